@@ -49,22 +49,41 @@ export function canonicalJson(value: unknown, indent = ''): string {
   return writeCanonical(value, indent, indent && '\n');
 }
 
+/** Testing for this takes half as long as `JSON.stringify`, and nearly every key and value passes. */
+const NEEDS_NO_ESCAPE = /^[ !#-[\]-~]*$/;
+
+const quoted = (text: string): string => (NEEDS_NO_ESCAPE.test(text) ? `"${text}"` : JSON.stringify(text));
+
 function writeCanonical(given: unknown, indent: string, margin: string): string {
   const value = plainOf(given);
+  if (typeof value === 'string') return quoted(value);
   if (typeof value === 'bigint') return value.toString();
   if (typeof value !== 'object' || value === null) return JSON.stringify(value) ?? 'null';
   const inner = margin + indent;
-  const parts: string[] = [];
-  if (Array.isArray(value)) for (const item of value) parts.push(writeCanonical(item, indent, inner));
-  else {
-    for (const key of Object.keys(value).sort()) {
-      const field = (value as JsonObject)[key];
-      if (field !== undefined)
-        parts.push(`${JSON.stringify(key)}:${indent && ' '}${writeCanonical(field, indent, inner)}`);
-    }
+  let body = '';
+  if (Array.isArray(value)) {
+    for (const item of value) body += (body && ',') + inner + writeCanonical(item, indent, inner);
+    return body ? `[${body}${margin}]` : '[]';
   }
-  const body = parts.length === 0 ? '' : inner + parts.join(`,${inner}`) + margin;
-  return Array.isArray(value) ? `[${body}]` : `{${body}}`;
+  for (const key of sortedKeys(value)) {
+    const field = (value as JsonObject)[key];
+    if (field !== undefined)
+      body += (body && ',') + inner + quoted(key) + (indent ? ': ' : ':') + writeCanonical(field, indent, inner);
+  }
+  return body ? `{${body}${margin}}` : '{}';
+}
+
+/** `Array.sort` takes longer to set up than an insertion sort takes for the few keys that most objects have. */
+function sortedKeys(value: object): string[] {
+  const keys = Object.keys(value);
+  if (keys.length > 16) return keys.sort();
+  for (let next = 1; next < keys.length; next++) {
+    const key = keys[next] as string;
+    let at = next;
+    for (; at > 0 && (keys[at - 1] as string) > key; at--) keys[at] = keys[at - 1] as string;
+    keys[at] = key;
+  }
+  return keys;
 }
 
 function plainOf(value: unknown): unknown {

@@ -19,6 +19,9 @@ import { type ChangedEntry, treeChanges } from './tree-changes.js';
 /** A parsed tree is several times the size of its bytes, so only this many entries are kept parsed. */
 const PARSED_ENTRIES = 100_000;
 
+/** A hub asks for its thousands of tips at every step. They are small, and a commit that is not stays unparsed. */
+const PARSED_COMMIT_BYTES = 2048;
+
 /** What it costs to hold an object, beside its data. */
 const OVERHEAD_BYTES = 300;
 
@@ -35,6 +38,7 @@ export class ObjectStore {
   readonly #objects = new Map<Oid, GitObject>();
   readonly #wholeTrees = new Set<Oid>();
   readonly #parsedTrees = new Map<Oid, readonly TreeEntry[]>();
+  readonly #parsedCommits = new Map<Oid, Commit>();
   #parsedEntries = 0;
   #lastWholeRoot: Oid | undefined;
   #bytes = 0;
@@ -114,7 +118,13 @@ export class ObjectStore {
   }
 
   readCommit(oid: Oid): Commit {
-    return decodeCommit(this.#readAs('commit', oid));
+    let commit = this.#parsedCommits.get(oid);
+    if (!commit) {
+      const data = this.#readAs('commit', oid);
+      commit = decodeCommit(data);
+      if (data.length <= PARSED_COMMIT_BYTES) this.#parsedCommits.set(oid, commit);
+    }
+    return commit;
   }
 
   /** Whether this is a commit that is here with every file of its tree. Its parents need not be. */
@@ -180,6 +190,7 @@ export class ObjectStore {
       this.#wholeTrees.delete(oid);
       this.#parsedEntries -= this.#parsedTrees.get(oid)?.length ?? 0;
       this.#parsedTrees.delete(oid);
+      this.#parsedCommits.delete(oid);
     }
     this.#retainedBytes = this.#bytes;
   }

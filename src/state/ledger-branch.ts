@@ -1,8 +1,8 @@
-import { z } from 'zod';
-import { ClusterSet } from '../api/cluster-set.js';
+import type { z } from 'zod';
+import type { ClusterSet } from '../api/cluster-set.js';
 import { ensure } from '../api/collections.js';
 import { type ResourceKey, keyOf } from '../api/identity.js';
-import { compareText, digestOnce, isObject } from '../api/json.js';
+import { compareText, digestOnce } from '../api/json.js';
 import { type Binding, type FiredJob, type Ledger, pastTrees } from '../api/ledger.js';
 import type { PropagationSpec } from '../api/policy.js';
 import type { WorkFile } from '../api/work.js';
@@ -12,8 +12,8 @@ import type { Oid, TreeEntry } from '../git/objects.js';
 import { findEntry, listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, parseJson, readHeader, readJson, writeJson } from './format.js';
+import { withInterned } from './interned.js';
 import {
-  type Interned,
   bindingSchema,
   cronSchema,
   headerSchema,
@@ -21,10 +21,10 @@ import {
   rolloutsSchema,
   runSchema,
   scalesSchema,
+  spentSchema,
 } from './ledger-schema.js';
 import { resourcePath, writeFolders } from './paths.js';
 import { sealsSchema } from './seals.js';
-import { storedWork } from './work-file.js';
 
 /** Those that need an entry in the table. A set of one goes by its cluster's name. */
 function clusterSetsOf(binding: Binding): ClusterSet[] {
@@ -137,28 +137,6 @@ export function writeLedger(
   });
 }
 
-function missing(what: string): never {
-  throw new StateError('Malformed', `The ledger refers to ${what}, which it does not hold`);
-}
-
-function readInterned(store: ObjectStore, tree: Oid): Interned {
-  const names = readJson(store, tree, 'cluster-sets.json', z.record(z.string(), z.array(z.string())));
-  const sets = new Map(Object.entries(names).map(([id, list]) => [id, ClusterSet.of(list)]));
-  const policies = readJson(store, tree, 'policies.json', z.record(z.string(), z.custom<PropagationSpec>(isObject)));
-  const works = new Map<Oid, WorkFile>();
-  return {
-    clusterSet: (id) =>
-      ensure(sets, id, () => (id.startsWith('@') ? missing(`the cluster set ${id}`) : ClusterSet.of([id]))),
-    policy(id) {
-      // A policy's id is its digest, so one that matches is as the source's schema once passed it.
-      const policy = policies[id];
-      return isObject(policy) && digestOnce(policy) === id ? policy : missing(`the policy ${id}`);
-    },
-    work: (id) =>
-      ensure(works, id, () => (store.has(id) ? storedWork(id, store.readBlob(id)) : missing(`the Work ${id}`))),
-  };
-}
-
 function readFolder<Value>(store: ObjectStore, tree: Oid, name: string, schema: z.ZodType<Value>): Value[] {
   const folder = findEntry(store, tree, name);
   const files = folder ? listFiles(store, folder.oid) : [];
@@ -172,9 +150,11 @@ function readFolder<Value>(store: ObjectStore, tree: Oid, name: string, schema: 
 export function readLedger(store: ObjectStore, commit: Oid): Ledger {
   const { tree } = store.readCommit(commit);
   const header = readHeader(store, tree, 'ledger.json', headerSchema);
-  const interned = readInterned(store, tree);
-  const bindings = readFolder(store, tree, 'bindings', bindingSchema(interned));
-  const seals = readFolder(store, tree, 'seals', sealsSchema(interned));
+  const { bindings, seals, rollouts } = withInterned(store, tree, () => ({
+    bindings: readFolder(store, tree, 'bindings', bindingSchema),
+    seals: readFolder(store, tree, 'seals', sealsSchema),
+    rollouts: readJson(store, tree, 'rollouts.json', rolloutsSchema),
+  }));
   return {
     ...header,
     ...(seals.length > 0 && { seals: new Map(seals) }),
@@ -184,10 +164,8 @@ export function readLedger(store: ObjectStore, commit: Oid): Ledger {
     ),
     runs: new Map(readFolder(store, tree, 'runs', runSchema).map((run) => [run.id, run])),
     crons: new Map(readFolder(store, tree, 'crons', cronSchema).map((cron) => [keyOf(cron.resource), cron])),
-    rollouts: new Map(
-      readJson(store, tree, 'rollouts.json', rolloutsSchema(interned)).map((record) => [record.name, record]),
-    ),
+    rollouts: new Map(rollouts.map((record) => [record.name, record])),
     scales: new Map(readJson(store, tree, 'scales.json', scalesSchema).map((record) => [keyOf(record.target), record])),
-    spent: new Set(readJson(store, tree, 'spent.json', z.array(z.string()))),
+    spent: new Set(readJson(store, tree, 'spent.json', spentSchema)),
   };
 }

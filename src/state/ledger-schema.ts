@@ -1,15 +1,14 @@
 import { z } from 'zod';
-import type { ClusterSet } from '../api/cluster-set.js';
 import { EVICTION_REASONS, PURGE_MODES } from '../api/failover.js';
 import type { Manifest } from '../api/identity.js';
 import { OUTCOMES, type Run, SHARE_STATES, WITHDRAWALS } from '../api/jobs.js';
 import type { Binding, CronState, Gate, Member } from '../api/ledger.js';
-import type { ClusterAffinity, PropagationSpec } from '../api/policy.js';
+import type { ClusterAffinity } from '../api/policy.js';
 import { ADMISSION_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/rollout.js';
-import type { WorkFile } from '../api/work.js';
 import { YamlError, parseYaml } from '../api/yaml.js';
 import { isOid } from '../git/objects.js';
 import { listOf } from './format.js';
+import { internedClusterSet, internedPolicy, internedWork } from './interned.js';
 import { shareCountsSchema } from './status-branch.js';
 import { rulesSchema } from './work-branch.js';
 
@@ -138,93 +137,80 @@ export const cronSchema: z.ZodType<CronState> = z.object({
   jobs: z.array(z.object({ tick: z.number(), variants: z.tuple([firedVariant], firedVariant) })),
 });
 
-/** What a ledger stores once, and its bindings refer to by id. */
-export interface Interned {
-  clusterSet(id: string): ClusterSet;
-  policy(id: string): PropagationSpec;
-  work(id: string): WorkFile;
-}
+const clusters = internedClusterSet;
+const assignment = z.object({ clusters, replicas: count.optional() });
 
-export function bindingSchema(interned: Interned): z.ZodType<Binding> {
-  const clusters = z.string().transform((id) => interned.clusterSet(id));
-  const assignment = z.object({ clusters, replicas: count.optional() });
-  return z.object({
-    resource,
-    removed: flag,
-    template: text,
-    everywhere: flag,
-    run: text,
-    firedBy: text,
-    vacated: z.array(z.object({ clusters, sequence: count })).optional(),
-    claim: z
-      .object({
-        policy: z.object({ namespace: text, name: z.string() }),
-        spec: z.string().transform((id) => interned.policy(id)),
-      })
-      .optional(),
-    schedule: z
-      .object({
-        reason: z.enum(['Success', 'NoClusterFit', 'Unschedulable', 'SchedulerError']),
-        message: text,
-        assignments: z.array(assignment),
-        replicas: count.optional(),
-        request: z.record(z.string(), z.string()).optional(),
-        affinityName: text,
-        basis: text,
-        rebalance: flag,
-      })
-      .optional(),
-    evictions: z
-      .array(
-        z.object({
-          clusters,
-          reason: z.enum(EVICTION_REASONS),
-          purgeMode: z.enum(PURGE_MODES),
-          sequence: count,
-          basis: z.string(),
-          purged: flag,
-          state: z.object({ cluster: z.string(), labels: z.record(z.string(), z.string()) }).optional(),
-        }),
-      )
-      .optional(),
-    unhealthy: z.array(z.object({ clusters, since: z.number() })).optional(),
-    move: z.object({ gaining: clusters, since: z.number().optional() }).optional(),
-    requiredBy: z.array(z.object({ resource, clusters })).optional(),
-    target: z.array(assignment.extend({ name: text, work: text })),
-    released: z.array(
-      assignment.extend({ name: text, suspended: flag, work: z.string().transform((id) => interned.work(id)) }),
-    ),
-    // Any gate is read, so that a later release may add one without a new format.
-    waits: z.array(
+export const bindingSchema: z.ZodType<Binding> = z.object({
+  resource,
+  removed: flag,
+  template: text,
+  everywhere: flag,
+  run: text,
+  firedBy: text,
+  vacated: z.array(z.object({ clusters, sequence: count })).optional(),
+  claim: z
+    .object({
+      policy: z.object({ namespace: text, name: z.string() }),
+      spec: internedPolicy,
+    })
+    .optional(),
+  schedule: z
+    .object({
+      reason: z.enum(['Success', 'NoClusterFit', 'Unschedulable', 'SchedulerError']),
+      message: text,
+      assignments: z.array(assignment),
+      replicas: count.optional(),
+      request: z.record(z.string(), z.string()).optional(),
+      affinityName: text,
+      basis: text,
+      rebalance: flag,
+    })
+    .optional(),
+  evictions: z
+    .array(
       z.object({
         clusters,
-        gate: z.string().transform((gate) => gate as Gate),
-        reason: z.string(),
-        message: z.string(),
+        reason: z.enum(EVICTION_REASONS),
+        purgeMode: z.enum(PURGE_MODES),
+        sequence: count,
+        basis: z.string(),
+        purged: flag,
+        state: z.object({ cluster: z.string(), labels: z.record(z.string(), z.string()) }).optional(),
       }),
-    ),
-    granted: clusters.optional(),
-  });
-}
-
-export function rolloutsSchema(interned: Interned): z.ZodType<RolloutRecord[]> {
-  const clusters = z.string().transform((id) => interned.clusterSet(id));
-  return z.array(
+    )
+    .optional(),
+  unhealthy: z.array(z.object({ clusters, since: z.number() })).optional(),
+  move: z.object({ gaining: clusters, since: z.number().optional() }).optional(),
+  requiredBy: z.array(z.object({ resource, clusters })).optional(),
+  target: z.array(assignment.extend({ name: text, work: text })),
+  released: z.array(assignment.extend({ name: text, suspended: flag, work: internedWork })),
+  // Any gate is read, so that a later release may add one without a new format.
+  waits: z.array(
     z.object({
-      name: z.string(),
-      revision: z.string(),
-      stable: z.object({ revision: text, tree: oid.optional() }).optional(),
-      state: z.enum(ROLLOUT_STATES),
-      stage: count,
-      stageName: text,
-      message: text,
-      admitted: z.array(z.object({ clusters, since: z.number().optional(), mark: z.enum(ADMISSION_MARKS).optional() })),
-      healthySince: z.number().optional(),
-      proven: flag,
-      recoveredAt: z.number().optional(),
+      clusters,
+      gate: z.string().transform((gate) => gate as Gate),
+      reason: z.string(),
+      message: z.string(),
     }),
-  );
-}
+  ),
+  granted: clusters.optional(),
+});
+
+export const rolloutsSchema: z.ZodType<RolloutRecord[]> = z.array(
+  z.object({
+    name: z.string(),
+    revision: z.string(),
+    stable: z.object({ revision: text, tree: oid.optional() }).optional(),
+    state: z.enum(ROLLOUT_STATES),
+    stage: count,
+    stageName: text,
+    message: text,
+    admitted: z.array(z.object({ clusters, since: z.number().optional(), mark: z.enum(ADMISSION_MARKS).optional() })),
+    healthySince: z.number().optional(),
+    proven: flag,
+    recoveredAt: z.number().optional(),
+  }),
+);
 
 export const scalesSchema: z.ZodType<ScaleRecord[]> = z.array(
   z.object({
@@ -233,3 +219,5 @@ export const scalesSchema: z.ZodType<ScaleRecord[]> = z.array(
     fired: z.object({ rule: z.string(), at: z.number(), replicas: count, base: count }).optional(),
   }),
 );
+
+export const spentSchema = z.array(z.string());

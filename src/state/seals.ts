@@ -6,7 +6,7 @@ import type { Binding, Ledger, ReleasedGroup } from '../api/ledger.js';
 import type { Report, WorkReport } from '../api/report.js';
 import { type Seal, type Seals, tokensOf } from '../api/secrets.js';
 import type { WorkFile } from '../api/work.js';
-import type { Interned } from './ledger-schema.js';
+import { internedWork } from './interned.js';
 
 export function needsSeal({ resource }: Binding, { work }: ReleasedGroup): boolean {
   return groupKindOf(resource) === 'Secret' && tokensOf(work.work.manifest).length > 0;
@@ -26,14 +26,12 @@ export function deliveriesOf(
   });
 }
 
-export function sealsSchema(interned: Interned): z.ZodType<[ResourceKey, Map<string, Seal>]> {
-  const text = z.string().optional();
-  const file = z.string().transform((id) => interned.work(id));
-  const seal = z.object({ work: z.string(), file, tokens: text, recipients: text, keyedHash: text });
-  return z
-    .object({ secret: z.string(), clusters: z.record(z.string(), seal) })
-    .transform(({ secret, clusters }): [ResourceKey, Map<string, Seal>] => [secret, new Map(Object.entries(clusters))]);
-}
+const text = z.string().optional();
+const sealSchema = z.object({ work: z.string(), file: internedWork, tokens: text, recipients: text, keyedHash: text });
+
+export const sealsSchema: z.ZodType<[ResourceKey, Map<string, Seal>]> = z
+  .object({ secret: z.string(), clusters: z.record(z.string(), sealSchema) })
+  .transform(({ secret, clusters }): [ResourceKey, Map<string, Seal>] => [secret, new Map(Object.entries(clusters))]);
 
 const translated = new WeakMap<Seals, WeakMap<Report, Report>>();
 

@@ -1,0 +1,64 @@
+// What a ledger stores once, and its other files refer to by id.
+import { z } from 'zod';
+import { ClusterSet } from '../api/cluster-set.js';
+import { ensure } from '../api/collections.js';
+import { digestOnce, isObject } from '../api/json.js';
+import type { PropagationSpec } from '../api/policy.js';
+import type { WorkFile } from '../api/work.js';
+import type { ObjectStore } from '../git/object-store.js';
+import type { Oid } from '../git/objects.js';
+import { StateError, readJson } from './format.js';
+import { storedWork } from './work-file.js';
+
+interface Interned {
+  clusterSet(id: string): ClusterSet;
+  policy(id: string): PropagationSpec;
+  work(id: string): WorkFile;
+}
+
+const setsSchema = z.record(z.string(), z.array(z.string()));
+const policiesSchema = z.record(z.string(), z.custom<PropagationSpec>(isObject));
+
+function missing(what: string): never {
+  throw new StateError('Malformed', `The ledger refers to ${what}, which it does not hold`);
+}
+
+function readInterned(store: ObjectStore, tree: Oid): Interned {
+  const names = readJson(store, tree, 'cluster-sets.json', setsSchema);
+  const sets = new Map(Object.entries(names).map(([id, list]) => [id, ClusterSet.of(list)]));
+  const policies = readJson(store, tree, 'policies.json', policiesSchema);
+  const works = new Map<Oid, WorkFile>();
+  return {
+    clusterSet: (id) =>
+      ensure(sets, id, () => (id.startsWith('@') ? missing(`the cluster set ${id}`) : ClusterSet.of([id]))),
+    policy(id) {
+      // A policy's id is its digest, so one that matches is as the source's schema once passed it.
+      const policy = policies[id];
+      return isObject(policy) && digestOnce(policy) === id ? policy : missing(`the policy ${id}`);
+    },
+    work: (id) =>
+      ensure(works, id, () => (store.has(id) ? storedWork(id, store.readBlob(id)) : missing(`the Work ${id}`))),
+  };
+}
+
+/** Zod passes no context to a transform, and to make the schemas anew for each ledger takes as long as reading a small one. */
+let beingRead: Interned | undefined;
+
+/** The schemas below work only within `parse`, which must not be asynchronous. */
+export function withInterned<Value>(store: ObjectStore, ledgerTree: Oid, parse: () => Value): Value {
+  beingRead = readInterned(store, ledgerTree);
+  try {
+    return parse();
+  } finally {
+    beingRead = undefined;
+  }
+}
+
+function tables(): Interned {
+  if (!beingRead) throw new Error('An id of a ledger was read outside withInterned.');
+  return beingRead;
+}
+
+export const internedClusterSet = z.string().transform((id) => tables().clusterSet(id));
+export const internedPolicy = z.string().transform((id) => tables().policy(id));
+export const internedWork = z.string().transform((id) => tables().work(id));
