@@ -112,16 +112,16 @@ export class RemovalPlanner {
 
     // A copy of our object has the label too, but neither its UID nor our field manager.
     const labelled = [entry.fleet, listing.snapshot.stamp.fleetId].includes(fleetOf(object) ?? '');
-    const written = managedFields(object).some((fields) =>
-      hasFinalizer(object) ? fields.manager === MANAGER : isOurApply(fields),
-    );
+    const isJob = groupKindAt(key) === 'Job.batch';
+    // A Job is not applied but created, and its entry may already speak of the next run.
+    const written = managedFields(object).some((fields) => (isJob ? fields.manager === MANAGER : isOurApply(fields)));
     // Whoever takes the label off a Job must not be left with a finalizer that nobody will remove.
     const ours = labelled ? uid === entry.uid || written : uid === entry.uid && hasFinalizer(object);
     if (!ours || this.#listedUids.has(uid)) return { action: 'Forget', survivor: uid };
 
     const termination = terminationOf(object);
     const kept = reasonToKeep(entry, this.context);
-    const isOursToEnd = groupKindAt(key) === 'Job.batch' && hasFinalizer(object);
+    const isOursToEnd = isJob && hasFinalizer(object);
     if (termination && !kept && !isOursToEnd)
       return { action: 'Wait', report: { key, reason: 'Terminating', ...termination } };
     if (isHeld(object) || (await lookups.namespaceOf(key)) === 'Held') {

@@ -111,6 +111,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'deletions',
     patches: [['release/release.ts', 'keepHolding(passage, context)', '']],
   },
+  'earlier-run-is-ours': {
+    breaks: 'convergence',
+    patches: [['agent/removal-plan.ts', 'isJob ? fields.manager', 'hasFinalizer(object) ? fields.manager']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

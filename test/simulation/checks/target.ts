@@ -80,6 +80,7 @@ export class TargetCheck {
     if (!source || (!tip.broken && source !== tip)) return ['The hub has not decided on the tip of the source'];
     if (Boolean(tip.broken) !== Boolean(shown.fleet.ledger.refused))
       return ['The status is wrong about a broken commit'];
+    if (this.#awaitsAdoption()) return [];
 
     const gaps = world.history.apps.flatMap((app) => this.#gapsOf(app, source));
     this.isWaiting = gaps.length > 0;
@@ -87,6 +88,17 @@ export class TargetCheck {
       ...gaps.filter((gap) => !this.#isExplained(gap, source)).map((gap) => this.#describe(gap)),
       ...[...world.sites.values()].flatMap((site) => this.#problemsOn(site, source, gaps)),
     ];
+  }
+
+  /** The ledger was lost while no cluster had a branch, so the hub began a new fleet. The status asks for --adopt-fleet. */
+  #awaitsAdoption(): boolean {
+    const isSecondFleet = this.journal.decisions.some(
+      ({ index, parent, isRecovery }) => index && !parent && !isRecovery,
+    );
+    const isRefused = [...this.status.shown.fleet.reports.values()].some(
+      ({ refusal }) => refusal?.reason === 'OtherFleet',
+    );
+    return (this.isWaiting = isSecondFleet && isRefused);
   }
 
   #leftAs(cluster: string, ...ways: string[]): boolean {

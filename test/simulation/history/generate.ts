@@ -142,6 +142,7 @@ export function generateHistory(seed: number): History {
     signed: d.flag(0.05),
     stateRepo: d.flag(0.15),
     stateDir: d.flag(0.5),
+    turns: new Random(seed, 'turns').chance(0.25) || undefined,
     rollout: d.apps.some(({ kind }) => kind === 'Deployment') ? d.flag(0.35) : undefined,
     budget: d.apps.length > 1 && d.chance(0.3) ? 2 : undefined,
     slow: d.pick([undefined, undefined, 0.02, 0.15]),

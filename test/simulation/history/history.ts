@@ -31,6 +31,8 @@ export interface Setup {
   readonly signed?: boolean;
   readonly stateRepo?: boolean;
   readonly stateDir?: boolean;
+  /** The heartbeat period is one that the hub gives to a crowded repository, so agents take turns to report. */
+  readonly turns?: boolean;
   /** A Rollout of the Deployments. */
   readonly rollout?: boolean;
   /** `deletionBudget.minimum`. */

@@ -4,7 +4,6 @@ import { SECRET_MARK, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { APP, type AppState, REVISION, type Source, apiVersionOf, namespaceOf } from './source.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
-export const HEARTBEAT_SECONDS = 120;
 export const BAD_IMAGE = 'crashes';
 
 const ours = (kind: string, name: string, spec: object) => ({
@@ -62,11 +61,11 @@ function policyOf(app: App) {
   });
 }
 
-function clusterOf(name: string, { drained, apps }: Source, { signed }: Setup) {
+function clusterOf(name: string, { drained, apps }: Source, { signed, turns }: Setup) {
   const taints = ['cluster.karmada.io/unschedulable', 'gitmada.io/draining'];
   return manifests.cluster(name, {
     annotations: {
-      'gitmada.io/heartbeat': `${HEARTBEAT_SECONDS}s`,
+      'gitmada.io/heartbeat': turns ? '80s' : '120s',
       ...(signed && { 'gitmada.io/agent-keys': signingKeyOf(name).publicKey }),
       ...(apps.some(({ kind }) => kind === 'Secret') && { 'gitmada.io/age-recipients': recipientOf(name) }),
     },
