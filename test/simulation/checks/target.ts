@@ -238,6 +238,12 @@ export class TargetCheck {
     return `${gap.app.name}${gap.cluster ? ` on ${gap.cluster}` : ''} ${gap.what}, and the status says: ${reasons.join(', ') || 'nothing'}`;
   }
 
+  /** A cluster's backup may bring back what it ran before it last joined, which its agent takes for another's. */
+  #mayLetGo(cluster: string): boolean {
+    if (this.#wasRewound || this.#setBack.has(workRef(cluster)) || this.#leftAs(cluster, 'keep', 'forget')) return true;
+    return this.#reset.has(cluster) && this.journal.decisions.some(({ source }) => !source.clusters.includes(cluster));
+  }
+
   /** Orphans, and a status that lags behind for good. */
   #problemsOn(site: Site, source: Source, gaps: readonly Gap[]): string[] {
     const { name, model } = site;
@@ -262,8 +268,7 @@ export class TargetCheck {
 
     for (const app of this.world.history.apps) {
       const objects = site.objectsOf(app);
-      const mayBeLetGo =
-        app.preserve || this.#wasRewound || this.#setBack.has(workRef(name)) || this.#leftAs(name, 'keep', 'forget');
+      const mayBeLetGo = app.preserve || this.#mayLetGo(name);
       // The agent makes a Namespace without our label for what is to live in it.
       if (
         !mayBeLetGo &&

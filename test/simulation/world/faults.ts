@@ -106,7 +106,8 @@ export class Faults {
     if (backup && !backup.refs.has(LEDGER_REF)) return false;
     if (fault.do === 'restore-repository') repository.restore(backup);
     else repository.setRef(LEDGER_REF, backup?.refs.get(LEDGER_REF), 'vandal');
-    const lost = [...before.keys()].filter((ref) => before.get(ref) !== repository.refs.get(ref));
+    const refs = new Set([...before.keys(), ...repository.refs.keys()]);
+    const lost = [...refs].filter((ref) => before.get(ref) !== repository.refs.get(ref));
     if (lost.length > 0) this.world.emit('rewind', lost);
     return lost.length > 0;
   }
