@@ -18,6 +18,7 @@ export class ClusterSet {
   #members?: ReadonlySet<string>;
   #id?: string;
   #splits?: WeakMap<ClusterSet, readonly [inside: ClusterSet, outside: ClusterSet]>;
+  #unions?: WeakMap<ClusterSet, ClusterSet>;
 
   private constructor(readonly names: readonly string[]) {}
 
@@ -40,7 +41,12 @@ export class ClusterSet {
   static union(sets: readonly ClusterSet[]): ClusterSet {
     const distinct = [...new Set(sets)].filter((set) => set.size > 0);
     if (distinct.length <= 1) return distinct[0] ?? ClusterSet.EMPTY;
-    return ClusterSet.of(distinct.flatMap((set) => set.names));
+    const unite = (): ClusterSet => ClusterSet.of(distinct.flatMap((set) => set.names));
+    const [first, second] = distinct as [ClusterSet, ClusterSet];
+    if (distinct.length > 2 || first.size + second.size < LARGE) return unite();
+    // When a cluster joins, a thousand resources add it to the same thousand.
+    const [large, small] = first.size < second.size ? [second, first] : [first, second];
+    return ensure((large.#unions ??= new WeakMap()), small, unite);
   }
 
   get size(): number {

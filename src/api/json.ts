@@ -112,6 +112,18 @@ export function sameJson(first: unknown, second: unknown): boolean {
   return unmatched === 0;
 }
 
+const equals = new WeakMap<object, object>();
+
+/** `sameJson`, remembered for objects that are never mutated. */
+export function sameOnce(older: object, newer: object): boolean {
+  if (older === newer || equals.get(newer) === older) return true;
+  if (!sameJson(older, newer)) return false;
+  // Or each would keep all its forerunners alive.
+  equals.delete(older);
+  equals.set(newer, older);
+  return true;
+}
+
 /** A short hash that is equal for equal content, whatever the order of keys. */
 export function digest(value: unknown): string {
   return hash('sha256', canonicalJson(value)).slice(0, 20);

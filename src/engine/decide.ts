@@ -1,6 +1,6 @@
 import type { ResourceRef } from '../api/identity.js';
-import { digestOnce, sameJson } from '../api/json.js';
-import type { Ledger } from '../api/ledger.js';
+import { digestOnce, sameJson, sameOnce } from '../api/json.js';
+import type { Binding, Ledger } from '../api/ledger.js';
 import { type Change, changesBetween } from '../release/passage.js';
 import { type DecisionInputs, DecisionMemo } from './inputs.js';
 import { type Pass, runPass } from './pass.js';
@@ -28,12 +28,16 @@ export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decis
   return { ledger: next, changes: next === ledger ? [] : changesOf(ledger, next), diagnostics, placements, wakeAt };
 }
 
+function sameBinding({ target, released, ...old }: Binding, { target: aim, released: out, ...rest }: Binding): boolean {
+  return sameOnce(released, out) && sameOnce(target, aim) && sameJson(old, rest);
+}
+
 /** Keeps each object of the old ledger that the new one equals, so that `===` tells what changed. */
 function settle(before: Ledger, after: Ledger): Ledger {
   const bindings = new Map(
     [...after.bindings].map(([key, binding]) => {
       const old = before.bindings.get(key);
-      return [key, old && sameJson(old, binding) ? old : binding];
+      return [key, old && sameBinding(old, binding) ? old : binding];
     }),
   );
   const rest = ({

@@ -1,6 +1,6 @@
 import { type ClusterAccess, accessOf } from '../api/cluster-access.js';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { canonicalJson } from '../api/json.js';
+import { sameJson } from '../api/json.js';
 import { type Ledger, type SourcePin, pastTrees } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
 import type { Source } from '../api/source.js';
@@ -15,7 +15,15 @@ import type { SourceFile } from '../source/files.js';
 import { SourceLoader } from '../source/loader.js';
 import { StateError } from '../state/format.js';
 import { readLedger } from '../state/ledger-branch.js';
-import { HEARTBEAT_REFS, LEDGER_REF, STATUS_REFS, clusterOfRef, refsByCluster } from '../state/refs.js';
+import {
+  HEARTBEAT_REFS,
+  LEDGER_REF,
+  STATUS_REFS,
+  clusterOfRef,
+  heartbeatRef,
+  refsByCluster,
+  statusRef,
+} from '../state/refs.js';
 import { type Keys, distrust, signingStore } from '../state/trust.js';
 import { type LoadedSource, loadSource } from './loading.js';
 import { RoutedRemote, isFaultOfContent } from './routed-remote.js';
@@ -58,6 +66,8 @@ export class FleetReader {
   readonly #vetting: Vetting;
   #expected: ReadonlyMap<string, ClusterAccess> = new Map();
   #access: ReadonlyMap<string, ClusterAccess> = new Map();
+  #listed: ReadonlyMap<string, Oid> = new Map();
+  /** Those of the listed refs that are fetched. */
   #tips = new Map<string, Oid>();
   /** Tips that are too large or too malformed to fetch, with the reason. */
   #unfetchable = new Map<Oid, GitError>();
@@ -91,7 +101,7 @@ export class FleetReader {
   async read(also: readonly string[] = [], signal?: AbortSignal): Promise<FleetState> {
     let refs, decided;
     do {
-      refs = await this.#update(also, signal);
+      refs = this.#listed = await this.#update(also, signal);
       decided = this.#readLedger(refs.get(LEDGER_REF));
       // Only the ledger tells where the rest is.
     } while (this.#follow(decided.ledger ?? this.#ledger?.ledger));
@@ -112,20 +122,26 @@ export class FleetReader {
     return { ...state, pastSources: past };
   }
 
-  /** True if some cluster's repository or keys have changed. */
+  /** True if some cluster's repository has changed, or the keys of one that has refs. */
   #follow(ledger: Ledger | undefined): boolean {
-    const known = [...(ledger?.members.values() ?? [])].map(
-      ({ name, stateRepo, agentKeys }) => [name, { stateRepo, agentKeys }] as const,
+    const before = this.#access;
+    const access = new Map<string, ClusterAccess>();
+    for (const { name, stateRepo, agentKeys } of ledger?.members.values() ?? [])
+      if (!this.#expected.has(name) && (stateRepo ?? agentKeys)) access.set(name, { stateRepo, agentKeys });
+    for (const [name, each] of this.#expected) if (each.stateRepo ?? each.agentKeys) access.set(name, each);
+    const changed = [...new Set([...before.keys(), ...access.keys()])].filter(
+      (name) => !sameJson(before.get(name), access.get(name)),
     );
-    const access = new Map(
-      [...new Map([...known, ...this.#expected])].filter(([, { stateRepo, agentKeys }]) => stateRepo ?? agentKeys),
-    );
-    if (canonicalJson(Object.fromEntries(access)) === canonicalJson(Object.fromEntries(this.#access))) return false;
+    if (changed.length === 0) return false;
     this.#access = access;
     this.remote.route(
       new Map([...access].flatMap(([name, { stateRepo }]) => (stateRepo ? [[name, stateRepo] as const] : []))),
     );
-    return true;
+    return changed.some(
+      (name) =>
+        before.get(name)?.stateRepo !== access.get(name)?.stateRepo ||
+        [statusRef(name), heartbeatRef(name)].some((ref) => this.#listed.has(ref)),
+    );
   }
 
   /** Lists the refs and fetches those that have moved. */
@@ -138,9 +154,11 @@ export class FleetReader {
     const moved = [...refs].filter(([ref, tip]) => isWanted(ref) && this.#tips.get(ref) !== tip);
     if (moved.length === 0 && [...this.#tips.keys()].every((ref) => refs.has(ref))) return refs;
 
-    const haves = [LEDGER_REF, ...moved.map(([ref]) => ref)].flatMap((ref) => this.#tips.get(ref) ?? []);
-    await this.#fetch(moved, haves, signal);
-    for (const [ref] of moved.filter(([, tip]) => !this.store.hasWholeCommit(tip) && !this.#unfetchable.has(tip))) {
+    // The server walks the tree of each have, and a hub has itself just moved a thousand branches.
+    const lacking = moved.filter(([, tip]) => !this.store.hasWholeCommit(tip));
+    const haves = [LEDGER_REF, ...lacking.map(([ref]) => ref)].flatMap((ref) => this.#tips.get(ref) ?? []);
+    await this.#fetch(lacking, haves, signal);
+    for (const [ref] of lacking.filter(([, tip]) => !this.store.hasWholeCommit(tip) && !this.#unfetchable.has(tip))) {
       // Its state repository failed between the listing and the fetch.
       const last = this.#tips.get(ref);
       if (last === undefined) refs.delete(ref);
@@ -168,6 +186,11 @@ export class FleetReader {
         throw error;
       else this.#unfetchable.set(only[1], error);
     }
+  }
+
+  /** The last ledger commit that was read or remembered. */
+  get ledgerCommit(): Oid | undefined {
+    return this.#ledger?.commit;
   }
 
   /** Takes note of a ledger that this process pushed, so that it is not parsed again. */

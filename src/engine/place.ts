@@ -1,7 +1,8 @@
 import { ClusterSet, clustersOf, mergeGroups, within } from '../api/cluster-set.js';
+import { ensure } from '../api/collections.js';
 import type { ResourceKey } from '../api/identity.js';
 import { canonicalJson } from '../api/json.js';
-import type { Binding, ReleasedGroup, Wait } from '../api/ledger.js';
+import type { Binding, ReleasedGroup, TargetGroup, Wait } from '../api/ledger.js';
 import type { PolicyIndex } from '../placement/claim.js';
 import { isJob } from '../release/jobs/identity.js';
 import type { Proposal } from '../release/passage.js';
@@ -57,7 +58,7 @@ function isSettled(drafts: readonly Draft[], previous: ReadonlyMap<ResourceKey, 
 }
 
 /** Labels the copy that takes over from an evicted one with the state that was read from it. */
-function withPreservedState({ evictions = [] }: Draft, rendered: Rendered[]): Rendered[] {
+function withPreservedState({ evictions = [] }: Draft, rendered: readonly Rendered[]): readonly Rendered[] {
   const state = evictions.toSorted((a, b) => a.sequence - b.sequence).at(-1)?.state;
   if (!state) return rendered;
   const heir = ClusterSet.of([state.cluster]);
@@ -74,14 +75,35 @@ function withPreservedState({ evictions = [] }: Draft, rendered: Rendered[]): Re
   });
 }
 
+/** What follows from the rendered pieces alone. */
+interface Summary extends Pick<Binding, 'target'> {
+  readonly failures: readonly Wait[];
+  /** Absent where a piece has no Work. */
+  readonly wanted: readonly ReleasedGroup[] | undefined;
+}
+
+/** An override for each cluster makes a thousand pieces, and most decisions leave them as they were. */
+const summaries = new WeakMap<readonly Rendered[], Summary>();
+
+function summaryOf(rendered: readonly Rendered[]): Summary {
+  const summarize = (): Summary => {
+    const target: TargetGroup[] = [];
+    const made: ReleasedGroup[] = [];
+    const failures: Wait[] = [];
+    for (const { clusters, replicas, name, work, error } of rendered) {
+      target.push({ clusters, replicas, name, work: work?.id });
+      if (work) made.push({ clusters, replicas, name, work });
+      if (error) failures.push({ clusters, gate: 'RenderFailed', reason: error.code, message: error.message });
+    }
+    const wanted = made.length === rendered.length ? mergeGroups(made) : undefined;
+    return { target: mergeGroups(target), failures, wanted };
+  };
+  return ensure(summaries, rendered, summarize);
+}
+
 function bindingOf(draft: Draft): Proposal['binding'] {
-  const { resource, templateDigest, everywhere, claim, schedule, requiredBy, rendered } = draft;
-  const failures = rendered.flatMap(({ clusters, error }): Wait[] =>
-    error ? [{ clusters, gate: 'RenderFailed', reason: error.code, message: error.message }] : [],
-  );
-  const target = mergeGroups(
-    rendered.map(({ clusters, replicas, name, work }) => ({ clusters, replicas, name, work: work?.id })),
-  );
+  const { resource, templateDigest, everywhere, claim, schedule, requiredBy } = draft;
+  const { target, failures } = summaryOf(draft.rendered);
   return {
     resource,
     template: templateDigest,
@@ -106,10 +128,12 @@ export function proposalOf(draft: Draft, last: Binding | undefined): Proposal {
     clusters: group.clusters.minus(clustersOf(dropped.filter(({ name }) => name === group.name))),
   });
   const previous = last && dropped.length > 0 ? { ...last, released: mergeGroups(last.released.map(remaining)) } : last;
-  const wanted: ReleasedGroup[] = [];
-  for (const { clusters, replicas, name, work } of draft.rendered) {
-    if (work) wanted.push({ clusters, replicas, name, work });
-    else wanted.push(...within(unmarked(previous?.released ?? [], encodeWork), clusters));
-  }
-  return { binding: bindingOf(draft), wanted: mergeGroups(wanted), previous };
+  const wanted =
+    summaryOf(draft.rendered).wanted ??
+    mergeGroups(
+      draft.rendered.flatMap(({ clusters, replicas, name, work }): readonly ReleasedGroup[] =>
+        work ? [{ clusters, replicas, name, work }] : within(unmarked(previous?.released ?? [], encodeWork), clusters),
+      ),
+    );
+  return { binding: bindingOf(draft), wanted, previous };
 }

@@ -18,13 +18,16 @@ export function render(
   assignments: readonly Assignment[],
   options: WorkOptions,
   context: PlacementContext,
-): Rendered[] {
+): readonly Rendered[] {
   const divided = draft.claim !== undefined && strategyOf(draft.claim.spec.placement) !== 'Duplicated';
-  return assignments.flatMap(({ clusters, replicas }) =>
-    draft.template.variants.flatMap((variant) => {
+  const parts: (readonly Rendered[])[] = [];
+  for (const { clusters, replicas } of assignments) {
+    for (const variant of draft.template.variants) {
       const covered = clusters.intersect(context.fleet.matching(variant.targetCluster));
-      if (covered === ClusterSet.EMPTY) return [];
-      return renderVariant({ draft, variant, clusters: covered, replicas, divided, options }, context);
-    }),
-  );
+      if (covered.size > 0)
+        parts.push(renderVariant({ draft, variant, clusters: covered, replicas, divided, options }, context));
+    }
+  }
+  // A lone part is the very list of the last decision, by which later steps know that it has not changed.
+  return parts.length === 1 && parts[0] ? parts[0] : parts.flat();
 }

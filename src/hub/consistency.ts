@@ -33,7 +33,7 @@ function readStamp(store: ObjectStore, commit: Oid): WorkStamp | undefined {
 }
 
 /** By the commit's bytes, so that an entry lasts as long as the store holds the commit. */
-const readTips = new WeakMap<Buffer, WorkTip>();
+const stampedTips = new WeakMap<Buffer, WorkTip>();
 
 export function readWorkTips(
   store: ObjectStore,
@@ -41,14 +41,11 @@ export function readWorkTips(
   keys: readonly PublicKey[] | undefined,
 ): Map<string, WorkTip> {
   const read = (commit: Oid): WorkTip => {
-    const data = store.has(commit) ? store.read(commit).data : undefined;
-    if (!data || !(readTips.has(data) || store.hasWholeCommit(commit))) return { commit };
-    const tip = ensure(readTips, data, () => ({
-      commit,
-      tree: store.readCommit(commit).tree,
-      stamp: readStamp(store, commit),
-    }));
-    return distrust(data, keys) ? { ...tip, stamp: undefined } : tip;
+    if (!store.hasWholeCommit(commit)) return { commit };
+    const { data } = store.read(commit);
+    const { tree } = store.readCommit(commit);
+    if (distrust(data, keys)) return { commit, tree };
+    return ensure(stampedTips, data, () => ({ commit, tree, stamp: readStamp(store, commit) }));
   };
   return new Map([...refsByCluster(refs, WORK_REFS)].map(([cluster, commit]) => [cluster, read(commit)]));
 }

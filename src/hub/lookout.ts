@@ -21,15 +21,15 @@ export class Lookout {
 
   /**
    * A listing of refs is no snapshot, and another hub may be at work. So a contradiction is believed only if it stays,
-   * and a source commit is taken only from a listing made after the ledger's, lest an older one replace a newer.
+   * and a source commit is taken only from a listing made after the ledger was seen, lest an older one replace a newer.
    */
   async look(signal?: AbortSignal): Promise<Look> {
+    const known = this.reader.ledgerCommit;
     let look = await this.#lookOnce(signal);
-    for (
-      let tries = 1;
-      look.contradiction || look.state.refs.get(this.options.sourceRef) !== lastSourceTip(look.state.ledger);
-      tries++
-    ) {
+    const hasNewSource = ({ state }: Look): boolean =>
+      state.refs.get(this.options.sourceRef) !== lastSourceTip(state.ledger);
+    if (!look.contradiction && known !== undefined && look.state.refs.get(LEDGER_REF) === known) return look;
+    for (let tries = 1; look.contradiction || hasNewSource(look); tries++) {
       const earlier = look.state.refs.get(LEDGER_REF);
       const doubted = look.contradiction;
       look = await this.#lookOnce(signal);

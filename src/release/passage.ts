@@ -1,5 +1,6 @@
 import { ClusterSet, mergeGroups } from '../api/cluster-set.js';
 import { ensure, groupBy } from '../api/collections.js';
+import { sameOnce } from '../api/json.js';
 import type { Binding, ReleasedGroup, Wait } from '../api/ledger.js';
 
 /** One object going from one Work to another on some clusters. Without `from` it is created; without `to`, deleted. */
@@ -16,7 +17,7 @@ export interface Deletion extends Change {
 /** What placement wants for one resource. */
 export interface Proposal {
   readonly binding: Omit<Binding, 'released' | 'granted' | 'vacated' | 'move'>;
-  /** The Works that the gates are asked to let out. */
+  /** The Works that the gates are asked to let out, as `mergeGroups` gives them. */
   readonly wanted: readonly ReleasedGroup[];
   readonly previous: Binding | undefined;
 }
@@ -88,6 +89,8 @@ export class Passage {
   move: Binding['move'];
   #changes: Change[] = [];
   readonly #kept: ReleasedGroup[] = [];
+  /** What is wanted is what is out. Its groups are then not in `#kept`, since there may be a thousand. */
+  readonly #isSteady: boolean;
   readonly #waits: Wait[];
 
   constructor(
@@ -95,7 +98,8 @@ export class Passage {
     readonly before: readonly ReleasedGroup[],
   ) {
     this.#waits = [...proposal.binding.waits];
-    for (const change of pairGroups(before, proposal.wanted)) {
+    this.#isSteady = sameOnce(before, proposal.wanted);
+    for (const change of this.#isSteady ? [] : pairGroups(before, proposal.wanted)) {
       if (change.to && sameWork(change.from, change.to)) this.#kept.push(on(change.clusters, change.to));
       else this.#changes.push(change);
     }
@@ -148,7 +152,9 @@ export class Passage {
   }
 
   /** What the clusters would run if no further gate held anything. */
-  get released(): ReleasedGroup[] {
+  get released(): readonly ReleasedGroup[] {
+    const { wanted } = this.proposal;
+    if (this.#isSteady) return this.#kept.length === 0 ? wanted : mergeGroups([...wanted, ...this.#kept]);
     return mergeGroups([...this.#kept, ...this.#changes.flatMap(({ clusters, to }) => (to ? [on(clusters, to)] : []))]);
   }
 

@@ -24,10 +24,10 @@ export function holdSuspended(passage: Passage): void {
 
 /** Marks the Works of suspended clusters, so that their agents stop repairing drift too. */
 export function markSuspended(
-  groups: ReleasedGroup[],
+  groups: readonly ReleasedGroup[],
   claim: Claim | undefined,
   { encode }: ReleaseContext,
-): ReleasedGroup[] {
+): readonly ReleasedGroup[] {
   if (!claim?.spec.suspension) return groups;
   return mergeGroups(
     groups.flatMap((group) => {
