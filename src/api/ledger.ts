@@ -163,6 +163,13 @@ export interface SourcePin {
 }
 
 /** Every decision in force. Sequence 0 is the empty ledger, which is never stored. */
+/** A former member whose refs have yet to be removed from a state repository, which nothing else may name any more. */
+export interface Departure {
+  readonly name: string;
+  readonly stateRepo: string;
+  readonly since: number;
+}
+
 export interface Ledger extends Revision {
   readonly fleetId: string;
   readonly source?: SourcePin;
@@ -171,6 +178,8 @@ export interface Ledger extends Revision {
   /** The Lua rules that every agent is sent. */
   readonly rules?: readonly LuaRule[];
   readonly members: ReadonlyMap<string, Member>;
+  /** The hub sets it after `decide`. */
+  readonly departures?: readonly Departure[];
   readonly bindings: ReadonlyMap<ResourceKey, Binding>;
   /** The runs of the source's Jobs, and those of removed Jobs while they are remembered. By id. */
   readonly runs: ReadonlyMap<string, Run>;

@@ -84,6 +84,7 @@ export class FleetReader {
       readonly vouched?: Oid;
       readonly patienceMs?: number;
       readonly clock?: Clock;
+      readonly followsDepartures?: boolean;
     } = {},
   ) {
     this.store = signingStore(options.keys);
@@ -126,6 +127,8 @@ export class FleetReader {
   #follow(ledger: Ledger | undefined): boolean {
     const before = this.#access;
     const access = new Map<string, ClusterAccess>();
+    for (const { name, stateRepo } of (this.options.followsDepartures && ledger?.departures) || [])
+      if (!this.#expected.has(name)) access.set(name, { stateRepo });
     for (const { name, stateRepo, agentKeys } of ledger?.members.values() ?? [])
       if (!this.#expected.has(name) && (stateRepo ?? agentKeys)) access.set(name, { stateRepo, agentKeys });
     for (const [name, each] of this.#expected) if (each.stateRepo ?? each.agentKeys) access.set(name, each);

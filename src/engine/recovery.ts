@@ -1,17 +1,19 @@
 import { ClusterSet, clustersOf, mergeGroups } from '../api/cluster-set.js';
 import { groupBy } from '../api/collections.js';
 import { type Manifest, type ResourceRef, keyOf, refOf } from '../api/identity.js';
+import { isActive } from '../api/jobs.js';
 import { digest } from '../api/json.js';
 import { type Binding, type Ledger, type Member, type ReleasedGroup, emptyLedger } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
 import type { Source } from '../api/source.js';
-import { type Revision, type Work, compareRevisions } from '../api/work.js';
+import { type Revision, type Work, type WorkFile, compareRevisions } from '../api/work.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { newGrants } from '../release/approvals.js';
 import { firedKeyOf } from '../release/cron/fired-jobs.js';
 import { heldDeletion } from '../release/held-deletions.js';
 import { parseShareId } from '../release/jobs/identity.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
+import { encodeWork } from '../state/work-file.js';
 import { recoverCrons } from './cron-recovery.js';
 import { recoverRuns } from './job-recovery.js';
 import { recoverScales } from './scaling.js';
@@ -59,8 +61,16 @@ export function recoverLedger({ stale, branches, reports, source, interpreter, n
       leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,
     },
   ]);
+  const runs = recoverRuns({
+    earlier: earlier?.runs ?? new Map(),
+    branches,
+    reports,
+    members: new Map(members),
+    source,
+    now,
+  });
   const copies = [...branches].flatMap(([cluster, { works }]) =>
-    [...works.values()].map((work) => ({ cluster, work })),
+    [...works.values()].map((work) => ({ cluster, work: closedIfOver(work, cluster, runs) })),
   );
   const groups = [...groupBy(copies, ({ work }) => work.id).values()].flatMap((alike): ReleasedGroup[] =>
     alike.slice(0, 1).map(({ work }) => {
@@ -77,14 +87,6 @@ export function recoverLedger({ stale, branches, reports, source, interpreter, n
   const bindings = [...groupBy(groups, ({ work }) => keyOf(templateOf(work.work)))].flatMap(([key, released]) =>
     released.slice(0, 1).map(({ work }) => [key, bindingOf(work.work, mergeGroups(released))] as const),
   );
-  const runs = recoverRuns({
-    earlier: earlier?.runs ?? new Map(),
-    branches,
-    reports,
-    members: new Map(members),
-    source,
-    now,
-  });
   const crons = recoverCrons(
     source,
     bindings.map(([, binding]) => binding),
@@ -109,6 +111,15 @@ export function recoverLedger({ stale, branches, reports, source, interpreter, n
     scales: recoverScales(source, new Map(bindings), interpreter, now),
     spent,
   };
+}
+
+/** The next decision renders only the runs that the source has. The Work of any other stays as it is until it may go. */
+function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): WorkFile {
+  const order = file.work.share;
+  if (!order || order.phase === 'Closed') return file;
+  const { runId, ordinal } = parseShareId(order.id);
+  const share = runs.get(runId)?.shares.find((each) => each.cluster === cluster && each.ordinal === ordinal);
+  return share && isActive(share) ? file : encodeWork({ ...file.work, share: { ...order, phase: 'Closed' } });
 }
 
 function replicasOf(manifest: Manifest, interpreter: Interpreter): number | undefined {

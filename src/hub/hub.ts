@@ -15,6 +15,7 @@ import type { ProjectionMemo } from '../state/projection.js';
 import { HEARTBEAT_REFS, LEDGER_REF, clusterOfRef } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
 import { HubStopped } from './consistency.js';
+import { withDepartures } from './departures.js';
 import { HubLog, aboutReports } from './hub-log.js';
 import { type Look, Lookout, assertUsable } from './lookout.js';
 import { PushLost, planPublication, pushUpdates } from './publish.js';
@@ -82,7 +83,13 @@ export class Hub {
   constructor(private readonly options: HubOptions) {
     const { keys, clock } = options;
     const patienceMs = options.intervalMs === undefined ? undefined : PATIENCE_MS;
-    this.#reader = new FleetReader(options.remote, { keys, vouched: options.trustLedger, patienceMs, clock });
+    this.#reader = new FleetReader(options.remote, {
+      keys,
+      vouched: options.trustLedger,
+      patienceMs,
+      clock,
+      followsDepartures: true,
+    });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#silence = new SilenceWatch(2 * (options.intervalMs ?? 0));
     this.#sourceRef = `refs/heads/${options.branch}`;
@@ -132,7 +139,7 @@ export class Hub {
     const pulses = this.#silence.look(state.ledger?.members.values() ?? [], state, clock.elapsed());
     const signingKey = this.options.keys?.signing?.().publicKey;
     const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
-    const inputs = digestInputs(state, pulses) + keys.id + this.#signing.id;
+    const inputs = digestInputs(look, pulses) + keys.id + this.#signing.id;
     if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
 
     const search = { reader: this.#reader, signing: this.#signing, keys, branch, path };
@@ -171,8 +178,10 @@ export class Hub {
       keys,
     });
     timer.finished('decide');
-    const signAnew = sealed === state.ledger && this.#signing.isOutdated(state.refs.get(LEDGER_REF));
-    const ledger = signAnew ? { ...sealed, sequence: sealed.sequence + 1 } : sealed;
+    const next = withDepartures(sealed, before, look, now);
+    const isAmended =
+      sealed === state.ledger && (next !== sealed || this.#signing.isOutdated(state.refs.get(LEDGER_REF)));
+    const ledger = isAmended ? { ...next, sequence: next.sequence + 1 } : next;
     const ledgerCommit = await this.#commit(state, before, { ...decision, ledger }, signal);
     this.#view = { ...this.#view, ledger };
     const { pushed, refusals } = await this.#publish(look, ledger, ledgerCommit, signal);
@@ -245,10 +254,13 @@ export class Hub {
 }
 
 /** Heartbeats matter only when they stop, or start again. */
-function digestInputs({ refs, ledger, outages }: FleetState, pulses: ReadonlyMap<string, Pulse>): string {
+function digestInputs(
+  { state: { refs, ledger, outages }, unreached }: Look,
+  pulses: ReadonlyMap<string, Pulse>,
+): string {
   const beats = [...pulses]
     .filter(([name, { late, silent }]) => late === true || silent || ledger?.members.get(name)?.liveness === 'Silent')
     .map(([name, { silentForMs, ...pulse }]) => [name, pulse]);
   const listed = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) ? ref : tip + ref));
-  return digest(listed.join() + canonicalJson([beats, [...outages.keys()].sort()]));
+  return digest(listed.join() + canonicalJson([beats, [...outages.keys(), ...unreached].sort()]));
 }

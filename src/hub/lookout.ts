@@ -4,11 +4,14 @@ import type { Oid } from '../git/objects.js';
 import { LEDGER_REF, WORK_REFS } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
 import { HubStopped, type WorkTip, findContradiction, readWorkTips, withoutUnproven } from './consistency.js';
+import { withoutDeparted } from './departures.js';
 
 export interface Look {
   readonly state: FleetState;
   readonly tips: ReadonlyMap<string, WorkTip>;
   readonly contradiction: string | undefined;
+  /** Former members whose state repository cannot be read. */
+  readonly unreached: ReadonlySet<string>;
 }
 
 /** Reads the fleet for a hub, until what it has read can be acted on. */
@@ -45,9 +48,10 @@ export class Lookout {
       throw error;
     });
     const keys = this.options.keys?.hub?.();
-    const tips = readWorkTips(this.reader.store, read, keys);
-    const state = withoutUnproven(read, tips, keys);
-    return { state, tips, contradiction: findContradiction(state, tips) };
+    const { state: reached, unreached } = withoutDeparted(read);
+    const tips = readWorkTips(this.reader.store, reached, keys);
+    const state = withoutUnproven(reached, tips, keys);
+    return { state, tips, contradiction: findContradiction(state, tips), unreached };
   }
 }
 

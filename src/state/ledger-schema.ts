@@ -26,6 +26,7 @@ export const headerSchema = z.object({
   source: z.object({ commit: z.string(), tree: oid }).optional(),
   rules: rulesSchema.optional(),
   evictionsPaidAt: z.number().optional(),
+  departures: listOf(z.object({ name: z.string(), stateRepo: z.string(), since: z.number() })).optional(),
   refused: z
     .object({
       commit: text,

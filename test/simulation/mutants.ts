@@ -115,6 +115,18 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['agent/removal-plan.ts', 'isJob ? fields.manager', 'hasFinalizer(object) ? fields.manager']],
   },
+  'closing-lost-shares': {
+    breaks: 'jobs',
+    patches: [['engine/recovery.ts', 'share && isActive(share)', 'true']],
+  },
+  'highest-count': {
+    breaks: 'jobs',
+    patches: [['agent/shares/slots.ts', 'succeeded > (ours.succeeded ?? 0)', 'false']],
+  },
+  'memory-of-departures': {
+    breaks: 'convergence',
+    patches: [['hub/hub.ts', 'followsDepartures: true', 'followsDepartures: false']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

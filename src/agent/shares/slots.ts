@@ -14,10 +14,12 @@ export const isFinal = (slot: ShareReport | undefined): boolean => slot !== unde
 export function mergeSlots(pushed: ShareReport | undefined, ours: ShareReport | undefined): ShareReport | undefined {
   if (!pushed || !ours) return pushed ?? ours;
   if (isFinal(pushed) || ours.uid !== pushed.uid) return pushed;
-  if (isFinal(ours)) return ours;
+  const succeeded = Math.max(pushed.succeeded ?? 0, ours.succeeded ?? 0);
+  // A Job that came back with a backup counts fewer than have succeeded, and the rest would be asked for again.
+  if (isFinal(ours)) return succeeded > (ours.succeeded ?? 0) ? { ...ours, succeeded } : ours;
   return {
     ...ours,
-    succeeded: Math.max(pushed.succeeded ?? 0, ours.succeeded ?? 0),
+    succeeded,
     failed: Math.max(pushed.failed ?? 0, ours.failed ?? 0),
     startTime: pushed.startTime ?? ours.startTime,
   };
