@@ -30,6 +30,8 @@ const entrySchema = z.object({
     .optional(),
   /** For a Job: the share, a second copy of its slot, and how many pods it was last seen to have had. */
   share: z.object({ id: z.string(), slot: slotSchema.optional(), pods: z.number() }).optional(),
+  /** The UID of a Job that has the name of a listed share, and is to be let go instead of making way for it. */
+  spared: z.string().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
   /** The revision that first left it out. */
@@ -117,7 +119,11 @@ export class Inventory {
       const version = versions.get(shard.name);
       if (version === undefined) shard.changed = true;
       else if (version !== shard.version) throw new Superseded(`ConfigMap ${shard.name} changed since it was read`);
+      versions.delete(shard.name);
     }
+    // A wipe takes the Lease too, and its last holder may write for a while beside the next.
+    const [unknown] = versions.keys();
+    if (unknown !== undefined) throw new Superseded(`ConfigMap ${unknown} was made by another agent`);
   }
 
   /** Like `flush`, but also if the cluster has been wiped or restored since the last one. Callers at once share a read. */

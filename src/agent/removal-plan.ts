@@ -3,6 +3,7 @@ import { type ResourceKey, describeResource, identityOf } from '../api/identity.
 import { stringAt } from '../api/json.js';
 import type { DeletionReport } from '../api/report.js';
 import { ANNOTATIONS } from '../api/well-known.js';
+import type { WorkStamp } from '../api/work.js';
 import { type Address, CASCADES, type Cascade, type LiveObject } from '../kube/api.js';
 import { CRDS } from '../kube/builtin-types.js';
 import { KubeError } from '../kube/errors.js';
@@ -14,7 +15,7 @@ import { fleetOf, isHeld, terminationOf } from './observation.js';
 import { isPartOfAgent } from './self.js';
 import { hasFinalizer } from './shares/job-state.js';
 import { CONTROLLER_PARTS, CRD, NAMESPACE, groupKindAt, hasOutsideController } from './stages.js';
-import { addressAt, termsOf } from './targets.js';
+import { type Target, addressAt, termsOf } from './targets.js';
 
 interface Found {
   readonly address: Address;
@@ -32,6 +33,8 @@ export type Removal =
 /** The API server refuses to delete these. */
 const SYSTEM_NAMESPACES = ['default', 'kube-system', 'kube-public'];
 
+const MADE_EARLIER = 'it was made before the cluster joined anew';
+
 const describe = (key: ResourceKey): string => describeResource(identityOf(key));
 
 /** The Namespace and the CRD whose deletion would take this object along. */
@@ -40,16 +43,21 @@ function containersOf(key: ResourceKey, plural: string | undefined): ResourceKey
   return [`/Namespace//${namespace}`, `apiextensions.k8s.io/${CRDS.kind}//${plural}.${group}`];
 }
 
+/** A ledger that was recovered from a backup may list a run that is older than the cluster's. Only an open one needs the name. */
+function mayBeLaterRun(entry: Entry, { work: { share } }: Target, stamp: WorkStamp): boolean {
+  if (!share || share.phase === 'Open' || entry.uid === undefined) return false;
+  return entry.membership !== stamp.membershipId && entry.share?.id !== share.id;
+}
+
 /** Brings the inventory's terms up to the commit, and gives the keys that the commit no longer lists. */
 export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 'listing'>): ResourceKey[] {
   const { stamp } = listing.snapshot;
   const dropped = [];
   for (const key of inventory.keys()) {
     const target = listing.targets.get(key);
-    inventory.amend(
-      key,
-      target ? termsOf(target, stamp) : { dropped: inventory.get(key)?.dropped ?? revisionOf(stamp) },
-    );
+    const entry = inventory.get(key);
+    if (target && entry && mayBeLaterRun(entry, target, stamp)) inventory.amend(key, { spared: entry.uid });
+    inventory.amend(key, target ? termsOf(target, stamp) : { dropped: entry?.dropped ?? revisionOf(stamp) });
     if (!target) dropped.push(key);
   }
   for (const key of dropped) {
@@ -65,7 +73,7 @@ export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 
 /** Why the object of a dropped entry is to stay, if the commit alone settles that. */
 export function reasonToKeep(entry: Entry, { listing: { snapshot } }: Context): string | undefined {
   if (entry.fleet !== snapshot.stamp.fleetId) return 'it was made for another fleet';
-  if (entry.membership !== snapshot.stamp.membershipId) return 'it was made before the cluster joined anew';
+  if (entry.membership !== snapshot.stamp.membershipId) return MADE_EARLIER;
   if (snapshot.settings.keepWorkloads) return 'the cluster is leaving with its workloads';
   return entry.preserve ? 'it, or something in it, is preserved on deletion' : undefined;
 }
@@ -120,7 +128,7 @@ export class RemovalPlanner {
     if (!ours || this.#listedUids.has(uid)) return { action: 'Forget', survivor: uid };
 
     const termination = terminationOf(object);
-    const kept = reasonToKeep(entry, this.context);
+    const kept = uid === entry.spared ? MADE_EARLIER : reasonToKeep(entry, this.context);
     const isOursToEnd = isJob && hasFinalizer(object);
     if (termination && !kept && !isOursToEnd)
       return { action: 'Wait', report: { key, reason: 'Terminating', ...termination } };

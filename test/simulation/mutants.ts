@@ -127,6 +127,14 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['hub/hub.ts', 'followsDepartures: true', 'followsDepartures: false']],
   },
+  'unknown-inventory': {
+    breaks: 'convergence',
+    patches: [['agent/inventory.ts', 'unknown !== undefined', 'false']],
+  },
+  'sparing-later-runs': {
+    breaks: 'deletions',
+    patches: [['agent/removal-plan.ts', '{ spared: entry.uid }', '{}']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

@@ -21,7 +21,7 @@ export interface Facts {
   /** The Job of that name, if it carries out this share. */
   readonly job: LiveObject | undefined;
   /** Whose it is otherwise. */
-  readonly occupant?: 'EarlierRun' | 'Foreign';
+  readonly occupant?: 'EarlierRun' | 'SparedRun' | 'Foreign';
   readonly now: number;
 }
 
@@ -36,6 +36,7 @@ export type Action =
   /** Delete a Job that must not run, and keep nothing of it. */
   | 'Discard'
   | 'RemoveEarlierRun'
+  | 'LetGoOfOtherRun'
   | 'DropFinalizer'
   | 'AwaitPush'
   | 'Conflict'
@@ -71,6 +72,7 @@ export function nextSlot(facts: Facts): ShareReport | undefined {
 export function nextAction(facts: Facts): Action {
   const { order, slot, pushed, job, occupant } = facts;
   if (occupant === 'EarlierRun') return 'RemoveEarlierRun';
+  if (occupant === 'SparedRun') return 'LetGoOfOtherRun';
   if (!slot) {
     if (order.phase === 'Closed') return job ? 'Discard' : 'Rest';
     return occupant ? 'Conflict' : 'Create';

@@ -27,6 +27,7 @@ const WRITES: Partial<Record<Action, Pick<PendingWrite, 'write' | 'share'>>> = {
   Abandon: { write: 'Update', share: { done: 'Gave up', preview: 'withdraw' } },
   Discard: { write: 'Update', share: { done: 'Removed the unstarted', preview: 'withdraw' } },
   RemoveEarlierRun: { write: 'Update', share: { preview: 'replace' } },
+  LetGoOfOtherRun: { write: 'Update', share: { done: 'Let go of another run of' } },
   DropFinalizer: { write: 'Update', share: { done: 'Reported the end of' } },
 };
 
@@ -97,9 +98,10 @@ async function removeEarlierRun({ target: { key }, live }: ShareReading, context
 
 /** Makes one write, or a few. Gives a standing if the share then has to wait. */
 async function act(reading: ShareReading, busy: boolean, context: Context): Promise<Standing | void> {
-  const { target, order, desired, action, job, slot, now } = reading;
+  const { target, order, desired, action, job, live, slot, now } = reading;
   const { kube, inventory, lookups, askedJobs: asked } = context;
   if (action === 'RemoveEarlierRun') return removeEarlierRun(reading, context);
+  if (action === 'LetGoOfOtherRun') return live && letGo(live, kube);
   if (!job) {
     await lookups.provideNamespaceOf(target.key);
     await kube.create(target.address, unreleased(desired), { fieldManager: MANAGER });

@@ -45,7 +45,9 @@ export function remember(
   if (!entry) return;
   const isSame = entry.share?.id === order.id;
   const uid = job?.metadata.uid ?? (isSame ? entry.uid : undefined) ?? slot?.uid;
-  const formerUids = [...new Set([...(entry.formerUids ?? []), entry.uid ?? []].flat())].filter((old) => old !== uid);
+  const formerUids = [...new Set([...(entry.formerUids ?? []), entry.uid ?? []].flat())].filter(
+    (old) => old !== uid && old !== entry.spared,
+  );
   const pods = Math.max((isSame && entry.share?.pods) || 0, job ? podsMadeBy(job) : 0);
   inventory.set(target.key, {
     ...entry,
@@ -84,7 +86,7 @@ function ownerOf(
   { key, fleet, work }: Target,
   slot: ShareReport | undefined,
   { inventory }: Context,
-): 'Share' | 'EarlierRun' | 'Foreign' {
+): 'Share' | NonNullable<Facts['occupant']> {
   const entry = inventory.get(key);
   const { uid } = live.metadata;
   if (uid === slot?.uid) return 'Share';
@@ -92,7 +94,8 @@ function ownerOf(
   const id = annotationOf(live, ANNOTATIONS.share);
   const isOurs = label === undefined ? id !== undefined && uid === entry?.uid : [fleet, entry?.fleet].includes(label);
   if (!isOurs || id === undefined) return 'Foreign';
-  return id === work.share?.id ? 'Share' : 'EarlierRun';
+  if (id === work.share?.id) return 'Share';
+  return uid === entry?.spared ? 'SparedRun' : 'EarlierRun';
 }
 
 export async function holdOn({ target, live }: ShareReading, { lookups }: Context): Promise<string | undefined> {

@@ -82,6 +82,8 @@ export class Faults {
       case 'wipe':
         site.model.wipe();
         if (fault.withAgents) site.disks.clear();
+        // Two pods may both hold the Lease for a moment. Each learns of the other's objects from its next resync.
+        else if (site.pods.length > 1) site.hasMissedEvents = true;
         if (fault.withAgents) for (const pod of site.pods) pod.kill(30 * SECOND);
         world.emit('cluster-reset', site);
         return true;
