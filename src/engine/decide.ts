@@ -2,6 +2,7 @@ import type { ResourceRef } from '../api/identity.js';
 import { digestOnce, sameJson, sameOnce } from '../api/json.js';
 import type { Binding, Ledger } from '../api/ledger.js';
 import { type Change, changesBetween } from '../release/passage.js';
+import { withoutFutureStarts } from './future-starts.js';
 import { type DecisionInputs, DecisionMemo } from './inputs.js';
 import { type Pass, runPass } from './pass.js';
 
@@ -17,7 +18,7 @@ const PASS_LIMIT = 5;
 /** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
 export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
   const { ledger } = inputs;
-  let [before, pass] = [ledger, runPass(inputs, memo)];
+  let [before, pass] = [ledger, runPass({ ...inputs, ledger: withoutFutureStarts(ledger, inputs.now) }, memo)];
   // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
   for (let count = 1; count < PASS_LIMIT && pass.mayMove && settle(before, pass.ledger) !== before; count++) {
     [before, pass] = [pass.ledger, runPass({ ...inputs, ledger: pass.ledger }, memo)];

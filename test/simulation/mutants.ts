@@ -135,6 +135,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'deletions',
     patches: [['agent/removal-plan.ts', '{ spared: entry.uid }', '{}']],
   },
+  'clock-set-back': {
+    breaks: 'convergence',
+    patches: [['engine/future-starts.ts', 'time > now + TOLERANCE_MS', 'false']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

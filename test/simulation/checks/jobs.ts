@@ -25,6 +25,7 @@ class RunTruth {
   /** How often every record of the run was destroyed. Each time it may be done once more. */
   forgotten = 0;
   isShownComplete = false;
+  mostShown = 0;
 }
 
 /** Counts the pods that really exited 0, and holds them against what the source asked for. */
@@ -65,6 +66,12 @@ export class JobCheck {
       this.#resetClusters.add(name);
       for (const job of model.objects('Job.batch'))
         if (!job.status?.completionTime) this.#restored.add(job.metadata.uid);
+      // What such a Job did after the backup, and had not reported, is lost with it.
+      for (const { successes, mostShown } of this.#runs.values()) {
+        const ofRestored = successes.filter(({ jobUid }) => this.#restored.has(jobUid));
+        for (const success of ofRestored.toReversed().slice(0, Math.max(0, successes.length - mostShown)))
+          success.isExcused = true;
+      }
     });
   }
 
@@ -83,6 +90,7 @@ export class JobCheck {
         `${name} ${token} is shown ${outcome ?? 'running'} with ${shownSuccesses} successes, and had ${real}`,
       );
     truth.isShownComplete = outcome === 'Complete';
+    truth.mostShown = Math.max(truth.mostShown, shownSuccesses);
 
     const once = (milestone: Parameters<World['count']>[0], share = '') => {
       const id = `${milestone} ${name} ${token} ${share}`;
@@ -108,9 +116,19 @@ export class JobCheck {
    */
   #onFork(decision: Decision): void {
     const undone = this.journal.undoneBefore(decision);
-    const jobs = this.journal.releases
-      .filter((release) => undone.includes(release.decision))
-      .flatMap(({ works }) => [...works.values()].flatMap(({ manifest, share }) => (share ? manifest.metadata : [])));
+    const { releases } = this.journal;
+    const lost = releases.filter((release) => undone.includes(release.decision));
+    // A share that the backup shows as open may since have been run and removed, with its claim.
+    const restored = decision.isRecovery
+      ? []
+      : lost.flatMap(({ cluster }) =>
+          this.#lostRefs.has(statusRef(cluster))
+            ? (releases.findLast((each) => each.cluster === cluster && !lost.includes(each)) ?? [])
+            : [],
+        );
+    const jobs = [...lost, ...restored].flatMap(({ works }) =>
+      [...works.values()].flatMap(({ manifest, share }) => (share ? manifest.metadata : [])),
+    );
     const runs = jobs.map(({ labels, annotations }) => [labels[APP], annotations[REVISION]]);
     const unknown = runs.filter(
       ([name, revision]) => !decision.isRecovery || appIn(decision.source, name)?.revision !== revision,
