@@ -136,9 +136,9 @@ async function write(
   ): Promise<LiveObject> =>
     kube.apply(address, { ...manifest, metadata: { ...manifest.metadata, ...guard } }, { fieldManager });
 
+  // Whatever took the object or its label may have taken its entry too, and without one it would never be deleted.
+  if (situation.entry?.uid !== undefined && situation.live?.fleet === undefined) await context.inventory.confirm();
   if (!object) {
-    // Whatever took the object may have taken its entry too, and without one it would never be deleted.
-    if (situation.entry?.uid !== undefined) await context.inventory.confirm();
     await lookups.provideNamespaceOf(target.key);
     return apply(desired, { resourceVersion: ONLY_IF_ABSENT });
   }

@@ -139,6 +139,14 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['engine/future-starts.ts', 'time > now + TOLERANCE_MS', 'false']],
   },
+  'lagging-job-controller': {
+    breaks: 'status',
+    patches: [['agent/shares/tally.ts', '!mayHaveCountedLater &&', '']],
+  },
+  'confirmation-of-repairs': {
+    breaks: 'convergence',
+    patches: [['agent/apply.ts', 'situation.live?.fleet === undefined', '!object']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

@@ -94,7 +94,9 @@ export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[],
     earlier.length >= counted &&
     pods.length >= Math.max(seen, counts.startTime === undefined ? 0 : 1);
   if (noneMissing) return tallyOf({ succeeded: 0, failed: 0 }, pods, () => true);
-  const isClear = earlier.every((pod) => endedAt(pod) < deletedAt - SKEW_MS);
+  // A controller that lags counts pods that ended after the deletion. Only pods known to be gone rule that out.
+  const mayHaveCountedLater = later.some(hasEnded) && counted - earlier.length > seen - pods.length;
+  const isClear = !mayHaveCountedLater && earlier.every((pod) => endedAt(pod) < deletedAt - SKEW_MS);
   return isClear && later.length >= Math.max(1, seen - counted) ? tallyOf(counts, pods, isLater) : undefined;
 }
 

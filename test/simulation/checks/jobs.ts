@@ -20,7 +20,7 @@ interface Success {
 
 class RunTruth {
   readonly successes: Success[] = [];
-  /** By cluster and ordinal: the completions of shares that Force took back. Each may be done twice. */
+  /** By cluster, membership and ordinal: the completions of shares that Force took back. Each may be done twice. */
   readonly forced = new Map<string, number>();
   /** How often every record of the run was destroyed. Each time it may be done once more. */
   forgotten = 0;
@@ -101,7 +101,7 @@ export class JobCheck {
     if (outcome === 'Complete' && shares.some(({ state, uid }) => state === 'Withdrawn' && uid))
       once('Job handovers completed');
     for (const share of shares) {
-      const id = `${share.cluster} ${share.ordinal}`;
+      const id = `${share.cluster} ${share.membershipId} ${share.ordinal}`;
       if (share.state === 'Lost') once('shares lost', id);
       if (share.state !== 'Forced') continue;
       once('shares forced', id);
