@@ -8,6 +8,7 @@ import type { Context, Outcome, PendingWrite } from './handler.js';
 import { builtinHandlerFor } from './handlers.js';
 import { Superseded } from './lease.js';
 import type { Pacing } from './pacing.js';
+import { mixKinds } from './stages.js';
 import { type ServedTarget, type Target, isServed, newEntry } from './targets.js';
 
 const DONE = { Create: 'Created', Adopt: 'Adopted', Update: 'Updated', Repair: 'Repaired' };
@@ -68,16 +69,20 @@ export class Applier {
       if (error instanceof Superseded) throw error;
     });
 
-    await inParallel(pending, stop, async ([target, step]) => {
-      try {
-        await stored;
-        await this.#write(target, step, context);
-      } catch (error) {
-        if (stop()) return;
-        this.#note(target, failure(target, error, step.before), context);
-        this.pacing.failed(target.key, step.before.uid);
-      }
-    });
+    await inParallel(
+      mixKinds(pending, ([{ key }]) => key),
+      stop,
+      async ([target, step]) => {
+        try {
+          await stored;
+          await this.#write(target, step, context);
+        } catch (error) {
+          if (stop()) return;
+          this.#note(target, failure(target, error, step.before), context);
+          this.pacing.failed(target.key, step.before.uid);
+        }
+      },
+    );
   }
 
   async #write(target: ServedTarget, step: PendingWrite, context: Context): Promise<void> {

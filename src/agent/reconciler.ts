@@ -24,6 +24,7 @@ import { slotOf } from './shares/reading.js';
 import { PushedSlots } from './shares/slots.js';
 import { applyStage, inStages } from './stages.js';
 import { type Listing, listTargets } from './targets.js';
+import { kindsToWatch } from './watched-kinds.js';
 
 const SURVEY_PERIOD_MS = 60_000;
 
@@ -42,6 +43,8 @@ export class Reconciler {
   readonly #preparations: (() => void)[] = [];
   #wanted: WorkSnapshot | undefined;
   #listing: Listing | undefined;
+  /** Set while some are not watched yet. */
+  #kindsToWatchNext: readonly ResourceType[] | undefined;
   #scaled = new Set<ResourceKey>();
   #survey: Survey | undefined;
   #surveyDueAt = -Infinity;
@@ -123,6 +126,10 @@ export class Reconciler {
     if (isNew && (await this.#rules.load(snapshot?.settings.rules))) this.#forgetView();
     for (const key of this.#pacing.due()) this.#dirty.add(key);
 
+    const kinds = this.#listing && this.#kindsToWatchNext;
+    this.#kindsToWatchNext = undefined;
+    if (kinds) await this.#view.follow(kinds, signal);
+
     const earlier = this.#survey;
     const survey = await this.#surveyIfDue(snapshot);
     if (!snapshot) return { stamp: undefined, status: survey.status, works: new Map(), deletions: [] };
@@ -147,6 +154,7 @@ export class Reconciler {
     } finally {
       if (!whole) this.#touch(due);
     }
+    if (this.#kindsToWatchNext) this.#bell.ring();
     if (!whole) return undefined;
     const findings = this.#findings(listing, survey);
     return { ...findings, unsaved, provisional: !slotsKnown && Boolean(findings.shares?.size) };
@@ -246,14 +254,9 @@ export class Reconciler {
     this.#touch([...listing.targets.values()].filter((t) => t !== earlier?.targets.get(t.key)).map(({ key }) => key));
     if (snapshot !== earlier?.snapshot) this.#touch([...dropped, ...this.#pacing.reset()]);
 
-    const types: (ResourceType | undefined)[] = [...listing.targets.values()].map(({ address }) => address?.type);
-    for (const key of dropped) {
-      types.push(catalog.findAny({ apiVersion: inventory.get(key)?.apiVersion ?? '', kind: identityOf(key).kind }));
-    }
-    await this.#view.follow(
-      types.filter((type) => type !== undefined),
-      signal,
-    );
+    const { now, later } = kindsToWatch({ listing, dropped, inventory, catalog });
+    this.#kindsToWatchNext = later.length > 0 ? [...now, ...later] : undefined;
+    await this.#view.follow(now, signal);
     return listing;
   }
 

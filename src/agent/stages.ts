@@ -54,3 +54,14 @@ export function removalStage(key: ResourceKey): number {
 export function inStages(keys: Iterable<ResourceKey>, stageOf: (key: ResourceKey) => number): ResourceKey[][] {
   return [...groupBy(keys, stageOf)].sort(([a], [b]) => a - b).map(([, stage]) => stage);
 }
+
+/**
+ * Spreads each kind evenly over the list. An API server gives Services their addresses one at a time, and sixteen that
+ * arrive together take 0.3 s each while nothing else is being applied.
+ */
+export function mixKinds<Item>(items: readonly Item[], keyOf: (item: Item) => ResourceKey): Item[] {
+  return [...groupBy(items, (item) => groupKindAt(keyOf(item))).values()]
+    .flatMap((alike) => alike.map((item, index) => ({ item, place: index / alike.length })))
+    .sort((a, b) => a.place - b.place)
+    .map(({ item }) => item);
+}

@@ -1,40 +1,55 @@
 import { ensure, groupBy } from '../api/collections.js';
-import type { Address, KubeApi } from '../kube/api.js';
+import type { Address, KubeApi, Query } from '../kube/api.js';
 
 /** Fewer objects than this are read one by one. */
 const WORTH_A_LIST = 8;
 /** So are those that go into a collection with more than this in it. */
 const MOST_NAMES = 200;
+/** For a kind that goes into so many namespaces, one list of them all is tried first. */
+const MANY_NAMESPACES = 4;
 
-const collectionOf = ({ type, namespace }: Address): string => `${type.apiVersion} ${type.plural} ${namespace}`;
+type Collection = Pick<Query, 'type' | 'namespace'>;
+
+const kindOf = ({ type }: Collection): string => `${type.apiVersion} ${type.plural}`;
+const idOf = (collection: Collection): string => `${kindOf(collection)} ${collection.namespace}`;
+const placeOf = ({ namespace = '', name }: { namespace?: string; name: string }): string => `${namespace}/${name}`;
 
 /** Shows that new objects are absent by one fresh list of their collection, in place of a read of each. */
 export class Vacancies {
   readonly #newcomers: ReadonlyMap<string, readonly Address[]>;
+  readonly #widespread = new Set<string>();
   readonly #taken = new Map<string, Promise<ReadonlySet<string> | undefined>>();
 
   constructor(
     private readonly kube: Pick<KubeApi, 'list'>,
     newcomers: readonly Address[] = [],
   ) {
-    this.#newcomers = groupBy(newcomers, collectionOf);
+    this.#newcomers = groupBy(newcomers, idOf);
+    for (const [kind, alike] of groupBy(newcomers, kindOf)) {
+      const namespaces = new Set(alike.map(({ namespace }) => namespace));
+      if (alike.length >= WORTH_A_LIST && namespaces.size >= MANY_NAMESPACES) this.#widespread.add(kind);
+    }
   }
 
   /** False also where it cannot tell. */
   async isVacant(address: Address): Promise<boolean> {
-    const collection = collectionOf(address);
-    if ((this.#newcomers.get(collection)?.length ?? 0) < WORTH_A_LIST) return false;
-    // The read that follows a failed list says what is wrong, if anything is.
-    const taken = await ensure(this.#taken, collection, () => this.#namesBeside(address).catch(() => undefined));
-    return taken?.has(address.name) === false;
+    let taken = this.#widespread.has(kindOf(address)) ? await this.#takenIn({ type: address.type }) : undefined;
+    if (!taken && (this.#newcomers.get(idOf(address))?.length ?? 0) >= WORTH_A_LIST)
+      taken = await this.#takenIn(address);
+    return taken?.has(placeOf(address)) === false;
   }
 
-  async #namesBeside({ type, namespace }: Address): Promise<ReadonlySet<string> | undefined> {
-    const names = new Set<string>();
+  #takenIn(collection: Collection): Promise<ReadonlySet<string> | undefined> {
+    // The read that follows a failed list says what is wrong, if anything is.
+    return ensure(this.#taken, idOf(collection), () => this.#list(collection).catch(() => undefined));
+  }
+
+  async #list({ type, namespace }: Collection): Promise<ReadonlySet<string> | undefined> {
+    const places = new Set<string>();
     for await (const { items } of this.kube.list({ type, namespace, metadataOnly: true })) {
-      for (const { metadata } of items) names.add(metadata.name);
-      if (names.size > MOST_NAMES) return undefined;
+      for (const { metadata } of items) places.add(placeOf(metadata));
+      if (places.size > MOST_NAMES) return undefined;
     }
-    return names;
+    return places;
   }
 }
