@@ -1,4 +1,4 @@
-import { ensure, groupBy } from './collections.js';
+import { concatenated, ensure, groupBy } from './collections.js';
 import { canonicalJson, compareText, digest } from './json.js';
 
 const LARGE = 128;
@@ -41,7 +41,7 @@ export class ClusterSet {
   static union(sets: readonly ClusterSet[]): ClusterSet {
     const distinct = [...new Set(sets)].filter((set) => set.size > 0);
     if (distinct.length <= 1) return distinct[0] ?? ClusterSet.EMPTY;
-    const unite = (): ClusterSet => ClusterSet.of(distinct.flatMap((set) => set.names));
+    const unite = (): ClusterSet => ClusterSet.of(concatenated(distinct, (set) => set.names));
     const [first, second] = distinct as [ClusterSet, ClusterSet];
     if (distinct.length > 2 || first.size + second.size < LARGE) return unite();
     // When a cluster joins, a thousand resources add it to the same thousand.

@@ -1,3 +1,4 @@
+import { concatenated } from '../api/collections.js';
 import { type Diagnostic, warningAt } from '../api/diagnostics.js';
 import { describeResource, keyOf } from '../api/identity.js';
 import type { Ledger } from '../api/ledger.js';
@@ -34,7 +35,7 @@ function aboutDraft({
   diagnostics,
 }: Draft): Diagnostic[] {
   const [{ manifest, location }] = template.variants;
-  const errors = new Map(rendered.flatMap(({ error }) => (error ? [[error.message, error] as const] : [])));
+  const errors = new Map(concatenated(rendered, ({ error }) => (error ? [[error.message, error] as const] : [])));
   const found = [...diagnostics, ...errors.values()];
   // A PriorityClass may be in the source only to order the scheduler's queue.
   const forTheHub = manifest.kind === 'PriorityClass' || manifest.metadata.labels?.[LABELS.claimedBy] !== undefined;

@@ -1,3 +1,4 @@
+import { concatenated } from '../api/collections.js';
 import type { ResourceRef } from '../api/identity.js';
 import { digestOnce, sameJson, sameOnce } from '../api/json.js';
 import type { Binding, Ledger } from '../api/ledger.js';
@@ -65,7 +66,7 @@ function settle(before: Ledger, after: Ledger): Ledger {
 }
 
 function changesOf(before: Ledger, after: Ledger): Decision['changes'] {
-  return [...new Map([...before.bindings, ...after.bindings])].flatMap(([key, { resource }]) => {
+  return concatenated(new Map([...before.bindings, ...after.bindings]), ([key, { resource }]) => {
     const [from, to] = [before.bindings.get(key), after.bindings.get(key)];
     return from === to
       ? []

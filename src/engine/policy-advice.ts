@@ -1,5 +1,5 @@
 import { selectableAs } from '../api/chart.js';
-import { ensure } from '../api/collections.js';
+import { concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, type Location, warningAt } from '../api/diagnostics.js';
 import { type Manifest, groupKindOf } from '../api/identity.js';
 import { objectAt } from '../api/json.js';
@@ -30,7 +30,7 @@ export function aboutPolicies(source: Source, drafts: readonly Draft[]): Diagnos
   ]);
   const applied = new Set<string | undefined>();
   if (advice.some(({ unlessApplied }) => unlessApplied)) {
-    for (const { overrides = [] } of drafts.flatMap(({ rendered }) => rendered)) {
+    for (const { overrides = [] } of concatenated(drafts, ({ rendered }) => rendered)) {
       for (const { policy } of overrides) applied.add(describePolicy(policy, 'OverridePolicy'));
     }
   }

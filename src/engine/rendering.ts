@@ -1,4 +1,4 @@
-import { ClusterSet } from '../api/cluster-set.js';
+import { concatenated } from '../api/collections.js';
 import type { Assignment, Claim } from '../api/ledger.js';
 import { strategyOf } from '../placement/divide.js';
 import type { Draft, PlacementContext, Rendered } from './draft.js';
@@ -29,5 +29,5 @@ export function render(
     }
   }
   // A lone part is the very list of the last decision, by which later steps know that it has not changed.
-  return parts.length === 1 && parts[0] ? parts[0] : parts.flat();
+  return parts.length === 1 && parts[0] ? parts[0] : concatenated(parts, (part) => part);
 }

@@ -1,6 +1,6 @@
 import { chartOf } from '../api/chart.js';
 import type { ClusterSet } from '../api/cluster-set.js';
-import { Memo, ensure } from '../api/collections.js';
+import { Memo, concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, errorAt, messageOf } from '../api/diagnostics.js';
 import { type Manifest, describeResource } from '../api/identity.js';
 import { digestOnce } from '../api/json.js';
@@ -80,8 +80,8 @@ export function renderVariant(order: VariantOrder, context: PlacementContext): r
       const scopes = exempt ? [] : [...new Set(['', manifest.metadata.namespace ?? ''])];
       let stages: Stage[] = [{ clusters, key: '', outcome, steps: [] }];
       for (const scope of scopes.filter((each) => index.scopes.has(each)))
-        stages = stages.flatMap((stage) => override(stage, scope, index, memo));
-      return stages.flatMap((stage) => requireRecipients(pieceOf(stage, order), location, context.fleet));
+        stages = concatenated(stages, (stage) => override(stage, scope, index, memo));
+      return concatenated(stages, (stage) => requireRecipients(pieceOf(stage, order), location, context.fleet));
     });
   } catch (error) {
     const message = `${describeResource(draft.resource)}: ${messageOf(error)}`;

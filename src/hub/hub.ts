@@ -135,7 +135,6 @@ export class Hub {
     if (this.#signing.lacksKeyFor(state.refs.get(LEDGER_REF)))
       throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
     this.#log.foreignWork(look.tips);
-    if (!look.contradiction && state.ledger) this.#mayRecover = false;
     const pulses = this.#silence.look(state.ledger?.members.values() ?? [], state, clock.elapsed());
     const signingKey = this.options.keys?.signing?.().publicKey;
     const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
@@ -148,6 +147,8 @@ export class Hub {
     this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
     if (!pinned || (refused && look.contradiction)) return { diagnostics };
     if (this.#reader.expect(pinned.source)) return this.#attempt(isLast, timer, signal);
+    // Only now: the branch that contradicts the ledger may be in a state repository that the source alone names.
+    if (!look.contradiction && state.ledger) this.#mayRecover = false;
     timer.finished('read');
     const now = clock.now();
     const before = startingLedger(look, pinned, {

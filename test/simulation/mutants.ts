@@ -147,6 +147,16 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['agent/apply.ts', 'situation.live?.fleet === undefined', '!object']],
   },
+  'recovery-follows-the-source': {
+    breaks: 'quiet',
+    patches: [
+      [
+        'hub/hub.ts',
+        'this.#log.foreignWork(look.tips);',
+        'if (!look.contradiction && state.ledger) this.#mayRecover = false;',
+      ],
+    ],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,
