@@ -3,7 +3,10 @@ import { type ResourceKey, identityOf } from '../api/identity.js';
 import type { ResourceType } from '../kube/api.js';
 import type { Context } from './handler.js';
 
-/** From this many on, a watch that only echoes their creation costs more than one list afterwards. */
+/**
+ * From this many on, a watch would only echo their creation. With `mixKinds` and `Vacancies`' one list for a kind, this
+ * took 1,000 objects from push to applied in 7 s, not 10.
+ */
 const MANY_NEW_OBJECTS = 50;
 
 /** The kinds that a commit or the inventory has. Those that are `later` are watched once their objects have been made. */

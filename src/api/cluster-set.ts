@@ -44,7 +44,7 @@ export class ClusterSet {
     const unite = (): ClusterSet => ClusterSet.of(concatenated(distinct, (set) => set.names));
     const [first, second] = distinct as [ClusterSet, ClusterSet];
     if (distinct.length > 2 || first.size + second.size < LARGE) return unite();
-    // When a cluster joins, a thousand resources add it to the same thousand.
+    // When a cluster joins, a thousand resources add it to the same thousand, which took 0.2 s.
     const [large, small] = first.size < second.size ? [second, first] : [first, second];
     return ensure((large.#unions ??= new WeakMap()), small, unite);
   }

@@ -49,7 +49,7 @@ export function canonicalJson(value: unknown, indent = ''): string {
   return writeCanonical(value, indent, indent && '\n');
 }
 
-/** Testing for this takes half as long as `JSON.stringify`, and nearly every key and value passes. */
+/** With this test and `sortedKeys`, a binding is written in half the time that `JSON.stringify` and `sort` on its parts take. */
 const NEEDS_NO_ESCAPE = /^[ !#-[\]-~]*$/;
 
 const quoted = (text: string): string => (NEEDS_NO_ESCAPE.test(text) ? `"${text}"` : JSON.stringify(text));

@@ -162,7 +162,6 @@ export interface SourcePin {
   readonly tree: string;
 }
 
-/** Every decision in force. Sequence 0 is the empty ledger, which is never stored. */
 /** A former member whose refs have yet to be removed from a state repository, which nothing else may name any more. */
 export interface Departure {
   readonly name: string;
@@ -170,6 +169,7 @@ export interface Departure {
   readonly since: number;
 }
 
+/** Every decision in force. Sequence 0 is the empty ledger, which is never stored. */
 export interface Ledger extends Revision {
   readonly fleetId: string;
   readonly source?: SourcePin;

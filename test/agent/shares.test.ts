@@ -15,7 +15,7 @@ it('never moves a pushed slot backwards, or to another Job', () => {
     const merged = mergeSlots(pushed, ours)!;
     expect(merged.uid).toBe(pushed.uid);
     if (pushed.state !== 'Claimed') expect(merged).toEqual(pushed);
-    else if (merged.state === 'Claimed') expect(merged.succeeded).toBeGreaterThanOrEqual(pushed.succeeded);
+    else expect(merged.succeeded).toBeGreaterThanOrEqual(pushed.succeeded);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
@@ -31,6 +31,13 @@ describe('the count of a Job that was deleted by hand at second 100', () => {
     { when: 'no pod is missing', counted: 2, seen: 3, ends: [50, 100, 101], total: 3 },
     { when: 'counted pods were collected', counted: 5, seen: 7, ends: [50, 150, 160], total: 7 },
     { when: 'some were collected, and one ended just then', counted: 5, seen: 6, ends: [100, 150], total: undefined },
+    {
+      when: 'a lagging controller may have counted a later one',
+      counted: 2,
+      seen: 2,
+      ends: [50, 150],
+      total: undefined,
+    },
     { when: 'a running pod has gone', counted: 1, seen: 3, ends: [50, 150], total: undefined },
     { when: 'it started, and has no pod', counted: 0, seen: 0, ends: [], total: undefined },
   ])('is $total when $when', ({ counted, seen, ends, total }) => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { canonicalJson, sameJson } from '../../src/api/json.js';
+import { canonicalJson, sameJson, sameOnce } from '../../src/api/json.js';
 
 const { value } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -17,4 +17,20 @@ it('sameJson tells just what comparing canonical JSON does', () => {
   const wrong = values.flatMap((a, i) => values.filter((b, j) => sameJson(a, b) !== (texts[i] === texts[j])));
   expect(wrong).toEqual([]);
   expect(new Set(texts).size).toBeGreaterThan(100);
+});
+
+it.each(['', '  '])('canonicalJson writes what JSON.stringify does of sorted keys, with the indent "%s"', (indent) => {
+  const text = fc.string({ unit: fc.constantFrom(...'ab"\\/ \n\x7f~é', '\ud800'), maxLength: 3 });
+  const wide = fc.dictionary(text, fc.oneof(text, fc.array(text), fc.dictionary(text, text)), { size: 'medium' });
+  const sorted = (_, each) =>
+    each?.constructor === Array || typeof each !== 'object'
+      ? each
+      : Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1)));
+  for (const each of fc.sample(wide, { seed: 1, numRuns: 100 }))
+    expect(canonicalJson(each, indent)).toBe(JSON.stringify(each, sorted, indent));
+});
+
+it('sameOnce remembers an answer only for the pair that it was given', () => {
+  const [one, again, two] = [[1], [1], [2]];
+  expect([sameOnce(one, again), sameOnce(one, again), sameOnce(two, again)]).toEqual([true, true, false]);
 });
