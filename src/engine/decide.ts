@@ -19,7 +19,8 @@ const PASS_LIMIT = 5;
 /** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
 export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
   const { ledger } = inputs;
-  let [before, pass] = [ledger, runPass({ ...inputs, ledger: withoutFutureStarts(ledger, inputs.now) }, memo)];
+  const start = inputs.isClockSteady ? withoutFutureStarts(ledger, inputs.now) : ledger;
+  let [before, pass] = [ledger, runPass({ ...inputs, ledger: start }, memo)];
   // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
   for (let count = 1; count < PASS_LIMIT && pass.mayMove && settle(before, pass.ledger) !== before; count++) {
     [before, pass] = [pass.ledger, runPass({ ...inputs, ledger: pass.ledger }, memo)];

@@ -21,6 +21,8 @@ export interface DecisionInputs {
   readonly pulses?: ReadonlyMap<string, Pulse>;
   /** Milliseconds since 1970. */
   readonly now: number;
+  /** `now` has run on without a jump for some minutes. A wait that began later than it is then begun again. */
+  readonly isClockSteady?: boolean;
   /** The address of the source's repository, which tells how many pushes its host bears. */
   readonly repo?: string;
   /** There are no agents: take every Cluster as reporting, with the status written in its file. */

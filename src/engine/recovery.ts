@@ -32,7 +32,10 @@ export interface Evidence {
 }
 
 /** A ledger in a new epoch, rebuilt from what the clusters were given. The next decision starts from it. */
-export function recoverLedger({ stale, branches, reports, source, interpreter, newFleetId, now }: Evidence): Ledger {
+export function recoverLedger(evidence: Evidence): Ledger {
+  const { stale, reports, source, interpreter, newFleetId, now } = evidence;
+  const departures = stale?.departures?.filter(({ name }) => !source.clusters.some((each) => each.name === name));
+  const branches = new Map([...evidence.branches].filter(([name]) => !departures?.some((each) => each.name === name)));
   const stamps = [
     ...[...branches.values()].map(({ stamp }) => stamp),
     ...[...reports.values()].flatMap(({ accepted }) => accepted ?? []),
@@ -104,6 +107,7 @@ export function recoverLedger({ stale, branches, reports, source, interpreter, n
     epoch,
     sequence: latest.sequence,
     members: new Map(members),
+    departures,
     bindings: new Map(bindings.map(([key, binding]) => [key, { ...binding, firedBy: owners.get(key) }])),
     runs,
     crons,

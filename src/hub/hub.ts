@@ -14,6 +14,7 @@ import { writeLedger } from '../state/ledger-branch.js';
 import type { ProjectionMemo } from '../state/projection.js';
 import { HEARTBEAT_REFS, LEDGER_REF, clusterOfRef } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
+import { ClockWatch } from './clock-watch.js';
 import { HubStopped } from './consistency.js';
 import { withDepartures } from './departures.js';
 import { HubLog, aboutReports } from './hub-log.js';
@@ -70,6 +71,7 @@ export class Hub {
   readonly #memo = new DecisionMemo();
   readonly #projections: ProjectionMemo = new Memo();
   readonly #silence: SilenceWatch;
+  readonly #clockWatch: ClockWatch;
   readonly #signing: Signing;
   readonly #lookout: Lookout;
   readonly #log: HubLog;
@@ -92,6 +94,7 @@ export class Hub {
     });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#silence = new SilenceWatch(2 * (options.intervalMs ?? 0));
+    this.#clockWatch = new ClockWatch(clock);
     this.#sourceRef = `refs/heads/${options.branch}`;
     this.#lookout = new Lookout(this.#reader, {
       sourceRef: this.#sourceRef,
@@ -138,7 +141,8 @@ export class Hub {
     const pulses = this.#silence.look(state.ledger?.members.values() ?? [], state, clock.elapsed());
     const signingKey = this.options.keys?.signing?.().publicKey;
     const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
-    const inputs = digestInputs(look, pulses) + keys.id + this.#signing.id;
+    const isClockSteady = this.#clockWatch.isSteady();
+    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, isClockSteady].join();
     if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
 
     const search = { reader: this.#reader, signing: this.#signing, keys, branch, path };
@@ -166,6 +170,7 @@ export class Hub {
         pastSources: state.pastSources,
         pulses,
         now,
+        isClockSteady,
         repo: remote.url,
       },
       this.#memo,

@@ -3,15 +3,11 @@ import type { FleetReader, FleetState } from '../engine/fleet-reader.js';
 import type { Oid } from '../git/objects.js';
 import { LEDGER_REF, WORK_REFS } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
-import { HubStopped, type WorkTip, findContradiction, readWorkTips, withoutUnproven } from './consistency.js';
-import { withoutDeparted } from './departures.js';
+import { HubStopped, findContradiction, readWorkTips, withoutUnproven } from './consistency.js';
+import { type Sight, withoutDeparted } from './departures.js';
 
-export interface Look {
-  readonly state: FleetState;
-  readonly tips: ReadonlyMap<string, WorkTip>;
+export interface Look extends Sight {
   readonly contradiction: string | undefined;
-  /** Former members whose state repository cannot be read. */
-  readonly unreached: ReadonlySet<string>;
 }
 
 /** Reads the fleet for a hub, until what it has read can be acted on. */
@@ -48,8 +44,7 @@ export class Lookout {
       throw error;
     });
     const keys = this.options.keys?.hub?.();
-    const { state: reached, unreached } = withoutDeparted(read);
-    const tips = readWorkTips(this.reader.store, reached, keys);
+    const { state: reached, tips, unreached } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
     const state = withoutUnproven(reached, tips, keys);
     return { state, tips, contradiction: findContradiction(state, tips), unreached };
   }

@@ -1,10 +1,10 @@
 import { renameSync } from 'node:fs';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../src/engine/fleet-reader.js';
 import { RoutedRemote } from '../../src/engine/routed-remote.js';
 import { LEDGER_REF, WORK_REFS, statusRef, workRef } from '../../src/state/refs.js';
-import { cluster, configMap, deployment, policy } from '../support/manifests.js';
+import { approval, cluster, configMap, deployment, policy } from '../support/manifests.js';
 import { HubRig, INTERVAL_MS } from './rig.js';
 
 const names = async (rig) => (await rig.git('for-each-ref', '--format=%(refname:short)')).trim().split('\n');
@@ -156,4 +156,66 @@ it('moves no replica when it starts while a repository is down', async () => {
     .step()
     .finally(() => renameSync(`${own.path}-away`, own.path));
   expect(await main.refs()).toBe(before);
+});
+
+describe('a cluster that is forgotten while its repository is down', () => {
+  async function forgotten() {
+    const { main, own } = await spread();
+    const step = async () => (await main.hub().step()).diagnostics.map(({ code }) => code);
+    renameSync(own.path, `${own.path}-away`);
+    await main.commit([
+      cluster('a'),
+      policy('all'),
+      configMap('app'),
+      approval('b', { clusters: ['b'], forget: true }),
+    ]);
+    await step();
+    expect((await main.ledger()).departures).toMatchObject([{ name: 'b', stateRepo: own.path }]);
+    return { main, own, step, mend: () => renameSync(`${own.path}-away`, own.path) };
+  }
+
+  it('troubles nobody, and loses its refs once that is back', async () => {
+    const { main, own, step, mend } = await forgotten();
+    const codes = await step();
+    mend();
+    expect(codes).not.toContain('StateRepoDown');
+    await step();
+    await step();
+    expect(await own.refs()).toBe('');
+    expect((await main.ledger()).departures).toBeUndefined();
+  });
+
+  it('is left alone once another fleet has taken it', async () => {
+    const { main, own, step, mend } = await forgotten();
+    mend();
+    await own.git('update-ref', '-d', workRef('b'));
+    await own.git('update-ref', '-d', statusRef('b'));
+    const other = await HubRig.create();
+    await other.commit([cluster('b', { annotations: { 'gitmada.io/state-repo': own.path } })]);
+    await other.hub().step();
+    const theirs = await own.refs();
+    await step();
+    expect([await own.refs(), (await main.ledger()).departures]).toEqual([theirs, undefined]);
+    expect(theirs).toContain(workRef('b'));
+  });
+
+  it('does not come back with a recovery', async () => {
+    const { main, own, mend } = await forgotten();
+    const backup = await main.tip(LEDGER_REF);
+    await main.commit([cluster('a'), policy('all'), configMap('app', { value: 'later' })]);
+    await main.hub().step();
+    mend();
+    await main.git('update-ref', LEDGER_REF, backup);
+    await main.hub({ recover: true }).step();
+    const { epoch, members } = await main.ledger();
+    expect([epoch, [...members.keys()], await own.refs()]).toEqual([2, ['a'], '']);
+  });
+
+  it('is given up after a day', async () => {
+    const { main, step, mend } = await forgotten();
+    main.time += 86_400_000;
+    await step();
+    mend();
+    expect((await main.ledger()).departures).toBeUndefined();
+  });
 });
