@@ -2,7 +2,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
+import { npmScript, wholeFrom } from '../support/command-line.js';
 import { type Search, type Tally, addTo, describeFailure, describeViolation, emptyTally, search } from './campaign.js';
 import { generateHistory } from './history/generate.js';
 import { type History, formatHistory } from './history/history.js';
@@ -14,11 +15,6 @@ import { MILESTONES } from './outcome.js';
 const BATCH = 50;
 const PROGRESS_MS = 10_000;
 
-const atLeast = (least: number) => (text: string) => {
-  if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
-  throw new InvalidArgumentError(`Give a whole number, ${least} or more.`);
-};
-
 function historyIn(file: string): History {
   try {
     const history = JSON.parse(readFileSync(file, 'utf8'));
@@ -29,19 +25,18 @@ function historyIn(file: string): History {
   throw new InvalidArgumentError('It holds no history.');
 }
 
-const flags = new Command('npm run simulate --')
+const flags = npmScript('simulate')
   .description('Runs hubs and agents through generated histories, and checks their promises at every step.')
-  .option('--runs <n>', 'how many histories', atLeast(1), 300)
-  .option('--seed <s>', 'the seed of the first; each further one has the next', atLeast(0), 1)
-  .option('--jobs <n>', 'processes to run them in', atLeast(1), 1)
-  .option('--schedules <n>', 'how many schedules to try each history under', atLeast(1), 1)
+  .option('--runs <n>', 'how many histories', wholeFrom(1), 300)
+  .option('--seed <s>', 'the seed of the first; each further one has the next', wholeFrom(0), 1)
+  .option('--jobs <n>', 'processes to run them in', wholeFrom(1), 1)
+  .option('--schedules <n>', 'how many schedules to try each history under', wholeFrom(1), 1)
   .option('--keep-going', 'do not stop at the first violation')
   .option('--no-shrink', 'print only the seed of a failure')
   .option('--replay <file>', 'run the history that a failure printed', historyIn)
   .option('--trace', 'run one history, that of --seed or --replay, and print all that happens')
   .addOption(new Option('--mutant <name>', 'switch this safeguard off').choices(Object.keys(MUTANTS)))
   .option('--json', 'print the result as JSON')
-  .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
   .opts();
 const mutant = MUTANTS[flags.mutant];

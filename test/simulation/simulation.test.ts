@@ -54,5 +54,5 @@ it('prints the seed of a failure and a shrunken history, which fails again when 
 });
 
 it('refuses a flag that it cannot use', async () => {
-  expect(await simulate('--runs', 0)).toMatchObject({ code: 2, stderr: expect.stringContaining('1 or more') });
+  expect(await simulate('--runs', 0)).toMatchObject({ code: 2, stderr: expect.stringContaining('at least 1') });
 });

@@ -6,7 +6,7 @@ import type { App } from '../history/history.js';
 import type { Site } from '../world/site.js';
 import { APP, REVISION, appIn, placementOf } from '../world/source.js';
 import type { World } from '../world/world.js';
-import type { Decision, Journal } from './journal.js';
+import type { Decision, Journal, Release } from './journal.js';
 
 const JOB_UID = 'batch.kubernetes.io/controller-uid';
 
@@ -25,7 +25,6 @@ class RunTruth {
   /** How often every record of the run was destroyed. Each time it may be done once more. */
   forgotten = 0;
   isShownComplete = false;
-  mostShown = 0;
 }
 
 /** Counts the pods that really exited 0, and holds them against what the source asked for. */
@@ -35,6 +34,8 @@ export class JobCheck {
   readonly #restored = new Set<string>();
   /** The UIDs of the Jobs that a status branch has named. */
   readonly #claimed = new Set<string>();
+  /** By Job UID: the successes that the status has shown. */
+  readonly #mostShown = new Map<string, number>();
   readonly #lostRefs = new Set<string>();
   readonly #resetClusters = new Set<string>();
   readonly #counted = new Set<string>();
@@ -67,10 +68,10 @@ export class JobCheck {
       for (const job of model.objects('Job.batch'))
         if (!job.status?.completionTime) this.#restored.add(job.metadata.uid);
       // What such a Job did after the backup, and had not reported, is lost with it.
-      for (const { successes, mostShown } of this.#runs.values()) {
-        const ofRestored = successes.filter(({ jobUid }) => this.#restored.has(jobUid));
-        for (const success of ofRestored.toReversed().slice(0, Math.max(0, successes.length - mostShown)))
-          success.isExcused = true;
+      const successes = [...this.#runs.values()].flatMap((truth) => truth.successes);
+      for (const uid of model.objects('Job.batch').map(({ metadata }) => metadata.uid)) {
+        const own = this.#restored.has(uid) ? successes.filter(({ jobUid }) => jobUid === uid) : [];
+        for (const success of own.slice(this.#mostShown.get(uid) ?? 0)) success.isExcused = true;
       }
     });
   }
@@ -80,7 +81,11 @@ export class JobCheck {
   }
 
   /** Holds a run as the status shows it against the truth. */
-  compare({ resource: { name }, token, shares, outcome, completions }: Run, shownSuccesses: number): void {
+  compare(
+    { resource: { name }, token, shares, outcome, completions }: Run,
+    shown: readonly { uid?: string; succeeded: number }[],
+  ): void {
+    const shownSuccesses = sum(shown.map(({ succeeded }) => succeeded));
     const { world } = this;
     const truth = this.#truthOf(name, token);
     const real = truth.successes.length;
@@ -90,7 +95,8 @@ export class JobCheck {
         `${name} ${token} is shown ${outcome ?? 'running'} with ${shownSuccesses} successes, and had ${real}`,
       );
     truth.isShownComplete = outcome === 'Complete';
-    truth.mostShown = Math.max(truth.mostShown, shownSuccesses);
+    for (const { uid, succeeded } of shown)
+      this.#mostShown.set(uid, Math.max(this.#mostShown.get(uid) ?? 0, succeeded));
 
     const once = (milestone: Parameters<World['count']>[0], share = '') => {
       const id = `${milestone} ${name} ${token} ${share}`;
@@ -126,9 +132,9 @@ export class JobCheck {
             ? (releases.findLast((each) => each.cluster === cluster && !lost.includes(each)) ?? [])
             : [],
         );
-    const jobs = [...lost, ...restored].flatMap(({ works }) =>
-      [...works.values()].flatMap(({ manifest, share }) => (share ? manifest.metadata : [])),
-    );
+    const sharesOf = ({ works }: Release) => [...works.values()].filter(({ share }) => share);
+    const open = restored.flatMap(sharesOf).filter(({ share }) => share.phase === 'Open');
+    const jobs = [...lost.flatMap(sharesOf), ...open].map(({ manifest }) => manifest.metadata);
     const runs = jobs.map(({ labels, annotations }) => [labels[APP], annotations[REVISION]]);
     const unknown = runs.filter(
       ([name, revision]) => !decision.isRecovery || appIn(decision.source, name)?.revision !== revision,

@@ -1,8 +1,9 @@
-import { sum } from '../../../src/api/collections.js';
 import { keyOfManifest } from '../../../src/api/identity.js';
+import type { Run } from '../../../src/api/jobs.js';
 import type { Binding } from '../../../src/api/ledger.js';
 import { FleetReader } from '../../../src/engine/fleet-reader.js';
 import type { LiveObject } from '../../../src/kube/api.js';
+import { shareKeyOf } from '../../../src/release/jobs/identity.js';
 import { blindSpotsOf } from '../../../src/review/blind-spots.js';
 import { FleetStatus } from '../../../src/review/fleet-status.js';
 import { type ResourceStanding, standingsOf } from '../../../src/review/progress-groups.js';
@@ -85,8 +86,19 @@ export class StatusCheck {
     this.#checkMembers(this.shown, decision);
     for (const [key, binding] of fleet.ledger.bindings) if (!binding.run) this.#checkHealth(key, binding, decision);
     for (const run of fleet.ledger.runs.values())
-      this.jobs.compare(run, sum(fleet.shares(run).map(({ succeeded }) => succeeded)));
+      this.jobs.compare(
+        run,
+        fleet
+          .shares(run)
+          .map(({ succeeded }, index) => ({ succeeded, uid: run.shares[index].uid ?? this.#claimOf(run, index) })),
+      );
     this.#countMilestones(this.shown);
+  }
+
+  /** The ledger learns of a claim a little after the status shows it. */
+  #claimOf(run: Run, index: number): string | undefined {
+    const share = run.shares[index];
+    return this.shown.fleet.reportOf(share.cluster)?.works.get(shareKeyOf(run, share))?.share?.uid;
   }
 
   #checkMembers({ fleet, standings }: Shown, decision: Decision): void {

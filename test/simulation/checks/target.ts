@@ -1,6 +1,6 @@
 import { sum } from '../../../src/api/collections.js';
 import type { LiveObject } from '../../../src/kube/api.js';
-import { workRef } from '../../../src/state/refs.js';
+import { WORK_REFS, workRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
@@ -10,7 +10,7 @@ import { SOURCE_REF } from '../world/user.js';
 import type { World } from '../world/world.js';
 import { approves } from './deletions.js';
 import type { JobCheck } from './jobs.js';
-import { type Journal, isAgent } from './journal.js';
+import { type Decision, type Journal, isAgent } from './journal.js';
 import { type StatusCheck, isHealthy } from './status.js';
 
 /** A way in which the fleet differs from its source. */
@@ -39,6 +39,7 @@ export class TargetCheck {
   readonly #failedPods = new Map<string, number>();
   readonly #setBack = new Set<string>();
   #wasRewound = false;
+  #isSecondFleet = false;
 
   constructor(
     private readonly world: World,
@@ -56,6 +57,10 @@ export class TargetCheck {
       }
     });
     world.on('rewind', () => (this.#wasRewound = true));
+    journal.on('decision', ({ index, parent, isRecovery }: Decision) => {
+      if (index === 0 || parent || isRecovery) return;
+      this.#isSecondFleet = ![...world.stateRepository.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
+    });
     world.on('site', ({ model }: Site) =>
       model.onPod(({ event, pod }) => {
         const name = pod.metadata.annotations[APP];
@@ -80,7 +85,6 @@ export class TargetCheck {
     if (!source || (!tip.broken && source !== tip)) return ['The hub has not decided on the tip of the source'];
     if (Boolean(tip.broken) !== Boolean(shown.fleet.ledger.refused))
       return ['The status is wrong about a broken commit'];
-    if (this.#awaitsAdoption()) return [];
 
     const gaps = world.history.apps.flatMap((app) => this.#gapsOf(app, source));
     this.isWaiting = gaps.length > 0;
@@ -91,14 +95,11 @@ export class TargetCheck {
   }
 
   /** The ledger was lost while no cluster had a branch, so the hub began a new fleet. The status asks for --adopt-fleet. */
-  #awaitsAdoption(): boolean {
-    const isSecondFleet = this.journal.decisions.some(
-      ({ index, parent, isRecovery }) => index && !parent && !isRecovery,
-    );
-    const isRefused = [...this.status.shown.fleet.reports.values()].some(
-      ({ refusal }) => refusal?.reason === 'OtherFleet',
-    );
-    return (this.isWaiting = isSecondFleet && isRefused);
+  #awaitsAdoption(cluster: string): boolean {
+    if (!this.#isSecondFleet || this.status.shown.fleet.reports.get(cluster)?.refusal?.reason !== 'OtherFleet')
+      return false;
+    this.world.reached.set('exempt: clusters of a fleet whose every trace was lost', 1);
+    return true;
   }
 
   #leftAs(cluster: string, ...ways: string[]): boolean {
@@ -110,6 +111,7 @@ export class TargetCheck {
   /** A cluster that was forgotten, or of which a backup knows nothing, keeps what it has and is nobody's concern. */
   #isAbandoned(cluster: string): boolean {
     const { world } = this;
+    if (this.#awaitsAdoption(cluster)) return true;
     if (this.status.shown.fleet.ledger.members.has(cluster)) return false;
     if (!world.stateRepository.refs.has(workRef(cluster)))
       return this.#leftAs(cluster, 'forget') || this.#wasRewound || this.#reset.has(cluster);
@@ -125,6 +127,7 @@ export class TargetCheck {
     const gaps = sites.flatMap((site) =>
       this.#gapsOn(site, app, source).map((what) => ({ app, cluster: site.name, what })),
     );
+    if (current && placementOf(source, current).some((name) => this.#awaitsAdoption(name))) return gaps;
     if (current?.kind === 'Job') {
       const run = [...this.status.shown.fleet.ledger.runs.values()].find(
         ({ resource, token }) => resource.name === app.name && token === current.revision,
@@ -241,7 +244,8 @@ export class TargetCheck {
   /** A cluster's backup may bring back what it ran before it last joined, which its agent takes for another's. */
   #mayLetGo(cluster: string): boolean {
     if (this.#wasRewound || this.#setBack.has(workRef(cluster)) || this.#leftAs(cluster, 'keep', 'forget')) return true;
-    return this.#reset.has(cluster) && this.journal.decisions.some(({ source }) => !source.clusters.includes(cluster));
+    const joins = new Set(this.journal.decisions.flatMap(({ joined }) => joined.get(cluster) ?? []));
+    return this.#reset.has(cluster) && joins.size > 1;
   }
 
   /** Orphans, and a status that lags behind for good. */
