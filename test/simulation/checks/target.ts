@@ -145,11 +145,16 @@ export class TargetCheck {
     return gaps;
   }
 
+  #hasStray(site: Site, app: App, source: Source): boolean {
+    const isStray = (object: LiveObject) => isOurs(object) && this.#strays.has(object.metadata.uid);
+    return wants(source, app.name, site.name) === 'no' && site.objectsOf(app).some(isStray);
+  }
+
   #gapsOn(site: Site, app: App, source: Source): string[] {
     const current = appIn(source, app.name);
     const wanted = wants(source, app.name, site.name);
     const objects = site.objectsOf(app).filter(isOurs);
-    if (wanted === 'no' && objects.some(({ metadata }) => this.#strays.has(metadata.uid))) return [];
+    if (this.#hasStray(site, app, source)) return [];
     // A Job that has ended stays for its logs, wherever it ran.
     if (app.kind === 'Job')
       return objects.flatMap((job) => {
@@ -279,7 +284,7 @@ export class TargetCheck {
         objects.some((object) => !isOurs(object) && ![STRANGER, undefined].includes(revisionOf(object)))
       )
         problems.push(`${app.name} on ${name} was let go for no reason`);
-      if (app.kind === 'Job' || gaps.some((gap) => gap.app === app)) continue;
+      if (app.kind === 'Job' || gaps.some((gap) => gap.app === app) || this.#hasStray(site, app, source)) continue;
       const groups = standings.find(({ key }) => key === keyOfApp(app))?.groups ?? [];
       const standing = groups.find(({ clusters }) => clusters.has(name));
       if (standing?.reason && this.#isTrue(standing.reason, app, name, source)) continue;
