@@ -22,6 +22,8 @@ export interface Member extends ClusterAccess {
   readonly since: number;
   readonly heartbeatSeconds: number;
   readonly liveness: Liveness;
+  /** Until it reports: it has been given a Work at some time, which its agent may be running unheard. */
+  readonly hadWorks?: boolean;
   /** While it is silent: the heartbeat commit after which none came. */
   readonly lastHeartbeat?: string;
   readonly taints?: readonly TimedTaint[];

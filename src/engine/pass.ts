@@ -15,7 +15,7 @@ import { isDisposable } from '../release/cron/routine.js';
 import { isCronJob } from '../release/cron/spec.js';
 import { EvictionRate } from '../release/failover/rate.js';
 import { RunBook } from '../release/jobs/book.js';
-import { currentReports, retireMembers } from '../release/members.js';
+import { currentReports, retireMembers, withWorksNoted } from '../release/members.js';
 import type { Proposal } from '../release/passage.js';
 import { release } from '../release/release.js';
 import { encodeWork } from '../state/work-file.js';
@@ -121,7 +121,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     source: inputs.pin,
     refused: inputs.refused,
     rules: agentRules(source),
-    members: retireMembers(members, {
+    members: retireMembers(withWorksNoted(members, bindings), {
       ledger,
       reports: inputs.reports,
       occupied: occupied(bindings),

@@ -9,7 +9,7 @@ import type { Report } from '../api/report.js';
 import type { FleetSettings } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import { compareRevisions } from '../api/work.js';
-import type { ClusterSet } from '../api/cluster-set.js';
+import { ClusterSet, clustersOf } from '../api/cluster-set.js';
 import type { Grants } from './approvals.js';
 
 /** A cluster is silent once this many of its heartbeats have failed to come. */
@@ -95,7 +95,8 @@ export function nextMembers({
     // One that was let go with its workloads does not: an agent that missed that would delete them all.
     const kept = known?.leaving?.keepWorkloads ? undefined : known?.membershipId;
     const membershipId = kept ?? digest([ledger.fleetId, name, ledger.epoch, sequence]);
-    members.set(name, { name, membershipId, since: sequence, ...declared, liveness: 'NeverReported' });
+    const hadWorks = kept === undefined ? undefined : known?.hadWorks;
+    members.set(name, { name, membershipId, since: sequence, ...declared, liveness: 'NeverReported', hadWorks });
   }
   for (const [name, member] of ledger.members) {
     if (members.has(name) || grants.forget.has(name)) continue;
@@ -115,8 +116,24 @@ function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefine
   return {
     ...member,
     liveness: pulse?.silent ? 'Silent' : 'Reporting',
+    hadWorks: undefined,
     lastHeartbeat: pulse?.silent ? pulse.commit : undefined,
   };
+}
+
+/** Marks the members that these bindings give a Work before they have reported. */
+export function withWorksNoted(
+  members: ReadonlyMap<string, Member>,
+  bindings: Ledger['bindings'],
+): ReadonlyMap<string, Member> {
+  const unmarked = [...members.values()].filter(({ liveness, hadWorks }) => liveness === 'NeverReported' && !hadWorks);
+  let idle = ClusterSet.of(unmarked.map(({ name }) => name));
+  for (const { released } of bindings.values()) {
+    if (idle.size === 0) break;
+    idle = idle.minus(clustersOf(released));
+  }
+  const marked = unmarked.filter(({ name }) => !idle.has(name));
+  return new Map([...members, ...marked.map((member) => [member.name, { ...member, hadWorks: true }] as const)]);
 }
 
 /** A cluster that left is dropped once its agent has confirmed an empty work branch, and has nothing left to delete. */
@@ -137,7 +154,7 @@ export function retireMembers(
       const report = current.get(name);
       return report && report.deletions.length === 0 && [...report.works].length === 0 ? [] : [member];
     }
-    const neverUsed = liveness === 'NeverReported' && !wasOccupied.has(name) && !reports.has(name);
+    const neverUsed = liveness === 'NeverReported' && !member.hadWorks && !wasOccupied.has(name) && !reports.has(name);
     return neverUsed ? [] : [{ ...member, since: ledger.sequence + 1, leaving: { ...leaving, emptied: true } }];
   });
   return new Map(remaining.map((member) => [member.name, member]));

@@ -50,6 +50,7 @@ export const membersSchema: z.ZodType<Member[]> = listOf(
     since: count,
     heartbeatSeconds: z.number().positive(),
     liveness: z.enum(['NeverReported', 'Reporting', 'Silent']),
+    hadWorks: z.boolean().optional(),
     lastHeartbeat: text,
     stateRepo: text,
     agentKeys: z.array(z.string()).optional(),

@@ -157,6 +157,10 @@ export const MUTANTS: Record<string, Mutant> = {
       ],
     ],
   },
+  'memory-of-unheard-works': {
+    breaks: 'convergence',
+    patches: [['release/members.ts', '!member.hadWorks &&', '']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

@@ -220,6 +220,10 @@ export class TargetCheck {
             other.kind === 'Deployment' &&
             sites.some((site) => isOccupied(site, other) || site.objectsOf(other).some(isBad)),
         );
+      case 'AwaitingReplacement': {
+        const isHalted = this.#reasonsFor({ app, what: '' }).some((each) => each.reason === 'Halted');
+        return isHalted && this.#isTrue('Halted', app, cluster, source);
+      }
       case 'JobFailed':
         return this.#mayHaveFailed(app, source);
       default:
