@@ -43,6 +43,7 @@ export async function read(target: ServedTarget, context: Context, isAbsent = fa
     lookups.namespaceOf(target.key),
   ]);
   const live = object && observe(object, rules.interpreter);
+  context.view.compare(target.address.type, target.key, live);
   const known = situationOf(target, live, context);
   const rescales = live?.replicas !== undefined && live.replicas !== numberAt(target.work.manifest, 'spec', 'replicas');
   const situation = {

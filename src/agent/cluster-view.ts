@@ -1,6 +1,6 @@
 import { messageOf } from '../api/diagnostics.js';
 import { type ResourceKey, identityOf, keyOf } from '../api/identity.js';
-import { objectsAt } from '../api/json.js';
+import { objectsAt, sameJson } from '../api/json.js';
 import { LABELS } from '../api/well-known.js';
 import type { KubeApi, LiveObject, Query, ResourceType } from '../kube/api.js';
 import { AUTOSCALERS, JOBS, NAMESPACES } from '../kube/builtin-types.js';
@@ -41,6 +41,7 @@ function lingering(job: LiveObject): LingeringJob | undefined {
 /** What watches tell us. It says when to look and spares us reads, but no write rests on it alone. */
 export class ClusterView {
   readonly #managed = new Map<string, Mirror<Observation>>();
+  readonly #contradicted = new WeakSet<Observation>();
   #holds: Mirror<true> | undefined;
   #autoscalers: Mirror<ResourceKey> | undefined;
   #jobs: Mirror<LingeringJob> | undefined;
@@ -80,7 +81,16 @@ export class ClusterView {
 
   cached(type: ResourceType, key: ResourceKey): Observation | undefined {
     const mirror = this.#managed.get(idOf(type));
-    return mirror?.following ? mirror.values.get(key) : undefined;
+    const copy = mirror?.following ? mirror.values.get(key) : undefined;
+    return copy && this.#contradicted.has(copy) ? undefined : copy;
+  }
+
+  /** A watch may have missed events. Its copy does not count while the last read has shown something else. */
+  compare(type: ResourceType, key: ResourceKey, read: Observation | undefined): void {
+    const copy = this.#managed.get(idOf(type))?.values.get(key);
+    if (!copy) return;
+    if (sameJson(copy, read)) this.#contradicted.delete(copy);
+    else this.#contradicted.add(copy);
   }
 
   isNamespaceHeld(key: ResourceKey): boolean {

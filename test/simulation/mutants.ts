@@ -161,6 +161,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['release/members.ts', '!member.hadWorks &&', '']],
   },
+  'reads-outrank-watches': {
+    breaks: 'status',
+    patches: [['agent/cluster-view.ts', 'this.#contradicted.has(copy)', 'false']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,
