@@ -207,6 +207,10 @@ export class TargetCheck {
         return world.history.apps.some(
           (other) => other.namespace === app.name && world.sites.get(cluster).objectsOf(other).length > 0,
         );
+      case 'Waiting':
+        return world.history.apps.some(
+          (other) => other.namespace === app.name && wants(source, other.name, cluster) === 'yes',
+        );
       case 'NoClusterFit':
       case 'Unschedulable':
       case 'NoDestination':
