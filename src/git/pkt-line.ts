@@ -56,7 +56,7 @@ export class PacketReader {
   dataSoFar(): Buffer {
     const data = Buffer.allocUnsafe(this.rest().length);
     for (let [rest, size] = [this.rest(), 0]; ;) {
-      const length = parseInt(rest.toString('latin1', 0, LENGTH_DIGITS), 16);
+      const length = lengthAt(rest, 0);
       if (!(length > LENGTH_DIGITS)) return data.subarray(0, size);
       if (rest[LENGTH_DIGITS] === 1) size += rest.copy(data, size, LENGTH_DIGITS + 1, length);
       rest = rest.subarray(length);
@@ -79,19 +79,29 @@ export class PacketReader {
   }
 
   #next(): Buffer | typeof FLUSH | typeof DELIMITER {
-    const digits = this.#take(LENGTH_DIGITS).toString('latin1');
-    if (digits === FLUSH || digits === DELIMITER) return digits;
-    const length = /^[0-9a-f]{4}$/i.test(digits) ? parseInt(digits, 16) : 0;
-    if (length < LENGTH_DIGITS) throw unexpectedAnswer();
-    const payload = this.#take(length - LENGTH_DIGITS);
-    if (payload.toString('latin1', 0, 4) === 'ERR ') throw remoteError(payload.toString('utf8', 4));
+    const length = lengthAt(this.data, this.#pass(LENGTH_DIGITS));
+    if (length === 0 || length === 1) return length === 0 ? FLUSH : DELIMITER;
+    if (!(length >= LENGTH_DIGITS)) throw unexpectedAnswer();
+    const payload = this.data.subarray(this.#pass(length - LENGTH_DIGITS), this.#offset);
+    if (payload.length >= 4 && payload.toString('latin1', 0, 4) === 'ERR ')
+      throw remoteError(payload.toString('utf8', 4));
     return payload;
   }
 
-  #take(bytes: number): Buffer {
+  /** Moves past some bytes, and gives where they begin. */
+  #pass(bytes: number): number {
     if (this.#offset + bytes > this.data.length) throw new GitError('Protocol', 'The answer was cut off.');
-    return this.data.subarray(this.#offset, (this.#offset += bytes));
+    return (this.#offset += bytes) - bytes;
   }
+}
+
+const HEX_VALUES = Array.from({ length: 256 }, (_, byte) => parseInt(String.fromCharCode(byte), 16));
+
+/** NaN unless there are four hex digits. With a string for each, 8 million tiny packets took over 5 s. */
+function lengthAt(data: Buffer, offset: number): number {
+  let length = 0;
+  for (let at = offset; at < offset + LENGTH_DIGITS; at++) length = length * 16 + (HEX_VALUES[data[at] ?? 0] ?? NaN);
+  return length;
 }
 
 function textOf(packet: Buffer): string {

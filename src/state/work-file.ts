@@ -68,7 +68,8 @@ function decodeWork(id: WorkId, text: string): Work {
   }
   const [manifest, ...others] = objectsAt(object, 'spec', 'workload', 'manifests');
   const named = [['apiVersion'], ['kind'], ['metadata', 'name']].every((path) => stringAt(manifest, ...path));
-  if (stringAt(object, 'kind') !== 'Work' || !named || others.length > 0) {
+  const namespace = valueAt(manifest, 'metadata', 'namespace') ?? '';
+  if (stringAt(object, 'kind') !== 'Work' || !named || typeof namespace !== 'string' || others.length > 0) {
     throw new StateError('Malformed', `${id} is not a Work of one manifest`);
   }
   const annotation = (key: string): string | undefined => stringAt(object, 'metadata', 'annotations', key);

@@ -87,6 +87,7 @@ test('a report whose works cannot be read is malformed, not empty', () => {
 test.each([
   ['a second Work for one object', work.text],
   ['a file that is no Work', 'kind: ConfigMap'],
+  ['a namespace that is no text', work.text.replace('namespace: default', 'namespace: {}')],
 ])('a work branch with %s is refused whole', (_, text) => {
   const broken = edited(workCommit, (files) => (files['works/extra.yaml'] = text));
   expect(() => readWorkCommit(store, broken)).toThrow(refusal('Malformed'));
