@@ -72,7 +72,9 @@ function aboutClusters({ members }: Ledger): Diagnostic[] {
     if (!leaving) return [];
     const message = leaving.emptied
       ? `Cluster ${name} has left, and its agent has yet to confirm. If the agent is gone, run "gitmada unjoin ${name} --forget".`
-      : `Cluster ${name} has left the source and keeps what it runs. To delete that or let it go, run "gitmada unjoin ${name}".`;
+      : leaving.approved
+        ? `Cluster ${name} has left, and gives up what it runs as that finishes or is replaced.`
+        : `Cluster ${name} has left the source and keeps what it runs. To delete that or let it go, run "gitmada unjoin ${name}".`;
     return [warningAt(undefined, 'ClusterLeaving', message)];
   });
   return leaving;
