@@ -112,10 +112,11 @@ export class Agent implements Vitals {
     const kept = this.#lease.keep(cutOff.signal).catch(end);
 
     const assertHeld = (): void => this.#lease.assertHeld();
+    const confirmLease = (): Promise<unknown> => this.#lease.confirm(cutOff.signal);
     const kube = fence(options.kube, assertHeld, cutOff.signal);
     try {
       options.logger.info('Holding the Lease');
-      this.#term = await Term.begin({ kube, assertHeld, feed: this.#feed, options });
+      this.#term = await Term.begin({ kube, assertHeld, confirmLease, feed: this.#feed, options });
       const result = await work(this.#term, stop.signal, end);
       if (stop.signal.reason instanceof Superseded) throw stop.signal.reason;
       return result;

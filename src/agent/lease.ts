@@ -51,6 +51,14 @@ export class Lease {
     if (this.options.clock.elapsed() >= this.#validUntil) throw new Superseded('The Lease is no longer held');
   }
 
+  /** Reads it, and throws Superseded unless it is still ours. */
+  async confirm(signal: AbortSignal): Promise<LiveObject> {
+    const live = await this.options.kube.get(this.#address, signal);
+    if (live && stringAt(live, 'spec', 'holderIdentity') === this.#identity) return live;
+    this.#validUntil = -Infinity;
+    throw new Superseded(live ? 'Another agent has taken the Lease' : 'The Lease was deleted');
+  }
+
   /** One attempt. */
   async acquire(signal: AbortSignal): Promise<boolean> {
     const { kube, clock } = this.options;
@@ -127,12 +135,7 @@ export class Lease {
       if (!hasStatus(error, 404, 409)) throw error;
     }
     // The change may be a renewal of ours whose answer was lost.
-    const live = await this.options.kube.get(this.#address, signal);
-    if (live && stringAt(live, 'spec', 'holderIdentity') === this.#identity) {
-      return this.#swap(live.metadata.resourceVersion, spec, signal);
-    }
-    this.#validUntil = -Infinity;
-    throw new Superseded(live ? 'Another agent has taken the Lease' : 'The Lease was deleted');
+    return this.#swap((await this.confirm(signal)).metadata.resourceVersion, spec, signal);
   }
 
   #swap(resourceVersion: string, spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {

@@ -22,6 +22,8 @@ export class Records {
   constructor(
     private readonly kube: KubeApi,
     private readonly namespace: string,
+    /** Called before a record that has vanished is made again. What took it may have taken the Lease too. */
+    private readonly confirmLease?: () => Promise<unknown>,
   ) {}
 
   /** Throws if one cannot be read: acting on part of the books could repeat or undo what was done. */
@@ -48,9 +50,10 @@ export class Records {
       return kube.create(address, { apiVersion: 'v1', kind: 'ConfigMap', metadata, data }, options);
     };
     const replace = (resourceVersion: string): Promise<LiveObject> =>
-      kube.patch(address, { metadata: { resourceVersion }, data }, options).catch((error: unknown) => {
-        if (hasStatus(error, 404)) return create();
-        throw error;
+      kube.patch(address, { metadata: { resourceVersion }, data }, options).catch(async (error: unknown) => {
+        if (!hasStatus(error, 404)) throw error;
+        await this.confirmLease?.();
+        return create();
       });
     try {
       return (await (version === undefined ? create() : replace(version))).metadata.resourceVersion;

@@ -36,6 +36,7 @@ export interface TermParts {
   /** Refuses writes once the Lease is lost. */
   readonly kube: KubeApi;
   readonly assertHeld: () => void;
+  readonly confirmLease: () => Promise<unknown>;
   readonly feed: WorkFeed;
   readonly options: AgentOptions;
 }
@@ -71,7 +72,7 @@ export class Term {
   }
 
   static async begin(parts: TermParts): Promise<Term> {
-    const records = new Records(parts.kube, parts.options.namespace);
+    const records = new Records(parts.kube, parts.options.namespace, parts.confirmLease);
     const [accepted, inventory] = await Promise.all([AcceptedStamp.load(records), Inventory.load(records)]);
     const term = new Term(parts, accepted, inventory);
     const saved = await parts.feed.restore(accepted.stamp);

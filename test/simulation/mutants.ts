@@ -87,6 +87,7 @@ export const MUTANTS: Record<string, Mutant> = {
       ['agent/agent.ts', '!(await this.#lease.acquire(signal));', '(await this.#lease.acquire(signal), false);'],
       ['agent/agent.ts', 'this.#lease.keep(cutOff.signal)', 'Promise.resolve()'],
       ['agent/agent.ts', 'this.#lease.assertHeld()', '{}'],
+      ['agent/records.ts', 'this.confirmLease?.()', '0'],
     ],
   },
   'report-names-its-work': {
@@ -129,7 +130,11 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'unknown-inventory': {
     breaks: 'convergence',
-    patches: [['agent/inventory.ts', 'unknown !== undefined', 'false']],
+    // The Lease would stop this history sooner, but not one in which its last holder had no inventory yet.
+    patches: [
+      ['agent/inventory.ts', 'unknown !== undefined', 'false'],
+      ['agent/records.ts', 'this.confirmLease?.()', '0'],
+    ],
   },
   'sparing-later-runs': {
     breaks: 'deletions',
@@ -164,6 +169,11 @@ export const MUTANTS: Record<string, Mutant> = {
   'reads-outrank-watches': {
     breaks: 'status',
     patches: [['agent/cluster-view.ts', 'this.#contradicted.has(copy)', 'false']],
+  },
+  'lease-after-a-wipe': { breaks: 'convergence', patches: [['agent/records.ts', 'this.confirmLease?.()', '0']] },
+  'end-of-discarded-jobs': {
+    breaks: 'quiet',
+    patches: [['agent/shares/course.ts', 'job && !isTerminating(job))', 'job)']],
   },
   sealing: {
     breaks: 'secrets',

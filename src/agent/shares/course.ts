@@ -74,8 +74,9 @@ export function nextAction(facts: Facts): Action {
   if (occupant === 'EarlierRun') return 'RemoveEarlierRun';
   if (occupant === 'SparedRun') return 'LetGoOfOtherRun';
   if (!slot) {
-    if (order.phase === 'Closed') return job ? 'Discard' : 'Rest';
-    return occupant ? 'Conflict' : 'Create';
+    if (order.phase !== 'Closed') return occupant ? 'Conflict' : 'Create';
+    if (job && !isTerminating(job)) return 'Discard';
+    return job && hasFinalizer(job) ? 'DropFinalizer' : 'Rest';
   }
   if (!job) return 'Rest';
 

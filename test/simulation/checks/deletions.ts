@@ -100,8 +100,10 @@ export class DeletionCheck {
     const listing = accepted
       .slice(0, accepted.indexOf(dropping) + 1)
       .flatMap(({ release }) => (workFor(deletion, release) ? release.decision : []));
-    // A share's withdrawal stands even if the source then wants it again.
-    const wanted = (!isJob && listing.findLast(({ source }) => demand(deletion, source) === 'yes')) || listing[0];
+    // A share's withdrawal stands even if the source then wants it again, and its agent may have missed its first commits.
+    const wanted = isJob
+      ? this.journal.releases.find((each) => each.cluster === cluster && workFor(deletion, each))?.decision
+      : (listing.findLast(({ source }) => demand(deletion, source) === 'yes') ?? listing[0]);
     const last = dropping.release.decision;
     const isWithdrawn = this.journal.releases.some(
       (each) => each.cluster === cluster && workFor(deletion, each)?.share?.withdraw,
