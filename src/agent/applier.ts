@@ -61,10 +61,14 @@ export class Applier {
     });
     if (pending.length === 0 || stop()) return;
 
-    for (const [target] of pending) {
-      if (!inventory.get(target.key)) inventory.set(target.key, newEntry(target, listing.snapshot.stamp));
+    // The entry of an earlier attempt calls for no write, which would show that the cluster has been wiped since.
+    let isRetry = false;
+    for (const [target, { write }] of pending) {
+      const entry = inventory.get(target.key);
+      if (!entry) inventory.set(target.key, newEntry(target, listing.snapshot.stamp));
+      else isRetry ||= entry.uid === undefined && (write === 'Create' || write === 'Adopt');
     }
-    const stored = inventory.flush();
+    const stored = isRetry ? inventory.confirm() : inventory.flush();
     await stored.catch((error: unknown) => {
       if (error instanceof Superseded) throw error;
     });

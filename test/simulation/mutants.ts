@@ -35,7 +35,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'write-ahead-inventory': {
     breaks: 'convergence',
     seed: 5993,
-    patches: [['agent/applier.ts', 'stored = inventory.flush()', 'stored = Promise.resolve()']],
+    patches: [['agent/applier.ts', 'isRetry ? inventory.confirm() : inventory.flush()', 'Promise.resolve()']],
   },
   'uid-precondition': {
     breaks: 'foreign',
@@ -174,6 +174,10 @@ export const MUTANTS: Record<string, Mutant> = {
   'end-of-discarded-jobs': {
     breaks: 'quiet',
     patches: [['agent/shares/course.ts', 'job && !isTerminating(job))', 'job)']],
+  },
+  'confirmation-of-retries': {
+    breaks: 'convergence',
+    patches: [['agent/applier.ts', 'stored = isRetry', 'stored = false']],
   },
   sealing: {
     breaks: 'secrets',

@@ -32,10 +32,10 @@ export class TargetCheck {
   readonly #harmed = new Set<string>();
   /** Clusters whose inventory was lost or set back. */
   readonly #reset = new Set<string>();
-  /** Objects whose creation or deletion was under way as their cluster was reset, which left them out of its inventory. */
+  /** Objects whose creation or removal was under way as their cluster was reset, which left them out of its inventory. */
   readonly #strays = new Set<string>();
-  /** By UID: when an agent deleted it. */
-  readonly #deletedAt = new Map<string, number>();
+  /** By UID: when an agent deleted it, or let it go. */
+  readonly #removedAt = new Map<string, number>();
   readonly #failedPods = new Map<string, number>();
   readonly #setBack = new Set<string>();
   #wasRewound = false;
@@ -51,9 +51,9 @@ export class TargetCheck {
     world.stateRepository.onRef(({ ref, actor }) => actor === 'vandal' && this.#setBack.add(ref));
     world.on('cluster-reset', ({ model }: Site) => {
       for (const { metadata } of model.objects()) {
-        if (world.scheduler.now - (this.#deletedAt.get(metadata.uid) ?? -Infinity) > MINUTE) continue;
+        if (world.scheduler.now - (this.#removedAt.get(metadata.uid) ?? -Infinity) > MINUTE) continue;
         this.#strays.add(metadata.uid);
-        world.count('exempt: objects being made or deleted as their cluster was reset');
+        world.count('exempt: objects being made or removed as their cluster was reset');
       }
     });
     world.on('rewind', () => (this.#wasRewound = true));
@@ -68,11 +68,12 @@ export class TargetCheck {
       }),
     );
     journal.on('write', ({ actor, verb, key, before, after }: Write, site: Site) => {
-      if (isAgent(actor) && verb === 'delete' && before) this.#deletedAt.set(before.metadata.uid, world.scheduler.now);
+      if (isAgent(actor) && before && (verb === 'delete' || (isOurs(before) && after && !isOurs(after))))
+        this.#removedAt.set(before.metadata.uid, world.scheduler.now);
       if (actor === STRANGER && verb === 'delete') this.#harmed.add(site.name);
       if (!isAgent(actor) || before || !after || !site.appAt(key) || site.readSinceReset?.has(key) !== false) return;
       this.#strays.add(after.metadata.uid);
-      world.count('exempt: objects being made or deleted as their cluster was reset');
+      world.count('exempt: objects being made or removed as their cluster was reset');
     });
   }
 
