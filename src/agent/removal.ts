@@ -10,12 +10,13 @@ import { type Removal, type RemovalPlanner, reasonToKeep } from './removal-plan.
 
 const ATTEMPTS = 8;
 
-/** Takes a dropped entry as far as it can go now. With nothing left to report, the entry is gone. */
+/** Takes a dropped entry as far as it can go now. With nothing left to report, the entry is gone. Throws once told to stop. */
 export async function remove(
   key: ResourceKey,
   planner: RemovalPlanner,
   handler: Handler,
   context: Context,
+  stop: () => boolean,
 ): Promise<DeletionReport[]> {
   const { inventory } = context;
   // After each write we read again, since only a read shows that an object is gone.
@@ -30,7 +31,11 @@ export async function remove(
       if (left.length === 0) inventory.delete(key);
       return left;
     }
-    await carryOut(key, entry, removal, handler, context).catch((error: unknown) => {
+    // Cleaning up needs the UID and the cascade when the object is no longer there to tell.
+    if (removal.action === 'Delete' && handler.cleanUp) await noteDeletion(key, entry, removal, context);
+    // While we waited for answers, a commit that wants the object back may have been accepted.
+    if (stop()) throw new Error('The pass was cut short.');
+    await carryOut(key, removal, handler, context).catch((error: unknown) => {
       if (!hasStatus(error, 409) && !hasReason(error, 'NotFound')) throw error;
     });
   }
@@ -41,14 +46,25 @@ function uidsOf({ uid, formerUids = [] }: Entry): string[] {
   return [...new Set(uid === undefined ? formerUids : [...formerUids, uid])];
 }
 
-async function carryOut(
+async function noteDeletion(
   key: ResourceKey,
   entry: Entry,
+  { object, cascade }: Extract<Removal, { action: 'Delete' }>,
+  { inventory }: Context,
+): Promise<void> {
+  const { uid } = object.metadata;
+  if (uid === entry.uid && cascade === (entry.cascade ?? 'Background')) return;
+  inventory.amend(key, { uid, formerUids: uidsOf(entry), cascade });
+  await inventory.flush();
+}
+
+async function carryOut(
+  key: ResourceKey,
   removal: Extract<Removal, { action: 'LetGo' | 'Delete' | 'DropFinalizer' }>,
   handler: Handler,
   context: Context,
 ): Promise<void> {
-  const { kube, inventory } = context;
+  const { kube } = context;
   const { logger, onEvent } = context.options;
   const { uid, resourceVersion } = removal.object.metadata;
   const what = describeResource(identityOf(key));
@@ -62,11 +78,6 @@ async function carryOut(
     return;
   }
   if (removal.action === 'DropFinalizer') return handler.dropFinalizer?.(removal.object, context);
-  // Cleaning up needs the UID and the cascade when the object is no longer there to tell.
-  if (handler.cleanUp && (uid !== entry.uid || removal.cascade !== (entry.cascade ?? 'Background'))) {
-    inventory.amend(key, { uid, formerUids: uidsOf(entry), cascade: removal.cascade });
-    await inventory.flush();
-  }
   // The version guards against a hold, or the loss of our label, since the read.
   await kube.delete(removal.address, { uid, resourceVersion, propagationPolicy: removal.cascade });
   logger.info({ cascade: removal.cascade }, `Deleted ${what}`);

@@ -179,6 +179,7 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['agent/applier.ts', 'stored = isRetry', 'stored = false']],
   },
+  'last-look-at-the-commit': { breaks: 'deletions', patches: [['agent/removal.ts', 'if (stop())', 'if (false)']] },
   sealing: {
     breaks: 'secrets',
     seed: 2,
