@@ -61,10 +61,11 @@ export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
       ? known.divided
       : strategyOf(jobPlacement(manifest, placement)) !== 'Duplicated' ||
         (!runsOnEveryCluster(manifest) && arePieces(run, seen.get(run.id) ?? []));
-    add({ ...run, divided });
+    // A run for every cluster has no fixed number of copies, and says instead that it spreads no further.
+    add({ ...run, divided, copies: runsOnEveryCluster(manifest) ? 1 : (known?.copies ?? 1) });
   }
   // Runs that left no trace are remembered too, in case their Jobs come back.
-  for (const run of earlier.values()) add(run);
+  for (const run of earlier.values()) add({ ...run, copies: 1 });
   for (const [id, [first]] of seen) {
     if (first)
       add({ ...newRun(first.manifest, now), id, resource: { ...refOf(first.manifest), name: first.order.job } });
@@ -113,18 +114,24 @@ function rebuild(run: Run, sightings: readonly Sighting[], evidence: JobEvidence
       slot?.id === order.id && (slot.state === 'Complete' || slot.state === 'Failed' || slot.state === 'Expired');
     return known ? ended(share, slot.state, slot) : ended(share, 'Lost', undefined);
   });
-  const unaccounted =
-    run.divided || shares.length === 0 ? run.completions - sum(shares.map(({ completions }) => completions)) : 0;
-  if (unaccounted > 0) {
-    shares.push({
+  shares.push(...unaccounted(run, shares));
+  return conclude({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
+}
+
+/** What the run asks for beyond these shares: the rest of a divided run, or whole copies. */
+function unaccounted(run: Run, shares: readonly Share[]): Share[] {
+  const sizes = run.divided
+    ? [run.completions - sum(shares.map(({ completions }) => completions))]
+    : Array.from({ length: Math.max(1, run.copies) - shares.length }, () => run.completions);
+  return sizes
+    .filter((completions) => completions > 0)
+    .map((completions, ordinal) => ({
       cluster: '',
       membershipId: '',
-      ordinal: 0,
-      copy: 0,
-      completions: unaccounted,
+      ordinal,
+      copy: run.divided ? 0 : shares.length + ordinal,
+      completions,
       parallelism: 1,
       state: 'Lost',
-    });
-  }
-  return conclude({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
+    }));
 }
