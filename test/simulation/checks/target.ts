@@ -57,9 +57,16 @@ export class TargetCheck {
       }
     });
     world.on('rewind', () => (this.#wasRewound = true));
+    const hasNoWorkBranch = () => ![...world.stateRepository.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
+    let isBegunAnew = false;
     journal.on('decision', ({ index, parent, isRecovery }: Decision) => {
       if (index === 0 || parent || isRecovery) return;
-      this.#isSecondFleet = ![...world.stateRepository.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
+      isBegunAnew = true;
+      this.#isSecondFleet = hasNoWorkBranch();
+    });
+    // A hub whose reads are stale may be shown no work branch, and the last one may go before it is shown the truth.
+    world.stateRepository.onRef(({ actor }) => {
+      this.#isSecondFleet ||= isBegunAnew && actor === 'vandal' && hasNoWorkBranch();
     });
     world.on('site', ({ model }: Site) =>
       model.onPod(({ event, pod }) => {
