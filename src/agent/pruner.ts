@@ -44,7 +44,7 @@ export class Pruner {
       await inParallel(keys, stop, async (key) => {
         const handler = (context.options.handlerFor ?? builtinHandlerFor)(key);
         try {
-          this.#note(key, await remove(key, planner, handler, context, stop), context);
+          this.#note(key, await remove(key, planner, handler, context), context);
         } catch (error) {
           const reason = hasReason(error, 'NotServed') ? 'UnknownKind' : 'DeleteFailed';
           if (!stop()) this.#note(key, [{ key, reason, message: describeFailure(error, key) }], context);

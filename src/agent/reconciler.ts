@@ -3,6 +3,7 @@ import { type ResourceKey, identityOf } from '../api/identity.js';
 import { compareText } from '../api/json.js';
 import type { WorkReport } from '../api/report.js';
 import type { Address, KubeApi, ResourceType } from '../kube/api.js';
+import { fence } from '../kube/fence.js';
 import { Watchdog } from '../runtime/health.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { Applier, notApplied } from './applier.js';
@@ -78,7 +79,7 @@ export class Reconciler {
     return this.#shareNews;
   }
 
-  /** A pass over an older commit stops at its next object. `prepare` runs once it has, and before the next begins. */
+  /** A pass over an older commit stops at its next object or write. `prepare` runs once it has, and before the next begins. */
   want(snapshot: WorkSnapshot, prepare?: () => void): void {
     if (prepare) this.#preparations.push(prepare);
     this.#wanted = snapshot;
@@ -261,7 +262,11 @@ export class Reconciler {
   }
 
   #context(listing: Listing, { catalog }: Survey, newcomers?: readonly Address[]): Context {
-    const { kube, inventory, options } = this;
+    const { inventory, options } = this;
+    // While a read is on its way, a commit may be accepted that wants an object back, or a Job not to start.
+    const kube = fence(this.kube, () => {
+      if (this.#wanted !== listing.snapshot) throw new Error('A newer commit has been accepted.');
+    });
     return {
       kube,
       inventory,

@@ -10,13 +10,12 @@ import { type Removal, type RemovalPlanner, reasonToKeep } from './removal-plan.
 
 const ATTEMPTS = 8;
 
-/** Takes a dropped entry as far as it can go now. With nothing left to report, the entry is gone. Throws once told to stop. */
+/** Takes a dropped entry as far as it can go now. With nothing left to report, the entry is gone. */
 export async function remove(
   key: ResourceKey,
   planner: RemovalPlanner,
   handler: Handler,
   context: Context,
-  stop: () => boolean,
 ): Promise<DeletionReport[]> {
   const { inventory } = context;
   // After each write we read again, since only a read shows that an object is gone.
@@ -33,8 +32,6 @@ export async function remove(
     }
     // Cleaning up needs the UID and the cascade when the object is no longer there to tell.
     if (removal.action === 'Delete' && handler.cleanUp) await noteDeletion(key, entry, removal, context);
-    // While we waited for answers, a commit that wants the object back may have been accepted.
-    if (stop()) throw new Error('The pass was cut short.');
     await carryOut(key, removal, handler, context).catch((error: unknown) => {
       if (!hasStatus(error, 409) && !hasReason(error, 'NotFound')) throw error;
     });

@@ -4,9 +4,9 @@ import type { KubeApi } from './api.js';
  * The same cluster, but `beforeWrite` can refuse each write by throwing, and `signal` ends every call that brings no
  * signal of its own.
  */
-export function fence(kube: KubeApi, beforeWrite: () => void, signal: AbortSignal): KubeApi {
+export function fence(kube: KubeApi, beforeWrite: () => void, signal?: AbortSignal): KubeApi {
   const write = async <Result>(send: () => Promise<Result>): Promise<Result> => {
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     beforeWrite();
     return send();
   };

@@ -179,7 +179,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['agent/applier.ts', 'stored = isRetry', 'stored = false']],
   },
-  'last-look-at-the-commit': { breaks: 'deletions', patches: [['agent/removal.ts', 'if (stop())', 'if (false)']] },
+  'last-look-at-the-commit': {
+    breaks: 'deletions',
+    patches: [['agent/reconciler.ts', 'this.#wanted !== listing.snapshot', 'false']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,

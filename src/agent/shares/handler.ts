@@ -50,9 +50,9 @@ function standingOf({ action, slot, job }: ShareReading): Standing {
       'conflictResolution says. Delete it, or rename the Job in the source.';
     return { applied: false, reason: 'Conflict', message };
   }
-  if (!isFinal(slot) && (action === 'Create' || (job && isUnreleased(job)))) return STARTING;
   const termination = action === 'Rest' && job && terminationOf(job);
   if (termination) return { applied: true, reason: 'Terminating', message: describeTermination(termination) };
+  if (!isFinal(slot) && (action === 'Create' || (job && isUnreleased(job)))) return STARTING;
   const message = slot && ENDINGS[slot.state];
   return message ? { applied: true, reason: slot.state, message } : { applied: slot !== undefined };
 }
