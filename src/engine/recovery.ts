@@ -12,6 +12,7 @@ import { newGrants } from '../release/approvals.js';
 import { firedKeyOf } from '../release/cron/fired-jobs.js';
 import { heldDeletion } from '../release/held-deletions.js';
 import { parseShareId } from '../release/jobs/identity.js';
+import { mayHaveHadWorks } from '../release/members.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { encodeWork } from '../state/work-file.js';
 import { recoverCrons } from './cron-recovery.js';
@@ -34,7 +35,7 @@ export interface Evidence {
 /** A ledger in a new epoch, rebuilt from what the clusters were given. The next decision starts from it. */
 export function recoverLedger(evidence: Evidence): Ledger {
   const { stale, reports, source, interpreter, newFleetId, now } = evidence;
-  const departures = stale?.departures?.filter(({ name }) => !source.clusters.some((each) => each.name === name));
+  const departures = stale?.departures?.filter(({ name }) => !hasReturned(name, stale, evidence));
   const branches = new Map([...evidence.branches].filter(([name]) => !departures?.some((each) => each.name === name)));
   const stamps = [
     ...[...branches.values()].map(({ stamp }) => stamp),
@@ -58,9 +59,10 @@ export function recoverLedger(evidence: Evidence): Ledger {
       since: latest.sequence + 1,
       heartbeatSeconds: settings.heartbeatSeconds,
       // The decision that follows takes these from the source, for a cluster that is still there.
-      stateRepo: earlier?.members.get(name)?.stateRepo,
+      stateRepo: (earlier?.members.get(name) ?? earlier?.departures?.find((each) => each.name === name))?.stateRepo,
       agentKeys: earlier?.members.get(name)?.agentKeys,
       liveness: 'NeverReported',
+      hadWorks: mayHaveHadWorks(earlier?.members.get(name)),
       leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,
     },
   ]);
@@ -115,6 +117,14 @@ export function recoverLedger(evidence: Evidence): Ledger {
     scales: recoverScales(source, new Map(bindings), interpreter, now),
     spent,
   };
+}
+
+/** Whether a cluster that had left by the time of an older ledger has joined again since. */
+function hasReturned(name: string, stale: Ledger, { source, branches }: Evidence): boolean {
+  const stamp = branches.get(name)?.stamp;
+  return (
+    source.clusters.some((each) => each.name === name) || (stamp !== undefined && compareRevisions(stamp, stale) > 0)
+  );
 }
 
 /** The next decision renders only the runs that the source has. The Work of any other stays as it is until it may go. */

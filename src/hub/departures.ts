@@ -7,6 +7,8 @@ import type { WorkTip } from './consistency.js';
 
 /** A repository that has not answered for this long has probably gone with its cluster. */
 const PATIENCE_MS = 86_400_000;
+/** Until then, a listing without its refs may come from a replica that lags. */
+const DOUBT_MS = 15 * 60_000;
 
 /** What a hub has read, less what it must leave alone. */
 export interface Sight {
@@ -46,7 +48,8 @@ export function withDepartures(
   const mayHaveRefs = (name: string): boolean =>
     unreached.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
   const departures = [...(before.departures ?? []), ...dropped].filter(
-    ({ name, since }) => !next.members.has(name) && now < since + PATIENCE_MS && mayHaveRefs(name),
+    ({ name, since }) =>
+      !next.members.has(name) && now < since + PATIENCE_MS && (now < since + DOUBT_MS || mayHaveRefs(name)),
   );
   return sameJson(departures, next.departures ?? [])
     ? next

@@ -95,7 +95,7 @@ export function nextMembers({
     // One that was let go with its workloads does not: an agent that missed that would delete them all.
     const kept = known?.leaving?.keepWorkloads ? undefined : known?.membershipId;
     const membershipId = kept ?? digest([ledger.fleetId, name, ledger.epoch, sequence]);
-    const hadWorks = kept === undefined ? undefined : known?.hadWorks;
+    const hadWorks = kept === undefined ? undefined : mayHaveHadWorks(known);
     members.set(name, { name, membershipId, since: sequence, ...declared, liveness: 'NeverReported', hadWorks });
   }
   for (const [name, member] of ledger.members) {
@@ -108,6 +108,11 @@ export function nextMembers({
     members.set(name, { ...withLiveness(member, current.has(name), pulses.get(name)), leaving });
   }
   return new Map([...members].sort(([a], [b]) => compareText(a, b)));
+}
+
+/** `hadWorks`, for a member whose status is to start again. */
+export function mayHaveHadWorks(member: Member | undefined): true | undefined {
+  return (member && (member.hadWorks || member.liveness !== 'NeverReported')) || undefined;
 }
 
 function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefined): Member {

@@ -176,6 +176,19 @@ describe('an approval', () => {
 });
 
 describe('a cluster that leaves', () => {
+  it('waits for its agent again, if it came back before that had confirmed its first leaving', async () => {
+    const fleet = new PaperFleet();
+    const [a, b] = [cluster('a'), cluster('b')];
+    await fleet.commit(a, b, policy('all'), configMap('c'));
+    fleet.arrive('a', 'b');
+    const rest = [a, policy('all', undefined, on('a')), configMap('c'), approval('x', { clusters: ['b'] })];
+    await fleet.commit(rest);
+    await fleet.commit(rest, b);
+    fleet.reports.delete('b');
+    await fleet.commit(rest);
+    expect(fleet.ledger.members.get('b')?.leaving).toEqual({ emptied: true });
+  });
+
   const rest = [deployment('web', 4), clusterPolicy('all', undefined, divided())];
 
   async function afterLeaving(...more) {

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../src/engine/fleet-reader.js';
 import { RoutedRemote } from '../../src/engine/routed-remote.js';
-import { LEDGER_REF, WORK_REFS, statusRef, workRef } from '../../src/state/refs.js';
+import { LEDGER_REF, heartbeatRef, WORK_REFS, statusRef, workRef } from '../../src/state/refs.js';
 import { approval, cluster, configMap, deployment, policy } from '../support/manifests.js';
 import { HubRig, INTERVAL_MS } from './rig.js';
 
@@ -182,7 +182,20 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await step();
     await step();
     expect(await own.refs()).toBe('');
+    main.time += 3_600_000;
+    await step();
     expect((await main.ledger()).departures).toBeUndefined();
+  });
+
+  it('loses its refs though a listing that lags showed none', async () => {
+    const { own, step, mend } = await forgotten();
+    mend();
+    const tip = await own.tip(workRef('b'));
+    for (const ref of [workRef('b'), statusRef('b'), heartbeatRef('b')]) await own.git('update-ref', '-d', ref);
+    await step();
+    await own.git('update-ref', workRef('b'), tip);
+    await step();
+    expect(await own.refs()).toBe('');
   });
 
   it('is left alone once another fleet has taken it', async () => {
@@ -194,6 +207,8 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await other.commit([cluster('b', { annotations: { 'gitmada.io/state-repo': own.path } })]);
     await other.hub().step();
     const theirs = await own.refs();
+    await step();
+    main.time += 3_600_000;
     await step();
     expect([await own.refs(), (await main.ledger()).departures]).toEqual([theirs, undefined]);
     expect(theirs).toContain(workRef('b'));
@@ -209,6 +224,22 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await main.hub({ recover: true }).step();
     const { epoch, members } = await main.ledger();
     expect([epoch, [...members.keys()], await own.refs()]).toEqual([2, ['a'], '']);
+  });
+
+  it('keeps its Works in a recovery, if it has joined again since the backup', async () => {
+    const { main, own, step, mend } = await forgotten();
+    const backup = await main.tip(LEDGER_REF);
+    mend();
+    const others = [cluster('a'), policy('all'), configMap('app')];
+    for (const source of [[...others, cluster('b', { annotations: { 'gitmada.io/state-repo': own.path } })], others]) {
+      await main.commit(source);
+      await step();
+    }
+    await main.git('update-ref', LEDGER_REF, backup);
+    await main.hub({ recover: true }).step();
+    await step();
+    expect((await main.ledger()).members.get('b')).toMatchObject({ stateRepo: own.path, leaving: {} });
+    expect((await own.work('b')).works.size).toBe(1);
   });
 
   it('is given up after a day', async () => {
