@@ -65,7 +65,7 @@ export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
     add({ ...run, divided, copies: runsOnEveryCluster(manifest) ? 1 : (known?.copies ?? 1) });
   }
   // Runs that left no trace are remembered too, in case their Jobs come back.
-  for (const run of earlier.values()) add({ ...run, copies: 1 });
+  for (const run of earlier.values()) add(run);
   for (const [id, [first]] of seen) {
     if (first)
       add({ ...newRun(first.manifest, now), id, resource: { ...refOf(first.manifest), name: first.order.job } });

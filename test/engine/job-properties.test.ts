@@ -368,18 +368,23 @@ describe('a recovered run', () => {
     expect(world.fleet.run('j').outcome).toBe('Lost');
   });
 
-  it('is not called Complete while a copy that the older ledger was waiting to place is on no branch', async () => {
-    const world = new World(SHAPES.duplicated);
-    await world.edit({ placed: ['a'] });
-    world.sync();
-    world.sync();
-    const backup = world.fleet.ledger;
-    await world.edit({ placed: ['a', 'b', 'c'] });
-    world.recover(0, backup);
-    world.settle();
-    expect(world.fleet.shares('j')).toEqual(['a 8×2 Complete', '8×1 Lost', '8×1 Lost']);
-    expect(world.fleet.run('j').outcome).toBe('Lost');
-  });
+  it.each([true, false])(
+    'has a Lost copy for each that the older ledger wanted and no branch shows (in the source: %s)',
+    async (present) => {
+      const world = new World(SHAPES.duplicated);
+      await world.edit({ placed: ['a'] });
+      world.sync();
+      world.sync();
+      const backup = world.fleet.ledger;
+      await world.edit({ placed: ['a', 'b', 'c'] });
+      await world.edit({ present });
+      world.recover(1, backup);
+      await world.edit({ present: true });
+      world.settle();
+      expect(world.fleet.shares('j')).toEqual(['a 8×2 Complete', '8×1 Lost', '8×1 Lost']);
+      expect(world.fleet.run('j').outcome).toBe('Lost');
+    },
+  );
 
   it('for every cluster stays Lost under Force, if no cluster can be given what was lost', async () => {
     const world = await started('every cluster', { placed: ['a'] });
