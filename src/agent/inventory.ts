@@ -34,6 +34,8 @@ const entrySchema = z.object({
   spared: z.string().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
+  /** The earliest decision that is known to list it. */
+  listedAt: z.object({ epoch: z.number(), sequence: z.number() }).optional(),
   /** The revision that first left it out. */
   dropped: z.string().optional(),
 });

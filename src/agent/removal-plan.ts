@@ -3,7 +3,7 @@ import { type ResourceKey, describeResource, identityOf } from '../api/identity.
 import { stringAt } from '../api/json.js';
 import type { DeletionReport } from '../api/report.js';
 import { ANNOTATIONS } from '../api/well-known.js';
-import type { WorkStamp } from '../api/work.js';
+import { type WorkStamp, compareRevisions } from '../api/work.js';
 import { type Address, CASCADES, type Cascade, type LiveObject } from '../kube/api.js';
 import { CRDS } from '../kube/builtin-types.js';
 import { KubeError } from '../kube/errors.js';
@@ -15,7 +15,7 @@ import { fleetOf, isHeld, terminationOf } from './observation.js';
 import { isPartOfAgent } from './self.js';
 import { hasFinalizer } from './shares/job-state.js';
 import { CONTROLLER_PARTS, CRD, NAMESPACE, groupKindAt, hasOutsideController } from './stages.js';
-import { type Target, addressAt, termsOf } from './targets.js';
+import { type Target, addressAt, listedBy, termsOf } from './targets.js';
 
 interface Found {
   readonly address: Address;
@@ -49,6 +49,11 @@ function mayBeLaterRun(entry: Entry, { work: { share } }: Target, stamp: WorkSta
   return entry.membership !== stamp.membershipId && entry.share?.id !== share.id;
 }
 
+/** A cluster that was restored under a running agent may have objects of a later decision than it shows as accepted. */
+function isOfLaterDecision({ listedAt }: Entry, stamp: WorkStamp): boolean {
+  return listedAt !== undefined && compareRevisions(listedAt, stamp) > 0;
+}
+
 /** Brings the inventory's terms up to the commit, and gives the keys that the commit no longer lists. */
 export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 'listing'>): ResourceKey[] {
   const { stamp } = listing.snapshot;
@@ -57,6 +62,7 @@ export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 
     const target = listing.targets.get(key);
     const entry = inventory.get(key);
     if (target && entry && mayBeLaterRun(entry, target, stamp)) inventory.amend(key, { spared: entry.uid });
+    if (target && entry && isOfLaterDecision(entry, stamp)) inventory.amend(key, { listedAt: listedBy(stamp) });
     inventory.amend(key, target ? termsOf(target, stamp) : { dropped: entry?.dropped ?? revisionOf(stamp) });
     if (!target) dropped.push(key);
   }
@@ -115,11 +121,17 @@ export class RemovalPlanner {
     const wait = (reason: string, message: string): Removal => ({ action: 'Wait', report: { key, reason, message } });
     const found = await this.#find(key, entry);
     if (!found) return { action: 'Forget' };
+    const { stamp } = listing.snapshot;
+    if (entry.fleet === stamp.fleetId && isOfLaterDecision(entry, stamp))
+      return wait(
+        'Waiting',
+        `It was made for a later decision than ${revisionOf(stamp)}, which is all that the agent has read.`,
+      );
     const { object } = found;
     const { uid } = object.metadata;
 
     // A copy of our object has the label too, but neither its UID nor our field manager.
-    const labelled = [entry.fleet, listing.snapshot.stamp.fleetId].includes(fleetOf(object) ?? '');
+    const labelled = [entry.fleet, stamp.fleetId].includes(fleetOf(object) ?? '');
     const isJob = groupKindAt(key) === 'Job.batch';
     // A Job is not applied but created, and its entry may already speak of the next run.
     const written = managedFields(object).some((fields) => (isJob ? fields.manager === MANAGER : isOurApply(fields)));

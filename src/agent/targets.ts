@@ -98,8 +98,10 @@ export function termsOf(
 
 export function newEntry(target: ServedTarget, stamp: WorkStamp): Entry {
   const { apiVersion, plural } = target.address.type;
-  return { apiVersion, plural, fleet: target.fleet, ...termsOf(target, stamp) };
+  return { apiVersion, plural, fleet: target.fleet, listedAt: listedBy(stamp), ...termsOf(target, stamp) };
 }
+
+export const listedBy = ({ epoch, sequence }: WorkStamp): Entry['listedAt'] => ({ epoch, sequence });
 
 /** The body of the apply. */
 export function desiredManifest({ work: { manifest }, address, fleet }: ServedTarget): Manifest {

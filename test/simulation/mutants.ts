@@ -183,6 +183,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'deletions',
     patches: [['agent/reconciler.ts', 'this.#wanted !== listing.snapshot', 'false']],
   },
+  'objects-of-later-decisions': {
+    breaks: 'deletions',
+    patches: [['agent/removal-plan.ts', 'listedAt !== undefined &&', 'false &&']],
+  },
   sealing: {
     breaks: 'secrets',
     seed: 2,
