@@ -53,9 +53,12 @@ function holdUntilMade(passage: Passage, context: ReleaseContext): number | unde
   const takenUp = awaited.minus(clustersThatSay(passage, context, () => true)).size === 0;
   const since = running ? (previous?.move?.since ?? (takenUp ? context.now : undefined)) : undefined;
   const until = since === undefined ? undefined : since + graceMs(binding.claim, context);
-  if (until !== undefined && context.now >= until) return undefined;
-
+  const isOver = until !== undefined && context.now >= until;
+  // While another gate holds the loss, the move is remembered, or its grace period would begin again and again.
+  if (isOver && !pairGroups(passage.released, wanted).some(loses)) return undefined;
   passage.move = { gaining: ClusterSet.union([gaining, gained.intersect(clustersOf(passage.before))]), since };
+  if (isOver) return undefined;
+
   const orElse = until === undefined ? '' : `, or until ${timestampOf(until)}`;
   const message = `It gives up nothing here until it is healthy on ${awaited.toString()}${orElse}`;
   const losing = passage.changes.filter(loses);

@@ -40,6 +40,19 @@ describe('make-before-break', () => {
     expect(fleet.placed('web')).toEqual({ b: 4 });
   });
 
+  it('does not begin its grace period again and again while another gate holds the loss', async () => {
+    const fleet = await moving();
+    fleet.ail('b');
+    await fleet.put(
+      web,
+      policy('all', undefined, on('b'), { suspension: { dispatchingOnClusters: { clusterNames: ['a'] } } }),
+    );
+    fleet.pass(600);
+    const { sequence } = fleet.ledger;
+    for (let round = 0; round < 3; round++) fleet.pass(600);
+    expect([fleet.placed('web'), fleet.ledger.sequence]).toEqual([{ a: 4, b: 4 }, sequence]);
+  });
+
   it('never gives up for a destination that is silent', async () => {
     const fleet = await moving();
     fleet.ail('b');
