@@ -386,6 +386,16 @@ describe('a recovered run', () => {
     },
   );
 
+  it('under Force does again as many of its lost copies as it has clusters for', async () => {
+    const world = new World(SHAPES.duplicated);
+    await world.edit({ placed: ['a', 'b', 'c'], handover: 'Force' });
+    world.recover(0);
+    await world.edit({ placed: ['a', 'b'] });
+    world.settle();
+    expect(world.fleet.run('j').outcome).toBe('Complete');
+    expect(world.podsOf(runIdOf(world.job))).toHaveLength(2 * COMPLETIONS);
+  });
+
   it('for every cluster stays Lost under Force, if no cluster can be given what was lost', async () => {
     const world = await started('every cluster', { placed: ['a'] });
     for (const present of [false, true]) await world.edit({ present, handover: 'Force' });

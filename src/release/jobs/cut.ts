@@ -120,17 +120,18 @@ const homeOf = ({ shares }: Account): string => shares.at(-1)?.cluster ?? '';
 function homeCopies(run: Run, { assigned, sizesFor, everyCluster }: Offer): Due[] {
   const accounts = accountsOf(run);
   const homes = new Set(accounts.filter(({ owed }) => owed === 0).map(homeOf));
-  const homeless = new Map(accounts.filter(({ owed }) => owed > 0).map((account) => [homeOf(account), account]));
+  const owing = accounts.filter(({ owed }) => owed > 0);
+  // Several copies may have had the same last home, or none.
+  const homeless = new Map(owing.map((account) => [homeOf(account), account]));
   const readiness = (cluster: string): number =>
     2 * Number(homeless.has(cluster)) + Number(sizesFor(cluster) !== undefined);
   const vacant = [...assigned.keys()]
     .filter((cluster) => !homes.has(cluster))
     .sort((a, b) => readiness(b) - readiness(a));
-  const needed = run.copies - (accounts.length - homeless.size);
+  const needed = run.copies - (accounts.length - owing.length);
 
-  const spare = everyCluster
-    ? []
-    : [...homeless].filter(([home]) => !vacant.includes(home)).map(([, account]) => account);
+  const returning = new Set(vacant.map((cluster) => homeless.get(cluster)));
+  const spare = everyCluster ? [] : owing.filter((account) => !returning.has(account));
   let nextCopy = accounts.reduce((highest, { copy }) => Math.max(highest, copy + 1), 0);
   return vacant.slice(0, Math.max(0, needed)).flatMap((cluster): Due[] => {
     const account = homeless.get(cluster) ?? spare.shift();
