@@ -2,7 +2,7 @@ import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
-import { FLEET_LABEL, type Site } from '../world/site.js';
+import { FLEET_LABEL, STRANGER, type Site } from '../world/site.js';
 import { APP, REVISION, type Source, appIn, keyOfApp, placementOf, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Acceptance, type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
@@ -36,12 +36,16 @@ function demand({ app, object, cluster }: Deletion, source: Source) {
 /** Every DELETE has a cascade policy, an accepted commit, a source that asked for it, and any approval that it needs. */
 export class DeletionCheck {
   readonly #createdAt = new Map<string, number>();
+  readonly #deletedByHand = new Set<string>();
 
   constructor(
     private readonly world: World,
     private readonly journal: Journal,
   ) {
     journal.on('write', (write: Write, site: Site) => isAgent(write.actor) && this.#onWrite(write, site));
+    journal.on('write', ({ actor, verb, before }: Write) => {
+      if (actor === STRANGER && verb === 'delete' && before) this.#deletedByHand.add(before.metadata.uid);
+    });
     journal.on('release', (release: Release, previous?: Release) => previous && this.#checkBudget(release, previous));
   }
 
@@ -88,6 +92,8 @@ export class DeletionCheck {
       return (accepted[index + 1]?.at ?? Infinity) >= since && (!work || work.share?.withdraw);
     });
     if (dropping.length === 0) return 'which the accepted commit still lists';
+    // Deleting a Job by hand withdraws its share. The Job may come back with a cluster's backup.
+    if (app.kind === 'Job' && this.#deletedByHand.has(object.metadata.uid)) return undefined;
     if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
     const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
     return objections.includes(undefined) ? undefined : objections[0];

@@ -166,6 +166,7 @@ export class TargetCheck {
     // A Job that has ended stays for its logs, wherever it ran.
     if (app.kind === 'Job')
       return objects.flatMap((job) => {
+        if (this.#strays.has(job.metadata.uid) && job.metadata.annotations['gitmada.io/unreleased']) return [];
         if (revisionOf(job) !== current?.revision || !source.clusters.includes(site.name)) return 'is left over';
         return job.metadata.finalizers?.length || job.metadata.deletionTimestamp ? 'has not ended' : [];
       });
@@ -280,7 +281,7 @@ export class TargetCheck {
       if (!jobs.has(metadata.ownerReferences?.[0]?.uid) || metadata.finalizers?.length)
         problems.push(`The pod ${metadata.name} is left on ${name}`);
     // A share with nowhere else to go stays on a cluster that has left, and a conflict can keep it from ending.
-    const hasForeignJob = model.objects('Job.batch').some((job) => revisionOf(job) === STRANGER);
+    const hasForeignJob = model.objects('Job.batch').some((job) => revisionOf(job) === STRANGER || !isOurs(job));
     const member = fleet.ledger.members.get(name);
     if (
       member?.leaving &&
