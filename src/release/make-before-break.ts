@@ -31,6 +31,11 @@ export function makeBeforeBreak(passages: readonly Passage[], context: ReleaseCo
   return wakeAt;
 }
 
+/** After every gate. While any holds the loss, the move is remembered, or its grace period would begin again and again. */
+export function unfinishedMove({ move, released, proposal }: Passage): Passage['move'] {
+  return move && pairGroups(released, proposal.wanted).some(loses) ? move : undefined;
+}
+
 /** Gives the end of the grace period, if one is running. */
 function holdUntilMade(passage: Passage, context: ReleaseContext): number | undefined {
   const { binding, previous, wanted } = passage.proposal;
@@ -53,11 +58,8 @@ function holdUntilMade(passage: Passage, context: ReleaseContext): number | unde
   const takenUp = awaited.minus(clustersThatSay(passage, context, () => true)).size === 0;
   const since = running ? (previous?.move?.since ?? (takenUp ? context.now : undefined)) : undefined;
   const until = since === undefined ? undefined : since + graceMs(binding.claim, context);
-  const isOver = until !== undefined && context.now >= until;
-  // While another gate holds the loss, the move is remembered, or its grace period would begin again and again.
-  if (isOver && !pairGroups(passage.released, wanted).some(loses)) return undefined;
   passage.move = { gaining: ClusterSet.union([gaining, gained.intersect(clustersOf(passage.before))]), since };
-  if (isOver) return undefined;
+  if (until !== undefined && context.now >= until) return undefined;
 
   const orElse = until === undefined ? '' : `, or until ${timestampOf(until)}`;
   const message = `It gives up nothing here until it is healthy on ${awaited.toString()}${orElse}`;

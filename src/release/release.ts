@@ -8,7 +8,7 @@ import { holdForPurge } from './failover/purge.js';
 import { grantDeletions, holdDeletions, keepHolding } from './held-deletions.js';
 import { holdForHooks } from './hooks.js';
 import { holdWhatIsInUse } from './in-use.js';
-import { makeBeforeBreak } from './make-before-break.js';
+import { makeBeforeBreak, unfinishedMove } from './make-before-break.js';
 import { Passage, type Proposal } from './passage.js';
 import { holdUntilPreserved } from './preservation.js';
 import { holdSuspended, markSuspended, unmarked } from './suspension.js';
@@ -54,7 +54,7 @@ export function release(
         ...binding,
         released,
         vacated,
-        move: passage.move,
+        move: unfinishedMove(passage),
         waits: passage.waits,
         granted: granted?.size ? granted : undefined,
       },

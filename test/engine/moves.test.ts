@@ -53,6 +53,23 @@ describe('make-before-break', () => {
     expect([fleet.placed('web'), fleet.ledger.sequence]).toEqual([{ a: 4, b: 4 }, sequence]);
   });
 
+  it('nor while what is to go is still in use', async () => {
+    const settings = configMap('settings');
+    const user = deployment('web', 4);
+    user.spec.template.spec.volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
+    const placing = ({ apiVersion, kind, metadata: { name } }, cluster) =>
+      policy(name, undefined, on(cluster), { resourceSelectors: [{ apiVersion, kind, name }] });
+    const fleet = await OutageFleet.running('abc', user, settings, placing(user, 'a'), placing(settings, 'a'));
+    await fleet.put(user, settings, placing(user, 'a'), placing(settings, 'b'));
+    fleet.report('b', { about: () => ({ applied: false, health: 'Unknown', reason: 'Conflict' }) });
+    fleet.decide();
+    fleet.pass(600);
+    const { sequence } = fleet.ledger;
+    for (let round = 0; round < 3; round++) fleet.pass(600);
+    const waits = [...fleet.ledger.bindings.values()].flatMap((binding) => binding.waits.map(({ gate }) => gate));
+    expect([waits, fleet.ledger.sequence]).toEqual([['InUse'], sequence]);
+  });
+
   it('never gives up for a destination that is silent', async () => {
     const fleet = await moving();
     fleet.ail('b');
