@@ -37,6 +37,8 @@ function demand({ app, object, cluster }: Deletion, source: Source) {
 export class DeletionCheck {
   readonly #createdAt = new Map<string, number>();
   readonly #deletedByHand = new Set<string>();
+  /** Those of them that a backup has brought back. */
+  readonly #revived = new Set<string>();
 
   constructor(
     private readonly world: World,
@@ -45,6 +47,10 @@ export class DeletionCheck {
     journal.on('write', (write: Write, site: Site) => isAgent(write.actor) && this.#onWrite(write, site));
     journal.on('write', ({ actor, verb, before }: Write) => {
       if (actor === STRANGER && verb === 'delete' && before) this.#deletedByHand.add(before.metadata.uid);
+    });
+    world.on('cluster-reset', ({ model }: Site) => {
+      for (const { metadata } of model.objects('Job.batch'))
+        if (this.#deletedByHand.has(metadata.uid)) this.#revived.add(metadata.uid);
     });
     journal.on('release', (release: Release, previous?: Release) => previous && this.#checkBudget(release, previous));
   }
@@ -93,7 +99,10 @@ export class DeletionCheck {
     });
     if (dropping.length === 0) return 'which the accepted commit still lists';
     // Deleting a Job by hand withdraws its share. The Job may come back with a cluster's backup.
-    if (app.kind === 'Job' && this.#deletedByHand.has(object.metadata.uid)) return undefined;
+    if (this.#revived.has(object.metadata.uid)) {
+      this.world.count('exempt: Jobs deleted by hand that came back with a backup');
+      return undefined;
+    }
     if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
     const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
     return objections.includes(undefined) ? undefined : objections[0];

@@ -281,7 +281,10 @@ export class TargetCheck {
       if (!jobs.has(metadata.ownerReferences?.[0]?.uid) || metadata.finalizers?.length)
         problems.push(`The pod ${metadata.name} is left on ${name}`);
     // A share with nowhere else to go stays on a cluster that has left, and a conflict can keep it from ending.
-    const hasForeignJob = model.objects('Job.batch').some((job) => revisionOf(job) === STRANGER || !isOurs(job));
+    const isInConflict = [...(fleet.reports.get(name)?.works ?? [])].some(
+      ([key, { reason }]) => key.startsWith('batch/Job/') && reason === 'Conflict',
+    );
+    const hasForeignJob = isInConflict && model.objects('Job.batch').some((job) => !isOurs(job));
     const member = fleet.ledger.members.get(name);
     if (
       member?.leaving &&
