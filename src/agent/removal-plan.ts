@@ -54,6 +54,15 @@ function isOfLaterDecision({ listedAt }: Entry, stamp: WorkStamp): boolean {
   return listedAt !== undefined && compareRevisions(listedAt, stamp) > 0;
 }
 
+/** Whether the Job of this name is another share than the listed one, and is from a later decision. */
+export function isOfLaterShare(entry: Entry, { work: { share } }: Target, stamp: WorkStamp): boolean {
+  const isOther = entry.share !== undefined && entry.share.id !== share?.id;
+  return isOther && entry.fleet === stamp.fleetId && isOfLaterDecision(entry, stamp);
+}
+
+export const describeLaterDecision = (stamp: WorkStamp): string =>
+  `It was made for a later decision than ${revisionOf(stamp)}, which is all that the agent has read.`;
+
 /** Brings the inventory's terms up to the commit, and gives the keys that the commit no longer lists. */
 export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 'listing'>): ResourceKey[] {
   const { stamp } = listing.snapshot;
@@ -61,6 +70,7 @@ export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 
   for (const key of inventory.keys()) {
     const target = listing.targets.get(key);
     const entry = inventory.get(key);
+    if (target && entry && isOfLaterShare(entry, target, stamp)) continue;
     if (target && entry && mayBeLaterRun(entry, target, stamp)) inventory.amend(key, { spared: entry.uid });
     if (target && entry && isOfLaterDecision(entry, stamp)) inventory.amend(key, { listedAt: listedBy(stamp) });
     inventory.amend(key, target ? termsOf(target, stamp) : { dropped: entry?.dropped ?? revisionOf(stamp) });
@@ -123,10 +133,7 @@ export class RemovalPlanner {
     if (!found) return { action: 'Forget' };
     const { stamp } = listing.snapshot;
     if (entry.fleet === stamp.fleetId && isOfLaterDecision(entry, stamp))
-      return wait(
-        'Waiting',
-        `It was made for a later decision than ${revisionOf(stamp)}, which is all that the agent has read.`,
-      );
+      return wait('Waiting', describeLaterDecision(stamp));
     const { object } = found;
     const { uid } = object.metadata;
 

@@ -3,6 +3,7 @@ import { hasReason, hasStatus } from '../../kube/errors.js';
 import type { Context, Handler, Outcome, PendingWrite } from '../handler.js';
 import { MANAGER } from '../managers.js';
 import { terminationOf } from '../observation.js';
+import { describeLaterDecision, isOfLaterShare } from '../removal-plan.js';
 import type { ServedTarget } from '../targets.js';
 import { type Standing, describeTermination } from '../verdict.js';
 import type { Action } from './course.js';
@@ -153,6 +154,8 @@ async function prepare(target: ServedTarget, context: Context): Promise<Outcome 
   });
   if (!order) return refuse('NoShare', 'The Work names no share, so the Job could run twice. Upgrade the hub.');
   if (!context.slots.known) return refuse('Waiting', 'The status branch has to be read first.');
+  const [entry, { stamp }] = [context.inventory.get(target.key), context.listing.snapshot];
+  if (entry && isOfLaterShare(entry, target, stamp)) return refuse('Waiting', describeLaterDecision(stamp));
 
   const reading = await readShare(target, order, context);
   const outcome = await atRest(reading, context);

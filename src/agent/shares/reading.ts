@@ -5,7 +5,7 @@ import { ANNOTATIONS } from '../../api/well-known.js';
 import type { LiveObject } from '../../kube/api.js';
 import type { Context, Outcome } from '../handler.js';
 import { fleetOf, isHeld, observe } from '../observation.js';
-import { type ServedTarget, type Target, desiredManifest, newEntry } from '../targets.js';
+import { type ServedTarget, type Target, desiredManifest, listedBy, newEntry } from '../targets.js';
 import type { Standing } from '../verdict.js';
 import { type Action, type Facts, nextAction, nextSlot } from './course.js';
 import { annotationOf, podsMadeBy } from './job-state.js';
@@ -55,6 +55,7 @@ export function remember(
     fleet: job && fleetOf(job) === target.fleet ? target.fleet : entry.fleet,
     formerUids: formerUids.length > 0 ? formerUids : undefined,
     applied: undefined,
+    listedAt: isSame ? entry.listedAt : listedBy(listing.snapshot.stamp),
     share: { id: order.id, slot, pods },
   });
 }
