@@ -3,10 +3,12 @@ import { numberAt, objectAt, stringAt, valueAt } from '../api/json.js';
 import { LABELS } from '../api/well-known.js';
 import type { LiveObject } from '../kube/api.js';
 import { hasStatus } from '../kube/errors.js';
+import { describeUncollected } from './dependents.js';
 import { describeRuleFailure } from './failures.js';
 import { diffFields } from './field-diff.js';
 import { ourFields } from './fingerprint.js';
 import type { Context, Handler, Outcome, PendingWrite } from './handler.js';
+import { uidsOf } from './inventory.js';
 import { HANDOVER_MANAGER, MANAGER } from './managers.js';
 import { type Observation, observe } from './observation.js';
 import { takenOver } from './takeover.js';
@@ -51,7 +53,10 @@ export async function read(target: ServedTarget, context: Context, isAbsent = fa
     namespaceHeld: namespace === 'Held',
     autoscaled: known.autoscaled || (rescales && (await lookups.isAutoscaled(target.key))),
   };
-  return { object, situation, verdict: judge(situation) };
+  const verdict = judge(situation);
+  const { entry } = situation;
+  const message = verdict === 'Create' && entry && (await describeUncollected(target.key, uidsOf(entry), lookups));
+  return { object, situation, verdict: message ? { applied: false, reason: 'Terminating', message } : verdict };
 }
 
 export function outcomeOf(situation: Situation, standing: Standing): Outcome {

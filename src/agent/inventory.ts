@@ -34,7 +34,7 @@ const entrySchema = z.object({
   spared: z.string().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
-  /** The earliest decision that is known to list it. */
+  /** The earliest decision that is known to list it, and for a Job to list this share. */
   listedAt: z.object({ epoch: z.number(), sequence: z.number() }).optional(),
   /** The revision that first left it out. */
   dropped: z.string().optional(),
@@ -42,6 +42,10 @@ const entrySchema = z.object({
 
 /** One object that we made or took, or are about to. It outlives the Work, so it has all that a deletion needs. */
 export type Entry = Readonly<z.infer<typeof entrySchema>>;
+
+export function uidsOf({ uid, formerUids = [] }: Entry): string[] {
+  return [...new Set(uid === undefined ? formerUids : [...formerUids, uid])];
+}
 
 const shardSchema = z.record(z.string(), entrySchema);
 

@@ -1,6 +1,7 @@
 import { ensure } from '../api/collections.js';
 import { type ResourceKey, identityOf } from '../api/identity.js';
-import type { Address, KubeApi, LiveObject, Query } from '../kube/api.js';
+import { objectsAt, stringAt } from '../api/json.js';
+import type { Address, KubeApi, LiveObject, Query, ResourceType } from '../kube/api.js';
 import { AUTOSCALERS, NAMESPACES } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
 import { scaledBy } from './autoscalers.js';
@@ -19,12 +20,32 @@ export async function collect<Value>(
   return values;
 }
 
+/** An object, as far as it shows whose it is. */
+export interface Dependent {
+  readonly name: string;
+  readonly uid: string;
+  readonly isTerminating: boolean;
+  readonly owners: readonly { readonly name: string; readonly uid: string }[];
+  /** For a Deployment's pod: how the name of its ReplicaSet ends. */
+  readonly templateHash: string | undefined;
+}
+
+function asDependent({ metadata }: LiveObject): Dependent {
+  const owners = objectsAt(metadata, 'ownerReferences').map((owner) => ({
+    name: stringAt(owner, 'name') ?? '',
+    uid: stringAt(owner, 'uid') ?? '',
+  }));
+  const { name, uid, deletionTimestamp, labels } = metadata;
+  return { name, uid, owners, isTerminating: Boolean(deletionTimestamp), templateHash: labels?.['pod-template-hash'] };
+}
+
 /** Fresh reads that a write depends on, each made once for a batch. Watches of two kinds do not keep in step. */
 export class Lookups {
   readonly vacancies: Vacancies;
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
+  readonly #dependents = new Map<string, Promise<Dependent[]>>();
 
   /** `newcomers` are the batch's objects that the inventory lacks. */
   constructor(
@@ -61,5 +82,17 @@ export class Lookups {
       ),
     );
     return (await scaled).includes(key);
+  }
+
+  /** None, if the agent may not list the kind: it can manage a workload without that right. */
+  dependents(type: ResourceType, namespace: string): Promise<Dependent[]> {
+    return ensure(this.#dependents, `${type.kind}/${namespace}`, () =>
+      collect(this.kube, { type, namespace, metadataOnly: true }, (object) => [asDependent(object)]).catch(
+        (error): Dependent[] => {
+          if (hasStatus(error, 403, 404)) return [];
+          throw error;
+        },
+      ),
+    );
   }
 }

@@ -4,7 +4,7 @@ import { LABELS } from '../api/well-known.js';
 import { hasReason, hasStatus } from '../kube/errors.js';
 import { subjectAt } from './events.js';
 import type { Context, Handler } from './handler.js';
-import type { Entry } from './inventory.js';
+import { type Entry, uidsOf } from './inventory.js';
 import { MANAGER } from './managers.js';
 import { type Removal, type RemovalPlanner, reasonToKeep } from './removal-plan.js';
 
@@ -37,10 +37,6 @@ export async function remove(
     });
   }
   throw new Error('The object keeps changing or coming back.');
-}
-
-function uidsOf({ uid, formerUids = [] }: Entry): string[] {
-  return [...new Set(uid === undefined ? formerUids : [...formerUids, uid])];
 }
 
 async function noteDeletion(

@@ -1,0 +1,74 @@
+import { expect, it } from 'vitest';
+import { until, useCluster } from './agent-rig.js';
+
+const rig = useCluster();
+const impatient = { patienceMs: 500 };
+const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
+
+/** Stands for a garbage collector that is behind, by refusing its deletions of one kind. Gives the way to end that. */
+async function holdUpCollector(r, apiGroup, plural) {
+  const metadata = { name: r.ns };
+  const rule = { apiGroups: [apiGroup], apiVersions: ['v1'], operations: ['DELETE'], resources: [plural] };
+  const validations = [{ expression: `request.namespace != '${r.ns}'` }];
+  const policy = { metadata, spec: { matchConstraints: { resourceRules: [rule] }, validations } };
+  const binding = { metadata, spec: { policyName: r.ns, validationActions: ['Deny'] } };
+  await r.member.request('POST', `${ADMISSION}/validatingadmissionpolicies`, policy);
+  await r.member.request('POST', `${ADMISSION}/validatingadmissionpolicybindings`, binding);
+  const path = `/${apiGroup ? `apis/${apiGroup}` : 'api'}/v1/namespaces/${r.ns}/${plural}`;
+  const held = await until(async () => {
+    const [first] = (await r.member.request('GET', path)).body.items;
+    expect((await r.member.request('DELETE', `${path}/${first.metadata.name}?dryRun=All`)).status).toBe(422);
+    return first.metadata.name;
+  });
+  return { held, resume: () => r.member.request('DELETE', `${ADMISSION}/validatingadmissionpolicybindings/${r.ns}`) };
+}
+
+it.each([
+  ['Deployment', 'ReplicaSet', 'apps'],
+  ['Deployment', 'Pod', ''],
+  ['StatefulSet', 'Pod', ''],
+])('makes a %s again only once the collector has taken its %s', async (kind, dependent, group) => {
+  const r = rig(`${kind}-${dependent}`.toLowerCase());
+  const web = { ...r.deployment('web'), kind };
+  await r.sync([web]);
+  const { held, resume } = await holdUpCollector(r, group, `${dependent.toLowerCase()}s`);
+  const waiting = { reason: 'Terminating', message: expect.stringContaining(`${dependent} ${held}`) };
+
+  await r.sync([], {}, impatient);
+  expect(await r.get(web)).toBeUndefined();
+  expect((await r.report()).deletions).toMatchObject([waiting]);
+
+  await r.publish([web]);
+  expect(await r.once(impatient)).toHaveLength(1);
+  expect(await r.reportOn(web)).toMatchObject({ applied: false, ...waiting });
+  expect(await r.get(web)).toBeUndefined();
+
+  await resume();
+  r.start();
+  await until(async () => expect(await r.reportOn(web)).toMatchObject({ applied: true, health: 'Healthy' }));
+});
+
+it('waits in the same way for a Deployment that was deleted by hand, and for no other', async () => {
+  const r = rig('by-hand');
+  const [web, other] = [r.deployment('web'), r.deployment('web-two', { replicas: 0 })];
+  await r.sync([web, other]);
+  await holdUpCollector(r, '', 'pods');
+  await r.delete(web);
+  await r.delete(other);
+  await r.once(impatient);
+  expect(await r.reportOn(web)).toMatchObject({ applied: false, reason: 'Terminating' });
+  r.start();
+  await until(async () => expect(await r.get(other)).toBeDefined());
+  expect(await r.get(web)).toBeUndefined();
+});
+
+it('does not wait for what an Orphan cascade leaves', async () => {
+  const r = rig('orphan');
+  const web = r.deployment('web', { replicas: 1 }, { annotations: { 'gitmada.io/cascade': 'Orphan' } });
+  await r.sync([web]);
+  await until(async () => expect(await r.list('pods')).toHaveLength(1));
+  await r.publish([]);
+  r.start();
+  await until(async () => expect(await r.inventory()).toEqual([]));
+  expect(await r.list('pods')).toHaveLength(1);
+});
