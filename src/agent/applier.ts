@@ -19,7 +19,7 @@ const ANNOUNCED = {
   Repair: ['DriftRepaired', 'It was changed or deleted in the cluster, and is restored'],
 } as const;
 /** Reasons that are someone's wish, or a step on the way, and not a failure. */
-const INTENDED = ['Held', 'Suspended', 'Starting', 'Waiting'];
+const INTENDED = ['Held', 'Suspended', 'Starting', 'Waiting', 'Collecting'];
 
 export function isFailure({ applied, reason }: WorkReport): boolean {
   return !applied && !INTENDED.includes(reason ?? '');

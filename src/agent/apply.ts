@@ -56,7 +56,7 @@ export async function read(target: ServedTarget, context: Context, isAbsent = fa
   const verdict = judge(situation);
   const { entry } = situation;
   const message = verdict === 'Create' && entry && (await describeUncollected(target.key, uidsOf(entry), lookups));
-  return { object, situation, verdict: message ? { applied: false, reason: 'Terminating', message } : verdict };
+  return { object, situation, verdict: message ? { applied: false, reason: 'Collecting', message } : verdict };
 }
 
 export function outcomeOf(situation: Situation, standing: Standing): Outcome {

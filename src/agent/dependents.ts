@@ -32,6 +32,7 @@ export async function describeUncollected(
     `The ${kind} is gone, and Kubernetes has yet to delete its ${of.kind} ${left.name}. If it stays, delete it by hand.`;
 
   const made = await lookups.dependents(type, namespace);
+  if (!made) return undefined;
   const left = made.find(({ owners, isTerminating }) => !isTerminating && owners.some(({ uid }) => uids.includes(uid)));
   if (left || type !== REPLICA_SETS) return describe(left, type);
 
@@ -39,5 +40,5 @@ export async function describeUncollected(
   const sets = new Set(made.map(({ uid }) => uid));
   const isLeft = ({ owners, isTerminating, templateHash }: Dependent): boolean =>
     !isTerminating && owners.some((owner) => owner.name === `${name}-${templateHash}` && !sets.has(owner.uid));
-  return describe((await lookups.dependents(PODS, namespace)).find(isLeft), PODS);
+  return describe((await lookups.dependents(PODS, namespace))?.find(isLeft), PODS);
 }

@@ -22,13 +22,15 @@ export interface Findings {
 }
 
 export function failuresIn({ works, deletions }: Findings): string[] {
+  // A daemon waits for the garbage collector. A single run that has given up on it leaves the workload missing.
+  const isUndone = (report: WorkReport): boolean => isFailure(report) || report.reason === 'Collecting';
   return [
-    ...[...works].filter(([, report]) => isFailure(report)).map(([key, { message }]) => ({ key, message })),
+    ...[...works].filter(([, report]) => isUndone(report)).map(([key, { message }]) => ({ key, message })),
     ...deletions.filter(({ reason }) => reason === 'DeleteFailed' || reason === 'UnknownKind'),
   ].map(({ key, message }) => `${describeResource(identityOf(key))}: ${message}`);
 }
 
-const SETTLING = ['Terminating', 'Withdrawing', 'Busy'];
+const SETTLING = ['Terminating', 'Collecting', 'Withdrawing', 'Busy'];
 
 /** Whether a deletion or a withdrawal is under way, or a kind is missing whose group a CRD of this commit defines. */
 export function isSettling({ works, deletions }: Findings): boolean {

@@ -45,7 +45,7 @@ export class Lookups {
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
-  readonly #dependents = new Map<string, Promise<Dependent[]>>();
+  readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
   /** `newcomers` are the batch's objects that the inventory lacks. */
   constructor(
@@ -84,12 +84,12 @@ export class Lookups {
     return (await scaled).includes(key);
   }
 
-  /** None, if the agent may not list the kind: it can manage a workload without that right. */
-  dependents(type: ResourceType, namespace: string): Promise<Dependent[]> {
+  /** Undefined if the agent may not list the kind: it can manage a workload without that right. */
+  dependents(type: ResourceType, namespace: string): Promise<Dependent[] | undefined> {
     return ensure(this.#dependents, `${type.kind}/${namespace}`, () =>
       collect(this.kube, { type, namespace, metadataOnly: true }, (object) => [asDependent(object)]).catch(
-        (error): Dependent[] => {
-          if (hasStatus(error, 403, 404)) return [];
+        (error): undefined => {
+          if (hasStatus(error, 403, 404)) return undefined;
           throw error;
         },
       ),

@@ -69,6 +69,7 @@ const BY_AGENT_REASON = new Map<string | undefined, State>([
   ['Starting', 'Pending'],
   ['Waiting', 'Pending'],
   ['Busy', 'Pending'],
+  ['Collecting', 'Pending'],
 ]);
 
 export const bySeverity = (a: { state: State }, b: { state: State }): number =>

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { KubeError } from '../../src/kube/errors.js';
 import { until, useCluster } from './agent-rig.js';
 
 const rig = useCluster();
@@ -32,15 +33,15 @@ it.each([
   const web = { ...r.deployment('web'), kind };
   await r.sync([web]);
   const { held, resume } = await holdUpCollector(r, group, `${dependent.toLowerCase()}s`);
-  const waiting = { reason: 'Terminating', message: expect.stringContaining(`${dependent} ${held}`) };
+  const message = expect.stringContaining(`${dependent} ${held}`);
 
   await r.sync([], {}, impatient);
   expect(await r.get(web)).toBeUndefined();
-  expect((await r.report()).deletions).toMatchObject([waiting]);
+  expect((await r.report()).deletions).toMatchObject([{ reason: 'Terminating', message }]);
 
   await r.publish([web]);
   expect(await r.once(impatient)).toHaveLength(1);
-  expect(await r.reportOn(web)).toMatchObject({ applied: false, ...waiting });
+  expect(await r.reportOn(web)).toMatchObject({ applied: false, reason: 'Collecting', message });
   expect(await r.get(web)).toBeUndefined();
 
   await resume();
@@ -55,20 +56,29 @@ it('waits in the same way for a Deployment that was deleted by hand, and for no 
   await holdUpCollector(r, '', 'pods');
   await r.delete(web);
   await r.delete(other);
-  await r.once(impatient);
-  expect(await r.reportOn(web)).toMatchObject({ applied: false, reason: 'Terminating' });
+  const events = [];
+  await r.once({ ...impatient, onEvent: ({ reason }) => events.push(reason) });
+  expect(await r.reportOn(web)).toMatchObject({ applied: false, reason: 'Collecting' });
+  expect(events).not.toContain('ApplyFailed');
   r.start();
   await until(async () => expect(await r.get(other)).toBeDefined());
   expect(await r.get(web)).toBeUndefined();
 });
 
-it('does not wait for what an Orphan cascade leaves', async () => {
-  const r = rig('orphan');
-  const web = r.deployment('web', { replicas: 1 }, { annotations: { 'gitmada.io/cascade': 'Orphan' } });
-  await r.sync([web]);
-  await until(async () => expect(await r.list('pods')).toHaveLength(1));
-  await r.publish([]);
-  r.start();
-  await until(async () => expect(await r.inventory()).toEqual([]));
-  expect(await r.list('pods')).toHaveLength(1);
-});
+it.each(['may', 'may not'])(
+  'does not wait for what an Orphan cascade leaves, if it %s list ReplicaSets',
+  async (may) => {
+    const r = rig(`orphan-${may.replace(' ', '-')}`);
+    const list = (query, signal) => {
+      if (may === 'may not' && query.type.kind === 'ReplicaSet') throw new KubeError(403, 'Forbidden', 'forbidden');
+      return r.kube.list(query, signal);
+    };
+    const web = r.deployment('web', { replicas: 1 }, { annotations: { 'gitmada.io/cascade': 'Orphan' } });
+    await r.sync([web]);
+    await until(async () => expect(await r.list('pods')).toHaveLength(1));
+    await r.publish([]);
+    r.start({ kube: { ...r.kube, list } });
+    await until(async () => expect(await r.inventory()).toEqual([]));
+    expect(await r.list('pods')).toHaveLength(1);
+  },
+);

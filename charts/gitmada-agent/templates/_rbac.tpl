@@ -36,6 +36,8 @@ subjects:
 # Before a deletion: whether a kind is gone, and whether a role is the agent's own.
 - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get] }
 - { apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [list] }
+# After one: whether a Deployment has left any behind.
+- { apiGroups: [apps], resources: [replicasets], verbs: [list] }
 # Drift: there is one watch for each kind.
 {{- range .Values.rbac.kinds }}
 {{- $resources := ternary .resources (without .resources "secrets") $.Values.rbac.watchSecrets }}
