@@ -31,6 +31,11 @@ export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decis
   return { ledger: next, changes: next === ledger ? [] : changesOf(ledger, next), diagnostics, placements, wakeAt };
 }
 
+/** The one place where the sequence is raised. However often a step amends a ledger, that makes one decision. */
+export function withNextSequence(before: Ledger, next: Ledger): Ledger {
+  return { ...next, sequence: before.sequence + 1 };
+}
+
 function sameBinding({ target, released, ...old }: Binding, { target: aim, released: out, ...rest }: Binding): boolean {
   return sameOnce(released, out) && sameOnce(target, aim) && sameJson(old, rest);
 }
@@ -63,7 +68,7 @@ function settle(before: Ledger, after: Ledger): Ledger {
     bindings.size === before.bindings.size &&
     [...bindings].every(([key, binding]) => before.bindings.get(key) === binding) &&
     sameJson(rest(before), rest(after));
-  return same ? before : { ...after, bindings, sequence: before.sequence + 1 };
+  return same ? before : withNextSequence(before, { ...after, bindings });
 }
 
 function changesOf(before: Ledger, after: Ledger): Decision['changes'] {

@@ -2,9 +2,7 @@ import { Memo } from '../api/collections.js';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import { canonicalJson, digest } from '../api/json.js';
 import type { Ledger } from '../api/ledger.js';
-import { type Decision, decide } from '../engine/decide.js';
 import { FleetReader, type FleetState } from '../engine/fleet-reader.js';
-import { DecisionMemo } from '../engine/inputs.js';
 import type { Oid } from '../git/objects.js';
 import type { Remote } from '../git/remote.js';
 import type { Pulse } from '../release/members.js';
@@ -16,16 +14,14 @@ import { HEARTBEAT_REFS, LEDGER_REF, clusterOfRef } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
 import { ClockWatch } from './clock-watch.js';
 import { HubStopped } from './consistency.js';
-import { withDepartures } from './departures.js';
+import { Decider, type HubDecision } from './decider.js';
 import { HubLog, aboutReports } from './hub-log.js';
 import { type Look, Lookout, assertUsable } from './lookout.js';
 import { PushLost, planPublication, pushUpdates } from './publish.js';
 import { HubKeys } from './seal-keys.js';
-import { sealLedger } from './sealing.js';
 import { Signing } from './signing.js';
 import { SilenceWatch } from './silence.js';
 import { chooseSource } from './source-choice.js';
-import { startingLedger } from './starting-ledger.js';
 import { StepTimer } from './step-timer.js';
 
 export interface HubOptions {
@@ -68,7 +64,7 @@ const PATIENCE_MS = 15_000;
 
 export class Hub {
   readonly #reader: FleetReader;
-  readonly #memo = new DecisionMemo();
+  readonly #decider: Decider;
   readonly #projections: ProjectionMemo = new Memo();
   readonly #silence: SilenceWatch;
   readonly #clockWatch: ClockWatch;
@@ -93,6 +89,7 @@ export class Hub {
       followsDepartures: true,
     });
     this.#signing = new Signing(this.#reader.store, keys);
+    this.#decider = new Decider(this.#reader, { signing: this.#signing, clock, logger: options.logger });
     this.#silence = new SilenceWatch(2 * (options.intervalMs ?? 0));
     this.#clockWatch = new ClockWatch(clock);
     this.#sourceRef = `refs/heads/${options.branch}`;
@@ -131,7 +128,7 @@ export class Hub {
   }
 
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
-    const { clock, logger, remote, branch, path } = this.options;
+    const { clock, branch, path } = this.options;
     const look = await this.#lookout.look(signal);
     const { state } = look;
     assertUsable(look, this.#mayRecover);
@@ -155,40 +152,12 @@ export class Hub {
     if (!look.contradiction && state.ledger) this.#mayRecover = false;
     timer.finished('read');
     const now = clock.now();
-    const before = startingLedger(look, pinned, {
-      store: this.#reader.store,
-      clock,
-      logger,
-      recovering: this.#mayRecover,
-    });
-    const decision = decide(
-      {
-        ...pinned,
-        refused,
-        ledger: before,
-        reports: state.reports,
-        pastSources: state.pastSources,
-        pulses,
-        now,
-        isClockSteady,
-        repo: remote.url,
-      },
-      this.#memo,
-    );
-    const { wakeAt = Infinity } = decision;
-    const { ledger: sealed, diagnostics: unsealed } = await sealLedger({
-      before,
-      decided: decision.ledger,
-      source: pinned.source,
-      pastSources: state.pastSources,
-      keys,
-    });
+    const choice = { pinned, refused, diagnostics };
+    const recovering = this.#mayRecover;
+    const decision = await this.#decider.decide({ look, choice, pulses, keys, isClockSteady, recovering });
+    const { ledger, wakeAt = Infinity } = decision;
     timer.finished('decide');
-    const next = withDepartures(sealed, before, look, now);
-    const isAmended =
-      sealed === state.ledger && (next !== sealed || this.#signing.isOutdated(state.refs.get(LEDGER_REF)));
-    const ledger = isAmended ? { ...next, sequence: next.sequence + 1 } : next;
-    const ledgerCommit = await this.#commit(state, before, { ...decision, ledger }, signal);
+    const ledgerCommit = await this.#commit(state, decision, signal);
     this.#view = { ...this.#view, ledger };
     const { pushed, refusals } = await this.#publish(look, ledger, ledgerCommit, signal);
     timer.finished('publish');
@@ -198,7 +167,7 @@ export class Hub {
 
     const refusedPushes = refusals.map((refusal) => errorAt(undefined, 'PushRefused', refusal));
     const step = {
-      diagnostics: [...diagnostics, ...decision.diagnostics, ...unsealed, ...aboutReports(state), ...refusedPushes],
+      diagnostics: [...decision.diagnostics, ...aboutReports(state), ...refusedPushes],
       wakeAt: decision.wakeAt,
     };
     const retryAt = refusals.length > 0 ? now + POLLS_AFTER_REFUSAL * (this.options.intervalMs ?? 0) : Infinity;
@@ -209,7 +178,7 @@ export class Hub {
   }
 
   /** Pushes the ledger if it is new, and gives the commit that holds it. */
-  async #commit(state: FleetState, before: Ledger, decision: Decision, signal?: AbortSignal): Promise<Oid> {
+  async #commit(state: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
     const { clock, remote } = this.options;
     const { store } = this.#reader;
     const from = state.refs.get(LEDGER_REF);
@@ -220,7 +189,7 @@ export class Hub {
     const [refusal] = await pushUpdates(remote, store, request, signal);
     if (refusal) throw new PushLost(refusal);
     this.#reader.remember(to, decision.ledger);
-    this.#log.decision(before, decision);
+    this.#log.decision(decision.before, decision);
     return to;
   }
 
