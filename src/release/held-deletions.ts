@@ -7,7 +7,7 @@ import { LABELS } from '../api/well-known.js';
 import type { Work } from '../api/work.js';
 import type { ReleaseContext } from './context.js';
 import { comesAndGoes, isDisposable } from './cron/routine.js';
-import { evictedBy } from './failover/purge.js';
+import { evictedWith } from './failover/followers.js';
 import type { Deletion, Passage } from './passage.js';
 
 const REASONS = {
@@ -74,10 +74,10 @@ export function holdDeletions(all: readonly Passage[], context: ReleaseContext):
   const deleting = passages.filter((passage) => needingScrutiny(passage).length > 0);
   if (deleting.length === 0) return;
   const renamed = renamedGenerated(passages);
-  const evacuated = ClusterSet.union(passages.map(({ proposal }) => evictedBy(proposal.binding)));
+  const evicted = evictedWith(all, context.templates);
   // An eviction was asked for, by a policy or a drain. What it moves elsewhere, and what follows that, is no accident.
-  const uncounted = ({ proposal: { binding, wanted } }: Passage): ClusterSet =>
-    ClusterSet.union([renamed(binding.resource), wanted.length > 0 ? evacuated : ClusterSet.EMPTY]);
+  const uncounted = ({ proposal }: Passage): ClusterSet =>
+    ClusterSet.union([renamed(proposal.binding.resource), evicted(proposal)]);
   const overBudget = clustersOverBudget(passages, deleting, uncounted, context);
 
   for (const passage of deleting) {

@@ -68,6 +68,20 @@ describe("a Chart's objects under spread constraints", () => {
     }
   });
 
+  it('need no approval to follow a workload that has failed', async () => {
+    const many = Array.from({ length: 12 }, (_, index) => configMap(`more-${index}`));
+    const { spec, ...rest } = spread(1);
+    const failover = { application: { decisionConditions: { tolerationSeconds: 10 } } };
+    const failing = { ...rest, spec: { ...spec, propagateDeps: true, failover } };
+    const fleet = await ChartFleet.running('ab', deployment('web', 2), many, failing);
+    const [home] = homes(fleet);
+    const other = home === 'a' ? 'b' : 'a';
+    fleet.ail(home);
+    fleet.pass(60);
+    fleet.arrive(other);
+    expect([homes(fleet), fleet.codes]).toEqual([[other], []]);
+  });
+
   it('fail over together, and come back together', async () => {
     const fleet = await ChartFleet.running('abcde', PARTS, spread(1, tolerating(60)));
     const [home] = homes(fleet);
