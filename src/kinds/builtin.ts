@@ -14,6 +14,7 @@ export const builtinInterpreter: Interpreter = {
   replicas,
   reviseReplicas,
   dependencies,
+  refersAcrossNamespaces: () => false,
   retains: () => false,
   // Server-side apply already keeps the fields that we do not set.
   retain: (desired) => desired,

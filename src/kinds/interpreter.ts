@@ -51,6 +51,8 @@ export interface Interpreter {
   /** A count that the template leaves out stays out, so that an autoscaler can own it. */
   reviseReplicas(template: Manifest, count: number): Manifest;
   dependencies(template: Manifest): Dependency[];
+  /** Whether `dependencies` may name objects outside the namespace of one of this kind. Only a script's can. */
+  refersAcrossNamespaces(kind: Pick<Manifest, 'apiVersion' | 'kind'>): boolean;
   /** Whether `retain` can change this object, so that the live one must be read before it is applied. */
   retains(manifest: Manifest): boolean;
   /** What to apply, given what is live. */

@@ -1,6 +1,6 @@
 import type { ClusterSet } from '../api/cluster-set.js';
 import { ensure, groupBy } from '../api/collections.js';
-import { type Manifest, describeResource, groupKindOf } from '../api/identity.js';
+import { type Manifest, type ResourceKey, describeResource, groupKindOf, keyOf, refOf } from '../api/identity.js';
 import type { ReleasedGroup } from '../api/ledger.js';
 import type { WorkFile } from '../api/work.js';
 import { type Dependency, type Interpreter, isNamedBy } from '../kinds/interpreter.js';
@@ -44,17 +44,30 @@ interface Use {
   readonly verb: string;
 }
 
-/** The Works that stay. Their manifests are read only in the namespaces where something is deleted. */
+interface Reference {
+  readonly staying: Staying;
+  readonly dependency: Dependency;
+}
+
+/** By the key of the object that is referred to. A reference by labels has '' for a name. */
+type References = Map<ResourceKey, Reference[]>;
+
+/** The Works that stay. Only those that could refer to something deleted are parsed. */
 class Users {
+  readonly #all: Staying[];
   readonly #byNamespace: Map<string | undefined, Staying[]>;
-  readonly #references = new Map<string | undefined, Map<string, { staying: Staying; dependency: Dependency }[]>>();
+  readonly #withinNamespace = new Map<string | undefined, References>();
+  readonly #acrossNamespaces: References;
 
   constructor(
     passages: readonly Passage[],
     private readonly interpreter: Interpreter,
   ) {
-    const staying = passages.flatMap((user) => user.released.map((group) => ({ ...group, user })));
-    this.#byNamespace = groupBy(staying, ({ user }) => user.proposal.binding.resource.namespace);
+    this.#all = passages.flatMap((user) => user.released.map((group) => ({ ...group, user })));
+    this.#byNamespace = groupBy(this.#all, ({ user }) => user.proposal.binding.resource.namespace);
+    this.#acrossNamespaces = this.#index(
+      this.#all.filter(({ user }) => interpreter.refersAcrossNamespaces(user.proposal.binding.resource)),
+    );
   }
 
   *of(manifest: Manifest): Generator<Use> {
@@ -64,25 +77,30 @@ class Users {
         yield { ...staying, reason: 'Inhabited', verb: 'lives in it' };
     }
     const kind = definedGroupKind(manifest);
-    for (const staying of kind ? [...this.#byNamespace.values()].flat() : []) {
+    for (const staying of kind ? this.#all : []) {
       if (groupKindOf(staying.user.proposal.binding.resource) === kind)
         yield { ...staying, reason: 'Instantiated', verb: 'is of its kind' };
     }
-    const references = this.#referencesIn(namespace);
-    for (const { staying, dependency } of [name, ''].flatMap(
-      (slot) => references.get(`${manifest.kind}/${slot}`) ?? [],
-    )) {
+    const local = ensure(this.#withinNamespace, namespace, () => this.#index(this.#byNamespace.get(namespace) ?? []));
+    const keys = [name, ''].map((each) => keyOf({ ...refOf(manifest), name: each }));
+    const references = [local, this.#acrossNamespaces].flatMap((index) => keys.flatMap((key) => index.get(key) ?? []));
+    for (const { staying, dependency } of references) {
       if (isNamedBy(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
     }
   }
 
-  #referencesIn(namespace: string | undefined): Map<string, { staying: Staying; dependency: Dependency }[]> {
-    return ensure(this.#references, namespace, () => {
-      const all = (this.#byNamespace.get(namespace) ?? []).flatMap((staying) =>
-        this.#dependencies(staying.work).map((dependency) => ({ staying, dependency })),
-      );
-      return groupBy(all, ({ dependency }) => `${dependency.kind}/${dependency.name ?? ''}`);
-    });
+  #index(users: readonly Staying[]): References {
+    const references: References = new Map();
+    for (const staying of users) {
+      for (const dependency of this.#dependencies(staying.work)) {
+        // A rule may give a cluster-scoped object the namespace of its user.
+        for (const namespace of new Set([dependency.namespace, undefined])) {
+          const key = keyOf({ ...dependency, namespace, name: dependency.name ?? '' });
+          ensure(references, key, () => []).push({ staying, dependency });
+        }
+      }
+    }
+    return references;
   }
 
   #dependencies({ work }: WorkFile): Dependency[] {

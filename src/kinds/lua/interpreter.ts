@@ -10,7 +10,7 @@ import { GENERATION, Script } from './script.js';
 
 const GENERATION_ANNOTATION = 'resourcetemplate.karmada.io/generation';
 
-type Find = (object: Manifest, operation: Operation) => readonly Script[];
+type Find = (object: Pick<Manifest, 'apiVersion' | 'kind'>, operation: Operation) => readonly Script[];
 
 /** It holds no script between calls, so one serves the whole process. */
 let sharedMachine: Promise<Machine> | undefined;
@@ -75,6 +75,8 @@ function interpreterAt(now: number, find: Find): Interpreter {
       const distinct = new Map(all.map((dependency) => [canonicalJson(dependency), dependency]));
       return [...distinct.keys()].sort().flatMap((key) => distinct.get(key) ?? []);
     },
+
+    refersAcrossNamespaces: (kind) => find(kind, 'dependencyInterpretation').length > 0,
 
     retains: (manifest) => find(manifest, 'retention').length > 0,
 
