@@ -1,5 +1,5 @@
 import type { Cluster } from './cluster.js';
-import type { ClusterAffinity, FieldRequirement } from './policy.js';
+import type { AffinityTerm, ClusterAffinity, FieldRequirement, Placement } from './policy.js';
 import { matchesLabels } from './selectors.js';
 
 export function fieldValues({ spec }: Pick<Cluster, 'spec'>, field: FieldRequirement['key']): readonly string[] {
@@ -20,3 +20,23 @@ export function matchesAffinity(
       fieldValues(cluster, key).some((value) => values.includes(value)) === (operator === 'In'),
   );
 }
+
+/** An entry of `clusterAffinities`, or the `clusterAffinity` of a placement without any, which has no name. */
+export type PlacementTerm = Partial<AffinityTerm>;
+
+const EVERY_CLUSTER: ClusterAffinity = {};
+
+/**
+ * The terms that the scheduler tries in turn. An empty list counts as absent. That is settled here and not in the
+ * schema, because ledgers hold specs as they were written, and a spec with another digest would end its evictions.
+ */
+export function affinityTermsOf(placement: Placement): readonly [PlacementTerm, ...PlacementTerm[]] {
+  const [first = placement.clusterAffinity ?? EVERY_CLUSTER, ...later] = placement.clusterAffinities ?? [];
+  return [first, ...later];
+}
+
+/** A term's own affinity, then those that its replicas overflow to. */
+export const tiersOf = (term: PlacementTerm): ClusterAffinity[] => [term, ...(term.overflowAffinities ?? [])];
+
+/** A cluster that matches none of these is never used. */
+export const affinitiesOf = (placement: Placement): ClusterAffinity[] => affinityTermsOf(placement).flatMap(tiersOf);

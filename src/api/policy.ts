@@ -65,6 +65,7 @@ export interface ReplicaScheduling {
 
 /** As the user wrote it. The scheduler knows what an absent field means. */
 export interface Placement {
+  /** Read these two through `affinityTermsOf`. */
   readonly clusterAffinity?: ClusterAffinity;
   readonly clusterAffinities?: readonly AffinityTerm[];
   readonly clusterTolerations?: readonly Toleration[];

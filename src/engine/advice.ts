@@ -1,3 +1,4 @@
+import { affinitiesOf, matchesAffinity } from '../api/affinity.js';
 import { concatenated } from '../api/collections.js';
 import { type Diagnostic, warningAt } from '../api/diagnostics.js';
 import { describeResource, keyOf } from '../api/identity.js';
@@ -5,7 +6,6 @@ import type { Ledger } from '../api/ledger.js';
 import { describePolicy } from '../api/policy.js';
 import type { Source } from '../api/source.js';
 import { ANNOTATIONS, LABELS } from '../api/well-known.js';
-import { matchesAffinity } from '../placement/fleet-view.js';
 import { patienceOf } from '../release/failover/causes.js';
 import { MISSED_BEATS } from '../release/members.js';
 import type { Draft } from './draft.js';
@@ -85,10 +85,8 @@ function aboutTolerations({ policies, clusters }: Source, { members }: Ledger): 
   return policies.flatMap((policy) => {
     const seconds = patienceOf(policy.spec) / 1000;
     if (seconds === 0 || seconds === Infinity) return [];
-    const { clusterAffinity = {}, clusterAffinities = [clusterAffinity] } = policy.spec.placement;
-    const usable = clusters.filter((cluster) =>
-      clusterAffinities.some((affinity) => matchesAffinity(affinity, cluster)),
-    );
+    const affinities = affinitiesOf(policy.spec.placement);
+    const usable = clusters.filter((cluster) => affinities.some((affinity) => matchesAffinity(affinity, cluster)));
     const period = usable.reduce((longest, { name }) => Math.max(longest, members.get(name)?.heartbeatSeconds ?? 0), 0);
     if (period <= seconds) return [];
     const message = `${describePolicy(policy)} tolerates silence for ${seconds} s, but with a heartbeat every ${period} s failover takes about ${MISSED_BEATS * period + seconds} s. Shorten ${ANNOTATIONS.heartbeat}, or raise tolerationSeconds.`;

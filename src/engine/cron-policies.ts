@@ -1,4 +1,4 @@
-import type { ClusterSet } from '../api/cluster-set.js';
+import { affinitiesOf } from '../api/affinity.js';
 import { type Manifest, keyOfManifest } from '../api/identity.js';
 import type { Claim } from '../api/ledger.js';
 import { describePolicy } from '../api/policy.js';
@@ -38,13 +38,14 @@ export function duplication(
   fleet: FleetView,
 ): CronProblem | undefined {
   if (runsOnEveryCluster(job) || strategyOf(placement) !== 'Duplicated') return undefined;
-  const { clusterAffinity, clusterAffinities, spreadConstraints = [] } = placement;
+  const { spreadConstraints = [] } = placement;
   const single = spreadConstraints.some(
     ({ spreadByField = 'cluster', spreadByLabel, maxGroups }) =>
       spreadByField === 'cluster' && !spreadByLabel && maxGroups === 1,
   );
-  const terms = clusterAffinities?.length ? clusterAffinities : [clusterAffinity];
-  const clusters = terms.map((term): ClusterSet => fleet.matching(term)).find(({ size }) => size > 1);
+  const clusters = affinitiesOf(placement)
+    .map((affinity) => fleet.matching(affinity))
+    .find(({ size }) => size > 1);
   if (single || !clusters) return undefined;
   const mend = `Give it replicaScheduling.replicaSchedulingType: Divided, or annotate the CronJob ${ANNOTATIONS.jobScope}: EveryCluster`;
   return {

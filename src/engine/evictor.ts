@@ -1,3 +1,4 @@
+import { affinitiesOf } from '../api/affinity.js';
 import { ClusterSet, clustersOf, mergeGroups, within } from '../api/cluster-set.js';
 import { ensure, groupBy } from '../api/collections.js';
 import type { Eviction, Purge } from '../api/failover.js';
@@ -36,11 +37,8 @@ export interface Evicted {
   readonly wakeAt?: number;
 }
 
-function policyClusters({ clusterAffinity, clusterAffinities }: Placement, fleet: FleetView): ClusterSet {
-  const affinities = clusterAffinities?.flatMap((term) => [term, ...(term.overflowAffinities ?? [])]) ?? [
-    clusterAffinity,
-  ];
-  return ClusterSet.union(affinities.map((affinity) => fleet.matching(affinity)));
+function policyClusters(placement: Placement, fleet: FleetView): ClusterSet {
+  return ClusterSet.union(affinitiesOf(placement).map((affinity) => fleet.matching(affinity)));
 }
 
 const named = (causes: readonly Cause[]): ClusterSet => ClusterSet.of(causes.map(({ cluster }) => cluster));

@@ -1,3 +1,4 @@
+import { affinitiesOf } from '../api/affinity.js';
 import { selectableAs } from '../api/chart.js';
 import { concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, type Location, warningAt } from '../api/diagnostics.js';
@@ -80,16 +81,10 @@ function aboutSelectors({ templates, policies, overrides }: Source): Advice[] {
   ];
 }
 
-function affinitiesOf({
-  clusterAffinity,
-  clusterAffinities = [],
-  replicaScheduling,
-}: Placement): (ClusterAffinity | undefined)[] {
-  return [
-    clusterAffinity,
-    ...clusterAffinities.flatMap((term) => [term, ...(term.overflowAffinities ?? [])]),
-    ...(replicaScheduling?.weightPreference?.staticWeightList ?? []).map(({ targetCluster }) => targetCluster),
-  ];
+/** Every part of a placement that selects clusters. */
+function clusterSelectorsOf(placement: Placement): ClusterAffinity[] {
+  const weights = placement.replicaScheduling?.weightPreference?.staticWeightList ?? [];
+  return [...affinitiesOf(placement), ...weights.map(({ targetCluster }) => targetCluster)];
 }
 
 /** A name that is like no other may be that of a cluster yet to join, so it draws no warning. */
@@ -120,7 +115,7 @@ function aboutClusterNames({ clusters, policies, overrides }: Source): Diagnosti
       const { placement, suspension } = policy.spec;
       return check(
         describePolicy(policy),
-        [...affinitiesOf(placement), suspension?.dispatchingOnClusters],
+        [...clusterSelectorsOf(placement), suspension?.dispatchingOnClusters],
         policy.location,
       );
     }),

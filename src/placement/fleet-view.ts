@@ -58,7 +58,7 @@ export class FleetView {
   /** A cluster that has not said what it serves is given the benefit of the doubt. */
   serving(apiVersion: string, kind: string): ClusterSet {
     return this.where(`serves ${apiVersion} ${kind}`, ({ status }) => {
-      if (!status?.apiEnablements) return true;
+      if (!status?.apiEnablements?.length) return true;
       return status.apiEnablements.some(
         (api) => api.groupVersion === apiVersion && api.resources.some((served) => served.kind === kind),
       );

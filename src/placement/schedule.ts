@@ -1,9 +1,10 @@
+import { type PlacementTerm, affinityTermsOf, tiersOf } from '../api/affinity.js';
 import { ClusterSet, clustersOf, mergeGroups, within } from '../api/cluster-set.js';
 import type { ResourceList } from '../api/cluster.js';
 import { groupBy, sum } from '../api/collections.js';
 import { digest, digestOnce } from '../api/json.js';
 import type { Assignment, Schedule, ScheduleReason } from '../api/ledger.js';
-import type { AffinityTerm, Placement, StaticWeight } from '../api/policy.js';
+import type { Placement, StaticWeight } from '../api/policy.js';
 import type { CapacityBook } from './capacity.js';
 import { type Ranked, type Strategy, capacityOf, divide, rank, strategyOf } from './divide.js';
 import {
@@ -55,9 +56,9 @@ export function countsByCluster(assignments: readonly Assignment[] = []): Map<st
 /** Filter, select, divide: for each affinity term from the one in use, until one succeeds. It never goes back to an earlier one. */
 export function schedule(request: ScheduleRequest, surroundings: Surroundings): ScheduleResult {
   const { placement, previous, fresh } = request;
-  const terms = placement.clusterAffinities ?? [];
+  const terms = affinityTermsOf(placement);
   const inUse = fresh ? 0 : terms.findIndex(({ affinityName }) => affinityName === previous?.affinityName);
-  const [first, ...later] = terms.slice(Math.max(0, inUse));
+  const [first = terms[0], ...later] = terms.slice(Math.max(0, inUse));
 
   let result = new Attempt(request, surroundings, first).run();
   for (const term of result.schedule.reason === 'Success' ? [] : later) {
@@ -80,13 +81,12 @@ class Attempt {
   constructor(
     private readonly request: ScheduleRequest,
     private readonly surroundings: Surroundings,
-    private readonly term: AffinityTerm | undefined,
+    private readonly term: PlacementTerm,
   ) {
     const { placement, replicas, previous, filters } = request;
     const { fleet } = surroundings;
     this.#strategy = replicas === undefined ? 'Duplicated' : strategyOf(placement);
-    const overflow = replicas === undefined ? [] : (term?.overflowAffinities ?? []);
-    this.#tiers = [term ?? placement.clusterAffinity, ...overflow].map((affinity) => fleet.matching(affinity));
+    this.#tiers = (replicas === undefined ? [term] : tiersOf(term)).map((affinity) => fleet.matching(affinity));
     this.#filters = [
       {
         reason: 'ClusterAffinity',
@@ -137,13 +137,15 @@ class Attempt {
   ): string {
     const { placement, replicas } = this.request;
     const { fleet } = this.surroundings;
+    // Ledgers hold this digest, so its form is fixed: a change to it would divide every resource anew.
     const { clusterAffinities, ...rest } = placement;
+    const named = this.term.affinityName === undefined ? undefined : this.term;
     const considered = this.#byCapacity ? placed.intersect(eligible) : eligible;
     const weighted =
       this.#strategy === 'Static' ? this.#weights.map(({ targetCluster }) => fleet.matching(targetCluster)) : [];
     const groups = this.#spread()?.groupings.map((grouping) => considered.names.map((name) => grouping.groupOf(name)));
     return digest([
-      clusterAffinities ? [rest, this.term] : digestOnce(placement),
+      clusterAffinities ? [rest, named] : digestOnce(placement),
       this.#strategy === 'Duplicated' ? undefined : replicas,
       considered,
       weighted,
@@ -236,7 +238,7 @@ class Attempt {
       assignments: mergeGroups(assignments),
       replicas,
       request,
-      affinityName: this.term?.affinityName,
+      affinityName: this.term.affinityName,
       basis,
     };
   }
