@@ -23,6 +23,8 @@ export interface ReleaseContext {
   readonly now: number;
   readonly grants: Grants;
   readonly hooks: readonly HookPlan[];
+  /** By Secret: the clusters that the hub has had no time to seal it for. */
+  readonly unsealed?: ReadonlyMap<ResourceKey, ClusterSet>;
   /** Only those of the clusters' present memberships. */
   readonly reports: ReadonlyMap<string, Report>;
   readonly interpreter: Interpreter;
