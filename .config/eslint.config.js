@@ -7,7 +7,7 @@ const engine = ['api', 'runtime', 'crypto', 'kinds', 'placement', 'release', 'so
 const mayImport = {
   api: [],
   runtime: [],
-  crypto: [],
+  crypto: ['api'],
   kinds: ['api'],
   placement: ['api', 'kinds'],
   release: ['api', 'kinds'],

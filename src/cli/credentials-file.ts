@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
+import { decodeText } from '../api/text.js';
 import { parseYamlDocuments } from '../api/yaml.js';
 import { GitError } from '../git/errors.js';
 import { type HttpLocation, type SshLocation, parseLocation } from '../git/location.js';
@@ -58,7 +59,7 @@ export function readSetting(file: string, what: string): string {
   try {
     const bytes = readFileSync(file);
     if (bytes.length > LARGEST_FILE_BYTES) throw new Error(`${file} is larger than 4 MiB`);
-    return bytes.toString(bytes[0] === 0xff ? 'utf16le' : 'utf8').replace(/^\uFEFF/, '');
+    return decodeText(bytes).text;
   } catch (cause) {
     throw new GitError('Unauthorized', `Could not read ${what}: ${messageOf(cause)}`, { cause });
   }

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { messageOf } from '../api/diagnostics.js';
+import { decodeText } from '../api/text.js';
 import { type PublicKey, parsePublicKeys, parseSigningKey } from '../crypto/ssh-keys.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Keys } from '../state/trust.js';
@@ -23,7 +24,7 @@ function watched<Value>(flag: string, file: string, parse: (text: string) => Val
   let [stamp, checkedAt] = [stampOf(), performance.now()];
   let value: Value;
   try {
-    value = parse(readFileSync(file, 'utf8'));
+    value = parse(decodeText(readFileSync(file)).text);
   } catch (error) {
     throw new UsageError(`${flag} ${file}: ${messageOf(error)}`);
   }
@@ -31,7 +32,7 @@ function watched<Value>(flag: string, file: string, parse: (text: string) => Val
     if (performance.now() - checkedAt < RECHECK_MS) return value;
     checkedAt = performance.now();
     try {
-      if (stamp !== (stamp = stampOf())) value = parse(readFileSync(file, 'utf8'));
+      if (stamp !== (stamp = stampOf())) value = parse(decodeText(readFileSync(file)).text);
     } catch (error) {
       logger.warn(
         `${flag} ${file} has changed and cannot be used, so its old content stays in force: ${messageOf(error)}`,

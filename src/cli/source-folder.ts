@@ -4,6 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import type { Cluster } from '../api/cluster.js';
 import { stringAt } from '../api/json.js';
 import type { DeletionApproval, Source } from '../api/source.js';
+import { decodeText, encodeText } from '../api/text.js';
 import { API_VERSIONS } from '../api/well-known.js';
 import { stringifyYaml } from '../api/yaml.js';
 import { type ObjectEdit, editObject } from '../api/yaml/edit.js';
@@ -45,16 +46,14 @@ export class SourceFolder {
       stringAt(object, 'apiVersion') === API_VERSIONS.cluster &&
       stringAt(object, 'kind') === 'Cluster' &&
       stringAt(object, 'metadata', 'name') === name;
-    const bytes = await readFile(file);
-    const encoding = bytes[0] === 0xff ? 'utf16le' : 'utf8';
-    const [, mark = '', text = ''] = /^(\uFEFF?)(.*)$/s.exec(bytes.toString(encoding)) ?? [];
+    const { text, mark } = decodeText(await readFile(file));
     const edited = editObject(text, isWanted, edit);
     if (edited === undefined)
       throw new Error(
         `${file}:${location.line}: the Cluster is written in a form that cannot be edited. Edit it by hand.`,
       );
     if (/^(---)?\s*$/.test(edited)) await rm(file);
-    else await writeFile(file, mark + edited, encoding);
+    else await writeFile(file, encodeText({ text: edited, mark }));
     process.stdout.write(`${file}\n`);
   }
 

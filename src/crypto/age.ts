@@ -1,4 +1,6 @@
 import { readFile } from 'node:fs/promises';
+import { messageOf } from '../api/diagnostics.js';
+import { decodeText } from '../api/text.js';
 
 /** A key or a ciphertext cannot be used. The message never quotes either. */
 export class AgeError extends Error {
@@ -18,8 +20,7 @@ export async function readIdentities(file: string): Promise<string[]> {
     throw new AgeError(`The age key file ${name} cannot be read (${error.code}).`);
   });
   const { Decrypter } = await library();
-  // Windows PowerShell redirects output as UTF-16.
-  const lines = bytes.toString(bytes[0] === 0xff ? 'utf16le' : 'utf8').split('\n');
+  const lines = keyFileText(file, bytes).split('\n');
   const identities = lines.flatMap((written, index) => {
     const line = written.trim();
     if (line === '' || line.startsWith('#')) return [];
@@ -34,6 +35,14 @@ export async function readIdentities(file: string): Promise<string[]> {
   });
   if (identities.length === 0) throw new AgeError(`${file} holds no key. Make one with age-keygen.`);
   return identities;
+}
+
+function keyFileText(file: string, bytes: Uint8Array): string {
+  try {
+    return decodeText(bytes).text;
+  } catch (error) {
+    throw new AgeError(`${file}: ${messageOf(error)}.`);
+  }
 }
 
 export async function recipientOf(identity: string): Promise<string> {

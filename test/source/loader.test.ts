@@ -29,7 +29,6 @@ describe('files as people save them', () => {
       CRLF: `---\n${text}---\n`.replaceAll('\n', '\r\n'),
       'UTF-16LE': Buffer.from(`\uFEFF${text}`, 'utf16le'),
       'UTF-16BE': Buffer.from(`\uFEFF${text}`, 'utf16le').swap16(),
-      'UTF-16 without a mark': Buffer.from(text, 'utf16le'),
       'empty documents': `---\n# note\n---\n\uFEFF${text}---\nnull\n---`,
       JSON: JSON.stringify(json, null, '\t'),
       'a List': { apiVersion: 'v1', kind: 'List', items: [{ apiVersion: 'v1', kind: 'List', items: [json] }] },

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { type Document, Scalar, YAMLMap, isMap, isScalar } from 'yaml';
 import type { Cluster } from '../../api/cluster.js';
 import { type Json, canonicalJson, stringAt } from '../../api/json.js';
+import { type EncodedText, decodeText, encodeText } from '../../api/text.js';
 import { API_VERSIONS } from '../../api/well-known.js';
 import { editObject } from '../../api/yaml/edit.js';
 import type { YamlPath } from '../../api/yaml/values.js';
@@ -36,14 +37,10 @@ export const blankCluster = (name: string): Declared => ({
 const fingerprint = ({ name, labels, annotations, spec }: Declared): string =>
   canonicalJson({ name, labels, annotations, spec });
 
-interface Draft {
+interface Draft extends EncodedText {
   readonly before: Buffer | undefined;
-  readonly encoding: BufferEncoding;
-  readonly mark: string;
   text: string;
 }
-
-const bytesOf = ({ mark, text, encoding }: Draft): Buffer => Buffer.from(mark + text, encoding);
 
 /** Edits of Cluster files, which stay in memory until all of them are known to have the effect that was meant. */
 export class ClusterFiles {
@@ -81,7 +78,7 @@ export class ClusterFiles {
     if (this.#drafts.size === 0) return;
     const { dir } = this.folder;
     const files = (await readDirectory(dir)).filter(({ path }) => !this.#drafts.has(path));
-    for (const [path, draft] of this.#drafts) files.push({ path, kind: 'file', read: () => bytesOf(draft) });
+    for (const [path, draft] of this.#drafts) files.push({ path, kind: 'file', read: () => encodeText(draft) });
     const { usable, diagnostics } = await loadSource(files);
     if (!usable) {
       process.stderr.write(formatDiagnostics(diagnostics, dir));
@@ -104,7 +101,7 @@ export class ClusterFiles {
       for (const [path, draft] of this.#drafts) {
         const file = join(this.folder.dir, path);
         await mkdir(dirname(file), { recursive: true });
-        await writeFile(file, bytesOf(draft), { flag: draft.before ? 'w' : 'wx' });
+        await writeFile(file, encodeText(draft), { flag: draft.before ? 'w' : 'wx' });
         written.set(file, draft);
       }
     } catch (error) {
@@ -118,16 +115,14 @@ export class ClusterFiles {
     const opened = this.#drafts.get(path);
     if (opened) return opened;
     const before = await readFile(join(this.folder.dir, path));
-    const encoding = before[0] === 0xff ? 'utf16le' : 'utf8';
-    const [, mark = '', text = ''] = /^(\uFEFF?)(.*)$/s.exec(before.toString(encoding)) ?? [];
-    return this.#keep(path, { before, encoding, mark, text });
+    return this.#keep(path, { before, ...decodeText(before) });
   }
 
   #create(name: string): Draft {
     const file = join(this.folder.dir, pathOf(name));
     if (existsSync(file))
       throw new Error(`${file} is there already, and is not the Cluster ${name}. Rename it. Nothing was written.`);
-    return this.#keep(pathOf(name), { before: undefined, encoding: 'utf8', mark: '', text: clusterText(name) });
+    return this.#keep(pathOf(name), { before: undefined, text: clusterText(name) });
   }
 
   #keep(path: string, draft: Draft): Draft {

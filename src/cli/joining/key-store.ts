@@ -4,6 +4,7 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { messageOf } from '../../api/diagnostics.js';
+import { decodeText } from '../../api/text.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
 import { type PublicKey, generateSigningKey, parsePublicKeys } from '../../crypto/ssh-keys.js';
 import { cloneRoot } from '../../source/work-tree.js';
@@ -43,7 +44,7 @@ export async function readHubKeys(dir: string): Promise<HubKeys | undefined> {
   const file = join(dir, HUB_KEYS_FILE);
   if (!fs.existsSync(file)) return undefined;
   try {
-    const text = (await readFile(file, 'utf8')).replace(/^\uFEFF/, '');
+    const { text } = decodeText(await readFile(file));
     const keys = parsePublicKeys(text);
     if (keys[0] === undefined) throw new Error('It lists no key.');
     return { keys, label: /^# keys-folder: ([\w-]{1,64})\s*$/m.exec(text)?.[1] ?? labelFor(keys[0]) };

@@ -1,6 +1,6 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { didYouMean } from '../../api/suggest.js';
-import { decode } from '../../source/text.js';
+import { EncodingError, decodeText } from '../../api/text.js';
 import { type Site, faultsOf, labelKeyFaults } from './site.js';
 
 export const MAX_CSV_BYTES = 4 * 2 ** 20;
@@ -54,9 +54,16 @@ export function parseSites(bytes: Uint8Array, ignored: readonly string[] = []): 
   if (bytes.length > MAX_CSV_BYTES) return refusal(1, `The file is over ${MAX_CSV_BYTES / 2 ** 20} MiB. Split it.`);
   if (['504b0304', 'd0cf11e0'].includes(Buffer.from(bytes.subarray(0, 4)).toString('hex')))
     return refusal(1, 'This is a workbook. Save the sheet as CSV.');
-  const decoded = decode('', bytes);
-  // Excel's plain CSV is in a Windows code page. Which one does not matter, since every valid value is ASCII.
-  const raw = typeof decoded === 'string' ? decoded : Buffer.from(bytes).toString('latin1');
+  try {
+    // Excel's plain CSV is in a Windows code page. Which one does not matter, since every valid value is ASCII.
+    return parseText(decodeText(bytes, { fatal: false }).text, ignored);
+  } catch (error) {
+    if (error instanceof EncodingError) return refusal(error.line, `${error.message}.`);
+    throw error;
+  }
+}
+
+function parseText(raw: string, ignored: readonly string[]): SiteList {
   const text = raw.replace(/\r\n?/g, '\n').replace(/[\u200B\uFEFF]/g, '');
   const [hint = '', declared] = /^"?sep=(.)"?.*/i.exec(text) ?? [];
   const body = text.slice(hint.length);

@@ -1,0 +1,60 @@
+export const LINE_END = /\r\n?|\n/;
+
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split(LINE_END).length;
+}
+
+/** A file's text without its byte order mark, and what is needed to write it back as it was. */
+export interface EncodedText {
+  readonly text: string;
+  /** What the file's byte order mark says. A file without one is in UTF-8. */
+  readonly mark?: 'utf-8' | 'utf-16le' | 'utf-16be';
+}
+
+/** The message quotes nothing from the file, and ends in a sentence that the caller may continue. */
+export class EncodingError extends Error {
+  override readonly name = 'EncodingError';
+
+  constructor(
+    message: string,
+    readonly line: number,
+  ) {
+    super(message);
+  }
+}
+
+const NOT_TEXT = 'The file is not UTF-8 or UTF-16 text. Save it as UTF-8';
+const NO_MARK = 'The file holds zero bytes, as UTF-16 without a byte order mark does. Save it as UTF-8';
+
+/** ASCII in UTF-16 is valid UTF-8 too, with a zero after each character. */
+const LONE_ZERO = /[^\0]\0[^\0]/;
+
+/** Reads a file that a person saved. With `fatal: false`, bytes that are no character become U+FFFD. */
+export function decodeText(bytes: Uint8Array, { fatal = true } = {}): EncodedText {
+  const mark = getBOMEncoding(bytes) ?? undefined;
+  let text: string;
+  try {
+    text = new TextDecoder(mark, { fatal }).decode(bytes);
+  } catch {
+    const lossy = new TextDecoder(mark).decode(bytes);
+    throw new EncodingError(
+      lossy.search(LONE_ZERO) < 0 ? NOT_TEXT : NO_MARK,
+      lineAt(lossy, lossy.search(/[\0\uFFFD]/)),
+    );
+  }
+  const zero = text.includes('\0') ? text.search(LONE_ZERO) : -1;
+  if (zero >= 0) throw new EncodingError(NO_MARK, lineAt(text, zero));
+  return { text, mark };
+}
+
+export function encodeText({ text, mark }: EncodedText): Buffer {
+  const bytes = Buffer.from(mark ? `\uFEFF${text}` : text, mark?.startsWith('utf-16') ? 'utf16le' : 'utf8');
+  return mark === 'utf-16be' ? bytes.swap16() : bytes;
+}
+
+/** "BOM sniff" of the WHATWG Encoding Standard. */
+function getBOMEncoding([first, second, third]: Uint8Array): EncodedText['mark'] {
+  if (first === 0xef && second === 0xbb && third === 0xbf) return 'utf-8';
+  if (first === 0xfe && second === 0xff) return 'utf-16be';
+  return first === 0xff && second === 0xfe ? 'utf-16le' : undefined;
+}
