@@ -26,6 +26,8 @@ export interface Member extends ClusterAccess {
   readonly hadWorks?: boolean;
   /** While it is silent: the heartbeat commit after which none came. */
   readonly lastHeartbeat?: string;
+  /** For one with a state repository: the sequence since which its Works have held no Secret in the clear. */
+  readonly sealedSince?: number;
   readonly taints?: readonly TimedTaint[];
   /** Set once its Cluster has left the source. It is then out of scheduling and status, and stays only to be drained. */
   readonly leaving?: { readonly approved?: boolean; readonly keepWorkloads?: boolean; readonly emptied?: boolean };
@@ -91,6 +93,7 @@ export type Gate =
   | 'Eviction'
   | 'MakeBeforeBreak'
   | 'Rollout'
+  | 'Sealing'
   | 'CronHandover';
 
 /** Why some clusters do not have their target yet. */
@@ -189,7 +192,7 @@ export interface Ledger extends Revision {
   readonly rollouts: ReadonlyMap<string, RolloutRecord>;
   /** By the workload that they scale. */
   readonly scales: ReadonlyMap<ResourceKey, ScaleRecord>;
-  /** What goes out in place of the Works with encrypted values. The hub sets it after `decide`. */
+  /** What goes out in place of the Works of Secrets. The hub sets it after `decide`. */
   readonly seals?: Seals;
   /** The state of the limit on evictions: when all so far will have been earned. */
   readonly evictionsPaidAt?: number;

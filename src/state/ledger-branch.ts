@@ -50,6 +50,7 @@ function bindingFile(store: ObjectStore, key: ResourceKey, binding: Binding): { 
   return file;
 }
 
+const sealFiles = new WeakMap<object, Oid>();
 const storedJobs = new WeakMap<FiredJob, object>();
 
 function storedJob(job: FiredJob): object {
@@ -87,7 +88,9 @@ function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {
   for (const [secret, sealed] of seals ?? []) {
     const [namespace, , name] = resourcePath(secret);
     for (const { file } of sealed.values()) works.set(file.id, file);
-    const oid = writeJson(store, { secret, clusters: Object.fromEntries(sealed) });
+    const known = sealFiles.get(sealed);
+    const oid = known && store.has(known) ? known : writeJson(store, { secret, clusters: Object.fromEntries(sealed) });
+    sealFiles.set(sealed, oid);
     files.push({ path: ['seals', namespace, `${name}.json`], oid });
   }
   for (const [id, work] of works) {

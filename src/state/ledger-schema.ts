@@ -52,6 +52,7 @@ export const membersSchema: z.ZodType<Member[]> = listOf(
     liveness: z.enum(['NeverReported', 'Reporting', 'Silent']),
     hadWorks: z.boolean().optional(),
     lastHeartbeat: text,
+    sealedSince: count.optional(),
     stateRepo: text,
     agentKeys: z.array(z.string()).optional(),
     taints: z

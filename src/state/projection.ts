@@ -1,10 +1,11 @@
 import { ClusterSet } from '../api/cluster-set.js';
 import { Memo, ensure, groupBy } from '../api/collections.js';
+import { keyOf } from '../api/identity.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects.js';
 import { writeFolder } from './paths.js';
-import { deliveriesOf, needsSeal } from './seals.js';
+import { deliveriesOf } from './seals.js';
 import { workPath, writeWorkRoot } from './work-branch.js';
 
 /** What a file or folder holds on some clusters. */
@@ -23,7 +24,7 @@ interface Node {
 /** The folders of the last projection, by path, so that the next writes only those that have changed. */
 export type ProjectionMemo = Memo<{ children?: readonly Node[]; folder?: Node }>;
 
-const filesByBinding = new WeakMap<Binding, Node[]>();
+const filesByBinding = new WeakMap<Binding, WeakMap<object, Node[]>>();
 
 function filesOf(ledger: Ledger, binding: Binding): Node[] {
   const list = (): Node[] =>
@@ -34,8 +35,12 @@ function filesOf(ledger: Ledger, binding: Binding): Node[] {
         .flatMap((group) => deliveriesOf(ledger, binding, group))
         .map(({ clusters, work }) => ({ clusters, oid: work.id })),
     }));
-  const isSealed = binding.released.some((group) => needsSeal(binding, group));
-  return isSealed ? list() : ensure(filesByBinding, binding, list);
+  const sealed = ledger.seals?.get(keyOf(binding.resource));
+  return ensure(
+    ensure(filesByBinding, binding, () => new WeakMap<object, Node[]>()),
+    sealed ?? binding,
+    list,
+  );
 }
 
 function projectFolder(
