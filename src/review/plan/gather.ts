@@ -10,6 +10,7 @@ import { HEARTBEAT_REFS } from '../../state/refs.js';
 import { Clone } from './clone.js';
 import { mergeOnto } from './merge.js';
 import type { PlanInputs } from './plan.js';
+import { refusalOf } from './refusal.js';
 import type { Item } from './types.js';
 
 export interface Proposal {
@@ -46,33 +47,37 @@ export async function gather(reader: FleetReader, proposal: Proposal): Promise<O
   written?.catch(() => undefined);
   const state = await reader.read([`refs/heads/${branch}`, HEARTBEAT_REFS]);
   const tip = state.refs.get(`refs/heads/${branch}`);
-  const { current, doubts } = await currentSource(reader, state, { tip, branch, path });
+  const { doubts, ...baseline } = await currentSource(reader, state, { tip, branch, path });
 
   if (written) {
     if (clone && tip !== undefined && !(await contains(clone, tip))) {
       const message = `The working tree lacks the newest commit of ${branch}, so it is planned as undoing what came since. Pull, or plan with --ref HEAD`;
       doubts.push(doubt('Outdated', message));
     }
-    return { state, current, proposed: await written, doubts };
+    return { state, ...baseline, proposed: await written, doubts };
   }
   if (!clone || ref === undefined) throw new Error(`--ref needs a clone to merge in, and ${dir} is in none.`);
   if (tip === undefined)
     throw new Error(`${reader.remote.url} has no branch "${branch}". Name the source branch with --branch.`);
   const merged = await mergeOnto({ clone, reader, ref, branch, tip });
   await clone.load(merged);
-  return { state, current, proposed: usable(await reader.sourceAt(merged, path)), doubts };
+  return { state, ...baseline, proposed: usable(await reader.sourceAt(merged, path)), doubts };
 }
 
-/** As the hub chooses: the branch's tip if that can be read, or else the last source that could. */
+interface Baseline extends Pick<PlanInputs, 'current' | 'refusal'> {
+  readonly doubts: Item[];
+}
+
+/** As the hub chooses: the branch's tip if the hub takes that, or else the last source that it took. */
 async function currentSource(
   reader: FleetReader,
   { ledger }: FleetState,
   { tip, branch, path }: { tip: Oid | undefined; branch: string; path: string },
-): Promise<{ current?: LoadedSource; doubts: Item[] }> {
+): Promise<Baseline> {
   const pin = ledger?.source;
   if (!pin) return { doubts: [] };
   const { store } = reader;
-  const decided = async (...doubts: Item[]): Promise<{ current: LoadedSource; doubts: Item[] }> => ({
+  const decided = async (...doubts: Item[]): Promise<Baseline> => ({
     current: usable(await reader.source(pin)),
     doubts,
   });
@@ -88,13 +93,10 @@ async function currentSource(
     return decided(doubt('OtherPath', `The hub reads another folder of the repository than "${path}". Check --path`));
   }
   const newest = await reader.sourceAt(tip, path);
-  if (newest.pinned) return { current: usable(newest), doubts: [] };
-  return decided(
-    doubt(
-      'Refused',
-      `The hub refuses the newest commit of ${branch}, so the comparison is with the last one that it could read`,
-    ),
-  );
+  const refusal = refusalOf({ branch, tip, errors: newest.pinned ? [] : newest.diagnostics }, ledger.refused);
+  if (newest.pinned && refusal?.commit !== tip) return { current: usable(newest), refusal, doubts: [] };
+  const message = `The hub refuses the newest commit of ${branch}, so the comparison is with the last one that it could read`;
+  return { ...(await decided(doubt('Refused', message))), refusal };
 }
 
 /** Whether HEAD descends from a commit. Where the history cannot tell, it gets the benefit of the doubt. */

@@ -34,6 +34,7 @@ export function outline(plan: Plan): Outline {
   const warnings = plan.diagnostics.filter(({ severity }) => severity !== 'error');
   const approvals = plan.risks.filter(({ needsApproval }) => needsApproval);
   const sections: Section[] = [
+    { title: 'Why the hub is refusing the branch', alarming: true, entries: refusalEntries(plan) },
     { title: 'Errors', alarming: true, entries: errors.map(diagnosticEntry) },
     {
       title: 'Risks',
@@ -53,7 +54,21 @@ export function outline(plan: Plan): Outline {
     },
     { title: 'Already waiting', entries: anyway.waits.map(itemEntry) },
   ];
-  return { headline: headlineOf(plan, errors.length), sections: sections.filter(({ entries }) => entries.length > 0) };
+  const headline = [...refusalHeadline(plan), headlineOf(plan, errors.length)].join(' ');
+  return { headline, sections: sections.filter(({ entries }) => entries.length > 0) };
+}
+
+/** Without the branch's name, since Markdown takes a headline as it is. */
+function refusalHeadline({ refusal, accepted }: Plan): string[] {
+  if (!refusal) return [];
+  const isFixed = accepted && !refusal.onlyHubKnows;
+  return [`The hub is refusing the source branch${isFixed ? ', and this source does not have that fault' : ''}.`];
+}
+
+/** An error that the proposed source has too is listed once, under Errors. */
+function refusalEntries({ refusal, diagnostics }: Plan): Entry[] {
+  const listed = new Set(diagnostics.map(({ message }) => message));
+  return (refusal?.diagnostics ?? []).filter(({ message }) => !listed.has(message)).map(diagnosticEntry);
 }
 
 function headlineOf({ accepted, changed, risks, placements, diffs, waits, fleet }: Plan, errors: number): string {

@@ -11,9 +11,10 @@ import { type RolloutLine, describeRollouts } from '../rollouts.js';
 import { differingPairs, newWaits, waitingAlike } from './comparison.js';
 import { cronDiffs, diffsOf } from './diffs.js';
 import { movesOf } from './moves.js';
+import { refusalRisks } from './refusal.js';
 import { RISKY_GATES, risksOf } from './risks.js';
 import { Substitutions } from './substitutions.js';
-import type { Effects, Item, Plan, Waiting, WorkChange } from './types.js';
+import type { Effects, Item, Plan, Refusal, Waiting, WorkChange } from './types.js';
 import { unevaluated } from './unevaluated.js';
 
 export interface PlanInputs {
@@ -21,6 +22,8 @@ export interface PlanInputs {
   /** The source that the hub decides from if the change is not merged. */
   readonly current?: LoadedSource;
   readonly proposed: LoadedSource;
+  /** Set while the hub refuses the source branch. */
+  readonly refusal?: Refusal;
   readonly now: number;
   /** What whoever gathered these inputs could not make sure of. */
   readonly doubts?: readonly Item[];
@@ -32,7 +35,7 @@ const NOTHING: Effects = { risks: [], fleet: [], placements: [], waits: [], diff
  * Decides twice from the live ledger: without the change and with it. What differs between the two is the change's
  * doing, and what the first does to the ledger would happen anyway.
  */
-export function makePlan({ state, current, proposed, now, doubts = [] }: PlanInputs): Plan {
+export function makePlan({ state, current, proposed, refusal, now, doubts = [] }: PlanInputs): Plan {
   const memo = new DecisionMemo();
   const { before: live, decision, diagnostics } = preview(state, proposed, now, memo);
   const base = state.ledger && current ? preview(state, current, now, memo) : undefined;
@@ -45,7 +48,7 @@ export function makePlan({ state, current, proposed, now, doubts = [] }: PlanInp
 
   if (!decision || !proposed.usable) {
     const refused = { accepted: false, changed: false, rollouts: [], anyway: NOTHING, unevaluated: doubts, works: [] };
-    return withoutSecrets({ ...NOTHING, ...refused, diagnostics: fresh }, secrets);
+    return withoutSecrets({ ...NOTHING, ...refused, refusal, diagnostics: fresh }, secrets);
   }
   const substitutions = new Substitutions(sources);
   const effects = effectsOf(baseline, decision, substitutions);
@@ -55,6 +58,8 @@ export function makePlan({ state, current, proposed, now, doubts = [] }: PlanInp
   const pending = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
   const plan: Plan = {
     ...caused,
+    risks: [...refusalRisks(refusal), ...caused.risks],
+    refusal,
     accepted: true,
     changed: Object.values(caused).some(({ length }) => length > 0),
     diagnostics: fresh,

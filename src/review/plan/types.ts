@@ -56,10 +56,21 @@ export interface Effects {
   readonly diagnostics: readonly Diagnostic[];
 }
 
+/** The hub is refusing the source branch, and stays on an older commit. */
+export interface Refusal {
+  readonly branch: string;
+  /** Absent if the hub found no such branch. */
+  readonly commit?: string;
+  readonly diagnostics: readonly Diagnostic[];
+  /** The cause is one that a plan cannot check, such as a signature or a key, so no plan can tell that it is fixed. */
+  readonly onlyHubKnows: boolean;
+}
+
 /** What merging a source would do. Plain JSON, free of Secrets' values. */
 export interface Plan extends Effects {
   /** False if the hub would refuse the source whole. */
   readonly accepted: boolean;
+  readonly refusal?: Refusal;
   readonly changed: boolean;
   readonly rollouts: readonly RolloutLine[];
   /** What the hub would do, or is waiting on, without this change. */
