@@ -87,8 +87,12 @@ function sortedKeys(value: object): string[] {
 }
 
 function plainOf(value: unknown): unknown {
-  const holder = value as { toJSON?: () => unknown } | null;
-  return typeof value === 'object' && typeof holder?.toJSON === 'function' ? holder.toJSON() : value;
+  if (typeof value !== 'object' || value === null) return value;
+  // Neither has keys of its own, so every Map and Set would read as `{}` and equal every other.
+  if (value instanceof Map || value instanceof Set)
+    throw new TypeError(`A ${value.constructor.name} has no JSON form. Spread it into a list first.`);
+  const holder = value as { toJSON?: () => unknown };
+  return typeof holder.toJSON === 'function' ? holder.toJSON() : value;
 }
 
 /** Whether two values have the same canonical JSON. What they share is not looked into. */

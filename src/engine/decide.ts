@@ -1,10 +1,11 @@
 import { concatenated } from '../api/collections.js';
+import { warningAt } from '../api/diagnostics.js';
 import type { ResourceRef } from '../api/identity.js';
-import { digestOnce, sameJson, sameOnce } from '../api/json.js';
-import type { Binding, Ledger } from '../api/ledger.js';
+import type { Ledger } from '../api/ledger.js';
 import { type Change, changesBetween } from '../release/passage.js';
 import { withoutFutureStarts } from './future-starts.js';
 import { type DecisionInputs, DecisionMemo } from './inputs.js';
+import { sameBinding, sameLedger } from './ledger-equality.js';
 import { type Pass, runPass } from './pass.js';
 
 export interface Decision extends Pick<Pass, 'diagnostics' | 'placements' | 'wakeAt'> {
@@ -12,32 +13,47 @@ export interface Decision extends Pick<Pass, 'diagnostics' | 'placements' | 'wak
   readonly ledger: Ledger;
   /** What the work branches gain, lose or replace. */
   readonly changes: readonly (Change & { readonly resource: ResourceRef })[];
+  /** False if it was still changing when its rounds ran out, so that deciding again may change more. */
+  readonly converged: boolean;
 }
 
 const PASS_LIMIT = 5;
+
+const NOT_CONVERGED = warningAt(
+  undefined,
+  'NotConverged',
+  `The decision was still changing after ${PASS_LIMIT} rounds, and the next one goes on from it. If this lasts, look for workloadAffinity rules that work against each other, or a Lua rule whose answer keeps changing.`,
+);
 
 /** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
 export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
   const { ledger } = inputs;
   const start = inputs.isClockSteady ? withoutFutureStarts(ledger, inputs.now) : ledger;
   let [before, pass] = [ledger, runPass({ ...inputs, ledger: start }, memo)];
+  const isStillMoving = (): boolean => pass.mayMove && settle(before, pass.ledger) !== before;
   // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
-  for (let count = 1; count < PASS_LIMIT && pass.mayMove && settle(before, pass.ledger) !== before; count++) {
+  let isMoving = isStillMoving();
+  for (let count = 1; isMoving && count < PASS_LIMIT; count++) {
     [before, pass] = [pass.ledger, runPass({ ...inputs, ledger: pass.ledger }, memo)];
+    isMoving = isStillMoving();
   }
   memo.sweep();
-  const { diagnostics, placements, wakeAt } = pass;
+  const { placements, wakeAt } = pass;
+  const converged = !isMoving && ![...placements.values()].some(({ isUnsettled }) => isUnsettled);
   const next = settle(ledger, pass.ledger);
-  return { ledger: next, changes: next === ledger ? [] : changesOf(ledger, next), diagnostics, placements, wakeAt };
+  return {
+    ledger: next,
+    changes: next === ledger ? [] : changesOf(ledger, next),
+    converged,
+    diagnostics: converged ? pass.diagnostics : [...pass.diagnostics, NOT_CONVERGED],
+    placements,
+    wakeAt,
+  };
 }
 
 /** The one place where the sequence is raised. However often a step amends a ledger, that makes one decision. */
 export function withNextSequence(before: Ledger, next: Ledger): Ledger {
   return { ...next, sequence: before.sequence + 1 };
-}
-
-function sameBinding({ target, released, ...old }: Binding, { target: aim, released: out, ...rest }: Binding): boolean {
-  return sameOnce(released, out) && sameOnce(target, aim) && sameJson(old, rest);
 }
 
 /** Keeps each object of the old ledger that the new one equals, so that `===` tells what changed. */
@@ -48,27 +64,8 @@ function settle(before: Ledger, after: Ledger): Ledger {
       return [key, old && sameBinding(old, binding) ? old : binding];
     }),
   );
-  const rest = ({
-    source,
-    refused,
-    rules,
-    evictionsPaidAt,
-    members,
-    runs,
-    crons,
-    rollouts,
-    scales,
-    spent,
-  }: Ledger): unknown => [
-    [source, refused, rules, evictionsPaidAt, [...members], [...rollouts], [...scales], spent.size],
-    [...runs.values(), ...crons.values()].map(digestOnce).sort(),
-  ];
-  const same =
-    before.sequence > 0 &&
-    bindings.size === before.bindings.size &&
-    [...bindings].every(([key, binding]) => before.bindings.get(key) === binding) &&
-    sameJson(rest(before), rest(after));
-  return same ? before : withNextSequence(before, { ...after, bindings });
+  const next = { ...after, bindings };
+  return before.sequence > 0 && sameLedger(before, next) ? before : withNextSequence(before, next);
 }
 
 function changesOf(before: Ledger, after: Ledger): Decision['changes'] {

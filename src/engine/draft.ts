@@ -54,6 +54,8 @@ export interface Draft extends Pick<
   readonly run?: Run;
   readonly dropped?: readonly Group[];
   readonly wakeAt?: number;
+  /** Its schedule still changed in the last round that placement allows. */
+  readonly isUnsettled?: boolean;
   readonly waits: readonly Wait[];
   readonly diagnostics: readonly Diagnostic[];
 }

@@ -31,6 +31,8 @@ import { type Heartbeat, Vetting } from './vetting.js';
 
 /** The fleet's refs at one moment, and what they hold. */
 export interface FleetState {
+  /** The address of the source's repository. */
+  readonly repo: string;
   readonly refs: ReadonlyMap<string, Oid>;
   /** Absent before the hub's first decision, and where `ledgerError` says why. */
   readonly ledger?: Ledger;
@@ -107,6 +109,7 @@ export class FleetReader {
       // Only the ledger tells where the rest is.
     } while (this.#follow(decided.ledger ?? this.#ledger?.ledger));
     const state = {
+      repo: this.remote.url,
       refs,
       ...decided,
       ...this.#vetting.reports(refsByCluster(refs, STATUS_REFS), this.#access, decided.ledger, this.#unfetchable),

@@ -1,11 +1,11 @@
 import { type Diagnostic, type Location, errorAt, sortDiagnostics } from '../api/diagnostics.js';
-import { emptyLedger } from '../api/ledger.js';
 import type { Source } from '../api/source.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { loadInterpreter } from '../kinds/load.js';
 import type { SourceFile } from '../source/files.js';
 import { SourceLoader } from '../source/loader.js';
 import { type Decision, decide } from './decide.js';
+import { inputsFrom } from './inputs-from.js';
 
 export interface LoadedSource {
   /** Absent if the files could not be read whole. */
@@ -53,6 +53,6 @@ export async function decideOffline(
 ): Promise<LoadedSource & { decision?: Decision }> {
   const { usable, diagnostics } = await loadSource(files);
   if (!usable) return { diagnostics };
-  const decision = decide({ ...usable, ledger: emptyLedger('offline'), reports: new Map(), now, offline: true });
+  const decision = decide(inputsFrom('offline', usable, now));
   return { usable, decision, diagnostics: sortDiagnostics([...diagnostics, ...decision.diagnostics]) };
 }

@@ -1,7 +1,7 @@
 import { ClusterSet, clustersOf, mergeGroups, within } from '../api/cluster-set.js';
 import { ensure } from '../api/collections.js';
 import type { ResourceKey } from '../api/identity.js';
-import { canonicalJson } from '../api/json.js';
+import { sameJson } from '../api/json.js';
 import type { Binding, ReleasedGroup, TargetGroup, Wait } from '../api/ledger.js';
 import type { PolicyIndex } from '../placement/claim.js';
 import { isJob } from '../release/jobs/identity.js';
@@ -39,7 +39,11 @@ export function place(
           ),
         };
       });
-    if (pass === PASS_LIMIT || isSettled(drafts, previous)) return attachDependencies(drafts, bindings, context);
+    if (isSettled(drafts, previous)) return attachDependencies(drafts, bindings, context);
+    if (pass === PASS_LIMIT) {
+      const marked = drafts.map((draft) => (hasMoved(draft, previous) ? { ...draft, isUnsettled: true } : draft));
+      return attachDependencies(marked, bindings, context);
+    }
     previous = new Map(drafts.map((draft) => [draft.key, bindingOf(draft)]));
   }
 }
@@ -51,10 +55,11 @@ export function place(
 function isSettled(drafts: readonly Draft[], previous: ReadonlyMap<ResourceKey, Placed>): boolean {
   const dependsOnOthers = ({ schedule, claim }: Draft): boolean =>
     (schedule !== undefined && schedule.reason !== 'Success') || claim?.spec.placement.workloadAffinity !== undefined;
-  return (
-    !drafts.some(dependsOnOthers) ||
-    drafts.every(({ key, schedule }) => canonicalJson(schedule) === canonicalJson(previous.get(key)?.schedule))
-  );
+  return !drafts.some(dependsOnOthers) || !drafts.some((draft) => hasMoved(draft, previous));
+}
+
+function hasMoved({ key, schedule }: Draft, previous: ReadonlyMap<ResourceKey, Placed>): boolean {
+  return !sameJson(schedule, previous.get(key)?.schedule);
 }
 
 /** Labels the copy that takes over from an evicted one with the state that was read from it. */

@@ -17,6 +17,7 @@ const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 /** Takes the hub's steps, and tells probes and Prometheus how they went. */
 export class HubMonitor implements Vitals {
   readonly #errors: ReturnType<Metrics['counter']>;
+  readonly #unconverged: ReturnType<Metrics['counter']>;
   readonly #decisions: ReturnType<Metrics['histogram']>;
   #last?: { readonly at: number; readonly diagnostics: readonly Diagnostic[] };
   /** Worked out at the first scrape of each view, so that no decision waits for it. */
@@ -29,6 +30,7 @@ export class HubMonitor implements Vitals {
   ) {
     const { metrics } = monitoring;
     this.#errors = metrics.counter('hub_errors_total', 'Steps that failed.');
+    this.#unconverged = metrics.counter('hub_unconverged_decisions_total', 'Decisions that ran out of rounds.');
     const help = 'The time of each step that had something to decide, without its waits for git.';
     this.#decisions = metrics.histogram('hub_decision_duration_seconds', help, DECISION_BUCKETS);
     metrics.gauge(
@@ -66,6 +68,7 @@ export class HubMonitor implements Vitals {
     try {
       const step = await watchdog.watch(() => hub.step(signal));
       if (hub.view !== view) this.#decisions.observe((busyMs() - startMs) / 1000);
+      if (hub.view !== view && step.diagnostics.some(({ code }) => code === 'NotConverged')) this.#unconverged.inc();
       this.#last = { at: clock.now(), diagnostics: step.diagnostics };
       return step;
     } catch (error) {

@@ -34,3 +34,8 @@ it('sameOnce remembers an answer only for the pair that it was given', () => {
   const [one, again, two] = [[1], [1], [2]];
   expect([sameOnce(one, again), sameOnce(one, again), sameOnce(two, again)]).toEqual([true, true, false]);
 });
+
+it('refuses a Map or a Set, which would all pass for {}', () => {
+  expect(() => sameJson(new Map([[1, 2]]), new Map())).toThrow('A Map has no JSON form');
+  expect(() => canonicalJson({ spent: new Set(['a']) })).toThrow('A Set has no JSON form');
+});

@@ -28,7 +28,7 @@ async function running(objects, status = {}) {
 
 const explain = (fleet, { apiVersion, kind, metadata }, space = 'default') =>
   explainResource(
-    { ...fleet.loaded, fleet: fleet.status },
+    { ...fleet.loaded, fleet: fleet.status, state: { ...fleet, heartbeats: new Map() } },
     keyOf({ apiVersion, kind, namespace: space, name: metadata.name }),
     fleet.now,
   );

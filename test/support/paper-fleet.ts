@@ -47,6 +47,7 @@ export class PaperFleet {
       now: this.now,
     };
     this.decision = decide({ ...inputs, ledger: this.ledger }, this.memo);
+    expect(this.decision.converged, 'converged').toBe(true);
     const store = new ObjectStore();
     this.ledger = readLedger(store, writeLedger(store, this.decision.ledger, { previous: undefined, now: this.now }));
     const again = decide({ ...inputs, ledger: this.ledger }).ledger;

@@ -5,7 +5,8 @@ import type { Binding } from '../../api/ledger.js';
 import type { Source } from '../../api/source.js';
 import { type Decision, decide } from '../../engine/decide.js';
 import type { Draft } from '../../engine/draft.js';
-import type { FleetState, PinnedSource } from '../../engine/fleet-reader.js';
+import type { PinnedSource } from '../../engine/fleet-reader.js';
+import { type ObservedFleet, inputsFrom } from '../../engine/inputs-from.js';
 import { bestPrecision } from '../../placement/claim.js';
 import { FleetView } from '../../placement/fleet-view.js';
 import type { FleetStatus } from '../fleet-status.js';
@@ -22,22 +23,12 @@ import { judgePolicies } from './policies.js';
 /** What `readFleet` gives. */
 export interface Explained extends PinnedSource {
   readonly fleet: FleetStatus;
-  readonly state?: Pick<FleetState, 'pastSources'>;
+  readonly state: ObservedFleet;
 }
 
 /** The ledger keeps outcomes and not reasons, so the reasons come from deciding again. One result serves every resource. */
 export function reconsider({ source, interpreter, pin, fleet, state }: Explained, now: number): Decision {
-  const { ledger, reports } = fleet;
-  return decide({
-    source,
-    interpreter,
-    pin,
-    refused: ledger.refused,
-    ledger,
-    reports,
-    pastSources: state?.pastSources,
-    now,
-  });
+  return decide(inputsFrom(state, { source, interpreter, pin, refused: fleet.ledger.refused }, now));
 }
 
 /** Why a resource is where it is, and what it waits for. Undefined if neither the source nor the ledger has it. */
