@@ -1,10 +1,10 @@
-// Git cannot resume a pack. But in protocol version 2 a client may want any object by its id, so what arrived before a
-// cut is kept and only the rest is asked for. Unlike a blob filter, that needs no setting on the server.
+// Git cannot resume a pack. But most servers let a client want any object by its id, so what arrived before a cut is
+// kept and only the rest is asked for. Unlike a blob filter, that needs no setting on the server.
 import { CutOff, GitError } from './errors.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects.js';
 import { readPack, readPackStart, storeCommits } from './pack.js';
-import { decodeFetch, decodeFetchStart, encodeFetch, encodeFetchObjects } from './protocol.js';
+import { type FetchFormat, decodeFetch, decodeFetchStart } from './protocol.js';
 import { Salvage } from './salvage.js';
 import type { Transport } from './transport.js';
 
@@ -19,10 +19,12 @@ interface Progress {
 /** Fetches commits, in as many pieces as the link makes of them. */
 export class Fetcher {
   readonly #transport: Transport;
+  readonly #format: FetchFormat;
   readonly #interrupted = new WeakMap<ObjectStore, Progress>();
 
-  constructor(transport: Transport) {
+  constructor(transport: Transport, format: FetchFormat) {
     this.#transport = transport;
+    this.#format = format;
   }
 
   /** Goes on while each attempt brings something new. After a failure, the next call for this store carries on. */
@@ -35,7 +37,7 @@ export class Fetcher {
         return await this.#fetchWhole(store, wants, haves, signal);
       } catch (error) {
         progress = { salvage: new Salvage(), batch: MOST_OBJECTS_PER_REQUEST };
-        if (rescue(error, progress.salvage, store) === 0) throw error;
+        if (this.#rescue(error, progress.salvage, store) === 0) throw error;
       }
     }
     try {
@@ -55,13 +57,13 @@ export class Fetcher {
     haves: readonly Oid[],
     signal?: AbortSignal,
   ): Promise<void> {
-    const pack = await this.#download(encodeFetch(wants, haves), signal);
+    const pack = await this.#download(this.#format.encodeCommits(wants, haves), signal);
     try {
       storeCommits(store, readPack(pack, store), wants);
     } catch (error) {
       // The server counted on more than we hold, or the store dropped a have meanwhile.
       if (haves.length === 0 || !(error instanceof GitError) || error.reason !== 'MissingObject') throw error;
-      storeCommits(store, readPack(await this.#download(encodeFetch(wants, []), signal), store), wants);
+      storeCommits(store, readPack(await this.#download(this.#format.encodeCommits(wants, []), signal), store), wants);
     }
   }
 
@@ -78,12 +80,13 @@ export class Fetcher {
       // A folder comes with all that is under it, so folders go first, and the files that came along are not asked for.
       const objects = (trees.length > 0 ? trees : blobs).slice(0, progress.batch);
       if (commits.length + objects.length === 0) return storeCommits(store, salvage.objects, wants);
-      const request = commits.length > 0 ? encodeFetch(commits, haves) : encodeFetchObjects(objects);
+      const request =
+        commits.length > 0 ? this.#format.encodeCommits(commits, haves) : this.#format.encodeObjects(objects);
       let pack;
       try {
         pack = await this.#download(request, signal);
       } catch (error) {
-        const gained = rescue(error, salvage, store) > 0;
+        const gained = this.#rescue(error, salvage, store) > 0;
         // A connection that has been used before may break at once. A new one gets its chance.
         const goesOn: boolean = gained || (mayRetry && error instanceof CutOff);
         mayRetry = gained;
@@ -102,11 +105,12 @@ export class Fetcher {
 
   async #download(request: Buffer, signal?: AbortSignal): Promise<Buffer> {
     signal?.throwIfAborted();
-    return decodeFetch(await this.#transport.request('git-upload-pack', request, signal));
+    return decodeFetch(await this.#transport.request('git-upload-pack', request, signal), this.#format);
   }
-}
 
-/** Keeps what a failed download brought, and gives how much of it was new. */
-function rescue(error: unknown, salvage: Salvage, store: ObjectStore): number {
-  return error instanceof CutOff ? salvage.add(readPackStart(decodeFetchStart(error.received), store), store) : 0;
+  /** Keeps what a failed download brought, and gives how much of it was new. */
+  #rescue(error: unknown, salvage: Salvage, store: ObjectStore): number {
+    if (!(error instanceof CutOff)) return 0;
+    return salvage.add(readPackStart(decodeFetchStart(error.received, this.#format), store), store);
+  }
 }

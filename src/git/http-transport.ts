@@ -4,13 +4,13 @@ import { VERSION } from '../runtime/version.js';
 import { GitError, type GitErrorReason } from './errors.js';
 import { type HttpAnswer, sendHttp } from './http-request.js';
 import type { HttpLocation } from './location.js';
+import { namesMissingObject, remoteError } from './pkt-line.js';
 import type { Login, TransportOptions } from './remote.js';
 import { isThrottled } from './throttle.js';
 import type { Service, Transport } from './transport.js';
 
 /** GitHub's app tokens need this name. Personal tokens on GitHub, GitLab and Gitea work with any. */
 const DEFAULT_USERNAME = 'x-access-token';
-const DISCOVERY = '/info/refs?service=git-upload-pack';
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MOST_REDIRECTS = 5;
 const GZIP_ABOVE_BYTES = 1024;
@@ -65,26 +65,27 @@ export class HttpTransport implements Transport {
     let answer = await this.#follow(base, call, signal);
     if ([404, 405, 422].includes(answer.status)) {
       // Stock git always starts with discovery, so some hosts redirect only that, as for a URL without ".git".
-      const discovered = await this.#discover(signal);
-      if (discovered.status === 200 && discovered.base.url !== base.url) {
-        this.#base = discovered.base;
-        answer = await this.#follow(discovered.base, call, signal);
-      }
+      await this.#discover('git-upload-pack', signal);
+      if (this.#base.url !== base.url) answer = await this.#follow(this.#base, call, signal);
     }
     return bodyOf(answer, resultType);
   }
 
-  async advertise(signal?: AbortSignal): Promise<Buffer> {
-    return bodyOf(await this.#discover(signal), 'application/x-git-upload-pack-advertisement');
+  async advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+    return bodyOf(await this.#discover(service, signal), `application/x-${service}-advertisement`);
   }
 
   redact(text: string): string {
     return this.#secrets.reduce((rest, secret) => rest.replaceAll(secret, '***'), text);
   }
 
-  #discover(signal?: AbortSignal): Promise<Answer> {
+  /** Later requests go to where this one was redirected. */
+  async #discover(service: Service, signal?: AbortSignal): Promise<Answer> {
     const start = { url: this.#location.url, trusted: true };
-    return this.#follow(start, { suffix: DISCOVERY, headers: {}, repeatable: true }, signal);
+    const call = { suffix: `/info/refs?service=${service}`, headers: {}, repeatable: true };
+    const answer = await this.#follow(start, call, signal);
+    if (answer.status === 200) this.#base = answer.base;
+    return answer;
   }
 
   async #follow(start: Base, call: Call, signal?: AbortSignal): Promise<Answer> {
@@ -151,8 +152,9 @@ function redirectedBase(from: URL, location: string, suffix: string): string {
 function bodyOf(answer: Answer, expectedType: string): Buffer {
   const type = answer.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
   if (answer.status !== 200) {
-    const [reason, advice] = explainStatus(answer);
     const said = type === 'text/plain' ? answer.body.toString('utf8', 0, 4096).trim() : '';
+    if (namesMissingObject(said)) throw remoteError(said);
+    const [reason, advice] = explainStatus(answer);
     throw new GitError(reason, `HTTP ${answer.status}. ${advice}${said && ` The server says: ${said}`}`);
   }
   if (type !== expectedType) {
@@ -171,7 +173,8 @@ function explainStatus({ status, headers, base, moved, authenticated }: Answer):
     const advice = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
     return [status === 404 ? 'NotFound' : 'Unauthorized', advice];
   }
-  if (status === 401 || status === 403) {
+  // Azure DevOps may answer a wrong token with 203 and its sign-in page.
+  if ([203, 401, 403].includes(status)) {
     return ['Unauthorized', authenticated ? 'The token is wrong, has expired or lacks access.' : 'A token is needed.'];
   }
   if (status === 404) return ['NotFound', 'There is no such repository, or it needs a token that can see it.'];

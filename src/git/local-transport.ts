@@ -25,8 +25,8 @@ export class LocalTransport implements Transport {
     return this.#run([service.slice('git-'.length)], body, signal);
   }
 
-  advertise(signal?: AbortSignal): Promise<Buffer> {
-    return this.#run(['upload-pack', '--advertise-refs'], Buffer.alloc(0), signal);
+  advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+    return this.#run([service.slice('git-'.length), '--advertise-refs'], Buffer.alloc(0), signal);
   }
 
   redact(text: string): string {

@@ -38,6 +38,13 @@ export class PacketReader {
     return textOf(packet);
   }
 
+  /** Whether the next packet begins with this text. */
+  isAt(text: string): boolean {
+    const start = this.#offset + LENGTH_DIGITS;
+    const isLongEnough = lengthAt(this.data, this.#offset) >= LENGTH_DIGITS + text.length;
+    return isLongEnough && this.data.toString('latin1', start, start + text.length) === text;
+  }
+
   /** Splits the side-band packets up to the next flush into the data and what the remote had to say. */
   sideBands(): { data: Buffer; messages: string } {
     const data = Buffer.allocUnsafe(this.rest().length);
@@ -114,6 +121,10 @@ export function unexpectedAnswer(): GitError {
 
 /** A failure in the remote's own words. */
 export function remoteError(text: string): GitError {
-  const reason = /not our ref|want \w+ not valid/.test(text) ? 'MissingObject' : 'Protocol';
-  return new GitError(reason, `The remote says: ${text.trim()}`);
+  return new GitError(namesMissingObject(text) ? 'MissingObject' : 'Protocol', `The remote says: ${text.trim()}`);
+}
+
+/** In the words of git, JGit and Azure Repos. */
+export function namesMissingObject(text: string): boolean {
+  return /not our ref|want \w+ not valid|TF401035/.test(text);
 }

@@ -7,7 +7,16 @@ import { type Oid, checkOid, isOid } from './objects.js';
 import { DELIMITER, FLUSH, PacketReader, pktLine, unexpectedAnswer } from './pkt-line.js';
 import type { PushResult, RefUpdate } from './remote.js';
 
-const NO_OBJECT = '0'.repeat(40);
+export const NO_OBJECT = '0'.repeat(40);
+
+/** How one version of the protocol asks for a pack, and where in its answer the pack begins. */
+export interface FetchFormat {
+  encodeCommits(wants: readonly Oid[], haves: readonly Oid[]): Buffer;
+  encodeObjects(oids: readonly Oid[]): Buffer;
+  readToPack(answer: Buffer): PacketReader;
+}
+
+export const FETCH_V2: FetchFormat = { encodeCommits: encodeFetch, encodeObjects: encodeFetchObjects, readToPack };
 
 /** The rules of `git check-ref-format`, for a full name. */
 export function isRefName(name: string): boolean {
@@ -23,8 +32,15 @@ function command(name: string, args: readonly string[]): Buffer {
   return Buffer.from(pktLine(`command=${name}`) + DELIMITER + args.map(pktLine).join('') + FLUSH);
 }
 
-export function encodeListRefs(names: readonly string[]): Buffer {
+/** Tells the refs that these names ask for. A name that ends in `/` is a prefix, and any other is exact. */
+export function refFilter(names: readonly string[]): (ref: string) => boolean {
   for (const name of names) checkRefName(name, name === 'HEAD' || isRefName(name.endsWith('/') ? `${name}x` : name));
+  const exact = new Set(names);
+  const prefixes = names.filter((name) => name.endsWith('/'));
+  return (ref) => exact.has(ref) || prefixes.some((prefix) => ref.startsWith(prefix));
+}
+
+export function encodeListRefs(names: readonly string[]): Buffer {
   return command(
     'ls-refs',
     names.map((name) => `ref-prefix ${name}`),
@@ -33,15 +49,14 @@ export function encodeListRefs(names: readonly string[]): Buffer {
 
 /** Servers match every name as a prefix, and may ignore them altogether, so the answer is filtered again. */
 export function decodeListRefs(answer: Buffer, names: readonly string[]): Map<string, Oid> {
-  const exact = new Set(names);
-  const prefixes = names.filter((name) => name.endsWith('/'));
+  const isAsked = refFilter(names);
   const reader = new PacketReader(answer);
   const refs = new Map<string, Oid>();
   for (const line of reader.lines(FLUSH)) {
     const [oid = '', ref] = line.split(' ');
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
     if (!isOid(oid) || !ref) throw unexpectedAnswer();
-    if (exact.has(ref) || prefixes.some((prefix) => ref.startsWith(prefix))) refs.set(ref, oid);
+    if (isAsked(ref)) refs.set(ref, oid);
   }
   reader.checkEnd();
   return refs;
@@ -61,22 +76,22 @@ export function encodeFetch(wants: readonly Oid[], haves: readonly Oid[]): Buffe
 }
 
 /** Asks for files, and for folders with all that they hold. */
-export function encodeFetchObjects(oids: readonly Oid[]): Buffer {
+function encodeFetchObjects(oids: readonly Oid[]): Buffer {
   return command('fetch', ['ofs-delta', 'no-progress', ...oids.map((oid) => `want ${checkOid(oid)}`), 'done']);
 }
 
 /** The pack in a fetch's answer. */
-export function decodeFetch(answer: Buffer): Buffer {
-  const reader = readToPack(answer);
+export function decodeFetch(answer: Buffer, format = FETCH_V2): Buffer {
+  const reader = format.readToPack(answer);
   const { data } = reader.sideBands();
   reader.checkEnd();
   return data;
 }
 
 /** As much of the pack as an answer that was cut off holds. */
-export function decodeFetchStart(received: Buffer): Buffer {
+export function decodeFetchStart(received: Buffer, format: FetchFormat): Buffer {
   try {
-    return readToPack(received).dataSoFar();
+    return format.readToPack(received).dataSoFar();
   } catch {
     return Buffer.alloc(0);
   }
@@ -100,19 +115,30 @@ export function checkUpdates(updates: readonly RefUpdate[]): void {
   }
 }
 
+/** What a push may ask for. Every server that speaks version 2 is taken to offer it all. */
+export const PUSH_CAPABILITIES: ReadonlySet<string> = new Set(['report-status', 'side-band-64k', 'quiet', 'atomic']);
+
 /** The commands that go before the pack. The side band carries hooks' messages, and keep-alives while they run. */
-export function encodePush(updates: readonly RefUpdate[], atomic: boolean): Buffer {
-  const capabilities = `\0report-status side-band-64k quiet${atomic ? ' atomic' : ''}`;
+export function encodePush(updates: readonly RefUpdate[], atomic: boolean, offered = PUSH_CAPABILITIES): Buffer {
+  const asked = [...PUSH_CAPABILITIES].filter((name) => offered.has(name) && (atomic || name !== 'atomic'));
+  const capabilities = `\0${asked.join(' ')}`;
   const lines = updates.map(({ ref, from = NO_OBJECT, to = NO_OBJECT }, index) =>
     pktLine(`${from} ${to} ${ref}${index === 0 ? capabilities : ''}`),
   );
   return Buffer.from(lines.join('') + FLUSH);
 }
 
+function splitReport(answer: Buffer): { data: Buffer; messages: string } {
+  const reader = new PacketReader(answer);
+  // A server without a side band sends the report alone.
+  if (reader.isAt('unpack ')) return { data: answer, messages: '' };
+  const bands = reader.sideBands();
+  reader.checkEnd();
+  return bands;
+}
+
 export function decodePush(answer: Buffer, updates: readonly RefUpdate[]): Map<string, PushResult> {
-  const bands = new PacketReader(answer);
-  const { data, messages } = bands.sideBands();
-  bands.checkEnd();
+  const { data, messages } = splitReport(answer);
   const lines = new PacketReader(data).lines(FLUSH);
   const unpack = lines.next().value;
   if (!unpack?.startsWith('unpack ')) throw unexpectedAnswer();
@@ -141,21 +167,6 @@ function explainRefusal(ref: string, reason: string, messages: readonly string[]
   return details ? `${reason} (${details.trim()})` : reason;
 }
 
-/** Why we cannot work with a server that advertises this, if that is so. */
-export function findIncompatibility(advertisement: Buffer): GitError | undefined {
-  const text = advertisement.toString('latin1', 0, 65_536);
-  if (text.includes('object-format=sha256')) return sha256Unsupported();
-  // Older protocols start with the first ref, or for an empty repository with just a flush.
-  if (/^(001e# service=git-upload-pack\n0000)?(0000$|[0-9a-f]{44} )/.test(text)) {
-    return new GitError(
-      'Unsupported',
-      'The server does not speak git protocol version 2. It needs git 2.18 or later. A proxy in front of it ' +
-        'must pass on the Git-Protocol header, and sshd needs "AcceptEnv GIT_PROTOCOL".',
-    );
-  }
-  return undefined;
-}
-
-function sha256Unsupported(): GitError {
+export function sha256Unsupported(): GitError {
   return new GitError('Unsupported', 'SHA-256 repositories are not supported. Use one with SHA-1 object ids.');
 }

@@ -25,7 +25,10 @@ export interface PushRequest {
   readonly updates: readonly RefUpdate[];
   /** Commits that the remote has, besides each `from`. What their trees hold is not sent. */
   readonly known?: readonly Oid[];
-  /** One refused ref refuses them all. */
+  /**
+   * One refused ref refuses them all. A host without atomic pushes, such as Azure Repos, gets them one at a time and in
+   * order, until one is refused. So put a ref after those that it vouches for.
+   */
   readonly atomic?: boolean;
   /** The caller's polls would have shown a restore from backup, so an atomic push need not list its refs first. */
   readonly isPolled?: boolean;
@@ -33,12 +36,21 @@ export interface PushRequest {
 
 export type PushResult = { readonly ok: true } | { readonly ok: false; readonly reason: string };
 
+/** What a host offers. */
+export interface HostFeatures {
+  readonly protocolVersion: 0 | 2;
+  /** In version 0, the size of the list of all refs, which every poll downloads. */
+  readonly listingBytes?: number;
+}
+
 /** Every call throws a GitError unless it got a complete answer, or the signal's reason once that aborts. */
 export interface Remote {
   /** Without credentials, so safe to log. */
   readonly url: string;
   /** Opens another repository that this one's source names, with the credentials that are meant for it. */
   readonly open?: (url: string) => Remote;
+  /** Asks the host. Only a remote that `openRemote` gave has it. */
+  features?(signal?: AbortSignal): Promise<HostFeatures>;
   /** The refs that exist, in one request. A name that ends in `/` is a prefix, and any other is exact. */
   listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>>;
   /** Brings each wanted commit and its whole tree into the store, without history. */

@@ -2,7 +2,6 @@ import { CutOff, GitError } from './errors.js';
 import type { SshLocation } from './location.js';
 import type { Patience } from './network.js';
 import { FLUSH, PacketReader, remoteError } from './pkt-line.js';
-import { findIncompatibility } from './protocol.js';
 import type { TransportOptions } from './remote.js';
 import type { CommandResult, SshConnection } from './ssh-connection.js';
 import type { Service, Transport } from './transport.js';
@@ -24,23 +23,34 @@ export class SshTransport implements Transport {
   }
 
   async request(service: Service, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
-    // upload-pack takes commands until it gets a flush.
-    const input = service === 'git-upload-pack' ? Buffer.concat([body, Buffer.from(FLUSH)]) : body;
+    // In protocol version 2, upload-pack takes commands until it gets a flush.
+    const isCommand = new PacketReader(body).isAt('command=');
+    const input = isCommand ? Buffer.concat([body, Buffer.from(FLUSH)]) : body;
+    const answerIn = (output: Buffer): Buffer | undefined => {
+      const answer = afterAdvertisement(output);
+      if (answer === undefined || !isCommand || new PacketReader(output).isAt('version 2')) return answer;
+      throw new GitError('Protocol', 'The server did not answer in git protocol version 2.');
+    };
     const result = await this.#run(service, input, signal).catch((error: unknown) => {
-      const received = error instanceof CutOff ? afterAdvertisement(error.received) : undefined;
+      const received = error instanceof CutOff ? answerIn(error.received) : undefined;
       throw received ? new CutOff((error as CutOff).message, received) : error;
     });
-    const answer = afterAdvertisement(result.output);
+    const answer = answerIn(result.output);
     if (answer === undefined) throw refusal(result);
-    const advertisement = result.output.subarray(0, result.output.length - answer.length);
-    const incompatibility = service === 'git-upload-pack' && findIncompatibility(advertisement);
-    if (incompatibility) throw incompatibility;
     if (answer.length === 0) throw remoteError(result.stderr || 'nothing');
     return answer;
   }
 
-  async advertise(signal?: AbortSignal): Promise<Buffer> {
-    return (await this.#run('git-upload-pack', Buffer.from(FLUSH), signal)).output;
+  async advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+    try {
+      const result = await this.#run(service, Buffer.from(FLUSH), signal);
+      if (afterAdvertisement(result.output) === undefined) throw refusal(result);
+      return result.output;
+    } catch (error) {
+      // Azure DevOps closes the connection once it has answered.
+      if (error instanceof CutOff && afterAdvertisement(error.received) !== undefined) return error.received;
+      throw error;
+    }
   }
 
   /** The server never sees a private key, so it cannot echo one. */

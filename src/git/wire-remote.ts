@@ -1,30 +1,23 @@
-import { GitError } from './errors.js';
-import { Fetcher } from './fetcher.js';
+import { CutOff, GitError } from './errors.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects.js';
 import { type Outgoing, planPack } from './outgoing.js';
 import { packObjects } from './pack-writer.js';
-import {
-  checkUpdates,
-  decodeListRefs,
-  decodePush,
-  encodeListRefs,
-  encodePush,
-  findIncompatibility,
-} from './protocol.js';
-import type { FetchRequest, PushRequest, PushResult, RefUpdate, Remote } from './remote.js';
+import { FLUSH, PacketReader } from './pkt-line.js';
+import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './protocol.js';
+import { decodeAdvertisement } from './protocol-v0.js';
+import type { FetchRequest, HostFeatures, PushRequest, PushResult, RefUpdate, Remote } from './remote.js';
 import type { Transport } from './transport.js';
+import { UploadPack, isUnexplained } from './upload-pack.js';
 
 const LONGEST_MESSAGE = 1000;
-
-/** A server that we cannot work with just hangs up, or answers with a bare HTTP error. */
-const isUnexplained = ({ reason, message }: GitError): boolean =>
-  reason === 'Protocol' || message.startsWith('HTTP 500');
 
 /** Speaks git's protocol over any transport. */
 export class WireRemote implements Remote {
   readonly #transport: Transport;
-  readonly #fetcher: Fetcher;
+  readonly #uploadPack: UploadPack;
+  /** What receive-pack offers on a host without protocol version 2. */
+  #offered: ReadonlySet<string> | undefined;
   #takesThinPacks = true;
 
   constructor(
@@ -32,11 +25,15 @@ export class WireRemote implements Remote {
     transport: Transport,
   ) {
     this.#transport = transport;
-    this.#fetcher = new Fetcher(transport);
+    this.#uploadPack = new UploadPack(transport);
+  }
+
+  features(signal?: AbortSignal): Promise<HostFeatures> {
+    return this.#attempt('list the refs of', signal, () => this.#uploadPack.features(signal));
   }
 
   listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
-    return this.#attempt('list the refs of', signal, () => this.#listRefs(names, signal));
+    return this.#attempt('list the refs of', signal, () => this.#uploadPack.listRefs(names, signal));
   }
 
   fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
@@ -44,26 +41,52 @@ export class WireRemote implements Remote {
       const wants = [...new Set(request.wants)].filter((oid) => !store.hasWholeCommit(oid));
       if (wants.length === 0) return;
       const haves = [...new Set(request.haves)].filter((oid) => store.hasWholeCommit(oid));
-      await this.#fetcher.fetch(store, wants, haves, signal);
+      await this.#uploadPack.fetch(store, wants, haves, signal);
     });
   }
 
   push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>> {
     return this.#attempt('push to', signal, async () => {
-      const { updates, atomic = false } = request;
-      checkUpdates(updates);
+      checkUpdates(request.updates);
       // Taken before anything is awaited, so that the caller may prune the store while the push is under way.
       const outgoing = planPack(store, request);
-      const results = await this.#compareFirst(updates, atomic && !request.isPolled, signal);
-      const open = updates.filter(({ ref }) => !results.has(ref));
+      try {
+        return await this.#push(request, outgoing, signal);
+      } catch (error) {
+        // A host without protocol version 2 may have refused a capability. If so, the next push does without it.
+        if (isUnexplained(error)) await this.#uploadPack.hasChangedVersion(signal);
+        throw error;
+      }
+    });
+  }
+
+  async #push(request: PushRequest, outgoing: Outgoing, signal?: AbortSignal): Promise<Map<string, PushResult>> {
+    const { updates, isPolled } = request;
+    const atomic = request.atomic === true && updates.length > 1;
+    // A host without atomic pushes may ignore the request for one.
+    if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
+    const inTurn = atomic && !(await this.#capabilities(signal)).has('atomic');
+    const atRisk = updates.filter(
+      ({ from, to }) => to === undefined || (atomic && !isPolled && (inTurn || from !== undefined)),
+    );
+    const results = await this.#compareFirst(atRisk, signal);
+    const open = updates.filter(({ ref }) => !results.has(ref));
+    for (const batch of inTurn ? open.map((update) => [update]) : [open]) {
       if (atomic && [...results.values()].some(({ ok }) => !ok)) {
-        for (const { ref } of open) results.set(ref, { ok: false, reason: 'another ref of the atomic push is stale' });
-      } else if (open.length > 0) {
-        for (const [ref, result] of await this.#deliver(open, atomic, outgoing, signal))
+        for (const { ref } of batch)
+          results.set(ref, { ok: false, reason: 'another ref of the atomic push was refused' });
+      } else if (batch.length > 0) {
+        for (const [ref, result] of await this.#deliver(batch, atomic, outgoing, signal))
           results.set(ref, result.ok ? result : { ok: false, reason: this.#forLog(result.reason) });
       }
-      return results;
-    });
+    }
+    return results;
+  }
+
+  async #capabilities(signal?: AbortSignal): Promise<ReadonlySet<string>> {
+    if (this.#uploadPack.version !== 0) return PUSH_CAPABILITIES;
+    this.#offered ??= decodeAdvertisement(await this.#transport.advertise('git-receive-pack', signal)).capabilities;
+    return this.#offered;
   }
 
   /**
@@ -76,32 +99,26 @@ export class WireRemote implements Remote {
     { objects, bases, borrowed }: Outgoing,
     signal?: AbortSignal,
   ): Promise<Map<string, PushResult>> {
-    const send = (pack?: Buffer): Promise<Buffer> =>
-      this.#transport.request(
-        'git-receive-pack',
-        Buffer.concat([encodePush(updates, atomic), ...(pack ? [pack] : [])]),
-        signal,
-      );
-    if (updates.every(({ to }) => to === undefined)) return decodePush(await send(), updates);
-    const triesThin = this.#takesThinPacks && borrowed.size > 0;
+    const offered = await this.#capabilities(signal);
+    const send = async (pack?: Buffer): Promise<Map<string, PushResult>> => {
+      const body = Buffer.concat([encodePush(updates, atomic, offered), ...(pack ? [pack] : [])]);
+      return decodePush(await this.#transport.request('git-receive-pack', body, signal).catch(wholeReport), updates);
+    };
+    if (updates.every(({ to }) => to === undefined)) return send();
+    const triesThin = this.#takesThinPacks && borrowed.size > 0 && !offered.has('no-thin');
     if (triesThin) {
       try {
-        const thin = decodePush(await send(packObjects(objects, { bases, borrowed })), updates);
+        const thin = await send(packObjects(objects, { bases, borrowed }));
         if ([...thin.values()].some((result) => result.ok || !result.reason.includes('unpacker error'))) return thin;
       } catch (error) {
-        if (error instanceof GitError && isUnexplained(error)) this.#takesThinPacks = false;
+        if (isUnexplained(error)) this.#takesThinPacks = false;
         throw error;
       }
     }
-    const results = decodePush(await send(packObjects(objects, { bases })), updates);
+    const results = await send(packObjects(objects, { bases }));
     // If a ref had moved, the server may only have lacked the bases.
     if (triesThin && [...results.values()].every(({ ok }) => ok)) this.#takesThinPacks = false;
     return results;
-  }
-
-  async #listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
-    if (names.length === 0) return new Map();
-    return decodeListRefs(await this.#transport.request('git-upload-pack', encodeListRefs(names), signal), names);
   }
 
   /**
@@ -109,25 +126,19 @@ export class WireRemote implements Remote {
    * backup, it deletes the ref without comparing it, and lets the rest of an atomic push through. Having just seen the
    * ref at that object, we know that it has it.
    */
-  async #compareFirst(
-    updates: readonly RefUpdate[],
-    atomic: boolean,
-    signal?: AbortSignal,
-  ): Promise<Map<string, PushResult>> {
-    const allOrNone = atomic && updates.length > 1;
-    const atRisk = updates.filter(({ from, to }) => to === undefined || (allOrNone && from !== undefined));
+  async #compareFirst(atRisk: readonly RefUpdate[], signal?: AbortSignal): Promise<Map<string, PushResult>> {
     const names = atRisk.map(({ ref }) => ref);
-    const current = await this.#listRefs(names, signal);
+    const current = await this.#uploadPack.listRefs(names, signal);
     const results = new Map<string, PushResult>();
-    for (const { ref, from } of atRisk) {
+    for (const { ref, from, to } of atRisk) {
       const now = current.get(ref);
       if (now !== from) results.set(ref, { ok: false, reason: `stale: the ref is ${now ? `at ${now}` : 'gone'}` });
-      else if (from === undefined) results.set(ref, { ok: true });
+      else if (from === undefined && to === undefined) results.set(ref, { ok: true });
     }
     return results;
   }
 
-  /** Gives a failure its context, and its real cause where the server is one we cannot work with. */
+  /** Gives a failure its context. */
   async #attempt<T>(action: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
     try {
@@ -135,8 +146,7 @@ export class WireRemote implements Remote {
     } catch (error) {
       signal?.throwIfAborted();
       if (!(error instanceof GitError)) throw error;
-      const { reason, message } = (isUnexplained(error) && (await this.#findIncompatibility(signal))) || error;
-      signal?.throwIfAborted();
+      const { reason, message } = error;
       throw new GitError(
         reason,
         `Could not ${action} ${this.url}. ${this.#forLog(message)}`,
@@ -145,15 +155,22 @@ export class WireRemote implements Remote {
     }
   }
 
-  #findIncompatibility(signal?: AbortSignal): Promise<GitError | undefined> {
-    return this.#transport.advertise(signal).then(findIncompatibility, () => undefined);
-  }
-
   /** What a remote wrote may echo a credential, hold terminal escapes or be of any length. */
   #forLog(text: string): string {
     return this.#transport
       .redact(text)
       .replace(/\p{Cc}+/gu, ' ')
       .slice(0, LONGEST_MESSAGE);
+  }
+}
+
+/** Azure DevOps closes an ssh connection once it has answered. A report that has its closing flush is still good. */
+function wholeReport(error: unknown): Buffer {
+  if (!(error instanceof CutOff)) throw error;
+  try {
+    new PacketReader(error.received).skip(FLUSH);
+    return error.received;
+  } catch {
+    throw error;
   }
 }

@@ -1,10 +1,12 @@
 // The same cases on the simulation's git server and on real git, and the two compared on random requests.
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { remotesFrom } from '../../src/cli/environment.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { type Remote, openRemote } from '../../src/git/remote.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
 import { commitFiles, temporaryFolder } from '../git/fixtures.js';
+import { PAT, startAzureFront, startOldSsh } from '../git/old-hosts.js';
 import { MemoryRepository } from '../simulation/model/repository.js';
 
 const SEED = Number(process.env.CONTRACT_SEED ?? 1);
@@ -14,13 +16,29 @@ const ALL = ['refs/'];
 const root = temporaryFolder();
 let server: GitServer;
 let made = 0;
-beforeAll(async () => void (server = await startGitServer({ root })));
-afterAll(() => server.stop());
+let azure: Awaited<ReturnType<typeof startAzureFront>>;
+let oldSsh: Awaited<ReturnType<typeof startOldSsh>>;
+beforeAll(async () => {
+  [server, azure, oldSsh] = await Promise.all([startGitServer({ root }), startAzureFront(root), startOldSsh(root)]);
+  azure.tipsOnly = true;
+});
+afterAll(() => Promise.all([server, azure, oldSsh].map((each) => each.stop())));
+
+async function onOldHost(host: { urlOf(name: string): string }, flags: object): Promise<Remote> {
+  const name = `r${++made}`;
+  await server.createRepository(name);
+  const { main } = remotesFrom({ repo: host.urlOf(name), ...flags }, {});
+  // Every writer reads first, and so learns which protocol the host speaks.
+  await main.listRefs(['HEAD']);
+  return main;
+}
 
 const REMOTES: Record<string, () => Promise<Remote>> = {
   memory: async () => new MemoryRepository().remote('someone'),
   'a local path': async () => openRemote((await server.createRepository(`r${++made}`)).path),
   'git http-backend': async () => openRemote((await server.createRepository(`r${++made}`)).url),
+  'protocol v0, as Azure Repos narrows it': () => onOldHost(azure, { token: PAT }),
+  'protocol v0 over ssh': () => onOldHost(oldSsh, oldSsh.files),
 };
 
 const store = new ObjectStore();
@@ -146,11 +164,11 @@ describe.concurrent.each(Object.keys(REMOTES))('a remote in %s', (name) => {
     expect(await fetched(remote, [third], into, [first, unrelated])).toEqual(treesOf(first, third));
   });
 
-  on('gives a commit that no ref names any longer, and none that it never had', async (remote) => {
+  on('gives no commit that it never had, and in protocol v2 one that no ref leads to any longer', async (remote) => {
     await push(remote, [[A, undefined, first]]);
     expect(await fetched(remote, [first, second])).toBe('MissingObject');
     await push(remote, [[A, first, unrelated]]);
-    expect(await fetched(remote, [first])).toEqual(treesOf(first));
+    expect(await fetched(remote, [first])).toEqual(name.includes('v0') ? 'MissingObject' : treesOf(first));
   });
 });
 

@@ -7,7 +7,16 @@ import { hashObject } from '../../src/git/objects.js';
 import { type Remote, openRemote } from '../../src/git/remote.js';
 import { listFiles } from '../../src/git/trees.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
-import { answerAsGit, author, commitFiles, git, recordingProxy, serve, temporaryFolder } from './fixtures.js';
+import {
+  answerAsGit,
+  author,
+  commitFiles,
+  git,
+  recordingProxy,
+  roundTrip,
+  serve,
+  temporaryFolder,
+} from './fixtures.js';
 
 const root = temporaryFolder();
 const [MAIN, OTHER] = ['refs/heads/main', 'refs/gitmada/other'];
@@ -236,7 +245,8 @@ describe('on the wire', () => {
     const reachable = vi.spyOn(store, 'reachable');
     await remote.push(store, { updates, known: [known], atomic: true });
     expect(reachable).toHaveBeenCalledTimes(1);
-    expect(exchanges[1].sent.readUInt32BE(exchanges[1].sent.indexOf('PACK') + 8)).toBe(1000);
+    const [pushed, ...others] = exchanges.slice(1).filter(({ sent }) => sent.includes('PACK'));
+    expect([pushed.sent.readUInt32BE(pushed.sent.indexOf('PACK') + 8), others]).toEqual([1000, []]);
     await remote.fetch(reader, { wants: [...(await remote.listRefs(['refs/heads/work/'])).values()], haves: [] });
     expect(updates.every(({ to }) => reader.hasWholeCommit(to))).toBe(true);
   });
@@ -291,13 +301,10 @@ describe('on the wire', () => {
     }
   });
 
-  it('a server without protocol v2 is named as such, empty or not', async () => {
+  it('a server behind a proxy that drops the Git-Protocol header works, empty or not', async () => {
     const repository = await newRepository();
     const remote = openRemote((await recordingProxy(repository.url, 'git-protocol')).url);
-    const refusal = { reason: 'Unsupported', message: expect.stringContaining('version 2') };
-    await expect(refs(remote)).rejects.toMatchObject(refusal);
-    const store = new ObjectStore();
-    await move(remote, store, undefined, commitFiles(store, {}));
-    await expect(refs(remote)).rejects.toMatchObject(refusal);
+    expect(await refs(remote)).toEqual({});
+    await roundTrip(remote);
   });
 });

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { readPack, storeCommits, writePack } from '../../../src/git/pack.js';
 import { encodeFetch, encodeListRefs, encodePush } from '../../../src/git/protocol.js';
+import { decodeAdvertisement, fetchFormatV0 } from '../../../src/git/protocol-v0.js';
 import { shared } from '../harness/target.js';
 
 export const PREFIXES = ['refs/heads/', 'refs/gitmada/', 'HEAD'];
@@ -56,7 +57,17 @@ export const gitSamples = shared((scratch) => {
     { ref: 'refs/gitmada/heartbeat/a', from: head, to: parent },
   ];
   const push = Buffer.concat([encodePush(updates, false), writePack(whole, new Set())]);
+  const uploadV0 = (flags: string[], input?: Buffer) =>
+    execFileSync('git', ['upload-pack', '--stateless-rpc', ...flags, '.'], {
+      cwd,
+      env: { ...env, GIT_PROTOCOL: '' },
+      input,
+    });
+  const advertisementV0 = uploadV0(['--advertise-refs']);
+  const formatV0 = fetchFormatV0(decodeAdvertisement(advertisementV0).capabilities);
   return {
+    advertisementV0,
+    fetchesV0: [[], [parent]].map((haves) => uploadV0([], formatV0.encodeCommits([head], haves))),
     head,
     parent,
     objects,

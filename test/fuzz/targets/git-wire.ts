@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { CutOff, GitError } from '../../../src/git/errors.js';
 import { isOid } from '../../../src/git/objects.js';
-import { decodeFetch, decodeListRefs, decodePush, findIncompatibility } from '../../../src/git/protocol.js';
+import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol.js';
+import { decodeAdvertisement } from '../../../src/git/protocol-v0.js';
 import { WireRemote } from '../../../src/git/wire-remote.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
 import type { Random } from '../harness/random.js';
@@ -54,12 +55,27 @@ const listing: Target = {
     '32 MiB of empty packets': () => Buffer.alloc(2 ** 25, '0004'),
   },
   errors: [GitError],
-  read(answer) {
-    findIncompatibility(answer);
-    return decodeListRefs(answer, PREFIXES);
-  },
+  read: (answer) => decodeListRefs(answer, PREFIXES),
   use(refs) {
     for (const [ref, oid] of refs) assert.ok(isOid(oid) && PREFIXES.some((prefix) => ref.startsWith(prefix)));
+  },
+};
+
+const advertisement: Target = {
+  corpus: gitSamples,
+  mutate(random, samples) {
+    const header = bytesOf(random.oneIn(2) ? `${packet('# service=git-upload-pack\n')}0000` : '');
+    return mutateAnswer(
+      random,
+      Buffer.concat([header, random.oneIn(5) ? samples.advertisement : samples.advertisementV0]),
+    );
+  },
+  extremes: listing.extremes,
+  errors: [GitError],
+  read: (answer) => decodeAdvertisement(answer),
+  use({ refs }, answer) {
+    assert.equal(answer.toString('latin1', answer.length - 4), '0000', 'an answer without its closing flush');
+    for (const [ref, oid] of refs) assert.ok(isOid(oid) && answer.includes(oid) && !ref.endsWith('^{}'));
   },
 };
 
@@ -130,4 +146,19 @@ const fetch: Target = {
   use: (store, _, { head }) => assert.ok(store.hasWholeCommit(head)),
 };
 
-export const wireTargets = { 'ls-refs': listing, 'push-report': push, fetch };
+/** The same in protocol v0, where a want that is refused leads to more requests. */
+const fetchV0: Target = {
+  ...fetch,
+  giants: undefined,
+  mutate: (random, { fetchesV0 }) =>
+    random.stack([], (answers) => {
+      const seed = random.pick<Buffer>(fetchesV0);
+      const bytes = random.oneIn(3) ? seed : mutateAnswer(random, seed);
+      return [{ bytes, cut: random.oneIn(4) ? random.below(bytes.length) : undefined }, ...answers];
+    }),
+  // The first answer is the empty one that such a server gives to a request in version 2.
+  read: (answers, samples) =>
+    fetch.read([{ bytes: Buffer.alloc(0) }, ...answers], { ...samples, advertisement: samples.advertisementV0 }),
+};
+
+export const wireTargets = { 'ls-refs': listing, advertisement, 'push-report': push, fetch, 'fetch-v0': fetchV0 };
