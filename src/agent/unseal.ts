@@ -51,7 +51,9 @@ function isCiphertext(value: unknown): boolean {
 
 async function open(sealed: string, keyFile: string | undefined): Promise<unknown> {
   if (keyFile === undefined)
-    throw new Error('The Secret is sealed, and the agent has no key. Start it with --age-key-file.');
+    throw new Error(
+      `The Secret is sealed, and the agent has no key. Start the agent with --age-key-file, and list that key's public key in the Cluster's ${ANNOTATIONS.ageRecipients}.`,
+    );
   const identities = await readIdentities(keyFile);
   const plaintext = await decrypt(sealed, identities);
   if (!plaintext) {

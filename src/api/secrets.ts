@@ -1,6 +1,7 @@
 import type { Cluster } from './cluster.js';
+import { ensure } from './collections.js';
 import { type Manifest, type ResourceKey, groupKindOf } from './identity.js';
-import { compareText, objectAt } from './json.js';
+import { compareText, digest, objectAt } from './json.js';
 import { ANNOTATIONS } from './well-known.js';
 import type { WorkFile, WorkId } from './work.js';
 
@@ -79,20 +80,69 @@ export const SEALED = '(sealed)';
 /** The field of a sealed Secret that holds the age file, which holds a `SealedValues` as JSON. */
 export const SEALED_FIELD = 'sealedData';
 
+/** The values of a Secret that are to be sealed, in order: in base64, or as their tokens. An empty one tells nothing. */
+export function valuesOf(secret: Manifest): [key: string, value: string][] {
+  return Object.entries(objectAt(secret, 'data') ?? {})
+    .flatMap(([key, value]): [string, string][] =>
+      typeof value === 'string' && value !== '' && value !== SEALED ? [[key, tokenIn(value) ?? value]] : [],
+    )
+    .sort(([a], [b]) => compareText(a, b));
+}
+
+const SECRET_FIELDS = ['apiVersion', 'kind', 'metadata', 'type', 'immutable', 'data', SEALED_FIELD];
+
+/** Fields that no Secret has, and that may hold values, as a misspelt `stringData` does. */
+export function strayFieldsOf(secret: Manifest): string[] {
+  return Object.keys(secret).filter(
+    (field) => !SECRET_FIELDS.includes(field) && secret[field] && secret[field] !== SEALED,
+  );
+}
+
+/** What the Work of a Secret holds. */
+export interface Contents {
+  readonly values: ReturnType<typeof valuesOf>;
+  /** Of the values. It stays in the ledger, beside the Work that it was made from. */
+  readonly digest: string;
+  readonly hasTokens: boolean;
+  /** Whoever reads the Work reads some value. */
+  readonly showsValues: boolean;
+  /** False if there is nothing to hide, or the Work is sealed already, as one recovered from a work branch is. */
+  readonly isSealable: boolean;
+}
+
+const contents = new WeakMap<WorkFile, Contents>();
+
+export function contentsOf(file: WorkFile): Contents {
+  return ensure(contents, file, () => {
+    const { manifest } = file.work;
+    const values = valuesOf(manifest);
+    const hasTokens = values.some(([, value]) => isToken(value));
+    const showsValues = values.some(([, value]) => !isToken(value)) || strayFieldsOf(manifest).length > 0;
+    const isSealed = Object.values(objectAt(manifest, 'data') ?? {}).includes(SEALED);
+    return {
+      values,
+      digest: digest(values),
+      hasTokens,
+      showsValues,
+      isSealable: !isSealed && (hasTokens || showsValues),
+    };
+  });
+}
+
 export interface SealedValues {
   readonly secret: ResourceKey;
   readonly data: Readonly<Record<string, string>>;
 }
 
-/** What one cluster's work branch holds in place of a released Work with tokens. */
+/** What one cluster's work branch holds in place of the released Work of a Secret. */
 export interface Seal {
   /** The Work that it stands for. That is an earlier one while the released one cannot be sealed. */
   readonly work: WorkId;
   readonly file: WorkFile;
-  /** Digests of the tokens and of the recipients. While both stand, nothing has to be decrypted. */
+  /** Digests of the values, with tokens for the encrypted ones, and of the recipients. While both stand, nothing has to be decrypted. */
   readonly tokens?: string;
   readonly recipients?: string;
-  /** Of the plaintext and the recipients, under a key that only the hub has. */
+  /** Where there are tokens: of the plaintext and the recipients, under a key that only the hub has. */
   readonly keyedHash?: string;
 }
 

@@ -1,19 +1,84 @@
+import { stateRepoOf } from '../api/cluster-access.js';
+import { ClusterSet } from '../api/cluster-set.js';
+import { ensure, groupBy } from '../api/collections.js';
 import { type Location, errorAt } from '../api/diagnostics.js';
-import { describeResource, refOf } from '../api/identity.js';
-import { recipientsOf, tokensOf } from '../api/secrets.js';
+import { describeResource, groupKindOf, refOf } from '../api/identity.js';
+import { contentsOf, recipientsOf } from '../api/secrets.js';
+import type { Source } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import type { FleetView } from '../placement/fleet-view.js';
-import type { Rendered } from './draft.js';
+import type { PlacementContext, Rendered } from './draft.js';
 
-/** Fails a Secret with encrypted values on the clusters that have no key to seal it to. They keep what they have. */
-export function requireRecipients(piece: Rendered, location: Location, fleet: FleetView): Rendered[] {
-  if (!piece.work || tokensOf(piece.work.work.manifest).length === 0) return [piece];
+export const ADD_A_KEY = `Make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
+
+/** The same for the https and ssh addresses of one repository. To take two repositories for one only holds a Secret. */
+function repositoryOf(url: string): string {
+  const [, host = '', path = url] =
+    /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
+  return `${host}/${path.replace(/^\/+|(\.git)?\/*$/g, '')}`.toLowerCase();
+}
+
+const sharing = new WeakMap<Source['clusters'], WeakMap<Source['fleet'], ClusterSet>>();
+
+/** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */
+export function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>): ClusterSet {
+  const ofClusters = ensure(sharing, clusters, () => new WeakMap<Source['fleet'], ClusterSet>());
+  return ensure(ofClusters, fleet, () => {
+    const byRepository = groupBy(clusters, (cluster) => {
+      const url = stateRepoOf(cluster, fleet);
+      return url === undefined ? undefined : repositoryOf(url);
+    });
+    const shared = [...byRepository].flatMap(([repo, alike]) => (repo !== undefined && alike.length > 1 ? alike : []));
+    return ClusterSet.of(shared.map(({ name }) => name));
+  });
+}
+
+/**
+ * Fails a Secret on the clusters that have no key to seal it to, if it is encrypted or another cluster could read it.
+ * They keep what they have. It is the same list if there are none.
+ */
+export function withoutKeyless(
+  pieces: readonly Rendered[],
+  location: Location,
+  context: Pick<PlacementContext, 'source' | 'fleet'>,
+): readonly Rendered[] {
+  const first = pieces.find(({ work }) => work)?.work;
+  if (!first || groupKindOf(first.work.manifest) !== 'Secret') return pieces;
+  const split = pieces.flatMap((piece) => holdKeyless(piece, location, context));
+  return split.every((piece, index) => piece === pieces[index]) ? pieces : split;
+}
+
+function holdKeyless(
+  piece: Rendered,
+  location: Location,
+  { source, fleet }: Pick<PlacementContext, 'source' | 'fleet'>,
+): Rendered[] {
   const { work, ...rest } = piece;
-  const clusters = piece.clusters.intersect(fleet.where('keyless', (cluster) => recipientsOf(cluster).length === 0));
+  if (!work || !contentsOf(work).isSealable) return [piece];
+  const { hasTokens } = contentsOf(work);
+  const keyless = piece.clusters.intersect(keylessIn(fleet));
+  const clusters = hasTokens ? keyless : keyless.intersect(sharingClusters(source));
   if (clusters.size === 0) return [piece];
-  const message = `${describeResource(refOf(work.work.manifest))} is not sent to ${clusters.toString()}: the Cluster has no key to seal it to. Add the annotation ${ANNOTATIONS.ageRecipients}.`;
+  const why = hasTokens ? '' : ', and other clusters can read its state repository';
+  const message = `${describeResource(refOf(work.work.manifest))} is not sent to ${clusters.toString()}: the Cluster has no key to seal it to${why}. ${ADD_A_KEY}.`;
   return [
     { ...piece, clusters: piece.clusters.minus(clusters) },
     { ...rest, clusters, error: errorAt(location, 'NoRecipient', message) },
   ].filter((each) => each.clusters.size > 0);
 }
+
+export function requireRecipients(piece: Rendered, location: Location, fleet: PlacementContext['fleet']): Rendered[] {
+  return holdKeyless(piece, location, { fleet, source: { clusters: [], fleet: {} } as unknown as Source });
+}
+
+/** How many of these clusters get a sealed copy of a Secret. */
+export function sealedCopies(clusters: ClusterSet, fleet: FleetView): number {
+  return clusters.size - clusters.intersect(keylessIn(fleet)).size;
+}
+
+function keylessIn(fleet: FleetView): ClusterSet {
+  return fleet.where('keyless', (cluster) => recipientsOf(cluster).length === 0);
+}
+
+/** About the size of a sealed copy of a Work: base64 in indented lines, an age header and padding. */
+export const sealedBytes = (workBytes: number): number => Math.ceil(1.6 * workBytes) + 700;

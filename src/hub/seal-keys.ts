@@ -15,6 +15,7 @@ export class HubKeys {
   readonly id: string;
   readonly #identities: readonly string[];
   readonly #verdicts = new WeakMap<EncryptedFile, readonly Diagnostic[]>();
+  #hashKeys?: readonly Buffer[];
 
   private constructor(
     identities: readonly string[],
@@ -72,9 +73,7 @@ export class HubKeys {
   /** One hash for each key, so that a hash made before a key was added is still known. */
   keyedHashes(value: unknown): string[] {
     const text = canonicalJson(value);
-    return this.#identities.map((identity) => {
-      const key = Buffer.from(hkdfSync('sha256', identity, '', 'gitmada.io/seal', 32));
-      return createHmac('sha256', key).update(text).digest('hex');
-    });
+    this.#hashKeys ??= this.#identities.map((each) => Buffer.from(hkdfSync('sha256', each, '', 'gitmada.io/seal', 32)));
+    return this.#hashKeys.map((key) => createHmac('sha256', key).update(text).digest('hex'));
   }
 }

@@ -1,173 +1,179 @@
 import { ClusterSet } from '../api/cluster-set.js';
-import { ensure } from '../api/collections.js';
+import { ensure, groupBy } from '../api/collections.js';
 import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
-import { type ResourceKey, describeResource } from '../api/identity.js';
-import { canonicalJson, digest, objectAt, stringAt } from '../api/json.js';
-import type { Binding, Ledger } from '../api/ledger.js';
-import {
-  type EncryptedFile,
-  SEALED,
-  SEALED_FIELD,
-  type Seal,
-  type SealedValues,
-  type Token,
-  recipientsOf,
-  tokensOf,
-} from '../api/secrets.js';
-import type { Source } from '../api/source.js';
+import { type ResourceKey, describeResource, identityOf } from '../api/identity.js';
+import type { Ledger } from '../api/ledger.js';
+import type { Seal } from '../api/secrets.js';
 import { ANNOTATIONS } from '../api/well-known.js';
-import type { WorkFile } from '../api/work.js';
-import { AgeError, encrypt } from '../crypto/age.js';
-import { needsSeal } from '../state/seals.js';
-import { encodeWork } from '../state/work-file.js';
+import type { Decision } from '../engine/decide.js';
+import type { DecisionInputs } from '../engine/inputs.js';
+import { ADD_A_KEY } from '../engine/sealable.js';
+import type { Clock } from '../runtime/clock.js';
 import type { HubKeys } from './seal-keys.js';
+import { type SealOrder, SealPlan, holds, isAlreadyOut, showsValues } from './seal-orders.js';
+import { SealingBudget, byUrgency } from './seal-queue.js';
+import { rewrapped } from './sealed-work.js';
+import { type Encrypters, type Obstacle, Sealer } from './sealer.js';
 
-export interface SealingInputs {
-  /** The ledger that `decide` was given, and the one that it gave. */
-  readonly before: Ledger;
-  readonly decided: Ledger;
-  readonly source: Source;
-  readonly pastSources?: ReadonlyMap<string, Source>;
-  readonly keys: HubKeys;
-}
-
-const OBSTACLES = {
-  NoRecipient: `the Cluster has no key to seal it to. Add the annotation ${ANNOTATIONS.ageRecipients}`,
+const OBSTACLES: Record<Obstacle, string> = {
+  NoRecipient: `the Cluster has no key to seal it to. ${ADD_A_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace it`,
   CiphertextGone: 'the source no longer has these values. Let the change that is waiting through, or revert it',
   MissingAgeKey: 'the hub cannot decrypt it. Give the hub the key of its SOPS file',
 };
-type Obstacle = keyof typeof OBSTACLES;
 
-/**
- * The decided ledger, with a seal for each cluster that a Work with tokens is released to. It is the very ledger that was
- * decided if no seal changes. A cluster for which none can be made keeps what it has.
- */
-export async function sealLedger(inputs: SealingInputs): Promise<{ ledger: Ledger; diagnostics: Diagnostic[] }> {
-  const { before, decided } = inputs;
-  const sealer = new Sealer(inputs);
-  const seals = new Map<ResourceKey, ReadonlyMap<string, Seal>>();
-  for (const [key, binding] of decided.bindings) {
-    if (!binding.released.some((group) => needsSeal(binding, group))) continue;
-    const sealed = await sealer.sealSecret(key, binding);
-    if (sealed.size > 0) seals.set(key, sealed);
+/** Seals the Secrets of a hub's decisions. With a clock, each step does a bounded part and the rest waits. */
+export class Sealing {
+  /** Kept from step to step while seals remain, so that each cluster's key agreement is done once. */
+  readonly #encrypters: Encrypters = new Map();
+
+  constructor(private readonly clock: Clock | undefined) {}
+
+  /** The decision with its seals. Its ledger is the very one that was decided if no seal changes. */
+  async decide(inputs: DecisionInputs, keys: HubKeys, decide: (inputs: DecisionInputs) => Decision): Promise<Decision> {
+    let decision = decide(inputs);
+    const sealer = new Sealer([inputs.source, ...(inputs.pastSources?.values() ?? [])], keys, this.#encrypters);
+    const step = new SealingStep(inputs, sealer, new SealingBudget(this.clock));
+    let sealed = await step.seal(decision.ledger, () => true);
+    const remaining = sealed.waiting.length;
+    if (sealed.waiting.some(isChange)) {
+      // Or a workload would start, or restart, before the values that it is meant to have were there.
+      decision = decide({ ...inputs, unsealed: clustersBySecret(sealed.waiting.filter(isChange)) });
+      sealed = await step.seal(decision.ledger, (order) => !isChange(order));
+    }
+    const diagnostics = [...decision.diagnostics, ...sealed.diagnostics];
+    if (remaining === 0) {
+      this.#encrypters.clear();
+      return { ...decision, ledger: sealed.ledger, diagnostics };
+    }
+    const message = `${remaining} copies of Secrets are waiting to be sealed. The hub seals some at each step, so that other decisions go on.`;
+    diagnostics.push(warningAt(undefined, 'SealsPending', message));
+    return { ...decision, ledger: sealed.ledger, diagnostics, wakeAt: inputs.now };
   }
-  const { diagnostics } = sealer;
-  if (sameEntries(seals, decided.seals)) return { ledger: decided, diagnostics };
-  const sequence = before.sequence + 1;
-  return { ledger: { ...decided, sequence, seals: seals.size > 0 ? seals : undefined }, diagnostics };
 }
 
-function sameEntries<Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value> = new Map()): boolean {
-  return a.size === b.size && [...a].every(([key, value]) => b.get(key) === value);
+const isChange = ({ work, was }: SealOrder): boolean => was?.id !== work.id;
+
+function clustersBySecret(orders: readonly SealOrder[]): Map<ResourceKey, ClusterSet> {
+  const bySecret = [...groupBy(orders, ({ secret }) => secret)];
+  return new Map(bySecret.map(([secret, some]) => [secret, ClusterSet.of(some.map(({ cluster }) => cluster))]));
 }
 
-/** It lasts for one decision, and so does the plaintext in it. */
-class Sealer {
-  readonly diagnostics: Diagnostic[] = [];
-  readonly #recipients: ReadonlyMap<string, { list: string[]; id: string }>;
-  readonly #opened = new Map<EncryptedFile, ReturnType<HubKeys['open']>>();
-  #files?: Map<Token, EncryptedFile[]>;
+interface Failure {
+  readonly order: SealOrder;
+  readonly obstacle: Obstacle;
+  /** The cluster has the values all the same, under keys that it no longer lists. */
+  readonly isStale: boolean;
+}
 
-  constructor(private readonly inputs: SealingInputs) {
-    this.#recipients = new Map(
-      inputs.source.clusters.flatMap((cluster) => {
-        const list = recipientsOf(cluster);
-        return list.length > 0 ? [[cluster.name, { list, id: digest(list) }] as const] : [];
+/** The sealing of one step, which may have to decide twice. */
+class SealingStep {
+  /** By Work and cluster. */
+  readonly #made = new Map<string, Map<string, Seal | Obstacle>>();
+
+  constructor(
+    private readonly inputs: DecisionInputs,
+    private readonly sealer: Sealer,
+    private readonly budget: SealingBudget,
+  ) {}
+
+  /** A cluster for which no seal is made keeps what it has. */
+  async seal(
+    decided: Ledger,
+    mayWait: (order: SealOrder) => boolean,
+  ): Promise<{ ledger: Ledger; diagnostics: Diagnostic[]; waiting: SealOrder[] }> {
+    const { ledger: before, source, interpreter } = this.inputs;
+    const plan = new SealPlan(before, decided, source);
+    const [waiting, failures]: [SealOrder[], Failure[]] = [[], []];
+    for (const order of byUrgency(plan.orders, { before, decided, interpreter })) {
+      const known = this.#made.get(order.work.id)?.get(order.cluster);
+      if (!known && this.budget.isSpent && mayWait(order) && !(order.isMoving && showsValues(order))) {
+        plan.keep(order);
+        waiting.push(order);
+        continue;
+      }
+      const made = known ?? (await this.#make(order));
+      if (typeof made === 'string') failures.push(fail(plan, order, made));
+      else plan.put(order, made);
+    }
+    const ledger = withSealedSince(withSeals(decided, plan), plan.exposed, before.sequence + 1);
+    return { ledger, diagnostics: this.#describe(failures, decided), waiting };
+  }
+
+  async #make(order: SealOrder): Promise<Seal | Obstacle> {
+    const { old, work, cluster } = order;
+    const made = old && holds(order) ? rewrapped(old, work) : await this.sealer.seal(order);
+    if (typeof made !== 'string') this.budget.spend(made.file.text.length);
+    ensure(this.#made, work.id, () => new Map<string, Seal | Obstacle>()).set(cluster, made);
+    return made;
+  }
+
+  #describe(failures: readonly Failure[], { bindings }: Ledger): Diagnostic[] {
+    // The decision has already said which clusters it holds a Secret for.
+    const isNews = ({ order, obstacle }: Failure): boolean =>
+      obstacle !== 'NoRecipient' ||
+      (!isAlreadyOut(order) &&
+        !bindings
+          .get(order.secret)
+          ?.waits.some((wait) => wait.reason === obstacle && wait.clusters.has(order.cluster)));
+    const groups = groupBy(failures.filter(isNews), (each) => `${each.order.secret} ${each.obstacle} ${each.isStale}`);
+    return [...groups.values()].flatMap((alike) =>
+      alike.slice(0, 1).map(({ order: { secret }, obstacle, isStale }) => {
+        const location = this.inputs.source.templates.get(secret)?.variants[0].location;
+        const clusters = ClusterSet.of(alike.map(({ order }) => order.cluster)).toString();
+        const what = isStale ? 'stays sealed to the old keys of' : 'is not sent to';
+        const message = `${describeResource(identityOf(secret))} ${what} ${clusters}: ${OBSTACLES[obstacle]}.`;
+        return isStale ? warningAt(location, 'StaleSeal', message) : errorAt(location, obstacle, message);
       }),
     );
   }
-
-  async sealSecret(key: ResourceKey, binding: Binding): Promise<ReadonlyMap<string, Seal>> {
-    const earlier = this.inputs.before.seals?.get(key);
-    const seals = new Map<string, Seal>();
-    const stale = new Map<Obstacle, string[]>();
-    const withheld = new Map<Obstacle, string[]>();
-    for (const { clusters, work } of binding.released.filter((group) => needsSeal(binding, group))) {
-      const tokens = digest(tokensOf(work.work.manifest));
-      for (const cluster of clusters.names) {
-        const old = earlier?.get(cluster);
-        const kept = old?.tokens === tokens ? rewrapped(old, work) : undefined;
-        const recipients = this.#recipients.get(cluster);
-        const stands = kept && (!recipients || recipients.id === kept.recipients);
-        const made = stands ? kept : await this.#make(key, work, cluster, old);
-        if (typeof made === 'string') ensure(kept ? stale : withheld, made, () => []).push(cluster);
-        const seal = typeof made === 'string' ? (kept ?? old ?? this.#plainBefore(key, cluster)) : made;
-        if (seal) seals.set(cluster, seal);
-      }
-    }
-
-    const location = this.inputs.source.templates.get(key)?.variants[0].location;
-    const say = (what: string, obstacle: Obstacle, names: string[]): string =>
-      `${describeResource(binding.resource)} ${what} ${ClusterSet.of(names).toString()}: ${OBSTACLES[obstacle]}.`;
-    for (const [obstacle, names] of withheld)
-      this.diagnostics.push(errorAt(location, obstacle, say('is not sent to', obstacle, names)));
-    for (const [obstacle, names] of stale)
-      this.diagnostics.push(warningAt(location, 'StaleSeal', say('stays sealed to the old keys of', obstacle, names)));
-    return earlier && sameEntries(seals, earlier) ? earlier : seals;
-  }
-
-  async #make(secret: ResourceKey, work: WorkFile, cluster: string, old: Seal | undefined): Promise<Seal | Obstacle> {
-    const recipients = this.#recipients.get(cluster);
-    if (!recipients) return 'NoRecipient';
-    const tokens = tokensOf(work.work.manifest);
-    const data: [string, string][] = [];
-    for (const [name, token] of tokens) {
-      const found = await this.#valueOf(token);
-      if (typeof found === 'string') return found;
-      data.push([name, found.value]);
-    }
-    const values: SealedValues = { secret, data: Object.fromEntries(data) };
-    const hashes = this.inputs.keys.keyedHashes([values, recipients.list]);
-    try {
-      const reusable = old && hashes.includes(old.keyedHash ?? '') ? ciphertextOf(old) : undefined;
-      const file = wrap(work, reusable ?? (await encrypt(canonicalJson(values), recipients.list)));
-      return { work: work.id, file, tokens: digest(tokens), recipients: recipients.id, keyedHash: hashes[0] };
-    } catch (error) {
-      if (error instanceof AgeError) return 'InvalidRecipient';
-      throw error;
-    }
-  }
-
-  /** A token may be in several files: "sops updatekeys" changes who can open a file, and none of its values. */
-  async #valueOf(token: Token): Promise<{ value: string } | Obstacle> {
-    const { source, pastSources, keys } = this.inputs;
-    this.#files ??= filesByToken([source, ...(pastSources?.values() ?? [])]);
-    const files = this.#files.get(token);
-    for (const file of files ?? []) {
-      const value = (await ensure(this.#opened, file, () => keys.open(file))).values.get(token);
-      if (value !== undefined) return { value };
-    }
-    return files ? 'MissingAgeKey' : 'CiphertextGone';
-  }
-
-  /** The cluster's Work from before the Secret was encrypted. Without it the agent would delete the Secret. */
-  #plainBefore(key: ResourceKey, cluster: string): Seal | undefined {
-    const binding = this.inputs.before.bindings.get(key);
-    const group = binding?.released.find((each) => each.clusters.has(cluster) && !needsSeal(binding, each));
-    return group && { work: group.work.id, file: group.work };
-  }
 }
 
-function filesByToken(sources: readonly Source[]): Map<Token, EncryptedFile[]> {
-  const files = new Map<Token, EncryptedFile[]>();
-  for (const file of sources.flatMap(({ encrypted = [] }) => encrypted)) {
-    for (const value of file.values) if ('token' in value) ensure(files, value.token, () => []).push(file);
+function fail(plan: SealPlan, order: SealOrder, obstacle: Obstacle): Failure {
+  const { old, work, contents } = order;
+  const isStale = old?.tokens === contents.digest;
+  if (isStale) plan.put(order, rewrapped(old, work));
+  else plan.keep(order);
+  return { order, obstacle, isStale };
+}
+
+function sameEntries<Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value> = new Map()): boolean {
+  if (a.size !== b.size) return false;
+  for (const [key, value] of a) if (b.get(key) !== value) return false;
+  return true;
+}
+
+/** Keeps each map that has not changed, so that it is not written or projected again. */
+function withSeals(decided: Ledger, plan: SealPlan): Ledger {
+  const seals = new Map<ResourceKey, ReadonlyMap<string, Seal>>();
+  for (const [secret, sealed] of plan.seals) {
+    const earlier = decided.seals?.get(secret);
+    if (sealed.size > 0) seals.set(secret, earlier && sameEntries(sealed, earlier) ? earlier : sealed);
   }
-  return files;
+  return sameEntries(seals, decided.seals) ? decided : { ...decided, seals: seals.size > 0 ? seals : undefined };
 }
 
-function ciphertextOf({ file }: Seal): string {
-  return stringAt(file.work.manifest, SEALED_FIELD) ?? '';
+/** A work branch starts again at `sealedSince`. In the source's own repository that would hide nothing. */
+function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence: number): Ledger {
+  const changed = [...ledger.members.values()].flatMap((member) => {
+    const isSealed = member.stateRepo !== undefined && !exposed.has(member.name);
+    const sealedSince = isSealed ? (member.sealedSince ?? sequence) : undefined;
+    return sealedSince === member.sealedSince ? [] : [[member.name, { ...member, sealedSince }] as const];
+  });
+  return changed.length === 0 ? ledger : { ...ledger, members: new Map([...ledger.members, ...changed]) };
 }
 
-/** The same values in another Work, as after a new label or a suspension. It takes no key. */
-function rewrapped(seal: Seal, work: WorkFile): Seal {
-  return seal.work === work.id ? seal : { ...seal, work: work.id, file: wrap(work, ciphertextOf(seal)) };
-}
-
-function wrap({ work }: WorkFile, ciphertext: string): WorkFile {
-  const marks = Object.fromEntries(tokensOf(work.manifest).map(([name]) => [name, SEALED]));
-  const data = { ...objectAt(work.manifest, 'data'), ...marks };
-  return encodeWork({ ...work, manifest: { ...work.manifest, data, [SEALED_FIELD]: ciphertext } });
+export async function sealLedger(
+  inputs: Pick<DecisionInputs, 'source'> & {
+    pastSources?: DecisionInputs['pastSources'];
+    before: Ledger;
+    decided: Ledger;
+    keys: HubKeys;
+  },
+): Promise<Decision> {
+  const { before, decided, keys, source } = inputs;
+  const { interpreter } = await (await import('../kinds/load.js')).loadInterpreter(source.rules);
+  const decision = { ledger: decided, changes: [], diagnostics: [], placements: new Map(), converged: true };
+  const given = { ...inputs, interpreter, ledger: before } as unknown as DecisionInputs;
+  return new Sealing(undefined).decide(given, keys, () => decision);
 }

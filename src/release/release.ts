@@ -11,6 +11,7 @@ import { holdWhatIsInUse } from './in-use.js';
 import { makeBeforeBreak, unfinishedMove } from './make-before-break.js';
 import { Passage, type Proposal } from './passage.js';
 import { holdUntilPreserved } from './preservation.js';
+import { holdUntilSealed } from './sealing.js';
 import { holdSuspended, markSuspended, unmarked } from './suspension.js';
 
 /** Holds what a Rollout has not reached. It may add passages of its own. */
@@ -36,6 +37,7 @@ export function release(
     holdForPurge(passage);
   }
   passages.push(...staging(passages, context));
+  holdUntilSealed(passages, context);
   holdForHooks(passages, context);
   for (const passage of passages) holdForPreservation(passage, context);
   holdDeletions(passages, context);

@@ -23,8 +23,8 @@ export function secretProblems(secret: JsonObject): Problem[] {
   }
   if (holdsPlain) {
     const message = holdsEncrypted
-      ? 'Some values of this Secret are not encrypted, so whoever can read the repository can read those.'
-      : 'This Secret is not encrypted, so whoever can read the repository can read it. Encrypt it with SOPS and age.';
+      ? 'Some values of this Secret are not encrypted, so whoever can read the source repository can read those. Encrypt them with SOPS and age.'
+      : 'This Secret is not encrypted, so whoever can read the source repository can read it. Encrypt it with SOPS and age.';
     problems.push({ severity: 'warning', path: [], code: 'PlainSecret', message });
   }
   return problems;

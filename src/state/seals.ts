@@ -4,26 +4,24 @@ import { ensure } from '../api/collections.js';
 import { type ResourceKey, groupKindOf, keyOf } from '../api/identity.js';
 import type { Binding, Ledger, ReleasedGroup } from '../api/ledger.js';
 import type { Report, WorkReport } from '../api/report.js';
-import { type Seal, type Seals, tokensOf } from '../api/secrets.js';
+import { type Seal, type Seals, contentsOf } from '../api/secrets.js';
 import type { WorkFile } from '../api/work.js';
 import { internedWork } from './interned.js';
 
-export function needsSeal({ resource }: Binding, { work }: ReleasedGroup): boolean {
-  return groupKindOf(resource) === 'Secret' && tokensOf(work.work.manifest).length > 0;
-}
-
-/** What the work branches hold for a released group. A Work with tokens never goes out itself. */
+/** What the work branches hold for a released group: a cluster's seal if it has one. A Work with tokens never goes out itself. */
 export function deliveriesOf(
   { seals }: Ledger,
-  binding: Binding,
-  group: ReleasedGroup,
+  { resource }: Binding,
+  { clusters, work }: ReleasedGroup,
 ): { clusters: ClusterSet; work: WorkFile }[] {
-  if (!needsSeal(binding, group)) return [group];
-  const sealed = seals?.get(keyOf(binding.resource));
-  return group.clusters.names.flatMap((name) => {
+  if (groupKindOf(resource) !== 'Secret') return [{ clusters, work }];
+  const sealed = seals?.get(keyOf(resource));
+  const deliveries = clusters.names.flatMap((name) => {
     const seal = sealed?.get(name);
     return seal ? [{ clusters: ClusterSet.of([name]), work: seal.file }] : [];
   });
+  const rest = contentsOf(work).hasTokens ? ClusterSet.EMPTY : clusters.filter((name) => !sealed?.has(name));
+  return rest.size > 0 ? [...deliveries, { clusters: rest, work }] : deliveries;
 }
 
 const text = z.string().optional();

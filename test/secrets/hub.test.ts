@@ -136,10 +136,10 @@ describe('a cluster without a key', () => {
   });
 
   test.each([
-    ['sealed', () => db()],
-    ['plain', () => secret('db', { password: 'plain' })],
+    ['sealed', () => ({})],
+    ['plain', () => ({ fleet: fleet(), secret: secret('db', { password: 'plain' }) })],
   ])('keeps the %s Secret that it has', async (_, earlier) => {
-    const { change, newHub, tips, password } = await start({ secret: earlier() });
+    const { change, newHub, tips, password } = await start(earlier());
     const [, b] = await tips();
     expect(await change({ fleet: fleet(), secret: db(SECOND) })).toMatchObject([complaint]);
     await change({ more: policy('unrelated', [configMap('none')]) }, newHub());
@@ -208,7 +208,7 @@ test('overrides work around encrypted values, and fail on reading inside one', a
   });
   const { manifest } = await work('a');
   expect((await unseal(manifest, key('a').file)).data).toEqual({ password: base64(FIRST), region: base64('eu') });
-  expect(Object.keys(open(manifest.sealedData, 'a').data)).toEqual(['password']);
+  expect(Object.keys(open(manifest.sealedData, 'a').data)).toEqual(['password', 'region']);
 
   const before = await tips();
   const fieldOverrider = [{ fieldPath: '/stringData/password', yaml: [{ subPath: '/a', operator: 'add', value: 1 }] }];

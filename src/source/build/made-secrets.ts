@@ -7,6 +7,6 @@ export function forMadeSecret(diagnostic: Diagnostic, made: Json, mend: string):
   if (diagnostic.code !== 'PlainSecret') return diagnostic;
   const name = stringAt(made, 'metadata', 'name');
   const secret = name === undefined ? 'A Secret' : describeResource({ kind: 'Secret', name });
-  const message = `${secret} has values that are not encrypted, so whoever can read the source or the state can read those. ${mend}`;
+  const message = `${secret} has values that are not encrypted, so whoever can read the source repository can read those. ${mend}`;
   return { ...diagnostic, message };
 }

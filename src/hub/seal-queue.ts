@@ -1,0 +1,55 @@
+import { groupBy } from '../api/collections.js';
+import type { ResourceKey } from '../api/identity.js';
+import type { Ledger } from '../api/ledger.js';
+import type { Interpreter } from '../kinds/interpreter.js';
+import { secretsUsedBy } from '../release/sealing.js';
+import type { Clock } from '../runtime/clock.js';
+import type { SealOrder } from './seal-orders.js';
+
+/** Writing and pushing a seal takes longer than making it, so their number and size are bounded beside the time. */
+export const SEALING_BUDGET = { ms: 2000, seals: 10_000, bytes: 32 * 2 ** 20 };
+
+/** What one step may still spend on sealing. Without a clock there is no limit. */
+export class SealingBudget {
+  readonly #until: number;
+  #seals = 0;
+  #bytes = 0;
+
+  constructor(private readonly clock: Clock | undefined) {
+    this.#until = (clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
+  }
+
+  /** Never before the first seal, so that every step makes progress. */
+  get isSpent(): boolean {
+    if (!this.clock || this.#seals === 0) return false;
+    const { seals, bytes } = SEALING_BUDGET;
+    return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#until;
+  }
+
+  spend(bytes: number): void {
+    this.#seals++;
+    this.#bytes += bytes;
+  }
+}
+
+/**
+ * First what a workload that is failing over uses, then changes that have only just come, and then those that wait from
+ * an earlier step. Last come the Secrets that their clusters already have, in the clear or under an old key.
+ */
+export function byUrgency(
+  orders: readonly SealOrder[],
+  { before, decided, interpreter }: { before: Ledger; decided: Ledger; interpreter: Interpreter },
+): SealOrder[] {
+  if (orders.length === 0) return [];
+  const failingOver = new Set<ResourceKey>(
+    [...decided.bindings.values()]
+      .filter(({ evictions, move }) => evictions ?? move)
+      .flatMap(({ released }) => released.flatMap(({ work }) => secretsUsedBy(work, interpreter))),
+  );
+  const rankOf = ({ secret, work, was }: SealOrder): number => {
+    if (was?.id === work.id) return 3;
+    if (failingOver.has(secret)) return 0;
+    return before.bindings.get(secret)?.waits.some(({ gate }) => gate === 'Sealing') ? 2 : 1;
+  };
+  return [...groupBy(orders, rankOf)].sort(([a], [b]) => a - b).flatMap(([, alike]) => alike);
+}
