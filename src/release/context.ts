@@ -11,6 +11,8 @@ import type { HookPlan } from './hooks.js';
 export interface ReleaseContext {
   readonly settings: FleetSettings;
   readonly templates: Source['templates'];
+  /** Objects that are in the source as hooks that are never applied. */
+  readonly skippedHooks?: ReadonlySet<ResourceKey>;
   /** Of the ledger that is being decided. */
   readonly sequence: number;
   /** CronJobs that the hub is not yet done with, and that no cluster may be given. */
