@@ -50,7 +50,8 @@ async function demo(sandbox: Sandbox): Promise<void> {
 
   heading('Push examples/quickstart: a Deployment divided 2:1, its Service, and a Job');
   const copy = await cloneWorkingCopy(sandbox.repo.cloneUrl, join(sandbox.dir, 'fleet'));
-  await cp(EXAMPLE, copy.dir, { recursive: true });
+  // The sandbox's own Clusters stay, since they list the agents' keys.
+  await cp(join(EXAMPLE, 'shop'), join(copy.dir, 'shop'), { recursive: true });
   await copy.commit('Open the shop', {});
   await until('6 replicas are ready', () => webRuns(4, 2));
   await until(

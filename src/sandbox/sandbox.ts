@@ -5,6 +5,7 @@ import { join, resolve } from 'node:path';
 import { stringifyYaml } from '../api/yaml.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
+import { type SandboxKeys, issueKeys } from './keys.js';
 import { type Member, startMember } from './member.js';
 import { type Nodes, resolveNodes } from './nodes.js';
 import { type Daemon, environmentWithout, startDaemon } from './process.js';
@@ -28,6 +29,8 @@ export interface SandboxOptions {
   readonly interval?: string;
   /** Both default to true. */
   readonly start?: { readonly hub?: boolean; readonly agents?: boolean };
+  /** Whether the hub and each agent get a signing key and an age key. Default true. */
+  readonly keys?: boolean;
   /** Default: whatever `findPrograms` gives. */
   readonly programs?: Programs;
   /** Gives up a start that is under way. */
@@ -49,6 +52,7 @@ export interface Sandbox {
   readonly dir: string;
   readonly repo: SandboxRepository;
   readonly git: GitServer;
+  readonly keys: SandboxKeys | undefined;
   readonly members: Member[];
   member(name: string): Member;
   /** The one started last, running or not. */
@@ -61,7 +65,7 @@ export interface Sandbox {
 }
 
 /** Everything that a sandbox creates in its folder. */
-export const SANDBOX_FOLDERS = ['members', 'git', 'agents', 'logs'] as const;
+export const SANDBOX_FOLDERS = ['members', 'git', 'agents', 'keys', 'logs'] as const;
 export const MAX_MEMBERS = 100;
 
 /** Resolves when the members are ready and the daemons are spawned, which is before these have done anything. */
@@ -102,22 +106,26 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   };
 
   try {
-    const repo = await createFleetRepository(git, token, join(dir, 'git', 'seed'), options.members);
+    const names = options.members.map(({ name }) => name);
+    const keys = options.keys === false ? undefined : await issueKeys(join(dir, 'keys'), names);
+    const repo = await createFleetRepository(git, token, join(dir, 'git', 'seed'), clusterFiles(options.members, keys));
     await startMembers({ ...options, dir }, programs, members);
     const common = ['--repo', repo.url, '--interval', interval];
     const sandbox: Sandbox = {
       dir,
       repo,
       git,
-      members: options.members.map(({ name }) => member(name)),
+      keys,
+      members: names.map(member),
       member,
       get hub() {
         return latest('hub');
       },
       agent: (name) => latest(`agent-${name}`),
-      startHub: (args = [], env) => spawnRole('hub', ['hub', ...common, ...args], env),
+      startHub: (args = [], env) => spawnRole('hub', ['hub', ...common, ...(keys?.hub.flags ?? []), ...args], env),
       startAgent(name, args = [], env) {
         const own = ['--kubeconfig', member(name).agentKubeconfig, '--state-dir', join(dir, 'agents', name)];
+        own.push(...(keys?.agents.get(name)?.flags ?? []));
         return spawnRole(`agent-${name}`, ['agent', ...common, '--cluster', name, ...own, ...args], env);
       },
       stop: () => (stopped ??= stopAll()),
@@ -167,21 +175,25 @@ async function createFleetRepository(
   git: GitServer,
   token: string,
   scratch: string,
-  members: readonly SandboxMember[],
+  files: Readonly<Record<string, string>>,
 ): Promise<SandboxRepository> {
   const { url, path } = await git.createRepository('fleet');
   const cloneUrl = Object.assign(new URL(url), { username: 'sandbox', password: token }).href;
+  const copy = await cloneWorkingCopy(cloneUrl, scratch);
+  await copy.commit('Add the clusters', files);
+  await rm(scratch, { recursive: true });
+  return { url, path, token, cloneUrl };
+}
+
+function clusterFiles(members: readonly SandboxMember[], keys: SandboxKeys | undefined): Record<string, string> {
   const files = members.map(({ name, labels }) => {
     const cluster = {
       apiVersion: 'cluster.karmada.io/v1alpha1',
       kind: 'Cluster',
-      metadata: { name, labels },
+      metadata: { name, labels, annotations: keys?.agents.get(name)?.annotations },
       spec: { syncMode: 'Pull' },
     };
     return [`clusters/${name}.yaml`, stringifyYaml(cluster)] as const;
   });
-  const copy = await cloneWorkingCopy(cloneUrl, scratch);
-  await copy.commit('Add the clusters', Object.fromEntries(files));
-  await rm(scratch, { recursive: true });
-  return { url, path, token, cloneUrl };
+  return Object.fromEntries(files);
 }

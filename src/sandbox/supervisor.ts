@@ -9,11 +9,13 @@ import { SUPERVISOR_LOG, clearDirectory } from './directory.js';
 import { type Daemon, environmentWithout, run, waitUntilReady } from './process.js';
 import { type Sandbox, type SandboxOptions, type SandboxRepository, startSandbox } from './sandbox.js';
 
-export type SupervisorPlan = Pick<SandboxOptions, 'dir' | 'members' | 'programs'>;
+export type SupervisorPlan = Pick<SandboxOptions, 'dir' | 'members' | 'keys' | 'programs'>;
 
 /** What a user needs to reach a sandbox. */
 export interface SandboxAccess {
   readonly repo: SandboxRepository;
+  /** The public key that SOPS files are encrypted to. */
+  readonly hubRecipient?: string;
   readonly members: readonly { readonly name: string; readonly kubeconfig: string }[];
 }
 
@@ -46,7 +48,8 @@ export async function supervise(
     onProgress('Waiting for the hub and the agents');
     await waitForReports(sandbox, signal);
     if (signal.aborted) return;
-    onReady({ repo: sandbox.repo, members: sandbox.members.map(({ name, kubeconfig }) => ({ name, kubeconfig })) });
+    const members = sandbox.members.map(({ name, kubeconfig }) => ({ name, kubeconfig }));
+    onReady({ repo: sandbox.repo, hubRecipient: sandbox.keys?.hub.recipient, members });
     await once(signal, 'abort');
   } catch (error) {
     if (!signal.aborted) throw error;

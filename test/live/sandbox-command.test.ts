@@ -8,6 +8,8 @@ import { afterEach, beforeEach, expect, test } from 'vitest';
 import { builtScript } from '../../src/sandbox/built-script.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
+import { policy, yamlOf } from '../support/manifests.js';
+import { base64, secret } from '../support/secrets.js';
 
 let root, dir;
 const execute = promisify(execFile);
@@ -44,6 +46,24 @@ test('up leaves a working fleet behind, and down leaves nothing', async () => {
   const nodes = ['get', 'nodes', '-o', 'jsonpath={..allocatable.cpu}', `--cache-dir=${root}/fleet/cache`];
   const { kubectl } = await findPrograms();
   expect((await execute(kubectl, [`--kubeconfig=${/member-1: (.*)/.exec(stdout)[1]}`, ...nodes])).stdout).toBe('3 3');
+
+  for (const branch of ['ledger', 'work/member-1', 'status/member-1'])
+    expect(await copy.git(['cat-file', 'commit', `origin/gitmada/${branch}`])).toContain('BEGIN SSH SIGNATURE');
+  await copy.commit('Add a Secret', { 'db.yaml': yamlOf(secret('db', { password: 'open-sesame' }), policy('all')) });
+  const read = [
+    `--kubeconfig=${/member-1: (.*)/.exec(stdout)[1]}`,
+    'get',
+    'secrets',
+    '-o',
+    'jsonpath={..password}',
+    nodes.at(-1),
+  ];
+  await eventually(async () => (await execute(kubectl, read)).stdout).toBe(base64('open-sesame'));
+  await copy.git(['fetch', '--quiet']);
+  const work = await copy.git(['log', '--patch', 'origin/gitmada/work/member-1']);
+  expect([work.includes('sealedData'), work.includes(base64('open-sesame'))]).toEqual([true, false]);
+  expect(stdout).toMatch(/for SOPS: age1/);
+
   expect(stdout).toContain(`gitmada sandbox down --dir '${dir}'`);
   await expect(sandbox('up')).rejects.toThrow('already running');
 

@@ -26,6 +26,8 @@ export class LiveFleet {
         dir: fleet.dir,
         members: members.map((member) => (typeof member === 'string' ? { name: member } : member)),
         interval: '400ms',
+        // Most tests write their own Clusters, and those about keys bring their own.
+        keys: false,
         ...options,
       });
       fleet.copy = await cloneWorkingCopy(fleet.sandbox.repo.cloneUrl, join(fleet.dir, 'copy'));

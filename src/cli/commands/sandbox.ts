@@ -17,6 +17,7 @@ export interface SandboxUpOptions {
   /** Per node. */
   readonly cpu: string;
   readonly memory: string;
+  readonly withoutKeys?: boolean;
   readonly foreground?: boolean;
 }
 
@@ -38,7 +39,10 @@ export async function sandboxUp(options: SandboxUpOptions): Promise<void> {
     if (options.foreground) say('Press Ctrl-C to stop the sandbox and remove it.');
   };
   const start = options.foreground ? supervise : superviseDetached;
-  await start({ dir, members, programs }, await claimDirectory(dir), { onProgress: say, onReady });
+  await start({ dir, members, keys: !options.withoutKeys, programs }, await claimDirectory(dir), {
+    onProgress: say,
+    onReady,
+  });
 }
 
 export async function sandboxDown(options: { readonly dir: string }): Promise<void> {
@@ -71,14 +75,15 @@ async function requireEmpty(dir: string): Promise<void> {
   if (refusal) throw new Error(refusal);
 }
 
-function describe({ repo, members }: SandboxAccess, dir: string, kubectl: string): string {
+function describe({ repo, hubRecipient, members }: SandboxAccess, dir: string, kubectl: string): string {
   const kubeconfig = members[0]?.kubeconfig ?? '';
+  const keys = hubRecipient ? `Keys: ${join(dir, 'keys')}\nThe hub's age recipient, for SOPS: ${hubRecipient}\n` : '';
   return `The sandbox is up.
 
 Clone URL: ${repo.cloneUrl}
 Kubeconfigs:
 ${members.map((member) => `  ${member.name}: ${member.kubeconfig}`).join('\n')}
-Logs: ${join(dir, 'logs')}
+${keys}Logs: ${join(dir, 'logs')}
 
 Try:
   export GITMADA_REPO=${repo.url} GITMADA_TOKEN=${repo.token}

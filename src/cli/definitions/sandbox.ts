@@ -15,6 +15,7 @@ export function defineSandbox(program: Command): void {
       countFlag('--nodes <count>', 'simulated nodes in each', 1),
       flag('--cpu <quantity>', 'CPU of each node').default('8'),
       flag('--memory <quantity>', 'memory of each node').default('32Gi'),
+      flag('--without-keys', 'sign nothing, and seal no Secret'),
       flag('--foreground', 'run until Ctrl-C'),
     ],
     examples: ['sandbox up', 'sandbox up --members 3 --nodes 2 --cpu 4'],

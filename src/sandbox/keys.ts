@@ -1,0 +1,38 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ANNOTATIONS } from '../api/well-known.js';
+import { generateKeys } from '../cli/joining/key-store.js';
+
+/** The keys of the hub or of one agent, saved in files. */
+export interface IssuedKeys {
+  readonly flags: readonly string[];
+  /** The public halves, as an agent's Cluster lists them. */
+  readonly annotations: Readonly<Record<string, string>>;
+  readonly recipient: string;
+}
+
+export interface SandboxKeys {
+  readonly hub: IssuedKeys;
+  readonly agents: ReadonlyMap<string, IssuedKeys>;
+}
+
+/** A signing key and an age key for the hub and for each agent, in `hub/` and `clusters/NAME/` of the folder. */
+export async function issueKeys(dir: string, clusters: readonly string[]): Promise<SandboxKeys> {
+  const hubKeys = join(dir, 'hub-keys.pub');
+  const issue = async (owner: string): Promise<IssuedKeys> => {
+    const { publicKey, recipient, signingText, ageText } = await generateKeys(owner);
+    const [signing, age] = [join(dir, owner, 'signing-key'), join(dir, owner, 'age-key')];
+    await mkdir(join(dir, owner), { recursive: true, mode: 0o700 });
+    await writeFile(signing, signingText, { mode: 0o600 });
+    await writeFile(age, ageText, { mode: 0o600 });
+    if (owner === 'hub') await writeFile(hubKeys, `${publicKey}\n`);
+    return {
+      flags: ['--signing-key', signing, '--hub-keys', hubKeys, '--age-key-file', age],
+      annotations: { [ANNOTATIONS.agentKeys]: publicKey, [ANNOTATIONS.ageRecipients]: recipient },
+      recipient,
+    };
+  };
+  const agents = new Map<string, IssuedKeys>();
+  for (const name of clusters) agents.set(name, await issue(`clusters/${name}`));
+  return { hub: await issue('hub'), agents };
+}
