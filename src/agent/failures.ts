@@ -11,8 +11,9 @@ const IMMUTABLE = /immutable|may not (be )?change|updates to .* are forbidden/;
 export function describeFailure(error: unknown, key: ResourceKey): string {
   if (!(error instanceof KubeError) || error.status === 0) return messageOf(error);
   const text = groupKindAt(key) === 'Secret' ? withoutValues(error) : error.message;
-  // Some validation errors print Go pointers, which would make each retry a new report.
-  const steady = text.replace(/0xc[0-9a-f]{9}\b/g, '0x…');
+  // Some validation errors print Go pointers, which would make each retry a new report. Their length and first
+  // digits depend on the API server's architecture.
+  const steady = text.replace(/\b0x[0-9a-f]{7,16}\b/g, '0x…');
   const half = MESSAGE_LIMIT / 2;
   const short = steady.length > MESSAGE_LIMIT ? `${steady.slice(0, half)} … ${steady.slice(-half)}` : steady;
   const immutable = error.status === 422 && IMMUTABLE.test(error.message);
