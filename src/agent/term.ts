@@ -1,4 +1,5 @@
 import { messageOf } from '../api/diagnostics.js';
+import type { Heartbeat } from '../api/heartbeat-period.js';
 import type { Report } from '../api/report.js';
 import type { KubeApi } from '../kube/api.js';
 import { type PollOptions, poll } from '../runtime/poll.js';
@@ -27,7 +28,7 @@ const LONGEST_REPORT_GAP_MS = 10_000;
 /** At start, the saved commit waits this long for the remote to show a newer one. */
 const FIRST_POLL_WAIT_MS = 3000;
 /** Until a commit says otherwise. */
-const DEFAULT_HEARTBEAT_SECONDS = 60;
+const DEFAULT_HEARTBEAT: Heartbeat = { heartbeatSeconds: 60 };
 const DEFAULT_PATIENCE_MS = 15_000;
 /** A single run stops following a Job whose counts keep changing after this many. */
 const REPORTS_PER_RUN = 4;
@@ -116,7 +117,7 @@ export class Term {
       polled.wait(FIRST_POLL_WAIT_MS, signal).then(() => loop('Cannot reconcile', 500, reconcile)),
       // A hub that starts just after an outage cannot know of it, and expects the next heartbeat in time.
       loop('Cannot report', Math.min(intervalMs, LONGEST_REPORT_GAP_MS), () => this.#publishStep(signal), {
-        longestRetryMs: () => this.#heartbeatMs,
+        longestRetryMs: () => this.#heartbeat.heartbeatSeconds * 1000,
       }),
       loop('Cannot measure capacity', intervalMs, () => this.#capacity.tend(signal, () => this.#news.ring())),
     ]);
@@ -227,15 +228,15 @@ export class Term {
     this.#options.logger.info({ commit, decision: revisionOf(stamp), works: works.size }, 'Accepted a work commit');
   }
 
-  get #heartbeatMs(): number {
-    return (this.#enforced?.settings.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1000;
+  get #heartbeat(): Heartbeat {
+    return this.#enforced?.settings ?? DEFAULT_HEARTBEAT;
   }
 
   /** The heartbeat follows the report, so that it never vouches for a status branch that we failed to update. */
   async #publishStep(signal: AbortSignal): Promise<number> {
     const { clock, intervalMs } = this.#options;
     const turns = this.#turns;
-    turns.follow(this.#heartbeatMs);
+    turns.follow(this.#heartbeat);
 
     const beatIfDue = async (): Promise<void> => {
       if (!turns.isHeartbeatDue || !(this.#enforced ?? this.#refusal)) return;

@@ -1,4 +1,4 @@
-import { takesTurns } from '../api/heartbeat-period.js';
+import { type Heartbeat, takesTurns } from '../api/heartbeat-period.js';
 import { digest } from '../api/json.js';
 import type { Report } from '../api/report.js';
 import type { Clock } from '../runtime/clock.js';
@@ -30,6 +30,7 @@ export class Turns {
   /** In [0, 1). */
   readonly #phase: number;
   #periodMs = 0;
+  #areTaken = false;
   #lastHeartbeatAt = -Infinity;
   #heartbeatAt: number | undefined;
   #reportAt: number | undefined;
@@ -41,13 +42,14 @@ export class Turns {
     this.#phase = parseInt(digest(cluster).slice(0, 8), 16) / 2 ** 32;
   }
 
-  follow(periodMs: number): void {
-    if (periodMs !== this.#periodMs) this.#heartbeatAt = this.#reportAt = undefined;
-    this.#periodMs = periodMs;
+  follow(heartbeat: Heartbeat): void {
+    const [periodMs, areTaken] = [heartbeat.heartbeatSeconds * 1000, takesTurns(heartbeat)];
+    if (periodMs !== this.#periodMs || areTaken !== this.#areTaken) this.#heartbeatAt = this.#reportAt = undefined;
+    [this.#periodMs, this.#areTaken] = [periodMs, areTaken];
   }
 
   get areTaken(): boolean {
-    return takesTurns(this.#periodMs / 1000);
+    return this.#areTaken;
   }
 
   /** A heartbeat waits for a report that does, so that it never vouches for a status that is known to be old. */

@@ -1,14 +1,29 @@
 const SHORTEST_SECONDS = 10;
 
+/** How often an agent beats, and whether its reports wait for a turn. */
+export interface Heartbeat {
+  readonly heartbeatSeconds: number;
+  /** Read it with `takesTurns`, which knows what its absence means. */
+  readonly takesTurns?: boolean;
+}
+
 /** The shortest of 10, 20, 40… seconds that is no shorter than this. */
 export function derivedPeriod(neededSeconds: number): number {
   return SHORTEST_SECONDS * 2 ** Math.max(0, Math.ceil(Math.log2(neededSeconds / SHORTEST_SECONDS)));
 }
 
-/**
- * Whether this is a period that the hub gives to clusters that are too many to push as they please. Their agents then
- * take turns. The period is all that a work branch says of the budget.
- */
-export function takesTurns(heartbeatSeconds: number): boolean {
-  return heartbeatSeconds > SHORTEST_SECONDS && derivedPeriod(heartbeatSeconds) === heartbeatSeconds;
+/** Where the field is absent, as in all that release 0.1.0 wrote, periods of 20, 40, 80… seconds mean turns. */
+export function takesTurns({ heartbeatSeconds, takesTurns: stated }: Heartbeat): boolean {
+  return stated ?? (heartbeatSeconds > SHORTEST_SECONDS && derivedPeriod(heartbeatSeconds) === heartbeatSeconds);
+}
+
+/** Clusters that are too many for the shortest period are also too many to push as they please. */
+export function derivedHeartbeat(neededSeconds: number): Heartbeat {
+  const heartbeatSeconds = derivedPeriod(neededSeconds);
+  return { heartbeatSeconds, takesTurns: heartbeatSeconds > SHORTEST_SECONDS || undefined };
+}
+
+/** A cluster with a period of its own reports at once. The field is left out where its absence says the same. */
+export function chosenHeartbeat(heartbeatSeconds: number): Heartbeat {
+  return { heartbeatSeconds, takesTurns: takesTurns({ heartbeatSeconds }) ? false : undefined };
 }

@@ -3,6 +3,7 @@ import type { ClusterSet } from './cluster-set.js';
 import type { ResourceList } from './cluster.js';
 import type { Diagnostic } from './diagnostics.js';
 import type { Eviction, Move, TimedTaint } from './failover.js';
+import type { Heartbeat } from './heartbeat-period.js';
 import { type ResourceKey, type ResourceRef, keyOf } from './identity.js';
 import type { Run } from './jobs.js';
 import type { PolicyRef, PropagationSpec } from './policy.js';
@@ -15,17 +16,18 @@ import type { Revision, WorkFile, WorkId } from './work.js';
 export type Liveness = 'NeverReported' | 'Reporting' | 'Silent';
 
 /** A cluster that has a work branch. */
-export interface Member extends ClusterAccess {
+export interface Member extends ClusterAccess, Heartbeat {
   readonly name: string;
   readonly membershipId: string;
   /** Reports count only once the agent has accepted this sequence. */
   readonly since: number;
-  readonly heartbeatSeconds: number;
   readonly liveness: Liveness;
   /** Until it reports: it has been given a Work at some time, which its agent may be running unheard. */
   readonly hadWorks?: boolean;
   /** While it is silent: the heartbeat commit after which none came. */
   readonly lastHeartbeat?: string;
+  /** While it is silent: that heartbeat's serial, so that a hub that restarts takes no earlier one for new. */
+  readonly lastSerial?: number;
   /** For one with a state repository: the sequence since which its Works have held no Secret in the clear. */
   readonly sealedSince?: number;
   readonly taints?: readonly TimedTaint[];

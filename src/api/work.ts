@@ -1,3 +1,4 @@
+import type { Heartbeat } from './heartbeat-period.js';
 import type { Manifest } from './identity.js';
 import type { ShareOrder } from './jobs.js';
 import type { ConflictResolution } from './policy.js';
@@ -27,8 +28,7 @@ export interface WorkFile {
 }
 
 /** What an agent needs to know beside its Works. */
-export interface WorkSettings {
-  readonly heartbeatSeconds: number;
+export interface WorkSettings extends Heartbeat {
   /** The cluster is leaving with its workloads: whatever is no longer listed is let go, not deleted. */
   readonly keepWorkloads?: boolean;
   /** The Lua rules that an agent runs. */

@@ -58,6 +58,7 @@ export function recoverLedger(evidence: Evidence): Ledger {
       membershipId: digest([fleetId, name, epoch]),
       since: latest.sequence + 1,
       heartbeatSeconds: settings.heartbeatSeconds,
+      takesTurns: settings.takesTurns,
       // The decision that follows takes these from the source, for a cluster that is still there.
       stateRepo: (earlier?.members.get(name) ?? earlier?.departures?.find((each) => each.name === name))?.stateRepo,
       agentKeys: earlier?.members.get(name)?.agentKeys,

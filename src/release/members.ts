@@ -2,7 +2,7 @@ import { accessOf, defaultPushesPerMinute, stateRepoOf } from '../api/cluster-ac
 import type { Cluster } from '../api/cluster.js';
 import { groupBy } from '../api/collections.js';
 import { parseDuration } from '../api/duration.js';
-import { derivedPeriod } from '../api/heartbeat-period.js';
+import { type Heartbeat, chosenHeartbeat, derivedHeartbeat } from '../api/heartbeat-period.js';
 import { compareText, digest } from '../api/json.js';
 import type { Ledger, Member } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
@@ -18,6 +18,8 @@ export const MISSED_BEATS = 4;
 /** A cluster's heartbeat ref, and whether the hub has watched it stand still for too long. */
 export interface Pulse {
   readonly commit: string | undefined;
+  /** The serial of that heartbeat, where it is signed. */
+  readonly serial?: number;
   readonly silent: boolean;
   /** It has missed a beat or two and may be about to fall silent, or it has only just come back. */
   readonly late?: boolean;
@@ -47,10 +49,13 @@ export function currentReports(
 }
 
 /** Heartbeats may use half of the host's pushes. The period doubles in steps, so few joins rewrite every work branch. */
-export function heartbeatSeconds(cluster: Cluster, clusterCount: number, pushesPerMinute: number): number {
+function heartbeatOf(cluster: Cluster, clusterCount: number, pushesPerMinute: number): Heartbeat {
   const chosen = parseDuration(cluster.annotations[ANNOTATIONS.heartbeat] ?? '');
-  if (chosen) return chosen / 1000;
-  return derivedPeriod((2 * 60 * clusterCount) / pushesPerMinute);
+  return chosen ? chosenHeartbeat(chosen / 1000) : derivedHeartbeat((2 * 60 * clusterCount) / pushesPerMinute);
+}
+
+export function heartbeatSeconds(cluster: Cluster, clusterCount: number, pushesPerMinute: number): number {
+  return heartbeatOf(cluster, clusterCount, pushesPerMinute).heartbeatSeconds;
 }
 
 interface MembershipInputs {
@@ -84,7 +89,7 @@ export function nextMembers({
     const pushesPerMinute = settings.pushesPerMinute ?? defaultPushesPerMinute(access.stateRepo ?? repo);
     const declared = {
       ...access,
-      heartbeatSeconds: heartbeatSeconds(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute),
+      ...heartbeatOf(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute),
     };
     const known = ledger.members.get(name);
     if (known && !known.leaving) {
@@ -123,6 +128,7 @@ function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefine
     liveness: pulse?.silent ? 'Silent' : 'Reporting',
     hadWorks: undefined,
     lastHeartbeat: pulse?.silent ? pulse.commit : undefined,
+    lastSerial: pulse?.silent ? pulse.serial : undefined,
   };
 }
 

@@ -88,8 +88,8 @@ export function projectLedger(store: ObjectStore, ledger: Ledger, memo: Projecti
   memo.sweep();
   const works = new Map(versions.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
   const trees = new Map<string, Oid>();
-  for (const { name, heartbeatSeconds, leaving } of ledger.members.values()) {
-    const settings = { heartbeatSeconds, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };
+  for (const { name, heartbeatSeconds, takesTurns, leaving } of ledger.members.values()) {
+    const settings = { heartbeatSeconds, takesTurns, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };
     trees.set(name, writeWorkRoot(store, settings, works.get(name)));
   }
   return trees;

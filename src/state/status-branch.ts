@@ -114,9 +114,15 @@ export function writeReportTree(store: ObjectStore, { status, works, ...header }
 
 export function writeStatusCommit(
   store: ObjectStore,
-  { tree, cluster, previous, now }: { tree: Oid; cluster: string; previous: Oid | undefined; now: number },
+  {
+    tree,
+    cluster,
+    previous,
+    now,
+    serial,
+  }: { tree: Oid; cluster: string; previous: Oid | undefined; now: number; serial?: number },
 ): Oid {
-  const trailers = { 'Gitmada-Cluster': cluster };
+  const trailers = { 'Gitmada-Cluster': cluster, ...(serial !== undefined && { 'Gitmada-Serial': String(serial) }) };
   return writeStateCommit(store, { role: 'agent', subject: `Report from ${cluster}`, tree, previous, trailers, now });
 }
 

@@ -46,6 +46,7 @@ export const rulesSchema: z.ZodType<LuaRule[]> = z.array(
 
 const settingsSchema: z.ZodType<WorkSettings> = z.object({
   heartbeatSeconds: z.number().positive(),
+  takesTurns: z.boolean().optional(),
   keepWorkloads: z.boolean().optional(),
   rules: rulesSchema.optional(),
 });

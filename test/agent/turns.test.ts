@@ -21,7 +21,7 @@ beforeEach(() => void vi.useFakeTimers({ now: Date.parse('2030-01-01T00:00:00Z')
 afterEach(() => void vi.useRealTimers());
 
 /** They all start in one instant, and so poll in step. */
-function startAgents(count, heartbeatSeconds) {
+function startAgents(count, heartbeatSeconds, settings = {}) {
   const repository = new MemoryRepository();
   const { store } = repository;
   const names = Array.from({ length: count }, (_, index) => `edge-${index}`);
@@ -32,7 +32,7 @@ function startAgents(count, heartbeatSeconds) {
   function release(sequence) {
     const manifest = deployment('web', 1, { image: `web:${sequence}`, metadata: { namespace: 'default' } });
     const work = encodeWork({ manifest, conflictResolution: 'Abort', preserveOnDeletion: false, suspended: false });
-    const tree = writeWorkTree(store, { heartbeatSeconds }, [work]);
+    const tree = writeWorkTree(store, { heartbeatSeconds, ...settings }, [work]);
     for (const cluster of names) {
       const stamp = { fleetId: 'fleet', cluster, membershipId: 'first', epoch: 1, sequence, ledgerCommit: 'abc' };
       repository.setRef(
@@ -102,6 +102,20 @@ it('reports at once that a healthy workload has failed, and its recovery in turn
   expect(shown()).toEqual(new Set(['1 Healthy']));
 });
 
+it.each([
+  [320, false, '1 Healthy'],
+  [300, true, '1 Unhealthy'],
+])('at a period of %i s follows a setting of %s for turns', async (period, takesTurns, soon) => {
+  const { clusters, pass, shown } = startAgents(1, period, { takesTurns });
+  while (!shown().has('1 Healthy')) await pass(1);
+  await pass(15);
+  clusters[0].setHealthy(WEB, false);
+  await pass(15);
+  clusters[0].setHealthy(WEB, true);
+  await pass(15);
+  expect(shown()).toEqual(new Set([soon]));
+});
+
 it('reports at once that its work branch was set back', async () => {
   const { repository, release, pass, shown } = startAgents(1, 320);
   release(2);
@@ -123,6 +137,7 @@ it("takes a Job's claim and outcome for urgent, and not its counts", () => {
   ]);
 });
 
-it('takes turns only at the periods that the hub derives for a crowd', () => {
-  expect([2, 10, 20, 30, 60, 320, 600, 3600, 5120].filter(takesTurns)).toEqual([20, 320, 5120]);
+it('goes by the period where the settings say nothing of turns', () => {
+  const periods = [2, 10, 20, 30, 60, 320, 600, 3600, 5120];
+  expect(periods.filter((heartbeatSeconds) => takesTurns({ heartbeatSeconds }))).toEqual([20, 320, 5120]);
 });

@@ -44,11 +44,12 @@ export function applicationCauses(
   };
   return unhealthy.flatMap(({ clusters, since }) => {
     return clusters.names.map((cluster): Cause => {
-      const period = members.get(cluster)?.heartbeatSeconds ?? 0;
+      const member = members.get(cluster);
+      const period = member?.heartbeatSeconds ?? 0;
       // After an outage the report may be an old one, of a workload that has long since recovered.
       const nextBeat = pulses.get(cluster)?.unconfirmed ? now + period * 1000 : 0;
       // The report of a recovery may be waiting for its turn.
-      const seconds = tolerationSeconds + (takesTurns(period) ? period : 0);
+      const seconds = tolerationSeconds + (member && takesTurns(member) ? period : 0);
       const dueAt = Math.max(since + seconds * 1000, nextBeat);
       return { cluster, reason: 'ApplicationFailure', ...(dueAt > now && { dueAt, wait }) };
     });
