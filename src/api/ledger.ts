@@ -7,6 +7,7 @@ import type { Heartbeat } from './heartbeat-period.js';
 import { type ResourceKey, type ResourceRef, keyOf } from './identity.js';
 import type { Run } from './jobs.js';
 import type { PolicyRef, PropagationSpec } from './policy.js';
+import type { RememberedRuns } from './remembered-runs.js';
 import type { RolloutRecord, ScaleRecord } from './rollout.js';
 import type { LuaRule } from './rules.js';
 import type { Seals } from './secrets.js';
@@ -176,6 +177,18 @@ export interface Departure {
   readonly since: number;
 }
 
+/** What a hub needs to tell that its clock differs from the one that wrote the ledger. In milliseconds. */
+export interface LedgerClock {
+  /** The time of the last decision, by the clock that made it. */
+  readonly at: number;
+  /** How far the clock was set back, the latest last, for each time that it has not since jumped forward as far. */
+  readonly setBacks?: readonly number[];
+  /** When it was last set back, by the clock that was behind. */
+  readonly setBackAt?: number;
+  /** When runs past `rememberJobsFor` were last looked for. */
+  readonly sweptAt?: number;
+}
+
 /** Every decision in force. Sequence 0 is the empty ledger, which is never stored. */
 export interface Ledger extends Revision {
   readonly fleetId: string;
@@ -188,14 +201,18 @@ export interface Ledger extends Revision {
   /** The hub sets it after `decide`. */
   readonly departures?: readonly Departure[];
   readonly bindings: ReadonlyMap<ResourceKey, Binding>;
-  /** The runs of the source's Jobs, and those of removed Jobs while they are remembered. By id. */
+  /** The runs of the source's Jobs, and those of removed Jobs that still have Works. By id. */
   readonly runs: ReadonlyMap<string, Run>;
+  /** All other runs. It is the same object for as long as it does not change. */
+  readonly remembered?: RememberedRuns;
   readonly crons: ReadonlyMap<ResourceKey, CronState>;
   readonly rollouts: ReadonlyMap<string, RolloutRecord>;
   /** By the workload that they scale. */
   readonly scales: ReadonlyMap<ResourceKey, ScaleRecord>;
   /** What goes out in place of the Works of Secrets. The hub sets it after `decide`. */
   readonly seals?: Seals;
+  /** Stored with each decision, and never a reason for one. */
+  readonly clock?: LedgerClock;
   /** The state of the limit on evictions: when all so far will have been earned. */
   readonly evictionsPaidAt?: number;
   /** Digests of one-time requests, such as approvals, that the hub has seen. None acts twice. */

@@ -13,6 +13,7 @@ import { findEntry, listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, parseJson, readHeader, readJson, writeJson } from './format.js';
 import { withInterned } from './interned.js';
+import { readRemembered, rememberedFiles } from './ledger-remembered.js';
 import {
   bindingSchema,
   cronSchema,
@@ -61,7 +62,7 @@ function storedJob(job: FiredJob): object {
 }
 
 function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {
-  const { members, bindings, runs, crons, rollouts, scales, spent, seals, ...header } = ledger;
+  const { members, bindings, runs, crons, rollouts, scales, spent, seals, remembered, ...header } = ledger;
   const sets = new Set<ClusterSet>();
   const policies: Record<string, PropagationSpec> = {};
   const works = new Map<Oid, WorkFile>();
@@ -78,6 +79,7 @@ function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {
     const [namespace, , name] = resourcePath(keyOf(run.resource));
     files.push({ path: ['runs', namespace, `${name}_${run.id}.json`], oid: writeJson(store, run) });
   }
+  files.push(...rememberedFiles(store, remembered));
   for (const [key, cron] of crons) {
     const [namespace, , name] = resourcePath(key);
     files.push({
@@ -158,8 +160,10 @@ export function readLedger(store: ObjectStore, commit: Oid): Ledger {
     seals: readFolder(store, tree, 'seals', sealsSchema),
     rollouts: readJson(store, tree, 'rollouts.json', rolloutsSchema),
   }));
+  const remembered = readRemembered(store, tree);
   return {
     ...header,
+    ...(remembered && { remembered }),
     ...(seals.length > 0 && { seals: new Map(seals) }),
     members: new Map(readJson(store, tree, 'members.json', membersSchema).map((member) => [member.name, member])),
     bindings: new Map(

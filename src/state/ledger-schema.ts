@@ -4,6 +4,7 @@ import type { Manifest } from '../api/identity.js';
 import { OUTCOMES, type Run, SHARE_STATES, WITHDRAWALS } from '../api/jobs.js';
 import type { Binding, CronState, Gate, Member } from '../api/ledger.js';
 import type { ClusterAffinity } from '../api/policy.js';
+import type { RunResult } from '../api/remembered-runs.js';
 import { ADMISSION_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/rollout.js';
 import { YamlError, parseYaml } from '../api/yaml.js';
 import { isOid } from '../git/objects.js';
@@ -26,6 +27,14 @@ export const headerSchema = z.object({
   source: z.object({ commit: z.string(), tree: oid }).optional(),
   rules: rulesSchema.optional(),
   evictionsPaidAt: z.number().optional(),
+  clock: z
+    .object({
+      at: z.number(),
+      setBacks: listOf(z.number()).optional(),
+      setBackAt: z.number().optional(),
+      sweptAt: z.number().optional(),
+    })
+    .optional(),
   departures: listOf(z.object({ name: z.string(), stateRepo: z.string(), since: z.number() })).optional(),
   refused: z
     .object({
@@ -100,6 +109,23 @@ export const runSchema: z.ZodType<Run> = z.object({
     }),
   ),
   outcome: z.enum(OUTCOMES).optional(),
+});
+
+export const runResultSchema: z.ZodType<RunResult> = z.object({
+  outcome: z.enum(OUTCOMES).optional(),
+  divided: flag,
+  whole: flag,
+  copies: count.optional(),
+  sealed: flag,
+  shares: listOf(
+    shareCountsSchema.pick({ succeeded: true, failed: true }).extend({
+      clusters: listOf(z.string()),
+      ordinal: count,
+      copy: count.optional(),
+      completions: count,
+      state: z.enum(SHARE_STATES),
+    }),
+  ),
 });
 
 function manifestIn(yaml: string): unknown {

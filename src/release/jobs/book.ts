@@ -39,6 +39,11 @@ export class RunBook {
     this.runs = new Map([...ledger.runs].map(([id, run]) => [id, observe(run, members, reports)]));
   }
 
+  /** What is known of this Job's run, if it has had or begun one. */
+  find(job: Manifest): Run | undefined {
+    return this.runs.get(runIdOf(job));
+  }
+
   /** The run that a Job in the source stands for. `edited` if that is an older one, which it may not replace. */
   runOf(key: ResourceKey, job: Manifest): { run: Run; edited: boolean } {
     const id = runIdOf(job);
