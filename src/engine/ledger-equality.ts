@@ -29,6 +29,9 @@ const FIELDS: { readonly [Field in keyof Required<Ledger>]: Equality<Ledger[Fiel
   members: sameMap(sameJson),
   bindings: sameMap(sameBinding),
   runs: sameMap(sameDigest),
+  remembered: (before, after) => before === after,
+  // It differs at every moment, and is stored along with whatever else does.
+  clock: () => true,
   crons: sameMap(sameDigest),
   rollouts: sameMap(sameJson),
   scales: sameMap(sameJson),

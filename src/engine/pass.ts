@@ -83,6 +83,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     sequence,
     hubFiring: firing.hubFiring,
     hooks: hooks.plans,
+    unsealed: inputs.unsealed,
     leaving,
     abandoned,
     reporting: fleet.withLiveness('Reporting'),

@@ -61,7 +61,16 @@ function storedJob(job: FiredJob): object {
   }));
 }
 
-function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {
+const ledgerTrees = new WeakMap<Ledger, Oid>();
+
+export function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {
+  const known = ledgerTrees.get(ledger);
+  const tree = known && store.hasWholeTree(known) ? known : writeNewTree(store, ledger);
+  ledgerTrees.set(ledger, tree);
+  return tree;
+}
+
+function writeNewTree(store: ObjectStore, ledger: Ledger): Oid {
   const { members, bindings, runs, crons, rollouts, scales, spent, seals, remembered, ...header } = ledger;
   const sets = new Set<ClusterSet>();
   const policies: Record<string, PropagationSpec> = {};
@@ -153,7 +162,10 @@ function readFolder<Value>(store: ObjectStore, tree: Oid, name: string, schema: 
 
 /** Reads a ledger commit whole, or throws a StateError. */
 export function readLedger(store: ObjectStore, commit: Oid): Ledger {
-  const { tree } = store.readCommit(commit);
+  return readLedgerTree(store, store.readCommit(commit).tree);
+}
+
+export function readLedgerTree(store: ObjectStore, tree: Oid): Ledger {
   const header = readHeader(store, tree, 'ledger.json', headerSchema);
   const { bindings, seals, rollouts } = withInterned(store, tree, () => ({
     bindings: readFolder(store, tree, 'bindings', bindingSchema),
