@@ -9,7 +9,7 @@ import type { Template } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import type { HookStep } from '../release/hooks.js';
 import type { RunBook } from '../release/jobs/book.js';
-import { isJob, runIdOf } from '../release/jobs/identity.js';
+import { isJob } from '../release/jobs/identity.js';
 
 /** What a Chart's record holds. */
 export type Transition = {
@@ -65,6 +65,16 @@ export function courseOf(hooks: readonly Hook[], inputs: CourseInputs): { steps:
   return { steps: [...stepsOf('pre'), others, ...stepsOf('post')], jobs };
 }
 
+/** The Jobs that a transition would run. */
+export function hookJobsOf(hooks: readonly Hook[], transition: Transition): Manifest[] {
+  const due = [`pre-${transition.event}`, `post-${transition.event}`] as const;
+  return hooks
+    .filter(({ manifest }) => isJob(manifest))
+    .flatMap(({ manifest, events }) =>
+      due.filter((event) => events.includes(event)).map((event) => runOf(manifest, event, transition)),
+    );
+}
+
 /** A name has one run at a time, while clusters may be in different transitions. So each transition has its own name. */
 function runOf(job: Manifest, event: string, transition: Transition): Manifest {
   const { name, annotations } = job.metadata;
@@ -76,7 +86,7 @@ function runOf(job: Manifest, event: string, transition: Transition): Manifest {
 }
 
 function progressOf(job: Manifest, hook: string, { clusters, book, reports }: CourseInputs): HookStep['job'] {
-  const run = book.runs.get(runIdOf(job));
+  const run = book.find(job);
   const latest = new Map(run?.shares.map((share) => [share.cluster, share]));
   const troubleOn = (cluster: string): string | undefined => {
     const share = latest.get(cluster);

@@ -10,7 +10,7 @@ import type { Source, Template, Variant } from '../api/source.js';
 import type { FleetView } from '../placement/fleet-view.js';
 import type { HookCourse, HookPlan } from '../release/hooks.js';
 import type { RunBook } from '../release/jobs/book.js';
-import { type Transition, courseOf, tokenOf } from './hook-course.js';
+import { type Transition, courseOf, hookJobsOf, tokenOf } from './hook-course.js';
 import type { DecisionInputs } from './inputs.js';
 
 const revisionOf = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
@@ -81,7 +81,7 @@ export class HookPlanning {
       const revision = revisionOf(variant.manifest);
       const clusters = this.fleet.matching(variant.targetCluster);
       const current = this.#released(record.key).filter((group) => transitionOf(group).revision === revision);
-      const begin = (cluster: string): Transition => this.#begin(revision, chartOf(variant.manifest), cluster);
+      const begin = (cluster: string): Transition => this.#begin(revision, variant, cluster);
       const transitions = clusters.names.map((cluster) => {
         const group = current.find((each) => each.clusters.has(cluster));
         return { cluster, data: group ? transitionOf(group) : begin(cluster) };
@@ -98,14 +98,14 @@ export class HookPlanning {
   readonly #visitors = new Map<string, ClusterSet>();
 
   /** As with Helm, it is an install until the chart's own resources have gone out, however many attempts that takes. */
-  #begin(revision: string, chart: string | undefined, cluster: string): Transition {
+  #begin(revision: string, { manifest, hooks = [] }: Variant, cluster: string): Transition {
     this.#installed ??= this.#installedIn(this.inputs.ledger.bindings);
-    const event = this.#installed.get(chart)?.has(cluster) ? 'upgrade' : 'install';
+    const event = this.#installed.get(chartOf(manifest))?.has(cluster) ? 'upgrade' : 'install';
     for (let visit = 1; ; visit++) {
       const transition = { revision, event, visit: String(visit) } as const;
       const token = tokenOf(transition);
       const visitors = ensure(this.#visitors, token, () => {
-        const runs = [...this.book.runs.values()].filter((run) => run.token === token);
+        const runs = hookJobsOf(hooks, transition).flatMap((job) => this.book.find(job) ?? []);
         if (runs.some(({ sealed }) => sealed)) return this.fleet.all;
         return ClusterSet.of(runs.flatMap(({ shares }) => shares.map((share) => share.cluster)));
       });
