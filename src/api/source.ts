@@ -114,6 +114,8 @@ export interface Source {
   /** Each located at the line of its `luaScript`. */
   readonly rules: readonly (LuaRule & { readonly location: Location })[];
   readonly templates: ReadonlyMap<ResourceKey, Template>;
+  /** Objects that are written as hooks which are never applied. A cluster that has one from before keeps it. */
+  readonly skippedHooks?: ReadonlySet<ResourceKey>;
   /** Charts, as `namespace/name`, that cannot be rendered for now. While there are any, a missing template has not been removed. */
   readonly unavailableCharts?: ReadonlySet<string>;
   /** The SOPS files that the tokens in its Secrets come from. */

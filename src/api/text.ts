@@ -1,3 +1,5 @@
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+
 export const LINE_END = /\r\n?|\n/;
 
 export function lineAt(text: string, offset: number): number {
@@ -50,11 +52,4 @@ export function decodeText(bytes: Uint8Array, { fatal = true } = {}): EncodedTex
 export function encodeText({ text, mark }: EncodedText): Buffer {
   const bytes = Buffer.from(mark ? `\uFEFF${text}` : text, mark?.startsWith('utf-16') ? 'utf16le' : 'utf8');
   return mark === 'utf-16be' ? bytes.swap16() : bytes;
-}
-
-/** "BOM sniff" of the WHATWG Encoding Standard. */
-function getBOMEncoding([first, second, third]: Uint8Array): EncodedText['mark'] {
-  if (first === 0xef && second === 0xbb && third === 0xbf) return 'utf-8';
-  if (first === 0xfe && second === 0xff) return 'utf-16be';
-  return first === 0xff && second === 0xfe ? 'utf-16le' : undefined;
 }

@@ -12,6 +12,7 @@ import { FleetReader, type FleetState } from '../engine/fleet-reader.js';
 import { type LoadedSource, loadSource } from '../engine/loading.js';
 import { readDirectory } from '../source/directory.js';
 import { cloneRoot, originOf } from '../source/work-tree.js';
+import { HEARTBEAT_REFS } from '../state/refs.js';
 import { remoteFrom } from './environment.js';
 import { type RepoFlags, UsageError } from './flags.js';
 import { formatDiagnostics } from './output.js';
@@ -36,7 +37,9 @@ export class SourceFolder {
 
   /** The fleet in `--repo`, or else in the folder's `origin`, or else in the folder's own repository. */
   async readFleet(flags: OptionalRepoFlags): Promise<FleetState> {
-    return new FleetReader(remoteFrom({ ...flags, repo: flags.repo ?? (await repositoryOf(this.dir)) })).read();
+    return new FleetReader(remoteFrom({ ...flags, repo: flags.repo ?? (await repositoryOf(this.dir)) })).read([
+      HEARTBEAT_REFS,
+    ]);
   }
 
   /** Prints the file's path. A file with nothing left in it is removed. */
