@@ -122,8 +122,9 @@ export class Network {
   async #currentPools(): Promise<Pools> {
     const authorities = await this.#options.authorities?.();
     if (this.#pools && this.#pools.authorities === authorities) return this.#pools;
+    // Like git, trust each certificate of the file. Node alone would want the root of an intermediate CA as well.
     const secureContext = authorities
-      ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities] })
+      ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true })
       : undefined;
     return (this.#pools = {
       authorities,

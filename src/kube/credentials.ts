@@ -27,9 +27,22 @@ function sourceFor(login: Login): Source {
   const { cluster, user } = login;
   const authenticator = [new ExecAuth(), new FileAuth()].find((each) => each.isAuthProvider(user));
   const isRare = cluster.proxyUrl || cluster.server.startsWith('http:') || user.username;
-  if (isRare || (user.authProvider && !authenticator)) return wholeLibrary(login);
+  const source =
+    isRare || (user.authProvider && !authenticator) ? wholeLibrary(login) : lightParts(login, authenticator);
   return async () => {
-    const headers: OutgoingHttpHeaders = user.impersonateUser ? { 'Impersonate-User': user.impersonateUser } : {};
+    const options = await source();
+    return {
+      ...options,
+      headers: { ...withoutLineBreaks(options.headers), ...login.impersonation },
+      // Like kubectl, trust each certificate of the file. Node alone would want the root of an intermediate CA as well.
+      ...(options.ca && { allowPartialTrustChain: true }),
+    };
+  };
+}
+
+function lightParts({ cluster, user }: Login, authenticator: ExecAuth | FileAuth | undefined): Source {
+  return async () => {
+    const headers: OutgoingHttpHeaders = {};
     const options: RequestOptions = {
       headers,
       ca: pem(cluster.caFile, cluster.caData),
@@ -63,9 +76,8 @@ function wholeLibrary({ cluster, user }: Login): Source {
 }
 
 /** A token file usually ends in a line break, which a header may not hold. */
-function withTrimmedHeaders(options: RequestOptions): RequestOptions {
-  const headers = Object.entries(options.headers ?? {}).map(([name, value]) => [name, String(value).trim()] as const);
-  return { ...options, headers: Object.fromEntries(headers) };
+function withoutLineBreaks(headers: RequestOptions['headers'] = {}): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value).trim()]));
 }
 
 export function loadCredentials(choice: ConfigChoice, clock: Clock): Credentials {
@@ -83,10 +95,7 @@ export function loadCredentials(choice: ConfigChoice, clock: Clock): Credentials
       throw new Error('the credential plugin did not answer');
     });
     try {
-      const options = await Promise.race([
-        (async () => withTrimmedHeaders(await (source ??= sourceFor(reread()))()))(),
-        timeout,
-      ]);
+      const options = await Promise.race([(async () => (source ??= sourceFor(reread()))())(), timeout]);
       held = { options, at: clock.elapsed() };
       return options;
     } catch (cause) {

@@ -1,22 +1,17 @@
 // @kubernetes/client-node reads the kubeconfig's entries and gets the credentials, and sends nothing. Its object API passes
 // manifests through generated models that drop fields: a NetworkPolicy's `ingress[].from` was lost, which allows all.
 // Its KubeConfig class imports those models too, which takes 0.7 s and 75 MB, so only the class's own parts are used here.
-import {
-  type Cluster,
-  type Context,
-  type User,
-  newClusters,
-  newContexts,
-  newUsers,
-} from '@kubernetes/client-node/dist/config_types.js';
+import { type Cluster, type User, newClusters, newUsers } from '@kubernetes/client-node/dist/config_types.js';
 import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { messageOf } from '../api/diagnostics.js';
-import { objectsAt, stringAt, valueAt } from '../api/json.js';
+import { type JsonObject, objectsAt, stringAt, valueAt } from '../api/json.js';
+import { decodeText } from '../api/text.js';
 import { KubeError } from './errors.js';
+import { impersonationHeaders } from './impersonation.js';
 
 export interface ConfigChoice {
   readonly kubeconfig?: string;
@@ -31,13 +26,19 @@ export interface Login {
   readonly context?: string;
   readonly cluster: Cluster;
   readonly user: User;
+  /** The headers for the user's `as` and its kin. */
+  readonly impersonation?: Readonly<Record<string, string[]>>;
 }
 
 interface ConfigFile {
-  readonly current: string | undefined;
-  readonly clusters: readonly Cluster[];
-  readonly contexts: readonly Context[];
-  readonly users: readonly User[];
+  readonly file: string;
+  readonly config: unknown;
+}
+
+/** A context, cluster or user, as its file has it. */
+interface Entry {
+  readonly file: string;
+  readonly entry: JsonObject;
 }
 
 /** A user's `exec`. */
@@ -64,29 +65,43 @@ function configFiles({ kubeconfig }: ConfigChoice): string[] {
   return [join(homedir(), '.kube', 'config')].filter((file) => existsSync(file));
 }
 
-function readConfigFile(file: string): ConfigFile {
-  const locate = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
-  const completed = (user: User, entry: unknown): User => {
-    const plugin = user.exec as Plugin | undefined;
-    // As in kubectl, a command with a slash in it is found from the kubeconfig's folder.
-    if (plugin?.command?.includes('/')) plugin.command = locate(plugin.command);
-    // The library overlooks `tokenFile` in a kubeconfig, though it rereads one for a pod.
-    const tokenFile = locate(stringAt(entry, 'user', 'tokenFile'));
-    const rotating = tokenFile && { token: undefined, authProvider: tokenProvider(tokenFile) };
-    return { ...user, certFile: locate(user.certFile), keyFile: locate(user.keyFile), ...rotating };
-  };
+function reading<T>(file: string, read: () => T): T {
   try {
-    const config: unknown = parse(readFileSync(file, 'utf8'), { logLevel: 'error', merge: true });
-    return {
-      current: stringAt(config, 'current-context'),
-      clusters: newClusters(valueAt(config, 'clusters')).map((each) => ({ ...each, caFile: locate(each.caFile) })),
-      contexts: newContexts(valueAt(config, 'contexts')),
-      users: objectsAt(config, 'users').flatMap((entry) => newUsers([entry]).map((user) => completed(user, entry))),
-    };
+    return read();
   } catch (cause) {
     // A YAML error goes on to quote the file, which holds credentials.
     throw badConfig(`Cannot read the kubeconfig ${file}: ${messageOf(cause).split('\n')[0]}`);
   }
+}
+
+function readConfigFile(file: string): ConfigFile {
+  const read = (): unknown => parse(decodeText(readFileSync(file)).text, { logLevel: 'error', merge: true });
+  return { file, config: reading(file, read) };
+}
+
+const locate = (file: string, path: string | undefined): string | undefined => path && resolve(dirname(file), path);
+
+function clusterOf({ file, entry }: Entry): Cluster | undefined {
+  const [cluster] = newClusters([entry], { onInvalidEntry: 'filter' });
+  const isUsable = cluster && /^https?:\/\//.test(cluster.server) && URL.canParse(cluster.server);
+  return isUsable ? { ...cluster, caFile: locate(file, cluster.caFile) } : undefined;
+}
+
+function userOf({ file, entry }: Entry): Pick<Login, 'user' | 'impersonation'> {
+  return reading(file, () => {
+    const [user] = newUsers([entry]) as [User];
+    const plugin = user.exec as Plugin | undefined;
+    // As in kubectl, a command with a slash in it is found from the kubeconfig's folder.
+    if (plugin?.command?.includes('/')) plugin.command = locate(file, plugin.command);
+    // The library overlooks `tokenFile` in a kubeconfig, though it rereads one for a pod.
+    const tokenFile = locate(file, stringAt(entry, 'user', 'tokenFile'));
+    const rotating = tokenFile && { token: undefined, authProvider: tokenProvider(tokenFile) };
+    const paths = { certFile: locate(file, user.certFile), keyFile: locate(file, user.keyFile) };
+    return {
+      user: { ...user, ...paths, ...rotating, impersonateUser: undefined },
+      impersonation: impersonationHeaders(user.name, valueAt(entry, 'user')),
+    };
+  });
 }
 
 /** The library leaves out KUBERNETES_EXEC_INFO, from which a plugin learns the version and that nobody can answer it. */
@@ -119,20 +134,28 @@ function podLogin({ context, serviceAccountDir = SERVICE_ACCOUNT_DIR }: ConfigCh
 export function readLogin(choice: ConfigChoice): Login {
   const files = configFiles(choice).map(readConfigFile);
   if (files.length === 0) return podLogin(choice);
-  // As in kubectl, the first file to set a value wins.
-  const current = choice.context ?? files.find((file) => file.current)?.current;
-  const contexts = files.flatMap((file) => file.contexts);
-  const context = contexts.find(({ name }) => name === current);
+  // As in kubectl, the first file to set a value wins, and an entry that is not used may be incomplete.
+  const all = (list: string): Entry[] =>
+    files.flatMap(({ file, config }) => objectsAt(config, list).map((entry) => ({ file, entry })));
+  const find = (list: string, name: string | undefined): Entry | undefined =>
+    name ? all(list).find(({ entry }) => entry.name === name) : undefined;
+  const current = choice.context ?? files.map(({ config }) => stringAt(config, 'current-context')).find(Boolean);
+  const context = find('contexts', current)?.entry;
   if (!context) {
     const problem = current ? `no context "${current}"` : 'no current context';
-    const names = contexts.map(({ name }) => name).join(', ') || 'none';
-    throw badConfig(`The kubeconfig has ${problem}. Choose one with --context. It has: ${names}.`);
+    const names = all('contexts').flatMap(({ entry }) => stringAt(entry, 'name') ?? []);
+    throw badConfig(`The kubeconfig has ${problem}. Choose one with --context. It has: ${names.join(', ') || 'none'}.`);
   }
-  const cluster = files.flatMap((file) => file.clusters).find(({ name }) => name === context.cluster);
-  if (!cluster || !/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
-    throw badConfig(`The kubeconfig gives the cluster "${context.cluster}" no https:// server.`);
-  }
-  const user = files.flatMap((file) => file.users).find(({ name }) => name === context.user) ?? { name: 'anonymous' };
-  informPlugin(user, cluster);
-  return { context: current, cluster, user };
+  const clusterName = stringAt(context, 'context', 'cluster');
+  if (!clusterName)
+    throw badConfig(
+      `The context "${current}" of the kubeconfig names no cluster. Set one, or choose another with --context.`,
+    );
+  const clusterEntry = find('clusters', clusterName);
+  const cluster = clusterEntry && clusterOf(clusterEntry);
+  if (!cluster) throw badConfig(`The kubeconfig gives the cluster "${clusterName}" no https:// server.`);
+  const userEntry = find('users', stringAt(context, 'context', 'user'));
+  const account = userEntry ? userOf(userEntry) : { user: { name: 'anonymous' } };
+  informPlugin(account.user, cluster);
+  return { context: current, cluster, ...account };
 }

@@ -27,12 +27,23 @@ function splice(socket: Socket, upstream: Socket) {
   socket.pipe(upstream).pipe(socket);
 }
 
-/** A private CA, and a certificate from it for loopback and FAR_HOST. */
-export function issueCertificate(dir: string, name: string) {
+/** A private CA, and a certificate from it for loopback and FAR_HOST. Under a `root`, the CA is an intermediate one. */
+export function issueCertificate(dir: string, name: string, root?: string) {
   const [caFile, caKey, cert, key] = ['ca.pem', 'ca.key', 'pem', 'key'].map((end) => join(dir, `${name}.${end}`));
   const request = 'req -x509 -config /dev/null -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256'.split(' ');
   const openssl = (...args: string[]) => execFileSync('openssl', [...request, ...args], { stdio: 'pipe' });
-  openssl('-subj', `/CN=${name} CA`, '-addext', 'basicConstraints=critical,CA:true', '-out', caFile, '-keyout', caKey);
+  const issuer = root ? ['-CA', join(dir, `${root}.ca.pem`), '-CAkey', join(dir, `${root}.ca.key`)] : [];
+  openssl(
+    ...issuer,
+    '-subj',
+    `/CN=${name} CA`,
+    '-addext',
+    'basicConstraints=critical,CA:true',
+    '-out',
+    caFile,
+    '-keyout',
+    caKey,
+  );
   const names = `subjectAltName=IP:127.0.0.1,DNS:${FAR_HOST}`;
   openssl('-subj', `/CN=${name}`, '-addext', names, '-CA', caFile, '-CAkey', caKey, '-out', cert, '-keyout', key);
   return { caFile, ca: readFileSync(caFile, 'utf8'), cert: readFileSync(cert), key: readFileSync(key) };

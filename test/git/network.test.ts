@@ -37,6 +37,25 @@ describe('a private CA', () => {
   });
 });
 
+describe('an intermediate CA', () => {
+  const [intermediate, sibling] = ['intermediate', 'sibling'].map((name) => issueCertificate(root, name, 'ours'));
+  const flags = { token, caFile: intermediate.caFile };
+
+  it('is trusted without its root, and its siblings are not', async () => {
+    const repoWith = async (shown) => `https://127.0.0.1:${(await tlsFront(server.port, shown)).port}/fleet.git`;
+    await roundTrip(remotesFrom({ ...flags, repo: await repoWith(intermediate) }, {}).main);
+    const chain = { ...sibling, cert: sibling.cert + sibling.ca + certificate.ca };
+    await expect(list(remotesFrom({ ...flags, repo: await repoWith(chain) }, {}).main)).rejects.toThrow('--ca-file');
+  });
+
+  it.each(['http', 'https'])('is trusted through a proxy over %s', async (scheme) => {
+    const front = await tlsFront(server.port, intermediate);
+    const proxy = await forwardProxy(front.port, scheme === 'https' ? { certificate: intermediate } : {});
+    const env = { HTTPS_PROXY: `${scheme}://${proxy.host}` };
+    await roundTrip(remotesFrom({ ...flags, repo: `https://${FAR_HOST}/fleet.git` }, env).main);
+  });
+});
+
 describe('a proxy', () => {
   const repo = `https://${FAR_HOST}/fleet.git`;
   const flags = { repo, token, caFile: certificate.caFile };

@@ -105,6 +105,9 @@ describe('configuration', () => {
     const [library, theirs] = [new KubeConfig(), {}];
     library.loadFromFile(kubeconfig);
     await library.applyToHTTPSOptions(theirs);
+    // The library trusts no intermediate CA, and gives `as` as a string where we give a list of one.
+    if (theirs.ca) theirs.allowPartialTrustChain = true;
+    if (theirs.headers['Impersonate-User']) theirs.headers['Impersonate-User'] = [theirs.headers['Impersonate-User']];
     const plain = ({ agent, ca, cert, key, ...rest }: any) => ({ ...rest, pems: [ca, cert, key].map(String) });
     expect(plain(await loadCredentials({ kubeconfig }, systemClock).current())).toEqual(plain(theirs));
   });

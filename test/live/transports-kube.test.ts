@@ -7,7 +7,9 @@ import { Transport } from '../../src/kube/transport.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { type Member, startMember } from '../../src/sandbox/member.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
+import { run } from '../../src/sandbox/process.js';
 import { temporaryFolder } from '../git/fixtures.js';
+import { tool } from '../support/tools.js';
 
 const dir = temporaryFolder();
 const ACCOUNTS = '/api/v1/namespaces/default/serviceaccounts';
@@ -92,4 +94,27 @@ it("a pod's token is read again each minute, and at once when it is refused", as
   vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 61_000 });
   onTestFinished(() => void vi.useRealTimers());
   expect(await whoAmI(61)).toBe('second');
+});
+
+it('a kubeconfig with unused broken entries gives the user, groups and extras that kubectl has with it', async () => {
+  const config = parse(readFileSync(member.kubeconfig, 'utf8'));
+  Object.assign(config.users[0].user, {
+    as: 'zoë',
+    'as-uid': '42',
+    'as-groups': ['ops, night', 'équipe'],
+    'as-user-extra': { 'example.com/scopes (100%)': ['read', 'write'] },
+  });
+  config.contexts.unshift({ name: 'half', context: { cluster: '', user: '' } }, { name: 'none', context: null });
+  config.clusters.unshift({ name: 'half', cluster: { server: '' } });
+  config.users.unshift({ name: 'half', user: { 'token-file': 'gone' } });
+  const kubeconfig = write('impersonating', JSON.stringify(config));
+  const whoami = ['auth', 'whoami', '-o', 'json', '--kubeconfig', kubeconfig, '--cache-dir', join(dir, 'cache')];
+  const expected = JSON.parse(await run(await tool('kubectl'), whoami)).status.userInfo;
+  expect(expected).toMatchObject({ username: 'zoë', uid: '42', groups: expect.arrayContaining(['ops, night']) });
+
+  const transport = new Transport(loadCredentials({ kubeconfig }, systemClock), systemClock);
+  onTestFinished(() => transport.close());
+  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+  const review: any = await transport.json({ method: 'POST', path, body: {}, silenceMs: 60_000 });
+  expect(review.status.userInfo).toEqual(expected);
 });
