@@ -33,6 +33,9 @@ git:
   # A ConfigMap whose "ca.crt" holds more certificate authorities.
   caConfigMap: ''
 
+# The name and address on its commits, for a host that has rules for them.
+committer: { name: '', email: '' }
+
 interval: 10s
 logLevel: info
 # Serves /healthz, /readyz and /metrics. For IPv6, the host is "[::]".
@@ -43,6 +46,7 @@ extraEnv: []
 resources:
   requests: { cpu: 200m, memory: 512Mi }
   limits: { memory: 2Gi }
+# On OpenShift, each id that is 1000 is left out, so that the namespace's own is used.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 1000

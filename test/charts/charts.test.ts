@@ -20,8 +20,8 @@ const helm = (role, values, ...args) =>
     input: JSON.stringify({ ...LEAST[role], ...values }),
     env: { ...process.env, KUBECONFIG: '/dev/null' },
   });
-const render = async (role, values = {}) =>
-  parseAllDocuments(await helm(role, values, 'template', 'release')).flatMap((each) => each.toJS() ?? []);
+const render = async (role, values = {}, ...args) =>
+  parseAllDocuments(await helm(role, values, 'template', 'release', ...args)).flatMap((each) => each.toJS() ?? []);
 const podOf = (objects, kind = 'Deployment') => objects.find((each) => each.kind === kind).spec.template.spec;
 const envOf = ({ containers }) => Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value]));
 
@@ -47,6 +47,23 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
     for (const path of [HOME, ...Object.values(env)].filter((value) => value.startsWith('/')))
       expect(volumeMounts.map(({ mountPath }) => mountPath)).toContain(path.replace(/^(\/etc\/.*)\/.*/, '$1'));
     expect(JSON.stringify(objects)).not.toMatch(/subPath|"kind":"Secret"/);
+  });
+
+  test('passes on the committer', async () => {
+    const env = envOf(podOf(await render(role, { committer: { name: 'Fleet Bot', email: 'bot@example.com' } })));
+    expect(env).toMatchObject({ GITMADA_COMMITTER_NAME: 'Fleet Bot', GITMADA_COMMITTER_EMAIL: 'bot@example.com' });
+  });
+
+  test('leaves the user and groups to OpenShift, unless others were chosen, and names them elsewhere', async () => {
+    const contexts = async (values, ...args) =>
+      (await render(role, values, ...args)).flatMap(({ spec }) => spec?.template?.spec.securityContext ?? []);
+    const openShift = '--api-versions=security.openshift.io/v1';
+    const restricted = { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } };
+    const each = (context) => Array(role === 'agent' ? 2 : 1).fill({ ...restricted, ...context });
+    expect(await contexts({}, openShift)).toEqual(each({}));
+    const chosen = { runAsUser: 1000680000, fsGroup: 1000680000 };
+    expect(await contexts({ podSecurityContext: chosen }, openShift)).toEqual(each(chosen));
+    expect(await contexts({})).toEqual(each({ runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }));
   });
 
   test('has a read-only pod with probes and a limit, whose variables stay text', async () => {

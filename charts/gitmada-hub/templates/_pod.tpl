@@ -30,6 +30,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $_ = set $env "GITMADA_LISTEN" (printf "%s:%d" .Values.listen.host (int .Values.listen.port)) }}
 {{- $_ = set $env "GITMADA_INTERVAL" .Values.interval }}
 {{- $_ = set $env "GITMADA_LOG_LEVEL" .Values.logLevel }}
+{{- $committer := .Values.committer | default dict }}
+{{- $_ = set $env "GITMADA_COMMITTER_NAME" $committer.name }}
+{{- $_ = set $env "GITMADA_COMMITTER_EMAIL" $committer.email }}
 {{- $_ = set $env "GITMADA_USERNAME" $git.username }}
 {{- $_ = set $env "GITMADA_CREDENTIAL_PREFIX" $git.credentialPrefix }}
 {{- $_ = set $env "GITMADA_CREDENTIALS_FILE" (and $git.credentialsKey (print "/etc/gitmada/git/" $git.credentialsKey)) }}
@@ -81,7 +84,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "gitmada.pod" -}}
 # A Service's variables could start with GITMADA_, and be taken for flags.
 enableServiceLinks: false
-securityContext: {{ toJson .Values.podSecurityContext }}
+{{- $context := .Values.podSecurityContext | default dict }}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- /* OpenShift gives each namespace a range of ids, refuses a pod that names others, and fills in those left out. */}}
+{{- range $field := list "runAsUser" "runAsGroup" "fsGroup" }}
+{{- if eq (int (get $context $field)) 1000 }}
+{{- $context = omit $context $field }}
+{{- end }}
+{{- end }}
+{{- end }}
+securityContext: {{ toJson $context }}
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $.Values $field }}
 {{ $field }}: {{ toJson . }}
