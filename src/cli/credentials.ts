@@ -30,7 +30,7 @@ export class Credentials {
   readonly #apps = new Map<string, { readonly privateKey: string; readonly app: GitHubApp }>();
 
   constructor(flags: RepoFlags, main: Location, env: NodeJS.ProcessEnv) {
-    const { credentialPrefix, credentialsFile, caFile } = flags;
+    const { credentialPrefix, credentialsFile } = flags;
     this.#flags = flags;
     this.#env = env;
     this.#main = main;
@@ -38,13 +38,13 @@ export class Credentials {
     this.#ofFlags = credentialsOf(flags, main, this.#prefix);
     this.#file = credentialsFile ? new CredentialsFile(credentialsFile) : undefined;
     asUsage('', () => this.#file?.read());
-    this.#network = new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
+    this.#network = networkFrom(flags, env);
   }
 
   get remoteOptions(): RemoteOptions {
     return {
       network: this.#network,
-      token: (url, signal) => this.#login(url, signal),
+      token: (url, signal) => this.login(url, signal),
       ssh: (location) => this.#sshAccess(location),
     };
   }
@@ -64,7 +64,7 @@ export class Credentials {
     return chooseCredential([...this.#ofFlags, ...(this.#file?.read() ?? [])], address);
   }
 
-  async #login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
+  async login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
     const location = parseLocation(url);
     const { username, token, tokenFile, githubApp } = (location.kind === 'http' && this.#choose(location)) || {};
     if (!githubApp) {
@@ -104,6 +104,11 @@ export class Credentials {
     const isBesideMain = this.#main.kind === 'ssh' && originOf(address) === originOf(this.#main);
     return isBesideMain || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
   }
+}
+
+/** The proxies of the environment, and the CAs of `--ca-file`. */
+export function networkFrom({ caFile }: Pick<RepoFlags, 'caFile'>, env: NodeJS.ProcessEnv): Network {
+  return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
 }
 
 function credentialsOf(flags: RepoFlags, main: Location, wider: Address | undefined): Credential[] {

@@ -1,15 +1,18 @@
 import { readFile } from 'node:fs/promises';
 import { InvalidArgumentError, type Option } from 'commander';
+import { decodeText } from '../api/text.js';
 import { parseLocation } from '../git/location.js';
 import {
   type CiJob,
   FORGE_KINDS,
+  type ForgeAddress,
   type ForgeKind,
   isApiOf,
   isProjectName,
   locateForge,
   webUrlOf,
 } from '../review/forge/address.js';
+import type { ClientOptions } from '../review/forge/client.js';
 import type { Forge } from '../review/forge/forge.js';
 import { type RepoFlags, UsageError, flag } from './flags.js';
 
@@ -58,7 +61,7 @@ export async function commentTargetFrom(
   const pullRequest = flags.pullRequest ?? ci?.pullRequest;
   if (pullRequest === undefined)
     throw new UsageError('--comment: this is no CI job for a pull request. Give its number with --pull-request.');
-  return { forge: await forgeFrom(flags, ci), pullRequest };
+  return { forge: await forgeFrom(flags, ci, env), pullRequest };
 }
 
 /** Where the hub posts commit statuses: the forge that the flags name, or one that is known to hold the repository. */
@@ -73,9 +76,27 @@ export async function statusForgeFrom(
   const job = await ciJobOf(flags, env);
   const ci = job && { ...job, project: repo ? undefined : job.project };
   if (flags.forge ?? flags.forgeUrl ?? flags.forgeProject ?? flags.forgeToken ?? flags.forgeTokenFile)
-    return forgeFrom(flags, ci, signal);
-  const { apiUrl } = repo ? locateForge({}, repo, ci) : {};
-  return apiUrl !== undefined && tokenFor(apiUrl, flags, ci) ? forgeFrom(flags, ci, signal) : undefined;
+    return forgeFrom(flags, ci, env, signal);
+  const { kind, apiUrl, project = '' } = repo ? locateForge(givenBy(flags), repo, ci) : {};
+  const token = kind && apiUrl !== undefined && (await tokenFor({ kind, apiUrl, project }, flags, ci, env));
+  return token ? forgeFrom(flags, ci, env, signal) : undefined;
+}
+
+/** Which forge holds the repository, if that is known. */
+export async function forgeKindFrom(flags: ForgeFlags, env = process.env): Promise<ForgeKind | undefined> {
+  const location = parseLocation(flags.repo ?? '.');
+  if (location.kind === 'local') return undefined;
+  const repo = new URL(location.kind === 'http' ? location.url : `https://${location.host.replace(/.*:.*/, '[$&]')}`);
+  return locateForge(givenBy(flags), repo, await ciJobOf(flags, env)).kind;
+}
+
+/** Only GitHub has Apps, so the flags of one say which forge it is. */
+function givenBy({ forge, forgeUrl, forgeProject, githubAppId, githubAppApi }: ForgeFlags): Partial<ForgeAddress> {
+  // The URL is not quoted, since what is wrong with it may be a password.
+  if (forgeUrl !== undefined && !(/^https?:\/\/[^@?#\s]+$/i.test(forgeUrl) && URL.canParse(forgeUrl)))
+    throw new UsageError('--forge-url: write it like https://git.example.com/api/v1, with no password or query.');
+  const kind = (forge === 'none' ? undefined : forge) ?? (githubAppId ? 'github' : undefined);
+  return { kind, apiUrl: forgeUrl ?? (kind === 'github' ? githubAppApi : undefined), project: forgeProject };
 }
 
 /** A job on one forge says nothing of a repository on another. */
@@ -85,38 +106,63 @@ async function ciJobOf(flags: ForgeFlags, env: NodeJS.ProcessEnv): Promise<CiJob
   return ci?.apiUrl !== undefined && repo && !isApiOf(repo, ci.apiUrl) ? undefined : ci;
 }
 
-async function forgeFrom(flags: ForgeFlags, ci: CiJob | undefined, signal?: AbortSignal): Promise<Forge> {
-  const { forge, forgeUrl, forgeProject } = flags;
-  // The URL is not quoted, since what is wrong with it may be a password.
-  if (forgeUrl !== undefined && !(/^https?:\/\/[^@?#\s]+$/i.test(forgeUrl) && URL.canParse(forgeUrl)))
-    throw new UsageError('--forge-url: write it like https://git.example.com/api/v1, with no password or query.');
-  const given = { kind: forge === 'none' ? undefined : forge, apiUrl: forgeUrl, project: forgeProject };
-  const { kind, apiUrl, project } = locateForge(given, webUrlOf(flags.repo), ci);
+async function forgeFrom(
+  flags: ForgeFlags,
+  ci: CiJob | undefined,
+  env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+): Promise<Forge> {
+  const { kind, apiUrl, project } = locateForge(givenBy(flags), webUrlOf(flags.repo), ci);
   if (kind === undefined) throw new UsageError(`Say which forge this is, with --forge ${FORGE_KINDS.join('|')}.`);
   if (apiUrl === undefined) throw new UsageError('The repository has no http(s) URL. Name the API with --forge-url.');
   if (project === undefined || !isProjectName(kind, project))
     throw new UsageError('Name the project with --forge-project, as OWNER/NAME.');
-  const token = tokenFor(apiUrl, flags, ci);
+  const token = await tokenFor({ kind, apiUrl, project }, flags, ci, env);
   if (!token) throw new UsageError(`There is no token for ${apiUrl}. Set GITMADA_FORGE_TOKEN.`);
-  return (await import('../review/forge/open.js')).openForge({ kind, apiUrl, project, token, signal });
+  const [{ openForge }, { networkFrom }] = await Promise.all([
+    import('../review/forge/open.js'),
+    import('./credentials.js'),
+  ]);
+  return openForge({ kind, apiUrl, project, token, network: networkFrom(flags, env), signal });
 }
 
 /** A token that was given for one server is never offered to another. */
-function tokenFor(apiUrl: string, flags: ForgeFlags, ci: CiJob | undefined): Secret | undefined {
-  const repo = webUrlOf(flags.repo);
-  const location = repo && parseLocation(flags.repo ?? '');
-  const ofRepo =
-    secretFrom(location?.kind === 'http' ? location.password : undefined) ?? secretFrom(flags.token, flags.tokenFile);
-  const isOfJob = ci?.apiUrl !== undefined && isApiOf(new URL(ci.apiUrl), apiUrl);
+async function tokenFor(
+  address: ForgeAddress,
+  flags: ForgeFlags,
+  ci: CiJob | undefined,
+  env: NodeJS.ProcessEnv,
+): Promise<ClientOptions['token'] | undefined> {
+  const isOfJob = ci?.apiUrl !== undefined && isApiOf(new URL(ci.apiUrl), address.apiUrl);
   return (
     secretFrom(flags.forgeToken, flags.forgeTokenFile) ??
-    (!repo || isApiOf(repo, apiUrl) ? ofRepo : undefined) ??
+    (await loginOfGit(address, flags, env)) ??
     (isOfJob ? secretFrom(ci.token) : undefined)
   );
 }
 
+/** What git signs in to the repository with: a token or a GitHub App, from the flags or from the credentials file. */
+async function loginOfGit(
+  { kind, apiUrl, project }: ForgeAddress,
+  flags: ForgeFlags,
+  env: NodeJS.ProcessEnv,
+): Promise<ClientOptions['token'] | undefined> {
+  const { githubAppId, githubAppApi } = flags;
+  const web = webUrlOf(flags.repo);
+  if (!web && !(githubAppId && kind === 'github')) return secretFrom(flags.token, flags.tokenFile);
+  const isApiOfApp = githubAppApi !== undefined && githubAppApi.replace(/\/+$/, '') === apiUrl;
+  if (web && !isApiOf(web, apiUrl) && !isApiOfApp) return undefined;
+  // Where git goes over ssh, the App is looked up by the project.
+  const repo = (web && flags.repo) ?? `${new URL(apiUrl).origin}/${project}`;
+  const location = parseLocation(repo);
+  const own = web ? flags : { ...flags, githubAppApi: githubAppApi ?? apiUrl };
+  const credentials = new (await import('./credentials.js')).Credentials({ ...own, repo }, location, env);
+  if (location.kind !== 'http' || !credentials.has(location)) return undefined;
+  return (signal) => credentials.login(location.url, signal);
+}
+
 /** A file is read each time, so that what it holds can be replaced without a restart. */
 export function secretFrom(value: string | undefined, file?: string): Secret | undefined {
-  if (file !== undefined) return async () => (await readFile(file, 'utf8')).trim();
+  if (file !== undefined) return async () => decodeText(await readFile(file)).text.trim();
   return value?.trim() ? () => Promise.resolve(value.trim()) : undefined;
 }

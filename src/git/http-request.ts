@@ -4,16 +4,20 @@ import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttp
 import https, { type RequestOptions } from 'node:https';
 import { constants, gunzipSync } from 'node:zlib';
 import { CutOff, GitError } from './errors.js';
-import { LIMITS, answerTooLarge } from './limits.js';
+import { LIMITS, formatMib } from './limits.js';
 import { type Network, type Patience, connectionFailed } from './network.js';
 
 export interface HttpRequest extends Patience {
   readonly url: URL;
   readonly headers: OutgoingHttpHeaders;
-  /** With a body it is a POST, and without one a GET. */
+  /** Default: POST with a body, and GET without one. */
+  readonly method?: string;
   readonly body: Buffer | undefined;
   /** Whether it does no harm to send it twice. */
   readonly repeatable: boolean;
+  /** The caller waits out rate limits by itself, so one that it meets pauses no other request. */
+  readonly ownBackoff?: boolean;
+  readonly maxAnswerBytes?: number;
 }
 
 export interface HttpAnswer {
@@ -28,9 +32,9 @@ export async function sendHttp(network: Network, request: HttpRequest): Promise<
   network.throttle.check(request.url.origin);
   const answer = await exchange(network, route, request);
   try {
-    return { ...answer, body: decompress(answer.body, answer.headers) };
+    return { ...answer, body: decompress(answer.body, answer.headers, request) };
   } catch (cause) {
-    if (cause instanceof RangeError) throw answerTooLarge();
+    if (cause instanceof RangeError) throw tooLarge(request);
     throw new GitError('Protocol', 'The compressed answer is damaged or was cut off.', { cause });
   }
 }
@@ -40,7 +44,7 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
   return new Promise((resolve, reject) => {
     const outgoing = (route.protocol === 'https:' ? https : http).request({
       ...route,
-      method: body ? 'POST' : 'GET',
+      method: request.method ?? (body ? 'POST' : 'GET'),
       headers: { ...(route.headers as OutgoingHttpHeaders), ...headers, 'accept-encoding': 'gzip' },
       timeout: stallTimeoutMs,
       signal,
@@ -52,7 +56,7 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
       if (failed) return;
       failed = true;
       const isPartial = answer?.statusCode === 200 && error.reason === 'Unreachable';
-      reject(answer && isPartial ? cutOff(error, Buffer.concat(chunks), answer.headers) : error);
+      reject(answer && isPartial ? cutOff(error, Buffer.concat(chunks), answer.headers, request) : error);
       outgoing.destroy();
     };
     // Node counts bytes that move in either direction as activity, so a slow upload is no stall.
@@ -66,12 +70,12 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
     outgoing.on('response', (incoming) => {
       answer = incoming;
       const status = incoming.statusCode ?? 0;
-      network.throttle.note(url.origin, status, incoming.headers);
+      if (!request.ownBackoff) network.throttle.note(url.origin, status, incoming.headers);
       let size = 0;
       incoming.on('data', (chunk: Buffer) => {
         chunks.push(chunk);
         size += chunk.length;
-        if (size > LIMITS.answerBytes) fail(answerTooLarge());
+        if (size > limitOf(request)) fail(tooLarge(request));
       });
       incoming.on('error', (cause) => fail(new GitError('Unreachable', 'The answer was cut off.', { cause })));
       incoming.on('end', () => resolve({ status, headers: incoming.headers, body: Buffer.concat(chunks) }));
@@ -80,14 +84,27 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
   });
 }
 
-function decompress(body: Buffer, headers: IncomingHttpHeaders, finishFlush = constants.Z_FINISH): Buffer {
-  if (!/^(x-)?gzip$/i.test(headers['content-encoding'] ?? '') || body.length === 0) return body;
-  return gunzipSync(body, { maxOutputLength: LIMITS.answerBytes, finishFlush });
+const limitOf = ({ maxAnswerBytes = LIMITS.answerBytes }: HttpRequest): number => maxAnswerBytes;
+
+function tooLarge(request: HttpRequest): GitError {
+  return new GitError('TooLarge', `The answer is larger than ${formatMib(limitOf(request))}.`);
 }
 
-function cutOff(error: GitError, received: Buffer, headers: IncomingHttpHeaders): GitError {
+function decompress(
+  body: Buffer,
+  headers: IncomingHttpHeaders,
+  request: HttpRequest,
+  finishFlush = constants.Z_FINISH,
+): Buffer {
+  if (!/^(x-)?gzip$/i.test(headers['content-encoding'] ?? '') || body.length === 0) return body;
+  return gunzipSync(body, { maxOutputLength: limitOf(request), finishFlush });
+}
+
+function cutOff(error: GitError, received: Buffer, headers: IncomingHttpHeaders, request: HttpRequest): GitError {
   try {
-    return new CutOff(error.message, decompress(received, headers, constants.Z_SYNC_FLUSH), { cause: error.cause });
+    return new CutOff(error.message, decompress(received, headers, request, constants.Z_SYNC_FLUSH), {
+      cause: error.cause,
+    });
   } catch {
     return error;
   }

@@ -48,6 +48,8 @@ function store() {
   const state = {
     login: 'bot',
     comments: [],
+    /** GitLab's newest pipeline, which takes a status that names none. */
+    pipeline: 1,
     statuses: [],
     comment: (author, body) => state.comments.push({ id: ++lastId, author, body }),
     addStatus: (status) => state.statuses.push({ id: ++lastId, ...status }),
@@ -108,7 +110,14 @@ function gitlab(state, request) {
   const [, id] = /^(?:PUT|DELETE) \/merge_requests\/7\/notes\/(\d+)$/.exec(call) ?? [];
   const [, posted] = /^POST \/statuses\/(\w+)$/.exec(call) ?? [];
   const [, listed] = /^GET \/repository\/commits\/(\w+)\/statuses$/.exec(call) ?? [];
-  const latest = (commit, name) => state.statuses.findLast((each) => each.commit === commit && each.name === name);
+  /** The latest status of each pipeline. */
+  const shown = (commit, name) => [
+    ...new Map(
+      state.statuses
+        .filter((each) => each.commit === commit && each.name === name)
+        .map((each) => [each.pipeline, each]),
+    ).values(),
+  ];
   if (call === 'GET /api/v4/user') return [200, { username: state.login }];
   if (call === 'GET /merge_requests/7/notes') {
     const notes = state.comments.map(({ author, ...rest }) => ({ ...rest, author: author && { username: author } }));
@@ -117,15 +126,23 @@ function gitlab(state, request) {
   if (call === 'POST /merge_requests/7/notes') return [201, { id: state.comment(state.login, body.body) }];
   if (id) return state.change(id, body?.body);
   if (listed) {
-    const found = latest(listed, url.searchParams.get('name'));
-    return page(request, found ? [{ id: found.id, status: found.state, description: found.description }] : [], 20);
+    const found = shown(listed, url.searchParams.get('name')).map(({ id, state, description, pipeline }) => ({
+      id,
+      status: state,
+      description,
+      pipeline_id: pipeline,
+    }));
+    return page(request, found, 20);
   }
   if (!posted) return [404, { message: '404 Not found' }];
   if (!['pending', 'running', 'success', 'failed', 'canceled', 'skipped'].includes(body.state))
     return [400, { error: 'state does not have a valid value' }];
-  if (body.state === 'running' && latest(posted, body.name)?.state === 'running')
-    return [400, { message: 'Cannot transition status via :run from :running' }];
-  state.addStatus({ commit: posted, name: body.name, state: body.state, description: body.description });
+  const pipeline = body.pipeline_id ?? state.pipeline;
+  const open = shown(posted, body.name).find((each) => each.pipeline === pipeline && each.state === 'running');
+  if (body.state === 'running' && open) return [400, { message: 'Cannot transition status via :run from :running' }];
+  const status = { commit: posted, name: body.name, state: body.state, description: body.description, pipeline };
+  // An open status is changed in place, and so keeps its id.
+  state.addStatus({ ...status, ...(open && { id: open.id }) });
   return [201, {}];
 }
 

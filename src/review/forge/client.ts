@@ -2,6 +2,10 @@
 import type { ZodType } from 'zod';
 import { messageOf } from '../../api/diagnostics.js';
 import { parseOrNothing } from '../../api/json.js';
+import { GitError } from '../../git/errors.js';
+import { sendHttp } from '../../git/http-request.js';
+import { Network } from '../../git/network.js';
+import type { Login } from '../../git/remote.js';
 import { type Clock, systemClock } from '../../runtime/clock.js';
 import { VERSION } from '../../runtime/version.js';
 import { ForgeError, rateLimitWait } from './errors.js';
@@ -9,7 +13,9 @@ import { ForgeError, rateLimitWait } from './errors.js';
 export interface ClientOptions {
   readonly apiUrl: string;
   /** Asked before each request, so that a token can be replaced without a restart. */
-  readonly token: () => Promise<string | undefined>;
+  readonly token: (signal?: AbortSignal) => Promise<string | Login | undefined>;
+  /** The proxies and CAs. Default: no proxy, and Node's own CAs. */
+  readonly network?: Network;
   readonly clock?: Clock;
   readonly signal?: AbortSignal;
 }
@@ -32,7 +38,11 @@ const HINTS: Partial<Record<number, string>> = {
 
 /** JSON over HTTP to one origin, which is the only one that the token is ever sent to. It retries nothing. */
 export class ForgeClient {
-  constructor(private readonly options: ClientOptions) {}
+  readonly #network: Network;
+
+  constructor(private readonly options: ClientOptions) {
+    this.#network = options.network ?? new Network();
+  }
 
   async read<T>(path: string, shape: ZodType<T>, query?: object): Promise<T> {
     const url = new URL(this.options.apiUrl + path);
@@ -57,21 +67,32 @@ export class ForgeClient {
     throw new ForgeError(`${url.pathname} has more than ${MAX_PAGES} pages.`);
   }
 
+  async #login(): Promise<Login> {
+    const { token, signal } = this.options;
+    const given = await token(signal).catch((error: unknown) => {
+      signal?.throwIfAborted();
+      if (!(error instanceof GitError)) throw error;
+      throw new ForgeError(error.message, error.reason === 'Unreachable' ? { retryInMs: 0 } : { status: 401 });
+    });
+    const login = typeof given === 'string' ? { password: given } : given;
+    if (login && /^[\x21-\x7e]+$/.test(login.password)) return login;
+    throw new ForgeError('The token is empty, or has a space or a character that is not ASCII.', { status: 401 });
+  }
+
   async #send(method: string, first: URL, body?: object): Promise<Answer> {
-    const token = await this.options.token();
-    if (!token || !/^[\x21-\x7e]+$/.test(token))
-      throw new ForgeError('The token is empty, or has a space or a character that is not ASCII.', { status: 401 });
+    const { password: token, refused } = await this.#login();
     const what = `${method} ${first.origin}${first.pathname}`;
     const hide = (text: string): string => text.replaceAll(token, '***').replaceAll(encodeURIComponent(token), '***');
     let url = first;
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
       const answer = await this.#exchange(method, url, token, body).catch((error: unknown) => {
         this.options.signal?.throwIfAborted();
-        const why = messageOf(error instanceof Error && error.cause ? error.cause : error);
-        throw new ForgeError(hide(`${what} failed: ${why || 'no connection'}.`), { retryInMs: 0 });
+        const mayPass = !(error instanceof GitError) || ['Unreachable', 'Protocol'].includes(error.reason);
+        throw new ForgeError(hide(`${what} failed. ${messageOf(error)}`), mayPass ? { retryInMs: 0 } : {});
       });
       const { status, headers } = answer;
       if (status < 300) return answer;
+      if (status === 401) refused?.();
       const location = status < 400 ? headers.get('location') : null;
       if (location === null || !URL.canParse(location, url.href)) throw this.#refusal(what, answer, hide(answer.text));
       url = new URL(location, url);
@@ -88,23 +109,31 @@ export class ForgeClient {
     signal?.throwIfAborted();
     // Not AbortSignal.any: on Node 20 it leaks into a signal that lives as long as the hub.
     const controller = new AbortController();
-    const abort = (): void => controller.abort(new Error(`no answer in ${TIMEOUT_MS / 1000} s`));
+    const abort = (): void => controller.abort(new Error(`No answer came in ${TIMEOUT_MS / 1000} s.`));
     const timer = setTimeout(abort, TIMEOUT_MS);
     signal?.addEventListener('abort', abort);
     try {
-      const response = await fetch(url, {
+      const answer = await sendHttp(this.#network, {
+        url,
         method,
-        redirect: 'manual',
-        signal: controller.signal,
         headers: {
           accept: 'application/json',
           authorization: `Bearer ${token}`,
           'user-agent': `gitmada/${VERSION}`,
           ...(body && { 'content-type': 'application/json' }),
         },
-        body: body && JSON.stringify(body),
+        body: body && Buffer.from(JSON.stringify(body)),
+        repeatable: method === 'GET',
+        ownBackoff: true,
+        maxAnswerBytes: MAX_ANSWER_BYTES,
+        stallTimeoutMs: TIMEOUT_MS,
+        signal: controller.signal,
       });
-      return { status: response.status, headers: response.headers, text: await readText(response) };
+      const headers = new Headers(Object.entries(answer.headers).map(([name, value]) => [name, String(value)]));
+      return { status: answer.status, headers, text: answer.body.toString() };
+    } catch (error) {
+      controller.signal.throwIfAborted();
+      throw error;
     } finally {
       clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
@@ -120,17 +149,6 @@ export class ForgeClient {
     const message = [`${what} gave ${status}${said && ` (${said})`}.`, hint].filter(Boolean).join(' ');
     return new ForgeError(message, { status, retryInMs });
   }
-}
-
-async function readText({ body }: Response): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-    size += chunk.length;
-    if (size > MAX_ANSWER_BYTES) throw new Error(`the answer is larger than ${MAX_ANSWER_BYTES / 2 ** 20} MiB`);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
 }
 
 function parse<T>(url: URL, { text }: Answer, shape: ZodType<T>): T {
