@@ -5,6 +5,7 @@ import { sameJson } from '../api/json.js';
 import { shareCountsSchema } from '../state/status-branch.js';
 import { Superseded } from './lease.js';
 import type { Records } from './records.js';
+import { StartedLog } from './shares/started.js';
 
 const slotSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SLOT_STATES) });
 
@@ -69,10 +70,14 @@ export class Inventory {
   #lastFlush: Promise<unknown> = Promise.resolve();
   #queuedConfirmation: Promise<void> | undefined;
 
-  private constructor(private readonly records: Records) {}
+  private constructor(
+    private readonly records: Records,
+    /** It is stored with every flush. */
+    readonly started: StartedLog,
+  ) {}
 
   static async load(records: Records): Promise<Inventory> {
-    const inventory = new Inventory(records);
+    const inventory = new Inventory(records, await StartedLog.load(records));
     for (const { name, version, value } of await records.read('inventory', shardSchema)) {
       const entries = new Map(Object.entries(value).filter(([key]) => !inventory.#shardOf.has(key)));
       const shard = { name, version, entries, changed: false };
@@ -123,8 +128,10 @@ export class Inventory {
     const versions = new Map((await this.records.read('inventory', z.unknown())).map((r) => [r.name, r.version]));
     for (const shard of this.#shards) {
       const version = versions.get(shard.name);
-      if (version === undefined) shard.changed = true;
-      else if (version !== shard.version) throw new Superseded(`ConfigMap ${shard.name} changed since it was read`);
+      if (version === undefined) {
+        shard.changed = true;
+        if (shard.version !== undefined) this.started.doubt();
+      } else if (version !== shard.version) throw new Superseded(`ConfigMap ${shard.name} changed since it was read`);
       versions.delete(shard.name);
     }
     // A wipe takes the Lease too, and its last holder may write for a while beside the next.
@@ -145,6 +152,8 @@ export class Inventory {
   }
 
   async #writeChanged(): Promise<void> {
+    // First, so that no entry of a Job is removed before its run is on record.
+    await this.started.writeChanged();
     for (const shard of this.#shards.filter(({ changed }) => changed)) {
       shard.changed = false;
       try {

@@ -9,7 +9,7 @@ import { MANAGER } from './managers.js';
 const FORMAT = '1';
 const RECORD_LABEL = 'gitmada.io/record';
 
-export type RecordKind = 'accepted' | 'inventory';
+export type RecordKind = 'accepted' | 'inventory' | 'runs';
 
 export interface StoredRecord<Value> {
   readonly name: string;

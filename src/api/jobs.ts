@@ -1,4 +1,13 @@
-import type { ResourceRef } from './identity.js';
+import type { Manifest, ResourceRef } from './identity.js';
+
+/** On the Jobs of a fleet CronJob, as on those of Kubernetes' own. */
+export const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
+
+/** No revert brings such a Job back. A renamed copy that someone has committed does not count. */
+export function isFiredJob({ metadata: { name, annotations } }: Manifest): boolean {
+  const tick = Date.parse(annotations?.[SCHEDULED_AT] ?? '');
+  return new RegExp(`-${Math.floor(tick / 60_000)}(-[0-9a-f]{6})?$`).test(name);
+}
 
 /**
  * How a share is taken back. It is never undone, and can only grow stronger.
@@ -88,8 +97,9 @@ export interface Run {
   readonly resource: ResourceRef;
   /** The value of the annotation, or ''. */
   readonly token: string;
-  /** When the hub first saw it, and when it left the source, in milliseconds since 1970. */
+  /** When the hub first saw it, in milliseconds since 1970. */
   readonly createdAt: number;
+  /** When it left the source. Only release 0.1.0 kept such runs whole. */
   readonly removedAt?: number;
   /** Its clusters share the completions. Otherwise each runs a copy. Fixed by the first share. */
   readonly divided: boolean;

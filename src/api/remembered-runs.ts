@@ -1,6 +1,7 @@
 import type { Run, Share } from './jobs.js';
 import { canonicalJson, digest } from './json.js';
 import { LineTable } from './sorted-lines.js';
+import { withinCalendar } from './time.js';
 
 /** Shares that ended alike, one on each of these clusters. */
 export interface PastShares extends Pick<Share, 'ordinal' | 'completions' | 'state' | 'succeeded' | 'failed'> {
@@ -26,7 +27,7 @@ const RUN_ID = /^[0-9a-f]{20}$/;
 const RESULT_ID_LENGTH = 12;
 
 const runLine = (removedAt: number, resultId: string): string =>
-  `${Math.max(0, Math.ceil(removedAt / 1000))} ${resultId}`;
+  `${Math.ceil(withinCalendar(removedAt) / 1000)} ${resultId}`;
 
 function parseRunLine(line: string): { removedAt: number; resultId: string } {
   return { removedAt: parseInt(line) * 1000, resultId: line.slice(-RESULT_ID_LENGTH) };

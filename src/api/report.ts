@@ -2,6 +2,7 @@ import type { ClusterStatus } from './cluster.js';
 import type { ResourceKey } from './identity.js';
 import type { ShareReport } from './jobs.js';
 import type { JsonObject } from './json.js';
+import type { StartedShares } from './started-shares.js';
 import type { WorkId, WorkStamp } from './work.js';
 
 export type Health = 'Healthy' | 'Unhealthy' | 'Unknown';
@@ -55,6 +56,8 @@ export interface Report {
   readonly status: ClusterStatus;
   readonly works: WorkReports;
   readonly deletions: readonly DeletionReport[];
+  /** The shares of Jobs that the cluster has started, long after their Works have gone. Release 0.1.0 reports none. */
+  readonly started?: StartedShares;
 }
 
 /** A deletion that takes longer than this is called stuck. */

@@ -2,6 +2,7 @@ import { groupBy, sum } from '../api/collections.js';
 import { type Manifest, keyOfManifest, refOf } from '../api/identity.js';
 import { type Run, type Share, type ShareOrder } from '../api/jobs.js';
 import type { Member } from '../api/ledger.js';
+import { RememberedRuns } from '../api/remembered-runs.js';
 import type { Report } from '../api/report.js';
 import type { Source } from '../api/source.js';
 import { compareRevisions } from '../api/work.js';
@@ -11,6 +12,8 @@ import { conclude } from '../release/jobs/accounts.js';
 import { runsOnEveryCluster } from '../release/jobs/book.js';
 import { isJob, newRun, parseShareId, shareIdOf, sizesOf } from '../release/jobs/identity.js';
 import { ended } from '../release/jobs/observe.js';
+import { withResult } from '../release/jobs/past-runs.js';
+import { reportedResults } from '../release/jobs/reported-runs.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { jobPlacement } from './job-scheduling.js';
 
@@ -22,6 +25,7 @@ interface Sighting {
 
 interface JobEvidence {
   readonly earlier: ReadonlyMap<string, Run>;
+  readonly remembered: RememberedRuns;
   readonly branches: ReadonlyMap<string, WorkSnapshot>;
   readonly reports: ReadonlyMap<string, Report>;
   readonly members: ReadonlyMap<string, Member>;
@@ -56,6 +60,8 @@ export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
     const placement = policies.contenders(manifest)[0]?.policy.spec.placement ?? {};
     const run = newRun(manifest, now);
     const known = earlier.get(run.id);
+    const past = known?.shares.length || seen.has(run.id) ? undefined : evidence.remembered.get(run.id);
+    if (past) runs.set(run.id, withResult(run, past.result, runsOnEveryCluster(manifest)));
     // The policy may have changed since the run was cut, and pieces taken for copies would end it with work undone.
     const divided = known?.shares.length
       ? known.divided
@@ -71,6 +77,24 @@ export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
       add({ ...newRun(first.manifest, now), id, resource: { ...refOf(first.manifest), name: first.order.job } });
   }
   return runs;
+}
+
+/** What an older ledger remembered, which may have run on further clusters since, and the runs that only agents know of. */
+export function recoverRemembered(
+  earlier: RememberedRuns | undefined,
+  reports: ReadonlyMap<string, Report>,
+  now: number,
+): RememberedRuns {
+  const known = new Map(earlier?.entries());
+  const reported = reportedResults(reports);
+  // A run that agents know of may have come back, or been run again, and left the source since the older ledger.
+  const sealed = [...known].map(([id, { removedAt, result }]) => {
+    return [id, { removedAt: reported.has(id) ? now : removedAt, result: { ...result, sealed: true } }] as const;
+  });
+  const others = [...reported].flatMap(([id, result]) =>
+    known.has(id) ? [] : [[id, { removedAt: now, result }] as const],
+  );
+  return RememberedRuns.NONE.with([...sealed, ...others]);
 }
 
 function knowsAll(run: Run, sightings: readonly Sighting[]): boolean {

@@ -33,7 +33,6 @@ import { place, proposalOf } from './place.js';
 import { applyScalers } from './scaling.js';
 import { Staging } from './staging.js';
 
-const DEFAULT_JOB_MEMORY_MS = 30 * 86_400_000;
 const DEFAULT_EVICTIONS_PER_MINUTE = 30;
 
 export interface Pass {
@@ -58,7 +57,10 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
   const { members, reports, fleet, health, leaving, abandoned } = surveyClusters(inputs, grants);
 
   // The last word of a cluster that is forgotten in this very decision still counts.
-  const book = new RunBook(ledger, members, currentReports(ledger, inputs.reports), now);
+  const book = new RunBook(ledger, members, currentReports(ledger, inputs.reports), now, {
+    forMs: settings.rememberJobsMs,
+    reports: inputs.reports,
+  });
   const hooks = new HookPlanning(withoutOutage(inputs.source, ledger), inputs, fleet, book, reports);
   const scaling = applyScalers(hooks.source, ledger.scales, interpreter, now);
   const firing = new Firing({ source: inputs.source, ledger, fleet, book, reports, abandoned });
@@ -106,11 +108,9 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
   );
   const bindings = new Map(released.bindings.map((binding) => [keyOf(binding.resource), binding]));
   const planned = new Map(drafts.flatMap(({ run }) => (run ? [[run.id, run] as const] : [])));
-  const { runs, wakeAt } = book.close(planned, bindings, ({ resource }) =>
-    // The CronJob's last tick already keeps a pruned run from coming back.
-    isDisposable(ledger.bindings.get(keyOf(resource)), source.templates)
-      ? 0
-      : (settings.rememberJobsMs ?? DEFAULT_JOB_MEMORY_MS),
+  const { runs, remembered } = book.close(planned, bindings, ({ resource }) =>
+    // The CronJob's record of its ticks already keeps a pruned run from coming back.
+    isDisposable(ledger.bindings.get(keyOf(resource)), source.templates),
   );
 
   const occupied = (each: Ledger['bindings']): ClusterSet =>
@@ -130,6 +130,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     }),
     bindings,
     runs,
+    remembered,
     crons: firing.crons,
     rollouts: staging.records,
     scales: scaling.records,
@@ -157,7 +158,6 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     ]),
     placements,
     wakeAt: earliest([
-      wakeAt,
       released.wakeAt,
       rate.wakeAt,
       ...firing.wakeTimes,

@@ -16,7 +16,7 @@ import { mayHaveHadWorks } from '../release/members.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { encodeWork } from '../state/work-file.js';
 import { recoverCrons } from './cron-recovery.js';
-import { recoverRuns } from './job-recovery.js';
+import { recoverRemembered, recoverRuns } from './job-recovery.js';
 import { recoverScales } from './scaling.js';
 import { recoverRollouts } from './staging.js';
 
@@ -67,7 +67,9 @@ export function recoverLedger(evidence: Evidence): Ledger {
       leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,
     },
   ]);
+  const remembered = recoverRemembered(earlier?.remembered, reports, now);
   const runs = recoverRuns({
+    remembered,
     earlier: earlier?.runs ?? new Map(),
     branches,
     reports,
@@ -113,6 +115,7 @@ export function recoverLedger(evidence: Evidence): Ledger {
     departures,
     bindings: new Map(bindings.map(([key, binding]) => [key, { ...binding, firedBy: owners.get(key) }])),
     runs,
+    remembered: remembered.orNothing,
     crons,
     rollouts: recoverRollouts(source, earlier, now),
     scales: recoverScales(source, new Map(bindings), interpreter, now),

@@ -5,6 +5,7 @@ import type { ResourceKey } from '../api/identity.js';
 import { SLOT_STATES } from '../api/jobs.js';
 import { type JsonObject, isObject } from '../api/json.js';
 import type { Report, WorkReport, WorkReports } from '../api/report.js';
+import { STARTED_PAGES, isStartedPage } from '../api/started-shares.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
 import { findEntry, writeFiles } from '../git/trees.js';
@@ -99,7 +100,7 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
 );
 
 /** Equal reports give equal trees: compare with the tip's tree to see whether there is anything to push. */
-export function writeReportTree(store: ObjectStore, { status, works, ...header }: Report): Oid {
+export function writeReportTree(store: ObjectStore, { status, works, started, ...header }: Report): Oid {
   const { apiEnablements, ...cluster } = status;
   const files = new Map([
     ['agent.json', writeJson(store, { formatVersion: FORMAT_VERSION, ...header })],
@@ -109,6 +110,7 @@ export function writeReportTree(store: ObjectStore, { status, works, ...header }
   for (const [shard, entries] of groupBy(works, ([key]) => shardOf(key))) {
     files.set(`works/${shard}`, writeJson(store, Object.fromEntries(entries)));
   }
+  for (const [page, text] of started ?? []) files.set(`runs/${page}.txt`, store.writeBlob(text));
   return writeFiles(store, files);
 }
 
@@ -130,6 +132,7 @@ export function writeStatusCommit(
 export class ReportCache {
   readonly apis = new Memo<ApiEnablement[]>();
   readonly shards = new Memo<Shard>();
+  readonly started = new Memo<string>();
   readonly readers = new Map(
     SHARD_FILES.map((name) => [name, new ShardReader((json) => Object.entries(shardSchema.parse(JSON.parse(json))))]),
   );
@@ -137,7 +140,28 @@ export class ReportCache {
   sweep(): void {
     this.apis.sweep();
     this.shards.sweep();
+    this.started.sweep();
   }
+}
+
+function readStarted(store: ObjectStore, tree: Oid, cache: ReportCache): Pick<Report, 'started'> {
+  const folder = findEntry(store, tree, 'runs');
+  if (folder?.mode !== '040000') return {};
+  const entries = store.readTree(folder.oid);
+  if (
+    entries.length > STARTED_PAGES ||
+    entries.some(({ name, mode }) => mode !== '100644' || !/^\d\d?\.txt$/.test(name))
+  )
+    throw new StateError('Malformed', `runs must be a folder of at most ${STARTED_PAGES} numbered files`);
+  const readPage = (name: string, oid: Oid): string => {
+    const text = store.readBlob(oid).toString();
+    if (!isStartedPage(text)) throw new StateError('Malformed', `runs/${name} is not a sorted list of shares`);
+    return text;
+  };
+  const pages = entries.map(
+    ({ name, oid }) => [parseInt(name), cache.started.get(oid, () => readPage(name, oid))] as const,
+  );
+  return { started: new Map(pages) };
 }
 
 /** Reads a status commit whole, or throws a StateError. */
@@ -178,5 +202,5 @@ export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCa
         for (const [key, at] of places) yield [key, reports[at] as WorkReport];
     },
   };
-  return { ...header, status, works };
+  return { ...header, status, works, ...readStarted(store, tree, cache) };
 }

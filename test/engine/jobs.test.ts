@@ -10,7 +10,6 @@ const over = (...names) => policy('p', undefined, { ...on(...names), ...divided(
 const copiesOn = (...names) => policy('p', undefined, on(...names));
 const annotated = (annotations) => ({ metadata: { annotations } });
 const handover = (mode) => annotated({ 'gitmada.io/job-handover': mode });
-const DAY = 86_400_000;
 
 async function running(task, placement, ...claimed) {
   const fleet = await JobFleet.of(clusters);
@@ -147,20 +146,6 @@ describe('a finished run', () => {
     await fleet.commit(clusters, task, over('a', 'b'));
     expect(fleet.shares('j')).toEqual(['a 1×1 Complete', 'b 1×1 Complete']);
     expect(fleet.run('j').outcome).toBe('Complete');
-  });
-
-  it('is remembered for 30 days after its Job is removed, and says how to run it again', async () => {
-    const fleet = await running(job('j'), copiesOn('a'), 'a');
-    fleet.say('a', 'j', 'Complete');
-    await fleet.commit(clusters);
-    expect(fleet.binding('j')).toBeUndefined();
-    fleet.now += 29 * DAY;
-    const { diagnostics } = await fleet.commit(clusters, job('j'), copiesOn('a'));
-    expect(fleet.works('a')).toEqual([]);
-    expect(diagnostics).toMatchObject([{ code: 'JobAlreadyRan', message: expect.stringContaining('gitmada.io/run') }]);
-
-    fleet.now = (await fleet.commit(clusters)).wakeAt;
-    expect(fleet.decide().ledger.runs.size).toBe(0);
   });
 
   it.each([

@@ -1,5 +1,5 @@
 import type { Manifest } from '../../api/identity.js';
-import type { ShareOrder, ShareReport } from '../../api/jobs.js';
+import { type ShareOrder, type ShareReport, isFiredJob } from '../../api/jobs.js';
 import type { Health } from '../../api/report.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
 import type { LiveObject } from '../../kube/api.js';
@@ -41,6 +41,7 @@ export function remember(
   { target, order, slot, job }: Pick<ShareReading, 'target' | 'order' | 'slot' | 'job'>,
   { inventory, listing }: Context,
 ): void {
+  if (slot && !isFiredJob(target.work.manifest)) inventory.started.note(slot);
   const entry = inventory.get(target.key) ?? (slot || job ? newEntry(target, listing.snapshot.stamp) : undefined);
   if (!entry) return;
   const isSame = entry.share?.id === order.id;

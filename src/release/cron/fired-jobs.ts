@@ -1,5 +1,6 @@
 import { ensure } from '../../api/collections.js';
 import { type Manifest, type ResourceKey, type ResourceRef, keyOf, keyOfManifest } from '../../api/identity.js';
+import { SCHEDULED_AT } from '../../api/jobs.js';
 import { digestOnce, objectAt } from '../../api/json.js';
 import type { CronState, FiredJob } from '../../api/ledger.js';
 import type { Source, Template, Variant } from '../../api/source.js';
@@ -13,7 +14,6 @@ const INHERITED: readonly string[] = [
   ANNOTATIONS.jobHandover,
   ANNOTATIONS.startWithin,
 ];
-const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
 
 export const firedKeyOf = ({ variants }: FiredJob): ResourceKey => keyOfManifest(variants[0].manifest);
 

@@ -1,12 +1,16 @@
+import { ensure } from '../../api/collections.js';
 import { type Manifest, type ResourceKey, keyOf } from '../../api/identity.js';
 import { type Run, isActive } from '../../api/jobs.js';
 import type { Binding, Ledger, Member, ReleasedGroup } from '../../api/ledger.js';
+import { type PastRun, RememberedRuns } from '../../api/remembered-runs.js';
 import type { Report } from '../../api/report.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
 import { conclude } from './accounts.js';
 import type { Handover } from './handover.js';
 import { newRun, runIdOf, runTokenOf, shareIdOf } from './identity.js';
 import { ended, observe, slotOf } from './observe.js';
+import { resultOf, withResult } from './past-runs.js';
+import { reportedResults } from './reported-runs.js';
 
 export const handoverOf = ({ metadata }: Manifest): Handover =>
   (metadata.annotations?.[ANNOTATIONS.jobHandover] ?? 'Drain') as Handover;
@@ -26,22 +30,37 @@ export function publishedShares(released: readonly ReleasedGroup[]): Map<string,
   );
 }
 
+export interface JobMemory {
+  /** `rememberJobsFor`. Without it, a run is remembered for good. */
+  readonly forMs: number | undefined;
+  /** Those of earlier memberships too: what a cluster has run stays true. */
+  readonly reports: ReadonlyMap<string, Report>;
+}
+
 /** The fleet's runs during one decision, brought up to date with the reports. */
 export class RunBook {
   readonly runs: ReadonlyMap<string, Run>;
+  readonly #recalled = new Map<string, { run: Run | undefined }>();
 
   constructor(
     private readonly ledger: Ledger,
     readonly members: ReadonlyMap<string, Member>,
     private readonly reports: ReadonlyMap<string, Report>,
     readonly now: number,
+    private readonly memory: JobMemory,
   ) {
     this.runs = new Map([...ledger.runs].map(([id, run]) => [id, observe(run, members, reports)]));
   }
 
   /** What is known of this Job's run, if it has had or begun one. */
   find(job: Manifest): Run | undefined {
-    return this.runs.get(runIdOf(job));
+    return this.#find(runIdOf(job), job);
+  }
+
+  #find(id: string, job: Manifest): Run | undefined {
+    const run = this.runs.get(id);
+    if (run?.shares.length) return run;
+    return ensure(this.#recalled, id, () => ({ run: this.#recall(id, job) })).run ?? run;
   }
 
   /** The run that a Job in the source stands for. `edited` if that is an older one, which it may not replace. */
@@ -53,7 +72,7 @@ export class RunBook {
     const fired = binding?.firedBy !== undefined ? current : undefined;
     if (!fired && current && current.id !== id && current.token === runTokenOf(job) && current.shares.length > 0)
       return { run: current, edited: true };
-    const run = fired ?? this.runs.get(id) ?? newRun(job, this.now);
+    const run = fired ?? this.#find(id, job) ?? newRun(job, this.now);
     // These are the only two things that open a run again, and the user asks for both by name.
     const reopens = (run.outcome === 'Lost' && handoverOf(job) === 'Force') || (followsNewClusters(run, job) && !fired);
     return { run: { ...run, removedAt: undefined, outcome: reopens ? undefined : run.outcome }, edited: false };
@@ -61,29 +80,37 @@ export class RunBook {
 
   /**
    * The runs to store. The gates have had the last word on the Works, so a new share that they kept back is struck out,
-   * and one whose Work they let go is cancelled. A run that left the source is remembered for `memoryOf` it.
+   * and one whose Work they let go is cancelled. A run that left the source is remembered, unless it `needsNoRecord`.
    */
   close(
     planned: ReadonlyMap<string, Run>,
     bindings: ReadonlyMap<ResourceKey, Binding>,
-    memoryOf: (run: Run) => number,
-  ): { runs: Map<string, Run>; wakeAt?: number } {
+    needsNoRecord: (run: Run) => boolean,
+  ): Pick<Ledger, 'runs' | 'remembered'> {
     const runs = new Map<string, Run>();
-    let wakeAt = Infinity;
+    const removed = new Map<string, PastRun>();
     for (const [id, run] of new Map([...this.runs, ...planned])) {
       const binding = bindings.get(keyOf(run.resource));
       const matched = this.#matchWorks(run, binding?.released ?? []);
-      if (binding?.run === id || matched.shares.some(isActive)) {
-        runs.set(id, matched);
-        continue;
-      }
-      const removedAt = matched.removedAt ?? this.now;
-      const forgetAt = removedAt + memoryOf(run);
-      if (matched.shares.length === 0 || this.now >= forgetAt) continue;
-      runs.set(id, { ...matched, removedAt, outcome: matched.outcome ?? 'Cancelled' });
-      wakeAt = Math.min(wakeAt, forgetAt);
+      if (binding?.run === id || matched.shares.some(isActive)) runs.set(id, matched);
+      else if (matched.shares.length > 0 && !needsNoRecord(run))
+        removed.set(id, { removedAt: matched.removedAt ?? this.now, result: resultOf(matched) });
     }
-    return { runs, wakeAt: wakeAt === Infinity ? undefined : wakeAt };
+    const { remembered = RememberedRuns.NONE } = this.ledger;
+    const returned = [...runs].flatMap(([id, { shares }]) => (shares.length > 0 && id) || []);
+    return { runs, remembered: remembered.without(returned).with(removed).orNothing };
+  }
+
+  /**
+   * Agents keep their record whatever `rememberJobsFor` says, so where that is set, only a recovery goes by them. A
+   * record that has expired is passed over here, and is deleted only much later, in case this clock is wrong.
+   */
+  #recall(id: string, job: Manifest): Run | undefined {
+    const { forMs, reports } = this.memory;
+    const past = this.ledger.remembered?.get(id);
+    const kept = past && this.now < past.removedAt + (forMs ?? Infinity) ? past.result : undefined;
+    const result = kept ?? (forMs === undefined ? reportedResults(reports, id).get(id) : undefined);
+    return result && withResult(newRun(job, this.now), result, runsOnEveryCluster(job));
   }
 
   #matchWorks(run: Run, released: readonly ReleasedGroup[]): Run {

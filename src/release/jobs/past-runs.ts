@@ -3,6 +3,7 @@ import type { Run, Share } from '../../api/jobs.js';
 import { canonicalJson } from '../../api/json.js';
 import type { Ledger } from '../../api/ledger.js';
 import type { PastShares, RunResult } from '../../api/remembered-runs.js';
+import { withReportedShares } from './reported-runs.js';
 
 /** Keeps all that a Job which comes back could need: where it ran, and what is left for `Force` or `EveryCluster`. */
 export function resultOf(run: Run): RunResult {
@@ -27,7 +28,7 @@ export function resultOf(run: Run): RunResult {
   return { ...facts, shares: groups };
 }
 
-export function sharesOf(past: readonly PastShares[], divided: boolean): Share[] {
+function sharesOf(past: readonly PastShares[], divided: boolean): Share[] {
   let nextCopy = past.reduce((next, { copy = -1 }) => Math.max(next, copy + 1), 0);
   return past.flatMap(({ clusters, copy, ...share }) =>
     clusters.map((cluster) => ({
@@ -41,8 +42,9 @@ export function sharesOf(past: readonly PastShares[], divided: boolean): Share[]
 }
 
 /** `run` gives the identity and the sizes, which the Job itself holds. */
-export function withResult(run: Run, { shares, ...facts }: RunResult): Run {
-  return { ...run, ...facts, shares: sharesOf(shares, facts.divided ?? false) };
+export function withResult(run: Run, { shares: past, ...facts }: RunResult, everyCluster = false): Run {
+  const shares = sharesOf(past, facts.divided ?? false);
+  return facts.outcome ? { ...run, ...facts, shares } : withReportedShares(run, shares, everyCluster);
 }
 
 /** What a later ledger says of a run, which it may by then only remember. */

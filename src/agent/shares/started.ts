@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import type { ShareReport } from '../../api/jobs.js';
+import { linesOf, linesStarting, sortedText } from '../../api/sorted-lines.js';
+import {
+  SHARES_PER_PAGE,
+  STARTED_PAGES,
+  type StartedShares,
+  isStartedLine,
+  isStartedPage,
+  startedLine,
+} from '../../api/started-shares.js';
+import type { Records } from '../records.js';
+
+const pageSchema = z.object({ serial: z.int().min(0), shares: z.string().refine(isStartedPage) });
+
+interface Page {
+  /** Counts all pages that were ever begun. */
+  serial: number;
+  shares: string;
+  version?: string;
+  changed: boolean;
+}
+
+const numberOf = ({ serial }: Pick<Page, 'serial'>): number => serial % STARTED_PAGES;
+const nameOf = (page: Pick<Page, 'serial'>): string => `gitmada-runs-${numberOf(page)}`;
+
+/** A share that was given back before anything succeeded can be run again without repeating work. */
+function mayHaveRun({ state, succeeded = 0 }: ShareReport): boolean {
+  return state !== 'NeverStarted' && state !== 'Expired' && (state !== 'Withdrawn' || succeeded > 0);
+}
+
+/** The shares that this cluster has started. Unlike the inventory it outlives their Jobs, for a hub that lost its ledger. */
+export class StartedLog {
+  private constructor(
+    private readonly records: Records,
+    /** Oldest first. */
+    private readonly pages: Page[],
+  ) {}
+
+  static async load(records: Records): Promise<StartedLog> {
+    const pages = (await records.read('runs', pageSchema))
+      .filter(({ name, value }) => name === nameOf(value))
+      .map(({ version, value }) => ({ ...value, version, changed: false }));
+    return new StartedLog(
+      records,
+      pages.sort((a, b) => a.serial - b.serial),
+    );
+  }
+
+  get report(): StartedShares {
+    return new Map(this.pages.filter(({ shares }) => shares).map((page) => [numberOf(page), page.shares]));
+  }
+
+  note(slot: ShareReport): void {
+    const { id, state } = slot;
+    // A count that is still rising would cost a write for each pod.
+    const line = startedLine({ id, state, succeeded: state === 'Claimed' ? 0 : (slot.succeeded ?? 0) });
+    const wanted = mayHaveRun(slot) && isStartedLine(line) ? [line] : [];
+    const known = this.pages.findLast(({ shares }) => linesStarting(shares, `${id} `).length > 0);
+    if (known ? wanted.length > 0 && known.shares.includes(`${line}\n`) : wanted.length === 0) return;
+    const page = known ?? this.#pageWithRoom();
+    page.shares = sortedText([...linesOf(page.shares).filter((each) => !each.startsWith(`${id} `)), ...wanted]);
+    page.changed = true;
+  }
+
+  /** Has the next write restore pages that were deleted. */
+  doubt(): void {
+    for (const page of this.pages) page.changed = true;
+  }
+
+  /** One call at a time. */
+  async writeChanged(): Promise<void> {
+    for (const page of this.pages.filter(({ changed }) => changed)) {
+      const { serial, shares, version } = page;
+      page.changed = false;
+      try {
+        page.version = await this.records.write('runs', nameOf(page), version, { serial, shares });
+      } catch (error) {
+        page.changed = true;
+        throw error;
+      }
+    }
+  }
+
+  #pageWithRoom(): Page {
+    const last = this.pages.at(-1);
+    if (last && linesOf(last.shares).length < SHARES_PER_PAGE) return last;
+    const fresh = { serial: (last?.serial ?? -1) + 1, shares: '', changed: true };
+    const at = this.pages.findIndex((page) => numberOf(page) === numberOf(fresh));
+    // The object is reused, since a write that is under way will put the ConfigMap's version on it.
+    const [reused] = at < 0 ? [] : this.pages.splice(at, 1);
+    const page = Object.assign(reused ?? {}, fresh);
+    this.pages.push(page);
+    return page;
+  }
+}

@@ -1,0 +1,141 @@
+// A real hub and real agents, on model clusters and a repository in memory, in virtual time.
+import { randomUUID } from 'node:crypto';
+import { pino } from 'pino';
+import { afterEach, beforeEach, expect, it, onTestFinished, vi } from 'vitest';
+import { Agent } from '../../src/agent/agent.js';
+import { Records } from '../../src/agent/records.js';
+import { StartedLog } from '../../src/agent/shares/started.js';
+import { digest } from '../../src/api/json.js';
+import { startedShares } from '../../src/api/started-shares.js';
+import { Hub } from '../../src/hub/hub.js';
+import { readLedger } from '../../src/state/ledger-branch.js';
+import { LEDGER_REF, statusRef } from '../../src/state/refs.js';
+import { readReport } from '../../src/state/status-branch.js';
+import { clock } from '../agent/timer-clock.js';
+import { commitFiles } from '../git/fixtures.js';
+import { ModelCluster } from '../simulation/model/cluster.js';
+import { MemoryRepository } from '../simulation/model/repository.js';
+import { cronJob } from '../support/cron-jobs.js';
+import { approval, cluster, divided, job, on, policy, yamlOf } from '../support/manifests.js';
+
+beforeEach(() => void vi.useFakeTimers({ now: Date.parse('2030-01-01T00:00:00Z') }));
+afterEach(() => void vi.useRealTimers());
+
+const logger = pino({ level: 'silent' });
+const batch = job('j', { completions: 4, parallelism: 2 });
+const over = (...names) => policy('p', undefined, { ...on(...names), ...divided() });
+
+class Fleet {
+  repository = new MemoryRepository();
+  sites = new Map(['a', 'b'].map((name) => [name, new ModelCluster({ clock, newId: randomUUID })]));
+  succeeded = 0;
+  /** How many more pods may finish. */
+  budget = Infinity;
+  #stop = new AbortController();
+
+  constructor(private readonly always = []) {
+    onTestFinished(() => this.#stop.abort());
+    this.restartAgents();
+  }
+
+  restartAgents() {
+    this.#stop.abort();
+    this.#stop = new AbortController();
+    for (const [name, site] of this.sites) {
+      const options = { clock, logger, namespace: 'default', intervalMs: 10_000, remote: this.repository.remote(name) };
+      void new Agent({ ...options, cluster: name, kube: site.api('agent') }).run(this.#stop.signal);
+    }
+  }
+
+  async commit(...objects) {
+    const all = yamlOf(cluster('a'), cluster('b'), this.always, objects);
+    this.repository.setRef('refs/heads/main', commitFiles(this.repository.store, { 'all.yaml': all }));
+    await this.settle();
+  }
+
+  async settle({ recover = false } = {}) {
+    const hub = new Hub({ remote: this.repository.remote('hub'), branch: 'main', path: '.', clock, logger, recover });
+    for (let round = 0; round < 10; round++) {
+      await hub.step();
+      await vi.advanceTimersByTimeAsync(10_000);
+      for (const site of this.sites.values()) {
+        site.settle();
+        for (const pod of site.runningPods())
+          if (this.budget-- > 0 && site.finishPod(pod, 'Succeeded')) this.succeeded++;
+        site.settle();
+      }
+    }
+  }
+
+  get outcomes() {
+    const { runs } = readLedger(this.repository.store, this.repository.refs.get(LEDGER_REF));
+    return [...runs.values()].map(({ outcome }) => outcome);
+  }
+}
+
+const keepFor30Days = {
+  apiVersion: 'gitmada.io/v1alpha1',
+  kind: 'Fleet',
+  metadata: { name: 'fleet' },
+  spec: { rememberJobsFor: '30d' },
+};
+
+it.each([
+  { ledger: 'lost', status: 'kept', done: 4, outcome: 'Complete' },
+  { ledger: 'set back', status: 'kept', done: 4, outcome: 'Complete' },
+  { ledger: 'lost', status: 'lost', done: 4, outcome: 'Complete' },
+  { ledger: 'lost', status: 'kept', done: 3, outcome: 'Lost' },
+  { ledger: 'lost', status: 'kept', done: 4, outcome: 'Complete', always: [keepFor30Days] },
+])(
+  'a revert repeats none of $done completions, with the ledger $ledger and the reports $status',
+  async ({ ledger, status, done, outcome, always }) => {
+    const fleet = new Fleet(always);
+    const { repository } = fleet;
+    await fleet.commit();
+    const backup = repository.refs.get(LEDGER_REF);
+    fleet.budget = done;
+    await fleet.commit(batch, over('a', 'b'));
+    await fleet.commit(approval('remove', { resources: [batch] }));
+    expect([fleet.succeeded, fleet.outcomes]).toEqual([done, []]);
+    fleet.budget = Infinity;
+
+    fleet.restartAgents();
+    repository.setRef(LEDGER_REF, ledger === 'lost' ? undefined : backup);
+    if (status === 'lost') for (const name of fleet.sites.keys()) repository.setRef(statusRef(name), undefined);
+    await fleet.settle({ recover: true });
+    await fleet.commit(batch, over('b'));
+    expect([fleet.succeeded, fleet.outcomes]).toEqual([done, [outcome]]);
+
+    await fleet.commit(
+      { ...batch, metadata: { ...batch.metadata, annotations: { 'gitmada.io/run': '2' } } },
+      over('b'),
+    );
+    expect(fleet.succeeded).toBe(done + 4);
+  },
+);
+
+it('keeps no record of the Jobs of a fleet CronJob', async () => {
+  const fleet = new Fleet();
+  await fleet.commit(cronJob('t'), over('a'));
+  await fleet.settle();
+  const { store, refs } = fleet.repository;
+  expect(fleet.succeeded).toBeGreaterThan(1);
+  expect(readReport(store, refs.get(statusRef('a'))).started).toBeUndefined();
+});
+
+it('keeps at least the latest 10,000 shares, in 21 ConfigMaps', async () => {
+  const site = new ModelCluster({ clock, newId: randomUUID });
+  const records = new Records(site.api('agent'), 'default');
+  const idOf = (n) => `${digest(n)}-0`;
+  for (const [from, to] of [
+    [0, 10_400],
+    [10_400, 10_501],
+  ]) {
+    const log = await StartedLog.load(records);
+    for (let n = from; n < to; n++) log.note({ id: idOf(n), state: 'Complete', succeeded: 1 });
+    await log.writeChanged();
+  }
+  const kept = startedShares((await StartedLog.load(records)).report).map(({ id }) => id);
+  expect(kept.sort()).toEqual(Array.from({ length: 10_001 }, (_, n) => idOf(500 + n)).sort());
+  expect(site.objects('ConfigMap').filter(({ metadata }) => metadata.name.startsWith('gitmada-runs'))).toHaveLength(21);
+});
