@@ -85,6 +85,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     sequence,
     hubFiring: firing.hubFiring,
     hooks: hooks.plans,
+    skippedHooks: inputs.source.skippedHooks,
     unsealed: inputs.unsealed,
     leaving,
     abandoned,
