@@ -14,7 +14,7 @@ async function decideWithChanges(changes) {
   const interpreter = {
     ...usable.interpreter,
     at: () => interpreter,
-    replicas: (manifest) => ({ ...usable.interpreter.replicas(manifest), replicas: Math.min(++reads, changes) }),
+    replicas: (manifest) => ({ ...usable.interpreter.replicas(manifest), count: Math.min(++reads, changes) }),
   };
   const { converged, diagnostics } = decide(inputsFrom('offline', { ...usable, interpreter }, 0));
   return { converged, warns: diagnostics.some(({ code }) => code === 'NotConverged') };
