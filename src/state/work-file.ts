@@ -5,7 +5,7 @@ import { type ShareOrder, WITHDRAWALS } from '../api/jobs.js';
 import { type JsonObject, objectsAt, stringAt, valueAt } from '../api/json.js';
 import { ANNOTATIONS, API_VERSIONS } from '../api/well-known.js';
 import type { Work, WorkFile, WorkId } from '../api/work.js';
-import { type RecentBlocks, parseYaml, stringifyYaml } from '../api/yaml.js';
+import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../api/yaml.js';
 import { hashObject } from '../git/objects.js';
 import { StateError, checked } from './format.js';
 
@@ -62,7 +62,7 @@ export function workObject(work: Work): Manifest & { spec: JsonObject } {
 function decodeWork(id: WorkId, text: string): Work {
   let object;
   try {
-    object = parseYaml(text);
+    object = parseStoredYaml(text);
   } catch (cause) {
     throw new StateError('Malformed', `Work ${id} is not YAML: ${messageOf(cause)}`, { cause });
   }
@@ -87,6 +87,7 @@ function decodeWork(id: WorkId, text: string): Work {
 class LazyWorkFile implements WorkFile {
   readonly #content: string | Buffer;
   #work: Work | undefined;
+  #bytes: number | undefined;
 
   constructor(
     readonly id: WorkId,
@@ -99,6 +100,10 @@ class LazyWorkFile implements WorkFile {
 
   get text(): string {
     return this.#content.toString();
+  }
+
+  get bytes(): number {
+    return (this.#bytes ??= Buffer.byteLength(this.#content));
   }
 
   get work(): Work {
@@ -116,6 +121,10 @@ const recentBlocks: RecentBlocks = new Map();
 export function encodeWork(work: Work): WorkFile {
   const text = stringifyYaml(workObject(work), recentBlocks);
   return new LazyWorkFile(hashObject('blob', text), text, work);
+}
+
+export function bytesOf(file: WorkFile): number {
+  return file instanceof LazyWorkFile ? file.bytes : Buffer.byteLength(file.text);
 }
 
 /** Reading `work` throws a StateError if the text is not a Work. */

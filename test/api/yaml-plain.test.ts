@@ -13,7 +13,7 @@ const numRuns = Number(process.env.YAML_RUNS ?? 4000);
 function agrees(text) {
   const plain = readPlainDocument(text);
   if (!plain) return false;
-  const full = composePiece({ text, line: 0 }, { aliases: Infinity, tokens: Infinity });
+  const full = composePiece({ text, line: 0 }, { aliases: Infinity, tokens: Infinity, depth: 200 });
   expect({ value: plain.value, line: plain.firstLine, duplicateKeys: [] }).toStrictEqual({
     value: full.value,
     line: full.lineOf([]),

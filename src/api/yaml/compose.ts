@@ -10,7 +10,7 @@ import {
   type YAMLError,
 } from 'yaml';
 import type { Json } from '../json.js';
-import { MAX_DEPTH, tooDeep, YamlError } from './error.js';
+import { tooDeep, tooManyValues, YamlError } from './error.js';
 import { indentContinuations } from './reindent.js';
 import { countLines, isJson, type Piece } from './split.js';
 import { ValueReader, type Budget, type YamlPath } from './values.js';
@@ -128,11 +128,19 @@ function* tokensOf(
       yield token;
       if (token.type === 'error') return;
     }
-    if (--budget.tokens < 0) {
-      throw new YamlError('The text holds too many values. Split it up.', lineAt(parser.offset), 'TooManyValues');
-    }
+    if (--budget.tokens < 0) throw tooManyValues(lineAt(parser.offset));
     // The stack also holds the document and the current scalar.
-    if (parser.stack.length > MAX_DEPTH + 2) throw tooDeep(lineAt(parser.offset));
+    if (parser.stack.length > budget.depth + 2) throw tooDeep(lineAt(parser.offset), budget.depth);
   }
   yield* parser.end();
+}
+
+/** The tokens of a document, counted without building anything. Throws a YamlError as soon as there are over `most`. */
+export function countTokens({ text, line }: Piece, most: number): number {
+  let [count, lineEnds] = [0, 0];
+  for (const lexeme of new Lexer().lex(text)) {
+    if (++count > most) throw tooManyValues(line + lineEnds);
+    lineEnds += countLines(lexeme);
+  }
+  return count;
 }

@@ -16,6 +16,10 @@ export class YamlError extends Error {
 /** The largest CRDs in use nest about 40 deep. */
 export const MAX_DEPTH = 200;
 
-export function tooDeep(line: number): YamlError {
-  return new YamlError(`Values nest more than ${MAX_DEPTH} levels deep. Flatten them.`, line, 'TooDeeplyNested');
+export function tooDeep(line: number, limit: number): YamlError {
+  return new YamlError(`Values nest more than ${limit} levels deep. Flatten them.`, line, 'TooDeeplyNested');
+}
+
+export function tooManyValues(line: number): YamlError {
+  return new YamlError('The text holds too many values. Split it up.', line, 'TooManyValues');
 }

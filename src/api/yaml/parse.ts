@@ -1,6 +1,6 @@
 import type { Json } from '../json.js';
-import { composePiece, type YamlDocument } from './compose.js';
-import { YamlError } from './error.js';
+import { composePiece, countTokens, type YamlDocument } from './compose.js';
+import { MAX_DEPTH, YamlError } from './error.js';
 import { readPlainDocument } from './plain.js';
 import { countLines, splitDocuments, type Piece } from './split.js';
 import type { Budget } from './values.js';
@@ -12,26 +12,40 @@ export interface YamlStream {
   readonly errors: readonly YamlError[];
 }
 
-const ALIAS_BUDGET = 8 * 1024 * 1024;
+interface Limits {
+  readonly lines: number;
+  readonly tokens: number;
+  readonly depth: number;
+}
+
 /** A line of a manifest is about eight tokens. */
-const TOKEN_BUDGET = 3_000_000;
+const FILE_LIMITS: Limits = { lines: 1_000_000, tokens: 3_000_000, depth: MAX_DEPTH };
+/** Format 1 set no limit on a Work, which can be deeper and longer than the file that it was made from. */
+const STORED_LIMITS: Limits = { lines: 10_000_000, tokens: 9_000_000, depth: MAX_DEPTH + 20 };
+const ALIAS_BUDGET = 8 * 1024 * 1024;
 const TOKENS_PER_VALUE = 4;
-const MAX_LINES = 1_000_000;
 const MAX_DOCUMENTS = 50_000;
 const MAX_ERRORS = 100;
 
 export function parseYamlDocuments(text: string): YamlStream {
-  const pieces = countLines(text) > MAX_LINES ? undefined : splitDocuments(text);
+  return parseStream(text, FILE_LIMITS);
+}
+
+function parseStream(text: string, limits: Limits): YamlStream {
+  const pieces = countLines(text) > limits.lines ? undefined : splitDocuments(text);
   if (pieces === undefined || pieces.length > MAX_DOCUMENTS) {
-    const excess = pieces ? `${MAX_DOCUMENTS} documents` : `${MAX_LINES} lines`;
+    const excess = pieces ? `${MAX_DOCUMENTS} documents` : `${limits.lines} lines`;
     return {
       documents: [],
       errors: [new YamlError(`The text has more than ${excess}. Split it up.`, 1, 'TooManyValues')],
     };
   }
+  // A character makes two tokens at most.
+  const excess = 2 * text.length > limits.tokens ? findTokenExcess(pieces, limits.tokens) : undefined;
+  if (excess) return { documents: [], errors: [excess] };
   const documents: YamlDocument[] = [];
   const errors: YamlError[] = [];
-  const budget = { aliases: ALIAS_BUDGET, tokens: TOKEN_BUDGET };
+  const budget = { aliases: ALIAS_BUDGET, tokens: limits.tokens, depth: limits.depth };
   for (const piece of pieces) {
     try {
       const document = parsePiece(piece, budget);
@@ -45,9 +59,32 @@ export function parseYamlDocuments(text: string): YamlStream {
   return { documents, errors };
 }
 
+/** Counting takes a fraction of the time of parsing, and no memory, so a text past the limit is refused beforehand. */
+function findTokenExcess(pieces: readonly Piece[], limit: number): YamlError | undefined {
+  let left = limit;
+  try {
+    for (const piece of pieces) {
+      const plain = readPlainDocument(piece.text, left / TOKENS_PER_VALUE);
+      left -= plain ? TOKENS_PER_VALUE * plain.valueCount : countTokens(piece, left);
+    }
+    return undefined;
+  } catch (error) {
+    if (error instanceof YamlError) return error;
+    throw error;
+  }
+}
+
 /** The value of a text of one document; null if it is empty. Throws a YamlError. */
 export function parseYaml(text: string): Json {
-  const { documents, errors } = parseYamlDocuments(text);
+  return onlyValueOf(parseYamlDocuments(text));
+}
+
+/** `parseYaml`, for what a hub wrote to a state branch. */
+export function parseStoredYaml(text: string): Json {
+  return onlyValueOf(parseStream(text, STORED_LIMITS));
+}
+
+function onlyValueOf({ documents, errors }: YamlStream): Json {
   if (errors[0]) throw errors[0];
   if (documents[1]) throw new YamlError('Only one document is expected here.', documents[1].lineOf([]));
   return documents[0]?.value ?? null;
@@ -66,6 +103,7 @@ function parsePiece(piece: Piece, budget: Budget): YamlDocument | undefined {
     lineOf: (path) =>
       path.length === 0
         ? start
-        : ((composed ??= composePiece(piece, { aliases: 0, tokens: Infinity }))?.lineOf(path) ?? start),
+        : ((composed ??= composePiece(piece, { aliases: 0, tokens: Infinity, depth: budget.depth }))?.lineOf(path) ??
+          start),
   };
 }

@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
 import { isObject, type Json, type JsonObject } from '../json.js';
-import { MAX_DEPTH, tooDeep, YamlError } from './error.js';
+import { tooDeep, YamlError } from './error.js';
 import { keyText, narrow, resolvePlain, type ScalarValue } from './scalars.js';
 
 export type YamlPath = readonly (string | number)[];
@@ -11,6 +11,7 @@ export interface Budget {
   aliases: number;
   /** The words, signs and runs of space that the parser may build on. */
   tokens: number;
+  readonly depth: number;
 }
 
 const NODE_WEIGHT = 10;
@@ -39,7 +40,7 @@ export class ValueReader {
 
   read(node: ParsedNode | null): Json {
     if (node === null) return null;
-    if (this.#path.length > MAX_DEPTH) throw tooDeep(this.#line(node));
+    if (this.#path.length > this.#budget.depth) throw tooDeep(this.#line(node), this.#budget.depth);
     if (isAlias(node)) return this.#copy(this.#anchored(node).value, this.#path.length, node);
     if (node.anchor === undefined) return this.#readContent(node);
     const anchor: { node: ParsedNode; value?: Json } = { node };
@@ -146,7 +147,7 @@ export class ValueReader {
   }
 
   #copy(value: Json, depth: number, alias: ParsedNode): Json {
-    if (depth > MAX_DEPTH) throw tooDeep(this.#line(alias));
+    if (depth > this.#budget.depth) throw tooDeep(this.#line(alias), this.#budget.depth);
     this.#budget.aliases -= NODE_WEIGHT + (typeof value === 'string' ? value.length : 0);
     if (this.#budget.aliases < 0) {
       throw new YamlError('Aliases expand to too much text. Use fewer of them.', this.#line(alias), 'TooManyAliases');
