@@ -3,7 +3,6 @@ import { warningAt } from '../api/diagnostics.js';
 import type { ResourceRef } from '../api/identity.js';
 import type { Ledger } from '../api/ledger.js';
 import { type Change, changesBetween } from '../release/passage.js';
-import { withoutFutureStarts } from './future-starts.js';
 import { type DecisionInputs, DecisionMemo } from './inputs.js';
 import { sameBinding, sameLedger } from './ledger-equality.js';
 import { type Pass, runPass } from './pass.js';
@@ -28,8 +27,7 @@ const NOT_CONVERGED = warningAt(
 /** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
 export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
   const { ledger } = inputs;
-  const start = inputs.isClockSteady ? withoutFutureStarts(ledger, inputs.now) : ledger;
-  let [before, pass] = [ledger, runPass({ ...inputs, ledger: start }, memo)];
+  let [before, pass] = [ledger, runPass(inputs, memo)];
   const isStillMoving = (): boolean => pass.mayMove && settle(before, pass.ledger) !== before;
   // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
   let isMoving = isStillMoving();

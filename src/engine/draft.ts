@@ -14,6 +14,7 @@ import type { CronProblem } from '../release/cron/spec.js';
 import type { RunBook } from '../release/jobs/book.js';
 import type { Evictor } from './evictor.js';
 import type { DecisionMemo } from './inputs.js';
+import type { SizeBudget } from './size-budget.js';
 
 /** What every step of placement may look at. */
 export interface PlacementContext {
@@ -27,6 +28,8 @@ export interface PlacementContext {
   /** Why some fleet CronJobs cannot be fired. */
   readonly cronProblems: ReadonlyMap<ResourceKey, CronProblem>;
   readonly memo: DecisionMemo;
+  /** Set while the target is rendered. Anything else that is rendered is held only to the limit of the whole. */
+  readonly sizes?: SizeBudget;
 }
 
 /** A piece of the target, with its Work or the reason that it has none. */

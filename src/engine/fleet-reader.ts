@@ -5,10 +5,12 @@ import { type Ledger, type SourcePin, pastTrees } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
 import type { Source } from '../api/source.js';
 import { GitError } from '../git/errors.js';
+import { LIMITS, formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
 import type { Remote } from '../git/remote.js';
-import { findEntry, listFiles } from '../git/trees.js';
+import { treeBytes } from '../git/tree-size.js';
+import { findEntry } from '../git/trees.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import type { Clock } from '../runtime/clock.js';
 import type { SourceFile } from '../source/files.js';
@@ -27,6 +29,7 @@ import {
 import { type Keys, distrust, signingStore } from '../state/trust.js';
 import { type LoadedSource, loadSource } from './loading.js';
 import { RoutedRemote, isFaultOfContent } from './routed-remote.js';
+import { pruneTree, sourceFilesOf } from './source-tree.js';
 import { type Heartbeat, Vetting } from './vetting.js';
 
 /** The fleet's refs at one moment, and what they hold. */
@@ -54,7 +57,12 @@ export interface PinnedSource {
   readonly pin: SourcePin;
 }
 
-const KINDS: Partial<Record<string, SourceFile['kind']>> = { '120000': 'symlink', '160000': 'submodule' };
+interface CachedSource {
+  readonly tree: Oid;
+  readonly loaded: LoadedSource;
+  /** `tree` with only the files that were used. This is what a ledger stores. */
+  pruned?: Oid;
+}
 
 /**
  * Reads a fleet's repository again and again, fetching and parsing only what changed. It holds the tips' objects, and
@@ -76,7 +84,7 @@ export class FleetReader {
   #ledger?: { readonly commit: Oid; readonly ledger: Ledger };
   #pastCount = 0;
   /** The last two trees loaded, besides the Rollouts': while a commit is refused, both it and the last good one are asked for each time. */
-  #sources: { readonly tree: Oid; readonly loaded: LoadedSource }[] = [];
+  #sources: CachedSource[] = [];
 
   /** With `keys`, a ledger counts only if the hub signed it, or if it is the commit `vouched`. See RoutedRemote for `patienceMs`. */
   constructor(
@@ -173,8 +181,21 @@ export class FleetReader {
     this.#tips = new Map([...refs].filter(([ref]) => isWanted(ref)));
     const tips = new Set(this.#tips.values());
     this.#unfetchable = new Map([...this.#unfetchable].filter(([tip]) => tips.has(tip)));
-    if (this.store.isUntidy) this.store.retain(tips);
+    const oversized = lacking.filter(([ref, tip]) => this.#isOversizedSource(ref, tip));
+    for (const [, tip] of oversized) {
+      const message = `The commit's files come to more than ${formatMib(LIMITS.unpackedBytes)}.`;
+      this.#unfetchable.set(tip, new GitError('TooLarge', message));
+    }
+    if (oversized.length > 0 || this.store.isUntidy)
+      this.store.retain([...tips].filter((tip) => !this.#unfetchable.has(tip)));
     return refs;
+  }
+
+  /** A running hub fetches only what is new, and would otherwise take a commit that a restarted one cannot. */
+  #isOversizedSource(ref: string, tip: Oid): boolean {
+    const { store } = this;
+    if (ref === LEDGER_REF || clusterOfRef(ref) !== undefined || !store.hasWholeCommit(tip)) return false;
+    return treeBytes(store, store.readCommit(tip).tree, LIMITS.unpackedBytes) > LIMITS.unpackedBytes;
   }
 
   /** In one request if it can be. A branch that cannot be fetched even alone holds up no other, unless it is the ledger. */
@@ -207,7 +228,10 @@ export class FleetReader {
   /** The source at a path of a commit that `read` fetched. */
   async sourceAt(commit: Oid, path: string): Promise<{ pinned?: PinnedSource; diagnostics: readonly Diagnostic[] }> {
     const fault = this.#unfetchable.get(commit);
-    if (fault) return { diagnostics: [errorAt(undefined, 'UnreadableTree', fault.message)] };
+    if (fault) {
+      const message = `${fault.message} Move large files to another repository or to Git LFS: the hub fetches the whole commit, ignored files too.`;
+      return { diagnostics: [errorAt(undefined, 'UnreadableTree', message)] };
+    }
     const folder = findEntry(this.store, this.store.readCommit(commit).tree, path);
     if (folder?.mode === '040000') {
       const { pinned, diagnostics } = await this.source({ commit, tree: folder.oid });
@@ -220,25 +244,22 @@ export class FleetReader {
 
   /** The source that a ledger names can always be had, since the ledger's own tree holds it. */
   async source(pin: SourcePin): Promise<{ pinned?: PinnedSource; diagnostics: readonly Diagnostic[] }> {
-    const known = this.#sources.find(({ tree }) => tree === pin.tree)?.loaded;
-    const loaded = known && !known.diagnostics.some(({ transient }) => transient) ? known : await this.#load(pin.tree);
-    this.#sources = [
-      { tree: pin.tree, loaded },
-      ...this.#sources.filter(({ tree }) => tree !== pin.tree).slice(0, 1 + this.#pastCount),
-    ];
-    const usable = loaded.usable ?? loaded.partial;
-    return { pinned: usable && { ...usable, pin }, diagnostics: loaded.diagnostics };
+    const known = this.#sources.find(({ tree, pruned }) => tree === pin.tree || pruned === pin.tree);
+    const stands = known && !known.loaded.diagnostics.some(({ transient }) => transient);
+    const cached: CachedSource = stands ? known : { tree: pin.tree, loaded: await this.#load(pin.tree) };
+    this.#sources = [cached, ...this.#sources.filter((each) => each !== known).slice(0, 1 + this.#pastCount)];
+    const { usable, partial, used, diagnostics } = cached.loaded;
+    // The store drops a tree that no ledger has come to hold.
+    if (used && !(cached.pruned && this.store.hasWholeTree(cached.pruned)))
+      cached.pruned = pruneTree(this.store, pin.tree, used);
+    const source = usable ?? partial;
+    return { pinned: source && { ...source, pin: { ...pin, tree: cached.pruned ?? pin.tree } }, diagnostics };
   }
 
   async #load(tree: Oid): Promise<LoadedSource> {
     let files: SourceFile[];
     try {
-      files = listFiles(this.store, tree).map(({ path, mode, oid }) => ({
-        path,
-        kind: KINDS[mode] ?? 'file',
-        id: oid,
-        read: () => this.store.readBlob(oid),
-      }));
+      files = sourceFilesOf(this.store, tree);
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
       return { diagnostics: [errorAt(undefined, 'UnreadableTree', error.message)] };

@@ -4,6 +4,8 @@ import type { Interpreter } from '../kinds/interpreter.js';
 import { loadInterpreter } from '../kinds/load.js';
 import type { SourceFile } from '../source/files.js';
 import { SourceLoader } from '../source/loader.js';
+import { LINE_END, readText } from '../source/text.js';
+import type { UsedPaths } from '../source/tree.js';
 import { type Decision, decide } from './decide.js';
 import { inputsFrom } from './inputs-from.js';
 
@@ -12,14 +14,16 @@ export interface LoadedSource {
   readonly usable?: { readonly source: Source; readonly interpreter: Interpreter };
   /** In its place, where all that is wrong is that some Charts cannot be rendered for now: the rest. */
   readonly partial?: LoadedSource['usable'];
+  /** With `usable`: the paths that it depends on. */
+  readonly used?: UsedPaths;
   readonly diagnostics: readonly Diagnostic[];
 }
 
 export async function loadSource(files: readonly SourceFile[], loader = new SourceLoader()): Promise<LoadedSource> {
-  const { partial, source = partial, diagnostics } = await loader.load(files);
+  const { partial, source = partial, used, diagnostics } = await loader.load(files);
   if (!source) return { diagnostics };
   const { interpreter, problems } = await loadInterpreter(source.rules);
-  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, diagnostics };
+  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, diagnostics };
   const errors = problems.map(({ rule, message, line }) => {
     const location = source.rules.find((located) => located === rule)?.location;
     return errorAt(
@@ -37,8 +41,10 @@ export async function loadSource(files: readonly SourceFile[], loader = new Sour
  */
 function locateInScript(files: readonly SourceFile[], key: Location, script: string, line: number): Location {
   const squeeze = (text: string): string => text.replace(/\s+/g, '');
-  const content = files.find(({ path }) => path === key.file)?.read();
-  const following = new TextDecoder().decode(content).split('\n').slice(key.line).map(squeeze);
+  const file = files.find(({ path }) => path === key.file);
+  const text = file && readText(file);
+  if (typeof text !== 'string') return key;
+  const following = text.split(LINE_END).slice(key.line).map(squeeze);
   const whole = squeeze(script);
   if (!following.join('').startsWith(whole)) return key;
   // An unexpected end is reported past the last character.

@@ -13,19 +13,21 @@ import type { Draft, PlacementContext, Rendered } from './draft.js';
 import { JobShares } from './job-shares.js';
 import { optionsOf, render } from './rendering.js';
 import { type Placed, Scheduling } from './scheduling.js';
+import { SizeBudget } from './size-budget.js';
 
 const PASS_LIMIT = 5;
 
 /** Claims, schedules and renders every template. */
 export function place(
-  context: PlacementContext,
+  given: PlacementContext,
   policies: PolicyIndex,
   bindings: ReadonlyMap<ResourceKey, Binding>,
   rebalanced: ReadonlySet<ResourceKey>,
 ): Draft[] {
   let previous: ReadonlyMap<ResourceKey, Placed> = bindings;
   for (let pass = 1; ; pass++) {
-    const drafts = new Scheduling(context, policies, bindings, previous, pass === 1 ? rebalanced : new Set())
+    const context = { ...given, sizes: new SizeBudget(bindings, given.fleet) };
+    const drafts = new Scheduling(given, policies, bindings, previous, pass === 1 ? rebalanced : new Set())
       .run()
       .map((draft) => {
         const released = (): readonly ReleasedGroup[] => unmarked(bindings.get(draft.key)?.released ?? [], encodeWork);

@@ -1,7 +1,9 @@
 import { concatenated } from '../api/collections.js';
+import { errorAt } from '../api/diagnostics.js';
 import type { Assignment, Claim } from '../api/ledger.js';
 import { strategyOf } from '../placement/divide.js';
 import type { Draft, PlacementContext, Rendered } from './draft.js';
+import { MAX_WORKS_BYTES, describeExcess, storedBytes } from './size-budget.js';
 import { type WorkOptions, renderVariant } from './variant-rendering.js';
 
 /** With several claims, as a dependency has from those that need it, any one of them can switch an option on. */
@@ -21,13 +23,25 @@ export function render(
 ): readonly Rendered[] {
   const divided = draft.claim !== undefined && strategyOf(draft.claim.spec.placement) !== 'Duplicated';
   const parts: (readonly Rendered[])[] = [];
+  const room = context.sizes?.roomFor(draft.key) ?? MAX_WORKS_BYTES;
+  let bytes = 0;
   for (const { clusters, replicas } of assignments) {
     for (const variant of draft.template.variants) {
       const covered = clusters.intersect(context.fleet.matching(variant.targetCluster));
-      if (covered.size > 0)
-        parts.push(renderVariant({ draft, variant, clusters: covered, replicas, divided, options }, context));
+      if (covered.size === 0) continue;
+      const order = { draft, variant, clusters: covered, replicas, divided, options, room: room - bytes };
+      const part = renderVariant(order, context);
+      bytes += part ? storedBytes(draft.resource, part, context.fleet) : Infinity;
+      if (!part || bytes > room) return refused(draft, assignments);
+      parts.push(part);
     }
   }
+  context.sizes?.spend(draft.key, bytes);
   // A lone part is the very list of the last decision, by which later steps know that it has not changed.
   return parts.length === 1 && parts[0] ? parts[0] : concatenated(parts, (part) => part);
+}
+
+function refused({ resource, template }: Draft, assignments: readonly Assignment[]): Rendered[] {
+  const error = errorAt(template.variants[0].location, 'WorksTooLarge', describeExcess(resource));
+  return assignments.map(({ clusters, replicas }) => ({ clusters, replicas, error }));
 }

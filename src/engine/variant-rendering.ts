@@ -1,20 +1,22 @@
-import { chartOf } from '../api/chart.js';
 import type { ClusterSet } from '../api/cluster-set.js';
 import { Memo, concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, errorAt, messageOf } from '../api/diagnostics.js';
 import { type Manifest, describeResource } from '../api/identity.js';
 import { digestOnce } from '../api/json.js';
+import { keepMarkOf } from '../api/keep-marks.js';
 import type { Assignment } from '../api/ledger.js';
+import { OBJECT_LIMITS, type ObjectSize, measureObject } from '../api/object-limits.js';
 import type { AppliedOverride } from '../api/override.js';
 import { describePolicy } from '../api/policy.js';
 import type { Source, Variant } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import type { Work, WorkFile } from '../api/work.js';
 import { OverrideIndex, type Step } from '../placement/overrides/selection.js';
-import { encodeWork } from '../state/work-file.js';
+import { bytesOf, encodeWork } from '../state/work-file.js';
 import type { Draft, PlacementContext, Rendered } from './draft.js';
 import { type Overridden, type OverrideFailure, applySteps, pruneOverridden } from './overriding.js';
-import { requireRecipients } from './sealable.js';
+import { withoutKeyless } from './sealable.js';
+import { Meter } from './size-budget.js';
 
 export type WorkOptions = Pick<Work, 'conflictResolution' | 'preserveOnDeletion'>;
 
@@ -24,17 +26,26 @@ export interface VariantOrder extends Assignment {
   /** The count of replicas is to be written into it. */
   readonly divided: boolean;
   readonly options: WorkOptions;
+  /** The most bytes that its different Works may take. */
+  readonly room: number;
 }
 
 /** What the overrides made of a variant, and its Work once that has been asked for. */
-type Outcome = Overridden & { work?: WorkFile };
+type Outcome = Overridden & { work?: WorkFile; size?: ObjectSize };
+
+interface Answer {
+  /** Absent if rendering was given up for lack of room. */
+  pieces?: readonly Rendered[];
+  /** The room that it needs or, without `pieces`, is known to need at least. */
+  bytes: number;
+}
 
 /** What has been made of one variant, with one count of replicas and one set of options. */
 export class VariantMemo {
   /** By the digests of the treatments that led to them. */
-  readonly outcomes = new Memo<Outcome>();
+  outcomes = new Memo<Outcome>();
   /** Whole answers. While they are all that is asked for, the outcomes behind them stay too, for when a cluster joins. */
-  readonly answers = new Memo<readonly Rendered[]>();
+  readonly answers = new Memo<Answer>();
   hasRendered = false;
 
   sweep(): void {
@@ -44,6 +55,9 @@ export class VariantMemo {
     this.answers.sweep();
   }
 }
+
+const sizeOf = (outcome: Outcome & { manifest: Manifest }): ObjectSize =>
+  (outcome.size ??= measureObject(outcome.manifest));
 
 /** A variant on its way to the Work of some clusters. */
 interface Stage {
@@ -60,8 +74,8 @@ function indexOf({ source: { overrides }, fleet }: PlacementContext): OverrideIn
   return ensure(ofFleet, overrides, () => new OverrideIndex(overrides, fleet));
 }
 
-/** One piece for each distinct outcome among the clusters. */
-export function renderVariant(order: VariantOrder, context: PlacementContext): readonly Rendered[] {
+/** One piece for each distinct outcome among the clusters. Undefined if they need more room than the order has. */
+export function renderVariant(order: VariantOrder, context: PlacementContext): readonly Rendered[] | undefined {
   const { draft, variant, clusters, replicas, options } = order;
   const { location, manifest } = variant;
   const index = indexOf(context);
@@ -74,15 +88,23 @@ export function renderVariant(order: VariantOrder, context: PlacementContext): r
       () => new VariantMemo(),
     );
     const question = [clusters.id, replicas, exempt, index.digest, location.line, location.file];
-    return memo.answers.get(question.join(' '), () => {
+    const answer = memo.answers.get(question.join(' '), () => ({ bytes: 0 }));
+    if (!answer.pieces && answer.bytes <= order.room) {
       memo.hasRendered = true;
       const outcome = memo.outcomes.get('', () => ({ manifest: revision.make() }));
       const scopes = exempt ? [] : [...new Set(['', manifest.metadata.namespace ?? ''])];
+      const meter = new Meter(order.room);
       let stages: Stage[] = [{ clusters, key: '', outcome, steps: [] }];
-      for (const scope of scopes.filter((each) => index.scopes.has(each)))
-        stages = concatenated(stages, (stage) => override(stage, scope, index, memo));
-      return concatenated(stages, (stage) => requireRecipients(pieceOf(stage, order), location, context.fleet));
-    });
+      for (const scope of scopes.filter((each) => index.scopes.has(each))) {
+        meter.restart();
+        stages = concatenated(stages, (stage) => override(stage, scope, index, memo, meter));
+      }
+      meter.restart();
+      const pieces = concatenated(stages, (stage) => (meter.isOver ? [] : [pieceOf(stage, order, meter)]));
+      Object.assign(answer, { pieces: meter.isOver ? undefined : pieces, bytes: meter.peak });
+      if (meter.isOver) memo.outcomes = new Memo();
+    }
+    return answer.pieces && answer.bytes <= order.room ? withoutKeyless(answer.pieces, location, context) : undefined;
   } catch (error) {
     const message = `${describeResource(draft.resource)}: ${messageOf(error)}`;
     return [{ clusters, replicas, error: errorAt(location, 'RenderFailed', message) }];
@@ -105,13 +127,18 @@ function revisionOf(
 }
 
 /** Applies the override policies of one namespace, or with '' the cluster-scoped ones, to the object as it is by now. */
-function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantMemo): Stage[] {
+function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantMemo, meter: Meter): Stage[] {
   if ('failure' in stage.outcome) return [stage];
   const { manifest } = stage.outcome;
   return index.treatments(manifest, scope, stage.clusters).map(({ clusters, steps, digest }) => {
-    if (steps.length === 0) return { ...stage, clusters };
+    if (steps.length === 0 || meter.isOver) return { ...stage, clusters };
     const key = stage.key ? `${stage.key}+${digest}` : digest;
     const outcome = memo.outcomes.get(key, () => applySteps(manifest, steps));
+    if ('manifest' in outcome) {
+      const { bytes, excess } = sizeOf(outcome);
+      // An object past a limit of its own is never written out, and should fail for that cause.
+      meter.add(outcome.manifest, excess ? OBJECT_LIMITS.contentBytes : bytes);
+    }
     const taken = 'failure' in outcome ? steps.slice(0, outcome.failure.step + 1) : steps;
     return { clusters, key, outcome, steps: stage.steps.length > 0 ? [...stage.steps, ...taken] : taken };
   });
@@ -119,11 +146,21 @@ function override(stage: Stage, scope: string, index: OverrideIndex, memo: Varia
 
 const records = new WeakMap<readonly Step[], AppliedOverride[]>();
 
-function pieceOf({ clusters, outcome, steps }: Stage, { draft, replicas, options }: VariantOrder): Rendered {
+function pieceOf(
+  { clusters, outcome, steps }: Stage,
+  { draft, variant, replicas, options }: VariantOrder,
+  meter: Meter,
+): Rendered {
   const overrides = steps.length > 0 ? ensure(records, steps, () => steps.map(recordOf)) : undefined;
   if ('failure' in outcome)
     return { clusters, replicas, overrides, error: describeFailure(draft, clusters, steps, outcome.failure) };
+  const { excess } = sizeOf(outcome);
+  if (excess) {
+    const message = `${describeResource(draft.resource)} ${excess}.`;
+    return { clusters, replicas, overrides, error: errorAt(variant.location, 'ObjectTooLarge', message) };
+  }
   outcome.work ??= encodeWork(workOf(overrides ? pruneOverridden(outcome.manifest) : outcome.manifest, options));
+  meter.add(outcome.work, bytesOf(outcome.work));
   return { clusters, replicas, overrides, work: outcome.work };
 }
 
@@ -131,7 +168,7 @@ function workOf(manifest: Manifest, options: WorkOptions): Work {
   const annotated = manifest.metadata.annotations?.[ANNOTATIONS.conflictResolution];
   const conflictResolution =
     annotated === 'overwrite' ? 'Overwrite' : annotated === 'abort' ? 'Abort' : options.conflictResolution;
-  const kept = chartOf(manifest) !== undefined && manifest.metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
+  const kept = keepMarkOf(manifest) !== undefined;
   return { manifest, conflictResolution, preserveOnDeletion: options.preserveOnDeletion || kept, suspended: false };
 }
 

@@ -1,28 +1,27 @@
-import type { Diagnostic } from '../api/diagnostics.js';
+import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import type { Ledger } from '../api/ledger.js';
 import { type Decision, decide, withNextSequence } from '../engine/decide.js';
-import type { FleetReader, PinnedSource } from '../engine/fleet-reader.js';
+import type { FleetReader, FleetState, PinnedSource } from '../engine/fleet-reader.js';
 import { inputsFrom } from '../engine/inputs-from.js';
 import { DecisionMemo } from '../engine/inputs.js';
 import type { Pulse } from '../release/members.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import { writeLedgerTree } from '../state/ledger-branch.js';
+import { findUnreadable } from '../state/ledger-check.js';
 import { LEDGER_REF } from '../state/refs.js';
 import { withDepartures } from './departures.js';
 import type { Look } from './lookout.js';
 import type { HubKeys } from './seal-keys.js';
-import { sealLedger } from './sealing.js';
+import { Sealing } from './sealing.js';
 import type { Signing } from './signing.js';
+import { type SourceChoice, refuseTip } from './source-choice.js';
 import { startingLedger } from './starting-ledger.js';
 
 /** What one step of the hub has read. */
 export interface DecisionRequest {
   readonly look: Look;
-  readonly choice: {
-    readonly pinned: PinnedSource;
-    readonly refused?: Ledger['refused'];
-    readonly diagnostics: readonly Diagnostic[];
-  };
+  readonly choice: SourceChoice & { readonly pinned: PinnedSource };
   readonly pulses: ReadonlyMap<string, Pulse>;
   readonly keys: HubKeys;
   readonly isClockSteady: boolean;
@@ -34,32 +33,81 @@ export interface HubDecision extends Decision {
   readonly before: Ledger;
 }
 
+interface DeciderOptions {
+  readonly signing: Signing;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly branch?: string;
+  /** Absent for a hub that runs once, which cannot leave work for its next step. */
+  readonly intervalMs?: number;
+}
+
 /** Turns what the hub has read into the ledger that it should push. It writes nothing to the repository. */
 export class Decider {
   readonly #memo = new DecisionMemo();
+  readonly #sealing: Sealing;
+  /** The last commit whose ledger could not have been read back. It is not tried again at every step. */
+  #rejected?: { readonly commit: string; readonly error: Diagnostic };
 
   constructor(
     private readonly reader: FleetReader,
-    private readonly options: { readonly signing: Signing; readonly clock: Clock; readonly logger: Logger },
-  ) {}
+    private readonly options: DeciderOptions,
+  ) {
+    this.#sealing = new Sealing(options.intervalMs === undefined ? undefined : options.clock);
+  }
 
-  async decide({ look, choice, pulses, keys, isClockSteady, recovering }: DecisionRequest): Promise<HubDecision> {
-    const { signing, clock, logger } = this.options;
+  /** Never gives a ledger that could not be read back: it refuses the new commit, or else throws. */
+  async decide(request: DecisionRequest): Promise<HubDecision> {
+    const { look, choice, recovering } = request;
+    const { clock, logger, branch = 'main' } = this.options;
+    const before = startingLedger(look, choice.pinned, { store: this.reader.store, clock, logger, recovering });
+    const { commit } = choice.pinned.pin;
+    if (this.#rejected?.commit !== commit) {
+      const decision = await this.#decideFrom(before, request);
+      const error = this.#readBack(decision.ledger, look.state);
+      if (!error) return decision;
+      if (commit === before.source?.commit) throw nothingDecided(error);
+      this.#rejected = { commit, error };
+    }
+    const { error } = this.#rejected;
+    const { pinned, ...refusal } = await refuseTip({ commit, diagnostics: [error] }, before, this.reader, branch);
+    if (!pinned) throw nothingDecided(error);
+    const decision = await this.#decideFrom(before, { ...request, choice: { ...refusal, pinned } });
+    const lasting = this.#readBack(decision.ledger, look.state);
+    if (lasting) throw nothingDecided(lasting);
+    return decision;
+  }
+
+  async #decideFrom(
+    before: Ledger,
+    { look, choice, pulses, keys, isClockSteady }: DecisionRequest,
+  ): Promise<HubDecision> {
+    const { signing, clock } = this.options;
     const { state } = look;
-    const { pinned, refused } = choice;
     const now = clock.now();
-    const before = startingLedger(look, pinned, { store: this.reader.store, clock, logger, recovering });
-    const { pastSources } = state;
-    const inputs = inputsFrom(state, { ...pinned, refused }, now, { ledger: before, pulses, isClockSteady });
-    const decision = decide(inputs, this.#memo);
-    const sealed = await sealLedger({ before, decided: decision.ledger, source: pinned.source, pastSources, keys });
-    const next = withDepartures(sealed.ledger, before, look, now);
+    const source = { ...choice.pinned, refused: choice.refused };
+    const inputs = inputsFrom(state, source, now, { ledger: before, pulses, isClockSteady });
+    const decision = await this.#sealing.decide(inputs, keys, (each) => decide(each, this.#memo));
+    const next = withDepartures(decision.ledger, before, look, now);
     const isUnchanged = next === state.ledger && !signing.isOutdated(state.refs.get(LEDGER_REF));
     return {
       ...decision,
       before,
       ledger: isUnchanged ? next : withNextSequence(before, next),
-      diagnostics: [...choice.diagnostics, ...decision.diagnostics, ...sealed.diagnostics],
+      diagnostics: [...choice.diagnostics, ...decision.diagnostics],
     };
   }
+
+  #readBack(next: Ledger, { ledger, refs }: FleetState): Diagnostic | undefined {
+    if (next === ledger) return undefined;
+    const { store } = this.reader;
+    const tip = ledger && refs.get(LEDGER_REF);
+    const why = findUnreadable(store, writeLedgerTree(store, next), tip && store.readCommit(tip).tree);
+    const message = `The next ledger could not be read back: ${why}. Revert the change that led to this, or make the source smaller.`;
+    return why === undefined ? undefined : errorAt(undefined, 'LedgerUnreadable', message);
+  }
+}
+
+function nothingDecided({ message }: Diagnostic): Error {
+  return new Error(`${message} Nothing was changed.`);
 }

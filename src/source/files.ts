@@ -5,6 +5,8 @@ export interface SourceFile {
   readonly kind: 'file' | 'symlink' | 'submodule';
   /** Names the content, as a blob id does. A file without one is parsed on every load. */
   readonly id?: string;
+  /** In bytes, where that is known without reading it. */
+  readonly size?: number;
   /** The content, or a link's target. */
   read(): Uint8Array;
 }

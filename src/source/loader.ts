@@ -1,20 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Chart } from '../api/chart.js';
 import { groupBy } from '../api/collections.js';
-import {
-  errorAt,
-  formatDiagnostic,
-  hasErrors,
-  sortDiagnostics,
-  warningAt,
-  type Diagnostic,
-} from '../api/diagnostics.js';
+import { formatDiagnostic, hasErrors, sortDiagnostics, warningAt, type Diagnostic } from '../api/diagnostics.js';
 import { describeResource, keyOf } from '../api/identity.js';
 import type { Declared } from '../api/schemas/own-kinds.js';
 import type { Source, SourceRoot } from '../api/source.js';
 import { assemble } from './assemble.js';
 import type { BuildOptions } from './build/workspace.js';
-import { MAX_FILES, type SourceFile } from './files.js';
+import type { SourceFile } from './files.js';
 import { ChartRenderer } from './helm/charts.js';
 import type { Inputs } from './kustomize/inputs.js';
 import { Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
@@ -22,9 +15,10 @@ import { parseFile, type ParsedFile } from './parse-file.js';
 import { Recent } from './recent.js';
 import { checkSecrets } from './secret-checks.js';
 import { type Selection, selectFiles } from './select.js';
+import { checkAllFiles, checkUsedFiles } from './size-limits.js';
 import { SopsFiles } from './sops-files.js';
 import { decode } from './text.js';
-import { Tree } from './tree.js';
+import { Tree, type UsedPaths } from './tree.js';
 import { Overlaps, type Part, declarationsOf } from './variants.js';
 
 export interface LoadResult {
@@ -32,6 +26,8 @@ export interface LoadResult {
   readonly source: Source | undefined;
   /** Where all that is wrong is that some Charts cannot be rendered for now: the source without them. */
   readonly partial?: Source;
+  /** With `source`: a tree of only these paths loads to the same. */
+  readonly used?: UsedPaths;
   readonly diagnostics: Diagnostic[];
 }
 
@@ -61,12 +57,12 @@ export class SourceLoader {
   }
 
   async load(files: readonly SourceFile[]): Promise<LoadResult> {
-    if (files.length > MAX_FILES) {
-      const message = `The source has more than ${MAX_FILES} files. Keep the manifests in a folder of their own, and name that.`;
-      return { source: undefined, diagnostics: [errorAt(undefined, 'TooManyFiles', message)] };
-    }
+    const unfetchable = checkAllFiles(files);
+    if (unfetchable) return { source: undefined, diagnostics: [unfetchable] };
     const tree = new Tree(files);
     const selection = selectFiles(tree);
+    const excess = checkUsedFiles(tree);
+    if (excess) return { source: undefined, diagnostics: [excess] };
     const read = await this.#readAndBuild(tree, selection);
     const written = [onlyDiagnostics(selection.diagnostics), ...read];
     const rendered = await this.#renderCharts(written, tree);
@@ -75,14 +71,16 @@ export class SourceLoader {
     const assembled = assemble([...written, ...rendered]);
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
     const source = { ...assembled.source, encrypted: this.#sops.of(assembled.source, used, files) };
-    const joint = [...assembled.diagnostics, ...(await checkSecrets(source))];
+    for (const { file } of source.encrypted) tree.used.files.add(file);
+    // Again, since only now is it known what Kustomize and Helm were given.
+    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), checkUsedFiles(tree) ?? []].flat();
     const found = (parts: readonly Part[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     const [own, ofCharts] = [[...found(written), ...joint], found(rendered)];
     // Overlays of one base have its problems in common.
     const diagnostics = sortDiagnostics([
       ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
     ]);
-    if (!hasErrors(diagnostics)) return { source, diagnostics };
+    if (!hasErrors(diagnostics)) return { source, used: tree.used, diagnostics };
     const lasting = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
     if (lasting) return { source: undefined, diagnostics };
     const unavailableCharts = new Set(

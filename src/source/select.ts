@@ -45,7 +45,8 @@ export function selectFiles(tree: Tree): Selection {
     .filter(({ path, kind }) => !rules.ignores(path, kind === 'submodule'))
     .sort((a, b) => compareText(a.path, b.path));
 
-  const charts = new Set(wanted.filter(marksChart).map(({ path }) => parentOf(path)));
+  const chartFiles = wanted.filter(marksChart);
+  const charts = new Set(chartFiles.map(({ path }) => parentOf(path)));
   const inChart = (path: string): boolean =>
     charts.size > 0 &&
     ancestorsOf(path).some((folder) => charts.has(folder) && (folder !== '' || CHART_PART.test(path)));
@@ -70,13 +71,14 @@ export function selectFiles(tree: Tree): Selection {
     if (typeof target === 'string') diagnostics.push(linkError(file, target));
     else if (MANIFEST_NAME.test(path) && !taken.has(target)) {
       taken.add(target);
-      files.push({ path, kind: 'file', id: target.id, read: () => target.read() });
+      files.push({ path, kind: 'file', id: target.id, size: target.size, read: () => target.read() });
     }
   }
   const unread = wanted.filter(
     ({ path, kind }) =>
       kind === 'file' && MANIFEST_NAME.test(path) && (inChart(path) ? charts.has(parentOf(path)) : isBuilt(path)),
   );
+  for (const { path } of [...files, ...unread, ...chartFiles]) tree.used.files.add(path);
   return { files: files.sort((a, b) => compareText(a.path, b.path)), kustomizations: [...built], unread, diagnostics };
 }
 

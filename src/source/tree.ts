@@ -29,22 +29,33 @@ export const isWithin = (path: string, folder: string): boolean =>
 /** A plain file whose content has a name. */
 export type InputFile = SourceFile & { readonly id: string };
 
+/** The files that a source depends on, and the folders that need only exist. */
+export interface UsedPaths {
+  readonly files: ReadonlySet<string>;
+  readonly folders: ReadonlySet<string>;
+}
+
 /** The files of one source, by path. Links are followed among these, never on disk. */
 export class Tree {
+  /** All that was looked up or followed. Whoever reads a file of `all` directly must add it. */
+  readonly used = { files: new Set<string>(), folders: new Set<string>() };
   #byPath?: Map<string, SourceFile>;
   #folders?: Set<string>;
 
   constructor(readonly all: readonly SourceFile[]) {}
 
   get(path: string): SourceFile | undefined {
+    this.used.files.add(path);
     return (this.#byPath ??= new Map(this.all.map((each) => [each.path, each]))).get(path);
   }
 
   hasFolder(path: string): boolean {
+    this.used.folders.add(path);
     return (this.#folders ??= new Set(this.all.flatMap((each) => ancestorsOf(each.path)))).has(path);
   }
 
   follow(start: SourceFile): SourceFile | keyof typeof LINK_FAULTS {
+    this.used.files.add(start.path);
     let file = start;
     for (let hops = 0; file.kind === 'symlink'; hops++) {
       const target = readText(file);

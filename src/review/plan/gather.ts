@@ -3,7 +3,6 @@ import git from 'isomorphic-git';
 import type { FleetReader, FleetState } from '../../engine/fleet-reader.js';
 import { type LoadedSource, loadSource } from '../../engine/loading.js';
 import type { Oid } from '../../git/objects.js';
-import { findEntry } from '../../git/trees.js';
 import { readDirectory } from '../../source/directory.js';
 import { cloneRoot } from '../../source/work-tree.js';
 import { HEARTBEAT_REFS } from '../../state/refs.js';
@@ -76,7 +75,6 @@ async function currentSource(
 ): Promise<Baseline> {
   const pin = ledger?.source;
   if (!pin) return { doubts: [] };
-  const { store } = reader;
   const decided = async (...doubts: Item[]): Promise<Baseline> => ({
     current: usable(await reader.source(pin)),
     doubts,
@@ -89,7 +87,9 @@ async function currentSource(
       ),
     );
   if (tip === pin.commit) {
-    if (findEntry(store, store.readCommit(tip).tree, path)?.oid === pin.tree) return decided();
+    const [atPath, inForce] = [await reader.sourceAt(tip, path), await reader.source(pin)];
+    const isUnknown = atPath.diagnostics.some(({ transient }) => transient);
+    if (isUnknown || atPath.pinned?.pin.tree === inForce.pinned?.pin.tree) return decided();
     return decided(doubt('OtherPath', `The hub reads another folder of the repository than "${path}". Check --path`));
   }
   const newest = await reader.sourceAt(tip, path);

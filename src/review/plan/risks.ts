@@ -1,7 +1,8 @@
-import { ClusterSet, clustersOf } from '../../api/cluster-set.js';
+import { ClusterSet, clustersOf, within } from '../../api/cluster-set.js';
 import { groupBy, sum } from '../../api/collections.js';
 import { type Run, type Share, isActive } from '../../api/jobs.js';
 import type { Binding, Ledger } from '../../api/ledger.js';
+import { laterRun } from '../../release/jobs/past-runs.js';
 import { changesBetween } from '../../release/passage.js';
 import { type Pair, newWaits } from './comparison.js';
 import type { Risk } from './types.js';
@@ -43,7 +44,7 @@ function departures(before: Ledger, after: Ledger): Risk[] {
 
 function jobRisks(pair: Pair, before: Ledger, after: Ledger): Found[] {
   const shares = [...new Set([pair.before.run, pair.after.run])].flatMap((id = '') => {
-    const run = after.runs.get(id);
+    const run = after.runs.get(id) ?? laterRun(before.runs.get(id), after);
     const slot = ({ cluster, ordinal }: Share): string => `${cluster} ${ordinal}`;
     const earlier = new Map(before.runs.get(id)?.shares.map((share) => [slot(share), share]));
     return (run?.shares ?? []).flatMap((share) => {
@@ -105,14 +106,16 @@ function deletionRisks(pair: Pair, unmanaged: ClusterSet): Found[] {
   const preserved = clustersOf(gone.filter(({ from }) => from?.work.work.preserveOnDeletion));
   const left = ClusterSet.union([preserved, clustersOf(gone).intersect(unmanaged)]);
   const rest = clustersOf(after.target);
+  const later = doomed(after).minus(doomed(before));
+  const keptLater = clustersOf(within(after.released, later).filter(({ work }) => work.work.preserveOnDeletion));
   return [
     ...where(
       clustersOf(gone).minus(left),
       'Deleted',
       rest.size > 0 && !after.run ? `Is deleted there, and runs on ${rest.toString()}` : 'Is deleted',
     ),
-    ...where(left, 'Unmanaged', 'Is left running, and no longer managed'),
-    ...where(doomed(after).minus(doomed(before)), 'DeletedLater', 'Is removed once what it waits for has happened'),
+    ...where(ClusterSet.union([left, keptLater]), 'Unmanaged', 'Is left running, and no longer managed'),
+    ...where(later.minus(keptLater), 'DeletedLater', 'Is removed once what it waits for has happened'),
     ...newWaits(pair)
       .filter(({ gate }) => gate === 'HeldDeletion')
       .map(({ clusters, message }) => ({ clusters, reason: 'HeldDeletion', message, needsApproval: true })),

@@ -1,0 +1,41 @@
+import { sum } from '../api/collections.js';
+import { type Diagnostic, errorAt } from '../api/diagnostics.js';
+import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files.js';
+import { OR_IGNORE } from './text.js';
+import type { Tree } from './tree.js';
+
+const MIB = 2 ** 20;
+
+/** Of the files that are read. They are held as text, as objects and as Works, and are stored in the ledger. */
+export const MAX_SOURCE_BYTES = 128 * MIB;
+/** Git sends a commit whole, so these hold for ignored files too. They are the limits of one fetch. */
+export const MAX_FETCHED_BYTES = { file: 256 * MIB, total: 1024 * MIB } as const;
+
+const sizeOf = ({ size = 0 }: SourceFile): number => size;
+const largestOf = (files: readonly SourceFile[]): SourceFile | undefined =>
+  files.length > 0 ? files.reduce((largest, each) => (sizeOf(each) > sizeOf(largest) ? each : largest)) : undefined;
+
+/** Why a hub could not fetch these files, whether it reads them or not. */
+export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefined {
+  if (files.length > MAX_FILES) {
+    const message = `The source has more than ${MAX_FILES} files. Keep the manifests in a folder of their own, and name that.`;
+    return errorAt(undefined, 'TooManyFiles', message);
+  }
+  const largest = largestOf(files);
+  if (!largest) return undefined;
+  const excess =
+    sizeOf(largest) > MAX_FETCHED_BYTES.file
+      ? `The file is larger than ${MAX_FETCHED_BYTES.file / MIB} MiB`
+      : sum(files.map(sizeOf)) > MAX_FETCHED_BYTES.total &&
+        `The files come to more than ${MAX_FETCHED_BYTES.total / MIB} MiB, and this is the largest`;
+  const message = `${excess}. The hub fetches ignored files too, so move it to another repository, or to Git LFS.`;
+  return excess ? errorAt({ file: largest.path, line: 1 }, 'SourceTooLarge', message) : undefined;
+}
+
+/** A single file past MAX_FILE_BYTES is refused for that when it is read. */
+export function checkUsedFiles({ all, used }: Tree): Diagnostic | undefined {
+  const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= MAX_FILE_BYTES);
+  if (sum(files.map(sizeOf)) <= MAX_SOURCE_BYTES) return undefined;
+  const message = `The files that are read come to more than ${MAX_SOURCE_BYTES / MIB} MiB, and this is the largest. Remove it, ${OR_IGNORE}.`;
+  return errorAt({ file: largestOf(files)?.path, line: 1 }, 'SourceTooLarge', message);
+}

@@ -1,0 +1,64 @@
+import { sum } from '../api/collections.js';
+import { GitError } from '../git/errors.js';
+import { formatMib } from '../git/limits.js';
+import type { ObjectStore } from '../git/object-store.js';
+import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects.js';
+import { treeBytes } from '../git/tree-size.js';
+import { StateError } from './format.js';
+import { readLedgerTree } from './ledger-branch.js';
+
+const MIB = 2 ** 20;
+
+/** One answer of a git host holds this much, even if none of it can be compressed. */
+export const MAX_LEDGER_BYTES = 512 * MIB;
+/** A ledger that was over the limit before there was one must still be able to record a decision. */
+const INHERITED_GROWTH_BYTES = 16 * MIB;
+/** Each of their files can be read without the others. */
+const RECORD_FOLDERS = new Set(['bindings', 'runs', 'crons', 'seals']);
+
+/** Why a hub or `status` could not read this ledger back, if so. `previous` is the tree that it replaces, and was read. */
+export function findUnreadable(
+  store: ObjectStore,
+  tree: Oid,
+  previous: Oid | undefined,
+  maxBytes = MAX_LEDGER_BYTES,
+): string | undefined {
+  const [bytes = 0, inherited = 0] = [tree, previous].map((each) => (each ? treeBytes(store, each, maxBytes) : 0));
+  if (bytes > (inherited > maxBytes ? inherited + INHERITED_GROWTH_BYTES : maxBytes))
+    return `it would come to ${formatMib(bytes)}, and the limit is ${formatMib(maxBytes)}. ${describeParts(store, tree)}`;
+  try {
+    readLedgerTree(store, changedRecords(store, tree, previous));
+    return undefined;
+  } catch (error) {
+    if (error instanceof StateError || error instanceof GitError) return error.message;
+    throw error;
+  }
+}
+
+function describeParts(store: ObjectStore, tree: Oid): string {
+  const parts = store
+    .readTree(tree)
+    .map(({ name, mode, oid }) => ({
+      name,
+      bytes: mode === TREE_MODE ? treeBytes(store, oid, 0) : store.readBlob(oid).length,
+    }))
+    .sort((a, b) => b.bytes - a.bytes);
+  const large = parts.filter(({ bytes }) => bytes >= sum(parts.map((part) => part.bytes)) / 10);
+  return `Its largest parts are ${large.map(({ name, bytes }) => `${name} (${formatMib(bytes)})`).join(', ')}`;
+}
+
+/** A ledger of the top-level files and only the records that changed, so that the check costs what the decision did. */
+function changedRecords(store: ObjectStore, tree: Oid, previous: Oid | undefined): Oid {
+  const changed = (folder: Oid, before: Oid | undefined, isTop: boolean): TreeEntry[] => {
+    const earlier = new Map(before ? store.readTree(before).map((entry) => [entry.name, entry]) : []);
+    return store.readTree(folder).flatMap((entry) => {
+      const old = earlier.get(entry.name);
+      if (entry.mode !== TREE_MODE) return isTop || old?.oid !== entry.oid ? [entry] : [];
+      if (old?.oid === entry.oid || (isTop && !RECORD_FOLDERS.has(entry.name))) return [];
+      return old?.mode === TREE_MODE
+        ? [{ ...entry, oid: store.writeTree(changed(entry.oid, old.oid, false)) }]
+        : [entry];
+    });
+  };
+  return store.writeTree(changed(tree, previous, true));
+}
