@@ -12,7 +12,10 @@ export interface WebhookReceiver {
 const MAX_BODY_BYTES = 2 * 2 ** 20;
 
 /** A webhook only says when to look. What was pushed is always read from the repository. */
-export function pushWebhook({ secret, logger }: WebhookReceiver, onPush: (ref: string) => HttpReply): Route {
+export function pushWebhook(
+  { secret, logger }: WebhookReceiver,
+  onPush: (ref: string, isFromGitLab: boolean) => HttpReply,
+): Route {
   return {
     method: 'POST',
     path: '/webhook',
@@ -26,7 +29,9 @@ export function pushWebhook({ secret, logger }: WebhookReceiver, onPush: (ref: s
       const event = headers['x-gitea-event'] ?? headers['x-github-event'] ?? headers['x-gitlab-event'];
       if (event !== 'push' && event !== 'Push Hook') return { status: 200, body: 'Ignored: not a push.\n' };
       const ref = pushedRef(body);
-      return ref === undefined ? { status: 400, body: 'The body is not JSON that names a ref.\n' } : onPush(ref);
+      return ref === undefined
+        ? { status: 400, body: 'The body is not JSON that names a ref.\n' }
+        : onPush(ref, event === 'Push Hook');
     },
   };
 }

@@ -1,4 +1,9 @@
 import { expect, test } from 'vitest';
+import { agentWebhook } from '../../src/agent/webhook.js';
+import { forgeKindFrom } from '../../src/cli/forge-flags.js';
+import { withGitLabWebhooks } from '../../src/hub/gitlab-webhooks.js';
+import { HubRig } from '../hub/rig.js';
+import { cluster, configMap, policy } from '../support/manifests.js';
 import { startForge } from './servers.js';
 
 const SLOT = { commit: 'c0ffee', branch: 'main', name: 'gitmada' };
@@ -37,4 +42,53 @@ test('pipelines that were left running count as open, and are all closed', async
   await post(4, 'success');
   expect(pipelines()).toEqual({ 1: 'success', 2: 'success', 3: 'failed', 4: 'success' });
   expect((await server.forge.status(SLOT)).state).toBe('success');
+});
+
+test.each([
+  [3, 2],
+  [8, 3],
+])('a change to %i clusters wakes each agent after its branch has moved, in %i pushes', async (count, expected) => {
+  const rig = await HubRig.create();
+  const names = Array.from({ length: count }, (_, index) => `c${index}`);
+  const commit = (value) =>
+    rig.commit([...names.map((name) => cluster(name)), policy('all'), configMap('app', { value })]);
+  await commit('one');
+  await rig.hub().step();
+  await commit('two');
+
+  const [moved, woken] = [new Set(), new Set()];
+  const routes = names.map((name) => {
+    const ring = () => moved.has(`refs/heads/gitmada/work/${name}`) && woken.add(name);
+    return agentWebhook({ secret: async () => 's' }, name, { ring });
+  });
+  let pushes = 0;
+  /** As GitLab does: a webhook for each branch, or none at all for more than three. */
+  async function push(store, request) {
+    const results = await rig.remote.push(store, request);
+    pushes++;
+    for (const { ref } of request.updates) moved.add(ref);
+    const headers = { 'x-gitlab-event': 'Push Hook', 'x-gitlab-token': 's' };
+    for (const { ref } of request.updates.length > 3 ? [] : request.updates)
+      for (const route of routes) await route.handle({ headers, body: Buffer.from(JSON.stringify({ ref })) });
+    return results;
+  }
+  const [listRefs, fetch] = ['listRefs', 'fetch'].map((name) => rig.remote[name].bind(rig.remote));
+  await rig.hub({ remote: withGitLabWebhooks({ url: rig.path, listRefs, fetch, push }) }).step();
+  expect([[...woken].sort(), pushes]).toEqual([names, expected]);
+});
+
+test('a large push that GitLab refuses whole is refused whole', async () => {
+  const push = async (_, { updates }) => new Map(updates.map(({ ref }) => [ref, { ok: updates.length < 3 }]));
+  const updates = [...'abcde'].map((name) => ({ ref: `refs/heads/gitmada/work/${name}` }));
+  const results = await withGitLabWebhooks({ url: 'https://gitlab.test/r', push }).push(undefined, { updates });
+  expect([...results.values()]).toEqual(Array(5).fill({ ok: false }));
+});
+
+test.each([
+  [{ repo: 'git@gitlab.com:ops/fleet.git' }, 'gitlab'],
+  [{ repo: 'https://gitlab.com/ops/fleet.git', forge: 'none' }, 'gitlab'],
+  [{ repo: 'ssh://git@[::1]:2222/ops/fleet.git', forge: 'gitlab' }, 'gitlab'],
+  [{ repo: 'https://git.test/ops/fleet.git' }, undefined],
+])('the forge of %j is %s', async (flags, kind) => {
+  expect(await forgeKindFrom(flags, {})).toBe(kind);
 });

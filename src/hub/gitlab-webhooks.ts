@@ -1,0 +1,44 @@
+import { parseLocation } from '../git/location.js';
+import type { Remote } from '../git/remote.js';
+import { WORK_REFS } from '../state/refs.js';
+
+/** GitLab's default `push_event_hooks_limit`. A push of more branches sends no webhook at all. */
+const MOST_BRANCHES_WITH_WEBHOOKS = 3;
+
+/**
+ * Sends the last work branch of a large push on its own, so that GitLab sends one webhook, which wakes every agent.
+ * Pushing three branches at a time would give each agent its own, but would take 334 pushes for 1,000 clusters.
+ */
+export function withGitLabWebhooks(remote: Remote): Remote {
+  const { url, open } = remote;
+  return {
+    url,
+    open: open && ((other) => (hostOf(other) === hostOf(url) ? withGitLabWebhooks(open(other)) : open(other))),
+    listRefs: (names, signal) => remote.listRefs(names, signal),
+    fetch: (store, request, signal) => remote.fetch(store, request, signal),
+    async push(store, request, signal) {
+      const branches = request.updates.filter(({ ref }) => ref.startsWith('refs/heads/'));
+      const last = branches.findLast(({ ref }) => ref.startsWith(WORK_REFS));
+      if (request.atomic || !last || branches.length <= MOST_BRANCHES_WITH_WEBHOOKS)
+        return remote.push(store, request, signal);
+      const results = await remote.push(
+        store,
+        { ...request, updates: request.updates.filter((each) => each !== last) },
+        signal,
+      );
+      const outcomes = [...results.values()];
+      // A push that is refused whole must still look so, since that is how the hub learns the host's limits.
+      if (outcomes[0] && outcomes.every(({ ok }) => !ok)) return results.set(last.ref, outcomes[0]);
+      return new Map([...results, ...(await remote.push(store, { ...request, updates: [last] }, signal))]);
+    },
+  };
+}
+
+function hostOf(url: string): string | undefined {
+  const location = parseLocation(url);
+  return location.kind === 'http'
+    ? new URL(location.url).hostname
+    : location.kind === 'ssh'
+      ? location.host
+      : undefined;
+}
