@@ -91,7 +91,7 @@ test('the jobs install the programs of the hub image, and none whose checksum is
 });
 
 test('the hub in Actions gets the keys that are set, as files that go with the step', () => {
-  const { run } = parsed('github')[1].jobs.hub.steps.at(-1);
+  const { run } = parsed('github')[1].jobs.hub.steps.find(({ name }) => name === 'Decide and publish');
   const spy = 'gitmada() { cat "${GITMADA_SIGNING_KEY:-/dev/null}" "${GITMADA_AGE_KEY_FILE:-/dev/null}"; }';
   const TMPDIR = folder();
   const seen = (env) =>
@@ -99,6 +99,17 @@ test('the hub in Actions gets the keys that are set, as files that go with the s
   expect(seen({ SIGNING_KEY: 'two\nlines', AGE_KEY: 'age' })).toBe('two\nlines\nage\n');
   expect(seen({})).toBe('');
   expect(readdirSync(TMPDIR)).toEqual([]);
+});
+
+test('the hub in Actions warns when the default branch lacks the file, from which alone a schedule runs', () => {
+  const { run } = parsed('github')[1].jobs.hub.steps.at(-1);
+  const said = (has) => {
+    const curl = `curl() { for url; do :; done; [ "$url" = "api/repos/o/r/contents/${has}" ]; }`;
+    const env = { GITHUB_API_URL: 'api', GITHUB_REPOSITORY: 'o/r' };
+    return execFileSync('/bin/sh', ['-ec', `${curl}\n${run}`], { env, encoding: 'utf8' });
+  };
+  expect(said('.github/workflows/gitmada-hub.yaml')).toBe('');
+  expect(said('README.md')).toMatch(/^::warning::.* Commit .github\/workflows\/gitmada-hub.yaml there/);
 });
 
 test('the files are no part of the source, and a pipeline that is there is kept', async () => {

@@ -8,7 +8,10 @@ import { systemClock } from '../../src/runtime/clock.js';
 import { type Member, startMember } from '../../src/sandbox/member.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { run } from '../../src/sandbox/process.js';
-import { temporaryFolder } from '../git/fixtures.js';
+import { git, temporaryFolder } from '../git/fixtures.js';
+import { PAT, startAzureFront, startOldSsh } from '../git/old-hosts.js';
+import { gitmada } from '../support/gitmada.js';
+import * as manifests from '../support/manifests.js';
 import { tool } from '../support/tools.js';
 
 const dir = temporaryFolder();
@@ -117,4 +120,42 @@ it('a kubeconfig with unused broken entries gives the user, groups and extras th
   const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
   const review: any = await transport.json({ method: 'POST', path, body: {}, silenceMs: 60_000 });
   expect(review.status.userInfo).toEqual(expected);
+});
+
+it('hub, agent, status, plan and doctor work on a host without git protocol v2, over HTTP and ssh', async () => {
+  const [bare, clone] = [join(dir, 'fleet.git'), join(dir, 'clone')];
+  await git(dir, 'init', '--bare', '-b', 'main', bare);
+  await git(dir, 'clone', bare, clone);
+  const [azure, ssh] = await Promise.all([startAzureFront(dir), startOldSsh(dir)]);
+  onTestFinished(() => [azure, ssh].forEach((host) => host.stop()));
+  azure.tipsOnly = true;
+  const commit = async (value: string) => {
+    const objects = [manifests.cluster('edge'), manifests.policy('all'), manifests.configMap('app', { value })];
+    write('clone/all.yaml', manifests.yamlOf(objects));
+    await git(clone, 'add', '.');
+    await git(clone, 'commit', '-m', value);
+  };
+  const { sshKeyFile, knownHostsFile } = ssh.files;
+  const ways = {
+    http: ['--repo', azure.urlOf('fleet'), '--token', PAT],
+    ssh: ['--repo', ssh.urlOf('fleet'), '--ssh-key-file', sshKeyFile, '--known-hosts-file', knownHostsFile],
+  };
+  await commit('first');
+  for (const [way, flags] of Object.entries(ways)) {
+    const output = async (...args: string[]) => {
+      const { code, stdout, stderr } = await gitmada([...args, ...flags], { cwd: clone });
+      expect(code, stdout + stderr).toBe(0);
+      return stdout;
+    };
+    await git(clone, 'push', 'origin', 'HEAD:main');
+    await output('hub', '--once');
+    await output('agent', '--once', '--cluster', 'edge', '--kubeconfig', member.kubeconfig);
+    const applied: any = await member.request('GET', '/api/v1/namespaces/default/configmaps/app');
+    expect(applied.body.data.value).toBe(way === 'http' ? 'first' : 'after-http');
+    await commit(`after-${way}`);
+    const [status, plan, doctor] = await Promise.all([output('status'), output('plan'), output('doctor')]);
+    expect(status).toMatch(/1\/1/);
+    expect(plan).toContain(`after-${way}`);
+    expect(doctor).toContain('0 failures');
+  }
 });

@@ -119,11 +119,7 @@ export async function init(dir: string, flags: InitFlags): Promise<void> {
   if (files.size === 0) return say(`${dir} is a source already. Nothing was written.`);
 
   if (top === undefined) await git.init({ fs, dir, defaultBranch: branch });
-  if (forge === 'gitlab') say('Have .gitlab-ci.yml include .gitlab/gitmada.yml, and set the variables that it lists.');
-  else if (forge && installFrom === undefined)
-    say("Set the repository's variable GITMADA_PACKAGE to the URL of a gitmada repository or tarball.");
-  if (setup && forge && forge !== 'gitlab')
-    say("For the hub's job, put the text of its keys in the secrets GITMADA_HUB_SIGNING_KEY and GITMADA_HUB_AGE_KEY.");
+  if (forge) sayForgeSteps(forge, flags, setup !== undefined);
   for (const note of setup?.notes ?? []) say(note);
   if (setup && (stateRepo ?? fleet.stateRepo) === undefined)
     say(
@@ -134,4 +130,17 @@ export async function init(dir: string, flags: InitFlags): Promise<void> {
   say(
     `Next: check it with "gitmada validate ${shellWord(dir)}", commit it, and run "${hub}" and one "gitmada agent" per cluster.`,
   );
+}
+
+function sayForgeSteps(forge: ForgeKind, { branch, installFrom }: InitFlags, hasNewKeys: boolean): void {
+  if (forge === 'gitlab')
+    return say('Have .gitlab-ci.yml include .gitlab/gitmada.yml, and set the variables that it lists.');
+  if (installFrom === undefined)
+    say("Set the repository's variable GITMADA_PACKAGE to the URL of a gitmada repository or tarball.");
+  if (branch !== 'main')
+    say(
+      `A schedule runs only from the default branch. Unless that is ${branch}, commit .${forge}/workflows/gitmada-hub.yaml to both.`,
+    );
+  if (hasNewKeys)
+    say("For the hub's job, put the text of its keys in the secrets GITMADA_HUB_SIGNING_KEY and GITMADA_HUB_AGE_KEY.");
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { DoctorFlags } from '../doctor/examination.js';
 import { clusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
+import { forgeFlags } from '../forge-flags.js';
 import { define, exitWith } from './define.js';
 
 export function defineOperating(program: Command): void {
@@ -20,6 +21,7 @@ export function defineOperating(program: Command): void {
       flag('--age-key-file <file>', 'its age keys'),
       durationFlag('--interval <duration>', 'how often the hub and the agents poll', '10s'),
       flag('--probe-branch', "also test the host's rules for branches, on a scratch branch that is then deleted"),
+      ...forgeFlags('none'),
       outputFlag('text', 'json'),
     ],
     examples: [

@@ -77,6 +77,7 @@ on:
   push:
     branches: [${quoted(settings.branch)}]
   # Takes in the clusters' reports, which move Jobs on and turn the commit's status to success.
+  # A schedule runs only from the default branch. If the source is on another, commit this file to both.
   schedule:
     - cron: "*/15 * * * *"
   workflow_dispatch:
@@ -111,5 +112,12 @@ ${TOKEN}
             export GITMADA_AGE_KEY_FILE="$keys/age"
           fi
           gitmada hub --once
+      - name: Check that the schedule can run
+        if: github.event_name == 'push' && github.ref_name != github.event.repository.default_branch
+${TOKEN}
+        run: |
+          file=.${flavour}/workflows/gitmada-hub.yaml
+          curl -fsS -o /dev/null -H "Authorization: Bearer $GITMADA_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/contents/$file" ||
+            echo "::warning::A schedule runs only from the default branch. Commit $file there too, or the hub takes in no reports between pushes."
 `;
 }
