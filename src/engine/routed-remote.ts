@@ -3,7 +3,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
-import { type FetchRequest, type PushRequest, type PushResult, type Remote, openRemote } from '../git/remote.js';
+import { type FetchRequest, type Remote, openRemote } from '../git/remote.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { clusterOfRef } from '../state/refs.js';
 import { Patience } from './patience.js';
@@ -17,7 +17,7 @@ const MAIN = '';
 export const isFaultOfContent = ({ reason }: GitError): boolean =>
   ['TooLarge', 'Unsupported', 'Corrupt'].includes(reason);
 
-async function forEachAtOnce<Item>(items: Iterable<Item>, work: (item: Item) => Promise<void>): Promise<void> {
+export async function forEachAtOnce<Item>(items: Iterable<Item>, work: (item: Item) => Promise<void>): Promise<void> {
   const queue = [...items];
   const worker = async (): Promise<void> => {
     for (let item = queue.shift(); item !== undefined; item = queue.shift()) await work(item);
@@ -26,10 +26,10 @@ async function forEachAtOnce<Item>(items: Iterable<Item>, work: (item: Item) => 
 }
 
 /**
- * The source's repository and the clusters' state repositories, as one. A repository is believed only about the
+ * The source's repository and the clusters' state repositories, read as one. A repository is believed only about the
  * clusters that are routed to it. One that is down holds up only those: they keep the refs that it last showed.
  */
-export class RoutedRemote implements Remote {
+export class RoutedRemote implements Omit<Remote, 'push'> {
   /** By cluster: why its state repository could not be read the last time. */
   readonly outages = new Map<string, string>();
   #routes: ReadonlyMap<string, string> = new Map();
@@ -40,7 +40,7 @@ export class RoutedRemote implements Remote {
 
   /** With `patienceMs`, a state repository that takes longer to list its refs counts as down until it has. */
   constructor(
-    private readonly main: Remote,
+    readonly main: Remote,
     private readonly patienceMs?: number,
     private readonly clock: Clock = systemClock,
   ) {}
@@ -90,23 +90,10 @@ export class RoutedRemote implements Remote {
     );
   }
 
-  /** What is `known` is known only to the source's repository. A state repository that fails refuses its refs. */
-  async push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>> {
-    const byRepo = groupBy(request.updates, ({ ref }) => this.#repoOf(ref));
-    const own = byRepo.get(MAIN);
-    const results = own
-      ? await this.main.push(store, { ...request, updates: own }, signal)
-      : new Map<string, PushResult>();
-    byRepo.delete(MAIN);
-    await forEachAtOnce(byRepo, async ([url, updates]) => {
-      try {
-        for (const [ref, result] of await this.#remote(url).push(store, { updates }, signal)) results.set(ref, result);
-      } catch (error) {
-        if (!(error instanceof GitError)) throw error;
-        for (const { ref } of updates) results.set(ref, { ok: false, reason: error.message });
-      }
-    });
-    return results;
+  /** The repository that holds a cluster's refs. It throws only for a cluster that is among the `outages`. */
+  repositoryOf(cluster: string): Remote {
+    const url = this.#routes.get(cluster);
+    return url === undefined ? this.main : this.#remote(url);
   }
 
   async #inTime(url: string, list: () => Promise<Map<string, Oid>>): Promise<Map<string, Oid>> {

@@ -33,19 +33,26 @@ function copyOf(data: Uint8Array | string): Buffer {
   return copy;
 }
 
+/** Who a process's commits are from, where that is not the default. */
+export type Committer = Partial<Commit['author']>;
+
 /** Git objects in memory. The buffers it returns are its own: do not change them. */
 export class ObjectStore {
   readonly #objects = new Map<Oid, GitObject>();
   readonly #wholeTrees = new Set<Oid>();
   readonly #parsedTrees = new Map<Oid, readonly TreeEntry[]>();
   readonly #parsedCommits = new Map<Oid, Commit>();
+  readonly #pins = new Set<readonly Oid[]>();
   #parsedEntries = 0;
   #lastWholeRoot: Oid | undefined;
   #bytes = 0;
   #retainedBytes = 0;
 
   /** `sign` gives the signature for each commit that `writeCommit` makes. */
-  constructor(private readonly sign?: (commit: Buffer) => string) {}
+  constructor(
+    private readonly sign?: (commit: Buffer) => string,
+    readonly committer: Committer = {},
+  ) {}
 
   get size(): number {
     return this.#objects.size;
@@ -180,9 +187,16 @@ export class ObjectStore {
     return found;
   }
 
+  /** Keeps these commits through every `retain`, until the function that it gives is called. */
+  pin(commits: Iterable<Oid>): () => void {
+    const pin = [...commits];
+    this.#pins.add(pin);
+    return () => void this.#pins.delete(pin);
+  }
+
   /** Drops all but these commits and their trees. Parents are not followed, and unknown commits are ignored. */
   retain(commits: Iterable<Oid>): void {
-    const kept = this.reachable(commits);
+    const kept = this.reachable([...commits, ...[...this.#pins].flat()]);
     for (const [oid, { data }] of this.#objects) {
       if (kept.has(oid)) continue;
       this.#bytes -= data.length + OVERHEAD_BYTES;

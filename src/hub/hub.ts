@@ -1,23 +1,20 @@
-import { Memo } from '../api/collections.js';
-import { type Diagnostic, errorAt } from '../api/diagnostics.js';
+import type { Diagnostic } from '../api/diagnostics.js';
 import { canonicalJson, digest } from '../api/json.js';
-import type { Ledger } from '../api/ledger.js';
 import { FleetReader, type FleetState } from '../engine/fleet-reader.js';
 import type { Oid } from '../git/objects.js';
 import type { Remote } from '../git/remote.js';
 import type { Pulse } from '../release/members.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import { writeLedger } from '../state/ledger-branch.js';
-import type { ProjectionMemo } from '../state/projection.js';
-import { HEARTBEAT_REFS, LEDGER_REF, clusterOfRef } from '../state/refs.js';
+import { HEARTBEAT_REFS, LEDGER_REF } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
 import { ClockWatch } from './clock-watch.js';
 import { HubStopped } from './consistency.js';
-import { Decider, type HubDecision } from './decider.js';
+import { Decider } from './decider.js';
 import { HubLog, aboutReports } from './hub-log.js';
 import { type Look, Lookout, assertUsable } from './lookout.js';
-import { PushLost, planPublication, pushUpdates } from './publish.js';
+import { Publisher, PushLost } from './publisher.js';
+import { PushCheck } from './push-check.js';
 import { HubKeys } from './seal-keys.js';
 import { Signing } from './signing.js';
 import { SilenceWatch } from './silence.js';
@@ -61,11 +58,14 @@ const ATTEMPTS = 4;
 const POLLS_AFTER_REFUSAL = 6;
 /** How long a daemon waits for a state repository's refs before it goes on without them. */
 const PATIENCE_MS = 15_000;
+/** How long it waits for a push there, which then goes on by itself. Never more than half a poll. */
+const PUSH_PATIENCE_MS = 5000;
 
 export class Hub {
   readonly #reader: FleetReader;
   readonly #decider: Decider;
-  readonly #projections: ProjectionMemo = new Memo();
+  readonly #publisher: Publisher;
+  readonly #pushCheck: PushCheck;
   readonly #silence: SilenceWatch;
   readonly #clockWatch: ClockWatch;
   readonly #signing: Signing;
@@ -90,6 +90,15 @@ export class Hub {
     });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#decider = new Decider(this.#reader, { signing: this.#signing, clock, logger: options.logger });
+    const pushPatienceMs = options.intervalMs && Math.min(PUSH_PATIENCE_MS, options.intervalMs / 2);
+    this.#publisher = new Publisher(this.#reader, {
+      signing: this.#signing,
+      clock,
+      logger: options.logger,
+      patienceMs: pushPatienceMs,
+      retryMs: POLLS_AFTER_REFUSAL * (options.intervalMs ?? 0),
+    });
+    this.#pushCheck = new PushCheck(this.#reader.remote, { keys, clock, patienceMs: pushPatienceMs ?? 0 });
     this.#silence = new SilenceWatch(2 * (options.intervalMs ?? 0));
     this.#clockWatch = new ClockWatch(clock);
     this.#sourceRef = `refs/heads/${options.branch}`;
@@ -112,7 +121,7 @@ export class Hub {
     const timer = new StepTimer(this.options.clock);
     for (let attempt = 1; ; attempt++) {
       try {
-        const step = await this.#attempt(attempt === ATTEMPTS, timer, signal);
+        const step = this.#withWarnings(await this.#attempt(attempt === ATTEMPTS, timer, signal));
         if (timer.times) this.options.logger.debug(timer.times, 'Took a step');
         this.#log.problems(step.diagnostics);
         return step;
@@ -127,6 +136,12 @@ export class Hub {
     }
   }
 
+  /** These come and go while all else stands. */
+  #withWarnings(step: HubStep): HubStep {
+    const warnings = [...this.#publisher.warnings, ...this.#pushCheck.warnings];
+    return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
+  }
+
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
     const { clock, branch, path } = this.options;
     const look = await this.#lookout.look(signal);
@@ -135,11 +150,11 @@ export class Hub {
     if (this.#signing.lacksKeyFor(state.refs.get(LEDGER_REF)))
       throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
     this.#log.foreignWork(look.tips);
-    const pulses = this.#silence.look(state.ledger?.members.values() ?? [], state, clock.elapsed());
+    const pulses = await this.#pulses(state, signal);
     const signingKey = this.options.keys?.signing?.().publicKey;
     const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
     const isClockSteady = this.#clockWatch.isSteady();
-    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, isClockSteady].join();
+    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, this.#publisher.id, isClockSteady].join();
     if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
 
     const search = { reader: this.#reader, signing: this.#signing, keys, branch, path };
@@ -157,74 +172,34 @@ export class Hub {
     const decision = await this.#decider.decide({ look, choice, pulses, keys, isClockSteady, recovering });
     const { ledger, wakeAt = Infinity } = decision;
     timer.finished('decide');
-    const ledgerCommit = await this.#commit(state, decision, signal);
+    let ledgerCommit = state.refs.get(LEDGER_REF);
+    if (ledger !== state.ledger || ledgerCommit === undefined) {
+      ledgerCommit = await this.#publisher.commit(ledger, ledgerCommit, state.refs.get(this.#sourceRef), signal);
+      this.#log.decision(decision.before, decision);
+    }
     this.#view = { ...this.#view, ledger };
-    const { pushed, refusals } = await this.#publish(look, ledger, ledgerCommit, signal);
+    const published = await this.#publisher.publish(look, ledger, ledgerCommit, signal);
     timer.finished('publish');
-    if (refusals.length > 0 && !isLast) throw new PushLost(refusals.join('; '));
+    if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
     this.#mayRecover = false;
-    if (refusals.length === 0 && state.outages.size === 0) this.#signing.settle(signingKey);
+    if (published.isComplete && state.outages.size === 0) this.#signing.settle(signingKey);
 
-    const refusedPushes = refusals.map((refusal) => errorAt(undefined, 'PushRefused', refusal));
     const step = {
-      diagnostics: [...decision.diagnostics, ...aboutReports(state), ...refusedPushes],
+      diagnostics: [...decision.diagnostics, ...aboutReports(state), ...published.diagnostics],
       wakeAt: decision.wakeAt,
     };
-    const retryAt = refusals.length > 0 ? now + POLLS_AFTER_REFUSAL * (this.options.intervalMs ?? 0) : Infinity;
     const mayClear = diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
-    if (ledger === state.ledger && pushed === 0 && !mayClear)
-      this.#settled = { inputs, step, until: Math.min(wakeAt, retryAt) };
+    if (ledger === state.ledger && published.pushed === 0 && !mayClear)
+      this.#settled = { inputs, step, until: Math.min(wakeAt, now + published.retryInMs) };
     return step;
   }
 
-  /** Pushes the ledger if it is new, and gives the commit that holds it. */
-  async #commit(state: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
-    const { clock, remote } = this.options;
-    const { store } = this.#reader;
-    const from = state.refs.get(LEDGER_REF);
-    if (decision.ledger === state.ledger && from !== undefined) return from;
-    const to = writeLedger(store, decision.ledger, { previous: from, now: clock.now() });
-    const source = state.refs.get(this.#sourceRef);
-    const request = { updates: [{ ref: LEDGER_REF, from, to }], known: source === undefined ? [] : [source], clock };
-    const [refusal] = await pushUpdates(remote, store, request, signal);
-    if (refusal) throw new PushLost(refusal);
-    this.#reader.remember(to, decision.ledger);
-    this.#log.decision(decision.before, decision);
-    return to;
-  }
-
-  async #publish(
-    { state: { refs, reports, outages }, tips }: Look,
-    ledger: Ledger,
-    ledgerCommit: Oid,
-    signal?: AbortSignal,
-  ): Promise<{ pushed: number; refusals: string[] }> {
-    const { clock, logger } = this.options;
-    const { store, remote } = this.#reader;
-    const current = new Map(
-      [...tips].map(([cluster, tip]) => [cluster, this.#signing.isOutdated(tip.commit) ? { commit: tip.commit } : tip]),
-    );
-    const updates = planPublication(
-      store,
-      {
-        ledger,
-        ledgerCommit,
-        tips: current,
-        refs,
-        reports,
-        now: clock.now(),
-      },
-      this.#projections,
-    ).filter(({ ref }) => !outages.has(clusterOfRef(ref) ?? ''));
-    const refusals = await pushUpdates(remote, store, { updates, known: [ledgerCommit], clock }, signal);
-    const pushed = updates.length - refusals.length;
-    if (pushed > 0) {
-      logger.info({ sequence: ledger.sequence, refs: pushed }, 'Published');
-      // A hub that has since decided to undo this found the branches right as they were, and will not look again.
-      const latest = (await remote.listRefs([LEDGER_REF], signal)).get(LEDGER_REF);
-      if (latest !== ledgerCommit) throw new PushLost('Another hub decided again while this one was publishing.');
-    }
-    return { pushed, refusals };
+  async #pulses(state: FleetState, signal?: AbortSignal): Promise<Map<string, Pulse>> {
+    const members = [...(state.ledger?.members.values() ?? [])];
+    const elapsed = this.options.clock.elapsed();
+    const quiet = this.#silence.preview(members, state, elapsed);
+    const pushHealth = await this.#pushCheck.check(quiet, this.#publisher.stalled, signal);
+    return this.#silence.look(members, state, elapsed, pushHealth);
   }
 }
 

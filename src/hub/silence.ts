@@ -7,6 +7,24 @@ const BEATS_TO_RETURN = 2;
 /** After an outage of the git host, an agent may be backing off for this long. */
 const LONGEST_CREDIT_MS = 150_000;
 
+/** While a cluster is silent, its repository is checked again after this share of the silence so far. */
+const RECHECK_SHARE = 1 / 30;
+
+/** What is known of a repository that has not been seen to take pushes. */
+export type PushHealth = 'Failing' | 'Unknown';
+
+/** A cluster's heartbeat, as far as it bears on whether its repository takes pushes. */
+export interface Quiet {
+  readonly name: string;
+  readonly periodMs: number;
+  /** Since the last look. */
+  readonly hasBeaten: boolean;
+  /** Set while its heartbeat is late: the delay counts only if a push has landed there this recently. */
+  readonly proofWithinMs?: number;
+}
+
+type Heard = Pick<FleetState, 'heartbeats' | 'outages'>;
+
 interface Watched {
   readonly commit: string | undefined;
   /** Since the last beat. Below zero while an outage counts in the cluster's favour. */
@@ -28,10 +46,25 @@ export class SilenceWatch {
   /** `longestGapMs` bounds what one look may add, so that a hub that was itself stalled blames no cluster for it. */
   constructor(private readonly longestGapMs: number) {}
 
+  /** What `look` is about to find, for the clusters whose repositories could be read. */
+  preview(members: Iterable<Member>, { heartbeats, outages }: Heard, elapsed: number): Quiet[] {
+    const gap = Math.min(this.longestGapMs, elapsed - (this.#lastLook ?? elapsed));
+    return [...members].flatMap(({ name, heartbeatSeconds, liveness }) => {
+      if (outages.has(name)) return [];
+      const known = this.#wasBlind ? undefined : this.#watched.get(name);
+      const periodMs = heartbeatSeconds * 1000;
+      const commit = heartbeats.get(name)?.commit;
+      const hasBeaten = known !== undefined && commit !== undefined && known.commit !== commit;
+      const isOwed = known !== undefined && !hasBeaten && liveness !== 'NeverReported';
+      return [{ name, periodMs, hasBeaten, proofWithinMs: isOwed ? proofWithin(known, gap, periodMs) : undefined }];
+    });
+  }
+
   look(
     members: Iterable<Member>,
-    { heartbeats, outages }: Pick<FleetState, 'heartbeats' | 'outages'>,
+    { heartbeats, outages }: Heard,
     elapsed: number,
+    pushHealth: ReadonlyMap<string, PushHealth> = new Map(),
   ): Map<string, Pulse> {
     const allBlind = this.#wasBlind;
     const isFirst = this.#lastLook === undefined;
@@ -42,12 +75,14 @@ export class SilenceWatch {
     this.#lastLook = elapsed;
     const pulses = new Map<string, Pulse>();
     for (const { name, heartbeatSeconds, liveness } of members) {
-      const wasBlind = allBlind || outages.has(name);
-      const gap = wasBlind ? -passed : Math.min(this.longestGapMs, passed);
+      const wasBlind = allBlind || outages.has(name) || pushHealth.get(name) === 'Failing';
       const atFirst = wasBlind && isFirst ? -LONGEST_CREDIT_MS : 0;
       const commit = heartbeats.get(name)?.commit;
       const known = this.#watched.get(name);
       const limit = MISSED_BEATS * heartbeatSeconds * 1000;
+      const gap = wasBlind
+        ? -passed
+        : Math.min(pushHealth.has(name) ? 0 : this.longestGapMs, passed, longestStep(known));
       const beat = known !== undefined && known.commit !== commit;
       const counted = known ? Math.max(-LONGEST_CREDIT_MS, known.quietMs + gap) : atFirst;
       // A beat that is first seen after an outage may be from before it, and ends no credit.
@@ -85,4 +120,18 @@ export class SilenceWatch {
   restart(): void {
     this.#watched.clear();
   }
+}
+
+/** A cluster is late for a whole period before it is silent, since its repository may only just have begun to take pushes. */
+function longestStep(known: Watched | undefined): number {
+  return known && known.quietMs <= known.limit / 2
+    ? known.limit - known.limit / MISSED_BEATS - known.quietMs
+    : Infinity;
+}
+
+/** Becoming late and becoming silent each need proof from that very moment. */
+function proofWithin({ quietMs, limit }: Watched, gap: number, periodMs: number): number | undefined {
+  if (quietMs + gap <= limit / 2) return undefined;
+  const passes = (threshold: number): boolean => quietMs <= threshold && quietMs + gap > threshold;
+  return passes(limit / 2) || passes(limit) ? 0 : Math.max(periodMs, quietMs * RECHECK_SHARE);
 }

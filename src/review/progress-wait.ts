@@ -69,7 +69,7 @@ class Waiter {
     readonly watcher: FleetWatcher,
     readonly options: WaitOptions,
   ) {
-    this.#ancestry = new Ancestry(watcher.reader.remote);
+    this.#ancestry = new Ancestry(watcher.reader.remote.main);
   }
 
   async check(): Promise<WaitResult> {

@@ -1,8 +1,9 @@
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
+import type { RefUpdate } from '../git/remote.js';
 import { formatMessage, parseTrailers } from '../git/trailers.js';
 
-/** After this many commits a branch starts again from a parentless one, so that the host can collect the old ones. */
+/** After this many commits a branch starts again from a parentless one, if the host allows that, so that it can collect the old ones. */
 export const HISTORY_LIMIT = 1000;
 
 const DEPTH_TRAILER = 'Gitmada-Depth';
@@ -29,7 +30,20 @@ export function writeStateCommit(
     tree,
     parents: continues ? [previous] : [],
     message: formatMessage(subject, { ...trailers, [DEPTH_TRAILER]: String(continues ? below + 1 : 1) }),
-    author: { name: `gitmada ${role}`, email: `${role}@gitmada.invalid` },
+    author: {
+      name: store.committer.name ?? `gitmada ${role}`,
+      email: store.committer.email ?? `${role}@gitmada.invalid`,
+    },
     time: now,
   });
+}
+
+/**
+ * For a host that refuses force-pushes: the same update, with its parentless commit made a child of the tip. Undefined
+ * if it is no force-push. The depth stays at 1, so the next attempt to start again is a whole limit away.
+ */
+export function asFastForward(store: ObjectStore, { ref, from, to }: RefUpdate): RefUpdate | undefined {
+  if (from === undefined || to === undefined || from === to) return undefined;
+  const commit = store.readCommit(to);
+  return commit.parents.length > 0 ? undefined : { ref, from, to: store.writeCommit({ ...commit, parents: [from] }) };
 }

@@ -3,6 +3,8 @@ export const WORK_REFS = 'refs/heads/gitmada/work/';
 export const STATUS_REFS = 'refs/heads/gitmada/status/';
 /** Not branches, so that they stay out of a forge's branch list and activity feed. */
 export const HEARTBEAT_REFS = 'refs/gitmada/heartbeat/';
+/** The hub replaces it to see whether a repository takes pushes, while heartbeats there are missing. */
+export const PROBE_REF = 'refs/gitmada/probe';
 
 export const workRef = (cluster: string): string => WORK_REFS + cluster;
 export const statusRef = (cluster: string): string => STATUS_REFS + cluster;

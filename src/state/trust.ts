@@ -1,6 +1,6 @@
 import type { PublicKey, SigningKey } from '../crypto/ssh-keys.js';
 import { signPayload, signerOfPayload } from '../crypto/ssh-signature.js';
-import { ObjectStore } from '../git/object-store.js';
+import { type Committer, ObjectStore } from '../git/object-store.js';
 import type { Commit, Oid } from '../git/objects.js';
 import { splitSignature } from '../git/signature.js';
 
@@ -8,6 +8,8 @@ import { splitSignature } from '../git/signature.js';
 export interface Keys {
   /** Without it, this process's commits are unsigned. */
   readonly signing?: () => SigningKey;
+  /** The name and address on this process's commits. */
+  readonly committer?: Committer;
   /** The hub's keys. Without them, a ledger or work commit need not be signed. */
   readonly hub?: () => readonly PublicKey[];
   /** If given, the tip of the source branch must be signed by one of these. */
@@ -15,21 +17,21 @@ export interface Keys {
 }
 
 /** A store in which every commit that is written is signed. */
-export function signingStore({ signing }: Keys = {}): ObjectStore {
-  return signing ? new SigningStore(signing) : new ObjectStore();
+export function signingStore({ signing, committer }: Keys = {}): ObjectStore {
+  return signing ? new SigningStore(signing, committer) : new ObjectStore(undefined, committer);
 }
 
 /** It knows who signed what it wrote. To verify a thousand of its own commits would take the hub 0.2 s. */
 class SigningStore extends ObjectStore {
   readonly #used: { key?: PublicKey };
 
-  constructor(signing: () => SigningKey) {
+  constructor(signing: () => SigningKey, committer: Committer | undefined) {
     const used: { key?: PublicKey } = {};
     super((payload) => {
       const key = signing();
       used.key = key.publicKey;
       return signPayload(payload, key);
-    });
+    }, committer);
     this.#used = used;
   }
 

@@ -24,7 +24,7 @@ export class FleetFeed {
     readonly intervalMs: number,
     readonly signal: AbortSignal,
   ) {
-    this.#log = new DecisionLog(watcher.reader.remote);
+    this.#log = new DecisionLog(watcher.reader.remote.main);
   }
 
   /** It does not back off: someone is watching, and wants to know as soon as the repository is back. */

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { GitError } from '../../src/git/errors.js';
-import { pushUpdates } from '../../src/hub/publish.js';
+import { Pusher } from '../../src/hub/pusher.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { WORK_REFS, workRef } from '../../src/state/refs.js';
 import { commitFiles } from '../git/fixtures.js';
@@ -16,9 +16,9 @@ async function pushPast(pattern) {
   writeFileSync(join(rig.path, 'hooks', 'pre-receive'), hook, { mode: 0o755 });
   const to = commitFiles(rig.store, { file: 'text' });
   const updates = Array.from({ length: 20 }, (_, n) => ({ ref: workRef(`c${n}`), from: undefined, to }));
-  const refusals = await pushUpdates(rig.remote, rig.store, { updates, known: [], clock: systemClock });
+  const { refused } = await new Pusher(rig.remote, systemClock).push({ store: rig.store, updates });
   return {
-    refused: refusals.map((refusal) => /work\/(\w+): .*pre-receive/.exec(refusal)[1]),
+    refused: [...refused].map((refusal) => /work\/(\w+),.*pre-receive/.exec(refusal.join())[1]),
     landed: (await rig.remote.listRefs([WORK_REFS])).size,
     pushes: readFileSync(join(rig.path, 'pushes')).length,
   };
@@ -30,7 +30,7 @@ it('singles out the refs for which a hook declines a whole push, and lands the o
 
 it('gives up splitting for a host that declines everything, and names each ref once', async () => {
   const { refused, landed, pushes } = await pushPast('.');
-  expect([refused.length, new Set(refused).size, landed, pushes]).toEqual([20, 20, 0, 25]);
+  expect([refused.length, new Set(refused).size, landed, pushes]).toEqual([20, 20, 0, 7]);
 });
 
 const tooLarge = () => Promise.reject(new GitError('TooLarge', 'HTTP 413.'));
@@ -52,6 +52,34 @@ it.each([
     return new Map(updates.map(({ ref }) => [ref, { ok: true }]));
   };
   const updates = Array.from({ length: 300 }, (_, n) => ({ ref: workRef(`c${n}`) }));
-  const refusals = await pushUpdates({ push }, undefined, { updates, known: [], clock: { elapsed: () => elapsed } });
-  expect({ sizes, refusals }).toEqual({ sizes: expected, refusals: [] });
+  const { refused } = await new Pusher({ push }, { elapsed: () => elapsed }).push({ updates });
+  expect({ sizes, refusals: [...refused] }).toEqual({ sizes: expected, refusals: [] });
+});
+
+/** A host that declines every push that `isDeclined`, and a function that pushes what has not landed yet. */
+function stubbornHost(count, isDeclined) {
+  const sizes = [];
+  const push = async (store, { updates }) => {
+    sizes.push(updates.length);
+    return isDeclined(updates) ? declined(updates) : new Map(updates.map(({ ref }) => [ref, { ok: true }]));
+  };
+  const pusher = new Pusher({ push }, { elapsed: () => 0 });
+  let updates = Array.from({ length: count }, (_, n) => ({ ref: workRef(`c${n}`), n }));
+  const pushRest = async () => {
+    const { refused } = await pusher.push({ updates });
+    return (updates = updates.filter(({ ref }) => refused.has(ref))).length;
+  };
+  return { sizes, pushRest };
+}
+
+it.each([1, 2, 5])('lands 1,000 refs under a cap of %i with few refused pushes', async (cap) => {
+  const { sizes, pushRest } = stubbornHost(1000, (updates) => updates.length > cap);
+  expect(await pushRest()).toBe(0);
+  expect(sizes.filter((size) => size > cap).length / sizes.length).toBeLessThan(0.1);
+});
+
+it('reaches the refs behind a long run of protected ones', async () => {
+  const { pushRest } = stubbornHost(60, (updates) => updates.some(({ n }) => n < 25));
+  for (let call = 0; call < 3; call++) await pushRest();
+  expect(await pushRest()).toBe(25);
 });

@@ -21,6 +21,15 @@ export const pushesLedger = ({ updates }) => updates.some(({ ref }) => ref === L
 /** Clusters a and b, each with one ConfigMap that holds this value. */
 export const basics = (value = 'one') => [cluster('a'), cluster('b'), policy('all'), configMap('app', { value })];
 
+function intercepted(remote, around) {
+  const call = (name, ...args) => {
+    const proceed = (store = args[0]) => remote[name](store, ...args.slice(1));
+    return around[name] ? around[name](proceed, ...args) : proceed();
+  };
+  const methods = ['listRefs', 'fetch', 'push'].map((name) => [name, (...args) => call(name, ...args)]);
+  return { url: remote.url, ...Object.fromEntries(methods) };
+}
+
 /** A real bare repository for one test, with the test in the roles of the users, the agents and the clock. */
 export class HubRig {
   store = new ObjectStore();
@@ -56,16 +65,14 @@ export class HubRig {
     return (await this.remote.listRefs([ref])).get(ref);
   }
 
-  /** Each of `around` stands between the hub and that method of the remote, as `(proceed, ...arguments)`. */
-  hub({ around = {}, ...options } = {}) {
-    const remote = { url: this.remote.url };
-    for (const name of ['listRefs', 'fetch', 'push']) {
-      remote[name] = (...args) => {
-        const proceed = () => this.remote[name](...args);
-        return around[name] ? around[name](proceed, ...args) : proceed();
-      };
-    }
-    const clock = { ...systemClock, now: () => this.time, elapsed: () => this.time };
+  /**
+   * Each of `around` stands between the hub and that method of the remote, as `(proceed, ...arguments)`, and each of
+   * `aroundOthers` between it and the state repositories.
+   */
+  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, ...options } = {}) {
+    const open = (url) => intercepted(openRemote(url), aroundOthers);
+    const remote = { ...intercepted(this.remote, around), open };
+    const clock = { ...systemClock, now: () => this.time, elapsed: () => this.time, sleep };
     const logger = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) });
     return new Hub({ remote, branch: 'main', path: '.', intervalMs: INTERVAL_MS, clock, logger, ...options });
   }
@@ -83,6 +90,12 @@ export class HubRig {
 
   commit(objects) {
     return this.forceFiles('refs/heads/main', { 'all.yaml': typeof objects === 'string' ? objects : yamlOf(objects) });
+  }
+
+  /** For a host that takes no force-push. */
+  async commitOnTop(objects) {
+    const parents = [await this.tip('refs/heads/main')];
+    return this.force('refs/heads/main', commitFiles(this.store, { 'all.yaml': yamlOf(objects) }, parents));
   }
 
   async ledger() {

@@ -38,8 +38,8 @@ async function spread(options = {}) {
 it('keeps each cluster in its own repository, whole, and shows none of them the source or the ledger', async () => {
   const { main, shared, own } = await spread();
   expect(await names(main)).toEqual(['gitmada/ledger', 'main']);
-  expect(await names(shared)).toEqual(['gitmada/status/a', 'gitmada/work/a']);
-  expect(await names(own)).toEqual(['gitmada/status/b', 'gitmada/work/b']);
+  expect(await names(shared)).toEqual(['gitmada/status/a', 'gitmada/work/a', 'main']);
+  expect(await names(own)).toEqual(['gitmada/status/b', 'gitmada/work/b', 'main']);
   await own.git('fsck', '--strict');
   await expect(own.git('cat-file', '-e', await main.tip('refs/heads/main'))).rejects.toThrow();
   expect([...(await new FleetReader(main.remote).read()).reports.keys()].sort()).toEqual(['a', 'b']);
@@ -181,7 +181,7 @@ describe('a cluster that is forgotten while its repository is down', () => {
     expect(codes).not.toContain('StateRepoDown');
     await step();
     await step();
-    expect(await own.refs()).toBe('');
+    expect(await names(own)).toEqual(['main']);
     main.time += 3_600_000;
     await step();
     expect((await main.ledger()).departures).toBeUndefined();
@@ -195,7 +195,7 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await step();
     await own.git('update-ref', workRef('b'), tip);
     await step();
-    expect(await own.refs()).toBe('');
+    expect(await names(own)).toEqual(['main']);
   });
 
   it('is left alone once another fleet has taken it', async () => {
@@ -223,7 +223,7 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await main.git('update-ref', LEDGER_REF, backup);
     await main.hub({ recover: true }).step();
     const { epoch, members } = await main.ledger();
-    expect([epoch, [...members.keys()], await own.refs()]).toEqual([2, ['a'], '']);
+    expect([epoch, [...members.keys()], await names(own)]).toEqual([2, ['a'], ['main']]);
   });
 
   it('keeps its Works in a recovery, if it has joined again since the backup', async () => {

@@ -2,6 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { agentKeysOf } from '../../api/cluster-access.js';
 import { formatDiagnostic, messageOf } from '../../api/diagnostics.js';
 import { SEALED_FIELD, recipientsOf } from '../../api/secrets.js';
+import { decodeText } from '../../api/text.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
 import { unseal } from '../../agent/unseal.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
@@ -36,10 +37,10 @@ export async function readKeyFiles(flags: DoctorFlags): Promise<KeyFiles> {
     }
   };
   const signing = await load('keys.signing', flags.signingKey, async (file) =>
-    parseSigningKey(await readFile(file, 'utf8')),
+    parseSigningKey(decodeText(await readFile(file)).text),
   );
   const hub = await load('keys.hub', flags.hubKeys, async (file) => {
-    const keys = parsePublicKeys(await readFile(file, 'utf8'));
+    const keys = parsePublicKeys(decodeText(await readFile(file)).text);
     if (keys.length === 0) throw new Error('It lists no key.');
     return keys;
   });
