@@ -89,7 +89,7 @@ export class Hub {
       followsDepartures: true,
     });
     this.#signing = new Signing(this.#reader.store, keys);
-    this.#decider = new Decider(this.#reader, { signing: this.#signing, clock, logger: options.logger });
+    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing });
     const pushPatienceMs = options.intervalMs && Math.min(PUSH_PATIENCE_MS, options.intervalMs / 2);
     this.#publisher = new Publisher(this.#reader, {
       signing: this.#signing,

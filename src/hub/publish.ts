@@ -1,3 +1,4 @@
+import { clustersOf } from '../api/cluster-set.js';
 import type { Ledger } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
 import { compareRevisions } from '../api/work.js';
@@ -30,13 +31,17 @@ export function planPublication(
 ): RefUpdate[] {
   const { fleetId, epoch, sequence, members } = ledger;
   const trees = projectLedger(store, ledger, memo);
+  const awaited = awaitedSequences(ledger);
   const updates: RefUpdate[] = [];
   for (const { name: cluster, membershipId, since } of members.values()) {
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
     const old = tip?.stamp;
     const addressed =
-      old?.cluster === cluster && old.membershipId === membershipId && old.epoch === epoch && old.sequence >= since;
+      old?.cluster === cluster &&
+      old.membershipId === membershipId &&
+      old.epoch === epoch &&
+      old.sequence >= Math.max(since, awaited.get(cluster) ?? 0);
     // An agent refuses a commit older than the one it has accepted, even if their trees are equal.
     const accepted = reports.get(cluster)?.accepted;
     const setBack = old && accepted?.fleetId === fleetId && compareRevisions(old, accepted) < 0;
@@ -65,4 +70,15 @@ export function hidesHistory({ members, epoch }: Ledger, cluster: string, tip: W
   const sealedSince = members.get(cluster)?.sealedSince;
   const old = tip?.stamp;
   return sealedSince !== undefined && old !== undefined && (old.epoch !== epoch || old.sequence < sealedSince);
+}
+
+/** By cluster: the latest eviction that its agent must confirm. It can do so only with a commit at least as new, even of the same tree. */
+function awaitedSequences({ bindings }: Ledger): Map<string, number> {
+  const awaited = new Map<string, number>();
+  for (const { evictions = [], released } of bindings.values()) {
+    for (const { clusters, sequence } of evictions.filter(({ purged }) => !purged))
+      for (const name of clusters.minus(clustersOf(released)).names)
+        awaited.set(name, Math.max(sequence, awaited.get(name) ?? 0));
+  }
+  return awaited;
 }

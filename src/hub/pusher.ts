@@ -1,3 +1,4 @@
+import { compareText, digest } from '../api/json.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
@@ -15,8 +16,6 @@ const STALL_MS = { base: 5000, perRef: 500 };
 const PUSHES_UNDER_CAP = 100;
 /** After this many refs in a row are refused alone, the host is taken to refuse the rest too. */
 const LONE_REFUSALS = { afterFailedCall: 1, atFirst: 2, afterSuccess: 8 };
-/** Multiples of it spread evenly over [0, 1). */
-const GOLDEN_RATIO = 0.618_034;
 
 export interface PushOutcome {
   /** By ref. The commit is not the one that was asked for if the ref is among the `continued`. */
@@ -92,9 +91,8 @@ export class Pusher {
   }
 
   async #round(updates: readonly RefUpdate[], call: Call): Promise<void> {
-    // After giving up, the next call starts somewhere else, in case only a run of refs is protected.
-    const first = Math.floor(((this.#failedCalls * GOLDEN_RATIO) % 1) * updates.length);
-    const unsent = [...updates.slice(first), ...updates.slice(0, first)];
+    // After giving up, the next call goes in another order, in case only a run of refs is protected.
+    const unsent = this.#failedCalls === 0 ? [...updates] : shuffled(updates, this.#failedCalls);
     if (this.#refusesAll && call.outcome.landed.size === 0 && unsent.length > 0) {
       // One ref is enough to show whether the host still refuses everything.
       call.refusalsLeft = LONE_REFUSALS.afterFailedCall;
@@ -174,4 +172,9 @@ export class Pusher {
       return false;
     });
   }
+}
+
+function shuffled(updates: readonly RefUpdate[], seed: number): RefUpdate[] {
+  const keyed = updates.map((update) => ({ update, key: digest([seed, update.ref]) }));
+  return keyed.sort((a, b) => compareText(a.key, b.key)).map(({ update }) => update);
 }
