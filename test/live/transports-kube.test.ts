@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
+import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { Transport } from '../../src/kube/transport.js';
 import { systemClock } from '../../src/runtime/clock.js';
@@ -158,4 +159,26 @@ it('hub, agent, status, plan and doctor work on a host without git protocol v2, 
     expect(plan).toContain(`after-${way}`);
     expect(doctor).toContain('0 failures');
   }
+});
+
+it("the charts' pods pass Pod Security restricted, also as rendered for OpenShift", async () => {
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  await member.request('POST', '/api/v1/namespaces', { metadata: { name: 'strict', labels } });
+  await member.request('POST', '/api/v1/namespaces/strict/serviceaccounts', { metadata: { name: 'pod' } });
+  const admit = async (spec: object) => {
+    const pod = { metadata: { name: 'pod' }, spec: { ...spec, serviceAccountName: 'pod' } };
+    return (await member.request('POST', '/api/v1/namespaces/strict/pods?dryRun=All', pod)).status;
+  };
+  const both = { image: 'gitmada:1', repo: 'https://git.test/fleet.git', keys: { secret: 'keys' } };
+  const values = { hub: both, agent: { ...both, cluster: 'edge', hubKeys: [generateSigningKey('hub').publicKey] } };
+  const specs = [];
+  for (const role of ['hub', 'agent']) {
+    for (const api of ['v1', 'security.openshift.io/v1']) {
+      const args = ['template', `charts/gitmada-${role}`, '--values=-', `--api-versions=${api}`];
+      const rendered = await run(await tool('helm'), args, { input: JSON.stringify(values[role]) });
+      specs.push(...parseAllDocuments(rendered).flatMap((each) => each.toJS()?.spec?.template?.spec ?? []));
+    }
+  }
+  expect(await Promise.all(specs.map(admit))).toEqual(Array(6).fill(201));
+  expect(await admit({ ...specs[0], securityContext: {} })).toBe(403);
 });

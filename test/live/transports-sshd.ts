@@ -24,7 +24,7 @@ async function findSshd() {
 }
 
 /** OpenSSH on loopback, with its own settings and keys. It runs nothing but git's two server programs. */
-export async function startSshd(dir: string) {
+export async function startSshd(dir: string, { speaksV2 = true } = {}) {
   const [program, ports] = [await findSshd(), await reservePorts()];
   const [ed25519, rsa, user] = await Promise.all([
     newKey(dir, 'host'),
@@ -38,7 +38,7 @@ export async function startSshd(dir: string) {
     HostKey ${rsa.file}
     AuthorizedKeysFile ${user.file}.pub
     AuthenticationMethods publickey
-    AcceptEnv GIT_PROTOCOL
+    ${speaksV2 ? 'AcceptEnv GIT_PROTOCOL' : ''}
     SetEnv HOME=${dir} GIT_CONFIG_NOSYSTEM=1
     ForceCommand git-shell -c "$SSH_ORIGINAL_COMMAND"
     DisableForwarding yes

@@ -42,6 +42,20 @@ describe('OpenSSH', () => {
     expect(link.sockets.size).toBe(2);
   });
 
+  it('works without AcceptEnv, in protocol v0', async () => {
+    const home = join(dir, 'plain');
+    mkdirSync(home);
+    const plain = await startSshd(home, { speaksV2: false });
+    onTestFinished(() => plain.stop());
+    const repository = join(home, 'fleet.git');
+    await git(home, 'init', '--bare', repository);
+    const flags = flagsFor(urlOf(plain.port, repository), `* ${plain.hostKeys.ed25519}`);
+    const { main } = remotesFrom({ ...flags, sshKeyFile: plain.keyFile }, {});
+    expect((await list(main)).size).toBe(0);
+    await roundTrip(main);
+    expect(await main.features!()).toMatchObject({ protocolVersion: 0 });
+  });
+
   it('is believed by any listed key, and not once that is removed or revoked', async () => {
     const name = `[127.0.0.1]:${sshd.port}`;
     const { ed25519, rsa } = sshd.hostKeys;
