@@ -24,7 +24,7 @@ export function editObject(text: string, isWanted: (object: Json) => boolean, ed
 function editPiece(piece: string, path: YamlPath, edit: ObjectEdit): string {
   if (edit === 'remove' && path.length === 0) return '';
   // Under the failsafe schema every scalar is written back as it was spelt.
-  const document = parseDocument(piece, { schema: 'failsafe' });
+  const document = parseDocument(piece.replace(/\r\n?/g, '\n'), { schema: 'failsafe' });
   if (edit === 'remove') document.deleteIn(path);
   else edit(document, path);
   const isJson = piece.trimStart().startsWith('{');
@@ -33,5 +33,6 @@ function editPiece(piece: string, path: YamlPath, edit: ObjectEdit): string {
     flowCollectionPadding: !isJson,
     ...(isJson && { defaultStringType: 'QUOTE_DOUBLE' }),
   });
-  return piece.includes('\r\n') ? written.replaceAll('\n', '\r\n') : written;
+  // The library does not know a lone CR as a line end.
+  return written.replaceAll('\n', /\r\n?/.exec(piece)?.[0] ?? '\n');
 }
