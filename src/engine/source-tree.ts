@@ -27,8 +27,7 @@ export function pruneTree(store: ObjectStore, root: Oid, { files, folders }: Use
       if (kept.length === 0 && !folders.has(path)) return [];
       return [{ ...entry, oid: store.writeTree(kept.length > 0 ? kept : [placeholder(store)]) }];
     });
-  const kept = prune(root, '');
-  return store.writeTree(kept.length > 0 ? kept : [placeholder(store)]);
+  return store.writeTree(prune(root, ''));
 }
 
 /** Git has no empty folders. */

@@ -37,7 +37,7 @@ interface DeciderOptions {
   readonly signing: Signing;
   readonly clock: Clock;
   readonly logger: Logger;
-  readonly branch?: string;
+  readonly branch: string;
   /** Absent for a hub that runs once, which cannot leave work for its next step. */
   readonly intervalMs?: number;
 }
@@ -59,7 +59,7 @@ export class Decider {
   /** Never gives a ledger that could not be read back: it refuses the new commit, or else throws. */
   async decide(request: DecisionRequest): Promise<HubDecision> {
     const { look, choice, recovering } = request;
-    const { clock, logger, branch = 'main' } = this.options;
+    const { clock, logger, branch } = this.options;
     const before = startingLedger(look, choice.pinned, { store: this.reader.store, clock, logger, recovering });
     const { commit } = choice.pinned.pin;
     if (this.#rejected?.commit !== commit) {
