@@ -14,11 +14,12 @@ import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
 import { Alarm } from '../../runtime/poll.js';
+import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { Monitoring, metered } from '../monitoring.js';
 import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
-export interface AgentCommandOptions extends KeyFlags, WebhookFlags {
+export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFlags {
   readonly remote: Remote;
   readonly cluster: string;
   readonly kubeconfig?: string;
@@ -43,7 +44,7 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
   const clock = systemClock;
   const monitoring = await Monitoring.from(command, 'agent', clock);
   const remote = metered(command.remote, monitoring);
-  const keys = keysFrom(command, 'agent', logger);
+  const keys = { ...keysFrom(command, 'agent', logger), committer: committerFrom(command) };
   const secret = monitoring && (await webhookSecretFrom(command));
   let kube, recorder, server;
   try {

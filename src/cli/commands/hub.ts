@@ -1,20 +1,23 @@
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
 import { CommitStatuses } from '../../hub/commit-status.js';
 import { HubStopped } from '../../hub/consistency.js';
+import { withGitLabWebhooks } from '../../hub/gitlab-webhooks.js';
 import { Hub } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
 import { webhookRoute } from '../../hub/webhook.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { createLogger } from '../../runtime/logger.js';
 import { Alarm, poll } from '../../runtime/poll.js';
+import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { remoteFrom, stopSignal } from '../environment.js';
 import { type LoopFlags, type RepoFlags, UsageError } from '../flags.js';
-import { type ForgeFlags, statusForgeFrom } from '../forge-flags.js';
+import { type ForgeFlags, forgeKindFrom, statusForgeFrom } from '../forge-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { Monitoring, metered } from '../monitoring.js';
 import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
-export interface HubFlags extends RepoFlags, LoopFlags, KeyFlags, WebhookFlags, Omit<ForgeFlags, 'repo'> {
+export interface HubFlags
+  extends RepoFlags, LoopFlags, KeyFlags, CommitterFlags, WebhookFlags, Omit<ForgeFlags, 'repo'> {
   readonly branch: string;
   readonly path: string;
   readonly recover?: boolean;
@@ -33,7 +36,8 @@ export async function hub(flags: HubFlags): Promise<number> {
     throw new UsageError('--path: give a folder from the top of the repository, such as fleets/prod.');
   const signal = stopSignal();
   const monitoring = await Monitoring.from(flags, 'hub', clock);
-  const remote = metered(remoteFrom(flags), monitoring);
+  const direct = metered(remoteFrom(flags), monitoring);
+  const remote = (await forgeKindFrom(flags)) === 'gitlab' ? withGitLabWebhooks(direct) : direct;
   const logger = createLogger('hub', flags.logLevel);
   const ageKeyFile = flags.ageKeyFile ?? (process.env.SOPS_AGE_KEY_FILE || undefined);
   const hub = new Hub({
@@ -42,7 +46,7 @@ export async function hub(flags: HubFlags): Promise<number> {
     path,
     recover,
     ageKeyFile,
-    keys: keysFrom(flags, 'hub', logger),
+    keys: { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) },
     trustLedger: flags.trustLedger,
     clock,
     logger,

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { AgentCommandOptions } from '../commands/agent.js';
 import type { HubFlags } from '../commands/hub.js';
+import { type CommitterFlags, committerFlags } from '../committer-flags.js';
 import { type LoopFlags, type RepoFlags, clusterName, flag, loopFlags, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { type WebhookFlags, listenFlags } from '../webhook-flags.js';
@@ -8,6 +9,7 @@ import { define, exitWith } from './define.js';
 
 type AgentFlags = RepoFlags &
   LoopFlags &
+  CommitterFlags &
   WebhookFlags &
   Pick<
     AgentCommandOptions,
@@ -39,6 +41,7 @@ export function defineDaemons(program: Command): void {
       flag('--source-signers <file>', 'take only a source commit that one of these SSH public keys has signed'),
       flag('--trust-ledger <commit>', "take this ledger commit as the hub's own, as when signing is turned on"),
       flag('--age-key-file <file>', 'the age keys that decrypt SOPS files; default: $SOPS_AGE_KEY_FILE'),
+      ...committerFlags(),
       ...loopFlags('decide once, publish and exit'),
       ...forgeFlags('none'),
       ...listenFlags(),
@@ -64,6 +67,7 @@ export function defineDaemons(program: Command): void {
       flag('--signing-key <file>', 'the SSH Ed25519 key that signs its status and heartbeats'),
       flag('--hub-keys <file>', "the hub's public keys: a work commit that none of them signed is refused"),
       flag('--age-key-file <file>', "the age keys that open this cluster's Secrets"),
+      ...committerFlags(),
       flag('--dry-run', 'print what would change in the cluster, and change nothing'),
       ...listenFlags(),
       ...loopFlags('fetch, apply, report and exit'),
