@@ -3,9 +3,13 @@ import type { Report } from '../api/report.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
+import type { RefUpdate } from '../git/remote.js';
+import { asFastForward } from '../state/commits.js';
 import { StateError } from '../state/format.js';
 import { writeHeartbeat } from '../state/heartbeat.js';
 import { heartbeatRef, statusRef, workRef } from '../state/refs.js';
+import { isStale, withAdvice } from '../state/refusals.js';
+import { HIGHEST_SERIAL, readOrder } from '../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../state/status-branch.js';
 import { distrust, signingStore } from '../state/trust.js';
 import type { AgentOptions } from './options.js';
@@ -13,6 +17,8 @@ import type { ListedShares, PushedSlots } from './shares/slots.js';
 import { type Turns, isUrgent } from './turns.js';
 
 const ATTEMPTS = 3;
+/** How long reports go without a heartbeat, after the host has refused the two together and taken the report alone. */
+const APART_MS = 3_600_000;
 
 /** What a poll asks for. The heartbeat would take it over 1 KB, and if that ref has moved, the next beat finds out. */
 export function refsOf(cluster: string): string[] {
@@ -29,6 +35,11 @@ export class Publisher {
   #doubted = false;
   /** The status commit whose slots `slots` holds. */
   #learnt: Oid | undefined;
+  /** The highest that we have written, or found on our refs. One from before a change of keys counts too. */
+  #serial = 0;
+  /** The serial of the status commit that last showed our report. */
+  #reported: number | undefined;
+  #apartUntil = -Infinity;
 
   constructor(
     private readonly options: AgentOptions,
@@ -61,27 +72,28 @@ export class Publisher {
   async report(ours: Report, listed: ListedShares | undefined, signal: AbortSignal, turns?: Turns): Promise<boolean> {
     const { cluster, clock } = this.options;
     const startedAt = clock.elapsed();
-    const withHeartbeat = turns?.areTaken ?? false;
+    const withHeartbeat = turns?.areTaken === true && startedAt >= this.#apartUntil;
     let report = ours;
-    let commit: Oid | undefined;
     let isWaiting = false;
     const next = async (previous: Oid | undefined): Promise<Oid | undefined> => {
       const shown = (await this.#read(previous, signal)) ? previous : undefined;
       report = this.slots.carryInto(ours, listed);
       const tree = writeReportTree(this.#store, report);
-      if (shown && this.#store.readCommit(shown).tree === tree) return undefined;
+      if (shown && this.#store.readCommit(shown).tree === tree)
+        return void (this.#reported = readOrder(this.#store, shown).serial);
       isWaiting = turns?.askToReport() === false && !isUrgent(this.#reportIn(shown), report);
       if (isWaiting) return undefined;
-      return (commit = writeStatusCommit(this.#store, { tree, cluster, previous, now: clock.now() }));
+      const serial = this.#nextSerial();
+      return writeStatusCommit(this.#store, { tree, cluster, previous, now: clock.now(), serial });
     };
-    const pushed = await this.#swap(statusRef(cluster), signal, next, withHeartbeat);
+    const [status, heartbeat] = await this.#swap(statusRef(cluster), signal, next, withHeartbeat);
     if (!isWaiting) turns?.reported();
-    if (pushed) {
-      this.#learnt = commit;
-      this.slots.learn(report);
-      if (withHeartbeat) turns?.beat(startedAt);
-    }
-    return pushed;
+    if (!status?.to) return false;
+    this.#learnt = status.to;
+    this.#reported = readOrder(this.#store, status.to).serial;
+    this.slots.learn(report);
+    if (heartbeat) turns?.beat(startedAt);
+    return true;
   }
 
   /** What the status branch says of the cluster, if it can be read. */
@@ -99,9 +111,21 @@ export class Publisher {
     }
   }
 
-  heartbeat(signal: AbortSignal): Promise<boolean> {
+  async heartbeat(signal: AbortSignal): Promise<boolean> {
+    const next = async (tip: Oid | undefined): Promise<Oid> => {
+      if (tip !== undefined) await this.#obtain(tip, signal, heartbeatRef(this.options.cluster));
+      return this.#writeHeartbeat(tip, this.#reported);
+    };
+    return (await this.#swap(heartbeatRef(this.options.cluster), signal, next)).length > 0;
+  }
+
+  #writeHeartbeat(tip: Oid | undefined, report: number | undefined): Oid {
     const { cluster, clock } = this.options;
-    return this.#swap(heartbeatRef(cluster), signal, () => writeHeartbeat(this.#store, cluster, clock.now()));
+    return writeHeartbeat(this.#store, cluster, clock.now(), { tip, serial: this.#nextSerial(), report });
+  }
+
+  #nextSerial(): number {
+    return (this.#serial = Math.max(Math.floor(this.options.clock.now()), this.#serial + 1));
   }
 
   async #currentRefs(signal: AbortSignal): Promise<Map<string, Oid>> {
@@ -111,40 +135,70 @@ export class Publisher {
     return (this.#refs ??= await remote.listRefs(ownRefs(cluster), signal));
   }
 
+  /** Gives the updates that landed: that of `ref`, and then the heartbeat's if it went along. */
   async #swap(
     ref: string,
     signal: AbortSignal,
-    next: (tip: Oid | undefined) => Promise<Oid | undefined> | Oid,
+    next: (tip: Oid | undefined) => Promise<Oid | undefined>,
     withHeartbeat = false,
-  ): Promise<boolean> {
-    const { remote, cluster, clock } = this.options;
+  ): Promise<readonly RefUpdate[]> {
+    const { remote, cluster } = this.options;
+    const beat = heartbeatRef(cluster);
+    let mayAdapt = true;
     for (let attempt = 1; ; attempt++) {
       const refs = await this.#currentRefs(signal);
-      // The hub removes the refs of a cluster that left, and we must not bring them back.
-      if (!refs.has(workRef(cluster))) return false;
+      // The hub removes the refs of a cluster that left, and we must not bring them back. Nor may ours be the first
+      // branch of a repository, which would make it the default one.
+      if (!refs.has(workRef(cluster))) return [];
       this.#store.retain(refs.values());
-      const from = refs.get(ref);
+      const [from, lastBeat] = [refs.get(ref), refs.get(beat)];
+      if (withHeartbeat && lastBeat !== undefined) await this.#obtain(lastBeat, signal, beat);
       const to = await next(from);
-      if (to === undefined || to === from) return false;
+      if (to === undefined || to === from) return [];
 
-      const updates = [{ ref, from, to }];
-      if (withHeartbeat) {
-        const beat = heartbeatRef(cluster);
-        updates.push({ ref: beat, from: refs.get(beat), to: writeHeartbeat(this.#store, cluster, clock.now()) });
-      }
-
-      this.beforePush();
-      this.#refs = undefined;
-      // Atomic, or the heartbeat could vouch for a report that was refused.
-      const results = await remote.push(this.#store, { updates, atomic: withHeartbeat, isPolled: true }, signal);
-      if (updates.every((update) => results.get(update.ref)?.ok)) {
-        for (const update of updates) refs.set(update.ref, update.to);
+      const updates: RefUpdate[] = [{ ref, from, to }];
+      if (withHeartbeat)
+        updates.push({
+          ref: beat,
+          from: lastBeat,
+          to: this.#writeHeartbeat(lastBeat, readOrder(this.#store, to).serial),
+        });
+      const { landed, refusals } = await this.#push(updates, mayAdapt, signal);
+      if (landed.length > 0) {
+        for (const update of landed) refs.set(update.ref, update.to ?? to);
         this.#refs = refs;
-        return true;
+        return landed;
       }
-      const refusals = [...results].flatMap(([name, result]) => (result.ok ? [] : `${name}: ${result.reason}`));
-      if (attempt === ATTEMPTS) throw new Error(`${remote.url} refused the push to ${refusals.join(', and to ')}`);
+      mayAdapt &&= refusals.some(({ reason }) => isStale(reason));
+      const said = refusals.map((refusal) => `${refusal.ref}: ${refusal.reason}`).join(', and to ');
+      if (attempt === ATTEMPTS) throw new Error(`${remote.url} refused the push to ${withAdvice(said)}`);
     }
+  }
+
+  /** With `mayAdapt`, a push that a rule may have refused is made again: the report alone, and then as a fast-forward. */
+  async #push(
+    updates: readonly RefUpdate[],
+    mayAdapt: boolean,
+    signal: AbortSignal,
+  ): Promise<{ landed: readonly RefUpdate[]; refusals: { ref: string; reason: string }[] }> {
+    const { remote, clock } = this.options;
+    const [first, heartbeat] = updates;
+    this.beforePush();
+    this.#refs = undefined;
+    // Atomic, or the heartbeat could vouch for a report that was refused.
+    const results = await remote.push(
+      this.#store,
+      { updates, atomic: heartbeat !== undefined, isPolled: true },
+      signal,
+    );
+    const refusals = [...results].flatMap(([ref, result]) => (result.ok ? [] : { ref, reason: result.reason }));
+    if (updates.every(({ ref }) => results.get(ref)?.ok)) return { landed: updates, refusals };
+    const isRule = mayAdapt && !refusals.some(({ reason }) => isStale(reason));
+    const adapted = isRule && first && (heartbeat ? first : asFastForward(this.#store, first));
+    if (!adapted) return { landed: [], refusals };
+    const outcome = await this.#push([adapted], true, signal);
+    if (heartbeat && outcome.landed.length > 0) this.#apartUntil = clock.elapsed() + APART_MS;
+    return outcome;
   }
 
   /** Fetches a tip and learns its slots. False if there is no commit to be had. */
@@ -165,26 +219,27 @@ export class Publisher {
   }
 
   /** False if someone has put something there that we cannot read, or did not sign. It is then replaced. */
-  async #obtain(commit: Oid, signal: AbortSignal): Promise<boolean> {
+  async #obtain(commit: Oid, signal: AbortSignal, ref = statusRef(this.options.cluster)): Promise<boolean> {
     try {
       if (!this.#store.hasWholeCommit(commit)) {
         await this.options.remote.fetch(this.#store, { wants: [commit], haves: [] }, signal);
       }
+      const { serial } = readOrder(this.#store, commit);
+      this.#serial = Math.max(this.#serial, Math.min(serial, HIGHEST_SERIAL));
       // What another has written there must not come back out under our signature.
       const own = this.options.keys?.signing?.().publicKey;
       return !distrust(this.#store.read(commit).data, own === undefined ? undefined : [own]);
     } catch (error) {
       this.#doubted = true;
       // The branch has moved on since it was listed, and its slots are still to be read.
-      if (error instanceof GitError && error.reason === 'MissingObject' && !(await this.#isTip(commit, signal)))
+      if (error instanceof GitError && error.reason === 'MissingObject' && !(await this.#isTip(commit, ref, signal)))
         throw error;
       if (error instanceof GitError && ['Corrupt', 'TooLarge', 'MissingObject'].includes(error.reason)) return false;
       throw error;
     }
   }
 
-  async #isTip(commit: Oid, signal: AbortSignal): Promise<boolean> {
-    const ref = statusRef(this.options.cluster);
+  async #isTip(commit: Oid, ref: string, signal: AbortSignal): Promise<boolean> {
     return (await this.options.remote.listRefs([ref], signal)).get(ref) === commit;
   }
 }

@@ -7,6 +7,7 @@ import type { Oid } from '../git/objects.js';
 import { StateError } from '../state/format.js';
 import { readHeartbeat } from '../state/heartbeat.js';
 import { translateReport } from '../state/seals.js';
+import { type Order, readOrder } from '../state/serial.js';
 import { ReportCache, readReport } from '../state/status-branch.js';
 import { distrust } from '../state/trust.js';
 
@@ -14,6 +15,8 @@ export interface Heartbeat {
   readonly commit: Oid;
   /** By its cluster's clock. Absent if the commit was not fetched. */
   readonly time?: number;
+  /** Only where its signature has been checked. */
+  readonly order?: Order;
 }
 
 type Access = ReadonlyMap<string, ClusterAccess>;
@@ -68,7 +71,8 @@ export class Vetting {
       const keys = access.get(cluster)?.agentKeys;
       const read = this.store.hasWholeCommit(commit) ? readHeartbeat(this.store, commit) : undefined;
       const isGenuine = !keys || (read?.cluster === cluster && !distrust(this.store.read(commit).data, keys));
-      const heartbeat = isGenuine ? { commit, time: read?.time } : this.#heartbeats.get(cluster);
+      const order = keys && isGenuine ? readOrder(this.store, commit) : undefined;
+      const heartbeat = isGenuine ? { commit, time: read?.time, order } : this.#heartbeats.get(cluster);
       return heartbeat ? [[cluster, heartbeat]] : [];
     });
     return (this.#heartbeats = new Map(vetted));

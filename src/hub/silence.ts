@@ -97,6 +97,7 @@ export class SilenceWatch {
       this.#watched.set(name, { commit, quietMs, beats, probationMs, confirmed, limit });
       pulses.set(name, {
         commit,
+        serial: heartbeats.get(name)?.order?.serial,
         silent,
         late: quietMs > limit / 2 || (watches && probationMs > 0),
         silentForMs: silent ? quietMs - limit : undefined,

@@ -2,15 +2,30 @@ import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
 import { parseTrailers } from '../git/trailers.js';
 import { writeStateCommit } from './commits.js';
+import { REPORT_TRAILER, SERIAL_TRAILER } from './serial.js';
 
-/** A parentless, empty commit. The hub notes only that the ref changed, so each one must differ from the last. */
-export function writeHeartbeat(store: ObjectStore, cluster: string, now: number): Oid {
+/**
+ * An empty commit, which must differ from the last. It has no parent, unless `tip` has one: that shows a host which
+ * refused a force-push.
+ */
+export function writeHeartbeat(
+  store: ObjectStore,
+  cluster: string,
+  now: number,
+  { tip, serial, report }: { tip?: Oid; serial?: number; report?: number } = {},
+): Oid {
+  const continues = tip !== undefined && store.hasWholeCommit(tip) && store.readCommit(tip).parents.length > 0;
   return writeStateCommit(store, {
     role: 'agent',
     subject: `Heartbeat of ${cluster}`,
     tree: store.writeTree([]),
-    previous: undefined,
-    trailers: { 'Gitmada-Cluster': cluster, 'Gitmada-Time': new Date(now).toISOString() },
+    previous: continues ? tip : undefined,
+    trailers: {
+      'Gitmada-Cluster': cluster,
+      'Gitmada-Time': new Date(now).toISOString(),
+      ...(serial !== undefined && { [SERIAL_TRAILER]: String(serial) }),
+      ...(report !== undefined && { [REPORT_TRAILER]: String(report) }),
+    },
     now,
   });
 }
