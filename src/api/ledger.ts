@@ -11,6 +11,7 @@ import type { RememberedRuns } from './remembered-runs.js';
 import type { RolloutRecord, ScaleRecord } from './rollout.js';
 import type { LuaRule } from './rules.js';
 import type { Seals } from './secrets.js';
+import type { Skipped } from './skipped-time.js';
 import type { Variant } from './source.js';
 import type { Revision, WorkFile, WorkId } from './work.js';
 
@@ -152,12 +153,23 @@ export interface FiredJob {
   readonly variants: readonly [FiredVariant, ...FiredVariant[]];
 }
 
+export interface SkippedTicks extends Skipped {
+  /**
+   * - `Unwatched`: the hub was not firing the CronJob then, or has no record.
+   * - `Resumed`: the clock has come back into it, and its ticks fire.
+   */
+  readonly state?: 'Unwatched' | 'Resumed';
+}
+
 /** What the hub keeps for a CronJob that it fires. Times are milliseconds since 1970. */
 export interface CronState {
   readonly resource: ResourceRef;
   /** Only later ticks are the hub's. Absent while the clusters may be firing it. */
   readonly since?: number;
+  /** The highest, which is not the latest if a clock was ahead. */
   readonly lastTick?: number;
+  /** The only ticks before `since` or `lastTick` that may still fire. */
+  readonly skipped?: readonly SkippedTicks[];
   readonly lastSuccess?: number;
   /** Those that are running and those in its history, oldest first. */
   readonly jobs: readonly FiredJob[];
@@ -185,6 +197,10 @@ export interface LedgerClock {
   readonly setBacks?: readonly number[];
   /** When it was last set back, by the clock that was behind. */
   readonly setBackAt?: number;
+  /** When a decision was last made only to show that the clock has run on without a jump. */
+  readonly checkedAt?: number;
+  /** The last jump forward that was too long to believe. Waits did not count it. */
+  readonly leap?: Required<Skipped>;
   /** When runs past `rememberJobsFor` were last looked for. */
   readonly sweptAt?: number;
 }
@@ -211,7 +227,7 @@ export interface Ledger extends Revision {
   readonly scales: ReadonlyMap<ResourceKey, ScaleRecord>;
   /** What goes out in place of the Works of Secrets. The hub sets it after `decide`. */
   readonly seals?: Seals;
-  /** Stored with each decision, and never a reason for one. */
+  /** Stored with each decision. Only `checkedAt` is a reason for one. */
   readonly clock?: LedgerClock;
   /** The state of the limit on evictions: when all so far will have been earned. */
   readonly evictionsPaidAt?: number;

@@ -2,6 +2,7 @@ import type { ClusterSet } from './cluster-set.js';
 import type { Location } from './diagnostics.js';
 import type { ResourceRef } from './identity.js';
 import type { ClusterAffinity, ResourceSelector } from './policy.js';
+import type { Skipped } from './skipped-time.js';
 
 /** Open from each tick of `schedule`, in the cluster's own time zone, for `durationMs`. */
 export interface Window {
@@ -86,8 +87,13 @@ export interface CronScaler {
 }
 
 /** What the CronFederatedHPAs of one workload have done. */
-export interface ScaleRecord {
+export interface ScaleRecord extends ScaleState {
   readonly target: ResourceRef;
+  /** Where a firing passed over other ticks: the state before it, for a clock that comes back. */
+  readonly skipped?: readonly (Skipped & ScaleState)[];
+}
+
+export interface ScaleState {
   /** By rule and schedule: the time up to which its ticks are dealt with. */
   readonly seen: Readonly<Record<string, number>>;
   /** The last firing. It stands until the next, or until the source's own count is no longer `base`. */

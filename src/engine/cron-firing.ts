@@ -1,16 +1,18 @@
 import { clustersOf } from '../api/cluster-set.js';
-import { ensure } from '../api/collections.js';
+import { ensure, sum } from '../api/collections.js';
 import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
 import { type ResourceKey, describeResource, refOf } from '../api/identity.js';
 import { digestOnce, stringAt } from '../api/json.js';
 import type { CronState, Ledger } from '../api/ledger.js';
 import { describePolicy } from '../api/policy.js';
+import { SHORTEST_SKIP_MS } from '../api/skipped-time.js';
 import type { Source, Template } from '../api/source.js';
 import { precision } from '../placement/claim.js';
 import type { FleetView } from '../placement/fleet-view.js';
 import type { ReleaseContext } from '../release/context.js';
 import { firedKeyOf, jobOf, originOf } from '../release/cron/fired-jobs.js';
 import { unconfirmed } from '../release/cron/handover.js';
+import { beginning } from '../release/cron/skipped-ticks.js';
 import { type CronProblem, type CronSpec, cronSpecOf, isCronJob, isFleetCronJob } from '../release/cron/spec.js';
 import { type RunOf, fireDue, isStranded, prune } from '../release/cron/ticks.js';
 import type { RunBook } from '../release/jobs/book.js';
@@ -86,7 +88,7 @@ export class Firing {
     const copies = [...(binding?.released ?? []), ...unconfirmed(binding, template, this.inputs)];
     if (clustersOf(copies).minus(abandoned).size > 0) return { ...state, since: undefined };
     const margin = binding?.vacated ? CLOCK_MARGIN_MS : 0;
-    state = { ...state, since: state.since ?? book.now + margin };
+    if (state.since === undefined) state = beginning(state, book.now + margin, sum(ledger.clock?.setBacks ?? []));
     const result = fireDue(state, template, spec, { now: book.now, runOf: this.#runOf });
     this.wakeTimes.push(result.wakeAt);
     this.#advise(template, spec);
@@ -135,7 +137,8 @@ export class Firing {
     const pruned = prune(before, { keepSucceeded: 0, keepFailed: 0 }, this.#runOf);
     const jobs = pruned.jobs.filter((job) => !isStranded(job, this.#runOf(job)));
     const safeAt = (before.lastTick ?? 0) + CLOCK_MARGIN_MS;
-    const recent = this.inputs.book.now < safeAt;
+    // A tick that is far ahead came from a wrong clock, and the clusters would wait for it for nothing.
+    const recent = this.inputs.book.now < safeAt && safeAt - this.inputs.book.now < SHORTEST_SKIP_MS;
     const overlaps = (stringAt(variants[0].manifest, 'spec', 'concurrencyPolicy') ?? 'Allow') === 'Allow';
     if (recent) this.wakeTimes.push(safeAt);
     if (recent || (jobs.length > 0 && !overlaps)) this.hubFiring.add(key);

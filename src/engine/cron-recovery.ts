@@ -1,6 +1,6 @@
 import { groupBy } from '../api/collections.js';
 import { type ResourceKey, keyOf, refOf } from '../api/identity.js';
-import type { Binding, CronState } from '../api/ledger.js';
+import type { Binding, CronState, SkippedTicks } from '../api/ledger.js';
 import type { Source } from '../api/source.js';
 import { fire, firedKeyOf, originOf } from '../release/cron/fired-jobs.js';
 import { isFleetCronJob } from '../release/cron/spec.js';
@@ -13,7 +13,7 @@ export function recoverCrons(
   source: Source,
   bindings: readonly Binding[],
   earlier: ReadonlyMap<ResourceKey, CronState>,
-  now: number,
+  { now, publishedAt }: { now: number; publishedAt: number | undefined },
 ): Map<ResourceKey, CronState> {
   const sightings = bindings.flatMap(({ resource, run }) => {
     const key = keyOf(resource);
@@ -30,7 +30,16 @@ export function recoverCrons(
       .map((job) => known?.jobs.find((each) => firedKeyOf(each) === job.key) ?? fire(template, job.tick))
       .sort((a, b) => a.tick - b.tick);
     const lastTick = Math.max(known?.lastTick ?? 0, jobs.at(-1)?.tick ?? 0) || undefined;
-    crons.set(key, { resource: refOf(manifest), since: now, lastTick, lastSuccess: known?.lastSuccess, jobs });
+    const fired = [
+      lastTick ?? 0,
+      ...jobs.map(({ tick }) => tick),
+      ...(known?.skipped ?? []).map(({ before }) => before),
+    ];
+    const ahead = fired.filter((time) => time > now);
+    // This clock may be ahead of the right one, or an earlier clock may have been.
+    const skipped: SkippedTicks[] = [{ after: publishedAt, before: now, state: 'Unwatched' }];
+    if (ahead.length > 0) skipped.push({ after: now, before: Math.min(...ahead), state: 'Resumed' });
+    crons.set(key, { resource: refOf(manifest), since: now, lastTick, skipped, lastSuccess: known?.lastSuccess, jobs });
   }
   return crons;
 }

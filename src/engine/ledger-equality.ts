@@ -30,8 +30,8 @@ const FIELDS: { readonly [Field in keyof Required<Ledger>]: Equality<Ledger[Fiel
   bindings: sameMap(sameBinding),
   runs: sameMap(sameDigest),
   remembered: (before, after) => before === after,
-  // It differs at every moment, and is stored along with whatever else does.
-  clock: () => true,
+  // The rest of it differs at every moment, and is stored along with whatever else does.
+  clock: (before, after) => before?.checkedAt === after?.checkedAt,
   crons: sameMap(sameDigest),
   rollouts: sameMap(sameJson),
   scales: sameMap(sameJson),

@@ -22,6 +22,7 @@ import { encodeWork } from '../state/work-file.js';
 import { advise } from './advice.js';
 import { frozenByOutage, withoutOutage } from './chart-outage.js';
 import { governRemoved } from './claims.js';
+import { onThisClock } from './clock-changes.js';
 import { surveyClusters } from './clusters.js';
 import { Firing } from './cron-firing.js';
 import { CronPolicyIndex } from './cron-policies.js';
@@ -30,6 +31,7 @@ import { Evictor } from './evictor.js';
 import { HookPlanning } from './hook-planning.js';
 import type { DecisionInputs, DecisionMemo } from './inputs.js';
 import { place, proposalOf } from './place.js';
+import { scalesAt } from './scale-rewind.js';
 import { applyScalers } from './scaling.js';
 import { Staging } from './staging.js';
 
@@ -48,7 +50,9 @@ export interface Pass {
 }
 
 /** Once through all the steps of a decision: survey the clusters, fire and scale by the clock, evict and place, release. */
-export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
+export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
+  const timed = onThisClock(given);
+  const inputs = { ...given, ledger: timed.ledger };
   const { ledger, now } = inputs;
   const interpreter = inputs.interpreter.at(now);
   const sequence = ledger.sequence + 1;
@@ -62,7 +66,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     reports: inputs.reports,
   });
   const hooks = new HookPlanning(withoutOutage(inputs.source, ledger), inputs, fleet, book, reports);
-  const scaling = applyScalers(hooks.source, ledger.scales, interpreter, now);
+  const scaling = applyScalers(hooks.source, scalesAt(timed, now), interpreter, now);
   const firing = new Firing({ source: inputs.source, ledger, fleet, book, reports, abandoned });
   const source = withFiredJobs(scaling.source, firing.crons);
 
@@ -159,6 +163,7 @@ export function runPass(inputs: DecisionInputs, memo: DecisionMemo): Pass {
     ]),
     placements,
     wakeAt: earliest([
+      timed.wakeAt,
       released.wakeAt,
       rate.wakeAt,
       ...firing.wakeTimes,

@@ -5,6 +5,7 @@ import { isActive } from '../api/jobs.js';
 import { digest } from '../api/json.js';
 import { type Binding, type Ledger, type Member, type ReleasedGroup, emptyLedger } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
+import { CLOCK_TOLERANCE_MS } from '../api/skipped-time.js';
 import type { Source } from '../api/source.js';
 import { type Revision, type Work, type WorkFile, compareRevisions } from '../api/work.js';
 import type { Interpreter } from '../kinds/interpreter.js';
@@ -34,7 +35,10 @@ export interface Evidence {
 
 /** A ledger in a new epoch, rebuilt from what the clusters were given. The next decision starts from it. */
 export function recoverLedger(evidence: Evidence): Ledger {
-  const { stale, reports, source, interpreter, newFleetId, now } = evidence;
+  const { stale, reports, source, interpreter, newFleetId } = evidence;
+  const publishedAt = lastPublishedAt(evidence.branches) ?? stale?.clock?.at;
+  // If this clock is behind, the next decision sets the ledger back to it, in a way that can be undone.
+  const now = publishedAt !== undefined && publishedAt > evidence.now + CLOCK_TOLERANCE_MS ? publishedAt : evidence.now;
   const departures = stale?.departures?.filter(({ name }) => !hasReturned(name, stale, evidence));
   const branches = new Map([...evidence.branches].filter(([name]) => !departures?.some((each) => each.name === name)));
   const stamps = [
@@ -99,7 +103,7 @@ export function recoverLedger(evidence: Evidence): Ledger {
     source,
     bindings.map(([, binding]) => binding),
     earlier?.crons ?? new Map(),
-    now,
+    { now, publishedAt },
   );
   const owners = new Map([...crons].flatMap(([key, { jobs }]) => jobs.map((job) => [firedKeyOf(job), key] as const)));
   const spent = new Set([
@@ -119,8 +123,13 @@ export function recoverLedger(evidence: Evidence): Ledger {
     crons,
     rollouts: recoverRollouts(source, earlier, now),
     scales: recoverScales(source, new Map(bindings), interpreter, now),
+    clock: { at: now },
     spent,
   };
+}
+
+function lastPublishedAt(branches: Evidence['branches']): number | undefined {
+  return [...branches.values()].sort((a, b) => compareRevisions(a.stamp, b.stamp)).at(-1)?.time;
 }
 
 /** Whether a cluster that had left by the time of an older ledger has joined again since. */

@@ -5,9 +5,11 @@ import { type ResourceKey, describeResource, keyOf } from '../api/identity.js';
 import { digest } from '../api/json.js';
 import type { Ledger } from '../api/ledger.js';
 import type { CronScaler, ScaleRecord } from '../api/rollout.js';
+import { SHORTEST_SKIP_MS, trimSkipped } from '../api/skipped-time.js';
 import type { Source, Template, Variant } from '../api/source.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { isJob } from '../release/jobs/identity.js';
+import { type RewoundRecord, YEAR_MS } from './scale-rewind.js';
 
 /** The template as if it were written with this many replicas. One of a kind without any, or a Job, comes back as it is. */
 export function scaled(template: Template, replicas: number, interpreter: Interpreter): Template {
@@ -31,7 +33,7 @@ export interface Scaling {
 /** Each firing is one write to the workload's count. It stands until the next, or until the source's own count is edited. */
 export function applyScalers(
   source: Source,
-  last: ReadonlyMap<ResourceKey, ScaleRecord>,
+  last: ReadonlyMap<ResourceKey, RewoundRecord>,
   interpreter: Interpreter,
   now: number,
 ): Scaling {
@@ -56,7 +58,7 @@ export function applyScalers(
       if (base === undefined) throw new Error('that has no replicas to set');
       const record = fire(
         scalers,
-        { target, seen: before?.seen ?? {}, fired: before?.fired?.base === base ? before.fired : undefined },
+        { ...before, target, seen: before?.seen ?? {}, fired: before?.fired?.base === base ? before.fired : undefined },
         base,
         now,
       );
@@ -86,8 +88,6 @@ export function withScales(source: Source, scales: Ledger['scales'], interpreter
   return { ...source, templates };
 }
 
-const YEAR_MS = 366 * 86_400_000;
-
 /** For a ledger that is rebuilt: the latest tick stands, unless the clusters run the source's own count. */
 export function recoverScales(
   source: Source,
@@ -96,8 +96,10 @@ export function recoverScales(
   now: number,
 ): Ledger['scales'] {
   const yearAgo = applyScalers(source, new Map(), interpreter, now - YEAR_MS).records;
+  const { records } = applyScalers(source, yearAgo, interpreter, now);
   return new Map(
-    [...applyScalers(source, yearAgo, interpreter, now).records].filter(([key, { fired }]) => {
+    // The year that was looked back over was not skipped.
+    Array.from(records, ([key, { skipped, ...record }]) => [key, record] as const).filter(([key, { fired }]) => {
       const groups = bindings.get(key)?.released ?? [];
       // Whether it is divided or duplicated, the Works do not say.
       const runs = (count: number): boolean =>
@@ -131,14 +133,26 @@ function activeRules(scalers: readonly CronScaler[]): ActiveRule[] {
 }
 
 /** A rule counts its ticks from when the hub first sees it. Of those that a stopped hub missed, the last one acts. */
-function fire(scalers: readonly CronScaler[], record: ScaleRecord, base: number, now: number): ScaleRecord {
-  let { fired } = record;
+function fire(
+  scalers: readonly CronScaler[],
+  { looksBack, ...record }: RewoundRecord,
+  base: number,
+  now: number,
+): ScaleRecord {
+  let fired: ScaleRecord['fired'];
+  let firstDue = Infinity;
   const seen: Record<string, number> = {};
   for (const { id, key, replicas, cron } of activeRules(scalers)) {
     const from = record.seen[key] ?? now;
     const at = cron.latest(from, now);
     seen[key] = at ?? from;
-    if (at !== undefined && at >= (fired?.at ?? at)) fired = { rule: id, at, replicas, base };
+    if (at === undefined) continue;
+    firstDue = Math.min(firstDue, cron.next(from) ?? at);
+    if (at >= (fired?.at ?? at)) fired = { rule: id, at, replicas, base };
   }
-  return { ...record, seen, fired };
+  if (!fired) return { ...record, seen };
+  const after = Math.max(...Object.values(record.seen));
+  if (looksBack || firstDue === fired.at || fired.at - after <= SHORTEST_SKIP_MS) return { ...record, seen, fired };
+  const period = { after, before: fired.at, seen: record.seen, fired: record.fired };
+  return { ...record, seen, fired, skipped: trimSkipped([...(record.skipped ?? []), period]) };
 }

@@ -5,7 +5,9 @@ import type { FiredJob } from '../api/ledger.js';
 import type { Template } from '../api/source.js';
 import { timestampOf } from '../api/time.js';
 import { firedKeyOf } from '../release/cron/fired-jobs.js';
+import { firesAfter } from '../release/cron/skipped-ticks.js';
 import { cronSpecOf } from '../release/cron/spec.js';
+import { cronClockWait } from './clock-waits.js';
 import type { FleetStatus } from './fleet-status.js';
 
 function activeJobs(key: ResourceKey, fleet: FleetStatus): FiredJob[] {
@@ -15,7 +17,8 @@ function activeJobs(key: ResourceKey, fleet: FleetStatus): FiredJob[] {
 
 /** Of a fleet CronJob, in the shape of a CronJob's own status. */
 export function cronStatus(key: ResourceKey, fleet: FleetStatus): object {
-  const { lastTick, lastSuccess } = fleet.ledger.crons.get(key) ?? {};
+  const { lastTick: highest, lastSuccess, skipped, jobs } = fleet.ledger.crons.get(key) ?? {};
+  const lastTick = skipped?.some(({ state }) => state === 'Resumed') ? jobs?.at(-1)?.tick : highest;
   const active = activeJobs(key, fleet).map(({ variants }) => refOf(variants[0].manifest));
   return {
     active: active.length > 0 ? active : undefined,
@@ -41,11 +44,13 @@ const OVERDUE_MS = 30_000;
 
 /** Why a fleet CronJob's latest tick has no run, if it has none. */
 export function cronMessage({ key, variants }: Template, fleet: FleetStatus, now: number): string {
-  const { since, lastTick = 0 } = fleet.ledger.crons.get(key) ?? {};
-  if (since === undefined) return '';
+  const state = fleet.ledger.crons.get(key);
+  if (state?.since === undefined) return '';
   const spec = cronSpecOf(variants[0].manifest);
   if ('code' in spec || spec.suspended) return '';
-  const due = spec.schedule.latest(Math.max(since, lastTick), now - OVERDUE_MS);
+  const ahead = cronClockWait(state, now);
+  if (ahead) return ahead;
+  const due = spec.schedule.latest(firesAfter(state, now), now - OVERDUE_MS);
   if (due === undefined) return '';
   const tick = `The tick of ${timestampOf(due)}`;
   if (now - due > spec.deadlineMs) return `${tick} missed its starting deadline`;

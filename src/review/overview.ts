@@ -4,6 +4,7 @@ import { formatDiagnostic } from '../api/diagnostics.js';
 import { describeResource, identityOf } from '../api/identity.js';
 import type { Member } from '../api/ledger.js';
 import { isoTime } from '../api/time.js';
+import { clockWaits } from './clock-waits.js';
 import { readiness } from './objects.js';
 import type { Look } from './overview-reader.js';
 import { STATES, type State } from './progress-groups.js';
@@ -66,7 +67,7 @@ const timestamp = (time: number | undefined): string | undefined => (time === un
 
 export function overviewOf(look: Look): Overview {
   const { sequence, source } = look.fleet.ledger;
-  const concerns = [...ofSource(look), ...ofClusters(look), ...ofResources(look)];
+  const concerns = [...ofSource(look), ...ofClock(look), ...ofClusters(look), ...ofResources(look)];
   const reach = ({ clusters, resources }: Concern): number => (clusters.length || 1) * (resources.length || 1);
   return {
     time: new Date(look.now).toISOString(),
@@ -89,6 +90,15 @@ function ofSource({ fleet: { ledger }, tip, branch }: Look): Concern[] {
   if (tip === undefined || tip === (ledger.refused ?? ledger.source)?.commit) return concerns;
   const message = `The hub has not decided on ${shortCommit(tip)}, the tip of ${branch}. If this lasts, check that it is running`;
   return [...concerns, { ...about, state: 'Pending', reason: 'HubBehind', message }];
+}
+
+function ofClock({ fleet, now }: Look): Concern[] {
+  return clockWaits(fleet.ledger, now).map((wait) => ({
+    ...wait,
+    state: 'Pending',
+    reason: 'ClockAhead',
+    clusters: [],
+  }));
 }
 
 type ClusterTrouble = readonly [state: Concern['state'], reason: string, message: string];

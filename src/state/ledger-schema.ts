@@ -6,7 +6,7 @@ import type { Binding, CronState, Gate, Member } from '../api/ledger.js';
 import type { ClusterAffinity } from '../api/policy.js';
 import type { RunResult } from '../api/remembered-runs.js';
 import { ADMISSION_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/rollout.js';
-import { YamlError, parseYaml } from '../api/yaml.js';
+import { YamlError, parseStoredYaml } from '../api/yaml.js';
 import { isOid } from '../git/objects.js';
 import { listOf } from './format.js';
 import { internedClusterSet, internedPolicy, internedWork } from './interned.js';
@@ -32,6 +32,8 @@ export const headerSchema = z.object({
       at: z.number(),
       setBacks: listOf(z.number()).optional(),
       setBackAt: z.number().optional(),
+      leap: z.object({ after: z.number(), before: z.number() }).optional(),
+      checkedAt: z.number().optional(),
       sweptAt: z.number().optional(),
     })
     .optional(),
@@ -130,7 +132,7 @@ export const runResultSchema: z.ZodType<RunResult> = z.object({
 
 function manifestIn(yaml: string): unknown {
   try {
-    return parseYaml(yaml);
+    return parseStoredYaml(yaml);
   } catch (error) {
     if (error instanceof YamlError) return undefined;
     throw error;
@@ -160,10 +162,13 @@ const firedVariant = z.object({
   targetCluster: affinity.transform((value) => value as ClusterAffinity).optional(),
 });
 
+const skipped = z.object({ after: z.number().optional(), before: z.number() });
+
 export const cronSchema: z.ZodType<CronState> = z.object({
   resource,
   since: z.number().optional(),
   lastTick: z.number().optional(),
+  skipped: listOf(skipped.extend({ state: z.enum(['Unwatched', 'Resumed']).optional() })).optional(),
   lastSuccess: z.number().optional(),
   jobs: z.array(z.object({ tick: z.number(), variants: z.tuple([firedVariant], firedVariant) })),
 });
@@ -243,12 +248,13 @@ export const rolloutsSchema: z.ZodType<RolloutRecord[]> = z.array(
   }),
 );
 
+const scaleState = {
+  seen: z.record(z.string(), z.number()),
+  fired: z.object({ rule: z.string(), at: z.number(), replicas: count, base: count }).optional(),
+};
+
 export const scalesSchema: z.ZodType<ScaleRecord[]> = z.array(
-  z.object({
-    target: resource,
-    seen: z.record(z.string(), z.number()),
-    fired: z.object({ rule: z.string(), at: z.number(), replicas: count, base: count }).optional(),
-  }),
+  z.object({ target: resource, ...scaleState, skipped: listOf(skipped.extend(scaleState)).optional() }),
 );
 
 export const spentSchema = z.array(z.string());

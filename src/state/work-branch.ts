@@ -55,6 +55,8 @@ const settingsSchema: z.ZodType<WorkSettings> = z.object({
 export interface WorkSnapshot {
   readonly commit: Oid;
   readonly stamp: WorkStamp;
+  /** When it was committed, by the hub's clock. */
+  readonly time?: number;
   readonly settings: WorkSettings;
   readonly works: ReadonlyMap<ResourceKey, WorkFile>;
 }
@@ -103,7 +105,7 @@ export function readWorkStamp(store: ObjectStore, commit: Oid): WorkStamp {
 
 /** Reads a work commit whole, or throws a StateError. Works that `earlier` holds are not parsed again. */
 export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSnapshot): WorkSnapshot {
-  const { tree } = store.readCommit(commit);
+  const { tree, time } = store.readCommit(commit);
   const settings = readHeader(store, tree, SETTINGS_FILE, settingsSchema);
   const stamp = readWorkStamp(store, commit);
   const known = new Map([...(earlier?.works.values() ?? [])].map((file) => [file.id, file]));
@@ -116,5 +118,5 @@ export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSn
     if (works.has(key)) throw new StateError('Malformed', `${path} is a second Work for ${key}`);
     works.set(key, file);
   }
-  return { commit, stamp, settings, works };
+  return { commit, stamp, time, settings, works };
 }

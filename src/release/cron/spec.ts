@@ -2,6 +2,7 @@ import { ensure } from '../../api/collections.js';
 import { CronError, type CronSchedule, parseCron } from '../../api/cron.js';
 import { type Manifest, groupKindOf } from '../../api/identity.js';
 import { objectAt, valueAt } from '../../api/json.js';
+import { measureObject } from '../../api/object-limits.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
 
 export const isCronJob = (object: { apiVersion: string; kind: string }): boolean =>
@@ -43,6 +44,9 @@ export function cronSpecOf(cronJob: Manifest): CronSpec | CronProblem {
 }
 
 function shapeProblem(cronJob: Manifest): string | undefined {
+  // Its Jobs are stored in the ledger, which must stay readable.
+  const { excess } = measureObject(cronJob);
+  if (excess) return `the object ${excess}`;
   const spec = objectAt(cronJob, 'spec') ?? {};
   if (cronJob.metadata.name.length > NAME_LIMIT)
     return `its name is longer than ${NAME_LIMIT} characters, which leaves no room for the tick in its Jobs' names. Shorten it`;

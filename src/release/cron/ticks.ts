@@ -1,8 +1,10 @@
+import { earliest } from '../../api/collections.js';
 import { type Run, isActive } from '../../api/jobs.js';
 import type { CronState, FiredJob } from '../../api/ledger.js';
 import type { Template } from '../../api/source.js';
 import { runsOnEveryCluster } from '../jobs/book.js';
 import { fire } from './fired-jobs.js';
+import { firesAfter, withClockAt, withTick } from './skipped-ticks.js';
 import type { CronSpec } from './spec.js';
 
 export type RunOf = (job: FiredJob) => Run;
@@ -23,13 +25,15 @@ export function prune(
   const failed = finished.filter((job) => runOf(job).outcome !== 'Complete');
   const oldest = (jobs: FiredJob[], keep: number): FiredJob[] => jobs.slice(0, Math.max(0, jobs.length - keep));
   const dropped = new Set([...oldest(succeeded, limits.keepSucceeded), ...oldest(failed, limits.keepFailed)]);
-  const lastSuccess = succeeded
-    .flatMap((job) => [
-      job.tick,
-      ...runOf(job).shares.map(({ completionTime = '' }) => Date.parse(completionTime) || 0),
-    ])
-    .reduce((a, b) => Math.max(a, b), state.lastSuccess ?? 0);
-  return { ...state, lastSuccess: lastSuccess || undefined, jobs: state.jobs.filter((job) => !dropped.has(job)) };
+  // Not the highest so far, which a clock that was once ahead would hold for good.
+  const latest = succeeded.at(-1);
+  const lastSuccess = latest ? (latestOf(runOf(latest), 'completionTime') ?? latest.tick) : state.lastSuccess;
+  return { ...state, lastSuccess, jobs: state.jobs.filter((job) => !dropped.has(job)) };
+}
+
+/** By the clusters' clocks. */
+function latestOf({ shares }: Run, field: 'startTime' | 'completionTime'): number | undefined {
+  return shares.reduce((latest, share) => Math.max(latest, Date.parse(share[field] ?? '') || 0), 0) || undefined;
 }
 
 /**
@@ -42,16 +46,21 @@ export function isStranded(job: FiredJob, { shares }: Run): boolean {
 
 /** Fires the latest tick that is due, if the CronJob's rules allow it. */
 export function fireDue(
-  state: CronState,
+  before: CronState,
   cronJob: Template,
   spec: CronSpec,
   { now, runOf }: Moment,
 ): { state: CronState; wakeAt?: number } {
   const { schedule, concurrency, deadlineMs, suspended } = spec;
-  if (state.since === undefined || suspended) return { state };
-  const after = Math.max(state.since, state.lastTick ?? 0);
+  if (before.since === undefined || suspended) return { state: before };
+  const startedAt = before.jobs.flatMap((job) => latestOf(runOf(job), 'startTime') ?? []).at(-1);
+  const state = withClockAt(before, now, startedAt);
+  const after = firesAfter(state, now);
   const tick = schedule.latest(after, now);
-  const wakeAt = schedule.next(tick ?? after);
+  const next = schedule.next(tick ?? after);
+  // With the clock behind the last tick, a stretch that was skipped may begin before the next.
+  const edges = (state.skipped ?? []).flatMap(({ after: start = now }) => (start > now ? start : []));
+  const wakeAt = earliest([next, ...edges]);
   if (tick === undefined || now - tick > deadlineMs) return { state, wakeAt };
 
   const open = state.jobs.filter((job) => !runOf(job).outcome);
@@ -59,5 +68,5 @@ export function fireDue(
   // The tick stays due, so it fires when the run ends, unless its deadline has passed by then.
   if (concurrency === 'Forbid' && open.length > replaced.length) return { state, wakeAt };
   const jobs = [...state.jobs.filter((job) => !replaced.includes(job)), fire(cronJob, tick)];
-  return { state: { ...state, lastTick: tick, jobs }, wakeAt };
+  return { state: { ...withTick(state, tick, schedule, now), jobs }, wakeAt };
 }

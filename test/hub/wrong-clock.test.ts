@@ -1,0 +1,21 @@
+import { expect, it } from 'vitest';
+import { cronJob } from '../support/cron-jobs.js';
+import { cluster, policy } from '../support/manifests.js';
+import { HubRig } from './rig.js';
+
+const MINUTE = 60_000;
+
+it('fires a fleet CronJob again after one "hub --once" with a clock a year ahead', async () => {
+  const rig = await HubRig.create();
+  const start = rig.time;
+  const tickAt = async (minute) => {
+    rig.time = start + minute * MINUTE;
+    await rig.hub({ intervalMs: undefined }).step();
+    const [{ jobs }] = (await rig.ledger()).crons.values();
+    return jobs.map(({ tick }) => (tick - start) / MINUTE).at(-1);
+  };
+  await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
+  const ticks = [];
+  for (const minute of [0, 1, 525_600, 2, 3, -525_600, 3]) ticks.push(await tickAt(minute));
+  expect(ticks).toEqual([undefined, 1, 525_600, 2, 3, 3, 3]);
+});
