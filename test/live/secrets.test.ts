@@ -5,7 +5,7 @@ import { loadSnapshot } from '../../src/git/snapshot-file.js';
 import { listFiles } from '../../src/git/trees.js';
 import { base64, everyObject, expectNoTrace, keyed, secret, useKeys } from '../secrets/keys.js';
 import { LiveFleet } from '../support/live-fleet.js';
-import { configMap, policy } from '../support/manifests.js';
+import { cluster, configMap, policy } from '../support/manifests.js';
 
 const { key, encrypt, write } = useKeys();
 const VALUES = [
@@ -83,4 +83,26 @@ test('a Secret arrives, follows its file, outlasts a wrong key, and shows nowher
     inventory: JSON.stringify(await fleet.live('edge', '/api/v1/namespaces/gitmada-system/configmaps')),
     saved: saved.map(({ oid }) => store.readBlob(oid)).join(),
   });
+}, 180_000);
+
+test('a plain Secret is sealed once its Cluster has a key, and stays as it is in the cluster, though immutable', async () => {
+  const sent = async () => (await fleet.read()).fleet.ledger.seals?.has('/Secret/default/fixed') ?? false;
+  const files = {
+    'pull.yaml': null,
+    'db.yaml': null,
+    'fixed.yaml': secret('fixed', { word: 'same' }, { immutable: true }),
+  };
+  await fleet.applied(await fleet.commit({ ...files, 'clusters/edge.yaml': cluster('edge') }));
+  const before = await fleet.live('edge', `${CORE}/secrets/fixed`);
+  expect([before.data, await sent()]).toEqual([{ word: base64('same') }, false]);
+
+  await fleet.commit({
+    'clusters/edge.yaml': keyed('edge', key('edge')),
+    'app.yaml': configMap('app', { key: 'next' }),
+  });
+  await fleet.until('the agent has applied the sealed Work', async () => {
+    const writes = (await fleet.agentWrites('edge')).filter(({ objectRef }) => objectRef?.name === 'fixed');
+    return writes.length === 2 && writes.every(({ responseStatus }) => responseStatus.code < 300);
+  });
+  expect([await fleet.live('edge', `${CORE}/secrets/fixed`), await sent()]).toEqual([before, true]);
 }, 180_000);
