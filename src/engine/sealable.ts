@@ -67,10 +67,6 @@ function holdKeyless(
   ].filter((each) => each.clusters.size > 0);
 }
 
-export function requireRecipients(piece: Rendered, location: Location, fleet: PlacementContext['fleet']): Rendered[] {
-  return holdKeyless(piece, location, { fleet, source: { clusters: [], fleet: {} } as unknown as Source });
-}
-
 /** How many of these clusters get a sealed copy of a Secret. */
 export function sealedCopies(clusters: ClusterSet, fleet: FleetView): number {
   return clusters.size - clusters.intersect(keylessIn(fleet)).size;

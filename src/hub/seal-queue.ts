@@ -1,22 +1,36 @@
-import { groupBy } from '../api/collections.js';
+import { ensure, groupBy, sum } from '../api/collections.js';
 import type { ResourceKey } from '../api/identity.js';
 import type { Ledger } from '../api/ledger.js';
+import type { Seal, Seals } from '../api/secrets.js';
+import { MAX_WORKS_BYTES } from '../engine/size-budget.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { secretsUsedBy } from '../release/sealing.js';
 import type { Clock } from '../runtime/clock.js';
+import { bytesOf } from '../state/work-file.js';
 import type { SealOrder } from './seal-orders.js';
 
-/** Writing and pushing a seal takes longer than making it, so their number and size are bounded beside the time. */
-export const SEALING_BUDGET = { ms: 2000, seals: 10_000, bytes: 32 * 2 ** 20 };
+/** Writing and pushing a seal takes longer than making it, so a step's are bounded in number and size beside the time. */
+export const SEALING_BUDGET = { ms: 2000, seals: 5000, bytes: 16 * 2 ** 20, totalBytes: MAX_WORKS_BYTES };
 
-/** What one step may still spend on sealing. Without a clock there is no limit. */
+const sizes = new WeakMap<ReadonlyMap<string, Seal>, number>();
+
+const sizeOf = (seal: Seal | undefined): number => (seal ? bytesOf(seal.file) : 0);
+
+/** What one step may still spend on sealing. Without a clock, only the size of all seals together is limited. */
 export class SealingBudget {
   readonly #until: number;
   #seals = 0;
   #bytes = 0;
+  #totalBytes: number;
 
-  constructor(private readonly clock: Clock | undefined) {
+  constructor(
+    private readonly clock: Clock | undefined,
+    existing: Seals = new Map(),
+  ) {
     this.#until = (clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
+    const sizeOfAll = (sealed: ReadonlyMap<string, Seal>): number =>
+      ensure(sizes, sealed, () => sum([...sealed.values()].map(sizeOf)));
+    this.#totalBytes = sum([...existing.values()].map(sizeOfAll));
   }
 
   /** Never before the first seal, so that every step makes progress. */
@@ -26,9 +40,15 @@ export class SealingBudget {
     return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#until;
   }
 
-  spend(bytes: number): void {
+  /** Placement keeps to the same limit, but not for Secrets that were out before they had to be sealed. */
+  hasRoomFor({ old }: SealOrder): boolean {
+    return this.#totalBytes - sizeOf(old) < SEALING_BUDGET.totalBytes;
+  }
+
+  spend(made: Seal, old: Seal | undefined): void {
     this.#seals++;
-    this.#bytes += bytes;
+    this.#bytes += sizeOf(made);
+    this.#totalBytes += sizeOf(made) - sizeOf(old);
   }
 }
 

@@ -11,7 +11,7 @@ import type { SealOrder } from './seal-orders.js';
 import { ciphertextOf, sealedWork } from './sealed-work.js';
 
 /** Why a seal cannot be made. */
-export type Obstacle = 'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey';
+export type Obstacle = 'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey' | 'SealsTooLarge';
 
 /** By the digest of the recipients. */
 export type Encrypters = Map<string, Promise<Encrypt>>;

@@ -8,10 +8,11 @@ import { ANNOTATIONS } from '../api/well-known.js';
 import type { Decision } from '../engine/decide.js';
 import type { DecisionInputs } from '../engine/inputs.js';
 import { ADD_A_KEY } from '../engine/sealable.js';
+import { formatMib } from '../git/limits.js';
 import type { Clock } from '../runtime/clock.js';
 import type { HubKeys } from './seal-keys.js';
 import { type SealOrder, SealPlan, holds, isAlreadyOut, showsValues } from './seal-orders.js';
-import { SealingBudget, byUrgency } from './seal-queue.js';
+import { SEALING_BUDGET, SealingBudget, byUrgency } from './seal-queue.js';
 import { rewrapped } from './sealed-work.js';
 import { type Encrypters, type Obstacle, Sealer } from './sealer.js';
 
@@ -19,6 +20,7 @@ const OBSTACLES: Record<Obstacle, string> = {
   NoRecipient: `the Cluster has no key to seal it to. ${ADD_A_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace it`,
   CiphertextGone: 'the source no longer has these values. Let the change that is waiting through, or revert it',
+  SealsTooLarge: `the sealed copies of all Secrets would pass ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
   MissingAgeKey: 'the hub cannot decrypt it. Give the hub the key of its SOPS file',
 };
 
@@ -33,7 +35,7 @@ export class Sealing {
   async decide(inputs: DecisionInputs, keys: HubKeys, decide: (inputs: DecisionInputs) => Decision): Promise<Decision> {
     let decision = decide(inputs);
     const sealer = new Sealer([inputs.source, ...(inputs.pastSources?.values() ?? [])], keys, this.#encrypters);
-    const step = new SealingStep(inputs, sealer, new SealingBudget(this.clock));
+    const step = new SealingStep(inputs, sealer, new SealingBudget(this.clock, inputs.ledger.seals));
     let sealed = await step.seal(decision.ledger, () => true);
     const remaining = sealed.waiting.length;
     if (sealed.waiting.some(isChange)) {
@@ -102,8 +104,10 @@ class SealingStep {
 
   async #make(order: SealOrder): Promise<Seal | Obstacle> {
     const { old, work, cluster } = order;
-    const made = old && holds(order) ? rewrapped(old, work) : await this.sealer.seal(order);
-    if (typeof made !== 'string') this.budget.spend(made.file.text.length);
+    let made: Seal | Obstacle = 'SealsTooLarge';
+    if (old && holds(order)) made = rewrapped(old, work);
+    else if (!order.recipients || this.budget.hasRoomFor(order)) made = await this.sealer.seal(order);
+    if (typeof made !== 'string') this.budget.spend(made, old);
     ensure(this.#made, work.id, () => new Map<string, Seal | Obstacle>()).set(cluster, made);
     return made;
   }
@@ -161,19 +165,4 @@ function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence:
     return sealedSince === member.sealedSince ? [] : [[member.name, { ...member, sealedSince }] as const];
   });
   return changed.length === 0 ? ledger : { ...ledger, members: new Map([...ledger.members, ...changed]) };
-}
-
-export async function sealLedger(
-  inputs: Pick<DecisionInputs, 'source'> & {
-    pastSources?: DecisionInputs['pastSources'];
-    before: Ledger;
-    decided: Ledger;
-    keys: HubKeys;
-  },
-): Promise<Decision> {
-  const { before, decided, keys, source } = inputs;
-  const { interpreter } = await (await import('../kinds/load.js')).loadInterpreter(source.rules);
-  const decision = { ledger: decided, changes: [], diagnostics: [], placements: new Map(), converged: true };
-  const given = { ...inputs, interpreter, ledger: before } as unknown as DecisionInputs;
-  return new Sealing(undefined).decide(given, keys, () => decision);
 }

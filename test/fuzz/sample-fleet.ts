@@ -7,7 +7,7 @@ import { signPayload } from '../../src/crypto/ssh-signature.js';
 import { loadSource } from '../../src/engine/loading.js';
 import { writeFiles } from '../../src/git/trees.js';
 import { HubKeys } from '../../src/hub/seal-keys.js';
-import { sealLedger } from '../../src/hub/sealing.js';
+import { Sealing } from '../../src/hub/sealing.js';
 import { planPublication } from '../../src/hub/publish.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
@@ -126,7 +126,8 @@ export async function sampleFleet({ keyFile, recipient, encrypted }) {
 
   const { now, pastSources, loaded, reports } = fleet;
   const keys = await HubKeys.read(keyFile);
-  const { ledger } = await sealLedger({ before: fleet.ledger, decided: fleet.ledger, ...loaded, pastSources, keys });
+  const decided = { ledger: fleet.ledger, diagnostics: [] };
+  const { ledger } = await new Sealing(undefined).decide({ ...loaded, ...decided, pastSources }, keys, () => decided);
   fleet.ledger = ledger;
   const ledgerCommit = writeLedger(store, ledger, { previous: undefined, now });
   const updates = planPublication(store, { ledger, ledgerCommit, tips: new Map(), refs: new Map(), reports, now });

@@ -2,6 +2,7 @@ import { afterEach, beforeEach, expect, test } from 'vitest';
 import { unseal } from '../../src/agent/unseal.js';
 import { SEALING_BUDGET } from '../../src/hub/seal-queue.js';
 import { systemClock } from '../../src/runtime/clock.js';
+import { LEDGER_REF } from '../../src/state/refs.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';
 import { keyed, secret, useKeys } from './keys.js';
@@ -118,4 +119,28 @@ test('what a workload needs on the cluster that it is drained to goes first', as
   await hub.step();
   expect((await passwords('b')).slice(1)).toEqual([undefined, 'new']);
   expect((await rig.work('b')).works.has('apps/Deployment/default/web')).toBe(true);
+});
+
+test('Secrets that were out before stay as they are once their seals would be too large', async () => {
+  const { rig, hub, passwords } = await start([cluster('a'), policy('all'), ...secrets('old')]);
+  Object.assign(SEALING_BUDGET, { totalBytes: 1 });
+  await rig.commit([both()[0], policy('all'), ...secrets('old')]);
+  const { diagnostics, wakeAt } = await hub.step();
+  expect(diagnostics.filter(({ code }) => code === 'SealsTooLarge')).toHaveLength(2);
+  expect([await passwords(), wakeAt]).toEqual([['old', 'clear old', 'clear old'], undefined]);
+});
+
+test('a Secret on many clusters has its own folder in the ledger, which a new hub reads back', async () => {
+  const names = [...'abcdefghi'];
+  const { rig, hub, passwords } = await start([
+    ...names.map((name) => keyed(name, key('a'))),
+    policy('all'),
+    ...secrets('old'),
+  ]);
+  expect((await rig.git('ls-tree', '--name-only', `${LEDGER_REF}:sealed`)).trim().split('\n')).toEqual(
+    NAMES.map((name) => `default_${name}`),
+  );
+  const refs = await rig.refs();
+  await hub.step();
+  expect([await rig.refs(), await passwords()]).toEqual([refs, ['old', 'old', 'old']]);
 });

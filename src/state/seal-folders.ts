@@ -1,0 +1,57 @@
+import type { Seal, Seals } from '../api/secrets.js';
+import type { WorkFile } from '../api/work.js';
+import type { ObjectStore } from '../git/object-store.js';
+import type { Oid, TreeEntry } from '../git/objects.js';
+import { writeJson } from './format.js';
+import { resourcePath, writeFolder } from './paths.js';
+
+/**
+ * A Secret with more sealed Works than this keeps them in a folder of its own. In `works/`, which is split by id, they
+ * would be spread over all its subfolders, and each decision would list and hash every one again. Readers go by id.
+ */
+const MOST_IN_WORKS = 8;
+
+/** What a ledger's tree holds for its seals. */
+export interface StoredSeals {
+  /** The records, below `seals/`. */
+  readonly files: { path: string[]; oid: Oid }[];
+  /** Those that belong in `works/`. */
+  readonly works: WorkFile[];
+  /** The entry for `sealed/`, if there is one. */
+  readonly folders: TreeEntry[];
+}
+
+const written = new WeakMap<ReadonlyMap<string, Seal>, { record: Oid; folder?: Oid }>();
+
+/** The seals of a Secret that a decision left as they were are not written out again. */
+export function writeSeals(store: ObjectStore, seals: Seals = new Map()): StoredSeals {
+  const [files, works, folders]: [StoredSeals['files'], WorkFile[], TreeEntry[]] = [[], [], []];
+  for (const [secret, sealed] of seals) {
+    let stored = written.get(sealed);
+    if (!stored || !store.has(stored.record) || (stored.folder && !store.hasWholeTree(stored.folder))) {
+      const record = writeJson(store, { secret, clusters: Object.fromEntries(sealed) });
+      written.set(
+        sealed,
+        (stored = { record, folder: sealed.size > MOST_IN_WORKS ? writeWorks(store, sealed) : undefined }),
+      );
+    }
+    const [namespace, , name] = resourcePath(secret);
+    files.push({ path: ['seals', namespace, `${name}.json`], oid: stored.record });
+    if (stored.folder) folders.push({ name: `${namespace}_${name}`, mode: '040000', oid: stored.folder });
+    else works.push(...[...sealed.values()].map(({ file }) => file));
+  }
+  const top = folders.length > 0 ? [{ name: 'sealed', mode: '040000' as const, oid: writeFolder(store, folders) }] : [];
+  return { files, works, folders: top };
+}
+
+function writeWorks(store: ObjectStore, sealed: ReadonlyMap<string, Seal>): Oid {
+  const works = new Map([...sealed.values()].map(({ file }) => [file.id, file]));
+  return writeFolder(
+    store,
+    [...works].map(([id, file]) => ({
+      name: `${id}.yaml`,
+      mode: '100644',
+      oid: store.has(id) ? id : store.writeBlob(file.text),
+    })),
+  );
+}
