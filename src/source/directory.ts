@@ -21,7 +21,7 @@ export async function readDirectory(dir: string): Promise<SourceFile[]> {
       if (rules.ignores(inTop, entry.isDirectory()) && !(tracked ??= await trackedPaths(top)).has(inTop)) continue;
       const onDisk = join(top, inTop);
       const path = inTop.slice(start === '' ? 0 : start.length + 1);
-      if (entry.isFile()) files.push({ path, kind: 'file', read: () => readUpToLimit(onDisk) });
+      if (entry.isFile()) files.push({ path, kind: 'file', ...onDiskFile(onDisk) });
       else if (entry.isSymbolicLink()) files.push({ path, kind: 'symlink', read: () => readLink(onDisk) });
       else if (entry.isDirectory() && !isRepository(onDisk)) await visit(inTop);
       else if (entry.isDirectory()) files.push({ path, kind: 'submodule', read: () => new Uint8Array() });
@@ -75,6 +75,7 @@ function readLink(path: string): Uint8Array {
 }
 
 /** One byte past the limit is enough for the loader to refuse the file. */
-function readUpToLimit(path: string): Uint8Array {
-  return fs.statSync(path).size > MAX_FILE_BYTES ? new Uint8Array(MAX_FILE_BYTES + 1) : fs.readFileSync(path);
+function onDiskFile(path: string): Pick<SourceFile, 'size' | 'read'> {
+  const size = fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  return { size, read: () => (size > MAX_FILE_BYTES ? new Uint8Array(MAX_FILE_BYTES + 1) : fs.readFileSync(path)) };
 }
