@@ -12,6 +12,7 @@ import type { Context, Outcome } from './handler.js';
 import type { Entry } from './inventory.js';
 import { MANAGER, isOurApply, managedFields } from './managers.js';
 import { fleetOf, isHeld, terminationOf } from './observation.js';
+import { holdInMark, reasonInContents, reasonInMark } from './removal-marks.js';
 import { isPartOfAgent } from './self.js';
 import { hasFinalizer } from './shares/job-state.js';
 import { CONTROLLER_PARTS, CRD, NAMESPACE, groupKindAt, hasOutsideController } from './stages.js';
@@ -156,13 +157,25 @@ export class RemovalPlanner {
     }
     if (termination && !kept) return { action: 'DropFinalizer', ...found };
     const why = (labelled ? kept : 'it has lost our label') ?? (await this.#reasonToSpare(key, object));
-    if (why) return { action: 'LetGo', why, ...found };
+    return why ? { action: 'LetGo', why, ...found } : this.#planDeletion(key, entry, found);
+  }
+
+  /** For an object that is ours, and that the commit means to be deleted. */
+  async #planDeletion(key: ResourceKey, entry: Entry, found: Found): Promise<Removal> {
+    const { object } = found;
+    const wait = (reason: string, message: string): Removal => ({ action: 'Wait', report: { key, reason, message } });
+    const hold = holdInMark(key, object);
+    if (hold) return wait('Held', hold);
+    const marked = reasonInMark(object);
+    if (marked) return { action: 'LetGo', why: marked, ...found };
 
     const user = this.#listedUser(key, object);
     if (user) return wait('Waiting', `${describe(user)} is still listed, and depends on it.`);
     const first =
       this.#ahead.get(key) ?? (CONTROLLER_PARTS.includes(groupKindAt(key)) && this.#ahead.get(entry.dropped ?? ''));
     if (first) return wait('Waiting', `${describe(first)} has to go first.`);
+    const needed = await reasonInContents(key, object, this.context);
+    if (needed) return { action: 'LetGo', why: needed, ...found };
 
     const asked = stringAt(object, 'metadata', 'annotations', ANNOTATIONS.cascade) ?? entry.cascade ?? 'Background';
     const cascade = CASCADES.find((known) => known.toLowerCase() === asked.toLowerCase());

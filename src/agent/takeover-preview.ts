@@ -12,7 +12,10 @@ import { earlierFields, fieldsOf, isEarlierApplier, union } from './takeover.js'
 export function takeoverPatch(live: Manifest, applied: LiveObject): JsonObject | undefined {
   const entries = managedFields(applied);
   if (!entries.some(isEarlierApplier)) return undefined;
-  const dropped = entries.filter(isEarlierApplier).map(earlierFields).reduce(union);
+  const dropped = entries
+    .filter(isEarlierApplier)
+    .map((entry) => earlierFields(entry, applied))
+    .reduce(union);
   const kept = entries
     .filter((entry) => !isEarlierApplier(entry))
     .map(fieldsOf)

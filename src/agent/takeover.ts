@@ -1,4 +1,5 @@
 import { type JsonObject, isObject, objectAt, stringAt } from '../api/json.js';
+import { markKeysOf } from '../api/keep-marks.js';
 import type { LiveObject } from '../kube/api.js';
 import { MANAGER, isOurApply, managedFields } from './managers.js';
 
@@ -32,7 +33,7 @@ export function takenOver(object: LiveObject): JsonObject[] | undefined {
   const merged = (entry: JsonObject): boolean => isEarlierApplier(entry) || isOurApply(entry);
   const fieldsV1 = entries
     .filter(merged)
-    .map((entry) => (isOurApply(entry) ? fieldsOf(entry) : earlierFields(entry)))
+    .map((entry) => (isOurApply(entry) ? fieldsOf(entry) : earlierFields(entry, object)))
     .reduce(union);
   const ours = {
     manager: MANAGER,
@@ -46,10 +47,17 @@ export function takenOver(object: LiveObject): JsonObject[] | undefined {
 
 export const fieldsOf = (entry: JsonObject): JsonObject => objectAt(entry, 'fieldsV1') ?? {};
 
-/** Finalizers and owners are never ours to remove, whoever set them. */
-export function earlierFields(entry: JsonObject): JsonObject {
+/** Finalizers, owners and the marks that keep an object are never ours to remove, whoever set them. */
+export function earlierFields(entry: JsonObject, object: LiveObject): JsonObject {
   const { 'f:metadata': metadata, ...rest } = fieldsOf(entry);
   const { 'f:finalizers': finalizers, 'f:ownerReferences': owners, ...kept } = isObject(metadata) ? metadata : {};
+  const marks = markKeysOf(object).map((key) => `f:${key}`);
+  for (const map of marks.length > 0 ? ['f:labels', 'f:annotations'] : []) {
+    // Owning the map itself would take the marks along when it is removed.
+    const others = Object.entries(objectAt(kept, map) ?? {}).filter(([step]) => step !== '.' && !marks.includes(step));
+    if (others.length > 0) kept[map] = Object.fromEntries(others);
+    else delete kept[map];
+  }
   return Object.keys(kept).length > 0 ? { ...rest, 'f:metadata': kept } : rest;
 }
 

@@ -2,6 +2,7 @@ import { ClusterSet, clustersOf } from '../api/cluster-set.js';
 import { groupBy } from '../api/collections.js';
 import { type ResourceRef, groupKindOf, keyOf } from '../api/identity.js';
 import { stringAt } from '../api/json.js';
+import { confirmMarkOf, describeMark } from '../api/keep-marks.js';
 import type { Wait } from '../api/ledger.js';
 import { LABELS } from '../api/well-known.js';
 import type { Work } from '../api/work.js';
@@ -16,18 +17,19 @@ const REASONS = {
   Protected: `it is labelled ${LABELS.deletionProtected}`,
   LastCopy: 'it is still in the source, and would be left in no cluster',
   OverBudget: "it is one of more deletions than the cluster's budget allows",
+  WouldRunTwice: 'it is marked to be kept, and would then run beside the copy that replaces it',
   Recovered: 'the ledger was recovered, and cannot tell whether it was meant',
 } as const;
 
 /** These describe the moment at which the deletion came up. Later commits must not let it slip out. */
 const LASTING_REASONS: readonly string[] = ['OverBudget', 'Recovered'];
 
-export function heldDeletion(reason: keyof typeof REASONS, clusters: ClusterSet): Wait {
+export function heldDeletion(reason: keyof typeof REASONS, clusters: ClusterSet, why: string = REASONS[reason]): Wait {
   return {
     clusters,
     gate: 'HeldDeletion',
     reason,
-    message: `Its deletion waits for an approval, because ${REASONS[reason]}`,
+    message: `Its deletion waits for an approval, because ${why}`,
   };
 }
 
@@ -91,23 +93,30 @@ export function holdDeletions(all: readonly Passage[], context: ReleaseContext):
 }
 
 /** The reasons to hold one deletion, whatever else the decision deletes. */
-function objections(
-  { proposal }: Passage,
-  { clusters, from }: Deletion,
-  { leaving, templates }: ReleaseContext,
-): Wait[] {
-  const { binding, wanted } = proposal;
+function objections(passage: Passage, { clusters, from }: Deletion, context: ReleaseContext): Wait[] {
   const { work } = from.work;
   const where = (condition: boolean): ClusterSet => (condition ? clusters : ClusterSet.EMPTY);
+  const confirm = confirmMarkOf(work.manifest);
   return [
-    heldDeletion('ClusterLeft', leaving),
+    heldDeletion('ClusterLeft', context.leaving),
     heldDeletion('HoldsData', where(holdsData(work))),
     heldDeletion('Protected', where(work.manifest.metadata.labels?.[LABELS.deletionProtected] === 'Always')),
-    heldDeletion(
-      'LastCopy',
-      where(!binding.removed && binding.run === undefined && wanted.length === 0 && !comesAndGoes(binding, templates)),
-    ),
+    ...(confirm ? [heldDeletion('Protected', clusters, `it is marked ${describeMark(confirm)}`)] : []),
+    heldDeletion('LastCopy', where(isLastCopy(passage, context))),
   ];
+}
+
+function isLastCopy({ proposal: { binding, wanted } }: Passage, { templates }: ReleaseContext): boolean {
+  return !binding.removed && binding.run === undefined && wanted.length === 0 && !comesAndGoes(binding, templates);
+}
+
+/** An orphan has to be adopted again, so a slip in a Cluster or a policy must not orphan what is marked to be kept. */
+export function holdIfUnplaced(passage: Passage, marked: ClusterSet, context: ReleaseContext): void {
+  const clusters = marked.minus(passage.granted);
+  for (const deletion of clusters.size > 0 ? passage.deletions : []) {
+    const rest = passage.hold(deletion, heldDeletion('ClusterLeft', clusters.intersect(context.leaving)));
+    if (isLastCopy(passage, context)) passage.hold(rest, heldDeletion('LastCopy', clusters));
+  }
 }
 
 function isLasting({ gate, reason }: Wait): boolean {

@@ -1,16 +1,14 @@
 import { clustersOf, mergeGroups } from '../api/cluster-set.js';
-import { keyOf } from '../api/identity.js';
 import type { Binding, ReleasedGroup } from '../api/ledger.js';
 import type { ReleaseContext } from './context.js';
-import { holdUntilDeletable, holdUntilVacated, vacatedBy } from './cron/handover.js';
-import { isFiredByHub } from './cron/routine.js';
+import { holdUntilVacated, vacatedBy } from './cron/handover.js';
 import { holdForPurge } from './failover/purge.js';
 import { grantDeletions, holdDeletions, keepHolding } from './held-deletions.js';
 import { holdForHooks } from './hooks.js';
 import { holdWhatIsInUse } from './in-use.js';
+import { holdForPreservation } from './keeping.js';
 import { makeBeforeBreak, unfinishedMove } from './make-before-break.js';
 import { Passage, type Proposal } from './passage.js';
-import { holdUntilPreserved } from './preservation.js';
 import { holdUntilSealed } from './sealing.js';
 import { holdSuspended, markSuspended, unmarked } from './suspension.js';
 
@@ -39,7 +37,7 @@ export function release(
   passages.push(...staging(passages, context));
   holdUntilSealed(passages, context);
   holdForHooks(passages, context);
-  for (const passage of passages) holdForPreservation(passage, context);
+  holdForPreservation(passages, context);
   holdDeletions(passages, context);
   // After the budget has counted them, or a mass move would slip under it as one replacement after another came up.
   const wakeAt = makeBeforeBreak(passages, context);
@@ -63,14 +61,6 @@ export function release(
     ];
   });
   return { bindings, wakeAt };
-}
-
-/** What the hub fires is never preserved: its Jobs would pile up, and a copy of its CronJob would fire too. */
-function holdForPreservation(passage: Passage, context: ReleaseContext): void {
-  const { resource, firedBy } = passage.proposal.binding;
-  if (passage.changes.length === 0 || firedBy !== undefined) return;
-  if (isFiredByHub(keyOf(resource), context.templates)) holdUntilDeletable(passage, context);
-  else holdUntilPreserved(passage, context);
 }
 
 function stillManaged(

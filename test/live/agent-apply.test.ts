@@ -3,6 +3,7 @@ import { applyHandler } from '../../src/agent/apply.js';
 import { dryRun, formatChanges } from '../../src/agent/dry-run.js';
 import { keyOfManifest } from '../../src/api/identity.js';
 import { agentCommand } from '../../src/cli/commands/agent.js';
+import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { Alarm } from '../../src/runtime/poll.js';
 import { heartbeatRef, statusRef } from '../../src/state/refs.js';
@@ -303,6 +304,47 @@ describe('deleting', () => {
     expect((await r.get(r.configMap('preserved'))).metadata.labels).toBeUndefined();
     expect((await r.get(r.namespace())).metadata.labels[FLEET_LABEL]).toBeUndefined();
     expect(await r.inventory()).toEqual(['/ConfigMap/prune/typo']);
+  });
+
+  it("honours other tools' marks that are only on the live object", async () => {
+    const r = rig('marks');
+    const SYNC = 'argocd.argoproj.io/sync-options';
+    const marks = {
+      labels: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' },
+      annotations: { [SYNC]: 'Prune=false' },
+    };
+    const confirm = { annotations: { [SYNC]: 'Prune=confirm' } };
+    const [annotated, adopted, unconfirmed] = ['annotated', 'adopted', 'unconfirmed'].map((name) => r.configMap(name));
+    const [approved, widget] = [r.configMap('approved', {}, confirm), r.widget('w')];
+    await r.sync([r.namespace()]);
+    const address = { type: CONFIG_MAPS, namespace: r.ns, name: 'adopted' };
+    await r.kube.apply(address, r.configMap('adopted', { old: 'x' }, marks), { fieldManager: 'kustomize-controller' });
+
+    const containers = [r.namespace(), r.crd()];
+    await r.sync([
+      ...containers,
+      annotated,
+      work(adopted, { conflictResolution: 'Overwrite' }),
+      unconfirmed,
+      approved,
+      widget,
+    ]);
+    expect(await r.get(adopted)).toMatchObject({ metadata: marks });
+    expect((await r.get(adopted)).data?.old).toBeUndefined();
+    for (const each of [annotated, widget]) await r.patch(each, { metadata: { annotations: marks.annotations } });
+    await r.patch(unconfirmed, { metadata: confirm });
+
+    await r.sync(containers, {}, impatient);
+    expect((await r.report()).deletions).toMatchObject([{ key: '/ConfigMap/marks/unconfirmed', reason: 'Held' }]);
+    await r.patch(unconfirmed, { metadata: { annotations: null } });
+    await r.sync(containers);
+    // By now the inventory has forgotten what was orphaned.
+    await r.sync([]);
+    expect([await r.get(approved), await r.get(unconfirmed), await r.inventory()]).toEqual([undefined, undefined, []]);
+    for (const each of [annotated, adopted, widget, ...containers]) {
+      const { labels, deletionTimestamp } = (await r.get(each)).metadata;
+      expect([labels?.[FLEET_LABEL], deletionTimestamp]).toEqual([undefined, undefined]);
+    }
   });
 
   it.each([
