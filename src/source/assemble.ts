@@ -5,6 +5,7 @@ import type { Declared } from '../api/schemas/own-kinds.js';
 import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source.js';
 import { definedKind, Scopes } from '../kinds/scope.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
+import { withoutSkippedHooks } from './skipped-hooks.js';
 import { type Part, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
 
 /** Joins the parts of a source, and checks what no single one can show. */
@@ -22,7 +23,8 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
     declarations.filter(({ into }) => into === list).map(({ value }) => value as Declared[List]);
 
   const [clusters, fleets, quotas] = [declared('clusters'), declared('fleets'), declared('quotas')];
-  const { templates: plain, diagnostics: overlaps } = joinVariants(files, scopes, clusters);
+  const { templates: joined, diagnostics: overlaps } = joinVariants(files, scopes, clusters);
+  const { templates: plain, skipped } = withoutSkippedHooks(joined);
   const ofQuotas = new Map(quotas.flatMap((quota) => quotaTemplate(quota) ?? []).map((each) => [each.key, each]));
   const templates = [...plain, ...ofQuotas.values()].sort((a, b) => compareText(a.key, b.key));
   const rules = declared('customizations')
@@ -88,6 +90,7 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
     policies: declared('policies'),
     approvals: declared('approvals').map((approval) => withNamespaces(approval, scopes)),
     templates: new Map(templates.map((template) => [template.key, template])),
+    ...(skipped.size > 0 && { skippedHooks: skipped }),
   };
   const clusterNames = new Set(clusters.map(({ name }) => name));
   const warnings = [...quotas.flatMap((quota) => quotaWarnings(quota, clusterNames)), ...rebalancerWarnings(source)];

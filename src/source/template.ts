@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { Hook } from '../api/chart.js';
 import type { Location } from '../api/diagnostics.js';
+import { isSkippedHook } from '../api/foreign-hooks.js';
 import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../api/identity.js';
-import { digest, objectAt, type JsonObject } from '../api/json.js';
+import { digest, objectAt, stringAt, type JsonObject } from '../api/json.js';
 import { jobTemplateProblems, misplacedAnnotations } from '../api/schemas/annotation-homes.js';
 import { checkSchema, type Problem } from '../api/schemas/check.js';
 import { metadata } from '../api/schemas/metadata.js';
@@ -13,6 +14,7 @@ import { ANNOTATIONS, FINALIZER, LABELS } from '../api/well-known.js';
 import { isNeverPropagated, pruneManifest } from '../kinds/prune.js';
 import { BUILT_IN_KINDS, builtInScope, type Scopes } from '../kinds/scope.js';
 import { foldSecret, secretProblems } from './secret.js';
+import { hookWarnings } from './skipped-hooks.js';
 
 type Typed = JsonObject & { apiVersion: string; kind: string };
 
@@ -63,6 +65,9 @@ export function readTemplate(
     report({ severity: 'warning', path: ['kind'], code: 'NeverPropagated', message });
     return undefined;
   }
+  hookWarnings(object).forEach(report);
+  // Hooks often have only a `generateName`, which no other object may.
+  if (isSkippedHook(object) && !stringAt(object, 'metadata', 'name')) return undefined;
   const isSecret = groupKindOf(object) === 'Secret';
   const problems = [
     ...typeProblems(object),

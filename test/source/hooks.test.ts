@@ -32,7 +32,17 @@ class ChartFleet extends JobFleet {
     return Object.assign(new ChartFleet(), await JobFleet.of([cluster('a'), cluster('b')]));
   }
 
-  async release(version, { spec = {}, metadata = {}, placement = {}, template = TEMPLATE, more = [] as any[] } = {}) {
+  async release(
+    version,
+    {
+      spec = {},
+      metadata = {},
+      placement = {},
+      template = TEMPLATE,
+      more = [] as any[],
+      warnings = [] as string[],
+    } = {},
+  ) {
     const chart = chartOf('web', { path: 'app', values: { version }, ...spec }, metadata);
     const objects = [
       this.clusters,
@@ -45,7 +55,7 @@ class ChartFleet extends JobFleet {
       'all.yaml': yamlOf(objects),
     });
     const { usable, diagnostics } = await loadSource(files, loader);
-    expect(diagnostics).toEqual([]);
+    expect(diagnostics.map(({ code }) => code)).toEqual(warnings);
     this.loaded = usable;
     const tree = hashObject('blob', yamlOf(objects));
     this.pastSources.set(tree, usable!.source);
@@ -291,4 +301,19 @@ it('warns of other hooks, runs a Pod as a Job, and can leave all out', async () 
     { variants: [{ hooks: [{ manifest: { kind: 'Job', metadata: { name: 'check' } } }] }] },
   ]);
   expect(await load(tree({ disableHooks: true }))).toMatchObject({ source: { templates: new Map() }, diagnostics: [] });
+});
+
+it('leaves out what Argo CD would run on failure or skip, and keeps what it would not prune', async () => {
+  const marked = (key, value, more = {}) => ({ annotations: { [`argocd.argoproj.io/${key}`]: value, ...more } });
+  const more = yamlOf(
+    job('alert', { metadata: marked('hook', 'SyncFail') }),
+    job('precheck', { metadata: marked('hook', 'Skip', hook('pre-install').annotations) }),
+    configMap('kept', undefined, marked('sync-options', 'Prune=false')),
+  );
+  const fleet = await ChartFleet.start();
+  await fleet.release('v1', { template: `${TEMPLATE}---\n${more}`, warnings: ['HookNotRun', 'HookNotRun'] });
+  expect(fleet.play('a')).toEqual(install('v1'));
+  expect(fleet.works('a').filter(({ preserveOnDeletion }) => preserveOnDeletion)).toMatchObject([
+    { manifest: { metadata: { name: 'kept' } } },
+  ]);
 });

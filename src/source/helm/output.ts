@@ -1,5 +1,6 @@
 import { type Chart, HOOK_EVENTS, chartMarks, recordNameOf } from '../../api/chart.js';
 import { errorAt, warningAt } from '../../api/diagnostics.js';
+import { isSkippedHook } from '../../api/foreign-hooks.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/identity.js';
 import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../api/json.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
@@ -56,9 +57,11 @@ export function readRendering(chart: Chart, { objects, schemaSkipped }: Renderin
         chart.namespace,
       );
       const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
-      if (supported.length > 0)
+      // A hook that Argo CD was told to skip still counts towards the revision, or the others would run again.
+      if (supported.length > 0 && !isSkippedHook(manifest))
         hooks.push({ events: supported, weight: Number.isInteger(weight) ? weight : 0, template });
-      else if (IN_CRDS.test(file)) hooks.push({ events: ['pre-install', 'pre-upgrade'], weight: -Infinity, template });
+      else if (IN_CRDS.test(file) && !isSkippedHook(manifest))
+        hooks.push({ events: ['pre-install', 'pre-upgrade'], weight: -Infinity, template });
       if (!isJob || supported.length === 0) output.templates.push(template);
     }
   }

@@ -1,0 +1,39 @@
+import { isSkippedHook, unsupportedHookOf } from '../api/foreign-hooks.js';
+import { type ResourceKey, describeResource } from '../api/identity.js';
+import { type JsonObject, stringAt } from '../api/json.js';
+import type { ClusterAffinity } from '../api/policy.js';
+import type { Problem } from '../api/schemas/check.js';
+import type { Template, Variant } from '../api/source.js';
+
+export function hookWarnings(object: JsonObject & { kind: string }): Problem[] {
+  const hook = unsupportedHookOf(object);
+  if (!hook) return [];
+  const name = stringAt(object, 'metadata', 'name') ?? stringAt(object, 'metadata', 'generateName') ?? '';
+  const subject = describeResource({ kind: object.kind, namespace: stringAt(object, 'metadata', 'namespace'), name });
+  const mark = `${hook.annotation}: ${hook.events.join(',')}`;
+  const message = hook.isSkipped
+    ? `${subject} is not applied, because it is annotated ${mark}. To have it applied like any other object, remove the annotation.`
+    : `${subject} is applied like any other object, and never as ${mark}. Take that out of the annotation.`;
+  return [{ severity: 'warning', code: 'HookNotRun', path: ['metadata', 'annotations', hook.annotation], message }];
+}
+
+const NO_CLUSTER: ClusterAffinity = {
+  fieldSelector: { matchExpressions: [{ key: 'region', operator: 'In', values: [] }] },
+};
+
+/** Takes out the hooks that are never applied, and gives their keys. */
+export function withoutSkippedHooks(all: readonly Template[]): { templates: Template[]; skipped: Set<ResourceKey> } {
+  const skipped = new Set<ResourceKey>();
+  const isSkipped = ({ manifest }: Variant): boolean => isSkippedHook(manifest);
+  const templates = all.flatMap((template): Template[] => {
+    if (!template.variants.some(isSkipped)) return [template];
+    skipped.add(template.key);
+    if (template.variants.every(isSkipped)) return [];
+    // One overlay's variant keeps its place in the list, because the first variant identifies a Job's run.
+    const narrowed = (variant: Variant): Variant =>
+      isSkipped(variant) ? { ...variant, targetCluster: NO_CLUSTER } : variant;
+    const [first, ...others] = template.variants;
+    return [{ ...template, variants: [narrowed(first), ...others.map(narrowed)] }];
+  });
+  return { templates, skipped };
+}
