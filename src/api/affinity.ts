@@ -40,3 +40,9 @@ export const tiersOf = (term: PlacementTerm): ClusterAffinity[] => [term, ...(te
 
 /** A cluster that matches none of these is never used. */
 export const affinitiesOf = (placement: Placement): ClusterAffinity[] => affinityTermsOf(placement).flatMap(tiersOf);
+
+/** Every part of a placement that selects clusters. */
+export function placementSelectorsOf(placement: Placement): ClusterAffinity[] {
+  const weights = placement.replicaScheduling?.weightPreference?.staticWeightList ?? [];
+  return [...affinitiesOf(placement), ...weights.map(({ targetCluster }) => targetCluster)];
+}

@@ -1,10 +1,10 @@
-import { affinitiesOf } from '../api/affinity.js';
+import { placementSelectorsOf } from '../api/affinity.js';
 import { selectableAs } from '../api/chart.js';
 import { concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, type Location, warningAt } from '../api/diagnostics.js';
 import { type Manifest, groupKindOf } from '../api/identity.js';
 import { objectAt } from '../api/json.js';
-import { type ClusterAffinity, type Placement, type ResourceSelector, describePolicy } from '../api/policy.js';
+import { type ClusterAffinity, type ResourceSelector, describePolicy } from '../api/policy.js';
 import type { Source } from '../api/source.js';
 import { didYouMean } from '../api/suggest.js';
 import { ANNOTATIONS } from '../api/well-known.js';
@@ -27,7 +27,9 @@ const adviceBySource = new WeakMap<Source, readonly Advice[]>();
 export function aboutPolicies(source: Source, drafts: readonly Draft[]): Diagnostic[] {
   const advice = ensure(adviceBySource, source, () => [
     ...aboutSelectors(source),
-    ...[...aboutClusterNames(source), ...aboutSpread(source)].map((diagnostic) => ({ diagnostic })),
+    ...[...aboutClusterNames(source), ...aboutSpread(source), ...aboutTolerationSeconds(source)].map((diagnostic) => ({
+      diagnostic,
+    })),
   ]);
   const applied = new Set<string | undefined>();
   if (advice.some(({ unlessApplied }) => unlessApplied)) {
@@ -81,12 +83,6 @@ function aboutSelectors({ templates, policies, overrides }: Source): Advice[] {
   ];
 }
 
-/** Every part of a placement that selects clusters. */
-function clusterSelectorsOf(placement: Placement): ClusterAffinity[] {
-  const weights = placement.replicaScheduling?.weightPreference?.staticWeightList ?? [];
-  return [...affinitiesOf(placement), ...weights.map(({ targetCluster }) => targetCluster)];
-}
-
 /** A name that is like no other may be that of a cluster yet to join, so it draws no warning. */
 function aboutClusterNames({ clusters, policies, overrides }: Source): Diagnostic[] {
   const known = new Set(clusters.map(({ name }) => name));
@@ -115,7 +111,7 @@ function aboutClusterNames({ clusters, policies, overrides }: Source): Diagnosti
       const { placement, suspension } = policy.spec;
       return check(
         describePolicy(policy),
-        [...clusterSelectorsOf(placement), suspension?.dispatchingOnClusters],
+        [...placementSelectorsOf(placement), suspension?.dispatchingOnClusters],
         policy.location,
       );
     }),
@@ -134,4 +130,14 @@ function aboutSpread({ policies }: Source): Diagnostic[] {
       const message = `${describePolicy(policy)} divides by static weights, so its spreadConstraints do not limit how many clusters are used. Remove them, or divide by dynamicWeight.`;
       return warningAt(policy.location, 'SpreadIgnored', message);
     });
+}
+
+function aboutTolerationSeconds({ policies }: Source): Diagnostic[] {
+  return policies.flatMap((policy) =>
+    (policy.spec.placement.clusterTolerations ?? []).flatMap(({ effect = 'NoExecute', tolerationSeconds }, index) => {
+      if (tolerationSeconds === undefined || effect === 'NoExecute') return [];
+      const message = `clusterTolerations[${index}].tolerationSeconds of ${describePolicy(policy)} has no effect, because a ${effect} taint evicts nothing. Remove it, or write "effect: NoExecute".`;
+      return warningAt(policy.location, 'NoEffect', message);
+    }),
+  );
 }

@@ -5,6 +5,7 @@ import type { Declared } from '../api/schemas/own-kinds.js';
 import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source.js';
 import { definedKind, Scopes } from '../kinds/scope.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
+import { resolveScaleTargets } from './scale-targets.js';
 import { withoutSkippedHooks } from './skipped-hooks.js';
 import { type Part, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
 
@@ -74,6 +75,7 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
       return errorAt(later.location, 'DuplicateClusterId', message);
     }),
   ];
+  const { scalers, diagnostics: unresolved } = resolveScaleTargets(declared('scalers'), templates);
   const source = {
     rebalancers: declared('rebalancers').map((rebalancer) => ({
       ...rebalancer,
@@ -82,7 +84,7 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
     overrides: declared('overrides'),
     rollouts: declared('rollouts'),
     taintPolicies: declared('taintPolicies'),
-    scalers: declared('scalers'),
+    scalers,
     quotas,
     rules: rules.map(({ rule }) => rule),
     fleet: { ...(fleets[0]?.settings ?? DEFAULT_FLEET_SETTINGS), location: fleets[0]?.location },
@@ -94,7 +96,7 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
   };
   const clusterNames = new Set(clusters.map(({ name }) => name));
   const warnings = [...quotas.flatMap((quota) => quotaWarnings(quota, clusterNames)), ...rebalancerWarnings(source)];
-  return { source, diagnostics: [...diagnostics, ...warnings] };
+  return { source, diagnostics: [...diagnostics, ...unresolved, ...warnings] };
 }
 
 function rebalancerWarnings({ rebalancers, templates }: Source): Diagnostic[] {

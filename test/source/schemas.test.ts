@@ -113,7 +113,6 @@ it.each([
   ['Exists or Equal', placed('clusterTolerations: [{key: a, operator: Lt}]')],
   ['no key', placed('clusterTolerations: [{value: a}]')],
   ['with Exists', placed('clusterTolerations: [{operator: Exists, value: a}]')],
-  ['NoExecute', placed('clusterTolerations: [{key: a, tolerationSeconds: 1}]')],
   ['with spreadByField', placed('spreadConstraints: [{spreadByField: cluster, spreadByLabel: a}]')],
   ['at least minGroups', placed('spreadConstraints: [{minGroups: 3, maxGroups: 2}]')],
   ['second time', placed('spreadConstraints: [{}, {spreadByField: cluster}]')],

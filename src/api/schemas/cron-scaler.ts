@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { ResourceRef } from '../identity.js';
 import type { CronScaler } from '../rollout.js';
 import { fields, notImplemented, repeats, rule } from './check.js';
 import { envelope, metadata } from './metadata.js';
@@ -20,11 +21,16 @@ const scaleRule = fields({
   failedHistoryLimit: z.int().min(0).max(32).optional(),
 }).transform(({ targetMinReplicas, targetMaxReplicas, successfulHistoryLimit, failedHistoryLimit, ...kept }) => kept);
 
-export const cronScalerSchema: z.ZodType<Omit<CronScaler, 'location'>> = fields({
+/** As it is written. The target's `apiVersion` may be left out, and then the rest of the source tells it. */
+export type WrittenScaler = Omit<CronScaler, 'target'> & {
+  readonly target: Omit<ResourceRef, 'apiVersion'> & { readonly apiVersion?: string };
+};
+
+export const cronScalerSchema: z.ZodType<Omit<WrittenScaler, 'location'>> = fields({
   ...envelope,
   metadata: metadata(dnsSubdomain),
   spec: fields({
-    scaleTargetRef: fields({ apiVersion, kind, name: objectName }),
+    scaleTargetRef: fields({ apiVersion: apiVersion.optional(), kind, name: objectName }),
     rules: z
       .array(scaleRule)
       .min(1)

@@ -28,7 +28,11 @@ export const failover: z.ZodType<Failover> = fields({
   }).optional(),
   application: fields({
     decisionConditions: fields({ tolerationSeconds: z.int().min(0).default(300) }),
-    purgeMode: z.enum(PURGE_MODES).default('Gracefully'),
+    // Karmada knew only the last two before 1.15, and took both spellings until 1.18.
+    purgeMode: z
+      .enum([...PURGE_MODES, 'Immediately', 'Graciously'])
+      .default('Gracefully')
+      .transform((mode) => (mode === 'Immediately' ? 'Directly' : mode === 'Graciously' ? 'Gracefully' : mode)),
     gracePeriodSeconds: z.int().min(1).optional(),
     statePreservation,
   })

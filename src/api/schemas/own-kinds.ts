@@ -7,7 +7,7 @@ import { groupOf } from '../identity.js';
 import type { JsonObject } from '../json.js';
 import type { OverridePolicy } from '../override.js';
 import type { PropagationPolicy } from '../policy.js';
-import type { CronScaler, Rollout } from '../rollout.js';
+import type { Rollout } from '../rollout.js';
 import type { DeletionApproval, FederatedQuota, FleetSettings, WorkloadRebalancer } from '../source.js';
 import { suggest } from '../suggest.js';
 import { API_VERSIONS } from '../well-known.js';
@@ -15,7 +15,7 @@ import { approvalSchema } from './approval.js';
 import { chartSchema } from './chart.js';
 import type { Problem, Unlocated } from './check.js';
 import { clusterSchema, clusterWarnings } from './cluster.js';
-import { cronScalerSchema } from './cron-scaler.js';
+import { type WrittenScaler, cronScalerSchema } from './cron-scaler.js';
 import { type Customization, customizationSchema } from './customization.js';
 import { taintPolicySchema } from './failover.js';
 import { fleetSchema } from './fleet.js';
@@ -37,7 +37,7 @@ export interface Declared {
   customizations: Customization;
   rollouts: Rollout;
   taintPolicies: ClusterTaintPolicy;
-  scalers: CronScaler;
+  scalers: WrittenScaler;
   fleets: { readonly settings: FleetSettings; readonly location: Location };
 }
 

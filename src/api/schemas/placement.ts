@@ -51,12 +51,9 @@ export const placement: z.ZodType<Placement> = fields({
   workloadAffinity: workloadAffinity.optional(),
 }).check(rule(checkAffinities));
 
-function checkToleration({ key, operator, value, effect, tolerationSeconds }: Toleration, reject: Reject): void {
+function checkToleration({ key, operator, value }: Toleration, reject: Reject): void {
   if (key === undefined && operator !== 'Exists') reject(['operator'], 'must be Exists when there is no key.');
   if (operator === 'Exists' && value !== undefined) reject(['value'], 'cannot be combined with Exists. Remove it.');
-  if (tolerationSeconds !== undefined && effect !== 'NoExecute') {
-    reject(['tolerationSeconds'], 'needs "effect: NoExecute".');
-  }
 }
 
 function checkSpread(constraints: readonly SpreadConstraint[], reject: Reject): void {

@@ -1,0 +1,39 @@
+import { groupBy } from '../api/collections.js';
+import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
+import { type ResourceRef, describeResource, refOf } from '../api/identity.js';
+import type { CronScaler } from '../api/rollout.js';
+import type { WrittenScaler } from '../api/schemas/cron-scaler.js';
+import type { Template } from '../api/source.js';
+
+const slotOf = ({ kind, namespace, name }: Omit<ResourceRef, 'apiVersion'>): string => `${kind}/${namespace}/${name}`;
+
+/** A target without an `apiVersion` is the one object of that kind and name in the scaler's namespace. */
+export function resolveScaleTargets(
+  written: readonly WrittenScaler[],
+  templates: readonly Template[],
+): { scalers: CronScaler[]; diagnostics: Diagnostic[] } {
+  const searched = written.some(({ target }) => target.apiVersion === undefined) ? templates : [];
+  const bySlot = groupBy(
+    searched.map(({ variants }) => refOf(variants[0].manifest)),
+    slotOf,
+  );
+  const diagnostics: Diagnostic[] = [];
+  const scalers = written.flatMap((scaler) => {
+    const { name, target, location } = scaler;
+    const versions = target.apiVersion ? [target.apiVersion] : bySlot.get(slotOf(target))?.map((ref) => ref.apiVersion);
+    const [apiVersion, another] = versions ?? [];
+    if (apiVersion && !another) return [{ ...scaler, target: { ...target, apiVersion } }];
+    const about = `CronFederatedHPA ${name} targets ${describeResource(target)}`;
+    diagnostics.push(
+      another
+        ? errorAt(
+            location,
+            'AmbiguousTarget',
+            `${about}, which is in both ${apiVersion} and ${another}. Add apiVersion to scaleTargetRef.`,
+          )
+        : warningAt(location, 'UnknownWorkload', `${about}, which is not in the source. Correct or remove it.`),
+    );
+    return [];
+  });
+  return { scalers, diagnostics };
+}
