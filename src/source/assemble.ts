@@ -4,6 +4,7 @@ import { compareText } from '../api/json.js';
 import type { Declared } from '../api/schemas/own-kinds.js';
 import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source.js';
 import { definedKind, Scopes } from '../kinds/scope.js';
+import { labelCaseWarnings } from './label-case.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
 import { resolveScaleTargets } from './scale-targets.js';
 import { withoutSkippedHooks } from './skipped-hooks.js';
@@ -95,7 +96,11 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
     ...(skipped.size > 0 && { skippedHooks: skipped }),
   };
   const clusterNames = new Set(clusters.map(({ name }) => name));
-  const warnings = [...quotas.flatMap((quota) => quotaWarnings(quota, clusterNames)), ...rebalancerWarnings(source)];
+  const warnings = [
+    ...quotas.flatMap((quota) => quotaWarnings(quota, clusterNames)),
+    ...rebalancerWarnings(source),
+    ...labelCaseWarnings(source, declared('charts')),
+  ];
   return { source, diagnostics: [...diagnostics, ...unresolved, ...warnings] };
 }
 

@@ -57,6 +57,13 @@ beforeEach(async () => {
   await gitmada('init', dir, '--clusters', '', '--state-repo', STATE);
 });
 
+test('join and validate warn of a label value that differs from another only by case', async () => {
+  expect((await joinSite('a', '--label', 'env=prod')).stderr).not.toContain('LabelCase');
+  const warning = /b\.yaml:\d+.*Cluster b has env=Prod, but Cluster a has env=prod at clusters\/a\.yaml/;
+  expect((await joinSite('b', '--label', 'env=Prod')).stderr).toMatch(warning);
+  expect((await gitmada('validate', dir)).stdout).toMatch(warning);
+});
+
 test("init puts the public halves of the hub's keys in the source, once", async () => {
   const [[signing], [age]] = [named('signing-key'), named('age-key')];
   const source = filesIn(dir);

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { messageOf } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/well-known.js';
+import { LABEL_CASE } from '../../source/label-case.js';
 import { originOf } from '../../source/work-tree.js';
 import { UsageError } from '../flags.js';
 import { ClusterFiles } from '../joining/cluster-files.js';
@@ -10,7 +11,7 @@ import { installCommand, installScript, serverUrl } from '../joining/install-scr
 import { HUB_KEYS_FILE, KeyStore, readHubKeys } from '../joining/key-store.js';
 import { type Site, faultsOf } from '../joining/site.js';
 import { MAX_CSV_BYTES, parseSites } from '../joining/sites-csv.js';
-import { plural, say, shellWord } from '../output.js';
+import { formatDiagnostics, plural, say, shellWord } from '../output.js';
 import { SourceFolder } from '../source-folder.js';
 
 export interface JoinFlags extends Omit<Site, 'name' | 'labels' | 'zones'> {
@@ -44,7 +45,8 @@ export async function join(name: string | undefined, flags: JoinFlags): Promise<
     await files.put(enrolment.cluster);
     enrolments.push(enrolment);
   }
-  await files.check();
+  const misspelt = (await files.check()).filter(({ code }) => code === LABEL_CASE);
+  process.stderr.write(formatDiagnostics(misspelt, flags.dir));
 
   // Private keys first: a key that the source lists must not be one that nobody has.
   for (const { owner, made } of enrolments) if (made) await store.add(owner, made);

@@ -3,6 +3,7 @@ import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { type Document, Scalar, YAMLMap, isMap, isScalar } from 'yaml';
 import type { Cluster } from '../../api/cluster.js';
+import type { Diagnostic } from '../../api/diagnostics.js';
 import { type Json, canonicalJson, stringAt } from '../../api/json.js';
 import { type EncodedText, decodeText, encodeText } from '../../api/text.js';
 import { API_VERSIONS } from '../../api/well-known.js';
@@ -73,9 +74,9 @@ export class ClusterFiles {
     this.#expected.set(name, wanted);
   }
 
-  /** Reads the source as it would be. An anchor, a patch or an ignore rule can make an edit miss, or reach too far. */
-  async check(): Promise<void> {
-    if (this.#drafts.size === 0) return;
+  /** Reads the source as it would be. An anchor, a patch or an ignore rule can make an edit miss, or reach too far. Gives its warnings. */
+  async check(): Promise<readonly Diagnostic[]> {
+    if (this.#drafts.size === 0) return this.folder.loaded.diagnostics;
     const { dir } = this.folder;
     const files = (await readDirectory(dir)).filter(({ path }) => !this.#drafts.has(path));
     for (const [path, draft] of this.#drafts) files.push({ path, kind: 'file', read: () => encodeText(draft) });
@@ -86,7 +87,7 @@ export class ClusterFiles {
     }
     const found = new Map(usable.source.clusters.map((cluster) => [cluster.name, fingerprint(cluster)]));
     const name = [...this.#expected.values()].find((each) => found.get(each.name) !== fingerprint(each))?.name;
-    if (name === undefined) return;
+    if (name === undefined) return diagnostics;
     const location = this.#known.get(name)?.location;
     const problem = location
       ? `${join(dir, location.file)}:${location.line}: ${name} shares fields with another object, or is generated. Write it out in full.`
