@@ -28,6 +28,7 @@ import {
 } from '../state/refs.js';
 import { type Keys, distrust, signingStore } from '../state/trust.js';
 import { type LoadedSource, loadSource } from './loading.js';
+import { ReplayGuard } from './replays.js';
 import { RoutedRemote, isFaultOfContent } from './routed-remote.js';
 import { pruneTree, sourceFilesOf } from './source-tree.js';
 import { type Heartbeat, Vetting } from './vetting.js';
@@ -47,6 +48,8 @@ export interface FleetState {
   /** Why some clusters' status branches could not be read. They count as having no report. */
   readonly unreadable: ReadonlyMap<string, string>;
   readonly heartbeats: ReadonlyMap<string, Heartbeat>;
+  /** The clusters whose heartbeat or status has gone back to an earlier commit. The later one stays in force. */
+  readonly replayed?: ReadonlyMap<string, 'heartbeat' | 'status'>;
   /** Why some clusters' state repositories could not be read. Their refs are as they were last seen. */
   readonly outages: ReadonlyMap<string, string>;
 }
@@ -74,6 +77,7 @@ export class FleetReader {
   readonly remote: RoutedRemote;
   readonly #loader = new SourceLoader();
   readonly #vetting: Vetting;
+  readonly #replays: ReplayGuard;
   #expected: ReadonlyMap<string, ClusterAccess> = new Map();
   #access: ReadonlyMap<string, ClusterAccess> = new Map();
   #listed: ReadonlyMap<string, Oid> = new Map();
@@ -100,6 +104,7 @@ export class FleetReader {
     this.store = signingStore(options.keys);
     this.remote = new RoutedRemote(remote, options.patienceMs, options.clock);
     this.#vetting = new Vetting(this.store);
+    this.#replays = new ReplayGuard(this.store);
   }
 
   /** Goes by this source, not the ledger, for where its clusters' refs are and who signs them. True if that calls for another `read`. */
@@ -116,12 +121,16 @@ export class FleetReader {
       decided = this.#readLedger(refs.get(LEDGER_REF));
       // Only the ledger tells where the rest is.
     } while (this.#follow(decided.ledger ?? this.#ledger?.ledger));
+    const heard = {
+      ...this.#vetting.reports(refsByCluster(refs, STATUS_REFS), this.#access, decided.ledger, this.#unfetchable),
+      heartbeats: this.#vetting.heartbeats(refsByCluster(refs, HEARTBEAT_REFS), this.#access),
+    };
+    const now = this.options.clock?.now() ?? Date.now();
     const state = {
       repo: this.remote.url,
       refs,
       ...decided,
-      ...this.#vetting.reports(refsByCluster(refs, STATUS_REFS), this.#access, decided.ledger, this.#unfetchable),
-      heartbeats: this.#vetting.heartbeats(refsByCluster(refs, HEARTBEAT_REFS), this.#access),
+      ...this.#replays.filter(heard, { refs, ledger: decided.ledger, now }),
       outages: new Map(this.remote.outages),
     };
     const past = new Map<Oid, Source>();
