@@ -1,3 +1,4 @@
+import { ALLOWANCES } from './allowances.js';
 import { generateHistory } from './history/generate.js';
 import { type History, formatHistory } from './history/history.js';
 import { shrink } from './history/shrink.js';
@@ -19,6 +20,8 @@ export interface Tally {
   /** Each history's trace digest, combined so that their order does not matter. */
   digest: number;
   readonly reached: Record<string, number>;
+  /** By allowance: how many histories used it. */
+  readonly lenient: Record<string, number>;
   readonly failures: Failure[];
 }
 
@@ -31,6 +34,8 @@ export interface Search {
   readonly keepGoing?: boolean;
   /** Violations of other promises are passed over. */
   readonly only?: Promised;
+  /** To be run in place of a generated one. */
+  readonly history?: History;
 }
 
 export const emptyTally = (): Tally => ({
@@ -39,13 +44,15 @@ export const emptyTally = (): Tally => ({
   cpuSeconds: 0,
   digest: 0,
   reached: {},
+  lenient: {},
   failures: [],
 });
 
 export function addTo(total: Tally, part: Tally): void {
   for (const field of ['histories', 'events', 'cpuSeconds'] as const) total[field] += part[field];
   total.digest = (total.digest ^ part.digest) >>> 0;
-  for (const [name, count] of Object.entries(part.reached)) total.reached[name] = (total.reached[name] ?? 0) + count;
+  for (const field of ['reached', 'lenient'] as const)
+    for (const [name, count] of Object.entries(part[field])) total[field][name] = (total[field][name] ?? 0) + count;
   total.failures.push(...part.failures);
 }
 
@@ -57,18 +64,21 @@ async function shrunken(run: Runner, history: History, { promise }: Violation): 
 /** Runs the histories of consecutive seeds. */
 export async function search(
   run: Runner,
-  { seed: first, runs, schedules, shrink, keepGoing, only }: Search,
+  { seed: first, runs, schedules, shrink, keepGoing, only, history: given }: Search,
 ): Promise<Tally> {
   const tally = emptyTally();
   const started = process.cpuUsage();
   for (let index = 0; index < runs * schedules && (keepGoing || tally.failures.length === 0); index++) {
     const seed = first + Math.floor(index / schedules);
-    const history = { ...generateHistory(seed), seed: seed + (index % schedules) };
+    const history = { ...(given ?? generateHistory(seed)), seed: seed + (index % schedules) };
     const { violation, digest, events, reached } = await run(history);
     const hasFailed = violation && (!only || violation.promise === only);
     addTo(tally, {
       ...{ histories: 1, events, cpuSeconds: 0, digest: parseInt(digest.slice(0, 8), 16) },
       reached: Object.fromEntries(reached),
+      lenient: Object.fromEntries(
+        Object.keys(ALLOWANCES).map((name) => [name, Number(reached.has(`allowed: ${name}`))]),
+      ),
       failures: hasFailed
         ? [{ seed, violation, shrunken: shrink ? await shrunken(run, history, violation) : undefined }]
         : [],

@@ -15,10 +15,10 @@ import { MILESTONES } from './outcome.js';
 const BATCH = 50;
 const PROGRESS_MS = 10_000;
 
-function historyIn(file: string): History {
+function addHistory(file: string, earlier: History[] = []): History[] {
   try {
     const history = JSON.parse(readFileSync(file, 'utf8'));
-    if (history.setup?.clusters && history.apps && history.steps) return history;
+    if (history.setup?.clusters && history.apps && history.steps) return [...earlier, history];
   } catch (error) {
     throw new InvalidArgumentError(error.message);
   }
@@ -33,7 +33,7 @@ const flags = npmScript('simulate')
   .option('--schedules <n>', 'how many schedules to try each history under', wholeFrom(1), 1)
   .option('--keep-going', 'do not stop at the first violation')
   .option('--no-shrink', 'print only the seed of a failure')
-  .option('--replay <file>', 'run the history that a failure printed', historyIn)
+  .option('--replay <files...>', 'run histories that failures printed', addHistory)
   .option('--trace', 'run one history, that of --seed or --replay, and print all that happens')
   .addOption(new Option('--mutant <name>', 'switch this safeguard off').choices(Object.keys(MUTANTS)))
   .option('--json', 'print the result as JSON')
@@ -43,7 +43,7 @@ const mutant = MUTANTS[flags.mutant];
 
 async function runOne(): Promise<boolean> {
   const { runHistory } = await loadSimulation(mutant?.patches);
-  const history = flags.replay ?? generateHistory(flags.seed);
+  const history = flags.replay?.[0] ?? generateHistory(flags.seed);
   if (flags.trace) console.log(formatHistory(history));
   const { violation, digest } = await runHistory(history, flags.trace && console.log);
   console.log(`${violation ? describeViolation(violation) : 'No violation.'}\nTrace digest: ${digest}`);
@@ -63,24 +63,25 @@ async function startSearcher(): Promise<{ search(task: Search): Promise<Tally>; 
   };
 }
 
+function batchesToRun(): Pick<Search, 'seed' | 'runs' | 'history'>[] {
+  const { seed, runs, replay } = flags;
+  if (replay) return replay.map((history: History) => ({ seed: history.seed, runs: 1, history }));
+  return Array.from({ length: Math.ceil(runs / BATCH) }, (_, index) => ({
+    seed: seed + index * BATCH,
+    runs: Math.min(BATCH, runs - index * BATCH),
+  }));
+}
+
 async function runMany(): Promise<boolean> {
-  const { seed, runs, jobs, schedules, shrink, keepGoing, json } = flags;
+  const { jobs, schedules, shrink, keepGoing, json } = flags;
+  const batches = batchesToRun();
+  const runs = (flags.replay?.length ?? flags.runs) * schedules;
   const total = emptyTally();
-  let next = seed;
   let reportedAt = Date.now();
   const work = async () => {
     const searcher = await startSearcher();
-    while (next < seed + runs && (keepGoing || total.failures.length === 0)) {
-      const task = {
-        seed: next,
-        runs: Math.min(BATCH, seed + runs - next),
-        schedules,
-        shrink,
-        keepGoing,
-        only: mutant?.breaks,
-      };
-      next += task.runs;
-      const tally = await searcher.search(task);
+    while (batches.length > 0 && (keepGoing || total.failures.length === 0)) {
+      const tally = await searcher.search({ ...batches.shift(), schedules, shrink, keepGoing, only: mutant?.breaks });
       addTo(total, tally);
       if (!json) for (const failure of tally.failures) console.log(describeFailure(failure));
       if (Date.now() - reportedAt < PROGRESS_MS) continue;
@@ -94,13 +95,18 @@ async function runMany(): Promise<boolean> {
   return total.failures.length === 0;
 }
 
-function summaryOf({ histories, events, cpuSeconds, digest, reached, failures }: Tally): string {
+function summaryOf({ histories, events, cpuSeconds, digest, reached, lenient, failures }: Tally): string {
   const names = new Set([...MILESTONES, ...Object.keys(reached).sort()]);
   return [
-    ...[...names].map((name) => `${String(reached[name] ?? 0).padStart(10)}  ${name}`),
-    `${histories} histories from seed ${flags.seed}: ${failures.length} violations, ${events} events, ` +
+    ...[...names].map((name) => {
+      const users = lenient[name.replace('allowed: ', '')];
+      return `${String(reached[name] ?? 0).padStart(10)}  ${name}${users ? `, in ${users} histories` : ''}`;
+    }),
+    `${histories} histories${flags.replay ? '' : ` from seed ${flags.seed}`}: ${failures.length} violations, ${events} events, ` +
       `${cpuSeconds.toFixed(1)} s of CPU, trace digest ${digest.toString(16)}`,
   ].join('\n');
 }
 
-process.exitCode = (await (flags.trace || flags.replay ? runOne() : runMany())) ? 0 : 1;
+process.exitCode = (await (flags.trace || (flags.replay?.length === 1 && flags.schedules === 1) ? runOne() : runMany()))
+  ? 0
+  : 1;

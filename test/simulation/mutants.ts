@@ -7,26 +7,27 @@ export interface Mutant {
   readonly patches: readonly Patch[];
   /** The promise that the simulation must find broken. */
   readonly breaks: Promised;
-  /** That of a generated history that catches it. CI starts there. Without one, regressions/ has a history. */
-  readonly seed?: number;
 }
 
-/** By the safeguard that each lacks. */
+/** By the safeguard that each lacks. In regressions/, the history of the same name catches it. */
 export const MUTANTS: Record<string, Mutant> = {
   'claim-before-release': {
     breaks: 'jobs',
-    seed: 15,
     patches: [['agent/shares/course.ts', "hasLanded ? 'Release' : 'AwaitPush'", "'Release'"]],
   },
   'drain-before-handover': {
     breaks: 'jobs',
-    seed: 30,
     patches: [['release/jobs/handover.ts', "(handover === 'Force')", '(true)']],
   },
-  'memory-of-runs': { breaks: 'jobs', seed: 10, patches: [['release/jobs/book.ts', 'this.now >= forgetAt', 'true']] },
+  'memory-of-runs': {
+    breaks: 'jobs',
+    patches: [
+      ['release/jobs/book.ts', 'matched.shares.length > 0 && !needsNoRecord(run)', 'false'],
+      ['release/jobs/book.ts', 'forMs === undefined ?', 'false ?'],
+    ],
+  },
   'job-finalizer': {
     breaks: 'convergence',
-    seed: 39,
     patches: [
       ['agent/shares/job-writes.ts', ', FINALIZER])]', '])]'],
       ['agent/shares/job-writes.ts', 'active && !hasFinalizer(job)', 'false'],
@@ -34,37 +35,31 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'write-ahead-inventory': {
     breaks: 'convergence',
-    seed: 5993,
     patches: [['agent/applier.ts', 'isRetry ? inventory.confirm() : inventory.flush()', 'Promise.resolve()']],
   },
   'uid-precondition': {
     breaks: 'foreign',
-    seed: 3690,
     patches: [['agent/removal.ts', '{ uid, resourceVersion, propagationPolicy', '{ propagationPolicy']],
   },
   'create-only-if-absent': {
     breaks: 'foreign',
-    seed: 278,
     patches: [['agent/apply.ts', '{ resourceVersion: ONLY_IF_ABSENT }', '{}']],
   },
-  conflict: { breaks: 'foreign', seed: 62, patches: [['agent/verdict.ts', "needed === 'Adopt' &&", 'false &&']] },
+  conflict: { breaks: 'foreign', patches: [['agent/verdict.ts', "needed === 'Adopt' &&", 'false &&']] },
   'cascade-policy': {
     breaks: 'deletions',
-    seed: 5,
     patches: [['agent/removal.ts', 'propagationPolicy: removal.cascade', 'propagationPolicy: undefined']],
   },
   'held-deletions': {
     breaks: 'deletions',
-    seed: 4,
     patches: [['release/release.ts', 'holdDeletions(passages, context)', '']],
   },
-  'spent-approvals': { breaks: 'deletions', seed: 577, patches: [['release/approvals.ts', '!spent.has(id)', 'true']] },
+  'spent-approvals': { breaks: 'deletions', patches: [['release/approvals.ts', '!spent.has(id)', 'true']] },
   'ledger-compare-and-swap': {
     breaks: 'sequences',
-    seed: 15,
     patches: [
       [
-        'hub/hub.ts',
+        'hub/publisher.ts',
         'ref: LEDGER_REF, from,',
         'ref: LEDGER_REF, from: (await remote.listRefs([LEDGER_REF])).get(LEDGER_REF),',
       ],
@@ -72,17 +67,14 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'stop-on-lost-ledger': {
     breaks: 'sequences',
-    seed: 29,
     patches: [['hub/lookout.ts', 'findContradiction(state, tips)', 'undefined']],
   },
   'older-commit-refusal': {
     breaks: 'sequences',
-    seed: 39,
     patches: [['agent/acceptance.ts', 'compareRevisions(stamp, accepted) >= 0', 'true']],
   },
   lease: {
     breaks: 'sequences',
-    seed: 5928,
     patches: [
       ['agent/agent.ts', '!(await this.#lease.acquire(signal));', '(await this.#lease.acquire(signal), false);'],
       ['agent/agent.ts', 'this.#lease.keep(cutOff.signal)', 'Promise.resolve()'],
@@ -92,14 +84,13 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'report-names-its-work': {
     breaks: 'status',
-    seed: 1,
     patches: [['review/progress-groups.ts', 'entry.work === group.work.id', 'true']],
   },
   'membership-of-reports': {
     breaks: 'status',
     patches: [['release/members.ts', 'accepted.membershipId === member.membershipId &&', 'true ||']],
   },
-  'leaving-the-status': { breaks: 'status', seed: 8, patches: [['review/fleet-status.ts', '=> !leaving', '=> true']] },
+  'leaving-the-status': { breaks: 'status', patches: [['review/fleet-status.ts', '=> !leaving', '=> true']] },
   'inventory-confirmation': {
     breaks: 'convergence',
     patches: [['agent/apply.ts', 'context.inventory.confirm()', '0']],
@@ -142,7 +133,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'clock-set-back': {
     breaks: 'convergence',
-    patches: [['engine/future-starts.ts', 'time > now + TOLERANCE_MS', 'false']],
+    patches: [['engine/clock-changes.ts', 'now < last.at - CLOCK_TOLERANCE_MS', 'false']],
   },
   'lagging-job-controller': {
     breaks: 'status',
@@ -189,7 +180,56 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   sealing: {
     breaks: 'secrets',
-    seed: 2,
-    patches: [['hub/sealing.ts', 'await encrypt(canonicalJson(values), recipients.list)', 'canonicalJson(values)']],
+    patches: [['hub/sealer.ts', 'encrypt(padded(canonicalJson(values)))', 'canonicalJson(values)']],
+  },
+  'sealing-of-plain-secrets': {
+    breaks: 'secrets',
+    patches: [['hub/seal-orders.ts', 'clusters.intersect(this.#unsealed)', 'clusters']],
+  },
+  'hold-without-a-key': {
+    breaks: 'secrets',
+    patches: [['engine/sealable.ts', 'alike.length > 1', 'false']],
+  },
+  'budget-beside-an-eviction': {
+    breaks: 'deletions',
+    patches: [
+      [
+        'release/failover/followers.ts',
+        '[evictedFrom(binding.resource), withParents',
+        '[...byKey.values(), withParents',
+      ],
+    ],
+  },
+  'empty-affinity-list': {
+    breaks: 'failover',
+    patches: [
+      [
+        'engine/evictor.ts',
+        'affinitiesOf(placement).map(',
+        '(placement.clusterAffinities?.length === 0 ? [] : affinitiesOf(placement)).map(',
+      ],
+    ],
+  },
+  'use-across-namespaces': {
+    breaks: 'deletions',
+    patches: [['release/in-use.ts', '[local, this.#acrossNamespaces]', '[local]']],
+  },
+  'commit-for-an-eviction': {
+    breaks: 'convergence',
+    patches: [['hub/publish.ts', 'awaited.get(cluster) ?? 0', '0']],
+  },
+  'runs-reported-by-agents': {
+    breaks: 'jobs',
+    patches: [['agent/shares/reading.ts', 'inventory.started.note(slot)', 'void 0']],
+  },
+  'proof-that-pushes-land': { breaks: 'failover', patches: [['hub/push-check.ts', 'if (verdict)', 'if (false)']] },
+  'default-branch': {
+    breaks: 'convergence',
+    patches: [['state/default-branch.ts', '!branches.every(isStateRef)', 'true']],
+  },
+  'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
+  'purge-never': {
+    breaks: 'failover',
+    patches: [['release/failover/purge.ts', 'clusters: kept,', 'clusters: going,']],
   },
 };

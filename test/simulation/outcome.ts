@@ -1,6 +1,18 @@
+import type { Allowance } from './allowances.js';
+
 /** What the simulation checks. */
 export type Promised =
-  'jobs' | 'deletions' | 'foreign' | 'status' | 'sequences' | 'secrets' | 'convergence' | 'quiet' | 'crash';
+  | 'jobs'
+  | 'deletions'
+  | 'failover'
+  | 'overrides'
+  | 'foreign'
+  | 'status'
+  | 'sequences'
+  | 'secrets'
+  | 'convergence'
+  | 'quiet'
+  | 'crash';
 
 export interface Violation {
   readonly promise: Promised;
@@ -13,6 +25,9 @@ export const MILESTONES = [
   'crashes between two I/O steps',
   'pushes whose answer was lost',
   'pushes that lost a race',
+  'pushes that hung',
+  'pushes declined in an outage',
+  'pushes declined by a rule',
   'calls cut off by a partition',
   'stale listings of refs',
   'watch events missed',
@@ -36,17 +51,32 @@ export const MILESTONES = [
   'conflicts with foreign objects',
   'foreign objects adopted',
   'clusters that fell silent',
-  'evictions',
+  'evictions from a silent cluster',
+  'evictions from a drained cluster',
+  'evictions of an unhealthy workload',
+  'old copies kept under Never',
+  'new copies that waited under Directly',
+  'dead clusters that were left',
+  'moves over the budget',
+  'removals over the budget',
+  'batches over the default budget',
+  'deletions held while in use',
+  'deletions held while in use from another namespace',
+  'dependencies applied',
+  'overrides applied',
+  'replicas that overflowed',
   'clusters that joined again',
   'rollouts halted',
   'Secrets applied',
+  'plain Secrets sealed',
+  'Secrets held for a cluster without a key',
   'healthy placements checked',
   'histories that ended on target',
   'histories that ended waiting',
 ] as const;
 
-/** Each kind of step that had an effect is counted too, and each use of an exemption. */
-export type Milestone = (typeof MILESTONES)[number] | `step: ${string}` | `exempt: ${string}`;
+/** Each kind of step that had an effect is counted too, and each use of an allowance. */
+export type Milestone = (typeof MILESTONES)[number] | `step: ${string}` | `allowed: ${Allowance}`;
 
 export interface Outcome {
   readonly violation?: Violation;

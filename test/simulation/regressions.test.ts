@@ -1,12 +1,23 @@
 import { readdirSync } from 'node:fs';
 import { expect, it } from 'vitest';
-import { simulate } from './command.js';
+import { describeFailure } from './campaign.js';
+import { tallyOf } from './command.js';
 import { MUTANTS } from './mutants.js';
 
-// Each history passes, and breaks a promise under the mutant of its name. Most did so in the product once.
-it.for(readdirSync(new URL('regressions', import.meta.url)))('keeps its promises in %s', async (file) => {
-  const mutant = file.replace('.json', '');
-  const replay = ['--replay', `test/simulation/regressions/${file}`];
-  expect((await simulate(...replay)).stdout).toContain('No violation');
-  expect((await simulate(...replay, '--mutant', mutant)).stdout).toContain(`[${MUTANTS[mutant].breaks}]`);
+const SCHEDULES = 2;
+const files = readdirSync(new URL('regressions', import.meta.url));
+
+it('has a history for each mutant, and no other', () => {
+  expect(files.toSorted()).toEqual(
+    Object.keys(MUTANTS)
+      .map((name) => `${name}.json`)
+      .sort(),
+  );
+});
+
+it('keeps its promises in the histories that catch the mutants', async () => {
+  const paths = files.map((file) => `test/simulation/regressions/${file}`);
+  const { failures, histories } = await tallyOf('--replay', ...paths, '--schedules', SCHEDULES, '--keep-going');
+  expect(failures.map(describeFailure).join('\n')).toBe('');
+  expect(histories).toBe(files.length * SCHEDULES);
 });

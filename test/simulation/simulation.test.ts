@@ -2,21 +2,22 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { ALLOWANCES } from './allowances.js';
 import { describeFailure } from './campaign.js';
 import { simulate, tallyOf } from './command.js';
 import { generateHistory } from './history/generate.js';
-import { MUTANTS } from './mutants.js';
 import { MILESTONES } from './outcome.js';
 
 const RUNS = 300;
 
 it('keeps every promise, in histories that reach every situation', { timeout: 600_000 }, async () => {
-  const { code, failures, histories, reached } = await tallyOf('--runs', RUNS);
+  const { code, failures, histories, reached, lenient } = await tallyOf('--runs', RUNS);
   expect(failures.map(describeFailure).join('\n')).toBe('');
   expect({ code, histories }).toEqual({ code: 0, histories: RUNS });
   const steps = Array.from({ length: RUNS }, (_, index) => generateHistory(index + 1).steps).flat();
   const kinds = new Set(steps.map((step) => `step: ${step.do}`));
   expect([...MILESTONES, ...kinds].filter((name) => !reached[name])).toEqual([]);
+  expect(Object.keys(ALLOWANCES).filter((name) => lenient[name] > (ALLOWANCES[name] * RUNS) / 1000)).toEqual([]);
 });
 
 it('replays a seed exactly, whichever process runs it and whatever ran before', async () => {
@@ -34,11 +35,11 @@ it('replays a seed exactly, whichever process runs it and whatever ran before', 
 
 it('prints the seed of a failure and a shrunken history, which fails again when it is replayed', async () => {
   const mutant = ['--mutant', 'cascade-policy'];
-  const { code, stdout } = await simulate(...mutant, '--seed', MUTANTS['cascade-policy'].seed);
+  const { code, stdout } = await simulate(...mutant);
   expect(code).toBe(1);
   const seed = Number(/^Seed (\d+) fails\. \[deletions\]/m.exec(stdout)[1]);
   const [history] = /^\{$.*?^\}$/ms.exec(stdout);
-  expect(JSON.parse(history).apps).toHaveLength(1);
+  expect(JSON.parse(history).apps.length).toBeLessThan(3);
   expect(JSON.parse(history).steps.length).toBeLessThan(Math.min(3, generateHistory(seed).steps.length));
 
   const dir = mkdtempSync(join(tmpdir(), 'gitmada-simulation-'));

@@ -2,13 +2,13 @@ import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
-import { FLEET_LABEL, STRANGER, type Site } from '../world/site.js';
-import { APP, REVISION, type Source, appIn, keyOfApp, placementOf, wants } from '../world/source.js';
+import { STRANGER, type Site } from '../world/site.js';
+import { APP, REVISION, type Source, appIn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Acceptance, type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
 
 /** A pass that began under one commit may send its last request this long after the next was accepted. */
-const LONGEST_PASS_MS = 5 * MINUTE;
+export const LONGEST_PASS_MS = 5 * MINUTE;
 
 interface Deletion {
   readonly app: App;
@@ -52,13 +52,10 @@ export class DeletionCheck {
       for (const { metadata } of model.objects('Job.batch'))
         if (this.#deletedByHand.has(metadata.uid)) this.#revived.add(metadata.uid);
     });
-    journal.on('release', (release: Release, previous?: Release) => previous && this.#checkBudget(release, previous));
   }
 
   #onWrite({ actor, verb, key, before, after, deletion }: Write, site: Site): void {
     const { world } = this;
-    if (before?.metadata.labels?.[FLEET_LABEL] && after && !after.metadata.labels?.[FLEET_LABEL])
-      world.count('objects let go');
     if (after && !before) this.#createdAt.set(after.metadata.uid, world.scheduler.now);
     if (verb !== 'delete' || !before) return;
     world.count('deletions');
@@ -100,12 +97,15 @@ export class DeletionCheck {
     if (dropping.length === 0) return 'which the accepted commit still lists';
     // Deleting a Job by hand withdraws its share. The Job may come back with a cluster's backup.
     if (this.#revived.has(object.metadata.uid)) {
-      this.world.count('exempt: Jobs deleted by hand that came back with a backup');
+      this.world.allow('Jobs deleted by hand that came back with a backup', object.metadata.uid);
       return undefined;
     }
     if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
     const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
-    return objections.includes(undefined) ? undefined : objections[0];
+    if (!objections.includes(undefined)) return objections[0];
+    if (dropping.at(-1) !== accepted.at(-1) || objections.at(-1))
+      this.world.allow('deletions that rest on a commit which was since replaced', object.metadata.uid);
+    return undefined;
   }
 
   /** Goes through the decisions since the cluster was last told to have the object, for one that allows its end. */
@@ -143,29 +143,20 @@ export class DeletionCheck {
       ? `without an approval, though ${need}`
       : `though no source up to decision ${nameOf(last)} asked for that`;
   }
+}
 
-  /** Only in the plainest case: one decision, which takes resources out of the source and approves nothing. */
-  #checkBudget({ cluster, decision, works }: Release, previous: Release): void {
-    const { setup, apps } = this.world.history;
-    if (!setup.budget || decision.parent !== previous.decision || decision.granting.length > 0) return;
-    const dropped = apps.filter((app) => {
-      const isRemoved = appIn(decision.parent.source, app.name) && !appIn(decision.source, app.name);
-      const wasSettled = wants(decision.parent.source, app.name, cluster) === 'yes';
-      return isRemoved && wasSettled && !app.preserve && previous.works.has(keyOfApp(app)) && !works.has(keyOfApp(app));
-    });
-    if (dropped.length >= setup.budget && dropped.length > previous.works.size / 4)
-      this.world.violate(
-        'deletions',
-        `Decision ${nameOf(decision)} deletes more from ${cluster} than the budget allows`,
-      );
-  }
+export function isLastCopy(source: Source, { name, kind }: App): boolean {
+  return (
+    kind !== 'Job' &&
+    Boolean(appIn(source, name)) &&
+    source.clusters.every((each) => wants(source, name, each) === 'no')
+  );
 }
 
 function reasonToHold({ app, cluster }: Deletion, source: Source): string | undefined {
-  const current = appIn(source, app.name);
   if (!source.clusters.includes(cluster)) return 'its cluster has left';
   if (app.kind === 'Namespace' || app.kind === 'PersistentVolumeClaim') return 'it holds data';
-  return current && app.kind !== 'Job' && placementOf(source, current).length === 0 ? 'it is the last copy' : undefined;
+  return isLastCopy(source, app) ? 'it is the last copy' : undefined;
 }
 
 /** To leave with one's workloads, or be forgotten, approves no deletion. */

@@ -1,18 +1,23 @@
 import { ensure, sum } from '../../../src/api/collections.js';
-import type { Run } from '../../../src/api/jobs.js';
+import type { Run, Share } from '../../../src/api/jobs.js';
 import type { LiveObject } from '../../../src/kube/api.js';
-import { STATUS_REFS, statusRef } from '../../../src/state/refs.js';
+import { shareIdOf } from '../../../src/release/jobs/identity.js';
+import { LEDGER_REF, STATUS_REFS, statusRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';
+import type { Milestone } from '../outcome.js';
 import type { Site } from '../world/site.js';
 import { APP, REVISION, appIn, placementOf } from '../world/source.js';
 import type { World } from '../world/world.js';
+import { type Damage, SHARE } from './damage.js';
 import type { Decision, Journal, Release } from './journal.js';
+import type { Shown } from './status.js';
 
 const JOB_UID = 'batch.kubernetes.io/controller-uid';
 
 interface Success {
   readonly cluster: string;
   readonly jobUid: string;
+  readonly share: string;
   readonly index: string | undefined;
   /** It is not held against the product. */
   isExcused?: boolean;
@@ -20,10 +25,10 @@ interface Success {
 
 class RunTruth {
   readonly successes: Success[] = [];
-  /** By cluster, membership and ordinal: the completions of shares that Force took back. Each may be done twice. */
+  /** By cluster, membership and ordinal: what shares that Force took back had not reported. That may be done twice. */
   readonly forced = new Map<string, number>();
-  /** How often every record of the run was destroyed. Each time it may be done once more. */
-  forgotten = 0;
+  /** For each time that the hub's record of the run was destroyed: whether the clusters' records are gone too. */
+  readonly losses: (() => boolean)[] = [];
   isShownComplete = false;
 }
 
@@ -36,14 +41,29 @@ export class JobCheck {
   readonly #claimed = new Set<string>();
   /** By Job UID: the successes that the status has shown. */
   readonly #mostShown = new Map<string, number>();
-  readonly #lostRefs = new Set<string>();
-  readonly #resetClusters = new Set<string>();
-  readonly #counted = new Set<string>();
+  /** By Job UID. */
+  readonly #shares = new Map<string, string>();
+  /** By status commit and share id: the successes that it reports. */
+  readonly #reported = new Map<string, number>();
+  /** By ledger commit: the last listings of the status refs that its hub had. */
+  readonly #listings = new Map<string, readonly ReadonlyMap<string, string>[]>();
 
   constructor(
     private readonly world: World,
     private readonly journal: Journal,
+    private readonly damage: Damage,
   ) {
+    journal.on('write', ({ after }) => {
+      if (after?.metadata.annotations?.[SHARE]) this.#shares.set(after.metadata.uid, after.metadata.annotations[SHARE]);
+    });
+    world.on('deciding', (commit: string, listings) => this.#listings.set(commit, listings));
+    world.on('status', ({ fleet }: Shown) => {
+      for (const cluster of fleet.clusters.names) {
+        const commit = world.stateRepository.refs.get(statusRef(cluster));
+        for (const [, { share }] of fleet.reportOf(cluster)?.works ?? [])
+          if (share) this.#reported.set(`${commit} ${share.id}`, share.succeeded ?? 0);
+      }
+    });
     world.on('site', (site: Site) =>
       site.model.onPod(({ event, pod }) => {
         if (event === 'Started') this.#onStart(pod);
@@ -60,11 +80,9 @@ export class JobCheck {
       (decision: Decision) => decision.parent !== journal.decisions.at(-2) && this.#onFork(decision),
     );
     world.on('rewind', (refs: string[]) => {
-      for (const truth of this.#runs.values()) truth.isShownComplete = false;
-      for (const ref of refs) this.#lostRefs.add(ref);
+      if (refs.includes(LEDGER_REF)) for (const truth of this.#runs.values()) truth.isShownComplete = false;
     });
-    world.on('cluster-reset', ({ model, name }: Site) => {
-      this.#resetClusters.add(name);
+    world.on('cluster-reset', ({ model }: Site) => {
       for (const job of model.objects('Job.batch'))
         if (!job.status?.completionTime) this.#restored.add(job.metadata.uid);
       // What such a Job did after the backup, and had not reported, is lost with it.
@@ -81,10 +99,9 @@ export class JobCheck {
   }
 
   /** Holds a run as the status shows it against the truth. */
-  compare(
-    { resource: { name }, token, shares, outcome, completions }: Run,
-    shown: readonly { uid?: string; succeeded: number }[],
-  ): void {
+  compare(run: Run, shown: readonly { uid?: string; succeeded: number }[]): void {
+    const { resource, token, shares, outcome, completions } = run;
+    const { name } = resource;
     const shownSuccesses = sum(shown.map(({ succeeded }) => succeeded));
     const { world } = this;
     const truth = this.#truthOf(name, token);
@@ -98,11 +115,7 @@ export class JobCheck {
     for (const { uid, succeeded } of shown)
       this.#mostShown.set(uid, Math.max(this.#mostShown.get(uid) ?? 0, succeeded));
 
-    const once = (milestone: Parameters<World['count']>[0], share = '') => {
-      const id = `${milestone} ${name} ${token} ${share}`;
-      if (!this.#counted.has(id)) world.count(milestone);
-      this.#counted.add(id);
-    };
+    const once = (milestone: Milestone, share = '') => world.countOnce(milestone, `${name} ${token} ${share}`);
     if (outcome === 'Complete') once('runs completed');
     if (outcome === 'Complete' && shares.some(({ state, uid }) => state === 'Withdrawn' && uid))
       once('Job handovers completed');
@@ -111,9 +124,20 @@ export class JobCheck {
       if (share.state === 'Lost') once('shares lost', id);
       if (share.state !== 'Forced') continue;
       once('shares forced', id);
-      if (this.#versionsOf(name, token).some(({ app }) => app.handover === 'Force'))
-        truth.forced.set(id, share.completions);
+      if (!this.#versionsOf(name, token).some(({ app }) => app.handover === 'Force')) continue;
+      // A ledger that was set back may force the share again, knowing less.
+      const { parent } = this.journal.current;
+      if (!truth.forced.has(id) || parent !== this.journal.decisions.at(-2))
+        truth.forced.set(id, Math.max(truth.forced.get(id) ?? 0, share.completions - this.#reportedOf(run, share)));
     }
+  }
+
+  /** The successes that the hub of the present decision had been told of. An Indexed Job is run again whole. */
+  #reportedOf(run: Run, share: Share): number {
+    const listings = this.#listings.get(this.journal.current.commit);
+    const id = shareIdOf(run, share);
+    if (run.whole || listings.length === 0) return 0;
+    return Math.min(...listings.map((refs) => this.#reported.get(`${refs.get(statusRef(share.cluster))} ${id}`) ?? 0));
   }
 
   /**
@@ -127,19 +151,30 @@ export class JobCheck {
     // A share that the backup shows as open may since have been run and removed, with its claim.
     const restored = decision.isRecovery
       ? []
-      : lost.flatMap(({ cluster }) =>
-          this.#lostRefs.has(statusRef(cluster))
-            ? (releases.findLast((each) => each.cluster === cluster && !lost.includes(each)) ?? [])
-            : [],
+      : lost.flatMap(
+          ({ cluster }) => releases.findLast((each) => each.cluster === cluster && !lost.includes(each)) ?? [],
         );
     const sharesOf = ({ works }: Release) => [...works.values()].filter(({ share }) => share);
-    const open = restored.flatMap(sharesOf).filter(({ share }) => share.phase === 'Open');
+    const open = restored.flatMap((release) =>
+      sharesOf(release).filter(
+        ({ share }) => share.phase === 'Open' && this.damage.to(release.cluster, share.id).has('status'),
+      ),
+    );
     const jobs = [...lost.flatMap(sharesOf), ...open].map(({ manifest }) => manifest.metadata);
     const runs = jobs.map(({ labels, annotations }) => [labels[APP], annotations[REVISION]]);
     const unknown = runs.filter(
       ([name, revision]) => !decision.isRecovery || appIn(decision.source, name)?.revision !== revision,
     );
-    for (const truth of new Set(unknown.map(([name, revision]) => this.#truthOf(name, revision)))) truth.forgotten++;
+    for (const truth of new Set(unknown.map(([name, revision]) => this.#truthOf(name, revision)))) {
+      const done = [...truth.successes];
+      truth.losses.push(() => !decision.isRecovery || done.some((success) => this.#isUnreported(success)));
+    }
+  }
+
+  /** Agents report the runs that they have started, for as long as they have their records and are in the fleet. */
+  #isUnreported({ cluster, share }: Success): boolean {
+    const harms = this.damage.to(cluster, share);
+    return harms.has('job') || harms.has('status') || harms.has('unjoin');
   }
 
   #truthOf(name: string, revision: string): RunTruth {
@@ -165,11 +200,18 @@ export class JobCheck {
     const truth = this.#truthOf(name, revision);
     const jobUid = labels[JOB_UID];
     const index = annotations['batch.kubernetes.io/job-completion-index'];
-    const success = { cluster: site.name, jobUid, index, isExcused: this.#restored.has(jobUid) };
+    const success = {
+      cluster: site.name,
+      jobUid,
+      share: this.#shares.get(jobUid),
+      index,
+      isExcused: this.#restored.has(jobUid),
+    };
     truth.successes.push(success);
+    const about = `${name} ${revision} ${truth.successes.length}`;
     world.count('completions');
     world.note(`a pod of ${name} ${revision} succeeds on ${site.name}`);
-    if (success.isExcused) return world.count('exempt: completions of a Job that came back with a backup');
+    if (success.isExcused) return void world.allow('completions of a Job that came back with a backup', about);
 
     const versions = this.#versionsOf(name, revision);
     const { divided, everyCluster, indexed, replicas } = versions[0].app;
@@ -181,17 +223,16 @@ export class JobCheck {
     const asked = copies * (indexed ? 1 : replicas);
     const forced = indexed ? truth.forced.size : sum(truth.forced.values());
     // A claim is on the status branch and in the cluster. If both are set back, nothing shows that it was made.
-    const lostClaims = alike.some(
-      ({ cluster }) => this.#resetClusters.has(cluster) && this.#lostRefs.has(statusRef(cluster)),
-    );
-    const forgotten = asked * (truth.forgotten + Number(lostClaims));
+    const harms = alike.map(({ cluster, share }) => this.damage.to(cluster, share));
+    const lostClaims = harms.some((each) => each.has('job') && each.has('status'));
+    const forgotten = asked * (truth.losses.filter((isTotal) => isTotal()).length + Number(lostClaims));
     if (alike.length > asked + forced + forgotten) {
       const what = indexed ? `Index ${index} of ${name} ${revision}` : `${name} ${revision}`;
       const where = alike.map(({ jobUid }) => jobUid).join(', ');
       world.violate('jobs', `${what} has succeeded ${alike.length} times, and ${asked} were asked for: ${where}`);
     } else if (alike.length > asked + forced)
-      world.count('exempt: completions repeated after every record of them was lost');
-    else if (alike.length > asked) world.count('exempt: completions repeated under Force');
+      world.allow('completions repeated after every record of them was lost', about);
+    else if (alike.length > asked) world.allow('completions repeated under Force', about);
     else if (truth.isShownComplete && !everyCluster && forced + forgotten === 0)
       world.violate('jobs', `${name} ${revision} ran on ${site.name} after it was shown complete`);
   }

@@ -32,6 +32,8 @@ export interface Decision extends Revision {
 export interface Release {
   readonly cluster: string;
   readonly decision: Decision;
+  /** The one that it replaced on the branch. */
+  readonly previous: Release | undefined;
   readonly works: ReadonlyMap<ResourceKey, Work & { id: string }>;
 }
 
@@ -61,12 +63,25 @@ export class Journal extends EventEmitter {
 
   constructor(private readonly world: World) {
     super();
+    this.setMaxListeners(0);
     for (const repository of world.repositories) repository.onRef((change) => this.#onRef(change));
     world.on('site', (site: Site) => site.model.onWrite((write) => this.#onWrite(site, write)));
   }
 
   decisionAt(commit: string | undefined): Decision | undefined {
     return this.decisions.findLast((decision) => decision.commit === commit);
+  }
+
+  /** The decisions that lead from one to another, both included. Undefined if the ledger was set back in between. */
+  path(from: Decision, to: Decision): Decision[] | undefined {
+    const path = [];
+    for (let each = to; each && each.index >= from.index; each = each.parent) path.unshift(each);
+    return path[0] === from ? path : undefined;
+  }
+
+  /** The last work commit that a hub pushed for a cluster. */
+  lastRelease(cluster: string): Release | undefined {
+    return this.releases.findLast((release) => release.cluster === cluster);
   }
 
   /** The earlier decisions that this one knows nothing of, because the ledger was lost or set back in between. */
@@ -122,7 +137,12 @@ export class Journal extends EventEmitter {
       .map(({ oid }) =>
         ensure(parsedWorks, oid, () => ({ ...storedWork(oid, store.readBlob(oid).toString()).work, id: oid })),
       );
-    const release = { cluster, decision, works: new Map(works.map((work) => [keyOfManifest(work.manifest), work])) };
+    const release = {
+      cluster,
+      decision,
+      previous,
+      works: new Map(works.map((work) => [keyOfManifest(work.manifest), work])),
+    };
     this.#byCommit.set(commit, release);
     this.releases.push(release);
     const shown = works.map(({ manifest, share }) =>

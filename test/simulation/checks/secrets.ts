@@ -1,31 +1,56 @@
 import type { Write } from '../model/cluster.js';
-import { SECRET_MARK, recipientOf } from '../world/keys.js';
+import { PLAIN_MARK, SECRET_MARK, passwordOf, recipientOf } from '../world/keys.js';
 import type { Site } from '../world/site.js';
-import { REVISION, wants } from '../world/source.js';
+import { REVISION, appIn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Journal, type Release, isAgent } from './journal.js';
 
 /** The text as it shows in base64, wherever it starts. */
 const encodings = (text: string) => [0, 1, 2].map((shift) => btoa('x'.repeat(shift) + text).slice(4, -4));
 /** Sealed values are base64 already, and a careless hub might encode them again. */
-const FORMS = [SECRET_MARK, ...encodings(SECRET_MARK), ...encodings(btoa(SECRET_MARK))];
+const formsOf = (mark: string) => [mark, ...encodings(mark), ...encodings(btoa(mark))];
+const ENCRYPTED = formsOf(SECRET_MARK);
+const ANY = [...ENCRYPTED, ...formsOf(PLAIN_MARK)];
 
-/** A secret value is in its Secret, on a cluster that it was placed on, and nowhere else. */
+/**
+ * A secret value is in its Secret, on a cluster that it was placed on, and nowhere else. One that is plain in the source
+ * may also be wherever only those who can read the source, or its own cluster, can read it.
+ */
 export function checkSecrets(world: World, journal: Journal): void {
   if (!world.hasSecrets) return;
-  const search = (text: string, where: string) => {
+  const { keyless, stateRepo } = world.history.setup;
+  const search = (text: string, where: string, forms = ANY) => {
     const unbroken = text.replace(/\s+/g, '');
-    if (FORMS.some((form) => unbroken.includes(form))) world.violate('secrets', `A secret is in the clear in ${where}`);
+    if (forms.some((form) => unbroken.includes(form))) world.violate('secrets', `A secret is in the clear in ${where}`);
   };
   world.on('log', (text: string) => search(text, 'a log or an event'));
-  for (const repository of world.repositories)
-    repository.onObject(({ actor, type, data }) => search(data.toString('latin1'), `a ${type} that ${actor} pushed`));
+  for (const repository of world.repositories) {
+    const mayHoldPlain = repository === world.repository || keyless !== undefined;
+    repository.onObject(({ actor, type, data }) =>
+      search(
+        data.toString('latin1'),
+        `a ${type} that ${actor} pushed`,
+        mayHoldPlain && !isAgent(actor) ? ENCRYPTED : ANY,
+      ),
+    );
+  }
 
   journal.on('release', ({ cluster, works }: Release) => {
     for (const [key, { manifest }] of works) {
       const recipients = String(manifest.sealedData).match(/age1\w+/g) ?? [];
       if (recipients.some((recipient) => recipient !== recipientOf(cluster)))
         world.violate('secrets', `Another cluster's key opens ${key} on the work branch of ${cluster}`);
+      if (manifest.kind !== 'Secret') continue;
+      if (manifest.sealedData && world.sites.get(cluster).appAt(key).plain) world.count('plain Secrets sealed');
+      if (cluster !== keyless) search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}`);
+      if (cluster !== keyless || !stateRepo) continue;
+      const wasGivenAlone = journal.decisions.some(
+        ({ source }) =>
+          source.clusters.join() === cluster &&
+          appIn(source, manifest.metadata.name)?.revision === manifest.metadata.annotations[REVISION],
+      );
+      if (!wasGivenAlone)
+        search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}, which other clusters can read`);
     }
   });
 
@@ -36,7 +61,9 @@ export function checkSecrets(world: World, journal: Journal): void {
     world.count('Secrets applied');
     if (!journal.decisions.some(({ source }) => wants(source, after.metadata.name, site.name) !== 'no'))
       world.violate('secrets', `${key} reached ${site.name}, where it was never placed`);
-    if (atob(after.data.password) !== SECRET_MARK + after.metadata.annotations[REVISION])
+    if (
+      atob(after.data.password) !== passwordOf({ ...site.appAt(key), revision: after.metadata.annotations[REVISION] })
+    )
       world.violate('secrets', `${key} on ${site.name} has another value than its revision has in the source`);
   });
 }

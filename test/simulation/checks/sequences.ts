@@ -1,3 +1,4 @@
+import { LEDGER_REF } from '../../../src/state/refs.js';
 import type { Write } from '../model/cluster.js';
 import { SECOND } from '../runtime/scheduler.js';
 import { LEASE } from '../world/daemons.js';
@@ -9,14 +10,15 @@ import { type Acceptance, type Decision, type Journal, type Release, isAfter, is
 /** The ledger, each work branch and what each cluster has accepted only move forwards. */
 export function checkSequences(world: World, journal: Journal): void {
   const violate = (message: string) => world.violate('sequences', message);
-  let wasRewound = false;
-  world.on('rewind', () => (wasRewound = true));
+  /** Each loss of a ledger's commits is cause for one recovery. */
+  let losses = 0;
+  world.on('rewind', (refs: string[]) => refs.includes(LEDGER_REF) && losses++);
 
   journal.on('decision', (decision: Decision) => {
     const { parent, source, isRecovery } = decision;
     if (parent && (!isAfter(decision, parent) || (!isRecovery && decision.sequence !== parent.sequence + 1)))
       violate(`The ledger went from decision ${nameOf(parent)} to ${nameOf(decision)}`);
-    if (isRecovery && !wasRewound) violate('A sound ledger was replaced by a recovered one');
+    if (isRecovery && --losses < 0) violate('A sound ledger was replaced by a recovered one');
     if (source.broken) world.violate('deletions', `Decision ${nameOf(decision)} was made from a broken commit`);
   });
 

@@ -11,7 +11,7 @@ import { LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
 import type { Write } from '../model/cluster.js';
 import type { Milestone } from '../outcome.js';
 import { type Site, isBad } from '../world/site.js';
-import { REVISION, appIn } from '../world/source.js';
+import { OVERRIDE, REVISION, appIn } from '../world/source.js';
 import type { World } from '../world/world.js';
 import type { JobCheck } from './jobs.js';
 import type { Decision, Journal } from './journal.js';
@@ -31,7 +31,7 @@ export function isHealthy(object: LiveObject): boolean {
 }
 
 const versionOf = (cluster: string, key: string, { metadata, spec }) =>
-  `${cluster} ${key} ${metadata.annotations?.[REVISION]} ${spec?.replicas}`;
+  `${cluster} ${key} ${metadata.annotations?.[REVISION]} ${metadata.annotations?.[OVERRIDE]} ${spec?.replicas}`;
 
 /** Reads the status as `gitmada status` and `get` do, whenever it may have changed, and holds it against the clusters. */
 export class StatusCheck {
@@ -39,7 +39,7 @@ export class StatusCheck {
   readonly #reader: FleetReader;
   /** By version of an object: until when it was healthy. */
   readonly #healthyUntil = new Map<string, number>();
-  readonly #counted = new Set<string>();
+  readonly #left = new Set<string>();
   #isOutdated = false;
 
   constructor(
@@ -93,6 +93,7 @@ export class StatusCheck {
           .map(({ succeeded }, index) => ({ succeeded, uid: run.shares[index].uid ?? this.#claimOf(run, index) })),
       );
     this.#countMilestones(this.shown);
+    this.world.emit('status', this.shown, decision);
   }
 
   /** The ledger learns of a claim a little after the status shows it. */
@@ -158,19 +159,18 @@ export class StatusCheck {
   }
 
   #countMilestones({ fleet: { ledger }, standings }: Shown): void {
-    const once = (milestone: Milestone, about: unknown) => {
-      if (!this.#counted.has(`${milestone} ${about}`)) this.world.count(milestone);
-      this.#counted.add(`${milestone} ${about}`);
-    };
+    const once = (milestone: Milestone, about: string) => this.world.countOnce(milestone, about);
     if (ledger.refused) once('broken commits refused', ledger.refused.commit);
-    for (const [key, { waits, evictions }] of ledger.bindings) {
+    for (const [key, { waits }] of ledger.bindings) {
       if (waits.some(({ gate }) => gate === 'HeldDeletion')) once('deletions held', key);
-      if (evictions?.length) once('evictions', key);
+      if (waits.some(({ reason }) => reason === 'NoRecipient')) once('Secrets held for a cluster without a key', key);
+      if (waits.some(({ reason }) => reason === 'Kept')) once('old copies kept under Never', key);
+      if (waits.some(({ reason }) => reason === 'AwaitingPurge')) once('new copies that waited under Directly', key);
     }
     for (const { name, liveness, leaving } of ledger.members.values()) {
       if (liveness === 'Silent') once('clusters that fell silent', name);
-      if (leaving) this.#counted.add(`left ${name}`);
-      else if (this.#counted.has(`left ${name}`)) once('clusters that joined again', name);
+      if (leaving) this.#left.add(name);
+      else if (this.#left.has(name)) once('clusters that joined again', name);
     }
     for (const { name, state } of ledger.rollouts.values()) if (state === 'Halted') once('rollouts halted', name);
     for (const { key, groups } of standings)

@@ -1,39 +1,16 @@
-import { Random } from '../runtime/random.js';
-import { type App, type Call, type Fault, type History, MISHAPS, type Setup, type UserAction } from './history.js';
+import { Dice, type Maker } from './dice.js';
+import { type App, CLUSTERS, type Call, type Fault, type History, MISHAPS, type UserAction } from './history.js';
 import { motifFor } from './motifs.js';
+import { sceneFor } from './scenes.js';
 
-const CLUSTERS = ['a', 'b', 'c'];
 /** In seconds. Hubs and agents poll once a minute, and a cluster is silent after eight. */
 const GAPS = [0, 0, 1, 5, 20, 45, 70, 70, 130, 200];
-const SPANS = [2, 20, 70, 70, 200, 200, 400, 800];
-
-/** What steps choose from. */
-class Dice extends Random {
-  setup: Setup;
-  apps: App[];
-  clusters: string[];
-
-  flag = (probability: number) => this.chance(probability) || undefined;
-  /** Faults that meet on one cluster find more than those that are spread out. */
-  cluster = () => (this.chance(0.5) ? this.setup.clusters[0] : this.pick(this.clusters));
-  pod = () => `${this.cluster()}-${this.setup.twoPods ? this.between(1, 2) : 1}`;
-  who = () => (this.chance(0.35) ? `hub-${this.setup.twoHubs ? this.between(1, 2) : 1}` : this.pod());
-  span = () => this.pick(SPANS);
-  placement = () => this.pick([undefined, [this.pick(this.clusters)], this.some(this.clusters)]);
-
-  app(...kinds: App['kind'][]): string {
-    const fitting = this.apps.filter(({ kind }) => kinds.includes(kind));
-    const choice = fitting.length > 0 ? fitting : this.apps;
-    return (this.chance(0.4) ? choice[0] : this.pick(choice)).name;
-  }
-}
-
-type Maker<Made> = readonly [weight: number, make: (dice: Dice) => Made];
 
 const ACTIONS: Maker<UserAction>[] = [
   [5, (d) => ({ do: 'edit', app: d.app(), bad: d.flag(0.12) })],
   [1, (d) => ({ do: 'scale', app: d.app('Deployment'), replicas: d.between(1, 6) })],
   [6, (d) => ({ do: 'place', app: d.app(), on: d.placement() })],
+  [1, (d) => ({ do: 'override', app: d.app('Deployment', 'ConfigMap'), on: d.placement() })],
   [3, (d) => ({ do: 'add', app: d.app() })],
   [4, (d) => ({ do: 'remove', apps: d.some(d.apps).map(({ name }) => name), approved: d.flag(0.25) })],
   [0.5, (d) => ({ do: 'force', app: d.app('Job') })],
@@ -78,6 +55,9 @@ const FAULTS: Maker<Fault>[] = [
   [1.5, (d) => ({ do: 'trap', who: d.pod(), call: d.pick(['write', 'delete']), skip: 0, mishap: 'swap', seconds: 0 })],
   [2, (d) => ({ do: d.pick(['drift', 'delete-by-hand']), cluster: d.cluster(), app: d.app() })],
   [1, (d) => ({ do: d.pick(['compact', 'resync']), cluster: d.cluster() })],
+  [1, (d) => ({ do: 'wrong-clock', who: d.who(), seconds: d.pick([-1, 1]) * d.pick([1, 40, 3650]) * 86_400 })],
+  [1.5, (d) => ({ do: 'host-outage', how: d.pick(['refuse', 'hang']), seconds: d.span() })],
+  [1, (d) => ({ do: 'die', cluster: d.cluster() })],
   [1, (d) => ({ do: 'rewind-work', cluster: d.cluster() })],
   [2, (d) => ({ do: 'wipe', cluster: d.cluster(), withAgents: d.flag(0.6) })],
   [1, (d) => ({ do: 'restore-cluster', cluster: d.cluster(), back: d.between(1, 5) })],
@@ -105,6 +85,7 @@ function appOf(d: Dice, kind: App['kind'], index: number): App {
     };
   }
   const cascade = d.chance(0.15) ? d.pick(['Foreground', 'Orphan'] as const) : undefined;
+  if (kind === 'Secret') return { ...placed, cascade, plain: d.flag(0.5) };
   if (kind !== 'Deployment') return { ...placed, cascade };
   const divided = d.flag(0.6);
   const scheduling = divided && { divided, dynamic: d.flag(0.2), failover: d.flag(0.6) };
@@ -112,7 +93,7 @@ function appOf(d: Dice, kind: App['kind'], index: number): App {
 }
 
 function appsOf(d: Dice): App[] {
-  const weights = { Job: 8, Deployment: 4, ConfigMap: 3, PersistentVolumeClaim: 1.5, Secret: 1, Namespace: 1 };
+  const weights = { Job: 8, Deployment: 4, ConfigMap: 3, PersistentVolumeClaim: 1.5, Secret: 1.5, Namespace: 1 };
   const kinds = Object.keys(weights) as App['kind'][];
   const count = d.pick([1, 1, 1, 2, 2, 2, 3, 4]);
   return Array.from({ length: count }, (_, index) => {
@@ -133,22 +114,32 @@ function appsOf(d: Dice): App[] {
 export function generateHistory(seed: number): History {
   const d = new Dice(seed, 'history');
   d.clusters = CLUSTERS.slice(0, d.pick([1, 2, 2, 2, 2, 2, 3]));
-  d.apps = appsOf(d);
+  const scene = sceneFor(d);
+  d.apps = scene?.apps ?? appsOf(d);
+  const hasPlainSecret = d.apps.some(({ plain }) => plain);
   d.setup = {
     clusters: d.chance(0.7) ? d.clusters : d.some(d.clusters),
     twoHubs: d.flag(0.3),
     twoPods: d.flag(0.25),
     webhooks: d.flag(0.5),
     signed: d.flag(0.05),
-    stateRepo: d.flag(0.15),
+    stateRepo: d.flag(hasPlainSecret ? 0.7 : 0.15),
+    keyless: hasPlainSecret && d.chance(0.5) ? d.pick(d.clusters) : undefined,
     stateDir: d.flag(0.5),
-    turns: new Random(seed, 'turns').chance(0.25) || undefined,
+    protectedDefault: d.flag(0.5),
+    noForce: d.flag(0.15),
+    mostRefs: d.chance(0.15) ? d.between(1, 2) : undefined,
+    turns: d.flag(0.25),
     rollout: d.apps.some(({ kind }) => kind === 'Deployment') ? d.flag(0.35) : undefined,
     budget: d.apps.length > 1 && d.chance(0.3) ? 2 : undefined,
     slow: d.pick([undefined, undefined, 0.02, 0.15]),
     flaky: d.pick([undefined, undefined, undefined, 0.01, 0.05]),
+    ...scene?.setup,
   };
-  const actions = [d.weighted(ACTIONS, ([weight]) => weight), ...ACTIONS.filter(() => d.chance(0.5))];
+  const actions: Maker<UserAction | Fault>[] = [
+    d.weighted(ACTIONS, ([weight]) => weight),
+    ...ACTIONS.filter(() => d.chance(0.5)),
+  ];
   const faults = [d.weighted(FAULTS, ([weight]) => weight), ...FAULTS.filter(() => d.chance(0.25))];
   // Chance alone seldom moves a Job while it runs.
   if (d.clusters.length > 1 && d.apps[0].kind === 'Job' && d.chance(0.7)) {
@@ -156,14 +147,16 @@ export function generateHistory(seed: number): History {
     let moves = d.clusters.indexOf(d.setup.clusters[0]);
     actions.push([15, () => ({ do: 'place', app: d.apps[0].name, on: [d.clusters[++moves % d.clusters.length]] })]);
   }
-  const faultShare = d.pick([0.2, 0.5, 0.5, 0.7]);
-  const length = d.chance(0.03) ? d.between(20, 50) : d.between(3, 12);
+  actions.push(...(scene?.steps ?? []));
+  const faultShare = d.pick(scene ? [0.1, 0.2, 0.5] : [0.2, 0.5, 0.5, 0.7]);
+  const length = d.chance(0.03) ? d.between(20, 50) : d.between(scene ? 1 : 3, scene ? 8 : 12);
   const steps = Array.from({ length }, (_, index) => {
     const makers: Maker<UserAction | Fault>[] = d.chance(faultShare) ? faults : actions;
     // A first Job runs after three minutes or so.
     const after = index === 0 ? d.pick([0, 70, 130, 200, 200]) : d.pick(GAPS);
     return { after, ...d.weighted(makers, ([weight]) => weight)[1](d) };
   });
+  steps.unshift(...(scene?.opening ?? []));
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'mend' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...motifFor({ seed, setup: d.setup, apps: d.apps }));

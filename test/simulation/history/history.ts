@@ -1,4 +1,6 @@
-/** One resource of the source, with a policy of its own. Steps change `absent`, `on` and `replicas`, and nothing else. */
+export const CLUSTERS: readonly string[] = ['a', 'b', 'c'];
+
+/** One resource of the source, and its policy. Steps change `absent`, `on`, `replicas`, `uses` and `overriddenOn`. */
 export interface App {
   readonly name: string;
   readonly kind: 'ConfigMap' | 'Deployment' | 'Job' | 'Namespace' | 'PersistentVolumeClaim' | 'Secret';
@@ -11,10 +13,34 @@ export interface App {
   readonly divided?: boolean;
   /** Divided by free capacity, not evenly. */
   readonly dynamic?: boolean;
+  /** Each replica asks for so much that only two fit in a cluster. */
+  readonly large?: boolean;
+  /**
+   * Its `clusterAffinities`: an empty list, a term for each cluster of `on`, or one term for the first of them that
+   * overflows to the others.
+   */
+  readonly terms?: 'empty' | 'in-turn' | 'overflow';
+  /** It leaves a silent cluster. */
   readonly failover?: boolean;
+  /** It leaves a cluster in which it is unhealthy. */
+  readonly appFailover?: boolean;
+  /** Default: `Gracefully`. */
+  readonly purge?: 'Directly' | 'Never';
+  /** The apps that a Deployment refers to. Only a Lua rule knows of those in another namespace. */
+  readonly uses?: readonly string[];
+  readonly propagateDeps?: boolean;
+  /** The clusters for which an OverridePolicy changes it, and a ConfigMap that the override makes it refer to. */
+  readonly overriddenOn?: readonly string[];
+  readonly overrideUses?: string;
+  /** The app whose policy selects this one too. */
+  readonly policy?: string;
+  /** No policy selects it, so it goes only where a Deployment brings it. */
+  readonly unclaimed?: boolean;
   readonly preserve?: boolean;
   readonly overwrite?: boolean;
   readonly cascade?: 'Foreground' | 'Orphan';
+  /** A Secret that is not encrypted in the source. */
+  readonly plain?: boolean;
   readonly parallelism?: number;
   readonly handover?: 'Restart' | 'Force';
   readonly ttl?: number;
@@ -33,8 +59,16 @@ export interface Setup {
   readonly stateDir?: boolean;
   /** The heartbeat period is one that the hub gives to a crowded repository, so agents take turns to report. */
   readonly turns?: boolean;
+  /** The git host's rules: the first branch that is pushed is protected, no branch is forced, a push has so many refs. */
+  readonly protectedDefault?: boolean;
+  readonly noForce?: boolean;
+  readonly mostRefs?: number;
+  /** A cluster that has no age key. */
+  readonly keyless?: string;
   /** A Rollout of the Deployments. */
   readonly rollout?: boolean;
+  /** A Lua rule says what Deployments refer to, in any namespace. */
+  readonly lua?: boolean;
   /** `deletionBudget.minimum`. */
   readonly budget?: number;
   /** The share of calls that take seconds, not milliseconds, and the share that meet a mishap. */
@@ -51,6 +85,8 @@ export type UserAction =
   | { do: 'edit'; app: string; bad?: boolean }
   | { do: 'scale'; app: string; replicas: number }
   | { do: 'place'; app: string; on?: string[] }
+  | { do: 'override'; app: string; on?: string[] }
+  | { do: 'use'; app: string; uses: string[] }
   | { do: 'add' | 'force'; app: string }
   | { do: 'remove'; apps: string[]; approved?: boolean }
   | { do: 'revert' | 'mend' }
@@ -69,7 +105,15 @@ export type Fault =
   | { do: 'trap'; who: string; call: Call; skip: number; mishap: Mishap; seconds: number }
   | { do: 'partition'; who: string; from: 'git' | 'kube'; how: 'refuse' | 'hang' | 'one-way'; seconds: number }
   | { do: 'stale-reads' | 'miss-events' | 'skew'; who: string; seconds: number }
+  /** It is restarted with its clock this far out, and after one or two steps again with the right time. */
+  | { do: 'wrong-clock'; who: string; seconds: number }
+  /** The repository of the work branches can be read, and takes no push. */
+  | { do: 'host-outage'; how: 'refuse' | 'hang'; seconds: number }
   | { do: 'plant' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
+  /** A Deployment is unhealthy in this cluster, whatever its revision, until it is cured. */
+  | { do: 'sicken' | 'cure'; cluster: string; app: string }
+  /** Its agents stay down after the other faults have stopped, until the workloads that may leave it have left. */
+  | { do: 'die'; cluster: string }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
   /** From a backup that was taken `back` steps ago. */
@@ -80,7 +124,8 @@ export type Fault =
 /** `after` is in seconds since the step before. A step that makes no sense when its time comes does nothing. */
 export type Step = (UserAction | Fault) & { after: number };
 
-const ACTIONS = 'edit scale place add force remove revert mend force-push break join drain uncordon unjoin approve';
+const ACTIONS =
+  'edit scale place override use add force remove revert mend force-push break join drain uncordon unjoin approve';
 
 export const isFault = (step: UserAction | Fault): step is Fault => !ACTIONS.split(' ').includes(step.do);
 

@@ -2,7 +2,7 @@ import type { History, Step } from './history.js';
 
 /** Leaving out a step shifts every later race, so a smaller history gets this many schedules to fail under. */
 const SCHEDULES = 3;
-const OPTIONAL_TRAITS = /^(?!name$|kind$|namespace$|replicas$|clusters$)/;
+const OPTIONAL_TRAITS = /^(?!name$|kind$|namespace$|replicas$|clusters$|lua$|dynamic$|divided$)/;
 
 function withoutSteps(steps: readonly Step[], start: number, count: number, keepTime: boolean): Step[] {
   const [next, ...rest] = steps.slice(start + count);

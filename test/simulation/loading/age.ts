@@ -36,6 +36,13 @@ export class Encrypter {
   }
 }
 
+/** In place of src/crypto/age-batch.ts, whose nonces are random. */
+export async function batchEncrypter(recipients: readonly string[]) {
+  const encrypter = new Encrypter();
+  for (const recipient of recipients) encrypter.addRecipient(recipient);
+  return (plaintext: string) => armor.encode(encrypter.encrypt(plaintext));
+}
+
 export class Decrypter {
   readonly #identities: string[] = [];
 

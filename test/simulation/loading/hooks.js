@@ -4,6 +4,7 @@
 const STAND_INS = [
   ['/src/crypto/age.ts', 'age-encryption', './age.ts'],
   ['/src/crypto/age.ts', 'node:fs/promises', './node.ts'],
+  ['/src/hub/sealer.ts', '../crypto/age-batch.js', './age.ts'],
   ['/src/source/loader.ts', 'node:timers/promises', './node.ts'],
 ];
 

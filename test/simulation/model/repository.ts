@@ -33,7 +33,7 @@ export interface CommitOptions {
 const OK: PushResult = { ok: true };
 const refused = (reason: string): PushResult => ({ ok: false, reason });
 
-/** A git server in memory. It allows force-pushes and never collects garbage. test/contract holds it to real git. */
+/** A git server in memory. It never collects garbage. test/contract holds it to real git. */
 export class MemoryRepository {
   /** All that it ever held, for checks to read. A restore takes nothing out, but hides it from remotes. */
   readonly store = new ObjectStore();
@@ -45,6 +45,9 @@ export class MemoryRepository {
   readonly #history: ReadonlyMap<string, Oid>[] = [new Map()];
   readonly #refListeners: ((change: RefChange) => void)[] = [];
   readonly #objectListeners: ((object: Received) => void)[] = [];
+
+  /** As a pre-receive hook: if it returns false, the whole push is declined. */
+  accepts: (updates: readonly RefUpdate[]) => boolean = () => true;
 
   constructor(readonly url = 'memory://repository') {}
 
@@ -173,6 +176,11 @@ export class MemoryRepository {
       if (!this.#arrived.has(object.oid)) fresh.push(object.oid);
       this.#arrived.add(object.oid);
       for (const listener of this.#objectListeners) listener(object);
+    }
+    if (open.length > 0 && !isDoomed() && !this.accepts(open)) {
+      for (const oid of fresh) this.#arrived.delete(oid);
+      for (const { ref } of open) results.set(ref, refused('pre-receive hook declined'));
+      return results;
     }
     let isAnyConnected = false;
     for (const update of open) {

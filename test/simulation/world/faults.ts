@@ -36,7 +36,9 @@ export class Faults {
       return host !== undefined;
     }
     if ('cluster' in fault) return sites.has(fault.cluster) && this.#atSite(sites.get(fault.cluster), fault);
-    return this.#atRepository(fault);
+    if (fault.do !== 'host-outage') return this.#atRepository(fault);
+    this.world.outage = { how: fault.how, until: this.world.scheduler.now + fault.seconds * SECOND };
+    return true;
   }
 
   #backup(back: number): Backup {
@@ -54,6 +56,16 @@ export class Faults {
     else if (fault.do === 'stale-reads') host.staleUntil = until;
     else if (fault.do === 'miss-events') host.deafUntil = until;
     else if (fault.do === 'skew') host.skewMs = ms;
+    else if (fault.do === 'wrong-clock') this.#runWithWrongClock(host, ms);
+  }
+
+  #runWithWrongClock(host: Host, skewMs: number): void {
+    const restart = (ms: number) => {
+      host.skewMs = ms;
+      host.kill(SECOND);
+    };
+    restart(skewMs);
+    this.world.scheduler.after(75 * SECOND, () => restart(0));
   }
 
   #atSite(site: Site, fault: Extract<Fault, { cluster: string }>): boolean {
@@ -66,6 +78,12 @@ export class Faults {
         return Boolean(app) && site.drift(app);
       case 'delete-by-hand':
         return Boolean(app) && site.deleteByHand(app);
+      case 'sicken':
+      case 'cure':
+        return Boolean(app) && site.setSick(app, fault.do === 'sicken');
+      case 'die':
+        site.setDead(true);
+        return true;
       case 'compact':
         site.model.compact();
         site.model.endWatches();
@@ -76,8 +94,10 @@ export class Faults {
       case 'rewind-work': {
         const { stateRepository: repository } = world;
         const tip = repository.refs.get(workRef(site.name));
-        if (tip) repository.setRef(workRef(site.name), repository.store.readCommit(tip).parents[0], 'vandal');
-        return tip !== undefined;
+        if (!tip) return false;
+        repository.setRef(workRef(site.name), repository.store.readCommit(tip).parents[0], 'vandal');
+        world.emit('rewind', [workRef(site.name)]);
+        return true;
       }
       case 'wipe':
         site.model.wipe();
@@ -100,7 +120,7 @@ export class Faults {
     }
   }
 
-  #atRepository(fault: Exclude<Fault, { who: string } | { cluster: string }>): boolean {
+  #atRepository(fault: Exclude<Fault, { who: string } | { cluster: string } | { do: 'host-outage' }>): boolean {
     const { repository } = this.world;
     const before = repository.refs;
     const backup = 'back' in fault ? this.#backup(fault.back).repository : undefined;

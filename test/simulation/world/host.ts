@@ -17,6 +17,8 @@ export interface Request<Answer> {
   readonly unreachable: () => Error;
   /** Heartbeats and Leases. They meet chance faults like any call, but traps wait for something rarer. */
   readonly routine?: boolean;
+  /** The server takes it, and neither acts nor answers. */
+  readonly hangs?: boolean;
   /** Replaces the request's object with a stranger's. */
   readonly swap?: () => boolean;
 }
@@ -37,6 +39,8 @@ export class Host {
   partitions: { git?: Partition; kube?: Partition } = {};
   staleUntil = 0;
   deafUntil = 0;
+  /** Nothing restarts it. */
+  isDead = false;
   readonly random: Random;
   #downMs = 0;
 
@@ -50,7 +54,7 @@ export class Host {
   }
 
   start(): void {
-    if (this.process) return;
+    if (this.process || this.isDead) return;
     const process = (this.process = new Process(this.world.scheduler, this.random, () => this.skewMs));
     this.#downMs = this.random.between(SECOND, 40 * SECOND);
     this.world.note(`${this.name} starts`);
@@ -139,12 +143,16 @@ export class Host {
     });
   }
 
-  #fateOf({ call, routine, swap }: Request<unknown>, server: 'git' | 'kube'): { mishap?: Mishap; ms?: number } {
+  #fateOf({ call, routine, swap, hangs }: Request<unknown>, server: 'git' | 'kube'): { mishap?: Mishap; ms?: number } {
     const { world, random } = this;
     const cut = this.partitionFrom(server);
     if (cut) {
       world.count('calls cut off by a partition');
       return { mishap: cut === 'one-way' ? 'lose-answer' : 'lose-request', ms: cut === 'refuse' ? 5 : TIMEOUT_MS };
+    }
+    if (hangs) {
+      world.count('pushes that hung');
+      return { mishap: 'lose-request', ms: TIMEOUT_MS };
     }
     const waiting = routine ? [] : this.traps.filter((trap) => trap.call === call && (trap.mishap !== 'swap' || swap));
     const sprung = waiting.filter((trap) => trap.skip-- <= 0)[0];

@@ -3,11 +3,16 @@ import { ensure } from '../../../src/api/collections.js';
 import { KEY_TYPE, type SigningKey, publicKeyOf } from '../../../src/crypto/ssh-keys.js';
 import { strings } from '../../../src/crypto/ssh-wire.js';
 import { Encrypter, armor, identityOf, identityToRecipient } from '../loading/age.js';
+import type { AppState } from './source.js';
 
 const PKCS8_ED25519 = Buffer.from('302e020100300506032b657004220420', 'hex');
 const MODIFIED = '2030-01-01T00:00:00Z';
 /** Every secret value starts with it. Its length is a multiple of 3, so all their base64 starts alike too. */
 export const SECRET_MARK = 'swordfish-of-the-fleet--';
+/** The same for the values of Secrets that are not encrypted in the source. */
+export const PLAIN_MARK = 'marlin-of-the-open-water---';
+
+export const passwordOf = ({ plain, revision }: AppState) => (plain ? PLAIN_MARK : SECRET_MARK) + revision;
 
 const sha256 = (text: string) => createHash('sha256').update(text).digest();
 const signingKeys = new Map<string, SigningKey>();

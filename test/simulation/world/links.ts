@@ -3,7 +3,7 @@ import { GitError } from '../../../src/git/errors.js';
 import type { Remote } from '../../../src/git/remote.js';
 import type { Address, KubeApi } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
-import { HEARTBEAT_REFS } from '../../../src/state/refs.js';
+import { HEARTBEAT_REFS, LEDGER_REF, PROBE_REF, STATUS_REFS } from '../../../src/state/refs.js';
 import type { Call } from '../history/history.js';
 import type { MemoryRepository } from '../model/repository.js';
 import { keyAt } from '../model/server.js';
@@ -14,11 +14,22 @@ import type { Site } from './site.js';
 const gitUnreachable = () => new GitError('Unreachable', 'The git server does not answer.');
 const kubeUnreachable = () => new KubeError(0, 'Unreachable', 'The API server does not answer.');
 
+/** The last two listings of the status refs that each process was given. The last may have come too late to be used. */
+const listings = new WeakMap<Process, ReadonlyMap<string, string>[]>();
+
 export function gitLink(host: Host, process: Process, repository: MemoryRepository): Remote {
   const { world, random } = host;
   const direct = repository.remote(host.name);
   const send = <Answer>(call: Call, what: string, signal, serve: () => Answer | Promise<Answer>, routine = false) =>
-    host.send(process, { call, what, signal, serve, routine, unreachable: gitUnreachable });
+    host.send(process, {
+      call,
+      what,
+      signal,
+      serve,
+      routine,
+      unreachable: gitUnreachable,
+      hangs: call === 'push' && world.outageOf(repository) === 'hang',
+    });
 
   const list = (names: readonly string[], sentAt: number) => {
     if (host.staleUntil > world.scheduler.now && random.chance(0.7)) {
@@ -34,9 +45,12 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
   return {
     url: repository.url,
     open: () => gitLink(host, process, world.stateRepository),
-    listRefs(names, signal) {
+    async listRefs(names, signal) {
       const sentAt = repository.version;
-      return send('git-read', 'a listing', signal, () => list(names, sentAt));
+      const refs = await send('git-read', 'a listing', signal, () => list(names, sentAt));
+      if (repository === world.stateRepository && names.some((name) => STATUS_REFS.startsWith(name)))
+        listings.set(process, [...(listings.get(process)?.slice(-1) ?? []), refs]);
+      return refs;
     },
     async fetch(store, request, signal) {
       if (request.wants.every((want) => store.hasWholeCommit(want))) return;
@@ -47,9 +61,17 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
     async push(store, request, signal) {
       if (request.updates.length === 0) return new Map();
       const refs = request.updates.map(({ ref }) => ref);
+      if (refs[0] === LEDGER_REF) world.emit('deciding', request.updates[0].to, listings.get(process) ?? []);
       const deliver = repository.preparePush(host.name, store, request);
-      const results = await send('push', `a push of ${refs}`, signal, deliver, refs[0].startsWith(HEARTBEAT_REFS));
-      if ([...results.values()].some(({ ok }) => !ok)) world.count('pushes that lost a race');
+      const results = await send(
+        'push',
+        `a push of ${refs}`,
+        signal,
+        deliver,
+        refs[0].startsWith(HEARTBEAT_REFS) || refs[0] === PROBE_REF,
+      );
+      if ([...results.values()].some(({ reason }) => reason?.startsWith('stale')))
+        world.count('pushes that lost a race');
       return results;
     },
   };

@@ -17,6 +17,8 @@ export const FLEET_LABEL = 'gitmada.io/fleet';
 
 const CLAIMS = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims', namespaced: true };
 
+export const isOurs = ({ metadata }: LiveObject) => metadata.labels?.[FLEET_LABEL] !== undefined;
+
 export const isBad = (deployment): boolean => deployment.spec.template.spec.containers[0].image.startsWith(BAD_IMAGE);
 
 /** A cluster as time passes in it: its controllers act in any order, its pods end, and strangers meddle. */
@@ -30,6 +32,8 @@ export class Site {
   hasMissedEvents = false;
   /** The keys that agents have read since the last wipe or restore, if there was one. */
   readSinceReset: Set<string> | undefined;
+  /** The names of the Deployments that cannot become healthy here. */
+  readonly sick = new Set<string>();
   readonly #random: Random;
   #tick: Timer | undefined;
 
@@ -49,6 +53,26 @@ export class Site {
     this.model.onWrite(({ key }) => key.includes(AGENT_NAMESPACE) || this.stir());
     this.model.onPod(({ event, pod }) => event === 'Started' && this.#run(pod));
     this.pods = (history.setup.twoPods ? [1, 2] : [1]).map((pod) => startAgent(world, this, `${name}-${pod}`));
+  }
+
+  get isDead(): boolean {
+    return this.pods[0].isDead;
+  }
+
+  setDead(isDead: boolean): void {
+    for (const pod of this.pods) {
+      pod.isDead = isDead;
+      if (isDead) pod.kill(0);
+      else pod.start();
+    }
+  }
+
+  setSick(app: App, isSick: boolean): boolean {
+    if (app.kind !== 'Deployment' || this.sick.has(app.name) === isSick) return false;
+    this.sick[isSick ? 'add' : 'delete'](app.name);
+    this.model.setHealthy(keyOfApp(app), !isSick);
+    this.stir();
+    return true;
   }
 
   appAt(key: string): App | undefined {
@@ -81,7 +105,7 @@ export class Site {
     if (old && (old.metadata.finalizers?.length || app.kind === 'Namespace' || app.kind === 'Job')) return false;
     if (old) model.delete(STRANGER, key, { propagationPolicy: 'Background' });
     if (model.get(key)) return false;
-    const manifest = manifestOf({ ...app, revision: STRANGER, ttl: undefined, cascade: undefined });
+    const manifest = manifestOf({ ...app, revision: STRANGER, ttl: undefined, cascade: undefined, uses: undefined });
     if (app.kind === 'Secret') manifest.data = { password: btoa(STRANGER) };
     if (app.kind === 'Job') manifest.spec.suspend = true;
     model.apply(STRANGER, manifest);
@@ -89,13 +113,13 @@ export class Site {
   }
 
   drift(app: App): boolean {
-    const [object] = this.#managed(app);
+    const [object] = this.managed(app);
     const patch = { metadata: { annotations: { [REVISION]: 'drifted' } } };
     return Boolean(object && app.kind !== 'Job' && this.model.patch(STRANGER, keyOfManifest(object), patch));
   }
 
   deleteByHand(app: App): boolean {
-    const [object] = this.#managed(app);
+    const [object] = this.managed(app);
     if (object) this.model.delete(STRANGER, keyOfManifest(object), { propagationPolicy: 'Background' });
     return object !== undefined;
   }
@@ -132,8 +156,8 @@ export class Site {
     }));
   }
 
-  #managed(app: App): LiveObject[] {
-    return this.objectsOf(app).filter(({ metadata }) => metadata.labels?.[FLEET_LABEL]);
+  managed(app: App): LiveObject[] {
+    return this.objectsOf(app).filter(isOurs);
   }
 
   #run(pod: LiveObject): void {

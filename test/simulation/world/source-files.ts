@@ -1,7 +1,8 @@
 import * as manifests from '../../support/manifests.js';
 import type { App, Setup } from '../history/history.js';
-import { SECRET_MARK, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
-import { APP, type AppState, REVISION, type Source, apiVersionOf, namespaceOf } from './source.js';
+import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
+import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
+import { APP, type AppState, REVISION, type Source, USES, headOf } from './source.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
 export const BAD_IMAGE = 'crashes';
@@ -13,24 +14,22 @@ const ours = (kind: string, name: string, spec: object) => ({
   spec,
 });
 
-const headOf = (app: App) => ({
-  apiVersion: apiVersionOf(app),
-  kind: app.kind,
-  metadata: { name: app.name, namespace: namespaceOf(app) },
-});
-
 /** An app's object. Whatever its kind, the revision is in its content as well as in an annotation. */
-export function manifestOf(app: AppState) {
+export function manifestOf(app: AppState, apps: readonly App[] = []) {
   const { name, kind, revision, replicas } = app;
   const annotations = { [REVISION]: revision, ...(app.cascade && { 'gitmada.io/cascade': app.cascade }) };
   const metadata = { ...headOf(app).metadata, labels: { [APP]: name }, annotations };
   const head = { ...headOf(app), metadata };
   if (kind === 'ConfigMap') return { ...head, data: { revision } };
-  if (kind === 'Secret') return { ...head, data: { password: btoa(SECRET_MARK + revision) } };
+  if (kind === 'Secret') return { ...head, data: { password: btoa(passwordOf(app)) } };
   if (kind === 'PersistentVolumeClaim')
     return { ...head, spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } } };
-  if (kind === 'Deployment')
-    return manifests.deployment(name, replicas, { metadata, image: `${app.bad ? BAD_IMAGE : name}:${revision}` });
+  if (kind === 'Deployment') {
+    const { volumes, forLua } = referencesOf(app, apps);
+    Object.assign(annotations, app.uses && { [USES]: app.uses.join(' ') }, forLua);
+    const image = `${app.bad ? BAD_IMAGE : name}:${revision}`;
+    return manifests.deployment(name, replicas, { metadata, image, volumes, requests: app.large && { cpu: '3' } });
+  }
   if (kind === 'Namespace') return head;
   Object.assign(
     annotations,
@@ -48,34 +47,24 @@ export function manifestOf(app: AppState) {
   });
 }
 
-function policyOf(app: App) {
-  const placement = {
-    ...(app.on && manifests.on(...app.on)),
-    ...(app.divided && (app.dynamic ? manifests.dynamic : manifests.divided())),
-  };
-  return manifests.policy(app.name, [headOf(app)], placement, {
-    namespace: app.namespace,
-    failover: app.failover && { cluster: {} },
-    preserveResourcesOnDeletion: app.preserve,
-    conflictResolution: app.overwrite && 'Overwrite',
-  });
-}
-
-function clusterOf(name: string, { drained, apps }: Source, { signed, turns }: Setup) {
+function clusterOf(name: string, { drained, apps }: Source, { signed, turns, keyless }: Setup) {
   const taints = ['cluster.karmada.io/unschedulable', 'gitmada.io/draining'];
   return manifests.cluster(name, {
     annotations: {
-      'gitmada.io/heartbeat': turns ? '80s' : '120s',
+      ...(!turns && { 'gitmada.io/heartbeat': '120s' }),
       ...(signed && { 'gitmada.io/agent-keys': signingKeyOf(name).publicKey }),
-      ...(apps.some(({ kind }) => kind === 'Secret') && { 'gitmada.io/age-recipients': recipientOf(name) }),
+      ...(name !== keyless &&
+        apps.some(({ kind }) => kind === 'Secret') && { 'gitmada.io/age-recipients': recipientOf(name) }),
     },
     taints: drained.includes(name) ? taints.map((key) => ({ key, effect: 'NoSchedule' })) : undefined,
   });
 }
 
-function settingsOf({ budget, stateRepo, rollout }: Setup) {
+function settingsOf({ clusters }: Source, { budget, stateRepo, rollout, turns }: Setup) {
   const fleet = ours('Fleet', 'fleet', {
     moveGracePeriod: '4m',
+    // So few that the hub gives each cluster a period of 80 s.
+    pushesPerMinute: turns && 2 * Math.max(1, clusters.length),
     deletionBudget: budget && { minimum: budget },
     stateRepo: stateRepo && STATE_REPO,
   });
@@ -98,15 +87,19 @@ function yamlOf(objects: object | object[]): string {
 }
 
 export function filesOf(source: Source, setup: Setup): Record<string, string> {
-  const files = { 'fleet.yaml': yamlOf(settingsOf(setup)) };
+  const files = { 'fleet.yaml': yamlOf(settingsOf(source, setup)) };
   for (const name of source.clusters) files[`cluster-${name}.yaml`] = yamlOf(clusterOf(name, source, setup));
   for (const app of source.apps.filter(({ absent }) => !absent)) {
-    const manifest = manifestOf(app);
+    const manifest = manifestOf(app, source.apps);
     files[`${app.name}.yaml`] = yamlOf(
-      app.kind === 'Secret' ? sopsSecret({ ...manifest, data: undefined }, SECRET_MARK + app.revision) : manifest,
+      app.kind === 'Secret' && !app.plain ? sopsSecret({ ...manifest, data: undefined }, passwordOf(app)) : manifest,
     );
-    if (app.kind !== 'Namespace') files[`${app.name}-policy.yaml`] = yamlOf(policyOf(app));
+    if (app.overriddenOn) files[`${app.name}-override.yaml`] = yamlOf(overridePolicyOf(app));
+    if (app.kind === 'Namespace' || app.unclaimed) continue;
+    const owner = source.apps.find(({ name }) => name === app.policy) ?? app;
+    files[`${owner.name}-policy.yaml`] ??= yamlOf(policyOf(owner, source.apps));
   }
+  if (setup.lua) files['rules.yaml'] = yamlOf(referenceRule);
   for (const { name, apps, clusters, how } of source.approvals) {
     files[`${name}.yaml`] = yamlOf(
       manifests.approval(name, {

@@ -1,4 +1,4 @@
-import type { App } from '../history/history.js';
+import { type App, CLUSTERS } from '../history/history.js';
 
 export interface AppState extends App {
   /** No two edits give the same one. Every object bears it, and for a Job it names the run. */
@@ -29,21 +29,72 @@ const GROUPS = { Deployment: 'apps', Job: 'batch' };
 
 export const REVISION = 'example.com/revision';
 export const APP = 'example.com/app';
+export const USES = 'example.com/uses';
+export const OVERRIDE = 'example.com/override';
 
 export const apiVersionOf = ({ kind }: App): string => API_VERSIONS[kind] ?? 'v1';
 export const namespaceOf = ({ kind, namespace = 'default' }: App) => (kind === 'Namespace' ? undefined : namespace);
+export const headOf = (app: App) => ({
+  apiVersion: apiVersionOf(app),
+  kind: app.kind,
+  metadata: { name: app.name, namespace: namespaceOf(app) },
+});
 export const keyOfApp = (app: App) => `${GROUPS[app.kind] ?? ''}/${app.kind}/${namespaceOf(app) ?? ''}/${app.name}`;
 
 /** Undefined if the source lacks it. */
 export const appIn = (source: Source, name: string) => source.apps.find((app) => app.name === name && !app.absent);
 
-/** The clusters that an app's policy allows. */
-export const placementOf = (source: Source, { on }: App) =>
-  source.clusters.filter((name) => on?.includes(name) ?? true);
+/** The clusters that an app's policy names, in the order of its terms. */
+export const namedBy = ({ on = CLUSTERS }: App) => on;
+
+/** The clusters that an app's policy allows. Only replicas overflow. */
+export function placementOf(source: Source, app: App): string[] {
+  const named = app.terms === 'overflow' && app.replicas === undefined ? namedBy(app).slice(0, 1) : namedBy(app);
+  return app.unclaimed ? [] : source.clusters.filter((name) => named.includes(name));
+}
+
+/** Whether the scheduler chooses among the clusters of its placement, so that an eviction has somewhere to take it. */
+export const isMovable = ({ divided, terms }: App) => Boolean(divided) || terms === 'in-turn';
+
+export const propagates = ({ propagateDeps, appFailover }: App) => Boolean(propagateDeps || appFailover);
+
+/** The value of its override's annotation in a cluster, if it has the override there. */
+export const overrideOn = (app: App, cluster: string) =>
+  app.overriddenOn?.includes(cluster) ? (app.overrideUses ?? 'yes') : undefined;
+
+export const usesOn = (user: App, name: string, cluster: string) =>
+  Boolean(user.uses?.includes(name)) || overrideOn(user, cluster) === name;
+
+/** The same, of an object or a Work's manifest. */
+export const refersTo = ({ metadata: { annotations } }, name: string): boolean =>
+  annotations?.[USES]?.split(' ').includes(name) || annotations?.[OVERRIDE] === name;
+
+/** The Deployments that bring an app to a cluster if they go there. */
+export const parentsOf = (source: Source, name: string, cluster: string) =>
+  source.apps.filter((app) => !app.absent && propagates(app) && usesOn(app, name, cluster));
+
+export type Wanted = 'yes' | 'no' | 'maybe';
+
+export const strongest = (answers: readonly Wanted[]): Wanted =>
+  answers.includes('yes') ? 'yes' : answers.includes('maybe') ? 'maybe' : 'no';
+
+export function policyWants(source: Source, app: App, cluster: string): Wanted {
+  if (!placementOf(source, app).includes(cluster)) return 'no';
+  return isMovable(app) || (app.kind !== 'Namespace' && source.drained.includes(cluster)) ? 'maybe' : 'yes';
+}
 
 /** Whether a cluster is to have an app. It is `maybe` where that is the scheduler's choice, or depends on the past. */
-export function wants(source: Source, name: string, cluster: string): 'yes' | 'no' | 'maybe' {
+export function wants(source: Source, name: string, cluster: string): Wanted {
   const app = appIn(source, name);
-  if (!app || !placementOf(source, app).includes(cluster)) return 'no';
-  return app.divided || (app.kind !== 'Namespace' && source.drained.includes(cluster)) ? 'maybe' : 'yes';
+  if (!app) return 'no';
+  return strongest([app, ...parentsOf(source, name, cluster)].map((each) => policyWants(source, each, cluster)));
+}
+
+/** Gives each app that shares a policy the placement of the app whose policy it is. */
+export function withSharedPolicies(source: Source): Source {
+  const shared = (app: AppState) => {
+    const owner = source.apps.find(({ name }) => name === app.policy);
+    return owner ? { ...app, on: owner.on, terms: owner.terms, failover: owner.failover } : app;
+  };
+  return { ...source, apps: source.apps.map(shared) };
 }

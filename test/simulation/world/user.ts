@@ -1,7 +1,7 @@
 import type { UserAction } from '../history/history.js';
 import { BEGINNING } from '../runtime/scheduler.js';
 import { filesOf } from './source-files.js';
-import type { AppState, Approval, Source } from './source.js';
+import { type AppState, type Approval, type Source, withSharedPolicies } from './source.js';
 import type { World } from './world.js';
 
 export const SOURCE_REF = 'refs/heads/main';
@@ -26,7 +26,7 @@ export class User {
   begin(): void {
     const { setup, apps } = this.world.history;
     const first = apps.map((app) => ({ ...app, revision: 'r0' }));
-    this.#commit({ clusters: setup.clusters, drained: [], apps: first, approvals: [] });
+    this.#commit(withSharedPolicies({ clusters: setup.clusters, drained: [], apps: first, approvals: [] }));
   }
 
   /** False if the action changes nothing. */
@@ -37,7 +37,7 @@ export class User {
       this.world.repository.setRef(SOURCE_REF, this.#branch.at(-1));
       return true;
     }
-    const next = this.#after(action);
+    const next = withSharedPolicies(this.#after(action));
     if (JSON.stringify(next) === JSON.stringify(this.source)) return false;
     this.#commit(next);
     return true;
@@ -69,8 +69,14 @@ export class User {
       }
       case 'scale':
         return changing(ofKind('Deployment'), { replicas: action.replicas });
-      case 'place':
-        return ofKind('Namespace').length > 0 ? source : changing(target, { on: action.on });
+      case 'place': {
+        const [owner = target[0]] = named(target[0]?.policy);
+        return owner?.kind === 'Namespace' || owner?.unclaimed ? source : changing([owner], { on: action.on });
+      }
+      case 'override':
+        return changing(ofKind('Deployment', 'ConfigMap'), { overriddenOn: action.on });
+      case 'use':
+        return changing(ofKind('Deployment'), { revision: `r${++this.#edits}`, uses: action.uses });
       case 'add':
         return changing(target, { absent: undefined });
       case 'force':

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
+import type { Allowance } from '../allowances.js';
 import type { History } from '../history/history.js';
 import { MemoryRepository } from '../model/repository.js';
 import type { Milestone, Violation } from '../outcome.js';
 import { Scheduler } from '../runtime/scheduler.js';
 import { startHub } from './daemons.js';
+import { enforceRules } from './host-rules.js';
 import type { Host } from './host.js';
 import { Site } from './site.js';
 import { STATE_REPO } from './source-files.js';
@@ -18,7 +20,10 @@ const BUG = /Cannot (read|set) properties|is not (a function|iterable|defined)|M
  * - `site` (site): a cluster has come to be;
  * - `log` (text): a daemon has logged something;
  * - `cluster-reset` (site): it was wiped or restored;
- * - `rewind` (refs): these refs were set back or lost.
+ * - `fault` (fault): it has been brought about;
+ * - `rewind` (refs): these refs were set back or lost;
+ * - `deciding` (commit, listings): a hub sends this ledger commit, after these last listings of the status refs;
+ * - `status` (shown, decision): the status has been read again.
  */
 export class World extends EventEmitter {
   readonly scheduler = new Scheduler();
@@ -35,7 +40,10 @@ export class World extends EventEmitter {
   stirredAt = 0;
   /** A hub has said that it can begin or recover no ledger until the source is mended. */
   isHubStuck = false;
+  /** The state repository takes no pushes until then. */
+  outage: { readonly how: 'refuse' | 'hang'; readonly until: number } | undefined;
   violation: Violation | undefined;
+  readonly #counted = new Set<string>();
   readonly #digest = createHash('sha1');
 
   constructor(
@@ -43,9 +51,11 @@ export class World extends EventEmitter {
     private readonly onTrace?: (line: string) => void,
   ) {
     super();
+    this.setMaxListeners(0);
     const { setup, apps } = history;
     this.hasSecrets = apps.some(({ kind }) => kind === 'Secret');
     this.stateRepository = setup.stateRepo ? new MemoryRepository(STATE_REPO) : this.repository;
+    for (const repository of this.repositories) enforceRules(this, repository);
     this.hubs = (setup.twoHubs ? [1, 2] : [1]).map((number) => startHub(this, `hub-${number}`));
   }
 
@@ -55,6 +65,10 @@ export class World extends EventEmitter {
 
   get hosts(): Host[] {
     return [...this.hubs, ...[...this.sites.values()].flatMap(({ pods }) => pods)];
+  }
+
+  outageOf(repository: MemoryRepository): 'refuse' | 'hang' | undefined {
+    return repository === this.stateRepository && this.outage?.until > this.scheduler.now ? this.outage.how : undefined;
   }
 
   /** Of the whole trace. Call it once. */
@@ -85,6 +99,19 @@ export class World extends EventEmitter {
 
   count(milestone: Milestone): void {
     this.reached.set(milestone, (this.reached.get(milestone) ?? 0) + 1);
+  }
+
+  /** For what a check comes across again each time that it looks. */
+  countOnce(milestone: Milestone, about: string): void {
+    if (!this.#counted.has(`${milestone} ${about}`)) this.count(milestone);
+    this.#counted.add(`${milestone} ${about}`);
+  }
+
+  /** Records that a check has let something pass. */
+  allow(allowance: Allowance, about: string): true {
+    if (!this.reached.has(`allowed: ${allowance}`)) this.note(`ALLOWED ${allowance}: ${about}`);
+    this.countOnce(`allowed: ${allowance}`, about);
+    return true;
   }
 
   /** The first one ends the run. */

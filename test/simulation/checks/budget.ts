@@ -1,0 +1,81 @@
+import type { App } from '../history/history.js';
+import { type Source, appIn, isMovable, keyOfApp, usesOn, wants } from '../world/source.js';
+import type { World } from '../world/world.js';
+import { approves, isLastCopy } from './deletions.js';
+import { type Decision, type Journal, type Release, nameOf } from './journal.js';
+
+export const DEFAULT_BUDGET = 10;
+
+interface Excess {
+  readonly app: App;
+  readonly cluster: string;
+  readonly since: Decision;
+}
+
+/** An eviction is not counted, and nor is what leaves with the evicted workload: its dependencies and companions. */
+function mayLeaveByEviction(app: App, cluster: string, source: Source): boolean {
+  const related = source.apps.filter(
+    (other) => other.name === app.name || other.name === app.policy || usesOn(other, app.name, cluster),
+  );
+  return related.some(isMovable);
+}
+
+/**
+ * If one decision takes at least the budget's minimum and over a quarter of its resources from a cluster, by removing or
+ * by moving them, each stays on the work branch until it is approved or wanted again.
+ */
+export function checkBudget(world: World, journal: Journal): void {
+  const { setup, apps } = world.history;
+  const minimum = setup.budget ?? DEFAULT_BUDGET;
+  if (apps.length < minimum) return;
+  // The others delete nothing, or wait at an earlier gate and are counted when they have passed it.
+  const countable = apps.filter(
+    ({ kind, preserve, cascade }) =>
+      kind !== 'Job' && !preserve && cascade !== 'Orphan' && !(setup.rollout && kind === 'Deployment'),
+  );
+  const held = new Map<Decision, Excess[]>();
+
+  const isPending = (app: App, cluster: string, decision: Decision) =>
+    decision.source.clusters.includes(cluster) &&
+    wants(decision.source, app.name, cluster) === 'no' &&
+    !approves(decision, app, cluster);
+
+  const excessOn = (cluster: string, decision: Decision): Excess[] => {
+    const release = journal.lastRelease(cluster);
+    const before = release && journal.path(release.decision, decision.parent);
+    if (!before) return [];
+    const dropped = countable.filter(
+      (app) =>
+        release.works.has(keyOfApp(app)) &&
+        before.every(({ source }) => wants(source, app.name, cluster) === 'yes') &&
+        // A last copy is held for that reason, and is counted once it is the last no more.
+        !isLastCopy(decision.source, app) &&
+        isPending(app, cluster, decision) &&
+        !mayLeaveByEviction(app, cluster, decision.source),
+    );
+    const mayBeThere = (app: App) =>
+      [...release.works.keys()].some((key) => key.startsWith(keyOfApp(app))) ||
+      before.some(({ source }) => wants(source, app.name, cluster) !== 'no');
+    if (dropped.length < minimum || dropped.length <= apps.filter(mayBeThere).length / 4) return [];
+    world.count(appIn(decision.source, dropped[0].name) ? 'moves over the budget' : 'removals over the budget');
+    if (!setup.budget) world.count('batches over the default budget');
+    return dropped.map((app) => ({ app, cluster, since: decision }));
+  };
+
+  journal.on('decision', (decision: Decision) => {
+    if (!decision.parent || decision.isRecovery) return;
+    held.set(decision, [
+      ...(held.get(decision.parent) ?? []).filter(({ app, cluster }) => isPending(app, cluster, decision)),
+      ...decision.source.clusters.flatMap((cluster) => excessOn(cluster, decision)),
+    ]);
+  });
+
+  journal.on('release', ({ cluster, decision, works }: Release) => {
+    const gone = held.get(decision)?.find((each) => each.cluster === cluster && !works.has(keyOfApp(each.app)));
+    if (gone)
+      world.violate(
+        'deletions',
+        `${gone.app.name} is deleted from ${cluster} without an approval, though decision ${nameOf(gone.since)} was over the budget`,
+      );
+  });
+}

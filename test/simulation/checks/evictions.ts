@@ -1,0 +1,98 @@
+import type { App } from '../history/history.js';
+import type { Write } from '../model/cluster.js';
+import type { Site } from '../world/site.js';
+import { type AppState, type Source, appIn, keyOfApp } from '../world/source.js';
+import type { World } from '../world/world.js';
+import { type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
+import { type Shown, isHealthy } from './status.js';
+
+const MILESTONES = {
+  ClusterUnreachable: 'evictions from a silent cluster',
+  Draining: 'evictions from a drained cluster',
+  ApplicationFailure: 'evictions of an unhealthy workload',
+} as const;
+
+/** All that may end an eviction or move a workload without one. */
+const circumstancesOf = (source: Source, { name }: App) => JSON.stringify([appIn(source, name), source.clusters]);
+
+/** Each eviction has a cause that is true and that the policy accepts, and the old copy goes as its purge mode says. */
+export class EvictionCheck {
+  readonly #seen = new Set<string>();
+  /** By cluster and key. */
+  readonly #wasUnhealthy = new Set<string>();
+
+  constructor(
+    private readonly world: World,
+    private readonly journal: Journal,
+  ) {
+    world.on('status', (shown: Shown, decision: Decision) => this.#checkCauses(shown, decision));
+    journal.on('write', (write: Write, site: Site) => {
+      const { key, after } = write;
+      if (after?.kind !== 'Deployment') return;
+      if (!isHealthy(after)) this.#wasUnhealthy.add(`${site.name} ${key}`);
+      if (isAgent(write.actor) && !write.before) this.#checkDirectly(site.appAt(key), site);
+    });
+    journal.on('release', (release: Release, previous?: Release) => previous && this.#checkNever(release, previous));
+  }
+
+  #checkCauses({ fleet }: Shown, decision: Decision): void {
+    for (const [key, { resource, evictions = [] }] of fleet.ledger.bindings) {
+      for (const { clusters, reason, sequence } of evictions.filter((each) => each.sequence === decision.sequence)) {
+        for (const cluster of clusters.names) {
+          const id = `${key} ${cluster} ${decision.epoch} ${sequence}`;
+          if (this.#seen.has(id)) continue;
+          this.#seen.add(id);
+          const objection = this.#objectionTo(reason, appIn(decision.source, resource.name), cluster, decision);
+          if (!objection) this.world.count(MILESTONES[reason]);
+          else
+            this.world.violate(
+              'failover',
+              `Decision ${nameOf(decision)} evicts ${resource.name} from ${cluster} for ${reason}, though ${objection}`,
+            );
+        }
+      }
+    }
+  }
+
+  #objectionTo(reason: string, app: AppState, cluster: string, { source }: Decision): string | false {
+    if (reason === 'Draining') return !source.drained.includes(cluster) && 'it is not drained';
+    if (reason === 'ClusterUnreachable') return !app.failover && 'its policy does not ask for that';
+    if (reason !== 'ApplicationFailure' || !app.appFailover) return 'its policy does not ask for that';
+    return !this.#wasUnhealthy.has(`${cluster} ${keyOfApp(app)}`) && 'it was never unhealthy there';
+  }
+
+  /** Whether only evictions can have moved an app so far: no edit, join or unjoin, and no lost decision. */
+  #isUndisturbed(app: App): boolean {
+    const { decisions } = this.journal;
+    const first = circumstancesOf(decisions[0].source, app);
+    return decisions.every(
+      (each, index) =>
+        each.parent === decisions[index - 1] && !each.isRecovery && circumstancesOf(each.source, app) === first,
+    );
+  }
+
+  /** What runs in one cluster at a time is not made in the next while the last still has it. */
+  #checkDirectly(app: App, site: Site): void {
+    if (app.purge !== 'Directly' || app.terms !== 'in-turn' || !app.failover || !this.#isUndisturbed(app)) return;
+    const rival = [...this.world.sites.values()].find(
+      (other) => other !== site && !other.readSinceReset && other.managed(app).length > 0,
+    );
+    if (rival && !site.readSinceReset)
+      this.world.violate(
+        'failover',
+        `${app.name} starts on ${site.name} while ${rival.name} still has it, under Directly`,
+      );
+  }
+
+  /** A copy that left only because it was unhealthy stays on its work branch. */
+  #checkNever({ cluster, decision, works }: Release, previous: Release): void {
+    for (const app of this.world.history.apps) {
+      const key = keyOfApp(app);
+      if (app.purge !== 'Never' || app.terms !== 'in-turn' || works.has(key) || !previous.works.has(key)) continue;
+      const hasOtherCause =
+        app.failover || this.journal.decisions.some(({ source }) => source.drained.includes(cluster));
+      if (!hasOtherCause && this.#isUndisturbed(app))
+        this.world.violate('failover', `Decision ${nameOf(decision)} deletes ${app.name} from ${cluster}, under Never`);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+import type { Write } from '../model/cluster.js';
+import { type Site, isOurs } from '../world/site.js';
+import { APP, keyOfApp } from '../world/source.js';
+import type { World } from '../world/world.js';
+import { LONGEST_PASS_MS } from './deletions.js';
+import { type Journal, type Release, isAgent } from './journal.js';
+import type { Shown } from './status.js';
+
+/** Whether a work commit follows from another on its branch, with every decision between them remembered. */
+function follows(later: Release, earlier: Release, journal: Journal): boolean {
+  let each = later;
+  while (each && each !== earlier) each = each.previous;
+  return Boolean(
+    each &&
+    journal
+      .path(earlier.decision, later.decision)
+      ?.slice(1)
+      .every(({ isRecovery }) => !isRecovery),
+  );
+}
+
+/** An agent lets go of an object only if the user asked for that, or if a fault has since hidden it from the hub. */
+export function checkOrphans(world: World, journal: Journal): void {
+  /** By UID: the place, among its cluster's acceptances, of the one that it was made under. */
+  const madeUnder = new Map<string, number>();
+  /** By cluster and UID: the same for the last one that its agent has reported it applied under. */
+  const reportedUnder = new Map<string, Map<string, number>>();
+  const restored = new Set<string>();
+
+  world.on('cluster-reset', ({ name, model }: Site) => {
+    reportedUnder.delete(name);
+    for (const { metadata } of model.objects()) restored.add(metadata.uid);
+  });
+  world.on('status', ({ fleet }: Shown) => {
+    for (const site of world.sites.values()) {
+      const report = fleet.reportOf(site.name);
+      const accepted = journal.acceptances.get(site.name) ?? [];
+      const at = accepted.findIndex(({ release }) => release.decision.commit === report?.accepted.ledgerCommit);
+      const applied = world.history.apps.filter(
+        (app) => app.kind !== 'Job' && report?.works.get(keyOfApp(app))?.applied,
+      );
+      const uids = applied.flatMap((app) => site.managed(app)).map(({ metadata }) => metadata.uid);
+      reportedUnder.set(site.name, new Map(uids.filter((uid) => !restored.has(uid)).map((uid) => [uid, at])));
+    }
+  });
+
+  journal.on('write', ({ actor, key, before, after }: Write, { name: cluster }: Site) => {
+    const app = world.history.apps.find(({ name }) => name === after?.metadata.labels?.[APP]);
+    if (!isAgent(actor) || !app || after.kind === 'Pod') return;
+    const { uid } = after.metadata;
+    const accepted = journal.acceptances.get(cluster) ?? [];
+    if (isOurs(after) && !madeUnder.has(uid))
+      madeUnder.set(
+        uid,
+        accepted.findLastIndex(({ at }) => at < world.scheduler.now - LONGEST_PASS_MS),
+      );
+    if (!before || !isOurs(before) || isOurs(after)) return;
+    world.count('objects let go');
+    if (app.preserve) return;
+
+    const first = Math.max(0, madeUnder.get(uid) ?? 0, reportedUnder.get(cluster)?.get(uid) ?? 0);
+    const releases = accepted.slice(first).map(({ release }) => release);
+    const decisions = journal.decisions.slice(releases[0].decision.index);
+    if (decisions.some(({ granting }) => granting.some(({ clusters, how }) => how && clusters.includes(cluster))))
+      return;
+    if (releases.some((release, index) => index > 0 && !follows(release, releases[index - 1], journal)))
+      world.allow('objects let go after their work branch or ledger was set back', uid);
+    else if (restored.has(uid) && new Set(decisions.flatMap(({ joined }) => joined.get(cluster) ?? [])).size > 1)
+      world.allow('objects let go that a backup brought back from an earlier join', uid);
+    else world.violate('deletions', `${actor} let go of ${key} for no reason`);
+  });
+}

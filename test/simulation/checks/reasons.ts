@@ -1,0 +1,250 @@
+import { ensure } from '../../../src/api/collections.js';
+import { shareIdOf } from '../../../src/release/jobs/identity.js';
+import type { App } from '../history/history.js';
+import { type Site, isBad, isOurs } from '../world/site.js';
+import { APP, type AppState, REVISION, type Source, appIn, keyOfApp, placementOf, wants } from '../world/source.js';
+import type { World } from '../world/world.js';
+import { DEFAULT_BUDGET } from './budget.js';
+import type { Damage } from './damage.js';
+import { approves } from './deletions.js';
+import { usersIn } from './in-use.js';
+import type { Decision, Journal } from './journal.js';
+import type { StatusCheck } from './status.js';
+
+/** What the status gives as the reason why an app is not as the source asks, on a cluster or as a whole. */
+export interface Reason {
+  readonly reason: string;
+  readonly cluster?: string;
+}
+
+interface Claim {
+  readonly app: App;
+  /** Undefined if the source lacks it. */
+  readonly current: AppState | undefined;
+  readonly cluster: string | undefined;
+  readonly source: Source;
+}
+
+/** How many replicas of a `large` app fit in a cluster. */
+const ROOM = 2;
+
+const isOccupied = (site: Site, app: App) => site.objectsOf(app).some((object) => !isOurs(object));
+
+/** Tells whether a reason holds in fact, and is one that only a person can end. "Not applied yet" is neither. */
+export class Reasons {
+  /** By app and run. */
+  readonly #failedPods = new Map<string, number>();
+  /** By cluster: the sources under which a Deployment was being evicted from it. */
+  readonly #evictedUnder = new Map<string, Set<Source>>();
+
+  readonly #tests: Record<string, (claim: Claim) => boolean> = {
+    Conflict: ({ app, cluster }) =>
+      isOccupied(this.world.sites.get(cluster), app) && (!app.overwrite || app.kind === 'Job'),
+    ClusterLeft: (claim) => !claim.source.clusters.includes(claim.cluster) && this.#lacksApproval(claim),
+    HoldsData: (claim) => ['Namespace', 'PersistentVolumeClaim'].includes(claim.app.kind) && this.#lacksApproval(claim),
+    LastCopy: (claim) => claim.current !== undefined && this.#lacksApproval(claim),
+    OverBudget: (claim) => this.#mayHaveReachedBudget(claim) && this.#lacksApproval(claim),
+    Recovered: (claim) => this.journal.current.epoch > 1 && this.#lacksApproval(claim),
+    Inhabited: ({ app, cluster }) =>
+      this.#tenantsOf(app).some((each) => this.world.sites.get(cluster).objectsOf(each).length > 0),
+    Waiting: ({ app, cluster, source }) =>
+      this.#tenantsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
+    Referenced: ({ app, cluster }) =>
+      usersIn(this.journal.lastRelease(cluster), app, this.world.history.apps).length > 0,
+    NoClusterFit: (claim) => this.#hasNowhereToGo(claim),
+    Unschedulable: (claim) => this.#hasNowhereToGo(claim),
+    NoDestination: (claim) => this.#hasNowhereToGo(claim),
+    Halted: (claim) => this.#mayHaveHalted(claim),
+    AwaitingReplacement: (claim) => this.#isReplacementStuck(claim),
+    Companion: ({ app, cluster, source }) =>
+      source.apps.some((other) => other.name === app.policy && this.explains(other, cluster, source)),
+    Kept: ({ current, cluster }) => current?.purge === 'Never' && this.#isBarred(current, cluster),
+    AwaitingPurge: (claim) => claim.app.purge === 'Directly' && this.#isOldCopyStuck(claim),
+    NoRecipient: (claim) => this.#lacksKey(claim),
+    FailsElsewhere: (claim) => this.#lacksKey({ ...claim, cluster: this.world.history.setup.keyless }),
+    NoPolicy: (claim) => this.#wasRecoveredWithoutPolicy(claim),
+    JobFailed: (claim) => this.#mayHaveFailed(claim),
+  };
+
+  constructor(
+    private readonly world: World,
+    private readonly journal: Journal,
+    private readonly status: StatusCheck,
+    private readonly damage: Damage,
+  ) {
+    world.on('site', ({ model }: Site) =>
+      model.onPod(({ event, pod: { metadata } }) => {
+        const run = `${metadata.annotations[APP]} ${metadata.annotations[REVISION]}`;
+        if (event === 'Failed') this.#failedPods.set(run, (this.#failedPods.get(run) ?? 0) + 1);
+      }),
+    );
+    world.on('status', ({ fleet }, { source }: Decision) => {
+      for (const { resource, evictions = [], waits } of fleet.ledger.bindings.values()) {
+        const leaving = [...evictions, ...waits.filter(({ gate }) => gate === 'Eviction')];
+        for (const name of resource.kind === 'Deployment' ? leaving.flatMap(({ clusters }) => clusters.names) : [])
+          ensure(this.#evictedUnder, name, () => new Set()).add(source);
+      }
+    });
+  }
+
+  /** Those for a cluster that has left are in the ledger alone, for `get deletions`. */
+  given(app: App, cluster?: string): Reason[] {
+    const { fleet, standings } = this.status.shown;
+    const key = keyOfApp(app);
+    const isAbout = (other: string) => other === key || (app.kind === 'Job' && other.startsWith(`${key}-`));
+    const groups = standings.filter((each) => isAbout(each.key)).flatMap((each) => each.groups);
+    const reasons = [...groups, ...(fleet.ledger.bindings.get(key)?.waits ?? [])].flatMap(({ reason, clusters }) =>
+      clusters.size === 0 ? { reason } : clusters.names.map((name) => ({ reason, cluster: name })),
+    );
+    return reasons.filter((each) => !cluster || !each.cluster || each.cluster === cluster);
+  }
+
+  explains(app: App, cluster: string | undefined, source: Source): boolean {
+    return this.given(app, cluster).some((reason) => this.isTrue(reason, app, source));
+  }
+
+  isTrue({ reason, cluster }: Reason, app: App, source: Source): boolean {
+    return this.#tests[reason]?.({ app, current: appIn(source, app.name), cluster, source }) ?? false;
+  }
+
+  /** The clusters of its placement that could take it in. */
+  destinationsOf(app: App, source: Source): string[] {
+    return placementOf(source, app).filter(
+      (name) => !source.drained.includes(name) && !this.world.sites.get(name).isDead && !this.#isBarred(app, name),
+    );
+  }
+
+  #tenantsOf({ name }: App): App[] {
+    return this.world.history.apps.filter(({ namespace }) => namespace === name);
+  }
+
+  /** Whether application failover has taken it from this cluster. `EvictionCheck` has seen to it that it had cause. */
+  #isBarred(app: App, cluster: string): boolean {
+    const { evictions = [] } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(app)) ?? {};
+    return evictions.some(({ reason, clusters }) => reason === 'ApplicationFailure' && clusters.has(cluster));
+  }
+
+  #isIll(app: App, cluster: string): boolean {
+    const site = this.world.sites.get(cluster);
+    return site.sick.has(app.name) || site.managed(app).some(isBad);
+  }
+
+  #hasNowhereToGo({ current, source }: Claim): boolean {
+    if (!current) return true;
+    const usable = this.destinationsOf(current, source).filter(
+      (name) => !(current.appFailover && this.#isIll(current, name)),
+    );
+    return usable.length === 0 || Boolean(current.large && current.replicas > ROOM * usable.length);
+  }
+
+  #lacksKey({ app, cluster, source }: Claim): boolean {
+    const { keyless, stateRepo } = this.world.history.setup;
+    const isShared = Boolean(stateRepo) && source.clusters.length > 1;
+    return (
+      app.kind === 'Secret' &&
+      cluster === keyless &&
+      wants(source, app.name, cluster) !== 'no' &&
+      (!app.plain || isShared)
+    );
+  }
+
+  /** A recovery cannot tell a dependency from a resource whose policy was deleted, and such a resource stays. */
+  #wasRecoveredWithoutPolicy({ app, cluster }: Claim): boolean {
+    const { decisions, releases } = this.journal;
+    const recovery = decisions.findLastIndex(({ isRecovery }) => isRecovery);
+    const wasThere = releases.some(
+      (each) => each.cluster === cluster && each.decision.index < recovery && each.works.has(keyOfApp(app)),
+    );
+    return (
+      Boolean(app.unclaimed) &&
+      wasThere &&
+      this.world.allow('dependencies that stay since the ledger was recovered', `${app.name} ${cluster}`)
+    );
+  }
+
+  #mayHaveReachedBudget({ cluster }: Claim): boolean {
+    const { apps, setup } = this.world.history;
+    const mayHaveLeft = ({ name, kind }: App) =>
+      kind === 'Job' || this.journal.decisions.some(({ source }) => wants(source, name, cluster) !== 'yes');
+    return apps.filter(mayHaveLeft).length >= (setup.budget ?? DEFAULT_BUDGET);
+  }
+
+  /** An approval grants what is pending when the hub first sees it, and the grant lasts while the deletion is pending. */
+  #lacksApproval({ app, cluster, source }: Claim): boolean {
+    // What cannot be scheduled stays where it is, and then no deletion is pending there.
+    const isPending = (each: Source) =>
+      app.kind === 'Job' || app.dynamic
+        ? each === source && (app.kind === 'Job' || wants(each, app.name, cluster) === 'no')
+        : wants(each, app.name, cluster) === 'no';
+    let approving: Decision | undefined;
+    for (let each = this.journal.current; each && isPending(each.source); each = each.parent) {
+      if (approves(each, app, cluster)) approving ??= each;
+      if (each.isRecovery) break;
+    }
+    if (!approving) return true;
+    if (app.kind !== 'Job' || !appIn(source, app.name)) return false;
+    const before = this.journal.releases.findLast(
+      (each) => each.cluster === cluster && each.decision.index <= approving.index,
+    );
+    const shares = [...(before?.works.values() ?? [])].filter(({ share }) => share?.job === app.name);
+    if (shares.length > 0 && shares.every(({ share }) => share.phase === 'Closed')) return false;
+    return this.world.allow('approvals that came before their Job had ended', `${app.name} ${cluster}`);
+  }
+
+  #mayHaveHalted({ source }: Claim): boolean {
+    const { world } = this;
+    const deployments = world.history.apps.filter(({ kind }) => kind === 'Deployment');
+    const contentOf = ({ apps }: Source) =>
+      JSON.stringify(
+        apps.filter(({ kind }) => kind === 'Deployment').map((app) => [app.absent || app.revision, app.overriddenOn]),
+      );
+    const admitted = [...this.status.shown.fleet.ledger.rollouts.values()].flatMap((rollout) => rollout.admitted);
+    const isFailing = (name: string) =>
+      world.sites.get(name).isDead ||
+      deployments.some((app) => isOccupied(world.sites.get(name), app) || this.#isIll(app, name));
+    if (admitted.some(({ clusters }) => clusters.names.some(isFailing))) return true;
+    const evicted = admitted.flatMap(({ mark, clusters }) => (mark === 'Evicted' ? clusters.names : []));
+    const cause = evicted.find((name) =>
+      [...(this.#evictedUnder.get(name) ?? [])].some((each) => contentOf(each) === contentOf(source)),
+    );
+    return cause !== undefined && world.allow('halts that outlast a failover', cause);
+  }
+
+  /** The grace period does not run while the replacement is held back, or its cluster is silent. */
+  #isReplacementStuck({ app, current, source }: Claim): boolean {
+    const holding = this.given(app).filter(({ reason }) => ['Halted', 'AwaitingPurge'].includes(reason));
+    const isDead = (name: string) => this.world.sites.get(name).isDead;
+    return holding.some((reason) => this.isTrue(reason, app, source)) || placementOf(source, current).some(isDead);
+  }
+
+  /** An agent that is down confirms nothing, and a deletion may wait for an approval. */
+  #isOldCopyStuck({ app, source }: Claim): boolean {
+    const { evictions = [] } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(app));
+    const old = evictions.flatMap(({ clusters, purged }) => (purged ? [] : clusters.names));
+    const held = this.given(app).filter(
+      ({ reason, cluster }) => reason !== 'AwaitingPurge' && reason !== 'AwaitingReplacement' && old.includes(cluster),
+    );
+    return (
+      old.some((name) => this.world.sites.get(name).isDead) || held.some((reason) => this.isTrue(reason, app, source))
+    );
+  }
+
+  #mayHaveFailed({ app }: Claim): boolean {
+    const { world, damage } = this;
+    const { fleet } = this.status.shown;
+    const run = fleet.runOf(fleet.ledger.bindings.get(keyOfApp(app)));
+    const inState = (state: string) => run.shares.filter((share) => share.state === state);
+    if (run?.outcome === 'Failed') {
+      if (this.#failedPods.get(`${app.name} ${run.token}`) > run.backoffLimit) return true;
+      const isHarmed = inState('Failed').some((share) => damage.to(share.cluster, shareIdOf(run, share)).has('job'));
+      return isHarmed && world.allow('runs that failed after their Job was deleted or restored', run.id);
+    }
+    if (run?.outcome === 'Lost')
+      return (
+        inState('Lost').every((share) => damage.mayBeLost(run, share)) &&
+        world.allow('shares lost with their Job, cluster or ledger', run.id)
+      );
+    const asks = this.journal.decisions.map(({ source }) => appIn(source, app.name)?.revision === run?.token);
+    return run?.outcome === 'Cancelled' && asks.includes(false, asks.indexOf(true));
+  }
+}

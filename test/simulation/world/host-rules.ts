@@ -1,0 +1,34 @@
+import type { RefUpdate } from '../../../src/git/remote.js';
+import type { MemoryRepository } from '../model/repository.js';
+import type { World } from './world.js';
+
+const BRANCHES = 'refs/heads/';
+
+function isForced({ store }: MemoryRepository, { from, to }: RefUpdate): boolean {
+  if (!from || !to) return false;
+  const ancestors = new Set([to]);
+  for (const commit of ancestors) {
+    if (commit === from) return false;
+    for (const parent of store.has(commit) ? store.readCommit(commit).parents : []) ancestors.add(parent);
+  }
+  return true;
+}
+
+/** Has a repository decline the pushes of hubs and agents as a forge would. People's own pushes are exempt. */
+export function enforceRules(world: World, repository: MemoryRepository): void {
+  const { protectedDefault, noForce, mostRefs = Infinity } = world.history.setup;
+  let defaultBranch: string | undefined;
+  repository.onRef(({ ref }) => ref.startsWith(BRANCHES) && (defaultBranch ??= ref));
+
+  const breaksRule = (update: RefUpdate) => {
+    const isProtected = protectedDefault && update.ref === defaultBranch;
+    if (!update.to) return isProtected;
+    return (isProtected || (noForce && update.ref.startsWith(BRANCHES))) && isForced(repository, update);
+  };
+  repository.accepts = (updates) => {
+    if (world.outageOf(repository)) world.count('pushes declined in an outage');
+    else if (updates.length > mostRefs || updates.some(breaksRule)) world.count('pushes declined by a rule');
+    else return true;
+    return false;
+  };
+}
