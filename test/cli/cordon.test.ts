@@ -28,6 +28,15 @@ it('adds each taint once, and uncordon restores the file', async () => {
   expect(read()).toBe(text);
 });
 
+it.each(['\r\n', '\r'])('keeps the line end %j', async (end) => {
+  const text = `# Oslo\n${head('eu-1')}spec:\n  region: north\n---\n${head('us-1')}`.replaceAll('\n', end);
+  const { dir, keys, read } = folder(text);
+  await cordon('eu-1', { dir });
+  expect(await keys()).toEqual([TAINTS.cordoned]);
+  await uncordon('eu-1', { dir });
+  expect(read()).toBe(text);
+});
+
 it.each([
   ['no spec', head('eu-1'), undefined],
   ['an empty spec', `${head('eu-1')}spec:\n`, undefined],
