@@ -10,7 +10,7 @@ import { findPrograms } from '../../src/sandbox/programs.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
 import { startGitea } from '../support/gitea.js';
 import { gitmada } from '../support/gitmada.js';
-import { configMap, policy, yamlOf } from '../support/manifests.js';
+import { approval, cluster, configMap, policy, yamlOf } from '../support/manifests.js';
 
 const API = '/repos/ops/fleet';
 const SECRET = 'hook-secret';
@@ -158,4 +158,52 @@ test('a run from CI fails a commit that it refuses, with file and line', async (
   const args = ['hub', '--once', '--path', 'fleet', '--forge-url', `${gitea.url}/api/v1`];
   for (let run = 0; run < 2; run++) expect((await gitmada(args, { env: botEnv() })).code).toBe(1);
   expect(await statuses(commit)).toEqual([expect.stringMatching(/^gitmada\/fleet failure: .*<b>\.yaml:2/)]);
+});
+
+test('an empty state repository gets a default branch, and a work branch that is a protected default stops nothing', async () => {
+  const [source, state] = ['source', 'state'].map((name) => `${gitea.url}/ops/${name}.git`);
+  for (const name of ['source', 'state']) {
+    await ops.api('POST', '/user/repos', { name, private: true });
+    await ops.api('PUT', `/repos/ops/${name}/collaborators/bot`, { permission: 'write' });
+  }
+  const clone = await cloneWorkingCopy(source.replace('//', `//ops:${ops.token}@`), join(dir, 'source'));
+  const env = { ...botEnv(), GITMADA_REPO: source, GITMADA_CREDENTIAL_PREFIX: `${gitea.url}/ops` };
+  const run = async (...args) => {
+    const { code, stdout, stderr } = await gitmada(args, { env });
+    return { code, said: stdout + stderr };
+  };
+  const publish = async (names, value, ...more) => {
+    const clusters = [...names].map((name) => cluster(name, { annotations: { 'gitmada.io/state-repo': state } }));
+    const files = { 'all.yaml': yamlOf(...clusters, policy('all'), configMap('app', { value }), ...more) };
+    const commit = await clone.commit(`Set ${value}`, files);
+    const { code, said } = await run('hub', '--once', '--forge', 'gitea', '--committer-email', 'bot@example.com');
+    expect(code, said).toBe(0);
+    return { commit, said };
+  };
+  const STATE = '/repos/ops/state';
+
+  await publish('ab', 'one');
+  await until(async () => expect(await ops.api('GET', STATE)).toMatchObject({ empty: false, default_branch: 'main' }));
+
+  // As an earlier release left it, at the limit of its history.
+  const work = 'gitmada/work/a';
+  const remote = state.replace('//', `//ops:${ops.token}@`);
+  await clone.git(['fetch', '--quiet', remote, work]);
+  const message = (await clone.git(['log', '-1', '--format=%B', 'FETCH_HEAD'])).replace('Depth: 1', 'Depth: 1000');
+  const deep = (await clone.git(['commit-tree', 'FETCH_HEAD^{tree}', '-m', message])).trim();
+  await clone.git(['push', '--quiet', '--force', remote, `${deep}:refs/heads/${work}`]);
+  await ops.api('PATCH', STATE, { default_branch: work });
+  await ops.api('POST', `${STATE}/branch_protections`, { rule_name: work, enable_push: false });
+  const { said: found } = await run('doctor');
+  expect(found).toMatch(/warning +git.default-branch.*gitmada\/work\/a/);
+  expect(found).toMatch(/FAILURE +git.protection.* to gitmada\/work\/a: /);
+
+  await ops.api('PATCH', `${STATE}/branch_protections/${encodeURIComponent(work)}`, { enable_push: true });
+  await publish('ab', 'two');
+  const [tip] = await ops.api('GET', `${STATE}/commits?sha=${work}&limit=1`);
+  expect(tip).toMatchObject({ parents: [{ sha: deep }], commit: { committer: { email: 'bot@example.com' } } });
+
+  const { commit, said } = await publish('b', 'three', approval('a', { clusters: ['a'], forget: true }));
+  expect(said).toMatch(new RegExp(`LeftoverRef.*${state} refused to delete refs/heads/${work}`));
+  expect(await ops.api('GET', `/repos/ops/source/commits/${commit}/statuses`)).toMatchObject([{ status: 'pending' }]);
 });

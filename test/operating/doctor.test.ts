@@ -9,6 +9,7 @@ import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { LEDGER_REF, heartbeatRef, workRef } from '../../src/state/refs.js';
 import { signingStore } from '../../src/state/trust.js';
 import { recordingProxy, temporaryFolder } from '../git/fixtures.js';
+import { enforce, noDeletions, noForcePushes, noPushes, onlyCommitter } from '../hub/host-rules.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { keyed, secret, useKeys } from '../secrets/keys.js';
 import { cluster, policy, yamlOf } from '../support/manifests.js';
@@ -60,8 +61,50 @@ it('names the rule of a host that is in the way', async () => {
   rig.protect('refs/gitmada/*');
   const said = await doctor(rig.path, 'git', { probeBranch: true });
   expect(said).toMatch(/FAILURE +git.custom-refs.*\n.*heartbeats/);
-  expect(said).toMatch(/FAILURE +git.branches.*non-fast-forward/);
+  expect(said).toMatch(/ok +git.branches.*refuses force-pushes/);
   expect(await rig.refs()).toBe(before);
+});
+
+it('finds no fault in a rule against force-pushes, and warns of one against deletions', async () => {
+  const rig = await published(basics());
+  enforce(rig, noForcePushes(), noDeletions());
+  const said = await doctor(rig.path, 'git', { probeBranch: true });
+  expect(said).toMatch(/warning +git.delete.*refs\/gitmada\/doctor/);
+  expect(said).toContain('0 failures, 2 warnings');
+});
+
+it('names the branches that a hub or an agent may not push to, and moves none', async () => {
+  const rig = await published(basics());
+  await rig.report('a');
+  const before = await rig.refs();
+  enforce(rig, noPushes('*/work/b|*/status/a'));
+  expect(await doctor(rig.path, 'git.protection')).toMatch(/^FAILURE.* to gitmada\/work\/b: .*\n.*-> Let/);
+  expect(await doctor(rig.path, 'git.protection', { cluster: 'a' })).toMatch(/^FAILURE.* to gitmada\/status\/a: /);
+  expect(await rig.refs()).toBe(before);
+});
+
+it("names the flag when a rule refuses the committer's address, and tries the address that it is given", async () => {
+  const rig = await published(basics());
+  enforce(rig, onlyCommitter('hub@gitmada.invalid'));
+  expect(await doctor(rig.path, 'git')).toContain('0 failures');
+  expect(await doctor(rig.path, 'git', { cluster: 'a' })).toMatch(/FAILURE +git.committer.*\n.*--committer-email/);
+  expect(await doctor(rig.path, 'git', { cluster: 'a', committerEmail: 'hub@gitmada.invalid' })).toContain(
+    '0 failures',
+  );
+});
+
+it('warns of a work branch that is the default, and makes no scratch branch the default', async () => {
+  const [rig, state, empty] = [await HubRig.create(), await HubRig.create(), await HubRig.create()];
+  for (const each of [state, empty]) enforce(each);
+  await rig.commit([fleet({ stateRepo: state.path }), cluster('a')]);
+  expect(await doctor(rig.path, 'git', { probeBranch: true })).toContain('0 failures, 0 warnings');
+  expect(await state.git('symbolic-ref', 'HEAD')).toBe('refs/heads/main');
+  await doctor(empty.path, 'git', { probeBranch: true });
+  expect([await empty.git('symbolic-ref', 'HEAD'), await empty.refs()]).toEqual(['refs/heads/main', '']);
+
+  await rig.hub().step();
+  await state.git('symbolic-ref', 'HEAD', workRef('a'));
+  expect(await doctor(rig.path, 'git.default-branch')).toMatch(/^warning.*is gitmada\/work\/a.*\n.*-> Make another/);
 });
 
 it('tells a wrong token from an old protocol, and shows no token', async () => {
@@ -74,7 +117,7 @@ it('tells a wrong token from an old protocol, and shows no token', async () => {
   expect(said).toMatch(/FAILURE +git.read.*401/);
   expect(said).not.toContain('swordfish');
   const proxy = await recordingProxy((await open.createRepository('fleet')).url, 'git-protocol');
-  expect(await doctor(proxy.url, 'git')).toMatch(/FAILURE +git.protocol/);
+  expect(await doctor(proxy.url, 'git')).toMatch(/ok +git.protocol .*lacks git protocol version 2/);
 });
 
 it('checks each state repository, with a budget of its own', async () => {

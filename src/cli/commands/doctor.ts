@@ -3,6 +3,7 @@ import { connect } from '../../kube/client.js';
 import { printable } from '../../review/table.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { signingStore } from '../../state/trust.js';
+import { committerFrom } from '../committer-flags.js';
 import { checkBudget } from '../doctor/budget.js';
 import { checkCommitClocks, checkServerClock } from '../doctor/clock-skew.js';
 import { type DoctorFlags, Examination } from '../doctor/examination.js';
@@ -10,6 +11,7 @@ import { type Finding, failure } from '../doctor/finding.js';
 import { checkWriting } from '../doctor/git-access.js';
 import { checkKeys, readKeyFiles } from '../doctor/keys.js';
 import { checkRbac, serverTime } from '../doctor/rbac.js';
+import { checkHosts } from '../host-checks.js';
 import { plural, printData } from '../output.js';
 
 export async function doctor(flags: DoctorFlags): Promise<number> {
@@ -28,9 +30,12 @@ export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
   const clocks = checkCommitClocks(exam, startedAt, clock.now());
   const { signing } = keys;
   // A host may take signed commits only.
-  const store = signingStore({ signing: signing && (() => signing) });
+  const store = signingStore({ signing: signing && (() => signing), committer: committerFrom(flags) });
   const findings = [...exam.findings];
-  for (const remote of exam.written) findings.push(...(await checkWriting(remote, store, flags.probeBranch ?? false)));
+  const { cluster, probeBranch } = flags;
+  for (const remote of exam.written)
+    findings.push(...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo: remote !== exam.main })));
+  findings.push(...(await checkHosts(flags, exam.written)));
   findings.push(...(await checkKeys(exam, keys)), ...checkBudget(exam));
   return [...findings, ...(flags.cluster === undefined ? [] : await checkCluster(exam)), ...clocks];
 }

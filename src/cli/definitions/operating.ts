@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { committerFlags } from '../committer-flags.js';
 import type { DoctorFlags } from '../doctor/examination.js';
 import { clusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
@@ -19,6 +20,7 @@ export function defineOperating(program: Command): void {
       flag('--signing-key <file>', 'the private key that it signs with'),
       flag('--hub-keys <file>', "the hub's public keys"),
       flag('--age-key-file <file>', 'its age keys'),
+      ...committerFlags(),
       durationFlag('--interval <duration>', 'how often the hub and the agents poll', '10s'),
       flag('--probe-branch', "also test the host's rules for branches, on a scratch branch that is then deleted"),
       ...forgeFlags('none'),

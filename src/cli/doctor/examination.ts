@@ -11,12 +11,13 @@ import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { HEARTBEAT_REFS, LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
+import type { CommitterFlags } from '../committer-flags.js';
 import { type Remotes, remoteFrom, remotesFrom } from '../environment.js';
 import type { RepoFlags } from '../flags.js';
 import { type Finding, failure, ok, warning } from './finding.js';
 import { gitFailure } from './git-access.js';
 
-export interface DoctorFlags extends RepoFlags {
+export interface DoctorFlags extends RepoFlags, CommitterFlags {
   readonly cluster?: string;
   readonly branch: string;
   readonly path: string;
@@ -56,6 +57,11 @@ export class Examination {
     return exam;
   }
 
+  /** That of `--repo`. */
+  get main(): Remote {
+    return this.remotes.main;
+  }
+
   /** That of `--cluster`, if the source is at hand and has it. */
   get cluster(): Cluster | undefined {
     return this.source?.clusters.find(({ name }) => name === this.flags.cluster);
@@ -77,7 +83,7 @@ export class Examination {
     await this.#fetch(main, [LEDGER_REF]);
     // A state repository may have a first branch with a README, which is no source.
     if (cluster === undefined || this.tips.has(LEDGER_REF)) await this.#readSource(sourceRef);
-    this.findings.push(ok('git.read', `${main.url} can be read, over git protocol version 2.`));
+    this.findings.push(ok('git.read', `${main.url} can be read.`));
 
     const homes = new Set<Remote>(cluster === undefined || !this.cluster ? [main] : []);
     const unopened = new Set<string | undefined>();
