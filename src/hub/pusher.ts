@@ -11,7 +11,7 @@ import { isStale } from '../state/refusals.js';
 const REFS_PER_PUSH = { usual: 50, most: 1000 };
 const PUSH_TIME_MS = 5000;
 /** How long a push may go unanswered before it counts as stalled. */
-const STALL_MS = { base: 5000, perRef: 500 };
+export const STALL_MS = { base: 5000, perRef: 500 };
 /** A cap may have been lifted, or mistaken for a passing fault, so it is forgotten after this many full pushes. */
 const PUSHES_UNDER_CAP = 100;
 /** After this many refs in a row are refused alone, the host is taken to refuse the rest too. */
@@ -86,7 +86,8 @@ export class Pusher {
       if (!outcome.landed.has(ref) && !outcome.refused.has(ref)) outcome.refused.set(ref, call.lastReason);
     const hasGivenUp = call.refusalsLeft <= 0;
     this.#failedCalls = hasGivenUp ? this.#failedCalls + 1 : 0;
-    this.#refusesAll = hasGivenUp && outcome.landed.size === 0;
+    this.#refusesAll =
+      outcome.landed.size === 0 && (hasGivenUp || (outcome.failure?.error.reason ?? 'Unreachable') !== 'Unreachable');
     return outcome;
   }
 
@@ -154,7 +155,7 @@ export class Pusher {
     const { store, known, signal, outcome } = call;
     this.#underWay = { updates, since: this.clock.elapsed() };
     const results = await this.remote.push(store, { updates, known }, signal).catch((error: unknown) => {
-      if (!(error instanceof GitError) || error.reason !== 'TooLarge') throw error;
+      if (!(error instanceof GitError) || !mayBeAboutSize(error, updates.length)) throw error;
       return new Map(updates.map(({ ref }) => [ref, { ok: false, reason: error.message } as const]));
     });
     this.#underWay = undefined;
@@ -172,6 +173,11 @@ export class Pusher {
       return false;
     });
   }
+}
+
+/** A host, or a proxy before it, may enforce a limit with a bare HTTP error. */
+function mayBeAboutSize({ reason }: GitError, refs: number): boolean {
+  return reason === 'TooLarge' || (refs > 1 && (reason === 'Protocol' || reason === 'Unauthorized'));
 }
 
 function shuffled(updates: readonly RefUpdate[], seed: number): RefUpdate[] {

@@ -8,7 +8,7 @@ import type { Clock } from '../runtime/clock.js';
 import { ensureDefaultBranch } from '../state/default-branch.js';
 import { clusterOfRef } from '../state/refs.js';
 import { isStale, withAdvice } from '../state/refusals.js';
-import { type PushJob, type PushOutcome, Pusher } from './pusher.js';
+import { type PushJob, type PushOutcome, Pusher, STALL_MS } from './pusher.js';
 
 const LONGEST_DELETION_BACKOFF_MS = 3_600_000;
 
@@ -42,6 +42,7 @@ export class RepoWriter {
   #leftovers = new Map<string, Leftover>();
   /** By ref: the tip from which a push started that got no answer. It can land for as long as the ref is there. */
   readonly #unanswered = new Map<string, Oid | undefined>();
+  #preparingSince = Infinity;
 
   constructor(
     readonly remote: Remote,
@@ -52,7 +53,8 @@ export class RepoWriter {
   }
 
   get isStalled(): boolean {
-    return this.pusher.isStalled || this.#remover.isStalled;
+    const isSlowToPrepare = this.options.clock.elapsed() - this.#preparingSince >= STALL_MS.base;
+    return isSlowToPrepare || this.pusher.isStalled || this.#remover.isStalled;
   }
 
   /** The work branches at which an earlier push could still land, and undo a later decision. A new commit prevents that. */
@@ -90,7 +92,8 @@ export class RepoWriter {
 
   async write(job: PushJob): Promise<Written> {
     const [deletions, updates] = [job.updates.filter(isDeletion), job.updates.filter((each) => !isDeletion(each))];
-    const obstacle = await this.#prepare(job);
+    this.#preparingSince = this.options.clock.elapsed();
+    const obstacle = await this.#prepare(job).finally(() => (this.#preparingSince = Infinity));
     const pushed = obstacle ?? (await this.pusher.push({ ...job, updates }));
     for (const { ref, from } of pushed.failure?.updates ?? []) this.#unanswered.set(ref, from);
     const removed = pushed.failure ? undefined : await this.#remove({ ...job, updates: deletions });

@@ -34,6 +34,7 @@ it('gives up splitting for a host that declines everything, and names each ref o
 });
 
 const tooLarge = () => Promise.reject(new GitError('TooLarge', 'HTTP 413.'));
+const forbidden = () => Promise.reject(new GitError('Unauthorized', 'HTTP 403.'));
 const declined = (updates) => new Map(updates.map(({ ref }) => [ref, { ok: false, reason: 'too many refs' }]));
 
 it.each([
@@ -42,6 +43,7 @@ it.each([
   ['a quick host', 1, undefined, [50, 250]],
   ['a host that limits the bytes of a push', 1, tooLarge, [50, 250, 50, 50, 50, 50, 50]],
   ['a host that limits its refs', 1, declined, [50, 250, 50, 50, 50, 50, 50]],
+  ['a host that says so with an HTTP error', 1, forbidden, [50, 250, 50, 50, 50, 50, 50]],
 ])('sizes its pushes for %s', async (_, msPerRef, overLimit, expected) => {
   const sizes = [];
   let elapsed = 0;
