@@ -27,11 +27,11 @@ export class Records {
   ) {}
 
   /** Throws if one cannot be read: acting on part of the books could repeat or undo what was done. */
-  async read<Value>(kind: RecordKind, schema: z.ZodType<Value>): Promise<StoredRecord<Value>[]> {
+  async read<Value>(kind: RecordKind, schema: z.ZodType<Value>, prefix = ''): Promise<StoredRecord<Value>[]> {
     const records = [];
     const query = { type: CONFIG_MAPS, namespace: this.namespace, labelSelector: `${RECORD_LABEL}=${kind}` };
     for await (const { items } of this.kube.list(query)) {
-      for (const item of items) {
+      for (const item of items.filter(({ metadata }) => metadata.name.startsWith(prefix))) {
         const { name, resourceVersion: version } = item.metadata;
         records.push({ name, version, value: this.#decode(item, schema) });
       }

@@ -25,6 +25,7 @@ import {
   spentSchema,
 } from './ledger-schema.js';
 import { resourcePath, writeFolders } from './paths.js';
+import { writeSeals } from './seal-folders.js';
 import { sealsSchema } from './seals.js';
 
 /** Those that need an entry in the table. A set of one goes by its cluster's name. */
@@ -51,7 +52,6 @@ function bindingFile(store: ObjectStore, key: ResourceKey, binding: Binding): { 
   return file;
 }
 
-const sealFiles = new WeakMap<object, Oid>();
 const storedJobs = new WeakMap<FiredJob, object>();
 
 function storedJob(job: FiredJob): object {
@@ -96,14 +96,9 @@ function writeNewTree(store: ObjectStore, ledger: Ledger): Oid {
       oid: writeJson(store, { ...cron, jobs: cron.jobs.map(storedJob) }),
     });
   }
-  for (const [secret, sealed] of seals ?? []) {
-    const [namespace, , name] = resourcePath(secret);
-    for (const { file } of sealed.values()) works.set(file.id, file);
-    const known = sealFiles.get(sealed);
-    const oid = known && store.has(known) ? known : writeJson(store, { secret, clusters: Object.fromEntries(sealed) });
-    sealFiles.set(sealed, oid);
-    files.push({ path: ['seals', namespace, `${name}.json`], oid });
-  }
+  const storedSeals = writeSeals(store, seals);
+  for (const file of storedSeals.files) files.push(file);
+  for (const work of storedSeals.works) works.set(work.id, work);
   for (const [id, work] of works) {
     files.push({ path: ['works', `${id}.yaml`], oid: store.has(id) ? id : store.writeBlob(work.text) });
   }
@@ -126,7 +121,7 @@ function writeNewTree(store: ObjectStore, ledger: Ledger): Oid {
     ...(ledger.source ? [folder('source', ledger.source.tree)] : []),
     ...(past.length > 0 ? [folder('stable', store.writeTree(past))] : []),
   ];
-  return store.writeTree([...store.readTree(writeFolders(store, files)), ...sources]);
+  return store.writeTree([...store.readTree(writeFolders(store, files)), ...sources, ...storedSeals.folders]);
 }
 
 export function writeLedger(

@@ -7,7 +7,7 @@ import { npmScript, wholeFrom } from '../support/command-line.js';
 import { type Row, table } from './results.js';
 
 /** Each is `./NAME/suite.ts`, whose `measure(setting)` gives rows, or throws if a result was wrong. */
-const SUITES = ['cluster', 'memory', 'wire', 'fleet', 'scheduling', 'growth', 'sealing', 'agents'];
+const SUITES = ['cluster', 'memory', 'wire', 'fleet', 'scheduling', 'growth', 'remembered', 'sealing', 'agents'];
 
 function share(text: string) {
   if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);

@@ -11,6 +11,7 @@ import {
 } from '../../api/started-shares.js';
 import type { Records } from '../records.js';
 
+const PREFIX = 'gitmada-runs-';
 const pageSchema = z.object({ serial: z.int().min(0), shares: z.string().refine(isStartedPage) });
 
 interface Page {
@@ -22,7 +23,7 @@ interface Page {
 }
 
 const numberOf = ({ serial }: Pick<Page, 'serial'>): number => serial % STARTED_PAGES;
-const nameOf = (page: Pick<Page, 'serial'>): string => `gitmada-runs-${numberOf(page)}`;
+const nameOf = (page: Pick<Page, 'serial'>): string => PREFIX + numberOf(page);
 
 /** A share that was given back before anything succeeded can be run again without repeating work. */
 function mayHaveRun({ state, succeeded = 0 }: ShareReport): boolean {
@@ -38,7 +39,7 @@ export class StartedLog {
   ) {}
 
   static async load(records: Records): Promise<StartedLog> {
-    const pages = (await records.read('runs', pageSchema))
+    const pages = (await records.read('runs', pageSchema, PREFIX))
       .filter(({ name, value }) => name === nameOf(value))
       .map(({ version, value }) => ({ ...value, version, changed: false }));
     return new StartedLog(
