@@ -43,7 +43,7 @@ export class HubLog {
   }
 }
 
-export function aboutReports({ reports, unreadable, outages }: FleetState): Diagnostic[] {
+export function aboutReports({ reports, unreadable, outages, replayed }: FleetState): Diagnostic[] {
   return [
     ...[...groupBy(outages, ([, why]) => why)].map(([why, clusters]) =>
       errorAt(
@@ -54,6 +54,13 @@ export function aboutReports({ reports, unreadable, outages }: FleetState): Diag
     ),
     ...[...unreadable].map(([cluster, why]) =>
       warningAt(undefined, 'UnreadableReport', `The status branch of ${cluster} is ignored: ${why}`),
+    ),
+    ...[...(replayed ?? [])].map(([cluster, what]) =>
+      warningAt(
+        undefined,
+        'ReplayedCommit',
+        `The ${what} of ${cluster} has gone back to an earlier commit, which is ignored. Unless the repository was restored or that cluster's clock was set back, check who can write to the repository.`,
+      ),
     ),
     ...[...reports].flatMap(([cluster, { refusal }]) =>
       refusal

@@ -205,12 +205,14 @@ export class Hub {
 
 /** Heartbeats matter only when they stop, or start again. */
 function digestInputs(
-  { state: { refs, ledger, outages }, unreached }: Look,
+  { state: { refs, ledger, outages, replayed }, unreached }: Look,
   pulses: ReadonlyMap<string, Pulse>,
 ): string {
   const beats = [...pulses]
     .filter(([name, { late, silent }]) => late === true || silent || ledger?.members.get(name)?.liveness === 'Silent')
     .map(([name, { silentForMs, ...pulse }]) => [name, pulse]);
   const listed = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) ? ref : tip + ref));
-  return digest(listed.join() + canonicalJson([beats, [...outages.keys(), ...unreached].sort()]));
+  return digest(
+    listed.join() + canonicalJson([beats, [...outages.keys(), ...unreached].sort(), [...(replayed ?? [])]]),
+  );
 }
