@@ -43,7 +43,7 @@ test('up leaves a working fleet behind, and down leaves nothing', async () => {
   const { stdout } = await sandbox('up', '--members', '1', '--nodes', '2', '--cpu', '3');
   const copy = await cloneWorkingCopy(/Clone URL: (.*)/.exec(stdout)[1], join(root, 'fleet'));
   expect(await copy.git(['branch', '--remotes'])).toContain('gitmada/status/member-1');
-  const nodes = ['get', 'nodes', '-o', 'jsonpath={..allocatable.cpu}', `--cache-dir=${root}/fleet/cache`];
+  const nodes = ['get', 'nodes', '-o', 'jsonpath={..allocatable.cpu}', `--cache-dir=${root}/fleet/.git/cache`];
   const { kubectl } = await findPrograms();
   expect((await execute(kubectl, [`--kubeconfig=${/member-1: (.*)/.exec(stdout)[1]}`, ...nodes])).stdout).toBe('3 3');
 
