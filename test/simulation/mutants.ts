@@ -227,6 +227,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'convergence',
     patches: [['state/default-branch.ts', '!branches.every(isStateRef)', 'true']],
   },
+  'keep-marks': {
+    breaks: 'deletions',
+    patches: [['api/keep-marks.ts', 'isFromCronJob(object) ? undefined : KEEP_MARKS', 'true ? undefined : KEEP_MARKS']],
+  },
   'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
   'purge-never': {
     breaks: 'failover',

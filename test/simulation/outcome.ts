@@ -48,6 +48,7 @@ export const MILESTONES = [
   'deletions held',
   'deletions that needed an approval',
   'objects let go',
+  'objects kept for the mark of another tool',
   'conflicts with foreign objects',
   'foreign objects adopted',
   'clusters that fell silent',

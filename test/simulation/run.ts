@@ -64,7 +64,8 @@ class Run {
     world.user.begin();
     faults.backUp();
     for (const step of world.history.steps) {
-      await this.#wait(step.after * SECOND);
+      world.cue = step.cue;
+      await this.#wait(step.after * SECOND, step.cue ? () => !world.cue : undefined);
       faults.backUp();
       world.note(`STEP ${JSON.stringify(step)}`);
       if (!(isFault(step) ? faults.inject(step) : world.user.act(step))) continue;
@@ -80,13 +81,18 @@ class Run {
     await this.#settle();
   }
 
-  #wait(ms: number): Promise<void> {
+  #wait(ms: number, isOver?: () => boolean): Promise<void> {
     const { world } = this;
-    return world.scheduler.runFor(ms, () => {
-      if (world.scheduler.events > MOST_EVENTS) world.violate('quiet', `It is still busy after ${MOST_EVENTS} events`);
-      if (world.violation) throw new Violated();
-      return this.#status.refresh();
-    });
+    return world.scheduler.runFor(
+      ms,
+      () => {
+        if (world.scheduler.events > MOST_EVENTS)
+          world.violate('quiet', `It is still busy after ${MOST_EVENTS} events`);
+        if (world.violation) throw new Violated();
+        return this.#status.refresh();
+      },
+      isOver,
+    );
   }
 
   /** What a policy allows to leave a dead cluster must be running elsewhere before that cluster comes back. */

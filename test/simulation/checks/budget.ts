@@ -30,8 +30,13 @@ export function checkBudget(world: World, journal: Journal): void {
   if (apps.length < minimum) return;
   // The others delete nothing, or wait at an earlier gate and are counted when they have passed it.
   const countable = apps.filter(
-    ({ kind, preserve, cascade }) =>
-      kind !== 'Job' && !preserve && cascade !== 'Orphan' && !(setup.rollout && kind === 'Deployment'),
+    ({ kind, preserve, keep, cascade }) =>
+      kind !== 'Job' &&
+      kind !== 'Namespace' &&
+      !preserve &&
+      !keep &&
+      cascade !== 'Orphan' &&
+      !(setup.rollout && kind === 'Deployment'),
   );
   const held = new Map<Decision, Excess[]>();
 

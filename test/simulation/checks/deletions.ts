@@ -101,6 +101,11 @@ export class DeletionCheck {
       return undefined;
     }
     if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
+    const site = this.world.sites.get(cluster);
+    const isKept = (each: App) =>
+      each.keep && site.objectsOf(each).some(({ metadata }) => metadata.annotations[REVISION] !== STRANGER);
+    const kept = app.keep ? app : this.world.history.apps.find((each) => each.namespace === app.name && isKept(each));
+    if (kept) return `though ${kept.name} has the mark by which ${kept.keep} keeps an object`;
     const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
     if (!objections.includes(undefined)) return objections[0];
     if (dropping.at(-1) !== accepted.at(-1) || objections.at(-1))

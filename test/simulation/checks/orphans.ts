@@ -56,7 +56,9 @@ export function checkOrphans(world: World, journal: Journal): void {
       );
     if (!before || !isOurs(before) || isOurs(after)) return;
     world.count('objects let go');
-    if (app.preserve) return;
+    const kept = world.history.apps.find((each) => each.keep && (each === app || each.namespace === app.name));
+    if (kept) world.count('objects kept for the mark of another tool');
+    if (app.preserve || kept) return;
 
     const first = Math.max(0, madeUnder.get(uid) ?? 0, reportedUnder.get(cluster)?.get(uid) ?? 0);
     const releases = accepted.slice(first).map(({ release }) => release);

@@ -176,7 +176,7 @@ export class TargetCheck {
     if (this.status.shown.fleet.ledger.members.has(name)) return false;
     const joined = journal.decisions.findLastIndex(({ source }) => source.clusters.includes(name));
     const since = journal.decisions.slice(joined + 1);
-    const isUndone = journal.undoneBefore(journal.current).includes(journal.decisions[joined]);
+    const isUndone = joined >= 0 && !journal.path(journal.decisions[joined], journal.current);
     if (world.stateRepository.refs.has(workRef(name))) {
       // Only the ledger knew in which state repository a cluster that was leaving has its refs.
       const isOutOfSight = Boolean(world.history.setup.stateRepo) && isUndone;

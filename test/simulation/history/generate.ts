@@ -1,5 +1,5 @@
 import { Dice, type Maker } from './dice.js';
-import { type App, CLUSTERS, type Call, type Fault, type History, MISHAPS, type UserAction } from './history.js';
+import { type App, CLUSTERS, type Call, type Fault, type History, MISHAPS, TOOLS, type UserAction } from './history.js';
 import { motifFor } from './motifs.js';
 import { sceneFor } from './scenes.js';
 
@@ -65,11 +65,19 @@ const FAULTS: Maker<Fault>[] = [
   [1, (d) => (d.chance(0.5) ? { do: 'lose-ledger' } : { do: 'restore-ledger', back: d.between(1, 5) })],
 ];
 
+const keepMark = (d: Dice, probability: number) => (d.chance(probability) ? d.pick(TOOLS) : undefined);
+
 function appOf(d: Dice, kind: App['kind'], index: number): App {
   const prefix = { PersistentVolumeClaim: 'claim', ConfigMap: 'config', Deployment: 'web' }[kind] ?? kind.toLowerCase();
   const plain = { name: `${prefix}-${index}`, kind, absent: d.flag(0.12) };
   if (kind === 'Namespace') return plain;
-  const placed = { ...plain, on: d.placement(), preserve: d.flag(0.1), overwrite: d.flag(0.15) };
+  const placed = {
+    ...plain,
+    on: d.placement(),
+    preserve: d.flag(0.1),
+    keep: kind === 'Job' ? undefined : keepMark(d, 0.1),
+    overwrite: d.flag(0.15),
+  };
   if (kind === 'Job') {
     const divided = d.flag(0.6);
     return {
@@ -102,7 +110,13 @@ function appsOf(d: Dice): App[] {
       d.weighted(kinds, (kind) => weights[kind]),
       index + 1,
     );
-    const tenant: App = { name: `tenant-${index + 1}`, kind: 'ConfigMap', namespace: app.name, on: d.placement() };
+    const tenant: App = {
+      name: `tenant-${index + 1}`,
+      kind: 'ConfigMap',
+      namespace: app.name,
+      on: d.placement(),
+      keep: keepMark(d, 0.3),
+    };
     return app.kind === 'Namespace' ? [app, tenant] : [app];
   }).flat();
 }

@@ -1,4 +1,5 @@
 export const CLUSTERS: readonly string[] = ['a', 'b', 'c'];
+export const TOOLS = ['Argo CD', 'Flux', 'Helm', 'kapp', 'cli-utils'] as const;
 
 /** One resource of the source, and its policy. Steps change `absent`, `on`, `replicas`, `uses` and `overriddenOn`. */
 export interface App {
@@ -37,6 +38,8 @@ export interface App {
   /** No policy selects it, so it goes only where a Deployment brings it. */
   readonly unclaimed?: boolean;
   readonly preserve?: boolean;
+  /** The tool whose mark for keeping an object it bears. */
+  readonly keep?: (typeof TOOLS)[number];
   readonly overwrite?: boolean;
   readonly cascade?: 'Foreground' | 'Orphan';
   /** A Secret that is not encrypted in the source. */
@@ -101,8 +104,8 @@ export type UserAction =
 /** `who` is a hub, such as `hub-1`, or an agent's pod, such as `a-2`. */
 export type Fault =
   | { do: 'crash' | 'terminate' | 'freeze'; who: string; seconds: number }
-  /** Lies in wait for a call of this kind, and lets `skip` of them pass. */
-  | { do: 'trap'; who: string; call: Call; skip: number; mishap: Mishap; seconds: number }
+  /** Lies in wait for a call of this kind whose name includes `about`, and lets `skip` of them pass. */
+  | { do: 'trap'; who: string; call: Call; about?: string; skip: number; mishap: Mishap; seconds: number }
   | { do: 'partition'; who: string; from: 'git' | 'kube'; how: 'refuse' | 'hang' | 'one-way'; seconds: number }
   | { do: 'stale-reads' | 'miss-events' | 'skew'; who: string; seconds: number }
   /** It is restarted with its clock this far out, and after one or two steps again with the right time. */
@@ -114,6 +117,8 @@ export type Fault =
   | { do: 'sicken' | 'cure'; cluster: string; app: string }
   /** Its agents stay down after the other faults have stopped, until the workloads that may leave it have left. */
   | { do: 'die'; cluster: string }
+  /** Its controllers do nothing for a while. */
+  | { do: 'stall'; cluster: string; seconds: number }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
   /** From a backup that was taken `back` steps ago. */
@@ -121,8 +126,11 @@ export type Fault =
   | { do: 'restore-repository' | 'restore-ledger'; back: number }
   | { do: 'lose-ledger' };
 
-/** `after` is in seconds since the step before. A step that makes no sense when its time comes does nothing. */
-export type Step = (UserAction | Fault) & { after: number };
+/**
+ * `after` is in seconds since the step before. With a `cue`, it is the longest wait for a line of the trace that includes
+ * that text, which lets a stored history hit a race under most schedules. A step that makes no sense does nothing.
+ */
+export type Step = (UserAction | Fault) & { after: number; cue?: string };
 
 const ACTIONS =
   'edit scale place override use add force remove revert mend force-push break join drain uncordon unjoin approve';

@@ -33,12 +33,13 @@ export class Scheduler {
   }
 
   /** `afterEach` may throw, to end the run. */
-  async runFor(ms: number, afterEach: () => Promise<void> | undefined): Promise<void> {
+  async runFor(ms: number, afterEach: () => Promise<void> | undefined, isOver?: () => boolean): Promise<void> {
     const end = this.now + ms;
     for (let timer; ;) {
       await promisesSettled();
       const checking = afterEach();
       if (checking) await checking;
+      if (isOver?.()) return;
       do timer = this.#timers.at(-1)?.at <= end ? this.#timers.pop() : undefined;
       while (timer && !timer.run);
       if (!timer) break;

@@ -84,6 +84,9 @@ export class Faults {
       case 'die':
         site.setDead(true);
         return true;
+      case 'stall':
+        site.stalledUntil = world.scheduler.now + fault.seconds * SECOND;
+        return true;
       case 'compact':
         site.model.compact();
         site.model.endWatches();

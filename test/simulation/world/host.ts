@@ -4,7 +4,7 @@ import { Random } from '../runtime/random.js';
 import { SECOND } from '../runtime/scheduler.js';
 import type { World } from './world.js';
 
-type Trap = Pick<Extract<Fault, { do: 'trap' }>, 'call' | 'skip' | 'mishap' | 'seconds'>;
+type Trap = Pick<Extract<Fault, { do: 'trap' }>, 'call' | 'about' | 'skip' | 'mishap' | 'seconds'>;
 type Partition = { readonly how: 'refuse' | 'hang' | 'one-way'; readonly until: number };
 
 export interface Request<Answer> {
@@ -143,7 +143,10 @@ export class Host {
     });
   }
 
-  #fateOf({ call, routine, swap, hangs }: Request<unknown>, server: 'git' | 'kube'): { mishap?: Mishap; ms?: number } {
+  #fateOf(
+    { call, what, routine, swap, hangs }: Request<unknown>,
+    server: 'git' | 'kube',
+  ): { mishap?: Mishap; ms?: number } {
     const { world, random } = this;
     const cut = this.partitionFrom(server);
     if (cut) {
@@ -154,7 +157,11 @@ export class Host {
       world.count('pushes that hung');
       return { mishap: 'lose-request', ms: TIMEOUT_MS };
     }
-    const waiting = routine ? [] : this.traps.filter((trap) => trap.call === call && (trap.mishap !== 'swap' || swap));
+    const waiting = routine
+      ? []
+      : this.traps.filter(
+          (trap) => trap.call === call && what.includes(trap.about ?? '') && (trap.mishap !== 'swap' || swap),
+        );
     const sprung = waiting.filter((trap) => trap.skip-- <= 0)[0];
     const isUnlucky = world.faulty && random.chance(world.history.setup.flaky ?? 0);
     if (!sprung && !isUnlucky) return {};

@@ -34,6 +34,7 @@ export class Site {
   readSinceReset: Set<string> | undefined;
   /** The names of the Deployments that cannot become healthy here. */
   readonly sick = new Set<string>();
+  stalledUntil = 0;
   readonly #random: Random;
   #tick: Timer | undefined;
 
@@ -105,7 +106,14 @@ export class Site {
     if (old && (old.metadata.finalizers?.length || app.kind === 'Namespace' || app.kind === 'Job')) return false;
     if (old) model.delete(STRANGER, key, { propagationPolicy: 'Background' });
     if (model.get(key)) return false;
-    const manifest = manifestOf({ ...app, revision: STRANGER, ttl: undefined, cascade: undefined, uses: undefined });
+    const manifest = manifestOf({
+      ...app,
+      revision: STRANGER,
+      ttl: undefined,
+      cascade: undefined,
+      keep: undefined,
+      uses: undefined,
+    });
     if (app.kind === 'Secret') manifest.data = { password: btoa(STRANGER) };
     if (app.kind === 'Job') manifest.spec.suspend = true;
     model.apply(STRANGER, manifest);
@@ -133,7 +141,8 @@ export class Site {
     const delayMs = afterMs ?? this.#random.between(5, isSlow ? 20 * SECOND : 300);
     const tick = (this.#tick = scheduler.after(delayMs, () => {
       const transitions = [...this.model.pending(), ...this.#bindings()];
-      for (const transition of transitions) if (this.#random.chance(0.8)) transition.run();
+      const isStalled = scheduler.now < this.stalledUntil;
+      for (const transition of isStalled ? [] : transitions) if (this.#random.chance(0.8)) transition.run();
       if (this.#tick === tick) this.#tick = undefined;
       const due = this.model.nextDue();
       if (transitions.length > 0) this.stir();

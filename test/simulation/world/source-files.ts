@@ -7,6 +7,14 @@ import { APP, type AppState, REVISION, type Source, USES, headOf } from './sourc
 export const STATE_REPO = 'https://git.invalid/state.git';
 export const BAD_IMAGE = 'crashes';
 
+const KEEP_MARKS = {
+  'Argo CD': { 'argocd.argoproj.io/sync-options': 'ServerSideApply=true,Prune=false' },
+  Flux: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' },
+  Helm: { 'helm.sh/resource-policy': 'keep' },
+  kapp: { 'kapp.k14s.io/delete-strategy': 'orphan' },
+  'cli-utils': { 'cli-utils.sigs.k8s.io/on-remove': 'keep' },
+};
+
 const ours = (kind: string, name: string, spec: object) => ({
   apiVersion: 'gitmada.io/v1alpha1',
   kind,
@@ -17,7 +25,11 @@ const ours = (kind: string, name: string, spec: object) => ({
 /** An app's object. Whatever its kind, the revision is in its content as well as in an annotation. */
 export function manifestOf(app: AppState, apps: readonly App[] = []) {
   const { name, kind, revision, replicas } = app;
-  const annotations = { [REVISION]: revision, ...(app.cascade && { 'gitmada.io/cascade': app.cascade }) };
+  const annotations = {
+    [REVISION]: revision,
+    ...KEEP_MARKS[app.keep],
+    ...(app.cascade && { 'gitmada.io/cascade': app.cascade }),
+  };
   const metadata = { ...headOf(app).metadata, labels: { [APP]: name }, annotations };
   const head = { ...headOf(app), metadata };
   if (kind === 'ConfigMap') return { ...head, data: { revision } };

@@ -42,6 +42,8 @@ export class World extends EventEmitter {
   isHubStuck = false;
   /** The state repository takes no pushes until then. */
   outage: { readonly how: 'refuse' | 'hang'; readonly until: number } | undefined;
+  /** What the next step waits for, until the trace has shown it. */
+  cue: string | undefined;
   violation: Violation | undefined;
   readonly #counted = new Set<string>();
   readonly #digest = createHash('sha1');
@@ -86,6 +88,7 @@ export class World extends EventEmitter {
 
   note(text: string): void {
     const line = `${(this.scheduler.now / 1000).toFixed(3).padStart(9)} ${text}`;
+    if (this.cue && text.includes(this.cue)) this.cue = undefined;
     this.#digest.update(line);
     this.onTrace?.(line);
   }
