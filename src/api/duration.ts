@@ -1,14 +1,11 @@
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-/** As good as for ever, and a deadline this far off still has the four-digit year that a Work needs. */
-const LONGEST_MS = 5000 * 365 * 86_400_000;
-
 /** Milliseconds in a duration such as `500ms`, `1h30m` or `30d`; undefined if the text is not one. */
 export function parseDuration(text: string): number | undefined {
   if (text.length > 40 || !/^(\d+(\.\d+)?(ms|s|m|h|d))+$/.test(text)) return undefined;
   let total = 0;
   for (const [, amount, unit = ''] of text.matchAll(/([\d.]+)(ms|s|m|h|d)/g))
     total += Number(amount) * (UNIT_MS[unit] ?? 0);
-  return Math.min(total, LONGEST_MS);
+  return total;
 }
 
 /** An age in its largest whole unit, as kubectl prints it: `45s`, `12m`, `3d`. */

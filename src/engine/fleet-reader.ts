@@ -60,6 +60,9 @@ export interface PinnedSource {
   readonly pin: SourcePin;
 }
 
+/** Format 1 set no limit on a ledger's size. The hub that wrote one held all of it, so the next has the memory too. */
+const STORED_LEDGER_BYTES = 8 * 2 ** 30;
+
 interface CachedSource {
   readonly tree: Oid;
   readonly loaded: LoadedSource;
@@ -207,21 +210,33 @@ export class FleetReader {
     return treeBytes(store, store.readCommit(tip).tree, LIMITS.unpackedBytes) > LIMITS.unpackedBytes;
   }
 
-  /** In one request if it can be. A branch that cannot be fetched even alone holds up no other, unless it is the ledger. */
+  /** In one request if it can be. A branch that cannot be fetched even alone holds up no other. */
   async #fetch(moved: readonly [string, Oid][], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
     const open = moved.filter(([, tip]) => !this.#unfetchable.has(tip));
+    const [only, another] = open;
     try {
-      await this.remote.fetch(this.store, { wants: open.map(([, tip]) => tip), haves }, signal);
+      const wants = open.map(([, tip]) => tip);
+      if (only?.[0] === LEDGER_REF && !another)
+        await this.remote.main.fetch(this.store, { wants, haves, maxBytes: STORED_LEDGER_BYTES }, signal);
+      else await this.remote.fetch(this.store, { wants, haves }, signal);
     } catch (error) {
-      const [only, another] = open;
       if (!(error instanceof GitError) || !isFaultOfContent(error) || !only) throw error;
-      if (another) {
-        const half = Math.ceil(open.length / 2);
-        for (const part of [open.slice(0, half), open.slice(half)]) await this.#fetch(part, haves, signal);
-      } else if (only[0] === LEDGER_REF || (clusterOfRef(only[0]) === undefined && error.reason !== 'TooLarge'))
-        throw error;
-      else this.#unfetchable.set(only[1], error);
+      if (another) return this.#fetchApart(open, haves, signal);
+      if (clusterOfRef(only[0]) === undefined && error.reason !== 'TooLarge') throw error;
+      this.#unfetchable.set(only[1], error);
     }
+  }
+
+  /** The ledger goes first, since it holds most of what the other branches do. The clusters' refs are halved. */
+  async #fetchApart(moved: readonly [string, Oid][], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
+    const ledger = moved.find(([ref]) => ref === LEDGER_REF);
+    const alone = ledger ?? moved.find(([ref]) => clusterOfRef(ref) === undefined);
+    const half = Math.ceil(moved.length / 2);
+    const [first, rest] = alone
+      ? [[alone], moved.filter((each) => each !== alone)]
+      : [moved.slice(0, half), moved.slice(half)];
+    await this.#fetch(first, haves, signal);
+    await this.#fetch(rest, ledger ? [...haves, ledger[1]] : haves, signal);
   }
 
   /** The last ledger commit that was read or remembered. */
@@ -278,6 +293,8 @@ export class FleetReader {
 
   #readLedger(commit: Oid | undefined): Pick<FleetState, 'ledger' | 'ledgerError'> {
     if (commit === undefined) return {};
+    const fault = this.#unfetchable.get(commit);
+    if (fault) return { ledgerError: new StateError('Malformed', fault.message, { cause: fault }) };
     const doubt =
       commit === this.options.vouched ? undefined : distrust(this.store.read(commit).data, this.options.keys?.hub?.());
     if (doubt) return { ledgerError: new StateError('Untrusted', doubt.message) };

@@ -28,12 +28,12 @@ export class GitError extends Error {
   }
 }
 
-/** A connection that stalled or dropped in the middle of an answer. */
+/** A connection that stalled or dropped in the middle of an answer, or that we ended because the answer was too large. */
 export class CutOff extends GitError {
   readonly #received: Buffer;
 
-  constructor(message: string, received: Buffer, options?: ErrorOptions) {
-    super('Unreachable', message, options);
+  constructor(message: string, received: Buffer, options?: ErrorOptions & { reason?: GitErrorReason }) {
+    super(options?.reason ?? 'Unreachable', message, options);
     this.#received = received;
   }
 

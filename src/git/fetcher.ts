@@ -1,10 +1,12 @@
 // Git cannot resume a pack. But most servers let a client want any object by its id, so what arrived before a cut is
 // kept and only the rest is asked for. Unlike a blob filter, that needs no setting on the server.
 import { CutOff, GitError } from './errors.js';
+import { LIMITS } from './limits.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects.js';
 import { readPack, readPackStart, storeCommits } from './pack.js';
 import { type FetchFormat, decodeFetch, decodeFetchStart } from './protocol.js';
+import type { FetchRequest } from './remote.js';
 import { Salvage } from './salvage.js';
 import type { Transport } from './transport.js';
 
@@ -14,6 +16,8 @@ const MOST_OBJECTS_PER_REQUEST = 512;
 interface Progress {
   readonly salvage: Salvage;
   batch: number;
+  /** Set if the first answer was cut off for its size: the message that said so. */
+  readonly tooLarge?: string;
 }
 
 /** Fetches commits, in as many pieces as the link makes of them. */
@@ -28,48 +32,57 @@ export class Fetcher {
   }
 
   /** Goes on while each attempt brings something new. After a failure, the next call for this store carries on. */
-  async fetch(store: ObjectStore, wants: readonly Oid[], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
+  async fetch(store: ObjectStore, given: FetchRequest, signal?: AbortSignal): Promise<void> {
+    const request = { maxBytes: LIMITS.unpackedBytes, ...given };
     // Taken out while in use, so that two fetches at once do not prune each other's objects.
-    let progress = this.#interrupted.get(store);
+    const interrupted = this.#interrupted.get(store);
     this.#interrupted.delete(store);
-    if (!progress) {
-      try {
-        return await this.#fetchWhole(store, wants, haves, signal);
-      } catch (error) {
-        progress = { salvage: new Salvage(), batch: MOST_OBJECTS_PER_REQUEST };
-        if (this.#rescue(error, progress.salvage, store) === 0) throw error;
-      }
-    }
+    const progress = interrupted ?? (await this.#fetchWhole(store, request, signal));
+    if (!progress) return;
     try {
-      await this.#fetchRest(store, { wants, haves }, progress, signal);
+      await this.#fetchRest(store, request, progress, signal);
     } catch (error) {
       const reason = error instanceof GitError ? error.reason : undefined;
       if (reason === 'Unreachable' || reason === 'Unauthorized') this.#interrupted.set(store, progress);
+      // Asking again would end the same way.
+      if (progress.tooLarge && (reason === 'MissingObject' || reason === 'Protocol'))
+        throw new GitError('TooLarge', progress.tooLarge);
       // The commit may be sound, on a server that sends only whole ones. The next call starts afresh.
       if (reason !== 'MissingObject') throw error;
       throw new GitError('Unreachable', 'The answer was cut off, and the server did not send the rest.');
     }
   }
 
+  /** Gives what there is to go on from if the answer was cut off, and nothing once the commits are whole. */
   async #fetchWhole(
     store: ObjectStore,
-    wants: readonly Oid[],
-    haves: readonly Oid[],
+    { wants, haves, maxBytes }: Required<FetchRequest>,
     signal?: AbortSignal,
-  ): Promise<void> {
-    const pack = await this.#download(this.#format.encodeCommits(wants, haves), signal);
+  ): Promise<Progress | undefined> {
+    const fetchBeyond = async (known: readonly Oid[]): Promise<void> => {
+      const pack = await this.#download(this.#format.encodeCommits(wants, known), signal);
+      try {
+        storeCommits(store, readPack(pack, store, { limit: maxBytes, used: 0 }), wants);
+      } catch (error) {
+        // The server counted on more than we hold, or the store dropped a have meanwhile.
+        if (known.length === 0 || !(error instanceof GitError) || error.reason !== 'MissingObject') throw error;
+        await fetchBeyond([]);
+      }
+    };
     try {
-      storeCommits(store, readPack(pack, store), wants);
+      await fetchBeyond(haves);
+      return undefined;
     } catch (error) {
-      // The server counted on more than we hold, or the store dropped a have meanwhile.
-      if (haves.length === 0 || !(error instanceof GitError) || error.reason !== 'MissingObject') throw error;
-      storeCommits(store, readPack(await this.#download(this.#format.encodeCommits(wants, []), signal), store), wants);
+      const salvage = new Salvage();
+      if (this.#rescue(error, salvage, store, maxBytes) === 0) throw error;
+      const tooLarge = error instanceof GitError && error.reason === 'TooLarge' ? error.message : undefined;
+      return { salvage, batch: MOST_OBJECTS_PER_REQUEST, tooLarge };
     }
   }
 
   async #fetchRest(
     store: ObjectStore,
-    { wants, haves }: Record<'wants' | 'haves', readonly Oid[]>,
+    { wants, haves, maxBytes }: Required<FetchRequest>,
     progress: Progress,
     signal?: AbortSignal,
   ): Promise<void> {
@@ -82,25 +95,38 @@ export class Fetcher {
       if (commits.length + objects.length === 0) return storeCommits(store, salvage.objects, wants);
       const request =
         commits.length > 0 ? this.#format.encodeCommits(commits, haves) : this.#format.encodeObjects(objects);
-      let pack;
-      try {
-        pack = await this.#download(request, signal);
-      } catch (error) {
-        const gained = this.#rescue(error, salvage, store) > 0;
-        // A connection that has been used before may break at once. A new one gets its chance.
-        const goesOn: boolean = gained || (mayRetry && error instanceof CutOff);
-        mayRetry = gained;
-        if (goesOn) continue;
-        // Perhaps the request itself was more than the link carries.
-        progress.batch = Math.ceil(progress.batch / 4);
-        throw error;
-      }
-      if (salvage.add(readPack(pack, store), store) === 0) {
-        throw new GitError('MissingObject', 'The server did not send the objects that were asked for.');
-      }
-      mayRetry = true;
-      progress.batch = Math.min(2 * progress.batch, MOST_OBJECTS_PER_REQUEST);
+      mayRetry = await this.#fetchPiece(request, { store, progress, maxBytes, mayRetry }, signal);
     }
+  }
+
+  /** Throws unless it is worth going on. Gives whether it brought something new. No answer outlives this call. */
+  async #fetchPiece(
+    request: Buffer,
+    {
+      store,
+      progress,
+      maxBytes,
+      mayRetry,
+    }: { store: ObjectStore; progress: Progress; maxBytes: number; mayRetry: boolean },
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    const { salvage } = progress;
+    let pack;
+    try {
+      pack = await this.#download(request, signal);
+    } catch (error) {
+      const gained = this.#rescue(error, salvage, store, maxBytes) > 0;
+      // A connection that has been used before may break at once. A new one gets its chance.
+      if (gained || (mayRetry && error instanceof CutOff)) return gained;
+      // Perhaps the request itself was more than the link carries.
+      progress.batch = Math.ceil(progress.batch / 4);
+      throw error;
+    }
+    if (salvage.add(readPack(pack, store, { limit: maxBytes, used: salvage.bytes }), store) === 0) {
+      throw new GitError('MissingObject', 'The server did not send the objects that were asked for.');
+    }
+    progress.batch = Math.min(2 * progress.batch, MOST_OBJECTS_PER_REQUEST);
+    return true;
   }
 
   async #download(request: Buffer, signal?: AbortSignal): Promise<Buffer> {
@@ -109,8 +135,9 @@ export class Fetcher {
   }
 
   /** Keeps what a failed download brought, and gives how much of it was new. */
-  #rescue(error: unknown, salvage: Salvage, store: ObjectStore): number {
+  #rescue(error: unknown, salvage: Salvage, store: ObjectStore, limit: number): number {
     if (!(error instanceof CutOff)) return 0;
-    return salvage.add(readPackStart(decodeFetchStart(error.received, this.#format), store), store);
+    const start = decodeFetchStart(error.received, this.#format);
+    return salvage.add(readPackStart(start, store, { limit, used: salvage.bytes }), store);
   }
 }

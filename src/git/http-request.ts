@@ -3,8 +3,9 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { constants, gunzipSync } from 'node:zlib';
+import { AnswerBuffer, answerTooLarge } from './answer-buffer.js';
 import { CutOff, GitError } from './errors.js';
-import { LIMITS, formatMib } from './limits.js';
+import { LIMITS } from './limits.js';
 import { type Network, type Patience, connectionFailed } from './network.js';
 
 export interface HttpRequest extends Patience {
@@ -34,7 +35,7 @@ export async function sendHttp(network: Network, request: HttpRequest): Promise<
   try {
     return { ...answer, body: decompress(answer.body, answer.headers, request) };
   } catch (cause) {
-    if (cause instanceof RangeError) throw tooLarge(request);
+    if (cause instanceof RangeError) throw new GitError('TooLarge', answerTooLarge(limitOf(request)));
     throw new GitError('Protocol', 'The compressed answer is damaged or was cut off.', { cause });
   }
 }
@@ -49,14 +50,14 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
       timeout: stallTimeoutMs,
       signal,
     });
-    const chunks: Buffer[] = [];
+    const collected = new AnswerBuffer(limitOf(request));
     let answer: IncomingMessage | undefined;
     let failed = false;
     const fail = (error: GitError): void => {
       if (failed) return;
       failed = true;
-      const isPartial = answer?.statusCode === 200 && error.reason === 'Unreachable';
-      reject(answer && isPartial ? cutOff(error, Buffer.concat(chunks), answer.headers, request) : error);
+      const isPartial = answer?.statusCode === 200 && ['Unreachable', 'TooLarge'].includes(error.reason);
+      reject(answer && isPartial ? cutOff(error, collected.received, answer.headers, request) : error);
       outgoing.destroy();
     };
     // Node counts bytes that move in either direction as activity, so a slow upload is no stall.
@@ -71,24 +72,17 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
       answer = incoming;
       const status = incoming.statusCode ?? 0;
       if (!request.ownBackoff) network.throttle.note(url.origin, status, incoming.headers);
-      let size = 0;
       incoming.on('data', (chunk: Buffer) => {
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size > limitOf(request)) fail(tooLarge(request));
+        if (!collected.add(chunk)) fail(new GitError('TooLarge', answerTooLarge(limitOf(request))));
       });
       incoming.on('error', (cause) => fail(new GitError('Unreachable', 'The answer was cut off.', { cause })));
-      incoming.on('end', () => resolve({ status, headers: incoming.headers, body: Buffer.concat(chunks) }));
+      incoming.on('end', () => resolve({ status, headers: incoming.headers, body: collected.received }));
     });
     outgoing.end(body);
   });
 }
 
 const limitOf = ({ maxAnswerBytes = LIMITS.answerBytes }: HttpRequest): number => maxAnswerBytes;
-
-function tooLarge(request: HttpRequest): GitError {
-  return new GitError('TooLarge', `The answer is larger than ${formatMib(limitOf(request))}.`);
-}
 
 function decompress(
   body: Buffer,
@@ -104,6 +98,7 @@ function cutOff(error: GitError, received: Buffer, headers: IncomingHttpHeaders,
   try {
     return new CutOff(error.message, decompress(received, headers, request, constants.Z_SYNC_FLUSH), {
       cause: error.cause,
+      reason: error.reason,
     });
   } catch {
     return error;

@@ -1,5 +1,3 @@
-import { GitError } from './errors.js';
-
 const MIB = 2 ** 20;
 
 /** Objects live in memory, so what a remote can make us hold is bounded. */
@@ -16,10 +14,6 @@ export const LIMITS = {
   pathDepth: 128,
   pathLength: 4096,
 } as const;
-
-export function answerTooLarge(): GitError {
-  return new GitError('TooLarge', `The answer is larger than ${formatMib(LIMITS.answerBytes)}.`);
-}
 
 export function formatMib(bytes: number): string {
   return `${Math.round(bytes / MIB)} MiB`;

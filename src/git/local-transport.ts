@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
+import { AnswerBuffer } from './answer-buffer.js';
 import { GitError } from './errors.js';
-import { LIMITS, answerTooLarge } from './limits.js';
 import { remoteError } from './pkt-line.js';
 import type { Service, Transport } from './transport.js';
 
@@ -51,14 +51,11 @@ export class LocalTransport implements Transport {
         () => fail(new GitError('Unreachable', `git did not answer for ${this.stallTimeoutMs / 1000} s.`)),
         this.stallTimeoutMs,
       );
-      const chunks: Buffer[] = [];
-      let size = 0;
+      const answer = new AnswerBuffer();
       let stderr = '';
       child.stdout.on('data', (chunk: Buffer) => {
         stall.refresh();
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size > LIMITS.answerBytes) fail(answerTooLarge());
+        if (!answer.add(chunk)) fail(answer.tooLarge());
       });
       child.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-LONGEST_STDERR)));
       child.on('error', (cause: NodeJS.ErrnoException) =>
@@ -70,7 +67,7 @@ export class LocalTransport implements Transport {
       );
       child.on('close', (code, killedBy) => {
         clearTimeout(stall);
-        if (code === 0) resolve(Buffer.concat(chunks));
+        if (code === 0) resolve(answer.received);
         else reject(exitError(stderr || `git ended with ${code ?? killedBy}`));
       });
       // When git stops reading early, its exit says why.

@@ -20,18 +20,26 @@ interface Entry {
 
 type TypedEntry = Entry & ({ type: ObjectType } | { base: DeltaBase });
 
+/** How many bytes a fetch may unpack, and how many its earlier packs have. */
+export interface Room {
+  readonly limit: number;
+  readonly used: number;
+}
+
+const WHOLE_ROOM: Room = { limit: LIMITS.unpackedBytes, used: 0 };
+
 /** A pack of these objects that needs no others. */
 export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
   return packObjects(new Map(Array.from(oids, (oid) => [oid, store.read(oid)])), { compress });
 }
 
 /** Every object of a pack, or an error. The store only lends the bases that a thin pack leaves out. */
-export function readPack(pack: Buffer, store: ObjectStore): Map<Oid, GitObject> {
+export function readPack(pack: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
   const body = pack.subarray(0, -OID_BYTES);
   if (body.length < HEADER_BYTES || !checksum(body).equals(pack.subarray(-OID_BYTES))) {
     throw corrupt('its checksum does not match');
   }
-  const reader = new PackReader(body);
+  const reader = new PackReader(body, room);
   const entries = Array.from({ length: reader.count }, () => reader.nextEntry());
   reader.checkEnd();
   const { objects, complete } = resolveEntries(entries, reader, store);
@@ -40,9 +48,9 @@ export function readPack(pack: Buffer, store: ObjectStore): Map<Oid, GitObject> 
 }
 
 /** The objects that are whole in the first part of a pack. */
-export function readPackStart(start: Buffer, store: ObjectStore): Map<Oid, GitObject> {
+export function readPackStart(start: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
   if (start.length < HEADER_BYTES) return new Map();
-  const reader = new PackReader(start);
+  const reader = new PackReader(start, room);
   const entries: TypedEntry[] = [];
   try {
     while (entries.length < reader.count) entries.push(reader.nextEntry());
@@ -57,7 +65,7 @@ function resolveEntries(
   reader: PackReader,
   store: ObjectStore,
 ): { objects: Map<Oid, GitObject>; complete: boolean } {
-  const ready: (Entry & GitObject)[] = [];
+  const ready: { offset: number; type: ObjectType; data: Buffer }[] = [];
   const waiting = new Map<DeltaBase, Entry[]>();
   for (const entry of entries) {
     if ('type' in entry) ready.push(entry);
@@ -77,6 +85,8 @@ function resolveEntries(
   // `ready` grows as deltas resolve, so a chain of any length needs no recursion.
   for (const object of ready) {
     const oid = hashObject(object.type, object.data);
+    // Work branches in another repository repeat the ledger's Works, which need not be held twice.
+    if (store.has(oid)) object.data = store.read(oid).data;
     objects.set(oid, object);
     release(object.offset, object);
     release(oid, object);
@@ -101,14 +111,20 @@ export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitOb
   for (const data of whole) store.write('commit', data);
 }
 
+/** Below this, zlib's second buffer for an output that fills the first costs more than the copy. */
+const EXACT_BUFFER_BYTES = 2 ** 16;
+
 class PackReader {
   readonly count: number;
   readonly #body: Buffer;
   #offset = HEADER_BYTES;
-  #reserved = 0;
+  readonly #limit: number;
+  #reserved: number;
 
   /** Takes a pack without its checksum. */
-  constructor(pack: Buffer) {
+  constructor(pack: Buffer, { limit, used }: Room) {
+    this.#limit = limit;
+    this.#reserved = used;
     this.#body = pack;
     if (pack.toString('latin1', 0, 4) !== 'PACK' || ![2, 3].includes(pack.readUInt32BE(4))) {
       throw corrupt('its header is unknown');
@@ -146,8 +162,8 @@ class PackReader {
     if (bytes > LIMITS.objectBytes) {
       throw new GitError('TooLarge', `The repository has a file larger than ${formatMib(LIMITS.objectBytes)}.`);
     }
-    if (this.#reserved > LIMITS.unpackedBytes) {
-      throw new GitError('TooLarge', `The fetched files come to more than ${formatMib(LIMITS.unpackedBytes)}.`);
+    if (this.#reserved > this.#limit) {
+      throw new GitError('TooLarge', `The fetched files come to more than ${formatMib(this.#limit)}.`);
     }
   }
 
@@ -184,7 +200,8 @@ class PackReader {
       result = inflateSync(this.#body.subarray(this.#offset), {
         info: true,
         maxOutputLength: size + 1,
-        chunkSize: size + constants.Z_MIN_CHUNK,
+        // The store copies an object that does not fill its buffer, which would hold a large fetch twice.
+        chunkSize: size < EXACT_BUFFER_BYTES ? size + constants.Z_MIN_CHUNK : size,
       }) as unknown as typeof result;
     } catch (cause) {
       throw corrupt('an object does not inflate to its stated size', { cause });

@@ -45,9 +45,12 @@ export class PacketReader {
     return isLongEnough && this.data.toString('latin1', start, start + text.length) === text;
   }
 
-  /** Splits the side-band packets up to the next flush into the data and what the remote had to say. */
+  /**
+   * Splits the side-band packets up to the next flush into the data and what the remote had to say. The data overwrites
+   * the packets, since a copy would hold a large answer twice.
+   */
   sideBands(): { data: Buffer; messages: string } {
-    const data = Buffer.allocUnsafe(this.rest().length);
+    const data = this.rest();
     let [size, messages] = [0, ''];
     const said = (): string => Buffer.from(messages, 'latin1').toString();
     for (const packet of this.#until(FLUSH)) {
@@ -59,9 +62,9 @@ export class PacketReader {
     return { data: data.subarray(0, size), messages: said() };
   }
 
-  /** The data of as many side-band packets as there are, the last of which may be cut. */
+  /** The data of as many side-band packets as there are, the last of which may be cut. It overwrites them too. */
   dataSoFar(): Buffer {
-    const data = Buffer.allocUnsafe(this.rest().length);
+    const data = this.rest();
     for (let [rest, size] = [this.rest(), 0]; ;) {
       const length = lengthAt(rest, 0);
       if (!(length > LENGTH_DIGITS)) return data.subarray(0, size);

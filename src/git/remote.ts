@@ -19,6 +19,8 @@ export interface FetchRequest {
   readonly wants: readonly Oid[];
   /** Commits to send the difference from. Those that the store does not hold whole are ignored. */
   readonly haves: readonly Oid[];
+  /** The most that the fetched files may come to. Default: `LIMITS.unpackedBytes`. */
+  readonly maxBytes?: number;
 }
 
 export interface PushRequest {

@@ -1,5 +1,5 @@
 import { GitError } from './errors.js';
-import { LIMITS, formatMib } from './limits.js';
+import { LIMITS } from './limits.js';
 import type { ObjectStore } from './object-store.js';
 import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from './objects.js';
 
@@ -11,7 +11,11 @@ export class Salvage {
   readonly objects = new Map<Oid, GitObject>();
   #bytes = 0;
 
-  /** Gives how many were new. */
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  /** Gives how many were new. Whoever unpacks them keeps their size within its limit. */
   add(objects: ReadonlyMap<Oid, GitObject>, store: ObjectStore): number {
     const fresh = [...objects].filter(
       ([oid, { type }]) => !this.objects.has(oid) && (type === 'commit' || !store.has(oid)),
@@ -20,9 +24,9 @@ export class Salvage {
       this.objects.set(oid, { type, data });
       this.#bytes += data.length;
     }
-    if (this.#bytes <= LIMITS.unpackedBytes && this.objects.size <= LIMITS.packObjects) return fresh.length;
+    if (this.objects.size <= LIMITS.packObjects) return fresh.length;
     this.#keep(new Set());
-    throw new GitError('TooLarge', `The fetched files come to more than ${formatMib(LIMITS.unpackedBytes)}.`);
+    throw new GitError('TooLarge', `The fetch holds more than ${LIMITS.packObjects} objects.`);
   }
 
   /** What these commits are known to lack. Once every folder is known, the remains of other commits are dropped. */

@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import ssh2, { type AnyAuthMethod, type Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
+import { AnswerBuffer } from './answer-buffer.js';
 import { CutOff, GitError } from './errors.js';
 import { type HostKeys, fingerprintOf, hasKey, hostKeysFor } from './known-hosts.js';
-import { LIMITS, answerTooLarge } from './limits.js';
 import { type Network, type Patience, connectionFailed } from './network.js';
 import type { SshAccess } from './remote.js';
 
@@ -69,10 +69,9 @@ export class SshConnection {
 
   run(command: string, input: Buffer, { stallTimeoutMs, signal }: Patience): Promise<CommandResult> {
     return new Promise((resolve, reject) => {
-      const chunks: Buffer[] = [];
+      const output = new AnswerBuffer();
       let channel: ClientChannel | undefined;
       let exitCode: number | undefined;
-      let size = 0;
       let stderr = '';
       const finish = (error?: GitError): void => {
         if (!this.#running.delete(listener)) return;
@@ -81,9 +80,9 @@ export class SshConnection {
         if (error) channel?.close();
         this.#rest();
         if (error) reject(error);
-        else resolve({ exitCode, output: Buffer.concat(chunks), stderr });
+        else resolve({ exitCode, output: output.received, stderr });
       };
-      const cut = (message: string): void => finish(new CutOff(message, Buffer.concat(chunks)));
+      const cut = (message: string): void => finish(new CutOff(message, output.received));
       const breakOff = (message: string): void => {
         cut(message);
         this.#socket.destroy();
@@ -107,8 +106,7 @@ export class SshConnection {
         opened.on('data', (chunk: Buffer) => {
           if (!this.#running.has(listener)) return;
           ownSilence.refresh();
-          chunks.push(chunk);
-          if ((size += chunk.length) > LIMITS.answerBytes) finish(answerTooLarge());
+          if (!output.add(chunk)) finish(output.tooLarge());
         });
         opened.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-LONGEST_STDERR)));
         opened.on('exit', (code: number | null) => (exitCode = code ?? undefined));

@@ -32,8 +32,9 @@ export class SshTransport implements Transport {
       throw new GitError('Protocol', 'The server did not answer in git protocol version 2.');
     };
     const result = await this.#run(service, input, signal).catch((error: unknown) => {
-      const received = error instanceof CutOff ? answerIn(error.received) : undefined;
-      throw received ? new CutOff((error as CutOff).message, received) : error;
+      if (!(error instanceof CutOff)) throw error;
+      const received = answerIn(error.received);
+      throw received ? new CutOff(error.message, received, { reason: error.reason }) : error;
     });
     const answer = answerIn(result.output);
     if (answer === undefined) throw refusal(result);

@@ -4,7 +4,7 @@ import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects.js';
 import { FETCH_V2, decodeListRefs, encodeListRefs, refFilter } from './protocol.js';
 import { type Advertisement, decodeAdvertisement } from './protocol-v0.js';
-import type { HostFeatures } from './remote.js';
+import type { FetchRequest, HostFeatures } from './remote.js';
 import type { Transport } from './transport.js';
 import { V0Fetcher } from './v0-fetcher.js';
 
@@ -58,9 +58,9 @@ export class UploadPack {
     });
   }
 
-  fetch(store: ObjectStore, wants: readonly Oid[], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
+  fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
     return this.#inEitherVersion(signal, () =>
-      (this.#version === 0 ? this.#v0 : this.#v2).fetch(store, wants, haves, signal),
+      (this.#version === 0 ? this.#v0 : this.#v2).fetch(store, request, signal),
     );
   }
 

@@ -7,6 +7,7 @@ import type { GitObject, Oid } from './objects.js';
 import { readPack, storeCommits } from './pack.js';
 import { decodeFetch } from './protocol.js';
 import { type Advertisement, fetchFormatV0 } from './protocol-v0.js';
+import type { FetchRequest } from './remote.js';
 import { Salvage } from './salvage.js';
 import type { Transport } from './transport.js';
 
@@ -48,13 +49,14 @@ export class V0Fetcher {
     for (const [ref, oid] of refs) this.#note(oid, { ref, depth: 1 });
   }
 
-  async fetch(store: ObjectStore, wants: readonly Oid[], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
+  async fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
+    const { wants, haves } = request;
     // Stock git names no capabilities while a repository is empty.
     if (this.#capabilities.size === 0 && (await this.advertise(signal)).refs.size === 0)
       throw new GitError('MissingObject', 'The repository is empty.');
     const fetcher = (this.#fetcher ??= new Fetcher(this.transport, fetchFormatV0(this.#capabilities)));
     try {
-      await fetcher.fetch(store, wants, haves, signal);
+      await fetcher.fetch(store, request, signal);
     } catch (error) {
       if (!isMissing(error) || ANY_COMMIT.some((name) => this.#capabilities.has(name))) throw error;
       const { refs } = await this.advertise(signal);
@@ -62,7 +64,7 @@ export class V0Fetcher {
       const older = wants.filter((oid) => !tips.has(oid));
       if (older.length === 0 || !(await this.#fetchFromHistory(store, older, haves, refs, signal))) throw error;
       const rest = wants.filter((oid) => tips.has(oid));
-      if (rest.length > 0) await fetcher.fetch(store, rest, haves, signal);
+      if (rest.length > 0) await fetcher.fetch(store, { ...request, wants: rest }, signal);
     }
     for (const oid of wants) this.#noteParents(store, oid);
   }

@@ -41,7 +41,7 @@ export class WireRemote implements Remote {
       const wants = [...new Set(request.wants)].filter((oid) => !store.hasWholeCommit(oid));
       if (wants.length === 0) return;
       const haves = [...new Set(request.haves)].filter((oid) => store.hasWholeCommit(oid));
-      await this.#uploadPack.fetch(store, wants, haves, signal);
+      await this.#uploadPack.fetch(store, { ...request, wants, haves }, signal);
     });
   }
 

@@ -38,7 +38,12 @@ export class Signing {
 
   /** A hub without a key would write work commits that every agent refuses. */
   lacksKeyFor(ledger: Oid | undefined): boolean {
-    return !this.keys.signing && ledger !== undefined && 'key' in signerOf(this.store.read(ledger).data);
+    return (
+      !this.keys.signing &&
+      ledger !== undefined &&
+      this.store.has(ledger) &&
+      'key' in signerOf(this.store.read(ledger).data)
+    );
   }
 
   aboutSource(commit: Oid): Diagnostic[] {

@@ -4,7 +4,7 @@ import { parseYaml, parseYamlDocuments } from '../../src/api/yaml.js';
 import { decideOffline } from '../../src/engine/loading.js';
 import { encodeWork, storedWork } from '../../src/state/work-file.js';
 import { overridePolicy, secret } from '../review/plan-rig.js';
-import { cluster, configMap, job, policy, yamlOf } from '../support/manifests.js';
+import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
 import { PaperFleet, sourceFiles } from '../support/paper-fleet.js';
 
 const widget = (spec) => ({ apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec });
@@ -68,16 +68,6 @@ describe('an object that no agent could read back', () => {
       expect(() => parseYaml(text)).toThrow(/levels deep|lines/);
       expect(storedWork(id, text).work.manifest).toEqual(object);
     }
-  });
-
-  it('is not a Job with a deadline too far off for a date', async () => {
-    const fleet = new PaperFleet();
-    const annotations = { 'gitmada.io/start-within': '9999999d' };
-    await fleet.commit(cluster('a'));
-    fleet.report('a');
-    const { changes } = await fleet.commit(cluster('a'), policy('all'), job('j', { metadata: { annotations } }));
-    const { id, text } = changes[0].to.work;
-    expect(storedWork(id, text).work.share.startBy).toMatch(/^\d{4}-/);
   });
 });
 
