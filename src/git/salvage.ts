@@ -21,7 +21,8 @@ export class Salvage {
       ([oid, { type }]) => !this.objects.has(oid) && (type === 'commit' || !store.has(oid)),
     );
     for (const [oid, { type, data }] of fresh) {
-      this.objects.set(oid, { type, data });
+      // A small object may be a slice of its answer, and would keep all of that alive.
+      this.objects.set(oid, { type, data: data.length === data.buffer.byteLength ? data : Buffer.from(data) });
       this.#bytes += data.length;
     }
     if (this.objects.size <= LIMITS.packObjects) return fresh.length;
