@@ -1,5 +1,5 @@
 import type { ShareReport } from './jobs.js';
-import { linesOf, linesStarting } from './sorted-lines.js';
+import { linesOf } from './sorted-lines.js';
 
 /** An agent keeps the shares that it has started in so many pages of so many, and reuses the oldest page. */
 export const STARTED_PAGES = 21;
@@ -26,9 +26,4 @@ export const startedLine = ({ id, state, succeeded }: StartedShare): string => `
 export function parseStartedLine(line: string): StartedShare {
   const [id = '', state, succeeded] = line.split(' ');
   return { id, state: state as StartedShare['state'], succeeded: Number(succeeded) };
-}
-
-/** Those whose ids start with `prefix`. */
-export function startedShares(pages: StartedShares | undefined, prefix = ''): StartedShare[] {
-  return [...(pages?.values() ?? [])].flatMap((text) => linesStarting(text, prefix).map(parseStartedLine));
 }

@@ -6,7 +6,8 @@ import { Agent } from '../../src/agent/agent.js';
 import { Records } from '../../src/agent/records.js';
 import { StartedLog } from '../../src/agent/shares/started.js';
 import { digest } from '../../src/api/json.js';
-import { startedShares } from '../../src/api/started-shares.js';
+import { linesOf } from '../../src/api/sorted-lines.js';
+import { parseStartedLine } from '../../src/api/started-shares.js';
 import { Hub } from '../../src/hub/hub.js';
 import { readLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF, statusRef } from '../../src/state/refs.js';
@@ -135,7 +136,9 @@ it('keeps at least the latest 10,000 shares, in 21 ConfigMaps', async () => {
     for (let n = from; n < to; n++) log.note({ id: idOf(n), state: 'Complete', succeeded: 1 });
     await log.writeChanged();
   }
-  const kept = startedShares((await StartedLog.load(records)).report).map(({ id }) => id);
+  const kept = [...(await StartedLog.load(records)).report.values()]
+    .flatMap(linesOf)
+    .map((line) => parseStartedLine(line).id);
   expect(kept.sort()).toEqual(Array.from({ length: 10_001 }, (_, n) => idOf(500 + n)).sort());
   expect(site.objects('ConfigMap').filter(({ metadata }) => metadata.name.startsWith('gitmada-runs'))).toHaveLength(21);
 });

@@ -1,4 +1,6 @@
 import { expect, it } from 'vitest';
+import { overviewOf } from '../../src/review/overview.js';
+import { watcherOf } from '../review/status-rig.js';
 import { cronJob } from '../support/cron-jobs.js';
 import { cluster, policy } from '../support/manifests.js';
 import { HubRig } from './rig.js';
@@ -18,4 +20,19 @@ it('fires a fleet CronJob again after one "hub --once" with a clock a year ahead
   const ticks = [];
   for (const minute of [0, 1, 525_600, 2, 3, -525_600, 3]) ticks.push(await tickAt(minute));
   expect(ticks).toEqual([undefined, 1, 525_600, 2, 3, 3, 3]);
+});
+
+it('shows in status that a CronJob waits for a tick in the future', async () => {
+  const rig = await HubRig.create();
+  await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
+  await rig.hub().step();
+  rig.time += 10 * MINUTE;
+  await rig.hub().step();
+  const waiting = async () =>
+    overviewOf(await watcherOf(rig).look()).concerns.flatMap(({ reason, resources }) =>
+      reason === 'ClockAhead' ? resources : [],
+    );
+  expect(await waiting()).toEqual([]);
+  rig.time -= 9 * MINUTE;
+  expect(await waiting()).toEqual(['batch/CronJob/default/t']);
 });

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { objectKeyOf } from '../../src/api/ledger.js';
+import { sortedText } from '../../src/api/sorted-lines.js';
 import { loadSource } from '../../src/engine/loading.js';
 import { recoverLedger } from '../../src/engine/recovery.js';
 import { hashObject } from '../../src/git/objects.js';
@@ -143,6 +144,23 @@ it('installs on a cluster that joins later, and again when the Chart comes back'
   expect(fleet.works('c')).toEqual([]);
   await fleet.release('v2');
   expect(fleet.play('c')).toEqual(install('v2'));
+});
+
+it('runs the hooks again for a revert, when only the agents remember that they ran before', async () => {
+  const fleet = await installed();
+  const lines: string[] = [];
+  for (const version of ['v2', 'v3']) {
+    await fleet.release(version);
+    for (const name of 'ab') fleet.play(name);
+    lines.push(...fleet.works('a').flatMap(({ share }) => (share ? `${share.id} Complete 1` : [])));
+  }
+  for (const [name, report] of fleet.reports)
+    fleet.reports.set(name, { ...report, started: new Map([[0, sortedText(lines)]]) });
+  fleet.recover();
+  fleet.slots.clear();
+  expect(fleet.play('a')).toEqual([]);
+  await fleet.release('v2');
+  expect(fleet.play('a')).toEqual(upgrade('v3', 'v2'));
 });
 
 it('upgrades only the clusters whose values change, also if one is cordoned', async () => {

@@ -1,32 +1,30 @@
-import { groupBy, sum } from '../../api/collections.js';
+import { ensure, groupBy, sum } from '../../api/collections.js';
 import type { Run, Share } from '../../api/jobs.js';
 import { compareText } from '../../api/json.js';
 import type { PastShares, RunResult } from '../../api/remembered-runs.js';
 import type { Report } from '../../api/report.js';
-import { startedShares } from '../../api/started-shares.js';
+import { linesStarting } from '../../api/sorted-lines.js';
+import { parseStartedLine } from '../../api/started-shares.js';
 import { conclude } from './accounts.js';
 import { parseShareId } from './identity.js';
 
 /** By run id: what agents say that they have started, of one run or of all. */
 export function reportedResults(reports: ReadonlyMap<string, Report>, id = ''): Map<string, RunResult> {
-  const sightings = [...reports]
-    .flatMap(([cluster, { started }]) =>
-      startedShares(started, id && `${id}-`).map((share) => ({ ...share, ...parseShareId(share.id), cluster })),
-    )
-    .sort((a, b) => compareText(a.cluster, b.cluster) || a.ordinal - b.ordinal);
-  const sharesOf = (own: typeof sightings): PastShares[] =>
-    [...groupBy(own, ({ ordinal, state, succeeded }) => `${ordinal} ${state} ${succeeded}`).values()].flatMap((alike) =>
-      alike.slice(0, 1).map(({ ordinal, state, succeeded }) => ({
-        clusters: alike.map(({ cluster }) => cluster),
-        ordinal,
-        completions: succeeded,
-        succeeded,
-        state: state === 'Complete' || state === 'Failed' || state === 'Withdrawn' ? state : 'Lost',
-      })),
-    );
-  return new Map(
-    [...groupBy(sightings, ({ runId }) => runId)].map(([runId, own]) => [runId, { shares: sharesOf(own) }]),
-  );
+  // A recovery reads up to 10,000 lines from each cluster, so equal ones are gathered before any is parsed.
+  const clustersByLine = new Map<string, string[]>();
+  for (const [cluster, { started }] of [...reports].sort(([a], [b]) => compareText(a, b))) {
+    for (const page of started?.values() ?? [])
+      for (const line of linesStarting(page, id && `${id}-`)) ensure(clustersByLine, line, () => []).push(cluster);
+  }
+  const sightings = [...clustersByLine].map(([line, clusters]) => {
+    const { id: shareId, state, succeeded } = parseStartedLine(line);
+    const { runId, ordinal } = parseShareId(shareId);
+    const end = state === 'Complete' || state === 'Failed' || state === 'Withdrawn' ? state : 'Lost';
+    const shares: PastShares = { clusters, ordinal, completions: succeeded, succeeded, state: end };
+    return { runId, shares };
+  });
+  const byRun = groupBy(sightings, ({ runId }) => runId);
+  return new Map([...byRun].map(([runId, own]) => [runId, { shares: own.map(({ shares }) => shares) }]));
 }
 
 /**
