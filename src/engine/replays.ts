@@ -21,9 +21,15 @@ export interface Heard {
   readonly heartbeats: ReadonlyMap<string, Heartbeat>;
 }
 
+interface Track {
+  readonly member: Member;
+  readonly beats: BeatTrack;
+  readonly status: StatusTrack;
+}
+
 /** Keeps each member's latest heartbeat and report in force while its refs hold earlier ones. */
 export class ReplayGuard {
-  #tracks = new Map<string, { readonly id: string; readonly beats: BeatTrack; readonly status: StatusTrack }>();
+  #tracks = new Map<string, Track>();
   #revision?: Revision;
 
   constructor(private readonly store: ObjectStore) {}
@@ -33,21 +39,14 @@ export class ReplayGuard {
     heard: Heard,
     { refs, ledger, now }: { refs: ReadonlyMap<string, Oid>; ledger: Ledger | undefined; now: number },
   ): Heard & { replayed: ReadonlyMap<string, 'heartbeat' | 'status'> } {
-    // After a restore from backup, the agents' refs have rightly gone back with the ledger.
-    if (!ledger || (this.#revision && compareRevisions(ledger, this.#revision) < 0)) this.#tracks.clear();
-    this.#revision = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
     const [reports, unreadable, heartbeats] = [
       new Map(heard.reports),
       new Map(heard.unreadable),
       new Map(heard.heartbeats),
     ];
     const replayed = new Map<string, 'heartbeat' | 'status'>();
-    this.#follow(ledger);
-    for (const member of ledger?.members.values() ?? []) {
+    for (const { member, beats, status } of this.#follow(ledger)) {
       const { name } = member;
-      const track = this.#tracks.get(name);
-      if (!track) continue;
-      const { beats, status } = track;
       if (!beats.admit(heartbeats.get(name), member, now)) replayed.set(name, 'heartbeat');
       if (beats.latest) heartbeats.set(name, beats.latest);
       const [report, tip] = [reports.get(name), refs.get(statusRef(name))];
@@ -63,17 +62,19 @@ export class ReplayGuard {
     return { reports, unreadable, heartbeats, replayed };
   }
 
-  #follow(ledger: Ledger | undefined): void {
-    const before = this.#tracks;
-    this.#tracks = new Map();
-    for (const member of ledger?.members.values() ?? []) {
-      const id = `${ledger?.fleetId} ${member.membershipId}`;
-      const known = before.get(member.name);
-      this.#tracks.set(
-        member.name,
-        known?.id === id ? known : { id, beats: new BeatTrack(member), status: new StatusTrack() },
-      );
-    }
+  /** The tracks of this ledger's members. */
+  #follow(ledger: Ledger | undefined): Track[] {
+    // After a restore from backup, the agents' refs have rightly gone back with the ledger.
+    if (ledger && this.#revision && compareRevisions(ledger, this.#revision) < 0) this.#tracks.clear();
+    this.#revision = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
+    const tracks = [...(ledger?.members.values() ?? [])].map((member): Track => {
+      const known = this.#tracks.get(member.name);
+      return known?.member.membershipId === member.membershipId
+        ? { ...known, member }
+        : { member, beats: new BeatTrack(member), status: new StatusTrack() };
+    });
+    this.#tracks = new Map(tracks.map((track) => [track.member.name, track]));
+    return tracks;
   }
 }
 

@@ -1,7 +1,7 @@
 import { clustersOf } from '../api/cluster-set.js';
 import type { Ledger } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
-import { compareRevisions } from '../api/work.js';
+import { type WorkStamp, compareRevisions } from '../api/work.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects.js';
 import { isRefName } from '../git/protocol.js';
@@ -36,17 +36,10 @@ export function planPublication(
   for (const { name: cluster, membershipId, since } of members.values()) {
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
-    const old = tip?.stamp;
-    const addressed =
-      old?.cluster === cluster &&
-      old.membershipId === membershipId &&
-      old.epoch === epoch &&
-      old.sequence >= Math.max(since, awaited.get(cluster) ?? 0);
-    // An agent refuses a commit older than the one it has accepted, even if their trees are equal.
-    const accepted = reports.get(cluster)?.accepted;
-    const setBack = old && accepted?.fleetId === fleetId && compareRevisions(old, accepted) < 0;
     const restarts = hidesHistory(ledger, cluster, tip);
-    const isRight = addressed && !setBack && !restarts && tip?.tree === tree;
+    const earliest = Math.max(since, awaited.get(cluster) ?? 0);
+    const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
+    const isRight = !restarts && tip?.tree === tree && isAddressed(tip, wanted, reports.get(cluster));
     if (tree === undefined || (isRight && !renewed?.has(cluster))) continue;
     const stamp = { fleetId, cluster, membershipId, epoch, sequence, ledgerCommit };
     updates.push({
@@ -55,14 +48,30 @@ export function planPublication(
       to: writeWorkCommit(store, { tree, stamp, previous: restarts ? undefined : tip?.commit, now }),
     });
   }
-  for (const prefix of [WORK_REFS, STATUS_REFS, HEARTBEAT_REFS]) {
-    for (const [cluster, from] of refsByCluster(refs, prefix)) {
+  return [...updates, ...deletions(ledger, refs)];
+}
+
+/** Whether an agent would take this tip as meant for it, and as no older than `wanted`. */
+function isAddressed(
+  tip: WorkTip | undefined,
+  wanted: Omit<WorkStamp, 'ledgerCommit'>,
+  report: Report | undefined,
+): boolean {
+  const old = tip?.stamp;
+  if (old?.cluster !== wanted.cluster || old.membershipId !== wanted.membershipId) return false;
+  // An agent refuses a commit older than the one it has accepted, even if their trees are equal.
+  const accepted = report?.accepted;
+  const setBack = accepted?.fleetId === wanted.fleetId && compareRevisions(old, accepted) < 0;
+  return old.epoch === wanted.epoch && old.sequence >= wanted.sequence && !setBack;
+}
+
+function deletions({ members }: Ledger, refs: ReadonlyMap<string, Oid>): RefUpdate[] {
+  return [WORK_REFS, STATUS_REFS, HEARTBEAT_REFS].flatMap((prefix) =>
+    [...refsByCluster(refs, prefix)]
       // Git allows a few names that we do not send, and one of them would fail the whole push.
-      if (!members.has(cluster) && isRefName(prefix + cluster))
-        updates.push({ ref: prefix + cluster, from, to: undefined });
-    }
-  }
-  return updates;
+      .filter(([cluster]) => !members.has(cluster) && isRefName(prefix + cluster))
+      .map(([cluster, from]) => ({ ref: prefix + cluster, from, to: undefined })),
+  );
 }
 
 /** Whether a work branch may hold Secrets in the clear that the ledger now seals. It then starts again without its history. */

@@ -131,6 +131,8 @@ export class RepoWriter {
   async #remove(job: PushJob): Promise<PushOutcome> {
     const { clock, retryMs } = this.options;
     const outcome = await this.#remover.push(job);
+    // Any answer to a deletion is a refusal, in whatever form it comes.
+    if (outcome.failure?.error.reason !== 'Unreachable') outcome.failure = undefined;
     for (const [cluster, updates] of groupBy(job.updates, clusterOf)) {
       const reasons = updates.flatMap(({ ref }) => {
         const reason = outcome.refused.get(ref);

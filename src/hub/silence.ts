@@ -1,4 +1,4 @@
-import type { Member } from '../api/ledger.js';
+import type { Liveness, Member } from '../api/ledger.js';
 import type { FleetState } from '../engine/fleet-reader.js';
 import { MISSED_BEATS, type Pulse } from '../release/members.js';
 
@@ -74,36 +74,16 @@ export class SilenceWatch {
     this.#wasBlind = false;
     this.#lastLook = elapsed;
     const pulses = new Map<string, Pulse>();
-    for (const { name, heartbeatSeconds, liveness } of members) {
+    for (const member of members) {
+      const { name, liveness } = member;
       const wasBlind = allBlind || outages.has(name) || pushHealth.get(name) === 'Failing';
-      const atFirst = wasBlind && isFirst ? -LONGEST_CREDIT_MS : 0;
-      const commit = heartbeats.get(name)?.commit;
+      const { commit, order } = heartbeats.get(name) ?? {};
       const known = this.#watched.get(name);
-      const limit = MISSED_BEATS * heartbeatSeconds * 1000;
-      const gap = wasBlind
-        ? -passed
-        : Math.min(pushHealth.has(name) ? 0 : this.longestGapMs, passed, longestStep(known));
-      const beat = known !== undefined && known.commit !== commit;
-      const counted = known ? Math.max(-LONGEST_CREDIT_MS, known.quietMs + gap) : atFirst;
-      // A beat that is first seen after an outage may be from before it, and ends no credit.
-      const sinceBeat = beat || liveness === 'NeverReported' ? Math.min(0, wasBlind ? counted : 0) : counted;
-      // Until now the agent owed its beats at the longer period.
-      const isShortened = known !== undefined && limit < known.limit && liveness !== 'Silent';
-      const quietMs = isShortened ? Math.min(0, sinceBeat) : sinceBeat;
-      const silent = quietMs > limit;
-      const beats = silent || liveness !== 'Silent' ? 0 : (known?.beats ?? 0) + Number(beat);
-      const probationMs = liveness === 'Silent' ? limit : Math.max(0, (known?.probationMs ?? 0) - Math.max(0, gap));
-      const confirmed = !wasBlind && (beat || known?.confirmed === true);
-      this.#watched.set(name, { commit, quietMs, beats, probationMs, confirmed, limit });
-      pulses.set(name, {
-        commit,
-        serial: heartbeats.get(name)?.order?.serial,
-        silent,
-        late: quietMs > limit / 2 || (watches && probationMs > 0),
-        silentForMs: silent ? quietMs - limit : undefined,
-        unconfirmed: watches && !confirmed,
-        returning: watches && liveness === 'Silent' && beats < BEATS_TO_RETURN,
-      });
+      const longest = pushHealth.has(name) ? 0 : Math.min(this.longestGapMs, longestStep(known));
+      const gap = wasBlind ? -passed : Math.min(longest, passed);
+      const watched = advance(known, member, { commit, gap, wasBlind, isFirst });
+      this.#watched.set(name, watched);
+      pulses.set(name, { ...pulseOf(watched, liveness, watches), serial: order?.serial });
     }
     for (const name of this.#watched.keys()) if (!pulses.has(name)) this.#watched.delete(name);
     return pulses;
@@ -121,6 +101,49 @@ export class SilenceWatch {
   restart(): void {
     this.#watched.clear();
   }
+}
+
+/** What one look found of a cluster. */
+interface Sighting {
+  readonly commit: string | undefined;
+  /** The time that counts against the cluster, or if below zero in its favour. */
+  readonly gap: number;
+  readonly wasBlind: boolean;
+  readonly isFirst: boolean;
+}
+
+function advance(known: Watched | undefined, { heartbeatSeconds, liveness }: Member, sighting: Sighting): Watched {
+  const { commit, gap, wasBlind } = sighting;
+  const limit = MISSED_BEATS * heartbeatSeconds * 1000;
+  const beat = known !== undefined && known.commit !== commit;
+  const counted = quietAfter(known, beat || liveness === 'NeverReported', sighting);
+  // Until now the agent owed its beats at the longer period.
+  const isShortened = known !== undefined && limit < known.limit && liveness !== 'Silent';
+  const quietMs = isShortened ? Math.min(0, counted) : counted;
+  const before = known ?? { beats: 0, probationMs: 0, confirmed: false };
+  const beats = quietMs > limit || liveness !== 'Silent' ? 0 : before.beats + Number(beat);
+  const probationMs = liveness === 'Silent' ? limit : Math.max(0, before.probationMs - Math.max(0, gap));
+  return { commit, quietMs, beats, probationMs, confirmed: !wasBlind && (beat || before.confirmed), limit };
+}
+
+function quietAfter(known: Watched | undefined, startsAgain: boolean, { gap, wasBlind, isFirst }: Sighting): number {
+  const atFirst = wasBlind && isFirst ? -LONGEST_CREDIT_MS : 0;
+  const counted = known ? Math.max(-LONGEST_CREDIT_MS, known.quietMs + gap) : atFirst;
+  // A beat that is first seen after an outage may be from before it, and ends no credit.
+  return startsAgain ? Math.min(0, wasBlind ? counted : 0) : counted;
+}
+
+function pulseOf(watched: Watched, liveness: Liveness, watches: boolean): Pulse {
+  const { commit, quietMs, beats, probationMs, confirmed, limit } = watched;
+  const silent = quietMs > limit;
+  return {
+    commit,
+    silent,
+    late: quietMs > limit / 2 || (watches && probationMs > 0),
+    silentForMs: silent ? quietMs - limit : undefined,
+    unconfirmed: watches && !confirmed,
+    returning: watches && liveness === 'Silent' && beats < BEATS_TO_RETURN,
+  };
 }
 
 /** A cluster is late for a whole period before it is silent, since its repository may only just have begun to take pushes. */

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { GitError } from '../../src/git/errors.js';
 import { statusesOf } from '../../src/hub/commit-status-text.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { approval, cluster, configMap, policy } from '../support/manifests.js';
@@ -86,4 +87,13 @@ it('lets a cluster join again under a rule against deletions', async () => {
   expect((await main.hub().step()).diagnostics).toEqual([]);
   expect((await state.work('a')).stamp.membershipId).not.toBe(membershipId);
   expect((await main.ledger()).members.get('a').liveness).toBe('NeverReported');
+});
+
+it('fails no run where a deletion is refused with an HTTP error', async () => {
+  const rig = await HubRig.published();
+  await rig.commit([cluster('b'), policy('all'), configMap('app'), approval('a', { clusters: ['a'], forget: true })]);
+  const push = (proceed, _, { updates }) =>
+    updates.some(({ to }) => !to) ? Promise.reject(new GitError('Unauthorized', 'HTTP 403.')) : proceed();
+  const { diagnostics } = await rig.hub({ around: { push } }).step();
+  expect(diagnostics).toMatchObject([{ code: 'LeftoverRef', message: expect.stringContaining('403') }]);
 });
