@@ -144,6 +144,7 @@ export class Hub {
 
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
     const { clock, branch, path } = this.options;
+    const lateWrites = this.#publisher.beforeLook();
     const look = await this.#lookout.look(signal);
     const { state } = look;
     assertUsable(look, this.#mayRecover);
@@ -154,7 +155,7 @@ export class Hub {
     const signingKey = this.options.keys?.signing?.().publicKey;
     const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
     const isClockSteady = this.#clockWatch.isSteady();
-    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, this.#publisher.id, isClockSteady].join();
+    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, lateWrites, isClockSteady].join();
     if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
 
     const search = { reader: this.#reader, signing: this.#signing, keys, branch, path };

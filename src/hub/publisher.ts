@@ -47,6 +47,8 @@ interface PublisherOptions {
 interface Target {
   readonly writer: RepoWriter;
   isBusy?: boolean;
+  /** When the refs were last listed. */
+  wasBusy?: boolean;
   last?: Written;
   /** The last write outlasted the hub's patience or was slow to fail, so the next one is not waited for. */
   isSlow?: boolean;
@@ -68,8 +70,12 @@ export class Publisher {
     private readonly options: PublisherOptions,
   ) {}
 
-  /** Differs once a write that outlasted its step has ended. */
-  get id(): number {
+  /**
+   * Call before each look at the fleet, since a listing may miss a write that is under way. Gives a number that differs
+   * once such a write has ended.
+   */
+  beforeLook(): number {
+    for (const target of this.#targets.values()) target.wasBusy = target.isBusy;
     return this.#lateWrites;
   }
 
@@ -113,7 +119,7 @@ export class Publisher {
     const targets = [...this.#targets.values()];
     const written: Written[] = [];
     await forEachAtOnce(targets, async (target) => {
-      if (target.isBusy) return;
+      if (target.wasBusy) return;
       const updates = target.writer.due(byTarget.get(target) ?? []);
       if (updates.length === 0) return void (target.last = undefined);
       const job = { store, updates, known: target === main ? [ledgerCommit] : [], signal };
@@ -128,12 +134,12 @@ export class Publisher {
     if (pushed > 0 && (await remote.listRefs([LEDGER_REF], signal)).get(LEDGER_REF) !== ledgerCommit)
       throw new PushLost('Another hub decided again while this one was publishing.');
     const failed = targets.filter(({ last }) => last && hasFailed(last));
-    const idle = targets.filter(({ isBusy }) => !isBusy);
+    const idle = targets.filter(({ isBusy, wasBusy }) => !isBusy && !wasBusy);
     return {
       diagnostics: targets.flatMap(({ last, writer }) => [...(last?.errors ?? []), ...writer.warnings]),
       pushed,
       isComplete: failed.length === 0 && idle.length === targets.length,
-      isWorthRetrying: failed.some(({ isBusy, isSlow }) => !isBusy && !isSlow),
+      isWorthRetrying: failed.some((target) => idle.includes(target) && !target.isSlow),
       retryInMs: idle.reduce(
         (least, { writer }) => Math.min(least, writer.retryAt - clock.elapsed()),
         failed.length > 0 ? retryMs : Infinity,

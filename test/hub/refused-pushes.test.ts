@@ -14,6 +14,7 @@ async function watched({ shared = false } = {}) {
   const own = shared ? main : await HubRig.create();
   const host = { push: (proceed) => proceed(), pushes: 0 };
   const push = (proceed, ...args) => (host.pushes++, host.push(proceed, ...args));
+  const listRefs = (proceed) => proceed().then(async (refs) => (await host.afterListing?.(), refs));
   // A timer ends only when the test says so.
   const timers = new Set();
   const sleep = (_, signal) =>
@@ -22,7 +23,7 @@ async function watched({ shared = false } = {}) {
       signal.addEventListener('abort', resolve);
     });
   const expire = () => timers.forEach((resolve) => resolve());
-  const hub = main.hub(shared ? { around: { push }, sleep } : { aroundOthers: { push }, sleep });
+  const hub = main.hub(shared ? { around: { push }, sleep } : { aroundOthers: { push, listRefs }, sleep });
   const annotations = shared ? {} : { 'gitmada.io/state-repo': own.path };
   const commit = (value) =>
     main.commit([cluster('a'), cluster('b', { annotations }), policy('all'), configMap('app', { value })]);
@@ -115,6 +116,18 @@ describe('a state repository that hangs on pushes', () => {
     hung.resolve(await hung.proceed());
     expect(await own.value('b')).toBe('two');
     await expect.poll(() => polls(1, 'a').then(() => own.value('b')), { timeout: 30_000 }).toBe('three');
+  });
+
+  it('is not pushed to from a listing that the late push has overtaken', async () => {
+    const { main, own, host, polls, hung } = await hanging();
+    host.pushes = 0;
+    host.afterListing = async () => {
+      host.afterListing = undefined;
+      hung.resolve(await hung.proceed());
+    };
+    await polls(2, 'a');
+    expect([await own.value('b'), host.pushes]).toEqual(['two', 0]);
+    expect(main.logs.filter(({ level }) => level > 40)).toEqual([]);
   });
 
   it('cannot bring back a reverted change with a push that lands after the hub has given it up', async () => {
