@@ -231,6 +231,13 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'deletions',
     patches: [['api/keep-marks.ts', 'isFromCronJob(object) ? undefined : KEEP_MARKS', 'true ? undefined : KEEP_MARKS']],
   },
+  'refusal-of-replays': {
+    breaks: 'failover',
+    patches: [
+      ['engine/replays.ts', "novelty !== 'New'", 'false'],
+      ['engine/replays.ts', 'order.serial > this.#mark)', 'true)'],
+    ],
+  },
   'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
   'purge-never': {
     breaks: 'failover',

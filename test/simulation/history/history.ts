@@ -117,6 +117,8 @@ export type Fault =
   | { do: 'sicken' | 'cure'; cluster: string; app: string }
   /** Its agents stay down after the other faults have stopped, until the workloads that may leave it have left. */
   | { do: 'die'; cluster: string }
+  /** For as long as a signed cluster is dead, someone keeps setting its heartbeat and status to earlier commits of theirs. */
+  | { do: 'replay'; cluster: string }
   /** Its controllers do nothing for a while. */
   | { do: 'stall'; cluster: string; seconds: number }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }

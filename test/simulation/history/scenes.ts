@@ -29,6 +29,20 @@ function schedulingOf(d: Dice): Partial<App> {
   ]);
 }
 
+/** Something that its policy takes as a reason to leave the first cluster, or that only looks like one. */
+function openingFor(d: Dice, { failover, appFailover }: App): Step[] {
+  const [cluster] = d.clusters;
+  const die: Step = { after: 200, do: 'die', cluster };
+  const openings: [weight: number, steps: Step[]][] = [
+    [1, [{ after: 200, do: 'drain', cluster }]],
+    [failover ? 2 : 0, [die]],
+    [failover ? 0.7 : 0, [die, { after: d.pick([0, 200, 700]), do: 'replay', cluster }]],
+    [failover ? 0.7 : 0, [{ after: 200, do: 'host-outage', how: d.pick(['refuse', 'hang']), seconds: 800 }]],
+    [appFailover ? 2.5 : 0, [{ after: d.pick([70, 200]), do: 'sicken', cluster, app: WEB }]],
+  ];
+  return d.weighted(openings, ([weight]) => weight)[1];
+}
+
 /** A Deployment that may be evicted, and what drives it from one cluster to another. */
 function movingWorkload(d: Dice): Scene {
   const appFailover = d.flag(0.55);
@@ -37,20 +51,12 @@ function movingWorkload(d: Dice): Scene {
     ...{ name: WEB, kind: 'Deployment', replicas: d.between(1, 4), ...schedulingOf(d) },
     ...{ appFailover, purge, failover: purge === 'Directly' || d.flag(0.6) },
   };
-  const [cluster] = d.clusters;
-  const causes: Step[] = [
-    { after: 200, do: 'drain', cluster },
-    ...(web.failover ? [{ after: 200, do: 'die', cluster } as const] : []),
-    ...(web.failover && d.chance(0.5)
-      ? [{ after: 200, do: 'host-outage', how: d.pick(['refuse', 'hang'] as const), seconds: 800 } as const]
-      : []),
-    ...(appFailover ? [{ after: d.pick([70, 200]), do: 'sicken', cluster, app: WEB } as const] : []),
-  ];
+  const opening = d.chance(0.65) ? openingFor(d, web) : [];
   const companion: App = { name: 'companion', kind: 'ConfigMap', policy: WEB };
   return {
     apps: d.chance(0.25) ? [web, companion] : [web],
-    setup: {},
-    opening: d.chance(0.6) ? [d.weighted(causes, (step) => (step.do === 'drain' ? 1 : 2))] : [],
+    setup: opening.some((step) => step.do === 'replay') ? { signed: true } : {},
+    opening,
     steps: [
       [appFailover ? 14 : 1, () => ({ do: 'sicken', cluster: d.cluster(), app: WEB })],
       [2, () => ({ do: 'cure', cluster: d.cluster(), app: WEB })],

@@ -1,4 +1,6 @@
-import { LEDGER_REF, workRef } from '../../../src/state/refs.js';
+import { ensure } from '../../../src/api/collections.js';
+import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
+import { isAgent } from '../checks/journal.js';
 import type { Fault } from '../history/history.js';
 import type { ClusterSnapshot } from '../model/cluster.js';
 import type { RepositorySnapshot } from '../model/repository.js';
@@ -16,9 +18,14 @@ interface Backup {
 export class Faults {
   readonly #backups: Backup[] = [];
   readonly #needsBackups: boolean;
+  /** By ref: what agents have pushed to it. */
+  readonly #pushed = new Map<string, string[]>();
 
   constructor(private readonly world: World) {
     this.#needsBackups = world.history.steps.some((step) => step.do.startsWith('restore'));
+    world.stateRepository.onRef(
+      ({ ref, to, actor }) => to && isAgent(actor) && ensure(this.#pushed, ref, () => []).push(to),
+    );
   }
 
   /** Call before each step. */
@@ -84,6 +91,8 @@ export class Faults {
       case 'die':
         site.setDead(true);
         return true;
+      case 'replay':
+        return Boolean(world.history.setup.signed) && this.#replay(site);
       case 'stall':
         site.stalledUntil = world.scheduler.now + fault.seconds * SECOND;
         return true;
@@ -121,6 +130,18 @@ export class Faults {
         return true;
       }
     }
+  }
+
+  #replay(site: Site, round = 0): boolean {
+    const { stateRepository: repository, scheduler } = this.world;
+    if (!site.isDead) return false;
+    for (const ref of [heartbeatRef(site.name), statusRef(site.name)]) {
+      const commits = this.#pushed.get(ref) ?? [];
+      if (repository.refs.has(ref) && commits.length > 0)
+        repository.setRef(ref, commits[round % commits.length], 'vandal');
+    }
+    scheduler.after(100 * SECOND, () => this.#replay(site, round + 1));
+    return true;
   }
 
   #atRepository(fault: Exclude<Fault, { who: string } | { cluster: string } | { do: 'host-outage' }>): boolean {
