@@ -1,6 +1,6 @@
 import type { Liveness, Member } from '../api/ledger.js';
 import type { FleetState } from '../engine/fleet-reader.js';
-import { MISSED_BEATS, type Pulse } from '../release/members.js';
+import { MISSED_BEATS, type Pulse, owesHeartbeats } from '../release/members.js';
 
 /** After so many beats in a row, a cluster that was silent is trusted again. A link that flaps then changes nothing. */
 const BEATS_TO_RETURN = 2;
@@ -49,13 +49,14 @@ export class SilenceWatch {
   /** What `look` is about to find, for the clusters whose repositories could be read. */
   preview(members: Iterable<Member>, { heartbeats, outages }: Heard, elapsed: number): Quiet[] {
     const gap = Math.min(this.longestGapMs, elapsed - (this.#lastLook ?? elapsed));
-    return [...members].flatMap(({ name, heartbeatSeconds, liveness }) => {
+    return [...members].flatMap((member) => {
+      const { name, heartbeatSeconds } = member;
       if (outages.has(name)) return [];
       const known = this.#wasBlind ? undefined : this.#watched.get(name);
       const periodMs = heartbeatSeconds * 1000;
       const commit = heartbeats.get(name)?.commit;
       const hasBeaten = known !== undefined && commit !== undefined && known.commit !== commit;
-      const isOwed = known !== undefined && !hasBeaten && liveness !== 'NeverReported';
+      const isOwed = known !== undefined && !hasBeaten && owesHeartbeats(member, commit);
       return [{ name, periodMs, hasBeaten, proofWithinMs: isOwed ? proofWithin(known, gap, periodMs) : undefined }];
     });
   }
@@ -112,11 +113,12 @@ interface Sighting {
   readonly isFirst: boolean;
 }
 
-function advance(known: Watched | undefined, { heartbeatSeconds, liveness }: Member, sighting: Sighting): Watched {
+function advance(known: Watched | undefined, member: Member, sighting: Sighting): Watched {
+  const { heartbeatSeconds, liveness } = member;
   const { commit, gap, wasBlind } = sighting;
   const limit = MISSED_BEATS * heartbeatSeconds * 1000;
   const beat = known !== undefined && known.commit !== commit;
-  const counted = quietAfter(known, beat || liveness === 'NeverReported', sighting);
+  const counted = quietAfter(known, beat || !owesHeartbeats(member, commit), sighting);
   // Until now the agent owed its beats at the longer period.
   const isShortened = known !== undefined && limit < known.limit && liveness !== 'Silent';
   const quietMs = isShortened ? Math.min(0, counted) : counted;

@@ -120,16 +120,23 @@ export function mayHaveHadWorks(member: Member | undefined): true | undefined {
   return (member && (member.hadWorks || member.liveness !== 'NeverReported')) || undefined;
 }
 
+/**
+ * Whether a missing heartbeat counts against a cluster. One that is still being set up owes none. One that has Works and
+ * has had an agent does, even if a recovery or a new join means that it has not reported as this member.
+ */
+export function owesHeartbeats({ liveness, hadWorks }: Member, heartbeat: string | undefined): boolean {
+  return liveness !== 'NeverReported' || (hadWorks === true && heartbeat !== undefined);
+}
+
 function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefined): Member {
   const beats = pulse?.commit !== undefined && pulse.commit !== member.lastHeartbeat && !pulse.returning;
-  if (member.liveness === 'Silent' ? !beats : member.liveness === 'NeverReported' && !reported) return member;
-  return {
-    ...member,
-    liveness: pulse?.silent ? 'Silent' : 'Reporting',
-    hadWorks: undefined,
-    lastHeartbeat: pulse?.silent ? pulse.commit : undefined,
-    lastSerial: pulse?.silent ? pulse.serial : undefined,
-  };
+  if (member.liveness === 'Silent' && !beats) return member;
+  const isUnheard = !reported && (member.liveness === 'NeverReported' || member.hadWorks === true);
+  const hadWorks = isUnheard ? member.hadWorks : undefined;
+  if (pulse?.silent && (!isUnheard || hadWorks))
+    return { ...member, liveness: 'Silent', hadWorks, lastHeartbeat: pulse.commit, lastSerial: pulse.serial };
+  const liveness = isUnheard ? 'NeverReported' : 'Reporting';
+  return { ...member, liveness, hadWorks, lastHeartbeat: undefined, lastSerial: undefined };
 }
 
 /** Marks the members that these bindings give a Work before they have reported. */

@@ -238,6 +238,10 @@ export const MUTANTS: Record<string, Mutant> = {
       ['engine/replays.ts', 'order.serial > this.#mark)', 'true)'],
     ],
   },
+  'silence-after-a-recovery': {
+    breaks: 'failover',
+    patches: [['release/members.ts', 'hadWorks === true && heartbeat', 'false && heartbeat']],
+  },
   'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
   'purge-never': {
     breaks: 'failover',
