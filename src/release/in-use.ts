@@ -1,8 +1,8 @@
 import type { ClusterSet } from '../api/cluster-set.js';
 import { ensure, groupBy } from '../api/collections.js';
+import { messageOf } from '../api/diagnostics.js';
 import { type Manifest, type ResourceKey, describeResource, groupKindOf, keyOf, refOf } from '../api/identity.js';
 import type { ReleasedGroup } from '../api/ledger.js';
-import type { WorkFile } from '../api/work.js';
 import { type Dependency, type Interpreter, isNamedBy } from '../kinds/interpreter.js';
 import { definedGroupKind } from '../kinds/definitions.js';
 import type { ReleaseContext } from './context.js';
@@ -25,12 +25,29 @@ export function holdWhatIsInUse(passages: readonly Passage[], { interpreter }: R
 function holdIfUsed(passage: Passage, deletion: Deletion, users: Users): boolean {
   const { manifest, preserveOnDeletion } = deletion.from.work.work;
   let rest = deletion;
-  for (const { user, clusters, reason, verb } of preserveOnDeletion ? [] : users.of(manifest)) {
-    const message = `It is not deleted while ${describeResource(user.proposal.binding.resource)} ${verb}`;
+  for (const { user, clusters, reason, verb } of preserveOnDeletion ? [] : users.of(manifest, passage)) {
+    const message = heldBy(user) + verb;
     rest = passage.hold(rest, { clusters, gate: 'InUse', reason, message });
     if (rest.clusters.size === 0) break;
   }
   return rest !== deletion;
+}
+
+const heldBy = ({ proposal }: Passage): string =>
+  `It is not deleted while ${describeResource(proposal.binding.resource)} `;
+
+/** The kinds that a pod refers to. */
+const POD_NEEDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim']);
+
+/** For a user whose rule fails: whether it needed this resource before, or a pod in its namespace could. */
+function mayNeed(user: Passage, { proposal: { binding, previous } }: Passage): boolean {
+  const { resource } = user.proposal.binding;
+  if (binding.resource.namespace === resource.namespace && POD_NEEDS.has(groupKindOf(binding.resource))) return true;
+  const { requiredBy = [], waits = [] } = previous ?? {};
+  return (
+    requiredBy.some((each) => keyOf(each.resource) === keyOf(resource)) ||
+    waits.some(({ gate, message }) => gate === 'InUse' && message.startsWith(heldBy(user)))
+  );
 }
 
 interface Staying extends ReleasedGroup {
@@ -58,6 +75,8 @@ class Users {
   readonly #byNamespace: Map<string | undefined, Staying[]>;
   readonly #withinNamespace = new Map<string | undefined, References>();
   readonly #acrossNamespaces: References;
+  /** Those whose dependency rule fails, with its error. */
+  readonly #failing = new Map<Staying, string>();
 
   constructor(
     passages: readonly Passage[],
@@ -70,7 +89,7 @@ class Users {
     );
   }
 
-  *of(manifest: Manifest): Generator<Use> {
+  *of(manifest: Manifest, passage: Passage): Generator<Use> {
     const { name, namespace } = manifest.metadata;
     if (groupKindOf(manifest) === 'Namespace') {
       for (const staying of this.#byNamespace.get(name) ?? [])
@@ -87,12 +106,20 @@ class Users {
     for (const { staying, dependency } of references) {
       if (isNamedBy(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
     }
+    yield* this.#possibleUses(passage);
+  }
+
+  *#possibleUses(passage: Passage): Generator<Use> {
+    for (const [staying, error] of this.#failing) {
+      const verb = `may refer to it. Fix the rule that is to tell: ${error}`;
+      if (mayNeed(staying.user, passage)) yield { ...staying, reason: 'RuleFailed', verb };
+    }
   }
 
   #index(users: readonly Staying[]): References {
     const references: References = new Map();
     for (const staying of users) {
-      for (const dependency of this.#dependencies(staying.work)) {
+      for (const dependency of this.#dependencies(staying)) {
         // A rule may give a cluster-scoped object the namespace of its user.
         for (const namespace of new Set([dependency.namespace, undefined])) {
           const key = keyOf({ ...dependency, namespace, name: dependency.name ?? '' });
@@ -103,11 +130,12 @@ class Users {
     return references;
   }
 
-  #dependencies({ work }: WorkFile): Dependency[] {
+  #dependencies(staying: Staying): Dependency[] {
+    const { manifest } = staying.work.work;
     try {
-      return this.interpreter.dependencies(work.manifest);
-    } catch {
-      // A rule that fails may fail only its own resource, so it holds nothing else.
+      return this.interpreter.dependencies(manifest);
+    } catch (error) {
+      this.#failing.set(staying, messageOf(error));
       return [];
     }
   }

@@ -39,6 +39,13 @@ function keptByMark({ proposal, before }: Passage, { templates, skippedHooks }: 
   return clustersOf(inSource ? before : before.filter(({ work }) => isKept(work.work.manifest)));
 }
 
+/** What the hub fires is never preserved. */
+function keptByPolicy({ proposal: { binding }, before }: Passage, { templates }: ReleaseContext): ClusterSet {
+  if (binding.firedBy !== undefined || isFiredByHub(keyOf(binding.resource), templates)) return ClusterSet.EMPTY;
+  const byPolicy = binding.claim?.spec.preserveResourcesOnDeletion;
+  return clustersOf(before.filter(({ work }) => byPolicy || work.work.preserveOnDeletion));
+}
+
 /** For each Namespace and CRD that is being deleted, the clusters on which that would take a kept object along. */
 function keptContainers(passages: readonly Passage[], context: ReleaseContext): Map<Passage, ClusterSet> {
   const containers = passages.flatMap((passage) => {
@@ -53,7 +60,11 @@ function keptContainers(passages: readonly Passage[], context: ReleaseContext): 
   return new Map(
     containers.map(({ passage, defined }) => {
       const inside = (defined ? byKind.get(defined) : byNamespace.get(passage.proposal.binding.resource.name)) ?? [];
-      const kept = inside.map((each) => keptByMark(each, context).minus(clustersOf(each.proposal.wanted)));
+      const kept = inside.map((each) =>
+        ClusterSet.union([keptByMark(each, context), keptByPolicy(each, context)]).minus(
+          clustersOf(each.proposal.wanted),
+        ),
+      );
       return [passage, ClusterSet.union(kept)];
     }),
   );

@@ -47,3 +47,37 @@ describe('what a Lua rule says that a running workload needs', () => {
     expect(fleet.binding('used')).toBeUndefined();
   });
 });
+
+describe('while the Lua rule of a running workload throws', () => {
+  const working = rule(`{${MAP}, name = "used", namespace = "shared"}`);
+  const broken = rule('w.no.such.field');
+  const all = [cluster('a'), clusterPolicy('all')];
+  const HELD = ['InUse/RuleFailed on a'];
+
+  it('a ConfigMap in its namespace stays until the rule is fixed, and one elsewhere goes', async () => {
+    const fleet = new PaperFleet();
+    await fleet.commit(all, broken, widget, mapIn('shop'), configMap('other', undefined, { namespace: 'third' }));
+    await fleet.commit(all, broken, widget);
+    expect([fleet.waits('used'), fleet.binding('other')]).toEqual([HELD, undefined]);
+    expect(fleet.binding('used').waits[0].message).toMatch(/Widget shop\/widget .*GetDependencies/);
+    await fleet.commit(all, working, widget);
+    expect(fleet.binding('used')).toBeUndefined();
+  });
+
+  it('what the rule held before stays held', async () => {
+    const fleet = new PaperFleet();
+    await fleet.commit(all, working, widget, mapIn('shared'));
+    await fleet.commit(all, working, widget);
+    await fleet.commit(all, broken, widget);
+    expect(fleet.waits('used')).toEqual(HELD);
+  });
+
+  it('what the rule brought along stays, also in later decisions', async () => {
+    const rest = [cluster('a'), clusterPolicy('widgets', [widget], {}, { propagateDeps: true }), widget];
+    const fleet = new PaperFleet();
+    await fleet.commit(rest, working, mapIn('shared'));
+    await fleet.commit(rest, broken);
+    await fleet.commit(rest, broken, cluster('b'));
+    expect(fleet.waits('used')).toEqual(HELD);
+  });
+});

@@ -107,6 +107,20 @@ describe("another tool's mark", () => {
   });
 });
 
+describe("a policy's preserveResourcesOnDeletion", () => {
+  const widget = { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'kept' } };
+
+  it.each([
+    [namespace('shop'), marked({ namespace: 'shop' })],
+    [widgetCrd('example.com'), widget],
+  ])('keeps the $kind that would take the object along', async (container, inside) => {
+    const policies = [all, clusterPolicy('keep', [inside], {}, { preserveResourcesOnDeletion: true, priority: 1 })];
+    const fleet = await OutageFleet.running('a', policies, container, inside);
+    await fleet.put(policies);
+    expect(leavesPreserved(fleet, container.metadata.name)).toBe(true);
+  });
+});
+
 describe('a kept copy that must not run beside its successor', () => {
   const template = deployment('x', 1).spec.template;
   const cronJob = (annotations = {}) => ({
