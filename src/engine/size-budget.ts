@@ -14,6 +14,11 @@ export const MAX_WORKS_BYTES = 256 * 2 ** 20;
 /** A fleet at the limit must still take a new image, or fail over. */
 const FREE_GROWTH_BYTES = 64 * 2 ** 10;
 
+/** A small Work takes far more memory than its text: its objects, and its entries in the ledger and in a work branch. */
+const OVERHEAD_BYTES = 768;
+
+export const roomOf = (work: WorkFile): number => bytesOf(work) + OVERHEAD_BYTES;
+
 type Pieces = readonly { readonly clusters: ClusterSet; readonly work?: WorkFile }[];
 
 const distinctSizes = new WeakMap<Pieces, number>();
@@ -21,7 +26,7 @@ const distinctSizes = new WeakMap<Pieces, number>();
 /** The size of the different Works among these. */
 function distinctBytes(pieces: Pieces): number {
   return ensure(distinctSizes, pieces, () =>
-    sum([...new Set(pieces.map(({ work }) => work))].map((work) => (work ? bytesOf(work) : 0))),
+    sum([...new Set(pieces.map(({ work }) => work))].map((work) => (work ? roomOf(work) : 0))),
   );
 }
 
@@ -29,11 +34,11 @@ function distinctBytes(pieces: Pieces): number {
 export function storedBytes(resource: ResourceRef, pieces: Pieces, fleet: FleetView): number {
   const total = (each: (work: WorkFile, clusters: ClusterSet) => number): number =>
     sum(pieces.map(({ clusters, work }) => (work ? each(work, clusters) : 0)));
-  if (isJob(resource)) return total((work, { size }) => bytesOf(work) * size);
+  if (isJob(resource)) return total((work, { size }) => roomOf(work) * size);
   if (groupKindOf(resource) !== 'Secret') return distinctBytes(pieces);
   return total((work, clusters) => {
     const copies = contentsOf(work).isSealable ? sealedCopies(clusters, fleet) : 0;
-    return bytesOf(work) + copies * sealedBytes(bytesOf(work));
+    return roomOf(work) + copies * sealedBytes(bytesOf(work));
   });
 }
 
@@ -74,7 +79,7 @@ export function describeExcess(resource: ResourceRef): string {
   const isPerCluster = isJob(resource) || groupKindOf(resource) === 'Secret';
   const fix = isPerCluster
     ? `Each cluster gets its own copy of a ${resource.kind}. Make it smaller, or place it on fewer clusters`
-    : 'An override that differs by cluster makes a whole copy for each. Keep such overrides off large objects, or make the object smaller';
+    : 'An override that differs by cluster makes a whole copy for each. Let such overrides select fewer objects, and no large ones';
   return `${describeResource(resource)} would take the fleet's Works past ${MAX_WORKS_BYTES / 2 ** 20} MiB, so its clusters keep what they have. ${fix}.`;
 }
 

@@ -1,6 +1,7 @@
 import type { ClusterSet } from '../api/cluster-set.js';
 import { Memo, concatenated, ensure } from '../api/collections.js';
 import { type Diagnostic, errorAt, messageOf } from '../api/diagnostics.js';
+import { isSkippedHook, unsupportedHookOf } from '../api/foreign-hooks.js';
 import { type Manifest, describeResource } from '../api/identity.js';
 import { digestOnce } from '../api/json.js';
 import { keepMarkOf } from '../api/keep-marks.js';
@@ -12,11 +13,11 @@ import type { Source, Variant } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import type { Work, WorkFile } from '../api/work.js';
 import { OverrideIndex, type Step } from '../placement/overrides/selection.js';
-import { bytesOf, encodeWork } from '../state/work-file.js';
+import { encodeWork } from '../state/work-file.js';
 import type { Draft, PlacementContext, Rendered } from './draft.js';
 import { type Overridden, type OverrideFailure, applySteps, pruneOverridden } from './overriding.js';
 import { withoutKeyless } from './sealable.js';
-import { Meter } from './size-budget.js';
+import { Meter, roomOf } from './size-budget.js';
 
 export type WorkOptions = Pick<Work, 'conflictResolution' | 'preserveOnDeletion'>;
 
@@ -159,8 +160,13 @@ function pieceOf(
     const message = `${describeResource(draft.resource)} ${excess}.`;
     return { clusters, replicas, overrides, error: errorAt(variant.location, 'ObjectTooLarge', message) };
   }
+  const hook = overrides && !isSkippedHook(variant.manifest) ? unsupportedHookOf(outcome.manifest) : undefined;
+  if (hook?.isSkipped) {
+    const message = `${describeResource(draft.resource)} is not applied on ${clusters.toString()}: an override annotates it ${hook.annotation}: ${hook.events.join(',')}. Take that out of the override. To keep it off a cluster, exclude the cluster in its policy.`;
+    return { clusters, replicas, overrides, error: errorAt(variant.location, 'HookNotRun', message) };
+  }
   outcome.work ??= encodeWork(workOf(overrides ? pruneOverridden(outcome.manifest) : outcome.manifest, options));
-  meter.add(outcome.work, bytesOf(outcome.work));
+  meter.add(outcome.work, roomOf(outcome.work));
   return { clusters, replicas, overrides, work: outcome.work };
 }
 

@@ -72,9 +72,10 @@ export class SourceLoader {
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
     const source = { ...assembled.source, encrypted: this.#sops.of(assembled.source, used, files) };
     for (const { file } of source.encrypted) tree.used.files.add(file);
-    // Again, since only now is it known what Kustomize and Helm were given.
-    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), checkUsedFiles(tree) ?? []].flat();
     const found = (parts: readonly Part[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
+    // Again, since only now is it known what the kustomizations and charts name. All of it is stored, even if not built.
+    const stored = checkUsedFiles(tree, hasErrors(found([...written, ...rendered])) ? undefined : Infinity);
+    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), stored ?? []].flat();
     const [own, ofCharts] = [[...found(written), ...joint], found(rendered)];
     // Overlays of one base have its problems in common.
     const diagnostics = sortDiagnostics([

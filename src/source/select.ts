@@ -1,6 +1,6 @@
 import { errorAt, type Diagnostic } from '../api/diagnostics.js';
 import { compareText } from '../api/json.js';
-import type { SourceFile } from './files.js';
+import { MAX_FILE_BYTES, type SourceFile } from './files.js';
 import { ancestorsOf, IgnoreRules, parentOf } from './ignore-rules.js';
 import { OR_IGNORE, readText } from './text.js';
 import { type Tree, linkError } from './tree.js';
@@ -74,9 +74,13 @@ export function selectFiles(tree: Tree): Selection {
       files.push({ path, kind: 'file', id: target.id, size: target.size, read: () => target.read() });
     }
   }
+  // One that is too large to parse tells nothing, and must not be stored for that.
   const unread = wanted.filter(
-    ({ path, kind }) =>
-      kind === 'file' && MANIFEST_NAME.test(path) && (inChart(path) ? charts.has(parentOf(path)) : isBuilt(path)),
+    ({ path, kind, size = 0 }) =>
+      kind === 'file' &&
+      size <= MAX_FILE_BYTES &&
+      MANIFEST_NAME.test(path) &&
+      (inChart(path) ? charts.has(parentOf(path)) : isBuilt(path)),
   );
   for (const { path } of [...files, ...unread, ...chartFiles]) tree.used.files.add(path);
   return { files: files.sort((a, b) => compareText(a.path, b.path)), kustomizations: [...built], unread, diagnostics };

@@ -32,9 +32,9 @@ export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefi
   return excess ? errorAt({ file: largest.path, line: 1 }, 'SourceTooLarge', message) : undefined;
 }
 
-/** A single file past MAX_FILE_BYTES is refused for that when it is read. */
-export function checkUsedFiles({ all, used }: Tree): Diagnostic | undefined {
-  const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= MAX_FILE_BYTES);
+/** Files past `upTo` are left out. A single file past MAX_FILE_BYTES is refused for that, if it is read. */
+export function checkUsedFiles({ all, used }: Tree, upTo = MAX_FILE_BYTES): Diagnostic | undefined {
+  const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= upTo);
   if (sum(files.map(sizeOf)) <= MAX_SOURCE_BYTES) return undefined;
   const message = `The files that are read come to more than ${MAX_SOURCE_BYTES / MIB} MiB, and this is the largest. Remove it, ${OR_IGNORE}.`;
   return errorAt({ file: largestOf(files)?.path, line: 1 }, 'SourceTooLarge', message);

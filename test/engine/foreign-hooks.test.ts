@@ -93,3 +93,17 @@ describe('an object that is out, and turns out to be a skipped hook', () => {
     expect([fleet.works('a'), fleet.codes]).toEqual([[], ['JobAlreadyRan']]);
   });
 });
+
+describe('a hook annotation that an override adds', () => {
+  it('keeps the Job from those clusters, and says why', async () => {
+    const overriders = { annotationsOverrider: [{ operator: 'add', value: hook('PostDelete').annotations }] };
+    const overrideRules = [{ targetCluster: { clusterNames: ['a'] }, overriders }];
+    const override = { ...policy('x'), kind: 'OverridePolicy', spec: { overrideRules } };
+    const fleet = await OutageFleet.running('ab', all);
+    await fleet.put(all, override, job('wipe'));
+    expect([fleet.works('a').length, fleet.works('b').length]).toEqual([0, 1]);
+    expect(fleet.decision.diagnostics).toContainEqual(
+      expect.objectContaining({ code: 'HookNotRun', message: expect.stringMatching(/on a: .*override.*PostDelete/) }),
+    );
+  });
+});

@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest';
+import { ClusterSet } from '../../src/api/cluster-set.js';
 import { OBJECT_LIMITS, measureObject } from '../../src/api/object-limits.js';
 import { parseYaml, parseYamlDocuments } from '../../src/api/yaml.js';
-import { decideOffline } from '../../src/engine/loading.js';
+import { decideOffline, loadSource } from '../../src/engine/loading.js';
+import { MAX_WORKS_BYTES, storedBytes } from '../../src/engine/size-budget.js';
 import { encodeWork, storedWork } from '../../src/state/work-file.js';
 import { overridePolicy, secret } from '../review/plan-rig.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
@@ -98,6 +100,16 @@ describe("the fleet's Works", () => {
     expect(errors).toMatchObject([{ code: 'WorksTooLarge', message: expect.stringMatching(/^ConfigMap default\/b /) }]);
   });
 
+  it.each([
+    ['v1', 'ConfigMap'],
+    ['batch/v1', 'Job'],
+  ])('have room for 200,000 but not 300,000 of the smallest %s %s', (apiVersion, kind) => {
+    const work = workOf({ apiVersion, kind, metadata: { name: 'a', namespace: 'default' } });
+    const bytes = storedBytes({ apiVersion, kind, name: 'a' }, [{ clusters: ClusterSet.of(['a']), work }], undefined);
+    expect(MAX_WORKS_BYTES / bytes).toBeGreaterThan(200_000);
+    expect(MAX_WORKS_BYTES / bytes).toBeLessThan(300_000);
+  });
+
   it('count an object once while every cluster gets the same', async () => {
     expect(await validate(clusters(300), policy('all'), large('big'))).toEqual([]);
   });
@@ -128,6 +140,23 @@ describe('a source', () => {
     expect(await diagnosticsOf(...files.slice(1))).toEqual([]);
     expect(await diagnosticsOf(...files)).toMatchObject([{ code: 'SourceTooLarge', file: 'f0.bin' }]);
     expect(await diagnosticsOf(unread('one.bin', 257 * MIB))).toMatchObject([{ code: 'SourceTooLarge' }]);
+  });
+
+  const component = (text) =>
+    sourceFiles({
+      'part/kustomization.yaml': `apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n${text}`,
+    });
+  const dump = { path: 'part/dump.json', kind: 'file', id: 'dump', size: 200 * MIB };
+  const withDump = (text) => loadSource([...component(text), { ...dump, read: () => new Uint8Array(17 * MIB) }] as any);
+
+  it('does not store a large file that only lies beside a kustomization', async () => {
+    const { used, diagnostics } = await withDump('');
+    expect([diagnostics, used.files.has(dump.path)]).toEqual([[], false]);
+  });
+
+  it('counts a large file that must be stored although nothing builds it', async () => {
+    const { diagnostics } = await withDump('resources: [dump.json]');
+    expect(diagnostics).toMatchObject([{ code: 'SourceTooLarge', file: dump.path }]);
   });
 
   it('has no document built from a file with too many tokens', () => {
