@@ -35,6 +35,8 @@ export async function measure({ runs, scale, dir, progress }: Setting): Promise<
     for (const run of upTo(runs)) {
       progress(`${secrets} Secrets × ${clusters} clusters, run ${run + 1}`);
       const repository = await rig.repository();
+      // This server would collect garbage while the push waits. A forge does that in the background.
+      await git(repository.path, ['config', 'receive.autogc', 'false']);
       const figures = await underDaemon(rig, repository, { secrets, last: sites.at(-1).name });
       await checkSealed(rig, repository, sites.at(-1), passwords);
       const fresh = await rig.repository();
@@ -90,7 +92,6 @@ async function underDaemon(rig, repository, { secrets, last }) {
     const steps = logLines(await daemon.log()).filter(({ decideMs }) => decideMs !== undefined);
     const longestStep =
       Math.max(...steps.map(({ readMs, decideMs, publishMs = 0 }) => readMs + decideMs + publishMs)) / 1000;
-    if (process.env.SHOW) console.error(steps.map((s) => [s.readMs, s.decideMs, s.publishMs].join(' ')).join('\n'));
     return { longestStep, meanwhile, total, afterwards, megabytes: await memoryOf([daemon], 'VmHWM') };
   } finally {
     await daemon.stop();
