@@ -1,5 +1,5 @@
 import type { ObjectStore } from './object-store.js';
-import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE } from './objects.js';
+import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from './objects.js';
 import type { PushRequest } from './remote.js';
 import { treeChanges } from './tree-changes.js';
 
@@ -41,13 +41,22 @@ export function planPack(store: ObjectStore, { updates, known = [] }: PushReques
     if (like !== undefined && !objects.has(like)) borrowed.set(like, store.read(like));
     return true;
   };
+  const shrunk = new Set<Oid>();
+  /** A folder that has just been split is too unlike the old one to be compared, yet has all its files further down. */
+  const entriesIfShrunk = (tree: Oid, like: Oid | undefined): readonly TreeEntry[] => {
+    if (like === undefined || shrunk.has(like) || store.read(like).data.length <= store.read(tree).data.length)
+      return [];
+    shrunk.add(like);
+    return store.readTree(like);
+  };
   const addTree = (tree: Oid, like: Oid | undefined): void => {
     if (!add(tree, like)) return;
     const { changed, dropped } = treeChanges(
       store.read(tree).data,
       like === undefined ? undefined : store.read(like).data,
     );
-    for (const { mode, oid } of dropped) if (mode !== SUBMODULE_MODE && !objects.has(oid)) onRemote.add(oid);
+    for (const { mode, oid } of dropped.length > 0 ? dropped : entriesIfShrunk(tree, like))
+      if (mode !== SUBMODULE_MODE && !objects.has(oid)) onRemote.add(oid);
     for (const { mode, oid, was } of changed) {
       if (mode === TREE_MODE) addTree(oid, held(was, 'tree'));
       else if (mode !== SUBMODULE_MODE) add(oid, held(was, 'blob'));
