@@ -10,15 +10,15 @@ import { HEARTBEAT_REFS, LEDGER_REF } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
 import { ClockWatch } from './clock-watch.js';
 import { HubStopped } from './consistency.js';
-import { Decider } from './decider.js';
+import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
 import { HubLog, aboutReports } from './hub-log.js';
 import { type Look, Lookout, assertUsable } from './lookout.js';
-import { Publisher, PushLost } from './publisher.js';
+import { type Published, Publisher, PushLost } from './publisher.js';
 import { PushCheck } from './push-check.js';
 import { HubKeys } from './seal-keys.js';
 import { Signing } from './signing.js';
 import { SilenceWatch } from './silence.js';
-import { chooseSource } from './source-choice.js';
+import { type SourceChoice, chooseSource } from './source-choice.js';
 import { StepTimer } from './step-timer.js';
 
 export interface HubOptions {
@@ -50,6 +50,19 @@ export interface HubView extends Pick<FleetState, 'ledger' | 'reports' | 'unread
   readonly tip?: Oid;
   /** The source commit that the fleet was on when this hub started. */
   readonly inherited?: Oid;
+}
+
+/** What a step has read, apart from the source. */
+interface Reading extends Omit<DecisionRequest, 'choice' | 'recovering'> {
+  readonly signingKey: string | undefined;
+  /** Differs whenever a decision could. */
+  readonly inputs: string;
+}
+
+interface Outcome extends Pick<DecisionRequest, 'choice'> {
+  readonly state: FleetState;
+  readonly decision: HubDecision;
+  readonly published: Published;
 }
 
 /** Another hub may win a push. So many losses in a row mean that the host refuses it. */
@@ -143,25 +156,13 @@ export class Hub {
   }
 
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
-    const { clock, branch, path } = this.options;
-    const lateWrites = this.#publisher.beforeLook();
-    const look = await this.#lookout.look(signal);
-    const { state } = look;
-    assertUsable(look, this.#mayRecover);
-    if (this.#signing.lacksKeyFor(state.refs.get(LEDGER_REF)))
-      throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
-    this.#log.foreignWork(look.tips);
-    const pulses = await this.#pulses(state, signal);
-    const signingKey = this.options.keys?.signing?.().publicKey;
-    const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
-    const isClockSteady = this.#clockWatch.isSteady();
-    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, lateWrites, isClockSteady].join();
+    const { clock } = this.options;
+    const { inputs, signingKey, ...seen } = await this.#read(signal);
     if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
 
-    const search = { reader: this.#reader, signing: this.#signing, keys, branch, path };
-    const { pinned, refused, diagnostics } = await chooseSource(state, search);
-    const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
-    this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
+    const { look } = seen;
+    const { state } = look;
+    const { pinned, refused, diagnostics } = await this.#chooseSource(state, seen.keys);
     if (!pinned || (refused && look.contradiction)) return { diagnostics };
     if (this.#reader.expect(pinned.source)) return this.#attempt(isLast, timer, signal);
     // Only now: the branch that contradicts the ledger may be in a state repository that the source alone names.
@@ -169,30 +170,57 @@ export class Hub {
     timer.finished('read');
     const now = clock.now();
     const choice = { pinned, refused, diagnostics };
-    const recovering = this.#mayRecover;
-    const decision = await this.#decider.decide({ look, choice, pulses, keys, isClockSteady, recovering });
-    const { ledger, wakeAt = Infinity } = decision;
+    const decision = await this.#decider.decide({ ...seen, choice, recovering: this.#mayRecover });
     timer.finished('decide');
-    let ledgerCommit = state.refs.get(LEDGER_REF);
-    if (ledger !== state.ledger || ledgerCommit === undefined) {
-      ledgerCommit = await this.#publisher.commit(ledger, ledgerCommit, state.refs.get(this.#sourceRef), signal);
-      this.#log.decision(decision.before, decision);
-    }
-    this.#view = { ...this.#view, ledger };
-    const published = await this.#publisher.publish(look, ledger, ledgerCommit, signal);
+    const ledgerCommit = await this.#commit(state, decision, signal);
+    const published = await this.#publisher.publish(look, decision.ledger, ledgerCommit, signal);
     timer.finished('publish');
     if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
     this.#mayRecover = false;
     if (published.isComplete && state.outages.size === 0) this.#signing.settle(signingKey);
 
-    const step = {
-      diagnostics: [...decision.diagnostics, ...aboutReports(state), ...published.diagnostics],
-      wakeAt: decision.wakeAt,
-    };
-    const mayClear = diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
-    if (ledger === state.ledger && published.pushed === 0 && !mayClear)
-      this.#settled = { inputs, step, until: Math.min(wakeAt, now + published.retryInMs) };
+    const { wakeAt } = decision;
+    const step = { diagnostics: [...decision.diagnostics, ...aboutReports(state), ...published.diagnostics], wakeAt };
+    const until = standsUntil({ state, choice, decision, published }, now);
+    if (until !== undefined) this.#settled = { inputs, step, until };
     return step;
+  }
+
+  /** Throws HubStopped unless the hub may go on from what it finds. */
+  async #read(signal?: AbortSignal): Promise<Reading> {
+    const lateWrites = this.#publisher.beforeLook();
+    const look = await this.#lookout.look(signal);
+    assertUsable(look, this.#mayRecover);
+    if (this.#signing.lacksKeyFor(look.state.refs.get(LEDGER_REF)))
+      throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
+    this.#log.foreignWork(look.tips);
+    const pulses = await this.#pulses(look.state, signal);
+    const signingKey = this.options.keys?.signing?.().publicKey;
+    const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
+    const isClockSteady = this.#clockWatch.isSteady();
+    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, lateWrites, isClockSteady].join();
+    return { look, pulses, keys, isClockSteady, signingKey, inputs };
+  }
+
+  /** Updates the view too, which must show a source that is refused. */
+  async #chooseSource(state: FleetState, keys: HubKeys): Promise<SourceChoice> {
+    const { branch, path } = this.options;
+    const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, keys, branch, path });
+    const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
+    this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
+    return choice;
+  }
+
+  /** Pushes the decided ledger if it is new. Gives the commit that holds it. */
+  async #commit({ refs, ledger: read }: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
+    const { ledger } = decision;
+    let commit = refs.get(LEDGER_REF);
+    if (ledger !== read || commit === undefined) {
+      commit = await this.#publisher.commit(ledger, commit, refs.get(this.#sourceRef), signal);
+      this.#log.decision(decision.before, decision);
+    }
+    this.#view &&= { ...this.#view, ledger };
+    return commit;
   }
 
   async #pulses(state: FleetState, signal?: AbortSignal): Promise<Map<string, Pulse>> {
@@ -202,6 +230,14 @@ export class Hub {
     const pushHealth = await this.#pushCheck.check(quiet, this.#publisher.stalled, signal);
     return this.#silence.look(members, state, elapsed, pushHealth);
   }
+}
+
+/** Until when the same inputs would give the same step. Undefined if it changed something, or met a fault that may pass. */
+function standsUntil({ state, choice, decision, published }: Outcome, now: number): number | undefined {
+  const mayClear =
+    choice.diagnostics.some(({ transient }) => transient) || choice.pinned.source.unavailableCharts !== undefined;
+  if (decision.ledger !== state.ledger || published.pushed > 0 || mayClear) return undefined;
+  return Math.min(decision.wakeAt ?? Infinity, now + published.retryInMs);
 }
 
 /** Heartbeats matter only when they stop, or start again. */
