@@ -5,6 +5,9 @@ import { ANNOTATIONS } from './well-known.js';
 /** An Ed25519 key's blob has a fixed length and a fixed start. */
 const PUBLIC_KEY = /^ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-Za-z0-9+/]{43}(?=\s|$)/;
 
+/** Azure DevOps puts the organization's name, which is no secret, where the user goes. */
+const AZURE_CLONE_URL = /^https:\/\/([a-z0-9-]+)@dev\.azure\.com\/\1\//i;
+
 /** One key a line, each with an optional comment. Undefined if there is none, or a line is something else. */
 export function parseAgentKeys(text: string): string[] | undefined {
   const lines = text.split('\n').flatMap((line) => line.trim() || []);
@@ -23,7 +26,7 @@ export function stateRepoOf({ annotations }: Cluster, { stateRepo }: FleetSettin
 
 /** What is wrong with a state repository's address, if anything. It goes on from the field's name. */
 export function stateRepoFault(url: string): string | undefined {
-  if (/^https?:\/\/[^/]*@|^ssh:\/\/[^/@]*:[^/@]*@/i.test(url))
+  if (/^https?:\/\/[^/]*@|^ssh:\/\/[^/@]*:[^/@]*@/i.test(url) && !AZURE_CLONE_URL.test(url))
     return 'must not hold a credential. Give that to the hub and the agents.';
   const isAddress = /^((https?|ssh|file):\/\/|\/|[\w.-]+@[\w.-]+:)\S+$/i.test(url) && url.length <= 2000;
   return isAddress ? undefined : 'must be the https or ssh URL of a repository, or an absolute path.';

@@ -49,6 +49,11 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
     expect(JSON.stringify(objects)).not.toMatch(/subPath|"kind":"Secret"/);
   });
 
+  test("takes Azure's clone URL, whose user is the organization", async () => {
+    const repo = 'https://my-org@dev.azure.com/my-org/My%20Project/_git/fleet';
+    expect(envOf(podOf(await render(role, { repo }))).GITMADA_REPO).toBe(repo);
+  });
+
   test('passes on the committer', async () => {
     const env = envOf(podOf(await render(role, { committer: { name: 'Fleet Bot', email: 'bot@example.com' } })));
     expect(env).toMatchObject({ GITMADA_COMMITTER_NAME: 'Fleet Bot', GITMADA_COMMITTER_EMAIL: 'bot@example.com' });
@@ -83,6 +88,7 @@ test.each([
   ['hub', { keys: { secret: '' } }, /keys.secret/],
   ['hub', { image: '' }, /image/],
   ['hub', { repo: 'https://user:token@git.test/fleet.git' }, /repo/],
+  ['hub', { repo: `https://${'a'.repeat(52)}@dev.azure.com/org/project/_git/fleet` }, /repo/],
   ['hub', { replica: 3 }, /replica/],
   ['hub', { git: { auth: 'githubApp' } }, /git.githubApp.id/],
   ['agent', { keys: { secret: '' } }, /keys.secret/],
