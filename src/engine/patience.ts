@@ -1,3 +1,4 @@
+import { GitError } from '../git/errors.js';
 import type { Clock } from '../runtime/clock.js';
 
 /** Keeps a caller that asks again and again from waiting for a slow answer more than once. */
@@ -34,5 +35,45 @@ export class Patience<Answer> {
       () => Object.assign(overdue, { outcome }),
       () => Object.assign(overdue, { outcome, failed: true }),
     );
+  }
+}
+
+/**
+ * Keeps a caller from waiting for a repository that hangs on fetches. A late outcome is not passed on, since the next
+ * fetch may want other commits. One that is only slow is waited for, or refs that keep moving would never be read.
+ */
+export class FetchPatience {
+  /** How the last fetch went. */
+  #state: 'Quick' | 'Running' | 'Slow' | 'Stalled' = 'Quick';
+
+  constructor(
+    private readonly limitMs: number,
+    private readonly clock: Clock,
+  ) {}
+
+  /** False if the fetch is left to end by itself, or an earlier one still is. */
+  async ask(fetch: () => Promise<void>): Promise<boolean> {
+    const before = this.#state;
+    if (before === 'Running') return false;
+    const done = this.#run(fetch).then(() => true);
+    if (before === 'Slow') return done;
+    const ended = new AbortController();
+    const expiry = before === 'Stalled' ? Promise.resolve() : this.clock.sleep(this.limitMs, ended.signal);
+    return Promise.race([done, expiry.then(() => false)]).finally(() => ended.abort());
+  }
+
+  async #run(fetch: () => Promise<void>): Promise<void> {
+    const start = this.clock.elapsed();
+    let isAnswered = true;
+    this.#state = 'Running';
+    try {
+      await fetch();
+    } catch (error) {
+      isAnswered = !(error instanceof GitError && error.reason === 'Unreachable');
+      throw error;
+    } finally {
+      const isLate = this.clock.elapsed() - start >= this.limitMs;
+      this.#state = !isLate ? 'Quick' : isAnswered ? 'Slow' : 'Stalled';
+    }
   }
 }

@@ -1,4 +1,4 @@
-import { groupBy } from '../api/collections.js';
+import { ensure, groupBy } from '../api/collections.js';
 import { messageOf } from '../api/diagnostics.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
@@ -6,7 +6,7 @@ import type { Oid } from '../git/objects.js';
 import { type FetchRequest, type Remote, openRemote } from '../git/remote.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { clusterOfRef } from '../state/refs.js';
-import { Patience } from './patience.js';
+import { FetchPatience, Patience } from './patience.js';
 
 /** How many state repositories are asked at once. */
 const CONCURRENCY = 16;
@@ -37,8 +37,9 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
   /** By repository: the refs that it showed last. */
   readonly #listed = new Map<string, Map<string, Oid>>();
   readonly #patience = new Map<string, Patience<Map<string, Oid>>>();
+  readonly #fetchPatience = new Map<string, FetchPatience>();
 
-  /** With `patienceMs`, a state repository that takes longer to list its refs counts as down until it has. */
+  /** With `patienceMs`, a state repository that takes longer to answer counts as down until it has. */
   constructor(
     readonly main: Remote,
     private readonly patienceMs?: number,
@@ -53,7 +54,7 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
   route(routes: ReadonlyMap<string, string>): void {
     this.#routes = routes;
     const urls = new Set([MAIN, ...routes.values()]);
-    for (const map of [this.#remotes, this.#listed, this.#patience])
+    for (const map of [this.#remotes, this.#listed, this.#patience, this.#fetchPatience])
       for (const url of map.keys()) if (!urls.has(url)) map.delete(url);
   }
 
@@ -86,7 +87,12 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
     await this.main.fetch(store, { wants: byOrigin.get(MAIN) ?? [], haves }, signal);
     byOrigin.delete(MAIN);
     await forEachAtOnce(byOrigin, ([url, some]) =>
-      this.#tolerate(url, signal, (remote) => remote.fetch(store, { wants: some, haves }, signal), true),
+      this.#tolerate(
+        url,
+        signal,
+        (remote) => this.#fetchInTime(url, () => remote.fetch(store, { wants: some, haves }, signal)),
+        true,
+      ),
     );
   }
 
@@ -101,8 +107,19 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
     const patience = this.#patience.get(url) ?? new Patience(this.patienceMs, this.clock);
     this.#patience.set(url, patience);
     const refs = await patience.ask(list);
-    if (!refs) throw new GitError('Unreachable', `${this.#remote(url).url} has not answered yet.`);
+    if (!refs) throw this.#unanswered(url);
     return refs;
+  }
+
+  async #fetchInTime(url: string, fetch: () => Promise<void>): Promise<void> {
+    const { patienceMs, clock } = this;
+    if (patienceMs === undefined) return fetch();
+    const patience = ensure(this.#fetchPatience, url, () => new FetchPatience(patienceMs, clock));
+    if (!(await patience.ask(fetch))) throw this.#unanswered(url);
+  }
+
+  #unanswered(url: string): GitError {
+    return new GitError('Unreachable', `${this.#remote(url).url} has not answered yet.`);
   }
 
   #repoOf(ref: string): string {
