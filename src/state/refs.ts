@@ -3,8 +3,11 @@ export const WORK_REFS = 'refs/heads/gitmada/work/';
 export const STATUS_REFS = 'refs/heads/gitmada/status/';
 /** Not branches, so that they stay out of a forge's branch list and activity feed. */
 export const HEARTBEAT_REFS = 'refs/gitmada/heartbeat/';
-/** The hub replaces it to see whether a repository takes pushes, while heartbeats there are missing. */
-export const PROBE_REF = 'refs/gitmada/probe';
+/**
+ * The hub replaces it to see whether a repository takes heartbeats, while those are missing. It lies among them so that
+ * the host's rules treat both alike. No cluster can have this name.
+ */
+export const PROBE_REF = `${HEARTBEAT_REFS}_probe`;
 
 export const workRef = (cluster: string): string => WORK_REFS + cluster;
 export const statusRef = (cluster: string): string => STATUS_REFS + cluster;
@@ -13,7 +16,9 @@ export const heartbeatRef = (cluster: string): string => HEARTBEAT_REFS + cluste
 /** The refs under one of the prefixes above, by cluster. */
 export function refsByCluster<Tip>(refs: ReadonlyMap<string, Tip>, prefix: string): Map<string, Tip> {
   return new Map(
-    [...refs].filter(([ref]) => ref.startsWith(prefix)).map(([ref, tip]) => [ref.slice(prefix.length), tip]),
+    [...refs]
+      .filter(([ref]) => ref.startsWith(prefix) && ref !== PROBE_REF)
+      .map(([ref, tip]) => [ref.slice(prefix.length), tip]),
   );
 }
 

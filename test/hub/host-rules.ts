@@ -7,6 +7,7 @@ const eachRef = (pattern, test, words) =>
   `while read old new ref; do case $ref in ${pattern}) if ${test}; then echo "${words}"; exit 1; fi;; esac; done < push`;
 
 export const noPushes = (pattern = '*') => eachRef(pattern, 'true', 'Not allowed.');
+export const onlyRefs = (pattern) => eachRef(`${pattern}) ;; *`, 'true', 'Not allowed.');
 export const noDeletions = (pattern = '*') => eachRef(pattern, `[ $new = ${NONE} ]`, 'Cannot delete this branch.');
 export const noForcePushes = (pattern = '*') =>
   eachRef(pattern, `[ $old != ${NONE} -a $new != ${NONE} ] && ! git merge-base --is-ancestor $old $new`, 'Protected.');

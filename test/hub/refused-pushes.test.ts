@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { GitError } from '../../src/git/errors.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { workRef } from '../../src/state/refs.js';
+import { PROBE_REF, workRef } from '../../src/state/refs.js';
 import { cluster, configMap, policy } from '../support/manifests.js';
-import { enforce, noForcePushes } from './host-rules.js';
+import { enforce, noForcePushes, noPushes, onlyRefs } from './host-rules.js';
 import { HubRig, INTERVAL_MS } from './rig.js';
 
 const unavailable = () => Promise.reject(new GitError('Unreachable', 'HTTP 503.'));
@@ -12,7 +12,8 @@ const unavailable = () => Promise.reject(new GitError('Unreachable', 'HTTP 503.'
 async function watched({ shared = false } = {}) {
   const main = await HubRig.create();
   const own = shared ? main : await HubRig.create();
-  const host = { push: (proceed) => proceed(), pushes: 0 };
+  const host = { push: (proceed) => proceed(), fetch: (proceed) => proceed(), pushes: 0 };
+  const fetch = (proceed) => host.fetch(proceed);
   const push = (proceed, ...args) => (host.pushes++, host.push(proceed, ...args));
   const listRefs = (proceed) => proceed().then(async (refs) => (await host.afterListing?.(), refs));
   // A timer ends only when the test says so.
@@ -23,7 +24,7 @@ async function watched({ shared = false } = {}) {
       signal.addEventListener('abort', resolve);
     });
   const expire = () => timers.forEach((resolve) => resolve());
-  const hub = main.hub(shared ? { around: { push }, sleep } : { aroundOthers: { push, listRefs }, sleep });
+  const hub = main.hub(shared ? { around: { push }, sleep } : { aroundOthers: { push, listRefs, fetch }, sleep });
   const annotations = shared ? {} : { 'gitmada.io/state-repo': own.path };
   const commit = (value) =>
     main.commit([cluster('a'), cluster('b', { annotations }), policy('all'), configMap('app', { value })]);
@@ -73,6 +74,37 @@ it('calls a cluster that is alone in its repository silent on time, also under a
   await polls(1, 'a');
   expect([await liveness(), warnings()]).toEqual(['Silent', []]);
 });
+
+it.each([false, true])('calls a cluster silent on a host that takes only branches and heartbeats', async (shared) => {
+  const { own, polls, liveness, warnings } = await watched({ shared });
+  enforce(own, onlyRefs('refs/heads/*|refs/gitmada/heartbeat/*'));
+  await polls(5, shared ? '' : 'a');
+  expect([await liveness(), warnings()]).toEqual(['Silent', []]);
+  // The hub takes its probe for no former member's heartbeat.
+  expect(await own.tip(PROBE_REF)).toBeDefined();
+});
+
+it('calls no cluster silent on a host that takes branches and has begun to refuse heartbeats', async () => {
+  const { own, polls, liveness, warnings } = await watched();
+  enforce(own, noPushes('refs/gitmada/heartbeat/*'));
+  await polls(6, 'a');
+  expect([await liveness(), warnings()]).toMatchObject(['Reporting', [{ code: 'PushesFailing' }]]);
+});
+
+it('is not delayed by a state repository that lists its refs and then hangs on the fetch', async () => {
+  const { main, own, host, hub, commit, polls, liveness, warnings, expire } = await watched();
+  const hung = [];
+  host.fetch = (proceed) => new Promise((resolve) => (hung.push(() => proceed().then(resolve)), setImmediate(expire)));
+  await own.report('b', { agentVersion: 'later' });
+  await commit('two');
+  await polls(6, 'a');
+  expect([await main.value('a'), await liveness(), hung.length]).toEqual(['two', 'Reporting', 1]);
+  expect(main.logs).toContainEqual(expect.objectContaining({ code: 'StateRepoDown' }));
+  host.fetch = (proceed) => proceed();
+  await hung[0]();
+  await polls(1, 'ab');
+  expect([await own.value('b'), hub.view.reports.get('b').agentVersion, warnings()]).toEqual(['two', 'later', []]);
+}, 20_000);
 
 it("needs no push of its own while another cluster's heartbeats land", async () => {
   const { host, polls, liveness } = await watched({ shared: true });
