@@ -11,6 +11,7 @@ import { writeLedgerTree } from '../state/ledger-branch.js';
 import { findUnreadable } from '../state/ledger-check.js';
 import { LEDGER_REF } from '../state/refs.js';
 import { withDepartures } from './departures.js';
+import { withDroppedRuns } from './dropped-runs.js';
 import type { Look } from './lookout.js';
 import type { HubKeys } from './seal-keys.js';
 import { Sealing } from './sealing.js';
@@ -48,6 +49,8 @@ export class Decider {
   readonly #sealing: Sealing;
   /** The last commit whose ledger could not have been read back. It is not tried again at every step. */
   #rejected?: { readonly commit: string; readonly error: Diagnostic };
+  /** What the last decision started from and what it gave, since its push may not have landed. */
+  #lastLedgers: readonly Pick<Ledger, 'fleetId' | 'remembered'>[] = [];
 
   constructor(
     private readonly reader: FleetReader,
@@ -60,7 +63,8 @@ export class Decider {
   async decide(request: DecisionRequest): Promise<HubDecision> {
     const { look, choice, recovering } = request;
     const { clock, logger, branch } = this.options;
-    const before = startingLedger(look, choice.pinned, { store: this.reader.store, clock, logger, recovering });
+    const read = startingLedger(look, choice.pinned, { store: this.reader.store, clock, logger, recovering });
+    const before = withDroppedRuns(read, this.#lastLedgers);
     const { commit } = choice.pinned.pin;
     if (this.#rejected?.commit !== commit) {
       const decision = await this.#decideFrom(before, request);
@@ -89,6 +93,7 @@ export class Decider {
     const inputs = inputsFrom(state, source, now, { ledger: before, pulses, isClockSteady });
     const decision = await this.#sealing.decide(inputs, keys, (each) => decide(each, this.#memo));
     const next = withDepartures(decision.ledger, before, look, now);
+    this.#lastLedgers = [before, next].map(({ fleetId, remembered }) => ({ fleetId, remembered }));
     const isUnchanged = next === state.ledger && !signing.isOutdated(state.refs.get(LEDGER_REF));
     return {
       ...decision,
