@@ -89,8 +89,13 @@ export interface CronScaler {
 /** What the CronFederatedHPAs of one workload have done. */
 export interface ScaleRecord extends ScaleState {
   readonly target: ResourceRef;
-  /** Where a firing passed over other ticks: the state before it, for a clock that comes back. */
-  readonly skipped?: readonly (Skipped & ScaleState)[];
+  /** Where a firing was late or passed over other ticks: the state before it, for a clock that comes back. */
+  readonly skipped?: readonly SkippedScaling[];
+}
+
+export interface SkippedScaling extends Skipped, ScaleState {
+  /** The firing was late, but passed over no other tick. */
+  readonly isOneTick?: boolean;
 }
 
 export interface ScaleState {

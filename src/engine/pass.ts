@@ -66,7 +66,7 @@ export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
     reports: inputs.reports,
   });
   const hooks = new HookPlanning(withoutOutage(inputs.source, ledger), inputs, fleet, book, reports);
-  const scaling = applyScalers(hooks.source, scalesAt(timed, now), interpreter, now);
+  const scaling = applyScalers(hooks.source, scalesAt(timed, now), interpreter, now, given.ledger.clock?.at);
   const firing = new Firing({ source: inputs.source, ledger, fleet, book, reports, abandoned });
   const source = withFiredJobs(scaling.source, firing.crons);
 

@@ -5,7 +5,7 @@ import { isActive } from '../api/jobs.js';
 import { digest } from '../api/json.js';
 import { type Binding, type Ledger, type Member, type ReleasedGroup, emptyLedger } from '../api/ledger.js';
 import type { Report } from '../api/report.js';
-import { CLOCK_TOLERANCE_MS } from '../api/skipped-time.js';
+import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS } from '../api/skipped-time.js';
 import type { Source } from '../api/source.js';
 import { type Revision, type Work, type WorkFile, compareRevisions } from '../api/work.js';
 import type { Interpreter } from '../kinds/interpreter.js';
@@ -26,6 +26,8 @@ export interface Evidence {
   readonly stale: Ledger | undefined;
   readonly branches: ReadonlyMap<string, WorkSnapshot>;
   readonly reports: ReadonlyMap<string, Report>;
+  /** The date of the latest report, by its cluster's clock. */
+  readonly reportedAt?: number;
   readonly source: Source;
   readonly interpreter: Interpreter;
   /** For a fleet of which no trace is left. */
@@ -36,7 +38,7 @@ export interface Evidence {
 /** A ledger in a new epoch, rebuilt from what the clusters were given. The next decision starts from it. */
 export function recoverLedger(evidence: Evidence): Ledger {
   const { stale, reports, source, interpreter, newFleetId } = evidence;
-  const publishedAt = lastPublishedAt(evidence.branches) ?? stale?.clock?.at;
+  const publishedAt = lastPublishedAt(evidence) ?? stale?.clock?.at;
   // If this clock is behind, the next decision sets the ledger back to it, in a way that can be undone.
   const now = publishedAt !== undefined && publishedAt > evidence.now + CLOCK_TOLERANCE_MS ? publishedAt : evidence.now;
   const departures = stale?.departures?.filter(({ name }) => !hasReturned(name, stale, evidence));
@@ -128,8 +130,12 @@ export function recoverLedger(evidence: Evidence): Ledger {
   };
 }
 
-function lastPublishedAt(branches: Evidence['branches']): number | undefined {
-  return [...branches.values()].sort((a, b) => compareRevisions(a.stamp, b.stamp)).at(-1)?.time;
+/** The date of the last work commit, unless an agent had accepted that commit before then: the hub's clock was ahead. */
+function lastPublishedAt({ branches, reports, reportedAt }: Evidence): number | undefined {
+  const last = [...branches.values()].sort((a, b) => compareRevisions(a.stamp, b.stamp)).at(-1);
+  if (last?.time === undefined || reportedAt === undefined) return last?.time;
+  const isAccepted = [...reports.values()].some(({ accepted }) => accepted?.ledgerCommit === last.stamp.ledgerCommit);
+  return isAccepted && reportedAt < last.time - SHORTEST_SKIP_MS ? reportedAt : last.time;
 }
 
 /** Whether a cluster that had left by the time of an older ledger has joined again since. */

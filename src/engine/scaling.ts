@@ -5,7 +5,7 @@ import { type ResourceKey, describeResource, keyOf } from '../api/identity.js';
 import { digest } from '../api/json.js';
 import type { Ledger } from '../api/ledger.js';
 import type { CronScaler, ScaleRecord } from '../api/rollout.js';
-import { SHORTEST_SKIP_MS, trimSkipped } from '../api/skipped-time.js';
+import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, trimSkipped } from '../api/skipped-time.js';
 import type { Source, Template, Variant } from '../api/source.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { isJob } from '../release/jobs/identity.js';
@@ -36,6 +36,7 @@ export function applyScalers(
   last: ReadonlyMap<ResourceKey, RewoundRecord>,
   interpreter: Interpreter,
   now: number,
+  decidedAt = -Infinity,
 ): Scaling {
   const templates = source.scalers.length > 0 ? new Map(source.templates) : undefined;
   const records = new Map<ResourceKey, ScaleRecord>();
@@ -56,12 +57,7 @@ export function applyScalers(
       const { manifest } = template.variants[0];
       const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
       if (base === undefined) throw new Error('that has no replicas to set');
-      const record = fire(
-        scalers,
-        { ...before, target, seen: before?.seen ?? {}, fired: before?.fired?.base === base ? before.fired : undefined },
-        base,
-        now,
-      );
+      const record = fire(scalers, withBase({ seen: {}, ...before, target }, base), base, { now, decidedAt });
       if (record.fired) templates?.set(key, scaled(template, record.fired.replicas, interpreter));
       records.set(key, record);
       wakeTimes.push(...activeRules(scalers).map(({ cron }) => cron.next(now)));
@@ -71,6 +67,13 @@ export function applyScalers(
     }
   }
   return { source: templates ? { ...source, templates } : source, records, wakeTimes, diagnostics };
+}
+
+/** An edit of the source's count ends the last firing, and a clock that goes back must not have that tick act again. */
+function withBase(record: RewoundRecord, base: number): RewoundRecord {
+  if (!record.fired || record.fired.base === base) return record;
+  const skipped = record.skipped?.filter(({ isOneTick }) => !isOneTick);
+  return { ...record, fired: undefined, skipped: skipped?.length ? skipped : undefined };
 }
 
 /** The source with the counts that the ledger records, for those that only read. */
@@ -137,7 +140,7 @@ function fire(
   scalers: readonly CronScaler[],
   { looksBack, ...record }: RewoundRecord,
   base: number,
-  now: number,
+  { now, decidedAt }: { now: number; decidedAt: number },
 ): ScaleRecord {
   let fired: ScaleRecord['fired'];
   let firstDue = Infinity;
@@ -151,8 +154,11 @@ function fire(
     if (at >= (fired?.at ?? at)) fired = { rule: id, at, replicas, base };
   }
   if (!fired) return { ...record, seen };
-  const after = Math.max(...Object.values(record.seen));
-  if (looksBack || firstDue === fired.at || fired.at - after <= SHORTEST_SKIP_MS) return { ...record, seen, fired };
-  const period = { after, before: fired.at, seen: record.seen, fired: record.fired };
+  const isOneTick = firstDue === fired.at || undefined;
+  // A hub that is on time for each tick has not had its clock jump.
+  const isOnTime = isOneTick && now - fired.at <= CLOCK_TOLERANCE_MS;
+  const after = Math.max(...Object.values(record.seen), isOneTick ? decidedAt : -Infinity);
+  if (looksBack || isOnTime || fired.at - after <= SHORTEST_SKIP_MS) return { ...record, seen, fired };
+  const period = { after, before: fired.at, seen: record.seen, fired: record.fired, isOneTick };
   return { ...record, seen, fired, skipped: trimSkipped([...(record.skipped ?? []), period]) };
 }

@@ -36,6 +36,7 @@ export function withStarts(ledger: Ledger, { wait: move, record }: Moves, decide
   const { evictionsPaidAt: paidAt } = ledger;
   return {
     ...ledger,
+    departures: ledger.departures?.map((each) => ({ ...each, since: move(each.since) })),
     members: mapValues(ledger.members, member),
     bindings: mapValues(ledger.bindings, binding),
     rollouts: mapValues(ledger.rollouts, rollout),

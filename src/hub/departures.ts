@@ -47,7 +47,7 @@ export function withDepartures(
   );
   const mayHaveRefs = (name: string): boolean =>
     unreached.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
-  const departures = [...(before.departures ?? []), ...dropped].filter(
+  const departures = [...(next.departures ?? []), ...dropped].filter(
     ({ name, since }) =>
       !next.members.has(name) && now < since + PATIENCE_MS && (now < since + DOUBT_MS || mayHaveRefs(name)),
   );

@@ -1,12 +1,13 @@
 import { digest } from '../api/json.js';
 import { type Ledger, emptyLedger } from '../api/ledger.js';
-import type { PinnedSource } from '../engine/fleet-reader.js';
+import type { FleetState, PinnedSource } from '../engine/fleet-reader.js';
 import { recoverLedger } from '../engine/recovery.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { StateError } from '../state/format.js';
+import { statusRef } from '../state/refs.js';
 import { type WorkSnapshot, readWorkCommit } from '../state/work-branch.js';
 import { type Look, untrustedLedger } from './lookout.js';
 
@@ -47,9 +48,18 @@ export function startingLedger(
     stale: state.ledger,
     branches,
     reports: state.reports,
+    reportedAt: latestReportTime(state, store),
     source,
     interpreter,
     newFleetId,
     now,
   });
+}
+
+function latestReportTime({ reports, refs }: FleetState, store: ObjectStore): number | undefined {
+  const times = [...reports.keys()].flatMap((cluster) => {
+    const tip = refs.get(statusRef(cluster));
+    return tip !== undefined && store.hasWholeCommit(tip) ? (store.readCommit(tip).time ?? []) : [];
+  });
+  return times.length > 0 ? Math.max(...times) : undefined;
 }

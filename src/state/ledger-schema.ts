@@ -254,7 +254,11 @@ const scaleState = {
 };
 
 export const scalesSchema: z.ZodType<ScaleRecord[]> = z.array(
-  z.object({ target: resource, ...scaleState, skipped: listOf(skipped.extend(scaleState)).optional() }),
+  z.object({
+    target: resource,
+    ...scaleState,
+    skipped: listOf(skipped.extend({ ...scaleState, isOneTick: flag })).optional(),
+  }),
 );
 
 export const spentSchema = z.array(z.string());

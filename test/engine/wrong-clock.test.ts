@@ -164,7 +164,7 @@ describe('a CronFederatedHPA', () => {
   }
   const nextDay = (fleet) => [0, 9, 12].map((hours) => (passHours(fleet, hours), count(fleet)));
 
-  it.each([YEAR + 10 * HOUR, 2 * DAY + 10 * HOUR, -YEAR + 10 * HOUR])(
+  it.each([YEAR, 30 * DAY, DAY, 0, -DAY, -30 * DAY, -YEAR].map((days) => days + 10 * HOUR))(
     'goes on after a clock off by %i ms',
     async (error) => {
       const fleet = await atNoon();
@@ -172,6 +172,22 @@ describe('a CronFederatedHPA', () => {
       expect(nextDay(fleet)).toEqual([10, 1, 10]);
     },
   );
+
+  it('takes back a yearly tick that acted a year early, and acts on it in its time', async () => {
+    const sale = scaler([{ name: 'sale', schedule: '0 0 1 6 *', targetReplicas: 50 }]);
+    const fleet = await RolloutFleet.running('a', [policy('all', undefined, divided())], web(1, 4), sale);
+    await offBy(fleet, YEAR);
+    expect([0, 200 * 24].map((hours) => (passHours(fleet, hours), count(fleet)))).toEqual([4, 50]);
+  });
+
+  it('keeps a count that was edited after a late tick, for a clock that goes back before that tick', async () => {
+    const fleet = await atNoon();
+    fleet.wait(9 * HOUR);
+    await fleet.push(web(1, 6), scaler(rules));
+    await offBy(fleet, -3 * HOUR);
+    fleet.wait(MINUTE);
+    expect(count(fleet)).toBe(6);
+  });
 
   it('recovers from what release 0.1.0 stored', async () => {
     const fleet = await atNoon();
@@ -278,6 +294,24 @@ describe('a wait', () => {
     const fleet = await tainted(error);
     const hasMoved = (seconds) => (fleet.pass(seconds), 'b' in fleet.placed('web'));
     expect([0, 590, 20].map(hasMoved)).toEqual([false, false, true]);
+  });
+
+  it.each(wrong())('for the limit on evictions goes on after a clock %s', async (_, error) => {
+    const apps = Array.from({ length: 10 }, (_, index) => deployment(`app-${index}`, 1));
+    const placed = policy('p', apps, inTurn('a', 'b'), { failover: { cluster: {} } });
+    const fleet = await OutageFleet.running('ab', apps, placed, fleetSettings({ evictionsPerMinute: 4 }));
+    await offBy(fleet, error, () => fleet.silence('a'));
+    expect([0, 14, 2].map((seconds) => (fleet.pass(seconds), fleet.works('b').length))).toEqual([4, 4, 5]);
+  });
+
+  it.each(wrong())("for a former member's repository keeps its age after a clock %s", async (_, error) => {
+    const fleet = await OutageFleet.running('a');
+    await offBy(fleet, error, async () => {
+      await fleet.put(cluster('b'));
+      fleet.ledger = { ...fleet.ledger, departures: [{ name: 'gone', stateRepo: 'state.git', since: fleet.now }] };
+    });
+    fleet.decide();
+    expect(fleet.ledger.departures[0].since).toBeCloseTo(fleet.now, -1);
   });
 
   it('does not have two hubs whose clocks differ correct each other for ever', async () => {

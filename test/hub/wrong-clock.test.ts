@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { overviewOf } from '../../src/review/overview.js';
+import { LEDGER_REF } from '../../src/state/refs.js';
 import { watcherOf } from '../review/status-rig.js';
 import { cronJob } from '../support/cron-jobs.js';
 import { cluster, policy } from '../support/manifests.js';
@@ -20,6 +21,25 @@ it('fires a fleet CronJob again after one "hub --once" with a clock a year ahead
   const ticks = [];
   for (const minute of [0, 1, 525_600, 2, 3, -525_600, 3]) ticks.push(await tickAt(minute));
   expect(ticks).toEqual([undefined, 1, 525_600, 2, 3, 3, 3]);
+});
+
+it('fires a fleet CronJob after the recovery of a ledger whose last decision was dated a year ahead', async () => {
+  const rig = await HubRig.create();
+  const start = rig.time;
+  const tickAt = async (minute, options = {}) => {
+    rig.time = start + minute * MINUTE;
+    await rig.hub({ intervalMs: undefined, ...options }).step();
+    const [{ jobs }] = (await rig.ledger()).crons.values();
+    return jobs.map(({ tick }) => (tick - start) / MINUTE).at(-1);
+  };
+  await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
+  await tickAt(0);
+  await rig.report('a');
+  await tickAt(525_600);
+  rig.time = start + MINUTE;
+  await rig.report('a');
+  await rig.force(LEDGER_REF, undefined);
+  expect([await tickAt(2, { recover: true }), await tickAt(3), await tickAt(4)]).toEqual([525_600, 3, 4]);
 });
 
 it('shows in status that a CronJob waits for a tick in the future', async () => {
