@@ -72,7 +72,7 @@ export class Inventory {
 
   private constructor(
     private readonly records: Records,
-    /** It is stored with every flush. */
+    /** Every flush tries to store it. */
     readonly started: StartedLog,
   ) {}
 
@@ -152,7 +152,7 @@ export class Inventory {
   }
 
   async #writeChanged(): Promise<void> {
-    // First, so that no entry of a Job is removed before its run is on record.
+    // First, so that a crash after a Job's entry is removed finds its run on record.
     await this.started.writeChanged();
     for (const shard of this.#shards.filter(({ changed }) => changed)) {
       shard.changed = false;

@@ -165,6 +165,7 @@ export class Reconciler {
   async #saveInventory(): Promise<string | undefined> {
     try {
       await this.inventory.flush();
+      this.inventory.started.assertStored();
       return undefined;
     } catch (error) {
       if (error instanceof Superseded) throw error;

@@ -33,7 +33,7 @@ export class Records {
     for await (const { items } of this.kube.list(query)) {
       for (const item of items.filter(({ metadata }) => metadata.name.startsWith(prefix))) {
         const { name, resourceVersion: version } = item.metadata;
-        records.push({ name, version, value: this.#decode(item, schema) });
+        records.push({ name, version, value: this.#decode(kind, item, schema) });
       }
     }
     return records;
@@ -63,7 +63,7 @@ export class Records {
     }
   }
 
-  #decode<Value>(object: LiveObject, schema: z.ZodType<Value>): Value {
+  #decode<Value>(kind: RecordKind, object: LiveObject, schema: z.ZodType<Value>): Value {
     const what = `ConfigMap ${this.namespace}/${object.metadata.name}`;
     const format = stringAt(object, 'data', 'format');
     if (Number(format) > Number(FORMAT)) {
@@ -72,9 +72,9 @@ export class Records {
     try {
       return schema.parse(JSON.parse(stringAt(object, 'data', 'json') ?? ''));
     } catch (cause) {
-      throw new Error(`${what} is damaged. Restore it, or delete it to have it rebuilt from the work branch.`, {
-        cause,
-      });
+      const remedy =
+        kind === 'runs' ? 'to lose only its record of past Jobs' : 'to have it rebuilt from the work branch';
+      throw new Error(`${what} is damaged. Restore it, or delete it ${remedy}.`, { cause });
     }
   }
 }

@@ -264,7 +264,7 @@ export class Term {
     const { cluster } = this.#options;
     // The stamp belongs with the findings. Only with no commit to enforce does the cluster's record stand in for it.
     const accepted = stamp ?? this.accepted.stamp;
-    const started = this.inventory.started.report;
-    return { cluster, agentVersion: VERSION, accepted, refusal: this.#refusal, status, works, deletions, started };
+    const started = this.inventory.started.report(accepted?.fleetId);
+    return { cluster, agentVersion: VERSION, accepted, refusal: this.#refusal, status, works, deletions, ...started };
   }
 }

@@ -58,6 +58,8 @@ export interface Report {
   readonly deletions: readonly DeletionReport[];
   /** The shares of Jobs that the cluster has started, long after their Works have gone. Release 0.1.0 reports none. */
   readonly started?: StartedShares;
+  /** The pages of `started` that were run for another fleet than that of `accepted`. */
+  readonly foreignPages?: readonly number[];
 }
 
 /** A deletion that takes longer than this is called stuck. */

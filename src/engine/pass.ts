@@ -15,6 +15,7 @@ import { isDisposable } from '../release/cron/routine.js';
 import { isCronJob } from '../release/cron/spec.js';
 import { EvictionRate } from '../release/failover/rate.js';
 import { RunBook } from '../release/jobs/book.js';
+import { withoutForeignRuns } from '../release/jobs/reported-runs.js';
 import { currentReports, retireMembers, withWorksNoted } from '../release/members.js';
 import type { Proposal } from '../release/passage.js';
 import { release } from '../release/release.js';
@@ -63,7 +64,7 @@ export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
   // The last word of a cluster that is forgotten in this very decision still counts.
   const book = new RunBook(ledger, members, currentReports(ledger, inputs.reports), now, {
     forMs: settings.rememberJobsMs,
-    reports: inputs.reports,
+    reports: withoutForeignRuns(inputs.reports, ledger),
   });
   const hooks = new HookPlanning(withoutOutage(inputs.source, ledger), inputs, fleet, book, reports);
   const scaling = applyScalers(hooks.source, scalesAt(timed, now), interpreter, now, given.ledger.clock?.at);

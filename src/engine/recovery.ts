@@ -13,6 +13,7 @@ import { newGrants } from '../release/approvals.js';
 import { firedKeyOf } from '../release/cron/fired-jobs.js';
 import { heldDeletion } from '../release/held-deletions.js';
 import { parseShareId } from '../release/jobs/identity.js';
+import { withoutForeignRuns } from '../release/jobs/reported-runs.js';
 import { mayHaveHadWorks } from '../release/members.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { encodeWork } from '../state/work-file.js';
@@ -73,7 +74,8 @@ export function recoverLedger(evidence: Evidence): Ledger {
       leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,
     },
   ]);
-  const remembered = recoverRemembered(earlier?.remembered, reports, now);
+  const ownReports = withoutForeignRuns(reports, earlier ?? emptyLedger(fleetId));
+  const remembered = recoverRemembered(earlier?.remembered, ownReports, now);
   const runs = recoverRuns({
     remembered,
     earlier: earlier?.runs ?? new Map(),

@@ -53,6 +53,7 @@ const headerSchema = z.object({
   cluster: z.string(),
   agentVersion: z.string(),
   accepted: stampSchema.optional(),
+  foreignPages: listOf(z.int()).optional(),
   refusal: z.object({ commit: z.string(), reason: z.string(), message: z.string(), proof: text }).optional(),
   deletions: listOf(
     z.object({

@@ -9,6 +9,7 @@ import { digest } from '../../src/api/json.js';
 import { linesOf } from '../../src/api/sorted-lines.js';
 import { parseStartedLine } from '../../src/api/started-shares.js';
 import { Hub } from '../../src/hub/hub.js';
+import { KubeError } from '../../src/kube/errors.js';
 import { readLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF, statusRef } from '../../src/state/refs.js';
 import { readReport } from '../../src/state/status-branch.js';
@@ -17,7 +18,7 @@ import { commitFiles } from '../git/fixtures.js';
 import { ModelCluster } from '../simulation/model/cluster.js';
 import { MemoryRepository } from '../simulation/model/repository.js';
 import { cronJob } from '../support/cron-jobs.js';
-import { approval, cluster, divided, job, on, policy, yamlOf } from '../support/manifests.js';
+import { approval, cluster, configMap, divided, job, on, policy, yamlOf } from '../support/manifests.js';
 
 beforeEach(() => void vi.useFakeTimers({ now: Date.parse('2030-01-01T00:00:00Z') }));
 afterEach(() => void vi.useRealTimers());
@@ -32,6 +33,8 @@ class Fleet {
   succeeded = 0;
   /** How many more pods may finish. */
   budget = Infinity;
+  /** The API servers refuse to create a ConfigMap whose name starts with this. */
+  refused?: string;
   #stop = new AbortController();
 
   constructor(private readonly always = []) {
@@ -39,13 +42,31 @@ class Fleet {
     this.restartAgents();
   }
 
-  restartAgents() {
+  restartAgents(more = {}) {
     this.#stop.abort();
     this.#stop = new AbortController();
     for (const [name, site] of this.sites) {
       const options = { clock, logger, namespace: 'default', intervalMs: 10_000, remote: this.repository.remote(name) };
-      void new Agent({ ...options, cluster: name, kube: site.api('agent') }).run(this.#stop.signal);
+      void new Agent({ ...options, ...more, cluster: name, kube: this.#apiOf(site) }).run(this.#stop.signal);
     }
+  }
+
+  #apiOf(site) {
+    const api = site.api('agent');
+    const create = api.create.bind(api);
+    api.create = (address, ...rest) =>
+      this.refused && address.name.startsWith(this.refused)
+        ? Promise.reject(new KubeError(403, 'Forbidden', 'exceeded quota'))
+        : create(address, ...rest);
+    return api;
+  }
+
+  /** Begins another fleet with this source, and has the agents follow it. */
+  async startOver(...objects) {
+    this.repository = new MemoryRepository();
+    this.repository.setRef('refs/heads/main', commitFiles(this.repository.store, { 'all.yaml': yamlOf(objects) }));
+    await this.settle();
+    this.restartAgents({ adoptFleet: readLedger(this.repository.store, this.repository.refs.get(LEDGER_REF)).fleetId });
   }
 
   async commit(...objects) {
@@ -115,6 +136,36 @@ it.each([
   },
 );
 
+it.each([
+  { fleet: 'that it joins', first: 'b', again: 4 },
+  { fleet: 'that begins with it, as when all state was lost', first: 'a', again: 0 },
+])('a Job that a cluster has run makes $again more completions in a fleet $fleet', async ({ first, again }) => {
+  const fleet = new Fleet();
+  await fleet.commit(batch, over('a'));
+  await fleet.commit();
+  await fleet.startOver(cluster(first));
+  await fleet.commit();
+  await fleet.commit(batch, over('b'));
+  expect([fleet.succeeded, fleet.outcomes]).toEqual([4 + again, ['Complete']]);
+});
+
+it('holds back only the Job while the record of runs cannot be written', async () => {
+  const fleet = new Fleet();
+  const { repository } = fleet;
+  fleet.refused = 'gitmada-runs';
+  await fleet.commit(batch, over('a'));
+  await fleet.commit(batch, configMap('app'), over('a'));
+  const { works } = readReport(repository.store, repository.refs.get(statusRef('a')));
+  expect(works.get('/ConfigMap/default/app')).toMatchObject({ applied: true });
+  expect(works.get('batch/Job/default/j').message).toMatch(/gitmada-runs-0.*exceeded quota/);
+  expect(fleet.succeeded).toBe(0);
+
+  fleet.refused = undefined;
+  await fleet.settle();
+  await fleet.settle();
+  expect(fleet.succeeded).toBe(4);
+});
+
 it('keeps no record of the Jobs of a fleet CronJob', async () => {
   const fleet = new Fleet();
   await fleet.commit(cronJob('t'), over('a'));
@@ -133,10 +184,10 @@ it('keeps at least the latest 10,000 shares, in 21 ConfigMaps', async () => {
     [10_400, 10_501],
   ]) {
     const log = await StartedLog.load(records);
-    for (let n = from; n < to; n++) log.note({ id: idOf(n), state: 'Complete', succeeded: 1 });
+    for (let n = from; n < to; n++) log.note({ id: idOf(n), state: 'Complete', succeeded: 1 }, 'fleet');
     await log.writeChanged();
   }
-  const kept = [...(await StartedLog.load(records)).report.values()]
+  const kept = [...(await StartedLog.load(records)).report('fleet').started.values()]
     .flatMap(linesOf)
     .map((line) => parseStartedLine(line).id);
   expect(kept.sort()).toEqual(Array.from({ length: 10_001 }, (_, n) => idOf(500 + n)).sort());

@@ -109,6 +109,7 @@ async function act(reading: ShareReading, busy: boolean, context: Context): Prom
   } else if (action === 'Release') {
     // With the claim in both places, either may be lost.
     await inventory.flush();
+    inventory.started.assertStored(order.id);
     await patchJob(job, releasePatch(desired, job), kube);
   } else if (action === 'Follow') {
     await patchJob(job, followPatch(desired, job, !isFinal(slot)) ?? {}, kube);

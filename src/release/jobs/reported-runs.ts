@@ -1,12 +1,31 @@
 import { ensure, groupBy, sum } from '../../api/collections.js';
 import type { Run, Share } from '../../api/jobs.js';
 import { compareText } from '../../api/json.js';
+import type { Ledger } from '../../api/ledger.js';
 import type { PastShares, RunResult } from '../../api/remembered-runs.js';
 import type { Report } from '../../api/report.js';
 import { linesStarting } from '../../api/sorted-lines.js';
 import { parseStartedLine } from '../../api/started-shares.js';
 import { conclude } from './accounts.js';
 import { parseShareId } from './identity.js';
+
+/**
+ * The reports without the shares that were run for other fleets, where the same Job is another run. A cluster that this
+ * fleet began with keeps them, since a fleet that lost all its state begins again with the same clusters.
+ */
+export function withoutForeignRuns(
+  reports: ReadonlyMap<string, Report>,
+  { fleetId, members }: Pick<Ledger, 'fleetId' | 'members'>,
+): Map<string, Report> {
+  const own = (cluster: string, report: Report): Report => {
+    const { accepted, started, foreignPages } = report;
+    if (!started || members.get(cluster)?.since === 1) return report;
+    if (accepted?.fleetId !== fleetId) return { ...report, started: undefined };
+    if (!foreignPages) return report;
+    return { ...report, started: new Map([...started].filter(([page]) => !foreignPages.includes(page))) };
+  };
+  return new Map([...reports].map(([cluster, report]) => [cluster, own(cluster, report)]));
+}
 
 /** By run id: what agents say that they have started, of one run or of all. */
 export function reportedResults(reports: ReadonlyMap<string, Report>, id = ''): Map<string, RunResult> {
