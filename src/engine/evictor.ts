@@ -57,6 +57,17 @@ function fromAnyTerm(run: Scheduler): Scheduler {
   };
 }
 
+/** Whether a copy would be replaced. A cluster that gets one even if none leaves, as after an edit or a join, replaces none. */
+function hasStandIn(
+  gained: ClusterSet,
+  leaving: ClusterSet,
+  without: (leaving: ClusterSet) => ScheduleResult,
+): boolean {
+  if (gained.size === 0) return false;
+  const anyway = assignedBy(without(ClusterSet.EMPTY));
+  return anyway.intersect(leaving).size === 0 || gained.minus(anyway).size > 0;
+}
+
 /** Evicts by trial: a resource is scheduled without the clusters that it should leave, and leaves them only if that works. */
 export class Evictor {
   readonly #causes = new Map<string, Cause[]>();
@@ -207,7 +218,7 @@ export class Evictor {
     let leaving = due;
     let scheduling = without(named(leaving));
     const gained = (): ClusterSet => this.#reporting(assignedBy(scheduling).minus(placed));
-    if (!divided && gained().size === 0) {
+    if (!divided && !hasStandIn(gained(), named(due), without)) {
       // No cluster would take the copy's place, so removing it helps nobody. Only a taint that the user wrote insists.
       // What has failed in the only place left to it goes on, to say so.
       const isStuck = scheduling.schedule.reason !== 'Success';

@@ -242,6 +242,10 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'failover',
     patches: [['release/members.ts', 'hadWorks === true && heartbeat', 'false && heartbeat']],
   },
+  'stand-in-for-a-copy': {
+    breaks: 'deletions',
+    patches: [['engine/evictor.ts', 'gained.minus(anyway).size > 0', 'true']],
+  },
   'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
   'purge-never': {
     breaks: 'failover',
