@@ -2,7 +2,17 @@ import { ensure } from '../../../src/api/collections.js';
 import { shareIdOf } from '../../../src/release/jobs/identity.js';
 import type { App } from '../history/history.js';
 import { type Site, isBad, isOurs } from '../world/site.js';
-import { APP, type AppState, REVISION, type Source, appIn, keyOfApp, placementOf, wants } from '../world/source.js';
+import {
+  APP,
+  type AppState,
+  REVISION,
+  type Source,
+  appIn,
+  keyOfApp,
+  parentsOf,
+  placementOf,
+  wants,
+} from '../world/source.js';
 import type { World } from '../world/world.js';
 import { DEFAULT_BUDGET } from './budget.js';
 import type { Damage } from './damage.js';
@@ -171,11 +181,13 @@ export class Reasons {
 
   /** An approval grants what is pending when the hub first sees it, and the grant lasts while the deletion is pending. */
   #lacksApproval({ app, cluster, source }: Claim): boolean {
-    // What cannot be scheduled stays where it is, and then no deletion is pending there.
+    // What has too little room elsewhere stays where it is, with its dependencies, and then no deletion is pending.
+    const mayStay = (each: Source) =>
+      each.clusters.includes(cluster) &&
+      appIn(each, app.name) &&
+      [app, ...parentsOf(each, app.name, cluster)].some(({ dynamic }) => dynamic);
     const isPending = (each: Source) =>
-      app.kind === 'Job' || app.dynamic
-        ? each === source && (app.kind === 'Job' || wants(each, app.name, cluster) === 'no')
-        : wants(each, app.name, cluster) === 'no';
+      app.kind === 'Job' ? each === source : wants(each, app.name, cluster) === 'no' && !mayStay(each);
     let approving: Decision | undefined;
     for (let each = this.journal.current; each && isPending(each.source); each = each.parent) {
       if (approves(each, app, cluster)) approving ??= each;

@@ -230,7 +230,9 @@ export class TargetCheck {
     if (!app) return 'no';
     const brought = parentsOf(source, name, cluster).map((parent): Wanted => {
       const wanted = policyWants(source, parent, cluster);
-      if (wanted !== 'maybe' || this.reasons.explains(parent, cluster, source)) return wanted;
+      if (wanted === 'yes') return wanted;
+      // One that has to wait, or cannot be scheduled, may stay where it is.
+      if (this.reasons.explains(parent, cluster, source)) return 'maybe';
       return this.world.sites.get(cluster).managed(parent).length > 0 ? 'yes' : 'no';
     });
     return strongest([policyWants(source, app, cluster), ...brought]);
