@@ -288,7 +288,9 @@ export class FleetReader {
       if (!(error instanceof GitError)) throw error;
       return { diagnostics: [errorAt(undefined, 'UnreadableTree', error.message)] };
     }
-    return loadSource(files, this.#loader);
+    const ledger = this.#ledger?.ledger;
+    const isStored = ledger !== undefined && (tree === ledger.source?.tree || pastTrees(ledger).includes(tree));
+    return loadSource(files, this.#loader, { isStored });
   }
 
   #readLedger(commit: Oid | undefined): Pick<FleetState, 'ledger' | 'ledgerError'> {

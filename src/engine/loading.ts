@@ -19,8 +19,12 @@ export interface LoadedSource {
   readonly diagnostics: readonly Diagnostic[];
 }
 
-export async function loadSource(files: readonly SourceFile[], loader = new SourceLoader()): Promise<LoadedSource> {
-  const { partial, source = partial, used, diagnostics } = await loader.load(files);
+export async function loadSource(
+  files: readonly SourceFile[],
+  loader = new SourceLoader(),
+  options?: { isStored: boolean },
+): Promise<LoadedSource> {
+  const { partial, source = partial, used, diagnostics } = await loader.load(files, options);
   if (!source) return { diagnostics };
   const { interpreter, problems } = await loadInterpreter(source.rules);
   if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, diagnostics };

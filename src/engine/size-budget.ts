@@ -13,6 +13,8 @@ import { sealedBytes, sealedCopies } from './sealable.js';
 export const MAX_WORKS_BYTES = 256 * 2 ** 20;
 /** A fleet at the limit must still take a new image, or fail over. */
 const FREE_GROWTH_BYTES = 64 * 2 ** 10;
+/** What such small growth may add up to. Past it, a resource may only double, and a new one has no room. */
+const RESERVE_BYTES = 32 * 2 ** 20;
 
 /** A small Work takes far more memory than its text: its objects, and its entries in the ledger and in a work branch. */
 const OVERHEAD_BYTES = 768;
@@ -61,7 +63,9 @@ export class SizeBudget {
   roomFor(key: ResourceKey): number {
     const released = this.#releasedBytes(this.bindings.get(key));
     const others = this.#total - (this.#rendered.get(key) ?? released);
-    return Math.max(released + FREE_GROWTH_BYTES, MAX_WORKS_BYTES - others) - (this.#rendered.get(key) ?? 0);
+    const hasReserve = others < MAX_WORKS_BYTES + RESERVE_BYTES;
+    const growth = Math.min(FREE_GROWTH_BYTES, hasReserve ? Infinity : released);
+    return Math.max(released + growth, MAX_WORKS_BYTES - others) - (this.#rendered.get(key) ?? 0);
   }
 
   spend(key: ResourceKey, bytes: number): void {

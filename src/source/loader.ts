@@ -56,12 +56,13 @@ export class SourceLoader {
     this.#charts = new ChartRenderer(forBuilds);
   }
 
-  async load(files: readonly SourceFile[]): Promise<LoadResult> {
-    const unfetchable = checkAllFiles(files);
+  /** A source that a ledger holds is not held to the limits on size: the fleet runs on it, and must go on doing so. */
+  async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
+    const unfetchable = isStored ? undefined : checkAllFiles(files);
     if (unfetchable) return { source: undefined, diagnostics: [unfetchable] };
     const tree = new Tree(files);
     const selection = selectFiles(tree);
-    const excess = checkUsedFiles(tree);
+    const excess = isStored ? undefined : checkUsedFiles(tree);
     if (excess) return { source: undefined, diagnostics: [excess] };
     const read = await this.#readAndBuild(tree, selection);
     const written = [onlyDiagnostics(selection.diagnostics), ...read];
@@ -74,8 +75,9 @@ export class SourceLoader {
     for (const { file } of source.encrypted) tree.used.files.add(file);
     const found = (parts: readonly Part[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Again, since only now is it known what the kustomizations and charts name. All of it is stored, even if not built.
-    const stored = checkUsedFiles(tree, hasErrors(found([...written, ...rendered])) ? undefined : Infinity);
-    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), stored ?? []].flat();
+    const upTo = hasErrors(found([...written, ...rendered])) ? undefined : Infinity;
+    const lateExcess = isStored ? undefined : checkUsedFiles(tree, upTo);
+    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), lateExcess ?? []].flat();
     const [own, ofCharts] = [[...found(written), ...joint], found(rendered)];
     // Overlays of one base have its problems in common.
     const diagnostics = sortDiagnostics([

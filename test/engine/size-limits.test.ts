@@ -3,7 +3,7 @@ import { ClusterSet } from '../../src/api/cluster-set.js';
 import { OBJECT_LIMITS, measureObject } from '../../src/api/object-limits.js';
 import { parseYaml, parseYamlDocuments } from '../../src/api/yaml.js';
 import { decideOffline, loadSource } from '../../src/engine/loading.js';
-import { MAX_WORKS_BYTES, storedBytes } from '../../src/engine/size-budget.js';
+import { MAX_WORKS_BYTES, SizeBudget, storedBytes } from '../../src/engine/size-budget.js';
 import { encodeWork, storedWork } from '../../src/state/work-file.js';
 import { overridePolicy, secret } from '../review/plan-rig.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
@@ -108,6 +108,17 @@ describe("the fleet's Works", () => {
     const bytes = storedBytes({ apiVersion, kind, name: 'a' }, [{ clusters: ClusterSet.of(['a']), work }], undefined);
     expect(MAX_WORKS_BYTES / bytes).toBeGreaterThan(200_000);
     expect(MAX_WORKS_BYTES / bytes).toBeLessThan(300_000);
+  });
+
+  it('leave a fleet at the limit room for small edits, but not for any number of them', () => {
+    const resource = { apiVersion: 'v1', kind: 'ConfigMap', name: 'old' };
+    const released = [{ clusters: ClusterSet.of(['a']), work: workOf(configMap('old')) }];
+    const budget = new SizeBudget(new Map([['old', { resource, released } as any]]), undefined);
+    budget.spend('large', MAX_WORKS_BYTES);
+    let admitted = 0;
+    while (admitted < 10_000 && budget.roomFor(`new-${admitted}`) >= 60_000) budget.spend(`new-${admitted++}`, 60_000);
+    expect(admitted).toBe(560);
+    expect(budget.roomFor('old')).toBe(2 * storedBytes(resource, released, undefined));
   });
 
   it('count an object once while every cluster gets the same', async () => {

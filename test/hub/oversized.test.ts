@@ -6,6 +6,7 @@ import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
 import { readFleet } from '../../src/review/read-fleet.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
+import { MAX_FETCHED_BYTES } from '../../src/source/size-limits.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
 import { commitFiles, noise, temporaryFolder } from '../git/fixtures.js';
@@ -17,9 +18,10 @@ const KIB = 1024;
 const scratch = temporaryFolder();
 
 function lowerLimits(more = {}) {
-  const real = { ...LIMITS };
+  const [real, realTotal] = [{ ...LIMITS }, { ...MAX_FETCHED_BYTES }];
+  Object.assign(MAX_FETCHED_BYTES, { total: 1024 * KIB });
   Object.assign(LIMITS, { answerBytes: 512 * KIB, unpackedBytes: 1024 * KIB, ...more });
-  onTestFinished(() => void Object.assign(LIMITS, real));
+  onTestFinished(() => void [Object.assign(LIMITS, real), Object.assign(MAX_FETCHED_BYTES, realTotal)]);
 }
 
 const ignored = (count) =>
@@ -87,6 +89,9 @@ describe('a ledger that was stored past the limits of a fetch', () => {
     const { fleetId, epoch } = ledger;
     lowerLimits();
     expect((await readFleet(new FleetReader(rig.remote))).fleet.ledger.fleetId).toBe(fleetId);
+    expect((await rig.hub().step()).diagnostics.map(({ message }) => message).join()).not.toContain(
+      'Nothing is decided',
+    );
     await rig.commit(basics('fixed'));
     expect(codesOf(await rig.hub().step())).not.toContain('SourceRefused');
     expect(await rig.value('a')).toBe('fixed');
