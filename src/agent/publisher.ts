@@ -192,7 +192,9 @@ export class Publisher {
       signal,
     );
     const refusals = [...results].flatMap(([ref, result]) => (result.ok ? [] : { ref, reason: result.reason }));
-    if (updates.every(({ ref }) => results.get(ref)?.ok)) return { landed: updates, refusals };
+    // A host without atomic pushes may take the report, and refuse the heartbeat that follows it.
+    if (first && results.get(first.ref)?.ok)
+      return { landed: updates.filter(({ ref }) => results.get(ref)?.ok), refusals };
     const isRule = mayAdapt && !refusals.some(({ reason }) => isStale(reason));
     const adapted = isRule && first && (heartbeat ? first : asFastForward(this.#store, first));
     if (!adapted) return { landed: [], refusals };

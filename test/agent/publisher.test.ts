@@ -72,6 +72,21 @@ it('reports without a heartbeat where a push may hold only one ref, and remember
   expect([sizes(), beats]).toEqual([[2, 1, 1], []]);
 });
 
+it('knows that its report has landed where a host without atomic pushes refuses the heartbeat after it', async () => {
+  const { rig, start, sizes, beats } = await underRules(noForcePushes());
+  const { remote } = rig;
+  const push = remote.push.bind(remote);
+  remote.push = async (store, { updates }) => {
+    const results = [];
+    for (const update of updates) results.push(...(await push(store, { updates: [update] })));
+    return new Map(results);
+  };
+  const agent = start();
+  await agent.heartbeat();
+  sizes();
+  expect([await agent.report('one'), sizes(), beats]).toEqual([true, [1, 1], []]);
+});
+
 it("names the flag when a rule refuses the committer's address, and passes with another address", async () => {
   const { start } = await underRules(onlyCommitter('edge@example.com'));
   await expect(start().heartbeat()).rejects.toThrow('--committer-email');
