@@ -4,11 +4,12 @@ import type { Remote } from '../git/remote.js';
 import { writeFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { LEDGER_REF, clusterOfRef } from './refs.js';
-import { withAdvice } from './refusals.js';
+import { COMMITTER_ADVICE, isAboutCommitter } from './refusals.js';
 
 const BRANCHES = 'refs/heads/';
 /** The second is for a credential that may write only under gitmada/. */
 const PLACEHOLDERS = ['refs/heads/main', 'refs/heads/gitmada/readme'];
+const FIRST_BRANCH_ADVICE = 'Create a first branch there, for instance with a README.';
 
 const README = `# gitmada state
 
@@ -40,7 +41,8 @@ export async function ensureDefaultBranch(
     const to = writeStateCommit(store, { role: 'hub', subject: 'Add a README', tree, previous: undefined, now });
     const result = (await remote.push(store, { updates: [{ ref, from: undefined, to }] }, signal)).get(ref);
     if (!result || result.ok) return undefined;
-    refusal ??= `It has no branch yet, and refused ${ref}: ${withAdvice(result.reason)}`;
+    const advice = isAboutCommitter(result.reason) ? COMMITTER_ADVICE : FIRST_BRANCH_ADVICE;
+    refusal ??= `The repository has no branch yet, and refused ${ref}: ${result.reason}. ${advice}`;
   }
-  return branches.length > 0 ? undefined : `${refusal} Create a first branch there, for instance with a README.`;
+  return branches.length > 0 ? undefined : refusal;
 }

@@ -3,7 +3,7 @@ import { GitError } from '../../src/git/errors.js';
 import { statusesOf } from '../../src/hub/commit-status-text.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { approval, cluster, configMap, policy } from '../support/manifests.js';
-import { enforce, noDeletions, noPushes } from './host-rules.js';
+import { enforce, noDeletions, noPushes, onlyCommitter } from './host-rules.js';
 import { HubRig } from './rig.js';
 
 async function withStateRepo(...rules) {
@@ -44,6 +44,13 @@ it('holds the work branches while no other branch can be made first, and names t
   const [{ code, message }] = (await main.hub().step()).diagnostics;
   expect([code, await state.refs()]).toEqual(['PushRefused', '']);
   expect(message).toMatch(new RegExp(`^${state.path} .*Create a first branch`));
+});
+
+it('asks for another committer, and not for a first branch, if that is why the README is refused', async () => {
+  const { main } = await withStateRepo(onlyCommitter('bot@example.com'));
+  const [{ message }] = (await main.hub().step()).diagnostics;
+  expect(message).toContain('--committer-email');
+  expect(message).not.toContain('Create a first branch');
 });
 
 it('unjoins a cluster whose work branch is the default, with a warning and no failure', async () => {

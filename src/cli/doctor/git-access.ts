@@ -85,8 +85,9 @@ async function checkBranchRules(writer: Writer, isEmpty: boolean): Promise<Findi
   if (isEmpty && !isStateRepo) return [skipped('git.branches', untested, 'Run doctor again once it has a branch.')];
   const obstacle = isEmpty ? await ensureDefaultBranch(remote, store, Date.now()) : undefined;
   if (obstacle === undefined) return (await probe(writer, BRANCH)).findings;
-  const mend = 'Create the first branch by hand. On GitLab, only a Maintainer may.';
-  return [failure('git.default-branch', `${remote.url} cannot be given a default branch. ${obstacle}`, mend)];
+  const message = `${remote.url} cannot be given a default branch. ${obstacle}`;
+  if (isAboutCommitter(obstacle)) return [failure('git.committer', message, COMMITTER_ADVICE)];
+  return [failure('git.default-branch', message, 'Create the first branch by hand. On GitLab, only a Maintainer may.')];
 }
 
 async function probe(
