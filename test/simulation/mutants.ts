@@ -220,7 +220,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'runs-reported-by-agents': {
     breaks: 'jobs',
-    patches: [['agent/shares/reading.ts', 'inventory.started.note(slot)', 'void 0']],
+    patches: [['agent/shares/reading.ts', 'inventory.started.note(slot, listing.snapshot.stamp.fleetId)', 'void 0']],
   },
   'proof-that-pushes-land': { breaks: 'failover', patches: [['hub/push-check.ts', 'if (verdict)', 'if (false)']] },
   'default-branch': {

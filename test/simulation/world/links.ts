@@ -3,7 +3,7 @@ import { GitError } from '../../../src/git/errors.js';
 import type { Remote } from '../../../src/git/remote.js';
 import type { Address, KubeApi } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
-import { HEARTBEAT_REFS, LEDGER_REF, PROBE_REF, STATUS_REFS } from '../../../src/state/refs.js';
+import { HEARTBEAT_REFS, LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
 import type { Call } from '../history/history.js';
 import type { MemoryRepository } from '../model/repository.js';
 import { keyAt } from '../model/server.js';
@@ -63,13 +63,7 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
       const refs = request.updates.map(({ ref }) => ref);
       if (refs[0] === LEDGER_REF) world.emit('deciding', request.updates[0].to, listings.get(process) ?? []);
       const deliver = repository.preparePush(host.name, store, request);
-      const results = await send(
-        'push',
-        `a push of ${refs}`,
-        signal,
-        deliver,
-        refs[0].startsWith(HEARTBEAT_REFS) || refs[0] === PROBE_REF,
-      );
+      const results = await send('push', `a push of ${refs}`, signal, deliver, refs[0].startsWith(HEARTBEAT_REFS));
       if ([...results.values()].some(({ reason }) => reason?.startsWith('stale')))
         world.count('pushes that lost a race');
       return results;
