@@ -1,5 +1,6 @@
 import type { Diagnostic } from '../api/diagnostics.js';
 import { canonicalJson, digest } from '../api/json.js';
+import { CLOCK_TOLERANCE_MS, contains } from '../api/skipped-time.js';
 import { FleetReader, type FleetState } from '../engine/fleet-reader.js';
 import type { Oid } from '../git/objects.js';
 import type { Remote } from '../git/remote.js';
@@ -87,7 +88,7 @@ export class Hub {
   readonly #sourceRef: string;
   #mayRecover: boolean;
   /** The last step that changed nothing, a digest of all that it saw, and until when it stands. */
-  #settled?: { readonly inputs: string; readonly step: HubStep; readonly until: number };
+  #settled?: { readonly inputs: string; readonly step: HubStep; readonly after: number; readonly before: number };
   #view?: HubView;
   #keys?: HubKeys;
 
@@ -158,7 +159,8 @@ export class Hub {
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
     const { clock } = this.options;
     const { inputs, signingKey, ...seen } = await this.#read(signal);
-    if (this.#settled?.inputs === inputs && clock.now() < this.#settled.until) return this.#settled.step;
+    // A clock that has been set back calls for a new decision too.
+    if (this.#settled?.inputs === inputs && contains(this.#settled, clock.now())) return this.#settled.step;
 
     const { look } = seen;
     const { state } = look;
@@ -182,7 +184,7 @@ export class Hub {
     const { wakeAt } = decision;
     const step = { diagnostics: [...decision.diagnostics, ...aboutReports(state), ...published.diagnostics], wakeAt };
     const until = standsUntil({ state, choice, decision, published }, now);
-    if (until !== undefined) this.#settled = { inputs, step, until };
+    if (until !== undefined) this.#settled = { inputs, step, after: now - CLOCK_TOLERANCE_MS, before: until };
     return step;
   }
 

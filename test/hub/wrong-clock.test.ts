@@ -56,3 +56,17 @@ it('shows in status that a CronJob waits for a tick in the future', async () => 
   rig.time -= 9 * MINUTE;
   expect(await waiting()).toEqual(['batch/CronJob/default/t']);
 });
+
+it('has a running hub fire again as soon as its clock is corrected', async () => {
+  const rig = await HubRig.create();
+  const start = rig.time;
+  await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
+  await rig.hub().step();
+  const hub = rig.hub();
+  for (const minute of [525_600, 525_600, 525_600, 1, 2]) {
+    rig.time = start + minute * MINUTE;
+    await hub.step();
+  }
+  const [{ jobs }] = (await rig.ledger()).crons.values();
+  expect(jobs.at(-1).tick).toBe(start + 2 * MINUTE);
+});
