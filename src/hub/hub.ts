@@ -174,10 +174,8 @@ export class Hub {
     const choice = { pinned, refused, diagnostics };
     const decision = await this.#decider.decide({ ...seen, choice, recovering: this.#mayRecover });
     timer.finished('decide');
-    const ledgerCommit = await this.#commit(state, decision, signal);
-    const published = await this.#publisher.publish(look, decision.ledger, ledgerCommit, signal);
+    const published = await this.#publish(look, decision, isLast, signal);
     timer.finished('publish');
-    if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
     this.#mayRecover = false;
     if (published.isComplete && state.outages.size === 0) this.#signing.settle(signingKey);
 
@@ -211,6 +209,14 @@ export class Hub {
     const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
     this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
     return choice;
+  }
+
+  /** Throws PushLost if the step should be taken again. */
+  async #publish(look: Look, decision: HubDecision, isLast: boolean, signal?: AbortSignal): Promise<Published> {
+    const ledgerCommit = await this.#commit(look.state, decision, signal);
+    const published = await this.#publisher.publish(look, decision.ledger, ledgerCommit, signal);
+    if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
+    return published;
   }
 
   /** Pushes the decided ledger if it is new. Gives the commit that holds it. */
