@@ -3,13 +3,14 @@ import { ClusterSet } from '../api/cluster-set.js';
 import { ensure, groupBy } from '../api/collections.js';
 import { type Location, errorAt } from '../api/diagnostics.js';
 import { describeResource, groupKindOf, refOf } from '../api/identity.js';
+import type { Member } from '../api/ledger.js';
 import { contentsOf, recipientsOf } from '../api/secrets.js';
 import type { Source } from '../api/source.js';
 import { ANNOTATIONS } from '../api/well-known.js';
 import type { FleetView } from '../placement/fleet-view.js';
 import type { PlacementContext, Rendered } from './draft.js';
 
-export const ADD_A_KEY = `Make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
+export const ADD_A_KEY = `Run "gitmada join NAME" for a cluster that has no agent yet. Otherwise make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
 
 /** The same for the https and ssh addresses of one repository. To take two repositories for one only holds a Secret. */
 function repositoryOf(url: string): string {
@@ -18,19 +19,20 @@ function repositoryOf(url: string): string {
   return `${host}/${path.replace(/^\/+|(\.git)?\/*$/g, '')}`.toLowerCase();
 }
 
+/** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */
+export function sharingAmong(clusters: readonly Pick<Member, 'name' | 'stateRepo'>[]): ClusterSet {
+  const byRepository = groupBy(clusters, ({ stateRepo }) => stateRepo && repositoryOf(stateRepo));
+  const shared = [...byRepository].flatMap(([repo, alike]) => (repo !== undefined && alike.length > 1 ? alike : []));
+  return ClusterSet.of(shared.map(({ name }) => name));
+}
+
 const sharing = new WeakMap<Source['clusters'], WeakMap<Source['fleet'], ClusterSet>>();
 
-/** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */
-export function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>): ClusterSet {
+function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>): ClusterSet {
   const ofClusters = ensure(sharing, clusters, () => new WeakMap<Source['fleet'], ClusterSet>());
-  return ensure(ofClusters, fleet, () => {
-    const byRepository = groupBy(clusters, (cluster) => {
-      const url = stateRepoOf(cluster, fleet);
-      return url === undefined ? undefined : repositoryOf(url);
-    });
-    const shared = [...byRepository].flatMap(([repo, alike]) => (repo !== undefined && alike.length > 1 ? alike : []));
-    return ClusterSet.of(shared.map(({ name }) => name));
-  });
+  return ensure(ofClusters, fleet, () =>
+    sharingAmong(clusters.map((cluster) => ({ name: cluster.name, stateRepo: stateRepoOf(cluster, fleet) }))),
+  );
 }
 
 /**

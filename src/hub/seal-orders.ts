@@ -5,8 +5,8 @@ import type { Binding, Ledger } from '../api/ledger.js';
 import { type Contents, type Seal, contentsOf, recipientsOf } from '../api/secrets.js';
 import type { Source } from '../api/source.js';
 import type { WorkFile } from '../api/work.js';
-import { sharingClusters } from '../engine/sealable.js';
-import { withheld } from './sealed-work.js';
+import { sharingAmong } from '../engine/sealable.js';
+import { isWithheld, withheld } from './sealed-work.js';
 
 /** A Secret's released Work on one cluster, for which the last ledger has no seal that still holds. */
 export interface SealOrder {
@@ -31,6 +31,8 @@ export class SealPlan {
   readonly #recipients = new Map<string, SealOrder['recipients']>();
   /** Clusters without a key whose Works no other site reads, or only one that reads the source too. */
   readonly #unsealed: ClusterSet;
+  /** A cluster that is leaving counts too: it is no longer in the source, but its agent still reads the repository. */
+  readonly #sharing: ClusterSet;
 
   constructor(
     private readonly before: Ledger,
@@ -42,7 +44,8 @@ export class SealPlan {
       if (list.length > 0) this.#recipients.set(cluster.name, { list, id: digest(list) });
     }
     const keyless = source.clusters.map(({ name }) => name).filter((name) => !this.#recipients.has(name));
-    this.#unsealed = ClusterSet.of(keyless).minus(sharingClusters(source));
+    this.#sharing = sharingAmong([...decided.members.values()]);
+    this.#unsealed = ClusterSet.of(keyless).minus(this.#sharing);
     for (const [key, binding] of decided.bindings)
       if (groupKindOf(binding.resource) === 'Secret') this.#add(key, binding);
   }
@@ -86,12 +89,16 @@ export class SealPlan {
     this.seals.get(secret)?.set(cluster, seal);
   }
 
-  /** For an order that is not carried out. The cluster keeps what it has, since its agent would delete a Secret that went. */
+  /**
+   * For an order that is not carried out. The cluster keeps the Work that it has, since its agent would delete a Secret
+   * that went. A Work in the clear loses its values if it would reach a new repository, or stay where others read it.
+   */
   keep(order: SealOrder): void {
-    const { work, contents, cluster, isMoving } = order;
+    const { work, contents, cluster, recipients, isMoving } = order;
     const had = deliveredBefore(order);
     const isClear = showsValues(order);
-    if (!had || (isClear && isMoving)) {
+    const mustHide = isClear && (isMoving || (!recipients && this.#sharing.has(cluster)));
+    if (!had || mustHide || (had.work !== work.id && isWithheld(had))) {
       // A Work with tokens is never sent itself, but a plain one is unless something stands in for it.
       if (had || !contents.hasTokens) this.put(order, withheld(work));
       return;

@@ -43,6 +43,10 @@ export function rewrapped(seal: Seal, work: WorkFile): Seal {
   return seal.work === work.id ? seal : { ...seal, work: work.id, file: sealedWork(work, ciphertextOf(seal)) };
 }
 
+export function isWithheld(seal: Seal): boolean {
+  return ciphertextOf(seal) === '' && Object.values(objectAt(seal.file.work.manifest, 'data') ?? {}).includes(SEALED);
+}
+
 const withheldWorks = new WeakMap<WorkFile, Seal>();
 
 /** The Work without its values. An agent reports that it cannot open it, and leaves the live Secret as it is. */

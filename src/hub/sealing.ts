@@ -112,11 +112,12 @@ class SealingStep {
     return made;
   }
 
-  #describe(failures: readonly Failure[], { bindings }: Ledger): Diagnostic[] {
-    // The decision has already said which clusters it holds a Secret for.
+  #describe(failures: readonly Failure[], { bindings, members }: Ledger): Diagnostic[] {
+    // The decision has already said which clusters it holds a Secret for. One that is leaving can be given no key.
     const isNews = ({ order, obstacle }: Failure): boolean =>
       obstacle !== 'NoRecipient' ||
-      (!isAlreadyOut(order) &&
+      (!members.get(order.cluster)?.leaving &&
+        !isAlreadyOut(order) &&
         !bindings
           .get(order.secret)
           ?.waits.some((wait) => wait.reason === obstacle && wait.clusters.has(order.cluster)));

@@ -219,12 +219,43 @@ describe('a cluster without a key', () => {
     expectNoTrace([FIRST, SECOND], { git: everyObject(state) });
   });
 
-  test('gets it in the clear while it is alone, and keeps that one when another cluster joins', async () => {
-    const { state, change, manifest, first } = await start({ clusters: [cluster('b')] });
+  test('gets it in the clear while it is alone, and a cluster that joins finds no value', async () => {
+    const { rig, state, change, manifest, password, first } = await start({ clusters: [cluster('b')] });
     expect([first, (await manifest('b')).data]).toEqual([[], { password: base64(FIRST) }]);
     expect(await change({ clusters: clusters(), secret: db(SECOND) })).toMatchObject([complaint]);
-    expect((await manifest('b')).data).toEqual({ password: base64(FIRST) });
-    expectNoTrace([SECOND], { git: everyObject(state) });
+    expect((await manifest('b')).data).toEqual({ password: '(sealed)' });
+    expectNoTrace([FIRST, SECOND], { history: await git(state, 'log', '--patch', '--all') });
+    const refs = await rig.refs();
+    await rig.hub().step();
+    expect(await rig.refs()).toEqual(refs);
+    expect(await change({ clusters: both() })).toEqual([]);
+    expect(await password('b')).toBe(SECOND);
+  });
+
+  test('gets no value while a cluster that is leaving still reads its repository', async () => {
+    const { state, change } = await start({ clusters: clusters() });
+    const diagnostics = await change({ clusters: [cluster('b')] });
+    expectNoTrace([FIRST], { git: everyObject(state) });
+    expect(diagnostics).toContainEqual(expect.objectContaining(complaint));
+  });
+
+  test('leaves no value for the cluster that takes its place', async () => {
+    const { state, change, manifest } = await start({ clusters: [cluster('b')] });
+    await change({ clusters: both().slice(0, 1) });
+    expect((await change({ more: configMap('app') })).map(({ code }) => code)).not.toContain('NoRecipient');
+    expect((await manifest('b')).data).toEqual({ password: '(sealed)' });
+    expectNoTrace([FIRST], { history: await git(state, 'log', '--patch', '--all') });
+  });
+
+  test('is still told to orphan a Secret whose values were taken off its branch', async () => {
+    const { change, works } = await start({ clusters: [cluster('b')] });
+    await change({ clusters: clusters() });
+    await change({ policy: policy('all', undefined, {}, { preserveResourcesOnDeletion: true }) });
+    await change({ secret: undefined });
+    expect((await works('b')).get(keyOf('db')).work).toMatchObject({
+      preserveOnDeletion: true,
+      manifest: { data: { password: '(sealed)' } },
+    });
   });
 
   test('takes no value along when it moves to a shared repository, and loses no Secret', async () => {
