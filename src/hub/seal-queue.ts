@@ -9,8 +9,11 @@ import type { Clock } from '../runtime/clock.js';
 import { bytesOf } from '../state/work-file.js';
 import type { SealOrder } from './seal-orders.js';
 
-/** Writing and pushing a seal takes longer than making it, so a step's are bounded in number and size beside the time. */
-export const SEALING_BUDGET = { ms: 2000, seals: 5000, bytes: 16 * 2 ** 20, totalBytes: MAX_WORKS_BYTES };
+/**
+ * Writing and pushing a seal takes longer than making it, so a step's are bounded in number and size beside the time.
+ * An edit may wait for two steps: the one that is under way, and its own.
+ */
+export const SEALING_BUDGET = { ms: 1000, seals: 2000, bytes: 8 * 2 ** 20, totalBytes: MAX_WORKS_BYTES };
 
 const sizes = new WeakMap<ReadonlyMap<string, Seal>, number>();
 
@@ -18,7 +21,8 @@ const sizeOf = (seal: Seal | undefined): number => (seal ? bytesOf(seal.file) : 
 
 /** What one step may still spend on sealing. Without a clock, only the size of all seals together is limited. */
 export class SealingBudget {
-  readonly #until: number;
+  /** Counted from the first seal, or a hub that is slow to list its work would make only one at each step. */
+  #until?: number;
   #seals = 0;
   #bytes = 0;
   #totalBytes: number;
@@ -27,7 +31,6 @@ export class SealingBudget {
     private readonly clock: Clock | undefined,
     existing: Seals = new Map(),
   ) {
-    this.#until = (clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
     const sizeOfAll = (sealed: ReadonlyMap<string, Seal>): number =>
       ensure(sizes, sealed, () => sum([...sealed.values()].map(sizeOf)));
     this.#totalBytes = sum([...existing.values()].map(sizeOfAll));
@@ -35,7 +38,7 @@ export class SealingBudget {
 
   /** Never before the first seal, so that every step makes progress. */
   get isSpent(): boolean {
-    if (!this.clock || this.#seals === 0) return false;
+    if (!this.clock || this.#until === undefined) return false;
     const { seals, bytes } = SEALING_BUDGET;
     return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#until;
   }
@@ -46,6 +49,7 @@ export class SealingBudget {
   }
 
   spend(made: Seal, old: Seal | undefined): void {
+    this.#until ??= (this.clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
     this.#seals++;
     this.#bytes += sizeOf(made);
     this.#totalBytes += sizeOf(made) - sizeOf(old);

@@ -1,8 +1,9 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { unseal } from '../../src/agent/unseal.js';
-import { SEALING_BUDGET } from '../../src/hub/seal-queue.js';
+import { SEALING_BUDGET, SealingBudget } from '../../src/hub/seal-queue.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
+import { encodeWork } from '../../src/state/work-file.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';
 import { keyed, secret, useKeys } from './keys.js';
@@ -143,4 +144,14 @@ test('a Secret on many clusters has its own folder in the ledger, which a new hu
   const refs = await rig.refs();
   await hub.step();
   expect([await rig.refs(), await passwords()]).toEqual([refs, ['old', 'old', 'old']]);
+});
+
+test('the time that a step takes to find its work is not taken from sealing', () => {
+  let elapsed = 0;
+  const budget = new SealingBudget({ ...systemClock, elapsed: () => elapsed });
+  elapsed += 10 * SEALING_BUDGET.ms;
+  budget.spend({ work: '', file: encodeWork({ manifest: secret('s1', {}) }) }, undefined);
+  expect(budget.isSpent).toBe(false);
+  elapsed += SEALING_BUDGET.ms;
+  expect(budget.isSpent).toBe(true);
 });
