@@ -149,7 +149,7 @@ export const MUTANTS: Record<string, Mutant> = {
       [
         'hub/hub.ts',
         'this.#log.foreignWork(look.tips);',
-        'if (!look.contradiction && state.ledger) this.#mayRecover = false;',
+        'if (!look.contradiction && look.state.ledger) this.#mayRecover = false;',
       ],
     ],
   },
