@@ -221,8 +221,11 @@ export class Evictor {
     if (!divided && !hasStandIn(gained(), named(due), without)) {
       // No cluster would take the copy's place, so removing it helps nobody. Only a taint that the user wrote insists.
       // What has failed in the only place left to it goes on, to say so.
-      const isStuck = scheduling.schedule.reason !== 'Success';
-      leaving = due.filter(({ reason }) => reason === 'TaintUntolerated' || (isStuck && reason !== 'Draining'));
+      // A drained cluster keeps its copy, so it counts as a place that is left.
+      const failed = due.filter(({ reason }) => reason !== 'Draining');
+      if (failed.length < due.length) scheduling = without(named(failed));
+      const goesOn = scheduling.schedule.reason !== 'Success' || hasStandIn(gained(), named(failed), without);
+      leaving = failed.filter(({ reason }) => goesOn || reason === 'TaintUntolerated');
       if (leaving.length === 0) return { evictions: [], waits: [] };
       scheduling = without(named(leaving));
     }

@@ -22,3 +22,11 @@ it.each([
         .sort(),
     ).toEqual(['agent', 'settings']);
 });
+
+it('leaves both copies when one cluster is silent and the other is drained', async () => {
+  const fleet = await OutageFleet.running('ab', objects, copiedTo('a', 'b'));
+  fleet.silence('a');
+  await fleet.editCluster('b', DRAINED);
+  fleet.pass(3600);
+  expect(fleet.placed('agent')).toEqual({ a: 1, b: 1 });
+});
