@@ -15,6 +15,7 @@ export const ALLOWANCES = {
   'dependencies that stay since the ledger was recovered': 10,
   'deletions that rest on a commit which was since replaced': 10,
   'approvals that came before their Job had ended': 10,
+  'workloads that stay on the term of a cluster that has left': 10,
   'halts that outlast a failover': 10,
   'clusters that keep leaving while a share is in conflict': 10,
   'clusters whose departure a backup undid': 10,

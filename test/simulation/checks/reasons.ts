@@ -9,6 +9,7 @@ import {
   type Source,
   appIn,
   keyOfApp,
+  namedBy,
   parentsOf,
   placementOf,
   wants,
@@ -61,7 +62,7 @@ export class Reasons {
       this.#tenantsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
     Referenced: ({ app, cluster }) =>
       usersIn(this.journal.lastRelease(cluster), app, this.world.history.apps).length > 0,
-    NoClusterFit: (claim) => this.#hasNowhereToGo(claim),
+    NoClusterFit: (claim) => this.#hasNowhereToGo(claim) || this.#hasPassedItsLastTerm(claim),
     Unschedulable: (claim) => this.#hasNowhereToGo(claim),
     NoDestination: (claim) => this.#hasNowhereToGo(claim),
     Halted: (claim) => this.#mayHaveHalted(claim),
@@ -71,6 +72,8 @@ export class Reasons {
     Kept: ({ current, cluster }) => current?.purge === 'Never' && this.#isBarred(current, cluster),
     AwaitingPurge: (claim) => claim.app.purge === 'Directly' && this.#isOldCopyStuck(claim),
     NoRecipient: (claim) => this.#lacksKey(claim),
+    // The Work of a Secret that can be neither sealed nor sent in the clear has no values.
+    ApplyFailed: (claim) => this.#lacksKey(claim),
     FailsElsewhere: (claim) => this.#lacksKey({ ...claim, cluster: this.world.history.setup.keyless }),
     NoPolicy: (claim) => this.#wasRecoveredWithoutPolicy(claim),
     JobFailed: (claim) => this.#mayHaveFailed(claim),
@@ -147,9 +150,23 @@ export class Reasons {
     return usable.length === 0 || Boolean(current.large && current.replicas > ROOM * usable.length);
   }
 
+  /** As in Karmada, only an eviction or a rebalance goes back to an earlier affinity term. An unjoin does not. */
+  #hasPassedItsLastTerm({ current, source }: Claim): boolean {
+    if (current.terms !== 'in-turn') return false;
+    const terms = namedBy(current);
+    const { schedule } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(current));
+    const inUse = terms.findIndex((name) => schedule.affinityName === `on-${name}`);
+    return (
+      inUse > 0 &&
+      !source.clusters.includes(terms[inUse]) &&
+      this.destinationsOf(current, source).every((name) => terms.indexOf(name) < inUse) &&
+      this.world.allow('workloads that stay on the term of a cluster that has left', current.name)
+    );
+  }
+
   #lacksKey({ app, cluster, source }: Claim): boolean {
     const { keyless, stateRepo } = this.world.history.setup;
-    const isShared = Boolean(stateRepo) && source.clusters.length > 1;
+    const isShared = Boolean(stateRepo) && this.status.shown.fleet.ledger.members.size > 1;
     return (
       app.kind === 'Secret' &&
       cluster === keyless &&

@@ -1,7 +1,7 @@
 import type { Write } from '../model/cluster.js';
 import { PLAIN_MARK, SECRET_MARK, passwordOf, recipientOf } from '../world/keys.js';
 import type { Site } from '../world/site.js';
-import { REVISION, appIn, wants } from '../world/source.js';
+import { REVISION, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Journal, type Release, isAgent } from './journal.js';
 
@@ -35,7 +35,7 @@ export function checkSecrets(world: World, journal: Journal): void {
     );
   }
 
-  journal.on('release', ({ cluster, works }: Release) => {
+  journal.on('release', ({ cluster, decision, works }: Release) => {
     for (const [key, { manifest }] of works) {
       const recipients = String(manifest.sealedData).match(/age1\w+/g) ?? [];
       if (recipients.some((recipient) => recipient !== recipientOf(cluster)))
@@ -43,13 +43,7 @@ export function checkSecrets(world: World, journal: Journal): void {
       if (manifest.kind !== 'Secret') continue;
       if (manifest.sealedData && world.sites.get(cluster).appAt(key).plain) world.count('plain Secrets sealed');
       if (cluster !== keyless) search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}`);
-      if (cluster !== keyless || !stateRepo) continue;
-      const wasGivenAlone = journal.decisions.some(
-        ({ source }) =>
-          source.clusters.join() === cluster &&
-          appIn(source, manifest.metadata.name)?.revision === manifest.metadata.annotations[REVISION],
-      );
-      if (!wasGivenAlone)
+      else if (stateRepo && decision.source.clusters.some((other) => other !== cluster))
         search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}, which other clusters can read`);
     }
   });
