@@ -56,7 +56,7 @@ export class ReplayGuard {
       if (status.latest) reports.set(name, status.latest.report);
       else {
         reports.delete(name);
-        unreadable.set(name, 'It holds an earlier report than the one that its heartbeat names');
+        unreadable.set(name, 'The branch holds an earlier report than the one that the heartbeat names');
       }
     }
     return { reports, unreadable, heartbeats, replayed };

@@ -16,7 +16,9 @@ export const ADD_A_KEY = `Run "gitmada join NAME" for a cluster that has no agen
 function repositoryOf(url: string): string {
   const [, host = '', path = url] =
     /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
-  return `${host}/${path.replace(/^\/+|(\.git)?\/*$/g, '')}`.toLowerCase();
+  // Some hosts have another name for ssh. Azure DevOps and Bitbucket Server also have steps that only one form shows.
+  const steps = path.replace(/^\/*((v3|scm)\/)?|\/_git(?=\/)|(\.git)?\/*$/g, '');
+  return `${host.replace(/^(alt)?ssh\./, '')}/${steps}`.toLowerCase();
 }
 
 /** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */

@@ -44,7 +44,7 @@ function describeParts(store: ObjectStore, tree: Oid): string {
     }))
     .sort((a, b) => b.bytes - a.bytes);
   const large = parts.filter(({ bytes }) => bytes >= sum(parts.map((part) => part.bytes)) / 10);
-  return `Its largest parts are ${large.map(({ name, bytes }) => `${name} (${formatMib(bytes)})`).join(', ')}`;
+  return `The ledger's largest parts are ${large.map(({ name, bytes }) => `${name} (${formatMib(bytes)})`).join(', ')}`;
 }
 
 /** A ledger of the top-level files and only the records that changed, so that the check costs what the decision did. */
