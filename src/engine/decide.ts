@@ -28,7 +28,7 @@ const NOT_CONVERGED = warningAt(
 export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
   const { ledger } = inputs;
   let [before, pass] = [ledger, runPass(inputs, memo)];
-  const isStillMoving = (): boolean => pass.mayMove && settle(before, pass.ledger) !== before;
+  const isStillMoving = (): boolean => pass.mayMove && !sameLedger(before, pass.ledger);
   // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
   let isMoving = isStillMoving();
   for (let count = 1; isMoving && count < PASS_LIMIT; count++) {

@@ -3,8 +3,8 @@ import { type Ledger, emptyLedger } from '../../src/api/ledger.js';
 import { decide } from '../../src/engine/decide.js';
 import { inputsFrom } from '../../src/engine/inputs-from.js';
 import { sameLedger } from '../../src/engine/ledger-equality.js';
-import { load } from '../review/plan-rig.js';
-import { cluster, deployment, on, policy } from '../support/manifests.js';
+import { load, rollout } from '../review/plan-rig.js';
+import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';
 
 /** Web fits nowhere, so placement goes round again. Its count of replicas changes the first so many times it is read. */
 async function decideWithChanges(changes) {
@@ -23,6 +23,13 @@ async function decideWithChanges(changes) {
 describe('a decision', () => {
   it('has converged once a round changes nothing', async () => {
     expect(await decideWithChanges(2)).toEqual({ converged: true, warns: false });
+  });
+
+  it('has converged for a new fleet whose Rollout waits for a report', async () => {
+    const { usable } = await load(cluster('a'), configMap('app'), policy('all'), rollout('a'));
+    const state = { repo: '', reports: new Map(), heartbeats: new Map() };
+    const { converged, ledger } = decide(inputsFrom(state, usable, 0));
+    expect({ converged, rollout: ledger.rollouts.get('waves').state }).toEqual({ converged: true, rollout: 'Waiting' });
   });
 
   it('says so when it runs out of rounds', async () => {
