@@ -132,7 +132,11 @@ export class DeletionCheck {
     let need: string | undefined;
     let wasAsked = false;
     let isRecovered = false;
-    const first = Math.min(wanted?.index ?? 0, last.index);
+    let first = Math.min(wanted?.index ?? 0, last.index);
+    // A slow agent may first hear of an object when its deletion is pending already, and has been approved.
+    const isHeld = (decision: Decision | undefined) =>
+      decision && demand(deletion, decision.source) === 'no' && reasonToHold(deletion, decision.source);
+    while (isHeld(this.journal.decisions[first]) && isHeld(this.journal.decisions[first - 1])) first--;
     for (const decision of this.journal.decisions.slice(first, last.index + 1)) {
       const { source } = decision;
       const current = appIn(source, app.name);
