@@ -7,7 +7,7 @@ import { shareKeyOf } from '../../../src/release/jobs/identity.js';
 import { blindSpotsOf } from '../../../src/review/blind-spots.js';
 import { FleetStatus } from '../../../src/review/fleet-status.js';
 import { type ResourceStanding, standingsOf } from '../../../src/review/progress-groups.js';
-import { LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
+import { LEDGER_REF, STATUS_REFS, statusRef } from '../../../src/state/refs.js';
 import type { Write } from '../model/cluster.js';
 import type { Milestone } from '../outcome.js';
 import { type Site, isBad } from '../world/site.js';
@@ -40,6 +40,8 @@ export class StatusCheck {
   /** By version of an object: until when it was healthy. */
   readonly #healthyUntil = new Map<string, number>();
   readonly #left = new Set<string>();
+  /** The refs that someone other than their agent has set last. */
+  readonly #replayed = new Set<string>();
   #isOutdated = false;
 
   constructor(
@@ -51,6 +53,7 @@ export class StatusCheck {
     this.#reader = new FleetReader({ ...world.repository.remote('reader'), open });
     for (const repository of world.repositories)
       repository.onRef(({ ref }) => (this.#isOutdated ||= ref === LEDGER_REF || ref.startsWith(STATUS_REFS)));
+    world.stateRepository.onRef(({ ref, actor }) => this.#replayed[actor === 'vandal' ? 'add' : 'delete'](ref));
     world.on('rewind', () => (this.#isOutdated = true));
     world.on('cluster-reset', (site: Site) => {
       for (const app of world.history.apps)
@@ -77,8 +80,11 @@ export class StatusCheck {
     const state = await this.#reader.read();
     if (state.ledgerError)
       return this.world.violate('status', `The ledger cannot be read: ${state.ledgerError.message}`);
-    for (const [cluster, why] of state.unreadable)
+    for (const [cluster, why] of state.unreadable) {
+      // A reader that knows no later report is right to show none in place of a replayed one.
+      if (state.replayed?.get(cluster) === 'status' && this.#replayed.has(statusRef(cluster))) continue;
       this.world.violate('status', `The report of ${cluster} is unreadable: ${why}`);
+    }
     const fleet = state.ledger && new FleetStatus(state.ledger, state.reports, blindSpotsOf(state));
     this.shown = fleet && { fleet, standings: standingsOf(fleet) };
     if (!fleet) return;
