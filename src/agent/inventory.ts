@@ -125,7 +125,9 @@ export class Inventory {
 
   /** Has the next flush restore shards that someone deleted. */
   async verify(): Promise<void> {
-    const versions = new Map((await this.records.read('inventory', z.unknown())).map((r) => [r.name, r.version]));
+    // Another agent deletes an object before it removes the entry. Until then, only the Lease shows that it has taken over.
+    const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.assertOurs()]);
+    const versions = new Map(stored.map(({ name, version }) => [name, version]));
     for (const shard of this.#shards) {
       const version = versions.get(shard.name);
       if (version === undefined) {

@@ -22,9 +22,13 @@ export class Records {
   constructor(
     private readonly kube: KubeApi,
     private readonly namespace: string,
-    /** Called before a record that has vanished is made again. What took it may have taken the Lease too. */
     private readonly confirmLease?: () => Promise<unknown>,
   ) {}
+
+  /** Throws Superseded unless the cluster shows the Lease as ours. A wipe or a restore frees it before it expires. */
+  async assertOurs(): Promise<void> {
+    await this.confirmLease?.();
+  }
 
   /** Throws if one cannot be read: acting on part of the books could repeat or undo what was done. */
   async read<Value>(kind: RecordKind, schema: z.ZodType<Value>, prefix = ''): Promise<StoredRecord<Value>[]> {
@@ -52,7 +56,7 @@ export class Records {
     const replace = (resourceVersion: string): Promise<LiveObject> =>
       kube.patch(address, { metadata: { resourceVersion }, data }, options).catch(async (error: unknown) => {
         if (!hasStatus(error, 404)) throw error;
-        await this.confirmLease?.();
+        await this.assertOurs();
         return create();
       });
     try {

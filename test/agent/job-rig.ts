@@ -16,10 +16,10 @@ export function jobRig() {
   onTestFinished(() => void vi.useRealTimers());
   const [repository, cluster] = [new MemoryRepository(), new ModelCluster({ clock, newId: randomUUID })];
   let previous;
-  /** `run` is a hex digit, of which the run's id is made. */
-  const release = (sequence, { run = '0', phase = 'Open', suspended = false } = {}) => {
-    const manifest = job('j', { metadata: { namespace: 'default' } });
-    const share = { id: `${run.repeat(20)}-0`, job: 'j', phase };
+  /** `run` is a hex digit, of which the run's id is made. `instead` is a manifest to list in the Job's place. */
+  const release = (sequence, { run = '0', phase = 'Open', suspended = false, instead = undefined } = {}) => {
+    const manifest = instead ?? job('j', { metadata: { namespace: 'default' } });
+    const share = instead ? undefined : { id: `${run.repeat(20)}-0`, job: 'j', phase };
     const work = encodeWork({ manifest, share, conflictResolution: 'Abort', preserveOnDeletion: false, suspended });
     const tree = writeWorkTree(repository.store, { heartbeatSeconds: 60 }, [work]);
     const stamp = { fleetId: 'f', cluster: 'a', membershipId: 'm', epoch: 1, sequence, ledgerCommit: `c${sequence}` };
