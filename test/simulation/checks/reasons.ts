@@ -211,13 +211,23 @@ export class Reasons {
       if (each.isRecovery) break;
     }
     if (!approving) return true;
-    if (app.kind !== 'Job' || !appIn(source, app.name)) return false;
+    if (app.kind !== 'Job') return this.#arrivedSince(approving, app, cluster);
+    if (!appIn(source, app.name)) return false;
     const before = this.journal.releases.findLast(
       (each) => each.cluster === cluster && each.decision.index <= approving.index,
     );
     const shares = [...(before?.works.values() ?? [])].filter(({ share }) => share?.job === app.name);
     if (shares.length > 0 && shares.every(({ share }) => share.phase === 'Closed')) return false;
     return this.world.allow('approvals that came before their Job had ended', `${app.name} ${cluster}`);
+  }
+
+  /** A Rollout's earlier revision brings what it refers to. No deletion was pending before the cluster was given that. */
+  #arrivedSince({ index }: Decision, app: App, cluster: string): boolean {
+    const key = keyOfApp(app);
+    const arrival = this.journal.releases.findLast(
+      (each) => each.cluster === cluster && each.works.has(key) && !each.previous?.works.has(key),
+    );
+    return Boolean(arrival?.previous) && arrival.decision.index >= index;
   }
 
   #mayHaveHalted({ source }: Claim): boolean {
