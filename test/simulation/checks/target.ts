@@ -175,15 +175,13 @@ export class TargetCheck {
     if (this.#awaitsAdoption(name)) return true;
     if (this.status.shown.fleet.ledger.members.has(name)) return false;
     const joined = journal.decisions.findLastIndex(({ source }) => source.clusters.includes(name));
-    const since = journal.decisions.slice(joined + 1);
     const isUndone = joined >= 0 && !journal.path(journal.decisions[joined], journal.current);
     if (world.stateRepository.refs.has(workRef(name))) {
       // Only the ledger knew in which state repository a cluster that was leaving has its refs.
       const isOutOfSight = Boolean(world.history.setup.stateRepo) && isUndone;
       return isOutOfSight && world.allow('leaving clusters whose state repository a lost ledger named', name);
     }
-    if (since.some(({ granting }) => granting.some(({ clusters, how }) => how === 'forget' && clusters.includes(name))))
-      return true;
+    if (this.#isForgotten(name, joined)) return true;
     const hasLeftovers =
       world.history.apps.some((app) => site.managed(app).length > 0) || site.model.objects('Pod').length > 0;
     return (
@@ -191,6 +189,18 @@ export class TargetCheck {
       (isUndone || this.#resetWhileOut.has(name)) &&
       world.allow('clusters whose departure a backup undid', name)
     );
+  }
+
+  /** A join that ended before the agent accepted any of it does not take back what the user had asked to forget. */
+  #isForgotten(name: string, joined: number): boolean {
+    const { decisions, acceptances } = this.journal;
+    const forgotten = decisions.findLastIndex(
+      ({ source, granting }) =>
+        !source.clusters.includes(name) &&
+        granting.some(({ clusters, how }) => how === 'forget' && clusters.includes(name)),
+    );
+    if (forgotten < 0) return false;
+    return forgotten > joined || !acceptances.get(name)?.some(({ release }) => release.decision.index > forgotten);
   }
 
   #gapsOf(app: App, source: Source): Gap[] {
