@@ -134,9 +134,10 @@ function rebuild(run: Run, sightings: readonly Sighting[], evidence: JobEvidence
     // Since an old branch was written, its share may have been done or handed over. Only a later claim rules that out.
     const isStillClaimed = slot?.id === order.id && slot.state === 'Claimed' && isAhead(cluster, evidence);
     if (order.phase !== 'Closed' && (!areBranchesOld || isStillClaimed)) return share;
-    const known =
-      slot?.id === order.id && (slot.state === 'Complete' || slot.state === 'Failed' || slot.state === 'Expired');
-    return known ? ended(share, slot.state, slot) : ended(share, 'Lost', undefined);
+    const own = slot?.id === order.id ? slot : undefined;
+    const isFinal = own?.state === 'Complete' || own?.state === 'Failed' || own?.state === 'Expired';
+    // It may have got further than it reported, but Force must not repeat what it did report.
+    return ended(share, isFinal ? own.state : 'Lost', own);
   });
   shares.push(...unaccounted(run, shares));
   return conclude({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
