@@ -79,7 +79,8 @@ export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
     settings.evictionsPerMinute ?? DEFAULT_EVICTIONS_PER_MINUTE,
     now,
   );
-  const evictor = new Evictor(fleet, health, reports, rate, sequence);
+  const aheadAt = timed.isHeld ? ledger.clock?.at : undefined;
+  const evictor = new Evictor(fleet, { ...health, aheadAt }, reports, rate, sequence);
   const context = { source, fleet, interpreter, reports, runs: book, evictor, cronProblems: firing.problems, memo };
   const drafts = place(context, policies, ledger.bindings, rebalanced);
   const placements = new Map(drafts.map((draft) => [draft.key, draft]));

@@ -4,7 +4,7 @@ import { takesTurns } from '../../api/heartbeat-period.js';
 import { type JsonObject, isObject } from '../../api/json.js';
 import { type Binding, type Member, objectKeyOf } from '../../api/ledger.js';
 import type { Report } from '../../api/report.js';
-import type { Cause, FleetHealth } from './causes.js';
+import { type Cause, type FleetHealth, endOfToleration } from './causes.js';
 
 /** Since when each cluster has called its present Work unhealthy. Anything else, silence included, starts the count again. */
 export function unhealthyClusters(
@@ -36,8 +36,9 @@ export function unhealthyClusters(
 export function applicationCauses(
   unhealthy: NonNullable<Binding['unhealthy']>,
   tolerationSeconds: number,
-  { members, pulses, now }: FleetHealth,
+  health: FleetHealth,
 ): Cause[] {
+  const { members, pulses, now } = health;
   const wait = {
     reason: 'Tolerated',
     message: `It is unhealthy here, and is moved once that has lasted ${tolerationSeconds} s`,
@@ -50,7 +51,7 @@ export function applicationCauses(
       const nextBeat = pulses.get(cluster)?.unconfirmed ? now + period * 1000 : 0;
       // The report of a recovery may be waiting for its turn.
       const seconds = tolerationSeconds + (member && takesTurns(member) ? period : 0);
-      const dueAt = Math.max(since + seconds * 1000, nextBeat);
+      const dueAt = Math.max(endOfToleration(since, seconds * 1000, health), nextBeat);
       return { cluster, reason: 'ApplicationFailure', ...(dueAt > now && { dueAt, wait }) };
     });
   });

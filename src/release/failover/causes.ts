@@ -22,6 +22,14 @@ export interface FleetHealth {
   /** Clusters that are silent, draining or tainted NoExecute. No other can have a cause. */
   readonly troubled: ClusterSet;
   readonly now: number;
+  /** The time of the last decision, if this hub's clock is behind it and may not yet correct it. */
+  readonly aheadAt?: number;
+}
+
+/** When a toleration ends. One that a clock ahead of ours began and saw end stays ended, or two hubs would never agree. */
+export function endOfToleration(since: number, lengthMs: number, { now, aheadAt = -Infinity }: FleetHealth): number {
+  const end = since + lengthMs;
+  return since > now && end <= aheadAt ? now : end;
 }
 
 const BRAKE_MINIMUM = 3;
@@ -56,12 +64,8 @@ export function causesFor(spec: PropagationSpec, clusters: ClusterSet, health: F
   });
 }
 
-function causesOn(
-  cluster: string,
-  spec: PropagationSpec,
-  braked: boolean,
-  { members, pulses, draining, now }: FleetHealth,
-): Cause[] {
+function causesOn(cluster: string, spec: PropagationSpec, braked: boolean, health: FleetHealth): Cause[] {
+  const { members, pulses, draining, now } = health;
   const member = members.get(cluster);
   const causes: Cause[] = [];
   const after = (reason: Cause['reason'], leftMs: number, message: string): void => {
@@ -90,7 +94,7 @@ function causesOn(
     else
       after(
         'TaintUntolerated',
-        patience === 0 ? 0 : taint.since + patience - now,
+        patience === 0 ? 0 : endOfToleration(taint.since, patience, health) - now,
         `The taint ${taint.key} is tolerated for ${patience / 1000} s`,
       );
   }
