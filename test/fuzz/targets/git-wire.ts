@@ -88,7 +88,7 @@ const push: Target = {
   },
   giants: { '64 MiB of one-letter messages': () => report('', 'a\n'.repeat(2 ** 25)) },
   errors: [GitError],
-  read: (answer, { updates }) => decodePush(answer, updates),
+  read: (answer, { updates }) => decodePush(Buffer.from(answer), updates),
   use(results, answer, { updates }) {
     assert.equal(results.size, updates.length);
     for (const [ref, { ok }] of results)
@@ -110,7 +110,9 @@ const fetch: Target = {
         () => seed,
         () => mutateAnswer(random, seed),
         () =>
-          fetchAnswer(`${band('\x01', withChecksum(mutatePack(random, decodeFetch(seed))).toString('latin1'))}0000`),
+          fetchAnswer(
+            `${band('\x01', withChecksum(mutatePack(random, decodeFetch(Buffer.from(seed)))).toString('latin1'))}0000`,
+          ),
       );
       return [
         { bytes, cut: answers.length > 0 || random.oneIn(8) ? random.below(bytes.length) : undefined },
@@ -128,8 +130,10 @@ const fetch: Target = {
     const transport = {
       async request() {
         const { bytes, cut } = queue.shift() ?? { bytes: Buffer.alloc(0), cut: 0 };
-        if (cut !== undefined) throw new CutOff('Cut off.', bytes.subarray(0, cut));
-        return bytes;
+        // A copy, since decoding overwrites an answer.
+        const answer = Buffer.from(bytes.subarray(0, cut));
+        if (cut !== undefined) throw new CutOff('Cut off.', answer);
+        return answer;
       },
       advertise: async () => advertisement,
       redact: (text) => text,
