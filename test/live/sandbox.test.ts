@@ -36,12 +36,19 @@ afterAll(async () => {
   rmSync(dir, { recursive: true });
 });
 
-test('the repository holds a Cluster per member', async () => {
+test('the repository holds a Cluster per member, with its keys', async () => {
   const copy = await cloneWorkingCopy(sandbox.repo.cloneUrl, join(dir, 'copy'));
   expect(parse(await copy.git(['show', 'origin/main:clusters/edge.yaml']), { version: '1.1' })).toEqual({
     apiVersion: 'cluster.karmada.io/v1alpha1',
     kind: 'Cluster',
-    metadata: { name: 'edge', labels: { gpu: 'yes' } },
+    metadata: {
+      name: 'edge',
+      labels: { gpu: 'yes' },
+      annotations: {
+        'gitmada.io/agent-keys': expect.stringMatching(/^ssh-ed25519 /),
+        'gitmada.io/age-recipients': sandbox.keys.agents.get('edge').recipient,
+      },
+    },
     spec: { syncMode: 'Pull' },
   });
   expect([sandbox.hub, sandbox.agent('edge')]).toEqual([undefined, undefined]);
