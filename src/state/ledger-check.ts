@@ -23,8 +23,8 @@ export function findUnreadable(
   previous: Oid | undefined,
   maxBytes = MAX_LEDGER_BYTES,
 ): string | undefined {
-  const [bytes = 0, inherited = 0] = [tree, previous].map((each) => (each ? treeBytes(store, each, maxBytes) : 0));
-  if (bytes > (inherited > maxBytes ? inherited + INHERITED_GROWTH_BYTES : maxBytes))
+  const bytes = treeBytes(store, tree, maxBytes);
+  if (bytes > maxBytes && !isInherited(bytes, previous ? treeBytes(store, previous, maxBytes) : 0, maxBytes))
     return `it would come to ${formatMib(bytes)}, and the limit is ${formatMib(maxBytes)}. ${describeParts(store, tree)}`;
   try {
     readLedgerTree(store, changedRecords(store, tree, previous));
@@ -33,6 +33,10 @@ export function findUnreadable(
     if (error instanceof StateError || error instanceof GitError) return error.message;
     throw error;
   }
+}
+
+function isInherited(bytes: number, previousBytes: number, maxBytes: number): boolean {
+  return previousBytes > maxBytes && bytes <= previousBytes + INHERITED_GROWTH_BYTES;
 }
 
 function describeParts(store: ObjectStore, tree: Oid): string {
