@@ -30,7 +30,7 @@ export function objectionTo(
     const message = `This Kubernetes cluster joined the fleet as ${accepted.cluster}, not ${cluster}. ${mend}`;
     return adopting ? undefined : { reason: 'OtherCluster', message };
   }
-  if (compareRevisions(stamp, accepted) >= 0) return undefined;
+  if (/* mutant: not-older */ compareRevisions(stamp, accepted) >= 0) return undefined;
   const message = `The commit shows decision ${revisionOf(stamp)}, and ${revisionOf(accepted)} was already accepted.`;
   return { reason: 'Stale', message };
 }

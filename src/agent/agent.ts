@@ -55,7 +55,7 @@ export class Agent implements Vitals {
     const { clock, logger } = this.options;
     let rival: string | undefined;
     const step = async (): Promise<void> => {
-      this.#isStandby = !(await this.#lease.acquire(signal));
+      this.#isStandby = /* mutant: standby */ !(await this.#lease.acquire(signal));
       if (!this.#isStandby) {
         await this.#lead(signal, (term, stop, end) => term.serve(stop, end));
       } else if (rival !== this.#lease.rival) {
@@ -109,9 +109,9 @@ export class Agent implements Vitals {
     };
     signal.addEventListener('abort', windDown);
     if (signal.aborted) windDown();
-    const kept = this.#lease.keep(cutOff.signal).catch(end);
+    const kept = /* mutant: renew-lease */ this.#lease.keep(cutOff.signal).catch(end);
 
-    const assertHeld = (): void => this.#lease.assertHeld();
+    const assertHeld = (): void => /* mutant: assert-lease */ this.#lease.assertHeld();
     const confirmLease = (): Promise<unknown> => this.#lease.confirm(cutOff.signal);
     const kube = fence(options.kube, assertHeld, cutOff.signal);
     try {

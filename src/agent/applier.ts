@@ -68,7 +68,9 @@ export class Applier {
       if (!entry) inventory.set(target.key, newEntry(target, listing.snapshot.stamp));
       else isRetry ||= entry.uid === undefined && (write === 'Create' || write === 'Adopt');
     }
-    const stored = isRetry ? inventory.confirm() : inventory.flush();
+    const stored = /* mutant: is-retry */ isRetry
+      ? inventory.confirm()
+      : /* mutant: flush-before-apply */ inventory.flush();
     await stored.catch((error: unknown) => {
       if (error instanceof Superseded) throw error;
     });

@@ -143,10 +143,11 @@ async function write(
     kube.apply(address, { ...manifest, metadata: { ...manifest.metadata, ...guard } }, { fieldManager });
 
   // Whatever took the object or its label may have taken its entry too, and without one it would never be deleted.
-  if (situation.entry?.uid !== undefined && situation.live?.fleet === undefined) await context.inventory.confirm();
+  if (situation.entry?.uid !== undefined && /* mutant: is-unlabelled */ situation.live?.fleet === undefined)
+    await /* mutant: confirm-inventory */ context.inventory.confirm();
   if (!object) {
     await lookups.provideNamespaceOf(target.key);
-    return apply(desired, { resourceVersion: ONLY_IF_ABSENT });
+    return apply(desired, /* mutant: only-if-absent */ { resourceVersion: ONLY_IF_ABSENT });
   }
 
   const update = async (live: LiveObject): Promise<LiveObject> => {

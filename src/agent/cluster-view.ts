@@ -82,7 +82,7 @@ export class ClusterView {
   cached(type: ResourceType, key: ResourceKey): Observation | undefined {
     const mirror = this.#managed.get(idOf(type));
     const copy = mirror?.following ? mirror.values.get(key) : undefined;
-    return copy && this.#contradicted.has(copy) ? undefined : copy;
+    return copy && /* mutant: contradicted-by-a-read */ this.#contradicted.has(copy) ? undefined : copy;
   }
 
   /** A watch may have missed events. Its copy does not count while the last read has shown something else. */

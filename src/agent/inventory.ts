@@ -138,7 +138,8 @@ export class Inventory {
     }
     // A wipe takes the Lease too, and its last holder may write for a while beside the next.
     const [unknown] = versions.keys();
-    if (unknown !== undefined) throw new Superseded(`ConfigMap ${unknown} was made by another agent`);
+    if (/* mutant: unknown-inventory */ unknown !== undefined)
+      throw new Superseded(`ConfigMap ${unknown} was made by another agent`);
   }
 
   /** Like `flush`, but also if the cluster has been wiped or restored since the last one. Callers at once share a read. */

@@ -29,7 +29,7 @@ export async function bypasses(
     if (!parent || !earlier) return false;
     [at, shown] = [parent, earlier];
   }
-  return shown.ledgerCommit !== accepted.ledgerCommit;
+  return /* mutant: other-history */ shown.ledgerCommit !== accepted.ledgerCommit;
 }
 
 /** Undefined if the host will not send that commit, or no hub made it. */

@@ -266,7 +266,8 @@ export class Reconciler {
     const { inventory, options } = this;
     // While a read is on its way, a commit may be accepted that wants an object back, or a Job not to start.
     const kube = fence(this.kube, () => {
-      if (this.#wanted !== listing.snapshot) throw new Error('A newer commit has been accepted.');
+      if (/* mutant: newer-commit */ this.#wanted !== listing.snapshot)
+        throw new Error('A newer commit has been accepted.');
     });
     return {
       kube,

@@ -27,7 +27,7 @@ export class Records {
 
   /** Throws Superseded unless the cluster shows the Lease as ours. A wipe or a restore frees it before it expires. */
   async assertOurs(): Promise<void> {
-    await this.confirmLease?.();
+    await /* mutant: confirm-lease */ this.confirmLease?.();
   }
 
   /** Throws if one cannot be read: acting on part of the books could repeat or undo what was done. */

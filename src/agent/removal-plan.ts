@@ -52,7 +52,7 @@ function mayBeLaterRun(entry: Entry, { work: { share } }: Target, stamp: WorkSta
 
 /** A cluster that was restored under a running agent may have objects of a later decision than it shows as accepted. */
 function isOfLaterDecision({ listedAt }: Entry, stamp: WorkStamp): boolean {
-  return listedAt !== undefined && compareRevisions(listedAt, stamp) > 0;
+  return /* mutant: listed-later */ listedAt !== undefined && compareRevisions(listedAt, stamp) > 0;
 }
 
 /** Whether the Job of this name is another share than the listed one, and is from a later decision. */
@@ -72,7 +72,8 @@ export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 
     const target = listing.targets.get(key);
     const entry = inventory.get(key);
     if (target && entry && isOfLaterShare(entry, target, stamp)) continue;
-    if (target && entry && mayBeLaterRun(entry, target, stamp)) inventory.amend(key, { spared: entry.uid });
+    if (target && entry && mayBeLaterRun(entry, target, stamp))
+      inventory.amend(key, /* mutant: later-run */ { spared: entry.uid });
     if (target && entry && isOfLaterDecision(entry, stamp)) inventory.amend(key, { listedAt: listedBy(stamp) });
     inventory.amend(key, target ? termsOf(target, stamp) : { dropped: entry?.dropped ?? revisionOf(stamp) });
     if (!target) dropped.push(key);
@@ -142,7 +143,9 @@ export class RemovalPlanner {
     const labelled = [entry.fleet, stamp.fleetId].includes(fleetOf(object) ?? '');
     const isJob = groupKindAt(key) === 'Job.batch';
     // A Job is not applied but created, and its entry may already speak of the next run.
-    const written = managedFields(object).some((fields) => (isJob ? fields.manager === MANAGER : isOurApply(fields)));
+    const written = managedFields(object).some((fields) =>
+      /* mutant: any-write-of-a-job */ isJob ? fields.manager === MANAGER : isOurApply(fields),
+    );
     // Whoever takes the label off a Job must not be left with a finalizer that nobody will remove.
     const ours = labelled ? uid === entry.uid || written : uid === entry.uid && hasFinalizer(object);
     if (!ours || this.#listedUids.has(uid)) return { action: 'Forget', survivor: uid };

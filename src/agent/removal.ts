@@ -72,7 +72,10 @@ async function carryOut(
   }
   if (removal.action === 'DropFinalizer') return handler.dropFinalizer?.(removal.object, context);
   // The version guards against a hold, or the loss of our label, since the read.
-  await kube.delete(removal.address, { uid, resourceVersion, propagationPolicy: removal.cascade });
+  await kube.delete(
+    removal.address,
+    /* mutant: delete-options */ { uid, resourceVersion, propagationPolicy: removal.cascade },
+  );
   logger.info({ cascade: removal.cascade }, `Deleted ${what}`);
   onEvent?.({ reason: 'Deleted', message: `Its Work is gone. Deleted with cascade ${removal.cascade}`, subject });
 }

@@ -46,7 +46,7 @@ export function judge(situation: Situation): Write | Standing {
   }
   if (!needed) return { applied: true };
   if (target.work.suspended) return { applied: false, reason: 'Suspended', message: 'Dispatching is suspended.' };
-  if (needed === 'Adopt' && target.work.conflictResolution !== 'Overwrite') {
+  if (/* mutant: needs-adoption */ needed === 'Adopt' && target.work.conflictResolution !== 'Overwrite') {
     const owner = live?.fleet === undefined ? `has no ${LABELS.fleet} label` : `belongs to fleet ${live.fleet}`;
     const message = `The object already exists and ${owner}. Set conflictResolution: Overwrite to take it over.`;
     return { applied: false, reason: 'Conflict', message };

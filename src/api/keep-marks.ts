@@ -41,7 +41,9 @@ const isFromCronJob = ({ metadata }: Marked): boolean =>
 
 /** The mark that says that this object is to be orphaned and not deleted. */
 export function keepMarkOf(object: Marked): Mark | undefined {
-  return isFromCronJob(object) ? undefined : KEEP_MARKS.find((mark) => has(object, mark));
+  return /* mutant: ignore-keep-marks */ isFromCronJob(object)
+    ? undefined
+    : KEEP_MARKS.find((mark) => has(object, mark));
 }
 
 /** The mark that says that a person must confirm this object's deletion. */

@@ -34,7 +34,7 @@ interface ClockChange {
 export function onThisClock({ ledger, now, source, isClockSteady }: DecisionInputs): Timed {
   // Release 0.1.0 did not record its clock, and only a time in the future shows that it was ahead.
   const last = ledger.clock ?? { at: Math.max(now, latestStart(ledger)) };
-  const isBehind = now < last.at - CLOCK_TOLERANCE_MS;
+  const isBehind = /* mutant: clock-is-behind */ now < last.at - CLOCK_TOLERANCE_MS;
   const { setBackAt = -Infinity, leap } = last;
   if (isBehind && contains({ after: setBackAt, before: setBackAt + SET_BACK_GAP_MS }, now))
     return { ledger, isHeld: true, wakeAt: setBackAt + SET_BACK_GAP_MS };

@@ -38,7 +38,9 @@ export interface Evicted {
 }
 
 function policyClusters(placement: Placement, fleet: FleetView): ClusterSet {
-  return ClusterSet.union(affinitiesOf(placement).map((affinity) => fleet.matching(affinity)));
+  return ClusterSet.union(
+    /* mutant: policy-affinities */ affinitiesOf(placement).map((affinity) => fleet.matching(affinity)),
+  );
 }
 
 const named = (causes: readonly Cause[]): ClusterSet => ClusterSet.of(causes.map(({ cluster }) => cluster));
@@ -65,7 +67,7 @@ function hasStandIn(
 ): boolean {
   if (gained.size === 0) return false;
   const anyway = assignedBy(without(ClusterSet.EMPTY));
-  return anyway.intersect(leaving).size === 0 || gained.minus(anyway).size > 0;
+  return anyway.intersect(leaving).size === 0 || /* mutant: gains-a-cluster */ gained.minus(anyway).size > 0;
 }
 
 /** Evicts by trial: a resource is scheduled without the clusters that it should leave, and leaves them only if that works. */

@@ -154,7 +154,9 @@ function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): Wo
   if (!order || order.phase === 'Closed') return file;
   const { runId, ordinal } = parseShareId(order.id);
   const share = runs.get(runId)?.shares.find((each) => each.cluster === cluster && each.ordinal === ordinal);
-  return share && isActive(share) ? file : encodeWork({ ...file.work, share: { ...order, phase: 'Closed' } });
+  return /* mutant: share-is-active */ share && isActive(share)
+    ? file
+    : encodeWork({ ...file.work, share: { ...order, phase: 'Closed' } });
 }
 
 function replicasOf(manifest: Manifest, interpreter: Interpreter): number | undefined {

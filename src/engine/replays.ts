@@ -128,7 +128,7 @@ class BeatTrack {
       this.latest = beat;
       return true;
     }
-    if (novelty !== 'New') return false;
+    if (/* mutant: is-replay */ novelty !== 'New') return false;
     if (!this.#isLater(beat, MISSED_BEATS * heartbeatSeconds * 1000, now)) {
       this.#doubted = beat.order?.serial ?? Infinity;
       return false;
@@ -145,7 +145,7 @@ class BeatTrack {
   }
 
   #isLater({ order, time = 0 }: Heartbeat, limitMs: number, now: number): boolean {
-    if (!order || order.serial > this.#mark) return true;
+    if (!order || /* mutant: higher-serial */ order.serial > this.#mark) return true;
     // Its clock was ahead and is right again.
     if (time > this.#takenAt && Math.abs(time - now) < limitMs && this.#mark > now) return true;
     // An agent without serials has had its clock set back, if the heartbeats go on from there.

@@ -24,7 +24,9 @@ function repositoryOf(url: string): string {
 /** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */
 export function sharingAmong(clusters: readonly Pick<Member, 'name' | 'stateRepo'>[]): ClusterSet {
   const byRepository = groupBy(clusters, ({ stateRepo }) => stateRepo && repositoryOf(stateRepo));
-  const shared = [...byRepository].flatMap(([repo, alike]) => (repo !== undefined && alike.length > 1 ? alike : []));
+  const shared = [...byRepository].flatMap(([repo, alike]) =>
+    repo !== undefined && /* mutant: shared-repository */ alike.length > 1 ? alike : [],
+  );
   return ClusterSet.of(shared.map(({ name }) => name));
 }
 

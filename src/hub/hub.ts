@@ -100,7 +100,7 @@ export class Hub {
       vouched: options.trustLedger,
       patienceMs,
       clock,
-      followsDepartures: true,
+      followsDepartures: /* mutant: follows-departures */ true,
     });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing });
@@ -166,8 +166,9 @@ export class Hub {
     const { state } = look;
     const { pinned, refused, diagnostics } = await this.#chooseSource(state, seen.keys);
     if (!pinned || (refused && look.contradiction)) return { diagnostics };
-    if (this.#reader.expect(pinned.source)) return this.#attempt(isLast, timer, signal);
+    if (this.#reader.expect(pinned.source)) return /* mutant: read-more-repos */ this.#attempt(isLast, timer, signal);
     // Only now: the branch that contradicts the ledger may be in a state repository that the source alone names.
+    // mutant: end-recovery
     if (!look.contradiction && state.ledger) this.#mayRecover = false;
     timer.finished('read');
     const now = clock.now();

@@ -46,7 +46,7 @@ export class Lookout {
     const keys = this.options.keys?.hub?.();
     const { state: reached, tips, unreached } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
     const state = withoutUnproven(reached, tips, keys);
-    return { state, tips, contradiction: findContradiction(state, tips), unreached };
+    return { state, tips, contradiction: /* mutant: find-contradiction */ findContradiction(state, tips), unreached };
   }
 }
 

@@ -37,7 +37,7 @@ export function planPublication(
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
     const restarts = hidesHistory(ledger, cluster, tip);
-    const earliest = Math.max(since, awaited.get(cluster) ?? 0);
+    const earliest = Math.max(since, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
     const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
     const isRight = !restarts && tip?.tree === tree && isAddressed(tip, wanted, reports.get(cluster));
     if (tree === undefined || (isRight && !renewed?.has(cluster))) continue;

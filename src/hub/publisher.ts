@@ -98,7 +98,12 @@ export class Publisher {
   async commit(ledger: Ledger, from: Oid | undefined, source: Oid | undefined, signal?: AbortSignal): Promise<Oid> {
     const { store, remote } = this.reader;
     const to = writeLedger(store, ledger, { previous: from, now: this.options.clock.now() });
-    const job = { store, updates: [{ ref: LEDGER_REF, from, to }], known: source ? [source] : [], signal };
+    const job = {
+      store,
+      updates: [/* mutant: ledger-update */ { ref: LEDGER_REF, from, to }],
+      known: source ? [source] : [],
+      signal,
+    };
     const { landed, refused, failure } = await this.#target(remote.main).writer.pusher.push(job);
     if (failure) rethrow(failure.error);
     const commit = landed.get(LEDGER_REF);

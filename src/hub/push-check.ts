@@ -57,7 +57,7 @@ export class PushCheck {
     const verdicts = new Map<string, PushHealth>();
     await forEachAtOnce(byUrl, async ([url, tenants]) => {
       const verdict = await this.#judge(url, tenants, stalled.includes(url), signal);
-      if (verdict) for (const { name } of tenants) verdicts.set(name, verdict);
+      if (/* mutant: push-verdict */ verdict) for (const { name } of tenants) verdicts.set(name, verdict);
     });
     return verdicts;
   }

@@ -59,7 +59,7 @@ export class SealPlan {
       const asIs = contents.hasTokens
         ? ClusterSet.EMPTY
         : contents.isSealable
-          ? clusters.intersect(this.#unsealed)
+          ? /* mutant: clusters-without-keys */ clusters.intersect(this.#unsealed)
           : clusters;
       if (contents.showsValues) for (const cluster of asIs.names) this.exposed.add(cluster);
       for (const cluster of clusters.minus(asIs).names) {

@@ -51,7 +51,7 @@ export class Sealer {
     if (old && hashes.includes(old.keyedHash ?? '')) return seal(ciphertextOf(old));
     try {
       const encrypt = await ensure(this.encrypters, recipients.id, () => batchEncrypter(recipients.list));
-      return seal(encrypt(padded(canonicalJson(values))));
+      return seal(/* mutant: encrypt */ encrypt(padded(canonicalJson(values))));
     } catch (error) {
       if (error instanceof AgeError) return 'InvalidRecipient';
       throw error;

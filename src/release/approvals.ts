@@ -16,7 +16,9 @@ export interface Grants {
 /** Each entry is spent on its own, so adding a line to an old approval does not bring its other lines back to life. */
 export function newGrants(approvals: readonly DeletionApproval[], spent: ReadonlySet<string>): Grants {
   const unspent = <Entry extends object>(entries: Entry[]): (Entry & { id: string })[] =>
-    entries.map((entry) => ({ ...entry, id: digest(entry) })).filter(({ id }) => !spent.has(id));
+    entries
+      .map((entry) => ({ ...entry, id: digest(entry) }))
+      .filter(({ id }) => /* mutant: unspent-approval */ !spent.has(id));
   const resources = unspent(
     approvals.flatMap(({ name, spec }) => (spec.resources ?? []).map((ref) => ({ approval: name, key: keyOf(ref) }))),
   );

@@ -102,7 +102,9 @@ class Users {
     }
     const local = ensure(this.#withinNamespace, namespace, () => this.#index(this.#byNamespace.get(namespace) ?? []));
     const keys = [name, ''].map((each) => keyOf({ ...refOf(manifest), name: each }));
-    const references = [local, this.#acrossNamespaces].flatMap((index) => keys.flatMap((key) => index.get(key) ?? []));
+    const references = [local, /* mutant: across-namespaces */ this.#acrossNamespaces].flatMap((index) =>
+      keys.flatMap((key) => index.get(key) ?? []),
+    );
     for (const { staying, dependency } of references) {
       if (isNamedBy(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
     }

@@ -41,7 +41,9 @@ export function currentReports(
       const member = members.get(name);
       if (!member || accepted?.fleetId !== fleetId || accepted.cluster !== name) return false;
       return (
+        // mutant: same-membership
         accepted.membershipId === member.membershipId &&
+        // mutant: since-joining
         compareRevisions(accepted, { epoch, sequence: member.since }) >= 0
       );
     }),
@@ -125,7 +127,7 @@ export function mayHaveHadWorks(member: Member | undefined): true | undefined {
  * has had an agent does, even if a recovery or a new join means that it has not reported as this member.
  */
 export function owesHeartbeats({ liveness, hadWorks }: Member, heartbeat: string | undefined): boolean {
-  return liveness !== 'NeverReported' || (hadWorks === true && heartbeat !== undefined);
+  return liveness !== 'NeverReported' || /* mutant: had-works */ (hadWorks === true && heartbeat !== undefined);
 }
 
 function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefined): Member {
@@ -172,7 +174,11 @@ export function retireMembers(
       const report = current.get(name);
       return report && report.deletions.length === 0 && [...report.works].length === 0 ? [] : [member];
     }
-    const neverUsed = liveness === 'NeverReported' && !member.hadWorks && !wasOccupied.has(name) && !reports.has(name);
+    const neverUsed =
+      liveness === 'NeverReported' &&
+      /* mutant: never-had-works */ !member.hadWorks &&
+      !wasOccupied.has(name) &&
+      !reports.has(name);
     return neverUsed ? [] : [{ ...member, since: ledger.sequence + 1, leaving: { ...leaving, emptied: true } }];
   });
   return new Map(remaining.map((member) => [member.name, member]));

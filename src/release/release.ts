@@ -27,6 +27,7 @@ export function release(
   for (const passage of passages) {
     if (passage.changes.length > 0) {
       grantDeletions(passage, context);
+      // mutant: keep-holding
       keepHolding(passage, context);
     }
     holdSuspended(passage);
@@ -38,6 +39,7 @@ export function release(
   holdUntilSealed(passages, context);
   holdForHooks(passages, context);
   holdForPreservation(passages, context);
+  // mutant: hold-deletions
   holdDeletions(passages, context);
   // After the budget has counted them, or a mass move would slip under it as one replacement after another came up.
   const wakeAt = makeBeforeBreak(passages, context);

@@ -25,7 +25,7 @@ export class FleetStatus {
     readonly blindSpots: ReadonlyMap<string, BlindSpot> = new Map(),
   ) {
     this.clusters = ClusterSet.of(
-      [...ledger.members.values()].filter(({ leaving }) => !leaving).map(({ name }) => name),
+      [...ledger.members.values()].filter(({ leaving }) => /* mutant: not-leaving */ !leaving).map(({ name }) => name),
     );
     this.#current = currentReports(ledger, reports);
   }

@@ -190,7 +190,9 @@ class Survey {
     for (const cluster of group.clusters.names) {
       const entry = this.fleet.reportOf(cluster)?.works.get(key);
       if (entry) this.#matched.set(cluster, (this.#matched.get(cluster) ?? 0) + 1);
-      const current = entry && (entry.work === group.work.id || (share !== undefined && entry.share?.id === share));
+      const current =
+        entry &&
+        /* mutant: same-work */ (entry.work === group.work.id || (share !== undefined && entry.share?.id === share));
       if (this.silent.has(cluster))
         sorter.add(cluster, this.#unheard(cluster, current && entry.applied ? SILENT_APPLIED : SILENT));
       else sorter.add(cluster, current ? ofEntry(entry) : this.#behind(cluster, PENDING));

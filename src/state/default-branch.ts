@@ -36,7 +36,7 @@ export async function ensureDefaultBranch(
   for (const ref of PLACEHOLDERS) {
     // Listed each time, since another hub may have been first.
     branches = [...(await remote.listRefs([BRANCHES], signal)).keys()];
-    if (!branches.every(isStateRef)) return undefined;
+    if (/* mutant: has-other-branch */ !branches.every(isStateRef)) return undefined;
     const tree = writeFiles(store, new Map([['README.md', store.writeBlob(README)]]));
     const to = writeStateCommit(store, { role: 'hub', subject: 'Add a README', tree, previous: undefined, now });
     const result = (await remote.push(store, { updates: [{ ref, from: undefined, to }] }, signal)).get(ref);

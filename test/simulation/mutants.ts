@@ -1,254 +1,123 @@
+import type { Patches } from './loading/markers.js';
 import type { Promised } from './outcome.js';
 
-/** A file under src/, text that its compiled form holds once, and what to put there. */
-export type Patch = readonly [file: string, from: string, to: string];
-
 export interface Mutant {
-  readonly patches: readonly Patch[];
   /** The promise that the simulation must find broken. */
   readonly breaks: Promised;
+  /** By marker comment in src/. Where a replacement needs the product's names, it takes them from the marked code. */
+  readonly patches: Patches;
 }
+
+/** `a` of `a.b(c)`. */
+const receiver = (call) => call.expression.expression.getText();
+const withFields = (fields: string) => (object) => `{ ...${object.getText()}, ${fields} }`;
 
 /** By the safeguard that each lacks. In regressions/, the history of the same name catches it. */
 export const MUTANTS: Record<string, Mutant> = {
-  'claim-before-release': {
-    breaks: 'jobs',
-    patches: [['agent/shares/course.ts', "hasLanded ? 'Release' : 'AwaitPush'", "'Release'"]],
-  },
-  'drain-before-handover': {
-    breaks: 'jobs',
-    patches: [['release/jobs/handover.ts', "(handover === 'Force')", '(true)']],
-  },
-  'memory-of-runs': {
-    breaks: 'jobs',
-    patches: [
-      ['release/jobs/book.ts', 'matched.shares.length > 0 && !needsNoRecord(run)', 'false'],
-      ['release/jobs/book.ts', 'forMs === undefined ?', 'false ?'],
-    ],
-  },
+  'claim-before-release': { breaks: 'jobs', patches: { 'claim-has-landed': 'true' } },
+  'drain-before-handover': { breaks: 'jobs', patches: { 'forced-handover': 'true' } },
+  'memory-of-runs': { breaks: 'jobs', patches: { 'remember-removed-run': 'false', 'recall-reported-run': 'false' } },
   'job-finalizer': {
     breaks: 'convergence',
-    patches: [
-      ['agent/shares/job-writes.ts', ', FINALIZER])]', '])]'],
-      ['agent/shares/job-writes.ts', 'active && !hasFinalizer(job)', 'false'],
-    ],
+    patches: { 'finalizer-on-create': '...[]', 'finalizer-on-update': 'false' },
   },
   'write-ahead-inventory': {
     breaks: 'convergence',
-    patches: [['agent/applier.ts', 'isRetry ? inventory.confirm() : inventory.flush()', 'Promise.resolve()']],
+    patches: { 'is-retry': 'false', 'flush-before-apply': 'Promise.resolve()' },
   },
   'uid-precondition': {
     breaks: 'foreign',
-    patches: [['agent/removal.ts', '{ uid, resourceVersion, propagationPolicy', '{ propagationPolicy']],
+    patches: { 'delete-options': withFields('uid: undefined, resourceVersion: undefined') },
   },
-  'create-only-if-absent': {
-    breaks: 'foreign',
-    patches: [['agent/apply.ts', '{ resourceVersion: ONLY_IF_ABSENT }', '{}']],
-  },
-  conflict: { breaks: 'foreign', patches: [['agent/verdict.ts', "needed === 'Adopt' &&", 'false &&']] },
-  'cascade-policy': {
-    breaks: 'deletions',
-    patches: [['agent/removal.ts', 'propagationPolicy: removal.cascade', 'propagationPolicy: undefined']],
-  },
-  'held-deletions': {
-    breaks: 'deletions',
-    patches: [['release/release.ts', 'holdDeletions(passages, context)', '']],
-  },
-  'spent-approvals': { breaks: 'deletions', patches: [['release/approvals.ts', '!spent.has(id)', 'true']] },
+  'create-only-if-absent': { breaks: 'foreign', patches: { 'only-if-absent': '{}' } },
+  conflict: { breaks: 'foreign', patches: { 'needs-adoption': 'false' } },
+  'cascade-policy': { breaks: 'deletions', patches: { 'delete-options': withFields('propagationPolicy: undefined') } },
+  'held-deletions': { breaks: 'deletions', patches: { 'hold-deletions': 'undefined' } },
+  'spent-approvals': { breaks: 'deletions', patches: { 'unspent-approval': 'true' } },
   'ledger-compare-and-swap': {
     breaks: 'sequences',
-    patches: [
-      [
-        'hub/publisher.ts',
-        'ref: LEDGER_REF, from,',
-        'ref: LEDGER_REF, from: (await remote.listRefs([LEDGER_REF])).get(LEDGER_REF),',
-      ],
-    ],
+    patches: {
+      'ledger-update': (node) =>
+        `await (async (update) => ({ ...update, from: (await remote.listRefs([update.ref])).get(update.ref) }))(${node.getText()})`,
+    },
   },
-  'stop-on-lost-ledger': {
-    breaks: 'sequences',
-    patches: [['hub/lookout.ts', 'findContradiction(state, tips)', 'undefined']],
-  },
-  'older-commit-refusal': {
-    breaks: 'sequences',
-    patches: [['agent/acceptance.ts', 'compareRevisions(stamp, accepted) >= 0', 'true']],
-  },
+  'stop-on-lost-ledger': { breaks: 'sequences', patches: { 'find-contradiction': 'undefined' } },
+  'older-commit-refusal': { breaks: 'sequences', patches: { 'not-older': 'true' } },
   lease: {
     breaks: 'sequences',
-    patches: [
-      ['agent/agent.ts', '!(await this.#lease.acquire(signal));', '(await this.#lease.acquire(signal), false);'],
-      ['agent/agent.ts', 'this.#lease.keep(cutOff.signal)', 'Promise.resolve()'],
-      ['agent/agent.ts', 'this.#lease.assertHeld()', '{}'],
-      ['agent/records.ts', 'this.confirmLease?.()', '0'],
-    ],
+    patches: {
+      standby: (node) => `(${node.getText()}, false)`,
+      'renew-lease': (node) => `Promise.resolve().${node.expression.name.text}()`,
+      'assert-lease': 'undefined',
+      'confirm-lease': 'undefined',
+    },
   },
-  'report-names-its-work': {
-    breaks: 'status',
-    patches: [['review/progress-groups.ts', 'entry.work === group.work.id', 'true']],
-  },
-  'membership-of-reports': {
-    breaks: 'status',
-    patches: [['release/members.ts', 'accepted.membershipId === member.membershipId &&', 'true ||']],
-  },
-  'leaving-the-status': { breaks: 'status', patches: [['review/fleet-status.ts', '=> !leaving', '=> true']] },
-  'inventory-confirmation': {
-    breaks: 'convergence',
-    patches: [['agent/apply.ts', 'context.inventory.confirm()', '0']],
-  },
-  'lineage-of-commits': {
-    breaks: 'deletions',
-    patches: [['agent/lineage.ts', 'shown.ledgerCommit !== accepted.ledgerCommit', 'false']],
-  },
-  'hold-after-recovery': {
-    breaks: 'deletions',
-    patches: [['release/release.ts', 'keepHolding(passage, context)', '']],
-  },
-  'earlier-run-is-ours': {
-    breaks: 'convergence',
-    patches: [['agent/removal-plan.ts', 'isJob ? fields.manager', 'hasFinalizer(object) ? fields.manager']],
-  },
-  'closing-lost-shares': {
-    breaks: 'jobs',
-    patches: [['engine/recovery.ts', 'share && isActive(share)', 'true']],
-  },
-  'highest-count': {
-    breaks: 'jobs',
-    patches: [['agent/shares/slots.ts', 'succeeded > (ours.succeeded ?? 0)', 'false']],
-  },
-  'memory-of-departures': {
-    breaks: 'convergence',
-    patches: [['hub/hub.ts', 'followsDepartures: true', 'followsDepartures: false']],
-  },
+  'report-names-its-work': { breaks: 'status', patches: { 'same-work': 'true' } },
+  'membership-of-reports': { breaks: 'status', patches: { 'same-membership': 'true', 'since-joining': 'true' } },
+  'leaving-the-status': { breaks: 'status', patches: { 'not-leaving': 'true' } },
+  'inventory-confirmation': { breaks: 'convergence', patches: { 'confirm-inventory': 'undefined' } },
+  'lineage-of-commits': { breaks: 'deletions', patches: { 'other-history': 'false' } },
+  'hold-after-recovery': { breaks: 'deletions', patches: { 'keep-holding': 'undefined' } },
+  'earlier-run-is-ours': { breaks: 'convergence', patches: { 'any-write-of-a-job': 'false' } },
+  'closing-lost-shares': { breaks: 'jobs', patches: { 'share-is-active': 'true || true' } },
+  'highest-count': { breaks: 'jobs', patches: { 'higher-count': 'false' } },
+  'memory-of-departures': { breaks: 'convergence', patches: { 'follows-departures': 'false' } },
   'unknown-inventory': {
     breaks: 'convergence',
-    // The Lease would stop this history sooner, but not one in which its last holder had no inventory yet.
-    patches: [
-      ['agent/inventory.ts', 'unknown !== undefined', 'false'],
-      ['agent/records.ts', 'this.confirmLease?.()', '0'],
-    ],
+    patches: {
+      // The Lease would stop this history sooner, but not one in which its last holder had no inventory yet.
+      'confirm-lease': 'undefined',
+      'unknown-inventory': 'false',
+    },
   },
-  'sparing-later-runs': {
-    breaks: 'deletions',
-    patches: [['agent/removal-plan.ts', '{ spared: entry.uid }', '{}']],
-  },
-  'clock-set-back': {
-    breaks: 'convergence',
-    patches: [['engine/clock-changes.ts', 'now < last.at - CLOCK_TOLERANCE_MS', 'false']],
-  },
-  'lagging-job-controller': {
-    breaks: 'status',
-    patches: [['agent/shares/tally.ts', '!mayHaveCountedLater &&', '']],
-  },
+  'sparing-later-runs': { breaks: 'deletions', patches: { 'later-run': '{}' } },
+  'clock-set-back': { breaks: 'convergence', patches: { 'clock-is-behind': 'false' } },
+  'lagging-job-controller': { breaks: 'status', patches: { 'counted-in-time': 'true' } },
   'confirmation-of-repairs': {
     breaks: 'convergence',
-    patches: [['agent/apply.ts', 'situation.live?.fleet === undefined', '!object']],
+    patches: { 'is-unlabelled': (node) => `!${node.left.expression.getText()}` },
   },
   'recovery-follows-the-source': {
     breaks: 'quiet',
-    patches: [
-      [
-        'hub/hub.ts',
-        'this.#log.foreignWork(look.tips);',
-        'if (!look.contradiction && look.state.ledger) this.#mayRecover = false;',
-      ],
-    ],
+    patches: {
+      'read-more-repos': (node, marked) =>
+        `(() => { ${marked('end-recovery').getText()} return ${node.getText()}; })()`,
+      'end-recovery': (node) => node.getText(),
+    },
   },
-  'memory-of-unheard-works': {
-    breaks: 'convergence',
-    patches: [['release/members.ts', '!member.hadWorks &&', '']],
-  },
-  'reads-outrank-watches': {
-    breaks: 'status',
-    patches: [['agent/cluster-view.ts', 'this.#contradicted.has(copy)', 'false']],
-  },
-  'lease-after-a-wipe': { breaks: 'convergence', patches: [['agent/records.ts', 'this.confirmLease?.()', '0']] },
-  'end-of-discarded-jobs': {
-    breaks: 'quiet',
-    patches: [['agent/shares/course.ts', 'job && !isTerminating(job))', 'job)']],
-  },
-  'confirmation-of-retries': {
-    breaks: 'convergence',
-    patches: [['agent/applier.ts', 'stored = isRetry', 'stored = false']],
-  },
-  'last-look-at-the-commit': {
-    breaks: 'deletions',
-    patches: [['agent/reconciler.ts', 'this.#wanted !== listing.snapshot', 'false']],
-  },
-  'objects-of-later-decisions': {
-    breaks: 'deletions',
-    patches: [['agent/removal-plan.ts', 'listedAt !== undefined &&', 'false &&']],
-  },
-  sealing: {
-    breaks: 'secrets',
-    patches: [['hub/sealer.ts', 'encrypt(padded(canonicalJson(values)))', 'canonicalJson(values)']],
-  },
-  'sealing-of-plain-secrets': {
-    breaks: 'secrets',
-    patches: [['hub/seal-orders.ts', 'clusters.intersect(this.#unsealed)', 'clusters']],
-  },
-  'hold-without-a-key': {
-    breaks: 'secrets',
-    patches: [['engine/sealable.ts', 'alike.length > 1', 'false']],
-  },
+  'memory-of-unheard-works': { breaks: 'convergence', patches: { 'never-had-works': 'true' } },
+  'reads-outrank-watches': { breaks: 'status', patches: { 'contradicted-by-a-read': 'false' } },
+  'lease-after-a-wipe': { breaks: 'convergence', patches: { 'confirm-lease': 'undefined' } },
+  'end-of-discarded-jobs': { breaks: 'quiet', patches: { 'not-terminating': 'true' } },
+  'confirmation-of-retries': { breaks: 'convergence', patches: { 'is-retry': 'false' } },
+  'last-look-at-the-commit': { breaks: 'deletions', patches: { 'newer-commit': 'false' } },
+  'objects-of-later-decisions': { breaks: 'deletions', patches: { 'listed-later': 'false' } },
+  sealing: { breaks: 'secrets', patches: { encrypt: (node) => node.arguments[0].arguments[0].getText() } },
+  'sealing-of-plain-secrets': { breaks: 'secrets', patches: { 'clusters-without-keys': receiver } },
+  'hold-without-a-key': { breaks: 'secrets', patches: { 'shared-repository': 'false' } },
   'budget-beside-an-eviction': {
     breaks: 'deletions',
-    patches: [
-      [
-        'release/failover/followers.ts',
-        '[evictedFrom(binding.resource), withParents',
-        '[...byKey.values(), withParents',
-      ],
-    ],
+    patches: {
+      'own-eviction': (node) =>
+        `[...${receiver(node)}.values()].reduce((all, each) => each.constructor.union([all ?? each, each]), undefined)`,
+    },
   },
   'empty-affinity-list': {
     breaks: 'failover',
-    patches: [
-      [
-        'engine/evictor.ts',
-        'affinitiesOf(placement).map(',
-        '(placement.clusterAffinities?.length === 0 ? [] : affinitiesOf(placement)).map(',
-      ],
-    ],
+    patches: {
+      'policy-affinities': (node) =>
+        `(${node.expression.expression.arguments[0].getText()}.clusterAffinities?.length === 0 ? [] : ${node.getText()})`,
+    },
   },
-  'use-across-namespaces': {
-    breaks: 'deletions',
-    patches: [['release/in-use.ts', '[local, this.#acrossNamespaces]', '[local]']],
-  },
-  'commit-for-an-eviction': {
-    breaks: 'convergence',
-    patches: [['hub/publish.ts', 'awaited.get(cluster) ?? 0', '0']],
-  },
-  'runs-reported-by-agents': {
-    breaks: 'jobs',
-    patches: [['agent/shares/reading.ts', 'inventory.started.note(slot, listing.snapshot.stamp.fleetId)', 'void 0']],
-  },
-  'proof-that-pushes-land': { breaks: 'failover', patches: [['hub/push-check.ts', 'if (verdict)', 'if (false)']] },
-  'default-branch': {
-    breaks: 'convergence',
-    patches: [['state/default-branch.ts', '!branches.every(isStateRef)', 'true']],
-  },
-  'keep-marks': {
-    breaks: 'deletions',
-    patches: [['api/keep-marks.ts', 'isFromCronJob(object) ? undefined : KEEP_MARKS', 'true ? undefined : KEEP_MARKS']],
-  },
-  'refusal-of-replays': {
-    breaks: 'failover',
-    patches: [
-      ['engine/replays.ts', "novelty !== 'New'", 'false'],
-      ['engine/replays.ts', 'order.serial > this.#mark)', 'true)'],
-    ],
-  },
-  'silence-after-a-recovery': {
-    breaks: 'failover',
-    patches: [['release/members.ts', 'hadWorks === true && heartbeat', 'false && heartbeat']],
-  },
-  'stand-in-for-a-copy': {
-    breaks: 'deletions',
-    patches: [['engine/evictor.ts', 'gained.minus(anyway).size > 0', 'true']],
-  },
-  'purge-directly': { breaks: 'failover', patches: [['release/failover/purge.ts', 'going.size > 0 &&', 'false &&']] },
-  'purge-never': {
-    breaks: 'failover',
-    patches: [['release/failover/purge.ts', 'clusters: kept,', 'clusters: going,']],
-  },
+  'use-across-namespaces': { breaks: 'deletions', patches: { 'across-namespaces': 'new Map()' } },
+  'commit-for-an-eviction': { breaks: 'convergence', patches: { 'awaited-sequence': '0' } },
+  'runs-reported-by-agents': { breaks: 'jobs', patches: { 'note-started-share': 'undefined' } },
+  'proof-that-pushes-land': { breaks: 'failover', patches: { 'push-verdict': 'false' } },
+  'default-branch': { breaks: 'convergence', patches: { 'has-other-branch': 'true' } },
+  'keep-marks': { breaks: 'deletions', patches: { 'ignore-keep-marks': 'true' } },
+  'refusal-of-replays': { breaks: 'failover', patches: { 'is-replay': 'false', 'higher-serial': 'true' } },
+  'silence-after-a-recovery': { breaks: 'failover', patches: { 'had-works': 'false' } },
+  'stand-in-for-a-copy': { breaks: 'deletions', patches: { 'gains-a-cluster': 'true' } },
+  'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
+  'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

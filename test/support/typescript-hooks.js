@@ -21,7 +21,7 @@ export async function load(url, context, next) {
 }
 
 /** Cached by content, since loading the compiler alone takes longer than most commands need to start. */
-async function transpile(text) {
+export async function transpile(text) {
   const file = join(CACHE, createHash('sha256').update(text).digest('hex'));
   if (existsSync(file)) return readFileSync(file, 'utf8');
   const { default: ts } = await import('typescript');

@@ -75,7 +75,7 @@ export function nextAction(facts: Facts): Action {
   if (occupant === 'SparedRun') return 'LetGoOfOtherRun';
   if (!slot) {
     if (order.phase !== 'Closed') return occupant ? 'Conflict' : 'Create';
-    if (job && !isTerminating(job)) return 'Discard';
+    if (job && /* mutant: not-terminating */ !isTerminating(job)) return 'Discard';
     return job && hasFinalizer(job) ? 'DropFinalizer' : 'Rest';
   }
   if (!job) return 'Rest';
@@ -90,7 +90,7 @@ export function nextAction(facts: Facts): Action {
   }
   if (isUnreleased(job)) {
     if (isRecalled(order) || isLate(facts) || order.phase === 'Closed') return 'Abandon';
-    return hasLanded ? 'Release' : 'AwaitPush';
+    return /* mutant: claim-has-landed */ hasLanded ? 'Release' : 'AwaitPush';
   }
   return isTerminating(job) || (isRecalled(order) && !isFinishing(job)) ? 'Drain' : 'Follow';
 }

@@ -71,7 +71,7 @@ export function unreleased(desired: Manifest): Manifest {
   const metadata = {
     ...desired.metadata,
     annotations: { ...desired.metadata.annotations, [UNRELEASED]: 'true' },
-    finalizers: [...new Set([...(Array.isArray(theirs) ? theirs : []), FINALIZER])],
+    finalizers: [...new Set([...(Array.isArray(theirs) ? theirs : []), /* mutant: finalizer-on-create */ FINALIZER])],
   };
   return { ...desired, metadata, spec: { ...objectAt(desired, 'spec'), suspend: true } };
 }
@@ -110,7 +110,8 @@ export function followPatch(desired: Manifest, job: LiveObject, active: boolean)
   const parallelismOf = (object: Manifest): number => numberAt(object, 'spec', 'parallelism') ?? 1;
   const raises = active && parallelismOf(desired) > parallelismOf(job);
   const spec = { ...changesAt(['spec'], FOLLOWED_FIELDS), ...(raises && { parallelism: parallelismOf(desired) }) };
-  const finalizers = active && !hasFinalizer(job) ? [...othersFinalizers(job), FINALIZER] : undefined;
+  const finalizers =
+    /* mutant: finalizer-on-update */ active && !hasFinalizer(job) ? [...othersFinalizers(job), FINALIZER] : undefined;
   const differs = labels ?? annotations ?? finalizers ?? Object.keys(spec).length > 0;
   return differs ? { metadata: { labels, annotations, finalizers }, spec } : undefined;
 }

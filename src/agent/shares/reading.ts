@@ -41,7 +41,8 @@ export function remember(
   { target, order, slot, job }: Pick<ShareReading, 'target' | 'order' | 'slot' | 'job'>,
   { inventory, listing }: Context,
 ): void {
-  if (slot && !isFiredJob(target.work.manifest)) inventory.started.note(slot, listing.snapshot.stamp.fleetId);
+  if (slot && !isFiredJob(target.work.manifest))
+    /* mutant: note-started-share */ inventory.started.note(slot, listing.snapshot.stamp.fleetId);
   const entry = inventory.get(target.key) ?? (slot || job ? newEntry(target, listing.snapshot.stamp) : undefined);
   if (!entry) return;
   const isSame = entry.share?.id === order.id;

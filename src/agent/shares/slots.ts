@@ -16,7 +16,8 @@ export function mergeSlots(pushed: ShareReport | undefined, ours: ShareReport | 
   if (isFinal(pushed) || ours.uid !== pushed.uid) return pushed;
   const succeeded = Math.max(pushed.succeeded ?? 0, ours.succeeded ?? 0);
   // A Job that came back with a backup counts fewer than have succeeded, and the rest would be asked for again.
-  if (isFinal(ours)) return succeeded > (ours.succeeded ?? 0) ? { ...ours, succeeded } : ours;
+  if (isFinal(ours))
+    return /* mutant: higher-count */ succeeded > (ours.succeeded ?? 0) ? { ...ours, succeeded } : ours;
   return {
     ...ours,
     succeeded,

@@ -96,7 +96,8 @@ export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[],
   if (noneMissing) return tallyOf({ succeeded: 0, failed: 0 }, pods, () => true);
   // A controller that lags counts pods that ended after the deletion. Only pods known to be gone rule that out.
   const mayHaveCountedLater = later.some(hasEnded) && counted - earlier.length > seen - pods.length;
-  const isClear = !mayHaveCountedLater && earlier.every((pod) => endedAt(pod) < deletedAt - SKEW_MS);
+  const isClear =
+    /* mutant: counted-in-time */ !mayHaveCountedLater && earlier.every((pod) => endedAt(pod) < deletedAt - SKEW_MS);
   return isClear && later.length >= Math.max(1, seen - counted) ? tallyOf(counts, pods, isLater) : undefined;
 }
 

@@ -17,7 +17,8 @@ export function evictedWith(
 ): (proposal: Proposal) => ClusterSet {
   const evicted = passages.map(({ proposal }) => proposal.binding).filter(({ evictions }) => evictions);
   const byKey = new Map(evicted.map((binding) => [keyOf(binding.resource), evictedBy(binding)]));
-  const evictedFrom = (resource: ResourceRef): ClusterSet => byKey.get(keyOf(resource)) ?? ClusterSet.EMPTY;
+  const evictedFrom = (resource: ResourceRef): ClusterSet =>
+    /* mutant: own-eviction */ byKey.get(keyOf(resource)) ?? ClusterSet.EMPTY;
   const byChart = new Map(
     [...groupBy(evicted, (binding) => chartGroupOf(binding, templates))].map(([group, bindings]) => [
       group,

@@ -37,8 +37,9 @@ export function holdForPurge(passage: Passage): void {
     if (!to) {
       const message =
         'It was evicted from here and is kept, as purgeMode: Never asks. An edit of it or its policy, or a rebalance, ends that';
+      // mutant: keep-evicted-copy
       passage.hold(change, { clusters: kept, gate: 'Eviction', reason: 'Kept', message });
-    } else if (going.size > 0 && (!from || (to.replicas ?? 0) > (from.replicas ?? 0))) {
+    } else if (/* mutant: purge-first */ going.size > 0 && (!from || (to.replicas ?? 0) > (from.replicas ?? 0))) {
       const message = `It starts here once ${going.toString()} has confirmed that the old copy is gone. For a cluster that never will, run "gitmada unjoin --forget"`;
       passage.hold(change, { clusters, gate: 'Eviction', reason: 'AwaitingPurge', message });
     }

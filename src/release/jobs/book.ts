@@ -93,7 +93,7 @@ export class RunBook {
       const binding = bindings.get(keyOf(run.resource));
       const matched = this.#matchWorks(run, binding?.released ?? []);
       if (binding?.run === id || matched.shares.some(isActive)) runs.set(id, matched);
-      else if (matched.shares.length > 0 && !needsNoRecord(run))
+      else if (/* mutant: remember-removed-run */ matched.shares.length > 0 && !needsNoRecord(run))
         removed.set(id, { removedAt: matched.removedAt ?? this.now, result: resultOf(matched) });
     }
     const { remembered = RememberedRuns.NONE } = this.ledger;
@@ -109,7 +109,9 @@ export class RunBook {
     const { forMs, reports } = this.memory;
     const past = this.ledger.remembered?.get(id);
     const kept = past && this.now < past.removedAt + (forMs ?? Infinity) ? past.result : undefined;
-    const result = kept ?? (forMs === undefined ? reportedResults(reports, id).get(id) : undefined);
+    const result =
+      kept ??
+      /* mutant: recall-reported-run */ (forMs === undefined ? reportedResults(reports, id).get(id) : undefined);
     return result && withResult(newRun(job, this.now), result, runsOnEveryCluster(job));
   }
 

@@ -20,7 +20,7 @@ export function withdraw(run: Run, { handover, mustLeave, reports }: Departure):
     const leaving = isActive(share) && (mustLeave(share.cluster) || strength(share.withdraw) >= strength('Drain'));
     if (handover === 'Force' && share.state === 'Lost') return { ...share, state: 'Forced' };
     if (!leaving) return share;
-    if (handover === 'Force') return ended(share, 'Forced', slotOf(run, share, reports));
+    if (/* mutant: forced-handover */ handover === 'Force') return ended(share, 'Forced', slotOf(run, share, reports));
     if (run.whole && share.state === 'Started') return share;
     const wanted = run.whole ? 'IfUnstarted' : handover === 'Restart' ? 'Stop' : 'Drain';
     return strength(wanted) > strength(share.withdraw) ? { ...share, withdraw: wanted } : share;

@@ -1,4 +1,5 @@
 // Module hooks. They give the product its stand-ins, and switch a safeguard off in a mutant, so src/ needs no switches.
+import { transpile } from '../../support/typescript-hooks.js';
 
 /** By importer and specifier. */
 const STAND_INS = [
@@ -8,10 +9,13 @@ const STAND_INS = [
   ['/src/source/loader.ts', 'node:timers/promises', './node.ts'],
 ];
 
-let patches = [];
+const LUA_LOADER = '/src/kinds/load.ts';
+
+/** A mutant's TypeScript, by the URL of the file that it replaces. */
+let patched = {};
 
 export function initialize(data) {
-  patches = data.patches;
+  patched = data.patched;
 }
 
 export function resolve(specifier, context, next) {
@@ -19,13 +23,13 @@ export function resolve(specifier, context, next) {
   return standIn ? { url: new URL(standIn[2], import.meta.url).href, shortCircuit: true } : next(specifier, context);
 }
 
-/** Patches apply to the compiled text, which has no types. */
 export async function load(url, context, next) {
+  if (url in patched) return { format: 'module', source: await transpile(patched[url]), shortCircuit: true };
   const loaded = await next(url, context);
-  let { source } = loaded;
-  for (const [file, from, to] of patches.filter(([file]) => url.endsWith(`/src/${file}`))) {
-    if (source.split(from).length !== 2) throw new Error(`A mutant needs src/${file} to hold this just once: ${from}`);
-    source = source.replace(from, () => to);
-  }
-  return { ...loaded, source };
+  return url.endsWith(LUA_LOADER) ? { ...loaded, source: withLoadedLua(loaded.source) } : loaded;
+}
+
+/** The product imports its Lua VM on first use, which takes turns of the event loop. A history has none. */
+function withLoadedLua(source) {
+  return source.replace(/await import\(.*?\)/, 'globalThis.loadedLua');
 }
