@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
 import { formatDiagnostic } from '../src/api/diagnostics.js';
-import { decideOffline } from '../src/engine/loading.js';
+import { decideOffline } from '../src/fleet/loading.js';
 import { readDirectory } from '../src/source/directory.js';
 import { usePrograms } from './source/programs.js';
 import { PaperFleet } from './support/paper-fleet.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { canonicalJson } from '../api/json.js';
-import { type WorkStamp, compareRevisions } from '../api/work.js';
+import { type WorkStamp, compareRevisions } from '../api/protocol/work.js';
+import { canonicalJson } from '../base/json.js';
 import { stampSchema } from '../state/work-branch.js';
 import type { Records } from './records.js';
 

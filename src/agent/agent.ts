@@ -4,10 +4,10 @@ import { fence } from '../kube/fence.js';
 import type { Vitals } from '../runtime/health.js';
 import { poll } from '../runtime/poll.js';
 import { revisionOf } from './acceptance.js';
-import { Lease, Superseded } from './lease.js';
+import { WorkFeed } from './desired/work-feed.js';
+import { Term } from './leader/leader.js';
+import { Lease, Superseded } from './leader/lease.js';
 import type { AgentOptions } from './options.js';
-import { Term } from './term.js';
-import { WorkFeed } from './work-feed.js';
 
 /** After a stop, writes in flight get this long to finish and to be recorded in the inventory. */
 const STOP_GRACE_MS = 5000;

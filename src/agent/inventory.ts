@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { ResourceKey } from '../api/identity.js';
-import { SLOT_STATES } from '../api/jobs.js';
-import { sameJson } from '../api/json.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import { SLOT_STATES } from '../api/protocol/jobs.js';
+import { sameJson } from '../base/json.js';
 import { shareCountsSchema } from '../state/status-branch.js';
-import { Superseded } from './lease.js';
+import { StartedLog } from './handlers/jobs/started.js';
+import { Superseded } from './leader/lease.js';
 import type { Records } from './records.js';
-import { StartedLog } from './shares/started.js';
 
 const slotSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SLOT_STATES) });
 

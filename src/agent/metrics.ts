@@ -1,9 +1,9 @@
-import { type WorkReport, isStuckDeletion } from '../api/report.js';
+import { type WorkReport, isStuckDeletion } from '../api/protocol/report.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Metrics } from '../runtime/metrics.js';
 import { ROLES, type Agent } from './agent.js';
-import { isFailure } from './applier.js';
-import { type AgentEvent, FAILURES, REMOVALS, WRITES, isAmong } from './events.js';
+import { isFailure } from './apply/applier.js';
+import { type AgentEvent, FAILURES, REMOVALS, WRITES, isAmong } from './report/events.js';
 
 const WORK_STATES = ['Healthy', 'Unhealthy', 'Unknown', 'Waiting', 'Failed'] as const;
 

@@ -4,10 +4,10 @@ import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Alarm } from '../runtime/poll.js';
 import type { Keys } from '../state/trust.js';
-import type { AgentEvent } from './events.js';
-import type { HandlerFor } from './handler.js';
-import type { LeaseTiming } from './lease.js';
-import type { LocalState } from './local-state.js';
+import type { LocalState } from './desired/local-state.js';
+import type { HandlerFor } from './handlers/handler.js';
+import type { LeaseTiming } from './leader/lease.js';
+import type { AgentEvent } from './report/events.js';
 
 /** The agent reaches the world through these alone. */
 export interface AgentOptions {

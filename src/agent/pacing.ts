@@ -1,4 +1,4 @@
-import type { ResourceKey } from '../api/identity.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 

@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { canonicalJson, stringAt } from '../api/json.js';
+import { canonicalJson, stringAt } from '../base/json.js';
 import type { KubeApi, LiveObject } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
-import { Superseded } from './lease.js';
-import { MANAGER } from './managers.js';
+import { MANAGER } from './apply/managers.js';
+import { Superseded } from './leader/lease.js';
 
 const FORMAT = '1';
 const RECORD_LABEL = 'gitmada.io/record';

@@ -1,4 +1,4 @@
-import { compareText } from './json.js';
+import { compareText } from '../base/json.js';
 
 /** A place in the source. `file` is relative to the source's root, with forward slashes; `line` counts from 1. */
 export interface Location {

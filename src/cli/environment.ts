@@ -1,7 +1,7 @@
+import { Credentials, asUsage } from '../fleet/credentials/credentials.js';
 import { GitError } from '../git/errors.js';
 import { type Location, parseLocation } from '../git/location.js';
 import { type Remote, openRemote } from '../git/remote.js';
-import { Credentials, asUsage } from './credentials.js';
 import type { RepoFlags } from './flags.js';
 
 /** The repository of `--repo`, and the others that its source names. */

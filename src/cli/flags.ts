@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../api/duration.js';
+import { parseDuration } from '../base/duration.js';
 
 /** The command was called wrongly: exit code 2. */
 export class UsageError extends Error {

@@ -1,7 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { InvalidArgumentError, type Option } from 'commander';
-import { decodeText } from '../api/text.js';
-import { parseLocation } from '../git/location.js';
+import { decodeText } from '../base/text.js';
 import {
   type CiJob,
   FORGE_KINDS,
@@ -11,9 +10,10 @@ import {
   isProjectName,
   locateForge,
   webUrlOf,
-} from '../review/forge/address.js';
-import type { ClientOptions } from '../review/forge/client.js';
-import type { Forge } from '../review/forge/forge.js';
+} from '../forge/address.js';
+import type { ClientOptions } from '../forge/client.js';
+import type { Forge } from '../forge/forge.js';
+import { parseLocation } from '../git/location.js';
 import { type RepoFlags, UsageError, flag } from './flags.js';
 
 export interface ForgeFlags extends Partial<RepoFlags> {
@@ -101,7 +101,7 @@ function givenBy({ forge, forgeUrl, forgeProject, githubAppId, githubAppApi }: F
 
 /** A job on one forge says nothing of a repository on another. */
 async function ciJobOf(flags: ForgeFlags, env: NodeJS.ProcessEnv): Promise<CiJob | undefined> {
-  const ci = await (await import('../review/forge/ci.js')).readCiJob(env);
+  const ci = await (await import('../forge/ci.js')).readCiJob(env);
   const repo = webUrlOf(flags.repo);
   return ci?.apiUrl !== undefined && repo && !isApiOf(repo, ci.apiUrl) ? undefined : ci;
 }
@@ -120,8 +120,8 @@ async function forgeFrom(
   const token = await tokenFor({ kind, apiUrl, project }, flags, ci, env);
   if (!token) throw new UsageError(`There is no token for ${apiUrl}. Set GITMADA_FORGE_TOKEN.`);
   const [{ openForge }, { networkFrom }] = await Promise.all([
-    import('../review/forge/open.js'),
-    import('./credentials.js'),
+    import('../forge/open.js'),
+    import('../fleet/credentials/credentials.js'),
   ]);
   return openForge({ kind, apiUrl, project, token, network: networkFrom(flags, env), signal });
 }
@@ -156,7 +156,11 @@ async function loginOfGit(
   const repo = (web && flags.repo) ?? `${new URL(apiUrl).origin}/${project}`;
   const location = parseLocation(repo);
   const own = web ? flags : { ...flags, githubAppApi: githubAppApi ?? apiUrl };
-  const credentials = new (await import('./credentials.js')).Credentials({ ...own, repo }, location, env);
+  const credentials = new (await import('../fleet/credentials/credentials.js')).Credentials(
+    { ...own, repo },
+    location,
+    env,
+  );
   if (location.kind !== 'http' || !credentials.has(location)) return undefined;
   return (signal) => credentials.login(location.url, signal);
 }

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { messageOf } from '../api/diagnostics.js';
-import { decodeText } from '../api/text.js';
+import { decodeText } from '../base/text.js';
 import { type PublicKey, parsePublicKeys, parseSigningKey } from '../crypto/ssh-keys.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Keys } from '../state/trust.js';

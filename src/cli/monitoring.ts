@@ -1,4 +1,4 @@
-import { ensure } from '../api/collections.js';
+import { ensure } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';

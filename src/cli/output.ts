@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
-import { canonicalJson } from '../api/json.js';
-import { stringifyYaml } from '../api/yaml.js';
-import { printable } from '../review/table.js';
+import { canonicalJson } from '../base/json.js';
+import { printable } from '../base/table.js';
+import { stringifyYaml } from '../base/yaml/index.js';
 
 export function printData(value: object, format: string): void {
   process.stdout.write(format === 'json' ? `${canonicalJson(value, '  ')}\n` : stringifyYaml(value));

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { messageOf } from '../api/diagnostics.js';
-import { decodeText } from '../api/text.js';
+import { decodeText } from '../base/text.js';
 
 /** A key or a ciphertext cannot be used. The message never quotes either. */
 export class AgeError extends Error {

@@ -12,9 +12,9 @@ import {
   encodeCommit,
   encodeTree,
   hashObject,
-} from './objects.js';
-import { withSignature } from './signature.js';
-import { type ChangedEntry, treeChanges } from './tree-changes.js';
+} from './objects/objects.js';
+import { withSignature } from './objects/signature.js';
+import { type ChangedEntry, treeChanges } from './objects/tree-changes.js';
 
 /** A parsed tree is several times the size of its bytes, so only this many entries are kept parsed. */
 const PARSED_ENTRIES = 100_000;

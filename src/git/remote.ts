@@ -1,11 +1,11 @@
-import { HttpTransport } from './http-transport.js';
-import { LocalTransport } from './local-transport.js';
+import { Network } from '../net/network.js';
 import { type SshLocation, parseLocation } from './location.js';
-import { Network } from './network.js';
 import type { ObjectStore } from './object-store.js';
-import type { Oid } from './objects.js';
-import { SshTransport } from './ssh-transport.js';
-import { WireRemote } from './wire-remote.js';
+import type { Oid } from './objects/objects.js';
+import { WireRemote } from './protocol/wire-remote.js';
+import { HttpTransport } from './transport/http-transport.js';
+import { LocalTransport } from './transport/local-transport.js';
+import { SshTransport } from './transport/ssh-transport.js';
 
 export interface RefUpdate {
   readonly ref: string;

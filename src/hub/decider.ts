@@ -1,23 +1,23 @@
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import type { Ledger } from '../api/ledger.js';
-import { type Decision, decide, withNextSequence } from '../engine/decide.js';
-import type { FleetReader, FleetState, PinnedSource } from '../engine/fleet-reader.js';
-import { inputsFrom } from '../engine/inputs-from.js';
-import { DecisionMemo } from '../engine/inputs.js';
-import type { Pulse } from '../release/members.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import { type Decision, decide, withNextSequence } from '../decide/decide.js';
+import type { Pulse } from '../decide/members/members.js';
+import { DecisionMemo } from '../decide/model/inputs.js';
+import type { FleetReader, FleetState, PinnedSource } from '../fleet/fleet-reader.js';
+import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import type { HubKeys } from '../secrets/keys.js';
+import { Sealing } from '../secrets/sealing.js';
 import { writeLedgerTree } from '../state/ledger-branch.js';
 import { findUnreadable } from '../state/ledger-check.js';
 import { LEDGER_REF } from '../state/refs.js';
-import { withDepartures } from './departures.js';
-import { withDroppedRuns } from './dropped-runs.js';
-import type { Look } from './lookout.js';
-import type { HubKeys } from './seal-keys.js';
-import { Sealing } from './sealing.js';
+import { withDepartures } from './read/departures.js';
+import { withDroppedRuns } from './read/dropped-runs.js';
+import type { Look } from './read/lookout.js';
+import { type SourceChoice, refuseTip } from './read/source-choice.js';
+import { startingLedger } from './read/starting-ledger.js';
 import type { Signing } from './signing.js';
-import { type SourceChoice, refuseTip } from './source-choice.js';
-import { startingLedger } from './starting-ledger.js';
 
 /** What one step of the hub has read. */
 export interface DecisionRequest {

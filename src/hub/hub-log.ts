@@ -1,11 +1,11 @@
-import { ClusterSet } from '../api/cluster-set.js';
-import { groupBy } from '../api/collections.js';
 import { type Diagnostic, errorAt, formatDiagnostic, warningAt } from '../api/diagnostics.js';
-import type { Ledger } from '../api/ledger.js';
-import type { Decision } from '../engine/decide.js';
-import type { FleetState } from '../engine/fleet-reader.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import { groupBy } from '../base/collections.js';
+import type { Decision } from '../decide/decide.js';
+import type { FleetState } from '../fleet/fleet-reader.js';
 import type { Logger } from '../runtime/logger.js';
-import type { WorkTip } from './consistency.js';
+import type { WorkTip } from './read/consistency.js';
 
 /** What the hub tells its operator. */
 export class HubLog {

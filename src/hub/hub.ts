@@ -1,25 +1,25 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import { canonicalJson, digest } from '../api/json.js';
-import { CLOCK_TOLERANCE_MS, contains } from '../api/skipped-time.js';
-import { FleetReader, type FleetState } from '../engine/fleet-reader.js';
-import type { Oid } from '../git/objects.js';
+import { CLOCK_TOLERANCE_MS, contains } from '../api/ledger/skipped-time.js';
+import { canonicalJson, digest } from '../base/json.js';
+import type { Pulse } from '../decide/members/members.js';
+import { FleetReader, type FleetState } from '../fleet/fleet-reader.js';
+import type { Oid } from '../git/objects/objects.js';
 import type { Remote } from '../git/remote.js';
-import type { Pulse } from '../release/members.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import { HubKeys } from '../secrets/keys.js';
 import { HEARTBEAT_REFS, LEDGER_REF } from '../state/refs.js';
 import type { Keys } from '../state/trust.js';
-import { ClockWatch } from './clock-watch.js';
-import { HubStopped } from './consistency.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
 import { HubLog, aboutReports } from './hub-log.js';
-import { type Look, Lookout, assertUsable } from './lookout.js';
-import { type Published, Publisher, PushLost } from './publisher.js';
-import { PushCheck } from './push-check.js';
-import { HubKeys } from './seal-keys.js';
+import { ClockWatch } from './liveness/clock-watch.js';
+import { PushCheck } from './liveness/push-check.js';
+import { SilenceWatch } from './liveness/silence.js';
+import { type Published, Publisher, PushLost } from './publish/publisher.js';
+import { HubStopped } from './read/consistency.js';
+import { type Look, Lookout, assertUsable } from './read/lookout.js';
+import { type SourceChoice, chooseSource } from './read/source-choice.js';
 import { Signing } from './signing.js';
-import { SilenceWatch } from './silence.js';
-import { type SourceChoice, chooseSource } from './source-choice.js';
 import { StepTimer } from './step-timer.js';
 
 export interface HubOptions {

@@ -1,14 +1,14 @@
-import { clustersOf } from '../api/cluster-set.js';
 import type { Diagnostic } from '../api/diagnostics.js';
-import type { Ledger, Liveness } from '../api/ledger.js';
-import { isStuckDeletion } from '../api/report.js';
-import { ROLLOUT_STATES } from '../api/rollout.js';
-import { blindSpotsOf } from '../review/blind-spots.js';
-import { FleetStatus } from '../review/fleet-status.js';
-import { STATES, type State, standingsOf } from '../review/progress-groups.js';
+import { clustersOf } from '../api/ledger/cluster-set.js';
+import type { Ledger, Liveness } from '../api/ledger/ledger.js';
+import { isStuckDeletion } from '../api/protocol/report.js';
+import { ROLLOUT_STATES } from '../api/source/rollout.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Vitals, Watchdog } from '../runtime/health.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
+import { blindSpotsOf } from '../status/blind-spots.js';
+import { FleetStatus } from '../status/fleet-status.js';
+import { STATES, type State, standingsOf } from '../status/progress/groups.js';
 import type { Hub, HubStep, HubView } from './hub.js';
 
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];

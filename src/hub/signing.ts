@@ -1,8 +1,8 @@
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { canonicalJson } from '../api/json.js';
+import { canonicalJson } from '../base/json.js';
 import type { PublicKey } from '../crypto/ssh-keys.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects.js';
+import type { Oid } from '../git/objects/objects.js';
 import { type Keys, distrust, signerOf } from '../state/trust.js';
 
 /** The hub's own use of its keys. */

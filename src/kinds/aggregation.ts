@@ -1,5 +1,5 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { canonicalJson, compareText, objectAt, objectsAt, stringAt, type JsonObject } from '../api/json.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import { canonicalJson, compareText, objectAt, objectsAt, stringAt, type JsonObject } from '../base/json.js';
 import type { ClusterItem } from './interpreter.js';
 import { COUNTERS, counter, holds } from './status-fields.js';
 

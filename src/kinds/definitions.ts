@@ -1,5 +1,5 @@
-import type { Manifest } from '../api/identity.js';
-import { objectsAt, stringAt } from '../api/json.js';
+import type { Manifest } from '../api/kubernetes/identity.js';
+import { objectsAt, stringAt } from '../base/json.js';
 import { definedKind } from './scope.js';
 
 /** For a CustomResourceDefinition: the `Kind.group` that it defines. */

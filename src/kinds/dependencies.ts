@@ -1,5 +1,5 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { compareText, objectsAt, stringAt, valueAt, type JsonObject } from '../api/json.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import { compareText, objectsAt, stringAt, valueAt, type JsonObject } from '../base/json.js';
 import type { Dependency } from './interpreter.js';
 
 type Rule = (template: Manifest, namespace: string) => Dependency[];

@@ -1,6 +1,6 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { numberAt, objectsAt, stringAt, valueAt } from '../api/json.js';
-import type { Health } from '../api/report.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import type { Health } from '../api/protocol/report.js';
+import { numberAt, objectsAt, stringAt, valueAt } from '../base/json.js';
 import { conditionOf, counter, holds } from './status-fields.js';
 
 type Rule = (live: Manifest) => Health;

@@ -1,9 +1,9 @@
-import type { ResourceList } from '../api/cluster.js';
-import { type Manifest, groupKindOf } from '../api/identity.js';
-import type { JsonObject } from '../api/json.js';
-import type { Health } from '../api/report.js';
-import type { LuaRule } from '../api/rules.js';
-import { type LabelSelector, matchesLabels } from '../api/selectors.js';
+import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
+import { type LabelSelector, matchesLabels } from '../api/kubernetes/selectors.js';
+import type { Health } from '../api/protocol/report.js';
+import type { ResourceList } from '../api/source/cluster.js';
+import type { LuaRule } from '../api/source/rules.js';
+import type { JsonObject } from '../base/json.js';
 
 /** What one replica needs, in the shape of Karmada's `replicaRequirements`. */
 export interface ReplicaRequirements {

@@ -1,4 +1,4 @@
-import type { LuaRule } from '../api/rules.js';
+import type { LuaRule } from '../api/source/rules.js';
 import { builtinInterpreter } from './builtin.js';
 import type { LoadedInterpreter } from './interpreter.js';
 

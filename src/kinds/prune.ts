@@ -1,5 +1,5 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { isObject, objectsAt, stringAt, valueAt, type JsonObject } from '../api/json.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import { isObject, objectsAt, stringAt, valueAt, type JsonObject } from '../base/json.js';
 
 const SERVER_METADATA = [
   'creationTimestamp',

@@ -1,5 +1,5 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { canonicalJson, isObject, objectAt, objectsAt, stringAt, type Json, type JsonObject } from '../api/json.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import { canonicalJson, isObject, objectAt, objectsAt, stringAt, type Json, type JsonObject } from '../base/json.js';
 import { COUNTERS } from './status-fields.js';
 
 export const MAX_STATUS_BYTES = 16 * 1024;

@@ -1,5 +1,5 @@
-import { groupKindOf, type Manifest } from '../api/identity.js';
-import { canonicalJson, objectAt, valueAt } from '../api/json.js';
+import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
+import { canonicalJson, objectAt, valueAt } from '../base/json.js';
 import type { Replicas } from './interpreter.js';
 import { podTemplateRequirements } from './requirements.js';
 

@@ -1,5 +1,5 @@
-import { canonicalJson, isObject, objectAt, objectsAt, valueAt, type Json, type JsonObject } from '../api/json.js';
-import { addAmounts, formatAmounts, maxAmounts, parseQuantity, type Amounts } from '../api/quantity.js';
+import { addAmounts, formatAmounts, maxAmounts, parseQuantity, type Amounts } from '../api/kubernetes/quantity.js';
+import { canonicalJson, isObject, objectAt, objectsAt, valueAt, type Json, type JsonObject } from '../base/json.js';
 import type { ReplicaRequirements } from './interpreter.js';
 
 /** What one pod of a template needs, or undefined if it asks for nothing. `field` is where errors say the template is. */

@@ -1,5 +1,5 @@
-import { groupKindOf, groupOf, type Manifest } from '../api/identity.js';
-import { stringAt } from '../api/json.js';
+import { groupKindOf, groupOf, type Manifest } from '../api/kubernetes/identity.js';
+import { stringAt } from '../base/json.js';
 
 export type Scope = 'Namespaced' | 'Cluster';
 

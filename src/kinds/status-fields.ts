@@ -1,4 +1,4 @@
-import { numberAt, objectsAt, type JsonObject } from '../api/json.js';
+import { numberAt, objectsAt, type JsonObject } from '../base/json.js';
 
 /** The counters that a cluster reports for each kind, and that are summed over the fleet. */
 export const COUNTERS: ReadonlyMap<string, readonly string[]> = new Map([

@@ -1,5 +1,5 @@
-import type { Manifest, ObjectMeta } from '../api/identity.js';
-import type { JsonObject } from '../api/json.js';
+import type { Manifest, ObjectMeta } from '../api/kubernetes/identity.js';
+import type { JsonObject } from '../base/json.js';
 
 /** Enough to build the URL of a kind. */
 export interface ResourceType {

@@ -1,5 +1,5 @@
-import { groupBy } from '../api/collections.js';
-import { groupKindOf, groupOf } from '../api/identity.js';
+import { groupKindOf, groupOf } from '../api/kubernetes/identity.js';
+import { groupBy } from '../base/collections.js';
 import type { Discovery, ResourceType } from './api.js';
 
 interface Kind {

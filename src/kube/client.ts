@@ -1,4 +1,4 @@
-import { type Json, isObject, objectsAt, stringAt, valueAt } from '../api/json.js';
+import { type Json, isObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeApi, LiveObject, WatchEvent, WriteOptions } from './api.js';
 import { loadCredentials } from './credentials.js';

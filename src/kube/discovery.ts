@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, objectsAt, stringAt, valueAt } from '../api/json.js';
+import { type Json, type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import type { Discovery, ResourceType } from './api.js';
 import { KubeError } from './errors.js';
 import { versionPath } from './wire.js';

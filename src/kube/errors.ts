@@ -1,4 +1,4 @@
-import { type JsonObject, numberAt, objectAt, stringAt } from '../api/json.js';
+import { type JsonObject, numberAt, objectAt, stringAt } from '../base/json.js';
 
 export class KubeError extends Error {
   override readonly name = 'KubeError';

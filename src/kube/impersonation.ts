@@ -1,4 +1,4 @@
-import { type Json, isObject, valueAt } from '../api/json.js';
+import { type Json, isObject, valueAt } from '../base/json.js';
 
 /**
  * The headers that kubectl sends for a kubeconfig user's `as`, `as-uid`, `as-groups` and `as-user-extra`. The client

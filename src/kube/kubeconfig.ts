@@ -8,8 +8,8 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { messageOf } from '../api/diagnostics.js';
-import { type JsonObject, objectsAt, stringAt, valueAt } from '../api/json.js';
-import { decodeText } from '../api/text.js';
+import { type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
+import { decodeText } from '../base/text.js';
 import { KubeError } from './errors.js';
 import { impersonationHeaders } from './impersonation.js';
 

@@ -1,12 +1,12 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { messageOf } from '../api/diagnostics.js';
-import { type Json, parseOrNothing } from '../api/json.js';
+import { type Json, parseOrNothing } from '../base/json.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import { VERSION } from '../runtime/version.js';
-import { KubeError, statusError } from './errors.js';
 import type { Credentials } from './credentials.js';
+import { KubeError, statusError } from './errors.js';
 import { decodeBody, encodeBody } from './wire.js';
 
 export interface Request {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type Json, type JsonObject, canonicalJson } from '../api/json.js';
+import { type Json, type JsonObject, canonicalJson } from '../base/json.js';
 import type { Address, Query } from './api.js';
 import { KubeError } from './errors.js';
 

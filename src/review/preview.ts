@@ -1,10 +1,10 @@
 import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
-import { type Ledger, emptyLedger } from '../api/ledger.js';
-import { type Decision, decide } from '../engine/decide.js';
-import type { FleetState } from '../engine/fleet-reader.js';
-import { inputsFrom } from '../engine/inputs-from.js';
-import type { DecisionMemo } from '../engine/inputs.js';
-import type { LoadedSource } from '../engine/loading.js';
+import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
+import { type Decision, decide } from '../decide/decide.js';
+import type { DecisionMemo } from '../decide/model/inputs.js';
+import type { FleetState } from '../fleet/fleet-reader.js';
+import { inputsFrom } from '../fleet/inputs-from.js';
+import type { LoadedSource } from '../fleet/loading.js';
 
 export interface Preview {
   readonly before: Ledger;

@@ -1,7 +1,7 @@
-import { type Manifest, groupKindOf } from '../api/identity.js';
-import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../api/json.js';
-import type { Ledger } from '../api/ledger.js';
-import type { Source } from '../api/source.js';
+import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import type { Source } from '../api/source/source.js';
+import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../base/json.js';
 
 const HIDDEN = '(hidden)';
 /** Anything shorter turns up in ordinary words. */

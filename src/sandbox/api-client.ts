@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
-import { type Json, type JsonObject, stringAt } from '../api/json.js';
+import { type Json, type JsonObject, stringAt } from '../base/json.js';
 
 export interface ApiResponse {
   readonly status: number;

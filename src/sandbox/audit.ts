@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import type { JsonObject } from '../api/json.js';
+import type { JsonObject } from '../base/json.js';
 
 /** One write request, as the API server recorded it. */
 export interface AuditEvent {

@@ -1,7 +1,7 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { stringifyYaml } from '../api/yaml.js';
+import { stringifyYaml } from '../base/yaml/index.js';
 import { ApiClient } from './api-client.js';
 import { type AuditEvent, auditPolicy, readAuditLog } from './audit.js';
 import type { Ports } from './ports.js';

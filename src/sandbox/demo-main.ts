@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf } from '../api/diagnostics.js';
-import { numberAt, objectsAt } from '../api/json.js';
+import { numberAt, objectsAt } from '../base/json.js';
 import { stopSignal } from '../cli/environment.js';
 import { systemClock } from '../runtime/clock.js';
 import { builtScript } from './built-script.js';

@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, writeSync } from 'node:fs';
 import { mkdir, readFile, readdir, rm, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join, relative, sep } from 'node:path';
-import { numberAt } from '../api/json.js';
+import { numberAt } from '../base/json.js';
 import { systemClock } from '../runtime/clock.js';
 import { run } from './process.js';
 import { SANDBOX_FOLDERS } from './sandbox.js';

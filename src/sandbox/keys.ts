@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ANNOTATIONS } from '../api/well-known.js';
-import { generateKeys } from '../cli/joining/key-store.js';
+import { generateKeys } from '../admin/joining/key-store.js';
+import { ANNOTATIONS } from '../api/kubernetes/well-known.js';
 
 /** The keys of the hub or of one agent, saved in files. */
 export interface IssuedKeys {

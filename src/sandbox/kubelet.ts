@@ -1,4 +1,4 @@
-import { type JsonObject, isObject, objectAt, objectsAt, stringAt } from '../api/json.js';
+import { type JsonObject, isObject, objectAt, objectsAt, stringAt } from '../base/json.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import type { ApiClient } from './api-client.js';
 import { type Nodes, nodeNames, registerNodes } from './nodes.js';

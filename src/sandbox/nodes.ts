@@ -1,5 +1,5 @@
-import { objectsAt, stringAt } from '../api/json.js';
-import { parseQuantity } from '../api/quantity.js';
+import { parseQuantity } from '../api/kubernetes/quantity.js';
+import { objectsAt, stringAt } from '../base/json.js';
 import type { ApiClient } from './api-client.js';
 
 /** A member's nodes, all alike. The capacities are per node. */

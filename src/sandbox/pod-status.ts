@@ -1,5 +1,5 @@
-import { parseDuration } from '../api/duration.js';
-import { type JsonObject, objectsAt, stringAt } from '../api/json.js';
+import { parseDuration } from '../base/duration.js';
+import { type JsonObject, objectsAt, stringAt } from '../base/json.js';
 
 const BEHAVIOR = 'sandbox.gitmada.io/behavior';
 const AFTER = 'sandbox.gitmada.io/after';

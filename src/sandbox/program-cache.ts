@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, readdir, realpath, rename, rm, stat, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, isAbsolute, join, resolve } from 'node:path';
-import { digest } from '../api/json.js';
+import { digest } from '../base/json.js';
 import { systemClock } from '../runtime/clock.js';
 import { holdAddress } from './ports.js';
 

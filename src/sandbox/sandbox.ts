@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
-import { stringifyYaml } from '../api/yaml.js';
+import { stringifyYaml } from '../base/yaml/index.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
 import { type SandboxKeys, issueKeys } from './keys.js';

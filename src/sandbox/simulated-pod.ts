@@ -1,4 +1,4 @@
-import { type JsonObject, objectAt, stringAt } from '../api/json.js';
+import { type JsonObject, objectAt, stringAt } from '../base/json.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import type { ApiClient } from './api-client.js';
 import { type Ending, type Life, endingOnStop, podStatus, restartsAlways, scriptOf } from './pod-status.js';

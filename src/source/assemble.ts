@@ -1,8 +1,8 @@
 import { errorAt, warningAt, type Diagnostic } from '../api/diagnostics.js';
-import { describeResource, groupOf, identityOf, keyOf, type ResourceRef } from '../api/identity.js';
-import { compareText } from '../api/json.js';
-import type { Declared } from '../api/schemas/own-kinds.js';
-import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source.js';
+import { describeResource, groupOf, identityOf, keyOf, type ResourceRef } from '../api/kubernetes/identity.js';
+import type { Declared } from '../api/source/schemas/own-kinds.js';
+import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source/source.js';
+import { compareText } from '../base/json.js';
 import { definedKind, Scopes } from '../kinds/scope.js';
 import { labelCaseWarnings } from './label-case.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';

@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
 import { join, relative, sep } from 'node:path';
-import { compareText } from '../api/json.js';
+import { compareText } from '../base/json.js';
 import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files.js';
 import { ancestorsOf, IgnoreRules } from './ignore-rules.js';
 import { cloneRoot, gitFoldersOf } from './work-tree.js';

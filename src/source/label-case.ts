@@ -1,11 +1,11 @@
-import { fieldValues, placementSelectorsOf } from '../api/affinity.js';
-import type { Chart } from '../api/chart.js';
-import type { Cluster } from '../api/cluster.js';
-import { groupBy } from '../api/collections.js';
 import { type Diagnostic, type Location, warningAt } from '../api/diagnostics.js';
-import { compareText } from '../api/json.js';
-import { type ClusterAffinity, describePolicy } from '../api/policy.js';
-import type { Source } from '../api/source.js';
+import { fieldValues, placementSelectorsOf } from '../api/source/affinity.js';
+import type { Chart } from '../api/source/chart.js';
+import type { Cluster } from '../api/source/cluster.js';
+import { type ClusterAffinity, describePolicy } from '../api/source/policy.js';
+import type { Source } from '../api/source/source.js';
+import { groupBy } from '../base/collections.js';
+import { compareText } from '../base/json.js';
 
 export const LABEL_CASE = 'LabelCase';
 

@@ -1,10 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Chart } from '../api/chart.js';
-import { groupBy } from '../api/collections.js';
 import { formatDiagnostic, hasErrors, sortDiagnostics, warningAt, type Diagnostic } from '../api/diagnostics.js';
-import { describeResource, keyOf } from '../api/identity.js';
-import type { Declared } from '../api/schemas/own-kinds.js';
-import type { Source, SourceRoot } from '../api/source.js';
+import { describeResource, keyOf } from '../api/kubernetes/identity.js';
+import type { Chart } from '../api/source/chart.js';
+import type { Declared } from '../api/source/schemas/own-kinds.js';
+import type { Source, SourceRoot } from '../api/source/source.js';
+import { groupBy } from '../base/collections.js';
 import { assemble } from './assemble.js';
 import type { BuildOptions } from './build/workspace.js';
 import type { SourceFile } from './files.js';

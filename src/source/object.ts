@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { groupOf, type ResourceRef } from '../api/identity.js';
-import { digest, stringAt, type JsonObject } from '../api/json.js';
-import { misplacedAnnotations } from '../api/schemas/annotation-homes.js';
-import { checkSchema, type Locate, type Problem } from '../api/schemas/check.js';
-import { apiVersion, kind } from '../api/schemas/names.js';
-import { findOwnKind, type Declared, type OwnKind } from '../api/schemas/own-kinds.js';
-import { suggest } from '../api/suggest.js';
+import { groupOf, type ResourceRef } from '../api/kubernetes/identity.js';
+import { misplacedAnnotations } from '../api/source/schemas/annotation-homes.js';
+import { checkSchema, type Locate, type Problem } from '../api/source/schemas/check.js';
+import { apiVersion, kind } from '../api/source/schemas/names.js';
+import { findOwnKind, type Declared, type OwnKind } from '../api/source/schemas/own-kinds.js';
+import { digest, stringAt, type JsonObject } from '../base/json.js';
+import { suggest } from '../base/suggest.js';
 import { withoutKarmadaMarks } from './karmada-marks.js';
 import { readTemplate, type WrittenTemplate } from './template.js';
 

@@ -1,7 +1,7 @@
 import { errorAt, warningAt, type Diagnostic, type Location } from '../api/diagnostics.js';
-import { isObject, stringAt, type Json } from '../api/json.js';
-import type { Problem } from '../api/schemas/check.js';
-import { parseYamlDocuments, type YamlDocument, type YamlPath } from '../api/yaml.js';
+import type { Problem } from '../api/source/schemas/check.js';
+import { isObject, stringAt, type Json } from '../base/json.js';
+import { parseYamlDocuments, type YamlDocument, type YamlPath } from '../base/yaml/index.js';
 import { readObject, type Declaration } from './object.js';
 import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from './pasted.js';
 import { isEncrypted, isToolConfiguration, looksLikeManifest, mayHoldManifest } from './recognize.js';

@@ -1,5 +1,5 @@
-import { type Json, isObject } from '../api/json.js';
-import type { YamlPath } from '../api/yaml.js';
+import { type Json, isObject } from '../base/json.js';
+import type { YamlPath } from '../base/yaml/index.js';
 import { LINE_END } from './text.js';
 
 // What comes along when a manifest is copied from a web page or a chat, or joined from other files. Much of it cannot be

@@ -1,7 +1,7 @@
-import type { Manifest } from '../api/identity.js';
-import { isObject, objectAt, stringAt, type Json, type JsonObject } from '../api/json.js';
-import type { Problem } from '../api/schemas/check.js';
-import { SOPS_START, isToken, tokenIn } from '../api/secrets.js';
+import type { Manifest } from '../api/kubernetes/identity.js';
+import { SOPS_START, isToken, tokenIn } from '../api/protocol/secrets.js';
+import type { Problem } from '../api/source/schemas/check.js';
+import { isObject, objectAt, stringAt, type Json, type JsonObject } from '../base/json.js';
 
 /** No message names a key either: a missing space after the colon makes the value part of it. */
 export function secretProblems(secret: JsonObject): Problem[] {

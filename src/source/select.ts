@@ -1,5 +1,5 @@
 import { errorAt, type Diagnostic } from '../api/diagnostics.js';
-import { compareText } from '../api/json.js';
+import { compareText } from '../base/json.js';
 import { MAX_FILE_BYTES, type SourceFile } from './files.js';
 import { ancestorsOf, IgnoreRules, parentOf } from './ignore-rules.js';
 import { OR_IGNORE, readText } from './text.js';

@@ -1,5 +1,5 @@
-import { sum } from '../api/collections.js';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
+import { sum } from '../base/collections.js';
 import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files.js';
 import { OR_IGNORE } from './text.js';
 import type { Tree } from './tree.js';

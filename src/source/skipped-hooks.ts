@@ -1,9 +1,9 @@
-import { isSkippedHook, unsupportedHookOf } from '../api/foreign-hooks.js';
-import { type ResourceKey, describeResource } from '../api/identity.js';
-import { type JsonObject, stringAt } from '../api/json.js';
-import type { ClusterAffinity } from '../api/policy.js';
-import type { Problem } from '../api/schemas/check.js';
-import type { Template, Variant } from '../api/source.js';
+import { isSkippedHook, unsupportedHookOf } from '../api/kubernetes/foreign-hooks.js';
+import { type ResourceKey, describeResource } from '../api/kubernetes/identity.js';
+import type { ClusterAffinity } from '../api/source/policy.js';
+import type { Problem } from '../api/source/schemas/check.js';
+import type { Template, Variant } from '../api/source/source.js';
+import { type JsonObject, stringAt } from '../base/json.js';
 
 export function hookWarnings(object: JsonObject & { kind: string }): Problem[] {
   const hook = unsupportedHookOf(object);

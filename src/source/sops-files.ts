@@ -1,6 +1,6 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import { type EncryptedFile, tokensOf } from '../api/secrets.js';
-import type { Source } from '../api/source.js';
+import { type EncryptedFile, tokensOf } from '../api/protocol/secrets.js';
+import type { Source } from '../api/source/source.js';
 import type { SourceFile } from './files.js';
 import { Recent } from './recent.js';
 import { maskSops } from './sops.js';

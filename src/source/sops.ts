@@ -10,9 +10,9 @@ import {
   parseAllDocuments,
 } from 'yaml';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { type Json, objectsAt, stringAt, valueAt } from '../api/json.js';
-import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../api/secrets.js';
-import { parseYamlDocuments } from '../api/yaml.js';
+import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../api/protocol/secrets.js';
+import { type Json, objectsAt, stringAt, valueAt } from '../base/json.js';
+import { parseYamlDocuments } from '../base/yaml/index.js';
 import { typeOfCiphertext } from '../crypto/sops.js';
 import { looksLikeManifest } from './recognize.js';
 

@@ -1,8 +1,8 @@
 import { errorAt, messageOf, type Diagnostic } from '../api/diagnostics.js';
-import { EncodingError, decodeText } from '../api/text.js';
+import { EncodingError, decodeText } from '../base/text.js';
 import { MAX_FILE_BYTES, type SourceFile } from './files.js';
 
-export { LINE_END, lineAt } from '../api/text.js';
+export { LINE_END, lineAt } from '../base/text.js';
 
 export const OR_IGNORE = 'or list it in .gitmadaignore';
 

@@ -1,10 +1,10 @@
-import { matchesAffinity } from '../api/affinity.js';
-import type { Cluster } from '../api/cluster.js';
-import { ensure, groupBy } from '../api/collections.js';
 import { type Diagnostic, type Location, errorAt } from '../api/diagnostics.js';
-import { type ResourceKey, describeResource, identityOf, keyOf } from '../api/identity.js';
-import type { ClusterAffinity } from '../api/policy.js';
-import type { Template, Variant } from '../api/source.js';
+import { type ResourceKey, describeResource, identityOf, keyOf } from '../api/kubernetes/identity.js';
+import { matchesAffinity } from '../api/source/affinity.js';
+import type { Cluster } from '../api/source/cluster.js';
+import type { ClusterAffinity } from '../api/source/policy.js';
+import type { Template, Variant } from '../api/source/source.js';
+import { ensure, groupBy } from '../base/collections.js';
 import type { Scopes } from '../kinds/scope.js';
 import type { Declaration } from './object.js';
 import type { ParsedFile } from './parse-file.js';

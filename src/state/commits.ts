@@ -1,7 +1,7 @@
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects.js';
+import type { Oid } from '../git/objects/objects.js';
+import { formatMessage, parseTrailers } from '../git/objects/trailers.js';
 import type { RefUpdate } from '../git/remote.js';
-import { formatMessage, parseTrailers } from '../git/trailers.js';
 
 /** After this many commits a branch starts again from a parentless one, if the host allows that, so that it can collect the old ones. */
 export const HISTORY_LIMIT = 1000;

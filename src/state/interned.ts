@@ -1,12 +1,12 @@
 // What a ledger stores once, and its other files refer to by id.
 import { z } from 'zod';
-import { ClusterSet } from '../api/cluster-set.js';
-import { ensure } from '../api/collections.js';
-import { digestOnce, isObject } from '../api/json.js';
-import type { PropagationSpec } from '../api/policy.js';
-import type { WorkFile } from '../api/work.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { WorkFile } from '../api/protocol/work.js';
+import type { PropagationSpec } from '../api/source/policy.js';
+import { ensure } from '../base/collections.js';
+import { digestOnce, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects.js';
+import type { Oid } from '../git/objects/objects.js';
 import { StateError, readJson } from './format.js';
 import { storedWork } from './work-file.js';
 

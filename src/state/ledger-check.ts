@@ -1,9 +1,9 @@
-import { sum } from '../api/collections.js';
+import { sum } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import { formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
-import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects.js';
-import { treeBytes } from '../git/tree-size.js';
+import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects/objects.js';
+import { treeBytes } from '../git/objects/tree-size.js';
 import { StateError } from './format.js';
 import { readLedgerTree } from './ledger-branch.js';
 

@@ -1,8 +1,8 @@
-import { parseOrNothing } from '../api/json.js';
-import { RememberedRuns } from '../api/remembered-runs.js';
-import { LineTable, type TableFile, linesOf } from '../api/sorted-lines.js';
+import { RememberedRuns } from '../api/ledger/remembered-runs.js';
+import { parseOrNothing } from '../base/json.js';
+import { LineTable, type TableFile, linesOf } from '../base/sorted-lines.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects.js';
+import type { Oid } from '../git/objects/objects.js';
 import { findEntry, listFiles } from '../git/trees.js';
 import { StateError, checked } from './format.js';
 import { runResultSchema } from './ledger-schema.js';

@@ -1,9 +1,9 @@
-import { ClusterSet } from '../api/cluster-set.js';
-import { Memo, ensure, groupBy } from '../api/collections.js';
-import { keyOf } from '../api/identity.js';
-import { type Binding, type Ledger, objectKeyOf } from '../api/ledger.js';
+import { keyOf } from '../api/kubernetes/identity.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
+import { Memo, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/objects.js';
 import { writeFolder } from './paths.js';
 import { deliveriesOf } from './seals.js';
 import { workPath, writeWorkRoot } from './work-branch.js';

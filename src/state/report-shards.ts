@@ -1,5 +1,5 @@
-import type { ResourceKey } from '../api/identity.js';
-import type { WorkReport } from '../api/report.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import type { WorkReport } from '../api/protocol/report.js';
 
 /** One file of a report's Works. Clusters that run the same resources share one `places`. */
 export interface Shard {

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { ClusterSet } from '../api/cluster-set.js';
-import { ensure } from '../api/collections.js';
-import { type ResourceKey, groupKindOf, keyOf } from '../api/identity.js';
-import type { Binding, Ledger, ReleasedGroup } from '../api/ledger.js';
-import type { Report, WorkReport } from '../api/report.js';
-import { type Seal, type Seals, contentsOf } from '../api/secrets.js';
-import type { WorkFile } from '../api/work.js';
+import { type ResourceKey, groupKindOf, keyOf } from '../api/kubernetes/identity.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { Binding, Ledger, ReleasedGroup } from '../api/ledger/ledger.js';
+import type { Report, WorkReport } from '../api/protocol/report.js';
+import { type Seal, type Seals, contentsOf } from '../api/protocol/secrets.js';
+import type { WorkFile } from '../api/protocol/work.js';
+import { ensure } from '../base/collections.js';
 import { internedWork } from './interned.js';
 
 /** What the work branches hold for a released group: a cluster's seal if it has one. A Work with tokens never goes out itself. */

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import type { ApiEnablement, ClusterStatus } from '../api/cluster.js';
-import { Memo, groupBy, sum } from '../api/collections.js';
-import type { ResourceKey } from '../api/identity.js';
-import { SLOT_STATES } from '../api/jobs.js';
-import { type JsonObject, isObject } from '../api/json.js';
-import type { Report, WorkReport, WorkReports } from '../api/report.js';
-import { STARTED_PAGES, isStartedPage } from '../api/started-shares.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import { SLOT_STATES } from '../api/protocol/jobs.js';
+import type { Report, WorkReport, WorkReports } from '../api/protocol/report.js';
+import { STARTED_PAGES, isStartedPage } from '../api/protocol/started-shares.js';
+import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
+import { Memo, groupBy, sum } from '../base/collections.js';
+import { type JsonObject, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects.js';
+import type { Oid } from '../git/objects/objects.js';
 import { findEntry, writeFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import {

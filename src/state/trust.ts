@@ -1,8 +1,8 @@
 import type { PublicKey, SigningKey } from '../crypto/ssh-keys.js';
 import { signPayload, signerOfPayload } from '../crypto/ssh-signature.js';
 import { type Committer, ObjectStore } from '../git/object-store.js';
-import type { Commit, Oid } from '../git/objects.js';
-import { splitSignature } from '../git/signature.js';
+import type { Commit, Oid } from '../git/objects/objects.js';
+import { splitSignature } from '../git/objects/signature.js';
 
 /** A process's keys. Each is asked for when it is needed, so that it can be replaced without a restart. */
 export interface Keys {

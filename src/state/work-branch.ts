@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { type ResourceKey, keyOfManifest } from '../api/identity.js';
-import { type LuaRule, OPERATIONS } from '../api/rules.js';
-import type { WorkFile, WorkSettings, WorkStamp } from '../api/work.js';
+import { type ResourceKey, keyOfManifest } from '../api/kubernetes/identity.js';
+import type { WorkFile, WorkSettings, WorkStamp } from '../api/protocol/work.js';
+import { type LuaRule, OPERATIONS } from '../api/source/rules.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects.js';
-import { parseTrailers } from '../git/trailers.js';
+import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import { parseTrailers } from '../git/objects/trailers.js';
 import { listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, readHeader, writeJson } from './format.js';

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
-import type { Manifest } from '../api/identity.js';
-import { type ShareOrder, WITHDRAWALS } from '../api/jobs.js';
-import { type JsonObject, objectsAt, stringAt, valueAt } from '../api/json.js';
-import { ANNOTATIONS, API_VERSIONS } from '../api/well-known.js';
-import type { Work, WorkFile, WorkId } from '../api/work.js';
-import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../api/yaml.js';
-import { hashObject } from '../git/objects.js';
+import type { Manifest } from '../api/kubernetes/identity.js';
+import { ANNOTATIONS, API_VERSIONS } from '../api/kubernetes/well-known.js';
+import { type ShareOrder, WITHDRAWALS } from '../api/protocol/jobs.js';
+import type { Work, WorkFile, WorkId } from '../api/protocol/work.js';
+import { type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
+import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../base/yaml/index.js';
+import { hashObject } from '../git/objects/objects.js';
 import { StateError, checked } from './format.js';
 
 /** Karmada's name for the Work of an object, such as `nginx-687f7fb96f`. It is for people: the path is the identity. */

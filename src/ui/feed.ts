@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import { ensure } from '../api/collections.js';
 import { messageOf } from '../api/diagnostics.js';
-import type { Decision } from '../engine/decide.js';
+import { ensure } from '../base/collections.js';
+import type { Decision } from '../decide/decide.js';
 import { explainResource, reconsider } from '../review/explain/explain.js';
-import { DecisionLog } from '../review/history.js';
-import type { FleetWatcher, Look } from '../review/overview-reader.js';
 import { jitter } from '../runtime/backoff.js';
 import { systemClock as clock } from '../runtime/clock.js';
+import { DecisionLog } from '../status/history/history.js';
+import type { FleetWatcher, Look } from '../status/overview/reader.js';
 import type { Pulse, Section } from './protocol.js';
 import { clusterSections, decisionSections, resourceSections } from './sections.js';
 import { snapshotOf } from './snapshot.js';

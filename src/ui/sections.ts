@@ -1,12 +1,12 @@
-import { groupBy } from '../api/collections.js';
 import { type Location, formatDiagnostic } from '../api/diagnostics.js';
-import { formatAge } from '../api/duration.js';
+import { groupBy } from '../base/collections.js';
+import { formatAge } from '../base/duration.js';
 import type { Explanation } from '../review/explain/explanation.js';
-import type { PastDecision } from '../review/history.js';
-import type { Look } from '../review/overview-reader.js';
-import { describeResources, overviewOf } from '../review/overview.js';
 import { nameClusters } from '../review/plan/outline.js';
-import { bySeverity } from '../review/progress-groups.js';
+import type { PastDecision } from '../status/history/history.js';
+import { describeResources, overviewOf } from '../status/overview/overview.js';
+import type { Look } from '../status/overview/reader.js';
+import { bySeverity } from '../status/progress/groups.js';
 import type { Line, Section } from './protocol.js';
 
 /** A resource on a thousand clusters may stand in as many ways. */

@@ -1,9 +1,9 @@
-import { ClusterSet } from '../api/cluster-set.js';
-import { ensure } from '../api/collections.js';
-import { identityOf } from '../api/identity.js';
-import type { Look } from '../review/overview-reader.js';
-import { describeCounts, describeHeadline } from '../review/overview-text.js';
-import { describeResources, overviewOf } from '../review/overview.js';
+import { identityOf } from '../api/kubernetes/identity.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import { ensure } from '../base/collections.js';
+import { describeResources, overviewOf } from '../status/overview/overview.js';
+import type { Look } from '../status/overview/reader.js';
+import { describeCounts, describeHeadline } from '../status/overview/text.js';
 import type { Snapshot } from './protocol.js';
 
 const NOTICE_LIMIT = 40;

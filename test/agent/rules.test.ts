@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
 import { objectionTo } from '../../src/agent/acceptance.js';
-import { describeFailure } from '../../src/agent/failures.js';
-import { diffFields } from '../../src/agent/field-diff.js';
-import { fingerprint } from '../../src/agent/fingerprint.js';
+import { describeFailure } from '../../src/agent/apply/failures.js';
+import { applyStage, inStages, removalStage } from '../../src/agent/apply/stages.js';
+import { diffFields } from '../../src/agent/dry-run/field-diff.js';
+import { fingerprint } from '../../src/agent/live/fingerprint.js';
 import { Pacing } from '../../src/agent/pacing.js';
-import { applyStage, inStages, removalStage } from '../../src/agent/stages.js';
 import { KubeError } from '../../src/kube/errors.js';
 import { systemClock } from '../../src/runtime/clock.js';
 

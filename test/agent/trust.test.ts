@@ -1,8 +1,8 @@
 import { pino } from 'pino';
 import { expect, it } from 'vitest';
-import { Publisher } from '../../src/agent/publisher.js';
-import { PushedSlots } from '../../src/agent/shares/slots.js';
-import { WorkFeed } from '../../src/agent/work-feed.js';
+import { WorkFeed } from '../../src/agent/desired/work-feed.js';
+import { PushedSlots } from '../../src/agent/handlers/jobs/slots.js';
+import { Publisher } from '../../src/agent/report/publisher.js';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';

@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
-import { formatTable } from '../../src/review/table.js';
+import { formatTable } from '../../src/base/table.js';
 import { minutesFrom, npmScript, wholeFrom } from '../support/command-line.js';
 import { listCounts } from '../support/figures.js';
 import { runOnFleet } from '../support/long-run.js';

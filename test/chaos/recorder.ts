@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { identityOf } from '../../src/api/identity.js';
+import { identityOf } from '../../src/api/kubernetes/identity.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { loadSnapshot } from '../../src/git/snapshot-file.js';
+import { loadSnapshot } from '../../src/git/objects/snapshot-file.js';
 import { listFiles } from '../../src/git/trees.js';
-import { silentClusters, standingsOf } from '../../src/review/progress-groups.js';
+import { silentClusters, standingsOf } from '../../src/status/progress/groups.js';
 import { configMap } from '../support/manifests.js';
 import { secret } from '../support/secrets.js';
 import { RefHistory } from './ref-history.js';

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { isActive } from '../../src/api/jobs.js';
+import { isActive } from '../../src/api/protocol/jobs.js';
 import { Killer, nameOf } from './killer.js';
 import { activitySince, shortfallsOf } from './outcome.js';
 import { Recorder } from './recorder.js';

@@ -1,5 +1,5 @@
 // What must hold at every moment. Each check reads a record, as `Recorder` makes it, and yields what is wrong.
-import { groupBy } from '../../src/api/collections.js';
+import { groupBy } from '../../src/base/collections.js';
 import { formsOf } from '../support/secrets.js';
 import {
   COMPLETIONS,

@@ -1,5 +1,5 @@
 // What the user wants at one commit, as plain data. The source and the expected outcome both follow from it.
-import { TAINTS } from '../../src/api/failover.js';
+import { TAINTS } from '../../src/api/source/failover.js';
 import { approval, configMap, deployment, divided, job, namespace, policy } from '../support/manifests.js';
 import { secret } from '../support/secrets.js';
 

@@ -2,9 +2,9 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { TAINTS } from '../../src/api/failover.js';
+import { SourceFolder } from '../../src/admin/source-folder.js';
+import { TAINTS } from '../../src/api/source/failover.js';
 import { cordon, drain, uncordon } from '../../src/cli/commands/cordon.js';
-import { SourceFolder } from '../../src/cli/source-folder.js';
 import { cluster } from '../support/manifests.js';
 
 const head = (name) => `apiVersion: cluster.karmada.io/v1alpha1\nkind: Cluster\nmetadata:\n  name: ${name}\n`;

@@ -3,9 +3,9 @@ import { existsSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSy
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { stringAt } from '../../src/api/json.js';
-import { parseYaml } from '../../src/api/yaml.js';
-import { editObject } from '../../src/api/yaml/edit.js';
+import { stringAt } from '../../src/base/json.js';
+import { editObject } from '../../src/base/yaml/edit.js';
+import { parseYaml } from '../../src/base/yaml/index.js';
 import { gitmada } from '../support/gitmada.js';
 import { cluster, namespace, yamlOf } from '../support/manifests.js';
 

@@ -3,15 +3,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { generateX25519Identity } from 'age-encryption';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { TAINTS } from '../../src/api/failover.js';
+import { HUB_KEYS_FILE, readHubKeys } from '../../src/admin/joining/key-store.js';
+import { parseSites } from '../../src/admin/joining/sites-csv.js';
+import { SourceFolder } from '../../src/admin/source-folder.js';
+import { TAINTS } from '../../src/api/source/failover.js';
 import { drain, uncordon } from '../../src/cli/commands/cordon.js';
-import { readSetting } from '../../src/cli/credentials-file.js';
-import { HUB_KEYS_FILE, readHubKeys } from '../../src/cli/joining/key-store.js';
-import { parseSites } from '../../src/cli/joining/sites-csv.js';
-import { SourceFolder } from '../../src/cli/source-folder.js';
 import { readIdentities } from '../../src/crypto/age.js';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
-import { loadSource } from '../../src/engine/loading.js';
+import { readSetting } from '../../src/fleet/credentials/file.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import { readDirectory } from '../../src/source/directory.js';
 
 const CLUSTER =

@@ -1,9 +1,9 @@
 // The Job controller.
 import { expect } from 'vitest';
-import { countsOf, isUnreleased } from '../../src/agent/shares/job-state.js';
-import { unreleased } from '../../src/agent/shares/job-writes.js';
-import { listPods } from '../../src/agent/shares/pods.js';
-import { hasEnded, hasStarted, isTracked } from '../../src/agent/shares/tally.js';
+import { countsOf, isUnreleased } from '../../src/agent/handlers/jobs/job-state.js';
+import { unreleased } from '../../src/agent/handlers/jobs/job-writes.js';
+import { listPods } from '../../src/agent/handlers/jobs/pods.js';
+import { hasEnded, hasStarted, isTracked } from '../../src/agent/handlers/jobs/tally.js';
 import { type Cases, HOLD, batch } from './subject.js';
 
 const INDEX = 'batch.kubernetes.io/job-completion-index';

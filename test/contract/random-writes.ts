@@ -1,8 +1,8 @@
 // Random writes to one object, and what a cluster shows after each, in a form that is equal between clusters.
 import fc from 'fast-check';
-import { fingerprint } from '../../src/agent/fingerprint.js';
-import { takenOver } from '../../src/agent/takeover.js';
-import { isObject } from '../../src/api/json.js';
+import { takenOver } from '../../src/agent/apply/takeover.js';
+import { fingerprint } from '../../src/agent/live/fingerprint.js';
+import { isObject } from '../../src/base/json.js';
 import { HOLD, type Scene, answerTo, batch, withMetadata } from './subject.js';
 
 export const WIDGET_GROUP = 'random.example.com';

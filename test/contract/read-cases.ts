@@ -1,6 +1,6 @@
 // Discovery, lists and watches.
 import { expect } from 'vitest';
-import { tallyNodes } from '../../src/agent/capacity/measure.js';
+import { tallyNodes } from '../../src/agent/report/capacity/measure.js';
 import { health } from '../../src/kinds/health.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { BUILTIN_KINDS } from '../simulation/model/kinds.js';

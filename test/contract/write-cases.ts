@@ -1,7 +1,7 @@
 // Creating, patching and applying.
 import { expect } from 'vitest';
-import { fingerprint, ourFields } from '../../src/agent/fingerprint.js';
-import { takenOver } from '../../src/agent/takeover.js';
+import { takenOver } from '../../src/agent/apply/takeover.js';
+import { fingerprint, ourFields } from '../../src/agent/live/fingerprint.js';
 import { configMap, deployment } from '../support/manifests.js';
 import { type Cases, answerTo, batch, withMetadata } from './subject.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { COMMENT_LIMIT, upsertPlanComment } from '../../src/review/forge/comment.js';
+import { COMMENT_LIMIT, upsertPlanComment } from '../../src/forge/comment.js';
 import { TOKEN, instantClock, startForge, startServer } from './servers.js';
 
 const upsert = ({ forge }, markdown, more = {}) =>

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { CommitStatuses } from '../../src/hub/commit-status.js';
+import { CommitStatuses } from '../../src/forge/commit-status.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { instantClock, startForge } from './servers.js';
 

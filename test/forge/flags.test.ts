@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { commentTargetFrom, statusForgeFrom } from '../../src/cli/forge-flags.js';
-import { locateForge, webUrlOf } from '../../src/review/forge/address.js';
+import { locateForge, webUrlOf } from '../../src/forge/address.js';
 import { TOKEN, startForge } from './servers.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'gitmada-forge-'));

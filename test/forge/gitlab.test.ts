@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { agentWebhook } from '../../src/agent/webhook.js';
 import { forgeKindFrom } from '../../src/cli/forge-flags.js';
-import { withGitLabWebhooks } from '../../src/hub/gitlab-webhooks.js';
+import { withGitLabWebhooks } from '../../src/forge/gitlab-webhooks.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, policy } from '../support/manifests.js';
 import { startForge } from './servers.js';

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { commentTargetFrom, statusForgeFrom } from '../../src/cli/forge-flags.js';
-import { upsertPlanComment } from '../../src/review/forge/comment.js';
+import { upsertPlanComment } from '../../src/forge/comment.js';
 import { temporaryFolder } from '../git/fixtures.js';
 import { FAR_HOST, forwardProxy, issueCertificate, tlsFront } from '../git/links.js';
 import { TOKEN, startForge } from './servers.js';

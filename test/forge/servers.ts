@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { openForge } from '../../src/review/forge/open.js';
+import { openForge } from '../../src/forge/open.js';
 
 export const TOKEN = 'tok-5ecret';
 

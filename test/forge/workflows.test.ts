@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { init } from '../../src/cli/commands/init.js';
-import { workflowFiles } from '../../src/cli/workflows/files.js';
-import { loadSource } from '../../src/engine/loading.js';
+import { loadSource } from '../../src/fleet/loading.js';
+import { workflowFiles } from '../../src/forge/workflows/files.js';
 import { readDirectory } from '../../src/source/directory.js';
 import { tool } from '../support/tools.js';
 

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { pktLine } from '../../src/git/pkt-line.js';
+import { saveSnapshot } from '../../src/git/objects/snapshot-file.js';
+import { pktLine } from '../../src/git/protocol/pkt-line.js';
 import { openRemote } from '../../src/git/remote.js';
-import { saveSnapshot } from '../../src/git/snapshot-file.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
 import {
   answerAsGit,

@@ -1,9 +1,9 @@
 import { expect, it } from 'vitest';
+import { statusesOf } from '../../src/forge/commit-status-text.js';
 import { GitError } from '../../src/git/errors.js';
-import { statusesOf } from '../../src/hub/commit-status-text.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { approval, cluster, configMap, policy } from '../support/manifests.js';
-import { enforce, noDeletions, noPushes, onlyCommitter } from './host-rules.js';
+import { enforce, noDeletions, noPushes, onlyCommitter } from './publish/host-rules.js';
 import { HubRig } from './rig.js';
 
 async function withStateRepo(...rules) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { GitError } from '../../src/git/errors.js';
-import { SilenceWatch } from '../../src/hub/silence.js';
+import { SilenceWatch } from '../../src/hub/liveness/silence.js';
 import { poll } from '../../src/runtime/poll.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { heartbeatRef } from '../../src/state/refs.js';

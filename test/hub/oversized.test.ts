@@ -1,10 +1,10 @@
 // The limits of a fetch are lowered a thousandfold, so that these cases take kilobytes.
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
+import { readFleet } from '../../src/fleet/read-fleet.js';
 import { LIMITS } from '../../src/git/limits.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
-import { readFleet } from '../../src/review/read-fleet.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
 import { MAX_FETCHED_BYTES } from '../../src/source/size-limits.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';

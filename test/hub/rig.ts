@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
 import { Hub } from '../../src/hub/hub.js';

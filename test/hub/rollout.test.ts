@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LEDGER_REF } from '../../src/state/refs.js';
-import { HOUR, MINUTE, imageOf, rollout, scaler, stage, web } from '../engine/rollout-fleet.js';
+import { HOUR, MINUTE, imageOf, rollout, scaler, stage, web } from '../decide/features/rollouts/rollout-fleet.js';
 import { cluster, policy } from '../support/manifests.js';
 import { HubRig } from './rig.js';
 

@@ -1,8 +1,8 @@
 import { renameSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
-import { RoutedRemote } from '../../src/engine/routed-remote.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
+import { RoutedRemote } from '../../src/fleet/routed-remote.js';
 import { LEDGER_REF, heartbeatRef, WORK_REFS, statusRef, workRef } from '../../src/state/refs.js';
 import { approval, cluster, configMap, deployment, policy } from '../support/manifests.js';
 import { HubRig, INTERVAL_MS } from './rig.js';

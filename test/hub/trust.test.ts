@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { generateSigningKey, parsePublicKeys, parseSigningKey } from '../../src/crypto/ssh-keys.js';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
 import { distrust, signingStore } from '../../src/state/trust.js';

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
-import { overviewOf } from '../../src/review/overview.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
-import { watcherOf } from '../review/status-rig.js';
+import { overviewOf } from '../../src/status/overview/overview.js';
+import { watcherOf } from '../status/status-rig.js';
 import { cronJob } from '../support/cron-jobs.js';
 import { cluster, policy } from '../support/manifests.js';
 import { HubRig } from './rig.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { canonicalJson } from '../../src/api/json.js';
-import { decideOffline, loadSource } from '../../src/engine/loading.js';
+import { canonicalJson } from '../../src/base/json.js';
+import { decideOffline, loadSource } from '../../src/fleet/loading.js';
 import { builtinInterpreter } from '../../src/kinds/builtin.js';
 import { loadInterpreter } from '../../src/kinds/load.js';
 import { cluster, deployment, divided, podSpec, policy, yamlOf } from '../support/manifests.js';

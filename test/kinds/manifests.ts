@@ -1,4 +1,4 @@
-import type { Manifest } from '../../src/api/identity.js';
+import type { Manifest } from '../../src/api/kubernetes/identity.js';
 
 export const API_VERSIONS = {
   Deployment: 'apps/v1',

@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from 'vitest';
-import { applyHandler } from '../../src/agent/apply.js';
-import { dryRun, formatChanges } from '../../src/agent/dry-run.js';
-import { keyOfManifest } from '../../src/api/identity.js';
+import { applyHandler } from '../../src/agent/apply/apply.js';
+import { dryRun, formatChanges } from '../../src/agent/dry-run/dry-run.js';
+import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { agentCommand } from '../../src/cli/commands/agent.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { systemClock } from '../../src/runtime/clock.js';

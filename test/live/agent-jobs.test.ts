@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { dryRun } from '../../src/agent/dry-run.js';
+import { dryRun } from '../../src/agent/dry-run/dry-run.js';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { CLUSTER, FLEET_LABEL, until, useCluster } from './agent-rig.js';

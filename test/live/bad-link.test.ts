@@ -1,7 +1,7 @@
 import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { keyOfManifest } from '../../src/api/identity.js';
+import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { openRemote } from '../../src/git/remote.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
 import { git, noise } from '../git/fixtures.js';

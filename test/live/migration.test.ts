@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { diffFields } from '../../src/agent/field-diff.js';
+import { diffFields } from '../../src/agent/dry-run/field-diff.js';
 import { CHART_YAML, chartOf, usePrograms } from '../source/programs.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { clusterPolicy, deployment, divided, job, namespace, on, policy, yamlOf } from '../support/manifests.js';

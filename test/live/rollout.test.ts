@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { rollout, stage } from '../engine/rollout-fleet.js';
+import { rollout, stage } from '../decide/features/rollouts/rollout-fleet.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { configMap, deployment, policy } from '../support/manifests.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { loadSnapshot } from '../../src/git/snapshot-file.js';
+import { loadSnapshot } from '../../src/git/objects/snapshot-file.js';
 import { listFiles } from '../../src/git/trees.js';
 import { base64, everyObject, expectNoTrace, keyed, secret, useKeys } from '../secrets/keys.js';
 import { LiveFleet } from '../support/live-fleet.js';

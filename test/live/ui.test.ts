@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { FleetFeed } from '../../src/ui/feed.js';
 import { serveDashboard } from '../../src/ui/server.js';
 import { HubRig } from '../hub/rig.js';
-import { publish, reportLike, watcherOf } from '../review/status-rig.js';
+import { publish, reportLike, watcherOf } from '../status/status-rig.js';
 import { cluster, configMap, deployment, divided, job, policy } from '../support/manifests.js';
 import { PaperFleet } from '../support/paper-fleet.js';
 import { JobFleet } from '../support/paper-jobs.js';

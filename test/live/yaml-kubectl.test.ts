@@ -4,10 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { canonicalJson } from '../../src/api/json.js';
-import { parseYaml, parseYamlDocuments, stringifyYaml } from '../../src/api/yaml.js';
+import { canonicalJson } from '../../src/base/json.js';
+import { parseYaml, parseYamlDocuments, stringifyYaml } from '../../src/base/yaml/index.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
-import { awkwardJson, scalarLike } from '../api/yaml-arbitraries.js';
+import { awkwardJson, scalarLike } from '../base/yaml/arbitraries.js';
 
 const HEAD = 'apiVersion: example.com/v1\nkind: Probe\nmetadata: {name: probe}\n';
 const dir = mkdtempSync(join(tmpdir(), 'gitmada-yaml-'));

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { stringifyYaml } from '../../src/api/yaml.js';
+import { stringifyYaml } from '../../src/base/yaml/index.js';
 import { builtInScope } from '../../src/kinds/scope.js';
 import { startMember } from '../../src/sandbox/member.js';
 import { findPrograms } from '../../src/sandbox/programs.js';

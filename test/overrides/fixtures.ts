@@ -1,4 +1,4 @@
-import { decideOffline } from '../../src/engine/loading.js';
+import { decideOffline } from '../../src/fleet/loading.js';
 import { yamlOf } from '../support/manifests.js';
 import { sourceFiles } from '../support/paper-fleet.js';
 

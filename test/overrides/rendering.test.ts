@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { canonicalJson } from '../../src/api/json.js';
-import { emptyLedger } from '../../src/api/ledger.js';
-import { decide } from '../../src/engine/decide.js';
-import { DecisionMemo } from '../../src/engine/inputs.js';
-import { loadSource } from '../../src/engine/loading.js';
+import { emptyLedger } from '../../src/api/ledger/ledger.js';
+import { canonicalJson } from '../../src/base/json.js';
+import { decide } from '../../src/decide/decide.js';
+import { DecisionMemo } from '../../src/decide/model/inputs.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import {
   cluster,
   clusterPolicy,

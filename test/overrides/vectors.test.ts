@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { checkSchema } from '../../src/api/schemas/check.js';
-import { overriders } from '../../src/api/schemas/overriders.js';
-import { editsOf } from '../../src/placement/overrides/overriders.js';
-import { OverrideError } from '../../src/placement/overrides/patch.js';
+import { checkSchema } from '../../src/api/source/schemas/check.js';
+import { overriders } from '../../src/api/source/schemas/overriders.js';
+import { editsOf } from '../../src/overrides/overriders.js';
+import { OverrideError } from '../../src/overrides/patch.js';
 import { clusterPolicy } from '../support/manifests.js';
 import { PaperFleet } from '../support/paper-fleet.js';
 import { readVectors } from '../support/vectors.js';

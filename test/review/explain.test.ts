@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { keyOf } from '../../src/api/identity.js';
+import { keyOf } from '../../src/api/kubernetes/identity.js';
 import { explainResource } from '../../src/review/explain/explain.js';
 import { explanationText } from '../../src/review/explain/text.js';
 import { HubRig, basics } from '../hub/rig.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { keyOf } from '../../src/api/identity.js';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { keyOf } from '../../src/api/kubernetes/identity.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { makePlan } from '../../src/review/plan/plan.js';
 import { HEARTBEAT_REFS, workRef } from '../../src/state/refs.js';
 import { HubRig, INTERVAL_MS } from '../hub/rig.js';

@@ -1,6 +1,6 @@
 import { vi } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
-import { loadSource } from '../../src/engine/loading.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import { makePlan } from '../../src/review/plan/plan.js';
 import { yamlOf } from '../support/manifests.js';
 import { sourceFiles } from '../support/paper-fleet.js';

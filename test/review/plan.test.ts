@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { canonicalJson } from '../../src/api/json.js';
-import { decide } from '../../src/engine/decide.js';
-import { loadSource } from '../../src/engine/loading.js';
-import { code, fenced, prose } from '../../src/review/markdown.js';
+import { canonicalJson } from '../../src/base/json.js';
+import { code, fenced, prose } from '../../src/base/markdown.js';
+import { decide } from '../../src/decide/decide.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import { planMarkdown } from '../../src/review/plan/comment.js';
 import { makePlan } from '../../src/review/plan/plan.js';
 import { planText } from '../../src/review/plan/text.js';

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
+import { readFleet } from '../../src/fleet/read-fleet.js';
 import { reconsider } from '../../src/review/explain/explain.js';
 import { preview } from '../../src/review/preview.js';
-import { readFleet } from '../../src/review/read-fleet.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, deployment, divided, policy } from '../support/manifests.js';
 

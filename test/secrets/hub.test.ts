@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { unseal } from '../../src/agent/unseal.js';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
-import { decideOffline } from '../../src/engine/loading.js';
-import { readFleet } from '../../src/review/read-fleet.js';
+import { unseal } from '../../src/agent/apply/unseal.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
+import { decideOffline } from '../../src/fleet/loading.js';
+import { readFleet } from '../../src/fleet/read-fleet.js';
 import { LEDGER_REF, workRef } from '../../src/state/refs.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, on, policy, yamlOf } from '../support/manifests.js';

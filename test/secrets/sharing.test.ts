@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { decideOffline } from '../../src/engine/loading.js';
+import { decideOffline } from '../../src/fleet/loading.js';
 import { cluster, policy, yamlOf } from '../support/manifests.js';
 import { sourceFiles } from '../support/paper-fleet.js';
 import { secret } from '../support/secrets.js';

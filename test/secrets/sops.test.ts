@@ -1,11 +1,11 @@
 import { delimiter, dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { objectAt } from '../../src/api/json.js';
-import { tokenIn } from '../../src/api/secrets.js';
-import { parseYamlDocuments } from '../../src/api/yaml.js';
+import { tokenIn } from '../../src/api/protocol/secrets.js';
+import { objectAt } from '../../src/base/json.js';
+import { parseYamlDocuments } from '../../src/base/yaml/index.js';
 import { readIdentities } from '../../src/crypto/age.js';
-import { loadSource } from '../../src/engine/loading.js';
-import { HubKeys } from '../../src/hub/seal-keys.js';
+import { loadSource } from '../../src/fleet/loading.js';
+import { HubKeys } from '../../src/secrets/keys.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { foldSecret } from '../../src/source/secret.js';
 import { cluster, configMap, yamlOf } from '../support/manifests.js';

@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { formatTable } from '../../src/review/table.js';
+import { formatTable } from '../../src/base/table.js';
 import { minutesFrom, npmScript } from '../support/command-line.js';
 import { listCounts } from '../support/figures.js';
 import { runOnFleet } from '../support/long-run.js';

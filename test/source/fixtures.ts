@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { expect } from 'vitest';
-import { stringifyYaml } from '../../src/api/yaml.js';
+import { stringifyYaml } from '../../src/base/yaml/index.js';
 import type { SourceFile } from '../../src/source/files.js';
 import { SourceLoader } from '../../src/source/loader.js';
 

@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest';
-import { decideOffline, loadSource } from '../../src/engine/loading.js';
+import { decideOffline, loadSource } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { cluster, deployment, divided, on, policy, yamlOf } from '../support/manifests.js';

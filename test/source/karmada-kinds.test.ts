@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { listRows } from '../../src/review/listing.js';
+import { listRows } from '../../src/status/get/listing.js';
 import { clusterOverride, label } from '../overrides/fixtures.js';
 import { cluster, deployment, job, yamlOf } from '../support/manifests.js';
 import { PaperFleet } from '../support/paper-fleet.js';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { decideOffline } from '../../src/engine/loading.js';
+import { decideOffline } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { cluster, deployment, policy, yamlOf } from '../support/manifests.js';
 import { PaperFleet } from '../support/paper-fleet.js';

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { loadSource } from '../../src/engine/loading.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import { cluster, policy, yamlOf } from '../support/manifests.js';
 import { sourceFiles } from '../support/paper-fleet.js';
 

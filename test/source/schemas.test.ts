@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { parseYaml } from '../../src/api/yaml.js';
+import { parseYaml } from '../../src/base/yaml/index.js';
 import { errorsOf, load, object, sourceOf } from './fixtures.js';
 
 const POLICY = 'policy.karmada.io/v1alpha1';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ClusterSet } from '../../src/api/cluster-set.js';
-import { Memo } from '../../src/api/collections.js';
-import { keyOfManifest, refOf } from '../../src/api/identity.js';
-import { emptyLedger } from '../../src/api/ledger.js';
+import { keyOfManifest, refOf } from '../../src/api/kubernetes/identity.js';
+import { ClusterSet } from '../../src/api/ledger/cluster-set.js';
+import { emptyLedger } from '../../src/api/ledger/ledger.js';
+import { Memo } from '../../src/base/collections.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { listFiles } from '../../src/git/trees.js';
 import { projectLedger } from '../../src/state/projection.js';

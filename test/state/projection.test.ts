@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Memo } from '../../src/api/collections.js';
+import { Memo } from '../../src/base/collections.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { projectLedger } from '../../src/state/projection.js';

@@ -2,13 +2,13 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { canonicalJson } from '../../src/api/json.js';
-import { FleetReader } from '../../src/engine/fleet-reader.js';
+import { canonicalJson } from '../../src/base/json.js';
+import { FleetReader } from '../../src/fleet/fleet-reader.js';
+import { readFleet } from '../../src/fleet/read-fleet.js';
 import { openRemote } from '../../src/git/remote.js';
-import { listRows } from '../../src/review/listing.js';
-import { readFleet } from '../../src/review/read-fleet.js';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
+import { listRows } from '../../src/status/get/listing.js';
 import { gitmada } from './gitmada.js';
 import { yamlOf } from './manifests.js';
 

@@ -1,4 +1,4 @@
-import { stringifyYaml } from '../../src/api/yaml.js';
+import { stringifyYaml } from '../../src/base/yaml/index.js';
 
 /** Objects as the text of one YAML file. */
 export const yamlOf = (...objects) =>

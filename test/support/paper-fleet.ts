@@ -1,13 +1,13 @@
 import { expect } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
-import { emptyLedger, objectKeyOf } from '../../src/api/ledger.js';
-import { decide } from '../../src/engine/decide.js';
-import { DecisionMemo } from '../../src/engine/inputs.js';
-import { loadSource } from '../../src/engine/loading.js';
+import { emptyLedger, objectKeyOf } from '../../src/api/ledger/ledger.js';
+import { decide } from '../../src/decide/decide.js';
+import { DecisionMemo } from '../../src/decide/model/inputs.js';
+import { loadSource } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { hashObject } from '../../src/git/objects.js';
-import { FleetStatus } from '../../src/review/fleet-status.js';
+import { hashObject } from '../../src/git/objects/objects.js';
 import { readLedger, writeLedger } from '../../src/state/ledger-branch.js';
+import { FleetStatus } from '../../src/status/fleet-status.js';
 import { yamlOf } from './manifests.js';
 
 export const sourceFiles = (files) =>

@@ -1,5 +1,5 @@
-import { TAINTS } from '../../src/api/failover.js';
-import { room } from '../placement/fixtures.js';
+import { TAINTS } from '../../src/api/source/failover.js';
+import { room } from '../scheduler/fixtures.js';
 import { cluster, selectorOf } from './manifests.js';
 import { JobFleet } from './paper-jobs.js';
 

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { Agent } from '../../agent/agent.js';
-import { dryRun, formatChanges } from '../../agent/dry-run.js';
-import type { AgentEvent } from '../../agent/events.js';
-import { EventRecorder } from '../../agent/events-recorder.js';
-import { openStateDir } from '../../agent/local-state.js';
+import { unsealing } from '../../agent/apply/unseal.js';
+import { openStateDir } from '../../agent/desired/local-state.js';
+import { dryRun, formatChanges } from '../../agent/dry-run/dry-run.js';
 import { countEvents, describeAgent } from '../../agent/metrics.js';
 import type { AgentOptions } from '../../agent/options.js';
-import { unsealing } from '../../agent/unseal.js';
+import { EventRecorder } from '../../agent/report/events-recorder.js';
+import type { AgentEvent } from '../../agent/report/events.js';
 import { agentWebhook } from '../../agent/webhook.js';
 import { messageOf } from '../../api/diagnostics.js';
 import type { Remote } from '../../git/remote.js';

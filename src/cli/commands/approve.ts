@@ -1,9 +1,9 @@
-import { ClusterSet, clustersOf } from '../../api/cluster-set.js';
-import { type ResourceRef, describeResource } from '../../api/identity.js';
-import type { Binding } from '../../api/ledger.js';
+import { type OptionalRepoFlags, SourceFolder } from '../../admin/source-folder.js';
+import { type ResourceRef, describeResource } from '../../api/kubernetes/identity.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import type { Binding } from '../../api/ledger/ledger.js';
 import { preview } from '../../review/preview.js';
 import { plural, say } from '../output.js';
-import { type OptionalRepoFlags, SourceFolder } from '../source-folder.js';
 
 export interface ApproveFlags extends OptionalRepoFlags {
   readonly only?: readonly string[];

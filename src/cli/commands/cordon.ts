@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { YAMLSeq, isMap, isScalar, isSeq } from 'yaml';
-import type { Cluster, Taint } from '../../api/cluster.js';
-import { TAINTS } from '../../api/failover.js';
-import { didYouMean } from '../../api/suggest.js';
+import { SourceFolder } from '../../admin/source-folder.js';
+import type { Cluster, Taint } from '../../api/source/cluster.js';
+import { TAINTS } from '../../api/source/failover.js';
+import { didYouMean } from '../../base/suggest.js';
 import { say } from '../output.js';
-import { SourceFolder } from '../source-folder.js';
 
 export interface CordonFlags {
   readonly dir: string;

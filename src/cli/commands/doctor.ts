@@ -1,17 +1,17 @@
+import { checkBudget } from '../../admin/doctor/budget.js';
+import { checkCommitClocks, checkServerClock } from '../../admin/doctor/clock-skew.js';
+import { type DoctorFlags, Examination } from '../../admin/doctor/examination.js';
+import { type Finding, failure } from '../../admin/doctor/finding.js';
+import { checkWriting } from '../../admin/doctor/git-access.js';
+import { checkKeys, readKeyFiles } from '../../admin/doctor/keys.js';
+import { checkRbac, serverTime } from '../../admin/doctor/rbac.js';
+import { checkHosts } from '../../admin/host-checks.js';
 import { messageOf } from '../../api/diagnostics.js';
+import { printable } from '../../base/table.js';
 import { connect } from '../../kube/client.js';
-import { printable } from '../../review/table.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { signingStore } from '../../state/trust.js';
 import { committerFrom } from '../committer-flags.js';
-import { checkBudget } from '../doctor/budget.js';
-import { checkCommitClocks, checkServerClock } from '../doctor/clock-skew.js';
-import { type DoctorFlags, Examination } from '../doctor/examination.js';
-import { type Finding, failure } from '../doctor/finding.js';
-import { checkWriting } from '../doctor/git-access.js';
-import { checkKeys, readKeyFiles } from '../doctor/keys.js';
-import { checkRbac, serverTime } from '../doctor/rbac.js';
-import { checkHosts } from '../host-checks.js';
 import { plural, printData } from '../output.js';
 
 export async function doctor(flags: DoctorFlags): Promise<number> {

@@ -1,12 +1,12 @@
-import { identityOf } from '../../api/identity.js';
-import { didYouMean } from '../../api/suggest.js';
+import type { OptionalRepoFlags } from '../../admin/source-folder.js';
+import { identityOf } from '../../api/kubernetes/identity.js';
+import { didYouMean } from '../../base/suggest.js';
+import { type LiveFleet, readFleet } from '../../fleet/read-fleet.js';
 import { explainResource } from '../../review/explain/explain.js';
 import { explanationText } from '../../review/explain/text.js';
-import { resolveKind } from '../../review/kind-names.js';
-import { type LiveFleet, readFleet } from '../../review/read-fleet.js';
+import { resolveKind } from '../../status/get/kind-names.js';
 import { UsageError } from '../flags.js';
 import { printData } from '../output.js';
-import type { OptionalRepoFlags } from '../source-folder.js';
 import { warnOfStaleness } from './get.js';
 import { readerFrom } from './status.js';
 

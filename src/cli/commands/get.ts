@@ -1,15 +1,15 @@
+import type { OptionalRepoFlags } from '../../admin/source-folder.js';
 import { formatDiagnostic } from '../../api/diagnostics.js';
-import { formatAge } from '../../api/duration.js';
-import { groupKindOf, keyOf } from '../../api/identity.js';
-import { type LabelQuery, matchesQuery } from '../../api/label-query.js';
-import { didYouMean } from '../../api/suggest.js';
-import { type ListingContext, type Row, listRows } from '../../review/listing.js';
-import { HEARTBEAT_GRACE_MS, overdueClusters } from '../../review/overview-reader.js';
-import { readFleet } from '../../review/read-fleet.js';
-import { formatTable } from '../../review/table.js';
+import { groupKindOf, keyOf } from '../../api/kubernetes/identity.js';
+import { type LabelQuery, matchesQuery } from '../../api/kubernetes/label-query.js';
+import { formatAge } from '../../base/duration.js';
+import { didYouMean } from '../../base/suggest.js';
+import { formatTable } from '../../base/table.js';
+import { readFleet } from '../../fleet/read-fleet.js';
+import { type ListingContext, type Row, listRows } from '../../status/get/listing.js';
+import { HEARTBEAT_GRACE_MS, overdueClusters } from '../../status/overview/reader.js';
 import { UsageError } from '../flags.js';
 import { printData, say } from '../output.js';
-import type { OptionalRepoFlags } from '../source-folder.js';
 import { readerFrom } from './status.js';
 
 export interface GetFlags extends OptionalRepoFlags {

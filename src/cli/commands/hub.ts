@@ -1,9 +1,9 @@
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
-import { CommitStatuses } from '../../hub/commit-status.js';
-import { HubStopped } from '../../hub/consistency.js';
-import { withGitLabWebhooks } from '../../hub/gitlab-webhooks.js';
+import { CommitStatuses } from '../../forge/commit-status.js';
+import { withGitLabWebhooks } from '../../forge/gitlab-webhooks.js';
 import { Hub } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
+import { HubStopped } from '../../hub/read/consistency.js';
 import { webhookRoute } from '../../hub/webhook.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { createLogger } from '../../runtime/logger.js';

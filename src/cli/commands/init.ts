@@ -2,18 +2,18 @@ import fs from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join, relative, sep } from 'node:path';
 import git from 'isomorphic-git';
-import { stateRepoFault } from '../../api/cluster-access.js';
-import { API_VERSIONS } from '../../api/well-known.js';
-import { loadSource } from '../../engine/loading.js';
-import type { ForgeKind } from '../../review/forge/address.js';
+import { clusterText } from '../../admin/joining/cluster-files.js';
+import { setUpHub } from '../../admin/joining/hub-setup.js';
+import { HUB_KEYS_FILE } from '../../admin/joining/key-store.js';
+import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
+import { stateRepoFault } from '../../api/protocol/cluster-access.js';
+import { loadSource } from '../../fleet/loading.js';
+import type { ForgeKind } from '../../forge/address.js';
+import { workflowFiles } from '../../forge/workflows/files.js';
 import { readDirectory } from '../../source/directory.js';
 import { cloneRoot } from '../../source/work-tree.js';
 import { UsageError } from '../flags.js';
-import { clusterText } from '../joining/cluster-files.js';
-import { setUpHub } from '../joining/hub-setup.js';
-import { HUB_KEYS_FILE } from '../joining/key-store.js';
 import { formatDiagnostics, say, shellWord } from '../output.js';
-import { workflowFiles } from '../workflows/files.js';
 
 export interface InitFlags {
   readonly clusters?: string[];

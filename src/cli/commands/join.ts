@@ -1,18 +1,18 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
+import { ClusterFiles } from '../../admin/joining/cluster-files.js';
+import { type Enrolment, type Step, enrol } from '../../admin/joining/enrolment.js';
+import { installCommand, installScript, serverUrl } from '../../admin/joining/install-script.js';
+import { HUB_KEYS_FILE, KeyStore, readHubKeys } from '../../admin/joining/key-store.js';
+import { type Site, faultsOf } from '../../admin/joining/site.js';
+import { MAX_CSV_BYTES, parseSites } from '../../admin/joining/sites-csv.js';
+import { SourceFolder } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
-import { ANNOTATIONS } from '../../api/well-known.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { LABEL_CASE } from '../../source/label-case.js';
 import { originOf } from '../../source/work-tree.js';
 import { UsageError } from '../flags.js';
-import { ClusterFiles } from '../joining/cluster-files.js';
-import { type Enrolment, type Step, enrol } from '../joining/enrolment.js';
-import { installCommand, installScript, serverUrl } from '../joining/install-script.js';
-import { HUB_KEYS_FILE, KeyStore, readHubKeys } from '../joining/key-store.js';
-import { type Site, faultsOf } from '../joining/site.js';
-import { MAX_CSV_BYTES, parseSites } from '../joining/sites-csv.js';
 import { formatDiagnostics, plural, say, shellWord } from '../output.js';
-import { SourceFolder } from '../source-folder.js';
 
 export interface JoinFlags extends Omit<Site, 'name' | 'labels' | 'zones'> {
   readonly dir: string;

@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
+import { repositoryOf } from '../../admin/source-folder.js';
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
-import { FleetReader } from '../../engine/fleet-reader.js';
-import { COMMENT_LIMIT, upsertPlanComment } from '../../review/forge/comment.js';
+import { FleetReader } from '../../fleet/fleet-reader.js';
+import { COMMENT_LIMIT, upsertPlanComment } from '../../forge/comment.js';
 import { SHORTEST_COMMENT, failureMarkdown, planMarkdown } from '../../review/plan/comment.js';
 import { gather, locate } from '../../review/plan/gather.js';
 import { makePlan } from '../../review/plan/plan.js';
@@ -11,7 +12,6 @@ import { remoteFrom } from '../environment.js';
 import { UsageError } from '../flags.js';
 import { type CommentFlags, commentTargetFrom } from '../forge-flags.js';
 import { printData, say } from '../output.js';
-import { repositoryOf } from '../source-folder.js';
 
 export interface PlanFlags extends CommentFlags {
   readonly comment?: boolean;

@@ -1,10 +1,10 @@
 import { hasErrors } from '../../api/diagnostics.js';
-import { type Ledger, emptyLedger } from '../../api/ledger.js';
-import { stringifyYaml } from '../../api/yaml.js';
-import { decideOffline } from '../../engine/loading.js';
-import { FleetStatus } from '../../review/fleet-status.js';
-import { type View, bindingView, visibleBindings, workView } from '../../review/objects.js';
+import { type Ledger, emptyLedger } from '../../api/ledger/ledger.js';
+import { stringifyYaml } from '../../base/yaml/index.js';
+import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
+import { FleetStatus } from '../../status/fleet-status.js';
+import { type View, bindingView, visibleBindings, workView } from '../../status/objects.js';
 import { formatDiagnostics, printData } from '../output.js';
 
 export async function render(dir: string, { output }: { output: string }): Promise<number> {

@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { jsonSchemas, sourceSchema } from '../../api/json-schema.js';
-import { didYouMean } from '../../api/suggest.js';
+import { jsonSchemas, sourceSchema } from '../../api/source/json-schema.js';
+import { didYouMean } from '../../base/suggest.js';
 import { UsageError } from '../flags.js';
 
 const textOf = (schema: object): string => `${JSON.stringify(schema, undefined, 2)}\n`;

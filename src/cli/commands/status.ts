@@ -1,15 +1,15 @@
+import { type OptionalRepoFlags, repositoryOf } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
-import { formatAge } from '../../api/duration.js';
-import { FleetReader } from '../../engine/fleet-reader.js';
-import { FleetWatcher } from '../../review/overview-reader.js';
-import { formatOverview } from '../../review/overview-text.js';
-import { type Overview, overviewOf } from '../../review/overview.js';
-import { printable } from '../../review/table.js';
+import { formatAge } from '../../base/duration.js';
+import { printable } from '../../base/table.js';
+import { FleetReader } from '../../fleet/fleet-reader.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { poll } from '../../runtime/poll.js';
+import { type Overview, overviewOf } from '../../status/overview/overview.js';
+import { FleetWatcher } from '../../status/overview/reader.js';
+import { formatOverview } from '../../status/overview/text.js';
 import { remoteFrom, stopSignal } from '../environment.js';
 import { printData, say } from '../output.js';
-import { type OptionalRepoFlags, repositoryOf } from '../source-folder.js';
 
 export interface WatchFlags extends OptionalRepoFlags {
   readonly branch: string;

@@ -1,6 +1,6 @@
-import { didYouMean } from '../../api/suggest.js';
+import { type OptionalRepoFlags, SourceFolder } from '../../admin/source-folder.js';
+import { didYouMean } from '../../base/suggest.js';
 import { say } from '../output.js';
-import { type OptionalRepoFlags, SourceFolder } from '../source-folder.js';
 
 export interface UnjoinFlags extends OptionalRepoFlags {
   readonly dir: string;

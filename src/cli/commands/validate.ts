@@ -1,5 +1,5 @@
 import { hasErrors } from '../../api/diagnostics.js';
-import { decideOffline } from '../../engine/loading.js';
+import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { formatDiagnostics, plural, printData, say } from '../output.js';
 

@@ -1,9 +1,9 @@
-import { formatAge } from '../../api/duration.js';
-import type { FleetWatcher } from '../../review/overview-reader.js';
+import { formatAge } from '../../base/duration.js';
+import { printable } from '../../base/table.js';
 import { Clone } from '../../review/plan/clone.js';
-import { waitForCommit } from '../../review/progress-wait.js';
-import { printable } from '../../review/table.js';
 import { systemClock as clock } from '../../runtime/clock.js';
+import type { FleetWatcher } from '../../status/overview/reader.js';
+import { waitForCommit } from '../../status/progress/wait.js';
 import { UsageError } from '../flags.js';
 import { say } from '../output.js';
 import { type WatchFlags, watcherFrom } from './status.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import type { DoctorFlags } from '../../admin/doctor/examination.js';
 import { committerFlags } from '../committer-flags.js';
-import type { DoctorFlags } from '../doctor/examination.js';
 import { clusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { define, exitWith } from './define.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { FORGE_KINDS } from '../../review/forge/address.js';
+import { FORGE_KINDS } from '../../forge/address.js';
 import type { InitFlags } from '../commands/init.js';
 import { clusterName, flag, outputFlag } from '../flags.js';
 import { define, exitWith } from './define.js';

@@ -1,6 +1,6 @@
 import { Argument, type Command, InvalidArgumentError, type Option } from 'commander';
 import { messageOf } from '../../api/diagnostics.js';
-import { type LabelQuery, parseLabelQuery } from '../../api/label-query.js';
+import { type LabelQuery, parseLabelQuery } from '../../api/kubernetes/label-query.js';
 import type { Shell } from '../commands/completion.js';
 import type { GetFlags } from '../commands/get.js';
 import type { StatusFlags } from '../commands/status.js';

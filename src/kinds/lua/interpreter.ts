@@ -1,6 +1,6 @@
-import type { Manifest } from '../../api/identity.js';
-import { canonicalJson, digest } from '../../api/json.js';
-import type { LuaRule, Operation } from '../../api/rules.js';
+import type { Manifest } from '../../api/kubernetes/identity.js';
+import type { LuaRule, Operation } from '../../api/source/rules.js';
+import { canonicalJson, digest } from '../../base/json.js';
 import { builtinInterpreter as builtin } from '../builtin.js';
 import type { Interpreter, LoadedInterpreter, Replicas } from '../interpreter.js';
 import { loadCApi } from './c-api.js';

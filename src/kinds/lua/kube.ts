@@ -1,5 +1,5 @@
-import { type Json, canonicalJson, isObject } from '../../api/json.js';
-import { formatQuantity, parseQuantity } from '../../api/quantity.js';
+import { formatQuantity, parseQuantity } from '../../api/kubernetes/quantity.js';
+import { type Json, canonicalJson, isObject } from '../../base/json.js';
 import { podDependencies } from '../dependencies.js';
 import { podTemplateRequirements } from '../requirements.js';
 

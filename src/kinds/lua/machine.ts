@@ -1,5 +1,5 @@
 import { messageOf } from '../../api/diagnostics.js';
-import type { Json } from '../../api/json.js';
+import type { Json } from '../../base/json.js';
 import { Arena } from './arena.js';
 import { Budget, LimitExceeded } from './budget.js';
 import { ALL_RESULTS, type CApi, COUNT_HOOK, DEBUG_RECORD, FIRST_UPVALUE, type Pointer, TYPE } from './c-api.js';

@@ -1,7 +1,7 @@
-import type { Manifest } from '../../api/identity.js';
-import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../../api/json.js';
-import { type Amounts, addAmounts, formatAmounts } from '../../api/quantity.js';
-import type { LabelSelector, Requirement } from '../../api/selectors.js';
+import type { Manifest } from '../../api/kubernetes/identity.js';
+import { type Amounts, addAmounts, formatAmounts } from '../../api/kubernetes/quantity.js';
+import type { LabelSelector, Requirement } from '../../api/kubernetes/selectors.js';
+import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
 import type { Dependency, ReplicaRequirements, Replicas } from '../interpreter.js';
 import { MAX_STATUS_BYTES, reflectStatus } from '../reflection.js';
 import { milliOf } from './kube.js';

@@ -1,7 +1,7 @@
 import { messageOf } from '../../api/diagnostics.js';
-import type { Manifest } from '../../api/identity.js';
-import type { Json } from '../../api/json.js';
-import type { LuaRule, Operation } from '../../api/rules.js';
+import type { Manifest } from '../../api/kubernetes/identity.js';
+import type { LuaRule, Operation } from '../../api/source/rules.js';
+import type { Json } from '../../base/json.js';
 import type { Failure, Machine, Outcome } from './machine.js';
 import type { EmptyRule } from './stack.js';
 

@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, compareText, isObject } from '../../api/json.js';
+import { type Json, type JsonObject, compareText, isObject } from '../../base/json.js';
 import type { Arena } from './arena.js';
 import { type Budget, LimitExceeded } from './budget.js';
 import { type CApi, type Pointer, REGISTRY, TYPE } from './c-api.js';

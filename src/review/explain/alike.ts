@@ -1,5 +1,5 @@
-import { groupBy } from '../../api/collections.js';
-import { canonicalJson } from '../../api/json.js';
+import { groupBy } from '../../base/collections.js';
+import { canonicalJson } from '../../base/json.js';
 
 /** Says something of each cluster, and joins those of which it says the same. */
 export function alike<Said extends object>(

@@ -1,11 +1,11 @@
-import { type ClusterSet, clustersOf } from '../../api/cluster-set.js';
-import { sum } from '../../api/collections.js';
-import type { Binding, Schedule } from '../../api/ledger.js';
-import type { Placement } from '../../api/policy.js';
-import { CapacityBook } from '../../placement/capacity.js';
-import { strategyOf } from '../../placement/divide.js';
-import type { FleetView } from '../../placement/fleet-view.js';
-import { countsByCluster, ignoresSpread } from '../../placement/schedule.js';
+import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import type { Binding, Schedule } from '../../api/ledger/ledger.js';
+import type { Placement } from '../../api/source/policy.js';
+import { sum } from '../../base/collections.js';
+import { CapacityBook } from '../../scheduler/capacity.js';
+import { strategyOf } from '../../scheduler/divide.js';
+import type { FleetView } from '../../scheduler/fleet-view.js';
+import { countsByCluster, ignoresSpread } from '../../scheduler/schedule.js';
 import { alike } from './alike.js';
 import type { Division } from './explanation.js';
 

@@ -1,9 +1,9 @@
 import type { Diagnostic, Location } from '../../api/diagnostics.js';
-import type { ResourceRef } from '../../api/identity.js';
-import type { Health } from '../../api/report.js';
-import type { Strategy } from '../../placement/divide.js';
-import type { ShareStatus } from '../job-status.js';
-import type { RolloutLine } from '../rollouts.js';
+import type { ResourceRef } from '../../api/kubernetes/identity.js';
+import type { Health } from '../../api/protocol/report.js';
+import type { Strategy } from '../../scheduler/divide.js';
+import type { RolloutLine } from '../../status/get/rollouts.js';
+import type { ShareStatus } from '../../status/job-status.js';
 
 /** Clusters about which the same thing is true. `reason` is a stable code, from an open set. */
 export interface Finding {

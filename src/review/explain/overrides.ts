@@ -1,11 +1,11 @@
-import { clustersOf } from '../../api/cluster-set.js';
-import { groupBy } from '../../api/collections.js';
-import { compareText } from '../../api/json.js';
-import type { OverridePolicy, Overriders } from '../../api/override.js';
-import { describePolicy } from '../../api/policy.js';
-import type { Source } from '../../api/source.js';
-import type { Draft } from '../../engine/draft.js';
-import { bestPrecision } from '../../placement/claim.js';
+import { clustersOf } from '../../api/ledger/cluster-set.js';
+import type { OverridePolicy, Overriders } from '../../api/source/override.js';
+import { describePolicy } from '../../api/source/policy.js';
+import type { Source } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
+import { compareText } from '../../base/json.js';
+import type { Draft } from '../../decide/model/draft.js';
+import { bestPrecision } from '../../scheduler/claim.js';
 import type { OverrideUse } from './explanation.js';
 
 /** Each override rule once, in the order in which they apply, with all the clusters on which it does. */

@@ -1,13 +1,13 @@
-import type { Manifest } from '../../api/identity.js';
-import { digestOnce, stringAt } from '../../api/json.js';
-import type { Binding } from '../../api/ledger.js';
-import { type PropagationPolicy, type ResourceSelector, describePolicy } from '../../api/policy.js';
-import { matchesLabels } from '../../api/selectors.js';
-import type { Source } from '../../api/source.js';
-import { suggest } from '../../api/suggest.js';
-import { LABELS } from '../../api/well-known.js';
-import { CronPolicyIndex } from '../../engine/cron-policies.js';
-import type { Contender } from '../../placement/claim.js';
+import type { Manifest } from '../../api/kubernetes/identity.js';
+import { matchesLabels } from '../../api/kubernetes/selectors.js';
+import { LABELS } from '../../api/kubernetes/well-known.js';
+import type { Binding } from '../../api/ledger/ledger.js';
+import { type PropagationPolicy, type ResourceSelector, describePolicy } from '../../api/source/policy.js';
+import type { Source } from '../../api/source/source.js';
+import { digestOnce, stringAt } from '../../base/json.js';
+import { suggest } from '../../base/suggest.js';
+import { CronPolicyIndex } from '../../decide/features/cronjobs/policies.js';
+import type { Contender } from '../../scheduler/claim.js';
 import type { PolicyVerdict } from './explanation.js';
 
 const MAX_NEAR_MISSES = 10;

@@ -1,7 +1,7 @@
 import { type Location, formatDiagnostic } from '../../api/diagnostics.js';
-import { describeResource } from '../../api/identity.js';
+import { describeResource } from '../../api/kubernetes/identity.js';
+import { formatTable, printable } from '../../base/table.js';
 import { nameClusters, rolloutEntry } from '../plan/outline.js';
-import { formatTable, printable } from '../table.js';
 import type { Division, Explanation } from './explanation.js';
 
 type Rows = readonly (readonly string[])[];

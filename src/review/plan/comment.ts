@@ -1,4 +1,4 @@
-import { code, fenced, prose } from '../markdown.js';
+import { code, fenced, prose } from '../../base/markdown.js';
 import { type Entry, type Section, outline } from './outline.js';
 import type { Plan } from './types.js';
 

@@ -1,7 +1,7 @@
-import { type ClusterSet, clustersOf } from '../../api/cluster-set.js';
-import type { ResourceKey, ResourceRef } from '../../api/identity.js';
-import { canonicalJson, compareText } from '../../api/json.js';
-import type { Binding, Ledger, Wait } from '../../api/ledger.js';
+import type { ResourceKey, ResourceRef } from '../../api/kubernetes/identity.js';
+import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import type { Binding, Ledger, Wait } from '../../api/ledger/ledger.js';
+import { canonicalJson, compareText } from '../../base/json.js';
 
 /** One resource in two ledgers. Where a ledger lacks it, it has an empty binding. */
 export interface Pair {

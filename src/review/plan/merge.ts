@@ -1,6 +1,6 @@
 import git, { Errors } from 'isomorphic-git';
-import type { FleetReader } from '../../engine/fleet-reader.js';
-import type { Oid } from '../../git/objects.js';
+import type { FleetReader } from '../../fleet/fleet-reader.js';
+import type { Oid } from '../../git/objects/objects.js';
 import type { Clone } from './clone.js';
 
 /** Each step back costs a request. */

@@ -1,4 +1,4 @@
-import type { Group } from '../../api/ledger.js';
+import type { Group } from '../../api/ledger/ledger.js';
 import { alike } from '../explain/alike.js';
 import type { Pair } from './comparison.js';
 import type { Holding, Move } from './types.js';

@@ -1,7 +1,7 @@
-import { ClusterSet } from '../../api/cluster-set.js';
 import { type Diagnostic, formatDiagnostic } from '../../api/diagnostics.js';
-import { describeResource } from '../../api/identity.js';
-import type { RolloutLine } from '../rollouts.js';
+import { describeResource } from '../../api/kubernetes/identity.js';
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { RolloutLine } from '../../status/get/rollouts.js';
 import type { Effects, Item, ManifestDiff, Move, Plan } from './types.js';
 
 export interface Entry {

@@ -1,5 +1,5 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
-import type { Ledger } from '../../api/ledger.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
 import type { Refusal, Risk } from './types.js';
 
 interface BranchTip {

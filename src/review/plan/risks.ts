@@ -1,9 +1,9 @@
-import { ClusterSet, clustersOf, within } from '../../api/cluster-set.js';
-import { groupBy, sum } from '../../api/collections.js';
-import { type Run, type Share, isActive } from '../../api/jobs.js';
-import type { Binding, Ledger } from '../../api/ledger.js';
-import { laterRun } from '../../release/jobs/past-runs.js';
-import { changesBetween } from '../../release/passage.js';
+import { ClusterSet, clustersOf, within } from '../../api/ledger/cluster-set.js';
+import type { Binding, Ledger } from '../../api/ledger/ledger.js';
+import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
+import { groupBy, sum } from '../../base/collections.js';
+import { laterRun } from '../../decide/features/jobs/past-runs.js';
+import { changesBetween } from '../../decide/model/pending-changes.js';
 import { type Pair, newWaits } from './comparison.js';
 import type { Risk } from './types.js';
 

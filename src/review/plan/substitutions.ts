@@ -1,7 +1,7 @@
-import type { ClusterSet } from '../../api/cluster-set.js';
-import type { Cluster } from '../../api/cluster.js';
-import { variableOf, variablesIn } from '../../api/override-variables.js';
-import type { Source } from '../../api/source.js';
+import type { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { Cluster } from '../../api/source/cluster.js';
+import { variableOf, variablesIn } from '../../api/source/override-variables.js';
+import type { Source } from '../../api/source/source.js';
 import type { DiffLine } from './line-diff.js';
 
 /** Puts `${cluster.name}` and the like back in the place of their values, so that per-cluster diffs can be seen to be one. */

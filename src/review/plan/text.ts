@@ -1,4 +1,4 @@
-import { printable } from '../table.js';
+import { printable } from '../../base/table.js';
 import { type Entry, outline } from './outline.js';
 import type { Plan } from './types.js';
 

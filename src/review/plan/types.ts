@@ -1,6 +1,6 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
-import type { ResourceRef } from '../../api/identity.js';
-import type { RolloutLine } from '../rollouts.js';
+import type { ResourceRef } from '../../api/kubernetes/identity.js';
+import type { RolloutLine } from '../../status/get/rollouts.js';
 
 /** Something true of a resource, or else of whole clusters. `reason` is a stable code, from an open set. */
 export interface Item {

@@ -1,10 +1,10 @@
-import { ClusterSet } from '../../api/cluster-set.js';
-import { keyOf, refOf } from '../../api/identity.js';
-import type { Ledger } from '../../api/ledger.js';
-import { tokensOf } from '../../api/secrets.js';
-import type { Source } from '../../api/source.js';
-import type { FleetState } from '../../engine/fleet-reader.js';
-import { currentReports } from '../../release/members.js';
+import { keyOf, refOf } from '../../api/kubernetes/identity.js';
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
+import { tokensOf } from '../../api/protocol/secrets.js';
+import type { Source } from '../../api/source/source.js';
+import { currentReports } from '../../decide/members/members.js';
+import type { FleetState } from '../../fleet/fleet-reader.js';
 import type { Effects, Item } from './types.js';
 
 /** What a plan had to do without. `next` is the ledger that it foresees, and `diffs` what the change does. */

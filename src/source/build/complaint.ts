@@ -1,4 +1,4 @@
-import type { Json } from '../../api/json.js';
+import type { Json } from '../../base/json.js';
 
 const MAX_LENGTH = 700;
 const WORD = /[^\s"'`,:;()[\]{}\\]+/g;

@@ -1,6 +1,6 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
-import { describeResource } from '../../api/identity.js';
-import { type Json, stringAt } from '../../api/json.js';
+import { describeResource } from '../../api/kubernetes/identity.js';
+import { type Json, stringAt } from '../../base/json.js';
 
 /** A Secret that a build makes has no file of its own, which would name it or which SOPS could encrypt. */
 export function forMadeSecret(diagnostic: Diagnostic, made: Json, mend: string): Diagnostic {

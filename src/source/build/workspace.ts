@@ -4,7 +4,7 @@ import { mkdir, mkdtemp, realpath, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { Diagnostic } from '../../api/diagnostics.js';
-import { SOPS_START } from '../../api/secrets.js';
+import { SOPS_START } from '../../api/protocol/secrets.js';
 import type { SourceFile } from '../files.js';
 import { fail, failForNow, orFail } from './failure.js';
 

@@ -1,10 +1,10 @@
-import { matchesAffinity } from '../../api/affinity.js';
-import type { Chart } from '../../api/chart.js';
-import type { Cluster } from '../../api/cluster.js';
-import { ensure, groupBy } from '../../api/collections.js';
-import { groupKindOf, keyOfManifest } from '../../api/identity.js';
-import { type JsonObject, compareText, digest, isObject, objectAt } from '../../api/json.js';
-import type { ClusterAffinity } from '../../api/policy.js';
+import { groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
+import { matchesAffinity } from '../../api/source/affinity.js';
+import type { Chart } from '../../api/source/chart.js';
+import type { Cluster } from '../../api/source/cluster.js';
+import type { ClusterAffinity } from '../../api/source/policy.js';
+import { ensure, groupBy } from '../../base/collections.js';
+import { type JsonObject, compareText, digest, isObject, objectAt } from '../../base/json.js';
 import { BuildCache, attempt } from '../build/failure.js';
 import { type BuildOptions, readInput } from '../build/workspace.js';
 import type { ParsedFile } from '../parse-file.js';

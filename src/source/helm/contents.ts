@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import type { Chart, RemoteChart } from '../../api/chart.js';
 import type { Location } from '../../api/diagnostics.js';
-import { objectsAt, stringAt } from '../../api/json.js';
-import { CHART_NAME, EXACT_VERSION, REPOSITORY } from '../../api/schemas/chart.js';
-import { type YamlDocument, parseYamlDocuments } from '../../api/yaml.js';
+import type { Chart, RemoteChart } from '../../api/source/chart.js';
+import { CHART_NAME, EXACT_VERSION, REPOSITORY } from '../../api/source/schemas/chart.js';
+import { objectsAt, stringAt } from '../../base/json.js';
+import { type YamlDocument, parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail, orFail } from '../build/failure.js';
 import { readText } from '../text.js';
 import { type InputFile, type Tree, isWithin, resolvePath } from '../tree.js';

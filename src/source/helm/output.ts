@@ -1,9 +1,9 @@
-import { type Chart, HOOK_EVENTS, chartMarks, recordNameOf } from '../../api/chart.js';
 import { errorAt, warningAt } from '../../api/diagnostics.js';
-import { isSkippedHook } from '../../api/foreign-hooks.js';
-import { type Manifest, describeResource, groupKindOf } from '../../api/identity.js';
-import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../api/json.js';
-import { ANNOTATIONS } from '../../api/well-known.js';
+import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
+import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { type Chart, HOOK_EVENTS, chartMarks, recordNameOf } from '../../api/source/chart.js';
+import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
 import { forMadeSecret } from '../build/made-secrets.js';
 import { type ParsedFile, readDocument } from '../parse-file.js';
 import { type WrittenHook, WrittenTemplate } from '../template.js';

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Chart } from '../../api/chart.js';
 import type { Location } from '../../api/diagnostics.js';
-import { describeResource } from '../../api/identity.js';
-import { type Json, type JsonObject, canonicalJson, digest, stringAt } from '../../api/json.js';
-import { formatPath } from '../../api/schemas/check.js';
-import { type YamlPath, parseYamlDocuments, stringifyYaml } from '../../api/yaml.js';
+import { describeResource } from '../../api/kubernetes/identity.js';
+import type { Chart } from '../../api/source/chart.js';
+import { formatPath } from '../../api/source/schemas/check.js';
+import { type Json, type JsonObject, canonicalJson, digest, stringAt } from '../../base/json.js';
+import { type YamlPath, parseYamlDocuments, stringifyYaml } from '../../base/yaml/index.js';
 import { scalarsIn, tellComplaint } from '../build/complaint.js';
 import { fail } from '../build/failure.js';
 import { type BuildOptions, Workspace } from '../build/workspace.js';

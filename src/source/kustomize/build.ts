@@ -1,7 +1,7 @@
-import { groupBy } from '../../api/collections.js';
 import type { Location } from '../../api/diagnostics.js';
-import { type Json, isObject, stringAt, valueAt } from '../../api/json.js';
-import { type YamlDocument, parseYamlDocuments } from '../../api/yaml.js';
+import { groupBy } from '../../base/collections.js';
+import { type Json, isObject, stringAt, valueAt } from '../../base/json.js';
+import { type YamlDocument, parseYamlDocuments } from '../../base/yaml/index.js';
 import { scalarsIn, tellComplaint } from '../build/complaint.js';
 import { fail } from '../build/failure.js';
 import { forMadeSecret } from '../build/made-secrets.js';

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { ensure } from '../../api/collections.js';
 import type { Diagnostic } from '../../api/diagnostics.js';
+import { ensure } from '../../base/collections.js';
 import { BuildError, fail, orFail } from '../build/failure.js';
 import { ancestorsOf } from '../ignore-rules.js';
 import type { Recent } from '../recent.js';

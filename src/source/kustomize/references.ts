@@ -1,5 +1,5 @@
-import { type Json, isObject } from '../../api/json.js';
-import { type YamlDocument, type YamlPath, parseYamlDocuments } from '../../api/yaml.js';
+import { type Json, isObject } from '../../base/json.js';
+import { type YamlDocument, type YamlPath, parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail } from '../build/failure.js';
 
 /** A path that a kustomization, or the configuration of a built-in plugin, makes Kustomize read. */

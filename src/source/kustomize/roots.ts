@@ -1,7 +1,7 @@
-import { ensure } from '../../api/collections.js';
 import { type Diagnostic, errorAt, warningAt } from '../../api/diagnostics.js';
-import { digest } from '../../api/json.js';
-import type { SourceRoot } from '../../api/source.js';
+import type { SourceRoot } from '../../api/source/source.js';
+import { ensure } from '../../base/collections.js';
+import { digest } from '../../base/json.js';
 import { BuildCache, attempt } from '../build/failure.js';
 import type { BuildOptions } from '../build/workspace.js';
 import type { ParsedFile } from '../parse-file.js';

@@ -1,7 +1,7 @@
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { groupBy } from '../../../src/api/collections.js';
+import { groupBy } from '../../../src/base/collections.js';
 import { ControlPlane, USERS } from '../../../src/sandbox/control-plane.js';
 import { reservePorts } from '../../../src/sandbox/ports.js';
 import { findPrograms } from '../../../src/sandbox/programs.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { groupOf } from '../../../src/api/identity.js';
+import { groupOf } from '../../../src/api/kubernetes/identity.js';
 import { reservePorts } from '../../../src/sandbox/ports.js';
 import { waitUntilReady } from '../../../src/sandbox/process.js';
 import { configMap, namespace } from '../../support/manifests.js';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { keyOfManifest } from '../../../src/api/identity.js';
+import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { signPayload } from '../../../src/crypto/ssh-signature.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { openRemote } from '../../../src/git/remote.js';

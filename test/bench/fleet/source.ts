@@ -1,4 +1,4 @@
-import { ANNOTATIONS } from '../../../src/api/well-known.js';
+import { ANNOTATIONS } from '../../../src/api/kubernetes/well-known.js';
 import { generateSigningKey, parseSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { cluster, clusterPolicy, namespace, yamlOf } from '../../support/manifests.js';
 

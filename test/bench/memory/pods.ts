@@ -1,4 +1,4 @@
-import { inParallel } from '../../../src/agent/concurrency.js';
+import { inParallel } from '../../../src/runtime/concurrency.js';
 import type { Arena } from '../cluster/arena.js';
 import { type Contender, changeImage } from '../cluster/delivery.js';
 import { reported } from '../cluster/gitmada.js';

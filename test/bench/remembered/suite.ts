@@ -1,5 +1,5 @@
-import { digest } from '../../../src/api/json.js';
-import { RememberedRuns } from '../../../src/api/remembered-runs.js';
+import { RememberedRuns } from '../../../src/api/ledger/remembered-runs.js';
+import { digest } from '../../../src/base/json.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { openRemote } from '../../../src/git/remote.js';
 import { listFiles } from '../../../src/git/trees.js';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { sum } from '../../../src/api/collections.js';
+import { sum } from '../../../src/base/collections.js';
 import { workRef } from '../../../src/state/refs.js';
 import { clusterPolicy, deployment, divided, dynamic, yamlOf } from '../../support/manifests.js';
 import { pushReports } from '../fleet/reports.js';

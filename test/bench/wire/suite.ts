@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { sum } from '../../../src/api/collections.js';
+import { sum } from '../../../src/base/collections.js';
 import { builtScript } from '../../../src/sandbox/built-script.js';
 import { startMember } from '../../../src/sandbox/member.js';
 import { environmentWithout, logTail, startDaemon } from '../../../src/sandbox/process.js';

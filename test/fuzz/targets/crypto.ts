@@ -6,7 +6,7 @@ import { openSops } from '../../../src/crypto/sops.js';
 import { generateSigningKey, parsePublicKeys, parseSigningKey, verifierOf } from '../../../src/crypto/ssh-keys.js';
 import { signPayload, signerOfPayload } from '../../../src/crypto/ssh-signature.js';
 import { KeyError, strings } from '../../../src/crypto/ssh-wire.js';
-import { splitSignature, withSignature } from '../../../src/git/signature.js';
+import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
 import { parseFile } from '../../../src/source/parse-file.js';
 import { maskSops } from '../../../src/source/sops.js';
 import { signerOf } from '../../../src/state/trust.js';

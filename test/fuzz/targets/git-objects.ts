@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { decodeCommit, isOid } from '../../../src/git/objects.js';
-import { splitSignature, withSignature } from '../../../src/git/signature.js';
-import { formatMessage, parseTrailers } from '../../../src/git/trailers.js';
+import { decodeCommit, isOid } from '../../../src/git/objects/objects.js';
+import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
+import { formatMessage, parseTrailers } from '../../../src/git/objects/trailers.js';
 import { findEntry, listFiles } from '../../../src/git/trees.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
 import type { Target } from '../harness/target.js';

@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { applyDelta } from '../../../src/git/delta.js';
 import { GitError } from '../../../src/git/errors.js';
 import { LIMITS } from '../../../src/git/limits.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { hashObject } from '../../../src/git/objects.js';
-import { readPack, readPackStart, writePack } from '../../../src/git/pack.js';
-import { loadSnapshot } from '../../../src/git/snapshot-file.js';
+import { hashObject } from '../../../src/git/objects/objects.js';
+import { loadSnapshot } from '../../../src/git/objects/snapshot-file.js';
+import { applyDelta } from '../../../src/git/pack/delta.js';
+import { readPack, readPackStart, writePack } from '../../../src/git/pack/pack.js';
 import { mutateBytes } from '../harness/mutate.js';
 import { type Target, refuse } from '../harness/target.js';
 import { gitSamples } from './git-samples.js';

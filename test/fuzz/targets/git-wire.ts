@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { CutOff, GitError } from '../../../src/git/errors.js';
-import { isOid } from '../../../src/git/objects.js';
-import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol.js';
-import { decodeAdvertisement } from '../../../src/git/protocol-v0.js';
-import { WireRemote } from '../../../src/git/wire-remote.js';
+import { isOid } from '../../../src/git/objects/objects.js';
+import { decodeAdvertisement } from '../../../src/git/protocol/protocol-v0.js';
+import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol/protocol.js';
+import { WireRemote } from '../../../src/git/protocol/wire-remote.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
 import type { Random } from '../harness/random.js';
 import type { Target } from '../harness/target.js';

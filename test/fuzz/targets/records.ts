@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { AcceptedStamp, objectionTo } from '../../../src/agent/acceptance.js';
 import { Inventory } from '../../../src/agent/inventory.js';
 import { Records } from '../../../src/agent/records.js';
-import { canonicalJson } from '../../../src/api/json.js';
+import { canonicalJson } from '../../../src/base/json.js';
 import { applyEdits, editsOf, mutateText } from '../harness/mutate.js';
 import type { Target } from '../harness/target.js';
 

@@ -1,11 +1,11 @@
 // Whole sources, through the schemas of every kind. What they accept, the hub must be able to decide and to store.
-import { parseYamlDocuments } from '../../../src/api/yaml.js';
-import { decide } from '../../../src/engine/decide.js';
-import { loadSource } from '../../../src/engine/loading.js';
-import { emptyLedger } from '../../../src/api/ledger.js';
+import { emptyLedger } from '../../../src/api/ledger/ledger.js';
+import { parseYamlDocuments } from '../../../src/base/yaml/index.js';
+import { decide } from '../../../src/decide/decide.js';
+import { loadSource } from '../../../src/fleet/loading.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { readLedger, writeLedger } from '../../../src/state/ledger-branch.js';
-import { rollout, stage } from '../../engine/rollout-fleet.js';
+import { rollout, stage } from '../../decide/features/rollouts/rollout-fleet.js';
 import * as make from '../../support/manifests.js';
 import { PaperFleet, sourceFiles } from '../../support/paper-fleet.js';
 import { fleetSettings, inTurn, tolerating } from '../../support/paper-outages.js';

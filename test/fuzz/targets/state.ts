@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { canonicalJson } from '../../../src/api/json.js';
-import { parseYaml, stringifyYaml } from '../../../src/api/yaml.js';
+import { canonicalJson } from '../../../src/base/json.js';
+import { parseYaml, stringifyYaml } from '../../../src/base/yaml/index.js';
 import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { hashObject } from '../../../src/git/objects.js';
-import { splitSignature, withSignature } from '../../../src/git/signature.js';
+import { hashObject } from '../../../src/git/objects/objects.js';
+import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
 import { listFiles, writeFiles } from '../../../src/git/trees.js';
 import { StateError } from '../../../src/state/format.js';
 import { readHeartbeat } from '../../../src/state/heartbeat.js';

@@ -1,17 +1,17 @@
 // The parsers of one short text each.
 import assert from 'node:assert/strict';
-import { CronError, parseCron } from '../../../src/api/cron.js';
-import { parseDuration } from '../../../src/api/duration.js';
-import { matchesQuery, parseLabelQuery } from '../../../src/api/label-query.js';
-import { formatQuantity, parseQuantity } from '../../../src/api/quantity.js';
+import { matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
+import { formatQuantity, parseQuantity } from '../../../src/api/kubernetes/quantity.js';
+import { CronError, parseCron } from '../../../src/base/cron/schedule.js';
+import { parseDuration } from '../../../src/base/duration.js';
+import { depthUnder } from '../../../src/git/credentials/url-prefix.js';
 import { GitError } from '../../../src/git/errors.js';
-import { hasKey, hostKeysFor } from '../../../src/git/known-hosts.js';
 import { parseLocation } from '../../../src/git/location.js';
-import { proxyFor } from '../../../src/git/proxy-settings.js';
-import { depthUnder } from '../../../src/git/url-prefix.js';
+import { hasKey, hostKeysFor } from '../../../src/git/transport/known-hosts.js';
 import { Budget, LimitExceeded } from '../../../src/kinds/lua/budget.js';
 import { Matcher } from '../../../src/kinds/lua/patterns.js';
-import { overrideImage } from '../../../src/placement/overrides/image.js';
+import { proxyFor } from '../../../src/net/proxy-settings.js';
+import { overrideImage } from '../../../src/overrides/image.js';
 import { mutateText } from '../harness/mutate.js';
 import { type Target, refuse } from '../harness/target.js';
 

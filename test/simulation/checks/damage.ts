@@ -1,6 +1,6 @@
-import { ensure } from '../../../src/api/collections.js';
-import type { Run, Share } from '../../../src/api/jobs.js';
-import { shareIdOf } from '../../../src/release/jobs/identity.js';
+import type { Run, Share } from '../../../src/api/protocol/jobs.js';
+import { ensure } from '../../../src/base/collections.js';
+import { shareIdOf } from '../../../src/decide/features/jobs/identity.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import type { Write } from '../model/cluster.js';
 import { STRANGER, type Site } from '../world/site.js';

@@ -1,7 +1,7 @@
-import { ensure, sum } from '../../../src/api/collections.js';
-import type { Run, Share } from '../../../src/api/jobs.js';
+import type { Run, Share } from '../../../src/api/protocol/jobs.js';
+import { ensure, sum } from '../../../src/base/collections.js';
+import { shareIdOf } from '../../../src/decide/features/jobs/identity.js';
 import type { LiveObject } from '../../../src/kube/api.js';
-import { shareIdOf } from '../../../src/release/jobs/identity.js';
 import { LEDGER_REF, STATUS_REFS, statusRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';
 import type { Milestone } from '../outcome.js';

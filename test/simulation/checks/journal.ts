@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
-import { ensure } from '../../../src/api/collections.js';
-import { type ResourceKey, keyOfManifest } from '../../../src/api/identity.js';
-import type { Revision, Work } from '../../../src/api/work.js';
-import { parseTrailers } from '../../../src/git/trailers.js';
+import { type ResourceKey, keyOfManifest } from '../../../src/api/kubernetes/identity.js';
+import type { Revision, Work } from '../../../src/api/protocol/work.js';
+import { ensure } from '../../../src/base/collections.js';
+import { parseTrailers } from '../../../src/git/objects/trailers.js';
 import { listFiles } from '../../../src/git/trees.js';
 import { LEDGER_REF, WORK_REFS } from '../../../src/state/refs.js';
 import { storedWork } from '../../../src/state/work-file.js';

@@ -1,5 +1,5 @@
-import { ensure } from '../../../src/api/collections.js';
-import { shareIdOf } from '../../../src/release/jobs/identity.js';
+import { ensure } from '../../../src/base/collections.js';
+import { shareIdOf } from '../../../src/decide/features/jobs/identity.js';
 import type { App } from '../history/history.js';
 import { type Site, isBad, isOurs } from '../world/site.js';
 import {

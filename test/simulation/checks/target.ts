@@ -1,4 +1,4 @@
-import { sum } from '../../../src/api/collections.js';
+import { sum } from '../../../src/base/collections.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 import { WORK_REFS, workRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';

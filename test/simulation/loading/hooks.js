@@ -5,7 +5,7 @@ import { transpile } from '../../support/typescript-hooks.js';
 const STAND_INS = [
   ['/src/crypto/age.ts', 'age-encryption', './age.ts'],
   ['/src/crypto/age.ts', 'node:fs/promises', './node.ts'],
-  ['/src/hub/sealer.ts', '../crypto/age-batch.js', './age.ts'],
+  ['/src/secrets/sealer.ts', '../crypto/age-batch.js', './age.ts'],
   ['/src/source/loader.ts', 'node:timers/promises', './node.ts'],
 ];
 

@@ -1,5 +1,5 @@
-import { groupKindOf } from '../../../src/api/identity.js';
-import { type LabelQuery, matchesQuery, parseLabelQuery } from '../../../src/api/label-query.js';
+import { groupKindOf } from '../../../src/api/kubernetes/identity.js';
+import { type LabelQuery, matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
 import type { KubeApi, LiveObject, Page, Query, WatchEvent } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { type ApiServer, inVersion, keyAt } from './server.js';

@@ -1,5 +1,5 @@
-import { type Manifest, type ResourceKey, keyOfManifest } from '../../../src/api/identity.js';
-import type { JsonObject } from '../../../src/api/json.js';
+import { type Manifest, type ResourceKey, keyOfManifest } from '../../../src/api/kubernetes/identity.js';
+import type { JsonObject } from '../../../src/base/json.js';
 import type { KubeApi, LiveObject } from '../../../src/kube/api.js';
 import { clientOf } from './client.js';
 import { type Controller, transitionsOf } from './controllers/controller.js';

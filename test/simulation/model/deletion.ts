@@ -1,5 +1,5 @@
 // What a DELETE does to an object.
-import { groupKindOf } from '../../../src/api/identity.js';
+import { groupKindOf } from '../../../src/api/kubernetes/identity.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 import type { DeleteOptions } from './events.js';
 import { DEFINITIONS } from './kinds.js';

@@ -1,4 +1,4 @@
-import type { ResourceKey } from '../../../src/api/identity.js';
+import type { ResourceKey } from '../../../src/api/kubernetes/identity.js';
 import type { Deletion, LiveObject } from '../../../src/kube/api.js';
 
 /** A request to delete, as anyone but gitmada may word it. */

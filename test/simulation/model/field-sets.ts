@@ -1,5 +1,5 @@
 // Sets of fields, kept in the form that `managedFields` shows them in. No function changes its arguments.
-import { type Json, canonicalJson } from '../../../src/api/json.js';
+import { type Json, canonicalJson } from '../../../src/base/json.js';
 import { same } from './values.js';
 
 /** Each step leads to the fields below it. An empty set is the field itself, which is written "." beside others. */

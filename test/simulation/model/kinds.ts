@@ -1,6 +1,6 @@
 // What the model's API server knows per kind. It has no schemas, so it stores unknown fields.
-import { groupKindOf } from '../../../src/api/identity.js';
-import { valueAt } from '../../../src/api/json.js';
+import { groupKindOf } from '../../../src/api/kubernetes/identity.js';
+import { valueAt } from '../../../src/base/json.js';
 import type { ResourceType } from '../../../src/kube/api.js';
 import { isEmpty } from './field-sets.js';
 import { same } from './values.js';

@@ -1,5 +1,5 @@
 // Who owns which field. The entries have no `time`, and the model's own controllers have no entries.
-import type { Manifest } from '../../../src/api/identity.js';
+import type { Manifest } from '../../../src/api/kubernetes/identity.js';
 import { type Fields, changedFields, fieldsIn, isEmpty, minus, overlay, plus, prune } from './field-sets.js';
 
 export interface Manager {

@@ -1,10 +1,10 @@
 import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import type { GitObject, Oid } from '../../../src/git/objects.js';
-import { checkUpdates } from '../../../src/git/protocol.js';
+import type { GitObject, Oid } from '../../../src/git/objects/objects.js';
+import { planPack } from '../../../src/git/pack/outgoing.js';
+import { checkUpdates } from '../../../src/git/protocol/protocol.js';
 import type { FetchRequest, PushRequest, PushResult, RefUpdate, Remote } from '../../../src/git/remote.js';
 import { listFiles, writeFiles } from '../../../src/git/trees.js';
-import { planPack } from '../../../src/git/outgoing.js';
 
 export interface RefChange extends RefUpdate {
   readonly actor: string;

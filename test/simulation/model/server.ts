@@ -1,5 +1,11 @@
-import { type Manifest, type ResourceKey, groupKindOf, keyOf, keyOfManifest } from '../../../src/api/identity.js';
-import type { JsonObject } from '../../../src/api/json.js';
+import {
+  type Manifest,
+  type ResourceKey,
+  groupKindOf,
+  keyOf,
+  keyOfManifest,
+} from '../../../src/api/kubernetes/identity.js';
+import type { JsonObject } from '../../../src/base/json.js';
 import type { Address, LiveObject, ResourceType, WriteOptions } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { isReleased, markDeleted } from './deletion.js';

@@ -1,4 +1,4 @@
-import { type ResourceKey, groupKindOf, keyOfManifest } from '../../../src/api/identity.js';
+import { type ResourceKey, groupKindOf, keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 
 export interface StorageSnapshot {

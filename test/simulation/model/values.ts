@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, isObject } from '../../../src/api/json.js';
+import { type Json, type JsonObject, isObject } from '../../../src/base/json.js';
 
 /** A copy as it would arrive over the wire: without undefined fields, and here without null ones too. */
 export function received<Value>(value: Value): Value {

@@ -1,10 +1,10 @@
 // The product's two daemons, wired as src/cli/commands wires them.
 import { Agent } from '../../../src/agent/agent.js';
-import type { LocalState } from '../../../src/agent/local-state.js';
-import { unsealing } from '../../../src/agent/unseal.js';
-import type { GitObject } from '../../../src/git/objects.js';
-import { HubStopped } from '../../../src/hub/consistency.js';
+import { unsealing } from '../../../src/agent/apply/unseal.js';
+import type { LocalState } from '../../../src/agent/desired/local-state.js';
+import type { GitObject } from '../../../src/git/objects/objects.js';
 import { Hub } from '../../../src/hub/hub.js';
+import { HubStopped } from '../../../src/hub/read/consistency.js';
 import type { Logger } from '../../../src/runtime/logger.js';
 import { Alarm, poll } from '../../../src/runtime/poll.js';
 import type { Keys } from '../../../src/state/trust.js';

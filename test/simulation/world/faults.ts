@@ -1,4 +1,4 @@
-import { ensure } from '../../../src/api/collections.js';
+import { ensure } from '../../../src/base/collections.js';
 import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { isAgent } from '../checks/journal.js';
 import type { Fault } from '../history/history.js';

@@ -1,5 +1,5 @@
 import { createCipheriv, createHash, createPrivateKey, createPublicKey } from 'node:crypto';
-import { ensure } from '../../../src/api/collections.js';
+import { ensure } from '../../../src/base/collections.js';
 import { KEY_TYPE, type SigningKey, publicKeyOf } from '../../../src/crypto/ssh-keys.js';
 import { strings } from '../../../src/crypto/ssh-wire.js';
 import { Encrypter, armor, identityOf, identityToRecipient } from '../loading/age.js';

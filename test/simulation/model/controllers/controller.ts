@@ -1,4 +1,4 @@
-import { keyOfManifest } from '../../../../src/api/identity.js';
+import { keyOfManifest } from '../../../../src/api/kubernetes/identity.js';
 import type { LiveObject } from '../../../../src/kube/api.js';
 import type { Transition } from '../events.js';
 

@@ -1,5 +1,5 @@
 // The controllers that finish deletions.
-import { keyOf, keyOfManifest } from '../../../../src/api/identity.js';
+import { keyOf, keyOfManifest } from '../../../../src/api/kubernetes/identity.js';
 import type { LiveObject } from '../../../../src/kube/api.js';
 import { CLEANUP, FOREGROUND, ORPHAN } from '../deletion.js';
 import { DEFINITIONS, definedBy, isEstablished } from '../kinds.js';

@@ -1,0 +1,52 @@
+// The checks on the branches that a repository already has.
+import type { ObjectStore } from '../../git/object-store.js';
+import type { Oid } from '../../git/objects/objects.js';
+import type { Remote } from '../../git/remote.js';
+import { Pusher } from '../../hub/publish/pusher.js';
+import { systemClock } from '../../runtime/clock.js';
+import { isStateRef } from '../../state/default-branch.js';
+import { LEDGER_REF, WORK_REFS, statusRef } from '../../state/refs.js';
+import { isStale } from '../../state/refusals.js';
+import { type Finding, failure, ok, some, warning } from './finding.js';
+
+/** A forge runs a hook for each. */
+const MOST_BRANCHES = 50;
+
+const nameOf = (ref: string): string => ref.replace('refs/heads/', '');
+
+/** `refs` holds HEAD and the branches. No two of the fleet's branches are ever at one commit. */
+function defaultStateBranch(refs: ReadonlyMap<string, Oid>): string | undefined {
+  return [...refs].find(([ref, tip]) => isStateRef(ref) && tip === refs.get('HEAD'))?.[0];
+}
+
+export function checkDefaultBranch(url: string, refs: ReadonlyMap<string, Oid>): Finding[] {
+  const ref = defaultStateBranch(refs);
+  if (ref === undefined) return [];
+  const message = `The default branch of ${url} is ${nameOf(ref)}. The host may protect it, and will not let it be deleted when its cluster leaves.`;
+  const mend = `Make another branch the default, such as main with a README. Then lift any protection from ${nameOf(ref)}.`;
+  return [warning('git.default-branch', message, mend)];
+}
+
+/** Pushes the branches that the hub, or this cluster's agent, writes to the commits that they are at. That moves none. */
+export async function checkProtection(
+  remote: Remote,
+  store: ObjectStore,
+  refs: ReadonlyMap<string, Oid>,
+  cluster: string | undefined,
+): Promise<Finding[]> {
+  const isOurs = (ref: string): boolean =>
+    cluster === undefined ? ref === LEDGER_REF || ref.startsWith(WORK_REFS) : ref === statusRef(cluster);
+  const likeliestFirst = new Set([defaultStateBranch(refs) ?? LEDGER_REF, LEDGER_REF, ...refs.keys()]);
+  const ours = [...likeliestFirst].filter((ref) => refs.has(ref) && isOurs(ref));
+  const updates = ours.slice(0, MOST_BRANCHES).map((ref) => ({ ref, from: refs.get(ref), to: refs.get(ref) }));
+  if (updates.length === 0) return [];
+  const outcome = await new Pusher(remote, systemClock).push({ store, updates });
+  if (outcome.failure) throw outcome.failure.error;
+  const refused = [...outcome.refused].filter(([, reason]) => !isStale(reason));
+  const [first] = refused;
+  if (!first)
+    return [ok('git.protection', `${remote.url} takes pushes to ${some(updates.map(({ ref }) => nameOf(ref)))}.`)];
+  const message = `${remote.url} refuses pushes to ${some(refused.map(([ref]) => nameOf(ref)))}: ${first[1]}`;
+  const mend = 'Let this credential push there, or exempt gitmada/** from the rules that protect branches.';
+  return [failure('git.protection', message, mend)];
+}

@@ -1,0 +1,135 @@
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../../api/diagnostics.js';
+import { GitError, type GitErrorReason } from '../../git/errors.js';
+import type { ObjectStore } from '../../git/object-store.js';
+import type { Oid } from '../../git/objects/objects.js';
+import type { Remote } from '../../git/remote.js';
+import { asFastForward, writeStateCommit } from '../../state/commits.js';
+import { ensureDefaultBranch } from '../../state/default-branch.js';
+import { COMMITTER_ADVICE, isAboutCommitter } from '../../state/refusals.js';
+import { checkListed } from '../host-checks.js';
+import { checkDefaultBranch, checkProtection } from './branches.js';
+import { type Finding, failure, ok, skipped, warning } from './finding.js';
+
+const MENDS: Partial<Record<GitErrorReason, string>> = {
+  Unreachable: 'Check the host name, the network and any proxy. A private CA needs --ca-file.',
+  Unauthorized: 'Give it a credential that may read and write this repository: see "gitmada doctor --help".',
+  NotFound: 'Check the URL, create the repository, or give a credential that can see it.',
+  InvalidUrl: 'Correct the address.',
+};
+
+export function gitFailure(check: string, error: unknown): Finding {
+  const reason = error instanceof GitError ? error.reason : undefined;
+  if (reason === 'Protocol' || reason === 'Unsupported') {
+    const mend =
+      'Check that the URL is that of a git repository with SHA-1 object ids, and that no login page or proxy is in the way.';
+    return failure('git.protocol', messageOf(error), mend);
+  }
+  return failure(check, messageOf(error), (reason && MENDS[reason]) ?? 'Check the repository and its credential.');
+}
+
+interface Scratch {
+  readonly prefix: string;
+  /** What the messages call such refs. */
+  readonly name: string;
+  readonly checks: { readonly create: string; readonly replace: string };
+  readonly mend: string;
+}
+
+const CUSTOM_REF: Scratch = {
+  prefix: 'refs/gitmada/doctor/',
+  name: 'refs/gitmada/',
+  checks: { create: 'git.custom-refs', replace: 'git.force-push' },
+  mend: 'Give the credential write access, and have the host allow refs/gitmada/*, which holds the heartbeats.',
+};
+
+const BRANCH: Scratch = {
+  prefix: 'refs/heads/gitmada/doctor/',
+  name: 'branches under gitmada/',
+  checks: { create: 'git.branches', replace: 'git.branches' },
+  mend: 'Exempt gitmada/** from the rules that protect branches.',
+};
+
+interface Writer {
+  readonly remote: Remote;
+  readonly store: ObjectStore;
+  /** That of the agent. Without it, the hub. */
+  readonly cluster?: string;
+  readonly probeBranch?: boolean;
+  /** The hub would give this repository a default branch. The source's must get its own from the user. */
+  readonly isStateRepo: boolean;
+}
+
+/** Creates, replaces and deletes a ref of its own. No ref that exists is moved. */
+export async function checkWriting(writer: Writer): Promise<Finding[]> {
+  const { remote, store, cluster } = writer;
+  const findings: Finding[] = [];
+  try {
+    const refs = await remote.listRefs(['HEAD', 'refs/heads/']);
+    findings.push(...checkDefaultBranch(remote.url, refs));
+    const custom = await probe(writer, CUSTOM_REF);
+    findings.push(...custom.findings, ...(await checkBranchRules(writer, refs.size === 0)));
+    // Otherwise a refusal would say nothing about the branch.
+    if (custom.takesSameCommit) findings.push(...(await checkProtection(remote, store, refs, cluster)));
+  } catch (error) {
+    findings.push(gitFailure('git.write', error));
+  }
+  return findings;
+}
+
+async function checkBranchRules(writer: Writer, isEmpty: boolean): Promise<Finding[]> {
+  const { remote, store, probeBranch, isStateRepo } = writer;
+  const untested = `The rules for new branches on ${remote.url} were not tested.`;
+  if (!probeBranch) return [skipped('git.branches', untested, 'Add --probe-branch. Its pushes may start CI jobs.')];
+  // The scratch branch would become the default one.
+  if (isEmpty && !isStateRepo) return [skipped('git.branches', untested, 'Run doctor again once it has a branch.')];
+  const obstacle = isEmpty ? await ensureDefaultBranch(remote, store, Date.now()) : undefined;
+  if (obstacle === undefined) return (await probe(writer, BRANCH)).findings;
+  const message = `${remote.url} cannot be given a default branch. ${obstacle}`;
+  if (isAboutCommitter(obstacle)) return [failure('git.committer', message, COMMITTER_ADVICE)];
+  return [failure('git.default-branch', message, 'Create the first branch by hand. On GitLab, only a Maintainer may.')];
+}
+
+async function probe(
+  { remote, store, cluster }: Writer,
+  { prefix, name, checks, mend }: Scratch,
+): Promise<{ findings: Finding[]; takesSameCommit?: boolean }> {
+  const { url } = remote;
+  const ref = prefix + randomBytes(6).toString('hex');
+  let tip: Oid | undefined;
+  /** Gives the reason for a refusal. */
+  const move = async (to: Oid | undefined): Promise<string | undefined> => {
+    const result = (await remote.push(store, { updates: [{ ref, from: tip, to }] })).get(ref);
+    if (!result?.ok) return result?.reason ?? 'no answer';
+    tip = to;
+    return undefined;
+  };
+  const role = cluster === undefined ? 'hub' : 'agent';
+  const commit = (subject: string): Oid =>
+    writeStateCommit(store, { role, subject, tree: store.writeTree([]), previous: undefined, now: Date.now() });
+  const refused = (check: string, reason: string): Finding => {
+    const message = `${url} refused a push to ${ref}: ${reason}`;
+    return isAboutCommitter(reason)
+      ? failure('git.committer', message, COMMITTER_ADVICE)
+      : failure(check, message, mend);
+  };
+  const replace = async (): Promise<Finding> => {
+    const to = commit('Check that the host takes force-pushes');
+    if ((await move(to)) === undefined) return ok(checks.replace, `${url} allows force-pushes to ${name}.`);
+    const reason = await move(asFastForward(store, { ref, from: tip, to })?.to ?? to);
+    if (reason !== undefined) return refused(checks.replace, reason);
+    return ok(checks.replace, `${url} refuses force-pushes to ${name}, so their history is kept and grows.`);
+  };
+
+  const reason = await move(commit('Check that the host takes pushes'));
+  if (reason !== undefined) return { findings: [refused(checks.create, reason)] };
+  const findings = [ok(checks.create, `${url} takes pushes to ${name}.`), ...(await checkListed(remote, ref))];
+  findings.push(await replace());
+  const takesSameCommit = (await move(tip).catch(messageOf)) === undefined;
+  const kept = await move(undefined);
+  if (kept !== undefined) {
+    const advice = 'Delete it by hand, and allow deletions there. Otherwise the refs of a cluster that has left stay.';
+    findings.push(warning('git.delete', `${url} refused to delete ${ref}: ${kept}`, advice));
+  }
+  return { findings, takesSameCommit };
+}

@@ -1,0 +1,141 @@
+import { MANAGER } from '../../agent/apply/managers.js';
+import { EVENTS } from '../../agent/report/events-recorder.js';
+import { groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
+import { groupBy } from '../../base/collections.js';
+import { stringAt, valueAt } from '../../base/json.js';
+import type { KubeApi, ResourceType } from '../../kube/api.js';
+import * as types from '../../kube/builtin-types.js';
+import { Catalog } from '../../kube/catalog.js';
+import { inParallel } from '../../runtime/concurrency.js';
+import type { WorkSnapshot } from '../../state/work-branch.js';
+import { type Finding, failure, ok, some, warning } from './finding.js';
+
+const REVIEWS: ResourceType = {
+  apiVersion: 'authorization.k8s.io/v1',
+  kind: 'SelfSubjectAccessReview',
+  plural: 'selfsubjectaccessreviews',
+  namespaced: false,
+};
+const NODES: ResourceType = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', namespaced: false };
+
+interface Need {
+  readonly type: ResourceType;
+  readonly subresource?: string;
+  readonly verbs: readonly string[];
+  /** Throughout the cluster will do too. Absent means that only that will. */
+  readonly namespaces?: readonly string[];
+  readonly purpose: string;
+  /** The agent runs without it, and does less. */
+  readonly optional?: boolean;
+}
+
+function ownNeeds(namespace: string): Need[] {
+  const namespaces = [namespace];
+  const watching = ['list', 'watch'];
+  const forSelf = { verbs: ['list'], purpose: 'to delete RBAC without deleting its own', optional: true };
+  return [
+    { type: types.LEASES, verbs: ['get', 'create', 'patch'], namespaces, purpose: 'for its Lease' },
+    { type: types.CONFIG_MAPS, verbs: ['list', 'create', 'patch'], namespaces, purpose: 'for its inventory' },
+    { type: types.NAMESPACES, verbs: ['get', ...watching], purpose: 'to see holds' },
+    { type: types.NAMESPACES, verbs: ['create'], purpose: 'to create those that are missing', optional: true },
+    { type: types.AUTOSCALERS, verbs: watching, purpose: 'to leave autoscaled replicas alone' },
+    { type: types.CRDS, verbs: ['get'], purpose: 'to delete custom resources', optional: true },
+    { type: types.ROLE_BINDINGS, ...forSelf },
+    { type: types.CLUSTER_ROLE_BINDINGS, ...forSelf },
+    { type: NODES, verbs: ['list'], purpose: 'to report capacity', optional: true },
+    { type: types.PODS, verbs: ['list'], purpose: 'to report capacity', optional: true },
+    { type: EVENTS, verbs: ['create', 'patch'], purpose: 'to record Events', optional: true },
+  ];
+}
+
+function needsOfKind(type: ResourceType, namespaces: readonly string[] | undefined): Need[] {
+  const purpose = 'for its Works';
+  const needs: Need[] = [
+    { type, verbs: ['list', 'watch'], purpose: 'to see drift and health' },
+    { type, verbs: ['get', 'create', 'patch', 'delete'], namespaces, purpose },
+  ];
+  const kind = groupKindOf(type);
+  if (kind === 'CronJob.batch') needs.push({ type: types.JOBS, verbs: ['list', 'watch'], purpose: 'for its CronJobs' });
+  if (kind !== 'Job.batch') return needs;
+  return [
+    ...needs,
+    { type, subresource: 'status', verbs: ['patch'], namespaces, purpose: 'to withdraw Jobs' },
+    { type: types.PODS, verbs: ['list', 'patch', 'delete'], namespaces, purpose: 'to withdraw and delete Jobs' },
+  ];
+}
+
+/** Asks the API server what the agent may do. Nothing is stored there. */
+export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnapshot | undefined): Promise<Finding[]> {
+  const catalog = new Catalog(await kube.discover());
+  const manifests = [...(work?.works.values() ?? [])].map((file) => file.work.manifest);
+  const needs = ownNeeds(namespace);
+  const unserved: string[] = [];
+  for (const [kind, ofKind] of groupBy(manifests, groupKindOf)) {
+    const type = ofKind[0] && catalog.findAny(ofKind[0]);
+    const namespaces = [...new Set(ofKind.map(({ metadata }) => metadata.namespace ?? 'default'))];
+    if (type) needs.push(...needsOfKind(type, type.namespaced ? namespaces : undefined));
+    else unserved.push(kind);
+  }
+
+  const user = (await kube.username()) ?? 'its user';
+  const findings = new Map<Need, Finding | undefined>();
+  const errors: unknown[] = [];
+  await inParallel(
+    needs,
+    () => errors.length > 0,
+    (need) =>
+      review(kube, need, user).then(
+        (found) => void findings.set(need, found),
+        (error: unknown) => void errors.push(error),
+      ),
+  );
+  if (errors.length > 0) throw errors[0];
+
+  const lacking = needs.flatMap((need) => findings.get(need) ?? []);
+  const all = `${user} may do all that the agent needs${work ? ', also for each kind in its Works' : ''}.`;
+  const mend = 'Install their CRDs, or let the agent do so, and run doctor again.';
+  return [
+    ...(lacking.length > 0 ? lacking : [ok('rbac', all)]),
+    ...(unserved.length > 0 ? [warning('rbac', `Not served, and so not checked: ${some(unserved)}.`, mend)] : []),
+  ];
+}
+
+async function review(kube: KubeApi, need: Need, user: string): Promise<Finding | undefined> {
+  const { type, subresource, purpose } = need;
+  const group = groupOf(type.apiVersion);
+  const may = async (verb: string, namespace?: string): Promise<boolean> => {
+    const spec = { resourceAttributes: { group, resource: type.plural, subresource, verb, namespace } };
+    const manifest = { apiVersion: REVIEWS.apiVersion, kind: REVIEWS.kind, metadata: { name: '' }, spec };
+    const answer = await kube.create({ type: REVIEWS, name: '' }, manifest, { fieldManager: MANAGER });
+    return valueAt(answer, 'status', 'allowed') === true;
+  };
+
+  const verbs = new Set<string>();
+  const places = new Set<string>();
+  for (const verb of need.verbs) {
+    if (await may(verb)) continue;
+    if (!need.namespaces) verbs.add(verb);
+    for (const namespace of need.namespaces ?? []) {
+      if (await may(verb, namespace)) continue;
+      verbs.add(verb);
+      places.add(namespace);
+    }
+  }
+  if (verbs.size === 0) return undefined;
+  const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
+  const where = places.size > 0 ? `in ${some([...places])}` : 'throughout the cluster';
+  const message = `${user} may not ${[...verbs].join(', ')} ${resource} ${where}. The agent needs that ${purpose}.`;
+  const rule = `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${[...verbs].join(', ')}]}`;
+  const mend = `Add to ${places.size > 0 ? 'a Role there' : 'its ClusterRole'}: ${rule}`;
+  return (need.optional ? warning : failure)('rbac', message, mend);
+}
+
+/** The API server's time, to the second. Any user may ask who they are, and the answer is dated. */
+export async function serverTime(kube: KubeApi): Promise<number | undefined> {
+  const [apiVersion, kind] = ['authentication.k8s.io/v1', 'SelfSubjectReview'];
+  const type = { apiVersion, kind, plural: 'selfsubjectreviews', namespaced: false };
+  const answer = await kube
+    .create({ type, name: '' }, { apiVersion, kind, metadata: { name: '' } }, { fieldManager: MANAGER })
+    .catch(() => undefined);
+  return Date.parse(stringAt(answer, 'metadata', 'creationTimestamp') ?? '') || undefined;
+}

@@ -1,0 +1,95 @@
+import { fileURLToPath } from 'node:url';
+import { shellWord } from '../../cli/output.js';
+import type { PublicKey } from '../../crypto/ssh-keys.js';
+import { pairId } from './key-store.js';
+
+const CHARTS = fileURLToPath(new URL('../../../charts', import.meta.url));
+
+export interface Install {
+  readonly role: 'hub' | 'agent';
+  /** The kubeconfig context that is used unless another is named. The current one never is: it may be any site's. */
+  readonly context: string;
+  /** Oldest first. The newest signs, and the age keys of all of them decrypt. */
+  readonly keys: readonly PublicKey[];
+  /** Without it, the chart asks for one. */
+  readonly repo?: string;
+  readonly values: Readonly<Record<string, unknown>>;
+}
+
+const isSsh = (repo: string | undefined): boolean => /^(ssh:\/\/|[\w.-]+@[\w.-]+:)/i.test(repo ?? '');
+
+/** How to call a script for the first time. */
+export function installCommand(script: string, repo: string | undefined): string {
+  const credential = isSsh(repo) ? 'SSH_KEY_FILE=FILE KNOWN_HOSTS_FILE=FILE' : 'TOKEN_FILE=FILE';
+  return `KUBE_CONTEXT=CONTEXT ${credential} sh ${shellWord(script)} --set image=IMAGE${repo ? '' : ' --set repo=URL'}`;
+}
+
+/** Files reach kubectl as descriptors and values reach Helm as JSON, since both split their flags at commas. */
+export function installScript({ role, context, keys, repo, values }: Install): string {
+  const release = `gitmada-${role}`;
+  const folders = keys.map((key) => `"$here"/${pairId(key)}`);
+  return `#!/bin/sh
+# Installs or upgrades the ${role}. gitmada writes this file anew, so do not edit it.
+# Arguments go to Helm, and are remembered: --set image=IMAGE, --values FILE.
+#   KUBE_CONTEXT                      the kubeconfig's context
+#   TOKEN_FILE                        the git token, or
+#   SSH_KEY_FILE, KNOWN_HOSTS_FILE    the git key. Needed the first time, and when it changes
+#   CHARTS                            gitmada's charts, if they have moved
+set -eu
+here=$(dirname -- "$0")
+context=${shellWord(context)}
+context=\${KUBE_CONTEXT:-$context}
+charts=${shellWord(CHARTS)}
+charts=\${CHARTS:-$charts}
+namespace=${role === 'hub' ? 'gitmada-hub' : 'gitmada-system'}
+
+kube() { kubectl --context "$context" --namespace "$namespace" "$@"; }
+put() {
+  manifest=$(kube create "$@" --dry-run=client --output yaml)
+  printf '%s\\n' "$manifest" | kube apply --server-side --force-conflicts --filename -
+}
+
+put_keys() {
+  age=$(cat -- ${folders.map((folder) => `${folder}/age-key`).join(' ')})
+  printf '%s\\n' "$age" | put secret generic ${release}-keys --from-file=age-key=/dev/fd/3 \\
+    --from-file=signing-key=/dev/fd/4 3<&0 4<${folders.at(-1)}/signing-key
+}
+
+${role === 'agent' ? agentKeys(context) : HUB_KEYS}
+if [ -n "\${SSH_KEY_FILE:-}" ]; then
+  put secret generic ${release}-git --from-file=ssh-key=/dev/fd/3 --from-file=known-hosts=/dev/fd/4 \\
+    3<"$SSH_KEY_FILE" 4<"\${KNOWN_HOSTS_FILE:?name the file of host keys}"
+  set -- --set git.auth=ssh "$@"
+elif [ -n "\${TOKEN_FILE:-}" ]; then
+  put secret generic ${release}-git --from-file=token=/dev/fd/3 3<"$TOKEN_FILE"
+  set -- --set git.auth=token "$@"
+elif ! kube get secret ${release}-git >/dev/null 2>&1; then
+  echo "There is no Secret ${release}-git. Unless git.secret names another, set TOKEN_FILE or SSH_KEY_FILE and run this again." >&2
+fi
+
+helm upgrade --install ${release} "$charts"/${release} --kube-context "$context" --namespace "$namespace" \\
+  --reset-then-reuse-values --values - "$@" <<'VALUES'
+${JSON.stringify({ ...values, repo, keys: { secret: `${release}-keys` } }, null, 2)}
+VALUES
+`;
+}
+
+const agentKeys = (cluster: string): string => `# With the wrong context, this would replace another site's keys.
+installed=$(kube get deployment gitmada-agent --ignore-not-found --output 'jsonpath={.metadata.labels.gitmada\\.io/cluster}')
+if [ -n "$installed" ] && [ "$installed" != ${shellWord(cluster)} ]; then
+  echo "The context $context has the agent of $installed. Set KUBE_CONTEXT, or uninstall that agent." >&2
+  exit 1
+fi
+put namespace "$namespace"
+put_keys`;
+
+const HUB_KEYS = `put namespace "$namespace"
+# Keys that are there may have been rotated since.
+installed=$(kube get secret gitmada-hub-keys --ignore-not-found --output name)
+[ -n "$installed" ] || put_keys`;
+
+/** The address of a server, without the credential that may be written into it. A pod cannot reach a local path. */
+export function serverUrl(url: string | undefined): string | undefined {
+  if (url === undefined || isSsh(url)) return url?.replace(/^(ssh:\/\/[^/:@]*):[^/]*@/i, '$1@');
+  return /^https?:\/\//i.test(url) ? url.replace(/^(\w+:\/\/)[^/]*@/, '$1') : undefined;
+}

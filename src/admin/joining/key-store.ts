@@ -1,0 +1,114 @@
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { messageOf } from '../../api/diagnostics.js';
+import { decodeText } from '../../base/text.js';
+import { UsageError } from '../../cli/flags.js';
+import { readIdentities, recipientOf } from '../../crypto/age.js';
+import { type PublicKey, generateSigningKey, parsePublicKeys } from '../../crypto/ssh-keys.js';
+import { cloneRoot } from '../../source/work-tree.js';
+
+/** At the top of the source: the keys that agents pin. */
+export const HUB_KEYS_FILE = 'hub-keys.pub';
+
+/** A signing key and an age key, which are made, installed and retired together. */
+export interface KeyPair {
+  readonly publicKey: PublicKey;
+  readonly recipient: string;
+  readonly signingText: string;
+  readonly ageText: string;
+}
+
+export async function generateKeys(comment: string): Promise<KeyPair> {
+  const { publicKey, privateText } = generateSigningKey(comment);
+  const identity = await (await import('age-encryption')).generateIdentity();
+  const recipient = await recipientOf(identity);
+  return { publicKey, recipient, signingText: privateText, ageText: `# public key: ${recipient}\n${identity}\n` };
+}
+
+/** Each pair has a folder named after its public key, so no new pair ever takes the place of an old one. */
+export const pairId = (key: PublicKey): string => createHash('sha256').update(key).digest('hex').slice(0, 12);
+
+export interface HubKeys {
+  readonly keys: readonly PublicKey[];
+  /** Names the fleet's folder of private keys, so that several fleets can be run from one machine. */
+  readonly label: string;
+}
+
+export const hubKeysText = ({ keys, label }: HubKeys): string =>
+  `# The hub's public keys, one a line. "gitmada join" has each agent pin them.\n# keys-folder: ${label}\n${keys.join('\n')}\n`;
+
+export async function readHubKeys(dir: string): Promise<HubKeys | undefined> {
+  const file = join(dir, HUB_KEYS_FILE);
+  if (!fs.existsSync(file)) return undefined;
+  try {
+    const { text } = decodeText(await readFile(file));
+    const keys = parsePublicKeys(text);
+    if (keys[0] === undefined) throw new Error('It lists no key.');
+    return { keys, label: /^# keys-folder: ([\w-]{1,64})\s*$/m.exec(text)?.[1] ?? labelFor(keys[0]) };
+  } catch (error) {
+    throw new Error(`${file}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export const labelFor = (firstHubKey: PublicKey): string => `fleet-${pairId(firstHubKey)}`;
+
+/** A fleet's private keys and install scripts. An owner is `hub` or `clusters/NAME`. */
+export class KeyStore {
+  private constructor(readonly dir: string) {}
+
+  /** Writes nothing. Refuses a folder from which a commit of the source could pick up a key. */
+  static at(keysDir: string | undefined, label: string, sourceDir: string): KeyStore {
+    const { XDG_CONFIG_HOME: configured = '' } = process.env;
+    const config = isAbsolute(configured) ? configured : join(homedir(), '.config');
+    const dir = resolve(keysDir ?? join(config, 'gitmada', label));
+    const source = realPathOf(resolve(sourceDir));
+    const tree = cloneRoot(source) ?? source;
+    for (const folder of [dir, join(dir, 'hub'), join(dir, 'clusters')]) {
+      const [first = ''] = relative(tree, realPathOf(folder)).split(sep);
+      if (first !== '..' && !first.endsWith(':')) {
+        throw new UsageError(
+          `Private keys cannot go to ${folder}, which is within ${tree} and could be committed. Name another folder with --keys-dir.`,
+        );
+      }
+    }
+    return new KeyStore(dir);
+  }
+
+  has(owner: string, key: PublicKey): boolean {
+    return ['signing-key', 'age-key'].every((name) => fs.existsSync(join(this.dir, owner, pairId(key), name)));
+  }
+
+  /** Of the age keys that were made along with a signing key. */
+  async recipientsOf(owner: string, key: PublicKey): Promise<string[]> {
+    return Promise.all((await readIdentities(join(this.dir, owner, pairId(key), 'age-key'))).map(recipientOf));
+  }
+
+  async add(owner: string, { publicKey, signingText, ageText }: KeyPair): Promise<void> {
+    const folder = join(this.dir, owner, pairId(publicKey));
+    try {
+      await mkdir(folder, { recursive: true, mode: 0o700 });
+      await writeFile(join(folder, 'signing-key'), signingText, { flag: 'wx', mode: 0o600, flush: true });
+      await writeFile(join(folder, 'age-key'), ageText, { flag: 'wx', mode: 0o600, flush: true });
+    } catch (cause) {
+      throw new Error(`Cannot save private keys: ${messageOf(cause)}. Name another folder with --keys-dir.`, { cause });
+    }
+  }
+
+  scriptOf(owner: string): string {
+    return join(this.dir, owner, 'install.sh');
+  }
+
+  /** A script holds no secret and follows the source, so it is replaced. */
+  async writeScript(owner: string, text: string): Promise<void> {
+    await writeFile(this.scriptOf(owner), text, { mode: 0o700 });
+  }
+}
+
+/** With links resolved, as far as the path exists. */
+function realPathOf(path: string): string {
+  if (fs.existsSync(path) || dirname(path) === path) return fs.realpathSync(path);
+  return join(realPathOf(dirname(path)), basename(path));
+}

@@ -1,0 +1,46 @@
+import type { z } from 'zod';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { annotations } from '../../api/source/schemas/metadata.js';
+import { clusterName, labelKey, labelValue } from '../../api/source/schemas/names.js';
+
+/** What is asked of one Cluster. Whatever is not named stays as it is. */
+export interface Site {
+  readonly name: string;
+  readonly labels: ReadonlyMap<string, string>;
+  readonly provider?: string;
+  readonly region?: string;
+  readonly zones?: readonly string[];
+  readonly timeZone?: string;
+  readonly heartbeat?: string;
+  readonly stateRepo?: string;
+}
+
+const ANNOTATED = ['timeZone', 'heartbeat', 'stateRepo'] as const;
+
+export function annotationsOf(site: Site): [string, string][] {
+  return ANNOTATED.flatMap((field) => (site[field] === undefined ? [] : [[ANNOTATIONS[field], site[field]]]));
+}
+
+const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+
+function fault(subject: string, schema: z.ZodType, value: unknown): string[] {
+  const issue = schema.safeParse(value).error?.issues[0];
+  return issue ? [`${subject} ${issue.message}`] : [];
+}
+
+export const labelKeyFaults = (key: string): string[] => fault(`The label ${quoted(key)}`, labelKey, key);
+
+/** By the rules that the source is read with. */
+export function faultsOf(site: Site): string[] {
+  const value = (what: string, text: string | undefined): string[] =>
+    text === undefined ? [] : fault(`The ${what} ${quoted(text)}`, labelValue, text);
+  return [
+    ...(site.name === '' ? ['The name is missing.'] : fault(`The name ${quoted(site.name)}`, clusterName, site.name)),
+    ...value('provider', site.provider),
+    ...value('region', site.region),
+    ...(site.zones ?? []).flatMap((zone) => value('zone', zone)),
+    ...[...site.labels].flatMap(([key, text]) => [...labelKeyFaults(key), ...value(`label ${key} =`, text)]),
+    // The value is not repeated: a repository's address may hold a credential.
+    ...annotationsOf(site).flatMap(([key, text]) => fault(key, annotations, { [key]: text })),
+  ];
+}

@@ -1,0 +1,14 @@
+import type { KubeApi } from '../../kube/api.js';
+import { NAMESPACES } from '../../kube/builtin-types.js';
+import { hasReason } from '../../kube/errors.js';
+import { NAMESPACE_MANAGER } from './managers.js';
+
+/** Creates a namespace that is nobody's: it has no label and no inventory entry, so we never delete it. */
+export async function createNamespace(kube: KubeApi, name: string): Promise<void> {
+  const manifest = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+  try {
+    await kube.create({ type: NAMESPACES, name }, manifest, { fieldManager: NAMESPACE_MANAGER });
+  } catch (error) {
+    if (!hasReason(error, 'AlreadyExists')) throw error;
+  }
+}

@@ -1,0 +1,76 @@
+import { markKeysOf } from '../../api/kubernetes/keep-marks.js';
+import { type JsonObject, isObject, objectAt, stringAt } from '../../base/json.js';
+import type { LiveObject } from '../../kube/api.js';
+import { MANAGER, isOurApply, managedFields } from './managers.js';
+
+/** Tools that apply whole manifests. Controllers, and kubectl's `scale`, `rollout` and the like, keep their fields. */
+const APPLIERS = new Set([
+  'before-first-apply',
+  'kubectl',
+  'kubectl-client-side-apply',
+  'kubectl-last-applied',
+  'kubectl-create',
+  'kubectl-replace',
+  'helm',
+  'helm-controller',
+  'kustomize-controller',
+  'argocd-controller',
+  'argocd-application-controller',
+  'karmada-agent',
+  'karmada-controller-manager',
+]);
+
+export const isEarlierApplier = (entry: JsonObject): boolean =>
+  APPLIERS.has(stringAt(entry, 'manager') ?? '') && !entry.subresource;
+
+/**
+ * The object's `managedFields` with the earlier appliers' fields made ours, so that our next apply removes those that
+ * the manifest lacks. Undefined if there are none.
+ */
+export function takenOver(object: LiveObject): JsonObject[] | undefined {
+  const entries = managedFields(object);
+  if (!entries.some(isEarlierApplier)) return undefined;
+  const merged = (entry: JsonObject): boolean => isEarlierApplier(entry) || isOurApply(entry);
+  const fieldsV1 = entries
+    .filter(merged)
+    .map((entry) => (isOurApply(entry) ? fieldsOf(entry) : earlierFields(entry, object)))
+    .reduce(union);
+  const ours = {
+    manager: MANAGER,
+    operation: 'Apply',
+    apiVersion: object.apiVersion,
+    fieldsType: 'FieldsV1',
+    fieldsV1,
+  };
+  return [...entries.filter((entry) => !merged(entry)), ours];
+}
+
+export const fieldsOf = (entry: JsonObject): JsonObject => objectAt(entry, 'fieldsV1') ?? {};
+
+/** Finalizers, owners and the marks that keep an object are never ours to remove, whoever set them. */
+export function earlierFields(entry: JsonObject, object: LiveObject): JsonObject {
+  const { 'f:metadata': metadata, ...rest } = fieldsOf(entry);
+  const { 'f:finalizers': finalizers, 'f:ownerReferences': owners, ...kept } = isObject(metadata) ? metadata : {};
+  const marks = markKeysOf(object).map((key) => `f:${key}`);
+  for (const map of marks.length > 0 ? ['f:labels', 'f:annotations'] : []) {
+    // Owning the map itself would take the marks along when it is removed.
+    const others = Object.entries(objectAt(kept, map) ?? {}).filter(([step]) => step !== '.' && !marks.includes(step));
+    if (others.length > 0) kept[map] = Object.fromEntries(others);
+    else delete kept[map];
+  }
+  return Object.keys(kept).length > 0 ? { ...rest, 'f:metadata': kept } : rest;
+}
+
+const isEmpty = (fields: JsonObject): boolean => Object.keys(fields).length === 0;
+
+export function union(a: JsonObject, b: JsonObject): JsonObject {
+  const result = { ...a };
+  for (const [step, right] of Object.entries(b)) {
+    const left = result[step];
+    if (!isObject(left) || !isObject(right)) result[step] = right;
+    // An empty set stands for the field itself, which is written "." beside others.
+    else if (isEmpty(left) !== isEmpty(right)) result[step] = { '.': {}, ...left, ...right };
+    else result[step] = union(left, right);
+  }
+  return result;
+}

@@ -1,0 +1,71 @@
+import { type Manifest, groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { SEALED, SEALED_FIELD, SOPS_START, tokenIn } from '../../api/protocol/secrets.js';
+import { objectAt, stringAt } from '../../base/json.js';
+import { decrypt, readIdentities, recipientOf } from '../../crypto/age.js';
+import type { KubeApi } from '../../kube/api.js';
+
+/**
+ * The same cluster, but each sealed Secret is opened on its way into the request. So nothing else in the agent holds its
+ * values. The key file is read each time, and a Secret that cannot be opened fails as any other write does.
+ */
+export function unsealing(kube: KubeApi, keyFile: string | undefined): KubeApi {
+  return {
+    version: (...args) => kube.version(...args),
+    username: (...args) => kube.username(...args),
+    discover: (...args) => kube.discover(...args),
+    get: (...args) => kube.get(...args),
+    list: (...args) => kube.list(...args),
+    watch: (...args) => kube.watch(...args),
+    create: async (address, manifest, ...rest) => kube.create(address, await unseal(manifest, keyFile), ...rest),
+    apply: async (address, manifest, ...rest) => kube.apply(address, await unseal(manifest, keyFile), ...rest),
+    patch: (...args) => kube.patch(...args),
+    delete: (...args) => kube.delete(...args),
+  };
+}
+
+export async function unseal(manifest: Manifest, keyFile: string | undefined): Promise<Manifest> {
+  if (groupKindOf(manifest) !== 'Secret') return manifest;
+  const entries = Object.entries(objectAt(manifest, 'data') ?? {});
+  if (entries.some(([, value]) => isCiphertext(value))) {
+    throw new Error('A value is still encrypted as it is in the source, so the Secret is not applied.');
+  }
+  const { [SEALED_FIELD]: sealed, ...rest } = manifest;
+  if (!entries.some(([, value]) => value === SEALED)) return rest;
+
+  const values = await open(typeof sealed === 'string' ? sealed : '', keyFile);
+  const data = entries.map(([key, written]) => {
+    const value = written === SEALED ? stringAt(values, 'data', key) : written;
+    if (value === undefined || stringAt(values, 'secret') !== keyOfManifest(manifest)) {
+      throw new Error('The sealed values are not those of this Secret, so it is not applied.');
+    }
+    return [key, value] as const;
+  });
+  return { ...rest, data: Object.fromEntries(data) };
+}
+
+function isCiphertext(value: unknown): boolean {
+  if (typeof value !== 'string') return false;
+  return tokenIn(value) !== undefined || Buffer.from(value, 'base64').toString().startsWith(SOPS_START);
+}
+
+async function open(sealed: string, keyFile: string | undefined): Promise<unknown> {
+  if (keyFile === undefined)
+    throw new Error(
+      `The Secret is sealed, and the agent has no key. Start the agent with --age-key-file, and list that key's public key in the Cluster's ${ANNOTATIONS.ageRecipients}.`,
+    );
+  const identities = await readIdentities(keyFile);
+  const plaintext = await decrypt(sealed, identities);
+  if (!plaintext) {
+    const ours = (await Promise.all(identities.map(recipientOf))).join(', ');
+    throw new Error(
+      `None of the agent's keys opens the Secret. The Cluster's ${ANNOTATIONS.ageRecipients} must list one of: ${ours}`,
+    );
+  }
+  try {
+    return JSON.parse(plaintext.toString());
+  } catch {
+    // The parser's message would quote the plaintext.
+    return undefined;
+  }
+}

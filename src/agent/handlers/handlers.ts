@@ -1,0 +1,17 @@
+import { applyHandler } from '../apply/apply.js';
+import { groupKindAt } from '../apply/stages.js';
+import { DEPENDENT_TYPES } from '../prune/dependents.js';
+import { cronJobHandler } from './cron-jobs.js';
+import type { Handler, HandlerFor } from './handler.js';
+import { shareHandler } from './jobs/handler.js';
+import { workloadHandler } from './workloads.js';
+
+const BY_KIND = new Map<string, Handler>([
+  ['Job.batch', shareHandler],
+  ['CronJob.batch', cronJobHandler],
+]);
+
+export const builtinHandlerFor: HandlerFor = (key) => {
+  const kind = groupKindAt(key);
+  return BY_KIND.get(kind) ?? (DEPENDENT_TYPES.has(kind) ? workloadHandler : applyHandler);
+};

@@ -1,0 +1,19 @@
+import { type Manifest, type ResourceKey, groupKindOf, identityOf, keyOf } from '../../api/kubernetes/identity.js';
+import { stringAt } from '../../base/json.js';
+import { AUTOSCALERS } from '../../kube/builtin-types.js';
+import type { Listing } from '../desired/targets.js';
+
+/** The key of what a HorizontalPodAutoscaler scales. */
+export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.namespace): ResourceKey {
+  const field = (name: string): string => stringAt(autoscaler, 'spec', 'scaleTargetRef', name) ?? '';
+  return keyOf({ apiVersion: field('apiVersion'), kind: field('kind'), name: field('name'), namespace });
+}
+
+/** What the commit's own autoscalers scale. They count before they exist, since they may be applied after their target. */
+export function scaledByListed({ targets }: Listing): Set<ResourceKey> {
+  return new Set(
+    [...targets.values()]
+      .filter(({ work }) => groupKindOf(work.manifest) === groupKindOf(AUTOSCALERS) && !work.suspended)
+      .map(({ key, work }) => scaledBy(work.manifest, identityOf(key).namespace)),
+  );
+}

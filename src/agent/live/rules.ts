@@ -1,0 +1,27 @@
+import type { LuaRule } from '../../api/source/rules.js';
+import { digest } from '../../base/json.js';
+import { builtinInterpreter } from '../../kinds/builtin.js';
+import type { Interpreter } from '../../kinds/interpreter.js';
+import { loadInterpreter } from '../../kinds/load.js';
+import type { Clock } from '../../runtime/clock.js';
+
+/** What we know about kinds, with the Lua rules of the commit in force. */
+export class Rules {
+  #loaded: Interpreter = builtinInterpreter;
+  #digest = digest([]);
+
+  constructor(private readonly clock: Clock) {}
+
+  get interpreter(): Interpreter {
+    return this.#loaded.at(this.clock.now());
+  }
+
+  /** True if they differ from those before. A script that does not compile throws when it is used. */
+  async load(rules: readonly LuaRule[] = []): Promise<boolean> {
+    const next = digest(rules);
+    if (next === this.#digest) return false;
+    this.#loaded = (await loadInterpreter(rules)).interpreter;
+    this.#digest = next;
+    return true;
+  }
+}

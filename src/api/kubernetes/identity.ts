@@ -1,0 +1,67 @@
+import type { JsonObject } from '../../base/json.js';
+
+export interface ObjectMeta extends JsonObject {
+  name: string;
+  namespace?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+/** Any Kubernetes object. In a Source or a Work, `metadata.namespace` is set exactly when the kind is namespaced. */
+export interface Manifest extends JsonObject {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+}
+
+/** Names an object together with the API version that it is written in. */
+export interface ResourceRef {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+/** What makes two objects the same one. The version is no part of it. Core group and cluster scope are ''. */
+export interface Identity {
+  readonly group: string;
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** An identity as text: `group/kind/namespace/name`. No part can hold a slash. */
+export type ResourceKey = string;
+
+export function groupOf(apiVersion: string): string {
+  const slash = apiVersion.indexOf('/');
+  return slash < 0 ? '' : apiVersion.slice(0, slash);
+}
+
+export function refOf({ apiVersion, kind, metadata }: Manifest): ResourceRef {
+  return { apiVersion, kind, ...(metadata.namespace ? { namespace: metadata.namespace } : {}), name: metadata.name };
+}
+
+export function keyOf(ref: ResourceRef): ResourceKey {
+  return `${groupOf(ref.apiVersion)}/${ref.kind}/${ref.namespace ?? ''}/${ref.name}`;
+}
+
+export function keyOfManifest(manifest: Manifest): ResourceKey {
+  return keyOf(refOf(manifest));
+}
+
+export function identityOf(key: ResourceKey): Identity {
+  const [group = '', kind = '', namespace = '', name = ''] = key.split('/');
+  return { group, kind, namespace, name };
+}
+
+/** `Deployment.apps` or `ConfigMap`: the key of every per-kind table. */
+export function groupKindOf(object: { apiVersion: string; kind: string }): string {
+  const group = groupOf(object.apiVersion);
+  return group ? `${object.kind}.${group}` : object.kind;
+}
+
+/** `Deployment shop/web`, for messages. */
+export function describeResource(resource: { kind: string; namespace?: string; name: string }): string {
+  return `${resource.kind} ${resource.namespace ? `${resource.namespace}/` : ''}${resource.name}`;
+}

@@ -1,0 +1,79 @@
+import type { Json } from '../../base/json.js';
+import type { Location } from '../diagnostics.js';
+import type { ClusterAffinity, PolicyRef, ResourceSelector } from './policy.js';
+
+export type Operator = 'add' | 'remove' | 'replace';
+
+export interface ImageOverrider {
+  readonly component: 'Registry' | 'Repository' | 'Tag';
+  readonly operator: Operator;
+  readonly value?: string;
+  readonly predicate?: { readonly path: string };
+}
+
+export interface ArgumentsOverrider {
+  readonly containerName: string;
+  readonly operator: 'add' | 'remove';
+  readonly value?: readonly string[];
+}
+
+export interface MetadataOverrider {
+  readonly operator: Operator;
+  readonly value: Readonly<Record<string, string>>;
+}
+
+export interface Patch {
+  /** A JSON Pointer. */
+  readonly path: string;
+  readonly operator: Operator;
+  /** Absent means null. */
+  readonly value?: Json;
+}
+
+export interface SubPatch extends Omit<Patch, 'path'> {
+  readonly subPath: string;
+}
+
+export interface FieldOverrider {
+  readonly fieldPath: string;
+  readonly json?: readonly SubPatch[];
+  readonly yaml?: readonly SubPatch[];
+}
+
+export interface Overriders {
+  readonly imageOverrider?: readonly ImageOverrider[];
+  readonly commandOverrider?: readonly ArgumentsOverrider[];
+  readonly argsOverrider?: readonly ArgumentsOverrider[];
+  readonly labelsOverrider?: readonly MetadataOverrider[];
+  readonly annotationsOverrider?: readonly MetadataOverrider[];
+  readonly fieldOverrider?: readonly FieldOverrider[];
+  readonly plaintext?: readonly Patch[];
+}
+
+export interface OverrideRule {
+  /** Absent means every cluster. */
+  readonly targetCluster?: ClusterAffinity;
+  readonly overriders: Overriders;
+  /** The line of each entry of `overriders`, under a key such as `plaintext[0]`. */
+  readonly lines: Readonly<Record<string, number>>;
+  readonly location: Location;
+}
+
+/** An OverridePolicy or ClusterOverridePolicy. The deprecated top-level form has become its one rule. */
+export interface OverridePolicy extends PolicyRef {
+  /** None means everything within the policy's reach. */
+  readonly resourceSelectors: readonly ResourceSelector[];
+  readonly rules: readonly OverrideRule[];
+  /** `${cluster.name}` and the like are filled in. */
+  readonly substitute: boolean;
+  /** Image overriders without a predicate cover init containers and CronJobs too. */
+  readonly allImages: boolean;
+  readonly location: Location;
+}
+
+/** One rule that was applied to a resource, and where it is written. */
+export interface AppliedOverride extends Location {
+  readonly policy: PolicyRef;
+  /** Its index in `overrideRules`. */
+  readonly rule: number;
+}

@@ -1,0 +1,87 @@
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { type JsonObject, isObject } from '../../../base/json.js';
+import { ANNOTATIONS } from '../../kubernetes/well-known.js';
+import type { Chart } from '../chart.js';
+import { fields, rule } from './check.js';
+import { envelope, metadata } from './metadata.js';
+import { dnsLabel } from './names.js';
+import { clusterAffinity } from './selectors.js';
+
+/** A path from the top of the source, which is ''. */
+export const sourcePath = z
+  .string()
+  .refine(
+    (path) => !/^(\/|[A-Za-z]+:|\.\.(\/|$))|\\/.test(posix.normalize(path)),
+    'must be a path within the source, from its top, such as apps/web.',
+  )
+  .transform((path) => posix.normalize(path).replace(/^\.\/?$|\/$/, ''));
+
+export const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\dA-Za-z.-]+)?(\+[\dA-Za-z.-]+)?$/;
+export const CHART_NAME = /^[A-Za-z\d][\w.-]*$/;
+/** Credentials are left out, and so is anything that could hide them. */
+export const REPOSITORY = /^(https?|oci):\/\/[\w.:[\]-]+(\/[\w.~%+/-]*)?$/;
+
+const values = z.custom<JsonObject>(isObject, 'must be a mapping.');
+
+const spec = fields({
+  path: sourcePath.optional(),
+  repository: z
+    .string()
+    .regex(REPOSITORY, 'must be an https://, http:// or oci:// URL without credentials.')
+    .optional(),
+  chart: z.string().regex(CHART_NAME, 'must be the name of a chart, such as cert-manager.').optional(),
+  version: z.string().regex(EXACT_VERSION, 'must be an exact version such as 1.2.3, not a range.').optional(),
+  plainHttp: z.boolean().optional(),
+  values: values.optional(),
+  valuesByCluster: z.array(fields({ targetCluster: clusterAffinity, values })).default([]),
+  kubeVersion: z
+    .string()
+    .regex(/^v?\d+\.\d+(\.\d+([-+][\w.+-]+)?)?$/, 'must be a version such as 1.31.0.')
+    .optional(),
+  apiVersions: z
+    .array(z.string().regex(/^[a-z\d][\w./-]*$/, 'must be GROUP/VERSION or GROUP/VERSION/KIND.'))
+    .default([]),
+  disableHooks: z.boolean().default(false),
+}).check(
+  rule((written, reject) => {
+    if (written.path !== undefined) {
+      for (const field of ['repository', 'chart', 'version', 'plainHttp'] as const)
+        if (written[field] !== undefined) reject([field], 'cannot be combined with path. Keep one of them.');
+    } else if (written.repository === undefined) {
+      reject([], 'names no chart. Give it a path, or a repository, chart and version.', 'MissingField');
+    } else {
+      if (written.version === undefined) reject(['version'], 'is required with a repository. Add it.', 'MissingField');
+      if (written.chart === undefined && !/^oci:\/\/.+\/[A-Za-z\d][\w.-]*\/?$/.test(written.repository))
+        reject(['chart'], 'is required with this repository. Add it.', 'MissingField');
+    }
+  }),
+);
+
+function originOf({ path, repository = '', chart, version = '', plainHttp }: z.output<typeof spec>): Chart['origin'] {
+  if (path !== undefined) return { path };
+  const url = repository.replace(/\/+$/, '');
+  const slash = url.lastIndexOf('/');
+  return chart === undefined
+    ? { repository: url.slice(0, slash), name: url.slice(slash + 1), version, plainHttp }
+    : { repository: url, name: chart, version, plainHttp };
+}
+
+const RELEASE_NAME_LIMIT = 53;
+
+export const chartSchema: z.ZodType<Omit<Chart, 'location'>> = fields({
+  ...envelope,
+  metadata: metadata(dnsLabel.max(RELEASE_NAME_LIMIT)),
+  spec,
+}).transform(({ metadata: { name, namespace = 'default', labels, annotations }, spec: written }) => ({
+  name,
+  namespace,
+  labels,
+  run: annotations?.[ANNOTATIONS.run],
+  origin: originOf(written),
+  values: written.values ?? {},
+  valuesByCluster: written.valuesByCluster,
+  kubeVersion: written.kubeVersion,
+  apiVersions: written.apiVersions,
+  disableHooks: written.disableHooks,
+}));

@@ -1,0 +1,144 @@
+import { z } from 'zod';
+import { isObject } from '../../../base/json.js';
+import { didYouMean, suggest } from '../../../base/suggest.js';
+import type { YamlPath } from '../../../base/yaml/index.js';
+import type { Location } from '../../diagnostics.js';
+
+/** A diagnostic that has a path in its object, and no line yet. It is an error unless it says otherwise. */
+export interface Problem {
+  readonly path: YamlPath;
+  readonly code: string;
+  readonly message: string;
+  readonly severity?: 'warning';
+}
+
+/** Where a path of one object is written. */
+export type Locate = (path: YamlPath) => Location;
+
+/** What a schema gives for an object whose parts have lines of their own. */
+export type Unlocated<T> = (locate: Locate) => Omit<T, 'location'>;
+
+interface Details {
+  code?: string;
+  /** Set on an unknown field: the fields that may stand there. */
+  known?: string[];
+}
+
+/** An object of exactly these fields. As in Kubernetes, a null field or an empty string field counts as absent. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const known = Object.keys(shape);
+  const takesText = (key: string): boolean =>
+    z.safeParse(shape[key] ?? z.never(), '').error?.issues[0]?.code !== 'invalid_type';
+  const isSet = ([key, value]: [string, unknown]): boolean =>
+    value === null ? !known.includes(key) : value !== '' || !takesText(key);
+  // Unlike a strict object's, this issue has the field's own path and lets the other rules run.
+  const unknownField = z.custom(() => false, { params: { known } satisfies Details, abort: false });
+  return z.preprocess(
+    (value) => (isObject(value) ? Object.fromEntries(Object.entries(value).filter(isSet)) : value),
+    z.object(shape).catchall(unknownField),
+  );
+}
+
+/** `phrase` goes on from the field's path, as in "must be positive." */
+export type Reject = (path: YamlPath, phrase: string, code?: string) => void;
+
+/** A check across fields, for `schema.check(...)`. */
+export function rule<T>(check: (value: T, reject: Reject) => void): z.core.$ZodCheck<T> {
+  return z.superRefine<T>((value, context) =>
+    check(value, (path, message, code) =>
+      context.addIssue({ code: 'custom', path: [...path], message, params: { code } satisfies Details }),
+    ),
+  );
+}
+
+/** The indexes of the items that equal an earlier one. */
+export function repeats(items: readonly (string | undefined)[]): number[] {
+  const seen = new Set<string>();
+  return items.flatMap((item, index) => (item === undefined || seen.size < seen.add(item).size ? [] : [index]));
+}
+
+/** A field that is accepted and not looked at. */
+export const ignored = z.unknown().optional();
+
+export function notImplemented(mend: string): z.ZodOptional<z.ZodUnknown> {
+  return z
+    .unknown()
+    .check(rule((_, reject) => reject([], `is not implemented yet. ${mend}`, 'NotImplemented')))
+    .optional();
+}
+
+/** No message quotes a value, so this is safe to use on a Secret. */
+export function checkSchema<T>(schema: z.ZodType<T>, input: unknown): { value?: T; problems: Problem[] } {
+  const result = schema.safeParse(input, { reportInput: true });
+  if (result.success) return { value: result.data, problems: [] };
+  const { issues } = result.error;
+  const misspelt = new Set(
+    issues.flatMap((issue) => {
+      const meant = suggest(String(issue.path.at(-1)), detailsOf(issue).known ?? []);
+      return meant === undefined ? [] : [formatPath([...pathOf(issue).slice(0, -1), meant])];
+    }),
+  );
+  const problems = issues.map(problemOf);
+  return { problems: problems.filter(({ code, path }) => code !== 'MissingField' || !misspelt.has(formatPath(path))) };
+}
+
+export function formatPath(path: YamlPath): string {
+  const steps = path.map((step) => (/^[A-Za-z]\w*$/.test(String(step)) ? `.${step}` : `[${JSON.stringify(step)}]`));
+  return steps.join('').replace(/^\./, '');
+}
+
+function detailsOf(issue: z.core.$ZodIssue): Details {
+  return issue.code === 'custom' ? (issue.params ?? {}) : {};
+}
+
+function pathOf(issue: z.core.$ZodIssue): YamlPath {
+  return issue.path.filter((step) => typeof step !== 'symbol');
+}
+
+function problemOf(issue: z.core.$ZodIssue): Problem {
+  const path = pathOf(issue);
+  const [code, phrase] = explain(issue);
+  return { path, code, message: `${formatPath(path)} ${phrase}` };
+}
+
+const TYPE_NAMES: Record<string, string> = {
+  array: 'a list',
+  boolean: 'true or false, without quotes',
+  int: 'a whole number',
+  number: 'a number, without quotes',
+  object: 'a mapping',
+  record: 'a mapping',
+  string: 'a string',
+};
+
+function explain(issue: z.core.$ZodIssue): [code: string, phrase: string] {
+  const input: unknown = issue.input;
+  const { code = 'InvalidValue', known } = detailsOf(issue);
+  if (known) {
+    const hint = didYouMean(String(issue.path.at(-1)), known) || ` The fields here are ${known.join(', ')}.`;
+    return ['UnknownField', `is not a known field.${hint}`];
+  }
+  if (input === undefined && issue.code !== 'custom') return ['MissingField', 'is required. Add it.'];
+  switch (issue.code) {
+    case 'invalid_type':
+      if (issue.expected === 'string' && (input === null || typeof input !== 'object')) {
+        return ['WrongType', `must be a string, and YAML reads this as ${scalarName(input)}. Quote it.`];
+      }
+      if (issue.expected === 'number' && typeof input === 'bigint') return [code, 'is too large. Lower it.'];
+      return ['WrongType', `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}.`];
+    case 'invalid_value': {
+      const choices = issue.values.map(String);
+      return [code, `must be ${choices.join(' or ')}.${typeof input === 'string' ? didYouMean(input, choices) : ''}`];
+    }
+    case 'too_small':
+      return [code, issue.origin === 'array' ? 'needs at least one entry.' : `must be at least ${issue.minimum}.`];
+    case 'too_big':
+      return [code, `must be at most ${issue.maximum}${issue.origin === 'string' ? ' characters' : ''}.`];
+    default:
+      return [code, issue.message];
+  }
+}
+
+function scalarName(value: unknown): string {
+  return value === null ? 'null' : typeof value === 'boolean' ? 'a boolean' : 'a number';
+}

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { isObject, type JsonObject, valueAt } from '../../../base/json.js';
+import { didYouMean } from '../../../base/suggest.js';
+import type { YamlPath } from '../../../base/yaml/index.js';
+import { ANNOTATIONS } from '../../kubernetes/well-known.js';
+import { CLUSTER_FIELDS, fillText, keyedVariable, variablesIn } from '../override-variables.js';
+import type { OverridePolicy, Overriders, OverrideRule } from '../override.js';
+import { checkSchema, fields, type Problem, type Reject, rule, type Unlocated } from './check.js';
+import { envelope, metadata } from './metadata.js';
+import { dnsSubdomain, labelKey, labelValue } from './names.js';
+import { overriders } from './overriders.js';
+import { clusterAffinity, rejectOtherNamespaces, resourceSelector } from './selectors.js';
+
+const OPT_IN = `annotate the policy with ${ANNOTATIONS.substitute}: "true"`;
+
+const spec = fields({
+  resourceSelectors: z.array(resourceSelector).default([]),
+  overrideRules: z.array(fields({ targetCluster: clusterAffinity.optional(), overriders })).default([]),
+  targetCluster: clusterAffinity.optional(),
+  overriders: overriders.optional(),
+}).check(
+  rule(({ overrideRules, targetCluster, overriders = {} }, reject) => {
+    if (overrideRules.length === 0) return;
+    const phrase = 'cannot be combined with overrideRules. Move it into a rule there.';
+    if (targetCluster) reject(['targetCluster'], phrase);
+    // Karmada's own exports carry an empty `overriders` beside the rules.
+    if (entriesOf(overriders).length > 0) reject(['overriders'], phrase);
+  }),
+);
+
+type WrittenRule = Pick<OverrideRule, 'targetCluster' | 'overriders'> & { path: YamlPath };
+
+function rulesOf({ overrideRules, targetCluster, overriders }: z.output<typeof spec>): WrittenRule[] {
+  if (overrideRules.length === 0) return overriders ? [{ targetCluster, overriders, path: ['spec'] }] : [];
+  return overrideRules.map((each, index) => ({ ...each, path: ['spec', 'overrideRules', index] }));
+}
+
+function entriesOf(overriders: Overriders): { list: string; index: number }[] {
+  return Object.entries(overriders).flatMap(([list, entries]) =>
+    Array.isArray(entries) ? entries.map((_, index) => ({ list, index })) : [],
+  );
+}
+
+function checkLabels({ overriders, path }: WrittenRule, substitute: boolean, reject: Reject): void {
+  overriders.labelsOverrider?.forEach(({ value: labels }, index) => {
+    for (const [key, value] of Object.entries(labels)) {
+      const [problem] = [
+        ...checkSchema(labelKey, key).problems,
+        ...checkSchema(labelValue, substitute ? fillText(value, () => 'x') : value).problems,
+      ];
+      if (!problem) continue;
+      const hint = !substitute && variablesIn(value).length > 0 ? ` To have it filled in, ${OPT_IN}.` : '';
+      reject(
+        [...path, 'overriders', 'labelsOverrider', index, 'value', key],
+        problem.message.trim() + hint,
+        problem.code,
+      );
+    }
+  });
+}
+
+function checkVariables(item: unknown, path: YamlPath, reject: Reject): void {
+  if (path.at(-1) === 'value') {
+    for (const variable of variablesIn(item)) {
+      const keyed = keyedVariable(variable);
+      if (keyed ? labelKey.safeParse(keyed.key.toLowerCase()).success : CLUSTER_FIELDS.includes(variable)) continue;
+      // The value may be bound for a Secret, so the variable is not quoted.
+      const hint = didYouMean(variable, CLUSTER_FIELDS);
+      const known = `${CLUSTER_FIELDS.join(', ')}, labels.KEY or annotations.KEY`;
+      reject(
+        path,
+        `has a \${cluster.…} that is unknown or not closed.${hint} Use ${known}, or write $\${ for a literal \${.`,
+        'UnknownVariable',
+      );
+    }
+  } else if (Array.isArray(item)) item.forEach((each, index) => checkVariables(each, [...path, index], reject));
+  else if (isObject(item)) for (const [key, each] of Object.entries(item)) checkVariables(each, [...path, key], reject);
+  else if (variablesIn(item).length > 0)
+    reject(path, 'cannot hold a variable: only a value is filled in. Write a rule for each case.', 'UnknownVariable');
+}
+
+function policySchema(namespaced: boolean): z.ZodType<Unlocated<OverridePolicy>> {
+  return fields({ ...envelope, metadata: metadata(dnsSubdomain), spec })
+    .check(
+      rule(({ metadata, spec }, reject) => {
+        if (namespaced) rejectOtherNamespaces(spec.resourceSelectors, metadata.namespace ?? 'default', reject);
+        const substitute = metadata.annotations?.[ANNOTATIONS.substitute] === 'true';
+        for (const written of rulesOf(spec)) {
+          checkLabels(written, substitute, reject);
+          if (substitute) checkVariables(written.overriders, [...written.path, 'overriders'], reject);
+        }
+      }),
+    )
+    .transform(
+      ({ metadata: { name, namespace = 'default', annotations = {} }, spec }): Unlocated<OverridePolicy> =>
+        (locate) => ({
+          ...(namespaced && { namespace }),
+          name,
+          resourceSelectors: spec.resourceSelectors.map((selector) =>
+            namespaced ? { ...selector, namespace } : selector,
+          ),
+          substitute: annotations[ANNOTATIONS.substitute] === 'true',
+          allImages: annotations[ANNOTATIONS.images] === 'All',
+          rules: rulesOf(spec).map(({ path, ...written }) => ({
+            ...written,
+            location: locate(path),
+            lines: Object.fromEntries(
+              entriesOf(written.overriders).map(({ list, index }) => [
+                `${list}[${index}]`,
+                locate([...path, 'overriders', list, index]).line,
+              ]),
+            ),
+          })),
+        }),
+    );
+}
+
+export const overridePolicySchema = policySchema(true);
+export const clusterOverridePolicySchema = policySchema(false);
+
+export function overrideWarnings(policy: JsonObject): Problem[] {
+  const decided = valueAt(policy, 'metadata', 'annotations', ANNOTATIONS.substitute) !== undefined;
+  if (decided || variablesIn(policy.spec).length === 0) return [];
+  const message = `\${cluster.…} stays as it is written. To have it filled in, ${OPT_IN}; if it is meant literally, with "false".`;
+  return [{ severity: 'warning', code: 'NotSubstituted', path: ['metadata'], message }];
+}

@@ -1,0 +1,132 @@
+import type { z } from 'zod';
+import type { JsonObject } from '../../../base/json.js';
+import { suggest } from '../../../base/suggest.js';
+import type { Location } from '../../diagnostics.js';
+import { groupOf } from '../../kubernetes/identity.js';
+import { API_VERSIONS } from '../../kubernetes/well-known.js';
+import type { Chart } from '../chart.js';
+import type { Cluster } from '../cluster.js';
+import type { ClusterTaintPolicy } from '../failover.js';
+import type { OverridePolicy } from '../override.js';
+import type { PropagationPolicy } from '../policy.js';
+import type { Rollout } from '../rollout.js';
+import type { DeletionApproval, FederatedQuota, FleetSettings, WorkloadRebalancer } from '../source.js';
+import { approvalSchema } from './approval.js';
+import { chartSchema } from './chart.js';
+import type { Problem, Unlocated } from './check.js';
+import { clusterSchema, clusterWarnings } from './cluster.js';
+import { type WrittenScaler, cronScalerSchema } from './cron-scaler.js';
+import { type Customization, customizationSchema } from './customization.js';
+import { taintPolicySchema } from './failover.js';
+import { fleetSchema } from './fleet.js';
+import { clusterOverridePolicySchema, overridePolicySchema, overrideWarnings } from './override.js';
+import { clusterPropagationPolicySchema, propagationPolicySchema } from './propagation.js';
+import { quotaSchema } from './quota.js';
+import { rebalancerSchema } from './rebalancer.js';
+import { rolloutSchema } from './rollout.js';
+
+/** What the kinds that configure the fleet are read into. */
+export interface Declared {
+  charts: Chart;
+  clusters: Cluster;
+  policies: PropagationPolicy;
+  approvals: DeletionApproval;
+  overrides: OverridePolicy;
+  quotas: FederatedQuota;
+  rebalancers: WorkloadRebalancer;
+  customizations: Customization;
+  rollouts: Rollout;
+  taintPolicies: ClusterTaintPolicy;
+  scalers: WrittenScaler;
+  fleets: { readonly settings: FleetSettings; readonly location: Location };
+}
+
+type Reading = {
+  [List in keyof Declared]: {
+    readonly into: List;
+    readonly schema: z.ZodType<Omit<Declared[List], 'location'> | Unlocated<Declared[List]>>;
+  };
+}[keyof Declared];
+
+/** A kind of ours or of Karmada's. One without a schema is not implemented. */
+export type OwnKind = {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespaced?: true;
+  readonly warnings?: (object: JsonObject) => Problem[];
+} & (Reading | { readonly schema?: undefined });
+
+const { gitmada, cluster, policy, binding, work, apps, config } = API_VERSIONS;
+
+export const OWN_KINDS: readonly OwnKind[] = [
+  { apiVersion: cluster, kind: 'Cluster', into: 'clusters', schema: clusterSchema, warnings: clusterWarnings },
+  {
+    apiVersion: policy,
+    kind: 'PropagationPolicy',
+    namespaced: true,
+    into: 'policies',
+    schema: propagationPolicySchema,
+  },
+  { apiVersion: policy, kind: 'ClusterPropagationPolicy', into: 'policies', schema: clusterPropagationPolicySchema },
+  { apiVersion: gitmada, kind: 'Fleet', into: 'fleets', schema: fleetSchema },
+  { apiVersion: gitmada, kind: 'DeletionApproval', into: 'approvals', schema: approvalSchema },
+  { apiVersion: gitmada, kind: 'Chart', namespaced: true, into: 'charts', schema: chartSchema },
+  { apiVersion: gitmada, kind: 'Rollout', into: 'rollouts', schema: rolloutSchema },
+  {
+    apiVersion: policy,
+    kind: 'OverridePolicy',
+    namespaced: true,
+    into: 'overrides',
+    schema: overridePolicySchema,
+    warnings: overrideWarnings,
+  },
+  {
+    apiVersion: policy,
+    kind: 'ClusterOverridePolicy',
+    into: 'overrides',
+    schema: clusterOverridePolicySchema,
+    warnings: overrideWarnings,
+  },
+  { apiVersion: policy, kind: 'FederatedResourceQuota', namespaced: true, into: 'quotas', schema: quotaSchema },
+  { apiVersion: policy, kind: 'ClusterTaintPolicy', into: 'taintPolicies', schema: taintPolicySchema },
+  { apiVersion: binding, kind: 'ResourceBinding' },
+  { apiVersion: binding, kind: 'ClusterResourceBinding' },
+  { apiVersion: work, kind: 'Work' },
+  { apiVersion: config, kind: 'ResourceInterpreterCustomization', into: 'customizations', schema: customizationSchema },
+  { apiVersion: config, kind: 'ResourceInterpreterWebhookConfiguration' },
+  { apiVersion: apps, kind: 'WorkloadRebalancer', into: 'rebalancers', schema: rebalancerSchema },
+  { apiVersion: 'autoscaling.karmada.io/v1alpha1', kind: 'FederatedHPA' },
+  {
+    apiVersion: 'autoscaling.karmada.io/v1alpha1',
+    kind: 'CronFederatedHPA',
+    namespaced: true,
+    into: 'scalers',
+    schema: cronScalerSchema,
+  },
+  { apiVersion: 'networking.karmada.io/v1alpha1', kind: 'MultiClusterService' },
+  { apiVersion: 'networking.karmada.io/v1alpha1', kind: 'MultiClusterIngress' },
+  { apiVersion: 'remedy.karmada.io/v1alpha1', kind: 'Remedy' },
+  { apiVersion: 'search.karmada.io/v1alpha1', kind: 'ResourceRegistry' },
+  { apiVersion: 'operator.karmada.io/v1alpha1', kind: 'Karmada' },
+];
+
+const BY_KIND = new Map(OWN_KINDS.map((row) => [row.kind, row]));
+
+/** The row of a kind; or why it has none, though it is meant to be ours or Karmada's; or undefined for any other. */
+export function findOwnKind(apiVersion: string, kind: string): OwnKind | Problem | undefined {
+  const group = groupOf(apiVersion);
+  const row = BY_KIND.get(kind);
+  if (row?.apiVersion === apiVersion) return row;
+  const inOwnGroup = /(^|\.)(karmada|gitmada)\.io$/.test(group);
+  if (row) {
+    // Other projects have a Cluster or a Rollout too, but their groups have a dot and are unlike ours.
+    if (!inOwnGroup && group.includes('.') && !suggest(group, [groupOf(row.apiVersion)])) return undefined;
+    const message = `${kind} is not in ${apiVersion}. Did you mean "${row.apiVersion}"?`;
+    return { path: ['apiVersion'], code: 'UnknownApiVersion', message };
+  }
+  if (!inOwnGroup) return undefined;
+  const meant = suggest(kind, BY_KIND.keys());
+  const implemented = OWN_KINDS.filter(({ schema }) => schema).map((each) => each.kind);
+  const hint = meant ? `Did you mean "${meant}"?` : `The kinds that configure a fleet are ${implemented.join(', ')}.`;
+  return { path: ['kind'], code: 'UnknownKind', message: `${apiVersion} has no kind ${kind}. ${hint}` };
+}

@@ -1,0 +1,31 @@
+import { z } from 'zod';
+import { CronError, parseCron } from '../../../base/cron/schedule.js';
+import { parseDuration } from '../../../base/duration.js';
+import { rule } from './check.js';
+
+/** Read into milliseconds. */
+export const duration = z
+  .string()
+  .refine((text) => parseDuration(text) !== undefined, 'must be a duration with its unit, such as 30s, 10m or 2h.')
+  .transform((text) => parseDuration(text) ?? 0);
+
+function acceptedBy(parse: (text: string) => unknown): z.ZodString {
+  return z.string().check(
+    rule((text, reject) => {
+      try {
+        parse(text);
+      } catch (error) {
+        if (!(error instanceof CronError)) throw error;
+        reject([], `cannot be used: ${error.message}`, 'InvalidSchedule');
+      }
+    }),
+  );
+}
+
+/** `@every` is refused: it counts from a start, which a time of day does not have. */
+export const cronSchedule = acceptedBy(parseCron).refine(
+  (text) => !text.includes('@every'),
+  'must name times of day, not an interval.',
+);
+
+export const timeZone = acceptedBy((zone) => parseCron('@daily', zone));

@@ -1,0 +1,6 @@
+/** The one YAML boundary. Text is read as kubectl reads it, and written so that every YAML reader agrees on it. */
+export type { YamlDocument } from './compose.js';
+export { YamlError, type YamlErrorCode } from './error.js';
+export { parseStoredYaml, parseYaml, parseYamlDocuments, type YamlStream } from './parse.js';
+export { stringifyYaml, type RecentBlocks } from './stringify.js';
+export type { YamlPath } from './values.js';

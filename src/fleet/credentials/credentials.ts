@@ -1,0 +1,158 @@
+import { existsSync } from 'node:fs';
+import { type RepoFlags, UsageError } from '../../cli/flags.js';
+import { GitHubApp } from '../../git/credentials/github-app.js';
+import { depthUnder, originOf } from '../../git/credentials/url-prefix.js';
+import { GitError } from '../../git/errors.js';
+import { type Location, SSH_PORT, type SshLocation, parseLocation } from '../../git/location.js';
+import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
+import { Network } from '../../net/network.js';
+import { systemClock } from '../../runtime/clock.js';
+import {
+  type Address,
+  type Credential,
+  CredentialsFile,
+  GITHUB_APP,
+  chooseCredential,
+  parsePrefix,
+  readSetting,
+} from './file.js';
+import { usersKnownHosts, usersSshAccess } from './ssh.js';
+
+/** Decides which credential a repository gets. Every file is read when it is used, so each can be replaced. */
+export class Credentials {
+  readonly #flags: RepoFlags;
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #ofFlags: readonly Credential[];
+  readonly #file: CredentialsFile | undefined;
+  readonly #main: Location;
+  readonly #prefix: Address | undefined;
+  readonly #network: Network;
+  readonly #apps = new Map<string, { readonly privateKey: string; readonly app: GitHubApp }>();
+
+  constructor(flags: RepoFlags, main: Location, env: NodeJS.ProcessEnv) {
+    const { credentialPrefix, credentialsFile } = flags;
+    this.#flags = flags;
+    this.#env = env;
+    this.#main = main;
+    this.#prefix = credentialPrefix ? asUsage('--credential-prefix: ', () => parsePrefix(credentialPrefix)) : undefined;
+    this.#ofFlags = credentialsOf(flags, main, this.#prefix);
+    this.#file = credentialsFile ? new CredentialsFile(credentialsFile) : undefined;
+    asUsage('', () => this.#file?.read());
+    this.#network = networkFrom(flags, env);
+  }
+
+  get remoteOptions(): RemoteOptions {
+    return {
+      network: this.#network,
+      token: (url, signal) => this.login(url, signal),
+      ssh: (location) => this.#sshAccess(location),
+    };
+  }
+
+  /** While the file is broken this answers from its last good state, and requests say what is wrong with it. */
+  has(address: Address): boolean {
+    try {
+      this.#file?.read();
+    } catch (error) {
+      if (!(error instanceof GitError)) throw error;
+    }
+    const all = [...this.#ofFlags, ...(this.#file?.lastRead ?? [])];
+    return chooseCredential(all, address) !== undefined || this.#mayUseOwnKeys(address);
+  }
+
+  #choose(address: Address): Credential | undefined {
+    return chooseCredential([...this.#ofFlags, ...(this.#file?.read() ?? [])], address);
+  }
+
+  async login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
+    const location = parseLocation(url);
+    const { username, token, tokenFile, githubApp } = (location.kind === 'http' && this.#choose(location)) || {};
+    if (!githubApp) {
+      const password = (tokenFile ? readSetting(tokenFile, 'the token file') : token)?.trim();
+      return password ? { username, password } : undefined;
+    }
+    const privateKey = readSetting(githubApp.keyFile, "the GitHub App's key");
+    const name = JSON.stringify(githubApp);
+    let known = this.#apps.get(name);
+    if (known?.privateKey !== privateKey) {
+      known = { privateKey, app: new GitHubApp({ ...githubApp, privateKey }, this.#network, systemClock) };
+      this.#apps.set(name, known);
+    }
+    return known.app.login(url, signal);
+  }
+
+  async #sshAccess(location: SshLocation): Promise<SshAccess> {
+    const credential = this.#choose(location);
+    const knownHostsFile = credential?.knownHostsFile ?? this.#flags.knownHostsFile;
+    const knownHosts = knownHostsFile && readSetting(knownHostsFile, 'the known hosts');
+    if (!credential && this.#mayUseOwnKeys(location)) {
+      const own = await usersSshAccess(location, this.#env);
+      return { ...own, knownHosts: knownHosts ?? own.knownHosts };
+    }
+    return {
+      host: location.host,
+      port: location.port ?? SSH_PORT,
+      username: location.username || credential?.username || 'git',
+      keys: credential?.sshKeyFile ? [readSetting(credential.sshKeyFile, 'the ssh key')] : [],
+      knownHosts: knownHosts ?? usersKnownHosts(this.#env),
+    };
+  }
+
+  /** A person's keys open many doors, so a source cannot point them at another server than the one they chose. */
+  #mayUseOwnKeys(address: Address): boolean {
+    if (address.kind !== 'ssh' || this.#flags.sshKeyFile) return false;
+    const isBesideMain = this.#main.kind === 'ssh' && originOf(address) === originOf(this.#main);
+    return isBesideMain || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
+  }
+}
+
+/** The proxies of the environment, and the CAs of `--ca-file`. */
+export function networkFrom({ caFile }: Pick<RepoFlags, 'caFile'>, env: NodeJS.ProcessEnv): Network {
+  return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
+}
+
+function credentialsOf(flags: RepoFlags, main: Location, wider: Address | undefined): Credential[] {
+  const { token, tokenFile, username, sshKeyFile } = flags;
+  const githubApp = githubAppOf(flags);
+  const inUrl =
+    main.kind === 'http' && main.password ? { username: main.username || username, token: main.password } : undefined;
+  const forHttp = inUrl ?? (token || tokenFile || githubApp ? { username, token, tokenFile, githubApp } : undefined);
+  const forSsh = sshKeyFile ? { username, sshKeyFile } : undefined;
+  return [main, wider].flatMap((prefix) => {
+    if (prefix === undefined || prefix.kind === 'local') return [];
+    const credential = prefix.kind === 'http' ? forHttp : forSsh;
+    return credential ? [{ ...credential, prefix, exact: prefix === main }] : [];
+  });
+}
+
+function githubAppOf(flags: RepoFlags): Credential['githubApp'] {
+  const { githubAppId: id, githubAppKeyFile: keyFile, githubAppInstallationId: installationId } = flags;
+  const { githubAppApi: api } = flags;
+  if ((id ?? keyFile ?? installationId ?? api) === undefined) return undefined;
+  if (!id || !keyFile) throw new UsageError('A GitHub App needs both --github-app-id and --github-app-key-file.');
+  if (flags.token ?? flags.tokenFile) throw new UsageError('Give either a token or a GitHub App, not both.');
+  const parsed = GITHUB_APP.safeParse({ id, keyFile, installationId, api });
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw new UsageError(`--github-app-${String(issue?.path[0]).replace('Id', '-id')}: ${issue?.message}.`);
+}
+
+/** Naming authorities makes Node forget those of NODE_EXTRA_CA_CERTS, so they are named again. */
+function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
+  if (caFile === undefined) return undefined;
+  const own = readSetting(caFile, '--ca-file');
+  if (!own.includes('-----BEGIN CERTIFICATE-----')) {
+    throw new GitError('Unauthorized', `--ca-file: ${caFile} holds no certificate in PEM form.`);
+  }
+  const extra = env.NODE_EXTRA_CA_CERTS;
+  return extra && existsSync(extra) ? `${own}\n${readSetting(extra, 'NODE_EXTRA_CA_CERTS')}` : own;
+}
+
+/** A mistake in a flag ends the command with exit code 2. */
+export function asUsage<T>(context: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof GitError ? new UsageError(context + error.message) : error;
+  }
+}

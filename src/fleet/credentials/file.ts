@@ -1,0 +1,146 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { messageOf } from '../../api/diagnostics.js';
+import { decodeText } from '../../base/text.js';
+import { parseYamlDocuments } from '../../base/yaml/index.js';
+import { depthUnder } from '../../git/credentials/url-prefix.js';
+import { GitError } from '../../git/errors.js';
+import { type HttpLocation, type SshLocation, parseLocation } from '../../git/location.js';
+
+export type Address = HttpLocation | SshLocation;
+
+export interface Credential {
+  readonly prefix: Address;
+  /** For that one repository, and none below it. */
+  readonly exact?: boolean;
+  readonly username?: string;
+  readonly token?: string;
+  readonly tokenFile?: string;
+  readonly githubApp?: z.infer<typeof GITHUB_APP>;
+  readonly sshKeyFile?: string;
+  readonly knownHostsFile?: string;
+}
+
+const LARGEST_FILE_BYTES = 4 * 2 ** 20;
+const text = z.string().min(1);
+const id = (pattern: RegExp, error: string): z.ZodType<string> =>
+  z.union([z.string(), z.int()]).transform(String).pipe(z.string().regex(pattern, error));
+
+export const GITHUB_APP = z.strictObject({
+  id: id(/^[\w.-]+$/, "write the App's client ID or app ID"),
+  keyFile: text,
+  installationId: id(/^\d+$/, 'write a number').optional(),
+  api: text
+    .refine((url) => /^https?:\/\/[^@?#\s]+$/i.test(url) && URL.canParse(url), 'write it like https://host/api/v3')
+    .optional(),
+});
+
+const ENTRIES = z.array(
+  z.strictObject({
+    prefix: text,
+    username: text.optional(),
+    tokenFile: text.optional(),
+    githubApp: GITHUB_APP.optional(),
+    sshKeyFile: text.optional(),
+    knownHostsFile: text.optional(),
+  }),
+);
+
+export function parsePrefix(prefix: string): Address {
+  const location = parseLocation(prefix);
+  if (location.kind === 'ssh' || (location.kind === 'http' && !location.username && !location.password))
+    return location;
+  throw new GitError('InvalidUrl', 'Write a prefix like https://host/group or ssh://host/group, with no password.');
+}
+
+/** A file that holds a credential or a trust setting. No error quotes what it holds. */
+export function readSetting(file: string, what: string): string {
+  try {
+    const bytes = readFileSync(file);
+    if (bytes.length > LARGEST_FILE_BYTES) throw new Error(`${file} is larger than 4 MiB`);
+    return decodeText(bytes).text;
+  } catch (cause) {
+    throw new GitError('Unauthorized', `Could not read ${what}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The list in `--credentials-file`. */
+export class CredentialsFile {
+  #text: string | undefined;
+  #entries: readonly Credential[] = [];
+
+  constructor(private readonly file: string) {}
+
+  get lastRead(): readonly Credential[] {
+    return this.#entries;
+  }
+
+  /** Parses the file again if it has changed. */
+  read(): readonly Credential[] {
+    const text = readSetting(this.file, '--credentials-file');
+    if (text !== this.#text) this.#entries = parseEntries(text, this.file);
+    this.#text = text;
+    return this.#entries;
+  }
+}
+
+function parseEntries(text: string, file: string): Credential[] {
+  const problem = (line: number, why: string): GitError => new GitError('Unauthorized', `${file}:${line}: ${why}`);
+  const { documents, errors } = parseYamlDocuments(text);
+  const [document, second] = documents;
+  if (errors[0]) throw problem(errors[0].line, errors[0].reason);
+  if (second) throw problem(second.lineOf([]), 'Write one list, without "---".');
+  if (!document) return [];
+  const [duplicate] = document.duplicateKeys;
+  if (duplicate) throw problem(duplicate.line, 'A field is written twice. Start each entry with "- prefix:".');
+  const parsed = ENTRIES.safeParse(document.value);
+  if (!parsed.success) {
+    const [issue] = parsed.error.issues;
+    const path = (issue?.path ?? []) as (string | number)[];
+    const line = document.lineOf(issue?.code === 'unrecognized_keys' ? [...path, issue.keys[0] ?? ''] : path);
+    const mend = 'List entries that have a prefix, and a tokenFile, githubApp or sshKeyFile.';
+    throw problem(line, `${[path.slice(1).join('.'), issue?.message].filter(Boolean).join(': ')}. ${mend}`);
+  }
+
+  const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
+  const entries: Credential[] = [];
+  for (const [
+    index,
+    { username, tokenFile, githubApp, sshKeyFile, knownHostsFile, ...entry },
+  ] of parsed.data.entries()) {
+    const refuse = (why: string): GitError => problem(document.lineOf([index, 'prefix']), why);
+    let prefix: Address;
+    try {
+      prefix = parsePrefix(entry.prefix);
+    } catch (error) {
+      throw refuse(messageOf(error));
+    }
+    if (prefix.kind === 'ssh' && (!sshKeyFile || tokenFile || githubApp)) {
+      throw refuse('An ssh prefix takes an sshKeyFile, and no tokenFile or githubApp.');
+    }
+    if (prefix.kind === 'http' && (!tokenFile === !githubApp || sshKeyFile || knownHostsFile)) {
+      throw refuse('An https prefix takes either a tokenFile or a githubApp, and nothing for ssh.');
+    }
+    if (entries.some((other) => other.prefix.url === prefix.url)) throw refuse('This prefix is listed twice.');
+    entries.push({
+      prefix,
+      username,
+      tokenFile: beside(tokenFile),
+      githubApp: githubApp && { ...githubApp, keyFile: resolve(dirname(file), githubApp.keyFile) },
+      sshKeyFile: beside(sshKeyFile),
+      knownHostsFile: beside(knownHostsFile),
+    });
+  }
+  return entries;
+}
+
+/** The credential with the longest prefix that covers an address. Of equals, the first. */
+export function chooseCredential(credentials: readonly Credential[], address: Address): Credential | undefined {
+  let best: { credential: Credential; depth: number } | undefined;
+  for (const credential of credentials) {
+    const depth = depthUnder(address, credential.prefix) ?? Infinity;
+    if (depth < (best?.depth ?? Infinity) && !(credential.exact && depth > 0)) best = { credential, depth };
+  }
+  return best?.credential;
+}

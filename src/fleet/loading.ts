@@ -1,0 +1,68 @@
+import { type Diagnostic, type Location, errorAt, sortDiagnostics } from '../api/diagnostics.js';
+import type { Source } from '../api/source/source.js';
+import { type Decision, decide } from '../decide/decide.js';
+import type { Interpreter } from '../kinds/interpreter.js';
+import { loadInterpreter } from '../kinds/load.js';
+import type { SourceFile } from '../source/files.js';
+import { SourceLoader } from '../source/loader.js';
+import { LINE_END, readText } from '../source/text.js';
+import type { UsedPaths } from '../source/tree.js';
+import { inputsFrom } from './inputs-from.js';
+
+export interface LoadedSource {
+  /** Absent if the files could not be read whole. */
+  readonly usable?: { readonly source: Source; readonly interpreter: Interpreter };
+  /** In its place, where all that is wrong is that some Charts cannot be rendered for now: the rest. */
+  readonly partial?: LoadedSource['usable'];
+  /** With `usable`: the paths that it depends on. */
+  readonly used?: UsedPaths;
+  readonly diagnostics: readonly Diagnostic[];
+}
+
+export async function loadSource(
+  files: readonly SourceFile[],
+  loader = new SourceLoader(),
+  options?: { isStored: boolean },
+): Promise<LoadedSource> {
+  const { partial, source = partial, used, diagnostics } = await loader.load(files, options);
+  if (!source) return { diagnostics };
+  const { interpreter, problems } = await loadInterpreter(source.rules);
+  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, diagnostics };
+  const errors = problems.map(({ rule, message, line }) => {
+    const location = source.rules.find((located) => located === rule)?.location;
+    return errorAt(
+      location && line ? locateInScript(files, location, rule.script, line) : location,
+      'InvalidScript',
+      message,
+    );
+  });
+  return { diagnostics: sortDiagnostics([...diagnostics, ...errors]) };
+}
+
+/**
+ * Where a line of a script is in its file. Folding (`>`) joins lines but changes only white space, so the two are lined
+ * up by their other characters. A script that is not in the file as a block is placed at its key.
+ */
+function locateInScript(files: readonly SourceFile[], key: Location, script: string, line: number): Location {
+  const squeeze = (text: string): string => text.replace(/\s+/g, '');
+  const file = files.find(({ path }) => path === key.file);
+  const text = file && readText(file);
+  if (typeof text !== 'string') return key;
+  const following = text.split(LINE_END).slice(key.line).map(squeeze);
+  const whole = squeeze(script);
+  if (!following.join('').startsWith(whole)) return key;
+  // An unexpected end is reported past the last character.
+  let before = Math.min(squeeze(script.split('\n', line - 1).join('')).length, whole.length - 1);
+  return { file: key.file, line: key.line + 1 + following.findIndex(({ length }) => (before -= length) < 0) };
+}
+
+/** What a new hub would decide if every Cluster were ready. It needs no git and no cluster. */
+export async function decideOffline(
+  files: readonly SourceFile[],
+  now: number,
+): Promise<LoadedSource & { decision?: Decision }> {
+  const { usable, diagnostics } = await loadSource(files);
+  if (!usable) return { diagnostics };
+  const decision = decide(inputsFrom('offline', usable, now));
+  return { usable, decision, diagnostics: sortDiagnostics([...diagnostics, ...decision.diagnostics]) };
+}

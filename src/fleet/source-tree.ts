@@ -1,0 +1,36 @@
+// A source as a git tree.
+import type { ObjectStore } from '../git/object-store.js';
+import { type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../git/objects/objects.js';
+import { listFiles } from '../git/trees.js';
+import type { SourceFile } from '../source/files.js';
+import type { UsedPaths } from '../source/tree.js';
+
+const KINDS: Partial<Record<string, SourceFile['kind']>> = { '120000': 'symlink', [SUBMODULE_MODE]: 'submodule' };
+
+export function sourceFilesOf(store: ObjectStore, tree: Oid): SourceFile[] {
+  return listFiles(store, tree).map(({ path, mode, oid }) => ({
+    path,
+    kind: KINDS[mode] ?? 'file',
+    id: oid,
+    size: mode === SUBMODULE_MODE ? 0 : store.readBlob(oid).length,
+    read: () => store.readBlob(oid),
+  }));
+}
+
+/** The tree with only what a load used, so that it loads to the same source. It is the same tree if all was used. */
+export function pruneTree(store: ObjectStore, root: Oid, { files, folders }: UsedPaths): Oid {
+  const prune = (tree: Oid, prefix: string): TreeEntry[] =>
+    store.readTree(tree).flatMap((entry): TreeEntry[] => {
+      const path = prefix + entry.name;
+      if (entry.mode !== TREE_MODE) return files.has(path) ? [entry] : [];
+      const kept = prune(entry.oid, `${path}/`);
+      if (kept.length === 0 && !folders.has(path)) return [];
+      return [{ ...entry, oid: store.writeTree(kept.length > 0 ? kept : [placeholder(store)]) }];
+    });
+  return store.writeTree(prune(root, ''));
+}
+
+/** Git has no empty folders. */
+function placeholder(store: ObjectStore): TreeEntry {
+  return { name: '.gitkeep', mode: '100644', oid: store.writeBlob('') };
+}

@@ -1,0 +1,80 @@
+import type { Ledger } from '../api/ledger/ledger.js';
+import type { ClusterAccess } from '../api/protocol/cluster-access.js';
+import type { Report } from '../api/protocol/report.js';
+import { GitError } from '../git/errors.js';
+import type { ObjectStore } from '../git/object-store.js';
+import type { Oid } from '../git/objects/objects.js';
+import { StateError } from '../state/format.js';
+import { readHeartbeat } from '../state/heartbeat.js';
+import { translateReport } from '../state/seals.js';
+import { type Order, readOrder } from '../state/serial.js';
+import { ReportCache, readReport } from '../state/status-branch.js';
+import { distrust } from '../state/trust.js';
+
+export interface Heartbeat {
+  readonly commit: Oid;
+  /** By its cluster's clock. Absent if the commit was not fetched. */
+  readonly time?: number;
+  /** Only where its signature has been checked. */
+  readonly order?: Order;
+}
+
+type Access = ReadonlyMap<string, ClusterAccess>;
+
+/** Reads what agents have pushed. Whatever is wrong with one cluster's refs stays that cluster's trouble. */
+export class Vetting {
+  readonly #cache = new ReportCache();
+  #parsed = new Map<Oid, Report | Error>();
+  #heartbeats = new Map<string, Heartbeat>();
+
+  constructor(private readonly store: ObjectStore) {}
+
+  /** `unfetched` says why a commit is not in the store. */
+  reports(
+    tips: ReadonlyMap<string, Oid>,
+    access: Access,
+    ledger: Ledger | undefined,
+    unfetched: ReadonlyMap<Oid, Error>,
+  ): { reports: Map<string, Report>; unreadable: Map<string, string> } {
+    const parsed = new Map<Oid, Report | Error>();
+    const reports = new Map<string, Report>();
+    const unreadable = new Map<string, string>();
+    for (const [cluster, tip] of tips) {
+      const fault = unfetched.get(tip) ?? distrust(this.store.read(tip).data, access.get(cluster)?.agentKeys);
+      if (fault) {
+        unreadable.set(cluster, fault.message);
+        continue;
+      }
+      const report = this.#parsed.get(tip) ?? this.#parse(tip);
+      parsed.set(tip, report);
+      if (report instanceof Error) unreadable.set(cluster, report.message);
+      else if (report.cluster !== cluster) unreadable.set(cluster, 'It holds the report of another cluster');
+      else reports.set(cluster, translateReport(report, ledger?.seals));
+    }
+    if ([...parsed.keys()].some((tip) => !this.#parsed.has(tip))) this.#cache.sweep();
+    this.#parsed = parsed;
+    return { reports, unreadable };
+  }
+
+  #parse(tip: Oid): Report | Error {
+    try {
+      return readReport(this.store, tip, this.#cache);
+    } catch (error) {
+      if (error instanceof StateError || error instanceof GitError) return error;
+      throw error;
+    }
+  }
+
+  /** A heartbeat that its cluster did not sign is no beat: the last real one stands. */
+  heartbeats(tips: ReadonlyMap<string, Oid>, access: Access): ReadonlyMap<string, Heartbeat> {
+    const vetted = [...tips].flatMap(([cluster, commit]): [string, Heartbeat][] => {
+      const keys = access.get(cluster)?.agentKeys;
+      const read = this.store.hasWholeCommit(commit) ? readHeartbeat(this.store, commit) : undefined;
+      const isGenuine = !keys || (read?.cluster === cluster && !distrust(this.store.read(commit).data, keys));
+      const order = keys && isGenuine ? readOrder(this.store, commit) : undefined;
+      const heartbeat = isGenuine ? { commit, time: read?.time, order } : this.#heartbeats.get(cluster);
+      return heartbeat ? [[cluster, heartbeat]] : [];
+    });
+    return (this.#heartbeats = new Map(vetted));
+  }
+}

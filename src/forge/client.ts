@@ -1,0 +1,168 @@
+// Each forge has an SDK, but gitmada makes the same seven calls on all three, under one rule for where a token may go.
+import type { ZodType } from 'zod';
+import { messageOf } from '../api/diagnostics.js';
+import { parseOrNothing } from '../base/json.js';
+import { GitError } from '../git/errors.js';
+import type { Login } from '../git/remote.js';
+import { sendHttp } from '../net/http-request.js';
+import { Network } from '../net/network.js';
+import { type Clock, systemClock } from '../runtime/clock.js';
+import { VERSION } from '../runtime/version.js';
+import { ForgeError, rateLimitWait } from './errors.js';
+
+export interface ClientOptions {
+  readonly apiUrl: string;
+  /** Asked before each request, so that a token can be replaced without a restart. */
+  readonly token: (signal?: AbortSignal) => Promise<string | Login | undefined>;
+  /** The proxies and CAs. Default: no proxy, and Node's own CAs. */
+  readonly network?: Network;
+  readonly clock?: Clock;
+  readonly signal?: AbortSignal;
+}
+
+interface Answer {
+  readonly status: number;
+  readonly headers: Headers;
+  readonly text: string;
+}
+
+const TIMEOUT_MS = 30_000;
+const MAX_ANSWER_BYTES = 128 * 2 ** 20;
+const MAX_PAGES = 200;
+const MAX_REDIRECTS = 5;
+const HINTS: Partial<Record<number, string>> = {
+  401: 'The token is wrong or has expired.',
+  403: 'The token lacks a permission. See docs/forges.md.',
+  404: 'Check the API URL, the project and the number, and that the token may see them.',
+};
+
+/** JSON over HTTP to one origin, which is the only one that the token is ever sent to. It retries nothing. */
+export class ForgeClient {
+  readonly #network: Network;
+
+  constructor(private readonly options: ClientOptions) {
+    this.#network = options.network ?? new Network();
+  }
+
+  async read<T>(path: string, shape: ZodType<T>, query?: object): Promise<T> {
+    const url = new URL(this.options.apiUrl + path);
+    return parse(url, await this.#send(query ? 'POST' : 'GET', url, query), shape);
+  }
+
+  async write(method: string, path: string, body?: object): Promise<void> {
+    await this.#send(method, new URL(this.options.apiUrl + path), body);
+  }
+
+  /** Only the query of a `next` link is used. Behind a proxy, a forge often links to another name for itself. */
+  async list<T>(path: string, shape: ZodType<T[]>): Promise<T[]> {
+    const url = new URL(this.options.apiUrl + path);
+    const items: T[] = [];
+    for (let page = 0; page < MAX_PAGES; page++) {
+      const answer = await this.#send('GET', url);
+      for (const item of parse(url, answer, shape)) items.push(item);
+      const next = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next\b/.exec(answer.headers.get('link') ?? '')?.[1];
+      if (next === undefined) return items;
+      url.search = next;
+    }
+    throw new ForgeError(`${url.pathname} has more than ${MAX_PAGES} pages.`);
+  }
+
+  async #login(): Promise<Login> {
+    const { token, signal } = this.options;
+    const given = await token(signal).catch((error: unknown) => {
+      signal?.throwIfAborted();
+      if (!(error instanceof GitError)) throw error;
+      throw new ForgeError(error.message, error.reason === 'Unreachable' ? { retryInMs: 0 } : { status: 401 });
+    });
+    const login = typeof given === 'string' ? { password: given } : given;
+    if (login && /^[\x21-\x7e]+$/.test(login.password)) return login;
+    throw new ForgeError('The token is empty, or has a space or a character that is not ASCII.', { status: 401 });
+  }
+
+  async #send(method: string, first: URL, body?: object): Promise<Answer> {
+    const { password: token, refused } = await this.#login();
+    const what = `${method} ${first.origin}${first.pathname}`;
+    const hide = (text: string): string => text.replaceAll(token, '***').replaceAll(encodeURIComponent(token), '***');
+    let url = first;
+    for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
+      const answer = await this.#exchange(method, url, token, body).catch((error: unknown) => {
+        this.options.signal?.throwIfAborted();
+        const mayPass = !(error instanceof GitError) || ['Unreachable', 'Protocol'].includes(error.reason);
+        throw new ForgeError(hide(`${what} failed. ${messageOf(error)}`), mayPass ? { retryInMs: 0 } : {});
+      });
+      const { status, headers } = answer;
+      if (status < 300) return answer;
+      if (status === 401) refused?.();
+      const location = status < 400 ? headers.get('location') : null;
+      if (location === null || !URL.canParse(location, url.href)) throw this.#refusal(what, answer, hide(answer.text));
+      url = new URL(location, url);
+      if (url.origin !== first.origin) {
+        const message = `${what} is redirected to ${url.origin}, where the token is not sent. If the forge has moved, give its new URL.`;
+        throw new ForgeError(hide(message), { status });
+      }
+    }
+    throw new ForgeError(`${what} is redirected more than ${MAX_REDIRECTS} times.`);
+  }
+
+  async #exchange(method: string, url: URL, token: string, body?: object): Promise<Answer> {
+    const { signal } = this.options;
+    signal?.throwIfAborted();
+    // Not AbortSignal.any: on Node 20 it leaks into a signal that lives as long as the hub.
+    const controller = new AbortController();
+    const abort = (): void => controller.abort(new Error(`No answer came in ${TIMEOUT_MS / 1000} s.`));
+    const timer = setTimeout(abort, TIMEOUT_MS);
+    signal?.addEventListener('abort', abort);
+    try {
+      const answer = await sendHttp(this.#network, {
+        url,
+        method,
+        headers: {
+          accept: 'application/json',
+          authorization: `Bearer ${token}`,
+          'user-agent': `gitmada/${VERSION}`,
+          ...(body && { 'content-type': 'application/json' }),
+        },
+        body: body && Buffer.from(JSON.stringify(body)),
+        repeatable: method === 'GET',
+        ownBackoff: true,
+        maxAnswerBytes: MAX_ANSWER_BYTES,
+        stallTimeoutMs: TIMEOUT_MS,
+        signal: controller.signal,
+      });
+      const headers = new Headers(Object.entries(answer.headers).map(([name, value]) => [name, String(value)]));
+      return { status: answer.status, headers, text: answer.body.toString() };
+    } catch (error) {
+      controller.signal.throwIfAborted();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+
+  #refusal(what: string, { status, headers }: Answer, text: string): ForgeError {
+    const said = complaintIn(text);
+    const limitMs = rateLimitWait(status, headers, said, (this.options.clock ?? systemClock).now());
+    // GitLab answers 409 while another update of the same commit's statuses is under way.
+    const retryInMs = limitMs ?? (status >= 500 || status === 408 || status === 409 ? 0 : undefined);
+    const hint = limitMs === undefined ? HINTS[status] : `The forge asks for a wait of ${Math.ceil(limitMs / 1000)} s.`;
+    const message = [`${what} gave ${status}${said && ` (${said})`}.`, hint].filter(Boolean).join(' ');
+    return new ForgeError(message, { status, retryInMs });
+  }
+}
+
+function parse<T>(url: URL, { text }: Answer, shape: ZodType<T>): T {
+  const result = shape.safeParse(parseOrNothing(text));
+  if (result.success) return result.data;
+  throw new ForgeError(`${url.origin}${url.pathname} does not answer as this forge's API does. Check the API URL.`);
+}
+
+/** The forge's own words, on one line. A page of HTML from a proxy gives none. */
+function complaintIn(text: string): string {
+  const { message, error, error_description, errors } = (parseOrNothing(text) ?? {}) as Record<string, unknown>;
+  return [message, error, error_description, errors]
+    .flatMap((part) => (part ? [typeof part === 'string' ? part : JSON.stringify(part)] : []))
+    .join(': ')
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .slice(0, 300);
+}

@@ -1,0 +1,23 @@
+import { UsageError } from '../../cli/flags.js';
+import type { ForgeKind } from '../address.js';
+import { actionsWorkflows } from './actions.js';
+import { gitlabWorkflows } from './gitlab.js';
+import type { WorkflowFiles, WorkflowSettings } from './settings.js';
+
+/** Refuses settings that a CI system would read as a pattern or a variable. */
+export function workflowFiles(forge: ForgeKind, settings: WorkflowSettings): WorkflowFiles {
+  const { branch, path, installFrom } = settings;
+  if (!/^\w[\w./-]*$/.test(branch) || /^(gitmada|refs)\//.test(branch))
+    throw new UsageError('--branch: give the source branch, in letters, digits, ".", "_", "-" and "/".');
+  if (/[$\p{Cc}]/u.test(path))
+    throw new UsageError('A workflow cannot name a folder with a "$" or a control character. Rename the folder.');
+  if (
+    installFrom !== undefined &&
+    !/^(git\+)?(https?:\/\/|ssh:\/\/(\w+@)?)[\w.:-]+\/[\w./~%+#@=:-]+$/.test(installFrom)
+  ) {
+    throw new UsageError(
+      '--install-from: give a URL with no password, such as git+https://git.example.com/tools/gitmada.git#v1.',
+    );
+  }
+  return forge === 'gitlab' ? gitlabWorkflows(settings) : actionsWorkflows(forge, settings);
+}

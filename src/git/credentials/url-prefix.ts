@@ -1,0 +1,29 @@
+import { type HttpLocation, SSH_PORT, type SshLocation } from '../location.js';
+
+type Address = HttpLocation | SshLocation;
+
+/** A segment that some server takes for a step up, or for several segments. */
+const AMBIGUOUS = /^(\.|%2e){2}|%2f|%5c|%25|\\/i;
+
+export function originOf(address: Address): string {
+  return address.kind === 'http' ? new URL(address.url).origin : `ssh://${address.host}:${address.port ?? SSH_PORT}`;
+}
+
+function segmentsOf(address: Address): string[] {
+  return (address.kind === 'http' ? new URL(address.url).pathname : address.path).split('/').filter(Boolean);
+}
+
+/**
+ * How many path segments an address has beyond a prefix, or `undefined` if it does not lie under it. Origins and whole
+ * segments are compared, and a final ".git" is ignored. An ssh prefix that names a user is for that user alone.
+ */
+export function depthUnder(address: Address, prefix: Address): number | undefined {
+  if (originOf(address) !== originOf(prefix)) return undefined;
+  if (prefix.kind === 'ssh' && prefix.username && prefix.username !== address.username) return undefined;
+  const [inner, outer] = [segmentsOf(address), segmentsOf(prefix)];
+  const bare = (segments: string[]): string => segments.join('/').replace(/\.git$/, '');
+  if (bare(inner) === bare(outer)) return 0;
+  const rest = inner.slice(outer.length);
+  const isUnder = outer.every((segment, index) => segment === inner[index]);
+  return isUnder && !rest.some((segment) => AMBIGUOUS.test(segment)) ? rest.length : undefined;
+}

@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, open, readFile, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { GitError } from '../errors.js';
+import type { ObjectStore } from '../object-store.js';
+import { deflate } from '../pack/pack-writer.js';
+import { readPack, storeCommits, writePack } from '../pack/pack.js';
+import type { Oid } from './objects.js';
+
+/** Tells this process's temporary files from those that a crash left. */
+const RUN_ID = randomUUID();
+
+/** By the store's own buffers, and gone with them. Compressing 1,000 Works again was a third of the time for one change. */
+const deflated = new WeakMap<Buffer, Buffer>();
+
+function deflateOnce(data: Buffer): Buffer {
+  const result = deflated.get(data) ?? deflate(data);
+  deflated.set(data, result);
+  return result;
+}
+
+/** Saves a commit and its files as one pack. After a crash the file holds the old commit or the new one. */
+export async function saveSnapshot(file: string, store: ObjectStore, commit: Oid): Promise<void> {
+  if (!store.hasWholeCommit(commit)) throw new GitError('MissingObject', `Commit ${commit} is not complete.`);
+  const pack = writePack(store, store.reachable([commit]), deflateOnce);
+  const temporary = `${file}.${RUN_ID}.${randomUUID()}.tmp`;
+  await mkdir(dirname(file), { recursive: true });
+  await removeLeftovers(file);
+  try {
+    await writeFile(temporary, pack, { mode: 0o600 });
+    await sync(temporary, 'r+');
+    await rename(temporary, file);
+  } catch (error) {
+    await rm(temporary, { force: true });
+    throw error;
+  }
+  // Makes the rename last through a power cut. Windows and some network file systems cannot sync a folder.
+  await sync(dirname(file), 'r').catch(() => undefined);
+}
+
+/** The saved commit, now whole in the store. A missing or damaged file gives `undefined`; an unreadable one throws. */
+export async function loadSnapshot(file: string, store: ObjectStore): Promise<Oid | undefined> {
+  try {
+    const objects = readPack(await readFile(file), store);
+    const commits = [...objects].filter(([, { type }]) => type === 'commit').map(([oid]) => oid);
+    if (commits.length !== 1) return undefined;
+    storeCommits(store, objects, commits);
+    return commits[0];
+  } catch (error) {
+    if (error instanceof GitError || (error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+async function removeLeftovers(file: string): Promise<void> {
+  for (const name of await readdir(dirname(file))) {
+    const isLeftover = name.startsWith(`${basename(file)}.`) && name.endsWith('.tmp') && !name.includes(RUN_ID);
+    if (isLeftover) await rm(join(dirname(file), name), { force: true });
+  }
+}
+
+async function sync(path: string, flags: string): Promise<void> {
+  const handle = await open(path, flags);
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}

@@ -1,0 +1,13 @@
+// See gitformat-pack(5).
+import { createHash } from 'node:crypto';
+import type { ObjectType } from '../objects/objects.js';
+
+export const HEADER_BYTES = 12;
+/** By their code in a pack. */
+export const TYPES: readonly (ObjectType | undefined)[] = [undefined, 'commit', 'tree', 'blob', 'tag'];
+export const OFFSET_DELTA = 6;
+export const REF_DELTA = 7;
+
+export function checksum(body: Buffer): Buffer {
+  return createHash('sha1').update(body).digest();
+}

@@ -1,0 +1,217 @@
+// isomorphic-git's `indexPack` silently drops the objects whose delta base is missing, and took 663 ms for 3,000 objects
+// against 81 ms in memory. Its `packObjects` took 6.8 s for 7,000 against 1.2 s. Both need a git directory.
+import { constants, inflateSync } from 'node:zlib';
+import { GitError } from '../errors.js';
+import { LIMITS, formatMib } from '../limits.js';
+import type { ObjectStore } from '../object-store.js';
+import { type GitObject, OID_BYTES, type ObjectType, type Oid, decodeCommit, hashObject } from '../objects/objects.js';
+import { applyDelta } from './delta.js';
+import { HEADER_BYTES, OFFSET_DELTA, REF_DELTA, TYPES, checksum } from './pack-format.js';
+import { type PackOptions, packObjects } from './pack-writer.js';
+import { readStoredBlock } from './stored-block.js';
+
+/** An earlier entry's offset in the pack, or an object's id. */
+type DeltaBase = number | Oid;
+
+interface Entry {
+  readonly offset: number;
+  readonly data: Buffer;
+}
+
+type TypedEntry = Entry & ({ type: ObjectType } | { base: DeltaBase });
+
+/** How many bytes a fetch may unpack, and how many its earlier packs have. */
+export interface Room {
+  readonly limit: number;
+  readonly used: number;
+}
+
+const WHOLE_ROOM: Room = { limit: LIMITS.unpackedBytes, used: 0 };
+
+/** A pack of these objects that needs no others. */
+export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
+  return packObjects(new Map(Array.from(oids, (oid) => [oid, store.read(oid)])), { compress });
+}
+
+/** Every object of a pack, or an error. The store only lends the bases that a thin pack leaves out. */
+export function readPack(pack: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
+  const body = pack.subarray(0, -OID_BYTES);
+  if (body.length < HEADER_BYTES || !checksum(body).equals(pack.subarray(-OID_BYTES))) {
+    throw corrupt('its checksum does not match');
+  }
+  const reader = new PackReader(body, room);
+  const entries = Array.from({ length: reader.count }, () => reader.nextEntry());
+  reader.checkEnd();
+  const { objects, complete } = resolveEntries(entries, reader, store);
+  if (!complete) throw new GitError('MissingObject', 'A git pack holds a delta whose base is missing.');
+  return objects;
+}
+
+/** The objects that are whole in the first part of a pack. */
+export function readPackStart(start: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
+  if (start.length < HEADER_BYTES) return new Map();
+  const reader = new PackReader(start, room);
+  const entries: TypedEntry[] = [];
+  try {
+    while (entries.length < reader.count) entries.push(reader.nextEntry());
+  } catch (error) {
+    if (!(error instanceof GitError) || error.reason !== 'Corrupt') throw error;
+  }
+  return resolveEntries(entries, reader, store).objects;
+}
+
+function resolveEntries(
+  entries: readonly TypedEntry[],
+  reader: PackReader,
+  store: ObjectStore,
+): { objects: Map<Oid, GitObject>; complete: boolean } {
+  const ready: { offset: number; type: ObjectType; data: Buffer }[] = [];
+  const waiting = new Map<DeltaBase, Entry[]>();
+  for (const entry of entries) {
+    if ('type' in entry) ready.push(entry);
+    else if (waiting.has(entry.base)) waiting.get(entry.base)?.push(entry);
+    else waiting.set(entry.base, [entry]);
+  }
+
+  const release = (key: DeltaBase, base: GitObject): void => {
+    for (const { offset, data } of waiting.get(key) ?? []) {
+      ready.push({ offset, type: base.type, data: applyDelta(base.data, data, (bytes) => reader.reserve(bytes)) });
+    }
+    waiting.delete(key);
+  };
+  for (const key of waiting.keys()) if (typeof key === 'string' && store.has(key)) release(key, store.read(key));
+
+  const objects = new Map<Oid, GitObject>();
+  // `ready` grows as deltas resolve, so a chain of any length needs no recursion.
+  for (const object of ready) {
+    const oid = hashObject(object.type, object.data);
+    // Work branches in another repository repeat the ledger's Works, which need not be held twice.
+    if (store.has(oid)) object.data = store.read(oid).data;
+    objects.set(oid, object);
+    release(object.offset, object);
+    release(oid, object);
+  }
+  return { objects, complete: waiting.size === 0 };
+}
+
+/**
+ * Adds a pack's objects to the store, or throws unless that makes each of `commits` whole. They go in last, and other
+ * commits not at all, so a commit that came from a pack is never found without its files.
+ */
+export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitObject>, commits: readonly Oid[]): void {
+  for (const [oid, object] of objects) if (object.type === 'blob' || object.type === 'tree') store.adopt(oid, object);
+  const whole = commits.map((oid) => {
+    const { type, data } = objects.get(oid) ?? store.read(oid);
+    if (type !== 'commit') throw new GitError('Unsupported', `Git object ${oid} is a ${type}, not a commit.`);
+    if (!store.hasWholeTree(decodeCommit(data).tree)) {
+      throw new GitError('MissingObject', `Commit ${oid} came without some of its files.`);
+    }
+    return data;
+  });
+  for (const data of whole) store.write('commit', data);
+}
+
+/** Below this, zlib's second buffer for an output that fills the first costs more than the copy. */
+const EXACT_BUFFER_BYTES = 2 ** 16;
+
+class PackReader {
+  readonly count: number;
+  readonly #body: Buffer;
+  #offset = HEADER_BYTES;
+  readonly #limit: number;
+  #reserved: number;
+
+  /** Takes a pack without its checksum. */
+  constructor(pack: Buffer, { limit, used }: Room) {
+    this.#limit = limit;
+    this.#reserved = used;
+    this.#body = pack;
+    if (pack.toString('latin1', 0, 4) !== 'PACK' || ![2, 3].includes(pack.readUInt32BE(4))) {
+      throw corrupt('its header is unknown');
+    }
+    this.count = pack.readUInt32BE(8);
+    if (this.count > LIMITS.packObjects) {
+      throw new GitError('TooLarge', `A git pack holds more than ${LIMITS.packObjects} objects.`);
+    }
+  }
+
+  nextEntry(): TypedEntry {
+    const offset = this.#offset;
+    let byte = this.#nextByte();
+    const code = (byte >> 4) & 0x07;
+    let size = byte & 0x0f;
+    for (let scale = 16; byte >= 0x80; scale *= 128) {
+      if (scale > 2 ** 53) throw corrupt('an object has an impossible size');
+      byte = this.#nextByte();
+      size += (byte & 0x7f) * scale;
+    }
+    if (code === OFFSET_DELTA) return { offset, base: offset - this.#nextDistance(), data: this.#inflate(size) };
+    if (code === REF_DELTA) return { offset, base: this.#nextOid(), data: this.#inflate(size) };
+    const type = TYPES[code];
+    if (!type) throw corrupt('an object has an unknown type');
+    return { offset, type, data: this.#inflate(size) };
+  }
+
+  checkEnd(): void {
+    if (this.#offset !== this.#body.length) throw corrupt('it holds more than its header says');
+  }
+
+  /** Counts bytes against the limits before they are allocated. */
+  reserve(bytes: number): void {
+    this.#reserved += bytes;
+    if (bytes > LIMITS.objectBytes) {
+      throw new GitError('TooLarge', `The repository has a file larger than ${formatMib(LIMITS.objectBytes)}.`);
+    }
+    if (this.#reserved > this.#limit) {
+      throw new GitError('TooLarge', `The fetched files come to more than ${formatMib(this.#limit)}.`);
+    }
+  }
+
+  #nextByte(): number {
+    const byte = this.#body[this.#offset++];
+    if (byte === undefined) throw corrupt('it ends early');
+    return byte;
+  }
+
+  #nextOid(): Oid {
+    return this.#body.toString('hex', this.#offset, (this.#offset += OID_BYTES));
+  }
+
+  #nextDistance(): number {
+    let byte = this.#nextByte();
+    let distance = byte & 0x7f;
+    while (byte >= 0x80) {
+      byte = this.#nextByte();
+      distance = (distance + 1) * 128 + (byte & 0x7f);
+    }
+    return distance;
+  }
+
+  #inflate(size: number): Buffer {
+    this.reserve(size);
+    const stored = readStoredBlock(this.#body, this.#offset, size);
+    if (stored) {
+      this.#offset = stored.end;
+      return stored.data;
+    }
+    // With `info`, Node also tells how much input the stream took, which its types do not know.
+    let result: { buffer: Buffer; engine: { bytesWritten: number } };
+    try {
+      result = inflateSync(this.#body.subarray(this.#offset), {
+        info: true,
+        maxOutputLength: size + 1,
+        // The store copies an object that does not fill its buffer, which would hold a large fetch twice.
+        chunkSize: size < EXACT_BUFFER_BYTES ? size + constants.Z_MIN_CHUNK : size,
+      }) as unknown as typeof result;
+    } catch (cause) {
+      throw corrupt('an object does not inflate to its stated size', { cause });
+    }
+    if (result.buffer.length !== size) throw corrupt('an object does not inflate to its stated size');
+    this.#offset += result.engine.bytesWritten;
+    return result.buffer;
+  }
+}
+
+function corrupt(why: string, options?: ErrorOptions): GitError {
+  return new GitError('Corrupt', `A git pack is damaged: ${why}.`, options);
+}

@@ -1,0 +1,59 @@
+import { GitError } from '../errors.js';
+import { LIMITS } from '../limits.js';
+import type { ObjectStore } from '../object-store.js';
+import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from '../objects/objects.js';
+
+/**
+ * The objects that arrived whole in fetches that were cut off. They wait here, where pruning the store cannot reach
+ * them, until their commits are complete. An object's id is its hash, so none needs the pack's checksum.
+ */
+export class Salvage {
+  readonly objects = new Map<Oid, GitObject>();
+  #bytes = 0;
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  /** Gives how many were new. Whoever unpacks them keeps their size within its limit. */
+  add(objects: ReadonlyMap<Oid, GitObject>, store: ObjectStore): number {
+    const fresh = [...objects].filter(
+      ([oid, { type }]) => !this.objects.has(oid) && (type === 'commit' || !store.has(oid)),
+    );
+    for (const [oid, { type, data }] of fresh) {
+      // A small object may be a slice of its answer, and would keep all of that alive.
+      this.objects.set(oid, { type, data: data.length === data.buffer.byteLength ? data : Buffer.from(data) });
+      this.#bytes += data.length;
+    }
+    if (this.objects.size <= LIMITS.packObjects) return fresh.length;
+    this.#keep(new Set());
+    throw new GitError('TooLarge', `The fetch holds more than ${LIMITS.packObjects} objects.`);
+  }
+
+  /** What these commits are known to lack. Once every folder is known, the remains of other commits are dropped. */
+  missing(commits: readonly Oid[], store: ObjectStore): Record<'commits' | 'trees' | 'blobs', Oid[]> {
+    const find = (oid: Oid): GitObject | undefined =>
+      this.objects.get(oid) ?? (store.has(oid) ? store.read(oid) : undefined);
+    const trees = new Set<Oid>();
+    const blobs = new Set<Oid>();
+    for (const commit of commits.map(find)) if (commit?.type === 'commit') trees.add(decodeCommit(commit.data).tree);
+    for (const oid of trees) {
+      const tree = find(oid);
+      for (const entry of tree?.type === 'tree' ? decodeTree(tree.data) : []) {
+        if (entry.mode !== SUBMODULE_MODE) (entry.mode === TREE_MODE ? trees : blobs).add(entry.oid);
+      }
+    }
+    const absent = (oids: Iterable<Oid>): Oid[] => [...oids].filter((oid) => !find(oid));
+    const missing = { commits: absent(commits), trees: absent(trees), blobs: absent(blobs) };
+    if (missing.commits.length + missing.trees.length === 0) this.#keep(new Set([...commits, ...trees, ...blobs]));
+    return missing;
+  }
+
+  #keep(oids: ReadonlySet<Oid>): void {
+    for (const [oid, { data }] of this.objects) {
+      if (oids.has(oid)) continue;
+      this.objects.delete(oid);
+      this.#bytes -= data.length;
+    }
+  }
+}

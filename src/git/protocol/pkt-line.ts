@@ -1,0 +1,133 @@
+import { GitError } from '../errors.js';
+
+export const FLUSH = '0000';
+export const DELIMITER = '0001';
+
+const LENGTH_DIGITS = 4;
+const LONGEST_PACKET = 65_520;
+/** Far more than hooks say of one push. The rest is dropped. */
+const MESSAGE_BYTES = 2 ** 20;
+
+export function pktLine(text: string): string {
+  const length = Buffer.byteLength(text) + LENGTH_DIGITS + 1;
+  if (length > LONGEST_PACKET) throw new GitError('InvalidInput', 'A line is too long for the git protocol.');
+  return `${length.toString(16).padStart(LENGTH_DIGITS, '0')}${text}\n`;
+}
+
+/**
+ * Reads an answer's packets. Running out of bytes is an error, so that a cut answer never looks like a short one. No list
+ * of packets is kept: a Buffer for each tiny one would take twenty times the memory of the answer.
+ */
+export class PacketReader {
+  #offset = 0;
+
+  constructor(private readonly data: Buffer) {}
+
+  /** The text lines up to the next `end`. */
+  *lines(end: typeof FLUSH | typeof DELIMITER): Generator<string, undefined> {
+    for (const packet of this.#until(end)) yield textOf(packet);
+  }
+
+  skip(end: typeof FLUSH | typeof DELIMITER): void {
+    for (const packets = this.#until(end); !packets.next().done;);
+  }
+
+  line(): string {
+    const packet = this.#next();
+    if (typeof packet === 'string') throw unexpectedAnswer();
+    return textOf(packet);
+  }
+
+  /** Whether the next packet begins with this text. */
+  isAt(text: string): boolean {
+    const start = this.#offset + LENGTH_DIGITS;
+    const isLongEnough = lengthAt(this.data, this.#offset) >= LENGTH_DIGITS + text.length;
+    return isLongEnough && this.data.toString('latin1', start, start + text.length) === text;
+  }
+
+  /**
+   * Splits the side-band packets up to the next flush into the data and what the remote had to say. The data overwrites
+   * the packets, since a copy would hold a large answer twice.
+   */
+  sideBands(): { data: Buffer; messages: string } {
+    const data = this.rest();
+    let [size, messages] = [0, ''];
+    const said = (): string => Buffer.from(messages, 'latin1').toString();
+    for (const packet of this.#until(FLUSH)) {
+      if (packet[0] === 1) size += packet.copy(data, size, 1);
+      else if (packet[0] === 2) messages += messages.length < MESSAGE_BYTES ? packet.toString('latin1', 1) : '';
+      else if (packet[0] === 3) throw remoteError(said() + packet.toString('utf8', 1));
+      else throw unexpectedAnswer();
+    }
+    return { data: data.subarray(0, size), messages: said() };
+  }
+
+  /** The data of as many side-band packets as there are, the last of which may be cut. It overwrites them too. */
+  dataSoFar(): Buffer {
+    const data = this.rest();
+    for (let [rest, size] = [this.rest(), 0]; ;) {
+      const length = lengthAt(rest, 0);
+      if (!(length > LENGTH_DIGITS)) return data.subarray(0, size);
+      if (rest[LENGTH_DIGITS] === 1) size += rest.copy(data, size, LENGTH_DIGITS + 1, length);
+      rest = rest.subarray(length);
+    }
+  }
+
+  rest(): Buffer {
+    return this.data.subarray(this.#offset);
+  }
+
+  checkEnd(): void {
+    if (this.#offset < this.data.length) throw unexpectedAnswer();
+  }
+
+  *#until(end: string): Generator<Buffer, undefined> {
+    for (let packet = this.#next(); packet !== end; packet = this.#next()) {
+      if (typeof packet === 'string') throw unexpectedAnswer();
+      yield packet;
+    }
+  }
+
+  #next(): Buffer | typeof FLUSH | typeof DELIMITER {
+    const length = lengthAt(this.data, this.#pass(LENGTH_DIGITS));
+    if (length === 0 || length === 1) return length === 0 ? FLUSH : DELIMITER;
+    if (!(length >= LENGTH_DIGITS)) throw unexpectedAnswer();
+    const payload = this.data.subarray(this.#pass(length - LENGTH_DIGITS), this.#offset);
+    if (payload.length >= 4 && payload.toString('latin1', 0, 4) === 'ERR ')
+      throw remoteError(payload.toString('utf8', 4));
+    return payload;
+  }
+
+  /** Moves past some bytes, and gives where they begin. */
+  #pass(bytes: number): number {
+    if (this.#offset + bytes > this.data.length) throw new GitError('Protocol', 'The answer was cut off.');
+    return (this.#offset += bytes) - bytes;
+  }
+}
+
+const HEX_VALUES = Array.from({ length: 256 }, (_, byte) => parseInt(String.fromCharCode(byte), 16));
+
+/** NaN unless there are four hex digits. With a string for each, 8 million tiny packets took over 5 s. */
+function lengthAt(data: Buffer, offset: number): number {
+  let length = 0;
+  for (let at = offset; at < offset + LENGTH_DIGITS; at++) length = length * 16 + (HEX_VALUES[data[at] ?? 0] ?? NaN);
+  return length;
+}
+
+function textOf(packet: Buffer): string {
+  return packet.toString('utf8', 0, packet.at(-1) === 0x0a ? packet.length - 1 : packet.length);
+}
+
+export function unexpectedAnswer(): GitError {
+  return new GitError('Protocol', "The answer does not follow git's protocol.");
+}
+
+/** A failure in the remote's own words. */
+export function remoteError(text: string): GitError {
+  return new GitError(namesMissingObject(text) ? 'MissingObject' : 'Protocol', `The remote says: ${text.trim()}`);
+}
+
+/** In the words of git, JGit and Azure Repos. */
+export function namesMissingObject(text: string): boolean {
+  return /not our ref|want \w+ not valid|TF401035/.test(text);
+}

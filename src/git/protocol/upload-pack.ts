@@ -1,0 +1,98 @@
+import { GitError } from '../errors.js';
+import type { ObjectStore } from '../object-store.js';
+import type { Oid } from '../objects/objects.js';
+import type { FetchRequest, HostFeatures } from '../remote.js';
+import type { Transport } from '../transport/transport.js';
+import { Fetcher } from './fetcher.js';
+import { type Advertisement, decodeAdvertisement } from './protocol-v0.js';
+import { FETCH_V2, decodeListRefs, encodeListRefs, refFilter } from './protocol.js';
+import { V0Fetcher } from './v0-fetcher.js';
+
+/** A server that did not understand a request just hangs up, or answers with a bare HTTP error. */
+export function isUnexplained(error: unknown): boolean {
+  return error instanceof GitError && (error.reason === 'Protocol' || error.message.startsWith('HTTP 500'));
+}
+
+/**
+ * Lists and fetches in the version of the protocol that the host speaks. Version 2 is assumed, since asking first would
+ * cost every command a request. The host is asked once an answer makes no sense.
+ */
+export class UploadPack {
+  readonly #transport: Transport;
+  readonly #v2: Fetcher;
+  readonly #v0: V0Fetcher;
+  #version: 0 | 2 | undefined;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+    this.#v2 = new Fetcher(transport, FETCH_V2);
+    this.#v0 = new V0Fetcher(transport, async (signal) => (await this.#advertise(signal)).advertisement);
+  }
+
+  /** `undefined` until the host has shown it. */
+  get version(): 0 | 2 | undefined {
+    return this.#version;
+  }
+
+  async features(signal?: AbortSignal): Promise<HostFeatures> {
+    const { advertisement, bytes } = await this.#advertise(signal);
+    return advertisement.version === 2 ? { protocolVersion: 2 } : { protocolVersion: 0, listingBytes: bytes };
+  }
+
+  async listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
+    if (names.length === 0) return new Map();
+    const isAsked = refFilter(names);
+    return this.#inEitherVersion(signal, async () => {
+      if (this.#version === 0) {
+        const { advertisement } = await this.#advertise(signal);
+        const refs = new Map([...advertisement.refs].filter(([ref]) => isAsked(ref)));
+        this.#v0.noteListing(names, refs);
+        if (advertisement.version === 0) return refs;
+      }
+      const answer = await this.#transport.request('git-upload-pack', encodeListRefs(names), signal);
+      const refs = decodeListRefs(answer, names);
+      if (refs.size > 0) this.#version = 2;
+      // A bare flush is also what a server might say to a request that it does not know.
+      if (this.#version === undefined) await this.hasChangedVersion(signal);
+      return this.#version === 0 ? this.listRefs(names, signal) : refs;
+    });
+  }
+
+  fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
+    return this.#inEitherVersion(signal, () =>
+      (this.#version === 0 ? this.#v0 : this.#v2).fetch(store, request, signal),
+    );
+  }
+
+  /** Whether the host speaks another version than was assumed. Throws if it is one that we cannot work with. */
+  async hasChangedVersion(signal?: AbortSignal): Promise<boolean> {
+    const assumed = this.#version ?? 2;
+    try {
+      return (await this.#advertise(signal)).advertisement.version !== assumed;
+    } catch (error) {
+      // Any other failure says more than the one that led here.
+      if (isUnexplained(error)) return false;
+      throw error;
+    }
+  }
+
+  async #inEitherVersion<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const assumed = this.#version ?? 2;
+    try {
+      return await work();
+    } catch (error) {
+      if (!isUnexplained(error)) throw error;
+      // A request that ran beside this one may have found out already.
+      if ((this.#version ?? 2) === assumed && !(await this.hasChangedVersion(signal))) throw error;
+      return work();
+    }
+  }
+
+  async #advertise(signal?: AbortSignal): Promise<{ advertisement: Advertisement; bytes: number }> {
+    const answer = await this.#transport.advertise('git-upload-pack', signal);
+    const advertisement = decodeAdvertisement(answer);
+    this.#version = advertisement.version;
+    this.#v0.noteCapabilities(advertisement);
+    return { advertisement, bytes: answer.length };
+  }
+}

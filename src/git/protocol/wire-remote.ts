@@ -1,0 +1,176 @@
+import { CutOff, GitError } from '../errors.js';
+import type { ObjectStore } from '../object-store.js';
+import type { Oid } from '../objects/objects.js';
+import { type Outgoing, planPack } from '../pack/outgoing.js';
+import { packObjects } from '../pack/pack-writer.js';
+import type { FetchRequest, HostFeatures, PushRequest, PushResult, RefUpdate, Remote } from '../remote.js';
+import type { Transport } from '../transport/transport.js';
+import { FLUSH, PacketReader } from './pkt-line.js';
+import { decodeAdvertisement } from './protocol-v0.js';
+import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './protocol.js';
+import { UploadPack, isUnexplained } from './upload-pack.js';
+
+const LONGEST_MESSAGE = 1000;
+
+/** Speaks git's protocol over any transport. */
+export class WireRemote implements Remote {
+  readonly #transport: Transport;
+  readonly #uploadPack: UploadPack;
+  /** What receive-pack offers on a host without protocol version 2. */
+  #offered: ReadonlySet<string> | undefined;
+  #takesThinPacks = true;
+
+  constructor(
+    readonly url: string,
+    transport: Transport,
+  ) {
+    this.#transport = transport;
+    this.#uploadPack = new UploadPack(transport);
+  }
+
+  features(signal?: AbortSignal): Promise<HostFeatures> {
+    return this.#attempt('list the refs of', signal, () => this.#uploadPack.features(signal));
+  }
+
+  listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
+    return this.#attempt('list the refs of', signal, () => this.#uploadPack.listRefs(names, signal));
+  }
+
+  fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
+    return this.#attempt('fetch from', signal, async () => {
+      const wants = [...new Set(request.wants)].filter((oid) => !store.hasWholeCommit(oid));
+      if (wants.length === 0) return;
+      const haves = [...new Set(request.haves)].filter((oid) => store.hasWholeCommit(oid));
+      await this.#uploadPack.fetch(store, { ...request, wants, haves }, signal);
+    });
+  }
+
+  push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>> {
+    return this.#attempt('push to', signal, async () => {
+      checkUpdates(request.updates);
+      // Taken before anything is awaited, so that the caller may prune the store while the push is under way.
+      const outgoing = planPack(store, request);
+      try {
+        return await this.#push(request, outgoing, signal);
+      } catch (error) {
+        // A host without protocol version 2 may have refused a capability. If so, the next push does without it.
+        if (isUnexplained(error)) await this.#uploadPack.hasChangedVersion(signal);
+        throw error;
+      }
+    });
+  }
+
+  async #push(request: PushRequest, outgoing: Outgoing, signal?: AbortSignal): Promise<Map<string, PushResult>> {
+    const { updates, isPolled } = request;
+    const atomic = request.atomic === true && updates.length > 1;
+    // A host without atomic pushes may ignore the request for one.
+    if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
+    const inTurn = atomic && !(await this.#capabilities(signal)).has('atomic');
+    const atRisk = updates.filter(
+      ({ from, to }) => to === undefined || (atomic && !isPolled && (inTurn || from !== undefined)),
+    );
+    const results = await this.#compareFirst(atRisk, signal);
+    const open = updates.filter(({ ref }) => !results.has(ref));
+    for (const batch of inTurn ? open.map((update) => [update]) : [open]) {
+      if (atomic && [...results.values()].some(({ ok }) => !ok)) {
+        for (const { ref } of batch)
+          results.set(ref, { ok: false, reason: 'another ref of the atomic push was refused' });
+      } else if (batch.length > 0) {
+        for (const [ref, result] of await this.#deliver(batch, atomic, outgoing, signal))
+          results.set(ref, result.ok ? result : { ok: false, reason: this.#forLog(result.reason) });
+      }
+    }
+    return results;
+  }
+
+  async #capabilities(signal?: AbortSignal): Promise<ReadonlySet<string>> {
+    if (this.#uploadPack.version !== 0) return PUSH_CAPABILITIES;
+    this.#offered ??= decodeAdvertisement(await this.#transport.advertise('git-receive-pack', signal)).capabilities;
+    return this.#offered;
+  }
+
+  /**
+   * A pack is thin, as git's own are, until the server shows that it cannot take that. Only its advertisement would
+   * tell beforehand, and that lists every ref.
+   */
+  async #deliver(
+    updates: readonly RefUpdate[],
+    atomic: boolean,
+    { objects, bases, borrowed }: Outgoing,
+    signal?: AbortSignal,
+  ): Promise<Map<string, PushResult>> {
+    const offered = await this.#capabilities(signal);
+    const send = async (pack?: Buffer): Promise<Map<string, PushResult>> => {
+      const body = Buffer.concat([encodePush(updates, atomic, offered), ...(pack ? [pack] : [])]);
+      return decodePush(await this.#transport.request('git-receive-pack', body, signal).catch(wholeReport), updates);
+    };
+    if (updates.every(({ to }) => to === undefined)) return send();
+    const triesThin = this.#takesThinPacks && borrowed.size > 0 && !offered.has('no-thin');
+    if (triesThin) {
+      try {
+        const thin = await send(packObjects(objects, { bases, borrowed }));
+        if ([...thin.values()].some((result) => result.ok || !result.reason.includes('unpacker error'))) return thin;
+      } catch (error) {
+        if (isUnexplained(error)) this.#takesThinPacks = false;
+        throw error;
+      }
+    }
+    const results = await send(packObjects(objects, { bases }));
+    // If a ref had moved, the server may only have lacked the bases.
+    if (triesThin && [...results.values()].every(({ ok }) => ok)) this.#takesThinPacks = false;
+    return results;
+  }
+
+  /**
+   * The results of the updates that must not be sent. When git 2.39 lacks a ref's old object, as after a restore from
+   * backup, it deletes the ref without comparing it, and lets the rest of an atomic push through. Having just seen the
+   * ref at that object, we know that it has it.
+   */
+  async #compareFirst(atRisk: readonly RefUpdate[], signal?: AbortSignal): Promise<Map<string, PushResult>> {
+    const names = atRisk.map(({ ref }) => ref);
+    const current = await this.#uploadPack.listRefs(names, signal);
+    const results = new Map<string, PushResult>();
+    for (const { ref, from, to } of atRisk) {
+      const now = current.get(ref);
+      if (now !== from) results.set(ref, { ok: false, reason: `stale: the ref is ${now ? `at ${now}` : 'gone'}` });
+      else if (from === undefined && to === undefined) results.set(ref, { ok: true });
+    }
+    return results;
+  }
+
+  /** Gives a failure its context. */
+  async #attempt<T>(action: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    try {
+      return await work();
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!(error instanceof GitError)) throw error;
+      const { reason, message } = error;
+      throw new GitError(
+        reason,
+        `Could not ${action} ${this.url}. ${this.#forLog(message)}`,
+        error.cause === undefined ? undefined : { cause: error.cause },
+      );
+    }
+  }
+
+  /** What a remote wrote may echo a credential, hold terminal escapes or be of any length. */
+  #forLog(text: string): string {
+    return this.#transport
+      .redact(text)
+      .replace(/\p{Cc}+/gu, ' ')
+      .slice(0, LONGEST_MESSAGE);
+  }
+}
+
+/** Azure DevOps closes an ssh connection once it has answered. A report that has its closing flush is still good. */
+function wholeReport(error: unknown): Buffer {
+  if (!(error instanceof CutOff)) throw error;
+  try {
+    new PacketReader(error.received).skip(FLUSH);
+    return error.received;
+  } catch {
+    throw error;
+  }
+}

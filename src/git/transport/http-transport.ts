@@ -1,0 +1,184 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import { gzipSync } from 'node:zlib';
+import { type HttpAnswer, sendHttp } from '../../net/http-request.js';
+import { isThrottled } from '../../net/throttle.js';
+import { VERSION } from '../../runtime/version.js';
+import { GitError, type GitErrorReason } from '../errors.js';
+import type { HttpLocation } from '../location.js';
+import { namesMissingObject, remoteError } from '../protocol/pkt-line.js';
+import type { Login, TransportOptions } from '../remote.js';
+import type { Service, Transport } from './transport.js';
+
+/** GitHub's app tokens need this name. Personal tokens on GitHub, GitLab and Gitea work with any. */
+const DEFAULT_USERNAME = 'x-access-token';
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MOST_REDIRECTS = 5;
+const GZIP_ABOVE_BYTES = 1024;
+/** A token may be replaced while a request with the old one is under way. */
+const REMEMBERED_SECRETS = 8;
+
+interface Call {
+  /** What follows the repository's URL. */
+  readonly suffix: string;
+  readonly headers: OutgoingHttpHeaders;
+  readonly body?: Buffer;
+  readonly repeatable: boolean;
+}
+
+/** Where a repository is, and whether the way there stayed on the origin that our credential is for. */
+interface Base {
+  readonly url: string;
+  readonly trusted: boolean;
+}
+
+type Answer = HttpAnswer & { readonly base: Base; readonly moved: boolean; readonly authenticated: boolean };
+
+/** Git's smart HTTP, without the discovery request that would double the cost of every poll. */
+export class HttpTransport implements Transport {
+  readonly #location: HttpLocation;
+  readonly #options: TransportOptions;
+  #base: Base;
+  #secrets: string[] = [];
+
+  constructor(location: HttpLocation, options: TransportOptions) {
+    this.#location = location;
+    this.#options = options;
+    this.#base = { url: location.url, trusted: true };
+  }
+
+  async request(service: Service, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
+    const reads = service === 'git-upload-pack';
+    const compress = reads && body.length > GZIP_ABOVE_BYTES;
+    const resultType = `application/x-${service}-result`;
+    const call: Call = {
+      suffix: `/${service}`,
+      headers: {
+        'content-type': `application/x-${service}-request`,
+        accept: resultType,
+        ...(compress && { 'content-encoding': 'gzip' }),
+      },
+      body: compress ? gzipSync(body) : body,
+      // A repeated push would be refused as stale although the first had landed.
+      repeatable: reads,
+    };
+    const base = this.#base;
+    let answer = await this.#follow(base, call, signal);
+    if ([404, 405, 422].includes(answer.status)) {
+      // Stock git always starts with discovery, so some hosts redirect only that, as for a URL without ".git".
+      await this.#discover('git-upload-pack', signal);
+      if (this.#base.url !== base.url) answer = await this.#follow(this.#base, call, signal);
+    }
+    return bodyOf(answer, resultType);
+  }
+
+  async advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+    return bodyOf(await this.#discover(service, signal), `application/x-${service}-advertisement`);
+  }
+
+  redact(text: string): string {
+    return this.#secrets.reduce((rest, secret) => rest.replaceAll(secret, '***'), text);
+  }
+
+  /** Later requests go to where this one was redirected. */
+  async #discover(service: Service, signal?: AbortSignal): Promise<Answer> {
+    const start = { url: this.#location.url, trusted: true };
+    const call = { suffix: `/info/refs?service=${service}`, headers: {}, repeatable: true };
+    const answer = await this.#follow(start, call, signal);
+    if (answer.status === 200) this.#base = answer.base;
+    return answer;
+  }
+
+  async #follow(start: Base, call: Call, signal?: AbortSignal): Promise<Answer> {
+    let base = start;
+    for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+      const url = new URL(base.url + call.suffix);
+      const login = base.trusted ? await this.#login(base.url, signal) : undefined;
+      const answer = await sendHttp(this.#options.network, {
+        url,
+        headers: {
+          ...call.headers,
+          'git-protocol': 'version=2',
+          // Some hosts serve the protocol only to agents that start with "git/".
+          'user-agent': `git/gitmada-${VERSION}`,
+          ...(login && { authorization: this.#authorization(login) }),
+        },
+        body: call.body,
+        repeatable: call.repeatable,
+        stallTimeoutMs: this.#options.stallTimeoutMs,
+        signal,
+      });
+      const { location } = answer.headers;
+      if (answer.status === 401) login?.refused?.();
+      if (!REDIRECTS.includes(answer.status) || !location) {
+        return { ...answer, base, moved: base.url !== this.#location.url, authenticated: login !== undefined };
+      }
+      const moved = redirectedBase(url, location, call.suffix);
+      base = { url: moved, trusted: base.trusted && new URL(moved).origin === url.origin };
+    }
+    throw new GitError('Protocol', `The server redirected more than ${MOST_REDIRECTS} times.`);
+  }
+
+  async #login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
+    const { username, password } = this.#location;
+    const given = password || ((await this.#options.token?.(url, signal)) ?? '');
+    const login: Login = typeof given === 'string' ? { password: password || given.trim() } : given;
+    return login.password || username ? { ...login, username: username || login.username } : undefined;
+  }
+
+  #authorization({ username: given, password }: Login): string {
+    const username = given || this.#options.username || DEFAULT_USERNAME;
+    const encoded = Buffer.from(`${username}:${password}`).toString('base64');
+    // In https://TOKEN@host/ the name is the secret.
+    this.#secrets = [...new Set([encoded, password || username, ...this.#secrets])].slice(0, REMEMBERED_SECRETS);
+    return `Basic ${encoded}`;
+  }
+}
+
+function redirectedBase(from: URL, location: string, suffix: string): string {
+  const to = URL.canParse(location, from.href) ? new URL(location, from) : undefined;
+  if (!to || (to.protocol !== 'https:' && to.protocol !== from.protocol)) {
+    throw new GitError('Protocol', 'The server redirected to an address that is invalid or less secure.');
+  }
+  const target = to.origin + to.pathname + to.search;
+  if (target.endsWith(suffix) && (to.search === '' || suffix.endsWith(to.search))) {
+    return target.slice(0, -suffix.length);
+  }
+  throw new GitError(
+    'Unauthorized',
+    `The server redirected to ${to.origin}${to.pathname}, which looks like a login page. Check the URL and the token.`,
+  );
+}
+
+function bodyOf(answer: Answer, expectedType: string): Buffer {
+  const type = answer.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
+  if (answer.status !== 200) {
+    const said = type === 'text/plain' ? answer.body.toString('utf8', 0, 4096).trim() : '';
+    if (namesMissingObject(said)) throw remoteError(said);
+    const [reason, advice] = explainStatus(answer);
+    throw new GitError(reason, `HTTP ${answer.status}. ${advice}${said && ` The server says: ${said}`}`);
+  }
+  if (type !== expectedType) {
+    throw new GitError(
+      'Protocol',
+      `The answer is ${type ?? 'of no type'}, not git's. Check the URL, and that no login page or proxy is in the way.`,
+    );
+  }
+  return answer.body;
+}
+
+function explainStatus({ status, headers, base, moved, authenticated }: Answer): [GitErrorReason, string] {
+  if (isThrottled(status, headers)) return ['Unreachable', 'The server asks for a pause, and will get one.'];
+  if (status === 407) return ['Unreachable', 'Check the user and password in HTTP_PROXY.'];
+  if ([401, 403, 404].includes(status) && moved && !authenticated) {
+    const advice = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
+    return [status === 404 ? 'NotFound' : 'Unauthorized', advice];
+  }
+  // Azure DevOps may answer a wrong token with 203 and its sign-in page.
+  if ([203, 401, 403].includes(status)) {
+    return ['Unauthorized', authenticated ? 'The token is wrong, has expired or lacks access.' : 'A token is needed.'];
+  }
+  if (status === 404) return ['NotFound', 'There is no such repository, or it needs a token that can see it.'];
+  if (status === 413) return ['TooLarge', 'The server, or a proxy in front of it, takes no request this large.'];
+  if (status === 408 || status >= 500) return ['Unreachable', 'The server is busy or failing.'];
+  return ['Protocol', 'The server refused the request.'];
+}

@@ -1,0 +1,173 @@
+// Tunnels use Node's own CONNECT. https-proxy-agent 7.0.6 drops what arrives together with the proxy's answer, which for
+// ssh is the server's greeting.
+import { once } from 'node:events';
+import http, { type IncomingMessage } from 'node:http';
+import https, { type RequestOptions } from 'node:https';
+import net, { type Socket } from 'node:net';
+import { unescape } from 'node:querystring';
+import type { Duplex } from 'node:stream';
+import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
+import { GitError } from '../git/errors.js';
+import { type Clock, systemClock } from '../runtime/clock.js';
+import { type Endpoint, proxyFor, withoutBrackets } from './proxy-settings.js';
+import { Throttle } from './throttle.js';
+
+export interface NetworkOptions {
+  /** Where the proxy variables are read. Default: there is no proxy. */
+  readonly env?: NodeJS.ProcessEnv;
+  /** PEM certificates to trust besides Node's own. Asked before each request. */
+  readonly authorities?: () => Promise<string | undefined>;
+  readonly clock?: Clock;
+}
+
+export interface Patience {
+  readonly stallTimeoutMs: number;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** The connections that were made under one set of authorities. */
+interface Pools {
+  readonly authorities: string | undefined;
+  readonly secureContext: SecureContext | undefined;
+  readonly plain: http.Agent;
+  readonly secure: https.Agent;
+  readonly tunnelled: https.Agent;
+}
+
+type TunnelOptions = ConnectionOptions & { readonly openTunnel: () => Promise<Socket> };
+
+/** Idle connections close after `timeout`, and never keep the process alive. */
+const POOL = { keepAlive: true, keepAliveMsecs: 60_000, timeout: 90_000 };
+
+/** The way to git hosts: proxies, authorities, open connections, and which hosts have asked for a pause. */
+export class Network {
+  readonly throttle: Throttle;
+  readonly #options: NetworkOptions;
+  #pools: Pools | undefined;
+
+  constructor(options: NetworkOptions = {}) {
+    this.#options = options;
+    this.throttle = new Throttle(options.clock ?? systemClock);
+  }
+
+  /** The options that take an HTTP request to this URL. */
+  async route(url: URL, patience: Patience): Promise<RequestOptions> {
+    const pools = await this.#currentPools();
+    const direct = (to: URL): RequestOptions => ({
+      ...endpointOf(to),
+      protocol: to.protocol,
+      agent: to.protocol === 'https:' ? pools.secure : pools.plain,
+      path: url.pathname + url.search,
+    });
+    const secure = url.protocol === 'https:';
+    const proxy = proxyFor(this.#options.env ?? {}, secure ? 'https' : 'http', endpointOf(url));
+    if (!proxy) return direct(url);
+    if (secure) {
+      const tunnel: TunnelOptions = { openTunnel: () => this.connect(endpointOf(url), patience) };
+      return { ...tunnel, ...direct(url), agent: pools.tunnelled };
+    }
+    // Many proxies tunnel to port 443 only, so plain HTTP is handed to them as it is.
+    const headers = { host: url.host, ...authorizationFor(proxy) };
+    return { ...direct(proxy), ...viaProxy(proxy), path: url.href, headers };
+  }
+
+  /** A TCP connection, through the proxy for https if there is one. */
+  async connect(to: Endpoint, { stallTimeoutMs, signal }: Patience): Promise<Socket> {
+    const proxy = proxyFor(this.#options.env ?? {}, 'https', to);
+    // A signal of its own, since the socket outlives the request that it was opened for.
+    const opening = new AbortController();
+    const giveUp = (): void => opening.abort();
+    const timer = setTimeout(giveUp, stallTimeoutMs);
+    signal?.addEventListener('abort', giveUp);
+    try {
+      signal?.throwIfAborted();
+      if (proxy) return await this.#tunnel(proxy, to, opening.signal);
+      const socket = net.connect({ ...to, signal: opening.signal });
+      await once(socket, 'connect');
+      return socket;
+    } catch (error) {
+      const whom = proxy ? ` to the proxy ${proxy.host}` : '';
+      if (!opening.signal.aborted) throw connectionFailed(error as Error, whom);
+      throw new GitError('Unreachable', `The connection${whom} was not made within ${stallTimeoutMs / 1000} s.`);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', giveUp);
+    }
+  }
+
+  async #tunnel(proxy: URL, to: Endpoint, signal: AbortSignal): Promise<Socket> {
+    const { secureContext } = await this.#currentPools();
+    const path = `${net.isIPv6(to.host) ? `[${to.host}]` : to.host}:${to.port}`;
+    const headers = { host: path, ...authorizationFor(proxy) };
+    const options = { ...viaProxy(proxy), method: 'CONNECT', path, headers, secureContext, signal, agent: false };
+    const request = (proxy.protocol === 'https:' ? https : http).request(options).end();
+    const [{ statusCode: status }, socket, head] = (await once(request, 'connect')) as [
+      IncomingMessage,
+      Socket,
+      Buffer,
+    ];
+    if (status === 200) {
+      socket.unshift(head);
+      return socket;
+    }
+    socket.destroy();
+    const advice = status === 407 ? 'Check the user and password in HTTPS_PROXY.' : 'Check its rules, or NO_PROXY.';
+    throw new GitError(
+      'Unreachable',
+      `The proxy ${proxy.host} answered HTTP ${status} for ${to.host}:${to.port}. ${advice}`,
+    );
+  }
+
+  /** When the authorities change, no connection that was trusted under the old ones is used again. */
+  async #currentPools(): Promise<Pools> {
+    const authorities = await this.#options.authorities?.();
+    if (this.#pools && this.#pools.authorities === authorities) return this.#pools;
+    // Like git, trust each certificate of the file. Node alone would want the root of an intermediate CA as well.
+    const secureContext = authorities
+      ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true })
+      : undefined;
+    return (this.#pools = {
+      authorities,
+      secureContext,
+      plain: new http.Agent(POOL),
+      secure: new https.Agent({ ...POOL, secureContext }),
+      tunnelled: new TunnelAgent({ ...POOL, secureContext }),
+    });
+  }
+}
+
+/** Keeps TLS connections that run over each request's `openTunnel`. */
+class TunnelAgent extends https.Agent {
+  override createConnection(options: RequestOptions, done?: (error: Error | null, socket: Duplex) => void): undefined {
+    const { openTunnel, ...rest } = options as TunnelOptions;
+    openTunnel()
+      .then((socket) => tls.connect({ ...rest, socket }))
+      .then(
+        (socket) => done?.(null, socket),
+        (error: Error) => done?.(error, undefined as never),
+      );
+  }
+}
+
+function endpointOf(url: URL): Endpoint {
+  return { host: withoutBrackets(url.hostname), port: Number(url.port) || (url.protocol === 'https:' ? 443 : 80) };
+}
+
+/** Left to itself, Node would check the proxy's certificate against the Host header. */
+function viaProxy(proxy: URL): RequestOptions {
+  const { host, port } = endpointOf(proxy);
+  return { host, port, servername: net.isIP(host) ? '' : host };
+}
+
+function authorizationFor({ username, password }: URL): Record<string, string> {
+  const encoded = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64');
+  return username || password ? { 'proxy-authorization': `Basic ${encoded}` } : {};
+}
+
+export function connectionFailed(cause: NodeJS.ErrnoException, whom = ''): GitError {
+  if (cause instanceof GitError) return cause;
+  const untrusted = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(cause.code ?? '');
+  const mend = untrusted ? ' To trust a private CA, name its file with --ca-file.' : '';
+  // Failing on several addresses gives an error with a code and no message.
+  return new GitError('Unreachable', `The connection${whom} failed: ${cause.message || cause.code}.${mend}`, { cause });
+}

@@ -1,0 +1,125 @@
+import { z } from 'zod';
+import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
+import { tokenIn } from '../api/protocol/secrets.js';
+import { fill, keyedVariable, variablesIn } from '../api/source/override-variables.js';
+import { checkSchema } from '../api/source/schemas/check.js';
+import { metadata } from '../api/source/schemas/metadata.js';
+import { isApiVersion, isLabelKey, isLabelValue, objectName } from '../api/source/schemas/names.js';
+import { ensure } from '../base/collections.js';
+import { isObject, objectAt, sameJson, stringAt, valueAt } from '../base/json.js';
+import { pruneManifest } from '../kinds/prune.js';
+import { foldSecret, secretProblems, unfoldSecret } from '../source/secret.js';
+import { withoutAgentMarks } from '../source/template.js';
+import { type Edit, editsOf } from './overriders.js';
+import { OverrideError, stepsOf } from './patch.js';
+import type { Step } from './selection.js';
+
+/** It holds no names or lines, so it stays true when a policy is renamed or moved. */
+export interface OverrideFailure {
+  /** The index of the step that failed, and its entry, such as `plaintext[0]`. */
+  readonly step: number;
+  readonly entry: string;
+  readonly reason: string;
+}
+
+export type Overridden = { readonly manifest: Manifest } | { readonly failure: OverrideFailure };
+
+/** The resources that a policy selects take the same steps. */
+const editsByStep = new WeakMap<Step, Edit[] | Omit<OverrideFailure, 'step'>>();
+
+function filledEdits({ policy, rule, values }: Step): Edit[] {
+  const overriders = policy.substitute
+    ? fill(rule.overriders, (variable) => values.get(variable) ?? '')
+    : rule.overriders;
+  return editsOf(overriders, policy.allImages);
+}
+
+/** Applies the steps in order. After each entry the object is still a valid one, with the same identity. */
+export function applySteps(template: Manifest, steps: readonly Step[]): Overridden {
+  let manifest = template;
+  for (const [step, taken] of steps.entries()) {
+    const edits = ensure(editsByStep, taken, () => missingVariable(taken) ?? filledEdits(taken));
+    if (!Array.isArray(edits)) return { failure: { step, ...edits } };
+    for (const edit of edits) {
+      try {
+        manifest = applyEdit(manifest, edit);
+      } catch (error) {
+        if (!(error instanceof OverrideError)) throw error;
+        return { failure: { step, entry: edit.entry, reason: error.message } };
+      }
+    }
+  }
+  return { manifest };
+}
+
+/** Takes out what no Work may hold. What a person may write in a template, such as a `clusterIP`, stays. */
+export function pruneOverridden(manifest: Manifest): Manifest {
+  // With either of these, the object would be taken for an export and lose more.
+  const { uid, resourceVersion, ...rest } = manifest.metadata;
+  const written = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== null && value !== ''));
+  return withoutAgentMarks(pruneManifest({ ...manifest, metadata: { ...written, name: manifest.metadata.name } }));
+}
+
+function missingVariable({ rule, values }: Pick<Step, 'rule' | 'values'>): Omit<OverrideFailure, 'step'> | undefined {
+  const [variable] = [...values]
+    .filter(([, value]) => value === undefined)
+    .map(([name]) => name)
+    .sort();
+  if (variable === undefined) return undefined;
+  const keyed = keyedVariable(variable);
+  const lacks = keyed
+    ? `the ${keyed.map.slice(0, -1)} ${keyed.key}`
+    : variable === 'zone'
+      ? 'exactly one zone'
+      : `spec.${variable}`;
+  const entry = editsOf(rule.overriders).find(({ written }) => variablesIn(written).includes(variable))?.entry ?? '';
+  return {
+    entry,
+    reason: `\${cluster.${variable}} has no value. Give the Cluster ${lacks}, or leave it out of targetCluster.`,
+  };
+}
+
+function applyEdit(before: Manifest, { entry, path = '', apply }: Edit): Manifest {
+  if (groupKindOf(before) !== 'Secret') return checked(before, apply(before));
+  const [field, key, inside] = stepsOf(path);
+  const readsValue = entry.startsWith('fieldOverrider') || inside !== undefined;
+  if (readsValue && (field === 'data' || field === 'stringData') && tokenIn(valueAt(before, 'data', key ?? '')))
+    throw new OverrideError('it reads inside an encrypted value. Encrypt a Secret for these clusters instead.');
+  const after = checked(before, apply(field === 'stringData' ? unfoldSecret(before, key) : before));
+  const problem = secretProblems(after).find(({ severity }) => severity !== 'warning');
+  if (problem) throw new OverrideError(`it leaves the Secret invalid. ${problem.message}`);
+  return foldSecret(after);
+}
+
+const METADATA = z.object({ metadata: metadata(objectName) });
+
+/** The commonest override per cluster. The whole schema would take a quarter of the time of rendering it. */
+function gainsOnlyValidLabels({ labels: old, ...before }: ObjectMeta, { labels, ...after }: ObjectMeta): boolean {
+  const isFine = ([key, value]: [string, unknown]): boolean =>
+    typeof value === 'string' && (old?.[key] === value || (isLabelKey(key) && isLabelValue(value)));
+  return isObject(labels) && Object.entries(labels).every(isFine) && sameJson(before, after);
+}
+
+function checked(before: Manifest, after: Manifest): Manifest {
+  const apiVersion = stringAt(after, 'apiVersion') ?? '';
+  const changed =
+    apiVersion !== before.apiVersion &&
+    (!isApiVersion(apiVersion) || groupOf(apiVersion) !== groupOf(before.apiVersion))
+      ? 'the group of apiVersion'
+      : [['kind'], ['metadata', 'name'], ['metadata', 'namespace']]
+          .find((path) => valueAt(after, ...path) !== valueAt(before, ...path))
+          ?.join('.');
+  if (changed)
+    throw new OverrideError(
+      `it changes ${changed}, which would make another object. Write that one as a template of its own.`,
+    );
+  if (after.metadata === before.metadata || gainsOnlyValidLabels(before.metadata, after.metadata)) return after;
+  const [problem] = checkSchema(METADATA, { metadata: after.metadata }).problems;
+  if (problem) throw new OverrideError(`afterwards ${problem.message}`);
+  // The schema passes over this one key.
+  const hidden = ['labels', 'annotations'].find((map) =>
+    Object.hasOwn(objectAt(after.metadata, map) ?? {}, '__proto__'),
+  );
+  if (hidden) throw new OverrideError(`__proto__ is not a valid key in metadata.${hidden}. Choose another.`);
+  return after;
+}

@@ -1,0 +1,99 @@
+import type { Manifest } from '../api/kubernetes/identity.js';
+import { matchesLabels } from '../api/kubernetes/selectors.js';
+import { LABELS } from '../api/kubernetes/well-known.js';
+import { isHookRun, selectableAs } from '../api/source/chart.js';
+import type { PropagationPolicy, ResourceSelector } from '../api/source/policy.js';
+import { ensure, groupBy } from '../base/collections.js';
+import { compareText } from '../base/json.js';
+
+/** How closely a selector names a template: 3 by name, 2 by labels, 1 by kind, 0 not at all. */
+export function precision(selector: ResourceSelector, { apiVersion, kind, metadata }: Manifest): number {
+  if (selector.kind !== '*' && selector.kind !== kind) return 0;
+  if (selector.apiVersion !== '*' && selector.apiVersion !== apiVersion) return 0;
+  if (selector.namespace && selector.namespace !== metadata.namespace) return 0;
+  if (selector.name) return selector.name === metadata.name ? 3 : 0;
+  if (selector.labelSelector) return matchesLabels(selector.labelSelector, metadata.labels) ? 2 : 0;
+  return 1;
+}
+
+/** What selects a Chart selects all that it renders, in any namespace or none. */
+export function bestPrecision(selectors: readonly ResourceSelector[], template: Manifest): number {
+  return selectableAs(template).reduce((best, each) => Math.max(best, closest(selectors, each)), 0);
+}
+
+function closest(selectors: readonly ResourceSelector[], object: Manifest): number {
+  return selectors.reduce((best, selector) => Math.max(best, precision(selector, object)), 0);
+}
+
+export interface Contender {
+  readonly policy: PropagationPolicy;
+  readonly precision: number;
+  /** It selects the resource's Chart more closely than the resource. */
+  readonly byChart?: boolean;
+}
+
+function compareContenders(a: Contender, b: Contender): number {
+  const clusterWide = ({ policy }: Contender): number => Number(policy.namespace === undefined);
+  return (
+    clusterWide(a) - clusterWide(b) ||
+    b.policy.spec.priority - a.policy.spec.priority ||
+    b.precision - a.precision ||
+    Number(a.byChart ?? false) - Number(b.byChart ?? false) ||
+    compareText(a.policy.name, b.policy.name)
+  );
+}
+
+/** Finds the policies of a template without trying each one: fleets often have a policy for every workload. */
+export class PolicyIndex {
+  readonly #byName: Map<string, { policy: PropagationPolicy }[]>;
+
+  constructor(policies: readonly PropagationPolicy[]) {
+    const entries = policies.flatMap((policy) =>
+      policy.spec.resourceSelectors.map(({ name }) => ({ policy, slot: `${policy.namespace ?? ''}/${name ?? ''}` })),
+    );
+    this.#byName = groupBy(entries, ({ slot }) => slot);
+  }
+
+  /** Every policy that selects the template, the winner first. Neither history nor file order has a say. */
+  contenders(template: Manifest): Contender[] {
+    if (template.metadata.labels?.[LABELS.claimedBy] !== undefined) return [];
+    const [itself = template, chart] = selectableAs(template);
+    const slots = selectableAs(template).flatMap(({ metadata: { namespace = '', name } }) => [
+      `${namespace}/${name}`,
+      `${namespace}/`,
+      `/${name}`,
+      '/',
+    ]);
+    const policies = new Set(slots.flatMap((slot) => this.#byName.get(slot) ?? []).map(({ policy }) => policy));
+    return [...policies]
+      .map((policy): Contender => {
+        const [own, ofChart] = [
+          closest(policy.spec.resourceSelectors, itself),
+          chart ? closest(policy.spec.resourceSelectors, chart) : 0,
+        ];
+        const governing = isHookRun(template) ? forHooks(policy) : policy;
+        return ofChart > own
+          ? { policy: governing, precision: ofChart, byChart: true }
+          : { policy: governing, precision: own };
+      })
+      .filter((contender) => contender.precision > 0)
+      .sort(compareContenders);
+  }
+}
+
+const hookPolicies = new WeakMap<PropagationPolicy, PropagationPolicy>();
+
+/** A hook's run is written for just the clusters that its chart is on. No taint or spread may keep it from one of them. */
+function forHooks(policy: PropagationPolicy): PropagationPolicy {
+  return ensure(hookPolicies, policy, () => {
+    const { failover, activationPreference, ...spec } = policy.spec;
+    return { ...policy, spec: { ...spec, placement: { clusterTolerations: [{ operator: 'Exists' }] } } };
+  });
+}
+
+/** Whether this is a Namespace that goes to every cluster without a policy. */
+export function goesEverywhere({ apiVersion, kind, metadata: { name, labels } }: Manifest): boolean {
+  if (apiVersion !== 'v1' || kind !== 'Namespace') return false;
+  if (/^(default|kube-.*|karmada-(system|cluster|es-.*))$/.test(name)) return false;
+  return labels?.[LABELS.skipAutoPropagation]?.toLowerCase() !== 'true';
+}

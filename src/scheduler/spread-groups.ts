@@ -1,0 +1,84 @@
+import { sum } from '../base/collections.js';
+
+export interface Bounds {
+  readonly min: number;
+  /** Infinity where the policy gives none. */
+  readonly max: number;
+}
+
+export interface GroupSummary {
+  readonly name: string;
+  readonly clusters: number;
+  readonly score: number;
+}
+
+interface Options {
+  readonly tieBreak: (a: string, b: string) => number;
+  /** Also offer choices with more groups than needed, after all the others. Another constraint may call for them. */
+  readonly extend?: boolean;
+}
+
+/** Three of a hundred zones can be chosen in 161,700 ways. Past this many steps, the best groups are simply taken in order. */
+const SEARCH_LIMIT = 5000;
+
+/** The ways to choose groups that hold at least `minClusters` clusters, the best first, each as names by falling score. */
+export function chooseGroups(
+  groups: readonly GroupSummary[],
+  bounds: Bounds,
+  minClusters: number,
+  options: Options,
+): string[][] {
+  const { tieBreak, extend } = options;
+  const byScore = (a: GroupSummary, b: GroupSummary): number => b.score - a.score || tieBreak(a.name, b.name);
+  const feasible = (subset: readonly GroupSummary[]): boolean =>
+    subset.length >= bounds.min &&
+    subset.length <= bounds.max &&
+    sum(subset.map(({ clusters }) => clusters)) >= minClusters;
+  const growing = (order: readonly GroupSummary[]): GroupSummary[][] =>
+    order.map((_, index) => order.slice(0, index + 1)).filter(feasible);
+
+  const smallestFirst = groups.toSorted((a, b) => a.clusters - b.clusters || byScore(a, b));
+  const subsets = enumerate(smallestFirst, bounds.max, feasible);
+  const fallback = [...growing(groups.toSorted(byScore)), ...growing(smallestFirst.toReversed())];
+  const choices = subsets
+    ? [...bestFirst(subsets.map((subset) => subset.toSorted(byScore))), ...(extend ? fallback : [])]
+    : fallback;
+  return choices.map((choice) => choice.map(({ name }) => name));
+}
+
+/** Feasible subsets in depth-first order, none of them extended. Undefined if there are too many. */
+function enumerate(
+  groups: readonly GroupSummary[],
+  max: number,
+  feasible: (subset: readonly GroupSummary[]) => boolean,
+): GroupSummary[][] | undefined {
+  const found: GroupSummary[][] = [];
+  let steps = 0;
+  const visit = (subset: GroupSummary[], from: number): void => {
+    if (feasible(subset)) return void found.push(subset);
+    if (subset.length >= max) return;
+    groups.slice(from).every((group, offset) => {
+      visit([...subset, group], from + offset + 1);
+      return ++steps <= SEARCH_LIMIT;
+    });
+  };
+  visit([], 0);
+  return steps <= SEARCH_LIMIT ? found : undefined;
+}
+
+/** By total score, then size. The winner gives way to a subset that it merely adds to. */
+function bestFirst(subsets: readonly GroupSummary[][]): GroupSummary[][] {
+  const ordered = subsets
+    .map((groups) => ({
+      groups,
+      score: sum(groups.map(({ score }) => score)),
+      size: sum(groups.map(({ clusters }) => clusters)),
+    }))
+    .sort((a, b) => b.score - a.score || b.size - a.size)
+    .map(({ groups }) => groups);
+  if (ordered.length === 0) return [];
+  const best = ordered.reduce((choice, other) =>
+    other.length < choice.length && other.every((group, index) => group === choice[index]) ? other : choice,
+  );
+  return [best, ...ordered.filter((subset) => subset !== best)];
+}

@@ -1,0 +1,96 @@
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import {
+  type EncryptedFile,
+  type Seal,
+  type SealedValues,
+  type Token,
+  isToken,
+  valuesOf,
+} from '../api/protocol/secrets.js';
+import type { WorkFile } from '../api/protocol/work.js';
+import type { Source } from '../api/source/source.js';
+import { ensure } from '../base/collections.js';
+import { canonicalJson } from '../base/json.js';
+import { type Encrypt, batchEncrypter } from '../crypto/age-batch.js';
+import { AgeError } from '../crypto/age.js';
+import type { HubKeys } from './keys.js';
+import type { SealOrder } from './orders.js';
+import { ciphertextOf, sealedWork } from './sealed-work.js';
+
+/** Why a seal cannot be made. */
+export type Obstacle = 'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey' | 'SealsTooLarge';
+
+/** By the digest of the recipients. */
+export type Encrypters = Map<string, Promise<Encrypt>>;
+
+const PADDING = 256;
+
+/** A ciphertext is as long as its plaintext, which would tell a password's length. JSON may end in spaces. */
+function padded(json: string): string {
+  return json.padEnd(Math.ceil(json.length / PADDING) * PADDING);
+}
+
+/** Makes seals. It lasts for one decision, and so does the plaintext in it. */
+export class Sealer {
+  readonly #opened = new Map<EncryptedFile, ReturnType<HubKeys['open']>>();
+  readonly #plaintexts = new Map<WorkFile, Promise<SealedValues | Obstacle>>();
+  #files?: Map<Token, EncryptedFile[]>;
+
+  constructor(
+    private readonly sources: readonly Source[],
+    private readonly keys: HubKeys,
+    private readonly encrypters: Encrypters,
+  ) {}
+
+  async seal({ secret, work, contents, recipients, old }: SealOrder): Promise<Seal | Obstacle> {
+    if (!recipients) return 'NoRecipient';
+    const values = await ensure(this.#plaintexts, work, () => this.#plaintextOf(secret, work));
+    if (typeof values === 'string') return values;
+    // SOPS gives the same values new tokens at each encryption. Plain values are known by their digest alone.
+    const hashes = contents.hasTokens ? this.keys.keyedHashes([values, recipients.list]) : [];
+    const seal = (ciphertext: string): Seal => ({
+      work: work.id,
+      file: sealedWork(work, ciphertext),
+      tokens: contents.digest,
+      recipients: recipients.id,
+      keyedHash: hashes[0],
+    });
+    if (old && hashes.includes(old.keyedHash ?? '')) return seal(ciphertextOf(old));
+    try {
+      const encrypt = await ensure(this.encrypters, recipients.id, () => batchEncrypter(recipients.list));
+      return seal(/* mutant: encrypt */ encrypt(padded(canonicalJson(values))));
+    } catch (error) {
+      if (error instanceof AgeError) return 'InvalidRecipient';
+      throw error;
+    }
+  }
+
+  async #plaintextOf(secret: ResourceKey, { work }: WorkFile): Promise<SealedValues | Obstacle> {
+    const data: [string, string][] = [];
+    for (const [name, value] of valuesOf(work.manifest)) {
+      const found = isToken(value) ? await this.#decrypt(value) : { value };
+      if (typeof found === 'string') return found;
+      data.push([name, found.value]);
+    }
+    return { secret, data: Object.fromEntries(data) };
+  }
+
+  /** A token may be in several files: "sops updatekeys" changes who can open a file, and none of its values. */
+  async #decrypt(token: Token): Promise<{ value: string } | Obstacle> {
+    this.#files ??= filesByToken(this.sources);
+    const files = this.#files.get(token);
+    for (const file of files ?? []) {
+      const value = (await ensure(this.#opened, file, () => this.keys.open(file))).values.get(token);
+      if (value !== undefined) return { value };
+    }
+    return files ? 'MissingAgeKey' : 'CiphertextGone';
+  }
+}
+
+function filesByToken(sources: readonly Source[]): Map<Token, EncryptedFile[]> {
+  const files = new Map<Token, EncryptedFile[]>();
+  for (const file of sources.flatMap(({ encrypted = [] }) => encrypted)) {
+    for (const value of file.values) if ('token' in value) ensure(files, value.token, () => []).push(file);
+  }
+  return files;
+}

@@ -1,0 +1,52 @@
+import { ObjectStore } from '../../git/object-store.js';
+import type { Oid } from '../../git/objects/objects.js';
+import type { Remote } from '../../git/remote.js';
+
+/** How far back a commit is looked for. Each generation costs a small request. */
+export const ANCESTRY_LIMIT = 500;
+
+/** Answers which source commits contain which. It keeps only each commit's parents. */
+export class Ancestry {
+  readonly #store = new ObjectStore();
+  readonly #parents = new Map<Oid, readonly Oid[]>();
+  #haves: readonly Oid[] = [];
+
+  constructor(readonly remote: Remote) {}
+
+  /** The nearest commit whose id starts so, from `head` back. */
+  async find(head: Oid, prefix: string, signal?: AbortSignal): Promise<Oid | undefined> {
+    for await (const generation of this.#generations(head, signal)) {
+      const found = generation.find((commit) => commit.startsWith(prefix));
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  async contains(head: Oid, commit: Oid, signal?: AbortSignal): Promise<boolean> {
+    // Most often `head` is just behind. Walking back from both finds that out in a step or two.
+    const fromCommit = this.#generations(commit, signal);
+    for await (const generation of this.#generations(head, signal)) {
+      if (generation.includes(commit)) return true;
+      const next = await fromCommit.next();
+      if (!next.done && next.value.includes(head)) return false;
+    }
+    return false;
+  }
+
+  async *#generations(head: Oid, signal?: AbortSignal): AsyncGenerator<readonly Oid[], void> {
+    const seen = new Set([head]);
+    for (let generation = [head]; generation.length > 0 && seen.size <= ANCESTRY_LIMIT;) {
+      yield generation;
+      const wants = generation.filter((commit) => !this.#parents.has(commit));
+      if (wants.length > 0) {
+        await this.remote.fetch(this.#store, { wants, haves: this.#haves }, signal);
+        for (const commit of wants) this.#parents.set(commit, this.#store.readCommit(commit).parents);
+        this.#store.retain((this.#haves = wants));
+      }
+      generation = [...new Set(generation.flatMap((commit) => this.#parents.get(commit) ?? []))].filter(
+        (parent) => !seen.has(parent),
+      );
+      for (const commit of generation) seen.add(commit);
+    }
+  }
+}

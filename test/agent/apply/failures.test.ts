@@ -1,0 +1,20 @@
+import { expect, it } from 'vitest';
+import { describeFailure } from '../../../src/agent/apply/failures.js';
+import { KubeError } from '../../../src/kube/errors.js';
+
+const described = (message) =>
+  describeFailure(Object.assign(Object.create(KubeError.prototype), { status: 400, message }), 'batch/Job/default/j');
+
+it.each([
+  ['amd64', '0xc000a1b2c8'],
+  ['arm64', '0x4000a1b2c8'],
+  ['32-bit arm', '0x2c1e0f0'],
+  ['a heap at a random address', '0x3a5f1c2d4e60'],
+])('hides a Go pointer from %s, so that a retry is the same report', (_, pointer) => {
+  expect(described(`Invalid value: Spec{Grace:(*int64)(${pointer})}`)).toBe('Invalid value: Spec{Grace:(*int64)(0x…)}');
+});
+
+it('keeps short numbers and long hashes', () => {
+  const message = `Mode:0x1a4, account 0x${'ab'.repeat(20)}`;
+  expect(described(message)).toBe(message);
+});

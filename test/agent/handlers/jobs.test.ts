@@ -1,0 +1,49 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { mergeSlots } from '../../../src/agent/handlers/jobs/slots.js';
+import { sumUp, tallyAfterDeletion } from '../../../src/agent/handlers/jobs/tally.js';
+import { SLOT_STATES } from '../../../src/api/protocol/jobs.js';
+
+it('never moves a pushed slot backwards, or to another Job', () => {
+  const slot = fc.record({
+    id: fc.constant('run-0'),
+    state: fc.constantFrom('Claimed', ...SLOT_STATES),
+    uid: fc.constantFrom('a', 'b', undefined),
+    succeeded: fc.nat(3),
+  });
+  const property = fc.property(slot, fc.option(slot, { nil: undefined }), (pushed, ours) => {
+    const merged = mergeSlots(pushed, ours)!;
+    expect(merged.uid).toBe(pushed.uid);
+    if (pushed.state !== 'Claimed') expect(merged).toEqual(pushed);
+    else expect(merged.succeeded).toBeGreaterThanOrEqual(pushed.succeeded);
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+describe('the count of a Job that was deleted by hand at second 100', () => {
+  const at = (second: number) => new Date(second * 1000).toISOString();
+  const pod = (second: number): any => ({
+    metadata: { uid: `pod-${second}`, creationTimestamp: at(second / 10) },
+    status: { phase: 'Succeeded', containerStatuses: [{ state: { terminated: { finishedAt: at(second) } } }] },
+  });
+
+  it.each([
+    { when: 'no pod is missing', counted: 2, seen: 3, ends: [50, 100, 101], total: 3 },
+    { when: 'counted pods were collected', counted: 5, seen: 7, ends: [50, 150, 160], total: 7 },
+    { when: 'some were collected, and one ended just then', counted: 5, seen: 6, ends: [100, 150], total: undefined },
+    {
+      when: 'a lagging controller may have counted a later one',
+      counted: 2,
+      seen: 2,
+      ends: [50, 150],
+      total: undefined,
+    },
+    { when: 'a running pod has gone', counted: 1, seen: 3, ends: [50, 150], total: undefined },
+    { when: 'it started, and has no pod', counted: 0, seen: 0, ends: [], total: undefined },
+  ])('is $total when $when', ({ counted, seen, ends, total }) => {
+    const job: any = { metadata: { deletionTimestamp: at(100) }, status: { startTime: at(0), succeeded: counted } };
+    const pods = ends.map(pod);
+    const tally = tallyAfterDeletion(job, pods, seen);
+    expect(tally && sumUp(tally, job, pods).succeeded).toBe(total);
+  });
+});

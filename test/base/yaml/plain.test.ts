@@ -1,0 +1,86 @@
+import { readFileSync, readdirSync } from 'node:fs';
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { composePiece } from '../../../src/base/yaml/compose.js';
+import { stringifyYaml } from '../../../src/base/yaml/index.js';
+import { readPlainDocument } from '../../../src/base/yaml/plain.js';
+import { splitDocuments } from '../../../src/base/yaml/split.js';
+import { awkwardJson, scalarLike } from './arbitraries.js';
+
+const numRuns = Number(process.env.YAML_RUNS ?? 4000);
+
+/** Whether the fast path took the text. If it did, the library must read just the same. */
+function agrees(text) {
+  const plain = readPlainDocument(text);
+  if (!plain) return false;
+  const full = composePiece({ text, line: 0 }, { aliases: Infinity, tokens: Infinity, depth: 200 });
+  expect({ value: plain.value, line: plain.firstLine, duplicateKeys: [] }).toStrictEqual({
+    value: full.value,
+    line: full.lineOf([]),
+    duplicateKeys: full.duplicateKeys,
+  });
+  return true;
+}
+
+function shareTaken(texts) {
+  let [taken, all] = [0, 0];
+  const check = (text) => {
+    for (const piece of splitDocuments(text)) [taken, all] = [taken + Number(agrees(piece.text)), all + 1];
+  };
+  fc.assert(fc.property(texts, check), { seed: 1, numRuns });
+  return taken / all;
+}
+
+const examples = readdirSync('examples', { recursive: true })
+  .filter((path) => path.endsWith('.yaml') && !path.includes('templates'))
+  .flatMap((path) => splitDocuments(readFileSync(`examples/${path}`, 'utf8')).map(({ text }) => text));
+
+const SIGNS = [...' \n:#-,\'"\\|>&*!%@{}[]?é\u3000', ': ', ' #', '- ', '\n  ', '\n\n', '...', "''", '|-', '<<', '1'];
+
+describe('the fast path for plain YAML', () => {
+  it('reads most of the examples, as the library does', () => {
+    expect(examples.filter(agrees).length / examples.length).toBeGreaterThan(0.8);
+  });
+
+  it.each([
+    ['a flow list', `a: [${Array(20).fill('{}')}]\n`],
+    ['lists opened on one line', `${'- '.repeat(20)}a\n`],
+  ])('stops at the limit on values in %s', (_, text) => {
+    expect(readPlainDocument(text, 30)).toBeDefined();
+    expect(readPlainDocument(text, 10)).toBeUndefined();
+  });
+
+  it('agrees with the library on what we write', () => {
+    expect(shareTaken(awkwardJson.map((value) => stringifyYaml({ spec: [value, { value }] })))).toBeGreaterThan(0.2);
+  });
+
+  it('agrees with the library on examples with slips in them', () => {
+    const slip = fc.tuple(fc.noBias(fc.nat(5000)), fc.nat(3), fc.constantFrom('', ...SIGNS));
+    const mistyped = fc
+      .tuple(fc.constantFrom(...examples), fc.array(slip, { minLength: 1, maxLength: 3 }))
+      .map(([text, slips]) =>
+        slips.reduce(
+          (so, [at, cut, put]) => so.slice(0, at % so.length) + put + so.slice((at % so.length) + cut),
+          text,
+        ),
+      );
+    expect(shareTaken(mistyped)).toBeGreaterThan(0.2);
+  });
+
+  it('agrees with the library on lines put together at random', () => {
+    const words = ['a', 'b c', 'x:y', '"q\\n"', "'it''s'", '[a, 1]', '{a: b}', '[ ]', '|', '|-', '# c', 'a # c', ''];
+    const value = fc.oneof(
+      { weight: 6, arbitrary: fc.constantFrom(...words) },
+      scalarLike,
+      fc.array(fc.constantFrom(...words, ...SIGNS), { maxLength: 4 }).map((parts) => parts.join('')),
+    );
+    const line = fc.tuple(
+      fc.constantFrom('', '', '', ' ', '  ', '  ', '    '),
+      fc.constantFrom('', '', '', '- ', '- ', '-', '- - ', '-  '),
+      fc.constantFrom('', 'a: ', 'b: ', 'c: ', 'd:', '"e": ', 'n: ', '1: ', '__proto__: '),
+      value,
+    );
+    const texts = fc.array(line, { minLength: 1, maxLength: 4 }).map((all) => all.map((each) => each.join('')));
+    expect(shareTaken(texts.map((lines) => lines.join('\n')))).toBeGreaterThan(0.05);
+  });
+});

@@ -1,0 +1,79 @@
+import { describe, expect, it } from 'vitest';
+import { configMap, deployment, on, policy } from '../../support/manifests.js';
+import { DRAINED, OutageFleet, inTurn } from '../../support/paper-outages.js';
+
+const WEEK = 7 * 86_400;
+const OVER_BUDGET = ['HeldDeletion/OverBudget on a'];
+const maps = Array.from({ length: 40 }, (_, index) => configMap(`c${index}`));
+const web = deployment('web', 6);
+const mounting = deployment('web', 6, {
+  volumes: maps.map(({ metadata: { name } }) => ({ name, configMap: { name } })),
+});
+const failsOver = (purgeMode: string) => ({
+  propagateDeps: true,
+  failover: { application: { decisionConditions: { tolerationSeconds: 10 }, purgeMode } },
+});
+
+describe('the deletion budget, on a cluster that a workload was evicted from', () => {
+  it.each(['Never', 'Gracefully', 'Directly'])('counts the moves of another policy, under %s', async (purgeMode) => {
+    const workload = [web, policy('web', [web], inTurn('a', 'b'), failsOver(purgeMode))];
+    const fleet = await OutageFleet.running('ab', workload, maps, policy('maps', maps, on('a', 'b')));
+    fleet.ail('a');
+    fleet.pass(60);
+    fleet.arrive('b');
+    fleet.pass(WEEK);
+    await fleet.put(workload, maps, policy('maps', maps, on('b')));
+    expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
+    expect(fleet.works('a').filter(({ manifest }) => manifest.kind === 'ConfigMap')).toHaveLength(40);
+  });
+
+  it('counts the moves of the same policy that a changed label causes', async () => {
+    const byLabel = {
+      clusterAffinities: [
+        { affinityName: 'main', labelSelector: { matchLabels: { role: 'main' } } },
+        { affinityName: 'spare', clusterNames: ['b'] },
+      ],
+    };
+    const fleet = await OutageFleet.running('ab');
+    await fleet.editCluster('a', { labels: { role: 'main' } });
+    await fleet.put(web, maps, policy('all', undefined, byLabel, failsOver('Gracefully')));
+    fleet.ail('a');
+    fleet.pass(60);
+    fleet.arrive('b');
+    await fleet.editCluster('a', {});
+    expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
+  });
+
+  it('counts a dependency that its own policy moves', async () => {
+    const workload = [mounting, policy('web', [web], inTurn('a', 'b'), failsOver('Gracefully'))];
+    const fleet = await OutageFleet.running('ab', workload, maps, policy('maps', maps, on('a', 'b')));
+    fleet.ail('a');
+    fleet.pass(60);
+    fleet.arrive('b');
+    await fleet.put(workload, maps, policy('maps', maps, on('b')));
+    expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
+  });
+
+  it('counts a dependency that another workload leaves behind', async () => {
+    const other = { ...mounting, metadata: { name: 'other' } };
+    const objects = (home: string) => [
+      [mounting, other, maps],
+      policy('web', [web], inTurn('a', 'b'), failsOver('Gracefully')),
+      policy('other', [other], on(home), { propagateDeps: true }),
+    ];
+    const fleet = await OutageFleet.running('ab', objects('a'));
+    fleet.ail('a');
+    fleet.pass(60);
+    fleet.arrive('b');
+    await fleet.put(objects('b'));
+    expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
+  });
+
+  it('does not count the dependencies that follow it', async () => {
+    const placement = policy('web', [web], inTurn('a', 'b'), { propagateDeps: true });
+    const fleet = await OutageFleet.running('ab', mounting, maps, placement);
+    await fleet.editCluster('a', DRAINED);
+    fleet.arrive('b');
+    expect([fleet.works('a').length, fleet.works('b').length, fleet.codes]).toEqual([0, 41, []]);
+  });
+});
