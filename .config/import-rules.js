@@ -1,0 +1,128 @@
+// Lint rules about what may import what. docs/internals/architecture.md explains the layers.
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path/posix';
+import { fileURLToPath } from 'node:url';
+import ts from 'typescript';
+
+const SOURCE = fileURLToPath(new URL('../src', import.meta.url)).replaceAll('\\', '/');
+
+const model = ['base', 'api', 'kinds'];
+const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decide', 'source', 'net', 'git', 'state'];
+const views = [...reading, 'fleet', 'status'];
+const daemons = [...views, 'review', 'forge', 'secrets', 'hub', 'kube', 'agent'];
+
+/** What each folder of src/ may import: other folders, or single files. */
+const MAY_IMPORT = {
+  base: [],
+  api: ['base'],
+  kinds: ['base', 'api'],
+  scheduler: model,
+  overrides: [...model, 'scheduler'],
+  decide: [...model, 'scheduler', 'overrides', 'state/work-file.ts'],
+  runtime: ['base'],
+  crypto: ['base', 'api'],
+  source: [...model, 'runtime', 'crypto'],
+  net: ['base', 'runtime'],
+  git: ['base', 'runtime', 'net'],
+  kube: ['base', 'api', 'runtime', 'net'],
+  state: ['base', 'api', 'git', 'crypto'],
+  fleet: reading,
+  secrets: [...reading, 'fleet'],
+  status: [...reading, 'fleet'],
+  review: views,
+  forge: [...views, 'review'],
+  hub: [...views, 'forge', 'secrets'],
+  agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
+  admin: daemons,
+  ui: [...views, 'review'],
+  sandbox: [...daemons, 'admin'],
+  cli: [...daemons, 'admin', 'ui', 'sandbox'],
+};
+
+/** No file in these does I/O, or imports a file that does. */
+const PURE = ['base', 'api', 'scheduler', 'overrides', 'decide', 'kinds'];
+const PURE_MODULES = /^(node:(buffer|crypto|path|path\/posix|util)|zod|yaml|js-yaml|wasmoon|@exodus\/bytes\/.*)$/;
+
+/** The only files of decide/, outside the features, that may name a feature. */
+const NAME_FEATURES = ['decide/pipeline.ts'];
+
+/** Which other features each may import. */
+const FEATURE_MAY_IMPORT = {
+  jobs: [],
+  cronjobs: ['jobs'],
+  failover: [],
+  scaling: ['jobs'],
+  rollouts: ['jobs', 'scaling'],
+  charts: ['jobs', 'cronjobs'],
+};
+
+const folderOf = (file) => file.split('/')[0];
+const featureOf = (file) => /^decide\/features\/([^/]+)\//.exec(file)?.[1];
+
+/** A path under src/ for a relative import, or else the module's name. */
+const resolve = (from, specifier) =>
+  specifier.startsWith('.') ? join(dirname(from), specifier).replace(/\.js$/, '.ts') : specifier;
+const isOurs = (target) => target.endsWith('.ts') && existsSync(join(SOURCE, target));
+
+const imports = new Map();
+
+/** Type imports count too: a reader has to follow them like any other. */
+function importsOf(file) {
+  if (!imports.has(file)) {
+    const found = isOurs(file) ? ts.preProcessFile(readFileSync(join(SOURCE, file), 'utf8')).importedFiles : [];
+    imports.set(
+      file,
+      found.map(({ fileName }) => resolve(file, fileName)),
+    );
+  }
+  return imports.get(file);
+}
+
+/** The shortest chain of imports from a file to one that `isWanted`. */
+function chainFrom(start, isWanted) {
+  const chains = new Map([[start, [start]]]);
+  for (const [file, chain] of chains) {
+    if (isWanted(file)) return chain;
+    for (const next of importsOf(file)) if (!chains.has(next)) chains.set(next, [...chain, next]);
+  }
+}
+
+/** Makes a rule from a function that says what is wrong with one import. */
+const ruleOf = (problemWith) => ({
+  create(context) {
+    const from = relative(SOURCE, context.filename.replaceAll('\\', '/'));
+    const check = ({ source }) => {
+      const message = typeof source?.value === 'string' && problemWith(from, resolve(from, source.value));
+      if (message) context.report({ node: source, message });
+    };
+    const nodes = ['ImportDeclaration', 'ImportExpression', 'ExportNamedDeclaration', 'ExportAllDeclaration'];
+    return Object.fromEntries(nodes.map((type) => [type, check]));
+  },
+});
+
+export const rules = {
+  layers: ruleOf((from, to) => {
+    const allowed = MAY_IMPORT[folderOf(from)];
+    if (!allowed) return `Add ${folderOf(from)}/ to MAY_IMPORT in .config/import-rules.js.`;
+    if (!isOurs(to) || [folderOf(from), ...allowed].some((each) => each === to || each === folderOf(to))) return;
+    return `${folderOf(from)}/ may not import ${to}. See MAY_IMPORT in .config/import-rules.js.`;
+  }),
+
+  'no-io': ruleOf((from, to) => {
+    const chain = PURE.includes(folderOf(from)) && chainFrom(to, (each) => !isOurs(each) && !PURE_MODULES.test(each));
+    return chain && `${folderOf(from)}/ must do no I/O, but imports ${chain.join(' → ')}. Pass the data in instead.`;
+  }),
+
+  'no-cycles': ruleOf((from, to) => {
+    const chain = chainFrom(to, (each) => each === from);
+    return chain && `Import cycle: ${[from, ...chain].join(' → ')}. Move what both need into a file of its own.`;
+  }),
+
+  features: ruleOf((from, to) => {
+    const [own, other] = [featureOf(from), featureOf(to)];
+    if (folderOf(from) !== 'decide' || !other || own === other || NAME_FEATURES.includes(from)) return;
+    if (!own)
+      return `The core of decide/ may not import the feature ${other}. Wire it in ${NAME_FEATURES.join(' or ')}.`;
+    return !FEATURE_MAY_IMPORT[own]?.includes(other) && `The feature ${own} may not import the feature ${other}.`;
+  }),
+};
