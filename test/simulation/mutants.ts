@@ -16,7 +16,10 @@ const withFields = (fields: string) => (object) => `{ ...${object.getText()}, ${
 export const MUTANTS: Record<string, Mutant> = {
   'claim-before-release': { breaks: 'jobs', patches: { 'claim-has-landed': 'true' } },
   'drain-before-handover': { breaks: 'jobs', patches: { 'forced-handover': 'true' } },
-  'memory-of-runs': { breaks: 'jobs', patches: { 'remember-removed-run': 'false', 'recall-reported-run': 'false' } },
+  'memory-of-runs': {
+    breaks: 'jobs',
+    patches: { 'remember-removed-run': 'false', 'recall-reported-run': 'undefined' },
+  },
   'job-finalizer': {
     breaks: 'convergence',
     patches: { 'finalizer-on-create': '...[]', 'finalizer-on-update': 'false' },
