@@ -6,7 +6,7 @@ import { overrideImage } from './image.js';
 import { OverrideError, lookUp, patched } from './patch.js';
 
 /** One entry of a rule's overriders. */
-export interface Edit {
+export interface OverrideEdit {
   /** Such as `plaintext[0]`. */
   readonly entry: string;
   readonly written: object;
@@ -17,11 +17,11 @@ export interface Edit {
 }
 
 /** The entries of a rule, in the order in which Karmada applies them. */
-export function editsOf(overriders: Overriders, allImages = false): Edit[] {
+export function editsOf(overriders: Overriders, allImages = false): OverrideEdit[] {
   const each = <List extends keyof Overriders>(
     list: List,
     apply: (manifest: Manifest, entry: NonNullable<Overriders[List]>[number]) => Manifest,
-  ): Edit[] =>
+  ): OverrideEdit[] =>
     (overriders[list] ?? []).map((entry, index) => ({
       entry: `${list}[${index}]`,
       written: entry,

@@ -17,7 +17,7 @@ export function checkDepth(value: Json | undefined, depth: number): void {
   if (typeof value === 'object' && value !== null) for (const item of Object.values(value)) checkDepth(item, depth + 1);
 }
 
-export function stepsOf(pointer: string): string[] {
+export function segmentsOf(pointer: string): string[] {
   return pointer
     .split('/')
     .slice(1)
@@ -39,7 +39,7 @@ function childOf(parent: Json | undefined, step: string, keyPrefix = ''): Json |
 }
 
 export function lookUp(root: Json, pointer: string): Json | undefined {
-  return stepsOf(pointer).reduce<Json | undefined>((parent, step) => childOf(parent, step), root);
+  return segmentsOf(pointer).reduce<Json | undefined>((parent, step) => childOf(parent, step), root);
 }
 
 /**
@@ -53,7 +53,7 @@ export function patched<Root extends Json>(
   value: Json,
   keyPrefix = '',
 ): Root {
-  const steps = stepsOf(pointer);
+  const steps = segmentsOf(pointer);
   checkDepth(value, steps.length);
   const visit = (parent: Json, depth: number): Json => {
     const step = steps[depth] ?? '';

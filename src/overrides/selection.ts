@@ -10,7 +10,7 @@ import { bestPrecision } from '../scheduler/claim.js';
 import type { FleetView } from '../scheduler/fleet-view.js';
 
 /** A rule, as it applies to some clusters. */
-export interface Step {
+export interface MatchedRule {
   readonly policy: OverridePolicy;
   readonly index: number;
   readonly rule: OverrideRule;
@@ -19,9 +19,9 @@ export interface Step {
 }
 
 /** Clusters that a resource's overrides treat alike. */
-export interface Treatment {
+export interface OverrideGroup {
   readonly clusters: ClusterSet;
-  readonly steps: readonly Step[];
+  readonly steps: readonly MatchedRule[];
   /** Of all that the steps do, and not of where they are written. */
   readonly digest: string;
 }
@@ -38,7 +38,7 @@ export class OverrideIndex {
   /** The namespaces that have policies, and '' if there are cluster-scoped ones. */
   readonly scopes: ReadonlySet<string>;
   readonly #bySlot: Map<string, { policy: OverridePolicy }[]>;
-  readonly #treatments = new Map<string, Treatment[]>();
+  readonly #treatments = new Map<string, OverrideGroup[]>();
   readonly #variables = new Map<OverrideRule, string[]>();
 
   constructor(
@@ -57,7 +57,7 @@ export class OverrideIndex {
   }
 
   /** Splits the clusters by what the policies of one namespace do to the object. '' stands for the cluster-scoped ones. */
-  treatments(manifest: Manifest, namespace: string, clusters: ClusterSet): Treatment[] {
+  groupClusters(manifest: Manifest, namespace: string, clusters: ClusterSet): OverrideGroup[] {
     const policies = this.#selecting(manifest, namespace);
     const key = `${clusters.id} ${namespace} ${policies.map(({ name }) => name).join()}`;
     return ensure(this.#treatments, key, () => this.#split(policies, clusters));
@@ -84,9 +84,9 @@ export class OverrideIndex {
       .map(({ policy }) => policy);
   }
 
-  #split(policies: readonly OverridePolicy[], clusters: ClusterSet): Treatment[] {
+  #split(policies: readonly OverridePolicy[], clusters: ClusterSet): OverrideGroup[] {
     if (policies.length === 0) return [{ clusters, steps: [], digest: '' }];
-    const courses = new Map(clusters.names.map((name) => [name, { name, steps: [] as Step[], signature: '' }]));
+    const courses = new Map(clusters.names.map((name) => [name, { name, steps: [] as MatchedRule[], signature: '' }]));
     for (const policy of policies) {
       policy.rules.forEach((rule, index) => {
         const variables = policy.substitute ? ensure(this.#variables, rule, () => variablesIn(rule.overriders)) : [];

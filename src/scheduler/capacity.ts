@@ -2,7 +2,7 @@ import { parseQuantity } from '../api/kubernetes/quantity.js';
 import type { ClusterStatus, ResourceList } from '../api/source/cluster.js';
 import { ensure } from '../base/collections.js';
 import type { FleetView } from './fleet-view.js';
-import { TieTally } from './tie-tally.js';
+import { TieBalancer } from './tie-balancer.js';
 
 /** Replicas that a cluster has been given and that its reported capacity does not show yet. */
 export interface Reservation {
@@ -46,9 +46,9 @@ function needOf(request: ResourceList = NO_REQUEST): Need {
 }
 
 /** The room left in each cluster as one decision hands it out. It does no work until someone asks for room. */
-export class CapacityBook {
+export class CapacityTracker {
   /** What static weights, which ask for no room, have handed out. */
-  readonly ties = new TieTally();
+  readonly ties = new TieBalancer();
   readonly #left = new Map<string, Units>();
   #unbooked: (() => Iterable<Reservation>)[];
 

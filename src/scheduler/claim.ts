@@ -7,7 +7,7 @@ import { ensure, groupBy } from '../base/collections.js';
 import { compareText } from '../base/json.js';
 
 /** How closely a selector names a template: 3 by name, 2 by labels, 1 by kind, 0 not at all. */
-export function precision(selector: ResourceSelector, { apiVersion, kind, metadata }: Manifest): number {
+export function selectorPrecision(selector: ResourceSelector, { apiVersion, kind, metadata }: Manifest): number {
   if (selector.kind !== '*' && selector.kind !== kind) return 0;
   if (selector.apiVersion !== '*' && selector.apiVersion !== apiVersion) return 0;
   if (selector.namespace && selector.namespace !== metadata.namespace) return 0;
@@ -22,18 +22,18 @@ export function bestPrecision(selectors: readonly ResourceSelector[], template: 
 }
 
 function closest(selectors: readonly ResourceSelector[], object: Manifest): number {
-  return selectors.reduce((best, selector) => Math.max(best, precision(selector, object)), 0);
+  return selectors.reduce((best, selector) => Math.max(best, selectorPrecision(selector, object)), 0);
 }
 
-export interface Contender {
+export interface MatchingPolicy {
   readonly policy: PropagationPolicy;
   readonly precision: number;
   /** It selects the resource's Chart more closely than the resource. */
   readonly byChart?: boolean;
 }
 
-function compareContenders(a: Contender, b: Contender): number {
-  const clusterWide = ({ policy }: Contender): number => Number(policy.namespace === undefined);
+function compareContenders(a: MatchingPolicy, b: MatchingPolicy): number {
+  const clusterWide = ({ policy }: MatchingPolicy): number => Number(policy.namespace === undefined);
   return (
     clusterWide(a) - clusterWide(b) ||
     b.policy.spec.priority - a.policy.spec.priority ||
@@ -55,7 +55,7 @@ export class PolicyIndex {
   }
 
   /** Every policy that selects the template, the winner first. Neither history nor file order has a say. */
-  contenders(template: Manifest): Contender[] {
+  policiesFor(template: Manifest): MatchingPolicy[] {
     if (template.metadata.labels?.[LABELS.claimedBy] !== undefined) return [];
     const [itself = template, chart] = selectableAs(template);
     const slots = selectableAs(template).flatMap(({ metadata: { namespace = '', name } }) => [
@@ -66,7 +66,7 @@ export class PolicyIndex {
     ]);
     const policies = new Set(slots.flatMap((slot) => this.#byName.get(slot) ?? []).map(({ policy }) => policy));
     return [...policies]
-      .map((policy): Contender => {
+      .map((policy): MatchingPolicy => {
         const [own, ofChart] = [
           closest(policy.spec.resourceSelectors, itself),
           chart ? closest(policy.spec.resourceSelectors, chart) : 0,
@@ -92,7 +92,7 @@ function forHooks(policy: PropagationPolicy): PropagationPolicy {
 }
 
 /** Whether this is a Namespace that goes to every cluster without a policy. */
-export function goesEverywhere({ apiVersion, kind, metadata: { name, labels } }: Manifest): boolean {
+export function isAutoPropagated({ apiVersion, kind, metadata: { name, labels } }: Manifest): boolean {
   if (apiVersion !== 'v1' || kind !== 'Namespace') return false;
   if (/^(default|kube-.*|karmada-(system|cluster|es-.*))$/.test(name)) return false;
   return labels?.[LABELS.skipAutoPropagation]?.toLowerCase() !== 'true';

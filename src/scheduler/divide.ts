@@ -11,7 +11,7 @@ export function strategyOf({ replicaScheduling: scheduling }: Placement): Strate
 }
 
 /** A cluster that passed the filters, with the figures that selection and division use. */
-export interface Ranked {
+export interface RankedCluster {
   readonly name: string;
   /** 0, or the position of the overflow affinity that lets it in. */
   readonly tier: number;
@@ -25,9 +25,9 @@ export interface Ranked {
   readonly silent?: boolean;
 }
 
-export const capacityOf = ({ free, held }: Ranked): number => free + held;
+export const capacityOf = ({ free, held }: RankedCluster): number => free + held;
 
-export function rank(clusters: readonly Ranked[], tieBreak: TieBreak): Ranked[] {
+export function rank(clusters: readonly RankedCluster[], tieBreak: TieBreak): RankedCluster[] {
   return clusters.toSorted(
     (a, b) =>
       a.tier - b.tier ||
@@ -38,7 +38,7 @@ export function rank(clusters: readonly Ranked[], tieBreak: TieBreak): Ranked[] 
   );
 }
 
-export interface Division {
+export interface DivisionRequest {
   readonly strategy: Strategy;
   readonly replicas: number;
   /** Divide anew, without regard to where the replicas are. */
@@ -48,7 +48,7 @@ export interface Division {
 
 type Counts = Map<string, number>;
 
-function countsOf(clusters: readonly Ranked[], count: (cluster: Ranked) => number): Counts {
+function countsOf(clusters: readonly RankedCluster[], count: (cluster: RankedCluster) => number): Counts {
   const counts: Counts = new Map();
   for (const cluster of clusters) {
     const value = count(cluster);
@@ -58,7 +58,7 @@ function countsOf(clusters: readonly Ranked[], count: (cluster: Ranked) => numbe
 }
 
 /** Replicas by cluster, without zeros; undefined if they do not fit. `clusters` must be in rank order. */
-export function divide(clusters: readonly Ranked[], division: Division): Counts | undefined {
+export function divide(clusters: readonly RankedCluster[], division: DivisionRequest): Counts | undefined {
   const { strategy, replicas, fresh, tieBreak } = division;
   if (clusters.length === 0) return undefined;
   if (strategy === 'Duplicated') return countsOf(clusters, () => replicas);
@@ -79,16 +79,20 @@ export function divide(clusters: readonly Ranked[], division: Division): Counts 
 }
 
 /** The replicas are known to fit. A scale-up only adds to what clusters hold, and a scale-down only takes away. */
-function divideByCapacity(clusters: readonly Ranked[], { strategy, replicas, fresh, tieBreak }: Division): Counts {
+function divideByCapacity(
+  clusters: readonly RankedCluster[],
+  { strategy, replicas, fresh, tieBreak }: DivisionRequest,
+): Counts {
   const held = sum(clusters.map((cluster) => cluster.held));
   if (!fresh && held === replicas) return countsOf(clusters, (cluster) => cluster.held);
   const growing = !fresh && held < replicas;
   const amount = growing ? replicas - held : replicas;
-  const votesOf = (cluster: Ranked): number => (fresh ? capacityOf(cluster) : growing ? cluster.free : cluster.held);
+  const votesOf = (cluster: RankedCluster): number =>
+    fresh ? capacityOf(cluster) : growing ? cluster.free : cluster.held;
 
   let voters = clusters;
   if (strategy === 'Aggregated') {
-    const first = (cluster: Ranked): number => Number(growing && cluster.held > 0);
+    const first = (cluster: RankedCluster): number => Number(growing && cluster.held > 0);
     const order = clusters.toSorted((a, b) => first(b) - first(a) || votesOf(b) - votesOf(a));
     let covered = 0;
     voters = order.slice(0, order.findIndex((cluster) => (covered += votesOf(cluster)) >= amount) + 1);

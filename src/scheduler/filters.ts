@@ -3,7 +3,7 @@ import { type Taint, tolerates } from '../api/source/cluster.js';
 import { TAINTS } from '../api/source/failover.js';
 import type { Placement, SpreadConstraint } from '../api/source/policy.js';
 import { digest } from '../base/json.js';
-import { type Candidate, type FleetView, fieldValues } from './fleet-view.js';
+import { type FleetCluster, type FleetView, fieldValues } from './fleet-view.js';
 
 /** One test that a cluster must pass to be a candidate. */
 export interface Filter {
@@ -40,7 +40,7 @@ export function applyFilters(
 /** The value by which a spread constraint groups a cluster. Clusters that span the same zones form one group. */
 export function spreadGroupOf(
   { spreadByField, spreadByLabel }: SpreadConstraint,
-  cluster: Candidate,
+  cluster: FleetCluster,
 ): string | undefined {
   if (spreadByLabel) return Object.hasOwn(cluster.labels, spreadByLabel) ? cluster.labels[spreadByLabel] : undefined;
   if (!spreadByField || spreadByField === 'cluster') return cluster.name;

@@ -9,7 +9,7 @@ import { digest, digestOnce } from '../base/json.js';
 export { fieldValues, matchesAffinity } from '../api/source/affinity.js';
 
 /** A cluster as placement sees it: what the source declares, and what its agent last said. */
-export interface Candidate extends Omit<Cluster, 'status' | 'location'> {
+export interface FleetCluster extends Omit<Cluster, 'status' | 'location'> {
   readonly status?: ClusterStatus;
   readonly liveness: Liveness;
 }
@@ -17,11 +17,11 @@ export interface Candidate extends Omit<Cluster, 'status' | 'location'> {
 /** The clusters of one decision. Each question about them is answered once, however many resources ask it. */
 export class FleetView {
   readonly all: ClusterSet;
-  readonly #clusters: ReadonlyMap<string, Candidate>;
+  readonly #clusters: ReadonlyMap<string, FleetCluster>;
   readonly #answers = new Map<string, ClusterSet>();
   #digest?: string;
 
-  constructor(clusters: readonly Candidate[]) {
+  constructor(clusters: readonly FleetCluster[]) {
     this.#clusters = new Map(clusters.map((cluster) => [cluster.name, cluster]));
     this.all = ClusterSet.of(this.#clusters.keys());
   }
@@ -35,14 +35,14 @@ export class FleetView {
     ));
   }
 
-  get(name: string): Candidate {
+  get(name: string): FleetCluster {
     const cluster = this.#clusters.get(name);
     if (!cluster) throw new RangeError(`${name} is not a cluster of this fleet`);
     return cluster;
   }
 
   /** The clusters that pass a test. `question` must differ whenever the test does. */
-  where(question: string, test: (cluster: Candidate) => boolean): ClusterSet {
+  where(question: string, test: (cluster: FleetCluster) => boolean): ClusterSet {
     return ensure(this.#answers, question, () => this.all.filter((name) => test(this.get(name))));
   }
 

@@ -5,8 +5,8 @@ import type { ResourceList } from '../api/source/cluster.js';
 import type { Placement, StaticWeight } from '../api/source/policy.js';
 import { groupBy, sum } from '../base/collections.js';
 import { digest, digestOnce } from '../base/json.js';
-import type { CapacityBook } from './capacity.js';
-import { type Ranked, type Strategy, capacityOf, divide, rank, strategyOf } from './divide.js';
+import type { CapacityTracker } from './capacity.js';
+import { type RankedCluster, type Strategy, capacityOf, divide, rank, strategyOf } from './divide.js';
 import {
   type Filter,
   type Rejection,
@@ -16,7 +16,7 @@ import {
   spreadGroupOf,
 } from './filters.js';
 import type { FleetView } from './fleet-view.js';
-import { type Spread, selectClusters } from './spread.js';
+import { type SpreadRequest, selectClusters } from './spread.js';
 import type { TieBreak } from './webster.js';
 
 export interface ScheduleRequest {
@@ -37,12 +37,12 @@ export interface ScheduleResult {
   /** Why each cluster that is no candidate is not. */
   readonly rejected: readonly Rejection[];
   /** The candidates' figures, in rank order. Absent where nothing had to be worked out. */
-  readonly ranked?: readonly Ranked[];
+  readonly ranked?: readonly RankedCluster[];
 }
 
 interface Surroundings {
   readonly fleet: FleetView;
-  readonly capacity: CapacityBook;
+  readonly capacity: CapacityTracker;
 }
 
 const NO_WEIGHTS: readonly StaticWeight[] = [];
@@ -161,7 +161,7 @@ class Attempt {
     return this.request.placement.replicaScheduling?.weightPreference?.staticWeightList ?? NO_WEIGHTS;
   }
 
-  #spread(): Spread | undefined {
+  #spread(): SpreadRequest | undefined {
     const { placement, replicas = 0, fresh, tieBreak } = this.request;
     const constraints = placement.spreadConstraints ?? [];
     if (constraints.length === 0 || ignoresSpread(placement)) return undefined;
@@ -182,7 +182,7 @@ class Attempt {
     };
   }
 
-  #rank(eligible: ClusterSet): Ranked[] {
+  #rank(eligible: ClusterSet): RankedCluster[] {
     const { previous, replicas, request, tieBreak } = this.request;
     const { fleet, capacity } = this.surroundings;
     const held = countsByCluster(previous?.assignments);
@@ -193,7 +193,7 @@ class Attempt {
     const needsRoom = Boolean(replicas) && (this.#strategy !== 'Static' || this.#spread() !== undefined);
     rules.sort((a, b) => b.weight - a.weight);
     const silent = fleet.withLiveness('Silent');
-    const figures = eligible.names.map((name): Ranked => ({
+    const figures = eligible.names.map((name): RankedCluster => ({
       name,
       tier: this.#tiers.length === 1 ? 0 : this.#tiers.findIndex((tier) => tier.has(name)),
       placed: held.has(name),
@@ -205,7 +205,7 @@ class Attempt {
     return rank(figures, tieBreak);
   }
 
-  #assign(selected: readonly Ranked[], eligible: ClusterSet): Schedule {
+  #assign(selected: readonly RankedCluster[], eligible: ClusterSet): Schedule {
     const { replicas, fresh } = this.request;
     const all = selected.length === eligible.size ? eligible : ClusterSet.of(selected.map(({ name }) => name));
     if (this.#strategy === 'Duplicated' || replicas === undefined) return this.#success([{ clusters: all, replicas }]);

@@ -1,16 +1,16 @@
 import { groupBy, sum } from '../base/collections.js';
-import { type Ranked, capacityOf } from './divide.js';
+import { type RankedCluster, capacityOf } from './divide.js';
 import { type Bounds, type GroupSummary, chooseGroups } from './spread-groups.js';
 
 /** A constraint on regions, zones, providers or the values of a label. */
-export interface Grouping extends Bounds {
+export interface GroupConstraint extends Bounds {
   readonly by: string;
   groupOf(cluster: string): string;
 }
 
-export interface Spread {
+export interface SpreadRequest {
   readonly clusters: Bounds;
-  readonly groupings: readonly Grouping[];
+  readonly groupings: readonly GroupConstraint[];
   /** The replicas that the selection must have room for: in each cluster, or if `divided`, together. */
   readonly replicas: number;
   readonly divided: boolean;
@@ -19,14 +19,14 @@ export interface Spread {
   readonly tieBreak: (a: string, b: string) => number;
 }
 
-export type Selection = { readonly selected: readonly Ranked[] } | { readonly failure: string };
+export type SpreadSelection = { readonly selected: readonly RankedCluster[] } | { readonly failure: string };
 
 /** How many combinations are tried when several groupings must hold at once. */
 const ATTEMPT_LIMIT = 200;
 const START_LIMIT = 20;
 
 /** Picks the clusters that satisfy the spread constraints. `candidates` must be in rank order, and so is the result. */
-export function selectClusters(candidates: readonly Ranked[], spread: Spread): Selection {
+export function selectClusters(candidates: readonly RankedCluster[], spread: SpreadRequest): SpreadSelection {
   if (candidates.length < spread.clusters.min) {
     return {
       failure: `The spread constraint needs ${spread.clusters.min} clusters, and ${candidates.length} can take it`,
@@ -45,10 +45,10 @@ export function selectClusters(candidates: readonly Ranked[], spread: Spread): S
   return selected ? { selected } : { failure: 'No choice of clusters was found that meets all the spread constraints' };
 }
 
-function selectByGroups(candidates: readonly Ranked[], spread: Spread): Ranked[] | undefined {
+function selectByGroups(candidates: readonly RankedCluster[], spread: SpreadRequest): RankedCluster[] | undefined {
   const { groupings, clusters, replicas, sticky } = spread;
-  const pools = (): Iterable<readonly Ranked[]> => narrow(candidates, spread, 0, { attempts: ATTEMPT_LIMIT });
-  const withinLimit = (selection: readonly Ranked[]): boolean =>
+  const pools = (): Iterable<readonly RankedCluster[]> => narrow(candidates, spread, 0, { attempts: ATTEMPT_LIMIT });
+  const withinLimit = (selection: readonly RankedCluster[]): boolean =>
     selection.length <= Math.max(clusters.max, ...groupings.map((each) => countGroups(selection, each)));
 
   const holders = sticky ? candidates.filter(({ placed }) => placed) : [];
@@ -68,7 +68,10 @@ function selectByGroups(candidates: readonly Ranked[], spread: Spread): Ranked[]
   return best && cover(best, spread, []);
 }
 
-function selectByCluster(candidates: readonly Ranked[], { clusters, replicas, divided }: Spread): Selection {
+function selectByCluster(
+  candidates: readonly RankedCluster[],
+  { clusters, replicas, divided }: SpreadRequest,
+): SpreadSelection {
   const chosen = candidates.slice(0, clusters.max);
   const others = candidates.slice(chosen.length);
   const short = (): boolean => divided && sum(chosen.map(capacityOf)) < replicas;
@@ -83,17 +86,17 @@ function selectByCluster(candidates: readonly Ranked[], { clusters, replicas, di
   return { selected: candidates.filter((candidate) => chosen.includes(candidate)) };
 }
 
-function countGroups(clusters: readonly Ranked[], grouping: Grouping): number {
+function countGroups(clusters: readonly RankedCluster[], grouping: GroupConstraint): number {
   return new Set(clusters.map(({ name }) => grouping.groupOf(name))).size;
 }
 
 /** The clusters of each choice of groups that meets every grouping, the best choice first. */
 function* narrow(
-  pool: readonly Ranked[],
-  spread: Spread,
+  pool: readonly RankedCluster[],
+  spread: SpreadRequest,
   index: number,
   budget: { attempts: number },
-): Generator<readonly Ranked[]> {
+): Generator<readonly RankedCluster[]> {
   const grouping = spread.groupings[index];
   if (!grouping) {
     if (spread.groupings.every((each) => countGroups(pool, each) >= each.min)) yield pool;
@@ -114,18 +117,18 @@ function* narrow(
 
 /** Room counts a thousand times more than already having the resource. */
 function scoreGroup(
-  clusters: readonly Ranked[],
-  grouping: Grouping,
-  { replicas, divided, clusters: bounds }: Spread,
+  clusters: readonly RankedCluster[],
+  grouping: GroupConstraint,
+  { replicas, divided, clusters: bounds }: SpreadRequest,
 ): number {
-  const meanScore = (taken: readonly Ranked[]): number =>
+  const meanScore = (taken: readonly RankedCluster[]): number =>
     taken.length === 0 ? 0 : Math.floor((100 * taken.filter(({ placed }) => placed).length) / taken.length);
   if (!divided) {
     const roomy = clusters.filter((cluster) => capacityOf(cluster) >= replicas);
     return 1000 * roomy.length + meanScore(roomy);
   }
   const goal = Math.ceil(replicas / grouping.min);
-  const taken: Ranked[] = [];
+  const taken: RankedCluster[] = [];
   let capacity = 0;
   for (const cluster of clusters) {
     if (taken.length >= Math.max(bounds.min, grouping.min) && capacity >= goal) break;
@@ -136,11 +139,15 @@ function scoreGroup(
 }
 
 /** From `start`: a cluster of each group, even past the limit on clusters, and then the best of the rest up to that limit. */
-function cover(pool: readonly Ranked[], { groupings, clusters }: Spread, start: readonly Ranked[]): Ranked[] {
-  const chosen = new Set<Ranked>();
+function cover(
+  pool: readonly RankedCluster[],
+  { groupings, clusters }: SpreadRequest,
+  start: readonly RankedCluster[],
+): RankedCluster[] {
+  const chosen = new Set<RankedCluster>();
   const covered = new Set<string>();
-  const groupsOf = ({ name }: Ranked): string[] => groupings.map((each) => `${each.by} ${each.groupOf(name)}`);
-  const choose = (cluster: Ranked): void => {
+  const groupsOf = ({ name }: RankedCluster): string[] => groupings.map((each) => `${each.by} ${each.groupOf(name)}`);
+  const choose = (cluster: RankedCluster): void => {
     chosen.add(cluster);
     for (const group of groupsOf(cluster)) covered.add(group);
   };

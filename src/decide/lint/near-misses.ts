@@ -3,7 +3,7 @@ import type { ResourceSelector } from '../../api/source/policy.js';
 import { ensure } from '../../base/collections.js';
 import { stringAt } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
-import { precision } from '../../scheduler/claim.js';
+import { selectorPrecision } from '../../scheduler/claim.js';
 
 /** A search for similar names reads every name of a kind, so only this many are made. */
 const NAME_SEARCHES = 10;
@@ -36,7 +36,7 @@ export class TemplateFinder {
   }
 
   find(selector: ResourceSelector): Manifest | undefined {
-    return this.#candidates(selector).find((manifest) => precision(selector, manifest) > 0);
+    return this.#candidates(selector).find((manifest) => selectorPrecision(selector, manifest) > 0);
   }
 
   /** Sentences on objects that differ from the selector in one respect. */
@@ -71,13 +71,13 @@ export class TemplateFinder {
     const candidates = this.#candidates(selector);
     return (this.#tries > 0 ? candidates : candidates.slice(0, FEW)).find((manifest) => {
       this.#tries--;
-      return precision(selector, manifest) > 0;
+      return selectorPrecision(selector, manifest) > 0;
     });
   }
 
   #similarName({ name, labelSelector, ...rest }: ResourceSelector): string | undefined {
     if (name === undefined || this.#nameSearches-- <= 0) return undefined;
-    const others = this.#candidates(rest).filter((manifest) => precision(rest, manifest) > 0);
+    const others = this.#candidates(rest).filter((manifest) => selectorPrecision(rest, manifest) > 0);
     return suggest(
       name,
       others.map(({ metadata }) => metadata.name),

@@ -41,7 +41,7 @@ export function govern(
 ): Governance {
   const [variant, ...others] = template.variants;
   const current = others.length === 0 ? userDigest(variant) : digest(template.variants.map(userDigest));
-  const policy = policies.contenders(variant.manifest)[0]?.policy;
+  const policy = policies.policiesFor(variant.manifest)[0]?.policy;
   if (!policy) {
     // The old claim stays for its dependencies' sake. Only a policy can suspend.
     const claim = previous?.claim && withoutSuspension(previous.claim);
@@ -70,7 +70,7 @@ export function govern(
 /** A removed template is still governed, by way of its last Work, so that a policy can hold or soften its deletion. */
 export function governRemoved({ released, claim }: Binding, policies: PolicyIndex): Claim | undefined {
   const manifest: Manifest | undefined = released[0]?.work.work.manifest;
-  const policy = manifest && policies.contenders(manifest)[0]?.policy;
+  const policy = manifest && policies.policiesFor(manifest)[0]?.policy;
   return policy ? claimOf(policy) : claim && withoutSuspension(claim);
 }
 

@@ -7,8 +7,8 @@ import type { Template } from '../../api/source/source.js';
 import { ensure } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
 import { definedGroupKind, servesVersion } from '../../kinds/definitions.js';
-import { CapacityBook, type Reservation } from '../../scheduler/capacity.js';
-import { type PolicyIndex, goesEverywhere } from '../../scheduler/claim.js';
+import { CapacityTracker, type Reservation } from '../../scheduler/capacity.js';
+import { type PolicyIndex, isAutoPropagated } from '../../scheduler/claim.js';
 import type { Filter } from '../../scheduler/filters.js';
 import { type ScheduleRequest, countsByCluster, schedule } from '../../scheduler/schedule.js';
 import { tieBreakFor } from '../../scheduler/webster.js';
@@ -34,7 +34,7 @@ interface Queued {
 
 /** Claims and schedules every template, in an order that depends on nothing but the source's content. */
 export class Scheduling {
-  readonly #capacity: CapacityBook;
+  readonly #capacity: CapacityTracker;
   readonly #groups = new WorkloadGroups();
   /** The CustomResourceDefinitions scheduled so far, by the kind that they define. */
   readonly #definitions = new Map<string, Draft>();
@@ -50,7 +50,7 @@ export class Scheduling {
     /** Resources to be divided anew. */
     private readonly rebalanced: ReadonlySet<ResourceKey>,
   ) {
-    this.#capacity = new CapacityBook(context.fleet, () => this.#outstanding());
+    this.#capacity = new CapacityTracker(context.fleet, () => this.#outstanding());
   }
 
   run(): Draft[] {
@@ -100,7 +100,7 @@ export class Scheduling {
     const resource = refOf(manifest);
     const base = { key: template.key, resource, template, templateDigest: governance.template, claim, rendered: [] };
     const live = { ...base, frozen: ClusterSet.EMPTY, waits: [], diagnostics: [] };
-    if (template.direct || goesEverywhere(manifest)) {
+    if (template.direct || isAutoPropagated(manifest)) {
       const assignments = within([{ clusters: this.#written(template) }], fleet.all);
       return {
         ...live,

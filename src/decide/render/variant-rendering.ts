@@ -12,8 +12,8 @@ import { describePolicy } from '../../api/source/policy.js';
 import type { Source, Variant } from '../../api/source/source.js';
 import { Memo, concatenated, ensure } from '../../base/collections.js';
 import { digestOnce } from '../../base/json.js';
-import { type Overridden, type OverrideFailure, applySteps, pruneOverridden } from '../../overrides/overriding.js';
-import { OverrideIndex, type Step } from '../../overrides/selection.js';
+import { type Overridden, type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
+import { OverrideIndex, type MatchedRule } from '../../overrides/selection.js';
 import { encodeWork } from '../../state/work-file.js';
 import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
 import { withoutKeyless } from './sealable.js';
@@ -65,7 +65,7 @@ interface Stage {
   readonly clusters: ClusterSet;
   readonly key: string;
   readonly outcome: Outcome;
-  readonly steps: readonly Step[];
+  readonly steps: readonly MatchedRule[];
 }
 
 const indexes = new WeakMap<PlacementContext['fleet'], WeakMap<Source['overrides'], OverrideIndex>>();
@@ -131,10 +131,10 @@ function revisionOf(
 function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantMemo, meter: Meter): Stage[] {
   if ('failure' in stage.outcome) return [stage];
   const { manifest } = stage.outcome;
-  return index.treatments(manifest, scope, stage.clusters).map(({ clusters, steps, digest }) => {
+  return index.groupClusters(manifest, scope, stage.clusters).map(({ clusters, steps, digest }) => {
     if (steps.length === 0 || meter.isOver) return { ...stage, clusters };
     const key = stage.key ? `${stage.key}+${digest}` : digest;
-    const outcome = memo.outcomes.get(key, () => applySteps(manifest, steps));
+    const outcome = memo.outcomes.get(key, () => applyRules(manifest, steps));
     if ('manifest' in outcome) {
       const { bytes, excess } = sizeOf(outcome);
       // An object past a limit of its own is never written out, and should fail for that cause.
@@ -145,7 +145,7 @@ function override(stage: Stage, scope: string, index: OverrideIndex, memo: Varia
   });
 }
 
-const records = new WeakMap<readonly Step[], AppliedOverride[]>();
+const records = new WeakMap<readonly MatchedRule[], AppliedOverride[]>();
 
 function pieceOf(
   { clusters, outcome, steps }: Stage,
@@ -178,7 +178,7 @@ function workOf(manifest: Manifest, options: WorkOptions): Work {
   return { manifest, conflictResolution, preserveOnDeletion: options.preserveOnDeletion || kept, suspended: false };
 }
 
-function recordOf({ policy: { namespace, name }, index, rule }: Step): AppliedOverride {
+function recordOf({ policy: { namespace, name }, index, rule }: MatchedRule): AppliedOverride {
   return { policy: { namespace, name }, rule: index, ...rule.location };
 }
 
@@ -186,10 +186,10 @@ function recordOf({ policy: { namespace, name }, index, rule }: Step): AppliedOv
 function describeFailure(
   { resource }: Draft,
   clusters: ClusterSet,
-  steps: readonly Step[],
+  steps: readonly MatchedRule[],
   { entry, reason }: OverrideFailure,
 ): Diagnostic {
-  const { policy, rule } = steps.at(-1) as Step;
+  const { policy, rule } = steps.at(-1) as MatchedRule;
   const location = { file: rule.location.file, line: rule.lines[entry] ?? rule.location.line };
   const culprit = `${entry} of ${describePolicy(policy, 'OverridePolicy')} (${location.file}:${location.line})`;
   return errorAt(

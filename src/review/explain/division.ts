@@ -2,7 +2,7 @@ import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding, Schedule } from '../../api/ledger/ledger.js';
 import type { Placement } from '../../api/source/policy.js';
 import { sum } from '../../base/collections.js';
-import { CapacityBook } from '../../scheduler/capacity.js';
+import { CapacityTracker } from '../../scheduler/capacity.js';
 import { strategyOf } from '../../scheduler/divide.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
 import { countsByCluster, ignoresSpread } from '../../scheduler/schedule.js';
@@ -65,7 +65,7 @@ function byRoom(
   view: FleetView,
 ): Arithmetic {
   const counts = countsByCluster(schedule.assignments);
-  const capacity = new CapacityBook(view, () => []);
+  const capacity = new CapacityTracker(view, () => []);
   const rule =
     strategy === 'Dynamic'
       ? 'Replicas go in proportion to the room in each cluster'

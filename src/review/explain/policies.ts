@@ -7,15 +7,15 @@ import type { Source } from '../../api/source/source.js';
 import { digestOnce, stringAt } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 import { CronPolicyIndex } from '../../decide/features/cronjobs/policies.js';
-import type { Contender } from '../../scheduler/claim.js';
+import type { MatchingPolicy } from '../../scheduler/claim.js';
 import type { PolicyVerdict } from './explanation.js';
 
 const MAX_NEAR_MISSES = 10;
-const selectsBy = ({ precision }: Contender): string => ['kind', 'labels', 'name'][precision - 1] ?? 'kind';
+const selectsBy = ({ precision }: MatchingPolicy): string => ['kind', 'labels', 'name'][precision - 1] ?? 'kind';
 
 /** The policy in force, each other one that selects the resource, and those that nearly do. */
 export function judgePolicies(manifest: Manifest, { claim }: Pick<Binding, 'claim'>, source: Source): PolicyVerdict[] {
-  const contenders = new CronPolicyIndex(source).contenders(manifest);
+  const contenders = new CronPolicyIndex(source).policiesFor(manifest);
   const [best] = contenders;
   const verdictOn = (policy: PropagationPolicy, verdict: PolicyVerdict['verdict'], message: string): PolicyVerdict => ({
     policy: describePolicy(policy),
@@ -53,7 +53,7 @@ export function judgePolicies(manifest: Manifest, { claim }: Pick<Binding, 'clai
 }
 
 /** The first of the ranking's tests that tells the two apart. */
-function whyLost(loser: Contender, winner: Contender): string {
+function whyLost(loser: MatchingPolicy, winner: MatchingPolicy): string {
   const [lost, won] = [loser.policy, winner.policy];
   if (lost.namespace === undefined && won.namespace !== undefined)
     return "A policy in the resource's namespace comes before a cluster-wide one, whatever their priorities";

@@ -6,7 +6,7 @@ import type { Placement } from '../../../api/source/policy.js';
 import type { Template } from '../../../api/source/source.js';
 import { ensure, groupBy } from '../../../base/collections.js';
 import { compareText, digestOnce } from '../../../base/json.js';
-import { goesEverywhere } from '../../../scheduler/claim.js';
+import { isAutoPropagated } from '../../../scheduler/claim.js';
 import { type ScheduleRequest, ignoresSpread } from '../../../scheduler/schedule.js';
 import type { Draft, PlacementContext } from '../../model/draft.js';
 import type { Governance } from '../../place/claims.js';
@@ -54,7 +54,7 @@ export function partiesOf<Each extends Member>(
 function partyNameOf({ template, governance: { claim, frozen } }: Member): string | undefined {
   const { manifest } = template.variants[0];
   const chart = chartOf(manifest);
-  if (chart === undefined || !claim || frozen || template.direct || goesEverywhere(manifest)) return undefined;
+  if (chart === undefined || !claim || frozen || template.direct || isAutoPropagated(manifest)) return undefined;
   const { placement } = claim.spec;
   if (!placement.spreadConstraints?.length || ignoresSpread(placement)) return undefined;
   return [chart, claim.policy.namespace, claim.policy.name, digestOnce(placement)].join(' ');

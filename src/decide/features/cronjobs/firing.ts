@@ -7,7 +7,7 @@ import { describePolicy } from '../../../api/source/policy.js';
 import type { Source, Template } from '../../../api/source/source.js';
 import { ensure, sum } from '../../../base/collections.js';
 import { digestOnce, stringAt } from '../../../base/json.js';
-import { precision } from '../../../scheduler/claim.js';
+import { selectorPrecision } from '../../../scheduler/claim.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ReleaseContext } from '../../model/context.js';
 import { claimOf } from '../../place/claims.js';
@@ -110,7 +110,7 @@ export class Firing {
         message: `the Job ${clash.manifest.metadata.name} (${file}:${line}) is named like one of its runs. Rename one of the two`,
       };
     }
-    const policy = policies.contenders(manifest)[0]?.policy;
+    const policy = policies.policiesFor(manifest)[0]?.policy;
     return policy && (duplication(jobOf(manifest), claimOf(policy), this.inputs.fleet) ?? spec);
   }
 
@@ -122,7 +122,7 @@ export class Firing {
       warn('NeverFires', 'its schedule names no day in the next five years');
     for (const policy of this.inputs.source.overrides) {
       const selects = (object: typeof manifest): boolean =>
-        policy.resourceSelectors.some((selector) => precision(selector, object) > 0);
+        policy.resourceSelectors.some((selector) => selectorPrecision(selector, object) > 0);
       const inScope = (policy.namespace ?? manifest.metadata.namespace) === manifest.metadata.namespace;
       if (inScope && selects(manifest) && !selects(jobOf(manifest)))
         warn(

@@ -4,7 +4,7 @@ import type { Claim } from '../../../api/ledger/ledger.js';
 import { affinitiesOf } from '../../../api/source/affinity.js';
 import { describePolicy } from '../../../api/source/policy.js';
 import type { Source } from '../../../api/source/source.js';
-import { type Contender, PolicyIndex } from '../../../scheduler/claim.js';
+import { type MatchingPolicy, PolicyIndex } from '../../../scheduler/claim.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import { runsOnEveryCluster } from '../jobs/book.js';
@@ -18,16 +18,16 @@ export class CronPolicyIndex extends PolicyIndex {
     super(source.policies);
   }
 
-  override contenders(manifest: Manifest): Contender[] {
+  override policiesFor(manifest: Manifest): MatchingPolicy[] {
     if (isFleetCronJob(manifest)) return this.#ofRun(jobOf(manifest), manifest);
     const template = isJob(manifest) ? this.source.templates.get(keyOfManifest(manifest)) : undefined;
-    if (!template?.firedBy) return super.contenders(manifest);
+    if (!template?.firedBy) return super.policiesFor(manifest);
     return this.#ofRun(asSelected(template).variants[0].manifest, template.firedBy.variants[0].manifest);
   }
 
-  #ofRun(job: Manifest, cronJob: Manifest): Contender[] {
-    const asJob = super.contenders(job);
-    return asJob.length > 0 ? asJob : super.contenders(cronJob);
+  #ofRun(job: Manifest, cronJob: Manifest): MatchingPolicy[] {
+    const asJob = super.policiesFor(job);
+    return asJob.length > 0 ? asJob : super.policiesFor(cronJob);
   }
 }
 

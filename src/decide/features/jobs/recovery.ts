@@ -57,7 +57,7 @@ export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
   for (const { variants } of source.templates.values()) {
     const { manifest } = variants[0];
     if (!isJob(manifest)) continue;
-    const placement = policies.contenders(manifest)[0]?.policy.spec.placement ?? {};
+    const placement = policies.policiesFor(manifest)[0]?.policy.spec.placement ?? {};
     const run = newRun(manifest, now);
     const known = earlier.get(run.id);
     const past = known?.shares.length || seen.has(run.id) ? undefined : evidence.remembered.get(run.id);

@@ -4,7 +4,7 @@ import { clusterSchema } from '../../src/api/source/schemas/cluster.js';
 import { placement as placementSchema } from '../../src/api/source/schemas/placement.js';
 import { clusterPropagationPolicySchema, propagationPolicySchema } from '../../src/api/source/schemas/propagation.js';
 import { compareText } from '../../src/base/json.js';
-import { CapacityBook } from '../../src/scheduler/capacity.js';
+import { CapacityTracker } from '../../src/scheduler/capacity.js';
 import { PolicyIndex } from '../../src/scheduler/claim.js';
 import { divide, rank } from '../../src/scheduler/divide.js';
 import { FleetView } from '../../src/scheduler/fleet-view.js';
@@ -53,7 +53,7 @@ function runPolicy({ resource, policies }) {
       ...policy,
     }),
   );
-  return { expected: new PolicyIndex(parsed).contenders(resource)[0]?.policy.name ?? null };
+  return { expected: new PolicyIndex(parsed).policiesFor(resource)[0]?.policy.name ?? null };
 }
 
 function runPlacement(vector) {
@@ -82,7 +82,7 @@ function runPlacement(vector) {
       fresh,
       tieBreak: karmadaOrder(),
     },
-    { fleet, capacity: new CapacityBook(fleet, () => []) },
+    { fleet, capacity: new CapacityTracker(fleet, () => []) },
   );
   if (vector.expectedAffinityName) expect(result.affinityName).toBe(vector.expectedAffinityName);
   if (result.reason !== 'Success') return { error: result.reason };

@@ -10,9 +10,9 @@ import { isObject, objectAt, sameJson, stringAt, valueAt } from '../base/json.js
 import { pruneManifest } from '../kinds/prune.js';
 import { foldSecret, secretProblems, unfoldSecret } from '../source/secret.js';
 import { withoutAgentMarks } from '../source/template.js';
-import { type Edit, editsOf } from './overriders.js';
-import { OverrideError, stepsOf } from './patch.js';
-import type { Step } from './selection.js';
+import { type OverrideEdit, editsOf } from './overriders.js';
+import { OverrideError, segmentsOf } from './patch.js';
+import type { MatchedRule } from './selection.js';
 
 /** It holds no names or lines, so it stays true when a policy is renamed or moved. */
 export interface OverrideFailure {
@@ -25,9 +25,9 @@ export interface OverrideFailure {
 export type Overridden = { readonly manifest: Manifest } | { readonly failure: OverrideFailure };
 
 /** The resources that a policy selects take the same steps. */
-const editsByStep = new WeakMap<Step, Edit[] | Omit<OverrideFailure, 'step'>>();
+const editsByStep = new WeakMap<MatchedRule, OverrideEdit[] | Omit<OverrideFailure, 'step'>>();
 
-function filledEdits({ policy, rule, values }: Step): Edit[] {
+function filledEdits({ policy, rule, values }: MatchedRule): OverrideEdit[] {
   const overriders = policy.substitute
     ? fill(rule.overriders, (variable) => values.get(variable) ?? '')
     : rule.overriders;
@@ -35,7 +35,7 @@ function filledEdits({ policy, rule, values }: Step): Edit[] {
 }
 
 /** Applies the steps in order. After each entry the object is still a valid one, with the same identity. */
-export function applySteps(template: Manifest, steps: readonly Step[]): Overridden {
+export function applyRules(template: Manifest, steps: readonly MatchedRule[]): Overridden {
   let manifest = template;
   for (const [step, taken] of steps.entries()) {
     const edits = ensure(editsByStep, taken, () => missingVariable(taken) ?? filledEdits(taken));
@@ -60,7 +60,10 @@ export function pruneOverridden(manifest: Manifest): Manifest {
   return withoutAgentMarks(pruneManifest({ ...manifest, metadata: { ...written, name: manifest.metadata.name } }));
 }
 
-function missingVariable({ rule, values }: Pick<Step, 'rule' | 'values'>): Omit<OverrideFailure, 'step'> | undefined {
+function missingVariable({
+  rule,
+  values,
+}: Pick<MatchedRule, 'rule' | 'values'>): Omit<OverrideFailure, 'step'> | undefined {
   const [variable] = [...values]
     .filter(([, value]) => value === undefined)
     .map(([name]) => name)
@@ -79,9 +82,9 @@ function missingVariable({ rule, values }: Pick<Step, 'rule' | 'values'>): Omit<
   };
 }
 
-function applyEdit(before: Manifest, { entry, path = '', apply }: Edit): Manifest {
+function applyEdit(before: Manifest, { entry, path = '', apply }: OverrideEdit): Manifest {
   if (groupKindOf(before) !== 'Secret') return checked(before, apply(before));
-  const [field, key, inside] = stepsOf(path);
+  const [field, key, inside] = segmentsOf(path);
   const readsValue = entry.startsWith('fieldOverrider') || inside !== undefined;
   if (readsValue && (field === 'data' || field === 'stringData') && tokenIn(valueAt(before, 'data', key ?? '')))
     throw new OverrideError('it reads inside an encrypted value. Encrypt a Secret for these clusters instead.');

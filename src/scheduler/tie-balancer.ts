@@ -1,7 +1,7 @@
 import type { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Assignment } from '../api/ledger/ledger.js';
 import { ensure, groupBy } from '../base/collections.js';
-import type { Ranked } from './divide.js';
+import type { RankedCluster } from './divide.js';
 import type { TieBreak } from './webster.js';
 
 /** How many replicas a cluster may be ahead of its equals before it loses ties. */
@@ -16,7 +16,7 @@ interface Tally {
  * Keeps the hash's luck within bounds. On its own it leaves one of three equal clusters over 20% off its share of 300
  * workloads for about 3% of sets of names. Only workloads with the same clusters and weights count against each other.
  */
-export class TieTally {
+export class TieBalancer {
   readonly #tallies = new Map<string, Tally>();
 
   /** `weights` is any text that differs when the weights do. Nothing is counted until a tie has to be broken. */
@@ -25,7 +25,7 @@ export class TieTally {
   }
 
   /** `tieBreak`, but with the clusters that are far ahead of others of their weight last. */
-  bounded(eligible: ClusterSet, weights: string, clusters: readonly Ranked[], tieBreak: TieBreak): TieBreak {
+  bounded(eligible: ClusterSet, weights: string, clusters: readonly RankedCluster[], tieBreak: TieBreak): TieBreak {
     const { replicas, uncounted } = this.#tally(eligible, weights);
     const countOf = (name: string): number => replicas.get(name) ?? 0;
     for (const assignment of uncounted.splice(0).flat()) {
