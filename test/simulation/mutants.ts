@@ -22,7 +22,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'job-finalizer': {
     breaks: 'convergence',
-    patches: { 'finalizer-on-create': '...[]', 'finalizer-on-update': 'false' },
+    patches: { 'finalizer-on-create': (list) => `${list.getText()}.slice(0, -1)`, 'finalizer-on-update': 'false' },
   },
   'write-ahead-inventory': {
     breaks: 'convergence',
@@ -62,7 +62,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'lineage-of-commits': { breaks: 'deletions', patches: { 'other-history': 'false' } },
   'hold-after-recovery': { breaks: 'deletions', patches: { 'keep-holding': 'undefined' } },
   'earlier-run-is-ours': { breaks: 'convergence', patches: { 'any-write-of-a-job': 'false' } },
-  'closing-lost-shares': { breaks: 'jobs', patches: { 'share-is-active': 'true || true' } },
+  'closing-lost-shares': { breaks: 'jobs', patches: { 'share-is-active': 'true' } },
   'highest-count': { breaks: 'jobs', patches: { 'higher-count': 'false' } },
   'memory-of-departures': { breaks: 'convergence', patches: { 'follows-departures': 'false' } },
   'unknown-inventory': {

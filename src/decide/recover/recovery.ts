@@ -154,7 +154,8 @@ function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): Wo
   if (!order || order.phase === 'Closed') return file;
   const { runId, ordinal } = parseShareId(order.id);
   const share = runs.get(runId)?.shares.find((each) => each.cluster === cluster && each.ordinal === ordinal);
-  return /* mutant: share-is-active */ share && isActive(share)
+  const isRunning = share !== undefined && isActive(share);
+  return /* mutant: share-is-active */ isRunning
     ? file
     : encodeWork({ ...file.work, share: { ...order, phase: 'Closed' } });
 }

@@ -71,7 +71,7 @@ export function unreleased(desired: Manifest): Manifest {
   const metadata = {
     ...desired.metadata,
     annotations: { ...desired.metadata.annotations, [UNRELEASED]: 'true' },
-    finalizers: [...new Set([...(Array.isArray(theirs) ? theirs : []), /* mutant: finalizer-on-create */ FINALIZER])],
+    finalizers: [...new Set(/* mutant: finalizer-on-create */ [...(Array.isArray(theirs) ? theirs : []), FINALIZER])],
   };
   return { ...desired, metadata, spec: { ...objectAt(desired, 'spec'), suspend: true } };
 }
