@@ -14,7 +14,7 @@ import { formatDiagnostics } from '../cli/output.js';
 import { FleetReader, type FleetState } from '../fleet/fleet-reader.js';
 import { type LoadedSource, loadSource } from '../fleet/loading.js';
 import { readDirectory } from '../source/directory.js';
-import { cloneRoot, originOf } from '../source/work-tree.js';
+import { cloneRoot, originUrlOf } from '../source/files/work-tree.js';
 import { HEARTBEAT_REFS } from '../state/refs.js';
 
 export type OptionalRepoFlags = Omit<RepoFlags, 'repo'> & { readonly repo?: string };
@@ -80,7 +80,7 @@ export async function repositoryOf(dir: string): Promise<string> {
   const root = cloneRoot(dir);
   if (root === undefined)
     throw new UsageError(`${dir} is in no git repository. Name the fleet's repository with --repo.`);
-  const origin = await originOf(root);
+  const origin = await originUrlOf(root);
   if (origin === undefined) return root;
   return origin.startsWith('.') ? resolve(root, origin) : origin;
 }

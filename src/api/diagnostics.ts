@@ -1,13 +1,13 @@
 import { compareText } from '../base/json.js';
 
 /** A place in the source. `file` is relative to the source's root, with forward slashes; `line` counts from 1. */
-export interface Location {
+export interface SourceLocation {
   readonly file: string;
   readonly line: number;
 }
 
 /** A problem with the user's input. The message says what is wrong and how to mend it; `code` is stable. */
-export interface Diagnostic extends Partial<Location> {
+export interface Diagnostic extends Partial<SourceLocation> {
   readonly severity: 'error' | 'warning';
   readonly code: string;
   readonly message: string;
@@ -15,11 +15,11 @@ export interface Diagnostic extends Partial<Location> {
   readonly transient?: true;
 }
 
-export function errorAt(location: Partial<Location> | undefined, code: string, message: string): Diagnostic {
+export function errorAt(location: Partial<SourceLocation> | undefined, code: string, message: string): Diagnostic {
   return { severity: 'error', code, message, file: location?.file, line: location?.line };
 }
 
-export function warningAt(location: Partial<Location> | undefined, code: string, message: string): Diagnostic {
+export function warningAt(location: Partial<SourceLocation> | undefined, code: string, message: string): Diagnostic {
   return { ...errorAt(location, code, message), severity: 'warning' };
 }
 

@@ -30,7 +30,7 @@ export function sum(numbers: Iterable<number>): number {
 }
 
 /** A cache that keeps what was used since the last `sweep`, so that it follows the present inputs and cannot grow. */
-export class Memo<Value> {
+export class SweptCache<Value> {
   #current = new Map<string, Value>();
   #previous = new Map<string, Value>();
 

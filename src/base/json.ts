@@ -119,7 +119,7 @@ export function sameJson(first: unknown, second: unknown): boolean {
 const equals = new WeakMap<object, object>();
 
 /** `sameJson`, remembered for objects that are never mutated. */
-export function sameOnce(older: object, newer: object): boolean {
+export function sameJsonCached(older: object, newer: object): boolean {
   if (older === newer || equals.get(newer) === older) return true;
   if (!sameJson(older, newer)) return false;
   // Or each would keep all its forerunners alive.
@@ -136,14 +136,14 @@ export function digest(value: unknown): string {
 const digests = new WeakMap<object, string>();
 
 /** `digest`, remembered for an object that is never mutated. */
-export function digestOnce(value: object): string {
+export function digestCached(value: object): string {
   let result = digests.get(value);
   if (result === undefined) digests.set(value, (result = digest(value)));
   return result;
 }
 
 /** Undefined if the text is no JSON, as a server's error page may not be. */
-export function parseOrNothing(text: string): unknown {
+export function tryParseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

@@ -5,13 +5,13 @@ const LAST_TIME = Date.UTC(9999, 11, 31, 23, 59, 59);
  * The nearest time from 1970 to 9999. A duration in the source or another machine's clock can give any number, and
  * `Date` and `Intl` throw on one that is too large.
  */
-export function withinCalendar(time: number): number {
+export function clampTime(time: number): number {
   return Math.min(Math.max(time, 0), LAST_TIME);
 }
 
 /** `2030-01-01T00:00:00.000Z`, from milliseconds since 1970. */
 export function isoTime(time: number): string {
-  return new Date(withinCalendar(time)).toISOString();
+  return new Date(clampTime(time)).toISOString();
 }
 
 /** `2030-01-01T00:00:00Z`, as Kubernetes writes a time. */

@@ -13,7 +13,7 @@ import type { Remote } from '../git/remote.js';
 import { findEntry } from '../git/trees.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import type { Clock } from '../runtime/clock.js';
-import type { SourceFile } from '../source/files.js';
+import type { SourceFile } from '../source/files/source-file.js';
 import { SourceLoader } from '../source/loader.js';
 import { StateError } from '../state/format.js';
 import { readLedger } from '../state/ledger-branch.js';

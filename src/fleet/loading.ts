@@ -1,12 +1,12 @@
-import { type Diagnostic, type Location, errorAt, sortDiagnostics } from '../api/diagnostics.js';
+import { type Diagnostic, type SourceLocation, errorAt, sortDiagnostics } from '../api/diagnostics.js';
 import type { Source } from '../api/source/source.js';
 import { type Decision, decide } from '../decide/decide.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { loadInterpreter } from '../kinds/load.js';
-import type { SourceFile } from '../source/files.js';
+import { LINE_END, readText } from '../source/files/read.js';
+import type { SourceFile } from '../source/files/source-file.js';
+import type { UsedPaths } from '../source/files/tree.js';
 import { SourceLoader } from '../source/loader.js';
-import { LINE_END, readText } from '../source/text.js';
-import type { UsedPaths } from '../source/tree.js';
 import { inputsFrom } from './inputs-from.js';
 
 export interface LoadedSource {
@@ -43,7 +43,12 @@ export async function loadSource(
  * Where a line of a script is in its file. Folding (`>`) joins lines but changes only white space, so the two are lined
  * up by their other characters. A script that is not in the file as a block is placed at its key.
  */
-function locateInScript(files: readonly SourceFile[], key: Location, script: string, line: number): Location {
+function locateInScript(
+  files: readonly SourceFile[],
+  key: SourceLocation,
+  script: string,
+  line: number,
+): SourceLocation {
   const squeeze = (text: string): string => text.replace(/\s+/g, '');
   const file = files.find(({ path }) => path === key.file);
   const text = file && readText(file);

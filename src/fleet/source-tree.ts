@@ -2,8 +2,8 @@
 import type { ObjectStore } from '../git/object-store.js';
 import { type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../git/objects/objects.js';
 import { listFiles } from '../git/trees.js';
-import type { SourceFile } from '../source/files.js';
-import type { UsedPaths } from '../source/tree.js';
+import type { SourceFile } from '../source/files/source-file.js';
+import type { UsedPaths } from '../source/files/tree.js';
 
 const KINDS: Partial<Record<string, SourceFile['kind']>> = { '120000': 'symlink', [SUBMODULE_MODE]: 'submodule' };
 

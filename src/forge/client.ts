@@ -1,7 +1,7 @@
 // Each forge has an SDK, but gitmada makes the same seven calls on all three, under one rule for where a token may go.
 import type { ZodType } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
-import { parseOrNothing } from '../base/json.js';
+import { tryParseJson } from '../base/json.js';
 import { GitError } from '../git/errors.js';
 import type { Login } from '../git/remote.js';
 import { sendHttp } from '../net/http-request.js';
@@ -152,14 +152,14 @@ export class ForgeClient {
 }
 
 function parse<T>(url: URL, { text }: Answer, shape: ZodType<T>): T {
-  const result = shape.safeParse(parseOrNothing(text));
+  const result = shape.safeParse(tryParseJson(text));
   if (result.success) return result.data;
   throw new ForgeError(`${url.origin}${url.pathname} does not answer as this forge's API does. Check the API URL.`);
 }
 
 /** The forge's own words, on one line. A page of HTML from a proxy gives none. */
 function complaintIn(text: string): string {
-  const { message, error, error_description, errors } = (parseOrNothing(text) ?? {}) as Record<string, unknown>;
+  const { message, error, error_description, errors } = (tryParseJson(text) ?? {}) as Record<string, unknown>;
   return [message, error, error_description, errors]
     .flatMap((part) => (part ? [typeof part === 'string' ? part : JSON.stringify(part)] : []))
     .join(': ')

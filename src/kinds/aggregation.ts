@@ -1,7 +1,7 @@
 import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
 import { canonicalJson, compareText, objectAt, objectsAt, stringAt, type JsonObject } from '../base/json.js';
 import type { ClusterItem } from './interpreter.js';
-import { COUNTERS, counter, holds } from './status-fields.js';
+import { COUNTERS, counter, isConditionTrue } from './status-fields.js';
 
 type Items = readonly ClusterItem[];
 
@@ -34,12 +34,13 @@ export function aggregateStatus(template: Manifest, items: Items): JsonObject | 
 }
 
 function job(items: Items): JsonObject {
-  const everywhere = (type: string): boolean => items.length > 0 && items.every(({ status }) => holds(status, type));
+  const everywhere = (type: string): boolean =>
+    items.length > 0 && items.every(({ status }) => isConditionTrue(status, type));
   const onceAllHave = (field: string): string[] => {
     const times = timesOf(items, field);
     return times.length === items.length ? times : [];
   };
-  const failed = items.filter(({ status }) => holds(status, 'Failed')).map(({ clusterName }) => clusterName);
+  const failed = items.filter(({ status }) => isConditionTrue(status, 'Failed')).map(({ clusterName }) => clusterName);
   const conditions: JsonObject[] = [];
   if (failed.length > 0) {
     const message = `The Job failed in ${failed.join(', ')}.`;

@@ -1,7 +1,7 @@
 import { groupKindOf, type Manifest } from '../api/kubernetes/identity.js';
 import type { Health } from '../api/protocol/report.js';
 import { numberAt, objectsAt, stringAt, valueAt } from '../base/json.js';
-import { conditionOf, counter, holds } from './status-fields.js';
+import { findCondition, counter, isConditionTrue } from './status-fields.js';
 
 type Rule = (live: Manifest) => Health;
 
@@ -67,12 +67,14 @@ function replicaSet(live: Manifest): Health {
 }
 
 function job({ status }: Manifest): Health {
-  if (holds(status, 'Failed')) return 'Unhealthy';
-  return holds(status, 'Complete') ? 'Healthy' : 'Unknown';
+  if (isConditionTrue(status, 'Failed')) return 'Unhealthy';
+  return isConditionTrue(status, 'Complete') ? 'Healthy' : 'Unknown';
 }
 
 function pod(live: Manifest): Health {
-  return healthyIf(phaseOf(live) === 'Succeeded' || (phaseOf(live) === 'Running' && holds(live.status, 'Ready')));
+  return healthyIf(
+    phaseOf(live) === 'Succeeded' || (phaseOf(live) === 'Running' && isConditionTrue(live.status, 'Ready')),
+  );
 }
 
 function disruptionBudget(live: Manifest): Health {
@@ -82,21 +84,21 @@ function disruptionBudget(live: Manifest): Health {
 }
 
 function customResourceDefinition({ status }: Manifest): Health {
-  if (holds(status, 'Established')) return 'Healthy';
-  return conditionOf(status, 'NamesAccepted')?.status === 'False' ? 'Unhealthy' : 'Unknown';
+  if (isConditionTrue(status, 'Established')) return 'Healthy';
+  return findCondition(status, 'NamesAccepted')?.status === 'False' ? 'Unhealthy' : 'Unknown';
 }
 
 function apiService({ status }: Manifest): Health {
-  return conditionOf(status, 'Available') ? healthyIf(holds(status, 'Available')) : 'Unknown';
+  return findCondition(status, 'Available') ? healthyIf(isConditionTrue(status, 'Available')) : 'Unknown';
 }
 
 /** The kstatus conventions. What they call "in progress" is Unknown, unless the object itself says that it is not ready. */
 function byConventions(live: Manifest): Health {
   const { status } = live;
-  const ready = conditionOf(status, 'Ready');
+  const ready = findCondition(status, 'Ready');
   if (isBehind(status, live) || isBehind(ready, live)) return 'Unknown';
-  if (holds(status, 'Stalled') || ready?.status === 'False') return 'Unhealthy';
-  return holds(status, 'Reconciling') || (ready && ready.status !== 'True') ? 'Unknown' : 'Healthy';
+  if (isConditionTrue(status, 'Stalled') || ready?.status === 'False') return 'Unhealthy';
+  return isConditionTrue(status, 'Reconciling') || (ready && ready.status !== 'True') ? 'Unknown' : 'Healthy';
 }
 
 /**

@@ -25,7 +25,7 @@ export interface Dependency {
   readonly labelSelector?: LabelSelector;
 }
 
-export function isNamedBy(manifest: Manifest, dependency: Dependency): boolean {
+export function matchesDependency(manifest: Manifest, dependency: Dependency): boolean {
   const { namespace, name, labels } = manifest.metadata;
   if (groupKindOf(manifest) !== groupKindOf(dependency)) return false;
   // A rule may give a cluster-scoped object the namespace of its user.

@@ -28,10 +28,10 @@ export function counter(status: unknown, name: string): number {
   return Number.isSafeInteger(value) && value > 0 ? value : 0;
 }
 
-export function conditionOf(status: unknown, type: string): JsonObject | undefined {
+export function findCondition(status: unknown, type: string): JsonObject | undefined {
   return objectsAt(status, 'conditions').find((condition) => condition.type === type);
 }
 
-export function holds(status: unknown, type: string): boolean {
-  return conditionOf(status, type)?.status === 'True';
+export function isConditionTrue(status: unknown, type: string): boolean {
+  return findCondition(status, type)?.status === 'True';
 }

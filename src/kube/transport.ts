@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { messageOf } from '../api/diagnostics.js';
-import { type Json, parseOrNothing } from '../base/json.js';
+import { type Json, tryParseJson } from '../base/json.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import { VERSION } from '../runtime/version.js';
@@ -83,7 +83,7 @@ export class Transport {
       const status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
 
-      const error = statusError(parseOrNothing(await readText(response)), status);
+      const error = statusError(tryParseJson(await readText(response)), status);
       if (status === 401 && attempt === 1) {
         this.credentials.refused(options);
       } else if (status === 429 && attempt < THROTTLED_ATTEMPTS) {

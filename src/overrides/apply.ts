@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
 import { tokenIn } from '../api/protocol/secrets.js';
-import { fill, keyedVariable, variablesIn } from '../api/source/override-variables.js';
+import { substituteVariables, keyedVariable, variablesIn } from '../api/source/override-variables.js';
 import { checkSchema } from '../api/source/schemas/check.js';
 import { metadata } from '../api/source/schemas/metadata.js';
 import { isApiVersion, isLabelKey, isLabelValue, objectName } from '../api/source/schemas/names.js';
 import { ensure } from '../base/collections.js';
 import { isObject, objectAt, sameJson, stringAt, valueAt } from '../base/json.js';
 import { pruneManifest } from '../kinds/prune.js';
-import { foldSecret, secretProblems, unfoldSecret } from '../source/secret.js';
-import { withoutAgentMarks } from '../source/template.js';
+import { foldSecret, secretProblems, unfoldSecret } from '../kinds/secret.js';
+import { withoutAgentMarks } from '../source/parse/template.js';
 import { type OverrideEdit, editsOf } from './overriders.js';
 import { OverrideError, segmentsOf } from './patch.js';
 import type { MatchedRule } from './selection.js';
@@ -29,7 +29,7 @@ const editsByStep = new WeakMap<MatchedRule, OverrideEdit[] | Omit<OverrideFailu
 
 function filledEdits({ policy, rule, values }: MatchedRule): OverrideEdit[] {
   const overriders = policy.substitute
-    ? fill(rule.overriders, (variable) => values.get(variable) ?? '')
+    ? substituteVariables(rule.overriders, (variable) => values.get(variable) ?? '')
     : rule.overriders;
   return editsOf(overriders, policy.allImages);
 }

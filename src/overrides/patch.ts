@@ -1,4 +1,4 @@
-import type { Operator } from '../api/source/override.js';
+import type { OverrideOperator } from '../api/source/override.js';
 import { isObject, type Json } from '../base/json.js';
 
 // The JSON Patch libraries refuse or skip keys such as `__proto__`, quote the document in their errors, and lack
@@ -49,7 +49,7 @@ export function lookUp(root: Json, pointer: string): Json | undefined {
 export function patched<Root extends Json>(
   root: Root,
   pointer: string,
-  operator: Operator,
+  operator: OverrideOperator,
   value: Json,
   keyPrefix = '',
 ): Root {
@@ -76,7 +76,7 @@ export function patched<Root extends Json>(
   return visit(root, 0) as Root;
 }
 
-function describeMissing(pointer: string, depth: number, parent: Json, action: Operator | 'descend'): string {
+function describeMissing(pointer: string, depth: number, parent: Json, action: OverrideOperator | 'descend'): string {
   const written = pointer.split('/');
   const [above, here] = [
     written.slice(0, depth + 1).join('/') || 'the document',

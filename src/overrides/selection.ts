@@ -5,7 +5,7 @@ import { variableOf, variablesIn } from '../api/source/override-variables.js';
 import type { OverridePolicy, OverrideRule } from '../api/source/override.js';
 import type { ResourceSelector } from '../api/source/policy.js';
 import { ensure, groupBy } from '../base/collections.js';
-import { compareText, digest, digestOnce } from '../base/json.js';
+import { compareText, digest, digestCached } from '../base/json.js';
 import { bestPrecision } from '../scheduler/claim.js';
 import type { FleetView } from '../scheduler/fleet-view.js';
 
@@ -53,7 +53,7 @@ export class OverrideIndex {
     );
     this.#bySlot = groupBy(entries, ({ slot }) => slot);
     this.scopes = new Set(policies.map(({ namespace = '' }) => namespace));
-    this.digest = digest([fleet.digest, policies.map(digestOnce)]);
+    this.digest = digest([fleet.digest, policies.map(digestCached)]);
   }
 
   /** Splits the clusters by what the policies of one namespace do to the object. '' stands for the cluster-scoped ones. */
@@ -102,7 +102,7 @@ export class OverrideIndex {
     return [...groupBy(courses.values(), ({ signature }) => signature).values()].map((alike) => {
       const steps = alike[0]?.steps ?? [];
       const effects = steps.map(({ policy, rule, values }) => [
-        digestOnce(rule.overriders),
+        digestCached(rule.overriders),
         policy.substitute,
         policy.allImages,
         [...values],

@@ -4,7 +4,7 @@ import { matchesAffinity } from '../api/source/affinity.js';
 import type { Cluster, ClusterStatus } from '../api/source/cluster.js';
 import type { ClusterAffinity } from '../api/source/policy.js';
 import { ensure } from '../base/collections.js';
-import { digest, digestOnce } from '../base/json.js';
+import { digest, digestCached } from '../base/json.js';
 
 export { fieldValues, matchesAffinity } from '../api/source/affinity.js';
 
@@ -30,7 +30,7 @@ export class FleetView {
   get digest(): string {
     return (this.#digest ??= digest(
       [...this.#clusters.values()].map(({ name, labels, annotations, spec: { taints, ...spec } }) =>
-        [name, digestOnce(labels), digestOnce(annotations), JSON.stringify(spec)].join(),
+        [name, digestCached(labels), digestCached(annotations), JSON.stringify(spec)].join(),
       ),
     ));
   }
@@ -48,7 +48,7 @@ export class FleetView {
 
   matching(affinity: ClusterAffinity | undefined): ClusterSet {
     if (!affinity) return this.all;
-    return ensure(this.#answers, digestOnce(affinity), () => {
+    return ensure(this.#answers, digestCached(affinity), () => {
       // With a rule for each cluster, trying every cluster on every rule would grow with the square of the fleet.
       const named = affinity.clusterNames?.length ? ClusterSet.of(affinity.clusterNames) : this.all;
       return named.intersect(this.all).filter((name) => matchesAffinity(affinity, this.get(name)));

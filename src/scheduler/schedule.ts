@@ -4,7 +4,7 @@ import { type PlacementTerm, affinityTermsOf, tiersOf } from '../api/source/affi
 import type { ResourceList } from '../api/source/cluster.js';
 import type { Placement, StaticWeight } from '../api/source/policy.js';
 import { groupBy, sum } from '../base/collections.js';
-import { digest, digestOnce } from '../base/json.js';
+import { digest, digestCached } from '../base/json.js';
 import type { CapacityTracker } from './capacity.js';
 import { type RankedCluster, type Strategy, capacityOf, divide, rank, strategyOf } from './divide.js';
 import {
@@ -105,7 +105,7 @@ class Attempt {
     if (eligible.size === 0) return { schedule: this.#failure('NoClusterFit', describeNoFit(rejected)), rejected };
     const outcome = this.#placeAmong(eligible);
     if (this.#strategy === 'Static' && outcome.schedule.reason === 'Success') {
-      capacity.ties.record(eligible, digestOnce(this.#weights), outcome.schedule.assignments);
+      capacity.ties.record(eligible, digestCached(this.#weights), outcome.schedule.assignments);
     }
     return { ...outcome, rejected };
   }
@@ -145,7 +145,7 @@ class Attempt {
       this.#strategy === 'Static' ? this.#weights.map(({ targetCluster }) => fleet.matching(targetCluster)) : [];
     const groups = this.#spread()?.groupings.map((grouping) => considered.names.map((name) => grouping.groupOf(name)));
     return digest([
-      clusterAffinities ? [rest, named] : digestOnce(placement),
+      clusterAffinities ? [rest, named] : digestCached(placement),
       this.#strategy === 'Duplicated' ? undefined : replicas,
       considered,
       weighted,
@@ -216,7 +216,12 @@ class Attempt {
     }
     const tieBreak =
       this.#strategy === 'Static'
-        ? this.surroundings.capacity.ties.bounded(eligible, digestOnce(this.#weights), selected, this.request.tieBreak)
+        ? this.surroundings.capacity.ties.bounded(
+            eligible,
+            digestCached(this.#weights),
+            selected,
+            this.request.tieBreak,
+          )
         : this.request.tieBreak;
     const counts = divide(selected, { strategy: this.#strategy, replicas, fresh, tieBreak });
     if (!counts) {

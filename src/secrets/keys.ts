@@ -5,7 +5,7 @@ import type { Source } from '../api/source/source.js';
 import { canonicalJson, digest } from '../base/json.js';
 import { AgeError, readIdentities } from '../crypto/age.js';
 import { openSops } from '../crypto/sops.js';
-import { isBase64 } from '../source/secret.js';
+import { isBase64 } from '../kinds/secret.js';
 
 const TAMPERED = 'Restore the file, and change it only with "sops edit".';
 

@@ -1,9 +1,9 @@
 import * as fs from 'node:fs';
 import { join, relative, sep } from 'node:path';
 import { compareText } from '../base/json.js';
-import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files.js';
-import { ancestorsOf, IgnoreRules } from './ignore-rules.js';
-import { cloneRoot, gitFoldersOf } from './work-tree.js';
+import { ancestorsOf, IgnoreRules } from './files/ignore-rules.js';
+import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files/source-file.js';
+import { cloneRoot, gitFoldersOf } from './files/work-tree.js';
 
 /** The files that a commit of this folder would hold: all but `.git` and what git ignores and does not track. */
 export async function readDirectory(dir: string): Promise<SourceFile[]> {

@@ -2,24 +2,24 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { formatDiagnostic, hasErrors, sortDiagnostics, warningAt, type Diagnostic } from '../api/diagnostics.js';
 import { describeResource, keyOf } from '../api/kubernetes/identity.js';
 import type { Chart } from '../api/source/chart.js';
-import type { Declared } from '../api/source/schemas/own-kinds.js';
+import type { DeclaredObjects } from '../api/source/schemas/own-kinds.js';
 import type { Source, SourceRoot } from '../api/source/source.js';
 import { groupBy } from '../base/collections.js';
-import { assemble } from './assemble.js';
+import { assemble } from './assemble/assemble.js';
+import { Overlaps, type SourcePart, declarationsOf } from './assemble/variants.js';
 import type { BuildOptions } from './build/workspace.js';
-import type { SourceFile } from './files.js';
+import { decodeFile } from './files/read.js';
+import { type SelectedFiles, selectFiles } from './files/select.js';
+import { checkAllFiles, checkUsedFiles } from './files/size-limits.js';
+import type { SourceFile } from './files/source-file.js';
+import { SourceTree, type UsedPaths } from './files/tree.js';
 import { ChartRenderer } from './helm/charts.js';
-import type { Inputs } from './kustomize/inputs.js';
+import type { KustomizationInputs } from './kustomize/inputs.js';
 import { Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
-import { parseFile, type ParsedFile } from './parse-file.js';
-import { Recent } from './recent.js';
-import { checkSecrets } from './secret-checks.js';
-import { type Selection, selectFiles } from './select.js';
-import { checkAllFiles, checkUsedFiles } from './size-limits.js';
-import { SopsFiles } from './sops-files.js';
-import { decode } from './text.js';
-import { Tree, type UsedPaths } from './tree.js';
-import { Overlaps, type Part, declarationsOf } from './variants.js';
+import { LoadCache } from './load-cache.js';
+import { parseFile, type ParsedFile } from './parse/parse-file.js';
+import { checkSecrets } from './sops/checks.js';
+import { SopsFiles } from './sops/sops-files.js';
 
 export interface LoadResult {
   /** Undefined exactly when a diagnostic is an error: a source is taken whole or not at all. */
@@ -35,12 +35,12 @@ export type LoaderOptions = Partial<Omit<BuildOptions, 'contentOf'>>;
 
 const DEFAULT_LIMITS = { timeLimitMs: 60_000, outputLimitBytes: 64 * 2 ** 20 };
 
-const onlyDiagnostics = (diagnostics: Diagnostic[]): Part => ({ templates: [], declarations: [], diagnostics });
+const onlyDiagnostics = (diagnostics: Diagnostic[]): SourcePart => ({ templates: [], declarations: [], diagnostics });
 
 /** Turns a tree of files into a Source. What a recent load had too is not read or built again, and gives the same objects. */
 export class SourceLoader {
   /** By id and path, since what is parsed holds its location. */
-  readonly #parsed = new Recent<ParsedFile>();
+  readonly #parsed = new LoadCache<ParsedFile>();
   readonly #sops = new SopsFiles();
   readonly #kustomizer: Kustomizer;
   readonly #charts: ChartRenderer;
@@ -60,7 +60,7 @@ export class SourceLoader {
   async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
     const unfetchable = isStored ? undefined : checkAllFiles(files);
     if (unfetchable) return { source: undefined, diagnostics: [unfetchable] };
-    const tree = new Tree(files);
+    const tree = new SourceTree(files);
     const selection = selectFiles(tree);
     const excess = isStored ? undefined : checkUsedFiles(tree);
     if (excess) return { source: undefined, diagnostics: [excess] };
@@ -73,7 +73,7 @@ export class SourceLoader {
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
     const source = { ...assembled.source, encrypted: this.#sops.of(assembled.source, used, files) };
     for (const { file } of source.encrypted) tree.used.files.add(file);
-    const found = (parts: readonly Part[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
+    const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Again, since only now is it known what the kustomizations and charts name. All of it is stored, even if not built.
     const upTo = hasErrors(found([...written, ...rendered])) ? undefined : Infinity;
     const lateExcess = isStored ? undefined : checkUsedFiles(tree, upTo);
@@ -107,7 +107,7 @@ export class SourceLoader {
     const known = key === undefined ? undefined : this.#parsed.get(key);
     if (known) return known;
     const content = await this.#contentOf(file);
-    const text = content instanceof Uint8Array ? decode(file.path, content) : content;
+    const text = content instanceof Uint8Array ? decodeFile(file.path, content) : content;
     if (typeof text !== 'string') return onlyDiagnostics([text]);
     const parsed = parseFile(file.path, text);
     if (key !== undefined) this.#parsed.set(key, parsed);
@@ -115,14 +115,17 @@ export class SourceLoader {
   }
 
   /** The plain files and the kustomizations. Those that are for certain clusters come last, in the order of `spec.sources`. */
-  async #readAndBuild(tree: Tree, selection: Selection): Promise<(Part & { inputs?: Inputs })[]> {
+  async #readAndBuild(
+    tree: SourceTree,
+    selection: SelectedFiles,
+  ): Promise<(SourcePart & { inputs?: KustomizationInputs })[]> {
     const plain: { path: string; parsed: ParsedFile }[] = [];
     for (const file of selection.files) plain.push({ path: file.path, parsed: await this.#parse(file) });
     const kustomizations = new Kustomizations(tree, selection.kustomizations, this.#kustomizer);
     const build = async (
-      inputs: Inputs,
+      inputs: KustomizationInputs,
       source?: SourceRoot,
-    ): Promise<Part & { inputs: Inputs; source?: SourceRoot }> => ({
+    ): Promise<SourcePart & { inputs: KustomizationInputs; source?: SourceRoot }> => ({
       ...(await this.#kustomizer.build(inputs)),
       inputs,
       source,
@@ -131,7 +134,7 @@ export class SourceLoader {
 
     // The Fleet that names the roots may itself be inside a kustomization.
     let sources = sourcesIn(plain.map(({ parsed }) => parsed));
-    let built = sources ? [] : await Promise.all(kustomizations.tops().map((inputs) => build(inputs)));
+    let built = sources ? [] : await Promise.all(kustomizations.topLevel().map((inputs) => build(inputs)));
     sources ??= sourcesIn(built);
     const diagnostics: Diagnostic[] = [];
     if (sources) {
@@ -144,7 +147,7 @@ export class SourceLoader {
     }
 
     const roots = sources ?? [];
-    const files = plain.flatMap(({ path, parsed }): (Part & { source?: SourceRoot })[] => {
+    const files = plain.flatMap(({ path, parsed }): (SourcePart & { source?: SourceRoot })[] => {
       const above = sourcesOf(path, roots);
       return above.length === 0
         ? [parsed]
@@ -158,7 +161,7 @@ export class SourceLoader {
   }
 
   /** A Cluster or an approval that was saved in a chart, or beside a kustomization that does not list it, would silently do nothing. */
-  async #unlisted(selection: Selection, kustomizations: Kustomizations): Promise<Diagnostic[]> {
+  async #unlisted(selection: SelectedFiles, kustomizations: Kustomizations): Promise<Diagnostic[]> {
     const listed = new Set(
       selection.kustomizations.flatMap((folder) => [...kustomizations.inputsOf(folder).files.keys()]),
     );
@@ -172,7 +175,7 @@ export class SourceLoader {
     return warnings;
   }
 
-  async #renderCharts(parts: readonly Part[], tree: Tree): Promise<Part[]> {
+  async #renderCharts(parts: readonly SourcePart[], tree: SourceTree): Promise<SourcePart[]> {
     const charts = parts.flatMap(({ declarations, targetCluster, builtBy }) =>
       declarations
         .filter(({ into }) => into === 'charts')
@@ -195,10 +198,13 @@ export class SourceLoader {
   }
 }
 
-function declared<List extends keyof Declared>(parts: readonly Part[], list: List): Declared[List][] {
-  return declarationsOf(parts).flatMap(({ into, value }) => (into === list ? [value as Declared[List]] : []));
+function declared<List extends keyof DeclaredObjects>(
+  parts: readonly SourcePart[],
+  list: List,
+): DeclaredObjects[List][] {
+  return declarationsOf(parts).flatMap(({ into, value }) => (into === list ? [value as DeclaredObjects[List]] : []));
 }
 
-function sourcesIn(parts: readonly Part[]): readonly SourceRoot[] | undefined {
+function sourcesIn(parts: readonly SourcePart[]): readonly SourceRoot[] | undefined {
   return declared(parts, 'fleets')[0]?.settings.sources;
 }

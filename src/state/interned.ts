@@ -4,7 +4,7 @@ import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { PropagationSpec } from '../api/source/policy.js';
 import { ensure } from '../base/collections.js';
-import { digestOnce, isObject } from '../base/json.js';
+import { digestCached, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/objects.js';
 import { StateError, readJson } from './format.js';
@@ -34,7 +34,7 @@ function readInterned(store: ObjectStore, tree: Oid): Interned {
     policy(id) {
       // A policy's id is its digest, so one that matches is as the source's schema once passed it.
       const policy = policies[id];
-      return isObject(policy) && digestOnce(policy) === id ? policy : missing(`the policy ${id}`);
+      return isObject(policy) && digestCached(policy) === id ? policy : missing(`the policy ${id}`);
     },
     work: (id) =>
       ensure(works, id, () => (store.has(id) ? storedWork(id, store.readBlob(id)) : missing(`the Work ${id}`))),

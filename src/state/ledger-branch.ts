@@ -5,7 +5,7 @@ import { type Binding, type FiredJob, type Ledger, pastTrees } from '../api/ledg
 import type { WorkFile } from '../api/protocol/work.js';
 import type { PropagationSpec } from '../api/source/policy.js';
 import { ensure } from '../base/collections.js';
-import { compareText, digestOnce } from '../base/json.js';
+import { compareText, digestCached } from '../base/json.js';
 import { stringifyYaml } from '../base/yaml/index.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/objects.js';
@@ -46,7 +46,7 @@ function bindingFile(store: ObjectStore, key: ResourceKey, binding: Binding): { 
   if (known && store.has(known.oid)) return known;
   const { claim } = binding;
   const [namespace, kind, name] = resourcePath(key);
-  const stored = { ...binding, claim: claim && { ...claim, spec: digestOnce(claim.spec) } };
+  const stored = { ...binding, claim: claim && { ...claim, spec: digestCached(claim.spec) } };
   const file = { path: ['bindings', namespace, kind, `${name}.json`], oid: writeJson(store, stored) };
   bindingFiles.set(binding, file);
   return file;
@@ -81,7 +81,7 @@ function writeNewTree(store: ObjectStore, ledger: Ledger): Oid {
     for (const set of clusterSetsOf(binding)) sets.add(set);
     for (const { work } of binding.released) works.set(work.id, work);
     const { claim } = binding;
-    if (claim) policies[digestOnce(claim.spec)] = claim.spec;
+    if (claim) policies[digestCached(claim.spec)] = claim.spec;
     files.push(bindingFile(store, key, binding));
   }
   for (const run of runs.values()) {

@@ -1,5 +1,5 @@
 import { RememberedRuns } from '../api/ledger/remembered-runs.js';
-import { parseOrNothing } from '../base/json.js';
+import { tryParseJson } from '../base/json.js';
 import { LineTable, type TableFile, linesOf } from '../base/sorted-lines.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/objects.js';
@@ -44,7 +44,7 @@ export function readRemembered(store: ObjectStore, tree: Oid): RememberedRuns | 
   const resultIds = new Set(
     results.map((line) => {
       const [, id = '', json = ''] = RESULT_LINE.exec(line) ?? [];
-      checked(`A line of ${RESULTS}`, runResultSchema, parseOrNothing(json));
+      checked(`A line of ${RESULTS}`, runResultSchema, tryParseJson(json));
       return id;
     }),
   );

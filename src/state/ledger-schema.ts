@@ -5,7 +5,7 @@ import type { RunResult } from '../api/ledger/remembered-runs.js';
 import { OUTCOMES, type Run, SHARE_STATES, WITHDRAWALS } from '../api/protocol/jobs.js';
 import { EVICTION_REASONS, PURGE_MODES } from '../api/source/failover.js';
 import type { ClusterAffinity } from '../api/source/policy.js';
-import { ADMISSION_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/source/rollout.js';
+import { ADMITTED_CLUSTER_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/source/rollout.js';
 import { YamlError, parseStoredYaml } from '../base/yaml/index.js';
 import { isOid } from '../git/objects/objects.js';
 import { listOf } from './format.js';
@@ -241,7 +241,9 @@ export const rolloutsSchema: z.ZodType<RolloutRecord[]> = z.array(
     stage: count,
     stageName: text,
     message: text,
-    admitted: z.array(z.object({ clusters, since: z.number().optional(), mark: z.enum(ADMISSION_MARKS).optional() })),
+    admitted: z.array(
+      z.object({ clusters, since: z.number().optional(), mark: z.enum(ADMITTED_CLUSTER_MARKS).optional() }),
+    ),
     healthySince: z.number().optional(),
     proven: flag,
     recoveredAt: z.number().optional(),

@@ -1,7 +1,7 @@
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
-import { Memo, ensure, groupBy } from '../base/collections.js';
+import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/objects.js';
 import { writeFolder } from './paths.js';
@@ -22,7 +22,7 @@ interface Node {
 }
 
 /** The folders of the last projection, by path, so that the next writes only those that have changed. */
-export type ProjectionMemo = Memo<{ children?: readonly Node[]; folder?: Node }>;
+export type ProjectionMemo = SweptCache<{ children?: readonly Node[]; folder?: Node }>;
 
 const filesByBinding = new WeakMap<Binding, WeakMap<object, Node[]>>();
 
@@ -82,7 +82,11 @@ function writeVersions(store: ObjectStore, children: readonly Node[]): Version[]
 }
 
 /** The tree that each member's work branch must have. The store must hold the ledger's commit. */
-export function projectLedger(store: ObjectStore, ledger: Ledger, memo: ProjectionMemo = new Memo()): Map<string, Oid> {
+export function projectLedger(
+  store: ObjectStore,
+  ledger: Ledger,
+  memo: ProjectionMemo = new SweptCache(),
+): Map<string, Oid> {
   const files = [...ledger.bindings.values()].flatMap((binding) => filesOf(ledger, binding));
   const { versions } = projectFolder(store, [], files, memo);
   memo.sweep();

@@ -4,7 +4,7 @@ import { SLOT_STATES } from '../api/protocol/jobs.js';
 import type { Report, WorkReport, WorkReports } from '../api/protocol/report.js';
 import { STARTED_PAGES, isStartedPage } from '../api/protocol/started-shares.js';
 import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
-import { Memo, groupBy, sum } from '../base/collections.js';
+import { SweptCache, groupBy, sum } from '../base/collections.js';
 import { type JsonObject, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/objects.js';
@@ -131,9 +131,9 @@ export function writeStatusCommit(
 
 /** Parsed files by blob id. With one of these, a fleet's reports cost as much as their distinct files. */
 export class ReportCache {
-  readonly apis = new Memo<ApiEnablement[]>();
-  readonly shards = new Memo<Shard>();
-  readonly started = new Memo<string>();
+  readonly apis = new SweptCache<ApiEnablement[]>();
+  readonly shards = new SweptCache<Shard>();
+  readonly started = new SweptCache<string>();
   readonly readers = new Map(
     SHARD_FILES.map((name) => [name, new ShardReader((json) => Object.entries(shardSchema.parse(JSON.parse(json))))]),
   );

@@ -1,4 +1,4 @@
-import { type Location, formatDiagnostic } from '../api/diagnostics.js';
+import { type SourceLocation, formatDiagnostic } from '../api/diagnostics.js';
 import { groupBy } from '../base/collections.js';
 import { formatAge } from '../base/duration.js';
 import type { Explanation } from '../review/explain/explanation.js';
@@ -12,7 +12,8 @@ import type { Line, Section } from './protocol.js';
 /** A resource on a thousand clusters may stand in as many ways. */
 const LINE_LIMIT = 50;
 
-const place = ({ file, line }: Partial<Location> = {}): string => (file === undefined ? '' : `${file}:${line ?? 1}`);
+const place = ({ file, line }: Partial<SourceLocation> = {}): string =>
+  file === undefined ? '' : `${file}:${line ?? 1}`;
 
 function section(title: string, all: readonly Line[], table: readonly string[][] = []): Section[] {
   const leftOut = Math.max(0, all.length - LINE_LIMIT) + Math.max(0, table.length - 1 - LINE_LIMIT);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { canonicalJson, sameJson, sameOnce } from '../../src/base/json.js';
+import { canonicalJson, sameJson, sameJsonCached } from '../../src/base/json.js';
 
 const { value } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -32,7 +32,11 @@ it.each(['', '  '])('canonicalJson writes what JSON.stringify does of sorted key
 
 it('sameOnce remembers an answer only for the pair that it was given', () => {
   const [one, again, two] = [[1], [1], [2]];
-  expect([sameOnce(one, again), sameOnce(one, again), sameOnce(two, again)]).toEqual([true, true, false]);
+  expect([sameJsonCached(one, again), sameJsonCached(one, again), sameJsonCached(two, again)]).toEqual([
+    true,
+    true,
+    false,
+  ]);
 });
 
 it('refuses a Map or a Set, which would all pass for {}', () => {

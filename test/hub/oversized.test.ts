@@ -6,7 +6,7 @@ import { LIMITS } from '../../src/git/limits.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
-import { MAX_FETCHED_BYTES } from '../../src/source/size-limits.js';
+import { MAX_FETCHED_BYTES } from '../../src/source/files/size-limits.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
 import { commitFiles, noise, temporaryFolder } from '../git/fixtures.js';

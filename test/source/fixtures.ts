@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { expect } from 'vitest';
 import { stringifyYaml } from '../../src/base/yaml/index.js';
-import type { SourceFile } from '../../src/source/files.js';
+import type { SourceFile } from '../../src/source/files/source-file.js';
 import { SourceLoader } from '../../src/source/loader.js';
 
 /** Text, bytes, a manifest, or an entry that is no plain file. */

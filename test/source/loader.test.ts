@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { MAX_FILE_BYTES, MAX_FILES } from '../../src/source/files.js';
+import { MAX_FILE_BYTES, MAX_FILES } from '../../src/source/files/source-file.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import {
   configMap,

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { keyOfManifest, refOf } from '../../src/api/kubernetes/identity.js';
 import { ClusterSet } from '../../src/api/ledger/cluster-set.js';
 import { emptyLedger } from '../../src/api/ledger/ledger.js';
-import { Memo } from '../../src/base/collections.js';
+import { SweptCache } from '../../src/base/collections.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { listFiles } from '../../src/git/trees.js';
 import { projectLedger } from '../../src/state/projection.js';
@@ -105,7 +105,7 @@ test("the fleet's projection gives each cluster the tree that it would get alone
 });
 
 test('a projection that failed fails again, and does not give the trees of the one before', () => {
-  const [store, memo, clusters] = [new ObjectStore(), new Memo(), ClusterSet.of(['one'])];
+  const [store, memo, clusters] = [new ObjectStore(), new SweptCache(), ClusterSet.of(['one'])];
   const ledgerOf = (...values) => {
     const released = values.map((value) => ({ clusters, work: workOf(configMap('settings', { value })) }));
     const { manifest } = released[0].work.work;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Memo } from '../../src/base/collections.js';
+import { SweptCache } from '../../src/base/collections.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { projectLedger } from '../../src/state/projection.js';
@@ -15,7 +15,7 @@ const edit = fc.record({ index: fc.nat(3), resource, isStoreEmptied: fc.boolean(
 it("gives each cluster its own Works' tree from a warm memo, also once the store has dropped them", () =>
   fc.assert(
     fc.asyncProperty(fc.array(edit, { minLength: 6, maxLength: 10 }), async (edits) => {
-      const [fleet, store, memo, objects] = [new PaperFleet(), new ObjectStore(), new Memo(), new Map()];
+      const [fleet, store, memo, objects] = [new PaperFleet(), new ObjectStore(), new SweptCache(), new Map()];
       for (const { index, resource, isStoreEmptied } of edits) {
         const map = resource && configMap(`c${index}`, { key: resource[0] }, { namespace: `n${index % 2}` });
         objects.set(index, resource ? [map, clusterPolicy(`p${index}`, [map], on(...resource[1]))] : []);

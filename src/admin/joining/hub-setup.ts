@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { originOf } from '../../source/work-tree.js';
+import { originUrlOf } from '../../source/files/work-tree.js';
 import { installCommand, installScript, serverUrl } from './install-script.js';
 import { HUB_KEYS_FILE, KeyStore, generateKeys, hubKeysText, labelFor } from './key-store.js';
 
@@ -29,7 +29,7 @@ export async function setUpHub(dir: string, { keysDir, branch, path }: Options):
   const keys = [pair.publicKey];
   const label = labelFor(pair.publicKey);
   const store = KeyStore.at(keysDir, label, dir);
-  const repo = serverUrl(await originOf(dir));
+  const repo = serverUrl(await originUrlOf(dir));
   await store.add('hub', pair);
   await store.writeScript('hub', installScript({ role: 'hub', context: 'hub', keys, repo, values: { branch, path } }));
 

@@ -8,7 +8,7 @@ import { decodeText } from '../../base/text.js';
 import { UsageError } from '../../cli/flags.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
 import { type PublicKey, generateSigningKey, parsePublicKeys } from '../../crypto/ssh-keys.js';
-import { cloneRoot } from '../../source/work-tree.js';
+import { cloneRoot } from '../../source/files/work-tree.js';
 
 /** At the top of the source: the keys that agents pin. */
 export const HUB_KEYS_FILE = 'hub-keys.pub';

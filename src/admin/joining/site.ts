@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { annotations } from '../../api/source/schemas/metadata.js';
-import { clusterName, labelKey, labelValue } from '../../api/source/schemas/names.js';
+import { clusterNameSchema, labelKey, labelValue } from '../../api/source/schemas/names.js';
 
 /** What is asked of one Cluster. Whatever is not named stays as it is. */
 export interface Site {
@@ -35,7 +35,9 @@ export function faultsOf(site: Site): string[] {
   const value = (what: string, text: string | undefined): string[] =>
     text === undefined ? [] : fault(`The ${what} ${quoted(text)}`, labelValue, text);
   return [
-    ...(site.name === '' ? ['The name is missing.'] : fault(`The name ${quoted(site.name)}`, clusterName, site.name)),
+    ...(site.name === ''
+      ? ['The name is missing.']
+      : fault(`The name ${quoted(site.name)}`, clusterNameSchema, site.name)),
     ...value('provider', site.provider),
     ...value('region', site.region),
     ...(site.zones ?? []).flatMap((zone) => value('zone', zone)),

@@ -6,7 +6,7 @@ import type { Run } from '../protocol/jobs.js';
 import type { Seals } from '../protocol/secrets.js';
 import type { Revision, WorkFile, WorkId } from '../protocol/work.js';
 import type { ResourceList } from '../source/cluster.js';
-import type { Eviction, Move, TimedTaint } from '../source/failover.js';
+import type { Eviction, ReplicaMove, TimedTaint } from '../source/failover.js';
 import type { PolicyRef, PropagationSpec } from '../source/policy.js';
 import type { RolloutRecord, ScaleRecord } from '../source/rollout.js';
 import type { LuaRule } from '../source/rules.js';
@@ -137,7 +137,7 @@ export interface Binding {
   readonly evictions?: readonly Eviction[];
   /** Under application failover: since when it has been unhealthy, and where. */
   readonly unhealthy?: readonly { readonly clusters: ClusterSet; readonly since: number }[];
-  readonly move?: Move;
+  readonly move?: ReplicaMove;
   readonly target: readonly TargetGroup[];
   readonly released: readonly ReleasedGroup[];
   readonly waits: readonly Wait[];

@@ -1,6 +1,6 @@
 import { canonicalJson, digest } from '../../base/json.js';
 import { LineTable } from '../../base/sorted-lines.js';
-import { withinCalendar } from '../../base/time.js';
+import { clampTime } from '../../base/time.js';
 import type { Run, Share } from '../protocol/jobs.js';
 
 /** Shares that ended alike, one on each of these clusters. */
@@ -27,7 +27,7 @@ const RUN_ID = /^[0-9a-f]{20}$/;
 const RESULT_ID_LENGTH = 12;
 
 const runLine = (removedAt: number, resultId: string): string =>
-  `${Math.ceil(withinCalendar(removedAt) / 1000)} ${resultId}`;
+  `${Math.ceil(clampTime(removedAt) / 1000)} ${resultId}`;
 
 function parseRunLine(line: string): { removedAt: number; resultId: string } {
   return { removedAt: parseInt(line) * 1000, resultId: line.slice(-RESULT_ID_LENGTH) };

@@ -1,6 +1,6 @@
 import { ensure } from '../../base/collections.js';
 import type { JsonObject } from '../../base/json.js';
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { Manifest } from '../kubernetes/identity.js';
 import { ANNOTATIONS, API_VERSIONS } from '../kubernetes/well-known.js';
 import type { ClusterAffinity } from './policy.js';
@@ -26,7 +26,7 @@ export interface Chart {
   readonly kubeVersion?: string;
   readonly apiVersions: readonly string[];
   readonly disableHooks: boolean;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 export const HOOK_EVENTS = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
@@ -37,7 +37,7 @@ export interface Hook {
   /** The files in `crds/` come before every hook, with `-Infinity`. */
   readonly weight: number;
   readonly manifest: Manifest;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** The ConfigMap that says which revision of a Chart with hooks a cluster is on. */
@@ -50,7 +50,7 @@ export const chartOf = ({ metadata }: Manifest): string | undefined => metadata.
 export const isHookRun = ({ metadata }: Manifest): boolean => metadata.annotations?.[ANNOTATIONS.hook] !== undefined;
 
 /** They are on the Works too, so the Chart's policy still governs an object that has left the source. */
-export function chartMarks({ namespace, name, labels = {} }: Chart): Record<string, string> {
+export function chartAnnotations({ namespace, name, labels = {} }: Chart): Record<string, string> {
   const pairs = Object.entries(labels).map((label) => label.join('='));
   return {
     [ANNOTATIONS.chart]: `${namespace}/${name}`,

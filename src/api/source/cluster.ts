@@ -1,4 +1,4 @@
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { Toleration } from './policy.js';
 
 export interface Taint {
@@ -54,7 +54,7 @@ export interface Cluster {
   readonly spec: ClusterSpec;
   /** As written in the file. Only `render` and `validate` believe it. */
   readonly status?: ClusterStatus;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 export function tolerates({ effect, key, operator, value }: Toleration, taint: Taint): boolean {

@@ -1,4 +1,4 @@
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { ClusterSet } from '../ledger/cluster-set.js';
 import type { Condition, Taint } from './cluster.js';
 import type { ClusterAffinity } from './policy.js';
@@ -19,15 +19,15 @@ export interface StateRule {
   readonly jsonPath: string;
 }
 
-export interface Purge {
+export interface PurgePolicy {
   readonly purgeMode: PurgeMode;
   readonly statePreservation?: { readonly rules: readonly StateRule[] };
 }
 
 /** A policy's `failover`, with its defaults. */
 export interface Failover {
-  readonly cluster?: Purge;
-  readonly application?: Purge & {
+  readonly cluster?: PurgePolicy;
+  readonly application?: PurgePolicy & {
     readonly decisionConditions: { readonly tolerationSeconds: number };
     readonly gracePeriodSeconds?: number;
   };
@@ -45,7 +45,7 @@ export interface ClusterTaintPolicy {
   readonly addOnConditions?: readonly ConditionMatch[];
   readonly removeOnConditions?: readonly ConditionMatch[];
   readonly taints: readonly Omit<Taint, 'timeAdded'>[];
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** A taint that the hub has added, or a NoExecute taint of the source with the time at which the hub first saw it. */
@@ -73,7 +73,7 @@ export interface Eviction {
 }
 
 /** Replicas are on their way to `gaining`. Until they are healthy there, no other cluster gives any up. */
-export interface Move {
+export interface ReplicaMove {
   readonly gaining: ClusterSet;
   /** Since when every destination has taken up its Work and been reporting. The grace period runs from here. */
   readonly since?: number;

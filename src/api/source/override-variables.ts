@@ -7,24 +7,27 @@ const TOKEN = /\$\$\{|\$\{cluster\.([^{}]*)(\}?)/g;
 export const CLUSTER_FIELDS = ['name', 'region', 'provider', 'zone'];
 
 /** Fills in a text. A variable is what follows `cluster.`; one that is never closed is passed as ''. */
-export function fillText(text: string, valueOf: (variable: string) => string): string {
+export function substituteInText(text: string, valueOf: (variable: string) => string): string {
   return text.replace(TOKEN, (_, variable?: string, closed?: string) =>
     variable === undefined ? '${' : valueOf(closed ? variable : ''),
   );
 }
 
 /** Fills in every string and key of a value. What is filled in is not looked at again. */
-export function fill<Value>(value: Value, valueOf: (variable: string) => string): Value {
-  if (typeof value === 'string') return fillText(value, valueOf) as Value;
-  if (Array.isArray(value)) return value.map((item: unknown) => fill(item, valueOf)) as Value;
+export function substituteVariables<Value>(value: Value, valueOf: (variable: string) => string): Value {
+  if (typeof value === 'string') return substituteInText(value, valueOf) as Value;
+  if (Array.isArray(value)) return value.map((item: unknown) => substituteVariables(item, valueOf)) as Value;
   if (!isObject(value)) return value;
-  const entries = Object.entries(value).map(([key, item]) => [fillText(key, valueOf), fill(item, valueOf)]);
+  const entries = Object.entries(value).map(([key, item]) => [
+    substituteInText(key, valueOf),
+    substituteVariables(item, valueOf),
+  ]);
   return Object.fromEntries(entries) as Value;
 }
 
 export function variablesIn(value: unknown): string[] {
   const found = new Set<string>();
-  fill(value, (variable) => {
+  substituteVariables(value, (variable) => {
     found.add(variable);
     return '';
   });

@@ -1,12 +1,12 @@
 import type { Json } from '../../base/json.js';
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { ClusterAffinity, PolicyRef, ResourceSelector } from './policy.js';
 
-export type Operator = 'add' | 'remove' | 'replace';
+export type OverrideOperator = 'add' | 'remove' | 'replace';
 
 export interface ImageOverrider {
   readonly component: 'Registry' | 'Repository' | 'Tag';
-  readonly operator: Operator;
+  readonly operator: OverrideOperator;
   readonly value?: string;
   readonly predicate?: { readonly path: string };
 }
@@ -18,14 +18,14 @@ export interface ArgumentsOverrider {
 }
 
 export interface MetadataOverrider {
-  readonly operator: Operator;
+  readonly operator: OverrideOperator;
   readonly value: Readonly<Record<string, string>>;
 }
 
 export interface Patch {
   /** A JSON Pointer. */
   readonly path: string;
-  readonly operator: Operator;
+  readonly operator: OverrideOperator;
   /** Absent means null. */
   readonly value?: Json;
 }
@@ -56,7 +56,7 @@ export interface OverrideRule {
   readonly overriders: Overriders;
   /** The line of each entry of `overriders`, under a key such as `plaintext[0]`. */
   readonly lines: Readonly<Record<string, number>>;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** An OverridePolicy or ClusterOverridePolicy. The deprecated top-level form has become its one rule. */
@@ -68,11 +68,11 @@ export interface OverridePolicy extends PolicyRef {
   readonly substitute: boolean;
   /** Image overriders without a predicate cover init containers and CronJobs too. */
   readonly allImages: boolean;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** One rule that was applied to a resource, and where it is written. */
-export interface AppliedOverride extends Location {
+export interface AppliedOverride extends SourceLocation {
   readonly policy: PolicyRef;
   /** Its index in `overrideRules`. */
   readonly rule: number;

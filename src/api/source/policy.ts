@@ -1,4 +1,4 @@
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { LabelSelector } from '../kubernetes/selectors.js';
 import type { Failover } from './failover.js';
 
@@ -106,7 +106,7 @@ export interface PolicyRef {
 /** A PropagationPolicy or ClusterPropagationPolicy. */
 export interface PropagationPolicy extends PolicyRef {
   readonly spec: PropagationSpec;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 export function describePolicy({ namespace, name }: PolicyRef, kind = 'PropagationPolicy'): string {

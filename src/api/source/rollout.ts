@@ -1,32 +1,32 @@
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { ResourceRef } from '../kubernetes/identity.js';
 import type { ClusterSet } from '../ledger/cluster-set.js';
 import type { Skipped } from '../ledger/skipped-time.js';
 import type { ClusterAffinity, ResourceSelector } from './policy.js';
 
 /** Open from each tick of `schedule`, in the cluster's own time zone, for `durationMs`. */
-export interface Window {
+export interface RolloutWindow {
   readonly schedule: string;
   readonly durationMs: number;
 }
 
-export interface Stage {
+export interface RolloutStage {
   readonly name: string;
   /** Absent means every cluster that no earlier stage has. */
   readonly targetCluster?: ClusterAffinity;
   /** How many of its clusters may be updated and not yet healthy at once: a number, or a percentage such as `25%`. */
   readonly maxUnavailable: number | string;
   readonly soakMs: number;
-  readonly windows: readonly Window[];
+  readonly windows: readonly RolloutWindow[];
 }
 
 export interface Rollout {
   readonly name: string;
   readonly resourceSelectors: readonly ResourceSelector[];
-  readonly stages: readonly Stage[];
+  readonly stages: readonly RolloutStage[];
   /** A cluster that is not healthy this long after its update halts the rollout. */
   readonly progressDeadlineMs: number;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 export const ROLLOUT_STATES = ['Complete', 'Progressing', 'Soaking', 'Waiting', 'Halted'] as const;
@@ -38,13 +38,13 @@ export const ROLLOUT_STATES = ['Complete', 'Progressing', 'Soaking', 'Waiting', 
  * - `Failed`: it has halted the rollout.
  * - `Evicted`: the revision failed there, and failover has taken it away.
  */
-export const ADMISSION_MARKS = ['Resizing', 'Vanished', 'Failed', 'Evicted'] as const;
+export const ADMITTED_CLUSTER_MARKS = ['Resizing', 'Vanished', 'Failed', 'Evicted'] as const;
 
 /** A cluster that may have the new revision. */
-export interface Admission {
+export interface AdmittedCluster {
   /** Since when it has not been healthy on it. */
   readonly since?: number;
-  readonly mark?: (typeof ADMISSION_MARKS)[number];
+  readonly mark?: (typeof ADMITTED_CLUSTER_MARKS)[number];
 }
 
 /** How far a Rollout has come. */
@@ -60,7 +60,7 @@ export interface RolloutRecord {
   readonly stageName?: string;
   /** What it waits for. */
   readonly message?: string;
-  readonly admitted: readonly (Admission & { readonly clusters: ClusterSet })[];
+  readonly admitted: readonly (AdmittedCluster & { readonly clusters: ClusterSet })[];
   /** Since when the whole stage has been healthy. */
   readonly healthySince?: number;
   /** Some cluster has been healthy on this revision for a stage's soak. */
@@ -83,7 +83,7 @@ export interface CronScaler {
   readonly name: string;
   readonly target: ResourceRef;
   readonly rules: readonly ScaleRule[];
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** What the CronFederatedHPAs of one workload have done. */

@@ -10,15 +10,19 @@ export const OPERATIONS = [
   'dependencyInterpretation',
 ] as const;
 
-export type Operation = (typeof OPERATIONS)[number];
+export type InterpreterOperation = (typeof OPERATIONS)[number];
 
 /** Those that need the live object. Their rules travel on the work branch. */
-export const AGENT_OPERATIONS: readonly Operation[] = ['retention', 'statusReflection', 'healthInterpretation'];
+export const AGENT_OPERATIONS: readonly InterpreterOperation[] = [
+  'retention',
+  'statusReflection',
+  'healthInterpretation',
+];
 
 /** One Lua script of a ResourceInterpreterCustomization. */
 export interface LuaRule {
   readonly apiVersion: string;
   readonly kind: string;
-  readonly operation: Operation;
+  readonly operation: InterpreterOperation;
   readonly script: string;
 }

@@ -1,4 +1,4 @@
-import type { Location } from '../diagnostics.js';
+import type { SourceLocation } from '../diagnostics.js';
 import type { Manifest, ResourceKey, ResourceRef } from '../kubernetes/identity.js';
 import type { EncryptedFile } from '../protocol/secrets.js';
 import type { Hook } from './chart.js';
@@ -15,7 +15,7 @@ export interface Variant {
   readonly manifest: Manifest;
   /** Of the manifest alone, so that moving it to another file changes nothing. */
   readonly digest: string;
-  readonly location: Location;
+  readonly location: SourceLocation;
   /** The clusters that it is for. Absent means all. */
   readonly targetCluster?: ClusterAffinity;
   /** On the record of a Chart's revision: its hooks. Those that are Jobs are no templates, and run only when due. */
@@ -26,7 +26,7 @@ export interface Variant {
 export interface SourceRoot {
   readonly path: string;
   readonly targetCluster?: ClusterAffinity;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** An ordinary Kubernetes object, to be placed. The first variant is the one that is claimed and scheduled. */
@@ -55,7 +55,7 @@ export interface FleetSettings {
   /** Absent means every kustomization that no other includes. */
   readonly sources?: readonly SourceRoot[];
   /** Absent if the source has no Fleet. */
-  readonly location?: Location;
+  readonly location?: SourceLocation;
 }
 
 export const DEFAULT_FLEET_SETTINGS: FleetSettings = { deletionBudget: { percent: 25, minimum: 10 } };
@@ -73,7 +73,7 @@ export interface DeletionApproval {
     /** For named clusters that have left: do not wait for their agents. */
     readonly forget?: boolean;
   };
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 export interface WorkloadRebalancer {
@@ -81,7 +81,7 @@ export interface WorkloadRebalancer {
   readonly workloads: readonly ResourceRef[];
   /** Of its name, annotations and workloads. It acts once for each digest. */
   readonly digest: string;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** A FederatedResourceQuota. Its assignments are among the templates too, as one ResourceQuota. */
@@ -94,9 +94,9 @@ export interface FederatedQuota {
   readonly assignments: readonly {
     readonly clusterName: string;
     readonly hard: ResourceList;
-    readonly location: Location;
+    readonly location: SourceLocation;
   }[];
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** Everything that one commit declares, validated. Each list is sorted by identity, never by file. */
@@ -112,7 +112,7 @@ export interface Source {
   readonly approvals: readonly DeletionApproval[];
   readonly rebalancers: readonly WorkloadRebalancer[];
   /** Each located at the line of its `luaScript`. */
-  readonly rules: readonly (LuaRule & { readonly location: Location })[];
+  readonly rules: readonly (LuaRule & { readonly location: SourceLocation })[];
   readonly templates: ReadonlyMap<ResourceKey, Template>;
   /** Objects that are written as hooks which are never applied. A cluster that has one from before keeps it. */
   readonly skippedHooks?: ReadonlySet<ResourceKey>;

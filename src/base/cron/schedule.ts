@@ -1,5 +1,5 @@
 import { ensure } from '../collections.js';
-import { withinCalendar } from '../time.js';
+import { clampTime } from '../time.js';
 import { type Calendar, CronError, parseCalendar, parseInterval } from './syntax.js';
 
 export { CronError } from './syntax.js';
@@ -36,8 +36,8 @@ export function parseCron(text: string, timeZone = 'UTC'): CronSchedule {
   const intervalMs = parseInterval(text);
   if (intervalMs !== undefined) return every(intervalMs);
   const calendar = parseCalendar(text);
-  const next = (after: number): number | undefined => nextTick(calendar, offsetAt, withinCalendar(after));
-  return { next, latest: (after, until) => latestTick(next, withinCalendar(after), withinCalendar(until)) };
+  const next = (after: number): number | undefined => nextTick(calendar, offsetAt, clampTime(after));
+  return { next, latest: (after, until) => latestTick(next, clampTime(after), clampTime(until)) };
 }
 
 function every(intervalMs: number): CronSchedule {

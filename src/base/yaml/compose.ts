@@ -12,8 +12,8 @@ import {
 import type { Json } from '../json.js';
 import { tooDeep, tooManyValues, YamlError } from './error.js';
 import { indentContinuations } from './reindent.js';
-import { countLines, isJson, type Piece } from './split.js';
-import { ValueReader, type Budget, type YamlPath } from './values.js';
+import { countLines, isJson, type DocumentText } from './split.js';
+import { ValueReader, type YamlBudget, type YamlPath } from './values.js';
 
 export interface YamlDocument {
   readonly value: Json;
@@ -40,7 +40,7 @@ const SYNTAX_REASONS: Partial<Record<ErrorCode, string>> = {
 };
 
 /** Reads any one document, with the `yaml` library. Throws a YamlError. */
-export function composePiece({ text, line }: Piece, budget: Budget): YamlDocument | undefined {
+export function composeDocument({ text, line }: DocumentText, budget: YamlBudget): YamlDocument | undefined {
   if (/^[ \n]*$/.test(text)) return undefined;
   const refuse = (pattern: RegExp, reason: string): void => {
     const offset = text.search(pattern);
@@ -91,7 +91,7 @@ interface Composed {
   readonly lineAt: (offset: number) => number;
 }
 
-function compose(text: string, firstLine: number, budget: Budget): Composed {
+function compose(text: string, firstLine: number, budget: YamlBudget): Composed {
   const lines = new LineCounter();
   lines.addNewLine(0);
   const lineAt = (offset: number): number => firstLine - 1 + lines.linePos(Math.min(offset, text.length - 1)).line;
@@ -120,7 +120,7 @@ function* tokensOf(
   text: string,
   lines: LineCounter,
   lineAt: (offset: number) => number,
-  budget: Budget,
+  budget: YamlBudget,
 ): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   for (const lexeme of new Lexer().lex(text)) {
@@ -136,7 +136,7 @@ function* tokensOf(
 }
 
 /** The tokens of a document, counted without building anything. Throws a YamlError as soon as there are over `most`. */
-export function countTokens({ text, line }: Piece, most: number): number {
+export function countTokens({ text, line }: DocumentText, most: number): number {
   let [count, lineEnds] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {
     if (++count > most) throw tooManyValues(line + lineEnds);

@@ -1,9 +1,9 @@
 import type { Json } from '../json.js';
-import { composePiece, countTokens, type YamlDocument } from './compose.js';
+import { composeDocument, countTokens, type YamlDocument } from './compose.js';
 import { MAX_DEPTH, YamlError } from './error.js';
 import { readPlainDocument } from './plain.js';
-import { countLines, splitDocuments, type Piece } from './split.js';
-import type { Budget } from './values.js';
+import { countLines, splitDocuments, type DocumentText } from './split.js';
+import type { YamlBudget } from './values.js';
 
 export interface YamlStream {
   /** The documents that could be read, without the empty ones. */
@@ -60,7 +60,7 @@ function parseStream(text: string, limits: Limits): YamlStream {
 }
 
 /** Counting takes a fraction of the time of parsing, and no memory, so a text past the limit is refused beforehand. */
-function findTokenExcess(pieces: readonly Piece[], limit: number): YamlError | undefined {
+function findTokenExcess(pieces: readonly DocumentText[], limit: number): YamlError | undefined {
   let left = limit;
   try {
     for (const piece of pieces) {
@@ -90,9 +90,9 @@ function onlyValueOf({ documents, errors }: YamlStream): Json {
   return documents[0]?.value ?? null;
 }
 
-function parsePiece(piece: Piece, budget: Budget): YamlDocument | undefined {
+function parsePiece(piece: DocumentText, budget: YamlBudget): YamlDocument | undefined {
   const plain = readPlainDocument(piece.text, budget.tokens / TOKENS_PER_VALUE);
-  if (!plain) return composePiece(piece, budget);
+  if (!plain) return composeDocument(piece, budget);
   budget.tokens -= TOKENS_PER_VALUE * plain.valueCount;
   const start = piece.line + plain.firstLine;
   let composed: YamlDocument | undefined;
@@ -103,7 +103,7 @@ function parsePiece(piece: Piece, budget: Budget): YamlDocument | undefined {
     lineOf: (path) =>
       path.length === 0
         ? start
-        : ((composed ??= composePiece(piece, { aliases: 0, tokens: Infinity, depth: budget.depth }))?.lineOf(path) ??
+        : ((composed ??= composeDocument(piece, { aliases: 0, tokens: Infinity, depth: budget.depth }))?.lineOf(path) ??
           start),
   };
 }

@@ -1,11 +1,11 @@
 /** The text of one document, and the line on which it starts. */
-export interface Piece {
+export interface DocumentText {
   readonly text: string;
   readonly line: number;
 }
 
 /** Cuts a text into documents before any parsing, as kubectl does, so that one broken document hides no other. */
-export function splitDocuments(input: string): Piece[] {
+export function splitDocuments(input: string): DocumentText[] {
   const text = input.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   let line = 1;
   const parts = text.split(/(?<=^|\n)---[ \t]*(?:#[^\n]*)?(?=\n|$)/).flatMap((part) => splitJsonStream(part) ?? [part]);

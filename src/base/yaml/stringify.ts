@@ -13,20 +13,20 @@ const UNSAFE_IN_BLOCK =
 const MAX_IMPLICIT_KEY = 1000;
 
 /** The block last written under each key. Only for values that are never mutated. */
-export type RecentBlocks = Map<string, { readonly value: object; readonly margin: string; readonly text: string }>;
+export type BlockCache = Map<string, { readonly value: object; readonly margin: string; readonly text: string }>;
 const RECENT_KEYS = 1000;
 
 /**
  * Equal values give equal text: keys are sorted, undefined fields are left out, and nothing is folded or aliased.
  * With `recent`, what a value shares with the one before is not written out again.
  */
-export function stringifyYaml(value: Json | object, recent?: RecentBlocks): string {
+export function stringifyYaml(value: Json | object, recent?: BlockCache): string {
   if (recent && recent.size > RECENT_KEYS) recent.clear();
   return `${blockOf(value, '', recent) ?? inlineOf(value)}\n`;
 }
 
 /** A collection that is not empty, with every line but the first indented. Undefined for any other value. */
-function blockOf(value: unknown, margin: string, recent: RecentBlocks | undefined): string | undefined {
+function blockOf(value: unknown, margin: string, recent: BlockCache | undefined): string | undefined {
   if (typeof value !== 'object' || value === null) return undefined;
   const inner = `${margin}  `;
   const lines: string[] = [];
@@ -43,7 +43,7 @@ function blockOf(value: unknown, margin: string, recent: RecentBlocks | undefine
   return lines.length === 0 ? undefined : lines.join(`\n${margin}`);
 }
 
-function blockUnder(key: string, value: object, margin: string, recent: RecentBlocks | undefined): string | undefined {
+function blockUnder(key: string, value: object, margin: string, recent: BlockCache | undefined): string | undefined {
   const last = recent?.get(key + margin);
   if (last?.value === value && last.margin === margin) return last.text;
   const text = blockOf(value, margin, recent);

@@ -6,7 +6,7 @@ import { keyText, narrow, resolvePlain, type ScalarValue } from './scalars.js';
 export type YamlPath = readonly (string | number)[];
 
 /** What the documents of one text may still use up between them. */
-export interface Budget {
+export interface YamlBudget {
   /** The characters that aliases may add. */
   aliases: number;
   /** The words, signs and runs of space that the parser may build on. */
@@ -31,9 +31,9 @@ export class ValueReader {
   readonly #keys = new Map<unknown, string>();
   readonly #path: (string | number)[] = [];
   readonly #lineAt: (offset: number) => number;
-  readonly #budget: Budget;
+  readonly #budget: YamlBudget;
 
-  constructor(lineAt: (offset: number) => number, budget: Budget) {
+  constructor(lineAt: (offset: number) => number, budget: YamlBudget) {
     this.#lineAt = lineAt;
     this.#budget = budget;
   }

@@ -11,7 +11,7 @@ import { loadSource } from '../../fleet/loading.js';
 import type { ForgeKind } from '../../forge/address.js';
 import { workflowFiles } from '../../forge/workflows/files.js';
 import { readDirectory } from '../../source/directory.js';
-import { cloneRoot } from '../../source/work-tree.js';
+import { cloneRoot } from '../../source/files/work-tree.js';
 import { UsageError } from '../flags.js';
 import { formatDiagnostics, say, shellWord } from '../output.js';
 

@@ -9,8 +9,8 @@ import { MAX_CSV_BYTES, parseSites } from '../../admin/joining/sites-csv.js';
 import { SourceFolder } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { LABEL_CASE } from '../../source/label-case.js';
-import { originOf } from '../../source/work-tree.js';
+import { LABEL_CASE } from '../../source/assemble/label-case.js';
+import { originUrlOf } from '../../source/files/work-tree.js';
 import { UsageError } from '../flags.js';
 import { formatDiagnostics, plural, say, shellWord } from '../output.js';
 
@@ -53,7 +53,7 @@ export async function join(name: string | undefined, flags: JoinFlags): Promise<
   const written = await files.write();
   for (const file of written) process.stdout.write(`${file}\n`);
 
-  const fleetRepo = folder.source.fleet.stateRepo ?? flags.repo ?? (await originOf(flags.dir));
+  const fleetRepo = folder.source.fleet.stateRepo ?? flags.repo ?? (await originUrlOf(flags.dir));
   const commands: string[] = [];
   for (const { cluster, owner, keys } of enrolments) {
     if (!store.has(owner, keys.at(-1) ?? '')) {

@@ -11,7 +11,7 @@ import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { ReleasedGroup } from '../../api/ledger/ledger.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { definedGroupKind } from '../../kinds/definitions.js';
-import { type Dependency, type Interpreter, isNamedBy } from '../../kinds/interpreter.js';
+import { type Dependency, type Interpreter, matchesDependency } from '../../kinds/interpreter.js';
 import type { ReleaseContext } from '../model/context.js';
 import type { Deletion, Passage } from '../model/pending-changes.js';
 
@@ -113,7 +113,7 @@ class Users {
       keys.flatMap((key) => index.get(key) ?? []),
     );
     for (const { staying, dependency } of references) {
-      if (isNamedBy(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
+      if (matchesDependency(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
     }
     yield* this.#possibleUses(passage);
   }

@@ -1,4 +1,4 @@
-import { type Diagnostic, type Location, warningAt } from '../../api/diagnostics.js';
+import { type Diagnostic, type SourceLocation, warningAt } from '../../api/diagnostics.js';
 import { type Manifest, describeResource } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { variablesIn } from '../../api/source/override-variables.js';
@@ -15,7 +15,7 @@ interface Entry {
   readonly policy: OverridePolicy;
   readonly rule: number;
   readonly overrider: ImageOverrider;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 const nameOf = (policy: PolicyRef): string => describePolicy(policy, 'OverridePolicy');

@@ -1,4 +1,4 @@
-import { type Diagnostic, type Location, warningAt } from '../../api/diagnostics.js';
+import { type Diagnostic, type SourceLocation, warningAt } from '../../api/diagnostics.js';
 import { type Manifest, groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { placementSelectorsOf } from '../../api/source/affinity.js';
@@ -58,7 +58,7 @@ function aboutSelectors({ templates, policies, overrides }: Source): Advice[] {
   const unmatched = (
     policy: string,
     selectors: readonly ResourceSelector[],
-    location: Location,
+    location: SourceLocation,
   ): (Advice & { selector: ResourceSelector })[] =>
     selectors.flatMap((selector, index) => {
       if (finder.find(selector)) return [];
@@ -90,7 +90,7 @@ function aboutClusterNames({ clusters, policies, overrides }: Source): Diagnosti
   const check = (
     policy: string,
     affinities: readonly (ClusterAffinity | undefined)[],
-    location: Location,
+    location: SourceLocation,
   ): Diagnostic[] => {
     const names = new Set(affinities.flatMap((each) => [...(each?.clusterNames ?? []), ...(each?.exclude ?? [])]));
     return [...names].flatMap((name) => {

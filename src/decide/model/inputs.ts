@@ -4,7 +4,7 @@ import type { Ledger, SourcePin } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkFile } from '../../api/protocol/work.js';
 import type { Source } from '../../api/source/source.js';
-import { Memo } from '../../base/collections.js';
+import { SweptCache } from '../../base/collections.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { Pulse } from '../members/members.js';
 import type { VariantMemo } from '../render/variant-rendering.js';
@@ -36,8 +36,8 @@ export interface DecisionInputs {
 /** Work carried from one decision to the next. Every entry is keyed by all that it depends on, so it never changes a result. */
 export class DecisionMemo {
   /** The Works of Jobs' shares. */
-  readonly works = new Memo<WorkFile>();
-  readonly variants = new Memo<VariantMemo>();
+  readonly works = new SweptCache<WorkFile>();
+  readonly variants = new SweptCache<VariantMemo>();
 
   sweep(): void {
     this.works.sweep();

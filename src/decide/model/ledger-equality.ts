@@ -1,5 +1,5 @@
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
-import { digestOnce, sameJson, sameOnce } from '../../base/json.js';
+import { digestCached, sameJson, sameJsonCached } from '../../base/json.js';
 
 type Equality<Value> = (before: Value, after: Value) => boolean;
 
@@ -13,7 +13,7 @@ function sameMap<Value>(same: Equality<Value>): Equality<ReadonlyMap<string, Val
       }));
 }
 
-const sameDigest: Equality<object> = (before, after) => digestOnce(before) === digestOnce(after);
+const sameDigest: Equality<object> = (before, after) => digestCached(before) === digestCached(after);
 
 /** Every field is listed, so that adding one to `Ledger` without saying how it is compared does not compile. */
 const FIELDS: { readonly [Field in keyof Required<Ledger>]: Equality<Ledger[Field]> } = {
@@ -47,5 +47,5 @@ export function sameLedger(before: Ledger, after: Ledger): boolean {
 
 export function sameBinding(before: Binding, after: Binding): boolean {
   const [{ target, released, ...old }, { target: newTarget, released: newReleased, ...rest }] = [before, after];
-  return sameOnce(released, newReleased) && sameOnce(target, newTarget) && sameJson(old, rest);
+  return sameJsonCached(released, newReleased) && sameJsonCached(target, newTarget) && sameJson(old, rest);
 }

@@ -1,7 +1,7 @@
 import { ClusterSet, mergeGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, ReleasedGroup, Wait } from '../../api/ledger/ledger.js';
 import { ensure, groupBy } from '../../base/collections.js';
-import { sameOnce } from '../../base/json.js';
+import { sameJsonCached } from '../../base/json.js';
 
 /** One object going from one Work to another on some clusters. Without `from` it is created; without `to`, deleted. */
 export interface Change {
@@ -98,7 +98,7 @@ export class Passage {
     readonly before: readonly ReleasedGroup[],
   ) {
     this.#waits = [...proposal.binding.waits];
-    this.#isSteady = sameOnce(before, proposal.wanted);
+    this.#isSteady = sameJsonCached(before, proposal.wanted);
     for (const change of this.#isSteady ? [] : pairGroups(before, proposal.wanted)) {
       if (change.to && sameWork(change.from, change.to)) this.#kept.push(on(change.clusters, change.to));
       else this.#changes.push(change);

@@ -4,7 +4,7 @@ import type { Binding, Claim } from '../../api/ledger/ledger.js';
 import { type PropagationPolicy, describePolicy } from '../../api/source/policy.js';
 import type { Source, Template } from '../../api/source/source.js';
 import { ensure } from '../../base/collections.js';
-import { digest, digestOnce, numberAt } from '../../base/json.js';
+import { digest, digestCached, numberAt } from '../../base/json.js';
 import type { PolicyIndex } from '../../scheduler/claim.js';
 
 /** Which policy governs a template in this decision, or why none may act on it. */
@@ -54,7 +54,7 @@ export function govern(
   if (obstacle) return { claim: previous?.claim, template: previous?.template, frozen: true, wait: obstacle };
 
   const claim = claimOf(policy);
-  const unchanged = previous?.claim !== undefined && digestOnce(previous.claim.spec) === digestOnce(claim.spec);
+  const unchanged = previous?.claim !== undefined && digestCached(previous.claim.spec) === digestCached(claim.spec);
   if (policy.spec.activationPreference === 'Lazy' && previous?.template === current && !unchanged) {
     const message = `${describePolicy(policy)} is lazy: it takes effect when the resource next changes`;
     return {

@@ -10,7 +10,7 @@ import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
-import { type Dependency, isNamedBy } from '../../kinds/interpreter.js';
+import { type Dependency, matchesDependency } from '../../kinds/interpreter.js';
 import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
 import { optionsOf, render } from '../render/rendering.js';
 
@@ -28,7 +28,7 @@ function finder({ templates }: Source): (dependency: Dependency) => ResourceKey[
       ({ manifest }) => groupKindOf(manifest),
     );
     return (byKind.get(groupKindOf(dependency)) ?? [])
-      .filter(({ manifest }) => isNamedBy(manifest, dependency))
+      .filter(({ manifest }) => matchesDependency(manifest, dependency))
       .map(({ key }) => key);
   };
 }

@@ -1,4 +1,4 @@
-import { type Location, errorAt } from '../../api/diagnostics.js';
+import { type SourceLocation, errorAt } from '../../api/diagnostics.js';
 import { describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
@@ -45,7 +45,7 @@ function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>
  */
 export function withoutKeyless(
   pieces: readonly Rendered[],
-  location: Location,
+  location: SourceLocation,
   context: Pick<PlacementContext, 'source' | 'fleet'>,
 ): readonly Rendered[] {
   const first = pieces.find(({ work }) => work)?.work;
@@ -56,7 +56,7 @@ export function withoutKeyless(
 
 function holdKeyless(
   piece: Rendered,
-  location: Location,
+  location: SourceLocation,
   { source, fleet }: Pick<PlacementContext, 'source' | 'fleet'>,
 ): Rendered[] {
   const { work, ...rest } = piece;

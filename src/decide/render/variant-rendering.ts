@@ -10,8 +10,8 @@ import type { Work, WorkFile } from '../../api/protocol/work.js';
 import type { AppliedOverride } from '../../api/source/override.js';
 import { describePolicy } from '../../api/source/policy.js';
 import type { Source, Variant } from '../../api/source/source.js';
-import { Memo, concatenated, ensure } from '../../base/collections.js';
-import { digestOnce } from '../../base/json.js';
+import { SweptCache, concatenated, ensure } from '../../base/collections.js';
+import { digestCached } from '../../base/json.js';
 import { type Overridden, type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
 import { OverrideIndex, type MatchedRule } from '../../overrides/selection.js';
 import { encodeWork } from '../../state/work-file.js';
@@ -44,9 +44,9 @@ interface Answer {
 /** What has been made of one variant, with one count of replicas and one set of options. */
 export class VariantMemo {
   /** By the digests of the treatments that led to them. */
-  outcomes = new Memo<Outcome>();
+  outcomes = new SweptCache<Outcome>();
   /** Whole answers. While they are all that is asked for, the outcomes behind them stay too, for when a cluster joins. */
-  readonly answers = new Memo<Answer>();
+  readonly answers = new SweptCache<Answer>();
   hasRendered = false;
 
   sweep(): void {
@@ -103,7 +103,7 @@ export function renderVariant(order: VariantOrder, context: PlacementContext): r
       meter.restart();
       const pieces = concatenated(stages, (stage) => (meter.isOver ? [] : [pieceOf(stage, order, meter)]));
       Object.assign(answer, { pieces: meter.isOver ? undefined : pieces, bytes: meter.peak });
-      if (meter.isOver) memo.outcomes = new Memo();
+      if (meter.isOver) memo.outcomes = new SweptCache();
     }
     return answer.pieces && answer.bytes <= order.room ? withoutKeyless(answer.pieces, location, context) : undefined;
   } catch (error) {
@@ -122,9 +122,9 @@ function revisionOf(
   // A script that reads the clock, through `os`, may answer differently each time.
   if (source.rules.some(({ kind, script }) => kind === manifest.kind && /\bos\b/.test(script))) {
     const revised = make();
-    return { key: digestOnce(revised), make: () => revised };
+    return { key: digestCached(revised), make: () => revised };
   }
-  return { key: `${digest}*${replicas}*${digestOnce(source.rules)}`, make };
+  return { key: `${digest}*${replicas}*${digestCached(source.rules)}`, make };
 }
 
 /** Applies the override policies of one namespace, or with '' the cluster-scoped ones, to the object as it is by now. */

@@ -1,6 +1,6 @@
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
-import { Memo, ensure, groupBy, sum } from '../../base/collections.js';
+import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { forEachAtOnce } from '../../fleet/routed-remote.js';
 import type { GitError } from '../../git/errors.js';
@@ -58,7 +58,7 @@ const SLOW_FAILURE_MS = 1000;
 
 /** Pushes the ledger and the work branches. Each repository is written on its own, so a slow one delays no other. */
 export class Publisher {
-  readonly #projections: ProjectionMemo = new Memo();
+  readonly #projections: ProjectionMemo = new SweptCache();
   /** By URL. */
   readonly #targets = new Map<string, Target>();
   #lateWrites = 0;

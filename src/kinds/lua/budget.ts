@@ -7,7 +7,7 @@ const ALLOCATED_BYTES_PER_INSTRUCTION = 64;
 export class LimitExceeded extends Error {}
 
 /** The work that one call may do. */
-export class Budget {
+export class InstructionBudget {
   #spent = 0;
   #longestString = 0;
   #largestBlock = 0;

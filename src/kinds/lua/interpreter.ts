@@ -1,31 +1,31 @@
 import type { Manifest } from '../../api/kubernetes/identity.js';
-import type { LuaRule, Operation } from '../../api/source/rules.js';
+import type { LuaRule, InterpreterOperation } from '../../api/source/rules.js';
 import { canonicalJson, digest } from '../../base/json.js';
 import { builtinInterpreter as builtin } from '../builtin.js';
 import type { Interpreter, LoadedInterpreter, Replicas } from '../interpreter.js';
 import { loadCApi } from './c-api.js';
-import { Machine } from './machine.js';
+import { LuaMachine } from './machine.js';
 import * as results from './results.js';
-import { GENERATION, Script } from './script.js';
+import { GENERATION, LuaScript } from './script.js';
 
 const GENERATION_ANNOTATION = 'resourcetemplate.karmada.io/generation';
 
-type Find = (object: Pick<Manifest, 'apiVersion' | 'kind'>, operation: Operation) => readonly Script[];
+type Find = (object: Pick<Manifest, 'apiVersion' | 'kind'>, operation: InterpreterOperation) => readonly LuaScript[];
 
 /** It holds no script between calls, so one serves the whole process. */
-let sharedMachine: Promise<Machine> | undefined;
+let sharedMachine: Promise<LuaMachine> | undefined;
 /** Most commits leave the rules alone, and then their scripts keep the answers that they remember. */
-let lastLoaded = new Map<string, Script>();
+let lastLoaded = new Map<string, LuaScript>();
 
 export async function loadLua(rules: readonly LuaRule[]): Promise<LoadedInterpreter> {
-  const machine = await (sharedMachine ??= loadCApi().then((api) => new Machine(api)));
-  const loaded = new Map<string, Script>();
-  const byTarget = new Map<string, Script[]>();
+  const machine = await (sharedMachine ??= loadCApi().then((api) => new LuaMachine(api)));
+  const loaded = new Map<string, LuaScript>();
+  const byTarget = new Map<string, LuaScript[]>();
   const problems = rules.flatMap((rule) => {
     const { apiVersion, kind, operation } = rule;
     const target = targetOf(rule, operation);
     const key = digest([target, rule.script]);
-    const script = lastLoaded.get(key) ?? new Script(machine, { apiVersion, kind, operation, script: rule.script });
+    const script = lastLoaded.get(key) ?? new LuaScript(machine, { apiVersion, kind, operation, script: rule.script });
     loaded.set(key, script);
     byTarget.set(target, [...(byTarget.get(target) ?? []), script]);
     const problem = script.problem();
@@ -36,15 +36,15 @@ export async function loadLua(rules: readonly LuaRule[]): Promise<LoadedInterpre
   return { interpreter: interpreterAt(0, find), problems };
 }
 
-function targetOf({ apiVersion, kind }: Pick<LuaRule, 'apiVersion' | 'kind'>, operation: Operation): string {
+function targetOf({ apiVersion, kind }: Pick<LuaRule, 'apiVersion' | 'kind'>, operation: InterpreterOperation): string {
   return `${operation} ${apiVersion} ${kind}`;
 }
 
 function interpreterAt(now: number, find: Find): Interpreter {
   const components = (template: Manifest): Replicas | undefined =>
-    find(template, 'componentResource')[0]?.ask(template, now, results.toComponents);
+    find(template, 'componentResource')[0]?.callCached(template, now, results.toComponents);
   const counted = (template: Manifest): Replicas | undefined =>
-    find(template, 'replicaResource')[0]?.ask(template, now, results.toReplicas);
+    find(template, 'replicaResource')[0]?.callCached(template, now, results.toReplicas);
 
   return {
     at: (time) => interpreterAt(time, find),
@@ -70,7 +70,7 @@ function interpreterAt(now: number, find: Find): Interpreter {
       const scripts = find(template, 'dependencyInterpretation');
       if (scripts.length === 0) return builtin.dependencies(template);
       const all = scripts.flatMap((script) =>
-        script.ask(template, now, (list) => results.toDependencies(list, template)),
+        script.callCached(template, now, (list) => results.toDependencies(list, template)),
       );
       const distinct = new Map(all.map((dependency) => [canonicalJson(dependency), dependency]));
       return [...distinct.keys()].sort().flatMap((key) => distinct.get(key) ?? []);

@@ -1,12 +1,12 @@
 import { messageOf } from '../../api/diagnostics.js';
 import type { Json } from '../../base/json.js';
 import { Arena } from './arena.js';
-import { Budget, LimitExceeded } from './budget.js';
+import { InstructionBudget, LimitExceeded } from './budget.js';
 import { ALL_RESULTS, type CApi, COUNT_HOOK, DEBUG_RECORD, FIRST_UPVALUE, type Pointer, TYPE } from './c-api.js';
 import { KUBE } from './kube.js';
 import { LIBRARY, withoutUnknownEscapes } from './library.js';
 import { Matcher } from './patterns.js';
-import { type EmptyRule, Stack } from './stack.js';
+import { type EmptyRule, LuaStack } from './stack.js';
 
 const MAX_SCRIPT_BYTES = 256 * 1024;
 const MAX_MESSAGE_BYTES = 500;
@@ -17,7 +17,7 @@ const KUBE_CALL_COST = 200;
 const DEEP_STACK = 1000;
 const SCRIPT = '=script';
 
-export interface Call {
+export interface LuaCall {
   readonly script: string;
   readonly name: string;
   /** Absent to see only whether the script defines the function. */
@@ -28,21 +28,21 @@ export interface Call {
   readonly empty?: EmptyRule;
 }
 
-export interface Failure {
+export interface LuaFailure {
   /** The script is wrong whatever it is given. */
   readonly invalid: boolean;
   readonly message: string;
   readonly line?: number;
 }
 
-type Result = { readonly values: readonly (Json | undefined)[] } | { readonly failure: Failure };
-export type Outcome = Result & { readonly readClock: boolean };
+type Result = { readonly values: readonly (Json | undefined)[] } | { readonly failure: LuaFailure };
+export type LuaCallResult = Result & { readonly readClock: boolean };
 
 /** One Lua VM. Every call starts from the same image of its memory, so no call can tell that another has run. */
-export class Machine {
-  readonly #budget = new Budget();
+export class LuaMachine {
+  readonly #budget = new InstructionBudget();
   readonly #arena: Arena;
-  readonly #stack: Stack;
+  readonly #stack: LuaStack;
   /** Scripts run on `thread`. `main` only enters `guard`, whose normal return resets the C stack after a limit is hit. */
   readonly #main: Pointer;
   readonly #thread: Pointer;
@@ -65,7 +65,7 @@ export class Machine {
     };
     this.#main = atTimeZero(() => api._lua_newstate(api.addFunction(allocate, 'iiiii'), 0));
     this.#thread = api._lua_newthread(this.#main);
-    const stack = (this.#stack = new Stack(api, this.#thread, arena, this.#budget));
+    const stack = (this.#stack = new LuaStack(api, this.#thread, arena, this.#budget));
     this.#record = arena.resize(0, 0, DEBUG_RECORD.size);
     this.#texts = {
       script: stack.pushText(SCRIPT),
@@ -83,7 +83,7 @@ export class Machine {
     arena.save();
   }
 
-  run(call: Call): Outcome {
+  run(call: LuaCall): LuaCallResult {
     let result: Result = { failure: { invalid: false, message: 'the Lua VM did not start' } };
     let cutShort = false;
     this.#now = call.now;
@@ -110,7 +110,7 @@ export class Machine {
     return { ...result, readClock: this.#readClock };
   }
 
-  #execute({ script, name, args, results, empty }: Call): Result {
+  #execute({ script, name, args, results, empty }: LuaCall): Result {
     const { api } = this;
     const [thread, stack] = [this.#thread, this.#stack];
     if (Buffer.byteLength(script) > MAX_SCRIPT_BYTES) {
@@ -140,7 +140,7 @@ export class Machine {
     return status === 0;
   }
 
-  #failure(invalid: boolean): { failure: Failure } {
+  #failure(invalid: boolean): { failure: LuaFailure } {
     const type = this.#stack.typeAt(-1);
     const text =
       type === TYPE.string || type === TYPE.number

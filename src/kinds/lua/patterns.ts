@@ -1,4 +1,4 @@
-import type { Budget } from './budget.js';
+import type { InstructionBudget } from './budget.js';
 
 const MAX_CAPTURES = 32;
 const MAX_DEPTH = 200;
@@ -24,7 +24,7 @@ interface Capture {
   end: number | 'open' | 'position';
 }
 
-export interface Match {
+export interface PatternMatch {
   readonly start: number;
   readonly end: number;
   /** Parts of the subject, or for `()` a position that counts from 1. */
@@ -39,10 +39,10 @@ export class Matcher {
     private readonly subject: Buffer,
     /** One character for each byte. */
     private readonly pattern: string,
-    private readonly budget: Budget,
+    private readonly budget: InstructionBudget,
   ) {}
 
-  find(from: number, plain: boolean): Match | undefined {
+  find(from: number, plain: boolean): PatternMatch | undefined {
     const anchored = !plain && this.pattern.startsWith('^');
     for (let start = from; start <= (anchored ? from : this.subject.length); start++) {
       const end = plain ? this.#literal(start, this.pattern) : this.#match(start, Number(anchored), 0);

@@ -1,11 +1,11 @@
 import { messageOf } from '../../api/diagnostics.js';
 import type { Manifest } from '../../api/kubernetes/identity.js';
-import type { LuaRule, Operation } from '../../api/source/rules.js';
+import type { LuaRule, InterpreterOperation } from '../../api/source/rules.js';
 import type { Json } from '../../base/json.js';
-import type { Failure, Machine, Outcome } from './machine.js';
+import type { LuaFailure, LuaMachine, LuaCallResult } from './machine.js';
 import type { EmptyRule } from './stack.js';
 
-const FUNCTIONS: Record<Operation, string> = {
+const FUNCTIONS: Record<InterpreterOperation, string> = {
   replicaResource: 'GetReplicas',
   componentResource: 'GetComponents',
   replicaRevision: 'ReviseReplica',
@@ -22,12 +22,12 @@ export const GENERATION = 1;
 type Convert<T> = (...values: (Json | undefined)[]) => T;
 
 /** One rule, ready to be called. Its methods throw an error that names the kind, the function and the line. */
-export class Script {
+export class LuaScript {
   readonly #name: string;
-  readonly #answers = new WeakMap<Manifest, { readonly now: number; readonly outcome: Outcome }>();
+  readonly #answers = new WeakMap<Manifest, { readonly now: number; readonly outcome: LuaCallResult }>();
 
   constructor(
-    private readonly machine: Machine,
+    private readonly machine: LuaMachine,
     readonly rule: LuaRule,
   ) {
     this.#name = FUNCTIONS[rule.operation];
@@ -46,7 +46,7 @@ export class Script {
   }
 
   /** `call`, remembered for a template, which is never mutated. */
-  ask<T>(template: Manifest, now: number, convert: Convert<T>): T {
+  callCached<T>(template: Manifest, now: number, convert: Convert<T>): T {
     let answer = this.#answers.get(template);
     if (!answer || (answer.outcome.readClock && answer.now !== now)) {
       this.#answers.set(template, (answer = { now, outcome: this.#run([template], now) }));
@@ -54,7 +54,7 @@ export class Script {
     return this.#settle(answer.outcome, convert);
   }
 
-  #run([object, ...rest]: readonly [Manifest, ...unknown[]], now: number, empty?: EmptyRule): Outcome {
+  #run([object, ...rest]: readonly [Manifest, ...unknown[]], now: number, empty?: EmptyRule): LuaCallResult {
     const { script, operation } = this.rule;
     const metadata = { ...object.metadata, generation: object.metadata.generation ?? GENERATION };
     const results = operation === 'replicaResource' ? 2 : 1;
@@ -68,7 +68,7 @@ export class Script {
     });
   }
 
-  #settle<T>(outcome: Outcome, convert: Convert<T>): T {
+  #settle<T>(outcome: LuaCallResult, convert: Convert<T>): T {
     if ('failure' in outcome) throw this.#error(outcome.failure);
     try {
       return convert(...outcome.values);
@@ -77,7 +77,7 @@ export class Script {
     }
   }
 
-  #error({ message, line }: Omit<Failure, 'invalid'>): Error {
+  #error({ message, line }: Omit<LuaFailure, 'invalid'>): Error {
     const { apiVersion, kind } = this.rule;
     const reason =
       apiVersion === 'v1' && kind === 'Secret' ? 'the reason is withheld, as it could quote a value' : message;

@@ -1,6 +1,6 @@
 import { type Json, type JsonObject, compareText, isObject } from '../../base/json.js';
 import type { Arena } from './arena.js';
-import { type Budget, LimitExceeded } from './budget.js';
+import { type InstructionBudget, LimitExceeded } from './budget.js';
 import { type CApi, type Pointer, REGISTRY, TYPE } from './c-api.js';
 
 const MAX_DEPTH = 200;
@@ -19,7 +19,7 @@ interface Reading {
 }
 
 /** Moves JSON on and off the stack of one Lua thread. */
-export class Stack {
+export class LuaStack {
   /** The inputs that a table cannot stand for exactly: those that are empty or hold a null. */
   readonly #origins = new Map<Pointer, Json[] | JsonObject>();
   readonly #sizeSlot: Pointer;
@@ -28,7 +28,7 @@ export class Stack {
     private readonly api: CApi,
     private readonly state: Pointer,
     private readonly arena: Arena,
-    private readonly budget: Budget,
+    private readonly budget: InstructionBudget,
   ) {
     this.#sizeSlot = arena.resize(0, 0, 4);
   }

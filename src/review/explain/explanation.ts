@@ -1,4 +1,4 @@
-import type { Diagnostic, Location } from '../../api/diagnostics.js';
+import type { Diagnostic, SourceLocation } from '../../api/diagnostics.js';
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { Health } from '../../api/protocol/report.js';
 import type { Strategy } from '../../scheduler/divide.js';
@@ -12,7 +12,7 @@ export interface Finding {
   readonly message: string;
 }
 
-export interface PolicyVerdict extends Partial<Location> {
+export interface PolicyVerdict extends Partial<SourceLocation> {
   /** Such as `PropagationPolicy shop/web`. */
   readonly policy: string;
   /** `NearMiss`: it would select the resource but for one detail. `Kept`: an earlier claim that still stands. */
@@ -44,7 +44,7 @@ export interface Division {
   readonly rows: readonly DivisionRow[];
 }
 
-export interface OverrideUse extends Location {
+export interface OverrideUse extends SourceLocation {
   readonly policy: string;
   /** Its index in `overrideRules`. */
   readonly rule: number;
@@ -68,7 +68,7 @@ export interface GateWait extends Finding {
 export interface Explanation {
   readonly resource: ResourceRef;
   /** Where its template is written. Absent once it has left the source. */
-  readonly location?: Location;
+  readonly location?: SourceLocation;
   /** The source commit that the hub decided from. */
   readonly commit?: string;
   readonly summary: string;

@@ -4,7 +4,7 @@ import { LABELS } from '../../api/kubernetes/well-known.js';
 import type { Binding } from '../../api/ledger/ledger.js';
 import { type PropagationPolicy, type ResourceSelector, describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
-import { digestOnce, stringAt } from '../../base/json.js';
+import { digestCached, stringAt } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 import { CronPolicyIndex } from '../../decide/features/cronjobs/policies.js';
 import type { MatchingPolicy } from '../../scheduler/claim.js';
@@ -37,7 +37,7 @@ export function judgePolicies(manifest: Manifest, { claim }: Pick<Binding, 'clai
     claim &&
     best &&
     describePolicy(claim.policy) === describePolicy(best.policy) &&
-    digestOnce(claim.spec) === digestOnce(best.policy.spec);
+    digestCached(claim.spec) === digestCached(best.policy.spec);
   const message = 'It stays in force as it was when it last took effect';
   const kept: PolicyVerdict[] =
     claim && !current ? [{ policy: describePolicy(claim.policy), verdict: 'Kept', message }] : [];

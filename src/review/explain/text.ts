@@ -1,4 +1,4 @@
-import { type Location, formatDiagnostic } from '../../api/diagnostics.js';
+import { type SourceLocation, formatDiagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { formatTable, printable } from '../../base/table.js';
 import { nameClusters, rolloutEntry } from '../plan/outline.js';
@@ -9,7 +9,7 @@ type Rows = readonly (readonly string[])[];
 const VERDICTS = { Won: 'won', Kept: 'in force', Lost: 'lost', NearMiss: 'near miss' };
 const STRATEGIES = { Duplicated: 'copied', Static: 'by weight', Dynamic: 'by capacity', Aggregated: 'packed' };
 
-const place = ({ file, line }: Partial<Location>): string => (file === undefined ? '' : `${file}:${line}`);
+const place = ({ file, line }: Partial<SourceLocation>): string => (file === undefined ? '' : `${file}:${line}`);
 const table = (rows: Rows): string[] => formatTable(rows).split('\n').slice(0, -1);
 
 function section(title: string, lines: readonly string[]): string {

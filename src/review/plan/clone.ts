@@ -4,7 +4,7 @@ import { deflateSync, inflateSync } from 'node:zlib';
 import git, { type PromiseFsClient } from 'isomorphic-git';
 import type { ObjectStore } from '../../git/object-store.js';
 import { type ObjectType, type Oid, SUBMODULE_MODE, TREE_MODE, isOid } from '../../git/objects/objects.js';
-import { cloneRoot, gitFoldersOf, textOf } from '../../source/work-tree.js';
+import { cloneRoot, gitFoldersOf, readTrimmedFile } from '../../source/files/work-tree.js';
 
 /** The user's clone, for reading only. Its objects and those of a store in memory appear as one repository. */
 export class Clone {
@@ -29,12 +29,12 @@ export class Clone {
   }
 
   get shallow(): boolean {
-    return Boolean(textOf(join(this.access.gitdir, 'shallow')));
+    return Boolean(readTrimmedFile(join(this.access.gitdir, 'shallow')));
   }
 
   /** A ref's name, `HEAD`, `FETCH_HEAD`, or an id, which may be short. */
   async resolve(name: string): Promise<Oid | undefined> {
-    const own = /^(FETCH_)?HEAD$/.test(name) ? textOf(join(this.#own, name)) : undefined;
+    const own = /^(FETCH_)?HEAD$/.test(name) ? readTrimmedFile(join(this.#own, name)) : undefined;
     const ref = own?.replace(/^ref: */, '').split(/\s/, 1)[0] ?? name;
     if (isOid(ref)) return ref;
     const found = await git.resolveRef({ ...this.access, ref }).catch(() => undefined);

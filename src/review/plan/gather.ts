@@ -4,7 +4,7 @@ import type { FleetReader, FleetState } from '../../fleet/fleet-reader.js';
 import { type LoadedSource, loadSource } from '../../fleet/loading.js';
 import type { Oid } from '../../git/objects/objects.js';
 import { readDirectory } from '../../source/directory.js';
-import { cloneRoot } from '../../source/work-tree.js';
+import { cloneRoot } from '../../source/files/work-tree.js';
 import { HEARTBEAT_REFS } from '../../state/refs.js';
 import { Clone } from './clone.js';
 import { mergeOnto } from './merge.js';

@@ -1,6 +1,6 @@
-import { type Diagnostic, type Location, errorAt } from '../../api/diagnostics.js';
-import type { ParsedFile } from '../parse-file.js';
-import { Recent } from '../recent.js';
+import { type Diagnostic, type SourceLocation, errorAt } from '../../api/diagnostics.js';
+import { LoadCache } from '../load-cache.js';
+import type { ParsedFile } from '../parse/parse-file.js';
 
 /** Ends one build. The others go on, so that every problem is reported at once. */
 export class BuildError extends Error {
@@ -9,11 +9,11 @@ export class BuildError extends Error {
   }
 }
 
-export function fail(location: Location | undefined, code: string, message: string): never {
+export function fail(location: SourceLocation | undefined, code: string, message: string): never {
   throw new BuildError(errorAt(location, code, message));
 }
 
-export function failForNow(location: Location | undefined, code: string, message: string): never {
+export function failTransiently(location: SourceLocation | undefined, code: string, message: string): never {
   throw new BuildError({ ...errorAt(location, code, message), transient: true });
 }
 
@@ -23,7 +23,7 @@ export function orFail<Value>(value: Value | Diagnostic): Value {
 }
 
 /** A failure that has no place of its own gets `location`. */
-export async function attempt(location: Location, build: () => Promise<ParsedFile>): Promise<ParsedFile> {
+export async function tryBuild(location: SourceLocation, build: () => Promise<ParsedFile>): Promise<ParsedFile> {
   try {
     return await build();
   } catch (error) {
@@ -42,7 +42,7 @@ const RETRY_AFTER_MS = 10_000;
 const RETRY_SHARE = 0.1;
 
 /** Results by the content that they were made from. A failure stands too: for good, or if transient for a while. */
-export class BuildCache<Value> extends Recent<{ readonly result: Promise<Value>; retryAt: number }> {
+export class BuildCache<Value> extends LoadCache<{ readonly result: Promise<Value>; retryAt: number }> {
   build(key: string, make: () => Promise<Value>): Promise<Value> {
     const known = this.get(key);
     const started = performance.now();

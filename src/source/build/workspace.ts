@@ -5,8 +5,8 @@ import { tmpdir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { SOPS_START } from '../../api/protocol/secrets.js';
-import type { SourceFile } from '../files.js';
-import { fail, failForNow, orFail } from './failure.js';
+import type { SourceFile } from '../files/source-file.js';
+import { fail, failTransiently, orFail } from './failure.js';
 
 /** What the builds may use of the world. */
 export interface BuildOptions {
@@ -17,7 +17,7 @@ export interface BuildOptions {
   readonly contentOf: (file: SourceFile) => Promise<Uint8Array | Diagnostic>;
 }
 
-export type Outcome = { readonly output: string } | { readonly complaint: string };
+export type ProgramResult = { readonly output: string } | { readonly complaint: string };
 
 const AT_ONCE = 4;
 const waiting: (() => void)[] = [];
@@ -41,7 +41,7 @@ export class Workspace {
     } catch (error) {
       if (!(error instanceof Error && 'syscall' in error && 'code' in error)) throw error;
       const message = `The build's files cannot be written in ${tmpdir()} (${String(error.code)}). Set TMPDIR to a folder with room.`;
-      return failForNow(undefined, 'BuildFailed', message);
+      return failTransiently(undefined, 'BuildFailed', message);
     } finally {
       const next = waiting.shift();
       if (next) next();
@@ -73,7 +73,7 @@ export class Workspace {
   }
 
   /** The workspace's own path is taken out of a complaint, so that the same failure always reads the same. */
-  run(name: 'helm' | 'kustomize', args: readonly string[], variables: NodeJS.ProcessEnv = {}): Promise<Outcome> {
+  run(name: 'helm' | 'kustomize', args: readonly string[], variables: NodeJS.ProcessEnv = {}): Promise<ProgramResult> {
     const { env, timeLimitMs, outputLimitBytes } = this.options;
     const home = join(this.dir, 'home');
     const program = findProgram(name, env);
@@ -92,9 +92,10 @@ export class Workspace {
       if (!error) return { output };
       if (error.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
         fail(undefined, 'OutputTooLarge', `${name} wrote more than ${outputLimitBytes} bytes. Split what it builds.`);
-      if (error.killed) failForNow(undefined, 'BuildTimedOut', `${name} was stopped after ${timeLimitMs / 1000} s.`);
+      if (error.killed)
+        failTransiently(undefined, 'BuildTimedOut', `${name} was stopped after ${timeLimitMs / 1000} s.`);
       if (typeof error.code !== 'number')
-        failForNow(
+        failTransiently(
           undefined,
           'BuildFailed',
           `${program} did not run to its end (${String(error.code ?? error.signal)}).`,
@@ -114,7 +115,11 @@ function findProgram(name: string, env: NodeJS.ProcessEnv): string {
       continue;
     }
   }
-  return failForNow(undefined, 'MissingProgram', `This needs the program ${name}, which is not on PATH. Install it.`);
+  return failTransiently(
+    undefined,
+    'MissingProgram',
+    `This needs the program ${name}, which is not on PATH. Install it.`,
+  );
 }
 
 /** SOPS encrypts the comments among a Secret's values too. Those get no token, and no program passes them on. */

@@ -5,16 +5,16 @@ import type { Cluster } from '../../api/source/cluster.js';
 import type { ClusterAffinity } from '../../api/source/policy.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { type JsonObject, compareText, digest, isObject, objectAt } from '../../base/json.js';
-import { BuildCache, attempt } from '../build/failure.js';
+import type { SourcePart } from '../assemble/variants.js';
+import { BuildCache, tryBuild } from '../build/failure.js';
 import { type BuildOptions, readInput } from '../build/workspace.js';
-import type { ParsedFile } from '../parse-file.js';
-import { Recent } from '../recent.js';
-import type { Tree } from '../tree.js';
-import type { Part } from '../variants.js';
-import { type Contents, contentsOf } from './contents.js';
+import type { SourceTree } from '../files/tree.js';
+import { LoadCache } from '../load-cache.js';
+import type { ParsedFile } from '../parse/parse-file.js';
+import { type ChartContents, chartContentsOf } from './contents.js';
 import { fetchChart, keyOfChart } from './download.js';
-import { readRendering } from './output.js';
-import { type Rendering, renderChart } from './render.js';
+import { readHelmOutput } from './output.js';
+import { type HelmOutput, renderChart } from './render.js';
 
 interface ValueSet {
   readonly values: JsonObject;
@@ -24,8 +24,8 @@ interface ValueSet {
 /** Renders Charts, each once for the same content and values. */
 export class ChartRenderer {
   readonly #archives = new BuildCache<Buffer>();
-  readonly #renderings = new BuildCache<Rendering>();
-  readonly #outputs = new Recent<ParsedFile>();
+  readonly #renderings = new BuildCache<HelmOutput>();
+  readonly #outputs = new LoadCache<ParsedFile>();
 
   constructor(private readonly options: BuildOptions) {}
 
@@ -34,12 +34,14 @@ export class ChartRenderer {
     chart: Chart,
     scope: ClusterAffinity | undefined,
     clusters: readonly Cluster[],
-    tree: Tree,
-  ): Promise<Part[]> {
+    tree: SourceTree,
+  ): Promise<SourcePart[]> {
     const name = `${chart.namespace}/${chart.name}`;
-    let contents: Contents | undefined;
-    const partOf = async ({ values, targetCluster }: ValueSet): Promise<Part> => ({
-      ...(await attempt(chart.location, () => this.#render(chart, values, (contents ??= contentsOf(chart, tree))))),
+    let contents: ChartContents | undefined;
+    const partOf = async ({ values, targetCluster }: ValueSet): Promise<SourcePart> => ({
+      ...(await tryBuild(chart.location, () =>
+        this.#render(chart, values, (contents ??= chartContentsOf(chart, tree))),
+      )),
       targetCluster,
       chart: name,
       builtBy: `Chart ${name}`,
@@ -60,7 +62,7 @@ export class ChartRenderer {
     return [{ ...own, templates, diagnostics: own.diagnostics.filter(({ transient }) => transient) }, ...parts];
   }
 
-  async #render(chart: Chart, values: JsonObject, contents: Contents): Promise<ParsedFile> {
+  async #render(chart: Chart, values: JsonObject, contents: ChartContents): Promise<ParsedFile> {
     const { name, namespace, kubeVersion, apiVersions, disableHooks, labels, run, location } = chart;
     const inputs = [...contents].map(([path, each]) => [path, 'id' in each ? [each.path, each.id] : keyOfChart(each)]);
     const key = digest([inputs.sort(), name, namespace, kubeVersion, apiVersions, disableHooks, values]);
@@ -75,7 +77,9 @@ export class ChartRenderer {
       }
       return renderChart(chart, values, { contents, files }, this.options);
     });
-    return ensure(this.#outputs, digest([key, labels, run, location]), () => readRendering(chart, rendering, contents));
+    return ensure(this.#outputs, digest([key, labels, run, location]), () =>
+      readHelmOutput(chart, rendering, contents),
+    );
   }
 
   endLoad(): void {

@@ -1,26 +1,26 @@
 import { posix } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import type { Location } from '../../api/diagnostics.js';
+import type { SourceLocation } from '../../api/diagnostics.js';
 import type { Chart, RemoteChart } from '../../api/source/chart.js';
 import { CHART_NAME, EXACT_VERSION, REPOSITORY } from '../../api/source/schemas/chart.js';
 import { objectsAt, stringAt } from '../../base/json.js';
 import { type YamlDocument, parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail, orFail } from '../build/failure.js';
-import { readText } from '../text.js';
-import { type InputFile, type Tree, isWithin, resolvePath } from '../tree.js';
+import { readText } from '../files/read.js';
+import { type InputFile, type SourceTree, isWithin, resolvePath } from '../files/tree.js';
 
 /** What Helm is given, by path in the workspace: the folder `chart`, or the archive `chart.tgz`. */
-export type Contents = ReadonlyMap<string, InputFile | RemoteChart>;
+export type ChartContents = ReadonlyMap<string, InputFile | RemoteChart>;
 
 const MAX_DEPTH = 10;
 
-export function contentsOf({ origin, location }: Chart, tree: Tree): Contents {
+export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): ChartContents {
   if (!('path' in origin)) return new Map([['chart.tgz', origin]]);
   const archive = tree.get(origin.path);
   if (archive) return new Map([['chart.tgz', orFail(tree.input(archive))]]);
   const contents = new Map<string, InputFile | RemoteChart>();
 
-  const add = (folder: string, into: string, from: Location, depth: number): void => {
+  const add = (folder: string, into: string, from: SourceLocation, depth: number): void => {
     const file = posix.join(folder, 'Chart.yaml');
     const described =
       readYaml(file, tree) ??
@@ -67,7 +67,7 @@ export function contentsOf({ origin, location }: Chart, tree: Tree): Contents {
 
 const OF_A_CHART = /^(Chart\.(yaml|lock)$|values\.(yaml|schema\.json)$|\.helmignore$|(templates|crds|charts|files)\/)/;
 
-function readYaml(path: string, tree: Tree): YamlDocument | undefined {
+function readYaml(path: string, tree: SourceTree): YamlDocument | undefined {
   const entry = tree.get(path);
   if (!entry) return undefined;
   const { documents, errors } = parseYamlDocuments(orFail(readText(orFail(tree.input(entry)))));

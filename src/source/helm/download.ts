@@ -4,10 +4,10 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { RemoteChart } from '../../api/source/chart.js';
 import { digest } from '../../base/json.js';
-import { tellComplaint } from '../build/complaint.js';
-import { fail, failForNow } from '../build/failure.js';
+import { fail, failTransiently } from '../build/failure.js';
+import { redactStderr } from '../build/stderr.js';
 import { type BuildOptions, Workspace } from '../build/workspace.js';
-import { MAX_FILE_BYTES } from '../files.js';
+import { MAX_FILE_BYTES } from '../files/source-file.js';
 
 const ARCHIVES_KEPT = 500;
 const NETWORK_VARIABLE = /^((https?|no)_proxy|SSL_CERT_(FILE|DIR))$/i;
@@ -55,15 +55,16 @@ function pull({ repository, name, version, plainHttp }: RemoteChart, options: Bu
     if ('complaint' in outcome || file === undefined) {
       // Our own port differs at each try, and would make each a new refusal.
       const said =
-        'complaint' in outcome ? tellComplaint(outcome.complaint.replace(/\S+:\d+->/g, ''), []) : 'no archive came';
-      return failForNow(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${said}`);
+        'complaint' in outcome ? redactStderr(outcome.complaint.replace(/\S+:\d+->/g, ''), []) : 'no archive came';
+      return failTransiently(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${said}`);
     }
     if ((await stat(join(into, file))).size > MAX_FILE_BYTES)
       fail(undefined, 'FileTooLarge', `The chart ${what} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB.`);
     const archive = await readFile(join(into, file));
     // A proxy's error page must not be kept as the chart.
     const check = await workspace.run('helm', ['show', 'chart', '--', `./pulled/${file}`]);
-    if ('complaint' in check) failForNow(undefined, 'ChartUnavailable', `What came as the chart ${what} is no chart.`);
+    if ('complaint' in check)
+      failTransiently(undefined, 'ChartUnavailable', `What came as the chart ${what} is no chart.`);
     return archive;
   });
 }

@@ -2,24 +2,28 @@ import { errorAt, warningAt } from '../../api/diagnostics.js';
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { type Chart, HOOK_EVENTS, chartMarks, recordNameOf } from '../../api/source/chart.js';
+import { type Chart, HOOK_EVENTS, chartAnnotations, recordNameOf } from '../../api/source/chart.js';
 import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
-import { forMadeSecret } from '../build/made-secrets.js';
-import { type ParsedFile, readDocument } from '../parse-file.js';
-import { type WrittenHook, WrittenTemplate } from '../template.js';
-import type { Contents } from './contents.js';
-import { type Rendering, locateTemplate } from './render.js';
+import { forGeneratedSecret } from '../build/generated-secrets.js';
+import { type ParsedFile, readDocument } from '../parse/parse-file.js';
+import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
+import type { ChartContents } from './contents.js';
+import { type HelmOutput, locateTemplate } from './render.js';
 
 const HOOK = 'helm.sh/hook';
 const USE_EXISTING = 'Have the chart use an existing Secret, and commit that one encrypted with SOPS and age.';
 const IN_CRDS = /^(charts\/[^/]+\/)*crds\//;
 
 /** Turns what Helm rendered into templates. A chart with hooks also gets the record that carries them. */
-export function readRendering(chart: Chart, { objects, schemaSkipped }: Rendering, contents: Contents): ParsedFile {
+export function readHelmOutput(
+  chart: Chart,
+  { objects, schemaSkipped }: HelmOutput,
+  contents: ChartContents,
+): ParsedFile {
   const name = `Chart ${chart.namespace}/${chart.name}`;
   const output: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
-  const hooks: WrittenHook[] = [];
-  const marked = (manifest: Manifest): Manifest => annotate(manifest, chartMarks(chart));
+  const hooks: ParsedHook[] = [];
+  const marked = (manifest: Manifest): Manifest => annotate(manifest, chartAnnotations(chart));
   const revision: string[] = [];
 
   for (const { value, template: file } of objects) {
@@ -40,7 +44,7 @@ export function readRendering(chart: Chart, { objects, schemaSkipped }: Renderin
     const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
     const written = supported.length > 0 ? namedHook(value) : value;
     readDocument(location.file, { value: written, duplicateKeys: [], lineOf: () => location.line }, read);
-    for (const each of read.diagnostics.map((found) => forMadeSecret(found, value, USE_EXISTING)))
+    for (const each of read.diagnostics.map((found) => forGeneratedSecret(found, value, USE_EXISTING)))
       output.diagnostics.push({ ...each, message: `In ${file} of ${name}: ${each.message}` });
     for (const { ref } of read.declarations) {
       const message = `${name} renders ${describeResource(ref)}, which configures the fleet. Move that out of the chart.`;
@@ -51,7 +55,7 @@ export function readRendering(chart: Chart, { objects, schemaSkipped }: Renderin
       revision.push(digest(manifest));
       const object = supported.length > 0 ? asJob(manifest) : manifest;
       const isJob = groupKindOf(object) === 'Job.batch';
-      const template = new WrittenTemplate(
+      const template = new ParsedTemplate(
         marked(isJob && supported.length === 0 ? withRun(object) : object),
         location,
         chart.namespace,
@@ -69,7 +73,7 @@ export function readRendering(chart: Chart, { objects, schemaSkipped }: Renderin
   if (hooks.some(({ weight }) => weight > -Infinity)) {
     const data = { revision: digest([chart.namespace, chart.name, chart.run, revision.sort()]) };
     const record = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: recordNameOf(chart.name) }, data };
-    output.templates.push(new WrittenTemplate(marked(record), chart.location, chart.namespace, hooks));
+    output.templates.push(new ParsedTemplate(marked(record), chart.location, chart.namespace, hooks));
   }
   if (schemaSkipped) {
     const message = `The values of ${name} are not checked, because a schema in the chart refers to a URL or another file.`;

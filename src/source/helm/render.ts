@@ -1,14 +1,14 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Location } from '../../api/diagnostics.js';
+import type { SourceLocation } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import type { Chart } from '../../api/source/chart.js';
 import { formatPath } from '../../api/source/schemas/check.js';
 import { type Json, type JsonObject, canonicalJson, digest, stringAt } from '../../base/json.js';
 import { type YamlPath, parseYamlDocuments, stringifyYaml } from '../../base/yaml/index.js';
-import { scalarsIn, tellComplaint } from '../build/complaint.js';
 import { fail } from '../build/failure.js';
+import { scalarsIn, redactStderr } from '../build/stderr.js';
 import { type BuildOptions, Workspace } from '../build/workspace.js';
-import { type Contents, refersOutside, textsIn } from './contents.js';
+import { type ChartContents, refersOutside, textsIn } from './contents.js';
 
 export interface RenderedObject {
   readonly value: Json;
@@ -16,13 +16,13 @@ export interface RenderedObject {
   readonly template: string;
 }
 
-export interface Rendering {
+export interface HelmOutput {
   readonly objects: readonly RenderedObject[];
   readonly schemaSkipped: boolean;
 }
 
 /** The file in the source that a template is, if it is one. */
-export function locateTemplate(template: string, contents: Contents, line = 1): Location | undefined {
+export function locateTemplate(template: string, contents: ChartContents, line = 1): SourceLocation | undefined {
   const file = contents.get(`chart/${template}`);
   return file && 'path' in file ? { file: file.path, line } : undefined;
 }
@@ -31,9 +31,9 @@ export function locateTemplate(template: string, contents: Contents, line = 1): 
 export async function renderChart(
   { name, namespace, kubeVersion, apiVersions, disableHooks }: Chart,
   values: JsonObject,
-  { contents, files }: { readonly contents: Contents; readonly files: ReadonlyMap<string, Buffer> },
+  { contents, files }: { readonly contents: ChartContents; readonly files: ReadonlyMap<string, Buffer> },
   options: BuildOptions,
-): Promise<Rendering> {
+): Promise<HelmOutput> {
   const chart = `Chart ${namespace}/${name}`;
   let [schemaSkipped, readsClock] = [false, false];
   for (const text of textsIn(files.values())) {
@@ -59,7 +59,7 @@ export async function renderChart(
       if ('output' in outcome) return outcome.output;
       const [, template = '', line = '1'] =
         /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.complaint) ?? [];
-      const said = tellComplaint(outcome.complaint, scalarsIn(values));
+      const said = redactStderr(outcome.complaint, scalarsIn(values));
       return fail(
         locateTemplate(template, contents, Number(line)),
         'HelmFailed',
@@ -76,7 +76,7 @@ export async function renderChart(
   return { objects, schemaSkipped };
 }
 
-function objectsOf(output: string, chart: string, contents: Contents): RenderedObject[] {
+function objectsOf(output: string, chart: string, contents: ChartContents): RenderedObject[] {
   return output.split(/^(?=---\r?\n# Source: )/m).flatMap((section) => {
     const template = /^# Source: (?:(?!crds\/)[^/\n]+\/)?(.*)$/m.exec(section)?.[1] ?? '';
     const { documents, errors } = parseYamlDocuments(section);
@@ -90,7 +90,7 @@ function compare(
   first: readonly RenderedObject[],
   second: readonly RenderedObject[],
   chart: string,
-  contents: Contents,
+  contents: ChartContents,
 ): void {
   const alone = (objects: readonly RenderedObject[], others: readonly RenderedObject[]): RenderedObject | undefined => {
     const known = new Set(others.map(({ value }) => digest(value)));

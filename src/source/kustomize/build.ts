@@ -1,14 +1,14 @@
-import type { Location } from '../../api/diagnostics.js';
+import type { SourceLocation } from '../../api/diagnostics.js';
 import { groupBy } from '../../base/collections.js';
 import { type Json, isObject, stringAt, valueAt } from '../../base/json.js';
 import { type YamlDocument, parseYamlDocuments } from '../../base/yaml/index.js';
-import { scalarsIn, tellComplaint } from '../build/complaint.js';
 import { fail } from '../build/failure.js';
-import { forMadeSecret } from '../build/made-secrets.js';
+import { forGeneratedSecret } from '../build/generated-secrets.js';
+import { scalarsIn, redactStderr } from '../build/stderr.js';
 import { type BuildOptions, Workspace, readInput } from '../build/workspace.js';
-import { type ParsedFile, readDocument } from '../parse-file.js';
-import { decode } from '../text.js';
-import type { Inputs } from './inputs.js';
+import { decodeFile } from '../files/read.js';
+import { type ParsedFile, readDocument } from '../parse/parse-file.js';
+import type { KustomizationInputs } from './inputs.js';
 
 const NO_GENERATOR = 'In place of a secretGenerator, list a Secret that is encrypted with SOPS and age.';
 
@@ -19,12 +19,12 @@ interface Given {
 }
 
 /** Runs Kustomize on exactly these files. Each object is placed in the file that it most likely came from. */
-export async function buildKustomization(inputs: Inputs, options: BuildOptions): Promise<ParsedFile> {
+export async function buildKustomization(inputs: KustomizationInputs, options: BuildOptions): Promise<ParsedFile> {
   const given: Given[] = [];
   const outcome = await Workspace.use(options, async (workspace) => {
     for (const file of inputs.files.values()) {
       const content = await readInput(file, options);
-      const text = decode(file.path, content);
+      const text = decodeFile(file.path, content);
       given.push({ path: file.path, role: file.role, text: typeof text === 'string' ? text : content.toString() });
       await workspace.write(`source/${file.path}`, content);
     }
@@ -46,7 +46,7 @@ export async function buildKustomization(inputs: Inputs, options: BuildOptions):
       /^[^]*(recursed accumulation of path '[^']*'|accumulating resources): /,
       '',
     );
-    const said = tellComplaint(cause.replace(/(?<![\w/.-])source\//g, ''), given.flatMap(secretsIn));
+    const said = redactStderr(cause.replace(/(?<![\w/.-])source\//g, ''), given.flatMap(secretsIn));
     fail(
       culpritOf(outcome.complaint, given) ?? root,
       'KustomizeFailed',
@@ -65,7 +65,7 @@ export async function buildKustomization(inputs: Inputs, options: BuildOptions):
     const read: ParsedFile = { ...parsed, diagnostics: [] };
     readDocument(origin?.path ?? root.file, { value: document.value, duplicateKeys: [], lineOf }, read);
     for (const each of read.diagnostics)
-      parsed.diagnostics.push(origin ? each : forMadeSecret(each, document.value, NO_GENERATOR));
+      parsed.diagnostics.push(origin ? each : forGeneratedSecret(each, document.value, NO_GENERATOR));
   }
   const diagnostics = parsed.diagnostics.map((each) =>
     each.severity === 'error' ? { ...each, message: `${each.message} (As built by ${inputs.file}.)` } : each,
@@ -90,7 +90,7 @@ function originOf<Written extends { readonly document: YamlDocument }>(
 }
 
 /** The file that a complaint names last, by its own path or as the kustomization of a folder. */
-function culpritOf(complaint: string, given: readonly Given[]): Location | undefined {
+function culpritOf(complaint: string, given: readonly Given[]): SourceLocation | undefined {
   const named = [...complaint.matchAll(/source\/([^\s'":]+)/g)].flatMap(([, path]) =>
     given.filter(
       (each) => each.path === path || (each.role === 'kustomization' && each.path.replace(/\/[^/]*$/, '') === path),

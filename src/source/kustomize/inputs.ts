@@ -2,20 +2,20 @@ import { posix } from 'node:path';
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { ensure } from '../../base/collections.js';
 import { BuildError, fail, orFail } from '../build/failure.js';
-import { ancestorsOf } from '../ignore-rules.js';
-import type { Recent } from '../recent.js';
-import { KUSTOMIZATION_NAMES } from '../select.js';
-import { readText } from '../text.js';
-import { type InputFile, type Tree, resolvePath } from '../tree.js';
-import { type Reference, type References, readKustomization, readPlugins } from './references.js';
+import { ancestorsOf } from '../files/ignore-rules.js';
+import { readText } from '../files/read.js';
+import { KUSTOMIZATION_NAMES } from '../files/select.js';
+import { type InputFile, type SourceTree, resolvePath } from '../files/tree.js';
+import type { LoadCache } from '../load-cache.js';
+import { type PathReference, type KustomizationPaths, readKustomization, readPlugins } from './references.js';
 
 /** All that the build of one kustomization reads. */
-export interface Inputs {
+export interface KustomizationInputs {
   readonly folder: string;
   /** The path of its own file. */
   readonly file: string;
   readonly isComponent: boolean;
-  readonly files: ReadonlyMap<string, InputFile & { readonly role: Reference['role'] | 'kustomization' }>;
+  readonly files: ReadonlyMap<string, InputFile & { readonly role: PathReference['role'] | 'kustomization' }>;
   /** The other kustomizations that it takes in, at any depth. */
   readonly includes: ReadonlySet<string>;
   readonly errors: readonly Diagnostic[];
@@ -25,23 +25,23 @@ export interface Inputs {
 const REMOTE = /:\/\/|^(https?|ssh|file|git|gh):|^[^/]*@[^/]*:|^git@|^github\.com[:/]|\.git(\/|\?|$)/i;
 const MAX_DEPTH = 100;
 
-export function kustomizationIn(folder: string, tree: Tree): string[] {
+export function kustomizationIn(folder: string, tree: SourceTree): string[] {
   return KUSTOMIZATION_NAMES.map((name) => posix.join(folder, name)).filter((path) => tree.get(path));
 }
 
 /** Follows every path from a kustomization. Only a path that leads to a file of the source gets as far as Kustomize. */
-export class InputWalk implements Inputs {
+export class InputWalk implements KustomizationInputs {
   readonly file: string;
   isComponent = false;
-  readonly files = new Map<string, InputFile & { role: Reference['role'] | 'kustomization' }>();
+  readonly files = new Map<string, InputFile & { role: PathReference['role'] | 'kustomization' }>();
   readonly includes = new Set<string>();
   readonly errors: Diagnostic[] = [];
   readonly #visited = new Set<string>();
 
   constructor(
     readonly folder: string,
-    private readonly tree: Tree,
-    private readonly cache: Recent<References>,
+    private readonly tree: SourceTree,
+    private readonly cache: LoadCache<KustomizationPaths>,
   ) {
     this.file = kustomizationIn(folder, tree)[0] ?? folder;
     this.#collect(() => this.#enter([folder]));
@@ -76,7 +76,7 @@ export class InputWalk implements Inputs {
     }
   }
 
-  #follow(reference: Reference, trail: readonly string[], user?: string): void {
+  #follow(reference: PathReference, trail: readonly string[], user?: string): void {
     const { target, role } = reference;
     const folder = trail.at(-1) ?? '';
     // The path is not quoted here: a URL may hold a token.
@@ -111,7 +111,7 @@ export class InputWalk implements Inputs {
     }
   }
 
-  #take(path: string, role: Reference['role'] | 'kustomization'): InputFile {
+  #take(path: string, role: PathReference['role'] | 'kustomization'): InputFile {
     const entry = this.tree.get(path) ?? fail(undefined, 'MissingFile', `${path} is not in the source.`);
     const file = orFail(this.tree.input(entry));
     if (this.files.get(path)?.role !== 'secret') this.files.set(path, { ...file, role });

@@ -3,7 +3,7 @@ import { type YamlDocument, type YamlPath, parseYamlDocuments } from '../../base
 import { fail } from '../build/failure.js';
 
 /** A path that a kustomization, or the configuration of a built-in plugin, makes Kustomize read. */
-export interface Reference {
+export interface PathReference {
   readonly target: string;
   readonly file: string;
   readonly line: number;
@@ -11,8 +11,8 @@ export interface Reference {
   readonly role: 'resource' | 'plugin' | 'data' | 'secret';
 }
 
-export interface References {
-  readonly references: readonly Reference[];
+export interface KustomizationPaths {
+  readonly references: readonly PathReference[];
   readonly isComponent: boolean;
   /** It does nothing but list resources. */
   readonly onlyLists: boolean;
@@ -65,11 +65,11 @@ class Reader {
     });
   }
 
-  paths(role: Reference['role'], ...fields: string[]): Reference[] {
+  paths(role: PathReference['role'], ...fields: string[]): PathReference[] {
     return fields.flatMap((field) => this.texts(...field.split('.'))).map((found) => ({ ...found, role }));
   }
 
-  generated(role: Reference['role'], prefix = ''): Reference[] {
+  generated(role: PathReference['role'], prefix = ''): PathReference[] {
     const files = this.paths(role, `${prefix}files`).map((each) => ({
       ...each,
       target: each.target.replace(/^[^=]*=/, ''),
@@ -77,7 +77,7 @@ class Reader {
     return [...files, ...this.paths(role, `${prefix}envs`, `${prefix}env`)];
   }
 
-  patches(field: string): Reference[] {
+  patches(field: string): PathReference[] {
     return this.paths('data', field).filter(({ target }) => !isInline(target));
   }
 
@@ -89,7 +89,7 @@ class Reader {
 
 const USE_A_CHART = 'Kustomize may not run Helm here. Use the kind Chart instead.';
 
-export function readKustomization(file: string, text: string): References {
+export function readKustomization(file: string, text: string): KustomizationPaths {
   const documents = documentsOf(file, text);
   const readers = documents.map((document) => new Reader(file, document));
   const references = readers.flatMap((reader) => {
@@ -116,7 +116,7 @@ export function readKustomization(file: string, text: string): References {
 }
 
 /** The paths in the configuration of built-in plugins. They start from the kustomization that uses it. */
-export function readPlugins(file: string, text: string, line?: number): Reference[] {
+export function readPlugins(file: string, text: string, line?: number): PathReference[] {
   return documentsOf(file, text, line).flatMap((document) => {
     const reader = new Reader(file, document, line);
     const place = { file, line: line ?? document.lineOf([]) };

@@ -2,14 +2,14 @@ import { type Diagnostic, errorAt, warningAt } from '../../api/diagnostics.js';
 import type { SourceRoot } from '../../api/source/source.js';
 import { ensure } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
-import { BuildCache, attempt } from '../build/failure.js';
+import { BuildCache, tryBuild } from '../build/failure.js';
 import type { BuildOptions } from '../build/workspace.js';
-import type { ParsedFile } from '../parse-file.js';
-import { Recent } from '../recent.js';
-import { type Tree, isWithin } from '../tree.js';
+import { type SourceTree, isWithin } from '../files/tree.js';
+import { LoadCache } from '../load-cache.js';
+import type { ParsedFile } from '../parse/parse-file.js';
 import { buildKustomization } from './build.js';
-import { InputWalk, type Inputs, kustomizationIn } from './inputs.js';
-import type { References } from './references.js';
+import { InputWalk, type KustomizationInputs, kustomizationIn } from './inputs.js';
+import type { KustomizationPaths } from './references.js';
 
 /** The entries of `spec.sources` that are nearest above a path. */
 export function sourcesOf(path: string, sources: readonly SourceRoot[]): SourceRoot[] {
@@ -20,20 +20,20 @@ export function sourcesOf(path: string, sources: readonly SourceRoot[]): SourceR
 
 /** The kustomizations of one tree, and which of them are built. */
 export class Kustomizations {
-  readonly #inputs = new Map<string, Inputs>();
+  readonly #inputs = new Map<string, KustomizationInputs>();
 
   constructor(
-    private readonly tree: Tree,
+    private readonly tree: SourceTree,
     private readonly folders: readonly string[],
     private readonly kustomizer: Kustomizer,
   ) {}
 
-  inputsOf(folder: string): Inputs {
+  inputsOf(folder: string): KustomizationInputs {
     return ensure(this.#inputs, folder, () => new InputWalk(folder, this.tree, this.kustomizer.references));
   }
 
   /** Those that no other includes. Of some that include each other none is left out, so that the error is seen. */
-  tops(): Inputs[] {
+  topLevel(): KustomizationInputs[] {
     const all = this.folders.map((folder) => this.inputsOf(folder));
     const included = new Set(
       all.flatMap(({ folder, includes }) =>
@@ -45,10 +45,10 @@ export class Kustomizations {
 
   /** What `spec.sources` names: a kustomization, or each top one in a plain folder. */
   named(sources: readonly SourceRoot[]): {
-    roots: { inputs: Inputs; source: SourceRoot }[];
+    roots: { inputs: KustomizationInputs; source: SourceRoot }[];
     diagnostics: Diagnostic[];
   } {
-    const tops = this.tops();
+    const tops = this.topLevel();
     const diagnostics: Diagnostic[] = [];
     const roots = sources.flatMap((source) => {
       const { path, location } = source;
@@ -64,10 +64,10 @@ export class Kustomizations {
     return { roots, diagnostics };
   }
 
-  unused(built: readonly Inputs[]): Diagnostic[] {
+  unused(built: readonly KustomizationInputs[]): Diagnostic[] {
     const message =
       'This is not built, because spec.sources of the Fleet does not name it. Add it there, or to .gitmadaignore.';
-    return this.tops()
+    return this.topLevel()
       .filter((inputs) => !built.includes(inputs))
       .map(({ file }) => warningAt({ file, line: 1 }, 'UnusedKustomization', message));
   }
@@ -75,15 +75,15 @@ export class Kustomizations {
 
 /** Builds kustomizations, each once for the same content. */
 export class Kustomizer {
-  readonly references = new Recent<References>();
+  readonly references = new LoadCache<KustomizationPaths>();
   readonly #builds = new BuildCache<ParsedFile>();
 
   constructor(private readonly options: BuildOptions) {}
 
-  async build(inputs: Inputs): Promise<ParsedFile> {
+  async build(inputs: KustomizationInputs): Promise<ParsedFile> {
     if (inputs.errors.length > 0) return { templates: [], declarations: [], diagnostics: [...inputs.errors] };
     const key = digest([inputs.folder, [...inputs.files.values()].map(({ path, id }) => [path, id])]);
-    return attempt({ file: inputs.file, line: 1 }, () =>
+    return tryBuild({ file: inputs.file, line: 1 }, () =>
       this.#builds.build(key, () => buildKustomization(inputs, this.options)),
     );
   }

@@ -1,7 +1,7 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { composePiece } from '../../../src/base/yaml/compose.js';
+import { composeDocument } from '../../../src/base/yaml/compose.js';
 import { stringifyYaml } from '../../../src/base/yaml/index.js';
 import { readPlainDocument } from '../../../src/base/yaml/plain.js';
 import { splitDocuments } from '../../../src/base/yaml/split.js';
@@ -13,7 +13,7 @@ const numRuns = Number(process.env.YAML_RUNS ?? 4000);
 function agrees(text) {
   const plain = readPlainDocument(text);
   if (!plain) return false;
-  const full = composePiece({ text, line: 0 }, { aliases: Infinity, tokens: Infinity, depth: 200 });
+  const full = composeDocument({ text, line: 0 }, { aliases: Infinity, tokens: Infinity, depth: 200 });
   expect({ value: plain.value, line: plain.firstLine, duplicateKeys: [] }).toStrictEqual({
     value: full.value,
     line: full.lineOf([]),

@@ -7,8 +7,8 @@ import { generateSigningKey, parsePublicKeys, parseSigningKey, verifierOf } from
 import { signPayload, signerOfPayload } from '../../../src/crypto/ssh-signature.js';
 import { KeyError, strings } from '../../../src/crypto/ssh-wire.js';
 import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
-import { parseFile } from '../../../src/source/parse-file.js';
-import { maskSops } from '../../../src/source/sops.js';
+import { parseFile } from '../../../src/source/parse/parse-file.js';
+import { maskSops } from '../../../src/source/sops/mask.js';
 import { signerOf } from '../../../src/state/trust.js';
 import { yamlOf } from '../../support/manifests.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';

@@ -8,7 +8,7 @@ import { depthUnder } from '../../../src/git/credentials/url-prefix.js';
 import { GitError } from '../../../src/git/errors.js';
 import { parseLocation } from '../../../src/git/location.js';
 import { hasKey, hostKeysFor } from '../../../src/git/transport/known-hosts.js';
-import { Budget, LimitExceeded } from '../../../src/kinds/lua/budget.js';
+import { InstructionBudget, LimitExceeded } from '../../../src/kinds/lua/budget.js';
 import { Matcher } from '../../../src/kinds/lua/patterns.js';
 import { proxyFor } from '../../../src/net/proxy-settings.js';
 import { overrideImage } from '../../../src/overrides/image.js';
@@ -148,7 +148,8 @@ const PATTERNS = ['^(%w+)%s*=%s*(%b())', '(["\'])(.-)%1', '%f[%d]%d+%.()[^%s-]?'
 const luaPattern = textTarget(PATTERNS, [...'%()[]^$*+-?.', '%b', '%f', '%1', '%9'], ['(', '[%', '()'], {
   giants: { 'endless backtracking': () => `${'a*'.repeat(30)}b`, 'deep backtracking': () => '.-'.repeat(1e5) },
   errors: [Error, LimitExceeded],
-  read: (pattern) => new Matcher(SUBJECT, Buffer.from(pattern).toString('latin1'), new Budget()).find(0, false),
+  read: (pattern) =>
+    new Matcher(SUBJECT, Buffer.from(pattern).toString('latin1'), new InstructionBudget()).find(0, false),
   use: (match) => assert.ok(!match || (match.start <= match.end && match.end <= SUBJECT.length)),
 });
 

@@ -1,7 +1,7 @@
 import { type JsonObject, objectAt, valueAt } from '../../../base/json.js';
 import { groupKindOf } from '../../kubernetes/identity.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
-import { checkSchema, formatPath, type Problem } from './check.js';
+import { checkSchema, formatPath, type FieldProblem } from './check.js';
 import { annotations } from './metadata.js';
 
 const JOBS = ['Job.batch', 'CronJob.batch'];
@@ -23,7 +23,7 @@ export function misplacedAnnotations(
   type: { apiVersion: string; kind: string },
   object: JsonObject,
   base: readonly string[] = [],
-): Problem[] {
+): FieldProblem[] {
   const path = [...base, 'metadata', 'annotations'];
   return Object.keys(objectAt(object, ...path) ?? {}).flatMap((key) => {
     const homes = HOMES.get(key);
@@ -35,7 +35,7 @@ export function misplacedAnnotations(
 }
 
 /** Checks the annotations within a Job or CronJob: those of its `jobTemplate` and of its pods. */
-export function jobTemplateProblems(object: JsonObject & { apiVersion: string; kind: string }): Problem[] {
+export function checkJobTemplate(object: JsonObject & { apiVersion: string; kind: string }): FieldProblem[] {
   if (!JOBS.includes(groupKindOf(object))) return [];
   const job = object.kind === 'CronJob' ? ['spec', 'jobTemplate'] : [];
   const onPods = misplacedAnnotations({ apiVersion: 'v1', kind: 'Pod' }, object, [...job, 'spec', 'template']);

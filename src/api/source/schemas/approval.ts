@@ -2,11 +2,11 @@ import { z } from 'zod';
 import type { DeletionApproval } from '../source.js';
 import { fields, rule } from './check.js';
 import { envelope, metadata } from './metadata.js';
-import { apiVersion, clusterName, dnsLabel, dnsSubdomain, kind, objectName } from './names.js';
+import { apiVersion, clusterNameSchema, dnsLabel, dnsSubdomain, kind, objectName } from './names.js';
 
 const spec = fields({
   resources: z.array(fields({ apiVersion, kind, namespace: dnsLabel.optional(), name: objectName })).optional(),
-  clusters: z.array(clusterName).optional(),
+  clusters: z.array(clusterNameSchema).optional(),
   keepWorkloads: z.boolean().optional(),
   forget: z.boolean().optional(),
 }).check(

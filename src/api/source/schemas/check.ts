@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { isObject } from '../../../base/json.js';
 import { didYouMean, suggest } from '../../../base/suggest.js';
 import type { YamlPath } from '../../../base/yaml/index.js';
-import type { Location } from '../../diagnostics.js';
+import type { SourceLocation } from '../../diagnostics.js';
 
 /** A diagnostic that has a path in its object, and no line yet. It is an error unless it says otherwise. */
-export interface Problem {
+export interface FieldProblem {
   readonly path: YamlPath;
   readonly code: string;
   readonly message: string;
@@ -13,7 +13,7 @@ export interface Problem {
 }
 
 /** Where a path of one object is written. */
-export type Locate = (path: YamlPath) => Location;
+export type Locate = (path: YamlPath) => SourceLocation;
 
 /** What a schema gives for an object whose parts have lines of their own. */
 export type Unlocated<T> = (locate: Locate) => Omit<T, 'location'>;
@@ -68,7 +68,7 @@ export function notImplemented(mend: string): z.ZodOptional<z.ZodUnknown> {
 }
 
 /** No message quotes a value, so this is safe to use on a Secret. */
-export function checkSchema<T>(schema: z.ZodType<T>, input: unknown): { value?: T; problems: Problem[] } {
+export function checkSchema<T>(schema: z.ZodType<T>, input: unknown): { value?: T; problems: FieldProblem[] } {
   const result = schema.safeParse(input, { reportInput: true });
   if (result.success) return { value: result.data, problems: [] };
   const { issues } = result.error;
@@ -95,7 +95,7 @@ function pathOf(issue: z.core.$ZodIssue): YamlPath {
   return issue.path.filter((step) => typeof step !== 'symbol');
 }
 
-function problemOf(issue: z.core.$ZodIssue): Problem {
+function problemOf(issue: z.core.$ZodIssue): FieldProblem {
   const path = pathOf(issue);
   const [code, phrase] = explain(issue);
   return { path, code, message: `${formatPath(path)} ${phrase}` };

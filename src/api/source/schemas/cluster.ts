@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { valueAt, type JsonObject } from '../../../base/json.js';
 import type { Cluster } from '../cluster.js';
-import { fields, ignored, repeats, rule, type Problem } from './check.js';
+import { fields, ignored, repeats, rule, type FieldProblem } from './check.js';
 import { envelope, metadata } from './metadata.js';
-import { clusterName, labelKey, labelValue } from './names.js';
+import { clusterNameSchema, labelKey, labelValue } from './names.js';
 
 const HUB_CONNECTION = {
   apiEndpoint: ignored,
@@ -92,15 +92,15 @@ const status = fields({
 
 export const clusterSchema: z.ZodType<Omit<Cluster, 'location'>> = fields({
   ...envelope,
-  metadata: metadata(clusterName),
+  metadata: metadata(clusterNameSchema),
   spec: spec.optional(),
   status: status.optional(),
 }).transform(({ metadata: { name, labels = {}, annotations = {} }, spec = {}, status }) => {
   return { name, labels, annotations, spec, status };
 });
 
-export function clusterWarnings(cluster: JsonObject): Problem[] {
-  const noEffect = (field: string, reason: string): Problem => {
+export function clusterWarnings(cluster: JsonObject): FieldProblem[] {
+  const noEffect = (field: string, reason: string): FieldProblem => {
     const message = `spec.${field} has no effect: ${reason}`;
     return { severity: 'warning', code: 'NoEffect', path: ['spec', field], message };
   };

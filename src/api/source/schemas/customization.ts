@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Location } from '../../diagnostics.js';
+import type { SourceLocation } from '../../diagnostics.js';
 import { OPERATIONS } from '../rules.js';
 import type { Source } from '../source.js';
 import { fields, type Unlocated } from './check.js';
@@ -10,7 +10,7 @@ import { apiVersion, dnsSubdomain, kind } from './names.js';
 export interface Customization {
   readonly name: string;
   readonly rules: Source['rules'];
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 const script = fields({ luaScript: z.string().max(1_000_000) }).optional();

@@ -52,7 +52,7 @@ export const objectName = text(
 );
 
 /** A DNS label is a valid part of a ref name, but git on Windows cannot store a ref that is named after a device. */
-export const clusterName = dnsLabelOf(48).check(
+export const clusterNameSchema = dnsLabelOf(48).check(
   rule((name, reject) => {
     if (/^(con|prn|aux|nul|(com|lpt)[1-9])$/.test(name)) {
       reject([], 'becomes a branch name, which git on Windows could not fetch. Choose another.', 'InvalidName');

@@ -3,9 +3,9 @@ import { isObject, type JsonObject, valueAt } from '../../../base/json.js';
 import { didYouMean } from '../../../base/suggest.js';
 import type { YamlPath } from '../../../base/yaml/index.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
-import { CLUSTER_FIELDS, fillText, keyedVariable, variablesIn } from '../override-variables.js';
+import { CLUSTER_FIELDS, substituteInText, keyedVariable, variablesIn } from '../override-variables.js';
 import type { OverridePolicy, Overriders, OverrideRule } from '../override.js';
-import { checkSchema, fields, type Problem, type Reject, rule, type Unlocated } from './check.js';
+import { checkSchema, fields, type FieldProblem, type Reject, rule, type Unlocated } from './check.js';
 import { envelope, metadata } from './metadata.js';
 import { dnsSubdomain, labelKey, labelValue } from './names.js';
 import { overriders } from './overriders.js';
@@ -46,7 +46,7 @@ function checkLabels({ overriders, path }: WrittenRule, substitute: boolean, rej
     for (const [key, value] of Object.entries(labels)) {
       const [problem] = [
         ...checkSchema(labelKey, key).problems,
-        ...checkSchema(labelValue, substitute ? fillText(value, () => 'x') : value).problems,
+        ...checkSchema(labelValue, substitute ? substituteInText(value, () => 'x') : value).problems,
       ];
       if (!problem) continue;
       const hint = !substitute && variablesIn(value).length > 0 ? ` To have it filled in, ${OPT_IN}.` : '';
@@ -118,7 +118,7 @@ function policySchema(namespaced: boolean): z.ZodType<Unlocated<OverridePolicy>>
 export const overridePolicySchema = policySchema(true);
 export const clusterOverridePolicySchema = policySchema(false);
 
-export function overrideWarnings(policy: JsonObject): Problem[] {
+export function overrideWarnings(policy: JsonObject): FieldProblem[] {
   const decided = valueAt(policy, 'metadata', 'annotations', ANNOTATIONS.substitute) !== undefined;
   if (decided || variablesIn(policy.spec).length === 0) return [];
   const message = `\${cluster.…} stays as it is written. To have it filled in, ${OPT_IN}; if it is meant literally, with "false".`;

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { JsonObject } from '../../../base/json.js';
 import { suggest } from '../../../base/suggest.js';
-import type { Location } from '../../diagnostics.js';
+import type { SourceLocation } from '../../diagnostics.js';
 import { groupOf } from '../../kubernetes/identity.js';
 import { API_VERSIONS } from '../../kubernetes/well-known.js';
 import type { Chart } from '../chart.js';
@@ -13,7 +13,7 @@ import type { Rollout } from '../rollout.js';
 import type { DeletionApproval, FederatedQuota, FleetSettings, WorkloadRebalancer } from '../source.js';
 import { approvalSchema } from './approval.js';
 import { chartSchema } from './chart.js';
-import type { Problem, Unlocated } from './check.js';
+import type { FieldProblem, Unlocated } from './check.js';
 import { clusterSchema, clusterWarnings } from './cluster.js';
 import { type WrittenScaler, cronScalerSchema } from './cron-scaler.js';
 import { type Customization, customizationSchema } from './customization.js';
@@ -26,7 +26,7 @@ import { rebalancerSchema } from './rebalancer.js';
 import { rolloutSchema } from './rollout.js';
 
 /** What the kinds that configure the fleet are read into. */
-export interface Declared {
+export interface DeclaredObjects {
   charts: Chart;
   clusters: Cluster;
   policies: PropagationPolicy;
@@ -38,22 +38,22 @@ export interface Declared {
   rollouts: Rollout;
   taintPolicies: ClusterTaintPolicy;
   scalers: WrittenScaler;
-  fleets: { readonly settings: FleetSettings; readonly location: Location };
+  fleets: { readonly settings: FleetSettings; readonly location: SourceLocation };
 }
 
 type Reading = {
-  [List in keyof Declared]: {
+  [List in keyof DeclaredObjects]: {
     readonly into: List;
-    readonly schema: z.ZodType<Omit<Declared[List], 'location'> | Unlocated<Declared[List]>>;
+    readonly schema: z.ZodType<Omit<DeclaredObjects[List], 'location'> | Unlocated<DeclaredObjects[List]>>;
   };
-}[keyof Declared];
+}[keyof DeclaredObjects];
 
 /** A kind of ours or of Karmada's. One without a schema is not implemented. */
 export type OwnKind = {
   readonly apiVersion: string;
   readonly kind: string;
   readonly namespaced?: true;
-  readonly warnings?: (object: JsonObject) => Problem[];
+  readonly warnings?: (object: JsonObject) => FieldProblem[];
 } & (Reading | { readonly schema?: undefined });
 
 const { gitmada, cluster, policy, binding, work, apps, config } = API_VERSIONS;
@@ -113,7 +113,7 @@ export const OWN_KINDS: readonly OwnKind[] = [
 const BY_KIND = new Map(OWN_KINDS.map((row) => [row.kind, row]));
 
 /** The row of a kind; or why it has none, though it is meant to be ours or Karmada's; or undefined for any other. */
-export function findOwnKind(apiVersion: string, kind: string): OwnKind | Problem | undefined {
+export function findOwnKind(apiVersion: string, kind: string): OwnKind | FieldProblem | undefined {
   const group = groupOf(apiVersion);
   const row = BY_KIND.get(kind);
   if (row?.apiVersion === apiVersion) return row;

@@ -4,7 +4,7 @@ import type { FederatedQuota } from '../source.js';
 import { fields, repeats, rule, type Unlocated } from './check.js';
 import { quantity } from './cluster.js';
 import { envelope, metadata } from './metadata.js';
-import { clusterName, dnsSubdomain, labelKey } from './names.js';
+import { clusterNameSchema, dnsSubdomain, labelKey } from './names.js';
 
 const resources = z.record(z.string(), quantity).check(
   rule((list, reject) => {
@@ -17,7 +17,7 @@ const resources = z.record(z.string(), quantity).check(
 
 const spec = fields({
   overall: resources,
-  staticAssignments: z.array(fields({ clusterName, hard: resources })).default([]),
+  staticAssignments: z.array(fields({ clusterName: clusterNameSchema, hard: resources })).default([]),
 }).check(
   rule(({ overall, staticAssignments }, reject) => {
     for (const index of repeats(staticAssignments.map((each) => each.clusterName))) {

@@ -5,7 +5,7 @@ import { chartOf } from '../../../api/source/chart.js';
 import type { Placement } from '../../../api/source/policy.js';
 import type { Template } from '../../../api/source/source.js';
 import { ensure, groupBy } from '../../../base/collections.js';
-import { compareText, digestOnce } from '../../../base/json.js';
+import { compareText, digestCached } from '../../../base/json.js';
 import { isAutoPropagated } from '../../../scheduler/claim.js';
 import { type ScheduleRequest, ignoresSpread } from '../../../scheduler/schedule.js';
 import type { Draft, PlacementContext } from '../../model/draft.js';
@@ -57,7 +57,7 @@ function partyNameOf({ template, governance: { claim, frozen } }: Member): strin
   if (chart === undefined || !claim || frozen || template.direct || isAutoPropagated(manifest)) return undefined;
   const { placement } = claim.spec;
   if (!placement.spreadConstraints?.length || ignoresSpread(placement)) return undefined;
-  return [chart, claim.policy.namespace, claim.policy.name, digestOnce(placement)].join(' ');
+  return [chart, claim.policy.namespace, claim.policy.name, digestCached(placement)].join(' ');
 }
 
 /** A Job's schedule ends with its run, a fleet CronJob has none, and a custom resource follows its definition. */

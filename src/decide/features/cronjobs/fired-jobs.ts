@@ -10,7 +10,7 @@ import type { CronState, FiredJob } from '../../../api/ledger/ledger.js';
 import { SCHEDULED_AT } from '../../../api/protocol/jobs.js';
 import type { Source, Template, Variant } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
-import { digestOnce, objectAt } from '../../../base/json.js';
+import { digestCached, objectAt } from '../../../base/json.js';
 import { timestampOf } from '../../../base/time.js';
 
 const MINUTE = 60_000;
@@ -83,7 +83,7 @@ function templateOf(job: FiredJob, cronJob: Template): Template {
       firedBy: cronJob,
       variants: mapVariants(job.variants, (variant) => ({
         ...variant,
-        digest: digestOnce(variant.manifest),
+        digest: digestCached(variant.manifest),
         location,
       })),
     }),

@@ -6,7 +6,7 @@ import { SHORTEST_SKIP_MS } from '../../../api/ledger/skipped-time.js';
 import { describePolicy } from '../../../api/source/policy.js';
 import type { Source, Template } from '../../../api/source/source.js';
 import { ensure, sum } from '../../../base/collections.js';
-import { digestOnce, stringAt } from '../../../base/json.js';
+import { digestCached, stringAt } from '../../../base/json.js';
 import { selectorPrecision } from '../../../scheduler/claim.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ReleaseContext } from '../../model/context.js';
@@ -69,7 +69,7 @@ export class Firing {
       const state = isFleetCronJob(template.variants[0].manifest)
         ? this.#advance(template, before)
         : before && this.#retire(template, before);
-      if (state) this.crons.set(template.key, before && digestOnce(before) === digestOnce(state) ? before : state);
+      if (state) this.crons.set(template.key, before && digestCached(before) === digestCached(state) ? before : state);
     }
   }
 

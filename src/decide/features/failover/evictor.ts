@@ -3,10 +3,10 @@ import { ClusterSet, clustersOf, mergeGroups, within } from '../../../api/ledger
 import type { Binding, Claim, Wait } from '../../../api/ledger/ledger.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { affinitiesOf } from '../../../api/source/affinity.js';
-import type { Eviction, Purge } from '../../../api/source/failover.js';
+import type { Eviction, PurgePolicy } from '../../../api/source/failover.js';
 import type { Placement, PropagationSpec } from '../../../api/source/policy.js';
 import { ensure, groupBy } from '../../../base/collections.js';
-import { digest, digestOnce } from '../../../base/json.js';
+import { digest, digestCached } from '../../../base/json.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { Filter } from '../../../scheduler/filters.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
@@ -145,14 +145,16 @@ export class Evictor {
 
   #causesOf(spec: PropagationSpec): Cause[] {
     if (this.health.troubled.size === 0) return [];
-    return ensure(this.#causes, digestOnce(spec), () =>
+    return ensure(this.#causes, digestCached(spec), () =>
       causesFor(spec, policyClusters(spec.placement, this.fleet), this.health),
     );
   }
 
   /** An edit of the policy ends an eviction. So does one of the workload, if the workload was at fault. */
   #basis({ claim, templateDigest }: Subject, reason: Eviction['reason']): string {
-    return reason === 'ApplicationFailure' ? digest([digestOnce(claim.spec), templateDigest]) : digestOnce(claim.spec);
+    return reason === 'ApplicationFailure'
+      ? digest([digestCached(claim.spec), templateDigest])
+      : digestCached(claim.spec);
   }
 
   /** The earlier evictions that still matter: those that keep a cluster out, and those whose old copy is not gone. */
@@ -274,7 +276,7 @@ export class Evictor {
     return { scheduling, evictions, waits: [] };
   }
 
-  #purgeOf({ failover }: PropagationSpec, reason: Eviction['reason']): Purge {
+  #purgeOf({ failover }: PropagationSpec, reason: Eviction['reason']): PurgePolicy {
     return (reason === 'ApplicationFailure' ? failover?.application : failover?.cluster) ?? { purgeMode: 'Gracefully' };
   }
 }

@@ -1,6 +1,6 @@
 import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Liveness } from '../../../api/ledger/ledger.js';
-import type { Admission, RolloutRecord, Stage } from '../../../api/source/rollout.js';
+import type { AdmittedCluster, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import type { Standing } from './standing.js';
 import { nextOpening } from './windows.js';
@@ -22,7 +22,7 @@ export const namesOf = (clusters: readonly Participant[]): string =>
 
 /** The clusters that may have a rollout's new revision, and how each has fared with it. */
 export class Admissions {
-  readonly #entries = new Map<string, Admission>();
+  readonly #entries = new Map<string, AdmittedCluster>();
 
   constructor(
     recorded: RolloutRecord['admitted'],
@@ -38,7 +38,7 @@ export class Admissions {
   }
 
   /** A failure outlasts silence and failover. Otherwise a bad release would move on by taking down its own witness. */
-  #next(cluster: Participant, { since, mark }: Admission): Admission {
+  #next(cluster: Participant, { since, mark }: AdmittedCluster): AdmittedCluster {
     const { liveness, suspended, evicted, evicting, reported, healthy, failure, resizing } = cluster;
     if (suspended) return {};
     if (evicting === 'Unhealthy' || (evicting && mark === 'Failed') || (evicted && mark === 'Evicted'))
@@ -58,7 +58,7 @@ export class Admissions {
     return this.#entries.has(name);
   }
 
-  marked(mark: Admission['mark']): Participant[] {
+  marked(mark: AdmittedCluster['mark']): Participant[] {
     return this.participants.filter(({ name }) => this.#entries.get(name)?.mark === mark);
   }
 
@@ -91,7 +91,7 @@ export class Admissions {
   }
 
   /** Admits as many of a stage's clusters as it allows. Gives the time at which a window opens for one that it had to leave out. */
-  admit({ maxUnavailable, windows }: Stage, clusters: readonly Participant[]): number {
+  admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly Participant[]): number {
     const limit =
       typeof maxUnavailable === 'number'
         ? maxUnavailable

@@ -1,10 +1,10 @@
-import type { Rollout, RolloutRecord, Stage } from '../../../api/source/rollout.js';
+import type { Rollout, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import { timestampOf } from '../../../base/time.js';
 import { Admissions, type Participant, inferAdmissions, namesOf, takesPart } from './admissions.js';
 
 /** For the clusters that no stage targets. */
-const THE_REST: Stage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
+const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
 
 export interface Situation extends Pick<RolloutRecord, 'revision' | 'stable'> {
   /** The source tree that gives this revision. */
@@ -42,7 +42,7 @@ export function advance(rollout: Rollout, situation: Situation, participants: re
 }
 
 class Stages {
-  readonly #stages: readonly Stage[];
+  readonly #stages: readonly RolloutStage[];
   /** Only the clusters that are waited for. */
   readonly #byStage: Map<number, Participant[]>;
   readonly #admissions: Admissions;

@@ -1,17 +1,17 @@
-import { errorAt, warningAt, type Diagnostic } from '../api/diagnostics.js';
-import { describeResource, groupOf, identityOf, keyOf, type ResourceRef } from '../api/kubernetes/identity.js';
-import type { Declared } from '../api/source/schemas/own-kinds.js';
-import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../api/source/source.js';
-import { compareText } from '../base/json.js';
-import { definedKind, Scopes } from '../kinds/scope.js';
+import { errorAt, warningAt, type Diagnostic } from '../../api/diagnostics.js';
+import { describeResource, groupOf, identityOf, keyOf, type ResourceRef } from '../../api/kubernetes/identity.js';
+import type { DeclaredObjects } from '../../api/source/schemas/own-kinds.js';
+import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../../api/source/source.js';
+import { compareText } from '../../base/json.js';
+import { definedKind, Scopes } from '../../kinds/scope.js';
+import { withoutSkippedHooks } from '../parse/skipped-hooks.js';
 import { labelCaseWarnings } from './label-case.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
 import { resolveScaleTargets } from './scale-targets.js';
-import { withoutSkippedHooks } from './skipped-hooks.js';
-import { type Part, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
+import { type SourcePart, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
 
 /** Joins the parts of a source, and checks what no single one can show. */
-export function assemble(files: readonly Part[]): { source: Source; diagnostics: Diagnostic[] } {
+export function assemble(files: readonly SourcePart[]): { source: Source; diagnostics: Diagnostic[] } {
   const written = files.flatMap((file) => file.templates);
   const defined = written.flatMap(({ manifest, location }) => {
     const kind = definedKind(manifest);
@@ -21,8 +21,8 @@ export function assemble(files: readonly Part[]): { source: Source; diagnostics:
   const declarations = declarationsOf(files)
     .map((declaration) => ({ ...declaration, key: keyOf(declaration.ref) }))
     .sort((a, b) => compareText(a.key, b.key));
-  const declared = <List extends keyof Declared>(list: List): Declared[List][] =>
-    declarations.filter(({ into }) => into === list).map(({ value }) => value as Declared[List]);
+  const declared = <List extends keyof DeclaredObjects>(list: List): DeclaredObjects[List][] =>
+    declarations.filter(({ into }) => into === list).map(({ value }) => value as DeclaredObjects[List]);
 
   const [clusters, fleets, quotas] = [declared('clusters'), declared('fleets'), declared('quotas')];
   const { templates: joined, diagnostics: overlaps } = joinVariants(files, scopes, clusters);

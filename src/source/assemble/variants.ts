@@ -1,16 +1,16 @@
-import { type Diagnostic, type Location, errorAt } from '../api/diagnostics.js';
-import { type ResourceKey, describeResource, identityOf, keyOf } from '../api/kubernetes/identity.js';
-import { matchesAffinity } from '../api/source/affinity.js';
-import type { Cluster } from '../api/source/cluster.js';
-import type { ClusterAffinity } from '../api/source/policy.js';
-import type { Template, Variant } from '../api/source/source.js';
-import { ensure, groupBy } from '../base/collections.js';
-import type { Scopes } from '../kinds/scope.js';
-import type { Declaration } from './object.js';
-import type { ParsedFile } from './parse-file.js';
+import { type Diagnostic, type SourceLocation, errorAt } from '../../api/diagnostics.js';
+import { type ResourceKey, describeResource, identityOf, keyOf } from '../../api/kubernetes/identity.js';
+import { matchesAffinity } from '../../api/source/affinity.js';
+import type { Cluster } from '../../api/source/cluster.js';
+import type { ClusterAffinity } from '../../api/source/policy.js';
+import type { Template, Variant } from '../../api/source/source.js';
+import { ensure, groupBy } from '../../base/collections.js';
+import type { Scopes } from '../../kinds/scope.js';
+import type { Declaration } from '../parse/object.js';
+import type { ParsedFile } from '../parse/parse-file.js';
 
 /** A file, or the output of a build, and the clusters that its templates and Charts are for. */
-export interface Part extends ParsedFile {
+export interface SourcePart extends ParsedFile {
   readonly targetCluster?: ClusterAffinity;
   /** The kustomization or Chart that made it, for messages. */
   readonly builtBy?: string;
@@ -18,8 +18,8 @@ export interface Part extends ParsedFile {
   readonly chart?: string;
 }
 
-export interface Definition extends Pick<Part, 'targetCluster' | 'builtBy'> {
-  readonly location: Location;
+export interface Definition extends Pick<SourcePart, 'targetCluster' | 'builtBy'> {
+  readonly location: SourceLocation;
 }
 
 export function placeOf({ location, builtBy }: Definition): string {
@@ -38,7 +38,7 @@ export function definedTwice(key: ResourceKey, first: Definition, later: Definit
 }
 
 /** These hold for the whole fleet. One that several overlays take unchanged from their base counts once. */
-export function declarationsOf(parts: readonly Part[]): (Declaration & Pick<Part, 'builtBy'>)[] {
+export function declarationsOf(parts: readonly SourcePart[]): (Declaration & Pick<SourcePart, 'builtBy'>)[] {
   const seen = new Set<string>();
   return parts.flatMap(({ declarations, builtBy }) =>
     declarations.flatMap((declaration) => {
@@ -80,7 +80,7 @@ export class Overlaps {
 
 /** One template for each identity, with its variants in the order of the parts. */
 export function joinVariants(
-  parts: readonly Part[],
+  parts: readonly SourcePart[],
   scopes: Scopes,
   clusters: readonly Cluster[],
 ): { templates: Template[]; diagnostics: Diagnostic[] } {

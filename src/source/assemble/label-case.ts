@@ -1,17 +1,17 @@
-import { type Diagnostic, type Location, warningAt } from '../api/diagnostics.js';
-import { fieldValues, placementSelectorsOf } from '../api/source/affinity.js';
-import type { Chart } from '../api/source/chart.js';
-import type { Cluster } from '../api/source/cluster.js';
-import { type ClusterAffinity, describePolicy } from '../api/source/policy.js';
-import type { Source } from '../api/source/source.js';
-import { groupBy } from '../base/collections.js';
-import { compareText } from '../base/json.js';
+import { type Diagnostic, type SourceLocation, warningAt } from '../../api/diagnostics.js';
+import { fieldValues, placementSelectorsOf } from '../../api/source/affinity.js';
+import type { Chart } from '../../api/source/chart.js';
+import type { Cluster } from '../../api/source/cluster.js';
+import { type ClusterAffinity, describePolicy } from '../../api/source/policy.js';
+import type { Source } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
+import { compareText } from '../../base/json.js';
 
 export const LABEL_CASE = 'LabelCase';
 
 interface Writer {
   readonly subject: string;
-  readonly location: Location;
+  readonly location: SourceLocation;
 }
 
 /** One value of a label, or of provider, region or zone, as a Cluster or a selector writes it. */
@@ -82,8 +82,11 @@ function selectorsOf(
   { policies, overrides, rollouts, taintPolicies, fleet }: Source,
   charts: readonly Chart[],
 ): Selector[] {
-  const of = (subject: string, location: Location, affinities: readonly (ClusterAffinity | undefined)[]): Selector[] =>
-    affinities.map((affinity) => ({ subject, location, affinity }));
+  const of = (
+    subject: string,
+    location: SourceLocation,
+    affinities: readonly (ClusterAffinity | undefined)[],
+  ): Selector[] => affinities.map((affinity) => ({ subject, location, affinity }));
   const targets = (parts: readonly { targetCluster?: ClusterAffinity }[]): (ClusterAffinity | undefined)[] =>
     parts.map(({ targetCluster }) => targetCluster);
   return [

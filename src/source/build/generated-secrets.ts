@@ -3,7 +3,7 @@ import { describeResource } from '../../api/kubernetes/identity.js';
 import { type Json, stringAt } from '../../base/json.js';
 
 /** A Secret that a build makes has no file of its own, which would name it or which SOPS could encrypt. */
-export function forMadeSecret(diagnostic: Diagnostic, made: Json, mend: string): Diagnostic {
+export function forGeneratedSecret(diagnostic: Diagnostic, made: Json, mend: string): Diagnostic {
   if (diagnostic.code !== 'PlainSecret') return diagnostic;
   const name = stringAt(made, 'metadata', 'name');
   const secret = name === undefined ? 'A Secret' : describeResource({ kind: 'Secret', name });

@@ -1,4 +1,4 @@
-import { type JsonObject, objectAt } from '../base/json.js';
+import { type JsonObject, objectAt } from '../../base/json.js';
 
 /** Karmada's bookkeeping. What its users write, such as `work.karmada.io/conflict-resolution`, is not among it. */
 const MARK =

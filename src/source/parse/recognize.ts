@@ -1,6 +1,6 @@
-import { isApiVersion } from '../api/source/schemas/names.js';
-import { isObject, stringAt, valueAt, type Json } from '../base/json.js';
-import { suggest } from '../base/suggest.js';
+import { isApiVersion } from '../../api/source/schemas/names.js';
+import { isObject, stringAt, valueAt, type Json } from '../../base/json.js';
+import { suggest } from '../../base/suggest.js';
 
 // Passing over a manifest deletes its object from every cluster, so each test here errs towards "manifest".
 

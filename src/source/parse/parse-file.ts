@@ -1,16 +1,16 @@
-import { errorAt, warningAt, type Diagnostic, type Location } from '../api/diagnostics.js';
-import type { Problem } from '../api/source/schemas/check.js';
-import { isObject, stringAt, type Json } from '../base/json.js';
-import { parseYamlDocuments, type YamlDocument, type YamlPath } from '../base/yaml/index.js';
+import { errorAt, warningAt, type Diagnostic, type SourceLocation } from '../../api/diagnostics.js';
+import type { FieldProblem } from '../../api/source/schemas/check.js';
+import { isObject, stringAt, type Json } from '../../base/json.js';
+import { parseYamlDocuments, type YamlDocument, type YamlPath } from '../../base/yaml/index.js';
+import { LINE_END, lineAt, OR_IGNORE } from '../files/read.js';
 import { readObject, type Declaration } from './object.js';
-import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from './pasted.js';
+import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from './paste-errors.js';
 import { isEncrypted, isToolConfiguration, looksLikeManifest, mayHoldManifest } from './recognize.js';
-import type { WrittenTemplate } from './template.js';
-import { LINE_END, lineAt, OR_IGNORE } from './text.js';
+import type { ParsedTemplate } from './template.js';
 
 /** All that can be known of a file without the others. */
 export interface ParsedFile {
-  readonly templates: WrittenTemplate[];
+  readonly templates: ParsedTemplate[];
   readonly declarations: Declaration[];
   readonly diagnostics: Diagnostic[];
 }
@@ -55,7 +55,7 @@ function refuseText(file: string, text: string): Diagnostic | undefined {
 }
 
 export function readDocument(file: string, document: YamlDocument, parsed: ParsedFile): void {
-  const at = (path: YamlPath): Location => ({ file, line: document.lineOf(path) });
+  const at = (path: YamlPath): SourceLocation => ({ file, line: document.lineOf(path) });
   if (isEncrypted(document.value)) {
     const message = `This holds SOPS ciphertext, but not as SOPS wrote it. Restore the whole file with its sops block, ${OR_IGNORE}.`;
     parsed.diagnostics.push(errorAt(at([]), 'StrayEncryptedValue', message));
@@ -69,7 +69,7 @@ export function readDocument(file: string, document: YamlDocument, parsed: Parse
   for (const duplicate of document.duplicateKeys) parsed.diagnostics.push(duplicateKey(file, document, duplicate));
 
   const read = (value: Json, base: YamlPath): void => {
-    const report = ({ path, code, message, severity }: Problem): void => {
+    const report = ({ path, code, message, severity }: FieldProblem): void => {
       parsed.diagnostics.push((severity ? warningAt : errorAt)(at([...base, ...path]), code, message));
     };
     if (!isObject(value)) {

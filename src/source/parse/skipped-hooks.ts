@@ -1,11 +1,11 @@
-import { isSkippedHook, unsupportedHookOf } from '../api/kubernetes/foreign-hooks.js';
-import { type ResourceKey, describeResource } from '../api/kubernetes/identity.js';
-import type { ClusterAffinity } from '../api/source/policy.js';
-import type { Problem } from '../api/source/schemas/check.js';
-import type { Template, Variant } from '../api/source/source.js';
-import { type JsonObject, stringAt } from '../base/json.js';
+import { isSkippedHook, unsupportedHookOf } from '../../api/kubernetes/foreign-hooks.js';
+import { type ResourceKey, describeResource } from '../../api/kubernetes/identity.js';
+import type { ClusterAffinity } from '../../api/source/policy.js';
+import type { FieldProblem } from '../../api/source/schemas/check.js';
+import type { Template, Variant } from '../../api/source/source.js';
+import { type JsonObject, stringAt } from '../../base/json.js';
 
-export function hookWarnings(object: JsonObject & { kind: string }): Problem[] {
+export function hookWarnings(object: JsonObject & { kind: string }): FieldProblem[] {
   const hook = unsupportedHookOf(object);
   if (!hook) return [];
   const name = stringAt(object, 'metadata', 'name') ?? stringAt(object, 'metadata', 'generateName') ?? '';

@@ -1,14 +1,14 @@
-import type { Diagnostic } from '../api/diagnostics.js';
-import { type EncryptedFile, tokensOf } from '../api/protocol/secrets.js';
-import type { Source } from '../api/source/source.js';
-import type { SourceFile } from './files.js';
-import { Recent } from './recent.js';
-import { maskSops } from './sops.js';
-import { decode, readBytes } from './text.js';
+import type { Diagnostic } from '../../api/diagnostics.js';
+import { type EncryptedFile, tokensOf } from '../../api/protocol/secrets.js';
+import type { Source } from '../../api/source/source.js';
+import { decodeFile, readBytes } from '../files/read.js';
+import type { SourceFile } from '../files/source-file.js';
+import { LoadCache } from '../load-cache.js';
+import { maskSops } from './mask.js';
 
 function read(file: SourceFile): { content: Uint8Array | Diagnostic; encrypted?: EncryptedFile } {
   const content = readBytes(file);
-  const text = content instanceof Uint8Array ? decode(file.path, content) : undefined;
+  const text = content instanceof Uint8Array ? decodeFile(file.path, content) : undefined;
   if (typeof text !== 'string') return { content };
   const masked = maskSops(file.path, text);
   if ('refusal' in masked) return { content: masked.refusal };
@@ -18,7 +18,7 @@ function read(file: SourceFile): { content: Uint8Array | Diagnostic; encrypted?:
 /** Masks SOPS files for the loader, and finds those that a source was made from, even through builds that were cached. */
 export class SopsFiles {
   /** By id and path. A file without an id is known only as the object that was last read. */
-  readonly #named = new Recent<EncryptedFile[]>();
+  readonly #named = new LoadCache<EncryptedFile[]>();
   readonly #unnamed = new WeakMap<SourceFile, EncryptedFile[]>();
 
   /** A file's content, with tokens in place of what SOPS encrypted. */

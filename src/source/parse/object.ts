@@ -1,19 +1,19 @@
 import { z } from 'zod';
-import { groupOf, type ResourceRef } from '../api/kubernetes/identity.js';
-import { misplacedAnnotations } from '../api/source/schemas/annotation-homes.js';
-import { checkSchema, type Locate, type Problem } from '../api/source/schemas/check.js';
-import { apiVersion, kind } from '../api/source/schemas/names.js';
-import { findOwnKind, type Declared, type OwnKind } from '../api/source/schemas/own-kinds.js';
-import { digest, stringAt, type JsonObject } from '../base/json.js';
-import { suggest } from '../base/suggest.js';
-import { withoutKarmadaMarks } from './karmada-marks.js';
-import { readTemplate, type WrittenTemplate } from './template.js';
+import { groupOf, type ResourceRef } from '../../api/kubernetes/identity.js';
+import { misplacedAnnotations } from '../../api/source/schemas/annotation-homes.js';
+import { checkSchema, type Locate, type FieldProblem } from '../../api/source/schemas/check.js';
+import { apiVersion, kind } from '../../api/source/schemas/names.js';
+import { findOwnKind, type DeclaredObjects, type OwnKind } from '../../api/source/schemas/own-kinds.js';
+import { digest, stringAt, type JsonObject } from '../../base/json.js';
+import { suggest } from '../../base/suggest.js';
+import { withoutKarmadaMarks } from './karmada-metadata.js';
+import { readTemplate, type ParsedTemplate } from './template.js';
 
 /** An object that configures the fleet. */
 export interface Declaration {
-  readonly into: keyof Declared;
+  readonly into: keyof DeclaredObjects;
   readonly ref: ResourceRef;
-  readonly value: Declared[keyof Declared];
+  readonly value: DeclaredObjects[keyof DeclaredObjects];
   /** Of the object as it is written. */
   readonly digest: string;
 }
@@ -24,8 +24,8 @@ const typeSchema = z.object({ apiVersion, kind });
 export function readObject(
   object: JsonObject,
   locate: Locate,
-  report: (problem: Problem) => void,
-): Declaration | WrittenTemplate | undefined {
+  report: (problem: FieldProblem) => void,
+): Declaration | ParsedTemplate | undefined {
   const { value: type, problems } = checkSchema(typeSchema, object);
   if (type === undefined) {
     for (const problem of problems) report(problem.code === 'MissingField' ? missingField(object, problem) : problem);
@@ -41,7 +41,7 @@ export function readObject(
   return undefined;
 }
 
-function missingField(object: JsonObject, problem: Problem): Problem {
+function missingField(object: JsonObject, problem: FieldProblem): FieldProblem {
   const field = String(problem.path[0]);
   const misspelt = suggest(field, Object.keys(object));
   return misspelt === undefined
@@ -56,7 +56,7 @@ function readDeclaration(
   own: OwnKind,
   object: JsonObject,
   locate: Locate,
-  report: (problem: Problem) => void,
+  report: (problem: FieldProblem) => void,
 ): Declaration | undefined {
   if (own.schema === undefined) {
     const message = `The kind ${own.kind} is not implemented yet. Remove the object, or list its file in .gitmadaignore.`;

@@ -1,8 +1,8 @@
-import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { sum } from '../base/collections.js';
-import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files.js';
-import { OR_IGNORE } from './text.js';
-import type { Tree } from './tree.js';
+import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
+import { sum } from '../../base/collections.js';
+import { OR_IGNORE } from './read.js';
+import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './source-file.js';
+import type { SourceTree } from './tree.js';
 
 const MIB = 2 ** 20;
 
@@ -33,7 +33,7 @@ export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefi
 }
 
 /** Files past `upTo` are left out. A single file past MAX_FILE_BYTES is refused for that, if it is read. */
-export function checkUsedFiles({ all, used }: Tree, upTo = MAX_FILE_BYTES): Diagnostic | undefined {
+export function checkUsedFiles({ all, used }: SourceTree, upTo = MAX_FILE_BYTES): Diagnostic | undefined {
   const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= upTo);
   if (sum(files.map(sizeOf)) <= MAX_SOURCE_BYTES) return undefined;
   const message = `The files that are read come to more than ${MAX_SOURCE_BYTES / MIB} MiB, and this is the largest. Remove it, ${OR_IGNORE}.`;

@@ -1,6 +1,6 @@
-import { type Json, isObject } from '../base/json.js';
-import type { YamlPath } from '../base/yaml/index.js';
-import { LINE_END } from './text.js';
+import { type Json, isObject } from '../../base/json.js';
+import type { YamlPath } from '../../base/yaml/index.js';
+import { LINE_END } from '../files/read.js';
 
 // What comes along when a manifest is copied from a web page or a chat, or joined from other files. Much of it cannot be
 // seen in an editor, and a parser's own account of it misleads.

@@ -1,15 +1,15 @@
-import { errorAt, messageOf, type Diagnostic } from '../api/diagnostics.js';
-import { EncodingError, decodeText } from '../base/text.js';
-import { MAX_FILE_BYTES, type SourceFile } from './files.js';
+import { errorAt, messageOf, type Diagnostic } from '../../api/diagnostics.js';
+import { EncodingError, decodeText } from '../../base/text.js';
+import { MAX_FILE_BYTES, type SourceFile } from './source-file.js';
 
-export { LINE_END, lineAt } from '../base/text.js';
+export { LINE_END, lineAt } from '../../base/text.js';
 
 export const OR_IGNORE = 'or list it in .gitmadaignore';
 
 /** The text of a file in UTF-8 or UTF-16, or why it has none. */
 export function readText(file: SourceFile): string | Diagnostic {
   const bytes = readBytes(file);
-  return bytes instanceof Uint8Array ? decode(file.path, bytes) : bytes;
+  return bytes instanceof Uint8Array ? decodeFile(file.path, bytes) : bytes;
 }
 
 export function readBytes(file: SourceFile): Uint8Array | Diagnostic {
@@ -24,7 +24,7 @@ export function readBytes(file: SourceFile): Uint8Array | Diagnostic {
   return refuse('FileTooLarge', `The file is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it, ${OR_IGNORE}.`);
 }
 
-export function decode(file: string, bytes: Uint8Array): string | Diagnostic {
+export function decodeFile(file: string, bytes: Uint8Array): string | Diagnostic {
   try {
     return decodeText(bytes).text;
   } catch (error) {

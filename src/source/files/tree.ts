@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import type { SourceFile } from './files.js';
+import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
 import { ancestorsOf, parentOf } from './ignore-rules.js';
-import { OR_IGNORE, readBytes, readText } from './text.js';
+import { OR_IGNORE, readBytes, readText } from './read.js';
+import type { SourceFile } from './source-file.js';
 
 const MAX_LINK_HOPS = 40;
 
@@ -36,7 +36,7 @@ export interface UsedPaths {
 }
 
 /** The files of one source, by path. Links are followed among these, never on disk. */
-export class Tree {
+export class SourceTree {
   /** All that was looked up or followed. Whoever reads a file of `all` directly must add it. */
   readonly used = { files: new Set<string>(), folders: new Set<string>() };
   #byPath?: Map<string, SourceFile>;

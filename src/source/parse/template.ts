@@ -1,36 +1,36 @@
 import { z } from 'zod';
-import type { Location } from '../api/diagnostics.js';
-import { isSkippedHook } from '../api/kubernetes/foreign-hooks.js';
-import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../api/kubernetes/identity.js';
-import { ANNOTATIONS, FINALIZER, LABELS } from '../api/kubernetes/well-known.js';
-import type { Hook } from '../api/source/chart.js';
-import { jobTemplateProblems, misplacedAnnotations } from '../api/source/schemas/annotation-homes.js';
-import { checkSchema, type Problem } from '../api/source/schemas/check.js';
-import { metadata } from '../api/source/schemas/metadata.js';
-import { dnsLabel, dnsSubdomain, objectName } from '../api/source/schemas/names.js';
-import type { Template } from '../api/source/source.js';
-import { digest, objectAt, stringAt, type JsonObject } from '../base/json.js';
-import { suggest } from '../base/suggest.js';
-import { isNeverPropagated, pruneManifest } from '../kinds/prune.js';
-import { BUILT_IN_KINDS, builtInScope, type Scopes } from '../kinds/scope.js';
-import { foldSecret, secretProblems } from './secret.js';
+import type { SourceLocation } from '../../api/diagnostics.js';
+import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
+import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS, FINALIZER, LABELS } from '../../api/kubernetes/well-known.js';
+import type { Hook } from '../../api/source/chart.js';
+import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas/annotation-homes.js';
+import { checkSchema, type FieldProblem } from '../../api/source/schemas/check.js';
+import { metadata } from '../../api/source/schemas/metadata.js';
+import { dnsLabel, dnsSubdomain, objectName } from '../../api/source/schemas/names.js';
+import type { Template } from '../../api/source/source.js';
+import { digest, objectAt, stringAt, type JsonObject } from '../../base/json.js';
+import { suggest } from '../../base/suggest.js';
+import { isNeverPropagated, pruneManifest } from '../../kinds/prune.js';
+import { BUILT_IN_KINDS, builtInScope, type Scopes } from '../../kinds/scope.js';
+import { foldSecret, secretProblems } from '../../kinds/secret.js';
 import { hookWarnings } from './skipped-hooks.js';
 
 type Typed = JsonObject & { apiVersion: string; kind: string };
 
-export type WrittenHook = Pick<Hook, 'events' | 'weight'> & { readonly template: WrittenTemplate };
+export type ParsedHook = Pick<Hook, 'events' | 'weight'> & { readonly template: ParsedTemplate };
 
 /** A template before its scope is known, which may take a CRD from another file. */
-export class WrittenTemplate {
+export class ParsedTemplate {
   #resolved?: Template;
 
   constructor(
     readonly manifest: Manifest,
-    readonly location: Location,
+    readonly location: SourceLocation,
     /** The namespace of an object that names none, if that is not `default`. */
     private readonly home?: string,
     /** For the record of a Chart's revision. */
-    private readonly hooks?: readonly WrittenHook[],
+    private readonly hooks?: readonly ParsedHook[],
   ) {}
 
   /** Gives the same object for as long as the scope stays the same. */
@@ -57,9 +57,9 @@ const NAMED_FREELY = z.object({ metadata: metadata(objectName) });
 
 export function readTemplate(
   object: Typed,
-  location: Location,
-  report: (problem: Problem) => void,
-): WrittenTemplate | undefined {
+  location: SourceLocation,
+  report: (problem: FieldProblem) => void,
+): ParsedTemplate | undefined {
   if (isNeverPropagated(object)) {
     const message = `A ${object.kind} belongs to one cluster and is never propagated. Remove it.`;
     report({ severity: 'warning', path: ['kind'], code: 'NeverPropagated', message });
@@ -73,7 +73,7 @@ export function readTemplate(
     ...typeProblems(object),
     ...checkSchema(schemaOf(object), { metadata: object.metadata ?? undefined }).problems,
     ...misplacedAnnotations(object, object),
-    ...jobTemplateProblems(object),
+    ...checkJobTemplate(object),
     ...(isSecret ? secretProblems(object) : []),
   ];
   problems.forEach(report);
@@ -82,7 +82,7 @@ export function readTemplate(
     ([, value]) => value !== null && value !== '',
   );
   const manifest = { ...object, metadata: Object.fromEntries(written) } as Manifest;
-  return new WrittenTemplate(
+  return new ParsedTemplate(
     withoutChartMarks(withoutAgentMarks(pruneManifest(isSecret ? foldSecret(manifest) : manifest))),
     location,
   );
@@ -123,7 +123,7 @@ function schemaOf(object: Typed): z.ZodType {
 }
 
 /** A slip in a built-in type makes a new identity, which would delete the object that was meant. */
-function typeProblems(object: Typed): Problem[] {
+function typeProblems(object: Typed): FieldProblem[] {
   if (builtInScope(object)) return [];
   const { apiVersion, kind } = object;
   const group = groupOf(apiVersion);

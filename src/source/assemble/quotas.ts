@@ -1,7 +1,7 @@
-import { type Diagnostic, warningAt } from '../api/diagnostics.js';
-import { keyOfManifest } from '../api/kubernetes/identity.js';
-import type { FederatedQuota, Template, Variant } from '../api/source/source.js';
-import { compareText, digest } from '../base/json.js';
+import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
+import { keyOfManifest } from '../../api/kubernetes/identity.js';
+import type { FederatedQuota, Template, Variant } from '../../api/source/source.js';
+import { compareText, digest } from '../../base/json.js';
 
 /** The ResourceQuota that a quota's static assignments come to; undefined if it has none. */
 export function quotaTemplate({ namespace, name, assignments }: FederatedQuota): Template | undefined {

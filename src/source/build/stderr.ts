@@ -14,7 +14,7 @@ export function scalarsIn(value: Json | undefined): string[] {
  * What a program said, on one line and without the secrets that it was given. Programs quote values in part, encoded,
  * or inside a dump of the whole object, so dumps go, and so does each word that is a piece of a secret.
  */
-export function tellComplaint(complaint: string, secrets: readonly string[]): string {
+export function redactStderr(complaint: string, secrets: readonly string[]): string {
   const said = complaint
     .split('\n')
     .filter((line) => !/^(# )?(warning\b|level=(WARN|INFO)|Use --debug)/i.test(line))

@@ -1,9 +1,9 @@
-import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
-import { type ResourceRef, describeResource, refOf } from '../api/kubernetes/identity.js';
-import type { CronScaler } from '../api/source/rollout.js';
-import type { WrittenScaler } from '../api/source/schemas/cron-scaler.js';
-import type { Template } from '../api/source/source.js';
-import { groupBy } from '../base/collections.js';
+import { type Diagnostic, errorAt, warningAt } from '../../api/diagnostics.js';
+import { type ResourceRef, describeResource, refOf } from '../../api/kubernetes/identity.js';
+import type { CronScaler } from '../../api/source/rollout.js';
+import type { WrittenScaler } from '../../api/source/schemas/cron-scaler.js';
+import type { Template } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
 
 const slotOf = ({ kind, namespace, name }: Omit<ResourceRef, 'apiVersion'>): string => `${kind}/${namespace}/${name}`;
 

@@ -9,17 +9,17 @@ export function cloneRoot(dir: string): string | undefined {
   }
 }
 
-export const textOf = (file: string): string | undefined =>
+export const readTrimmedFile = (file: string): string | undefined =>
   fs.existsSync(file) && fs.statSync(file).isFile() ? fs.readFileSync(file, 'utf8').trim() : undefined;
 
 /** Both are `.git`, except that a linked work tree has its `own` HEAD and index, and shares the rest. */
 export function gitFoldersOf(root: string): { own: string; shared: string } {
-  const own = resolve(root, textOf(join(root, '.git'))?.replace(/^gitdir: */, '') ?? '.git');
-  return { own, shared: resolve(own, textOf(join(own, 'commondir')) ?? '.') };
+  const own = resolve(root, readTrimmedFile(join(root, '.git'))?.replace(/^gitdir: */, '') ?? '.git');
+  return { own, shared: resolve(own, readTrimmedFile(join(own, 'commondir')) ?? '.') };
 }
 
 /** The address of `origin`, as it is written, in the clone that holds a folder. */
-export async function originOf(dir: string): Promise<string | undefined> {
+export async function originUrlOf(dir: string): Promise<string | undefined> {
   const root = cloneRoot(dir);
   if (root === undefined) return undefined;
   const { getConfig } = await import('isomorphic-git');

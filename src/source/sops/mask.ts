@@ -9,12 +9,12 @@ import {
   isSeq,
   parseAllDocuments,
 } from 'yaml';
-import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../api/protocol/secrets.js';
-import { type Json, objectsAt, stringAt, valueAt } from '../base/json.js';
-import { parseYamlDocuments } from '../base/yaml/index.js';
-import { typeOfCiphertext } from '../crypto/sops.js';
-import { looksLikeManifest } from './recognize.js';
+import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
+import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../../api/protocol/secrets.js';
+import { type Json, objectsAt, stringAt, valueAt } from '../../base/json.js';
+import { parseYamlDocuments } from '../../base/yaml/index.js';
+import { typeOfCiphertext } from '../../crypto/sops.js';
+import { looksLikeManifest } from '../parse/recognize.js';
 
 export type Masked = { readonly text: string; readonly encrypted?: EncryptedFile } | { readonly refusal: Diagnostic };
 

@@ -1,10 +1,10 @@
-import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { type Manifest, describeResource, groupKindOf, identityOf } from '../api/kubernetes/identity.js';
-import { ANNOTATIONS } from '../api/kubernetes/well-known.js';
-import { type Token, mentionsToken, recipientsOf, tokenIn } from '../api/protocol/secrets.js';
-import type { Source } from '../api/source/source.js';
-import { canonicalJson, objectAt } from '../base/json.js';
-import { isRecipient } from '../crypto/age.js';
+import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
+import { type Manifest, describeResource, groupKindOf, identityOf } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { type Token, mentionsToken, recipientsOf, tokenIn } from '../../api/protocol/secrets.js';
+import type { Source } from '../../api/source/source.js';
+import { canonicalJson, objectAt } from '../../base/json.js';
+import { isRecipient } from '../../crypto/age.js';
 
 /** What only the whole source shows: where its tokens ended up, and whether its clusters' keys can be sealed to. */
 export async function checkSecrets(source: Source): Promise<Diagnostic[]> {

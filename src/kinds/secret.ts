@@ -1,11 +1,11 @@
 import type { Manifest } from '../api/kubernetes/identity.js';
 import { SOPS_START, isToken, tokenIn } from '../api/protocol/secrets.js';
-import type { Problem } from '../api/source/schemas/check.js';
+import type { FieldProblem } from '../api/source/schemas/check.js';
 import { isObject, objectAt, stringAt, type Json, type JsonObject } from '../base/json.js';
 
 /** No message names a key either: a missing space after the colon makes the value part of it. */
-export function secretProblems(secret: JsonObject): Problem[] {
-  const problems: Problem[] = [];
+export function secretProblems(secret: JsonObject): FieldProblem[] {
+  const problems: FieldProblem[] = [];
   let [holdsPlain, holdsEncrypted] = [false, false];
   for (const field of ['data', 'stringData']) {
     const values = secret[field] ?? {};
@@ -30,7 +30,7 @@ export function secretProblems(secret: JsonObject): Problem[] {
   return problems;
 }
 
-function faultOf(field: string, key: string, value: Json | undefined): Omit<Problem, 'path'> | undefined {
+function faultOf(field: string, key: string, value: Json | undefined): Omit<FieldProblem, 'path'> | undefined {
   if (!/^[-\w.]{1,253}$/.test(key)) {
     return { code: 'InvalidName', message: `A key in ${field} must be at most 253 letters, digits, "-", "_" and ".".` };
   }

@@ -1,9 +1,9 @@
-import { errorAt, type Diagnostic } from '../api/diagnostics.js';
-import { compareText } from '../base/json.js';
-import { MAX_FILE_BYTES, type SourceFile } from './files.js';
+import { errorAt, type Diagnostic } from '../../api/diagnostics.js';
+import { compareText } from '../../base/json.js';
 import { ancestorsOf, IgnoreRules, parentOf } from './ignore-rules.js';
-import { OR_IGNORE, readText } from './text.js';
-import { type Tree, linkError } from './tree.js';
+import { OR_IGNORE, readText } from './read.js';
+import { MAX_FILE_BYTES, type SourceFile } from './source-file.js';
+import { type SourceTree, linkError } from './tree.js';
 
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
 /** Editors' lock files, macOS resource forks, and lock files that are long to parse and never manifests. */
@@ -17,7 +17,7 @@ export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', '
 const CHART_PART = /^(Chart\.yaml$|(templates|crds|charts)\/)/;
 
 /** Each list is in path order. */
-export interface Selection {
+export interface SelectedFiles {
   /** The files to parse as they are. */
   readonly files: SourceFile[];
   /** The folders that have a kustomization. */
@@ -28,7 +28,7 @@ export interface Selection {
   readonly diagnostics: Diagnostic[];
 }
 
-export function selectFiles(tree: Tree): Selection {
+export function selectFiles(tree: SourceTree): SelectedFiles {
   const diagnostics: Diagnostic[] = [];
   const visible = tree.all.filter(
     ({ path }) => !/(^|\/)(\.[^/]*|node_modules)\//.test(path) && !TOOL_FILE.test(nameOf(path)),

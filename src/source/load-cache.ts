@@ -2,7 +2,7 @@
 const LOADS_KEPT = 6;
 
 /** A cache that holds what the last few loads used, and nothing else. */
-export class Recent<Value> {
+export class LoadCache<Value> {
   readonly #entries = new Map<string, { readonly value: Value; usedIn: number }>();
   #load = 0;
 
