@@ -19,7 +19,7 @@ export interface MemberOptions {
 }
 
 /** A real control plane on loopback, with simulated nodes. */
-export interface Member {
+export interface MemberCluster {
   readonly name: string;
   /** The path of a kubeconfig for the user `admin`, as whom `request` and `kubectl` act. */
   readonly kubeconfig: string;
@@ -41,7 +41,7 @@ export interface Member {
   stop(): Promise<void>;
 }
 
-export async function startMember(options: MemberOptions): Promise<Member> {
+export async function startMember(options: MemberOptions): Promise<MemberCluster> {
   const { name, programs } = options;
   const dir = resolve(options.dir);
   let nodes = resolveNodes(options.nodes);

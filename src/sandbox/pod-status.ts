@@ -7,34 +7,34 @@ const ON_STOP = 'sandbox.gitmada.io/on-stop';
 const BEHAVIORS = ['run', 'succeed', 'fail', 'hang', 'pending'] as const;
 
 /** What a pod asks the simulated kubelet to do. */
-export interface Script {
+export interface PodBehavior {
   readonly behavior: (typeof BEHAVIORS)[number];
   readonly afterMs: number;
   /** A wrong annotation. The pod does not start, and shows this as the reason. */
   readonly problem?: string;
 }
 
-export type Ending = 'Succeeded' | 'Failed' | 'Killed';
+export type PodOutcome = 'Succeeded' | 'Failed' | 'Killed';
 
 /** What has happened to a pod's containers, whether or not the API server has heard of it. */
-export interface Life {
+export interface PodHistory {
   readonly seenAt: number;
   readonly startedAt?: number;
-  readonly end?: { readonly how: Ending; readonly at: number; readonly crashLoop: boolean };
+  readonly end?: { readonly how: PodOutcome; readonly at: number; readonly crashLoop: boolean };
 }
 
-const EXIT_CODES: Record<Ending, number> = { Succeeded: 0, Failed: 1, Killed: 143 };
+const EXIT_CODES: Record<PodOutcome, number> = { Succeeded: 0, Failed: 1, Killed: 143 };
 
 export function restartsAlways(pod: JsonObject): boolean {
   return (stringAt(pod, 'spec', 'restartPolicy') ?? 'Always') === 'Always';
 }
 
 /** How a running pod ends when it is deleted. Some programs finish their work on SIGTERM. */
-export function endingOnStop(pod: JsonObject): Ending {
+export function outcomeOnStop(pod: JsonObject): PodOutcome {
   return stringAt(pod, 'metadata', 'annotations', ON_STOP) === 'succeed' ? 'Succeeded' : 'Killed';
 }
 
-export function scriptOf(pod: JsonObject): Script {
+export function behaviorOf(pod: JsonObject): PodBehavior {
   const written = stringAt(pod, 'metadata', 'annotations', BEHAVIOR) ?? (restartsAlways(pod) ? 'run' : 'succeed');
   const after = stringAt(pod, 'metadata', 'annotations', AFTER) ?? '1s';
   const behavior = BEHAVIORS.find((known) => known === written);
@@ -47,8 +47,8 @@ export function scriptOf(pod: JsonObject): Script {
 }
 
 /** The status that a kubelet would report, as a strategic merge patch. The same inputs give the same status. */
-export function podStatus(pod: JsonObject, life: Life): JsonObject {
-  const script = scriptOf(pod);
+export function podStatus(pod: JsonObject, life: PodHistory): JsonObject {
+  const script = behaviorOf(pod);
   const { seenAt, startedAt, end } = life;
   const phase = phaseOf(life);
   const ready = startedAt !== undefined && !end && script.behavior !== 'hang';
@@ -85,12 +85,12 @@ export function podStatus(pod: JsonObject, life: Life): JsonObject {
   };
 }
 
-function phaseOf({ startedAt, end }: Life): string {
+function phaseOf({ startedAt, end }: PodHistory): string {
   if (end && !end.crashLoop) return end.how === 'Succeeded' ? 'Succeeded' : 'Failed';
   return startedAt === undefined ? 'Pending' : 'Running';
 }
 
-function containerState({ startedAt, end }: Life, { problem }: Script, ready: boolean): JsonObject {
+function containerState({ startedAt, end }: PodHistory, { problem }: PodBehavior, ready: boolean): JsonObject {
   const stopped = { ready, started: false, restartCount: 0 };
   if (startedAt === undefined) {
     if (end) return { ...stopped, state: { terminated: { exitCode: 137, reason: 'ContainerStatusUnknown' } } };

@@ -6,7 +6,7 @@ import { stringifyYaml } from '../base/yaml/index.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
 import { type SandboxKeys, issueKeys } from './keys.js';
-import { type Member, startMember } from './member.js';
+import { type MemberCluster, startMember } from './member.js';
 import { type Nodes, resolveNodes } from './nodes.js';
 import { type Daemon, environmentWithout, startDaemon } from './process.js';
 import { type Programs, findPrograms } from './programs.js';
@@ -53,8 +53,8 @@ export interface Sandbox {
   readonly repo: SandboxRepository;
   readonly git: GitServer;
   readonly keys: SandboxKeys | undefined;
-  readonly members: Member[];
-  member(name: string): Member;
+  readonly members: MemberCluster[];
+  member(name: string): MemberCluster;
   /** The one started last, running or not. */
   readonly hub: Daemon | undefined;
   agent(name: string): Daemon | undefined;
@@ -78,7 +78,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
 
   const token = randomBytes(16).toString('hex');
   const git = await startGitServer({ root: join(dir, 'git'), token });
-  const members = new Map<string, Member>();
+  const members = new Map<string, MemberCluster>();
   const daemons: { readonly role: string; readonly daemon: Daemon }[] = [];
   let stopped: Promise<void> | undefined;
   const stopAll = async (): Promise<void> => {
@@ -86,7 +86,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     await Promise.all([git.stop(), ...[...members.values()].map((member) => member.stop())]);
   };
 
-  const member = (name: string): Member => {
+  const member = (name: string): MemberCluster => {
     const found = members.get(name);
     if (!found) throw new Error(`The sandbox has no member "${name}". It has: ${[...members.keys()].join(', ')}.`);
     return found;
@@ -153,7 +153,11 @@ function checkMembers(members: readonly SandboxMember[]): void {
 }
 
 /** A few at a time: an API server that is starved of CPU while it starts gives up. */
-async function startMembers(options: SandboxOptions, programs: Programs, started: Map<string, Member>): Promise<void> {
+async function startMembers(
+  options: SandboxOptions,
+  programs: Programs,
+  started: Map<string, MemberCluster>,
+): Promise<void> {
   const waiting = [...options.members];
   const failures: unknown[] = [];
   const work = async (): Promise<void> => {

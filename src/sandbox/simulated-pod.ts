@@ -1,14 +1,21 @@
 import { type JsonObject, objectAt, stringAt } from '../base/json.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import type { ApiClient } from './api-client.js';
-import { type Ending, type Life, endingOnStop, podStatus, restartsAlways, scriptOf } from './pod-status.js';
+import {
+  type PodOutcome,
+  type PodHistory,
+  outcomeOnStop,
+  podStatus,
+  restartsAlways,
+  behaviorOf,
+} from './pod-status.js';
 
 export interface JournalEntry {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
   readonly labels: Readonly<Record<string, string>>;
-  readonly event: 'Started' | Ending;
+  readonly event: 'Started' | PodOutcome;
 }
 
 const RETRY_MS = 250;
@@ -30,7 +37,7 @@ export class SimulatedPod {
   readonly #record: (entry: JournalEntry) => void;
   readonly #removed = new AbortController();
   #object: JsonObject;
-  #life: Life = { seenAt: clock.now() };
+  #life: PodHistory = { seenAt: clock.now() };
   #timer: NodeJS.Timeout | undefined;
   #reporting: Promise<void> = Promise.resolve();
   #reported = '';
@@ -58,12 +65,12 @@ export class SimulatedPod {
   update(object: JsonObject): void {
     this.#object = object;
     clearTimeout(this.#timer);
-    if (this.#terminating) this.#end(this.running ? endingOnStop(object) : 'Killed');
+    if (this.#terminating) this.#end(this.running ? outcomeOnStop(object) : 'Killed');
     else if (!this.#life.end) this.#followScript();
     void this.#report();
   }
 
-  finish(outcome: Ending): Promise<void> {
+  finish(outcome: PodOutcome): Promise<void> {
     this.#end(outcome);
     return this.#report();
   }
@@ -79,7 +86,7 @@ export class SimulatedPod {
   }
 
   #followScript(): void {
-    const { behavior, afterMs } = scriptOf(this.#object);
+    const { behavior, afterMs } = behaviorOf(this.#object);
     if (behavior === 'pending') return;
     const startedAt = this.#life.startedAt ?? clock.now();
     if (!this.running) {
@@ -93,7 +100,7 @@ export class SimulatedPod {
   }
 
   /** The first ending counts. A later one only takes the pod out of its crash loop. */
-  #end(how: Ending, crashLoop = false): void {
+  #end(how: PodOutcome, crashLoop = false): void {
     clearTimeout(this.#timer);
     if (this.running) this.#note(how);
     this.#life = { ...this.#life, end: { how, at: clock.now(), ...this.#life.end, crashLoop } };

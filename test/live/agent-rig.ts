@@ -12,7 +12,7 @@ import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
 import { type KubeClient, connect } from '../../src/kube/client.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { type Member, startMember } from '../../src/sandbox/member.js';
+import { type MemberCluster, startMember } from '../../src/sandbox/member.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { readReport } from '../../src/state/status-branch.js';
@@ -29,7 +29,7 @@ export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { tim
 export function useCluster() {
   const dir = mkdtempSync(join(tmpdir(), 'gitmada-agent-'));
   const rigs: Rig[] = [];
-  let member: Member;
+  let member: MemberCluster;
   let kube: KubeClient;
   beforeAll(async () => {
     member = await startMember({ name: CLUSTER, dir: join(dir, 'member'), programs: await findPrograms() });
@@ -64,7 +64,7 @@ export class Rig {
   constructor(
     readonly ns: string,
     readonly dir: string,
-    readonly member: Member,
+    readonly member: MemberCluster,
     readonly kube: KubeClient,
   ) {
     this.repo = join(dir, 'repo.git');

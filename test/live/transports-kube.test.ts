@@ -6,7 +6,7 @@ import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { Transport } from '../../src/kube/transport.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { type Member, startMember } from '../../src/sandbox/member.js';
+import { type MemberCluster, startMember } from '../../src/sandbox/member.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { run } from '../../src/sandbox/process.js';
 import { git, temporaryFolder } from '../git/fixtures.js';
@@ -18,7 +18,7 @@ import { tool } from '../support/tools.js';
 const dir = temporaryFolder();
 const ACCOUNTS = '/api/v1/namespaces/default/serviceaccounts';
 const apiVersion = 'client.authentication.k8s.io/v1';
-let member: Member;
+let member: MemberCluster;
 let cluster: any;
 beforeAll(async () => {
   member = await startMember({ name: 'edge', dir: join(dir, 'member'), programs: await findPrograms() });
