@@ -39,7 +39,7 @@ export function countFlag(flags: string, description: string, fallback: number):
   return flag(flags, description).argParser(parse).default(fallback);
 }
 
-export function clusterName(text: string): string {
+export function parseClusterName(text: string): string {
   if (/^[a-z0-9]([-a-z0-9]{0,46}[a-z0-9])?$/.test(text)) return text;
   throw new InvalidArgumentError('A cluster name has up to 48 lowercase letters, digits and inner hyphens.');
 }

@@ -3,7 +3,7 @@ import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
 import type { Oid } from '../git/objects/objects.js';
 import type { HubView } from '../hub/hub.js';
 import { FleetStatus } from '../status/fleet-status.js';
-import { type Progress, progressOf, progressOfDecided } from '../status/progress/progress.js';
+import { type CommitProgress, progressOf, progressOfDecided } from '../status/progress/progress.js';
 import type { CommitStatus } from './forge.js';
 
 /** GitHub's limit, which is the lowest. */
@@ -35,7 +35,7 @@ export function superseded(by: Oid | undefined): CommitStatus {
   return { state: 'superseded', description: `Superseded${by ? ` by ${by.slice(0, 10)}` : ''} before it was live` };
 }
 
-function statusOf({ failed, healthy, reason, placements, clusters }: Progress): CommitStatus {
+function statusOf({ failed, healthy, reason, placements, clusters }: CommitProgress): CommitStatus {
   if (failed) return failure(reason);
   const done = `${clusters.done}/${clusters.total} clusters done`;
   if (healthy) return { state: 'success', description: `${placements.healthy}/${placements.wanted} healthy, ${done}` };
@@ -44,7 +44,7 @@ function statusOf({ failed, healthy, reason, placements, clusters }: Progress): 
 }
 
 /** The hub keeps the last reports of a state repository that is down, and those prove no success. */
-function doubted(progress: Progress, diagnostics: readonly Diagnostic[]): CommitStatus {
+function doubted(progress: CommitProgress, diagnostics: readonly Diagnostic[]): CommitStatus {
   const outage = diagnostics.find(({ code }) => code === 'StateRepoDown');
   const ignored = diagnostics.find(({ code }) => code === 'UnreadableReport');
   // The branch of a cluster that has left, or never joined, is no reason to withhold a success.

@@ -6,9 +6,9 @@ import { ROLLOUT_STATES } from '../api/source/rollout.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Vitals, Watchdog } from '../runtime/health.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
-import { blindSpotsOf } from '../status/blind-spots.js';
 import { FleetStatus } from '../status/fleet-status.js';
-import { STATES, type State, standingsOf } from '../status/progress/groups.js';
+import { PLACEMENT_STATES, type PlacementState, resourceStatusesOf } from '../status/progress/resource-status.js';
+import { readFailuresOf } from '../status/read/read-failures.js';
 import type { Hub, HubStep, HubView } from './hub.js';
 
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
@@ -81,7 +81,7 @@ export class HubMonitor implements Vitals {
     const { view } = this.hub;
     if (!view?.ledger) return undefined;
     if (this.#seen?.view !== view)
-      this.#seen = { view, fleet: new FleetStatus(view.ledger, view.reports, blindSpotsOf(view)) };
+      this.#seen = { view, fleet: new FleetStatus(view.ledger, view.reports, readFailuresOf(view)) };
     return this.#seen;
   }
 
@@ -163,10 +163,10 @@ function lostShares({ runs }: Ledger): number {
 }
 
 function placements(fleet: FleetStatus): Sample[] {
-  const counts = new Map<State, number>();
-  for (const { groups } of standingsOf(fleet)) {
+  const counts = new Map<PlacementState, number>();
+  for (const { groups } of resourceStatusesOf(fleet)) {
     // A resource that fits no cluster counts once.
     for (const { state, clusters } of groups) counts.set(state, (counts.get(state) ?? 0) + (clusters.size || 1));
   }
-  return STATES.map((state) => [{ state }, counts.get(state) ?? 0]);
+  return PLACEMENT_STATES.map((state) => [{ state }, counts.get(state) ?? 0]);
 }

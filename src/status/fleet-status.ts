@@ -7,8 +7,8 @@ import { compareText } from '../base/json.js';
 import { shareKeyOf } from '../decide/features/jobs/identity.js';
 import { currentReports } from '../decide/members/members.js';
 import type { ClusterItem } from '../kinds/interpreter.js';
-import type { BlindSpot } from './blind-spots.js';
-import { type ShareStatus, jobItem, shareStatus } from './job-status.js';
+import { type ShareStatus, jobItem, shareStatus } from './features/jobs.js';
+import type { ReadFailure } from './read/read-failures.js';
 
 /**
  * The ledger and the reports, read together. Status is worked out here each time and stored nowhere, so a cluster that
@@ -22,7 +22,7 @@ export class FleetStatus {
   constructor(
     readonly ledger: Ledger,
     readonly reports: ReadonlyMap<string, Report>,
-    readonly blindSpots: ReadonlyMap<string, BlindSpot> = new Map(),
+    readonly readFailures: ReadonlyMap<string, ReadFailure> = new Map(),
   ) {
     this.clusters = ClusterSet.of(
       [...ledger.members.values()].filter(({ leaving }) => /* mutant: not-leaving */ !leaving).map(({ name }) => name),
@@ -44,7 +44,7 @@ export class FleetStatus {
     // A share's Work changes as the hub acknowledges its progress, which asks nothing new of the cluster.
     const sameShare = entry?.share !== undefined && entry.share.id === group.work.work.share?.id;
     const isCurrent = entry !== undefined && (entry.work === group.work.id || sameShare);
-    const spot = this.blindSpots.get(clusterName);
+    const spot = this.readFailures.get(clusterName);
     if (spot)
       return { clusterName, applied: isCurrent && entry.applied, appliedMessage: spot.message, health: 'Unknown' };
     if (!isCurrent) {
@@ -77,7 +77,7 @@ export class FleetStatus {
     return run.shares.map((share) => {
       const entry = this.#current.get(share.cluster)?.works.get(shareKeyOf(run, share));
       const silent =
-        this.ledger.members.get(share.cluster)?.liveness === 'Silent' || this.blindSpots.has(share.cluster);
+        this.ledger.members.get(share.cluster)?.liveness === 'Silent' || this.readFailures.has(share.cluster);
       return shareStatus(run, share, entry, silent);
     });
   }

@@ -10,14 +10,14 @@ import { isoTime } from '../base/time.js';
 import { isFleetCronJob } from '../decide/features/cronjobs/spec.js';
 import { automaticTaints, taintsOf } from '../decide/members/taints.js';
 import type { ClusterItem, Interpreter } from '../kinds/interpreter.js';
-import { redacted } from '../review/redaction.js';
 import { workObject } from '../state/work-file.js';
-import { cronStatus } from './cron-status.js';
+import { cronStatus } from './features/cronjobs.js';
+import { completionsOf, jobStatus } from './features/jobs.js';
 import type { FleetStatus } from './fleet-status.js';
-import { completionsOf, jobStatus } from './job-status.js';
+import { redactSecret } from './redaction.js';
 
 /** An object in Karmada's shape, as `get` and `render` print it. These shapes are public. */
-export interface View {
+export interface ObjectView {
   readonly apiVersion: string;
   readonly kind: string;
   readonly metadata: Manifest['metadata'];
@@ -66,7 +66,7 @@ function listWaits({ waits }: Binding): object[] | undefined {
   return waits.length > 0 ? waits.map((wait) => ({ ...wait, clusters: wait.clusters.names })) : undefined;
 }
 
-export function bindingView(binding: Binding, fleet: FleetStatus, labels?: Record<string, string>): View {
+export function bindingView(binding: Binding, fleet: FleetStatus, labels?: Record<string, string>): ObjectView {
   const { resource, claim, schedule, requiredBy } = binding;
   const items = fleet.items(binding);
   const run = fleet.runOf(binding);
@@ -108,9 +108,9 @@ export function bindingView(binding: Binding, fleet: FleetStatus, labels?: Recor
 }
 
 /** A Work as one cluster has it. Without `fleet` it is as it would be written; with it, it has status and shows no Secret's values. */
-export function workView(binding: Binding, group: ReleasedGroup, cluster: string, fleet?: FleetStatus): View {
+export function workView(binding: Binding, group: ReleasedGroup, cluster: string, fleet?: FleetStatus): ObjectView {
   const { work } = group.work;
-  const object = workObject(fleet ? { ...work, manifest: redacted(work.manifest) } : work);
+  const object = workObject(fleet ? { ...work, manifest: redactSecret(work.manifest) } : work);
   const view = { ...object, metadata: { ...object.metadata, namespace: WORK_NAMESPACE_PREFIX + cluster } };
   if (!fleet) return view;
   const { applied, appliedMessage, health, status } = fleet.itemOf(binding, group, cluster);
@@ -132,7 +132,7 @@ export function workView(binding: Binding, group: ReleasedGroup, cluster: string
 }
 
 export function readiness({ name, liveness }: Member, fleet: FleetStatus): Condition {
-  const spot = fleet.blindSpots.get(name);
+  const spot = fleet.readFailures.get(name);
   if (spot) return condition('Ready', undefined, spot.reason, spot.message);
   if (liveness === 'Silent')
     return condition('Ready', undefined, 'ClusterStatusUnknown', 'Its heartbeats have stopped');
@@ -146,7 +146,7 @@ export function clusterView(
   member: Member,
   fleet: FleetStatus,
   lastHeartbeat: number | undefined,
-): View {
+): ObjectView {
   const { name, labels, annotations, spec } = cluster;
   const report = fleet.reportOf(name);
   const { refusal, agentVersion } = fleet.reports.get(name) ?? {};
@@ -176,7 +176,7 @@ export function templateView(
   { key, variants: [{ manifest }] }: Template,
   fleet: FleetStatus,
   interpreter: Interpreter,
-): View {
+): ObjectView {
   const binding = fleet.ledger.bindings.get(key);
   if (isFleetCronJob(manifest))
     return { ...manifest, status: { ...cronStatus(key, fleet), waits: binding && listWaits(binding) } };
@@ -194,12 +194,12 @@ export function templateView(
   }
   try {
     return {
-      ...redacted(manifest),
+      ...redactSecret(manifest),
       status: interpreter.aggregateStatus(manifest, binding ? fleet.items(binding) : []),
     };
   } catch (error) {
     return {
-      ...redacted(manifest),
+      ...redactSecret(manifest),
       status: { conditions: [condition('StatusAggregated', false, 'InterpreterFailed', messageOf(error))] },
     };
   }

@@ -2,12 +2,12 @@ import { createHash } from 'node:crypto';
 import { messageOf } from '../api/diagnostics.js';
 import { ensure } from '../base/collections.js';
 import type { Decision } from '../decide/decide.js';
-import { explainResource, reconsider } from '../review/explain/explain.js';
+import { explainResource, decideAgain } from '../review/explain/explain.js';
 import { jitter } from '../runtime/backoff.js';
 import { systemClock as clock } from '../runtime/clock.js';
-import { DecisionLog } from '../status/history/history.js';
-import type { FleetWatcher, Look } from '../status/overview/reader.js';
-import type { Pulse, Section } from './protocol.js';
+import { DecisionLog } from '../status/history/decision-log.js';
+import type { FleetWatcher, FleetObservation } from '../status/read/watcher.js';
+import type { FeedStatus, PanelSection } from './protocol.js';
 import { clusterSections, decisionSections, resourceSections } from './sections.js';
 import { snapshotOf } from './snapshot.js';
 
@@ -15,8 +15,8 @@ import { snapshotOf } from './snapshot.js';
 export class FleetFeed {
   readonly #log: DecisionLog;
   /** Keyed by what stays the same object until the ledger or a report changes. */
-  readonly #reasons = new WeakMap<Look['standings'], Decision>();
-  #latest?: { readonly look: Look; readonly json: string; readonly version: string };
+  readonly #reasons = new WeakMap<FleetObservation['statuses'], Decision>();
+  #latest?: { readonly look: FleetObservation; readonly json: string; readonly version: string };
   #error?: string;
 
   constructor(
@@ -31,7 +31,7 @@ export class FleetFeed {
   async run(): Promise<void> {
     while (!this.signal.aborted) {
       try {
-        const look = await this.watcher.look(this.signal);
+        const look = await this.watcher.observe(this.signal);
         const json = JSON.stringify(snapshotOf(look));
         this.#latest = { look, json, version: createHash('sha256').update(json).digest('hex') };
         this.#error = undefined;
@@ -42,7 +42,7 @@ export class FleetFeed {
     }
   }
 
-  get pulse(): Pulse {
+  get status(): FeedStatus {
     const { version, look } = this.#latest ?? {};
     const { reader, now } = this.watcher;
     return {
@@ -60,15 +60,15 @@ export class FleetFeed {
     return this.#latest?.json;
   }
 
-  detail(key: string | undefined, cluster: string | undefined): Section[] {
+  detail(key: string | undefined, cluster: string | undefined): PanelSection[] {
     const look = this.#latest?.look;
     if (!look) return [];
     if (key === undefined) return clusterSections(look, cluster ?? '');
-    const decision = ensure(this.#reasons, look.standings, () => reconsider(look, look.now));
+    const decision = ensure(this.#reasons, look.statuses, () => decideAgain(look, look.now));
     return resourceSections(look, key, cluster, explainResource(look, key, look.now, decision));
   }
 
-  async decisions(key: string | undefined): Promise<Section[]> {
+  async decisions(key: string | undefined): Promise<PanelSection[]> {
     const tip = this.#latest?.look.ledgerCommit;
     return tip === undefined ? [] : decisionSections(await this.#log.recent(tip, this.signal), key);
   }

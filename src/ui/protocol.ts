@@ -1,9 +1,9 @@
 // What the server sends to the page. It imports nothing, since it is compiled for both Node and the browser.
 
-export type State = 'Failed' | 'Unhealthy' | 'Held' | 'Deleting' | 'Silent' | 'Pending' | 'Progressing' | 'Healthy';
+export type CellState = 'Failed' | 'Unhealthy' | 'Held' | 'Deleting' | 'Silent' | 'Pending' | 'Progressing' | 'Healthy';
 
 /** Asked for every second or two, so it is small. */
-export interface Pulse {
+export interface FeedStatus {
   readonly repository: string;
   /** Changes whenever the snapshot does. Absent until there is one. */
   readonly version?: string;
@@ -16,7 +16,7 @@ export interface Pulse {
 
 export interface ClusterColumn {
   readonly name: string;
-  readonly state: State | 'Leaving';
+  readonly state: CellState | 'Leaving';
   readonly heardAt?: number;
   /** With `region` and `provider` from its spec. */
   readonly labels: Readonly<Record<string, string>>;
@@ -28,7 +28,7 @@ export interface ResourceRow {
   readonly namespace: string;
   readonly name: string;
   /** Worst first. Numbers are indexes into the snapshot's `sets` and `messages`. */
-  readonly groups: readonly (readonly [state: State, set: number, message: number])[];
+  readonly groups: readonly (readonly [state: CellState, set: number, message: number])[];
   readonly replicas: readonly (readonly [count: number, set: number])[];
 }
 
@@ -41,9 +41,9 @@ export interface Notice {
 }
 
 /** The whole grid, as groups. A million cells are a few thousand of them. */
-export interface Snapshot {
+export interface GridSnapshot {
   readonly headline: string;
-  readonly state: State;
+  readonly state: CellState;
   readonly counts: string;
   readonly sequence: number;
   readonly clusters: readonly ClusterColumn[];
@@ -56,16 +56,16 @@ export interface Snapshot {
   readonly noticesLeftOut: number;
 }
 
-export interface Line {
+export interface PanelLine {
   readonly lead?: string;
   readonly text: string;
   readonly state?: string;
   readonly time?: number;
 }
 
-export interface Section {
+export interface PanelSection {
   readonly title: string;
-  readonly lines?: readonly Line[];
+  readonly lines?: readonly PanelLine[];
   /** The first row is the header. */
   readonly table?: readonly (readonly string[])[];
 }

@@ -2,12 +2,12 @@ import { type SourceLocation, formatDiagnostic } from '../api/diagnostics.js';
 import { groupBy } from '../base/collections.js';
 import { formatAge } from '../base/duration.js';
 import type { Explanation } from '../review/explain/explanation.js';
-import { nameClusters } from '../review/plan/outline.js';
-import type { PastDecision } from '../status/history/history.js';
+import { nameClusters } from '../review/plan/format/outline.js';
+import type { PastDecision } from '../status/history/decision-log.js';
 import { describeResources, overviewOf } from '../status/overview/overview.js';
-import type { Look } from '../status/overview/reader.js';
-import { bySeverity } from '../status/progress/groups.js';
-import type { Line, Section } from './protocol.js';
+import { bySeverity } from '../status/progress/resource-status.js';
+import type { FleetObservation } from '../status/read/watcher.js';
+import type { PanelLine, PanelSection } from './protocol.js';
 
 /** A resource on a thousand clusters may stand in as many ways. */
 const LINE_LIMIT = 50;
@@ -15,7 +15,7 @@ const LINE_LIMIT = 50;
 const place = ({ file, line }: Partial<SourceLocation> = {}): string =>
   file === undefined ? '' : `${file}:${line ?? 1}`;
 
-function section(title: string, all: readonly Line[], table: readonly string[][] = []): Section[] {
+function section(title: string, all: readonly PanelLine[], table: readonly string[][] = []): PanelSection[] {
   const leftOut = Math.max(0, all.length - LINE_LIMIT) + Math.max(0, table.length - 1 - LINE_LIMIT);
   const lines = [
     ...all.slice(0, LINE_LIMIT),
@@ -28,11 +28,11 @@ function section(title: string, all: readonly Line[], table: readonly string[][]
 
 /** With `cluster`, only what is true of that one. */
 export function resourceSections(
-  look: Look,
+  look: FleetObservation,
   key: string,
   cluster: string | undefined,
   explanation: Explanation | undefined,
-): Section[] {
+): PanelSection[] {
   const here = <Item extends { readonly clusters: readonly string[] }>(items: readonly Item[] = []): Item[] =>
     items.flatMap((item) =>
       cluster === undefined || item.clusters.length === 0
@@ -41,7 +41,7 @@ export function resourceSections(
           ? { ...item, clusters: [cluster] }
           : [],
     );
-  const groups = look.standings
+  const groups = look.statuses
     .find((each) => each.key === key)
     ?.groups.map((group) => ({ ...group, clusters: group.clusters.names }));
   const status = here(groups).map(({ state, clusters, message }) => ({
@@ -124,12 +124,12 @@ export function resourceSections(
   ];
 }
 
-export function clusterSections(look: Look, name: string): Section[] {
+export function clusterSections(look: FleetObservation, name: string): PanelSection[] {
   const { clusters, concerns } = overviewOf(look);
   const summary = clusters.find((each) => each.name === name);
   if (!summary) return section('Status', [{ text: 'The fleet has no such cluster.' }]);
   const { agentVersion, status } = look.fleet.reports.get(name) ?? {};
-  const heard = look.heard.get(name);
+  const heard = look.lastHeard.get(name);
   const nodes = status?.nodeSummary;
   const facts = Object.entries({
     Reported: heard === undefined ? 'never' : `${formatAge(look.now - heard)} ago`,
@@ -138,7 +138,7 @@ export function clusterSections(look: Look, name: string): Section[] {
     'Ready nodes': nodes && `${nodes.readyNum ?? 0}/${nodes.totalNum ?? 0}`,
   });
   const labels = look.source.clusters.find((each) => each.name === name)?.labels ?? {};
-  const open = look.standings.flatMap(({ key, groups }) =>
+  const open = look.statuses.flatMap(({ key, groups }) =>
     groups.filter((group) => group.state !== 'Healthy' && group.clusters.has(name)).map((group) => ({ ...group, key })),
   );
   const alike = groupBy(open.sort(bySeverity), ({ state, message }) => state + message);
@@ -165,7 +165,7 @@ export function clusterSections(look: Look, name: string): Section[] {
 
 const CHANGES_SHOWN = 3;
 
-export function decisionSections(decisions: readonly PastDecision[], key: string | undefined): Section[] {
+export function decisionSections(decisions: readonly PastDecision[], key: string | undefined): PanelSection[] {
   const lines = decisions.flatMap(({ sequence, time, notes, changes }) => {
     const alike = [...groupBy(changes, ([, list]) => list.join('; '))].map(
       ([what, list]) => `${describeResources(list.map(([each]) => each))}: ${what}`,

@@ -74,7 +74,7 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
     const resource = query.get('resource') || undefined;
     switch (path) {
       case '/api/pulse':
-        return json(feed.pulse);
+        return json(feed.status);
       case '/api/fleet':
         return feed.snapshot
           ? [200, 'application/json', feed.snapshot]

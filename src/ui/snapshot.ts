@@ -2,13 +2,13 @@ import { identityOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { ensure } from '../base/collections.js';
 import { describeResources, overviewOf } from '../status/overview/overview.js';
-import type { Look } from '../status/overview/reader.js';
 import { describeCounts, describeHeadline } from '../status/overview/text.js';
-import type { Snapshot } from './protocol.js';
+import type { FleetObservation } from '../status/read/watcher.js';
+import type { GridSnapshot } from './protocol.js';
 
 const NOTICE_LIMIT = 40;
 
-export function snapshotOf(look: Look): Snapshot {
+export function snapshotOf(look: FleetObservation): GridSnapshot {
   const overview = overviewOf(look);
   const { progress, concerns, decision, rollouts } = overview;
   const declared = new Map(look.source.clusters.map((cluster) => [cluster.name, cluster]));
@@ -17,14 +17,14 @@ export function snapshotOf(look: Look): Snapshot {
     return {
       name,
       state,
-      heardAt: look.heard.get(name),
+      heardAt: look.lastHeard.get(name),
       labels: { ...(region && { region }), ...(provider && { provider }), ...labels },
     };
   });
   const sets = new Map<ClusterSet, number>();
   const messages = new Map<string, number>();
   const indexIn = <Key>(table: Map<Key, number>, key: Key): number => ensure(table, key, () => table.size);
-  const resources = look.standings.map(({ key, binding, groups }) => {
+  const resources = look.statuses.map(({ key, binding, groups }) => {
     const { kind, namespace, name } = identityOf(key);
     const counted = binding?.run === undefined ? (binding?.released ?? []) : [];
     return {

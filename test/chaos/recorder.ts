@@ -4,7 +4,7 @@ import { identityOf } from '../../src/api/kubernetes/identity.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { loadSnapshot } from '../../src/git/objects/snapshot-file.js';
 import { listFiles } from '../../src/git/trees.js';
-import { silentClusters, standingsOf } from '../../src/status/progress/groups.js';
+import { silentClusters, resourceStatusesOf } from '../../src/status/progress/resource-status.js';
 import { configMap } from '../support/manifests.js';
 import { secret } from '../support/secrets.js';
 import { RefHistory } from './ref-history.js';
@@ -67,7 +67,7 @@ export class Recorder {
   async look() {
     const { fleet } = await this.fleet.read();
     const { ledger } = fleet;
-    const standings = standingsOf(fleet, silentClusters(fleet)).flatMap(({ key, groups }) => {
+    const standings = resourceStatusesOf(fleet, silentClusters(fleet)).flatMap(({ key, groups }) => {
       const { kind, name } = identityOf(key);
       return groups.flatMap(({ clusters, state, reason }) =>
         (clusters.size > 0 ? clusters.names : [undefined]).map((cluster) => ({

@@ -1,7 +1,6 @@
 // The limits of a fetch are lowered a thousandfold, so that these cases take kilobytes.
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { readFleet } from '../../src/fleet/read-fleet.js';
 import { LIMITS } from '../../src/git/limits.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
@@ -9,6 +8,7 @@ import { startGitServer } from '../../src/sandbox/git-server.js';
 import { MAX_FETCHED_BYTES } from '../../src/source/files/size-limits.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
+import { readFleet } from '../../src/status/read/read-fleet.js';
 import { commitFiles, noise, temporaryFolder } from '../git/fixtures.js';
 import { overridePolicy } from '../review/plan-rig.js';
 import { cluster, configMap, yamlOf } from '../support/manifests.js';

@@ -49,7 +49,7 @@ it('shows in status that a CronJob waits for a tick in the future', async () => 
   rig.time += 10 * MINUTE;
   await rig.hub().step();
   const waiting = async () =>
-    overviewOf(await watcherOf(rig).look()).concerns.flatMap(({ reason, resources }) =>
+    overviewOf(await watcherOf(rig).observe()).concerns.flatMap(({ reason, resources }) =>
       reason === 'ClockAhead' ? resources : [],
     );
   expect(await waiting()).toEqual([]);

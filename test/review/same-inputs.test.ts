@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { readFleet } from '../../src/fleet/read-fleet.js';
-import { reconsider } from '../../src/review/explain/explain.js';
+import { decideAgain } from '../../src/review/explain/explain.js';
 import { preview } from '../../src/review/preview.js';
+import { readFleet } from '../../src/status/read/read-fleet.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, deployment, divided, policy } from '../support/manifests.js';
 
@@ -25,7 +25,7 @@ describe('plan, approve and explain', () => {
 
     const live = await readFleet(new FleetReader(rig.remote));
     const previewed = preview(live.state, { usable: live, diagnostics: [] }, rig.time).decision;
-    for (const decision of [previewed, reconsider(live, rig.time)]) {
+    for (const decision of [previewed, decideAgain(live, rig.time)]) {
       expect(decision.ledger.members.get('c0').heartbeatSeconds).toBe(320);
       expect(decision.diagnostics).toEqual(diagnostics);
       expect(decision.ledger).toBe(live.state.ledger);

@@ -4,7 +4,7 @@ import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF, statusRef } from '../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../src/state/status-branch.js';
-import { FleetWatcher } from '../../src/status/overview/reader.js';
+import { FleetWatcher } from '../../src/status/read/watcher.js';
 import { commitFiles } from '../git/fixtures.js';
 import { yamlOf } from '../support/manifests.js';
 

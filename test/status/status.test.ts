@@ -1,16 +1,16 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { status } from '../../src/cli/commands/status.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
-import { DecisionLog } from '../../src/status/history/history.js';
+import { DecisionLog } from '../../src/status/history/decision-log.js';
 import { overviewOf } from '../../src/status/overview/overview.js';
 import { formatOverview } from '../../src/status/overview/text.js';
-import { waitForCommit } from '../../src/status/progress/wait.js';
+import { waitForCommit } from '../../src/status/wait/wait.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { cluster, configMap, namespace, policy } from '../support/manifests.js';
 import { PaperFleet } from '../support/paper-fleet.js';
 import { publish, reportLike, run, watcherOf } from './status-rig.js';
 
-const textOf = async (rig, all = false) => formatOverview(overviewOf(await watcherOf(rig).look()), all);
+const textOf = async (rig, all = false) => formatOverview(overviewOf(await watcherOf(rig).observe()), all);
 
 test('a large fleet fits a screen, worst first', async () => {
   const rig = await HubRig.create();

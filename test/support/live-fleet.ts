@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { canonicalJson } from '../../src/base/json.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { readFleet } from '../../src/fleet/read-fleet.js';
 import { openRemote } from '../../src/git/remote.js';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
 import { listRows } from '../../src/status/get/listing.js';
+import { readFleet } from '../../src/status/read/read-fleet.js';
 import { gitmada } from './gitmada.js';
 import { yamlOf } from './manifests.js';
 

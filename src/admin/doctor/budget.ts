@@ -1,8 +1,8 @@
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { defaultPushesPerMinute } from '../../api/protocol/cluster-access.js';
 import { heartbeatSeconds } from '../../decide/members/members.js';
-import type { Examination } from './examination.js';
 import { type Finding, failure, ok, skipped, warning } from './finding.js';
+import type { Inspection } from './inspection.js';
 
 /** What GitHub advises for one repository. Other hosts name no figure. */
 const POLLS_PER_MINUTE = 900;
@@ -10,7 +10,7 @@ const POLLS_PER_MINUTE = 900;
 const rate = (perMinute: number): string => String(Number(perMinute.toPrecision(3)));
 
 /** What the fleet asks of each repository while nothing changes. */
-export function checkBudget({ source, tenants, flags }: Examination): Finding[] {
+export function checkBudget({ source, clustersByRepo: tenants, flags }: Inspection): Finding[] {
   if (!source) return [skipped('budget', 'The push budget needs the source.', 'Run doctor for the hub.')];
   const repositories = [...tenants].filter(
     ([, clusters]) => flags.cluster === undefined || clusters.some(({ name }) => name === flags.cluster),

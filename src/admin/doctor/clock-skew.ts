@@ -1,8 +1,8 @@
 import { formatAge } from '../../base/duration.js';
 import { MISSED_BEATS } from '../../decide/members/members.js';
 import { HEARTBEAT_REFS, refsByCluster } from '../../state/refs.js';
-import type { Examination } from './examination.js';
 import { type Finding, ok, skipped, some, warning } from './finding.js';
+import type { Inspection } from './inspection.js';
 
 /** Cron ticks and `start-within` go by the minute. */
 const TOLERATED_MS = 30_000;
@@ -22,7 +22,7 @@ export function checkServerClock(before: number, server: number | undefined, aft
 }
 
 /** A commit from the future shows a clock that is ahead. One that is behind shows only in heartbeats that still come. */
-export function checkCommitClocks({ tips, store, ledger }: Examination, readFrom: number, now: number): Finding[] {
+export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom: number, now: number): Finding[] {
   const timeOf = (tip: string): number => store.readCommit(tip).time;
   const ahead = [...tips].filter(([, tip]) => timeOf(tip) - now > TOLERATED_MS);
   const behind = [...refsByCluster(tips, HEARTBEAT_REFS)].filter(([cluster, tip]) => {

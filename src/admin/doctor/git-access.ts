@@ -7,9 +7,9 @@ import type { Remote } from '../../git/remote.js';
 import { asFastForward, writeStateCommit } from '../../state/commits.js';
 import { ensureDefaultBranch } from '../../state/default-branch.js';
 import { COMMITTER_ADVICE, isAboutCommitter } from '../../state/refusals.js';
-import { checkListed } from '../host-checks.js';
 import { checkDefaultBranch, checkProtection } from './branches.js';
 import { type Finding, failure, ok, skipped, warning } from './finding.js';
+import { checkListed } from './host-checks.js';
 
 const MENDS: Partial<Record<GitErrorReason, string>> = {
   Unreachable: 'Check the host name, the network and any proxy. A private CA needs --ca-file.',

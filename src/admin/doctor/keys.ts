@@ -10,8 +10,8 @@ import { type PublicKey, type SigningKey, parsePublicKeys, parseSigningKey } fro
 import { HubKeys } from '../../secrets/keys.js';
 import { LEDGER_REF, workRef } from '../../state/refs.js';
 import { distrust } from '../../state/trust.js';
-import type { DoctorFlags, Examination } from './examination.js';
 import { type Finding, failure, ok, skipped, some, warning } from './finding.js';
+import type { DoctorFlags, Inspection } from './inspection.js';
 
 export interface KeyFiles {
   readonly signing?: SigningKey;
@@ -67,7 +67,7 @@ async function checkModes(flags: DoctorFlags): Promise<Finding[]> {
   return findings;
 }
 
-export async function checkKeys(exam: Examination, keys: KeyFiles): Promise<Finding[]> {
+export async function checkKeys(exam: Inspection, keys: KeyFiles): Promise<Finding[]> {
   const { cluster } = exam.flags;
   const found =
     cluster === undefined
@@ -79,7 +79,7 @@ export async function checkKeys(exam: Examination, keys: KeyFiles): Promise<Find
 const UNSIGNED = warning('keys.signing', 'It runs unsigned.', 'Give it a --signing-key.');
 const FROM_SOURCE = "Run doctor with the source repository as --repo, and this agent's key files.";
 
-function hubSigning({ flags, tips, store }: Examination, { signing, hub = [] }: KeyFiles): Finding | undefined {
+function hubSigning({ flags, tips, store }: Inspection, { signing, hub = [] }: KeyFiles): Finding | undefined {
   const tip = tips.get(LEDGER_REF);
   const ledger = tip === undefined ? undefined : store.read(tip).data;
   if (flags.signingKey === undefined) {
@@ -99,21 +99,21 @@ function hubSigning({ flags, tips, store }: Examination, { signing, hub = [] }: 
   return failure('keys.signing', `The hub would refuse the ledger. ${doubt.message}`, mend);
 }
 
-function unlistedAgents({ source }: Examination): Finding | undefined {
+function unlistedAgents({ source }: Inspection): Finding | undefined {
   const open = (source?.clusters ?? []).filter((each) => !agentKeysOf(each)).map(({ name }) => name);
   if (open.length === 0) return undefined;
   const mend = `List each agent's public key in its Cluster's ${ANNOTATIONS.agentKeys}.`;
   return warning('keys.agents', `Whoever can write to the repository can forge the status of ${some(open)}.`, mend);
 }
 
-async function hubAge({ flags, source }: Examination, { ageRecipients }: KeyFiles): Promise<Finding | undefined> {
+async function hubAge({ flags, source }: Inspection, { ageRecipients }: KeyFiles): Promise<Finding | undefined> {
   if (!source?.encrypted?.length || (flags.ageKeyFile !== undefined && !ageRecipients)) return undefined;
   const [problem] = await (await HubKeys.read(flags.ageKeyFile)).check(source);
   if (!problem) return ok('keys.age', 'The age key opens every SOPS file of the source.');
   return failure('keys.age', formatDiagnostic(problem), 'Give --age-key-file a key that the file is encrypted to.');
 }
 
-function agentSigning({ flags, cluster }: Examination, { signing }: KeyFiles): Finding | undefined {
+function agentSigning({ flags, cluster }: Inspection, { signing }: KeyFiles): Finding | undefined {
   const listed = cluster && agentKeysOf(cluster);
   if (flags.signingKey === undefined) {
     if (!listed) return UNSIGNED;
@@ -133,7 +133,7 @@ function agentSigning({ flags, cluster }: Examination, { signing }: KeyFiles): F
     : warning('keys.signing', 'Its Cluster lists no key, so its reports are not verified.', mend);
 }
 
-function workSignature({ flags, tips, store }: Examination, { hub }: KeyFiles, cluster: string): Finding | undefined {
+function workSignature({ flags, tips, store }: Inspection, { hub }: KeyFiles, cluster: string): Finding | undefined {
   if (flags.hubKeys === undefined) {
     const message = 'Whoever can write to the work branch controls this cluster.';
     return warning('keys.hub', message, "Give it the hub's public keys in --hub-keys.");
@@ -148,7 +148,7 @@ function workSignature({ flags, tips, store }: Examination, { hub }: KeyFiles, c
 }
 
 async function agentAge(
-  { flags, cluster, work }: Examination,
+  { flags, cluster, work }: Inspection,
   { ageRecipients }: KeyFiles,
 ): Promise<Finding | undefined> {
   if (flags.ageKeyFile !== undefined && !ageRecipients) return undefined;

@@ -26,16 +26,16 @@ spec:
 `;
 
 /** The parts of a Cluster that joining sets. */
-export type Declared = Pick<Cluster, 'name' | 'labels' | 'annotations' | 'spec'>;
+export type ClusterFields = Pick<Cluster, 'name' | 'labels' | 'annotations' | 'spec'>;
 
-export const blankCluster = (name: string): Declared => ({
+export const blankCluster = (name: string): ClusterFields => ({
   name,
   labels: {},
   annotations: {},
   spec: { syncMode: 'Pull' },
 });
 
-const fingerprint = ({ name, labels, annotations, spec }: Declared): string =>
+const fingerprint = ({ name, labels, annotations, spec }: ClusterFields): string =>
   canonicalJson({ name, labels, annotations, spec });
 
 interface Draft extends EncodedText {
@@ -47,7 +47,7 @@ interface Draft extends EncodedText {
 export class ClusterFiles {
   readonly #drafts = new Map<string, Draft>();
   readonly #known: ReadonlyMap<string, Cluster>;
-  readonly #expected: Map<string, Declared>;
+  readonly #expected: Map<string, ClusterFields>;
 
   constructor(private readonly folder: SourceFolder) {
     this.#known = new Map(folder.source.clusters.map((cluster) => [cluster.name, cluster]));
@@ -58,7 +58,7 @@ export class ClusterFiles {
     return this.#known.get(name);
   }
 
-  async put(wanted: Declared): Promise<void> {
+  async put(wanted: ClusterFields): Promise<void> {
     const { name } = wanted;
     const known = this.#known.get(name);
     if (known && fingerprint(known) === fingerprint(wanted)) return;
@@ -143,7 +143,7 @@ function scalar(text: string): Scalar {
   return node;
 }
 
-function change(document: Document, path: YamlPath, before: Declared, after: Declared): void {
+function change(document: Document, path: YamlPath, before: ClusterFields, after: ClusterFields): void {
   const mapAt = (steps: readonly string[]): YAMLMap => {
     const top: unknown = path.length > 0 ? document.getIn(path) : document.contents;
     let map = isMap(top) ? top : new YAMLMap();

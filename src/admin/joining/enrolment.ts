@@ -3,25 +3,30 @@ import { agentKeysOf } from '../../api/protocol/cluster-access.js';
 import { recipientsOf } from '../../api/protocol/secrets.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
-import { type Declared, blankCluster } from './cluster-files.js';
+import { type ClusterFields, blankCluster } from './cluster-files.js';
 import { type KeyPair, type KeyStore, generateKeys } from './key-store.js';
 import { type Site, annotationsOf } from './site.js';
 
-export type Step = 'Join' | 'Rotate' | 'Retire';
+export type JoinStep = 'Join' | 'Rotate' | 'Retire';
 
 /** What becomes of one site. */
 export interface Enrolment {
-  readonly cluster: Declared;
+  readonly cluster: ClusterFields;
   /** Its folder in the key store. */
   readonly owner: string;
   /** As the Cluster will list them: oldest first. */
   readonly keys: readonly PublicKey[];
   /** Still to be saved. */
-  readonly made?: KeyPair;
+  readonly newKeys?: KeyPair;
 }
 
 /** Writes nothing. Each step changes nothing when it is repeated. */
-export async function enrol(site: Site, known: Cluster | undefined, step: Step, store: KeyStore): Promise<Enrolment> {
+export async function enrol(
+  site: Site,
+  known: Cluster | undefined,
+  step: JoinStep,
+  store: KeyStore,
+): Promise<Enrolment> {
   const { name } = site;
   const owner = `clusters/${name}`;
   const base = known ?? blankCluster(name);
@@ -50,5 +55,10 @@ export async function enrol(site: Site, known: Cluster | undefined, step: Step, 
 
   const { provider = base.spec.provider, region = base.spec.region, zones = base.spec.zones } = site;
   const labels = { ...base.labels, ...Object.fromEntries(site.labels) };
-  return { cluster: { name, labels, annotations, spec: { ...base.spec, provider, region, zones } }, owner, keys, made };
+  return {
+    cluster: { name, labels, annotations, spec: { ...base.spec, provider, region, zones } },
+    owner,
+    keys,
+    newKeys: made,
+  };
 }

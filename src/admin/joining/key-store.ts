@@ -31,16 +31,16 @@ export async function generateKeys(comment: string): Promise<KeyPair> {
 /** Each pair has a folder named after its public key, so no new pair ever takes the place of an old one. */
 export const pairId = (key: PublicKey): string => createHash('sha256').update(key).digest('hex').slice(0, 12);
 
-export interface HubKeys {
+export interface HubPublicKeys {
   readonly keys: readonly PublicKey[];
   /** Names the fleet's folder of private keys, so that several fleets can be run from one machine. */
   readonly label: string;
 }
 
-export const hubKeysText = ({ keys, label }: HubKeys): string =>
+export const hubKeysText = ({ keys, label }: HubPublicKeys): string =>
   `# The hub's public keys, one a line. "gitmada join" has each agent pin them.\n# keys-folder: ${label}\n${keys.join('\n')}\n`;
 
-export async function readHubKeys(dir: string): Promise<HubKeys | undefined> {
+export async function readHubKeys(dir: string): Promise<HubPublicKeys | undefined> {
   const file = join(dir, HUB_KEYS_FILE);
   if (!fs.existsSync(file)) return undefined;
   try {

@@ -28,10 +28,10 @@ function fault(subject: string, schema: z.ZodType, value: unknown): string[] {
   return issue ? [`${subject} ${issue.message}`] : [];
 }
 
-export const labelKeyFaults = (key: string): string[] => fault(`The label ${quoted(key)}`, labelKey, key);
+export const labelKeyErrors = (key: string): string[] => fault(`The label ${quoted(key)}`, labelKey, key);
 
 /** By the rules that the source is read with. */
-export function faultsOf(site: Site): string[] {
+export function siteErrors(site: Site): string[] {
   const value = (what: string, text: string | undefined): string[] =>
     text === undefined ? [] : fault(`The ${what} ${quoted(text)}`, labelValue, text);
   return [
@@ -41,7 +41,7 @@ export function faultsOf(site: Site): string[] {
     ...value('provider', site.provider),
     ...value('region', site.region),
     ...(site.zones ?? []).flatMap((zone) => value('zone', zone)),
-    ...[...site.labels].flatMap(([key, text]) => [...labelKeyFaults(key), ...value(`label ${key} =`, text)]),
+    ...[...site.labels].flatMap(([key, text]) => [...labelKeyErrors(key), ...value(`label ${key} =`, text)]),
     // The value is not repeated: a repository's address may hold a credential.
     ...annotationsOf(site).flatMap(([key, text]) => fault(key, annotations, { [key]: text })),
   ];

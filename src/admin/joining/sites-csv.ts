@@ -1,7 +1,7 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { didYouMean } from '../../base/suggest.js';
 import { EncodingError, decodeText } from '../../base/text.js';
-import { type Site, faultsOf, labelKeyFaults } from './site.js';
+import { type Site, siteErrors, labelKeyErrors } from './site.js';
 
 export const MAX_CSV_BYTES = 4 * 2 ** 20;
 const MAX_SITES = 10_000;
@@ -24,7 +24,7 @@ const FIELDS = new Map<string, Field>([
   ['staterepository', 'stateRepo'],
 ]);
 
-export interface Problem {
+export interface CsvProblem {
   readonly line: number;
   readonly message: string;
 }
@@ -34,7 +34,7 @@ export interface SiteList {
   /** The keys of the columns that became labels. */
   readonly labels: readonly string[];
   /** With any, no site is to be used. */
-  readonly problems: readonly Problem[];
+  readonly problems: readonly CsvProblem[];
 }
 
 interface Row {
@@ -86,7 +86,7 @@ function parseText(raw: string, ignored: readonly string[]): SiteList {
 }
 
 /** The first rows that are not blank, and what stopped the reading, if anything. */
-function readRows(text: string, delimiter: string, limit: number): { rows: Row[]; problem?: Problem } {
+function readRows(text: string, delimiter: string, limit: number): { rows: Row[]; problem?: CsvProblem } {
   const rows: Row[] = [];
   let line = 1;
   try {
@@ -127,7 +127,7 @@ function columnsOf({ cells }: Row, ignored: readonly string[]): { columns: Colum
     if (typeof column === 'string') return [];
     if (meanings.indexOf(JSON.stringify(column)) < index)
       return [`The column "${cells[index]}" repeats an earlier one. Rename or remove it.`];
-    return 'label' in column ? labelKeyFaults(column.label).map((each) => `${each} Rename it${OR_IGNORE}`) : [];
+    return 'label' in column ? labelKeyErrors(column.label).map((each) => `${each} Rename it${OR_IGNORE}`) : [];
   });
   for (const each of ignored.filter((heading) => !headings.includes(plain(heading))))
     faults.push(`There is no column "${each}" to ignore.${didYouMean(each, cells)}`);
@@ -147,7 +147,7 @@ function readTable(header: Row, rows: readonly Row[], ignored: readonly string[]
     if (cells.map(plain).join() === header.cells.map(plain).join()) continue;
     const site = siteOf(cells, columns);
     const stray = cells.findIndex((cell, index) => cell !== '' && (columns[index] ?? 'Unnamed') === 'Unnamed');
-    const messages = faultsOf(site).map((each) =>
+    const messages = siteErrors(site).map((each) =>
       each.startsWith('The label') ? `${each} Mend it${OR_IGNORE}` : each,
     );
     if (stray >= 0) messages.push(`Column ${stray + 1} has a value and no heading. Give it one, or remove the value.`);

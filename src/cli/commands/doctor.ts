@@ -1,11 +1,11 @@
 import { checkBudget } from '../../admin/doctor/budget.js';
 import { checkCommitClocks, checkServerClock } from '../../admin/doctor/clock-skew.js';
-import { type DoctorFlags, Examination } from '../../admin/doctor/examination.js';
 import { type Finding, failure } from '../../admin/doctor/finding.js';
 import { checkWriting } from '../../admin/doctor/git-access.js';
+import { checkHosts } from '../../admin/doctor/host-checks.js';
+import { type DoctorFlags, Inspection } from '../../admin/doctor/inspection.js';
 import { checkKeys, readKeyFiles } from '../../admin/doctor/keys.js';
 import { checkRbac, serverTime } from '../../admin/doctor/rbac.js';
-import { checkHosts } from '../../admin/host-checks.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { printable } from '../../base/table.js';
 import { connect } from '../../kube/client.js';
@@ -26,21 +26,21 @@ export async function doctor(flags: DoctorFlags): Promise<number> {
 /** A check that fails stops none that can do without it. */
 export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
   const startedAt = clock.now();
-  const [exam, keys] = await Promise.all([Examination.of(flags), readKeyFiles(flags)]);
+  const [exam, keys] = await Promise.all([Inspection.of(flags), readKeyFiles(flags)]);
   const clocks = checkCommitClocks(exam, startedAt, clock.now());
   const { signing } = keys;
   // A host may take signed commits only.
   const store = signingStore({ signing: signing && (() => signing), committer: committerFrom(flags) });
   const findings = [...exam.findings];
   const { cluster, probeBranch } = flags;
-  for (const remote of exam.written)
+  for (const remote of exam.writableRepos)
     findings.push(...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo: remote !== exam.main })));
-  findings.push(...(await checkHosts(flags, exam.written)));
+  findings.push(...(await checkHosts(flags, exam.writableRepos)));
   findings.push(...(await checkKeys(exam, keys)), ...checkBudget(exam));
   return [...findings, ...(flags.cluster === undefined ? [] : await checkCluster(exam)), ...clocks];
 }
 
-async function checkCluster({ flags, work }: Examination): Promise<Finding[]> {
+async function checkCluster({ flags, work }: Inspection): Promise<Finding[]> {
   let kube;
   try {
     kube = connect({ kubeconfig: flags.kubeconfig, context: flags.context, clock });

@@ -5,9 +5,9 @@ import { type LabelQuery, matchesQuery } from '../../api/kubernetes/label-query.
 import { formatAge } from '../../base/duration.js';
 import { didYouMean } from '../../base/suggest.js';
 import { formatTable } from '../../base/table.js';
-import { readFleet } from '../../fleet/read-fleet.js';
-import { type ListingContext, type Row, listRows } from '../../status/get/listing.js';
-import { HEARTBEAT_GRACE_MS, overdueClusters } from '../../status/overview/reader.js';
+import { type ListingContext, type ListRow, listRows } from '../../status/get/listing.js';
+import { readFleet } from '../../status/read/read-fleet.js';
+import { HEARTBEAT_GRACE_MS, overdueClusters } from '../../status/read/watcher.js';
 import { UsageError } from '../flags.js';
 import { printData, say } from '../output.js';
 import { readerFrom } from './status.js';
@@ -34,7 +34,7 @@ export async function get(what: string, given: string | undefined, flags: GetFla
   warnOfStaleness(context);
 
   const namespace = flags.allNamespaces ? undefined : flags.namespace;
-  const isWanted = (row: Row, word: string): boolean =>
+  const isWanted = (row: ListRow, word: string): boolean =>
     (namespace === undefined || isIn(row, namespace, word)) &&
     (!flags.selector || matchesQuery(flags.selector, labelsOf(row, context)));
   const lists = words.map((word) => listRows(word, context).filter((row) => isWanted(row, word)));
@@ -59,24 +59,24 @@ export async function get(what: string, given: string | undefined, flags: GetFla
 }
 
 /** As with kubectl, a kind without namespaces ignores -n. A binding or a Work is where its resource is, too. */
-function isIn({ view, about }: Row, namespace: string, word: string): boolean {
+function isIn({ view, about }: ListRow, namespace: string, word: string): boolean {
   const own = view.metadata.namespace ?? (/^bindings?$/i.test(word) ? undefined : namespace);
   return own === namespace || about?.namespace === namespace;
 }
 
 /** A Work goes by the labels of the resource that it is for. */
-function labelsOf({ view, about }: Row, { source }: ListingContext): Record<string, string> {
+function labelsOf({ view, about }: ListRow, { source }: ListingContext): Record<string, string> {
   const template = about && source.templates.get(keyOf(about));
   return { ...template?.variants[0].manifest.metadata.labels, ...view.metadata.labels };
 }
 
 /** `deployment.apps/web`, as kubectl writes it. */
-function qualifiedName({ view }: Row): string {
+function qualifiedName({ view }: ListRow): string {
   return `${groupKindOf(view).toLowerCase()}/${view.metadata.name}`;
 }
 
-function tableOf(rows: readonly Row[], wide: boolean, qualified: boolean): string {
-  const cells = rows.map((row): Row['cells'] => ({
+function tableOf(rows: readonly ListRow[], wide: boolean, qualified: boolean): string {
+  const cells = rows.map((row): ListRow['cells'] => ({
     ...row.cells,
     ...(qualified && 'NAME' in row.cells && { NAME: qualifiedName(row) }),
     ...(wide && row.wide),
@@ -88,7 +88,7 @@ function tableOf(rows: readonly Row[], wide: boolean, qualified: boolean): strin
 }
 
 /** Without a namespace, one in `default` is meant if there is one. A name that several have gives them all. */
-function named(rows: readonly Row[], word: string, name: string, namespace: string | undefined): Row[] {
+function named(rows: readonly ListRow[], word: string, name: string, namespace: string | undefined): ListRow[] {
   const exact = rows.filter(({ view }) => view.metadata.name === name);
   const found = exact.length > 0 ? exact : rows.filter(({ about }) => about?.name === name);
   if (found.length === 0) {

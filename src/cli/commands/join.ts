@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { ClusterFiles } from '../../admin/joining/cluster-files.js';
-import { type Enrolment, type Step, enrol } from '../../admin/joining/enrolment.js';
+import { type Enrolment, type JoinStep, enrol } from '../../admin/joining/enrolment.js';
 import { installCommand, installScript, serverUrl } from '../../admin/joining/install-script.js';
 import { HUB_KEYS_FILE, KeyStore, readHubKeys } from '../../admin/joining/key-store.js';
-import { type Site, faultsOf } from '../../admin/joining/site.js';
+import { type Site, siteErrors } from '../../admin/joining/site.js';
 import { MAX_CSV_BYTES, parseSites } from '../../admin/joining/sites-csv.js';
 import { SourceFolder } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
@@ -29,7 +29,7 @@ export interface JoinFlags extends Omit<Site, 'name' | 'labels' | 'zones'> {
 const SHOWN_PROBLEMS = 50;
 
 export async function join(name: string | undefined, flags: JoinFlags): Promise<void> {
-  const step: Step = flags.rotate ? 'Rotate' : flags.retire ? 'Retire' : 'Join';
+  const step: JoinStep = flags.rotate ? 'Rotate' : flags.retire ? 'Retire' : 'Join';
   const sites = await sitesFrom(name, flags);
   const folder = await SourceFolder.open(flags.dir);
   const hub = await readHubKeys(flags.dir);
@@ -49,7 +49,7 @@ export async function join(name: string | undefined, flags: JoinFlags): Promise<
   process.stderr.write(formatDiagnostics(misspelt, flags.dir));
 
   // Private keys first: a key that the source lists must not be one that nobody has.
-  for (const { owner, made } of enrolments) if (made) await store.add(owner, made);
+  for (const { owner, newKeys: made } of enrolments) if (made) await store.add(owner, made);
   const written = await files.write();
   for (const file of written) process.stdout.write(`${file}\n`);
 
@@ -71,7 +71,7 @@ export async function join(name: string | undefined, flags: JoinFlags): Promise<
   if (commands.length > 0) for (const line of nextSteps(step, commands, store)) say(line);
 }
 
-function nextSteps(step: Step, commands: readonly string[], store: KeyStore): string[] {
+function nextSteps(step: JoinStep, commands: readonly string[], store: KeyStore): string[] {
   const run = [`     ${commands[0]}`];
   if (commands.length > 1)
     run.push(`   Each of the ${commands.length} sites has its own: ${store.scriptOf('clusters/NAME')}`);
@@ -106,7 +106,7 @@ async function sitesFrom(name: string | undefined, flags: JoinFlags): Promise<re
     }),
   );
   const given: Site = { name: name ?? 'any', labels, provider, region, zones, timeZone, heartbeat, stateRepo };
-  const faults = faultsOf(given);
+  const faults = siteErrors(given);
   if (faults.length > 0) throw new UsageError(faults.join(' '));
   if (from === undefined) return [given];
   // The flags fill in what a row leaves empty.

@@ -3,10 +3,10 @@ import { repositoryOf } from '../../admin/source-folder.js';
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { COMMENT_LIMIT, upsertPlanComment } from '../../forge/comment.js';
-import { SHORTEST_COMMENT, failureMarkdown, planMarkdown } from '../../review/plan/comment.js';
-import { gather, locate } from '../../review/plan/gather.js';
+import { SHORTEST_COMMENT, failureMarkdown, planMarkdown } from '../../review/plan/format/markdown.js';
+import { planText } from '../../review/plan/format/text.js';
+import { readPlanInputs, locateSource } from '../../review/plan/inputs/read-inputs.js';
 import { makePlan } from '../../review/plan/plan.js';
-import { planText } from '../../review/plan/text.js';
 import type { Plan } from '../../review/plan/types.js';
 import { remoteFrom } from '../environment.js';
 import { UsageError } from '../flags.js';
@@ -31,7 +31,7 @@ export async function plan(dir: string, flags: PlanFlags): Promise<number> {
   const repo = flags.repo ?? (await repositoryOf(dir));
   const reader = new FleetReader(remoteFrom({ ...flags, repo }));
   const proposal = { ...flags, dir };
-  const { path, folder } = locate(proposal);
+  const { path, folder } = locateSource(proposal);
   const target = flags.comment ? await commentTargetFrom({ ...flags, repo }) : undefined;
   const comment = async (markdown: string): Promise<void> => {
     if (!target) return;
@@ -41,7 +41,7 @@ export async function plan(dir: string, flags: PlanFlags): Promise<number> {
 
   let result: Plan;
   try {
-    result = makePlan({ ...(await gather(reader, proposal)), now: Date.now() });
+    result = makePlan({ ...(await readPlanInputs(reader, proposal)), now: Date.now() });
   } catch (error) {
     // The plan of an earlier push must not stand as if it were this one's.
     await comment(failureMarkdown(messageOf(error), path)).catch((also: unknown) => say(`warning: ${messageOf(also)}`));

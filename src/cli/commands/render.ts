@@ -4,10 +4,10 @@ import { stringifyYaml } from '../../base/yaml/index.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { FleetStatus } from '../../status/fleet-status.js';
-import { type View, bindingView, visibleBindings, workView } from '../../status/objects.js';
+import { type ObjectView, bindingView, visibleBindings, workView } from '../../status/objects.js';
 import { formatDiagnostics, printData } from '../output.js';
 
-export async function render(dir: string, { output }: { output: string }): Promise<number> {
+export async function renderCommand(dir: string, { output }: { output: string }): Promise<number> {
   const { decision, diagnostics } = await decideOffline(await readDirectory(dir), Date.now());
   const ledger = decision?.ledger ?? emptyLedger('');
   const fleet = new FleetStatus(ledger, new Map());
@@ -25,8 +25,8 @@ export async function render(dir: string, { output }: { output: string }): Promi
   return hasErrors(diagnostics) ? 1 : 0;
 }
 
-function worksByCluster({ members, bindings }: Ledger): Map<string, View[]> {
-  const works = new Map([...members.keys()].map((cluster): [string, View[]] => [cluster, []]));
+function worksByCluster({ members, bindings }: Ledger): Map<string, ObjectView[]> {
+  const works = new Map([...members.keys()].map((cluster): [string, ObjectView[]] => [cluster, []]));
   for (const binding of bindings.values()) {
     for (const group of binding.released) {
       for (const cluster of group.clusters.names) works.get(cluster)?.push(workView(binding, group, cluster));

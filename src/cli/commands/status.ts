@@ -6,8 +6,8 @@ import { FleetReader } from '../../fleet/fleet-reader.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { poll } from '../../runtime/poll.js';
 import { type Overview, overviewOf } from '../../status/overview/overview.js';
-import { FleetWatcher } from '../../status/overview/reader.js';
 import { formatOverview } from '../../status/overview/text.js';
+import { FleetWatcher } from '../../status/read/watcher.js';
 import { remoteFrom, stopSignal } from '../environment.js';
 import { printData, say } from '../output.js';
 
@@ -32,7 +32,7 @@ export async function watcherFrom(flags: WatchFlags): Promise<FleetWatcher> {
 
 export async function status(flags: StatusFlags, signal = flags.watch ? stopSignal() : undefined): Promise<void> {
   const watcher = await watcherFrom(flags);
-  const first = overviewOf(await watcher.look(signal));
+  const first = overviewOf(await watcher.observe(signal));
   if (flags.watch && signal) await watch(watcher, first, flags, signal);
   else if (flags.output === 'json') printData(first, 'json');
   else process.stdout.write(formatOverview(first, flags.all ?? false));
@@ -65,7 +65,7 @@ async function watch(
     printed = essence;
   };
   const step = async (): Promise<void> => {
-    latest = overviewOf(await watcher.look(signal));
+    latest = overviewOf(await watcher.observe(signal));
     show();
   };
   const onError = (error: unknown): void => {

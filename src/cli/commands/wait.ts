@@ -1,9 +1,9 @@
 import { formatAge } from '../../base/duration.js';
 import { printable } from '../../base/table.js';
-import { Clone } from '../../review/plan/clone.js';
+import { LocalClone } from '../../review/plan/inputs/local-clone.js';
 import { systemClock as clock } from '../../runtime/clock.js';
-import type { FleetWatcher } from '../../status/overview/reader.js';
-import { waitForCommit } from '../../status/progress/wait.js';
+import type { FleetWatcher } from '../../status/read/watcher.js';
+import { waitForCommit } from '../../status/wait/wait.js';
 import { UsageError } from '../flags.js';
 import { say } from '../output.js';
 import { type WatchFlags, watcherFrom } from './status.js';
@@ -22,7 +22,7 @@ async function commitOf(name: string, { reader, branch }: FleetWatcher): Promise
     throw new UsageError(
       `"${printable(name)}" is no commit id, branch, tag or HEAD. "git rev-parse" gives the id for it.`,
     );
-  const local = await Clone.around('.', reader.store)?.commitOf(name);
+  const local = await LocalClone.around('.', reader.store)?.commitOf(name);
   if (local !== undefined || name === branch) return local;
   const ref = `refs/heads/${name}`;
   const tip = (await reader.remote.listRefs([ref])).get(ref);

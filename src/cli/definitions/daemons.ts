@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { AgentCommandOptions } from '../commands/agent.js';
 import type { HubFlags } from '../commands/hub.js';
 import { type CommitterFlags, committerFlags } from '../committer-flags.js';
-import { type LoopFlags, type RepoFlags, clusterName, flag, loopFlags, repoFlags } from '../flags.js';
+import { type LoopFlags, type RepoFlags, parseClusterName, flag, loopFlags, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { type WebhookFlags, listenFlags } from '../webhook-flags.js';
 import { define, exitWith } from './define.js';
@@ -58,7 +58,9 @@ export function defineDaemons(program: Command): void {
     summary: "Apply one cluster's Works, repair drift, and report",
     flags: [
       ...repoFlags(),
-      flag('--cluster <name>', 'the name of this Cluster in the source').argParser(clusterName).makeOptionMandatory(),
+      flag('--cluster <name>', 'the name of this Cluster in the source')
+        .argParser(parseClusterName)
+        .makeOptionMandatory(),
       flag('--kubeconfig <file>', "default: $KUBECONFIG, ~/.kube/config, or the pod's own ServiceAccount"),
       flag('--context <name>', "default: the kubeconfig's current context"),
       flag('--system-namespace <name>', 'where the inventory and the Lease are kept').default('gitmada-system'),

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander';
-import type { DetachFlags } from '../commands/join-detach.js';
+import type { DetachFlags } from '../commands/detach.js';
 import type { JoinFlags } from '../commands/join.js';
 import { durationFlag, flag } from '../flags.js';
 import { define } from './define.js';
@@ -46,5 +46,5 @@ export function defineJoining(program: Command): void {
       durationFlag('--timeout <duration>', 'how long to try', '2m'),
     ],
     examples: ['detach --deployment gitmada-agent --context oslo-1'],
-  }).action(async (flags: DetachFlags) => (await import('../commands/join-detach.js')).detach(flags));
+  }).action(async (flags: DetachFlags) => (await import('../commands/detach.js')).detach(flags));
 }

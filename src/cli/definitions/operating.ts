@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { DoctorFlags } from '../../admin/doctor/examination.js';
+import type { DoctorFlags } from '../../admin/doctor/inspection.js';
 import { committerFlags } from '../committer-flags.js';
-import { clusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
+import { parseClusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { define, exitWith } from './define.js';
 
@@ -11,7 +11,7 @@ export function defineOperating(program: Command): void {
     summary: "Check a hub's or an agent's git access, keys, RBAC, push budget and clock",
     flags: [
       ...repoFlags(),
-      flag('--cluster <name>', "check this cluster's agent; default: check the hub").argParser(clusterName),
+      flag('--cluster <name>', "check this cluster's agent; default: check the hub").argParser(parseClusterName),
       flag('--branch <name>', 'the source branch').default('main'),
       flag('--path <folder>', 'the folder of that branch that holds the source').default('.'),
       flag('--kubeconfig <file>', "the agent's; default: $KUBECONFIG, ~/.kube/config, or the pod's own ServiceAccount"),

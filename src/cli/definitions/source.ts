@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { FORGE_KINDS } from '../../forge/address.js';
 import type { InitFlags } from '../commands/init.js';
-import { clusterName, flag, outputFlag } from '../flags.js';
+import { parseClusterName, flag, outputFlag } from '../flags.js';
 import { define, exitWith } from './define.js';
 import { keysDirFlag } from './joining.js';
 
@@ -11,7 +11,7 @@ export function defineSourceCommands(program: Command): void {
     summary: 'Start a source: a Fleet, Clusters, a sample workload and keys for the hub. No file is overwritten',
     flags: [
       flag('--clusters <names>', 'the clusters, with commas between; "" for none').argParser((names) =>
-        names === '' ? [] : names.split(',').map(clusterName),
+        names === '' ? [] : names.split(',').map(parseClusterName),
       ),
       flag('--state-repo <url>', 'a separate repository for work and status, so that agents cannot touch the source'),
       keysDirFlag(),
@@ -47,6 +47,6 @@ export function defineSourceCommands(program: Command): void {
     flags: [outputFlag('yaml', 'json')],
     examples: ['render', "render fleet -o json | jq '.bindings[].spec.clusters'"],
   }).action(async (dir: string = '.', flags: { output: string }) =>
-    exitWith(await (await import('../commands/render.js')).render(dir, flags)),
+    exitWith(await (await import('../commands/render.js')).renderCommand(dir, flags)),
   );
 }

@@ -6,7 +6,7 @@ import type { GetFlags } from '../commands/get.js';
 import type { StatusFlags } from '../commands/status.js';
 import type { UiFlags } from '../commands/ui.js';
 import type { WaitFlags } from '../commands/wait.js';
-import { clusterName, countFlag, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
+import { parseClusterName, countFlag, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
 import { define } from './define.js';
 
 function labelQuery(text: string): LabelQuery {
@@ -69,7 +69,7 @@ export function defineViews(program: Command): void {
       flag('--for <goal>', 'what to wait for').choices(['applied', 'healthy']).default('healthy'),
       durationFlag('--timeout <duration>', 'when to give up', '10m'),
       flag('--cluster <names>', 'only these clusters, with commas between').argParser(
-        (names, before: string[] = []) => [...before, ...names.split(',').map(clusterName)],
+        (names, before: string[] = []) => [...before, ...names.split(',').map(parseClusterName)],
       ),
       flag('--ignore-silent', 'do not wait for clusters that are not reporting'),
     ],

@@ -6,7 +6,7 @@ import { strategyOf } from '../../scheduler/divide.js';
 import type { Rejection } from '../../scheduler/filters.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
 import { ignoresSpread } from '../../scheduler/schedule.js';
-import { alike } from './alike.js';
+import { groupClusters } from '../group-clusters.js';
 import { weightsOf } from './division.js';
 import type { ClusterVerdict } from './explanation.js';
 
@@ -19,7 +19,7 @@ function replicasOn(groups: readonly Group[], cluster: string): number | undefin
 }
 
 /** Why each cluster of the fleet is to have the resource, or is not. Those that are come first. */
-export function judgeClusters(
+export function explainClusters(
   binding: Binding,
   rejected: readonly Rejection[] | undefined,
   view: FleetView,
@@ -27,7 +27,7 @@ export function judgeClusters(
   const wanted = clustersOf(binding.target);
   const scheduled = clustersOf(binding.schedule?.assignments ?? []);
   const passedOver = whyPassedOver(binding, rejected && view.all.minus(clustersOf(rejected)), view);
-  return alike(view.all.names, (name) => {
+  return groupClusters(view.all.names, (name) => {
     if (wanted.has(name))
       return { placed: true, replicas: replicasOn(binding.target, name), ...whyPlaced(binding, name, scheduled) };
     const rejection = rejected?.find(({ clusters }) => clusters.has(name));

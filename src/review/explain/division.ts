@@ -6,13 +6,17 @@ import { CapacityTracker } from '../../scheduler/capacity.js';
 import { strategyOf } from '../../scheduler/divide.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
 import { countsByCluster, ignoresSpread } from '../../scheduler/schedule.js';
-import { alike } from './alike.js';
-import type { Division } from './explanation.js';
+import { groupClusters } from '../group-clusters.js';
+import type { DivisionExplanation } from './explanation.js';
 
-type Arithmetic = Pick<Division, 'message' | 'rows'>;
+type Arithmetic = Pick<DivisionExplanation, 'message' | 'rows'>;
 
 /** How the replicas came to be divided among the eligible clusters. Undefined for a kind without replicas. */
-export function divisionOf({ claim, schedule }: Binding, eligible: ClusterSet, view: FleetView): Division | undefined {
+export function divisionOf(
+  { claim, schedule }: Binding,
+  eligible: ClusterSet,
+  view: FleetView,
+): DivisionExplanation | undefined {
   if (!claim || schedule?.replicas === undefined) return undefined;
   const { placement } = claim.spec;
   const { replicas, assignments } = schedule;
@@ -49,7 +53,7 @@ function byWeight(placement: Placement, schedule: Schedule, among: ClusterSet, v
   const total = sum(weights.values());
   return {
     message: `Each cluster's exact share is ${replicas} × its weight / ${total}. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer, then to the one that had the replica, then by a hash`,
-    rows: alike(among.names, (name) => {
+    rows: groupClusters(among.names, (name) => {
       const weight = weights.get(name) ?? 0;
       const exact = Math.round((1000 * replicas * weight) / (total || 1)) / 1000;
       return { weight, exact, replicas: counts.get(name) ?? 0 };
@@ -76,7 +80,7 @@ function byRoom(
       : "The room shown is today's, before what is promised to other resources";
   return {
     message: `${rule}. ${history}`,
-    rows: alike(among.names, (name) => ({
+    rows: groupClusters(among.names, (name) => ({
       room: view.get(name).status?.resourceSummary && capacity.free(name, schedule.request),
       replicas: counts.get(name) ?? 0,
     })),

@@ -9,34 +9,34 @@ import type { PinnedSource } from '../../fleet/fleet-reader.js';
 import { type ObservedFleet, inputsFrom } from '../../fleet/inputs-from.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
+import { completionsOf } from '../../status/features/jobs.js';
+import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import type { FleetStatus } from '../../status/fleet-status.js';
-import { type RolloutLine, describeRollouts } from '../../status/get/rollouts.js';
-import { completionsOf } from '../../status/job-status.js';
-import { isSecret, secretValues, withoutSecrets } from '../redaction.js';
-import { alike } from './alike.js';
-import { judgeClusters } from './clusters.js';
+import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
+import { groupClusters } from '../group-clusters.js';
+import { explainClusters } from './clusters.js';
 import { divisionOf } from './division.js';
 import type { Explanation, GateWait, ReportGroup } from './explanation.js';
 import { overridesOf } from './overrides.js';
-import { judgePolicies } from './policies.js';
+import { explainPolicies } from './policies.js';
 
 /** What `readFleet` gives. */
-export interface Explained extends PinnedSource {
+export interface ExplainInputs extends PinnedSource {
   readonly fleet: FleetStatus;
   readonly state: ObservedFleet;
 }
 
 /** The ledger keeps outcomes and not reasons, so the reasons come from deciding again. One result serves every resource. */
-export function reconsider({ source, interpreter, pin, fleet, state }: Explained, now: number): Decision {
+export function decideAgain({ source, interpreter, pin, fleet, state }: ExplainInputs, now: number): Decision {
   return decide(inputsFrom(state, { source, interpreter, pin, refused: fleet.ledger.refused }, now));
 }
 
 /** Why a resource is where it is, and what it waits for. Undefined if neither the source nor the ledger has it. */
 export function explainResource(
-  live: Explained,
+  live: ExplainInputs,
   key: ResourceKey,
   now: number,
-  decision = reconsider(live, now),
+  decision = decideAgain(live, now),
 ): Explanation | undefined {
   const { fleet, source } = live;
   const draft = decision.placements.get(key);
@@ -60,8 +60,8 @@ export function explainResource(
     commit: fleet.ledger.source?.commit,
     summary: run?.outcome ? `Its run has ended: ${run.outcome}` : summarize(binding, reports, waits, fleet),
     notes: notesOn(key, binding, decision, fleet),
-    policies: manifest ? judgePolicies(manifest, binding, { ...source, templates: firing }) : [],
-    clusters: judgeClusters(binding, rejected, view),
+    policies: manifest ? explainPolicies(manifest, binding, { ...source, templates: firing }) : [],
+    clusters: explainClusters(binding, rejected, view),
     division: rejected && !run ? divisionOf(binding, view.all.minus(clustersOf(rejected)), view) : undefined,
     overrides: draft ? overridesOf(draft, source) : [],
     job: run && { outcome: run.outcome, completions: completionsOf(run), shares: fleet.shares(run) },
@@ -78,9 +78,9 @@ function unbound({ resource }: Draft): Binding {
   return { resource, target: [], released: [], waits: [] };
 }
 
-function rolloutsOf(manifest: Manifest, { source, fleet }: Explained): RolloutLine[] {
+function rolloutsOf(manifest: Manifest, { source, fleet }: ExplainInputs): RolloutSummary[] {
   const selecting = source.rollouts.filter(({ resourceSelectors }) => bestPrecision(resourceSelectors, manifest) > 0);
-  return describeRollouts(fleet.ledger).filter((line) => selecting.some(({ name }) => name === line.name));
+  return summarizeRollouts(fleet.ledger).filter((line) => selecting.some(({ name }) => name === line.name));
 }
 
 function viewOf({ clusters }: Source, fleet: FleetStatus): FleetView {
@@ -97,12 +97,12 @@ function reportsOf(binding: Binding, fleet: FleetStatus): ReportGroup[] {
   const items = new Map(fleet.items(binding).map((item) => [item.clusterName, item]));
   const badness = ({ applied, health }: ReportGroup): number =>
     health === 'Unhealthy' ? 3 : !applied ? 2 : Number(health !== 'Healthy');
-  return alike([...items.keys()], (name) => {
+  return groupClusters([...items.keys()], (name) => {
     const { applied = false, health = 'Unknown', appliedMessage } = items.get(name) ?? {};
     return {
       applied,
       health,
-      message: fleet.reportOf(name) || fleet.blindSpots.has(name) || applied ? appliedMessage : noReport(name, fleet),
+      message: fleet.reportOf(name) || fleet.readFailures.has(name) || applied ? appliedMessage : noReport(name, fleet),
     };
   }).sort((a, b) => badness(b) - badness(a));
 }

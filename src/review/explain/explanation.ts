@@ -2,11 +2,11 @@ import type { Diagnostic, SourceLocation } from '../../api/diagnostics.js';
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { Health } from '../../api/protocol/report.js';
 import type { Strategy } from '../../scheduler/divide.js';
-import type { RolloutLine } from '../../status/get/rollouts.js';
-import type { ShareStatus } from '../../status/job-status.js';
+import type { ShareStatus } from '../../status/features/jobs.js';
+import type { RolloutSummary } from '../../status/features/rollouts.js';
 
 /** Clusters about which the same thing is true. `reason` is a stable code, from an open set. */
-export interface Finding {
+export interface ClusterReason {
   readonly clusters: readonly string[];
   readonly reason: string;
   readonly message: string;
@@ -20,7 +20,7 @@ export interface PolicyVerdict extends Partial<SourceLocation> {
   readonly message: string;
 }
 
-export interface ClusterVerdict extends Finding {
+export interface ClusterVerdict extends ClusterReason {
   readonly placed: boolean;
   /** On each of these clusters. */
   readonly replicas?: number;
@@ -37,7 +37,7 @@ export interface DivisionRow {
   readonly replicas: number;
 }
 
-export interface Division {
+export interface DivisionExplanation {
   readonly strategy: Strategy;
   readonly replicas: number;
   readonly message: string;
@@ -60,7 +60,7 @@ export interface ReportGroup {
   readonly message?: string;
 }
 
-export interface GateWait extends Finding {
+export interface GateWait extends ClusterReason {
   readonly gate: string;
 }
 
@@ -77,12 +77,12 @@ export interface Explanation {
   readonly policies: readonly PolicyVerdict[];
   /** Each cluster of the fleet is in exactly one. */
   readonly clusters: readonly ClusterVerdict[];
-  readonly division?: Division;
+  readonly division?: DivisionExplanation;
   /** In the order in which they apply. */
   readonly overrides: readonly OverrideUse[];
   readonly job?: { readonly outcome?: string; readonly completions: number; readonly shares: readonly ShareStatus[] };
   readonly reports: readonly ReportGroup[];
   readonly waits: readonly GateWait[];
-  readonly rollouts: readonly RolloutLine[];
+  readonly rollouts: readonly RolloutSummary[];
   readonly diagnostics: readonly Diagnostic[];
 }

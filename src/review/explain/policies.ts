@@ -14,7 +14,11 @@ const MAX_NEAR_MISSES = 10;
 const selectsBy = ({ precision }: MatchingPolicy): string => ['kind', 'labels', 'name'][precision - 1] ?? 'kind';
 
 /** The policy in force, each other one that selects the resource, and those that nearly do. */
-export function judgePolicies(manifest: Manifest, { claim }: Pick<Binding, 'claim'>, source: Source): PolicyVerdict[] {
+export function explainPolicies(
+  manifest: Manifest,
+  { claim }: Pick<Binding, 'claim'>,
+  source: Source,
+): PolicyVerdict[] {
   const contenders = new CronPolicyIndex(source).policiesFor(manifest);
   const [best] = contenders;
   const verdictOn = (policy: PropagationPolicy, verdict: PolicyVerdict['verdict'], message: string): PolicyVerdict => ({

@@ -1,8 +1,8 @@
 import { type SourceLocation, formatDiagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { formatTable, printable } from '../../base/table.js';
-import { nameClusters, rolloutEntry } from '../plan/outline.js';
-import type { Division, Explanation } from './explanation.js';
+import { nameClusters, rolloutEntry } from '../plan/format/outline.js';
+import type { DivisionExplanation, Explanation } from './explanation.js';
 
 type Rows = readonly (readonly string[])[];
 
@@ -65,7 +65,7 @@ export function explanationText(explanation: Explanation): string {
   ].join('');
 }
 
-function divisionText({ strategy, replicas, message, rows }: Division): string {
+function divisionText({ strategy, replicas, message, rows }: DivisionExplanation): string {
   const figures =
     strategy === 'Static' ? (['weight', 'exact'] as const) : strategy === 'Duplicated' ? [] : (['room'] as const);
   const columns = [...figures, 'replicas'] as const;

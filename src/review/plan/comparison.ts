@@ -4,7 +4,7 @@ import type { Binding, Ledger, Wait } from '../../api/ledger/ledger.js';
 import { canonicalJson, compareText } from '../../base/json.js';
 
 /** One resource in two ledgers. Where a ledger lacks it, it has an empty binding. */
-export interface Pair {
+export interface BindingPair {
   readonly key: ResourceKey;
   readonly resource: ResourceRef;
   readonly before: Binding;
@@ -15,7 +15,7 @@ const outcomeOf = ({ target, released, waits, schedule, run, removed }: Binding)
   canonicalJson([target, released, waits, schedule?.message, run, removed]);
 
 /** The resources that fare differently in two ledgers, by key. */
-export function differingPairs(before: Ledger, after: Ledger): Pair[] {
+export function differingPairs(before: Ledger, after: Ledger): BindingPair[] {
   return [...new Map([...before.bindings, ...after.bindings])]
     .filter(([key]) => before.bindings.get(key) !== after.bindings.get(key))
     .sort(([a], [b]) => compareText(a, b))
@@ -27,14 +27,14 @@ export function differingPairs(before: Ledger, after: Ledger): Pair[] {
 }
 
 /** The clusters on which a binding waits for the same thing. */
-export function waitingAlike(binding: Binding | undefined, { gate, reason }: Wait): ClusterSet {
+export function clustersWithSameWait(binding: Binding | undefined, { gate, reason }: Wait): ClusterSet {
   return clustersOf(binding?.waits.filter((wait) => wait.gate === gate && wait.reason === reason) ?? []);
 }
 
 /** The waits of `after` that `before` does not have. A wait may concern no cluster at all. */
-export function newWaits({ before, after }: Pick<Pair, 'before' | 'after'>): Wait[] {
+export function newWaits({ before, after }: Pick<BindingPair, 'before' | 'after'>): Wait[] {
   return after.waits.flatMap((wait) => {
-    const clusters = wait.clusters.minus(waitingAlike(before, wait));
+    const clusters = wait.clusters.minus(clustersWithSameWait(before, wait));
     const known = before.waits.some(({ gate, reason }) => gate === wait.gate && reason === wait.reason);
     return clusters.size > 0 || !known ? [{ ...wait, clusters }] : [];
   });

@@ -5,16 +5,16 @@ import type { Decision } from '../../decide/decide.js';
 import { DecisionMemo } from '../../decide/model/inputs.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
 import type { LoadedSource } from '../../fleet/loading.js';
-import { type RolloutLine, describeRollouts } from '../../status/get/rollouts.js';
+import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
+import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { preview } from '../preview.js';
-import { isSecret, secretValues, withoutSecrets } from '../redaction.js';
-import { differingPairs, newWaits, waitingAlike } from './comparison.js';
-import { cronDiffs, diffsOf } from './diffs.js';
+import { differingPairs, newWaits, clustersWithSameWait } from './comparison.js';
+import { cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
+import { Substitutions } from './diffs/substitutions.js';
 import { movesOf } from './moves.js';
 import { refusalRisks } from './refusal.js';
 import { RISKY_GATES, risksOf } from './risks.js';
-import { Substitutions } from './substitutions.js';
-import type { Effects, Item, Plan, Refusal, Waiting, WorkChange } from './types.js';
+import type { PlanEffects, PlanItem, Plan, BranchRefusal, PlanWait, WorkChange } from './types.js';
 import { unevaluated } from './unevaluated.js';
 
 export interface PlanInputs {
@@ -23,13 +23,13 @@ export interface PlanInputs {
   readonly current?: LoadedSource;
   readonly proposed: LoadedSource;
   /** Set while the hub refuses the source branch. */
-  readonly refusal?: Refusal;
+  readonly refusal?: BranchRefusal;
   readonly now: number;
   /** What whoever gathered these inputs could not make sure of. */
-  readonly doubts?: readonly Item[];
+  readonly doubts?: readonly PlanItem[];
 }
 
-const NOTHING: Effects = { risks: [], fleet: [], placements: [], waits: [], diffs: [], diagnostics: [] };
+const NOTHING: PlanEffects = { risks: [], fleet: [], placements: [], waits: [], diffs: [], diagnostics: [] };
 
 /**
  * Decides twice from the live ledger: without the change and with it. What differs between the two is the change's
@@ -75,7 +75,7 @@ export function makePlan({ state, current, proposed, refusal, now, doubts = [] }
   return withoutSecrets(plan, secrets);
 }
 
-const HUB_BEHIND: Item = {
+const HUB_BEHIND: PlanItem = {
   clusters: [],
   reason: 'HubBehind',
   message:
@@ -85,7 +85,7 @@ const HUB_BEHIND: Item = {
 /** Without the line, which any edit above it moves. */
 const identify = ({ code, file, message }: Diagnostic): string => JSON.stringify([code, file, message]);
 
-function effectsOf(before: Ledger, { ledger: after, placements }: Decision, substitutions: Substitutions): Effects {
+function effectsOf(before: Ledger, { ledger: after, placements }: Decision, substitutions: Substitutions): PlanEffects {
   const pairs = differingPairs(before, after);
   return {
     risks: risksOf(pairs, before, after),
@@ -103,10 +103,10 @@ function effectsOf(before: Ledger, { ledger: after, placements }: Decision, subs
   };
 }
 
-function fleetChanges(before: Ledger, after: Ledger): Item[] {
+function fleetChanges(before: Ledger, after: Ledger): PlanItem[] {
   const isIn = ({ members }: Ledger, name: string): boolean => members.has(name) && !members.get(name)?.leaving;
   const joining = [...after.members.keys()].filter((name) => isIn(after, name) && !isIn(before, name));
-  const crons = (from: Ledger, to: Ledger, reason: string, message: string): Item[] =>
+  const crons = (from: Ledger, to: Ledger, reason: string, message: string): PlanItem[] =>
     [...to.crons].flatMap(([key, { resource }]) =>
       from.crons.has(key) ? [] : [{ resource, clusters: [], reason, message }],
     );
@@ -120,11 +120,15 @@ function fleetChanges(before: Ledger, after: Ledger): Item[] {
 }
 
 /** What waits, or cannot be scheduled, both with the change and without it. */
-function lastingWaits(baseline: Ledger, next: Ledger): Waiting[] {
+function lastingWaits(baseline: Ledger, next: Ledger): PlanWait[] {
   return [...next.bindings].flatMap(([key, { resource, waits, schedule }]) => {
     const earlier = baseline.bindings.get(key);
-    const lasting: Waiting[] = waits
-      .map((wait) => ({ ...wait, resource, clusters: wait.clusters.intersect(waitingAlike(earlier, wait)).names }))
+    const lasting: PlanWait[] = waits
+      .map((wait) => ({
+        ...wait,
+        resource,
+        clusters: wait.clusters.intersect(clustersWithSameWait(earlier, wait)).names,
+      }))
       .filter(({ clusters }) => clusters.length > 0);
     if (schedule?.message !== undefined && schedule.message === earlier?.schedule?.message)
       lasting.push({ resource, clusters: [], gate: 'Scheduling', reason: schedule.reason, message: schedule.message });
@@ -133,11 +137,11 @@ function lastingWaits(baseline: Ledger, next: Ledger): Waiting[] {
 }
 
 /** Those that would be under way, and those that the change brings to an end. */
-function openRollouts(baseline: Ledger, next: Ledger): RolloutLine[] {
+function openRollouts(baseline: Ledger, next: Ledger): RolloutSummary[] {
   const open = new Set(
-    [baseline, next].flatMap(describeRollouts).flatMap(({ name, state }) => (state === 'Complete' ? [] : name)),
+    [baseline, next].flatMap(summarizeRollouts).flatMap(({ name, state }) => (state === 'Complete' ? [] : name)),
   );
-  return describeRollouts(next).filter(({ name }) => open.has(name));
+  return summarizeRollouts(next).filter(({ name }) => open.has(name));
 }
 
 function workChanges({ changes }: Decision): WorkChange[] {

@@ -1,6 +1,6 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
-import type { Refusal, Risk } from './types.js';
+import type { BranchRefusal, Risk } from './types.js';
 
 interface BranchTip {
   readonly branch: string;
@@ -15,7 +15,7 @@ const MOST_DIAGNOSTICS = 20;
  * Whether the hub refuses the branch, or will when it next looks. It has keys and programs of its own, so what its
  * ledger records counts even where the tip loads here.
  */
-export function refusalOf({ branch, tip, errors }: BranchTip, recorded: Ledger['refused']): Refusal | undefined {
+export function refusalOf({ branch, tip, errors }: BranchTip, recorded: Ledger['refused']): BranchRefusal | undefined {
   const own = errors.filter(({ severity }) => severity === 'error').slice(0, MOST_DIAGNOSTICS);
   if (recorded && (recorded.commit === tip || own.length === 0)) {
     const codes = new Set(own.map(({ code }) => code));
@@ -25,7 +25,7 @@ export function refusalOf({ branch, tip, errors }: BranchTip, recorded: Ledger['
 }
 
 /** For a proposed source that loads. Merging it may change nothing at all. */
-export function refusalRisks(refusal: Refusal | undefined): Risk[] {
+export function refusalRisks(refusal: BranchRefusal | undefined): Risk[] {
   if (!refusal?.onlyHubKnows) return [];
   const { branch, commit } = refusal;
   const at = commit === undefined ? '' : ` at ${commit.slice(0, 10)}`;

@@ -4,7 +4,7 @@ import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../base/collections.js';
 import { laterRun } from '../../decide/features/jobs/past-runs.js';
 import { changesBetween } from '../../decide/model/pending-changes.js';
-import { type Pair, newWaits } from './comparison.js';
+import { type BindingPair, newWaits } from './comparison.js';
 import type { Risk } from './types.js';
 
 interface Found extends Omit<Risk, 'resource' | 'clusters'> {
@@ -17,7 +17,7 @@ export const RISKY_GATES: readonly string[] = ['HeldDeletion', 'RenderFailed', '
 const ORDER = ['JobStarts', 'JobMoves', 'JobCancelled', 'ClusterLeaves', 'Deleted', 'HeldDeletion', 'DeletedLater'];
 
 /** What cannot be undone or will not work: Jobs first, then deletions, then what cannot be placed. */
-export function risksOf(pairs: readonly Pair[], before: Ledger, after: Ledger): Risk[] {
+export function risksOf(pairs: readonly BindingPair[], before: Ledger, after: Ledger): Risk[] {
   const rank = ({ reason }: Risk): number => (ORDER.includes(reason) ? ORDER.indexOf(reason) : ORDER.length);
   const unmanaged = ClusterSet.of(before.members.keys()).filter(
     (name) => !after.members.has(name) || after.members.get(name)?.leaving?.keepWorkloads === true,
@@ -42,7 +42,7 @@ function departures(before: Ledger, after: Ledger): Risk[] {
   return clusters.length > 0 ? [{ clusters, reason: 'ClusterLeaves', message: 'Taken out of the fleet' }] : [];
 }
 
-function jobRisks(pair: Pair, before: Ledger, after: Ledger): Found[] {
+function jobRisks(pair: BindingPair, before: Ledger, after: Ledger): Found[] {
   const shares = [...new Set([pair.before.run, pair.after.run])].flatMap((id = '') => {
     const run = after.runs.get(id) ?? laterRun(before.runs.get(id), after);
     const slot = ({ cluster, ordinal }: Share): string => `${cluster} ${ordinal}`;
@@ -98,7 +98,7 @@ function doomed({ released, target, waits }: Binding): ClusterSet {
   return clustersOf(released).minus(clustersOf([...target, ...asking]));
 }
 
-function deletionRisks(pair: Pair, unmanaged: ClusterSet): Found[] {
+function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): Found[] {
   const { before, after } = pair;
   // Within one run, only shares that were handed back go, and those are told as moves.
   const sameRun = after.run !== undefined && after.run === before.run && !after.removed;
@@ -122,7 +122,7 @@ function deletionRisks(pair: Pair, unmanaged: ClusterSet): Found[] {
   ];
 }
 
-function placementRisks(pair: Pair): Found[] {
+function placementRisks(pair: BindingPair): Found[] {
   const { before, after } = pair;
   const found: Found[] = newWaits(pair)
     .filter(({ gate }) => gate === 'RenderFailed')

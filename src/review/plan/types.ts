@@ -1,38 +1,38 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
-import type { RolloutLine } from '../../status/get/rollouts.js';
+import type { RolloutSummary } from '../../status/features/rollouts.js';
 
 /** Something true of a resource, or else of whole clusters. `reason` is a stable code, from an open set. */
-export interface Item {
+export interface PlanItem {
   readonly resource?: ResourceRef;
   readonly clusters: readonly string[];
   readonly reason: string;
   readonly message: string;
 }
 
-export interface Risk extends Item {
+export interface Risk extends PlanItem {
   /** It takes a DeletionApproval to go ahead. */
   readonly needsApproval?: boolean;
 }
 
-export interface Waiting extends Item {
+export interface PlanWait extends PlanItem {
   readonly gate: string;
 }
 
 /** A cluster's part: its replicas, `true` for a kind that has none, or `null` if the resource is not there. */
-export type Holding = number | true | null;
+export type ReplicasOnCluster = number | true | null;
 
-export interface Move {
+export interface ReplicaMove {
   readonly clusters: readonly string[];
-  readonly from: Holding;
-  readonly to: Holding;
+  readonly from: ReplicasOnCluster;
+  readonly to: ReplicasOnCluster;
   /** A gate keeps it back for now. */
   readonly held?: boolean;
 }
 
 export interface PlacementChange {
   readonly resource: ResourceRef;
-  readonly moves: readonly Move[];
+  readonly moves: readonly ReplicaMove[];
 }
 
 /** One change to a manifest, and all the clusters on which it is the same. */
@@ -46,18 +46,18 @@ export interface ManifestDiff {
   readonly lines: readonly string[];
 }
 
-export interface Effects {
+export interface PlanEffects {
   readonly risks: readonly Risk[];
   /** Changes to the fleet itself, such as a join. */
-  readonly fleet: readonly Item[];
+  readonly fleet: readonly PlanItem[];
   readonly placements: readonly PlacementChange[];
-  readonly waits: readonly Waiting[];
+  readonly waits: readonly PlanWait[];
   readonly diffs: readonly ManifestDiff[];
   readonly diagnostics: readonly Diagnostic[];
 }
 
 /** The hub is refusing the source branch, and stays on an older commit. */
-export interface Refusal {
+export interface BranchRefusal {
   readonly branch: string;
   /** Absent if the hub found no such branch. */
   readonly commit?: string;
@@ -67,15 +67,15 @@ export interface Refusal {
 }
 
 /** What merging a source would do. Plain JSON, free of Secrets' values. */
-export interface Plan extends Effects {
+export interface Plan extends PlanEffects {
   /** False if the hub would refuse the source whole. */
   readonly accepted: boolean;
-  readonly refusal?: Refusal;
+  readonly refusal?: BranchRefusal;
   readonly changed: boolean;
-  readonly rollouts: readonly RolloutLine[];
+  readonly rollouts: readonly RolloutSummary[];
   /** What the hub would do, or is waiting on, without this change. */
-  readonly anyway: Effects;
-  readonly unevaluated: readonly Item[];
+  readonly anyway: PlanEffects;
+  readonly unevaluated: readonly PlanItem[];
   /** What the work branches gain, replace or lose in the next decision, whatever the cause. */
   readonly works: readonly WorkChange[];
 }

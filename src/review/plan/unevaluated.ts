@@ -5,18 +5,18 @@ import { tokensOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { currentReports } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
-import type { Effects, Item } from './types.js';
+import type { PlanEffects, PlanItem } from './types.js';
 
 /** What a plan had to do without. `next` is the ledger that it foresees, and `diffs` what the change does. */
 export function unevaluated(
   { ledger, reports, unreadable, outages }: FleetState,
   source: Source,
   next: Ledger,
-  diffs: Effects['diffs'],
-): Item[] {
+  diffs: PlanEffects['diffs'],
+): PlanItem[] {
   const all = ClusterSet.of(source.clusters.map(({ name }) => name));
   const reporting = currentReports(next, reports);
-  const where = (test: (name: string) => boolean, reason: string, message: string): Item[] => {
+  const where = (test: (name: string) => boolean, reason: string, message: string): PlanItem[] => {
     const clusters = all.filter(test).names;
     return clusters.length > 0 ? [{ clusters, reason, message }] : [];
   };

@@ -1,7 +1,7 @@
 import { describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { formatAge } from '../../base/duration.js';
-import type { ListingContext, Row } from './listing.js';
+import type { ListingContext, ListRow } from './listing.js';
 
 interface PendingDeletion {
   readonly resource: { readonly kind: string; readonly namespace?: string; readonly name: string };
@@ -32,7 +32,7 @@ export function pendingDeletions({ fleet }: Pick<ListingContext, 'fleet'>): Pend
   return [...held, ...stuck];
 }
 
-export function deletionRows(context: ListingContext): Row[] {
+export function deletionRows(context: ListingContext): ListRow[] {
   return pendingDeletions(context)
     .filter(({ clusters }) => context.cluster === undefined || clusters.includes(context.cluster))
     .map(({ resource, clusters, ...status }) => ({

@@ -12,11 +12,14 @@ import { withFiredJobs } from '../../decide/features/cronjobs/fired-jobs.js';
 import { isCronJob, isFleetCronJob } from '../../decide/features/cronjobs/spec.js';
 import { withScales } from '../../decide/features/scaling/scaling.js';
 import type { ClusterItem, Interpreter } from '../../kinds/interpreter.js';
-import { cronCells, cronMessage } from '../cron-status.js';
+import { cronCells, cronMessage } from '../features/cronjobs.js';
+import { completionsOf } from '../features/jobs.js';
+import { quotaRows } from '../features/quotas.js';
+import { rolloutRows } from '../features/rollouts.js';
+import { scalerRows } from '../features/scaling.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { completionsOf } from '../job-status.js';
 import {
-  type View,
+  type ObjectView,
   bindingView,
   clusterView,
   listClusters,
@@ -27,12 +30,9 @@ import {
 } from '../objects.js';
 import { deletionRows } from './deletions.js';
 import { resolveKind } from './kind-names.js';
-import { quotaRows } from './quotas.js';
-import { rolloutRows } from './rollouts.js';
-import { scalerRows } from './scalers.js';
 
-export interface Row {
-  readonly view: View;
+export interface ListRow {
+  readonly view: ObjectView;
   readonly cells: Readonly<Record<string, string>>;
   /** Shown with `-o wide`. */
   readonly wide: Readonly<Record<string, string>>;
@@ -51,7 +51,7 @@ export interface ListingContext {
   readonly cluster?: string;
 }
 
-const LISTS: readonly { names: readonly string[]; rows: (context: ListingContext) => Row[] }[] = [
+const LISTS: readonly { names: readonly string[]; rows: (context: ListingContext) => ListRow[] }[] = [
   { names: ['clusters', 'cluster'], rows: clusterRows },
   { names: ['bindings', 'binding'], rows: (context) => bindingRows(context, () => true) },
   {
@@ -71,14 +71,14 @@ const LISTS: readonly { names: readonly string[]; rows: (context: ListingContext
 ];
 
 /** The rows that `gitmada get WORD` chooses from. */
-export function listRows(word: string, given: ListingContext): Row[] {
+export function listRows(word: string, given: ListingContext): ListRow[] {
   const { crons, scales } = given.fleet.ledger;
   const context = { ...given, source: withFiredJobs(withScales(given.source, scales, given.interpreter), crons) };
   const list = LISTS.find(({ names }) => names.includes(word.toLowerCase()));
   return list ? list.rows(context) : templateRows(word, context);
 }
 
-function clusterRows({ fleet, source, heartbeats, now, cluster: only }: ListingContext): Row[] {
+function clusterRows({ fleet, source, heartbeats, now, cluster: only }: ListingContext): ListRow[] {
   return source.clusters.flatMap((cluster) => {
     const { name, spec, labels } = cluster;
     const member = fleet.ledger.members.get(name);
@@ -95,7 +95,7 @@ function clusterRows({ fleet, source, heartbeats, now, cluster: only }: ListingC
         READY: ready.status,
         VERSION: report?.status.kubernetesVersion ?? '',
         HEARTBEAT:
-          beat === undefined ? (fleet.blindSpots.has(name) ? 'unknown' : 'never') : `${formatAge(now - beat)} ago`,
+          beat === undefined ? (fleet.readFailures.has(name) ? 'unknown' : 'never') : `${formatAge(now - beat)} ago`,
         MESSAGE: fleet.reports.get(name)?.refusal?.message ?? ready.message ?? stuck ?? '',
       },
       wide: {
@@ -122,7 +122,7 @@ function describePlacement(binding: Binding | undefined, fleet: FleetStatus): st
   );
 }
 
-function tallies(items: readonly ClusterItem[]): Row['cells'] {
+function tallies(items: readonly ClusterItem[]): ListRow['cells'] {
   return {
     APPLIED: `${items.filter(({ applied }) => applied).length}/${items.length}`,
     HEALTHY: `${items.filter(({ health }) => health === 'Healthy').length}/${items.length}`,
@@ -148,7 +148,7 @@ const isOn = (binding: Binding | undefined, { fleet, cluster }: ListingContext):
   cluster === undefined ||
   (binding !== undefined && fleet.released(binding).some(({ clusters }) => clusters.has(cluster)));
 
-function bindingRows(context: ListingContext, wanted: (resource: ResourceRef) => boolean): Row[] {
+function bindingRows(context: ListingContext, wanted: (resource: ResourceRef) => boolean): ListRow[] {
   const { fleet, source } = context;
   return visibleBindings(fleet)
     .filter((binding) => wanted(binding.resource) && isOn(binding, context))
@@ -176,14 +176,14 @@ function bindingRows(context: ListingContext, wanted: (resource: ResourceRef) =>
     });
 }
 
-function workRows({ fleet, cluster: only }: ListingContext): Row[] {
+function workRows({ fleet, cluster: only }: ListingContext): ListRow[] {
   return fleet.clusters.names
     .filter((cluster) => only === undefined || cluster === only)
     .flatMap((cluster) =>
       [...fleet.ledger.bindings.values()].flatMap((binding) =>
         binding.released
           .filter(({ clusters }) => clusters.has(cluster))
-          .map((group): Row => {
+          .map((group): ListRow => {
             const view = workView(binding, group, cluster, fleet);
             const { applied, appliedMessage, health, status } = fleet.itemOf(binding, group, cluster);
             const about = refOf(group.work.work.manifest);
@@ -206,7 +206,7 @@ function workRows({ fleet, cluster: only }: ListingContext): Row[] {
 }
 
 /** A Chart stands as the sum of what it renders. */
-function chartRows(context: ListingContext): Row[] {
+function chartRows(context: ListingContext): ListRow[] {
   const { fleet, source, cluster } = context;
   const byChart = groupBy(source.templates.values(), ({ variants }) => chartOf(variants[0].manifest));
   return [...byChart].flatMap(([chart, templates]) => {
@@ -232,7 +232,7 @@ function chartRows(context: ListingContext): Row[] {
   });
 }
 
-function runCells(run: Run, fleet: FleetStatus): Row['cells'] {
+function runCells(run: Run, fleet: FleetStatus): ListRow['cells'] {
   const shares = fleet.shares(run);
   const described = shares.map(({ cluster, succeeded, completions, state, withdraw }) => {
     const note =
@@ -246,7 +246,7 @@ function runCells(run: Run, fleet: FleetStatus): Row['cells'] {
   };
 }
 
-function templateRows(word: string, context: ListingContext): Row[] {
+function templateRows(word: string, context: ListingContext): ListRow[] {
   const { fleet, source, interpreter } = context;
   const { group, kind } = resolveKind(
     word,

@@ -4,12 +4,12 @@ import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { isoTime } from '../../base/time.js';
-import { clockWaits } from '../clock-waits.js';
-import { type RolloutLine, describeRollouts } from '../get/rollouts.js';
+import { type RolloutSummary, summarizeRollouts } from '../features/rollouts.js';
 import { readiness } from '../objects.js';
-import { STATES, type State } from '../progress/groups.js';
-import { type Progress, progressOf } from '../progress/progress.js';
-import type { Look } from './reader.js';
+import { type CommitProgress, progressOf } from '../progress/progress.js';
+import { PLACEMENT_STATES, type PlacementState } from '../progress/resource-status.js';
+import type { FleetObservation } from '../read/watcher.js';
+import { clockWaits } from './clock-waits.js';
 
 /** Worst first. */
 const CONCERNS = [
@@ -37,7 +37,7 @@ export interface Concern {
 
 export interface ClusterSummary {
   readonly name: string;
-  readonly state: State | 'Leaving';
+  readonly state: PlacementState | 'Leaving';
   /** Its last report or heartbeat, by its own clock. */
   readonly lastHeard?: string;
   readonly wanted: number;
@@ -49,8 +49,8 @@ export interface ClusterSummary {
 export interface Overview {
   readonly time: string;
   readonly decision: { readonly sequence: number; readonly commit?: string; readonly time?: string };
-  readonly progress: Progress;
-  readonly rollouts: readonly RolloutLine[];
+  readonly progress: CommitProgress;
+  readonly rollouts: readonly RolloutSummary[];
   readonly concerns: readonly Concern[];
   readonly clusters: readonly ClusterSummary[];
 }
@@ -65,21 +65,21 @@ export function describeResources(keys: readonly string[]): string {
 
 const timestamp = (time: number | undefined): string | undefined => (time === undefined ? undefined : isoTime(time));
 
-export function overviewOf(look: Look): Overview {
+export function overviewOf(look: FleetObservation): Overview {
   const { sequence, source } = look.fleet.ledger;
   const concerns = [...ofSource(look), ...ofClock(look), ...ofClusters(look), ...ofResources(look)];
   const reach = ({ clusters, resources }: Concern): number => (clusters.length || 1) * (resources.length || 1);
   return {
     time: new Date(look.now).toISOString(),
     decision: { sequence, commit: source?.commit, time: timestamp(look.decidedAt) },
-    progress: progressOf(look.fleet, { silent: look.silent, standings: look.standings }),
-    rollouts: describeRollouts(look.fleet.ledger),
+    progress: progressOf(look.fleet, { silent: look.silent, statuses: look.statuses }),
+    rollouts: summarizeRollouts(look.fleet.ledger),
     concerns: concerns.sort((a, b) => CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a)),
     clusters: summarizeClusters(look),
   };
 }
 
-function ofSource({ fleet: { ledger }, tip, branch }: Look): Concern[] {
+function ofSource({ fleet: { ledger }, tip, branch }: FleetObservation): Concern[] {
   const about = { resources: [], clusters: [] };
   const concerns: Concern[] = (ledger.refused?.diagnostics ?? []).map((each) => ({
     ...about,
@@ -92,7 +92,7 @@ function ofSource({ fleet: { ledger }, tip, branch }: Look): Concern[] {
   return [...concerns, { ...about, state: 'Pending', reason: 'HubBehind', message }];
 }
 
-function ofClock({ fleet, now }: Look): Concern[] {
+function ofClock({ fleet, now }: FleetObservation): Concern[] {
   return clockWaits(fleet.ledger, now).map((wait) => ({
     ...wait,
     state: 'Pending',
@@ -103,7 +103,7 @@ function ofClock({ fleet, now }: Look): Concern[] {
 
 type ClusterTrouble = readonly [state: Concern['state'], reason: string, message: string];
 
-function troubleOf(member: Member, { fleet, silent }: Look): ClusterTrouble | undefined {
+function troubleOf(member: Member, { fleet, silent }: FleetObservation): ClusterTrouble | undefined {
   const { name, leaving, liveness } = member;
   const refusal = fleet.reports.get(name)?.refusal;
   if (leaving) {
@@ -112,7 +112,7 @@ function troubleOf(member: Member, { fleet, silent }: Look): ClusterTrouble | un
       : 'What it runs stays until "gitmada approve"';
     return ['Leaving', leaving.approved ? 'Draining' : 'AwaitingApproval', `It has left the source. ${next}`];
   }
-  const spot = fleet.blindSpots.get(name);
+  const spot = fleet.readFailures.get(name);
   if (spot) return [spot.reason === 'StateRepoDown' ? 'Silent' : 'Failed', spot.reason, spot.message];
   if (!fleet.reports.has(name)) return ['Silent', 'NeverReported', 'Its agent has not reported yet'];
   if (liveness === 'Silent') return ['Silent', 'Silent', 'Its heartbeats have stopped'];
@@ -123,7 +123,7 @@ function troubleOf(member: Member, { fleet, silent }: Look): ClusterTrouble | un
   return status === 'False' ? ['Unhealthy', reason, message] : undefined;
 }
 
-function ofClusters(look: Look): Concern[] {
+function ofClusters(look: FleetObservation): Concern[] {
   const alike = new Map<string, Concern & { clusters: string[] }>();
   for (const member of look.fleet.ledger.members.values()) {
     const trouble = troubleOf(member, look);
@@ -139,7 +139,7 @@ function ofClusters(look: Look): Concern[] {
 /** A deletion that takes longer than this is called stuck. */
 const STUCK_AFTER_MS = 300_000;
 
-function ofResources({ standings, now }: Look): Concern[] {
+function ofResources({ statuses: standings, now }: FleetObservation): Concern[] {
   const open = standings.flatMap(({ key, groups }) =>
     // Silence and refusal are said once, of the cluster.
     groups.flatMap(({ state, since, ...group }) => {
@@ -163,17 +163,17 @@ function ofResources({ standings, now }: Look): Concern[] {
   );
 }
 
-function summarizeClusters(look: Look): ClusterSummary[] {
-  const { fleet, standings, heard } = look;
+function summarizeClusters(look: FleetObservation): ClusterSummary[] {
+  const { fleet, statuses: standings, lastHeard: heard } = look;
   const tallies = new Map<string, { rank: number; wanted: number; applied: number; healthy: number }>();
   const tallyOf = (name: string): { rank: number; wanted: number; applied: number; healthy: number } =>
-    ensure(tallies, name, () => ({ rank: STATES.indexOf('Healthy'), wanted: 0, applied: 0, healthy: 0 }));
-  const bySet: Map<ClusterSet, { state: State; applied: boolean }[]> = groupBy(
+    ensure(tallies, name, () => ({ rank: PLACEMENT_STATES.indexOf('Healthy'), wanted: 0, applied: 0, healthy: 0 }));
+  const bySet: Map<ClusterSet, { state: PlacementState; applied: boolean }[]> = groupBy(
     standings.flatMap(({ groups }) => groups),
     ({ clusters }) => clusters,
   );
   for (const [clusters, groups] of bySet) {
-    const rank = groups.reduce((worst, { state }) => Math.min(worst, STATES.indexOf(state)), Infinity);
+    const rank = groups.reduce((worst, { state }) => Math.min(worst, PLACEMENT_STATES.indexOf(state)), Infinity);
     const applied = groups.filter((group) => group.applied).length;
     const healthy = groups.filter(({ state }) => state === 'Healthy').length;
     for (const tally of clusters.names.map(tallyOf)) {
@@ -184,12 +184,12 @@ function summarizeClusters(look: Look): ClusterSummary[] {
     }
   }
   const order = ({ state }: ClusterSummary): number =>
-    state === 'Leaving' ? STATES.indexOf('Silent') + 0.5 : STATES.indexOf(state);
+    state === 'Leaving' ? PLACEMENT_STATES.indexOf('Silent') + 0.5 : PLACEMENT_STATES.indexOf(state);
   return [...fleet.ledger.members.values()]
     .map((member): ClusterSummary => {
       const { rank, ...counts } = tallyOf(member.name);
       const [own] = troubleOf(member, look) ?? [];
-      const worst = STATES.find((state, index) => state === own || index === rank) ?? 'Healthy';
+      const worst = PLACEMENT_STATES.find((state, index) => state === own || index === rank) ?? 'Healthy';
       return {
         name: member.name,
         state: own === 'Leaving' || own === 'Silent' ? own : worst,

@@ -2,7 +2,7 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { groupBy } from '../../base/collections.js';
 import { formatAge } from '../../base/duration.js';
 import { formatTable, printable } from '../../base/table.js';
-import type { Progress } from '../progress/progress.js';
+import type { CommitProgress } from '../progress/progress.js';
 import { type ClusterSummary, type Concern, type Overview, describeResources, shortCommit } from './overview.js';
 
 const LINES_PER_STATE = 8;
@@ -12,7 +12,7 @@ const CLUSTER_LINES = 20;
 export function describeCounts({
   placements: { wanted, applied, healthy },
   clusters: { total, done, silent },
-}: Progress): string {
+}: CommitProgress): string {
   return `${applied}/${wanted} applied, ${healthy}/${wanted} healthy, ${done}/${total} clusters done${silent > 0 ? `, ${silent} silent` : ''}`;
 }
 
@@ -20,7 +20,7 @@ export function describeRollout({ name, state, stage, message }: Overview['rollo
   return `Rollout ${name}: ${state}${stage === '' ? '' : ` at stage ${stage}`}${message ? `. ${message}` : ''}`;
 }
 
-function verdictOf({ failed, healthy, applied }: Progress): string {
+function verdictOf({ failed, healthy, applied }: CommitProgress): string {
   return failed ? 'failing' : healthy ? 'healthy' : applied ? 'applied, but not healthy yet' : 'not fully applied';
 }
 

@@ -5,10 +5,16 @@ import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { sum } from '../../base/collections.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { type ResourceStanding, type StandingGroup, bySeverity, silentClusters, standingsOf } from './groups.js';
+import {
+  type ResourceStatus,
+  type StatusGroup,
+  bySeverity,
+  silentClusters,
+  resourceStatusesOf,
+} from './resource-status.js';
 
 /** How far the fleet has got with one source commit. */
-export interface Progress {
+export interface CommitProgress {
   readonly commit?: string;
   /** A placement is one resource on one cluster. A deletion still to come counts as one, and so does what has no cluster. */
   readonly placements: {
@@ -34,11 +40,11 @@ export interface ProgressScope {
   /** Only these clusters count. */
   readonly clusters?: ClusterSet;
   readonly silent?: ClusterSet;
-  readonly standings?: readonly ResourceStanding[];
+  readonly statuses?: readonly ResourceStatus[];
 }
 
 /** For the newest commit that the hub has seen: the one that it refuses, if any, and else the one that it decided from. */
-export function progressOf(fleet: FleetStatus, scope: ProgressScope = {}): Progress {
+export function progressOf(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
   const { refused } = fleet.ledger;
   const progress = progressOfDecided(fleet, scope);
   if (!refused) return progress;
@@ -49,18 +55,22 @@ export function progressOf(fleet: FleetStatus, scope: ProgressScope = {}): Progr
     healthy: false,
     failed: true,
     final: true,
-    reason: describeRefusal(refused),
+    reason: describeSourceRefusal(refused),
   };
 }
 
-export function describeRefusal({ diagnostics: [first, ...others] }: NonNullable<Ledger['refused']>): string {
+export function describeSourceRefusal({ diagnostics: [first, ...others] }: NonNullable<Ledger['refused']>): string {
   const more = others.length > 0 ? ` (and ${others.length} more)` : '';
   return oneLine(`The hub refuses the source${first ? `: ${formatDiagnostic(first)}` : ''}${more}`);
 }
 
 /** For the commit that the hub decided from, whatever it thinks of a newer one. */
-export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {}): Progress {
-  const { clusters = fleet.clusters, silent = silentClusters(fleet), standings = standingsOf(fleet, silent) } = scope;
+export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
+  const {
+    clusters = fleet.clusters,
+    silent = silentClusters(fleet),
+    statuses: standings = resourceStatusesOf(fleet, silent),
+  } = scope;
   const groups = standings
     // What a CronJob fires belongs to no commit.
     .filter(({ binding }) => binding?.firedBy === undefined)
@@ -70,7 +80,7 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
         return counted.size > 0 || group.clusters.size === 0 ? { ...group, key, clusters: counted } : [];
       }),
     );
-  const count = (keep: (group: StandingGroup) => boolean): number =>
+  const count = (keep: (group: StatusGroup) => boolean): number =>
     sum(groups.filter(keep).map((group) => group.clusters.size || 1));
   const placements = {
     wanted: count(() => true),
@@ -104,7 +114,7 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
 }
 
 /** In its last stage a halted Rollout holds nothing back, so the clusters that it has reached count too. */
-function haltOf({ rollouts }: Ledger, open: readonly StandingGroup[]): string | undefined {
+function haltOf({ rollouts }: Ledger, open: readonly StatusGroup[]): string | undefined {
   const unwell = clustersOf(open);
   const halted = [...rollouts.values()].find(
     ({ state, admitted }) =>
@@ -114,7 +124,7 @@ function haltOf({ rollouts }: Ledger, open: readonly StandingGroup[]): string | 
   return halted && `Rollout ${halted.name} is halted at stage ${halted.stageName}. ${halted.message}`;
 }
 
-function describeGroup({ key, clusters, reason, message }: StandingGroup & { key: string }): string {
+function describeGroup({ key, clusters, reason, message }: StatusGroup & { key: string }): string {
   const where = clusters.size > 0 ? ` on ${clusters.toString()}` : '';
   // It fails every later commit too, whose author may know nothing of it.
   const mend = reason === 'JobFailed' ? `. Remove it, or change its ${ANNOTATIONS.run}` : '';

@@ -1,7 +1,7 @@
-import type { State } from '../protocol.js';
+import type { CellState } from '../protocol.js';
 
 /** Worst first. Each has a sign of its own, so that colour is never the only clue. */
-export const SIGNS: Record<State, string> = {
+export const SIGNS: Record<CellState, string> = {
   Failed: '✕',
   Unhealthy: '!',
   Held: 'II',
@@ -11,9 +11,9 @@ export const SIGNS: Record<State, string> = {
   Progressing: '◐',
   Healthy: '✓',
 };
-export const STATES = Object.keys(SIGNS) as State[];
+export const CELL_STATES = Object.keys(SIGNS) as CellState[];
 
-const ALIKE = new Map<string, State>([
+const ALIKE = new Map<string, CellState>([
   ['Refused', 'Failed'],
   ['Halted', 'Failed'],
   ['Stuck', 'Unhealthy'],
@@ -23,8 +23,8 @@ const ALIKE = new Map<string, State>([
 ]);
 
 /** The state whose look another word borrows. Gates and rollouts may bring words of their own. */
-export const lookOf = (word: string): State =>
-  STATES.find((state) => state === word) ?? ALIKE.get(word) ?? 'Progressing';
+export const styleOf = (word: string): CellState =>
+  CELL_STATES.find((state) => state === word) ?? ALIKE.get(word) ?? 'Progressing';
 
 /** Strings become text nodes, never markup. */
 export function make<Tag extends keyof HTMLElementTagNameMap>(
@@ -43,7 +43,7 @@ export function byId<Type extends HTMLElement = HTMLElement>(id: string): Type {
 }
 
 export function badge(word: string): HTMLElement {
-  return make('span', `badge ${lookOf(word)}`, `${SIGNS[lookOf(word)]} ${word}`);
+  return make('span', `badge ${styleOf(word)}`, `${SIGNS[styleOf(word)]} ${word}`);
 }
 
 export function age(ms: number): string {
@@ -54,7 +54,7 @@ export function age(ms: number): string {
 }
 
 /** Leaves the nodes that did not change, so that a refresh keeps the focus, selected text and a click under way. */
-export function fill(parent: HTMLElement, children: readonly Node[]): void {
+export function updateChildren(parent: HTMLElement, children: readonly Node[]): void {
   const focused = document.activeElement;
   const old = [...parent.childNodes];
   children.forEach((child, index) => {

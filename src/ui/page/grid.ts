@@ -1,6 +1,6 @@
-import { SIGNS, age, byId, fill, make } from './dom.js';
-import type { Column, Model, Row } from './model.js';
-import { type View, leadsTo } from './view.js';
+import { SIGNS, age, byId, updateChildren, make } from './dom.js';
+import type { GridColumn, GridModel, GridRow } from './model.js';
+import { type PageView, leadsTo } from './view.js';
 
 const ROW_PX = 30;
 const NARROWEST_PX = 26;
@@ -9,14 +9,14 @@ const WIDE_PX = 72;
 const WIDEST_PX = 132;
 
 interface Frame {
-  readonly model: Model;
-  readonly view: View;
+  readonly model: GridModel;
+  readonly view: PageView;
   readonly now: number;
   readonly wide: boolean;
 }
 
 /** Draws the rows and columns that are in sight, into a pane that stays put while the grid scrolls beneath it. */
-export function drawGrid(model: Model, view: View, now: number): void {
+export function drawGrid(model: GridModel, view: PageView, now: number): void {
   const scroller = byId('grid');
   const { clientWidth, clientHeight } = scroller;
   const { rows, columns } = model;
@@ -49,7 +49,7 @@ export function drawGrid(model: Model, view: View, now: number): void {
     `${rows.length.toLocaleString('en')} resources × ${model.clusterCount.toLocaleString('en')} clusters`,
   );
   const nothing = model.snapshot.resources.length === 0 ? 'Nothing is placed yet.' : 'Nothing matches these filters.';
-  fill(byId('pane'), [
+  updateChildren(byId('pane'), [
     make('div', 'heads', corner, ...inSight.map((column) => drawHead(column, frame))),
     ...rows
       .slice(firstRow, firstRow + Math.ceil((clientHeight - headPx) / ROW_PX))
@@ -65,7 +65,7 @@ export function drawGrid(model: Model, view: View, now: number): void {
   ]);
 }
 
-function drawHead({ title, state, cluster, members, select }: Column, { view, now, wide }: Frame): HTMLElement {
+function drawHead({ title, state, cluster, members, select }: GridColumn, { view, now, wide }: Frame): HTMLElement {
   const heard = cluster?.heardAt === undefined ? 'no report' : `${age(now - cluster.heardAt)} ago`;
   const note = cluster ? heard : `${members.length} clusters`;
   const sign = make('span', `sign ${state}`, wide ? `${SIGNS[state]} ${note}` : SIGNS[state]);
@@ -74,7 +74,7 @@ function drawHead({ title, state, cluster, members, select }: Column, { view, no
   return leadsTo(head, { resource: '', ...select });
 }
 
-function drawLabel({ resource: { key, kind, namespace, name }, counts, state: worst }: Row): HTMLElement {
+function drawLabel({ resource: { key, kind, namespace, name }, counts, state: worst }: GridRow): HTMLElement {
   const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
   const label = make(
     'button',
@@ -88,7 +88,7 @@ function drawLabel({ resource: { key, kind, namespace, name }, counts, state: wo
   return leadsTo(label, { resource: key, cluster: '' });
 }
 
-function drawCell(row: Row, column: Column, { model, view, wide }: Frame): HTMLElement {
+function drawCell(row: GridRow, column: GridColumn, { model, view, wide }: Frame): HTMLElement {
   const { key, name } = row.resource;
   const found = model.cell(row, column);
   const figure = column.cluster ? found?.replicas : found?.count;

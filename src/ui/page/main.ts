@@ -1,9 +1,9 @@
-import type { Pulse, Snapshot } from '../protocol.js';
-import { SIGNS, STATES, age, byId, fill, make } from './dom.js';
+import type { FeedStatus, GridSnapshot } from '../protocol.js';
+import { SIGNS, CELL_STATES, age, byId, updateChildren, make } from './dom.js';
 import { drawGrid } from './grid.js';
-import { Model } from './model.js';
-import { Panel, ask } from './panel.js';
-import { type View, changeView, currentView, leadsTo } from './view.js';
+import { GridModel } from './model.js';
+import { Panel, fetchApi } from './panel.js';
+import { type PageView, changeView, currentView, leadsTo } from './view.js';
 
 const FIELDS = ['q', 'namespace', 'clusters', 'by', 'sort'] as const;
 const PULSE_MS = 2000;
@@ -11,9 +11,9 @@ const PULSE_MS = 2000;
 const SLOW_READ_MS = 20_000;
 
 const panel = new Panel(draw);
-let pulse: Pulse | undefined;
-let shown: { readonly snapshot: Snapshot; readonly version: string; readAt: number } | undefined;
-let model: Model | undefined;
+let pulse: FeedStatus | undefined;
+let shown: { readonly snapshot: GridSnapshot; readonly version: string; readAt: number } | undefined;
+let model: GridModel | undefined;
 let serverLost = false;
 /** How far the server's clock is ahead of the browser's. */
 let skewMs = 0;
@@ -32,23 +32,26 @@ function warning(): string {
 function draw(): void {
   const problem = warning();
   document.body.classList.toggle('stale', problem !== '');
-  fill(byId('warning'), problem ? [new Text(problem)] : []);
+  updateChildren(byId('warning'), problem ? [new Text(problem)] : []);
   byId('live').textContent = problem ? 'Not live' : shown ? `Live · read ${age(now() - shown.readAt)} ago` : 'Reading…';
-  fill(byId('repository'), [new Text(pulse?.repository)]);
+  updateChildren(byId('repository'), [new Text(pulse?.repository)]);
   if (!shown || !model) return;
   const { snapshot, version } = shown;
   const view = currentView();
   document.title = `${problem ? 'Not live' : SIGNS[snapshot.state]} · ${snapshot.headline} · gitmada`;
-  fill(byId('headline'), [make('span', `sign ${snapshot.state}`, SIGNS[snapshot.state]), new Text(snapshot.headline)]);
-  fill(byId('counts'), [new Text(snapshot.counts)]);
+  updateChildren(byId('headline'), [
+    make('span', `sign ${snapshot.state}`, SIGNS[snapshot.state]),
+    new Text(snapshot.headline),
+  ]);
+  updateChildren(byId('counts'), [new Text(snapshot.counts)]);
   drawGrid(model, view, now());
   panel.draw(snapshot, version, view, now());
 }
 
-function drawFilters({ snapshot, totals }: Model, view: View): void {
+function drawFilters({ snapshot, totals }: GridModel, view: PageView): void {
   const offer = (id: 'namespace' | 'by', first: string, values: string[], prefix = ''): void => {
     const choices = [...new Set([...values, view[id]])].filter(Boolean).sort();
-    fill(byId(id), [new Option(first, ''), ...choices.map((value) => new Option(prefix + value, value))]);
+    updateChildren(byId(id), [new Option(first, ''), ...choices.map((value) => new Option(prefix + value, value))]);
   };
   offer(
     'namespace',
@@ -64,7 +67,7 @@ function drawFilters({ snapshot, totals }: Model, view: View): void {
   for (const name of FIELDS) byId<HTMLInputElement>(name).value = view[name];
 
   const chosen = view.state.split(',').filter(Boolean);
-  const present = STATES.filter((state) => totals.has(state) || chosen.includes(state));
+  const present = CELL_STATES.filter((state) => totals.has(state) || chosen.includes(state));
   const chips = present.map((state) => {
     const chip = make(
       'button',
@@ -73,24 +76,24 @@ function drawFilters({ snapshot, totals }: Model, view: View): void {
       make('b', '', (totals.get(state) ?? 0).toLocaleString('en')),
     );
     chip.ariaPressed = String(chosen.includes(state));
-    return leadsTo(chip, { state: STATES.filter((each) => chosen.includes(each) !== (each === state)).join() });
+    return leadsTo(chip, { state: CELL_STATES.filter((each) => chosen.includes(each) !== (each === state)).join() });
   });
-  fill(byId('states'), chips);
+  updateChildren(byId('states'), chips);
   const parts = present.toReversed().map((state) => {
     const part = make('span', state);
     part.style.flexGrow = String(totals.get(state) ?? 0);
     return part;
   });
-  fill(byId('bar'), parts);
+  updateChildren(byId('bar'), parts);
 }
 
 function rebuild(): void {
-  model = shown && new Model(shown.snapshot, currentView());
+  model = shown && new GridModel(shown.snapshot, currentView());
   if (model) drawFilters(model, currentView());
   draw();
 }
 
-function go(changes: Partial<View>, how: 'pushState' | 'replaceState' = 'pushState'): void {
+function go(changes: Partial<PageView>, how: 'pushState' | 'replaceState' = 'pushState'): void {
   changeView(changes, how);
   byId('panel').scrollTop = 0;
   if (Object.keys(changes).some((name) => name !== 'resource' && name !== 'cluster')) byId('grid').scrollTo(0, 0);
@@ -99,11 +102,11 @@ function go(changes: Partial<View>, how: 'pushState' | 'replaceState' = 'pushSta
 
 async function refresh(): Promise<void> {
   try {
-    pulse = await ask<Pulse>('pulse');
+    pulse = await fetchApi<FeedStatus>('pulse');
     skewMs = pulse.now - Date.now();
     const { version, readAt = 0 } = pulse;
     if (version !== undefined && version !== shown?.version)
-      shown = { snapshot: await ask<Snapshot>('fleet'), version, readAt };
+      shown = { snapshot: await fetchApi<GridSnapshot>('fleet'), version, readAt };
     else if (version !== undefined && shown) shown.readAt = readAt;
     serverLost = false;
   } catch {
@@ -118,7 +121,7 @@ for (const name of FIELDS)
   byId(name).addEventListener('input', () => go({ [name]: byId<HTMLInputElement>(name).value }, 'replaceState'));
 addEventListener('click', ({ target }) => {
   const changes = target instanceof Element ? target.closest<HTMLElement>('[data-go]')?.dataset.go : undefined;
-  if (changes) go(JSON.parse(changes) as Partial<View>);
+  if (changes) go(JSON.parse(changes) as Partial<PageView>);
 });
 addEventListener('keydown', (event) => {
   if (event.target instanceof HTMLInputElement) return;

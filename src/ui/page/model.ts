@@ -1,25 +1,25 @@
-import type { ClusterColumn, ResourceRow, Snapshot, State } from '../protocol.js';
-import { STATES, lookOf } from './dom.js';
-import type { View } from './view.js';
+import type { ClusterColumn, ResourceRow, GridSnapshot, CellState } from '../protocol.js';
+import { CELL_STATES, styleOf } from './dom.js';
+import type { PageView } from './view.js';
 
 /** One cluster, or all that share a label's value. */
-export interface Column {
+export interface GridColumn {
   readonly title: string;
-  readonly state: State;
+  readonly state: CellState;
   readonly members: readonly number[];
   readonly cluster?: ClusterColumn;
-  readonly select: Partial<View>;
+  readonly select: Partial<PageView>;
 }
 
-export interface Row {
+export interface GridRow {
   readonly resource: ResourceRow;
   /** Over the clusters that pass the filter, worst first. */
-  readonly counts: ReadonlyMap<State, number>;
-  readonly state: State;
+  readonly counts: ReadonlyMap<CellState, number>;
+  readonly state: CellState;
 }
 
 export interface Cell {
-  readonly state: State;
+  readonly state: CellState;
   readonly message: string;
   /** How many of the column's clusters are in that state. */
   readonly count: number;
@@ -27,8 +27,12 @@ export interface Cell {
 }
 
 /** One silent cluster touches most rows, and must not bury those with news of their own. */
-const URGENCY: State[] = [...STATES.filter((state) => state !== 'Silent' && state !== 'Healthy'), 'Silent', 'Healthy'];
-const rank = (state: State): number => STATES.indexOf(state);
+const URGENCY: CellState[] = [
+  ...CELL_STATES.filter((state) => state !== 'Silent' && state !== 'Healthy'),
+  'Silent',
+  'Healthy',
+];
+const rank = (state: CellState): number => CELL_STATES.indexOf(state);
 const compare = new Intl.Collator('en', { numeric: true }).compare;
 const wordsOf = (text: string): string[] =>
   text
@@ -48,17 +52,17 @@ function matches(cluster: ClusterColumn, word: string): boolean {
 }
 
 /** A snapshot under a view's filters. Cells are worked out only when they are drawn. */
-export class Model {
-  readonly rows: readonly Row[];
-  readonly columns: readonly Column[];
+export class GridModel {
+  readonly rows: readonly GridRow[];
+  readonly columns: readonly GridColumn[];
   readonly clusterCount: number;
   /** Placements by state, before the filter on state. */
-  readonly totals = new Map<State, number>();
+  readonly totals = new Map<CellState, number>();
   readonly #sets: readonly string[];
 
   constructor(
-    readonly snapshot: Snapshot,
-    view: View,
+    readonly snapshot: GridSnapshot,
+    view: PageView,
   ) {
     this.#sets = snapshot.sets.map((set) => atob(set));
     const clusterWords = wordsOf(view.clusters);
@@ -76,7 +80,7 @@ export class Model {
           (!view.namespace || namespace === view.namespace) && words.every((word) => key.toLowerCase().includes(word)),
       )
       .map((resource) => {
-        const counts = new Map<State, number>();
+        const counts = new Map<CellState, number>();
         for (const [state, set] of resource.groups)
           for (const tally of sizes[set] ? [counts, this.totals] : [])
             tally.set(state, (tally.get(state) ?? 0) + (sizes[set] ?? 0));
@@ -84,10 +88,10 @@ export class Model {
       });
 
     const states = view.state.split(',').filter(Boolean);
-    const isWanted = (state: State): boolean => states.length === 0 || states.includes(state);
-    const byState = (a: State, b: State, order = STATES): number =>
+    const isWanted = (state: CellState): boolean => states.length === 0 || states.includes(state);
+    const byState = (a: CellState, b: CellState, order = CELL_STATES): number =>
       view.sort === 'name' ? 0 : order.indexOf(a) - order.indexOf(b);
-    const nameOf = ({ resource }: Row): string => `${resource.namespace} ${resource.name} ${resource.kind}`;
+    const nameOf = ({ resource }: GridRow): string => `${resource.namespace} ${resource.name} ${resource.kind}`;
     this.rows = rows
       .filter(({ counts }) => [...counts.keys()].some(isWanted))
       .sort((a, b) => byState(a.state, b.state, URGENCY) || compare(nameOf(a), nameOf(b)));
@@ -107,7 +111,7 @@ export class Model {
     return ((this.#sets[set]?.charCodeAt(cluster >> 3) ?? 0) & (1 << (cluster & 7))) !== 0;
   }
 
-  cell({ resource }: Row, { members, cluster }: Column): Cell | undefined {
+  cell({ resource }: GridRow, { members, cluster }: GridColumn): Cell | undefined {
     const among = (set: number): number => members.reduce((count, member) => count + Number(this.#has(set, member)), 0);
     const worst = resource.groups.find(([, set]) => members.some((member) => this.#has(set, member)));
     if (!worst) return undefined;
@@ -121,21 +125,21 @@ export class Model {
   }
 }
 
-function columnsOf(clusters: readonly [number, ClusterColumn][], by: string): Column[] {
+function columnsOf(clusters: readonly [number, ClusterColumn][], by: string): GridColumn[] {
   if (!by)
     return clusters.map(([index, cluster]) => ({
       title: cluster.name,
-      state: lookOf(cluster.state),
+      state: styleOf(cluster.state),
       members: [index],
       cluster,
       select: { cluster: cluster.name },
     }));
-  const groups = new Map<string, { state: State; members: number[] }>();
+  const groups = new Map<string, { state: CellState; members: number[] }>();
   for (const [index, cluster] of clusters) {
     const group = groups.get(labelOf(cluster, by)) ?? { state: 'Healthy', members: [] };
     groups.set(labelOf(cluster, by), group);
     group.members.push(index);
-    if (rank(lookOf(cluster.state)) < rank(group.state)) group.state = lookOf(cluster.state);
+    if (rank(styleOf(cluster.state)) < rank(group.state)) group.state = styleOf(cluster.state);
   }
   return [...groups].map(([value, group]) => ({
     ...group,

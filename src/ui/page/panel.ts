@@ -1,14 +1,14 @@
-import type { Line, Notice, Section, Snapshot } from '../protocol.js';
-import { age, badge, byId, fill, make } from './dom.js';
-import { type View, leadsTo } from './view.js';
+import type { PanelLine, Notice, PanelSection, GridSnapshot } from '../protocol.js';
+import { age, badge, byId, updateChildren, make } from './dom.js';
+import { type PageView, leadsTo } from './view.js';
 
-export async function ask<Answer>(path: string): Promise<Answer> {
+export async function fetchApi<Answer>(path: string): Promise<Answer> {
   const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(path === 'pulse' ? 15_000 : 60_000) });
   if (!response.ok) throw new Error(await response.text());
   return (await response.json()) as Answer;
 }
 
-function drawLine({ state, lead, text, time }: Line, now: number): HTMLElement {
+function drawLine({ state, lead, text, time }: PanelLine, now: number): HTMLElement {
   const when = time === undefined ? undefined : make('span', 'when faint', `${age(now - time)} ago`);
   return make(
     'div',
@@ -23,7 +23,7 @@ function drawLine({ state, lead, text, time }: Line, now: number): HTMLElement {
   );
 }
 
-function drawSection({ title, lines = [], table }: Section, now: number): HTMLElement {
+function drawSection({ title, lines = [], table }: PanelSection, now: number): HTMLElement {
   const rows = table?.map((cells, index) =>
     make('tr', '', ...cells.map((cell) => make(index === 0 ? 'th' : 'td', '', cell))),
   );
@@ -41,7 +41,7 @@ function drawNotice({ state, subject, message, resource = '', cluster = '' }: No
   return resource || cluster ? leadsTo(make('button', 'notice', line), { resource, cluster }) : line;
 }
 
-function drawOverview({ notices, noticesLeftOut, rollouts }: Snapshot): HTMLElement[] {
+function drawOverview({ notices, noticesLeftOut, rollouts }: GridSnapshot): HTMLElement[] {
   const end =
     notices.length === 0
       ? 'Nothing needs attention.'
@@ -60,7 +60,7 @@ function drawOverview({ notices, noticesLeftOut, rollouts }: Snapshot): HTMLElem
   ];
 }
 
-function drawTitle({ resource, cluster }: View): HTMLElement {
+function drawTitle({ resource, cluster }: PageView): HTMLElement {
   const [, kind, namespace, name] = resource.split('/');
   const close = leadsTo(make('button', 'close', '✕'), { resource: '', cluster: '' });
   close.ariaLabel = 'Close';
@@ -82,14 +82,14 @@ class Part {
   #path = '';
   #version?: string;
   #busy = false;
-  #sections: readonly Section[] = [];
+  #sections: readonly PanelSection[] = [];
 
   constructor(
     readonly title: string,
     readonly redraw: () => void,
   ) {}
 
-  sections(path: string, version: string): readonly Section[] {
+  sections(path: string, version: string): readonly PanelSection[] {
     if (path !== this.#path) {
       this.#path = path;
       this.#version = undefined;
@@ -101,7 +101,7 @@ class Part {
 
   async #load(path: string, version: string): Promise<void> {
     this.#busy = true;
-    const answer = await ask<Section[]>(path).catch((error: unknown) => String(error));
+    const answer = await fetchApi<PanelSection[]>(path).catch((error: unknown) => String(error));
     this.#busy = false;
     if (path !== this.#path) return this.redraw();
     // After a failure the next pulse asks again.
@@ -125,7 +125,7 @@ export class Panel {
     this.#decisions = new Part('Recent decisions', redraw);
   }
 
-  draw(snapshot: Snapshot, version: string, view: View, now: number): void {
+  draw(snapshot: GridSnapshot, version: string, view: PageView, now: number): void {
     const { resource, cluster } = view;
     const chosen = resource !== '' || cluster !== '';
     const details = chosen
@@ -135,8 +135,8 @@ export class Panel {
       resource || !cluster
         ? this.#decisions.sections(`decisions?${new URLSearchParams({ resource })}`, String(snapshot.sequence))
         : [];
-    const draw = (section: Section): HTMLElement => drawSection(section, now);
-    fill(byId('detail'), chosen ? [drawTitle(view), ...details.map(draw)] : drawOverview(snapshot));
-    fill(byId('decisions'), decisions.map(draw));
+    const draw = (section: PanelSection): HTMLElement => drawSection(section, now);
+    updateChildren(byId('detail'), chosen ? [drawTitle(view), ...details.map(draw)] : drawOverview(snapshot));
+    updateChildren(byId('decisions'), decisions.map(draw));
   }
 }

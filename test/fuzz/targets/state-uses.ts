@@ -14,8 +14,8 @@ import { LEDGER_REF, WORK_REFS, heartbeatRef, statusRef, workRef } from '../../.
 import { readWorkCommit } from '../../../src/state/work-branch.js';
 import { listRows } from '../../../src/status/get/listing.js';
 import { overviewOf } from '../../../src/status/overview/overview.js';
-import { FleetWatcher } from '../../../src/status/overview/reader.js';
 import { formatOverview } from '../../../src/status/overview/text.js';
+import { FleetWatcher } from '../../../src/status/read/watcher.js';
 import { clusterSections, resourceSections } from '../../../src/ui/sections.js';
 import { snapshotOf } from '../../../src/ui/snapshot.js';
 
@@ -68,7 +68,7 @@ export async function useState(store, commits, { fleet, publicKey }) {
   decide({ ...inputs, source: { ...inputs.source, policies: [] }, ledger: state.ledger });
 
   if (!state.ledger.source) return;
-  const look = await new FleetWatcher(reader, 'main', () => now).look();
+  const look = await new FleetWatcher(reader, 'main', () => now).observe();
   formatOverview(overviewOf(look), true);
   JSON.stringify([snapshotOf(look), clusterSections(look, 'a')]);
   for (const list of LISTS) {

@@ -1,10 +1,10 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
-import { readFleet } from '../../../src/fleet/read-fleet.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { writeLedgerTree } from '../../../src/state/ledger-branch.js';
 import { findUnreadable } from '../../../src/state/ledger-check.js';
 import { LEDGER_REF } from '../../../src/state/refs.js';
+import { readFleet } from '../../../src/status/read/read-fleet.js';
 import { configMap, yamlOf } from '../../support/manifests.js';
 import { PaperFleet } from '../../support/paper-fleet.js';
 import { HubRig, basics } from '../rig.js';

@@ -5,9 +5,9 @@ import { shareKeyOf } from '../../../src/decide/features/jobs/identity.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 import { LEDGER_REF, STATUS_REFS, statusRef } from '../../../src/state/refs.js';
-import { blindSpotsOf } from '../../../src/status/blind-spots.js';
 import { FleetStatus } from '../../../src/status/fleet-status.js';
-import { type ResourceStanding, standingsOf } from '../../../src/status/progress/groups.js';
+import { type ResourceStatus, resourceStatusesOf } from '../../../src/status/progress/resource-status.js';
+import { readFailuresOf } from '../../../src/status/read/read-failures.js';
 import type { Write } from '../model/cluster.js';
 import type { Milestone } from '../outcome.js';
 import { type Site, isBad } from '../world/site.js';
@@ -18,7 +18,7 @@ import type { Decision, Journal } from './journal.js';
 
 export interface Shown {
   readonly fleet: FleetStatus;
-  readonly standings: readonly ResourceStanding[];
+  readonly standings: readonly ResourceStatus[];
 }
 
 export function isHealthy(object: LiveObject): boolean {
@@ -85,8 +85,8 @@ export class StatusCheck {
       if (state.replayed?.get(cluster) === 'status' && this.#replayed.has(statusRef(cluster))) continue;
       this.world.violate('status', `The report of ${cluster} is unreadable: ${why}`);
     }
-    const fleet = state.ledger && new FleetStatus(state.ledger, state.reports, blindSpotsOf(state));
-    this.shown = fleet && { fleet, standings: standingsOf(fleet) };
+    const fleet = state.ledger && new FleetStatus(state.ledger, state.reports, readFailuresOf(state));
+    this.shown = fleet && { fleet, standings: resourceStatusesOf(fleet) };
     if (!fleet) return;
     const decision = this.journal.current;
     this.#checkMembers(this.shown, decision);

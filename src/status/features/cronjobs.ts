@@ -1,0 +1,61 @@
+import { type Manifest, type ResourceKey, refOf } from '../../api/kubernetes/identity.js';
+import type { FiredJob } from '../../api/ledger/ledger.js';
+import type { Template } from '../../api/source/source.js';
+import { formatAge } from '../../base/duration.js';
+import { objectsAt, stringAt, valueAt } from '../../base/json.js';
+import { timestampOf } from '../../base/time.js';
+import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
+import { firesAfter } from '../../decide/features/cronjobs/skipped-ticks.js';
+import { cronSpecOf } from '../../decide/features/cronjobs/spec.js';
+import type { FleetStatus } from '../fleet-status.js';
+import { cronClockWait } from '../overview/clock-waits.js';
+
+function activeJobs(key: ResourceKey, fleet: FleetStatus): FiredJob[] {
+  const { crons, bindings } = fleet.ledger;
+  return (crons.get(key)?.jobs ?? []).filter((job) => !fleet.runOf(bindings.get(firedKeyOf(job)))?.outcome);
+}
+
+/** Of a fleet CronJob, in the shape of a CronJob's own status. */
+export function cronStatus(key: ResourceKey, fleet: FleetStatus): object {
+  const { lastTick: highest, lastSuccess, skipped, jobs } = fleet.ledger.crons.get(key) ?? {};
+  const lastTick = skipped?.some(({ state }) => state === 'Resumed') ? jobs?.at(-1)?.tick : highest;
+  const active = activeJobs(key, fleet).map(({ variants }) => refOf(variants[0].manifest));
+  return {
+    active: active.length > 0 ? active : undefined,
+    lastScheduleTime: lastTick && timestampOf(lastTick),
+    lastSuccessfulTime: lastSuccess && timestampOf(lastSuccess),
+  };
+}
+
+/** The columns that kubectl has for a CronJob. */
+export function cronCells(cronJob: Manifest, status: object | undefined, now: number): Record<string, string> {
+  const last = stringAt(status, 'lastScheduleTime');
+  return {
+    SCHEDULE: stringAt(cronJob, 'spec', 'schedule') ?? '',
+    TIMEZONE: stringAt(cronJob, 'spec', 'timeZone') ?? '<none>',
+    SUSPEND: valueAt(cronJob, 'spec', 'suspend') === true ? 'True' : 'False',
+    ACTIVE: String(objectsAt(status, 'active').length),
+    'LAST SCHEDULE': last ? formatAge(now - Date.parse(last)) : '<none>',
+  };
+}
+
+/** A tick that is this old and has not fired is worth a word. */
+const OVERDUE_MS = 30_000;
+
+/** Why a fleet CronJob's latest tick has no run, if it has none. */
+export function cronMessage({ key, variants }: Template, fleet: FleetStatus, now: number): string {
+  const state = fleet.ledger.crons.get(key);
+  if (state?.since === undefined) return '';
+  const spec = cronSpecOf(variants[0].manifest);
+  if ('code' in spec || spec.suspended) return '';
+  const ahead = cronClockWait(state, now);
+  if (ahead) return ahead;
+  const due = spec.schedule.latest(firesAfter(state, now), now - OVERDUE_MS);
+  if (due === undefined) return '';
+  const tick = `The tick of ${timestampOf(due)}`;
+  if (now - due > spec.deadlineMs) return `${tick} missed its starting deadline`;
+  const [running] = spec.concurrency === 'Forbid' ? activeJobs(key, fleet) : [];
+  return running
+    ? `${tick} waits for ${running.variants[0].manifest.metadata.name} to end`
+    : `${tick} has not fired. Is the hub running?`;
+}

@@ -1,0 +1,38 @@
+import { formatDiagnostic } from '../../api/diagnostics.js';
+import type { FleetReader, FleetState, PinnedSource } from '../../fleet/fleet-reader.js';
+import { HEARTBEAT_REFS } from '../../state/refs.js';
+import { FleetStatus } from '../fleet-status.js';
+import { readFailuresOf } from './read-failures.js';
+
+export interface LiveFleet extends PinnedSource {
+  readonly fleet: FleetStatus;
+  readonly heartbeats: ReadonlyMap<string, number>;
+  readonly state: FleetState;
+}
+
+/** The fleet as the hub last decided it, with the source that it decided from. It needs only read access. */
+export async function readFleet(reader: FleetReader, signal?: AbortSignal): Promise<LiveFleet> {
+  const state = await reader.read([HEARTBEAT_REFS], signal);
+  const { ledger, ledgerError, reports } = state;
+  if (ledgerError) throw new Error(`The ledger cannot be read: ${ledgerError.message}`);
+  if (!ledger?.source) throw new Error(`${reader.remote.url} has no ledger yet. Push a source and run "gitmada hub".`);
+  const { pinned, diagnostics } = await reader.source(ledger.source);
+  if (!pinned) {
+    const why = diagnostics
+      .filter(({ severity }) => severity === 'error')
+      .slice(0, 3)
+      .map(formatDiagnostic);
+    const guess = diagnostics.some(({ transient }) => transient) ? '' : ' Is the hub newer?';
+    throw new Error(`This gitmada cannot read the source that the hub uses.${guess}\n${why.join('\n')}`);
+  }
+  const heartbeats = [...state.heartbeats].flatMap(([cluster, { time }]) =>
+    time === undefined ? [] : [[cluster, time] as const],
+  );
+  return {
+    ...pinned,
+    interpreter: pinned.interpreter.at(Date.now()),
+    fleet: new FleetStatus(ledger, reports, readFailuresOf(state)),
+    heartbeats: new Map(heartbeats),
+    state,
+  };
+}

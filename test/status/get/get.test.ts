@@ -1,0 +1,100 @@
+import { existsSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
+import { HubRig } from '../../hub/rig.js';
+import { cluster, configMap, deployment, policy, yamlOf } from '../../support/manifests.js';
+import { tool } from '../../support/tools.js';
+import { run } from '../status-rig.js';
+
+const labels = { app: 'web', 'example.com/tier': 'front', rank: '7', blank: '', in: 'in' };
+
+test.each([
+  '',
+  'app=web',
+  ' app == web ',
+  'app!=db',
+  'other!=x',
+  'app in (db, web),rank',
+  'app notin(db)',
+  '!other',
+  'blank=',
+  'blank in ()',
+  'rank>6,rank<8',
+  'example.com/tier=front',
+  'in in (in)',
+  '!constructor',
+])('"%s" matches', (query) => expect(matchesQuery(parseLabelQuery(query), labels)).toBe(true));
+
+test.each(['app=db', 'app!=web', 'other=', '!app', 'app=web,other', 'app notin (a,web)', 'rank>7', 'app<1'])(
+  '"%s" does not',
+  (query) => expect(matchesQuery(parseLabelQuery(query), labels)).toBe(false),
+);
+
+test.each(['=web', 'app=a b', 'app in (a', 'app in a', 'a,,b', '!a=b', 'rank>x', 'a in (b c)', 'a'.repeat(64)])(
+  '"%s" is refused',
+  (query) => expect(() => parseLabelQuery(query)).toThrow('is not a selector'),
+);
+
+test('selectors, names and several kinds', async () => {
+  const rig = await HubRig.create();
+  const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'reader' } };
+  const web = { labels: { app: 'web' } };
+  await rig.commit([
+    cluster('a', { labels: { env: 'prod' } }),
+    cluster('b'),
+    policy('all'),
+    deployment('web', 1, { metadata: web }),
+    configMap('web', {}, web),
+    configMap('other'),
+    role,
+    { ...policy('roles', [role]), kind: 'ClusterPropagationPolicy' },
+  ]);
+  await rig.hub().step();
+  const get = (...args) => run('get', ...args, '--repo', rig.path);
+
+  expect((await get('deploy,cm', '-l', 'app=web', '-o', 'name')).stdout).toBe('deployment.apps/web\nconfigmap/web\n');
+  expect((await get('clusters', '-l', '!env', '-o', 'name')).stdout).toBe('cluster.cluster.karmada.io/b\n');
+  expect(JSON.parse((await get('works', '-l', 'app', '--cluster', 'a', '-o', 'json')).stdout).items).toHaveLength(2);
+  expect((await get('deploy,cm', 'web')).stdout).toMatch(
+    /^NAMESPACE.*\ndefault +deployment.apps\/web.*\n\nNAMESPACE.*\ndefault +configmap\/web.*\n$/,
+  );
+  expect((await get('cm', '-l', 'app=db')).stderr).toContain('No resources found');
+  expect((await get('cm', 'web', '-l', 'app')).error).toContain('not both');
+  expect((await get('bindings', '-n', 'default', '-o', 'name')).stdout).toMatch(/^(resourcebinding.*\n){3}$/);
+  expect((await get('bindings', '-o', 'name')).stdout).toContain('clusterresourcebinding');
+  expect((await get('crb', '-n', 'default', '-o', 'name')).stdout).toContain('reader');
+  expect((await get('cm,')).error).toContain('KIND,KIND');
+});
+
+test('a Chart is listed as the sum of its resources, and a lack of helm is said', async () => {
+  const path = process.env.PATH;
+  vi.stubEnv('PATH', dirname(await tool('helm')) + delimiter + path);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const rig = await HubRig.create();
+  const chart = {
+    apiVersion: 'gitmada.io/v1alpha1',
+    kind: 'Chart',
+    metadata: { name: 'till' },
+    spec: { path: 'till' },
+  };
+  await rig.forceFiles('refs/heads/main', {
+    'all.yaml': yamlOf(cluster('a'), cluster('b'), policy('all'), chart, configMap('other')),
+    'till/Chart.yaml': 'apiVersion: v2\nname: till\nversion: 1.0.0\n',
+    'till/templates/all.yaml': yamlOf(configMap('one'), configMap('two')),
+  });
+  await rig.hub().step();
+  await rig.report('a');
+  const ask = (...args) => run(...args, '--repo', rig.path);
+  expect((await ask('get', 'charts')).stdout).toMatch(/\ndefault +till +2 +a,b +2\/4 +2\/4 +b: Not applied yet\n$/);
+  expect((await ask('explain', 'chart/till')).error).toContain('gitmada get chart till');
+
+  vi.stubEnv(
+    'PATH',
+    path
+      .split(delimiter)
+      .filter((dir) => !existsSync(join(dir, 'helm')))
+      .join(delimiter),
+  );
+  expect((await ask('get', 'cm')).stderr).toContain('may be missing: default/till');
+}, 300_000);

@@ -1,0 +1,172 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { statusesOf } from '../../../src/forge/commit-status-text.js';
+import { GitError } from '../../../src/git/errors.js';
+import { waitForCommit } from '../../../src/status/wait/wait.js';
+import { commitFiles } from '../../git/fixtures.js';
+import { HubRig, basics } from '../../hub/rig.js';
+import { rollout } from '../../review/plan-rig.js';
+import { cluster, job, yamlOf } from '../../support/manifests.js';
+import { JobFleet } from '../../support/paper-jobs.js';
+import { publish, run, watcherOf } from '../status-rig.js';
+
+const MAIN = 'refs/heads/main';
+const push = async (rig, text) => rig.force(MAIN, commitFiles(rig.store, { 'all.yaml': text }, [await rig.tip(MAIN)]));
+const reportAll = async (rig) => void (await rig.report('a'), await rig.report('b'));
+
+/** Each pause runs the next step. After the last, the wait times out. */
+async function wait(rig, { remote = undefined, ...options }, ...steps) {
+  const stop = new AbortController();
+  const said = [];
+  const clock = { random: () => 0.5, sleep: async () => (steps.shift() ?? (() => stop.abort()))() };
+  const result = await waitForCommit(watcherOf(rig, remote), {
+    goal: 'healthy',
+    intervalMs: 1,
+    clock,
+    signal: stop.signal,
+    say: (line) => said.push(line),
+    ...options,
+  });
+  return { ...result, said, stepsLeft: steps.length };
+}
+
+test('it waits for the hub, then the clusters, and a later commit counts', async () => {
+  const rig = await HubRig.published();
+  await reportAll(rig);
+  const commit = await push(rig, yamlOf(basics('two')));
+  const later = async () => void (await push(rig, yamlOf(basics('three'))), await rig.hub().step());
+  const result = await wait(
+    rig,
+    { commit: commit.slice(0, 7) },
+    later,
+    () => undefined,
+    () => reportAll(rig),
+  );
+  expect(result).toMatchObject({
+    outcome: 'Done',
+    stepsLeft: 0,
+    message: expect.stringContaining('is healthy as part of'),
+  });
+  expect(result.said).toEqual([expect.stringContaining('has not decided'), expect.stringContaining('0/2 applied')]);
+});
+
+test('a refused commit fails at once, and does not fail the one before it', async () => {
+  const rig = await HubRig.published();
+  await reportAll(rig);
+  const good = await rig.tip(MAIN);
+  await push(rig, 'apiVersion: v1\nkind: [');
+  await rig.hub().step();
+  expect(await wait(rig, {})).toMatchObject({
+    outcome: 'Failed',
+    said: [],
+    message: expect.stringContaining('all.yaml:2'),
+  });
+  expect(await wait(rig, { commit: good })).toMatchObject({ outcome: 'Done' });
+});
+
+test('a commit that is not on the branch, or is pushed off it, fails', async () => {
+  const rig = await HubRig.published();
+  expect((await wait(rig, { commit: 'abcdef0' })).message).toContain('Has it been pushed?');
+  expect((await wait(rig, {}, () => rig.commit(basics('other')))).message).toContain('is no longer on main');
+});
+
+test('it outlasts a repository that is down', async () => {
+  const rig = await HubRig.published();
+  await reportAll(rig);
+  let down = true;
+  const listRefs = (...args) =>
+    down ? Promise.reject(new GitError('Unreachable', 'No answer')) : rig.remote.listRefs(...args);
+  const remote = { url: 'here', listRefs, fetch: (...args) => rig.remote.fetch(...args) };
+  expect(await wait(rig, { remote }, () => (down = false))).toMatchObject({ outcome: 'Done', said: ['No answer'] });
+});
+
+test('clusters can be chosen or ignored, but never all of them', async () => {
+  const rig = await HubRig.published();
+  expect((await wait(rig, { ignoreSilent: true })).message).toBe('No cluster is reporting: a, b');
+  await rig.report('a');
+  expect((await wait(rig, {})).outcome).toBe('Waiting');
+  expect((await wait(rig, { clusters: ['a'] })).outcome).toBe('Done');
+  expect((await wait(rig, { clusters: ['c'] })).outcome).toBe('Failed');
+  expect((await wait(rig, { ignoreSilent: true })).message).toMatch(/is healthy.*ignoring silent b$/);
+});
+
+test('the command tells applied from healthy, and times out', async () => {
+  const rig = await HubRig.published();
+  const { works } = await rig.work('a');
+  await rig.report('a', {
+    works: new Map([...works].map(([key, { id }]) => [key, { work: id, applied: true, health: 'Unhealthy' }])),
+  });
+  await rig.report('b');
+  expect((await run('wait', '--repo', rig.path, '--for', 'applied')).stdout).toContain(
+    'is applied: 2/2 applied, 1/2 healthy',
+  );
+  expect(await run('wait', '--repo', rig.path, '--timeout', '1s')).toMatchObject({
+    stdout: '',
+    error: expect.stringContaining('Timed out after 1s'),
+  });
+});
+
+test("it takes HEAD, a tag and a branch, and the clone's origin for the repository", async () => {
+  const rig = await HubRig.published();
+  await reportAll(rig);
+  const live = (await rig.tip(MAIN)).slice(0, 10);
+  const clone = join(rig.path, 'clone');
+  await rig.git('clone', '--quiet', rig.path, clone);
+  const git = (...args) => rig.git('-C', clone, '-c', 'user.name=t', '-c', 'user.email=t@t.test', ...args);
+  await git('tag', '-am', 'One', 'v1');
+  await rig.git('branch', 'not-fetched', 'main');
+  const cwd = vi.spyOn(process, 'cwd').mockReturnValue(clone);
+  onTestFinished(() => cwd.mockRestore());
+  for (const name of ['HEAD', 'main', 'origin/main', 'v1', 'not-fetched'])
+    expect((await run('wait', name)).stdout, name).toContain(`${live} is healthy`);
+  await git('commit', '--allow-empty', '-m', 'Not pushed');
+  expect((await run('wait', 'HEAD')).error).toContain('Has it been pushed?');
+  expect((await run('wait', 'mian')).error).toContain('has "mian"');
+  expect((await run('wait', 'HEAD~1')).error).toContain('git rev-parse');
+});
+
+test.each([['a'], ['b']])('a Rollout that halts on %s fails the commit at once', async (sick) => {
+  const rig = await HubRig.create();
+  const hub = rig.hub();
+  const commit = (value) => rig.commit([basics(value), rollout('a')]).then(() => hub.step());
+  await commit('one');
+  for (const name of 'abab') await rig.report(name).then(() => hub.step());
+  await commit('two');
+  if (sick === 'b') await rig.report('a').then(() => hub.step());
+  const { works } = await rig.work(sick);
+  await rig.report(sick, {
+    works: new Map([...works].map(([key, { id }]) => [key, { work: id, applied: true, health: 'Unhealthy' }])),
+  });
+  const status = async () => {
+    const { diagnostics } = await hub.step();
+    return [...statusesOf(hub.view, diagnostics).values()][0];
+  };
+  expect([(await status()).state, (await wait(rig, {})).outcome]).toEqual(['pending', 'Waiting']);
+
+  rig.time += 601_000;
+  for (const name of 'ab') await rig.beat(name);
+  const why = expect.stringMatching(`^Rollout waves is halted at stage .* On ${sick}, `);
+  expect(await status()).toEqual({ state: 'failure', description: why });
+  expect(await wait(rig, {})).toMatchObject({ outcome: 'Failed', message: why });
+  expect((await wait(rig, { goal: 'applied' })).outcome).toBe(sick === 'a' ? 'Failed' : 'Done');
+  expect((await wait(rig, { clusters: [sick === 'a' ? 'b' : 'a'] })).outcome).toBe(sick === 'a' ? 'Failed' : 'Done');
+  await rig.report(sick);
+  expect((await status()).state).toBe(sick === 'a' ? 'pending' : 'success');
+});
+
+test('a failed Job ends a wait for health at once, and a failed apply does not', async () => {
+  const rig = await HubRig.create();
+  const paper = await JobFleet.of([cluster('a')]);
+  const source = [basics(), job('migrate')];
+  await paper.commit(source);
+  paper.report('a', { about: () => ({ applied: false, reason: 'ApplyFailed' }) });
+  await publish(rig, paper, source);
+  expect((await wait(rig, {})).outcome).toBe('Waiting');
+  paper.say('a', 'migrate', 'Failed');
+  await publish(rig, paper, source);
+  expect(await wait(rig, {})).toMatchObject({
+    outcome: 'Failed',
+    message: expect.stringMatching(/migrate on a.*gitmada.io\/run$/),
+  });
+  expect((await wait(rig, { goal: 'applied' })).outcome).toBe('Waiting');
+});
