@@ -32,6 +32,7 @@ export interface Search {
   readonly schedules: number;
   readonly shrink: boolean;
   readonly keepGoing?: boolean;
+  readonly mutant?: string;
   /** Violations of other promises are passed over. */
   readonly only?: Promised;
   /** To be run in place of a generated one. */

@@ -1,6 +1,4 @@
 // npm run simulate -- [--runs N] [--seed S] [--jobs J]. See docs/testing.md.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
 import { npmScript, wholeFrom } from '../support/command-line.js';
@@ -10,6 +8,7 @@ import { type History, formatHistory } from './history/history.js';
 import { loadSimulation } from './loading/load.js';
 import { MUTANTS } from './mutants.js';
 import { MILESTONES } from './outcome.js';
+import { type Searcher, forkSearcher } from './searchers.js';
 
 /** Histories between two looks at the progress. */
 const BATCH = 50;
@@ -39,10 +38,10 @@ const flags = npmScript('simulate')
   .option('--json', 'print the result as JSON')
   .parse()
   .opts();
-const mutant = MUTANTS[flags.mutant];
+const mutants = flags.mutant ? [flags.mutant] : [];
 
 async function runOne(): Promise<boolean> {
-  const { runHistory } = await loadSimulation(mutant?.patches);
+  const runHistory = (await loadSimulation(mutants))(flags.mutant);
   const history = flags.replay?.[0] ?? generateHistory(flags.seed);
   if (flags.trace) console.log(formatHistory(history));
   const { violation, digest } = await runHistory(history, flags.trace && console.log);
@@ -50,17 +49,10 @@ async function runOne(): Promise<boolean> {
   return !violation;
 }
 
-async function startSearcher(): Promise<{ search(task: Search): Promise<Tally>; stop?(): void }> {
-  if (flags.jobs === 1) {
-    const { runHistory } = await loadSimulation(mutant?.patches);
-    return { search: (task) => search(runHistory, task) };
-  }
-  const worker = fork(new URL('./worker.ts', import.meta.url), [flags.mutant ?? '']);
-  worker.on('exit', (code) => code === 0 || process.exit(1));
-  return {
-    search: async (task) => (worker.send(task), (await once(worker, 'message'))[0]),
-    stop: () => worker.disconnect(),
-  };
+async function startSearcher(): Promise<Searcher> {
+  if (flags.jobs > 1) return forkSearcher(mutants);
+  const runHistory = (await loadSimulation(mutants))(flags.mutant);
+  return { search: (task) => search(runHistory, task) };
 }
 
 function batchesToRun(): Pick<Search, 'seed' | 'runs' | 'history'>[] {
@@ -73,7 +65,7 @@ function batchesToRun(): Pick<Search, 'seed' | 'runs' | 'history'>[] {
 }
 
 async function runMany(): Promise<boolean> {
-  const { jobs, schedules, shrink, keepGoing, json } = flags;
+  const { jobs, schedules, shrink, keepGoing, json, mutant } = flags;
   const batches = batchesToRun();
   const runs = (flags.replay?.length ?? flags.runs) * schedules;
   const total = emptyTally();
@@ -81,7 +73,14 @@ async function runMany(): Promise<boolean> {
   const work = async () => {
     const searcher = await startSearcher();
     while (batches.length > 0 && (keepGoing || total.failures.length === 0)) {
-      const tally = await searcher.search({ ...batches.shift(), schedules, shrink, keepGoing, only: mutant?.breaks });
+      const tally = await searcher.search({
+        ...batches.shift(),
+        schedules,
+        shrink,
+        keepGoing,
+        mutant,
+        only: MUTANTS[mutant]?.breaks,
+      });
       addTo(total, tally);
       if (!json) for (const failure of tally.failures) console.log(describeFailure(failure));
       if (Date.now() - reportedAt < PROGRESS_MS) continue;

@@ -85,7 +85,7 @@ export const MUTANTS: Record<string, Mutant> = {
     patches: {
       'read-more-repos': (node, marked) =>
         `(() => { ${marked('end-recovery').getText()} return ${node.getText()}; })()`,
-      'end-recovery': (node) => node.getText(),
+      'end-recovery': null,
     },
   },
   'memory-of-unheard-works': { breaks: 'convergence', patches: { 'never-had-works': 'true' } },

@@ -11,7 +11,7 @@ const STAND_INS = [
 
 const LUA_LOADER = '/src/kinds/load.ts';
 
-/** A mutant's TypeScript, by the URL of the file that it replaces. */
+/** TypeScript with the mutants in it, by the URL of the file that it replaces. */
 let patched = {};
 
 export function initialize(data) {

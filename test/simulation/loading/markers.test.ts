@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { MUTANTS } from '../mutants.js';
-import { findMarkers, patchedSources } from './markers.js';
+import { findMarkers, instrumentedSources } from './markers.js';
 
 it('finds each marker that a mutant names once in src/, and no other', () => {
   const named = new Set(Object.values(MUTANTS).flatMap(({ patches }) => Object.keys(patches)));
@@ -9,5 +9,7 @@ it('finds each marker that a mutant names once in src/, and no other', () => {
 });
 
 it('refuses a patch whose marker is missing', async () => {
-  await expect(patchedSources({ 'no-such-marker': 'true' })).rejects.toThrow('"mutant: no-such-marker" exactly once');
+  await expect(instrumentedSources({ mutant: { patches: { 'no-such-marker': 'true' } } })).rejects.toThrow(
+    '"mutant: no-such-marker" exactly once',
+  );
 });

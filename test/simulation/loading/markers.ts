@@ -3,8 +3,11 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 
-/** Code to put in place of the marked node. A function gets that node, and may ask for another in the same file. */
-export type Replacement = string | ((node, marked: (name: string) => any) => string);
+/**
+ * An expression to put in place of the marked one. A function gets the marked node, and may ask for another in the same
+ * file. `null` leaves that other one as it is.
+ */
+export type Replacement = null | string | ((node, marked: (name: string) => any) => string);
 export type Patches = Readonly<Record<string, Replacement>>;
 
 const SOURCE = fileURLToPath(new URL('../../../src', import.meta.url));
@@ -23,12 +26,17 @@ export function findMarkers(): { name: string; file: string; start: number }[] {
   });
 }
 
-/** The TypeScript of each file that the patches change, by its URL. */
-export async function patchedSources(patches: Patches): Promise<Record<string, string>> {
-  const names = Object.keys(patches);
-  if (names.length === 0) return {};
+/**
+ * The TypeScript of each file that these mutants change, by its URL. Each replacement stands beside the original code,
+ * and runs only while `globalThis.mutant` names its mutant, so that one process can try them all.
+ */
+export async function instrumentedSources(
+  mutants: Readonly<Record<string, { readonly patches: Patches }>>,
+): Promise<Record<string, string>> {
+  const names = new Set(Object.values(mutants).flatMap(({ patches }) => Object.keys(patches)));
+  if (names.size === 0) return {};
   const { default: ts } = await import('typescript');
-  const markers = findMarkers().filter(({ name }) => names.includes(name));
+  const markers = findMarkers().filter(({ name }) => names.has(name));
   for (const name of names) {
     if (markers.filter((marker) => marker.name === name).length !== 1)
       throw new Error(`A mutant needs the comment "mutant: ${name}" exactly once in src/.`);
@@ -36,15 +44,22 @@ export async function patchedSources(patches: Patches): Promise<Record<string, s
 
   const sources = {};
   for (const file of new Set(markers.map((marker) => marker.file))) {
-    let text = readFileSync(file, 'utf8');
+    const text = readFileSync(file, 'utf8');
     const tree = ts.createSourceFile(file, text, ts.ScriptTarget.Latest, true);
     const marked = (name: string) => nodeAt(ts, tree, markers.find((marker) => marker.name === name).start);
-    for (const { name } of markers.filter((marker) => marker.file === file).reverse()) {
-      const [node, patch] = [marked(name), patches[name]];
-      const code = typeof patch === 'string' ? patch : patch(node, marked);
-      text = text.slice(0, node.getStart()) + code + text.slice(node.end);
+    const insertions: [at: number, code: string][] = [];
+    for (const { name } of markers.filter((marker) => marker.file === file)) {
+      const node = marked(name);
+      const choices = Object.entries(mutants).flatMap(([mutant, { patches }]) => {
+        const patch = patches[name];
+        if (!patch) return [];
+        return `globalThis.mutant === '${mutant}' ? (${typeof patch === 'string' ? patch : patch(node, marked)}) : `;
+      });
+      if (choices.length > 0) insertions.push([node.getStart(), `(${choices.join('')}`], [node.end, ')']);
     }
-    sources[pathToFileURL(file).href] = text;
+    sources[pathToFileURL(file).href] = insertions
+      .sort(([a], [b]) => b - a)
+      .reduce((result, [at, code]) => result.slice(0, at) + code + result.slice(at), text);
   }
   return sources;
 }

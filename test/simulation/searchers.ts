@@ -1,0 +1,24 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import type { Search, Tally } from './campaign.js';
+
+export interface Searcher {
+  /** One at a time. */
+  search(task: Search): Promise<Tally>;
+  stop?(): void;
+}
+
+/** Runs searches in a process of its own, which can be any of `mutants`. */
+export function forkSearcher(mutants: readonly string[]): Searcher {
+  const execArgv = ['--import', new URL('../support/typescript.js', import.meta.url).href];
+  const worker = fork(new URL('./worker.ts', import.meta.url), mutants, { execArgv });
+  const exited = once(worker, 'exit');
+  const failure = async () => Promise.reject(new Error(`The simulation's process exited with ${(await exited)[0]}.`));
+  return {
+    async search(task) {
+      worker.send(task);
+      return (await Promise.race([once(worker, 'message'), failure()]))[0];
+    },
+    stop: () => worker.disconnect(),
+  };
+}
