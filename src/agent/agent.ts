@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { messageOf } from '../api/diagnostics.js';
 import { fence } from '../kube/fence.js';
-import type { Vitals } from '../runtime/health.js';
+import type { HealthState } from '../runtime/health.js';
 import { poll } from '../runtime/poll.js';
 import { revisionOf } from './acceptance.js';
 import { WorkFeed } from './desired/work-feed.js';
@@ -16,7 +16,7 @@ const STOP_GRACE_MS = 5000;
 export const ROLES = ['Leading', 'Standby', 'Disconnected'] as const;
 
 /** Keeps one cluster on its work branch, and its status branch true. */
-export class Agent implements Vitals {
+export class Agent implements HealthState {
   readonly #lease: Lease;
   readonly #feed: WorkFeed;
   #term: Term | undefined;
@@ -42,7 +42,7 @@ export class Agent implements Vitals {
   }
 
   /** In a rolling update the old pod keeps the Lease until the new one is ready, so a standby has to be. */
-  get readiness(): Vitals['readiness'] {
+  get readiness(): HealthState['readiness'] {
     if (this.role === 'Standby') return { ready: true, why: 'Standing by: another agent holds the Lease.' };
     if (!this.progress) return { ready: false, why: 'Not managing the cluster. See the log.' };
     const { stamp } = this.progress;

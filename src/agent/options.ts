@@ -2,7 +2,7 @@ import type { Remote } from '../git/remote.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import type { Alarm } from '../runtime/poll.js';
+import type { Trigger } from '../runtime/poll.js';
 import type { Keys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
 import type { HandlerFor } from './handlers/handler.js';
@@ -22,7 +22,7 @@ export interface AgentOptions {
   /** Between polls of the remote. */
   readonly intervalMs: number;
   /** Brings the next poll forward. */
-  readonly alarm?: Alarm;
+  readonly alarm?: Trigger;
   /** Without it, a restart needs the network. */
   readonly localState?: LocalState;
   /** The id of a fleet that may take this cluster over. */

@@ -2,7 +2,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
 import type { WorkReport } from '../api/protocol/report.js';
 import { compareText } from '../base/json.js';
-import type { Address, KubeApi, ResourceType } from '../kube/api.js';
+import type { ObjectAddress, KubeApi, ResourceType } from '../kube/api.js';
 import { fence } from '../kube/fence.js';
 import { Bell } from '../runtime/concurrency.js';
 import { Watchdog } from '../runtime/health.js';
@@ -83,13 +83,13 @@ export class Reconciler {
   want(snapshot: WorkSnapshot, prepare?: () => void): void {
     if (prepare) this.#preparations.push(prepare);
     this.#wanted = snapshot;
-    this.#bell.ring();
+    this.#bell.fire();
   }
 
   /** Has the next pass list everything anew, in case a watch missed something. */
   resync(): void {
     this.#resyncAsked = true;
-    this.#bell.ring();
+    this.#bell.fire();
   }
 
   /** Has the next pass try all that is waiting. */
@@ -116,7 +116,7 @@ export class Reconciler {
     const snapshot = this.#wanted;
     const stop = (): boolean => {
       // It is asked before each object, so a pass that is slow still shows that it moves.
-      this.watchdog.moved();
+      this.watchdog.markProgress();
       return signal.aborted || this.#wanted !== snapshot;
     };
     const slotsKnown = this.slots.known;
@@ -155,7 +155,7 @@ export class Reconciler {
     } finally {
       if (!whole) this.#touch(due);
     }
-    if (this.#kindsToWatchNext) this.#bell.ring();
+    if (this.#kindsToWatchNext) this.#bell.fire();
     if (!whole) return undefined;
     const findings = this.#findings(listing, survey);
     return { ...findings, unsaved, provisional: !slotsKnown && Boolean(findings.shares?.size) };
@@ -183,7 +183,7 @@ export class Reconciler {
     for (const key of keys) {
       if (!this.#listing?.targets.has(key) && !this.#pruner.pending.has(key)) continue;
       this.#dirty.add(key);
-      this.#bell.ring();
+      this.#bell.fire();
     }
   }
 
@@ -262,7 +262,7 @@ export class Reconciler {
     return listing;
   }
 
-  #context(listing: Listing, { catalog }: Survey, newcomers?: readonly Address[]): Context {
+  #context(listing: Listing, { catalog }: Survey, newcomers?: readonly ObjectAddress[]): Context {
     const { inventory, options } = this;
     // While a read is on its way, a commit may be accepted that wants an object back, or a Job not to start.
     const kube = fence(this.kube, () => {

@@ -1,6 +1,6 @@
-import { Credentials, asUsage } from '../fleet/credentials/credentials.js';
+import { CredentialResolver, asUsage } from '../fleet/credentials/resolver.js';
 import { GitError } from '../git/errors.js';
-import { type Location, parseLocation } from '../git/location.js';
+import { type RepoLocation, parseLocation } from '../git/location.js';
 import { type Remote, openRemote } from '../git/remote.js';
 import type { RepoFlags } from './flags.js';
 
@@ -19,7 +19,7 @@ export function remoteFrom(flags: RepoFlags): Remote {
 
 export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
   const location = asUsage('--repo: ', () => parseLocation(flags.repo));
-  const credentials = new Credentials(flags, location, env);
+  const credentials = new CredentialResolver(flags, location, env);
   // A password in the URL has become a credential like any other, and is bound to its prefix.
   const main = openRemote(
     location.kind === 'http' && location.password ? location.url : flags.repo,
@@ -49,7 +49,7 @@ export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
 }
 
 /** Whoever can edit the source must not reach this machine's files through it. */
-function namedBySource(url: string, main: Location): Location {
+function namedBySource(url: string, main: RepoLocation): RepoLocation {
   const location = parseLocation(url);
   if (location.kind === 'local' && main.kind !== 'local') {
     throw new GitError('InvalidUrl', 'A source that is not local cannot name a local repository. Write a whole URL.');

@@ -11,8 +11,8 @@ import {
   locateForge,
   webUrlOf,
 } from '../forge/address.js';
-import type { ClientOptions } from '../forge/client.js';
-import type { Forge } from '../forge/forge.js';
+import type { Forge } from '../forge/api.js';
+import type { ForgeClientOptions } from '../forge/client.js';
 import { parseLocation } from '../git/location.js';
 import { type RepoFlags, UsageError, flag } from './flags.js';
 
@@ -121,7 +121,7 @@ async function forgeFrom(
   if (!token) throw new UsageError(`There is no token for ${apiUrl}. Set GITMADA_FORGE_TOKEN.`);
   const [{ openForge }, { networkFrom }] = await Promise.all([
     import('../forge/open.js'),
-    import('../fleet/credentials/credentials.js'),
+    import('../fleet/credentials/resolver.js'),
   ]);
   return openForge({ kind, apiUrl, project, token, network: networkFrom(flags, env), signal });
 }
@@ -132,7 +132,7 @@ async function tokenFor(
   flags: ForgeFlags,
   ci: CiJob | undefined,
   env: NodeJS.ProcessEnv,
-): Promise<ClientOptions['token'] | undefined> {
+): Promise<ForgeClientOptions['token'] | undefined> {
   const isOfJob = ci?.apiUrl !== undefined && isApiOf(new URL(ci.apiUrl), address.apiUrl);
   return (
     secretFrom(flags.forgeToken, flags.forgeTokenFile) ??
@@ -146,7 +146,7 @@ async function loginOfGit(
   { kind, apiUrl, project }: ForgeAddress,
   flags: ForgeFlags,
   env: NodeJS.ProcessEnv,
-): Promise<ClientOptions['token'] | undefined> {
+): Promise<ForgeClientOptions['token'] | undefined> {
   const { githubAppId, githubAppApi } = flags;
   const web = webUrlOf(flags.repo);
   if (!web && !(githubAppId && kind === 'github')) return secretFrom(flags.token, flags.tokenFile);
@@ -156,7 +156,7 @@ async function loginOfGit(
   const repo = (web && flags.repo) ?? `${new URL(apiUrl).origin}/${project}`;
   const location = parseLocation(repo);
   const own = web ? flags : { ...flags, githubAppApi: githubAppApi ?? apiUrl };
-  const credentials = new (await import('../fleet/credentials/credentials.js')).Credentials(
+  const credentials = new (await import('../fleet/credentials/resolver.js')).CredentialResolver(
     { ...own, repo },
     location,
     env,

@@ -2,7 +2,7 @@ import { ensure } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
-import { type Vitals, Watchdog, healthRoutes } from '../runtime/health.js';
+import { type HealthState, Watchdog, healthRoutes } from '../runtime/health.js';
 import {
   type HttpServer,
   type ListenAddress,
@@ -77,7 +77,7 @@ export class Monitoring {
     };
   }
 
-  async serve(vitals: Vitals, logger: Logger, others: readonly Route[] = []): Promise<HttpServer> {
+  async serve(vitals: HealthState, logger: Logger, others: readonly Route[] = []): Promise<HttpServer> {
     const routes = [...healthRoutes(vitals), this.metrics.route, ...others];
     const server = await startHttpServer({ ...this.address, routes, logger });
     logger.info({ url: server.url, paths: routes.map(({ path }) => path) }, 'Listening');
@@ -100,7 +100,7 @@ export class Monitoring {
     const times = ensure(this.#succeededAt, url, () => ({ poll: 0, fetch: 0, push: 0, asked: 0 }));
     times.asked = this.clock.elapsed();
     try {
-      const result = await this.watchdog.excuse(call);
+      const result = await this.watchdog.whileWaiting(call);
       const accepted = isAccepted(result);
       if (accepted) times[operation] = this.clock.now();
       this.#requests.inc({ operation, result: accepted ? 'Ok' : 'Refused' });

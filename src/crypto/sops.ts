@@ -16,7 +16,7 @@ export interface SopsFile<Value extends Ciphertext> {
   readonly values: readonly (Value | Uint8Array)[];
 }
 
-export type Opened<Value> =
+export type SopsResult<Value> =
   | { readonly plaintexts: ReadonlyMap<Value, Buffer> }
   | { readonly failure: 'NoKey' | 'WrongMac' }
   | { readonly failure: 'Damaged'; readonly value: Value };
@@ -32,7 +32,7 @@ export function typeOfCiphertext(text: string): string | undefined {
 export async function openSops<Value extends Ciphertext>(
   file: SopsFile<Value>,
   identities: readonly string[],
-): Promise<Opened<Value>> {
+): Promise<SopsResult<Value>> {
   const key = await dataKeyOf(file.keys, identities);
   if (!key) return { failure: 'NoKey' };
   const hash = createHash('sha512');

@@ -7,7 +7,7 @@ import { sameJson } from '../base/json.js';
 import { GitError } from '../git/errors.js';
 import { LIMITS, formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { treeBytes } from '../git/objects/tree-size.js';
 import type { Remote } from '../git/remote.js';
 import { findEntry } from '../git/trees.js';
@@ -198,7 +198,7 @@ export class FleetReader {
       const message = `The commit's files come to more than ${formatMib(LIMITS.unpackedBytes)}.`;
       this.#unfetchable.set(tip, new GitError('TooLarge', message));
     }
-    if (oversized.length > 0 || this.store.isUntidy)
+    if (oversized.length > 0 || this.store.needsPruning)
       this.store.retain([...tips].filter((tip) => !this.#unfetchable.has(tip)));
     return refs;
   }

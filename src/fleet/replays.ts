@@ -4,7 +4,7 @@ import type { Report } from '../api/protocol/report.js';
 import { type Revision, compareRevisions } from '../api/protocol/work.js';
 import { MISSED_BEATS } from '../decide/members/members.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { statusRef } from '../state/refs.js';
 import { readOrder } from '../state/serial.js';
 import type { Heartbeat } from './vetting.js';

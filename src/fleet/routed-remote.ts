@@ -2,7 +2,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { ensure, groupBy } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { type FetchRequest, type Remote, openRemote } from '../git/remote.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { clusterOfRef } from '../state/refs.js';

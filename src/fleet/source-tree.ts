@@ -1,6 +1,6 @@
 // A source as a git tree.
 import type { ObjectStore } from '../git/object-store.js';
-import { type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../git/objects/objects.js';
+import { type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../git/objects/codec.js';
 import { listFiles } from '../git/trees.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import type { UsedPaths } from '../source/files/tree.js';

@@ -3,7 +3,7 @@ import type { ClusterAccess } from '../api/protocol/cluster-access.js';
 import type { Report } from '../api/protocol/report.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { StateError } from '../state/format.js';
 import { readHeartbeat } from '../state/heartbeat.js';
 import { translateReport } from '../state/seals.js';

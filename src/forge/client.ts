@@ -4,13 +4,13 @@ import { messageOf } from '../api/diagnostics.js';
 import { tryParseJson } from '../base/json.js';
 import { GitError } from '../git/errors.js';
 import type { Login } from '../git/remote.js';
-import { sendHttp } from '../net/http-request.js';
+import { sendHttp } from '../net/http-client.js';
 import { Network } from '../net/network.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { VERSION } from '../runtime/version.js';
 import { ForgeError, rateLimitWait } from './errors.js';
 
-export interface ClientOptions {
+export interface ForgeClientOptions {
   readonly apiUrl: string;
   /** Asked before each request, so that a token can be replaced without a restart. */
   readonly token: (signal?: AbortSignal) => Promise<string | Login | undefined>;
@@ -40,7 +40,7 @@ const HINTS: Partial<Record<number, string>> = {
 export class ForgeClient {
   readonly #network: Network;
 
-  constructor(private readonly options: ClientOptions) {
+  constructor(private readonly options: ForgeClientOptions) {
     this.#network = options.network ?? new Network();
   }
 

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { digest } from '../base/json.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
+import type { Forge } from './api.js';
 import { ForgeError, withRetries } from './errors.js';
-import type { Forge } from './forge.js';
 
 /** The longest Markdown to pass. GitHub takes the least, 65,536 characters, and the marker needs some of them. */
 export const COMMENT_LIMIT = 65_400;
@@ -26,7 +26,7 @@ export function upsertPlanComment(options: PlanCommentOptions): Promise<CommentO
   const { clock = systemClock, onProgress } = options;
   return withRetries(() => upsert(options), {
     clock,
-    patienceMs: PATIENCE_MS,
+    maxWaitMs: PATIENCE_MS,
     onWait: (error, ms) => onProgress?.(`${error.message} Trying again in ${Math.ceil(ms / 1000)} s.`),
   });
 }

@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import type { HubView } from '../hub/hub.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { type CommitProgress, progressOf, progressOfDecided } from '../status/progress/progress.js';
-import type { CommitStatus } from './forge.js';
+import type { CommitStatus } from './api.js';
 
 /** GitHub's limit, which is the lowest. */
 const DESCRIPTION_LIMIT = 140;

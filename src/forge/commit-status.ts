@@ -1,13 +1,13 @@
 import { type Diagnostic, messageOf } from '../api/diagnostics.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import type { HubView } from '../hub/hub.js';
 import { backoff } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import { Alarm } from '../runtime/poll.js';
+import { Trigger } from '../runtime/poll.js';
+import type { CommitStatus, Forge } from './api.js';
 import { statusName, statusesOf, superseded } from './commit-status-text.js';
 import { ForgeError, withRetries } from './errors.js';
-import type { CommitStatus, Forge } from './forge.js';
 
 export interface CommitStatusOptions {
   readonly forge: Pick<Forge, 'status' | 'setStatus'>;
@@ -40,14 +40,14 @@ const LONGEST_BACKOFF_MS = 300_000;
 const FLUSH_PATIENCE_MS = 10_000;
 
 /** Keeps the forge's commit statuses in step with the fleet, beside the hub's loop and never in its way. */
-export class CommitStatuses {
+export class CommitStatusPoster {
   readonly #commits = new Map<Oid, Tracked>();
-  readonly #alarm: Alarm;
+  readonly #alarm: Trigger;
   #view?: HubView;
   #complaint?: string;
 
   constructor(private readonly options: CommitStatusOptions) {
-    this.#alarm = new Alarm(options.clock);
+    this.#alarm = new Trigger(options.clock);
   }
 
   /** Takes note of a step's outcome. It sends nothing. */
@@ -67,7 +67,7 @@ export class CommitStatuses {
       if (tracked) tracked.wanted = wanted;
       else this.#commits.set(commit, { wanted, isCurrent: true, posts: 0 });
     }
-    this.#alarm.ring(REST_MS);
+    this.#alarm.fire(REST_MS);
   }
 
   /** Posts until the signal aborts. It never rejects. */
@@ -89,7 +89,7 @@ export class CommitStatuses {
   /** For a hub that runs once. A failure is logged, not thrown. */
   async flush(): Promise<void> {
     const { clock, signal } = this.options;
-    await withRetries(() => this.#postDue(), { clock, signal, patienceMs: FLUSH_PATIENCE_MS }).catch((error: unknown) =>
+    await withRetries(() => this.#postDue(), { clock, signal, maxWaitMs: FLUSH_PATIENCE_MS }).catch((error: unknown) =>
       this.#complain(error),
     );
   }

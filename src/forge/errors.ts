@@ -1,7 +1,7 @@
 import { backoff } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 
-export interface ForgeFault {
+export interface ForgeErrorDetails {
   /** Absent if no answer came. */
   readonly status?: number;
   /** Present if the same request may succeed later: the least time to wait. */
@@ -9,12 +9,12 @@ export interface ForgeFault {
 }
 
 /** Its message never holds the token. */
-export class ForgeError extends Error implements ForgeFault {
+export class ForgeError extends Error implements ForgeErrorDetails {
   override readonly name = 'ForgeError';
   readonly status?: number;
   readonly retryInMs?: number;
 
-  constructor(message: string, { status, retryInMs }: ForgeFault = {}) {
+  constructor(message: string, { status, retryInMs }: ForgeErrorDetails = {}) {
     super(message);
     this.status = status;
     this.retryInMs = retryInMs;
@@ -49,7 +49,7 @@ export function rateLimitWait(status: number, headers: Headers, message: string,
 export interface RetryOptions {
   readonly clock: Clock;
   /** The most time to spend waiting between attempts. */
-  readonly patienceMs: number;
+  readonly maxWaitMs: number;
   readonly signal?: AbortSignal;
   readonly onWait?: (error: ForgeError, ms: number) => void;
 }
@@ -58,7 +58,7 @@ const ATTEMPTS = 5;
 
 /** A write that got no answer may have landed, so `attempt` must begin by reading what is there. */
 export async function withRetries<T>(attempt: () => Promise<T>, options: RetryOptions): Promise<T> {
-  let leftMs = options.patienceMs;
+  let leftMs = options.maxWaitMs;
   for (let count = 1; ; count++) {
     try {
       return await attempt();

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { type Forge, type StateNames, latestStatus } from './api.js';
 import type { ForgeClient } from './client.js';
 import { ForgeError } from './errors.js';
-import { type Forge, type StateNames, latestStatus } from './forge.js';
 
 const USER = z.object({ login: z.string() });
 const VIEWER = z.object({ data: z.object({ viewer: USER }) });

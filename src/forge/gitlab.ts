@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { type Forge, type StateNames, type StatusKey, latestStatus } from './api.js';
 import type { ForgeClient } from './client.js';
 import { ForgeError } from './errors.js';
-import { type Forge, type StateNames, type StatusSlot, latestStatus } from './forge.js';
 
 const USER = z.object({ username: z.string() });
 const NOTES = z.array(z.object({ id: z.number(), body: z.string().nullish(), author: USER.nullish() }));
@@ -22,7 +22,7 @@ export function gitlab(client: ForgeClient, project: string): Forge {
   const root = `/projects/${encodeURIComponent(project)}`;
   const notes = (mergeRequest: number): string => `${root}/merge_requests/${mergeRequest}/notes`;
   /** A commit has a status in each pipeline that was its newest at the time of a post. */
-  const statuses = async ({ commit, branch, name }: StatusSlot): Promise<Record<'all' | 'open', Status[]>> => {
+  const statuses = async ({ commit, branch, name }: StatusKey): Promise<Record<'all' | 'open', Status[]>> => {
     const query = new URLSearchParams({ name, ref: branch, per_page: '100' }).toString();
     const listed = await client.list(`${root}/repository/commits/${commit}/statuses?${query}`, STATUSES);
     const all = listed.map((each) => ({ ...each, state: each.status })).sort((a, b) => b.id - a.id);

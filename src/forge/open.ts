@@ -1,12 +1,12 @@
 import type { ForgeAddress } from './address.js';
-import { type ClientOptions, ForgeClient } from './client.js';
-import type { Forge } from './forge.js';
+import type { Forge } from './api.js';
+import { type ForgeClientOptions, ForgeClient } from './client.js';
 import { gitea, github } from './github.js';
 import { gitlab } from './gitlab.js';
 
 const FORGES = { github, gitlab, gitea };
 
 /** Nothing is contacted until the first call. */
-export function openForge(options: ForgeAddress & ClientOptions): Forge {
+export function openForge(options: ForgeAddress & ForgeClientOptions): Forge {
   return FORGES[options.kind](new ForgeClient(options), options.project);
 }

@@ -29,7 +29,7 @@ export class GitError extends Error {
 }
 
 /** A connection that stalled or dropped in the middle of an answer, or that we ended because the answer was too large. */
-export class CutOff extends GitError {
+export class TruncatedResponse extends GitError {
   readonly #received: Buffer;
 
   constructor(message: string, received: Buffer, options?: ErrorOptions & { reason?: GitErrorReason }) {

@@ -2,7 +2,7 @@ const MIB = 2 ** 20;
 
 /** Objects live in memory, so what a remote can make us hold is bounded. */
 export const LIMITS = {
-  answerBytes: 512 * MIB,
+  responseBytes: 512 * MIB,
   objectBytes: 256 * MIB,
   /** Its headers and message, which are split into lines. */
   commitBytes: 16 * MIB,

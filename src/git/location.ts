@@ -24,7 +24,8 @@ export interface SshLocation {
   readonly path: string;
 }
 
-export type Location = HttpLocation | SshLocation | { readonly kind: 'local'; /** Absolute. */ readonly path: string };
+export type RepoLocation =
+  HttpLocation | SshLocation | { readonly kind: 'local'; /** Absolute. */ readonly path: string };
 
 export const SSH_PORT = 22;
 const LONGEST_ADDRESS = 2048;
@@ -32,7 +33,7 @@ const SSH_URL = /^[^:]+:\/\/(?:([^/]*)@)?(\[[^\]/]*\]|[^/:]*)(?::(\d+))?(\/.*)?$
 const SCP_LIKE = /^(?:([^:]*)@)?(\[[^\]]*\]|[^:]*):(.*)$/;
 
 /** Reads a repository's address as git does. No error quotes it, because it may hold a credential. */
-export function parseLocation(text: string): Location {
+export function parseLocation(text: string): RepoLocation {
   if (text.trim() === '' || /\p{Cc}/u.test(text)) throw invalid('is empty or has a control character');
   if (text.length > LONGEST_ADDRESS) throw invalid(`is longer than ${LONGEST_ADDRESS} characters`);
   const [, given, separator] = /^([a-z][a-z0-9+.-]*)(:\/\/|::)/i.exec(text) ?? [];
@@ -86,7 +87,7 @@ function sshLocation(url: string, username: string, given: string, path: string,
   return { kind: 'ssh', url: url.replace(/([^:/])\/+$/, '$1'), username, host, port, path };
 }
 
-function parseFile(text: string): Location {
+function parseFile(text: string): RepoLocation {
   try {
     return { kind: 'local', path: resolve(fileURLToPath(text)) };
   } catch {

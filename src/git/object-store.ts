@@ -12,7 +12,7 @@ import {
   encodeCommit,
   encodeTree,
   hashObject,
-} from './objects/objects.js';
+} from './objects/codec.js';
 import { withSignature } from './objects/signature.js';
 import { type ChangedEntry, treeChanges } from './objects/tree-changes.js';
 
@@ -59,7 +59,7 @@ export class ObjectStore {
   }
 
   /** Whether it has grown by half since the last `retain`. That walks every tree, so a large store waits for this. */
-  get isUntidy(): boolean {
+  get needsPruning(): boolean {
     return this.#bytes > 1.5 * this.#retainedBytes;
   }
 

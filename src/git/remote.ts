@@ -1,11 +1,11 @@
 import { Network } from '../net/network.js';
 import { type SshLocation, parseLocation } from './location.js';
 import type { ObjectStore } from './object-store.js';
-import type { Oid } from './objects/objects.js';
+import type { Oid } from './objects/codec.js';
 import { WireRemote } from './protocol/wire-remote.js';
-import { HttpTransport } from './transport/http-transport.js';
-import { LocalTransport } from './transport/local-transport.js';
-import { SshTransport } from './transport/ssh-transport.js';
+import { HttpTransport } from './transport/http.js';
+import { LocalTransport } from './transport/local.js';
+import { SshTransport } from './transport/ssh.js';
 
 export interface RefUpdate {
   readonly ref: string;

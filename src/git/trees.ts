@@ -1,7 +1,7 @@
 import { GitError } from './errors.js';
 import { LIMITS, formatMib } from './limits.js';
 import type { ObjectStore } from './object-store.js';
-import { type FileMode, type Oid, TREE_MODE, type TreeEntry, isEntryName } from './objects/objects.js';
+import { type FileMode, type Oid, TREE_MODE, type TreeEntry, isEntryName } from './objects/codec.js';
 
 export interface FileEntry {
   readonly path: string;

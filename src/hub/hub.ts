@@ -3,7 +3,7 @@ import { CLOCK_TOLERANCE_MS, contains } from '../api/ledger/skipped-time.js';
 import { canonicalJson, digest } from '../base/json.js';
 import type { Pulse } from '../decide/members/members.js';
 import { FleetReader, type FleetState } from '../fleet/fleet-reader.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';

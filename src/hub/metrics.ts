@@ -4,7 +4,7 @@ import type { Ledger, Liveness } from '../api/ledger/ledger.js';
 import { isStuckDeletion } from '../api/protocol/report.js';
 import { ROLLOUT_STATES } from '../api/source/rollout.js';
 import type { Clock } from '../runtime/clock.js';
-import type { Vitals, Watchdog } from '../runtime/health.js';
+import type { HealthState, Watchdog } from '../runtime/health.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { PLACEMENT_STATES, type PlacementState, resourceStatusesOf } from '../status/progress/resource-status.js';
@@ -15,7 +15,7 @@ const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 
 /** Takes the hub's steps, and tells probes and Prometheus how they went. */
-export class HubMonitor implements Vitals {
+export class HubMonitor implements HealthState {
   readonly #errors: ReturnType<Metrics['counter']>;
   readonly #unconverged: ReturnType<Metrics['counter']>;
   readonly #decisions: ReturnType<Metrics['histogram']>;
@@ -54,7 +54,7 @@ export class HubMonitor implements Vitals {
   }
 
   /** A hub with a wrong token never replaces one that works, and an outage later on takes none out of service. */
-  get readiness(): Vitals['readiness'] {
+  get readiness(): HealthState['readiness'] {
     return this.#last
       ? { ready: true, why: 'It has read the repository.' }
       : { ready: false, why: 'No step has succeeded yet. See the log.' };

@@ -2,7 +2,7 @@ import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import { canonicalJson } from '../base/json.js';
 import type { PublicKey } from '../crypto/ssh-keys.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { type Keys, distrust, signerOf } from '../state/trust.js';
 
 /** The hub's own use of its keys. */

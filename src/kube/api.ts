@@ -9,14 +9,14 @@ export interface ResourceType {
   readonly namespaced: boolean;
 }
 
-export interface Address {
+export interface ObjectAddress {
   readonly type: ResourceType;
   readonly namespace?: string;
   readonly name: string;
   readonly subresource?: 'status';
 }
 
-export interface Query {
+export interface ListQuery {
   readonly type: ResourceType;
   /** Absent means all. */
   readonly namespace?: string;
@@ -40,7 +40,7 @@ export interface LiveObject extends Manifest {
   metadata: LiveMeta;
 }
 
-export interface Page {
+export interface ListPage {
   readonly items: readonly LiveObject[];
   readonly resourceVersion: string;
 }
@@ -51,7 +51,7 @@ export interface WatchEvent {
   readonly object: LiveObject;
 }
 
-export interface Discovery {
+export interface DiscoveryResult {
   /** Within a group, the preferred version comes first. */
   readonly types: readonly ResourceType[];
   /** API versions that are registered but did not answer. */
@@ -62,7 +62,7 @@ export const CASCADES = ['Background', 'Foreground', 'Orphan'] as const;
 export type Cascade = (typeof CASCADES)[number];
 
 /** There is no way to delete without naming the object's UID and what becomes of its dependents. */
-export interface Deletion {
+export interface DeleteOptions {
   readonly uid: string;
   readonly propagationPolicy: Cascade;
   readonly resourceVersion?: string;
@@ -78,18 +78,18 @@ export interface KubeApi {
   version(signal?: AbortSignal): Promise<string>;
   /** Who the server takes us for, or undefined if it cannot say. */
   username(signal?: AbortSignal): Promise<string | undefined>;
-  discover(signal?: AbortSignal): Promise<Discovery>;
+  discover(signal?: AbortSignal): Promise<DiscoveryResult>;
   /** A fresh read. Undefined only if the server says that this object is absent: an unserved kind throws. */
-  get(address: Address, signal?: AbortSignal): Promise<LiveObject | undefined>;
+  get(address: ObjectAddress, signal?: AbortSignal): Promise<LiveObject | undefined>;
   /** One consistent list, a page at a time. There is at least one page. */
-  list(query: Query, signal?: AbortSignal): AsyncIterable<Page>;
+  list(query: ListQuery, signal?: AbortSignal): AsyncIterable<ListPage>;
   /** Changes after `resourceVersion`, until the server ends the stream. Throws with status 410 if that is too old. */
-  watch(query: Query, resourceVersion: string, signal?: AbortSignal): AsyncIterable<WatchEvent>;
-  create(address: Address, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
+  watch(query: ListQuery, resourceVersion: string, signal?: AbortSignal): AsyncIterable<WatchEvent>;
+  create(address: ObjectAddress, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
   /** Server-side apply, taking fields from other managers where they differ. */
-  apply(address: Address, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
+  apply(address: ObjectAddress, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
   /** A JSON merge patch. With `metadata.resourceVersion` it is a compare-and-swap. */
-  patch(address: Address, patch: JsonObject, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
+  patch(address: ObjectAddress, patch: JsonObject, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
   /** Succeeds if the object is already absent. It may outlive the call. */
-  delete(address: Address, deletion: Deletion, signal?: AbortSignal): Promise<void>;
+  delete(address: ObjectAddress, deletion: DeleteOptions, signal?: AbortSignal): Promise<void>;
 }

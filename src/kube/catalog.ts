@@ -1,6 +1,6 @@
 import { groupKindOf, groupOf } from '../api/kubernetes/identity.js';
 import { groupBy } from '../base/collections.js';
-import type { Discovery, ResourceType } from './api.js';
+import type { DiscoveryResult, ResourceType } from './api.js';
 
 interface Kind {
   readonly apiVersion: string;
@@ -14,7 +14,7 @@ export class Catalog {
   readonly #byGroupKind: ReadonlyMap<string, readonly ResourceType[]>;
 
   /** An API version that did not answer keeps the kinds that it had in `earlier`. */
-  constructor({ types, unavailable }: Discovery, earlier?: Catalog) {
+  constructor({ types, unavailable }: DiscoveryResult, earlier?: Catalog) {
     this.types = [...types, ...(earlier?.types ?? []).filter(({ apiVersion }) => unavailable.includes(apiVersion))];
     this.#unavailable = unavailable;
     this.#byGroupKind = groupBy(this.types, groupKindOf);

@@ -4,11 +4,11 @@ import type { KubeApi, LiveObject, WatchEvent, WriteOptions } from './api.js';
 import { loadCredentials } from './credentials.js';
 import { discover } from './discovery.js';
 import { KubeError, hasReason, hasStatus, statusError } from './errors.js';
-import type { ConfigChoice } from './kubeconfig.js';
-import { type Request, Transport } from './transport.js';
+import type { KubeconfigSelection } from './kubeconfig.js';
+import { type KubeRequest, KubeTransport } from './transport.js';
 import { collectionPath, objectPath } from './wire.js';
 
-export interface ClientOptions extends ConfigChoice {
+export interface KubeClientOptions extends KubeconfigSelection {
   readonly clock: Clock;
   /** How long a request may go unanswered. The default lets an admission webhook use its 30 seconds. */
   readonly timeoutMs?: number;
@@ -29,16 +29,16 @@ function checkObject(answer: Json): LiveObject {
   throw new KubeError(0, 'Unreachable', 'The API server answered with something other than a Kubernetes object');
 }
 
-function writeQuery({ fieldManager, dryRun }: WriteOptions): Request['query'] {
+function writeQuery({ fieldManager, dryRun }: WriteOptions): KubeRequest['query'] {
   return { fieldManager, dryRun: dryRun ? 'All' : undefined, fieldValidation: 'Strict' };
 }
 
 /** Reads the configuration. Nothing is sent until the first call. */
-export function connect(options: ClientOptions): KubeClient {
+export function connect(options: KubeClientOptions): KubeClient {
   const { clock, timeoutMs = 40_000, watchSeconds = 50 } = options;
   const credentials = loadCredentials(options, clock);
-  const transport = new Transport(credentials, clock);
-  const send = (request: Omit<Request, 'silenceMs'>): Promise<Json> =>
+  const transport = new KubeTransport(credentials, clock);
+  const send = (request: Omit<KubeRequest, 'silenceMs'>): Promise<Json> =>
     transport.json({ ...request, silenceMs: timeoutMs });
 
   return {

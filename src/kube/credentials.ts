@@ -6,9 +6,9 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { messageOf } from '../api/diagnostics.js';
 import type { Clock } from '../runtime/clock.js';
-import { type ConfigChoice, type Login, badConfig, readLogin } from './kubeconfig.js';
+import { type KubeconfigSelection, type KubeContext, badConfig, readKubeContext } from './kubeconfig.js';
 
-export interface Credentials {
+export interface KubeCredentials {
   readonly server: URL;
   /** Headers and TLS settings for a request. There is an `agent` only where a proxy is configured. */
   current(): Promise<RequestOptions>;
@@ -16,14 +16,14 @@ export interface Credentials {
   refused(options: RequestOptions): void;
 }
 
-type Source = () => Promise<RequestOptions>;
+type CredentialLoader = () => Promise<RequestOptions>;
 
 /** A source reads the certificate files on each call, so its answer is kept for this long. */
 const REUSE_MS = 10_000;
 const PLUGIN_TIMEOUT_MS = 60_000;
 
 /** The library's KubeConfig class costs 0.7 s and 75 MB, so it is loaded only for what its light parts cannot do. */
-function sourceFor(login: Login): Source {
+function sourceFor(login: KubeContext): CredentialLoader {
   const { cluster, user } = login;
   const authenticator = [new ExecAuth(), new FileAuth()].find((each) => each.isAuthProvider(user));
   const isRare = cluster.proxyUrl || cluster.server.startsWith('http:') || user.username;
@@ -40,7 +40,7 @@ function sourceFor(login: Login): Source {
   };
 }
 
-function lightParts({ cluster, user }: Login, authenticator: ExecAuth | FileAuth | undefined): Source {
+function lightParts({ cluster, user }: KubeContext, authenticator: ExecAuth | FileAuth | undefined): CredentialLoader {
   return async () => {
     const headers: OutgoingHttpHeaders = {};
     const options: RequestOptions = {
@@ -62,7 +62,7 @@ function pem(file: string | undefined, base64: string | undefined): string | und
   return base64 ? Buffer.from(base64, 'base64').toString() : undefined;
 }
 
-function wholeLibrary({ cluster, user }: Login): Source {
+function wholeLibrary({ cluster, user }: KubeContext): CredentialLoader {
   let config: KubeConfig | undefined;
   return async () => {
     if (!config) {
@@ -80,12 +80,13 @@ function withoutLineBreaks(headers: RequestOptions['headers'] = {}): OutgoingHtt
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value).trim()]));
 }
 
-export function loadCredentials(choice: ConfigChoice, clock: Clock): Credentials {
-  const first = readLogin(choice);
+export function loadCredentials(choice: KubeconfigSelection, clock: Clock): KubeCredentials {
+  const first = readKubeContext(choice);
   const server = new URL(first.cluster.server);
   // Someone may switch the file's current context while we run. That must not move us to another cluster.
-  const reread = (): Login => (first.context === undefined ? first : readLogin({ ...choice, context: first.context }));
-  let source: Source | undefined = sourceFor(first);
+  const reread = (): KubeContext =>
+    first.context === undefined ? first : readKubeContext({ ...choice, context: first.context });
+  let source: CredentialLoader | undefined = sourceFor(first);
   let held: { options: RequestOptions; at: number } | undefined;
   let pending: Promise<RequestOptions> | undefined;
 

@@ -1,5 +1,5 @@
 import { type Json, type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
-import type { Discovery, ResourceType } from './api.js';
+import type { DiscoveryResult, ResourceType } from './api.js';
 import { KubeError } from './errors.js';
 import { versionPath } from './wire.js';
 
@@ -16,7 +16,7 @@ interface Version {
 }
 
 /** Two requests, where the server has aggregated discovery; else one more for each API version. */
-export async function discover(read: Read): Promise<Discovery> {
+export async function discover(read: Read): Promise<DiscoveryResult> {
   const roots = await Promise.all(['/api', '/apis'].map(async (path) => versionsIn(await read(path, ACCEPT), read)));
   const versions = roots.flat();
   return {

@@ -1,13 +1,13 @@
 import { type ResourceKey, keyOfManifest } from '../api/kubernetes/identity.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
-import type { KubeApi, LiveObject, Query } from './api.js';
+import type { KubeApi, LiveObject, ListQuery } from './api.js';
 import { hasStatus } from './errors.js';
 
-export interface MirrorOptions<Value> {
+export interface InformerOptions<Value> {
   readonly kube: Pick<KubeApi, 'list' | 'watch'>;
   readonly clock: Clock;
-  readonly query: Query;
+  readonly query: ListQuery;
   /** What to keep of an object. Undefined keeps nothing. */
   readonly project: (object: LiveObject) => Value | undefined;
   /** Called once the mirror shows the change. A new list reports everything in it, and everything that it lacks. */
@@ -24,19 +24,19 @@ const SHORTEST_WATCH_MS = 500;
 const STEADY_WATCH_MS = 10_000;
 
 /** A local copy of part of a collection, kept up by a list and then a watch. It may lag behind the server. */
-export class Mirror<Value> {
+export class Informer<Value> {
   /** Resolves when the first list has arrived or failed. */
   readonly started: Promise<void>;
   readonly #stopped = new AbortController();
   #values = new Map<ResourceKey, Value>();
   #following = false;
 
-  constructor(private readonly options: MirrorOptions<Value>) {
+  constructor(private readonly options: InformerOptions<Value>) {
     this.started = new Promise((resolve) => void this.#run(resolve));
   }
 
   /** False from a failure until the next complete list. */
-  get following(): boolean {
+  get isSynced(): boolean {
     return this.#following;
   }
 

@@ -13,7 +13,7 @@ import { decodeText } from '../base/text.js';
 import { KubeError } from './errors.js';
 import { impersonationHeaders } from './impersonation.js';
 
-export interface ConfigChoice {
+export interface KubeconfigSelection {
   readonly kubeconfig?: string;
   readonly context?: string;
   /** Where a pod has its token and certificate authority. Default: where Kubernetes mounts them. */
@@ -21,7 +21,7 @@ export interface ConfigChoice {
 }
 
 /** One context of a kubeconfig, with its paths made absolute. */
-export interface Login {
+export interface KubeContext {
   /** Absent for a pod's own account. */
   readonly context?: string;
   readonly cluster: Cluster;
@@ -57,7 +57,7 @@ export const badConfig = (message: string, cause?: unknown): KubeError =>
 const tokenProvider = (tokenFile: string): unknown => ({ name: 'tokenFile', config: { tokenFile } });
 
 /** The library's own search ends at `localhost:8080`, which may be anything. */
-function configFiles({ kubeconfig }: ConfigChoice): string[] {
+function configFiles({ kubeconfig }: KubeconfigSelection): string[] {
   if (kubeconfig !== undefined) return [kubeconfig];
   const listed = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
   const found = listed.filter((file) => existsSync(file));
@@ -87,7 +87,7 @@ function clusterOf({ file, entry }: Entry): Cluster | undefined {
   return isUsable ? { ...cluster, caFile: locate(file, cluster.caFile) } : undefined;
 }
 
-function userOf({ file, entry }: Entry): Pick<Login, 'user' | 'impersonation'> {
+function userOf({ file, entry }: Entry): Pick<KubeContext, 'user' | 'impersonation'> {
   return reading(file, () => {
     const [user] = newUsers([entry]) as [User];
     const plugin = user.exec as Plugin | undefined;
@@ -120,7 +120,7 @@ function informPlugin(user: User, cluster: Cluster): void {
   plugin.env = [...(plugin.env ?? []), { name: 'KUBERNETES_EXEC_INFO', value }];
 }
 
-function podLogin({ context, serviceAccountDir = SERVICE_ACCOUNT_DIR }: ConfigChoice): Login {
+function inClusterContext({ context, serviceAccountDir = SERVICE_ACCOUNT_DIR }: KubeconfigSelection): KubeContext {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
   if (!host) throw badConfig('There is no cluster to connect to. Pass --kubeconfig, set KUBECONFIG, or run in a pod.');
   if (context !== undefined) throw badConfig(`There is no kubeconfig to take the context "${context}" from.`);
@@ -131,9 +131,9 @@ function podLogin({ context, serviceAccountDir = SERVICE_ACCOUNT_DIR }: ConfigCh
   };
 }
 
-export function readLogin(choice: ConfigChoice): Login {
+export function readKubeContext(choice: KubeconfigSelection): KubeContext {
   const files = configFiles(choice).map(readConfigFile);
-  if (files.length === 0) return podLogin(choice);
+  if (files.length === 0) return inClusterContext(choice);
   // As in kubectl, the first file to set a value wins, and an entry that is not used may be incomplete.
   const all = (list: string): Entry[] =>
     files.flatMap(({ file, config }) => objectsAt(config, list).map((entry) => ({ file, entry })));

@@ -5,11 +5,11 @@ import { type Json, tryParseJson } from '../base/json.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import { VERSION } from '../runtime/version.js';
-import type { Credentials } from './credentials.js';
+import type { KubeCredentials } from './credentials.js';
 import { KubeError, statusError } from './errors.js';
 import { decodeBody, encodeBody } from './wire.js';
 
-export interface Request {
+export interface KubeRequest {
   readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
   readonly path: string;
   readonly query?: Readonly<Record<string, string | undefined>>;
@@ -27,19 +27,19 @@ const LONGEST_THROTTLE_MS = 15_000;
 const IDLE_CONNECTION_MS = 30_000;
 
 /** JSON over kept-alive connections to one API server. */
-export class Transport {
+export class KubeTransport {
   readonly #protocol: typeof http | typeof https;
   readonly #pool: http.Agent;
 
   constructor(
-    private readonly credentials: Credentials,
+    private readonly credentials: KubeCredentials,
     private readonly clock: Clock,
   ) {
     this.#protocol = credentials.server.protocol === 'http:' ? http : https;
     this.#pool = new this.#protocol.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
   }
 
-  async json(request: Request): Promise<Json> {
+  async json(request: KubeRequest): Promise<Json> {
     try {
       return decodeBody(await readText(await this.#open(request)));
     } catch (error) {
@@ -48,7 +48,7 @@ export class Transport {
   }
 
   /** One value for each line of the answer. */
-  async *lines(request: Request): AsyncGenerator<Json> {
+  async *lines(request: KubeRequest): AsyncGenerator<Json> {
     try {
       let rest = '';
       for await (const chunk of await this.#open(request)) {
@@ -67,7 +67,7 @@ export class Transport {
     this.#pool.destroy();
   }
 
-  #explain(cause: unknown, { signal }: Request): unknown {
+  #explain(cause: unknown, { signal }: KubeRequest): unknown {
     if (signal?.aborted) return signal.reason;
     if (cause instanceof KubeError) return cause;
     // A syntax error quotes the text, which may be a Secret.
@@ -75,7 +75,7 @@ export class Transport {
     return new KubeError(0, 'Unreachable', `Cannot reach ${this.credentials.server.origin}: ${problem}`);
   }
 
-  async #open(request: Request): Promise<IncomingMessage> {
+  async #open(request: KubeRequest): Promise<IncomingMessage> {
     for (let attempt = 1; ; attempt++) {
       request.signal?.throwIfAborted();
       const options = await this.credentials.current();
@@ -94,7 +94,7 @@ export class Transport {
     }
   }
 
-  #send(request: Request, options: RequestOptions): Promise<IncomingMessage> {
+  #send(request: KubeRequest, options: RequestOptions): Promise<IncomingMessage> {
     const { server } = this.credentials;
     const query = new URLSearchParams();
     for (const [name, value] of Object.entries(request.query ?? {})) if (value) query.set(name, value);

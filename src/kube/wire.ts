@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Json, type JsonObject, canonicalJson } from '../base/json.js';
-import type { Address, Query } from './api.js';
+import type { ObjectAddress, ListQuery } from './api.js';
 import { KubeError } from './errors.js';
 
 /** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
@@ -41,11 +41,11 @@ export function versionPath(apiVersion: string): string {
   return `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion.split('/').map(segment).join('/')}`;
 }
 
-export function collectionPath({ type, namespace }: Query): string {
+export function collectionPath({ type, namespace }: ListQuery): string {
   const scope = type.namespaced && namespace !== undefined ? `/namespaces/${segment(namespace)}` : '';
   return `${versionPath(type.apiVersion)}${scope}/${segment(type.plural)}`;
 }
 
-export function objectPath({ type, namespace = '', name, subresource }: Address): string {
+export function objectPath({ type, namespace = '', name, subresource }: ObjectAddress): string {
   return `${collectionPath({ type, namespace })}/${segment(name)}${subresource ? `/${subresource}` : ''}`;
 }

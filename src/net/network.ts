@@ -20,7 +20,7 @@ export interface NetworkOptions {
   readonly clock?: Clock;
 }
 
-export interface Patience {
+export interface StallOptions {
   readonly stallTimeoutMs: number;
   readonly signal: AbortSignal | undefined;
 }
@@ -51,7 +51,7 @@ export class Network {
   }
 
   /** The options that take an HTTP request to this URL. */
-  async route(url: URL, patience: Patience): Promise<RequestOptions> {
+  async route(url: URL, patience: StallOptions): Promise<RequestOptions> {
     const pools = await this.#currentPools();
     const direct = (to: URL): RequestOptions => ({
       ...endpointOf(to),
@@ -72,7 +72,7 @@ export class Network {
   }
 
   /** A TCP connection, through the proxy for https if there is one. */
-  async connect(to: Endpoint, { stallTimeoutMs, signal }: Patience): Promise<Socket> {
+  async connect(to: Endpoint, { stallTimeoutMs, signal }: StallOptions): Promise<Socket> {
     const proxy = proxyFor(this.#options.env ?? {}, 'https', to);
     // A signal of its own, since the socket outlives the request that it was opened for.
     const opening = new AbortController();

@@ -23,7 +23,7 @@ export class Bell {
 
   constructor(private readonly clock: Clock) {}
 
-  ring(): void {
+  fire(): void {
     this.#rung = true;
     this.#waiting?.abort();
   }
@@ -41,7 +41,7 @@ export class Bell {
 }
 
 /** Runs `task` with a signal that aborts after `ms` on this clock. */
-export async function within<Result>(
+export async function withTimeout<Result>(
   ms: number,
   clock: Clock,
   task: (signal: AbortSignal) => Promise<Result>,

@@ -24,13 +24,13 @@ export class Watchdog {
   }
 
   /** The step has got further. */
-  moved(): void {
+  markProgress(): void {
     this.#movedAt = this.clock.elapsed();
   }
 
   async watch<Result>(step: () => Promise<Result>): Promise<Result> {
     this.#steps++;
-    this.moved();
+    this.markProgress();
     try {
       return await step();
     } finally {
@@ -39,24 +39,24 @@ export class Watchdog {
   }
 
   /** For a call that may rightly take hours, and that notices by itself when it stalls. */
-  async excuse<Result>(call: () => Promise<Result>): Promise<Result> {
+  async whileWaiting<Result>(call: () => Promise<Result>): Promise<Result> {
     if (this.#calls++ === 0) this.#waitingSince = this.clock.elapsed();
     try {
       return await call();
     } finally {
       if (--this.#calls === 0) this.#waitedMs += this.clock.elapsed() - this.#waitingSince;
-      this.moved();
+      this.markProgress();
     }
   }
 }
 
-export interface Vitals {
+export interface HealthState {
   /** A restart would help. */
   readonly isStuck: boolean;
   readonly readiness: { readonly ready: boolean; readonly why: string };
 }
 
-export function healthRoutes(vitals: Vitals): Route[] {
+export function healthRoutes(vitals: HealthState): Route[] {
   return [
     {
       method: 'GET',

@@ -6,7 +6,7 @@ export interface PollOptions {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   /** Lets others cut the wait between two steps short. */
-  readonly alarm?: Alarm;
+  readonly trigger?: Trigger;
   /** Bounds the wait after a failure, for a step that others expect in time. */
   readonly longestRetryMs?: () => number;
   /** Called for each failed step. If it throws, the loop ends with that error. */
@@ -19,7 +19,7 @@ const LONGEST_JITTER = jitter(1, { random: () => 1 });
 
 /** Runs `step` until the signal aborts. A step may return a number of milliseconds to be run again sooner. */
 export async function poll(step: () => Promise<number | void>, options: PollOptions): Promise<void> {
-  const { intervalMs, clock, signal, alarm, longestRetryMs, onError } = options;
+  const { intervalMs, clock, signal, trigger: alarm, longestRetryMs, onError } = options;
   const maxMs = Math.max(intervalMs, Math.min(16 * intervalMs, LONGEST_BACKOFF_MS));
   let failures = 0;
   while (!signal.aborted) {
@@ -39,14 +39,14 @@ export async function poll(step: () => Promise<number | void>, options: PollOpti
 }
 
 /** Wakes one loop. However often it rings during a step or the rest after it, one more step follows. */
-export class Alarm {
+export class Trigger {
   #restMs = Infinity;
   #interrupt?: () => void;
 
   constructor(private readonly clock: Clock) {}
 
   /** The loop runs as soon as it has rested this long since its last step, so that no stream of rings can make it spin. */
-  ring(restMs: number): void {
+  fire(restMs: number): void {
     if (restMs >= this.#restMs) return;
     this.#restMs = restMs;
     this.#interrupt?.();

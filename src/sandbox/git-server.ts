@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { init } from 'isomorphic-git';
-import { gitEnvironment } from '../git/transport/local-transport.js';
+import { gitEnvironment } from '../git/transport/local.js';
 
 export interface GitServerOptions {
   /** The folder that holds the repositories. */

@@ -1,5 +1,5 @@
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { formatMessage, parseTrailers } from '../git/objects/trailers.js';
 import type { RefUpdate } from '../git/remote.js';
 

@@ -3,7 +3,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { canonicalJson, numberAt } from '../base/json.js';
 import { LIMITS, formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { findEntry } from '../git/trees.js';
 
 /** Written into the ledger and into every work and status branch. Readers pass over fields that they do not know. */

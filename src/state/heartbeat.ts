@@ -1,5 +1,5 @@
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { parseTrailers } from '../git/objects/trailers.js';
 import { writeStateCommit } from './commits.js';
 import { REPORT_TRAILER, SERIAL_TRAILER } from './serial.js';

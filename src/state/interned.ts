@@ -6,7 +6,7 @@ import type { PropagationSpec } from '../api/source/policy.js';
 import { ensure } from '../base/collections.js';
 import { digestCached, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { StateError, readJson } from './format.js';
 import { storedWork } from './work-file.js';
 

@@ -8,7 +8,7 @@ import { ensure } from '../base/collections.js';
 import { compareText, digestCached } from '../base/json.js';
 import { stringifyYaml } from '../base/yaml/index.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/codec.js';
 import { findEntry, listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, parseJson, readHeader, readJson, writeJson } from './format.js';

@@ -2,7 +2,7 @@ import { sum } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import { formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
-import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects/objects.js';
+import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects/codec.js';
 import { treeBytes } from '../git/objects/tree-size.js';
 import { StateError } from './format.js';
 import { readLedgerTree } from './ledger-branch.js';

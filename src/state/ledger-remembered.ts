@@ -2,7 +2,7 @@ import { RememberedRuns } from '../api/ledger/remembered-runs.js';
 import { tryParseJson } from '../base/json.js';
 import { LineTable, type TableFile, linesOf } from '../base/sorted-lines.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { findEntry, listFiles } from '../git/trees.js';
 import { StateError, checked } from './format.js';
 import { runResultSchema } from './ledger-schema.js';

@@ -7,7 +7,7 @@ import { EVICTION_REASONS, PURGE_MODES } from '../api/source/failover.js';
 import type { ClusterAffinity } from '../api/source/policy.js';
 import { ADMITTED_CLUSTER_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/source/rollout.js';
 import { YamlError, parseStoredYaml } from '../base/yaml/index.js';
-import { isOid } from '../git/objects/objects.js';
+import { isOid } from '../git/objects/codec.js';
 import { listOf } from './format.js';
 import { internedClusterSet, internedPolicy, internedWork } from './interned.js';
 import { shareCountsSchema } from './status-branch.js';

@@ -2,7 +2,7 @@ import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
 import { groupBy } from '../base/collections.js';
 import { digest } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/codec.js';
 
 const FOLDER_LIMIT = 256;
 /** Three parts of this length still fit Windows' 260 characters. */

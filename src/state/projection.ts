@@ -3,7 +3,7 @@ import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
 import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/codec.js';
 import { writeFolder } from './paths.js';
 import { deliveriesOf } from './seals.js';
 import { workPath, writeWorkRoot } from './work-branch.js';

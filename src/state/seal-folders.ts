@@ -1,7 +1,7 @@
 import type { Seal, Seals } from '../api/protocol/secrets.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/codec.js';
 import { writeJson } from './format.js';
 import { resourcePath, writeFolder } from './paths.js';
 

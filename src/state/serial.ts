@@ -1,6 +1,6 @@
 // A signature shows who made a commit, and not when. These trailers tell an agent's later commits from earlier ones.
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { parseTrailers } from '../git/objects/trailers.js';
 
 export const SERIAL_TRAILER = 'Gitmada-Serial';

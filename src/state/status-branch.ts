@@ -7,7 +7,7 @@ import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
 import { SweptCache, groupBy, sum } from '../base/collections.js';
 import { type JsonObject, isObject } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/objects.js';
+import type { Oid } from '../git/objects/codec.js';
 import { findEntry, writeFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import {

@@ -1,7 +1,7 @@
 import type { PublicKey, SigningKey } from '../crypto/ssh-keys.js';
 import { signPayload, signerOfPayload } from '../crypto/ssh-signature.js';
 import { type Committer, ObjectStore } from '../git/object-store.js';
-import type { Commit, Oid } from '../git/objects/objects.js';
+import type { Commit, Oid } from '../git/objects/codec.js';
 import { splitSignature } from '../git/objects/signature.js';
 
 /** A process's keys. Each is asked for when it is needed, so that it can be replaced without a restart. */

@@ -3,7 +3,7 @@ import { type ResourceKey, keyOfManifest } from '../api/kubernetes/identity.js';
 import type { WorkFile, WorkSettings, WorkStamp } from '../api/protocol/work.js';
 import { type LuaRule, OPERATIONS } from '../api/source/rules.js';
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid, TreeEntry } from '../git/objects/objects.js';
+import type { Oid, TreeEntry } from '../git/objects/codec.js';
 import { parseTrailers } from '../git/objects/trailers.js';
 import { listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';

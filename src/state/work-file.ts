@@ -6,7 +6,7 @@ import { type ShareOrder, WITHDRAWALS } from '../api/protocol/jobs.js';
 import type { Work, WorkFile, WorkId } from '../api/protocol/work.js';
 import { type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../base/yaml/index.js';
-import { hashObject } from '../git/objects/objects.js';
+import { hashObject } from '../git/objects/codec.js';
 import { StateError, checked } from './format.js';
 
 /** Karmada's name for the Work of an object, such as `nginx-687f7fb96f`. It is for people: the path is the identity. */

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { gitEnvironment } from '../../src/git/transport/local-transport.js';
+import { gitEnvironment } from '../../src/git/transport/local.js';
 import { run } from '../../src/sandbox/process.js';
 import { startGitDaemon } from '../support/git-daemon.js';
 

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import type { Address, KubeApi, LiveObject, Query } from '../../src/kube/api.js';
+import type { ObjectAddress, KubeApi, LiveObject, ListQuery } from '../../src/kube/api.js';
 import { PODS } from '../../src/kube/builtin-types.js';
 import { job, widgetCrd } from '../support/manifests.js';
 
@@ -14,7 +14,7 @@ export interface Subject {
   /** What the kubelet saw of the pods in a namespace, oldest first. */
   podEvents(namespace: string): string[];
   /** A DELETE without options, which `KubeApi` cannot send. */
-  deleteByDefault(address: Address): Promise<unknown>;
+  deleteByDefault(address: ObjectAddress): Promise<unknown>;
   /** Makes it forget old versions, if it can be made to. */
   compact(): void;
 }
@@ -59,7 +59,7 @@ export class Scene {
     this.kube = subject.kube;
   }
 
-  address(object, subresource?: 'status'): Address {
+  address(object, subresource?: 'status'): ObjectAddress {
     const type = typeOf(object);
     const { name, namespace = this.namespace } = object.metadata;
     return { type, name, subresource, ...(type.namespaced && { namespace }) };
@@ -89,7 +89,7 @@ export class Scene {
     });
   }
 
-  async list(query: Query) {
+  async list(query: ListQuery) {
     const list = { items: [] as any[], version: '' };
     for await (const page of this.kube.list({ namespace: this.namespace, ...query })) {
       list.items.push(...page.items);

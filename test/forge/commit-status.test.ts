@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { CommitStatuses } from '../../src/forge/commit-status.js';
+import { CommitStatusPoster } from '../../src/forge/commit-status.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { instantClock, startForge } from './servers.js';
 
@@ -14,7 +14,7 @@ async function setUp(kind) {
   const restart = (options = {}) => {
     const slot = { branch: 'main', path: '.' };
     hub = rig.hub();
-    statuses = new CommitStatuses({ forge: server.forge, ...slot, clock, logger, signal: stop.signal, ...options });
+    statuses = new CommitStatusPoster({ forge: server.forge, ...slot, clock, logger, signal: stop.signal, ...options });
     return statuses;
   };
   const decide = async () => {

@@ -59,7 +59,7 @@ test.each([
   const [moved, woken] = [new Set(), new Set()];
   const routes = names.map((name) => {
     const ring = () => moved.has(`refs/heads/gitmada/work/${name}`) && woken.add(name);
-    return agentWebhook({ secret: async () => 's' }, name, { ring });
+    return agentWebhook({ secret: async () => 's' }, name, { fire: ring });
   });
   let pushes = 0;
   /** As GitLab does: a webhook for each branch, or none at all for more than three. */

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { agentWebhook } from '../../src/agent/webhook.js';
 import { webhookRoute } from '../../src/hub/webhook.js';
 import { parseListenAddress, startHttpServer } from '../../src/runtime/http-server.js';
-import { Alarm, poll } from '../../src/runtime/poll.js';
+import { Trigger, poll } from '../../src/runtime/poll.js';
 
 const logger = pino({ level: 'silent' });
 const sign = (body, secret) => createHmac('sha256', secret).update(body).digest('hex');
@@ -18,7 +18,7 @@ const MAIN = push('refs/heads/main');
 
 async function listen(secret = 'right', cluster = undefined) {
   const rings = [];
-  const alarm = { ring: (ms) => rings.push(ms) };
+  const alarm = { fire: (ms) => rings.push(ms) };
   const receiver = { secret: async () => secret, logger };
   const routes = [
     cluster ? agentWebhook(receiver, cluster, alarm) : webhookRoute({ ...receiver, branch: 'main', alarm }),
@@ -94,14 +94,20 @@ test('an alarm wakes the loop at once, loses no ring that comes during a step, a
       signal?.addEventListener('abort', resolve);
     });
   const clock = { elapsed: () => Date.now() - start, random: () => 0.5, sleep };
-  const [alarm, stop, steps] = [new Alarm(clock), new AbortController(), []];
+  const [alarm, stop, steps] = [new Trigger(clock), new AbortController(), []];
   const step = async () => {
     steps.push(clock.elapsed());
     await sleep(100);
   };
-  const loop = poll(step, { intervalMs: 60_000, clock, alarm, signal: stop.signal, onError: expect.unreachable });
-  for (const at of [5000, 5010, 5020, 5200]) setTimeout(() => alarm.ring(250), at);
-  for (let at = 20_000; at < 26_000; at += 10) setTimeout(() => alarm.ring(3000), at);
+  const loop = poll(step, {
+    intervalMs: 60_000,
+    clock,
+    trigger: alarm,
+    signal: stop.signal,
+    onError: expect.unreachable,
+  });
+  for (const at of [5000, 5010, 5020, 5200]) setTimeout(() => alarm.fire(250), at);
+  for (let at = 20_000; at < 26_000; at += 10) setTimeout(() => alarm.fire(3000), at);
   await vi.advanceTimersByTimeAsync(90_000);
   stop.abort();
   await loop;

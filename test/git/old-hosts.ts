@@ -9,7 +9,7 @@ import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import ssh2 from 'ssh2';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
-import { gitEnvironment } from '../../src/git/transport/local-transport.js';
+import { gitEnvironment } from '../../src/git/transport/local.js';
 
 export const PAT = 'pat-5ecret';
 export const AZURE_CAPABILITIES = {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { hashObject } from '../../src/git/objects/objects.js';
+import { hashObject } from '../../src/git/objects/codec.js';
 import { type Remote, openRemote } from '../../src/git/remote.js';
 import { listFiles } from '../../src/git/trees.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { planPack } from '../../src/git/pack/outgoing.js';
+import { planPack } from '../../src/git/pack/plan.js';
 import { writeFolder } from '../../src/state/paths.js';
 
 test('a push that splits a folder does not send its files again', () => {

@@ -74,7 +74,7 @@ it('calls a step stuck only if it neither moves nor waits for a server', () => {
   const watchdog = new Watchdog({ elapsed: () => time });
   void watchdog.watch(() => new Promise(() => undefined));
   time += STUCK_AFTER_MS;
-  watchdog.moved();
+  watchdog.markProgress();
   time += STUCK_AFTER_MS;
   expect(watchdog.isStuck).toBe(false);
   time += 1;

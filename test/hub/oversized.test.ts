@@ -20,7 +20,7 @@ const scratch = temporaryFolder();
 function lowerLimits(more = {}) {
   const [real, realTotal] = [{ ...LIMITS }, { ...MAX_FETCHED_BYTES }];
   Object.assign(MAX_FETCHED_BYTES, { total: 1024 * KIB });
-  Object.assign(LIMITS, { answerBytes: 512 * KIB, unpackedBytes: 1024 * KIB, ...more });
+  Object.assign(LIMITS, { responseBytes: 512 * KIB, unpackedBytes: 1024 * KIB, ...more });
   onTestFinished(() => void [Object.assign(LIMITS, real), Object.assign(MAX_FETCHED_BYTES, realTotal)]);
 }
 

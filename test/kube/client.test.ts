@@ -11,7 +11,7 @@ import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { Catalog } from '../../src/kube/catalog.js';
 import { connect } from '../../src/kube/client.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
-import { Mirror } from '../../src/kube/informer.js';
+import { Informer } from '../../src/kube/informer.js';
 import { decodeBody, encodeBody, objectPath } from '../../src/kube/wire.js';
 import { systemClock } from '../../src/runtime/clock.js';
 
@@ -273,7 +273,7 @@ describe('a mirror', () => {
       { watchSeconds: 1 },
     );
     const changes: string[] = [];
-    const mirror = new Mirror({
+    const mirror = new Informer({
       kube,
       clock: systemClock,
       query: { type: CONFIG_MAPS },

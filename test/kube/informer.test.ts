@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
-import { Mirror } from '../../src/kube/informer.js';
+import { Informer } from '../../src/kube/informer.js';
 
 /** The pauses of a mirror whose watches are each cut after so long. */
 function pausesAfter(watchesMs) {
@@ -20,7 +20,7 @@ function pausesAfter(watchesMs) {
       },
     };
     const clock = { elapsed: () => time, random: () => 0.5, sleep };
-    const mirror = new Mirror({ kube, clock, query: { type: CONFIG_MAPS }, onError: () => undefined });
+    const mirror = new Informer({ kube, clock, query: { type: CONFIG_MAPS }, onError: () => undefined });
   });
 }
 

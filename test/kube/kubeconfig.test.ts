@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { loadCredentials } from '../../src/kube/credentials.js';
-import { Transport } from '../../src/kube/transport.js';
+import { KubeTransport } from '../../src/kube/transport.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { serve, temporaryFolder } from '../git/fixtures.js';
 import { FAR_HOST, forwardProxy, issueCertificate, tlsFront } from '../git/links.js';
@@ -31,7 +31,7 @@ async function echoPort() {
 }
 
 async function ask(choice: object) {
-  const transport = new Transport(loadCredentials(choice, systemClock), systemClock);
+  const transport = new KubeTransport(loadCredentials(choice, systemClock), systemClock);
   onTestFinished(() => transport.close());
   return transport.json({ method: 'GET', path: '/version', silenceMs: 60_000 });
 }

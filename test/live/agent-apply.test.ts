@@ -5,7 +5,7 @@ import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { agentCommand } from '../../src/cli/commands/agent.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { Alarm } from '../../src/runtime/poll.js';
+import { Trigger } from '../../src/runtime/poll.js';
 import { heartbeatRef, statusRef } from '../../src/state/refs.js';
 import { CLUSTER, FLEET_LABEL, until, useCluster, work } from './agent-rig.js';
 
@@ -245,10 +245,10 @@ describe('applying', () => {
 
   it('polls when its alarm rings, and asks for the kinds again only if a commit does more than edit', async () => {
     const r = rig('alarm');
-    const [alarm, discover] = [new Alarm(systemClock), vi.fn(r.kube.discover)];
+    const [alarm, discover] = [new Trigger(systemClock), vi.fn(r.kube.discover)];
     const deliver = async (manifests) => {
       await r.publish(manifests);
-      alarm.ring(0);
+      alarm.fire(0);
       await until(async () => expect(await r.get(manifests[0])).toMatchObject(manifests[0]));
       return discover.mock.calls.length;
     };

@@ -4,11 +4,11 @@ import { afterAll, afterEach, beforeAll, expect, it, onTestFinished, vi } from '
 import { parse, parseAllDocuments } from 'yaml';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
-import { Transport } from '../../src/kube/transport.js';
+import { KubeTransport } from '../../src/kube/transport.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { type MemberCluster, startMember } from '../../src/sandbox/member.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
 import { run } from '../../src/sandbox/process.js';
+import { findPrograms } from '../../src/sandbox/programs.js';
 import { git, temporaryFolder } from '../git/fixtures.js';
 import { PAT, startAzureFront, startOldSsh } from '../git/old-hosts.js';
 import { gitmada } from '../support/gitmada.js';
@@ -48,7 +48,10 @@ function kubeconfigFor(user: object) {
 function signIn(kubeconfig?: string) {
   let elapsed = 0;
   const clock = { ...systemClock, elapsed: () => elapsed };
-  const transport = new Transport(loadCredentials({ kubeconfig, serviceAccountDir: join(dir, 'pod') }, clock), clock);
+  const transport = new KubeTransport(
+    loadCredentials({ kubeconfig, serviceAccountDir: join(dir, 'pod') }, clock),
+    clock,
+  );
   onTestFinished(() => transport.close());
   return async (seconds = 0) => {
     elapsed += seconds * 1000;
@@ -116,7 +119,7 @@ it('a kubeconfig with unused broken entries gives the user, groups and extras th
   const expected = JSON.parse(await run(await tool('kubectl'), whoami)).status.userInfo;
   expect(expected).toMatchObject({ username: 'zoë', uid: '42', groups: expect.arrayContaining(['ops, night']) });
 
-  const transport = new Transport(loadCredentials({ kubeconfig }, systemClock), systemClock);
+  const transport = new KubeTransport(loadCredentials({ kubeconfig }, systemClock), systemClock);
   onTestFinished(() => transport.close());
   const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
   const review: any = await transport.json({ method: 'POST', path, body: {}, silenceMs: 60_000 });

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { gitEnvironment } from '../../src/git/transport/local-transport.js';
+import { gitEnvironment } from '../../src/git/transport/local.js';
 import { startDaemon, waitUntilReady } from '../../src/sandbox/process.js';
 
 const SCRIPT = fileURLToPath(new URL('git-daemon-main.js', import.meta.url));

@@ -5,7 +5,7 @@ import { decide } from '../../src/decide/decide.js';
 import { DecisionMemo } from '../../src/decide/model/inputs.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { hashObject } from '../../src/git/objects/objects.js';
+import { hashObject } from '../../src/git/objects/codec.js';
 import { readLedger, writeLedger } from '../../src/state/ledger-branch.js';
 import { FleetStatus } from '../../src/status/fleet-status.js';
 import { yamlOf } from './manifests.js';

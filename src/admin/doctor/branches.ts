@@ -1,6 +1,6 @@
 // The checks on the branches that a repository already has.
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { Pusher } from '../../hub/publish/pusher.js';
 import { systemClock } from '../../runtime/clock.js';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../api/diagnostics.js';
 import { GitError, type GitErrorReason } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { asFastForward, writeStateCommit } from '../../state/commits.js';
 import { ensureDefaultBranch } from '../../state/default-branch.js';

@@ -8,7 +8,7 @@ import { type ForgeFlags, statusForgeFrom } from '../../cli/forge-flags.js';
 import { statusName } from '../../forge/commit-status-text.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { findEntry, listFiles } from '../../git/trees.js';
 import { type Finding, failure, ok, warning } from './finding.js';

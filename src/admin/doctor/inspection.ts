@@ -9,7 +9,7 @@ import type { RepoFlags } from '../../cli/flags.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { HEARTBEAT_REFS, LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../state/refs.js';

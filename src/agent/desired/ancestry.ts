@@ -1,7 +1,7 @@
 import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
 import { GitError, type GitErrorReason } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { type WorkSnapshot, readWorkStamp } from '../../state/work-branch.js';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { loadSnapshot, saveSnapshot } from '../../git/objects/snapshot-file.js';
 
 /** What an agent keeps across its own restarts. Losing it is harmless. */

@@ -9,7 +9,7 @@ import {
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
 import type { Work, WorkId, WorkStamp } from '../../api/protocol/work.js';
 import { digest, objectAt, stringAt } from '../../base/json.js';
-import type { Address, ResourceType } from '../../kube/api.js';
+import type { ObjectAddress, ResourceType } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import type { Entry } from '../inventory.js';
@@ -25,11 +25,11 @@ export interface Target {
   /** Equal for Works that ask for the same object. */
   readonly digest: string;
   /** Absent while the cluster does not serve the kind in this version. */
-  readonly address: Address | undefined;
+  readonly address: ObjectAddress | undefined;
 }
 
 export interface ServedTarget extends Target {
-  readonly address: Address;
+  readonly address: ObjectAddress;
 }
 
 /** An accepted commit, as it falls on this cluster. */
@@ -44,7 +44,7 @@ export function isServed(target: Target): target is ServedTarget {
   return target.address !== undefined;
 }
 
-export function addressAt(key: ResourceKey, type: ResourceType): Address {
+export function addressAt(key: ResourceKey, type: ResourceType): ObjectAddress {
   const { namespace, name } = identityOf(key);
   return { type, name, namespace: type.namespaced ? namespace : undefined };
 }

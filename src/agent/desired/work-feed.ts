@@ -3,7 +3,7 @@ import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { StateError } from '../../state/format.js';
 import { distrust, signerOf } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';

@@ -92,7 +92,7 @@ export class Term {
       what: string,
       everyMs: number,
       step: () => Promise<number | void>,
-      more: Pick<PollOptions, 'alarm' | 'longestRetryMs'> = {},
+      more: Pick<PollOptions, 'trigger' | 'longestRetryMs'> = {},
     ): Promise<void> => {
       const onError = (error: unknown, retryInMs: number): void =>
         error instanceof Superseded ? onSuperseded(error) : logger.warn({ retryInMs }, `${what}: ${messageOf(error)}`);
@@ -104,22 +104,22 @@ export class Term {
       const findings = await this.reconciler.pass(signal);
       if (findings) {
         this.#findings = findings;
-        this.#news.ring();
+        this.#news.fire();
       }
       const endedAt = clock.elapsed();
       await this.reconciler.idle(signal);
       return endedAt + PASS_GAP_MS - clock.elapsed();
     };
     await Promise.all([
-      loop('Cannot read the work branch', intervalMs, () => this.#receive(signal).finally(() => polled.ring()), {
-        alarm,
+      loop('Cannot read the work branch', intervalMs, () => this.#receive(signal).finally(() => polled.fire()), {
+        trigger: alarm,
       }),
       polled.wait(FIRST_POLL_WAIT_MS, signal).then(() => loop('Cannot reconcile', 500, reconcile)),
       // A hub that starts just after an outage cannot know of it, and expects the next heartbeat in time.
       loop('Cannot report', Math.min(intervalMs, LONGEST_REPORT_GAP_MS), () => this.#publishStep(signal), {
         longestRetryMs: () => this.#heartbeat.heartbeatSeconds * 1000,
       }),
-      loop('Cannot measure capacity', intervalMs, () => this.#capacity.tend(signal, () => this.#news.ring())),
+      loop('Cannot measure capacity', intervalMs, () => this.#capacity.tend(signal, () => this.#news.fire())),
     ]);
   }
 
@@ -181,7 +181,7 @@ export class Term {
     const tip = refs.get(workRef(cluster));
     if (tip === undefined && !this.#branchMissing) logger.warn(missingBranch(this.#options));
     this.#branchMissing = tip === undefined;
-    if (this.#publisher.compare(refs)) this.#news.ring();
+    if (this.#publisher.compare(refs)) this.#news.fire();
     if (tip !== undefined && tip === this.#refusal?.commit && this.parts.feed.stillRefuses(this.#refusal)) return;
 
     const isNew = tip !== undefined && tip !== this.#enforced?.commit;
@@ -193,7 +193,7 @@ export class Term {
         : undefined;
     if (refusal) logger.warn({ commit: tip, reason: refusal.reason }, `Refused the work commit: ${refusal.message}`);
     if (refusal) this.#options.onEvent?.({ reason: 'WorkRefused', message: `Refused ${tip}: ${refusal.message}` });
-    if (refusal !== this.#refusal) this.#news.ring();
+    if (refusal !== this.#refusal) this.#news.fire();
     this.#refusal = refusal;
   }
 

@@ -1,9 +1,9 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
-import type { Address, LiveObject } from '../../kube/api.js';
+import type { ObjectAddress, LiveObject } from '../../kube/api.js';
 import { LEASES, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
-import { within } from '../../runtime/concurrency.js';
+import { withTimeout } from '../../runtime/concurrency.js';
 import { MANAGER } from '../apply/managers.js';
 import { createNamespace } from '../apply/namespaces.js';
 import type { AgentOptions } from '../options.js';
@@ -30,7 +30,7 @@ export class Superseded extends Error {
 export class Lease {
   readonly timing: LeaseTiming;
   readonly #identity: string;
-  readonly #address: Address;
+  readonly #address: ObjectAddress;
   #version = '';
   #validUntil = -Infinity;
   #rival: { holder: string; version: string; since: number } | undefined;
@@ -88,7 +88,7 @@ export class Lease {
       this.assertHeld();
       const since = clock.elapsed();
       try {
-        this.#won(await within(left(), clock, (limit) => this.#update(this.#renewal(), limit)), since);
+        this.#won(await withTimeout(left(), clock, (limit) => this.#update(this.#renewal(), limit)), since);
       } catch (error) {
         if (error instanceof Superseded) throw error;
         logger.warn(`Cannot renew the Lease: ${messageOf(error)}`);
@@ -102,7 +102,7 @@ export class Lease {
     if (clock.elapsed() >= this.#validUntil) return;
     this.#validUntil = -Infinity;
     try {
-      await within(3000, clock, (limit) => this.#update({ holderIdentity: null }, limit));
+      await withTimeout(3000, clock, (limit) => this.#update({ holderIdentity: null }, limit));
     } catch (error) {
       logger.warn(`Cannot release the Lease: ${messageOf(error)}`);
     }

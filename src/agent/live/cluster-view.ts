@@ -2,9 +2,9 @@ import { messageOf } from '../../api/diagnostics.js';
 import { type ResourceKey, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { objectsAt, sameJson } from '../../base/json.js';
-import type { KubeApi, LiveObject, Query, ResourceType } from '../../kube/api.js';
+import type { KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS, JOBS, NAMESPACES } from '../../kube/builtin-types.js';
-import { Mirror, type MirrorOptions } from '../../kube/informer.js';
+import { Informer, type InformerOptions } from '../../kube/informer.js';
 import { Bell } from '../../runtime/concurrency.js';
 import type { AgentOptions } from '../options.js';
 import { scaledBy } from './autoscalers.js';
@@ -40,11 +40,11 @@ function lingering(job: LiveObject): LingeringJob | undefined {
 
 /** What watches tell us. It says when to look and spares us reads, but no write rests on it alone. */
 export class ClusterView {
-  readonly #managed = new Map<string, Mirror<Observation>>();
+  readonly #managed = new Map<string, Informer<Observation>>();
   readonly #contradicted = new WeakSet<Observation>();
-  #holds: Mirror<true> | undefined;
-  #autoscalers: Mirror<ResourceKey> | undefined;
-  #jobs: Mirror<LingeringJob> | undefined;
+  #holds: Informer<true> | undefined;
+  #autoscalers: Informer<ResourceKey> | undefined;
+  #jobs: Informer<LingeringJob> | undefined;
   #scaled: Set<ResourceKey> | undefined;
   #starting: Promise<void>[] = [];
 
@@ -75,13 +75,13 @@ export class ClusterView {
     this.#followSurroundings(wanted.has('batch/v1/cronjobs'));
 
     const listed = new Bell(this.options.clock);
-    void Promise.all(this.#starting.splice(0)).then(() => listed.ring());
+    void Promise.all(this.#starting.splice(0)).then(() => listed.fire());
     await listed.wait(LIST_WAIT_MS, signal);
   }
 
   cached(type: ResourceType, key: ResourceKey): Observation | undefined {
     const mirror = this.#managed.get(idOf(type));
-    const copy = mirror?.following ? mirror.values.get(key) : undefined;
+    const copy = mirror?.isSynced ? mirror.values.get(key) : undefined;
     return copy && /* mutant: contradicted-by-a-read */ this.#contradicted.has(copy) ? undefined : copy;
   }
 
@@ -135,16 +135,16 @@ export class ClusterView {
   }
 
   #mirror<Value>(
-    query: Query,
-    project: MirrorOptions<Value>['project'],
-    onChange: MirrorOptions<Value>['onChange'],
-  ): Mirror<Value> {
+    query: ListQuery,
+    project: InformerOptions<Value>['project'],
+    onChange: InformerOptions<Value>['onChange'],
+  ): Informer<Value> {
     const { clock, logger } = this.options;
     const onError = (error: unknown, failures: number): void => {
       logger.warn(`Cannot watch ${idOf(query.type)}: ${messageOf(error)}`);
       if (failures === BLIND_AFTER_FAILURES) for (const key of mirror.values.keys()) this.events.changed(key);
     };
-    const mirror: Mirror<Value> = new Mirror({ kube: this.kube, clock, query, project, onChange, onError });
+    const mirror: Informer<Value> = new Informer({ kube: this.kube, clock, query, project, onChange, onError });
     this.#starting.push(mirror.started);
     return mirror;
   }

@@ -1,7 +1,7 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ensure } from '../../base/collections.js';
 import { objectsAt, stringAt } from '../../base/json.js';
-import type { Address, KubeApi, LiveObject, Query, ResourceType } from '../../kube/api.js';
+import type { ObjectAddress, KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
 import { createNamespace } from '../apply/namespaces.js';
@@ -12,7 +12,7 @@ import { Vacancies } from './vacancies.js';
 /** What `pick` makes of each object in a list. Only that is kept. */
 export async function collect<Value>(
   kube: KubeApi,
-  query: Query,
+  query: ListQuery,
   pick: (object: LiveObject) => Value[],
 ): Promise<Value[]> {
   const values: Value[] = [];
@@ -50,7 +50,7 @@ export class Lookups {
   /** `newcomers` are the batch's objects that the inventory lacks. */
   constructor(
     private readonly kube: KubeApi,
-    newcomers: readonly Address[] = [],
+    newcomers: readonly ObjectAddress[] = [],
   ) {
     this.vacancies = new Vacancies(kube, newcomers);
   }

@@ -1,5 +1,5 @@
 import { ensure, groupBy } from '../../base/collections.js';
-import type { Address, KubeApi, Query } from '../../kube/api.js';
+import type { ObjectAddress, KubeApi, ListQuery } from '../../kube/api.js';
 
 /** Fewer objects than this are read one by one. */
 const WORTH_A_LIST = 8;
@@ -8,7 +8,7 @@ const MOST_NAMES = 200;
 /** For a kind that goes into so many namespaces, one list of them all is tried first. */
 const MANY_NAMESPACES = 4;
 
-type Collection = Pick<Query, 'type' | 'namespace'>;
+type Collection = Pick<ListQuery, 'type' | 'namespace'>;
 
 const kindOf = ({ type }: Collection): string => `${type.apiVersion} ${type.plural}`;
 const idOf = (collection: Collection): string => `${kindOf(collection)} ${collection.namespace}`;
@@ -16,13 +16,13 @@ const placeOf = ({ namespace = '', name }: { namespace?: string; name: string })
 
 /** Shows that new objects are absent by one fresh list of their collection, in place of a read of each. */
 export class Vacancies {
-  readonly #newcomers: ReadonlyMap<string, readonly Address[]>;
+  readonly #newcomers: ReadonlyMap<string, readonly ObjectAddress[]>;
   readonly #widespread = new Set<string>();
   readonly #taken = new Map<string, Promise<ReadonlySet<string> | undefined>>();
 
   constructor(
     private readonly kube: Pick<KubeApi, 'list'>,
-    newcomers: readonly Address[] = [],
+    newcomers: readonly ObjectAddress[] = [],
   ) {
     this.#newcomers = groupBy(newcomers, idOf);
     for (const [kind, alike] of groupBy(newcomers, kindOf)) {
@@ -32,7 +32,7 @@ export class Vacancies {
   }
 
   /** False also where it cannot tell. */
-  async isVacant(address: Address): Promise<boolean> {
+  async isVacant(address: ObjectAddress): Promise<boolean> {
     let taken = this.#widespread.has(kindOf(address)) ? await this.#takenIn({ type: address.type }) : undefined;
     if (!taken && (this.#newcomers.get(idOf(address))?.length ?? 0) >= WORTH_A_LIST)
       taken = await this.#takenIn(address);

@@ -2,7 +2,7 @@ import { type ResourceKey, describeResource } from '../../api/kubernetes/identit
 import { confirmMarkOf, describeMark, keepMarkOf } from '../../api/kubernetes/keep-marks.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { objectsAt, stringAt, valueAt } from '../../base/json.js';
-import type { LiveObject, Query } from '../../kube/api.js';
+import type { LiveObject, ListQuery } from '../../kube/api.js';
 import { hasStatus } from '../../kube/errors.js';
 import { MANAGER, managedFields } from '../apply/managers.js';
 import { CRD, NAMESPACE, groupKindAt } from '../apply/stages.js';
@@ -56,7 +56,7 @@ export async function reasonInContents(
   return undefined;
 }
 
-function contentsOf(key: ResourceKey, container: LiveObject, catalog: Context['catalog']): Query[] {
+function contentsOf(key: ResourceKey, container: LiveObject, catalog: Context['catalog']): ListQuery[] {
   if (groupKindAt(key) === CRD) {
     const kind = stringAt(container, 'spec', 'names', 'kind') ?? '';
     const [type] = catalog.versionsOf({ apiVersion: `${stringAt(container, 'spec', 'group')}/any`, kind });

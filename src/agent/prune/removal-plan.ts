@@ -4,7 +4,7 @@ import type { DeletionReport } from '../../api/protocol/report.js';
 import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import { stringAt } from '../../base/json.js';
-import { type Address, CASCADES, type Cascade, type LiveObject } from '../../kube/api.js';
+import { type ObjectAddress, CASCADES, type Cascade, type LiveObject } from '../../kube/api.js';
 import { CRDS } from '../../kube/builtin-types.js';
 import { KubeError } from '../../kube/errors.js';
 import { revisionOf } from '../acceptance.js';
@@ -19,7 +19,7 @@ import { holdInMark, reasonInContents, reasonInMark } from './removal-marks.js';
 import { isPartOfAgent } from './self.js';
 
 interface Found {
-  readonly address: Address;
+  readonly address: ObjectAddress;
   readonly object: LiveObject;
 }
 

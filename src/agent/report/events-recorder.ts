@@ -2,7 +2,7 @@ import { messageOf } from '../../api/diagnostics.js';
 import type { ResourceType } from '../../kube/api.js';
 import { LEASES } from '../../kube/builtin-types.js';
 import { hasReason, hasStatus } from '../../kube/errors.js';
-import { Bell, within } from '../../runtime/concurrency.js';
+import { Bell, withTimeout } from '../../runtime/concurrency.js';
 import { MANAGER } from '../apply/managers.js';
 import type { AgentOptions } from '../options.js';
 import { type AgentEvent, type EventReason, type EventSubject, FAILURES, isAmong } from './events.js';
@@ -70,12 +70,12 @@ export class EventRecorder {
     } else {
       this.#open(id, { type, reason, message, subject });
     }
-    this.#bell.ring();
+    this.#bell.fire();
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await within(LAST_SEND_MS, this.options.clock, (limit) => {
+    await withTimeout(LAST_SEND_MS, this.options.clock, (limit) => {
       limit.addEventListener('abort', () => this.#cutOff.abort());
       return this.#sending;
     });

@@ -2,7 +2,7 @@ import type { Report } from '../../api/protocol/report.js';
 import type { ClusterStatus } from '../../api/source/cluster.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate } from '../../git/remote.js';
 import { asFastForward } from '../../state/commits.js';
 import { StateError } from '../../state/format.js';

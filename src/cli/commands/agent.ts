@@ -13,7 +13,7 @@ import type { Remote } from '../../git/remote.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
-import { Alarm } from '../../runtime/poll.js';
+import { Trigger } from '../../runtime/poll.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { Monitoring, metered } from '../monitoring.js';
@@ -69,7 +69,7 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
       events.record(event);
       count?.(event);
     };
-    const alarm = new Alarm(clock);
+    const alarm = new Trigger(clock);
     const agent = new Agent({ ...options, localState, onEvent, alarm });
     if (monitoring) describeAgent(monitoring.metrics, agent, clock);
     server = await monitoring?.serve(agent, logger, secret && [agentWebhook({ secret, logger }, cluster, alarm)]);

@@ -1,5 +1,5 @@
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
-import { CommitStatuses } from '../../forge/commit-status.js';
+import { CommitStatusPoster } from '../../forge/commit-status.js';
 import { withGitLabWebhooks } from '../../forge/gitlab-webhooks.js';
 import { Hub } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
@@ -7,7 +7,7 @@ import { HubStopped } from '../../hub/read/consistency.js';
 import { webhookRoute } from '../../hub/webhook.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { createLogger } from '../../runtime/logger.js';
-import { Alarm, poll } from '../../runtime/poll.js';
+import { Trigger, poll } from '../../runtime/poll.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { remoteFrom, stopSignal } from '../environment.js';
 import { type LoopFlags, type RepoFlags, UsageError } from '../flags.js';
@@ -55,8 +55,8 @@ export async function hub(flags: HubFlags): Promise<number> {
   const ended = new AbortController();
   const forgeSignal = AbortSignal.any([signal, ended.signal]);
   const forge = await statusForgeFrom(flags, forgeSignal);
-  const statuses = forge && new CommitStatuses({ forge, branch, path, clock, logger, signal: forgeSignal });
-  const alarm = new Alarm(clock);
+  const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: forgeSignal });
+  const alarm = new Trigger(clock);
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
   const secret = monitor && (await webhookSecretFrom(flags));
   const routes = secret && [webhookRoute({ secret, branch, alarm, logger })];
@@ -79,7 +79,7 @@ export async function hub(flags: HubFlags): Promise<number> {
       if (error instanceof HubStopped) throw error;
       logger.error({ retryInMs }, messageOf(error));
     };
-    await poll(step, { intervalMs, clock, signal, alarm, onError });
+    await poll(step, { intervalMs, clock, signal, trigger: alarm, onError });
     logger.info('Stopped');
     return 0;
   } catch (error) {

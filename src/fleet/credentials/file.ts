@@ -8,10 +8,10 @@ import { depthUnder } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
 import { type HttpLocation, type SshLocation, parseLocation } from '../../git/location.js';
 
-export type Address = HttpLocation | SshLocation;
+export type ServerLocation = HttpLocation | SshLocation;
 
 export interface Credential {
-  readonly prefix: Address;
+  readonly prefix: ServerLocation;
   /** For that one repository, and none below it. */
   readonly exact?: boolean;
   readonly username?: string;
@@ -47,7 +47,7 @@ const ENTRIES = z.array(
   }),
 );
 
-export function parsePrefix(prefix: string): Address {
+export function parsePrefix(prefix: string): ServerLocation {
   const location = parseLocation(prefix);
   if (location.kind === 'ssh' || (location.kind === 'http' && !location.username && !location.password))
     return location;
@@ -110,7 +110,7 @@ function parseEntries(text: string, file: string): Credential[] {
     { username, tokenFile, githubApp, sshKeyFile, knownHostsFile, ...entry },
   ] of parsed.data.entries()) {
     const refuse = (why: string): GitError => problem(document.lineOf([index, 'prefix']), why);
-    let prefix: Address;
+    let prefix: ServerLocation;
     try {
       prefix = parsePrefix(entry.prefix);
     } catch (error) {
@@ -136,7 +136,7 @@ function parseEntries(text: string, file: string): Credential[] {
 }
 
 /** The credential with the longest prefix that covers an address. Of equals, the first. */
-export function chooseCredential(credentials: readonly Credential[], address: Address): Credential | undefined {
+export function chooseCredential(credentials: readonly Credential[], address: ServerLocation): Credential | undefined {
   let best: { credential: Credential; depth: number } | undefined;
   for (const credential of credentials) {
     const depth = depthUnder(address, credential.prefix) ?? Infinity;

@@ -1,5 +1,5 @@
 import { sign } from 'node:crypto';
-import { type HttpAnswer, sendHttp } from '../../net/http-request.js';
+import { type HttpResponse, sendHttp } from '../../net/http-client.js';
 import type { Network } from '../../net/network.js';
 import { isThrottled } from '../../net/throttle.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -100,7 +100,7 @@ export class GitHubApp {
 
   /** No redirect is followed. */
   async #call(url: string, body: Buffer | undefined, signal?: AbortSignal): Promise<Record<string, unknown>> {
-    const send = async (): Promise<HttpAnswer> => {
+    const send = async (): Promise<HttpResponse> => {
       const headers = {
         authorization: `Bearer ${this.#jwt()}`,
         accept: 'application/vnd.github+json',
@@ -143,7 +143,7 @@ function apiOf({ origin, hostname }: URL): string {
   return hostname === 'github.com' || hostname.endsWith('.ghe.com') ? `https://api.${hostname}` : `${origin}/api/v3`;
 }
 
-function failure(url: string, { status, headers }: HttpAnswer): GitError {
+function failure(url: string, { status, headers }: HttpResponse): GitError {
   const start = `The GitHub App got HTTP ${status} from ${url}.`;
   if (status >= 500 || isThrottled(status, headers)) return new GitError('Unreachable', start);
   const advice = status === 401 ? 'Check its ID and key.' : 'Check that it is installed on the repository.';

@@ -5,7 +5,7 @@ type Address = HttpLocation | SshLocation;
 /** A segment that some server takes for a step up, or for several segments. */
 const AMBIGUOUS = /^(\.|%2e){2}|%2f|%5c|%25|\\/i;
 
-export function originOf(address: Address): string {
+export function serverOriginOf(address: Address): string {
   return address.kind === 'http' ? new URL(address.url).origin : `ssh://${address.host}:${address.port ?? SSH_PORT}`;
 }
 
@@ -18,7 +18,7 @@ function segmentsOf(address: Address): string[] {
  * segments are compared, and a final ".git" is ignored. An ssh prefix that names a user is for that user alone.
  */
 export function depthUnder(address: Address, prefix: Address): number | undefined {
-  if (originOf(address) !== originOf(prefix)) return undefined;
+  if (serverOriginOf(address) !== serverOriginOf(prefix)) return undefined;
   if (prefix.kind === 'ssh' && prefix.username && prefix.username !== address.username) return undefined;
   const [inner, outer] = [segmentsOf(address), segmentsOf(prefix)];
   const bare = (segments: string[]): string => segments.join('/').replace(/\.git$/, '');

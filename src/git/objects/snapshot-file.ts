@@ -3,9 +3,9 @@ import { mkdir, open, readFile, readdir, rename, rm, writeFile } from 'node:fs/p
 import { basename, dirname, join } from 'node:path';
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
-import { deflate } from '../pack/pack-writer.js';
-import { readPack, storeCommits, writePack } from '../pack/pack.js';
-import type { Oid } from './objects.js';
+import { readPack, storeCommits, writePack } from '../pack/reader.js';
+import { deflate } from '../pack/writer.js';
+import type { Oid } from './codec.js';
 
 /** Tells this process's temporary files from those that a crash left. */
 const RUN_ID = randomUUID();

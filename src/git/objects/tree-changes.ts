@@ -1,4 +1,4 @@
-import { OID_BYTES, type Oid, type TreeEntry, decodeTree } from './objects.js';
+import { OID_BYTES, type Oid, type TreeEntry, decodeTree } from './codec.js';
 
 export interface ChangedEntry extends TreeEntry {
   /** What the other tree has under this name, if that is of the same mode. */

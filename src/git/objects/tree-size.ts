@@ -1,6 +1,6 @@
 import { LIMITS } from '../limits.js';
 import type { ObjectStore } from '../object-store.js';
-import { type Oid, SUBMODULE_MODE, TREE_MODE, decodeTree } from './objects.js';
+import { type Oid, SUBMODULE_MODE, TREE_MODE, decodeTree } from './codec.js';
 
 /** What an object costs beside its data. It also keeps half a GiB of tiny objects within a pack's 2 million. */
 const OVERHEAD_BYTES = 300;

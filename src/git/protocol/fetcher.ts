@@ -1,20 +1,20 @@
 // Git cannot resume a pack. But most servers let a client want any object by its id, so what arrived before a cut is
 // kept and only the rest is asked for. Unlike a blob filter, that needs no setting on the server.
-import { CutOff, GitError } from '../errors.js';
+import { TruncatedResponse, GitError } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import type { ObjectStore } from '../object-store.js';
-import type { Oid } from '../objects/objects.js';
-import { readPack, readPackStart, storeCommits } from '../pack/pack.js';
-import { Salvage } from '../pack/salvage.js';
+import type { Oid } from '../objects/codec.js';
+import { PartialFetch } from '../pack/partial-fetch.js';
+import { readPack, readPackStart, storeCommits } from '../pack/reader.js';
 import type { FetchRequest } from '../remote.js';
-import type { Transport } from '../transport/transport.js';
-import { type FetchFormat, decodeFetch, decodeFetchStart } from './protocol.js';
+import type { GitTransport } from '../transport/types.js';
+import { type FetchFormat, decodeFetch, decodeFetchStart } from './v2.js';
 
 /** An id takes about 25 bytes in a compressed request, and the request must get through the same link. */
 const MOST_OBJECTS_PER_REQUEST = 512;
 
 interface Progress {
-  readonly salvage: Salvage;
+  readonly salvage: PartialFetch;
   batch: number;
   /** Set if the first answer was cut off for its size: the message that said so. */
   readonly tooLarge?: string;
@@ -22,11 +22,11 @@ interface Progress {
 
 /** Fetches commits, in as many pieces as the link makes of them. */
 export class Fetcher {
-  readonly #transport: Transport;
+  readonly #transport: GitTransport;
   readonly #format: FetchFormat;
   readonly #interrupted = new WeakMap<ObjectStore, Progress>();
 
-  constructor(transport: Transport, format: FetchFormat) {
+  constructor(transport: GitTransport, format: FetchFormat) {
     this.#transport = transport;
     this.#format = format;
   }
@@ -73,7 +73,7 @@ export class Fetcher {
       await fetchBeyond(haves);
       return undefined;
     } catch (error) {
-      const salvage = new Salvage();
+      const salvage = new PartialFetch();
       if (this.#rescue(error, salvage, store, maxBytes) === 0) throw error;
       const tooLarge = error instanceof GitError && error.reason === 'TooLarge' ? error.message : undefined;
       return { salvage, batch: MOST_OBJECTS_PER_REQUEST, tooLarge };
@@ -117,7 +117,7 @@ export class Fetcher {
     } catch (error) {
       const gained = this.#rescue(error, salvage, store, maxBytes) > 0;
       // A connection that has been used before may break at once. A new one gets its chance.
-      if (gained || (mayRetry && error instanceof CutOff)) return gained;
+      if (gained || (mayRetry && error instanceof TruncatedResponse)) return gained;
       // Perhaps the request itself was more than the link carries.
       progress.batch = Math.ceil(progress.batch / 4);
       throw error;
@@ -135,8 +135,8 @@ export class Fetcher {
   }
 
   /** Keeps what a failed download brought, and gives how much of it was new. */
-  #rescue(error: unknown, salvage: Salvage, store: ObjectStore, limit: number): number {
-    if (!(error instanceof CutOff)) return 0;
+  #rescue(error: unknown, salvage: PartialFetch, store: ObjectStore, limit: number): number {
+    if (!(error instanceof TruncatedResponse)) return 0;
     const start = decodeFetchStart(error.received, this.#format);
     return salvage.add(readPackStart(start, store, { limit, used: salvage.bytes }), store);
   }

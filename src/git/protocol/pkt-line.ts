@@ -34,7 +34,7 @@ export class PacketReader {
 
   line(): string {
     const packet = this.#next();
-    if (typeof packet === 'string') throw unexpectedAnswer();
+    if (typeof packet === 'string') throw unexpectedResponse();
     return textOf(packet);
   }
 
@@ -57,7 +57,7 @@ export class PacketReader {
       if (packet[0] === 1) size += packet.copy(data, size, 1);
       else if (packet[0] === 2) messages += messages.length < MESSAGE_BYTES ? packet.toString('latin1', 1) : '';
       else if (packet[0] === 3) throw remoteError(said() + packet.toString('utf8', 1));
-      else throw unexpectedAnswer();
+      else throw unexpectedResponse();
     }
     return { data: data.subarray(0, size), messages: said() };
   }
@@ -78,12 +78,12 @@ export class PacketReader {
   }
 
   checkEnd(): void {
-    if (this.#offset < this.data.length) throw unexpectedAnswer();
+    if (this.#offset < this.data.length) throw unexpectedResponse();
   }
 
   *#until(end: string): Generator<Buffer, undefined> {
     for (let packet = this.#next(); packet !== end; packet = this.#next()) {
-      if (typeof packet === 'string') throw unexpectedAnswer();
+      if (typeof packet === 'string') throw unexpectedResponse();
       yield packet;
     }
   }
@@ -91,7 +91,7 @@ export class PacketReader {
   #next(): Buffer | typeof FLUSH | typeof DELIMITER {
     const length = lengthAt(this.data, this.#pass(LENGTH_DIGITS));
     if (length === 0 || length === 1) return length === 0 ? FLUSH : DELIMITER;
-    if (!(length >= LENGTH_DIGITS)) throw unexpectedAnswer();
+    if (!(length >= LENGTH_DIGITS)) throw unexpectedResponse();
     const payload = this.data.subarray(this.#pass(length - LENGTH_DIGITS), this.#offset);
     if (payload.length >= 4 && payload.toString('latin1', 0, 4) === 'ERR ')
       throw remoteError(payload.toString('utf8', 4));
@@ -118,7 +118,7 @@ function textOf(packet: Buffer): string {
   return packet.toString('utf8', 0, packet.at(-1) === 0x0a ? packet.length - 1 : packet.length);
 }
 
-export function unexpectedAnswer(): GitError {
+export function unexpectedResponse(): GitError {
   return new GitError('Protocol', "The answer does not follow git's protocol.");
 }
 

@@ -1,12 +1,12 @@
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
-import type { Oid } from '../objects/objects.js';
+import type { Oid } from '../objects/codec.js';
 import type { FetchRequest, HostFeatures } from '../remote.js';
-import type { Transport } from '../transport/transport.js';
+import type { GitTransport } from '../transport/types.js';
 import { Fetcher } from './fetcher.js';
-import { type Advertisement, decodeAdvertisement } from './protocol-v0.js';
-import { FETCH_V2, decodeListRefs, encodeListRefs, refFilter } from './protocol.js';
 import { V0Fetcher } from './v0-fetcher.js';
+import { type Advertisement, decodeAdvertisement } from './v0.js';
+import { FETCH_V2, decodeListRefs, encodeListRefs, refFilter } from './v2.js';
 
 /** A server that did not understand a request just hangs up, or answers with a bare HTTP error. */
 export function isUnexplained(error: unknown): boolean {
@@ -18,12 +18,12 @@ export function isUnexplained(error: unknown): boolean {
  * cost every command a request. The host is asked once an answer makes no sense.
  */
 export class UploadPack {
-  readonly #transport: Transport;
+  readonly #transport: GitTransport;
   readonly #v2: Fetcher;
   readonly #v0: V0Fetcher;
   #version: 0 | 2 | undefined;
 
-  constructor(transport: Transport) {
+  constructor(transport: GitTransport) {
     this.#transport = transport;
     this.#v2 = new Fetcher(transport, FETCH_V2);
     this.#v0 = new V0Fetcher(transport, async (signal) => (await this.#advertise(signal)).advertisement);

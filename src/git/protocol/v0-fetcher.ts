@@ -2,14 +2,14 @@
 // older commit is then fetched as part of the history of a ref.
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
-import type { GitObject, Oid } from '../objects/objects.js';
-import { readPack, storeCommits } from '../pack/pack.js';
-import { Salvage } from '../pack/salvage.js';
+import type { GitObject, Oid } from '../objects/codec.js';
+import { PartialFetch } from '../pack/partial-fetch.js';
+import { readPack, storeCommits } from '../pack/reader.js';
 import type { FetchRequest } from '../remote.js';
-import type { Transport } from '../transport/transport.js';
+import type { GitTransport } from '../transport/types.js';
 import { Fetcher } from './fetcher.js';
-import { type Advertisement, fetchFormatV0 } from './protocol-v0.js';
-import { decodeFetch } from './protocol.js';
+import { type Advertisement, fetchFormatV0 } from './v0.js';
+import { decodeFetch } from './v2.js';
 
 /** Where a commit was seen: under this ref, with the tip at depth 1. The ref may have moved on since. */
 interface Sighting {
@@ -34,7 +34,7 @@ export class V0Fetcher {
   #fetcher: Fetcher | undefined;
 
   constructor(
-    private readonly transport: Transport,
+    private readonly transport: GitTransport,
     private readonly advertise: (signal?: AbortSignal) => Promise<Advertisement>,
   ) {}
 
@@ -114,7 +114,7 @@ export class V0Fetcher {
 
 /** Leaves out the files of the other commits that came along. */
 function storeOnly(store: ObjectStore, objects: ReadonlyMap<Oid, GitObject>, wants: readonly Oid[]): void {
-  const kept = new Salvage();
+  const kept = new PartialFetch();
   kept.add(objects, store);
   kept.missing(wants, store);
   storeCommits(store, kept.objects, wants);

@@ -1,20 +1,20 @@
-import { CutOff, GitError } from '../errors.js';
+import { TruncatedResponse, GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
-import type { Oid } from '../objects/objects.js';
-import { type Outgoing, planPack } from '../pack/outgoing.js';
-import { packObjects } from '../pack/pack-writer.js';
+import type { Oid } from '../objects/codec.js';
+import { type PackPlan, planPack } from '../pack/plan.js';
+import { packObjects } from '../pack/writer.js';
 import type { FetchRequest, HostFeatures, PushRequest, PushResult, RefUpdate, Remote } from '../remote.js';
-import type { Transport } from '../transport/transport.js';
+import type { GitTransport } from '../transport/types.js';
 import { FLUSH, PacketReader } from './pkt-line.js';
-import { decodeAdvertisement } from './protocol-v0.js';
-import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './protocol.js';
 import { UploadPack, isUnexplained } from './upload-pack.js';
+import { decodeAdvertisement } from './v0.js';
+import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './v2.js';
 
 const LONGEST_MESSAGE = 1000;
 
 /** Speaks git's protocol over any transport. */
 export class WireRemote implements Remote {
-  readonly #transport: Transport;
+  readonly #transport: GitTransport;
   readonly #uploadPack: UploadPack;
   /** What receive-pack offers on a host without protocol version 2. */
   #offered: ReadonlySet<string> | undefined;
@@ -22,7 +22,7 @@ export class WireRemote implements Remote {
 
   constructor(
     readonly url: string,
-    transport: Transport,
+    transport: GitTransport,
   ) {
     this.#transport = transport;
     this.#uploadPack = new UploadPack(transport);
@@ -60,7 +60,7 @@ export class WireRemote implements Remote {
     });
   }
 
-  async #push(request: PushRequest, outgoing: Outgoing, signal?: AbortSignal): Promise<Map<string, PushResult>> {
+  async #push(request: PushRequest, outgoing: PackPlan, signal?: AbortSignal): Promise<Map<string, PushResult>> {
     const { updates, isPolled } = request;
     const atomic = request.atomic === true && updates.length > 1;
     // A host without atomic pushes may ignore the request for one.
@@ -96,7 +96,7 @@ export class WireRemote implements Remote {
   async #deliver(
     updates: readonly RefUpdate[],
     atomic: boolean,
-    { objects, bases, borrowed }: Outgoing,
+    { objects, bases, borrowed }: PackPlan,
     signal?: AbortSignal,
   ): Promise<Map<string, PushResult>> {
     const offered = await this.#capabilities(signal);
@@ -166,7 +166,7 @@ export class WireRemote implements Remote {
 
 /** Azure DevOps closes an ssh connection once it has answered. A report that has its closing flush is still good. */
 function wholeReport(error: unknown): Buffer {
-  if (!(error instanceof CutOff)) throw error;
+  if (!(error instanceof TruncatedResponse)) throw error;
   try {
     new PacketReader(error.received).skip(FLUSH);
     return error.received;

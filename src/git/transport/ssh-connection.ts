@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import ssh2, { type AnyAuthMethod, type Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
-import { type Network, type Patience, connectionFailed } from '../../net/network.js';
-import { CutOff, GitError } from '../errors.js';
-import { AnswerBuffer } from '../protocol/answer-buffer.js';
+import { type Network, type StallOptions, connectionFailed } from '../../net/network.js';
+import { ResponseBuffer } from '../../net/response-buffer.js';
+import { TruncatedResponse, GitError } from '../errors.js';
 import type { SshAccess } from '../remote.js';
 import { type HostKeys, fingerprintOf, hasKey, hostKeysFor } from './known-hosts.js';
 
@@ -45,7 +45,7 @@ export class SshConnection {
     this.#rest();
   }
 
-  static async open(network: Network, access: SshAccess, patience: Patience): Promise<SshConnection> {
+  static async open(network: Network, access: SshAccess, patience: StallOptions): Promise<SshConnection> {
     const hostKeys = hostKeysFor(access.knownHosts, access);
     if (hostKeys.trusted.length === 0) {
       const mend = `Get one with "ssh-keyscan -p ${access.port} ${access.host}", verify it, and add it`;
@@ -67,9 +67,9 @@ export class SshConnection {
     this.#rest();
   }
 
-  run(command: string, input: Buffer, { stallTimeoutMs, signal }: Patience): Promise<CommandResult> {
+  run(command: string, input: Buffer, { stallTimeoutMs, signal }: StallOptions): Promise<CommandResult> {
     return new Promise((resolve, reject) => {
-      const output = new AnswerBuffer();
+      const output = new ResponseBuffer();
       let channel: ClientChannel | undefined;
       let exitCode: number | undefined;
       let stderr = '';
@@ -82,7 +82,7 @@ export class SshConnection {
         if (error) reject(error);
         else resolve({ exitCode, output: output.received, stderr });
       };
-      const cut = (message: string): void => finish(new CutOff(message, output.received));
+      const cut = (message: string): void => finish(new TruncatedResponse(message, output.received));
       const breakOff = (message: string): void => {
         cut(message);
         this.#socket.destroy();
@@ -147,7 +147,7 @@ function signInMethods({ username, keys, agentSocket }: SshAccess): AnyAuthMetho
 function signIn(
   socket: Socket,
   { hostKeys, methods, username }: { hostKeys: HostKeys; methods: AnyAuthMethod[]; username: string },
-  { stallTimeoutMs, signal }: Patience,
+  { stallTimeoutMs, signal }: StallOptions,
 ): Promise<Client> {
   const client = new ssh2.Client();
   const isKnown = (algorithm: string): boolean =>

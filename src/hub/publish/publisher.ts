@@ -4,7 +4,7 @@ import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { forEachAtOnce } from '../../fleet/routed-remote.js';
 import type { GitError } from '../../git/errors.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';

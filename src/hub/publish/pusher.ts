@@ -1,7 +1,7 @@
 import { compareText, digest } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { asFastForward } from '../../state/commits.js';

@@ -1,7 +1,7 @@
 import { type Diagnostic, errorAt, warningAt } from '../../api/diagnostics.js';
 import { groupBy } from '../../base/collections.js';
 import { GitError } from '../../git/errors.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
 import { backoff } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';

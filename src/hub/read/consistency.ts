@@ -4,7 +4,7 @@ import type { PublicKey } from '../../crypto/ssh-keys.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { StateError } from '../../state/format.js';
 import { LEDGER_REF, WORK_REFS, refsByCluster } from '../../state/refs.js';
 import { distrust } from '../../state/trust.js';

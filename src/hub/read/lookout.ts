@@ -1,6 +1,6 @@
 import type { Ledger } from '../../api/ledger/ledger.js';
 import type { FleetReader, FleetState } from '../../fleet/fleet-reader.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { LEDGER_REF, WORK_REFS } from '../../state/refs.js';
 import type { Keys } from '../../state/trust.js';
 import { HubStopped, findContradiction, readWorkTips, withoutUnproven } from './consistency.js';

@@ -5,7 +5,7 @@ import { groupBy } from '../../base/collections.js';
 import { type Change, changesBetween } from '../../decide/model/pending-changes.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { readLedger } from '../../state/ledger-branch.js';

@@ -1,6 +1,6 @@
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { LEDGER_REF, STATUS_REFS, statusRef } from '../../state/refs.js';
 import { type ResourceStatus, silentClusters, resourceStatusesOf } from '../progress/resource-status.js';
 import { type LiveFleet, readFleet } from './read-fleet.js';

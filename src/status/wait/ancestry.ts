@@ -1,5 +1,5 @@
 import { ObjectStore } from '../../git/object-store.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 
 /** How far back a commit is looked for. Each generation costs a small request. */

@@ -2,7 +2,7 @@ import { messageOf } from '../../api/diagnostics.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { didYouMean } from '../../base/suggest.js';
 import { GitError } from '../../git/errors.js';
-import type { Oid } from '../../git/objects/objects.js';
+import type { Oid } from '../../git/objects/codec.js';
 import { jitter } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
 import { summarizeRollouts } from '../features/rollouts.js';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { cp, lstat, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { gitEnvironment } from '../../../src/git/transport/local-transport.js';
+import { gitEnvironment } from '../../../src/git/transport/local.js';
 import { startGitServer } from '../../../src/sandbox/git-server.js';
 import { startGitDaemon } from '../../support/git-daemon.js';
 import { startGitea } from '../../support/gitea.js';

@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { generateSigningKey } from '../../../src/crypto/ssh-keys.js';
-import { gitEnvironment } from '../../../src/git/transport/local-transport.js';
+import { gitEnvironment } from '../../../src/git/transport/local.js';
 import { builtScript } from '../../../src/sandbox/built-script.js';
 import { startGitServer } from '../../../src/sandbox/git-server.js';
 import { environmentWithout, run } from '../../../src/sandbox/process.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { decodeCommit, isOid } from '../../../src/git/objects/objects.js';
+import { decodeCommit, isOid } from '../../../src/git/objects/codec.js';
 import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
 import { formatMessage, parseTrailers } from '../../../src/git/objects/trailers.js';
 import { findEntry, listFiles } from '../../../src/git/trees.js';

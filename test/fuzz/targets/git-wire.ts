@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { CutOff, GitError } from '../../../src/git/errors.js';
-import { isOid } from '../../../src/git/objects/objects.js';
-import { decodeAdvertisement } from '../../../src/git/protocol/protocol-v0.js';
-import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol/protocol.js';
+import { TruncatedResponse, GitError } from '../../../src/git/errors.js';
+import { isOid } from '../../../src/git/objects/codec.js';
+import { decodeAdvertisement } from '../../../src/git/protocol/v0.js';
+import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol/v2.js';
 import { WireRemote } from '../../../src/git/protocol/wire-remote.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
 import type { Random } from '../harness/random.js';
@@ -132,7 +132,7 @@ const fetch: Target = {
         const { bytes, cut } = queue.shift() ?? { bytes: Buffer.alloc(0), cut: 0 };
         // A copy, since decoding overwrites an answer.
         const answer = Buffer.from(bytes.subarray(0, cut));
-        if (cut !== undefined) throw new CutOff('Cut off.', answer);
+        if (cut !== undefined) throw new TruncatedResponse('Cut off.', answer);
         return answer;
       },
       advertise: async () => advertisement,

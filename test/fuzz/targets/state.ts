@@ -3,7 +3,7 @@ import { canonicalJson } from '../../../src/base/json.js';
 import { parseYaml, stringifyYaml } from '../../../src/base/yaml/index.js';
 import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { hashObject } from '../../../src/git/objects/objects.js';
+import { hashObject } from '../../../src/git/objects/codec.js';
 import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
 import { listFiles, writeFiles } from '../../../src/git/trees.js';
 import { StateError } from '../../../src/state/format.js';

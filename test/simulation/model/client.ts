@@ -1,6 +1,6 @@
 import { groupKindOf } from '../../../src/api/kubernetes/identity.js';
 import { type LabelQuery, matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
-import type { KubeApi, LiveObject, Page, Query, WatchEvent } from '../../../src/kube/api.js';
+import type { KubeApi, LiveObject, ListPage, ListQuery, WatchEvent } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { type ApiServer, inVersion, keyAt } from './server.js';
 import type { Change, Watcher } from './storage.js';
@@ -11,7 +11,7 @@ const selectors = new Map<string, LabelQuery>();
 
 const expired = (version: string) => new KubeError(410, 'Expired', `too old resource version: ${version}`);
 
-function matcher({ type, namespace, labelSelector = '' }: Query): (object: LiveObject | undefined) => boolean {
+function matcher({ type, namespace, labelSelector = '' }: ListQuery): (object: LiveObject | undefined) => boolean {
   if (selectors.size > MOST_SELECTORS) selectors.clear();
   const selector = selectors.get(labelSelector) ?? parseLabelQuery(labelSelector);
   selectors.set(labelSelector, selector);
@@ -20,7 +20,7 @@ function matcher({ type, namespace, labelSelector = '' }: Query): (object: LiveO
     !!object && (anywhere || object.metadata.namespace === namespace) && matchesQuery(selector, object.metadata.labels);
 }
 
-function list(server: ApiServer, query: Query): Page {
+function list(server: ApiServer, query: ListQuery): ListPage {
   const { storage } = server;
   const groupKind = groupKindOf(server.kindOf(query.type).type);
   const at = query.at ? Number(query.at) : storage.revision;
@@ -46,7 +46,7 @@ function eventOf({ revision, before, after }: Change, matches: ReturnType<typeof
 }
 
 /** From a version that is yet to come, as after a restore, it stays silent until then. */
-async function* watch(server: ApiServer, query: Query, version: string, signal?: AbortSignal) {
+async function* watch(server: ApiServer, query: ListQuery, version: string, signal?: AbortSignal) {
   signal?.throwIfAborted();
   const { storage } = server;
   const groupKind = groupKindOf(server.kindOf(query.type).type);

@@ -6,7 +6,7 @@ import {
   keyOfManifest,
 } from '../../../src/api/kubernetes/identity.js';
 import type { JsonObject } from '../../../src/base/json.js';
-import type { Address, LiveObject, ResourceType, WriteOptions } from '../../../src/kube/api.js';
+import type { ObjectAddress, LiveObject, ResourceType, WriteOptions } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { isReleased, markDeleted } from './deletion.js';
 import type { Cause, DeleteOptions, Write } from './events.js';
@@ -19,7 +19,7 @@ import { mergePatch, received, same, timestamp } from './values.js';
 
 const IMMORTAL = ['/Namespace//default', '/Namespace//kube-system'];
 
-export const keyAt = ({ type, namespace, name }: Address): ResourceKey =>
+export const keyAt = ({ type, namespace, name }: ObjectAddress): ResourceKey =>
   keyOf({ apiVersion: type.apiVersion, kind: type.kind, namespace: type.namespaced ? namespace : undefined, name });
 
 /** Versions of a custom kind differ in name alone. */
@@ -67,24 +67,24 @@ export class ApiServer {
     return kind;
   }
 
-  addressOf(manifest: Manifest): Address {
+  addressOf(manifest: Manifest): ObjectAddress {
     return { type: this.kindOf(manifest).type, namespace: manifest.metadata.namespace, name: manifest.metadata.name };
   }
 
-  get(address: Address): LiveObject | undefined {
+  get(address: ObjectAddress): LiveObject | undefined {
     this.kindOf(address.type);
     const object = this.storage.get(keyAt(address));
     return object && inVersion(object, address.type);
   }
 
-  create(actor: string, address: Address, manifest: Manifest, options: WriteOptions): LiveObject {
+  create(actor: string, address: ObjectAddress, manifest: Manifest, options: WriteOptions): LiveObject {
     const kind = this.kindOf(address.type);
     const given = this.#defaulted(kind, this.#body(kind, address, manifest));
     const owned = recordUpdate(undefined, given, { manager: options.fieldManager, operation: 'Update' }, kind.builtin);
     return this.#add(kind, owned, { actor, verb: 'create' }, options.dryRun);
   }
 
-  apply(actor: string, address: Address, manifest: Manifest, options: WriteOptions): LiveObject {
+  apply(actor: string, address: ObjectAddress, manifest: Manifest, options: WriteOptions): LiveObject {
     const kind = this.kindOf(address.type);
     const { subresource, name } = address;
     if (manifest.metadata.managedFields) throw new KubeError(400, 'BadRequest', 'metadata.managedFields must be nil');
@@ -98,7 +98,7 @@ export class ApiServer {
     return this.#add(kind, applied, cause, options.dryRun);
   }
 
-  patch(actor: string, address: Address, patch: JsonObject, options: WriteOptions): LiveObject {
+  patch(actor: string, address: ObjectAddress, patch: JsonObject, options: WriteOptions): LiveObject {
     const kind = this.kindOf(address.type);
     const { subresource, name } = address;
     const live = this.get(address);
@@ -166,7 +166,7 @@ export class ApiServer {
     return new KubeError(403, 'Forbidden', message, { causes: [{ reason: 'NamespaceTerminating' }] });
   }
 
-  #body(kind: Kind, { namespace, name, subresource }: Address, manifest: Manifest): Manifest {
+  #body(kind: Kind, { namespace, name, subresource }: ObjectAddress, manifest: Manifest): Manifest {
     const body = received(manifest);
     if (body.metadata.name !== name) throw new KubeError(400, 'BadRequest', 'the name does not match that on the URL');
     if (kind.type.namespaced) body.metadata.namespace = namespace;

@@ -2,11 +2,11 @@
 import { Agent } from '../../../src/agent/agent.js';
 import { unsealing } from '../../../src/agent/apply/unseal.js';
 import type { LocalState } from '../../../src/agent/desired/local-state.js';
-import type { GitObject } from '../../../src/git/objects/objects.js';
+import type { GitObject } from '../../../src/git/objects/codec.js';
 import { Hub } from '../../../src/hub/hub.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import type { Logger } from '../../../src/runtime/logger.js';
-import { Alarm, poll } from '../../../src/runtime/poll.js';
+import { Trigger, poll } from '../../../src/runtime/poll.js';
 import type { Keys } from '../../../src/state/trust.js';
 import type { Process } from '../runtime/process.js';
 import { MINUTE, SECOND } from '../runtime/scheduler.js';
@@ -53,8 +53,8 @@ export function startHub(world: World, name: string): Host {
       clock,
       logger,
     });
-    const alarm = new Alarm(clock);
-    ring = () => process.after(host.latency(), () => alarm.ring(5 * SECOND));
+    const alarm = new Trigger(clock);
+    ring = () => process.after(host.latency(), () => alarm.fire(5 * SECOND));
     const step = async () => {
       const { wakeAt, diagnostics } = await hub.step(signal);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
@@ -65,7 +65,7 @@ export function startHub(world: World, name: string): Host {
       if (error instanceof HubStopped) throw error;
       logger.error(error.message);
     };
-    await poll(step, { intervalMs: INTERVAL_MS, clock, signal, alarm, onError }).catch((error) => {
+    await poll(step, { intervalMs: INTERVAL_MS, clock, signal, trigger: alarm, onError }).catch((error) => {
       logger.error(error.message);
       world.count('hubs that stopped for a recovery');
       world.stirredAt = world.scheduler.now;

@@ -1,7 +1,7 @@
 // The two interfaces through which the product reaches the world, with a Host between it and the models.
 import { GitError } from '../../../src/git/errors.js';
 import type { Remote } from '../../../src/git/remote.js';
-import type { Address, KubeApi } from '../../../src/kube/api.js';
+import type { ObjectAddress, KubeApi } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { HEARTBEAT_REFS, LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
 import type { Call } from '../history/history.js';
@@ -78,7 +78,7 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
     host.send(process, { call: 'kube-read', what, signal, serve, routine, unreachable: kubeUnreachable });
   const write =
     (verb: 'create' | 'apply' | 'patch' | 'delete') =>
-    (address: Address, ...rest) => {
+    (address: ObjectAddress, ...rest) => {
       const key = keyAt(address);
       const signal = rest[verb === 'delete' ? 1 : 2];
       return host.send(process, {

@@ -1,5 +1,5 @@
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
-import type { GitObject } from '../../../src/git/objects/objects.js';
+import type { GitObject } from '../../../src/git/objects/codec.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import { ModelCluster } from '../model/cluster.js';

@@ -1,7 +1,7 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS, FINALIZER, LABELS } from '../../../api/kubernetes/well-known.js';
 import { type JsonObject, numberAt, objectAt, valueAt } from '../../../base/json.js';
-import type { Address, KubeApi, LiveObject } from '../../../kube/api.js';
+import type { ObjectAddress, KubeApi, LiveObject } from '../../../kube/api.js';
 import { JOBS } from '../../../kube/builtin-types.js';
 import { MANAGER, managedFields } from '../../apply/managers.js';
 import { collect } from '../../live/lookups.js';
@@ -16,12 +16,12 @@ export interface JobPatch {
   readonly status?: JsonObject;
 }
 
-const addressOf = ({ metadata: { namespace, name } }: LiveObject): Address => ({ type: JOBS, namespace, name });
+const addressOf = ({ metadata: { namespace, name } }: LiveObject): ObjectAddress => ({ type: JOBS, namespace, name });
 
 /** A patch cannot create a Job, and this one is refused unless it finds the very Job that was read, unchanged. */
 export function patchJob(job: LiveObject, patch: JobPatch, kube: KubeApi): Promise<LiveObject> {
   const { uid, resourceVersion } = job.metadata;
-  const address: Address = { ...addressOf(job), subresource: patch.status && 'status' };
+  const address: ObjectAddress = { ...addressOf(job), subresource: patch.status && 'status' };
   const metadata = { ...patch.metadata, uid, resourceVersion };
   return kube.patch(address, { ...patch, metadata }, { fieldManager: MANAGER });
 }

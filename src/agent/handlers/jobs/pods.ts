@@ -2,7 +2,7 @@ import { type ResourceKey, identityOf } from '../../../api/kubernetes/identity.j
 import { FINALIZER } from '../../../api/kubernetes/well-known.js';
 import type { DeletionReport } from '../../../api/protocol/report.js';
 import { type JsonObject, objectAt, objectsAt, stringAt } from '../../../base/json.js';
-import type { Address, KubeApi, LiveObject } from '../../../kube/api.js';
+import type { ObjectAddress, KubeApi, LiveObject } from '../../../kube/api.js';
 import { PODS } from '../../../kube/builtin-types.js';
 import { hasReason, hasStatus } from '../../../kube/errors.js';
 import { inParallel } from '../../../runtime/concurrency.js';
@@ -18,7 +18,7 @@ const UIDS_PER_QUERY = 50;
 export const ownerUids = (object: LiveObject): string[] =>
   objectsAt(object, 'metadata', 'ownerReferences').map((owner) => stringAt(owner, 'uid') ?? '');
 
-const addressOf = ({ metadata: { namespace, name } }: LiveObject): Address => ({ type: PODS, namespace, name });
+const addressOf = ({ metadata: { namespace, name } }: LiveObject): ObjectAddress => ({ type: PODS, namespace, name });
 
 /** A Job's own pods and those that were orphaned from it, with the resource version at which they were read. */
 export async function listPods(job: LiveObject, kube: KubeApi): Promise<{ pods: LiveObject[]; version: string }> {

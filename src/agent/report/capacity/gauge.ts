@@ -80,7 +80,7 @@ export class CapacityGauge {
     const progress = { done: false };
     void measured.then(() => {
       progress.done = true;
-      bell.ring();
+      bell.fire();
     });
     for (;;) {
       await bell.wait(TURN_MS, signal);

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { deflateSync, inflateSync } from 'node:zlib';
 import git, { type PromiseFsClient } from 'isomorphic-git';
 import type { ObjectStore } from '../../../git/object-store.js';
-import { type ObjectType, type Oid, SUBMODULE_MODE, TREE_MODE, isOid } from '../../../git/objects/objects.js';
+import { type ObjectType, type Oid, SUBMODULE_MODE, TREE_MODE, isOid } from '../../../git/objects/codec.js';
 import { cloneRoot, gitFoldersOf, readTrimmedFile } from '../../../source/files/work-tree.js';
 
 /** The user's clone, for reading only. Its objects and those of a store in memory appear as one repository. */

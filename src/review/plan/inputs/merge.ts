@@ -1,6 +1,6 @@
 import git, { Errors } from 'isomorphic-git';
 import type { FleetReader } from '../../../fleet/fleet-reader.js';
-import type { Oid } from '../../../git/objects/objects.js';
+import type { Oid } from '../../../git/objects/codec.js';
 import type { LocalClone } from './local-clone.js';
 
 /** Each step back costs a request. */

@@ -2,7 +2,7 @@ import { join, posix, relative, resolve, sep } from 'node:path';
 import git from 'isomorphic-git';
 import type { FleetReader, FleetState } from '../../../fleet/fleet-reader.js';
 import { type LoadedSource, loadSource } from '../../../fleet/loading.js';
-import type { Oid } from '../../../git/objects/objects.js';
+import type { Oid } from '../../../git/objects/codec.js';
 import { readDirectory } from '../../../source/directory.js';
 import { cloneRoot } from '../../../source/files/work-tree.js';
 import { HEARTBEAT_REFS } from '../../../state/refs.js';

@@ -3,7 +3,7 @@ import { objectKeyOf } from '../../../../src/api/ledger/ledger.js';
 import { sortedText } from '../../../../src/base/sorted-lines.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { loadSource } from '../../../../src/fleet/loading.js';
-import { hashObject } from '../../../../src/git/objects/objects.js';
+import { hashObject } from '../../../../src/git/objects/codec.js';
 import { SourceLoader } from '../../../../src/source/loader.js';
 import { filesOf, load, object } from '../../../source/fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from '../../../source/programs.js';

@@ -1,8 +1,8 @@
 import { constants, deflateSync } from 'node:zlib';
-import type { GitObject, Oid } from '../objects/objects.js';
+import type { GitObject, Oid } from '../objects/codec.js';
 import { DeltaWriter } from './delta-writer.js';
-import type { Outgoing } from './outgoing.js';
-import { HEADER_BYTES, REF_DELTA, TYPES, checksum } from './pack-format.js';
+import { HEADER_BYTES, REF_DELTA, TYPES, checksum } from './format.js';
+import type { PackPlan } from './plan.js';
 import { storedBlock } from './stored-block.js';
 
 /** A delta or a tree up to this size is not compressed. It is mostly ids, which do not shrink. */
@@ -10,14 +10,14 @@ const SMALL_BYTES = 512;
 /** Files that have no base, and agree in so many bytes at their start, are taken to be alike: one resource's Works do. */
 const LIKENESS_BYTES = 128;
 
-export interface PackOptions extends Partial<Pick<Outgoing, 'bases' | 'borrowed'>> {
+export interface PackOptions extends Partial<Pick<PackPlan, 'bases' | 'borrowed'>> {
   /** What `deflate` gives, for a caller that has it at hand. */
   readonly compress?: (data: Buffer) => Buffer;
 }
 
 /** Without `bases` the pack holds no deltas. With `borrowed` it is thin: its reader must have those objects already. */
 export function packObjects(
-  objects: Outgoing['objects'],
+  objects: PackPlan['objects'],
   { bases, borrowed, compress = deflate }: PackOptions = {},
 ): Buffer {
   const header = Buffer.alloc(HEADER_BYTES);

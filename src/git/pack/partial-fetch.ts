@@ -1,13 +1,13 @@
 import { GitError } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import type { ObjectStore } from '../object-store.js';
-import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from '../objects/objects.js';
+import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from '../objects/codec.js';
 
 /**
  * The objects that arrived whole in fetches that were cut off. They wait here, where pruning the store cannot reach
  * them, until their commits are complete. An object's id is its hash, so none needs the pack's checksum.
  */
-export class Salvage {
+export class PartialFetch {
   readonly objects = new Map<Oid, GitObject>();
   #bytes = 0;
 

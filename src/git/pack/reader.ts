@@ -4,11 +4,11 @@ import { constants, inflateSync } from 'node:zlib';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
 import type { ObjectStore } from '../object-store.js';
-import { type GitObject, OID_BYTES, type ObjectType, type Oid, decodeCommit, hashObject } from '../objects/objects.js';
-import { applyDelta } from './delta.js';
-import { HEADER_BYTES, OFFSET_DELTA, REF_DELTA, TYPES, checksum } from './pack-format.js';
-import { type PackOptions, packObjects } from './pack-writer.js';
+import { type GitObject, OID_BYTES, type ObjectType, type Oid, decodeCommit, hashObject } from '../objects/codec.js';
+import { applyDelta } from './delta-reader.js';
+import { HEADER_BYTES, OFFSET_DELTA, REF_DELTA, TYPES, checksum } from './format.js';
 import { readStoredBlock } from './stored-block.js';
+import { type PackOptions, packObjects } from './writer.js';
 
 /** An earlier entry's offset in the pack, or an object's id. */
 type DeltaBase = number | Oid;
@@ -21,12 +21,12 @@ interface Entry {
 type TypedEntry = Entry & ({ type: ObjectType } | { base: DeltaBase });
 
 /** How many bytes a fetch may unpack, and how many its earlier packs have. */
-export interface Room {
+export interface UnpackBudget {
   readonly limit: number;
   readonly used: number;
 }
 
-const WHOLE_ROOM: Room = { limit: LIMITS.unpackedBytes, used: 0 };
+const WHOLE_ROOM: UnpackBudget = { limit: LIMITS.unpackedBytes, used: 0 };
 
 /** A pack of these objects that needs no others. */
 export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
@@ -34,7 +34,7 @@ export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?:
 }
 
 /** Every object of a pack, or an error. The store only lends the bases that a thin pack leaves out. */
-export function readPack(pack: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
+export function readPack(pack: Buffer, store: ObjectStore, room: UnpackBudget = WHOLE_ROOM): Map<Oid, GitObject> {
   const body = pack.subarray(0, -OID_BYTES);
   if (body.length < HEADER_BYTES || !checksum(body).equals(pack.subarray(-OID_BYTES))) {
     throw corrupt('its checksum does not match');
@@ -48,7 +48,7 @@ export function readPack(pack: Buffer, store: ObjectStore, room: Room = WHOLE_RO
 }
 
 /** The objects that are whole in the first part of a pack. */
-export function readPackStart(start: Buffer, store: ObjectStore, room: Room = WHOLE_ROOM): Map<Oid, GitObject> {
+export function readPackStart(start: Buffer, store: ObjectStore, room: UnpackBudget = WHOLE_ROOM): Map<Oid, GitObject> {
   if (start.length < HEADER_BYTES) return new Map();
   const reader = new PackReader(start, room);
   const entries: TypedEntry[] = [];
@@ -122,7 +122,7 @@ class PackReader {
   #reserved: number;
 
   /** Takes a pack without its checksum. */
-  constructor(pack: Buffer, { limit, used }: Room) {
+  constructor(pack: Buffer, { limit, used }: UnpackBudget) {
     this.#limit = limit;
     this.#reserved = used;
     this.#body = pack;

@@ -1,16 +1,16 @@
-import type { Patience } from '../../net/network.js';
-import { CutOff, GitError } from '../errors.js';
+import type { StallOptions } from '../../net/network.js';
+import { TruncatedResponse, GitError } from '../errors.js';
 import type { SshLocation } from '../location.js';
 import { FLUSH, PacketReader, remoteError } from '../protocol/pkt-line.js';
 import type { TransportOptions } from '../remote.js';
 import type { CommandResult, SshConnection } from './ssh-connection.js';
-import type { Service, Transport } from './transport.js';
+import type { GitService, GitTransport } from './types.js';
 
 /** OpenSSH allows ten commands on a connection, and frees each a little after it has ended. */
 const COMMANDS_AT_ONCE = 4;
 
 /** Runs git's server programs over one ssh connection, which is kept open and made again when needed. */
-export class SshTransport implements Transport {
+export class SshTransport implements GitTransport {
   readonly #location: SshLocation;
   readonly #options: TransportOptions;
   readonly #queue: (() => void)[] = [];
@@ -22,7 +22,7 @@ export class SshTransport implements Transport {
     this.#options = options;
   }
 
-  async request(service: Service, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
+  async request(service: GitService, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
     // In protocol version 2, upload-pack takes commands until it gets a flush.
     const isCommand = new PacketReader(body).isAt('command=');
     const input = isCommand ? Buffer.concat([body, Buffer.from(FLUSH)]) : body;
@@ -32,9 +32,9 @@ export class SshTransport implements Transport {
       throw new GitError('Protocol', 'The server did not answer in git protocol version 2.');
     };
     const result = await this.#run(service, input, signal).catch((error: unknown) => {
-      if (!(error instanceof CutOff)) throw error;
+      if (!(error instanceof TruncatedResponse)) throw error;
       const received = answerIn(error.received);
-      throw received ? new CutOff(error.message, received, { reason: error.reason }) : error;
+      throw received ? new TruncatedResponse(error.message, received, { reason: error.reason }) : error;
     });
     const answer = answerIn(result.output);
     if (answer === undefined) throw refusal(result);
@@ -42,14 +42,14 @@ export class SshTransport implements Transport {
     return answer;
   }
 
-  async advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+  async advertise(service: GitService, signal?: AbortSignal): Promise<Buffer> {
     try {
       const result = await this.#run(service, Buffer.from(FLUSH), signal);
       if (afterAdvertisement(result.output) === undefined) throw refusal(result);
       return result.output;
     } catch (error) {
       // Azure DevOps closes the connection once it has answered.
-      if (error instanceof CutOff && afterAdvertisement(error.received) !== undefined) return error.received;
+      if (error instanceof TruncatedResponse && afterAdvertisement(error.received) !== undefined) return error.received;
       throw error;
     }
   }
@@ -59,7 +59,7 @@ export class SshTransport implements Transport {
     return text;
   }
 
-  async #run(service: Service, input: Buffer, signal?: AbortSignal): Promise<CommandResult> {
+  async #run(service: GitService, input: Buffer, signal?: AbortSignal): Promise<CommandResult> {
     const patience = { stallTimeoutMs: this.#options.stallTimeoutMs, signal };
     // Quoted as git does it, which is the only form that git-shell accepts.
     const command = `${service} '${this.#location.path.replace(/['!]/g, "'\\$&'")}'`;
@@ -70,7 +70,7 @@ export class SshTransport implements Transport {
       const connection = await this.#connect(patience);
       return await connection.run(command, input, patience).catch(async (error: unknown) => {
         // It may have died while idle. A repeated push would be refused as stale although the first had landed.
-        const wasDead = connection === before && error instanceof CutOff && error.received.length === 0;
+        const wasDead = connection === before && error instanceof TruncatedResponse && error.received.length === 0;
         if (!wasDead || service !== 'git-upload-pack') throw error;
         return (await this.#connect(patience)).run(command, input, patience);
       });
@@ -81,7 +81,7 @@ export class SshTransport implements Transport {
   }
 
   /** Changed keys or known hosts end a connection, so that a revocation takes effect at once. */
-  async #connect(patience: Patience): Promise<SshConnection> {
+  async #connect(patience: StallOptions): Promise<SshConnection> {
     const { ssh, network } = this.#options;
     if (!ssh) throw new GitError('Unauthorized', 'An ssh repository needs a key and known hosts.');
     const [given, { SshConnection }] = await Promise.all([ssh(this.#location), import('./ssh-connection.js')]);

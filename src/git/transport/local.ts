@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
+import { ResponseBuffer } from '../../net/response-buffer.js';
 import { GitError } from '../errors.js';
-import { AnswerBuffer } from '../protocol/answer-buffer.js';
 import { remoteError } from '../protocol/pkt-line.js';
-import type { Service, Transport } from './transport.js';
+import type { GitService, GitTransport } from './types.js';
 
 /** Enough to find git and the user's `safe.directory`. Inside a git hook, GIT_DIR and its kin name another repository. */
 const INHERITED = ['PATH', 'HOME', 'XDG_CONFIG_HOME', 'TMPDIR', 'TEMP', 'USERPROFILE', 'SystemRoot'];
@@ -14,18 +14,18 @@ export function gitEnvironment(): NodeJS.ProcessEnv {
 }
 
 /** Reaches a repository on disk, bare or not, through the programs that a git server would run. */
-export class LocalTransport implements Transport {
+export class LocalTransport implements GitTransport {
   constructor(
     /** Absolute, so never taken for an option. */
     private readonly path: string,
     private readonly stallTimeoutMs: number,
   ) {}
 
-  request(service: Service, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
+  request(service: GitService, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
     return this.#run([service.slice('git-'.length)], body, signal);
   }
 
-  advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+  advertise(service: GitService, signal?: AbortSignal): Promise<Buffer> {
     return this.#run([service.slice('git-'.length), '--advertise-refs'], Buffer.alloc(0), signal);
   }
 
@@ -51,7 +51,7 @@ export class LocalTransport implements Transport {
         () => fail(new GitError('Unreachable', `git did not answer for ${this.stallTimeoutMs / 1000} s.`)),
         this.stallTimeoutMs,
       );
-      const answer = new AnswerBuffer();
+      const answer = new ResponseBuffer();
       let stderr = '';
       child.stdout.on('data', (chunk: Buffer) => {
         stall.refresh();

@@ -1,6 +1,6 @@
 // See gitformat-pack(5).
 import { createHash } from 'node:crypto';
-import type { ObjectType } from '../objects/objects.js';
+import type { ObjectType } from '../objects/codec.js';
 
 export const HEADER_BYTES = 12;
 /** By their code in a pack. */

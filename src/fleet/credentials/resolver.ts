@@ -1,14 +1,14 @@
 import { existsSync } from 'node:fs';
 import { type RepoFlags, UsageError } from '../../cli/flags.js';
 import { GitHubApp } from '../../git/credentials/github-app.js';
-import { depthUnder, originOf } from '../../git/credentials/url-prefix.js';
+import { depthUnder, serverOriginOf } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
-import { type Location, SSH_PORT, type SshLocation, parseLocation } from '../../git/location.js';
+import { type RepoLocation, SSH_PORT, type SshLocation, parseLocation } from '../../git/location.js';
 import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
 import { systemClock } from '../../runtime/clock.js';
 import {
-  type Address,
+  type ServerLocation,
   type Credential,
   CredentialsFile,
   GITHUB_APP,
@@ -19,17 +19,17 @@ import {
 import { usersKnownHosts, usersSshAccess } from './ssh.js';
 
 /** Decides which credential a repository gets. Every file is read when it is used, so each can be replaced. */
-export class Credentials {
+export class CredentialResolver {
   readonly #flags: RepoFlags;
   readonly #env: NodeJS.ProcessEnv;
   readonly #ofFlags: readonly Credential[];
   readonly #file: CredentialsFile | undefined;
-  readonly #main: Location;
-  readonly #prefix: Address | undefined;
+  readonly #main: RepoLocation;
+  readonly #prefix: ServerLocation | undefined;
   readonly #network: Network;
   readonly #apps = new Map<string, { readonly privateKey: string; readonly app: GitHubApp }>();
 
-  constructor(flags: RepoFlags, main: Location, env: NodeJS.ProcessEnv) {
+  constructor(flags: RepoFlags, main: RepoLocation, env: NodeJS.ProcessEnv) {
     const { credentialPrefix, credentialsFile } = flags;
     this.#flags = flags;
     this.#env = env;
@@ -50,7 +50,7 @@ export class Credentials {
   }
 
   /** While the file is broken this answers from its last good state, and requests say what is wrong with it. */
-  has(address: Address): boolean {
+  has(address: ServerLocation): boolean {
     try {
       this.#file?.read();
     } catch (error) {
@@ -60,7 +60,7 @@ export class Credentials {
     return chooseCredential(all, address) !== undefined || this.#mayUseOwnKeys(address);
   }
 
-  #choose(address: Address): Credential | undefined {
+  #choose(address: ServerLocation): Credential | undefined {
     return chooseCredential([...this.#ofFlags, ...(this.#file?.read() ?? [])], address);
   }
 
@@ -99,9 +99,9 @@ export class Credentials {
   }
 
   /** A person's keys open many doors, so a source cannot point them at another server than the one they chose. */
-  #mayUseOwnKeys(address: Address): boolean {
+  #mayUseOwnKeys(address: ServerLocation): boolean {
     if (address.kind !== 'ssh' || this.#flags.sshKeyFile) return false;
-    const isBesideMain = this.#main.kind === 'ssh' && originOf(address) === originOf(this.#main);
+    const isBesideMain = this.#main.kind === 'ssh' && serverOriginOf(address) === serverOriginOf(this.#main);
     return isBesideMain || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
   }
 }
@@ -111,7 +111,7 @@ export function networkFrom({ caFile }: Pick<RepoFlags, 'caFile'>, env: NodeJS.P
   return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
 }
 
-function credentialsOf(flags: RepoFlags, main: Location, wider: Address | undefined): Credential[] {
+function credentialsOf(flags: RepoFlags, main: RepoLocation, wider: ServerLocation | undefined): Credential[] {
   const { token, tokenFile, username, sshKeyFile } = flags;
   const githubApp = githubAppOf(flags);
   const inUrl =

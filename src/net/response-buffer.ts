@@ -1,18 +1,18 @@
-import { collectGarbage } from '../../runtime/collect-garbage.js';
-import { CutOff } from '../errors.js';
-import { LIMITS, formatMib } from '../limits.js';
+import { TruncatedResponse } from '../git/errors.js';
+import { LIMITS, formatMib } from '../git/limits.js';
+import { collectGarbage } from '../runtime/collect-garbage.js';
 
 /** Past this, joining the chunks at the end would hold a large answer twice. */
 const MOST_IN_CHUNKS = 16 * 2 ** 20;
 
 /** Collects a server's answer, up to a limit. */
-export class AnswerBuffer {
+export class ResponseBuffer {
   #chunks: Buffer[] = [];
   /** As large as the limit. The system gives it memory only as it is written. */
   #large: Buffer | undefined;
   #size = 0;
 
-  constructor(private readonly limit: number = LIMITS.answerBytes) {}
+  constructor(private readonly limit: number = LIMITS.responseBytes) {}
 
   get received(): Buffer {
     return this.#large?.subarray(0, this.#size) ?? Buffer.concat(this.#chunks);
@@ -35,8 +35,8 @@ export class AnswerBuffer {
   }
 
   /** It holds the start of the answer, so that a fetch can keep that and ask for the rest. */
-  tooLarge(): CutOff {
-    return new CutOff(answerTooLarge(this.limit), this.received, { reason: 'TooLarge' });
+  tooLarge(): TruncatedResponse {
+    return new TruncatedResponse(answerTooLarge(this.limit), this.received, { reason: 'TooLarge' });
   }
 }
 

@@ -3,12 +3,12 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { constants, gunzipSync } from 'node:zlib';
-import { CutOff, GitError } from '../git/errors.js';
+import { TruncatedResponse, GitError } from '../git/errors.js';
 import { LIMITS } from '../git/limits.js';
-import { AnswerBuffer, answerTooLarge } from '../git/protocol/answer-buffer.js';
-import { type Network, type Patience, connectionFailed } from './network.js';
+import { type Network, type StallOptions, connectionFailed } from './network.js';
+import { ResponseBuffer, answerTooLarge } from './response-buffer.js';
 
-export interface HttpRequest extends Patience {
+export interface HttpRequest extends StallOptions {
   readonly url: URL;
   readonly headers: OutgoingHttpHeaders;
   /** Default: POST with a body, and GET without one. */
@@ -21,14 +21,14 @@ export interface HttpRequest extends Patience {
   readonly maxAnswerBytes?: number;
 }
 
-export interface HttpAnswer {
+export interface HttpResponse {
   readonly status: number;
   readonly headers: IncomingHttpHeaders;
   readonly body: Buffer;
 }
 
 /** One exchange, read to its end. Redirects are the caller's business. */
-export async function sendHttp(network: Network, request: HttpRequest): Promise<HttpAnswer> {
+export async function sendHttp(network: Network, request: HttpRequest): Promise<HttpResponse> {
   const route = await network.route(request.url, request);
   network.throttle.check(request.url.origin);
   const answer = await exchange(network, route, request);
@@ -40,7 +40,7 @@ export async function sendHttp(network: Network, request: HttpRequest): Promise<
   }
 }
 
-function exchange(network: Network, route: RequestOptions, request: HttpRequest): Promise<HttpAnswer> {
+function exchange(network: Network, route: RequestOptions, request: HttpRequest): Promise<HttpResponse> {
   const { url, headers, body, repeatable, stallTimeoutMs, signal } = request;
   return new Promise((resolve, reject) => {
     const outgoing = (route.protocol === 'https:' ? https : http).request({
@@ -50,7 +50,7 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
       timeout: stallTimeoutMs,
       signal,
     });
-    const collected = new AnswerBuffer(limitOf(request));
+    const collected = new ResponseBuffer(limitOf(request));
     let answer: IncomingMessage | undefined;
     let failed = false;
     const fail = (error: GitError): void => {
@@ -82,7 +82,7 @@ function exchange(network: Network, route: RequestOptions, request: HttpRequest)
   });
 }
 
-const limitOf = ({ maxAnswerBytes = LIMITS.answerBytes }: HttpRequest): number => maxAnswerBytes;
+const limitOf = ({ maxAnswerBytes = LIMITS.responseBytes }: HttpRequest): number => maxAnswerBytes;
 
 function decompress(
   body: Buffer,
@@ -96,7 +96,7 @@ function decompress(
 
 function cutOff(error: GitError, received: Buffer, headers: IncomingHttpHeaders, request: HttpRequest): GitError {
   try {
-    return new CutOff(error.message, decompress(received, headers, request, constants.Z_SYNC_FLUSH), {
+    return new TruncatedResponse(error.message, decompress(received, headers, request, constants.Z_SYNC_FLUSH), {
       cause: error.cause,
       reason: error.reason,
     });

@@ -10,7 +10,7 @@ export interface CommitStatus {
 }
 
 /** Where a status goes. The name tells it from other statuses on the commit. */
-export interface StatusSlot {
+export interface StatusKey {
   readonly commit: string;
   readonly branch: string;
   readonly name: string;
@@ -24,8 +24,8 @@ export interface Forge {
   addComment(pullRequest: number, body: string): Promise<void>;
   editComment(pullRequest: number, id: number, body: string): Promise<void>;
   deleteComment(pullRequest: number, id: number): Promise<void>;
-  status(slot: StatusSlot): Promise<CommitStatus | undefined>;
-  setStatus(slot: StatusSlot, status: CommitStatus): Promise<void>;
+  status(slot: StatusKey): Promise<CommitStatus | undefined>;
+  setStatus(slot: StatusKey, status: CommitStatus): Promise<void>;
 }
 
 export type StateNames = Readonly<Record<CommitStatus['state'], string>>;

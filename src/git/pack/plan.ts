@@ -1,10 +1,10 @@
 import type { ObjectStore } from '../object-store.js';
-import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../objects/objects.js';
+import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../objects/codec.js';
 import { treeChanges } from '../objects/tree-changes.js';
 import type { PushRequest } from '../remote.js';
 
 /** What the pack of a push holds. */
-export interface Outgoing {
+export interface PackPlan {
   readonly objects: ReadonlyMap<Oid, GitObject>;
   /** For some of them, an object that is probably alike. It comes earlier in `objects`, or is among the `borrowed`. */
   readonly bases: ReadonlyMap<Oid, Oid>;
@@ -23,7 +23,7 @@ function objectsOf(store: ObjectStore, known: readonly Oid[]): ReadonlySet<Oid> 
 }
 
 /** Walks only where a commit differs from the one that it replaces or, on a new branch, from the push's first. */
-export function planPack(store: ObjectStore, { updates, known = [] }: PushRequest): Outgoing {
+export function planPack(store: ObjectStore, { updates, known = [] }: PushRequest): PackPlan {
   const objects = new Map<Oid, GitObject>();
   const borrowed = new Map<Oid, GitObject>();
   const bases = new Map<Oid, Oid>();

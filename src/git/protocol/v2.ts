@@ -3,9 +3,9 @@
 // isomorphic-git's `fetch` and `push` download every ref on each call (137 KB for 2,000 branches, against 377 bytes
 // here), never ask for thin packs (454 KB for one changed file of 1,000, against 265 bytes) and push one ref at a time.
 import { GitError } from '../errors.js';
-import { type Oid, checkOid, isOid } from '../objects/objects.js';
+import { type Oid, checkOid, isOid } from '../objects/codec.js';
 import type { PushResult, RefUpdate } from '../remote.js';
-import { DELIMITER, FLUSH, PacketReader, pktLine, unexpectedAnswer } from './pkt-line.js';
+import { DELIMITER, FLUSH, PacketReader, pktLine, unexpectedResponse } from './pkt-line.js';
 
 export const NO_OBJECT = '0'.repeat(40);
 
@@ -55,7 +55,7 @@ export function decodeListRefs(answer: Buffer, names: readonly string[]): Map<st
   for (const line of reader.lines(FLUSH)) {
     const [oid = '', ref] = line.split(' ');
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
-    if (!isOid(oid) || !ref) throw unexpectedAnswer();
+    if (!isOid(oid) || !ref) throw unexpectedResponse();
     if (isAsked(ref)) refs.set(ref, oid);
   }
   reader.checkEnd();
@@ -100,7 +100,7 @@ export function decodeFetchStart(received: Buffer, format: FetchFormat): Buffer 
 function readToPack(answer: Buffer): PacketReader {
   const reader = new PacketReader(answer);
   for (let section = reader.line(); section !== 'packfile'; section = reader.line()) {
-    if (section !== 'shallow-info' && section !== 'acknowledgments') throw unexpectedAnswer();
+    if (section !== 'shallow-info' && section !== 'acknowledgments') throw unexpectedResponse();
     reader.skip(DELIMITER);
   }
   return reader;
@@ -141,13 +141,13 @@ export function decodePush(answer: Buffer, updates: readonly RefUpdate[]): Map<s
   const { data, messages } = splitReport(answer);
   const lines = new PacketReader(data).lines(FLUSH);
   const unpack = lines.next().value;
-  if (!unpack?.startsWith('unpack ')) throw unexpectedAnswer();
+  if (!unpack?.startsWith('unpack ')) throw unexpectedResponse();
 
   const asked = new Set(updates.map(({ ref }) => ref));
   const reported = new Map<string, { ok: boolean; reason: string }>();
   for (const line of lines) {
     const [, status, ref, reason = 'refused'] = /^(ok|ng) ([^ ]+)(?: (.*))?$/s.exec(line) ?? [];
-    if (ref === undefined) throw unexpectedAnswer();
+    if (ref === undefined) throw unexpectedResponse();
     if (asked.has(ref)) reported.set(ref, { ok: status === 'ok' && unpack === 'unpack ok', reason });
   }
   const messageLines = messages.split(/[\r\n]+/).filter((line) => line.trim() !== '');

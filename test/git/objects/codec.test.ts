@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { readCommit } from 'isomorphic-git';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { type TreeEntry, hashObject, isEntryName } from '../../../src/git/objects/objects.js';
+import { type TreeEntry, hashObject, isEntryName } from '../../../src/git/objects/codec.js';
 import { loadSnapshot, saveSnapshot } from '../../../src/git/objects/snapshot-file.js';
 import { formatMessage, parseTrailers } from '../../../src/git/objects/trailers.js';
 import { findEntry, listFiles, writeFiles } from '../../../src/git/trees.js';

@@ -1,13 +1,13 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { type HttpAnswer, sendHttp } from '../../net/http-request.js';
+import { type HttpResponse, sendHttp } from '../../net/http-client.js';
 import { isThrottled } from '../../net/throttle.js';
 import { VERSION } from '../../runtime/version.js';
 import { GitError, type GitErrorReason } from '../errors.js';
 import type { HttpLocation } from '../location.js';
 import { namesMissingObject, remoteError } from '../protocol/pkt-line.js';
 import type { Login, TransportOptions } from '../remote.js';
-import type { Service, Transport } from './transport.js';
+import type { GitService, GitTransport } from './types.js';
 
 /** GitHub's app tokens need this name. Personal tokens on GitHub, GitLab and Gitea work with any. */
 const DEFAULT_USERNAME = 'x-access-token';
@@ -31,10 +31,10 @@ interface Base {
   readonly trusted: boolean;
 }
 
-type Answer = HttpAnswer & { readonly base: Base; readonly moved: boolean; readonly authenticated: boolean };
+type Answer = HttpResponse & { readonly base: Base; readonly moved: boolean; readonly authenticated: boolean };
 
 /** Git's smart HTTP, without the discovery request that would double the cost of every poll. */
-export class HttpTransport implements Transport {
+export class HttpTransport implements GitTransport {
   readonly #location: HttpLocation;
   readonly #options: TransportOptions;
   #base: Base;
@@ -46,7 +46,7 @@ export class HttpTransport implements Transport {
     this.#base = { url: location.url, trusted: true };
   }
 
-  async request(service: Service, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
+  async request(service: GitService, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
     const reads = service === 'git-upload-pack';
     const compress = reads && body.length > GZIP_ABOVE_BYTES;
     const resultType = `application/x-${service}-result`;
@@ -71,7 +71,7 @@ export class HttpTransport implements Transport {
     return bodyOf(answer, resultType);
   }
 
-  async advertise(service: Service, signal?: AbortSignal): Promise<Buffer> {
+  async advertise(service: GitService, signal?: AbortSignal): Promise<Buffer> {
     return bodyOf(await this.#discover(service, signal), `application/x-${service}-advertisement`);
   }
 
@@ -80,7 +80,7 @@ export class HttpTransport implements Transport {
   }
 
   /** Later requests go to where this one was redirected. */
-  async #discover(service: Service, signal?: AbortSignal): Promise<Answer> {
+  async #discover(service: GitService, signal?: AbortSignal): Promise<Answer> {
     const start = { url: this.#location.url, trusted: true };
     const call = { suffix: `/info/refs?service=${service}`, headers: {}, repeatable: true };
     const answer = await this.#follow(start, call, signal);

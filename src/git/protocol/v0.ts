@@ -3,9 +3,9 @@
 // isomorphic-git speaks it, but takes a list of refs that was cut off for a whole one, downloads the whole tree for one
 // changed file, fetches only refs and only to disk, and has no ssh.
 import { GitError } from '../errors.js';
-import { type Oid, checkOid, isOid } from '../objects/objects.js';
-import { FLUSH, PacketReader, pktLine, unexpectedAnswer } from './pkt-line.js';
-import { type FetchFormat, NO_OBJECT, sha256Unsupported } from './protocol.js';
+import { type Oid, checkOid, isOid } from '../objects/codec.js';
+import { FLUSH, PacketReader, pktLine, unexpectedResponse } from './pkt-line.js';
+import { type FetchFormat, NO_OBJECT, sha256Unsupported } from './v2.js';
 
 /** What a server says before it is asked anything. In version 2 that includes no refs. */
 export interface Advertisement {
@@ -50,7 +50,7 @@ function readRefs(lines: Iterable<string>): Advertisement {
     // A server that is a shallow clone says where its history ends.
     if (oid === 'shallow') continue;
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
-    if (!isOid(oid) || !ref) throw unexpectedAnswer();
+    if (!isOid(oid) || !ref) throw unexpectedResponse();
     // "^{}" marks what a tag points to, and the line that carries the capabilities of an empty repository.
     if (oid !== NO_OBJECT && !ref.endsWith('^{}')) refs.set(ref, oid);
   }
@@ -86,7 +86,7 @@ function readToPack(answer: Buffer): PacketReader {
   const isAcknowledgment = (): boolean => reader.isAt('ACK ') || reader.isAt('NAK');
   // A request for commits is first told where their history ends, in a section that may be empty.
   if (!isAcknowledgment()) reader.skip(FLUSH);
-  if (!/^(ACK |NAK)/.test(reader.line())) throw unexpectedAnswer();
+  if (!/^(ACK |NAK)/.test(reader.line())) throw unexpectedResponse();
   while (isAcknowledgment()) reader.line();
   return reader;
 }

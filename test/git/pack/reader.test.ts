@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { deflateSync } from 'node:zlib';
 import { expect, it } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { hashObject } from '../../../src/git/objects/objects.js';
-import { readPack, storeCommits, writePack } from '../../../src/git/pack/pack.js';
+import { hashObject } from '../../../src/git/objects/codec.js';
+import { readPack, storeCommits, writePack } from '../../../src/git/pack/reader.js';
 import { commitFiles, git, gitBytes, temporaryFolder } from '../fixtures.js';
 
 const dir = temporaryFolder();
