@@ -3,7 +3,7 @@ import type { KubeApi } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Trigger } from '../runtime/poll.js';
-import type { Keys } from '../state/trust.js';
+import type { CommitKeys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
 import type { HandlerFor } from './handlers/handler.js';
 import type { LeaseTiming } from './leader/lease.js';
@@ -28,7 +28,7 @@ export interface AgentOptions {
   /** The id of a fleet that may take this cluster over. */
   readonly adoptFleet?: string;
   /** Its own signing key, and the hub's keys that it pins. */
-  readonly keys?: Keys;
+  readonly keys?: CommitKeys;
   /** Hears of all that the agent does. It must neither block nor throw. */
   readonly onEvent?: (event: AgentEvent) => void;
   readonly handlerFor?: HandlerFor;

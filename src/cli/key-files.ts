@@ -3,7 +3,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { decodeText } from '../base/text.js';
 import { type PublicKey, parsePublicKeys, parseSigningKey } from '../crypto/ssh-keys.js';
 import type { Logger } from '../runtime/logger.js';
-import type { Keys } from '../state/trust.js';
+import type { CommitKeys } from '../state/trust.js';
 import { UsageError } from './flags.js';
 
 export interface KeyFlags {
@@ -52,7 +52,7 @@ export function keysFrom(
   { signingKey, hubKeys, sourceSigners }: KeyFlags,
   role: 'hub' | 'agent',
   logger: Logger,
-): Keys {
+): CommitKeys {
   const signing = signingKey === undefined ? undefined : watched('--signing-key', signingKey, parseSigningKey, logger);
   const listed = hubKeys === undefined ? undefined : watched('--hub-keys', hubKeys, someKeys, logger);
   const source = sourceSigners === undefined ? undefined : watched('--source-signers', sourceSigners, someKeys, logger);

@@ -26,12 +26,12 @@ import {
   refsByCluster,
   statusRef,
 } from '../state/refs.js';
-import { type Keys, distrust, signingStore } from '../state/trust.js';
+import { type CommitKeys, distrust, signingStore } from '../state/trust.js';
 import { type LoadedSource, loadSource } from './loading.js';
 import { ReplayGuard } from './replays.js';
-import { RoutedRemote, isFaultOfContent } from './routed-remote.js';
+import { type ObservedHeartbeat, ReportVerifier } from './report-verifier.js';
+import { RoutedRemote, isContentError } from './routed-remote.js';
 import { pruneTree, sourceFilesOf } from './source-tree.js';
-import { type Heartbeat, Vetting } from './vetting.js';
 
 /** The fleet's refs at one moment, and what they hold. */
 export interface FleetState {
@@ -47,7 +47,7 @@ export interface FleetState {
   readonly reports: ReadonlyMap<string, Report>;
   /** Why some clusters' status branches could not be read. They count as having no report. */
   readonly unreadable: ReadonlyMap<string, string>;
-  readonly heartbeats: ReadonlyMap<string, Heartbeat>;
+  readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
   /** The clusters whose heartbeat or status has gone back to an earlier commit. The later one stays in force. */
   readonly replayed?: ReadonlyMap<string, 'heartbeat' | 'status'>;
   /** Why some clusters' state repositories could not be read. Their refs are as they were last seen. */
@@ -79,7 +79,7 @@ export class FleetReader {
   /** Sends each cluster's refs to its state repository. */
   readonly remote: RoutedRemote;
   readonly #loader = new SourceLoader();
-  readonly #vetting: Vetting;
+  readonly #vetting: ReportVerifier;
   readonly #replays: ReplayGuard;
   #expected: ReadonlyMap<string, ClusterAccess> = new Map();
   #access: ReadonlyMap<string, ClusterAccess> = new Map();
@@ -97,7 +97,7 @@ export class FleetReader {
   constructor(
     remote: Remote,
     private readonly options: {
-      readonly keys?: Keys;
+      readonly keys?: CommitKeys;
       readonly vouched?: Oid;
       readonly patienceMs?: number;
       readonly clock?: Clock;
@@ -106,12 +106,12 @@ export class FleetReader {
   ) {
     this.store = signingStore(options.keys);
     this.remote = new RoutedRemote(remote, options.patienceMs, options.clock);
-    this.#vetting = new Vetting(this.store);
+    this.#vetting = new ReportVerifier(this.store);
     this.#replays = new ReplayGuard(this.store);
   }
 
   /** Goes by this source, not the ledger, for where its clusters' refs are and who signs them. True if that calls for another `read`. */
-  expect({ clusters, fleet }: Source): boolean {
+  followSource({ clusters, fleet }: Source): boolean {
     this.#expected = new Map(clusters.map((cluster) => [cluster.name, accessOf(cluster, fleet)]));
     return this.#follow(this.#ledger?.ledger);
   }
@@ -220,7 +220,7 @@ export class FleetReader {
         await this.remote.main.fetch(this.store, { wants, haves, maxBytes: STORED_LEDGER_BYTES }, signal);
       else await this.remote.fetch(this.store, { wants, haves }, signal);
     } catch (error) {
-      if (!(error instanceof GitError) || !isFaultOfContent(error) || !only) throw error;
+      if (!(error instanceof GitError) || !isContentError(error) || !only) throw error;
       if (another) return this.#fetchApart(open, haves, signal);
       if (clusterOfRef(only[0]) === undefined && error.reason !== 'TooLarge') throw error;
       this.#unfetchable.set(only[1], error);
@@ -245,7 +245,7 @@ export class FleetReader {
   }
 
   /** Takes note of a ledger that this process pushed, so that it is not parsed again. */
-  remember(commit: Oid, ledger: Ledger): void {
+  cacheLedger(commit: Oid, ledger: Ledger): void {
     this.#ledger = { commit, ledger };
   }
 
@@ -301,7 +301,7 @@ export class FleetReader {
       commit === this.options.vouched ? undefined : distrust(this.store.read(commit).data, this.options.keys?.hub?.());
     if (doubt) return { ledgerError: new StateError('Untrusted', doubt.message) };
     try {
-      if (this.#ledger?.commit !== commit) this.remember(commit, readLedger(this.store, commit));
+      if (this.#ledger?.commit !== commit) this.cacheLedger(commit, readLedger(this.store, commit));
       return { ledger: this.#ledger?.ledger };
     } catch (error) {
       if (error instanceof StateError) return { ledgerError: error };

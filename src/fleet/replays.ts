@@ -6,8 +6,8 @@ import { MISSED_BEATS } from '../decide/members/members.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { statusRef } from '../state/refs.js';
-import { readOrder } from '../state/serial.js';
-import type { Heartbeat } from './vetting.js';
+import { readCommitOrder } from '../state/serial.js';
+import type { ObservedHeartbeat } from './report-verifier.js';
 
 /** For each ref. Serials need no such memory, but the commits of an agent that writes none do. */
 const REMEMBERED_COMMITS = 256;
@@ -15,10 +15,10 @@ const REMEMBERED_COMMITS = 256;
 const BEATS_TO_VOUCH = 2;
 
 /** What agents have pushed, with its signatures checked. */
-export interface Heard {
+export interface AgentPushes {
   readonly reports: ReadonlyMap<string, Report>;
   readonly unreadable: ReadonlyMap<string, string>;
-  readonly heartbeats: ReadonlyMap<string, Heartbeat>;
+  readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
 }
 
 interface Track {
@@ -36,9 +36,9 @@ export class ReplayGuard {
 
   /** `replayed` says by cluster which of its refs is passed over. */
   filter(
-    heard: Heard,
+    heard: AgentPushes,
     { refs, ledger, now }: { refs: ReadonlyMap<string, Oid>; ledger: Ledger | undefined; now: number },
-  ): Heard & { replayed: ReadonlyMap<string, 'heartbeat' | 'status'> } {
+  ): AgentPushes & { replayed: ReadonlyMap<string, 'heartbeat' | 'status'> } {
     const [reports, unreadable, heartbeats] = [
       new Map(heard.reports),
       new Map(heard.unreadable),
@@ -98,7 +98,7 @@ class Seen {
 }
 
 class BeatTrack {
-  latest?: Heartbeat;
+  latest?: ObservedHeartbeat;
   /** How many have been taken. */
   count = 0;
   readonly #seen = new Seen();
@@ -119,7 +119,7 @@ class BeatTrack {
   }
 
   /** False if the ref holds a heartbeat that does not count. */
-  admit(beat: Heartbeat | undefined, { heartbeatSeconds }: Member, now: number): boolean {
+  admit(beat: ObservedHeartbeat | undefined, { heartbeatSeconds }: Member, now: number): boolean {
     if (!beat) return true;
     const novelty = this.#seen.note(beat.commit);
     if (beat.commit === this.latest?.commit) {
@@ -144,7 +144,7 @@ class BeatTrack {
     this.#mark = Math.min(this.#mark, serial);
   }
 
-  #isLater({ order, time = 0 }: Heartbeat, limitMs: number, now: number): boolean {
+  #isLater({ order, time = 0 }: ObservedHeartbeat, limitMs: number, now: number): boolean {
     if (!order || /* mutant: higher-serial */ order.serial > this.#mark) return true;
     // Its clock was ahead and is right again.
     if (time > this.#takenAt && Math.abs(time - now) < limitMs && this.#mark > now) return true;
@@ -165,7 +165,7 @@ class StatusTrack {
     const novelty = this.#seen.note(commit);
     if (novelty !== 'Unmoved') this.#beatsBefore = beats.count;
     if (commit !== this.latest?.commit) {
-      const { serial } = readOrder(store, commit);
+      const { serial } = readCommitOrder(store, commit);
       const answersLater = novelty === 'New' && this.#answersLaterDecision(report);
       const isChild = this.latest !== undefined && store.readCommit(commit).parents.includes(this.latest.commit);
       const isLater = novelty === 'New' && (isChild || serial >= this.#floor(beats));

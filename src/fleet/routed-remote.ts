@@ -6,7 +6,7 @@ import type { Oid } from '../git/objects/codec.js';
 import { type FetchRequest, type Remote, openRemote } from '../git/remote.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { clusterOfRef } from '../state/refs.js';
-import { FetchPatience, Patience } from './patience.js';
+import { FetchTimeout, SoftTimeout } from './soft-timeout.js';
 
 /** How many state repositories are asked at once. */
 const CONCURRENCY = 16;
@@ -14,7 +14,7 @@ const CONCURRENCY = 16;
 const MAIN = '';
 
 /** The repository answered, and something that was asked for is at fault. */
-export const isFaultOfContent = ({ reason }: GitError): boolean =>
+export const isContentError = ({ reason }: GitError): boolean =>
   ['TooLarge', 'Unsupported', 'Corrupt'].includes(reason);
 
 export async function forEachAtOnce<Item>(items: Iterable<Item>, work: (item: Item) => Promise<void>): Promise<void> {
@@ -36,8 +36,8 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
   readonly #remotes = new Map<string, Remote>();
   /** By repository: the refs that it showed last. */
   readonly #listed = new Map<string, Map<string, Oid>>();
-  readonly #patience = new Map<string, Patience<Map<string, Oid>>>();
-  readonly #fetchPatience = new Map<string, FetchPatience>();
+  readonly #patience = new Map<string, SoftTimeout<Map<string, Oid>>>();
+  readonly #fetchPatience = new Map<string, FetchTimeout>();
 
   /** With `patienceMs`, a state repository that takes longer to answer counts as down until it has. */
   constructor(
@@ -104,9 +104,9 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
 
   async #inTime(url: string, list: () => Promise<Map<string, Oid>>): Promise<Map<string, Oid>> {
     if (this.patienceMs === undefined) return list();
-    const patience = this.#patience.get(url) ?? new Patience(this.patienceMs, this.clock);
+    const patience = this.#patience.get(url) ?? new SoftTimeout(this.patienceMs, this.clock);
     this.#patience.set(url, patience);
-    const refs = await patience.ask(list);
+    const refs = await patience.run(list);
     if (!refs) throw this.#unanswered(url);
     return refs;
   }
@@ -114,8 +114,8 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
   async #fetchInTime(url: string, fetch: () => Promise<void>): Promise<void> {
     const { patienceMs, clock } = this;
     if (patienceMs === undefined) return fetch();
-    const patience = ensure(this.#fetchPatience, url, () => new FetchPatience(patienceMs, clock));
-    if (!(await patience.ask(fetch))) throw this.#unanswered(url);
+    const patience = ensure(this.#fetchPatience, url, () => new FetchTimeout(patienceMs, clock));
+    if (!(await patience.run(fetch))) throw this.#unanswered(url);
   }
 
   #unanswered(url: string): GitError {
@@ -146,7 +146,7 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
       await work(this.#remote(url));
     } catch (error) {
       // The caller finds a tip that is at fault by halving its request.
-      if (signal?.aborted || (fetching && error instanceof GitError && isFaultOfContent(error))) throw error;
+      if (signal?.aborted || (fetching && error instanceof GitError && isContentError(error))) throw error;
       for (const [cluster, route] of this.#routes) if (route === url) this.outages.set(cluster, messageOf(error));
     }
   }

@@ -7,24 +7,24 @@ import type { FleetReader, FleetState, PinnedSource } from '../fleet/fleet-reade
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import type { HubKeys } from '../secrets/keys.js';
+import type { HubAgeKeys } from '../secrets/keys.js';
 import { Sealing } from '../secrets/sealing.js';
 import { writeLedgerTree } from '../state/ledger-branch.js';
 import { findUnreadable } from '../state/ledger-check.js';
 import { LEDGER_REF } from '../state/refs.js';
+import type { HubSnapshot } from './read/consistent-reader.js';
 import { withDepartures } from './read/departures.js';
 import { withDroppedRuns } from './read/dropped-runs.js';
-import type { Look } from './read/lookout.js';
 import { type SourceChoice, refuseTip } from './read/source-choice.js';
 import { startingLedger } from './read/starting-ledger.js';
 import type { Signing } from './signing.js';
 
 /** What one step of the hub has read. */
 export interface DecisionRequest {
-  readonly look: Look;
+  readonly look: HubSnapshot;
   readonly choice: SourceChoice & { readonly pinned: PinnedSource };
   readonly pulses: ReadonlyMap<string, Pulse>;
-  readonly keys: HubKeys;
+  readonly keys: HubAgeKeys;
   readonly isClockSteady: boolean;
   readonly recovering: boolean;
 }
@@ -94,7 +94,7 @@ export class Decider {
     const decision = await this.#sealing.decide(inputs, keys, (each) => decide(each, this.#memo));
     const next = withDepartures(decision.ledger, before, look, now);
     this.#lastLedgers = [before, next].map(({ fleetId, remembered }) => ({ fleetId, remembered }));
-    const isUnchanged = next === state.ledger && !signing.isOutdated(state.refs.get(LEDGER_REF));
+    const isUnchanged = next === state.ledger && !signing.needsResigning(state.refs.get(LEDGER_REF));
     return {
       ...decision,
       before,

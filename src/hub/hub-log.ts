@@ -43,7 +43,7 @@ export class HubLog {
   }
 }
 
-export function aboutReports({ reports, unreadable, outages, replayed }: FleetState): Diagnostic[] {
+export function clusterDiagnostics({ reports, unreadable, outages, replayed }: FleetState): Diagnostic[] {
   return [
     ...[...groupBy(outages, ([, why]) => why)].map(([why, clusters]) =>
       errorAt(

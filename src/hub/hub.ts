@@ -7,17 +7,17 @@ import type { Oid } from '../git/objects/codec.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import { HubKeys } from '../secrets/keys.js';
+import { HubAgeKeys } from '../secrets/keys.js';
 import { HEARTBEAT_REFS, LEDGER_REF } from '../state/refs.js';
-import type { Keys } from '../state/trust.js';
+import type { CommitKeys } from '../state/trust.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
-import { HubLog, aboutReports } from './hub-log.js';
-import { ClockWatch } from './liveness/clock-watch.js';
-import { PushCheck } from './liveness/push-check.js';
-import { SilenceWatch } from './liveness/silence.js';
-import { type Published, Publisher, PushLost } from './publish/publisher.js';
+import { HubLog, clusterDiagnostics } from './hub-log.js';
+import { ClockMonitor } from './liveness/clock-monitor.js';
+import { HeartbeatMonitor } from './liveness/heartbeat-monitor.js';
+import { PushProbe } from './liveness/push-probe.js';
+import { type PublishResult, FleetPublisher, PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
-import { type Look, Lookout, assertUsable } from './read/lookout.js';
+import { type HubSnapshot, ConsistentReader, assertUsable } from './read/consistent-reader.js';
 import { type SourceChoice, chooseSource } from './read/source-choice.js';
 import { Signing } from './signing.js';
 import { StepTimer } from './step-timer.js';
@@ -32,7 +32,7 @@ export interface HubOptions {
   readonly recover?: boolean;
   /** Holds the keys that SOPS files are decrypted with. It is read at every step. */
   readonly ageKeyFile?: string;
-  readonly keys?: Keys;
+  readonly keys?: CommitKeys;
   /** A ledger commit to take as the hub's own, though none of its keys signed it. */
   readonly trustLedger?: Oid;
   readonly clock: Clock;
@@ -63,7 +63,7 @@ interface Reading extends Omit<DecisionRequest, 'choice' | 'recovering'> {
 interface Outcome extends Pick<DecisionRequest, 'choice'> {
   readonly state: FleetState;
   readonly decision: HubDecision;
-  readonly published: Published;
+  readonly published: PublishResult;
 }
 
 /** Another hub may win a push. So many losses in a row mean that the host refuses it. */
@@ -78,19 +78,19 @@ const PUSH_PATIENCE_MS = 5000;
 export class Hub {
   readonly #reader: FleetReader;
   readonly #decider: Decider;
-  readonly #publisher: Publisher;
-  readonly #pushCheck: PushCheck;
-  readonly #silence: SilenceWatch;
-  readonly #clockWatch: ClockWatch;
+  readonly #publisher: FleetPublisher;
+  readonly #pushCheck: PushProbe;
+  readonly #silence: HeartbeatMonitor;
+  readonly #clockWatch: ClockMonitor;
   readonly #signing: Signing;
-  readonly #lookout: Lookout;
+  readonly #lookout: ConsistentReader;
   readonly #log: HubLog;
   readonly #sourceRef: string;
   #mayRecover: boolean;
   /** The last step that changed nothing, a digest of all that it saw, and until when it stands. */
   #settled?: { readonly inputs: string; readonly step: HubStep; readonly after: number; readonly before: number };
   #view?: HubView;
-  #keys?: HubKeys;
+  #keys?: HubAgeKeys;
 
   constructor(private readonly options: HubOptions) {
     const { keys, clock } = options;
@@ -105,21 +105,21 @@ export class Hub {
     this.#signing = new Signing(this.#reader.store, keys);
     this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing });
     const pushPatienceMs = options.intervalMs && Math.min(PUSH_PATIENCE_MS, options.intervalMs / 2);
-    this.#publisher = new Publisher(this.#reader, {
+    this.#publisher = new FleetPublisher(this.#reader, {
       signing: this.#signing,
       clock,
       logger: options.logger,
       patienceMs: pushPatienceMs,
       retryMs: POLLS_AFTER_REFUSAL * (options.intervalMs ?? 0),
     });
-    this.#pushCheck = new PushCheck(this.#reader.remote, { keys, clock, patienceMs: pushPatienceMs ?? 0 });
-    this.#silence = new SilenceWatch(2 * (options.intervalMs ?? 0));
-    this.#clockWatch = new ClockWatch(clock);
+    this.#pushCheck = new PushProbe(this.#reader.remote, { keys, clock, patienceMs: pushPatienceMs ?? 0 });
+    this.#silence = new HeartbeatMonitor(2 * (options.intervalMs ?? 0));
+    this.#clockWatch = new ClockMonitor(clock);
     this.#sourceRef = `refs/heads/${options.branch}`;
-    this.#lookout = new Lookout(this.#reader, {
+    this.#lookout = new ConsistentReader(this.#reader, {
       sourceRef: this.#sourceRef,
       keys,
-      onBlind: () => this.#silence.blind(),
+      onBlind: () => this.#silence.noteReadFailure(),
     });
     this.#log = new HubLog(options.logger);
     this.#mayRecover = options.recover ?? false;
@@ -142,7 +142,7 @@ export class Hub {
       } catch (error) {
         if (!(error instanceof PushLost)) throw error;
         if (attempt === ATTEMPTS) {
-          this.#silence.restart();
+          this.#silence.reset();
           throw error;
         }
         this.options.logger.debug(`Reading again. ${error.message}`);
@@ -166,7 +166,8 @@ export class Hub {
     const { state } = look;
     const { pinned, refused, diagnostics } = await this.#chooseSource(state, seen.keys);
     if (!pinned || (refused && look.contradiction)) return { diagnostics };
-    if (this.#reader.expect(pinned.source)) return /* mutant: read-more-repos */ this.#attempt(isLast, timer, signal);
+    if (this.#reader.followSource(pinned.source))
+      return /* mutant: read-more-repos */ this.#attempt(isLast, timer, signal);
     // Only now: the branch that contradicts the ledger may be in a state repository that the source alone names.
     // mutant: end-recovery
     if (!look.contradiction && state.ledger) this.#mayRecover = false;
@@ -178,10 +179,13 @@ export class Hub {
     const published = await this.#publish(look, decision, isLast, signal);
     timer.finished('publish');
     this.#mayRecover = false;
-    if (published.isComplete && state.outages.size === 0) this.#signing.settle(signingKey);
+    if (published.isComplete && state.outages.size === 0) this.#signing.markAllSigned(signingKey);
 
     const { wakeAt } = decision;
-    const step = { diagnostics: [...decision.diagnostics, ...aboutReports(state), ...published.diagnostics], wakeAt };
+    const step = {
+      diagnostics: [...decision.diagnostics, ...clusterDiagnostics(state), ...published.diagnostics],
+      wakeAt,
+    };
     const until = standsUntil({ state, choice, decision, published }, now);
     if (until !== undefined) this.#settled = { inputs, step, after: now - CLOCK_TOLERANCE_MS, before: until };
     return step;
@@ -189,22 +193,22 @@ export class Hub {
 
   /** Throws HubStopped unless the hub may go on from what it finds. */
   async #read(signal?: AbortSignal): Promise<Reading> {
-    const lateWrites = this.#publisher.beforeLook();
-    const look = await this.#lookout.look(signal);
+    const lateWrites = this.#publisher.beforeRead();
+    const look = await this.#lookout.read(signal);
     assertUsable(look, this.#mayRecover);
     if (this.#signing.lacksKeyFor(look.state.refs.get(LEDGER_REF)))
       throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
     this.#log.foreignWork(look.tips);
     const pulses = await this.#pulses(look.state, signal);
     const signingKey = this.options.keys?.signing?.().publicKey;
-    const keys = (this.#keys = await HubKeys.read(this.options.ageKeyFile, this.#keys));
+    const keys = (this.#keys = await HubAgeKeys.read(this.options.ageKeyFile, this.#keys));
     const isClockSteady = this.#clockWatch.isSteady();
     const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, lateWrites, isClockSteady].join();
     return { look, pulses, keys, isClockSteady, signingKey, inputs };
   }
 
   /** Updates the view too, which must show a source that is refused. */
-  async #chooseSource(state: FleetState, keys: HubKeys): Promise<SourceChoice> {
+  async #chooseSource(state: FleetState, keys: HubAgeKeys): Promise<SourceChoice> {
     const { branch, path } = this.options;
     const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, keys, branch, path });
     const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
@@ -213,7 +217,12 @@ export class Hub {
   }
 
   /** Throws PushLost if the step should be taken again. */
-  async #publish(look: Look, decision: HubDecision, isLast: boolean, signal?: AbortSignal): Promise<Published> {
+  async #publish(
+    look: HubSnapshot,
+    decision: HubDecision,
+    isLast: boolean,
+    signal?: AbortSignal,
+  ): Promise<PublishResult> {
     const ledgerCommit = await this.#commit(look.state, decision, signal);
     const published = await this.#publisher.publish(look, decision.ledger, ledgerCommit, signal);
     if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
@@ -237,7 +246,7 @@ export class Hub {
     const elapsed = this.options.clock.elapsed();
     const quiet = this.#silence.preview(members, state, elapsed);
     const pushHealth = await this.#pushCheck.check(quiet, this.#publisher.stalled, signal);
-    return this.#silence.look(members, state, elapsed, pushHealth);
+    return this.#silence.update(members, state, elapsed, pushHealth);
   }
 }
 
@@ -251,7 +260,7 @@ function standsUntil({ state, choice, decision, published }: Outcome, now: numbe
 
 /** Heartbeats matter only when they stop, or start again. */
 function digestInputs(
-  { state: { refs, ledger, outages, replayed }, unreached }: Look,
+  { state: { refs, ledger, outages, replayed }, unreachable: unreached }: HubSnapshot,
   pulses: ReadonlyMap<string, Pulse>,
 ): string {
   const beats = [...pulses]

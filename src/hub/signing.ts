@@ -3,7 +3,7 @@ import { canonicalJson } from '../base/json.js';
 import type { PublicKey } from '../crypto/ssh-keys.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
-import { type Keys, distrust, signerOf } from '../state/trust.js';
+import { type CommitKeys, distrust, signerOf } from '../state/trust.js';
 
 /** The hub's own use of its keys. */
 export class Signing {
@@ -12,7 +12,7 @@ export class Signing {
 
   constructor(
     private readonly store: ObjectStore,
-    private readonly keys: Keys = {},
+    private readonly keys: CommitKeys = {},
   ) {}
 
   /** Differs whenever a key file has changed. */
@@ -25,14 +25,14 @@ export class Signing {
    * Whether a commit must be made again, so that the key before can be dropped. That is done once for each key that
    * this process is given, or two hubs in the middle of a rotation would undo each other for ever.
    */
-  isOutdated(commit: Oid | undefined): boolean {
+  needsResigning(commit: Oid | undefined): boolean {
     const own = this.keys.signing?.().publicKey;
     if (own === undefined || own === this.#settledOn || commit === undefined || !this.store.has(commit)) return false;
     return distrust(this.store.read(commit).data, [own]) !== undefined;
   }
 
   /** Call with the key that a step began with, once the step has published everything. */
-  settle(key: PublicKey | undefined): void {
+  markAllSigned(key: PublicKey | undefined): void {
     this.#settledOn = key;
   }
 
@@ -46,7 +46,7 @@ export class Signing {
     );
   }
 
-  aboutSource(commit: Oid): Diagnostic[] {
+  checkSource(commit: Oid): Diagnostic[] {
     const doubt = this.store.has(commit) ? distrust(this.store.read(commit).data, this.keys.source?.()) : undefined;
     return doubt
       ? [

@@ -10,7 +10,7 @@ import { isBase64 } from '../kinds/secret.js';
 const TAMPERED = 'Restore the file, and change it only with "sops edit".';
 
 /** The hub's age keys as one reading of their file found them. No plaintext is kept. */
-export class HubKeys {
+export class HubAgeKeys {
   /** Differs whenever the keys do. It stays in memory. */
   readonly id: string;
   readonly #identities: readonly string[];
@@ -26,13 +26,13 @@ export class HubKeys {
   }
 
   /** Gives `earlier` if the file has not changed. A file that cannot be used matters only once a key is needed. */
-  static async read(file: string | undefined, earlier?: HubKeys): Promise<HubKeys> {
-    let keys = new HubKeys([], 'The hub has no age key. Start it with --age-key-file.');
+  static async read(file: string | undefined, earlier?: HubAgeKeys): Promise<HubAgeKeys> {
+    let keys = new HubAgeKeys([], 'The hub has no age key. Start it with --age-key-file.');
     try {
-      if (file !== undefined) keys = new HubKeys(await readIdentities(file));
+      if (file !== undefined) keys = new HubAgeKeys(await readIdentities(file));
     } catch (error) {
       if (!(error instanceof AgeError)) throw error;
-      keys = new HubKeys([], error.message);
+      keys = new HubAgeKeys([], error.message);
     }
     return earlier?.id === keys.id ? earlier : keys;
   }

@@ -13,12 +13,13 @@ import { ensure } from '../base/collections.js';
 import { canonicalJson } from '../base/json.js';
 import { type Encrypt, batchEncrypter } from '../crypto/age-batch.js';
 import { AgeError } from '../crypto/age.js';
-import type { HubKeys } from './keys.js';
-import type { SealOrder } from './orders.js';
+import type { HubAgeKeys } from './keys.js';
+import type { SealRequest } from './plan.js';
 import { ciphertextOf, sealedWork } from './sealed-work.js';
 
 /** Why a seal cannot be made. */
-export type Obstacle = 'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey' | 'SealsTooLarge';
+export type SealFailureReason =
+  'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey' | 'SealsTooLarge';
 
 /** By the digest of the recipients. */
 export type Encrypters = Map<string, Promise<Encrypt>>;
@@ -32,17 +33,17 @@ function padded(json: string): string {
 
 /** Makes seals. It lasts for one decision, and so does the plaintext in it. */
 export class Sealer {
-  readonly #opened = new Map<EncryptedFile, ReturnType<HubKeys['open']>>();
-  readonly #plaintexts = new Map<WorkFile, Promise<SealedValues | Obstacle>>();
+  readonly #opened = new Map<EncryptedFile, ReturnType<HubAgeKeys['open']>>();
+  readonly #plaintexts = new Map<WorkFile, Promise<SealedValues | SealFailureReason>>();
   #files?: Map<Token, EncryptedFile[]>;
 
   constructor(
     private readonly sources: readonly Source[],
-    private readonly keys: HubKeys,
+    private readonly keys: HubAgeKeys,
     private readonly encrypters: Encrypters,
   ) {}
 
-  async seal({ secret, work, contents, recipients, old }: SealOrder): Promise<Seal | Obstacle> {
+  async seal({ secret, work, contents, recipients, old }: SealRequest): Promise<Seal | SealFailureReason> {
     if (!recipients) return 'NoRecipient';
     const values = await ensure(this.#plaintexts, work, () => this.#plaintextOf(secret, work));
     if (typeof values === 'string') return values;
@@ -65,7 +66,7 @@ export class Sealer {
     }
   }
 
-  async #plaintextOf(secret: ResourceKey, { work }: WorkFile): Promise<SealedValues | Obstacle> {
+  async #plaintextOf(secret: ResourceKey, { work }: WorkFile): Promise<SealedValues | SealFailureReason> {
     const data: [string, string][] = [];
     for (const [name, value] of valuesOf(work.manifest)) {
       const found = isToken(value) ? await this.#decrypt(value) : { value };
@@ -76,7 +77,7 @@ export class Sealer {
   }
 
   /** A token may be in several files: "sops updatekeys" changes who can open a file, and none of its values. */
-  async #decrypt(token: Token): Promise<{ value: string } | Obstacle> {
+  async #decrypt(token: Token): Promise<{ value: string } | SealFailureReason> {
     this.#files ??= filesByToken(this.sources);
     const files = this.#files.get(token);
     for (const file of files ?? []) {

@@ -10,13 +10,13 @@ import type { DecisionInputs } from '../decide/model/inputs.js';
 import { ADD_A_KEY } from '../decide/render/sealable.js';
 import { formatMib } from '../git/limits.js';
 import type { Clock } from '../runtime/clock.js';
-import type { HubKeys } from './keys.js';
-import { type SealOrder, SealPlan, holds, isAlreadyOut, showsValues } from './orders.js';
-import { SEALING_BUDGET, SealingBudget, byUrgency } from './queue.js';
+import { SEALING_BUDGET, SealingBudget, byPriority } from './budget.js';
+import type { HubAgeKeys } from './keys.js';
+import { type SealRequest, SealPlan, isSealCurrent, isAlreadyPublished, showsValues } from './plan.js';
 import { rewrapped } from './sealed-work.js';
-import { type Encrypters, type Obstacle, Sealer } from './sealer.js';
+import { type Encrypters, type SealFailureReason, Sealer } from './sealer.js';
 
-const OBSTACLES: Record<Obstacle, string> = {
+const OBSTACLES: Record<SealFailureReason, string> = {
   NoRecipient: `the Cluster has no key to seal it to. ${ADD_A_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace it`,
   CiphertextGone: 'the source no longer has these values. Let the change that is waiting through, or revert it',
@@ -32,7 +32,11 @@ export class Sealing {
   constructor(private readonly clock: Clock | undefined) {}
 
   /** The decision with its seals. Its ledger is the very one that was decided if no seal changes. */
-  async decide(inputs: DecisionInputs, keys: HubKeys, decide: (inputs: DecisionInputs) => Decision): Promise<Decision> {
+  async decide(
+    inputs: DecisionInputs,
+    keys: HubAgeKeys,
+    decide: (inputs: DecisionInputs) => Decision,
+  ): Promise<Decision> {
     let decision = decide(inputs);
     const sealer = new Sealer([inputs.source, ...(inputs.pastSources?.values() ?? [])], keys, this.#encrypters);
     const step = new SealingStep(inputs, sealer, new SealingBudget(this.clock, inputs.ledger.seals));
@@ -54,16 +58,16 @@ export class Sealing {
   }
 }
 
-const isChange = ({ work, was }: SealOrder): boolean => was?.id !== work.id;
+const isChange = ({ work, was }: SealRequest): boolean => was?.id !== work.id;
 
-function clustersBySecret(orders: readonly SealOrder[]): Map<ResourceKey, ClusterSet> {
+function clustersBySecret(orders: readonly SealRequest[]): Map<ResourceKey, ClusterSet> {
   const bySecret = [...groupBy(orders, ({ secret }) => secret)];
   return new Map(bySecret.map(([secret, some]) => [secret, ClusterSet.of(some.map(({ cluster }) => cluster))]));
 }
 
 interface Failure {
-  readonly order: SealOrder;
-  readonly obstacle: Obstacle;
+  readonly order: SealRequest;
+  readonly obstacle: SealFailureReason;
   /** The cluster has the values all the same, under keys that it no longer lists. */
   readonly isStale: boolean;
 }
@@ -71,7 +75,7 @@ interface Failure {
 /** The sealing of one step, which may have to decide twice. */
 class SealingStep {
   /** By Work and cluster. */
-  readonly #made = new Map<string, Map<string, Seal | Obstacle>>();
+  readonly #made = new Map<string, Map<string, Seal | SealFailureReason>>();
 
   constructor(
     private readonly inputs: DecisionInputs,
@@ -82,12 +86,12 @@ class SealingStep {
   /** A cluster for which no seal is made keeps what it has. */
   async seal(
     decided: Ledger,
-    mayWait: (order: SealOrder) => boolean,
-  ): Promise<{ ledger: Ledger; diagnostics: Diagnostic[]; waiting: SealOrder[] }> {
+    mayWait: (order: SealRequest) => boolean,
+  ): Promise<{ ledger: Ledger; diagnostics: Diagnostic[]; waiting: SealRequest[] }> {
     const { ledger: before, source, interpreter } = this.inputs;
     const plan = new SealPlan(before, decided, source);
-    const [waiting, failures]: [SealOrder[], Failure[]] = [[], []];
-    for (const order of byUrgency(plan.orders, { before, decided, interpreter })) {
+    const [waiting, failures]: [SealRequest[], Failure[]] = [[], []];
+    for (const order of byPriority(plan.requests, { before, decided, interpreter })) {
       const known = this.#made.get(order.work.id)?.get(order.cluster);
       if (!known && this.budget.isSpent && mayWait(order) && !(order.isMoving && showsValues(order))) {
         plan.keep(order);
@@ -102,13 +106,13 @@ class SealingStep {
     return { ledger, diagnostics: this.#describe(failures, decided), waiting };
   }
 
-  async #make(order: SealOrder): Promise<Seal | Obstacle> {
+  async #make(order: SealRequest): Promise<Seal | SealFailureReason> {
     const { old, work, cluster } = order;
-    let made: Seal | Obstacle = 'SealsTooLarge';
-    if (old && holds(order)) made = rewrapped(old, work);
+    let made: Seal | SealFailureReason = 'SealsTooLarge';
+    if (old && isSealCurrent(order)) made = rewrapped(old, work);
     else if (!order.recipients || this.budget.hasRoomFor(order)) made = await this.sealer.seal(order);
     if (typeof made !== 'string') this.budget.spend(made, old);
-    ensure(this.#made, work.id, () => new Map<string, Seal | Obstacle>()).set(cluster, made);
+    ensure(this.#made, work.id, () => new Map<string, Seal | SealFailureReason>()).set(cluster, made);
     return made;
   }
 
@@ -117,7 +121,7 @@ class SealingStep {
     const isNews = ({ order, obstacle }: Failure): boolean =>
       obstacle !== 'NoRecipient' ||
       (!members.get(order.cluster)?.leaving &&
-        !isAlreadyOut(order) &&
+        !isAlreadyPublished(order) &&
         !bindings
           .get(order.secret)
           ?.waits.some((wait) => wait.reason === obstacle && wait.clusters.has(order.cluster)));
@@ -134,7 +138,7 @@ class SealingStep {
   }
 }
 
-function fail(plan: SealPlan, order: SealOrder, obstacle: Obstacle): Failure {
+function fail(plan: SealPlan, order: SealRequest, obstacle: SealFailureReason): Failure {
   const { old, work, contents } = order;
   const isStale = old?.tokens === contents.digest;
   if (isStale) plan.put(order, rewrapped(old, work));

@@ -3,8 +3,8 @@ import type { ObjectStore } from '../git/object-store.js';
 import type { Remote } from '../git/remote.js';
 import { writeFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
+import { COMMITTER_NEXT_STEP, isCommitterRefusal } from './push-refusals.js';
 import { LEDGER_REF, clusterOfRef } from './refs.js';
-import { COMMITTER_ADVICE, isAboutCommitter } from './refusals.js';
 
 const BRANCHES = 'refs/heads/';
 /** The second is for a credential that may write only under gitmada/. */
@@ -41,7 +41,7 @@ export async function ensureDefaultBranch(
     const to = writeStateCommit(store, { role: 'hub', subject: 'Add a README', tree, previous: undefined, now });
     const result = (await remote.push(store, { updates: [{ ref, from: undefined, to }] }, signal)).get(ref);
     if (!result || result.ok) return undefined;
-    const advice = isAboutCommitter(result.reason) ? COMMITTER_ADVICE : FIRST_BRANCH_ADVICE;
+    const advice = isCommitterRefusal(result.reason) ? COMMITTER_NEXT_STEP : FIRST_BRANCH_ADVICE;
     refusal ??= `The repository has no branch yet, and refused ${ref}: ${result.reason}. ${advice}`;
   }
   return branches.length > 0 ? undefined : refusal;

@@ -10,7 +10,7 @@ export const REPORT_TRAILER = 'Gitmada-Report';
 export const HIGHEST_SERIAL = 2 ** 49;
 
 /** Where a status or heartbeat commit stands among those of its agent. */
-export interface Order {
+export interface CommitOrder {
   /** The agent's time in milliseconds, or one more than its last serial if that is higher. */
   readonly serial: number;
   /** False for a commit without the trailer. Its time then stands in, which goes back when the clock does. */
@@ -19,7 +19,7 @@ export interface Order {
   readonly report?: number;
 }
 
-export function readOrder(store: ObjectStore, commit: Oid): Order {
+export function readCommitOrder(store: ObjectStore, commit: Oid): CommitOrder {
   const { message, time } = store.readCommit(commit);
   const trailers = parseTrailers(message);
   const [serial, report] = [SERIAL_TRAILER, REPORT_TRAILER].map((name) => {

@@ -21,7 +21,7 @@ import {
   readHeader,
   writeJson,
 } from './format.js';
-import { type Shard, ShardReader, shardOfEntries } from './report-shards.js';
+import { type ReportShard, ShardReader, shardOfEntries } from './report-shards.js';
 import { stampSchema } from './work-branch.js';
 
 /** Works are reported in this many files, so that one change is a small push and equal clusters share blobs. */
@@ -132,7 +132,7 @@ export function writeStatusCommit(
 /** Parsed files by blob id. With one of these, a fleet's reports cost as much as their distinct files. */
 export class ReportCache {
   readonly apis = new SweptCache<ApiEnablement[]>();
-  readonly shards = new SweptCache<Shard>();
+  readonly shards = new SweptCache<ReportShard>();
   readonly started = new SweptCache<string>();
   readonly readers = new Map(
     SHARD_FILES.map((name) => [name, new ShardReader((json) => Object.entries(shardSchema.parse(JSON.parse(json))))]),
@@ -187,19 +187,19 @@ export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCa
   ) {
     throw new StateError('Malformed', `works must be a folder of at most ${SHARDS} files`);
   }
-  const readShard = (name: string, oid: Oid): Shard =>
+  const readShard = (name: string, oid: Oid): ReportShard =>
     cache.readers.get(name)?.read(store.readBlob(oid)) ??
     shardOfEntries(Object.entries(read(`works/${name}`, oid, shardSchema)));
   const shards = new Map(entries.map(({ name, oid }) => [name, cache.shards.get(oid, () => readShard(name, oid))]));
   const works: WorkReports = {
     get(key) {
       const shard = shards.get(shardOf(key));
-      const at = shard?.places.get(key);
+      const at = shard?.indexes.get(key);
       return at === undefined ? undefined : shard?.reports[at];
     },
     size: sum(Array.from(shards.values(), ({ reports }) => reports.length)),
     *[Symbol.iterator]() {
-      for (const { places, reports } of shards.values())
+      for (const { indexes: places, reports } of shards.values())
         for (const [key, at] of places) yield [key, reports[at] as WorkReport];
     },
   };

@@ -5,7 +5,7 @@ import type { Commit, Oid } from '../git/objects/codec.js';
 import { splitSignature } from '../git/objects/signature.js';
 
 /** A process's keys. Each is asked for when it is needed, so that it can be replaced without a restart. */
-export interface Keys {
+export interface CommitKeys {
   /** Without it, this process's commits are unsigned. */
   readonly signing?: () => SigningKey;
   /** The name and address on this process's commits. */
@@ -17,7 +17,7 @@ export interface Keys {
 }
 
 /** A store in which every commit that is written is signed. */
-export function signingStore({ signing, committer }: Keys = {}): ObjectStore {
+export function signingStore({ signing, committer }: CommitKeys = {}): ObjectStore {
   return signing ? new SigningStore(signing, committer) : new ObjectStore(undefined, committer);
 }
 
@@ -58,13 +58,13 @@ export function signerOf(commit: Buffer): Signer {
   return signer;
 }
 
-export interface Distrust {
+export interface SignatureProblem {
   readonly reason: 'Unsigned' | 'BadSignature' | 'UntrustedKey';
   readonly message: string;
 }
 
 /** Why a commit is not from one of these keys, if it is not. With no keys to go by, any commit passes. */
-export function distrust(commit: Buffer, keys: readonly PublicKey[] | undefined): Distrust | undefined {
+export function distrust(commit: Buffer, keys: readonly PublicKey[] | undefined): SignatureProblem | undefined {
   if (!keys) return undefined;
   const signer = signerOf(commit);
   if ('key' in signer)

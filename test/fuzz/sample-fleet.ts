@@ -6,8 +6,8 @@ import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.j
 import { signPayload } from '../../src/crypto/ssh-signature.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { writeFiles } from '../../src/git/trees.js';
-import { planPublication } from '../../src/hub/publish/publish.js';
-import { HubKeys } from '../../src/secrets/keys.js';
+import { planPublication } from '../../src/hub/publish/plan.js';
+import { HubAgeKeys } from '../../src/secrets/keys.js';
 import { Sealing } from '../../src/secrets/sealing.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
@@ -125,7 +125,7 @@ export async function sampleFleet({ keyFile, recipient, encrypted }) {
   });
 
   const { now, pastSources, loaded, reports } = fleet;
-  const keys = await HubKeys.read(keyFile);
+  const keys = await HubAgeKeys.read(keyFile);
   const decided = { ledger: fleet.ledger, diagnostics: [] };
   const { ledger } = await new Sealing(undefined).decide({ ...loaded, ...decided, pastSources }, keys, () => decided);
   fleet.ledger = ledger;

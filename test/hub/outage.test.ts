@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { GitError } from '../../src/git/errors.js';
-import { SilenceWatch } from '../../src/hub/liveness/silence.js';
+import { HeartbeatMonitor } from '../../src/hub/liveness/heartbeat-monitor.js';
 import { poll } from '../../src/runtime/poll.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { heartbeatRef } from '../../src/state/refs.js';
@@ -100,11 +100,11 @@ test.each([
 });
 
 test('a cluster returns with two beats in a row, and counts towards the brake for four periods more', () => {
-  const watch = new SilenceWatch(2 * INTERVAL_MS);
+  const watch = new HeartbeatMonitor(2 * INTERVAL_MS);
   let time = 0;
   const look = (commit, liveness) =>
     watch
-      .look(
+      .update(
         [{ name: 'a', heartbeatSeconds: 10, liveness }],
         { heartbeats: new Map([['a', { commit }]]), outages: new Map() },
         (time += INTERVAL_MS),
@@ -116,11 +116,12 @@ test('a cluster returns with two beats in a row, and counts towards the brake fo
 });
 
 test('a period that is shortened counts from then on, and not from the last beat', () => {
-  const watch = new SilenceWatch(2 * INTERVAL_MS);
+  const watch = new HeartbeatMonitor(2 * INTERVAL_MS);
   const state = { heartbeats: new Map([['a', { commit: 'last' }]]), outages: new Map() };
   let time = 0;
   const isSilent = (heartbeatSeconds) =>
-    watch.look([{ name: 'a', heartbeatSeconds, liveness: 'Reporting' }], state, (time += INTERVAL_MS)).get('a').silent;
+    watch.update([{ name: 'a', heartbeatSeconds, liveness: 'Reporting' }], state, (time += INTERVAL_MS)).get('a')
+      .silent;
   expect(Array(30).fill(320).some(isSilent)).toBe(false);
   expect(Array(6).fill(10).map(isSilent)).toEqual([false, false, false, false, false, true]);
 });

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { unseal } from '../../src/agent/apply/unseal.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { SEALING_BUDGET, SealingBudget } from '../../src/secrets/queue.js';
+import { SEALING_BUDGET, SealingBudget } from '../../src/secrets/budget.js';
 import { LEDGER_REF } from '../../src/state/refs.js';
 import { encodeWork } from '../../src/state/work-file.js';
 import { HubRig } from '../hub/rig.js';

@@ -6,7 +6,7 @@ import { parseYamlDocuments } from '../../src/base/yaml/index.js';
 import { readIdentities } from '../../src/crypto/age.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { foldSecret } from '../../src/kinds/secret.js';
-import { HubKeys } from '../../src/secrets/keys.js';
+import { HubAgeKeys } from '../../src/secrets/keys.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { cluster, configMap, yamlOf } from '../support/manifests.js';
 import { tool } from '../support/tools.js';
@@ -22,7 +22,7 @@ async function read(files, loader = undefined) {
     entries.map(([path, text]) => ({ path, kind: 'file', read: () => Buffer.from(text) })),
     loader,
   );
-  const keys = await HubKeys.read(key('hub').file);
+  const keys = await HubAgeKeys.read(key('hub').file);
   const problems = [...diagnostics, ...(usable ? await keys.check(usable.source) : [])];
   const opened = await Promise.all((usable?.source.encrypted ?? []).map((file) => keys.open(file)));
   const values = new Map(opened.flatMap((each) => [...each.values]));

@@ -40,6 +40,6 @@ it('parses only the entries that differ, and leaves a file with a repeated key t
     ['a', 'b', 'b'],
     [{ work: '1' }, { work: '2' }],
   ]);
-  expect(second.places).toBe(first.places);
+  expect(second.indexes).toBe(first.indexes);
   expect(reader.read(Buffer.from(file('3').replace('"b"', '"a"')))).toBeUndefined();
 });

@@ -5,8 +5,8 @@ import type { Remote } from '../../git/remote.js';
 import { Pusher } from '../../hub/publish/pusher.js';
 import { systemClock } from '../../runtime/clock.js';
 import { isStateRef } from '../../state/default-branch.js';
+import { isStaleRefusal } from '../../state/push-refusals.js';
 import { LEDGER_REF, WORK_REFS, statusRef } from '../../state/refs.js';
-import { isStale } from '../../state/refusals.js';
 import { type Finding, failure, ok, some, warning } from './finding.js';
 
 /** A forge runs a hook for each. */
@@ -42,7 +42,7 @@ export async function checkProtection(
   if (updates.length === 0) return [];
   const outcome = await new Pusher(remote, systemClock).push({ store, updates });
   if (outcome.failure) throw outcome.failure.error;
-  const refused = [...outcome.refused].filter(([, reason]) => !isStale(reason));
+  const refused = [...outcome.refused].filter(([, reason]) => !isStaleRefusal(reason));
   const [first] = refused;
   if (!first)
     return [ok('git.protection', `${remote.url} takes pushes to ${some(updates.map(({ ref }) => nameOf(ref)))}.`)];

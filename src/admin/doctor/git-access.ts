@@ -6,7 +6,7 @@ import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { asFastForward, writeStateCommit } from '../../state/commits.js';
 import { ensureDefaultBranch } from '../../state/default-branch.js';
-import { COMMITTER_ADVICE, isAboutCommitter } from '../../state/refusals.js';
+import { COMMITTER_NEXT_STEP, isCommitterRefusal } from '../../state/push-refusals.js';
 import { checkDefaultBranch, checkProtection } from './branches.js';
 import { type Finding, failure, ok, skipped, warning } from './finding.js';
 import { checkListed } from './host-checks.js';
@@ -86,7 +86,7 @@ async function checkBranchRules(writer: Writer, isEmpty: boolean): Promise<Findi
   const obstacle = isEmpty ? await ensureDefaultBranch(remote, store, Date.now()) : undefined;
   if (obstacle === undefined) return (await probe(writer, BRANCH)).findings;
   const message = `${remote.url} cannot be given a default branch. ${obstacle}`;
-  if (isAboutCommitter(obstacle)) return [failure('git.committer', message, COMMITTER_ADVICE)];
+  if (isCommitterRefusal(obstacle)) return [failure('git.committer', message, COMMITTER_NEXT_STEP)];
   return [failure('git.default-branch', message, 'Create the first branch by hand. On GitLab, only a Maintainer may.')];
 }
 
@@ -109,8 +109,8 @@ async function probe(
     writeStateCommit(store, { role, subject, tree: store.writeTree([]), previous: undefined, now: Date.now() });
   const refused = (check: string, reason: string): Finding => {
     const message = `${url} refused a push to ${ref}: ${reason}`;
-    return isAboutCommitter(reason)
-      ? failure('git.committer', message, COMMITTER_ADVICE)
+    return isCommitterRefusal(reason)
+      ? failure('git.committer', message, COMMITTER_NEXT_STEP)
       : failure(check, message, mend);
   };
   const replace = async (): Promise<Finding> => {

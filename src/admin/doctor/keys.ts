@@ -7,7 +7,7 @@ import { SEALED_FIELD, recipientsOf } from '../../api/protocol/secrets.js';
 import { decodeText } from '../../base/text.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
 import { type PublicKey, type SigningKey, parsePublicKeys, parseSigningKey } from '../../crypto/ssh-keys.js';
-import { HubKeys } from '../../secrets/keys.js';
+import { HubAgeKeys } from '../../secrets/keys.js';
 import { LEDGER_REF, workRef } from '../../state/refs.js';
 import { distrust } from '../../state/trust.js';
 import { type Finding, failure, ok, skipped, some, warning } from './finding.js';
@@ -108,7 +108,7 @@ function unlistedAgents({ source }: Inspection): Finding | undefined {
 
 async function hubAge({ flags, source }: Inspection, { ageRecipients }: KeyFiles): Promise<Finding | undefined> {
   if (!source?.encrypted?.length || (flags.ageKeyFile !== undefined && !ageRecipients)) return undefined;
-  const [problem] = await (await HubKeys.read(flags.ageKeyFile)).check(source);
+  const [problem] = await (await HubAgeKeys.read(flags.ageKeyFile)).check(source);
   if (!problem) return ok('keys.age', 'The age key opens every SOPS file of the source.');
   return failure('keys.age', formatDiagnostic(problem), 'Give --age-key-file a key that the file is encrypted to.');
 }

@@ -7,9 +7,9 @@ import type { RefUpdate } from '../../git/remote.js';
 import { asFastForward } from '../../state/commits.js';
 import { StateError } from '../../state/format.js';
 import { writeHeartbeat } from '../../state/heartbeat.js';
+import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { heartbeatRef, statusRef, workRef } from '../../state/refs.js';
-import { isStale, withAdvice } from '../../state/refusals.js';
-import { HIGHEST_SERIAL, readOrder } from '../../state/serial.js';
+import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../state/status-branch.js';
 import { distrust, signingStore } from '../../state/trust.js';
 import type { ListedShares, PushedSlots } from '../handlers/jobs/slots.js';
@@ -80,7 +80,7 @@ export class Publisher {
       report = this.slots.carryInto(ours, listed);
       const tree = writeReportTree(this.#store, report);
       if (shown && this.#store.readCommit(shown).tree === tree)
-        return void (this.#reported = readOrder(this.#store, shown).serial);
+        return void (this.#reported = readCommitOrder(this.#store, shown).serial);
       isWaiting = turns?.askToReport() === false && !isUrgent(this.#reportIn(shown), report);
       if (isWaiting) return undefined;
       const serial = this.#nextSerial();
@@ -90,7 +90,7 @@ export class Publisher {
     if (!isWaiting) turns?.reported();
     if (!status?.to) return false;
     this.#learnt = status.to;
-    this.#reported = readOrder(this.#store, status.to).serial;
+    this.#reported = readCommitOrder(this.#store, status.to).serial;
     this.slots.learn(report);
     if (heartbeat) turns?.beat(startedAt);
     return true;
@@ -161,7 +161,7 @@ export class Publisher {
         updates.push({
           ref: beat,
           from: lastBeat,
-          to: this.#writeHeartbeat(lastBeat, readOrder(this.#store, to).serial),
+          to: this.#writeHeartbeat(lastBeat, readCommitOrder(this.#store, to).serial),
         });
       const { landed, refusals } = await this.#push(updates, mayAdapt, signal);
       if (landed.length > 0) {
@@ -169,9 +169,9 @@ export class Publisher {
         this.#refs = refs;
         return landed;
       }
-      mayAdapt &&= refusals.some(({ reason }) => isStale(reason));
+      mayAdapt &&= refusals.some(({ reason }) => isStaleRefusal(reason));
       const said = refusals.map((refusal) => `${refusal.ref}: ${refusal.reason}`).join(', and to ');
-      if (attempt === ATTEMPTS) throw new Error(`${remote.url} refused the push to ${withAdvice(said)}`);
+      if (attempt === ATTEMPTS) throw new Error(`${remote.url} refused the push to ${withNextStep(said)}`);
     }
   }
 
@@ -195,7 +195,7 @@ export class Publisher {
     // A host without atomic pushes may take the report, and refuse the heartbeat that follows it.
     if (first && results.get(first.ref)?.ok)
       return { landed: updates.filter(({ ref }) => results.get(ref)?.ok), refusals };
-    const isRule = mayAdapt && !refusals.some(({ reason }) => isStale(reason));
+    const isRule = mayAdapt && !refusals.some(({ reason }) => isStaleRefusal(reason));
     const adapted = isRule && first && (heartbeat ? first : asFastForward(this.#store, first));
     if (!adapted) return { landed: [], refusals };
     const outcome = await this.#push([adapted], true, signal);
@@ -226,7 +226,7 @@ export class Publisher {
       if (!this.#store.hasWholeCommit(commit)) {
         await this.options.remote.fetch(this.#store, { wants: [commit], haves: [] }, signal);
       }
-      const { serial } = readOrder(this.#store, commit);
+      const { serial } = readCommitOrder(this.#store, commit);
       this.#serial = Math.max(this.#serial, Math.min(serial, HIGHEST_SERIAL));
       // What another has written there must not come back out under our signature.
       const own = this.options.keys?.signing?.().publicKey;

@@ -11,18 +11,18 @@ import type { Logger } from '../../runtime/logger.js';
 import { writeLedger } from '../../state/ledger-branch.js';
 import type { ProjectionMemo } from '../../state/projection.js';
 import { LEDGER_REF, clusterOfRef } from '../../state/refs.js';
-import type { Look } from '../read/lookout.js';
+import type { HubSnapshot } from '../read/consistent-reader.js';
 import type { Signing } from '../signing.js';
-import { hidesHistory, planPublication } from './publish.js';
+import { mustDropHistory, planPublication } from './plan.js';
 import type { PushJob } from './pusher.js';
-import { RepoWriter, type Written, describeRefusal } from './repo-writer.js';
+import { RepoWriter, type WriteResult, describeRefusedPush } from './repo-writer.js';
 
 /** A push was refused, overtaken or left without an answer. Everything must be read and decided again. */
 export class PushLost extends Error {
   override readonly name = 'PushLost';
 }
 
-export interface Published {
+export interface PublishResult {
   readonly diagnostics: readonly Diagnostic[];
   readonly pushed: number;
   /** Every work branch shows the ledger, unless its repository cannot be read. */
@@ -49,7 +49,7 @@ interface Target {
   isBusy?: boolean;
   /** When the refs were last listed. */
   wasBusy?: boolean;
-  last?: Written;
+  last?: WriteResult;
   /** The last write outlasted the hub's patience or was slow to fail, so the next one is not waited for. */
   isSlow?: boolean;
 }
@@ -57,7 +57,7 @@ interface Target {
 const SLOW_FAILURE_MS = 1000;
 
 /** Pushes the ledger and the work branches. Each repository is written on its own, so a slow one delays no other. */
-export class Publisher {
+export class FleetPublisher {
   readonly #projections: ProjectionMemo = new SweptCache();
   /** By URL. */
   readonly #targets = new Map<string, Target>();
@@ -74,7 +74,7 @@ export class Publisher {
    * Call before each look at the fleet, since a listing may miss a write that is under way. Gives a number that differs
    * once such a write has ended.
    */
-  beforeLook(): number {
+  beforeRead(): number {
     for (const target of this.#targets.values()) target.wasBusy = target.isBusy;
     return this.#lateWrites;
   }
@@ -107,13 +107,13 @@ export class Publisher {
     const { landed, refused, failure } = await this.#target(remote.main).writer.pusher.push(job);
     if (failure) rethrow(failure.error);
     const commit = landed.get(LEDGER_REF);
-    if (!commit) throw new PushLost(describeRefusal(remote.url, LEDGER_REF, refused.get(LEDGER_REF) ?? ''));
-    this.reader.remember(commit, ledger);
+    if (!commit) throw new PushLost(describeRefusedPush(remote.url, LEDGER_REF, refused.get(LEDGER_REF) ?? ''));
+    this.reader.cacheLedger(commit, ledger);
     return commit;
   }
 
   /** Makes the work branches show a ledger that has been pushed. */
-  async publish(look: Look, ledger: Ledger, ledgerCommit: Oid, signal?: AbortSignal): Promise<Published> {
+  async publish(look: HubSnapshot, ledger: Ledger, ledgerCommit: Oid, signal?: AbortSignal): Promise<PublishResult> {
     const { store, remote } = this.reader;
     const { clock, retryMs } = this.options;
     this.#throwLateFault();
@@ -122,7 +122,7 @@ export class Publisher {
     );
     const main = this.#target(remote.main);
     const targets = [...this.#targets.values()];
-    const written: Written[] = [];
+    const written: WriteResult[] = [];
     await forEachAtOnce(targets, async (target) => {
       if (target.wasBusy) return;
       const updates = target.writer.due(byTarget.get(target) ?? []);
@@ -152,10 +152,10 @@ export class Publisher {
     };
   }
 
-  #plan({ state: { refs, reports, outages }, tips }: Look, ledger: Ledger, ledgerCommit: Oid): RefUpdate[] {
+  #plan({ state: { refs, reports, outages }, tips }: HubSnapshot, ledger: Ledger, ledgerCommit: Oid): RefUpdate[] {
     const { signing, clock } = this.options;
     const renewed = new Set([
-      ...[...tips].filter(([, { commit }]) => signing.isOutdated(commit)).map(([cluster]) => cluster),
+      ...[...tips].filter(([, { commit }]) => signing.needsResigning(commit)).map(([cluster]) => cluster),
       ...[...this.#targets.values()].flatMap(({ writer }) =>
         writer.refsAtRisk(refs).map((ref) => clusterOfRef(ref) ?? ''),
       ),
@@ -174,7 +174,7 @@ export class Publisher {
     }));
   }
 
-  async #write(target: Target, job: PushJob, log: (result: Written) => void): Promise<Written> {
+  async #write(target: Target, job: PushJob, log: (result: WriteResult) => void): Promise<WriteResult> {
     const { clock, patienceMs = Infinity } = this.options;
     const start = clock.elapsed();
     // Later steps prune the store, perhaps while batches are still to be sent.
@@ -192,7 +192,7 @@ export class Publisher {
   }
 
   /** Undefined if the write is left to end by itself. */
-  async #waitFor(target: Target, writing: Promise<Written>): Promise<Written | undefined> {
+  async #waitFor(target: Target, writing: Promise<WriteResult>): Promise<WriteResult | undefined> {
     const { clock, patienceMs } = this.options;
     if (patienceMs === undefined) return writing;
     const ended = new AbortController();
@@ -209,11 +209,11 @@ export class Publisher {
     if (fault) throw fault.error;
   }
 
-  #log({ landed, continued }: Written, { tips }: Look, ledger: Ledger): void {
+  #log({ landed, continued }: WriteResult, { tips }: HubSnapshot, ledger: Ledger): void {
     const { logger } = this.options;
     if (landed > 0) logger.info({ sequence: ledger.sequence, refs: landed }, 'Published');
     for (const cluster of continued.map((ref) => clusterOfRef(ref) ?? '')) {
-      if (!hidesHistory(ledger, cluster, tips.get(cluster))) continue;
+      if (!mustDropHistory(ledger, cluster, tips.get(cluster))) continue;
       logger.warn(
         { cluster },
         'The host refuses force-pushes, so earlier commits of this work branch stay, and may hold Secrets in the clear. Rotate those Secrets',
@@ -222,7 +222,7 @@ export class Publisher {
   }
 }
 
-function hasFailed({ errors, failure, isOvertaken }: Written): boolean {
+function hasFailed({ errors, failure, isOvertaken }: WriteResult): boolean {
   return errors.length > 0 || failure !== undefined || isOvertaken === true;
 }
 

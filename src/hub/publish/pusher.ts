@@ -5,7 +5,7 @@ import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { asFastForward } from '../../state/commits.js';
-import { isStale } from '../../state/refusals.js';
+import { isStaleRefusal } from '../../state/push-refusals.js';
 
 /** Forges run a hook for each ref, and time out on a thousand in one push. A host that is quick is given more. */
 const REFS_PER_PUSH = { usual: 50, most: 1000 };
@@ -164,7 +164,7 @@ export class Pusher {
       const result = results.get(ref);
       if (result && !result.ok) {
         outcome.refused.set(ref, (call.lastReason = result.reason));
-        return !isStale(result.reason);
+        return !isStaleRefusal(result.reason);
       }
       outcome.landed.set(ref, to);
       outcome.refused.delete(ref);

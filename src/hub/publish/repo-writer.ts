@@ -6,13 +6,13 @@ import type { RefUpdate, Remote } from '../../git/remote.js';
 import { backoff } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
 import { ensureDefaultBranch } from '../../state/default-branch.js';
+import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { clusterOfRef } from '../../state/refs.js';
-import { isStale, withAdvice } from '../../state/refusals.js';
 import { type PushJob, type PushOutcome, Pusher, STALL_MS } from './pusher.js';
 
 const LONGEST_DELETION_BACKOFF_MS = 3_600_000;
 
-export interface Written {
+export interface WriteResult {
   readonly landed: number;
   readonly continued: readonly string[];
   /** An error for each work branch that is not as it should be. */
@@ -29,8 +29,8 @@ interface Leftover {
   readonly retryAt: number;
 }
 
-export function describeRefusal(url: string, ref: string, reason: string): string {
-  return `${url} refused the hub's push to ${ref}: ${withAdvice(reason)}`;
+export function describeRefusedPush(url: string, ref: string, reason: string): string {
+  return `${url} refused the hub's push to ${ref}: ${withNextStep(reason)}`;
 }
 
 /** Brings one repository's work branches up to date, and removes the refs of former members. One call at a time. */
@@ -90,7 +90,7 @@ export class RepoWriter {
     return updates.filter((update) => (this.#leftovers.get(clusterOf(update))?.retryAt ?? now) <= now);
   }
 
-  async write(job: PushJob): Promise<Written> {
+  async write(job: PushJob): Promise<WriteResult> {
     const [deletions, updates] = [job.updates.filter(isDeletion), job.updates.filter((each) => !isDeletion(each))];
     this.#preparingSince = this.options.clock.elapsed();
     const obstacle = await this.#prepare(job).finally(() => (this.#preparingSince = Infinity));
@@ -98,12 +98,14 @@ export class RepoWriter {
     for (const { ref, from } of pushed.failure?.updates ?? []) this.#unanswered.set(ref, from);
     const removed = pushed.failure ? undefined : await this.#remove({ ...job, updates: deletions });
     const describe = (ref: string, reason: string): string =>
-      obstacle ? `${this.remote.url} was not sent ${ref}. ${reason}` : describeRefusal(this.remote.url, ref, reason);
+      obstacle
+        ? `${this.remote.url} was not sent ${ref}. ${reason}`
+        : describeRefusedPush(this.remote.url, ref, reason);
     return {
       landed: pushed.landed.size + (removed?.landed.size ?? 0),
       continued: pushed.continued,
       errors: [...pushed.refused].map(([ref, reason]) => errorAt(undefined, 'PushRefused', describe(ref, reason))),
-      isOvertaken: [...(removed?.refused.values() ?? [])].some(isStale),
+      isOvertaken: [...(removed?.refused.values() ?? [])].some(isStaleRefusal),
       failure: (pushed.failure ?? removed?.failure)?.error,
     };
   }
@@ -136,7 +138,7 @@ export class RepoWriter {
     for (const [cluster, updates] of groupBy(job.updates, clusterOf)) {
       const reasons = updates.flatMap(({ ref }) => {
         const reason = outcome.refused.get(ref);
-        return reason === undefined || isStale(reason) || outcome.failure ? [] : [[ref, reason] as const];
+        return reason === undefined || isStaleRefusal(reason) || outcome.failure ? [] : [[ref, reason] as const];
       });
       const failures = (this.#leftovers.get(cluster)?.failures ?? 0) + 1;
       const retryAt = clock.elapsed() + backoff(failures, retryMs, LONGEST_DELETION_BACKOFF_MS);

@@ -60,7 +60,7 @@ function provenStamp(proof: string | undefined, keys: readonly PublicKey[]): Wor
  * A report that names a decision which the ledger never had stops the hub. Where the hub signs, such a report must show
  * that decision under the hub's own signature, or one cluster could stop the fleet.
  */
-export function withoutUnproven(
+export function withoutUnprovenReports(
   state: FleetState,
   tips: ReadonlyMap<string, WorkTip>,
   keys: readonly PublicKey[] | undefined,

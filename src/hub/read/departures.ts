@@ -11,15 +11,15 @@ const PATIENCE_MS = 86_400_000;
 const DOUBT_MS = 15 * 60_000;
 
 /** What a hub has read, less what it must leave alone. */
-export interface Sight {
+export interface ManagedFleet {
   readonly state: FleetState;
   readonly tips: ReadonlyMap<string, WorkTip>;
   /** Former members whose state repository cannot be read. */
-  readonly unreached: ReadonlySet<string>;
+  readonly unreachable: ReadonlySet<string>;
 }
 
 /** It is no matter for this fleet that a former member's repository is down, or has been taken along to another fleet. */
-export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, WorkTip>): Sight {
+export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, WorkTip>): ManagedFleet {
   const { departures = [], fleetId } = state.ledger ?? {};
   const names = departures.map(({ name }) => name);
   const unreached = new Set(names.filter((name) => state.outages.has(name)));
@@ -27,19 +27,19 @@ export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, Wor
     ...unreached,
     ...names.filter((name) => tips.has(name) && tips.get(name)?.stamp?.fleetId !== fleetId),
   ]);
-  if (hidden.size === 0) return { state, tips, unreached };
+  if (hidden.size === 0) return { state, tips, unreachable: unreached };
   const others = <Value>(byCluster: ReadonlyMap<string, Value>): Map<string, Value> =>
     new Map([...byCluster].filter(([name]) => !hidden.has(name)));
   const refs = new Map([...state.refs].filter(([ref]) => !hidden.has(clusterOfRef(ref) ?? '')));
   const [outages, reports, unreadable] = [others(state.outages), others(state.reports), others(state.unreadable)];
-  return { state: { ...state, refs, outages, reports, unreadable }, tips: others(tips), unreached };
+  return { state: { ...state, refs, outages, reports, unreadable }, tips: others(tips), unreachable: unreached };
 }
 
 /** The ledger with the former members that may still have refs. It is the same object if it lists just those. */
 export function withDepartures(
   next: Ledger,
   before: Ledger,
-  { state: { refs, outages }, unreached }: Sight,
+  { state: { refs, outages }, unreachable: unreached }: ManagedFleet,
   now: number,
 ): Ledger {
   const dropped = [...before.members.values()].flatMap(({ name, stateRepo }): Departure[] =>

@@ -1,7 +1,7 @@
 import { type Diagnostic, errorAt, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import type { FleetReader, FleetState, PinnedSource } from '../../fleet/fleet-reader.js';
-import type { HubKeys } from '../../secrets/keys.js';
+import type { HubAgeKeys } from '../../secrets/keys.js';
 import type { Signing } from '../signing.js';
 
 const REFUSAL_DIAGNOSTICS = 20;
@@ -11,7 +11,7 @@ const LONGEST_MESSAGE = 4000;
 interface SourceSearch {
   readonly reader: FleetReader;
   readonly signing: Signing;
-  readonly keys: HubKeys;
+  readonly keys: HubAgeKeys;
   readonly branch: string;
   readonly path: string;
 }
@@ -29,7 +29,7 @@ export async function chooseSource(
 ): Promise<SourceChoice> {
   const commit = refs.get(`refs/heads/${branch}`);
   const faults = commit
-    ? signing.aboutSource(commit)
+    ? signing.checkSource(commit)
     : [
         errorAt(
           undefined,

@@ -9,14 +9,14 @@ import type { Logger } from '../../runtime/logger.js';
 import { StateError } from '../../state/format.js';
 import { statusRef } from '../../state/refs.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
-import { type Look, untrustedLedger } from './lookout.js';
+import { type HubSnapshot, untrustedLedgerError } from './consistent-reader.js';
 
 /**
  * The ledger that a decision starts from: the one that was read, a rebuilt one, or a new fleet's. The look must have
  * followed this source to the state repositories, since without a ledger nothing else names them.
  */
 export function startingLedger(
-  { state, tips, contradiction }: Look,
+  { state, tips, contradiction }: HubSnapshot,
   { source, interpreter }: PinnedSource,
   { store, clock, logger, recovering }: { store: ObjectStore; clock: Clock; logger: Logger; recovering: boolean },
 ): Ledger {
@@ -31,7 +31,7 @@ export function startingLedger(
   if (!contradiction) return emptyLedger(newFleetId);
   // With no work branch that it trusts either, the hub is more likely new to its key, and would recover nothing.
   if (state.ledgerError?.reason === 'Untrusted' && ![...tips.values()].some(({ stamp }) => stamp))
-    throw untrustedLedger(state);
+    throw untrustedLedgerError(state);
 
   const branches = new Map<string, WorkSnapshot>();
   let last: WorkSnapshot | undefined;

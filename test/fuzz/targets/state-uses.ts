@@ -5,8 +5,8 @@ import { decide } from '../../../src/decide/decide.js';
 import { recoverLedger } from '../../../src/decide/recover/recovery.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
 import { statusesOf } from '../../../src/forge/commit-status-text.js';
-import { planPublication } from '../../../src/hub/publish/publish.js';
-import { findContradiction, readWorkTips, withoutUnproven } from '../../../src/hub/read/consistency.js';
+import { planPublication } from '../../../src/hub/publish/plan.js';
+import { findContradiction, readWorkTips, withoutUnprovenReports } from '../../../src/hub/read/consistency.js';
 import { explainResource } from '../../../src/review/explain/explain.js';
 import { explanationText } from '../../../src/review/explain/text.js';
 import { readLedger, writeLedger } from '../../../src/state/ledger-branch.js';
@@ -47,7 +47,7 @@ export async function useState(store, commits, { fleet, publicKey }) {
   const reader = readerOf(store, commits, fleet);
   const state = await reader.read([WORK_REFS]);
   const tips = readWorkTips(reader.store, state, undefined);
-  findContradiction(withoutUnproven(state, tips, [publicKey]), tips);
+  findContradiction(withoutUnprovenReports(state, tips, [publicKey]), tips);
   const reports = new Map([...[...fleet.reports].filter(([name]) => name !== 'a'), ...state.reports]) as any;
 
   const inputs = { ...fleet.loaded, pin: fleet.pin, pastSources: state.pastSources, reports, now };

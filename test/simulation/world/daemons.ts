@@ -7,7 +7,7 @@ import { Hub } from '../../../src/hub/hub.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import type { Logger } from '../../../src/runtime/logger.js';
 import { Trigger, poll } from '../../../src/runtime/poll.js';
-import type { Keys } from '../../../src/state/trust.js';
+import type { CommitKeys } from '../../../src/state/trust.js';
 import type { Process } from '../runtime/process.js';
 import { MINUTE, SECOND } from '../runtime/scheduler.js';
 import { Host } from './host.js';
@@ -26,7 +26,7 @@ function loggerOf({ world, name }: Host): Logger {
   return { debug: log, info: log, warn: log, error: log } as unknown as Logger;
 }
 
-function keysOf({ history }: World, owner: string): Keys | undefined {
+function keysOf({ history }: World, owner: string): CommitKeys | undefined {
   const hubKeys = () => [signingKeyOf('hub').publicKey];
   return history.setup.signed ? { signing: () => signingKeyOf(owner), hub: hubKeys } : undefined;
 }

@@ -7,25 +7,25 @@ import type { Oid } from '../git/objects/codec.js';
 import { StateError } from '../state/format.js';
 import { readHeartbeat } from '../state/heartbeat.js';
 import { translateReport } from '../state/seals.js';
-import { type Order, readOrder } from '../state/serial.js';
+import { type CommitOrder, readCommitOrder } from '../state/serial.js';
 import { ReportCache, readReport } from '../state/status-branch.js';
 import { distrust } from '../state/trust.js';
 
-export interface Heartbeat {
+export interface ObservedHeartbeat {
   readonly commit: Oid;
   /** By its cluster's clock. Absent if the commit was not fetched. */
   readonly time?: number;
   /** Only where its signature has been checked. */
-  readonly order?: Order;
+  readonly order?: CommitOrder;
 }
 
 type Access = ReadonlyMap<string, ClusterAccess>;
 
 /** Reads what agents have pushed. Whatever is wrong with one cluster's refs stays that cluster's trouble. */
-export class Vetting {
+export class ReportVerifier {
   readonly #cache = new ReportCache();
   #parsed = new Map<Oid, Report | Error>();
-  #heartbeats = new Map<string, Heartbeat>();
+  #heartbeats = new Map<string, ObservedHeartbeat>();
 
   constructor(private readonly store: ObjectStore) {}
 
@@ -66,12 +66,12 @@ export class Vetting {
   }
 
   /** A heartbeat that its cluster did not sign is no beat: the last real one stands. */
-  heartbeats(tips: ReadonlyMap<string, Oid>, access: Access): ReadonlyMap<string, Heartbeat> {
-    const vetted = [...tips].flatMap(([cluster, commit]): [string, Heartbeat][] => {
+  heartbeats(tips: ReadonlyMap<string, Oid>, access: Access): ReadonlyMap<string, ObservedHeartbeat> {
+    const vetted = [...tips].flatMap(([cluster, commit]): [string, ObservedHeartbeat][] => {
       const keys = access.get(cluster)?.agentKeys;
       const read = this.store.hasWholeCommit(commit) ? readHeartbeat(this.store, commit) : undefined;
       const isGenuine = !keys || (read?.cluster === cluster && !distrust(this.store.read(commit).data, keys));
-      const order = keys && isGenuine ? readOrder(this.store, commit) : undefined;
+      const order = keys && isGenuine ? readCommitOrder(this.store, commit) : undefined;
       const heartbeat = isGenuine ? { commit, time: read?.time, order } : this.#heartbeats.get(cluster);
       return heartbeat ? [[cluster, heartbeat]] : [];
     });

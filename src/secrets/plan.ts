@@ -9,7 +9,7 @@ import { sharingAmong } from '../decide/render/sealable.js';
 import { isWithheld, withheld } from './sealed-work.js';
 
 /** A Secret's released Work on one cluster, for which the last ledger has no seal that still holds. */
-export interface SealOrder {
+export interface SealRequest {
   readonly secret: ResourceKey;
   readonly cluster: string;
   readonly work: WorkFile;
@@ -25,10 +25,10 @@ export interface SealOrder {
 /** The seals that a decided ledger keeps from the last one, and those that it lacks. */
 export class SealPlan {
   readonly seals = new Map<ResourceKey, Map<string, Seal>>();
-  readonly orders: SealOrder[] = [];
+  readonly requests: SealRequest[] = [];
   /** Clusters whose work branch shows a value of some Secret. */
   readonly exposed = new Set<string>();
-  readonly #recipients = new Map<string, SealOrder['recipients']>();
+  readonly #recipients = new Map<string, SealRequest['recipients']>();
   /** Clusters without a key whose Works no other site reads, or only one that reads the source too. */
   readonly #unsealed: ClusterSet;
   /** A cluster that is leaving counts too: it is no longer in the source, but its agent still reads the repository. */
@@ -71,13 +71,13 @@ export class SealPlan {
           recipients: this.#recipients.get(cluster),
           old: earlier?.get(cluster),
         };
-        if (order.old?.work === work.id && holds(order)) seals.set(cluster, order.old);
-        else this.orders.push({ ...order, ...this.#pastOf(secret, cluster) });
+        if (order.old?.work === work.id && isSealCurrent(order)) seals.set(cluster, order.old);
+        else this.requests.push({ ...order, ...this.#pastOf(secret, cluster) });
       }
     }
   }
 
-  #pastOf(secret: ResourceKey, cluster: string): Pick<SealOrder, 'was' | 'isMoving'> {
+  #pastOf(secret: ResourceKey, cluster: string): Pick<SealRequest, 'was' | 'isMoving'> {
     const { before, decided } = this;
     return {
       was: before.bindings.get(secret)?.released.find(({ clusters }) => clusters.has(cluster))?.work,
@@ -85,7 +85,7 @@ export class SealPlan {
     };
   }
 
-  put({ secret, cluster }: SealOrder, seal: Seal): void {
+  put({ secret, cluster }: SealRequest, seal: Seal): void {
     this.seals.get(secret)?.set(cluster, seal);
   }
 
@@ -93,7 +93,7 @@ export class SealPlan {
    * For an order that is not carried out. The cluster keeps the Work that it has, since its agent would delete a Secret
    * that went. A Work in the clear loses its values if it would reach a new repository, or stay where others read it.
    */
-  keep(order: SealOrder): void {
+  keep(order: SealRequest): void {
     const { work, contents, cluster, recipients, isMoving } = order;
     const had = deliveredBefore(order);
     const isClear = showsValues(order);
@@ -104,26 +104,30 @@ export class SealPlan {
       return;
     }
     if (isClear) this.exposed.add(cluster);
-    if (!isAlreadyOut(order)) this.put(order, had);
+    if (!isAlreadyPublished(order)) this.put(order, had);
   }
 }
 
 /** Whether the old seal has these values under these keys. One for a cluster that has lost its key is kept too. */
-export function holds({ old, contents, recipients }: Pick<SealOrder, 'old' | 'contents' | 'recipients'>): boolean {
+export function isSealCurrent({
+  old,
+  contents,
+  recipients,
+}: Pick<SealRequest, 'old' | 'contents' | 'recipients'>): boolean {
   return old?.tokens === contents.digest && (!recipients || recipients.id === old.recipients);
 }
 
 /** Whether the cluster's work branch has these very values in the clear, so that the Work itself tells nothing new. */
-export function isAlreadyOut({ old, was, contents }: SealOrder): boolean {
+export function isAlreadyPublished({ old, was, contents }: SealRequest): boolean {
   return !old && was !== undefined && !contents.hasTokens && contentsOf(was).digest === contents.digest;
 }
 
-function deliveredBefore({ old, was }: SealOrder): Seal | undefined {
+function deliveredBefore({ old, was }: SealRequest): Seal | undefined {
   return old ?? (was && !contentsOf(was).hasTokens ? { work: was.id, file: was } : undefined);
 }
 
 /** Whether what the cluster has been sent so far shows a value. */
-export function showsValues(order: SealOrder): boolean {
+export function showsValues(order: SealRequest): boolean {
   const had = deliveredBefore(order);
   return had !== undefined && had.tokens !== order.contents.digest && contentsOf(had.file).showsValues;
 }

@@ -2,7 +2,7 @@ import { GitError } from '../git/errors.js';
 import type { Clock } from '../runtime/clock.js';
 
 /** Keeps a caller that asks again and again from waiting for a slow answer more than once. */
-export class Patience<Answer> {
+export class SoftTimeout<Answer> {
   /** A request that took too long. It is left to run, and has an `outcome` once it has ended. */
   #overdue?: { outcome?: Promise<Answer>; failed?: boolean };
 
@@ -12,7 +12,7 @@ export class Patience<Answer> {
   ) {}
 
   /** Gives undefined if there is no answer in time. One that comes later is given to the next call. */
-  async ask(request: () => Promise<Answer>): Promise<Answer | undefined> {
+  async run(request: () => Promise<Answer>): Promise<Answer | undefined> {
     const overdue = this.#overdue;
     if (overdue) {
       // After a late failure the next request is likely to hang too, so it is not waited for at all.
@@ -42,7 +42,7 @@ export class Patience<Answer> {
  * Keeps a caller from waiting for a repository that hangs on fetches. A late outcome is not passed on, since the next
  * fetch may want other commits. One that is only slow is waited for, or refs that keep moving would never be read.
  */
-export class FetchPatience {
+export class FetchTimeout {
   /** How the last fetch went. */
   #state: 'Quick' | 'Running' | 'Slow' | 'Stalled' = 'Quick';
 
@@ -52,7 +52,7 @@ export class FetchPatience {
   ) {}
 
   /** False if the fetch is left to end by itself, or an earlier one still is. */
-  async ask(fetch: () => Promise<void>): Promise<boolean> {
+  async run(fetch: () => Promise<void>): Promise<boolean> {
     const before = this.#state;
     if (before === 'Running') return false;
     const done = this.#run(fetch).then(() => true);

@@ -1,13 +1,13 @@
 import { expect, it } from 'vitest';
-import { FetchPatience } from '../../src/fleet/patience.js';
+import { FetchTimeout } from '../../src/fleet/soft-timeout.js';
 import { GitError } from '../../src/git/errors.js';
 
 it('waits once for a repository that hangs on fetches, and in full for one that is only slow', async () => {
   let [time, waited] = [0, 0];
   const sleep = async (ms) => void ((time += ms), (waited += ms));
-  const patience = new FetchPatience(10, { elapsed: () => time, sleep });
+  const patience = new FetchTimeout(10, { elapsed: () => time, sleep });
   const fetches = [];
-  const ask = () => patience.ask(() => new Promise((resolve, reject) => fetches.push({ resolve, reject })));
+  const ask = () => patience.run(() => new Promise((resolve, reject) => fetches.push({ resolve, reject })));
   const later = async (end) => {
     time += 60;
     end(fetches.at(-1));

@@ -1,23 +1,23 @@
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
 import { ensure, groupBy } from '../../base/collections.js';
-import { Patience } from '../../fleet/patience.js';
 import { type RoutedRemote, forEachAtOnce } from '../../fleet/routed-remote.js';
+import { SoftTimeout } from '../../fleet/soft-timeout.js';
 import { GitError } from '../../git/errors.js';
 import type { Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { writeStateCommit } from '../../state/commits.js';
+import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { PROBE_REF } from '../../state/refs.js';
-import { isStale, withAdvice } from '../../state/refusals.js';
-import { type Keys, signingStore } from '../../state/trust.js';
+import { type CommitKeys, signingStore } from '../../state/trust.js';
 import { Pusher } from '../publish/pusher.js';
-import type { PushHealth, Quiet } from './silence.js';
+import type { PushHealth, HeartbeatActivity } from './heartbeat-monitor.js';
 
 /** A probe without an answer for this long has failed. */
 const LONGEST_PROBE_MS = 15_000;
 const LONGEST_RETRY_MS = 60_000;
 
 interface Evidence {
-  readonly patience: Patience<true>;
+  readonly patience: SoftTimeout<true>;
   /** When a push was last seen to land. */
   landedAt: number;
   /** When the last probe was sent. */
@@ -30,13 +30,13 @@ interface Evidence {
  * Finds out whether a repository takes pushes, since a missing heartbeat means nothing if it does not. Another
  * cluster's heartbeat there shows that it does. Failing that, the hub pushes a ref of its own.
  */
-export class PushCheck {
+export class PushProbe {
   /** By URL. */
   #evidence = new Map<string, Evidence>();
 
   constructor(
     private readonly remote: RoutedRemote,
-    private readonly options: { readonly keys?: Keys; readonly clock: Clock; readonly patienceMs: number },
+    private readonly options: { readonly keys?: CommitKeys; readonly clock: Clock; readonly patienceMs: number },
   ) {}
 
   get warnings(): Diagnostic[] {
@@ -48,7 +48,7 @@ export class PushCheck {
 
   /** By cluster, unless its repository takes pushes. `stalled` names those on which the hub's own push hangs. */
   async check(
-    clusters: readonly Quiet[],
+    clusters: readonly HeartbeatActivity[],
     stalled: readonly string[],
     signal?: AbortSignal,
   ): Promise<Map<string, PushHealth>> {
@@ -64,21 +64,21 @@ export class PushCheck {
 
   async #judge(
     url: string,
-    tenants: readonly Quiet[],
+    tenants: readonly HeartbeatActivity[],
     isStalled: boolean,
     signal?: AbortSignal,
   ): Promise<PushHealth | undefined> {
     const { clock, patienceMs } = this.options;
     const now = clock.elapsed();
     const landed = (landedAt: number): Evidence => ({
-      patience: new Patience(patienceMs, clock),
+      patience: new SoftTimeout(patienceMs, clock),
       landedAt,
       askedAt: -Infinity,
     });
     if (tenants.some(({ hasBeaten }) => hasBeaten)) return void this.#evidence.set(url, landed(now));
     if (isStalled) return 'Failing';
     const evidence = ensure(this.#evidence, url, () => landed(-Infinity));
-    const isDue = ({ periodMs, proofWithinMs = Infinity }: Quiet): boolean =>
+    const isDue = ({ periodMs, proofWithinMs = Infinity }: HeartbeatActivity): boolean =>
       evidence.fault === undefined
         ? proofWithinMs < Infinity && now - evidence.landedAt >= proofWithinMs
         : now - evidence.askedAt >= Math.min(periodMs, LONGEST_RETRY_MS);
@@ -92,7 +92,7 @@ export class PushCheck {
     const { clock } = this.options;
     if (!evidence.isPending) evidence.askedAt = clock.elapsed();
     try {
-      evidence.isPending = !(await evidence.patience.ask(() => this.#probe(remote, signal)));
+      evidence.isPending = !(await evidence.patience.run(() => this.#probe(remote, signal)));
       if (!evidence.isPending) Object.assign(evidence, { landedAt: evidence.askedAt, fault: undefined });
       else if (clock.elapsed() - evidence.askedAt >= LONGEST_PROBE_MS) evidence.fault ??= 'A push got no answer.';
     } catch (error) {
@@ -120,7 +120,7 @@ export class PushCheck {
     if (failure) throw failure.error;
     const reason = refused.get(PROBE_REF);
     // If the ref has moved, another hub's push has landed.
-    if (reason === undefined || isStale(reason)) return true;
-    throw new GitError('Unauthorized', `The host said: ${withAdvice(reason)}`);
+    if (reason === undefined || isStaleRefusal(reason)) return true;
+    throw new GitError('Unauthorized', `The host said: ${withNextStep(reason)}`);
   }
 }

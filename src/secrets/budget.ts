@@ -7,7 +7,7 @@ import { MAX_WORKS_BYTES } from '../decide/render/size-budget.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import type { Clock } from '../runtime/clock.js';
 import { bytesOf } from '../state/work-file.js';
-import type { SealOrder } from './orders.js';
+import type { SealRequest } from './plan.js';
 
 /**
  * Writing and pushing a seal takes longer than making it, so a step's are bounded in number and size beside the time.
@@ -44,7 +44,7 @@ export class SealingBudget {
   }
 
   /** Placement keeps to the same limit, but not for Secrets that were out before they had to be sealed. */
-  hasRoomFor({ old }: SealOrder): boolean {
+  hasRoomFor({ old }: SealRequest): boolean {
     return this.#totalBytes - sizeOf(old) < SEALING_BUDGET.totalBytes;
   }
 
@@ -60,17 +60,17 @@ export class SealingBudget {
  * First what a workload that is failing over uses, then changes that have only just come, and then those that wait from
  * an earlier step. Last come the Secrets that their clusters already have, in the clear or under an old key.
  */
-export function byUrgency(
-  orders: readonly SealOrder[],
+export function byPriority(
+  orders: readonly SealRequest[],
   { before, decided, interpreter }: { before: Ledger; decided: Ledger; interpreter: Interpreter },
-): SealOrder[] {
+): SealRequest[] {
   if (orders.length === 0) return [];
   const failingOver = new Set<ResourceKey>(
     [...decided.bindings.values()]
       .filter(({ evictions, move }) => evictions ?? move)
       .flatMap(({ released }) => released.flatMap(({ work }) => secretsUsedBy(work, interpreter))),
   );
-  const rankOf = ({ secret, work, was }: SealOrder): number => {
+  const rankOf = ({ secret, work, was }: SealRequest): number => {
     if (was?.id === work.id) return 3;
     if (failingOver.has(secret)) return 0;
     return before.bindings.get(secret)?.waits.some(({ gate }) => gate === 'Sealing') ? 2 : 1;

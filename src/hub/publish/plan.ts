@@ -36,7 +36,7 @@ export function planPublication(
   for (const { name: cluster, membershipId, since } of members.values()) {
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
-    const restarts = hidesHistory(ledger, cluster, tip);
+    const restarts = mustDropHistory(ledger, cluster, tip);
     const earliest = Math.max(since, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
     const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
     const isRight = !restarts && tip?.tree === tree && isAddressed(tip, wanted, reports.get(cluster));
@@ -75,7 +75,7 @@ function deletions({ members }: Ledger, refs: ReadonlyMap<string, Oid>): RefUpda
 }
 
 /** Whether a work branch may hold Secrets in the clear that the ledger now seals. It then starts again without its history. */
-export function hidesHistory({ members, epoch }: Ledger, cluster: string, tip: WorkTip | undefined): boolean {
+export function mustDropHistory({ members, epoch }: Ledger, cluster: string, tip: WorkTip | undefined): boolean {
   const sealedSince = members.get(cluster)?.sealedSince;
   const old = tip?.stamp;
   return sealedSince !== undefined && old !== undefined && (old.epoch !== epoch || old.sequence < sealedSince);

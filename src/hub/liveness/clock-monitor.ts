@@ -4,7 +4,7 @@ const JUMP_MS = 60_000;
 const STEADY_MS = 5 * 60_000;
 
 /** Tells a time of day that has been corrected from one that is wrong for a moment. */
-export class ClockWatch {
+export class ClockMonitor {
   #last?: { readonly offset: number; readonly steadyFrom: number };
 
   constructor(private readonly clock: Pick<Clock, 'now' | 'elapsed'>) {}

@@ -14,7 +14,7 @@ const RECHECK_SHARE = 1 / 30;
 export type PushHealth = 'Failing' | 'Unknown';
 
 /** A cluster's heartbeat, as far as it bears on whether its repository takes pushes. */
-export interface Quiet {
+export interface HeartbeatActivity {
   readonly name: string;
   readonly periodMs: number;
   /** Since the last look. */
@@ -38,7 +38,7 @@ interface Watched {
 }
 
 /** Times each heartbeat by the hub's own clock, from when it sees the ref change. No agent's clock has a say. */
-export class SilenceWatch {
+export class HeartbeatMonitor {
   readonly #watched = new Map<string, Watched>();
   #lastLook: number | undefined;
   #wasBlind = false;
@@ -47,7 +47,7 @@ export class SilenceWatch {
   constructor(private readonly longestGapMs: number) {}
 
   /** What `look` is about to find, for the clusters whose repositories could be read. */
-  preview(members: Iterable<Member>, { heartbeats, outages }: Heard, elapsed: number): Quiet[] {
+  preview(members: Iterable<Member>, { heartbeats, outages }: Heard, elapsed: number): HeartbeatActivity[] {
     const gap = Math.min(this.longestGapMs, elapsed - (this.#lastLook ?? elapsed));
     return [...members].flatMap((member) => {
       const { name, heartbeatSeconds } = member;
@@ -61,7 +61,7 @@ export class SilenceWatch {
     });
   }
 
-  look(
+  update(
     members: Iterable<Member>,
     { heartbeats, outages }: Heard,
     elapsed: number,
@@ -94,12 +94,12 @@ export class SilenceWatch {
    * The repository could not be read, so the agents are probably backing off, and the time since the last look
    * counts in their favour. Starting anew instead would let a flaky link hide a dead cluster for ever.
    */
-  blind(): void {
+  noteReadFailure(): void {
     this.#wasBlind = true;
   }
 
   /** The repository takes no pushes, and nobody knows since when. The heartbeats that were missed prove nothing. */
-  restart(): void {
+  reset(): void {
     this.#watched.clear();
   }
 }
