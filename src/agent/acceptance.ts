@@ -1,20 +1,20 @@
 import { z } from 'zod';
-import { type WorkStamp, compareRevisions } from '../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../api/protocol/work.js';
 import { canonicalJson } from '../base/json.js';
 import { stampSchema } from '../state/work-branch.js';
 import type { Records } from './records.js';
 
-export interface Objection {
+export interface StampRefusal {
   readonly reason: string;
   readonly message: string;
 }
 
 /** Why a commit with this stamp may not follow the accepted one, if it may not. */
-export function objectionTo(
+export function reasonToRefuse(
   stamp: WorkStamp,
   accepted: WorkStamp | undefined,
   { cluster, adoptFleet }: { cluster: string; adoptFleet?: string },
-): Objection | undefined {
+): StampRefusal | undefined {
   if (stamp.cluster !== cluster) {
     return { reason: 'WrongCluster', message: `The commit is for cluster ${stamp.cluster}, not ${cluster}.` };
   }
@@ -30,12 +30,12 @@ export function objectionTo(
     const message = `This Kubernetes cluster joined the fleet as ${accepted.cluster}, not ${cluster}. ${mend}`;
     return adopting ? undefined : { reason: 'OtherCluster', message };
   }
-  if (/* mutant: not-older */ compareRevisions(stamp, accepted) >= 0) return undefined;
-  const message = `The commit shows decision ${revisionOf(stamp)}, and ${revisionOf(accepted)} was already accepted.`;
+  if (/* mutant: not-older */ comparePositions(stamp, accepted) >= 0) return undefined;
+  const message = `The commit shows decision ${formatPosition(stamp)}, and ${formatPosition(accepted)} was already accepted.`;
   return { reason: 'Stale', message };
 }
 
-export function revisionOf({ epoch, sequence }: WorkStamp): string {
+export function formatPosition({ epoch, sequence }: WorkStamp): string {
   return `${epoch}.${sequence}`;
 }
 

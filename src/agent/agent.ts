@@ -3,9 +3,9 @@ import { messageOf } from '../api/diagnostics.js';
 import { fence } from '../kube/fence.js';
 import type { HealthState } from '../runtime/health.js';
 import { poll } from '../runtime/poll.js';
-import { revisionOf } from './acceptance.js';
+import { formatPosition } from './acceptance.js';
 import { WorkFeed } from './desired/work-feed.js';
-import { Term } from './leader/leader.js';
+import { Leader } from './leader/leader.js';
 import { Lease, Superseded } from './leader/lease.js';
 import type { AgentOptions } from './options.js';
 
@@ -19,7 +19,7 @@ export const ROLES = ['Leading', 'Standby', 'Disconnected'] as const;
 export class Agent implements HealthState {
   readonly #lease: Lease;
   readonly #feed: WorkFeed;
-  #term: Term | undefined;
+  #term: Leader | undefined;
   #isStandby = false;
 
   constructor(private readonly options: AgentOptions) {
@@ -33,7 +33,7 @@ export class Agent implements HealthState {
   }
 
   /** Absent unless it leads. */
-  get progress(): Term['progress'] | undefined {
+  get progress(): Leader['progress'] | undefined {
     return this.#term?.progress;
   }
 
@@ -47,7 +47,7 @@ export class Agent implements HealthState {
     if (!this.progress) return { ready: false, why: 'Not managing the cluster. See the log.' };
     const { stamp } = this.progress;
     if (!stamp) return { ready: false, why: 'There is no work commit to enforce yet. See the log.' };
-    return { ready: true, why: `Enforcing decision ${revisionOf(stamp)}.` };
+    return { ready: true, why: `Enforcing decision ${formatPosition(stamp)}.` };
   }
 
   /** Leads whenever it can get the Lease, until the signal aborts. */
@@ -58,8 +58,8 @@ export class Agent implements HealthState {
       this.#isStandby = /* mutant: standby */ !(await this.#lease.acquire(signal));
       if (!this.#isStandby) {
         await this.#lead(signal, (term, stop, end) => term.serve(stop, end));
-      } else if (rival !== this.#lease.rival) {
-        logger.info({ holder: (rival = this.#lease.rival) }, 'Standing by: another agent holds the Lease');
+      } else if (rival !== this.#lease.otherHolder) {
+        logger.info({ holder: (rival = this.#lease.otherHolder) }, 'Standing by: another agent holds the Lease');
       }
     };
     const onError = (error: unknown, retryInMs: number): void => {
@@ -77,9 +77,10 @@ export class Agent implements HealthState {
     const deadline = clock.elapsed() + durationSeconds * 1000 + 2 * renewMs;
     let hasWaited = false;
     while (!(await this.#lease.acquire(signal))) {
-      if (!hasWaited) logger.info({ holder: this.#lease.rival }, 'Waiting: another agent holds the Lease');
+      if (!hasWaited) logger.info({ holder: this.#lease.otherHolder }, 'Waiting: another agent holds the Lease');
       hasWaited = true;
-      if (clock.elapsed() > deadline) throw new Error(`Another agent (${this.#lease.rival}) is managing this cluster.`);
+      if (clock.elapsed() > deadline)
+        throw new Error(`Another agent (${this.#lease.otherHolder}) is managing this cluster.`);
       await clock.sleep(renewMs / 4, signal);
     }
     return this.#lead(signal, (term, stop) => term.once(stop));
@@ -93,7 +94,7 @@ export class Agent implements HealthState {
   /** Runs one term. Losing the Lease cuts its requests off at once; the caller's signal lets them finish. */
   async #lead<Result>(
     signal: AbortSignal,
-    work: (term: Term, stop: AbortSignal, end: (error: Superseded) => void) => Promise<Result>,
+    work: (term: Leader, stop: AbortSignal, end: (error: Superseded) => void) => Promise<Result>,
   ): Promise<Result> {
     const { options } = this;
     const cutOff = new AbortController();
@@ -109,14 +110,14 @@ export class Agent implements HealthState {
     };
     signal.addEventListener('abort', windDown);
     if (signal.aborted) windDown();
-    const kept = /* mutant: renew-lease */ this.#lease.keep(cutOff.signal).catch(end);
+    const kept = /* mutant: renew-lease */ this.#lease.keepRenewing(cutOff.signal).catch(end);
 
     const assertHeld = (): void => /* mutant: assert-lease */ this.#lease.assertHeld();
     const confirmLease = (): Promise<unknown> => this.#lease.confirm(cutOff.signal);
     const kube = fence(options.kube, assertHeld, cutOff.signal);
     try {
       options.logger.info('Holding the Lease');
-      this.#term = await Term.begin({ kube, assertHeld, confirmLease, feed: this.#feed, options });
+      this.#term = await Leader.begin({ kube, assertHeld, confirmLease, feed: this.#feed, options });
       const result = await work(this.#term, stop.signal, end);
       if (stop.signal.reason instanceof Superseded) throw stop.signal.reason;
       return result;

@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
-import { SLOT_STATES } from '../api/protocol/jobs.js';
+import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import { sameJson } from '../base/json.js';
 import { shareCountsSchema } from '../state/status-branch.js';
-import { StartedLog } from './handlers/jobs/started.js';
+import { StartedLog } from './handlers/jobs/started-log.js';
 import { Superseded } from './leader/lease.js';
 import type { Records } from './records.js';
 
-const slotSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SLOT_STATES) });
+const slotSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) });
 
 const entrySchema = z.object({
   apiVersion: z.string(),
@@ -42,9 +42,9 @@ const entrySchema = z.object({
 });
 
 /** One object that we made or took, or are about to. It outlives the Work, so it has all that a deletion needs. */
-export type Entry = Readonly<z.infer<typeof entrySchema>>;
+export type InventoryEntry = Readonly<z.infer<typeof entrySchema>>;
 
-export function uidsOf({ uid, formerUids = [] }: Entry): string[] {
+export function uidsOf({ uid, formerUids = [] }: InventoryEntry): string[] {
   return [...new Set(uid === undefined ? formerUids : [...formerUids, uid])];
 }
 
@@ -55,7 +55,7 @@ const SHARD_ENTRIES = 500;
 
 interface Shard {
   readonly name: string;
-  readonly entries: Map<ResourceKey, Entry>;
+  readonly entries: Map<ResourceKey, InventoryEntry>;
   version: string | undefined;
   changed: boolean;
 }
@@ -91,11 +91,11 @@ export class Inventory {
     return [...this.#shardOf.keys()];
   }
 
-  get(key: ResourceKey): Entry | undefined {
+  get(key: ResourceKey): InventoryEntry | undefined {
     return this.#shardOf.get(key)?.entries.get(key);
   }
 
-  set(key: ResourceKey, entry: Entry): void {
+  set(key: ResourceKey, entry: InventoryEntry): void {
     const shard = this.#shardOf.get(key) ?? this.#shardWithRoom();
     if (sameJson(shard.entries.get(key), entry)) return;
     shard.entries.set(key, entry);
@@ -104,9 +104,9 @@ export class Inventory {
   }
 
   /** Changes an entry, if there is one. */
-  amend(key: ResourceKey, changes: Partial<Entry>): void {
+  update(key: ResourceKey, changes: Partial<InventoryEntry>): void {
     const entry = this.get(key);
-    const fields = Object.keys(changes) as (keyof Entry)[];
+    const fields = Object.keys(changes) as (keyof InventoryEntry)[];
     if (entry && fields.some((field) => entry[field] !== changes[field])) this.set(key, { ...entry, ...changes });
   }
 
@@ -126,13 +126,13 @@ export class Inventory {
   /** Has the next flush restore shards that someone deleted. */
   async verify(): Promise<void> {
     // Another agent deletes an object before it removes the entry. Until then, only the Lease shows that it has taken over.
-    const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.assertOurs()]);
+    const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.confirmLeadership()]);
     const versions = new Map(stored.map(({ name, version }) => [name, version]));
     for (const shard of this.#shards) {
       const version = versions.get(shard.name);
       if (version === undefined) {
         shard.changed = true;
-        if (shard.version !== undefined) this.started.doubt();
+        if (shard.version !== undefined) this.started.markAllChanged();
       } else if (version !== shard.version) throw new Superseded(`ConfigMap ${shard.name} changed since it was read`);
       versions.delete(shard.name);
     }
@@ -179,7 +179,7 @@ export class Inventory {
     for (let index = 0; ; index++) {
       const name = `gitmada-inventory-${index}`;
       if (this.#shards.some((shard) => shard.name === name)) continue;
-      const shard = { name, version: undefined, entries: new Map<ResourceKey, Entry>(), changed: true };
+      const shard = { name, version: undefined, entries: new Map<ResourceKey, InventoryEntry>(), changed: true };
       this.#shards.push(shard);
       return shard;
     }

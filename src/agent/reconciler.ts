@@ -9,45 +9,45 @@ import { Watchdog } from '../runtime/health.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { Applier, notApplied } from './apply/applier.js';
 import { applyStage, inStages } from './apply/stages.js';
-import { type Listing, listTargets } from './desired/targets.js';
-import type { Context } from './handlers/handler.js';
-import { slotOf } from './handlers/jobs/reading.js';
-import { PushedSlots } from './handlers/jobs/slots.js';
+import { type DesiredState, buildDesiredState } from './desired/desired-state.js';
+import type { HandlerContext } from './handlers/handler.js';
+import { PushedShares } from './handlers/jobs/pushed-shares.js';
+import { shareStatusOf } from './handlers/jobs/reading.js';
 import type { Inventory } from './inventory.js';
 import { Superseded } from './leader/lease.js';
 import { scaledByListed } from './live/autoscalers.js';
-import { type Survey, surveyCluster } from './live/cluster-status.js';
-import { ClusterView } from './live/cluster-view.js';
+import { ClusterCache } from './live/cluster-cache.js';
+import { type ClusterDiscovery, discoverCluster } from './live/discovery.js';
+import { KindRules } from './live/kind-rules.js';
 import { Lookups } from './live/lookups.js';
-import { Rules } from './live/rules.js';
 import { kindsToWatch } from './live/watched-kinds.js';
 import type { AgentOptions } from './options.js';
-import { Pacing } from './pacing.js';
 import { Pruner } from './prune/pruner.js';
 import { markDropped } from './prune/removal-plan.js';
-import type { Findings } from './report/findings.js';
+import type { ReconcileResult } from './reconcile-result.js';
+import { WorkQueue } from './work-queue.js';
 
 const SURVEY_PERIOD_MS = 60_000;
 
 /** Makes the cluster match one accepted commit, in passes over the objects that may have changed. */
 export class Reconciler {
-  readonly slots = new PushedSlots((keys) => this.#touchShares(keys));
+  readonly slots = new PushedShares((keys) => this.#touchShares(keys));
   readonly watchdog: Watchdog;
   readonly #bell: Bell;
-  readonly #rules: Rules;
+  readonly #rules: KindRules;
   readonly #askedJobs = new Set<string>();
-  readonly #view: ClusterView;
-  readonly #pacing: Pacing;
+  readonly #view: ClusterCache;
+  readonly #pacing: WorkQueue;
   readonly #applier: Applier;
   readonly #pruner: Pruner;
   readonly #dirty = new Set<ResourceKey>();
   readonly #preparations: (() => void)[] = [];
   #wanted: WorkSnapshot | undefined;
-  #listing: Listing | undefined;
+  #listing: DesiredState | undefined;
   /** Set while some are not watched yet. */
   #kindsToWatchNext: readonly ResourceType[] | undefined;
   #scaled = new Set<ResourceKey>();
-  #survey: Survey | undefined;
+  #survey: ClusterDiscovery | undefined;
   #surveyDueAt = -Infinity;
   #resyncAsked = false;
   #shareNews = false;
@@ -59,11 +59,11 @@ export class Reconciler {
   ) {
     this.watchdog = new Watchdog(options.clock);
     this.#bell = new Bell(options.clock);
-    this.#pacing = new Pacing(options.clock);
+    this.#pacing = new WorkQueue(options.clock);
     this.#applier = new Applier(this.#pacing);
     this.#pruner = new Pruner(this.#pacing);
-    this.#rules = new Rules(options.clock);
-    this.#view = new ClusterView(kube, options, this.#rules, {
+    this.#rules = new KindRules(options.clock);
+    this.#view = new ClusterCache(kube, options, this.#rules, {
       changed: (key) => this.#touch([key]),
       namespaceChanged: (name) => this.#touch(this.#keys().filter((key) => identityOf(key).namespace === name)),
     });
@@ -99,7 +99,10 @@ export class Reconciler {
 
   /** Resolves when a pass has something to do. */
   idle(signal: AbortSignal): Promise<void> {
-    return this.#bell.wait(Math.min(this.#pacing.idleMs(), this.#surveyDueAt - this.options.clock.elapsed()), signal);
+    return this.#bell.wait(
+      Math.min(this.#pacing.msUntilDue(), this.#surveyDueAt - this.options.clock.elapsed()),
+      signal,
+    );
   }
 
   stop(): void {
@@ -107,11 +110,11 @@ export class Reconciler {
   }
 
   /** Gives no findings if it was cut short: half a pass would pass for a cluster with nothing left to delete. */
-  pass(signal: AbortSignal): Promise<Findings | undefined> {
+  pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
     return this.watchdog.watch(() => this.#pass(signal));
   }
 
-  async #pass(signal: AbortSignal): Promise<Findings | undefined> {
+  async #pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
     for (const prepare of this.#preparations.splice(0)) prepare();
     const snapshot = this.#wanted;
     const stop = (): boolean => {
@@ -129,7 +132,7 @@ export class Reconciler {
 
     const kinds = this.#listing && this.#kindsToWatchNext;
     this.#kindsToWatchNext = undefined;
-    if (kinds) await this.#view.follow(kinds, signal);
+    if (kinds) await this.#view.watchKinds(kinds, signal);
 
     const earlier = this.#survey;
     const survey = await this.#surveyIfDue(snapshot);
@@ -145,11 +148,11 @@ export class Reconciler {
     let unsaved;
     try {
       for (const stage of inStages(due, applyStage)) {
-        const targets = stage.flatMap((key) => listing.targets.get(key) ?? []);
+        const targets = stage.flatMap((key) => listing.objects.get(key) ?? []);
         const newcomers = targets.flatMap(({ key, address }) => (address && !this.inventory.get(key) ? [address] : []));
         await this.#applier.run(targets, this.#context(listing, survey, newcomers), stop);
       }
-      await this.#pruner.run(due, this.#applier.outcomes, this.#context(listing, survey), stop);
+      await this.#pruner.run(due, this.#applier.results, this.#context(listing, survey), stop);
       unsaved = await this.#saveInventory();
       whole = !stop();
     } finally {
@@ -158,7 +161,7 @@ export class Reconciler {
     if (this.#kindsToWatchNext) this.#bell.fire();
     if (!whole) return undefined;
     const findings = this.#findings(listing, survey);
-    return { ...findings, unsaved, provisional: !slotsKnown && Boolean(findings.shares?.size) };
+    return { ...findings, inventoryError: unsaved, provisional: !slotsKnown && Boolean(findings.shares?.size) };
   }
 
   /** A failure must not keep the findings, which show what it held up, from being reported. */
@@ -176,12 +179,12 @@ export class Reconciler {
   }
 
   #keys(): ResourceKey[] {
-    return [...(this.#listing?.targets.keys() ?? []), ...this.#pruner.pending.keys()];
+    return [...(this.#listing?.objects.keys() ?? []), ...this.#pruner.pending.keys()];
   }
 
   #touch(keys: Iterable<ResourceKey>): void {
     for (const key of keys) {
-      if (!this.#listing?.targets.has(key) && !this.#pruner.pending.has(key)) continue;
+      if (!this.#listing?.objects.has(key) && !this.#pruner.pending.has(key)) continue;
       this.#dirty.add(key);
       this.#bell.fire();
     }
@@ -190,7 +193,7 @@ export class Reconciler {
   #touchShares(workKeys: readonly ResourceKey[] | undefined): void {
     if (workKeys?.length === 0) return;
     const changed = workKeys && new Set(workKeys);
-    for (const { key, workKey, work } of this.#listing?.targets.values() ?? []) {
+    for (const { key, workKey, work } of this.#listing?.objects.values() ?? []) {
       if (!work.share || changed?.has(workKey) === false) continue;
       this.#shareNews = true;
       this.#touch([key]);
@@ -209,15 +212,15 @@ export class Reconciler {
     this.#listing = undefined;
   }
 
-  async #surveyIfDue(snapshot: WorkSnapshot | undefined): Promise<Survey> {
+  async #surveyIfDue(snapshot: WorkSnapshot | undefined): Promise<ClusterDiscovery> {
     const { clock, logger } = this.options;
     const lacksKind = (key: ResourceKey): boolean =>
-      (this.#applier.outcomes.get(key)?.report ?? this.#pruner.pending.get(key)?.[0])?.reason === 'UnknownKind';
+      (this.#applier.results.get(key)?.report ?? this.#pruner.pending.get(key)?.[0])?.reason === 'UnknownKind';
     const isDue =
       clock.elapsed() >= this.#surveyDueAt || this.#needsOtherKinds(snapshot) || [...this.#dirty].some(lacksKind);
     if (this.#survey && !isDue) return this.#survey;
     try {
-      this.#survey = await surveyCluster(this.kube, this.#survey);
+      this.#survey = await discoverCluster(this.kube, this.#survey);
     } catch (error) {
       if (!this.#survey) throw error;
       logger.warn(`Cannot read the cluster's APIs, and keeps those it knew: ${messageOf(error)}`);
@@ -238,31 +241,31 @@ export class Reconciler {
   }
 
   /** Lays a commit over the kinds that the cluster serves, and marks what that changes. */
-  async #list(snapshot: WorkSnapshot, { catalog }: Survey, signal: AbortSignal): Promise<Listing> {
+  async #list(snapshot: WorkSnapshot, { catalog }: ClusterDiscovery, signal: AbortSignal): Promise<DesiredState> {
     const { inventory } = this;
     const earlier = this.#listing;
-    const listing = (this.#listing = listTargets(snapshot, catalog, earlier));
-    const dropped = markDropped({ inventory, listing });
+    const listing = (this.#listing = buildDesiredState(snapshot, catalog, earlier));
+    const dropped = markDropped({ inventory, desiredState: listing });
     this.#pruner.track(dropped);
-    for (const key of this.#applier.outcomes.keys()) {
-      if (listing.targets.has(key)) continue;
-      this.#applier.outcomes.delete(key);
-      this.#pacing.settled(key);
+    for (const key of this.#applier.results.keys()) {
+      if (listing.objects.has(key)) continue;
+      this.#applier.results.delete(key);
+      this.#pacing.forget(key);
     }
 
     const scaledBefore = this.#scaled;
     this.#scaled = scaledByListed(listing);
     this.#touch([...scaledBefore].filter((key) => !this.#scaled.has(key)));
-    this.#touch([...listing.targets.values()].filter((t) => t !== earlier?.targets.get(t.key)).map(({ key }) => key));
+    this.#touch([...listing.objects.values()].filter((t) => t !== earlier?.objects.get(t.key)).map(({ key }) => key));
     if (snapshot !== earlier?.snapshot) this.#touch([...dropped, ...this.#pacing.reset()]);
 
-    const { now, later } = kindsToWatch({ listing, dropped, inventory, catalog });
+    const { now, later } = kindsToWatch({ desiredState: listing, dropped, inventory, catalog });
     this.#kindsToWatchNext = later.length > 0 ? [...now, ...later] : undefined;
-    await this.#view.follow(now, signal);
+    await this.#view.watchKinds(now, signal);
     return listing;
   }
 
-  #context(listing: Listing, { catalog }: Survey, newcomers?: readonly ObjectAddress[]): Context {
+  #context(listing: DesiredState, { catalog }: ClusterDiscovery, newcomers?: readonly ObjectAddress[]): HandlerContext {
     const { inventory, options } = this;
     // While a read is on its way, a commit may be accepted that wants an object back, or a Job not to start.
     const kube = fence(this.kube, () => {
@@ -274,25 +277,25 @@ export class Reconciler {
       inventory,
       options,
       catalog,
-      listing,
+      desiredState: listing,
       scaled: this.#scaled,
-      view: this.#view,
+      cache: this.#view,
       lookups: new Lookups(kube, newcomers),
       rules: this.#rules,
-      slots: this.slots,
-      askedJobs: this.#askedJobs,
+      pushedShares: this.slots,
+      probedJobs: this.#askedJobs,
     };
   }
 
-  #findings({ snapshot, targets, duplicates }: Listing, { status }: Survey): Findings {
+  #findings({ snapshot, objects: targets, duplicates }: DesiredState, { status }: ClusterDiscovery): ReconcileResult {
     const works = new Map<ResourceKey, WorkReport>();
     const shares = new Map<ResourceKey, string>();
     for (const target of targets.values()) {
       const { key, workKey, work } = target;
-      const report = this.#applier.outcomes.get(key)?.report;
+      const report = this.#applier.results.get(key)?.report;
       if (work.share) shares.set(workKey, work.share.id);
       // Whatever became of the last attempt, the slot stays.
-      const share = work.share && slotOf(target, { inventory: this.inventory, slots: this.slots });
+      const share = work.share && shareStatusOf(target, { inventory: this.inventory, pushedShares: this.slots });
       if (report) works.set(workKey, work.share ? { ...report, share } : report);
     }
     for (const target of duplicates) {
@@ -301,7 +304,7 @@ export class Reconciler {
     }
 
     const deletions = [...this.#pruner.pending.values()].flat();
-    for (const [key, { owner, ...termination }] of this.#view.lingeringJobs) {
+    for (const [key, { owner, ...termination }] of this.#view.terminatingJobs) {
       if (targets.has(owner) && this.inventory.get(owner))
         deletions.push({ key, reason: 'Terminating', ...termination });
     }

@@ -26,7 +26,7 @@ export class Records {
   ) {}
 
   /** Throws Superseded unless the cluster shows the Lease as ours. A wipe or a restore frees it before it expires. */
-  async assertOurs(): Promise<void> {
+  async confirmLeadership(): Promise<void> {
     await /* mutant: confirm-lease */ this.confirmLease?.();
   }
 
@@ -56,7 +56,7 @@ export class Records {
     const replace = (resourceVersion: string): Promise<LiveObject> =>
       kube.patch(address, { metadata: { resourceVersion }, data }, options).catch(async (error: unknown) => {
         if (!hasStatus(error, 404)) throw error;
-        await this.assertOurs();
+        await this.confirmLeadership();
         return create();
       });
     try {

@@ -1,7 +1,7 @@
 // Whoever can write to a state repository can push a cluster's earlier commits again, with their valid signatures.
 import type { Ledger, Member } from '../api/ledger/ledger.js';
 import type { Report } from '../api/protocol/report.js';
-import { type Revision, compareRevisions } from '../api/protocol/work.js';
+import { type LedgerPosition, comparePositions } from '../api/protocol/work.js';
 import { MISSED_BEATS } from '../decide/members/members.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
@@ -30,7 +30,7 @@ interface Track {
 /** Keeps each member's latest heartbeat and report in force while its refs hold earlier ones. */
 export class ReplayGuard {
   #tracks = new Map<string, Track>();
-  #revision?: Revision;
+  #revision?: LedgerPosition;
 
   constructor(private readonly store: ObjectStore) {}
 
@@ -65,7 +65,7 @@ export class ReplayGuard {
   /** The tracks of this ledger's members. */
   #follow(ledger: Ledger | undefined): Track[] {
     // After a restore from backup, the agents' refs have rightly gone back with the ledger.
-    if (ledger && this.#revision && compareRevisions(ledger, this.#revision) < 0) this.#tracks.clear();
+    if (ledger && this.#revision && comparePositions(ledger, this.#revision) < 0) this.#tracks.clear();
     this.#revision = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
     const tracks = [...(ledger?.members.values() ?? [])].map((member): Track => {
       const known = this.#tracks.get(member.name);
@@ -183,7 +183,7 @@ class StatusTrack {
 
   #answersLaterDecision({ accepted }: Report): boolean {
     const before = this.latest?.report.accepted;
-    return before !== undefined && accepted?.fleetId === before.fleetId && compareRevisions(accepted, before) > 0;
+    return before !== undefined && accepted?.fleetId === before.fleetId && comparePositions(accepted, before) > 0;
   }
 
   #isVouchedFor(serial: number, { latest, count }: BeatTrack): boolean {

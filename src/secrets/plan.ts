@@ -1,7 +1,7 @@
 import { type ResourceKey, groupKindOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../api/ledger/ledger.js';
-import { type Contents, type Seal, contentsOf, recipientsOf } from '../api/protocol/secrets.js';
+import { type SecretContents, type Seal, secretContentsOf, recipientsOf } from '../api/protocol/secrets.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { Source } from '../api/source/source.js';
 import { digest } from '../base/json.js';
@@ -13,7 +13,7 @@ export interface SealRequest {
   readonly secret: ResourceKey;
   readonly cluster: string;
   readonly work: WorkFile;
-  readonly contents: Contents;
+  readonly contents: SecretContents;
   readonly recipients?: { readonly list: readonly string[]; readonly id: string };
   /** From the last ledger: the cluster's seal, and the Work that was released to it. */
   readonly old?: Seal;
@@ -55,7 +55,7 @@ export class SealPlan {
     const seals = new Map<string, Seal>();
     this.seals.set(secret, seals);
     for (const { clusters, work } of released) {
-      const contents = contentsOf(work);
+      const contents = secretContentsOf(work);
       const asIs = contents.hasTokens
         ? ClusterSet.EMPTY
         : contents.isSealable
@@ -119,15 +119,15 @@ export function isSealCurrent({
 
 /** Whether the cluster's work branch has these very values in the clear, so that the Work itself tells nothing new. */
 export function isAlreadyPublished({ old, was, contents }: SealRequest): boolean {
-  return !old && was !== undefined && !contents.hasTokens && contentsOf(was).digest === contents.digest;
+  return !old && was !== undefined && !contents.hasTokens && secretContentsOf(was).digest === contents.digest;
 }
 
 function deliveredBefore({ old, was }: SealRequest): Seal | undefined {
-  return old ?? (was && !contentsOf(was).hasTokens ? { work: was.id, file: was } : undefined);
+  return old ?? (was && !secretContentsOf(was).hasTokens ? { work: was.id, file: was } : undefined);
 }
 
 /** Whether what the cluster has been sent so far shows a value. */
 export function showsValues(order: SealRequest): boolean {
   const had = deliveredBefore(order);
-  return had !== undefined && had.tokens !== order.contents.digest && contentsOf(had.file).showsValues;
+  return had !== undefined && had.tokens !== order.contents.digest && secretContentsOf(had.file).showsValues;
 }

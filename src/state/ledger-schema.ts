@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Manifest } from '../api/kubernetes/identity.js';
 import type { Binding, CronState, Gate, Member } from '../api/ledger/ledger.js';
 import type { RunResult } from '../api/ledger/remembered-runs.js';
-import { OUTCOMES, type Run, SHARE_STATES, WITHDRAWALS } from '../api/protocol/jobs.js';
+import { RUN_OUTCOMES, type Run, SHARE_STATES, WITHDRAWALS } from '../api/protocol/jobs.js';
 import { EVICTION_REASONS, PURGE_MODES } from '../api/source/failover.js';
 import type { ClusterAffinity } from '../api/source/policy.js';
 import { ADMITTED_CLUSTER_MARKS, ROLLOUT_STATES, type RolloutRecord, type ScaleRecord } from '../api/source/rollout.js';
@@ -110,11 +110,11 @@ export const runSchema: z.ZodType<Run> = z.object({
       state: z.enum(SHARE_STATES),
     }),
   ),
-  outcome: z.enum(OUTCOMES).optional(),
+  outcome: z.enum(RUN_OUTCOMES).optional(),
 });
 
 export const runResultSchema: z.ZodType<RunResult> = z.object({
-  outcome: z.enum(OUTCOMES).optional(),
+  outcome: z.enum(RUN_OUTCOMES).optional(),
   divided: flag,
   whole: flag,
   copies: count.optional(),

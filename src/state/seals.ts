@@ -3,7 +3,7 @@ import { type ResourceKey, groupKindOf, keyOf } from '../api/kubernetes/identity
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Binding, Ledger, ReleasedGroup } from '../api/ledger/ledger.js';
 import type { Report, WorkReport } from '../api/protocol/report.js';
-import { type Seal, type Seals, contentsOf } from '../api/protocol/secrets.js';
+import { type Seal, type Seals, secretContentsOf } from '../api/protocol/secrets.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import { ensure } from '../base/collections.js';
 import { internedWork } from './interned.js';
@@ -20,7 +20,7 @@ export function deliveriesOf(
     const seal = sealed?.get(name);
     return seal ? [{ clusters: ClusterSet.of([name]), work: seal.file }] : [];
   });
-  const rest = contentsOf(work).hasTokens ? ClusterSet.EMPTY : clusters.filter((name) => !sealed?.has(name));
+  const rest = secretContentsOf(work).hasTokens ? ClusterSet.EMPTY : clusters.filter((name) => !sealed?.has(name));
   return rest.size > 0 ? [...deliveries, { clusters: rest, work }] : deliveries;
 }
 

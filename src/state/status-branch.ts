@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
-import { SLOT_STATES } from '../api/protocol/jobs.js';
+import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import type { Report, WorkReport, WorkReports } from '../api/protocol/report.js';
 import { STARTED_PAGES, isStartedPage } from '../api/protocol/started-shares.js';
 import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
@@ -95,7 +95,7 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
     reason: text,
     message: text,
     health: z.enum(['Healthy', 'Unhealthy', 'Unknown']),
-    share: shareCountsSchema.extend({ id: z.string(), state: z.enum(SLOT_STATES) }).optional(),
+    share: shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) }).optional(),
     status: z.custom<JsonObject>((status) => isObject(status) && isShallow(status, STATUS_DEPTH_LIMIT)).optional(),
   }),
 );

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
 import type { Manifest } from '../api/kubernetes/identity.js';
 import { ANNOTATIONS, API_VERSIONS } from '../api/kubernetes/well-known.js';
-import { type ShareOrder, WITHDRAWALS } from '../api/protocol/jobs.js';
+import { type ShareSpec, WITHDRAWALS } from '../api/protocol/jobs.js';
 import type { Work, WorkFile, WorkId } from '../api/protocol/work.js';
 import { type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../base/yaml/index.js';
@@ -19,7 +19,7 @@ export function workName({ kind, metadata: { namespace, name } }: Manifest): str
   return `${plain(name)}-${String(hash).replace(/\d/g, (digit) => '456789bcdf'.charAt(Number(digit)))}`;
 }
 
-const SHARE_ANNOTATIONS: Record<keyof ShareOrder, string> = {
+const SHARE_ANNOTATIONS: Record<keyof ShareSpec, string> = {
   id: 'gitmada.io/share',
   job: 'gitmada.io/share-of',
   phase: 'gitmada.io/share-phase',
@@ -27,7 +27,7 @@ const SHARE_ANNOTATIONS: Record<keyof ShareOrder, string> = {
   startBy: 'gitmada.io/start-by',
 };
 
-const shareSchema: z.ZodType<ShareOrder> = z.object({
+const shareSchema: z.ZodType<ShareSpec> = z.object({
   id: z.string(),
   job: z.string(),
   phase: z.enum(['Open', 'Started', 'Closed']),
@@ -42,7 +42,7 @@ export function workObject(work: Work): Manifest & { spec: JsonObject } {
     ...(work.share &&
       Object.fromEntries(
         Object.entries(SHARE_ANNOTATIONS).flatMap(([field, key]) => {
-          const value = work.share?.[field as keyof ShareOrder];
+          const value = work.share?.[field as keyof ShareSpec];
           return value === undefined ? [] : [[key, value] as const];
         }),
       )),

@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { objectionTo } from '../../src/agent/acceptance.js';
+import { reasonToRefuse } from '../../src/agent/acceptance.js';
 import { describeFailure } from '../../src/agent/apply/failures.js';
 import { applyStage, inStages, removalStage } from '../../src/agent/apply/stages.js';
 import { diffFields } from '../../src/agent/dry-run/field-diff.js';
 import { fingerprint } from '../../src/agent/live/fingerprint.js';
-import { Pacing } from '../../src/agent/pacing.js';
+import { WorkQueue } from '../../src/agent/work-queue.js';
 import { KubeError } from '../../src/kube/errors.js';
 import { systemClock } from '../../src/runtime/clock.js';
 
@@ -29,7 +29,7 @@ describe('objectionTo', () => {
     [{ cluster: 'core' }, { cluster: 'core' }, 'OtherCluster'],
     [{ cluster: 'core' }, { cluster: 'core', adoptFleet: 'f' }, undefined],
   ])('takes %j with %j for %s', (stamp, options, reason) => {
-    expect(objectionTo({ ...accepted, ...stamp }, accepted, { cluster: 'edge', ...options })?.reason).toBe(reason);
+    expect(reasonToRefuse({ ...accepted, ...stamp }, accepted, { cluster: 'edge', ...options })?.reason).toBe(reason);
   });
 });
 
@@ -101,26 +101,26 @@ describe('diffFields', () => {
 describe('Pacing', () => {
   function paced() {
     const time = { now: 0 };
-    return { time, pacing: new Pacing({ ...systemClock, elapsed: () => time.now, random: () => 0.5 }) };
+    return { time, pacing: new WorkQueue({ ...systemClock, elapsed: () => time.now, random: () => 0.5 }) };
   }
 
   it('holds a failed write back, unless the object was replaced', () => {
     const { time, pacing } = paced();
-    pacing.failed('key', 'uid');
-    expect([pacing.holdBack('key', 'uid'), pacing.holdBack('key', undefined), pacing.due()]).toEqual([
+    pacing.recordFailure('key', 'uid');
+    expect([pacing.deferWrite('key', 'uid'), pacing.deferWrite('key', undefined), pacing.due()]).toEqual([
       'Failed',
       undefined,
       [],
     ]);
     time.now = 500;
-    expect([pacing.holdBack('key', 'uid'), pacing.due()]).toEqual([undefined, ['key']]);
+    expect([pacing.deferWrite('key', 'uid'), pacing.due()]).toEqual([undefined, ['key']]);
   });
 
   it('doubles the wait in a fight, and forgets it after a quiet spell', () => {
     const { time, pacing } = paced();
     const repair = () => {
-      pacing.wrote('key', true);
-      const waitMs = pacing.holdBack('key', 'uid') ? pacing.idleMs() : 0;
+      pacing.recordWrite('key', true);
+      const waitMs = pacing.deferWrite('key', 'uid') ? pacing.msUntilDue() : 0;
       time.now += waitMs;
       return waitMs;
     };

@@ -1,8 +1,8 @@
 import { pino } from 'pino';
 import { expect, it } from 'vitest';
 import { WorkFeed } from '../../src/agent/desired/work-feed.js';
-import { PushedSlots } from '../../src/agent/handlers/jobs/slots.js';
-import { Publisher } from '../../src/agent/report/publisher.js';
+import { PushedShares } from '../../src/agent/handlers/jobs/pushed-shares.js';
+import { StatusPublisher } from '../../src/agent/report/publisher.js';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
@@ -67,7 +67,7 @@ it('signs its status and heartbeat, and replaces a status that it did not sign, 
   const { stamp } = await publish('one');
   const report = { cluster: 'a', agentVersion: 'test', accepted: stamp, status: {}, works: new Map(), deletions: [] };
   await rig.report('a', report);
-  const publisher = new Publisher(options, new PushedSlots(), () => undefined);
+  const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
   expect(await publisher.status(signal)).toBeUndefined();
   expect([
     await publisher.report(report, undefined, signal),

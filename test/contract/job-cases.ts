@@ -1,7 +1,7 @@
 // The Job controller.
 import { expect } from 'vitest';
 import { countsOf, isUnreleased } from '../../src/agent/handlers/jobs/job-state.js';
-import { unreleased } from '../../src/agent/handlers/jobs/job-writes.js';
+import { unreleasedManifest } from '../../src/agent/handlers/jobs/job-writes.js';
 import { listPods } from '../../src/agent/handlers/jobs/pods.js';
 import { hasEnded, hasStarted, isTracked } from '../../src/agent/handlers/jobs/tally.js';
 import { type Cases, HOLD, batch } from './subject.js';
@@ -18,7 +18,7 @@ async function succeed(s, count) {
 
 export const jobCases: Cases = {
   async 'a Job gets its defaults, and starts nothing while it is suspended'(s) {
-    const job = await s.create(unreleased(batch()));
+    const job = await s.create(unreleasedManifest(batch()));
     const defaults = { completions: 1, parallelism: 1, backoffLimit: 6, completionMode: 'NonIndexed' };
     expect(job.spec).toMatchObject({ ...defaults, podReplacementPolicy: 'TerminatingOrFailed' });
     const waiting = await s.becomes(job, { status: { conditions: conditions('Suspended'), ready: 0 } });

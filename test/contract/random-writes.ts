@@ -1,6 +1,6 @@
 // Random writes to one object, and what a cluster shows after each, in a form that is equal between clusters.
 import fc from 'fast-check';
-import { takenOver } from '../../src/agent/apply/takeover.js';
+import { managedFieldsAfterTakeover } from '../../src/agent/apply/takeover.js';
 import { fingerprint } from '../../src/agent/live/fingerprint.js';
 import { isObject } from '../../src/base/json.js';
 import { HOLD, type Scene, answerTo, batch, withMetadata } from './subject.js';
@@ -140,7 +140,8 @@ function send(s: Scene, object, { verb, body, metadata, fieldManager, dryRun }, 
   if (verb === 'create') return s.create(withMetadata({ ...object, ...body }, metadata), options);
   if (verb === 'apply') return s.apply(withMetadata({ ...object, ...body }, { ...metadata, ...guard }), options);
   if (verb === 'delete') return s.delete(object, { ...guard, uid: guard.uid ?? live?.metadata.uid ?? 'none' });
-  if (verb === 'takeOver') return s.patch(object, { metadata: { managedFields: live && takenOver(live) } }, options);
+  if (verb === 'takeOver')
+    return s.patch(object, { metadata: { managedFields: live && managedFieldsAfterTakeover(live) } }, options);
   const subresource = verb === 'status' ? verb : undefined;
   return s.patch(object, { ...body, metadata: { ...metadata, ...guard } }, { ...options, subresource });
 }

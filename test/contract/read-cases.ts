@@ -1,6 +1,6 @@
 // Discovery, lists and watches.
 import { expect } from 'vitest';
-import { tallyNodes } from '../../src/agent/report/capacity/measure.js';
+import { sumNodes } from '../../src/agent/report/capacity/measure.js';
 import { health } from '../../src/kinds/health.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { BUILTIN_KINDS } from '../simulation/model/kinds.js';
@@ -19,7 +19,7 @@ export const readCases: Cases = {
   },
 
   async 'its node can be measured'({ kube }) {
-    const { summary, allocatable } = await tallyNodes(kube, new AbortController().signal);
+    const { summary, allocatable } = await sumNodes(kube, new AbortController().signal);
     expect([summary, allocatable.get('cpu')]).toEqual([{ totalNum: 1, readyNum: 1 }, 8000n]);
   },
 

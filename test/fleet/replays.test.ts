@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { describe, expect, it } from 'vitest';
-import { PushedSlots } from '../../src/agent/handlers/jobs/slots.js';
-import { Publisher } from '../../src/agent/report/publisher.js';
+import { PushedShares } from '../../src/agent/handlers/jobs/pushed-shares.js';
+import { StatusPublisher } from '../../src/agent/report/publisher.js';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
@@ -29,7 +29,7 @@ function olderAgent(rig, clock) {
 
 function currentAgent(rig, clock) {
   const options = { remote: rig.remote, cluster: 'a', clock, keys, logger: pino({ level: 'silent' }) };
-  const publisher = new Publisher(options, new PushedSlots(), () => undefined);
+  const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
   return { heartbeat: () => publisher.heartbeat(signal), report: (each) => publisher.report(each, undefined, signal) };
 }
 

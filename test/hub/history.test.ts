@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { PushedSlots } from '../../src/agent/handlers/jobs/slots.js';
-import { Publisher } from '../../src/agent/report/publisher.js';
+import { PushedShares } from '../../src/agent/handlers/jobs/pushed-shares.js';
+import { StatusPublisher } from '../../src/agent/report/publisher.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { HISTORY_LIMIT } from '../../src/state/commits.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
@@ -32,9 +32,9 @@ it('starts a status branch again at its limit, also across restarts of the agent
   const rig = await HubRig.published();
   const { stamp } = await rig.work('a');
   const report = (agentVersion) =>
-    new Publisher(
+    new StatusPublisher(
       { remote: rig.remote, cluster: 'a', clock: systemClock },
-      new PushedSlots(() => undefined),
+      new PushedShares(() => undefined),
       () => undefined,
     ).report(
       { cluster: 'a', agentVersion, accepted: stamp, status: {}, works: new Map(), deletions: [] },

@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { stateRepoFault } from '../../src/api/protocol/cluster-access.js';
+import { stateRepoProblem } from '../../src/api/protocol/cluster-access.js';
 
 it("takes Azure's clone URL, whose user is the organization", () => {
-  expect(stateRepoFault('https://My-Org@dev.azure.com/my-org/My%20Project/_git/state')).toBeUndefined();
+  expect(stateRepoProblem('https://My-Org@dev.azure.com/my-org/My%20Project/_git/state')).toBeUndefined();
 });
 
 it.each([
@@ -10,5 +10,5 @@ it.each([
   'https://org:token@dev.azure.com/org/project/_git/state',
   'https://org@git.example.com/org/state',
 ])('takes the user of %s for a credential', (url) => {
-  expect(stateRepoFault(url)).toContain('must not hold a credential');
+  expect(stateRepoProblem(url)).toContain('must not hold a credential');
 });

@@ -408,16 +408,16 @@ describe('deleting', () => {
     const rbac = 'rbac.authorization.k8s.io';
     const role = (name: string) => ({ apiVersion: `${rbac}/v1`, kind: 'ClusterRole', metadata: { name }, rules: [] });
     const own = [
-      r.namespace(r.home),
-      r.deployment('agent', { replicas: 0 }, { namespace: r.home }),
-      r.object('v1', 'ServiceAccount', 'agent', { metadata: { namespace: r.home } }),
+      r.namespace(r.systemNamespace),
+      r.deployment('agent', { replicas: 0 }, { namespace: r.systemNamespace }),
+      r.object('v1', 'ServiceAccount', 'agent', { metadata: { namespace: r.systemNamespace } }),
       role('self-agent'),
       {
         apiVersion: `${rbac}/v1`,
         kind: 'ClusterRoleBinding',
         metadata: { name: 'self-agent' },
         roleRef: { apiGroup: rbac, kind: 'ClusterRole', name: 'self-agent' },
-        subjects: [{ kind: 'ServiceAccount', name: 'agent', namespace: r.home }],
+        subjects: [{ kind: 'ServiceAccount', name: 'agent', namespace: r.systemNamespace }],
       },
     ];
     await r.sync([...own, role('self-other')]);
@@ -504,7 +504,7 @@ describe('the command', () => {
   it('exits with 1 and the reason if anything failed, and with 0 on the signal', async () => {
     const r = rig('command');
     const control = new AbortController();
-    const { remote, logger, home: namespace } = r;
+    const { remote, logger, systemNamespace: namespace } = r;
     const base = { remote, logger, namespace, cluster: CLUSTER, intervalMs: 100, signal: control.signal };
     const run = (rest: object) =>
       agentCommand({ ...base, kubeconfig: r.member.agentKubeconfig, stateDir: r.dir, ...rest });

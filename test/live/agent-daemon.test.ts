@@ -2,16 +2,16 @@ import { describe, expect, it, vi } from 'vitest';
 import { writeFiles } from '../../src/git/trees.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
-import { CLUSTER, type Rig, until, useCluster } from './agent-rig.js';
+import { CLUSTER, type AgentRig, until, useCluster } from './agent-rig.js';
 
 const rig = useCluster();
 const fail = () => Promise.reject(new Error('The link is down'));
-const leaseOf = (r: Rig) =>
-  r.object('coordination.k8s.io/v1', 'Lease', 'gitmada-agent', { metadata: { namespace: r.home } });
-const holder = async (r: Rig) => (await r.get(leaseOf(r))).spec.holderIdentity;
-const logged = (r: Rig, text: string) => until(() => expect(r.logs.join()).toContain(text));
+const leaseOf = (r: AgentRig) =>
+  r.object('coordination.k8s.io/v1', 'Lease', 'gitmada-agent', { metadata: { namespace: r.systemNamespace } });
+const holder = async (r: AgentRig) => (await r.get(leaseOf(r))).spec.holderIdentity;
+const logged = (r: AgentRig, text: string) => until(() => expect(r.logs.join()).toContain(text));
 
-function remoteWith(r: Rig, overrides: object = {}) {
+function remoteWith(r: AgentRig, overrides: object = {}) {
   const { remote } = r;
   const [listRefs, fetch, push] = [
     vi.fn(remote.listRefs.bind(remote)),
@@ -27,7 +27,7 @@ async function polls(remote: ReturnType<typeof remoteWith>) {
   await until(() => expect(remote.listRefs.mock.calls.length).toBeGreaterThan(count + 4));
 }
 
-async function expectRepair(r: Rig, name = 'one') {
+async function expectRepair(r: AgentRig, name = 'one') {
   await r.patch(r.configMap(name), { data: { a: 'edited' } });
   await until(async () => expect((await r.get(r.configMap(name))).data.a).toBe('1'));
 }
@@ -85,7 +85,7 @@ describe('drift', () => {
     const { agent } = r.start({ kube: { ...r.kube, watch } });
     await r.reported();
     await r.patch(one, { data: { a: 'edited' } });
-    await r.delete(r.configMap('gitmada-inventory-0', {}, { namespace: r.home }));
+    await r.delete(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }));
     agent.resync();
     await until(async () => expect((await r.get(one)).data.a).toBe('1'));
     await until(async () => expect(await r.inventory()).toEqual(['/ConfigMap/resync/one']));
@@ -160,7 +160,7 @@ describe('a bad work branch', () => {
   it('is not acted on with books from a newer agent', async () => {
     const r = rig('books');
     await r.sync([r.configMap('one')]);
-    await r.patch(r.configMap('gitmada-inventory-0', {}, { namespace: r.home }), { data: { format: '2' } });
+    await r.patch(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }), { data: { format: '2' } });
     await r.publish([]);
     await expect(r.once()).rejects.toThrow('Upgrade it');
     expect(await r.get(r.configMap('one'))).toBeDefined();

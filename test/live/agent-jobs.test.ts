@@ -9,18 +9,18 @@ import {
   dropInventory,
   dropStatus,
   finish,
-  gone,
+  waitUntilGone,
   jobOf,
-  jobShows,
+  waitForJob,
   linkDown,
   podNamed,
   podsOf,
-  ran,
+  podsInJournal,
   remoteWith,
-  running,
+  waitForRunningPods,
   share,
-  slot,
-  slotBecomes,
+  shareStatus,
+  waitForShare,
 } from './agent-shares.js';
 
 const rig = useCluster();
@@ -32,23 +32,23 @@ describe('starting a share', () => {
     const [good, bad] = [jobOf(r, 'good', { completions: 2 }), jobOf(r, 'bad', { backoffLimit: 0 }, 'fail')];
     await r.publish([share(good), share(bad)]);
     const { stop } = r.start();
-    await finish(r, (await running(r, good, 1))[0]!);
+    await finish(r, (await waitForRunningPods(r, good, 1))[0]!);
     const { uid, finalizers, annotations } = (await r.get(good)).metadata;
     expect([finalizers, annotations]).toEqual([[FINALIZER], { 'gitmada.io/share': 'good-0' }]);
-    await slotBecomes(r, good, { id: 'good-0', state: 'Claimed', uid, succeeded: 1 });
-    await finish(r, (await running(r, good, 1))[0]!);
+    await waitForShare(r, good, { id: 'good-0', state: 'Claimed', uid, succeeded: 1 });
+    await finish(r, (await waitForRunningPods(r, good, 1))[0]!);
     const times = { startTime: expect.any(String), completionTime: expect.any(String) };
-    await slotBecomes(r, good, { state: 'Complete', uid, succeeded: 2, failed: 0, ...times });
-    await slotBecomes(r, bad, { state: 'Failed', failed: 1, ...times });
+    await waitForShare(r, good, { state: 'Complete', uid, succeeded: 2, failed: 0, ...times });
+    await waitForShare(r, bad, { state: 'Failed', failed: 1, ...times });
     await until(async () => expect((await r.get(good)).metadata.finalizers).toBeUndefined());
     await stop();
 
     await r.delete(good);
-    await gone(r, good);
+    await waitUntilGone(r, good);
     await r.sync([share(good, { phase: 'Closed' }), share(bad)], { stamp: { membershipId: 'second', epoch: 2 } });
     expect(await r.reportOn(good)).toMatchObject({ applied: true, health: 'Healthy', share: { state: 'Complete' } });
     expect(await r.reportOn(bad)).toMatchObject({ applied: true, health: 'Unhealthy' });
-    expect([await r.get(good), ran(r, good).length]).toEqual([undefined, 2]);
+    expect([await r.get(good), podsInJournal(r, good).length]).toEqual([undefined, 2]);
   });
 
   it('runs once, whichever write the agent crashes at', async () => {
@@ -63,12 +63,12 @@ describe('starting a share', () => {
       await r.publish(jobs.map((each) => share(each)));
       crashed = await crashAt(r, nth);
       const { stop } = r.start();
-      await slotBecomes(r, job, { state: 'Complete', succeeded: 1 });
-      await gone(r, job);
+      await waitForShare(r, job, { state: 'Complete', succeeded: 1 });
+      await waitUntilGone(r, job);
       await stop();
     }
     expect(nth).toBeGreaterThan(6);
-    expect(jobs.map((job) => ran(r, job).length)).toEqual(jobs.map(() => 1));
+    expect(jobs.map((job) => podsInJournal(r, job).length)).toEqual(jobs.map(() => 1));
   });
 
   it('waits for its claim to be known to have landed, and expires meanwhile', async () => {
@@ -79,14 +79,14 @@ describe('starting a share', () => {
     const unanswered = remoteWith(r, { push: (...args) => r.remote.push(...args).then(linkDown) });
     expect(await r.once({ remote: unanswered })).toHaveLength(1);
     const { uid } = (await r.get(late)).metadata;
-    expect(await slot(r, late)).toMatchObject({ state: 'Claimed', uid });
+    expect(await shareStatus(r, late)).toMatchObject({ state: 'Claimed', uid });
     expect([(await r.get(lost)).spec.suspend, await r.list('pods')]).toEqual([true, []]);
 
     await r.sync([share(lost), share(late, { startBy: PAST }), share(never, { startBy: PAST })]);
-    expect(await slot(r, late)).toMatchObject({ state: 'Expired', uid });
-    expect(await slot(r, never)).toEqual({ id: 'never-0', state: 'Expired' });
-    await running(r, lost, 1);
-    expect([await r.get(late), await r.get(never), ran(r, late)]).toEqual([undefined, undefined, []]);
+    expect(await shareStatus(r, late)).toMatchObject({ state: 'Expired', uid });
+    expect(await shareStatus(r, never)).toEqual({ id: 'never-0', state: 'Expired' });
+    await waitForRunningPods(r, lost, 1);
+    expect([await r.get(late), await r.get(never), podsInJournal(r, late)]).toEqual([undefined, undefined, []]);
   });
 
   it('refuses a Job without a share, and a foreign Job even under Overwrite', async () => {
@@ -103,8 +103,8 @@ describe('starting a share', () => {
     expect(await r.once()).toHaveLength(2);
     expect(await r.reportOn(bare)).toMatchObject({ applied: false, reason: 'NoShare' });
     expect(await r.reportOn(taken)).toMatchObject({ reason: 'Conflict', message: expect.stringContaining('rename') });
-    expect([await slot(r, taken), (await r.reportOn(closed))?.applied]).toEqual([undefined, true]);
-    expect(await slot(r, started)).toEqual({ id: 'started-0', state: 'Lost' });
+    expect([await shareStatus(r, taken), (await r.reportOn(closed))?.applied]).toEqual([undefined, true]);
+    expect(await shareStatus(r, started)).toEqual({ id: 'started-0', state: 'Lost' });
     expect(await Promise.all([bare, closed, started].map((job) => r.get(job)))).toEqual([
       undefined,
       undefined,
@@ -118,14 +118,14 @@ describe('starting a share', () => {
     const r = rig('rerun');
     const [first, second] = [jobOf(r, 'job'), jobOf(r, 'job', { completions: 2 }, 'succeed')];
     await r.sync([share(first)]);
-    const pod = podNamed(r, (await running(r, first, 1))[0]!);
+    const pod = podNamed(r, (await waitForRunningPods(r, first, 1))[0]!);
     await r.patch(pod, { metadata: { finalizers: ['example.com/slow'] } });
     await r.publish([share(second, { id: 'other-0' })]);
     r.start();
     await until(async () => expect((await r.reportOn(second))?.message).toContain('Its pods are stopping'));
-    expect([await r.get(second), await slot(r, second)]).toEqual([undefined, undefined]);
+    expect([await r.get(second), await shareStatus(r, second)]).toEqual([undefined, undefined]);
     await r.patch(pod, { metadata: { finalizers: null } });
-    await slotBecomes(r, second, { id: 'other-0', state: 'Complete', succeeded: 2 });
+    await waitForShare(r, second, { id: 'other-0', state: 'Complete', succeeded: 2 });
     expect(await podsOf(r, second)).toHaveLength(2);
   });
 
@@ -136,21 +136,21 @@ describe('starting a share', () => {
     r.start();
     r.start({ namespace: 'twins-other' });
     for (const job of jobs) {
-      await slotBecomes(r, job, { state: 'Complete' });
-      await gone(r, job);
+      await waitForShare(r, job, { state: 'Complete' });
+      await waitUntilGone(r, job);
     }
-    expect(jobs.map((job) => ran(r, job).length)).toEqual([1, 1, 1, 1]);
+    expect(jobs.map((job) => podsInJournal(r, job).length)).toEqual([1, 1, 1, 1]);
   });
 
   it('loses the race against a claim from another cluster, and never releases its own Job', async () => {
     const r = rig('race');
     const job = jobOf(r, 'job');
     await r.sync([share(job)]);
-    await running(r, job, 1);
-    const [claim, { uid }] = [await r.tip(statusRef(CLUSTER)), (await slot(r, job))!];
+    await waitForRunningPods(r, job, 1);
+    const [claim, { uid }] = [await r.tip(statusRef(CLUSTER)), (await shareStatus(r, job))!];
     await r.patch(job, { metadata: { finalizers: null } });
     await r.delete(job);
-    await gone(r, job);
+    await waitUntilGone(r, job);
     await dropStatus(r);
 
     // The other cluster's claim lands between our read and our push.
@@ -160,9 +160,9 @@ describe('starting a share', () => {
       return r.remote.push(...args);
     };
     expect(await r.once({ namespace: 'race-other', remote: remoteWith(r, { push }) })).toEqual([]);
-    expect(await slot(r, job)).toMatchObject({ state: 'Lost', uid });
-    await gone(r, job);
-    expect(ran(r, job)).toHaveLength(1);
+    expect(await shareStatus(r, job)).toMatchObject({ state: 'Lost', uid });
+    await waitUntilGone(r, job);
+    expect(podsInJournal(r, job)).toHaveLength(1);
   });
 });
 
@@ -171,20 +171,20 @@ describe('the slot', () => {
     const r = rig('memory');
     const job = jobOf(r, 'job', { ttlSecondsAfterFinished: 0 });
     await r.sync([share(job)]);
-    await finish(r, (await running(r, job, 1))[0]!);
-    await jobShows(r, job, { metadata: { deletionTimestamp: expect.any(String) } });
+    await finish(r, (await waitForRunningPods(r, job, 1))[0]!);
+    await waitForJob(r, job, { metadata: { deletionTimestamp: expect.any(String) } });
     await r.once({ remote: remoteWith(r, { push: linkDown }) });
     expect((await r.get(job)).metadata.finalizers).toContain(FINALIZER);
     expect(await r.once()).toEqual([]);
-    await gone(r, job);
-    const outcome = await slot(r, job);
+    await waitUntilGone(r, job);
+    const outcome = await shareStatus(r, job);
     expect(outcome).toMatchObject({ state: 'Complete', succeeded: 1 });
     for (const lose of [dropStatus, dropInventory, dropStatus]) {
       await lose(r);
       expect(await r.once()).toEqual([]);
-      expect([await slot(r, job), await r.get(job)]).toEqual([outcome, undefined]);
+      expect([await shareStatus(r, job), await r.get(job)]).toEqual([outcome, undefined]);
     }
-    expect(ran(r, job)).toHaveLength(1);
+    expect(podsInJournal(r, job)).toHaveLength(1);
   });
 
   it('stays through errors, a hold, a refused commit and an agent with an older commit', async () => {
@@ -204,7 +204,7 @@ describe('the slot', () => {
     await r.setRef(workRef(CLUSTER), older);
     expect((await r.once({ namespace: 'kept-other' })).join()).toContain('this agent has only 1.1');
     expect((await r.once()).join()).toContain('Refused');
-    expect([(await r.report()).refusal?.reason, await slot(r, job)]).toMatchObject(['Stale', claim]);
+    expect([(await r.report()).refusal?.reason, await shareStatus(r, job)]).toMatchObject(['Stale', claim]);
   });
 });
 
@@ -214,12 +214,12 @@ describe('a released Job', () => {
     const limits = { ttlSecondsAfterFinished: 500, activeDeadlineSeconds: 900 };
     const job = jobOf(r, 'job', { completions: 5, ...limits }, 'run', { labels: { a: '1', b: '1' } });
     await r.sync([share(job)]);
-    await running(r, job, 1);
+    await waitForRunningPods(r, job, 1);
     await r.patch(job, { metadata: { labels: { theirs: 'x' } } });
     const metadata = { labels: { a: '2' }, annotations: { note: 'x' } };
     const next = jobOf(r, 'job', { completions: 9, parallelism: 2, activeDeadlineSeconds: 800 }, 'run', metadata);
     await r.sync([share(next, { phase: 'Started' })]);
-    await running(r, job, 2);
+    await waitForRunningPods(r, job, 2);
     const live = await r.get(job);
     expect(live.metadata.labels).toEqual({ a: '2', theirs: 'x', [FLEET_LABEL]: 'follow' });
     expect(live).toMatchObject({ metadata, spec: { completions: 5, activeDeadlineSeconds: 800 } });
@@ -248,11 +248,11 @@ describe('withdrawing a share', () => {
     const r = rig('drain');
     const job = jobOf(r, 'job', { completions: 4, parallelism: 3 });
     await r.sync([share(job)]);
-    const [early] = await running(r, job, 3);
+    const [early] = await waitForRunningPods(r, job, 3);
     await finish(r, early!);
-    await jobShows(r, job, { status: { succeeded: 1 } });
+    await waitForJob(r, job, { status: { succeeded: 1 } });
     await r.delete(podNamed(r, early!));
-    const [one, two, three] = await running(r, job, 3);
+    const [one, two, three] = await waitForRunningPods(r, job, 3);
 
     // One pod finishes between the count and the deletion.
     let finished: Promise<void> | undefined;
@@ -267,23 +267,23 @@ describe('withdrawing a share', () => {
     for (const name of [one, two]) await r.delete(podNamed(r, name!));
 
     expect(await r.once()).toEqual([]);
-    expect(await slot(r, job)).toMatchObject({ state: 'Withdrawn', succeeded: 3, failed: 1 });
-    expect([ran(r, job, 'Succeeded').length, ran(r, job, 'Killed')]).toEqual([3, []]);
-    await gone(r, job);
+    expect(await shareStatus(r, job)).toMatchObject({ state: 'Withdrawn', succeeded: 3, failed: 1 });
+    expect([podsInJournal(r, job, 'Succeeded').length, podsInJournal(r, job, 'Killed')]).toEqual([3, []]);
+    await waitUntilGone(r, job);
   });
 
   it('counts exactly while pods come and go, whichever write the agent crashes at', async () => {
     const r = rig('busy');
     const job = jobOf(r, 'job', { completions: 1000, parallelism: 3 }, 'succeed');
     await r.sync([share(job)]);
-    await until(() => expect(ran(r, job, 'Succeeded').length).toBeGreaterThan(3));
+    await until(() => expect(podsInJournal(r, job, 'Succeeded').length).toBeGreaterThan(3));
     await r.publish([share(job, { withdraw: 'Drain' })]);
-    for (let nth = 1; (await slot(r, job))?.state === 'Claimed'; nth++) await crashAt(r, Math.ceil(nth / 2));
+    for (let nth = 1; (await shareStatus(r, job))?.state === 'Claimed'; nth++) await crashAt(r, Math.ceil(nth / 2));
     expect(await r.once()).toEqual([]);
-    await gone(r, job);
-    expect(await slot(r, job)).toMatchObject({
+    await waitUntilGone(r, job);
+    expect(await shareStatus(r, job)).toMatchObject({
       state: 'Withdrawn',
-      succeeded: ran(r, job, 'Succeeded').length,
+      succeeded: podsInJournal(r, job, 'Succeeded').length,
       failed: 0,
     });
   });
@@ -292,7 +292,7 @@ describe('withdrawing a share', () => {
     const r = rig('restless');
     const job = jobOf(r, 'job', { completions: 1000, parallelism: 3 }, 'succeed');
     await r.sync([share(job)]);
-    await until(() => expect(ran(r, job, 'Succeeded').length).toBeGreaterThan(3));
+    await until(() => expect(podsInJournal(r, job, 'Succeeded').length).toBeGreaterThan(3));
     let changes = 0;
     const list: typeof r.kube.list = async function* (query, signal) {
       yield* r.kube.list(query, signal);
@@ -301,9 +301,12 @@ describe('withdrawing a share', () => {
     };
     await r.publish([share(job, { withdraw: 'Drain' })]);
     r.start({ kube: { ...r.kube, list } });
-    await gone(r, job);
+    await waitUntilGone(r, job);
     expect(changes).toBeGreaterThan(1);
-    expect(await slot(r, job)).toMatchObject({ state: 'Withdrawn', succeeded: ran(r, job, 'Succeeded').length });
+    expect(await shareStatus(r, job)).toMatchObject({
+      state: 'Withdrawn',
+      succeeded: podsInJournal(r, job, 'Succeeded').length,
+    });
   });
 
   it('does what each mark says', async () => {
@@ -317,9 +320,9 @@ describe('withdrawing a share', () => {
     graceful.spec.template.metadata.annotations['sandbox.gitmada.io/on-stop'] = 'succeed';
     await r.sync([pending, unplaced, done, stopped, graceful, whole, last].map((job) => share(job)));
     for (const job of [pending, unplaced, stopped, graceful, whole, last])
-      await jobShows(r, job, { status: { active: 1 } });
-    await jobShows(r, done, { status: { completionTime: expect.any(String) } });
-    for (const job of [stopped, graceful, whole, last]) await running(r, job, 1);
+      await waitForJob(r, job, { status: { active: 1 } });
+    await waitForJob(r, done, { status: { completionTime: expect.any(String) } });
+    for (const job of [stopped, graceful, whole, last]) await waitForRunningPods(r, job, 1);
 
     await r.publish([
       ...[pending, unplaced, done, last].map((job) => share(job, { withdraw: 'Drain' })),
@@ -328,15 +331,19 @@ describe('withdrawing a share', () => {
     ]);
     r.start();
     for (const job of [pending, unplaced, stopped]) {
-      await slotBecomes(r, job, { state: 'Withdrawn', succeeded: 0, failed: 0 });
-      await gone(r, job);
+      await waitForShare(r, job, { state: 'Withdrawn', succeeded: 0, failed: 0 });
+      await waitUntilGone(r, job);
     }
-    await slotBecomes(r, graceful, { state: 'Withdrawn', succeeded: 1, failed: 0 });
-    expect(await slot(r, unseen)).toEqual({ id: 'unseen-0', state: 'NeverStarted' });
-    for (const job of [whole, last]) await finish(r, ran(r, job)[0]!);
-    for (const job of [done, whole, last]) await slotBecomes(r, job, { state: 'Complete', succeeded: 1 });
+    await waitForShare(r, graceful, { state: 'Withdrawn', succeeded: 1, failed: 0 });
+    expect(await shareStatus(r, unseen)).toEqual({ id: 'unseen-0', state: 'NeverStarted' });
+    for (const job of [whole, last]) await finish(r, podsInJournal(r, job)[0]!);
+    for (const job of [done, whole, last]) await waitForShare(r, job, { state: 'Complete', succeeded: 1 });
     expect((await r.get(done)).metadata.deletionTimestamp).toBeUndefined();
-    expect([ran(r, stopped, 'Killed').length, ran(r, unseen), ran(r, pending)]).toEqual([1, [], []]);
+    expect([podsInJournal(r, stopped, 'Killed').length, podsInJournal(r, unseen), podsInJournal(r, pending)]).toEqual([
+      1,
+      [],
+      [],
+    ]);
   });
 
   it('spares a pod that starts just before it would be removed', async () => {
@@ -349,14 +356,14 @@ describe('withdrawing a share', () => {
         await r.patch(podNamed(r, address.name), {
           metadata: { annotations: { 'sandbox.gitmada.io/behavior': 'run' } },
         });
-        await running(r, job, 1);
+        await waitForRunningPods(r, job, 1);
       }
       return r.kube.delete(address, deletion);
     };
     await r.sync([share(job, { withdraw: 'Drain' })], {}, { kube: { ...r.kube, delete: remove } });
-    await finish(r, ran(r, job)[0]!, 'Failed');
+    await finish(r, podsInJournal(r, job)[0]!, 'Failed');
     expect(await r.once()).toEqual([]);
-    expect(await slot(r, job)).toMatchObject({ state: 'Withdrawn', succeeded: 0, failed: 1 });
+    expect(await shareStatus(r, job)).toMatchObject({ state: 'Withdrawn', succeeded: 0, failed: 1 });
   });
 
   it('takes a deletion by hand for a drain, or for a loss if the pods went too', async () => {
@@ -365,22 +372,22 @@ describe('withdrawing a share', () => {
       return { how, job: jobOf(r, how.toLowerCase(), { completions: 4 }) };
     });
     await r.sync(jobs.map(({ job }) => share(job)));
-    for (const { job } of jobs) await finish(r, (await running(r, job, 1))[0]!);
+    for (const { job } of jobs) await finish(r, (await waitForRunningPods(r, job, 1))[0]!);
     for (const { job, how } of jobs) {
-      await running(r, job, 1);
+      await waitForRunningPods(r, job, 1);
       await r.delete(job, how);
-      await jobShows(r, job, { metadata: { finalizers: [FINALIZER] } });
+      await waitForJob(r, job, { metadata: { finalizers: [FINALIZER] } });
     }
     const [drained, ...lost] = jobs.map(({ job }) => job);
     r.start();
     await until(async () => expect((await r.reportOn(drained))?.reason).toBe('Draining'));
-    await finish(r, ran(r, drained)[1]!);
-    await slotBecomes(r, drained, { state: 'Withdrawn', succeeded: 2, failed: 0 });
-    for (const job of lost) await slotBecomes(r, job, { state: 'Lost', uid: expect.any(String) });
+    await finish(r, podsInJournal(r, drained)[1]!);
+    await waitForShare(r, drained, { state: 'Withdrawn', succeeded: 2, failed: 0 });
+    for (const job of lost) await waitForShare(r, job, { state: 'Lost', uid: expect.any(String) });
 
     await r.publish([]);
-    for (const { job } of jobs) await gone(r, job);
-    expect(jobs.map(({ job }) => ran(r, job).length)).toEqual([2, 2, 2]);
+    for (const { job } of jobs) await waitUntilGone(r, job);
+    expect(jobs.map(({ job }) => podsInJournal(r, job).length)).toEqual([2, 2, 2]);
   });
 });
 
@@ -389,7 +396,7 @@ describe('when the Work goes', () => {
     const r = rig(name);
     const [live, draining, unreleased] = ['live', 'draining', 'unreleased'].map((each) => jobOf(r, each));
     await r.sync([share(live), share(draining)]);
-    for (const job of [live, draining]) await running(r, job, 1);
+    for (const job of [live, draining]) await waitForRunningPods(r, job, 1);
     await r.publish([share(live), share(draining, { withdraw: 'Drain' }), share(unreleased)]);
     await r.once({ remote: remoteWith(r, { push: linkDown }) });
     expect((await podsOf(r, draining))[0].metadata.finalizers).toEqual([FINALIZER]);
@@ -402,28 +409,28 @@ describe('when the Work goes', () => {
     await r.patch(live, { metadata: { finalizers: [FINALIZER, 'example.com/audit'] } });
     await r.publish([]);
     r.start();
-    for (const job of [draining, unreleased]) await gone(r, job);
+    for (const job of [draining, unreleased]) await waitUntilGone(r, job);
     const hanging = { reason: 'Terminating', finalizers: ['example.com/audit'], since: expect.any(String) };
     await until(async () => expect((await r.report()).deletions).toMatchObject([hanging]));
     await r.patch(live, { metadata: { finalizers: null } });
-    await gone(r, live);
+    await waitUntilGone(r, live);
     await until(async () => expect(await r.inventory()).toEqual([]));
   });
 
   it('a Job that is let go keeps nothing of ours, and one that never started is deleted', async () => {
     const { r, live, draining, unreleased } = await inEveryState('let-go');
     await r.sync([], { settings: { keepWorkloads: true } });
-    for (const job of [draining, unreleased]) await gone(r, job);
+    for (const job of [draining, unreleased]) await waitUntilGone(r, job);
     const { labels, annotations, finalizers } = (await r.get(live)).metadata;
     expect([labels?.[FLEET_LABEL], annotations, finalizers]).toEqual([undefined, undefined, undefined]);
-    expect([ran(r, live, 'Killed'), await r.inventory()]).toEqual([[], []]);
+    expect([podsInJournal(r, live, 'Killed'), await r.inventory()]).toEqual([[], []]);
   });
 
   it('its pods stay if the cascade is Orphan', async () => {
     const r = rig('orphan');
     const job = jobOf(r, 'job', {}, 'run', { annotations: { 'gitmada.io/cascade': 'Orphan' } });
     await r.sync([share(job)]);
-    await running(r, job, 1);
+    await waitForRunningPods(r, job, 1);
     await r.sync([]);
     expect([await r.get(job), (await podsOf(r, job)).length]).toEqual([undefined, 1]);
   });
@@ -476,11 +483,11 @@ it.each(['no key', 'a new key'])(
     const signing = parseSigningKey(generateSigningKey('').privateText);
     const job = jobOf(r, 'job');
     await r.sync([share(job)]);
-    await running(r, job, 1);
+    await waitForRunningPods(r, job, 1);
     const { uid } = (await r.get(job)).metadata;
     await r.member.wipe();
     expect(await r.once(key === 'no key' ? {} : { keys: { signing: () => signing } })).toEqual([]);
-    expect(await slot(r, job)).toMatchObject({ state: 'Lost', uid });
-    expect([await r.get(job), ran(r, job).length]).toEqual([undefined, 1]);
+    expect(await shareStatus(r, job)).toMatchObject({ state: 'Lost', uid });
+    expect([await r.get(job), podsInJournal(r, job).length]).toEqual([undefined, 1]);
   },
 );

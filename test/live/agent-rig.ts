@@ -28,7 +28,7 @@ export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { tim
 /** One control plane for a file. Each test gets its own repository, fleet and namespaces on it. */
 export function useCluster() {
   const dir = mkdtempSync(join(tmpdir(), 'gitmada-agent-'));
-  const rigs: Rig[] = [];
+  const rigs: AgentRig[] = [];
   let member: MemberCluster;
   let kube: KubeClient;
   beforeAll(async () => {
@@ -42,7 +42,7 @@ export function useCluster() {
     rmSync(dir, { recursive: true, force: true });
   });
   return (name: string) => {
-    const rig = new Rig(name, join(dir, name), member, kube);
+    const rig = new AgentRig(name, join(dir, name), member, kube);
     rigs.push(rig);
     return rig;
   };
@@ -51,10 +51,10 @@ export function useCluster() {
 /** A manifest with other than the default terms. */
 export const work = (manifest: any, terms: object) => ({ manifest, ...terms });
 
-export class Rig {
+export class AgentRig {
   readonly repo;
   readonly remote;
-  readonly home;
+  readonly systemNamespace;
   readonly logs: string[] = [];
   readonly logger = pino({}, { write: (line) => void this.logs.push(line) });
   readonly store = new ObjectStore();
@@ -70,7 +70,7 @@ export class Rig {
     this.repo = join(dir, 'repo.git');
     execFileSync('git', ['init', '-q', '--bare', this.repo]);
     this.remote = openRemote(this.repo);
-    this.home = `${ns}-system`;
+    this.systemNamespace = `${ns}-system`;
   }
 
   async publish(items: any[], { settings = {}, stamp = {}, edit = (tree: string) => tree } = {}) {
@@ -97,7 +97,7 @@ export class Rig {
   }
 
   options(overrides: Partial<AgentOptions> = {}): AgentOptions {
-    const { kube, remote, logger, home: namespace } = this;
+    const { kube, remote, logger, systemNamespace: namespace } = this;
     return { kube, remote, logger, namespace, clock: systemClock, cluster: CLUSTER, intervalMs: 150, ...overrides };
   }
 
@@ -110,7 +110,7 @@ export class Rig {
   }
 
   /** Publishes, runs once, and expects no failure. */
-  async sync(items: any[], commit?: Parameters<Rig['publish']>[1], overrides?: Partial<AgentOptions>) {
+  async sync(items: any[], commit?: Parameters<AgentRig['publish']>[1], overrides?: Partial<AgentOptions>) {
     await this.publish(items, commit);
     expect(await this.once(overrides)).toEqual([]);
   }
@@ -192,7 +192,7 @@ export class Rig {
 
   /** The keys in the inventory. */
   async inventory() {
-    const path = `/api/v1/namespaces/${this.home}/configmaps?labelSelector=gitmada.io/record=inventory`;
+    const path = `/api/v1/namespaces/${this.systemNamespace}/configmaps?labelSelector=gitmada.io/record=inventory`;
     const { items } = (await this.member.request('GET', path)).body as any;
     return items.flatMap((shard: any) => Object.keys(JSON.parse(shard.data.json))).sort();
   }

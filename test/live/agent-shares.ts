@@ -1,12 +1,12 @@
 import { expect } from 'vitest';
 import type { Remote } from '../../src/git/remote.js';
 import { statusRef } from '../../src/state/refs.js';
-import { CLUSTER, type Rig, until } from './agent-rig.js';
+import { CLUSTER, type AgentRig, until } from './agent-rig.js';
 
 export const FINALIZER = 'gitmada.io/outcome';
 
 /** A Job whose pods behave as told. Those that `run` end when the test says so. */
-export function jobOf(r: Rig, name: string, spec = {}, behavior = 'run', metadata = {}) {
+export function jobOf(r: AgentRig, name: string, spec = {}, behavior = 'run', metadata = {}) {
   const job = r.job(name, spec, metadata);
   const annotations = { 'sandbox.gitmada.io/behavior': behavior, 'sandbox.gitmada.io/after': '50ms' };
   job.spec.template.metadata = { annotations };
@@ -18,42 +18,42 @@ export function share(manifest: any, order = {}, terms = {}) {
   return { manifest, share: { id: `${name}-0`, job: name, phase: 'Open', ...order }, ...terms };
 }
 
-export const slot = async (r: Rig, job: any) => (await r.reportOn(job))?.share;
+export const shareStatus = async (r: AgentRig, job: any) => (await r.reportOn(job))?.share;
 
-export const slotBecomes = (r: Rig, job: any, expected: object) =>
-  until(async () => expect(await slot(r, job)).toMatchObject(expected));
+export const waitForShare = (r: AgentRig, job: any, expected: object) =>
+  until(async () => expect(await shareStatus(r, job)).toMatchObject(expected));
 
 /** The names of the Job's pods to which this really happened, by the kubelet's journal. */
-export const ran = (r: Rig, job: any, event = 'Started') =>
+export const podsInJournal = (r: AgentRig, job: any, event = 'Started') =>
   r.member.kubelet
     .journal()
     .filter((entry) => entry.namespace === r.ns && entry.labels['job-name'] === job.metadata.name)
     .filter((entry) => entry.event === event)
     .map(({ name }) => name);
 
-export const podsOf = async (r: Rig, job: any) =>
+export const podsOf = async (r: AgentRig, job: any) =>
   (await r.list('pods')).filter(({ metadata }) => metadata.labels['job-name'] === job.metadata.name);
 
-export const podNamed = (r: Rig, name: string) => r.object('v1', 'Pod', name);
+export const podNamed = (r: AgentRig, name: string) => r.object('v1', 'Pod', name);
 
 /** Waits until so many pods are running, and gives their names. */
-export const running = (r: Rig, job: any, count: number) =>
+export const waitForRunningPods = (r: AgentRig, job: any, count: number) =>
   until(async () => {
     const pods = (await podsOf(r, job)).filter(({ status }) => status.phase === 'Running');
     expect(pods).toHaveLength(count);
     return pods.map(({ metadata }): string => metadata.name);
   });
 
-export const finish = (r: Rig, pod: string, how: 'Succeeded' | 'Failed' = 'Succeeded') =>
+export const finish = (r: AgentRig, pod: string, how: 'Succeeded' | 'Failed' = 'Succeeded') =>
   r.member.kubelet.finish(r.ns, pod, how);
 
-export const jobShows = (r: Rig, job: any, expected: object) =>
+export const waitForJob = (r: AgentRig, job: any, expected: object) =>
   until(async () => expect(await r.get(job)).toMatchObject(expected));
 
-export const gone = (r: Rig, job: any) =>
+export const waitUntilGone = (r: AgentRig, job: any) =>
   until(async () => expect([await r.get(job), await podsOf(r, job)]).toEqual([undefined, []]));
 
-export const remoteWith = ({ remote }: Rig, overrides: Partial<Remote>): Remote => ({
+export const remoteWith = ({ remote }: AgentRig, overrides: Partial<Remote>): Remote => ({
   url: remote.url,
   listRefs: (...args) => remote.listRefs(...args),
   fetch: (...args) => remote.fetch(...args),
@@ -63,15 +63,16 @@ export const remoteWith = ({ remote }: Rig, overrides: Partial<Remote>): Remote 
 
 export const linkDown = () => Promise.reject(new Error('The link is down'));
 
-export const dropStatus = (r: Rig) => r.setRef(statusRef(CLUSTER), undefined);
+export const dropStatus = (r: AgentRig) => r.setRef(statusRef(CLUSTER), undefined);
 
-export const dropInventory = (r: Rig) => r.delete(r.configMap('gitmada-inventory-0', {}, { namespace: r.home }));
+export const dropInventory = (r: AgentRig) =>
+  r.delete(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }));
 
 /**
  * Runs the agent once, and cuts it off from the cluster and from git at its nth write. That write lands, and its answer
  * is lost. False if the agent never made so many.
  */
-export async function crashAt(r: Rig, nth: number) {
+export async function crashAt(r: AgentRig, nth: number) {
   let writes = 0;
   const guarded =
     (write: (...args: any[]) => Promise<any>) =>

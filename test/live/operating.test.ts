@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
-import { BURST, EventRecorder } from '../../src/agent/report/events-recorder.js';
+import { BURST, EventRecorder } from '../../src/agent/report/event-recorder.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/remote.js';
 import { connect } from '../../src/kube/client.js';
@@ -13,8 +13,8 @@ import { promtool, samplesOf } from '../hub/promtool.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { clusterPolicy, configMap, job, namespace } from '../support/manifests.js';
 import { tool } from '../support/tools.js';
-import { Rig } from './agent-rig.js';
-import { finish, jobOf, running, share, slotBecomes } from './agent-shares.js';
+import { AgentRig } from './agent-rig.js';
+import { finish, jobOf, waitForRunningPods, share, waitForShare } from './agent-shares.js';
 
 const LISTEN = ['--listen', '127.0.0.1:0'];
 const MAPS = '/api/v1/namespaces/default/configmaps';
@@ -208,7 +208,7 @@ it('keeps running what it has when it meets a newer format, and says so everywhe
 it('limits the Events of a large sync, counts repeats on one Event, and tells of a withdrawal', async () => {
   const kube = connect({ kubeconfig: member.agentKubeconfig, clock });
   onTestFinished(() => kube.close());
-  const r = new Rig('large', join(fleet.dir, 'large'), member, kube);
+  const r = new AgentRig('large', join(fleet.dir, 'large'), member, kube);
   const heard = [];
   const recorder = new EventRecorder(r.options());
   const task = jobOf(r, 'batch', { completions: 3, parallelism: 1 });
@@ -216,11 +216,11 @@ it('limits the Events of a large sync, counts repeats on one Event, and tells of
   await r.publish([...maps, share(task)]);
   r.start({ onEvent: (event) => (heard.push(event), recorder.record(event)) });
   onTestFinished(() => r.stopAll());
-  const [pod] = await running(r, task, 1);
+  const [pod] = await waitForRunningPods(r, task, 1);
   await r.publish([...maps, share(task, { phase: 'Started', withdraw: 'Drain' })]);
   await fleet.until('it drains', async () => (await r.reportOn(task)).reason === 'Draining');
   await finish(r, pod);
-  await slotBecomes(r, task, { state: 'Withdrawn' });
+  await waitForShare(r, task, { state: 'Withdrawn' });
   await r.stopAll();
   await recorder.close();
   expect(heard.filter(({ subject }) => subject.kind === 'Job')).toMatchObject([

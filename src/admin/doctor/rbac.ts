@@ -1,5 +1,5 @@
 import { MANAGER } from '../../agent/apply/managers.js';
-import { EVENTS } from '../../agent/report/events-recorder.js';
+import { EVENTS } from '../../agent/report/event-recorder.js';
 import { groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
 import { groupBy } from '../../base/collections.js';
 import { stringAt, valueAt } from '../../base/json.js';

@@ -2,12 +2,12 @@ import { type ResourceKey, describeResource, identityOf } from '../../api/kubern
 import type { WorkReport } from '../../api/protocol/report.js';
 import { hasReason } from '../../kube/errors.js';
 import { inParallel } from '../../runtime/concurrency.js';
-import { type ServedTarget, type Target, isServed, newEntry } from '../desired/targets.js';
-import type { Context, Outcome, PendingWrite } from '../handlers/handler.js';
-import { builtinHandlerFor } from '../handlers/handlers.js';
+import { type ServedObject, type DesiredObject, isServed, newEntry } from '../desired/desired-state.js';
+import type { HandlerContext, ApplyResult, PendingWrite } from '../handlers/handler.js';
+import { handlerOf } from '../handlers/handlers.js';
 import { Superseded } from '../leader/lease.js';
-import type { Pacing } from '../pacing.js';
 import { type EventReason, subjectAt } from '../report/events.js';
+import type { WorkQueue } from '../work-queue.js';
 import { describeFailure } from './failures.js';
 import { mixKinds } from './stages.js';
 
@@ -25,12 +25,12 @@ export function isFailure({ applied, reason }: WorkReport): boolean {
   return !applied && !INTENDED.includes(reason ?? '');
 }
 
-export function notApplied({ id }: Target, reason: string, message: string, before?: Outcome): Outcome {
+export function notApplied({ id }: DesiredObject, reason: string, message: string, before?: ApplyResult): ApplyResult {
   const report = { work: id, applied: false, reason, message, health: 'Unknown' as const };
   return { uid: before?.uid, report: { ...report, status: before?.report.status } };
 }
 
-export function unknownKind(target: Target, { catalog }: Context): Outcome {
+export function unknownKind(target: DesiredObject, { catalog }: HandlerContext): ApplyResult {
   const { apiVersion, kind } = target.work.manifest;
   const others = catalog.versionsOf({ apiVersion, kind }).map((type) => type.apiVersion);
   const hint = others.length > 0 ? `It serves ${others.join(', ')}.` : 'Its CustomResourceDefinition may be missing.';
@@ -39,20 +39,20 @@ export function unknownKind(target: Target, { catalog }: Context): Outcome {
 
 /** Applies listed Works, and remembers what became of each. */
 export class Applier {
-  readonly outcomes = new Map<ResourceKey, Outcome>();
+  readonly results = new Map<ResourceKey, ApplyResult>();
   /** Successful writes so far. */
   writes = 0;
 
-  constructor(private readonly pacing: Pacing) {}
+  constructor(private readonly pacing: WorkQueue) {}
 
   /** One stage: read all, store the intent, then write all. */
-  async run(targets: readonly Target[], context: Context, stop: () => boolean): Promise<void> {
-    const { inventory, listing, options } = context;
-    const pending: [ServedTarget, PendingWrite][] = [];
+  async run(targets: readonly DesiredObject[], context: HandlerContext, stop: () => boolean): Promise<void> {
+    const { inventory, desiredState: listing, options } = context;
+    const pending: [ServedObject, PendingWrite][] = [];
     await inParallel(targets, stop, async (target) => {
       if (!isServed(target)) return this.#settle(target, unknownKind(target, context), context);
       try {
-        const step = await (options.handlerFor ?? builtinHandlerFor)(target.key, target).prepare(target, context);
+        const step = await (options.handlerFor ?? handlerOf)(target.key, target).prepare(target, context);
         if (!('run' in step)) this.#settle(target, step, context);
         else if (!this.#holdBack(target, step, context)) pending.push([target, step]);
       } catch (error) {
@@ -85,31 +85,31 @@ export class Applier {
         } catch (error) {
           if (stop()) return;
           this.#note(target, failure(target, error, step.before), context);
-          this.pacing.failed(target.key, step.before.uid);
+          this.pacing.recordFailure(target.key, step.before.uid);
         }
       },
     );
   }
 
-  async #write(target: ServedTarget, step: PendingWrite, context: Context): Promise<void> {
+  async #write(target: ServedObject, step: PendingWrite, context: HandlerContext): Promise<void> {
     const isRepair = step.write === 'Repair' || context.inventory.get(target.key)?.applied?.digest === target.digest;
     const outcome = await step.run();
     // A step without a verb is one of many while a Job is waited for, and must not end the backoff between looks.
     const done = step.share ? step.share.done : outcome.report.applied && DONE[step.write];
     if (done) {
       this.writes++;
-      this.pacing.wrote(target.key, isRepair && !outcome.retained);
+      this.pacing.recordWrite(target.key, isRepair && !outcome.retained);
       context.options.logger.info(`${done} ${describeResource(identityOf(target.key))}`);
       announce(target, outcome, newsOfWrite(step, isRepair && !outcome.retained), context);
     }
     // With no earlier outcome, as in a single run, only this shows that the write ended a share.
-    if (step.share && !this.outcomes.has(target.key))
+    if (step.share && !this.results.has(target.key))
       announce(target, outcome, newsOfShare(step.before, outcome), context);
     this.#settle(target, outcome, context);
   }
 
-  #holdBack(target: Target, { before }: PendingWrite, context: Context): boolean {
-    const why = this.pacing.holdBack(target.key, before.uid);
+  #holdBack(target: DesiredObject, { before }: PendingWrite, context: HandlerContext): boolean {
+    const why = this.pacing.deferWrite(target.key, before.uid);
     if (why === 'Contested') {
       const message = 'Something in the cluster keeps changing this object. Repairs are slowing down.';
       this.#note(target, notApplied(target, why, message, before), context);
@@ -117,28 +117,33 @@ export class Applier {
     return why !== undefined;
   }
 
-  #settle(target: Target, outcome: Outcome, context: Context): void {
+  #settle(target: DesiredObject, outcome: ApplyResult, context: HandlerContext): void {
     this.#note(target, outcome, context);
-    if (outcome.watched) this.pacing.settled(target.key);
-    else this.pacing.lookAgain(target.key);
+    if (outcome.watched) this.pacing.forget(target.key);
+    else this.pacing.requeue(target.key);
   }
 
-  #note(target: Target, outcome: Outcome, context: Context): void {
+  #note(target: DesiredObject, outcome: ApplyResult, context: HandlerContext): void {
     const { key } = target;
-    const before = this.outcomes.get(key);
+    const before = this.results.get(key);
     const { reason, message } = outcome.report;
     if (isFailure(outcome.report) && before?.report.message !== message) {
       context.options.logger.warn({ reason }, `${describeResource(identityOf(key))}: ${message}`);
       announce(target, outcome, ['ApplyFailed', `${reason}: ${message}`], context);
     }
     announce(target, outcome, newsOfShare(before, outcome), context);
-    this.outcomes.set(key, outcome);
+    this.results.set(key, outcome);
   }
 }
 
 type News = readonly [reason: EventReason, message: string];
 
-function announce({ key, work }: Target, { uid }: Outcome, news: News | undefined, { options }: Context): void {
+function announce(
+  { key, work }: DesiredObject,
+  { uid }: ApplyResult,
+  news: News | undefined,
+  { options }: HandlerContext,
+): void {
   if (news)
     options.onEvent?.({ reason: news[0], message: news[1], subject: subjectAt(key, work.manifest.apiVersion, uid) });
 }
@@ -150,14 +155,14 @@ function newsOfWrite({ write, share }: PendingWrite, isRepair: boolean): News | 
   return ANNOUNCED[write === 'Repair' ? 'Update' : write];
 }
 
-function newsOfShare(before: Outcome | undefined, { report: { share } }: Outcome): News | undefined {
+function newsOfShare(before: ApplyResult | undefined, { report: { share } }: ApplyResult): News | undefined {
   if (before?.report.share?.state !== 'Claimed' || before.report.share.id !== share?.id) return undefined;
   if (share.state === 'Lost') return ['JobLost', 'Nothing shows how far it got. It is not started again'];
   if (share.state !== 'Withdrawn' && share.state !== 'NeverStarted') return undefined;
   return ['JobWithdrawn', `Withdrawn, with ${share.succeeded ?? 0} succeeded`];
 }
 
-function failure(target: Target, error: unknown, before?: Outcome): Outcome {
+function failure(target: DesiredObject, error: unknown, before?: ApplyResult): ApplyResult {
   const reason = hasReason(error, 'NotServed') ? 'UnknownKind' : 'ApplyFailed';
   return notApplied(target, reason, describeFailure(error, target.key), before);
 }

@@ -3,31 +3,31 @@ import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt, objectAt, stringAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { hasStatus } from '../../kube/errors.js';
-import { type ServedTarget, desiredManifest } from '../desired/targets.js';
+import { type ServedObject, desiredManifest } from '../desired/desired-state.js';
 import { diffFields } from '../dry-run/field-diff.js';
-import type { Context, Handler, Outcome, PendingWrite } from '../handlers/handler.js';
+import type { HandlerContext, Handler, ApplyResult, PendingWrite } from '../handlers/handler.js';
 import { uidsOf } from '../inventory.js';
 import { ourFields } from '../live/fingerprint.js';
-import { type Observation, observe } from '../live/observation.js';
+import { type Observation, observeObject } from '../live/observation.js';
 import { describeUncollected } from '../prune/dependents.js';
+import { type ObjectState, type ApplyStatus, type WriteKind, isOurs, decideWrite } from './decide-write.js';
 import { describeRuleFailure } from './failures.js';
 import { HANDOVER_MANAGER, MANAGER } from './managers.js';
-import { takenOver } from './takeover.js';
-import { type Situation, type Standing, type Write, isOurs, judge } from './verdict.js';
+import { managedFieldsAfterTakeover } from './takeover.js';
 
 /** An apply that names a version fails on an object that has another, yet creates one that is absent. */
 const ONLY_IF_ABSENT = '1';
 const ATTEMPTS = 3;
 
 /** A fresh look at a target, and the verdict on it. */
-export interface Reading {
+export interface ObjectReading {
   readonly object: LiveObject | undefined;
-  readonly situation: Situation;
-  readonly verdict: Write | Standing;
+  readonly situation: ObjectState;
+  readonly verdict: WriteKind | ApplyStatus;
 }
 
-function situationOf(target: ServedTarget, live: Observation | undefined, context: Context): Situation {
-  const { inventory, view, scaled } = context;
+function situationOf(target: ServedObject, live: Observation | undefined, context: HandlerContext): ObjectState {
+  const { inventory, cache: view, scaled } = context;
   const retained = stringAt(target.work.manifest, 'metadata', 'labels', LABELS.retainReplicas) === 'true';
   return {
     target,
@@ -38,14 +38,14 @@ function situationOf(target: ServedTarget, live: Observation | undefined, contex
   };
 }
 
-export async function read(target: ServedTarget, context: Context, isAbsent = false): Promise<Reading> {
+export async function read(target: ServedObject, context: HandlerContext, isAbsent = false): Promise<ObjectReading> {
   const { kube, lookups, rules } = context;
   const [object, namespace] = await Promise.all([
     isAbsent ? undefined : kube.get(target.address),
     lookups.namespaceOf(target.key),
   ]);
-  const live = object && observe(object, rules.interpreter);
-  context.view.compare(target.address.type, target.key, live);
+  const live = object && observeObject(object, rules.interpreter);
+  context.cache.checkAgainstRead(target.address.type, target.key, live);
   const known = situationOf(target, live, context);
   const rescales = live?.replicas !== undefined && live.replicas !== numberAt(target.work.manifest, 'spec', 'replicas');
   const situation = {
@@ -53,13 +53,13 @@ export async function read(target: ServedTarget, context: Context, isAbsent = fa
     namespaceHeld: namespace === 'Held',
     autoscaled: known.autoscaled || (rescales && (await lookups.isAutoscaled(target.key))),
   };
-  const verdict = judge(situation);
+  const verdict = decideWrite(situation);
   const { entry } = situation;
   const message = verdict === 'Create' && entry && (await describeUncollected(target.key, uidsOf(entry), lookups));
   return { object, situation, verdict: message ? { applied: false, reason: 'Collecting', message } : verdict };
 }
 
-export function outcomeOf(situation: Situation, standing: Standing): Outcome {
+export function resultOf(situation: ObjectState, standing: ApplyStatus): ApplyResult {
   const { target, live } = situation;
   const health = standing.applied && live ? live.health : 'Unknown';
   const status = isOurs(situation) ? live?.status : undefined;
@@ -73,7 +73,7 @@ export function withReplicas(manifest: Manifest, replicas: number | undefined): 
 }
 
 /** The manifest, with what a retention rule keeps of the live object. */
-export function retaining(desired: Manifest, live: LiveObject, { rules: { interpreter } }: Context): Manifest {
+export function retaining(desired: Manifest, live: LiveObject, { rules: { interpreter } }: HandlerContext): Manifest {
   if (!interpreter.retains(desired)) return desired;
   try {
     const kept = interpreter.retain(desired, live);
@@ -86,40 +86,40 @@ export function retaining(desired: Manifest, live: LiveObject, { rules: { interp
 }
 
 /** The outcome, if the watch's copy is no older than our last apply and calls for no write. */
-function fromCache(target: ServedTarget, context: Context): Outcome | undefined {
-  const live = context.view.cached(target.address.type, target.key);
+function fromCache(target: ServedObject, context: HandlerContext): ApplyResult | undefined {
+  const live = context.cache.cached(target.address.type, target.key);
   const situation = situationOf(target, live, context);
   const { entry } = situation;
   if (!live || live.uid !== entry?.uid || (live.generation ?? 0) < (entry.applied?.generation ?? 0)) return undefined;
-  const verdict = judge(situation);
-  return typeof verdict === 'string' ? undefined : { ...outcomeOf(situation, verdict), watched: true };
+  const verdict = decideWrite(situation);
+  return typeof verdict === 'string' ? undefined : { ...resultOf(situation, verdict), watched: true };
 }
 
-async function prepare(target: ServedTarget, context: Context): Promise<Outcome | PendingWrite> {
+async function prepare(target: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite> {
   const cached = fromCache(target, context);
   if (cached) return cached;
-  const reading = await read(target, context, await context.lookups.vacancies.isVacant(target.address));
+  const reading = await read(target, context, await context.lookups.existence.isKnownAbsent(target.address));
   const { situation, verdict } = reading;
-  if (typeof verdict !== 'string') return outcomeOf(situation, verdict);
+  if (typeof verdict !== 'string') return resultOf(situation, verdict);
   return {
     write: verdict,
-    before: outcomeOf(situation, { applied: false }),
+    before: resultOf(situation, { applied: false }),
     run: () => converge(target, reading, context),
   };
 }
 
 /** Each write is conditional on what was read. If the object changed in between, it is judged again. */
-async function converge(target: ServedTarget, first: Reading, context: Context): Promise<Outcome> {
+async function converge(target: ServedObject, first: ObjectReading, context: HandlerContext): Promise<ApplyResult> {
   let reading = first;
   for (let attempt = 1; ; attempt++) {
     const { situation, verdict } = reading;
-    if (typeof verdict !== 'string') return outcomeOf(situation, verdict);
+    if (typeof verdict !== 'string') return resultOf(situation, verdict);
     try {
       const written = await write(target, reading, context);
       const live = record(target, written, reading, context);
       const retains = context.rules.interpreter.retains(written);
       const retained = retains && reading.object && diffFields(reading.object, written).length === 0;
-      return { ...outcomeOf(situationOf(target, live, context), { applied: true }), retained };
+      return { ...resultOf(situationOf(target, live, context), { applied: true }), retained };
     } catch (error) {
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
       reading = await read(target, context);
@@ -128,9 +128,9 @@ async function converge(target: ServedTarget, first: Reading, context: Context):
 }
 
 async function write(
-  target: ServedTarget,
-  { object, situation, verdict }: Reading,
-  context: Context,
+  target: ServedObject,
+  { object, situation, verdict }: ObjectReading,
+  context: HandlerContext,
 ): Promise<LiveObject> {
   const { kube, lookups } = context;
   const { address } = target;
@@ -146,7 +146,7 @@ async function write(
   if (situation.entry?.uid !== undefined && /* mutant: is-unlabelled */ situation.live?.fleet === undefined)
     await /* mutant: confirm-inventory */ context.inventory.confirm();
   if (!object) {
-    await lookups.provideNamespaceOf(target.key);
+    await lookups.ensureNamespaceOf(target.key);
     return apply(desired, /* mutant: only-if-absent */ { resourceVersion: ONLY_IF_ABSENT });
   }
 
@@ -166,7 +166,7 @@ async function write(
   if (verdict !== 'Adopt') return update(object);
 
   const takeOver = async (live: LiveObject): Promise<LiveObject | undefined> => {
-    const managedFields = takenOver(live);
+    const managedFields = managedFieldsAfterTakeover(live);
     const metadata = { resourceVersion: live.metadata.resourceVersion, managedFields };
     return managedFields && kube.patch(address, { metadata }, { fieldManager: MANAGER });
   };
@@ -176,11 +176,16 @@ async function write(
   return again ? update(again) : adopted;
 }
 
-function record(target: ServedTarget, object: LiveObject, before: Reading, { inventory, rules }: Context): Observation {
-  const live = observe(object, rules.interpreter);
+function record(
+  target: ServedObject,
+  object: LiveObject,
+  before: ObjectReading,
+  { inventory, rules }: HandlerContext,
+): Observation {
+  const live = observeObject(object, rules.interpreter);
   const asked = numberAt(target.work.manifest, 'spec', 'replicas');
   const altered = !before.situation.autoscaled && asked !== undefined && asked !== live.replicas;
-  inventory.amend(target.key, {
+  inventory.update(target.key, {
     apiVersion: target.address.type.apiVersion,
     fleet: target.fleet,
     uid: live.uid,

@@ -27,7 +27,7 @@ export const isEarlierApplier = (entry: JsonObject): boolean =>
  * The object's `managedFields` with the earlier appliers' fields made ours, so that our next apply removes those that
  * the manifest lacks. Undefined if there are none.
  */
-export function takenOver(object: LiveObject): JsonObject[] | undefined {
+export function managedFieldsAfterTakeover(object: LiveObject): JsonObject[] | undefined {
   const entries = managedFields(object);
   if (!entries.some(isEarlierApplier)) return undefined;
   const merged = (entry: JsonObject): boolean => isEarlierApplier(entry) || isOurApply(entry);

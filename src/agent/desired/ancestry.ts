@@ -1,4 +1,4 @@
-import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { GitError, type GitErrorReason } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -15,7 +15,7 @@ const OUTAGES: readonly GitErrorReason[] = ['Unreachable', 'Unauthorized', 'NotF
  * Whether a work commit's history passes the accepted decision by. The branch was then set back, as by a restore from
  * backup, and has since overtaken it: the hub may never have heard of what this cluster was given in between.
  */
-export async function bypasses(
+export async function divergesFrom(
   { commit, stamp }: WorkSnapshot,
   accepted: WorkStamp,
   { store, remote }: { store: ObjectStore; remote: Remote },
@@ -23,7 +23,7 @@ export async function bypasses(
 ): Promise<boolean> {
   if (stamp.fleetId !== accepted.fleetId || stamp.epoch !== accepted.epoch) return false;
   let [at, shown] = [commit, stamp];
-  for (let step = 0; compareRevisions(shown, accepted) > 0; step++) {
+  for (let step = 0; comparePositions(shown, accepted) > 0; step++) {
     const [parent] = store.readCommit(at).parents;
     const earlier = parent && step < LONGEST_WALK ? await stampOf(parent, at, { store, remote }, signal) : undefined;
     if (!parent || !earlier) return false;

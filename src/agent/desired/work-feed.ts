@@ -7,11 +7,11 @@ import type { Oid } from '../../git/objects/codec.js';
 import { StateError } from '../../state/format.js';
 import { distrust, signerOf } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
-import { objectionTo } from '../acceptance.js';
+import { reasonToRefuse } from '../acceptance.js';
 import type { AgentOptions } from '../options.js';
-import { bypasses } from './ancestry.js';
+import { divergesFrom } from './ancestry.js';
 
-export type Refusal = NonNullable<Report['refusal']>;
+export type WorkRefusal = NonNullable<Report['refusal']>;
 
 /** Reads work commits, and keeps the last accepted one for when the remote has nothing better. */
 export class WorkFeed {
@@ -30,13 +30,13 @@ export class WorkFeed {
       logger.warn(`Cannot read the saved work commit: ${messageOf(error)}`);
     }
     if (!this.#kept) return undefined;
-    if (accepted && !objectionTo(this.#kept.stamp, accepted, { cluster })) return this.#kept;
+    if (accepted && !reasonToRefuse(this.#kept.stamp, accepted, { cluster })) return this.#kept;
     logger.info({ commit: this.#kept.commit }, 'The saved work commit is not the one that the cluster last accepted');
     return undefined;
   }
 
   /** Throws if the commit cannot be fetched, which says nothing about the commit. */
-  async read(commit: Oid, accepted: WorkStamp | undefined, signal: AbortSignal): Promise<WorkSnapshot | Refusal> {
+  async read(commit: Oid, accepted: WorkStamp | undefined, signal: AbortSignal): Promise<WorkSnapshot | WorkRefusal> {
     const haves = this.#kept ? [this.#kept.commit] : [];
     this.#store.retain([...haves, commit]);
     if (!this.#store.hasWholeCommit(commit)) {
@@ -47,7 +47,7 @@ export class WorkFeed {
       const doubt = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
       if (doubt) return { commit, reason: doubt.reason, message: `${doubt.message}. Check --hub-keys.` };
       const snapshot = readWorkCommit(this.#store, commit, this.#kept);
-      const objection = objectionTo(snapshot.stamp, accepted, this.options);
+      const objection = reasonToRefuse(snapshot.stamp, accepted, this.options);
       return objection ? { commit, ...objection } : snapshot;
     } catch (error) {
       if (error instanceof StateError) return { commit, reason: error.reason, message: error.message };
@@ -57,12 +57,12 @@ export class WorkFeed {
   }
 
   /** For a commit that `read` has given. */
-  bypasses(snapshot: WorkSnapshot, accepted: WorkStamp, signal: AbortSignal): Promise<boolean> {
-    return bypasses(snapshot, accepted, { store: this.#store, remote: this.options.remote }, signal);
+  divergesFrom(snapshot: WorkSnapshot, accepted: WorkStamp, signal: AbortSignal): Promise<boolean> {
+    return divergesFrom(snapshot, accepted, { store: this.#store, remote: this.options.remote }, signal);
   }
 
   /** Whether a refusal would be the same now. One for the signature may not be: the hub's keys can be replaced. */
-  stillRefuses({ commit, reason }: Refusal): boolean {
+  stillRefuses({ commit, reason }: WorkRefusal): boolean {
     if (reason !== 'UntrustedKey') return true;
     // The attempt to read a later commit drops this one, even if that attempt fails.
     return this.#store.has(commit) && distrust(this.#store.read(commit).data, this.options.keys?.hub?.()) !== undefined;
@@ -74,7 +74,7 @@ export class WorkFeed {
     return 'key' in signerOf(data) ? data.toString() : undefined;
   }
 
-  async keep(snapshot: WorkSnapshot): Promise<void> {
+  async save(snapshot: WorkSnapshot): Promise<void> {
     if (this.#kept?.commit === snapshot.commit) return;
     this.#kept = snapshot;
     this.#store.retain([snapshot.commit]);

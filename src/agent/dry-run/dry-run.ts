@@ -5,30 +5,36 @@ import { inParallel } from '../../runtime/concurrency.js';
 import { workRef } from '../../state/refs.js';
 import { AcceptedStamp } from '../acceptance.js';
 import { isFailure, unknownKind } from '../apply/applier.js';
-import { outcomeOf, read, retaining, withReplicas } from '../apply/apply.js';
+import { resultOf, read, retaining, withReplicas } from '../apply/apply.js';
 import { describeFailure } from '../apply/failures.js';
 import { MANAGER } from '../apply/managers.js';
 import { CRD, groupKindAt, inStages, removalStage } from '../apply/stages.js';
-import { type ServedTarget, type Target, desiredManifest, isServed, listTargets } from '../desired/targets.js';
+import {
+  type ServedObject,
+  type DesiredObject,
+  desiredManifest,
+  isServed,
+  buildDesiredState,
+} from '../desired/desired-state.js';
 import { WorkFeed } from '../desired/work-feed.js';
-import type { Context, Outcome, PendingWrite } from '../handlers/handler.js';
-import { builtinHandlerFor } from '../handlers/handlers.js';
-import { PushedSlots } from '../handlers/jobs/slots.js';
+import type { HandlerContext, ApplyResult, PendingWrite } from '../handlers/handler.js';
+import { handlerOf } from '../handlers/handlers.js';
+import { PushedShares } from '../handlers/jobs/pushed-shares.js';
 import { Inventory } from '../inventory.js';
-import { missingBranch } from '../leader/leader.js';
+import { describeMissingBranch } from '../leader/leader.js';
 import { scaledByListed } from '../live/autoscalers.js';
-import { surveyCluster } from '../live/cluster-status.js';
-import { ClusterView } from '../live/cluster-view.js';
+import { ClusterCache } from '../live/cluster-cache.js';
+import { discoverCluster } from '../live/discovery.js';
+import { KindRules } from '../live/kind-rules.js';
 import { Lookups } from '../live/lookups.js';
-import { Rules } from '../live/rules.js';
 import type { AgentOptions } from '../options.js';
 import { RemovalPlanner, markDropped } from '../prune/removal-plan.js';
 import { Records } from '../records.js';
-import { Publisher } from '../report/publisher.js';
+import { StatusPublisher } from '../report/publisher.js';
 import { changesPods, diffFields } from './field-diff.js';
 import { takeoverPatch } from './takeover-preview.js';
 
-export interface Change {
+export interface DryRunChange {
   readonly key: ResourceKey;
   readonly action:
     | 'create'
@@ -50,7 +56,7 @@ const DRY_WRITE = { fieldManager: MANAGER, dryRun: true };
 const NEW_PODS = 'The pod template would change: expect its pods to be replaced.';
 
 /** What the agent would do with the tip of the work branch. It takes no Lease and stores nothing. */
-export async function dryRun(options: AgentOptions, signal: AbortSignal): Promise<Change[]> {
+export async function dryRun(options: AgentOptions, signal: AbortSignal): Promise<DryRunChange[]> {
   const { remote, cluster } = options;
   const refuse = (): never => {
     throw new Error('A dry run writes nothing');
@@ -60,42 +66,42 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
   const [accepted, inventory, { catalog }, refs] = await Promise.all([
     AcceptedStamp.load(records),
     Inventory.load(records),
-    surveyCluster(kube),
+    discoverCluster(kube),
     remote.listRefs([workRef(cluster)], signal),
   ]);
   const tip = refs.get(workRef(cluster));
-  if (tip === undefined) throw new Error(missingBranch(options));
+  if (tip === undefined) throw new Error(describeMissingBranch(options));
   const snapshot = await new WorkFeed(options).read(tip, accepted.stamp, signal);
   if ('reason' in snapshot) throw new Error(`The agent would refuse work commit ${tip}: ${snapshot.message}`);
 
-  const listing = listTargets(snapshot, catalog);
-  const rules = new Rules(options.clock);
+  const listing = buildDesiredState(snapshot, catalog);
+  const rules = new KindRules(options.clock);
   await rules.load(snapshot.settings.rules);
-  const slots = new PushedSlots();
-  await new Publisher(options, slots, refuse).readSlots(signal);
+  const slots = new PushedShares();
+  await new StatusPublisher(options, slots, refuse).readShares(signal);
   // A view that follows nothing, so that every read is fresh.
-  const view = new ClusterView(kube, options, rules, { changed: refuse, namespaceChanged: refuse });
+  const view = new ClusterCache(kube, options, rules, { changed: refuse, namespaceChanged: refuse });
   const context = {
     options,
     kube,
     catalog,
-    listing,
+    desiredState: listing,
     inventory,
-    view,
+    cache: view,
     scaled: scaledByListed(listing),
     lookups: new Lookups(kube),
     rules,
-    slots,
-    askedJobs: new Set<string>(),
+    pushedShares: slots,
+    probedJobs: new Set<string>(),
   };
-  const changes = listing.duplicates.map(({ key, workKey }): Change => ({
+  const changes = listing.duplicates.map(({ key, workKey }): DryRunChange => ({
     key: workKey,
     action: 'fail',
     details: [`It is the same object as ${key}.`],
   }));
   const each = (
     keys: readonly ResourceKey[],
-    preview: (key: ResourceKey) => Promise<Omit<Change, 'key'> | undefined>,
+    preview: (key: ResourceKey) => Promise<Omit<DryRunChange, 'key'> | undefined>,
   ): Promise<void> =>
     inParallel(
       keys,
@@ -109,9 +115,9 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
       },
     );
 
-  const outcomes = new Map<ResourceKey, Outcome>();
-  await each([...listing.targets.keys()], async (key) => {
-    const target = listing.targets.get(key);
+  const outcomes = new Map<ResourceKey, ApplyResult>();
+  await each([...listing.objects.keys()], async (key) => {
+    const target = listing.objects.get(key);
     return (
       target && (isServed(target) ? previewApply(target, outcomes, context, signal) : previewUnserved(target, context))
     );
@@ -125,8 +131,8 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
   return changes.sort((a, b) => compareText(a.key, b.key));
 }
 
-function previewUnserved(target: Target, context: Context): Omit<Change, 'key'> {
-  const definer = [...context.listing.targets.values()].find(
+function previewUnserved(target: DesiredObject, context: HandlerContext): Omit<DryRunChange, 'key'> {
+  const definer = [...context.desiredState.objects.values()].find(
     ({ key, work: { manifest } }) =>
       groupKindAt(key) === CRD &&
       `${stringAt(manifest, 'spec', 'names', 'kind')}.${stringAt(manifest, 'spec', 'group')}` ===
@@ -137,13 +143,13 @@ function previewUnserved(target: Target, context: Context): Omit<Change, 'key'> 
 }
 
 async function previewApply(
-  target: ServedTarget,
-  outcomes: Map<ResourceKey, Outcome>,
-  context: Context,
+  target: ServedObject,
+  outcomes: Map<ResourceKey, ApplyResult>,
+  context: HandlerContext,
   signal: AbortSignal,
-): Promise<Omit<Change, 'key'> | undefined> {
+): Promise<Omit<DryRunChange, 'key'> | undefined> {
   const { options, lookups } = context;
-  const step = await (options.handlerFor ?? builtinHandlerFor)(target.key, target).prepare(target, context);
+  const step = await (options.handlerFor ?? handlerOf)(target.key, target).prepare(target, context);
   outcomes.set(target.key, 'run' in step ? step.before : step);
   if (target.work.share) {
     const change = await previewShare(target, step, context, signal);
@@ -159,7 +165,7 @@ async function previewApply(
   }
 
   const { object, situation } = await read(target, context);
-  outcomes.set(target.key, outcomeOf(situation, { applied: false }));
+  outcomes.set(target.key, resultOf(situation, { applied: false }));
   const desired = object ? retaining(desiredManifest(target), object, context) : desiredManifest(target);
   const manifest =
     object && situation.autoscaled ? withReplicas(desired, numberAt(object, 'spec', 'replicas')) : desired;
@@ -180,11 +186,11 @@ const SHARE_PREVIEWS = {
 };
 
 async function previewShare(
-  target: ServedTarget,
-  step: Outcome | PendingWrite,
-  { options, lookups, slots }: Context,
+  target: ServedObject,
+  step: ApplyResult | PendingWrite,
+  { options, lookups, pushedShares: slots }: HandlerContext,
   signal: AbortSignal,
-): Promise<Omit<Change, 'key'> | undefined> {
+): Promise<Omit<DryRunChange, 'key'> | undefined> {
   if (!('run' in step)) {
     const { share, reason, message = '' } = step.report;
     if (reason === 'Starting') return { action: 'start', details: [] };
@@ -204,8 +210,8 @@ async function previewShare(
 async function previewRemoval(
   key: ResourceKey,
   planner: RemovalPlanner,
-  { inventory }: Context,
-): Promise<Omit<Change, 'key'> | undefined> {
+  { inventory }: HandlerContext,
+): Promise<Omit<DryRunChange, 'key'> | undefined> {
   const entry = inventory.get(key);
   const removal = entry && (await planner.plan(key, entry));
   if (removal?.action === 'Wait') {
@@ -218,7 +224,7 @@ async function previewRemoval(
   return removal && removal.action !== 'Forget' ? { action: 'delete', details: [] } : undefined;
 }
 
-export function formatChanges(changes: readonly Change[]): string {
+export function formatChanges(changes: readonly DryRunChange[]): string {
   const lines = changes.flatMap(({ key, action, details }) => [
     `${action.padEnd(8)} ${describeResource(identityOf(key))}`,
     ...details.map((detail) => `    ${detail}`),

@@ -3,15 +3,15 @@ import { groupKindAt } from '../apply/stages.js';
 import { DEPENDENT_TYPES } from '../prune/dependents.js';
 import { cronJobHandler } from './cron-jobs.js';
 import type { Handler, HandlerFor } from './handler.js';
-import { shareHandler } from './jobs/handler.js';
+import { jobHandler } from './jobs/handler.js';
 import { workloadHandler } from './workloads.js';
 
 const BY_KIND = new Map<string, Handler>([
-  ['Job.batch', shareHandler],
+  ['Job.batch', jobHandler],
   ['CronJob.batch', cronJobHandler],
 ]);
 
-export const builtinHandlerFor: HandlerFor = (key) => {
+export const handlerOf: HandlerFor = (key) => {
   const kind = groupKindAt(key);
   return BY_KIND.get(kind) ?? (DEPENDENT_TYPES.has(kind) ? workloadHandler : applyHandler);
 };

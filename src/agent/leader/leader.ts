@@ -1,5 +1,5 @@
 import { messageOf } from '../../api/diagnostics.js';
-import type { Heartbeat } from '../../api/protocol/heartbeat-period.js';
+import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Bell } from '../../runtime/concurrency.js';
@@ -7,16 +7,16 @@ import { type PollOptions, poll } from '../../runtime/poll.js';
 import { VERSION } from '../../runtime/version.js';
 import { workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
-import { AcceptedStamp, revisionOf } from '../acceptance.js';
-import type { Refusal, WorkFeed } from '../desired/work-feed.js';
+import { AcceptedStamp, formatPosition } from '../acceptance.js';
+import type { WorkRefusal, WorkFeed } from '../desired/work-feed.js';
 import { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
+import { type ReconcileResult, failuresIn, isSettling } from '../reconcile-result.js';
 import { Reconciler } from '../reconciler.js';
 import { Records } from '../records.js';
-import { CapacityGauge } from '../report/capacity/gauge.js';
-import { type Findings, failuresIn, isSettling } from '../report/findings.js';
-import { Publisher, refsOf } from '../report/publisher.js';
-import { Turns } from '../report/turns.js';
+import { CapacityMonitor } from '../report/capacity/monitor.js';
+import { StatusPublisher, refsOf } from '../report/publisher.js';
+import { ReportSchedule } from '../report/schedule.js';
 import { Superseded } from './lease.js';
 
 /** Between passes, so that a burst of watch events becomes few. The first after a rest does not wait. */
@@ -28,12 +28,12 @@ const LONGEST_REPORT_GAP_MS = 10_000;
 /** At start, the saved commit waits this long for the remote to show a newer one. */
 const FIRST_POLL_WAIT_MS = 3000;
 /** Until a commit says otherwise. */
-const DEFAULT_HEARTBEAT: Heartbeat = { heartbeatSeconds: 60 };
+const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
 const DEFAULT_PATIENCE_MS = 15_000;
 /** A single run stops following a Job whose counts keep changing after this many. */
 const REPORTS_PER_RUN = 4;
 
-export interface TermParts {
+export interface LeaderParts {
   /** Refuses writes once the Lease is lost. */
   readonly kube: KubeApi;
   readonly assertHeld: () => void;
@@ -42,46 +42,50 @@ export interface TermParts {
   readonly options: AgentOptions;
 }
 
-export function missingBranch({ remote, cluster }: AgentOptions): string {
+export function describeMissingBranch({ remote, cluster }: AgentOptions): string {
   return `${remote.url} has no ${workRef(cluster)}. Check that the hub has run and that a Cluster is named ${cluster}.`;
 }
 
 /** An agent's work while it holds the Lease. Nothing that it read from the cluster outlives that. */
-export class Term {
+export class Leader {
   readonly reconciler: Reconciler;
   readonly #options: AgentOptions;
-  readonly #publisher: Publisher;
-  readonly #capacity: CapacityGauge;
+  readonly #publisher: StatusPublisher;
+  readonly #capacity: CapacityMonitor;
   readonly #news: Bell;
-  readonly #turns: Turns;
+  readonly #turns: ReportSchedule;
   #enforced: WorkSnapshot | undefined;
-  #refusal: Refusal | undefined;
-  #findings: Findings | undefined;
+  #refusal: WorkRefusal | undefined;
+  #findings: ReconcileResult | undefined;
   #branchMissing = false;
 
   private constructor(
-    private readonly parts: TermParts,
+    private readonly parts: LeaderParts,
     private readonly accepted: AcceptedStamp,
     private readonly inventory: Inventory,
   ) {
     this.#options = parts.options;
     this.reconciler = new Reconciler(parts.kube, inventory, parts.options);
-    this.#publisher = new Publisher(parts.options, this.reconciler.slots, parts.assertHeld);
-    this.#capacity = new CapacityGauge({ ...parts, published: (signal) => this.#publisher.status(signal) });
+    this.#publisher = new StatusPublisher(parts.options, this.reconciler.slots, parts.assertHeld);
+    this.#capacity = new CapacityMonitor({ ...parts, published: (signal) => this.#publisher.status(signal) });
     this.#news = new Bell(parts.options.clock);
-    this.#turns = new Turns(parts.options.cluster, parts.options.clock);
+    this.#turns = new ReportSchedule(parts.options.cluster, parts.options.clock);
   }
 
-  static async begin(parts: TermParts): Promise<Term> {
+  static async begin(parts: LeaderParts): Promise<Leader> {
     const records = new Records(parts.kube, parts.options.namespace, parts.confirmLease);
     const [accepted, inventory] = await Promise.all([AcceptedStamp.load(records), Inventory.load(records)]);
-    const term = new Term(parts, accepted, inventory);
+    const term = new Leader(parts, accepted, inventory);
     const saved = await parts.feed.restore(accepted.stamp);
     if (saved) await term.#accept(saved);
     return term;
   }
 
-  get progress(): { readonly stamp?: WorkSnapshot['stamp']; readonly refusal?: Refusal; readonly findings?: Findings } {
+  get progress(): {
+    readonly stamp?: WorkSnapshot['stamp'];
+    readonly refusal?: WorkRefusal;
+    readonly findings?: ReconcileResult;
+  } {
     return { stamp: this.#enforced?.stamp, refusal: this.#refusal, findings: this.#findings };
   }
 
@@ -119,7 +123,7 @@ export class Term {
       loop('Cannot report', Math.min(intervalMs, LONGEST_REPORT_GAP_MS), () => this.#publishStep(signal), {
         longestRetryMs: () => this.#heartbeat.heartbeatSeconds * 1000,
       }),
-      loop('Cannot measure capacity', intervalMs, () => this.#capacity.tend(signal, () => this.#news.fire())),
+      loop('Cannot measure capacity', intervalMs, () => this.#capacity.measureIfDue(signal, () => this.#news.fire())),
     ]);
   }
 
@@ -133,11 +137,11 @@ export class Term {
       });
 
     await attempt('Cannot read the work branch', this.#receive(signal));
-    if (this.#branchMissing) failures.push(missingBranch(this.#options));
+    if (this.#branchMissing) failures.push(describeMissingBranch(this.#options));
     if (this.#refusal) failures.push(`Refused work commit ${this.#refusal.commit}: ${this.#refusal.message}`);
     if (!this.#enforced && !this.#refusal) return failures;
     if ([...(this.#enforced?.works.values() ?? [])].some(({ work }) => work.share)) {
-      await attempt('Cannot read the status branch', this.#publisher.readSlots(signal));
+      await attempt('Cannot read the status branch', this.#publisher.readShares(signal));
     }
     let findings = await this.#converge(signal);
     const publish = async (): Promise<void> => {
@@ -151,11 +155,11 @@ export class Term {
       await this.#publisher.heartbeat(signal);
     };
     if (!findings.provisional) await attempt('Cannot report', publish());
-    return [...failures, ...failuresIn(findings), ...(findings.unsaved ? [findings.unsaved] : [])];
+    return [...failures, ...failuresIn(findings), ...(findings.inventoryError ? [findings.inventoryError] : [])];
   }
 
   /** Passes go on while they get somewhere, or while the cluster is about to finish something that they wait for. */
-  async #converge(signal: AbortSignal): Promise<Findings> {
+  async #converge(signal: AbortSignal): Promise<ReconcileResult> {
     const { clock, patienceMs = DEFAULT_PATIENCE_MS } = this.#options;
     const deadline = clock.elapsed() + 20 * patienceMs;
     let progressAt = clock.elapsed();
@@ -179,7 +183,7 @@ export class Term {
     const { remote, cluster, logger } = this.#options;
     const refs = await remote.listRefs(refsOf(cluster), signal);
     const tip = refs.get(workRef(cluster));
-    if (tip === undefined && !this.#branchMissing) logger.warn(missingBranch(this.#options));
+    if (tip === undefined && !this.#branchMissing) logger.warn(describeMissingBranch(this.#options));
     this.#branchMissing = tip === undefined;
     if (this.#publisher.compare(refs)) this.#news.fire();
     if (tip !== undefined && tip === this.#refusal?.commit && this.parts.feed.stillRefuses(this.#refusal)) return;
@@ -201,13 +205,13 @@ export class Term {
   async #mayHaveForgotten(snapshot: WorkSnapshot, signal: AbortSignal): Promise<boolean> {
     const { stamp } = this.accepted;
     const dropsAny = this.inventory.keys().some((key) => !snapshot.works.has(key));
-    return stamp !== undefined && dropsAny && (await this.parts.feed.bypasses(snapshot, stamp, signal));
+    return stamp !== undefined && dropsAny && (await this.parts.feed.divergesFrom(snapshot, stamp, signal));
   }
 
   /** Has the objects that a commit leaves out let go. Those that an earlier one dropped are still deleted. */
   #spareUnlisted({ works }: WorkSnapshot): void {
     for (const key of this.inventory.keys())
-      if (!works.has(key) && !this.inventory.get(key)?.dropped) this.inventory.amend(key, { preserve: true });
+      if (!works.has(key) && !this.inventory.get(key)?.dropped) this.inventory.update(key, { preserve: true });
   }
 
   async #accept(snapshot: WorkSnapshot, deletesNothing = false): Promise<void> {
@@ -218,17 +222,17 @@ export class Term {
       await this.inventory.flush();
     }
     // Saved first: a crash in between then leaves a saved commit that may still be enforced.
-    await this.parts.feed.keep(snapshot);
+    await this.parts.feed.save(snapshot);
     await this.accepted.advance(stamp, this.parts.feed.proofOf(snapshot));
     // A pass over the old commit has gone on meanwhile, and may yet put its own terms back before it stops.
     const spare = deletesNothing ? (): void => this.#spareUnlisted(snapshot) : undefined;
     spare?.();
     this.#enforced = snapshot;
     this.reconciler.want(snapshot, spare);
-    this.#options.logger.info({ commit, decision: revisionOf(stamp), works: works.size }, 'Accepted a work commit');
+    this.#options.logger.info({ commit, decision: formatPosition(stamp), works: works.size }, 'Accepted a work commit');
   }
 
-  get #heartbeat(): Heartbeat {
+  get #heartbeat(): HeartbeatSettings {
     return this.#enforced?.settings ?? DEFAULT_HEARTBEAT;
   }
 
@@ -236,31 +240,31 @@ export class Term {
   async #publishStep(signal: AbortSignal): Promise<number> {
     const { clock, intervalMs } = this.#options;
     const turns = this.#turns;
-    turns.follow(this.#heartbeat);
+    turns.configure(this.#heartbeat);
 
     const beatIfDue = async (): Promise<void> => {
       if (!turns.isHeartbeatDue || !(this.#enforced ?? this.#refusal)) return;
       const startedAt = clock.elapsed();
-      if (await this.#publisher.heartbeat(signal)) turns.beat(startedAt);
+      if (await this.#publisher.heartbeat(signal)) turns.heartbeatPushed(startedAt);
     };
 
     // Findings from before the first commit would wipe a status branch that is still true.
     const findings = this.#findings?.stamp || (this.#refusal && !this.#enforced) ? this.#findings : undefined;
     if (findings?.provisional) {
-      await this.#publisher.readSlots(signal);
+      await this.#publisher.readShares(signal);
       await this.#news.wait(intervalMs, signal);
       return PASS_GAP_MS;
     }
     const report = findings && (await this.#capacity.addTo(this.#report(findings), signal, beatIfDue));
     const pushed = report && (await this.#publisher.report(report, findings.shares, signal, turns));
     await beatIfDue();
-    const restMs = turns.untilNext() > 0 ? turns.untilNext() : intervalMs;
+    const restMs = turns.msUntilNext() > 0 ? turns.msUntilNext() : intervalMs;
     if (pushed) return Math.min(restMs, intervalMs, LONGEST_REPORT_GAP_MS);
     await this.#news.wait(restMs, signal);
-    return Math.min(DEBOUNCE_MS, Math.max(0, turns.untilNext()) || DEBOUNCE_MS);
+    return Math.min(DEBOUNCE_MS, Math.max(0, turns.msUntilNext()) || DEBOUNCE_MS);
   }
 
-  #report({ stamp, status, works, deletions }: Findings): Report {
+  #report({ stamp, status, works, deletions }: ReconcileResult): Report {
     const { cluster } = this.#options;
     // The stamp belongs with the findings. Only with no commit to enforce does the cluster's record stand in for it.
     const accepted = stamp ?? this.accepted.stamp;

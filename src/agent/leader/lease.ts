@@ -43,7 +43,7 @@ export class Lease {
   }
 
   /** Who had it when `acquire` last failed. */
-  get rival(): string | undefined {
+  get otherHolder(): string | undefined {
     return this.#rival?.holder;
   }
 
@@ -79,7 +79,7 @@ export class Lease {
   }
 
   /** Renews until the signal aborts. Throws Superseded as soon as the Lease is lost or has run out. */
-  async keep(signal: AbortSignal): Promise<void> {
+  async keepRenewing(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
     const left = (): number => this.#validUntil - clock.elapsed();
     for (;;) {

@@ -1,7 +1,7 @@
 import { type Manifest, type ResourceKey, groupKindOf, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import { stringAt } from '../../base/json.js';
 import { AUTOSCALERS } from '../../kube/builtin-types.js';
-import type { Listing } from '../desired/targets.js';
+import type { DesiredState } from '../desired/desired-state.js';
 
 /** The key of what a HorizontalPodAutoscaler scales. */
 export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.namespace): ResourceKey {
@@ -10,7 +10,7 @@ export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.n
 }
 
 /** What the commit's own autoscalers scale. They count before they exist, since they may be applied after their target. */
-export function scaledByListed({ targets }: Listing): Set<ResourceKey> {
+export function scaledByListed({ objects: targets }: DesiredState): Set<ResourceKey> {
   return new Set(
     [...targets.values()]
       .filter(({ work }) => groupKindOf(work.manifest) === groupKindOf(AUTOSCALERS) && !work.suspended)

@@ -6,8 +6,8 @@ import { AUTOSCALERS, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
 import { createNamespace } from '../apply/namespaces.js';
 import { scaledBy } from './autoscalers.js';
+import { ExistenceCheck } from './existence-check.js';
 import { isHeld } from './observation.js';
-import { Vacancies } from './vacancies.js';
 
 /** What `pick` makes of each object in a list. Only that is kept. */
 export async function collect<Value>(
@@ -41,7 +41,7 @@ function asDependent({ metadata }: LiveObject): Dependent {
 
 /** Fresh reads that a write depends on, each made once for a batch. Watches of two kinds do not keep in step. */
 export class Lookups {
-  readonly vacancies: Vacancies;
+  readonly existence: ExistenceCheck;
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
@@ -52,7 +52,7 @@ export class Lookups {
     private readonly kube: KubeApi,
     newcomers: readonly ObjectAddress[] = [],
   ) {
-    this.vacancies = new Vacancies(kube, newcomers);
+    this.existence = new ExistenceCheck(kube, newcomers);
   }
 
   async namespaceOf(key: ResourceKey): Promise<'Missing' | 'Held' | 'Open'> {
@@ -64,7 +64,7 @@ export class Lookups {
     });
   }
 
-  async provideNamespaceOf(key: ResourceKey): Promise<void> {
+  async ensureNamespaceOf(key: ResourceKey): Promise<void> {
     if ((await this.namespaceOf(key)) !== 'Missing') return;
     const { namespace } = identityOf(key);
     await ensure(this.#created, namespace, () => createNamespace(this.kube, namespace));

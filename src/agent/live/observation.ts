@@ -30,7 +30,7 @@ export interface Observation {
   readonly problem?: { readonly reason: string; readonly message: string };
 }
 
-export function observe(object: LiveObject, interpreter: Interpreter): Observation {
+export function observeObject(object: LiveObject, interpreter: Interpreter): Observation {
   return {
     uid: object.metadata.uid,
     generation: object.metadata.generation,

@@ -1,7 +1,7 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ensure } from '../../base/collections.js';
 import type { ResourceType } from '../../kube/api.js';
-import type { Context } from '../handlers/handler.js';
+import type { HandlerContext } from '../handlers/handler.js';
 
 /**
  * From this many on, a watch would only echo their creation. With `mixKinds` and `Vacancies`' one list for a kind, this
@@ -11,11 +11,11 @@ const MANY_NEW_OBJECTS = 50;
 
 /** The kinds that a commit or the inventory has. Those that are `later` are watched once their objects have been made. */
 export function kindsToWatch({
-  listing,
+  desiredState: listing,
   dropped,
   inventory,
   catalog,
-}: Pick<Context, 'listing' | 'inventory' | 'catalog'> & { dropped: readonly ResourceKey[] }): Record<
+}: Pick<HandlerContext, 'desiredState' | 'inventory' | 'catalog'> & { dropped: readonly ResourceKey[] }): Record<
   'now' | 'later',
   ResourceType[]
 > {
@@ -26,7 +26,7 @@ export function kindsToWatch({
     kind.count++;
     kind.isKnown ||= inventory.get(key) !== undefined;
   };
-  for (const { key, address } of listing.targets.values()) note(key, address?.type);
+  for (const { key, address } of listing.objects.values()) note(key, address?.type);
   for (const key of dropped)
     note(key, catalog.findAny({ apiVersion: inventory.get(key)?.apiVersion ?? '', kind: identityOf(key).kind }));
 

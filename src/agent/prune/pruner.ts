@@ -4,11 +4,11 @@ import { hasReason } from '../../kube/errors.js';
 import { inParallel } from '../../runtime/concurrency.js';
 import { describeFailure } from '../apply/failures.js';
 import { inStages, removalStage } from '../apply/stages.js';
-import type { Context, Outcome } from '../handlers/handler.js';
-import { builtinHandlerFor } from '../handlers/handlers.js';
+import type { HandlerContext, ApplyResult } from '../handlers/handler.js';
+import { handlerOf } from '../handlers/handlers.js';
 import { Lookups } from '../live/lookups.js';
-import type { Pacing } from '../pacing.js';
 import { subjectAt } from '../report/events.js';
+import type { WorkQueue } from '../work-queue.js';
 import { RemovalPlanner } from './removal-plan.js';
 import { remove } from './removal.js';
 
@@ -19,7 +19,7 @@ export class Pruner {
   /** Entries removed so far. */
   removals = 0;
 
-  constructor(private readonly pacing: Pacing) {}
+  constructor(private readonly pacing: WorkQueue) {}
 
   track(dropped: readonly ResourceKey[]): void {
     const earlier = new Map(this.pending);
@@ -29,8 +29,8 @@ export class Pruner {
 
   async run(
     due: ReadonlySet<ResourceKey>,
-    outcomes: ReadonlyMap<ResourceKey, Outcome>,
-    base: Context,
+    outcomes: ReadonlyMap<ResourceKey, ApplyResult>,
+    base: HandlerContext,
     stop: () => boolean,
   ): Promise<void> {
     const removalsBefore = this.removals;
@@ -42,7 +42,7 @@ export class Pruner {
       const context = { ...base, lookups: new Lookups(base.kube) };
       const planner = new RemovalPlanner(context, this.pending.keys(), outcomes);
       await inParallel(keys, stop, async (key) => {
-        const handler = (context.options.handlerFor ?? builtinHandlerFor)(key);
+        const handler = (context.options.handlerFor ?? handlerOf)(key);
         try {
           this.#note(key, await remove(key, planner, handler, context), context);
         } catch (error) {
@@ -53,12 +53,12 @@ export class Pruner {
     }
   }
 
-  #note(key: ResourceKey, reports: readonly DeletionReport[], { options, inventory }: Context): void {
+  #note(key: ResourceKey, reports: readonly DeletionReport[], { options, inventory }: HandlerContext): void {
     const [report] = reports;
     if (!report) {
       this.removals++;
       this.pending.delete(key);
-      return this.pacing.settled(key);
+      return this.pacing.forget(key);
     }
     if (report.reason === 'DeleteFailed' && report.message !== this.pending.get(key)?.[0]?.message) {
       options.logger.warn(`Cannot delete ${describeResource(identityOf(key))}: ${report.message}`);
@@ -67,6 +67,6 @@ export class Pruner {
       options.onEvent?.({ reason: 'DeleteFailed', message: report.message ?? '', subject });
     }
     this.pending.set(key, reports);
-    this.pacing.lookAgain(key);
+    this.pacing.requeue(key);
   }
 }

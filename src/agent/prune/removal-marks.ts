@@ -6,7 +6,7 @@ import type { LiveObject, ListQuery } from '../../kube/api.js';
 import { hasStatus } from '../../kube/errors.js';
 import { MANAGER, managedFields } from '../apply/managers.js';
 import { CRD, NAMESPACE, groupKindAt } from '../apply/stages.js';
-import type { Context } from '../handlers/handler.js';
+import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 
 // Argo CD, Flux, Helm, kapp and cli-utils read their marks from the live object, where the hub cannot see them.
@@ -37,7 +37,7 @@ export function holdInMark(key: ResourceKey, object: LiveObject): string | undef
 export async function reasonInContents(
   key: ResourceKey,
   container: LiveObject,
-  { kube, catalog }: Context,
+  { kube, catalog }: HandlerContext,
 ): Promise<string | undefined> {
   for (const query of contentsOf(key, container, catalog)) {
     const reasons = await collect(kube, { ...query, metadataOnly: true }, (object) => {
@@ -56,7 +56,7 @@ export async function reasonInContents(
   return undefined;
 }
 
-function contentsOf(key: ResourceKey, container: LiveObject, catalog: Context['catalog']): ListQuery[] {
+function contentsOf(key: ResourceKey, container: LiveObject, catalog: HandlerContext['catalog']): ListQuery[] {
   if (groupKindAt(key) === CRD) {
     const kind = stringAt(container, 'spec', 'names', 'kind') ?? '';
     const [type] = catalog.versionsOf({ apiVersion: `${stringAt(container, 'spec', 'group')}/any`, kind });

@@ -1,19 +1,19 @@
 import { type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { DeletionReport } from '../../api/protocol/report.js';
-import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import { stringAt } from '../../base/json.js';
 import { type ObjectAddress, CASCADES, type Cascade, type LiveObject } from '../../kube/api.js';
 import { CRDS } from '../../kube/builtin-types.js';
 import { KubeError } from '../../kube/errors.js';
-import { revisionOf } from '../acceptance.js';
+import { formatPosition } from '../acceptance.js';
 import { MANAGER, isOurApply, managedFields } from '../apply/managers.js';
 import { CONTROLLER_PARTS, CRD, NAMESPACE, groupKindAt, hasOutsideController } from '../apply/stages.js';
-import { type Target, addressAt, listedBy, termsOf } from '../desired/targets.js';
-import type { Context, Outcome } from '../handlers/handler.js';
+import { type DesiredObject, addressAt, positionOf, deletionSettingsOf } from '../desired/desired-state.js';
+import type { HandlerContext, ApplyResult } from '../handlers/handler.js';
 import { hasFinalizer } from '../handlers/jobs/job-state.js';
-import type { Entry } from '../inventory.js';
+import type { InventoryEntry } from '../inventory.js';
 import { fleetOf, isHeld, terminationOf } from '../live/observation.js';
 import { holdInMark, reasonInContents, reasonInMark } from './removal-marks.js';
 import { isPartOfAgent } from './self.js';
@@ -45,51 +45,60 @@ function containersOf(key: ResourceKey, plural: string | undefined): ResourceKey
 }
 
 /** A ledger that was recovered from a backup may list a run that is older than the cluster's. Only an open one needs the name. */
-function mayBeLaterRun(entry: Entry, { work: { share } }: Target, stamp: WorkStamp): boolean {
+function mayBeLaterRun(entry: InventoryEntry, { work: { share } }: DesiredObject, stamp: WorkStamp): boolean {
   if (!share || share.phase === 'Open' || entry.uid === undefined) return false;
   return entry.membership !== stamp.membershipId && entry.share?.id !== share.id;
 }
 
 /** A cluster that was restored under a running agent may have objects of a later decision than it shows as accepted. */
-function isOfLaterDecision({ listedAt }: Entry, stamp: WorkStamp): boolean {
-  return /* mutant: listed-later */ listedAt !== undefined && compareRevisions(listedAt, stamp) > 0;
+function isOfLaterDecision({ listedAt }: InventoryEntry, stamp: WorkStamp): boolean {
+  return /* mutant: listed-later */ listedAt !== undefined && comparePositions(listedAt, stamp) > 0;
 }
 
 /** Whether the Job of this name is another share than the listed one, and is from a later decision. */
-export function isOfLaterShare(entry: Entry, { work: { share } }: Target, stamp: WorkStamp): boolean {
+export function isOfLaterShare(entry: InventoryEntry, { work: { share } }: DesiredObject, stamp: WorkStamp): boolean {
   const isOther = entry.share !== undefined && entry.share.id !== share?.id;
   return isOther && entry.fleet === stamp.fleetId && isOfLaterDecision(entry, stamp);
 }
 
 export const describeLaterDecision = (stamp: WorkStamp): string =>
-  `It was made for a later decision than ${revisionOf(stamp)}, which is all that the agent has read.`;
+  `It was made for a later decision than ${formatPosition(stamp)}, which is all that the agent has read.`;
 
 /** Brings the inventory's terms up to the commit, and gives the keys that the commit no longer lists. */
-export function markDropped({ inventory, listing }: Pick<Context, 'inventory' | 'listing'>): ResourceKey[] {
+export function markDropped({
+  inventory,
+  desiredState: listing,
+}: Pick<HandlerContext, 'inventory' | 'desiredState'>): ResourceKey[] {
   const { stamp } = listing.snapshot;
   const dropped = [];
   for (const key of inventory.keys()) {
-    const target = listing.targets.get(key);
+    const target = listing.objects.get(key);
     const entry = inventory.get(key);
     if (target && entry && isOfLaterShare(entry, target, stamp)) continue;
     if (target && entry && mayBeLaterRun(entry, target, stamp))
-      inventory.amend(key, /* mutant: later-run */ { spared: entry.uid });
-    if (target && entry && isOfLaterDecision(entry, stamp)) inventory.amend(key, { listedAt: listedBy(stamp) });
-    inventory.amend(key, target ? termsOf(target, stamp) : { dropped: entry?.dropped ?? revisionOf(stamp) });
+      inventory.update(key, /* mutant: later-run */ { spared: entry.uid });
+    if (target && entry && isOfLaterDecision(entry, stamp)) inventory.update(key, { listedAt: positionOf(stamp) });
+    inventory.update(
+      key,
+      target ? deletionSettingsOf(target, stamp) : { dropped: entry?.dropped ?? formatPosition(stamp) },
+    );
     if (!target) dropped.push(key);
   }
   for (const key of dropped) {
     const entry = inventory.get(key);
     if (!entry?.preserve) continue;
     for (const container of containersOf(key, entry.plural)) {
-      if (!listing.targets.has(container)) inventory.amend(container, { preserve: true });
+      if (!listing.objects.has(container)) inventory.update(container, { preserve: true });
     }
   }
   return dropped;
 }
 
 /** Why the object of a dropped entry is to stay, if the commit alone settles that. */
-export function reasonToKeep(entry: Entry, { listing: { snapshot } }: Context): string | undefined {
+export function reasonToKeep(
+  entry: InventoryEntry,
+  { desiredState: { snapshot } }: HandlerContext,
+): string | undefined {
   if (entry.fleet !== snapshot.stamp.fleetId) return 'it was made for another fleet';
   if (entry.membership !== snapshot.stamp.membershipId) return MADE_EARLIER;
   if (snapshot.settings.keepWorkloads) return 'the cluster is leaving with its workloads';
@@ -108,11 +117,11 @@ export class RemovalPlanner {
   #username: Promise<string | undefined> | undefined;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: HandlerContext,
     dropped: Iterable<ResourceKey>,
-    outcomes: ReadonlyMap<ResourceKey, Outcome>,
+    outcomes: ReadonlyMap<ResourceKey, ApplyResult>,
   ) {
-    for (const { key, address } of context.listing.targets.values()) {
+    for (const { key, address } of context.desiredState.objects.values()) {
       for (const needed of [...containersOf(key, address?.type.plural), groupKindAt(key)]) {
         ensure(this.#needed, needed, () => key);
       }
@@ -128,8 +137,8 @@ export class RemovalPlanner {
     }
   }
 
-  async plan(key: ResourceKey, entry: Entry): Promise<Removal> {
-    const { listing, lookups } = this.context;
+  async plan(key: ResourceKey, entry: InventoryEntry): Promise<Removal> {
+    const { desiredState: listing, lookups } = this.context;
     const wait = (reason: string, message: string): Removal => ({ action: 'Wait', report: { key, reason, message } });
     const found = await this.#find(key, entry);
     if (!found) return { action: 'Forget' };
@@ -164,7 +173,7 @@ export class RemovalPlanner {
   }
 
   /** For an object that is ours, and that the commit means to be deleted. */
-  async #planDeletion(key: ResourceKey, entry: Entry, found: Found): Promise<Removal> {
+  async #planDeletion(key: ResourceKey, entry: InventoryEntry, found: Found): Promise<Removal> {
     const { object } = found;
     const wait = (reason: string, message: string): Removal => ({ action: 'Wait', report: { key, reason, message } });
     const hold = holdInMark(key, object);
@@ -203,7 +212,7 @@ export class RemovalPlanner {
     return (await isPartOfAgent(key, object, username, this.context)) ? 'the agent needs it' : undefined;
   }
 
-  async #find(key: ResourceKey, { apiVersion, plural }: Entry): Promise<Found | undefined> {
+  async #find(key: ResourceKey, { apiVersion, plural }: InventoryEntry): Promise<Found | undefined> {
     const { kube, catalog } = this.context;
     const { group, kind, namespace } = identityOf(key);
     const type = catalog.findAny({ apiVersion, kind });

@@ -3,8 +3,8 @@ import { LABELS } from '../../api/kubernetes/well-known.js';
 import type { DeletionReport } from '../../api/protocol/report.js';
 import { hasReason, hasStatus } from '../../kube/errors.js';
 import { MANAGER } from '../apply/managers.js';
-import type { Context, Handler } from '../handlers/handler.js';
-import { type Entry, uidsOf } from '../inventory.js';
+import type { HandlerContext, Handler } from '../handlers/handler.js';
+import { type InventoryEntry, uidsOf } from '../inventory.js';
 import { subjectAt } from '../report/events.js';
 import { type Removal, type RemovalPlanner, reasonToKeep } from './removal-plan.js';
 
@@ -15,7 +15,7 @@ export async function remove(
   key: ResourceKey,
   planner: RemovalPlanner,
   handler: Handler,
-  context: Context,
+  context: HandlerContext,
 ): Promise<DeletionReport[]> {
   const { inventory } = context;
   // After each write we read again, since only a read shows that an object is gone.
@@ -41,13 +41,13 @@ export async function remove(
 
 async function noteDeletion(
   key: ResourceKey,
-  entry: Entry,
+  entry: InventoryEntry,
   { object, cascade }: Extract<Removal, { action: 'Delete' }>,
-  { inventory }: Context,
+  { inventory }: HandlerContext,
 ): Promise<void> {
   const { uid } = object.metadata;
   if (uid === entry.uid && cascade === (entry.cascade ?? 'Background')) return;
-  inventory.amend(key, { uid, formerUids: uidsOf(entry), cascade });
+  inventory.update(key, { uid, formerUids: uidsOf(entry), cascade });
   await inventory.flush();
 }
 
@@ -55,7 +55,7 @@ async function carryOut(
   key: ResourceKey,
   removal: Extract<Removal, { action: 'LetGo' | 'Delete' | 'DropFinalizer' }>,
   handler: Handler,
-  context: Context,
+  context: HandlerContext,
 ): Promise<void> {
   const { kube } = context;
   const { logger, onEvent } = context.options;
@@ -64,7 +64,7 @@ async function carryOut(
   const subject = subjectAt(key, removal.object.apiVersion, uid);
   if (removal.action === 'LetGo') {
     const metadata = { resourceVersion, labels: { [LABELS.fleet]: null } };
-    await (handler.letGo?.(removal.object, context) ??
+    await (handler.orphan?.(removal.object, context) ??
       kube.patch(removal.address, { metadata }, { fieldManager: MANAGER }));
     logger.info(`Let go of ${what}: ${removal.why}`);
     onEvent?.({ reason: 'LetGo', message: `No longer managed: ${removal.why}`, subject });

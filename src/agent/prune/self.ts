@@ -3,7 +3,7 @@ import { objectsAt, stringAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../kube/builtin-types.js';
 import { CONTROLLER_PARTS, NAMESPACE, RBAC, groupKindAt } from '../apply/stages.js';
-import type { Context } from '../handlers/handler.js';
+import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 
 /** Beside its workload and permissions, an agent needs its credentials and its volume. */
@@ -14,7 +14,7 @@ export async function isPartOfAgent(
   key: ResourceKey,
   object: LiveObject,
   username: () => Promise<string | undefined>,
-  { kube, options }: Context,
+  { kube, options }: HandlerContext,
 ): Promise<boolean> {
   const kind = groupKindAt(key);
   if (kind !== NAMESPACE && !AGENT_PARTS.includes(kind)) return false;

@@ -12,9 +12,9 @@ import { heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../state/status-branch.js';
 import { distrust, signingStore } from '../../state/trust.js';
-import type { ListedShares, PushedSlots } from '../handlers/jobs/slots.js';
+import type { ListedShares, PushedShares } from '../handlers/jobs/pushed-shares.js';
 import type { AgentOptions } from '../options.js';
-import { type Turns, isUrgent } from './turns.js';
+import { type ReportSchedule, isUrgent } from './schedule.js';
 
 const ATTEMPTS = 3;
 /** How long reports go without a heartbeat, after the host has refused the two together and taken the report alone. */
@@ -28,7 +28,7 @@ export function refsOf(cluster: string): string[] {
 const ownRefs = (cluster: string): string[] => [...refsOf(cluster), heartbeatRef(cluster)];
 
 /** Writes a cluster's status branch and heartbeat. One call at a time. */
-export class Publisher {
+export class StatusPublisher {
   readonly #store: ObjectStore;
   /** As we believe them to be. Unknown at first, and after any push that did not plainly succeed. */
   #refs: Map<string, Oid> | undefined;
@@ -43,7 +43,7 @@ export class Publisher {
 
   constructor(
     private readonly options: AgentOptions,
-    private readonly slots: PushedSlots,
+    private readonly slots: PushedShares,
     private readonly beforePush: () => void,
   ) {
     this.#store = signingStore(options.keys);
@@ -61,7 +61,7 @@ export class Publisher {
   }
 
   /** Reads the slots on the status branch, and pushes nothing. */
-  async readSlots(signal: AbortSignal): Promise<void> {
+  async readShares(signal: AbortSignal): Promise<void> {
     await this.#swap(statusRef(this.options.cluster), signal, (tip) => this.#read(tip, signal).then(() => undefined));
   }
 
@@ -69,30 +69,35 @@ export class Publisher {
    * Makes the status branch show this report, with the slots that it already has. True if that took a push. Where
    * `turns` are taken it waits for one, unless it is urgent, and brings a heartbeat along.
    */
-  async report(ours: Report, listed: ListedShares | undefined, signal: AbortSignal, turns?: Turns): Promise<boolean> {
+  async report(
+    ours: Report,
+    listed: ListedShares | undefined,
+    signal: AbortSignal,
+    turns?: ReportSchedule,
+  ): Promise<boolean> {
     const { cluster, clock } = this.options;
     const startedAt = clock.elapsed();
-    const withHeartbeat = turns?.areTaken === true && startedAt >= this.#apartUntil;
+    const withHeartbeat = turns?.takesTurns === true && startedAt >= this.#apartUntil;
     let report = ours;
     let isWaiting = false;
     const next = async (previous: Oid | undefined): Promise<Oid | undefined> => {
       const shown = (await this.#read(previous, signal)) ? previous : undefined;
-      report = this.slots.carryInto(ours, listed);
+      report = this.slots.mergeInto(ours, listed);
       const tree = writeReportTree(this.#store, report);
       if (shown && this.#store.readCommit(shown).tree === tree)
         return void (this.#reported = readCommitOrder(this.#store, shown).serial);
-      isWaiting = turns?.askToReport() === false && !isUrgent(this.#reportIn(shown), report);
+      isWaiting = turns?.requestTurn() === false && !isUrgent(this.#reportIn(shown), report);
       if (isWaiting) return undefined;
       const serial = this.#nextSerial();
       return writeStatusCommit(this.#store, { tree, cluster, previous, now: clock.now(), serial });
     };
     const [status, heartbeat] = await this.#swap(statusRef(cluster), signal, next, withHeartbeat);
-    if (!isWaiting) turns?.reported();
+    if (!isWaiting) turns?.reportPushed();
     if (!status?.to) return false;
     this.#learnt = status.to;
     this.#reported = readCommitOrder(this.#store, status.to).serial;
-    this.slots.learn(report);
-    if (heartbeat) turns?.beat(startedAt);
+    this.slots.update(report);
+    if (heartbeat) turns?.heartbeatPushed(startedAt);
     return true;
   }
 
@@ -210,13 +215,14 @@ export class Publisher {
     let report;
     try {
       if (readable) report = readReport(this.#store, tip);
-      else if (tip !== undefined && this.#store.hasWholeCommit(tip)) this.slots.overhear(readReport(this.#store, tip));
+      else if (tip !== undefined && this.#store.hasWholeCommit(tip))
+        this.slots.noteUnverifiedClaims(readReport(this.#store, tip));
     } catch (error) {
       if (!(error instanceof StateError || error instanceof GitError)) throw error;
       this.options.logger.warn(`Cannot read the status branch, and will replace it: ${error.message}`);
     }
     this.#learnt = readable ? tip : undefined;
-    this.slots.learn(report);
+    this.slots.update(report);
     return readable;
   }
 

@@ -1,10 +1,10 @@
 import type { Diagnostic } from '../diagnostics.js';
 import { type ResourceKey, type ResourceRef, keyOf } from '../kubernetes/identity.js';
 import type { ClusterAccess } from '../protocol/cluster-access.js';
-import type { Heartbeat } from '../protocol/heartbeat-period.js';
+import type { HeartbeatSettings } from '../protocol/heartbeat-period.js';
 import type { Run } from '../protocol/jobs.js';
 import type { Seals } from '../protocol/secrets.js';
-import type { Revision, WorkFile, WorkId } from '../protocol/work.js';
+import type { LedgerPosition, WorkFile, WorkId } from '../protocol/work.js';
 import type { ResourceList } from '../source/cluster.js';
 import type { Eviction, ReplicaMove, TimedTaint } from '../source/failover.js';
 import type { PolicyRef, PropagationSpec } from '../source/policy.js';
@@ -18,7 +18,7 @@ import type { Skipped } from './skipped-time.js';
 export type Liveness = 'NeverReported' | 'Reporting' | 'Silent';
 
 /** A cluster that has a work branch. */
-export interface Member extends ClusterAccess, Heartbeat {
+export interface Member extends ClusterAccess, HeartbeatSettings {
   readonly name: string;
   readonly membershipId: string;
   /** Reports count only once the agent has accepted this sequence. */
@@ -206,7 +206,7 @@ export interface LedgerClock {
 }
 
 /** Every decision in force. Sequence 0 is the empty ledger, which is never stored. */
-export interface Ledger extends Revision {
+export interface Ledger extends LedgerPosition {
   readonly fleetId: string;
   readonly source?: SourcePin;
   /** Set while the tip of the source branch cannot be used. */

@@ -25,7 +25,7 @@ export function stateRepoOf({ annotations }: Cluster, { stateRepo }: FleetSettin
 }
 
 /** What is wrong with a state repository's address, if anything. It goes on from the field's name. */
-export function stateRepoFault(url: string): string | undefined {
+export function stateRepoProblem(url: string): string | undefined {
   if (/^https?:\/\/[^/]*@|^ssh:\/\/[^/@]*:[^/@]*@/i.test(url) && !AZURE_CLONE_URL.test(url))
     return 'must not hold a credential. Give that to the hub and the agents.';
   const isAddress = /^((https?|ssh|file):\/\/|\/|[\w.-]+@[\w.-]+:)\S+$/i.test(url) && url.length <= 2000;

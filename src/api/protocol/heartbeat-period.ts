@@ -1,7 +1,7 @@
 const SHORTEST_SECONDS = 10;
 
 /** How often an agent beats, and whether its reports wait for a turn. */
-export interface Heartbeat {
+export interface HeartbeatSettings {
   readonly heartbeatSeconds: number;
   /** Read it with `takesTurns`, which knows what its absence means. */
   readonly takesTurns?: boolean;
@@ -13,17 +13,17 @@ export function derivedPeriod(neededSeconds: number): number {
 }
 
 /** Where the field is absent, as in all that release 0.1.0 wrote, periods of 20, 40, 80… seconds mean turns. */
-export function takesTurns({ heartbeatSeconds, takesTurns: stated }: Heartbeat): boolean {
+export function takesTurns({ heartbeatSeconds, takesTurns: stated }: HeartbeatSettings): boolean {
   return stated ?? (heartbeatSeconds > SHORTEST_SECONDS && derivedPeriod(heartbeatSeconds) === heartbeatSeconds);
 }
 
 /** Clusters that are too many for the shortest period are also too many to push as they please. */
-export function derivedHeartbeat(neededSeconds: number): Heartbeat {
+export function derivedHeartbeat(neededSeconds: number): HeartbeatSettings {
   const heartbeatSeconds = derivedPeriod(neededSeconds);
   return { heartbeatSeconds, takesTurns: heartbeatSeconds > SHORTEST_SECONDS || undefined };
 }
 
 /** A cluster with a period of its own reports at once. The field is left out where its absence says the same. */
-export function chosenHeartbeat(heartbeatSeconds: number): Heartbeat {
+export function chosenHeartbeat(heartbeatSeconds: number): HeartbeatSettings {
   return { heartbeatSeconds, takesTurns: takesTurns({ heartbeatSeconds }) ? false : undefined };
 }

@@ -19,7 +19,7 @@ export const WITHDRAWALS = ['IfUnstarted', 'Drain', 'Stop'] as const;
 export type Withdrawal = (typeof WITHDRAWALS)[number];
 
 /** What a Work says about the share of a Job that it holds. */
-export interface ShareOrder {
+export interface ShareSpec {
   /** Unique within its cluster. A Job of the same name with another id is another Job. */
   readonly id: string;
   /** The name of the Job in the source. */
@@ -35,7 +35,15 @@ export interface ShareOrder {
   readonly startBy?: string;
 }
 
-export const SLOT_STATES = ['Claimed', 'Complete', 'Failed', 'Withdrawn', 'NeverStarted', 'Expired', 'Lost'] as const;
+export const SHARE_REPORT_STATES = [
+  'Claimed',
+  'Complete',
+  'Failed',
+  'Withdrawn',
+  'NeverStarted',
+  'Expired',
+  'Lost',
+] as const;
 
 /** What a share came to. Once the share has ended, none of it changes. */
 export interface ShareCounts {
@@ -50,7 +58,7 @@ export interface ShareCounts {
 /** The one slot in a report in which an agent claims a share, or gives it up. Every state but `Claimed` is final. */
 export interface ShareReport extends ShareCounts {
   readonly id: string;
-  readonly state: (typeof SLOT_STATES)[number];
+  readonly state: (typeof SHARE_REPORT_STATES)[number];
 }
 
 /**
@@ -89,7 +97,7 @@ export interface Share extends ShareCounts {
 }
 
 /** Worst first. */
-export const OUTCOMES = ['Failed', 'Lost', 'Cancelled', 'Expired', 'Complete'] as const;
+export const RUN_OUTCOMES = ['Failed', 'Lost', 'Cancelled', 'Expired', 'Complete'] as const;
 
 /** One execution of a Job: its identity, the immutable part of its spec, and its `gitmada.io/run` annotation. */
 export interface Run {
@@ -113,7 +121,7 @@ export interface Run {
   readonly parallelism: number;
   readonly backoffLimit: number;
   readonly shares: readonly Share[];
-  readonly outcome?: (typeof OUTCOMES)[number];
+  readonly outcome?: (typeof RUN_OUTCOMES)[number];
 }
 
 export const isActive = ({ state }: Share): boolean => state === 'Published' || state === 'Started';

@@ -99,7 +99,7 @@ export function strayFieldsOf(secret: Manifest): string[] {
 }
 
 /** What the Work of a Secret holds. */
-export interface Contents {
+export interface SecretContents {
   readonly values: ReturnType<typeof valuesOf>;
   /** Of the values. It stays in the ledger, beside the Work that it was made from. */
   readonly digest: string;
@@ -110,9 +110,9 @@ export interface Contents {
   readonly isSealable: boolean;
 }
 
-const contents = new WeakMap<WorkFile, Contents>();
+const contents = new WeakMap<WorkFile, SecretContents>();
 
-export function contentsOf(file: WorkFile): Contents {
+export function secretContentsOf(file: WorkFile): SecretContents {
   return ensure(contents, file, () => {
     const { manifest } = file.work;
     const values = valuesOf(manifest);

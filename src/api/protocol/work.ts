@@ -1,8 +1,8 @@
 import type { Manifest } from '../kubernetes/identity.js';
 import type { ConflictResolution } from '../source/policy.js';
 import type { LuaRule } from '../source/rules.js';
-import type { Heartbeat } from './heartbeat-period.js';
-import type { ShareOrder } from './jobs.js';
+import type { HeartbeatSettings } from './heartbeat-period.js';
+import type { ShareSpec } from './jobs.js';
 
 /** The git blob id of a Work's file. Equal Works have equal ids, on every cluster. */
 export type WorkId = string;
@@ -16,7 +16,7 @@ export interface Work {
   /** The agent reports on the object but neither applies nor repairs it. */
   readonly suspended: boolean;
   /** Set on every Job. */
-  readonly share?: ShareOrder;
+  readonly share?: ShareSpec;
 }
 
 /** A Work together with the file that holds it. In JSON it stands as its id. */
@@ -28,7 +28,7 @@ export interface WorkFile {
 }
 
 /** What an agent needs to know beside its Works. */
-export interface WorkSettings extends Heartbeat {
+export interface WorkSettings extends HeartbeatSettings {
   /** The cluster is leaving with its workloads: whatever is no longer listed is let go, not deleted. */
   readonly keepWorkloads?: boolean;
   /** The Lua rules that an agent runs. */
@@ -36,18 +36,18 @@ export interface WorkSettings extends Heartbeat {
 }
 
 /** A place in the ledger's history. */
-export interface Revision {
+export interface LedgerPosition {
   /** Raised by each recovery. */
   readonly epoch: number;
   readonly sequence: number;
 }
 
-export function compareRevisions(a: Revision, b: Revision): number {
+export function comparePositions(a: LedgerPosition, b: LedgerPosition): number {
   return a.epoch - b.epoch || a.sequence - b.sequence;
 }
 
 /** Who a work commit is for, and which decision it shows. */
-export interface WorkStamp extends Revision {
+export interface WorkStamp extends LedgerPosition {
   readonly fleetId: string;
   readonly cluster: string;
   /** Differs each time a cluster of this name joins anew. */

@@ -5,7 +5,7 @@ import { openStateDir } from '../../agent/desired/local-state.js';
 import { dryRun, formatChanges } from '../../agent/dry-run/dry-run.js';
 import { countEvents, describeAgent } from '../../agent/metrics.js';
 import type { AgentOptions } from '../../agent/options.js';
-import { EventRecorder } from '../../agent/report/events-recorder.js';
+import { EventRecorder } from '../../agent/report/event-recorder.js';
 import type { AgentEvent } from '../../agent/report/events.js';
 import { agentWebhook } from '../../agent/webhook.js';
 import { messageOf } from '../../api/diagnostics.js';

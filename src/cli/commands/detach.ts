@@ -2,7 +2,7 @@ import { AcceptedStamp } from '../../agent/acceptance.js';
 import { MANAGER } from '../../agent/apply/managers.js';
 import { hasFinalizer } from '../../agent/handlers/jobs/job-state.js';
 import { patchJob } from '../../agent/handlers/jobs/job-writes.js';
-import { othersFinalizers, unpin } from '../../agent/handlers/jobs/pods.js';
+import { otherFinalizers, removePodFinalizers } from '../../agent/handlers/jobs/pods.js';
 import { collect } from '../../agent/live/lookups.js';
 import { Records } from '../../agent/records.js';
 import { messageOf } from '../../api/diagnostics.js';
@@ -100,10 +100,10 @@ async function removeFinalizers(kube: KubeApi, namespace: string): Promise<strin
       ? [pod]
       : [],
   );
-  await unpin(pods, kube);
+  await removePodFinalizers(pods, kube);
   for (const job of jobs) {
     // One that has changed or gone is looked at again in the next round.
-    await patchJob(job, { metadata: { finalizers: othersFinalizers(job) } }, kube).catch((error: unknown) => {
+    await patchJob(job, { metadata: { finalizers: otherFinalizers(job) } }, kube).catch((error: unknown) => {
       if (!hasStatus(error, 404, 409)) throw error;
     });
   }

@@ -6,7 +6,7 @@ import { clusterText } from '../../admin/joining/cluster-files.js';
 import { setUpHub } from '../../admin/joining/hub-setup.js';
 import { HUB_KEYS_FILE } from '../../admin/joining/key-store.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
-import { stateRepoFault } from '../../api/protocol/cluster-access.js';
+import { stateRepoProblem } from '../../api/protocol/cluster-access.js';
 import { loadSource } from '../../fleet/loading.js';
 import type { ForgeKind } from '../../forge/address.js';
 import { workflowFiles } from '../../forge/workflows/files.js';
@@ -71,7 +71,7 @@ spec:
 /** Adds what the folder lacks. One that has manifests already gets no sample. */
 export async function init(dir: string, flags: InitFlags): Promise<void> {
   const { forge, branch, installFrom, stateRepo, keysDir } = flags;
-  const fault = stateRepo === undefined ? undefined : stateRepoFault(stateRepo);
+  const fault = stateRepo === undefined ? undefined : stateRepoProblem(stateRepo);
   if (fault) throw new UsageError(`--state-repo ${fault}`);
   const top = cloneRoot(dir);
   const path = relative(top ?? dir, dir).replaceAll(sep, '/');

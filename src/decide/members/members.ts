@@ -2,9 +2,9 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import { accessOf, defaultPushesPerMinute, stateRepoOf } from '../../api/protocol/cluster-access.js';
-import { type Heartbeat, chosenHeartbeat, derivedHeartbeat } from '../../api/protocol/heartbeat-period.js';
+import { type HeartbeatSettings, chosenHeartbeat, derivedHeartbeat } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
-import { compareRevisions } from '../../api/protocol/work.js';
+import { comparePositions } from '../../api/protocol/work.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { FleetSettings } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
@@ -44,14 +44,14 @@ export function currentReports(
         // mutant: same-membership
         accepted.membershipId === member.membershipId &&
         // mutant: since-joining
-        compareRevisions(accepted, { epoch, sequence: member.since }) >= 0
+        comparePositions(accepted, { epoch, sequence: member.since }) >= 0
       );
     }),
   );
 }
 
 /** Heartbeats may use half of the host's pushes. The period doubles in steps, so few joins rewrite every work branch. */
-function heartbeatOf(cluster: Cluster, clusterCount: number, pushesPerMinute: number): Heartbeat {
+function heartbeatOf(cluster: Cluster, clusterCount: number, pushesPerMinute: number): HeartbeatSettings {
   const chosen = parseDuration(cluster.annotations[ANNOTATIONS.heartbeat] ?? '');
   return chosen ? chosenHeartbeat(chosen / 1000) : derivedHeartbeat((2 * 60 * clusterCount) / pushesPerMinute);
 }

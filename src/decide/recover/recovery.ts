@@ -4,7 +4,7 @@ import { type Binding, type Ledger, type Member, type ReleasedGroup, emptyLedger
 import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS } from '../../api/ledger/skipped-time.js';
 import { isActive } from '../../api/protocol/jobs.js';
 import type { Report } from '../../api/protocol/report.js';
-import { type Revision, type Work, type WorkFile, compareRevisions } from '../../api/protocol/work.js';
+import { type LedgerPosition, type Work, type WorkFile, comparePositions } from '../../api/protocol/work.js';
 import type { Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
@@ -51,8 +51,8 @@ export function recoverLedger(evidence: Evidence): Ledger {
   const [commonest] = [...groupBy(stamps, (stamp) => stamp.fleetId)].sort(([, a], [, b]) => b.length - a.length);
   const fleetId = commonest?.[0] ?? stale?.fleetId ?? newFleetId;
   const earlier = stale?.fleetId === fleetId ? stale : undefined;
-  const latest = (commonest?.[1] ?? []).reduce<Revision>(
-    (a, b) => (compareRevisions(a, b) < 0 ? b : a),
+  const latest = (commonest?.[1] ?? []).reduce<LedgerPosition>(
+    (a, b) => (comparePositions(a, b) < 0 ? b : a),
     earlier ?? emptyLedger(fleetId),
   );
   const epoch = latest.epoch + 1;
@@ -134,7 +134,7 @@ export function recoverLedger(evidence: Evidence): Ledger {
 
 /** The date of the last work commit, unless an agent had accepted that commit before then: the hub's clock was ahead. */
 function lastPublishedAt({ branches, reports, reportedAt }: Evidence): number | undefined {
-  const last = [...branches.values()].sort((a, b) => compareRevisions(a.stamp, b.stamp)).at(-1);
+  const last = [...branches.values()].sort((a, b) => comparePositions(a.stamp, b.stamp)).at(-1);
   if (last?.time === undefined || reportedAt === undefined) return last?.time;
   const isAccepted = [...reports.values()].some(({ accepted }) => accepted?.ledgerCommit === last.stamp.ledgerCommit);
   return isAccepted && reportedAt < last.time - SHORTEST_SKIP_MS ? reportedAt : last.time;
@@ -144,7 +144,7 @@ function lastPublishedAt({ branches, reports, reportedAt }: Evidence): number | 
 function hasReturned(name: string, stale: Ledger, { source, branches }: Evidence): boolean {
   const stamp = branches.get(name)?.stamp;
   return (
-    source.clusters.some((each) => each.name === name) || (stamp !== undefined && compareRevisions(stamp, stale) > 0)
+    source.clusters.some((each) => each.name === name) || (stamp !== undefined && comparePositions(stamp, stale) > 0)
   );
 }
 

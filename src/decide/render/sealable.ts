@@ -4,7 +4,7 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import { stateRepoOf } from '../../api/protocol/cluster-access.js';
-import { contentsOf, recipientsOf } from '../../api/protocol/secrets.js';
+import { secretContentsOf, recipientsOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
@@ -60,8 +60,8 @@ function holdKeyless(
   { source, fleet }: Pick<PlacementContext, 'source' | 'fleet'>,
 ): Rendered[] {
   const { work, ...rest } = piece;
-  if (!work || !contentsOf(work).isSealable) return [piece];
-  const { hasTokens } = contentsOf(work);
+  if (!work || !secretContentsOf(work).isSealable) return [piece];
+  const { hasTokens } = secretContentsOf(work);
   const keyless = piece.clusters.intersect(keylessIn(fleet));
   const clusters = hasTokens ? keyless : keyless.intersect(sharingClusters(source));
   if (clusters.size === 0) return [piece];

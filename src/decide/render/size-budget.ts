@@ -1,7 +1,7 @@
 import { type ResourceKey, type ResourceRef, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
-import { contentsOf } from '../../api/protocol/secrets.js';
+import { secretContentsOf } from '../../api/protocol/secrets.js';
 import type { WorkFile } from '../../api/protocol/work.js';
 import { ensure, sum } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
@@ -39,7 +39,7 @@ export function storedBytes(resource: ResourceRef, pieces: Pieces, fleet: FleetV
   if (isJob(resource)) return total((work, { size }) => roomOf(work) * size);
   if (groupKindOf(resource) !== 'Secret') return distinctBytes(pieces);
   return total((work, clusters) => {
-    const copies = contentsOf(work).isSealable ? sealedCopies(clusters, fleet) : 0;
+    const copies = secretContentsOf(work).isSealable ? sealedCopies(clusters, fleet) : 0;
     return roomOf(work) + copies * sealedBytes(bytesOf(work));
   });
 }

@@ -1,7 +1,7 @@
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
-import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { isRefName } from '../../git/protocol/v2.js';
@@ -61,7 +61,7 @@ function isAddressed(
   if (old?.cluster !== wanted.cluster || old.membershipId !== wanted.membershipId) return false;
   // An agent refuses a commit older than the one it has accepted, even if their trees are equal.
   const accepted = report?.accepted;
-  const setBack = accepted?.fleetId === wanted.fleetId && compareRevisions(old, accepted) < 0;
+  const setBack = accepted?.fleetId === wanted.fleetId && comparePositions(old, accepted) < 0;
   return old.epoch === wanted.epoch && old.sequence >= wanted.sequence && !setBack;
 }
 

@@ -1,4 +1,4 @@
-import { type WorkStamp, compareRevisions } from '../../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
@@ -80,8 +80,8 @@ export function withoutUnprovenReports(
       shown.some(
         (stamp) =>
           stamp?.fleetId === accepted.fleetId &&
-          (compareRevisions(accepted, stamp) < 0 ||
-            (stamp.ledgerCommit === accepted.ledgerCommit && compareRevisions(accepted, stamp) === 0)),
+          (comparePositions(accepted, stamp) < 0 ||
+            (stamp.ledgerCommit === accepted.ledgerCommit && comparePositions(accepted, stamp) === 0)),
       )
     )
       continue;
@@ -107,7 +107,7 @@ export function findContradiction(state: FleetState, tips: ReadonlyMap<string, W
     if (!ledger) return `The ledger is missing, but ${who} names decision ${stamp.sequence}`;
     if (stamp.fleetId !== ledger.fleetId)
       return `The ledger is of fleet ${ledger.fleetId}, but ${who} is of ${stamp.fleetId}`;
-    const order = compareRevisions(stamp, ledger);
+    const order = comparePositions(stamp, ledger);
     if (order > 0 || (order === 0 && stamp.ledgerCommit !== refs.get(LEDGER_REF))) {
       return `The ledger is at decision ${ledger.sequence}, and ${who} names a decision ${stamp.sequence} that it never had`;
     }

@@ -2,7 +2,7 @@ import { pino } from 'pino';
 import { expect, it } from 'vitest';
 import { Agent } from '../../../src/agent/agent.js';
 import { mixKinds } from '../../../src/agent/apply/stages.js';
-import { Vacancies } from '../../../src/agent/live/vacancies.js';
+import { ExistenceCheck } from '../../../src/agent/live/existence-check.js';
 import { systemClock } from '../../../src/runtime/clock.js';
 import { HubRig } from '../../hub/rig.js';
 import { ModelCluster } from '../../simulation/model/cluster.js';
@@ -29,8 +29,8 @@ it.each([
     };
   }
   const addresses = upTo(32).map((n) => ({ type, namespace: `n${n % 4}`, name: `c${n >> 2}` }));
-  const vacancies = new Vacancies({ list }, addresses);
-  const vacant = await Promise.all(addresses.map((address) => vacancies.isVacant(address)));
+  const vacancies = new ExistenceCheck({ list }, addresses);
+  const vacant = await Promise.all(addresses.map((address) => vacancies.isKnownAbsent(address)));
   expect(addresses.filter((_, index) => !vacant[index])).toMatchObject([present[0]]);
   expect(listed).toEqual(lists);
 });

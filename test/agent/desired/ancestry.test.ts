@@ -19,7 +19,7 @@ it('tells commits that it merely skipped from a history that a restore began ane
   const publish = async (value) => (await rig.commit(basics(value)), await rig.hub().step(), rig.work('a'));
   const bypasses = async ({ commit }, { stamp }) => {
     const feed = new WorkFeed({ remote: rig.remote, cluster: 'a', logger: pino({ level: 'silent' }) });
-    return feed.bypasses(await feed.read(commit, stamp, signal), stamp, signal);
+    return feed.divergesFrom(await feed.read(commit, stamp, signal), stamp, signal);
   };
   const [first, second, third] = [await publish('one'), await publish('two'), await publish('three')];
   expect([await bypasses(third, first), await bypasses(third, third)]).toEqual([false, false]);
@@ -38,7 +38,7 @@ it('gives no verdict while the host refuses its credential', async () => {
   const feed = new WorkFeed({ remote, cluster: 'a', logger: pino({ level: 'silent' }) });
   const snapshot = await feed.read(commit, stamp, signal);
   remote.fetch = () => Promise.reject(new GitError('Unauthorized', 'The token has expired.'));
-  await expect(feed.bypasses(snapshot, stamp, signal)).rejects.toThrow('expired');
+  await expect(feed.divergesFrom(snapshot, stamp, signal)).rejects.toThrow('expired');
 });
 
 it('deletes nothing for a branch that is set back while a pass over the old commit waits for discovery', async () => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { CapacityGauge } from '../../../src/agent/report/capacity/gauge.js';
 import { amountsOf } from '../../../src/agent/report/capacity/measure.js';
+import { CapacityMonitor } from '../../../src/agent/report/capacity/monitor.js';
 import { summarize } from '../../../src/agent/report/capacity/rounding.js';
 import { keyOf } from '../../../src/api/kubernetes/identity.js';
 import { podSpec } from '../../support/manifests.js';
@@ -45,7 +45,7 @@ function rig(published = undefined) {
     },
   };
   const options = { clock, intervalMs: 10_000, logger: { warn: (line) => world.warnings.push(line) } };
-  const gauge = new CapacityGauge({ kube, options, published: async () => published });
+  const gauge = new CapacityMonitor({ kube, options, published: async () => published });
   const pass = async (ms) => {
     await settle();
     world.now += ms;
@@ -54,7 +54,7 @@ function rig(published = undefined) {
   };
   const report = async (works = [], meanwhile = undefined) =>
     (await gauge.addTo({ status: { kubernetesVersion: 'v1' }, works: new Map(works) }, signal, meanwhile)).status;
-  return { world, pass, report, tend: () => gauge.tend(signal, () => undefined) };
+  return { world, pass, report, tend: () => gauge.measureIfDue(signal, () => undefined) };
 }
 
 describe('measuring', () => {

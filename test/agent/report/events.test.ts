@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { expect, it } from 'vitest';
-import { BURST, EventRecorder, REPEAT_MS } from '../../../src/agent/report/events-recorder.js';
+import { BURST, EventRecorder, REPEAT_MS } from '../../../src/agent/report/event-recorder.js';
 import { KubeError } from '../../../src/kube/errors.js';
 
 const settle = () => new Promise((resolve) => setImmediate(resolve));

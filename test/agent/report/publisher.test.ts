@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { expect, it } from 'vitest';
-import { PushedSlots } from '../../../src/agent/handlers/jobs/slots.js';
-import { Publisher } from '../../../src/agent/report/publisher.js';
+import { PushedShares } from '../../../src/agent/handlers/jobs/pushed-shares.js';
+import { StatusPublisher } from '../../../src/agent/report/publisher.js';
 import { systemClock } from '../../../src/runtime/clock.js';
 import { heartbeatRef, statusRef } from '../../../src/state/refs.js';
 import { deepen, enforce, mostRefs, noForcePushes, onlyCommitter } from '../../hub/publish/host-rules.js';
@@ -18,7 +18,7 @@ it('lists the refs again once a restore has taken away the status commit that it
     fetch: (store, request) => rig.remote.fetch(store, request),
   };
   const options = { remote, cluster: 'a', clock: systemClock, logger: pino({ level: 'silent' }) };
-  const publisher = new Publisher(options, new PushedSlots(), () => undefined);
+  const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
   await expect(publisher.status(signal)).rejects.toThrow();
   expect(await publisher.status(signal)).toMatchObject({ kubernetesVersion: 'restored' });
 });
@@ -28,11 +28,16 @@ async function underRules(...rules) {
   const rig = await HubRig.published();
   const { stamp: accepted } = await rig.work('a');
   const beats = [];
-  const turns = { areTaken: true, askToReport: () => true, reported: () => undefined, beat: (at) => beats.push(at) };
+  const turns = {
+    takesTurns: true,
+    requestTurn: () => true,
+    reportPushed: () => undefined,
+    heartbeatPushed: (at) => beats.push(at),
+  };
   const start = (keys) => {
-    const publisher = new Publisher(
+    const publisher = new StatusPublisher(
       { remote: rig.remote, cluster: 'a', clock: systemClock, keys },
-      new PushedSlots(),
+      new PushedShares(),
       () => undefined,
     );
     const report = { cluster: 'a', accepted, status: {}, works: new Map(), deletions: [] };

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { AcceptedStamp, objectionTo } from '../../../src/agent/acceptance.js';
+import { AcceptedStamp, reasonToRefuse } from '../../../src/agent/acceptance.js';
 import { Inventory } from '../../../src/agent/inventory.js';
 import { Records } from '../../../src/agent/records.js';
 import { canonicalJson } from '../../../src/base/json.js';
@@ -51,14 +51,14 @@ const entriesOf = (inventory: Inventory) =>
   );
 
 const inventory = record('gitmada-inventory-0', Inventory.load, async ({ records, loaded }) => {
-  for (const key of loaded.keys()) loaded.amend(key, { dropped: '9.9' });
+  for (const key of loaded.keys()) loaded.update(key, { dropped: '9.9' });
   await loaded.flush();
   assert.equal(entriesOf(await Inventory.load(records)), entriesOf(loaded));
 });
 
 const accepted = record('gitmada-accepted', AcceptedStamp.load, async ({ records, loaded }) => {
   const { stamp } = loaded;
-  assert.equal(objectionTo({ ...stamp, sequence: stamp.sequence - 1 }, stamp, stamp)?.reason, 'Stale');
+  assert.equal(reasonToRefuse({ ...stamp, sequence: stamp.sequence - 1 }, stamp, stamp)?.reason, 'Stale');
   await loaded.advance(stamp, 'another proof');
   assert.deepEqual((await AcceptedStamp.load(records)).stamp, stamp);
 });

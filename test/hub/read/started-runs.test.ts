@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
 import { afterEach, beforeEach, expect, it, onTestFinished, vi } from 'vitest';
 import { Agent } from '../../../src/agent/agent.js';
-import { StartedLog } from '../../../src/agent/handlers/jobs/started.js';
+import { StartedLog } from '../../../src/agent/handlers/jobs/started-log.js';
 import { Records } from '../../../src/agent/records.js';
 import { parseStartedLine } from '../../../src/api/protocol/started-shares.js';
 import { digest } from '../../../src/base/json.js';
@@ -184,7 +184,7 @@ it('keeps at least the latest 10,000 shares, in 21 ConfigMaps', async () => {
     [10_400, 10_501],
   ]) {
     const log = await StartedLog.load(records);
-    for (let n = from; n < to; n++) log.note({ id: idOf(n), state: 'Complete', succeeded: 1 }, 'fleet');
+    for (let n = from; n < to; n++) log.record({ id: idOf(n), state: 'Complete', succeeded: 1 }, 'fleet');
     await log.writeChanged();
   }
   const kept = [...(await StartedLog.load(records)).report('fleet').started.values()]

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { type ResourceKey, keyOfManifest } from '../../../src/api/kubernetes/identity.js';
-import type { Revision, Work } from '../../../src/api/protocol/work.js';
+import type { LedgerPosition, Work } from '../../../src/api/protocol/work.js';
 import { ensure } from '../../../src/base/collections.js';
 import { parseTrailers } from '../../../src/git/objects/trailers.js';
 import { listFiles } from '../../../src/git/trees.js';
@@ -14,7 +14,7 @@ import type { Approval, Source } from '../world/source.js';
 import type { World } from '../world/world.js';
 
 /** A ledger commit. Of its content the checks take only which source commit it names. */
-export interface Decision extends Revision {
+export interface Decision extends LedgerPosition {
   /** Its place among all that hubs have pushed, those that a backup has undone included. */
   readonly index: number;
   readonly commit: string;
@@ -44,9 +44,9 @@ export interface Acceptance {
 
 export const isAgent = (actor: string) => /^[a-z]-\d$/.test(actor);
 export const isHub = (actor: string) => actor.startsWith('hub');
-export const isAfter = (a: Revision, b: Revision) =>
+export const isAfter = (a: LedgerPosition, b: LedgerPosition) =>
   a.epoch > b.epoch || (a.epoch === b.epoch && a.sequence > b.sequence);
-export const nameOf = ({ epoch, sequence }: Revision) => `${epoch}.${sequence}`;
+export const nameOf = ({ epoch, sequence }: LedgerPosition) => `${epoch}.${sequence}`;
 
 const parsedWorks = new Map<string, Work & { id: string }>();
 

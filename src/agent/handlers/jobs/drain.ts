@@ -2,15 +2,15 @@ import type { ShareReport } from '../../../api/protocol/jobs.js';
 import { canonicalJson, numberAt, stringAt } from '../../../base/json.js';
 import type { KubeApi, LiveObject } from '../../../kube/api.js';
 import { hasStatus } from '../../../kube/errors.js';
-import type { Standing } from '../../apply/verdict.js';
-import { TALLY, conditionOf, hasFinalizer, isFinishing, isTerminating, outcomeOf } from './job-state.js';
+import type { ApplyStatus } from '../../apply/decide-write.js';
+import { TALLY, jobCondition, hasFinalizer, isFinishing, isTerminating, jobOutcome } from './job-state.js';
 import { deleteBusyJob, deleteJob, jobAt, patchJob } from './job-writes.js';
-import { deleteUnchanged, forEachPod, listPods, patchPod, pin } from './pods.js';
-import { mergeSlots } from './slots.js';
+import { deleteUnchanged, forEachPod, listPods, patchPod, addPodFinalizers } from './pods.js';
+import { mergeShareStatus } from './pushed-shares.js';
 import {
   REMOVED,
-  type Sum,
-  type Tally,
+  type PodTotals,
+  type PodTally,
   hasEnded,
   hasStarted,
   isTracked,
@@ -42,23 +42,23 @@ export interface Drain {
 }
 
 /** The slot after a step, and what is being waited for. Without `waiting`, the next step can follow at once. */
-export interface Progress {
+export interface DrainProgress {
   readonly slot: ShareReport;
-  readonly waiting?: Standing;
+  readonly waiting?: ApplyStatus;
 }
 
-const withdrawing = (message: string): Standing => ({ applied: true, reason: 'Withdrawing', message });
+const withdrawing = (message: string): ApplyStatus => ({ applied: true, reason: 'Withdrawing', message });
 const FOR_CONTROLLER = withdrawing('Waiting for the Job controller to let go of the Job.');
 
 /** One step of taking a released Job back. All that it needs to remember is on the Job and its pods. */
-export async function drainStep(drain: Drain): Promise<Progress> {
+export async function drainStep(drain: Drain): Promise<DrainProgress> {
   const { job, slot, kube } = drain;
   const { pods, version } = await listPods(job, kube);
   if (!isTerminating(job)) return drain.busy ? beginBusy(drain, pods, version) : begin(drain, pods);
 
   const tally = tallyOn(job);
   if (!tally && losesItsPods(job, pods)) return { slot: { ...slot, state: 'Lost' } };
-  if (tally && (await pin(openPods(tally, pods), kube))) return { slot };
+  if (tally && (await addPodFinalizers(openPods(tally, pods), kube))) return { slot };
   // Until then it may create a pod, and would take one that we remove for a failure, which can fail the whole Job.
   if (!(await controllerHasSeenDeletion(drain)) || pods.some(isTracked)) return { slot, waiting: FOR_CONTROLLER };
   if (tally) return proceed(drain, tally, pods);
@@ -70,12 +70,17 @@ export async function drainStep(drain: Drain): Promise<Progress> {
 }
 
 /** The write fails if the Job has changed since before its pods were listed, so the tally is of one moment. */
-async function record(job: LiveObject, tally: Tally, pods: readonly LiveObject[], kube: KubeApi): Promise<LiveObject> {
-  await pin(openPods(tally, pods), kube);
+async function record(
+  job: LiveObject,
+  tally: PodTally,
+  pods: readonly LiveObject[],
+  kube: KubeApi,
+): Promise<LiveObject> {
+  await addPodFinalizers(openPods(tally, pods), kube);
   return patchJob(job, { metadata: { annotations: { [TALLY]: canonicalJson(tally) } } }, kube);
 }
 
-async function begin({ job, slot, kube }: Drain, pods: readonly LiveObject[]): Promise<Progress> {
+async function begin({ job, slot, kube }: Drain, pods: readonly LiveObject[]): Promise<DrainProgress> {
   const tally = tallyBeforeDeletion(job, pods);
   // A pod that is being deleted takes no new finalizer. Under the default policy it is counted within a second.
   const slipping = openPods(tally, pods).some((pod) => isTerminating(pod) && !hasFinalizer(pod));
@@ -87,12 +92,16 @@ async function begin({ job, slot, kube }: Drain, pods: readonly LiveObject[]): P
 }
 
 /** A large Job may never hold still for as long as it takes to list its pods, so it is read as it was at that moment. */
-async function beginBusy({ job, slot, kube }: Drain, pods: readonly LiveObject[], version: string): Promise<Progress> {
+async function beginBusy(
+  { job, slot, kube }: Drain,
+  pods: readonly LiveObject[],
+  version: string,
+): Promise<DrainProgress> {
   const then = await jobAt(job, version, kube);
-  if (!then || isTerminating(then) || isFinishing(then) || outcomeOf(then)) return { slot };
+  if (!then || isTerminating(then) || isFinishing(then) || jobOutcome(then)) return { slot };
   const tally = tallyBeforeDeletion(then, pods);
   // Pods that have changed meanwhile get their finalizer in the next step.
-  await pin(openPods(tally, pods), kube).catch((error: unknown) => {
+  await addPodFinalizers(openPods(tally, pods), kube).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error;
   });
   await deleteBusyJob(job, { [TALLY]: canonicalJson(tally) }, kube);
@@ -105,7 +114,7 @@ async function beginBusy({ job, slot, kube }: Drain, pods: readonly LiveObject[]
  */
 async function controllerHasSeenDeletion({ job, asked, now, kube }: Drain): Promise<boolean> {
   const { uid, deletionTimestamp = '' } = job.metadata;
-  if (outcomeOf(job)) return true;
+  if (jobOutcome(job)) return true;
   if ((stringAt(job, 'spec', 'managedBy') ?? BUILTIN_CONTROLLER) !== BUILTIN_CONTROLLER) {
     return now > Date.parse(deletionTimestamp) + OTHER_CONTROLLER_MS;
   }
@@ -116,7 +125,7 @@ async function controllerHasSeenDeletion({ job, asked, now, kube }: Drain): Prom
   return false;
 }
 
-async function proceed(drain: Drain, tally: Tally, pods: readonly LiveObject[]): Promise<Progress> {
+async function proceed(drain: Drain, tally: PodTally, pods: readonly LiveObject[]): Promise<DrainProgress> {
   const { job, slot, stop, kube } = drain;
   const sum = sumUp(tally, job, pods);
   const counted = { ...slot, succeeded: sum.succeeded, failed: sum.failed };
@@ -128,7 +137,7 @@ async function proceed(drain: Drain, tally: Tally, pods: readonly LiveObject[]):
     return { slot: { ...counted, state, completionTime } };
   }
 
-  const current = mergeSlots(slot, counted) ?? slot;
+  const current = mergeShareStatus(slot, counted) ?? slot;
   const running = alive.filter((pod) => !isTerminating(pod));
   const unwanted = running.filter((pod) => stop || !hasStarted(pod));
   await forEachPod(unwanted, async (pod) => {
@@ -141,10 +150,10 @@ async function proceed(drain: Drain, tally: Tally, pods: readonly LiveObject[]):
   return { slot: current, waiting: { applied: true, reason: 'Draining', message } };
 }
 
-function endOf(job: LiveObject, tally: Tally, { succeeded, failed, exact }: Sum): ShareReport['state'] {
+function endOf(job: LiveObject, tally: PodTally, { succeeded, failed, exact }: PodTotals): ShareReport['state'] {
   // A work queue is done when any pod has succeeded and all have ended.
-  if (outcomeOf(job) === 'Complete' || succeeded >= (numberAt(job, 'spec', 'completions') ?? 1)) return 'Complete';
-  const failure = conditionOf(job, 'Failed') ?? conditionOf(job, 'FailureTarget');
+  if (jobOutcome(job) === 'Complete' || succeeded >= (numberAt(job, 'spec', 'completions') ?? 1)) return 'Complete';
+  const failure = jobCondition(job, 'Failed') ?? jobCondition(job, 'FailureTarget');
   // A failure policy also matches the exit codes of pods that we stopped.
   const isOurDoing = failure?.reason === 'PodFailurePolicy' && failed === tally.failed;
   if (failure && !isOurDoing) return 'Failed';

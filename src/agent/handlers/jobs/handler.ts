@@ -1,18 +1,26 @@
-import type { ShareOrder } from '../../../api/protocol/jobs.js';
+import type { ShareSpec } from '../../../api/protocol/jobs.js';
 import { hasReason, hasStatus } from '../../../kube/errors.js';
+import { type ApplyStatus, describeTermination } from '../../apply/decide-write.js';
 import { MANAGER } from '../../apply/managers.js';
-import { type Standing, describeTermination } from '../../apply/verdict.js';
-import type { ServedTarget } from '../../desired/targets.js';
+import type { ServedObject } from '../../desired/desired-state.js';
 import { terminationOf } from '../../live/observation.js';
 import { describeLaterDecision, isOfLaterShare } from '../../prune/removal-plan.js';
-import type { Context, Handler, Outcome, PendingWrite } from '../handler.js';
-import type { Action } from './course.js';
+import type { HandlerContext, Handler, ApplyResult, PendingWrite } from '../handler.js';
 import { drainStep } from './drain.js';
 import { hasFinalizer, isTerminating, isUnreleased } from './job-state.js';
-import { deleteJob, dropFinalizer, followPatch, letGo, patchJob, releasePatch, unreleased } from './job-writes.js';
-import { podsLeftBy, sweepPods, unpin } from './pods.js';
-import { type ShareReading, holdOn, outcomeOfShare, readShare, remember } from './reading.js';
-import { isFinal } from './slots.js';
+import {
+  deleteJob,
+  dropFinalizer,
+  updatePatch,
+  orphanJob,
+  patchJob,
+  releasePatch,
+  unreleasedManifest,
+} from './job-writes.js';
+import { podsLeftBy, deleteLeftoverPods, removePodFinalizers } from './pods.js';
+import { isFinal } from './pushed-shares.js';
+import { type ShareReading, holdOn, resultOfShare, readShare, recordShare } from './reading.js';
+import type { ShareAction } from './state-machine.js';
 
 /** Writes, and conflicts, that one share gets in one pass. The rest waits for the next. */
 const STEPS = 12;
@@ -20,7 +28,7 @@ const STEPS = 12;
 const CALM_STEPS = 5;
 
 /** How each action is logged, and how a dry run shows it. */
-const WRITES: Partial<Record<Action, Pick<PendingWrite, 'write' | 'share'>>> = {
+const WRITES: Partial<Record<ShareAction, Pick<PendingWrite, 'write' | 'share'>>> = {
   Create: { write: 'Create', share: { done: 'Claiming', preview: 'start' } },
   Release: { write: 'Update', share: { done: 'Started', preview: 'start' } },
   Follow: { write: 'Repair', share: { done: 'Updated', preview: 'change' } },
@@ -32,7 +40,7 @@ const WRITES: Partial<Record<Action, Pick<PendingWrite, 'write' | 'share'>>> = {
   DropFinalizer: { write: 'Update', share: { done: 'Reported the end of' } },
 };
 
-const STARTING: Standing = {
+const STARTING: ApplyStatus = {
   applied: false,
   reason: 'Starting',
   message: 'It starts once its claim has reached the status branch.',
@@ -44,7 +52,7 @@ const ENDINGS: Partial<Record<string, string>> = {
   NeverStarted: 'It was withdrawn before it started.',
 };
 
-function standingOf({ action, slot, job }: ShareReading): Standing {
+function standingOf({ action, slot, job }: ShareReading): ApplyStatus {
   if (action === 'Conflict') {
     const message =
       'A Job of this name exists that gitmada did not start for this run. It is never taken over, whatever ' +
@@ -59,60 +67,63 @@ function standingOf({ action, slot, job }: ShareReading): Standing {
 }
 
 /** The outcome, unless there is something to write and nothing forbids it. */
-async function atRest(reading: ShareReading, context: Context): Promise<Outcome | undefined> {
+async function atRest(reading: ShareReading, context: HandlerContext): Promise<ApplyResult | undefined> {
   const { target, action, job } = reading;
   const standing = standingOf(reading);
   if (!WRITES[action]) {
-    const isWatched = job ? context.view.cached(target.address.type, target.key) !== undefined : action === 'Rest';
+    const isWatched = job ? context.cache.cached(target.address.type, target.key) !== undefined : action === 'Rest';
     // No watch tells when the time to start has passed.
-    return { ...outcomeOfShare(reading, standing, context), watched: isWatched && standing !== STARTING };
+    return { ...resultOfShare(reading, standing, context), watched: isWatched && standing !== STARTING };
   }
   const applied = standing.applied && action !== 'Follow';
   const hold = await holdOn(reading, context);
-  if (hold) return outcomeOfShare(reading, { applied, reason: 'Held', message: hold }, context);
+  if (hold) return resultOfShare(reading, { applied, reason: 'Held', message: hold }, context);
   if (target.work.suspended && ['Create', 'Release', 'Follow', 'RemoveEarlierRun'].includes(action)) {
-    return outcomeOfShare(reading, { applied, reason: 'Suspended', message: 'Dispatching is suspended.' }, context);
+    return resultOfShare(reading, { applied, reason: 'Suspended', message: 'Dispatching is suspended.' }, context);
   }
   return undefined;
 }
 
-async function removeEarlierRun({ target: { key }, live }: ShareReading, context: Context): Promise<Standing | void> {
+async function removeEarlierRun(
+  { target: { key }, live }: ShareReading,
+  context: HandlerContext,
+): Promise<ApplyStatus | void> {
   const { kube, inventory } = context;
   const formerUids = inventory.get(key)?.formerUids ?? [];
-  const waiting = (text: string): Standing => ({
+  const waiting = (text: string): ApplyStatus => ({
     applied: false,
     reason: 'Terminating',
     message: `An earlier run has to go first. ${text}`,
   });
   if (!live) {
-    const [left] = await sweepPods(key, formerUids, kube);
-    return left ? waiting('Its pods are stopping.') : inventory.amend(key, { formerUids: undefined });
+    const [left] = await deleteLeftoverPods(key, formerUids, kube);
+    return left ? waiting('Its pods are stopping.') : inventory.update(key, { formerUids: undefined });
   }
   const termination = terminationOf(live);
   if (termination && !hasFinalizer(live)) return waiting(describeTermination(termination));
   // To an agent that has been superseded without noticing, it is the later run that has another id.
   await inventory.verify();
-  inventory.amend(key, { formerUids: [...new Set([...formerUids, live.metadata.uid])] });
+  inventory.update(key, { formerUids: [...new Set([...formerUids, live.metadata.uid])] });
   await inventory.flush();
   await (termination ? dropFinalizer(live, kube) : deleteJob(live, kube));
 }
 
 /** Makes one write, or a few. Gives a standing if the share then has to wait. */
-async function act(reading: ShareReading, busy: boolean, context: Context): Promise<Standing | void> {
+async function act(reading: ShareReading, busy: boolean, context: HandlerContext): Promise<ApplyStatus | void> {
   const { target, order, desired, action, job, live, slot, now } = reading;
-  const { kube, inventory, lookups, askedJobs: asked } = context;
+  const { kube, inventory, lookups, probedJobs: asked } = context;
   if (action === 'RemoveEarlierRun') return removeEarlierRun(reading, context);
-  if (action === 'LetGoOfOtherRun') return live && letGo(live, kube);
+  if (action === 'LetGoOfOtherRun') return live && orphanJob(live, kube);
   if (!job) {
-    await lookups.provideNamespaceOf(target.key);
-    await kube.create(target.address, unreleased(desired), { fieldManager: MANAGER });
+    await lookups.ensureNamespaceOf(target.key);
+    await kube.create(target.address, unreleasedManifest(desired), { fieldManager: MANAGER });
   } else if (action === 'Release') {
     // With the claim in both places, either may be lost.
     await inventory.flush();
     inventory.started.assertStored(order.id);
     await patchJob(job, releasePatch(desired, job), kube);
   } else if (action === 'Follow') {
-    await patchJob(job, followPatch(desired, job, !isFinal(slot)) ?? {}, kube);
+    await patchJob(job, updatePatch(desired, job, !isFinal(slot)) ?? {}, kube);
   } else if (action === 'DropFinalizer') {
     await inventory.flush();
     await dropFinalizer(job, kube);
@@ -121,7 +132,7 @@ async function act(reading: ShareReading, busy: boolean, context: Context): Prom
     if (!isTerminating(job) && !hasFinalizer(job)) return act({ ...reading, action: 'Follow' }, busy, context);
     const seen = inventory.get(target.key)?.share?.pods ?? 0;
     const progress = await drainStep({ job, slot, stop: order.withdraw === 'Stop', busy, seen, asked, now, kube });
-    remember({ ...reading, slot: progress.slot }, context);
+    recordShare({ ...reading, slot: progress.slot }, context);
     return progress.waiting;
   } else {
     await deleteJob(job, kube);
@@ -129,7 +140,7 @@ async function act(reading: ShareReading, busy: boolean, context: Context): Prom
 }
 
 /** Each write is conditional on what was read, and after each one the share is read and judged again. */
-async function advance(target: ServedTarget, order: ShareOrder, context: Context): Promise<Outcome> {
+async function advance(target: ServedObject, order: ShareSpec, context: HandlerContext): Promise<ApplyResult> {
   for (let step = 1; ; step++) {
     const reading = await readShare(target, order, context);
     const outcome = await atRest(reading, context);
@@ -143,44 +154,45 @@ async function advance(target: ServedTarget, order: ShareOrder, context: Context
           });
     if (standing) {
       const slot = context.inventory.get(target.key)?.share?.slot;
-      return outcomeOfShare({ ...reading, slot }, standing, context);
+      return resultOfShare({ ...reading, slot }, standing, context);
     }
   }
 }
 
-async function prepare(target: ServedTarget, context: Context): Promise<Outcome | PendingWrite> {
+async function prepare(target: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite> {
   const order = target.work.share;
-  const refuse = (reason: string, message: string): Outcome => ({
+  const refuse = (reason: string, message: string): ApplyResult => ({
     report: { work: target.id, applied: false, health: 'Unknown', reason, message },
   });
   if (!order) return refuse('NoShare', 'The Work names no share, so the Job could run twice. Upgrade the hub.');
-  if (!context.slots.known) return refuse('Waiting', 'The status branch has to be read first.');
-  const [entry, { stamp }] = [context.inventory.get(target.key), context.listing.snapshot];
+  if (!context.pushedShares.known) return refuse('Waiting', 'The status branch has to be read first.');
+  const [entry, { stamp }] = [context.inventory.get(target.key), context.desiredState.snapshot];
   if (entry && isOfLaterShare(entry, target, stamp)) return refuse('Waiting', describeLaterDecision(stamp));
 
   const reading = await readShare(target, order, context);
   const outcome = await atRest(reading, context);
   const { slot, pushed, job } = reading;
-  const before = outcome ?? outcomeOfShare(reading, { applied: false }, context);
+  const before = outcome ?? resultOfShare(reading, { applied: false }, context);
   if (!job && slot?.state === 'Lost' && slot.uid !== undefined && !isFinal(pushed)) {
     // If someone took our finalizer off a Job that was being drained, its pods still have theirs.
     const pinned = (await podsLeftBy(target.key, [slot.uid], context.kube)).filter((pod) => hasFinalizer(pod));
-    const run = (): Promise<Outcome> => unpin(pinned, context.kube).then(() => advance(target, order, context));
+    const run = (): Promise<ApplyResult> =>
+      removePodFinalizers(pinned, context.kube).then(() => advance(target, order, context));
     if (pinned.length > 0) return { write: 'Update', share: {}, before, run };
   }
   return outcome ?? { write: 'Update', ...WRITES[reading.action], before, run: () => advance(target, order, context) };
 }
 
 /** Runs each share of a Job at most once. */
-export const shareHandler: Handler = {
+export const jobHandler: Handler = {
   prepare,
-  letGo: (job, { kube }) => letGo(job, kube),
+  orphan: (job, { kube }) => orphanJob(job, kube),
   dropFinalizer: (job, { kube }) => dropFinalizer(job, kube),
 
   // A Job's pods lose their owner if it is deleted without a cascade, which is the API's default for Jobs.
   async cleanUp(key, uids, entry, { kube }) {
-    if (entry.cascade !== 'Orphan') return sweepPods(key, uids, kube);
-    await unpin(await podsLeftBy(key, uids, kube), kube);
+    if (entry.cascade !== 'Orphan') return deleteLeftoverPods(key, uids, kube);
+    await removePodFinalizers(await podsLeftBy(key, uids, kube), kube);
     return [];
   },
 };

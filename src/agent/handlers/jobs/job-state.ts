@@ -17,16 +17,16 @@ export const isTerminating = ({ metadata }: LiveObject): boolean => metadata.del
 export const hasFinalizer = ({ metadata }: LiveObject, name = FINALIZER): boolean =>
   metadata.finalizers?.includes(name) ?? false;
 
-export const conditionOf = (job: LiveObject, type: string): JsonObject | undefined =>
+export const jobCondition = (job: LiveObject, type: string): JsonObject | undefined =>
   objectsAt(job, 'status', 'conditions').find((condition) => condition.type === type && condition.status === 'True');
 
-export function outcomeOf(job: LiveObject): 'Complete' | 'Failed' | undefined {
-  return (['Complete', 'Failed'] as const).find((type) => conditionOf(job, type));
+export function jobOutcome(job: LiveObject): 'Complete' | 'Failed' | undefined {
+  return (['Complete', 'Failed'] as const).find((type) => jobCondition(job, type));
 }
 
 /** Its outcome is decided, and shows once its last pods have stopped. */
 export const isFinishing = (job: LiveObject): boolean =>
-  ['SuccessCriteriaMet', 'FailureTarget'].some((type) => conditionOf(job, type));
+  ['SuccessCriteriaMet', 'FailureTarget'].some((type) => jobCondition(job, type));
 
 /** The Job controller lists a pod here before it adds it to the counter. */
 export function uncountedUids(job: LiveObject, how: 'succeeded' | 'failed'): string[] {
@@ -43,7 +43,7 @@ export function countsOf(job: LiveObject): ShareCounts & { succeeded: number; fa
     failed: count('failed'),
     startTime: stringAt(job, 'status', 'startTime'),
     completionTime:
-      stringAt(job, 'status', 'completionTime') ?? stringAt(conditionOf(job, 'Failed'), 'lastTransitionTime'),
+      stringAt(job, 'status', 'completionTime') ?? stringAt(jobCondition(job, 'Failed'), 'lastTransitionTime'),
   };
 }
 

@@ -6,7 +6,7 @@ import { JOBS } from '../../../kube/builtin-types.js';
 import { MANAGER, managedFields } from '../../apply/managers.js';
 import { collect } from '../../live/lookups.js';
 import { OWN_ANNOTATIONS, TALLY, UNRELEASED, hasFinalizer, isTerminating, isUnreleased } from './job-state.js';
-import { listPods, othersFinalizers, unpin } from './pods.js';
+import { listPods, otherFinalizers, removePodFinalizers } from './pods.js';
 
 const FOLLOWED_FIELDS = ['ttlSecondsAfterFinished', 'activeDeadlineSeconds'];
 
@@ -47,16 +47,16 @@ export async function jobAt({ metadata }: LiveObject, at: string, kube: KubeApi)
 
 /** The pods go first, since only the Job leads us to them. */
 export async function dropFinalizer(job: LiveObject, kube: KubeApi): Promise<void> {
-  await unpin((await listPods(job, kube)).pods, kube);
-  await patchJob(job, { metadata: { finalizers: othersFinalizers(job) } }, kube);
+  await removePodFinalizers((await listPods(job, kube)).pods, kube);
+  await patchJob(job, { metadata: { finalizers: otherFinalizers(job) } }, kube);
 }
 
 /** One step towards leaving a Job free of us. One that was never released would stay suspended for ever, so it goes. */
-export async function letGo(job: LiveObject, kube: KubeApi): Promise<void> {
+export async function orphanJob(job: LiveObject, kube: KubeApi): Promise<void> {
   if (isUnreleased(job) && !isTerminating(job)) return deleteJob(job, kube);
-  await unpin((await listPods(job, kube)).pods, kube);
+  await removePodFinalizers((await listPods(job, kube)).pods, kube);
   const annotations = Object.fromEntries(OWN_ANNOTATIONS.map((name) => [name, null]));
-  const metadata = { labels: { [LABELS.fleet]: null }, annotations, finalizers: othersFinalizers(job) };
+  const metadata = { labels: { [LABELS.fleet]: null }, annotations, finalizers: otherFinalizers(job) };
   await patchJob(job, { metadata }, kube);
 }
 
@@ -66,7 +66,7 @@ export function withShare(manifest: Manifest, id: string): Manifest {
 }
 
 /** The body of the POST. */
-export function unreleased(desired: Manifest): Manifest {
+export function unreleasedManifest(desired: Manifest): Manifest {
   const theirs = valueAt(desired, 'metadata', 'finalizers');
   const metadata = {
     ...desired.metadata,
@@ -78,7 +78,7 @@ export function unreleased(desired: Manifest): Manifest {
 
 /** A Job that is written as suspended is left for its queue, or its owner, to resume. */
 export function releasePatch(desired: Manifest, job: LiveObject): JobPatch {
-  const { metadata, spec } = followPatch(desired, job, true) ?? {};
+  const { metadata, spec } = updatePatch(desired, job, true) ?? {};
   const annotations = { ...objectAt(metadata, 'annotations'), [UNRELEASED]: null };
   return {
     metadata: { ...metadata, annotations },
@@ -87,7 +87,7 @@ export function releasePatch(desired: Manifest, job: LiveObject): JobPatch {
 }
 
 /** What brings the fields that may change in step with the Work, if any is out of step. */
-export function followPatch(desired: Manifest, job: LiveObject, active: boolean): JobPatch | undefined {
+export function updatePatch(desired: Manifest, job: LiveObject, active: boolean): JobPatch | undefined {
   const owned = managedFields(job).filter(({ manager, subresource }) => manager === MANAGER && !subresource);
   const changesAt = (path: string[], names: readonly string[]): JsonObject | undefined => {
     const changes = names.flatMap((name): [string, JsonObject[string]][] => {
@@ -111,7 +111,7 @@ export function followPatch(desired: Manifest, job: LiveObject, active: boolean)
   const raises = active && parallelismOf(desired) > parallelismOf(job);
   const spec = { ...changesAt(['spec'], FOLLOWED_FIELDS), ...(raises && { parallelism: parallelismOf(desired) }) };
   const finalizers =
-    /* mutant: finalizer-on-update */ active && !hasFinalizer(job) ? [...othersFinalizers(job), FINALIZER] : undefined;
+    /* mutant: finalizer-on-update */ active && !hasFinalizer(job) ? [...otherFinalizers(job), FINALIZER] : undefined;
   const differs = labels ?? annotations ?? finalizers ?? Object.keys(spec).length > 0;
   return differs ? { metadata: { labels, annotations, finalizers }, spec } : undefined;
 }

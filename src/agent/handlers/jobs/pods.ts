@@ -92,24 +92,28 @@ export function deleteUnchanged(pod: LiveObject, kube: KubeApi): Promise<void> {
 }
 
 /** Keeps pods readable until they are counted, whoever deletes them. False if there was nothing to do. */
-export async function pin(pods: readonly LiveObject[], kube: KubeApi): Promise<boolean> {
+export async function addPodFinalizers(pods: readonly LiveObject[], kube: KubeApi): Promise<boolean> {
   const loose = pods.filter((pod) => !hasFinalizer(pod) && !isTerminating(pod));
-  await forEachPod(loose, (pod) => patchPod(pod, { finalizers: [...othersFinalizers(pod), FINALIZER] }, kube));
+  await forEachPod(loose, (pod) => patchPod(pod, { finalizers: [...otherFinalizers(pod), FINALIZER] }, kube));
   return loose.length > 0;
 }
 
-export async function unpin(pods: readonly LiveObject[], kube: KubeApi): Promise<void> {
+export async function removePodFinalizers(pods: readonly LiveObject[], kube: KubeApi): Promise<void> {
   const pinned = pods.filter((pod) => hasFinalizer(pod));
-  await forEachPod(pinned, (pod) => patchPod(pod, { finalizers: othersFinalizers(pod) }, kube));
+  await forEachPod(pinned, (pod) => patchPod(pod, { finalizers: otherFinalizers(pod) }, kube));
 }
 
-export const othersFinalizers = ({ metadata }: LiveObject): string[] =>
+export const otherFinalizers = ({ metadata }: LiveObject): string[] =>
   (metadata.finalizers ?? []).filter((name) => name !== FINALIZER);
 
 /** Deletes the pods of Jobs that are gone, and reports on those that are still there. */
-export async function sweepPods(key: ResourceKey, uids: readonly string[], kube: KubeApi): Promise<DeletionReport[]> {
+export async function deleteLeftoverPods(
+  key: ResourceKey,
+  uids: readonly string[],
+  kube: KubeApi,
+): Promise<DeletionReport[]> {
   const pods = await podsLeftBy(key, uids, kube);
-  await unpin(pods, kube);
+  await removePodFinalizers(pods, kube);
   const standing = pods.filter((pod) => !isTerminating(pod));
   await forEachPod(standing, (pod) =>
     kube.delete(addressOf(pod), { uid: pod.metadata.uid, propagationPolicy: 'Background' }),

@@ -22,7 +22,7 @@ const tallySchema = z.object({
 });
 
 /** A Job's counters at one moment, and which pods they cover. Those pods may then go without changing the sum. */
-export type Tally = z.infer<typeof tallySchema>;
+export type PodTally = z.infer<typeof tallySchema>;
 
 const uidOf = ({ metadata }: LiveObject): string => metadata.uid;
 const phaseOf = (pod: LiveObject): string | undefined => stringAt(pod, 'status', 'phase');
@@ -46,7 +46,7 @@ function endedAt(pod: LiveObject): number {
   return Math.max(createdAt(pod), ...times.map((time) => Date.parse(time)));
 }
 
-export function tallyOn(job: LiveObject): Tally | undefined {
+export function tallyOn(job: LiveObject): PodTally | undefined {
   try {
     return tallySchema.parse(JSON.parse(annotationOf(job, TALLY) ?? ''));
   } catch {
@@ -55,17 +55,17 @@ export function tallyOn(job: LiveObject): Tally | undefined {
 }
 
 function tallyOf(
-  { succeeded, failed }: Pick<Tally, 'succeeded' | 'failed'>,
+  { succeeded, failed }: Pick<PodTally, 'succeeded' | 'failed'>,
   pods: readonly LiveObject[],
   isOpen: (pod: LiveObject) => boolean,
-): Tally {
+): PodTally {
   const from = pods.reduce((latest, pod) => Math.max(latest, createdAt(pod) - SKEW_MS), 0);
   const counted = pods.filter((pod) => !isOpen(pod) && createdAt(pod) >= from).map(uidOf);
   return { succeeded, failed, open: pods.filter(isOpen).map(uidOf), from, counted };
 }
 
 /** For a Job that is not being deleted. It is exact if the Job did not change while its pods were listed. */
-export function tallyBeforeDeletion(job: LiveObject, pods: readonly LiveObject[]): Tally {
+export function tallyBeforeDeletion(job: LiveObject, pods: readonly LiveObject[]): PodTally {
   const listed = new Set([...uncountedUids(job, 'succeeded'), ...uncountedUids(job, 'failed')]);
   return tallyOf(countsOf(job), pods, (pod) => isTracked(pod) && !listed.has(uidOf(pod)));
 }
@@ -81,7 +81,7 @@ export function losesItsPods(job: LiveObject, pods: readonly LiveObject[]): bool
  * counted, so there is a tally only if none is missing, or their times leave no doubt. `seen` is how many pods the Job
  * was last seen to have had.
  */
-export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[], seen: number): Tally | undefined {
+export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[], seen: number): PodTally | undefined {
   const counts = countsOf(job);
   const deletedAt = Date.parse(job.metadata.deletionTimestamp ?? '');
   const isLater = (pod: LiveObject): boolean => endedAt(pod) > deletedAt + SKEW_MS;
@@ -101,12 +101,12 @@ export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[],
   return isClear && later.length >= Math.max(1, seen - counted) ? tallyOf(counts, pods, isLater) : undefined;
 }
 
-export function openPods(tally: Tally, pods: readonly LiveObject[]): LiveObject[] {
+export function openPods(tally: PodTally, pods: readonly LiveObject[]): LiveObject[] {
   const [open, counted] = [new Set(tally.open), new Set(tally.counted)];
   return pods.filter((pod) => open.has(uidOf(pod)) || (createdAt(pod) >= tally.from && !counted.has(uidOf(pod))));
 }
 
-export interface Sum {
+export interface PodTotals {
   readonly succeeded: number;
   readonly failed: number;
   /** No pod went before it was counted. */
@@ -115,7 +115,7 @@ export interface Sum {
   readonly endedAt: number | undefined;
 }
 
-export function sumUp(tally: Tally, job: LiveObject, pods: readonly LiveObject[]): Sum {
+export function sumUp(tally: PodTally, job: LiveObject, pods: readonly LiveObject[]): PodTotals {
   const open = openPods(tally, pods);
   const present = new Set(open.map(uidOf));
   const wasRemoved = (pod: LiveObject): boolean => isTerminating(pod) && annotationOf(pod, REMOVED) !== undefined;

@@ -8,7 +8,7 @@ import { PODS } from '../../../kube/builtin-types.js';
 const NODES: ResourceType = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', namespaced: false };
 const ONE_POD: Amounts = new Map([['pods', 1000n]]);
 
-export interface NodeTally {
+export interface NodeTotals {
   readonly summary: NonNullable<ClusterStatus['nodeSummary']>;
   /** The nodes that take pods. */
   readonly open: ReadonlySet<string>;
@@ -26,7 +26,7 @@ export function amountsOf(list: ResourceList | undefined): Amounts {
   return new Map(Object.entries(list ?? {}).map(([name, quantity]) => [name, parseQuantity(quantity) ?? 0n]));
 }
 
-export async function tallyNodes(kube: Pick<KubeApi, 'list'>, signal: AbortSignal): Promise<NodeTally> {
+export async function sumNodes(kube: Pick<KubeApi, 'list'>, signal: AbortSignal): Promise<NodeTotals> {
   const tally = { summary: { totalNum: 0, readyNum: 0 }, open: new Set<string>(), allocatable: amountsOf({}) };
   for await (const { items } of kube.list({ type: NODES }, signal)) {
     for (const node of items) {
@@ -44,9 +44,9 @@ export async function tallyNodes(kube: Pick<KubeApi, 'list'>, signal: AbortSigna
 }
 
 /** Holds one page of pods at a time. `listed` counts every pod, as a measure of what the list cost. */
-export async function tallyPods(
+export async function sumPods(
   kube: Pick<KubeApi, 'list'>,
-  { open, allocatable }: NodeTally,
+  { open, allocatable }: NodeTotals,
   signal: AbortSignal,
 ): Promise<Usage & { readonly listed: number }> {
   const tally = { allocatable, allocated: amountsOf({}), allocating: amountsOf({}), listed: 0 };

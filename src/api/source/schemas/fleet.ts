@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { stateRepoFault } from '../../protocol/cluster-access.js';
+import { stateRepoProblem } from '../../protocol/cluster-access.js';
 import { DEFAULT_FLEET_SETTINGS, type FleetSettings } from '../source.js';
 import { sourcePath } from './chart.js';
 import { type Locate, type Unlocated, fields, rule } from './check.js';
@@ -26,7 +26,7 @@ const spec = fields({
     .string()
     .check(
       rule((url, reject) => {
-        const fault = stateRepoFault(url);
+        const fault = stateRepoProblem(url);
         if (fault) reject([], fault);
       }),
     )

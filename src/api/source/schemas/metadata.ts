@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseDuration } from '../../../base/duration.js';
 import { didYouMean } from '../../../base/suggest.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
-import { parseAgentKeys, stateRepoFault } from '../../protocol/cluster-access.js';
+import { parseAgentKeys, stateRepoProblem } from '../../protocol/cluster-access.js';
 import { fields, ignored, rule } from './check.js';
 import { annotationMap, dnsLabel, labels } from './names.js';
 import { timeZone } from './times.js';
@@ -39,8 +39,8 @@ export const annotations = annotationMap.check(
         reject([key], 'must be a time zone such as Europe/Oslo.', 'InvalidAnnotation');
       } else if (key === ANNOTATIONS.agentKeys && !parseAgentKeys(value)) {
         reject([key], 'must list public keys of the form "ssh-ed25519 AAAA…", one a line.', 'InvalidAnnotation');
-      } else if (key === ANNOTATIONS.stateRepo && stateRepoFault(value)) {
-        reject([key], stateRepoFault(value) ?? '', 'InvalidAnnotation');
+      } else if (key === ANNOTATIONS.stateRepo && stateRepoProblem(value)) {
+        reject([key], stateRepoProblem(value) ?? '', 'InvalidAnnotation');
       } else if (key === ANNOTATIONS.run && (value === '' || value.length > 253)) {
         reject([key], 'must be 1 to 253 characters, such as a date or a version.', 'InvalidAnnotation');
       } else if (key.startsWith('gitmada.io/') && !IMPLEMENTED.includes(key)) {

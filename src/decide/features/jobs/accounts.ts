@@ -1,4 +1,4 @@
-import { OUTCOMES, type Run, type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
+import { RUN_OUTCOMES, type Run, type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../../base/collections.js';
 
 /** Where one copy of a run stands. A divided run is a single copy that several clusters work on. */
@@ -42,5 +42,5 @@ export function conclude(run: Run): Run {
   const states = new Set<string>(
     ended.flatMap(({ failed, shares }) => (failed ? ['Failed'] : shares.map(({ state }) => state))),
   );
-  return { ...run, outcome: OUTCOMES.find((outcome) => states.has(outcome)) ?? 'Complete' };
+  return { ...run, outcome: RUN_OUTCOMES.find((outcome) => states.has(outcome)) ?? 'Complete' };
 }

@@ -1,9 +1,9 @@
 import { type Manifest, keyOfManifest, refOf } from '../../../api/kubernetes/identity.js';
 import type { Member } from '../../../api/ledger/ledger.js';
 import { RememberedRuns } from '../../../api/ledger/remembered-runs.js';
-import { type Run, type Share, type ShareOrder } from '../../../api/protocol/jobs.js';
+import { type Run, type Share, type ShareSpec } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
-import { compareRevisions } from '../../../api/protocol/work.js';
+import { comparePositions } from '../../../api/protocol/work.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy, sum } from '../../../base/collections.js';
 import { PolicyIndex } from '../../../scheduler/claim.js';
@@ -20,7 +20,7 @@ import { jobPlacement } from './scheduling.js';
 interface Sighting {
   readonly cluster: string;
   readonly manifest: Manifest;
-  readonly order: ShareOrder;
+  readonly order: ShareSpec;
 }
 
 interface JobEvidence {
@@ -111,7 +111,7 @@ function isAhead(cluster: string, { branches, reports }: JobEvidence): boolean {
   const accepted = reports.get(cluster)?.accepted;
   const shown = branches.get(cluster)?.stamp;
   if (!accepted || !shown) return false;
-  const order = compareRevisions(accepted, shown);
+  const order = comparePositions(accepted, shown);
   return order > 0 || (order === 0 && accepted.ledgerCommit !== shown.ledgerCommit);
 }
 

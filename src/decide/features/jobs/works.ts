@@ -1,5 +1,5 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
-import { type Run, type Share, type ShareOrder, isActive } from '../../../api/protocol/jobs.js';
+import { type Run, type Share, type ShareSpec, isActive } from '../../../api/protocol/jobs.js';
 import type { Work } from '../../../api/protocol/work.js';
 import { type JsonObject, numberAt, objectAt, valueAt } from '../../../base/json.js';
 import { shareIdOf, shareNameOf, sizesOf } from './identity.js';
@@ -7,7 +7,7 @@ import { shareIdOf, shareNameOf, sizesOf } from './identity.js';
 /** Besides metadata and parallelism, all that a published share still takes from its template. */
 const FOLLOWED_FIELDS = ['ttlSecondsAfterFinished', 'activeDeadlineSeconds'];
 
-export function orderOf(run: Run, share: Share): ShareOrder {
+export function orderOf(run: Run, share: Share): ShareSpec {
   const phase = !isActive(share) ? 'Closed' : share.state === 'Started' ? 'Started' : 'Open';
   return { id: shareIdOf(run, share), job: run.resource.name, phase, withdraw: share.withdraw, startBy: share.startBy };
 }

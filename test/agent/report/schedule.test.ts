@@ -4,7 +4,7 @@ import { setMaxListeners } from 'node:events';
 import { pino } from 'pino';
 import { afterEach, beforeEach, expect, it, onTestFinished, vi } from 'vitest';
 import { Agent } from '../../../src/agent/agent.js';
-import { isUrgent } from '../../../src/agent/report/turns.js';
+import { isUrgent } from '../../../src/agent/report/schedule.js';
 import { takesTurns } from '../../../src/api/protocol/heartbeat-period.js';
 import { heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { readReport } from '../../../src/state/status-branch.js';

@@ -1,4 +1,4 @@
-import type { ShareOrder, ShareReport } from '../../../api/protocol/jobs.js';
+import type { ShareSpec, ShareReport } from '../../../api/protocol/jobs.js';
 import type { LiveObject } from '../../../kube/api.js';
 import {
   TALLY,
@@ -8,13 +8,13 @@ import {
   isFinishing,
   isTerminating,
   isUnreleased,
-  outcomeOf,
+  jobOutcome,
 } from './job-state.js';
-import { isFinal, mergeSlots } from './slots.js';
+import { isFinal, mergeShareStatus } from './pushed-shares.js';
 
 /** Where a share stands. The Job was read afresh, and after the slots. */
-export interface Facts {
-  readonly order: ShareOrder;
+export interface ShareFacts {
+  readonly order: ShareSpec;
   readonly slot: ShareReport | undefined;
   /** What the status branch is known to say. */
   readonly pushed: ShareReport | undefined;
@@ -25,7 +25,7 @@ export interface Facts {
   readonly now: number;
 }
 
-export type Action =
+export type ShareAction =
   | 'Create'
   | 'Release'
   /** Keep what may change in step with the Work. */
@@ -42,11 +42,11 @@ export type Action =
   | 'Conflict'
   | 'Rest';
 
-const isLate = ({ order, now }: Facts): boolean => order.startBy !== undefined && now > Date.parse(order.startBy);
-const isRecalled = ({ withdraw }: ShareOrder): boolean => withdraw === 'Drain' || withdraw === 'Stop';
+const isLate = ({ order, now }: ShareFacts): boolean => order.startBy !== undefined && now > Date.parse(order.startBy);
+const isRecalled = ({ withdraw }: ShareSpec): boolean => withdraw === 'Drain' || withdraw === 'Stop';
 
 /** The slot, as far as the Job alone settles it. The end of a drain takes a look at the pods. */
-export function nextSlot(facts: Facts): ShareReport | undefined {
+export function nextStatus(facts: ShareFacts): ShareReport | undefined {
   const { order, slot, job } = facts;
   const { id } = order;
   if (isFinal(slot)) return slot;
@@ -65,11 +65,11 @@ export function nextSlot(facts: Facts): ShareReport | undefined {
   }
   // The counters of a Job that is being drained stand still, and may take pods that we removed for failures.
   if (isTerminating(job) && annotationOf(job, TALLY) !== undefined) return slot ?? { ...counts, state: 'Claimed' };
-  return mergeSlots(slot, { ...counts, state: outcomeOf(job) ?? 'Claimed' });
+  return mergeShareStatus(slot, { ...counts, state: jobOutcome(job) ?? 'Claimed' });
 }
 
 /** What to do next, once `slot` is up to date. */
-export function nextAction(facts: Facts): Action {
+export function nextAction(facts: ShareFacts): ShareAction {
   const { order, slot, pushed, job, occupant } = facts;
   if (occupant === 'EarlierRun') return 'RemoveEarlierRun';
   if (occupant === 'SparedRun') return 'LetGoOfOtherRun';

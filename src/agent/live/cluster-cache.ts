@@ -8,17 +8,17 @@ import { Informer, type InformerOptions } from '../../kube/informer.js';
 import { Bell } from '../../runtime/concurrency.js';
 import type { AgentOptions } from '../options.js';
 import { scaledBy } from './autoscalers.js';
-import { type Observation, type Termination, isHeld, observe, terminationOf } from './observation.js';
-import type { Rules } from './rules.js';
+import type { KindRules } from './kind-rules.js';
+import { type Observation, type Termination, isHeld, observeObject, terminationOf } from './observation.js';
 
-export interface ViewEvents {
+export interface CacheListeners {
   changed(key: ResourceKey): void;
   /** A hold began or ended. */
   namespaceChanged(name: string): void;
 }
 
 /** A CronJob's Job that is being deleted. */
-export interface LingeringJob extends Termination {
+export interface TerminatingJob extends Termination {
   readonly owner: ResourceKey;
 }
 
@@ -30,7 +30,7 @@ const BLIND_AFTER_FAILURES = 7;
 
 const idOf = ({ apiVersion, plural }: ResourceType): string => `${apiVersion}/${plural}`;
 
-function lingering(job: LiveObject): LingeringJob | undefined {
+function lingering(job: LiveObject): TerminatingJob | undefined {
   const termination = terminationOf(job);
   const name = objectsAt(job, 'metadata', 'ownerReferences').find(({ kind }) => kind === 'CronJob')?.name;
   if (!termination || typeof name !== 'string') return undefined;
@@ -39,24 +39,24 @@ function lingering(job: LiveObject): LingeringJob | undefined {
 }
 
 /** What watches tell us. It says when to look and spares us reads, but no write rests on it alone. */
-export class ClusterView {
+export class ClusterCache {
   readonly #managed = new Map<string, Informer<Observation>>();
   readonly #contradicted = new WeakSet<Observation>();
   #holds: Informer<true> | undefined;
   #autoscalers: Informer<ResourceKey> | undefined;
-  #jobs: Informer<LingeringJob> | undefined;
+  #jobs: Informer<TerminatingJob> | undefined;
   #scaled: Set<ResourceKey> | undefined;
   #starting: Promise<void>[] = [];
 
   constructor(
     private readonly kube: KubeApi,
     private readonly options: AgentOptions,
-    private readonly rules: Rules,
-    private readonly events: ViewEvents,
+    private readonly rules: KindRules,
+    private readonly events: CacheListeners,
   ) {}
 
   /** Watches the objects of these kinds that carry our label, and no others. */
-  async follow(types: readonly ResourceType[], signal: AbortSignal): Promise<void> {
+  async watchKinds(types: readonly ResourceType[], signal: AbortSignal): Promise<void> {
     const wanted = new Map(types.map((type) => [idOf(type), type]));
     for (const [id, mirror] of this.#managed) {
       if (wanted.has(id)) continue;
@@ -65,7 +65,7 @@ export class ClusterView {
     }
     for (const [id, type] of wanted) {
       if (this.#managed.has(id)) continue;
-      const project = (object: LiveObject): Observation => observe(object, this.rules.interpreter);
+      const project = (object: LiveObject): Observation => observeObject(object, this.rules.interpreter);
       const query = { type, labelSelector: LABELS.fleet };
       this.#managed.set(
         id,
@@ -86,7 +86,7 @@ export class ClusterView {
   }
 
   /** A watch may have missed events. Its copy does not count while the last read has shown something else. */
-  compare(type: ResourceType, key: ResourceKey, read: Observation | undefined): void {
+  checkAgainstRead(type: ResourceType, key: ResourceKey, read: Observation | undefined): void {
     const copy = this.#managed.get(idOf(type))?.values.get(key);
     if (!copy) return;
     if (sameJson(copy, read)) this.#contradicted.delete(copy);
@@ -101,8 +101,8 @@ export class ClusterView {
     return (this.#scaled ??= new Set(this.#autoscalers?.values.values())).has(key);
   }
 
-  get lingeringJobs(): ReadonlyMap<ResourceKey, LingeringJob> {
-    return this.#jobs?.values ?? new Map<ResourceKey, LingeringJob>();
+  get terminatingJobs(): ReadonlyMap<ResourceKey, TerminatingJob> {
+    return this.#jobs?.values ?? new Map<ResourceKey, TerminatingJob>();
   }
 
   /** Forgets everything. The next `follow` lists it anew. */

@@ -5,12 +5,12 @@ import type { KubeApi } from '../../kube/api.js';
 import { Catalog } from '../../kube/catalog.js';
 
 /** What we know of the cluster itself, as opposed to the objects in it. */
-export interface Survey {
+export interface ClusterDiscovery {
   readonly catalog: Catalog;
   readonly status: ClusterStatus;
 }
 
-export async function surveyCluster(kube: KubeApi, earlier?: Survey): Promise<Survey> {
+export async function discoverCluster(kube: KubeApi, earlier?: ClusterDiscovery): Promise<ClusterDiscovery> {
   const [kubernetesVersion, discovery] = await Promise.all([kube.version(), kube.discover()]);
   const catalog = new Catalog(discovery, earlier?.catalog);
   const apiEnablements = [...groupBy(catalog.types, ({ apiVersion }) => apiVersion)]

@@ -12,10 +12,10 @@ import { digest, objectAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, ResourceType } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
-import type { Entry } from '../inventory.js';
+import type { InventoryEntry } from '../inventory.js';
 
 /** A Work, as it falls on this cluster. */
-export interface Target {
+export interface DesiredObject {
   /** Of the live object. It differs from `workKey` where the hub, which has no discovery, guessed the scope wrong. */
   readonly key: ResourceKey;
   readonly workKey: ResourceKey;
@@ -28,19 +28,19 @@ export interface Target {
   readonly address: ObjectAddress | undefined;
 }
 
-export interface ServedTarget extends Target {
+export interface ServedObject extends DesiredObject {
   readonly address: ObjectAddress;
 }
 
 /** An accepted commit, as it falls on this cluster. */
-export interface Listing {
+export interface DesiredState {
   readonly snapshot: WorkSnapshot;
-  readonly targets: ReadonlyMap<ResourceKey, Target>;
+  readonly objects: ReadonlyMap<ResourceKey, DesiredObject>;
   /** Works that turn out to name the same object as one in `targets`. */
-  readonly duplicates: readonly Target[];
+  readonly duplicates: readonly DesiredObject[];
 }
 
-export function isServed(target: Target): target is ServedTarget {
+export function isServed(target: DesiredObject): target is ServedObject {
   return target.address !== undefined;
 }
 
@@ -60,16 +60,16 @@ function retentionScripts(
 }
 
 /** A target that has not changed since `earlier` is the same object. */
-export function listTargets(snapshot: WorkSnapshot, catalog: Catalog, earlier?: Listing): Listing {
+export function buildDesiredState(snapshot: WorkSnapshot, catalog: Catalog, earlier?: DesiredState): DesiredState {
   const fleet = snapshot.stamp.fleetId;
-  const targets = new Map<ResourceKey, Target>();
-  const duplicates: Target[] = [];
+  const targets = new Map<ResourceKey, DesiredObject>();
+  const duplicates: DesiredObject[] = [];
   for (const [workKey, { id, work }] of snapshot.works) {
     const ref = refOf(work.manifest);
     const namespaced = catalog.findAny(ref)?.namespaced ?? ref.namespace !== undefined;
     const key = keyOf({ ...ref, namespace: namespaced ? (ref.namespace ?? 'default') : undefined });
     const type = catalog.find(ref);
-    const known = earlier?.targets.get(key);
+    const known = earlier?.objects.get(key);
     const target =
       known?.id === id && known.fleet === fleet && known.address?.type.plural === type?.plural
         ? known
@@ -87,14 +87,14 @@ export function listTargets(snapshot: WorkSnapshot, catalog: Catalog, earlier?: 
     if (wins) targets.set(key, target);
     if (rival) duplicates.push(wins ? rival : target);
   }
-  return { snapshot, targets, duplicates };
+  return { snapshot, objects: targets, duplicates };
 }
 
 /** What an entry must remember of its Work, whether or not the Work was applied. */
-export function termsOf(
-  { work }: Target,
+export function deletionSettingsOf(
+  { work }: DesiredObject,
   stamp: WorkStamp,
-): Pick<Entry, 'membership' | 'preserve' | 'cascade' | 'dropped'> {
+): Pick<InventoryEntry, 'membership' | 'preserve' | 'cascade' | 'dropped'> {
   return {
     membership: stamp.membershipId,
     preserve: work.preserveOnDeletion || undefined,
@@ -103,15 +103,15 @@ export function termsOf(
   };
 }
 
-export function newEntry(target: ServedTarget, stamp: WorkStamp): Entry {
+export function newEntry(target: ServedObject, stamp: WorkStamp): InventoryEntry {
   const { apiVersion, plural } = target.address.type;
-  return { apiVersion, plural, fleet: target.fleet, listedAt: listedBy(stamp), ...termsOf(target, stamp) };
+  return { apiVersion, plural, fleet: target.fleet, listedAt: positionOf(stamp), ...deletionSettingsOf(target, stamp) };
 }
 
-export const listedBy = ({ epoch, sequence }: WorkStamp): Entry['listedAt'] => ({ epoch, sequence });
+export const positionOf = ({ epoch, sequence }: WorkStamp): InventoryEntry['listedAt'] => ({ epoch, sequence });
 
 /** The body of the apply. */
-export function desiredManifest({ work: { manifest }, address, fleet }: ServedTarget): Manifest {
+export function desiredManifest({ work: { manifest }, address, fleet }: ServedObject): Manifest {
   const labels = { ...labelsOf(manifest), [LABELS.fleet]: fleet };
   const desired: Manifest = { ...manifest, metadata: { ...manifest.metadata, namespace: address.namespace, labels } };
   const kind = groupKindOf(manifest);

@@ -1,13 +1,13 @@
-import { type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
-import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
-import type { WorkStamp } from '../../api/protocol/work.js';
-import type { ClusterStatus } from '../../api/source/cluster.js';
-import { isFailure } from '../apply/applier.js';
-import { CRD, groupKindAt } from '../apply/stages.js';
-import type { ListedShares } from '../handlers/jobs/slots.js';
+import { type ResourceKey, describeResource, identityOf } from '../api/kubernetes/identity.js';
+import type { DeletionReport, WorkReport } from '../api/protocol/report.js';
+import type { WorkStamp } from '../api/protocol/work.js';
+import type { ClusterStatus } from '../api/source/cluster.js';
+import { isFailure } from './apply/applier.js';
+import { CRD, groupKindAt } from './apply/stages.js';
+import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 
 /** The cluster as a whole pass left it. */
-export interface Findings {
+export interface ReconcileResult {
   /** Of the commit that the pass enforced, if there was one. */
   readonly stamp: WorkStamp | undefined;
   readonly status: ClusterStatus;
@@ -18,10 +18,10 @@ export interface Findings {
   /** The pass began before the status branch was read, so what it says of Jobs is not worth reporting. */
   readonly provisional?: boolean;
   /** Why the inventory could not be stored, if it could not. The next pass tries again. */
-  readonly unsaved?: string;
+  readonly inventoryError?: string;
 }
 
-export function failuresIn({ works, deletions }: Findings): string[] {
+export function failuresIn({ works, deletions }: ReconcileResult): string[] {
   // A daemon waits for the garbage collector. A single run that has given up on it leaves the workload missing.
   const isUndone = (report: WorkReport): boolean => isFailure(report) || report.reason === 'Collecting';
   return [
@@ -33,7 +33,7 @@ export function failuresIn({ works, deletions }: Findings): string[] {
 const SETTLING = ['Terminating', 'Collecting', 'Withdrawing', 'Busy'];
 
 /** Whether a deletion or a withdrawal is under way, or a kind is missing whose group a CRD of this commit defines. */
-export function isSettling({ works, deletions }: Findings): boolean {
+export function isSettling({ works, deletions }: ReconcileResult): boolean {
   const reports = [...works];
   const definedGroups = reports
     .filter(([key, { applied }]) => applied && groupKindAt(key) === CRD)

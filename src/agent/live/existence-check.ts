@@ -15,7 +15,7 @@ const idOf = (collection: Collection): string => `${kindOf(collection)} ${collec
 const placeOf = ({ namespace = '', name }: { namespace?: string; name: string }): string => `${namespace}/${name}`;
 
 /** Shows that new objects are absent by one fresh list of their collection, in place of a read of each. */
-export class Vacancies {
+export class ExistenceCheck {
   readonly #newcomers: ReadonlyMap<string, readonly ObjectAddress[]>;
   readonly #widespread = new Set<string>();
   readonly #taken = new Map<string, Promise<ReadonlySet<string> | undefined>>();
@@ -32,7 +32,7 @@ export class Vacancies {
   }
 
   /** False also where it cannot tell. */
-  async isVacant(address: ObjectAddress): Promise<boolean> {
+  async isKnownAbsent(address: ObjectAddress): Promise<boolean> {
     let taken = this.#widespread.has(kindOf(address)) ? await this.#takenIn({ type: address.type }) : undefined;
     if (!taken && (this.#newcomers.get(idOf(address))?.length ?? 0) >= WORTH_A_LIST)
       taken = await this.#takenIn(address);

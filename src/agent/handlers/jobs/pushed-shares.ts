@@ -1,9 +1,9 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import type { Report, WorkReport } from '../../../api/protocol/report.js';
-import { type WorkStamp, compareRevisions } from '../../../api/protocol/work.js';
+import { type WorkStamp, comparePositions } from '../../../api/protocol/work.js';
 import { canonicalJson } from '../../../base/json.js';
-import { revisionOf } from '../../acceptance.js';
+import { formatPosition } from '../../acceptance.js';
 
 /** The id of the share that each listed Job holds, by the key of its Work. */
 export type ListedShares = ReadonlyMap<ResourceKey, string>;
@@ -11,7 +11,10 @@ export type ListedShares = ReadonlyMap<ResourceKey, string>;
 export const isFinal = (slot: ShareReport | undefined): boolean => slot !== undefined && slot.state !== 'Claimed';
 
 /** One share's slot, given what the status branch says and what we would say. Whoever pushed first has won. */
-export function mergeSlots(pushed: ShareReport | undefined, ours: ShareReport | undefined): ShareReport | undefined {
+export function mergeShareStatus(
+  pushed: ShareReport | undefined,
+  ours: ShareReport | undefined,
+): ShareReport | undefined {
   if (!pushed || !ours) return pushed ?? ours;
   if (isFinal(pushed) || ours.uid !== pushed.uid) return pushed;
   const succeeded = Math.max(pushed.succeeded ?? 0, ours.succeeded ?? 0);
@@ -27,7 +30,7 @@ export function mergeSlots(pushed: ShareReport | undefined, ours: ShareReport | 
 }
 
 /** The slots on the status branch, as last read or pushed. Nothing enters here that is not known to have been there. */
-export class PushedSlots {
+export class PushedShares {
   #reports: Map<ResourceKey, WorkReport> | undefined;
   #accepted: WorkStamp | undefined;
   #hearsay = new Map<ResourceKey, ShareReport>();
@@ -49,20 +52,20 @@ export class PushedSlots {
    * Notes the claims in a report that we did not sign, as an earlier agent with another key leaves. Nothing more of it
    * is believed. The worst that a forged claim can do is make a share Lost; passing over a true one would repeat it.
    */
-  overhear({ works }: Pick<Report, 'works'>): void {
+  noteUnverifiedClaims({ works }: Pick<Report, 'works'>): void {
     const claims = [...works].flatMap(([key, { share }]) =>
       share?.uid ? [[key, { id: share.id, uid: share.uid, state: 'Claimed' }] as const] : [],
     );
     this.#hearsay = new Map(claims);
   }
 
-  overheard(key: ResourceKey, id: string): ShareReport | undefined {
+  unverifiedClaim(key: ResourceKey, id: string): ShareReport | undefined {
     const slot = this.#hearsay.get(key);
     return slot?.id === id ? slot : undefined;
   }
 
   /** Takes in the branch's tip. Undefined stands for no branch, or one that cannot be read. */
-  learn(tip: Pick<Report, 'accepted' | 'works'> | undefined): void {
+  update(tip: Pick<Report, 'accepted' | 'works'> | undefined): void {
     const before = this.#reports;
     const now = (this.#reports = new Map([...(tip?.works ?? [])].filter(([, { share }]) => share)));
     this.#accepted = tip?.accepted;
@@ -76,23 +79,23 @@ export class PushedSlots {
    * The report that may follow the tip: it drops no slot and moves none backwards. Without `listed`, no commit is in
    * force, so nothing shows that any Work has gone.
    */
-  carryInto(report: Report, listed: ListedShares | undefined): Report {
+  mergeInto(report: Report, listed: ListedShares | undefined): Report {
     const pushed = this.#reports ?? new Map<ResourceKey, WorkReport>();
     if (!listed) return { ...report, works: new Map([...report.works, ...pushed]) };
     if (pushed.size === 0 && listed.size === 0) return report;
 
     // We would drop the claims on shares that we have not heard of, and might claim one whose slot has been cleared.
     const [theirs, ours] = [this.#accepted, report.accepted];
-    if (theirs && ours?.fleetId === theirs.fleetId && compareRevisions(theirs, ours) > 0) {
+    if (theirs && ours?.fleetId === theirs.fleetId && comparePositions(theirs, ours) > 0) {
       throw new Error(
-        `The status branch answers decision ${revisionOf(theirs)}, and this agent has only ${revisionOf(ours)}. ` +
+        `The status branch answers decision ${formatPosition(theirs)}, and this agent has only ${formatPosition(ours)}. ` +
           'Check that no other agent uses this cluster name.',
       );
     }
     const works = new Map(report.works);
     for (const [key, id] of listed) {
       const work = works.get(key) ?? pushed.get(key);
-      if (work) works.set(key, { ...work, share: mergeSlots(this.get(key, id), work.share) });
+      if (work) works.set(key, { ...work, share: mergeShareStatus(this.get(key, id), work.share) });
     }
     return { ...report, works };
   }

@@ -1,28 +1,28 @@
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt } from '../../base/json.js';
-import type { Target } from '../desired/targets.js';
-import type { Entry } from '../inventory.js';
+import type { DesiredObject } from '../desired/desired-state.js';
+import type { InventoryEntry } from '../inventory.js';
 import type { Observation, Termination } from '../live/observation.js';
 
-export interface Situation {
-  readonly target: Target;
-  readonly entry: Entry | undefined;
+export interface ObjectState {
+  readonly target: DesiredObject;
+  readonly entry: InventoryEntry | undefined;
   readonly live: Observation | undefined;
   readonly namespaceHeld: boolean;
   /** Someone else sets the replica count. */
   readonly autoscaled: boolean;
 }
 
-export type Write = 'Create' | 'Adopt' | 'Update' | 'Repair';
+export type WriteKind = 'Create' | 'Adopt' | 'Update' | 'Repair';
 
 /** Nothing is to be written: all is well, or this is why not. */
-export interface Standing {
+export interface ApplyStatus {
   readonly applied: boolean;
   readonly reason?: string;
   readonly message?: string;
 }
 
-export function isOurs({ target, entry, live }: Pick<Situation, 'target' | 'entry' | 'live'>): boolean {
+export function isOurs({ target, entry, live }: Pick<ObjectState, 'target' | 'entry' | 'live'>): boolean {
   if (!live) return false;
   // The very object that we applied has lost its label, which is drift like any other.
   if (live.fleet === undefined) return live.uid === entry?.uid;
@@ -35,7 +35,7 @@ export function describeTermination({ since, finalizers }: Termination): string 
 }
 
 /** What to do about a listed Work. */
-export function judge(situation: Situation): Write | Standing {
+export function decideWrite(situation: ObjectState): WriteKind | ApplyStatus {
   const { target, live, namespaceHeld } = situation;
   if (live?.termination)
     return { applied: false, reason: 'Terminating', message: describeTermination(live.termination) };
@@ -54,7 +54,7 @@ export function judge(situation: Situation): Write | Standing {
   return needed;
 }
 
-function neededWrite(situation: Situation): Write | undefined {
+function neededWrite(situation: ObjectState): WriteKind | undefined {
   const { target, entry, live, autoscaled } = situation;
   if (!live) return 'Create';
   if (!isOurs(situation)) return live.implicit && live.fleet === undefined ? 'Update' : 'Adopt';

@@ -6,7 +6,7 @@ import { numberAt } from '../../../base/json.js';
 import type { KubeApi } from '../../../kube/api.js';
 import { Bell } from '../../../runtime/concurrency.js';
 import type { AgentOptions } from '../../options.js';
-import { type NodeTally, type Usage, tallyNodes, tallyPods } from './measure.js';
+import { type NodeTotals, type Usage, sumNodes, sumPods } from './measure.js';
 import { summarize } from './rounding.js';
 
 /** Measurements are this many poll intervals apart, or this long for each listed pod: 5 minutes at 20,000. */
@@ -18,7 +18,7 @@ const PAUSE_MS_PER_POD = 0.5;
 const LONGEST_WAIT_MS = 45_000;
 const TURN_MS = 2000;
 
-export interface GaugeParts {
+export interface CapacityMonitorParts {
   readonly kube: Pick<KubeApi, 'list'>;
   readonly options: Pick<AgentOptions, 'clock' | 'logger' | 'intervalMs'>;
   /** What the status branch shows. Rounding goes on from there, so that a restart changes no figure. */
@@ -26,8 +26,8 @@ export interface GaugeParts {
 }
 
 /** Measures the room in a cluster, and keeps it in step with the Works that a report names. */
-export class CapacityGauge {
-  #nodeSummary: NodeTally['summary'] | undefined;
+export class CapacityMonitor {
+  #nodeSummary: NodeTotals['summary'] | undefined;
   #usage: Usage | undefined;
   #shown: Pick<ClusterStatus, 'nodeSummary' | 'resourceSummary'> | undefined;
   /** The workloads of the last report that was given figures. */
@@ -40,10 +40,10 @@ export class CapacityGauge {
   /** The last report that waited for a measurement gave up. */
   #overdue = false;
 
-  constructor(private readonly parts: GaugeParts) {}
+  constructor(private readonly parts: CapacityMonitorParts) {}
 
   /** Measures if the period is over, and gives the time until it should be called again. */
-  async tend(signal: AbortSignal, onMeasured: () => void): Promise<number> {
+  async measureIfDue(signal: AbortSignal, onMeasured: () => void): Promise<number> {
     const { clock, intervalMs } = this.parts.options;
     const untilDue = (): number =>
       this.#endedAt + Math.max(PERIOD_INTERVALS * intervalMs, PERIOD_MS_PER_POD * this.#listed) - clock.elapsed();
@@ -107,9 +107,9 @@ export class CapacityGauge {
   async #measure(signal: AbortSignal): Promise<void> {
     const { kube, options } = this.parts;
     try {
-      const nodes = await tallyNodes(kube, signal);
+      const nodes = await sumNodes(kube, signal);
       this.#nodeSummary = nodes.summary;
-      const usage = await tallyPods(kube, nodes, signal);
+      const usage = await sumPods(kube, nodes, signal);
       this.#usage = usage;
       this.#listed = usage.listed;
       this.#problem = undefined;

@@ -6,7 +6,7 @@ import { loadInterpreter } from '../../kinds/load.js';
 import type { Clock } from '../../runtime/clock.js';
 
 /** What we know about kinds, with the Lua rules of the commit in force. */
-export class Rules {
+export class KindRules {
   #loaded: Interpreter = builtinInterpreter;
   #digest = digest([]);
 

@@ -1,4 +1,4 @@
-import { type Heartbeat, takesTurns } from '../../api/protocol/heartbeat-period.js';
+import { type HeartbeatSettings, takesTurns } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import { digest } from '../../base/json.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -26,7 +26,7 @@ export function isUrgent(shown: Report | undefined, next: Report): boolean {
  * When an agent may push. In a crowded repository each has its own moments, by its name and the time of day, so that
  * agents that start together or apply the same change do not push together. A turn stays open until it is used.
  */
-export class Turns {
+export class ReportSchedule {
   /** In [0, 1). */
   readonly #phase: number;
   #periodMs = 0;
@@ -42,46 +42,46 @@ export class Turns {
     this.#phase = parseInt(digest(cluster).slice(0, 8), 16) / 2 ** 32;
   }
 
-  follow(heartbeat: Heartbeat): void {
+  configure(heartbeat: HeartbeatSettings): void {
     const [periodMs, areTaken] = [heartbeat.heartbeatSeconds * 1000, takesTurns(heartbeat)];
     if (periodMs !== this.#periodMs || areTaken !== this.#areTaken) this.#heartbeatAt = this.#reportAt = undefined;
     [this.#periodMs, this.#areTaken] = [periodMs, areTaken];
   }
 
-  get areTaken(): boolean {
+  get takesTurns(): boolean {
     return this.#areTaken;
   }
 
   /** A heartbeat waits for a report that does, so that it never vouches for a status that is known to be old. */
   get isHeartbeatDue(): boolean {
-    return this.#reportAt === undefined && this.untilNext() <= 0;
+    return this.#reportAt === undefined && this.msUntilNext() <= 0;
   }
 
   /** Milliseconds until the waiting report may go, or else the next heartbeat. */
-  untilNext(): number {
+  msUntilNext(): number {
     return (this.#reportAt ?? this.#heartbeatDue()) - this.clock.elapsed();
   }
 
   /** Whether a report may go now. If not, it is given the next turn. */
-  askToReport(): boolean {
-    if (!this.areTaken) return true;
+  requestTurn(): boolean {
+    if (!this.takesTurns) return true;
     const gapMs = REPORT_PERIODS * this.#periodMs;
     this.#reportAt ??= Math.min(this.#turnAfter(this.clock.elapsed(), gapMs), this.#heartbeatDue() + gapMs / 2);
     return this.#reportAt <= this.clock.elapsed();
   }
 
   /** The status branch shows all that there is to say. */
-  reported(): void {
+  reportPushed(): void {
     this.#reportAt = undefined;
   }
 
-  beat(at: number): void {
+  heartbeatPushed(at: number): void {
     this.#lastHeartbeatAt = at;
     this.#heartbeatAt = undefined;
   }
 
   #heartbeatDue(): number {
-    if (!this.areTaken) return this.#lastHeartbeatAt + this.#periodMs;
+    if (!this.takesTurns) return this.#lastHeartbeatAt + this.#periodMs;
     const earliest = Math.max(this.clock.elapsed(), this.#lastHeartbeatAt + this.#periodMs / 2);
     return (this.#heartbeatAt ??= this.#turnAfter(earliest, this.#periodMs));
   }

@@ -1,6 +1,6 @@
 import { expect, it, vi } from 'vitest';
-import { workRef } from '../../../src/state/refs.js';
-import { jobRig } from '../job-rig.js';
+import { workRef } from '../../../../src/state/refs.js';
+import { jobRig } from '../../job-rig.js';
 
 const ACCEPTED = '/ConfigMap/default/gitmada-accepted';
 

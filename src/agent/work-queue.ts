@@ -18,7 +18,7 @@ interface Streak {
 }
 
 /** When to look at each object again, and when it may next be written. */
-export class Pacing {
+export class WorkQueue {
   readonly #looks = new Map<ResourceKey, Streak>();
   readonly #failures = new Map<ResourceKey, Streak & { readonly uid: string | undefined }>();
   readonly #repairs = new Map<ResourceKey, Streak>();
@@ -31,25 +31,25 @@ export class Pacing {
   }
 
   /** Milliseconds until something is due. */
-  idleMs(): number {
+  msUntilDue(): number {
     let next = Infinity;
     for (const { until } of this.#looks.values()) next = Math.min(next, until);
     return next - this.clock.elapsed();
   }
 
-  lookAgain(key: ResourceKey): void {
+  requeue(key: ResourceKey): void {
     const count = (this.#looks.get(key)?.count ?? 0) + 1;
     this.#looks.set(key, { count, until: this.#after(backoff(count, FIRST_LOOK_MS, LONGEST_LOOK_MS)) });
   }
 
   /** Nothing is left to do until a watch says so. */
-  settled(key: ResourceKey): void {
+  forget(key: ResourceKey): void {
     this.#looks.delete(key);
     this.#failures.delete(key);
   }
 
   /** A write to the object with this UID, or to none, failed. */
-  failed(key: ResourceKey, uid: string | undefined): void {
+  recordFailure(key: ResourceKey, uid: string | undefined): void {
     const count = (this.#failures.get(key)?.count ?? 0) + 1;
     const streak = { count, until: this.#after(backoff(count, FIRST_RETRY_MS, LONGEST_RETRY_MS)) };
     this.#failures.set(key, { ...streak, uid });
@@ -57,8 +57,8 @@ export class Pacing {
   }
 
   /** A write succeeded. It is a repair if it only undid someone else's change. */
-  wrote(key: ResourceKey, isRepair: boolean): void {
-    this.settled(key);
+  recordWrite(key: ResourceKey, isRepair: boolean): void {
+    this.forget(key);
     if (!isRepair) return;
     const last = this.#repairs.get(key);
     const count = last && this.clock.elapsed() < last.until + PEACE_MS ? last.count + 1 : 1;
@@ -67,7 +67,7 @@ export class Pacing {
   }
 
   /** Why a write has to wait, if it does. It is then due when the wait ends. */
-  holdBack(key: ResourceKey, uid: string | undefined): 'Failed' | 'Contested' | undefined {
+  deferWrite(key: ResourceKey, uid: string | undefined): 'Failed' | 'Contested' | undefined {
     const now = this.clock.elapsed();
     const failure = this.#failures.get(key);
     // Deleting the object is how a user mends an immutable field, and need not be waited out.

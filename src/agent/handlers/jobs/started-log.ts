@@ -64,7 +64,7 @@ export class StartedLog {
     };
   }
 
-  note(slot: ShareReport, fleetId: string): void {
+  record(slot: ShareReport, fleetId: string): void {
     const { id, state } = slot;
     // A count that is still rising would cost a write for each pod.
     const line = startedLine({ id, state, succeeded: state === 'Claimed' ? 0 : (slot.succeeded ?? 0) });
@@ -79,7 +79,7 @@ export class StartedLog {
   }
 
   /** Has the next write restore pages that were deleted. */
-  doubt(): void {
+  markAllChanged(): void {
     for (const page of this.pages) page.changed = true;
   }
 
