@@ -6,7 +6,7 @@ import { formatDiagnostic } from '../src/api/diagnostics.js';
 import { decideOffline } from '../src/fleet/loading.js';
 import { readDirectory } from '../src/source/directory.js';
 import { usePrograms } from './source/programs.js';
-import { PaperFleet } from './support/paper-fleet.js';
+import { PaperFleet } from './support/in-memory-fleet.js';
 
 usePrograms();
 

@@ -2,16 +2,16 @@ import { warningAt } from '../api/diagnostics.js';
 import type { ResourceRef } from '../api/kubernetes/identity.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { concatenated } from '../base/collections.js';
-import { type DecisionInputs, DecisionMemo } from './model/inputs.js';
+import { type DecisionInputs, DecisionCache } from './model/inputs.js';
 import { sameBinding, sameLedger } from './model/ledger-equality.js';
-import { type Change, changesBetween } from './model/pending-changes.js';
+import { type WorkChange, changesBetween } from './model/pending-changes.js';
 import { type Pass, runPass } from './pipeline.js';
 
 export interface Decision extends Pick<Pass, 'diagnostics' | 'placements' | 'wakeAt'> {
   /** The very ledger that came in, if there was nothing new to decide. */
   readonly ledger: Ledger;
   /** What the work branches gain, lose or replace. */
-  readonly changes: readonly (Change & { readonly resource: ResourceRef })[];
+  readonly changes: readonly (WorkChange & { readonly resource: ResourceRef })[];
   /** False if it was still changing when its rounds ran out, so that deciding again may change more. */
   readonly converged: boolean;
 }
@@ -25,7 +25,7 @@ const NOT_CONVERGED = warningAt(
 );
 
 /** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
-export function decide(inputs: DecisionInputs, memo = new DecisionMemo()): Decision {
+export function decide(inputs: DecisionInputs, memo = new DecisionCache()): Decision {
   const { ledger } = inputs;
   let [before, pass] = [ledger, runPass(inputs, memo)];
   const isStillMoving = (): boolean => pass.mayMove && !sameLedger(before, pass.ledger);

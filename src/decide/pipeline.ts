@@ -19,8 +19,8 @@ import { isDisposable } from './features/cronjobs/routine.js';
 import { isCronJob } from './features/cronjobs/spec.js';
 import { Evictor } from './features/failover/evictor.js';
 import { EvictionRate } from './features/failover/rate.js';
-import { RunBook } from './features/jobs/book.js';
 import { withoutForeignRuns } from './features/jobs/reported-runs.js';
+import { JobRuns } from './features/jobs/runs.js';
 import { Staging } from './features/rollouts/staging.js';
 import { scalesAt } from './features/scaling/scale-rewind.js';
 import { applyScalers } from './features/scaling/scaling.js';
@@ -30,10 +30,10 @@ import { surveyClusters } from './members/clusters.js';
 import { currentReports, retireMembers, withWorksNoted } from './members/members.js';
 import { newGrants } from './model/approvals.js';
 import type { ReleaseContext } from './model/context.js';
-import type { Draft, PlacementContext } from './model/draft.js';
-import type { DecisionInputs, DecisionMemo } from './model/inputs.js';
-import type { Proposal } from './model/pending-changes.js';
-import { governRemoved } from './place/claims.js';
+import type { DecisionInputs, DecisionCache } from './model/inputs.js';
+import type { DesiredBinding } from './model/pending-changes.js';
+import type { ResourcePlacement, PlacementContext } from './model/placement.js';
+import { claimOfRemoved } from './place/claims.js';
 import { place, proposalOf } from './place/place.js';
 
 const DEFAULT_EVICTIONS_PER_MINUTE = 30;
@@ -43,7 +43,7 @@ export interface Pass {
   readonly ledger: Ledger;
   readonly diagnostics: readonly Diagnostic[];
   /** How each template was placed, with each rejected cluster's reason. */
-  readonly placements: ReadonlyMap<ResourceKey, Draft>;
+  readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>;
   /** When the passing of time alone will change the decision, in milliseconds since 1970. */
   readonly wakeAt?: number;
   /** A late step may have changed what an early one went by. */
@@ -51,7 +51,7 @@ export interface Pass {
 }
 
 /** Once through all the steps of a decision: survey the clusters, fire and scale by the clock, evict and place, release. */
-export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
+export function runPass(given: DecisionInputs, memo: DecisionCache): Pass {
   const timed = onThisClock(given);
   const inputs = { ...given, ledger: timed.ledger };
   const { ledger, now } = inputs;
@@ -62,7 +62,7 @@ export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
   const { members, reports, fleet, health, leaving, abandoned } = surveyClusters(inputs, grants);
 
   // The last word of a cluster that is forgotten in this very decision still counts.
-  const book = new RunBook(ledger, members, currentReports(ledger, inputs.reports), now, {
+  const book = new JobRuns(ledger, members, currentReports(ledger, inputs.reports), now, {
     forMs: settings.rememberJobsMs,
     reports: withoutForeignRuns(inputs.reports, ledger),
   });
@@ -178,11 +178,11 @@ export function runPass(given: DecisionInputs, memo: DecisionMemo): Pass {
 
 /** One for each template, and one for each that has left the source and still has a binding. */
 function propose(
-  drafts: ReadonlyMap<ResourceKey, Draft>,
+  drafts: ReadonlyMap<ResourceKey, ResourcePlacement>,
   { bindings }: Ledger,
   policies: PolicyIndex,
   { source, fleet }: PlacementContext,
-): Proposal[] {
+): DesiredBinding[] {
   return [
     ...[...drafts].map(([key, draft]) => [key, proposalOf(draft, bindings.get(key))] as const),
     ...[...bindings]
@@ -215,13 +215,13 @@ function agentRules({ rules }: Source): LuaRule[] | undefined {
   return sent.length > 0 ? sent : undefined;
 }
 
-function removal(previous: Binding, policies: PolicyIndex): Proposal {
+function removal(previous: Binding, policies: PolicyIndex): DesiredBinding {
   const binding = {
     resource: previous.resource,
     removed: true,
     run: previous.run,
     firedBy: previous.firedBy,
-    claim: governRemoved(previous, policies),
+    claim: claimOfRemoved(previous, policies),
     target: [],
     waits: [],
   };

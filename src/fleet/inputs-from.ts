@@ -1,5 +1,5 @@
 import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
-import { MISSED_BEATS, type Pulse } from '../decide/members/members.js';
+import { MISSED_HEARTBEATS, type HeartbeatState } from '../decide/members/members.js';
 import type { DecisionInputs } from '../decide/model/inputs.js';
 
 /** What a decision needs of all that was read from the fleet's repositories. */
@@ -25,9 +25,13 @@ export function inputsFrom(
   const offline = fleet === 'offline';
   const state: ObservedFleet = offline ? { repo: '', reports: new Map(), heartbeats: new Map() } : fleet;
   const { repo, reports, pastSources = new Map() } = state;
-  const { ledger, pulses, isClockSteady } = hub ?? {
+  const {
+    ledger,
+    heartbeatStates: pulses,
+    isClockSteady,
+  } = hub ?? {
     ledger: state.ledger ?? emptyLedger(offline ? 'offline' : 'preview'),
-    pulses: estimatePulses(state, now),
+    heartbeatStates: estimatePulses(state, now),
     isClockSteady: false,
   };
   return {
@@ -38,7 +42,7 @@ export function inputsFrom(
     pastSources,
     ledger,
     reports,
-    pulses,
+    heartbeatStates: pulses,
     unsealed: undefined,
     now,
     isClockSteady,
@@ -51,12 +55,12 @@ export function inputsFrom(
  * Failover goes by how long the hub has watched a silence, which only the hub knows. For a cluster that it has marked
  * silent, the age of the last heartbeat is what a hub that ran throughout would have counted.
  */
-function estimatePulses({ ledger, heartbeats }: ObservedFleet, now: number): Map<string, Pulse> {
-  const pulses = new Map<string, Pulse>();
+function estimatePulses({ ledger, heartbeats }: ObservedFleet, now: number): Map<string, HeartbeatState> {
+  const pulses = new Map<string, HeartbeatState>();
   for (const { name, liveness, heartbeatSeconds } of ledger?.members.values() ?? []) {
     if (liveness !== 'Silent') continue;
     const { commit, time = now } = heartbeats.get(name) ?? {};
-    const silentForMs = now - time - MISSED_BEATS * heartbeatSeconds * 1000;
+    const silentForMs = now - time - MISSED_HEARTBEATS * heartbeatSeconds * 1000;
     if (silentForMs > 0) pulses.set(name, { commit, silent: true, late: true, silentForMs });
   }
   return pulses;

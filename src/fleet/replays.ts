@@ -2,7 +2,7 @@
 import type { Ledger, Member } from '../api/ledger/ledger.js';
 import type { Report } from '../api/protocol/report.js';
 import { type LedgerPosition, comparePositions } from '../api/protocol/work.js';
-import { MISSED_BEATS } from '../decide/members/members.js';
+import { MISSED_HEARTBEATS } from '../decide/members/members.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { statusRef } from '../state/refs.js';
@@ -129,7 +129,7 @@ class BeatTrack {
       return true;
     }
     if (/* mutant: is-replay */ novelty !== 'New') return false;
-    if (!this.#isLater(beat, MISSED_BEATS * heartbeatSeconds * 1000, now)) {
+    if (!this.#isLater(beat, MISSED_HEARTBEATS * heartbeatSeconds * 1000, now)) {
       this.#doubted = beat.order?.serial ?? Infinity;
       return false;
     }

@@ -1,8 +1,8 @@
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { type Decision, decide, withNextSequence } from '../decide/decide.js';
-import type { Pulse } from '../decide/members/members.js';
-import { DecisionMemo } from '../decide/model/inputs.js';
+import type { HeartbeatState } from '../decide/members/members.js';
+import { DecisionCache } from '../decide/model/inputs.js';
 import type { FleetReader, FleetState, PinnedSource } from '../fleet/fleet-reader.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
@@ -23,7 +23,7 @@ import type { Signing } from './signing.js';
 export interface DecisionRequest {
   readonly look: HubSnapshot;
   readonly choice: SourceChoice & { readonly pinned: PinnedSource };
-  readonly pulses: ReadonlyMap<string, Pulse>;
+  readonly pulses: ReadonlyMap<string, HeartbeatState>;
   readonly keys: HubAgeKeys;
   readonly isClockSteady: boolean;
   readonly recovering: boolean;
@@ -45,7 +45,7 @@ interface DeciderOptions {
 
 /** Turns what the hub has read into the ledger that it should push. It writes nothing to the repository. */
 export class Decider {
-  readonly #memo = new DecisionMemo();
+  readonly #memo = new DecisionCache();
   readonly #sealing: Sealing;
   /** The last commit whose ledger could not have been read back. It is not tried again at every step. */
   #rejected?: { readonly commit: string; readonly error: Diagnostic };
@@ -90,7 +90,7 @@ export class Decider {
     const { state } = look;
     const now = clock.now();
     const source = { ...choice.pinned, refused: choice.refused };
-    const inputs = inputsFrom(state, source, now, { ledger: before, pulses, isClockSteady });
+    const inputs = inputsFrom(state, source, now, { ledger: before, heartbeatStates: pulses, isClockSteady });
     const decision = await this.#sealing.decide(inputs, keys, (each) => decide(each, this.#memo));
     const next = withDepartures(decision.ledger, before, look, now);
     this.#lastLedgers = [before, next].map(({ fleetId, remembered }) => ({ fleetId, remembered }));

@@ -1,7 +1,7 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import { CLOCK_TOLERANCE_MS, contains } from '../api/ledger/skipped-time.js';
+import { CLOCK_TOLERANCE_MS, periodContains } from '../api/ledger/skipped-time.js';
 import { canonicalJson, digest } from '../base/json.js';
-import type { Pulse } from '../decide/members/members.js';
+import type { HeartbeatState } from '../decide/members/members.js';
 import { FleetReader, type FleetState } from '../fleet/fleet-reader.js';
 import type { Oid } from '../git/objects/codec.js';
 import type { Remote } from '../git/remote.js';
@@ -160,7 +160,7 @@ export class Hub {
     const { clock } = this.options;
     const { inputs, signingKey, ...seen } = await this.#read(signal);
     // A clock that has been set back calls for a new decision too.
-    if (this.#settled?.inputs === inputs && contains(this.#settled, clock.now())) return this.#settled.step;
+    if (this.#settled?.inputs === inputs && periodContains(this.#settled, clock.now())) return this.#settled.step;
 
     const { look } = seen;
     const { state } = look;
@@ -241,7 +241,7 @@ export class Hub {
     return commit;
   }
 
-  async #pulses(state: FleetState, signal?: AbortSignal): Promise<Map<string, Pulse>> {
+  async #pulses(state: FleetState, signal?: AbortSignal): Promise<Map<string, HeartbeatState>> {
     const members = [...(state.ledger?.members.values() ?? [])];
     const elapsed = this.options.clock.elapsed();
     const quiet = this.#silence.preview(members, state, elapsed);
@@ -261,7 +261,7 @@ function standsUntil({ state, choice, decision, published }: Outcome, now: numbe
 /** Heartbeats matter only when they stop, or start again. */
 function digestInputs(
   { state: { refs, ledger, outages, replayed }, unreachable: unreached }: HubSnapshot,
-  pulses: ReadonlyMap<string, Pulse>,
+  pulses: ReadonlyMap<string, HeartbeatState>,
 ): string {
   const beats = [...pulses]
     .filter(([name, { late, silent }]) => late === true || silent || ledger?.members.get(name)?.liveness === 'Silent')

@@ -1,7 +1,7 @@
 import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
 import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
 import { type Decision, decide } from '../decide/decide.js';
-import type { DecisionMemo } from '../decide/model/inputs.js';
+import type { DecisionCache } from '../decide/model/inputs.js';
 import type { FleetState } from '../fleet/fleet-reader.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { LoadedSource } from '../fleet/loading.js';
@@ -18,7 +18,7 @@ export function preview(
   state: FleetState,
   { usable, diagnostics }: LoadedSource,
   now: number,
-  memo?: DecisionMemo,
+  memo?: DecisionCache,
 ): Preview {
   if (state.ledgerError) throw new Error(`The ledger cannot be read: ${state.ledgerError.message}`);
   if (!usable) return { before: state.ledger ?? emptyLedger('preview'), diagnostics };

@@ -1,4 +1,4 @@
-import { ClusterSet, clustersOf, mergeGroups, within } from '../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, mergeGroups, restrictGroups } from '../api/ledger/cluster-set.js';
 import type { Assignment, Schedule, ScheduleReason } from '../api/ledger/ledger.js';
 import { type PlacementTerm, affinityTermsOf, tiersOf } from '../api/source/affinity.js';
 import type { ResourceList } from '../api/source/cluster.js';
@@ -251,7 +251,8 @@ class Attempt {
   /** A failure keeps what was assigned, on the clusters that are still there. Only "nowhere at all" takes it away. */
   #failure(reason: ScheduleReason, message: string): Schedule {
     const { previous, replicas, request, fresh } = this.request;
-    const kept = reason === 'NoClusterFit' ? [] : within(previous?.assignments ?? [], this.surroundings.fleet.all);
+    const kept =
+      reason === 'NoClusterFit' ? [] : restrictGroups(previous?.assignments ?? [], this.surroundings.fleet.all);
     return {
       reason,
       message,

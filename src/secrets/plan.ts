@@ -5,7 +5,7 @@ import { type SecretContents, type Seal, secretContentsOf, recipientsOf } from '
 import type { WorkFile } from '../api/protocol/work.js';
 import type { Source } from '../api/source/source.js';
 import { digest } from '../base/json.js';
-import { sharingAmong } from '../decide/render/sealable.js';
+import { clustersSharingRepository } from '../decide/render/sealable.js';
 import { isWithheld, withheld } from './sealed-work.js';
 
 /** A Secret's released Work on one cluster, for which the last ledger has no seal that still holds. */
@@ -44,7 +44,7 @@ export class SealPlan {
       if (list.length > 0) this.#recipients.set(cluster.name, { list, id: digest(list) });
     }
     const keyless = source.clusters.map(({ name }) => name).filter((name) => !this.#recipients.has(name));
-    this.#sharing = sharingAmong([...decided.members.values()]);
+    this.#sharing = clustersSharingRepository([...decided.members.values()]);
     this.#unsealed = ClusterSet.of(keyless).minus(this.#sharing);
     for (const [key, binding] of decided.bindings)
       if (groupKindOf(binding.resource) === 'Secret') this.#add(key, binding);

@@ -7,7 +7,7 @@ import type { Seal } from '../api/protocol/secrets.js';
 import { ensure, groupBy } from '../base/collections.js';
 import type { Decision } from '../decide/decide.js';
 import type { DecisionInputs } from '../decide/model/inputs.js';
-import { ADD_A_KEY } from '../decide/render/sealable.js';
+import { HOW_TO_ADD_AGE_KEY } from '../decide/render/sealable.js';
 import { formatMib } from '../git/limits.js';
 import type { Clock } from '../runtime/clock.js';
 import { SEALING_BUDGET, SealingBudget, byPriority } from './budget.js';
@@ -17,7 +17,7 @@ import { rewrapped } from './sealed-work.js';
 import { type Encrypters, type SealFailureReason, Sealer } from './sealer.js';
 
 const OBSTACLES: Record<SealFailureReason, string> = {
-  NoRecipient: `the Cluster has no key to seal it to. ${ADD_A_KEY}`,
+  NoRecipient: `the Cluster has no key to seal it to. ${HOW_TO_ADD_AGE_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace it`,
   CiphertextGone: 'the source no longer has these values. Let the change that is waiting through, or revert it',
   SealsTooLarge: `the sealed copies of all Secrets would pass ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,

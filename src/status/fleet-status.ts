@@ -1,4 +1,4 @@
-import { ClusterSet, clustersOf, within } from '../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../api/ledger/ledger.js';
 import type { Run } from '../api/protocol/jobs.js';
 import type { Report } from '../api/protocol/report.js';
@@ -35,7 +35,7 @@ export class FleetStatus {
   }
 
   released(binding: Binding): ReleasedGroup[] {
-    return within(binding.released, this.clusters);
+    return restrictGroups(binding.released, this.clusters);
   }
 
   /** What one cluster says of one Work. A word on an older Work, or from a silent cluster, is never passed off as news. */

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { digest } from '../../src/base/json.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, divided, dynamic, policy } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
-import { DRAINED, OutageFleet, tolerating } from '../support/paper-outages.js';
+import { DRAINED, OutageFleet, tolerating } from '../support/outage-fleet.js';
 
 const web = deployment('web', 6);
 const failover = { cluster: {} };

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../src/api/source/failover.js';
 import { deployment, divided, on, policy } from '../support/manifests.js';
-import { OutageFleet, inTurn } from '../support/paper-outages.js';
+import { OutageFleet, inTurn } from '../support/outage-fleet.js';
 
 const web = deployment('web', 6);
 

@@ -5,8 +5,8 @@ import { decide } from '../../src/decide/decide.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { countsByCluster } from '../../src/scheduler/schedule.js';
 import { aggregated, room } from '../scheduler/fixtures.js';
+import { PaperFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import { cluster, configMap, deployment, divided, dynamic, policy, yamlOf } from '../support/manifests.js';
-import { PaperFleet, sourceFiles } from '../support/paper-fleet.js';
 
 // For a longer search: SEED=2 RUNS=2000 npm run vitest -- test/engine/properties
 const RUNS = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 50) };
@@ -183,7 +183,9 @@ it('decides the same from an empty memo, with the objects in other files and in 
     const { usable } = await loadSource(sourceFiles(Object.fromEntries(files.reverse())));
     const { reports, pulses, now } = fleet;
     const text = ({ bindings }) => JSON.parse(JSON.stringify([...bindings]));
-    expect(text(decide({ ...usable, ledger, reports, pulses, now }).ledger)).toEqual(text(fleet.decision.ledger));
+    expect(text(decide({ ...usable, ledger, reports, heartbeatStates: pulses, now }).ledger)).toEqual(
+      text(fleet.decision.ledger),
+    );
   }));
 
 it('lands nothing on a filtered cluster', () =>

@@ -15,9 +15,9 @@ import { writeReportTree, writeStatusCommit } from '../../src/state/status-branc
 import { signingStore } from '../../src/state/trust.js';
 import { rollout, scaler, stage } from '../decide/features/rollouts/rollout-fleet.js';
 import { cronJob } from '../support/cron-jobs.js';
+import { sourceFiles } from '../support/in-memory-fleet.js';
 import * as make from '../support/manifests.js';
-import { sourceFiles } from '../support/paper-fleet.js';
-import { OutageFleet, inTurn, rebalancer, tolerating } from '../support/paper-outages.js';
+import { OutageFleet, inTurn, rebalancer, tolerating } from '../support/outage-fleet.js';
 import { tool } from '../support/tools.js';
 
 const STATUS = {

@@ -5,7 +5,7 @@ import { poll } from '../../src/runtime/poll.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { heartbeatRef } from '../../src/state/refs.js';
 import { cluster, deployment, divided, policy } from '../support/manifests.js';
-import { tolerating } from '../support/paper-outages.js';
+import { tolerating } from '../support/outage-fleet.js';
 import { HubRig, INTERVAL_MS } from './rig.js';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];

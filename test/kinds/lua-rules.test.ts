@@ -4,8 +4,8 @@ import { canonicalJson } from '../../src/base/json.js';
 import { decideOffline, loadSource } from '../../src/fleet/loading.js';
 import { builtinInterpreter } from '../../src/kinds/builtin.js';
 import { loadInterpreter } from '../../src/kinds/load.js';
+import { sourceFiles } from '../support/in-memory-fleet.js';
 import { cluster, deployment, divided, podSpec, policy, yamlOf } from '../support/manifests.js';
-import { sourceFiles } from '../support/paper-fleet.js';
 
 const target = { apiVersion: 'example.com/v1', kind: 'Widget' };
 const widget = (spec = {}, rest = {}) => ({ ...target, metadata: { name: 'w', namespace: 'shop' }, spec, ...rest });

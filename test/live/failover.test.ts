@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { LiveFleet } from '../support/live-fleet.js';
 import { cluster, configMap, deployment, divided, on, policy } from '../support/manifests.js';
-import { tolerating } from '../support/paper-outages.js';
+import { tolerating } from '../support/outage-fleet.js';
 
 // The tests share one fleet, and run in order.
 const MEMBERS = ['east', 'west'];

@@ -6,9 +6,9 @@ import { FleetFeed } from '../../src/ui/feed.js';
 import { serveDashboard } from '../../src/ui/server.js';
 import { HubRig } from '../hub/rig.js';
 import { publish, reportLike, watcherOf } from '../status/status-rig.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
+import { JobFleet } from '../support/job-fleet.js';
 import { cluster, configMap, deployment, divided, job, policy } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
-import { JobFleet } from '../support/paper-jobs.js';
 import { tool } from '../support/tools.js';
 
 const OFFLINE = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map((name) => `--disable-${name}`);

@@ -1,6 +1,6 @@
 import { decideOffline } from '../../src/fleet/loading.js';
+import { sourceFiles } from '../support/in-memory-fleet.js';
 import { yamlOf } from '../support/manifests.js';
-import { sourceFiles } from '../support/paper-fleet.js';
 
 export const override = (name, rules, { annotations = undefined, namespace = undefined, ...spec } = {}) => ({
   apiVersion: 'policy.karmada.io/v1alpha1',

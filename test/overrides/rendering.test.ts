@@ -3,8 +3,9 @@ import { describe, expect, it } from 'vitest';
 import { emptyLedger } from '../../src/api/ledger/ledger.js';
 import { canonicalJson } from '../../src/base/json.js';
 import { decide } from '../../src/decide/decide.js';
-import { DecisionMemo } from '../../src/decide/model/inputs.js';
+import { DecisionCache } from '../../src/decide/model/inputs.js';
 import { loadSource } from '../../src/fleet/loading.js';
+import { PaperFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -15,7 +16,6 @@ import {
   policy,
   yamlOf,
 } from '../support/manifests.js';
-import { PaperFleet, sourceFiles } from '../support/paper-fleet.js';
 import { clusterOverride, label, override, patch, registry, substituting } from './fixtures.js';
 
 const clusters = [
@@ -288,7 +288,7 @@ it('gives the same result from a warm memo as from an empty one', async () => {
 
   await fc.assert(
     fc.asyncProperty(history, async ([first, changes]) => {
-      const memo = new DecisionMemo();
+      const memo = new DecisionCache();
       let now = first;
       for (const [part, other] of changes) {
         now = { ...now, [part]: other[part] };

@@ -3,8 +3,8 @@ import { checkSchema } from '../../src/api/source/schemas/check.js';
 import { overriders } from '../../src/api/source/schemas/overriders.js';
 import { editsOf } from '../../src/overrides/overriders.js';
 import { OverrideError } from '../../src/overrides/patch.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { clusterPolicy } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 import { readVectors } from '../support/vectors.js';
 
 const cases = readVectors('overrides');

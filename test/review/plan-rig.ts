@@ -2,8 +2,8 @@ import { vi } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { makePlan } from '../../src/review/plan/plan.js';
+import { sourceFiles } from '../support/in-memory-fleet.js';
 import { yamlOf } from '../support/manifests.js';
-import { sourceFiles } from '../support/paper-fleet.js';
 
 export const load = (...objects) => loadSource(sourceFiles({ 'all.yaml': yamlOf(...objects) }));
 

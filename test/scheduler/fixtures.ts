@@ -1,5 +1,5 @@
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 
 /** The status of a cluster with this many pod slots, of which `used` are taken. */
 export const room = (pods, used = 0, more = {}) => ({

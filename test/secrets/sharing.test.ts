@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { decideOffline } from '../../src/fleet/loading.js';
+import { sourceFiles } from '../support/in-memory-fleet.js';
 import { cluster, policy, yamlOf } from '../support/manifests.js';
-import { sourceFiles } from '../support/paper-fleet.js';
 import { secret } from '../support/secrets.js';
 
 async function isHeld(...repos) {

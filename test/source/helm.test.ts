@@ -7,8 +7,8 @@ import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest
 import { decideOffline, loadSource } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { HubRig, basics } from '../hub/rig.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, divided, on, policy, yamlOf } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 import { configMap, crd, errorsOf, filesOf, keysOf, link, load, object, sourceOf } from './fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from './programs.js';
 

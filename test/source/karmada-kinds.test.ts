@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { listRows } from '../../src/status/get/listing.js';
 import { clusterOverride, label } from '../overrides/fixtures.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, job, yamlOf } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 import { errorsOf, load, manifestOf, object, placesOf, sourceOf } from './fixtures.js';
 
 const refusal = async (...objects) => (await errorsOf({ 'a.yaml': yamlOf(objects) })).map(({ message }) => message);

@@ -3,8 +3,8 @@ import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { decideOffline } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, policy, yamlOf } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 import { configMap, errorsOf, filesOf, keysOf, link, load, object, placesOf, sourceOf } from './fixtures.js';
 import { usePrograms } from './programs.js';
 

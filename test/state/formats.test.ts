@@ -4,8 +4,8 @@ import { listFiles, writeFiles } from '../../src/git/trees.js';
 import { readLedger, writeLedger } from '../../src/state/ledger-branch.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../src/state/status-branch.js';
 import { readWorkCommit, writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, policy } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 
 const fleet = new PaperFleet();
 await fleet.commit(cluster('a'), cluster('b'), policy('all'), deployment('web', 2));

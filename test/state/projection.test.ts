@@ -5,8 +5,8 @@ import { ObjectStore } from '../../src/git/object-store.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { projectLedger } from '../../src/state/projection.js';
 import { writeWorkTree } from '../../src/state/work-branch.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, clusterPolicy, configMap, on } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 
 const CLUSTERS = ['a', 'b', 'c'];
 const resource = fc.option(fc.tuple(fc.constantFrom('1', '2'), fc.subarray(CLUSTERS, { minLength: 1 })));

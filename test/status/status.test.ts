@@ -6,8 +6,8 @@ import { overviewOf } from '../../src/status/overview/overview.js';
 import { formatOverview } from '../../src/status/overview/text.js';
 import { waitForCommit } from '../../src/status/wait/wait.js';
 import { HubRig, basics } from '../hub/rig.js';
+import { PaperFleet } from '../support/in-memory-fleet.js';
 import { cluster, configMap, namespace, policy } from '../support/manifests.js';
-import { PaperFleet } from '../support/paper-fleet.js';
 import { publish, reportLike, run, watcherOf } from './status-rig.js';
 
 const textOf = async (rig, all = false) => formatOverview(overviewOf(await watcherOf(rig).observe()), all);

@@ -1,5 +1,5 @@
 import { formatAge } from '../../base/duration.js';
-import { MISSED_BEATS } from '../../decide/members/members.js';
+import { MISSED_HEARTBEATS } from '../../decide/members/members.js';
 import { HEARTBEAT_REFS, refsByCluster } from '../../state/refs.js';
 import { type Finding, ok, skipped, some, warning } from './finding.js';
 import type { Inspection } from './inspection.js';
@@ -28,7 +28,7 @@ export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom:
   const behind = [...refsByCluster(tips, HEARTBEAT_REFS)].filter(([cluster, tip]) => {
     const member = ledger?.members.get(cluster);
     if (member?.liveness !== 'Reporting') return false;
-    return readFrom - timeOf(tip) > (MISSED_BEATS + 1) * member.heartbeatSeconds * 1000 + TOLERATED_MS;
+    return readFrom - timeOf(tip) > (MISSED_HEARTBEATS + 1) * member.heartbeatSeconds * 1000 + TOLERATED_MS;
   });
   const findings: Finding[] = [];
   if (ahead.length > 0) {

@@ -134,7 +134,7 @@ function isMerged(
 }
 
 /** The groups, cut down to some clusters. */
-export function within<Group extends { readonly clusters: ClusterSet }>(
+export function restrictGroups<Group extends { readonly clusters: ClusterSet }>(
   groups: readonly Group[],
   clusters: ClusterSet,
 ): Group[] {

@@ -13,7 +13,7 @@ import type { LuaRule } from '../source/rules.js';
 import type { Variant } from '../source/source.js';
 import type { ClusterSet } from './cluster-set.js';
 import type { RememberedRuns } from './remembered-runs.js';
-import type { Skipped } from './skipped-time.js';
+import type { SkippedPeriod } from './skipped-time.js';
 
 export type Liveness = 'NeverReported' | 'Reporting' | 'Silent';
 
@@ -153,7 +153,7 @@ export interface FiredJob {
   readonly variants: readonly [FiredVariant, ...FiredVariant[]];
 }
 
-export interface SkippedTicks extends Skipped {
+export interface SkippedTicks extends SkippedPeriod {
   /**
    * - `Unwatched`: the hub was not firing the CronJob then, or has no record.
    * - `Resumed`: the clock has come back into it, and its ticks fire.
@@ -183,7 +183,7 @@ export interface SourcePin {
 }
 
 /** A former member whose refs have yet to be removed from a state repository, which nothing else may name any more. */
-export interface Departure {
+export interface FormerMember {
   readonly name: string;
   readonly stateRepo: string;
   readonly since: number;
@@ -200,7 +200,7 @@ export interface LedgerClock {
   /** When a decision was last made only to show that the clock has run on without a jump. */
   readonly checkedAt?: number;
   /** The last jump forward that was too long to believe. Waits did not count it. */
-  readonly leap?: Required<Skipped>;
+  readonly leap?: Required<SkippedPeriod>;
   /** When runs past `rememberJobsFor` were last looked for. */
   readonly sweptAt?: number;
 }
@@ -215,7 +215,7 @@ export interface Ledger extends LedgerPosition {
   readonly rules?: readonly LuaRule[];
   readonly members: ReadonlyMap<string, Member>;
   /** The hub sets it after `decide`. */
-  readonly departures?: readonly Departure[];
+  readonly departures?: readonly FormerMember[];
   readonly bindings: ReadonlyMap<ResourceKey, Binding>;
   /** The runs of the source's Jobs, and those of removed Jobs that still have Works. By id. */
   readonly runs: ReadonlyMap<string, Run>;

@@ -1,7 +1,7 @@
 import type { SourceLocation } from '../diagnostics.js';
 import type { ResourceRef } from '../kubernetes/identity.js';
 import type { ClusterSet } from '../ledger/cluster-set.js';
-import type { Skipped } from '../ledger/skipped-time.js';
+import type { SkippedPeriod } from '../ledger/skipped-time.js';
 import type { ClusterAffinity, ResourceSelector } from './policy.js';
 
 /** Open from each tick of `schedule`, in the cluster's own time zone, for `durationMs`. */
@@ -93,7 +93,7 @@ export interface ScaleRecord extends ScaleState {
   readonly skipped?: readonly SkippedScaling[];
 }
 
-export interface SkippedScaling extends Skipped, ScaleState {
+export interface SkippedScaling extends SkippedPeriod, ScaleState {
   /** The firing was late, but passed over no other tick. */
   readonly isOneTick?: boolean;
 }

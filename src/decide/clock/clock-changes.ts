@@ -1,7 +1,12 @@
 import type { Ledger, LedgerClock } from '../../api/ledger/ledger.js';
-import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, type Skipped, contains } from '../../api/ledger/skipped-time.js';
+import {
+  CLOCK_TOLERANCE_MS,
+  SHORTEST_SKIP_MS,
+  type SkippedPeriod,
+  periodContains,
+} from '../../api/ledger/skipped-time.js';
 import type { DecisionInputs } from '../model/inputs.js';
-import { type Move, type Moves, latestStart, withStarts } from './start-times.js';
+import { type Move, type Moves, latestTimerStart, withStarts } from './start-times.js';
 
 const DAY = 86_400_000;
 /** When a hub that has just started, or whose clock has just jumped, finds a ledger this old, its clock is likely ahead. */
@@ -33,13 +38,13 @@ interface ClockChange {
  */
 export function onThisClock({ ledger, now, source, isClockSteady }: DecisionInputs): Timed {
   // Release 0.1.0 did not record its clock, and only a time in the future shows that it was ahead.
-  const last = ledger.clock ?? { at: Math.max(now, latestStart(ledger)) };
+  const last = ledger.clock ?? { at: Math.max(now, latestTimerStart(ledger)) };
   const isBehind = /* mutant: clock-is-behind */ now < last.at - CLOCK_TOLERANCE_MS;
   const { setBackAt = -Infinity, leap } = last;
-  if (isBehind && contains({ after: setBackAt, before: setBackAt + SET_BACK_GAP_MS }, now))
+  if (isBehind && periodContains({ after: setBackAt, before: setBackAt + SET_BACK_GAP_MS }, now))
     return { ledger, isHeld: true, wakeAt: setBackAt + SET_BACK_GAP_MS };
 
-  const undone = isBehind && leap && contains(leap, now + CLOCK_TOLERANCE_MS) ? leap : undefined;
+  const undone = isBehind && leap && periodContains(leap, now + CLOCK_TOLERANCE_MS) ? leap : undefined;
   const { clock, moves } = isBehind ? setBack(last, now, undone) : forward(last, now, isClockSteady);
   const { rememberJobsMs } = source.fleet;
   const checkAt = nextCheck(ledger, clock.setBacks?.at(-1), isBehind ? now : last.at, rememberJobsMs);
@@ -55,7 +60,7 @@ export function onThisClock({ ledger, now, source, isClockSteady }: DecisionInpu
 /** A ledger that stood still for as long as the set-back would look as if the clock had jumped forward again. */
 function nextCheck(ledger: Ledger, setBackMs = 0, from: number, memoryMs: number | undefined): number | undefined {
   if (setBackMs < SHORTEST_SKIP_MS) return undefined;
-  const isTimed = (memoryMs !== undefined && ledger.remembered !== undefined) || latestStart(ledger) > -Infinity;
+  const isTimed = (memoryMs !== undefined && ledger.remembered !== undefined) || latestTimerStart(ledger) > -Infinity;
   return isTimed ? from + setBackMs / 2 : undefined;
 }
 
@@ -70,7 +75,7 @@ function setBack(last: LedgerClock, now: number, undone: LedgerClock['leap']): C
 }
 
 /** A millisecond short, so that the waits which a leap has moved can be told from those that began after it. */
-const lengthOf = ({ after, before }: Required<Skipped>): number => before - after - 1;
+const lengthOf = ({ after, before }: Required<SkippedPeriod>): number => before - after - 1;
 
 /** A jump forward that is as long as the last set-back undoes it. If the time did pass, waits only end later. */
 function forward(last: LedgerClock, now: number, isSteady = false): ClockChange {

@@ -47,7 +47,7 @@ export function withStarts(ledger: Ledger, { wait: move, record }: Moves, decide
   };
 }
 
-export function latestStart(ledger: Ledger): number {
+export function latestTimerStart(ledger: Ledger): number {
   let latest = -Infinity;
   const note = (time: number): number => {
     latest = Math.max(latest, time);

@@ -9,7 +9,7 @@ import { stringAt } from '../../base/json.js';
 import { comesAndGoes, isDisposable } from '../features/cronjobs/routine.js';
 import { evictedWith } from '../features/failover/followers.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Deletion, Passage } from '../model/pending-changes.js';
+import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
 
 const REASONS = {
   ClusterLeft: 'the cluster has left the source',
@@ -47,7 +47,7 @@ function holdsData({ manifest }: Work): boolean {
 }
 
 /** Notes what new approvals grant, before any gate runs: a deletion that another gate holds today keeps its grant. */
-export function grantDeletions(passage: Passage, { grants }: ReleaseContext): void {
+export function grantDeletions(passage: PendingChanges, { grants }: ReleaseContext): void {
   const { binding, previous } = passage.proposal;
   const pending = clustersOf(passage.deletions);
   if (pending.size === 0) return;
@@ -56,12 +56,12 @@ export function grantDeletions(passage: Passage, { grants }: ReleaseContext): vo
 }
 
 /** A Work that preserves its object deletes nothing, so it needs no approval. */
-function needingScrutiny(passage: Passage): Deletion[] {
+function needingScrutiny(passage: PendingChanges): WorkDeletion[] {
   return passage.deletions.filter(({ from }) => !from.work.work.preserveOnDeletion);
 }
 
 /** Before any other gate, or one that held the deletion for a while would leave no trace of these reasons. */
-export function keepHolding(passage: Passage, { templates }: ReleaseContext): void {
+export function keepHolding(passage: PendingChanges, { templates }: ReleaseContext): void {
   const { binding, previous } = passage.proposal;
   if (isDisposable(binding, templates)) return;
   for (let deletion of needingScrutiny(passage)) {
@@ -71,14 +71,14 @@ export function keepHolding(passage: Passage, { templates }: ReleaseContext): vo
 }
 
 /** Holds the deletions that are too dangerous to follow from a commit alone. Everything else in the commit proceeds. */
-export function holdDeletions(all: readonly Passage[], context: ReleaseContext): void {
+export function holdDeletions(all: readonly PendingChanges[], context: ReleaseContext): void {
   const passages = all.filter(({ proposal }) => !isDisposable(proposal.binding, context.templates));
   const deleting = passages.filter((passage) => needingScrutiny(passage).length > 0);
   if (deleting.length === 0) return;
   const renamed = renamedGenerated(passages);
   const evicted = evictedWith(all, context.templates);
   // An eviction was asked for, by a policy or a drain. What it moves elsewhere, and what follows that, is no accident.
-  const uncounted = ({ proposal }: Passage): ClusterSet =>
+  const uncounted = ({ proposal }: PendingChanges): ClusterSet =>
     ClusterSet.union([renamed(proposal.binding.resource), evicted(proposal)]);
   const overBudget = clustersOverBudget(passages, deleting, uncounted, context);
 
@@ -93,7 +93,7 @@ export function holdDeletions(all: readonly Passage[], context: ReleaseContext):
 }
 
 /** The reasons to hold one deletion, whatever else the decision deletes. */
-function objections(passage: Passage, { clusters, from }: Deletion, context: ReleaseContext): Wait[] {
+function objections(passage: PendingChanges, { clusters, from }: WorkDeletion, context: ReleaseContext): Wait[] {
   const { work } = from.work;
   const where = (condition: boolean): ClusterSet => (condition ? clusters : ClusterSet.EMPTY);
   const confirm = confirmMarkOf(work.manifest);
@@ -106,12 +106,12 @@ function objections(passage: Passage, { clusters, from }: Deletion, context: Rel
   ];
 }
 
-function isLastCopy({ proposal: { binding, wanted } }: Passage, { templates }: ReleaseContext): boolean {
+function isLastCopy({ proposal: { binding, wanted } }: PendingChanges, { templates }: ReleaseContext): boolean {
   return !binding.removed && binding.run === undefined && wanted.length === 0 && !comesAndGoes(binding, templates);
 }
 
 /** An orphan has to be adopted again, so a slip in a Cluster or a policy must not orphan what is marked to be kept. */
-export function holdIfUnplaced(passage: Passage, marked: ClusterSet, context: ReleaseContext): void {
+export function holdIfUnplaced(passage: PendingChanges, marked: ClusterSet, context: ReleaseContext): void {
   const clusters = marked.minus(passage.granted);
   for (const deletion of clusters.size > 0 ? passage.deletions : []) {
     const rest = passage.hold(deletion, heldDeletion('ClusterLeft', clusters.intersect(context.leaving)));
@@ -125,9 +125,9 @@ function isLasting({ gate, reason }: Wait): boolean {
 
 /** Only deletions that are new in this decision count: not those approved, nor those held before and still held. */
 function clustersOverBudget(
-  passages: readonly Passage[],
-  deleting: readonly Passage[],
-  uncounted: (passage: Passage) => ClusterSet,
+  passages: readonly PendingChanges[],
+  deleting: readonly PendingChanges[],
+  uncounted: (passage: PendingChanges) => ClusterSet,
   context: ReleaseContext,
 ): ClusterSet {
   const tally = (sets: readonly ClusterSet[]): Map<string, number> => {
@@ -166,7 +166,7 @@ function generatorOf(resource: ResourceRef): string | undefined {
 }
 
 /** For a generated ConfigMap or Secret: the clusters that get a successor under a new suffix. */
-function renamedGenerated(passages: readonly Passage[]): (resource: ResourceRef) => ClusterSet {
+function renamedGenerated(passages: readonly PendingChanges[]): (resource: ResourceRef) => ClusterSet {
   const generations = groupBy(passages, ({ proposal }) => generatorOf(proposal.binding.resource));
   generations.delete(undefined);
   const successors = new Map(

@@ -13,10 +13,10 @@ import { ensure, groupBy } from '../../base/collections.js';
 import { definedGroupKind } from '../../kinds/definitions.js';
 import { type Dependency, type Interpreter, matchesDependency } from '../../kinds/interpreter.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Deletion, Passage } from '../model/pending-changes.js';
+import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
 
 /** Holds each deletion of something that a Work which stays on that cluster refers to, lives in, or is of the kind of. */
-export function holdWhatIsInUse(passages: readonly Passage[], { interpreter }: ReleaseContext): void {
+export function holdWhatIsInUse(passages: readonly PendingChanges[], { interpreter }: ReleaseContext): void {
   const deleting = passages.filter(({ deletions }) => deletions.length > 0);
   if (deleting.length === 0) return;
   // What is held stays, and may in turn use something else.
@@ -29,7 +29,7 @@ export function holdWhatIsInUse(passages: readonly Passage[], { interpreter }: R
   }
 }
 
-function holdIfUsed(passage: Passage, deletion: Deletion, users: Users): boolean {
+function holdIfUsed(passage: PendingChanges, deletion: WorkDeletion, users: Users): boolean {
   const { manifest, preserveOnDeletion } = deletion.from.work.work;
   let rest = deletion;
   for (const { user, clusters, reason, verb } of preserveOnDeletion ? [] : users.of(manifest, passage)) {
@@ -40,14 +40,14 @@ function holdIfUsed(passage: Passage, deletion: Deletion, users: Users): boolean
   return rest !== deletion;
 }
 
-const heldBy = ({ proposal }: Passage): string =>
+const heldBy = ({ proposal }: PendingChanges): string =>
   `It is not deleted while ${describeResource(proposal.binding.resource)} `;
 
 /** The kinds that a pod refers to. */
 const POD_NEEDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim']);
 
 /** For a user whose rule fails: whether it needed this resource before, or a pod in its namespace could. */
-function mayNeed(user: Passage, { proposal: { binding, previous } }: Passage): boolean {
+function mayNeed(user: PendingChanges, { proposal: { binding, previous } }: PendingChanges): boolean {
   const { resource } = user.proposal.binding;
   if (binding.resource.namespace === resource.namespace && POD_NEEDS.has(groupKindOf(binding.resource))) return true;
   const { requiredBy = [], waits = [] } = previous ?? {};
@@ -58,11 +58,11 @@ function mayNeed(user: Passage, { proposal: { binding, previous } }: Passage): b
 }
 
 interface Staying extends ReleasedGroup {
-  readonly user: Passage;
+  readonly user: PendingChanges;
 }
 
 interface Use {
-  readonly user: Passage;
+  readonly user: PendingChanges;
   readonly clusters: ClusterSet;
   readonly reason: string;
   readonly verb: string;
@@ -86,7 +86,7 @@ class Users {
   readonly #failing = new Map<Staying, string>();
 
   constructor(
-    passages: readonly Passage[],
+    passages: readonly PendingChanges[],
     private readonly interpreter: Interpreter,
   ) {
     this.#all = passages.flatMap((user) => user.released.map((group) => ({ ...group, user })));
@@ -96,7 +96,7 @@ class Users {
     );
   }
 
-  *of(manifest: Manifest, passage: Passage): Generator<Use> {
+  *of(manifest: Manifest, passage: PendingChanges): Generator<Use> {
     const { name, namespace } = manifest.metadata;
     if (groupKindOf(manifest) === 'Namespace') {
       for (const staying of this.#byNamespace.get(name) ?? [])
@@ -118,7 +118,7 @@ class Users {
     yield* this.#possibleUses(passage);
   }
 
-  *#possibleUses(passage: Passage): Generator<Use> {
+  *#possibleUses(passage: PendingChanges): Generator<Use> {
     for (const [staying, error] of this.#failing) {
       const verb = `may refer to it. Fix the rule that is to tell: ${error}`;
       if (mayNeed(staying.user, passage)) yield { ...staying, reason: 'RuleFailed', verb };

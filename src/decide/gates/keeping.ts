@@ -7,13 +7,13 @@ import { definedGroupKind } from '../../kinds/definitions.js';
 import { holdUntilDeletable } from '../features/cronjobs/handover.js';
 import { isFiredByHub } from '../features/cronjobs/routine.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Passage } from '../model/pending-changes.js';
+import type { PendingChanges } from '../model/pending-changes.js';
 import { holdIfUnplaced } from './held-deletions.js';
 import { holdUntilPreserved } from './preservation.js';
 import { holdKeptSingleCopies } from './single-copies.js';
 
 /** Sees to it that what a policy or a mark says to keep is orphaned, and not deleted. */
-export function holdForPreservation(passages: readonly Passage[], context: ReleaseContext): void {
+export function holdForPreservation(passages: readonly PendingChanges[], context: ReleaseContext): void {
   const containers = keptContainers(passages, context);
   for (const passage of passages) {
     const { resource, firedBy, claim } = passage.proposal.binding;
@@ -33,21 +33,21 @@ const isKept = (manifest: Manifest): boolean => keepMarkOf(manifest) !== undefin
  * The clusters that lose a resource's Work and are to keep its object, by another tool's mark. A Work that went out
  * before the mark was written, or before marks were read, does not say so itself.
  */
-function keptByMark({ proposal, before }: Passage, { templates, skippedHooks }: ReleaseContext): ClusterSet {
+function keptByMark({ proposal, before }: PendingChanges, { templates, skippedHooks }: ReleaseContext): ClusterSet {
   const key = keyOf(proposal.binding.resource);
   const inSource = skippedHooks?.has(key) || templates.get(key)?.variants.every(({ manifest }) => isKept(manifest));
   return clustersOf(inSource ? before : before.filter(({ work }) => isKept(work.work.manifest)));
 }
 
 /** What the hub fires is never preserved. */
-function keptByPolicy({ proposal: { binding }, before }: Passage, { templates }: ReleaseContext): ClusterSet {
+function keptByPolicy({ proposal: { binding }, before }: PendingChanges, { templates }: ReleaseContext): ClusterSet {
   if (binding.firedBy !== undefined || isFiredByHub(keyOf(binding.resource), templates)) return ClusterSet.EMPTY;
   const byPolicy = binding.claim?.spec.preserveResourcesOnDeletion;
   return clustersOf(before.filter(({ work }) => byPolicy || work.work.preserveOnDeletion));
 }
 
 /** For each Namespace and CRD that is being deleted, the clusters on which that would take a kept object along. */
-function keptContainers(passages: readonly Passage[], context: ReleaseContext): Map<Passage, ClusterSet> {
+function keptContainers(passages: readonly PendingChanges[], context: ReleaseContext): Map<PendingChanges, ClusterSet> {
   const containers = passages.flatMap((passage) => {
     const { resource } = passage.proposal.binding;
     const manifest = passage.changes.length > 0 ? passage.deletions[0]?.from.work.work.manifest : undefined;

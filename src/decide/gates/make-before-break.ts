@@ -8,21 +8,21 @@ import { timestampOf } from '../../base/time.js';
 import { isCronJob } from '../features/cronjobs/spec.js';
 import { evictedBy } from '../features/failover/purge.js';
 import type { ReleaseContext } from '../model/context.js';
-import { type Change, type Passage, pairGroups } from '../model/pending-changes.js';
-import { withReplicas } from '../render/rescale.js';
+import { type WorkChange, type PendingChanges, pairGroups } from '../model/pending-changes.js';
+import { rescaleGroup } from '../render/rescale.js';
 
 const DEFAULT_GRACE_MS = 600_000;
 
 /** A kind without replicas counts as one. */
 const amount = (group: ReleasedGroup | undefined): number => (group ? (group.replicas ?? 1) : 0);
-const gains = ({ from, to }: Change): boolean => amount(to) > amount(from);
-const loses = ({ from, to }: Change): boolean => amount(to) < amount(from);
+const gains = ({ from, to }: WorkChange): boolean => amount(to) > amount(from);
+const loses = ({ from, to }: WorkChange): boolean => amount(to) < amount(from);
 
 /**
  * No cluster gives up replicas while those that replace them are not healthy, or until the grace period has passed with
  * the replacement out. Jobs are handed over instead, and a CronJob must break first. Gives the earliest end of a grace period.
  */
-export function makeBeforeBreak(passages: readonly Passage[], context: ReleaseContext): number | undefined {
+export function makeBeforeBreak(passages: readonly PendingChanges[], context: ReleaseContext): number | undefined {
   const movable = passages.filter(
     ({ proposal: { binding } }) => binding.run === undefined && !binding.removed && !isCronJob(binding.resource),
   );
@@ -32,12 +32,12 @@ export function makeBeforeBreak(passages: readonly Passage[], context: ReleaseCo
 }
 
 /** After every gate. While any holds the loss, the move is remembered, or its grace period would begin again and again. */
-export function unfinishedMove({ move, released, proposal }: Passage): Passage['move'] {
+export function unfinishedMove({ move, released, proposal }: PendingChanges): PendingChanges['move'] {
   return move && pairGroups(released, proposal.wanted).some(loses) ? move : undefined;
 }
 
 /** Gives the end of the grace period, if one is running. */
-function holdUntilMade(passage: Passage, context: ReleaseContext): number | undefined {
+function holdUntilMade(passage: PendingChanges, context: ReleaseContext): number | undefined {
   const { binding, previous, wanted } = passage.proposal;
   if (passage.before.length === 0 || (passage.changes.length === 0 && passage.waits.length === 0)) return undefined;
   // Against the target, not against what earlier gates let out: a gain that is held is still a gain to wait for.
@@ -69,7 +69,7 @@ function holdUntilMade(passage: Passage, context: ReleaseContext): number | unde
   const clusters = clustersOf(losing).minus(exempt);
   for (const change of losing) {
     // Only the count waits. A new image still arrives, or a staged rollout could wait for this cluster for ever.
-    const instead = change.from && change.to && withReplicas(change.to, change.from.replicas, context);
+    const instead = change.from && change.to && rescaleGroup(change.to, change.from.replicas, context);
     passage.hold(change, { clusters, gate: 'MakeBeforeBreak', reason: 'AwaitingReplacement', message }, instead);
   }
   return until;
@@ -77,7 +77,7 @@ function holdUntilMade(passage: Passage, context: ReleaseContext): number | unde
 
 /** The reporting clusters whose report is about the Work that they have, and passes a test. */
 function clustersThatSay(
-  { before, proposal }: Passage,
+  { before, proposal }: PendingChanges,
   { reports, reporting }: ReleaseContext,
   test: (report: WorkReport) => boolean,
 ): ClusterSet {
@@ -104,11 +104,11 @@ function graceMs(claim: Claim | undefined, { settings }: ReleaseContext): number
   return seconds === undefined ? (settings.moveGraceMs ?? DEFAULT_GRACE_MS) : seconds * 1000;
 }
 
-const isWorkload = ({ proposal }: Passage): boolean => proposal.binding.schedule?.replicas !== undefined;
-const policyOf = ({ proposal }: Passage): string => canonicalJson(proposal.binding.claim?.policy ?? null);
+const isWorkload = ({ proposal }: PendingChanges): boolean => proposal.binding.schedule?.replicas !== undefined;
+const policyOf = ({ proposal }: PendingChanges): string => canonicalJson(proposal.binding.claim?.policy ?? null);
 
 /** A Service that moves with its Deployment needs no room, and is healthy long before it. It must not leave first. */
-function holdCompanions(passages: readonly Passage[]): void {
+function holdCompanions(passages: readonly PendingChanges[]): void {
   const companions = passages.filter(
     (each) => each.proposal.binding.claim && !isWorkload(each) && each.deletions.length > 0,
   );
@@ -125,7 +125,7 @@ function holdCompanions(passages: readonly Passage[]): void {
 }
 
 /** Where a workload still runs only because it could not leave yet. */
-function lingering({ proposal: { binding, wanted }, released }: Passage): ClusterSet {
+function lingering({ proposal: { binding, wanted }, released }: PendingChanges): ClusterSet {
   const unevicted = clustersOf(binding.waits.filter(({ gate }) => gate === 'Eviction'));
   const settled = binding.schedule?.reason === 'Success' ? clustersOf(wanted).minus(unevicted) : ClusterSet.EMPTY;
   return clustersOf(released).minus(settled);

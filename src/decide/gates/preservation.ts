@@ -5,7 +5,7 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import type { Work } from '../../api/protocol/work.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Deletion, Passage } from '../model/pending-changes.js';
+import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
 
 const MESSAGE = 'Waiting for the agent to confirm that it knows what to keep';
 
@@ -14,7 +14,7 @@ const MESSAGE = 'Waiting for the agent to confirm that it knows what to keep';
  * that asks for its object, or that object's dependents, to be kept stays until the cluster's report names it.
  * `kept` are the clusters on which the object is to stay whatever its policy says.
  */
-export function holdUntilPreserved(passage: Passage, context: ReleaseContext, kept = ClusterSet.EMPTY): void {
+export function holdUntilPreserved(passage: PendingChanges, context: ReleaseContext, kept = ClusterSet.EMPTY): void {
   const byPolicy = passage.proposal.binding.claim?.spec.preserveResourcesOnDeletion === true;
   for (const deletion of passage.deletions) {
     const { work } = deletion.from.work;
@@ -28,7 +28,7 @@ export function holdUntilPreserved(passage: Passage, context: ReleaseContext, ke
   }
 }
 
-function lastWork({ proposal }: Passage, work: Work, { skippedHooks }: ReleaseContext): Work {
+function lastWork({ proposal }: PendingChanges, work: Work, { skippedHooks }: ReleaseContext): Work {
   const isSkipped = skippedHooks?.has(keyOf(proposal.binding.resource)) || isSkippedHook(work.manifest);
   // A hook that is running is left to finish. A cluster that has been away must not start it now.
   if (isSkipped && work.share?.phase === 'Open' && !work.share.withdraw)
@@ -38,13 +38,13 @@ function lastWork({ proposal }: Passage, work: Work, { skippedHooks }: ReleaseCo
 
 /** Sends `work` in place of the deletion to those of `among` whose report does not name it yet. */
 export function holdUntilReported(
-  passage: Passage,
-  deletion: Deletion,
+  passage: PendingChanges,
+  deletion: WorkDeletion,
   among: ClusterSet,
   work: Work,
   { reports, encode }: ReleaseContext,
   wait = { reason: 'AwaitingReport', message: MESSAGE },
-): Deletion {
+): WorkDeletion {
   const last: ReleasedGroup =
     work === deletion.from.work.work ? deletion.from : { ...deletion.from, work: encode(work) };
   const key = objectKeyOf(passage.proposal.binding, last);

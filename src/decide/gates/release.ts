@@ -4,25 +4,25 @@ import { holdForHooks } from '../features/charts/hooks.js';
 import { holdUntilVacated, vacatedBy } from '../features/cronjobs/handover.js';
 import { holdForPurge } from '../features/failover/purge.js';
 import type { ReleaseContext } from '../model/context.js';
-import { Passage, type Proposal } from '../model/pending-changes.js';
+import { PendingChanges, type DesiredBinding } from '../model/pending-changes.js';
 import { grantDeletions, holdDeletions, keepHolding } from './held-deletions.js';
 import { holdWhatIsInUse } from './in-use.js';
 import { holdForPreservation } from './keeping.js';
 import { makeBeforeBreak, unfinishedMove } from './make-before-break.js';
 import { holdUntilSealed } from './sealing.js';
-import { holdSuspended, markSuspended, unmarked } from './suspension.js';
+import { holdSuspended, markSuspended, withoutSuspensionMarks } from './suspension.js';
 
 /** Holds what a Rollout has not reached. It may add passages of its own. */
-export type StagingGate = (passages: readonly Passage[], context: ReleaseContext) => Passage[];
+export type StagingGate = (passages: readonly PendingChanges[], context: ReleaseContext) => PendingChanges[];
 
 /** Passes every change through the gates, in order, and gives the bindings that result. */
 export function release(
-  proposals: readonly Proposal[],
+  proposals: readonly DesiredBinding[],
   context: ReleaseContext,
   staging: StagingGate,
 ): { bindings: Binding[]; wakeAt?: number } {
   const passages = proposals.map(
-    (proposal) => new Passage(proposal, stillManaged(proposal.previous?.released ?? [], context)),
+    (proposal) => new PendingChanges(proposal, stillManaged(proposal.previous?.released ?? [], context)),
   );
   for (const passage of passages) {
     if (passage.changes.length > 0) {
@@ -69,14 +69,14 @@ function stillManaged(
   groups: readonly ReleasedGroup[],
   { abandoned, encode }: ReleaseContext,
 ): readonly ReleasedGroup[] {
-  const plain = unmarked(groups, encode);
+  const plain = withoutSuspensionMarks(groups, encode);
   return abandoned.size === 0
     ? plain
     : mergeGroups(plain.map((group) => ({ ...group, clusters: group.clusters.minus(abandoned) })));
 }
 
 /** Replicas must not leave one cluster for another whose Work could not be made. */
-function holdWhileRenderingFails(passage: Passage, { leaving }: ReleaseContext): void {
+function holdWhileRenderingFails(passage: PendingChanges, { leaving }: ReleaseContext): void {
   if (passage.proposal.binding.target.every(({ work }) => work !== undefined)) return;
   const message = 'It is not scaled down or deleted here while its rendering fails for another cluster';
   for (const change of passage.changes) {

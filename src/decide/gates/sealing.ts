@@ -3,12 +3,12 @@ import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Wait } from '../../api/ledger/ledger.js';
 import type { WorkFile } from '../../api/protocol/work.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
-import { sameRevision } from '../features/rollouts/standing.js';
+import { sameRevision } from '../features/rollouts/cluster-status.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Passage } from '../model/pending-changes.js';
+import type { PendingChanges } from '../model/pending-changes.js';
 
 /** Holds the changes to Secrets that the hub has had no time to seal, and new revisions of what uses those Secrets. */
-export function holdUntilSealed(passages: readonly Passage[], context: ReleaseContext): void {
+export function holdUntilSealed(passages: readonly PendingChanges[], context: ReleaseContext): void {
   if (!context.unsealed) return;
   const held = new Map<ResourceKey, Wait>();
   for (const passage of passages) {
@@ -25,7 +25,7 @@ export function holdUntilSealed(passages: readonly Passage[], context: ReleaseCo
 }
 
 /** A change of replicas goes on, and so does the hub's word on a Job that is already out. */
-function holdUser(passage: Passage, held: ReadonlyMap<ResourceKey, Wait>, context: ReleaseContext): void {
+function holdUser(passage: PendingChanges, held: ReadonlyMap<ResourceKey, Wait>, context: ReleaseContext): void {
   for (let change of passage.changes) {
     const { from, to } = change;
     const waits = to ? secretsUsedBy(to.work, context.interpreter).flatMap((key) => held.get(key) ?? []) : [];

@@ -5,7 +5,7 @@ import { isFiredByHub } from '../features/cronjobs/routine.js';
 import { isCronJob } from '../features/cronjobs/spec.js';
 import { evictedBy } from '../features/failover/purge.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Passage } from '../model/pending-changes.js';
+import type { PendingChanges } from '../model/pending-changes.js';
 import { heldDeletion } from './held-deletions.js';
 import { holdUntilReported } from './preservation.js';
 
@@ -15,7 +15,10 @@ const AWAITING_UNMARK = {
 };
 
 /** The clusters whose copy must be gone before another starts: a CronJob's that moves, and a workload's under `Directly`. */
-function mustVacate({ proposal: { binding, wanted }, before }: Passage, { templates }: ReleaseContext): ClusterSet {
+function mustVacate(
+  { proposal: { binding, wanted }, before }: PendingChanges,
+  { templates }: ReleaseContext,
+): ClusterSet {
   if (binding.removed || binding.run !== undefined) return ClusterSet.EMPTY;
   const held = clustersOf(before);
   if (isFiredByHub(keyOf(binding.resource), templates)) return held;
@@ -32,7 +35,7 @@ function mustVacate({ proposal: { binding, wanted }, before }: Passage, { templa
  * without a person's word. Once that is given the mark is taken off, or the agent would honour it. Gives the clusters
  * of `marked` on which the object can simply be kept.
  */
-export function holdKeptSingleCopies(passage: Passage, context: ReleaseContext, marked: ClusterSet): ClusterSet {
+export function holdKeptSingleCopies(passage: PendingChanges, context: ReleaseContext, marked: ClusterSet): ClusterSet {
   const unmarking = (passage.proposal.previous?.waits ?? []).filter(({ reason }) => reason === AWAITING_UNMARK.reason);
   const clusters = ClusterSet.union([marked, clustersOf(unmarking)]).intersect(mustVacate(passage, context));
   for (const deletion of clusters.size > 0 ? passage.deletions : []) {

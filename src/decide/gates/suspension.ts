@@ -2,7 +2,7 @@ import { ClusterSet, clustersOf, mergeGroups } from '../../api/ledger/cluster-se
 import type { Claim, ReleasedGroup } from '../../api/ledger/ledger.js';
 import { describePolicy } from '../../api/source/policy.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { Passage } from '../model/pending-changes.js';
+import type { PendingChanges } from '../model/pending-changes.js';
 
 /** Which of these clusters the policy sends nothing to. */
 export function suspendedAmong(clusters: ClusterSet, claim: Claim | undefined): ClusterSet {
@@ -13,7 +13,7 @@ export function suspendedAmong(clusters: ClusterSet, claim: Claim | undefined): 
 }
 
 /** Holds every change on a suspended cluster, deletions included. */
-export function holdSuspended(passage: Passage): void {
+export function holdSuspended(passage: PendingChanges): void {
   const { claim } = passage.proposal.binding;
   if (!claim?.spec.suspension) return;
   const clusters = suspendedAmong(clustersOf(passage.changes), claim);
@@ -40,7 +40,10 @@ export function markSuspended(
 }
 
 /** The Works as they were before they were marked, to compare with the target. */
-export function unmarked(groups: readonly ReleasedGroup[], encode: ReleaseContext['encode']): readonly ReleasedGroup[] {
+export function withoutSuspensionMarks(
+  groups: readonly ReleasedGroup[],
+  encode: ReleaseContext['encode'],
+): readonly ReleasedGroup[] {
   if (!groups.some(({ suspended }) => suspended)) return groups;
   return mergeGroups(
     groups.map(({ suspended, ...group }) =>

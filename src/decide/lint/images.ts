@@ -9,7 +9,7 @@ import { ensure } from '../../base/collections.js';
 import { isTagOrDigest, overrideImage } from '../../overrides/image.js';
 import { containerPaths } from '../../overrides/overriders.js';
 import { lookUp } from '../../overrides/patch.js';
-import type { Draft } from '../model/draft.js';
+import type { ResourcePlacement } from '../model/placement.js';
 
 interface Entry {
   readonly policy: OverridePolicy;
@@ -21,7 +21,7 @@ interface Entry {
 const nameOf = (policy: PolicyRef): string => describePolicy(policy, 'OverridePolicy');
 
 /** Image overriders that, as in Karmada, do less than they seem to. */
-export function aboutImages({ overrides }: Source, drafts: readonly Draft[]): Diagnostic[] {
+export function aboutImages({ overrides }: Source, drafts: readonly ResourcePlacement[]): Diagnostic[] {
   const entries = overrides.flatMap((policy) =>
     policy.rules.flatMap(({ overriders, location, lines }, rule) =>
       (overriders.imageOverrider ?? []).map((overrider, index): Entry => ({
@@ -41,7 +41,7 @@ function aboutTag({ policy, overrider: { component, operator, value = '' }, loca
   return [warningAt(location, 'NoEffect', message)];
 }
 
-function aboutRegistries(entries: readonly Entry[], drafts: readonly Draft[]): Diagnostic[] {
+function aboutRegistries(entries: readonly Entry[], drafts: readonly ResourcePlacement[]): Diagnostic[] {
   const partial = new Map(
     entries
       .filter(

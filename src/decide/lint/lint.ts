@@ -6,14 +6,14 @@ import { affinitiesOf, matchesAffinity } from '../../api/source/affinity.js';
 import { describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
 import { concatenated } from '../../base/collections.js';
-import { patienceOf } from '../features/failover/causes.js';
-import { MISSED_BEATS } from '../members/members.js';
-import type { Draft } from '../model/draft.js';
+import { silenceTolerationMs } from '../features/failover/causes.js';
+import { MISSED_HEARTBEATS } from '../members/members.js';
+import type { ResourcePlacement } from '../model/placement.js';
 import { aboutImages } from './images.js';
 import { aboutPolicies } from './policies.js';
 
 /** Everything about a decision that its author should hear. */
-export function advise(source: Source, drafts: readonly Draft[], ledger: Ledger): Diagnostic[] {
+export function advise(source: Source, drafts: readonly ResourcePlacement[], ledger: Ledger): Diagnostic[] {
   return [
     ...aboutPolicies(source, drafts),
     ...aboutImages(source, drafts),
@@ -33,7 +33,7 @@ function aboutDraft({
   waits,
   rendered,
   diagnostics,
-}: Draft): Diagnostic[] {
+}: ResourcePlacement): Diagnostic[] {
   const [{ manifest, location }] = template.variants;
   const errors = new Map(concatenated(rendered, ({ error }) => (error ? [[error.message, error] as const] : [])));
   const found = [...diagnostics, ...errors.values()];
@@ -83,13 +83,13 @@ function aboutClusters({ members }: Ledger): Diagnostic[] {
 /** A toleration counts from when a cluster is found silent, and that takes several heartbeats. */
 function aboutTolerations({ policies, clusters }: Source, { members }: Ledger): Diagnostic[] {
   return policies.flatMap((policy) => {
-    const seconds = patienceOf(policy.spec) / 1000;
+    const seconds = silenceTolerationMs(policy.spec) / 1000;
     if (seconds === 0 || seconds === Infinity) return [];
     const affinities = affinitiesOf(policy.spec.placement);
     const usable = clusters.filter((cluster) => affinities.some((affinity) => matchesAffinity(affinity, cluster)));
     const period = usable.reduce((longest, { name }) => Math.max(longest, members.get(name)?.heartbeatSeconds ?? 0), 0);
     if (period <= seconds) return [];
-    const message = `${describePolicy(policy)} tolerates silence for ${seconds} s, but with a heartbeat every ${period} s failover takes about ${MISSED_BEATS * period + seconds} s. Shorten ${ANNOTATIONS.heartbeat}, or raise tolerationSeconds.`;
+    const message = `${describePolicy(policy)} tolerates silence for ${seconds} s, but with a heartbeat every ${period} s failover takes about ${MISSED_HEARTBEATS * period + seconds} s. Shorten ${ANNOTATIONS.heartbeat}, or raise tolerationSeconds.`;
     return [warningAt(policy.location, 'TolerationTooShort', message)];
   });
 }

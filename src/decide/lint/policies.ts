@@ -9,7 +9,7 @@ import { concatenated, ensure } from '../../base/collections.js';
 import { objectAt } from '../../base/json.js';
 import { didYouMean } from '../../base/suggest.js';
 import { ignoresSpread } from '../../scheduler/schedule.js';
-import type { Draft } from '../model/draft.js';
+import type { ResourcePlacement } from '../model/placement.js';
 import { TemplateFinder } from './near-misses.js';
 
 /** Each search reads the name of every cluster. */
@@ -24,7 +24,7 @@ interface Advice {
 const adviceBySource = new WeakMap<Source, readonly Advice[]>();
 
 /** Parts of policies that are valid and do not do what they seem to. */
-export function aboutPolicies(source: Source, drafts: readonly Draft[]): Diagnostic[] {
+export function aboutPolicies(source: Source, drafts: readonly ResourcePlacement[]): Diagnostic[] {
   const advice = ensure(adviceBySource, source, () => [
     ...aboutSelectors(source),
     ...[...aboutClusterNames(source), ...aboutSpread(source), ...aboutTolerationSeconds(source)].map((diagnostic) => ({

@@ -23,7 +23,7 @@ export interface Clusters {
 }
 
 export function surveyClusters(inputs: DecisionInputs, grants: Grants): Clusters {
-  const { source, ledger, offline, now, pulses = new Map() } = inputs;
+  const { source, ledger, offline, now, heartbeatStates: pulses = new Map() } = inputs;
   const members = nextMembers({
     ledger,
     clusters: source.clusters,

@@ -13,10 +13,10 @@ import { compareText, digest } from '../../base/json.js';
 import type { Grants } from '../model/approvals.js';
 
 /** A cluster is silent once this many of its heartbeats have failed to come. */
-export const MISSED_BEATS = 4;
+export const MISSED_HEARTBEATS = 4;
 
 /** A cluster's heartbeat ref, and whether the hub has watched it stand still for too long. */
-export interface Pulse {
+export interface HeartbeatState {
   readonly commit: string | undefined;
   /** The serial of that heartbeat, where it is signed. */
   readonly serial?: number;
@@ -64,7 +64,7 @@ interface MembershipInputs {
   readonly ledger: Ledger;
   readonly clusters: readonly Cluster[];
   readonly reports: ReadonlyMap<string, Report>;
-  readonly pulses: ReadonlyMap<string, Pulse>;
+  readonly pulses: ReadonlyMap<string, HeartbeatState>;
   readonly grants: Grants;
   readonly settings: FleetSettings;
   /** The address of the source's repository. */
@@ -126,11 +126,11 @@ export function mayHaveHadWorks(member: Member | undefined): true | undefined {
  * Whether a missing heartbeat counts against a cluster. One that is still being set up owes none. One that has Works and
  * has had an agent does, even if a recovery or a new join means that it has not reported as this member.
  */
-export function owesHeartbeats({ liveness, hadWorks }: Member, heartbeat: string | undefined): boolean {
+export function expectsHeartbeats({ liveness, hadWorks }: Member, heartbeat: string | undefined): boolean {
   return liveness !== 'NeverReported' || /* mutant: had-works */ (hadWorks === true && heartbeat !== undefined);
 }
 
-function withLiveness(member: Member, reported: boolean, pulse: Pulse | undefined): Member {
+function withLiveness(member: Member, reported: boolean, pulse: HeartbeatState | undefined): Member {
   const beats = pulse?.commit !== undefined && pulse.commit !== member.lastHeartbeat && !pulse.returning;
   if (member.liveness === 'Silent' && !beats) return member;
   const isUnheard = !reported && (member.liveness === 'NeverReported' || member.hadWorks === true);

@@ -6,8 +6,8 @@ import type { WorkFile } from '../../api/protocol/work.js';
 import type { Source } from '../../api/source/source.js';
 import { SweptCache } from '../../base/collections.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
-import type { Pulse } from '../members/members.js';
-import type { VariantMemo } from '../render/variant-rendering.js';
+import type { HeartbeatState } from '../members/members.js';
+import type { VariantCache } from '../render/variant-rendering.js';
 
 /** All that a decision depends on. No field is optional, so that `inputsFrom` cannot forget one. */
 export interface DecisionInputs {
@@ -20,7 +20,7 @@ export interface DecisionInputs {
   readonly interpreter: Interpreter;
   readonly ledger: Ledger;
   readonly reports: ReadonlyMap<string, Report>;
-  readonly pulses: ReadonlyMap<string, Pulse>;
+  readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
   /** By Secret: the clusters that the hub has had no time to seal it for. Its change waits there, with what uses it. */
   readonly unsealed: ReadonlyMap<ResourceKey, ClusterSet> | undefined;
   /** Milliseconds since 1970. */
@@ -34,10 +34,10 @@ export interface DecisionInputs {
 }
 
 /** Work carried from one decision to the next. Every entry is keyed by all that it depends on, so it never changes a result. */
-export class DecisionMemo {
+export class DecisionCache {
   /** The Works of Jobs' shares. */
   readonly works = new SweptCache<WorkFile>();
-  readonly variants = new SweptCache<VariantMemo>();
+  readonly variants = new SweptCache<VariantCache>();
 
   sweep(): void {
     this.works.sweep();

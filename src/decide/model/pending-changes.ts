@@ -4,18 +4,18 @@ import { ensure, groupBy } from '../../base/collections.js';
 import { sameJsonCached } from '../../base/json.js';
 
 /** One object going from one Work to another on some clusters. Without `from` it is created; without `to`, deleted. */
-export interface Change {
+export interface WorkChange {
   readonly clusters: ClusterSet;
   readonly from?: ReleasedGroup;
   readonly to?: ReleasedGroup;
 }
 
-export interface Deletion extends Change {
+export interface WorkDeletion extends WorkChange {
   readonly from: ReleasedGroup;
 }
 
 /** What placement wants for one resource. */
-export interface Proposal {
+export interface DesiredBinding {
   readonly binding: Omit<Binding, 'released' | 'granted' | 'vacated' | 'move'>;
   /** The Works that the gates are asked to let out, as `mergeGroups` gives them. */
   readonly wanted: readonly ReleasedGroup[];
@@ -29,7 +29,7 @@ const on = (clusters: ClusterSet, group: ReleasedGroup): ReleasedGroup =>
   group.clusters === clusters ? group : { ...group, clusters };
 
 /** Splits two lists of groups into the pieces on which both are uniform. Unchanged pieces are among them. */
-export function pairGroups(before: readonly ReleasedGroup[], after: readonly ReleasedGroup[]): Change[] {
+export function pairGroups(before: readonly ReleasedGroup[], after: readonly ReleasedGroup[]): WorkChange[] {
   const aligned = (from: ReleasedGroup, index: number): boolean =>
     from.clusters === after[index]?.clusters && from.name === after[index].name;
   if (before.length === after.length && before.every(aligned)) {
@@ -79,22 +79,22 @@ function piecesOf(before: readonly ReleasedGroup[], after: readonly ReleasedGrou
   );
 }
 
-export function changesBetween(before: readonly ReleasedGroup[], after: readonly ReleasedGroup[]): Change[] {
+export function changesBetween(before: readonly ReleasedGroup[], after: readonly ReleasedGroup[]): WorkChange[] {
   return pairGroups(before, after).filter(({ from, to }) => !sameWork(from, to));
 }
 
 /** One resource's changes on their way through the gates. A gate lets a change out, or keeps the old Work and says why. */
-export class Passage {
+export class PendingChanges {
   granted = ClusterSet.EMPTY;
   move: Binding['move'];
-  #changes: Change[] = [];
+  #changes: WorkChange[] = [];
   readonly #kept: ReleasedGroup[] = [];
   /** What is wanted is what is out. Its groups are then not in `#kept`, since there may be a thousand. */
   readonly #isSteady: boolean;
   readonly #waits: Wait[];
 
   constructor(
-    readonly proposal: Proposal,
+    readonly proposal: DesiredBinding,
     readonly before: readonly ReleasedGroup[],
   ) {
     this.#waits = [...proposal.binding.waits];
@@ -106,16 +106,18 @@ export class Passage {
   }
 
   /** The changes that no gate has held so far. */
-  get changes(): readonly Change[] {
+  get changes(): readonly WorkChange[] {
     return this.#changes;
   }
 
-  get deletions(): Deletion[] {
-    return this.#changes.filter((change): change is Deletion => change.from !== undefined && change.to === undefined);
+  get deletions(): WorkDeletion[] {
+    return this.#changes.filter(
+      (change): change is WorkDeletion => change.from !== undefined && change.to === undefined,
+    );
   }
 
   /** Holds one of `changes` on some clusters, which keep their old Work or get `instead`. Returns what is left of it. */
-  hold<Held extends Change>(change: Held, wait: Wait, instead = change.from): Held {
+  hold<Held extends WorkChange>(change: Held, wait: Wait, instead = change.from): Held {
     const held = change.clusters.intersect(wait.clusters);
     if (held.size === 0) return change;
     const rest = this.#remove(change, held);
@@ -125,7 +127,7 @@ export class Passage {
   }
 
   /** Sends another Work than the one wanted to some clusters. That change has the later gates still to pass. */
-  amend(change: Change, wait: Wait, to: ReleasedGroup): Change {
+  amend(change: WorkChange, wait: Wait, to: ReleasedGroup): WorkChange {
     const clusters = change.clusters.intersect(wait.clusters);
     if (clusters.size === 0) return change;
     const rest = this.#remove(change, clusters);
@@ -140,7 +142,7 @@ export class Passage {
     this.#waits.push(wait);
   }
 
-  #remove<Split extends Change>(change: Split, clusters: ClusterSet): Split {
+  #remove<Split extends WorkChange>(change: Split, clusters: ClusterSet): Split {
     const rest = { ...change, clusters: change.clusters.minus(clusters) };
     this.#changes = this.#changes.flatMap((each) => (each !== change ? [each] : rest.clusters.size > 0 ? [rest] : []));
     return rest;

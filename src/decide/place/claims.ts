@@ -8,7 +8,7 @@ import { digest, digestCached, numberAt } from '../../base/json.js';
 import type { PolicyIndex } from '../../scheduler/claim.js';
 
 /** Which policy governs a template in this decision, or why none may act on it. */
-export interface Governance {
+export interface PolicyMatch {
   readonly claim?: Claim;
   /** The digest to record for the template. */
   readonly template?: string;
@@ -33,12 +33,12 @@ function userDigest(variant: Template['variants'][0]): string {
   });
 }
 
-export function govern(
+export function matchPolicy(
   template: Template,
   previous: Pick<Binding, 'claim' | 'template'> | undefined,
   policies: PolicyIndex,
   source: Source,
-): Governance {
+): PolicyMatch {
   const [variant, ...others] = template.variants;
   const current = others.length === 0 ? userDigest(variant) : digest(template.variants.map(userDigest));
   const policy = policies.policiesFor(variant.manifest)[0]?.policy;
@@ -68,7 +68,7 @@ export function govern(
 }
 
 /** A removed template is still governed, by way of its last Work, so that a policy can hold or soften its deletion. */
-export function governRemoved({ released, claim }: Binding, policies: PolicyIndex): Claim | undefined {
+export function claimOfRemoved({ released, claim }: Binding, policies: PolicyIndex): Claim | undefined {
   const manifest: Manifest | undefined = released[0]?.work.work.manifest;
   const policy = manifest && policies.policiesFor(manifest)[0]?.policy;
   return policy ? claimOf(policy) : claim && withoutSuspension(claim);
@@ -91,7 +91,7 @@ const SYSTEM_PRIORITIES = new Map([
   ['system-node-critical', 2_000_001_000],
 ]);
 
-function obstacleTo(policy: PropagationPolicy, source: Source): Governance['wait'] {
+function obstacleTo(policy: PropagationPolicy, source: Source): PolicyMatch['wait'] {
   const { schedulerName = 'default-scheduler', schedulePriority: priority } = policy.spec;
   const name = describePolicy(policy);
   if (schedulerName !== 'default-scheduler') {

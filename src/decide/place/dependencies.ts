@@ -11,8 +11,8 @@ import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
 import { type Dependency, matchesDependency } from '../../kinds/interpreter.js';
-import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
-import { optionsOf, render } from '../render/rendering.js';
+import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import { optionsOf, renderWorks } from '../render/rendering.js';
 
 /** Finds the templates that a dependency names. One that the source lacks is passed over: it may exist in the cluster. */
 function finder({ templates }: Source): (dependency: Dependency) => ResourceKey[] {
@@ -38,17 +38,17 @@ function finder({ templates }: Source): (dependency: Dependency) => ResourceKey[
  * Works, so an override that names another ConfigMap brings that one. Dependencies bring none of their own.
  */
 export function attachDependencies(
-  drafts: readonly Draft[],
-  previous: ReadonlyMap<ResourceKey, Pick<Draft, 'requiredBy'>>,
+  drafts: readonly ResourcePlacement[],
+  previous: ReadonlyMap<ResourceKey, Pick<ResourcePlacement, 'requiredBy'>>,
   context: PlacementContext,
-): Draft[] {
+): ResourcePlacement[] {
   const find = finder(context.source);
-  const needs = new Map<ResourceKey, Map<Draft, ClusterSet[]>>();
-  const failures = new Map<Draft, Diagnostic>();
-  const need = (key: ResourceKey, parent: Draft, clusters: ClusterSet): void => {
+  const needs = new Map<ResourceKey, Map<ResourcePlacement, ClusterSet[]>>();
+  const failures = new Map<ResourcePlacement, Diagnostic>();
+  const need = (key: ResourceKey, parent: ResourcePlacement, clusters: ClusterSet): void => {
     if (key !== parent.key)
       ensure(
-        ensure(needs, key, () => new Map<Draft, ClusterSet[]>()),
+        ensure(needs, key, () => new Map<ResourcePlacement, ClusterSet[]>()),
         parent,
         () => [],
       ).push(clusters);
@@ -58,7 +58,7 @@ export function attachDependencies(
     const [{ manifest, location }] = parent.template.variants;
     try {
       // One that is placed nowhere yet still accounts for its dependencies, which would otherwise seem to lack a policy.
-      const pieces: readonly Rendered[] =
+      const pieces: readonly RenderedGroup[] =
         parent.rendered.length > 0 ? parent.rendered : [{ clusters: ClusterSet.EMPTY }];
       for (const { clusters, work } of pieces) {
         const dependencies = context.interpreter.dependencies(work?.work.manifest ?? manifest);
@@ -87,7 +87,11 @@ export function attachDependencies(
   });
 }
 
-function attach(draft: Draft, parents: ReadonlyMap<Draft, ClusterSet[]>, context: PlacementContext): Draft {
+function attach(
+  draft: ResourcePlacement,
+  parents: ReadonlyMap<ResourcePlacement, ClusterSet[]>,
+  context: PlacementContext,
+): ResourcePlacement {
   const requiredBy = [...parents]
     .sort(([a], [b]) => compareText(a.key, b.key))
     .map(([{ resource }, sets]) => ({ resource, clusters: ClusterSet.union(sets) }));
@@ -97,7 +101,7 @@ function attach(draft: Draft, parents: ReadonlyMap<Draft, ClusterSet[]>, context
   const thawed = unclaimed ? draft.frozen.intersect(required) : ClusterSet.EMPTY;
   const own = draft.rendered.map((piece) => ({ ...piece, clusters: piece.clusters.minus(thawed) }));
   const options = optionsOf(draft.claim && !unclaimed ? [draft.claim] : [...parents.keys()].map(({ claim }) => claim));
-  const attached = render(draft, [{ clusters: required.minus(clustersOf(own)) }], options, context);
+  const attached = renderWorks(draft, [{ clusters: required.minus(clustersOf(own)) }], options, context);
   const waits = draft.waits
     .map((wait) => ({ ...wait, clusters: wait.clusters.minus(thawed) }))
     .filter(({ clusters }) => thawed.size === 0 || clusters.size > 0);

@@ -1,5 +1,5 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf, mergeGroups, within } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, mergeGroups, restrictGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, ReleasedGroup, TargetGroup, Wait } from '../../api/ledger/ledger.js';
 import { ensure } from '../../base/collections.js';
 import { sameJson } from '../../base/json.js';
@@ -7,10 +7,10 @@ import type { PolicyIndex } from '../../scheduler/claim.js';
 import { encodeWork } from '../../state/work-file.js';
 import { isJob } from '../features/jobs/identity.js';
 import { JobShares } from '../features/jobs/shares.js';
-import { unmarked } from '../gates/suspension.js';
-import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
-import type { Proposal } from '../model/pending-changes.js';
-import { optionsOf, render } from '../render/rendering.js';
+import { withoutSuspensionMarks } from '../gates/suspension.js';
+import type { DesiredBinding } from '../model/pending-changes.js';
+import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import { optionsOf, renderWorks } from '../render/rendering.js';
 import { SizeBudget } from '../render/size-budget.js';
 import { attachDependencies } from './dependencies.js';
 import { type Placed, Scheduling } from './scheduling.js';
@@ -23,21 +23,22 @@ export function place(
   policies: PolicyIndex,
   bindings: ReadonlyMap<ResourceKey, Binding>,
   rebalanced: ReadonlySet<ResourceKey>,
-): Draft[] {
+): ResourcePlacement[] {
   let previous: ReadonlyMap<ResourceKey, Placed> = bindings;
   for (let pass = 1; ; pass++) {
     const context = { ...given, sizes: new SizeBudget(bindings, given.fleet) };
     const drafts = new Scheduling(given, policies, bindings, previous, pass === 1 ? rebalanced : new Set())
       .run()
       .map((draft) => {
-        const released = (): readonly ReleasedGroup[] => unmarked(bindings.get(draft.key)?.released ?? [], encodeWork);
+        const released = (): readonly ReleasedGroup[] =>
+          withoutSuspensionMarks(bindings.get(draft.key)?.released ?? [], encodeWork);
         if (isJob(draft.resource)) return new JobShares(draft, released(), context).plan();
-        if (draft.frozen.size > 0) return { ...draft, rendered: within(released(), draft.frozen) };
+        if (draft.frozen.size > 0) return { ...draft, rendered: restrictGroups(released(), draft.frozen) };
         return {
           ...draft,
           rendered: withPreservedState(
             draft,
-            render(draft, draft.schedule?.assignments ?? [], optionsOf([draft.claim]), context),
+            renderWorks(draft, draft.schedule?.assignments ?? [], optionsOf([draft.claim]), context),
           ),
         };
       });
@@ -54,18 +55,21 @@ export function place(
  * A resource that found no room, or that follows a group, may fare differently once those after it have moved. That is
  * settled within the decision, so that deciding again changes nothing.
  */
-function isSettled(drafts: readonly Draft[], previous: ReadonlyMap<ResourceKey, Placed>): boolean {
-  const dependsOnOthers = ({ schedule, claim }: Draft): boolean =>
+function isSettled(drafts: readonly ResourcePlacement[], previous: ReadonlyMap<ResourceKey, Placed>): boolean {
+  const dependsOnOthers = ({ schedule, claim }: ResourcePlacement): boolean =>
     (schedule !== undefined && schedule.reason !== 'Success') || claim?.spec.placement.workloadAffinity !== undefined;
   return !drafts.some(dependsOnOthers) || !drafts.some((draft) => hasMoved(draft, previous));
 }
 
-function hasMoved({ key, schedule }: Draft, previous: ReadonlyMap<ResourceKey, Placed>): boolean {
+function hasMoved({ key, schedule }: ResourcePlacement, previous: ReadonlyMap<ResourceKey, Placed>): boolean {
   return !sameJson(schedule, previous.get(key)?.schedule);
 }
 
 /** Labels the copy that takes over from an evicted one with the state that was read from it. */
-function withPreservedState({ evictions = [] }: Draft, rendered: readonly Rendered[]): readonly Rendered[] {
+function withPreservedState(
+  { evictions = [] }: ResourcePlacement,
+  rendered: readonly RenderedGroup[],
+): readonly RenderedGroup[] {
   const state = evictions.toSorted((a, b) => a.sequence - b.sequence).at(-1)?.state;
   if (!state) return rendered;
   const heir = ClusterSet.of([state.cluster]);
@@ -93,9 +97,9 @@ interface Summary extends Pick<Binding, 'target'> {
  * An override for each cluster makes a thousand pieces, and most decisions leave them as they were. Keeping their lists
  * the same objects, for `sameOnce`, takes a decision over 50,000 from 0.22 s to 0.15.
  */
-const summaries = new WeakMap<readonly Rendered[], Summary>();
+const summaries = new WeakMap<readonly RenderedGroup[], Summary>();
 
-function summaryOf(rendered: readonly Rendered[]): Summary {
+function summaryOf(rendered: readonly RenderedGroup[]): Summary {
   const summarize = (): Summary => {
     const target: TargetGroup[] = [];
     const made: ReleasedGroup[] = [];
@@ -111,7 +115,7 @@ function summaryOf(rendered: readonly Rendered[]): Summary {
   return ensure(summaries, rendered, summarize);
 }
 
-function bindingOf(draft: Draft): Proposal['binding'] {
+function bindingOf(draft: ResourcePlacement): DesiredBinding['binding'] {
   const { resource, templateDigest, everywhere, claim, schedule, requiredBy } = draft;
   const { target, failures } = summaryOf(draft.rendered);
   return {
@@ -131,7 +135,7 @@ function bindingOf(draft: Draft): Proposal['binding'] {
 }
 
 /** Where rendering failed, the Work that is there is the one that is wanted. */
-export function proposalOf(draft: Draft, last: Binding | undefined): Proposal {
+export function proposalOf(draft: ResourcePlacement, last: Binding | undefined): DesiredBinding {
   const { dropped = [] } = draft;
   const remaining = (group: ReleasedGroup): ReleasedGroup => ({
     ...group,
@@ -142,7 +146,9 @@ export function proposalOf(draft: Draft, last: Binding | undefined): Proposal {
     summaryOf(draft.rendered).wanted ??
     mergeGroups(
       draft.rendered.flatMap(({ clusters, replicas, name, work }): readonly ReleasedGroup[] =>
-        work ? [{ clusters, replicas, name, work }] : within(unmarked(previous?.released ?? [], encodeWork), clusters),
+        work
+          ? [{ clusters, replicas, name, work }]
+          : restrictGroups(withoutSuspensionMarks(previous?.released ?? [], encodeWork), clusters),
       ),
     );
   return { binding: bindingOf(draft), wanted, previous };

@@ -1,6 +1,6 @@
 import { type Diagnostic, errorAt, messageOf, warningAt } from '../../api/diagnostics.js';
 import { type ResourceKey, describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf, within } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../../api/ledger/cluster-set.js';
 import { type Binding, type Claim, type Schedule, type Wait, objectKeyOf } from '../../api/ledger/ledger.js';
 import { isActive } from '../../api/protocol/jobs.js';
 import type { Template } from '../../api/source/source.js';
@@ -20,15 +20,15 @@ import type { Evicted } from '../features/failover/evictor.js';
 import { isJob } from '../features/jobs/identity.js';
 import { jobRequest } from '../features/jobs/scheduling.js';
 import { unappliedEdits } from '../features/jobs/variants.js';
-import type { Draft, PlacementContext } from '../model/draft.js';
-import { type Governance, govern, schedulePriority } from './claims.js';
+import type { ResourcePlacement, PlacementContext } from '../model/placement.js';
+import { type PolicyMatch, matchPolicy, schedulePriority } from './claims.js';
 
 /** What the scheduler needs to know of the last decision. */
 export type Placed = Pick<Binding, 'resource' | 'claim' | 'template' | 'schedule' | 'target' | 'evictions'>;
 
 interface Queued {
   readonly template: Template;
-  readonly governance: Governance;
+  readonly governance: PolicyMatch;
   readonly defines?: string;
 }
 
@@ -37,8 +37,8 @@ export class Scheduling {
   readonly #capacity: CapacityTracker;
   readonly #groups = new WorkloadGroups();
   /** The CustomResourceDefinitions scheduled so far, by the kind that they define. */
-  readonly #definitions = new Map<string, Draft>();
-  readonly #drafts = new Map<ResourceKey, Draft>();
+  readonly #definitions = new Map<string, ResourcePlacement>();
+  readonly #drafts = new Map<ResourceKey, ResourcePlacement>();
   #parties: ReadonlyMap<ResourceKey, Party<Queued>> = new Map();
 
   constructor(
@@ -53,10 +53,10 @@ export class Scheduling {
     this.#capacity = new CapacityTracker(context.fleet, () => this.#outstanding());
   }
 
-  run(): Draft[] {
+  run(): ResourcePlacement[] {
     const { source } = this.context;
     const queue = [...source.templates.values()].map((template) => {
-      const governance = govern(template, this.previous.get(template.key), this.policies, source);
+      const governance = matchPolicy(template, this.previous.get(template.key), this.policies, source);
       const priority = (governance.claim && schedulePriority(governance.claim.spec, source)) ?? 0;
       return { template, governance, priority, defines: definedGroupKind(template.variants[0].manifest) };
     });
@@ -74,7 +74,7 @@ export class Scheduling {
   }
 
   /** Each template is drafted once: in its turn, or before that if it leads a Chart. */
-  #take(queued: Queued): Draft {
+  #take(queued: Queued): ResourcePlacement {
     const { key } = queued.template;
     return ensure(this.#drafts, key, () => {
       const leader = this.#parties.get(key)?.leader;
@@ -93,7 +93,7 @@ export class Scheduling {
     }
   }
 
-  #draft({ template, governance }: Queued): Draft {
+  #draft({ template, governance }: Queued): ResourcePlacement {
     const { fleet } = this.context;
     const [{ manifest, location }] = template.variants;
     const { claim, wait, frozen } = governance;
@@ -101,7 +101,7 @@ export class Scheduling {
     const base = { key: template.key, resource, template, templateDigest: governance.template, claim, rendered: [] };
     const live = { ...base, frozen: ClusterSet.EMPTY, waits: [], diagnostics: [] };
     if (template.direct || isAutoPropagated(manifest)) {
-      const assignments = within([{ clusters: this.#written(template) }], fleet.all);
+      const assignments = restrictGroups([{ clusters: this.#written(template) }], fleet.all);
       return {
         ...live,
         claim: frozen ? undefined : claim,
@@ -116,8 +116,8 @@ export class Scheduling {
     }
 
     const last = this.previous.get(template.key)?.schedule;
-    const kept = last && { ...last, assignments: within(last.assignments, fleet.all) };
-    const freeze = (why: Omit<Wait, 'clusters'>, diagnostics: Diagnostic[]): Draft => {
+    const kept = last && { ...last, assignments: restrictGroups(last.assignments, fleet.all) };
+    const freeze = (why: Omit<Wait, 'clusters'>, diagnostics: Diagnostic[]): ResourcePlacement => {
       const clusters = clustersOf(kept?.assignments ?? []);
       const { evictions } = this.previous.get(template.key) ?? {};
       return { ...base, schedule: kept, evictions, frozen: clusters, waits: [{ ...why, clusters }], diagnostics };
@@ -141,7 +141,8 @@ export class Scheduling {
       const running = (isJob(manifest) ? [] : (this.bindings.get(template.key)?.released ?? [])).map(
         ({ clusters, replicas }) => ({ clusters, replicas }),
       );
-      const start = last?.reason === 'NoClusterFit' ? { ...last, assignments: within(running, fleet.all) } : last;
+      const start =
+        last?.reason === 'NoClusterFit' ? { ...last, assignments: restrictGroups(running, fleet.all) } : last;
       const { scheduling, ...evicted } = this.#schedule(template, claim, governance.template, start);
       const { reason, message, assignments } = scheduling.schedule;
       const diagnostics = message ? [warningAt(location, reason, `${describeResource(resource)}: ${message}.`)] : [];

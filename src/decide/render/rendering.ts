@@ -2,7 +2,7 @@ import { errorAt } from '../../api/diagnostics.js';
 import type { Assignment, Claim } from '../../api/ledger/ledger.js';
 import { concatenated } from '../../base/collections.js';
 import { strategyOf } from '../../scheduler/divide.js';
-import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
+import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
 import { MAX_WORKS_BYTES, describeExcess, storedBytes } from './size-budget.js';
 import { type WorkOptions, renderVariant } from './variant-rendering.js';
 
@@ -15,14 +15,14 @@ export function optionsOf(claims: readonly (Claim | undefined)[]): WorkOptions {
 }
 
 /** Makes one Work for each distinct outcome among the assigned clusters. A failure is confined to the clusters that it concerns. */
-export function render(
-  draft: Draft,
+export function renderWorks(
+  draft: ResourcePlacement,
   assignments: readonly Assignment[],
   options: WorkOptions,
   context: PlacementContext,
-): readonly Rendered[] {
+): readonly RenderedGroup[] {
   const divided = draft.claim !== undefined && strategyOf(draft.claim.spec.placement) !== 'Duplicated';
-  const parts: (readonly Rendered[])[] = [];
+  const parts: (readonly RenderedGroup[])[] = [];
   const room = context.sizes?.roomFor(draft.key) ?? MAX_WORKS_BYTES;
   let bytes = 0;
   for (const { clusters, replicas } of assignments) {
@@ -41,7 +41,7 @@ export function render(
   return parts.length === 1 && parts[0] ? parts[0] : concatenated(parts, (part) => part);
 }
 
-function refused({ resource, template }: Draft, assignments: readonly Assignment[]): Rendered[] {
+function refused({ resource, template }: ResourcePlacement, assignments: readonly Assignment[]): RenderedGroup[] {
   const error = errorAt(template.variants[0].location, 'WorksTooLarge', describeExcess(resource));
   return assignments.map(({ clusters, replicas }) => ({ clusters, replicas, error }));
 }

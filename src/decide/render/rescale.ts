@@ -2,7 +2,7 @@ import type { ReleasedGroup } from '../../api/ledger/ledger.js';
 import type { ReleaseContext } from '../model/context.js';
 
 /** The same Work with another count. Undefined where that cannot be had: an override has set the count, or a rule fails. */
-export function withReplicas(
+export function rescaleGroup(
   group: ReleasedGroup,
   replicas: number | undefined,
   { interpreter, encode }: Pick<ReleaseContext, 'interpreter' | 'encode'>,

@@ -8,9 +8,9 @@ import { secretContentsOf, recipientsOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
-import type { PlacementContext, Rendered } from '../model/draft.js';
+import type { PlacementContext, RenderedGroup } from '../model/placement.js';
 
-export const ADD_A_KEY = `Run "gitmada join NAME" for a cluster that has no agent yet. Otherwise make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
+export const HOW_TO_ADD_AGE_KEY = `Run "gitmada join NAME" for a cluster that has no agent yet. Otherwise make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
 
 /** The same for the https and ssh addresses of one repository. To take two repositories for one only holds a Secret. */
 function repositoryOf(url: string): string {
@@ -22,7 +22,7 @@ function repositoryOf(url: string): string {
 }
 
 /** The clusters whose work branches another cluster's agent can read, though it cannot read the source. */
-export function sharingAmong(clusters: readonly Pick<Member, 'name' | 'stateRepo'>[]): ClusterSet {
+export function clustersSharingRepository(clusters: readonly Pick<Member, 'name' | 'stateRepo'>[]): ClusterSet {
   const byRepository = groupBy(clusters, ({ stateRepo }) => stateRepo && repositoryOf(stateRepo));
   const shared = [...byRepository].flatMap(([repo, alike]) =>
     repo !== undefined && /* mutant: shared-repository */ alike.length > 1 ? alike : [],
@@ -35,7 +35,9 @@ const sharing = new WeakMap<Source['clusters'], WeakMap<Source['fleet'], Cluster
 function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>): ClusterSet {
   const ofClusters = ensure(sharing, clusters, () => new WeakMap<Source['fleet'], ClusterSet>());
   return ensure(ofClusters, fleet, () =>
-    sharingAmong(clusters.map((cluster) => ({ name: cluster.name, stateRepo: stateRepoOf(cluster, fleet) }))),
+    clustersSharingRepository(
+      clusters.map((cluster) => ({ name: cluster.name, stateRepo: stateRepoOf(cluster, fleet) })),
+    ),
   );
 }
 
@@ -44,10 +46,10 @@ function sharingClusters({ clusters, fleet }: Pick<Source, 'clusters' | 'fleet'>
  * They keep what they have. It is the same list if there are none.
  */
 export function withoutKeyless(
-  pieces: readonly Rendered[],
+  pieces: readonly RenderedGroup[],
   location: SourceLocation,
   context: Pick<PlacementContext, 'source' | 'fleet'>,
-): readonly Rendered[] {
+): readonly RenderedGroup[] {
   const first = pieces.find(({ work }) => work)?.work;
   if (!first || groupKindOf(first.work.manifest) !== 'Secret') return pieces;
   const split = pieces.flatMap((piece) => holdKeyless(piece, location, context));
@@ -55,10 +57,10 @@ export function withoutKeyless(
 }
 
 function holdKeyless(
-  piece: Rendered,
+  piece: RenderedGroup,
   location: SourceLocation,
   { source, fleet }: Pick<PlacementContext, 'source' | 'fleet'>,
-): Rendered[] {
+): RenderedGroup[] {
   const { work, ...rest } = piece;
   if (!work || !secretContentsOf(work).isSealable) return [piece];
   const { hasTokens } = secretContentsOf(work);
@@ -66,7 +68,7 @@ function holdKeyless(
   const clusters = hasTokens ? keyless : keyless.intersect(sharingClusters(source));
   if (clusters.size === 0) return [piece];
   const why = hasTokens ? '' : ', and other clusters can read its state repository';
-  const message = `${describeResource(refOf(work.work.manifest))} is not sent to ${clusters.toString()}: the Cluster has no key to seal it to${why}. ${ADD_A_KEY}.`;
+  const message = `${describeResource(refOf(work.work.manifest))} is not sent to ${clusters.toString()}: the Cluster has no key to seal it to${why}. ${HOW_TO_ADD_AGE_KEY}.`;
   return [
     { ...piece, clusters: piece.clusters.minus(clusters) },
     { ...rest, clusters, error: errorAt(location, 'NoRecipient', message) },

@@ -15,14 +15,14 @@ import { digestCached } from '../../base/json.js';
 import { type Overridden, type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
 import { OverrideIndex, type MatchedRule } from '../../overrides/selection.js';
 import { encodeWork } from '../../state/work-file.js';
-import type { Draft, PlacementContext, Rendered } from '../model/draft.js';
+import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
 import { withoutKeyless } from './sealable.js';
 import { Meter, roomOf } from './size-budget.js';
 
 export type WorkOptions = Pick<Work, 'conflictResolution' | 'preserveOnDeletion'>;
 
 export interface VariantOrder extends Assignment {
-  readonly draft: Draft;
+  readonly draft: ResourcePlacement;
   readonly variant: Variant;
   /** The count of replicas is to be written into it. */
   readonly divided: boolean;
@@ -36,13 +36,13 @@ type Outcome = Overridden & { work?: WorkFile; size?: ObjectSize };
 
 interface Answer {
   /** Absent if rendering was given up for lack of room. */
-  pieces?: readonly Rendered[];
+  pieces?: readonly RenderedGroup[];
   /** The room that it needs or, without `pieces`, is known to need at least. */
   bytes: number;
 }
 
 /** What has been made of one variant, with one count of replicas and one set of options. */
-export class VariantMemo {
+export class VariantCache {
   /** By the digests of the treatments that led to them. */
   outcomes = new SweptCache<Outcome>();
   /** Whole answers. While they are all that is asked for, the outcomes behind them stay too, for when a cluster joins. */
@@ -76,7 +76,7 @@ function indexOf({ source: { overrides }, fleet }: PlacementContext): OverrideIn
 }
 
 /** One piece for each distinct outcome among the clusters. Undefined if they need more room than the order has. */
-export function renderVariant(order: VariantOrder, context: PlacementContext): readonly Rendered[] | undefined {
+export function renderVariant(order: VariantOrder, context: PlacementContext): readonly RenderedGroup[] | undefined {
   const { draft, variant, clusters, replicas, options } = order;
   const { location, manifest } = variant;
   const index = indexOf(context);
@@ -86,7 +86,7 @@ export function renderVariant(order: VariantOrder, context: PlacementContext): r
     const revision = revisionOf(order, context);
     const memo = context.memo.variants.get(
       `${revision.key} ${options.conflictResolution} ${options.preserveOnDeletion}`,
-      () => new VariantMemo(),
+      () => new VariantCache(),
     );
     const question = [clusters.id, replicas, exempt, index.digest, location.line, location.file];
     const answer = memo.answers.get(question.join(' '), () => ({ bytes: 0 }));
@@ -128,7 +128,7 @@ function revisionOf(
 }
 
 /** Applies the override policies of one namespace, or with '' the cluster-scoped ones, to the object as it is by now. */
-function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantMemo, meter: Meter): Stage[] {
+function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantCache, meter: Meter): Stage[] {
   if ('failure' in stage.outcome) return [stage];
   const { manifest } = stage.outcome;
   return index.groupClusters(manifest, scope, stage.clusters).map(({ clusters, steps, digest }) => {
@@ -151,7 +151,7 @@ function pieceOf(
   { clusters, outcome, steps }: Stage,
   { draft, variant, replicas, options }: VariantOrder,
   meter: Meter,
-): Rendered {
+): RenderedGroup {
   const overrides = steps.length > 0 ? ensure(records, steps, () => steps.map(recordOf)) : undefined;
   if ('failure' in outcome)
     return { clusters, replicas, overrides, error: describeFailure(draft, clusters, steps, outcome.failure) };
@@ -184,7 +184,7 @@ function recordOf({ policy: { namespace, name }, index, rule }: MatchedRule): Ap
 
 /** The last step is the one that failed. The message has the place too, since status shows it without the diagnostic. */
 function describeFailure(
-  { resource }: Draft,
+  { resource }: ResourcePlacement,
   clusters: ClusterSet,
   steps: readonly MatchedRule[],
   { entry, reason }: OverrideFailure,

@@ -1,5 +1,5 @@
 import type { Liveness, Member } from '../../api/ledger/ledger.js';
-import { MISSED_BEATS, type Pulse, owesHeartbeats } from '../../decide/members/members.js';
+import { MISSED_HEARTBEATS, type HeartbeatState, expectsHeartbeats } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
 
 /** After so many beats in a row, a cluster that was silent is trusted again. A link that flaps then changes nothing. */
@@ -56,7 +56,7 @@ export class HeartbeatMonitor {
       const periodMs = heartbeatSeconds * 1000;
       const commit = heartbeats.get(name)?.commit;
       const hasBeaten = known !== undefined && commit !== undefined && known.commit !== commit;
-      const isOwed = known !== undefined && !hasBeaten && owesHeartbeats(member, commit);
+      const isOwed = known !== undefined && !hasBeaten && expectsHeartbeats(member, commit);
       return [{ name, periodMs, hasBeaten, proofWithinMs: isOwed ? proofWithin(known, gap, periodMs) : undefined }];
     });
   }
@@ -66,7 +66,7 @@ export class HeartbeatMonitor {
     { heartbeats, outages }: Heard,
     elapsed: number,
     pushHealth: ReadonlyMap<string, PushHealth> = new Map(),
-  ): Map<string, Pulse> {
+  ): Map<string, HeartbeatState> {
     const allBlind = this.#wasBlind;
     const isFirst = this.#lastLook === undefined;
     const passed = elapsed - (this.#lastLook ?? elapsed);
@@ -74,7 +74,7 @@ export class HeartbeatMonitor {
     const watches = this.longestGapMs > 0;
     this.#wasBlind = false;
     this.#lastLook = elapsed;
-    const pulses = new Map<string, Pulse>();
+    const pulses = new Map<string, HeartbeatState>();
     for (const member of members) {
       const { name, liveness } = member;
       const wasBlind = allBlind || outages.has(name) || pushHealth.get(name) === 'Failing';
@@ -116,9 +116,9 @@ interface Sighting {
 function advance(known: Watched | undefined, member: Member, sighting: Sighting): Watched {
   const { heartbeatSeconds, liveness } = member;
   const { commit, gap, wasBlind } = sighting;
-  const limit = MISSED_BEATS * heartbeatSeconds * 1000;
+  const limit = MISSED_HEARTBEATS * heartbeatSeconds * 1000;
   const beat = known !== undefined && known.commit !== commit;
-  const counted = quietAfter(known, beat || !owesHeartbeats(member, commit), sighting);
+  const counted = quietAfter(known, beat || !expectsHeartbeats(member, commit), sighting);
   // Until now the agent owed its beats at the longer period.
   const isShortened = known !== undefined && limit < known.limit && liveness !== 'Silent';
   const quietMs = isShortened ? Math.min(0, counted) : counted;
@@ -135,7 +135,7 @@ function quietAfter(known: Watched | undefined, startsAgain: boolean, { gap, was
   return startsAgain ? Math.min(0, wasBlind ? counted : 0) : counted;
 }
 
-function pulseOf(watched: Watched, liveness: Liveness, watches: boolean): Pulse {
+function pulseOf(watched: Watched, liveness: Liveness, watches: boolean): HeartbeatState {
   const { commit, quietMs, beats, probationMs, confirmed, limit } = watched;
   const silent = quietMs > limit;
   return {
@@ -151,7 +151,7 @@ function pulseOf(watched: Watched, liveness: Liveness, watches: boolean): Pulse 
 /** A cluster is late for a whole period before it is silent, since its repository may only just have begun to take pushes. */
 function longestStep(known: Watched | undefined): number {
   return known && known.quietMs <= known.limit / 2
-    ? known.limit - known.limit / MISSED_BEATS - known.quietMs
+    ? known.limit - known.limit / MISSED_HEARTBEATS - known.quietMs
     : Infinity;
 }
 

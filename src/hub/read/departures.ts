@@ -1,5 +1,5 @@
 // A member's refs are removed after the ledger has dropped it. A crash in between must not lose the way to them.
-import type { Departure, Ledger } from '../../api/ledger/ledger.js';
+import type { FormerMember, Ledger } from '../../api/ledger/ledger.js';
 import { sameJson } from '../../base/json.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
 import { clusterOfRef, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
@@ -42,7 +42,7 @@ export function withDepartures(
   { state: { refs, outages }, unreachable: unreached }: ManagedFleet,
   now: number,
 ): Ledger {
-  const dropped = [...before.members.values()].flatMap(({ name, stateRepo }): Departure[] =>
+  const dropped = [...before.members.values()].flatMap(({ name, stateRepo }): FormerMember[] =>
     stateRepo && !next.members.has(name) ? [{ name, stateRepo, since: now }] : [],
   );
   const mayHaveRefs = (name: string): boolean =>

@@ -4,7 +4,7 @@ import type { Binding } from '../../api/ledger/ledger.js';
 import type { Source } from '../../api/source/source.js';
 import { canonicalJson } from '../../base/json.js';
 import { type Decision, decide } from '../../decide/decide.js';
-import type { Draft } from '../../decide/model/draft.js';
+import type { ResourcePlacement } from '../../decide/model/placement.js';
 import type { PinnedSource } from '../../fleet/fleet-reader.js';
 import { type ObservedFleet, inputsFrom } from '../../fleet/inputs-from.js';
 import { bestPrecision } from '../../scheduler/claim.js';
@@ -74,7 +74,7 @@ export function explainResource(
 }
 
 /** A template that nothing sends anywhere may have no binding. */
-function unbound({ resource }: Draft): Binding {
+function unbound({ resource }: ResourcePlacement): Binding {
   return { resource, target: [], released: [], waits: [] };
 }
 

@@ -4,12 +4,12 @@ import { describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
-import type { Draft } from '../../decide/model/draft.js';
+import type { ResourcePlacement } from '../../decide/model/placement.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import type { OverrideUse } from './explanation.js';
 
 /** Each override rule once, in the order in which they apply, with all the clusters on which it does. */
-export function overridesOf({ rendered, template }: Draft, { overrides }: Source): OverrideUse[] {
+export function overridesOf({ rendered, template }: ResourcePlacement, { overrides }: Source): OverrideUse[] {
   const uses = groupBy(
     rendered.flatMap(({ clusters, overrides = [] }) => overrides.map((applied) => ({ ...applied, clusters }))),
     ({ policy }) => describePolicy(policy),

@@ -2,7 +2,7 @@ import { type Diagnostic, sortDiagnostics } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { canonicalJson } from '../../base/json.js';
 import type { Decision } from '../../decide/decide.js';
-import { DecisionMemo } from '../../decide/model/inputs.js';
+import { DecisionCache } from '../../decide/model/inputs.js';
 import type { FleetState } from '../../fleet/fleet-reader.js';
 import type { LoadedSource } from '../../fleet/loading.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
@@ -36,7 +36,7 @@ const NOTHING: PlanEffects = { risks: [], fleet: [], placements: [], waits: [], 
  * doing, and what the first does to the ledger would happen anyway.
  */
 export function makePlan({ state, current, proposed, refusal, now, doubts = [] }: PlanInputs): Plan {
-  const memo = new DecisionMemo();
+  const memo = new DecisionCache();
   const { before: live, decision, diagnostics } = preview(state, proposed, now, memo);
   const base = state.ledger && current ? preview(state, current, now, memo) : undefined;
   const baseline = base?.decision?.ledger ?? live;

@@ -1,8 +1,8 @@
-import { ClusterSet, clustersOf, within } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
 import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../base/collections.js';
-import { laterRun } from '../../decide/features/jobs/past-runs.js';
+import { findRunIn } from '../../decide/features/jobs/past-runs.js';
 import { changesBetween } from '../../decide/model/pending-changes.js';
 import { type BindingPair, newWaits } from './comparison.js';
 import type { Risk } from './types.js';
@@ -44,7 +44,7 @@ function departures(before: Ledger, after: Ledger): Risk[] {
 
 function jobRisks(pair: BindingPair, before: Ledger, after: Ledger): Found[] {
   const shares = [...new Set([pair.before.run, pair.after.run])].flatMap((id = '') => {
-    const run = after.runs.get(id) ?? laterRun(before.runs.get(id), after);
+    const run = after.runs.get(id) ?? findRunIn(before.runs.get(id), after);
     const slot = ({ cluster, ordinal }: Share): string => `${cluster} ${ordinal}`;
     const earlier = new Map(before.runs.get(id)?.shares.map((share) => [slot(share), share]));
     return (run?.shares ?? []).flatMap((share) => {
@@ -107,7 +107,9 @@ function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): Found[] {
   const left = ClusterSet.union([preserved, clustersOf(gone).intersect(unmanaged)]);
   const rest = clustersOf(after.target);
   const later = doomed(after).minus(doomed(before));
-  const keptLater = clustersOf(within(after.released, later).filter(({ work }) => work.work.preserveOnDeletion));
+  const keptLater = clustersOf(
+    restrictGroups(after.released, later).filter(({ work }) => work.work.preserveOnDeletion),
+  );
   return [
     ...where(
       clustersOf(gone).minus(left),

@@ -3,7 +3,7 @@ import type { Health, WorkReport } from '../../api/protocol/report.js';
 import type { Condition } from '../../api/source/cluster.js';
 import { sum } from '../../base/collections.js';
 import { type JsonObject, compareText, numberAt, stringAt } from '../../base/json.js';
-import { accountsOf } from '../../decide/features/jobs/accounts.js';
+import { allocationsOf } from '../../decide/features/jobs/allocations.js';
 import { shareIdOf, shareNameOf } from '../../decide/features/jobs/identity.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
 
@@ -68,7 +68,7 @@ export function jobStatus(shares: readonly ShareStatus[], outcome: Run['outcome'
 /** How many completions the run is for, over all its copies. */
 export function completionsOf(run: Run): number {
   if (run.divided) return run.completions;
-  const begun = accountsOf(run).map(({ shares }) => shares[0]?.completions ?? 0);
+  const begun = allocationsOf(run).map(({ shares }) => shares[0]?.completions ?? 0);
   return sum(begun) + Math.max(0, run.copies - begun.length) * run.completions;
 }
 

@@ -2,7 +2,7 @@ import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger, Member } from '../../api/ledger/ledger.js';
 import { groupBy } from '../../base/collections.js';
-import { type Change, changesBetween } from '../../decide/model/pending-changes.js';
+import { type WorkChange, changesBetween } from '../../decide/model/pending-changes.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -123,7 +123,7 @@ function describeChanges(before: Binding | undefined, after: Binding | undefined
   ];
 }
 
-function verbOf({ from, to }: Change): string {
+function verbOf({ from, to }: WorkChange): string {
   if (!to) return 'Removed';
   const { share } = to.work.work;
   if (share)

@@ -3,7 +3,7 @@ import type { CronState, Ledger } from '../../api/ledger/ledger.js';
 import { CLOCK_TOLERANCE_MS } from '../../api/ledger/skipped-time.js';
 import type { ScaleRecord } from '../../api/source/rollout.js';
 import { timestampOf } from '../../base/time.js';
-import { latestStart } from '../../decide/clock/start-times.js';
+import { latestTimerStart } from '../../decide/clock/start-times.js';
 import { firesAfter } from '../../decide/features/cronjobs/skipped-ticks.js';
 
 const CHECK = "Check the hub's clock and this machine's";
@@ -25,7 +25,7 @@ function scaleClockWait({ target, fired }: ScaleRecord, now: number): string | u
 export function clockWaits(ledger: Ledger, now: number): { resources: string[]; message: string }[] {
   const { clock, crons, scales } = ledger;
   const decision =
-    clock && isAhead(clock.at, now) && isAhead(latestStart(ledger), now)
+    clock && isAhead(clock.at, now) && isAhead(latestTimerStart(ledger), now)
       ? `The last decision is dated ${timestampOf(clock.at)}, which is in the future, and its waits count from then. ${CHECK}`
       : undefined;
   return [

@@ -4,9 +4,9 @@ import { recoverLedger } from '../../../src/decide/recover/recovery.js';
 import { listRows } from '../../../src/status/get/listing.js';
 import { clockWaits } from '../../../src/status/overview/clock-waits.js';
 import { cronJob } from '../../support/cron-jobs.js';
+import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, deployment, divided, job, on, policy } from '../../support/manifests.js';
-import { JobFleet } from '../../support/paper-jobs.js';
-import { OutageFleet, fleetSettings, inTurn, tolerating } from '../../support/paper-outages.js';
+import { OutageFleet, fleetSettings, inTurn, tolerating } from '../../support/outage-fleet.js';
 import { HOUR, MINUTE, RolloutFleet, rollout, scaler, stage, web } from '../features/rollouts/rollout-fleet.js';
 
 const DAY = 24 * HOUR;

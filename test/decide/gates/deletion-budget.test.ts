@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { configMap, deployment, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, inTurn } from '../../support/paper-outages.js';
+import { DRAINED, OutageFleet, inTurn } from '../../support/outage-fleet.js';
 
 const WEEK = 7 * 86_400;
 const OVER_BUDGET = ['HeldDeletion/OverBudget on a'];

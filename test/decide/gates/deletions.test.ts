@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { PaperFleet } from '../../support/in-memory-fleet.js';
 import {
   approval,
   cluster,
@@ -10,7 +11,6 @@ import {
   on,
   policy,
 } from '../../support/manifests.js';
-import { PaperFleet } from '../../support/paper-fleet.js';
 
 const [a, b] = [cluster('a'), cluster('b')];
 const all = clusterPolicy('all');

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { decideOffline } from '../../../src/fleet/loading.js';
+import { sourceFiles } from '../../support/in-memory-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -11,8 +12,7 @@ import {
   policy,
   yamlOf,
 } from '../../support/manifests.js';
-import { sourceFiles } from '../../support/paper-fleet.js';
-import { OutageFleet } from '../../support/paper-outages.js';
+import { OutageFleet } from '../../support/outage-fleet.js';
 
 const ARGO = 'argocd.argoproj.io/hook';
 const all = clusterPolicy('all');

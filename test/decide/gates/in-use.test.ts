@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { PaperFleet } from '../../support/in-memory-fleet.js';
 import { cluster, clusterPolicy, configMap } from '../../support/manifests.js';
-import { PaperFleet } from '../../support/paper-fleet.js';
 
 const rule = (...dependencies: string[]) => ({
   apiVersion: 'config.karmada.io/v1alpha1',

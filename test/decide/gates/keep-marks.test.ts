@@ -9,7 +9,7 @@ import {
   policy,
   widgetCrd,
 } from '../../support/manifests.js';
-import { OutageFleet, inTurn } from '../../support/paper-outages.js';
+import { OutageFleet, inTurn } from '../../support/outage-fleet.js';
 
 const SYNC = 'argocd.argoproj.io/sync-options';
 const KEEP = { annotations: { [SYNC]: 'Prune=false' } };

@@ -4,7 +4,7 @@ import { sum } from '../../../src/base/collections.js';
 import { countsByCluster } from '../../../src/scheduler/schedule.js';
 import { aggregated, spreadBy } from '../../scheduler/fixtures.js';
 import { deployment, divided, dynamic, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, inTurn, rebalancer, tolerating } from '../../support/paper-outages.js';
+import { DRAINED, OutageFleet, inTurn, rebalancer, tolerating } from '../../support/outage-fleet.js';
 
 const NAMES = [...'abcd'];
 const aCluster = fc.constantFrom(...NAMES);

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../../src/api/source/failover.js';
 import { room, spreadBy } from '../../scheduler/fixtures.js';
 import { configMap, deployment, divided, dynamic, job, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, fleetSettings, inTurn } from '../../support/paper-outages.js';
+import { DRAINED, OutageFleet, fleetSettings, inTurn } from '../../support/outage-fleet.js';
 
 const web = deployment('web', 4);
 const service = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'front' }, spec: { ports: [{ port: 80 }] } };

@@ -9,6 +9,7 @@ import {
   registry,
   substituting,
 } from '../../overrides/fixtures.js';
+import { PaperFleet } from '../../support/in-memory-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -20,7 +21,6 @@ import {
   on,
   policy,
 } from '../../support/manifests.js';
-import { PaperFleet } from '../../support/paper-fleet.js';
 
 const one = (phrase) => [expect.stringContaining(phrase)];
 const cronJob = (annotations = undefined) => ({

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { PaperFleet } from '../../support/in-memory-fleet.js';
 import { cluster, configMap, on, policy } from '../../support/manifests.js';
-import { PaperFleet } from '../../support/paper-fleet.js';
 
 test('a missing comma in the clusterNames of one policy moves nothing that another places', async () => {
   const [slipped, settings] = [configMap('a-slip'), configMap('settings')];

@@ -6,8 +6,8 @@ import { MAX_WORKS_BYTES, SizeBudget, storedBytes } from '../../../src/decide/re
 import { decideOffline, loadSource } from '../../../src/fleet/loading.js';
 import { encodeWork, storedWork } from '../../../src/state/work-file.js';
 import { overridePolicy, secret } from '../../review/plan-rig.js';
+import { PaperFleet, sourceFiles } from '../../support/in-memory-fleet.js';
 import { cluster, configMap, policy, yamlOf } from '../../support/manifests.js';
-import { PaperFleet, sourceFiles } from '../../support/paper-fleet.js';
 
 const widget = (spec) => ({ apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec });
 const nested = (depth, wrap: any = (inner) => ({ a: inner })) =>

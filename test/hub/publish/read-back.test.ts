@@ -5,8 +5,8 @@ import { writeLedgerTree } from '../../../src/state/ledger-branch.js';
 import { findUnreadable } from '../../../src/state/ledger-check.js';
 import { LEDGER_REF } from '../../../src/state/refs.js';
 import { readFleet } from '../../../src/status/read/read-fleet.js';
+import { PaperFleet } from '../../support/in-memory-fleet.js';
 import { configMap, yamlOf } from '../../support/manifests.js';
-import { PaperFleet } from '../../support/paper-fleet.js';
 import { HubRig, basics } from '../rig.js';
 
 vi.mock('../../../src/state/ledger-check.js', { spy: true });

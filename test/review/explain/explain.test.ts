@@ -3,6 +3,7 @@ import { keyOf } from '../../../src/api/kubernetes/identity.js';
 import { explainResource } from '../../../src/review/explain/explain.js';
 import { explanationText } from '../../../src/review/explain/text.js';
 import { HubRig, basics } from '../../hub/rig.js';
+import { JobFleet } from '../../support/job-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -15,7 +16,6 @@ import {
   policy,
   yamlOf,
 } from '../../support/manifests.js';
-import { JobFleet } from '../../support/paper-jobs.js';
 import { overridePolicy, rollout, run, secret } from '../plan-rig.js';
 
 const clusters = ['a', 'b', 'c', 'd'].map((name) => cluster(name));

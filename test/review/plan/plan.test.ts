@@ -8,6 +8,8 @@ import { planText } from '../../../src/review/plan/format/text.js';
 import { makePlan } from '../../../src/review/plan/plan.js';
 import { withoutSecrets } from '../../../src/status/redaction.js';
 import { keyed, useKeys } from '../../secrets/keys.js';
+import { PaperFleet, sourceFiles } from '../../support/in-memory-fleet.js';
+import { JobFleet } from '../../support/job-fleet.js';
 import {
   approval,
   cluster,
@@ -20,8 +22,6 @@ import {
   policy,
   yamlOf,
 } from '../../support/manifests.js';
-import { PaperFleet, sourceFiles } from '../../support/paper-fleet.js';
-import { JobFleet } from '../../support/paper-jobs.js';
 import { load, overridePolicy, planOn, rollout, secret } from '../plan-rig.js';
 
 const clusters = [cluster('eu-1'), cluster('eu-2')];

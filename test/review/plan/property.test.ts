@@ -16,7 +16,7 @@ import {
   on,
   policy,
 } from '../../support/manifests.js';
-import { DRAINED, tolerating } from '../../support/paper-outages.js';
+import { DRAINED, tolerating } from '../../support/outage-fleet.js';
 import { load, overridePolicy, rollout } from '../plan-rig.js';
 
 const NAMES = ['a', 'b', 'c'];

@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { ClusterSet } from '../../../src/api/ledger/cluster-set.js';
 import { FleetStatus } from '../../../src/status/fleet-status.js';
 import { progressOf } from '../../../src/status/progress/progress.js';
+import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, configMap, deployment, job, namespace, on, policy } from '../../support/manifests.js';
-import { JobFleet } from '../../support/paper-jobs.js';
 
 const clusters = [cluster('a'), cluster('b')];
 

@@ -6,8 +6,8 @@ import { waitForCommit } from '../../../src/status/wait/wait.js';
 import { commitFiles } from '../../git/fixtures.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { rollout } from '../../review/plan-rig.js';
+import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, job, yamlOf } from '../../support/manifests.js';
-import { JobFleet } from '../../support/paper-jobs.js';
 import { publish, run, watcherOf } from '../status-rig.js';
 
 const MAIN = 'refs/heads/main';

@@ -9,9 +9,9 @@ import { ensure, groupBy } from '../../../base/collections.js';
 import { canonicalJson, digest, stringAt } from '../../../base/json.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { DecisionInputs } from '../../model/inputs.js';
-import type { RunBook } from '../jobs/book.js';
+import type { JobRuns } from '../jobs/runs.js';
 import { type Transition, courseOf, hookJobsOf, tokenOf } from './hook-sequence.js';
-import type { HookCourse, HookPlan } from './hooks.js';
+import type { HookSequence, HookPlan } from './hooks.js';
 
 const revisionOf = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
 
@@ -40,7 +40,7 @@ export class HookPlanning {
     source: Source,
     private readonly inputs: Pick<DecisionInputs, 'ledger' | 'pastSources' | 'offline'>,
     private readonly fleet: FleetView,
-    private readonly book: RunBook,
+    private readonly book: JobRuns,
     private readonly reports: ReadonlyMap<string, Report>,
   ) {
     this.#records = [...source.templates.values()].filter(({ variants }) => variants.every(({ hooks }) => hooks));
@@ -132,7 +132,7 @@ export class HookPlanning {
     );
     const hooksOf = (revision: string, from: readonly Template[]): readonly Hook[] | undefined =>
       from.flatMap(({ variants }) => variants).find(({ manifest }) => revisionOf(manifest) === revision)?.hooks;
-    const courses: HookCourse[] = [];
+    const courses: HookSequence[] = [];
     const jobs = [...groupBy(this.#released(record.key), (group) => tokenOf(transitionOf(group))).values()].flatMap(
       (alike) => {
         const transition = transitionOf(alike[0] as ReleasedGroup);

@@ -7,8 +7,8 @@ import type { Hook } from '../../../api/source/chart.js';
 import type { Template } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
 import { compareText, digest, objectsAt, stringAt } from '../../../base/json.js';
-import type { RunBook } from '../jobs/book.js';
 import { isJob } from '../jobs/identity.js';
+import type { JobRuns } from '../jobs/runs.js';
 import type { HookStep } from './hooks.js';
 
 /** What a Chart's record holds. */
@@ -27,7 +27,7 @@ interface CourseInputs {
   readonly chart: string;
   readonly transition: Transition;
   readonly clusters: ClusterSet;
-  readonly book: RunBook;
+  readonly book: JobRuns;
   readonly reports: ReadonlyMap<string, Report>;
 }
 

@@ -4,7 +4,7 @@ import { type Wait, objectKeyOf } from '../../../api/ledger/ledger.js';
 import { chartOf, isHookRun } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
 import type { ReleaseContext } from '../../model/context.js';
-import type { Passage } from '../../model/pending-changes.js';
+import type { PendingChanges } from '../../model/pending-changes.js';
 
 /** One turn in an install or upgrade. It ends when its objects are applied, or its Job has succeeded. */
 export interface HookStep {
@@ -19,7 +19,7 @@ export interface HookStep {
 }
 
 /** The clusters that go through the same install or upgrade. */
-export interface HookCourse {
+export interface HookSequence {
   readonly clusters: ClusterSet;
   readonly steps: readonly HookStep[];
   /** It is of an older revision, on which a Rollout keeps these clusters. */
@@ -33,7 +33,7 @@ export interface HookPlan {
   readonly record: ResourceKey;
   /** The clusters for which the chart has hooks. */
   readonly clusters: ClusterSet;
-  readonly courses: readonly HookCourse[];
+  readonly courses: readonly HookSequence[];
 }
 
 const waitOn = (clusters: ClusterSet, reason: string, message: string): Wait => ({
@@ -44,7 +44,7 @@ const waitOn = (clusters: ClusterSet, reason: string, message: string): Wait => 
 });
 
 /** Lets a chart's hooks and other resources out in their order, on each cluster at its own pace. */
-export function holdForHooks(passages: readonly Passage[], context: ReleaseContext): void {
+export function holdForHooks(passages: readonly PendingChanges[], context: ReleaseContext): void {
   if (context.hooks.length === 0) return;
   const byChart = groupBy(passages, ({ proposal, before }) => {
     const work = (proposal.wanted[0] ?? before[0])?.work.work;
@@ -72,7 +72,7 @@ export function holdForHooks(passages: readonly Passage[], context: ReleaseConte
 }
 
 /** The Work of a Job that is already out always goes on: it carries the hub's word on that share. */
-function hold(passage: Passage, wait: Wait, changes = passage.changes): void {
+function hold(passage: PendingChanges, wait: Wait, changes = passage.changes): void {
   if (wait.clusters.size === 0) return;
   for (const change of changes) {
     const { from, to } = change;
@@ -84,8 +84,8 @@ function hold(passage: Passage, wait: Wait, changes = passage.changes): void {
 
 /** Holds each step where an earlier one has not ended, and gives the failures. */
 function follow(
-  { clusters, steps, past }: HookCourse,
-  members: ReadonlyMap<ResourceKey, Passage>,
+  { clusters, steps, past }: HookSequence,
+  members: ReadonlyMap<ResourceKey, PendingChanges>,
   context: ReleaseContext,
 ): Wait[] {
   const named = new Set(steps.flatMap(({ keys = [] }) => keys));
@@ -116,7 +116,7 @@ function follow(
   return obstacles.filter(({ reason }) => reason === 'HookFailed');
 }
 
-function isApplied(passage: Passage, cluster: string, past: boolean, { reports }: ReleaseContext): boolean {
+function isApplied(passage: PendingChanges, cluster: string, past: boolean, { reports }: ReleaseContext): boolean {
   const { binding, wanted } = passage.proposal;
   return (past ? passage.released : wanted).every((group) => {
     if (!group.clusters.has(cluster)) return true;

@@ -1,10 +1,10 @@
-import { type ClusterSet, clustersOf, within } from '../../../api/ledger/cluster-set.js';
+import { type ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../../api/ledger/ledger.js';
 import { chartOf } from '../../../api/source/chart.js';
 import type { Source } from '../../../api/source/source.js';
 import { encodeWork } from '../../../state/work-file.js';
-import { unmarked } from '../../gates/suspension.js';
-import type { Proposal } from '../../model/pending-changes.js';
+import { withoutSuspensionMarks } from '../../gates/suspension.js';
+import type { DesiredBinding } from '../../model/pending-changes.js';
 
 // A hub may be unable to render a Chart of the source that the fleet is on: it has restarted without its cache while
 // the chart's repository is down. It then leaves that Chart's resources as they are, and goes on with the others.
@@ -23,19 +23,23 @@ export function withoutOutage(source: Source, { bindings }: Ledger): Source {
 }
 
 /** For a binding that has no template: keeps its Works, if that is due to an outage. */
-export function frozenByOutage(previous: Binding, source: Source, present: ClusterSet): Proposal | undefined {
+export function frozenByOutage(previous: Binding, source: Source, present: ClusterSet): DesiredBinding | undefined {
   const { released, granted, vacated, move, ...binding } = previous;
   if (!source.unavailableCharts || binding.removed || source.templates.has(binding.firedBy ?? '')) return undefined;
-  const wanted = within(unmarked(released, encodeWork), present);
+  const wanted = restrictGroups(withoutSuspensionMarks(released, encodeWork), present);
   const message = `It stays as it is while Chart ${[...source.unavailableCharts].join(' and ')} cannot be rendered`;
   const waits = [
     // A later decision goes by these to keep holding those deletions.
-    ...within(binding.waits, present).filter(({ gate }) => gate === 'HeldDeletion'),
+    ...restrictGroups(binding.waits, present).filter(({ gate }) => gate === 'HeldDeletion'),
     { clusters: clustersOf(wanted), gate: 'RenderFailed', reason: 'ChartUnavailable', message } as const,
   ];
   const schedule = binding.schedule && {
     ...binding.schedule,
-    assignments: within(binding.schedule.assignments, present),
+    assignments: restrictGroups(binding.schedule.assignments, present),
   };
-  return { binding: { ...binding, schedule, target: within(binding.target, present), waits }, wanted, previous };
+  return {
+    binding: { ...binding, schedule, target: restrictGroups(binding.target, present), waits },
+    wanted,
+    previous,
+  };
 }

@@ -1,5 +1,5 @@
 import { type Manifest, type ResourceKey, describeResource, groupKindOf } from '../../../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf, within } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Schedule } from '../../../api/ledger/ledger.js';
 import { chartOf } from '../../../api/source/chart.js';
 import type { Placement } from '../../../api/source/policy.js';
@@ -8,8 +8,8 @@ import { ensure, groupBy } from '../../../base/collections.js';
 import { compareText, digestCached } from '../../../base/json.js';
 import { isAutoPropagated } from '../../../scheduler/claim.js';
 import { type ScheduleRequest, ignoresSpread } from '../../../scheduler/schedule.js';
-import type { Draft, PlacementContext } from '../../model/draft.js';
-import type { Governance } from '../../place/claims.js';
+import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import type { PolicyMatch } from '../../place/claims.js';
 import { isFleetCronJob } from '../cronjobs/spec.js';
 import { isJob } from '../jobs/identity.js';
 
@@ -18,7 +18,7 @@ import { isJob } from '../jobs/identity.js';
 
 interface Member {
   readonly template: Template;
-  readonly governance: Governance;
+  readonly governance: PolicyMatch;
   /** The kind that it defines, if it is a CustomResourceDefinition. */
   readonly defines?: string;
 }
@@ -81,7 +81,7 @@ function standingOf(
 /** A leader that is new starts from where the others are, so that an upgrade does not move the Chart. */
 export function leading(request: ScheduleRequest, others: readonly Schedule[], all: ClusterSet): ScheduleRequest {
   if (request.previous?.assignments.length) return request;
-  const placed = others.filter(({ assignments }) => within(assignments, all).length > 0);
+  const placed = others.filter(({ assignments }) => restrictGroups(assignments, all).length > 0);
   if (!placed[0]) return request;
   const clusters = clustersOf(placed.flatMap(({ assignments }) => assignments)).intersect(all);
   const assignments = [{ clusters, replicas: request.replicas === undefined ? undefined : 0 }];
@@ -91,7 +91,7 @@ export function leading(request: ScheduleRequest, others: readonly Schedule[], a
 const unconstrained = new WeakMap<Placement, Placement>();
 
 /** The leader has met the affinities and the spread constraints for all. */
-export function following(request: ScheduleRequest, { resource, schedule }: Draft): ScheduleRequest {
+export function following(request: ScheduleRequest, { resource, schedule }: ResourcePlacement): ScheduleRequest {
   const placement = ensure(unconstrained, request.placement, () => {
     const { spreadConstraints, clusterAffinity, clusterAffinities, ...rest } = request.placement;
     return rest;

@@ -24,7 +24,7 @@ const INHERITED: readonly string[] = [
 export const firedKeyOf = ({ variants }: FiredJob): ResourceKey => keyOfManifest(variants[0].manifest);
 
 /** The CronJob and tick that a Job of this name would come from. */
-export function originOf({ namespace, name }: ResourceRef): { cronJob: ResourceKey; tick: number } | undefined {
+export function cronOriginOf({ namespace, name }: ResourceRef): { cronJob: ResourceKey; tick: number } | undefined {
   const [, owner, minutes] = /^(.+)-([1-9]\d{7})$/.exec(name) ?? [];
   if (owner === undefined) return undefined;
   return {

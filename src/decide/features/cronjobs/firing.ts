@@ -11,9 +11,9 @@ import { selectorPrecision } from '../../../scheduler/claim.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ReleaseContext } from '../../model/context.js';
 import { claimOf } from '../../place/claims.js';
-import type { RunBook } from '../jobs/book.js';
 import { isJob } from '../jobs/identity.js';
-import { firedKeyOf, jobOf, originOf } from './fired-jobs.js';
+import type { JobRuns } from '../jobs/runs.js';
+import { firedKeyOf, jobOf, cronOriginOf } from './fired-jobs.js';
 import { unconfirmed } from './handover.js';
 import { CronPolicyIndex, duplication } from './policies.js';
 import { beginning } from './skipped-ticks.js';
@@ -24,7 +24,7 @@ export interface FiringInputs extends Pick<ReleaseContext, 'reports' | 'abandone
   readonly source: Source;
   readonly ledger: Ledger;
   readonly fleet: FleetView;
-  readonly book: RunBook;
+  readonly book: JobRuns;
 }
 
 /** When firing passes between the hub and the clusters, their clocks may differ by this much. */
@@ -44,7 +44,7 @@ function catalogueOf(source: Source): Catalogue {
     const templates = [...source.templates.values()];
     const clashes = templates.flatMap((template) => {
       const { manifest } = template.variants[0];
-      const origin = isJob(manifest) ? originOf(refOf(manifest)) : undefined;
+      const origin = isJob(manifest) ? cronOriginOf(refOf(manifest)) : undefined;
       return origin ? [[origin.cronJob, template] as const] : [];
     });
     const cronJobs = templates.filter(({ variants }) => isCronJob(variants[0].manifest));

@@ -4,8 +4,8 @@ import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js'
 import type { Binding, Vacated, Wait } from '../../../api/ledger/ledger.js';
 import type { Template } from '../../../api/source/source.js';
 import type { ReleaseContext } from '../../model/context.js';
-import type { Passage } from '../../model/pending-changes.js';
-import { handoverOf } from '../jobs/book.js';
+import type { PendingChanges } from '../../model/pending-changes.js';
+import { handoverOf } from '../jobs/runs.js';
 import { isCronJob, isFleetCronJob } from './spec.js';
 
 type Witnesses = Pick<ReleaseContext, 'reports' | 'abandoned'>;
@@ -39,7 +39,7 @@ function awaitingRemoval(old: ClusterSet, clusters: ClusterSet, then: string): W
 }
 
 /** Break before make: two copies of a CronJob that is on the move would both fire. */
-export function holdUntilVacated(passage: Passage, context: ReleaseContext): void {
+export function holdUntilVacated(passage: PendingChanges, context: ReleaseContext): void {
   const { binding, previous, wanted } = passage.proposal;
   if (!isCronJob(binding.resource)) return;
   const key = keyOf(binding.resource);
@@ -61,7 +61,7 @@ export function holdUntilVacated(passage: Passage, context: ReleaseContext): voi
 }
 
 /** A copy that was preserved would go on firing beside the hub, so its agent must first learn to delete it. */
-export function holdUntilDeletable(passage: Passage, { reports, encode }: ReleaseContext): void {
+export function holdUntilDeletable(passage: PendingChanges, { reports, encode }: ReleaseContext): void {
   const { binding, previous } = passage.proposal;
   const told = clustersOf((previous?.waits ?? []).filter(({ reason }) => reason === 'WasPreserved'));
   for (const deletion of passage.deletions) {
@@ -76,7 +76,7 @@ export function holdUntilDeletable(passage: Passage, { reports, encode }: Releas
 }
 
 /** What to remember for the next decision, once the gates have had their say. */
-export function vacatedBy(passage: Passage, context: ReleaseContext): Vacated[] | undefined {
+export function vacatedBy(passage: PendingChanges, context: ReleaseContext): Vacated[] | undefined {
   const { binding, previous } = passage.proposal;
   if (!isCronJob(binding.resource)) return undefined;
   const template = context.templates.get(keyOf(binding.resource));

@@ -7,8 +7,8 @@ import type { Source } from '../../../api/source/source.js';
 import { type MatchingPolicy, PolicyIndex } from '../../../scheduler/claim.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
-import { runsOnEveryCluster } from '../jobs/book.js';
 import { isJob } from '../jobs/identity.js';
+import { runsOnEveryCluster } from '../jobs/runs.js';
 import { asSelected, jobOf } from './fired-jobs.js';
 import { type CronProblem, isFleetCronJob } from './spec.js';
 

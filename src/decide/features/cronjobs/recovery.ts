@@ -2,7 +2,7 @@ import { type ResourceKey, keyOf, refOf } from '../../../api/kubernetes/identity
 import type { Binding, CronState, SkippedTicks } from '../../../api/ledger/ledger.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import { fire, firedKeyOf, originOf } from './fired-jobs.js';
+import { fire, firedKeyOf, cronOriginOf } from './fired-jobs.js';
 import { isFleetCronJob } from './spec.js';
 
 /**
@@ -17,7 +17,7 @@ export function recoverCrons(
 ): Map<ResourceKey, CronState> {
   const sightings = bindings.flatMap(({ resource, run }) => {
     const key = keyOf(resource);
-    const origin = run === undefined || source.templates.has(key) ? undefined : originOf(resource);
+    const origin = run === undefined || source.templates.has(key) ? undefined : cronOriginOf(resource);
     return origin ? [{ ...origin, key }] : [];
   });
   const seen = groupBy(sightings, ({ cronJob }) => cronJob);

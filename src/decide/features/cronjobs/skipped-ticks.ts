@@ -1,5 +1,5 @@
 import type { CronState, SkippedTicks } from '../../../api/ledger/ledger.js';
-import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, contains, trimSkipped } from '../../../api/ledger/skipped-time.js';
+import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, periodContains, trimSkipped } from '../../../api/ledger/skipped-time.js';
 import type { CronSchedule } from '../../../base/cron/schedule.js';
 
 const DAY = 86_400_000;
@@ -9,7 +9,7 @@ export const reachedBy = ({ since = 0, lastTick = 0 }: CronState): number => Mat
 
 /** The stretch that the hub is firing in, if that is not the time after its last tick. */
 export const resumedAt = ({ skipped }: CronState, now: number): SkippedTicks | undefined =>
-  skipped?.find((period) => period.state === 'Resumed' && contains(period, now));
+  skipped?.find((period) => period.state === 'Resumed' && periodContains(period, now));
 
 /** Only ticks later than this may fire now. */
 export const firesAfter = (state: CronState, now: number): number => resumedAt(state, now)?.after ?? reachedBy(state);

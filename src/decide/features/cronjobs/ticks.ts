@@ -2,7 +2,7 @@ import type { CronState, FiredJob } from '../../../api/ledger/ledger.js';
 import { type Run, isActive } from '../../../api/protocol/jobs.js';
 import type { Template } from '../../../api/source/source.js';
 import { earliest } from '../../../base/collections.js';
-import { runsOnEveryCluster } from '../jobs/book.js';
+import { runsOnEveryCluster } from '../jobs/runs.js';
 import { fire } from './fired-jobs.js';
 import { firesAfter, withClockAt, withTick } from './skipped-ticks.js';
 import type { CronSpec } from './spec.js';

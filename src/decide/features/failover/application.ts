@@ -4,7 +4,7 @@ import { takesTurns } from '../../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { type StateRule, parseJsonPath } from '../../../api/source/failover.js';
 import { type JsonObject, isObject } from '../../../base/json.js';
-import { type Cause, type FleetHealth, endOfToleration } from './causes.js';
+import { type EvictionCause, type FleetHealth, endOfToleration } from './causes.js';
 
 /** Since when each cluster has called its present Work unhealthy. Anything else, silence included, starts the count again. */
 export function unhealthyClusters(
@@ -37,14 +37,14 @@ export function applicationCauses(
   unhealthy: NonNullable<Binding['unhealthy']>,
   tolerationSeconds: number,
   health: FleetHealth,
-): Cause[] {
+): EvictionCause[] {
   const { members, pulses, now } = health;
   const wait = {
     reason: 'Tolerated',
     message: `It is unhealthy here, and is moved once that has lasted ${tolerationSeconds} s`,
   };
   return unhealthy.flatMap(({ clusters, since }) => {
-    return clusters.names.map((cluster): Cause => {
+    return clusters.names.map((cluster): EvictionCause => {
       const member = members.get(cluster);
       const period = member?.heartbeatSeconds ?? 0;
       // After an outage the report may be an old one, of a workload that has long since recovered.

@@ -3,10 +3,10 @@ import type { Member } from '../../../api/ledger/ledger.js';
 import { type Taint, tolerates } from '../../../api/source/cluster.js';
 import { type Eviction, TAINTS } from '../../../api/source/failover.js';
 import type { PropagationSpec } from '../../../api/source/policy.js';
-import type { Pulse } from '../../members/members.js';
+import type { HeartbeatState } from '../../members/members.js';
 
 /** Why a policy's resources should leave a cluster, now or once a toleration has run out. */
-export interface Cause {
+export interface EvictionCause {
   readonly cluster: string;
   readonly reason: Eviction['reason'];
   /** Absent once it is due. Infinity while it waits for something other than the clock. */
@@ -17,7 +17,7 @@ export interface Cause {
 
 export interface FleetHealth {
   readonly members: ReadonlyMap<string, Member>;
-  readonly pulses: ReadonlyMap<string, Pulse>;
+  readonly pulses: ReadonlyMap<string, HeartbeatState>;
   readonly draining: ClusterSet;
   /** Clusters that are silent, draining or tainted NoExecute. No other can have a cause. */
   readonly troubled: ClusterSet;
@@ -41,7 +41,7 @@ function toleratedFor({ placement }: PropagationSpec, taint: Taint): number | un
 }
 
 /** How long a policy puts up with a silent cluster. Unless it opts in to failover, that is for ever. */
-export function patienceOf(spec: PropagationSpec): number {
+export function silenceTolerationMs(spec: PropagationSpec): number {
   const [unreachable, notReady] = [TAINTS.unreachable, TAINTS.notReady].map((key) =>
     toleratedFor(spec, { key, effect: 'NoExecute' }),
   );
@@ -55,7 +55,7 @@ function isMassSilence(clusters: ClusterSet, { members, pulses }: FleetHealth): 
 }
 
 /** `clusters` are those that the policy may use. */
-export function causesFor(spec: PropagationSpec, clusters: ClusterSet, health: FleetHealth): Cause[] {
+export function causesFor(spec: PropagationSpec, clusters: ClusterSet, health: FleetHealth): EvictionCause[] {
   const troubled = health.troubled.intersect(clusters);
   const braked = troubled.size > 0 && isMassSilence(clusters, health);
   return troubled.names.flatMap((cluster) => {
@@ -64,11 +64,11 @@ export function causesFor(spec: PropagationSpec, clusters: ClusterSet, health: F
   });
 }
 
-function causesOn(cluster: string, spec: PropagationSpec, braked: boolean, health: FleetHealth): Cause[] {
+function causesOn(cluster: string, spec: PropagationSpec, braked: boolean, health: FleetHealth): EvictionCause[] {
   const { members, pulses, draining, now } = health;
   const member = members.get(cluster);
-  const causes: Cause[] = [];
-  const after = (reason: Cause['reason'], leftMs: number, message: string): void => {
+  const causes: EvictionCause[] = [];
+  const after = (reason: EvictionCause['reason'], leftMs: number, message: string): void => {
     if (leftMs === Infinity) return;
     causes.push(
       leftMs > 0
@@ -100,7 +100,7 @@ function causesOn(cluster: string, spec: PropagationSpec, braked: boolean, healt
   }
   if (draining.has(cluster) && toleratedFor(spec, { key: TAINTS.draining, effect: 'NoSchedule' }) === undefined)
     causes.push({ cluster, reason: 'Draining' });
-  if (silent) afterSilence(patienceOf(spec));
+  if (silent) afterSilence(silenceTolerationMs(spec));
   return causes;
 }
 

@@ -1,5 +1,5 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf, mergeGroups, within } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, mergeGroups, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Binding, Claim, Wait } from '../../../api/ledger/ledger.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { affinitiesOf } from '../../../api/source/affinity.js';
@@ -12,7 +12,7 @@ import type { Filter } from '../../../scheduler/filters.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ScheduleRequest, ScheduleResult } from '../../../scheduler/schedule.js';
 import { applicationCauses, preservedState, unhealthyClusters } from './application.js';
-import { type Cause, type FleetHealth, causesFor } from './causes.js';
+import { type EvictionCause, type FleetHealth, causesFor } from './causes.js';
 import { isPurged } from './purge.js';
 import type { EvictionRate } from './rate.js';
 
@@ -43,7 +43,7 @@ function policyClusters(placement: Placement, fleet: FleetView): ClusterSet {
   );
 }
 
-const named = (causes: readonly Cause[]): ClusterSet => ClusterSet.of(causes.map(({ cluster }) => cluster));
+const named = (causes: readonly EvictionCause[]): ClusterSet => ClusterSet.of(causes.map(({ cluster }) => cluster));
 
 const assignedBy = ({ schedule }: ScheduleResult): ClusterSet => clustersOf(schedule.assignments);
 
@@ -72,7 +72,7 @@ function hasStandIn(
 
 /** Evicts by trial: a resource is scheduled without the clusters that it should leave, and leaves them only if that works. */
 export class Evictor {
-  readonly #causes = new Map<string, Cause[]>();
+  readonly #causes = new Map<string, EvictionCause[]>();
 
   constructor(
     private readonly fleet: FleetView,
@@ -128,13 +128,13 @@ export class Evictor {
     const evictions = mergeGroups(
       [...earlier, ...attempt.evictions].map((each) => ({ ...each, clusters: each.clusters.minus(assigned) })),
     );
-    const still = within(unhealthy, assigned);
+    const still = restrictGroups(unhealthy, assigned);
     const wakeAt = Math.min(...here.map(({ dueAt = Infinity }) => dueAt));
     return {
       scheduling,
       evictions: evictions.length > 0 ? evictions : undefined,
       unhealthy: still.length > 0 ? still : undefined,
-      waits: within([...waits, ...attempt.waits], ClusterSet.union([assigned, subject.alsoOn])),
+      waits: restrictGroups([...waits, ...attempt.waits], ClusterSet.union([assigned, subject.alsoOn])),
       wakeAt: wakeAt === Infinity ? undefined : wakeAt,
     };
   }
@@ -143,7 +143,7 @@ export class Evictor {
     return clusters.intersect(this.fleet.withLiveness('Reporting'));
   }
 
-  #causesOf(spec: PropagationSpec): Cause[] {
+  #causesOf(spec: PropagationSpec): EvictionCause[] {
     if (this.health.troubled.size === 0) return [];
     return ensure(this.#causes, digestCached(spec), () =>
       causesFor(spec, policyClusters(spec.placement, this.fleet), this.health),
@@ -207,7 +207,7 @@ export class Evictor {
 
   #attempt(
     subject: Subject,
-    due: readonly Cause[],
+    due: readonly EvictionCause[],
     {
       placed,
       divided,
@@ -215,7 +215,11 @@ export class Evictor {
     }: { placed: ClusterSet; divided: boolean; without: (leaving: ClusterSet) => ScheduleResult },
   ): { scheduling?: ScheduleResult; evictions: Eviction[]; waits: Wait[] } {
     if (due.length === 0) return { evictions: [], waits: [] };
-    const stay = (causes: readonly Cause[], reason: string, message: string): { evictions: []; waits: Wait[] } => ({
+    const stay = (
+      causes: readonly EvictionCause[],
+      reason: string,
+      message: string,
+    ): { evictions: []; waits: Wait[] } => ({
       evictions: [],
       waits: [{ clusters: named(causes), gate: 'Eviction', reason, message }],
     });

@@ -4,7 +4,7 @@ import { chartOf } from '../../../api/source/chart.js';
 import { describePolicy } from '../../../api/source/policy.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import type { Passage, Proposal } from '../../model/pending-changes.js';
+import type { PendingChanges, DesiredBinding } from '../../model/pending-changes.js';
 import { evictedBy } from './purge.js';
 
 /**
@@ -12,9 +12,9 @@ import { evictedBy } from './purge.js';
  * workload which brought it along, or that of the object with which the rest of its Chart is placed.
  */
 export function evictedWith(
-  passages: readonly Passage[],
+  passages: readonly PendingChanges[],
   templates: Source['templates'],
-): (proposal: Proposal) => ClusterSet {
+): (proposal: DesiredBinding) => ClusterSet {
   const evicted = passages.map(({ proposal }) => proposal.binding).filter(({ evictions }) => evictions);
   const byKey = new Map(evicted.map((binding) => [keyOf(binding.resource), evictedBy(binding)]));
   const evictedFrom = (resource: ResourceRef): ClusterSet =>
@@ -41,7 +41,10 @@ export function evictedWith(
 }
 
 /** Under spread constraints, the objects that one policy takes from one Chart are placed together. */
-function chartGroupOf({ resource, claim }: Proposal['binding'], templates: Source['templates']): string | undefined {
+function chartGroupOf(
+  { resource, claim }: DesiredBinding['binding'],
+  templates: Source['templates'],
+): string | undefined {
   if (!claim?.spec.placement.spreadConstraints?.length) return undefined;
   const template = templates.get(keyOf(resource));
   const chart = template && chartOf(template.variants[0].manifest);

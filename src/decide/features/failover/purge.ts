@@ -3,7 +3,7 @@ import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Binding } from '../../../api/ledger/ledger.js';
 import type { Report } from '../../../api/protocol/report.js';
 import type { Eviction, PurgeMode } from '../../../api/source/failover.js';
-import type { Passage } from '../../model/pending-changes.js';
+import type { PendingChanges } from '../../model/pending-changes.js';
 
 /** The clusters that it was evicted from, and that may still have a copy. */
 export function evictedBy({ evictions = [] }: Pick<Binding, 'evictions'>, mode?: PurgeMode): ClusterSet {
@@ -27,7 +27,7 @@ export function isPurged(
 }
 
 /** `Never` keeps the old copy for a post-mortem. `Directly` is for what must not run twice: no cluster gains any until the old copy is gone. */
-export function holdForPurge(passage: Passage): void {
+export function holdForPurge(passage: PendingChanges): void {
   const { binding } = passage.proposal;
   if (!binding.evictions || binding.run !== undefined) return;
   const kept = evictedBy(binding, 'Never');

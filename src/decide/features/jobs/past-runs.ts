@@ -48,7 +48,7 @@ export function withResult(run: Run, { shares: past, ...facts }: RunResult, ever
 }
 
 /** What a later ledger says of a run, which it may by then only remember. */
-export function laterRun(run: Run | undefined, { runs, remembered }: Ledger): Run | undefined {
+export function findRunIn(run: Run | undefined, { runs, remembered }: Ledger): Run | undefined {
   if (!run) return undefined;
   const result = remembered?.get(run.id)?.result;
   return runs.get(run.id) ?? (result && withResult(run, result));

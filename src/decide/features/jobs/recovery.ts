@@ -9,12 +9,12 @@ import { groupBy, sum } from '../../../base/collections.js';
 import { PolicyIndex } from '../../../scheduler/claim.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { WorkSnapshot } from '../../../state/work-branch.js';
-import { conclude } from './accounts.js';
-import { runsOnEveryCluster } from './book.js';
+import { withOutcome } from './allocations.js';
 import { isJob, newRun, parseShareId, shareIdOf, sizesOf } from './identity.js';
-import { ended } from './observe.js';
+import { endShare } from './observe.js';
 import { withResult } from './past-runs.js';
 import { reportedResults } from './reported-runs.js';
+import { runsOnEveryCluster } from './runs.js';
 import { jobPlacement } from './scheduling.js';
 
 interface Sighting {
@@ -137,10 +137,10 @@ function rebuild(run: Run, sightings: readonly Sighting[], evidence: JobEvidence
     const own = slot?.id === order.id ? slot : undefined;
     const isFinal = own?.state === 'Complete' || own?.state === 'Failed' || own?.state === 'Expired';
     // It may have got further than it reported, but Force must not repeat what it did report.
-    return ended(share, isFinal ? own.state : 'Lost', own);
+    return endShare(share, isFinal ? own.state : 'Lost', own);
   });
   shares.push(...unaccounted(run, shares));
-  return conclude({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
+  return withOutcome({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
 }
 
 /** What the run asks for beyond these shares: the rest of a divided run, or whole copies. */

@@ -6,7 +6,7 @@ import { parseStartedLine } from '../../../api/protocol/started-shares.js';
 import { ensure, groupBy, sum } from '../../../base/collections.js';
 import { compareText } from '../../../base/json.js';
 import { linesStarting } from '../../../base/sorted-lines.js';
-import { conclude } from './accounts.js';
+import { withOutcome } from './allocations.js';
 import { parseShareId } from './identity.js';
 
 /**
@@ -63,11 +63,11 @@ export function withReportedShares(run: Run, reported: readonly Share[], everyCl
           return { ...share, copy, completions: run.completions, state: share.state === 'Failed' ? 'Failed' : 'Lost' };
         }),
     );
-    return conclude({ ...run, shares, divided: false, copies: shares.length, sealed: true });
+    return withOutcome({ ...run, shares, divided: false, copies: shares.length, sealed: true });
   }
   const shares = reported.map((share) => ({ ...share, copy: 0 }));
   const completions = run.completions - sum(shares.map((share) => share.completions));
   if (completions > 0)
     shares.push({ cluster: '', membershipId: '', ordinal: 0, copy: 0, completions, parallelism: 1, state: 'Lost' });
-  return conclude({ ...run, shares, divided: true, sealed: true });
+  return withOutcome({ ...run, shares, divided: true, sealed: true });
 }

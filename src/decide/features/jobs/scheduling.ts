@@ -1,12 +1,12 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { formatAmounts, parseQuantity } from '../../../api/kubernetes/quantity.js';
-import { ClusterSet, clustersOf, within } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import { type Run, isActive } from '../../../api/protocol/jobs.js';
 import type { Placement } from '../../../api/source/policy.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ScheduleRequest, ScheduleResult } from '../../../scheduler/schedule.js';
-import { runsOnEveryCluster } from './book.js';
+import { runsOnEveryCluster } from './runs.js';
 
 /** A Job for every cluster is never divided, whatever its policy does with other resources. */
 export function jobPlacement(job: Manifest, placement: Placement): Placement {
@@ -33,7 +33,7 @@ export function jobRequest(request: ScheduleRequest, job: Manifest, run: Run, fl
     filters: [...filters, { reason: 'NotReporting', message: 'is not reporting', passing: reporting, newOnly: true }],
     previous: previous && {
       ...previous,
-      assignments: within(previous.assignments, ClusterSet.union([reporting, holding])),
+      assignments: restrictGroups(previous.assignments, ClusterSet.union([reporting, holding])),
     },
     ...(run.whole && !duplicated && { replicas: 1, request: allAtOnce(request, replicas) }),
   };

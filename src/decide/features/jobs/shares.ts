@@ -14,15 +14,15 @@ import { type ScheduleResult, countsByCluster } from '../../../scheduler/schedul
 import { tieBreakFor, webster } from '../../../scheduler/webster.js';
 import { encodeWork } from '../../../state/work-file.js';
 import { suspendedAmong } from '../../gates/suspension.js';
-import type { Draft, PlacementContext, Rendered } from '../../model/draft.js';
-import { optionsOf, render } from '../../render/rendering.js';
+import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../../model/placement.js';
+import { optionsOf, renderWorks } from '../../render/rendering.js';
 import { asSelected } from '../cronjobs/fired-jobs.js';
-import { conclude } from './accounts.js';
-import { followsNewClusters, handoverOf, publishedShares, runsOnEveryCluster } from './book.js';
-import { type Offer, cut, resize } from './cut.js';
+import { withOutcome } from './allocations.js';
 import { withdraw } from './handover.js';
 import { shareIdOf, shareNameOf, sizesOf } from './identity.js';
+import { followsNewClusters, handoverOf, publishedShares, runsOnEveryCluster } from './runs.js';
 import { allowedClusters, jobPlacement } from './scheduling.js';
+import { type Offer, splitJob, resize } from './split.js';
 import { handoverWaits, jobWait } from './waits.js';
 import { orderOf, shareWork } from './works.js';
 
@@ -35,10 +35,10 @@ export class JobShares {
   readonly #edited: boolean;
   readonly #published: ReadonlyMap<string, ReleasedGroup>;
   /** The Job as each cluster would get it now. Empty while it is not to be refreshed. */
-  readonly #rendered = new Map<string, Rendered>();
+  readonly #rendered = new Map<string, RenderedGroup>();
 
   constructor(
-    private readonly draft: Draft,
+    private readonly draft: ResourcePlacement,
     released: readonly ReleasedGroup[],
     private readonly context: PlacementContext,
   ) {
@@ -49,12 +49,17 @@ export class JobShares {
     const clusters = clustersOf([...released, ...(draft.schedule?.assignments ?? [])]);
     // A fired Job that outlived its Work would never be pruned.
     const options = { ...optionsOf([draft.claim]), ...(draft.template.firedBy && { preserveOnDeletion: false }) };
-    for (const piece of render({ ...draft, template: asSelected(draft.template) }, [{ clusters }], options, context)) {
+    for (const piece of renderWorks(
+      { ...draft, template: asSelected(draft.template) },
+      [{ clusters }],
+      options,
+      context,
+    )) {
       for (const cluster of piece.clusters.names) this.#rendered.set(cluster, piece);
     }
   }
 
-  plan(): Draft {
+  plan(): ResourcePlacement {
     const { draft } = this;
     if (!draft.schedule && this.#before.shares.length === 0) return draft;
     const { scheduling, claim } = draft;
@@ -62,7 +67,7 @@ export class JobShares {
     const { run, waits, wakeAt } = moving
       ? this.#advance(scheduling, claim)
       : { run: this.#before, waits: handoverWaits(this.#before, this.context.runs.members, () => false) };
-    const concluded = conclude(run);
+    const concluded = withOutcome(run);
     const failures = [...new Set(this.#rendered.values())].flatMap(({ clusters, error }) =>
       error ? [{ clusters, error }] : [],
     );
@@ -95,7 +100,7 @@ export class JobShares {
 
   #advance(
     scheduling: ScheduleResult,
-    claim: NonNullable<Draft['claim']>,
+    claim: NonNullable<ResourcePlacement['claim']>,
   ): { run: Run; waits: Wait[]; wakeAt?: number } {
     const { fleet, reports, runs } = this.context;
     const placement = jobPlacement(this.#job, claim.spec.placement);
@@ -132,7 +137,7 @@ export class JobShares {
       { handover: handoverOf(this.#job), mustLeave, reports },
     );
     if (sizes.parallelism > 0) run = resize(run, sizes.parallelism, offer.apportion);
-    const result = cut(run, offer);
+    const result = splitJob(run, offer);
 
     const starts = result.waitingFor.flatMap((cluster) => {
       const obstacle = obstacleOn(cluster);
@@ -144,8 +149,8 @@ export class JobShares {
   }
 
   /** A finished share keeps its Work, so that its Job and logs stay until the template goes. One that was handed back does not. */
-  #works(run: Run): Pick<Draft, 'rendered' | 'dropped'> {
-    const rendered: Rendered[] = [];
+  #works(run: Run): Pick<ResourcePlacement, 'rendered' | 'dropped'> {
+    const rendered: RenderedGroup[] = [];
     const dropped: Group[] = [];
     run.shares.forEach((share, index) => {
       const group = { clusters: ClusterSet.of([share.cluster]), name: shareNameOf(run, share) };

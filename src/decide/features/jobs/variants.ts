@@ -1,19 +1,23 @@
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { describeResource } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import { ClusterSet, clustersOf, within } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Binding } from '../../../api/ledger/ledger.js';
 import type { WorkFile } from '../../../api/protocol/work.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { canonicalJson, valueAt } from '../../../base/json.js';
-import type { Draft, PlacementContext } from '../../model/draft.js';
-import { optionsOf, render } from '../../render/rendering.js';
+import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import { optionsOf, renderWorks } from '../../render/rendering.js';
 import { isJob, runIdOf } from './identity.js';
 
 const podsOf = ({ work }: WorkFile): string => canonicalJson(valueAt(work.manifest, 'spec', 'template'));
 
 /** The first variant alone identifies a Job's run. An edit to another never reaches a cluster that has its share. */
-export function unappliedEdits(draft: Draft, binding: Binding | undefined, context: PlacementContext): Diagnostic[] {
+export function unappliedEdits(
+  draft: ResourcePlacement,
+  binding: Binding | undefined,
+  context: PlacementContext,
+): Diagnostic[] {
   const [first, ...others] = draft.template.variants;
   if (others.length === 0 || !isJob(first.manifest) || binding?.run !== runIdOf(first.manifest)) return [];
   const mend =
@@ -21,8 +25,8 @@ export function unappliedEdits(draft: Draft, binding: Binding | undefined, conte
       ? `give ${ANNOTATIONS.run} a new value in the first entry of spec.sources that has it`
       : "change it by the Chart's own values";
   return others.flatMap(({ targetCluster, location }) => {
-    const published = within(binding.released, context.fleet.matching(targetCluster));
-    const fresh = render(draft, [{ clusters: clustersOf(published) }], optionsOf([draft.claim]), context);
+    const published = restrictGroups(binding.released, context.fleet.matching(targetCluster));
+    const fresh = renderWorks(draft, [{ clusters: clustersOf(published) }], optionsOf([draft.claim]), context);
     const behind = ClusterSet.union(
       fresh.map(({ clusters, work }) =>
         clustersOf(published.filter((group) => work && podsOf(group.work) !== podsOf(work))).intersect(clusters),

@@ -2,16 +2,16 @@ import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { ReleasedGroup, Wait } from '../../../api/ledger/ledger.js';
 import type { RolloutRecord } from '../../../api/source/rollout.js';
 import type { ReleaseContext } from '../../model/context.js';
-import type { Change, Passage } from '../../model/pending-changes.js';
-import { withReplicas } from '../../render/rescale.js';
-import { sameRevision } from './standing.js';
+import type { WorkChange, PendingChanges } from '../../model/pending-changes.js';
+import { rescaleGroup } from '../../render/rescale.js';
+import { sameRevision } from './cluster-status.js';
 
 /** The last completed revision of a rollout's resources. */
 export interface StableRevision {
   /** The Works that it gives some clusters, with today's replica counts. None for a resource that it lacks. */
-  works(passage: Passage, wanted: ReleasedGroup): ReleasedGroup[];
+  works(passage: PendingChanges, wanted: ReleasedGroup): ReleasedGroup[];
   /** Whether it has this very run of a Job. */
-  hasRun(passage: Passage): boolean;
+  hasRun(passage: PendingChanges): boolean;
 }
 
 /**
@@ -19,7 +19,7 @@ export interface StableRevision {
  * scaling, moves and failover go on, with the revision that the cluster has, or else the last completed one.
  */
 export function holdForRollout(
-  passage: Passage,
+  passage: PendingChanges,
   record: RolloutRecord,
   stable: StableRevision,
   context: ReleaseContext,
@@ -41,7 +41,7 @@ export function holdForRollout(
       const wanted = { ...to, clusters: change.clusters.intersect(clusters) };
       arrive(passage, change, isJob ? [] : stable.works(passage, wanted), wait);
     } else if (!sameRevision(from, to, context)) {
-      const scaled = isJob ? undefined : withReplicas(from, to.replicas, context);
+      const scaled = isJob ? undefined : rescaleGroup(from, to.replicas, context);
       if (scaled && scaled !== from) passage.amend(change, wait, scaled);
       else passage.hold(change, wait);
     }
@@ -49,7 +49,7 @@ export function holdForRollout(
 }
 
 /** Gives clusters that lack a resource its stable Works. Those for which there is none wait. */
-function arrive(passage: Passage, change: Change, stable: readonly ReleasedGroup[], wait: Wait): void {
+function arrive(passage: PendingChanges, change: WorkChange, stable: readonly ReleasedGroup[], wait: Wait): void {
   let rest = change;
   let unchanged = ClusterSet.EMPTY;
   for (const group of stable) {

@@ -1,19 +1,19 @@
 import type { Rollout, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import { timestampOf } from '../../../base/time.js';
-import { Admissions, type Participant, inferAdmissions, namesOf, takesPart } from './admissions.js';
+import { UpdatedClusters, type RolloutCluster, inferAdmissions, namesOf, takesPart } from './updated-clusters.js';
 
 /** For the clusters that no stage targets. */
 const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
 
-export interface Situation extends Pick<RolloutRecord, 'revision' | 'stable'> {
+export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'stable'> {
   /** The source tree that gives this revision. */
   readonly tree: string | undefined;
   readonly last: RolloutRecord | undefined;
   readonly now: number;
 }
 
-export interface Progress {
+export interface RolloutProgress {
   readonly record: RolloutRecord;
   readonly wakeAt?: number;
 }
@@ -24,10 +24,14 @@ interface Stop extends Pick<RolloutRecord, 'state' | 'message' | 'healthySince' 
 }
 
 /** Takes a rollout as far as the reports allow. */
-export function advance(rollout: Rollout, situation: Situation, participants: readonly Participant[]): Progress {
+export function advance(
+  rollout: Rollout,
+  situation: RolloutInputs,
+  participants: readonly RolloutCluster[],
+): RolloutProgress {
   const { revision, stable, tree, last, now } = situation;
   const start = { name: rollout.name, revision, stable, state: 'Progressing', stage: 0, admitted: [] } as const;
-  const complete: Progress = { record: { ...start, stable: { revision, tree }, state: 'Complete' } };
+  const complete: RolloutProgress = { record: { ...start, stable: { revision, tree }, state: 'Complete' } };
   if (stable?.revision === revision) return complete;
   // What changes no cluster has nothing to prove, as when a Rollout is added to a running fleet.
   const unchanged = participants.every(({ current }) => current);
@@ -44,14 +48,14 @@ export function advance(rollout: Rollout, situation: Situation, participants: re
 class Stages {
   readonly #stages: readonly RolloutStage[];
   /** Only the clusters that are waited for. */
-  readonly #byStage: Map<number, Participant[]>;
-  readonly #admissions: Admissions;
+  readonly #byStage: Map<number, RolloutCluster[]>;
+  readonly #admissions: UpdatedClusters;
   #record: RolloutRecord;
 
   constructor(
     private readonly rollout: Rollout,
     record: RolloutRecord,
-    private readonly participants: readonly Participant[],
+    private readonly participants: readonly RolloutCluster[],
     private readonly now: number,
   ) {
     const { stages, progressDeadlineMs } = rollout;
@@ -59,11 +63,11 @@ class Stages {
     this.#record = record;
     this.#stages = hasRest ? [...stages, THE_REST] : stages;
     this.#byStage = groupBy(participants.filter(takesPart), ({ stage }) => stage);
-    this.#admissions = new Admissions(record.admitted, participants, progressDeadlineMs, now);
+    this.#admissions = new UpdatedClusters(record.admitted, participants, progressDeadlineMs, now);
   }
 
   /** Undefined once the last stage has passed. */
-  run(): Progress | undefined {
+  run(): RolloutProgress | undefined {
     for (let index = Math.min(this.#record.stage, this.#stages.length - 1); index < this.#stages.length; index++) {
       const stop = this.#halt() ?? this.#awaitWitnesses() ?? this.#work(index);
       if (stop) return this.#stop(index, stop);
@@ -125,7 +129,7 @@ class Stages {
   }
 
   /** A soak runs on through scaling and silence, or a workload that is scaled twice a day would never finish a day's soak. */
-  #healthySince(clusters: readonly Participant[]): number | undefined {
+  #healthySince(clusters: readonly RolloutCluster[]): number | undefined {
     const admissions = this.#admissions;
     const resizing = new Set(admissions.marked('Resizing'));
     const unsettled = clusters.some((each) => !admissions.has(each) || !(each.healthy || resizing.has(each)));
@@ -133,7 +137,7 @@ class Stages {
     return this.#record.healthySince ?? (clusters.length > 0 ? this.now : undefined);
   }
 
-  #stop(stage: number, { wakeAt, healthySince, recoveredAt, ...stop }: Stop): Progress {
+  #stop(stage: number, { wakeAt, healthySince, recoveredAt, ...stop }: Stop): RolloutProgress {
     const stageName = `${this.#stages[stage]?.name} (${stage + 1} of ${this.#stages.length})`;
     const admitted = this.#admissions.record;
     return {

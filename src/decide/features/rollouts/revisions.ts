@@ -5,12 +5,12 @@ import { ensure } from '../../../base/collections.js';
 import { compareText, digest } from '../../../base/json.js';
 import type { Interpreter } from '../../../kinds/interpreter.js';
 import { bestPrecision } from '../../../scheduler/claim.js';
-import { scaled } from '../scaling/scaling.js';
+import { scaleTemplate } from '../scaling/scaling.js';
 
 const digests = new WeakMap<Source, Map<Template, string>>();
 
 /** A digest of some templates, and of the overrides that can apply to them. Neither replica counts nor places in files count. */
-export function revisionOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string {
+export function rolloutRevisionOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string {
   const known = ensure(digests, source, () => new Map<Template, string>());
   const overrides = source.overrides.filter((policy) =>
     templates.some(({ variants }) => selects(policy, variants[0].manifest)),
@@ -31,7 +31,7 @@ function selects({ namespace, resourceSelectors }: OverridePolicy, manifest: Man
 function digestWithoutCount(template: Template, interpreter: Interpreter): string {
   let { variants } = template;
   try {
-    ({ variants } = scaled(template, 0, interpreter));
+    ({ variants } = scaleTemplate(template, 0, interpreter));
   } catch {
     // Scheduling reports the same failure.
   }

@@ -4,33 +4,33 @@ import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { isHookRun } from '../../../api/source/chart.js';
 import type { Source } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
-import type { Draft, PlacementContext } from '../../model/draft.js';
-import { Passage } from '../../model/pending-changes.js';
-import { optionsOf, render } from '../../render/rendering.js';
+import { PendingChanges } from '../../model/pending-changes.js';
+import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import { optionsOf, renderWorks } from '../../render/rendering.js';
 import type { WorkOptions } from '../../render/variant-rendering.js';
 import { runIdOf } from '../jobs/identity.js';
-import { scaled } from '../scaling/scaling.js';
+import { scaleTemplate } from '../scaling/scaling.js';
 import type { StableRevision } from './gate.js';
 
 /** Renders from the source of the last completed revision, for today's clusters. */
 export class StableSource implements StableRevision {
   /** What `works` has handed out, so that what those Works refer to can follow them. */
-  readonly #given: { passage: Passage; group: ReleasedGroup }[] = [];
+  readonly #given: { passage: PendingChanges; group: ReleasedGroup }[] = [];
 
   constructor(
     private readonly source: Source | undefined,
     private readonly context: PlacementContext,
-    private readonly drafts: ReadonlyMap<ResourceKey, Draft>,
+    private readonly drafts: ReadonlyMap<ResourceKey, ResourcePlacement>,
   ) {}
 
-  hasRun({ proposal: { binding, wanted } }: Passage): boolean {
+  hasRun({ proposal: { binding, wanted } }: PendingChanges): boolean {
     // A hook is due only where its Chart's record is out, and the Rollout has had its say on that.
     if (wanted.some(({ work }) => isHookRun(work.work.manifest))) return true;
     const job = this.source?.templates.get(keyOf(binding.resource))?.variants[0].manifest;
     return job !== undefined && runIdOf(job) === binding.run;
   }
 
-  works(passage: Passage, { clusters, replicas, work }: ReleasedGroup): ReleasedGroup[] {
+  works(passage: PendingChanges, { clusters, replicas, work }: ReleasedGroup): ReleasedGroup[] {
     const draft = this.drafts.get(keyOf(passage.proposal.binding.resource));
     const groups = draft ? this.#render(draft, { clusters, replicas }, work.work) : [];
     this.#given.push(...groups.map((group) => ({ passage, group })));
@@ -38,7 +38,7 @@ export class StableSource implements StableRevision {
   }
 
   #render(
-    draft: Draft,
+    draft: ResourcePlacement,
     { clusters, replicas }: Omit<ReleasedGroup, 'work'>,
     { conflictResolution, preserveOnDeletion }: WorkOptions,
   ): ReleasedGroup[] {
@@ -47,8 +47,8 @@ export class StableSource implements StableRevision {
     if (!source || !old) return [];
     try {
       const count = draft.schedule?.replicas;
-      const template = count === undefined || draft.run ? old : scaled(old, count, context.interpreter);
-      const pieces = render(
+      const template = count === undefined || draft.run ? old : scaleTemplate(old, count, context.interpreter);
+      const pieces = renderWorks(
         { ...draft, template },
         [{ clusters, replicas }],
         { conflictResolution, preserveOnDeletion },
@@ -62,9 +62,9 @@ export class StableSource implements StableRevision {
   }
 
   /** An old Deployment names the old generated ConfigMap, which today's source has dropped. A cluster that gets the one must get the other. */
-  bringDependencies(passages: readonly Passage[], { bindings }: Ledger): Passage[] {
+  bringDependencies(passages: readonly PendingChanges[], { bindings }: Ledger): PendingChanges[] {
     const byKey = new Map(passages.map((passage) => [keyOf(passage.proposal.binding.resource), passage]));
-    const needed = new Map<ResourceKey, { parent: Draft; clusters: ClusterSet }[]>();
+    const needed = new Map<ResourceKey, { parent: ResourcePlacement; clusters: ClusterSet }[]>();
     for (const { passage, group } of this.#given) {
       const parent = this.drafts.get(keyOf(passage.proposal.binding.resource));
       if (!parent) continue;
@@ -80,7 +80,7 @@ export class StableSource implements StableRevision {
       const known = byKey.get(key);
       const passage =
         known ??
-        new Passage(
+        new PendingChanges(
           { binding: { resource, removed: true, target: [], waits: [] }, wanted: [], previous: bindings.get(key) },
           [],
         );

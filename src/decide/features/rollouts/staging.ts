@@ -9,15 +9,15 @@ import { groupBy } from '../../../base/collections.js';
 import { compareText, digest } from '../../../base/json.js';
 import { bestPrecision } from '../../../scheduler/claim.js';
 import type { ReleaseContext } from '../../model/context.js';
-import type { Draft, PlacementContext } from '../../model/draft.js';
 import type { DecisionInputs } from '../../model/inputs.js';
-import type { Passage } from '../../model/pending-changes.js';
-import type { Participant } from './admissions.js';
+import type { PendingChanges } from '../../model/pending-changes.js';
+import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import { standings } from './cluster-status.js';
 import { holdForRollout } from './gate.js';
 import { advance } from './progress.js';
-import { revisionOf } from './revisions.js';
+import { rolloutRevisionOf } from './revisions.js';
 import { StableSource } from './stable-source.js';
-import { standings } from './standing.js';
+import type { RolloutCluster } from './updated-clusters.js';
 
 /** Runs the source's Rollouts within one decision. */
 export class Staging {
@@ -28,15 +28,15 @@ export class Staging {
   constructor(
     private readonly inputs: DecisionInputs,
     private readonly context: PlacementContext,
-    private readonly drafts: ReadonlyMap<ResourceKey, Draft>,
+    private readonly drafts: ReadonlyMap<ResourceKey, ResourcePlacement>,
   ) {}
 
   /** Moves each rollout on, and holds what it has not reached. Gives passages for old resources that had to be brought back. */
-  gate(passages: readonly Passage[], release: ReleaseContext): Passage[] {
+  gate(passages: readonly PendingChanges[], release: ReleaseContext): PendingChanges[] {
     const { source, ledger, pastSources, offline } = this.inputs;
     if (source.rollouts.length === 0) return [];
     const members = groupBy(passages, (passage) => this.#rolloutOf(passage));
-    const revived: Passage[] = [];
+    const revived: PendingChanges[] = [];
     for (const rollout of source.rollouts) {
       const own = members.get(rollout) ?? [];
       if (own.length === 0) this.#warn(rollout, 'SelectsNothing', 'selects no resource. Check its resourceSelectors');
@@ -58,7 +58,7 @@ export class Staging {
     this.diagnostics.push(warningAt(location, code, `Rollout ${name} ${text}.`));
   }
 
-  #advance(rollout: Rollout, passages: readonly Passage[], release: ReleaseContext): RolloutRecord {
+  #advance(rollout: Rollout, passages: readonly PendingChanges[], release: ReleaseContext): RolloutRecord {
     const { ledger, pin, now, reports } = this.inputs;
     const last = ledger.rollouts.get(rollout.name);
     // What a Chart that cannot be rendered has out there looks up to date, and proves nothing.
@@ -80,9 +80,9 @@ export class Staging {
 
   #participants(
     { name: rollout, stages }: Rollout,
-    passages: readonly Passage[],
+    passages: readonly PendingChanges[],
     release: ReleaseContext,
-  ): Participant[] {
+  ): RolloutCluster[] {
     const { fleet } = this.context;
     const targets = stages.map(({ targetCluster }) => fleet.matching(targetCluster));
     const admitted = clustersOf(this.inputs.ledger.rollouts.get(rollout)?.admitted ?? []);
@@ -98,7 +98,7 @@ export class Staging {
   }
 
   /** What the hub fires follows no Rollout: it is new at every tick. */
-  #rolloutOf({ proposal, before }: Passage): Rollout | undefined {
+  #rolloutOf({ proposal, before }: PendingChanges): Rollout | undefined {
     const { resource, firedBy } = proposal.binding;
     const variant = this.inputs.source.templates.get(keyOf(resource))?.variants[0];
     const manifest = variant?.manifest ?? before[0]?.work.work.manifest;
@@ -116,11 +116,11 @@ export class Staging {
     );
   }
 
-  #revision(passages: readonly Passage[]): string {
+  #revision(passages: readonly PendingChanges[]): string {
     const { source } = this.inputs;
     const keys = passages.map(({ proposal }) => keyOf(proposal.binding.resource));
     const templates = keys.flatMap((key) => source.templates.get(key) ?? []);
-    const revision = revisionOf(source, templates, this.context.interpreter);
+    const revision = rolloutRevisionOf(source, templates, this.context.interpreter);
     // No cluster gets an edit to a resource that no policy may act on. It has yet to be proven once one does.
     const frozen = keys.filter((key) => {
       const draft = this.drafts.get(key);
@@ -144,7 +144,7 @@ export class Staging {
     const templates = [...past.templates.values()].filter(
       ({ variants }) => this.#selecting(variants[0].manifest)[0] === rollout,
     );
-    return { tree, revision: revisionOf(past, templates, this.context.interpreter) };
+    return { tree, revision: rolloutRevisionOf(past, templates, this.context.interpreter) };
   }
 }
 

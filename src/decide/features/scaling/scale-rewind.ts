@@ -1,5 +1,5 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
-import { CLOCK_TOLERANCE_MS, contains } from '../../../api/ledger/skipped-time.js';
+import { CLOCK_TOLERANCE_MS, periodContains } from '../../../api/ledger/skipped-time.js';
 import type { ScaleRecord } from '../../../api/source/rollout.js';
 import type { Timed } from '../../clock/clock-changes.js';
 
@@ -23,7 +23,7 @@ export function scalesAt(
 /** A clock that is merely behind finds no stretch that was skipped, and so repeats no tick. */
 function rewound(record: ScaleRecord, now: number, distrustsFuture: boolean): RewoundRecord {
   const { target, skipped = [] } = record;
-  const period = skipped.find((each) => contains(each, now) && now < each.before - CLOCK_TOLERANCE_MS);
+  const period = skipped.find((each) => periodContains(each, now) && now < each.before - CLOCK_TOLERANCE_MS);
   const earlier = skipped.filter(({ before }) => before <= now);
   const rest = { target, skipped: earlier.length > 0 ? earlier : undefined };
   if (period) return { ...rest, seen: period.seen, fired: period.fired };

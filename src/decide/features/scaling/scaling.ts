@@ -12,7 +12,7 @@ import { isJob } from '../jobs/identity.js';
 import { type RewoundRecord, YEAR_MS } from './scale-rewind.js';
 
 /** The template as if it were written with this many replicas. One of a kind without any, or a Job, comes back as it is. */
-export function scaled(template: Template, replicas: number, interpreter: Interpreter): Template {
+export function scaleTemplate(template: Template, replicas: number, interpreter: Interpreter): Template {
   const [first, ...others] = template.variants;
   if (isJob(first.manifest) || interpreter.replicas(first.manifest) === undefined) return template;
   const scale = (variant: Variant): Variant => {
@@ -58,7 +58,7 @@ export function applyScalers(
       const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
       if (base === undefined) throw new Error('that has no replicas to set');
       const record = fire(scalers, withBase({ seen: {}, ...before, target }, base), base, { now, decidedAt });
-      if (record.fired) templates?.set(key, scaled(template, record.fired.replicas, interpreter));
+      if (record.fired) templates?.set(key, scaleTemplate(template, record.fired.replicas, interpreter));
       records.set(key, record);
       wakeTimes.push(...activeRules(scalers).map(({ cron }) => cron.next(now)));
     } catch (error) {
@@ -83,7 +83,7 @@ export function withScales(source: Source, scales: Ledger['scales'], interpreter
   for (const [key, { fired }] of scales) {
     const template = templates.get(key);
     try {
-      if (template && fired) templates.set(key, scaled(template, fired.replicas, interpreter));
+      if (template && fired) templates.set(key, scaleTemplate(template, fired.replicas, interpreter));
     } catch {
       // The hub reports the same failure.
     }

@@ -5,8 +5,8 @@ import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
 import { objectAt } from '../../../base/json.js';
 import { stringifyYaml } from '../../../base/yaml/index.js';
-import type { Draft } from '../../../decide/model/draft.js';
-import { type Change, changesBetween, pairGroups } from '../../../decide/model/pending-changes.js';
+import { type WorkChange, changesBetween, pairGroups } from '../../../decide/model/pending-changes.js';
+import type { ResourcePlacement } from '../../../decide/model/placement.js';
 import { maskSecretForDiff } from '../../../status/redaction.js';
 import type { BindingPair } from '../comparison.js';
 import type { ManifestDiff } from '../types.js';
@@ -19,7 +19,11 @@ interface Piece extends Pick<ManifestDiff, 'action' | 'held'> {
 }
 
 /** The changes to one resource's manifest, each once, with the clusters on which it is the same. */
-export function diffsOf(pair: BindingPair, draft: Draft | undefined, substitutions: Substitutions): ManifestDiff[] {
+export function diffsOf(
+  pair: BindingPair,
+  draft: ResourcePlacement | undefined,
+  substitutions: Substitutions,
+): ManifestDiff[] {
   const { resource, before, after } = pair;
   const changes = [
     ...changesBetween(before.released, after.released).map((change) => ({ ...change, held: undefined })),
@@ -68,7 +72,7 @@ export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: 
 }
 
 /** What is newly wanted and not let out. A reviewer approves it all the same. */
-function heldChanges({ before, after }: BindingPair, draft: Draft | undefined): Change[] {
+function heldChanges({ before, after }: BindingPair, draft: ResourcePlacement | undefined): WorkChange[] {
   if (after.waits.length === 0) return [];
   const wanted = (draft?.rendered ?? []).flatMap(({ work, ...group }) => (work ? [{ ...group, work }] : []));
   const wantedBefore = groupBy(before.target, ({ work }) => work);

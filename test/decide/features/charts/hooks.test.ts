@@ -7,8 +7,8 @@ import { hashObject } from '../../../../src/git/objects/codec.js';
 import { SourceLoader } from '../../../../src/source/loader.js';
 import { filesOf, load, object } from '../../../source/fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from '../../../source/programs.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, configMap, job, on, podSpec, policy, yamlOf } from '../../../support/manifests.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 usePrograms();
 const loader = new SourceLoader();

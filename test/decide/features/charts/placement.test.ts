@@ -4,7 +4,7 @@ import { SourceLoader } from '../../../../src/source/loader.js';
 import { crd, filesOf } from '../../../source/fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from '../../../source/programs.js';
 import { configMap, deployment, policy, yamlOf } from '../../../support/manifests.js';
-import { OutageFleet, rebalancer, tolerating } from '../../../support/paper-outages.js';
+import { OutageFleet, rebalancer, tolerating } from '../../../support/outage-fleet.js';
 
 usePrograms();
 const loader = new SourceLoader();

@@ -4,9 +4,9 @@ import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { decideOffline } from '../../../../src/fleet/loading.js';
 import { listRows } from '../../../../src/status/get/listing.js';
 import { cronJob } from '../../../support/cron-jobs.js';
+import { sourceFiles } from '../../../support/in-memory-fleet.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { approval, cluster, configMap, divided, job, on, policy, yamlOf } from '../../../support/manifests.js';
-import { sourceFiles } from '../../../support/paper-fleet.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 const NAMES = ['a', 'b', 'c'];
 const clusters = NAMES.map((name) => cluster(name));

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { configMap, deployment, on, policy } from '../../../support/manifests.js';
-import { DRAINED, OutageFleet } from '../../../support/paper-outages.js';
+import { DRAINED, OutageFleet } from '../../../support/outage-fleet.js';
 
 const objects = [deployment('agent', 1), configMap('settings')];
 const copiedTo = (...names: string[]) => policy('add-on', objects, on(...names), { failover: { cluster: {} } });

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../../../src/api/source/failover.js';
 import { room } from '../../../scheduler/fixtures.js';
 import { approval, configMap, deployment, divided, dynamic, on, policy } from '../../../support/manifests.js';
-import { OutageFleet, fleetSettings, inTurn, rebalancer, tolerating } from '../../../support/paper-outages.js';
+import { OutageFleet, fleetSettings, inTurn, rebalancer, tolerating } from '../../../support/outage-fleet.js';
 
 const web = deployment('web', 6);
 const failover = { cluster: {} };

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { runIdOf } from '../../../../src/decide/features/jobs/identity.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { approval, cluster, divided, dynamic, job, on, policy } from '../../../support/manifests.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 const [a, b, c] = ['a', 'b', 'c'].map((name) => cluster(name));
 const clusters = [a, b, c];

@@ -5,8 +5,8 @@ import { objectKeyOf } from '../../../../src/api/ledger/ledger.js';
 import { parseShareId, runIdOf } from '../../../../src/decide/features/jobs/identity.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { pendingDeletions } from '../../../../src/status/get/deletions.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { approval, cluster, divided, job, on, policy } from '../../../support/manifests.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 const NAMES = ['a', 'b', 'c'];
 const COMPLETIONS = 8;

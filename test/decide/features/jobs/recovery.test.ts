@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
 import { keyOfManifest } from '../../../../src/api/kubernetes/identity.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, job, on, policy } from '../../../support/manifests.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 it('Force repeats only what was not reported of a share that a recovery calls Lost', async () => {
   const clusters = [cluster('a'), cluster('b')];

@@ -8,8 +8,8 @@ import { ObjectStore } from '../../../../src/git/object-store.js';
 import { listFiles, writeFiles } from '../../../../src/git/trees.js';
 import { readLedgerTree, writeLedgerTree } from '../../../../src/state/ledger-branch.js';
 import { listRows } from '../../../../src/status/get/listing.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { approval, cluster, divided, job, on, policy } from '../../../support/manifests.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 const DAY = 86_400_000;
 const clusters = ['a', 'b', 'c'].map((name) => cluster(name));

@@ -1,6 +1,6 @@
+import { PaperFleet } from '../../../support/in-memory-fleet.js';
+import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, deployment } from '../../../support/manifests.js';
-import { PaperFleet } from '../../../support/paper-fleet.js';
-import { JobFleet } from '../../../support/paper-jobs.js';
 
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;

@@ -5,11 +5,11 @@ import type { WorkReport } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
 import { suspendedAmong } from '../../gates/suspension.js';
 import type { ReleaseContext } from '../../model/context.js';
-import { type Passage, pairGroups } from '../../model/pending-changes.js';
-import { withReplicas } from '../../render/rescale.js';
+import { type PendingChanges, pairGroups } from '../../model/pending-changes.js';
+import { rescaleGroup } from '../../render/rescale.js';
 
 /** Where one cluster stands with all of a rollout's resources. */
-export interface Standing {
+export interface ClusterRolloutStatus {
   /** The revision has something for it to run or to remove. Otherwise its health proves nothing. */
   involved: boolean;
   /** Its branch has the present revision of each. */
@@ -35,18 +35,18 @@ export function sameRevision(from: ReleasedGroup | undefined, to: ReleasedGroup,
   const { share } = to.work.work;
   return share
     ? share.id === from.work.work.share?.id
-    : withReplicas(to, from.replicas, context)?.work.id === from.work.id;
+    : rescaleGroup(to, from.replicas, context)?.work.id === from.work.id;
 }
 
-type Lookup = (cluster: string) => Standing;
+type Lookup = (cluster: string) => ClusterRolloutStatus;
 
 /** For each cluster that has, should have or has lost any of the resources. `admitted` are those that the rollout has reached. */
 export function standings(
-  passages: readonly Passage[],
+  passages: readonly PendingChanges[],
   admitted: ClusterSet,
   context: ReleaseContext,
-): Map<string, Standing> {
-  const result = new Map<string, Standing>();
+): Map<string, ClusterRolloutStatus> {
+  const result = new Map<string, ClusterRolloutStatus>();
   const of: Lookup = (cluster) =>
     ensure(result, cluster, () => ({ involved: false, current: true, reported: true, healthy: true }));
   for (const passage of passages) {
@@ -57,7 +57,11 @@ export function standings(
   return result;
 }
 
-function noteWanted({ proposal: { binding, wanted }, before }: Passage, of: Lookup, context: ReleaseContext): void {
+function noteWanted(
+  { proposal: { binding, wanted }, before }: PendingChanges,
+  of: Lookup,
+  context: ReleaseContext,
+): void {
   for (const { clusters, from, to } of pairGroups(before, wanted)) {
     if (!to) continue;
     const current = sameRevision(from, to, context);
@@ -90,7 +94,12 @@ function failureOf({ resource }: Pick<Binding, 'resource'>, report: WorkReport):
 }
 
 /** A removal counts once the agent has made it. One that another gate holds, as for an approval, is not waited for. */
-function noteRemoval({ proposal, before }: Passage, admitted: ClusterSet, of: Lookup, context: ReleaseContext): void {
+function noteRemoval(
+  { proposal, before }: PendingChanges,
+  admitted: ClusterSet,
+  of: Lookup,
+  context: ReleaseContext,
+): void {
   const key = keyOf(proposal.binding.resource);
   const holding = clustersOf(before);
   const excused = clustersOf((proposal.previous?.waits ?? []).filter(({ gate }) => gate !== 'Rollout'));
@@ -103,7 +112,11 @@ function noteRemoval({ proposal, before }: Passage, admitted: ClusterSet, of: Lo
   }
 }
 
-function noteObstacles({ proposal: { binding, wanted }, before }: Passage, of: Lookup, context: ReleaseContext): void {
+function noteObstacles(
+  { proposal: { binding, wanted }, before }: PendingChanges,
+  of: Lookup,
+  context: ReleaseContext,
+): void {
   for (const cluster of suspendedAmong(clustersOf([...before, ...wanted]), binding.claim).names)
     of(cluster).suspended = true;
   for (const cluster of clustersOf(binding.target.filter(({ work }) => !work)).names) {

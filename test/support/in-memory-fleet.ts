@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
 import { emptyLedger, objectKeyOf } from '../../src/api/ledger/ledger.js';
 import { decide } from '../../src/decide/decide.js';
-import { DecisionMemo } from '../../src/decide/model/inputs.js';
+import { DecisionCache } from '../../src/decide/model/inputs.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { hashObject } from '../../src/git/objects/codec.js';
@@ -19,7 +19,7 @@ export class PaperFleet {
   reports = new Map();
   pulses = new Map();
   now = Date.parse('2030-01-01T00:00:00Z');
-  memo = new DecisionMemo();
+  memo = new DecisionCache();
   pastSources = new Map();
   loaded;
   decision;

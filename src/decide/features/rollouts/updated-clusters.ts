@@ -2,10 +2,10 @@ import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Liveness } from '../../../api/ledger/ledger.js';
 import type { AdmittedCluster, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
-import type { Standing } from './standing.js';
+import type { ClusterRolloutStatus } from './cluster-status.js';
 import { nextOpening } from './windows.js';
 
-export interface Participant extends Standing {
+export interface RolloutCluster extends ClusterRolloutStatus {
   readonly name: string;
   /** The first stage that targets it. Without one, it comes after the last. */
   readonly stage: number;
@@ -14,19 +14,19 @@ export interface Participant extends Standing {
 }
 
 /** Only these are waited for. The others catch up when they can. */
-export const takesPart = ({ involved, liveness, suspended }: Participant): boolean =>
+export const takesPart = ({ involved, liveness, suspended }: RolloutCluster): boolean =>
   involved && liveness === 'Reporting' && !suspended;
 
-export const namesOf = (clusters: readonly Participant[]): string =>
+export const namesOf = (clusters: readonly RolloutCluster[]): string =>
   ClusterSet.of(clusters.map(({ name }) => name)).toString();
 
 /** The clusters that may have a rollout's new revision, and how each has fared with it. */
-export class Admissions {
+export class UpdatedClusters {
   readonly #entries = new Map<string, AdmittedCluster>();
 
   constructor(
     recorded: RolloutRecord['admitted'],
-    private readonly participants: readonly Participant[],
+    private readonly participants: readonly RolloutCluster[],
     private readonly deadlineMs: number,
     private readonly now: number,
   ) {
@@ -38,7 +38,7 @@ export class Admissions {
   }
 
   /** A failure outlasts silence and failover. Otherwise a bad release would move on by taking down its own witness. */
-  #next(cluster: Participant, { since, mark }: AdmittedCluster): AdmittedCluster {
+  #next(cluster: RolloutCluster, { since, mark }: AdmittedCluster): AdmittedCluster {
     const { liveness, suspended, evicted, evicting, reported, healthy, failure, resizing } = cluster;
     if (suspended) return {};
     if (evicting === 'Unhealthy' || (evicting && mark === 'Failed') || (evicted && mark === 'Evicted'))
@@ -54,21 +54,21 @@ export class Admissions {
     return { since: start, mark: mark === 'Resizing' ? mark : undefined };
   }
 
-  has({ name }: Participant): boolean {
+  has({ name }: RolloutCluster): boolean {
     return this.#entries.has(name);
   }
 
-  marked(mark: AdmittedCluster['mark']): Participant[] {
+  marked(mark: AdmittedCluster['mark']): RolloutCluster[] {
     return this.participants.filter(({ name }) => this.#entries.get(name)?.mark === mark);
   }
 
   /** Those that are admitted, there to be waited for, and not healthy. */
-  unavailable(among = this.participants): Participant[] {
+  unavailable(among = this.participants): RolloutCluster[] {
     return among.filter((cluster) => this.has(cluster) && takesPart(cluster) && !cluster.healthy);
   }
 
   /** When the first of these will have been unhealthy for too long. */
-  deadlineOf(clusters: readonly Participant[]): number {
+  deadlineOf(clusters: readonly RolloutCluster[]): number {
     return Math.min(...clusters.map(({ name }) => this.#entries.get(name)?.since ?? this.now)) + this.deadlineMs;
   }
 
@@ -91,7 +91,7 @@ export class Admissions {
   }
 
   /** Admits as many of a stage's clusters as it allows. Gives the time at which a window opens for one that it had to leave out. */
-  admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly Participant[]): number {
+  admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly RolloutCluster[]): number {
     const limit =
       typeof maxUnavailable === 'number'
         ? maxUnavailable
@@ -117,7 +117,7 @@ export class Admissions {
 }
 
 /** For a ledger that was rebuilt: whoever has the revision was admitted, and whoever last said that it is unhealthy has failed. */
-export function inferAdmissions(participants: readonly Participant[]): RolloutRecord['admitted'] {
+export function inferAdmissions(participants: readonly RolloutCluster[]): RolloutRecord['admitted'] {
   return mergeGroups(
     participants
       .filter(({ involved, current }) => involved && current)

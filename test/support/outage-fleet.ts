@@ -1,7 +1,7 @@
 import { TAINTS } from '../../src/api/source/failover.js';
 import { room } from '../scheduler/fixtures.js';
+import { JobFleet } from './job-fleet.js';
 import { cluster, selectorOf } from './manifests.js';
-import { JobFleet } from './paper-jobs.js';
 
 export const DRAINED = { taints: [TAINTS.cordoned, TAINTS.draining].map((key) => ({ key, effect: 'NoSchedule' })) };
 

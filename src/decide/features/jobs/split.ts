@@ -2,7 +2,7 @@ import { type Run, type Share, isActive } from '../../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../../base/collections.js';
 import { compareText } from '../../../base/json.js';
 import { isoTime } from '../../../base/time.js';
-import { type Account, accountsOf } from './accounts.js';
+import { type Allocation, allocationsOf } from './allocations.js';
 
 /** Where the scheduler wants the run, and what it may be given now. */
 export interface Offer {
@@ -30,12 +30,12 @@ export interface Cut {
 interface Due {
   readonly cluster: string;
   readonly copy: number;
-  readonly account?: Account;
+  readonly account?: Allocation;
   readonly sizes?: Pick<Run, 'completions' | 'parallelism'>;
 }
 
 /** Cuts what is owed into new shares. Never more than is owed, never a share of nothing, and only for clusters that can take one. */
-export function cut(before: Run, offer: Offer): Cut {
+export function splitJob(before: Run, offer: Offer): Cut {
   if (offer.assigned.size === 0) return { run: before, waitingFor: [] };
   const run = before.divided ? before : { ...before, copies: copiesWanted(before, offer) };
   const dues = run.divided ? divideRest(run, offer) : homeCopies(run, offer);
@@ -71,15 +71,15 @@ export function cut(before: Run, offer: Offer): Cut {
 }
 
 function divideRest(run: Run, { assigned, sizesFor, apportion }: Offer): Due[] {
-  const [account] = accountsOf(run);
-  if (!account || account.owed === 0) return [];
+  const [account] = allocationsOf(run);
+  if (!account || account.remaining === 0) return [];
   const able = new Map(
     [...assigned].filter(([cluster]) => sizesFor(cluster)).map(([cluster, pods]) => [cluster, Math.max(1, pods)]),
   );
   if (able.size === 0) {
     return [...assigned.keys()]
       .slice(0, 1)
-      .map((cluster) => ({ cluster, copy: 0, account, sizes: { completions: account.owed, parallelism: 1 } }));
+      .map((cluster) => ({ cluster, copy: 0, account, sizes: { completions: account.remaining, parallelism: 1 } }));
   }
   if (run.whole) return [...apportion(1, able).keys()].map((cluster) => ({ cluster, copy: 0, account }));
 
@@ -88,10 +88,10 @@ function divideRest(run: Run, { assigned, sizesFor, apportion }: Offer): Due[] {
   const spare = new Map([...able].map(([cluster, pods]) => [cluster, Math.max(0, pods - busy(active.get(cluster)))]));
   // Nothing is placed while the run is at its parallelism. The end of an active share makes room.
   const seats = apportion(
-    Math.min(account.owed, run.parallelism - busy([...active.values()].flat())),
+    Math.min(account.remaining, run.parallelism - busy([...active.values()].flat())),
     sum(spare.values()) > 0 ? spare : able,
   );
-  const completions = apportion(account.owed, seats);
+  const completions = apportion(account.remaining, seats);
   return [...seats].map(([cluster, parallelism]) => ({
     cluster,
     copy: 0,
@@ -102,25 +102,25 @@ function divideRest(run: Run, { assigned, sizesFor, apportion }: Offer): Due[] {
 
 /** A policy that has stopped duplicating adds no copies, and nor does a run whose history is in doubt. */
 function copiesWanted(run: Run, { assigned, duplicates, everyCluster }: Offer): number {
-  const accounts = accountsOf(run);
+  const accounts = allocationsOf(run);
   if (run.sealed && everyCluster)
-    return accounts.filter((account) => account.owed === 0 || assigned.has(homeOf(account))).length;
+    return accounts.filter((account) => account.remaining === 0 || assigned.has(homeOf(account))).length;
   if (run.sealed || !duplicates) return Math.min(assigned.size, Math.max(1, accounts.length));
   if (!everyCluster) return assigned.size;
-  const settled = accounts.filter(({ owed }) => owed === 0).map(homeOf);
+  const settled = accounts.filter(({ remaining: owed }) => owed === 0).map(homeOf);
   return new Set([...settled, ...assigned.keys()]).size;
 }
 
-const homeOf = ({ shares }: Account): string => shares.at(-1)?.cluster ?? '';
+const homeOf = ({ shares }: Allocation): string => shares.at(-1)?.cluster ?? '';
 
 /**
  * A cluster that enters the placement as another leaves takes over that one's copy, and gets only what is left of it.
  * So moving a duplicated Job from one cluster to another repeats nothing.
  */
 function homeCopies(run: Run, { assigned, sizesFor, everyCluster }: Offer): Due[] {
-  const accounts = accountsOf(run);
-  const homes = new Set(accounts.filter(({ owed }) => owed === 0).map(homeOf));
-  const owing = accounts.filter(({ owed }) => owed > 0);
+  const accounts = allocationsOf(run);
+  const homes = new Set(accounts.filter(({ remaining: owed }) => owed === 0).map(homeOf));
+  const owing = accounts.filter(({ remaining: owed }) => owed > 0);
   // Several copies may have had the same last home, or none.
   const homeless = new Map(owing.map((account) => [homeOf(account), account]));
   const readiness = (cluster: string): number =>
@@ -138,7 +138,7 @@ function homeCopies(run: Run, { assigned, sizesFor, everyCluster }: Offer): Due[
     if (!account) return run.sealed ? [] : [{ cluster, copy: nextCopy++ }];
     const sizes = run.whole
       ? undefined
-      : { completions: account.owed, parallelism: Math.min(run.parallelism, account.owed) };
+      : { completions: account.remaining, parallelism: Math.min(run.parallelism, account.remaining) };
     return [{ cluster, copy: account.copy, account, sizes }];
   });
 }

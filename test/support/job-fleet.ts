@@ -1,4 +1,4 @@
-import { PaperFleet } from './paper-fleet.js';
+import { PaperFleet } from './in-memory-fleet.js';
 
 /** A PaperFleet whose agents keep a slot for each share, as real ones do. */
 export class JobFleet extends PaperFleet {

@@ -12,9 +12,9 @@ import type { FleetView } from '../../scheduler/fleet-view.js';
 import type { ScheduleResult } from '../../scheduler/schedule.js';
 import type { CronProblem } from '../features/cronjobs/spec.js';
 import type { Evictor } from '../features/failover/evictor.js';
-import type { RunBook } from '../features/jobs/book.js';
+import type { JobRuns } from '../features/jobs/runs.js';
 import type { SizeBudget } from '../render/size-budget.js';
-import type { DecisionMemo } from './inputs.js';
+import type { DecisionCache } from './inputs.js';
 
 /** What every step of placement may look at. */
 export interface PlacementContext {
@@ -23,17 +23,17 @@ export interface PlacementContext {
   readonly interpreter: Interpreter;
   /** Only those of the clusters' present memberships. */
   readonly reports: ReadonlyMap<string, Report>;
-  readonly runs: RunBook;
+  readonly runs: JobRuns;
   readonly evictor: Evictor;
   /** Why some fleet CronJobs cannot be fired. */
   readonly cronProblems: ReadonlyMap<ResourceKey, CronProblem>;
-  readonly memo: DecisionMemo;
+  readonly memo: DecisionCache;
   /** Set while the target is rendered. Anything else that is rendered is held only to the limit of the whole. */
   readonly sizes?: SizeBudget;
 }
 
 /** A piece of the target, with its Work or the reason that it has none. */
-export interface Rendered extends Group {
+export interface RenderedGroup extends Group {
   readonly work?: WorkFile;
   readonly error?: Diagnostic;
   /** The override rules that made the Work, in order. With an error, the last may be the one that failed. */
@@ -41,7 +41,7 @@ export interface Rendered extends Group {
 }
 
 /** A template on its way to a binding. Each step of placement fills in its part. */
-export interface Draft extends Pick<
+export interface ResourcePlacement extends Pick<
   Binding,
   'resource' | 'everywhere' | 'claim' | 'schedule' | 'evictions' | 'unhealthy'
 > {
@@ -52,7 +52,7 @@ export interface Draft extends Pick<
   readonly frozen: ClusterSet;
   readonly scheduling?: ScheduleResult;
   readonly requiredBy?: Binding['requiredBy'];
-  readonly rendered: readonly Rendered[];
+  readonly rendered: readonly RenderedGroup[];
   /** For a Job: its run, and the Works of shares that were handed back. Those go without passing any gate. */
   readonly run?: Run;
   readonly dropped?: readonly Group[];

@@ -5,10 +5,10 @@ import { type PastRun, RememberedRuns } from '../../../api/ledger/remembered-run
 import { type Run, isActive } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
-import { conclude } from './accounts.js';
+import { withOutcome } from './allocations.js';
 import type { Handover } from './handover.js';
 import { newRun, runIdOf, runTokenOf, shareIdOf } from './identity.js';
-import { ended, observe, slotOf } from './observe.js';
+import { endShare, observeRun, shareReportOf } from './observe.js';
 import { resultOf, withResult } from './past-runs.js';
 import { reportedResults } from './reported-runs.js';
 
@@ -38,7 +38,7 @@ export interface JobMemory {
 }
 
 /** The fleet's runs during one decision, brought up to date with the reports. */
-export class RunBook {
+export class JobRuns {
   readonly runs: ReadonlyMap<string, Run>;
   readonly #recalled = new Map<string, { run: Run | undefined }>();
 
@@ -49,7 +49,7 @@ export class RunBook {
     readonly now: number,
     private readonly memory: JobMemory,
   ) {
-    this.runs = new Map([...ledger.runs].map(([id, run]) => [id, observe(run, members, reports)]));
+    this.runs = new Map([...ledger.runs].map(([id, run]) => [id, observeRun(run, members, reports)]));
   }
 
   /** What is known of this Job's run, if it has had or begun one. */
@@ -121,8 +121,8 @@ export class RunBook {
     const known = this.runs.get(run.id)?.shares.length ?? 0;
     const shares = run.shares.flatMap((share, index) => {
       if (!isActive(share) || published.has(`${share.cluster} ${shareIdOf(run, share)}`)) return [share];
-      return index < known ? [ended(share, 'Cancelled', slotOf(run, share, this.reports))] : [];
+      return index < known ? [endShare(share, 'Cancelled', shareReportOf(run, share, this.reports))] : [];
     });
-    return conclude({ ...run, shares });
+    return withOutcome({ ...run, shares });
   }
 }
