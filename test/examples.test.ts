@@ -6,7 +6,7 @@ import { formatDiagnostic } from '../src/api/diagnostics.js';
 import { decideOffline } from '../src/fleet/loading.js';
 import { readDirectory } from '../src/source/directory.js';
 import { usePrograms } from './source/programs.js';
-import { PaperFleet } from './support/in-memory-fleet.js';
+import { InMemoryFleet } from './support/in-memory-fleet.js';
 
 usePrograms();
 
@@ -16,7 +16,7 @@ const FOLDERS = readdirSync(ROOT, { withFileTypes: true }).flatMap((entry) => (e
 async function render(folder) {
   const { decision, diagnostics } = await decideOffline(await readDirectory(join(ROOT, folder)), 0);
   expect(diagnostics.map((each) => formatDiagnostic(each))).toEqual([]);
-  return Object.assign(new PaperFleet(), { ledger: decision.ledger });
+  return Object.assign(new InMemoryFleet(), { ledger: decision.ledger });
 }
 
 it.each(FOLDERS)('%s renders without a diagnostic', async (folder) => {

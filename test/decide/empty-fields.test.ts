@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { digest } from '../../src/base/json.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, divided, dynamic, policy } from '../support/manifests.js';
 import { DRAINED, OutageFleet, tolerating } from '../support/outage-fleet.js';
 
@@ -26,10 +26,10 @@ describe('an empty list or mapping in a policy', () => {
     it('leaves failover and drain on', async () => {
       const [silent, drained] = [await OutageFleet.running('ab', web, all), await OutageFleet.running('ab', web, all)];
       expect(silent.placed('web')).toEqual({ a: 3, b: 3 });
-      silent.silence('a');
+      silent.stopHeartbeats('a');
       await drained.editCluster('a', DRAINED);
       for (const fleet of [silent, drained]) {
-        fleet.arrive('b');
+        fleet.reportHealthy('b');
         expect([fleet.placed('web'), fleet.codes]).toEqual([{ b: 6 }, []]);
       }
     });
@@ -50,7 +50,7 @@ describe('a toleration that is shorter than a heartbeat', () => {
     ['an empty list of terms', []],
     ['an overflow affinity', [{ affinityName: 'main', clusterNames: ['a'], overflowAffinities: overflow }]],
   ])('draws its warning under %s', async (_, clusterAffinities) => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     const placement = { ...dynamic, ...tolerating(60), clusterAffinities };
     await fleet.commit(cluster('a'), cluster('b', slow), web, policy('all', undefined, placement));
     expect(fleet.codes).toContain('TolerationTooShort');
@@ -58,7 +58,7 @@ describe('a toleration that is shorter than a heartbeat', () => {
 });
 
 it('takes a Cluster with an empty list of APIs as one that has not said what it serves', async () => {
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   await fleet.commit(cluster('a', { status: { apiEnablements: [] } }), web, policy('all', undefined));
   expect(fleet.placed('web')).toEqual({ a: 6 });
 });

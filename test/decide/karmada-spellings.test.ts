@@ -1,13 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../src/api/source/failover.js';
 import { deployment, divided, on, policy } from '../support/manifests.js';
-import { OutageFleet, inTurn } from '../support/outage-fleet.js';
+import { OutageFleet, orderedAffinities } from '../support/outage-fleet.js';
 
 const web = deployment('web', 6);
 
 describe("Karmada's older purge modes", () => {
   const failing = (more: object) =>
-    policy('web', [web], inTurn('a', 'b'), {
+    policy('web', [web], orderedAffinities('a', 'b'), {
       propagateDeps: true,
       failover: { application: { decisionConditions: { tolerationSeconds: 10 }, ...more } },
     });
@@ -17,11 +17,11 @@ describe("Karmada's older purge modes", () => {
     [{ purgeMode: 'Graciously', gracePeriodSeconds: 60 }, 'Gracefully', { a: 6, b: 6 }],
   ])('%j is %s, and changing the spelling ends no eviction', async (written, purgeMode, during) => {
     const fleet = await OutageFleet.running('ab', web, failing(written));
-    fleet.ail('a');
-    fleet.pass(10);
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(10);
     expect(fleet.placed('web')).toEqual(during);
-    expect((await fleet.put(web, failing({ ...written, purgeMode }))).changes).toEqual([]);
-    fleet.arrive('a', 'b');
+    expect((await fleet.setResources(web, failing({ ...written, purgeMode }))).changes).toEqual([]);
+    fleet.reportHealthy('a', 'b');
     expect(fleet.placed('web')).toEqual({ b: 6 });
   });
 
@@ -41,11 +41,11 @@ describe('tolerationSeconds', () => {
   it.each([TAINTS.unreachable, 'repair'])('without an effect limits the toleration of %s', async (key) => {
     const fleet = await OutageFleet.running('ab', web, tolerating(key));
     if (key === 'repair') await fleet.editCluster('a', { taints: [{ key, effect: 'NoExecute' }] });
-    else fleet.silence('a');
-    fleet.pass(59);
+    else fleet.stopHeartbeats('a');
+    fleet.advanceSeconds(59);
     expect([fleet.placed('web'), fleet.codes]).toEqual([{ a: 3, b: 3 }, []]);
-    fleet.pass(1);
-    fleet.arrive('b');
+    fleet.advanceSeconds(1);
+    fleet.reportHealthy('b');
     expect(fleet.placed('web')).toEqual({ b: 6 });
   });
 
@@ -70,7 +70,7 @@ describe('a CronFederatedHPA whose target has no apiVersion', () => {
   it('scales the workload of that kind and name in its namespace', async () => {
     const elsewhere = { ...web, apiVersion: 'example.com/v1', metadata: { name: 'web', namespace: 'other' } };
     const fleet = await OutageFleet.running('a', web, elsewhere, all, scaler);
-    fleet.pass(3600);
+    fleet.advanceSeconds(3600);
     expect(fleet.works('a').map(({ manifest }) => manifest.spec.replicas)).toEqual([2]);
   });
 

@@ -5,7 +5,7 @@ import { decide } from '../../src/decide/decide.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { countsByCluster } from '../../src/scheduler/schedule.js';
 import { aggregated, room } from '../scheduler/fixtures.js';
-import { PaperFleet, sourceFiles } from '../support/in-memory-fleet.js';
+import { InMemoryFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import { cluster, configMap, deployment, divided, dynamic, policy, yamlOf } from '../support/manifests.js';
 
 // For a longer search: SEED=2 RUNS=2000 npm run vitest -- test/engine/properties
@@ -130,10 +130,10 @@ const schedulesOf = (fleet) =>
     }),
   );
 
-/** Plays a history and calls `check` after each decision. PaperFleet itself checks that deciding twice changes nothing. */
+/** Plays a history and calls `check` after each decision. InMemoryFleet itself checks that deciding twice changes nothing. */
 async function play(history, check) {
   const world = { clusters: { ...history.clusters }, apps: {} };
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   await fleet.commit(objectsOf(world));
   for (const [name, status] of present(history.statuses)) fleet.report(name, { status });
   world.apps = { ...history.apps };
@@ -142,7 +142,7 @@ async function play(history, check) {
     if (kind === 'app') world.apps[name] = value;
     if (kind === 'cluster') world.clusters[name] = value;
     if (kind === 'report' && world.clusters[name]) fleet.report(name, { status: value });
-    if (kind === 'silence') fleet.pulses.set(name, { commit: `beat-${value ? 0 : index}`, silent: value });
+    if (kind === 'silence') fleet.heartbeatStates.set(name, { commit: `beat-${value ? 0 : index}`, silent: value });
     const [ledger, before] = [fleet.ledger, schedulesOf(fleet)];
     await fleet.commit(objectsOf(world));
     await check({ fleet, world, ledger, before, after: schedulesOf(fleet), kind, name });
@@ -181,9 +181,9 @@ it('decides the same from an empty memo, with the objects in other files and in 
   always(async ({ fleet, world, ledger }) => {
     const files = objectsOf(world).map((object, index) => [`${(index * 7) % 5}/${99 - index}.yaml`, yamlOf(object)]);
     const { usable } = await loadSource(sourceFiles(Object.fromEntries(files.reverse())));
-    const { reports, pulses, now } = fleet;
+    const { reports, heartbeatStates, now } = fleet;
     const text = ({ bindings }) => JSON.parse(JSON.stringify([...bindings]));
-    expect(text(decide({ ...usable, ledger, reports, heartbeatStates: pulses, now }).ledger)).toEqual(
+    expect(text(decide({ ...usable, ledger, reports, heartbeatStates: heartbeatStates, now }).ledger)).toEqual(
       text(fleet.decision.ledger),
     );
   }));

@@ -17,7 +17,7 @@ import { rollout, scaler, stage } from '../decide/features/rollouts/rollout-flee
 import { cronJob } from '../support/cron-jobs.js';
 import { sourceFiles } from '../support/in-memory-fleet.js';
 import * as make from '../support/manifests.js';
-import { OutageFleet, inTurn, rebalancer, tolerating } from '../support/outage-fleet.js';
+import { OutageFleet, orderedAffinities, rebalancer, tolerating } from '../support/outage-fleet.js';
 import { tool } from '../support/tools.js';
 
 const STATUS = {
@@ -88,7 +88,7 @@ export async function sampleFleet({ keyFile, recipient, encrypted }) {
   const fleet = Object.assign(new SampleFleet(), { store, encrypted });
   const keyed = { annotations: { 'gitmada.io/age-recipients': recipient, 'gitmada.io/agent-keys': publicKey } };
   fleet.clusters = { a: keyed, b: {}, c: {}, d: {} };
-  await fleet.put();
+  await fleet.setResources();
   for (const name of 'abcd') fleet.report(name, { status: STATUS });
 
   const volumes = [{ name: 'settings', configMap: { name: 'settings' } }];
@@ -98,24 +98,27 @@ export async function sampleFleet({ keyFile, recipient, encrypted }) {
   const fixed = [
     [api, batch, cronJob('tick'), make.configMap('settings'), rule],
     make.policy('pair', [web(1), batch, cronJob('tick')], pair, { propagateDeps: true }),
-    make.policy('standby', [api], { ...inTurn('c', 'b'), ...tolerating(10) }),
+    make.policy('standby', [api], { ...orderedAffinities('c', 'b'), ...tolerating(10) }),
     make.policy('secret', [secret], make.on('a')),
     rollout([stage('canary', ['a']), stage('rest')], { resourceSelectors: [make.selectorOf(web(1))] }),
     scaler([{ name: 'up', schedule: '* * * * *', targetReplicas: 6 }]),
     rebalancer('once', api),
   ];
-  await fleet.put(fixed, web(1), make.namespace('old'));
-  for (let round = 0; round < 4; round++) fleet.arrive(...'abcd');
-  fleet.say('a', 'batch', 'Complete', { startTime: '2030-01-01T00:00:01Z', completionTime: '2030-01-01T00:00:09Z' });
-  fleet.say('b', 'batch', 'Claimed');
-  fleet.silence('c');
-  fleet.pass(70);
+  await fleet.setResources(fixed, web(1), make.namespace('old'));
+  for (let round = 0; round < 4; round++) fleet.reportHealthy(...'abcd');
+  fleet.reportShares('a', 'batch', 'Complete', {
+    startTime: '2030-01-01T00:00:01Z',
+    completionTime: '2030-01-01T00:00:09Z',
+  });
+  fleet.reportShares('b', 'batch', 'Claimed');
+  fleet.stopHeartbeats('c');
+  fleet.advanceSeconds(70);
   fleet.report('a');
   delete fleet.clusters.d;
-  await fleet.put(fixed, web(2));
+  await fleet.setResources(fixed, web(2));
   fleet.report('a', {
     about: ({ manifest, share }) => ({
-      share: fleet.slots.get(`a ${share?.id}`),
+      share: fleet.shareReports.get(`a ${share?.id}`),
       ...(manifest.kind === 'Deployment' && { health: 'Unhealthy', status: { replicas: 3, readyReplicas: 1 } }),
       ...(manifest.kind === 'ConfigMap' && { applied: false, reason: 'Conflict', message: 'It is not ours.' }),
     }),

@@ -6,7 +6,7 @@ import { FleetFeed } from '../../src/ui/feed.js';
 import { serveDashboard } from '../../src/ui/server.js';
 import { HubRig } from '../hub/rig.js';
 import { publish, reportLike, watcherOf } from '../status/status-rig.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { JobFleet } from '../support/job-fleet.js';
 import { cluster, configMap, deployment, divided, job, policy } from '../support/manifests.js';
 import { tool } from '../support/tools.js';
@@ -59,7 +59,7 @@ test('a small fleet: the grid, filters, detail, live changes and lost contact', 
   await paper.commit(source(2));
   await publish(rig, paper, source(2));
   await paper.commit(source(6));
-  paper.say('eu-1', 'migrate', 'Complete');
+  paper.reportShares('eu-1', 'migrate', 'Complete');
   paper.report('us-1', {
     about: ({ manifest }) =>
       manifest.kind === 'Deployment' ? { applied: false, reason: 'ApplyFailed', message: MARKUP } : {},
@@ -119,7 +119,7 @@ test('1,000 clusters by 1,000 resources: little is sent, and only what is in sig
     policy('all'),
     numbers.map((index) => configMap(`map-${index}`)),
   ];
-  const paper = new PaperFleet();
+  const paper = new InMemoryFleet();
   await paper.commit(source);
   paper.report('edge-0');
   reportLike(paper, 'edge-0', names);

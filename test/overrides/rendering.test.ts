@@ -5,7 +5,7 @@ import { canonicalJson } from '../../src/base/json.js';
 import { decide } from '../../src/decide/decide.js';
 import { DecisionCache } from '../../src/decide/model/inputs.js';
 import { loadSource } from '../../src/fleet/loading.js';
-import { PaperFleet, sourceFiles } from '../support/in-memory-fleet.js';
+import { InMemoryFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -32,7 +32,7 @@ const clusters = [
 const everything = clusterPolicy('everything');
 
 async function fleetOf(...objects) {
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   await fleet.commit(clusters, everything, objects);
   return fleet;
 }
@@ -115,7 +115,7 @@ describe('substitution', () => {
   });
 
   it('is off unless asked for, and says so', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     const objects = [clusters, everything, configMap('x'), override('o', patch('add', '/data/key', '${cluster.name}'))];
     await fleet.commit(objects);
     expect(fleet.manifest('a', 'x').data.key).toBe('${cluster.name}');

@@ -3,7 +3,7 @@ import { checkSchema } from '../../src/api/source/schemas/check.js';
 import { overriders } from '../../src/api/source/schemas/overriders.js';
 import { editsOf } from '../../src/overrides/overriders.js';
 import { OverrideError } from '../../src/overrides/patch.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { clusterPolicy } from '../support/manifests.js';
 import { readVectors } from '../support/vectors.js';
 
@@ -37,7 +37,7 @@ it.skipIf(!cases)('overrides as Karmada does', () => {
 it.skipIf(!orders)('orders rules as Karmada does', async () => {
   expect(orders.length).toBeGreaterThan(0);
   for (const { id, resource, cluster, policies, expected } of orders) {
-    const { placements } = await new PaperFleet().commit(
+    const { placements } = await new InMemoryFleet().commit(
       resource,
       { apiVersion: 'cluster.karmada.io/v1alpha1', kind: 'Cluster', ...cluster },
       clusterPolicy('everything'),

@@ -7,7 +7,7 @@ import { yamlOf } from '../support/manifests.js';
 
 export const load = (...objects) => loadSource(sourceFiles({ 'all.yaml': yamlOf(...objects) }));
 
-/** The plan for making these objects the source of a PaperFleet. */
+/** The plan for making these objects the source of a InMemoryFleet. */
 export async function planOn(fleet, ...objects) {
   const { ledger, reports, now } = fleet;
   const state = {

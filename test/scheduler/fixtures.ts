@@ -1,4 +1,4 @@
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster } from '../support/manifests.js';
 
 /** The status of a cluster with this many pod slots, of which `used` are taken. */
@@ -11,20 +11,20 @@ export const aggregated = { replicaScheduling: { replicaDivisionPreference: 'Agg
 export const spreadBy = (spreadByField, minGroups, maxGroups = minGroups) => ({ spreadByField, minGroups, maxGroups });
 
 /** A fleet whose agents have all reported. `put` commits objects beside `clusters`, which a test may change. */
-export class ReportingFleet extends PaperFleet {
+export class ReportingFleet extends InMemoryFleet {
   clusters = {};
 
   /** Takes each cluster's fields by its name. A `status` among them is what its agent reports. */
   static async of(clusters) {
     const fleet = new ReportingFleet();
     for (const [name, { status, ...fields }] of Object.entries(clusters)) fleet.clusters[name] = fields;
-    await fleet.put();
+    await fleet.setResources();
     for (const [name, { status = room(100) }] of Object.entries(clusters)) fleet.report(name, { status });
     fleet.decide();
     return fleet;
   }
 
-  put(...objects) {
+  setResources(...objects) {
     return this.commit(
       Object.entries(this.clusters).map(([name, fields]) => cluster(name, fields)),
       ...objects,

@@ -7,7 +7,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest
 import { decideOffline, loadSource } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { HubRig, basics } from '../hub/rig.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, divided, on, policy, yamlOf } from '../support/manifests.js';
 import { configMap, crd, errorsOf, filesOf, keysOf, link, load, object, sourceOf } from './fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from './programs.js';
@@ -29,7 +29,7 @@ const dataOf = async (tree) =>
 async function rendered(tree) {
   const { decision, diagnostics } = await decideOffline(filesOf(tree), 0);
   expect(diagnostics).toEqual([]);
-  return Object.assign(new PaperFleet(), { ledger: decision!.ledger });
+  return Object.assign(new InMemoryFleet(), { ledger: decision!.ledger });
 }
 
 describe('a chart in the source', () => {
@@ -69,7 +69,7 @@ describe('a chart in the source', () => {
       },
     );
     const loader = new SourceLoader({ env });
-    const fleet = Object.assign(new PaperFleet(), { loaded: (await loadSource(filesOf(tree), loader)).usable });
+    const fleet = Object.assign(new InMemoryFleet(), { loaded: (await loadSource(filesOf(tree), loader)).usable });
     fleet.decide();
     expect([...'abcd'].map((name) => fleet.manifest(name, 'web').data.it)).toEqual([
       '{"x":1,"z":0}',
@@ -375,7 +375,7 @@ describe('a chart repository', () => {
         policy('plain', [web], divided(), { failover: { cluster: { purgeMode: 'Gracefully' } } }),
       ),
     });
-    const fleet = Object.assign(new PaperFleet(), { loaded: (await loadSource(files)).usable });
+    const fleet = Object.assign(new InMemoryFleet(), { loaded: (await loadSource(files)).usable });
     fleet.decide();
     for (const name of 'ab') fleet.report(name);
     fleet.decide();
@@ -388,7 +388,7 @@ describe('a chart repository', () => {
     expect(fleet.decide().changes).toEqual([]);
     expect(fleet.waits('web')).toEqual(['RenderFailed/ChartUnavailable on a,b']);
 
-    fleet.pulses.set('b', { commit: 'last', silent: true, silentForMs: 3_600_000 });
+    fleet.heartbeatStates.set('b', { commit: 'last', silent: true, silentForMs: 3_600_000 });
     for (let step = 0; step < 2; step++, fleet.now += 3_600_000) fleet.decide();
     expect(fleet.placed('plain')).toMatchObject({ a: 2 });
     expect([fleet.placed('web'), fleet.placed('widget')]).toEqual([

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { listRows } from '../../src/status/get/listing.js';
 import { clusterOverride, label } from '../overrides/fixtures.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, job, yamlOf } from '../support/manifests.js';
 import { errorsOf, load, manifestOf, object, placesOf, sourceOf } from './fixtures.js';
 
@@ -146,7 +146,7 @@ describe('a FederatedResourceQuota', () => {
   });
 
   it('gives each cluster its part, and sums what they use', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(
       ['a', 'b', 'c'].map((name) => cluster(name)),
       both,

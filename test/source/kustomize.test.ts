@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { decideOffline } from '../../src/fleet/loading.js';
 import { SourceLoader } from '../../src/source/loader.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, policy, yamlOf } from '../support/manifests.js';
 import { configMap, errorsOf, filesOf, keysOf, link, load, object, placesOf, sourceOf } from './fixtures.js';
 import { usePrograms } from './programs.js';
@@ -48,7 +48,7 @@ describe('roots', () => {
     const files = filesOf({ ...overlays, 'fleet.yaml': fleetOf(on('big', 'a'), on('./small/', 'b')) });
     const { decision, diagnostics } = await decideOffline(files, 0);
     expect(diagnostics).toEqual([]);
-    const fleet = Object.assign(new PaperFleet(), { ledger: decision!.ledger });
+    const fleet = Object.assign(new InMemoryFleet(), { ledger: decision!.ledger });
     expect(['a', 'b', 'c'].map((name) => fleet.manifest(name, 'web')?.spec.replicas)).toEqual([5, 1, undefined]);
     expect(fleet.placed('extra')).toEqual({ a: true });
   });

@@ -4,10 +4,10 @@ import { listFiles, writeFiles } from '../../src/git/trees.js';
 import { readLedger, writeLedger } from '../../src/state/ledger-branch.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../src/state/status-branch.js';
 import { readWorkCommit, writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, deployment, policy } from '../support/manifests.js';
 
-const fleet = new PaperFleet();
+const fleet = new InMemoryFleet();
 await fleet.commit(cluster('a'), cluster('b'), policy('all'), deployment('web', 2));
 fleet.report('a');
 const report = fleet.reports.get('a');

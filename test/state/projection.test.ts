@@ -5,7 +5,7 @@ import { ObjectStore } from '../../src/git/object-store.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { projectLedger } from '../../src/state/projection.js';
 import { writeWorkTree } from '../../src/state/work-branch.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, clusterPolicy, configMap, on } from '../support/manifests.js';
 
 const CLUSTERS = ['a', 'b', 'c'];
@@ -15,7 +15,7 @@ const edit = fc.record({ index: fc.nat(3), resource, isStoreEmptied: fc.boolean(
 it("gives each cluster its own Works' tree from a warm memo, also once the store has dropped them", () =>
   fc.assert(
     fc.asyncProperty(fc.array(edit, { minLength: 6, maxLength: 10 }), async (edits) => {
-      const [fleet, store, memo, objects] = [new PaperFleet(), new ObjectStore(), new SweptCache(), new Map()];
+      const [fleet, store, memo, objects] = [new InMemoryFleet(), new ObjectStore(), new SweptCache(), new Map()];
       for (const { index, resource, isStoreEmptied } of edits) {
         const map = resource && configMap(`c${index}`, { key: resource[0] }, { namespace: `n${index % 2}` });
         objects.set(index, resource ? [map, clusterPolicy(`p${index}`, [map], on(...resource[1]))] : []);

@@ -27,7 +27,7 @@ export async function run(...args) {
 export const watcherOf = (rig, remote = rig.remote) =>
   new FleetWatcher(new FleetReader(remote), 'main', () => rig.time);
 
-/** Pushes the source, ledger and reports of a PaperFleet to a HubRig's repository at once. `ages` are in milliseconds. */
+/** Pushes the source, ledger and reports of a InMemoryFleet to a HubRig's repository at once. `ages` are in milliseconds. */
 export async function publish(rig, paper, objects, ages = {}) {
   const { store, remote, time: now } = rig;
   const refs = await remote.listRefs(['refs/heads/']);

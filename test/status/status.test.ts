@@ -6,7 +6,7 @@ import { overviewOf } from '../../src/status/overview/overview.js';
 import { formatOverview } from '../../src/status/overview/text.js';
 import { waitForCommit } from '../../src/status/wait/wait.js';
 import { HubRig, basics } from '../hub/rig.js';
-import { PaperFleet } from '../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, configMap, namespace, policy } from '../support/manifests.js';
 import { publish, reportLike, run, watcherOf } from './status-rig.js';
 
@@ -16,7 +16,7 @@ test('a large fleet fits a screen, worst first', async () => {
   const rig = await HubRig.create();
   const names = [...Array(200).keys()].map((index) => `edge-${index}`);
   const kept = [names.map((name) => cluster(name)), policy('all'), names.slice(0, 50).map((name) => configMap(name))];
-  const paper = new PaperFleet();
+  const paper = new InMemoryFleet();
   await paper.commit(kept, cluster('old'), namespace('shop'));
   paper.report('old');
   await paper.commit(kept);

@@ -14,12 +14,12 @@ export const sourceFiles = (files) =>
   Object.entries(files).map(([path, text]) => ({ path, kind: 'file', read: () => Buffer.from(text) }));
 
 /** `decide` with its inputs held in memory. Every ledger goes through its stored form, as it does when a hub restarts. */
-export class PaperFleet {
+export class InMemoryFleet {
   ledger = emptyLedger('test');
   reports = new Map();
-  pulses = new Map();
+  heartbeatStates = new Map();
   now = Date.parse('2030-01-01T00:00:00Z');
-  memo = new DecisionCache();
+  cache = new DecisionCache();
   pastSources = new Map();
   loaded;
   decision;
@@ -43,10 +43,10 @@ export class PaperFleet {
       pin: this.pin,
       pastSources: this.pastSources,
       reports: this.reports,
-      pulses: this.pulses,
+      heartbeatStates: this.heartbeatStates,
       now: this.now,
     };
-    this.decision = decide({ ...inputs, ledger: this.ledger }, this.memo);
+    this.decision = decide({ ...inputs, ledger: this.ledger }, this.cache);
     expect(this.decision.converged, 'converged').toBe(true);
     const store = new ObjectStore();
     this.ledger = readLedger(store, writeLedger(store, this.decision.ledger, { previous: undefined, now: this.now }));
@@ -82,7 +82,7 @@ export class PaperFleet {
   }
 
   /** Has these clusters report all their Works healthy, and decides. A move needs that to finish. */
-  arrive(...clusters) {
+  reportHealthy(...clusters) {
     for (const cluster of clusters) this.report(cluster);
     return this.decide();
   }

@@ -1,8 +1,8 @@
-import { PaperFleet } from './in-memory-fleet.js';
+import { InMemoryFleet } from './in-memory-fleet.js';
 
-/** A PaperFleet whose agents keep a slot for each share, as real ones do. */
-export class JobFleet extends PaperFleet {
-  slots = new Map();
+/** A InMemoryFleet whose agents keep a slot for each share, as real ones do. */
+export class JobFleet extends InMemoryFleet {
+  shareReports = new Map();
 
   /** Joins the clusters and has each one report, so that they can be given Jobs. */
   static async of(clusters, status = {}) {
@@ -14,17 +14,20 @@ export class JobFleet extends PaperFleet {
   }
 
   report(cluster, options = {}) {
-    super.report(cluster, { about: ({ share }) => ({ share: this.slots.get(`${cluster} ${share?.id}`) }), ...options });
+    super.report(cluster, {
+      about: ({ share }) => ({ share: this.shareReports.get(`${cluster} ${share?.id}`) }),
+      ...options,
+    });
   }
 
   /** Has a cluster say this of each share of a Job that it has not ended, and the hub decide. */
-  say(cluster, name, state, counts = {}) {
+  reportShares(cluster, name, state, counts = {}) {
     for (const { share, manifest } of this.works(cluster).filter(
       ({ share }) => share?.job === name && share.phase !== 'Closed',
     )) {
       const uid = state === 'NeverStarted' ? undefined : `uid-${cluster}-${share.id}`;
       const succeeded = state === 'Complete' ? (manifest.spec.completions ?? 1) : 0;
-      this.slots.set(`${cluster} ${share.id}`, { id: share.id, state, uid, succeeded, failed: 0, ...counts });
+      this.shareReports.set(`${cluster} ${share.id}`, { id: share.id, state, uid, succeeded, failed: 0, ...counts });
     }
     this.report(cluster);
     return this.decide();

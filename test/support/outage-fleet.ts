@@ -10,7 +10,7 @@ export const tolerating = (tolerationSeconds, key = TAINTS.unreachable) => ({
 });
 
 /** An affinity term for each cluster, in order of preference. */
-export const inTurn = (...names) => ({
+export const orderedAffinities = (...names) => ({
   clusterAffinities: names.map((name) => ({ affinityName: name, clusterNames: [name] })),
 });
 
@@ -38,14 +38,14 @@ export class OutageFleet extends JobFleet {
   static async running(names, ...objects) {
     const fleet = new this();
     for (const name of names) fleet.clusters[name] = {};
-    await fleet.put();
+    await fleet.setResources();
     for (const name of names) fleet.report(name, { status: room(100) });
-    await fleet.put(...objects);
-    fleet.arrive(...names);
+    await fleet.setResources(...objects);
+    fleet.reportHealthy(...names);
     return fleet;
   }
 
-  put(...objects) {
+  setResources(...objects) {
     this.objects = objects;
     return this.commit(
       Object.entries(this.clusters).map(([name, fields]) => cluster(name, fields)),
@@ -56,27 +56,28 @@ export class OutageFleet extends JobFleet {
   /** Commits these fields of a Cluster, and changes nothing else. */
   editCluster(name, fields) {
     this.clusters[name] = fields;
-    return this.put(...this.objects);
+    return this.setResources(...this.objects);
   }
 
-  silence(...names) {
-    for (const name of names) this.pulses.set(name, { commit: 'last', silent: true, late: true, silentForMs: 0 });
+  stopHeartbeats(...names) {
+    for (const name of names)
+      this.heartbeatStates.set(name, { commit: 'last', silent: true, late: true, silentForMs: 0 });
     return this.decide();
   }
 
-  revive(...names) {
-    for (const name of names) this.pulses.set(name, { commit: `beat-${++this.#beats}`, silent: false });
+  resumeHeartbeats(...names) {
+    for (const name of names) this.heartbeatStates.set(name, { commit: `beat-${++this.#beats}`, silent: false });
     return this.decide();
   }
 
-  pass(seconds) {
+  advanceSeconds(seconds) {
     this.now += seconds * 1000;
-    for (const pulse of this.pulses.values()) if (pulse.silent) pulse.silentForMs += seconds * 1000;
+    for (const pulse of this.heartbeatStates.values()) if (pulse.silent) pulse.silentForMs += seconds * 1000;
     return this.decide();
   }
 
   /** Has these clusters report that their Deployments are unhealthy, and decides. */
-  ail(...names) {
+  reportUnhealthy(...names) {
     const about = ({ manifest }) => (manifest.kind === 'Deployment' ? { health: 'Unhealthy' } : {});
     for (const name of names) this.report(name, { about });
     return this.decide();

@@ -6,7 +6,7 @@ import { clockWaits } from '../../../src/status/overview/clock-waits.js';
 import { cronJob } from '../../support/cron-jobs.js';
 import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, deployment, divided, job, on, policy } from '../../support/manifests.js';
-import { OutageFleet, fleetSettings, inTurn, tolerating } from '../../support/outage-fleet.js';
+import { OutageFleet, fleetSettings, orderedAffinities, tolerating } from '../../support/outage-fleet.js';
 import { HOUR, MINUTE, RolloutFleet, rollout, scaler, stage, web } from '../features/rollouts/rollout-fleet.js';
 
 const DAY = 24 * HOUR;
@@ -47,7 +47,7 @@ describe('a fleet CronJob', () => {
     static async begin(error = 0, spec = {}) {
       const fleet = new Ticking();
       await fleet.commit(cluster('a'));
-      fleet.arrive('a');
+      fleet.reportHealthy('a');
       await offBy(fleet, error, () => fleet.commit(cluster('a'), cronJob('t', spec), policy('p', undefined, on('a'))));
       return fleet;
     }
@@ -61,9 +61,9 @@ describe('a fleet CronJob', () => {
         this.decide();
         for (const { share } of this.works('a').filter(({ share }) => share.phase === 'Open')) {
           this.fired.push(Number(share.job.slice(2)) - START / MINUTE);
-          this.say('a', share.job, 'Complete', { startTime: time, completionTime: time });
+          this.reportShares('a', share.job, 'Complete', { startTime: time, completionTime: time });
         }
-        this.slots.clear();
+        this.shareReports.clear();
       }
       return this.fired.slice(before);
     }
@@ -134,7 +134,7 @@ describe('a fleet CronJob', () => {
       const { loaded, reports, now } = fleet;
       fleet.ledger = recoverLedger({ ...loaded, branches: new Map([['a', branch]]), reports, now });
       fleet.decide();
-      fleet.arrive('a');
+      fleet.reportHealthy('a');
     });
     expect(fleet.tick(3, -4 * MINUTE)).toEqual([]);
     expect(fleet.tick(3).slice(-2)).toEqual([8, 9]);
@@ -224,11 +224,11 @@ describe('an explicit rememberJobsFor', () => {
   async function finished() {
     const fleet = await JobFleet.of([cluster('a')]);
     await fleet.commit(always, job('j'));
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     return fleet;
   }
   async function runsOnRevert(fleet, days) {
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     fleet.now += days * DAY;
     await fleet.commit(always, job('j'));
     return fleet.works('a').length > 0;
@@ -284,7 +284,7 @@ describe('a wait', () => {
 
   async function tainted(error) {
     const app = deployment('web', 1);
-    const placement = { ...inTurn('a', 'b'), ...tolerating(600, 'repair') };
+    const placement = { ...orderedAffinities('a', 'b'), ...tolerating(600, 'repair') };
     const fleet = await OutageFleet.running('ab', app, policy('p', [app], placement));
     await offBy(fleet, error, () => fleet.editCluster('a', { taints: [{ key: 'repair', effect: 'NoExecute' }] }));
     return fleet;
@@ -292,22 +292,22 @@ describe('a wait', () => {
 
   it.each(wrong())('for a taint that was first seen with a clock %s lasts as long as it should', async (_, error) => {
     const fleet = await tainted(error);
-    const hasMoved = (seconds) => (fleet.pass(seconds), 'b' in fleet.placed('web'));
+    const hasMoved = (seconds) => (fleet.advanceSeconds(seconds), 'b' in fleet.placed('web'));
     expect([0, 590, 20].map(hasMoved)).toEqual([false, false, true]);
   });
 
   it.each(wrong())('for the limit on evictions goes on after a clock %s', async (_, error) => {
     const apps = Array.from({ length: 10 }, (_, index) => deployment(`app-${index}`, 1));
-    const placed = policy('p', apps, inTurn('a', 'b'), { failover: { cluster: {} } });
+    const placed = policy('p', apps, orderedAffinities('a', 'b'), { failover: { cluster: {} } });
     const fleet = await OutageFleet.running('ab', apps, placed, fleetSettings({ evictionsPerMinute: 4 }));
-    await offBy(fleet, error, () => fleet.silence('a'));
-    expect([0, 14, 2].map((seconds) => (fleet.pass(seconds), fleet.works('b').length))).toEqual([4, 4, 5]);
+    await offBy(fleet, error, () => fleet.stopHeartbeats('a'));
+    expect([0, 14, 2].map((seconds) => (fleet.advanceSeconds(seconds), fleet.works('b').length))).toEqual([4, 4, 5]);
   });
 
   it.each(wrong())("for a former member's repository keeps its age after a clock %s", async (_, error) => {
     const fleet = await OutageFleet.running('a');
     await offBy(fleet, error, async () => {
-      await fleet.put(cluster('b'));
+      await fleet.setResources(cluster('b'));
       fleet.ledger = { ...fleet.ledger, departures: [{ name: 'gone', stateRepo: 'state.git', since: fleet.now }] };
     });
     fleet.decide();
@@ -319,22 +319,22 @@ describe('a wait', () => {
     const { sequence } = fleet.ledger;
     for (let poll = 0; poll < 10; poll++) {
       await offBy(fleet, -HOUR);
-      fleet.pass(10);
+      fleet.advanceSeconds(10);
     }
     expect([fleet.ledger.sequence - sequence, fleet.placed('web')]).toEqual([2, { a: 1 }]);
   });
 
   it.each(['a taint', 'ill health'])('for %s that is over is not begun again by a second hub', async (cause) => {
     const app = deployment('web', 1);
-    const placement = { ...inTurn('a'), ...tolerating(60, 'repair') };
+    const placement = { ...orderedAffinities('a'), ...tolerating(60, 'repair') };
     const failover = { application: { decisionConditions: { tolerationSeconds: 60 } } };
     const fleet = await OutageFleet.running('a', app, policy('p', [app], placement, { failover, propagateDeps: true }));
     if (cause === 'a taint') await fleet.editCluster('a', { taints: [{ key: 'repair', effect: 'NoExecute' }] });
-    else fleet.ail('a');
+    else fleet.reportUnhealthy('a');
     const poll = async (times) => {
       for (let each = 0; each < times; each++) {
         await offBy(fleet, HOUR);
-        fleet.pass(10);
+        fleet.advanceSeconds(10);
       }
       return fleet.ledger.sequence;
     };

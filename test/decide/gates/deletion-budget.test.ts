@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { configMap, deployment, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, inTurn } from '../../support/outage-fleet.js';
+import { DRAINED, OutageFleet, orderedAffinities } from '../../support/outage-fleet.js';
 
 const WEEK = 7 * 86_400;
 const OVER_BUDGET = ['HeldDeletion/OverBudget on a'];
@@ -16,13 +16,13 @@ const failsOver = (purgeMode: string) => ({
 
 describe('the deletion budget, on a cluster that a workload was evicted from', () => {
   it.each(['Never', 'Gracefully', 'Directly'])('counts the moves of another policy, under %s', async (purgeMode) => {
-    const workload = [web, policy('web', [web], inTurn('a', 'b'), failsOver(purgeMode))];
+    const workload = [web, policy('web', [web], orderedAffinities('a', 'b'), failsOver(purgeMode))];
     const fleet = await OutageFleet.running('ab', workload, maps, policy('maps', maps, on('a', 'b')));
-    fleet.ail('a');
-    fleet.pass(60);
-    fleet.arrive('b');
-    fleet.pass(WEEK);
-    await fleet.put(workload, maps, policy('maps', maps, on('b')));
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy('b');
+    fleet.advanceSeconds(WEEK);
+    await fleet.setResources(workload, maps, policy('maps', maps, on('b')));
     expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
     expect(fleet.works('a').filter(({ manifest }) => manifest.kind === 'ConfigMap')).toHaveLength(40);
   });
@@ -36,21 +36,21 @@ describe('the deletion budget, on a cluster that a workload was evicted from', (
     };
     const fleet = await OutageFleet.running('ab');
     await fleet.editCluster('a', { labels: { role: 'main' } });
-    await fleet.put(web, maps, policy('all', undefined, byLabel, failsOver('Gracefully')));
-    fleet.ail('a');
-    fleet.pass(60);
-    fleet.arrive('b');
+    await fleet.setResources(web, maps, policy('all', undefined, byLabel, failsOver('Gracefully')));
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy('b');
     await fleet.editCluster('a', {});
     expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
   });
 
   it('counts a dependency that its own policy moves', async () => {
-    const workload = [mounting, policy('web', [web], inTurn('a', 'b'), failsOver('Gracefully'))];
+    const workload = [mounting, policy('web', [web], orderedAffinities('a', 'b'), failsOver('Gracefully'))];
     const fleet = await OutageFleet.running('ab', workload, maps, policy('maps', maps, on('a', 'b')));
-    fleet.ail('a');
-    fleet.pass(60);
-    fleet.arrive('b');
-    await fleet.put(workload, maps, policy('maps', maps, on('b')));
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy('b');
+    await fleet.setResources(workload, maps, policy('maps', maps, on('b')));
     expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
   });
 
@@ -58,22 +58,22 @@ describe('the deletion budget, on a cluster that a workload was evicted from', (
     const other = { ...mounting, metadata: { name: 'other' } };
     const objects = (home: string) => [
       [mounting, other, maps],
-      policy('web', [web], inTurn('a', 'b'), failsOver('Gracefully')),
+      policy('web', [web], orderedAffinities('a', 'b'), failsOver('Gracefully')),
       policy('other', [other], on(home), { propagateDeps: true }),
     ];
     const fleet = await OutageFleet.running('ab', objects('a'));
-    fleet.ail('a');
-    fleet.pass(60);
-    fleet.arrive('b');
-    await fleet.put(objects('b'));
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy('b');
+    await fleet.setResources(objects('b'));
     expect(fleet.waits('c0')).toEqual(OVER_BUDGET);
   });
 
   it('does not count the dependencies that follow it', async () => {
-    const placement = policy('web', [web], inTurn('a', 'b'), { propagateDeps: true });
+    const placement = policy('web', [web], orderedAffinities('a', 'b'), { propagateDeps: true });
     const fleet = await OutageFleet.running('ab', mounting, maps, placement);
     await fleet.editCluster('a', DRAINED);
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect([fleet.works('a').length, fleet.works('b').length, fleet.codes]).toEqual([0, 41, []]);
   });
 });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { PaperFleet } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import {
   approval,
   cluster,
@@ -17,7 +17,7 @@ const all = clusterPolicy('all');
 const maps = (count, prefix = 'c') => Array.from({ length: count }, (_, index) => configMap(`${prefix}${index}`));
 
 async function fleetOf(...objects) {
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   await fleet.commit(...objects);
   return fleet;
 }
@@ -117,7 +117,7 @@ describe('deletions that always wait', () => {
     await fleet.commit(a, b, web, policy('p', [web], on('typo')));
     expect(fleet.waits('web')).toEqual(['HeldDeletion/LastCopy on a']);
     await fleet.commit(a, b, web, policy('p', [web], on('b')));
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.placed('web')).toEqual({ b: 2 });
   });
 
@@ -177,10 +177,10 @@ describe('an approval', () => {
 
 describe('a cluster that leaves', () => {
   it('waits for its agent again, if it came back before that had confirmed its first leaving', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     const [a, b] = [cluster('a'), cluster('b')];
     await fleet.commit(a, b, policy('all'), configMap('c'));
-    fleet.arrive('a', 'b');
+    fleet.reportHealthy('a', 'b');
     const rest = [a, policy('all', undefined, on('a')), configMap('c'), approval('x', { clusters: ['b'] })];
     await fleet.commit(rest);
     await fleet.commit(rest, b);
@@ -210,7 +210,7 @@ describe('a cluster that leaves', () => {
     expect(fleet.waits('web')).toEqual(['MakeBeforeBreak/AwaitingReplacement on a']);
     const advice = fleet.decide().diagnostics.find(({ code }) => code === 'ClusterLeaving');
     expect(advice.message).toContain('gives up what it runs');
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.works('a')).toEqual([]);
     fleet.report('a', { deletions: [{ key: 'apps/Deployment/default/web', reason: 'Terminating' }] });
     expect(fleet.decide().ledger.members.has('a')).toBe(true);

@@ -68,17 +68,17 @@ describe("Argo CD's hooks", () => {
 describe('an object that is out, and turns out to be a skipped hook', () => {
   it('is orphaned and not deleted', async () => {
     const fleet = await OutageFleet.running('a', all, deployment('web', 1));
-    await fleet.put(all, deployment('web', 1, { metadata: hook('Skip') }));
+    await fleet.setResources(all, deployment('web', 1, { metadata: hook('Skip') }));
     expect(fleet.works('a')).toMatchObject([{ preserveOnDeletion: true }]);
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect(fleet.works('a')).toEqual([]);
   });
 
   it('finishes where it has started, starts nowhere else, and does not run again', async () => {
     const both = policy('p', undefined, on('a', 'b'));
     const fleet = await OutageFleet.running('ab', both, job('wipe'));
-    fleet.say('a', 'wipe', 'Claimed');
-    await fleet.put(both, job('wipe', { metadata: hook('PostDelete') }));
+    fleet.reportShares('a', 'wipe', 'Claimed');
+    await fleet.setResources(both, job('wipe', { metadata: hook('PostDelete') }));
     const orders = ['a', 'b'].flatMap((name) =>
       fleet.works(name).map(({ share, preserveOnDeletion }) => [share.phase, share.withdraw, preserveOnDeletion]),
     );
@@ -86,10 +86,10 @@ describe('an object that is out, and turns out to be a skipped hook', () => {
       ['Started', undefined, true],
       ['Open', 'IfUnstarted', true],
     ]);
-    fleet.say('b', 'wipe', 'NeverStarted');
-    fleet.arrive('a');
+    fleet.reportShares('b', 'wipe', 'NeverStarted');
+    fleet.reportHealthy('a');
     expect(fleet.binding('wipe')).toBeUndefined();
-    await fleet.put(both, job('wipe'));
+    await fleet.setResources(both, job('wipe'));
     expect([fleet.works('a'), fleet.codes]).toEqual([[], ['JobAlreadyRan']]);
   });
 });
@@ -100,7 +100,7 @@ describe('a hook annotation that an override adds', () => {
     const overrideRules = [{ targetCluster: { clusterNames: ['a'] }, overriders }];
     const override = { ...policy('x'), kind: 'OverridePolicy', spec: { overrideRules } };
     const fleet = await OutageFleet.running('ab', all);
-    await fleet.put(all, override, job('wipe'));
+    await fleet.setResources(all, override, job('wipe'));
     expect([fleet.works('a').length, fleet.works('b').length]).toEqual([0, 1]);
     expect(fleet.decision.diagnostics).toContainEqual(
       expect.objectContaining({ code: 'HookNotRun', message: expect.stringMatching(/on a: .*override.*PostDelete/) }),

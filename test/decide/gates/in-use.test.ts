@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { PaperFleet } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import { cluster, clusterPolicy, configMap } from '../../support/manifests.js';
 
 const rule = (...dependencies: string[]) => ({
@@ -31,7 +31,7 @@ describe('what a Lua rule says that a running workload needs', () => {
     ['in no namespace', `${ROLE}, name = "used"`, role],
     ['in no namespace, by label', `${ROLE}, ${BY_LABEL}`, role],
   ])('stays until the workload goes, when it is %s', async (_, reference, used) => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(fleetWith(reference), widget, used);
     await fleet.commit(fleetWith(reference), widget);
     expect([fleet.placed('used'), fleet.waits('used')]).toEqual([{ a: true }, ['InUse/Referenced on a']]);
@@ -41,7 +41,7 @@ describe('what a Lua rule says that a running workload needs', () => {
 
   it('does not include an object of the same name in a third namespace', async () => {
     const rest = [fleetWith(`${MAP}, name = "used", namespace = "shared"`), widget];
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(rest, mapIn('shop'), mapIn('third'));
     await fleet.commit(rest);
     expect(fleet.binding('used')).toBeUndefined();
@@ -55,7 +55,7 @@ describe('while the Lua rule of a running workload throws', () => {
   const HELD = ['InUse/RuleFailed on a'];
 
   it('a ConfigMap in its namespace stays until the rule is fixed, and one elsewhere goes', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(all, broken, widget, mapIn('shop'), configMap('other', undefined, { namespace: 'third' }));
     await fleet.commit(all, broken, widget);
     expect([fleet.waits('used'), fleet.binding('other')]).toEqual([HELD, undefined]);
@@ -65,7 +65,7 @@ describe('while the Lua rule of a running workload throws', () => {
   });
 
   it('what the rule held before stays held', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(all, working, widget, mapIn('shared'));
     await fleet.commit(all, working, widget);
     await fleet.commit(all, broken, widget);
@@ -74,7 +74,7 @@ describe('while the Lua rule of a running workload throws', () => {
 
   it('what the rule brought along stays, also in later decisions', async () => {
     const rest = [cluster('a'), clusterPolicy('widgets', [widget], {}, { propagateDeps: true }), widget];
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(rest, working, mapIn('shared'));
     await fleet.commit(rest, broken);
     await fleet.commit(rest, broken, cluster('b'));

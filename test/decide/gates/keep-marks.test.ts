@@ -9,7 +9,7 @@ import {
   policy,
   widgetCrd,
 } from '../../support/manifests.js';
-import { OutageFleet, inTurn } from '../../support/outage-fleet.js';
+import { OutageFleet, orderedAffinities } from '../../support/outage-fleet.js';
 
 const SYNC = 'argocd.argoproj.io/sync-options';
 const KEEP = { annotations: { [SYNC]: 'Prune=false' } };
@@ -23,7 +23,7 @@ const preserved = (fleet: OutageFleet, cluster: string): string[] =>
 /** Whether the last Work that the agent confirms, before the resource leaves the cluster, says to keep the object. */
 function leavesPreserved(fleet: OutageFleet, name: string, cluster = 'a'): boolean {
   const said = preserved(fleet, cluster).includes(name);
-  fleet.arrive(...fleet.ledger.members.keys());
+  fleet.reportHealthy(...fleet.ledger.members.keys());
   expect(fleet.placed(name)).not.toHaveProperty(cluster);
   return said;
 }
@@ -43,8 +43,8 @@ describe("another tool's mark", () => {
     ['annotations', 'kapp.k14s.io/delete-strategy', 'orphan'],
   ])('keeps an object with the %s %s: %s, also for an agent that skips commits', async (field, key, value) => {
     const fleet = await OutageFleet.running('a', all, marked({}));
-    await fleet.put(all, marked({ [field]: { [key]: value } }));
-    await fleet.put(all);
+    await fleet.setResources(all, marked({ [field]: { [key]: value } }));
+    await fleet.setResources(all);
     expect(fleet.waits('kept')).toEqual(['Preservation/AwaitingReport on a']);
     expect(leavesPreserved(fleet, 'kept')).toBe(true);
   });
@@ -56,7 +56,7 @@ describe("another tool's mark", () => {
   ])('is not %s: %s', async (key, value) => {
     const fleet = await OutageFleet.running('a', all, marked({ annotations: { [key]: value } }));
     expect(preserved(fleet, 'a')).toEqual([]);
-    await fleet.put(all);
+    await fleet.setResources(all);
     expect(fleet.works('a')).toEqual([]);
   });
 
@@ -65,24 +65,24 @@ describe("another tool's mark", () => {
     const overrideRules = [{ targetCluster: { clusterNames: ['a'] }, overriders }];
     const override = { ...policy('x'), kind: 'OverridePolicy', spec: { overrideRules } };
     const fleet = await OutageFleet.running('ab', all, marked({}));
-    await fleet.put(all, override, marked({}));
-    await fleet.put(all);
+    await fleet.setResources(all, override, marked({}));
+    await fleet.setResources(all);
     expect(fleet.placed('kept')).toEqual({ a: true });
     expect(leavesPreserved(fleet, 'kept')).toBe(true);
   });
 
   it('keeps the old copy of what moves in the very commit that adds it', async () => {
     const fleet = await OutageFleet.running('ab', marked({}), policy('p', undefined, on('a')));
-    await fleet.put(marked(), policy('p', undefined, on('b')));
+    await fleet.setResources(marked(), policy('p', undefined, on('b')));
     expect(leavesPreserved(fleet, 'kept')).toBe(true);
   });
 
   it('orphans nothing without approval when its cluster or its last place goes', async () => {
     const fleet = await OutageFleet.running('ab', marked(), policy('p', undefined, on('a')));
-    await fleet.put(marked(), policy('p', undefined, on('typo')));
+    await fleet.setResources(marked(), policy('p', undefined, on('typo')));
     expect(fleet.waits('kept')).toEqual(['HeldDeletion/LastCopy on a']);
     delete fleet.clusters['a'];
-    await fleet.put(marked(), all);
+    await fleet.setResources(marked(), all);
     expect(fleet.waits('kept')).toEqual(['HeldDeletion/ClusterLeft on a']);
   });
 
@@ -92,17 +92,17 @@ describe("another tool's mark", () => {
     [widgetCrd('example.com'), widget],
   ])('keeps the $kind that would take the object along', async (container, inside) => {
     const fleet = await OutageFleet.running('a', all, container, inside);
-    await fleet.put(all);
+    await fleet.setResources(all);
     expect(leavesPreserved(fleet, container.metadata.name)).toBe(true);
   });
 
   it.each(['Prune=confirm', 'Replace=true,Delete=confirm'])('%s holds the deletion for an approval', async (value) => {
     const object = marked({ annotations: { [SYNC]: value } });
     const fleet = await OutageFleet.running('a', all, object);
-    await fleet.put(all);
+    await fleet.setResources(all);
     expect([fleet.waits('kept'), preserved(fleet, 'a')]).toEqual([['HeldDeletion/Protected on a'], []]);
     expect(fleet.binding('kept').waits[0].message).toContain(`${SYNC}: ${value.split(',').at(-1)}`);
-    await fleet.put(all, approval('yes', { resources: [object] }));
+    await fleet.setResources(all, approval('yes', { resources: [object] }));
     expect(fleet.works('a')).toEqual([]);
   });
 });
@@ -116,7 +116,7 @@ describe("a policy's preserveResourcesOnDeletion", () => {
   ])('keeps the $kind that would take the object along', async (container, inside) => {
     const policies = [all, clusterPolicy('keep', [inside], {}, { preserveResourcesOnDeletion: true, priority: 1 })];
     const fleet = await OutageFleet.running('a', policies, container, inside);
-    await fleet.put(policies);
+    await fleet.setResources(policies);
     expect(leavesPreserved(fleet, container.metadata.name)).toBe(true);
   });
 });
@@ -134,33 +134,37 @@ describe('a kept copy that must not run beside its successor', () => {
 
   async function expectHeldUntilApproved(fleet: OutageFleet, object: object, after: object) {
     expect(fleet.waits('it')).toContain('HeldDeletion/WouldRunTwice on a');
-    fleet.arrive('a', 'b');
+    fleet.reportHealthy('a', 'b');
     expect(Object.keys(fleet.placed('it'))).toEqual(['a']);
 
-    await fleet.put(...fleet.objects, approval('yes', { resources: [object] }));
-    fleet.pass(60);
+    await fleet.setResources(...fleet.objects, approval('yes', { resources: [object] }));
+    fleet.advanceSeconds(60);
     expect(fleet.waits('it')).toContain('Preservation/AwaitingUnmark on a');
     expect([fleet.manifest('a', 'it').metadata.annotations?.[SYNC], preserved(fleet, 'a')]).toEqual([undefined, []]);
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect(fleet.placed('it')).toEqual({});
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect(fleet.placed('it')).toEqual(after);
   }
 
   it('waits for an approval when it is a CronJob that moves', async () => {
     const fleet = await OutageFleet.running('ab', cronJob(), policy('p', undefined, on('a')));
-    await fleet.put(cronJob(), policy('p', undefined, on('b')));
+    await fleet.setResources(cronJob(), policy('p', undefined, on('b')));
     await expectHeldUntilApproved(fleet, cronJob(), { b: true });
   });
 
   it('waits for an approval when the hub is to fire it', async () => {
     const fleet = await OutageFleet.running('ab', cronJob(), policy('p', undefined, on('a')));
-    await fleet.put(cronJob({ 'gitmada.io/cron': 'Fleet' }), policy('p', undefined, on('a')));
+    await fleet.setResources(cronJob({ 'gitmada.io/cron': 'Fleet' }), policy('p', undefined, on('a')));
     await expectHeldUntilApproved(fleet, cronJob(), {});
   });
 
   it('waits for an approval under purgeMode: Directly', async () => {
-    const fleet = await OutageFleet.running('ab', workload, policy('p', undefined, inTurn('a', 'b'), { failover }));
+    const fleet = await OutageFleet.running(
+      'ab',
+      workload,
+      policy('p', undefined, orderedAffinities('a', 'b'), { failover }),
+    );
     await fleet.editCluster('a', { taints: [{ key: 'repair', effect: 'NoExecute' }] });
     await expectHeldUntilApproved(fleet, workload, { b: 1 });
   });

@@ -4,7 +4,7 @@ import { sum } from '../../../src/base/collections.js';
 import { countsByCluster } from '../../../src/scheduler/schedule.js';
 import { aggregated, spreadBy } from '../../scheduler/fixtures.js';
 import { deployment, divided, dynamic, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, inTurn, rebalancer, tolerating } from '../../support/outage-fleet.js';
+import { DRAINED, OutageFleet, orderedAffinities, rebalancer, tolerating } from '../../support/outage-fleet.js';
 
 const NAMES = [...'abcd'];
 const aCluster = fc.constantFrom(...NAMES);
@@ -19,7 +19,7 @@ const placements = fc.oneof(
     .map(([names, division]) => ({ ...on(...names), ...division })),
   fc
     .tuple(someClusters, fc.constantFrom({}, dynamic))
-    .map(([names, division]) => ({ ...inTurn(...names), ...division })),
+    .map(([names, division]) => ({ ...orderedAffinities(...names), ...division })),
 );
 const policies = fc.record({ placement: placements, patience: fc.constantFrom(undefined, 0, 20) });
 const marks = fc.constantFrom({}, DRAINED, { taints: [{ key: 'repair', effect: 'NoExecute' }] });
@@ -50,7 +50,7 @@ async function play({ first, replicas: [from, to], events }) {
   const sync = (name, started) => {
     const count = fleet.placed('web')[name] ?? 0;
     ready[name] = started ? count : Math.min(ready[name] ?? 0, count);
-    return ready[name] === count ? fleet.arrive(name) : fleet.ail(name);
+    return ready[name] === count ? fleet.reportHealthy(name) : fleet.reportUnhealthy(name);
   };
   // As if every agent applied its branch this instant.
   const check = () => {
@@ -60,21 +60,22 @@ async function play({ first, replicas: [from, to], events }) {
   };
 
   let current = first;
-  await fleet.put(objectsOf(to, current));
+  await fleet.setResources(objectsOf(to, current));
   for (const [index, [kind, subject, value]] of events.entries()) {
-    if (kind === 'edit') await fleet.put(objectsOf(to, (current = subject)));
+    if (kind === 'edit') await fleet.setResources(objectsOf(to, (current = subject)));
     if (kind === 'mark') await fleet.editCluster(subject, value);
-    if (kind === 'kill' && !dead.has(subject)) fleet.silence(subject);
+    if (kind === 'kill' && !dead.has(subject)) fleet.stopHeartbeats(subject);
     if (kind === 'kill') dead.add(subject);
-    if (kind === 'wake' && dead.delete(subject)) fleet.revive(subject);
+    if (kind === 'wake' && dead.delete(subject)) fleet.resumeHeartbeats(subject);
     if (kind === 'sync' && !dead.has(subject)) sync(subject, value);
-    if (kind === 'rebalance') await fleet.put(objectsOf(to, current), rebalancer(`r${index}`, deployment('web', to)));
+    if (kind === 'rebalance')
+      await fleet.setResources(objectsOf(to, current), rebalancer(`r${index}`, deployment('web', to)));
     // All waits together stay within the grace period.
-    if (kind === 'wait') fleet.pass(25);
+    if (kind === 'wait') fleet.advanceSeconds(25);
     check();
   }
 
-  fleet.revive(...dead);
+  fleet.resumeHeartbeats(...dead);
   for (let round = 0; round < 3; round++) {
     for (const name of NAMES) {
       sync(name, true);
@@ -82,7 +83,7 @@ async function play({ first, replicas: [from, to], events }) {
     }
   }
   const { ledger } = fleet;
-  expect(fleet.pass(86_400)).toMatchObject({ ledger: { sequence: ledger.sequence }, wakeAt: undefined });
+  expect(fleet.advanceSeconds(86_400)).toMatchObject({ ledger: { sequence: ledger.sequence }, wakeAt: undefined });
   const { schedule, waits } = fleet.binding('web');
   expect(waits.filter(({ reason }) => !['NoDestination', 'LastCopy'].includes(reason))).toEqual([]);
   if (schedule.reason !== 'Success') return void expect(fleet.codes).toContain(schedule.reason);

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../../src/api/source/failover.js';
 import { room, spreadBy } from '../../scheduler/fixtures.js';
 import { configMap, deployment, divided, dynamic, job, on, policy } from '../../support/manifests.js';
-import { DRAINED, OutageFleet, fleetSettings, inTurn } from '../../support/outage-fleet.js';
+import { DRAINED, OutageFleet, fleetSettings, orderedAffinities } from '../../support/outage-fleet.js';
 
 const web = deployment('web', 4);
 const service = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'front' }, spec: { ports: [{ port: 80 }] } };
@@ -11,19 +11,19 @@ const AWAITING = ['MakeBeforeBreak/AwaitingReplacement on a'];
 
 async function moving(...more) {
   const fleet = await OutageFleet.running('abc', web, all(on('a')), more);
-  await fleet.put(web, all(on('b')), more);
+  await fleet.setResources(web, all(on('b')), more);
   return fleet;
 }
 
 describe('make-before-break', () => {
   it('holds the count and not the image, until every new replica is healthy', async () => {
     const fleet = await OutageFleet.running('abc', web, all(divided({ a: 1 })));
-    await fleet.put(deployment('web', 4, { image: 'nginx:1.28' }), all(divided({ a: 2, b: 1, c: 1 })));
-    fleet.arrive('b');
-    fleet.ail('c');
+    await fleet.setResources(deployment('web', 4, { image: 'nginx:1.28' }), all(divided({ a: 2, b: 1, c: 1 })));
+    fleet.reportHealthy('b');
+    fleet.reportUnhealthy('c');
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 4, b: 1, c: 1 }, AWAITING]);
     expect(fleet.manifest('a', 'web').spec.template.spec.containers[0].image).toBe('nginx:1.28');
-    fleet.arrive('c');
+    fleet.reportHealthy('c');
     expect([fleet.placed('web'), fleet.binding('web').move]).toEqual([{ a: 2, b: 1, c: 1 }, undefined]);
   });
 
@@ -32,24 +32,24 @@ describe('make-before-break', () => {
     [90, [fleetSettings({ moveGracePeriod: '90s' })]],
   ])('gives up after %i s, counted from when the new cluster took up its Work', async (seconds, more) => {
     const fleet = await moving(...more);
-    expect(fleet.pass(3600).wakeAt).toBeUndefined();
-    expect(fleet.ail('b').wakeAt).toBe(fleet.now + seconds * 1000);
-    fleet.pass(seconds - 1);
+    expect(fleet.advanceSeconds(3600).wakeAt).toBeUndefined();
+    expect(fleet.reportUnhealthy('b').wakeAt).toBe(fleet.now + seconds * 1000);
+    fleet.advanceSeconds(seconds - 1);
     expect(fleet.waits('web')).toEqual(AWAITING);
-    fleet.pass(1);
+    fleet.advanceSeconds(1);
     expect(fleet.placed('web')).toEqual({ b: 4 });
   });
 
   it('does not begin its grace period again and again while another gate holds the loss', async () => {
     const fleet = await moving();
-    fleet.ail('b');
-    await fleet.put(
+    fleet.reportUnhealthy('b');
+    await fleet.setResources(
       web,
       policy('all', undefined, on('b'), { suspension: { dispatchingOnClusters: { clusterNames: ['a'] } } }),
     );
-    fleet.pass(600);
+    fleet.advanceSeconds(600);
     const { sequence } = fleet.ledger;
-    for (let round = 0; round < 3; round++) fleet.pass(600);
+    for (let round = 0; round < 3; round++) fleet.advanceSeconds(600);
     expect([fleet.placed('web'), fleet.ledger.sequence]).toEqual([{ a: 4, b: 4 }, sequence]);
   });
 
@@ -60,65 +60,65 @@ describe('make-before-break', () => {
     const placing = ({ apiVersion, kind, metadata: { name } }, cluster) =>
       policy(name, undefined, on(cluster), { resourceSelectors: [{ apiVersion, kind, name }] });
     const fleet = await OutageFleet.running('abc', user, settings, placing(user, 'a'), placing(settings, 'a'));
-    await fleet.put(user, settings, placing(user, 'a'), placing(settings, 'b'));
+    await fleet.setResources(user, settings, placing(user, 'a'), placing(settings, 'b'));
     fleet.report('b', { about: () => ({ applied: false, health: 'Unknown', reason: 'Conflict' }) });
     fleet.decide();
-    fleet.pass(600);
+    fleet.advanceSeconds(600);
     const { sequence } = fleet.ledger;
-    for (let round = 0; round < 3; round++) fleet.pass(600);
+    for (let round = 0; round < 3; round++) fleet.advanceSeconds(600);
     const waits = [...fleet.ledger.bindings.values()].flatMap((binding) => binding.waits.map(({ gate }) => gate));
     expect([waits, fleet.ledger.sequence]).toEqual([['InUse'], sequence]);
   });
 
   it('never gives up for a destination that is silent', async () => {
     const fleet = await moving();
-    fleet.ail('b');
-    fleet.silence('b');
-    fleet.pass(86_400);
-    fleet.revive('b');
+    fleet.reportUnhealthy('b');
+    fleet.stopHeartbeats('b');
+    fleet.advanceSeconds(86_400);
+    fleet.resumeHeartbeats('b');
     expect(fleet.waits('web')).toEqual(AWAITING);
   });
 
   it('is undone at once by a revert', async () => {
     const fleet = await moving();
-    fleet.ail('b');
-    await fleet.put(web, all(on('a')));
+    fleet.reportUnhealthy('b');
+    await fleet.setResources(web, all(on('a')));
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 4 }, []]);
   });
 
   it('lets a destination that is too small be scaled down', async () => {
     const fleet = await moving();
-    fleet.ail('b');
-    await fleet.put(deployment('web', 2), all(on('b')));
+    fleet.reportUnhealthy('b');
+    await fleet.setResources(deployment('web', 2), all(on('b')));
     expect(fleet.placed('web')).toEqual({ a: 4, b: 2 });
   });
 
   it('keeps the last healthy copy through a move in two commits', async () => {
     const fleet = await OutageFleet.running('ab', web, all(on('a')));
-    await fleet.put(web, all(on('a', 'b')));
-    await fleet.put(web, all(on('b')));
+    await fleet.setResources(web, all(on('a', 'b')));
+    await fleet.setResources(web, all(on('b')));
     expect(fleet.waits('web')).toEqual(AWAITING);
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.placed('web')).toEqual({ b: 4 });
   });
 
   it('does not hold a plain scale-down for a cluster that is away', async () => {
     const fleet = await OutageFleet.running('ab', web, all({}));
-    fleet.silence('b');
-    await fleet.put(deployment('web', 2), all({}));
+    fleet.stopHeartbeats('b');
+    await fleet.setResources(deployment('web', 2), all({}));
     expect(fleet.placed('web')).toEqual({ a: 2, b: 2 });
   });
 
   it('keeps a Service as long as its Deployment, also while that finds no room', async () => {
     const fleet = await OutageFleet.running('ab', web, service, all({ ...dynamic, ...on('a') }));
     fleet.report('b', { status: room(0) });
-    await fleet.put(web, service, all({ ...dynamic, ...on('b') }));
-    fleet.arrive('b');
+    await fleet.setResources(web, service, all({ ...dynamic, ...on('b') }));
+    fleet.reportHealthy('b');
     expect([fleet.placed('web'), fleet.waits('front')]).toEqual([{ a: 4 }, ['MakeBeforeBreak/Companion on a']]);
     fleet.report('b', { status: room(10) });
     fleet.decide();
     expect(fleet.placed('front')).toEqual({ a: true, b: true });
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.works('a')).toEqual([]);
   });
 });
@@ -130,14 +130,14 @@ describe('a swap between full clusters', () => {
   async function swapped(division) {
     const fleet = await OutageFleet.running('ab', homes(division, 'a', 'b'));
     for (const name of 'ab') fleet.report(name, { status: room(4, 4) });
-    await fleet.put(homes(division, 'b', 'a'));
+    await fleet.setResources(homes(division, 'b', 'a'));
     return fleet;
   }
 
   it('ends with the grace period', async () => {
     const fleet = await swapped(divided());
-    expect(fleet.ail('a', 'b').wakeAt).toBe(fleet.now + 600_000);
-    fleet.pass(600);
+    expect(fleet.reportUnhealthy('a', 'b').wakeAt).toBe(fleet.now + 600_000);
+    fleet.advanceSeconds(600);
     expect([fleet.placed('web'), fleet.placed('api')]).toEqual([{ b: 4 }, { a: 4 }]);
   });
 
@@ -146,10 +146,10 @@ describe('a swap between full clusters', () => {
     expect([fleet.placed('web'), fleet.codes]).toEqual([{ a: 4 }, ['Unschedulable', 'Unschedulable']]);
     fleet.report('b', { status: room(8, 4) });
     fleet.decide();
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     fleet.report('a', { status: room(4) });
     fleet.decide();
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect([fleet.placed('web'), fleet.placed('api')]).toEqual([{ b: 4 }, { a: 4 }]);
   });
 });
@@ -160,18 +160,18 @@ describe('draining', () => {
     const fleet = await OutageFleet.running('ab', web, agent, settings, all({}), policy('web', [web], divided()));
     await fleet.editCluster('a', DRAINED);
     expect(fleet.placed('web')).toEqual({ a: 2, b: 4 });
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.works('a').map(({ manifest }) => manifest.metadata.name)).toEqual(['settings', 'agent']);
     await fleet.editCluster('a', {});
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect(fleet.placed('web')).toEqual({ a: 2, b: 2 });
   });
 
   it('moves a copy that another cluster can take over, also back to an earlier term', async () => {
-    const fleet = await OutageFleet.running('ab', web, all(inTurn('a', 'b')));
+    const fleet = await OutageFleet.running('ab', web, all(orderedAffinities('a', 'b')));
     for (const [from, to] of ['ab', 'ba']) {
       await fleet.editCluster(from, DRAINED);
-      fleet.arrive(to);
+      fleet.reportHealthy(to);
       await fleet.editCluster(from, {});
       expect(fleet.placed('web')).toEqual({ [to]: 4 });
     }
@@ -195,28 +195,28 @@ describe('draining', () => {
   it('hands a Job over, even if the next cluster is drained meanwhile', async () => {
     const task = job('task', { completions: 6, parallelism: 2 });
     const fleet = await OutageFleet.running('abc', task, all(divided({ a: 1 })));
-    fleet.say('a', 'task', 'Started');
-    await fleet.put(task, all({ ...divided(), ...inTurn('b', 'c') }));
+    fleet.reportShares('a', 'task', 'Started');
+    await fleet.setResources(task, all({ ...divided(), ...orderedAffinities('b', 'c') }));
     await fleet.editCluster('a', DRAINED);
     await fleet.editCluster('b', DRAINED);
     expect(fleet.shares('task')).toEqual(['a 6×2 Started Drain']);
     expect(fleet.waits('task')).toEqual([expect.stringMatching(/^JobHandover.* on a$/)]);
-    fleet.say('a', 'task', 'Withdrawn', { succeeded: 2 });
+    fleet.reportShares('a', 'task', 'Withdrawn', { succeeded: 2 });
     expect(fleet.shares('task').slice(1)).toEqual([expect.stringMatching(/^c 4×2/)]);
-    fleet.say('c', 'task', 'Complete');
+    fleet.reportShares('c', 'task', 'Complete');
     expect([fleet.run('task').outcome, fleet.works('a'), fleet.waits('task')]).toEqual(['Complete', [], []]);
   });
 
   it('takes the rest of a running Job off the cluster, and lets it finish on the last one left', async () => {
     const fleet = await OutageFleet.running('ab', job('task', { completions: 6, parallelism: 2 }), all(divided()));
-    for (const name of 'ab') fleet.say(name, 'task', 'Started');
+    for (const name of 'ab') fleet.reportShares(name, 'task', 'Started');
     await fleet.editCluster('a', DRAINED);
     expect(fleet.shares('task')[0]).toBe('a 3×1 Started Drain');
     await fleet.editCluster('b', DRAINED);
-    fleet.say('a', 'task', 'Withdrawn', { succeeded: 1 });
+    fleet.reportShares('a', 'task', 'Withdrawn', { succeeded: 1 });
     expect([fleet.works('a'), fleet.waits('task')]).toEqual([[], ['Eviction/NoDestination on b']]);
     expect(fleet.shares('task').slice(1)).toEqual(['b 3×1 Started', 'b 2×1 Published']);
-    fleet.say('b', 'task', 'Complete');
+    fleet.reportShares('b', 'task', 'Complete');
     expect(fleet.run('task').outcome).toBe('Complete');
   });
 });

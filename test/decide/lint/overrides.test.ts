@@ -9,7 +9,7 @@ import {
   registry,
   substituting,
 } from '../../overrides/fixtures.js';
-import { PaperFleet } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import {
   cluster,
   clusterPolicy,
@@ -77,7 +77,7 @@ describe('a registry override', () => {
   });
 
   it('covers them when asked to', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(
       base,
       cronJob(),
@@ -97,7 +97,7 @@ it('warns of a tag that is not one', async () => {
 });
 
 it('holds a resource until its dependentOverrides exist', async () => {
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   const base = [
     cluster('a'),
     configMap('x'),

@@ -17,9 +17,9 @@ describe('many small workloads', () => {
   ])('spread evenly under %s weights, named %s-N', async (_, family, placement) => {
     const fleet = await withRoom({ a: 500, b: 500, c: 500 });
     const objects = [many(300, (index) => `${family}-${index}`), policy('all', undefined, placement)];
-    await fleet.put(objects);
+    await fleet.setResources(objects);
     for (const name of 'abc') expect(Math.abs(fleet.load[name] - 100)).toBeLessThanOrEqual(11);
-    expect((await fleet.put(objects, deployment('another', 1))).changes).toHaveLength(1);
+    expect((await fleet.setResources(objects, deployment('another', 1))).changes).toHaveLength(1);
   });
 
   it.each([
@@ -27,13 +27,13 @@ describe('many small workloads', () => {
     ['aggregated', aggregated],
   ])('do not pile onto a cluster with room for ten (%s)', async (_, placement) => {
     const fleet = await withRoom({ a: 10, b: 5 });
-    await fleet.put(many(15), policy('all', undefined, placement));
+    await fleet.setResources(many(15), policy('all', undefined, placement));
     expect(fleet.load).toEqual({ a: 10, b: 5 });
   });
 
   it('keep their room across decisions until a report shows them, and are not counted twice after', async () => {
     const fleet = await withRoom({ a: 10 });
-    for (let count = 1; count <= 15; count++) await fleet.put(many(count), policy('all', undefined, dynamic));
+    for (let count = 1; count <= 15; count++) await fleet.setResources(many(count), policy('all', undefined, dynamic));
     expect(fleet.load).toEqual({ a: 10 });
     expect(fleet.codes).toEqual(Array(5).fill('Unschedulable'));
 
@@ -44,16 +44,16 @@ describe('many small workloads', () => {
 
   it('keep their room while their pods are still to be made', async () => {
     const fleet = await withRoom({ a: 10 });
-    await fleet.put(web(8, dynamic));
+    await fleet.setResources(web(8, dynamic));
     fleet.report('a', { status: room(10, 3), about: () => ({ health: 'Unhealthy', status: { replicas: 3 } }) });
-    await fleet.put(web(8, dynamic), many(5));
+    await fleet.setResources(web(8, dynamic), many(5));
     expect(fleet.load).toEqual({ a: 10 });
   });
 
   it('take the room that another gives up in the same commit', async () => {
     const fleet = await withRoom({ a: 10 });
-    await fleet.put(web(10, dynamic));
-    await fleet.put(web(5, dynamic), many(5));
+    await fleet.setResources(web(10, dynamic));
+    await fleet.setResources(web(5, dynamic), many(5));
     expect([fleet.load, fleet.codes]).toEqual([{ a: 10 }, []]);
   });
 });
@@ -65,7 +65,7 @@ describe('a division by capacity', () => {
       b: { status: room(100, 0, { cpu: '1', memory: '64Gi' }) },
       c: { status: room(100, 0, { cpu: '8' }) },
     });
-    await fleet.put(web(6, dynamic, { requests: { cpu: '500m', memory: '1Gi' } }));
+    await fleet.setResources(web(6, dynamic, { requests: { cpu: '500m', memory: '1Gi' } }));
     expect(fleet.placed('web')).toEqual({ a: 4, b: 2 });
   });
 
@@ -75,9 +75,9 @@ describe('a division by capacity', () => {
       ...dynamic,
       clusterAffinity: { labelSelector: { matchExpressions: [{ key: 'old', operator: 'DoesNotExist' }] } },
     });
-    await fleet.put(objects);
+    await fleet.setResources(objects);
     fleet.clusters.c = {};
-    await fleet.put(objects);
+    await fleet.setResources(objects);
     fleet.report('a', { status: room(0) });
     fleet.report('b', { status: room(0) });
     fleet.report('c', { status: room(100) });
@@ -85,15 +85,15 @@ describe('a division by capacity', () => {
     expect(fleet.placed('web')).toEqual({ a: 4, b: 2 });
 
     fleet.clusters.b = { labels: { old: 'yes' } };
-    await fleet.put(objects);
-    fleet.arrive('c');
+    await fleet.setResources(objects);
+    fleet.reportHealthy('c');
     expect(fleet.placed('web')).toEqual({ a: 4, c: 2 });
   });
 
   it('keeps what runs when a scale-up does not fit, and goes on when there is room', async () => {
     const fleet = await withRoom({ a: 10 });
-    await fleet.put(web(6, dynamic));
-    await fleet.put(web(12, dynamic));
+    await fleet.setResources(web(6, dynamic));
+    await fleet.setResources(web(12, dynamic));
     expect([fleet.manifest('a', 'web').spec.replicas, fleet.codes]).toEqual([6, ['Unschedulable']]);
     fleet.report('a', { status: room(20, 6) });
     fleet.decide();
@@ -107,9 +107,9 @@ describe('a division by capacity', () => {
       ...dynamic,
       clusterAffinities: [{ affinityName: 'own', clusterNames: ['a'], overflowAffinities }],
     };
-    await fleet.put(web(7, placement));
+    await fleet.setResources(web(7, placement));
     expect(fleet.placed('web')).toEqual({ a: 4, b: 3 });
-    await fleet.put(web(3, placement));
+    await fleet.setResources(web(3, placement));
     expect(fleet.placed('web')).toEqual({ a: 3 });
   });
 
@@ -119,8 +119,8 @@ describe('a division by capacity', () => {
       ...dynamic,
       clusterAffinities: [first, 'b'].map((name, index) => ({ affinityName: `t${index}`, clusterNames: [name] })),
     });
-    await fleet.put(web(5, terms('a')));
-    await fleet.put(web(5, terms('gone')));
+    await fleet.setResources(web(5, terms('a')));
+    await fleet.setResources(web(5, terms('gone')));
     expect([fleet.placed('web'), fleet.codes]).toEqual([{ a: 5 }, ['Unschedulable']]);
   });
 });
@@ -133,9 +133,9 @@ describe('scaling', () => {
       c: { region: 'north', status: room(0) },
     });
     const placement = { ...dynamic, spreadConstraints: [spreadBy('region', 2), spreadBy('cluster', 2)] };
-    await fleet.put(web(11, placement));
+    await fleet.setResources(web(11, placement));
     fleet.report('c', { status: room(100) });
-    await fleet.put(web(12, placement));
+    await fleet.setResources(web(12, placement));
     expect(fleet.placed('web')).toEqual({ a: 11, b: 1 });
   });
 
@@ -151,18 +151,18 @@ describe('scaling', () => {
       d: { region: 'west', status: room(0) },
     });
     const placement = { ...strategy, spreadConstraints: [spreadBy('region', 1), spreadBy('cluster', 1)] };
-    await fleet.put(web(from, placement));
+    await fleet.setResources(web(from, placement));
     for (const name of 'cd') fleet.report(name, { status: room(100) });
-    await fleet.put(web(to, placement));
+    await fleet.setResources(web(to, placement));
     expect(fleet.placed('web')).toEqual({ a: to });
   });
 
   it.each([{}, divided(), dynamic, aggregated])('to 0 leaves the workload where it is: %j', async (strategy) => {
     const fleet = await withRoom({ a: 10, b: 10, c: 10 });
     const placement = { ...strategy, ...on('a', 'b') };
-    await fleet.put(web(1, placement));
+    await fleet.setResources(web(1, placement));
     const clusters = Object.keys(fleet.placed('web'));
-    await fleet.put(web(0, placement));
+    await fleet.setResources(web(0, placement));
     expect(Object.keys(fleet.placed('web'))).toEqual(clusters);
     expect([fleet.manifest(clusters[0], 'web').spec.replicas, fleet.codes]).toEqual([0, []]);
   });
@@ -176,15 +176,15 @@ describe('a cluster that is not reporting', () => {
   ])('under %s', async (_, placement, expected) => {
     const fleet = await withRoom({ a: 10, silent: 10 });
     fleet.clusters.unseen = {};
-    fleet.pulses.set('silent', { commit: 'last', silent: true });
-    await fleet.put(web(4, placement));
+    fleet.heartbeatStates.set('silent', { commit: 'last', silent: true });
+    await fleet.setResources(web(4, placement));
     expect(fleet.placed('web')).toEqual(expected);
   });
 
   it.each([divided(), dynamic])('keeps its share: %j', async (placement) => {
     const fleet = await withRoom({ a: 10, b: 10 });
-    await fleet.put(web(4, placement));
-    fleet.pulses.set('b', { commit: 'last', silent: true });
+    await fleet.setResources(web(4, placement));
+    fleet.heartbeatStates.set('b', { commit: 'last', silent: true });
     fleet.decide();
     expect(fleet.placed('web')).toEqual({ a: 2, b: 2 });
   });

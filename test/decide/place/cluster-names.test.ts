@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { PaperFleet } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import { cluster, configMap, on, policy } from '../../support/manifests.js';
 
 test('a missing comma in the clusterNames of one policy moves nothing that another places', async () => {
   const [slipped, settings] = [configMap('a-slip'), configMap('settings')];
-  const fleet = new PaperFleet();
+  const fleet = new InMemoryFleet();
   await fleet.commit(
     ['east', 'north', 'west'].map((name) => cluster(name)),
     slipped,

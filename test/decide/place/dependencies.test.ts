@@ -38,7 +38,7 @@ it('brings every kind of reference, from its own namespace only', async () => {
     ...['env', 'pull', 'csi', 'tls'].map((name) => object('Secret', name)),
     ...['env-from', 'projected'].map((name) => configMap(name)),
   ];
-  await fleet.put(
+  await fleet.setResources(
     bringing(web, on('b')),
     bringing(ingress, on('b')),
     needed,
@@ -51,61 +51,65 @@ it('brings every kind of reference, from its own namespace only', async () => {
 
 it('brings nothing without propagateDeps', async () => {
   const fleet = await three();
-  await fleet.put(app('web', on('a'), { propagateDeps: false }), settings);
+  await fleet.setResources(app('web', on('a'), { propagateDeps: false }), settings);
   expect([fleet.placed('settings'), fleet.codes]).toEqual([{}, ['NotPlaced']]);
 });
 
 it('passes over a missing dependency, and brings it once it appears', async () => {
   const fleet = await three();
-  await fleet.put(app('web', on('a')));
+  await fleet.setResources(app('web', on('a')));
   expect([fleet.placed('web'), fleet.codes]).toEqual([{ a: 1 }, []]);
-  await fleet.put(app('web', on('a')), settings);
+  await fleet.setResources(app('web', on('a')), settings);
   expect(fleet.placed('settings')).toEqual({ a: true });
 });
 
 it('shares one among parents, takes any of their options, and leaves with each', async () => {
   const fleet = await three();
-  await fleet.put(app('web', on('a', 'b')), app('api', on('b', 'c'), { conflictResolution: 'Overwrite' }), settings);
+  await fleet.setResources(
+    app('web', on('a', 'b')),
+    app('api', on('b', 'c'), { conflictResolution: 'Overwrite' }),
+    settings,
+  );
   expect(fleet.placed('settings')).toEqual({ a: true, b: true, c: true });
   expect(fleet.binding('settings').requiredBy.map(({ resource }) => resource.name)).toEqual(['api', 'web']);
   expect(workIn(fleet, 'a').conflictResolution).toBe('Overwrite');
 
-  await fleet.put(app('web', on('a', 'b')), settings);
+  await fleet.setResources(app('web', on('a', 'b')), settings);
   expect(fleet.placed('settings')).toEqual({ a: true, b: true });
-  await fleet.put(app('web', on('c')), settings);
+  await fleet.setResources(app('web', on('c')), settings);
   expect(fleet.placed('settings')).toEqual({ a: true, b: true, c: true });
-  fleet.arrive('c');
+  fleet.reportHealthy('c');
   expect(fleet.placed('settings')).toEqual({ c: true });
-  await fleet.put();
+  await fleet.setResources();
   expect(fleet.works('c')).toEqual([]);
 });
 
 it("adds the parents' clusters to those of its own policy", async () => {
   const fleet = await three();
-  await fleet.put(app('web', on('a')), settings, policy('settings', [settings], on('c')));
+  await fleet.setResources(app('web', on('a')), settings, policy('settings', [settings], on('c')));
   expect(fleet.placed('settings')).toEqual({ a: true, c: true });
-  await fleet.put(settings, policy('settings', [settings], on('c')));
+  await fleet.setResources(settings, policy('settings', [settings], on('c')));
   expect(fleet.placed('settings')).toEqual({ c: true });
 });
 
 it("keeps one that lost its policy up to date where it is needed, with the parents' options", async () => {
   const fleet = await three();
   const web = app('web', on('a'), { conflictResolution: 'Overwrite' });
-  await fleet.put(web, settings, policy('settings', [settings], on('a', 'c')));
-  await fleet.put(web, configMap('settings', { key: 'new' }));
+  await fleet.setResources(web, settings, policy('settings', [settings], on('a', 'c')));
+  await fleet.setResources(web, configMap('settings', { key: 'new' }));
   expect(['a', 'c'].map((name) => fleet.manifest(name, 'settings').data.key)).toEqual(['new', 'value']);
   expect(workIn(fleet, 'a').conflictResolution).toBe('Overwrite');
 });
 
 it('does not inherit suspension, and stays while its parent is held', async () => {
   const fleet = await three();
-  await fleet.put(app('web', on('a')), settings);
-  await fleet.put(app('web', on('b'), { suspension: { dispatching: true } }), settings);
+  await fleet.setResources(app('web', on('a')), settings);
+  await fleet.setResources(app('web', on('b'), { suspension: { dispatching: true } }), settings);
   expect([fleet.placed('web'), fleet.placed('settings')]).toEqual([{ a: 1 }, { a: true, b: true }]);
 });
 
 it('does not ask for a policy when it is the parent that has no place', async () => {
   const fleet = await three();
-  await fleet.put(app('web', dynamic, {}, 1000), settings);
+  await fleet.setResources(app('web', dynamic, {}, 1000), settings);
   expect([fleet.placed('settings'), fleet.codes]).toEqual([{}, ['Unschedulable']]);
 });

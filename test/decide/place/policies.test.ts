@@ -33,8 +33,8 @@ describe('claims', () => {
       policy('zzz-urgent', undefined, on('b'), { priority: 1 }),
     ]) {
       policies.push(next);
-      await fleet.put(web, policies);
-      fleet.arrive('a', 'b', 'c');
+      await fleet.setResources(web, policies);
+      fleet.reportHealthy('a', 'b', 'c');
       expect(fleet.binding('web').claim.policy.name).toBe(next.metadata.name);
       expect(Object.keys(fleet.placed('web'))).toEqual(next.spec.placement.clusterAffinity.clusterNames);
     }
@@ -42,31 +42,31 @@ describe('claims', () => {
 
   it('leave a resource as it is once no policy selects it', async () => {
     const fleet = await three();
-    await fleet.put(web, policy('p', [web], on('a')));
-    await fleet.put(newWeb);
+    await fleet.setResources(web, policy('p', [web], on('a')));
+    await fleet.setResources(newWeb);
     expect([imageIn(fleet, 'a'), fleet.codes]).toEqual(['nginx:1.27', ['NoPolicy']]);
   });
 
   it('wait for a change of the resource under a lazy policy', async () => {
     const fleet = await three();
     const lazy = (cluster) => policy('p', [web], on(cluster), { activationPreference: 'Lazy' });
-    await fleet.put(web, lazy('a'));
-    await fleet.put(web, lazy('b'));
+    await fleet.setResources(web, lazy('a'));
+    await fleet.setResources(web, lazy('b'));
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 2 }, ['Policy/LazyActivation on a']]);
-    await fleet.put(deployment('web', 2, { metadata: { labels: { 'x.karmada.io/y': 'z' } } }), lazy('b'));
+    await fleet.setResources(deployment('web', 2, { metadata: { labels: { 'x.karmada.io/y': 'z' } } }), lazy('b'));
     expect(fleet.placed('web')).toEqual({ a: 2 });
-    await fleet.put(newWeb, lazy('b'));
-    fleet.arrive('b');
+    await fleet.setResources(newWeb, lazy('b'));
+    fleet.reportHealthy('b');
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ b: 2 }, []]);
   });
 
   it('do not place an older resource under a new lazy policy', async () => {
     const fleet = await three();
     const lazy = policy('p', [web], on('a'), { activationPreference: 'Lazy' });
-    await fleet.put(web);
-    await fleet.put(web, lazy);
+    await fleet.setResources(web);
+    await fleet.setResources(web, lazy);
     expect([fleet.placed('web'), fleet.codes]).toEqual([{}, ['LazyActivation']]);
-    await fleet.put(newWeb, lazy);
+    await fleet.setResources(newWeb, lazy);
     expect(fleet.placed('web')).toEqual({ a: 2 });
   });
 
@@ -75,11 +75,11 @@ describe('claims', () => {
     const batch = deployment('batch', 2);
     const schedulePriority = { priorityClassSource: 'KubePriorityClass', priorityClassName: 'high' };
     const urgent = [web, policy('web', [web], dynamic, { schedulePriority })];
-    await fleet.put(urgent);
+    await fleet.setResources(urgent);
     expect([fleet.placed('web'), fleet.codes]).toEqual([{}, ['MissingPriorityClass']]);
 
     const high = { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'high' }, value: 9 };
-    await fleet.put(urgent, high, batch, policy('batch', [batch], dynamic));
+    await fleet.setResources(urgent, high, batch, policy('batch', [batch], dynamic));
     expect([fleet.placed('web'), fleet.placed('batch')]).toEqual([{ a: 2 }, {}]);
   });
 });
@@ -95,9 +95,9 @@ describe('filters', () => {
       silent: { region },
       nowhere: {},
     });
-    fleet.pulses.set('silent', { commit: 'last', silent: true });
+    fleet.heartbeatStates.set('silent', { commit: 'last', silent: true });
     const spreadConstraints = [spreadBy('region', 1), spreadBy('cluster', 1)];
-    await fleet.put(
+    await fleet.setResources(
       web,
       policy('p', [web], { ...dynamic, clusterAffinity: { exclude: ['excluded'] }, spreadConstraints }),
     );
@@ -113,9 +113,9 @@ describe('filters', () => {
 
   it('let a taint keep out what is new, and not what is there', async () => {
     const fleet = await three();
-    await fleet.put(web, policy('p'));
+    await fleet.setResources(web, policy('p'));
     fleet.clusters.c = cordon;
-    await fleet.put(web, configMap('new'), policy('p'));
+    await fleet.setResources(web, configMap('new'), policy('p'));
     expect([fleet.placed('web'), fleet.placed('new')]).toEqual([
       { a: 2, b: 2, c: 2 },
       { a: true, b: true },
@@ -132,7 +132,7 @@ describe('filters', () => {
       spreadConstraints: [spreadBy('cluster', 1)],
       workloadAffinity: { [side]: { groupByLabelKey: 'group' } },
     };
-    await fleet.put(
+    await fleet.setResources(
       names.map((name) => deployment(name, 1, { metadata: { labels: { group: 'g' } } })),
       policy('p', undefined, placement),
     );
@@ -155,7 +155,7 @@ describe('filters', () => {
       },
     };
     const apple = { apiVersion: 'example.com/v1', kind: 'Apple', metadata: { name: 'gala' } };
-    await fleet.put(apple, policy('p'), definition, clusterPolicy('crd', [definition], on('a')));
+    await fleet.setResources(apple, policy('p'), definition, clusterPolicy('crd', [definition], on('a')));
     expect([fleet.placed('gala'), fleet.rejected('gala')]).toEqual([{ a: true }, { b: 'APIEnablement' }]);
   });
 });
@@ -168,10 +168,10 @@ describe('static weights', () => {
       ['w', 'x', 'y', 'z'].map((name) => deployment(name, 1)),
       policy('p', undefined, divided()),
     ];
-    await fleet.put(objects);
+    await fleet.setResources(objects);
     fleet.clusters.c = {};
-    const { changes } = await fleet.put(objects);
-    const later = fleet.arrive('c').changes;
+    const { changes } = await fleet.setResources(objects);
+    const later = fleet.reportHealthy('c').changes;
     expect(fleet.placed('web')).toEqual({ a: 2, b: 2, c: 2 });
     expect(new Set([...changes, ...later].map(({ resource }) => resource.name))).toEqual(new Set(['web']));
   });
@@ -185,7 +185,7 @@ describe('spread', () => {
       c: { region: 'east', provider: 'q', status: room(10) },
     });
     const spreadConstraints = [spreadBy('region', 2), spreadBy('provider', 2), spreadBy('cluster', 2)];
-    await fleet.put(web, policy('p', [web], { spreadConstraints }));
+    await fleet.setResources(web, policy('p', [web], { spreadConstraints }));
     expect(fleet.placed('web')).toEqual({ b: 2, c: 2 });
   });
 
@@ -196,7 +196,7 @@ describe('spread', () => {
       c: { labels: { rack: 'r2' }, zones: ['z3'], status: room(10) },
     });
     for (const grouping of [{ spreadByLabel: 'rack', minGroups: 2 }, spreadBy('zone', 2)]) {
-      await fleet.put(web, policy('p', [web], { spreadConstraints: [grouping, spreadBy('cluster', 2)] }));
+      await fleet.setResources(web, policy('p', [web], { spreadConstraints: [grouping, spreadBy('cluster', 2)] }));
       expect(fleet.placed('web')).toEqual({ a: 2, c: 2 });
     }
   });
@@ -205,24 +205,24 @@ describe('spread', () => {
 describe('suspension', () => {
   it('holds changes on the named clusters until it is lifted', async () => {
     const fleet = await three();
-    await fleet.put(web, policy('p', [web], on('a', 'b')));
+    await fleet.setResources(web, policy('p', [web], on('a', 'b')));
     const suspension = { dispatchingOnClusters: { clusterNames: ['b', 'c'] } };
-    await fleet.put(newWeb, policy('p', [web], {}, { suspension }));
+    await fleet.setResources(newWeb, policy('p', [web], {}, { suspension }));
     expect([imageIn(fleet, 'a'), imageIn(fleet, 'b'), fleet.works('c')]).toEqual(['nginx:1.28', 'nginx:1.27', []]);
     expect([fleet.works('a')[0].suspended, fleet.works('b')[0].suspended]).toEqual([false, true]);
     expect(fleet.waits('web')).toEqual(['Suspension/SuspendDispatching on b,c']);
 
-    await fleet.put(newWeb, policy('p', [web]));
+    await fleet.setResources(newWeb, policy('p', [web]));
     expect(['a', 'b', 'c'].map((name) => imageIn(fleet, name))).toEqual(Array(3).fill('nginx:1.28'));
     expect(fleet.works('b')[0].suspended).toBe(false);
   });
 
   it('holds a deletion', async () => {
     const fleet = await three();
-    await fleet.put(web, policy('p', [web], on('a')));
-    await fleet.put(policy('p', [web], on('a'), { suspension: { dispatching: true } }));
+    await fleet.setResources(web, policy('p', [web], on('a')));
+    await fleet.setResources(policy('p', [web], on('a'), { suspension: { dispatching: true } }));
     expect(fleet.placed('web')).toEqual({ a: 2 });
-    await fleet.put(policy('p', [web], on('a')));
+    await fleet.setResources(policy('p', [web], on('a')));
     expect(fleet.placed('web')).toEqual({});
   });
 });
@@ -233,7 +233,7 @@ describe('Namespaces', () => {
   it('go to every cluster, whatever its taints, unless they are reserved or opt out', async () => {
     const fleet = await ReportingFleet.of({ a: {}, b: cordon });
     const names = ['shop', 'default', 'kube-extra', 'karmada-system'];
-    await fleet.put(
+    await fleet.setResources(
       names.map((name) => namespace(name)),
       namespace('own', skip),
     );
@@ -242,8 +242,12 @@ describe('Namespaces', () => {
 
   it('stay when they opt out later, and can be placed by a policy', async () => {
     const fleet = await ReportingFleet.of({ a: {}, b: {} });
-    await fleet.put(namespace('shop'));
-    await fleet.put(namespace('shop', skip), namespace('own', skip), clusterPolicy('p', [namespace('own')], on('b')));
+    await fleet.setResources(namespace('shop'));
+    await fleet.setResources(
+      namespace('shop', skip),
+      namespace('own', skip),
+      clusterPolicy('p', [namespace('own')], on('b')),
+    );
     expect([fleet.placed('shop'), fleet.placed('own')]).toEqual([{ a: true, b: true }, { b: true }]);
   });
 });

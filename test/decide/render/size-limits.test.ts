@@ -6,7 +6,7 @@ import { MAX_WORKS_BYTES, SizeBudget, storedBytes } from '../../../src/decide/re
 import { decideOffline, loadSource } from '../../../src/fleet/loading.js';
 import { encodeWork, storedWork } from '../../../src/state/work-file.js';
 import { overridePolicy, secret } from '../../review/plan-rig.js';
-import { PaperFleet, sourceFiles } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet, sourceFiles } from '../../support/in-memory-fleet.js';
 import { cluster, configMap, policy, yamlOf } from '../../support/manifests.js';
 
 const widget = (spec) => ({ apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec });
@@ -45,7 +45,7 @@ describe('an object that no agent could read back', () => {
   });
 
   it('leaves the cluster the last version that it could read', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(cluster('a'), policy('all'), widget({ a: 'small' }));
     const { changes } = await fleet.commit(cluster('a'), policy('all'), widget(nested(197)));
     expect(changes).toEqual([]);
@@ -77,7 +77,7 @@ describe("the fleet's Works", () => {
   const large = (name, size = 900_000) => configMap(name, { text: 'x'.repeat(size) });
 
   it('refuse the resource that takes them past the limit, and no other', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     const objects = [clusters(300), policy('all'), large('big'), large('small', 100)];
     await fleet.commit(objects);
     const decision = await fleet.commit(objects, labelPerCluster);

@@ -6,9 +6,9 @@ import { loadSource } from '../../../src/fleet/loading.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { readLedger, writeLedger } from '../../../src/state/ledger-branch.js';
 import { rollout, stage } from '../../decide/features/rollouts/rollout-fleet.js';
-import { PaperFleet, sourceFiles } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet, sourceFiles } from '../../support/in-memory-fleet.js';
 import * as make from '../../support/manifests.js';
-import { fleetSettings, inTurn, tolerating } from '../../support/outage-fleet.js';
+import { fleetSettings, orderedAffinities, tolerating } from '../../support/outage-fleet.js';
 import { applyEdits, editsOf } from '../harness/mutate.js';
 import { type Target, refuse } from '../harness/target.js';
 import { BUILT, examples } from './documents.js';
@@ -59,7 +59,7 @@ function timed(version: number, { seconds = 60, ...durations }: Record<string, a
     ...[web, moving, failing, batch, fleetSettings({ moveGracePeriod: grace, rememberJobsFor: remember })],
     make.policy('both', [web, batch], { ...make.divided({ a: 1, b: 1 }), ...tolerating(seconds) }),
     make.policy('moving', [moving], make.on(version === 1 ? 'a' : 'b')),
-    make.policy('failing', [failing], inTurn('a', 'b'), { propagateDeps: true, failover: { application } }),
+    make.policy('failing', [failing], orderedAffinities('a', 'b'), { propagateDeps: true, failover: { application } }),
     rollout([stage('first', ['a'], { soak, windows }), stage('rest')], {
       resourceSelectors: [make.selectorOf(web)],
       progressDeadline: durations.deadline ?? '10m',
@@ -86,7 +86,7 @@ const sourceChange: Target = {
     const first = await load(timed(1));
     const pins = ['1', '2'].map((digit) => ({ commit: digit.repeat(40), tree: digit.repeat(40) }));
     const pastSources = new Map([first, changed].map(({ source }, index) => [pins[index].tree, source]));
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     for (let round = 0; round < 8; round++) {
       const [usable, pin] = round < 5 ? [first, pins[0]] : [changed, pins[1]];
       const { ledger, reports } = fleet;

@@ -5,7 +5,7 @@ import { writeLedgerTree } from '../../../src/state/ledger-branch.js';
 import { findUnreadable } from '../../../src/state/ledger-check.js';
 import { LEDGER_REF } from '../../../src/state/refs.js';
 import { readFleet } from '../../../src/status/read/read-fleet.js';
-import { PaperFleet } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import { configMap, yamlOf } from '../../support/manifests.js';
 import { HubRig, basics } from '../rig.js';
 
@@ -61,7 +61,7 @@ describe('a ledger that could not be read back', () => {
   });
 
   it('is one with a changed record that its schema refuses', async () => {
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     const { ledger } = await fleet.commit(basics());
     const [[key, binding]] = ledger.bindings;
     const broken = {

@@ -127,7 +127,7 @@ describe('explain', () => {
   it("lists a Job's shares", async () => {
     const task = job('task', { completions: 6, parallelism: 3 });
     const fleet = await running([task, policy('task', [task], divided({ a: 2, b: 1 }))]);
-    fleet.say('a', 'task', 'Complete');
+    fleet.reportShares('a', 'task', 'Complete');
     expect(explanationText(explain(fleet, task))).toMatch(/a +task +Complete +4\/4.*\n +b +task +Published +0\/2/);
   });
 

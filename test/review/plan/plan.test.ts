@@ -8,7 +8,7 @@ import { planText } from '../../../src/review/plan/format/text.js';
 import { makePlan } from '../../../src/review/plan/plan.js';
 import { withoutSecrets } from '../../../src/status/redaction.js';
 import { keyed, useKeys } from '../../secrets/keys.js';
-import { PaperFleet, sourceFiles } from '../../support/in-memory-fleet.js';
+import { InMemoryFleet, sourceFiles } from '../../support/in-memory-fleet.js';
 import { JobFleet } from '../../support/job-fleet.js';
 import {
   approval,
@@ -96,15 +96,15 @@ describe('what a plan says', () => {
       { reason: 'JobStarts', clusters: ['eu-1'], message: 'Starts with 4 completions, 2 at a time' },
     ]);
     await fleet.commit(clusters, placed('eu-1'));
-    fleet.say('eu-1', 'task', 'Claimed');
+    fleet.reportShares('eu-1', 'task', 'Claimed');
     expect(risks(await planOn(fleet, clusters, placed('eu-2')))).toContain('JobMoves task eu-1');
     expect(risks(await planOn(fleet, clusters))).toEqual(['JobCancelled task eu-1', 'Deleted task eu-1']);
-    fleet.say('eu-1', 'task', 'Complete');
+    fleet.reportShares('eu-1', 'task', 'Complete');
     expect(risks(await planOn(fleet, clusters, placed('eu-2')))).toEqual([]);
   });
 
   it('warns of a Job that starts once its cluster reports, and says what it could not evaluate', async () => {
-    const plan = await planOn(new PaperFleet(), clusters, policy('all'), job('task'));
+    const plan = await planOn(new InMemoryFleet(), clusters, policy('all'), job('task'));
     expect(risks(plan)).toEqual(['JobStarts task eu-1,eu-2']);
     expect(plan.unevaluated).toMatchObject([
       { reason: 'NoLedger' },
@@ -248,7 +248,7 @@ describe('secrets', () => {
     const sourceWith = (password) =>
       loadSource(sourceFiles({ ...rest, 'db.yaml': encrypt(secret('db', { password })) }));
     const [current, proposed] = [await sourceWith('sesame-one'), await sourceWith('sesame-two')];
-    const { ledger, reports, now } = new PaperFleet();
+    const { ledger, reports, now } = new InMemoryFleet();
     const decided = decide({ ...current.usable, ledger, reports, now }).ledger;
     const state = { ledger: decided, reports, unreadable: new Map(), outages: new Map() };
     const plan = makePlan({ state, current, proposed, now });
@@ -293,7 +293,7 @@ describe('Markdown', () => {
     const web = [{ apiVersion: 'apps/v1', kind: 'Deployment' }];
     const own = { ...perCluster({ site: '${cluster.name}' }) };
     own.spec = { ...own.spec, resourceSelectors: web };
-    const fleet = new PaperFleet();
+    const fleet = new InMemoryFleet();
     await fleet.commit(many, policy('all'), own, maps('old'), deployment('web', 1), namespace('shop'));
     const plan = await planOn(
       fleet,

@@ -107,15 +107,15 @@ test('a refused source is a failure of that commit', async () => {
 
 test('a silent cluster is not healthy, but the Job that it finished is', async () => {
   const fleet = await live(policy('all'), job('migrate'), configMap('app'));
-  fleet.say('a', 'migrate', 'Complete');
-  fleet.say('b', 'migrate', 'Claimed');
+  fleet.reportShares('a', 'migrate', 'Complete');
+  fleet.reportShares('b', 'migrate', 'Claimed');
   for (const name of ['a', 'b']) fleet.report(name);
   expect(progressOf(fleet.status, { silent: ClusterSet.of(['a']) })).toMatchObject({
     failed: false,
     placements: { wanted: 4, applied: 4, healthy: 2 },
     clusters: { done: 0, silent: 1 },
   });
-  fleet.say('b', 'migrate', 'Failed');
+  fleet.reportShares('b', 'migrate', 'Failed');
   expect(progressOf(fleet.status)).toMatchObject({
     failed: true,
     final: true,

@@ -162,7 +162,7 @@ test('a failed Job ends a wait for health at once, and a failed apply does not',
   paper.report('a', { about: () => ({ applied: false, reason: 'ApplyFailed' }) });
   await publish(rig, paper, source);
   expect((await wait(rig, {})).outcome).toBe('Waiting');
-  paper.say('a', 'migrate', 'Failed');
+  paper.reportShares('a', 'migrate', 'Failed');
   await publish(rig, paper, source);
   expect(await wait(rig, {})).toMatchObject({
     outcome: 'Failed',

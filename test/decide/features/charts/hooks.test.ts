@@ -94,7 +94,7 @@ class ChartFleet extends JobFleet {
       const written = manifest.metadata.annotations['gitmada.io/hook'];
       expect(this.manifest(name, 'runner')).toBeDefined();
       seen.push(`${manifest.spec.template.spec.containers[0].image.replace('task', written)} on ${this.version(name)}`);
-      this.say(name, share.job, written === failing ? 'Failed' : 'Complete');
+      this.reportShares(name, share.job, written === failing ? 'Failed' : 'Complete');
     }
     expect(this.codes.filter((code) => code !== 'HookFailed')).toEqual([]);
     return seen;
@@ -157,7 +157,7 @@ it('runs the hooks again for a revert, when only the agents remember that they r
   for (const [name, report] of fleet.reports)
     fleet.reports.set(name, { ...report, started: new Map([[0, sortedText(lines)]]) });
   fleet.recover();
-  fleet.slots.clear();
+  fleet.shareReports.clear();
   expect(fleet.play('a')).toEqual([]);
   await fleet.release('v2');
   expect(fleet.play('a')).toEqual(upgrade('v3', 'v2'));
@@ -270,7 +270,7 @@ it('says so when an edit to an ordinary Job for some clusters starts no new run'
       spec: { valuesByCluster: [{ targetCluster: { clusterNames: ['b'] }, values: { version } }] },
     });
   await release('v1', 'v2');
-  for (const name of 'ab') fleet.say(name, 'seed', 'Complete');
+  for (const name of 'ab') fleet.reportShares(name, 'seed', 'Complete');
   expect(fleet.codes).toEqual([]);
   await release('v1', 'v3');
   expect(fleet.decision.diagnostics).toMatchObject([
@@ -286,7 +286,7 @@ it('does not repeat an ordinary Job when a cluster with other values joins', asy
   const spec = { valuesByCluster: [{ targetCluster: { clusterNames: ['a', 'b'] }, values: { version: 'v2' } }] };
   await fleet.release('v1', { template, spec });
   expect(fleet.manifest('a', 'seed').spec.template.spec.containers[0].image).toBe('seed:v2');
-  for (const name of 'ab') fleet.say(name, 'seed', 'Complete');
+  for (const name of 'ab') fleet.reportShares(name, 'seed', 'Complete');
   fleet.clusters.push(cluster('c'));
   await fleet.release('v1', { template, spec });
   expect([fleet.shares('seed'), fleet.codes]).toEqual([['a 1×1 Complete', 'b 1×1 Complete'], []]);

@@ -62,8 +62,8 @@ describe("a Chart's objects under spread constraints", () => {
     const fleet = await ChartFleet.running('abcde', PARTS, spread(1));
     const before = homes(fleet);
     for (const name of ['api', 'cache', 'queue']) {
-      await fleet.put(PARTS, deployment(name, 5), spread(1));
-      fleet.arrive(...'abcde');
+      await fleet.setResources(PARTS, deployment(name, 5), spread(1));
+      fleet.reportHealthy(...'abcde');
       expect(homes(fleet)).toEqual(before);
     }
   });
@@ -76,23 +76,23 @@ describe("a Chart's objects under spread constraints", () => {
     const fleet = await ChartFleet.running('ab', deployment('web', 2), many, failing);
     const [home] = homes(fleet);
     const other = home === 'a' ? 'b' : 'a';
-    fleet.ail(home);
-    fleet.pass(60);
-    fleet.arrive(other);
+    fleet.reportUnhealthy(home);
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy(other);
     expect([homes(fleet), fleet.codes]).toEqual([[other], []]);
   });
 
   it('fail over together, and come back together', async () => {
     const fleet = await ChartFleet.running('abcde', PARTS, spread(1, tolerating(60)));
     const [home] = homes(fleet);
-    fleet.silence(home);
-    fleet.pass(60);
-    fleet.arrive(...'abcde'.replace(home, ''));
+    fleet.stopHeartbeats(home);
+    fleet.advanceSeconds(60);
+    fleet.reportHealthy(...'abcde'.replace(home, ''));
     expect(homes(fleet)).toEqual([expect.stringMatching(new RegExp(`^[^${home}]$`))]);
 
-    fleet.revive(home);
-    await fleet.put(PARTS, spread(1, tolerating(60)), rebalancer('back', PARTS[0]));
-    for (let round = 0; round < 2; round++) fleet.arrive(...'abcde');
+    fleet.resumeHeartbeats(home);
+    await fleet.setResources(PARTS, spread(1, tolerating(60)), rebalancer('back', PARTS[0]));
+    for (let round = 0; round < 2; round++) fleet.reportHealthy(...'abcde');
     expect(homes(fleet).map(({ length }) => length)).toEqual([1]);
   });
 });

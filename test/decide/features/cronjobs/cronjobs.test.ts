@@ -31,7 +31,7 @@ class CronFleet extends JobFleet {
   }
 
   end(minute, state = 'Complete') {
-    this.say(this.run(nameAt(minute)).shares[0].cluster, nameAt(minute), state);
+    this.reportShares(this.run(nameAt(minute)).shares[0].cluster, nameAt(minute), state);
   }
 
   /** The minutes of the Jobs that have bindings. */
@@ -98,10 +98,10 @@ describe('firing', () => {
     const spec = { concurrencyPolicy: 'Forbid', failedJobsHistoryLimit: 0, run: { completions: 2, parallelism: 2 } };
     const fleet = await CronFleet.with(cronJob('t', spec), over(['a', 'b']));
     fleet.at(1);
-    fleet.say('a', nameAt(1), 'Failed');
+    fleet.reportShares('a', nameAt(1), 'Failed');
     fleet.at(2);
     expect(fleet.ticks).toEqual([1]);
-    fleet.say('b', nameAt(1), 'Complete');
+    fleet.reportShares('b', nameAt(1), 'Complete');
     expect(fleet.ticks).toEqual([2]);
   });
 
@@ -201,7 +201,7 @@ describe('placing runs', () => {
     const objects = [cronJob('t', { annotations: { 'gitmada.io/job-scope': 'EveryCluster' } }), policy('p', undefined)];
     const fleet = await CronFleet.with(objects);
     fleet.at(1);
-    for (const name of NAMES) fleet.say(name, nameAt(1), 'Complete');
+    for (const name of NAMES) fleet.reportShares(name, nameAt(1), 'Complete');
     await fleet.commit(clusters, cluster('d'), objects);
     fleet.report('d');
     fleet.decide();

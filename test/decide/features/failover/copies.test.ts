@@ -6,14 +6,14 @@ const objects = [deployment('agent', 1), configMap('settings')];
 const copiedTo = (...names: string[]) => policy('add-on', objects, on(...names), { failover: { cluster: {} } });
 
 it.each([
-  ['silent', (fleet: OutageFleet) => fleet.silence('a')],
+  ['silent', (fleet: OutageFleet) => fleet.stopHeartbeats('a')],
   ['drained', (fleet: OutageFleet) => fleet.editCluster('a', DRAINED)],
 ])('leaves a copy on a %s cluster when another cluster gets a copy of its own', async (_, trouble) => {
   const fleet = await OutageFleet.running('ab', objects, copiedTo('a'));
   await trouble(fleet);
-  await fleet.put(objects, copiedTo('a', 'b'));
-  fleet.arrive('b');
-  fleet.pass(3600);
+  await fleet.setResources(objects, copiedTo('a', 'b'));
+  fleet.reportHealthy('b');
+  fleet.advanceSeconds(3600);
   for (const name of ['a', 'b'])
     expect(
       fleet
@@ -25,8 +25,8 @@ it.each([
 
 it('leaves both copies when one cluster is silent and the other is drained', async () => {
   const fleet = await OutageFleet.running('ab', objects, copiedTo('a', 'b'));
-  fleet.silence('a');
+  fleet.stopHeartbeats('a');
   await fleet.editCluster('b', DRAINED);
-  fleet.pass(3600);
+  fleet.advanceSeconds(3600);
   expect(fleet.placed('agent')).toEqual({ a: 1, b: 1 });
 });

@@ -2,7 +2,13 @@ import { describe, expect, it } from 'vitest';
 import { TAINTS } from '../../../../src/api/source/failover.js';
 import { room } from '../../../scheduler/fixtures.js';
 import { approval, configMap, deployment, divided, dynamic, on, policy } from '../../../support/manifests.js';
-import { OutageFleet, fleetSettings, inTurn, rebalancer, tolerating } from '../../../support/outage-fleet.js';
+import {
+  OutageFleet,
+  fleetSettings,
+  orderedAffinities,
+  rebalancer,
+  tolerating,
+} from '../../../support/outage-fleet.js';
 
 const web = deployment('web', 6);
 const failover = { cluster: {} };
@@ -16,28 +22,28 @@ describe('a silent cluster', () => {
     ['a toleration without an end', { ...divided(), ...tolerating(undefined) }, { failover }],
   ])('keeps everything under %s', async (_, placement, spec) => {
     const fleet = await OutageFleet.running('ab', web, all(placement, spec));
-    fleet.silence('a');
-    expect(fleet.pass(WEEK).wakeAt).toBeUndefined();
+    fleet.stopHeartbeats('a');
+    expect(fleet.advanceSeconds(WEEK).wakeAt).toBeUndefined();
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 3, b: 3 }, []]);
   });
 
   it.each([TAINTS.unreachable, TAINTS.notReady])('is left when a toleration of %s ends', async (key) => {
     const fleet = await OutageFleet.running('ab', web, all({ ...divided(), ...tolerating(60, key) }));
-    expect(fleet.silence('a').wakeAt).toBe(fleet.now + 60_000);
-    fleet.pass(59);
+    expect(fleet.stopHeartbeats('a').wakeAt).toBe(fleet.now + 60_000);
+    fleet.advanceSeconds(59);
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 3, b: 3 }, ['Eviction/Tolerated on a']]);
-    fleet.pass(1);
+    fleet.advanceSeconds(1);
     expect(fleet.placed('web')).toEqual({ a: 3, b: 6 });
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ b: 6 }, []]);
   });
 
   it('starts its toleration anew after it has been back', async () => {
     const fleet = await OutageFleet.running('ab', web, all({ ...divided(), ...tolerating(60) }));
     for (let round = 0; round < 3; round++) {
-      fleet.silence('a');
-      fleet.pass(50);
-      fleet.revive('a');
+      fleet.stopHeartbeats('a');
+      fleet.advanceSeconds(50);
+      fleet.resumeHeartbeats('a');
     }
     expect(fleet.placed('web')).toEqual({ a: 3, b: 3 });
   });
@@ -47,30 +53,30 @@ describe('a silent cluster', () => {
     ['an edit of the policy', [all(divided(), { failover, priority: 1 })]],
   ])('gets nothing back until %s', async (_, mend) => {
     const fleet = await OutageFleet.running('ab', web, all(divided(), { failover }));
-    fleet.silence('a');
-    fleet.arrive('b');
-    fleet.revive('a');
-    fleet.arrive('a');
-    await fleet.put(deployment('web', 8), all(divided(), { failover }));
+    fleet.stopHeartbeats('a');
+    fleet.reportHealthy('b');
+    fleet.resumeHeartbeats('a');
+    fleet.reportHealthy('a');
+    await fleet.setResources(deployment('web', 8), all(divided(), { failover }));
     expect(fleet.placed('web')).toEqual({ b: 8 });
-    await fleet.put(web, mend);
-    fleet.arrive('a');
+    await fleet.setResources(web, mend);
+    fleet.reportHealthy('a');
     expect([fleet.placed('web'), fleet.binding('web').evictions]).toEqual([{ a: 3, b: 3 }, undefined]);
   });
 
   it.each([
     ['static weights', divided()],
     ['dynamic weights', dynamic],
-    ['affinity terms', inTurn('a', 'b')],
+    ['affinity terms', orderedAffinities('a', 'b')],
   ])('is used again when its stand-in fails, under %s', async (_, placement) => {
     const fleet = await OutageFleet.running('ab', web, all(placement, { failover }));
-    fleet.silence('a');
-    fleet.arrive('b');
+    fleet.stopHeartbeats('a');
+    fleet.reportHealthy('b');
     expect(fleet.placed('web')).toEqual({ b: 6 });
-    fleet.revive('a');
-    fleet.arrive('a');
-    fleet.silence('b');
-    fleet.arrive('a');
+    fleet.resumeHeartbeats('a');
+    fleet.reportHealthy('a');
+    fleet.stopHeartbeats('b');
+    fleet.reportHealthy('a');
     expect(fleet.placed('web')).toEqual({ a: 6 });
   });
 
@@ -78,23 +84,23 @@ describe('a silent cluster', () => {
     const [pinned, copy] = [configMap('pinned'), configMap('copy')];
     const objects = [web, pinned, copy, policy('pin', [web, pinned], { ...on('a'), ...divided() }, { failover })];
     const fleet = await OutageFleet.running('ab', objects, all({}, { failover }));
-    fleet.silence('a');
-    await fleet.put(objects, all({}, { failover }), configMap('new'));
+    fleet.stopHeartbeats('a');
+    await fleet.setResources(objects, all({}, { failover }), configMap('new'));
     expect(fleet.works('a')).toHaveLength(4);
     expect(fleet.waits('web')).toEqual(['Eviction/NoDestination on a']);
   });
 
   it('is passed over by a new workload that has a backup', async () => {
     const fleet = await OutageFleet.running('ab');
-    fleet.silence('a');
-    await fleet.put(web, all(inTurn('a', 'b'), { failover }));
+    fleet.stopHeartbeats('a');
+    await fleet.setResources(web, all(orderedAffinities('a', 'b'), { failover }));
     expect(fleet.placed('web')).toEqual({ b: 6 });
   });
 
   it('is left only once there is room elsewhere', async () => {
     const fleet = await OutageFleet.running('ab', web, all(dynamic, { failover }));
     fleet.report('b', { status: room(4, 3) });
-    fleet.silence('a');
+    fleet.stopHeartbeats('a');
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 3, b: 3 }, ['Eviction/NoDestination on a']]);
     fleet.report('b', { status: room(6, 3) });
     fleet.decide();
@@ -103,8 +109,8 @@ describe('a silent cluster', () => {
 
   it('is not left for one that is late itself', async () => {
     const fleet = await OutageFleet.running('ab', web, all(divided(), { failover }));
-    fleet.pulses.set('b', { commit: 'last', silent: false, late: true });
-    fleet.silence('a');
+    fleet.heartbeatStates.set('b', { commit: 'last', silent: false, late: true });
+    fleet.stopHeartbeats('a');
     expect(fleet.waits('web')).toEqual(['Eviction/NoDestination on a']);
   });
 
@@ -120,21 +126,21 @@ describe('many evictions', () => {
   it("stop while over half of the policy's clusters are silent, whatever the rest of the fleet does", async () => {
     const fleet = await OutageFleet.running('abcdefg', web, all({ ...on(...'abcd'), ...divided() }, { failover }));
     const before = fleet.placed('web');
-    fleet.silence(...'abc');
-    fleet.pass(WEEK);
+    fleet.stopHeartbeats(...'abc');
+    fleet.advanceSeconds(WEEK);
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([before, ['Eviction/MassSilence on a,b,c']]);
-    fleet.revive('c');
-    fleet.arrive('c', 'd');
+    fleet.resumeHeartbeats('c');
+    fleet.reportHealthy('c', 'd');
     expect(fleet.placed('web')).toEqual({ c: 3, d: 3 });
   });
 
   it('go out at the rate that the fleet allows', async () => {
     const apps = many(10, (name) => deployment(name, 1));
-    const objects = [apps, all(inTurn('a', 'b'), { failover }), fleetSettings({ evictionsPerMinute: 4 })];
+    const objects = [apps, all(orderedAffinities('a', 'b'), { failover }), fleetSettings({ evictionsPerMinute: 4 })];
     const fleet = await OutageFleet.running('ab', objects);
-    expect(fleet.silence('a').wakeAt).toBe(fleet.now + 15_000);
+    expect(fleet.stopHeartbeats('a').wakeAt).toBe(fleet.now + 15_000);
     expect([fleet.works('b').length, fleet.waits('app-9')]).toEqual([4, ['Eviction/RateLimited on a']]);
-    const counts = [14, 1, 3600, 15].map((seconds) => fleet.pass(seconds) && fleet.works('b').length);
+    const counts = [14, 1, 3600, 15].map((seconds) => fleet.advanceSeconds(seconds) && fleet.works('b').length);
     expect(counts).toEqual([4, 5, 9, 10]);
   });
 
@@ -142,12 +148,12 @@ describe('many evictions', () => {
     const [apps, maps] = [many(12, (name) => deployment(name, 2)), many(12, configMap)];
     const objects = (home) => [apps, maps, policy('apps', apps, divided(), { failover }), policy('m', maps, on(home))];
     const fleet = await OutageFleet.running('ab', objects('a'));
-    fleet.silence('a');
-    fleet.arrive('b');
+    fleet.stopHeartbeats('a');
+    fleet.reportHealthy('b');
     expect([fleet.works('a').length, fleet.codes]).toEqual([12, []]);
-    fleet.revive('a');
-    fleet.arrive('a');
-    await fleet.put(objects('b'));
+    fleet.resumeHeartbeats('a');
+    fleet.reportHealthy('a');
+    await fleet.setResources(objects('b'));
     expect(fleet.waits('app-0', 'ConfigMap')).toEqual(['HeldDeletion/OverBudget on a']);
   });
 });
@@ -178,9 +184,9 @@ describe('taints', () => {
   ])('are tolerated from %s', async (_, timeAdded, seconds) => {
     const fleet = await OutageFleet.running('ab', web, all({ ...divided(), ...tolerating(100, 'repair') }));
     await fleet.editCluster('a', { taints: [{ ...repair, timeAdded }] });
-    expect(fleet.pass(seconds - 1).wakeAt).toBe(fleet.now + 1000);
+    expect(fleet.advanceSeconds(seconds - 1).wakeAt).toBe(fleet.now + 1000);
     expect(fleet.placed('web').b).toBe(3);
-    fleet.pass(1);
+    fleet.advanceSeconds(1);
     expect(fleet.placed('web').b).toBe(6);
   });
 
@@ -190,7 +196,7 @@ describe('taints', () => {
     const status = { conditions: [{ type: 'Ready', status: 'False' }] };
     for (const name of 'ac') fleet.report(name, { status });
     fleet.decide();
-    fleet.arrive('b', 'c');
+    fleet.reportHealthy('b', 'c');
     expect([taintsOn(fleet, 'a'), taintsOn(fleet, 'c')]).toEqual([['repair'], []]);
     expect(fleet.placed('web')).toEqual({ b: 3, c: 3 });
     fleet.report('a', { status: {} });
@@ -201,82 +207,85 @@ describe('taints', () => {
   it('of a policy need the condition to exist, obey the brake, and go with the policy', async () => {
     const absent = [{ conditionType: 'Absent', operator: 'NotIn', statusValues: ['True'] }];
     const fleet = await OutageFleet.running('abcd', web, all(divided()), taintPolicy({ addOnConditions: absent }));
-    fleet.silence(...'abc');
+    fleet.stopHeartbeats(...'abc');
     expect(taintsOn(fleet, 'a')).toEqual([]);
-    await fleet.put(web, all(divided()), taintPolicy({}));
+    await fleet.setResources(web, all(divided()), taintPolicy({}));
     expect([taintsOn(fleet, 'a'), fleet.waits('web')]).toEqual([['repair'], ['Eviction/MassSilence on a,b,c']]);
-    await fleet.put(web, all(divided()));
+    await fleet.setResources(web, all(divided()));
     expect(taintsOn(fleet, 'a')).toEqual([]);
   });
 });
 
 describe('application failover', () => {
   const watching = (application = {}) =>
-    all(inTurn('a', 'b'), {
+    all(orderedAffinities('a', 'b'), {
       propagateDeps: true,
       failover: { application: { decisionConditions: { tolerationSeconds: 60 }, ...application } },
     });
   async function failed(application) {
     const fleet = await OutageFleet.running('ab', web, watching(application));
-    fleet.ail('a');
-    fleet.pass(60);
+    fleet.reportUnhealthy('a');
+    fleet.advanceSeconds(60);
     return fleet;
   }
 
   it('waits a period longer where agents take turns, since the report of a recovery may be waiting', async () => {
     // Two clusters at 6 pushes a minute have a period of 40 seconds.
     const fleet = await OutageFleet.running('ab', web, watching(), fleetSettings({ pushesPerMinute: 6 }));
-    expect(fleet.ail('a').wakeAt).toBe(fleet.now + 100_000);
+    expect(fleet.reportUnhealthy('a').wakeAt).toBe(fleet.now + 100_000);
   });
 
   it('counts unbroken ill health of one Work, on a cluster that is reporting', async () => {
     const fleet = await OutageFleet.running('ab', web, watching());
     const newer = deployment('web', 6, { image: 'nginx:1.28' });
     for (const interrupt of [
-      () => fleet.arrive('a'),
-      () => fleet.put(newer, watching()),
-      () => fleet.silence('a') && fleet.revive('a'),
+      () => fleet.reportHealthy('a'),
+      () => fleet.setResources(newer, watching()),
+      () => fleet.stopHeartbeats('a') && fleet.resumeHeartbeats('a'),
     ]) {
-      expect(fleet.ail('a').wakeAt).toBe(fleet.now + 60_000);
-      fleet.pass(59);
+      expect(fleet.reportUnhealthy('a').wakeAt).toBe(fleet.now + 60_000);
+      fleet.advanceSeconds(59);
       await interrupt();
     }
-    fleet.pass(59);
+    fleet.advanceSeconds(59);
     expect(fleet.placed('web')).toEqual({ a: 6 });
-    fleet.pass(1);
+    fleet.advanceSeconds(1);
     expect(fleet.placed('web')).toEqual({ a: 6, b: 6 });
   });
 
   it('Gracefully keeps the old copy for gracePeriodSeconds, and does not go back to where it failed', async () => {
     const fleet = await failed({ gracePeriodSeconds: 30 });
-    fleet.ail('b');
-    fleet.pass(29);
+    fleet.reportUnhealthy('b');
+    fleet.advanceSeconds(29);
     expect(fleet.placed('web')).toEqual({ a: 6, b: 6 });
-    fleet.pass(1);
-    fleet.arrive('a');
-    fleet.pass(WEEK);
+    fleet.advanceSeconds(1);
+    fleet.reportHealthy('a');
+    fleet.advanceSeconds(WEEK);
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ b: 6 }, ['Eviction/NoDestination on b']]);
   });
 
   it('Directly starts the new copy only once the old is gone', async () => {
     const fleet = await failed({ purgeMode: 'Directly' });
     fleet.report('a', { deletions: [{ key: 'apps/Deployment/default/web', reason: 'Terminating' }] });
-    fleet.pass(WEEK);
+    fleet.advanceSeconds(WEEK);
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{}, ['Eviction/AwaitingPurge on b']]);
-    fleet.arrive('a');
+    fleet.reportHealthy('a');
     expect(fleet.placed('web')).toEqual({ b: 6 });
   });
 
   it.each([
-    ['the workload is edited', (fleet) => fleet.put(deployment('web', 6, { image: 'mended:1' }), fleet.objects[1])],
+    [
+      'the workload is edited',
+      (fleet) => fleet.setResources(deployment('web', 6, { image: 'mended:1' }), fleet.objects[1]),
+    ],
     [
       'its cluster is unjoined',
-      (fleet) => delete fleet.clusters.a && fleet.put(fleet.objects, approval('bye', { clusters: ['a'] })),
+      (fleet) => delete fleet.clusters.a && fleet.setResources(fleet.objects, approval('bye', { clusters: ['a'] })),
     ],
   ])('Never keeps the old copy until %s', async (_, end) => {
     const fleet = await failed({ purgeMode: 'Never' });
-    fleet.arrive('b');
-    fleet.pass(WEEK);
+    fleet.reportHealthy('b');
+    fleet.advanceSeconds(WEEK);
     expect([fleet.placed('web'), fleet.waits('web')]).toEqual([{ a: 6, b: 6 }, ['Eviction/Kept on a']]);
     await end(fleet);
     expect(fleet.placed('web')).toEqual({ b: 6 });
@@ -286,24 +295,28 @@ describe('application failover', () => {
 describe('state preservation', () => {
   const statePreservation = { rules: [{ aliasLabelName: 'example.com/job', jsonPath: '{.jobs[0].id}' }] };
   async function silenced(purgeMode, id) {
-    const objects = [web, all(inTurn('a', 'b'), { failover: { cluster: { purgeMode, statePreservation } } })];
+    const objects = [
+      web,
+      all(orderedAffinities('a', 'b'), { failover: { cluster: { purgeMode, statePreservation } } }),
+    ];
     const fleet = await OutageFleet.running('ab', objects);
     fleet.report('a', { about: () => ({ status: { jobs: [{ id }] } }) });
-    fleet.silence('a');
+    fleet.stopHeartbeats('a');
     return fleet;
   }
 
   it.each([
-    ['comes back', (fleet) => fleet.revive('a') && fleet.arrive('a')],
+    ['comes back', (fleet) => fleet.resumeHeartbeats('a') && fleet.reportHealthy('a')],
     [
       'is forgotten',
-      (fleet) => delete fleet.clusters.a && fleet.put(fleet.objects, approval('x', { clusters: ['a'], forget: true })),
+      (fleet) =>
+        delete fleet.clusters.a && fleet.setResources(fleet.objects, approval('x', { clusters: ['a'], forget: true })),
     ],
   ])('labels the successor, which starts when the old cluster %s', async (_, confirm) => {
     const fleet = await silenced('Directly', 'j-17');
     expect(fleet.waits('web')).toEqual(['Eviction/AwaitingPurge on b']);
     await confirm(fleet);
-    fleet.arrive('b');
+    fleet.reportHealthy('b');
     expect(fleet.manifest('b', 'web').metadata.labels).toEqual({ 'example.com/job': 'j-17' });
   });
 

@@ -14,7 +14,7 @@ const handover = (mode) => annotated({ 'gitmada.io/job-handover': mode });
 async function running(task, placement, ...claimed) {
   const fleet = await JobFleet.of(clusters);
   await fleet.commit(clusters, task, placement);
-  for (const name of claimed) fleet.say(name, 'j', 'Claimed');
+  for (const name of claimed) fleet.reportShares(name, 'j', 'Claimed');
   return fleet;
 }
 
@@ -119,7 +119,11 @@ describe('a finished run', () => {
   ])('does not start again when %s, even if the hub learns both at once', async (_, source) => {
     const fleet = await running(job('j'), copiesOn('a'), 'a');
     const [{ share }] = fleet.works('a');
-    fleet.slots.set(`a ${share.id}`, { ...fleet.slots.get(`a ${share.id}`), state: 'Complete', succeeded: 1 });
+    fleet.shareReports.set(`a ${share.id}`, {
+      ...fleet.shareReports.get(`a ${share.id}`),
+      state: 'Complete',
+      succeeded: 1,
+    });
     fleet.report('a');
     await fleet.commit(source);
     await fleet.commit(clusters, job('j'), copiesOn('a', 'b'));
@@ -129,7 +133,7 @@ describe('a finished run', () => {
 
   it('stays fully applied while its cluster leaves the policy and returns', async () => {
     const fleet = await running(job('j'), over('a'), 'a');
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     for (const placement of [over('a'), over('b'), over('a', 'b')]) {
       await fleet.commit(clusters, job('j'), placement);
       expect(fleet.status.isFullyApplied(fleet.binding('j'))).toBe(true);
@@ -140,9 +144,9 @@ describe('a finished run', () => {
   it('runs once on each later cluster if it is for every cluster', async () => {
     const task = job('j', annotated({ 'gitmada.io/job-scope': 'EveryCluster' }));
     const fleet = await running(task, over('a'), 'a');
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     await fleet.commit(clusters, task, over('b'));
-    fleet.say('b', 'j', 'Complete');
+    fleet.reportShares('b', 'j', 'Complete');
     await fleet.commit(clusters, task, over('a', 'b'));
     expect(fleet.shares('j')).toEqual(['a 1×1 Complete', 'b 1×1 Complete']);
     expect(fleet.run('j').outcome).toBe('Complete');
@@ -153,7 +157,7 @@ describe('a finished run', () => {
     [job('j', annotated({ 'gitmada.io/run': '2' })), false],
   ])('is followed by a fresh one for another spec after a removal, or a new annotation', async (next, removeFirst) => {
     const fleet = await running(job('j'), copiesOn('a'), 'a');
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     if (removeFirst) await fleet.commit(clusters);
     await fleet.commit(clusters, next, copiesOn('a'));
     expect(fleet.shares('j')).toEqual(['a 1×1 Published']);
@@ -206,14 +210,14 @@ describe('a handover', () => {
     expect(fleet.shares('j')).toEqual(['a 20×2 Started Drain', 'b 20×2 Started']);
     expect(fleet.waits('j')).toEqual(['JobHandover/Draining on a']);
 
-    fleet.say('a', 'j', 'Withdrawn', { succeeded: 7, failed: 2 });
+    fleet.reportShares('a', 'j', 'Withdrawn', { succeeded: 7, failed: 2 });
     expect(fleet.works('a')).toEqual([]);
     const [, later] = fleet.works('b').sort((x, y) => x.share.id.localeCompare(y.share.id));
     expect(later.manifest).toMatchObject({
       metadata: { name: expect.stringMatching(/^j-\w{6}$/) },
       spec: { completions: 13, parallelism: 2, backoffLimit: 4 },
     });
-    fleet.say('b', 'j', 'Complete');
+    fleet.reportShares('b', 'j', 'Complete');
     expect(fleet.run('j').outcome).toBe('Complete');
   });
 
@@ -221,7 +225,7 @@ describe('a handover', () => {
     const fleet = await running(big(), over('a'), 'a');
     await fleet.commit(clusters, big(), over('b'));
     await fleet.commit(clusters, big(), over('a'));
-    fleet.say('a', 'j', 'Withdrawn', { succeeded: 1 });
+    fleet.reportShares('a', 'j', 'Withdrawn', { succeeded: 1 });
     expect(fleet.shares('j')).toEqual(['a 40×4 Withdrawn Drain', 'a 39×4 Published']);
   });
 
@@ -229,12 +233,12 @@ describe('a handover', () => {
     const fleet = await running(job('j'), copiesOn('a'), 'a');
     await fleet.commit(clusters, job('j'), copiesOn('b'));
     expect(fleet.works('b')).toEqual([]);
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     expect(fleet.shares('j')).toEqual(['a 1×1 Complete Drain']);
 
     const unstarted = await running(job('j'), copiesOn('a'));
     await unstarted.commit(clusters, job('j'), copiesOn('b'));
-    unstarted.say('a', 'j', 'NeverStarted');
+    unstarted.reportShares('a', 'j', 'NeverStarted');
     expect(unstarted.shares('j')).toEqual(['a 1×1 Withdrawn Drain', 'b 1×1 Published']);
   });
 
@@ -253,8 +257,8 @@ describe('a handover', () => {
 
   it('waits for a silent cluster and says so, until it is forced', async () => {
     const fleet = await running(big(), over('a'), 'a');
-    fleet.say('a', 'j', 'Claimed', { succeeded: 5 });
-    fleet.pulses.set('a', { commit: 'last', silent: true });
+    fleet.reportShares('a', 'j', 'Claimed', { succeeded: 5 });
+    fleet.heartbeatStates.set('a', { commit: 'last', silent: true });
     await fleet.commit(clusters, big(), over('b'));
     expect(fleet.waits('j')).toEqual(['JobHandover/AgentSilent on a']);
     await fleet.commit(clusters, big(handover('Restart')), over('b'));
@@ -272,7 +276,7 @@ describe('a handover', () => {
 
     const waiting = await running(indexed, over('a'));
     await waiting.commit(clusters, indexed, over('b'));
-    waiting.say('a', 'j', 'NeverStarted');
+    waiting.reportShares('a', 'j', 'NeverStarted');
     expect(waiting.shares('j')).toEqual(['a 40×4 Withdrawn IfUnstarted', 'b 40×4 Published']);
   });
 
@@ -280,15 +284,15 @@ describe('a handover', () => {
     const fleet = await running(big(), over('a', 'b'), 'a', 'b');
     await fleet.commit(b, c, big(), over('a', 'b'), approval('bye', { clusters: ['a'] }));
     expect(fleet.works('a')).toMatchObject([{ share: { withdraw: 'Drain' } }]);
-    fleet.say('a', 'j', 'Complete');
+    fleet.reportShares('a', 'j', 'Complete');
     expect(fleet.works('a')).toEqual([]);
   });
 
   it('places nothing more of a run that has failed', async () => {
     const fleet = await running(big(), over('a', 'b'), 'a', 'b');
-    fleet.say('b', 'j', 'Failed', { failed: 7 });
+    fleet.reportShares('b', 'j', 'Failed', { failed: 7 });
     await fleet.commit(clusters, big(), over('c'));
-    fleet.say('a', 'j', 'Withdrawn');
+    fleet.reportShares('a', 'j', 'Withdrawn');
     expect(fleet.run('j').outcome).toBe('Failed');
     expect(fleet.works('c')).toEqual([]);
   });
@@ -297,7 +301,7 @@ describe('a handover', () => {
     const name = 'x'.repeat(63);
     const fleet = await running(job(name, { completions: 4, parallelism: 2 }), over('a', 'b'));
     await fleet.commit(clusters, job(name, { completions: 4, parallelism: 2 }), over('b'));
-    fleet.say('a', name, 'NeverStarted');
+    fleet.reportShares('a', name, 'NeverStarted');
     const names = fleet.works('b').map(({ manifest }) => manifest.metadata.name);
     expect(new Set(names).size).toBe(2);
     expect(names.map(({ length }) => length)).toEqual([63, 63]);
@@ -306,9 +310,9 @@ describe('a handover', () => {
 
 describe('a lost share', () => {
   it.each([
-    ['the agent finds its Job gone', (fleet) => fleet.say('a', 'j', 'Lost')],
-    ['the agent claims it under another UID', (fleet) => fleet.say('a', 'j', 'Claimed', { uid: 'another' })],
-    ['the agent has forgotten its claim', (fleet) => fleet.say('a', 'j', 'NeverStarted')],
+    ['the agent finds its Job gone', (fleet) => fleet.reportShares('a', 'j', 'Lost')],
+    ['the agent claims it under another UID', (fleet) => fleet.reportShares('a', 'j', 'Claimed', { uid: 'another' })],
+    ['the agent has forgotten its claim', (fleet) => fleet.reportShares('a', 'j', 'NeverStarted')],
     [
       'its cluster is forgotten',
       (fleet) => fleet.commit(b, job('j'), over('a', 'b'), approval('bye', { clusters: ['a'], forget: true })),

@@ -197,7 +197,7 @@ class World {
   }
 
   settle() {
-    this.fleet.pulses = new Map(NAMES.map((name) => [name, { commit: 'again', silent: false }]));
+    this.fleet.heartbeatStates = new Map(NAMES.map((name) => [name, { commit: 'again', silent: false }]));
     for (let round = 0, quiet = 0; quiet < 2; round++) {
       expect(round, 'rounds until the fleet is quiet').toBeLessThan(10 * COMPLETIONS);
       const state = () => JSON.stringify([this.fleet.ledger.sequence, [...this.succeeded]]);
@@ -216,7 +216,7 @@ const EVENTS = {
   push: (world, name) => world.sites.get(name).push(),
   hear: (world, name, n) => world.hear(name, n % 4),
   wipe: (world, name) => world.sites.get(name).wipe(),
-  silence: (world, name, n) => world.fleet.pulses.set(name, { commit: `beat-${n}`, silent: n % 2 === 0 }),
+  silence: (world, name, n) => world.fleet.heartbeatStates.set(name, { commit: `beat-${n}`, silent: n % 2 === 0 }),
   place: (world, name, n) =>
     world.edit({ placed: [name, ...NAMES.filter((each, bit) => each !== name && n & (1 << bit))] }),
   remove: (world) => world.edit({ present: !world.source.present }),
@@ -419,7 +419,7 @@ it("does not pass off a silent cluster's stuck deletion of a Job as news", async
   fleet.report('a', { deletions: [{ key: keyOfManifest(job('j')), reason: 'Terminating' }] });
   const messages = () => pendingDeletions({ fleet: fleet.status }).map(({ message }) => message);
   expect(messages()).toEqual([undefined]);
-  fleet.pulses.set('a', { commit: 'last', silent: true });
+  fleet.heartbeatStates.set('a', { commit: 'last', silent: true });
   fleet.decide();
   expect(messages()).toEqual([expect.stringContaining('stopped reporting')]);
 });
@@ -428,7 +428,7 @@ it('shows a share as started once it is claimed, before the hub has looked', asy
   const fleet = await JobFleet.of([cluster('a')]);
   await fleet.commit(cluster('a'), job('j'), policy('p', undefined, on('a')));
   const [{ share }] = fleet.works('a');
-  fleet.slots.set(`a ${share.id}`, { id: share.id, state: 'Claimed', uid: 'claimed' });
+  fleet.shareReports.set(`a ${share.id}`, { id: share.id, state: 'Claimed', uid: 'claimed' });
   fleet.report('a');
   expect(fleet.status.shares(fleet.run('j'))).toMatchObject([{ state: 'Started' }]);
 });

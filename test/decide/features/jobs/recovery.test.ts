@@ -9,7 +9,7 @@ it('Force repeats only what was not reported of a share that a recovery calls Lo
   const task = job('j', { completions: 4, metadata: { annotations: { 'gitmada.io/job-handover': 'Force' } } });
   const fleet = await JobFleet.of(clusters);
   await fleet.commit(clusters, task, policy('p', undefined, on('a')));
-  fleet.say('a', 'j', 'Claimed', { succeeded: 3 });
+  fleet.reportShares('a', 'j', 'Claimed', { succeeded: 3 });
   fleet.report('a');
   fleet.report('b');
 

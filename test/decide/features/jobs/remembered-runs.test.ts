@@ -27,7 +27,7 @@ const keepFor = (rememberJobsFor) => ({
 async function afterRemoval(task, placement, said, ...more) {
   const fleet = await JobFleet.of(clusters);
   await fleet.commit(clusters, task, placement, more);
-  for (const [name, state, counts] of said) fleet.say(name, 'j', state, counts);
+  for (const [name, state, counts] of said) fleet.reportShares(name, 'j', state, counts);
   await fleet.commit(clusters, approval('remove', { resources: [task] }), more);
   expect([fleet.binding('j'), fleet.ledger.runs.size]).toEqual([undefined, 0]);
   for (const { metadata } of clusters) fleet.report(metadata.name);

@@ -15,7 +15,7 @@ const event = fc.oneof(
   fc.tuple(fc.constant('release'), fc.boolean()),
   fc.tuple(fc.constant('scale'), fc.integer({ min: 1, max: 9 })),
   fc.tuple(fc.constant('weigh'), fc.subarray(NAMES, { minLength: 1 })),
-  fc.tuple(fc.constantFrom('hear', 'hear', 'silence', 'revive'), name),
+  fc.tuple(fc.constantFrom('applyAndReport', 'applyAndReport', 'stopHeartbeats', 'resumeHeartbeats'), name),
   fc.tuple(fc.constant('wait'), fc.constantFrom(MINUTE, 11 * MINUTE, 5 * HOUR)),
 );
 
@@ -51,11 +51,11 @@ it('gives a new revision only to admitted clusters, and a good one reaches all i
         else if (what === 'scale') replicas = value;
         else if (what === 'weigh') chosen = value;
         if (['release', 'scale', 'weigh'].includes(what)) await fleet.push(objects());
-        else if (what !== 'hear' || !fleet.pulses.get(value)?.silent) fleet[what](value);
+        else if (what !== 'applyAndReport' || !fleet.heartbeatStates.get(value)?.silent) fleet[what](value);
         check();
       }
 
-      for (const cluster of NAMES) fleet.revive(cluster);
+      for (const cluster of NAMES) fleet.resumeHeartbeats(cluster);
       if (version.startsWith('bad') || fleet.record.state === 'Halted') version = `good${++count}`;
       await fleet.push(objects());
       for (let round = 0; round < 20; round++) {

@@ -1,4 +1,4 @@
-import { PaperFleet } from '../../../support/in-memory-fleet.js';
+import { InMemoryFleet } from '../../../support/in-memory-fleet.js';
 import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, deployment } from '../../../support/manifests.js';
 
@@ -52,36 +52,36 @@ export class RolloutFleet extends JobFleet {
   }
 
   /** These clusters apply their branches and report, and the hub decides. */
-  hear(...names) {
+  applyAndReport(...names) {
     for (const name of names) {
       const about = ({ manifest, share }) => ({
         health: imageOf(manifest)?.includes('bad') ? 'Unhealthy' : 'Healthy',
-        share: this.slots.get(`${name} ${share?.id}`),
+        share: this.shareReports.get(`${name} ${share?.id}`),
       });
-      PaperFleet.prototype.report.call(this, name, { about });
+      InMemoryFleet.prototype.report.call(this, name, { about });
     }
     return this.decide();
   }
 
   /** Hears every cluster that is not silent, until the hub has nothing more to decide. */
   settle() {
-    const names = [...this.ledger.members.keys()].filter((name) => !this.pulses.get(name)?.silent);
-    for (let before; before !== this.ledger.sequence; this.hear(...names)) before = this.ledger.sequence;
+    const names = [...this.ledger.members.keys()].filter((name) => !this.heartbeatStates.get(name)?.silent);
+    for (let before; before !== this.ledger.sequence; this.applyAndReport(...names)) before = this.ledger.sequence;
   }
 
   wait(ms) {
     this.now += ms;
-    for (const pulse of this.pulses.values()) if (pulse.silent) pulse.silentForMs += ms;
+    for (const pulse of this.heartbeatStates.values()) if (pulse.silent) pulse.silentForMs += ms;
     return this.decide();
   }
 
-  silence(name) {
-    this.pulses.set(name, { commit: `last of ${name}`, silent: true, late: true, silentForMs: MINUTE });
+  stopHeartbeats(name) {
+    this.heartbeatStates.set(name, { commit: `last of ${name}`, silent: true, late: true, silentForMs: MINUTE });
     return this.decide();
   }
 
-  revive(name) {
-    this.pulses.set(name, { commit: `new at ${this.now}`, silent: false });
+  resumeHeartbeats(name) {
+    this.heartbeatStates.set(name, { commit: `new at ${this.now}`, silent: false });
     return this.decide();
   }
 

@@ -40,13 +40,13 @@ describe('stages', () => {
     await fleet.push(web(2));
     expect([fleet.at, fleet.versions]).toEqual(['Progressing canary (1 of 3)', '1 1 2']);
     expect(fleet.waits('web')).toEqual(['Rollout/Progressing on a,b']);
-    fleet.hear('a', 'b');
+    fleet.applyAndReport('a', 'b');
     expect(fleet.versions).toBe('1 1 2');
-    fleet.hear('c');
+    fleet.applyAndReport('c');
     expect(fleet.versions).toBe('2 1 2');
-    fleet.hear('a');
+    fleet.applyAndReport('a');
     expect([fleet.at, fleet.versions]).toEqual(['Progressing the rest (3 of 3)', '2 2 2']);
-    fleet.hear('b');
+    fleet.applyAndReport('b');
     expect([fleet.at, fleet.waits('web')]).toEqual(['Complete', []]);
   });
 
@@ -58,18 +58,18 @@ describe('stages', () => {
     const fleet = await running([{ maxUnavailable }], 'abcde');
     await fleet.push(web(2));
     expect(fleet.versions).toBe(first);
-    fleet.hear('a');
+    fleet.applyAndReport('a');
     expect(fleet.versions).toBe(second);
   });
 
   it('soak, and start again after a spell of ill health', async () => {
     const fleet = await running([stage('canary', ['a'], { soak: '1h' }), stage('production')]);
     await fleet.push(web(2));
-    expect(fleet.hear('a').wakeAt).toBe(fleet.now + HOUR);
+    expect(fleet.applyAndReport('a').wakeAt).toBe(fleet.now + HOUR);
     fleet.wait(50 * MINUTE);
     fleet.report('a', { about: () => ({ health: 'Unhealthy' }) });
     fleet.decide();
-    fleet.hear('a');
+    fleet.applyAndReport('a');
     fleet.wait(HOUR - 1);
     expect([fleet.at, fleet.versions]).toEqual(['Soaking canary (1 of 2)', '2 1 1']);
     fleet.wait(1);
@@ -79,8 +79,8 @@ describe('stages', () => {
   it('do not cut a soak short when its cluster falls silent', async () => {
     const fleet = await running([stage('canary', ['a'], { soak: '1h' }), stage('production')]);
     await fleet.push(web(2));
-    fleet.hear('a');
-    fleet.silence('a');
+    fleet.applyAndReport('a');
+    fleet.stopHeartbeats('a');
     expect(fleet.versions).toBe('2 1 1');
     fleet.wait(HOUR);
     expect(fleet.versions).toBe('2 2 2');
@@ -107,15 +107,15 @@ describe('stages', () => {
   it('are not blocked by a cluster that is offline for three weeks, which catches up in one step', async () => {
     const fleet = await running([stage('canary', ['a', 'b'], { maxUnavailable: 1 }), stage('production')]);
     await fleet.push(web(2));
-    fleet.silence('a');
+    fleet.stopHeartbeats('a');
     for (const version of [2, 3, 4]) {
       await fleet.push(web(version));
       fleet.settle();
       expect([fleet.at, fleet.versions]).toEqual(['Complete', `${version} ${version} ${version}`]);
       fleet.wait(7 * 24 * HOUR);
     }
-    expect(fleet.revive('a').changes).toEqual([]);
-    fleet.hear('a');
+    expect(fleet.resumeHeartbeats('a').changes).toEqual([]);
+    fleet.applyAndReport('a');
     expect(fleet.status.isFullyApplied(fleet.binding('web'))).toBe(true);
   });
 
@@ -125,11 +125,11 @@ describe('stages', () => {
       stage('cloud', ['c'], { soak: '3h' }),
     ]);
     fleet.now = Date.parse('2030-02-01T02:00:00Z');
-    fleet.silence('a');
+    fleet.stopHeartbeats('a');
     await fleet.push(web(2));
     fleet.settle();
     fleet.wait(2.5 * HOUR);
-    fleet.revive('a');
+    fleet.resumeHeartbeats('a');
     fleet.wait(HOUR);
     expect([fleet.record.state, fleet.versions]).toEqual(['Waiting', '1 2 2']);
     fleet.wait(fleet.decision.wakeAt - fleet.now);
@@ -175,7 +175,7 @@ describe('a halt', () => {
     await fleet.push(web(1), override('/spec/template/spec/containers/0/image', 'web:bad', 'b', 'c'));
     fleet.settle();
     fleet.wait(10 * MINUTE);
-    fleet.silence('b');
+    fleet.stopHeartbeats('b');
     fleet.wait(24 * HOUR);
     expect([fleet.at, fleet.versions]).toEqual(['Halted two (2 of 3)', '1 bad 1']);
   });
@@ -183,8 +183,8 @@ describe('a halt', () => {
   it('comes when the only cluster to take the revision falls silent', async () => {
     const fleet = await running();
     await fleet.push(web('bad'));
-    fleet.hear('a');
-    fleet.silence('a');
+    fleet.applyAndReport('a');
+    fleet.stopHeartbeats('a');
     expect([fleet.record.state, fleet.versions]).toEqual(['Halted', 'bad 1 1']);
   });
 
@@ -216,9 +216,9 @@ describe('a revision', () => {
   it('that is pushed mid-rollout starts again, and leaves the others what they have', async () => {
     const fleet = await running([stage('one', ['a']), stage('two', ['b'])]);
     await fleet.push(web(2));
-    fleet.hear('a');
+    fleet.applyAndReport('a');
     await fleet.push(web(3));
-    fleet.hear('b');
+    fleet.applyAndReport('b');
     expect(fleet.versions).toBe('3 2 1');
     fleet.settle();
     expect(fleet.versions).toBe('3 3 3');
@@ -240,7 +240,7 @@ describe('a revision', () => {
     const fleet = await running([stage('canary', ['a'], { soak: '1h' }), stage('production')], 'ab');
     await fleet.push();
     expect([fleet.at, fleet.versions]).toEqual(['Progressing canary (1 of 2)', '- 1']);
-    fleet.hear('a');
+    fleet.applyAndReport('a');
     expect([fleet.at, fleet.versions]).toEqual(['Soaking canary (1 of 2)', '- 1']);
     fleet.wait(HOUR);
     expect([fleet.at, fleet.versions]).toEqual(['Complete', '- -']);
@@ -332,17 +332,17 @@ describe('Jobs', () => {
     const fleet = await running(CANARY, 'ab');
     await fleet.push(web(2), migrate('one'));
     expect(fleet.shares('migrate')).toEqual(['a 1×1 Published']);
-    fleet.say('a', 'migrate', 'Started');
+    fleet.reportShares('a', 'migrate', 'Started');
     expect(fleet.versions).toBe('2 1');
-    fleet.say('a', 'migrate', 'Complete');
+    fleet.reportShares('a', 'migrate', 'Complete');
     expect(fleet.shares('migrate')).toEqual(['a 1×1 Complete', 'b 1×1 Published']);
-    fleet.say('b', 'migrate', 'Complete');
+    fleet.reportShares('b', 'migrate', 'Complete');
     fleet.settle();
     expect([fleet.at, fleet.run('migrate').outcome]).toEqual(['Complete', 'Complete']);
 
     const old = fleet.works('b');
     await fleet.push(web(3), migrate('two'));
-    fleet.say('a', 'migrate', 'Failed');
+    fleet.reportShares('a', 'migrate', 'Failed');
     fleet.settle();
     expect(fleet.record.message).toContain('Job default/migrate has failed');
     expect(fleet.works('b')).toEqual(old);
@@ -356,7 +356,7 @@ describe('Jobs', () => {
     const fleet = await RolloutFleet.running('ab', [policy('all', undefined, divided()), rollout(CANARY)], web(1));
     await fleet.push(web(1), job('batch', { completions: 6, parallelism: 2 }));
     expect(fleet.shares('batch')).toEqual(['a 3×1 Published']);
-    for (const name of 'abababab') fleet.say(name, 'batch', 'Complete');
+    for (const name of 'abababab') fleet.reportShares(name, 'batch', 'Complete');
     const { outcome, shares } = fleet.run('batch');
     expect([fleet.at, outcome, sum(shares.map(({ completions }) => completions))]).toEqual(['Complete', 'Complete', 6]);
   });
@@ -394,7 +394,7 @@ describe('failover', () => {
     fleet.wait(10 * MINUTE);
     expect([fleet.record.state, fleet.versions]).toEqual([state, `${version} 1 -`]);
 
-    fleet.silence('b');
+    fleet.stopHeartbeats('b');
     fleet.wait(2 * MINUTE);
     expect(fleet.names('c')).toEqual(['config-2222222222', 'web']);
     expect(fleet.manifest('c', 'web').spec).toMatchObject({ replicas: 4, minReadySeconds: 1 });
@@ -406,7 +406,7 @@ describe('failover', () => {
 
   it.each([
     ['an unhealthy workload', { application: { decisionConditions: { tolerationSeconds: 60 } } }, () => undefined],
-    ['a dead cluster', { cluster: {} }, (fleet) => fleet.wait(10 * MINUTE) && fleet.silence('a')],
+    ['a dead cluster', { cluster: {} }, (fleet) => fleet.wait(10 * MINUTE) && fleet.stopHeartbeats('a')],
   ])('away from %s does not take a bad revision along', async (_, failover, strike) => {
     const fixed = [
       policy('web', deployments, groups(['a'], ['b']), { failover, propagateDeps: true }),
@@ -420,7 +420,7 @@ describe('failover', () => {
       fleet.wait(6 * MINUTE);
       fleet.settle();
     }
-    fleet.revive('a');
+    fleet.resumeHeartbeats('a');
     fleet.settle();
     expect([fleet.record.state, fleet.versions]).toEqual(['Halted', '- 1']);
     await fleet.push(web(3));
