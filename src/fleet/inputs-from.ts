@@ -13,7 +13,7 @@ export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> 
 type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused'>>;
 
 /** What only a running hub knows. */
-type HubKnowledge = Pick<DecisionInputs, 'ledger' | 'pulses' | 'isClockSteady'>;
+type HubKnowledge = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady'>;
 
 /** The hub, `plan`, `explain`, `approve`, `validate` and `render` all get their inputs here, so that they agree. */
 export function inputsFrom(
