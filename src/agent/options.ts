@@ -2,7 +2,7 @@ import type { Remote } from '../git/remote.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import type { Trigger } from '../runtime/poll.js';
+import type { Trigger } from '../runtime/trigger.js';
 import type { CommitKeys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
 import type { HandlerFor } from './handlers/handler.js';

@@ -4,8 +4,8 @@ import type { WorkReport } from '../api/protocol/report.js';
 import { compareText } from '../base/json.js';
 import type { ObjectAddress, KubeApi, ResourceType } from '../kube/api.js';
 import { fence } from '../kube/fence.js';
-import { Bell } from '../runtime/concurrency.js';
 import { Watchdog } from '../runtime/health.js';
+import { Trigger } from '../runtime/trigger.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
 import { Applier, notApplied } from './apply/applier.js';
 import { applyStage, inStages } from './apply/stages.js';
@@ -33,7 +33,7 @@ const SURVEY_PERIOD_MS = 60_000;
 export class Reconciler {
   readonly slots = new PushedShares((keys) => this.#touchShares(keys));
   readonly watchdog: Watchdog;
-  readonly #bell: Bell;
+  readonly #bell: Trigger;
   readonly #rules: KindRules;
   readonly #askedJobs = new Set<string>();
   readonly #view: ClusterCache;
@@ -58,7 +58,7 @@ export class Reconciler {
     private readonly options: AgentOptions,
   ) {
     this.watchdog = new Watchdog(options.clock);
-    this.#bell = new Bell(options.clock);
+    this.#bell = new Trigger(options.clock);
     this.#pacing = new WorkQueue(options.clock);
     this.#applier = new Applier(this.#pacing);
     this.#pruner = new Pruner(this.#pacing);

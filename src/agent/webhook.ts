@@ -1,6 +1,6 @@
 import type { Route } from '../runtime/http-server.js';
-import type { Trigger } from '../runtime/poll.js';
 import { type WebhookReceiver, pushWebhook } from '../runtime/push-webhook.js';
+import type { Trigger } from '../runtime/trigger.js';
 import { WORK_REFS, workRef } from '../state/refs.js';
 
 const REST_BEFORE_POLL_MS = 250;

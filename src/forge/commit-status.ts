@@ -4,7 +4,7 @@ import type { HubView } from '../hub/hub.js';
 import { backoff } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
-import { Trigger } from '../runtime/poll.js';
+import { Trigger } from '../runtime/trigger.js';
 import type { CommitStatus, Forge } from './api.js';
 import { statusName, statusesOf, superseded } from './commit-status-text.js';
 import { ForgeError, withRetries } from './errors.js';
@@ -77,7 +77,7 @@ export class CommitStatusPoster {
       try {
         const waitMs = await this.#postDue();
         failures = 0;
-        await this.#alarm.sleep(waitMs, signal);
+        await this.#alarm.wait(waitMs, signal);
       } catch (error) {
         this.#complain(error);
         const askedMs = error instanceof ForgeError ? (error.retryInMs ?? 0) : 0;

@@ -1,11 +1,7 @@
-import { Network } from '../net/network.js';
-import { type SshLocation, parseLocation } from './location.js';
+import type { Network } from '../net/network.js';
+import type { SshLocation } from './location.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects/codec.js';
-import { WireRemote } from './protocol/wire-remote.js';
-import { HttpTransport } from './transport/http.js';
-import { LocalTransport } from './transport/local.js';
-import { SshTransport } from './transport/ssh.js';
 
 export interface RefUpdate {
   readonly ref: string;
@@ -94,19 +90,3 @@ export interface RemoteOptions {
 }
 
 export type TransportOptions = RemoteOptions & Required<Pick<RemoteOptions, 'network' | 'stallTimeoutMs'>>;
-
-export const DEFAULT_STALL_TIMEOUT_MS = 60_000;
-
-/** Opens an http(s), ssh or file URL, or a local path. Nothing is contacted until the first call. */
-export function openRemote(location: string, options: RemoteOptions = {}): Remote {
-  const parsed = parseLocation(location);
-  const { stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS, network = new Network() } = options;
-  switch (parsed.kind) {
-    case 'http':
-      return new WireRemote(parsed.url, new HttpTransport(parsed, { ...options, network, stallTimeoutMs }));
-    case 'ssh':
-      return new WireRemote(parsed.url, new SshTransport(parsed, { ...options, network, stallTimeoutMs }));
-    case 'local':
-      return new WireRemote(parsed.path, new LocalTransport(parsed.path, stallTimeoutMs));
-  }
-}

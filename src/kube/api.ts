@@ -1,6 +1,9 @@
 import type { Manifest, ObjectMeta } from '../api/kubernetes/identity.js';
 import type { JsonObject } from '../base/json.js';
 
+/** How many requests a caller keeps in flight. Beyond this, even an API server on loopback answers no faster. */
+export const MAX_CONCURRENT_REQUESTS = 16;
+
 /** Enough to build the URL of a kind. */
 export interface ResourceType {
   readonly apiVersion: string;

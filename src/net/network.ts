@@ -20,6 +20,8 @@ export interface NetworkOptions {
   readonly clock?: Clock;
 }
 
+export const DEFAULT_STALL_TIMEOUT_MS = 60_000;
+
 export interface StallOptions {
   readonly stallTimeoutMs: number;
   readonly signal: AbortSignal | undefined;

@@ -1,5 +1,6 @@
 import { backoff, jitter } from './backoff.js';
 import type { Clock } from './clock.js';
+import type { Trigger } from './trigger.js';
 
 export interface PollOptions {
   readonly intervalMs: number;
@@ -19,7 +20,7 @@ const LONGEST_JITTER = jitter(1, { random: () => 1 });
 
 /** Runs `step` until the signal aborts. A step may return a number of milliseconds to be run again sooner. */
 export async function poll(step: () => Promise<number | void>, options: PollOptions): Promise<void> {
-  const { intervalMs, clock, signal, trigger: alarm, longestRetryMs, onError } = options;
+  const { intervalMs, clock, signal, trigger, longestRetryMs, onError } = options;
   const maxMs = Math.max(intervalMs, Math.min(16 * intervalMs, LONGEST_BACKOFF_MS));
   let failures = 0;
   while (!signal.aborted) {
@@ -34,34 +35,6 @@ export async function poll(step: () => Promise<number | void>, options: PollOpti
       waitMs = jitter(Math.min(boundMs, backoff(++failures, intervalMs, maxMs)), clock);
       onError(error, Math.round(waitMs));
     }
-    await (alarm ?? clock).sleep(Math.max(0, waitMs), signal);
-  }
-}
-
-/** Wakes one loop. However often it rings during a step or the rest after it, one more step follows. */
-export class Trigger {
-  #restMs = Infinity;
-  #interrupt?: () => void;
-
-  constructor(private readonly clock: Clock) {}
-
-  /** The loop runs as soon as it has rested this long since its last step, so that no stream of rings can make it spin. */
-  fire(restMs: number): void {
-    if (restMs >= this.#restMs) return;
-    this.#restMs = restMs;
-    this.#interrupt?.();
-  }
-
-  async sleep(ms: number, signal: AbortSignal): Promise<void> {
-    const start = this.clock.elapsed();
-    for (let isOver = false; !isOver && !signal.aborted;) {
-      const nap = new AbortController();
-      const interrupt = (this.#interrupt = (): void => nap.abort());
-      signal.addEventListener('abort', interrupt);
-      await this.clock.sleep(Math.max(0, start + Math.min(ms, this.#restMs) - this.clock.elapsed()), nap.signal);
-      signal.removeEventListener('abort', interrupt);
-      isOver = !nap.signal.aborted;
-    }
-    this.#restMs = Infinity;
+    await (trigger ? trigger.wait(waitMs, signal) : clock.sleep(Math.max(0, waitMs), signal));
   }
 }

@@ -4,7 +4,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { agentWebhook } from '../../src/agent/webhook.js';
 import { webhookRoute } from '../../src/hub/webhook.js';
 import { parseListenAddress, startHttpServer } from '../../src/runtime/http-server.js';
-import { Trigger, poll } from '../../src/runtime/poll.js';
+import { poll } from '../../src/runtime/poll.js';
+import { Trigger } from '../../src/runtime/trigger.js';
 
 const logger = pino({ level: 'silent' });
 const sign = (body, secret) => createHmac('sha256', secret).update(body).digest('hex');

@@ -4,8 +4,8 @@ import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { saveSnapshot } from '../../src/git/objects/snapshot-file.js';
+import { openRemote } from '../../src/git/open.js';
 import { pktLine } from '../../src/git/protocol/pkt-line.js';
-import { openRemote } from '../../src/git/remote.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
 import {
   answerAsGit,

@@ -4,7 +4,8 @@ import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { hashObject } from '../../src/git/objects/codec.js';
-import { type Remote, openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
+import type { Remote } from '../../src/git/remote.js';
 import { listFiles } from '../../src/git/trees.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
 import {

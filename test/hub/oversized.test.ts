@@ -3,7 +3,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { LIMITS } from '../../src/git/limits.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
 import { MAX_FETCHED_BYTES } from '../../src/source/files/size-limits.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';

@@ -5,7 +5,7 @@ import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { Hub } from '../../src/hub/hub.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { writeHeartbeat } from '../../src/state/heartbeat.js';

@@ -5,7 +5,7 @@ import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { agentCommand } from '../../src/cli/commands/agent.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { Trigger } from '../../src/runtime/poll.js';
+import { Trigger } from '../../src/runtime/trigger.js';
 import { heartbeatRef, statusRef } from '../../src/state/refs.js';
 import { CLUSTER, FLEET_LABEL, until, useCluster, work } from './agent-rig.js';
 

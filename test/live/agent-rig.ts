@@ -9,7 +9,7 @@ import { openStateDir } from '../../src/agent/desired/local-state.js';
 import type { AgentOptions } from '../../src/agent/options.js';
 import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { type KubeClient, connect } from '../../src/kube/client.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { type MemberCluster, startMember } from '../../src/sandbox/member.js';

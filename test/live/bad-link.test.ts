@@ -2,7 +2,7 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { startGitServer } from '../../src/sandbox/git-server.js';
 import { git, noise } from '../git/fixtures.js';
 import { badLink } from '../git/links.js';

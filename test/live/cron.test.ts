@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { Hub } from '../../src/hub/hub.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { cronJob } from '../support/cron-jobs.js';

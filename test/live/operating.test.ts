@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
 import { BURST, EventRecorder } from '../../src/agent/report/event-recorder.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { connect } from '../../src/kube/client.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
 import { LEDGER_REF, workRef } from '../../src/state/refs.js';

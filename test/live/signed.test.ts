@@ -2,7 +2,7 @@ import { chmodSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
 import { git } from '../git/fixtures.js';
 import { base64, secret, useKeys } from '../secrets/keys.js';

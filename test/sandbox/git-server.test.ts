@@ -4,8 +4,8 @@ import { existsSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it, vi } from 'vitest';
+import { openRemote } from '../../src/git/open.js';
 import { pktLine } from '../../src/git/protocol/pkt-line.js';
-import { openRemote } from '../../src/git/remote.js';
 import { type GitServer, startGitServer } from '../../src/sandbox/git-server.js';
 import { git, gitBytes, temporaryFolder } from '../git/fixtures.js';
 

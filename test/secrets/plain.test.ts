@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { unseal } from '../../src/agent/apply/unseal.js';
 import { decideOffline } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { LEDGER_REF, workRef } from '../../src/state/refs.js';
 import { readWorkCommit } from '../../src/state/work-branch.js';
 import { git } from '../git/fixtures.js';

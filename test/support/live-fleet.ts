@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { canonicalJson } from '../../src/base/json.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { openRemote } from '../../src/git/remote.js';
+import { openRemote } from '../../src/git/open.js';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
 import { listRows } from '../../src/status/get/listing.js';

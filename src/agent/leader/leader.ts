@@ -2,8 +2,8 @@ import { messageOf } from '../../api/diagnostics.js';
 import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
-import { Bell } from '../../runtime/concurrency.js';
 import { type PollOptions, poll } from '../../runtime/poll.js';
+import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
 import { workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
@@ -52,7 +52,7 @@ export class Leader {
   readonly #options: AgentOptions;
   readonly #publisher: StatusPublisher;
   readonly #capacity: CapacityMonitor;
-  readonly #news: Bell;
+  readonly #news: Trigger;
   readonly #turns: ReportSchedule;
   #enforced: WorkSnapshot | undefined;
   #refusal: WorkRefusal | undefined;
@@ -68,7 +68,7 @@ export class Leader {
     this.reconciler = new Reconciler(parts.kube, inventory, parts.options);
     this.#publisher = new StatusPublisher(parts.options, this.reconciler.slots, parts.assertHeld);
     this.#capacity = new CapacityMonitor({ ...parts, published: (signal) => this.#publisher.status(signal) });
-    this.#news = new Bell(parts.options.clock);
+    this.#news = new Trigger(parts.options.clock);
     this.#turns = new ReportSchedule(parts.options.cluster, parts.options.clock);
   }
 
@@ -103,7 +103,7 @@ export class Leader {
       return poll(step, { intervalMs: everyMs, clock, signal, onError, ...more });
     };
 
-    const polled = new Bell(clock);
+    const polled = new Trigger(clock);
     const reconcile = async (): Promise<number> => {
       const findings = await this.reconciler.pass(signal);
       if (findings) {

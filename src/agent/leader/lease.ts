@@ -3,7 +3,7 @@ import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, LiveObject } from '../../kube/api.js';
 import { LEASES, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
-import { withTimeout } from '../../runtime/concurrency.js';
+import { withTimeout } from '../../runtime/timeout.js';
 import { MANAGER } from '../apply/managers.js';
 import { createNamespace } from '../apply/namespaces.js';
 import type { AgentOptions } from '../options.js';

@@ -5,7 +5,7 @@ import { objectsAt, sameJson } from '../../base/json.js';
 import type { KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS, JOBS, NAMESPACES } from '../../kube/builtin-types.js';
 import { Informer, type InformerOptions } from '../../kube/informer.js';
-import { Bell } from '../../runtime/concurrency.js';
+import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { scaledBy } from './autoscalers.js';
 import type { KindRules } from './kind-rules.js';
@@ -74,7 +74,7 @@ export class ClusterCache {
     }
     this.#followSurroundings(wanted.has('batch/v1/cronjobs'));
 
-    const listed = new Bell(this.options.clock);
+    const listed = new Trigger(this.options.clock);
     void Promise.all(this.#starting.splice(0)).then(() => listed.fire());
     await listed.wait(LIST_WAIT_MS, signal);
   }

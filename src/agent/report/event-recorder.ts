@@ -2,7 +2,8 @@ import { messageOf } from '../../api/diagnostics.js';
 import type { ResourceType } from '../../kube/api.js';
 import { LEASES } from '../../kube/builtin-types.js';
 import { hasReason, hasStatus } from '../../kube/errors.js';
-import { Bell, withTimeout } from '../../runtime/concurrency.js';
+import { withTimeout } from '../../runtime/timeout.js';
+import { Trigger } from '../../runtime/trigger.js';
 import { MANAGER } from '../apply/managers.js';
 import type { AgentOptions } from '../options.js';
 import { type AgentEvent, type EventReason, type EventSubject, FAILURES, isAmong } from './events.js';
@@ -41,7 +42,7 @@ export class EventRecorder {
   readonly #omitted = new Map<EventReason, number>();
   /** When every Event so far will have been earned. */
   readonly #paidAt: Record<Severity, number> = { Normal: -Infinity, Warning: -Infinity };
-  readonly #bell: Bell;
+  readonly #bell: Trigger;
   readonly #closing = new AbortController();
   readonly #cutOff = new AbortController();
   readonly #sending: Promise<void>;
@@ -49,7 +50,7 @@ export class EventRecorder {
   #hasWarned = false;
 
   constructor(private readonly options: Pick<AgentOptions, 'kube' | 'clock' | 'logger' | 'namespace'>) {
-    this.#bell = new Bell(options.clock);
+    this.#bell = new Trigger(options.clock);
     this.#sending = this.#run();
   }
 

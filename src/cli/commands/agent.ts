@@ -13,7 +13,7 @@ import type { Remote } from '../../git/remote.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
-import { Trigger } from '../../runtime/poll.js';
+import { Trigger } from '../../runtime/trigger.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { Monitoring, metered } from '../monitoring.js';

@@ -1,11 +1,11 @@
 import { sign } from 'node:crypto';
 import { type HttpResponse, sendHttp } from '../../net/http-client.js';
-import type { Network } from '../../net/network.js';
+import { DEFAULT_STALL_TIMEOUT_MS, type Network } from '../../net/network.js';
 import { isThrottled } from '../../net/throttle.js';
 import type { Clock } from '../../runtime/clock.js';
 import { VERSION } from '../../runtime/version.js';
 import { GitError } from '../errors.js';
-import { DEFAULT_STALL_TIMEOUT_MS, type Login } from '../remote.js';
+import type { Login } from '../remote.js';
 
 export interface GitHubAppSettings {
   /** The client ID, or the app ID. */

@@ -1,12 +1,13 @@
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
 import type { Oid } from '../objects/codec.js';
+import { refFilter } from '../ref-names.js';
 import type { FetchRequest, HostFeatures } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
 import { Fetcher } from './fetcher.js';
 import { V0Fetcher } from './v0-fetcher.js';
 import { type Advertisement, decodeAdvertisement } from './v0.js';
-import { FETCH_V2, decodeListRefs, encodeListRefs, refFilter } from './v2.js';
+import { FETCH_V2, decodeListRefs, encodeListRefs } from './v2.js';
 
 /** A server that did not understand a request just hangs up, or answers with a bare HTTP error. */
 export function isUnexplained(error: unknown): boolean {

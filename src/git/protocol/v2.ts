@@ -4,6 +4,7 @@
 // here), never ask for thin packs (454 KB for one changed file of 1,000, against 265 bytes) and push one ref at a time.
 import { GitError } from '../errors.js';
 import { type Oid, checkOid, isOid } from '../objects/codec.js';
+import { checkRefName, refFilter } from '../ref-names.js';
 import type { PushResult, RefUpdate } from '../remote.js';
 import { DELIMITER, FLUSH, PacketReader, pktLine, unexpectedResponse } from './pkt-line.js';
 
@@ -18,26 +19,8 @@ export interface FetchFormat {
 
 export const FETCH_V2: FetchFormat = { encodeCommits: encodeFetch, encodeObjects: encodeFetchObjects, readToPack };
 
-/** The rules of `git check-ref-format`, for a full name. */
-export function isRefName(name: string): boolean {
-  return name.startsWith('refs/') && !/[\p{Cc} ~^:?*[\\]|\.\.|@\{|\/[/.]|\.lock(\/|$)|[/.]$/u.test(name);
-}
-
-function checkRefName(name: string, valid = isRefName(name)): string {
-  if (valid) return name;
-  throw new GitError('InvalidInput', `${JSON.stringify(name)} is not a valid git ref, such as refs/heads/main.`);
-}
-
 function command(name: string, args: readonly string[]): Buffer {
   return Buffer.from(pktLine(`command=${name}`) + DELIMITER + args.map(pktLine).join('') + FLUSH);
-}
-
-/** Tells the refs that these names ask for. A name that ends in `/` is a prefix, and any other is exact. */
-export function refFilter(names: readonly string[]): (ref: string) => boolean {
-  for (const name of names) checkRefName(name, name === 'HEAD' || isRefName(name.endsWith('/') ? `${name}x` : name));
-  const exact = new Set(names);
-  const prefixes = names.filter((name) => name.endsWith('/'));
-  return (ref) => exact.has(ref) || prefixes.some((prefix) => ref.startsWith(prefix));
 }
 
 export function encodeListRefs(names: readonly string[]): Buffer {

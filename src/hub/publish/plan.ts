@@ -4,7 +4,7 @@ import type { Report } from '../../api/protocol/report.js';
 import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import { isRefName } from '../../git/protocol/v2.js';
+import { isRefName } from '../../git/ref-names.js';
 import type { RefUpdate } from '../../git/remote.js';
 import { type ProjectionMemo, projectLedger } from '../../state/projection.js';
 import { HEARTBEAT_REFS, STATUS_REFS, WORK_REFS, refsByCluster, workRef } from '../../state/refs.js';

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { checkHosts, checkListed } from '../../../src/admin/doctor/host-checks.js';
 import { workflowFiles } from '../../../src/forge/workflows/files.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { startForge, TOKEN } from '../../forge/servers.js';
 import { commitFiles, git, gitBytes, temporaryFolder } from '../../git/fixtures.js';
 import { PAT, startAzureFront } from '../../git/old-hosts.js';

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { pino } from 'pino';
 import { Agent } from '../../../src/agent/agent.js';
 import { type PublicKey, generateSigningKey, parseSigningKey } from '../../../src/crypto/ssh-keys.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { systemClock as clock } from '../../../src/runtime/clock.js';
 import { ModelCluster } from '../../simulation/model/cluster.js';
 

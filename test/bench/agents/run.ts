@@ -7,7 +7,7 @@ import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { generateSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
 import { GitError } from '../../../src/git/errors.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { builtScript } from '../../../src/sandbox/built-script.js';
 import { type Daemon, environmentWithout, logTail, startDaemon } from '../../../src/sandbox/process.js';
 import { cloneWorkingCopy } from '../../../src/sandbox/working-copy.js';

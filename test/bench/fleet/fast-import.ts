@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { listFiles } from '../../../src/git/trees.js';
 import { LEDGER_REF, WORK_REFS } from '../../../src/state/refs.js';
 import { git, secondsOf } from './rig.js';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { signPayload } from '../../../src/crypto/ssh-signature.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { writeHeartbeat } from '../../../src/state/heartbeat.js';
 import { heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../../src/state/status-branch.js';

@@ -1,7 +1,7 @@
 import { RememberedRuns } from '../../../src/api/ledger/remembered-runs.js';
 import { digest } from '../../../src/base/json.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { openRemote } from '../../../src/git/remote.js';
+import { openRemote } from '../../../src/git/open.js';
 import { listFiles } from '../../../src/git/trees.js';
 import { readLedger, writeLedger } from '../../../src/state/ledger-branch.js';
 import { LEDGER_REF } from '../../../src/state/refs.js';

@@ -2,13 +2,13 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { treeChanges } from '../../../src/git/objects/tree-changes.js';
+import { openRemote } from '../../../src/git/open.js';
 import { applyDelta } from '../../../src/git/pack/delta-reader.js';
 import { DeltaWriter } from '../../../src/git/pack/delta-writer.js';
 import { planPack } from '../../../src/git/pack/plan.js';
 import { readPack, storeCommits, writePack } from '../../../src/git/pack/reader.js';
 import { packObjects } from '../../../src/git/pack/writer.js';
 import { FLUSH, pktLine } from '../../../src/git/protocol/pkt-line.js';
-import { openRemote } from '../../../src/git/remote.js';
 import { startGitServer } from '../../../src/sandbox/git-server.js';
 import { answerAsGit, commitFiles, git, noise, recordingProxy, serve, temporaryFolder } from '../fixtures.js';
 

@@ -2,8 +2,9 @@ import { inspect } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
+import { openRemote } from '../../../src/git/open.js';
 import { pktLine } from '../../../src/git/protocol/pkt-line.js';
-import { type Remote, openRemote } from '../../../src/git/remote.js';
+import type { Remote } from '../../../src/git/remote.js';
 import { type Handler, answerAsGit, commitFiles, serve } from '../fixtures.js';
 
 const MAIN = 'refs/heads/main';

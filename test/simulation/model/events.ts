@@ -1,8 +1,8 @@
 import type { ResourceKey } from '../../../src/api/kubernetes/identity.js';
-import type { DeleteOptions, LiveObject } from '../../../src/kube/api.js';
+import type { KubeApi, LiveObject } from '../../../src/kube/api.js';
 
 /** A request to delete, as anyone but gitmada may word it. */
-export type DeleteOptions = Partial<DeleteOptions> & { readonly gracePeriodSeconds?: number };
+export type DeleteOptions = Partial<Parameters<KubeApi['delete']>[1]> & { readonly gracePeriodSeconds?: number };
 
 /** Who writes, and how. The model's own controllers are `system:` and their name. */
 export interface Cause {

@@ -4,7 +4,7 @@ import type { Report, WorkReports } from '../../../api/protocol/report.js';
 import type { ClusterStatus } from '../../../api/source/cluster.js';
 import { numberAt } from '../../../base/json.js';
 import type { KubeApi } from '../../../kube/api.js';
-import { Bell } from '../../../runtime/concurrency.js';
+import { Trigger } from '../../../runtime/trigger.js';
 import type { AgentOptions } from '../../options.js';
 import { type NodeTotals, type Usage, sumNodes, sumPods } from './measure.js';
 import { summarize } from './rounding.js';
@@ -76,7 +76,7 @@ export class CapacityMonitor {
   async #waitFor(measured: Promise<void>, signal: AbortSignal, meanwhile?: () => Promise<void>): Promise<void> {
     const { clock } = this.parts.options;
     const deadline = clock.elapsed() + (this.#problem !== undefined || this.#overdue ? 0 : LONGEST_WAIT_MS);
-    const bell = new Bell(clock);
+    const bell = new Trigger(clock);
     const progress = { done: false };
     void measured.then(() => {
       progress.done = true;
