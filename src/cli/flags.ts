@@ -1,11 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../base/duration.js';
 
-/** The command was called wrongly: exit code 2. */
-export class UsageError extends Error {
-  override readonly name = 'UsageError';
-}
-
 /** A flag together with its variable: `--state-dir` is also `GITMADA_STATE_DIR`. */
 export function flag(flags: string, description: string): Option {
   const option = new Option(flags, description);

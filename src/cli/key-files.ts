@@ -1,10 +1,10 @@
 import { readFileSync, statSync } from 'node:fs';
 import { messageOf } from '../api/diagnostics.js';
 import { decodeText } from '../base/text.js';
+import { UsageError } from '../base/usage-error.js';
 import { type PublicKey, parsePublicKeys, parseSigningKey } from '../crypto/ssh-keys.js';
 import type { Logger } from '../runtime/logger.js';
 import type { CommitKeys } from '../state/trust.js';
-import { UsageError } from './flags.js';
 
 export interface KeyFlags {
   readonly signingKey?: string;

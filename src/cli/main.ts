@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { messageOf } from '../api/diagnostics.js';
-import { UsageError } from './flags.js';
+import { UsageError } from '../base/usage-error.js';
 import { createProgram } from './program.js';
 
 // The reader of a pipe may leave early, as `head` does.

@@ -1,4 +1,5 @@
 import { ensure } from '../base/collections.js';
+import { UsageError } from '../base/usage-error.js';
 import { GitError } from '../git/errors.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
@@ -12,7 +13,6 @@ import {
 } from '../runtime/http-server.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Metrics } from '../runtime/metrics.js';
-import { UsageError } from './flags.js';
 
 export interface ListenFlags {
   readonly listen?: string;

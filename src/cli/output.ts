@@ -23,7 +23,3 @@ export function formatDiagnostics(diagnostics: readonly Diagnostic[], dir: strin
 export function plural(count: number, noun: string, nouns = `${noun}s`): string {
   return `${count} ${count === 1 ? noun : nouns}`;
 }
-
-/** One word of a POSIX shell, whatever the text. */
-export const shellWord = (text: string): string =>
-  /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

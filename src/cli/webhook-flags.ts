@@ -1,6 +1,7 @@
 import type { Option } from 'commander';
+import { UsageError } from '../base/usage-error.js';
 import type { WebhookReceiver } from '../runtime/push-webhook.js';
-import { UsageError, flag } from './flags.js';
+import { flag } from './flags.js';
 import { secretFrom } from './forge-flags.js';
 
 export interface WebhookFlags {

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { shellWord } from '../../cli/output.js';
+import { shellWord } from '../../base/shell.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
 import { pairId } from './key-store.js';
 

@@ -5,7 +5,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { messageOf } from '../../api/diagnostics.js';
 import { decodeText } from '../../base/text.js';
-import { UsageError } from '../../cli/flags.js';
+import { UsageError } from '../../base/usage-error.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
 import { type PublicKey, generateSigningKey, parsePublicKeys } from '../../crypto/ssh-keys.js';
 import { cloneRoot } from '../../source/files/work-tree.js';

@@ -1,11 +1,11 @@
 import type { OptionalRepoFlags } from '../../admin/source-folder.js';
 import { identityOf } from '../../api/kubernetes/identity.js';
 import { didYouMean } from '../../base/suggest.js';
+import { UsageError } from '../../base/usage-error.js';
 import { explainResource } from '../../review/explain/explain.js';
 import { explanationText } from '../../review/explain/text.js';
 import { resolveKind } from '../../status/get/kind-names.js';
 import { type LiveFleet, readFleet } from '../../status/read/read-fleet.js';
-import { UsageError } from '../flags.js';
 import { printData } from '../output.js';
 import { warnOfStaleness } from './get.js';
 import { readerFrom } from './status.js';

@@ -5,10 +5,10 @@ import { type LabelQuery, matchesQuery } from '../../api/kubernetes/label-query.
 import { formatAge } from '../../base/duration.js';
 import { didYouMean } from '../../base/suggest.js';
 import { formatTable } from '../../base/table.js';
-import { type ListingContext, type ListRow, listRows } from '../../status/get/listing.js';
+import { UsageError } from '../../base/usage-error.js';
+import { type ListRow, type ListingContext, listRows } from '../../status/get/listing.js';
 import { readFleet } from '../../status/read/read-fleet.js';
 import { HEARTBEAT_GRACE_MS, overdueClusters } from '../../status/read/watcher.js';
-import { UsageError } from '../flags.js';
 import { printData, say } from '../output.js';
 import { readerFrom } from './status.js';
 

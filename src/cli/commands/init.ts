@@ -7,13 +7,14 @@ import { setUpHub } from '../../admin/joining/hub-setup.js';
 import { HUB_KEYS_FILE } from '../../admin/joining/key-store.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { stateRepoProblem } from '../../api/protocol/cluster-access.js';
+import { shellWord } from '../../base/shell.js';
+import { UsageError } from '../../base/usage-error.js';
 import { loadSource } from '../../fleet/loading.js';
 import type { ForgeKind } from '../../forge/address.js';
 import { workflowFiles } from '../../forge/workflows/files.js';
 import { readDirectory } from '../../source/directory.js';
 import { cloneRoot } from '../../source/files/work-tree.js';
-import { UsageError } from '../flags.js';
-import { formatDiagnostics, say, shellWord } from '../output.js';
+import { formatDiagnostics, say } from '../output.js';
 
 export interface InitFlags {
   readonly clusters?: string[];

@@ -9,10 +9,11 @@ import { MAX_CSV_BYTES, parseSites } from '../../admin/joining/sites-csv.js';
 import { SourceFolder } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { shellWord } from '../../base/shell.js';
+import { UsageError } from '../../base/usage-error.js';
 import { LABEL_CASE } from '../../source/assemble/label-case.js';
 import { originUrlOf } from '../../source/files/work-tree.js';
-import { UsageError } from '../flags.js';
-import { formatDiagnostics, plural, say, shellWord } from '../output.js';
+import { formatDiagnostics, plural, say } from '../output.js';
 
 export interface JoinFlags extends Omit<Site, 'name' | 'labels' | 'zones'> {
   readonly dir: string;

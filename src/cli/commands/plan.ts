@@ -1,15 +1,15 @@
 import { posix } from 'node:path';
 import { repositoryOf } from '../../admin/source-folder.js';
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
+import { UsageError } from '../../base/usage-error.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { COMMENT_LIMIT, upsertPlanComment } from '../../forge/comment.js';
 import { SHORTEST_COMMENT, failureMarkdown, planMarkdown } from '../../review/plan/format/markdown.js';
 import { planText } from '../../review/plan/format/text.js';
-import { readPlanInputs, locateSource } from '../../review/plan/inputs/read-inputs.js';
+import { locateSource, readPlanInputs } from '../../review/plan/inputs/read-inputs.js';
 import { makePlan } from '../../review/plan/plan.js';
 import type { Plan } from '../../review/plan/types.js';
 import { remoteFrom } from '../environment.js';
-import { UsageError } from '../flags.js';
 import { type CommentFlags, commentTargetFrom } from '../forge-flags.js';
 import { printData, say } from '../output.js';
 

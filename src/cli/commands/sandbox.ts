@@ -1,13 +1,14 @@
 import { readdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { messageOf } from '../../api/diagnostics.js';
+import { shellWord } from '../../base/shell.js';
+import { UsageError } from '../../base/usage-error.js';
 import { claimDirectory, clearDirectory, inspectDirectory, stopSupervisor } from '../../sandbox/directory.js';
 import { type Nodes, resolveNodes } from '../../sandbox/nodes.js';
 import { findPrograms } from '../../sandbox/programs.js';
 import { MAX_MEMBERS } from '../../sandbox/sandbox.js';
 import { type SandboxAccess, supervise, superviseDetached } from '../../sandbox/supervisor.js';
-import { UsageError } from '../flags.js';
-import { say, shellWord } from '../output.js';
+import { say } from '../output.js';
 
 export interface SandboxUpOptions {
   readonly dir: string;

@@ -2,7 +2,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { jsonSchemas, sourceSchema } from '../../api/source/json-schema.js';
 import { didYouMean } from '../../base/suggest.js';
-import { UsageError } from '../flags.js';
+import { UsageError } from '../../base/usage-error.js';
 
 const textOf = (schema: object): string => `${JSON.stringify(schema, undefined, 2)}\n`;
 

@@ -5,10 +5,11 @@ import { printable } from '../../base/table.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { poll } from '../../runtime/poll.js';
+import { stopSignal } from '../../runtime/stop-signal.js';
 import { type Overview, overviewOf } from '../../status/overview/overview.js';
 import { formatOverview } from '../../status/overview/text.js';
 import { FleetWatcher } from '../../status/read/watcher.js';
-import { remoteFrom, stopSignal } from '../environment.js';
+import { remoteFrom } from '../environment.js';
 import { printData, say } from '../output.js';
 
 export interface WatchFlags extends OptionalRepoFlags {

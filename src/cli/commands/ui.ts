@@ -1,7 +1,7 @@
+import { UsageError } from '../../base/usage-error.js';
+import { stopSignal } from '../../runtime/stop-signal.js';
 import { FleetFeed } from '../../ui/feed.js';
 import { serveDashboard } from '../../ui/server.js';
-import { stopSignal } from '../environment.js';
-import { UsageError } from '../flags.js';
 import { say } from '../output.js';
 import { type WatchFlags, watcherFrom } from './status.js';
 

@@ -1,10 +1,10 @@
 import { formatAge } from '../../base/duration.js';
 import { printable } from '../../base/table.js';
+import { UsageError } from '../../base/usage-error.js';
 import { LocalClone } from '../../review/plan/inputs/local-clone.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import type { FleetWatcher } from '../../status/read/watcher.js';
 import { waitForCommit } from '../../status/wait/wait.js';
-import { UsageError } from '../flags.js';
 import { say } from '../output.js';
 import { type WatchFlags, watcherFrom } from './status.js';
 

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
+import { stopSignal } from '../../runtime/stop-signal.js';
 import type { AgentCommandOptions } from '../commands/agent.js';
 import type { HubFlags } from '../commands/hub.js';
 import { type CommitterFlags, committerFlags } from '../committer-flags.js';
-import { type LoopFlags, type RepoFlags, parseClusterName, flag, loopFlags, repoFlags } from '../flags.js';
+import { type LoopFlags, type RepoFlags, flag, loopFlags, parseClusterName, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { type WebhookFlags, listenFlags } from '../webhook-flags.js';
 import { define, exitWith } from './define.js';
@@ -80,7 +81,7 @@ export function defineDaemons(program: Command): void {
     ],
   }).action(async (flags: AgentFlags) => {
     if (!flags.once) (await import('../../runtime/small-heap.js')).keepHeapSmall();
-    const { remoteFrom, stopSignal } = await import('../environment.js');
+    const { remoteFrom } = await import('../environment.js');
     const signal = stopSignal();
     const [{ agentCommand }, { createLogger }] = await Promise.all([
       import('../commands/agent.js'),

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
-import { type RepoFlags, UsageError } from '../../cli/flags.js';
+import { UsageError } from '../../base/usage-error.js';
+import type { RepoFlags } from '../../cli/flags.js';
 import { GitHubApp } from '../../git/credentials/github-app.js';
 import { depthUnder, serverOriginOf } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
@@ -8,10 +9,10 @@ import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
 import { systemClock } from '../../runtime/clock.js';
 import {
-  type ServerLocation,
   type Credential,
   CredentialsFile,
   GITHUB_APP,
+  type ServerLocation,
   chooseCredential,
   parsePrefix,
   readSetting,

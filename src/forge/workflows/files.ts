@@ -1,4 +1,4 @@
-import { UsageError } from '../../cli/flags.js';
+import { UsageError } from '../../base/usage-error.js';
 import type { ForgeKind } from '../address.js';
 import { actionsWorkflows } from './actions.js';
 import { gitlabWorkflows } from './gitlab.js';
