@@ -1,3 +1,4 @@
+import { withoutAgentMetadata } from '../api/kubernetes/agent-metadata.js';
 import { z } from 'zod';
 import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
 import { tokenIn } from '../api/protocol/secrets.js';
@@ -9,7 +10,6 @@ import { ensure } from '../base/collections.js';
 import { isObject, objectAt, sameJson, stringAt, valueAt } from '../base/json.js';
 import { pruneManifest } from '../kinds/prune.js';
 import { foldSecret, secretProblems, unfoldSecret } from '../kinds/secret.js';
-import { withoutAgentMarks } from '../source/parse/template.js';
 import { type OverrideEdit, editsOf } from './overriders.js';
 import { OverrideError, segmentsOf } from './patch.js';
 import type { MatchedRule } from './selection.js';
@@ -57,7 +57,7 @@ export function pruneOverridden(manifest: Manifest): Manifest {
   // With either of these, the object would be taken for an export and lose more.
   const { uid, resourceVersion, ...rest } = manifest.metadata;
   const written = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== null && value !== ''));
-  return withoutAgentMarks(pruneManifest({ ...manifest, metadata: { ...written, name: manifest.metadata.name } }));
+  return withoutAgentMetadata(pruneManifest({ ...manifest, metadata: { ...written, name: manifest.metadata.name } }));
 }
 
 function missingVariable({

@@ -5,7 +5,7 @@ import { ANNOTATIONS, API_VERSIONS } from '../api/kubernetes/well-known.js';
 import { type ShareSpec, WITHDRAWALS } from '../api/protocol/jobs.js';
 import type { Work, WorkFile, WorkId } from '../api/protocol/work.js';
 import { type JsonObject, objectsAt, stringAt, valueAt } from '../base/json.js';
-import { type RecentBlocks, parseStoredYaml, stringifyYaml } from '../base/yaml/index.js';
+import { type BlockCache, parseStoredYaml, stringifyYaml } from '../base/yaml/index.js';
 import { hashObject } from '../git/objects/codec.js';
 import { StateError, checked } from './format.js';
 
@@ -116,7 +116,7 @@ class LazyWorkFile implements WorkFile {
 }
 
 /** An override per cluster changes a line or two of each Work, and shares the rest. */
-const recentBlocks: RecentBlocks = new Map();
+const recentBlocks: BlockCache = new Map();
 
 export function encodeWork(work: Work): WorkFile {
   const text = stringifyYaml(workObject(work), recentBlocks);

@@ -2,5 +2,5 @@
 export type { YamlDocument } from './compose.js';
 export { YamlError, type YamlErrorCode } from './error.js';
 export { parseStoredYaml, parseYaml, parseYamlDocuments, type YamlStream } from './parse.js';
-export { stringifyYaml, type BlockCache as RecentBlocks } from './stringify.js';
+export { stringifyYaml, type BlockCache } from './stringify.js';
 export type { YamlPath } from './values.js';

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { SourceLocation } from '../../api/diagnostics.js';
+import { withoutAgentMetadata } from '../../api/kubernetes/agent-metadata.js';
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
 import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../../api/kubernetes/identity.js';
-import { ANNOTATIONS, FINALIZER, LABELS } from '../../api/kubernetes/well-known.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { Hook } from '../../api/source/chart.js';
 import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas/annotation-homes.js';
 import { checkSchema, type FieldProblem } from '../../api/source/schemas/check.js';
@@ -83,7 +84,7 @@ export function readTemplate(
   );
   const manifest = { ...object, metadata: Object.fromEntries(written) } as Manifest;
   return new ParsedTemplate(
-    withoutChartMarks(withoutAgentMarks(pruneManifest(isSecret ? foldSecret(manifest) : manifest))),
+    withoutChartMarks(withoutAgentMetadata(pruneManifest(isSecret ? foldSecret(manifest) : manifest))),
     location,
   );
 }
@@ -96,25 +97,6 @@ function withoutChartMarks(manifest: Manifest): Manifest {
   const kept = Object.entries(annotations).filter(([key]) => !CHART_MARKS.includes(key));
   if (kept.length === Object.keys(annotations).length) return manifest;
   return { ...manifest, metadata: kept.length > 0 ? { ...metadata, annotations: Object.fromEntries(kept) } : metadata };
-}
-
-/** What an agent puts on a live object comes back in an export of it. */
-export function withoutAgentMarks(manifest: Manifest): Manifest {
-  const metadata = { ...manifest.metadata };
-  for (const [field, mark] of [
-    ['labels', LABELS.fleet],
-    ['annotations', ANNOTATIONS.share],
-  ] as const) {
-    const { [mark]: found, ...others } = metadata[field] ?? {};
-    if (found === undefined) continue;
-    if (Object.keys(others).length > 0) metadata[field] = others;
-    else delete metadata[field];
-  }
-  if (Array.isArray(metadata.finalizers) && metadata.finalizers.includes(FINALIZER)) {
-    metadata.finalizers = metadata.finalizers.filter((finalizer) => finalizer !== FINALIZER);
-    if (metadata.finalizers.length === 0) delete metadata.finalizers;
-  }
-  return { ...manifest, metadata };
 }
 
 function schemaOf(object: Typed): z.ZodType {
