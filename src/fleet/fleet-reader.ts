@@ -1,7 +1,6 @@
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import { type Ledger, type SourcePin, pastTrees } from '../api/ledger/ledger.js';
 import { type ClusterAccess, accessOf } from '../api/protocol/cluster-access.js';
-import type { Report } from '../api/protocol/report.js';
 import type { Source } from '../api/source/source.js';
 import { sameJson } from '../base/json.js';
 import { GitError } from '../git/errors.js';
@@ -11,7 +10,6 @@ import type { Oid } from '../git/objects/codec.js';
 import { treeBytes } from '../git/objects/tree-size.js';
 import type { Remote } from '../git/remote.js';
 import { findEntry } from '../git/trees.js';
-import type { Interpreter } from '../kinds/interpreter.js';
 import type { Clock } from '../runtime/clock.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import { SourceLoader } from '../source/loader.js';
@@ -27,38 +25,12 @@ import {
   statusRef,
 } from '../state/refs.js';
 import { type CommitKeys, distrust, signingStore } from '../state/trust.js';
+import type { FleetState, PinnedSource } from './fleet-state.js';
 import { type LoadedSource, loadSource } from './loading.js';
 import { ReplayGuard } from './replays.js';
-import { type ObservedHeartbeat, ReportVerifier } from './report-verifier.js';
+import { ReportVerifier } from './report-verifier.js';
 import { RoutedRemote, isContentError } from './routed-remote.js';
 import { pruneTree, sourceFilesOf } from './source-tree.js';
-
-/** The fleet's refs at one moment, and what they hold. */
-export interface FleetState {
-  /** The address of the source's repository. */
-  readonly repo: string;
-  readonly refs: ReadonlyMap<string, Oid>;
-  /** Absent before the hub's first decision, and where `ledgerError` says why. */
-  readonly ledger?: Ledger;
-  readonly ledgerError?: StateError;
-  /** By tree: the sources of the Rollouts' last completed revisions, where they can still be read. */
-  readonly pastSources?: ReadonlyMap<string, Source>;
-  /** Each names a sealed Secret by the Work that was decided. */
-  readonly reports: ReadonlyMap<string, Report>;
-  /** Why some clusters' status branches could not be read. They count as having no report. */
-  readonly unreadable: ReadonlyMap<string, string>;
-  readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
-  /** The clusters whose heartbeat or status has gone back to an earlier commit. The later one stays in force. */
-  readonly replayed?: ReadonlyMap<string, 'heartbeat' | 'status'>;
-  /** Why some clusters' state repositories could not be read. Their refs are as they were last seen. */
-  readonly outages: ReadonlyMap<string, string>;
-}
-
-export interface PinnedSource {
-  readonly source: Source;
-  readonly interpreter: Interpreter;
-  readonly pin: SourcePin;
-}
 
 /** Format 1 set no limit on a ledger's size. The hub that wrote one held all of it, so the next has the memory too. */
 const STORED_LEDGER_BYTES = 8 * 2 ** 30;

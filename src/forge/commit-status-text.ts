@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
 import type { Oid } from '../git/objects/codec.js';
-import type { HubView } from '../hub/hub.js';
+import type { HubView } from '../fleet/fleet-state.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { type CommitProgress, progressOf, progressOfDecided } from '../status/progress/progress.js';
 import type { CommitStatus } from './api.js';

@@ -1,6 +1,6 @@
 import { type Diagnostic, messageOf } from '../api/diagnostics.js';
 import type { Oid } from '../git/objects/codec.js';
-import type { HubView } from '../hub/hub.js';
+import type { HubView } from '../fleet/fleet-state.js';
 import { backoff } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';

@@ -3,7 +3,7 @@ import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { groupBy } from '../base/collections.js';
 import type { Decision } from '../decide/decide.js';
-import type { FleetState } from '../fleet/fleet-reader.js';
+import type { FleetState } from '../fleet/fleet-state.js';
 import type { Logger } from '../runtime/logger.js';
 import type { WorkTip } from './read/consistency.js';
 

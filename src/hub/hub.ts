@@ -2,7 +2,8 @@ import type { Diagnostic } from '../api/diagnostics.js';
 import { CLOCK_TOLERANCE_MS, periodContains } from '../api/ledger/skipped-time.js';
 import { canonicalJson, digest } from '../base/json.js';
 import type { HeartbeatState } from '../decide/members/members.js';
-import { FleetReader, type FleetState } from '../fleet/fleet-reader.js';
+import { FleetReader } from '../fleet/fleet-reader.js';
+import type { FleetState, HubView } from '../fleet/fleet-state.js';
 import type { Oid } from '../git/objects/codec.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
@@ -43,14 +44,6 @@ export interface HubStep {
   /** All that is wrong now, not only what is new. */
   readonly diagnostics: readonly Diagnostic[];
   readonly wakeAt?: number;
-}
-
-/** The fleet as a step left it. */
-export interface HubView extends Pick<FleetState, 'ledger' | 'reports' | 'unreadable' | 'outages'> {
-  /** The tip of the source branch. */
-  readonly tip?: Oid;
-  /** The source commit that the fleet was on when this hub started. */
-  readonly inherited?: Oid;
 }
 
 /** What a step has read, apart from the source. */

@@ -9,7 +9,8 @@ import type { Metrics, Sample } from '../runtime/metrics.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { PLACEMENT_STATES, type PlacementState, resourceStatusesOf } from '../status/progress/resource-status.js';
 import { readFailuresOf } from '../status/read/read-failures.js';
-import type { Hub, HubStep, HubView } from './hub.js';
+import type { Hub, HubStep } from './hub.js';
+import type { HubView } from '../fleet/fleet-state.js';
 
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];

@@ -2,7 +2,7 @@ import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
 import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
 import { type Decision, decide } from '../decide/decide.js';
 import type { DecisionCache } from '../decide/model/inputs.js';
-import type { FleetState } from '../fleet/fleet-reader.js';
+import type { FleetState } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { LoadedSource } from '../fleet/loading.js';
 

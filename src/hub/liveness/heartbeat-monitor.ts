@@ -1,6 +1,6 @@
 import type { Liveness, Member } from '../../api/ledger/ledger.js';
 import { MISSED_HEARTBEATS, type HeartbeatState, expectsHeartbeats } from '../../decide/members/members.js';
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 
 /** After so many beats in a row, a cluster that was silent is trusted again. A link that flaps then changes nothing. */
 const BEATS_TO_RETURN = 2;

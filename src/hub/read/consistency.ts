@@ -1,7 +1,7 @@
 import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';

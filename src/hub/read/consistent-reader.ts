@@ -1,5 +1,6 @@
 import type { Ledger } from '../../api/ledger/ledger.js';
-import type { FleetReader, FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetReader } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { LEDGER_REF, WORK_REFS } from '../../state/refs.js';
 import type { CommitKeys } from '../../state/trust.js';

@@ -1,7 +1,7 @@
 // A member's refs are removed after the ledger has dropped it. A crash in between must not lose the way to them.
 import type { FormerMember, Ledger } from '../../api/ledger/ledger.js';
 import { sameJson } from '../../base/json.js';
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 import { clusterOfRef, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import type { WorkTip } from './consistency.js';
 

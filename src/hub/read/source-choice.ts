@@ -1,6 +1,7 @@
 import { type Diagnostic, errorAt, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
-import type { FleetReader, FleetState, PinnedSource } from '../../fleet/fleet-reader.js';
+import type { FleetReader } from '../../fleet/fleet-reader.js';
+import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import type { HubAgeKeys } from '../../secrets/keys.js';
 import type { Signing } from '../signing.js';
 

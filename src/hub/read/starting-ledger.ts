@@ -1,7 +1,7 @@
 import { type Ledger, emptyLedger } from '../../api/ledger/ledger.js';
 import { digest } from '../../base/json.js';
 import { recoverLedger } from '../../decide/recover/recovery.js';
-import type { FleetState, PinnedSource } from '../../fleet/fleet-reader.js';
+import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Clock } from '../../runtime/clock.js';

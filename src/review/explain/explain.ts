@@ -5,7 +5,7 @@ import type { Source } from '../../api/source/source.js';
 import { canonicalJson } from '../../base/json.js';
 import { type Decision, decide } from '../../decide/decide.js';
 import type { ResourcePlacement } from '../../decide/model/placement.js';
-import type { PinnedSource } from '../../fleet/fleet-reader.js';
+import type { PinnedSource } from '../../fleet/fleet-state.js';
 import { type ObservedFleet, inputsFrom } from '../../fleet/inputs-from.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import { FleetView } from '../../scheduler/fleet-view.js';

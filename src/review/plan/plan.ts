@@ -3,7 +3,7 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { canonicalJson } from '../../base/json.js';
 import type { Decision } from '../../decide/decide.js';
 import { DecisionCache } from '../../decide/model/inputs.js';
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 import type { LoadedSource } from '../../fleet/loading.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';

@@ -4,7 +4,7 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { tokensOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { currentReports } from '../../decide/members/members.js';
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 import type { PlanEffects, PlanItem } from './types.js';
 
 /** What a plan had to do without. `next` is the ledger that it foresees, and `diffs` what the change does. */

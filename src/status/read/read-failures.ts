@@ -1,4 +1,4 @@
-import type { FleetState } from '../../fleet/fleet-reader.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
 
 /** Why a cluster's present state cannot be known, whatever it last said. */
 export interface ReadFailure {

@@ -1,5 +1,6 @@
 import { formatDiagnostic } from '../../api/diagnostics.js';
-import type { FleetReader, FleetState, PinnedSource } from '../../fleet/fleet-reader.js';
+import type { FleetReader } from '../../fleet/fleet-reader.js';
+import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import { HEARTBEAT_REFS } from '../../state/refs.js';
 import { FleetStatus } from '../fleet-status.js';
 import { readFailuresOf } from './read-failures.js';

@@ -1,6 +1,7 @@
 import { join, posix, relative, resolve, sep } from 'node:path';
 import git from 'isomorphic-git';
-import type { FleetReader, FleetState } from '../../../fleet/fleet-reader.js';
+import type { FleetReader } from '../../../fleet/fleet-reader.js';
+import type { FleetState } from '../../../fleet/fleet-state.js';
 import { type LoadedSource, loadSource } from '../../../fleet/loading.js';
 import type { Oid } from '../../../git/objects/codec.js';
 import { readDirectory } from '../../../source/directory.js';

@@ -1,0 +1,43 @@
+import type { Ledger, SourcePin } from '../api/ledger/ledger.js';
+import type { Report } from '../api/protocol/report.js';
+import type { Source } from '../api/source/source.js';
+import type { Oid } from '../git/objects/codec.js';
+import type { Interpreter } from '../kinds/interpreter.js';
+import type { StateError } from '../state/format.js';
+import type { ObservedHeartbeat } from './report-verifier.js';
+
+/** The result of one read of the fleet's repositories: the refs, and their parsed contents. */
+export interface FleetState {
+  /** The URL of the source repository. */
+  readonly repo: string;
+  readonly refs: ReadonlyMap<string, Oid>;
+  /** Absent before the hub's first decision, and when the ledger cannot be read (see `ledgerError`). */
+  readonly ledger?: Ledger;
+  readonly ledgerError?: StateError;
+  /** By tree id: the source of each Rollout's last completed revision. A source that no longer loads is left out. */
+  readonly pastSources?: ReadonlyMap<string, Source>;
+  /** By cluster. Ids of sealed Works are already replaced with the ids of the unsealed Works in the ledger's bindings. */
+  readonly reports: ReadonlyMap<string, Report>;
+  /** By cluster: why the status branch could not be read. Such a cluster counts as having no report. */
+  readonly unreadable: ReadonlyMap<string, string>;
+  readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
+  /** By cluster: the ref that has gone back to an older commit. `reports` and `heartbeats` keep the newer one. */
+  readonly replayed?: ReadonlyMap<string, 'heartbeat' | 'status'>;
+  /** By cluster: why the state repository could not be read. `refs` keeps the last tips seen for such a cluster. */
+  readonly outages: ReadonlyMap<string, string>;
+}
+
+/** A loaded source, with the commit and tree that it was loaded from. */
+export interface PinnedSource {
+  readonly source: Source;
+  readonly interpreter: Interpreter;
+  readonly pin: SourcePin;
+}
+
+/** The fleet after the hub's last step, for metrics and commit statuses. */
+export interface HubView extends Pick<FleetState, 'ledger' | 'reports' | 'unreadable' | 'outages'> {
+  /** The tip of the source branch. */
+  readonly tip?: Oid;
+  /** The source commit that the fleet was on when this hub process started. */
+  readonly inherited?: Oid;
+}
