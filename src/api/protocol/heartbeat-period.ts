@@ -1,29 +1,40 @@
 const SHORTEST_SECONDS = 10;
 
-/** How often an agent beats, and whether its reports wait for a turn. */
+/**
+ * How often an agent pushes a heartbeat, and whether it "takes turns": delays each report until its own time slot, so
+ * that many agents that share a repository do not push at once.
+ */
 export interface HeartbeatSettings {
   readonly heartbeatSeconds: number;
-  /** Read it with `takesTurns`, which knows what its absence means. */
+  /** Read this through the function `takesTurns`, because an absent field does not always mean false. */
   readonly takesTurns?: boolean;
 }
 
-/** The shortest of 10, 20, 40… seconds that is no shorter than this. */
+/** Rounds a heartbeat period up to 10, 20, 40, 80… seconds. */
 export function derivedPeriod(neededSeconds: number): number {
   return SHORTEST_SECONDS * 2 ** Math.max(0, Math.ceil(Math.log2(neededSeconds / SHORTEST_SECONDS)));
 }
 
-/** Where the field is absent, as in all that release 0.1.0 wrote, periods of 20, 40, 80… seconds mean turns. */
+/**
+ * Release 0.1.0 did not write the field. Without it, a period of 20, 40, 80… seconds means that the agent takes turns.
+ */
 export function takesTurns({ heartbeatSeconds, takesTurns: stated }: HeartbeatSettings): boolean {
   return stated ?? (heartbeatSeconds > SHORTEST_SECONDS && derivedPeriod(heartbeatSeconds) === heartbeatSeconds);
 }
 
-/** Clusters that are too many for the shortest period are also too many to push as they please. */
+/**
+ * The settings that the hub derives from a repository's push budget. If the budget forces a period above the minimum,
+ * it has no room for unscheduled reports either, so the agents take turns.
+ */
 export function derivedHeartbeat(neededSeconds: number): HeartbeatSettings {
   const heartbeatSeconds = derivedPeriod(neededSeconds);
   return { heartbeatSeconds, takesTurns: heartbeatSeconds > SHORTEST_SECONDS || undefined };
 }
 
-/** A cluster with a period of its own reports at once. The field is left out where its absence says the same. */
+/**
+ * The settings for a period that the user chose. Such an agent reports at once. `takesTurns: false` is written only for
+ * periods at which an absent field would mean true.
+ */
 export function chosenHeartbeat(heartbeatSeconds: number): HeartbeatSettings {
   return { heartbeatSeconds, takesTurns: takesTurns({ heartbeatSeconds }) ? false : undefined };
 }

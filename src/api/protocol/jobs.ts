@@ -1,37 +1,46 @@
 import type { Manifest, ResourceRef } from '../kubernetes/identity.js';
 
-/** On the Jobs of a fleet CronJob, as on those of Kubernetes' own. */
+/** The annotation that Kubernetes puts on the Jobs of a CronJob. The hub sets it on the Jobs of fleet CronJobs too. */
 export const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
 
-/** No revert brings such a Job back. A renamed copy that someone has committed does not count. */
+/**
+ * Whether a fleet CronJob created this Job. Such a Job is not in the source, so a git revert cannot bring it back. The
+ * name must match the scheduled time too, which rules out a renamed copy that someone has committed.
+ */
 export function isFiredJob({ metadata: { name, annotations } }: Manifest): boolean {
   const tick = Date.parse(annotations?.[SCHEDULED_AT] ?? '');
   return new RegExp(`-${Math.floor(tick / 60_000)}(-[0-9a-f]{6})?$`).test(name);
 }
 
 /**
- * How a share is taken back. It is never undone, and can only grow stronger.
- * - `IfUnstarted`: only if the agent has not claimed it. A claimed share finishes where it is.
- * - `Drain`: no pod starts, and running ones finish.
- * - `Stop`: running pods are stopped too.
+ * The fields of a Job's spec that keep following the source after a share is published, besides `parallelism`. The hub
+ * copies them into the share's Work, and the agent patches them on the live Job.
+ */
+export const FOLLOWED_FIELDS = ['ttlSecondsAfterFinished', 'activeDeadlineSeconds'] as const;
+
+/**
+ * How the hub withdraws a share from a cluster, mildest first. A withdrawal can be escalated, but never cancelled.
+ * - `IfUnstarted`: withdraw only if the agent has not claimed the share. A claimed share runs to its end.
+ * - `Drain`: start no new pods, and let running pods finish.
+ * - `Stop`: stop running pods too.
  */
 export const WITHDRAWALS = ['IfUnstarted', 'Drain', 'Stop'] as const;
 export type Withdrawal = (typeof WITHDRAWALS)[number];
 
-/** What a Work says about the share of a Job that it holds. */
+/** The part of a Job's Work that identifies the share, and tells the agent whether to start or withdraw it. */
 export interface ShareSpec {
-  /** Unique within its cluster. A Job of the same name with another id is another Job. */
+  /** Unique within a cluster. Two Jobs with the same name and different share ids are different Jobs. */
   readonly id: string;
   /** The name of the Job in the source. */
   readonly job: string;
   /**
-   * - `Open`: it may be started, once.
-   * - `Started`: the hub has seen its claim. It must not be started again.
-   * - `Closed`: the hub has recorded its end. It must not be started at all.
+   * - `Open`: the agent may start the share, once.
+   * - `Started`: the hub has seen the agent's claim, so the agent must not start the share again.
+   * - `Closed`: the hub has recorded how the share ended, so the agent must not start it at all.
    */
   readonly phase: 'Open' | 'Started' | 'Closed';
   readonly withdraw?: Withdrawal;
-  /** An RFC 3339 time after which it must not start. */
+  /** An RFC 3339 time after which the share must not start. */
   readonly startBy?: string;
 }
 
@@ -45,26 +54,33 @@ export const SHARE_REPORT_STATES = [
   'Lost',
 ] as const;
 
-/** What a share came to. Once the share has ended, none of it changes. */
+/** The UID, pod counts and times of a share's Job. They no longer change once the share has ended. */
 export interface ShareCounts {
   readonly uid?: string;
-  /** Pods, counted by UID. */
+  /** The number of pods that succeeded. Pods are told apart by UID, so none is counted twice. */
   readonly succeeded?: number;
   readonly failed?: number;
   readonly startTime?: string;
   readonly completionTime?: string;
 }
 
-/** The one slot in a report in which an agent claims a share, or gives it up. Every state but `Claimed` is final. */
+/**
+ * A share's status in an agent's report. The agent pushes `Claimed` before it starts the Job, and later the outcome.
+ * Every state but `Claimed` is final.
+ */
 export interface ShareReport extends ShareCounts {
   readonly id: string;
   readonly state: (typeof SHARE_REPORT_STATES)[number];
 }
 
 /**
+ * The states of a share in the ledger.
  * - `Published`, `Started`: active.
- * - `Withdrawn`: given back with an exact count. `Forced`: taken back without one. What they did not do is placed again.
- * - `Expired`: its time to start passed. `Lost`: nobody can say how far it got. `Cancelled`: its Work was deleted.
+ * - `Withdrawn`: the agent gave the share back, with exact counts. The remaining completions are scheduled again.
+ * - `Forced`: the hub took the share back without the agent's answer. The rest is scheduled again too.
+ * - `Expired`: the starting deadline passed.
+ * - `Lost`: the Job disappeared, and its progress is unknown.
+ * - `Cancelled`: the share's Work was deleted.
  */
 export const SHARE_STATES = [
   'Published',
@@ -80,16 +96,21 @@ export const SHARE_STATES = [
 
 /** Some of a run's completions, given to one cluster. */
 export interface Share extends ShareCounts {
-  /** Empty for what a recovered ledger has no evidence of. */
+  /** Empty in a placeholder share, which stands for completions that a recovered ledger has no record of. */
   readonly cluster: string;
   readonly membershipId: string;
-  /** Counts this run's shares on this cluster, from 0. */
+  /** The index of this share among the run's shares on this cluster, from 0. */
   readonly ordinal: number;
-  /** Which copy of the run it works on. A divided run has only copy 0. */
+  /**
+   * A duplicated run executes several full copies of the Job. This is the index of the copy, and 0 in a divided run.
+   */
   readonly copy: number;
   readonly completions: number;
   readonly parallelism: number;
-  /** Set on a share that takes over from one that used some of it. */
+  /**
+   * The retries that are left. Set when this share continues one that had already used part of the Job's
+   * `backoffLimit`.
+   */
   readonly backoffLimit?: number;
   readonly startBy?: string;
   readonly withdraw?: Withdrawal;
@@ -99,23 +120,28 @@ export interface Share extends ShareCounts {
 /** Worst first. */
 export const RUN_OUTCOMES = ['Failed', 'Lost', 'Cancelled', 'Expired', 'Complete'] as const;
 
-/** One execution of a Job: its identity, the immutable part of its spec, and its `gitmada.io/run` annotation. */
+/**
+ * One execution of a Job. A new run begins when the Job's name, immutable spec or `gitmada.io/run` annotation changes.
+ */
 export interface Run {
   readonly id: string;
   readonly resource: ResourceRef;
-  /** The value of the annotation, or ''. */
+  /** The value of the `gitmada.io/run` annotation, or ''. */
   readonly token: string;
-  /** When the hub first saw it, in milliseconds since 1970. */
+  /** When the hub first saw the run, in milliseconds since 1970. */
   readonly createdAt: number;
-  /** When it left the source. Only release 0.1.0 kept such runs whole. */
+  /** When the Job left the source. Only ledgers from release 0.1.0 keep a full `Run` for such a Job. */
   readonly removedAt?: number;
-  /** Its clusters share the completions. Otherwise each runs a copy. Fixed by the first share. */
+  /** The completions are split among clusters. Otherwise each cluster runs a full copy. Fixed once a share exists. */
   readonly divided: boolean;
-  /** An Indexed or work-queue Job, which cannot be cut. */
+  /** The Job is Indexed or a work queue, so its completions cannot be split among clusters. */
   readonly whole: boolean;
   /** How many copies must end for the run to end. */
   readonly copies: number;
-  /** It was recovered from incomplete evidence, so it gets no further copy. */
+  /**
+   * The run was rebuilt from incomplete records after the ledger was lost, so the hub starts no further copy of it.
+   * This is unrelated to sealed Secrets. The name is part of the stored format.
+   */
   readonly sealed?: boolean;
   readonly completions: number;
   readonly parallelism: number;
@@ -126,5 +152,5 @@ export interface Run {
 
 export const isActive = ({ state }: Share): boolean => state === 'Published' || state === 'Started';
 
-/** What such a share did not complete is owed again. */
+/** Whether the share was withdrawn, so that its unfinished completions must be scheduled again. */
 export const isHandedBack = ({ state }: Share): boolean => state === 'Withdrawn' || state === 'Forced';

@@ -2,44 +2,50 @@ import type { JsonObject } from '../../base/json.js';
 import type { ResourceKey } from '../kubernetes/identity.js';
 import type { ClusterStatus } from '../source/cluster.js';
 import type { ShareReport } from './jobs.js';
+import { deletionReasonInfo } from './reasons.js';
 import type { StartedShares } from './started-shares.js';
 import type { WorkId, WorkStamp } from './work.js';
 
 export type Health = 'Healthy' | 'Unhealthy' | 'Unknown';
 
-/** What became of one Work. */
-export interface WorkReport {
-  /** The Work that this is about. A report on any other counts as "not yet applied". */
+/** The state of one Work in one cluster. The agent narrows `Reason` to the codes that it may write. */
+export interface WorkReport<Reason extends string = string> {
+  /**
+   * The version of the Work that this entry describes. If the hub has released another, that one is "not yet applied".
+   */
   readonly work: WorkId;
   readonly applied: boolean;
-  /** Why it is not applied, as a stable code such as `Conflict`, `ApplyFailed` or `Held`. */
-  readonly reason?: string;
+  /** Usually why the Work is not applied. See `WORK_REASONS`. */
+  readonly reason?: Reason;
   readonly message?: string;
   readonly health: Health;
-  /** The part of the object's status that its kind reflects. */
+  /** The fields of the object's status that are reported for its kind, by a built-in rule or a Lua rule. */
   readonly status?: JsonObject;
-  /** For a Job, from its claim for as long as its Work is listed. */
+  /** Set for a Job, from the moment that the agent claims it until its Work leaves the work branch. */
   readonly share?: ShareReport;
 }
 
-/** An object that should be gone and is not. */
-export interface DeletionReport {
+/** An object that is still in the cluster, though it should have been deleted. */
+export interface DeletionReport<Reason extends string = string> {
   readonly key: ResourceKey;
-  /** A stable code such as `Terminating`, `DeleteFailed`, `Waiting` or `Held`. */
-  readonly reason: string;
+  /** See `DELETION_REASONS`. */
+  readonly reason: Reason;
   readonly message?: string;
   readonly finalizers?: readonly string[];
   /** The object's own `deletionTimestamp`. */
   readonly since?: string;
 }
 
-/** A `Map` is one. The hub's is a view of files that clusters share. */
+/**
+ * The part of `Map` that readers need. The hub implements it over parsed report files that clusters share, to save
+ * memory.
+ */
 export interface WorkReports extends Iterable<[ResourceKey, WorkReport]> {
   readonly size: number;
   get(key: ResourceKey): WorkReport | undefined;
 }
 
-/** A whole snapshot of one cluster, from its status branch. */
+/** The content of a cluster's status branch: a full snapshot, never a delta. */
 export interface Report {
   readonly cluster: string;
   readonly agentVersion: string;
@@ -48,23 +54,28 @@ export interface Report {
   /** Set while the agent refuses the tip of its work branch. */
   readonly refusal?: {
     readonly commit: string;
+    /** See `REFUSAL_REASONS`. */
     readonly reason: string;
     readonly message: string;
-    /** If the tip is older than what was accepted: the signed commit that was. */
+    /**
+     * For a `Stale` refusal: the text of the newer, signed commit that the agent accepted. The hub checks the
+     * signature, and so learns that its ledger was restored from a backup.
+     */
     readonly proof?: string;
   };
   readonly status: ClusterStatus;
   readonly works: WorkReports;
   readonly deletions: readonly DeletionReport[];
-  /** The shares of Jobs that the cluster has started, long after their Works have gone. Release 0.1.0 reports none. */
+  /** The Job shares that the cluster has started, kept long after their Works are gone. Absent from 0.1.0 agents. */
   readonly started?: StartedShares;
-  /** The pages of `started` that were run for another fleet than that of `accepted`. */
+  /** The numbers of the pages in `started` whose shares ran for an earlier fleet, not the one in `accepted`. */
   readonly foreignPages?: readonly number[];
 }
 
-/** A deletion that takes longer than this is called stuck. */
+/** A deletion that has been in progress for longer than this counts as stuck. */
 const DELETION_STUCK_AFTER_MS = 300_000;
 
 export function isStuckDeletion({ reason, since }: DeletionReport, now: number): boolean {
-  return reason === 'DeleteFailed' || (since !== undefined && now - Date.parse(since) > DELETION_STUCK_AFTER_MS);
+  const isOverdue = since !== undefined && now - Date.parse(since) > DELETION_STUCK_AFTER_MS;
+  return deletionReasonInfo(reason).isStuck || isOverdue;
 }

@@ -5,10 +5,13 @@ import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Cluster } from '../source/cluster.js';
 import type { WorkFile, WorkId } from './work.js';
 
-/** Stands for the bytes of one encrypted value in all that is decided. It is a hash of the ciphertext. */
+/**
+ * A placeholder for one SOPS-encrypted value, made from a hash of the ciphertext. `decide` sees only these tokens, and
+ * the hub decrypts the real values afterwards, when it seals the Secret.
+ */
 export type Token = string;
 
-/** Twelve bytes, so that every token starts alike in base64 too. */
+/** The length is a multiple of three, so the base64 of every token has a fixed prefix too. */
 const TOKEN_START = 'ENC[gitmada:';
 const ENCODED_TOKEN_START = Buffer.from(TOKEN_START).toString('base64');
 const TOKEN = /^ENC\[gitmada:[\da-f]{32}\]$/;
@@ -27,14 +30,14 @@ export function mentionsToken(text: string): boolean {
   return text.includes(TOKEN_START) || text.includes(ENCODED_TOKEN_START);
 }
 
-/** The token that a value of `data` is, if it is one. */
+/** Decodes a base64 value from a Secret's `data`, and returns it if it is a token. */
 export function tokenIn(encoded: unknown): Token | undefined {
   if (typeof encoded !== 'string' || !encoded.startsWith(ENCODED_TOKEN_START)) return undefined;
   const text = Buffer.from(encoded, 'base64').toString();
   return isToken(text) ? text : undefined;
 }
 
-/** The keys of a Secret whose values are encrypted, in order. None for any other object. */
+/** The entries of a Secret's `data` that hold tokens, sorted by key. Empty for any other kind. */
 export function tokensOf(manifest: Manifest): [key: string, token: Token][] {
   if (groupKindOf(manifest) !== 'Secret') return [];
   return Object.entries(objectAt(manifest, 'data') ?? {})
@@ -49,7 +52,7 @@ export function tokensOf(manifest: Manifest): [key: string, token: Token][] {
 export interface EncryptedValue {
   /** As written: `ENC[AES256_GCM,…]`. */
   readonly ciphertext: string;
-  /** The keys that lead to it, which the ciphertext is bound to. */
+  /** The YAML keys that lead to the value. SOPS authenticates this path, so decryption needs it. */
   readonly path: readonly string[];
   readonly token: Token;
   readonly line: number;
@@ -58,29 +61,34 @@ export interface EncryptedValue {
 /** All that is needed to decrypt a SOPS file and check its MAC. */
 export interface EncryptedFile {
   readonly file: string;
-  /** Of its `sops` block. */
+  /** The line of the file's `sops` block. */
   readonly line: number;
-  /** The file's data key, once for each age recipient. */
+  /** The file's data key, encrypted once for each age recipient. */
   readonly keys: readonly { readonly recipient: string; readonly enc: string }[];
   readonly mac: string;
   readonly lastModified: string;
   readonly macOnlyEncrypted: boolean;
-  /** Every value in the order written: encrypted, or as the bytes that the MAC covers. */
+  /** Every value of the file, in order, since the MAC covers them all. An unencrypted value is given as its bytes. */
   readonly values: readonly (EncryptedValue | Uint8Array)[];
 }
 
-/** The public keys that a cluster's Secrets are sealed to, in order. */
+/** The age public keys that a cluster's Secrets are encrypted to, sorted. */
 export function recipientsOf({ annotations }: Pick<Cluster, 'annotations'>): string[] {
   const written = annotations[ANNOTATIONS.ageRecipients] ?? '';
   return [...new Set(written.split(/[\s,]+/).filter(Boolean))].sort(compareText);
 }
 
-/** In a sealed Secret's `data`. It is not base64, so no API server takes it. */
+/**
+ * Replaces each value in a sealed Secret's `data`. It is not valid base64, so an agent that is too old to unseal the
+ * Secret gets an error from the API server instead of storing a wrong value.
+ */
 export const SEALED = '(sealed)';
-/** The field of a sealed Secret that holds the age file, which holds a `SealedValues` as JSON. */
+/** The top-level field of a sealed Secret that holds its values: `SealedValues` as JSON, encrypted with age. */
 export const SEALED_FIELD = 'sealedData';
 
-/** The values of a Secret that are to be sealed, in order: in base64, or as their tokens. An empty one tells nothing. */
+/**
+ * The values of a Secret that need sealing, sorted by key, each as base64 or as its token. Empty values are skipped.
+ */
 export function valuesOf(secret: Manifest): [key: string, value: string][] {
   return Object.entries(objectAt(secret, 'data') ?? {})
     .flatMap(([key, value]): [string, string][] =>
@@ -91,22 +99,24 @@ export function valuesOf(secret: Manifest): [key: string, value: string][] {
 
 const SECRET_FIELDS = ['apiVersion', 'kind', 'metadata', 'type', 'immutable', 'data', SEALED_FIELD];
 
-/** Fields that no Secret has, and that may hold values, as a misspelt `stringData` does. */
+/** Top-level fields that are not part of the Secret API. They may hold plaintext, as a misspelt `stringData` does. */
 export function strayFieldsOf(secret: Manifest): string[] {
   return Object.keys(secret).filter(
     (field) => !SECRET_FIELDS.includes(field) && secret[field] && secret[field] !== SEALED,
   );
 }
 
-/** What the Work of a Secret holds. */
+/** A summary of the values in a Secret's Work, from which the hub decides whether and how to seal it. */
 export interface SecretContents {
   readonly values: ReturnType<typeof valuesOf>;
-  /** Of the values. It stays in the ledger, beside the Work that it was made from. */
+  /**
+   * A digest of `values`. It is stored only in the ledger, which holds the unsealed Work anyway, so it reveals nothing.
+   */
   readonly digest: string;
   readonly hasTokens: boolean;
-  /** Whoever reads the Work reads some value. */
+  /** The Work holds at least one value in plaintext. */
   readonly showsValues: boolean;
-  /** False if there is nothing to hide, or the Work is sealed already, as one recovered from a work branch is. */
+  /** False if the Secret has no values, or is already sealed. A Work that was recovered from a work branch may be. */
   readonly isSealable: boolean;
 }
 
@@ -134,17 +144,23 @@ export interface SealedValues {
   readonly data: Readonly<Record<string, string>>;
 }
 
-/** What one cluster's work branch holds in place of the released Work of a Secret. */
+/** A Secret's Work encrypted for one cluster. That cluster's work branch holds this instead of the released Work. */
 export interface Seal {
-  /** The Work that it stands for. That is an earlier one while the released one cannot be sealed. */
+  /** The unsealed Work that this was made from. While the released Work cannot be sealed, this is an earlier one. */
   readonly work: WorkId;
   readonly file: WorkFile;
-  /** Digests of the values, with tokens for the encrypted ones, and of the recipients. While both stand, nothing has to be decrypted. */
+  /**
+   * Digests of the Secret's values (tokens for the encrypted ones) and of the recipients. While both are unchanged, the
+   * hub reuses this seal without decrypting anything.
+   */
   readonly tokens?: string;
   readonly recipients?: string;
-  /** Where there are tokens: of the plaintext and the recipients, under a key that only the hub has. */
+  /**
+   * For a SOPS Secret: a hash of the plaintext and the recipients, keyed so that only the hub can compute it. It lets
+   * the hub keep this seal when the SOPS file is re-encrypted with the same values.
+   */
   readonly keyedHash?: string;
 }
 
-/** By Secret, and then by cluster. */
+/** Seals by the Secret's key, and then by cluster name. */
 export type Seals = ReadonlyMap<ResourceKey, ReadonlyMap<string, Seal>>;

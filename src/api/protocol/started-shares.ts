@@ -1,11 +1,11 @@
 import { linesOf } from '../../base/sorted-lines.js';
 import type { ShareReport } from './jobs.js';
 
-/** An agent keeps the shares that it has started in so many pages of so many, and reuses the oldest page. */
+/** An agent logs each Job share that it starts in a ring of pages. When all are full, it overwrites the oldest page. */
 export const STARTED_PAGES = 21;
 export const SHARES_PER_PAGE = 500;
 
-/** Pages by number. Each is sorted lines of a share's id, its last state and its successes. */
+/** The text of each page, by page number. A page is sorted lines of `<share id> <last state> <succeeded pods>`. */
 export type StartedShares = ReadonlyMap<number, string>;
 
 export type StartedShare = Required<Pick<ShareReport, 'id' | 'state' | 'succeeded'>>;

@@ -7,11 +7,16 @@ import type { ShareSpec } from './jobs.js';
 /** The git blob id of a Work's file. Equal Works have equal ids, on every cluster. */
 export type WorkId = string;
 
-/** One object that a cluster must run. It never holds the cluster's name or a commit, and no time but a Job's deadline. */
+/**
+ * One object that a cluster must run. So that clusters can share the file, a Work holds no cluster name, no commit id,
+ * and no time other than a Job's deadline.
+ */
 export interface Work {
   readonly manifest: Manifest;
   readonly conflictResolution: ConflictResolution;
-  /** When the Work goes, the object stays, without our label. */
+  /**
+   * When the Work is deleted, the agent orphans the object: it removes the fleet label and leaves the object in place.
+   */
   readonly preserveOnDeletion: boolean;
   /** The agent reports on the object but neither applies nor repairs it. */
   readonly suspended: boolean;
@@ -19,7 +24,7 @@ export interface Work {
   readonly share?: ShareSpec;
 }
 
-/** A Work together with the file that holds it. In JSON it stands as its id. */
+/** A Work with the text and id of its file. `JSON.stringify` writes only the id. */
 export interface WorkFile {
   readonly id: WorkId;
   readonly text: string;
@@ -27,17 +32,17 @@ export interface WorkFile {
   toJSON(): WorkId;
 }
 
-/** What an agent needs to know beside its Works. */
+/** The `settings.json` of a work branch. */
 export interface WorkSettings extends HeartbeatSettings {
-  /** The cluster is leaving with its workloads: whatever is no longer listed is let go, not deleted. */
+  /** The cluster is leaving the fleet and keeps its workloads: the agent orphans objects instead of deleting them. */
   readonly keepWorkloads?: boolean;
   /** The Lua rules that an agent runs. */
   readonly rules?: readonly LuaRule[];
 }
 
-/** A place in the ledger's history. */
+/** The position of one decision in the ledger's history. */
 export interface LedgerPosition {
-  /** Raised by each recovery. */
+  /** Goes up by one each time that the hub recovers a lost or rewound ledger. */
   readonly epoch: number;
   readonly sequence: number;
 }
@@ -46,11 +51,11 @@ export function comparePositions(a: LedgerPosition, b: LedgerPosition): number {
   return a.epoch - b.epoch || a.sequence - b.sequence;
 }
 
-/** Who a work commit is for, and which decision it shows. */
+/** The trailers of a work commit: which fleet and cluster the commit is for, and which decision it comes from. */
 export interface WorkStamp extends LedgerPosition {
   readonly fleetId: string;
   readonly cluster: string;
-  /** Differs each time a cluster of this name joins anew. */
+  /** Changes when a cluster of this name leaves the fleet and joins again. */
   readonly membershipId: string;
   readonly ledgerCommit: string;
 }
