@@ -1,4 +1,5 @@
 import { compareText } from '../base/json.js';
+import type { DiagnosticCode } from './diagnostic-codes.js';
 
 /** A place in the source. `file` is relative to the source's root, with forward slashes; `line` counts from 1. */
 export interface SourceLocation {
@@ -6,20 +7,29 @@ export interface SourceLocation {
   readonly line: number;
 }
 
-/** A problem with the user's input. The message says what is wrong and how to mend it; `code` is stable. */
+/** An error or a warning for the user. The message says what is wrong and how to fix it. Make one with `errorAt` or `warningAt`. */
 export interface Diagnostic extends Partial<SourceLocation> {
   readonly severity: 'error' | 'warning';
+  /** A `DiagnosticCode`. The type is wider because the ledger stores diagnostics, and a newer hub may have written them. */
   readonly code: string;
   readonly message: string;
   /** The cause is outside the source, such as a server that is down, so the same files may load later. */
   readonly transient?: true;
 }
 
-export function errorAt(location: Partial<SourceLocation> | undefined, code: string, message: string): Diagnostic {
+export function errorAt(
+  location: Partial<SourceLocation> | undefined,
+  code: DiagnosticCode,
+  message: string,
+): Diagnostic {
   return { severity: 'error', code, message, file: location?.file, line: location?.line };
 }
 
-export function warningAt(location: Partial<SourceLocation> | undefined, code: string, message: string): Diagnostic {
+export function warningAt(
+  location: Partial<SourceLocation> | undefined,
+  code: DiagnosticCode,
+  message: string,
+): Diagnostic {
   return { ...errorAt(location, code, message), severity: 'warning' };
 }
 

@@ -62,7 +62,11 @@ function aboutDeletions(source: Source, { bindings }: Ledger): Diagnostic[] {
       .map(({ clusters, gate, message }) => {
         const location = source.templates.get(keyOf(resource))?.variants[0].location;
         const mend = gate === 'HeldDeletion' ? ' If it is meant, run "gitmada approve".' : '';
-        return warningAt(location, gate, `${describeResource(resource)} on ${clusters.toString()}: ${message}.${mend}`);
+        return warningAt(
+          location,
+          gate === 'InUse' ? gate : 'HeldDeletion',
+          `${describeResource(resource)} on ${clusters.toString()}: ${message}.${mend}`,
+        );
       }),
   );
 }

@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { type Manifest, keyOf } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import type { Binding, Claim } from '../../api/ledger/ledger.js';
@@ -14,7 +15,7 @@ export interface PolicyMatch {
   readonly template?: string;
   /** Its Works stay as they are. */
   readonly frozen?: boolean;
-  readonly wait?: { readonly reason: string; readonly message: string };
+  readonly wait?: { readonly reason: DiagnosticCode; readonly message: string };
 }
 
 export const claimOf = ({ namespace, name, spec }: PropagationPolicy): Claim => ({ policy: { namespace, name }, spec });

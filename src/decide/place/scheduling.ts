@@ -145,7 +145,10 @@ export class Scheduling {
         last?.reason === 'NoClusterFit' ? { ...last, assignments: restrictGroups(running, fleet.all) } : last;
       const { scheduling, ...evicted } = this.#schedule(template, claim, governance.template, start);
       const { reason, message, assignments } = scheduling.schedule;
-      const diagnostics = message ? [warningAt(location, reason, `${describeResource(resource)}: ${message}.`)] : [];
+      const diagnostics =
+        message && reason !== 'Success'
+          ? [warningAt(location, reason, `${describeResource(resource)}: ${message}.`)]
+          : [];
       const waits: Wait[] = wait ? [{ gate: 'Policy', ...wait, clusters: clustersOf(assignments) }] : [];
       return {
         ...live,

@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { type Diagnostic, type SourceLocation, errorAt } from '../../api/diagnostics.js';
 import { LoadCache } from '../load-cache.js';
 import type { ParsedFile } from '../parse/parse-file.js';
@@ -9,11 +10,11 @@ export class BuildError extends Error {
   }
 }
 
-export function fail(location: SourceLocation | undefined, code: string, message: string): never {
+export function fail(location: SourceLocation | undefined, code: DiagnosticCode, message: string): never {
   throw new BuildError(errorAt(location, code, message));
 }
 
-export function failTransiently(location: SourceLocation | undefined, code: string, message: string): never {
+export function failTransiently(location: SourceLocation | undefined, code: DiagnosticCode, message: string): never {
   throw new BuildError({ ...errorAt(location, code, message), transient: true });
 }
 

@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { errorAt, messageOf, type Diagnostic } from '../../api/diagnostics.js';
 import { EncodingError, decodeText } from '../../base/text.js';
 import { MAX_FILE_BYTES, type SourceFile } from './source-file.js';
@@ -13,7 +14,8 @@ export function readText(file: SourceFile): string | Diagnostic {
 }
 
 export function readBytes(file: SourceFile): Uint8Array | Diagnostic {
-  const refuse = (code: string, message: string): Diagnostic => errorAt({ file: file.path, line: 1 }, code, message);
+  const refuse = (code: DiagnosticCode, message: string): Diagnostic =>
+    errorAt({ file: file.path, line: 1 }, code, message);
   let bytes: Uint8Array;
   try {
     bytes = file.read();

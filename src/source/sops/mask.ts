@@ -9,6 +9,7 @@ import {
   isSeq,
   parseAllDocuments,
 } from 'yaml';
+import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
 import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../../api/protocol/secrets.js';
 import { type Json, objectsAt, stringAt, valueAt } from '../../base/json.js';
@@ -155,7 +156,7 @@ class Masker {
     this.#refuse(offset, 'SopsTampered', 'SOPS did not write this. Restore the file, and change it with "sops edit".');
   }
 
-  #refuse(offset: number, code: string, message: string): void {
+  #refuse(offset: number, code: DiagnosticCode, message: string): void {
     this.refusal ??= errorAt({ file: this.file, line: this.#lines.linePos(offset).line }, code, message);
   }
 }

@@ -2,12 +2,13 @@ import { z } from 'zod';
 import { isObject } from '../../../base/json.js';
 import { didYouMean, suggest } from '../../../base/suggest.js';
 import type { YamlPath } from '../../../base/yaml/index.js';
+import type { DiagnosticCode } from '../../diagnostic-codes.js';
 import type { SourceLocation } from '../../diagnostics.js';
 
 /** A diagnostic that has a path in its object, and no line yet. It is an error unless it says otherwise. */
 export interface FieldProblem {
   readonly path: YamlPath;
-  readonly code: string;
+  readonly code: DiagnosticCode;
   readonly message: string;
   readonly severity?: 'warning';
 }
@@ -19,7 +20,7 @@ export type Locate = (path: YamlPath) => SourceLocation;
 export type Unlocated<T> = (locate: Locate) => Omit<T, 'location'>;
 
 interface Details {
-  code?: string;
+  code?: DiagnosticCode;
   /** Set on an unknown field: the fields that may stand there. */
   known?: string[];
 }
@@ -40,7 +41,7 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.o
 }
 
 /** `phrase` goes on from the field's path, as in "must be positive." */
-export type Reject = (path: YamlPath, phrase: string, code?: string) => void;
+export type Reject = (path: YamlPath, phrase: string, code?: DiagnosticCode) => void;
 
 /** A check across fields, for `schema.check(...)`. */
 export function rule<T>(check: (value: T, reject: Reject) => void): z.core.$ZodCheck<T> {
@@ -111,7 +112,7 @@ const TYPE_NAMES: Record<string, string> = {
   string: 'a string',
 };
 
-function explain(issue: z.core.$ZodIssue): [code: string, phrase: string] {
+function explain(issue: z.core.$ZodIssue): [code: DiagnosticCode, phrase: string] {
   const input: unknown = issue.input;
   const { code = 'InvalidValue', known } = detailsOf(issue);
   if (known) {

@@ -1,11 +1,12 @@
 import { z } from 'zod';
+import type { DiagnosticCode } from '../../diagnostic-codes.js';
 import { rule } from './check.js';
 
 const DNS_LABEL = /^[a-z\d]([-a-z\d]*[a-z\d])?$/;
 const LABEL_WORD = /^[A-Za-z\d]([-\w.]{0,61}[A-Za-z\d])?$/;
 const LABEL_RULE = 'at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end';
 
-function text(code: string, isValid: (value: string) => boolean, phrase: string): z.ZodString {
+function text(code: DiagnosticCode, isValid: (value: string) => boolean, phrase: string): z.ZodString {
   return z.string().check(
     rule((value, reject) => {
       if (!isValid(value)) reject([], phrase, code);

@@ -65,8 +65,8 @@ export class HookPlanning {
     return this.#records.flatMap(({ key, variants: [{ location }] }) =>
       (bindings.get(key)?.waits ?? [])
         .filter(({ gate }) => gate === 'Hook')
-        .map(({ clusters, reason, message }) =>
-          warningAt(location, reason, `Halted on ${clusters.toString()}. ${message}.`),
+        .map(({ clusters, message }) =>
+          warningAt(location, 'HookFailed', `Halted on ${clusters.toString()}. ${message}.`),
         ),
     );
   }

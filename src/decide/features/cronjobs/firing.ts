@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
 import { type Diagnostic, errorAt, warningAt } from '../../../api/diagnostics.js';
 import { type ResourceKey, describeResource, refOf } from '../../../api/kubernetes/identity.js';
 import { clustersOf } from '../../../api/ledger/cluster-set.js';
@@ -115,7 +116,7 @@ export class Firing {
   }
 
   #advise({ variants: [{ manifest, location }] }: Template, { schedule }: CronSpec): void {
-    const warn = (code: string, message: string): void => {
+    const warn = (code: DiagnosticCode, message: string): void => {
       this.diagnostics.push(warningAt(location, code, `${describeResource(refOf(manifest))}: ${message}.`));
     };
     if (schedule.next(this.inputs.book.now) === undefined)

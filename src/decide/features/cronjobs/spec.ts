@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
 import { type Manifest, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { measureObject } from '../../../api/kubernetes/object-limits.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
@@ -23,7 +24,7 @@ export interface CronSpec {
 }
 
 export interface CronProblem {
-  readonly code: string;
+  readonly code: DiagnosticCode;
   readonly message: string;
 }
 

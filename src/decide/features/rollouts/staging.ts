@@ -1,3 +1,4 @@
+import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { type Manifest, type ResourceKey, describeResource, keyOf } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
@@ -54,7 +55,7 @@ export class Staging {
     return revived;
   }
 
-  #warn({ name, location }: Rollout, code: string, text: string): void {
+  #warn({ name, location }: Rollout, code: DiagnosticCode, text: string): void {
     this.diagnostics.push(warningAt(location, code, `Rollout ${name} ${text}.`));
   }
 
