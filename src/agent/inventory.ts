@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import { sameJson } from '../base/json.js';
-import { shareCountsSchema } from '../state/status-branch.js';
+import { shareCountsSchema } from '../state/shared-schemas.js';
 import { StartedLog } from './handlers/jobs/started-log.js';
 import { Superseded } from './leader/lease.js';
 import type { Records } from './records.js';

@@ -29,10 +29,11 @@ import { advise } from './lint/lint.js';
 import { surveyClusters } from './members/clusters.js';
 import { currentReports, retireMembers, withWorksNoted } from './members/members.js';
 import { newGrants } from './model/approvals.js';
+import type { DecisionCache } from './model/cache.js';
 import type { ReleaseContext } from './model/context.js';
-import type { DecisionInputs, DecisionCache } from './model/inputs.js';
+import type { DecisionInputs } from './model/inputs.js';
 import type { DesiredBinding } from './model/pending-changes.js';
-import type { ResourcePlacement, PlacementContext } from './model/placement.js';
+import type { PlacementContext, ResourcePlacement } from './model/placement.js';
 import { claimOfRemoved } from './place/claims.js';
 import { place, proposalOf } from './place/place.js';
 

@@ -1,5 +1,6 @@
-import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
-import { MISSED_HEARTBEATS, type HeartbeatState } from '../decide/members/members.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import { emptyLedger } from '../decide/ledger/empty.js';
+import { type HeartbeatState, MISSED_HEARTBEATS } from '../decide/members/members.js';
 import type { DecisionInputs } from '../decide/model/inputs.js';
 
 /** What a decision needs of all that was read from the fleet's repositories. */

@@ -2,7 +2,7 @@ import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { type Decision, decide, withNextSequence } from '../decide/decide.js';
 import type { HeartbeatState } from '../decide/members/members.js';
-import { DecisionCache } from '../decide/model/inputs.js';
+import { DecisionCache } from '../decide/model/cache.js';
 import type { FleetReader } from '../fleet/fleet-reader.js';
 import type { FleetState, PinnedSource } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';

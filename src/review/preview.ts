@@ -1,7 +1,8 @@
 import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
-import { type Ledger, emptyLedger } from '../api/ledger/ledger.js';
+import type { Ledger } from '../api/ledger/ledger.js';
 import { type Decision, decide } from '../decide/decide.js';
-import type { DecisionCache } from '../decide/model/inputs.js';
+import { emptyLedger } from '../decide/ledger/empty.js';
+import type { DecisionCache } from '../decide/model/cache.js';
 import type { FleetState } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { LoadedSource } from '../fleet/loading.js';

@@ -10,8 +10,7 @@ import { YamlError, parseStoredYaml } from '../base/yaml/index.js';
 import { isOid } from '../git/objects/codec.js';
 import { listOf } from './format.js';
 import { internedClusterSet, internedPolicy, internedWork } from './interned.js';
-import { shareCountsSchema } from './status-branch.js';
-import { rulesSchema } from './work-branch.js';
+import { rulesSchema, shareCountsSchema } from './shared-schemas.js';
 
 const text = z.string().optional();
 const flag = z.boolean().optional();

@@ -22,6 +22,7 @@ import {
   writeJson,
 } from './format.js';
 import { type ReportShard, ShardReader, shardOfEntries } from './report-shards.js';
+import { shareCountsSchema } from './shared-schemas.js';
 import { stampSchema } from './work-branch.js';
 
 /** Works are reported in this many files, so that one change is a small push and equal clusters share blobs. */
@@ -78,14 +79,6 @@ const clusterSchema: z.ZodType<ClusterStatus> = z.object({
 const apisSchema: z.ZodType<ApiEnablement[]> = listOf(
   z.object({ groupVersion: z.string(), resources: listOf(z.object({ name: z.string(), kind: z.string() })) }),
 );
-
-export const shareCountsSchema = z.object({
-  uid: text,
-  succeeded: z.number().int().min(0).optional(),
-  failed: z.number().int().min(0).optional(),
-  startTime: text,
-  completionTime: text,
-});
 
 const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
   z.string(),

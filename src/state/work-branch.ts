@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { type ResourceKey, keyOfManifest } from '../api/kubernetes/identity.js';
 import type { WorkFile, WorkSettings, WorkStamp } from '../api/protocol/work.js';
-import { type LuaRule, OPERATIONS } from '../api/source/rules.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
 import { parseTrailers } from '../git/objects/trailers.js';
@@ -9,6 +8,7 @@ import { listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, readHeader, writeJson } from './format.js';
 import { resourcePath, writeFolders } from './paths.js';
+import { rulesSchema } from './shared-schemas.js';
 import { storedWork } from './work-file.js';
 
 const SETTINGS_FILE = 'settings.json';
@@ -39,10 +39,6 @@ export const stampSchema: z.ZodType<WorkStamp> = z.object({
   sequence: count,
   ledgerCommit: word,
 });
-
-export const rulesSchema: z.ZodType<LuaRule[]> = z.array(
-  z.object({ apiVersion: z.string(), kind: z.string(), operation: z.enum(OPERATIONS), script: z.string() }),
-);
 
 const settingsSchema: z.ZodType<WorkSettings> = z.object({
   heartbeatSeconds: z.number().positive(),

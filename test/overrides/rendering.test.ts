@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { emptyLedger } from '../../src/api/ledger/ledger.js';
 import { canonicalJson } from '../../src/base/json.js';
 import { decide } from '../../src/decide/decide.js';
-import { DecisionCache } from '../../src/decide/model/inputs.js';
+import { emptyLedger } from '../../src/decide/ledger/empty.js';
+import { DecisionCache } from '../../src/decide/model/cache.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { InMemoryFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import {

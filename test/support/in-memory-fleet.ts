@@ -1,8 +1,9 @@
 import { expect } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
-import { emptyLedger, objectKeyOf } from '../../src/api/ledger/ledger.js';
+import { objectKeyOf } from '../../src/api/ledger/ledger.js';
 import { decide } from '../../src/decide/decide.js';
-import { DecisionCache } from '../../src/decide/model/inputs.js';
+import { emptyLedger } from '../../src/decide/ledger/empty.js';
+import { DecisionCache } from '../../src/decide/model/cache.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { hashObject } from '../../src/git/objects/codec.js';

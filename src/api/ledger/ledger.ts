@@ -235,21 +235,6 @@ export interface Ledger extends LedgerPosition {
   readonly spent: ReadonlySet<string>;
 }
 
-export function emptyLedger(fleetId: string): Ledger {
-  return {
-    fleetId,
-    epoch: 1,
-    sequence: 0,
-    members: new Map(),
-    bindings: new Map(),
-    runs: new Map(),
-    rollouts: new Map(),
-    scales: new Map(),
-    crons: new Map(),
-    spent: new Set(),
-  };
-}
-
 /** The key under which work branches and reports know a group's object. */
 export function objectKeyOf({ resource }: Pick<Binding, 'resource'>, { name }: Pick<Group, 'name'>): ResourceKey {
   return keyOf(name === undefined ? resource : { ...resource, name });

@@ -1,6 +1,7 @@
 import { hasErrors } from '../../api/diagnostics.js';
-import { type Ledger, emptyLedger } from '../../api/ledger/ledger.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
 import { stringifyYaml } from '../../base/yaml/index.js';
+import { emptyLedger } from '../../decide/ledger/empty.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { FleetStatus } from '../../status/fleet-status.js';

@@ -9,7 +9,7 @@ import { stringAt } from '../../base/json.js';
 import { comesAndGoes, isDisposable } from '../features/cronjobs/routine.js';
 import { evictedWith } from '../features/failover/followers.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
+import type { PendingChanges, WorkDeletion } from '../model/pending-changes.js';
 
 const REASONS = {
   ClusterLeft: 'the cluster has left the source',

@@ -13,7 +13,7 @@ import { ensure, groupBy } from '../../base/collections.js';
 import { definedGroupKind } from '../../kinds/definitions.js';
 import { type Dependency, type Interpreter, matchesDependency } from '../../kinds/interpreter.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
+import type { PendingChanges, WorkDeletion } from '../model/pending-changes.js';
 
 /** Holds each deletion of something that a Work which stays on that cluster refers to, lives in, or is of the kind of. */
 export function holdWhatIsInUse(passages: readonly PendingChanges[], { interpreter }: ReleaseContext): void {

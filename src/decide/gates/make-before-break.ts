@@ -8,7 +8,7 @@ import { timestampOf } from '../../base/time.js';
 import { isCronJob } from '../features/cronjobs/spec.js';
 import { evictedBy } from '../features/failover/purge.js';
 import type { ReleaseContext } from '../model/context.js';
-import { type WorkChange, type PendingChanges, pairGroups } from '../model/pending-changes.js';
+import { type PendingChanges, type WorkChange, pairGroups } from '../model/pending-changes.js';
 import { rescaleGroup } from '../render/rescale.js';
 
 const DEFAULT_GRACE_MS = 600_000;

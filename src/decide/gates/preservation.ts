@@ -5,7 +5,7 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import type { Work } from '../../api/protocol/work.js';
 import type { ReleaseContext } from '../model/context.js';
-import type { WorkDeletion, PendingChanges } from '../model/pending-changes.js';
+import type { PendingChanges, WorkDeletion } from '../model/pending-changes.js';
 
 const MESSAGE = 'Waiting for the agent to confirm that it knows what to keep';
 

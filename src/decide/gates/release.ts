@@ -4,7 +4,7 @@ import { holdForHooks } from '../features/charts/hooks.js';
 import { holdUntilVacated, vacatedBy } from '../features/cronjobs/handover.js';
 import { holdForPurge } from '../features/failover/purge.js';
 import type { ReleaseContext } from '../model/context.js';
-import { PendingChanges, type DesiredBinding } from '../model/pending-changes.js';
+import { type DesiredBinding, PendingChanges } from '../model/pending-changes.js';
 import { grantDeletions, holdDeletions, keepHolding } from './held-deletions.js';
 import { holdWhatIsInUse } from './in-use.js';
 import { holdForPreservation } from './keeping.js';

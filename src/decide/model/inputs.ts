@@ -2,12 +2,9 @@ import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger, SourcePin } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
-import type { WorkFile } from '../../api/protocol/work.js';
 import type { Source } from '../../api/source/source.js';
-import { SweptCache } from '../../base/collections.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { HeartbeatState } from '../members/members.js';
-import type { VariantCache } from '../render/variant-rendering.js';
 
 /** All that a decision depends on. No field is optional, so that `inputsFrom` cannot forget one. */
 export interface DecisionInputs {
@@ -31,17 +28,4 @@ export interface DecisionInputs {
   readonly repo: string;
   /** There are no agents: take every Cluster as reporting, with the status written in its file. */
   readonly offline: boolean;
-}
-
-/** Work carried from one decision to the next. Every entry is keyed by all that it depends on, so it never changes a result. */
-export class DecisionCache {
-  /** The Works of Jobs' shares. */
-  readonly works = new SweptCache<WorkFile>();
-  readonly variants = new SweptCache<VariantCache>();
-
-  sweep(): void {
-    this.works.sweep();
-    for (const variant of this.variants.used()) variant.sweep();
-    this.variants.sweep();
-  }
 }

@@ -14,7 +14,7 @@ import type { CronProblem } from '../features/cronjobs/spec.js';
 import type { Evictor } from '../features/failover/evictor.js';
 import type { JobRuns } from '../features/jobs/runs.js';
 import type { SizeBudget } from '../render/size-budget.js';
-import type { DecisionCache } from './inputs.js';
+import type { DecisionCache } from './cache.js';
 
 /** What every step of placement may look at. */
 export interface PlacementContext {

@@ -11,7 +11,7 @@ import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
 import { type Dependency, matchesDependency } from '../../kinds/interpreter.js';
-import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
 import { optionsOf, renderWorks } from '../render/rendering.js';
 
 /** Finds the templates that a dependency names. One that the source lacks is passed over: it may exist in the cluster. */

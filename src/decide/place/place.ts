@@ -9,7 +9,7 @@ import { isJob } from '../features/jobs/identity.js';
 import { JobShares } from '../features/jobs/shares.js';
 import { withoutSuspensionMarks } from '../gates/suspension.js';
 import type { DesiredBinding } from '../model/pending-changes.js';
-import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
 import { optionsOf, renderWorks } from '../render/rendering.js';
 import { SizeBudget } from '../render/size-budget.js';
 import { attachDependencies } from './dependencies.js';

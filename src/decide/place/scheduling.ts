@@ -20,7 +20,7 @@ import type { Evicted } from '../features/failover/evictor.js';
 import { isJob } from '../features/jobs/identity.js';
 import { jobRequest } from '../features/jobs/scheduling.js';
 import { unappliedEdits } from '../features/jobs/variants.js';
-import type { ResourcePlacement, PlacementContext } from '../model/placement.js';
+import type { PlacementContext, ResourcePlacement } from '../model/placement.js';
 import { type PolicyMatch, matchPolicy, schedulePriority } from './claims.js';
 
 /** What the scheduler needs to know of the last decision. */

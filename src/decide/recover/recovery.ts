@@ -1,6 +1,6 @@
 import { type Manifest, type ResourceRef, keyOf, refOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf, mergeGroups } from '../../api/ledger/cluster-set.js';
-import { type Binding, type Ledger, type Member, type ReleasedGroup, emptyLedger } from '../../api/ledger/ledger.js';
+import type { Binding, Ledger, Member, ReleasedGroup } from '../../api/ledger/ledger.js';
 import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS } from '../../api/ledger/skipped-time.js';
 import { isActive } from '../../api/protocol/jobs.js';
 import type { Report } from '../../api/protocol/report.js';
@@ -19,6 +19,7 @@ import { withoutForeignRuns } from '../features/jobs/reported-runs.js';
 import { recoverRollouts } from '../features/rollouts/staging.js';
 import { recoverScales } from '../features/scaling/scaling.js';
 import { heldDeletion } from '../gates/held-deletions.js';
+import { emptyLedger } from '../ledger/empty.js';
 import { mayHaveHadWorks } from '../members/members.js';
 import { newGrants } from '../model/approvals.js';
 

@@ -2,7 +2,7 @@ import { errorAt } from '../../api/diagnostics.js';
 import type { Assignment, Claim } from '../../api/ledger/ledger.js';
 import { concatenated } from '../../base/collections.js';
 import { strategyOf } from '../../scheduler/divide.js';
-import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
 import { MAX_WORKS_BYTES, describeExcess, storedBytes } from './size-budget.js';
 import { type WorkOptions, renderVariant } from './variant-rendering.js';
 

@@ -4,7 +4,7 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import { stateRepoOf } from '../../api/protocol/cluster-access.js';
-import { secretContentsOf, recipientsOf } from '../../api/protocol/secrets.js';
+import { recipientsOf, secretContentsOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';

@@ -13,9 +13,9 @@ import type { Source, Variant } from '../../api/source/source.js';
 import { SweptCache, concatenated, ensure } from '../../base/collections.js';
 import { digestCached } from '../../base/json.js';
 import { type Overridden, type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
-import { OverrideIndex, type MatchedRule } from '../../overrides/selection.js';
+import { type MatchedRule, OverrideIndex } from '../../overrides/selection.js';
 import { encodeWork } from '../../state/work-file.js';
-import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../model/placement.js';
+import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
 import { withoutKeyless } from './sealable.js';
 import { Meter, roomOf } from './size-budget.js';
 

@@ -1,5 +1,6 @@
-import { type Ledger, emptyLedger } from '../../api/ledger/ledger.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
 import { digest } from '../../base/json.js';
+import { emptyLedger } from '../../decide/ledger/empty.js';
 import { recoverLedger } from '../../decide/recover/recovery.js';
 import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import { GitError } from '../../git/errors.js';

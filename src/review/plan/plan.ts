@@ -2,19 +2,19 @@ import { type Diagnostic, sortDiagnostics } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { canonicalJson } from '../../base/json.js';
 import type { Decision } from '../../decide/decide.js';
-import { DecisionCache } from '../../decide/model/inputs.js';
+import { DecisionCache } from '../../decide/model/cache.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import type { LoadedSource } from '../../fleet/loading.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { preview } from '../preview.js';
-import { differingPairs, newWaits, clustersWithSameWait } from './comparison.js';
+import { clustersWithSameWait, differingPairs, newWaits } from './comparison.js';
 import { cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
 import { Substitutions } from './diffs/substitutions.js';
 import { movesOf } from './moves.js';
 import { refusalRisks } from './refusal.js';
 import { RISKY_GATES, risksOf } from './risks.js';
-import type { PlanEffects, PlanItem, Plan, BranchRefusal, PlanWait, WorkChange } from './types.js';
+import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, WorkChange } from './types.js';
 import { unevaluated } from './unevaluated.js';
 
 export interface PlanInputs {

@@ -1,17 +1,17 @@
 // Whole sources, through the schemas of every kind. What they accept, the hub must be able to decide and to store.
-import { emptyLedger } from '../../../src/api/ledger/ledger.js';
 import { parseYamlDocuments } from '../../../src/base/yaml/index.js';
 import { decide } from '../../../src/decide/decide.js';
+import { emptyLedger } from '../../../src/decide/ledger/empty.js';
 import { loadSource } from '../../../src/fleet/loading.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { readLedger, writeLedger } from '../../../src/state/ledger-branch.js';
 import { rollout, stage } from '../../decide/features/rollouts/rollout-fleet.js';
 import { InMemoryFleet, sourceFiles } from '../../support/in-memory-fleet.js';
-import * as make from '../../support/manifests.js';
 import { fleetSettings, orderedAffinities, tolerating } from '../../support/outage-fleet.js';
 import { applyEdits, editsOf } from '../harness/mutate.js';
 import { type Target, refuse } from '../harness/target.js';
 import { BUILT, examples } from './documents.js';
+import * as make from '../../support/manifests.js';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
 

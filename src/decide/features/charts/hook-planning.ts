@@ -11,7 +11,7 @@ import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { DecisionInputs } from '../../model/inputs.js';
 import type { JobRuns } from '../jobs/runs.js';
 import { type Transition, courseOf, hookJobsOf, tokenOf } from './hook-sequence.js';
-import type { HookSequence, HookPlan } from './hooks.js';
+import type { HookPlan, HookSequence } from './hooks.js';
 
 const revisionOf = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
 

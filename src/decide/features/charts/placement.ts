@@ -8,7 +8,7 @@ import { ensure, groupBy } from '../../../base/collections.js';
 import { compareText, digestCached } from '../../../base/json.js';
 import { isAutoPropagated } from '../../../scheduler/claim.js';
 import { type ScheduleRequest, ignoresSpread } from '../../../scheduler/schedule.js';
-import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import type { PlacementContext, ResourcePlacement } from '../../model/placement.js';
 import type { PolicyMatch } from '../../place/claims.js';
 import { isFleetCronJob } from '../cronjobs/spec.js';
 import { isJob } from '../jobs/identity.js';

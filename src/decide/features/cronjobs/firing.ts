@@ -14,7 +14,7 @@ import type { ReleaseContext } from '../../model/context.js';
 import { claimOf } from '../../place/claims.js';
 import { isJob } from '../jobs/identity.js';
 import type { JobRuns } from '../jobs/runs.js';
-import { firedKeyOf, jobOf, cronOriginOf } from './fired-jobs.js';
+import { cronOriginOf, firedKeyOf, jobOf } from './fired-jobs.js';
 import { unconfirmed } from './handover.js';
 import { CronPolicyIndex, duplication } from './policies.js';
 import { beginning } from './skipped-ticks.js';

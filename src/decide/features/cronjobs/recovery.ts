@@ -2,7 +2,7 @@ import { type ResourceKey, keyOf, refOf } from '../../../api/kubernetes/identity
 import type { Binding, CronState, SkippedTicks } from '../../../api/ledger/ledger.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import { fire, firedKeyOf, cronOriginOf } from './fired-jobs.js';
+import { cronOriginOf, fire, firedKeyOf } from './fired-jobs.js';
 import { isFleetCronJob } from './spec.js';
 
 /**

@@ -1,4 +1,4 @@
-import { ClusterSet } from '../../../api/ledger/cluster-set.js';
+import type { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import type { Member } from '../../../api/ledger/ledger.js';
 import { type Taint, tolerates } from '../../../api/source/cluster.js';
 import { type Eviction, TAINTS } from '../../../api/source/failover.js';

@@ -4,7 +4,7 @@ import { chartOf } from '../../../api/source/chart.js';
 import { describePolicy } from '../../../api/source/policy.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import type { PendingChanges, DesiredBinding } from '../../model/pending-changes.js';
+import type { DesiredBinding, PendingChanges } from '../../model/pending-changes.js';
 import { evictedBy } from './purge.js';
 
 /**

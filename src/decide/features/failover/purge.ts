@@ -1,5 +1,5 @@
 import { keyOf } from '../../../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
+import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Binding } from '../../../api/ledger/ledger.js';
 import type { Report } from '../../../api/protocol/report.js';
 import type { Eviction, PurgeMode } from '../../../api/source/failover.js';

@@ -1,7 +1,7 @@
 import { type Manifest, keyOfManifest, refOf } from '../../../api/kubernetes/identity.js';
 import type { Member } from '../../../api/ledger/ledger.js';
 import { RememberedRuns } from '../../../api/ledger/remembered-runs.js';
-import { type Run, type Share, type ShareSpec } from '../../../api/protocol/jobs.js';
+import type { Run, Share, ShareSpec } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { comparePositions } from '../../../api/protocol/work.js';
 import type { Source } from '../../../api/source/source.js';

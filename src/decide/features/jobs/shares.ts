@@ -14,7 +14,7 @@ import { type ScheduleResult, countsByCluster } from '../../../scheduler/schedul
 import { tieBreakFor, webster } from '../../../scheduler/webster.js';
 import { encodeWork } from '../../../state/work-file.js';
 import { suspendedAmong } from '../../gates/suspension.js';
-import type { ResourcePlacement, PlacementContext, RenderedGroup } from '../../model/placement.js';
+import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../../model/placement.js';
 import { optionsOf, renderWorks } from '../../render/rendering.js';
 import { asSelected } from '../cronjobs/fired-jobs.js';
 import { withOutcome } from './allocations.js';
@@ -22,7 +22,7 @@ import { withdraw } from './handover.js';
 import { shareIdOf, shareNameOf, sizesOf } from './identity.js';
 import { followsNewClusters, handoverOf, publishedShares, runsOnEveryCluster } from './runs.js';
 import { allowedClusters, jobPlacement } from './scheduling.js';
-import { type Offer, splitJob, resize } from './split.js';
+import { type Offer, resize, splitJob } from './split.js';
 import { handoverWaits, jobWait } from './waits.js';
 import { orderOf, shareWork } from './works.js';
 

@@ -6,7 +6,7 @@ import type { Binding } from '../../../api/ledger/ledger.js';
 import type { WorkFile } from '../../../api/protocol/work.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { canonicalJson, valueAt } from '../../../base/json.js';
-import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import type { PlacementContext, ResourcePlacement } from '../../model/placement.js';
 import { optionsOf, renderWorks } from '../../render/rendering.js';
 import { isJob, runIdOf } from './identity.js';
 

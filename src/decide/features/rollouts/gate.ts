@@ -2,7 +2,7 @@ import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { ReleasedGroup, Wait } from '../../../api/ledger/ledger.js';
 import type { RolloutRecord } from '../../../api/source/rollout.js';
 import type { ReleaseContext } from '../../model/context.js';
-import type { WorkChange, PendingChanges } from '../../model/pending-changes.js';
+import type { PendingChanges, WorkChange } from '../../model/pending-changes.js';
 import { rescaleGroup } from '../../render/rescale.js';
 import { sameRevision } from './cluster-status.js';
 

@@ -1,7 +1,7 @@
 import type { Rollout, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import { timestampOf } from '../../../base/time.js';
-import { UpdatedClusters, type RolloutCluster, inferAdmissions, namesOf, takesPart } from './updated-clusters.js';
+import { type RolloutCluster, UpdatedClusters, inferAdmissions, namesOf, takesPart } from './updated-clusters.js';
 
 /** For the clusters that no stage targets. */
 const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };

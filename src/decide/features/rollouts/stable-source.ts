@@ -5,7 +5,7 @@ import { isHookRun } from '../../../api/source/chart.js';
 import type { Source } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
 import { PendingChanges } from '../../model/pending-changes.js';
-import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import type { PlacementContext, ResourcePlacement } from '../../model/placement.js';
 import { optionsOf, renderWorks } from '../../render/rendering.js';
 import type { WorkOptions } from '../../render/variant-rendering.js';
 import { runIdOf } from '../jobs/identity.js';

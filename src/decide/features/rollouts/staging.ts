@@ -12,7 +12,7 @@ import { bestPrecision } from '../../../scheduler/claim.js';
 import type { ReleaseContext } from '../../model/context.js';
 import type { DecisionInputs } from '../../model/inputs.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
-import type { ResourcePlacement, PlacementContext } from '../../model/placement.js';
+import type { PlacementContext, ResourcePlacement } from '../../model/placement.js';
 import { standings } from './cluster-status.js';
 import { holdForRollout } from './gate.js';
 import { advance } from './progress.js';

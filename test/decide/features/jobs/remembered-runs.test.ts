@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { emptyLedger } from '../../../../src/api/ledger/ledger.js';
 import { RememberedRuns } from '../../../../src/api/ledger/remembered-runs.js';
 import { digest } from '../../../../src/base/json.js';
 import { LineTable } from '../../../../src/base/sorted-lines.js';
+import { emptyLedger } from '../../../../src/decide/ledger/empty.js';
 import { ObjectStore } from '../../../../src/git/object-store.js';
 import { listFiles, writeFiles } from '../../../../src/git/trees.js';
 import { readLedgerTree, writeLedgerTree } from '../../../../src/state/ledger-branch.js';
