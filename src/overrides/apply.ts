@@ -14,9 +14,9 @@ import { type OverrideEdit, editsOf } from './overriders.js';
 import { OverrideError, segmentsOf } from './patch.js';
 import type { MatchedRule } from './selection.js';
 
-/** It holds no names or lines, so it stays true when a policy is renamed or moved. */
+/** A failure is cached with the rendering. It holds no policy name or line, which can change while the cache entry lasts. */
 export interface OverrideFailure {
-  /** The index of the step that failed, and its entry, such as `plaintext[0]`. */
+  /** The index of the rule that failed, and its entry, such as `plaintext[0]`. */
   readonly step: number;
   readonly entry: string;
   readonly reason: string;
@@ -24,7 +24,7 @@ export interface OverrideFailure {
 
 export type Overridden = { readonly manifest: Manifest } | { readonly failure: OverrideFailure };
 
-/** The resources that a policy selects take the same steps. */
+/** All the resources that a policy selects share its MatchedRules, so variables are filled in once for each rule. */
 const editsByStep = new WeakMap<MatchedRule, OverrideEdit[] | Omit<OverrideFailure, 'step'>>();
 
 function filledEdits({ policy, rule, values }: MatchedRule): OverrideEdit[] {
@@ -34,7 +34,7 @@ function filledEdits({ policy, rule, values }: MatchedRule): OverrideEdit[] {
   return editsOf(overriders, policy.allImages);
 }
 
-/** Applies the steps in order. After each entry the object is still a valid one, with the same identity. */
+/** Applies the rules in order. Each entry must leave the metadata valid, and the kind, namespace and name unchanged. */
 export function applyRules(template: Manifest, steps: readonly MatchedRule[]): Overridden {
   let manifest = template;
   for (const [step, taken] of steps.entries()) {
@@ -52,9 +52,9 @@ export function applyRules(template: Manifest, steps: readonly MatchedRule[]): O
   return { manifest };
 }
 
-/** Takes out what no Work may hold. What a person may write in a template, such as a `clusterIP`, stays. */
+/** Removes the server-set fields and agent labels that an override added. Fields that users may set, such as `clusterIP`, stay. */
 export function pruneOverridden(manifest: Manifest): Manifest {
-  // With either of these, the object would be taken for an export and lose more.
+  // Given a uid or resourceVersion, pruneManifest would assume `kubectl get` output, and also remove allocated values.
   const { uid, resourceVersion, ...rest } = manifest.metadata;
   const written = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== null && value !== ''));
   return withoutAgentMetadata(pruneManifest({ ...manifest, metadata: { ...written, name: manifest.metadata.name } }));
@@ -83,27 +83,27 @@ function missingVariable({
 }
 
 function applyEdit(before: Manifest, { entry, path = '', apply }: OverrideEdit): Manifest {
-  if (groupKindOf(before) !== 'Secret') return checked(before, apply(before));
+  if (groupKindOf(before) !== 'Secret') return validated(before, apply(before));
   const [field, key, inside] = segmentsOf(path);
   const readsValue = entry.startsWith('fieldOverrider') || inside !== undefined;
   if (readsValue && (field === 'data' || field === 'stringData') && tokenIn(valueAt(before, 'data', key ?? '')))
-    throw new OverrideError('it reads inside an encrypted value. Encrypt a Secret for these clusters instead.');
-  const after = checked(before, apply(field === 'stringData' ? unfoldSecret(before, key) : before));
+    throw new OverrideError('the path points inside an encrypted value. Encrypt a Secret for these clusters instead.');
+  const after = validated(before, apply(field === 'stringData' ? unfoldSecret(before, key) : before));
   const problem = secretProblems(after).find(({ severity }) => severity !== 'warning');
-  if (problem) throw new OverrideError(`it leaves the Secret invalid. ${problem.message}`);
+  if (problem) throw new OverrideError(`the Secret would be invalid. ${problem.message}`);
   return foldSecret(after);
 }
 
 const METADATA = z.object({ metadata: metadata(objectName) });
 
-/** The commonest override per cluster. The whole schema would take a quarter of the time of rendering it. */
+/** A shortcut for the commonest override, a label per cluster. Checking the whole schema would add a third to its rendering. */
 function gainsOnlyValidLabels({ labels: old, ...before }: ObjectMeta, { labels, ...after }: ObjectMeta): boolean {
   const isFine = ([key, value]: [string, unknown]): boolean =>
     typeof value === 'string' && (old?.[key] === value || (isLabelKey(key) && isLabelValue(value)));
   return isObject(labels) && Object.entries(labels).every(isFine) && sameJson(before, after);
 }
 
-function checked(before: Manifest, after: Manifest): Manifest {
+function validated(before: Manifest, after: Manifest): Manifest {
   const apiVersion = stringAt(after, 'apiVersion') ?? '';
   const changed =
     apiVersion !== before.apiVersion &&
@@ -114,12 +114,12 @@ function checked(before: Manifest, after: Manifest): Manifest {
           ?.join('.');
   if (changed)
     throw new OverrideError(
-      `it changes ${changed}, which would make another object. Write that one as a template of its own.`,
+      `the entry changes ${changed}, which would make a different object. Give that object a manifest of its own.`,
     );
   if (after.metadata === before.metadata || gainsOnlyValidLabels(before.metadata, after.metadata)) return after;
   const [problem] = checkSchema(METADATA, { metadata: after.metadata }).problems;
-  if (problem) throw new OverrideError(`afterwards ${problem.message}`);
-  // The schema passes over this one key.
+  if (problem) throw new OverrideError(`after this entry, ${problem.message}`);
+  // zod skips a key named `__proto__`, so the schema has not checked it.
   const hidden = ['labels', 'annotations'].find((map) =>
     Object.hasOwn(objectAt(after.metadata, map) ?? {}, '__proto__'),
   );

@@ -4,7 +4,7 @@ import { canonicalJson, isObject, type Json } from '../base/json.js';
 import { YamlError, parseYaml, stringifyYaml } from '../base/yaml/index.js';
 import { OverrideError, checkDepth, lookUp, patched } from './patch.js';
 
-/** One with millions of escapes would overflow the stack of a regular expression. */
+/** A longer document, with millions of escapes in one string, could overflow the stack in STRING_OR_NUMBER. */
 const LONGEST_DOCUMENT = 3 * 2 ** 20;
 
 /** Patches the JSON or YAML document that a string field holds. */
@@ -33,7 +33,7 @@ function patchYaml(text: string, patches: readonly SubPatch[], fieldPath: string
   return stringifyYaml(document);
 }
 
-/** With this before every key, an object keeps keys such as "10" in the order in which they were written. */
+/** JavaScript moves keys such as "10" to the front of an object. A prefix on every key keeps the order as written. */
 const KEY_PREFIX = '.';
 const STRING_OR_NUMBER = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|-?\d[-+.\deE]*/g;
 
@@ -59,7 +59,7 @@ function patchJson(text: string, patches: readonly SubPatch[], fieldPath: string
   try {
     JSON.parse(text);
   } catch {
-    // The parser's own message quotes the text.
+    // The parser's message is left out, because it quotes the text, which may be a Secret's value.
     throw new OverrideError(`${fieldPath} does not hold valid JSON. Correct it, or list the patches under yaml.`);
   }
   let document = readVerbatim(text);
@@ -67,6 +67,6 @@ function patchJson(text: string, patches: readonly SubPatch[], fieldPath: string
   for (const { subPath, operator, value = null } of patches) {
     document = patched(document, subPath, operator, readVerbatim(canonicalJson(value)), KEY_PREFIX);
   }
-  // As Karmada writes them, so that taking over from it changes no byte.
+  // Go's JSON encoder escapes these characters. Doing the same leaves objects unchanged when a fleet moves from Karmada.
   return writeVerbatim(document).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
 }

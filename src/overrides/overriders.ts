@@ -9,10 +9,11 @@ import { OverrideError, lookUp, patched } from './patch.js';
 export interface OverrideEdit {
   /** Such as `plaintext[0]`. */
   readonly entry: string;
+  /** The entry as the user wrote it. */
   readonly written: object;
-  /** The one place that it writes to, if it names one. */
+  /** The JSON pointer that the entry writes to, if it has one. */
   readonly path?: string;
-  /** Leaves its argument as it is. Throws an OverrideError. */
+  /** Returns a changed copy of the manifest, or throws an OverrideError. */
   readonly apply: (manifest: Manifest) => Manifest;
 }
 
@@ -30,8 +31,8 @@ export function editsOf(overriders: Overriders, allImages = false): OverrideEdit
     }));
   return [
     ...each('imageOverrider', (manifest, entry) => overrideImages(manifest, entry, allImages)),
-    ...each('commandOverrider', (manifest, entry) => overrideWords(manifest, 'command', entry)),
-    ...each('argsOverrider', (manifest, entry) => overrideWords(manifest, 'args', entry)),
+    ...each('commandOverrider', (manifest, entry) => overrideArguments(manifest, 'command', entry)),
+    ...each('argsOverrider', (manifest, entry) => overrideArguments(manifest, 'args', entry)),
     ...each('labelsOverrider', (manifest, entry) => overrideMetadata(manifest, 'labels', entry)),
     ...each('annotationsOverrider', (manifest, entry) => overrideMetadata(manifest, 'annotations', entry)),
     ...each('fieldOverrider', overrideField),
@@ -41,7 +42,7 @@ export function editsOf(overriders: Overriders, allImages = false): OverrideEdit
 
 const TEMPLATE = '/spec/template/spec';
 
-/** Where the pod's spec is, in the kinds that Karmada's overriders know. They go by the kind's name alone. */
+/** Where the pod's spec is, in the kinds that Karmada's overriders support. Like Karmada, this ignores the API group. */
 const POD_SPECS = new Map([
   ['Pod', '/spec'],
   ...['Deployment', 'ReplicaSet', 'StatefulSet', 'DaemonSet', 'Job'].map((kind) => [kind, TEMPLATE] as const),
@@ -52,7 +53,7 @@ const ALL_POD_SPECS = new Map([
   ['ReplicationController', TEMPLATE],
 ]);
 
-/** The path of each container that Karmada's overriders reach, or of `all` that the object has. */
+/** The path of each container that Karmada's overriders change. `all` adds init containers and the kinds that Karmada omits. */
 export function containerPaths(manifest: Manifest, all: boolean): string[] {
   const pod = (all ? ALL_POD_SPECS : POD_SPECS).get(manifest.kind);
   if (pod === undefined) return [];
@@ -78,7 +79,7 @@ function overrideImages(manifest: Manifest, entry: ImageOverrider, all: boolean)
   }, manifest);
 }
 
-function overrideWords(
+function overrideArguments(
   manifest: Manifest,
   field: 'command' | 'args',
   { containerName, operator, value = [] }: ArgumentsOverrider,

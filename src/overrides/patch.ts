@@ -1,15 +1,15 @@
 import type { OverrideOperator } from '../api/source/override.js';
 import { isObject, type Json } from '../base/json.js';
 
-// The JSON Patch libraries refuse or skip keys such as `__proto__`, quote the document in their errors, and lack
+// JSON Patch, written by hand because the libraries refuse or skip keys such as `__proto__`, quote the document in their errors, and lack
 // Karmada's negative indexes.
 
-/** Why an override cannot be applied, and the mend. It never quotes a value, which may be a Secret's. */
+/** Says why an override cannot be applied, and how to fix it. The message never quotes a value, which may be a Secret's. */
 export class OverrideError extends Error {
   override readonly name = 'OverrideError';
 }
 
-/** Leaves room for the Work around a manifest, within the depth that YAML is read to. */
+/** A little under the YAML parser's limit on nesting, because the agent reads the manifest nested inside a Work. */
 const MAX_DEPTH = 190;
 
 export function checkDepth(value: Json | undefined, depth: number): void {
@@ -21,29 +21,29 @@ export function segmentsOf(pointer: string): string[] {
   return pointer
     .split('/')
     .slice(1)
-    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+    .map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
-/** Where a step points in a list. A negative one counts from the end, and an insertion may go just past it. */
-function indexIn(list: readonly Json[], step: string, inserting: boolean): number | undefined {
+/** The list index that a path segment names. A negative index counts from the end. An insertion may also append. */
+function indexIn(list: readonly Json[], segment: string, inserting: boolean): number | undefined {
   const places = list.length + Number(inserting);
-  if (step === '-') return inserting ? list.length : undefined;
-  if (!/^-?\d+$/.test(step)) return undefined;
-  const index = Number(step) < 0 ? places + Number(step) : Number(step);
+  if (segment === '-') return inserting ? list.length : undefined;
+  if (!/^-?\d+$/.test(segment)) return undefined;
+  const index = Number(segment) < 0 ? places + Number(segment) : Number(segment);
   return index >= 0 && index < places ? index : undefined;
 }
 
-function childOf(parent: Json | undefined, step: string, keyPrefix = ''): Json | undefined {
-  if (Array.isArray(parent)) return parent[indexIn(parent, step, false) ?? -1];
-  return isObject(parent) && Object.hasOwn(parent, keyPrefix + step) ? parent[keyPrefix + step] : undefined;
+function childOf(parent: Json | undefined, segment: string, keyPrefix = ''): Json | undefined {
+  if (Array.isArray(parent)) return parent[indexIn(parent, segment, false) ?? -1];
+  return isObject(parent) && Object.hasOwn(parent, keyPrefix + segment) ? parent[keyPrefix + segment] : undefined;
 }
 
 export function lookUp(root: Json, pointer: string): Json | undefined {
-  return segmentsOf(pointer).reduce<Json | undefined>((parent, step) => childOf(parent, step), root);
+  return segmentsOf(pointer).reduce<Json | undefined>((parent, segment) => childOf(parent, segment), root);
 }
 
 /**
- * One RFC 6902 operation. The result shares with `root` all that it does not change. `keyPrefix` is for a document in
+ * One RFC 6902 operation. `root` is not modified, and the result shares its unchanged parts. `keyPrefix` is for a document in
  * which every key carries one.
  */
 export function patched<Root extends Json>(
@@ -53,24 +53,24 @@ export function patched<Root extends Json>(
   value: Json,
   keyPrefix = '',
 ): Root {
-  const steps = segmentsOf(pointer);
-  checkDepth(value, steps.length);
+  const segments = segmentsOf(pointer);
+  checkDepth(value, segments.length);
   const visit = (parent: Json, depth: number): Json => {
-    const step = steps[depth] ?? '';
-    const action = depth === steps.length - 1 ? operator : 'descend';
-    const child = childOf(parent, step, keyPrefix);
+    const segment = segments[depth] ?? '';
+    const action = depth === segments.length - 1 ? operator : 'descend';
+    const child = childOf(parent, segment, keyPrefix);
     const missing = (): OverrideError => new OverrideError(describeMissing(pointer, depth, parent, action));
     if (child === undefined && action !== 'add') throw missing();
     const items = action === 'remove' ? [] : [action === 'descend' ? visit(child ?? null, depth + 1) : value];
     if (Array.isArray(parent)) {
-      const index = indexIn(parent, step, action === 'add');
+      const index = indexIn(parent, segment, action === 'add');
       if (index === undefined) throw missing();
       return parent.toSpliced(index, action === 'add' ? 0 : 1, ...items);
     }
     if (!isObject(parent)) throw missing();
-    // A computed key makes a property of its own, even `__proto__`.
-    const copy = { ...parent, [keyPrefix + step]: items[0] };
-    if (action === 'remove') delete copy[keyPrefix + step];
+    // A computed key in a literal defines an own property, so a key named `__proto__` cannot change the prototype.
+    const copy = { ...parent, [keyPrefix + segment]: items[0] };
+    if (action === 'remove') delete copy[keyPrefix + segment];
     return copy;
   };
   return visit(root, 0) as Root;
@@ -85,11 +85,11 @@ function describeMissing(pointer: string, depth: number, parent: Json, action: O
   if (Array.isArray(parent))
     return `${here} does not exist: the list has ${parent.length} items, counted from 0. Correct the index.`;
   if (!isObject(parent)) return `${above} is not a mapping or a list. Replace it as a whole.`;
-  const mend = {
+  const fix = {
     add: 'Correct the path.',
     descend: 'Add it first, or correct the path.',
     replace: 'Use "add", or correct the path.',
     remove: 'Correct the path, or select only resources that have it.',
   }[action];
-  return `${here} does not exist. ${mend}`;
+  return `${here} does not exist. ${fix}`;
 }

@@ -9,36 +9,36 @@ import { compareText, digest, digestCached } from '../base/json.js';
 import { bestPrecision } from '../scheduler/claim.js';
 import type { FleetView } from '../scheduler/fleet-view.js';
 
-/** A rule, as it applies to some clusters. */
+/** One override rule, with the values of its `${cluster.…}` variables on the clusters that it matched. */
 export interface MatchedRule {
   readonly policy: OverridePolicy;
   readonly index: number;
   readonly rule: OverrideRule;
-  /** What each of its variables is on those clusters; undefined where they lack it. */
+  /** By variable. A value is undefined if the clusters lack that label, annotation or field. */
   readonly values: ReadonlyMap<string, string | undefined>;
 }
 
-/** Clusters that a resource's overrides treat alike. */
+/** Clusters that match the same rules with the same variable values, and so can share one rendering of the resource. */
 export interface OverrideGroup {
   readonly clusters: ClusterSet;
   readonly steps: readonly MatchedRule[];
-  /** Of all that the steps do, and not of where they are written. */
+  /** A cache key for that rendering. It covers what the rules do, and not their policies' names or files. */
   readonly digest: string;
 }
 
-/** What an object must have for a selector to be worth trying on it. */
-function slotOf({ name, labelSelector }: Partial<ResourceSelector>): string {
+/** Selectors are indexed by the name that they require, or else by their first label, so that few are tried per object. */
+function indexKeyOf({ name, labelSelector }: Partial<ResourceSelector>): string {
   return name ? `/${name}` : (Object.entries(labelSelector?.matchLabels ?? {})[0]?.join('=') ?? '');
 }
 
-/** Which override rules apply to what, in one decision. Resources with the same policies and clusters share the answer. */
+/** Finds the override rules for a resource, in one decision. Resources with the same policies and clusters share a result. */
 export class OverrideIndex {
-  /** Of the policies, with where they are written, and of the fleet. While it stands, so does every answer. */
+  /** Covers the policies, their locations and the clusters. Two indexes with equal digests give equal results. */
   readonly digest: string;
   /** The namespaces that have policies, and '' if there are cluster-scoped ones. */
   readonly scopes: ReadonlySet<string>;
-  readonly #bySlot: Map<string, { policy: OverridePolicy }[]>;
-  readonly #treatments = new Map<string, OverrideGroup[]>();
+  readonly #byIndexKey: Map<string, { policy: OverridePolicy }[]>;
+  readonly #groups = new Map<string, OverrideGroup[]>();
   readonly #variables = new Map<OverrideRule, string[]>();
 
   constructor(
@@ -48,31 +48,33 @@ export class OverrideIndex {
     const entries = policies.flatMap((policy) =>
       (policy.resourceSelectors.length > 0 ? policy.resourceSelectors : [{}]).map((selector) => ({
         policy,
-        slot: `${policy.namespace ?? ''} ${slotOf(selector)}`,
+        indexKey: `${policy.namespace ?? ''} ${indexKeyOf(selector)}`,
       })),
     );
-    this.#bySlot = groupBy(entries, ({ slot }) => slot);
+    this.#byIndexKey = groupBy(entries, ({ indexKey }) => indexKey);
     this.scopes = new Set(policies.map(({ namespace = '' }) => namespace));
     this.digest = digest([fleet.digest, policies.map(digestCached)]);
   }
 
-  /** Splits the clusters by what the policies of one namespace do to the object. '' stands for the cluster-scoped ones. */
+  /** Groups the clusters by the rules that one namespace's policies apply to the object. '' means the ClusterOverridePolicies. */
   groupClusters(manifest: Manifest, namespace: string, clusters: ClusterSet): OverrideGroup[] {
     const policies = this.#selecting(manifest, namespace);
     const key = `${clusters.id} ${namespace} ${policies.map(({ name }) => name).join()}`;
-    return ensure(this.#treatments, key, () => this.#split(policies, clusters));
+    return ensure(this.#groups, key, () => this.#split(policies, clusters));
   }
 
-  /** The less precise first, then by name, so that the later wins. */
+  /** The policies that select the object, in the order of application: the most precise selector goes last, so it wins. */
   #selecting(manifest: Manifest, namespace: string): OverridePolicy[] {
-    if (this.#bySlot.size === 0) return [];
-    const slots = selectableAs(manifest).flatMap(({ metadata: { name, labels = {} } }) => [
+    if (this.#byIndexKey.size === 0) return [];
+    const indexKeys = selectableAs(manifest).flatMap(({ metadata: { name, labels = {} } }) => [
       '',
       `/${name}`,
       ...Object.entries(labels).map((label) => label.join('=')),
     ]);
     const policies = new Set(
-      slots.flatMap((slot) => this.#bySlot.get(`${namespace} ${slot}`) ?? []).map(({ policy }) => policy),
+      indexKeys
+        .flatMap((indexKey) => this.#byIndexKey.get(`${namespace} ${indexKey}`) ?? [])
+        .map(({ policy }) => policy),
     );
     return [...policies]
       .map((policy) => ({
@@ -86,20 +88,22 @@ export class OverrideIndex {
 
   #split(policies: readonly OverridePolicy[], clusters: ClusterSet): OverrideGroup[] {
     if (policies.length === 0) return [{ clusters, steps: [], digest: '' }];
-    const courses = new Map(clusters.names.map((name) => [name, { name, steps: [] as MatchedRule[], signature: '' }]));
+    const byCluster = new Map(
+      clusters.names.map((name) => [name, { name, steps: [] as MatchedRule[], signature: '' }]),
+    );
     for (const policy of policies) {
       policy.rules.forEach((rule, index) => {
         const variables = policy.substitute ? ensure(this.#variables, rule, () => variablesIn(rule.overriders)) : [];
         for (const name of clusters.intersect(this.fleet.matching(rule.targetCluster)).names) {
-          const course = courses.get(name);
-          if (!course) continue;
+          const matches = byCluster.get(name);
+          if (!matches) continue;
           const values = new Map(variables.map((variable) => [variable, variableOf(this.fleet.get(name), variable)]));
-          course.steps.push({ policy, index, rule, values });
-          course.signature += JSON.stringify([policy.name, index, ...values.values()]);
+          matches.steps.push({ policy, index, rule, values });
+          matches.signature += JSON.stringify([policy.name, index, ...values.values()]);
         }
       });
     }
-    return [...groupBy(courses.values(), ({ signature }) => signature).values()].map((alike) => {
+    return [...groupBy(byCluster.values(), ({ signature }) => signature).values()].map((alike) => {
       const steps = alike[0]?.steps ?? [];
       const effects = steps.map(({ policy, rule, values }) => [
         digestCached(rule.overriders),

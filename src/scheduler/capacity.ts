@@ -4,7 +4,7 @@ import { ensure } from '../base/collections.js';
 import type { FleetView } from './fleet-view.js';
 import { TieBalancer } from './tie-balancer.js';
 
-/** Replicas that a cluster has been given and that its reported capacity does not show yet. */
+/** Replicas that are assigned to a cluster, but whose pods its last capacity report does not include yet. */
 export interface Reservation {
   readonly cluster: string;
   readonly replicas: number;
@@ -31,13 +31,13 @@ function unused(summary: ClusterStatus['resourceSummary']): Units {
   return left;
 }
 
-type Need = readonly { readonly name: string; readonly amount: number }[];
+type PodRequests = readonly { readonly name: string; readonly amount: number }[];
 
-const needs = new WeakMap<ResourceList, Need>();
+const parsedRequests = new WeakMap<ResourceList, PodRequests>();
 const NO_REQUEST: ResourceList = {};
 
-function needOf(request: ResourceList = NO_REQUEST): Need {
-  return ensure(needs, request, () =>
+function podRequestsOf(request: ResourceList = NO_REQUEST): PodRequests {
+  return ensure(parsedRequests, request, () =>
     Array.from(
       new Map([['pods', 1] as const, ...toUnits(request)].filter(([, amount]) => amount > 0)),
       ([name, amount]) => ({ name, amount }),
@@ -45,30 +45,34 @@ function needOf(request: ResourceList = NO_REQUEST): Need {
   );
 }
 
-/** The room left in each cluster as one decision hands it out. It does no work until someone asks for room. */
+/**
+ * Each cluster's free capacity, less the replicas that this decision has assigned so far. Reservations are evaluated on
+ * the first call of `free`, so a fleet that never schedules by capacity pays nothing.
+ */
 export class CapacityTracker {
-  /** What static weights, which ask for no room, have handed out. */
+  /** Static weights ignore capacity, so their assignments are tracked here, to break ties evenly. */
   readonly ties = new TieBalancer();
   readonly #left = new Map<string, Units>();
-  #unbooked: (() => Iterable<Reservation>)[];
+  #pending: (() => Iterable<Reservation>)[];
 
   constructor(
     private readonly fleet: FleetView,
     outstanding: () => Iterable<Reservation>,
   ) {
-    this.#unbooked = [outstanding];
+    this.#pending = [outstanding];
   }
 
   reserve(reservations: () => Iterable<Reservation>): void {
-    this.#unbooked.push(reservations);
+    this.#pending.push(reservations);
   }
 
-  /** How many more replicas fit. None do in a cluster that has reported no capacity. */
+  /** How many more replicas fit in a cluster. Zero if the cluster has not reported its capacity. */
   free(cluster: string, request: ResourceList | undefined): number {
-    this.#book();
+    this.#subtractPending();
     const left = this.#leftIn(cluster);
     let fit = Infinity;
-    for (const { name, amount } of needOf(request)) fit = Math.min(fit, Math.floor((left.get(name) ?? 0) / amount));
+    for (const { name, amount } of podRequestsOf(request))
+      fit = Math.min(fit, Math.floor((left.get(name) ?? 0) / amount));
     return Math.max(0, fit);
   }
 
@@ -76,13 +80,14 @@ export class CapacityTracker {
     return ensure(this.#left, cluster, () => unused(this.fleet.get(cluster).status?.resourceSummary));
   }
 
-  #book(): void {
-    if (this.#unbooked.length === 0) return;
-    for (const reservations of this.#unbooked.splice(0)) {
+  #subtractPending(): void {
+    if (this.#pending.length === 0) return;
+    for (const reservations of this.#pending.splice(0)) {
       for (const { cluster, replicas, request } of reservations()) {
         if (!this.fleet.all.has(cluster)) continue;
         const left = this.#leftIn(cluster);
-        for (const { name, amount } of needOf(request)) left.set(name, (left.get(name) ?? 0) - amount * replicas);
+        for (const { name, amount } of podRequestsOf(request))
+          left.set(name, (left.get(name) ?? 0) - amount * replicas);
       }
     }
   }

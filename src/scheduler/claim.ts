@@ -16,7 +16,7 @@ export function selectorPrecision(selector: ResourceSelector, { apiVersion, kind
   return 1;
 }
 
-/** What selects a Chart selects all that it renders, in any namespace or none. */
+/** The precision of the closest selector. A selector that matches a Chart also matches every object that the Chart renders. */
 export function bestPrecision(selectors: readonly ResourceSelector[], template: Manifest): number {
   return selectableAs(template).reduce((best, each) => Math.max(best, closest(selectors, each)), 0);
 }
@@ -28,11 +28,11 @@ function closest(selectors: readonly ResourceSelector[], object: Manifest): numb
 export interface MatchingPolicy {
   readonly policy: PropagationPolicy;
   readonly precision: number;
-  /** It selects the resource's Chart more closely than the resource. */
+  /** The precision comes from a selector for the resource's Chart, and not for the resource itself. */
   readonly byChart?: boolean;
 }
 
-function compareContenders(a: MatchingPolicy, b: MatchingPolicy): number {
+function comparePolicies(a: MatchingPolicy, b: MatchingPolicy): number {
   const clusterWide = ({ policy }: MatchingPolicy): number => Number(policy.namespace === undefined);
   return (
     clusterWide(a) - clusterWide(b) ||
@@ -49,41 +49,49 @@ export class PolicyIndex {
 
   constructor(policies: readonly PropagationPolicy[]) {
     const entries = policies.flatMap((policy) =>
-      policy.spec.resourceSelectors.map(({ name }) => ({ policy, slot: `${policy.namespace ?? ''}/${name ?? ''}` })),
+      policy.spec.resourceSelectors.map(({ name }) => ({
+        policy,
+        indexKey: `${policy.namespace ?? ''}/${name ?? ''}`,
+      })),
     );
-    this.#byName = groupBy(entries, ({ slot }) => slot);
+    this.#byName = groupBy(entries, ({ indexKey }) => indexKey);
   }
 
-  /** Every policy that selects the template, the winner first. Neither history nor file order has a say. */
+  /** Every policy that selects the template, the winner first. The order depends neither on earlier commits nor on file order. */
   policiesFor(template: Manifest): MatchingPolicy[] {
     if (template.metadata.labels?.[LABELS.claimedBy] !== undefined) return [];
     const [itself = template, chart] = selectableAs(template);
-    const slots = selectableAs(template).flatMap(({ metadata: { namespace = '', name } }) => [
+    const indexKeys = selectableAs(template).flatMap(({ metadata: { namespace = '', name } }) => [
       `${namespace}/${name}`,
       `${namespace}/`,
       `/${name}`,
       '/',
     ]);
-    const policies = new Set(slots.flatMap((slot) => this.#byName.get(slot) ?? []).map(({ policy }) => policy));
+    const policies = new Set(
+      indexKeys.flatMap((indexKey) => this.#byName.get(indexKey) ?? []).map(({ policy }) => policy),
+    );
     return [...policies]
       .map((policy): MatchingPolicy => {
         const [own, ofChart] = [
           closest(policy.spec.resourceSelectors, itself),
           chart ? closest(policy.spec.resourceSelectors, chart) : 0,
         ];
-        const governing = isHookRun(template) ? forHooks(policy) : policy;
+        const effective = isHookRun(template) ? forHooks(policy) : policy;
         return ofChart > own
-          ? { policy: governing, precision: ofChart, byChart: true }
-          : { policy: governing, precision: own };
+          ? { policy: effective, precision: ofChart, byChart: true }
+          : { policy: effective, precision: own };
       })
-      .filter((contender) => contender.precision > 0)
-      .sort(compareContenders);
+      .filter((match) => match.precision > 0)
+      .sort(comparePolicies);
   }
 }
 
 const hookPolicies = new WeakMap<PropagationPolicy, PropagationPolicy>();
 
-/** A hook's run is written for just the clusters that its chart is on. No taint or spread may keep it from one of them. */
+/**
+ * A Helm hook must run on every cluster that has its chart, and its template already names those clusters. So its
+ * policy loses the placement and failover rules, and tolerates every taint.
+ */
 function forHooks(policy: PropagationPolicy): PropagationPolicy {
   return ensure(hookPolicies, policy, () => {
     const { failover, activationPreference, ...spec } = policy.spec;

@@ -10,17 +10,18 @@ export function strategyOf({ replicaScheduling: scheduling }: Placement): Strate
   return scheduling.weightPreference?.dynamicWeight ? 'Dynamic' : 'Static';
 }
 
-/** A cluster that passed the filters, with the figures that selection and division use. */
+/** A cluster that passed the filters, with the numbers by which it is selected and given replicas. */
 export interface RankedCluster {
   readonly name: string;
-  /** 0, or the position of the overflow affinity that lets it in. */
+  /** 0 if the cluster matches the affinity term itself, or else the position of its overflow affinity, from 1. */
   readonly tier: number;
-  /** Whether it has the resource now, and with how many replicas. */
+  /** Whether the previous schedule assigned the resource to this cluster. */
   readonly placed: boolean;
+  /** The replicas that the previous schedule assigned to this cluster. */
   readonly held: number;
   /** How many more replicas would fit. */
   readonly free: number;
-  /** Its static weight. Absent if no rule matches it. */
+  /** From `staticWeightList`. Absent if no entry matches the cluster. */
   readonly weight?: number;
   readonly silent?: boolean;
 }
@@ -41,7 +42,7 @@ export function rank(clusters: readonly RankedCluster[], tieBreak: TieBreak): Ra
 export interface DivisionRequest {
   readonly strategy: Strategy;
   readonly replicas: number;
-  /** Divide anew, without regard to where the replicas are. */
+  /** Ignore where the replicas are now. */
   readonly fresh: boolean;
   readonly tieBreak: TieBreak;
 }
@@ -78,7 +79,10 @@ export function divide(clusters: readonly RankedCluster[], division: DivisionReq
   return remaining === 0 ? result : undefined;
 }
 
-/** The replicas are known to fit. A scale-up only adds to what clusters hold, and a scale-down only takes away. */
+/**
+ * The caller has checked that the replicas fit. A scale-up divides only the new replicas, and a scale-down shrinks the
+ * present shares, so that scaling never moves a running replica to another cluster.
+ */
 function divideByCapacity(
   clusters: readonly RankedCluster[],
   { strategy, replicas, fresh, tieBreak }: DivisionRequest,
@@ -87,16 +91,16 @@ function divideByCapacity(
   if (!fresh && held === replicas) return countsOf(clusters, (cluster) => cluster.held);
   const growing = !fresh && held < replicas;
   const amount = growing ? replicas - held : replicas;
-  const votesOf = (cluster: RankedCluster): number =>
+  const weightOf = (cluster: RankedCluster): number =>
     fresh ? capacityOf(cluster) : growing ? cluster.free : cluster.held;
 
-  let voters = clusters;
+  let receivers = clusters;
   if (strategy === 'Aggregated') {
     const first = (cluster: RankedCluster): number => Number(growing && cluster.held > 0);
-    const order = clusters.toSorted((a, b) => first(b) - first(a) || votesOf(b) - votesOf(a));
+    const order = clusters.toSorted((a, b) => first(b) - first(a) || weightOf(b) - weightOf(a));
     let covered = 0;
-    voters = order.slice(0, order.findIndex((cluster) => (covered += votesOf(cluster)) >= amount) + 1);
+    receivers = order.slice(0, order.findIndex((cluster) => (covered += weightOf(cluster)) >= amount) + 1);
   }
-  const shares = webster(amount, countsOf(voters, votesOf), tieBreak);
+  const shares = webster(amount, countsOf(receivers, weightOf), tieBreak);
   return countsOf(clusters, (cluster) => (growing ? cluster.held : 0) + (shares.get(cluster.name) ?? 0));
 }

@@ -1,18 +1,19 @@
 import { ClusterSet } from '../api/ledger/cluster-set.js';
+import { fieldValues } from '../api/source/affinity.js';
 import { type Taint, tolerates } from '../api/source/cluster.js';
 import { TAINTS } from '../api/source/failover.js';
 import type { Placement, SpreadConstraint } from '../api/source/policy.js';
 import { digest } from '../base/json.js';
-import { type FleetCluster, type FleetView, fieldValues } from './fleet-view.js';
+import type { FleetCluster, FleetView } from './fleet-view.js';
 
-/** One test that a cluster must pass to be a candidate. */
+/** One test that a cluster must pass to be eligible for a resource. */
 export interface Filter {
-  /** A stable code. */
+  /** The code that `explain` shows for a cluster that fails this filter. */
   readonly reason: string;
-  /** Completes "The cluster …". */
+  /** Printed after the cluster's name, as in "edge-1 has stopped reporting". */
   readonly message: string;
   readonly passing: ClusterSet;
-  /** It keeps a resource from arriving, but does not drive out one that is there. */
+  /** Like a NoSchedule taint: a cluster that already runs the resource passes anyway. */
   readonly newOnly?: boolean;
 }
 
@@ -52,7 +53,10 @@ export const describeSpread = ({ spreadByField, spreadByLabel }: SpreadConstrain
 
 const UNREACHABLE: Taint = { key: TAINTS.unreachable, effect: 'NoSchedule' };
 
-/** The filters that a placement implies, but for its affinity. Copies may wait for a silent cluster; a share of replicas may not. */
+/**
+ * The filters for a placement's tolerations and spread constraints. A silent cluster is ruled out only when replicas
+ * are divided: replicas sent there would run nowhere, whereas a full copy can wait until the cluster returns.
+ */
 export function placementFilters(fleet: FleetView, placement: Placement, divided: boolean): Filter[] {
   const tolerations = placement.clusterTolerations ?? [];
   const tolerated = (taint: Taint): boolean => tolerations.some((toleration) => tolerates(toleration, taint));

@@ -6,19 +6,17 @@ import type { ClusterAffinity } from '../api/source/policy.js';
 import { ensure } from '../base/collections.js';
 import { digest, digestCached } from '../base/json.js';
 
-export { fieldValues, matchesAffinity } from '../api/source/affinity.js';
-
-/** A cluster as placement sees it: what the source declares, and what its agent last said. */
+/** A Cluster from the source, with the status that its agent last reported. */
 export interface FleetCluster extends Omit<Cluster, 'status' | 'location'> {
   readonly status?: ClusterStatus;
   readonly liveness: Liveness;
 }
 
-/** The clusters of one decision. Each question about them is answered once, however many resources ask it. */
+/** The clusters of one decision. Query results are cached, because thousands of resources use the same few selectors. */
 export class FleetView {
   readonly all: ClusterSet;
   readonly #clusters: ReadonlyMap<string, FleetCluster>;
-  readonly #answers = new Map<string, ClusterSet>();
+  readonly #results = new Map<string, ClusterSet>();
   #digest?: string;
 
   constructor(clusters: readonly FleetCluster[]) {
@@ -26,7 +24,7 @@ export class FleetView {
     this.all = ClusterSet.of(this.#clusters.keys());
   }
 
-  /** Of what affinities and overrides may read: all but the clusters' taints, status and liveness. */
+  /** A cache key for rendering. It covers the fields that overrides can read, so not taints, status or liveness. */
   get digest(): string {
     return (this.#digest ??= digest(
       [...this.#clusters.values()].map(({ name, labels, annotations, spec: { taints, ...spec } }) =>
@@ -41,21 +39,21 @@ export class FleetView {
     return cluster;
   }
 
-  /** The clusters that pass a test. `question` must differ whenever the test does. */
-  where(question: string, test: (cluster: FleetCluster) => boolean): ClusterSet {
-    return ensure(this.#answers, question, () => this.all.filter((name) => test(this.get(name))));
+  /** The clusters that pass a test. The result is cached under `cacheKey`, so two different tests must not share one. */
+  where(cacheKey: string, test: (cluster: FleetCluster) => boolean): ClusterSet {
+    return ensure(this.#results, cacheKey, () => this.all.filter((name) => test(this.get(name))));
   }
 
   matching(affinity: ClusterAffinity | undefined): ClusterSet {
     if (!affinity) return this.all;
-    return ensure(this.#answers, digestCached(affinity), () => {
-      // With a rule for each cluster, trying every cluster on every rule would grow with the square of the fleet.
+    return ensure(this.#results, digestCached(affinity), () => {
+      // Try only the named clusters. A fleet may have one override rule per cluster, which would make a full scan quadratic.
       const named = affinity.clusterNames?.length ? ClusterSet.of(affinity.clusterNames) : this.all;
       return named.intersect(this.all).filter((name) => matchesAffinity(affinity, this.get(name)));
     });
   }
 
-  /** A cluster that has not said what it serves is given the benefit of the doubt. */
+  /** The clusters that serve a kind. One that has not reported its APIs yet is assumed to serve every kind. */
   serving(apiVersion: string, kind: string): ClusterSet {
     return this.where(`serves ${apiVersion} ${kind}`, ({ status }) => {
       if (!status?.apiEnablements?.length) return true;

@@ -21,26 +21,27 @@ import type { TieBreak } from './webster.js';
 
 export interface ScheduleRequest {
   readonly placement: Placement;
-  /** Absent for a kind without replicas, which goes whole to every selected cluster. */
+  /** Absent for a kind without replicas, such as a ConfigMap. Every selected cluster then gets a copy. */
   readonly replicas?: number;
+  /** The resource requests of one replica. */
   readonly request?: ResourceList;
-  /** What the resource itself asks of a cluster, such as serving its kind. */
+  /** Filters that come from the resource and not from its policy, such as that the cluster serves its kind. */
   readonly filters: readonly Filter[];
   readonly previous?: Schedule;
-  /** Forget where it is now, and start again from the first affinity term. */
+  /** Ignore the previous assignments, and start again from the first affinity term. A WorkloadRebalancer asks for this. */
   readonly fresh: boolean;
   readonly tieBreak: TieBreak;
 }
 
 export interface ScheduleResult {
   readonly schedule: Schedule;
-  /** Why each cluster that is no candidate is not. */
+  /** The clusters that a filter ruled out, with its reason. */
   readonly rejected: readonly Rejection[];
-  /** The candidates' figures, in rank order. Absent where nothing had to be worked out. */
+  /** The eligible clusters, best first, for `explain`. Absent if the schedule was kept, or needed no ranking. */
   readonly ranked?: readonly RankedCluster[];
 }
 
-interface Surroundings {
+interface SchedulerState {
   readonly fleet: FleetView;
   readonly capacity: CapacityTracker;
 }
@@ -53,38 +54,42 @@ export function countsByCluster(assignments: readonly Assignment[] = []): Map<st
   );
 }
 
-/** Filter, select, divide: for each affinity term from the one in use, until one succeeds. It never goes back to an earlier one. */
-export function schedule(request: ScheduleRequest, surroundings: Surroundings): ScheduleResult {
+/**
+ * Schedules one resource. The terms of `clusterAffinities` are tried in order until one succeeds. As in Karmada, the
+ * search starts at the term in use, so a workload does not move back when an earlier term's clusters return.
+ */
+export function schedule(request: ScheduleRequest, state: SchedulerState): ScheduleResult {
   const { placement, previous, fresh } = request;
   const terms = affinityTermsOf(placement);
   const inUse = fresh ? 0 : terms.findIndex(({ affinityName }) => affinityName === previous?.affinityName);
   const [first = terms[0], ...later] = terms.slice(Math.max(0, inUse));
 
-  let result = new Attempt(request, surroundings, first).run();
+  let result = new TermScheduler(request, state, first).run();
   for (const term of result.schedule.reason === 'Success' ? [] : later) {
-    const next = new Attempt(request, surroundings, term).run();
+    const next = new TermScheduler(request, state, term).run();
     if (next.schedule.reason === 'Success') return next;
-    // A term that has clusters but no room yet is no reason to take the resource away from where it runs.
+    // NoClusterFit removes the resource everywhere. Prefer a later term's failure that keeps it where it runs.
     if (result.schedule.reason === 'NoClusterFit' && next.schedule.assignments.length > 0) result = next;
   }
   return result;
 }
 
-/** One run of the pipeline, for one affinity term. */
-class Attempt {
+/** Schedules under one affinity term: filter the clusters, rank them, select by spread constraints, assign replicas. */
+class TermScheduler {
   readonly #strategy: Strategy;
-  /** The clusters of the affinity, then those of each of its overflow affinities. */
+  /** The clusters that match the term, then those that match each of its overflow affinities. */
   readonly #tiers: ClusterSet[];
   readonly #filters: Filter[];
+  /** The clusters that the previous schedule assigned. */
   readonly #placed: ClusterSet;
 
   constructor(
     private readonly request: ScheduleRequest,
-    private readonly surroundings: Surroundings,
+    private readonly state: SchedulerState,
     private readonly term: PlacementTerm,
   ) {
     const { placement, replicas, previous, filters } = request;
-    const { fleet } = surroundings;
+    const { fleet } = state;
     this.#strategy = replicas === undefined ? 'Duplicated' : strategyOf(placement);
     this.#tiers = (replicas === undefined ? [term] : tiersOf(term)).map((affinity) => fleet.matching(affinity));
     this.#filters = [
@@ -100,9 +105,10 @@ class Attempt {
   }
 
   run(): ScheduleResult {
-    const { fleet, capacity } = this.surroundings;
+    const { fleet, capacity } = this.state;
     const { eligible, rejected } = applyFilters(fleet.all, this.#filters, this.#placed);
-    if (eligible.size === 0) return { schedule: this.#failure('NoClusterFit', describeNoFit(rejected)), rejected };
+    if (eligible.size === 0)
+      return { schedule: this.#failure('NoClusterFit', describeNoClusterFit(rejected)), rejected };
     const outcome = this.#placeAmong(eligible);
     if (this.#strategy === 'Static' && outcome.schedule.reason === 'Success') {
       capacity.ties.record(eligible, digestCached(this.#weights), outcome.schedule.assignments);
@@ -112,13 +118,13 @@ class Attempt {
 
   #placeAmong(eligible: ClusterSet): Omit<ScheduleResult, 'rejected'> {
     const { previous, fresh, replicas } = this.request;
-    const copied = this.#strategy === 'Duplicated';
+    const isDuplicated = this.#strategy === 'Duplicated';
     if (!fresh && previous?.reason === 'Success' && previous.basis === this.#basis(this.#placed, eligible)) {
-      const assignments = copied ? [{ clusters: this.#placed, replicas }] : previous.assignments;
+      const assignments = isDuplicated ? [{ clusters: this.#placed, replicas }] : previous.assignments;
       return { schedule: this.#success(assignments, previous.basis) };
     }
     const spread = this.#spread();
-    if (copied && !spread) return { schedule: this.#success([{ clusters: eligible, replicas }]) };
+    if (isDuplicated && !spread) return { schedule: this.#success([{ clusters: eligible, replicas }]) };
 
     const ranked = this.#rank(eligible);
     const selection = spread ? selectClusters(ranked, spread) : { selected: ranked };
@@ -127,16 +133,14 @@ class Attempt {
   }
 
   /**
-   * What may move a resource. Capacity is never part of it. A division by capacity also ignores clusters that it does
-   * not use, so a join moves nothing; copies and static weights follow the whole eligible set. Copies are scaled
-   * where they are.
+   * A digest of the inputs whose change should move replicas. While it stays the same, the previous schedule is kept.
+   * - Free capacity is left out, or replicas would move with every report.
+   * - Dynamic and Aggregated division count only the clusters in use, so a new cluster moves nothing.
+   * - Duplicated leaves out the replica count, so that scaling does not choose clusters again.
    */
-  #basis(
-    placed: ClusterSet,
-    eligible = applyFilters(this.surroundings.fleet.all, this.#filters, placed).eligible,
-  ): string {
+  #basis(placed: ClusterSet, eligible = applyFilters(this.state.fleet.all, this.#filters, placed).eligible): string {
     const { placement, replicas } = this.request;
-    const { fleet } = this.surroundings;
+    const { fleet } = this.state;
     // Ledgers hold this digest, so its form is fixed: a change to it would divide every resource anew.
     const { clusterAffinities, ...rest } = placement;
     const named = this.term.affinityName === undefined ? undefined : this.term;
@@ -165,7 +169,7 @@ class Attempt {
     const { placement, replicas = 0, fresh, tieBreak } = this.request;
     const constraints = placement.spreadConstraints ?? [];
     if (constraints.length === 0 || ignoresSpread(placement)) return undefined;
-    const { fleet } = this.surroundings;
+    const { fleet } = this.state;
     const bounded = constraints.map((constraint) => ({
       by: describeSpread(constraint),
       min: constraint.minGroups || 1,
@@ -184,7 +188,7 @@ class Attempt {
 
   #rank(eligible: ClusterSet): RankedCluster[] {
     const { previous, replicas, request, tieBreak } = this.request;
-    const { fleet, capacity } = this.surroundings;
+    const { fleet, capacity } = this.state;
     const held = countsByCluster(previous?.assignments);
     const rules = this.#weights.map(({ targetCluster, weight }) => ({
       weight,
@@ -193,16 +197,16 @@ class Attempt {
     const needsRoom = Boolean(replicas) && (this.#strategy !== 'Static' || this.#spread() !== undefined);
     rules.sort((a, b) => b.weight - a.weight);
     const silent = fleet.withLiveness('Silent');
-    const figures = eligible.names.map((name): RankedCluster => ({
+    const clusters = eligible.names.map((name): RankedCluster => ({
       name,
       tier: this.#tiers.length === 1 ? 0 : this.#tiers.findIndex((tier) => tier.has(name)),
       placed: held.has(name),
       held: held.get(name) ?? 0,
       free: needsRoom ? capacity.free(name, request) : 0,
-      weight: rules.find(({ clusters }) => clusters.has(name))?.weight,
+      weight: rules.find((rule) => rule.clusters.has(name))?.weight,
       silent: silent.has(name),
     }));
-    return rank(figures, tieBreak);
+    return rank(clusters, tieBreak);
   }
 
   #assign(selected: readonly RankedCluster[], eligible: ClusterSet): Schedule {
@@ -210,25 +214,22 @@ class Attempt {
     const all = selected.length === eligible.size ? eligible : ClusterSet.of(selected.map(({ name }) => name));
     if (this.#strategy === 'Duplicated' || replicas === undefined) return this.#success([{ clusters: all, replicas }]);
     if (replicas === 0) {
-      // Scaled to zero, it stays where it was, so that its claims and its history do.
+      // A workload scaled to zero stays on its clusters, so that its volume claims and revision history are not deleted.
       const staying = all.intersect(this.#placed);
       return this.#success([{ clusters: staying.size > 0 ? staying : all, replicas }]);
     }
     const tieBreak =
       this.#strategy === 'Static'
-        ? this.surroundings.capacity.ties.bounded(
-            eligible,
-            digestCached(this.#weights),
-            selected,
-            this.request.tieBreak,
-          )
+        ? this.state.capacity.ties.bounded(eligible, digestCached(this.#weights), selected, this.request.tieBreak)
         : this.request.tieBreak;
     const counts = divide(selected, { strategy: this.#strategy, replicas, fresh, tieBreak });
     if (!counts) {
-      const reported = selected.some(({ name }) => this.surroundings.fleet.get(name).status?.resourceSummary);
-      const cause =
-        reported || sum(selected.map(capacityOf)) > 0 ? 'have too little room' : 'have reported no capacity yet';
-      return this.#failure('Unschedulable', `The clusters that could take its ${replicas} replicas ${cause}`);
+      const reported = selected.some(({ name }) => this.state.fleet.get(name).status?.resourceSummary);
+      const message =
+        reported || sum(selected.map(capacityOf)) > 0
+          ? `The eligible clusters have too little room for ${replicas} replicas. Add capacity, or widen the placement`
+          : `The eligible clusters have reported no capacity yet, so ${replicas} replicas wait. Check that their agents run`;
+      return this.#failure('Unschedulable', message);
     }
     const byCount = groupBy(counts, ([, count]) => count);
     return this.#success(
@@ -248,11 +249,10 @@ class Attempt {
     };
   }
 
-  /** A failure keeps what was assigned, on the clusters that are still there. Only "nowhere at all" takes it away. */
+  /** A failed schedule keeps the previous assignments on clusters that are still members. Only NoClusterFit drops them. */
   #failure(reason: ScheduleReason, message: string): Schedule {
     const { previous, replicas, request, fresh } = this.request;
-    const kept =
-      reason === 'NoClusterFit' ? [] : restrictGroups(previous?.assignments ?? [], this.surroundings.fleet.all);
+    const kept = reason === 'NoClusterFit' ? [] : restrictGroups(previous?.assignments ?? [], this.state.fleet.all);
     return {
       reason,
       message,
@@ -271,10 +271,10 @@ export function ignoresSpread(placement: Placement): boolean {
   return strategyOf(placement) === 'Static' && (!preference || Boolean(preference.staticWeightList?.length));
 }
 
-function describeNoFit(rejected: readonly Rejection[]): string {
-  if (rejected.length === 0) return 'The fleet has no clusters';
+function describeNoClusterFit(rejected: readonly Rejection[]): string {
+  if (rejected.length === 0) return 'The fleet has no clusters. Add one with `gitmada join`';
   const tally = rejected.map(
     ({ clusters, message }) => `${clusters.size > 1 ? 'each of ' : ''}${clusters.toString()} ${message}`,
   );
-  return `No cluster fits: ${tally.join('; ')}`;
+  return `No cluster fits: ${tally.join('; ')}. Change the policy's placement or the Clusters`;
 }

@@ -14,14 +14,14 @@ export interface GroupSummary {
 
 interface Options {
   readonly tieBreak: (a: string, b: string) => number;
-  /** Also offer choices with more groups than needed, after all the others. Another constraint may call for them. */
+  /** Also return choices with more groups than the minimum, last. A second spread constraint may need the extra groups. */
   readonly extend?: boolean;
 }
 
 /** Three of a hundred zones can be chosen in 161,700 ways. Past this many steps, the best groups are simply taken in order. */
 const SEARCH_LIMIT = 5000;
 
-/** The ways to choose groups that hold at least `minClusters` clusters, the best first, each as names by falling score. */
+/** The sets of groups that meet `bounds` and hold at least `minClusters` clusters, best first. Each set is ordered by score. */
 export function chooseGroups(
   groups: readonly GroupSummary[],
   bounds: Bounds,
@@ -46,7 +46,7 @@ export function chooseGroups(
   return choices.map((choice) => choice.map(({ name }) => name));
 }
 
-/** Feasible subsets in depth-first order, none of them extended. Undefined if there are too many. */
+/** A depth-first search for feasible sets of groups, which stops adding to a set once it is feasible. Undefined past SEARCH_LIMIT. */
 function enumerate(
   groups: readonly GroupSummary[],
   max: number,
@@ -66,7 +66,7 @@ function enumerate(
   return steps <= SEARCH_LIMIT ? found : undefined;
 }
 
-/** By total score, then size. The winner gives way to a subset that it merely adds to. */
+/** Sorts by total score, then by number of clusters. As in Karmada, a feasible prefix of the best set goes before that set. */
 function bestFirst(subsets: readonly GroupSummary[][]): GroupSummary[][] {
   const ordered = subsets
     .map((groups) => ({

@@ -11,25 +11,28 @@ export interface GroupConstraint extends Bounds {
 export interface SpreadRequest {
   readonly clusters: Bounds;
   readonly groupings: readonly GroupConstraint[];
-  /** The replicas that the selection must have room for: in each cluster, or if `divided`, together. */
+  /** The replicas that must fit: in the selected clusters together if `divided`, or else in each of them. */
   readonly replicas: number;
   readonly divided: boolean;
-  /** Prefer a choice that keeps every cluster that has the resource, if it has room. */
+  /** Prefer a selection that keeps every cluster that runs the resource now, if that selection has enough room. */
   readonly sticky?: boolean;
   readonly tieBreak: (a: string, b: string) => number;
 }
 
 export type SpreadSelection = { readonly selected: readonly RankedCluster[] } | { readonly failure: string };
 
-/** How many combinations are tried when several groupings must hold at once. */
+/** The most combinations of groups that are tried when several constraints must hold at once. */
 const ATTEMPT_LIMIT = 200;
+/** The most clusters of one combination that are tried as the first of the selection. */
 const START_LIMIT = 20;
+
+const FIX_MINIMUM = 'Lower minGroups, or let the placement match more clusters';
 
 /** Picks the clusters that satisfy the spread constraints. `candidates` must be in rank order, and so is the result. */
 export function selectClusters(candidates: readonly RankedCluster[], spread: SpreadRequest): SpreadSelection {
   if (candidates.length < spread.clusters.min) {
     return {
-      failure: `The spread constraint needs ${spread.clusters.min} clusters, and ${candidates.length} can take it`,
+      failure: `The spread constraint needs ${spread.clusters.min} clusters, and the eligible ones number ${candidates.length}. ${FIX_MINIMUM}`,
     };
   }
   if (spread.groupings.length === 0) return selectByCluster(candidates, spread);
@@ -37,35 +40,37 @@ export function selectClusters(candidates: readonly RankedCluster[], spread: Spr
     const found = countGroups(candidates, grouping);
     if (found < grouping.min) {
       return {
-        failure: `The spread constraint needs ${grouping.min} values of ${grouping.by}, and the clusters that can take it have ${found}`,
+        failure: `The spread constraint needs ${grouping.min} values of ${grouping.by}, and the eligible clusters have ${found}. ${FIX_MINIMUM}`,
       };
     }
   }
   const selected = selectByGroups(candidates, spread);
-  return selected ? { selected } : { failure: 'No choice of clusters was found that meets all the spread constraints' };
+  return selected
+    ? { selected }
+    : { failure: 'No choice of clusters was found that meets all the spread constraints. Relax one of them' };
 }
 
 function selectByGroups(candidates: readonly RankedCluster[], spread: SpreadRequest): RankedCluster[] | undefined {
   const { groupings, clusters, replicas, sticky } = spread;
-  const pools = (): Iterable<readonly RankedCluster[]> => narrow(candidates, spread, 0, { attempts: ATTEMPT_LIMIT });
+  const pools = (): Iterable<readonly RankedCluster[]> => poolsOf(candidates, spread, 0, { attempts: ATTEMPT_LIMIT });
   const withinLimit = (selection: readonly RankedCluster[]): boolean =>
     selection.length <= Math.max(clusters.max, ...groupings.map((each) => countGroups(selection, each)));
 
-  const holders = sticky ? candidates.filter(({ placed }) => placed) : [];
-  for (const pool of holders.length > 0 ? pools() : []) {
-    if (!holders.every((holder) => pool.includes(holder))) continue;
-    const selection = cover(pool, spread, holders);
+  const inUse = sticky ? candidates.filter(({ placed }) => placed) : [];
+  for (const pool of inUse.length > 0 ? pools() : []) {
+    if (!inUse.every((cluster) => pool.includes(cluster))) continue;
+    const selection = coverGroups(pool, spread, inUse);
     if (withinLimit(selection) && sum(selection.map(capacityOf)) >= replicas) return selection;
   }
-  // With several groupings the best cluster may be a poor start, which leaves too many groups for the others to cover.
+  // With several constraints, starting from the best cluster can take more clusters than maxGroups allows. Try others too.
   for (const pool of pools()) {
     for (const start of pool.slice(0, START_LIMIT)) {
-      const selection = cover(pool, spread, [start]);
+      const selection = coverGroups(pool, spread, [start]);
       if (withinLimit(selection)) return selection;
     }
   }
   const [best] = pools();
-  return best && cover(best, spread, []);
+  return best && coverGroups(best, spread, []);
 }
 
 function selectByCluster(
@@ -82,7 +87,10 @@ function selectByCluster(
     chosen[slot] = largest;
     others[others.indexOf(largest)] = present;
   }
-  if (short()) return { failure: `No ${chosen.length} clusters together have room for ${replicas} replicas` };
+  if (short())
+    return {
+      failure: `No ${chosen.length} clusters together have room for ${replicas} replicas. Raise maxGroups, or add capacity`,
+    };
   return { selected: candidates.filter((candidate) => chosen.includes(candidate)) };
 }
 
@@ -90,8 +98,8 @@ function countGroups(clusters: readonly RankedCluster[], grouping: GroupConstrai
   return new Set(clusters.map(({ name }) => grouping.groupOf(name))).size;
 }
 
-/** The clusters of each choice of groups that meets every grouping, the best choice first. */
-function* narrow(
+/** For each choice of groups that meets every constraint, the clusters in those groups. The best choice comes first. */
+function* poolsOf(
   pool: readonly RankedCluster[],
   spread: SpreadRequest,
   index: number,
@@ -111,11 +119,11 @@ function* narrow(
   for (const names of chooseGroups(groups, grouping, spread.clusters.min, { tieBreak: spread.tieBreak, extend })) {
     if (budget.attempts-- <= 0) break;
     const narrowed = pool.filter(({ name }) => names.includes(grouping.groupOf(name)));
-    yield* narrow(narrowed, spread, index + 1, budget);
+    yield* poolsOf(narrowed, spread, index + 1, budget);
   }
 }
 
-/** Room counts a thousand times more than already having the resource. */
+/** As in Karmada: 1,000 points for each unit of room, and up to 100 for the share of clusters that already run the resource. */
 function scoreGroup(
   clusters: readonly RankedCluster[],
   grouping: GroupConstraint,
@@ -138,8 +146,11 @@ function scoreGroup(
   return 1000 * Math.min(goal, capacity) + meanScore(taken);
 }
 
-/** From `start`: a cluster of each group, even past the limit on clusters, and then the best of the rest up to that limit. */
-function cover(
+/**
+ * Extends `start` with one cluster from each group that it lacks, even if that passes the maximum number of clusters.
+ * Then adds the best of the other clusters, up to that maximum.
+ */
+function coverGroups(
   pool: readonly RankedCluster[],
   { groupings, clusters }: SpreadRequest,
   start: readonly RankedCluster[],
@@ -152,7 +163,7 @@ function cover(
     for (const group of groupsOf(cluster)) covered.add(group);
   };
   start.forEach(choose);
-  // Those that cover the most groups at once go first.
+  // Clusters that cover several missing groups at once, such as a new region and a new provider, are chosen first.
   for (let gain = groupings.length; gain > 0; gain--) {
     for (const cluster of pool) {
       if (groupsOf(cluster).filter((group) => !covered.has(group)).length >= gain) choose(cluster);

@@ -4,7 +4,7 @@ import { ensure, groupBy } from '../base/collections.js';
 import type { RankedCluster } from './divide.js';
 import type { TieBreak } from './webster.js';
 
-/** How many replicas a cluster may be ahead of its equals before it loses ties. */
+/** A cluster loses ties once it has this many more replicas than another cluster of the same weight. */
 const LEAD_LIMIT = 16;
 
 interface Tally {
@@ -13,18 +13,19 @@ interface Tally {
 }
 
 /**
- * Keeps the hash's luck within bounds. On its own it leaves one of three equal clusters over 20% off its share of 300
- * workloads for about 3% of sets of names. Only workloads with the same clusters and weights count against each other.
+ * Evens out ties between clusters of equal static weight, across workloads. The hash in `tieBreakFor` is fair only on
+ * average: with 300 workloads on three equal clusters, about 3% of sets of names leave a cluster over 20% off its share.
+ * Replicas are counted separately for each combination of eligible clusters and weights.
  */
 export class TieBalancer {
   readonly #tallies = new Map<string, Tally>();
 
-  /** `weights` is any text that differs when the weights do. Nothing is counted until a tie has to be broken. */
+  /** `weights` is a digest of the weight list. Counting waits for `bounded`, because most decisions divide nothing again. */
   record(eligible: ClusterSet, weights: string, assignments: readonly Assignment[]): void {
     this.#tally(eligible, weights).uncounted.push(assignments);
   }
 
-  /** `tieBreak`, but with the clusters that are far ahead of others of their weight last. */
+  /** Wraps `tieBreak` so that the clusters which have reached LEAD_LIMIT come last. */
   bounded(eligible: ClusterSet, weights: string, clusters: readonly RankedCluster[], tieBreak: TieBreak): TieBreak {
     const { replicas, uncounted } = this.#tally(eligible, weights);
     const countOf = (name: string): number => replicas.get(name) ?? 0;

@@ -12,7 +12,7 @@ function groupOf(side: Side, { metadata }: Manifest, { workloadAffinity }: Place
   return `${label}=${metadata.labels?.[label]}`;
 }
 
-/** Where the members of each workload affinity group are. Groups are per namespace. */
+/** The clusters of each workload in a `workloadAffinity` group: the workloads of one namespace that share a label's value. */
 export class WorkloadGroups {
   readonly #groups = new Map<string, Map<ResourceKey, ClusterSet>>();
 
@@ -36,7 +36,7 @@ export class WorkloadGroups {
       },
       {
         reason: 'WorkloadAntiAffinity',
-        message: `runs another of the group ${groupOf('antiAffinity', manifest, placement)}`,
+        message: `runs another member of the group ${groupOf('antiAffinity', manifest, placement)}`,
         passing: all.minus(ClusterSet.union(others('antiAffinity'))),
         newOnly: true,
       },
