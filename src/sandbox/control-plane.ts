@@ -1,97 +1,113 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { stringifyYaml } from '../base/yaml/index.js';
-import { ApiClient } from './api-client.js';
-import { type AuditEvent, auditPolicy, readAuditLog } from './audit.js';
-import type { Ports } from './ports.js';
+import { type ApiServerAccess, USERS, clientAs, tokenAuthFile, writeKubeconfig } from './access.js';
+import { auditPolicy } from './audit.js';
+import { type Ports, reservePorts } from './ports.js';
 import { type Daemon, startDaemon, waitUntilReady } from './process.js';
 import type { Programs } from './programs.js';
 
-/** All are cluster-admin. They differ so that the audit log says who did what. */
-export const USERS = {
-  admin: 'admin',
-  agent: 'gitmada-agent',
-  kubelet: 'sandbox-kubelet',
-  controllers: 'system:kube-controller-manager',
-  scheduler: 'system:kube-scheduler',
-} as const;
-
-type Role = keyof typeof USERS;
 type Server = Exclude<keyof Programs, 'kubectl'>;
-
-const ROLES = Object.keys(USERS) as Role[];
 
 export interface ControlPlaneOptions {
   readonly name: string;
+  /** Holds the control plane's data, credentials and logs. Created if missing, and left in place by `stop`. */
   readonly dir: string;
   readonly programs: Programs;
-  readonly ports: Ports;
 }
 
-/** The four servers of one member, and their files. */
-export class ControlPlane {
+/** The running etcd, API server, controller manager and scheduler of one member cluster. */
+export interface ControlPlane {
+  readonly access: ApiServerAccess;
+  /** The path of the API server's audit log. */
+  readonly auditLog: string;
+  /** Kills the API server, and resolves when a new one is ready. */
+  restartApiServer(): Promise<void>;
+  /** Restarts every server on an empty etcd. */
+  wipe(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** A control plane whose four servers are child processes of this process. */
+export class LocalControlPlane implements ControlPlane {
+  readonly auditLog: string;
+  readonly etcdUrl: string;
   readonly #options: ControlPlaneOptions;
-  readonly #url: string;
+  readonly #ports: Ports;
   readonly #secret = randomBytes(24).toString('hex');
   readonly #daemons = new Map<Server, Daemon>();
+  /** The API server generates its certificate when it first starts. */
   #certificate = '';
 
-  constructor(options: ControlPlaneOptions) {
+  private constructor(options: ControlPlaneOptions, ports: Ports) {
     this.#options = options;
-    this.#url = `https://127.0.0.1:${options.ports.apiServer}`;
+    this.#ports = ports;
+    this.auditLog = this.#path('audit.log');
+    this.etcdUrl = `http://127.0.0.1:${ports.etcdClient}`;
   }
 
-  kubeconfig(role: Role): string {
-    return this.#path(`${role}.kubeconfig`);
+  /** Resolves when the cluster admits pods. After a failed start, no server is left running. */
+  static async start(options: ControlPlaneOptions): Promise<LocalControlPlane> {
+    const plane = new LocalControlPlane(options, await reservePorts());
+    try {
+      await plane.#writeConfiguration();
+      await plane.wipe();
+      return plane;
+    } catch (error) {
+      await plane.stop();
+      throw error;
+    }
   }
 
-  /** Only once it has started, since the API server makes its own certificate. */
-  client(role: Role): ApiClient {
-    return new ApiClient(this.#url, this.#certificate, this.#token(role));
+  get access(): ApiServerAccess {
+    return { url: `https://127.0.0.1:${this.#ports.apiServer}`, certificate: this.#certificate, secret: this.#secret };
   }
 
-  audit(): Promise<AuditEvent[]> {
-    return readAuditLog(this.#path('audit.log'));
+  async wipe(): Promise<void> {
+    await this.#kill(...this.#daemons.keys());
+    await rm(this.#path('etcd'), { recursive: true, force: true });
+    this.#run('etcd', this.#etcdFlags());
+    await this.restartApiServer();
+    await this.startControllers();
   }
 
-  /** Writes what stays the same through restarts and wipes. */
-  async prepare(): Promise<void> {
+  async restartApiServer(): Promise<void> {
+    await this.#kill('kube-apiserver');
+    this.#run('kube-apiserver', this.#apiServerFlags());
+    await this.#waitFor('/readyz');
+  }
+
+  /** Starts the controller manager and the scheduler. */
+  async startControllers(): Promise<void> {
+    this.#run('kube-controller-manager', [...(await this.#clientFlags('controllers')), ...this.#controllerFlags()]);
+    this.#run('kube-scheduler', await this.#clientFlags('scheduler'));
+    // The API server admits no pod until the controllers have created the default ServiceAccount.
+    await this.#waitFor('/api/v1/namespaces/default/serviceaccounts/default');
+  }
+
+  stopControllers(): Promise<void> {
+    return this.#kill('kube-controller-manager', 'kube-scheduler');
+  }
+
+  async stop(): Promise<void> {
+    await this.#kill(...this.#daemons.keys());
+    this.#ports.release();
+  }
+
+  /** Writes the files that stay the same through restarts and wipes. */
+  async #writeConfiguration(): Promise<void> {
     await mkdir(this.#options.dir, { recursive: true, mode: 0o700 });
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-    const tokens = ROLES.map((role) => `${this.#token(role)},${USERS[role]},${role},system:masters\n`);
     await this.#write('service-account.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
-    await this.#write('tokens.csv', tokens.join(''));
+    await this.#write('tokens.csv', tokenAuthFile(this.#secret));
     await this.#write('audit-policy.json', JSON.stringify(auditPolicy([USERS.admin, USERS.agent])));
     await this.#write('audit.log', '');
   }
 
-  /** Starts every server, on an empty etcd. */
-  async start(): Promise<void> {
-    await rm(this.#path('etcd'), { recursive: true, force: true });
-    this.#run('etcd', this.#etcdFlags());
-    await this.#startApiServer();
-    for (const role of ROLES) await this.#write(`${role}.kubeconfig`, this.#kubeconfigText(role));
-    this.#run('kube-controller-manager', this.#controllerManagerFlags());
-    this.#run('kube-scheduler', this.#clientFlags('scheduler'));
-    // No pod is admitted before the controllers have made this account.
-    await this.#waitFor('/api/v1/namespaces/default/serviceaccounts/default');
-  }
-
-  async restartApiServer(): Promise<void> {
-    await this.#daemons.get('kube-apiserver')?.stop('SIGKILL');
-    await this.#startApiServer();
-  }
-
-  /** By SIGKILL: there is nothing to save, and on SIGTERM the API server waits a minute for its watchers. */
-  async stop(): Promise<void> {
-    await Promise.all([...this.#daemons.values()].map((daemon) => daemon.stop('SIGKILL')));
-    this.#daemons.clear();
-  }
-
-  async #startApiServer(): Promise<void> {
-    this.#run('kube-apiserver', this.#apiServerFlags());
-    await this.#waitFor('/readyz');
+  /** Uses SIGKILL, because no data needs saving, and on SIGTERM the API server waits a minute for its watchers. */
+  async #kill(...servers: Server[]): Promise<void> {
+    await Promise.all(servers.map(async (server) => this.#daemons.get(server)?.stop('SIGKILL')));
+    for (const server of servers) this.#daemons.delete(server);
   }
 
   async #waitFor(path: string): Promise<void> {
@@ -100,17 +116,20 @@ export class ControlPlane {
     );
     await waitUntilReady(Object.fromEntries(daemons), async () => {
       this.#certificate = await readFile(this.#path('certs/apiserver.crt'), 'utf8');
-      const client = this.client('admin');
+      const client = clientAs(this.access, 'admin');
       const { status } = await client.request('GET', path).finally(() => client.disconnect());
       return status === 200;
     });
   }
 
   #run(server: Server, flags: readonly string[]): void {
-    // The user's variables stay out: etcd reads ETCD_*, and all of them honour proxies.
+    // Most of the user's environment is left out: etcd takes settings from ETCD_*, and every server obeys HTTPS_PROXY.
     const env = {
       PATH: process.env.PATH,
       HOME: this.#options.dir,
+      // These two let the caller trade memory and parallelism for less CPU time.
+      GOGC: process.env.GOGC,
+      GOMAXPROCS: process.env.GOMAXPROCS,
       ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
     };
     const logFile = this.#path(`${server}.log`);
@@ -118,12 +137,11 @@ export class ControlPlane {
   }
 
   #etcdFlags(): string[] {
-    const client = `http://127.0.0.1:${this.#options.ports.etcdClient}`;
-    const peer = `http://127.0.0.1:${this.#options.ports.etcdPeer}`;
+    const peer = `http://127.0.0.1:${this.#ports.etcdPeer}`;
     return [
       `--data-dir=${this.#path('etcd')}`,
-      `--listen-client-urls=${client}`,
-      `--advertise-client-urls=${client}`,
+      `--listen-client-urls=${this.etcdUrl}`,
+      `--advertise-client-urls=${this.etcdUrl}`,
       `--listen-peer-urls=${peer}`,
       `--initial-advertise-peer-urls=${peer}`,
       `--initial-cluster=default=${peer}`,
@@ -135,13 +153,13 @@ export class ControlPlane {
 
   #apiServerFlags(): string[] {
     return [
-      `--etcd-servers=http://127.0.0.1:${this.#options.ports.etcdClient}`,
+      `--etcd-servers=${this.etcdUrl}`,
       `--cert-dir=${this.#path('certs')}`,
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
-      `--secure-port=${this.#options.ports.apiServer}`,
+      `--secure-port=${this.#ports.apiServer}`,
       '--endpoint-reconciler-type=none',
-      // A webhook that names a Service is then dialled on this machine, not on the network around it.
+      // With Service IPs on loopback, a call to an admission webhook's Service never leaves this machine.
       '--service-cluster-ip-range=127.96.0.0/16',
       `--token-auth-file=${this.#path('tokens.csv')}`,
       '--authorization-mode=RBAC',
@@ -149,10 +167,10 @@ export class ControlPlane {
       `--service-account-key-file=${this.#path('service-account.key')}`,
       `--service-account-signing-key-file=${this.#path('service-account.key')}`,
       `--audit-policy-file=${this.#path('audit-policy.json')}`,
-      `--audit-log-path=${this.#path('audit.log')}`,
+      `--audit-log-path=${this.auditLog}`,
       '--audit-log-maxsize=500',
       '--audit-log-maxbackup=1',
-      // It taints new nodes as not ready, and only the node lifecycle controller would lift that.
+      // This plugin taints new nodes as not ready. Only the node lifecycle controller, which is off, removes the taint.
       '--disable-admission-plugins=TaintNodesByCondition',
       '--allow-privileged',
       '--enable-priority-and-fairness=false',
@@ -160,45 +178,26 @@ export class ControlPlane {
     ];
   }
 
-  #controllerManagerFlags(): string[] {
+  #controllerFlags(): string[] {
     return [
-      ...this.#clientFlags('controllers'),
-      // Simulated nodes send no heartbeats, so that controller would evict their pods.
-      '--controllers=*,-node-lifecycle-controller',
+      // Simulated nodes send no heartbeats, so the node lifecycle controller would evict their pods. They attach no
+      // volumes either, so the attach-detach controller would wake ten times a second for nothing.
+      '--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller',
       `--service-account-private-key-file=${this.#path('service-account.key')}`,
       `--root-ca-file=${this.#path('certs/apiserver.crt')}`,
-      // By default it creates a folder under /usr/libexec.
+      // Without this flag, the controller manager creates a folder under /usr/libexec.
       `--flex-volume-plugin-dir=${this.#path('volume-plugins')}`,
     ];
   }
 
-  #clientFlags(role: Role): string[] {
+  async #clientFlags(role: 'controllers' | 'scheduler'): Promise<string[]> {
     return [
-      `--kubeconfig=${this.kubeconfig(role)}`,
+      `--kubeconfig=${await writeKubeconfig(this.#options, this.access, role)}`,
       '--leader-elect=false',
       '--secure-port=0',
       '--kube-api-qps=500',
       '--kube-api-burst=1000',
     ];
-  }
-
-  #kubeconfigText(role: Role): string {
-    const { name } = this.#options;
-    const user = `${USERS[role]}@${name}`;
-    const authority = Buffer.from(this.#certificate).toString('base64');
-    const kubeconfig = {
-      apiVersion: 'v1',
-      kind: 'Config',
-      clusters: [{ name, cluster: { server: this.#url, 'certificate-authority-data': authority } }],
-      users: [{ name: user, user: { token: this.#token(role) } }],
-      contexts: [{ name, context: { cluster: name, user } }],
-      'current-context': name,
-    };
-    return stringifyYaml(kubeconfig);
-  }
-
-  #token(role: Role): string {
-    return `${role}-${this.#secret}`;
   }
 
   #path(file: string): string {

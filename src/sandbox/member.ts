@@ -1,76 +1,69 @@
+import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { clientAs, writeKubeconfig } from './access.js';
 import type { ApiResponse } from './api-client.js';
-import type { AuditEvent } from './audit.js';
-import { ControlPlane } from './control-plane.js';
+import { type AuditEvent, readAuditLog } from './audit.js';
+import { type ControlPlane, type ControlPlaneOptions, LocalControlPlane } from './control-plane.js';
 import { type Kubelet, SimulatedKubelet } from './kubelet.js';
 import { type Nodes, resolveNodes } from './nodes.js';
-import { reservePorts } from './ports.js';
 import { run } from './process.js';
-import type { Programs } from './programs.js';
 
-export type { AuditEvent, Nodes };
-
-export interface MemberOptions {
-  readonly name: string;
-  /** For this member alone: its data, credentials and logs. Created if missing, and left in place by `stop`. */
-  readonly dir: string;
-  readonly programs: Programs;
+export interface MemberOptions extends ControlPlaneOptions {
   readonly nodes?: Nodes;
+  /** Provides the member's control plane. By default a new one is started in `dir`. Tests lease one from a pool. */
+  readonly controlPlane?: (options: ControlPlaneOptions) => Promise<ControlPlane>;
 }
 
 /** A real control plane on loopback, with simulated nodes. */
 export interface MemberCluster {
   readonly name: string;
-  /** The path of a kubeconfig for the user `admin`, as whom `request` and `kubectl` act. */
+  /** The path of a kubeconfig for the user `admin`, which `request` and `kubectl` also use. */
   readonly kubeconfig: string;
   /** The path of a kubeconfig for the user `gitmada-agent`, who is cluster-admin too. */
   readonly agentKubeconfig: string;
   readonly kubelet: Kubelet;
-  /** A string body is sent as it is, any other as JSON. A PATCH is a merge patch unless `contentType` says otherwise. */
+  /** Sends a request to the API server. See `ApiClient.request`. */
   request(method: string, path: string, body?: unknown, contentType?: string): Promise<ApiResponse>;
-  /** Gives stdout, or fails with stderr. */
+  /** Returns kubectl's stdout, or throws an error that holds its stderr. */
   kubectl(args: readonly string[], input?: string): Promise<string>;
-  /** Every write request so far, oldest first, through restarts and wipes. */
+  /** Every write request so far, oldest first. Restarts and wipes do not clear the list. */
   audit(): Promise<AuditEvent[]>;
   /** Kills the API server, and resolves when a new one is ready. */
   restartApiServer(): Promise<void>;
   /** Replaces the cluster with an empty one that has the same address, kubeconfigs and nodes. */
   wipe(): Promise<void>;
-  /** Changes the fields given, and keeps the others. */
+  /** Changes the number or capacity of the nodes. A field that is left out keeps its value. */
   setNodes(nodes: Nodes): Promise<void>;
   stop(): Promise<void>;
 }
 
 export async function startMember(options: MemberOptions): Promise<MemberCluster> {
-  const { name, programs } = options;
+  const { name, programs, controlPlane = (each) => LocalControlPlane.start(each) } = options;
   const dir = resolve(options.dir);
   let nodes = resolveNodes(options.nodes);
-  const ports = await reservePorts();
-  const plane = new ControlPlane({ name, dir, programs, ports });
-  let kubelet: SimulatedKubelet;
-  try {
-    await plane.prepare();
-    await plane.start();
-    kubelet = new SimulatedKubelet(plane.client('kubelet'));
-    await kubelet.start(nodes);
-  } catch (error) {
-    await plane.stop();
-    ports.release();
-    throw error;
-  }
-
-  const admin = plane.client('admin');
-  const kubeconfig = plane.kubeconfig('admin');
-  const halt = async (): Promise<void> => {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  const plane = await controlPlane({ name, dir, programs });
+  const admin = clientAs(plane.access, 'admin');
+  const kubelet = new SimulatedKubelet(clientAs(plane.access, 'kubelet'));
+  const disconnect = async (): Promise<void> => {
     await kubelet.stop();
-    await plane.stop();
     admin.disconnect();
   };
-  // Changes take turns, so that a stop in the middle of a restart leaves nothing running.
+  const stop = (): Promise<void> => disconnect().finally(() => plane.stop());
+  const [kubeconfig, agentKubeconfig] = await Promise.all([
+    writeKubeconfig({ name, dir }, plane.access, 'admin'),
+    writeKubeconfig({ name, dir }, plane.access, 'agent'),
+    kubelet.start(nodes),
+  ]).catch(async (error: unknown) => {
+    await stop();
+    throw error;
+  });
+
+  // Changes run one at a time, so that a stop in the middle of a restart leaves no server running.
   let last: Promise<unknown> = Promise.resolve();
   let stopped: Promise<void> | undefined;
-  const inTurn = (change: () => Promise<void>): Promise<void> => {
-    if (stopped) return Promise.reject(new Error(`${name} has been stopped.`));
+  const enqueue = (change: () => Promise<void>): Promise<void> => {
+    if (stopped) return Promise.reject(new Error(`Member ${name} has been stopped. Start a new one.`));
     const done = last.then(change);
     last = done.catch(() => undefined);
     return done;
@@ -79,7 +72,7 @@ export async function startMember(options: MemberOptions): Promise<MemberCluster
   return {
     name,
     kubeconfig,
-    agentKubeconfig: plane.kubeconfig('agent'),
+    agentKubeconfig,
     kubelet,
     request: (method, path, body, contentType) => admin.request(method, path, body, contentType),
     kubectl: (args, input) =>
@@ -87,15 +80,15 @@ export async function startMember(options: MemberOptions): Promise<MemberCluster
         input,
         env: { ...process.env, KUBERC: 'off' },
       }),
-    audit: () => plane.audit(),
-    restartApiServer: () => inTurn(() => plane.restartApiServer()),
+    audit: () => readAuditLog(plane.auditLog),
+    restartApiServer: () => enqueue(() => plane.restartApiServer()),
     wipe: () =>
-      inTurn(async () => {
-        await halt();
-        await plane.start();
+      enqueue(async () => {
+        await disconnect();
+        await plane.wipe();
         await kubelet.start(nodes);
       }),
-    setNodes: (changes) => inTurn(() => kubelet.setNodes((nodes = resolveNodes(changes, nodes)))),
-    stop: () => (stopped ??= inTurn(() => halt().finally(() => ports.release()))),
+    setNodes: (changes) => enqueue(() => kubelet.setNodes((nodes = resolveNodes(changes, nodes)))),
+    stop: () => (stopped ??= enqueue(stop)),
   };
 }

@@ -6,13 +6,11 @@ import { stringifyYaml } from '../base/yaml/index.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
 import { type SandboxKeys, issueKeys } from './keys.js';
-import { type MemberCluster, startMember } from './member.js';
+import { type MemberCluster, type MemberOptions, startMember } from './member.js';
 import { type Nodes, resolveNodes } from './nodes.js';
 import { type Daemon, environmentWithout, startDaemon } from './process.js';
 import { type Programs, findPrograms } from './programs.js';
 import { cloneWorkingCopy } from './working-copy.js';
-
-export type { Daemon };
 
 export interface SandboxMember {
   readonly name: string;
@@ -33,7 +31,11 @@ export interface SandboxOptions {
   readonly keys?: boolean;
   /** Default: whatever `findPrograms` gives. */
   readonly programs?: Programs;
-  /** Gives up a start that is under way. */
+  /** Provides each member's control plane. By default a new one is started. */
+  readonly controlPlane?: MemberOptions['controlPlane'];
+  /** Provides the git server. Default: `startGitServer`. */
+  readonly gitServer?: typeof startGitServer;
+  /** Cancels a start that is under way. */
   readonly signal?: AbortSignal;
   readonly onProgress?: (message: string) => void;
 }
@@ -71,13 +73,13 @@ export const MAX_MEMBERS = 100;
 /** Resolves when the members are ready and the daemons are spawned, which is before these have done anything. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   checkMembers(options.members);
-  const { interval = '1s', start = {}, onProgress } = options;
+  const { interval = '1s', start = {}, gitServer = startGitServer, onProgress } = options;
   const dir = resolve(options.dir);
   const programs = options.programs ?? (await findPrograms({ onProgress }));
   for (const folder of SANDBOX_FOLDERS) await mkdir(join(dir, folder), { recursive: true, mode: 0o700 });
 
   const token = randomBytes(16).toString('hex');
-  const git = await startGitServer({ root: join(dir, 'git'), token });
+  const git = await gitServer({ root: join(dir, 'git'), token });
   const members = new Map<string, MemberCluster>();
   const daemons: { readonly role: string; readonly daemon: Daemon }[] = [];
   let stopped: Promise<void> | undefined;
@@ -165,7 +167,8 @@ async function startMembers(
       const { name, nodes } = next;
       options.signal?.throwIfAborted();
       options.onProgress?.(`Starting ${name}`);
-      started.set(name, await startMember({ name, nodes, programs, dir: join(options.dir, 'members', name) }));
+      const dir = join(options.dir, 'members', name);
+      started.set(name, await startMember({ name, nodes, programs, dir, controlPlane: options.controlPlane }));
       options.onProgress?.(`${name} is ready`);
     }
   };

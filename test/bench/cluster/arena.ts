@@ -2,8 +2,9 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { groupBy } from '../../../src/base/collections.js';
-import { ControlPlane, USERS } from '../../../src/sandbox/control-plane.js';
-import { reservePorts } from '../../../src/sandbox/ports.js';
+import { USERS, clientAs, writeKubeconfig } from '../../../src/sandbox/access.js';
+import { readAuditLog } from '../../../src/sandbox/audit.js';
+import { type ControlPlane, LocalControlPlane } from '../../../src/sandbox/control-plane.js';
 import { findPrograms } from '../../../src/sandbox/programs.js';
 import { yamlOf } from '../../support/manifests.js';
 import type { Series, Setting } from '../results.js';
@@ -20,29 +21,26 @@ export type Arena = Awaited<ReturnType<typeof startArena>>;
 /** Gives a trial an empty cluster and an empty repository of its own. */
 export async function inArena<Result>(setting: Setting, trial: (arena: Arena) => Promise<Result>): Promise<Result> {
   const dir = await mkdtemp(join(setting.dir, 'trial-'));
-  const [programs, ports] = [await findPrograms(), await reservePorts()];
-  const plane = new ControlPlane({ name: 'bench', dir: join(dir, 'plane'), programs, ports });
   const processes = new Processes(dir);
+  let plane: ControlPlane;
   let arena: Arena;
   try {
-    await plane.prepare();
-    await plane.start();
+    plane = await LocalControlPlane.start({ name: 'bench', dir: join(dir, 'plane'), programs: await findPrograms() });
     arena = await startArena(dir, plane, processes, setting.scale);
     return await trial(arena);
   } catch (cause) {
     throw new Error(`${cause.message}\n${await processes.logTails()}`, { cause });
   } finally {
     await processes.stop();
-    await Promise.all([arena?.forge.stop(), plane.stop()]);
+    await Promise.all([arena?.forge.stop(), plane?.stop()]);
     arena?.api.disconnect();
-    ports.release();
     await rm(dir, { recursive: true, force: true, maxRetries: 3 });
   }
 }
 
 async function startArena(dir: string, plane: ControlPlane, processes: Processes, scale: number) {
-  const api = plane.client('admin');
-  const kubeconfig = plane.kubeconfig(CONTENDER);
+  const api = clientAs(plane.access, 'admin');
+  const kubeconfig = await writeKubeconfig({ name: 'bench', dir }, plane.access, CONTENDER);
   const {
     clusters: [{ cluster }],
     users,
@@ -84,7 +82,7 @@ async function startArena(dir: string, plane: ControlPlane, processes: Processes
     /** The contender's writes to the workload so far, by the audit log. Refused ones count, and dry runs do not. */
     async writes(): Promise<number> {
       const paths = new Set(manifests().map(pathOf));
-      return (await plane.audit()).filter(({ user, verb, requestURI, objectRef }) => {
+      return (await readAuditLog(plane.auditLog)).filter(({ user, verb, requestURI, objectRef }) => {
         const path = requestURI.split('?')[0] + (verb === 'create' ? `/${objectRef.name}` : '');
         return user.username === USERS[CONTENDER] && paths.has(path) && !requestURI.includes('dryRun=');
       }).length;
