@@ -17,6 +17,7 @@ export default defineConfig({
         test: {
           name: 'live',
           include: ['test/live/**/*.test.ts'],
+          globalSetup: ['test/support/control-planes/global-setup.ts'],
           testTimeout: 240_000,
           hookTimeout: 300_000,
           // Control planes start once the quick tests have passed, three files at a time: much of each is waiting.

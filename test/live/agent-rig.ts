@@ -9,16 +9,16 @@ import { openStateDir } from '../../src/agent/desired/local-state.js';
 import type { AgentOptions } from '../../src/agent/options.js';
 import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { openRemote } from '../../src/git/open.js';
 import { type KubeClient, connect } from '../../src/kube/client.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { type MemberCluster, startMember } from '../../src/sandbox/member.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
+import type { MemberCluster } from '../../src/sandbox/member.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
 import { readReport } from '../../src/state/status-branch.js';
 import { writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
 import { encodeWork } from '../../src/state/work-file.js';
+import { leaseMember } from '../support/control-planes/lease.js';
 import { widgetCrd } from '../support/manifests.js';
+import { openCachedRemote } from '../support/ref-cache.js';
 
 export const FLEET_LABEL = 'gitmada.io/fleet';
 export const CLUSTER = 'edge';
@@ -32,7 +32,7 @@ export function useCluster() {
   let member: MemberCluster;
   let kube: KubeClient;
   beforeAll(async () => {
-    member = await startMember({ name: CLUSTER, dir: join(dir, 'member'), programs: await findPrograms() });
+    member = await leaseMember(CLUSTER, join(dir, 'member'));
     kube = connect({ kubeconfig: member.agentKubeconfig, clock: systemClock });
   });
   afterEach(() => Promise.all(rigs.splice(0).map((rig) => rig.stopAll())));
@@ -69,7 +69,7 @@ export class AgentRig {
   ) {
     this.repo = join(dir, 'repo.git');
     execFileSync('git', ['init', '-q', '--bare', this.repo]);
-    this.remote = openRemote(this.repo);
+    this.remote = openCachedRemote(this.repo);
     this.systemNamespace = `${ns}-system`;
   }
 

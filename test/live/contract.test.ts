@@ -7,12 +7,11 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { connect } from '../../src/kube/client.js';
 import { objectPath } from '../../src/kube/wire.js';
 import { systemClock } from '../../src/runtime/clock.js';
-import { startMember } from '../../src/sandbox/member.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
 import { clusterContract, openScene } from '../contract/cluster-contract.js';
 import { modelSubject } from '../contract/model-subject.js';
 import { WIDGET_GROUP, player, randomHistories } from '../contract/random-writes.js';
 import { type Subject, typeOf, widgetDefinition } from '../contract/subject.js';
+import { leaseMember } from '../support/control-planes/lease.js';
 
 const SEED = Number(process.env.CONTRACT_SEED ?? 1);
 /** Controllers batch their work for a second. */
@@ -23,7 +22,7 @@ let member, kube;
 let real: Subject;
 
 beforeAll(async () => {
-  member = await startMember({ name: 'contract', dir, programs: await findPrograms() });
+  member = await leaseMember('contract', dir);
   kube = await connect({ kubeconfig: member.agentKubeconfig, clock: systemClock });
   real = {
     kube,

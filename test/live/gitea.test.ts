@@ -4,10 +4,9 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { builtScript } from '../../src/sandbox/built-script.js';
-import { startMember } from '../../src/sandbox/member.js';
 import { environmentWithout, startDaemon } from '../../src/sandbox/process.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
+import { leaseMember } from '../support/control-planes/lease.js';
 import { startGitea } from '../support/gitea.js';
 import { gitmada } from '../support/gitmada.js';
 import { approval, cluster, configMap, policy, yamlOf } from '../support/manifests.js';
@@ -60,10 +59,9 @@ async function runPlanJob(pullRequest) {
 }
 
 beforeAll(async () => {
-  const programs = await findPrograms();
   const started = await Promise.allSettled([
     startGitea().then((each) => (gitea = each)),
-    startMember({ name: 'edge', dir: join(dir, 'edge'), programs }).then((each) => (member = each)),
+    leaseMember('edge', join(dir, 'edge')).then((each) => (member = each)),
   ]);
   for (const { reason } of started) if (reason) throw reason;
   ops = await gitea.addUser('ops');

@@ -4,14 +4,14 @@ import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
-import { startGitServer } from '../../src/sandbox/git-server.js';
-import { startMember } from '../../src/sandbox/member.js';
 import { run } from '../../src/sandbox/process.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { runPod } from '../charts/pod.js';
 import { git, temporaryFolder } from '../git/fixtures.js';
+import { leaseMember } from '../support/control-planes/lease.js';
 import { gitmada } from '../support/gitmada.js';
 import { configMap, deployment, job, on, policy, yamlOf } from '../support/manifests.js';
+import { startCachedGitServer } from '../support/ref-cache.js';
 import { tool } from '../support/tools.js';
 
 // Follows docs/install.md. One cluster is both the hub's and the first of 60 sites.
@@ -105,9 +105,9 @@ async function verify(repo, ref, file) {
 
 beforeAll(async () => {
   const [programs, helm, sops] = await Promise.all([findPrograms(), tool('helm'), tool('sops'), tool('ssh-keygen')]);
-  server = await startGitServer({ root: join(root, 'git'), token: TOKEN });
+  server = await startCachedGitServer({ root: join(root, 'git'), token: TOKEN });
   [source, state] = [await server.createRepository('fleet'), await server.createRepository('fleet-state')];
-  member = await startMember({ name: 'site-1', dir: join(root, 'member'), programs });
+  member = await leaseMember('site-1', join(root, 'member'));
   writeFileSync(join(root, 'token'), `${TOKEN}\n`);
   env = {
     PATH: [...[helm, programs.kubectl, sops].map(dirname), process.env.PATH].join(':'),

@@ -4,15 +4,14 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { stringifyYaml } from '../../src/base/yaml/index.js';
 import { builtInScope } from '../../src/kinds/scope.js';
-import { startMember } from '../../src/sandbox/member.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
 import { sourceOf } from '../source/fixtures.js';
+import { leaseMember } from '../support/control-planes/lease.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'gitmada-yaml-'));
 let member;
 
 beforeAll(async () => {
-  member = await startMember({ name: 'scopes', dir, programs: await findPrograms() });
+  member = await leaseMember('scopes', dir);
 });
 afterAll(async () => {
   await member?.stop();

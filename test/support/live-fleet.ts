@@ -4,13 +4,14 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { canonicalJson } from '../../src/base/json.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
-import { openRemote } from '../../src/git/open.js';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
 import { listRows } from '../../src/status/get/listing.js';
 import { readFleet } from '../../src/status/read/read-fleet.js';
+import { leaseControlPlane } from './control-planes/lease.js';
 import { gitmada } from './gitmada.js';
 import { yamlOf } from './manifests.js';
+import { openCachedRemote, startCachedGitServer } from './ref-cache.js';
 
 /**
  * A sandbox with a hub and agents, and a user's clone of its repository, in which `clusters/NAME.yaml` is committed.
@@ -28,6 +29,8 @@ export class LiveFleet {
         interval: '400ms',
         // Most tests write their own Clusters, and those about keys bring their own.
         keys: false,
+        controlPlane: leaseControlPlane,
+        gitServer: startCachedGitServer,
         ...options,
       });
       fleet.copy = await cloneWorkingCopy(fleet.sandbox.repo.cloneUrl, join(fleet.dir, 'copy'));
@@ -36,7 +39,7 @@ export class LiveFleet {
       throw error;
     }
     // From disk, so that it works while the git server is paused.
-    fleet.reader = new FleetReader(openRemote(fleet.sandbox.repo.path));
+    fleet.reader = new FleetReader(openCachedRemote(fleet.sandbox.repo.path));
     return fleet;
   }
 

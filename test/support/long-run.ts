@@ -17,7 +17,9 @@ export async function runOnFleet(members, options, run) {
   let passed = false;
   try {
     console.error(`Starting ${members.length} control planes`);
-    fleet = await LiveFleet.start(members, { ...options, signal, start: { hub: false, agents: false } });
+    // These runs have no pool of control planes, and every request is meant to reach git.
+    const own = { controlPlane: undefined, gitServer: undefined };
+    fleet = await LiveFleet.start(members, { ...options, ...own, signal, start: { hub: false, agents: false } });
     passed = await Promise.race([interrupted, run(fleet, signal, (cleanUp) => cleanUps.push(cleanUp))]);
   } catch (error) {
     if (!signal.aborted) console.error(error);
