@@ -73,7 +73,7 @@ async function fromCondaForge(name, pkg) {
     });
     return cached();
   };
-  return (await cached()) ?? orderedAffinities(async () => (await cached()) ?? install(), root);
+  return (await cached()) ?? underLock(async () => (await cached()) ?? install(), root);
 }
 
 async function fromDebian(name, pkg) {
@@ -82,7 +82,7 @@ async function fromDebian(name, pkg) {
   const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
   const install = () =>
     run(apt, ['-o', 'DPkg::Lock::Timeout=300', 'install', '--yes', '--no-install-recommends', pkg], { env });
-  return orderedAffinities(async () => {
+  return underLock(async () => {
     // A new machine may have no package lists yet.
     if (!onPath(name)) await install().catch(() => run(apt, ['update'], { env }).then(install));
     const path = onPath(name);
@@ -91,7 +91,7 @@ async function fromDebian(name, pkg) {
   });
 }
 
-function orderedAffinities(install, root = join(cacheDir(process.env), 'apt')) {
+function underLock(install, root = join(cacheDir(process.env), 'apt')) {
   return withInstallLock(root, () => undefined, install);
 }
 

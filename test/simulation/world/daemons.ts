@@ -22,9 +22,10 @@ const INTERVAL_MS = MINUTE;
 export const LEASE = { durationSeconds: 180, renewMs: 55 * SECOND };
 export const AGENT_NAMESPACE = 'gitmada-system';
 
-function loggerOf({ world, name }: Host): Logger {
-  const log = (...parts: unknown[]) => world.log(name, parts);
-  return { debug: log, info: log, warn: log, error: log } as unknown as Logger;
+function loggerOf(host: Host, fields: object[] = []): Logger {
+  const log = (...parts: unknown[]) => host.world.log(host.name, [...fields, ...parts]);
+  const child = (more: object) => loggerOf(host, [...fields, more]);
+  return { debug: log, info: log, warn: log, error: log, child } as unknown as Logger;
 }
 
 function keysOf({ history }: World, owner: string): CommitKeys | undefined {

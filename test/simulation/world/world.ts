@@ -15,6 +15,10 @@ import { User } from './user.js';
 /** Messages of faults in the program itself, which the daemons' loops would log and outlive. */
 const BUG = /Cannot (read|set) properties|is not (a function|iterable|defined)|Maximum call stack|Invalid time value/;
 
+/** pino prints an Error's message, fields and cause, so the checks on logs must see them too. */
+const withErrors = (_: string, value: unknown) =>
+  value instanceof Error ? { ...value, message: value.message, cause: value.cause } : value;
+
 /**
  * Hubs, agents, repositories and clusters in one process. Besides listening to the models, checks can hear of:
  * - `site` (site): a cluster has come to be;
@@ -94,7 +98,7 @@ export class World extends EventEmitter {
   }
 
   log(who: string, parts: unknown[]): void {
-    const text = parts.map((part) => (typeof part === 'string' ? part : JSON.stringify(part))).join(' ');
+    const text = parts.map((part) => (typeof part === 'string' ? part : JSON.stringify(part, withErrors))).join(' ');
     this.note(`${who} logs ${text}`);
     if (BUG.test(text)) this.violate('crash', `${who} logged: ${text}`);
     this.emit('log', text);
