@@ -1,9 +1,9 @@
+import type { RepoFlags } from '../fleet/credentials/flags.js';
 import { CredentialResolver, asUsage } from '../fleet/credentials/resolver.js';
 import { GitError } from '../git/errors.js';
 import { type RepoLocation, parseLocation } from '../git/location.js';
 import { openRemote } from '../git/open.js';
 import type { Remote } from '../git/remote.js';
-import type { RepoFlags } from './flags.js';
 
 /** The repository of `--repo`, and the others that its source names. */
 export interface Remotes {

@@ -39,22 +39,6 @@ export function parseClusterName(text: string): string {
   throw new InvalidArgumentError('A cluster name has up to 48 lowercase letters, digits and inner hyphens.');
 }
 
-export interface RepoFlags {
-  readonly repo: string;
-  readonly token?: string;
-  readonly tokenFile?: string;
-  readonly username?: string;
-  readonly githubAppId?: string;
-  readonly githubAppKeyFile?: string;
-  readonly githubAppInstallationId?: string;
-  readonly githubAppApi?: string;
-  readonly sshKeyFile?: string;
-  readonly knownHostsFile?: string;
-  readonly caFile?: string;
-  readonly credentialPrefix?: string;
-  readonly credentialsFile?: string;
-}
-
 /** A command that works in a clone can find the repository by itself. */
 export function repoFlags({ inClone = false } = {}): Option[] {
   const repo = flag(

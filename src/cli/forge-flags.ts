@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { InvalidArgumentError, type Option } from 'commander';
 import { decodeText } from '../base/text.js';
 import { UsageError } from '../base/usage-error.js';
+import type { RepoFlags } from '../fleet/credentials/flags.js';
 import {
   type CiJob,
   FORGE_KINDS,
@@ -15,7 +16,7 @@ import {
 import type { Forge } from '../forge/api.js';
 import type { ForgeClientOptions } from '../forge/client.js';
 import { parseLocation } from '../git/location.js';
-import { type RepoFlags, flag } from './flags.js';
+import { flag } from './flags.js';
 
 export interface ForgeFlags extends Partial<RepoFlags> {
   readonly forge?: ForgeKind | 'none';

@@ -5,7 +5,7 @@ import type { Cluster } from '../../api/source/cluster.js';
 import type { Source } from '../../api/source/source.js';
 import type { CommitterFlags } from '../../cli/committer-flags.js';
 import { type Remotes, remoteFrom, remotesFrom } from '../../cli/environment.js';
-import type { RepoFlags } from '../../cli/flags.js';
+import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';

@@ -1,5 +1,6 @@
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
 import { UsageError } from '../../base/usage-error.js';
+import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { CommitStatusPoster } from '../../forge/commit-status.js';
 import { withGitLabWebhooks } from '../../forge/gitlab-webhooks.js';
 import { Hub } from '../../hub/hub.js';
@@ -13,7 +14,7 @@ import { stopSignal } from '../../runtime/stop-signal.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { remoteFrom } from '../environment.js';
-import type { LoopFlags, RepoFlags } from '../flags.js';
+import type { LoopFlags } from '../flags.js';
 import { type ForgeFlags, forgeKindFrom, statusForgeFrom } from '../forge-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { Monitoring, metered } from '../monitoring.js';

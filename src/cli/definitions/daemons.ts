@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
+import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
 import type { AgentCommandOptions } from '../commands/agent.js';
 import type { HubFlags } from '../commands/hub.js';
 import { type CommitterFlags, committerFlags } from '../committer-flags.js';
-import { type LoopFlags, type RepoFlags, flag, loopFlags, parseClusterName, repoFlags } from '../flags.js';
+import { type LoopFlags, flag, loopFlags, parseClusterName, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { type WebhookFlags, listenFlags } from '../webhook-flags.js';
 import { define, exitWith } from './define.js';

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { UsageError } from '../../base/usage-error.js';
-import type { RepoFlags } from '../../cli/flags.js';
 import { GitHubApp } from '../../git/credentials/github-app.js';
 import { depthUnder, serverOriginOf } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
@@ -17,6 +16,7 @@ import {
   parsePrefix,
   readSetting,
 } from './file.js';
+import type { RepoFlags } from './flags.js';
 import { usersKnownHosts, usersSshAccess } from './ssh.js';
 
 /** Decides which credential a repository gets. Every file is read when it is used, so each can be replaced. */
