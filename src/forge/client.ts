@@ -4,11 +4,12 @@ import { messageOf } from '../api/diagnostics.js';
 import { tryParseJson } from '../base/json.js';
 import { GitError } from '../git/errors.js';
 import type { Login } from '../git/remote.js';
-import { sendHttp } from '../net/http-client.js';
+import { NetworkError } from '../net/errors.js';
+import { type HttpResponse, sendHttp } from '../net/http-client.js';
 import { Network } from '../net/network.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
-import { VERSION } from '../runtime/version.js';
-import { ForgeError, rateLimitWait } from './errors.js';
+import { ForgeError } from './errors.js';
+import { rateLimitWait } from './rate-limit.js';
 
 export interface ForgeClientOptions {
   readonly apiUrl: string;
@@ -18,12 +19,6 @@ export interface ForgeClientOptions {
   readonly network?: Network;
   readonly clock?: Clock;
   readonly signal?: AbortSignal;
-}
-
-interface Answer {
-  readonly status: number;
-  readonly headers: Headers;
-  readonly text: string;
 }
 
 const TIMEOUT_MS = 30_000;
@@ -60,7 +55,7 @@ export class ForgeClient {
     for (let page = 0; page < MAX_PAGES; page++) {
       const answer = await this.#send('GET', url);
       for (const item of parse(url, answer, shape)) items.push(item);
-      const next = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next\b/.exec(answer.headers.get('link') ?? '')?.[1];
+      const next = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next\b/.exec(String(answer.headers.link ?? ''))?.[1];
       if (next === undefined) return items;
       url.search = next;
     }
@@ -79,7 +74,7 @@ export class ForgeClient {
     throw new ForgeError('The token is empty, or has a space or a character that is not ASCII.', { status: 401 });
   }
 
-  async #send(method: string, first: URL, body?: object): Promise<Answer> {
+  async #send(method: string, first: URL, body?: object): Promise<HttpResponse> {
     const { password: token, refused } = await this.#login();
     const what = `${method} ${first.origin}${first.pathname}`;
     const hide = (text: string): string => text.replaceAll(token, '***').replaceAll(encodeURIComponent(token), '***');
@@ -87,14 +82,14 @@ export class ForgeClient {
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
       const answer = await this.#exchange(method, url, token, body).catch((error: unknown) => {
         this.options.signal?.throwIfAborted();
-        const mayPass = !(error instanceof GitError) || ['Unreachable', 'Protocol'].includes(error.reason);
-        throw new ForgeError(hide(`${what} failed. ${messageOf(error)}`), mayPass ? { retryInMs: 0 } : {});
+        throw new ForgeError(hide(`${what} failed. ${messageOf(error)}`), isTransient(error) ? { retryInMs: 0 } : {});
       });
       const { status, headers } = answer;
       if (status < 300) return answer;
       if (status === 401) refused?.();
-      const location = status < 400 ? headers.get('location') : null;
-      if (location === null || !URL.canParse(location, url.href)) throw this.#refusal(what, answer, hide(answer.text));
+      const location = status < 400 ? headers.location : undefined;
+      if (location === undefined || !URL.canParse(location, url.href))
+        throw this.#refusal(what, answer, hide(answer.body.toString()));
       url = new URL(location, url);
       if (url.origin !== first.origin) {
         const message = `${what} is redirected to ${url.origin}, where the token is not sent. If the forge has moved, give its new URL.`;
@@ -104,45 +99,29 @@ export class ForgeClient {
     throw new ForgeError(`${what} is redirected more than ${MAX_REDIRECTS} times.`);
   }
 
-  async #exchange(method: string, url: URL, token: string, body?: object): Promise<Answer> {
-    const { signal } = this.options;
-    signal?.throwIfAborted();
-    // Not AbortSignal.any: on Node 20 it leaks into a signal that lives as long as the hub.
-    const controller = new AbortController();
-    const abort = (): void => controller.abort(new Error(`No answer came in ${TIMEOUT_MS / 1000} s.`));
-    const timer = setTimeout(abort, TIMEOUT_MS);
-    signal?.addEventListener('abort', abort);
-    try {
-      const answer = await sendHttp(this.#network, {
-        url,
-        method,
-        headers: {
-          accept: 'application/json',
-          authorization: `Bearer ${token}`,
-          'user-agent': `gitmada/${VERSION}`,
-          ...(body && { 'content-type': 'application/json' }),
-        },
-        body: body && Buffer.from(JSON.stringify(body)),
-        repeatable: method === 'GET',
-        ownBackoff: true,
-        maxAnswerBytes: MAX_ANSWER_BYTES,
-        stallTimeoutMs: TIMEOUT_MS,
-        signal: controller.signal,
-      });
-      const headers = new Headers(Object.entries(answer.headers).map(([name, value]) => [name, String(value)]));
-      return { status: answer.status, headers, text: answer.body.toString() };
-    } catch (error) {
-      controller.signal.throwIfAborted();
-      throw error;
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
-    }
+  #exchange(method: string, url: URL, token: string, body?: object): Promise<HttpResponse> {
+    return sendHttp(this.#network, {
+      url,
+      method,
+      headers: {
+        accept: 'application/json',
+        authorization: `Bearer ${token}`,
+        ...(body && { 'content-type': 'application/json' }),
+      },
+      body: body && Buffer.from(JSON.stringify(body)),
+      idempotent: method === 'GET',
+      ownBackoff: true,
+      maxResponseBytes: MAX_ANSWER_BYTES,
+      stallTimeoutMs: TIMEOUT_MS,
+      timeoutMs: TIMEOUT_MS,
+      signal: this.options.signal,
+    });
   }
 
-  #refusal(what: string, { status, headers }: Answer, text: string): ForgeError {
+  #refusal(what: string, answer: HttpResponse, text: string): ForgeError {
+    const { status } = answer;
     const said = complaintIn(text);
-    const limitMs = rateLimitWait(status, headers, said, (this.options.clock ?? systemClock).now());
+    const limitMs = rateLimitWait(answer, said, (this.options.clock ?? systemClock).now());
     // GitLab answers 409 while another update of the same commit's statuses is under way.
     const retryInMs = limitMs ?? (status >= 500 || status === 408 || status === 409 ? 0 : undefined);
     const hint = limitMs === undefined ? HINTS[status] : `The forge asks for a wait of ${Math.ceil(limitMs / 1000)} s.`;
@@ -151,8 +130,14 @@ export class ForgeClient {
   }
 }
 
-function parse<T>(url: URL, { text }: Answer, shape: ZodType<T>): T {
-  const result = shape.safeParse(tryParseJson(text));
+/** A GitError here comes from reading `--ca-file`. Retrying fixes neither that, a malformed proxy nor an oversized response. */
+function isTransient(error: unknown): boolean {
+  const isClassified = error instanceof NetworkError || error instanceof GitError;
+  return !isClassified || error.reason === 'Unreachable' || error.reason === 'Protocol';
+}
+
+function parse<T>(url: URL, { body }: HttpResponse, shape: ZodType<T>): T {
+  const result = shape.safeParse(tryParseJson(body.toString()));
   if (result.success) return result.data;
   throw new ForgeError(`${url.origin}${url.pathname} does not answer as this forge's API does. Check the API URL.`);
 }

@@ -2,7 +2,8 @@ import { posix } from 'node:path';
 import { digest } from '../base/json.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import type { Forge } from './api.js';
-import { ForgeError, withRetries } from './errors.js';
+import { ForgeError } from './errors.js';
+import { withRetries } from './retry.js';
 
 /** The longest Markdown to pass. GitHub takes the least, 65,536 characters, and the marker needs some of them. */
 export const COMMENT_LIMIT = 65_400;

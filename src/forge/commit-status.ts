@@ -1,13 +1,14 @@
 import { type Diagnostic, messageOf } from '../api/diagnostics.js';
-import type { Oid } from '../git/objects/codec.js';
 import type { HubView } from '../fleet/fleet-state.js';
+import type { Oid } from '../git/objects/codec.js';
 import { backoff } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { Trigger } from '../runtime/trigger.js';
 import type { CommitStatus, Forge } from './api.js';
 import { statusName, statusesOf, superseded } from './commit-status-text.js';
-import { ForgeError, withRetries } from './errors.js';
+import { ForgeError } from './errors.js';
+import { withRetries } from './retry.js';
 
 export interface CommitStatusOptions {
   readonly forge: Pick<Forge, 'status' | 'setStatus'>;

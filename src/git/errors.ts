@@ -1,3 +1,5 @@
+import { NetworkError } from '../net/errors.js';
+
 export type GitErrorReason =
   /** No answer, a stalled or dropped connection, or a server error. Worth trying again. */
   | 'Unreachable'
@@ -41,4 +43,16 @@ export class TruncatedResponse extends GitError {
   get received(): Buffer {
     return this.#received;
   }
+}
+
+export function fromNetworkError({ reason, message, received, cause }: NetworkError): GitError {
+  const options = cause === undefined ? undefined : { cause };
+  return received
+    ? new TruncatedResponse(message, received, { ...options, reason })
+    : new GitError(reason, message, options);
+}
+
+/** For `catch` after a call into net/, so that callers of git/ only need to know GitError. */
+export function rethrowAsGitError(error: unknown): never {
+  throw error instanceof NetworkError ? fromNetworkError(error) : error;
 }

@@ -38,8 +38,8 @@ export function connect(options: KubeClientOptions): KubeClient {
   const { clock, timeoutMs = 40_000, watchSeconds = 50 } = options;
   const credentials = loadCredentials(options, clock);
   const transport = new KubeTransport(credentials, clock);
-  const send = (request: Omit<KubeRequest, 'silenceMs'>): Promise<Json> =>
-    transport.json({ ...request, silenceMs: timeoutMs });
+  const send = (request: Omit<KubeRequest, 'stallTimeoutMs'>): Promise<Json> =>
+    transport.json({ ...request, stallTimeoutMs: timeoutMs });
 
   return {
     server: credentials.server.origin,
@@ -102,7 +102,7 @@ export function connect(options: KubeClientOptions): KubeClient {
           resourceVersion,
           timeoutSeconds: String(watchSeconds),
         },
-        silenceMs: watchSeconds * 1200,
+        stallTimeoutMs: watchSeconds * 1200,
         signal,
       });
       for await (const event of events) {

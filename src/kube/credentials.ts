@@ -6,6 +6,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { messageOf } from '../api/diagnostics.js';
 import type { Clock } from '../runtime/clock.js';
+import { TIMED_OUT, waitAtMost } from '../runtime/timeout.js';
 import { type KubeconfigSelection, type KubeContext, badConfig, readKubeContext } from './kubeconfig.js';
 
 export interface KubeCredentials {
@@ -91,12 +92,10 @@ export function loadCredentials(choice: KubeconfigSelection, clock: Clock): Kube
   let pending: Promise<RequestOptions> | undefined;
 
   const obtain = async (): Promise<RequestOptions> => {
-    const done = new AbortController();
-    const timeout = clock.sleep(PLUGIN_TIMEOUT_MS, done.signal).then(() => {
-      throw new Error('the credential plugin did not answer');
-    });
+    const load = async (): Promise<RequestOptions> => (source ??= sourceFor(reread()))();
     try {
-      const options = await Promise.race([(async () => (source ??= sourceFor(reread()))())(), timeout]);
+      const options = await waitAtMost(PLUGIN_TIMEOUT_MS, clock, load());
+      if (options === TIMED_OUT) throw new Error('the credential plugin did not answer');
       held = { options, at: clock.elapsed() };
       return options;
     } catch (cause) {
@@ -105,7 +104,6 @@ export function loadCredentials(choice: KubeconfigSelection, clock: Clock): Kube
       if (cause instanceof SyntaxError) throw badConfig(`${start}: the credential plugin did not print JSON`);
       throw badConfig(`${start}: ${messageOf(cause).trim()}`, cause);
     } finally {
-      done.abort();
       pending = undefined;
     }
   };

@@ -1,10 +1,12 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
+import { urlToHttpOptions } from 'node:url';
 import { messageOf } from '../api/diagnostics.js';
 import { type Json, tryParseJson } from '../base/json.js';
+import { openHttpStream } from '../net/http-stream.js';
+import { retryAfterMs } from '../net/retry-after.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
-import { VERSION } from '../runtime/version.js';
 import type { KubeCredentials } from './credentials.js';
 import { KubeError, statusError } from './errors.js';
 import { decodeBody, encodeBody } from './wire.js';
@@ -17,7 +19,7 @@ export interface KubeRequest {
   readonly contentType?: string;
   readonly accept?: string;
   /** How long the connection may stay silent. */
-  readonly silenceMs: number;
+  readonly stallTimeoutMs: number;
   readonly signal?: AbortSignal;
 }
 
@@ -28,15 +30,14 @@ const IDLE_CONNECTION_MS = 30_000;
 
 /** JSON over kept-alive connections to one API server. */
 export class KubeTransport {
-  readonly #protocol: typeof http | typeof https;
   readonly #pool: http.Agent;
 
   constructor(
     private readonly credentials: KubeCredentials,
     private readonly clock: Clock,
   ) {
-    this.#protocol = credentials.server.protocol === 'http:' ? http : https;
-    this.#pool = new this.#protocol.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+    const { Agent } = credentials.server.protocol === 'http:' ? http : https;
+    this.#pool = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
   }
 
   async json(request: KubeRequest): Promise<Json> {
@@ -87,45 +88,38 @@ export class KubeTransport {
       if (status === 401 && attempt === 1) {
         this.credentials.refused(options);
       } else if (status === 429 && attempt < THROTTLED_ATTEMPTS) {
-        const asked = Number(response.headers['retry-after']) * 1000 || 0;
+        const asked = retryAfterMs(response.headers, this.clock.now()) ?? 0;
         const own = jitter(backoff(attempt, 100, LONGEST_THROTTLE_MS), this.clock);
         await this.clock.sleep(Math.min(asked + own, LONGEST_THROTTLE_MS), request.signal);
       } else throw error;
     }
   }
 
-  #send(request: KubeRequest, options: RequestOptions): Promise<IncomingMessage> {
+  async #send(request: KubeRequest, options: RequestOptions): Promise<IncomingMessage> {
     const { server } = this.credentials;
     const query = new URLSearchParams();
     for (const [name, value] of Object.entries(request.query ?? {})) if (value) query.set(name, value);
     const body = request.body === undefined ? undefined : Buffer.from(encodeBody(request.body));
 
-    return new Promise((resolve, reject) => {
-      let answer: IncomingMessage | undefined;
-      const outgoing = this.#protocol.request(server, {
-        ...options,
-        agent: options.agent ?? this.#pool,
-        method: request.method,
-        path: `${server.pathname.replace(/\/$/, '')}${request.path}${query.size > 0 ? `?${query.toString()}` : ''}`,
-        timeout: request.silenceMs,
-        signal: request.signal,
-        headers: {
-          ...(options.headers as http.OutgoingHttpHeaders),
-          'user-agent': `gitmada/${VERSION}`,
-          accept: request.accept ?? 'application/json',
-          ...(body && { 'content-type': request.contentType ?? 'application/json', 'content-length': body.length }),
-        },
-      });
-      outgoing.on('response', (response) => resolve((answer = response.setEncoding('utf8'))));
-      outgoing.on('timeout', () => (answer ?? outgoing).destroy(new Error(`no answer for ${request.silenceMs} ms`)));
-      outgoing.on('error', (error: NodeJS.ErrnoException) => {
-        // The server closed an idle connection as we took it. Each of our requests is safe to repeat.
-        const closed = !answer && outgoing.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(error.code ?? '');
-        if (closed) resolve(this.#send(request, options));
-        else reject(error);
-      });
-      outgoing.end(body);
+    const route: RequestOptions = {
+      ...urlToHttpOptions(server),
+      ...options,
+      agent: options.agent ?? this.#pool,
+      path: `${server.pathname.replace(/\/$/, '')}${request.path}${query.size > 0 ? `?${query.toString()}` : ''}`,
+    };
+    const response = await openHttpStream(route, {
+      method: request.method,
+      headers: {
+        accept: request.accept ?? 'application/json',
+        ...(body && { 'content-type': request.contentType ?? 'application/json' }),
+      },
+      body,
+      // A repeated create fails with AlreadyExists, and a delete names the UID, so no request does harm if sent twice.
+      idempotent: true,
+      stallTimeoutMs: request.stallTimeoutMs,
+      signal: request.signal,
     });
+    return response.setEncoding('utf8');
   }
 }
 

@@ -1,24 +1,23 @@
-// isomorphic-git's HTTP client is not used: it never settles when the connection drops inside a gzipped answer, and it
+// isomorphic-git's HTTP client is not used: it never settles when the connection drops inside a gzipped response, and it
 // inflates without a limit.
-import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
-import https, { type RequestOptions } from 'node:https';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { constants, gunzipSync } from 'node:zlib';
-import { TruncatedResponse, GitError } from '../git/errors.js';
-import { LIMITS } from '../git/limits.js';
-import { type Network, type StallOptions, connectionFailed } from './network.js';
-import { ResponseBuffer, answerTooLarge } from './response-buffer.js';
+import { systemClock } from '../runtime/clock.js';
+import { TimeoutError, withTimeout } from '../runtime/timeout.js';
+import { NetworkError, connectionFailed } from './errors.js';
+import { type HttpStreamRequest, openHttpStream } from './http-stream.js';
+import type { Network } from './network.js';
+import { ResponseBuffer, responseTooLarge } from './response-buffer.js';
 
-export interface HttpRequest extends StallOptions {
+export interface HttpRequest extends HttpStreamRequest {
   readonly url: URL;
-  readonly headers: OutgoingHttpHeaders;
-  /** Default: POST with a body, and GET without one. */
-  readonly method?: string;
-  readonly body: Buffer | undefined;
-  /** Whether it does no harm to send it twice. */
-  readonly repeatable: boolean;
-  /** The caller waits out rate limits by itself, so one that it meets pauses no other request. */
+  /** Applies to the body both before and after decompression. */
+  readonly maxResponseBytes: number;
+  /** A limit on the whole exchange. Default: none, so a transfer may take any time as long as it does not stall. */
+  readonly timeoutMs?: number;
+  /** The caller handles rate limits itself, so a 429 to this request does not pause other requests to the host. */
   readonly ownBackoff?: boolean;
-  readonly maxAnswerBytes?: number;
 }
 
 export interface HttpResponse {
@@ -27,80 +26,75 @@ export interface HttpResponse {
   readonly body: Buffer;
 }
 
-/** One exchange, read to its end. Redirects are the caller's business. */
+/**
+ * Sends one request through the network's proxies and CAs, and reads the whole response. Any status is a result. Redirects
+ * are not followed, because each caller has its own rule for where a credential may go.
+ */
 export async function sendHttp(network: Network, request: HttpRequest): Promise<HttpResponse> {
-  const route = await network.route(request.url, request);
-  network.throttle.check(request.url.origin);
-  const answer = await exchange(network, route, request);
+  const { timeoutMs } = request;
+  if (timeoutMs === undefined) return exchange(network, request);
+  const limited = (signal: AbortSignal): Promise<HttpResponse> =>
+    exchange(network, { ...request, signal }).catch((error: unknown) => {
+      if (!(signal.reason instanceof TimeoutError)) throw error;
+      throw new NetworkError('Unreachable', `The server did not finish responding within ${timeoutMs / 1000} s.`);
+    });
+  return withTimeout(timeoutMs, systemClock, limited, request.signal);
+}
+
+async function exchange(network: Network, request: HttpRequest): Promise<HttpResponse> {
+  const { url, maxResponseBytes } = request;
+  const route = await network.route(url, request);
+  network.throttle.check(url.origin);
+  const response = await openHttpStream(route, {
+    ...request,
+    headers: { ...request.headers, 'accept-encoding': 'gzip' },
+  }).catch((cause: Error) => {
+    throw connectionFailed(cause);
+  });
+  const { statusCode: status = 0, headers } = response;
+  if (!request.ownBackoff) network.throttle.record(url.origin, status, headers);
+  const body = await readBody(response, maxResponseBytes);
   try {
-    return { ...answer, body: decompress(answer.body, answer.headers, request) };
+    return { status, headers, body: decompress(body, headers, maxResponseBytes) };
   } catch (cause) {
-    if (cause instanceof RangeError) throw new GitError('TooLarge', answerTooLarge(limitOf(request)));
-    throw new GitError('Protocol', 'The compressed answer is damaged or was cut off.', { cause });
+    if (cause instanceof RangeError) throw responseTooLarge(maxResponseBytes);
+    throw new NetworkError('Protocol', "The server's compressed response is damaged or was cut off.", { cause });
   }
 }
 
-function exchange(network: Network, route: RequestOptions, request: HttpRequest): Promise<HttpResponse> {
-  const { url, headers, body, repeatable, stallTimeoutMs, signal } = request;
-  return new Promise((resolve, reject) => {
-    const outgoing = (route.protocol === 'https:' ? https : http).request({
-      ...route,
-      method: request.method ?? (body ? 'POST' : 'GET'),
-      headers: { ...(route.headers as OutgoingHttpHeaders), ...headers, 'accept-encoding': 'gzip' },
-      timeout: stallTimeoutMs,
-      signal,
-    });
-    const collected = new ResponseBuffer(limitOf(request));
-    let answer: IncomingMessage | undefined;
-    let failed = false;
-    const fail = (error: GitError): void => {
-      if (failed) return;
-      failed = true;
-      const isPartial = answer?.statusCode === 200 && ['Unreachable', 'TooLarge'].includes(error.reason);
-      reject(answer && isPartial ? cutOff(error, collected.received, answer.headers, request) : error);
-      outgoing.destroy();
-    };
-    // Node counts bytes that move in either direction as activity, so a slow upload is no stall.
-    outgoing.on('timeout', () => fail(new GitError('Unreachable', `Nothing arrived for ${stallTimeoutMs / 1000} s.`)));
-    outgoing.on('error', (cause: NodeJS.ErrnoException) => {
-      // The server may close an idle connection just as we pick it up.
-      const wasIdle = outgoing.reusedSocket && (cause.code === 'ECONNRESET' || cause.code === 'EPIPE');
-      if (repeatable && wasIdle && !failed && !answer) resolve(exchange(network, route, request));
-      else fail(connectionFailed(cause));
-    });
-    outgoing.on('response', (incoming) => {
-      answer = incoming;
-      const status = incoming.statusCode ?? 0;
-      if (!request.ownBackoff) network.throttle.note(url.origin, status, incoming.headers);
-      incoming.on('data', (chunk: Buffer) => {
-        if (!collected.add(chunk)) fail(new GitError('TooLarge', answerTooLarge(limitOf(request))));
-      });
-      incoming.on('error', (cause) => fail(new GitError('Unreachable', 'The answer was cut off.', { cause })));
-      incoming.on('end', () => resolve({ status, headers: incoming.headers, body: collected.received }));
-    });
-    outgoing.end(body);
+async function readBody(response: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  const buffer = new ResponseBuffer(maxBytes);
+  response.on('data', (chunk: Buffer) => {
+    if (!response.destroyed && !buffer.add(chunk)) response.destroy(responseTooLarge(maxBytes));
   });
+  try {
+    await finished(response);
+    return buffer.received;
+  } catch (cause) {
+    const error =
+      cause instanceof NetworkError
+        ? cause
+        : new NetworkError('Unreachable', "The server's response was cut off.", { cause });
+    const received = response.statusCode === 200 ? decompressStart(buffer.received, response, maxBytes) : undefined;
+    throw new NetworkError(error.reason, error.message, { cause: error.cause, received });
+  }
 }
-
-const limitOf = ({ maxAnswerBytes = LIMITS.responseBytes }: HttpRequest): number => maxAnswerBytes;
 
 function decompress(
   body: Buffer,
   headers: IncomingHttpHeaders,
-  request: HttpRequest,
+  maxBytes: number,
   finishFlush = constants.Z_FINISH,
 ): Buffer {
   if (!/^(x-)?gzip$/i.test(headers['content-encoding'] ?? '') || body.length === 0) return body;
-  return gunzipSync(body, { maxOutputLength: limitOf(request), finishFlush });
+  return gunzipSync(body, { maxOutputLength: maxBytes, finishFlush });
 }
 
-function cutOff(error: GitError, received: Buffer, headers: IncomingHttpHeaders, request: HttpRequest): GitError {
+/** As much as can be recovered from a truncated body. */
+function decompressStart(start: Buffer, { headers }: IncomingMessage, maxBytes: number): Buffer | undefined {
   try {
-    return new TruncatedResponse(error.message, decompress(received, headers, request, constants.Z_SYNC_FLUSH), {
-      cause: error.cause,
-      reason: error.reason,
-    });
+    return decompress(start, headers, maxBytes, constants.Z_SYNC_FLUSH);
   } catch {
-    return error;
+    return undefined;
   }
 }

@@ -7,8 +7,9 @@ import net, { type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import type { Duplex } from 'node:stream';
 import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
-import { GitError } from '../git/errors.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
+import { withTimeout } from '../runtime/timeout.js';
+import { NetworkError, connectionFailed } from './errors.js';
 import { type Endpoint, proxyFor, withoutBrackets } from './proxy-settings.js';
 import { Throttle } from './throttle.js';
 
@@ -36,7 +37,12 @@ interface Pools {
   readonly tunnelled: https.Agent;
 }
 
-type TunnelOptions = ConnectionOptions & { readonly openTunnel: () => Promise<Socket> };
+interface Proxy {
+  readonly url: URL;
+  readonly secureContext: SecureContext | undefined;
+}
+
+type TunnelOptions = ConnectionOptions & { readonly tunnel: () => Promise<Socket> };
 
 /** Idle connections close after `timeout`, and never keep the process alive. */
 const POOL = { keepAlive: true, keepAliveMsecs: 60_000, timeout: 90_000 };
@@ -53,7 +59,7 @@ export class Network {
   }
 
   /** The options that take an HTTP request to this URL. */
-  async route(url: URL, patience: StallOptions): Promise<RequestOptions> {
+  async route(url: URL, stall: StallOptions): Promise<RequestOptions> {
     const pools = await this.#currentPools();
     const direct = (to: URL): RequestOptions => ({
       ...endpointOf(to),
@@ -65,59 +71,18 @@ export class Network {
     const proxy = proxyFor(this.#options.env ?? {}, secure ? 'https' : 'http', endpointOf(url));
     if (!proxy) return direct(url);
     if (secure) {
-      const tunnel: TunnelOptions = { openTunnel: () => this.connect(endpointOf(url), patience) };
-      return { ...tunnel, ...direct(url), agent: pools.tunnelled };
+      const options: TunnelOptions = { tunnel: () => connectVia({ url: proxy, ...pools }, endpointOf(url), stall) };
+      return { ...options, ...direct(url), agent: pools.tunnelled };
     }
     // Many proxies tunnel to port 443 only, so plain HTTP is handed to them as it is.
     const headers = { host: url.host, ...authorizationFor(proxy) };
     return { ...direct(proxy), ...viaProxy(proxy), path: url.href, headers };
   }
 
-  /** A TCP connection, through the proxy for https if there is one. */
-  async connect(to: Endpoint, { stallTimeoutMs, signal }: StallOptions): Promise<Socket> {
-    const proxy = proxyFor(this.#options.env ?? {}, 'https', to);
-    // A signal of its own, since the socket outlives the request that it was opened for.
-    const opening = new AbortController();
-    const giveUp = (): void => opening.abort();
-    const timer = setTimeout(giveUp, stallTimeoutMs);
-    signal?.addEventListener('abort', giveUp);
-    try {
-      signal?.throwIfAborted();
-      if (proxy) return await this.#tunnel(proxy, to, opening.signal);
-      const socket = net.connect({ ...to, signal: opening.signal });
-      await once(socket, 'connect');
-      return socket;
-    } catch (error) {
-      const whom = proxy ? ` to the proxy ${proxy.host}` : '';
-      if (!opening.signal.aborted) throw connectionFailed(error as Error, whom);
-      throw new GitError('Unreachable', `The connection${whom} was not made within ${stallTimeoutMs / 1000} s.`);
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', giveUp);
-    }
-  }
-
-  async #tunnel(proxy: URL, to: Endpoint, signal: AbortSignal): Promise<Socket> {
-    const { secureContext } = await this.#currentPools();
-    const path = `${net.isIPv6(to.host) ? `[${to.host}]` : to.host}:${to.port}`;
-    const headers = { host: path, ...authorizationFor(proxy) };
-    const options = { ...viaProxy(proxy), method: 'CONNECT', path, headers, secureContext, signal, agent: false };
-    const request = (proxy.protocol === 'https:' ? https : http).request(options).end();
-    const [{ statusCode: status }, socket, head] = (await once(request, 'connect')) as [
-      IncomingMessage,
-      Socket,
-      Buffer,
-    ];
-    if (status === 200) {
-      socket.unshift(head);
-      return socket;
-    }
-    socket.destroy();
-    const advice = status === 407 ? 'Check the user and password in HTTPS_PROXY.' : 'Check its rules, or NO_PROXY.';
-    throw new GitError(
-      'Unreachable',
-      `The proxy ${proxy.host} answered HTTP ${status} for ${to.host}:${to.port}. ${advice}`,
-    );
+  /** Opens a TCP connection, through HTTPS_PROXY if that applies to the host. */
+  async connect(to: Endpoint, stall: StallOptions): Promise<Socket> {
+    const url = proxyFor(this.#options.env ?? {}, 'https', to);
+    return connectVia(url && { url, ...(await this.#currentPools()) }, to, stall);
   }
 
   /** When the authorities change, no connection that was trusted under the old ones is used again. */
@@ -138,11 +103,44 @@ export class Network {
   }
 }
 
-/** Keeps TLS connections that run over each request's `openTunnel`. */
+function connectVia(proxy: Proxy | undefined, to: Endpoint, { stallTimeoutMs, signal }: StallOptions): Promise<Socket> {
+  const target = proxy ? ` to the proxy ${proxy.url.host}` : '';
+  // The socket outlives the request that opened it, so it must not hold on to that request's signal.
+  const open = async (opening: AbortSignal): Promise<Socket> => {
+    try {
+      if (proxy) return await openTunnel(proxy, to, opening);
+      const socket = net.connect({ ...to, signal: opening });
+      await once(socket, 'connect');
+      return socket;
+    } catch (error) {
+      if (!opening.aborted) throw connectionFailed(error as Error, target);
+      throw new NetworkError('Unreachable', `The connection${target} was not made within ${stallTimeoutMs / 1000} s.`);
+    }
+  };
+  return withTimeout(stallTimeoutMs, systemClock, open, signal);
+}
+
+async function openTunnel({ url, secureContext }: Proxy, to: Endpoint, signal: AbortSignal): Promise<Socket> {
+  const path = `${net.isIPv6(to.host) ? `[${to.host}]` : to.host}:${to.port}`;
+  const headers = { host: path, ...authorizationFor(url) };
+  const options = { ...viaProxy(url), method: 'CONNECT', path, headers, secureContext, signal, agent: false };
+  const request = (url.protocol === 'https:' ? https : http).request(options).end();
+  const [{ statusCode: status }, socket, head] = (await once(request, 'connect')) as [IncomingMessage, Socket, Buffer];
+  if (status === 200) {
+    socket.unshift(head);
+    return socket;
+  }
+  socket.destroy();
+  const hint = status === 407 ? 'Check the user and password in HTTPS_PROXY.' : "Check the proxy's rules, or NO_PROXY.";
+  const message = `The proxy ${url.host} answered HTTP ${status} for ${to.host}:${to.port}. ${hint}`;
+  throw new NetworkError('Unreachable', message);
+}
+
+/** Keeps TLS connections that run over each request's `tunnel`. */
 class TunnelAgent extends https.Agent {
   override createConnection(options: RequestOptions, done?: (error: Error | null, socket: Duplex) => void): undefined {
-    const { openTunnel, ...rest } = options as TunnelOptions;
-    openTunnel()
+    const { tunnel, ...rest } = options as TunnelOptions;
+    tunnel()
       .then((socket) => tls.connect({ ...rest, socket }))
       .then(
         (socket) => done?.(null, socket),
@@ -164,12 +162,4 @@ function viaProxy(proxy: URL): RequestOptions {
 function authorizationFor({ username, password }: URL): Record<string, string> {
   const encoded = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64');
   return username || password ? { 'proxy-authorization': `Basic ${encoded}` } : {};
-}
-
-export function connectionFailed(cause: NodeJS.ErrnoException, whom = ''): GitError {
-  if (cause instanceof GitError) return cause;
-  const untrusted = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(cause.code ?? '');
-  const mend = untrusted ? ' To trust a private CA, name its file with --ca-file.' : '';
-  // Failing on several addresses gives an error with a code and no message.
-  return new GitError('Unreachable', `The connection${whom} failed: ${cause.message || cause.code}.${mend}`, { cause });
 }

@@ -1,7 +1,7 @@
 // Not proxy-from-env: there `NO_PROXY=example.com` leaves out the subdomains, unlike in git and kubectl, and address
 // ranges, which clusters commonly list, are unknown.
 import { BlockList, isIP } from 'node:net';
-import { GitError } from '../git/errors.js';
+import { NetworkError } from './errors.js';
 
 export interface Endpoint {
   /** Without the brackets of an IPv6 address. */
@@ -21,7 +21,7 @@ export function proxyFor(env: NodeJS.ProcessEnv, scheme: 'http' | 'https', to: E
   const url = value.includes('://') ? value : `http://${value}`;
   if (/^https?:\/\/[^/?#]+\/?$/i.test(url) && URL.canParse(url)) return new URL(url);
   // The value is not quoted, since it may hold a password.
-  throw new GitError('InvalidUrl', `${name} must look like http://host:port or https://user:password@host:port.`);
+  throw new NetworkError('InvalidUrl', `${name} must look like http://host:port or https://user:password@host:port.`);
 }
 
 function covers(entry: string, { host, port }: Endpoint): boolean {

@@ -1,31 +1,31 @@
-import { TruncatedResponse } from '../git/errors.js';
-import { LIMITS, formatMib } from '../git/limits.js';
 import { collectGarbage } from '../runtime/collect-garbage.js';
+import { NetworkError } from './errors.js';
 
-/** Past this, joining the chunks at the end would hold a large answer twice. */
-const MOST_IN_CHUNKS = 16 * 2 ** 20;
+const MIB = 2 ** 20;
+/** Larger responses move to one big buffer, because joining chunks at the end would need twice the memory. */
+const MAX_CHUNKED_BYTES = 16 * MIB;
 
-/** Collects a server's answer, up to a limit. */
+/** Collects a server's response in memory, up to a limit. */
 export class ResponseBuffer {
   #chunks: Buffer[] = [];
-  /** As large as the limit. The system gives it memory only as it is written. */
+  /** Allocated at the size of the limit. The operating system backs its pages with memory only as they are written. */
   #large: Buffer | undefined;
   #size = 0;
 
-  constructor(private readonly limit: number = LIMITS.responseBytes) {}
+  constructor(private readonly maxBytes: number) {}
 
   get received(): Buffer {
     return this.#large?.subarray(0, this.#size) ?? Buffer.concat(this.#chunks);
   }
 
-  /** False if the chunk would take it past the limit. */
+  /** Returns false, and drops the chunk, if the chunk would exceed the limit. */
   add(chunk: Buffer): boolean {
-    if (this.#size + chunk.length > this.limit) return false;
-    if (!this.#large && this.#size > MOST_IN_CHUNKS) {
-      // The answer before it, and what a failed fetch had unpacked.
+    if (this.#size + chunk.length > this.maxBytes) return false;
+    if (!this.#large && this.#size > MAX_CHUNKED_BYTES) {
+      // Free the previous large response, and any objects that a failed fetch unpacked, before allocating more.
       collectGarbage();
       const start = this.received;
-      start.copy((this.#large = Buffer.allocUnsafeSlow(this.limit)));
+      start.copy((this.#large = Buffer.allocUnsafeSlow(this.maxBytes)));
       this.#chunks = [];
     }
     if (this.#large) chunk.copy(this.#large, this.#size);
@@ -33,13 +33,10 @@ export class ResponseBuffer {
     this.#size += chunk.length;
     return true;
   }
-
-  /** It holds the start of the answer, so that a fetch can keep that and ask for the rest. */
-  tooLarge(): TruncatedResponse {
-    return new TruncatedResponse(answerTooLarge(this.limit), this.received, { reason: 'TooLarge' });
-  }
 }
 
-export function answerTooLarge(limit: number): string {
-  return `The answer is larger than ${formatMib(limit)}.`;
+/** `received` is the start of the response, which a git fetch keeps so that it need only ask for the rest. */
+export function responseTooLarge(maxBytes: number, received?: Buffer): NetworkError {
+  const message = `The server's response is larger than ${Math.round(maxBytes / MIB)} MiB.`;
+  return new NetworkError('TooLarge', message, { received });
 }

@@ -33,7 +33,7 @@ async function echoPort() {
 async function ask(choice: object) {
   const transport = new KubeTransport(loadCredentials(choice, systemClock), systemClock);
   onTestFinished(() => transport.close());
-  return transport.json({ method: 'GET', path: '/version', silenceMs: 60_000 });
+  return transport.json({ method: 'GET', path: '/version', stallTimeoutMs: 60_000 });
 }
 
 describe.each(['a token', 'a password', 'a proxy-url'])('a kubeconfig with %s', (way) => {

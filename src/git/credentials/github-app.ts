@@ -1,10 +1,10 @@
 import { sign } from 'node:crypto';
 import { type HttpResponse, sendHttp } from '../../net/http-client.js';
 import { DEFAULT_STALL_TIMEOUT_MS, type Network } from '../../net/network.js';
-import { isThrottled } from '../../net/throttle.js';
+import { isThrottled } from '../../net/retry-after.js';
 import type { Clock } from '../../runtime/clock.js';
-import { VERSION } from '../../runtime/version.js';
-import { GitError } from '../errors.js';
+import { GitError, rethrowAsGitError } from '../errors.js';
+import { LIMITS } from '../limits.js';
 import type { Login } from '../remote.js';
 
 export interface GitHubAppSettings {
@@ -104,11 +104,17 @@ export class GitHubApp {
       const headers = {
         authorization: `Bearer ${this.#jwt()}`,
         accept: 'application/vnd.github+json',
-        'user-agent': `gitmada/${VERSION}`,
         ...(body && { 'content-type': 'application/json' }),
       };
-      const patience = { stallTimeoutMs: DEFAULT_STALL_TIMEOUT_MS, signal };
-      const answer = await sendHttp(this.network, { url: new URL(url), headers, body, repeatable: true, ...patience });
+      const answer = await sendHttp(this.network, {
+        url: new URL(url),
+        headers,
+        body,
+        idempotent: true,
+        stallTimeoutMs: DEFAULT_STALL_TIMEOUT_MS,
+        maxResponseBytes: LIMITS.responseBytes,
+        signal,
+      }).catch(rethrowAsGitError);
       this.#skewMs = Date.parse(answer.headers.date ?? '') - this.clock.now() || 0;
       return answer;
     };

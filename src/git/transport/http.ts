@@ -1,9 +1,10 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { type HttpResponse, sendHttp } from '../../net/http-client.js';
-import { isThrottled } from '../../net/throttle.js';
+import { isThrottled } from '../../net/retry-after.js';
 import { VERSION } from '../../runtime/version.js';
-import { GitError, type GitErrorReason } from '../errors.js';
+import { GitError, type GitErrorReason, rethrowAsGitError } from '../errors.js';
+import { LIMITS } from '../limits.js';
 import type { HttpLocation } from '../location.js';
 import { namesMissingObject, remoteError } from '../protocol/pkt-line.js';
 import type { Login, TransportOptions } from '../remote.js';
@@ -22,7 +23,7 @@ interface Call {
   readonly suffix: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body?: Buffer;
-  readonly repeatable: boolean;
+  readonly idempotent: boolean;
 }
 
 /** Where a repository is, and whether the way there stayed on the origin that our credential is for. */
@@ -59,7 +60,7 @@ export class HttpTransport implements GitTransport {
       },
       body: compress ? gzipSync(body) : body,
       // A repeated push would be refused as stale although the first had landed.
-      repeatable: reads,
+      idempotent: reads,
     };
     const base = this.#base;
     let answer = await this.#follow(base, call, signal);
@@ -82,7 +83,7 @@ export class HttpTransport implements GitTransport {
   /** Later requests go to where this one was redirected. */
   async #discover(service: GitService, signal?: AbortSignal): Promise<Answer> {
     const start = { url: this.#location.url, trusted: true };
-    const call = { suffix: `/info/refs?service=${service}`, headers: {}, repeatable: true };
+    const call = { suffix: `/info/refs?service=${service}`, headers: {}, idempotent: true };
     const answer = await this.#follow(start, call, signal);
     if (answer.status === 200) this.#base = answer.base;
     return answer;
@@ -103,10 +104,11 @@ export class HttpTransport implements GitTransport {
           ...(login && { authorization: this.#authorization(login) }),
         },
         body: call.body,
-        repeatable: call.repeatable,
+        idempotent: call.idempotent,
         stallTimeoutMs: this.#options.stallTimeoutMs,
+        maxResponseBytes: LIMITS.responseBytes,
         signal,
-      });
+      }).catch(rethrowAsGitError);
       const { location } = answer.headers;
       if (answer.status === 401) login?.refused?.();
       if (!REDIRECTS.includes(answer.status) || !location) {

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
-import { ResponseBuffer } from '../../net/response-buffer.js';
-import { GitError } from '../errors.js';
+import { ResponseBuffer, responseTooLarge } from '../../net/response-buffer.js';
+import { GitError, fromNetworkError } from '../errors.js';
+import { LIMITS } from '../limits.js';
 import { remoteError } from '../protocol/pkt-line.js';
 import type { GitService, GitTransport } from './types.js';
 
@@ -51,11 +52,11 @@ export class LocalTransport implements GitTransport {
         () => fail(new GitError('Unreachable', `git did not answer for ${this.stallTimeoutMs / 1000} s.`)),
         this.stallTimeoutMs,
       );
-      const answer = new ResponseBuffer();
+      const answer = new ResponseBuffer(LIMITS.responseBytes);
       let stderr = '';
       child.stdout.on('data', (chunk: Buffer) => {
         stall.refresh();
-        if (!answer.add(chunk)) fail(answer.tooLarge());
+        if (!answer.add(chunk)) fail(fromNetworkError(responseTooLarge(LIMITS.responseBytes, answer.received)));
       });
       child.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-LONGEST_STDERR)));
       child.on('error', (cause: NodeJS.ErrnoException) =>

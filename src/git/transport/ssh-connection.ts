@@ -1,8 +1,10 @@
 import type { Socket } from 'node:net';
 import ssh2, { type AnyAuthMethod, type Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
-import { type Network, type StallOptions, connectionFailed } from '../../net/network.js';
-import { ResponseBuffer } from '../../net/response-buffer.js';
-import { TruncatedResponse, GitError } from '../errors.js';
+import { connectionFailed, stallMessage } from '../../net/errors.js';
+import type { Network, StallOptions } from '../../net/network.js';
+import { ResponseBuffer, responseTooLarge } from '../../net/response-buffer.js';
+import { GitError, TruncatedResponse, fromNetworkError, rethrowAsGitError } from '../errors.js';
+import { LIMITS } from '../limits.js';
 import type { SshAccess } from '../remote.js';
 import { type HostKeys, fingerprintOf, hasKey, hostKeysFor } from './known-hosts.js';
 
@@ -52,7 +54,7 @@ export class SshConnection {
       throw unauthorized(`No host key is known for ${hostKeys.name}. ${mend} to --known-hosts-file.`);
     }
     const methods = signInMethods(access);
-    const socket = await network.connect({ host: access.host, port: access.port }, patience);
+    const socket = await network.connect({ host: access.host, port: access.port }, patience).catch(rethrowAsGitError);
     socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
     return new SshConnection(await signIn(socket, { hostKeys, methods, username: access.username }, patience), socket);
   }
@@ -69,7 +71,7 @@ export class SshConnection {
 
   run(command: string, input: Buffer, { stallTimeoutMs, signal }: StallOptions): Promise<CommandResult> {
     return new Promise((resolve, reject) => {
-      const output = new ResponseBuffer();
+      const output = new ResponseBuffer(LIMITS.responseBytes);
       let channel: ClientChannel | undefined;
       let exitCode: number | undefined;
       let stderr = '';
@@ -88,8 +90,7 @@ export class SshConnection {
         this.#socket.destroy();
       };
       const abort = (): void => finish(new GitError('Unreachable', 'The request was cancelled.'));
-      const stallAfter = (ms: number): NodeJS.Timeout =>
-        setTimeout(() => breakOff(`Nothing arrived for ${ms / 1000} s.`), ms);
+      const stallAfter = (ms: number): NodeJS.Timeout => setTimeout(() => breakOff(stallMessage(ms)), ms);
       const silence = stallAfter(stallTimeoutMs);
       const ownSilence = stallAfter(stallTimeoutMs * PATIENCE_BEHIND_OTHERS);
       const listener = { heard: () => void silence.refresh(), dropped: () => cut('The connection dropped.') };
@@ -106,7 +107,7 @@ export class SshConnection {
         opened.on('data', (chunk: Buffer) => {
           if (!this.#running.has(listener)) return;
           ownSilence.refresh();
-          if (!output.add(chunk)) finish(output.tooLarge());
+          if (!output.add(chunk)) finish(fromNetworkError(responseTooLarge(LIMITS.responseBytes, output.received)));
         });
         opened.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-LONGEST_STDERR)));
         opened.on('exit', (code: number | null) => (exitCode = code ?? undefined));
@@ -160,15 +161,15 @@ function signIn(
     };
     const dropped = (): void => fail(new GitError('Unreachable', 'The connection dropped while signing in.'));
     signal?.addEventListener('abort', dropped);
-    socket.setTimeout(stallTimeoutMs, () =>
-      fail(new GitError('Unreachable', `Nothing arrived for ${stallTimeoutMs / 1000} s.`)),
-    );
+    socket.setTimeout(stallTimeoutMs, () => fail(new GitError('Unreachable', stallMessage(stallTimeoutMs))));
     client.on('close', dropped).on('error', (error) => {
       // The key files are tried next.
       if (error.level === 'agent') return;
       const refused = error.level === 'client-authentication';
       fail(
-        refused ? unauthorized(`The server accepts none of the ssh keys for ${username}.`) : connectionFailed(error),
+        refused
+          ? unauthorized(`The server accepts none of the ssh keys for ${username}.`)
+          : fromNetworkError(connectionFailed(error)),
       );
     });
     client.on('ready', () => {

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { StallOptions } from '../../net/network.js';
 import { TruncatedResponse, GitError } from '../errors.js';
 import type { SshLocation } from '../location.js';
@@ -13,8 +14,7 @@ const COMMANDS_AT_ONCE = 4;
 export class SshTransport implements GitTransport {
   readonly #location: SshLocation;
   readonly #options: TransportOptions;
-  readonly #queue: (() => void)[] = [];
-  #freeTurns = COMMANDS_AT_ONCE;
+  readonly #limit = pLimit(COMMANDS_AT_ONCE);
   #current: { readonly access: string; readonly opening: Promise<SshConnection>; ready?: SshConnection } | undefined;
 
   constructor(location: SshLocation, options: TransportOptions) {
@@ -59,25 +59,21 @@ export class SshTransport implements GitTransport {
     return text;
   }
 
-  async #run(service: GitService, input: Buffer, signal?: AbortSignal): Promise<CommandResult> {
+  #run(service: GitService, input: Buffer, signal?: AbortSignal): Promise<CommandResult> {
     const patience = { stallTimeoutMs: this.#options.stallTimeoutMs, signal };
     // Quoted as git does it, which is the only form that git-shell accepts.
     const command = `${service} '${this.#location.path.replace(/['!]/g, "'\\$&'")}'`;
-    if (--this.#freeTurns < 0) await new Promise<void>((resolve) => this.#queue.push(resolve));
-    try {
+    return this.#limit(async () => {
       signal?.throwIfAborted();
       const before = this.#current?.ready;
       const connection = await this.#connect(patience);
-      return await connection.run(command, input, patience).catch(async (error: unknown) => {
+      return connection.run(command, input, patience).catch(async (error: unknown) => {
         // It may have died while idle. A repeated push would be refused as stale although the first had landed.
         const wasDead = connection === before && error instanceof TruncatedResponse && error.received.length === 0;
         if (!wasDead || service !== 'git-upload-pack') throw error;
         return (await this.#connect(patience)).run(command, input, patience);
       });
-    } finally {
-      this.#freeTurns++;
-      this.#queue.shift()?.();
-    }
+    });
   }
 
   /** Changed keys or known hosts end a connection, so that a revocation takes effect at once. */

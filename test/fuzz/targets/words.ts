@@ -10,6 +10,7 @@ import { parseLocation } from '../../../src/git/location.js';
 import { hasKey, hostKeysFor } from '../../../src/git/transport/known-hosts.js';
 import { InstructionBudget, LimitExceeded } from '../../../src/kinds/lua/budget.js';
 import { Matcher } from '../../../src/kinds/lua/patterns.js';
+import { NetworkError } from '../../../src/net/errors.js';
 import { proxyFor } from '../../../src/net/proxy-settings.js';
 import { overrideImage } from '../../../src/overrides/image.js';
 import { mutateText } from '../harness/mutate.js';
@@ -117,7 +118,7 @@ const address = textTarget(
 
 const PROXIES = ['http://me:pw@proxy.example:3128\n.other.example,10.0.0.0/8 [fd00::1]:443,fd00::/64,fe80::1%a'];
 const proxy = textTarget(PROXIES, [...'[]:/,*%', '::', '/129', '/00'], ['[', ':', '1.'], {
-  errors: [GitError],
+  errors: [NetworkError],
   read(text) {
     const [HTTPS_PROXY, NO_PROXY = text] = text.split('\n');
     return ['git.example', '10.1.2.3', 'fd00::2'].map((host) =>
