@@ -19,7 +19,3 @@ export function formatDiagnostics(diagnostics: readonly Diagnostic[], dir: strin
     .map((each) => `${printable(formatDiagnostic({ ...each, file: each.file && join(dir, each.file) }))}\n`)
     .join('');
 }
-
-export function plural(count: number, noun: string, nouns = `${noun}s`): string {
-  return `${count} ${count === 1 ? noun : nouns}`;
-}

@@ -3,14 +3,15 @@ import { clustersOf } from '../api/ledger/cluster-set.js';
 import type { Ledger, Liveness } from '../api/ledger/ledger.js';
 import { isStuckDeletion } from '../api/protocol/report.js';
 import { ROLLOUT_STATES } from '../api/source/rollout.js';
+import type { HubView } from '../fleet/fleet-state.js';
 import type { Clock } from '../runtime/clock.js';
 import type { HealthState, Watchdog } from '../runtime/health.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
 import { FleetStatus } from '../status/fleet-status.js';
-import { PLACEMENT_STATES, type PlacementState, resourceStatusesOf } from '../status/progress/resource-status.js';
+import { PLACEMENT_STATES, type PlacementState } from '../status/progress/placement-status.js';
+import { resourceStatusesOf } from '../status/progress/resource-status.js';
 import { readFailuresOf } from '../status/read/read-failures.js';
 import type { Hub, HubStep } from './hub.js';
-import type { HubView } from '../fleet/fleet-state.js';
 
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];

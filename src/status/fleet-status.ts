@@ -11,11 +11,11 @@ import { type ShareStatus, jobItem, shareStatus } from './features/jobs.js';
 import type { ReadFailure } from './read/read-failures.js';
 
 /**
- * The ledger and the reports, read together. Status is worked out here each time and stored nowhere, so a cluster that
- * has left cannot linger in it.
+ * Combines the ledger (what each cluster should run) with the agents' reports (what it does run). Aggregated status is
+ * computed on demand and never stored, so a cluster that has left the fleet cannot linger in it.
  */
 export class FleetStatus {
-  /** The members that have not left. */
+  /** The member clusters, without those that are leaving the fleet. */
   readonly clusters: ClusterSet;
   readonly #current: ReadonlyMap<string, Report>;
 
@@ -30,26 +30,32 @@ export class FleetStatus {
     this.#current = currentReports(ledger, reports);
   }
 
+  /** The cluster's report, unless it dates from an earlier membership of that cluster. */
   reportOf(cluster: string): Report | undefined {
     return this.#current.get(cluster);
   }
 
+  /** The Works of a binding that are on the work branches of clusters that are not leaving. */
   released(binding: Binding): ReleasedGroup[] {
     return restrictGroups(binding.released, this.clusters);
   }
 
-  /** What one cluster says of one Work. A word on an older Work, or from a silent cluster, is never passed off as news. */
+  /**
+   * The status of one Work on one cluster. A report about an older Work counts as not applied, and the health that a
+   * silent cluster last reported counts as unknown.
+   */
   itemOf(binding: Binding, group: ReleasedGroup, clusterName: string): ClusterItem {
     const entry = this.#current.get(clusterName)?.works.get(objectKeyOf(binding, group));
-    // A share's Work changes as the hub acknowledges its progress, which asks nothing new of the cluster.
+    // The hub rewrites the Work of a Job share to acknowledge its progress. That asks nothing new of the cluster, so a
+    // report on the same share is still current.
     const sameShare = entry?.share !== undefined && entry.share.id === group.work.work.share?.id;
     const isCurrent = entry !== undefined && (entry.work === group.work.id || sameShare);
-    const spot = this.readFailures.get(clusterName);
-    if (spot)
-      return { clusterName, applied: isCurrent && entry.applied, appliedMessage: spot.message, health: 'Unknown' };
+    const failure = this.readFailures.get(clusterName);
+    if (failure)
+      return { clusterName, applied: isCurrent && entry.applied, appliedMessage: failure.message, health: 'Unknown' };
     if (!isCurrent) {
       const refusal = this.reports.get(clusterName)?.refusal;
-      const appliedMessage = refusal ? `The agent refuses its work branch: ${refusal.message}` : 'Not applied yet';
+      const appliedMessage = refusal ? describeWorkRefusal(refusal) : 'Not applied yet';
       return { clusterName, applied: false, appliedMessage, health: 'Unknown' };
     }
     const { applied, message, reason, health, status } = entry;
@@ -59,7 +65,7 @@ export class FleetStatus {
     return { clusterName, applied, appliedMessage: message ?? reason, health, status };
   }
 
-  /** One item for each cluster that has the resource, by name. */
+  /** The status of a resource on each cluster that has it, sorted by cluster name. */
   items(binding: Binding): ClusterItem[] {
     const run = this.runOf(binding);
     if (run) return this.#jobItems(binding, run);
@@ -72,7 +78,9 @@ export class FleetStatus {
     return this.ledger.runs.get(binding?.run ?? '');
   }
 
-  /** Every share that a run has had. What was done on a cluster that has left still counts as done. */
+  /**
+   * The status of every share that a Job's run has had, including shares on clusters that have since left the fleet.
+   */
   shares(run: Run): ShareStatus[] {
     return run.shares.map((share) => {
       const entry = this.#current.get(share.cluster)?.works.get(shareKeyOf(run, share));
@@ -96,7 +104,10 @@ export class FleetStatus {
     });
   }
 
-  /** Whether the resource is wanted somewhere, and its clusters have applied just what is wanted. */
+  /**
+   * Karmada's FullyApplied condition: the resource is released to exactly its target clusters, no gate holds a change,
+   * and every cluster has applied it.
+   */
   isFullyApplied(binding: Binding, items = this.items(binding)): boolean {
     const waiting = clustersOf(binding.waits.filter(({ gate }) => gate !== 'Policy' && gate !== 'Eviction')).intersect(
       this.clusters,
@@ -109,4 +120,8 @@ export class FleetStatus {
       items.every(({ applied }) => applied)
     );
   }
+}
+
+export function describeWorkRefusal({ message }: NonNullable<Report['refusal']>): string {
+  return `The agent refuses its work branch: ${message}`;
 }

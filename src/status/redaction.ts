@@ -4,12 +4,12 @@ import type { Source } from '../api/source/source.js';
 import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../base/json.js';
 
 const HIDDEN = '(hidden)';
-/** Anything shorter turns up in ordinary words. */
+/** Secret values shorter than this are not removed from messages, because they would also match ordinary words. */
 const SHORTEST_SCRUBBED = 4;
 
 export const isSecret = (object: { apiVersion: string; kind: string }): boolean => groupKindOf(object) === 'Secret';
 
-/** A Secret with its keys but not its values. Anything else comes back as it is. */
+/** Replaces the values of a Secret with a placeholder, and keeps their keys. Other kinds are returned unchanged. */
 export function redactSecret(manifest: Manifest): Manifest {
   const data = objectAt(manifest, 'data');
   if (!isSecret(manifest) || !data) return manifest;
@@ -17,8 +17,8 @@ export function redactSecret(manifest: Manifest): Manifest {
 }
 
 /**
- * A Secret for a diff, with a mark on each value that differs from `earlier`. All is hidden but what is known to be
- * harmless: tools copy values into annotations, and a misspelt `stringData` holds them too.
+ * Hides a Secret's values for a diff, and marks each value that differs from `earlier`. Every field is hidden except
+ * those known to be harmless, because tools copy values into annotations, and a misspelt `stringData` holds values too.
  */
 export function maskSecretForDiff(manifest: Manifest, earlier?: Manifest): JsonObject {
   if (!isSecret(manifest)) return manifest;
@@ -43,7 +43,10 @@ export function maskSecretForDiff(manifest: Manifest, earlier?: Manifest): JsonO
   };
 }
 
-/** Every value of every Secret in these sources and ledgers, both encoded and not. The longest come first. */
+/**
+ * Every value of every Secret in these sources and ledgers, both in base64 and decoded. Longer values come first, so
+ * that a value that contains another is replaced whole.
+ */
 export function secretValues(sources: readonly Source[], ledgers: readonly Ledger[]): string[] {
   const secrets = [
     ...sources.flatMap(({ templates }) =>
@@ -58,7 +61,7 @@ export function secretValues(sources: readonly Source[], ledgers: readonly Ledge
   const values = secrets.flatMap(({ data, metadata }) =>
     Object.values(isObject(data) ? data : {})
       .flatMap((value) => (typeof value === 'string' ? [value, Buffer.from(value, 'base64').toString().trim()] : []))
-      // To blank out part of the Secret's own name would give the value away.
+      // Skip a value that is part of the Secret's own name: hiding that part of the name would reveal the value.
       .filter(
         (value) => value.length >= SHORTEST_SCRUBBED && !`${metadata.namespace}/${metadata.name}`.includes(value),
       ),
@@ -66,7 +69,10 @@ export function secretValues(sources: readonly Source[], ledgers: readonly Ledge
   return [...new Set(values)].sort((a, b) => b.length - a.length);
 }
 
-/** Our own messages quote no value, but a Lua rule's or an API server's may. This clears those that concern a Secret. */
+/**
+ * Removes the given values from every `message` field, at any depth, that concerns a Secret. gitmada's own messages
+ * never quote a Secret's value, but an error from a Lua rule or an API server may.
+ */
 export function withoutSecrets<Data>(data: Data, values: readonly string[]): Data {
   const visit = (value: unknown, inSecret: boolean): unknown => {
     if (Array.isArray(value)) return value.map((item) => visit(item, inSecret));

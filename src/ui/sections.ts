@@ -2,11 +2,11 @@ import { type SourceLocation, formatDiagnostic } from '../api/diagnostics.js';
 import { groupBy } from '../base/collections.js';
 import { formatAge } from '../base/duration.js';
 import type { Explanation } from '../review/explain/explanation.js';
-import { nameClusters } from '../review/plan/format/outline.js';
-import type { PastDecision } from '../status/history/decision-log.js';
-import { describeResources, overviewOf } from '../status/overview/overview.js';
-import { bySeverity } from '../status/progress/resource-status.js';
+import type { PastDecision } from '../status/history/describe-decision.js';
+import { overviewOf } from '../status/overview/overview.js';
+import { bySeverity } from '../status/progress/placement-status.js';
 import type { FleetObservation } from '../status/read/watcher.js';
+import { describeResources, nameClusters } from '../status/subjects.js';
 import type { PanelLine, PanelSection } from './protocol.js';
 
 /** A resource on a thousand clusters may stand in as many ways. */

@@ -1,9 +1,10 @@
 import { identityOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { ensure } from '../base/collections.js';
-import { describeResources, overviewOf } from '../status/overview/overview.js';
+import { overviewOf } from '../status/overview/overview.js';
 import { describeCounts, describeHeadline } from '../status/overview/text.js';
 import type { FleetObservation } from '../status/read/watcher.js';
+import { describeResources } from '../status/subjects.js';
 import type { GridSnapshot } from './protocol.js';
 
 const NOTICE_LIMIT = 40;

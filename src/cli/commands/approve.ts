@@ -2,8 +2,9 @@ import { type OptionalRepoFlags, SourceFolder } from '../../admin/source-folder.
 import { type ResourceRef, describeResource } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding } from '../../api/ledger/ledger.js';
+import { plural } from '../../base/words.js';
 import { preview } from '../../review/preview.js';
-import { plural, say } from '../output.js';
+import { say } from '../output.js';
 
 export interface ApproveFlags extends OptionalRepoFlags {
   readonly only?: readonly string[];

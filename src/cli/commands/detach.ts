@@ -8,12 +8,13 @@ import { Records } from '../../agent/records.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { FINALIZER, LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt, objectsAt, stringAt } from '../../base/json.js';
+import { plural } from '../../base/words.js';
 import type { KubeApi, LiveObject, ResourceType } from '../../kube/api.js';
 import { JOBS, LEASES, PODS } from '../../kube/builtin-types.js';
 import { connect } from '../../kube/client.js';
 import { hasStatus } from '../../kube/errors.js';
 import { systemClock as clock } from '../../runtime/clock.js';
-import { plural, say } from '../output.js';
+import { say } from '../output.js';
 
 export interface DetachFlags {
   readonly deployment?: string;

@@ -8,11 +8,12 @@ import { checkKeys, readKeyFiles } from '../../admin/doctor/keys.js';
 import { checkRbac, serverTime } from '../../admin/doctor/rbac.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { printable } from '../../base/table.js';
+import { plural } from '../../base/words.js';
 import { connect } from '../../kube/client.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { signingStore } from '../../state/trust.js';
 import { committerFrom } from '../committer-flags.js';
-import { plural, printData } from '../output.js';
+import { printData } from '../output.js';
 
 export async function doctor(flags: DoctorFlags): Promise<number> {
   const hubAgeKeys = flags.cluster === undefined ? process.env.SOPS_AGE_KEY_FILE || undefined : undefined;

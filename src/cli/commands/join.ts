@@ -11,9 +11,10 @@ import { messageOf } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { shellWord } from '../../base/shell.js';
 import { UsageError } from '../../base/usage-error.js';
+import { plural } from '../../base/words.js';
 import { LABEL_CASE } from '../../source/assemble/label-case.js';
 import { originUrlOf } from '../../source/files/work-tree.js';
-import { formatDiagnostics, plural, say } from '../output.js';
+import { formatDiagnostics, say } from '../output.js';
 
 export interface JoinFlags extends Omit<Site, 'name' | 'labels' | 'zones'> {
   readonly dir: string;

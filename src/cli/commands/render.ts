@@ -5,7 +5,9 @@ import { emptyLedger } from '../../decide/ledger/empty.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { FleetStatus } from '../../status/fleet-status.js';
-import { type ObjectView, bindingView, visibleBindings, workView } from '../../status/objects.js';
+import { bindingView, visibleBindings } from '../../status/objects/binding.js';
+import type { ObjectView } from '../../status/objects/object-view.js';
+import { workView } from '../../status/objects/work.js';
 import { formatDiagnostics, printData } from '../output.js';
 
 export async function renderCommand(dir: string, { output }: { output: string }): Promise<number> {

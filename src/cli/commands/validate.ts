@@ -1,7 +1,8 @@
 import { hasErrors } from '../../api/diagnostics.js';
+import { plural } from '../../base/words.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
-import { formatDiagnostics, plural, printData, say } from '../output.js';
+import { formatDiagnostics, printData, say } from '../output.js';
 
 export async function validate(dir: string, { output }: { output: string }): Promise<number> {
   const { usable, diagnostics } = await decideOffline(await readDirectory(dir), Date.now());

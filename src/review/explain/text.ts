@@ -1,7 +1,8 @@
 import { type SourceLocation, formatDiagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { formatTable, printable } from '../../base/table.js';
-import { nameClusters, rolloutEntry } from '../plan/format/outline.js';
+import { nameClusters } from '../../status/subjects.js';
+import { rolloutEntry } from '../plan/format/outline.js';
 import type { DivisionExplanation, Explanation } from './explanation.js';
 
 type Rows = readonly (readonly string[])[];

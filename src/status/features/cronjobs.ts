@@ -7,17 +7,19 @@ import { timestampOf } from '../../base/time.js';
 import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
 import { firesAfter } from '../../decide/features/cronjobs/skipped-ticks.js';
 import { cronSpecOf } from '../../decide/features/cronjobs/spec.js';
+import { cronClockWait } from '../clock-waits.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { cronClockWait } from '../overview/clock-waits.js';
 
 function activeJobs(key: ResourceKey, fleet: FleetStatus): FiredJob[] {
   const { crons, bindings } = fleet.ledger;
   return (crons.get(key)?.jobs ?? []).filter((job) => !fleet.runOf(bindings.get(firedKeyOf(job)))?.outcome);
 }
 
-/** Of a fleet CronJob, in the shape of a CronJob's own status. */
+/** The status of a CronJob that the hub fires, in the shape of a Kubernetes CronJob's `status`. */
 export function cronStatus(key: ResourceKey, fleet: FleetStatus): object {
   const { lastTick: highest, lastSuccess, skipped, jobs } = fleet.ledger.crons.get(key) ?? {};
+  // After the hub's clock was ahead and has been corrected, the highest tick on record is in the future. Show the tick
+  // of the newest Job instead.
   const lastTick = skipped?.some(({ state }) => state === 'Resumed') ? jobs?.at(-1)?.tick : highest;
   const active = activeJobs(key, fleet).map(({ variants }) => refOf(variants[0].manifest));
   return {
@@ -39,10 +41,10 @@ export function cronCells(cronJob: Manifest, status: object | undefined, now: nu
   };
 }
 
-/** A tick that is this old and has not fired is worth a word. */
+/** A tick that has still not fired after this long gets a message that says why. */
 const OVERDUE_MS = 30_000;
 
-/** Why a fleet CronJob's latest tick has no run, if it has none. */
+/** Explains why the hub has not started a Job for the CronJob's latest scheduled time. Empty if nothing is overdue. */
 export function cronMessage({ key, variants }: Template, fleet: FleetStatus, now: number): string {
   const state = fleet.ledger.crons.get(key);
   if (state?.since === undefined) return '';
@@ -57,5 +59,5 @@ export function cronMessage({ key, variants }: Template, fleet: FleetStatus, now
   const [running] = spec.concurrency === 'Forbid' ? activeJobs(key, fleet) : [];
   return running
     ? `${tick} waits for ${running.variants[0].manifest.metadata.name} to end`
-    : `${tick} has not fired. Is the hub running?`;
+    : `${tick} has not fired. Check that the hub is running`;
 }

@@ -1,4 +1,4 @@
-import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
+import { type Run, type Share, type ShareReport, isActive } from '../../api/protocol/jobs.js';
 import type { Health, WorkReport } from '../../api/protocol/report.js';
 import type { Condition } from '../../api/source/cluster.js';
 import { sum } from '../../base/collections.js';
@@ -6,8 +6,12 @@ import { type JsonObject, compareText, numberAt, stringAt } from '../../base/jso
 import { allocationsOf } from '../../decide/features/jobs/allocations.js';
 import { shareIdOf, shareNameOf } from '../../decide/features/jobs/identity.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
+import { type Cells, listCell } from '../get/cells.js';
 
-/** A share with its latest counts: the ledger's once it has ended, and its cluster's until then. */
+/**
+ * One cluster's share of a Job, with pod counts. The counts come from the cluster's report while the share is active,
+ * and from the ledger once it has ended.
+ */
 export interface ShareStatus extends Pick<
   Share,
   'cluster' | 'completions' | 'parallelism' | 'state' | 'withdraw' | 'startTime' | 'completionTime'
@@ -18,14 +22,16 @@ export interface ShareStatus extends Pick<
   readonly failed: number;
 }
 
-/** `entry` is what the share's cluster says about a Job of that name. What a silent cluster has done stays done, but nothing is known to run. */
+/**
+ * `entry` is the cluster's report on the share's Job. For a silent cluster, finished pods still count, but no pod is
+ * counted as active.
+ */
 export function shareStatus(run: Run, share: Share, entry: WorkReport | undefined, silent: boolean): ShareStatus {
   const { cluster, completions, parallelism, withdraw } = share;
-  const slot = isActive(share) && entry?.share?.id === shareIdOf(run, share) ? entry.share : undefined;
-  // A hub that runs from CI may not see the claim for a long time.
-  const state = slot?.uid === undefined ? share.state : 'Started';
-  const live = slot && entry?.status;
-  const counts = slot ?? share;
+  const reported = isActive(share) && entry?.share?.id === shareIdOf(run, share) ? entry.share : undefined;
+  // The agent's report shows that the Job exists, so the share has started. The ledger may not say so yet, since a hub
+  // that runs from CI reads reports rarely.
+  const state = reported?.uid === undefined ? share.state : 'Started';
   return {
     cluster,
     name: shareNameOf(run, share) ?? run.resource.name,
@@ -33,46 +39,72 @@ export function shareStatus(run: Run, share: Share, entry: WorkReport | undefine
     parallelism,
     state,
     withdraw,
-    active: silent ? 0 : (numberAt(live, 'active') ?? 0),
-    succeeded: Math.max(counts.succeeded ?? 0, numberAt(live, 'succeeded') ?? 0),
-    failed: counts.failed ?? 0,
-    startTime: counts.startTime ?? stringAt(live, 'startTime'),
-    completionTime: counts.completionTime,
+    ...podCounts(reported ?? share, reported && entry?.status, silent),
   };
 }
 
-const ENDINGS: Record<NonNullable<Run['outcome']>, Condition> = {
+/** `recorded` is what the agent or the ledger has stored for the share, and `live` is the `status` of its Job. */
+function podCounts(
+  recorded: Share | ShareReport,
+  live: JsonObject | undefined,
+  silent: boolean,
+): Pick<ShareStatus, 'active' | 'succeeded' | 'failed' | 'startTime' | 'completionTime'> {
+  return {
+    active: silent ? 0 : (numberAt(live, 'active') ?? 0),
+    succeeded: Math.max(recorded.succeeded ?? 0, numberAt(live, 'succeeded') ?? 0),
+    failed: recorded.failed ?? 0,
+    startTime: recorded.startTime ?? stringAt(live, 'startTime'),
+    completionTime: recorded.completionTime,
+  };
+}
+
+const OUTCOME_CONDITIONS: Record<NonNullable<Run['outcome']>, Condition> = {
   Complete: { type: 'Complete', status: 'True', reason: 'Completed' },
-  Failed: { type: 'Failed', status: 'True', reason: 'JobFailed', message: 'It failed in at least one cluster' },
-  Lost: { type: 'Lost', status: 'True', reason: 'ShareLost', message: 'Nobody can say how far one of its shares got' },
-  Expired: { type: 'Failed', status: 'True', reason: 'NotStartedInTime', message: 'Its time to start passed' },
-  Cancelled: { type: 'Failed', status: 'True', reason: 'Cancelled', message: 'It was deleted before it finished' },
+  Failed: { type: 'Failed', status: 'True', reason: 'JobFailed', message: 'The Job failed in at least one cluster' },
+  Lost: {
+    type: 'Lost',
+    status: 'True',
+    reason: 'ShareLost',
+    message: 'A share of the Job was lost, so how much of that share ran is unknown',
+  },
+  Expired: {
+    type: 'Failed',
+    status: 'True',
+    reason: 'NotStartedInTime',
+    message: 'The Job did not start before its deadline',
+  },
+  Cancelled: { type: 'Failed', status: 'True', reason: 'Cancelled', message: 'The Job was deleted before it finished' },
 };
 
-/** In the shape of a Job's own status. */
+/** Sums shares into the shape of a Kubernetes Job's `status`. */
 export function jobStatus(shares: readonly ShareStatus[], outcome: Run['outcome']): JsonObject {
   const times = (field: 'startTime' | 'completionTime'): string[] =>
     shares.flatMap((share) => share[field] ?? []).sort(compareText);
   const failing = outcome === undefined && shares.some(({ state }) => state === 'Failed');
-  const ending = failing ? ENDINGS.Failed : outcome && ENDINGS[outcome];
+  const condition = failing ? OUTCOME_CONDITIONS.Failed : outcome && OUTCOME_CONDITIONS[outcome];
   return {
     active: sum(shares.map(({ active }) => active)),
     succeeded: sum(shares.map(({ succeeded }) => succeeded)),
     failed: sum(shares.map(({ failed }) => failed)),
     startTime: times('startTime')[0],
     completionTime: outcome === 'Complete' ? times('completionTime').at(-1) : undefined,
-    conditions: ending ? [{ ...ending }] : [],
+    conditions: condition ? [{ ...condition }] : [],
   };
 }
 
-/** How many completions the run is for, over all its copies. */
+/**
+ * The total number of completions that a run needs. If the Job is duplicated rather than divided, every copy counts.
+ */
 export function completionsOf(run: Run): number {
   if (run.divided) return run.completions;
-  const begun = allocationsOf(run).map(({ shares }) => shares[0]?.completions ?? 0);
-  return sum(begun) + Math.max(0, run.copies - begun.length) * run.completions;
+  const started = allocationsOf(run).map(({ shares }) => shares[0]?.completions ?? 0);
+  return sum(started) + Math.max(0, run.copies - started.length) * run.completions;
 }
 
-/** One cluster's shares as one item. A share that has ended needs no further word from its agent. */
+/**
+ * Combines all the shares on one cluster into one status item. `pending` is the status of the Work of a share that is
+ * still open. Without one, the item counts as applied, since ended shares need no further report.
+ */
 export function jobItem(
   clusterName: string,
   shares: readonly ShareStatus[],
@@ -85,6 +117,21 @@ export function jobItem(
     : (['Failed', 'Lost', 'Expired', 'Complete'] as const).find((each) => states.has(each));
   const bad = states.has('Failed') || states.has('Lost') || states.has('Expired');
   const health: Health = bad ? 'Unhealthy' : outcome === 'Complete' ? 'Healthy' : 'Unknown';
-  const appliedMessage = pending?.appliedMessage ?? (outcome && ENDINGS[outcome].message);
+  const appliedMessage = pending?.appliedMessage ?? (outcome && OUTCOME_CONDITIONS[outcome].message);
   return { clusterName, applied: pending?.applied ?? true, appliedMessage, health, status: jobStatus(shares, outcome) };
+}
+
+/** The columns of `gitmada get jobs`. */
+export function jobCells(run: Run, shares: readonly ShareStatus[]): Cells {
+  return {
+    STATUS: run.outcome ?? (shares.some(({ state }) => state === 'Started') ? 'Running' : 'Waiting'),
+    COMPLETIONS: `${sum(shares.map(({ succeeded }) => succeeded))}/${completionsOf(run)}`,
+    SHARES: listCell(shares.map(describeShare), ', '),
+  };
+}
+
+function describeShare({ cluster, succeeded, completions, state, withdraw }: ShareStatus): string {
+  const counts = `${cluster || '?'} ${succeeded}/${completions}`;
+  if (state === 'Complete') return counts;
+  return `${counts} ${withdraw && ['Published', 'Started'].includes(state) ? 'Withdrawing' : state}`;
 }

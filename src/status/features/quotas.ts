@@ -3,9 +3,12 @@ import { type Amounts, formatAmounts, parseQuantity } from '../../api/kubernetes
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import type { ResourceList } from '../../api/source/cluster.js';
 import { objectAt } from '../../base/json.js';
-import type { ListingContext, ListRow } from '../get/listing.js';
+import type { ListRow, ListingContext } from '../get/row.js';
 
-/** Each FederatedResourceQuota, with the usage that its clusters report. One that is silent or behind adds nothing. */
+/**
+ * The rows of `gitmada get federatedresourcequotas`, with the usage that the clusters report. A cluster that is silent,
+ * or has not applied the current quota, is left out of the totals.
+ */
 export function quotaRows({ source, fleet, cluster: only }: ListingContext): ListRow[] {
   return source.quotas.flatMap(({ namespace, name, labels, annotations, overall, assignments }) => {
     if (only !== undefined && !assignments.some(({ clusterName }) => clusterName === only)) return [];

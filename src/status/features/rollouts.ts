@@ -2,12 +2,12 @@ import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import type { RolloutRecord } from '../../api/source/rollout.js';
-import type { ListingContext, ListRow } from '../get/listing.js';
+import type { ListRow, ListingContext } from '../get/row.js';
 
 export interface RolloutSummary extends Pick<RolloutRecord, 'name' | 'state'> {
-  /** Such as `canary (1 of 3)`. Empty once it is complete. */
+  /** The current stage, such as `canary (1 of 3)`. Empty once the Rollout is complete. */
   readonly stage: string;
-  /** What it waits for. */
+  /** What the Rollout is waiting for, or why it halted. */
   readonly message: string;
 }
 
@@ -20,7 +20,11 @@ export function summarizeRollouts({ rollouts }: Pick<Ledger, 'rollouts'>): Rollo
   }));
 }
 
-/** Each Rollout, with how far it has come. */
+export function describeRollout({ name, state, stage, message }: RolloutSummary): string {
+  return `Rollout ${name}: ${state}${stage === '' ? '' : ` at stage ${stage}`}${message ? `. ${message}` : ''}`;
+}
+
+/** The rows of `gitmada get rollouts`. */
 export function rolloutRows({ source, fleet }: ListingContext): ListRow[] {
   return source.rollouts.flatMap(({ name, resourceSelectors, stages, progressDeadlineMs, location }) => {
     const record = fleet.ledger.rollouts.get(name);

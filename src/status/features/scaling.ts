@@ -2,13 +2,16 @@ import { keyOf } from '../../api/kubernetes/identity.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { parseCron } from '../../base/cron/schedule.js';
 import { timestampOf } from '../../base/time.js';
-import type { ListingContext, ListRow } from '../get/listing.js';
+import type { ListRow, ListingContext } from '../get/row.js';
 
-/** Each CronFederatedHPA. Of its firings the ledger keeps only the one that stands, so that is all its history. */
+/**
+ * The rows of `gitmada get cronfederatedhpas`. The ledger records only the latest rule that fired, so the execution
+ * history has at most one entry.
+ */
 export function scalerRows({ source, fleet, now }: ListingContext): ListRow[] {
   return source.scalers.map(({ namespace, name, target, rules, location }) => {
     const fired = fleet.ledger.scales.get(keyOf(target))?.fired;
-    const standing = rules.find((rule) => fired?.rule === `${name}/${rule.name}`);
+    const lastFired = rules.find((rule) => fired?.rule === `${name}/${rule.name}`);
     const ticks = rules.map((rule) => ({
       rule,
       at: rule.suspend ? undefined : parseCron(rule.schedule, rule.timeZone).next(now),
@@ -18,7 +21,7 @@ export function scalerRows({ source, fleet, now }: ListingContext): ListRow[] {
       ruleName: rule.name,
       nextExecutionTime: at === undefined ? undefined : timestampOf(at),
       successfulExecutions:
-        fired && rule === standing
+        fired && rule === lastFired
           ? [{ scheduleTime: timestampOf(fired.at), appliedReplicas: fired.replicas }]
           : undefined,
     }));
@@ -34,7 +37,7 @@ export function scalerRows({ source, fleet, now }: ListingContext): ListRow[] {
         NAMESPACE: namespace,
         NAME: name,
         TARGET: `${target.kind}/${target.name}`,
-        LAST: fired && standing ? `${standing.name}: ${fired.replicas} at ${timestampOf(fired.at)}` : '',
+        LAST: fired && lastFired ? `${lastFired.name}: ${fired.replicas} at ${timestampOf(fired.at)}` : '',
         NEXT: next?.at === undefined ? '' : `${next.rule.name}: ${next.rule.targetReplicas} at ${timestampOf(next.at)}`,
       },
       wide: { FILE: `${location.file}:${location.line}` },

@@ -1,7 +1,7 @@
 import { describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { formatAge } from '../../base/duration.js';
-import type { ListingContext, ListRow } from './listing.js';
+import type { ListRow, ListingContext } from './row.js';
 
 interface PendingDeletion {
   readonly resource: { readonly kind: string; readonly namespace?: string; readonly name: string };
@@ -13,23 +13,26 @@ interface PendingDeletion {
 }
 
 const DELETION_GATES: readonly string[] = ['HeldDeletion', 'InUse', 'Preservation'];
-const LAST_WORD = 'The cluster has stopped reporting, and this was its last word.';
+const FROM_LAST_REPORT = 'The cluster has stopped reporting, so this is from its last report.';
 
-/** What should be gone and is not: held by the hub, or stuck in a cluster. Clusters that are leaving are included. */
+/**
+ * Objects that should be gone but still exist, because a gate holds the deletion or the cluster has not finished it.
+ * Clusters that are leaving the fleet are included.
+ */
 export function pendingDeletions({ fleet }: Pick<ListingContext, 'fleet'>): PendingDeletion[] {
   const held = [...fleet.ledger.bindings.values()].flatMap(({ resource, waits }) =>
     waits
       .filter(({ gate }) => DELETION_GATES.includes(gate))
       .map(({ clusters, reason, message }) => ({ resource, clusters: clusters.names, reason, message })),
   );
-  const stuck = [...fleet.ledger.members].flatMap(([cluster, { liveness }]) =>
+  const reported = [...fleet.ledger.members].flatMap(([cluster, { liveness }]) =>
     (fleet.reportOf(cluster)?.deletions ?? []).map(({ key, ...rest }) => {
       const { kind, namespace, name } = identityOf(key);
-      const message = liveness === 'Silent' ? [LAST_WORD, rest.message].filter(Boolean).join(' ') : rest.message;
+      const message = liveness === 'Silent' ? [FROM_LAST_REPORT, rest.message].filter(Boolean).join(' ') : rest.message;
       return { ...rest, message, resource: { kind, namespace: namespace || undefined, name }, clusters: [cluster] };
     }),
   );
-  return [...held, ...stuck];
+  return [...held, ...reported];
 }
 
 export function deletionRows(context: ListingContext): ListRow[] {

@@ -1,4 +1,4 @@
-import { groupOf } from '../../api/kubernetes/identity.js';
+import { type Manifest, groupOf } from '../../api/kubernetes/identity.js';
 import type { Source } from '../../api/source/source.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { didYouMean } from '../../base/suggest.js';
@@ -9,6 +9,34 @@ export interface GroupKind {
   readonly kind: string;
 }
 
+/** The lists of `gitmada get` that are not plain resources from the source, each with its other names. */
+const LIST_ALIASES = {
+  clusters: ['cluster'],
+  bindings: ['binding'],
+  resourcebindings: ['resourcebinding', 'rb'],
+  clusterresourcebindings: ['clusterresourcebinding', 'crb'],
+  works: ['work', 'wk'],
+  deletions: ['deletion'],
+  federatedresourcequotas: ['federatedresourcequota', 'frq'],
+  charts: ['chart'],
+  rollouts: ['rollout'],
+  cronfederatedhpas: ['cronfederatedhpa', 'cronfhpa'],
+};
+export type ListName = keyof typeof LIST_ALIASES;
+
+const LIST_NAMES = Object.keys(LIST_ALIASES) as ListName[];
+export const LIST_WORDS = LIST_NAMES.flatMap((list) => [list, ...LIST_ALIASES[list]]);
+
+export function resolveList(word: string): ListName | undefined {
+  return LIST_NAMES.find((list) => [list, ...LIST_ALIASES[list]].includes(word.toLowerCase()));
+}
+
+/** The words that a shell offers after `gitmada get`: each list, and the plural of each built-in kind. */
+export function completionWords(): string[] {
+  return [...new Set([...LIST_NAMES, ...BUILT_IN_KINDS.map(({ kind }) => pluralName(kind))])];
+}
+
+/** kubectl's short names, with spaces between them. */
 const SHORT_NAMES: Partial<Record<string, string>> = {
   ConfigMap: 'cm',
   CronJob: 'cj',
@@ -33,57 +61,61 @@ const SHORT_NAMES: Partial<Record<string, string>> = {
   StorageClass: 'sc',
 };
 
-function usualNames(kind: string): string[] {
+function pluralName(kind: string): string {
   const singular = kind.toLowerCase();
-  const plural = /[^aeiou]y$/.test(singular)
-    ? `${singular.slice(0, -1)}ies`
-    : singular + (/(s|x|ch|sh)$/.test(singular) ? 'es' : 's');
-  return [singular, plural];
+  if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
+  return singular + (/(s|x|ch|sh)$/.test(singular) ? 'es' : 's');
 }
 
-/** The kind that a word on the command line names, as kubectl would take it: `deploy`, `Deployment`, `deployments.apps`. */
-export function resolveKind(
-  word: string,
-  { templates }: Pick<Source, 'templates'>,
-  otherWords: readonly string[] = [],
-): GroupKind {
-  const known = new Map<string, GroupKind & { names: string[]; used: boolean }>();
+interface KnownKind extends GroupKind {
+  /** Every word that may stand for the kind on the command line. */
+  readonly names: readonly string[];
+  /** The source has a resource of this kind. */
+  readonly used: boolean;
+}
+
+/** The built-in kinds, the kinds of the source's resources, and the kinds that its CRDs define. */
+function knownKinds({ templates }: Pick<Source, 'templates'>): KnownKind[] {
+  const known = new Map<string, KnownKind>();
   const add = ({ group, kind }: GroupKind, used: boolean, names: string[] = []): void => {
-    const before = known.get(`${kind}.${group}`);
-    known.set(`${kind}.${group}`, {
-      group,
-      kind,
-      used: used || (before?.used ?? false),
-      names: [...(before?.names ?? usualNames(kind)), ...names],
-    });
+    const before = known.get(`${kind}.${group}`) ?? { used: false, names: [kind.toLowerCase(), pluralName(kind)] };
+    known.set(`${kind}.${group}`, { group, kind, used: used || before.used, names: [...before.names, ...names] });
   };
   for (const builtIn of BUILT_IN_KINDS) add(builtIn, false, SHORT_NAMES[builtIn.kind]?.split(' '));
-  for (const { variants } of templates.values()) {
-    const { manifest } = variants[0];
+  for (const template of templates.values()) {
+    const { manifest } = template.variants[0];
     add({ group: groupOf(manifest.apiVersion), kind: manifest.kind }, true);
     const defined = definedKind(manifest);
-    const names = [
-      stringAt(manifest, 'spec', 'names', 'plural'),
-      valueAt(manifest, 'spec', 'names', 'shortNames'),
-    ].flat();
-    if (defined)
-      add(
-        defined,
-        false,
-        names.filter((name) => typeof name === 'string'),
-      );
+    if (defined) add(defined, false, namesInCrd(manifest));
   }
+  return [...known.values()];
+}
 
+function namesInCrd(crd: Manifest): string[] {
+  const names = [stringAt(crd, 'spec', 'names', 'plural'), valueAt(crd, 'spec', 'names', 'shortNames')];
+  return names.flat().filter((name) => typeof name === 'string');
+}
+
+/**
+ * Finds the kind that a word on the command line names, as kubectl does: `deploy`, `Deployment` or `deployments.apps`.
+ * `otherWords` are further candidates for the suggestion after a typo.
+ */
+export function resolveKind(
+  word: string,
+  source: Pick<Source, 'templates'>,
+  otherWords: readonly string[] = [],
+): GroupKind {
+  const known = knownKinds(source);
   const [name = '', ...rest] = word.toLowerCase().split('.');
-  const named = [...known.values()].filter(
+  const named = known.filter(
     ({ names, group }) => names.includes(name) && (rest.length === 0 || rest.join('.') === group),
   );
   const [match, other] = named.some(({ used }) => used) ? named.filter(({ used }) => used) : named;
   if (!match) {
-    const words = [...otherWords, ...[...known.values()].flatMap(({ names }) => names)];
+    const words = [...otherWords, ...known.flatMap(({ names }) => names)];
     throw new Error(`The source has no kind called "${word}".${didYouMean(name, words)}`);
   }
   if (other?.used && match.group !== '')
-    throw new Error(`"${word}" is in several groups. Write ${name}.${match.group} or ${name}.${other.group}.`);
+    throw new Error(`"${word}" is in several API groups. Write ${name}.${match.group} or ${name}.${other.group}.`);
   return match;
 }

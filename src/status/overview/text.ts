@@ -1,12 +1,16 @@
-import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { groupBy } from '../../base/collections.js';
 import { formatAge } from '../../base/duration.js';
 import { formatTable, printable } from '../../base/table.js';
+import { shortCommit } from '../../base/words.js';
+import { describeRollout } from '../features/rollouts.js';
 import type { CommitProgress } from '../progress/progress.js';
-import { type ClusterSummary, type Concern, type Overview, describeResources, shortCommit } from './overview.js';
+import { describeResources, nameClusters } from '../subjects.js';
+import type { ClusterSummary } from './clusters.js';
+import type { Concern } from './concerns.js';
+import type { Overview } from './overview.js';
 
 const LINES_PER_STATE = 8;
-/** A larger fleet's clusters are shown in groups. */
+/** Up to this many clusters get a line each. In a larger fleet, clusters in the same state share a line. */
 const CLUSTER_LINES = 20;
 
 export function describeCounts({
@@ -14,10 +18,6 @@ export function describeCounts({
   clusters: { total, done, silent },
 }: CommitProgress): string {
   return `${applied}/${wanted} applied, ${healthy}/${wanted} healthy, ${done}/${total} clusters done${silent > 0 ? `, ${silent} silent` : ''}`;
-}
-
-export function describeRollout({ name, state, stage, message }: Overview['rollouts'][number]): string {
-  return `Rollout ${name}: ${state}${stage === '' ? '' : ` at stage ${stage}`}${message ? `. ${message}` : ''}`;
 }
 
 function verdictOf({ failed, healthy, applied }: CommitProgress): string {
@@ -54,7 +54,7 @@ export function formatOverview(overview: Overview, all: boolean): string {
 
 function describeConcern({ resources, clusters, message }: Concern, all: boolean): string {
   const what = all ? resources.map((key) => describeResources([key])).join(', ') : describeResources(resources);
-  const where = all ? clusters.join(', ') : ClusterSet.of(clusters).toString();
+  const where = all ? clusters.join(', ') : nameClusters(clusters);
   const subject = [what, where].filter(Boolean).join(' on ');
   return subject ? `${subject}: ${message}` : message;
 }
@@ -77,7 +77,7 @@ function clusterGroups(clusters: readonly ClusterSummary[], now: number): string
       list[0]?.state ?? '',
       String(list.length),
       describeAges(list, now),
-      ClusterSet.of(list.map(({ name }) => name)).toString(),
+      nameClusters(list.map(({ name }) => name)),
     ]),
   ]);
 }

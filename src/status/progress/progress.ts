@@ -1,49 +1,55 @@
 import { formatDiagnostic } from '../../api/diagnostics.js';
-import { describeResource, identityOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { sum } from '../../base/collections.js';
 import type { FleetStatus } from '../fleet-status.js';
-import {
-  type ResourceStatus,
-  type StatusGroup,
-  bySeverity,
-  silentClusters,
-  resourceStatusesOf,
-} from './resource-status.js';
+import { type StatusGroup, bySeverity } from './placement-status.js';
+import { type ResourceStatus, resourceStatusesOf, silentClusters } from './resource-status.js';
 
-/** How far the fleet has got with one source commit. */
+/**
+ * How far the fleet has got in applying one source commit. `gitmada status` prints this as JSON, so fields must not
+ * change.
+ */
 export interface CommitProgress {
   readonly commit?: string;
-  /** A placement is one resource on one cluster. A deletion still to come counts as one, and so does what has no cluster. */
+  /**
+   * A placement is one resource on one cluster. A pending deletion counts as one too, and so does a resource that
+   * cannot be scheduled anywhere.
+   */
   readonly placements: {
     readonly wanted: number;
     readonly applied: number;
     readonly healthy: number;
     readonly failed: number;
   };
-  /** A cluster is done when it reports, and all that it should run is healthy. */
+  /** A cluster is done when it is reporting and every resource on it is healthy. */
   readonly clusters: { readonly total: number; readonly done: number; readonly silent: number };
-  /** Nothing is held, waiting or still to be applied. A Job that then failed was applied all the same. */
+  /** Every placement is applied. A Job that was created and then failed counts as applied. */
   readonly applied: boolean;
   readonly healthy: boolean;
   /** A placement has failed, or a Rollout or a Chart has halted. */
   readonly failed: boolean;
-  /** Only another commit can mend the failure. Agents try a failed apply again. */
+  /** Only a new commit can fix the failure. False for a failed apply, which the agent retries. */
   readonly final: boolean;
-  /** One line: the worst thing in the way, or that nothing is. It holds users' text. */
+  /**
+   * One line that describes the worst problem, or says that there is none. It may quote text from manifests and API
+   * servers, so escape it for display.
+   */
   readonly reason: string;
 }
 
+type ResourceGroup = StatusGroup & { readonly key: ResourceKey };
+
 export interface ProgressScope {
-  /** Only these clusters count. */
+  /** Count only these clusters. Default: all. */
   readonly clusters?: ClusterSet;
   readonly silent?: ClusterSet;
   readonly statuses?: readonly ResourceStatus[];
 }
 
-/** For the newest commit that the hub has seen: the one that it refuses, if any, and else the one that it decided from. */
+/** The progress of the newest commit that the hub has seen. If the hub refused that commit, it has failed. */
 export function progressOf(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
   const { refused } = fleet.ledger;
   const progress = progressOfDecided(fleet, scope);
@@ -64,15 +70,15 @@ export function describeSourceRefusal({ diagnostics: [first, ...others] }: NonNu
   return oneLine(`The hub refuses the source${first ? `: ${formatDiagnostic(first)}` : ''}${more}`);
 }
 
-/** For the commit that the hub decided from, whatever it thinks of a newer one. */
+/** The progress of the last commit that the hub accepted, even if it has refused a newer one. */
 export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
   const {
     clusters = fleet.clusters,
     silent = silentClusters(fleet),
-    statuses: standings = resourceStatusesOf(fleet, silent),
+    statuses = resourceStatusesOf(fleet, silent),
   } = scope;
-  const groups = standings
-    // What a CronJob fires belongs to no commit.
+  const groups = statuses
+    // A Job that a CronJob fired is not part of any commit, so it must not keep the commit pending or fail it.
     .filter(({ binding }) => binding?.firedBy === undefined)
     .flatMap(({ key, groups }) =>
       groups.flatMap((group) => {
@@ -93,7 +99,7 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
     (a, b) =>
       Number(b.final ?? false) - Number(a.final ?? false) || bySeverity(a, b) || b.clusters.size - a.clusters.size,
   );
-  const halt = haltOf(fleet.ledger, open);
+  const halt = describeHalt(fleet.ledger, open);
   const final = halt !== undefined || (worst?.final ?? false);
   return {
     commit: fleet.ledger.source?.commit,
@@ -107,28 +113,39 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
     healthy: !worst,
     failed: final || placements.failed > 0,
     final,
-    reason: worst
-      ? oneLine(halt !== undefined && !(worst.final && worst.state === 'Failed') ? halt : describeGroup(worst))
-      : 'Everything is applied and healthy',
+    reason: describeWorst(worst, halt),
   };
 }
 
-/** In its last stage a halted Rollout holds nothing back, so the clusters that it has reached count too. */
-function haltOf({ rollouts }: Ledger, open: readonly StatusGroup[]): string | undefined {
-  const unwell = clustersOf(open);
+function describeWorst(worst: ResourceGroup | undefined, halt: string | undefined): string {
+  if (!worst) return 'Everything is applied and healthy';
+  // A permanent failure of a resource is the likely cause of a halt, and so says more than the halt does.
+  const isPermanentFailure = worst.final && worst.state === 'Failed';
+  return oneLine(halt === undefined || isPermanentFailure ? describeGroup(worst) : halt);
+}
+
+/**
+ * Describes a halted Rollout that affects these groups: it holds a change back, or a cluster that it has updated is not
+ * healthy. The second case matters in the last stage, where nothing is left to hold back.
+ */
+function describeHalt({ rollouts }: Ledger, open: readonly StatusGroup[]): string | undefined {
+  const notHealthy = clustersOf(open);
   const halted = [...rollouts.values()].find(
     ({ state, admitted }) =>
       state === 'Halted' &&
-      (clustersOf(admitted).intersect(unwell).size > 0 || open.some(({ reason }) => reason === 'Halted')),
+      (clustersOf(admitted).intersect(notHealthy).size > 0 || open.some(({ reason }) => reason === 'Halted')),
   );
   return halted && `Rollout ${halted.name} is halted at stage ${halted.stageName}. ${halted.message}`;
 }
 
-function describeGroup({ key, clusters, reason, message }: StatusGroup & { key: string }): string {
+function describeGroup({ key, clusters, reason, message }: ResourceGroup): string {
   const where = clusters.size > 0 ? ` on ${clusters.toString()}` : '';
-  // It fails every later commit too, whose author may know nothing of it.
-  const mend = reason === 'JobFailed' ? `. Remove it, or change its ${ANNOTATIONS.run}` : '';
-  return `${describeResource(identityOf(key))}${where}: ${mend ? message.replace(/\.$/, '') : message}${mend}`;
+  // A failed Job also fails every later commit, whose author may not know the Job. So say how to clear the failure.
+  const text =
+    reason === 'JobFailed'
+      ? `${message.replace(/\.$/, '')}. Remove the Job, or change its ${ANNOTATIONS.run}`
+      : message;
+  return `${describeResource(identityOf(key))}${where}: ${text}`;
 }
 
 const oneLine = (text: string): string => text.replace(/\s+/g, ' ');

@@ -7,11 +7,15 @@ import { readFailuresOf } from './read-failures.js';
 
 export interface LiveFleet extends PinnedSource {
   readonly fleet: FleetStatus;
+  /** When each cluster's last heartbeat was committed, by that cluster's clock. */
   readonly heartbeats: ReadonlyMap<string, number>;
   readonly state: FleetState;
 }
 
-/** The fleet as the hub last decided it, with the source that it decided from. It needs only read access. */
+/**
+ * Reads the ledger, the clusters' reports, and the source commit that the hub last decided from. Needs only read access
+ * to the repository.
+ */
 export async function readFleet(reader: FleetReader, signal?: AbortSignal): Promise<LiveFleet> {
   const state = await reader.read([HEARTBEAT_REFS], signal);
   const { ledger, ledgerError, reports } = state;
@@ -23,7 +27,9 @@ export async function readFleet(reader: FleetReader, signal?: AbortSignal): Prom
       .filter(({ severity }) => severity === 'error')
       .slice(0, 3)
       .map(formatDiagnostic);
-    const guess = diagnostics.some(({ transient }) => transient) ? '' : ' Is the hub newer?';
+    const guess = diagnostics.some(({ transient }) => transient)
+      ? ''
+      : ' If the hub runs a newer version, upgrade this one.';
     throw new Error(`This gitmada cannot read the source that the hub uses.${guess}\n${why.join('\n')}`);
   }
   const heartbeats = [...state.heartbeats].flatMap(([cluster, { time }]) =>

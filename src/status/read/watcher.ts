@@ -2,27 +2,31 @@ import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { LEDGER_REF, STATUS_REFS, statusRef } from '../../state/refs.js';
-import { type ResourceStatus, silentClusters, resourceStatusesOf } from '../progress/resource-status.js';
+import { type ResourceStatus, resourceStatusesOf, silentClusters } from '../progress/resource-status.js';
 import { type LiveFleet, readFleet } from './read-fleet.js';
 
-/** One look at the fleet, with all that `status`, `wait` and the dashboard show. */
+/** The fleet at one moment, with everything that `status`, `wait` and the dashboard show. */
 export interface FleetObservation extends LiveFleet {
   readonly now: number;
   readonly branch: string;
-  /** Of the source branch. */
+  /** The newest commit of the source branch. */
   readonly tip?: Oid;
   readonly ledgerCommit?: Oid;
   readonly decidedAt?: number;
-  /** Each cluster's last report or heartbeat, by its own clock. */
+  /** When each cluster last reported or sent a heartbeat, by that cluster's clock. */
   readonly lastHeard: ReadonlyMap<string, number>;
+  /** Clusters whose reports are not trusted: see `silentClusters`. */
   readonly silent: ClusterSet;
   readonly statuses: readonly ResourceStatus[];
 }
 
-/** Allows for clocks that differ a little. */
+/** Extra time before a heartbeat counts as overdue, because the cluster's clock and this machine's may differ. */
 export const HEARTBEAT_GRACE_MS = 300_000;
 
-/** Only a running hub marks a cluster silent, so readers judge the heartbeats too. */
+/**
+ * Clusters that the ledger lists as reporting, but whose last heartbeat is too old. Only a running hub marks a cluster
+ * as silent, so without this check a stopped hub would leave dead clusters looking healthy.
+ */
 export function overdueClusters(
   { fleet, heartbeats }: Pick<LiveFleet, 'fleet' | 'heartbeats'>,
   now: number,
@@ -36,9 +40,12 @@ export function overdueClusters(
   });
 }
 
-/** Looks at a fleet again and again. While only heartbeats change, the reports are not folded anew. */
+/**
+ * Reads a fleet repeatedly. The status of each resource is recomputed only when the ledger, a report or the set of
+ * silent clusters has changed, and not for every heartbeat.
+ */
 export class FleetWatcher {
-  #folded?: { readonly inputs: string; readonly standings: readonly ResourceStatus[] };
+  #cached?: { readonly inputs: string; readonly statuses: readonly ResourceStatus[] };
 
   constructor(
     readonly reader: FleetReader,
@@ -49,19 +56,20 @@ export class FleetWatcher {
   async observe(signal?: AbortSignal): Promise<FleetObservation> {
     const { reader, branch } = this;
     const live = await readFleet(reader, signal);
-    // Listed after the ledger, so that it is never older than what the hub has seen.
+    // List the source branch after reading the ledger. In the other order, the ledger could be for a commit newer than
+    // `tip`.
     const sourceRef = `refs/heads/${branch}`;
     const tip = (await reader.remote.listRefs([sourceRef], signal)).get(sourceRef);
     const { fleet, heartbeats, state } = live;
     const now = this.now();
     const timeOf = (commit: Oid | undefined): number | undefined =>
       commit !== undefined && reader.store.hasWholeCommit(commit) ? reader.store.readCommit(commit).time : undefined;
-    const heard = new Map<string, number>();
+    const lastHeard = new Map<string, number>();
     for (const name of fleet.ledger.members.keys()) {
       const time = Math.max(heartbeats.get(name) ?? 0, timeOf(state.refs.get(statusRef(name))) ?? 0);
-      if (time > 0) heard.set(name, time);
+      if (time > 0) lastHeard.set(name, time);
     }
-    const silent = silentClusters(fleet, overdueClusters({ fleet, heartbeats: heard }, now));
+    const silent = silentClusters(fleet, overdueClusters({ fleet, heartbeats: lastHeard }, now));
     const ledgerCommit = state.refs.get(LEDGER_REF);
     const inputs = [
       ledgerCommit,
@@ -69,8 +77,8 @@ export class FleetWatcher {
       JSON.stringify([...fleet.readFailures]),
       ...[...state.refs].filter(([ref]) => ref.startsWith(STATUS_REFS)),
     ].join();
-    if (this.#folded?.inputs !== inputs) this.#folded = { inputs, standings: resourceStatusesOf(fleet, silent) };
-    const { standings } = this.#folded;
+    if (this.#cached?.inputs !== inputs) this.#cached = { inputs, statuses: resourceStatusesOf(fleet, silent) };
+    const { statuses } = this.#cached;
     return {
       ...live,
       now,
@@ -78,9 +86,9 @@ export class FleetWatcher {
       tip,
       ledgerCommit,
       decidedAt: timeOf(ledgerCommit),
-      lastHeard: heard,
+      lastHeard,
       silent,
-      statuses: standings,
+      statuses,
     };
   }
 }

@@ -2,10 +2,13 @@ import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 
-/** How far back a commit is looked for. Each generation costs a small request. */
+/** The most commits that a search goes back through. Each step back costs one small fetch. */
 export const ANCESTRY_LIMIT = 500;
 
-/** Answers which source commits contain which. It keeps only each commit's parents. */
+/**
+ * Answers whether one source commit is an ancestor of another, by fetching commits one step back at a time. To save
+ * memory, only the parent ids of each commit are kept.
+ */
 export class Ancestry {
   readonly #store = new ObjectStore();
   readonly #parents = new Map<Oid, readonly Oid[]>();
@@ -13,7 +16,7 @@ export class Ancestry {
 
   constructor(readonly remote: Remote) {}
 
-  /** The nearest commit whose id starts so, from `head` back. */
+  /** The newest commit at or before `head` whose id starts with `prefix`. */
   async find(head: Oid, prefix: string, signal?: AbortSignal): Promise<Oid | undefined> {
     for await (const generation of this.#generations(head, signal)) {
       const found = generation.find((commit) => commit.startsWith(prefix));
@@ -22,8 +25,10 @@ export class Ancestry {
     return undefined;
   }
 
+  /** Whether `commit` is `head` or one of its ancestors. */
   async contains(head: Oid, commit: Oid, signal?: AbortSignal): Promise<boolean> {
-    // Most often `head` is just behind. Walking back from both finds that out in a step or two.
+    // Usually `head` is only a commit or two older than `commit`. Walking back from `commit` as well finds that out at
+    // once, without searching the whole history of `head`.
     const fromCommit = this.#generations(commit, signal);
     for await (const generation of this.#generations(head, signal)) {
       if (generation.includes(commit)) return true;

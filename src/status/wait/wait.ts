@@ -1,28 +1,28 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { didYouMean } from '../../base/suggest.js';
+import { shortCommit } from '../../base/words.js';
 import { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { jitter } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
-import { summarizeRollouts } from '../features/rollouts.js';
-import { shortCommit } from '../overview/overview.js';
-import { describeCounts, describeRollout } from '../overview/text.js';
-import { describeSourceRefusal, progressOfDecided } from '../progress/progress.js';
-import type { FleetWatcher, FleetObservation } from '../read/watcher.js';
+import { describeRollout, summarizeRollouts } from '../features/rollouts.js';
+import { describeCounts } from '../overview/text.js';
+import { type CommitProgress, describeSourceRefusal, progressOfDecided } from '../progress/progress.js';
+import type { FleetObservation, FleetWatcher } from '../read/watcher.js';
 import { ANCESTRY_LIMIT, Ancestry } from './ancestry.js';
 
 export interface WaitOptions {
-  /** An id or the start of one. Default: the source branch's tip. */
+  /** A commit id, or a prefix of one. Default: the source branch's tip. */
   readonly commit?: string;
   readonly goal: 'applied' | 'healthy';
   readonly clusters?: readonly string[];
   readonly ignoreSilent?: boolean;
   readonly intervalMs: number;
   readonly clock: Pick<Clock, 'sleep' | 'random'>;
-  /** Ends the wait. */
+  /** Aborted when the wait times out. */
   readonly signal: AbortSignal;
-  /** Called with each line of progress that is news. */
+  /** Called with each line of progress that differs from the previous poll. */
   readonly say: (line: string) => void;
 }
 
@@ -35,15 +35,21 @@ export interface WaitResult {
 const waiting = (message: string): WaitResult => ({ outcome: 'Waiting', message });
 const failed = (message: string): WaitResult => ({ outcome: 'Failed', message });
 
-/** No retry mends these, unless the repository has answered before: then it may be a host that is restarting. */
+/**
+ * Git errors that point to wrong flags, so the wait ends at once. If the repository has already answered once, they are
+ * retried, since the host may only be restarting.
+ */
 const MISCONFIGURED = ['Unauthorized', 'NotFound', 'InvalidUrl', 'Unsupported'];
 
-/** Ends as `Waiting`, with the last thing in the way, if the signal aborts first. */
+/**
+ * Polls until the commit reaches the goal or fails. If the signal aborts first, the outcome is `Waiting`, and the
+ * message says what was still missing.
+ */
 export async function waitForCommit(watcher: FleetWatcher, options: WaitOptions): Promise<WaitResult> {
   const { signal, clock, intervalMs, say } = options;
   const waiter = new Waiter(watcher, options);
   let last = waiting('The repository has not answered');
-  let said: readonly string[] = [];
+  let previousLines: readonly string[] = [];
   while (!signal.aborted) {
     try {
       last = await waiter.check();
@@ -54,14 +60,15 @@ export async function waitForCommit(watcher: FleetWatcher, options: WaitOptions)
       last = waiting(messageOf(error));
     }
     const lines = [...(last.notes ?? []), last.message];
-    for (const line of lines) if (!said.includes(line)) say(line);
-    said = lines;
+    for (const line of lines) if (!previousLines.includes(line)) say(line);
+    previousLines = lines;
     await clock.sleep(jitter(intervalMs, clock), signal);
   }
   return last;
 }
 
 class Waiter {
+  /** The full id of the commit to wait for, once it has been found on the branch. */
   target?: Oid;
   readonly #ancestry: Ancestry;
 
@@ -84,39 +91,34 @@ class Waiter {
         return failed(`${commit} is not among the last ${ANCESTRY_LIMIT} commits of ${branch}. Has it been pushed?`);
     }
     const { target } = this;
-    const look = await this.watcher.observe(signal);
-    const { source, refused } = look.fleet.ledger;
-    if (look.tip !== undefined && !(await this.#ancestry.contains(look.tip, target, signal)))
+    const observation = await this.watcher.observe(signal);
+    const { source, refused } = observation.fleet.ledger;
+    if (observation.tip !== undefined && !(await this.#ancestry.contains(observation.tip, target, signal)))
       return failed(`${shortCommit(target)} is no longer on ${branch}.`);
-    if (source && (await this.#ancestry.contains(source.commit, target, signal))) return this.#judge(look, target);
-    // A commit that follows a refused one may mend it.
-    if (refused && refused.commit === look.tip) return failed(describeSourceRefusal(refused));
+    if (source && (await this.#ancestry.contains(source.commit, target, signal)))
+      return this.#checkProgress(observation, target);
+    // Fail only if the refused commit is still the tip. A later commit may fix the error, and then contains this one.
+    if (refused && refused.commit === observation.tip) return failed(describeSourceRefusal(refused));
     return waiting(`The hub has not decided on ${shortCommit(target)} yet`);
   }
 
-  #judge(look: FleetObservation, target: Oid): WaitResult {
-    const { fleet, silent, statuses: standings, tip } = look;
+  #checkProgress(observation: FleetObservation, target: Oid): WaitResult {
+    const { fleet, silent, statuses } = observation;
     const { goal, clusters: names, ignoreSilent } = this.options;
     const unknown = names?.find((name) => !fleet.clusters.has(name));
     if (unknown !== undefined)
       return failed(`The fleet has no cluster "${unknown}".${didYouMean(unknown, fleet.clusters.names)}`);
     const asked = names ? ClusterSet.of(names) : fleet.clusters;
-    // A cluster that cannot be read may well be reporting, and in trouble.
-    const ignored = ignoreSilent
-      ? asked.intersect(silent).filter((name) => !fleet.readFailures.has(name))
-      : ClusterSet.EMPTY;
+    const ignored = ignoreSilent ? ignorable(asked, observation) : ClusterSet.EMPTY;
     if (ignored.size > 0 && ignored === asked) return waiting(`No cluster is reporting: ${ignored.toString()}`);
 
-    const progress = progressOfDecided(fleet, { clusters: asked.minus(ignored), silent, statuses: standings });
+    const progress = progressOfDecided(fleet, { clusters: asked.minus(ignored), silent, statuses });
     const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
     if (progress[goal]) {
       const later = progress.commit === target ? '' : ` as part of ${shortCommit(progress.commit)}`;
       return { outcome: 'Done', message: `${shortCommit(target)} is ${goal}${later}: ${counts}` };
     }
-    // A Job that failed was applied all the same, so it does not end a wait for that.
-    const hopeless = progress.final && (goal === 'healthy' || cannotApply(look, asked.minus(ignored)));
-    if (hopeless && (tip === undefined || tip === (fleet.ledger.refused ?? progress).commit))
-      return failed(progress.reason);
+    if (hasFailedForGood(progress, goal, observation, asked.minus(ignored))) return failed(progress.reason);
     return {
       ...waiting(`${counts}. ${progress.reason}`),
       notes: summarizeRollouts(fleet.ledger)
@@ -126,8 +128,26 @@ class Waiter {
   }
 }
 
-function cannotApply({ statuses: standings }: FleetObservation, clusters: ClusterSet): boolean {
-  return standings.some(({ groups }) =>
+/**
+ * The clusters that `--ignore-silent` skips. One whose report cannot be read is not skipped: it may be reporting
+ * failures.
+ */
+function ignorable(asked: ClusterSet, { fleet, silent }: FleetObservation): ClusterSet {
+  return asked.intersect(silent).filter((name) => !fleet.readFailures.has(name));
+}
+
+/** Whether the goal cannot be reached without a new commit, and no new commit is waiting for the hub. */
+function hasFailedForGood(
+  progress: CommitProgress,
+  goal: WaitOptions['goal'],
+  { fleet, tip, statuses }: FleetObservation,
+  clusters: ClusterSet,
+): boolean {
+  const hasNewerCommit = tip !== undefined && tip !== (fleet.ledger.refused ?? progress).commit;
+  if (!progress.final || hasNewerCommit) return false;
+  if (goal === 'healthy') return true;
+  // A failed Job counts as applied, so only a permanent failure to apply ends `--for applied`.
+  return statuses.some(({ groups }) =>
     groups.some(
       (group) =>
         group.final && !group.applied && (group.clusters.size === 0 || group.clusters.intersect(clusters).size > 0),

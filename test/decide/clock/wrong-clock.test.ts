@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { recoverLedger } from '../../../src/decide/recover/recovery.js';
+import { clockWaits } from '../../../src/status/clock-waits.js';
 import { listRows } from '../../../src/status/get/listing.js';
-import { clockWaits } from '../../../src/status/overview/clock-waits.js';
 import { cronJob } from '../../support/cron-jobs.js';
 import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, deployment, divided, job, on, policy } from '../../support/manifests.js';

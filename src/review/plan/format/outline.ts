@@ -1,8 +1,8 @@
 import { type Diagnostic, formatDiagnostic } from '../../../api/diagnostics.js';
 import { describeResource } from '../../../api/kubernetes/identity.js';
-import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import type { RolloutSummary } from '../../../status/features/rollouts.js';
-import type { PlanEffects, PlanItem, ManifestDiff, ReplicaMove, Plan } from '../types.js';
+import { nameClusters } from '../../../status/subjects.js';
+import type { ManifestDiff, Plan, PlanEffects, PlanItem, ReplicaMove } from '../types.js';
 
 export interface OutlineEntry {
   /** What it is about: a resource, some clusters or a file. */
@@ -22,8 +22,6 @@ export interface Outline {
   readonly headline: string;
   readonly sections: readonly OutlineSection[];
 }
-
-export const nameClusters = (clusters: readonly string[]): string => ClusterSet.of(clusters).toString();
 
 const counted = (count: number, noun: string): string[] =>
   count === 0 ? [] : [`${count} ${noun}${count === 1 ? '' : 's'}`];

@@ -1,0 +1,35 @@
+import { groupOf } from '../../api/kubernetes/identity.js';
+import type { Binding, ReleasedGroup } from '../../api/ledger/ledger.js';
+import { workObject } from '../../state/work-file.js';
+import type { FleetStatus } from '../fleet-status.js';
+import { redactSecret } from '../redaction.js';
+import { type ObjectView, makeCondition } from './object-view.js';
+
+const WORK_NAMESPACE_PREFIX = 'karmada-es-';
+
+/**
+ * A Work in one cluster's execution namespace. Without `fleet`, the view is exactly what the hub would write, for
+ * `render`. With `fleet`, for `get`, it has a status, and a Secret's values are hidden.
+ */
+export function workView(binding: Binding, group: ReleasedGroup, cluster: string, fleet?: FleetStatus): ObjectView {
+  const { work } = group.work;
+  const object = workObject(fleet ? { ...work, manifest: redactSecret(work.manifest) } : work);
+  const view = { ...object, metadata: { ...object.metadata, namespace: WORK_NAMESPACE_PREFIX + cluster } };
+  if (!fleet) return view;
+  const { applied, appliedMessage, health, status } = fleet.itemOf(binding, group, cluster);
+  const { apiVersion, kind, metadata } = work.manifest;
+  const version = apiVersion.split('/').at(-1);
+  const identifier = {
+    ordinal: 0,
+    group: groupOf(apiVersion),
+    version,
+    kind,
+    namespace: metadata.namespace,
+    name: metadata.name,
+  };
+  const conditions = [
+    makeCondition('Applied', applied, applied ? 'AppliedSuccessful' : 'AppliedFailed', appliedMessage),
+    makeCondition('Dispatching', !work.suspended, work.suspended ? 'SuspendDispatching' : 'Dispatching'),
+  ];
+  return { ...view, status: { conditions, manifestStatuses: [{ identifier, health, status }] } };
+}

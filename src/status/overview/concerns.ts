@@ -1,0 +1,144 @@
+import { formatDiagnostic } from '../../api/diagnostics.js';
+import { clustersOf } from '../../api/ledger/cluster-set.js';
+import type { Member } from '../../api/ledger/ledger.js';
+import { isStuckDeletion } from '../../api/protocol/report.js';
+import { ensure, groupBy } from '../../base/collections.js';
+import { shortCommit } from '../../base/words.js';
+import { clockWaits } from '../clock-waits.js';
+import { describeWorkRefusal } from '../fleet-status.js';
+import { HEARTBEATS_STOPPED, NEVER_REPORTED, readiness } from '../objects/cluster.js';
+import type { FleetObservation } from '../read/watcher.js';
+
+/** The states that a concern can have, worst first. */
+const CONCERNS = [
+  'Refused',
+  'Failed',
+  'Unhealthy',
+  'Stuck',
+  'Held',
+  'Silent',
+  'Leaving',
+  'Deleting',
+  'Pending',
+  'Progressing',
+] as const;
+
+/**
+ * One problem in `gitmada status`. `resources` or `clusters` may be empty, and both are for a problem with the source.
+ */
+export interface Concern {
+  readonly state: (typeof CONCERNS)[number];
+  readonly reason: string;
+  readonly message: string;
+  /** Resource keys, as `group/kind/namespace/name`. */
+  readonly resources: readonly string[];
+  readonly clusters: readonly string[];
+}
+
+/** Everything that needs attention. The worst state comes first, and within a state the concern that affects most. */
+export function concernsOf(observation: FleetObservation): Concern[] {
+  const reach = ({ clusters, resources }: Concern): number => (clusters.length || 1) * (resources.length || 1);
+  return [ofSource, ofClock, ofClusters, ofResources]
+    .flatMap((find) => find(observation))
+    .sort((a, b) => CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a));
+}
+
+function ofSource({ fleet: { ledger }, tip, branch }: FleetObservation): Concern[] {
+  const about = { resources: [], clusters: [] };
+  const concerns: Concern[] = (ledger.refused?.diagnostics ?? []).map((each) => ({
+    ...about,
+    state: 'Refused',
+    reason: each.code,
+    message: formatDiagnostic(each),
+  }));
+  if (tip === undefined || tip === (ledger.refused ?? ledger.source)?.commit) return concerns;
+  const message = `The hub has not decided on ${shortCommit(tip)}, the tip of ${branch}. If this lasts, check that the hub is running`;
+  return [...concerns, { ...about, state: 'Pending', reason: 'HubBehind', message }];
+}
+
+function ofClock({ fleet, now }: FleetObservation): Concern[] {
+  return clockWaits(fleet.ledger, now).map((wait) => ({
+    ...wait,
+    state: 'Pending',
+    reason: 'ClockAhead',
+    clusters: [],
+  }));
+}
+
+type ClusterProblem = Pick<Concern, 'state' | 'reason' | 'message'>;
+
+const problem = (state: Concern['state'], reason: string, message: string): ClusterProblem => ({
+  state,
+  reason,
+  message,
+});
+
+/** The first problem of a cluster itself, as opposed to the resources on it. */
+export function clusterProblem(member: Member, { fleet, silent }: FleetObservation): ClusterProblem | undefined {
+  const { name, leaving, liveness } = member;
+  if (leaving?.approved)
+    return problem(
+      'Leaving',
+      'Draining',
+      'The cluster has left the source. Waiting for its agent to confirm that it has cleaned up',
+    );
+  if (leaving)
+    return problem(
+      'Leaving',
+      'AwaitingApproval',
+      'The cluster has left the source. Its workloads stay until you run "gitmada approve" and commit the result',
+    );
+  const failure = fleet.readFailures.get(name);
+  if (failure)
+    return problem(failure.reason === 'StateRepoDown' ? 'Silent' : 'Failed', failure.reason, failure.message);
+  const report = fleet.reports.get(name);
+  if (!report) return problem('Silent', 'NeverReported', NEVER_REPORTED);
+  if (liveness === 'Silent') return problem('Silent', 'Silent', HEARTBEATS_STOPPED);
+  if (silent.has(name))
+    return problem(
+      'Silent',
+      'HeartbeatOverdue',
+      "The cluster's heartbeat is overdue, so its last report is not trusted",
+    );
+  if (report.refusal) return problem('Failed', 'WorkRefused', describeWorkRefusal(report.refusal));
+  const { status, reason = 'NotReady', message = 'The cluster is not ready' } = readiness(member, fleet);
+  return status === 'False' ? problem('Unhealthy', reason, message) : undefined;
+}
+
+/** Clusters with the same problem share one concern. */
+function ofClusters(observation: FleetObservation): Concern[] {
+  const concerns = new Map<string, Concern & { clusters: string[] }>();
+  for (const member of observation.fleet.ledger.members.values()) {
+    const found = clusterProblem(member, observation);
+    if (!found) continue;
+    ensure(concerns, JSON.stringify(found), () => ({ ...found, resources: [], clusters: [] })).clusters.push(
+      member.name,
+    );
+  }
+  return [...concerns.values()];
+}
+
+/** Resources with the same problem on the same clusters share one concern. */
+function ofResources({ statuses, now }: FleetObservation): Concern[] {
+  const open = statuses.flatMap(({ key, groups }) =>
+    groups.flatMap(({ state, ...group }) => {
+      // A silent cluster or a refused work branch is listed once by `ofClusters`, and not again for each resource.
+      if (state === 'Healthy' || state === 'Silent' || group.reason === 'WorkRefused') return [];
+      const isStuck = state === 'Deleting' && isStuckDeletion({ ...group, key }, now);
+      return { ...group, key, state: isStuck ? ('Stuck' as const) : state };
+    }),
+  );
+  // Pending resources need no action, so they share one concern even if their clusters differ.
+  const byCause = groupBy(open, ({ state, reason, message, clusters }) =>
+    JSON.stringify([state, reason, message, state === 'Pending' ? '' : clusters.id]),
+  );
+  return [...byCause.values()].flatMap((list) =>
+    list.slice(0, 1).map(({ state, reason, message }) => ({
+      state,
+      reason,
+      message,
+      resources: [...new Set(list.map(({ key }) => key))],
+      clusters: clustersOf(list).names,
+    })),
+  );
+}

@@ -1,0 +1,54 @@
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { Binding } from '../../api/ledger/ledger.js';
+import type { Run } from '../../api/protocol/jobs.js';
+import type { ClusterItem } from '../../kinds/interpreter.js';
+import {
+  HEALTHY,
+  PENDING,
+  type PlacementStatus,
+  RUNNING,
+  type StatusGroup,
+  bySeverity,
+  placementStatus,
+} from './placement-status.js';
+import { StatusGrouper } from './status-groups.js';
+
+/**
+ * The status of a Job on each cluster. Where its shares have ended, the ledger decides. Where one is still active, the
+ * status follows `reported`, which is the status of the Job's Works.
+ */
+export function groupsOfRun(
+  binding: Binding,
+  { outcome }: Run,
+  items: readonly ClusterItem[],
+  reported: readonly StatusGroup[],
+): StatusGroup[] {
+  const grouper = new StatusGrouper();
+  const worstFirst = reported.toSorted(bySeverity);
+  for (const item of items) {
+    const { clusterName, health, appliedMessage = 'The Job failed' } = item;
+    if (health === 'Unhealthy') grouper.add(clusterName, jobFailure(appliedMessage));
+    else grouper.add(clusterName, health === 'Healthy' || outcome ? HEALTHY : statusOfActiveShare(item, worstFirst));
+  }
+  const groups = grouper.groups();
+  if (!outcome || outcome === 'Complete' || binding.removed || groups.some(({ state }) => state === 'Failed'))
+    return groups;
+  // The run did not complete, but no cluster shows a failure: the cluster that failed may have left the fleet.
+  return [...groups, { ...jobFailure(`The Job's run ended as ${outcome}`), clusters: ClusterSet.EMPTY }];
+}
+
+function statusOfActiveShare(
+  { clusterName, applied }: ClusterItem,
+  worstFirst: readonly StatusGroup[],
+): PlacementStatus {
+  const group = worstFirst.find(
+    (each) => each.clusters.has(clusterName) && (each.state === 'Silent' || each.applied === applied),
+  );
+  const { clusters, ...status } = group ?? { ...PENDING, clusters: ClusterSet.EMPTY };
+  return applied && status.state !== 'Silent' ? RUNNING : status;
+}
+
+const jobFailure = (message: string): PlacementStatus => ({
+  ...placementStatus('Failed', true, 'JobFailed', message),
+  final: true,
+});

@@ -1,0 +1,92 @@
+import type { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { Wait } from '../../api/ledger/ledger.js';
+import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
+import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
+
+/** The states that a resource can have on one cluster, worst first. */
+export const PLACEMENT_STATES = [
+  'Failed',
+  'Unhealthy',
+  'Held',
+  'Deleting',
+  'Silent',
+  'Pending',
+  'Progressing',
+  'Healthy',
+] as const;
+export type PlacementState = (typeof PLACEMENT_STATES)[number];
+
+/** The status of one resource on one cluster. */
+export interface PlacementStatus {
+  readonly state: PlacementState;
+  /** The cluster has applied the version that the source asks for. */
+  readonly applied: boolean;
+  /**
+   * A code from a gate, the scheduler or the agent. Any string is possible, since the hub or the agent may be newer
+   * than this program.
+   */
+  readonly reason: string;
+  readonly message: string;
+  /** The failure will not go away by itself. Only a new source commit can fix it. */
+  readonly final?: boolean;
+  /** For an object that is being deleted, its `deletionTimestamp`. */
+  readonly since?: string;
+}
+
+/**
+ * The clusters on which a resource has the same status. The set is empty if the status concerns the whole resource,
+ * such as a failure to schedule it.
+ */
+export interface StatusGroup extends PlacementStatus {
+  readonly clusters: ClusterSet;
+}
+
+export const placementStatus = (
+  state: PlacementState,
+  applied: boolean,
+  reason: string,
+  message: string,
+): PlacementStatus => ({
+  state,
+  applied,
+  reason,
+  message,
+});
+
+export const HEALTHY = placementStatus('Healthy', true, 'Healthy', '');
+const UNHEALTHY = placementStatus('Unhealthy', true, 'Unhealthy', 'Applied, but not healthy');
+const PROGRESSING = placementStatus('Progressing', true, 'HealthUnknown', 'Applied, and not known to be healthy yet');
+export const RUNNING = placementStatus('Progressing', true, 'Running', 'The Job has not finished yet');
+export const PENDING = placementStatus('Pending', false, 'NotApplied', 'Not applied yet');
+export const NOT_DELETED = placementStatus('Pending', false, 'NotDeleted', 'Not deleted yet');
+export const SILENT = placementStatus('Silent', false, 'Silent', 'The cluster is not reporting');
+export const SILENT_APPLIED = { ...SILENT, applied: true };
+
+export const bySeverity = (a: { state: PlacementState }, b: { state: PlacementState }): number =>
+  PLACEMENT_STATES.indexOf(a.state) - PLACEMENT_STATES.indexOf(b.state);
+
+/** A wait is Held and keeps its own message, whichever gate it comes from. A few waits are also failures. */
+export function statusOfWait({ gate, reason, message }: Wait): PlacementStatus {
+  const held = placementStatus('Held', false, reason, message);
+  if (gate === 'RenderFailed') return { ...held, state: 'Failed', final: true };
+  return reason === 'Halted' || reason === 'HookFailed' ? { ...held, final: true } : held;
+}
+
+export function statusOfReport({ applied, health, reason, message }: WorkReport): PlacementStatus {
+  if (!applied)
+    return placementStatus(
+      workReasonInfo(reason).state,
+      false,
+      reason ?? 'ApplyFailed',
+      message ?? 'The agent could not apply the resource',
+    );
+  const plain = health === 'Healthy' ? HEALTHY : health === 'Unhealthy' ? UNHEALTHY : PROGRESSING;
+  return message === undefined ? plain : { ...plain, reason: reason ?? plain.reason, message };
+}
+
+export function statusOfDeletion({ reason, message, finalizers = [], since }: DeletionReport): PlacementStatus {
+  const { state } = deletionReasonInfo(reason);
+  const waiting = finalizers.length > 0 ? `, waiting for ${finalizers.join(', ')}` : '';
+  const what = message?.replace(/\.$/, '') ?? 'Being deleted';
+  return { ...placementStatus(state, false, reason, `${what}${since ? ` since ${since}` : ''}${waiting}`), since };
+}
