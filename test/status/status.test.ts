@@ -33,7 +33,7 @@ test('a large fleet fits a screen, worst first', async () => {
 
   const text = await textOf(rig);
   expect(text.match(/^[A-Z][a-z]+$/gm)).toEqual(['Failed', 'Stuck', 'Held', 'Silent', 'Leaving']);
-  expect(text).toContain('edge-3: Its heartbeat is overdue');
+  expect(text).toContain("edge-3: The cluster's heartbeat is overdue");
   expect(text).toMatch(/^Silent +10 +never +edge-190, edge-191, edge-192 and 7 more$/m);
   expect(text).toContain('and 43 more (--all shows them)');
   expect(text).not.toContain('\u001b');

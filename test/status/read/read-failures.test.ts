@@ -28,8 +28,8 @@ async function goUnsigned(own) {
 }
 
 test.each([
-  ['state repository is down', goDown, 'Silent', 'Its state repository cannot be read', 'StateRepoDown', 'sent to b'],
-  ['status is not its own', goUnsigned, 'Failed', 'Its report is ignored', 'UnreadableReport', 'of b is ignored'],
+  ['state repository is down', goDown, 'Silent', 'state repository cannot be read', 'StateRepoDown', 'sent to b'],
+  ['status is not its own', goUnsigned, 'Failed', 'report is ignored', 'UnreadableReport', 'of b is ignored'],
 ])('every view says so of a cluster whose %s', async (_, harm, state, words, reason, posted) => {
   const [rig, own] = [await HubRig.create(), await HubRig.create()];
   own.store = signingStore({ signing: () => key });
