@@ -6,13 +6,16 @@ import { type Json, type JsonObject, stringAt } from '../base/json.js';
 
 export interface ApiResponse {
   readonly status: number;
-  /** Parsed if it is JSON, else the text. */
+  /** The parsed body if the response is JSON, and otherwise its text. */
   readonly body: Json;
 }
 
 const REQUEST_TIMEOUT_MS = 70_000;
 
-/** Raw requests to a member. It shares no code with the agent's client, so that tests can check one by the other. */
+/**
+ * Sends raw requests to a member's API server. This class shares no code with the agent's Kubernetes client, so tests
+ * can use it to check that client.
+ */
 export class ApiClient {
   readonly #server: string;
   readonly #token: string;
@@ -24,7 +27,9 @@ export class ApiClient {
     this.#agent = new Agent({ ca: certificate, keepAlive: true, maxSockets: 16 });
   }
 
-  /** A string body is sent as it is, any other as JSON. A PATCH is a merge patch unless `contentType` says otherwise. */
+  /**
+   * Sends a string body unchanged, and any other body as JSON. A PATCH is a merge patch unless `contentType` is given.
+   */
   async request(method: string, path: string, body?: unknown, contentType?: string): Promise<ApiResponse> {
     const type = contentType ?? (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json');
     const content = typeof body === 'string' || body === undefined ? body : JSON.stringify(body);
@@ -34,25 +39,27 @@ export class ApiClient {
     return { status: response.statusCode ?? 0, body: isJson ? (JSON.parse(answer) as Json) : answer };
   }
 
-  /** Like `request`, but anything other than success is an error. */
+  /** Like `request`, but returns only the body, and throws on a status of 300 or more. */
   async expect(method: string, path: string, body?: unknown, contentType?: string): Promise<Json> {
     const response = await this.request(method, path, body, contentType);
     if (response.status < 300) return response.body;
-    throw new Error(`${method} ${path} gave ${response.status}: ${stringAt(response.body, 'message') ?? 'no reason'}`);
+    throw new Error(
+      `${method} ${path} failed with HTTP ${response.status}: ${stringAt(response.body, 'message') ?? 'no reason'}`,
+    );
   }
 
-  /** Calls back for each event until the server or the signal ends the watch. */
+  /** Calls `onEvent` for each watch event, until the server ends the watch or `signal` aborts it. */
   async watch(path: string, signal: AbortSignal, onEvent: (event: JsonObject) => void): Promise<void> {
     const response = await this.#send('GET', path, undefined, signal);
     try {
-      if (response.statusCode !== 200) throw new Error(`Watching ${path} gave ${response.statusCode}.`);
+      if (response.statusCode !== 200) throw new Error(`Watching ${path} failed with HTTP ${response.statusCode}.`);
       for await (const line of createInterface({ input: response })) onEvent(JSON.parse(line) as JsonObject);
     } finally {
       response.destroy();
     }
   }
 
-  /** Cuts every connection, watches included. Later requests open new ones. */
+  /** Closes every connection, including watches. Later requests open new connections. */
   disconnect(): void {
     this.#agent.destroy();
   }
@@ -65,13 +72,15 @@ export class ApiClient {
   ): Promise<IncomingMessage> {
     const headers = {
       authorization: `Bearer ${this.#token}`,
-      // Without a length, Node sends the body of a DELETE unframed.
+      // Without Content-Length, Node does not frame the body of a DELETE, and the server misses the options.
       ...(body && { 'content-type': body.type, 'content-length': Buffer.byteLength(body.content) }),
     };
     return new Promise((resolve, reject) => {
       const options = { method, path, headers, signal, agent: this.#agent, timeout: REQUEST_TIMEOUT_MS };
       const outgoing = request(this.#server, options, resolve);
-      outgoing.on('timeout', () => outgoing.destroy(new Error(`${method} ${path} got no answer.`)));
+      outgoing.on('timeout', () =>
+        outgoing.destroy(new Error(`${method} ${path} got no response from the API server in time.`)),
+      );
       outgoing.on('error', reject).end(body?.content);
     });
   }

@@ -14,13 +14,19 @@ export interface AuditEvent {
     readonly namespace?: string;
     readonly name?: string;
   };
-  /** The DeleteOptions of any deletion. For other writes, the body that the admin or the agent sent, Secrets excepted. */
+  /**
+   * For a deletion, its DeleteOptions. For another write by the admin or the agent, the request body, except for
+   * Secrets.
+   */
   readonly requestObject?: JsonObject;
   readonly responseStatus?: { readonly code: number };
   readonly requestReceivedTimestamp: string;
 }
 
-/** The first rule that matches decides, and a request that matches none is not logged. */
+/**
+ * An audit policy that logs every write and no read. Request bodies are logged for deletions and for the given users,
+ * but never for Secrets or tokens. The API server applies the first rule that matches a request.
+ */
 export function auditPolicy(usersWithBodies: readonly string[]): JsonObject {
   const verbs = ['create', 'update', 'patch'];
   const confidential = [
@@ -42,7 +48,7 @@ export function auditPolicy(usersWithBodies: readonly string[]): JsonObject {
 }
 
 export async function readAuditLog(file: string): Promise<AuditEvent[]> {
-  // What follows the last newline is still being written.
+  // The text after the last newline is an event that the API server is still writing.
   const lines = (await readFile(file, 'utf8')).split('\n').slice(0, -1);
   return lines.map((line) => JSON.parse(line) as AuditEvent);
 }

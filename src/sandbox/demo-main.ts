@@ -1,3 +1,4 @@
+// `npm run demo`: starts a sandbox with two members, pushes examples/quickstart, and shows what each change does.
 import { cp, mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -12,7 +13,7 @@ import { type Sandbox, startSandbox } from './sandbox.js';
 import { cloneWorkingCopy } from './working-copy.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/quickstart', import.meta.url));
-const PATIENCE_MS = 180_000;
+const TIMEOUT_MS = 180_000;
 const signal = stopSignal();
 
 const print = (text: string): void => void process.stdout.write(`${text.trimEnd()}\n`);
@@ -20,8 +21,8 @@ const heading = (text: string): void => print(`\n== ${text}`);
 
 async function until(what: string, holds: () => Promise<boolean>): Promise<void> {
   print(`   waiting until ${what}`);
-  const deadline = systemClock.elapsed() + PATIENCE_MS;
-  // A read fails while the hub has yet to write what it asks for.
+  const deadline = systemClock.elapsed() + TIMEOUT_MS;
+  // `gitmada get` fails until the hub has written its first ledger, so a failure counts as "not yet".
   while (!(await holds().catch(() => false))) {
     signal.throwIfAborted();
     if (systemClock.elapsed() > deadline) throw new Error(`Gave up waiting until ${what}.`);
@@ -50,7 +51,7 @@ async function demo(sandbox: Sandbox): Promise<void> {
 
   heading('Push examples/quickstart: a Deployment divided 2:1, its Service, and a Job');
   const copy = await cloneWorkingCopy(sandbox.repo.cloneUrl, join(sandbox.dir, 'fleet'));
-  // The sandbox's own Clusters stay, since they list the agents' keys.
+  // The example's Clusters are not copied, because the sandbox's own Clusters list the agents' keys.
   await cp(join(EXAMPLE, 'shop'), join(copy.dir, 'shop'), { recursive: true });
   await copy.commit('Open the shop', {});
   await until('6 replicas are ready', () => webRuns(4, 2));

@@ -6,12 +6,13 @@ import { systemClock } from '../runtime/clock.js';
 import { run } from './process.js';
 import { SANDBOX_FOLDERS } from './sandbox.js';
 
-/** Says that `sandbox up` made what is in the folder, and how many levels of the folder itself. */
+/** This file marks a folder as a sandbox. It records how many folders of the path `sandbox up` had to create. */
 const MARKER = 'gitmada-sandbox.json';
 
 /**
- * A named pipe that the supervisor holds open, and stops when anything arrives on. The kernel says whether it has a
- * reader, so no pid is recorded and none can be mistaken. Unlike a socket, it may have a path of any length.
+ * A named pipe that the supervisor process holds open for reading. Any write to the pipe stops the sandbox. The kernel
+ * tells a writer whether the pipe has a reader, so no process id has to be stored, and a reused id cannot be mistaken
+ * for the supervisor. A Unix socket would also work, but limits the length of its path.
  */
 const CONTROL = 'control';
 
@@ -34,17 +35,22 @@ export async function inspectDirectory(dir: string): Promise<DirectoryState> {
   return 'running';
 }
 
-/** Marks an empty folder as a sandbox. Gives the descriptor for the supervisor to read; while it is open, it is running. */
+/**
+ * Marks an empty folder as a sandbox, and returns a file descriptor of its control pipe for the supervisor to read. The
+ * sandbox counts as running for as long as that descriptor is open.
+ */
 export async function claimDirectory(dir: string): Promise<number> {
   const firstCreated = await mkdir(dir, { recursive: true });
   const levels = firstCreated === undefined ? 0 : relative(dirname(firstCreated), dir).split(sep).length;
   await writeFile(join(dir, MARKER), `${JSON.stringify({ levelsCreated: levels })}\n`, { flag: 'wx' }).catch(
     (error: unknown) => {
-      throw codeOf(error) === 'EEXIST' ? new Error(`Another sandbox has just started in ${dir}.`) : error;
+      throw codeOf(error) === 'EEXIST'
+        ? new Error(`Another sandbox has just started in ${dir}. Choose another --dir.`)
+        : error;
     },
   );
   try {
-    // The folder holds credentials, and by default lies in the user's repository.
+    // The folder holds credentials, and by default is inside the user's repository, so git must ignore it.
     await writeFile(join(dir, '.gitignore'), '*\n');
     await run('mkfifo', ['-m', '600', join(dir, CONTROL)]);
     return openSync(join(dir, CONTROL), constants.O_RDWR | constants.O_NONBLOCK);
@@ -54,7 +60,7 @@ export async function claimDirectory(dir: string): Promise<number> {
   }
 }
 
-/** Resolves once the supervisor, if there is one, has stopped everything and let go of the pipe. */
+/** Asks the supervisor to stop, and resolves once it has closed the control pipe. Does nothing if none is running. */
 export async function stopSupervisor(dir: string): Promise<void> {
   const control = openControl(dir);
   if (control === undefined) return;
@@ -63,7 +69,9 @@ export async function stopSupervisor(dir: string): Promise<void> {
       writeSync(control, '\n');
       await systemClock.sleep(100);
     }
-    throw new Error(`The sandbox in ${dir} does not stop. Is its process suspended? Nothing was removed.`);
+    throw new Error(
+      `The sandbox in ${dir} did not stop, so nothing was removed. If its process is suspended, resume it and try again.`,
+    );
   } catch (error) {
     if (codeOf(error) !== 'EPIPE') throw error;
   } finally {
@@ -71,14 +79,14 @@ export async function stopSupervisor(dir: string): Promise<void> {
   }
 }
 
-/** Removes what a sandbox makes and nothing else. The marker goes last, so that this can be cut off and repeated. */
+/** Removes the sandbox's own files and no others. The marker file goes last, so an interrupted call can be repeated. */
 export async function clearDirectory(dir: string): Promise<void> {
   const levels = await levelsCreated(dir);
   if (levels === undefined) return;
   for (const entry of [...SANDBOX_FOLDERS, SUPERVISOR_LOG, CONTROL, '.gitignore', MARKER]) {
     await rm(join(dir, entry), { recursive: true, force: true, maxRetries: 5 });
   }
-  // This fails, as it should, on a folder in which the user has put something.
+  // `rmdir` fails on a folder that is not empty, which keeps any files that the user has added.
   for (let level = 0, folder = dir; level < levels && folder !== dirname(folder); level++, folder = dirname(folder)) {
     await rmdir(folder).catch(() => undefined);
   }
@@ -90,7 +98,7 @@ function levelsCreated(dir: string): Promise<number | undefined> {
     .catch(() => undefined);
 }
 
-/** Undefined if nothing reads the pipe. */
+/** Opens the control pipe for writing. Returns undefined if no supervisor is reading it. */
 function openControl(dir: string): number | undefined {
   try {
     return openSync(join(dir, CONTROL), constants.O_WRONLY | constants.O_NONBLOCK);

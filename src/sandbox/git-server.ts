@@ -12,15 +12,17 @@ import { gitEnvironment } from '../git/transport/local.js';
 export interface GitServerOptions {
   /** The folder that holds the repositories. */
   readonly root: string;
-  /** If set, every request needs it as its Basic password, under any user name. */
+  /** If set, every request must send this token as its HTTP Basic password. Any user name is accepted. */
   readonly token?: string;
-  /** Default: a free one. */
+  /** Default: a free port. */
   readonly port?: number;
 }
 
 export interface GitServer {
   readonly port: number;
-  /** A bare repository with the default branch `main`. One that exists is left as it is. The URL has no credentials. */
+  /**
+   * Creates a bare repository with the default branch `main`, unless it exists. The returned URL has no credentials.
+   */
   createRepository(name: string): Promise<{ url: string; path: string }>;
   /** Stops listening and drops every connection, like an outage. */
   pause(): Promise<void>;
@@ -31,7 +33,7 @@ export interface GitServer {
 
 const HOST = '127.0.0.1';
 const NAME = /^\w[\w.-]*$/;
-/** Smart HTTP only, so no request can name a file. */
+/** Only the routes of git's smart HTTP protocol are served, so no request can read an arbitrary file. */
 const ROUTE = /^\/\w[\w.-]*\/(info\/refs|git-upload-pack|git-receive-pack)$/;
 
 /** Serves the repositories under a folder on loopback, through `git http-backend`. */
@@ -45,14 +47,14 @@ export async function startGitServer(options: GitServerOptions): Promise<GitServ
       response.setHeader('www-authenticate', 'Basic realm="gitmada sandbox"');
       refuse(response, 401, "Give the sandbox's token as the password.");
     } else if (!ROUTE.test(path)) {
-      refuse(response, 404, 'Only git is served here.');
+      refuse(response, 404, 'This server only serves git repositories.');
     } else {
       const backend = runBackend(request, response, { GIT_PROJECT_ROOT: root, PATH_INFO: path, QUERY_STRING: query });
       backends.add(backend);
       void backend.then(() => backends.delete(backend));
     }
   });
-  // Longer than clients keep an idle connection, so that a push never meets one that is just closing.
+  // Longer than clients keep an idle connection, so that the server never closes one just as a client reuses it.
   server.keepAliveTimeout = 120_000;
 
   const listen = async (port: number): Promise<void> => {
@@ -94,13 +96,15 @@ function refuse(response: ServerResponse, status: number, message: string): void
   response.writeHead(status, { 'content-type': 'text/plain' }).end(`${message}\n`);
 }
 
-/** Answers one request by CGI. Resolves once git has ended, and never rejects. */
+/** Runs `git http-backend` as a CGI program for one request. Resolves when git has exited, and never rejects. */
 function runBackend(request: IncomingMessage, response: ServerResponse, route: NodeJS.ProcessEnv): Promise<void> {
   const { headers } = request;
-  // A background gc would still be writing to the folder after the server has stopped.
+  // `gc.autoDetach=false`, because a detached `git gc` would keep writing to the repository after the server has
+  // stopped.
   const child = spawn('git', ['-c', 'http.receivepack=true', '-c', 'gc.autoDetach=false', 'http-backend'], {
     stdio: ['pipe', 'pipe', 'ignore'],
-    // CONTENT_LENGTH is left out: git then reads to the end of its input, whereas with it, it spins on a body cut short.
+    // CONTENT_LENGTH is left out, so git reads to the end of its input. With it, git loops for ever on a truncated
+    // body.
     env: {
       ...gitEnvironment(),
       ...route,
@@ -112,10 +116,12 @@ function runBackend(request: IncomingMessage, response: ServerResponse, route: N
       REMOTE_ADDR: HOST,
     },
   });
-  // When git stops reading early its answer says why, but the client only looks once it has sent everything.
+  // If git rejects a request early, discard the rest of the body. The client reads git's error only after sending it
+  // all.
   request.pipe(child.stdin).on('error', () => request.resume());
-  relayAnswer(child.stdout, response);
-  // Closed pipes end git's own children too, and let them remove their locks. A signal would reach only the first.
+  relayCgiResponse(child.stdout, response);
+  // Closing the pipes also ends git's child processes, and lets them remove their lock files. A signal would reach only
+  // the parent.
   response.on('close', () => {
     child.stdin.destroy();
     child.stdout.destroy();
@@ -126,11 +132,11 @@ function runBackend(request: IncomingMessage, response: ServerResponse, route: N
       done();
     };
     child.on('error', (error) => finish(`Could not run git: ${error.message}`));
-    child.on('close', () => finish('git http-backend ended without an answer.'));
+    child.on('close', () => finish('git http-backend exited without a response.'));
   });
 }
 
-function relayAnswer(output: Readable, response: ServerResponse): void {
+function relayCgiResponse(output: Readable, response: ServerResponse): void {
   let received = Buffer.alloc(0);
   const readHeaders = (chunk: Buffer): void => {
     received = Buffer.concat([received, chunk]);

@@ -5,9 +5,11 @@ import { ANNOTATIONS } from '../api/kubernetes/well-known.js';
 
 /** The keys of the hub or of one agent, saved in files. */
 export interface IssuedKeys {
+  /** The command-line flags that give the keys to the hub or agent. */
   readonly flags: readonly string[];
-  /** The public halves, as an agent's Cluster lists them. */
+  /** The public keys, as the annotations that go on an agent's Cluster. */
   readonly annotations: Readonly<Record<string, string>>;
+  /** The public age key. */
   readonly recipient: string;
 }
 
@@ -16,7 +18,10 @@ export interface SandboxKeys {
   readonly agents: ReadonlyMap<string, IssuedKeys>;
 }
 
-/** A signing key and an age key for the hub and for each agent, in `hub/` and `clusters/NAME/` of the folder. */
+/**
+ * Generates a signing key and an age key for the hub and each agent, and saves them in `hub/` and `clusters/NAME/`
+ * under `dir`.
+ */
 export async function issueKeys(dir: string, clusters: readonly string[]): Promise<SandboxKeys> {
   const hubKeys = join(dir, 'hub-keys.pub');
   const issue = async (owner: string): Promise<IssuedKeys> => {

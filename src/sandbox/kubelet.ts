@@ -4,23 +4,21 @@ import type { ApiClient } from './api-client.js';
 import { type Nodes, nodeNames, registerNodes } from './nodes.js';
 import { type JournalEntry, SimulatedPod, podPath } from './simulated-pod.js';
 
-export type { JournalEntry };
-
 export interface Kubelet {
-  /** Ends a running pod now, and resolves once the API server knows. */
+  /** Ends a running pod now, and resolves once the API server has stored the pod's final status. */
   finish(namespace: string, name: string, outcome: 'Succeeded' | 'Failed'): Promise<void>;
-  /** What really ran, oldest first. A pod that starts has `Started`, then at most one other event. */
+  /** Every start and end of a pod, oldest first. A pod that starts has a `Started` entry, and at most one more. */
   journal(): JournalEntry[];
 }
 
 const BOUND_PODS = `/api/v1/pods?fieldSelector=${encodeURIComponent('spec.nodeName!=')}`;
 const RELIST_MS = 250;
 
-/** Stands in for the kubelets of all of a member's nodes. */
+/** Simulates the kubelets of all of a member's nodes. Pods get a status, but no container runs. */
 export class SimulatedKubelet implements Kubelet {
   readonly #client: ApiClient;
   readonly #journal: JournalEntry[] = [];
-  /** By UID. */
+  /** The pods on the simulated nodes, by UID. */
   readonly #pods = new Map<string, SimulatedPod>();
   #nodes = new Set<string>();
   #stopping = new AbortController();
@@ -36,7 +34,7 @@ export class SimulatedKubelet implements Kubelet {
 
   async finish(namespace: string, name: string, outcome: 'Succeeded' | 'Failed'): Promise<void> {
     const object = await this.#client.expect('GET', podPath(namespace, name));
-    // The caller may have seen the pod before the watch has.
+    // The caller may know of the pod before the kubelet's watch has delivered it.
     const pod = isObject(object) ? (this.#pods.get(uidOf(object)) ?? this.#observe(object)) : undefined;
     if (!pod?.running) throw new Error(`Pod ${namespace}/${name} is not running, so it cannot finish.`);
     await pod.finish(outcome);
@@ -50,14 +48,14 @@ export class SimulatedKubelet implements Kubelet {
 
   async setNodes(nodes: Required<Nodes>): Promise<void> {
     const wanted = nodeNames(nodes);
-    // A node is served from before the scheduler can see it until it has gone.
+    // Accept pods on both the old and the new nodes during the change, because the scheduler may bind to either.
     this.#nodes = new Set([...this.#nodes, ...wanted]);
     await registerNodes(this.#client, nodes);
     this.#nodes = new Set(wanted);
     await Promise.all([...this.#pods.values()].filter((pod) => !this.#nodes.has(pod.node)).map((pod) => pod.evict()));
   }
 
-  /** Kills every pod, as switching the machines off would. The journal stays. */
+  /** Kills every pod, as a power cut would. The journal is kept. */
   async stop(): Promise<void> {
     this.#stopping.abort();
     for (const uid of this.#pods.keys()) this.#forget(uid);
@@ -67,7 +65,7 @@ export class SimulatedKubelet implements Kubelet {
 
   async #follow(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      // The API server may be away for any time. Pods run on meanwhile, and the next list catches up.
+      // The API server can be down for any length of time. Pods keep running meanwhile, and the next list catches up.
       await this.#listAndWatch(signal).catch(() => clock.sleep(RELIST_MS, signal));
     }
   }
@@ -84,7 +82,7 @@ export class SimulatedKubelet implements Kubelet {
     await this.#client.watch(path, signal, (event) => {
       signal.throwIfAborted();
       const object = objectAt(event, 'object');
-      if (!object || event.type === 'ERROR') throw new Error('The watch has expired.');
+      if (!object || event.type === 'ERROR') throw new Error("The kubelet's watch of pods has expired.");
       if (event.type === 'DELETED') this.#forget(uidOf(object));
       else this.#observe(object);
     });

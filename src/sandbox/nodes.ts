@@ -2,7 +2,7 @@ import { parseQuantity } from '../api/kubernetes/quantity.js';
 import { objectsAt, stringAt } from '../base/json.js';
 import type { ApiClient } from './api-client.js';
 
-/** A member's nodes, all alike. The capacities are per node. */
+/** A member's simulated nodes, which are identical. `cpu`, `memory` and `pods` are the capacity of each node. */
 export interface Nodes {
   readonly count?: number;
   readonly cpu?: string | number;
@@ -15,7 +15,7 @@ const MAX_NODES = 1000;
 
 const SIMULATED = 'sandbox.gitmada.io/simulated';
 
-/** `base` with the fields that `changes` gives. Throws if the result makes no sense. */
+/** Returns `base` with the fields that `changes` sets. Throws on an invalid count or capacity. */
 export function resolveNodes(changes: Nodes = {}, base = DEFAULT_NODES): Required<Nodes> {
   const { count = base.count, cpu = base.cpu, memory = base.memory, pods = base.pods } = changes;
   if (!Number.isInteger(count) || count < 0 || count > MAX_NODES) {
@@ -35,7 +35,7 @@ export function nodeNames({ count }: Required<Nodes>): string[] {
   return Array.from({ length: count }, (_, index) => `node-${index + 1}`);
 }
 
-/** Makes the simulated nodes match. */
+/** Creates, updates and deletes Node objects until the cluster's simulated nodes match `nodes`. */
 export async function registerNodes(client: ApiClient, nodes: Required<Nodes>): Promise<void> {
   const wanted = nodeNames(nodes);
   const list = await client.expect('GET', `/api/v1/nodes?labelSelector=${SIMULATED}`);
@@ -51,7 +51,7 @@ export async function registerNodes(client: ApiClient, nodes: Required<Nodes>): 
   }
 }
 
-/** It has no address, so `kubectl logs` and `exec` fail at once instead of dialling something. */
+/** The status lists no address, so `kubectl logs` and `kubectl exec` fail at once and connect to nothing. */
 function nodeStatus({ cpu, memory, pods }: Required<Nodes>, kubeletVersion: string | undefined): object {
   const capacity = { cpu: String(cpu), memory, pods: String(pods), 'ephemeral-storage': '100Gi' };
   const now = new Date().toISOString();

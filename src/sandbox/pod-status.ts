@@ -6,17 +6,21 @@ const AFTER = 'sandbox.gitmada.io/after';
 const ON_STOP = 'sandbox.gitmada.io/on-stop';
 const BEHAVIORS = ['run', 'succeed', 'fail', 'hang', 'pending'] as const;
 
-/** What a pod asks the simulated kubelet to do. */
+/** How the simulated kubelet runs a pod, according to the pod's `sandbox.gitmada.io` annotations. */
 export interface PodBehavior {
   readonly behavior: (typeof BEHAVIORS)[number];
+  /** How long a pod runs before it succeeds or fails. */
   readonly afterMs: number;
-  /** A wrong annotation. The pod does not start, and shows this as the reason. */
+  /** Set if an annotation is invalid. The pod then stays Pending, with this text as its containers' waiting message. */
   readonly problem?: string;
 }
 
 export type PodOutcome = 'Succeeded' | 'Failed' | 'Killed';
 
-/** What has happened to a pod's containers, whether or not the API server has heard of it. */
+/**
+ * When the kubelet first saw a pod, and when its containers started and ended. The API server may not know of these
+ * yet.
+ */
 export interface PodHistory {
   readonly seenAt: number;
   readonly startedAt?: number;
@@ -29,7 +33,9 @@ export function restartsAlways(pod: JsonObject): boolean {
   return (stringAt(pod, 'spec', 'restartPolicy') ?? 'Always') === 'Always';
 }
 
-/** How a running pod ends when it is deleted. Some programs finish their work on SIGTERM. */
+/**
+ * The outcome of a running pod that is deleted. An annotation can simulate a program that finishes its work on SIGTERM.
+ */
 export function outcomeOnStop(pod: JsonObject): PodOutcome {
   return stringAt(pod, 'metadata', 'annotations', ON_STOP) === 'succeed' ? 'Succeeded' : 'Killed';
 }
@@ -46,23 +52,26 @@ export function behaviorOf(pod: JsonObject): PodBehavior {
   return { behavior: 'pending', afterMs: 0, problem };
 }
 
-/** The status that a kubelet would report, as a strategic merge patch. The same inputs give the same status. */
-export function podStatus(pod: JsonObject, life: PodHistory): JsonObject {
-  const script = behaviorOf(pod);
-  const { seenAt, startedAt, end } = life;
-  const phase = phaseOf(life);
-  const ready = startedAt !== undefined && !end && script.behavior !== 'hang';
+/**
+ * The pod's status, as a strategic merge patch. The result does not depend on the current time, so the caller can skip
+ * a patch that it has already sent.
+ */
+export function podStatus(pod: JsonObject, history: PodHistory): JsonObject {
+  const requested = behaviorOf(pod);
+  const { seenAt, startedAt, end } = history;
+  const phase = phaseOf(history);
+  const ready = startedAt !== undefined && !end && requested.behavior !== 'hang';
   const notReadyReason = { Succeeded: 'PodCompleted', Failed: 'PodFailed' }[phase] ?? 'ContainersNotReady';
   const readiness = {
     status: ready ? 'True' : 'False',
     reason: ready ? null : notReadyReason,
     lastTransitionTime: timestamp(end?.at ?? startedAt ?? seenAt),
   };
-  const main = containerState(life, script, ready);
+  const main = containerState(history, requested, ready);
   const initialized =
     startedAt === undefined
       ? main
-      : containerState({ ...life, end: { how: 'Succeeded', at: startedAt, crashLoop: false } }, script, true);
+      : containerState({ ...history, end: { how: 'Succeeded', at: startedAt, crashLoop: false } }, requested, true);
   const describe = (container: JsonObject, state: JsonObject): JsonObject => ({
     name: stringAt(container, 'name') ?? '',
     image: stringAt(container, 'image') ?? '',
@@ -78,7 +87,7 @@ export function podStatus(pod: JsonObject, life: PodHistory): JsonObject {
       { type: 'Ready', ...readiness },
     ],
     containerStatuses: objectsAt(pod, 'spec', 'containers').map((container) => describe(container, main)),
-    // An init container that restarts is a sidecar, and lives as long as the others.
+    // An init container with `restartPolicy: Always` is a sidecar, and runs as long as the main containers.
     initContainerStatuses: objectsAt(pod, 'spec', 'initContainers').map((container) =>
       describe(container, container.restartPolicy === 'Always' ? main : initialized),
     ),

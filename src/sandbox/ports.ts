@@ -8,12 +8,18 @@ export interface Ports {
   release(): void;
 }
 
-/** Below the range that systems use for outgoing connections, which could take a port while its server restarts. */
+/**
+ * Below the ephemeral port range. An outgoing connection could otherwise take a server's port while the server
+ * restarts.
+ */
 const FIRST_PORT = 20_000;
 const BLOCK_SIZE = 4;
 const BLOCKS = 2_500;
 
-/** Holds an address until closed or until this process ends. Undefined if someone else has it. */
+/**
+ * Listens on an address, as a lock, until the server is closed or this process ends. Returns undefined if the address
+ * is in use.
+ */
 export function holdAddress(address: ListenOptions): Promise<Server | undefined> {
   return new Promise((resolve, reject) => {
     const server = createServer((socket) => socket.destroy()).unref();
@@ -30,7 +36,10 @@ async function isFree(port: number): Promise<boolean> {
   return server !== undefined;
 }
 
-/** Ports come in blocks. Listening on a block's first port keeps every other sandbox, in any process, off the rest. */
+/**
+ * Reserves a block of four ports. This process listens on the first port as a lock, which keeps every other sandbox, in
+ * any process, from choosing the other three.
+ */
 export async function reservePorts(): Promise<Ports> {
   const start = randomInt(BLOCKS);
   for (let step = 0; step < BLOCKS; step++) {
@@ -43,5 +52,7 @@ export async function reservePorts(): Promise<Ports> {
     }
     claim.close();
   }
-  throw new Error(`No free loopback ports from ${FIRST_PORT} to ${FIRST_PORT + BLOCKS * BLOCK_SIZE - 1}.`);
+  throw new Error(
+    `No free loopback ports from ${FIRST_PORT} to ${FIRST_PORT + BLOCKS * BLOCK_SIZE - 1}. Stop another sandbox, and try again.`,
+  );
 }

@@ -6,12 +6,15 @@ import { systemClock } from '../runtime/clock.js';
 /** A child process that writes to a log file and cannot outlive this process. */
 export interface Daemon {
   readonly pid: number;
-  /** The exit code, or null if a signal ended it. */
+  /** Resolves to the exit code, or to null if a signal ended the process. */
   readonly exited: Promise<number | null>;
   readonly running: boolean;
-  /** What this process has written so far, without what earlier ones left in the same file. */
+  /** The output of this process so far, without the output that earlier processes left in the same log file. */
   log(): Promise<string>;
-  /** Gives the exit code, also if it had already exited. One that ignores the signal for 30 seconds is killed. */
+  /**
+   * Sends `signal` (default SIGTERM), then SIGKILL after 30 seconds. Resolves to the exit code, even if the process had
+   * already exited.
+   */
   stop(signal?: NodeJS.Signals): Promise<number | null>;
 }
 
@@ -24,16 +27,17 @@ const STOP_GRACE_MS = 30_000;
 const START_TIMEOUT_MS = 180_000;
 
 /**
- * The shell becomes the program, so the pid and the exit code are the program's own. It leaves behind a watcher that
- * reads a pipe from us. The kernel closes that pipe however we end, SIGKILL included, and the watcher then kills its own
- * process group, whose id cannot have been reused while the watcher is in it.
+ * A shell script that runs a program and kills it when this Node process ends, even by SIGKILL. A background subshell
+ * blocks on a pipe from this process. When the kernel closes the pipe, the subshell kills its own process group, whose
+ * id cannot have been reused while the subshell is a member. The shell itself execs the program, so the process id and
+ * the exit code are the program's own.
  */
-const TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-';
+const KILL_WITH_PARENT = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-';
 
 export function startDaemon(program: string, args: readonly string[], { logFile, env }: DaemonOptions): Daemon {
   const output = openSync(logFile, 'a', 0o600);
   const logStart = fstatSync(output).size;
-  const child = spawn('/bin/sh', ['-c', TETHER, 'gitmada-sandbox', program, ...args], {
+  const child = spawn('/bin/sh', ['-c', KILL_WITH_PARENT, 'gitmada-sandbox', program, ...args], {
     env,
     detached: true,
     stdio: ['pipe', output, output],
@@ -64,7 +68,10 @@ export async function logTail(daemon: Daemon): Promise<string> {
   return (await daemon.log()).trimEnd().split('\n').slice(-15).join('\n').slice(-4000);
 }
 
-/** Waits until `isReady`, which may throw meanwhile. Fails, with the end of the log, if one of the daemons exits first. */
+/**
+ * Polls until `isReady` returns true, and treats an exception as "not yet". Throws, with the end of the log, if one of
+ * the daemons exits first or the start times out.
+ */
 export async function waitUntilReady(
   daemons: Readonly<Record<string, Daemon>>,
   isReady: () => Promise<boolean>,
@@ -82,7 +89,10 @@ export async function waitUntilReady(
     if (ready) return;
     if (systemClock.elapsed() > deadline) {
       const tails = await Promise.all(named.map(async ([name, daemon]) => `${name}:\n${await logTail(daemon)}`));
-      throw new Error(`Not ready after ${START_TIMEOUT_MS / 1000} seconds. The logs end:\n${tails.join('\n')}`);
+      const names = Object.keys(daemons).join(', ');
+      throw new Error(
+        `Gave up waiting for ${names} after ${START_TIMEOUT_MS / 1000} seconds. The logs end:\n${tails.join('\n')}`,
+      );
     }
     await systemClock.sleep(100);
   }
@@ -94,7 +104,7 @@ export interface RunOptions {
   readonly env?: NodeJS.ProcessEnv;
 }
 
-/** Runs a short command and gives its stdout. A failure is an error that holds its stderr. */
+/** Runs a short command and returns its stdout. If the command fails, throws an error that holds its stderr. */
 export function run(program: string, args: readonly string[], { input, cwd, env }: RunOptions = {}): Promise<string> {
   return new Promise((resolve, reject) => {
     const child = spawn(program, args, { cwd, env });
@@ -102,13 +112,13 @@ export function run(program: string, args: readonly string[], { input, cwd, env 
     const stderr: Buffer[] = [];
     child.stdout.on('data', (chunk: Buffer) => stdout.push(chunk));
     child.stderr.on('data', (chunk: Buffer) => stderr.push(chunk));
-    // A command that exits without reading its input is judged by its exit code.
+    // Ignore EPIPE from a command that exits without reading its input. Its exit code decides the result.
     child.stdin.on('error', () => undefined).end(input);
     child.on('error', (cause) => reject(new Error(`Cannot run ${program}: ${cause.message}`, { cause })));
     child.on('close', (code, signal) => {
       if (code === 0) return resolve(Buffer.concat(stdout).toString());
-      const said = Buffer.concat(stderr.length > 0 ? stderr : stdout).toString();
-      reject(new Error(`${program} failed (${signal ?? `exit code ${code}`}): ${said.trim()}`));
+      const output = Buffer.concat(stderr.length > 0 ? stderr : stdout).toString();
+      reject(new Error(`${program} failed (${signal ?? `exit code ${code}`}): ${output.trim()}`));
     });
   });
 }

@@ -5,7 +5,7 @@ import { digest } from '../base/json.js';
 import { systemClock } from '../runtime/clock.js';
 import { holdAddress } from './ports.js';
 
-const ATTEMPT = 'install-';
+const INSTALL_PREFIX = 'install-';
 const ABANDONED_AFTER_MS = 86_400_000;
 
 export function cacheDir(env: NodeJS.ProcessEnv): string {
@@ -20,11 +20,12 @@ export function currentInstall(root: string): Promise<string | undefined> {
 }
 
 /**
- * Lets `fill` install into a new folder, and only then points `current` at it, in one step. So an install that was cut
- * off is never used, and two at once cannot mix. The folder is not moved, because conda writes its path into files.
+ * Calls `fill` to install into a new folder, then atomically points the symlink `current` at that folder. An
+ * interrupted install is therefore never used, and concurrent installs cannot mix their files. The folder itself is not
+ * renamed, because conda writes the install path into the files.
  */
 export async function publishInstall(root: string, fill: (dir: string) => Promise<void>): Promise<void> {
-  const dir = await mkdtemp(join(root, ATTEMPT));
+  const dir = await mkdtemp(join(root, INSTALL_PREFIX));
   try {
     await fill(dir);
     await symlink(basename(dir), join(dir, 'link'));
@@ -35,11 +36,11 @@ export async function publishInstall(root: string, fill: (dir: string) => Promis
   }
 }
 
-/** Runs `install` when no other process is installing, which saves downloading everything twice. */
+/** Runs `install` once no other process is installing into `root`, so that nothing is downloaded twice. */
 export async function withInstallLock<T>(root: string, onWait: () => void, install: () => Promise<T>): Promise<T> {
   await mkdir(root, { recursive: true });
   await removeAbandoned(root);
-  // An abstract socket is a lock that cannot go stale, since it ends with its process. Only Linux has them.
+  // The lock is an abstract Unix socket, which the kernel releases when its process ends. Only Linux has such sockets.
   if (process.platform !== 'linux') return install();
   const address = { path: `\0gitmada-install-${digest(await realpath(root)).slice(0, 32)}` };
   let lock = await holdAddress(address);
@@ -52,11 +53,14 @@ export async function withInstallLock<T>(root: string, onWait: () => void, insta
   }
 }
 
-/** By age, because the lock does not reach another container that shares the cache. */
+/**
+ * Removes unused install folders that are over a day old. A newer one may belong to an install in another container
+ * that shares the cache, which the lock does not cover.
+ */
 async function removeAbandoned(root: string): Promise<void> {
   const current = basename((await currentInstall(root)) ?? '');
   for (const name of await readdir(root)) {
-    if (!name.startsWith(ATTEMPT) || name === current) continue;
+    if (!name.startsWith(INSTALL_PREFIX) || name === current) continue;
     const changedAt = (await stat(join(root, name)).catch(() => undefined))?.mtimeMs ?? Infinity;
     if (systemClock.now() - changedAt > ABANDONED_AFTER_MS)
       await rm(join(root, name), { recursive: true, force: true });

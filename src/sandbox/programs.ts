@@ -13,11 +13,14 @@ const CONDA_PACKAGES = [`kubernetes-server=${KUBERNETES_MINOR}`, `kubernetes-cli
 export type Programs = Readonly<Record<(typeof NAMES)[number], string>>;
 
 export interface FindOptions extends ReleaseOptions {
-  /** Where PATH, GITMADA_CACHE_DIR and XDG_CACHE_HOME are read. Default `process.env`. */
+  /** The environment that provides PATH, GITMADA_CACHE_DIR and XDG_CACHE_HOME. Default: `process.env`. */
   readonly env?: NodeJS.ProcessEnv;
 }
 
-/** From PATH if all of them are there, since a stray kubectl may be of any version. Else from the cache, filled once. */
+/**
+ * Finds etcd and the Kubernetes programs. PATH is used only if it has all of them, because a lone kubectl there may be
+ * of any version. Otherwise they come from the cache, and are installed there on first use.
+ */
 export async function findPrograms(options: FindOptions = {}): Promise<Programs> {
   const { env = process.env, onProgress } = options;
   const root = join(cacheDir(env), `kubernetes-${KUBERNETES_MINOR}-${process.platform}-${process.arch}`);
@@ -29,26 +32,26 @@ export async function findPrograms(options: FindOptions = {}): Promise<Programs>
 
 async function install(root: string, env: NodeJS.ProcessEnv, options: FindOptions): Promise<Programs> {
   const failures: string[] = [];
-  const ways = new Map<string, (dir: string) => Promise<void>>();
+  const methods = new Map<string, (dir: string) => Promise<void>>();
   for (const name of INSTALLERS) {
     const installer = await which(name, searchPath(env));
-    if (installer) ways.set(`${name} from conda-forge`, (dir) => installFromCondaForge(installer, dir, env));
+    if (installer) methods.set(`${name} from conda-forge`, (dir) => installFromCondaForge(installer, dir, env));
   }
-  if (ways.size === 0) failures.push(`None of ${INSTALLERS.join(', ')} is on PATH.`);
-  ways.set('the official releases', (dir) => downloadReleases(binOf(dir), options));
+  if (methods.size === 0) failures.push(`None of ${INSTALLERS.join(', ')} is on PATH.`);
+  methods.set('the official releases', (dir) => downloadReleases(binOf(dir), options));
 
-  for (const [way, fill] of ways) {
-    options.onProgress?.(`Installing Kubernetes ${KUBERNETES_MINOR} and etcd into ${root}, once, with ${way}`);
+  for (const [method, fill] of methods) {
+    options.onProgress?.(`Installing Kubernetes ${KUBERNETES_MINOR} and etcd into ${root}, once, with ${method}`);
     try {
       await publishInstall(root, async (dir) => {
         await fill(dir);
         const missing = await missingFrom([binOf(dir)]);
-        if (missing.length > 0) throw new Error(`It did not provide ${missing.join(', ')}.`);
+        if (missing.length > 0) throw new Error(`The installed files lack ${missing.join(', ')}.`);
       });
       const programs = await cachedPrograms(root);
       if (programs) return programs;
     } catch (error) {
-      failures.push(`With ${way}: ${messageOf(error)}`);
+      failures.push(`With ${method}: ${messageOf(error)}`);
     }
   }
   throw new Error(
@@ -65,7 +68,7 @@ async function install(root: string, env: NodeJS.ProcessEnv, options: FindOption
 async function installFromCondaForge(installer: string, dir: string, env: NodeJS.ProcessEnv): Promise<void> {
   const args = ['create', '--yes', '--prefix', join(dir, 'env'), '--override-channels', '--channel', 'conda-forge'];
   const daemon = startDaemon(installer, [...args, ...CONDA_PACKAGES], { logFile: join(dir, 'install.log'), env });
-  if ((await daemon.exited) !== 0) throw new Error(`It failed, saying:\n${await logTail(daemon)}`);
+  if ((await daemon.exited) !== 0) throw new Error(`${installer} failed. Its log ends:\n${await logTail(daemon)}`);
 }
 
 function binOf(install: string): string {

@@ -16,7 +16,7 @@ export interface ReleaseOptions {
   readonly kubernetesUrl?: string;
   /** Default `https://github.com/etcd-io/etcd/releases/download`. */
   readonly etcdUrl?: string;
-  /** As Node names them. Default: this machine's. */
+  /** A value of `process.platform`, and `arch` one of `process.arch`. Default: this machine's. */
   readonly platform?: string;
   readonly arch?: string;
   readonly onProgress?: (message: string) => void;
@@ -29,7 +29,7 @@ const GO_ARCHITECTURES: Readonly<Record<string, string>> = {
   s390x: 's390x',
 };
 
-/** Puts the official builds into `bin`, each checked against the SHA-256 published beside it. */
+/** Downloads the official builds of Kubernetes and etcd into `bin`, and checks each against its published SHA-256. */
 export async function downloadReleases(bin: string, options: ReleaseOptions): Promise<void> {
   const { platform = process.platform, arch = process.arch, onProgress } = options;
   const { kubernetesUrl = 'https://dl.k8s.io/release' } = options;
@@ -40,7 +40,10 @@ export async function downloadReleases(bin: string, options: ReleaseOptions): Pr
     );
   }
   const goArch = GO_ARCHITECTURES[arch];
-  if (!goArch) throw new Error(`Kubernetes publishes no servers for ${arch} processors.`);
+  if (!goArch)
+    throw new Error(
+      `Kubernetes publishes no servers for ${arch} processors. Use a machine with one of: ${Object.keys(GO_ARCHITECTURES).join(', ')}.`,
+    );
   await mkdir(bin, { recursive: true });
 
   for (const program of KUBERNETES_PROGRAMS) {
@@ -68,10 +71,13 @@ async function downloadChecked(url: string, checksumUrl: string, file: string): 
   await rm(sumsFile);
   if (!expected) throw new Error(`${checksumUrl} holds no checksum for ${basename(file)}.`);
   const actual = await download(url, file);
-  if (actual !== expected) throw new Error(`${url} has the checksum ${actual}, but ${expected} is published.`);
+  if (actual !== expected)
+    throw new Error(`${url} has the checksum ${actual}, but ${expected} is published. Try again.`);
 }
 
-/** Kubernetes publishes the bare sum, and etcd one line per file as `sha256sum` prints it. */
+/**
+ * Finds a file's checksum. Kubernetes publishes only the checksum, and etcd a line for each file in `sha256sum` format.
+ */
 function checksumOf(name: string, published: string): string | undefined {
   for (const line of published.split('\n')) {
     const [, sum, file = name] = /^([0-9a-f]{64})(?:\s+\*?(\S+))?$/.exec(line.trim()) ?? [];
@@ -80,7 +86,7 @@ function checksumOf(name: string, published: string): string | undefined {
   return undefined;
 }
 
-/** Gives the SHA-256 of what it wrote. */
+/** Downloads `url` to `file`, and returns the file's SHA-256. */
 async function download(url: string, file: string): Promise<string> {
   const hash = createHash('sha256');
   try {

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
+import pMap from 'p-map';
 import { stringifyYaml } from '../base/yaml/index.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
@@ -15,7 +16,7 @@ import { cloneWorkingCopy } from './working-copy.js';
 export interface SandboxMember {
   readonly name: string;
   readonly nodes?: Nodes;
-  /** Of its Cluster in the repository. */
+  /** The labels of the member's Cluster in the repository. */
   readonly labels?: Readonly<Record<string, string>>;
 }
 
@@ -25,11 +26,11 @@ export interface SandboxOptions {
   readonly members: readonly SandboxMember[];
   /** How often the hub and the agents poll. Default `1s`. */
   readonly interval?: string;
-  /** Both default to true. */
+  /** Whether to start the hub and the agents. Both default to true. */
   readonly start?: { readonly hub?: boolean; readonly agents?: boolean };
   /** Whether the hub and each agent get a signing key and an age key. Default true. */
   readonly keys?: boolean;
-  /** Default: whatever `findPrograms` gives. */
+  /** The paths of etcd and the Kubernetes programs. Default: the result of `findPrograms`. */
   readonly programs?: Programs;
   /** Provides each member's control plane. By default a new one is started. */
   readonly controlPlane?: MemberOptions['controlPlane'];
@@ -57,20 +58,20 @@ export interface Sandbox {
   readonly keys: SandboxKeys | undefined;
   readonly members: MemberCluster[];
   member(name: string): MemberCluster;
-  /** The one started last, running or not. */
+  /** The hub that was started last, whether or not it is still running. */
   readonly hub: Daemon | undefined;
   agent(name: string): Daemon | undefined;
-  /** Starts one more, and leaves earlier ones alone. `args` come after the usual flags, and so override them. */
+  /** Starts another hub, and leaves earlier ones running. `args` follow the default flags, and so override them. */
   startHub(args?: readonly string[], env?: NodeJS.ProcessEnv): Daemon;
   startAgent(name: string, args?: readonly string[], env?: NodeJS.ProcessEnv): Daemon;
   stop(): Promise<void>;
 }
 
-/** Everything that a sandbox creates in its folder. */
+/** The folders that a sandbox creates inside its own folder. */
 export const SANDBOX_FOLDERS = ['members', 'git', 'agents', 'keys', 'logs'] as const;
 export const MAX_MEMBERS = 100;
 
-/** Resolves when the members are ready and the daemons are spawned, which is before these have done anything. */
+/** Resolves when the members are ready and the hub and agents are spawned. It does not wait for a first reconcile. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   checkMembers(options.members);
   const { interval = '1s', start = {}, gitServer = startGitServer, onProgress } = options;
@@ -90,17 +91,18 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
 
   const member = (name: string): MemberCluster => {
     const found = members.get(name);
-    if (!found) throw new Error(`The sandbox has no member "${name}". It has: ${[...members.keys()].join(', ')}.`);
+    if (!found)
+      throw new Error(`The sandbox has no member "${name}". Its members are: ${[...members.keys()].join(', ')}.`);
     return found;
   };
   const latest = (role: string): Daemon | undefined => daemons.findLast((entry) => entry.role === role)?.daemon;
   const spawnRole = (role: string, args: readonly string[], env?: NodeJS.ProcessEnv): Daemon => {
-    if (stopped) throw new Error('The sandbox has been stopped.');
-    // Each has a file to itself, since two of a role may run at once.
+    if (stopped) throw new Error('The sandbox has been stopped. Start a new one.');
+    // Each process gets its own log file, because two hubs, or two agents of one member, may run at once.
     const earlier = daemons.filter((entry) => entry.role === role).length;
     const daemon = startDaemon(process.execPath, [builtScript('cli/main.js'), ...args], {
       logFile: join(dir, 'logs', earlier === 0 ? `${role}.log` : `${role}.${earlier + 1}.log`),
-      // The user's own GITMADA_* settings are meant for another fleet.
+      // The user's GITMADA_* variables are left out, because they point at the user's real fleet.
       env: { ...environmentWithout('GITMADA_'), GITMADA_TOKEN: token, ...env },
     });
     daemons.push({ role, daemon });
@@ -148,33 +150,31 @@ function checkMembers(members: readonly SandboxMember[]): void {
     if (!/^[a-z0-9]([-a-z0-9]{0,46}[a-z0-9])?$/.test(name)) {
       throw new Error(`"${name}" cannot name a member. Use up to 48 lowercase letters, digits and inner hyphens.`);
     }
-    if (seen.has(name)) throw new Error(`Two members are named "${name}".`);
+    if (seen.has(name)) throw new Error(`Two members are named "${name}". Rename one.`);
     seen.add(name);
     resolveNodes(nodes);
   }
 }
 
-/** A few at a time: an API server that is starved of CPU while it starts gives up. */
+/** Starts only a few members at a time, because an API server that is starved of CPU during startup exits. */
 async function startMembers(
   options: SandboxOptions,
   programs: Programs,
   started: Map<string, MemberCluster>,
 ): Promise<void> {
-  const waiting = [...options.members];
   const failures: unknown[] = [];
-  const work = async (): Promise<void> => {
-    for (let next = waiting.shift(); next && failures.length === 0; next = waiting.shift()) {
-      const { name, nodes } = next;
-      options.signal?.throwIfAborted();
-      options.onProgress?.(`Starting ${name}`);
-      const dir = join(options.dir, 'members', name);
-      started.set(name, await startMember({ name, nodes, programs, dir, controlPlane: options.controlPlane }));
-      options.onProgress?.(`${name} is ready`);
-    }
+  const start = async ({ name, nodes }: SandboxMember): Promise<void> => {
+    if (failures.length > 0) return;
+    options.signal?.throwIfAborted();
+    options.onProgress?.(`Starting ${name}`);
+    const dir = join(options.dir, 'members', name);
+    started.set(name, await startMember({ name, nodes, programs, dir, controlPlane: options.controlPlane }));
+    options.onProgress?.(`${name} is ready`);
   };
-  // Every start is awaited even after one has failed, so that the caller can stop them all.
-  const workers = Array.from({ length: availableParallelism() + 1 }, () => work().catch((e) => failures.push(e)));
-  await Promise.all(workers);
+  // A failure is rethrown only after every start under way has ended, so that the caller can stop all started members.
+  await pMap(options.members, (member) => start(member).catch((error: unknown) => failures.push(error)), {
+    concurrency: availableParallelism() + 1,
+  });
   if (failures.length > 0) throw failures[0];
 }
 

@@ -19,16 +19,19 @@ export interface JournalEntry {
 }
 
 const RETRY_MS = 250;
-/** A long wait is taken in steps, since Node fires an overlong timer at once. */
+/** A longer wait is split into several timers, because Node fires a timer of more than 24 days at once. */
 const LONGEST_WAIT_MS = 3_600_000;
-/** The pod has gone, or another has taken its name. */
+/** The HTTP statuses which mean that the pod was deleted, or was replaced by another with the same name. */
 const GONE = [404, 409, 422];
 
 export function podPath(namespace: string, name: string): string {
   return `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}`;
 }
 
-/** One pod on a simulated node. As on a real one, things happen first and are reported when the API server listens. */
+/**
+ * One pod on a simulated node. As on a real node, the pod starts and ends even while the API server is down, and its
+ * status is reported once the API server is back.
+ */
 export class SimulatedPod {
   readonly node: string;
   readonly #identity: Pick<JournalEntry, 'namespace' | 'name' | 'uid'>;
@@ -37,7 +40,7 @@ export class SimulatedPod {
   readonly #record: (entry: JournalEntry) => void;
   readonly #removed = new AbortController();
   #object: JsonObject;
-  #life: PodHistory = { seenAt: clock.now() };
+  #history: PodHistory = { seenAt: clock.now() };
   #timer: NodeJS.Timeout | undefined;
   #reporting: Promise<void> = Promise.resolve();
   #reported = '';
@@ -54,19 +57,19 @@ export class SimulatedPod {
   }
 
   get running(): boolean {
-    return this.#life.startedAt !== undefined && !this.#life.end;
+    return this.#history.startedAt !== undefined && !this.#history.end;
   }
 
   get #terminating(): boolean {
     return stringAt(this.#object, 'metadata', 'deletionTimestamp') !== undefined;
   }
 
-  /** Takes in the latest version of the Pod. Its annotations may have changed. */
+  /** Call this with each new version of the Pod object. A change of its annotations changes the simulated behavior. */
   update(object: JsonObject): void {
     this.#object = object;
     clearTimeout(this.#timer);
     if (this.#terminating) this.#end(this.running ? outcomeOnStop(object) : 'Killed');
-    else if (!this.#life.end) this.#followScript();
+    else if (!this.#history.end) this.#followBehavior();
     void this.#report();
   }
 
@@ -79,19 +82,19 @@ export class SimulatedPod {
     await this.#client.request('DELETE', this.#path, this.#deleteOptions());
   }
 
-  /** The Pod no longer exists. */
+  /** Call this when the Pod object has been deleted. It kills the pod and ends all status reports. */
   remove(): void {
     this.#end('Killed');
     this.#removed.abort();
   }
 
-  #followScript(): void {
+  #followBehavior(): void {
     const { behavior, afterMs } = behaviorOf(this.#object);
     if (behavior === 'pending') return;
-    const startedAt = this.#life.startedAt ?? clock.now();
+    const startedAt = this.#history.startedAt ?? clock.now();
     if (!this.running) {
-      this.#life = { ...this.#life, startedAt };
-      this.#note('Started');
+      this.#history = { ...this.#history, startedAt };
+      this.#addToJournal('Started');
     }
     if (behavior !== 'succeed' && behavior !== 'fail') return;
     const leftMs = startedAt + afterMs - clock.now();
@@ -99,19 +102,19 @@ export class SimulatedPod {
     else this.#end(behavior === 'succeed' ? 'Succeeded' : 'Failed', restartsAlways(this.#object));
   }
 
-  /** The first ending counts. A later one only takes the pod out of its crash loop. */
+  /** Records the pod's outcome. A later call keeps the first outcome, and only updates `crashLoop`. */
   #end(how: PodOutcome, crashLoop = false): void {
     clearTimeout(this.#timer);
-    if (this.running) this.#note(how);
-    this.#life = { ...this.#life, end: { how, at: clock.now(), ...this.#life.end, crashLoop } };
+    if (this.running) this.#addToJournal(how);
+    this.#history = { ...this.#history, end: { how, at: clock.now(), ...this.#history.end, crashLoop } };
   }
 
-  #note(event: JournalEntry['event']): void {
+  #addToJournal(event: JournalEntry['event']): void {
     const labels = (objectAt(this.#object, 'metadata', 'labels') ?? {}) as Record<string, string>;
     this.#record({ ...this.#identity, labels, event });
   }
 
-  /** Reports go one at a time, and each is repeated until it gets through or the Pod has gone. */
+  /** Sends status reports one at a time, and retries each until it succeeds or the Pod object is gone. */
   #report(): Promise<void> {
     const { signal } = this.#removed;
     return (this.#reporting = this.#reporting.then(async () => {
@@ -120,9 +123,9 @@ export class SimulatedPod {
   }
 
   async #tryReport(): Promise<boolean> {
-    // Read with the status, so that the deletion never overtakes the terminal phase.
+    // Read together with the status, so that the Pod is deleted only after its terminal phase has been reported.
     const terminating = this.#terminating;
-    const status = podStatus(this.#object, this.#life);
+    const status = podStatus(this.#object, this.#history);
     const patch = JSON.stringify({ metadata: { uid: this.#identity.uid }, status });
     if (patch !== this.#reported) {
       if (!(await this.#send('PATCH', '/status', patch, 'application/strategic-merge-patch+json'))) return false;
@@ -138,7 +141,10 @@ export class SimulatedPod {
     return status < 300 || GONE.includes(status);
   }
 
-  /** No `propagationPolicy`, as from a real kubelet: one would undo a foreground or orphaning deletion under way. */
+  /**
+   * Like a real kubelet, this sends no `propagationPolicy`. One would override a Foreground or Orphan deletion under
+   * way.
+   */
   #deleteOptions(): JsonObject {
     return { preconditions: { uid: this.#identity.uid } };
   }

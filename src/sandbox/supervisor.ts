@@ -11,7 +11,7 @@ import { type Sandbox, type SandboxOptions, type SandboxRepository, startSandbox
 
 export type SupervisorPlan = Pick<SandboxOptions, 'dir' | 'members' | 'keys' | 'programs'>;
 
-/** What a user needs to reach a sandbox. */
+/** The addresses and credentials that `sandbox up` prints. */
 export interface SandboxAccess {
   readonly repo: SandboxRepository;
   /** The public key that SOPS files are encrypted to. */
@@ -26,7 +26,7 @@ export interface SupervisorEvents {
 
 export type SupervisorMessage = { progress: string } | { ready: SandboxAccess } | { error: string };
 
-/** Where a detached supervisor finds the pipe that `claimDirectory` opened. */
+/** The file descriptor on which a background supervisor inherits the control pipe that `claimDirectory` opened. */
 export const INHERITED_CONTROL = 3;
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -61,7 +61,10 @@ export async function supervise(
   }
 }
 
-/** Runs `supervise` in a process that outlives this one, once it is ready. Until then, it ends if this one does. */
+/**
+ * Runs `supervise` in a background process, and resolves when the sandbox is ready. From then on that process outlives
+ * this one. Before then, it stops if this process exits.
+ */
 export function superviseDetached(plan: SupervisorPlan, control: number, events: SupervisorEvents): Promise<void> {
   const logFile = join(plan.dir, SUPERVISOR_LOG);
   const log = openSync(logFile, 'a', 0o600);
@@ -83,13 +86,16 @@ export function superviseDetached(plan: SupervisorPlan, control: number, events:
       resolve();
     });
     child.on('error', reject).on('close', (code) => {
-      const unexplained = code === 0 ? 'The sandbox was stopped while starting.' : `The sandbox died. See ${logFile}.`;
+      const unexplained =
+        code === 0
+          ? 'The sandbox was stopped while starting.'
+          : `The sandbox's process exited unexpectedly. See ${logFile}.`;
       reject(new Error(failure ?? unexplained));
     });
   });
 }
 
-/** Until every agent has pushed a status, which shows that the whole round trip works. */
+/** Waits until every agent has pushed its status branch, which shows that the hub, git and the agents all work. */
 async function waitForReports(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
   const names = sandbox.members.map(({ name }) => name);
   const daemons = [['The hub', sandbox.hub], ...names.map((name) => [`The agent of ${name}`, sandbox.agent(name)])];

@@ -2,16 +2,22 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { environmentWithout, run } from './process.js';
 
-/** A clone that is driven by stock git, as a user would. */
+/** A clone of the fleet's repository, changed with the git command as a user would change it. */
 export interface WorkingCopy {
   readonly dir: string;
-  /** Writes the files, deletes those given as null, commits everything in the folder and pushes. Gives the commit id. */
+  /**
+   * Writes the files, deletes those given as null, commits every change in the folder and pushes. Returns the commit
+   * id.
+   */
   commit(message: string, files: Readonly<Record<string, string | null>>): Promise<string>;
-  /** Gives stdout as it is, or fails with stderr. */
+  /** Runs git in the clone. Returns its stdout untrimmed, or throws an error that holds its stderr. */
   git(args: readonly string[]): Promise<string>;
 }
 
-/** The ignore and attributes files have defaults in the user's home that apply even without a config file. */
+/**
+ * Keeps the user's git setup out of the clone. Git reads ignore and attributes files from the home folder even without
+ * a config file, so those are turned off too.
+ */
 const SETTINGS = [
   'user.name=gitmada sandbox',
   'user.email=sandbox@gitmada.invalid',

@@ -52,7 +52,7 @@ test('the repository holds a Cluster per member, with its keys', async () => {
     spec: { syncMode: 'Pull' },
   });
   expect([sandbox.hub, sandbox.agent('edge')]).toEqual([undefined, undefined]);
-  expect(() => sandbox.member('core')).toThrow('It has: edge');
+  expect(() => sandbox.member('core')).toThrow('Its members are: edge');
 });
 
 describe('pods', () => {
