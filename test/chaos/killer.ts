@@ -2,12 +2,12 @@ import { rmSync } from 'node:fs';
 import { basename } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { logTail } from '../../src/sandbox/process.js';
-import { MEMBERS } from './wishes.js';
+import { MEMBERS } from './intent.js';
 
-/** Starts the daemons, kills them by the ids that it got, and starts them again. */
+/** Starts the hub and agents, kills them or a server as the schedule says, and starts each victim again. */
 export class Killer {
   locksLeft = 0;
-  /** What exited without being killed. */
+  /** A message for each daemon that exited without being killed. */
   crashes = [];
   #daemons = new Map();
   #returns = new Map();
@@ -20,7 +20,7 @@ export class Killer {
     for (const owner of ['hub', ...MEMBERS]) this.#start(owner);
   }
 
-  /** Resolves when the victim of this kill is there to be killed. */
+  /** Resolves when the victim of this kill has restarted after its previous kill. */
   async ready(kill) {
     await this.#returns.get(nameOf(kill));
   }
@@ -29,7 +29,7 @@ export class Killer {
     await Promise.all(this.#returns.values());
   }
 
-  /** Resolves when the victim is dead. It comes back in the background. */
+  /** Resolves when the victim is dead. The victim restarts in the background. */
   async kill(kill) {
     const { victim, cluster, downMs, lockedMs } = kill;
     const pause = (ms) => delay(ms, undefined, { signal: this.signal });
@@ -49,7 +49,7 @@ export class Killer {
         await this.host.start();
         this.note('the git server is back');
         if (locks.length === 0) return;
-        // Git never removes a stale lock, and no client can. That falls to whoever runs the server.
+        // Git never removes a stale lock file, and no client can, so this plays the git server's operator.
         await pause(lockedMs);
         for (const lock of locks) rmSync(lock);
         this.note(`the operator removes the stale ${locks.map((lock) => basename(lock)).join(', ')}`);
@@ -65,7 +65,7 @@ export class Killer {
           .then(() => this.note(`${nameOf(kill)} is back`));
     }
     const back = comeBack();
-    // A failure surfaces when the victim is next needed.
+    // If the restart fails, `ready` or `allBack` throws the error later.
     back.catch(() => undefined);
     this.#returns.set(nameOf(kill), back);
   }

@@ -1,4 +1,4 @@
-// npm run chaos -- [--minutes M] [--seed S] [--keep FOLDER]. See docs/testing.md.
+// npm run chaos -- [--minutes M] [--seed S] [--keep FOLDER]. See docs/internals/testing.md.
 import { randomInt } from 'node:crypto';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
@@ -11,7 +11,7 @@ import { GitHost } from './git-host.js';
 import { ChaosRun, Violation } from './run.js';
 import { successesOf } from './safety.js';
 import { VICTIMS } from './schedule.js';
-import { MEMBERS } from './wishes.js';
+import { MEMBERS } from './intent.js';
 
 const command = npmScript('chaos')
   .description('Kills the hub, agents, API servers and the git server of a busy sandbox, and checks the promises.')

@@ -1,15 +1,15 @@
 import { describe, expect, it } from 'vitest';
 import { configMap } from '../support/manifests.js';
-import { activitySince, shortfallsOf } from './outcome.js';
-import { COMPLETIONS, FIRST_WISH, MEMBERS, keyOf, targetOf, vault } from './wishes.js';
+import { activitySince, unmetExpectations } from './outcome.js';
+import { COMPLETIONS, FIRST_INTENT, MEMBERS, keyOf, targetOf, vault } from './intent.js';
 
-const wish = { ...FIRST_WISH, jobs: ['job-0'], vaults: [], held: ['vault-0'] };
+const intent = { ...FIRST_INTENT, jobs: ['job-0'], vaults: [], held: ['vault-0'] };
 const pod = (owner) => ({ kind: 'Pod', metadata: { name: 'job-0-abcde', ownerReferences: owner && [{ uid: owner }] } });
 
-function soundWorld() {
+function validWorld() {
   const cluster = (name) => ({
     foreign: { 'ConfigMap/foreign': '1' },
-    objects: [...targetOf(wish, name).values(), vault('vault-0'), configMap('foreign'), pod('Job/job-0')].map(
+    objects: [...targetOf(intent, name).values(), vault('vault-0'), configMap('foreign'), pod('Job/job-0')].map(
       (object) => ({
         ...object,
         metadata: { ...object.metadata, uid: keyOf(object), resourceVersion: '1' },
@@ -17,7 +17,7 @@ function soundWorld() {
       }),
     ),
   });
-  const standings = [
+  const states = [
     { key: 'Namespace/vault-0', cluster: 'a', state: 'Held', reason: 'HoldsData' },
     { key: 'ConfigMap/contested', cluster: 'b', state: 'Failed', reason: 'Conflict' },
     { key: 'Deployment/web', cluster: 'a', state: 'Healthy', reason: 'Healthy' },
@@ -25,13 +25,13 @@ function soundWorld() {
   return {
     clusters: Object.fromEntries(MEMBERS.map((name) => [name, cluster(name)])),
     pods: Array.from({ length: COMPLETIONS }, () => ({ event: 'Succeeded', labels: { task: 'job-0' } })),
-    status: { source: 'last', standings },
+    status: { source: 'last', states },
   };
 }
 
 describe('the outcome of a chaos run', () => {
   it('passes a fleet that is at its target', () =>
-    expect(shortfallsOf({ commit: 'last', wish }, soundWorld())).toEqual([]));
+    expect(unmetExpectations({ commit: 'last', intent }, validWorld())).toEqual([]));
 
   it.each([
     ['on a, Deployment/web is missing', ({ objects }) => objects.shift()],
@@ -52,13 +52,13 @@ describe('the outcome of a chaos run', () => {
     ],
     ['11 of the 12 completions of job-0 have succeeded', ({ pods }) => pods.pop()],
     ['the hub has not decided on the last commit', ({ status }) => (status.source = 'older')],
-    ['status does not say what Namespace/vault-0 waits for', ({ status }) => status.standings.shift()],
-    ['status has Deployment/web on a as Pending (Healthy)', ({ status }) => (status.standings[2].state = 'Pending')],
-  ])('says "%s"', (shortfall, spoil) => {
-    const world = soundWorld();
+    ['status does not say what Namespace/vault-0 waits for', ({ status }) => status.states.shift()],
+    ['status has Deployment/web on a as Pending (Healthy)', ({ status }) => (status.states[2].state = 'Pending')],
+  ])('says "%s"', (message, damage) => {
+    const world = validWorld();
     const { objects } = world.clusters.a;
-    spoil({ ...world, objects, live: (key) => objects.find((object) => keyOf(object) === key) });
-    expect(shortfallsOf({ commit: 'last', wish }, world)).toEqual([shortfall]);
+    damage({ ...world, objects, live: (key) => objects.find((object) => keyOf(object) === key) });
+    expect(unmetExpectations({ commit: 'last', intent }, world)).toEqual([message]);
   });
 
   it('is not quiet while a ref moves or an agent writes', () => {

@@ -9,7 +9,7 @@ import { configMap } from '../support/manifests.js';
 import { secret } from '../support/secrets.js';
 import { RefHistory } from './ref-history.js';
 import { successesOf } from './safety.js';
-import { CONTESTED, MEMBERS, keyOf } from './wishes.js';
+import { CONTESTED, MEMBERS, keyOf } from './intent.js';
 
 const CORE = '/api/v1/namespaces/default';
 const COLLECTIONS = {
@@ -21,14 +21,17 @@ const COLLECTIONS = {
   ReplicaSet: '/apis/apps/v1/namespaces/default/replicasets',
   Job: '/apis/batch/v1/namespaces/default/jobs',
 };
-/** The one is renewed for ever, and the other is a question. */
+/** Leases are renewed constantly, and creating a SelfSubjectReview changes nothing. */
 const UNRECORDED = ['leases', 'selfsubjectreviews'];
 const kindOf = (plural) =>
   [...Object.keys(COLLECTIONS), 'Event'].find((kind) => `${kind.toLowerCase()}s` === plural) ?? plural;
 
-/** Gathers what the checks judge. All but `statuses`, which is the product's word, comes from outside the product. */
+/**
+ * Collects the record that the checks read. `statuses` is gitmada's own output. Everything else comes from git, the
+ * audit logs and the kubelets.
+ */
 export class Recorder {
-  /** `{commit, wish}` */
+  /** A `{commit, intent}` for each of the user's commits, oldest first. */
   commits = [];
   statuses = [];
   #foreign = {};
@@ -37,7 +40,7 @@ export class Recorder {
     Object.assign(this, { fleet, host, history: new RefHistory(host) });
   }
 
-  /** Objects of other owners, some of which look like ours. */
+  /** Creates objects that gitmada must never touch. Some have another fleet's label, or a name that the source uses. */
   async plantForeignObjects() {
     for (const cluster of MEMBERS) {
       const objects = [
@@ -63,11 +66,11 @@ export class Recorder {
     );
   }
 
-  /** Notes what `gitmada status` and `get` would show now, and gives that with the ledger. Calls must not overlap. */
-  async look() {
+  /** Records what `gitmada status` and `get` would show now, and returns it with the ledger. Calls must not overlap. */
+  async sampleStatus() {
     const { fleet } = await this.fleet.read();
     const { ledger } = fleet;
-    const standings = resourceStatusesOf(fleet, silentClusters(fleet)).flatMap(({ key, groups }) => {
+    const states = resourceStatusesOf(fleet, silentClusters(fleet)).flatMap(({ key, groups }) => {
       const { kind, name } = identityOf(key);
       return groups.flatMap(({ clusters, state, reason }) =>
         (clusters.size > 0 ? clusters.names : [undefined]).map((cluster) => ({
@@ -88,7 +91,7 @@ export class Recorder {
       source: ledger.source.commit,
       sequence: ledger.sequence,
       clusters: [...new Set([...fleet.clusters.names, ...items.map(({ clusterName }) => clusterName)])],
-      healthy: standings
+      healthy: states
         .filter(({ key, state }) => key === 'Deployment/web' && state === 'Healthy')
         .map(({ cluster }) => cluster),
       complete: [...ledger.runs.values()]
@@ -97,10 +100,10 @@ export class Recorder {
       ran: Object.fromEntries(MEMBERS.map((name) => [name, releasesOn(name)])),
     };
     this.statuses.push(status);
-    return { ...status, standings, ledger };
+    return { ...status, states, ledger };
   }
 
-  /** Effects are read before their causes, so that none is seen without its cause. */
+  /** Reads the agents' writes before the ref updates, so that the record has the commit that caused each write. */
   async record() {
     const writes = [];
     for (const cluster of MEMBERS) {
@@ -116,7 +119,10 @@ export class Recorder {
     return { commits: this.commits, statuses: this.statuses, writes, updates, pods: this.pods(), texts: {} };
   }
 
-  /** Wherever a secret could have leaked to. The audit logs hold the bodies of all writes but those of Secrets. */
+  /**
+   * Every text that a secret could have leaked into, by name. The audit logs hold request bodies, except those of
+   * Secrets.
+   */
   async texts() {
     const { dir } = this.fleet;
     const texts = { 'the git objects': await this.host.git(['cat-file', '--batch-all-objects', '--batch']) };

@@ -1,9 +1,9 @@
-// What happened to the refs, read with stock git from what the server's hook noted.
+// The history of gitmada's branches, read from the log of the hook in git-host.ts and with the git command.
 const NONE = '0'.repeat(40);
 
 /**
- * The updates that took effect, in order. A server that is killed just as a ref moves notes only `prepared`: that one counts
- * if the next update of the ref started from it, or if it is the tip. `tips` were read before the log.
+ * The ref updates that took effect, in order. If the server is killed just as a ref moves, the log has only `prepared`.
+ * Such an update counts if the ref's next update started from it, or if it is the tip. Read `tips` before the log.
  */
 export function landedUpdates(log, tips) {
   const lines = log
@@ -22,7 +22,7 @@ export function landedUpdates(log, tips) {
     .map(({ at, ref, to }) => ({ at, ref: ref.slice('refs/heads/gitmada/'.length), to: to === NONE ? undefined : to }));
 }
 
-/** `works/default/Deployment.apps/web.yaml` is `Deployment/web`. */
+/** Turns each path such as `works/default/Deployment.apps/web.yaml` into a key such as `Deployment/web`. */
 const keysIn = (paths) =>
   [...paths.matchAll(/works\/[^/]+\/(\w+)[^/]*\/(.+)\.yaml$/gm)].map(([, kind, name]) => `${kind}/${name}`);
 
@@ -33,7 +33,10 @@ export class RefHistory {
     this.host = host;
   }
 
-  /** Each update as `{at, ref, to, sequence}`. One of a work branch also has `source`, `works` and `withdrawn`. */
+  /**
+   * Returns each update as `{at, ref, to, sequence}`. An update of a work branch also has `source`, `works` and
+   * `withdrawn`.
+   */
   async read() {
     const listing = await this.host.git(['for-each-ref', '--format=%(refname) %(objectname)']);
     const tips = new Map(listing.split('\n').map((line) => line.split(' ')));
@@ -61,7 +64,7 @@ export class RefHistory {
         .join('\n');
     return {
       sequence,
-      // Undefined if that decision never reached the ledger.
+      // Undefined if the ledger commit that this work commit names was never pushed.
       source: this.#contents.get(trailer('Ledger'))?.source,
       works: keysIn(pathsWith(':kind: Work')),
       withdrawn: keysIn(pathsWith('gitmada.io/withdraw:')),

@@ -3,18 +3,21 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isActive } from '../../src/api/protocol/jobs.js';
 import { Killer, nameOf } from './killer.js';
-import { activitySince, shortfallsOf } from './outcome.js';
+import { activitySince, unmetExpectations } from './outcome.js';
 import { Recorder } from './recorder.js';
 import { violationsOf } from './safety.js';
 import { Schedule } from './schedule.js';
-import { FIRST_WISH, LEAVER, filesOf } from './wishes.js';
+import { FIRST_INTENT, LEAVING_CLUSTER, filesOf } from './intent.js';
 
-const LOOK_MS = 300;
+const SAMPLE_MS = 300;
 const CHECK_MS = 15_000;
 const PAUSE_MS = 3000;
-/** How long a step waits for its moment, and a kill for its push, before going ahead without. */
-const AIM_MS = 15_000;
-const TRAP_MS = 3000;
+/**
+ * How long a step waits for its moment, such as a rollout, and how long a kill waits for a push. Then each goes ahead
+ * anyway.
+ */
+const MOMENT_WAIT_MS = 15_000;
+const PUSH_WAIT_MS = 3000;
 /** An agent retries a failed apply up to two minutes later. */
 const SETTLE_MS = 300_000;
 export const QUIET_MS = 20_000;
@@ -23,10 +26,10 @@ export class Violation extends Error {}
 
 export class ChaosRun {
   timeline = [];
-  /** `{victim, moments, inPush}` */
+  /** A `{victim, moments, inPush}` for each kill so far. */
   kills = [];
   #start = Date.now();
-  #seen;
+  #lastSample;
   #committing;
   #checking;
   #checkedAt = Date.now();
@@ -44,11 +47,11 @@ export class ChaosRun {
   }
 
   async begin() {
-    // The user pushes straight to the disk, and so is not held up by a dead server.
+    // The user's clone pushes to the repository's path, so that commits go on while the git server is down.
     await this.fleet.copy.git(['remote', 'set-url', 'origin', this.host.path]);
     rmSync(join(this.fleet.copy.dir, 'clusters'), { recursive: true });
     await this.recorder.plantForeignObjects();
-    await this.#commit('the first commit', FIRST_WISH);
+    await this.#commit('the first commit', FIRST_INTENT);
     this.killer.startAll();
     await this.fleet.decided(this.recorder.commits[0].commit);
     await this.#converge(0);
@@ -56,20 +59,20 @@ export class ChaosRun {
 
   async disturb(seed, minutes) {
     const end = Date.now() + minutes * 60_000;
-    for (const { what, wish, after, until, kills } of new Schedule(seed).steps()) {
+    for (const { what, intent, after, until, kills } of new Schedule(seed).steps()) {
       if (after === 'pause') await this.#watch(PAUSE_MS);
       else if (after)
-        await this.#watch(after === 'gone' ? end - Date.now() : AIM_MS, () => this.#moments().includes(after));
+        await this.#watch(after === 'gone' ? end - Date.now() : MOMENT_WAIT_MS, () => this.#moments().includes(after));
       if (Date.now() >= end) break;
-      await this.#commit(what, wish);
-      if (until) await this.#watch(AIM_MS, () => this.#moments().includes(until));
+      await this.#commit(what, intent);
+      if (until) await this.#watch(MOMENT_WAIT_MS, () => this.#moments().includes(until));
       for (const kill of kills) await this.#kill(kill);
     }
   }
 
   async settle() {
     await this.killer.allBack();
-    await this.#commit('faults stop; the last commit', Schedule.last(this.recorder.commits.at(-1).wish));
+    await this.#commit('faults stop; the last commit', Schedule.last(this.recorder.commits.at(-1).intent));
     await this.#converge(QUIET_MS);
     await this.#checking;
     await this.check(await this.recorder.texts());
@@ -83,9 +86,9 @@ export class ChaosRun {
     if (violations.length > 0) throw new Violation(violations.join('\n'));
   }
 
-  async #commit(what, wish) {
-    const files = filesOf(wish, this.keys, this.recorder.commits.at(-1)?.wish);
-    this.#committing = this.fleet.commit(files, what).then((commit) => this.recorder.commits.push({ commit, wish }));
+  async #commit(what, intent) {
+    const files = filesOf(intent, this.keys, this.recorder.commits.at(-1)?.intent);
+    this.#committing = this.fleet.commit(files, what).then((commit) => this.recorder.commits.push({ commit, intent }));
     await this.#committing;
     this.note(what);
   }
@@ -94,43 +97,43 @@ export class ChaosRun {
     let isReady = false;
     const ready = this.killer.ready(kill).finally(() => (isReady = true));
     await Promise.all([ready, this.#watch(Infinity, () => isReady)]);
-    if (kill.push) this.host.setTrap(kill.push);
-    await this.#watch(kill.push ? TRAP_MS : kill.delayMs, () => this.host.hasSprung);
+    if (kill.push) this.host.pauseNextPush(kill.push);
+    await this.#watch(kill.push ? PUSH_WAIT_MS : kill.delayMs, () => this.host.isPushPaused);
     const moments = this.#moments().filter((moment) => ['rollout', 'handover'].includes(moment));
-    const inPush = this.host.hasSprung;
+    const inPush = this.host.isPushPaused;
     await this.killer.kill(kill);
-    this.host.clearTrap();
+    this.host.resumePush();
     this.kills.push({ victim: kill.victim, moments, inPush });
     const push = inPush ? [`with ${kill.push.ref} ${kill.push.state === 'prepared' ? 'locked' : 'just moved'}`] : [];
     this.note([`SIGKILL ${nameOf(kill)}`, ...moments.map((moment) => `in a ${moment}`), ...push].join(', '));
   }
 
-  /** What is going on, as of the last look. */
+  /** The moments that the fleet was in at the last sample, such as `rollout` or `handover`. */
   #moments() {
-    const { ledger } = this.#seen;
+    const { ledger } = this.#lastSample;
     const shares = [...ledger.runs.values()].flatMap((run) => run.shares).filter(isActive);
     return [
       ...(['Progressing', 'Soaking'].includes(ledger.rollouts.get('web')?.state) ? ['rollout'] : []),
       ...(shares.some(({ withdraw }) => withdraw) ? ['handover'] : []),
-      ...(ledger.members.has(LEAVER) ? [] : ['gone']),
+      ...(ledger.members.has(LEAVING_CLUSTER) ? [] : ['gone']),
       ...shares
         .filter(({ state, withdraw }) => state === 'Started' && !withdraw)
         .map(({ cluster }) => `a Job runs on ${cluster}`),
     ];
   }
 
-  /** All waiting is done here, so that status is sampled and the record checked throughout. */
+  /** Waits for `ms`, or until `isOver`. Every wait goes through here, so that sampling and checking never pause. */
   async #watch(ms, isOver = () => false) {
-    for (const end = Date.now() + ms; ; await delay(LOOK_MS, undefined, { signal: this.signal })) {
-      this.#seen = await this.recorder.look();
+    for (const end = Date.now() + ms; ; await delay(SAMPLE_MS, undefined, { signal: this.signal })) {
+      this.#lastSample = await this.recorder.sampleStatus();
       if (this.#failure) throw this.#failure;
       if (isOver() || Date.now() >= end) return;
-      if (Date.now() - this.#checkedAt > CHECK_MS) this.#checking ??= this.#checkAside();
+      if (Date.now() - this.#checkedAt > CHECK_MS) this.#checking ??= this.#checkInBackground();
     }
   }
 
-  /** A check takes long enough for a handover to pass unseen. */
-  async #checkAside() {
+  /** A check takes so long that the run would miss a Job's handover if it waited for the check. */
+  async #checkInBackground() {
     await this.check().catch((error) => (this.#failure = error));
     this.#checkedAt = Date.now();
     this.#checking = undefined;
@@ -141,8 +144,8 @@ export class ChaosRun {
     const start = Date.now();
     for (;;) {
       await this.#watch(2000);
-      const world = { clusters: await this.recorder.clusters(), pods: this.recorder.pods(), status: this.#seen };
-      const problems = shortfallsOf(this.recorder.commits.at(-1), world);
+      const world = { clusters: await this.recorder.clusters(), pods: this.recorder.pods(), status: this.#lastSample };
+      const problems = unmetExpectations(this.recorder.commits.at(-1), world);
       if (problems.length === 0) {
         const since = Date.now() - quietMs;
         await this.check();

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { base64 } from '../support/secrets.js';
 import { landedUpdates } from './ref-history.js';
 import { violationsOf } from './safety.js';
-import { COMPLETIONS, FIRST_WISH, PASSWORD_PREFIX } from './wishes.js';
+import { COMPLETIONS, FIRST_INTENT, PASSWORD_PREFIX } from './intent.js';
 
 const [MAP, VAULT, JOB] = ['ConfigMap/map-0', 'Namespace/vault-0', 'Job/job-0'];
 const careful = { propagationPolicy: 'Background', preconditions: { uid: 'u' } };
@@ -23,12 +23,12 @@ const work = (at, sequence, source, works, withdrawn = []) => ({
 const success = (labels = {}) => ({ cluster: 'c', event: 'Succeeded', labels: { task: 'job-0', ...labels } });
 
 /** The second commit deletes a ConfigMap and drains c, whose Job is withdrawn. */
-function soundRecord() {
-  const first = { ...FIRST_WISH, jobs: ['job-0'] };
+function validRecord() {
+  const first = { ...FIRST_INTENT, jobs: ['job-0'] };
   return {
     commits: [
-      { commit: 'one', wish: first },
-      { commit: 'two', wish: { ...first, maps: { contested: 0 }, drained: 'c' } },
+      { commit: 'one', intent: first },
+      { commit: 'two', intent: { ...first, maps: { contested: 0 }, drained: 'c' } },
     ],
     updates: [
       { at: 9, ref: 'ledger', to: 'l1', sequence: 1 },
@@ -53,14 +53,14 @@ function soundRecord() {
   };
 }
 
-function violationsAfter(spoil) {
-  const record = soundRecord();
-  spoil(record, (change) => Object.assign(record.commits[1].wish, change));
+function violationsAfter(damage) {
+  const record = validRecord();
+  damage(record, (change) => Object.assign(record.commits[1].intent, change));
   return violationsOf(record);
 }
 
 describe('the checks of a chaos run', () => {
-  it('pass a sound record', () => expect(violationsOf(soundRecord())).toEqual([]));
+  it('pass a valid record', () => expect(violationsOf(validRecord())).toEqual([]));
 
   const index = { 'batch.kubernetes.io/job-completion-index': '4' };
   it.each([
@@ -78,27 +78,27 @@ describe('the checks of a chaos run', () => {
         writes.push(accept(31, 3), write(32, 'delete', MAP, careful));
       },
     ],
-    [/took ConfigMap\/map-0 from c, but the source wants it/, (_, wish) => wish({ maps: FIRST_WISH.maps })],
+    [/took ConfigMap\/map-0 from c, but the source wants it/, (_, intent) => intent({ maps: FIRST_INTENT.maps })],
     [
       /took Job\/job-0 from c, but the source wants it/,
-      ({ updates }, wish) => (wish({ drained: 'a' }), updates[3].works.pop()),
+      ({ updates }, intent) => (intent({ drained: 'a' }), updates[3].works.pop()),
     ],
     [
       /vault-0 from c, but that needs an approval/,
-      ({ updates }, wish) => (wish({ vaults: [] }), updates[3].works.shift()),
+      ({ updates }, intent) => (intent({ vaults: [] }), updates[3].works.shift()),
     ],
-    [/map-0 from c, but that needs an approval/, (_, wish) => wish({ leaver: 'left' })],
-    [/without a sound source commit/, (_, wish) => wish({ broken: true })],
-    [/without a sound source commit in the ledger/, ({ updates }) => delete updates[3].source],
+    [/map-0 from c, but that needs an approval/, (_, intent) => intent({ membership: 'left' })],
+    [/without a valid source commit/, (_, intent) => intent({ broken: true })],
+    [/without a valid source commit in the ledger/, ({ updates }) => delete updates[3].source],
     [/branch of c was removed while it listed/, ({ updates }) => updates.push({ at: 30, ref: 'work/c' })],
     [/ConfigMap\/foreign, which is not its own/, ({ writes }) => writes.push(write(30, 'patch', 'ConfigMap/foreign'))],
     [
       /of b did a patch of ConfigMap\/contested/,
       ({ writes }) => writes.push(write(30, 'patch', 'ConfigMap/contested', {}, 'b')),
     ],
-    [/status includes c, which has left/, (_, wish) => wish({ leaver: 'approved' })],
-    [/calls release 2 healthy on c/, (_, wish) => wish({ release: 2 })],
-    [/calls release 1 healthy on c/, (_, wish) => wish({ bad: [1] })],
+    [/status includes c, which has left/, (_, intent) => intent({ membership: 'approved' })],
+    [/calls release 2 healthy on c/, (_, intent) => intent({ release: 2 })],
+    [/calls release 1 healthy on c/, (_, intent) => intent({ bad: [1] })],
     [/calls job-0 complete, when 11/, ({ statuses }) => statuses[0].complete[0][1]--],
     [/ledger went from 2 to 2/, ({ updates }) => updates.push({ ref: 'ledger', to: 'other', sequence: 2 })],
     [/work\/c went from 2 to 1/, ({ updates }) => updates.push(work(30, 1, 'one', [MAP, VAULT, JOB]))],
@@ -106,10 +106,10 @@ describe('the checks of a chaos run', () => {
     [/record in c went from 2 to 1/, ({ writes }) => writes.push(accept(30, 1))],
     [/in the clear in log/, ({ texts }) => (texts.log += `${PASSWORD_PREFIX}7`)],
     [/in the clear in git/, ({ texts }) => (texts.git = base64(`password: ${PASSWORD_PREFIX}7`))],
-  ])('say %s', (pattern, spoil) => expect(violationsAfter(spoil)).toContainEqual(expect.stringMatching(pattern)));
+  ])('say %s', (pattern, damage) => expect(violationsAfter(damage)).toContainEqual(expect.stringMatching(pattern)));
 
   it('let an approved deletion pass', () => {
-    const approve = ({ updates }, wish) => (wish({ vaults: [], approved: ['vault-0'] }), updates[3].works.shift());
+    const approve = ({ updates }, intent) => (intent({ vaults: [], approved: ['vault-0'] }), updates[3].works.shift());
     expect(violationsAfter(approve)).toEqual([]);
   });
 });

@@ -1,21 +1,21 @@
-// What must hold at every moment. Each check reads a record, as `Recorder` makes it, and yields what is wrong.
+// Invariants that must hold at all times. Each check reads the record that `Recorder` made, and yields its violations.
 import { groupBy } from '../../src/base/collections.js';
 import { formsOf } from '../support/secrets.js';
 import {
   COMPLETIONS,
   CONTESTED,
-  LEAVER,
+  LEAVING_CLUSTER,
   MEMBERS,
   PASSWORD_PREFIX,
   isGuarded,
   membersOf,
   targetOf,
   taskOf,
-} from './wishes.js';
+} from './intent.js';
 
 const isOwnRecord = ({ key, namespace }) => namespace === 'gitmada-system' || key === 'Namespace/gitmada-system';
 const isEvent = ({ key }) => key.startsWith('Event/');
-const wishAt = ({ commits }, source) => commits.find(({ commit }) => commit === source)?.wish;
+const intentAt = ({ commits }, source) => commits.find(({ commit }) => commit === source)?.intent;
 const workCommits = ({ updates }, cluster) => updates.filter(({ ref, to }) => ref === `work/${cluster}` && to);
 
 /** The sequences that an agent recorded in its cluster, as the API server saw them. */
@@ -41,7 +41,10 @@ function* noCompletionTwice(record) {
   }
 }
 
-/** The agent's part: it deletes carefully, and only what a published commit, no older than the accepted one, gives up. */
+/**
+ * Checks the agent. Every DELETE has a cascade policy and a UID precondition, and its object was removed or withdrawn
+ * by a published work commit that is no older than the one that the agent had accepted.
+ */
 function* deletesAreOrdered(record) {
   for (const write of record.writes) {
     const { cluster, at, verb, key, body } = write;
@@ -54,32 +57,37 @@ function* deletesAreOrdered(record) {
     const owners = key.startsWith('Pod/')
       ? listed.filter((each) => key.slice(3).startsWith(`${each.replace(/^Job/, '')}-`))
       : [key];
-    // The audit log can lack the last write before a kill, so a later commit may be the accepted one.
-    const givesUp = ({ sequence, works, withdrawn }) =>
+    // The audit log can miss the last write before a kill, so the agent may have accepted a later commit than it shows.
+    const allowsDeletion = ({ sequence, works, withdrawn }) =>
       sequence >= accepted && owners.some((owner) => !works.includes(owner) || withdrawn.includes(owner));
-    if (!published.some(givesUp))
+    if (!published.some(allowsDeletion))
       yield `${key} was deleted on ${cluster}, though the accepted commit ${accepted} lists it`;
   }
 }
 
-/** Why the hub may not take this from a cluster, when it decides from that source commit. */
-function objectionTo(record, cluster, key, source) {
-  const wish = wishAt(record, source);
+/**
+ * Why the hub must not remove this object from the cluster when deciding on that source commit. Undefined if it may.
+ */
+function whyRemovalIsWrong(record, cluster, key, source) {
+  const intent = intentAt(record, source);
   const task = taskOf(key);
   if (task) {
-    // A withdrawal cannot be taken back, so any commit since the Job's first may be the cause.
+    // The withdrawal of a Job cannot be undone, so any commit since the one that added the Job may be the cause.
     const upTo = record.commits.slice(0, record.commits.findIndex(({ commit }) => commit === source) + 1);
-    const since = upTo.slice(upTo.findIndex((each) => each.wish.jobs.includes(task)));
-    return since.some((each) => !targetOf(each.wish, cluster).has(`Job/${task}`))
+    const since = upTo.slice(upTo.findIndex((each) => each.intent.jobs.includes(task)));
+    return since.some((each) => !targetOf(each.intent, cluster).has(`Job/${task}`))
       ? undefined
       : 'the source wants it there';
   }
-  if (targetOf(wish, cluster).has(key)) return 'the source wants it there';
-  if (wish.approved.includes(key.split('/')[1]) || (cluster === LEAVER && wish.leaver === 'approved')) return undefined;
-  return isGuarded(key) || !membersOf(wish).includes(cluster) ? 'that needs an approval' : undefined;
+  if (targetOf(intent, cluster).has(key)) return 'the source wants it there';
+  if (intent.approved.includes(key.split('/')[1]) || (cluster === LEAVING_CLUSTER && intent.membership === 'approved'))
+    return undefined;
+  return isGuarded(key) || !membersOf(intent).includes(cluster) ? 'that needs an approval' : undefined;
 }
 
-/** The hub's part: a Work goes only if a sound commit asks for that, with an approval where one is needed. */
+/**
+ * Checks the hub. A Work is removed only if a valid source commit asks for it, with an approval where one is needed.
+ */
 function* removalsAreAskedFor(record) {
   for (const cluster of MEMBERS) {
     let before = [];
@@ -89,12 +97,12 @@ function* removalsAreAskedFor(record) {
       before = works;
       if (!to) {
         if (dropped.length > 0) yield `The work branch of ${cluster} was removed while it listed ${dropped[0]}`;
-      } else if (wishAt(record, source)?.broken !== false) {
-        yield `Decision ${sequence} reached ${cluster} without a sound source commit in the ledger`;
+      } else if (intentAt(record, source)?.broken !== false) {
+        yield `Decision ${sequence} reached ${cluster} without a valid source commit in the ledger`;
       } else {
         for (const key of dropped) {
-          const objection = objectionTo(record, cluster, key, source);
-          if (objection) yield `Decision ${sequence} took ${key} from ${cluster}, but ${objection}`;
+          const reason = whyRemovalIsWrong(record, cluster, key, source);
+          if (reason) yield `Decision ${sequence} took ${key} from ${cluster}, but ${reason}`;
         }
       }
     }
@@ -103,7 +111,7 @@ function* removalsAreAskedFor(record) {
 
 function* nothingForeign(record) {
   for (const cluster of MEMBERS) {
-    const ours = new Set(record.commits.flatMap(({ wish }) => [...targetOf(wish, cluster).keys()]));
+    const ours = new Set(record.commits.flatMap(({ intent }) => [...targetOf(intent, cluster).keys()]));
     if (cluster === CONTESTED.cluster) ours.delete(CONTESTED.key);
     for (const write of record.writes) {
       const { key, verb, code } = write;
@@ -115,14 +123,14 @@ function* nothingForeign(record) {
 
 function* statusIsTrue(record) {
   for (const { source, sequence, clusters, healthy, ran, complete } of record.statuses) {
-    const wish = wishAt(record, source);
-    for (const cluster of clusters.filter((name) => !membersOf(wish).includes(name)))
+    const intent = intentAt(record, source);
+    for (const cluster of clusters.filter((name) => !membersOf(intent).includes(name)))
       yield `At decision ${sequence}, status includes ${cluster}, which has left`;
     for (const [task, succeeded] of complete.filter(([, count]) => count < COMPLETIONS))
       yield `Status calls ${task} complete, when ${succeeded} of its ${COMPLETIONS} completions have succeeded`;
     for (const cluster of healthy) {
-      if (wish.bad.includes(wish.release) || !ran[cluster].includes(wish.release))
-        yield `At decision ${sequence}, status calls release ${wish.release} healthy on ${cluster}, where it has never been ready`;
+      if (intent.bad.includes(intent.release) || !ran[cluster].includes(intent.release))
+        yield `At decision ${sequence}, status calls release ${intent.release} healthy on ${cluster}, where it has never been ready`;
     }
   }
 }
@@ -145,7 +153,7 @@ function* sequencesRise(record) {
 
 function* noSecretInTheClear({ texts }) {
   for (const [where, text] of Object.entries(texts)) {
-    // Armor and YAML break long lines.
+    // Whitespace is removed, because age's ASCII armor and YAML both wrap long lines.
     const joined = text.replace(/\s+/g, '');
     if (formsOf(PASSWORD_PREFIX).some((form) => joined.includes(form)))
       yield `The password is in the clear in ${where}`;

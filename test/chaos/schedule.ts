@@ -1,45 +1,48 @@
-// The seed fixes what is committed and who is killed, in order. How that falls among the processes is up to the machine.
+// The seed decides the order of commits and kills. Their timing relative to the daemons differs from run to run.
 import { Random } from '../simulation/runtime/random.js';
-import { FIRST_WISH, LEAVER, MEMBERS } from './wishes.js';
+import { FIRST_INTENT, LEAVING_CLUSTER, MEMBERS } from './intent.js';
 
 export const VICTIMS = ['hub', 'agent', 'API server', 'git server'];
-const MOST_JOBS = 4;
-const MOST_MAPS = 4;
+const MAX_JOBS = 4;
+const MAX_MAPS = 4;
 
-class Dice extends Random {
-  #decks = new Map();
+class ShuffledRandom extends Random {
+  #remaining = new Map();
 
   below(limit) {
     return this.between(0, limit - 1);
   }
 
-  /** Gives each card once before any comes again, so that a short run has some of everything. */
-  draw(name, cards) {
-    if (!this.#decks.get(name)?.length) this.#decks.set(name, [...cards]);
-    const deck = this.#decks.get(name);
-    return deck.splice(this.below(deck.length), 1)[0];
+  /**
+   * Draws without replacement from the list called `name`, and refills it when empty, so that a short run covers every
+   * choice.
+   */
+  draw(name, choices) {
+    if (!this.#remaining.get(name)?.length) this.#remaining.set(name, [...choices]);
+    const left = this.#remaining.get(name);
+    return left.splice(this.below(left.length), 1)[0];
   }
 }
 
 const without = (names, name) => names.filter((each) => each !== name);
 
 /**
- * Makes steps of `{what, wish, until, kills}`: commit the wish, wait a while for the moment `until`, and kill.
- * `after` is a moment that the commit itself waits for.
+ * Generates steps of `{what, intent, after, until, kills}`. A step waits for the moment `after`, commits the intent,
+ * waits for the moment `until`, and then does its kills. A moment is a state of the fleet, such as `rollout`.
  */
 export class Schedule {
-  wish = FIRST_WISH;
-  #dice;
+  intent = FIRST_INTENT;
+  #random;
   #serial = 1;
   #jobs = 0;
 
   constructor(seed) {
-    this.#dice = new Dice(seed, 'chaos');
+    this.#random = new ShuffledRandom(seed, 'chaos');
   }
 
   *steps() {
     for (;;) {
-      yield* this.#dice
+      yield* this.#random
         .draw('major', [this.#rollout, this.#badRollout, this.#drain, this.#drain, this.#unjoin])
         .call(this);
       const minor = [
@@ -51,43 +54,50 @@ export class Schedule {
         this.#indexedJob,
         this.#break,
       ];
-      for (let count = 0; count < 2; count++) yield* this.#dice.draw('minor', minor).call(this);
+      for (let count = 0; count < 2; count++) yield* this.#random.draw('minor', minor).call(this);
     }
   }
 
-  /** Whatever step a run stopped at, this has one outcome. Deletions of vaults that are held stay held. */
-  static last(wish) {
-    const release = wish.bad.includes(wish.release) ? wish.release + 1000 : wish.release;
-    const left = wish.leaver === 'left' && { leaver: 'approved', unjoins: wish.unjoins + 1 };
-    return { ...wish, ...left, release, drained: undefined, broken: false };
+  /**
+   * The intent of the final commit. It ends any bad release, drain or broken commit, so that the fleet has one correct
+   * final state. Held deletions of vaults stay held.
+   */
+  static last(intent) {
+    const release = intent.bad.includes(intent.release) ? intent.release + 1000 : intent.release;
+    const left = intent.membership === 'left' && { membership: 'approved', unjoins: intent.unjoins + 1 };
+    return { ...intent, ...left, release, drained: undefined, broken: false };
   }
 
   #step(what, change, { until = undefined, after = undefined, cluster = undefined, kills = 1 } = {}) {
-    this.wish = { ...this.wish, ...change };
-    const kill = () => this.#kill(until, cluster ?? this.#dice.pick(MEMBERS));
-    return { what, wish: this.wish, after, until, kills: Array.from({ length: kills }, kill) };
+    this.intent = { ...this.intent, ...change };
+    const kill = () => this.#kill(until, cluster ?? this.#random.pick(MEMBERS));
+    return { what, intent: this.intent, after, until, kills: Array.from({ length: kills }, kill) };
   }
 
-  /** With `push`, the victim dies while the git server is held inside a push: with the ref locked, or just moved. */
+  /**
+   * Chooses a kill. If it has `push`, the victim dies while a push is paused, with the ref either locked or just moved.
+   */
   #kill(until, cluster) {
-    const dice = this.#dice;
-    // API servers take long to return, so they are spent on the moments that count.
-    const victim = dice.draw(`victims ${until}`, until ? VICTIMS : without(VICTIMS, 'API server'));
+    const random = this.#random;
+    // An API server is slow to restart, so one is killed only in a step that aims at a rollout or a handover.
+    const victim = random.draw(`victims ${until}`, until ? VICTIMS : without(VICTIMS, 'API server'));
     const refs = {
       hub: ['ledger', 'work/'],
       agent: [`status/${cluster}`],
       'git server': ['ledger', 'work/', 'status/'],
     };
     const state =
-      victim === 'git server' ? dice.draw('states', ['prepared', 'committed']) : dice.pick(['prepared', 'committed']);
-    const push = refs[victim] && dice.below(4) > 0 ? { ref: dice.pick(refs[victim]), state } : undefined;
+      victim === 'git server'
+        ? random.draw('states', ['prepared', 'committed'])
+        : random.pick(['prepared', 'committed']);
+    const push = refs[victim] && random.below(4) > 0 ? { ref: random.pick(refs[victim]), state } : undefined;
     return {
       victim,
       cluster,
       push,
-      delayMs: dice.below(800),
-      downMs: dice.below(3000),
-      lockedMs: 4000 + dice.below(8000),
+      delayMs: random.below(800),
+      downMs: random.below(3000),
+      lockedMs: 4000 + random.below(8000),
     };
   }
 
@@ -97,19 +107,19 @@ export class Schedule {
   }
 
   *#badRollout() {
-    const [good, release] = [this.wish.release, ++this.#serial];
+    const [good, release] = [this.intent.release, ++this.#serial];
     yield this.#step(
       `bad release ${release}`,
-      { release, bad: [...this.wish.bad, release] },
+      { release, bad: [...this.intent.bad, release] },
       { until: 'rollout', kills: 2 },
     );
     yield this.#step(`revert to release ${good}`, { release: good }, { after: 'pause' });
   }
 
   #startJob(isIndexed = false) {
-    const { jobs, interrupted } = this.wish;
+    const { jobs, interrupted } = this.intent;
     const name = `job-${2 * this.#jobs++ + Number(isIndexed)}`;
-    const old = jobs.slice(0, Math.max(0, jobs.length + 1 - MOST_JOBS));
+    const old = jobs.slice(0, Math.max(0, jobs.length + 1 - MAX_JOBS));
     const change = { jobs: [...jobs.slice(old.length), name], interrupted: [...interrupted, ...old] };
     return this.#step(`start ${name}${old.map((each) => `, remove ${each}`).join('')}`, change);
   }
@@ -119,7 +129,7 @@ export class Schedule {
   }
 
   *#drain() {
-    const cluster = this.#dice.pick(MEMBERS);
+    const cluster = this.#random.pick(MEMBERS);
     yield this.#startJob();
     const aim = { after: `a Job runs on ${cluster}`, until: 'handover', cluster, kills: 3 };
     yield this.#step(`drain ${cluster}`, { drained: cluster }, aim);
@@ -127,25 +137,32 @@ export class Schedule {
   }
 
   *#unjoin() {
-    const approve = { leaver: 'approved', unjoins: this.wish.unjoins + 1 };
-    const way = this.#dice.draw('unjoin', ['at once', 'later', 'never']);
+    const approve = { membership: 'approved', unjoins: this.intent.unjoins + 1 };
+    const way = this.#random.draw('unjoin', ['at once', 'later', 'never']);
     yield this.#startJob();
-    const aim = { after: `a Job runs on ${LEAVER}`, until: 'handover', cluster: LEAVER, kills: 2 };
-    if (way === 'at once') yield this.#step(`unjoin ${LEAVER}`, approve, aim);
-    else yield this.#step(`remove ${LEAVER} without approval`, { leaver: 'left' }, aim);
+    const aim = { after: `a Job runs on ${LEAVING_CLUSTER}`, until: 'handover', cluster: LEAVING_CLUSTER, kills: 2 };
+    if (way === 'at once') yield this.#step(`unjoin ${LEAVING_CLUSTER}`, approve, aim);
+    else yield this.#step(`remove ${LEAVING_CLUSTER} without approval`, { membership: 'left' }, aim);
     if (way === 'later')
-      yield this.#step(`approve the emptying of ${LEAVER}`, approve, { after: 'pause', cluster: LEAVER });
-    // As `unjoin` tells its user: the cluster has not left until its branch has gone.
-    yield this.#step(`join ${LEAVER} again`, { leaver: 'joined' }, { after: way === 'never' ? 'pause' : 'gone' });
+      yield this.#step(`approve the emptying of ${LEAVING_CLUSTER}`, approve, {
+        after: 'pause',
+        cluster: LEAVING_CLUSTER,
+      });
+    // `gitmada unjoin` tells the user to wait until the cluster's work branch is gone, so the next join waits for that.
+    yield this.#step(
+      `join ${LEAVING_CLUSTER} again`,
+      { membership: 'joined' },
+      { after: way === 'never' ? 'pause' : 'gone' },
+    );
   }
 
   *#edit() {
-    const name = this.#dice.pick(['contested', ...Array.from({ length: MOST_MAPS }, (_, index) => `map-${index}`)]);
-    const { maps } = this.wish;
+    const name = this.#random.pick(['contested', ...Array.from({ length: MAX_MAPS }, (_, index) => `map-${index}`)]);
+    const { maps } = this.intent;
     const { [name]: old, ...others } = maps;
     yield this.#step(`edit ${name}`, { maps: { ...maps, [name]: ++this.#serial } }, { kills: 0 });
     yield this.#step(`delete ${name}`, { maps: others }, { after: 'pause' });
-    if (old !== undefined && this.#dice.below(2)) yield this.#step(`revert ${name}`, { maps }, { kills: 0 });
+    if (old !== undefined && this.#random.below(2)) yield this.#step(`revert ${name}`, { maps }, { kills: 0 });
   }
 
   *#rotate() {
@@ -153,11 +170,11 @@ export class Schedule {
   }
 
   *#deleteVault() {
-    const { vaults, held, approved } = this.wish;
+    const { vaults, held, approved } = this.intent;
     const ways = [...(vaults.length > 0 ? ['hold', 'with'] : []), ...(held.length > 1 ? ['late'] : [])];
     if (ways.length === 0) return;
-    const way = held.length === 0 ? 'hold' : this.#dice.pick(ways);
-    const name = this.#dice.pick(way === 'late' ? held : vaults);
+    const way = held.length === 0 ? 'hold' : this.#random.pick(ways);
+    const name = this.#random.pick(way === 'late' ? held : vaults);
     const what = {
       hold: `delete ${name} without approval`,
       with: `delete and approve ${name}`,
@@ -169,7 +186,7 @@ export class Schedule {
   }
 
   *#revertJob() {
-    const { jobs, interrupted } = this.wish;
+    const { jobs, interrupted } = this.intent;
     const [name] = jobs;
     if (!name) return;
     yield this.#step(`remove ${name}`, { jobs: jobs.slice(1), interrupted: [...interrupted, name] });
@@ -178,6 +195,6 @@ export class Schedule {
 
   *#break() {
     yield this.#step('push a broken commit', { broken: true });
-    yield this.#step('mend it', { broken: false }, { after: 'pause', kills: 0 });
+    yield this.#step('fix the broken commit', { broken: false }, { after: 'pause', kills: 0 });
   }
 }

@@ -12,7 +12,7 @@ export async function openScene(subject: Subject, name: string): Promise<Scene> 
   return scene;
 }
 
-/** Declares every case. They run side by side, since a real cluster makes some wait for ten seconds. */
+/** Declares a test for every case. The tests run concurrently, because some wait ten seconds on a real cluster. */
 export function clusterContract(subject: () => Subject): void {
   describe.concurrent('the cluster contract', () => {
     Object.entries({ ...deletionCases, ...jobCases, ...readCases, ...writeCases }).forEach(([name, run], index) => {

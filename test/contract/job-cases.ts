@@ -115,7 +115,8 @@ export const jobCases: Cases = {
     await s.becomes(job, { status: { succeeded: 1, ready: 1 } });
     await s.delete(job);
     await s.subject.until(async () => expect((await s.pods()).filter(isTracked)).toEqual([]));
-    // The agent's question, by which it learns that the controller has seen the deletion.
+    // The agent clears `status.ready` like this, and learns from its return that the Job controller has seen the
+    // deletion.
     await s.patch(job, { status: { ready: null } }, { subresource: 'status' });
     await s.becomes(job, { status: { ready: 1 } });
     await succeed(s, 1);

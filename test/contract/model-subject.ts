@@ -5,7 +5,9 @@ import type { Subject } from './subject.js';
 
 const LONGEST_WAIT_SECONDS = 5;
 
-/** The model shares its objects, so one that is changed in place must fail the case. */
+/**
+ * The model returns its stored objects without copying them. Freezing them makes a case fail if anything mutates one.
+ */
 function freeze(value: unknown): void {
   if (typeof value === 'object' && value !== null && !Object.isFrozen(value)) {
     Object.values(Object.freeze(value)).forEach(freeze);

@@ -1,4 +1,5 @@
-// Random writes to one object, and what a cluster shows after each, in a form that is equal between clusters.
+// Generates random writes to one object, and reduces the result of each to a form that can be compared between
+// clusters.
 import fc from 'fast-check';
 import { managedFieldsAfterTakeover } from '../../src/agent/apply/takeover.js';
 import { fingerprint } from '../../src/agent/live/fingerprint.js';
@@ -7,7 +8,7 @@ import { HOLD, type Scene, answerTo, batch, withMetadata } from './subject.js';
 
 export const WIDGET_GROUP = 'random.example.com';
 const MANAGERS = ['gitmada', 'gitmada', 'helm', 'bob'];
-/** The real server fills these in, and the model does not. */
+/** Defaults that the real API server fills in, and the model does not. */
 const DEFAULTS = new Set(
   `imagePullPolicy resources terminationMessagePath terminationMessagePolicy dnsPolicy schedulerName securityContext
   terminationGracePeriodSeconds restartPolicy strategy revisionHistoryLimit progressDeadlineSeconds`.split(/\s+/),
@@ -30,7 +31,7 @@ const containers = named(
 );
 const labels = { app: 'web' };
 
-/** No controller acts on any of them, but for the status of the Deployment, which is left out. */
+/** No controller changes these objects, except for the Deployment's status, which is not compared. */
 const KINDS = {
   ConfigMap: { apiVersion: 'v1', body: some({ data: map(text) }), patch: some({ data: orNull(map(orNull(text))) }) },
   Widget: {
@@ -110,7 +111,7 @@ function withoutDefaults(value) {
   return Object.fromEntries(entries.map(([key, field]) => [key, withoutDefaults(field)]));
 }
 
-/** The paths of the values in a set. Whether the maps above them are listed too is not compared. */
+/** The leaf paths of a managedFields set. Entries for the maps that contain them are not compared. */
 function leaves(fields, path = '') {
   return Object.entries(fields).flatMap(([step, below]) => {
     if (step === '.' || DEFAULTS.has(step.slice(2))) return [];
@@ -146,7 +147,7 @@ function send(s: Scene, object, { verb, body, metadata, fieldManager, dryRun }, 
   return s.patch(object, { ...body, metadata: { ...metadata, ...guard } }, { ...options, subresource });
 }
 
-/** Gives a function that makes one write, and says what came of it. */
+/** Returns a function that makes one write, and returns the response and the resulting object. */
 export function player(s: Scene, object) {
   let first, current;
   return async (write) => {

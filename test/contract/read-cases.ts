@@ -67,7 +67,8 @@ export const readCases: Cases = {
   },
 
   async 'a watch from a forgotten version fails with 410'(s) {
-    // A new server has forgotten nothing, but what it knows of a custom kind begins with the definition.
+    // A new API server has compacted nothing. But its watch cache for a custom kind starts when the CRD is created, so
+    // an earlier version is too old.
     const type = typeOf({ apiVersion: `${s.namespace}.example.com/v1`, kind: 'Widget' });
     const { version } = await s.list(OURS);
     await s.create(widgetDefinition(`${s.namespace}.example.com`));

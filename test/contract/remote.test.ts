@@ -1,4 +1,4 @@
-// The same cases on the simulation's git server and on real git, and the two compared on random requests.
+// Runs the same cases on the simulation's git server and on real git, and compares the two on random requests.
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { remotesFrom } from '../../src/cli/environment.js';
@@ -49,7 +49,7 @@ const third = commitFiles(store, { 'a/one': 'one', two: 'two' }, [second]);
 const unrelated = commitFiles(store, { 'a/one': '1', other: '3' });
 const COMMITS = [first, second, third, unrelated];
 
-/** Whether each update, `[ref, from, to]`, was taken. */
+/** Pushes updates of `[ref, from, to]`, and returns whether each was accepted. */
 async function push(remote: Remote, updates, { from = store, ...options }: any = {}) {
   const results = await remote.push(from, {
     updates: updates.map(([ref, from, to]) => ({ ref, from, to })),
@@ -182,7 +182,7 @@ test(`the model answers random requests as real git does, with seed ${SEED}`, as
   );
   const request = fc.record({
     updates: fc.uniqueArray(update, { minLength: 1, selector: ([ref]) => ref }),
-    // Never both: git 2.39 lets the rest of an atomic push through if a ref lacks objects, and the model does not.
+    // A push is never both atomic and missing objects. Git 2.39 then accepts the other refs, and the model does not.
     options: fc.oneof(fc.record({ atomic: fc.boolean() }), fc.record({ known: fc.tuple(commit) })),
     want: commit,
   });

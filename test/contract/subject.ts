@@ -3,19 +3,19 @@ import type { ObjectAddress, KubeApi, LiveObject, ListQuery } from '../../src/ku
 import { PODS } from '../../src/kube/builtin-types.js';
 import { job, widgetCrd } from '../support/manifests.js';
 
-/** A cluster that is held to the contract: the model, or a real control plane. */
+/** A cluster that the contract cases run on: the simulation's model, or a real control plane. */
 export interface Subject {
   readonly kube: KubeApi;
   /** Lets the controllers work until `check` no longer throws. */
   until<T>(check: () => Promise<T>): Promise<T>;
-  /** Lets them do all that they are going to, as far as that can be known. */
+  /** Waits until the controllers have nothing left to do. On a real cluster this is a fixed delay. */
   rest(): Promise<void>;
   finishPod(pod: LiveObject, outcome: 'Succeeded' | 'Failed'): Promise<unknown>;
-  /** What the kubelet saw of the pods in a namespace, oldest first. */
+  /** The kubelet's events for the pods in a namespace, such as `Started`, oldest first. */
   podEvents(namespace: string): string[];
   /** A DELETE without options, which `KubeApi` cannot send. */
   deleteByDefault(address: ObjectAddress): Promise<unknown>;
-  /** Makes it forget old versions, if it can be made to. */
+  /** Compacts old resource versions in the model. Does nothing on a real cluster. */
   compact(): void;
 }
 
@@ -31,14 +31,14 @@ export const typeOf = ({ apiVersion, kind }) => ({
 
 export const withMetadata = (object, metadata) => ({ ...object, metadata: { ...object.metadata, ...metadata } });
 
-/** Its pods run until they are told to end. */
+/** A Job whose pods run until the case ends them. */
 export const batch = (spec = {}, metadata = {}) =>
   job('batch', { ...spec, metadata, pod: { 'sandbox.gitmada.io/behavior': 'run' } });
 
 export const widgetDefinition = (group: string) =>
   widgetCrd(group, { versions: ['v1', 'v2'], subresources: { status: {} } });
 
-/** `409 Conflict` or the like, or `ok`. */
+/** The result of an API call: `ok`, or a status and reason such as `409 Conflict`. */
 export const answerTo = (call: Promise<unknown>) =>
   call.then(
     () => 'ok',
@@ -102,7 +102,7 @@ export class Scene {
     return (await this.list({ type: PODS })).items;
   }
 
-  /** Waits for the object to match, and gives it. */
+  /** Waits until the live object matches `shape`, and returns the object. */
   becomes(object, shape) {
     return this.subject.until(async () => {
       const live = await this.get(object);
@@ -115,7 +115,7 @@ export class Scene {
     return this.subject.until(async () => expect(await this.get(object)).toBeUndefined());
   }
 
-  /** Waits until just this many pods run, and gives them. */
+  /** Waits until exactly `count` pods are running, and returns them. */
   running(count: number) {
     return this.subject.until(async () => {
       const pods = (await this.pods()).filter(({ status }) => status.phase === 'Running');

@@ -57,7 +57,7 @@ describe('applying', () => {
     expect((await r.get(r.namespace())).metadata.labels[FLEET_LABEL]).toBe('implicit');
   });
 
-  it('fails a bad object alone, and never mends an immutable field by deleting', async () => {
+  it('fails a bad object alone, and never fixes an immutable field by deleting', async () => {
     const r = rig('invalid');
     await r.sync([r.deployment('web')]);
     const { uid } = (await r.get(r.deployment('web'))).metadata;
@@ -218,15 +218,17 @@ describe('applying', () => {
     const r = rig('large');
     const writes = await r.recordWrites();
     await r.sync(Array.from({ length: 600 }, (_, index) => r.configMap(`c${index}`)));
-    const books = (await writes()).filter(({ objectRef }) => objectRef?.name?.startsWith('gitmada-inventory'));
-    expect(books).toHaveLength(4);
+    const inventoryWrites = (await writes()).filter(({ objectRef }) =>
+      objectRef?.name?.startsWith('gitmada-inventory'),
+    );
+    expect(inventoryWrites).toHaveLength(4);
     expect(await r.inventory()).toHaveLength(600);
     const again = await r.recordWrites();
     expect(await r.once()).toEqual([]);
     expect(await again()).toEqual([]);
   });
 
-  it.each(['answers', 'fails'])('among many new objects spares one that exists, if the list %s', async (how) => {
+  it.each(['answers', 'fails'])('among many new objects leaves alone one that exists, if the list %s', async (how) => {
     const r = rig(`many-${how}`);
     await r.create(r.namespace());
     await r.create(r.configMap('c3', { a: 'theirs' }));
@@ -274,7 +276,7 @@ describe('applying', () => {
 });
 
 describe('deleting', () => {
-  it('names a cascade and a UID in each DELETE, and spares what is no longer ours', async () => {
+  it('names a cascade and a UID in each DELETE, and skips objects that are no longer ours', async () => {
     const r = rig('prune');
     const cascade = (value: string) => ({ annotations: { 'gitmada.io/cascade': value } });
     const maps = ['gone', 'unlabelled', 'copied'].map((name) => r.configMap(name));
@@ -338,7 +340,7 @@ describe('deleting', () => {
     expect((await r.report()).deletions).toMatchObject([{ key: '/ConfigMap/marks/unconfirmed', reason: 'Held' }]);
     await r.patch(unconfirmed, { metadata: { annotations: null } });
     await r.sync(containers);
-    // By now the inventory has forgotten what was orphaned.
+    // The orphaned objects are no longer in the inventory at this point.
     await r.sync([]);
     expect([await r.get(approved), await r.get(unconfirmed), await r.inventory()]).toEqual([undefined, undefined, []]);
     for (const each of [annotated, adopted, widget, ...containers]) {
@@ -351,7 +353,7 @@ describe('deleting', () => {
     ['keep', { settings: { keepWorkloads: true } }],
     ['rejoin', { stamp: { membershipId: 'second' } }],
     ['adopt', { stamp: { fleetId: 'next', sequence: 0 } }],
-  ])('lets go of what is not listed on %s', async (name, commit) => {
+  ])('orphans what is not listed on %s', async (name, commit) => {
     const r = rig(name);
     await r.sync([r.configMap('old'), r.configMap('both')]);
     await r.sync([r.configMap('both')], commit, { adoptFleet: 'next' });

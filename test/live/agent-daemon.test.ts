@@ -58,10 +58,10 @@ describe('drift', () => {
     await expectRepair(r);
   });
 
-  it('is repaired ever more slowly in a fight, until a new commit', async () => {
+  it('is repaired with a growing backoff when another controller keeps undoing it, until a new commit', async () => {
     const r = rig('fight');
     const one = r.configMap('one');
-    // Time stands still for the agent, so that no wait of its own can run out.
+    // The agent's clock is frozen, so that its backoff never expires.
     await r.publish([one]);
     r.start({ clock: { ...systemClock, elapsed: () => 0 } });
     await r.reported();
@@ -157,7 +157,7 @@ describe('a bad work branch', () => {
     expect(await writes()).toEqual([]);
   });
 
-  it('is not acted on with books from a newer agent', async () => {
+  it('is not acted on with an inventory from a newer agent', async () => {
     const r = rig('books');
     await r.sync([r.configMap('one')]);
     await r.patch(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }), { data: { format: '2' } });

@@ -6,7 +6,10 @@ const rig = useCluster();
 const impatient = { patienceMs: 500 };
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 
-/** Stands for a garbage collector that is behind, by refusing its deletions of one kind. Gives the way to end that. */
+/**
+ * Simulates a slow garbage collector, with an admission policy that denies deletions of one kind. Returns the name of
+ * an affected object, and `resume`, which removes the policy.
+ */
 async function holdUpCollector(r, apiGroup, plural) {
   const metadata = { name: r.ns };
   const rule = { apiGroups: [apiGroup], apiVersions: ['v1'], operations: ['DELETE'], resources: [plural] };
@@ -28,7 +31,7 @@ it.each([
   ['Deployment', 'ReplicaSet', 'apps'],
   ['Deployment', 'Pod', ''],
   ['StatefulSet', 'Pod', ''],
-])('makes a %s again only once the collector has taken its %s', async (kind, dependent, group) => {
+])('recreates a %s only once the garbage collector has deleted its %s', async (kind, dependent, group) => {
   const r = rig(`${kind}-${dependent}`.toLowerCase());
   const web = { ...r.deployment('web'), kind };
   await r.sync([web]);

@@ -166,7 +166,7 @@ describe('starting a share', () => {
   });
 });
 
-describe('the slot', () => {
+describe('the status of a share', () => {
   it('outlives a TTL of 0 with the agent down, and the loss of either the status branch or the inventory', async () => {
     const r = rig('memory');
     const job = jobOf(r, 'job', { ttlSecondsAfterFinished: 0 });
@@ -232,7 +232,7 @@ describe('a released Job', () => {
     expect(await r.reportOn(job)).toMatchObject({ applied: true, share: { state: 'Claimed' } });
   });
 
-  it('is started and withdrawn only in words by a dry run', async () => {
+  it('is neither started nor withdrawn by a dry run, which only lists those actions', async () => {
     const r = rig('dry');
     const [old, fresh, unwanted] = ['old', 'fresh', 'unwanted'].map((name) => jobOf(r, name));
     await r.sync([share(old)]);
@@ -346,7 +346,7 @@ describe('withdrawing a share', () => {
     ]);
   });
 
-  it('spares a pod that starts just before it would be removed', async () => {
+  it('keeps a pod that starts just before it would be removed', async () => {
     const r = rig('spared');
     const job = jobOf(r, 'job', { completions: 2 }, 'pending');
     await r.sync([share(job)]);
@@ -417,7 +417,7 @@ describe('when the Work goes', () => {
     await until(async () => expect(await r.inventory()).toEqual([]));
   });
 
-  it('a Job that is let go keeps nothing of ours, and one that never started is deleted', async () => {
+  it('a Job that is orphaned keeps nothing of ours, and one that never started is deleted', async () => {
     const { r, live, draining, unreleased } = await inEveryState('let-go');
     await r.sync([], { settings: { keepWorkloads: true } });
     for (const job of [draining, unreleased]) await waitUntilGone(r, job);
@@ -475,7 +475,7 @@ describe('Lua rules', () => {
   });
 });
 
-// Last, since it takes the cluster from under any other test.
+// These tests come last, because they wipe the cluster that the whole file uses.
 it.each(['no key', 'a new key'])(
   'reports a share on a wiped cluster as lost, with %s, and does not run it again',
   async (key) => {

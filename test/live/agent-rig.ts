@@ -25,7 +25,10 @@ export const CLUSTER = 'edge';
 
 export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
 
-/** One control plane for a file. Each test gets its own repository, fleet and namespaces on it. */
+/**
+ * Leases one control plane for the test file. Returns a function that gives a test its own repository, fleet and
+ * namespaces.
+ */
 export function useCluster() {
   const dir = mkdtempSync(join(tmpdir(), 'gitmada-agent-'));
   const rigs: AgentRig[] = [];
@@ -48,7 +51,7 @@ export function useCluster() {
   };
 }
 
-/** A manifest with other than the default terms. */
+/** A Work for a manifest, with options such as `conflictResolution` that differ from the defaults. */
 export const work = (manifest: any, terms: object) => ({ manifest, ...terms });
 
 export class AgentRig {
@@ -109,7 +112,7 @@ export class AgentRig {
     return new Agent(this.options(overrides)).runOnce(new AbortController().signal);
   }
 
-  /** Publishes, runs once, and expects no failure. */
+  /** Publishes the Works, runs the agent once, and expects no failure. */
   async sync(items: any[], commit?: Parameters<AgentRig['publish']>[1], overrides?: Partial<AgentOptions>) {
     await this.publish(items, commit);
     expect(await this.once(overrides)).toEqual([]);
@@ -139,7 +142,7 @@ export class AgentRig {
     return (await this.report()).works.get(keyOfManifest(manifest));
   }
 
-  /** Waits until a daemon has reported on the last commit. */
+  /** Waits until a running agent has reported on the last published commit. */
   reported() {
     return until(async () => expect((await this.report()).accepted?.sequence).toBe(this.sequence));
   }
@@ -178,7 +181,7 @@ export class AgentRig {
     return this.#send('DELETE', this.path(manifest), { propagationPolicy });
   }
 
-  /** Gives a function that lists the agent's writes from now on, but for Events and those to its Lease. */
+  /** Returns a function that lists the agent's writes since this call, except for Events and Leases. */
   async recordWrites() {
     const start = (await this.member.audit()).length;
     return async () =>

@@ -5,7 +5,7 @@ import { CLUSTER, type AgentRig, until } from './agent-rig.js';
 
 export const FINALIZER = 'gitmada.io/outcome';
 
-/** A Job whose pods behave as told. Those that `run` end when the test says so. */
+/** A Job whose pods have the given simulated behavior. With `run`, a pod runs until the test calls `finish`. */
 export function jobOf(r: AgentRig, name: string, spec = {}, behavior = 'run', metadata = {}) {
   const job = r.job(name, spec, metadata);
   const annotations = { 'sandbox.gitmada.io/behavior': behavior, 'sandbox.gitmada.io/after': '50ms' };
@@ -23,7 +23,7 @@ export const shareStatus = async (r: AgentRig, job: any) => (await r.reportOn(jo
 export const waitForShare = (r: AgentRig, job: any, expected: object) =>
   until(async () => expect(await shareStatus(r, job)).toMatchObject(expected));
 
-/** The names of the Job's pods to which this really happened, by the kubelet's journal. */
+/** The names of the Job's pods that have this event in the kubelet's journal. */
 export const podsInJournal = (r: AgentRig, job: any, event = 'Started') =>
   r.member.kubelet
     .journal()
@@ -36,7 +36,7 @@ export const podsOf = async (r: AgentRig, job: any) =>
 
 export const podNamed = (r: AgentRig, name: string) => r.object('v1', 'Pod', name);
 
-/** Waits until so many pods are running, and gives their names. */
+/** Waits until exactly `count` pods of the Job are running, and returns their names. */
 export const waitForRunningPods = (r: AgentRig, job: any, count: number) =>
   until(async () => {
     const pods = (await podsOf(r, job)).filter(({ status }) => status.phase === 'Running');
@@ -69,15 +69,15 @@ export const dropInventory = (r: AgentRig) =>
   r.delete(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }));
 
 /**
- * Runs the agent once, and cuts it off from the cluster and from git at its nth write. That write lands, and its answer
- * is lost. False if the agent never made so many.
+ * Runs the agent once, and simulates a crash at its nth write to the cluster or to git. That write takes effect but its
+ * response is lost, and later writes fail. Returns false if the agent made fewer writes.
  */
 export async function crashAt(r: AgentRig, nth: number) {
   let writes = 0;
   const guarded =
     (write: (...args: any[]) => Promise<any>) =>
     async (...args: any[]) => {
-      // Letting go of the Lease only spares the test its expiry.
+      // Lease writes still succeed, so that the next agent need not wait for the Lease to expire.
       if (args[0].type?.kind === 'Lease') return write(...args);
       if (writes >= nth) return linkDown();
       const isLast = ++writes === nth;

@@ -24,7 +24,7 @@ it('an agent converges at 64 kbit/s through cuts and stalls, lives through an ou
   const [drifting, held, dropped] = maps;
   const dataOf = async (map: any) => (await rig.get(map))?.data;
 
-  // Four times what any connection lives to carry.
+  // The Works are four times the size that one connection carries before the link breaks it.
   await rig.publish(maps);
   const first = await start();
   await until(async () => {

@@ -1,4 +1,4 @@
-// Holds a real control plane to the cases that the simulation's model passes, and compares the two on random writes.
+// Runs the simulation model's contract cases on a real control plane, and compares the two on random writes.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

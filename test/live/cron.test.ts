@@ -29,7 +29,7 @@ const newHub = () =>
     logger: pino({ level: 'silent' }),
   });
 
-/** The hubs race each other until the condition holds. */
+/** Steps both hubs concurrently until the condition holds. */
 const until = (what, condition) =>
   fleet.until(what, async () => {
     const failed = (await Promise.allSettled(hubs.map((hub) => hub.step()))).find(({ reason }) => reason);

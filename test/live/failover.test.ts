@@ -30,7 +30,7 @@ const writesTo = async (member, name) =>
 beforeAll(async () => {
   fleet = await LiveFleet.start(MEMBERS);
   const commit = await fleet.commit({
-    // West is never to be taken for silent, however slow the machine.
+    // West's heartbeat period is long, so that a slow machine cannot make west look Silent.
     'clusters/east.yaml': cluster('east', { annotations: { 'gitmada.io/heartbeat': '2s' } }),
     'clusters/west.yaml': cluster('west', { annotations: { 'gitmada.io/heartbeat': '1m' } }),
     'apps.yaml': [
@@ -50,7 +50,7 @@ test('the replicas of a dead agent appear elsewhere after the toleration, and it
   const before = { east: await writesTo('east', 'web'), steady: await writesTo('west', 'steady') };
   await fleet.sandbox.agent('east').stop('SIGKILL');
   const diedAt = Date.now();
-  // Opting in only now keeps a slow start from passing for the outage.
+  // Failover is turned on only now, so that a slow start of the agent cannot trigger it.
   const optIn = policy('web-first', [web], { ...divided(), ...tolerating(TOLERATION_SECONDS) }, { priority: 1 });
   await fleet.commit({ 'failover.yaml': optIn });
 

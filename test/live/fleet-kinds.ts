@@ -140,7 +140,7 @@ spec:
   clusterWide('node.k8s.io/v1', 'RuntimeClass', 'handler: runsc'),
   clusterWide(ADMISSION, 'ValidatingWebhookConfiguration', WEBHOOKS),
   clusterWide(ADMISSION, 'MutatingWebhookConfiguration', WEBHOOKS),
-  // Ahead of its definition, on purpose.
+  // This object comes before its CRD on purpose.
   namespaced(
     'example.com/v1',
     'Gadget',

@@ -6,7 +6,7 @@ import { LiveFleet } from '../support/live-fleet.js';
 import { cluster, configMap, deployment, divided, job, namespace, on, policy } from '../support/manifests.js';
 import { MANY_KINDS } from './fleet-kinds.js';
 
-// The tests tell one story, in order, about one fleet.
+// The tests share one fleet, and run in order.
 const MEMBERS = ['east', 'west'];
 const WEB = '/apis/apps/v1/namespaces/shop/deployments/web';
 const inShop = { namespace: 'shop' };
@@ -26,7 +26,7 @@ const webIsReady = (count) =>
     async () => (await fleet.view('deployments', 'web')).status.readyReplicas === count,
   );
 
-/** Each agent's loop has gone round again by the time that its heartbeat has changed this often. */
+/** Waits for `count` more heartbeats from each agent, which shows that each has run its loop again. */
 async function heartbeats(count, members = MEMBERS) {
   for (let beat = 0; beat < count; beat++) {
     const read = () => Promise.all(members.map((name) => bare('for-each-ref', `refs/gitmada/heartbeat/${name}`)));
@@ -35,7 +35,7 @@ async function heartbeats(count, members = MEMBERS) {
   }
 }
 
-/** Fails if an agent writes to a workload during the action or soon after. Its own records do not count. */
+/** Fails if an agent writes to the cluster during the action or soon after. Writes in `gitmada-system` do not count. */
 async function changesNothingLive(action) {
   const writes = async () =>
     (await Promise.all(MEMBERS.map((name) => fleet.agentWrites(name)))).map((events) =>
@@ -49,7 +49,7 @@ async function changesNothingLive(action) {
   expect(await writes()).toEqual(before);
 }
 
-/** Gives a function that waits until a daemon logs something that it had not logged by now. */
+/** Returns a function that waits until a daemon logs a matching line after this call. */
 async function watchLog(name) {
   const start = (await logOf(name)).length;
   return (pattern) =>
@@ -100,7 +100,7 @@ test('a Deployment divided 2:1 runs, and get sums its ready replicas', async () 
 });
 
 test('once settled, nothing is applied and nothing but heartbeats is committed', async () => {
-  // Reports trail the cluster a little, so first wait for a spell without any.
+  // Reports lag behind the cluster, so first wait for a period in which none is pushed.
   await fleet.until('the reports have caught up', async () => {
     const before = await branches();
     await heartbeats(2);
@@ -131,7 +131,7 @@ test('an unparsable commit deletes nothing, and amending it away heals the fleet
     expect(stderr).toMatch(/refuses the newest source[^]*shop\/front\/site\.yml:\d/);
 
     await fleet.copy.git(['checkout', 'HEAD~', '--', '.']);
-    await fleet.copy.git(['commit', '--amend', '--allow-empty', '--message', 'Mended']);
+    await fleet.copy.git(['commit', '--amend', '--allow-empty', '--message', 'Fixed']);
     await fleet.copy.git(['push', '--force']);
     await fleet.decided(await bare('rev-parse', 'main'));
     expect((await fleet.read()).fleet.ledger.refused).toBeUndefined();
@@ -268,7 +268,7 @@ test('what is stored equals what kubectl apply --server-side stores', async () =
   expect(byKind.Gadget.spec).toMatchObject({ big: 'int64 9007199254740993', bare: true, quoted: 'yes' });
 });
 
-/** Without our ownership mark, and what each cluster makes up for itself. */
+/** An object without gitmada's labels and annotations, and without the fields that differ between clusters. */
 function comparable({ status, metadata, ...object }) {
   const { uid, resourceVersion, creationTimestamp, labels = {}, annotations = {}, ...rest } = metadata;
   const without = (map, pattern) => Object.fromEntries(Object.entries(map).filter(([key]) => !pattern.test(key)));
@@ -328,7 +328,7 @@ test('a removed Cluster leaves status at once, though its agent is dead and anot
     expect(namesOf(status.aggregatedStatus)).toEqual(['east']);
   }
   expect((await fleet.list('clusters')).map(({ metadata }) => metadata.name)).toEqual(['east']);
-  // West's last report still stands. Were it counted, the sums would be 8 and 4.
+  // West's last report is still in git. If it were counted, the sums would be 8 and 4.
   await fleet.until('east runs them all', async () => (await fleet.live('east', WEB)).status.readyReplicas === 6);
   await fleet.until('only east counts', async () => (await fleet.view('deploy', 'sidecar')).status.readyReplicas === 2);
   await webIsReady(6);

@@ -34,7 +34,7 @@ function start(name, ...args) {
   return daemons.at(-1);
 }
 
-/** Oldest first. */
+/** The commit's statuses in Gitea, oldest first. */
 async function statuses(commit) {
   const all = await ops.api('GET', `${API}/commits/${commit}/statuses`);
   return all.sort((a, b) => a.id - b.id).map((each) => `${each.context} ${each.status}: ${each.description}`);
@@ -84,7 +84,7 @@ test('a pull request gets one comment, and its merge wakes the hub and turns to 
   });
   expect(init.code, init.stderr).toBe(0);
   const first = await copy.commit('Start the fleet', {});
-  // It never polls within this test, so all that follows its first step is the work of webhooks.
+  // With an interval of an hour, only a webhook can wake the hub after its first step.
   hub = start('hub', '--path', 'fleet', '--forge', 'gitea', '--listen', '127.0.0.1:0', '--interval', '1h');
   const hook = await until(async () => /"url":"([^"]+)".*"msg":"Listening"/.exec(await hub.log())[1]);
   const config = { url: `${hook}/webhook`, content_type: 'json', secret: SECRET };
@@ -183,7 +183,8 @@ test('an empty state repository gets a default branch, and a work branch that is
   await publish('ab', 'one');
   await until(async () => expect(await ops.api('GET', STATE)).toMatchObject({ empty: false, default_branch: 'main' }));
 
-  // As an earlier release left it, at the limit of its history.
+  // Makes the work branch look as an earlier release could leave it: the default branch, with history at the depth
+  // limit.
   const work = 'gitmada/work/a';
   const remote = state.replace('//', `//ops:${ops.token}@`);
   await clone.git(['fetch', '--quiet', remote, work]);

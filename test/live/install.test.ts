@@ -14,7 +14,7 @@ import { configMap, deployment, job, on, policy, yamlOf } from '../support/manif
 import { startCachedGitServer } from '../support/ref-cache.js';
 import { tool } from '../support/tools.js';
 
-// Follows docs/install.md. One cluster is both the hub's and the first of 60 sites.
+// Follows docs/guides/install.md. One cluster is both the hub's and the first of 60 sites.
 const root = temporaryFolder();
 const [fleet, keys] = [join(root, 'fleet'), join(root, 'keys')];
 const TOKEN = 'install-test-token';
@@ -96,7 +96,7 @@ const podOfJob = (name) =>
     return items[0].metadata.name;
   });
 
-/** By stock git, against the keys that a file of the source lists. */
+/** Verifies the ref's signature with the git command, against the keys that a file of the source lists. */
 async function verify(repo, ref, file) {
   const listed = readFileSync(join(fleet, file), 'utf8').match(/ssh-ed25519 [\w+/]+/g);
   writeFileSync(join(root, 'signers'), listed.map((key) => `any ${key}\n`).join(''));
@@ -182,7 +182,7 @@ test('uninstalling leaves workloads running and no finalizer, and a narrowed rei
   await uninstallAgent();
   await until(async () => expect((await inShop('deployments', 'web')).status.readyReplicas).toBe(1));
   await member.kubelet.finish('shop', await podOfJob('first'), 'Succeeded');
-  // With no agent to see it, as a TTL would.
+  // Deletes the Job while no agent is running, as the TTL controller would.
   await member.kubectl(['delete', 'job', 'first', '--namespace=shop']);
 
   await push({
@@ -200,7 +200,7 @@ test('uninstalling leaves workloads running and no finalizer, and a narrowed rei
   const refused = (await agent.daemon.log()).split('\n').filter((line) => /forbidden/.test(line));
   expect(refused.filter((line) => !/outside|namespace .{1,2}default|watch v1\/secrets/.test(line))).toEqual([]);
 
-  // As the agent marks the pods of a Job that it withdraws.
+  // Adds the finalizer that the agent puts on the pods of a Job that it withdraws.
   const pinned = [{ op: 'add', path: '/metadata/finalizers/-', value: 'gitmada.io/outcome' }];
   const path = `/api/v1/namespaces/shop/pods/${pod}`;
   expect((await member.request('PATCH', path, pinned, 'application/json-patch+json')).status).toBe(200);

@@ -27,7 +27,7 @@ const handover = (mode) => ({ annotations: { 'gitmada.io/job-handover': mode } }
 const push = (task, placement) =>
   fleet.commit({ [`${task.metadata.name}.yaml`]: [task, policy(task.metadata.name, [task], placement)] });
 
-/** What the kubelets saw, which owes nothing to gitmada's own books. */
+/** Counts pod events in the kubelets' journals, which are independent of gitmada's own records. */
 const pods = (task, event, members = MEMBERS) =>
   members
     .flatMap((name) => fleet.member(name).kubelet.journal())

@@ -7,8 +7,8 @@ import { CHART_YAML, chartOf, usePrograms } from '../source/programs.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { clusterPolicy, deployment, divided, job, namespace, on, policy, yamlOf } from '../support/manifests.js';
 
-// Follows docs/migrating.md. Helm is the real program. The other tools are not run: their objects are written as they
-// write them, and nothing writes them afterwards, as when the tool has been stopped.
+// Follows docs/guides/migrating.md. Helm really runs. For the other tools, the test creates objects with the labels and
+// field managers that each tool would use, and then leaves them alone, as if the tool had been stopped.
 
 const { paths } = usePrograms();
 const NEW_PODS = 'The pod template would change: expect its pods to be replaced.';
@@ -53,7 +53,7 @@ async function publish(files) {
   await succeeds('hub', '--once');
 }
 
-/** The details under each heading. */
+/** Runs `agent --dry-run`, and returns the detail lines under each heading of its output. */
 async function dryRun() {
   const blocks = (await agent('--dry-run')).trim().split(/\n(?! )/);
   const lines = blocks.map((block) => block.split(/\n +/));

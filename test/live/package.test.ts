@@ -12,7 +12,7 @@ const root = temporaryFolder();
 const clone = join(root, 'clone');
 const gitUrl = `git+${pathToFileURL(clone).href}`;
 
-// What `npm test` says about this project must not reach the npm that a user would run elsewhere.
+// The variables that `npm test` sets for this project must not reach the npm commands below, which play a user's.
 const OURS = /^(GITMADA_|npm_(package_|lifecycle_|config_(local_prefix|global_prefix|prefix|loglevel)$))/;
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !OURS.test(name)));
 env.PATH = env.PATH.replace(/[^:]*node_modules\/\.bin:/g, '');

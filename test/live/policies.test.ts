@@ -83,7 +83,7 @@ test('fifteen workloads, pushed one by one, fill a cluster with room for ten and
     const tenant = deployment(name, 1, { requests: { memory: '1Gi' } });
     const files = { [`${name}.yaml`]: [tenant, policy(name, [tenant], { ...dynamic, clusterAffinities })] };
     await fleet.decided(await fleet.commit(files));
-    // A workload on its way may be counted twice for a moment. These pauses keep that from turning the tenth away.
+    // A workload that is starting can briefly be counted twice. Without these pauses, the tenth could be sent to east.
     if ([5, 8, 9].includes(index + 1)) for (const earlier of names.slice(0, index + 1)) await healthy(earlier);
   }
   const tenantsIn = async (member) =>

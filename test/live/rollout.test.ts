@@ -11,7 +11,8 @@ afterAll(() => fleet?.stop());
 
 const WEB = '/apis/apps/v1/namespaces/default/deployments/web';
 const MAPS = '/api/v1/namespaces/default/configmaps?labelSelector=gitmada.io/fleet';
-// A pod that is told to fail is ready for a second first, as a real one often is. The soak catches that.
+// A simulated pod with the behavior `fail` is ready for a second first, as a real one often is. The soak time catches
+// it.
 const STAGES = [stage('canary', ['a'], { soak: '1h' }), stage('production')];
 
 function app(image, config, behavior = 'run') {

@@ -44,7 +44,7 @@ function kubeconfigFor(user: object) {
   return write('kubeconfig', JSON.stringify(config));
 }
 
-/** Gives a function that asks the server who we are, some seconds later. */
+/** Returns a function that advances the clock by some seconds, and then asks the API server for our user name. */
 function signIn(kubeconfig?: string) {
   let elapsed = 0;
   const clock = { ...systemClock, elapsed: () => elapsed };

@@ -12,7 +12,10 @@ export async function newKey(dir: string, name: string, type = 'ed25519', passph
   return { file, public: readFileSync(`${file}.pub`, 'utf8').trim() };
 }
 
-/** For root, sshd wants an account and a folder to drop its privileges into. Debian's package has them; conda's not. */
+/**
+ * Run as root, sshd needs an account and a folder for privilege separation. Debian's package creates them, and conda's
+ * does not.
+ */
 async function findSshd() {
   if (process.getuid!() !== 0) return tool('sshd');
   const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };

@@ -3,12 +3,12 @@ import { configMap, deployment, divided, job, policy } from '../support/manifest
 import { secret } from '../support/secrets.js';
 
 const MAPS = '/api/v1/namespaces/default/configmaps';
-/** Objects come and go under new names, so that whatever is kept per name shows as growth. */
+/** ConfigMaps are created and deleted under ever new names, so that state which leaks per name shows as growth. */
 const PASSING_MAPS = 10;
 const JOB_EVERY = 4;
 const JOB_ROUNDS = 3 * JOB_EVERY;
 
-/** Changes that never end, and never make the fleet larger. */
+/** An endless series of commits, drift and outages, during which the number of objects stays constant. */
 export class Churn {
   counts = { commits: 0, jobs: 0, drifts: 0, 'connections cut': 0, 'git outages': 0 };
 
@@ -26,9 +26,9 @@ export class Churn {
         kind: 'Fleet',
         metadata: { name: 'soak' },
         spec: {
-          // By default the ledger remembers each removed Job for 30 days, and so levels off only then.
+          // By default the ledger keeps each removed Job for 30 days, and would grow for the whole run.
           rememberJobsFor: '30s',
-          // A hub that is starved for ten rounds would hold their deletions for an approval that never comes.
+          // A hub that falls ten rounds behind would otherwise hold those deletions for an approval that never comes.
           deletionBudget: { minimum: 1_000_000 },
         },
       },
@@ -64,7 +64,7 @@ export class Churn {
     }
   }
 
-  /** A daemon that had stopped working would be flat too. */
+  /** Waits until the fleet has applied the last round. Without this check, a hung daemon would pass as not growing. */
   async caughtUp() {
     await this.fleet.applied(this.commit);
     await this.fleet.until('all drift is repaired, and all that has passed is deleted', async () => {

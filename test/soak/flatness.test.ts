@@ -10,7 +10,7 @@ describe('the rule of the soak', () => {
   it.each([
     ['a heap that fills during warm-up', 'heap', (at) => (20 + Math.min(at, 30)) * MiB],
     ['a sawtooth', 'rss', (at) => (100 + (at % 10) * 10) * MiB],
-    ['peaks of work in hand', 'sockets', (at) => (at > 100 && at % 2 ? 50 : 10)],
+    ['short peaks under load', 'sockets', (at) => (at > 100 && at % 2 ? 50 : 10)],
     ['memory that is given back', 'rss', (at) => (300 - at) * MiB],
   ])('passes %s', (_, measure, valueAt) => expect(grows(measure, valueAt)).toBe(false));
 

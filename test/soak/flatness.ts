@@ -2,9 +2,9 @@ import { median } from '../support/figures.js';
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
 
-/** How far each measure may rise. Where there is a `unit`, it is in bytes. */
+/** `allowance` is how much each measure may rise. For a measure with a `unit`, samples and allowance are in bytes. */
 export const MEASURES = {
-  // As V8 takes and returns pages, the hub's swings between 88 and 125 MiB, for minutes at a time.
+  // The hub's resident memory swings between 88 and 125 MiB for minutes at a time, as V8 takes and returns pages.
   rss: { title: 'resident memory', unit: 'MiB', allowance: 40 * MiB },
   heap: { title: 'live heap', unit: 'MiB', allowance: MiB },
   buffers: { title: 'live buffers', unit: 'KiB', allowance: 128 * KiB },
@@ -21,8 +21,8 @@ const WARM_UP = 1 / 4;
 const LEAST_PER_THIRD = 3;
 
 /**
- * Drops the first quarter of evenly spaced samples as warm-up, and cuts the rest in thirds. A measure grows if the median
- * of the last third is above that of either other by more than the allowance. Medians pass over the peaks of work in hand.
+ * Drops the first quarter of the evenly spaced samples as warm-up, and splits the rest into thirds. A measure grows if
+ * the median of the last third exceeds that of an earlier third by more than the allowance. Medians ignore short peaks.
  */
 export function judge(samples, allowance) {
   const third = Math.floor((samples.length * (1 - WARM_UP)) / 3);

@@ -5,7 +5,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 const PROBE = new URL('probe.js', import.meta.url).href;
 const ANSWER_MS = 60_000;
 
-/** Files and descriptors may go while they are being counted. */
+/** Returns `otherwise` if the file or process that `read` looks at has disappeared meanwhile. */
 function unlessGone(read, otherwise) {
   try {
     return read();
@@ -39,7 +39,10 @@ function handlesOf(pid) {
   };
 }
 
-/** Starts a daemon by `start(env, folder)`, with that folder as its home, cache and temp. Gives what samples it. */
+/**
+ * Calls `start(env, folder)` to start a daemon with `folder` as its home, cache and temporary folder. Returns a
+ * function that takes one sample of the daemon.
+ */
 export function gauged(name, root, start) {
   const folder = join(root, 'homes', name);
   const sampleFile = join(root, `${name}.sample`);
@@ -59,7 +62,7 @@ export function gauged(name, root, start) {
   };
 }
 
-/** The bytes that an agent keeps in its cluster. */
+/** The size in bytes of the ConfigMaps that an agent keeps in its cluster. */
 export async function inventoryOf(fleet, member) {
   const { items } = await fleet.live(member, '/api/v1/namespaces/gitmada-system/configmaps');
   return JSON.stringify(items.map(({ data, binaryData }) => [data, binaryData])).length;

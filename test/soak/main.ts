@@ -1,4 +1,4 @@
-// npm run soak -- [--minutes 20] [--json FILE]. See docs/testing.md.
+// npm run soak -- [--minutes 20] [--json FILE]. See docs/internals/testing.md.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -13,7 +13,10 @@ import { gauged, inventoryOf, usageOf } from './gauges.js';
 import { relayTo } from './relay.js';
 
 const MEMBERS = ['a', 'b'];
-/** Only this agent has its connections cut. A cut would also close any that had leaked, so the other is left alone. */
+/**
+ * Only this agent's connections are cut. A cut also closes leaked connections, so the other agent is there to show
+ * leaks.
+ */
 const RELAYED = 'a';
 const ROUND_MS = 3000;
 const SAMPLE_MS = 10_000;
@@ -37,7 +40,7 @@ function startDaemons(fleet, keys, relay) {
   return samplers;
 }
 
-/** Prints the verdicts, and gives whether all is flat. */
+/** Prints a table of the verdicts, and returns true if no measure grows. */
 function report(samples) {
   const verdicts = Object.entries(samples).flatMap(([daemon, series]) =>
     Object.entries(MEASURES)

@@ -1,4 +1,4 @@
-// Loaded into a daemon under measurement. On SIGUSR2 it collects garbage, and leaves what remains in $SOAK_SAMPLE_FILE.
+// Preloaded into each measured daemon. On SIGUSR2 it collects garbage and writes its memory use to $SOAK_SAMPLE_FILE.
 import { renameSync, writeFileSync } from 'node:fs';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
@@ -9,7 +9,7 @@ const collect = runInNewContext('gc');
 
 process.on('SIGUSR2', () => {
   const rss = process.memoryUsage.rss();
-  // Buffers that one collection frees are counted as free after the next.
+  // V8 reports the buffers that one collection frees only after the next collection.
   collect();
   collect();
   // Compiled code grows for as long as functions keep getting hot, and is no leak.

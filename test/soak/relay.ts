@@ -1,7 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { startRelay } from '../support/tcp-relay.js';
 
-/** Puts a relay before a member's API server, and writes a kubeconfig for it. `cut` ends every connection, watches too. */
+/**
+ * Starts a TCP relay to a member's API server, and writes a kubeconfig that uses it. `cut` closes every connection,
+ * including watches.
+ */
 export async function relayTo(member, kubeconfig) {
   const text = readFileSync(member.agentKubeconfig, 'utf8');
   const [address, upstream] = /127\.0\.0\.1:(\d+)/.exec(text);

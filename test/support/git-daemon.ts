@@ -4,7 +4,7 @@ import { startDaemon, waitUntilReady } from '../../src/sandbox/process.js';
 
 const SCRIPT = fileURLToPath(new URL('git-daemon-main.js', import.meta.url));
 
-/** The sandbox's git server as a process of its own, which leads a process group. It runs from `dist/`. */
+/** Runs the sandbox's git server, from `dist/`, as a separate process that leads its own process group. */
 export function startGitDaemon({ root, port, token, logFile }) {
   const env = { ...gitEnvironment(), GIT_DAEMON_TOKEN: token };
   const daemon = startDaemon(process.execPath, [SCRIPT, root, String(port)], { logFile, env });

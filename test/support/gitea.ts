@@ -48,7 +48,7 @@ export async function startGitea() {
   writeFileSync(config, settings(dir, ports.apiServer));
   mkdirSync(join(dir, 'home'));
 
-  // Gitea refuses to run as root, and nobody else may enter root's cache.
+  // Gitea refuses to run as root. It runs as `nobody` from a copy, because that user cannot read root's cache folder.
   let command = [installed];
   if (process.getuid() === 0) {
     const copy = join(dir, 'gitea');
@@ -64,9 +64,12 @@ export async function startGitea() {
   const gitea = {
     url,
     log: () => daemon.log(),
-    /** Where it keeps a repository. */
+    /** The path of a repository on Gitea's disk. */
     pathOf: (owner, name) => join(dir, 'data/gitea-repositories', owner, `${name}.git`),
-    /** Creates a user. `api` calls the API as that user, gives the parsed answer, and throws on an error. */
+    /**
+     * Creates a user. The returned `api` calls Gitea's API as that user, returns the parsed response, and throws on an
+     * error.
+     */
     async addUser(name, scopes = ['all']) {
       const user = ['--username', name, '--email', `${name}@gitmada.invalid`, '--random-password'];
       const access = ['--must-change-password=false', '--access-token', '--access-token-scopes', scopes.join()];

@@ -18,7 +18,10 @@ import { openCachedRemote, startCachedGitServer } from './ref-cache.js';
  * Start one in `beforeAll` and stop it in `afterAll`.
  */
 export class LiveFleet {
-  /** Members are names, or the sandbox's `{name, labels, nodes}`. Other options are the sandbox's too. */
+  /**
+   * Each member is a name or a `SandboxMember`. `options` are `SandboxOptions`. Control planes are leased from the
+   * pool.
+   */
   static async start(members, options = {}) {
     const fleet = new LiveFleet();
     fleet.dir = mkdtempSync(join(tmpdir(), 'gitmada-fleet-'));
@@ -27,7 +30,7 @@ export class LiveFleet {
         dir: fleet.dir,
         members: members.map((member) => (typeof member === 'string' ? { name: member } : member)),
         interval: '400ms',
-        // Most tests write their own Clusters, and those about keys bring their own.
+        // No keys by default, because most tests write their own Clusters, and tests of keys generate their own.
         keys: false,
         controlPlane: leaseControlPlane,
         gitServer: startCachedGitServer,
@@ -38,7 +41,7 @@ export class LiveFleet {
       await fleet.stop();
       throw error;
     }
-    // From disk, so that it works while the git server is paused.
+    // Reads the repository by its path, so that reading works while the git server is paused.
     fleet.reader = new FleetReader(openCachedRemote(fleet.sandbox.repo.path));
     return fleet;
   }
@@ -47,7 +50,10 @@ export class LiveFleet {
     return this.sandbox.member(name);
   }
 
-  /** Commits and pushes. Each file is text, an object, a list of objects, or null to delete it. Gives the commit id. */
+  /**
+   * Commits and pushes, and returns the commit id. Each file is text, an object, a list of objects, or null to delete
+   * it.
+   */
   commit(files, message = 'Change the fleet') {
     const texts = Object.entries(files).map(([path, content]) => [
       path,
@@ -56,13 +62,15 @@ export class LiveFleet {
     return this.copy.commit(message, Object.fromEntries(texts));
   }
 
-  /** Runs the built command line in the clone, with the repository and its token set. Gives `{code, stdout, stderr}`. */
+  /** Runs the built `gitmada` in the clone, with the repository and its token set. Returns `{code, stdout, stderr}`. */
   gitmada(args, env = {}) {
     const { url, token } = this.sandbox.repo;
     return gitmada(args, { cwd: this.copy.dir, env: { GITMADA_REPO: url, GITMADA_TOKEN: token, ...env } });
   }
 
-  /** `gitmada get ARGS -o json`, parsed. It costs a process: poll with `list` or `view` instead. */
+  /**
+   * The parsed output of `gitmada get ARGS -o json`. Each call starts a process, so poll with `list` or `view` instead.
+   */
   async get(...args) {
     const { code, stdout, stderr } = await this.gitmada(['get', ...args, '-o', 'json']);
     if (code !== 0) throw new Error(`gitmada get ${args.join(' ')} ended with ${code}: ${stderr}`);
@@ -91,7 +99,7 @@ export class LiveFleet {
     return status === 200 ? body : undefined;
   }
 
-  /** Waits for `condition` to give something truthy, and gives that. One that throws, as `expect` does, is tried again. */
+  /** Polls until `condition` returns a truthy value, and returns that value. An exception counts as "not yet". */
   async until(what, condition, timeoutMs = 90_000) {
     for (const deadline = performance.now() + timeoutMs; ; await delay(250)) {
       let cause;
@@ -107,7 +115,7 @@ export class LiveFleet {
     }
   }
 
-  /** Waits until the hub has taken or refused a commit. */
+  /** Waits until the hub has accepted or refused a source commit. */
   decided(commit) {
     return this.until(`the hub has seen ${commit}`, async () => {
       const { source, refused } = (await this.read()).fleet.ledger;
@@ -115,7 +123,9 @@ export class LiveFleet {
     });
   }
 
-  /** Waits until the hub has seen a commit, and each of these clusters has applied just what it was given. */
+  /**
+   * Waits until the hub has seen a commit, and each of the clusters has applied its Works and finished its deletions.
+   */
   async applied(commit, clusters = this.sandbox.members.map(({ name }) => name)) {
     await this.decided(commit);
     await this.until(`${clusters.join(' and ')} applied ${commit}`, async () => {
@@ -135,7 +145,7 @@ export class LiveFleet {
     });
   }
 
-  /** The write requests that a member's agent has made, without its Events and those that renew its Lease. */
+  /** The write requests that a member's agent has made, except for Events and Leases. */
   async agentWrites(member) {
     return (await this.member(member).audit()).filter(
       ({ user, objectRef }) => user.username === 'gitmada-agent' && !['leases', 'events'].includes(objectRef?.resource),

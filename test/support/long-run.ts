@@ -2,13 +2,13 @@ import { constants } from 'node:os';
 import { LiveFleet } from './live-fleet.js';
 
 /**
- * Runs a command on a LiveFleet whose hub and agents it starts itself, and exits: with 0 if `run(fleet, signal, atExit)`
- * gives true. However it ends, Ctrl-C included, the fleet's processes and folder go first.
+ * Starts a LiveFleet without a hub or agents, calls `run(fleet, signal, atExit)`, and exits with 0 if that returns
+ * true. The fleet's processes and folder are removed before any exit, including one by Ctrl-C.
  */
 export async function runOnFleet(members, options, run) {
   const interruption = new AbortController();
   const { signal } = interruption;
-  // Not `once`: npm passes on a Ctrl-C that the terminal has sent already.
+  // `on`, not `once`: a Ctrl-C arrives twice, from the terminal and again from npm.
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort(name));
   process.on('uncaughtException', (error) => interruption.abort(error));
   const interrupted = new Promise((resolve) => signal.addEventListener('abort', () => resolve(false)));

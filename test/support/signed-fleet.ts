@@ -16,7 +16,7 @@ export async function issueKeys(fleet) {
   const files = Object.fromEntries(owners.map((owner) => [owner, write(`${owner}.sign`, signing[owner].privateText)]));
   return {
     encrypt,
-    /** The flags of `hub`, or of a member's agent. */
+    /** The key flags for the hub (`'hub'`), or for the agent of the member with this name. */
     flagsOf: (owner) => ['--signing-key', files[owner], '--hub-keys', hubKeys, '--age-key-file', key(owner).file],
     clusterOf: (name) =>
       cluster(name, {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, type Socket, connect, createServer } from 'node:net';
 
-/** Relays to a loopback port, and shows both ends of each new connection to `observe`. */
+/** Starts a TCP relay to a loopback port. Calls `observe` with both sockets of each new connection. */
 export async function startRelay(port: number, observe?: (client: Socket, upstream: Socket) => void) {
   const sockets = new Set<Socket>();
   const server = createServer((client) => {
@@ -17,7 +17,7 @@ export async function startRelay(port: number, observe?: (client: Socket, upstre
     }
   });
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
-  /** Ends every connection, and gives their number. */
+  /** Closes every connection, and returns how many there were. */
   const cut = () => {
     const connections = sockets.size >> 1;
     for (const socket of sockets) socket.destroy();
