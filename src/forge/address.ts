@@ -41,11 +41,15 @@ export function isApiOf(repo: URL, apiUrl: string): boolean {
 
 /** As much of the address as is known: what is given, else what the CI job says, else what the repository's URL implies. */
 export function locateForge(given: Partial<ForgeAddress>, repo: URL | undefined, ci?: CiJob): Partial<ForgeAddress> {
-  const kind = given.kind ?? kindOfApi(given.apiUrl) ?? ci?.kind ?? PUBLIC_FORGES.get(repo?.host ?? '');
+  const kind = kindOf(given, repo, ci);
   if (kind === undefined) return given;
-  const job = ci?.kind === kind ? ci : undefined;
-  const apiUrl = (given.apiUrl ?? job?.apiUrl ?? (repo && apiOf(kind, repo)))?.replace(/\/+$/, '');
-  return { kind, apiUrl, project: given.project ?? job?.project ?? (repo && projectOf(kind, repo, apiUrl)) };
+  const job: Partial<ForgeAddress> = ci?.kind === kind ? ci : {};
+  const apiUrl = (given.apiUrl ?? job.apiUrl ?? (repo && apiOf(kind, repo)))?.replace(/\/+$/, '');
+  return { kind, apiUrl, project: given.project ?? job.project ?? (repo && projectOf(kind, repo, apiUrl)) };
+}
+
+function kindOf(given: Partial<ForgeAddress>, repo: URL | undefined, ci?: CiJob): ForgeKind | undefined {
+  return given.kind ?? kindOfApi(given.apiUrl) ?? ci?.kind ?? PUBLIC_FORGES.get(repo?.host ?? '');
 }
 
 function kindOfApi(apiUrl: string | undefined): ForgeKind | undefined {

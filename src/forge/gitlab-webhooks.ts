@@ -36,9 +36,6 @@ export function withGitLabWebhooks(remote: Remote): Remote {
 
 function hostOf(url: string): string | undefined {
   const location = parseLocation(url);
-  return location.kind === 'http'
-    ? new URL(location.url).hostname
-    : location.kind === 'ssh'
-      ? location.host
-      : undefined;
+  if (location.kind === 'http') return new URL(location.url).hostname;
+  return location.kind === 'ssh' ? location.host : undefined;
 }

@@ -56,3 +56,7 @@ export function fromNetworkError({ reason, message, received, cause }: NetworkEr
 export function rethrowAsGitError(error: unknown): never {
   throw error instanceof NetworkError ? fromNetworkError(error) : error;
 }
+
+export function sha256Unsupported(): GitError {
+  return new GitError('Unsupported', 'SHA-256 repositories are not supported. Use one with SHA-1 object ids.');
+}

@@ -24,8 +24,15 @@ export interface SshLocation {
   readonly path: string;
 }
 
-export type RepoLocation =
-  HttpLocation | SshLocation | { readonly kind: 'local'; /** Absolute. */ readonly path: string };
+export interface LocalLocation {
+  readonly kind: 'local';
+  /** An absolute path. */
+  readonly path: string;
+}
+
+/** A repository that is reached over the network, and so may need a credential. */
+export type ServerLocation = HttpLocation | SshLocation;
+export type RepoLocation = ServerLocation | LocalLocation;
 
 export const SSH_PORT = 22;
 const LONGEST_ADDRESS = 2048;

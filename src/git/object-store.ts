@@ -33,6 +33,12 @@ function copyOf(data: Uint8Array | string): Buffer {
   return copy;
 }
 
+interface Walk {
+  readonly found: Set<Oid>;
+  readonly files: Set<Oid>;
+  readonly except: ReadonlySet<Oid>;
+}
+
 /** Who a process's commits are from, where that is not the default. */
 export type Committer = Partial<Commit['author']>;
 
@@ -170,21 +176,26 @@ export class ObjectStore {
       found.add(commit);
       if (!this.#holds('commit', commit)) continue;
       const root = this.readCommit(commit).tree;
-      const trees = new Map([[root, lastRoot]]);
-      for (const [tree, like] of trees) {
-        if (except.has(tree) || found.has(tree)) continue;
-        const isWalked = like !== undefined && found.has(like) && this.#holds('tree', like);
-        const entries = this.#holds('tree', tree) ? this.#entriesBeyond(tree, isWalked ? like : undefined) : [];
-        found.add(tree);
-        for (const { mode, oid, was } of entries) {
-          if (mode === TREE_MODE) trees.set(oid, was);
-          else if (mode !== SUBMODULE_MODE && !except.has(oid)) files.add(oid);
-        }
-      }
+      this.#walk(root, lastRoot, { found, files, except });
       lastRoot = root;
     }
     for (const file of files) found.add(file);
     return found;
+  }
+
+  /** Adds the trees under `root` to `found`, and the blobs to `files`. Entries shared with `previousRoot` are skipped. */
+  #walk(root: Oid, previousRoot: Oid | undefined, { found, files, except }: Walk): void {
+    const trees = new Map([[root, previousRoot]]);
+    for (const [tree, like] of trees) {
+      if (except.has(tree) || found.has(tree)) continue;
+      const isWalked = like !== undefined && found.has(like) && this.#holds('tree', like);
+      const entries = this.#holds('tree', tree) ? this.#entriesBeyond(tree, isWalked ? like : undefined) : [];
+      found.add(tree);
+      for (const { mode, oid, was } of entries) {
+        if (mode === TREE_MODE) trees.set(oid, was);
+        else if (mode !== SUBMODULE_MODE && !except.has(oid)) files.add(oid);
+      }
+    }
   }
 
   /** Keeps these commits through every `retain`, until the function that it gives is called. */

@@ -113,11 +113,13 @@ function connectVia(proxy: Proxy | undefined, to: Endpoint, { stallTimeoutMs, si
       await once(socket, 'connect');
       return socket;
     } catch (error) {
-      if (!opening.aborted) throw connectionFailed(error as Error, target);
+      if (!opening.aborted) throw error;
       throw new NetworkError('Unreachable', `The connection${target} was not made within ${stallTimeoutMs / 1000} s.`);
     }
   };
-  return withTimeout(stallTimeoutMs, systemClock, open, signal);
+  return withTimeout(stallTimeoutMs, systemClock, open, signal).catch((cause: Error) => {
+    throw connectionFailed(cause, target);
+  });
 }
 
 async function openTunnel({ url, secureContext }: Proxy, to: Endpoint, signal: AbortSignal): Promise<Socket> {

@@ -47,8 +47,8 @@ export async function startHttpServer(
   const server = createServer(TIMEOUTS, (request, response) => {
     void answer(routes, request)
       .catch((error: unknown): HttpReply => {
-        if (request.complete) logger.error(`A request failed: ${String(error)}`);
-        return { status: 500, body: 'It failed. See the log.\n' };
+        if (request.complete) logger.error({ err: error }, 'Could not handle an HTTP request');
+        return { status: 500, body: 'The request failed. See the log of this process.\n' };
       })
       .then(({ status, body, contentType = 'text/plain; charset=utf-8' }) => {
         response.writeHead(status, { 'content-type': contentType, 'x-content-type-options': 'nosniff' }).end(body);
@@ -58,7 +58,7 @@ export async function startHttpServer(
   await once(server.listen({ host, port }), 'listening').catch((cause: Error) => {
     throw new Error(`Cannot listen on ${host}:${port}: ${cause.message}`, { cause });
   });
-  server.on('error', (error) => logger.error(`A connection failed: ${error.message}`));
+  server.on('error', (error) => logger.error({ err: error }, 'The HTTP server could not accept a connection'));
   return {
     url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     close: () =>

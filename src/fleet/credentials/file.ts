@@ -6,9 +6,7 @@ import { decodeText } from '../../base/text.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { depthUnder } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
-import { type HttpLocation, type SshLocation, parseLocation } from '../../git/location.js';
-
-export type ServerLocation = HttpLocation | SshLocation;
+import { type ServerLocation, parseLocation } from '../../git/location.js';
 
 export interface Credential {
   readonly prefix: ServerLocation;
@@ -96,43 +94,52 @@ function parseEntries(text: string, file: string): Credential[] {
   if (duplicate) throw problem(duplicate.line, 'A field is written twice. Start each entry with "- prefix:".');
   const parsed = ENTRIES.safeParse(document.value);
   if (!parsed.success) {
-    const [issue] = parsed.error.issues;
-    const path = (issue?.path ?? []) as (string | number)[];
-    const line = document.lineOf(issue?.code === 'unrecognized_keys' ? [...path, issue.keys[0] ?? ''] : path);
-    const mend = 'List entries that have a prefix, and a tokenFile, githubApp or sshKeyFile.';
-    throw problem(line, `${[path.slice(1).join('.'), issue?.message].filter(Boolean).join(': ')}. ${mend}`);
+    const { path, message } = describeSchemaError(parsed.error);
+    throw problem(document.lineOf(path), message);
   }
 
-  const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
-  const entries: Credential[] = [];
-  for (const [
-    index,
-    { username, tokenFile, githubApp, sshKeyFile, knownHostsFile, ...entry },
-  ] of parsed.data.entries()) {
-    const refuse = (why: string): GitError => problem(document.lineOf([index, 'prefix']), why);
-    let prefix: ServerLocation;
+  const credentials: Credential[] = [];
+  for (const [index, entry] of parsed.data.entries()) {
     try {
-      prefix = parsePrefix(entry.prefix);
+      const credential = credentialOf(entry, dirname(file));
+      const { url } = credential.prefix;
+      if (credentials.some(({ prefix }) => prefix.url === url))
+        throw new Error('This prefix is listed twice. Remove one entry.');
+      credentials.push(credential);
     } catch (error) {
-      throw refuse(messageOf(error));
+      throw problem(document.lineOf([index, 'prefix']), messageOf(error));
     }
-    if (prefix.kind === 'ssh' && (!sshKeyFile || tokenFile || githubApp)) {
-      throw refuse('An ssh prefix takes an sshKeyFile, and no tokenFile or githubApp.');
-    }
-    if (prefix.kind === 'http' && (!tokenFile === !githubApp || sshKeyFile || knownHostsFile)) {
-      throw refuse('An https prefix takes either a tokenFile or a githubApp, and nothing for ssh.');
-    }
-    if (entries.some((other) => other.prefix.url === prefix.url)) throw refuse('This prefix is listed twice.');
-    entries.push({
-      prefix,
-      username,
-      tokenFile: beside(tokenFile),
-      githubApp: githubApp && { ...githubApp, keyFile: resolve(dirname(file), githubApp.keyFile) },
-      sshKeyFile: beside(sshKeyFile),
-      knownHostsFile: beside(knownHostsFile),
-    });
   }
-  return entries;
+  return credentials;
+}
+
+/** The first issue: the path of the field at fault, and what to do about it. */
+function describeSchemaError({ issues: [issue] }: z.ZodError): { path: (string | number)[]; message: string } {
+  const path = (issue?.path ?? []) as (string | number)[];
+  const problem = [path.slice(1).join('.'), issue?.message].filter(Boolean).join(': ');
+  return {
+    path: issue?.code === 'unrecognized_keys' ? [...path, issue.keys[0] ?? ''] : path,
+    message: `${problem}. List entries that have a prefix, and a tokenFile, githubApp or sshKeyFile.`,
+  };
+}
+
+/** Checks that the entry's fields suit its prefix, and resolves its paths against `folder`. */
+function credentialOf(entry: z.infer<typeof ENTRIES>[number], folder: string): Credential {
+  const { username, tokenFile, githubApp, sshKeyFile, knownHostsFile } = entry;
+  const prefix = parsePrefix(entry.prefix);
+  if (prefix.kind === 'ssh' && (!sshKeyFile || tokenFile || githubApp))
+    throw new Error('An ssh prefix takes an sshKeyFile, and no tokenFile or githubApp.');
+  if (prefix.kind === 'http' && (!tokenFile === !githubApp || sshKeyFile || knownHostsFile))
+    throw new Error('An https prefix takes either a tokenFile or a githubApp, and nothing for ssh.');
+  const absolute = (path: string | undefined): string | undefined => path && resolve(folder, path);
+  return {
+    prefix,
+    username,
+    tokenFile: absolute(tokenFile),
+    githubApp: githubApp && { ...githubApp, keyFile: resolve(folder, githubApp.keyFile) },
+    sshKeyFile: absolute(sshKeyFile),
+    knownHostsFile: absolute(knownHostsFile),
+  };
 }
 
 /** The credential with the longest prefix that covers an address. Of equals, the first. */

@@ -3,19 +3,17 @@ import { UsageError } from '../../base/usage-error.js';
 import { GitHubApp } from '../../git/credentials/github-app.js';
 import { depthUnder, serverOriginOf } from '../../git/credentials/url-prefix.js';
 import { GitError } from '../../git/errors.js';
-import { type RepoLocation, SSH_PORT, type SshLocation, parseLocation } from '../../git/location.js';
+import {
+  type RepoLocation,
+  SSH_PORT,
+  type ServerLocation,
+  type SshLocation,
+  parseLocation,
+} from '../../git/location.js';
 import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
 import { systemClock } from '../../runtime/clock.js';
-import {
-  type Credential,
-  CredentialsFile,
-  GITHUB_APP,
-  type ServerLocation,
-  chooseCredential,
-  parsePrefix,
-  readSetting,
-} from './file.js';
+import { type Credential, CredentialsFile, GITHUB_APP, chooseCredential, parsePrefix, readSetting } from './file.js';
 import type { RepoFlags } from './flags.js';
 import { usersKnownHosts, usersSshAccess } from './ssh.js';
 

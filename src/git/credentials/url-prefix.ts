@@ -1,15 +1,13 @@
-import { type HttpLocation, SSH_PORT, type SshLocation } from '../location.js';
-
-type Address = HttpLocation | SshLocation;
+import { SSH_PORT, type ServerLocation } from '../location.js';
 
 /** A segment that some server takes for a step up, or for several segments. */
 const AMBIGUOUS = /^(\.|%2e){2}|%2f|%5c|%25|\\/i;
 
-export function serverOriginOf(address: Address): string {
+export function serverOriginOf(address: ServerLocation): string {
   return address.kind === 'http' ? new URL(address.url).origin : `ssh://${address.host}:${address.port ?? SSH_PORT}`;
 }
 
-function segmentsOf(address: Address): string[] {
+function segmentsOf(address: ServerLocation): string[] {
   return (address.kind === 'http' ? new URL(address.url).pathname : address.path).split('/').filter(Boolean);
 }
 
@@ -17,7 +15,7 @@ function segmentsOf(address: Address): string[] {
  * How many path segments an address has beyond a prefix, or `undefined` if it does not lie under it. Origins and whole
  * segments are compared, and a final ".git" is ignored. An ssh prefix that names a user is for that user alone.
  */
-export function depthUnder(address: Address, prefix: Address): number | undefined {
+export function depthUnder(address: ServerLocation, prefix: ServerLocation): number | undefined {
   if (serverOriginOf(address) !== serverOriginOf(prefix)) return undefined;
   if (prefix.kind === 'ssh' && prefix.username && prefix.username !== address.username) return undefined;
   const [inner, outer] = [segmentsOf(address), segmentsOf(prefix)];

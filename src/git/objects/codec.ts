@@ -36,6 +36,8 @@ export const TREE_MODE = '040000';
 /** Its id names a commit of another repository, which is never fetched. */
 export const SUBMODULE_MODE = '160000';
 export const OID_BYTES = 20;
+/** In git's protocol, the id of a ref that does not exist. */
+export const NULL_OID = '0'.repeat(40);
 
 export function isOid(text: string): boolean {
   return /^[0-9a-f]{40}$/.test(text);

@@ -3,8 +3,8 @@ import { mkdir, open, readFile, readdir, rename, rm, writeFile } from 'node:fs/p
 import { basename, dirname, join } from 'node:path';
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
-import { readPack, storeCommits, writePack } from '../pack/reader.js';
-import { deflate } from '../pack/writer.js';
+import { readPack, storeCommits } from '../pack/reader.js';
+import { deflate, writePack } from '../pack/writer.js';
 import type { Oid } from './codec.js';
 
 /** Tells this process's temporary files from those that a crash left. */

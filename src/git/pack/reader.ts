@@ -8,7 +8,6 @@ import { type GitObject, OID_BYTES, type ObjectType, type Oid, decodeCommit, has
 import { applyDelta } from './delta-reader.js';
 import { HEADER_BYTES, OFFSET_DELTA, REF_DELTA, TYPES, checksum } from './format.js';
 import { readStoredBlock } from './stored-block.js';
-import { type PackOptions, packObjects } from './writer.js';
 
 /** An earlier entry's offset in the pack, or an object's id. */
 type DeltaBase = number | Oid;
@@ -27,11 +26,6 @@ export interface UnpackBudget {
 }
 
 const WHOLE_ROOM: UnpackBudget = { limit: LIMITS.unpackedBytes, used: 0 };
-
-/** A pack of these objects that needs no others. */
-export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
-  return packObjects(new Map(Array.from(oids, (oid) => [oid, store.read(oid)])), { compress });
-}
 
 /** Every object of a pack, or an error. The store only lends the bases that a thin pack leaves out. */
 export function readPack(pack: Buffer, store: ObjectStore, room: UnpackBudget = WHOLE_ROOM): Map<Oid, GitObject> {

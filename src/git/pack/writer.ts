@@ -1,4 +1,5 @@
 import { constants, deflateSync } from 'node:zlib';
+import type { ObjectStore } from '../object-store.js';
 import type { GitObject, Oid } from '../objects/codec.js';
 import { DeltaWriter } from './delta-writer.js';
 import { HEADER_BYTES, REF_DELTA, TYPES, checksum } from './format.js';
@@ -52,6 +53,11 @@ export function packObjects(
   }
   const body = Buffer.concat(parts);
   return Buffer.concat([body, checksum(body)]);
+}
+
+/** A pack of these objects that needs no others. */
+export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
+  return packObjects(new Map(Array.from(oids, (oid) => [oid, store.read(oid)])), { compress });
 }
 
 export function deflate(data: Buffer): Buffer {

@@ -8,7 +8,7 @@ import { PartialFetch } from '../pack/partial-fetch.js';
 import { readPack, readPackStart, storeCommits } from '../pack/reader.js';
 import type { FetchRequest } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
-import { type FetchFormat, decodeFetch, decodeFetchStart } from './v2.js';
+import { type FetchFormat, decodeFetch, decodeFetchStart } from './fetch-format.js';
 
 /** An id takes about 25 bytes in a compressed request, and the request must get through the same link. */
 const MOST_OBJECTS_PER_REQUEST = 512;
@@ -18,6 +18,14 @@ interface Progress {
   batch: number;
   /** Set if the first answer was cut off for its size: the message that said so. */
   readonly tooLarge?: string;
+}
+
+interface PieceContext {
+  readonly store: ObjectStore;
+  readonly progress: Progress;
+  readonly maxBytes: number;
+  /** Whether to continue even if this request is cut off before any new object arrives. */
+  readonly mayRetry: boolean;
 }
 
 /** Fetches commits, in as many pieces as the link makes of them. */
@@ -102,12 +110,7 @@ export class Fetcher {
   /** Throws unless it is worth going on. Gives whether it brought something new. No answer outlives this call. */
   async #fetchPiece(
     request: Buffer,
-    {
-      store,
-      progress,
-      maxBytes,
-      mayRetry,
-    }: { store: ObjectStore; progress: Progress; maxBytes: number; mayRetry: boolean },
+    { store, progress, maxBytes, mayRetry }: PieceContext,
     signal?: AbortSignal,
   ): Promise<boolean> {
     const { salvage } = progress;

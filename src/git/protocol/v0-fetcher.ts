@@ -7,9 +7,9 @@ import { PartialFetch } from '../pack/partial-fetch.js';
 import { readPack, storeCommits } from '../pack/reader.js';
 import type { FetchRequest } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
+import { decodeFetch } from './fetch-format.js';
 import { Fetcher } from './fetcher.js';
 import { type Advertisement, fetchFormatV0 } from './v0.js';
-import { decodeFetch } from './v2.js';
 
 /** Where a commit was seen: under this ref, with the tip at depth 1. The ref may have moved on since. */
 interface Sighting {

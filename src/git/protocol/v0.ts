@@ -2,10 +2,10 @@
 //
 // isomorphic-git speaks it, but takes a list of refs that was cut off for a whole one, downloads the whole tree for one
 // changed file, fetches only refs and only to disk, and has no ssh.
-import { GitError } from '../errors.js';
-import { type Oid, checkOid, isOid } from '../objects/codec.js';
+import { GitError, sha256Unsupported } from '../errors.js';
+import { NULL_OID, type Oid, checkOid, isOid } from '../objects/codec.js';
+import type { FetchFormat } from './fetch-format.js';
 import { FLUSH, PacketReader, pktLine, unexpectedResponse } from './pkt-line.js';
-import { type FetchFormat, NO_OBJECT, sha256Unsupported } from './v2.js';
 
 /** What a server says before it is asked anything. In version 2 that includes no refs. */
 export interface Advertisement {
@@ -52,7 +52,7 @@ function readRefs(lines: Iterable<string>): Advertisement {
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
     if (!isOid(oid) || !ref) throw unexpectedResponse();
     // "^{}" marks what a tag points to, and the line that carries the capabilities of an empty repository.
-    if (oid !== NO_OBJECT && !ref.endsWith('^{}')) refs.set(ref, oid);
+    if (oid !== NULL_OID && !ref.endsWith('^{}')) refs.set(ref, oid);
   }
   return { version: 0, capabilities: capabilities ?? new Set(), refs };
 }

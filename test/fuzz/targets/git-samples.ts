@@ -2,9 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { readPack, storeCommits, writePack } from '../../../src/git/pack/reader.js';
+import { readPack, storeCommits } from '../../../src/git/pack/reader.js';
+import { writePack } from '../../../src/git/pack/writer.js';
+import { encodePush } from '../../../src/git/protocol/push-format.js';
 import { decodeAdvertisement, fetchFormatV0 } from '../../../src/git/protocol/v0.js';
-import { encodeFetch, encodeListRefs, encodePush } from '../../../src/git/protocol/v2.js';
+import { encodeFetch, encodeListRefs } from '../../../src/git/protocol/v2.js';
 import { shared } from '../harness/target.js';
 
 export const PREFIXES = ['refs/heads/', 'refs/gitmada/', 'HEAD'];

@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { TruncatedResponse, GitError } from '../../../src/git/errors.js';
 import { isOid } from '../../../src/git/objects/codec.js';
+import { decodeFetch } from '../../../src/git/protocol/fetch-format.js';
+import { decodePush } from '../../../src/git/protocol/push-format.js';
 import { decodeAdvertisement } from '../../../src/git/protocol/v0.js';
-import { decodeFetch, decodeListRefs, decodePush } from '../../../src/git/protocol/v2.js';
+import { FETCH_V2, decodeListRefs } from '../../../src/git/protocol/v2.js';
 import { WireRemote } from '../../../src/git/protocol/wire-remote.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
 import type { Random } from '../harness/random.js';
@@ -111,7 +113,7 @@ const fetch: Target = {
         () => mutateAnswer(random, seed),
         () =>
           fetchAnswer(
-            `${band('\x01', withChecksum(mutatePack(random, decodeFetch(Buffer.from(seed)))).toString('latin1'))}0000`,
+            `${band('\x01', withChecksum(mutatePack(random, decodeFetch(Buffer.from(seed), FETCH_V2))).toString('latin1'))}0000`,
           ),
       );
       return [

@@ -5,7 +5,8 @@ import { deflateSync } from 'node:zlib';
 import { expect, it } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { hashObject } from '../../../src/git/objects/codec.js';
-import { readPack, storeCommits, writePack } from '../../../src/git/pack/reader.js';
+import { readPack, storeCommits } from '../../../src/git/pack/reader.js';
+import { writePack } from '../../../src/git/pack/writer.js';
 import { commitFiles, git, gitBytes, temporaryFolder } from '../fixtures.js';
 
 const dir = temporaryFolder();

@@ -2,7 +2,7 @@ import { GitError } from '../../../src/git/errors.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import type { GitObject, Oid } from '../../../src/git/objects/codec.js';
 import { planPack } from '../../../src/git/pack/plan.js';
-import { checkUpdates } from '../../../src/git/protocol/v2.js';
+import { checkUpdates } from '../../../src/git/protocol/push-format.js';
 import type { FetchRequest, PushRequest, PushResult, RefUpdate, Remote } from '../../../src/git/remote.js';
 import { listFiles, writeFiles } from '../../../src/git/trees.js';
 
