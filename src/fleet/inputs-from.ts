@@ -3,36 +3,32 @@ import { emptyLedger } from '../decide/ledger/empty.js';
 import { type HeartbeatState, MISSED_HEARTBEATS } from '../decide/members/members.js';
 import type { DecisionInputs } from '../decide/model/inputs.js';
 
-/** What a decision needs of all that was read from the fleet's repositories. */
+/** The parts of a FleetState that a decision needs. */
 export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> {
   readonly ledger?: Ledger;
   readonly pastSources?: DecisionInputs['pastSources'];
   readonly heartbeats: ReadonlyMap<string, { readonly commit: string; readonly time?: number }>;
 }
 
-/** A source that is not in a commit yet has no pin, and takes the ledger's. */
+/** The source to decide from. An uncommitted source has no pin, so the ledger's pin is kept. */
 type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused'>>;
 
-/** What only a running hub knows. */
-type HubKnowledge = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady'>;
+/** The inputs that only a running hub has. Other callers get estimates. */
+type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady'>;
 
 /** The hub, `plan`, `explain`, `approve`, `validate` and `render` all get their inputs here, so that they agree. */
 export function inputsFrom(
   fleet: ObservedFleet | 'offline',
   { source, interpreter, pin, refused }: ChosenSource,
   now: number,
-  hub?: HubKnowledge,
+  hub?: HubOnlyInputs,
 ): DecisionInputs {
   const offline = fleet === 'offline';
   const state: ObservedFleet = offline ? { repo: '', reports: new Map(), heartbeats: new Map() } : fleet;
   const { repo, reports, pastSources = new Map() } = state;
-  const {
-    ledger,
-    heartbeatStates: pulses,
-    isClockSteady,
-  } = hub ?? {
+  const { ledger, heartbeatStates, isClockSteady } = hub ?? {
     ledger: state.ledger ?? emptyLedger(offline ? 'offline' : 'preview'),
-    heartbeatStates: estimatePulses(state, now),
+    heartbeatStates: estimateHeartbeatStates(state, now),
     isClockSteady: false,
   };
   return {
@@ -43,7 +39,7 @@ export function inputsFrom(
     pastSources,
     ledger,
     reports,
-    heartbeatStates: pulses,
+    heartbeatStates,
     unsealed: undefined,
     now,
     isClockSteady,
@@ -53,16 +49,16 @@ export function inputsFrom(
 }
 
 /**
- * Failover goes by how long the hub has watched a silence, which only the hub knows. For a cluster that it has marked
- * silent, the age of the last heartbeat is what a hub that ran throughout would have counted.
+ * Failover depends on how long the hub has watched a cluster be silent, which is not stored in git. For each cluster
+ * that the ledger marks Silent, this estimates that time from the age of the last heartbeat.
  */
-function estimatePulses({ ledger, heartbeats }: ObservedFleet, now: number): Map<string, HeartbeatState> {
-  const pulses = new Map<string, HeartbeatState>();
+function estimateHeartbeatStates({ ledger, heartbeats }: ObservedFleet, now: number): Map<string, HeartbeatState> {
+  const states = new Map<string, HeartbeatState>();
   for (const { name, liveness, heartbeatSeconds } of ledger?.members.values() ?? []) {
     if (liveness !== 'Silent') continue;
     const { commit, time = now } = heartbeats.get(name) ?? {};
     const silentForMs = now - time - MISSED_HEARTBEATS * heartbeatSeconds * 1000;
-    if (silentForMs > 0) pulses.set(name, { commit, silent: true, late: true, silentForMs });
+    if (silentForMs > 0) states.set(name, { commit, silent: true, late: true, silentForMs });
   }
-  return pulses;
+  return states;
 }

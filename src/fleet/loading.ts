@@ -10,11 +10,13 @@ import { SourceLoader } from '../source/loader.js';
 import { inputsFrom } from './inputs-from.js';
 
 export interface LoadedSource {
-  /** Absent if the files could not be read whole. */
+  /** Absent if the source has any error. */
   readonly usable?: { readonly source: Source; readonly interpreter: Interpreter };
-  /** In its place, where all that is wrong is that some Charts cannot be rendered for now: the rest. */
+  /**
+   * Set instead of `usable` if the only errors are Charts that are temporarily unavailable: the source without them.
+   */
   readonly partial?: LoadedSource['usable'];
-  /** With `usable`: the paths that it depends on. */
+  /** The files and folders that the load read. Set together with `usable` or `partial`. */
   readonly used?: UsedPaths;
   readonly diagnostics: readonly Diagnostic[];
 }
@@ -40,8 +42,9 @@ export async function loadSource(
 }
 
 /**
- * Where a line of a script is in its file. Folding (`>`) joins lines but changes only white space, so the two are lined
- * up by their other characters. A script that is not in the file as a block is placed at its key.
+ * Maps a line of a Lua script to the line of the YAML file that contains the script. A folded block (`>`) joins lines
+ * but changes only white space, so script and file are aligned by their other characters. For a script that is not
+ * written as a block, returns the location of its key.
  */
 function locateInScript(
   files: readonly SourceFile[],
@@ -56,12 +59,14 @@ function locateInScript(
   const following = text.split(LINE_END).slice(key.line).map(squeeze);
   const whole = squeeze(script);
   if (!following.join('').startsWith(whole)) return key;
-  // An unexpected end is reported past the last character.
+  // Lua reports an unexpected end of the script one position past its last character.
   let before = Math.min(squeeze(script.split('\n', line - 1).join('')).length, whole.length - 1);
   return { file: key.file, line: key.line + 1 + following.findIndex(({ length }) => (before -= length) < 0) };
 }
 
-/** What a new hub would decide if every Cluster were ready. It needs no git and no cluster. */
+/**
+ * Decides as a new hub would if every Cluster were ready, without git or a cluster. Used by `validate` and `render`.
+ */
 export async function decideOffline(
   files: readonly SourceFile[],
   now: number,

@@ -1,4 +1,5 @@
-// Whoever can write to a state repository can push a cluster's earlier commits again, with their valid signatures.
+// Anyone who can write to a state repository can push a cluster's old commits again, and their signatures are still
+// valid. Such a replay could make a dead cluster look alive, or a broken workload look healthy.
 import type { Ledger, Member } from '../api/ledger/ledger.js';
 import type { Report } from '../api/protocol/report.js';
 import { type LedgerPosition, comparePositions } from '../api/protocol/work.js';
@@ -9,85 +10,89 @@ import { statusRef } from '../state/refs.js';
 import { readCommitOrder } from '../state/serial.js';
 import type { ObservedHeartbeat } from './report-verifier.js';
 
-/** For each ref. Serials need no such memory, but the commits of an agent that writes none do. */
+/**
+ * How many past commits are remembered for each ref. This catches replays from older agents, which write no serials.
+ */
 const REMEMBERED_COMMITS = 256;
-/** An agent replaces a status that is not its latest, so one that outlasts this many heartbeats is true. */
-const BEATS_TO_VOUCH = 2;
+/** A live agent overwrites a replayed status. So a status that is still there after this many heartbeats is genuine. */
+const HEARTBEATS_TO_CONFIRM = 2;
 
-/** What agents have pushed, with its signatures checked. */
+/** The reports and heartbeats that agents have pushed, after their signatures were verified. */
 export interface AgentPushes {
   readonly reports: ReadonlyMap<string, Report>;
   readonly unreadable: ReadonlyMap<string, string>;
   readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
 }
 
-interface Track {
+interface MemberHistory {
   readonly member: Member;
-  readonly beats: BeatTrack;
-  readonly status: StatusTrack;
+  readonly heartbeatHistory: HeartbeatHistory;
+  readonly statusHistory: StatusHistory;
 }
 
-/** Keeps each member's latest heartbeat and report in force while its refs hold earlier ones. */
+/** Detects status and heartbeat refs that have gone back to an older commit, and keeps using the newest one seen. */
 export class ReplayGuard {
-  #tracks = new Map<string, Track>();
-  #revision?: LedgerPosition;
+  #histories = new Map<string, MemberHistory>();
+  #ledgerPosition?: LedgerPosition;
 
   constructor(private readonly store: ObjectStore) {}
 
-  /** `replayed` says by cluster which of its refs is passed over. */
+  /** Replaces each replayed report or heartbeat with the newest one seen. `replayed` lists those by cluster. */
   filter(
-    heard: AgentPushes,
+    pushes: AgentPushes,
     { refs, ledger, now }: { refs: ReadonlyMap<string, Oid>; ledger: Ledger | undefined; now: number },
   ): AgentPushes & { replayed: ReadonlyMap<string, 'heartbeat' | 'status'> } {
     const [reports, unreadable, heartbeats] = [
-      new Map(heard.reports),
-      new Map(heard.unreadable),
-      new Map(heard.heartbeats),
+      new Map(pushes.reports),
+      new Map(pushes.unreadable),
+      new Map(pushes.heartbeats),
     ];
     const replayed = new Map<string, 'heartbeat' | 'status'>();
-    for (const { member, beats, status } of this.#follow(ledger)) {
+    for (const { member, heartbeatHistory, statusHistory } of this.#historiesOf(ledger)) {
       const { name } = member;
-      if (!beats.admit(heartbeats.get(name), member, now)) replayed.set(name, 'heartbeat');
-      if (beats.latest) heartbeats.set(name, beats.latest);
+      if (!heartbeatHistory.accept(heartbeats.get(name), member, now)) replayed.set(name, 'heartbeat');
+      if (heartbeatHistory.latest) heartbeats.set(name, heartbeatHistory.latest);
       const [report, tip] = [reports.get(name), refs.get(statusRef(name))];
-      // Without keys, anyone who could replay a report could as well write a new one.
-      if (!report || !tip || !member.agentKeys || status.admit(this.store, tip, report, beats)) continue;
+      // Reports are checked only for clusters with agent keys. Otherwise an attacker could just forge a new report.
+      if (!report || !tip || !member.agentKeys || statusHistory.accept(this.store, tip, report, heartbeatHistory))
+        continue;
       replayed.set(name, 'status');
-      if (status.latest) reports.set(name, status.latest.report);
+      if (statusHistory.latest) reports.set(name, statusHistory.latest.report);
       else {
         reports.delete(name);
-        unreadable.set(name, 'The branch holds an earlier report than the one that the heartbeat names');
+        unreadable.set(name, "The status branch holds an older report than the one that the cluster's heartbeat names");
       }
     }
     return { reports, unreadable, heartbeats, replayed };
   }
 
-  /** The tracks of this ledger's members. */
-  #follow(ledger: Ledger | undefined): Track[] {
-    // After a restore from backup, the agents' refs have rightly gone back with the ledger.
-    if (ledger && this.#revision && comparePositions(ledger, this.#revision) < 0) this.#tracks.clear();
-    this.#revision = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
-    const tracks = [...(ledger?.members.values() ?? [])].map((member): Track => {
-      const known = this.#tracks.get(member.name);
+  /** The history of each member of the ledger. A cluster that has left and joined again starts with an empty one. */
+  #historiesOf(ledger: Ledger | undefined): MemberHistory[] {
+    // If the ledger has gone back, the repository was restored from a backup, and the agents' older refs are no replay.
+    if (ledger && this.#ledgerPosition && comparePositions(ledger, this.#ledgerPosition) < 0) this.#histories.clear();
+    this.#ledgerPosition = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
+    const histories = [...(ledger?.members.values() ?? [])].map((member): MemberHistory => {
+      const known = this.#histories.get(member.name);
       return known?.member.membershipId === member.membershipId
         ? { ...known, member }
-        : { member, beats: new BeatTrack(member), status: new StatusTrack() };
+        : { member, heartbeatHistory: new HeartbeatHistory(member), statusHistory: new StatusHistory() };
     });
-    this.#tracks = new Map(tracks.map((track) => [track.member.name, track]));
-    return tracks;
+    this.#histories = new Map(histories.map((history) => [history.member.name, history]));
+    return histories;
   }
 }
 
-/** The last few commits that a ref has been at. */
-class Seen {
+/** The most recent commits that one ref has pointed to. */
+class SeenCommits {
   readonly #ids = new Set<number>();
   #tip?: Oid;
 
-  /** What is known of the commit that the ref is at now. */
+  /** Records the ref's current commit. Returns `Again` if the ref has moved to a commit that it pointed to before. */
   note(commit: Oid): 'Unmoved' | 'Again' | 'New' {
     if (commit === this.#tip) return 'Unmoved';
     this.#tip = commit;
-    // A number takes a fraction of the text's memory, and a hub has thousands of refs.
+    // Store a prefix of the id as a number. That takes a fraction of a string's memory, and a hub has thousands of
+    // refs.
     const id = parseInt(commit.slice(0, 12), 16);
     if (this.#ids.has(id)) return 'Again';
     this.#ids.add(id);
@@ -97,20 +102,20 @@ class Seen {
   }
 }
 
-class BeatTrack {
+class HeartbeatHistory {
   latest?: ObservedHeartbeat;
-  /** How many have been taken. */
+  /** How many heartbeats have been accepted. */
   count = 0;
-  readonly #seen = new Seen();
-  /** The serial that the next one must exceed. */
-  #mark: number;
-  /** By our clock. */
-  #takenAt = -Infinity;
-  /** The serial of the last one that was new to us, and was not taken. */
-  #doubted = Infinity;
+  readonly #seen = new SeenCommits();
+  /** The next heartbeat's serial must be higher than this. */
+  #highestSerial: number;
+  /** When `latest` was accepted, by this process's clock. */
+  #acceptedAt = -Infinity;
+  /** The serial of the last heartbeat that had not been seen before but was rejected as too old. */
+  #rejectedSerial = Infinity;
 
   constructor({ lastHeartbeat, lastSerial }: Member) {
-    this.#mark = lastSerial ?? -Infinity;
+    this.#highestSerial = lastSerial ?? -Infinity;
     if (lastHeartbeat === undefined) return;
     this.latest = {
       commit: lastHeartbeat,
@@ -118,67 +123,69 @@ class BeatTrack {
     };
   }
 
-  /** False if the ref holds a heartbeat that does not count. */
-  admit(beat: ObservedHeartbeat | undefined, { heartbeatSeconds }: Member, now: number): boolean {
-    if (!beat) return true;
-    const novelty = this.#seen.note(beat.commit);
-    if (beat.commit === this.latest?.commit) {
-      // The one that the ledger names has now been read, or its cluster has been given keys.
-      if (!this.latest.order) this.#mark = beat.order?.serial ?? this.#mark;
-      this.latest = beat;
+  /** Returns false if the heartbeat is a replay. */
+  accept(heartbeat: ObservedHeartbeat | undefined, { heartbeatSeconds }: Member, now: number): boolean {
+    if (!heartbeat) return true;
+    const movement = this.#seen.note(heartbeat.commit);
+    if (heartbeat.commit === this.latest?.commit) {
+      // `latest` lacks a serial if only its commit id was known, from the ledger, or if the cluster has just been given
+      // keys.
+      if (!this.latest.order) this.#highestSerial = heartbeat.order?.serial ?? this.#highestSerial;
+      this.latest = heartbeat;
       return true;
     }
-    if (/* mutant: is-replay */ novelty !== 'New') return false;
-    if (!this.#isLater(beat, MISSED_HEARTBEATS * heartbeatSeconds * 1000, now)) {
-      this.#doubted = beat.order?.serial ?? Infinity;
+    if (/* mutant: is-replay */ movement !== 'New') return false;
+    if (!this.#isLater(heartbeat, MISSED_HEARTBEATS * heartbeatSeconds * 1000, now)) {
+      this.#rejectedSerial = heartbeat.order?.serial ?? Infinity;
       return false;
     }
-    [this.latest, this.#takenAt, this.#doubted] = [beat, now, Infinity];
-    this.#mark = beat.order?.serial ?? -Infinity;
+    [this.latest, this.#acceptedAt, this.#rejectedSerial] = [heartbeat, now, Infinity];
+    this.#highestSerial = heartbeat.order?.serial ?? -Infinity;
     this.count++;
     return true;
   }
 
-  /** The agent has shown by other means that it has just been at this serial. */
+  /** Call when a fresh report proves that the agent's serials are now this low, as after its clock was corrected. */
   lowerTo(serial: number): void {
-    this.#mark = Math.min(this.#mark, serial);
+    this.#highestSerial = Math.min(this.#highestSerial, serial);
   }
 
   #isLater({ order, time = 0 }: ObservedHeartbeat, limitMs: number, now: number): boolean {
-    if (!order || /* mutant: higher-serial */ order.serial > this.#mark) return true;
-    // Its clock was ahead and is right again.
-    if (time > this.#takenAt && Math.abs(time - now) < limitMs && this.#mark > now) return true;
-    // An agent without serials has had its clock set back, if the heartbeats go on from there.
-    return !order.isMonotonic && !this.latest?.order?.isMonotonic && order.serial > this.#doubted;
+    if (!order || /* mutant: higher-serial */ order.serial > this.#highestSerial) return true;
+    // Serials follow the agent's clock. If the highest one lies in the future and this heartbeat is dated about now,
+    // that clock was ahead and has been corrected.
+    if (time > this.#acceptedAt && Math.abs(time - now) < limitMs && this.#highestSerial > now) return true;
+    // Older agents write only a time. Two unseen heartbeats in rising order mean that the agent's clock was set back.
+    return !order.isMonotonic && !this.latest?.order?.isMonotonic && order.serial > this.#rejectedSerial;
   }
 }
 
-class StatusTrack {
+class StatusHistory {
   latest?: { readonly commit: Oid; readonly report: Report };
-  readonly #seen = new Seen();
-  #mark = -Infinity;
-  /** The count of heartbeats when the ref last moved. */
-  #beatsBefore = 0;
+  readonly #seen = new SeenCommits();
+  #highestSerial = -Infinity;
+  /** How many heartbeats had been accepted when the status ref last moved. */
+  #heartbeatsBeforeMove = 0;
 
-  /** False if the branch holds a report that does not count. */
-  admit(store: ObjectStore, commit: Oid, report: Report, beats: BeatTrack): boolean {
-    const novelty = this.#seen.note(commit);
-    if (novelty !== 'Unmoved') this.#beatsBefore = beats.count;
+  /** Returns false if the report is a replay. */
+  accept(store: ObjectStore, commit: Oid, report: Report, heartbeatHistory: HeartbeatHistory): boolean {
+    const movement = this.#seen.note(commit);
+    if (movement !== 'Unmoved') this.#heartbeatsBeforeMove = heartbeatHistory.count;
     if (commit !== this.latest?.commit) {
       const { serial } = readCommitOrder(store, commit);
-      const answersLater = novelty === 'New' && this.#answersLaterDecision(report);
+      const answersLater = movement === 'New' && this.#answersLaterDecision(report);
       const isChild = this.latest !== undefined && store.readCommit(commit).parents.includes(this.latest.commit);
-      const isLater = novelty === 'New' && (isChild || serial >= this.#floor(beats));
-      if (!answersLater && !isLater && !this.#isVouchedFor(serial, beats)) return false;
-      if (answersLater) beats.lowerTo(serial);
-      this.#mark = serial;
+      const isLater = movement === 'New' && (isChild || serial >= this.#lowestAcceptableSerial(heartbeatHistory));
+      if (!answersLater && !isLater && !this.#isConfirmedByHeartbeats(serial, heartbeatHistory)) return false;
+      if (answersLater) heartbeatHistory.lowerTo(serial);
+      this.#highestSerial = serial;
     }
     this.latest = { commit, report };
     return true;
   }
 
-  #floor(beats: BeatTrack): number {
-    return Math.max(this.#mark, beats.latest?.order?.report ?? -Infinity);
+  #lowestAcceptableSerial(heartbeatHistory: HeartbeatHistory): number {
+    return Math.max(this.#highestSerial, heartbeatHistory.latest?.order?.report ?? -Infinity);
   }
 
   #answersLaterDecision({ accepted }: Report): boolean {
@@ -186,9 +193,14 @@ class StatusTrack {
     return before !== undefined && accepted?.fleetId === before.fleetId && comparePositions(accepted, before) > 0;
   }
 
-  #isVouchedFor(serial: number, { latest, count }: BeatTrack): boolean {
+  /** Whether the agent's later heartbeats show that this status is its current one, although the serial is low. */
+  #isConfirmedByHeartbeats(serial: number, { latest, count }: HeartbeatHistory): boolean {
     const order = latest?.order;
-    if (order?.report === undefined) return !order?.isMonotonic && count - this.#beatsBefore >= BEATS_TO_VOUCH;
-    return order.report === serial && (order.serial > this.#mark || count - this.#beatsBefore >= BEATS_TO_VOUCH);
+    if (order?.report === undefined)
+      return !order?.isMonotonic && count - this.#heartbeatsBeforeMove >= HEARTBEATS_TO_CONFIRM;
+    return (
+      order.report === serial &&
+      (order.serial > this.#highestSerial || count - this.#heartbeatsBeforeMove >= HEARTBEATS_TO_CONFIRM)
+    );
   }
 }

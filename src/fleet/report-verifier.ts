@@ -13,15 +13,15 @@ import { distrust } from '../state/trust.js';
 
 export interface ObservedHeartbeat {
   readonly commit: Oid;
-  /** By its cluster's clock. Absent if the commit was not fetched. */
+  /** When the heartbeat was made, by the agent's clock. Absent if the commit was not fetched. */
   readonly time?: number;
-  /** Only where its signature has been checked. */
+  /** Set only for a cluster with agent keys. Without a verified signature, the serial proves nothing. */
   readonly order?: CommitOrder;
 }
 
 type Access = ReadonlyMap<string, ClusterAccess>;
 
-/** Reads what agents have pushed. Whatever is wrong with one cluster's refs stays that cluster's trouble. */
+/** Verifies and parses the agents' status and heartbeat commits. A bad commit affects only its own cluster. */
 export class ReportVerifier {
   readonly #cache = new ReportCache();
   #parsed = new Map<Oid, Report | Error>();
@@ -29,26 +29,27 @@ export class ReportVerifier {
 
   constructor(private readonly store: ObjectStore) {}
 
-  /** `unfetched` says why a commit is not in the store. */
+  /** `tips` holds each cluster's status commit, and `unfetchable` the reason for any that is not in the store. */
   reports(
     tips: ReadonlyMap<string, Oid>,
     access: Access,
     ledger: Ledger | undefined,
-    unfetched: ReadonlyMap<Oid, Error>,
+    unfetchable: ReadonlyMap<Oid, Error>,
   ): { reports: Map<string, Report>; unreadable: Map<string, string> } {
     const parsed = new Map<Oid, Report | Error>();
     const reports = new Map<string, Report>();
     const unreadable = new Map<string, string>();
     for (const [cluster, tip] of tips) {
-      const fault = unfetched.get(tip) ?? distrust(this.store.read(tip).data, access.get(cluster)?.agentKeys);
-      if (fault) {
-        unreadable.set(cluster, fault.message);
+      const problem = unfetchable.get(tip) ?? distrust(this.store.read(tip).data, access.get(cluster)?.agentKeys);
+      if (problem) {
+        unreadable.set(cluster, problem.message);
         continue;
       }
       const report = this.#parsed.get(tip) ?? this.#parse(tip);
       parsed.set(tip, report);
       if (report instanceof Error) unreadable.set(cluster, report.message);
-      else if (report.cluster !== cluster) unreadable.set(cluster, 'It holds the report of another cluster');
+      else if (report.cluster !== cluster)
+        unreadable.set(cluster, 'The status branch holds the report of another cluster');
       else reports.set(cluster, translateReport(report, ledger?.seals));
     }
     if ([...parsed.keys()].some((tip) => !this.#parsed.has(tip))) this.#cache.sweep();
@@ -65,9 +66,9 @@ export class ReportVerifier {
     }
   }
 
-  /** A heartbeat that its cluster did not sign is no beat: the last real one stands. */
+  /** A heartbeat that the cluster's agent did not sign is ignored, and the last genuine one is returned instead. */
   heartbeats(tips: ReadonlyMap<string, Oid>, access: Access): ReadonlyMap<string, ObservedHeartbeat> {
-    const vetted = [...tips].flatMap(([cluster, commit]): [string, ObservedHeartbeat][] => {
+    const verified = [...tips].flatMap(([cluster, commit]): [string, ObservedHeartbeat][] => {
       const keys = access.get(cluster)?.agentKeys;
       const read = this.store.hasWholeCommit(commit) ? readHeartbeat(this.store, commit) : undefined;
       const isGenuine = !keys || (read?.cluster === cluster && !distrust(this.store.read(commit).data, keys));
@@ -75,6 +76,6 @@ export class ReportVerifier {
       const heartbeat = isGenuine ? { commit, time: read?.time, order } : this.#heartbeats.get(cluster);
       return heartbeat ? [[cluster, heartbeat]] : [];
     });
-    return (this.#heartbeats = new Map(vetted));
+    return (this.#heartbeats = new Map(verified));
   }
 }

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { messageOf } from '../api/diagnostics.js';
 import { ensure, groupBy } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
@@ -9,41 +10,34 @@ import { type Clock, systemClock } from '../runtime/clock.js';
 import { clusterOfRef } from '../state/refs.js';
 import { FetchTimeout, SoftTimeout } from './soft-timeout.js';
 
-/** How many state repositories are asked at once. */
-const CONCURRENCY = 16;
-/** The source's own repository. */
+/** Options for pMap: how many repositories are contacted at once. */
+export const REPOSITORIES_AT_ONCE = { concurrency: 16 };
+/** Stands for the source repository in the maps that are keyed by URL. */
 const MAIN = '';
 
-/** The repository answered, and something that was asked for is at fault. */
+/** Whether the repository is reachable, and the error lies with one of the requested commits. */
 export const isContentError = ({ reason }: GitError): boolean =>
   ['TooLarge', 'Unsupported', 'Corrupt'].includes(reason);
 
-export async function forEachAtOnce<Item>(items: Iterable<Item>, work: (item: Item) => Promise<void>): Promise<void> {
-  const queue = [...items];
-  const worker = async (): Promise<void> => {
-    for (let item = queue.shift(); item !== undefined; item = queue.shift()) await work(item);
-  };
-  await Promise.all(Array.from({ length: CONCURRENCY }, worker));
-}
-
 /**
- * The source's repository and the clusters' state repositories, read as one. A repository is believed only about the
- * clusters that are routed to it. One that is down holds up only those: they keep the refs that it last showed.
+ * Reads the source repository and the clusters' state repositories as if they were one. From each repository it takes
+ * only the refs of the clusters that are routed there, so one site cannot report for another. While a state repository
+ * is down, its clusters keep the refs that were last listed, and other clusters are unaffected.
  */
 export class RoutedRemote implements Omit<Remote, 'push'> {
-  /** By cluster: why its state repository could not be read the last time. */
+  /** By cluster: why the last attempt to read its state repository failed. */
   readonly outages = new Map<string, string>();
+  /** By cluster: the URL of its state repository. The other maps are keyed by that URL. */
   #routes: ReadonlyMap<string, string> = new Map();
   readonly #remotes = new Map<string, Remote>();
-  /** By repository: the refs that it showed last. */
-  readonly #listed = new Map<string, Map<string, Oid>>();
-  readonly #patience = new Map<string, SoftTimeout<Map<string, Oid>>>();
-  readonly #fetchPatience = new Map<string, FetchTimeout>();
+  readonly #lastListings = new Map<string, Map<string, Oid>>();
+  readonly #listTimeouts = new Map<string, SoftTimeout<Map<string, Oid>>>();
+  readonly #fetchTimeouts = new Map<string, FetchTimeout>();
 
-  /** With `patienceMs`, a state repository that takes longer to answer counts as down until it has. */
+  /** A state repository that takes longer than `timeoutMs` counts as down until it answers. */
   constructor(
     readonly main: Remote,
-    private readonly patienceMs?: number,
+    private readonly timeoutMs?: number,
     private readonly clock: Clock = systemClock,
   ) {}
 
@@ -51,104 +45,90 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
     return this.main.url;
   }
 
-  /** Sets the state repository of each cluster that has one. */
+  /** Sets the state repository of each cluster that has one. Other clusters use the source repository. */
   route(routes: ReadonlyMap<string, string>): void {
     this.#routes = routes;
     const urls = new Set([MAIN, ...routes.values()]);
-    for (const map of [this.#remotes, this.#listed, this.#patience, this.#fetchPatience])
+    for (const map of [this.#remotes, this.#lastListings, this.#listTimeouts, this.#fetchTimeouts])
       for (const url of map.keys()) if (!urls.has(url)) map.delete(url);
   }
 
   async listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
-    const own = this.#own(MAIN, await this.main.listRefs(names, signal));
-    const perCluster = names.filter((name) => clusterOfRef(name) !== undefined);
-    if (perCluster.length === 0) return own;
-    this.#listed.set(MAIN, own);
+    const mainRefs = this.#routedTo(MAIN, await this.main.listRefs(names, signal));
+    const clusterRefs = names.filter((name) => clusterOfRef(name) !== undefined);
+    if (clusterRefs.length === 0) return mainRefs;
+    this.#lastListings.set(MAIN, mainRefs);
     this.outages.clear();
-    await forEachAtOnce(new Set(this.#routes.values()), (url) =>
-      this.#tolerate(
-        url,
-        signal,
-        async (remote) =>
-          void this.#listed.set(
-            url,
-            this.#own(url, await this.#inTime(url, () => remote.listRefs(perCluster, signal))),
-          ),
-      ),
-    );
-    return new Map([...this.#listed].flatMap(([url, refs]) => [...this.#own(url, refs)]));
+    const list = async (url: string): Promise<void> => {
+      try {
+        this.#lastListings.set(url, this.#routedTo(url, await this.#listFrom(url, clusterRefs, signal)));
+      } catch (error) {
+        if (signal?.aborted) throw error;
+        this.#recordOutage(url, error);
+      }
+    };
+    await pMap(new Set(this.#routes.values()), list, REPOSITORIES_AT_ONCE);
+    return new Map([...this.#lastListings].flatMap(([url, refs]) => [...this.#routedTo(url, refs)]));
   }
 
-  /** A commit of a state repository that cannot be had is left out, and its cluster is among the `outages`. */
+  /** If a state repository is down, its commits are skipped and its clusters are added to `outages`. */
   async fetch(store: ObjectStore, { wants, haves }: FetchRequest, signal?: AbortSignal): Promise<void> {
-    const origins = new Map(
-      [...this.#listed].reverse().flatMap(([url, refs]) => [...refs.values()].map((tip) => [tip, url] as const)),
+    const urlsByTip = new Map(
+      [...this.#lastListings].reverse().flatMap(([url, refs]) => [...refs.values()].map((tip) => [tip, url] as const)),
     );
-    const byOrigin = groupBy(wants, (want) => origins.get(want) ?? MAIN);
-    await this.main.fetch(store, { wants: byOrigin.get(MAIN) ?? [], haves }, signal);
-    byOrigin.delete(MAIN);
-    await forEachAtOnce(byOrigin, ([url, some]) =>
-      this.#tolerate(
-        url,
-        signal,
-        (remote) => this.#fetchInTime(url, () => remote.fetch(store, { wants: some, haves }, signal)),
-        true,
-      ),
-    );
+    const wantsByUrl = groupBy(wants, (want) => urlsByTip.get(want) ?? MAIN);
+    await this.main.fetch(store, { wants: wantsByUrl.get(MAIN) ?? [], haves }, signal);
+    wantsByUrl.delete(MAIN);
+    const fetchWants = async ([url, commits]: [string, Oid[]]): Promise<void> => {
+      try {
+        await this.#fetchFrom(url, store, { wants: commits, haves }, signal);
+      } catch (error) {
+        // One bad commit is no outage. The caller bisects its request to find that commit.
+        if (signal?.aborted || (error instanceof GitError && isContentError(error))) throw error;
+        this.#recordOutage(url, error);
+      }
+    };
+    await pMap(wantsByUrl, fetchWants, REPOSITORIES_AT_ONCE);
   }
 
-  /** The repository that holds a cluster's refs. It throws only for a cluster that is among the `outages`. */
+  /** The repository that holds a cluster's refs. Throws if its URL cannot be opened; that cluster is in `outages` too. */
   repositoryOf(cluster: string): Remote {
     const url = this.#routes.get(cluster);
-    return url === undefined ? this.main : this.#remote(url);
+    return url === undefined ? this.main : this.#open(url);
   }
 
-  async #inTime(url: string, list: () => Promise<Map<string, Oid>>): Promise<Map<string, Oid>> {
-    if (this.patienceMs === undefined) return list();
-    const patience = this.#patience.get(url) ?? new SoftTimeout(this.patienceMs, this.clock);
-    this.#patience.set(url, patience);
-    const refs = await patience.run(list);
-    if (!refs) throw this.#unanswered(url);
+  async #listFrom(url: string, names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
+    const { timeoutMs, clock } = this;
+    const remote = this.#open(url);
+    if (timeoutMs === undefined) return remote.listRefs(names, signal);
+    const timeout = ensure(this.#listTimeouts, url, () => new SoftTimeout<Map<string, Oid>>(timeoutMs, clock));
+    const refs = await timeout.run(() => remote.listRefs(names, signal));
+    if (!refs) throw notAnsweredError(remote);
     return refs;
   }
 
-  async #fetchInTime(url: string, fetch: () => Promise<void>): Promise<void> {
-    const { patienceMs, clock } = this;
-    if (patienceMs === undefined) return fetch();
-    const patience = ensure(this.#fetchPatience, url, () => new FetchTimeout(patienceMs, clock));
-    if (!(await patience.run(fetch))) throw this.#unanswered(url);
+  async #fetchFrom(url: string, store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
+    const { timeoutMs, clock } = this;
+    const remote = this.#open(url);
+    if (timeoutMs === undefined) return remote.fetch(store, request, signal);
+    const timeout = ensure(this.#fetchTimeouts, url, () => new FetchTimeout(timeoutMs, clock));
+    if (!(await timeout.run(() => remote.fetch(store, request, signal)))) throw notAnsweredError(remote);
   }
 
-  #unanswered(url: string): GitError {
-    return new GitError('Unreachable', `${this.#remote(url).url} has not answered yet.`);
+  /** Keeps only the refs that belong in the repository at `url`. */
+  #routedTo(url: string, refs: ReadonlyMap<string, Oid>): Map<string, Oid> {
+    return new Map([...refs].filter(([ref]) => (this.#routes.get(clusterOfRef(ref) ?? '') ?? MAIN) === url));
   }
 
-  #repoOf(ref: string): string {
-    return this.#routes.get(clusterOfRef(ref) ?? '') ?? MAIN;
+  #open(url: string): Remote {
+    return ensure(this.#remotes, url, () => (this.main.open ?? openRemote)(url));
   }
 
-  #own(url: string, refs: ReadonlyMap<string, Oid>): Map<string, Oid> {
-    return new Map([...refs].filter(([ref]) => this.#repoOf(ref) === url));
+  #recordOutage(url: string, error: unknown): void {
+    for (const [cluster, route] of this.#routes) if (route === url) this.outages.set(cluster, messageOf(error));
   }
+}
 
-  #remote(url: string): Remote {
-    const remote = this.#remotes.get(url) ?? (this.main.open ?? openRemote)(url);
-    this.#remotes.set(url, remote);
-    return remote;
-  }
-
-  async #tolerate(
-    url: string,
-    signal: AbortSignal | undefined,
-    work: (remote: Remote) => Promise<void>,
-    fetching = false,
-  ): Promise<void> {
-    try {
-      await work(this.#remote(url));
-    } catch (error) {
-      // The caller finds a tip that is at fault by halving its request.
-      if (signal?.aborted || (fetching && error instanceof GitError && isContentError(error))) throw error;
-      for (const [cluster, route] of this.#routes) if (route === url) this.outages.set(cluster, messageOf(error));
-    }
-  }
+function notAnsweredError({ url }: Remote): GitError {
+  return new GitError('Unreachable', `${url} has not answered yet.`);
 }

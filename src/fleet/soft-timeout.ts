@@ -1,79 +1,84 @@
+// Timeouts that stop the wait but not the request, so that one hanging repository does not delay every poll of the hub.
 import { GitError } from '../git/errors.js';
 import type { Clock } from '../runtime/clock.js';
+import { TIMED_OUT, waitAtMost } from '../runtime/timeout.js';
 
-/** Keeps a caller that asks again and again from waiting for a slow answer more than once. */
-export class SoftTimeout<Answer> {
-  /** A request that took too long. It is left to run, and has an `outcome` once it has ended. */
-  #overdue?: { outcome?: Promise<Answer>; failed?: boolean };
+/** For a request that is repeated at every poll. The caller waits for a slow request once, not at every poll. */
+export class SoftTimeout<Result> {
+  /** Set while a timed-out request is still running, or its result has not been collected. `result` is set once it ends. */
+  #overdue?: { result?: Promise<Result>; hasFailed?: boolean };
 
   constructor(
-    private readonly limitMs: number,
+    private readonly timeoutMs: number,
     private readonly clock: Clock,
   ) {}
 
-  /** Gives undefined if there is no answer in time. One that comes later is given to the next call. */
-  async run(request: () => Promise<Answer>): Promise<Answer | undefined> {
+  /**
+   * Returns undefined if the request times out. Later calls start no new request while that one runs, and the first call
+   * after it has ended gets its result.
+   */
+  async run(request: () => Promise<Result>): Promise<Result | undefined> {
     const overdue = this.#overdue;
     if (overdue) {
-      // After a late failure the next request is likely to hang too, so it is not waited for at all.
-      if (overdue.failed) this.#leave(request());
-      else if (overdue.outcome) this.#overdue = undefined;
-      return overdue.outcome;
+      // After a request that timed out and then failed, the next is likely to hang too, so do not wait for it at all.
+      if (overdue.hasFailed) this.#runInBackground(request());
+      else if (overdue.result) this.#overdue = undefined;
+      return overdue.result;
     }
     const pending = request();
-    const ended = new AbortController();
-    const expiry = this.clock.sleep(this.limitMs, ended.signal).then(() => {
-      if (!ended.signal.aborted) this.#leave(pending);
-      return undefined;
-    });
-    return Promise.race([pending, expiry]).finally(() => ended.abort());
+    const result = await waitAtMost(this.timeoutMs, this.clock, pending);
+    if (result !== TIMED_OUT) return result;
+    this.#runInBackground(pending);
+    return undefined;
   }
 
-  #leave(outcome: Promise<Answer>): void {
+  #runInBackground(result: Promise<Result>): void {
     const overdue = (this.#overdue = {});
-    outcome.then(
-      () => Object.assign(overdue, { outcome }),
-      () => Object.assign(overdue, { outcome, failed: true }),
+    result.then(
+      () => Object.assign(overdue, { result }),
+      () => Object.assign(overdue, { result, hasFailed: true }),
     );
   }
 }
 
 /**
- * Keeps a caller from waiting for a repository that hangs on fetches. A late outcome is not passed on, since the next
- * fetch may want other commits. One that is only slow is waited for, or refs that keep moving would never be read.
+ * The same for fetches, with two differences. A late result is not passed on, because the next fetch may want other
+ * commits. And a repository that answers late but does answer is waited for the next time: otherwise refs that move
+ * faster than they can be fetched would never be read.
  */
 export class FetchTimeout {
-  /** How the last fetch went. */
-  #state: 'Quick' | 'Running' | 'Slow' | 'Stalled' = 'Quick';
+  /** `Slow`: the last fetch was answered after the timeout. `Stalled`: it ran past the timeout and got no answer. */
+  #lastFetch: 'Quick' | 'Running' | 'Slow' | 'Stalled' = 'Quick';
 
   constructor(
-    private readonly limitMs: number,
+    private readonly timeoutMs: number,
     private readonly clock: Clock,
   ) {}
 
-  /** False if the fetch is left to end by itself, or an earlier one still is. */
+  /** Returns false if this fetch is still running in the background, or was not started because an earlier one is. */
   async run(fetch: () => Promise<void>): Promise<boolean> {
-    const before = this.#state;
-    if (before === 'Running') return false;
-    const done = this.#run(fetch).then(() => true);
-    if (before === 'Slow') return done;
-    const ended = new AbortController();
-    const expiry = before === 'Stalled' ? Promise.resolve() : this.clock.sleep(this.limitMs, ended.signal);
-    return Promise.race([done, expiry.then(() => false)]).finally(() => ended.abort());
+    const lastFetch = this.#lastFetch;
+    if (lastFetch === 'Running') return false;
+    const done = this.#fetchAndClassify(fetch);
+    if (lastFetch === 'Slow') return done.then(() => true);
+    if (lastFetch === 'Quick') return (await waitAtMost(this.timeoutMs, this.clock, done)) !== TIMED_OUT;
+    // The caller already counts the repository as down, so a failure in the background tells it nothing new.
+    done.catch(() => undefined);
+    return false;
   }
 
-  async #run(fetch: () => Promise<void>): Promise<void> {
+  async #fetchAndClassify(fetch: () => Promise<void>): Promise<void> {
     const start = this.clock.elapsed();
     let isAnswered = true;
-    this.#state = 'Running';
+    this.#lastFetch = 'Running';
     try {
       await fetch();
     } catch (error) {
       isAnswered = !(error instanceof GitError && error.reason === 'Unreachable');
       throw error;
     } finally {
-      const isLate = this.clock.elapsed() - start >= this.limitMs;
-      this.#state = !isLate ? 'Quick' : isAnswered ? 'Slow' : 'Stalled';
+      const isLate = this.clock.elapsed() - start >= this.timeoutMs;
+      this.#lastFetch = !isLate ? 'Quick' : isAnswered ? 'Slow' : 'Stalled';
     }
   }
 }

@@ -1,4 +1,4 @@
-// A source as a git tree.
+// Converts between a git tree and the list of files that the source loader reads.
 import type { ObjectStore } from '../git/object-store.js';
 import { type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } from '../git/objects/codec.js';
 import { listFiles } from '../git/trees.js';
@@ -17,7 +17,7 @@ export function sourceFilesOf(store: ObjectStore, tree: Oid): SourceFile[] {
   }));
 }
 
-/** The tree with only what a load used, so that it loads to the same source. It is the same tree if all was used. */
+/** Returns the tree reduced to the files and folders that a load used. The result loads to the same source. */
 export function pruneTree(store: ObjectStore, root: Oid, { files, folders }: UsedPaths): Oid {
   const prune = (tree: Oid, prefix: string): TreeEntry[] =>
     store.readTree(tree).flatMap((entry): TreeEntry[] => {
@@ -30,7 +30,7 @@ export function pruneTree(store: ObjectStore, root: Oid, { files, folders }: Use
   return store.writeTree(prune(root, ''));
 }
 
-/** Git has no empty folders. */
+/** Git cannot store an empty folder, so a folder that must exist gets a .gitkeep file. */
 function placeholder(store: ObjectStore): TreeEntry {
   return { name: '.gitkeep', mode: '100644', oid: store.writeBlob('') };
 }

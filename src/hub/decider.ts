@@ -3,8 +3,9 @@ import type { Ledger } from '../api/ledger/ledger.js';
 import { type Decision, decide, withNextSequence } from '../decide/decide.js';
 import type { HeartbeatState } from '../decide/members/members.js';
 import { DecisionCache } from '../decide/model/cache.js';
+import type { DecisionInputs } from '../decide/model/inputs.js';
 import type { FleetReader } from '../fleet/fleet-reader.js';
-import type { FleetState, PinnedSource } from '../fleet/fleet-state.js';
+import type { FleetState } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
@@ -16,21 +17,32 @@ import { LEDGER_REF } from '../state/refs.js';
 import type { HubSnapshot } from './read/consistent-reader.js';
 import { withDepartures } from './read/departures.js';
 import { withDroppedRuns } from './read/dropped-runs.js';
-import { type SourceChoice, refuseTip } from './read/source-choice.js';
+import { type UsableSourceChoice, refuseTip } from './read/source-choice.js';
 import { startingLedger } from './read/starting-ledger.js';
 import type { Signing } from './signing.js';
 
 /** What one step of the hub has read. */
 export interface DecisionRequest {
-  readonly look: HubSnapshot;
-  readonly choice: SourceChoice & { readonly pinned: PinnedSource };
-  readonly pulses: ReadonlyMap<string, HeartbeatState>;
-  readonly keys: HubAgeKeys;
+  readonly snapshot: HubSnapshot;
+  readonly choice: UsableSourceChoice;
+  readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
+  readonly ageKeys: HubAgeKeys;
   readonly isClockSteady: boolean;
+  /** The hub was started with --recover, and has not yet found or rebuilt a sound ledger. */
   readonly recovering: boolean;
 }
 
+/** A decision whose Secrets still have to be sealed. */
+interface UnsealedDecision {
+  readonly request: DecisionRequest;
+  readonly inputs: DecisionInputs;
+  readonly decision: Decision;
+  /** The problems of the source that was decided from, and of a newer commit that was refused. */
+  readonly sourceDiagnostics: readonly Diagnostic[];
+}
+
 export interface HubDecision extends Decision {
+  readonly request: DecisionRequest;
   /** The ledger that the decision started from. */
   readonly before: Ledger;
 }
@@ -40,17 +52,20 @@ interface DeciderOptions {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly branch: string;
-  /** Absent for a hub that runs once, which cannot leave work for its next step. */
+  /** Absent for `hub --once`, which must seal every Secret in its only step. */
   readonly intervalMs?: number;
 }
 
-/** Turns what the hub has read into the ledger that it should push. It writes nothing to the repository. */
+/**
+ * Turns what the hub has read into the ledger that it should push, in three stages: `decide`, `seal` and
+ * `verifyReadable`. Nothing here writes to a repository.
+ */
 export class Decider {
-  readonly #memo = new DecisionCache();
+  readonly #cache = new DecisionCache();
   readonly #sealing: Sealing;
-  /** The last commit whose ledger could not have been read back. It is not tried again at every step. */
+  /** The last source commit that led to an unreadable ledger. Remembered, so that it is not decided again at every step. */
   #rejected?: { readonly commit: string; readonly error: Diagnostic };
-  /** What the last decision started from and what it gave, since its push may not have landed. */
+  /** The ledgers before and after the last decision, for `withDroppedRuns`. Both are kept, since the push may have failed. */
   #lastLedgers: readonly Pick<Ledger, 'fleetId' | 'remembered'>[] = [];
 
   constructor(
@@ -60,60 +75,74 @@ export class Decider {
     this.#sealing = new Sealing(options.intervalMs === undefined ? undefined : options.clock);
   }
 
-  /** Never gives a ledger that could not be read back: it refuses the new commit, or else throws. */
-  async decide(request: DecisionRequest): Promise<HubDecision> {
-    const { look, choice, recovering } = request;
-    const { clock, logger, branch } = this.options;
-    const read = startingLedger(look, choice.pinned, { store: this.reader.store, clock, logger, recovering });
-    const before = withDroppedRuns(read, this.#lastLedgers);
-    const { commit } = choice.pinned.pin;
-    if (this.#rejected?.commit !== commit) {
-      const decision = await this.#decideFrom(before, request);
-      const error = this.#readBack(decision.ledger, look.state);
-      if (!error) return decision;
-      if (commit === before.source?.commit) throw nothingDecided(error);
-      this.#rejected = { commit, error };
-    }
-    const { error } = this.#rejected;
-    const { pinned, ...refusal } = await refuseTip({ commit, diagnostics: [error] }, before, this.reader, branch);
-    if (!pinned) throw nothingDecided(error);
-    const decision = await this.#decideFrom(before, { ...request, choice: { ...refusal, pinned } });
-    const lasting = this.#readBack(decision.ledger, look.state);
-    if (lasting) throw nothingDecided(lasting);
-    return decision;
+  decide(request: DecisionRequest): Promise<UnsealedDecision> {
+    const { snapshot, choice, recovering } = request;
+    const { clock, logger } = this.options;
+    const ledger = startingLedger(snapshot, choice.pinned, { store: this.reader.store, clock, logger, recovering });
+    return this.#decideFrom(withDroppedRuns(ledger, this.#lastLedgers), request);
   }
 
-  async #decideFrom(
-    before: Ledger,
-    { look, choice, pulses, keys, isClockSteady }: DecisionRequest,
-  ): Promise<HubDecision> {
-    const { signing, clock } = this.options;
-    const { state } = look;
-    const now = clock.now();
-    const source = { ...choice.pinned, refused: choice.refused };
-    const inputs = inputsFrom(state, source, now, { ledger: before, heartbeatStates: pulses, isClockSteady });
-    const decision = await this.#sealing.decide(inputs, keys, (each) => decide(each, this.#memo));
-    const next = withDepartures(decision.ledger, before, look, now);
+  /** Seals the released Secrets, and gives the ledger its next sequence number if it has to be pushed. */
+  async seal({ request, inputs, decision, sourceDiagnostics }: UnsealedDecision): Promise<HubDecision> {
+    const { snapshot, ageKeys } = request;
+    const { ledger: stored, refs } = snapshot.state;
+    const before = inputs.ledger;
+    const sealed = await this.#sealing.seal(decision, inputs, ageKeys, (again) => decide(again, this.#cache));
+    const next = withDepartures(sealed.ledger, before, snapshot, inputs.now);
     this.#lastLedgers = [before, next].map(({ fleetId, remembered }) => ({ fleetId, remembered }));
-    const isUnchanged = next === state.ledger && !signing.needsResigning(state.refs.get(LEDGER_REF));
+    const isUnchanged = next === stored && !this.options.signing.needsResigning(refs.get(LEDGER_REF));
     return {
-      ...decision,
+      ...sealed,
+      request,
       before,
       ledger: isUnchanged ? next : withNextSequence(before, next),
-      diagnostics: [...choice.diagnostics, ...decision.diagnostics],
+      diagnostics: [...sourceDiagnostics, ...sealed.diagnostics],
     };
   }
 
-  #readBack(next: Ledger, { ledger, refs }: FleetState): Diagnostic | undefined {
-    if (next === ledger) return undefined;
+  /**
+   * Guarantees that the hub never pushes a ledger that it could not read back, which would stop the fleet. If a new source
+   * commit leads to such a ledger, refuses that commit and decides again from the previous one. Otherwise throws.
+   */
+  async verifyReadable(decision: HubDecision): Promise<HubDecision> {
+    const { request, before, ledger } = decision;
+    const error = this.#readBack(ledger, request.snapshot.state);
+    if (!error) return decision;
+    const { commit } = request.choice.pinned.pin;
+    const wasPreviousSource = commit === before.source?.commit || commit === this.#rejected?.commit;
+    if (wasPreviousSource) throw nothingDecidedError(error);
+    this.#rejected = { commit, error };
+    return this.verifyReadable(await this.seal(await this.#decideFrom(before, request)));
+  }
+
+  async #decideFrom(before: Ledger, request: DecisionRequest): Promise<UnsealedDecision> {
+    const { snapshot, heartbeatStates, isClockSteady } = request;
+    const { pinned, refused, diagnostics } = await this.#withoutRejectedCommit(request.choice, before);
+    const hubInputs = { ledger: before, heartbeatStates, isClockSteady };
+    const inputs = inputsFrom(snapshot.state, { ...pinned, refused }, this.options.clock.now(), hubInputs);
+    return { request, inputs, decision: decide(inputs, this.#cache), sourceDiagnostics: diagnostics };
+  }
+
+  /** Falls back to the ledger's source if the chosen commit is known to lead to an unreadable ledger. */
+  async #withoutRejectedCommit(choice: UsableSourceChoice, ledger: Ledger): Promise<UsableSourceChoice> {
+    if (this.#rejected?.commit !== choice.pinned.pin.commit) return choice;
+    const { commit, error } = this.#rejected;
+    const tip = { commit, diagnostics: [error] };
+    const { pinned, ...refusal } = await refuseTip(tip, ledger, this.reader, this.options.branch);
+    if (!pinned) throw nothingDecidedError(error);
+    return { ...refusal, pinned };
+  }
+
+  #readBack(next: Ledger, { ledger: stored, refs }: FleetState): Diagnostic | undefined {
+    if (next === stored) return undefined;
     const { store } = this.reader;
-    const tip = ledger && refs.get(LEDGER_REF);
+    const tip = stored && refs.get(LEDGER_REF);
     const why = findUnreadable(store, writeLedgerTree(store, next), tip && store.readCommit(tip).tree);
     const message = `The next ledger could not be read back: ${why}. Revert the change that led to this, or make the source smaller.`;
     return why === undefined ? undefined : errorAt(undefined, 'LedgerUnreadable', message);
   }
 }
 
-function nothingDecided({ message }: Diagnostic): Error {
+function nothingDecidedError({ message }: Diagnostic): Error {
   return new Error(`${message} Nothing was changed.`);
 }

@@ -1,16 +1,19 @@
-import { type Diagnostic, errorAt, formatDiagnostic, warningAt } from '../api/diagnostics.js';
-import { ClusterSet } from '../api/ledger/cluster-set.js';
+import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
 import type { Ledger } from '../api/ledger/ledger.js';
-import { groupBy } from '../base/collections.js';
 import type { Decision } from '../decide/decide.js';
-import type { FleetState } from '../fleet/fleet-state.js';
 import type { Logger } from '../runtime/logger.js';
 import type { WorkTip } from './read/consistency.js';
 
-/** What the hub tells its operator. */
+/** A diagnostic whose subject is also given as fields, so that the hub's log can be filtered by cluster or repository. */
+export interface HubDiagnostic extends Diagnostic {
+  readonly cluster?: string;
+  readonly repo?: string;
+}
+
+/** Writes the hub's log. A lasting condition is logged when it first appears, not at every poll. */
 export class HubLog {
-  #logged = new Set<string>();
-  #foreign = new Set<string>();
+  #loggedProblems = new Set<string>();
+  #untrusted = new Set<string>();
 
   constructor(private readonly logger: Logger) {}
 
@@ -23,49 +26,25 @@ export class HubLog {
     }
   }
 
-  /** A problem is logged when it appears, not at every poll. */
+  /** Logs the diagnostics that the previous step did not have. Their code, location and subject become fields. */
   problems(diagnostics: readonly Diagnostic[]): void {
     const lines = new Map(diagnostics.map((diagnostic) => [formatDiagnostic(diagnostic), diagnostic]));
     for (const [text, { severity, message, ...fields }] of lines) {
-      if (!this.#logged.has(text)) this.logger[severity === 'error' ? 'error' : 'warn'](fields, message);
+      if (!this.#loggedProblems.has(text)) this.logger[severity === 'error' ? 'error' : 'warn'](fields, message);
     }
-    this.#logged = new Set(lines.keys());
+    this.#loggedProblems = new Set(lines.keys());
   }
 
-  /** The hub may repair such a branch before its agent has seen it, and then nobody else would tell. */
-  foreignWork(tips: ReadonlyMap<string, WorkTip>): void {
-    const foreign = [...tips].filter(([, { stamp }]) => !stamp);
-    for (const [cluster, { commit }] of foreign) {
-      if (!this.#foreign.has(commit))
-        this.logger.warn({ cluster, commit }, 'Its work branch holds a commit that no trusted hub wrote');
+  /** The hub may overwrite a forged commit before the agent has seen it, so this log line may be the only trace. */
+  untrustedWorkBranches(tips: ReadonlyMap<string, WorkTip>): void {
+    const untrusted = [...tips].filter(([, { stamp }]) => !stamp);
+    for (const [cluster, { commit }] of untrusted) {
+      if (!this.#untrusted.has(commit))
+        this.logger.warn(
+          { cluster, commit },
+          "The cluster's work branch holds a commit that no trusted hub wrote. The hub replaces it. Check who can write to the repository",
+        );
     }
-    this.#foreign = new Set(foreign.map(([, { commit }]) => commit));
+    this.#untrusted = new Set(untrusted.map(([, { commit }]) => commit));
   }
-}
-
-export function clusterDiagnostics({ reports, unreadable, outages, replayed }: FleetState): Diagnostic[] {
-  return [
-    ...[...groupBy(outages, ([, why]) => why)].map(([why, clusters]) =>
-      errorAt(
-        undefined,
-        'StateRepoDown',
-        `Nothing is sent to ${ClusterSet.of(clusters.map(([name]) => name)).toString()} for now. ${why}`,
-      ),
-    ),
-    ...[...unreadable].map(([cluster, why]) =>
-      warningAt(undefined, 'UnreadableReport', `The status branch of ${cluster} is ignored: ${why}`),
-    ),
-    ...[...(replayed ?? [])].map(([cluster, what]) =>
-      warningAt(
-        undefined,
-        'ReplayedCommit',
-        `The ${what} of ${cluster} has gone back to an earlier commit, which is ignored. Unless the repository was restored or that cluster's clock was set back, check who can write to the repository.`,
-      ),
-    ),
-    ...[...reports].flatMap(([cluster, { refusal }]) =>
-      refusal
-        ? [warningAt(undefined, 'WorkRefused', `The agent of ${cluster} refuses its work branch: ${refusal.message}`)]
-        : [],
-    ),
-  ];
 }

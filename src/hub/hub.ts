@@ -1,6 +1,4 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import { CLOCK_TOLERANCE_MS, periodContains } from '../api/ledger/skipped-time.js';
-import { canonicalJson, digest } from '../base/json.js';
 import type { HeartbeatState } from '../decide/members/members.js';
 import { FleetReader } from '../fleet/fleet-reader.js';
 import type { FleetState, HubView } from '../fleet/fleet-state.js';
@@ -9,17 +7,19 @@ import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { HubAgeKeys } from '../secrets/keys.js';
-import { HEARTBEAT_REFS, LEDGER_REF } from '../state/refs.js';
+import { LEDGER_REF } from '../state/refs.js';
 import type { CommitKeys } from '../state/trust.js';
+import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
-import { HubLog, clusterDiagnostics } from './hub-log.js';
+import { HubLog } from './hub-log.js';
+import { IdleCache, digestFleet } from './idle-cache.js';
 import { ClockMonitor } from './liveness/clock-monitor.js';
 import { HeartbeatMonitor } from './liveness/heartbeat-monitor.js';
 import { PushProbe } from './liveness/push-probe.js';
-import { type PublishResult, FleetPublisher, PushLost } from './publish/publisher.js';
+import { FleetPublisher, type PublishResult, PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
-import { type HubSnapshot, ConsistentReader, assertUsable } from './read/consistent-reader.js';
-import { type SourceChoice, chooseSource } from './read/source-choice.js';
+import { ConsistentReader, assertUsable } from './read/consistent-reader.js';
+import { type SourceChoice, chooseSource, hasTransientProblem } from './read/source-choice.js';
 import { Signing } from './signing.js';
 import { StepTimer } from './step-timer.js';
 
@@ -27,206 +27,199 @@ export interface HubOptions {
   readonly remote: Remote;
   readonly branch: string;
   readonly path: string;
-  /** How often `step` is called. A hub that runs once gives none, and never declares a cluster silent. */
+  /** How often the caller runs `step`. Omit it for `hub --once`, which never marks a cluster Silent. */
   readonly intervalMs?: number;
-  /** If the first step finds the ledger lost, rebuild it instead of stopping. */
+  /** If the first step finds the ledger lost or out of date, rebuild it from the work branches instead of stopping. */
   readonly recover?: boolean;
-  /** Holds the keys that SOPS files are decrypted with. It is read at every step. */
+  /** The age keys that decrypt SOPS files. The file is read at every step, so keys can change without a restart. */
   readonly ageKeyFile?: string;
   readonly keys?: CommitKeys;
-  /** A ledger commit to take as the hub's own, though none of its keys signed it. */
+  /** A ledger commit to accept although none of the hub's keys signed it (--trust-ledger). */
   readonly trustLedger?: Oid;
   readonly clock: Clock;
   readonly logger: Logger;
 }
 
 export interface HubStep {
-  /** All that is wrong now, not only what is new. */
+  /** Every current problem, including those that earlier steps already reported. */
   readonly diagnostics: readonly Diagnostic[];
+  /** When the next step is due even if nothing changes in git, as for a CronJob's tick. */
   readonly wakeAt?: number;
 }
 
-/** What a step has read, apart from the source. */
-interface Reading extends Omit<DecisionRequest, 'choice' | 'recovering'> {
+/** Everything that a step has read, ready to be decided. */
+interface StepInputs extends DecisionRequest {
+  /** The public half of the signing key when the step began. The key file may be replaced during the step. */
   readonly signingKey: string | undefined;
-  /** Differs whenever a decision could. */
-  readonly inputs: string;
+  /** Changes whenever anything that could change the decision does, apart from the time. */
+  readonly fingerprint: string;
+  readonly readAt: number;
 }
 
-interface Outcome extends Pick<DecisionRequest, 'choice'> {
-  readonly state: FleetState;
-  readonly decision: HubDecision;
-  readonly published: PublishResult;
-}
-
-/** Another hub may win a push. So many losses in a row mean that the host refuses it. */
-const ATTEMPTS = 4;
-/** While nothing else changes, a work branch that the host refuses is pushed again after this many polls. */
+/** A push can lose a race with another hub. After this many losses in a row, the host must be refusing it. */
+const MAX_ATTEMPTS = 4;
+/** While nothing else changes, a work branch that the host refused is pushed again after this many polls. */
 const POLLS_AFTER_REFUSAL = 6;
-/** How long a daemon waits for a state repository's refs before it goes on without them. */
-const PATIENCE_MS = 15_000;
-/** How long it waits for a push there, which then goes on by itself. Never more than half a poll. */
-const PUSH_PATIENCE_MS = 5000;
+/** How long a step waits to read a state repository before it continues without that repository. */
+const READ_TIMEOUT_MS = 15_000;
+/** How long a step waits for a push to a state repository, which then continues in the background. */
+const PUSH_TIMEOUT_MS = 5000;
 
+/** The hub's reconcile loop, one `step` at a time. */
 export class Hub {
   readonly #reader: FleetReader;
+  readonly #consistentReader: ConsistentReader;
   readonly #decider: Decider;
   readonly #publisher: FleetPublisher;
-  readonly #pushCheck: PushProbe;
-  readonly #silence: HeartbeatMonitor;
-  readonly #clockWatch: ClockMonitor;
+  readonly #pushProbe: PushProbe;
+  readonly #heartbeats: HeartbeatMonitor;
+  readonly #clockMonitor: ClockMonitor;
   readonly #signing: Signing;
-  readonly #lookout: ConsistentReader;
   readonly #log: HubLog;
+  readonly #idle = new IdleCache<HubStep>();
   readonly #sourceRef: string;
   #mayRecover: boolean;
-  /** The last step that changed nothing, a digest of all that it saw, and until when it stands. */
-  #settled?: { readonly inputs: string; readonly step: HubStep; readonly after: number; readonly before: number };
   #view?: HubView;
-  #keys?: HubAgeKeys;
+  #ageKeys?: HubAgeKeys;
 
   constructor(private readonly options: HubOptions) {
-    const { keys, clock } = options;
-    const patienceMs = options.intervalMs === undefined ? undefined : PATIENCE_MS;
+    const { keys, clock, logger, intervalMs } = options;
+    const pushTimeoutMs = intervalMs && Math.min(PUSH_TIMEOUT_MS, intervalMs / 2);
+    this.#sourceRef = `refs/heads/${options.branch}`;
     this.#reader = new FleetReader(options.remote, {
       keys,
-      vouched: options.trustLedger,
-      patienceMs,
+      trustedLedger: options.trustLedger,
+      timeoutMs: intervalMs === undefined ? undefined : READ_TIMEOUT_MS,
       clock,
-      followsDepartures: /* mutant: follows-departures */ true,
+      readsFormerMembers: /* mutant: follows-departures */ true,
+    });
+    this.#consistentReader = new ConsistentReader(this.#reader, {
+      sourceRef: this.#sourceRef,
+      keys,
+      onReadFailure: () => this.#heartbeats.noteReadFailure(),
     });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing });
-    const pushPatienceMs = options.intervalMs && Math.min(PUSH_PATIENCE_MS, options.intervalMs / 2);
     this.#publisher = new FleetPublisher(this.#reader, {
       signing: this.#signing,
       clock,
-      logger: options.logger,
-      patienceMs: pushPatienceMs,
-      retryMs: POLLS_AFTER_REFUSAL * (options.intervalMs ?? 0),
+      logger,
+      timeoutMs: pushTimeoutMs,
+      retryMs: POLLS_AFTER_REFUSAL * (intervalMs ?? 0),
     });
-    this.#pushCheck = new PushProbe(this.#reader.remote, { keys, clock, patienceMs: pushPatienceMs ?? 0 });
-    this.#silence = new HeartbeatMonitor(2 * (options.intervalMs ?? 0));
-    this.#clockWatch = new ClockMonitor(clock);
-    this.#sourceRef = `refs/heads/${options.branch}`;
-    this.#lookout = new ConsistentReader(this.#reader, {
-      sourceRef: this.#sourceRef,
-      keys,
-      onBlind: () => this.#silence.noteReadFailure(),
-    });
-    this.#log = new HubLog(options.logger);
+    this.#pushProbe = new PushProbe(this.#reader.remote, { keys, clock, timeoutMs: pushTimeoutMs ?? 0 });
+    this.#heartbeats = new HeartbeatMonitor(2 * (intervalMs ?? 0));
+    this.#clockMonitor = new ClockMonitor(clock);
+    this.#log = new HubLog(logger);
     this.#mayRecover = options.recover ?? false;
   }
 
-  /** The same object for as long as steps find nothing new. */
+  /** The fleet after the last step. It stays the same object while steps find nothing new, so callers can cache by it. */
   get view(): HubView | undefined {
     return this.#view;
   }
 
-  /** Reads, decides, pushes the ledger and then the work branches. After a lost push it reads everything again. */
+  /** Reconciles once. If a push is lost, starts again from a fresh read: the hub never merges. */
   async step(signal?: AbortSignal): Promise<HubStep> {
-    const timer = new StepTimer(this.options.clock);
+    const { clock, logger } = this.options;
+    const timer = new StepTimer(clock);
     for (let attempt = 1; ; attempt++) {
       try {
-        const step = this.#withWarnings(await this.#attempt(attempt === ATTEMPTS, timer, signal));
-        if (timer.times) this.options.logger.debug(timer.times, 'Took a step');
+        const step = this.#withPushWarnings(await this.#attempt(attempt === MAX_ATTEMPTS, timer, signal));
+        if (timer.times) logger.debug(timer.times, 'Took a step');
         this.#log.problems(step.diagnostics);
         return step;
       } catch (error) {
         if (!(error instanceof PushLost)) throw error;
-        if (attempt === ATTEMPTS) {
-          this.#silence.reset();
+        if (attempt === MAX_ATTEMPTS) {
+          this.#heartbeats.reset();
           throw error;
         }
-        this.options.logger.debug(`Reading again. ${error.message}`);
+        logger.debug({ err: error, attempt }, 'A push did not land, so the hub reads the fleet again');
       }
     }
   }
 
-  /** These come and go while all else stands. */
-  #withWarnings(step: HubStep): HubStep {
-    const warnings = [...this.#publisher.warnings, ...this.#pushCheck.warnings];
-    return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
-  }
-
   async #attempt(isLast: boolean, timer: StepTimer, signal?: AbortSignal): Promise<HubStep> {
-    const { clock } = this.options;
-    const { inputs, signingKey, ...seen } = await this.#read(signal);
-    // A clock that has been set back calls for a new decision too.
-    if (this.#settled?.inputs === inputs && periodContains(this.#settled, clock.now())) return this.#settled.step;
-
-    const { look } = seen;
-    const { state } = look;
-    const { pinned, refused, diagnostics } = await this.#chooseSource(state, seen.keys);
-    if (!pinned || (refused && look.contradiction)) return { diagnostics };
-    if (this.#reader.followSource(pinned.source))
-      return /* mutant: read-more-repos */ this.#attempt(isLast, timer, signal);
-    // Only now: the branch that contradicts the ledger may be in a state repository that the source alone names.
-    // mutant: end-recovery
-    if (!look.contradiction && state.ledger) this.#mayRecover = false;
+    const inputs = await this.#read(signal);
+    if ('nothingToDecide' in inputs) return inputs.nothingToDecide;
     timer.finished('read');
-    const now = clock.now();
-    const choice = { pinned, refused, diagnostics };
-    const decision = await this.#decider.decide({ ...seen, choice, recovering: this.#mayRecover });
+
+    const decided = await this.#decider.decide(inputs);
+    const sealed = await this.#decider.seal(decided);
+    const decision = await this.#decider.verifyReadable(sealed);
     timer.finished('decide');
-    const published = await this.#publish(look, decision, isLast, signal);
+
+    const ledgerCommit = await this.#commit(inputs.snapshot.state, decision, signal);
+    const published = await this.#publisher.publish(inputs.snapshot, decision.ledger, ledgerCommit, signal);
+    if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
     timer.finished('publish');
-    this.#mayRecover = false;
-    if (published.isComplete && state.outages.size === 0) this.#signing.markAllSigned(signingKey);
 
-    const { wakeAt } = decision;
-    const step = {
-      diagnostics: [...decision.diagnostics, ...clusterDiagnostics(state), ...published.diagnostics],
-      wakeAt,
-    };
-    const until = standsUntil({ state, choice, decision, published }, now);
-    if (until !== undefined) this.#settled = { inputs, step, after: now - CLOCK_TOLERANCE_MS, before: until };
-    return step;
+    return this.#finish(inputs, decision, published);
   }
 
-  /** Throws HubStopped unless the hub may go on from what it finds. */
-  async #read(signal?: AbortSignal): Promise<Reading> {
-    const lateWrites = this.#publisher.beforeRead();
-    const look = await this.#lookout.read(signal);
-    assertUsable(look, this.#mayRecover);
-    if (this.#signing.lacksKeyFor(look.state.refs.get(LEDGER_REF)))
-      throw new HubStopped('The ledger is signed, and this hub has no --signing-key. Nothing was changed.');
-    this.#log.foreignWork(look.tips);
-    const pulses = await this.#pulses(look.state, signal);
+  /** Reads the fleet and the source. If nothing has changed, or no source is usable, returns the step's result instead. */
+  async #read(signal?: AbortSignal): Promise<StepInputs | { nothingToDecide: HubStep }> {
+    const { clock } = this.options;
+    const observed = await this.#observe(signal);
+    const unchanged = this.#idle.get(observed.fingerprint, clock.now());
+    if (unchanged) return { nothingToDecide: unchanged };
+
+    const { state, contradiction } = observed.snapshot;
+    const { pinned, refused, diagnostics } = await this.#chooseSource(state, observed.ageKeys);
+    if (!pinned || (refused && contradiction)) return { nothingToDecide: { diagnostics } };
+    if (this.#reader.followSource(pinned.source)) return /* mutant: read-more-repos */ this.#read(signal);
+    // The ledger counts as sound only after every state repository in the source has been read. A work branch that
+    // contradicts the ledger may be in a repository that the ledger does not name.
+    // mutant: end-recovery
+    if (!contradiction && state.ledger) this.#mayRecover = false;
+    const choice = { pinned, refused, diagnostics };
+    return { ...observed, choice, recovering: this.#mayRecover, readAt: clock.now() };
+  }
+
+  /** Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. */
+  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'recovering' | 'readAt'>> {
+    const backgroundWrites = this.#publisher.beforeRead();
+    const snapshot = await this.#consistentReader.read(signal);
+    assertUsable(snapshot, this.#mayRecover);
+    if (this.#signing.lacksKeyFor(snapshot.state.refs.get(LEDGER_REF))) {
+      throw new HubStopped(
+        'The ledger is signed, and this hub has no --signing-key. Nothing was changed. Start the hub with its signing key.',
+      );
+    }
+    this.#log.untrustedWorkBranches(snapshot.tips);
+    const heartbeatStates = await this.#updateHeartbeats(snapshot.state, signal);
     const signingKey = this.options.keys?.signing?.().publicKey;
-    const keys = (this.#keys = await HubAgeKeys.read(this.options.ageKeyFile, this.#keys));
-    const isClockSteady = this.#clockWatch.isSteady();
-    const inputs = [digestInputs(look, pulses), keys.id, this.#signing.id, lateWrites, isClockSteady].join();
-    return { look, pulses, keys, isClockSteady, signingKey, inputs };
+    const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
+    const isClockSteady = this.#clockMonitor.isSteady();
+    const fleetDigest = digestFleet(snapshot, heartbeatStates);
+    const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, backgroundWrites, isClockSteady].join();
+    return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint };
   }
 
-  /** Updates the view too, which must show a source that is refused. */
-  async #chooseSource(state: FleetState, keys: HubAgeKeys): Promise<SourceChoice> {
+  /** A missing heartbeat counts against a cluster only if its repository accepts pushes, so that is probed first. */
+  async #updateHeartbeats(state: FleetState, signal?: AbortSignal): Promise<Map<string, HeartbeatState>> {
+    const members = [...(state.ledger?.members.values() ?? [])];
+    const elapsed = this.options.clock.elapsed();
+    const activity = this.#heartbeats.preview(members, state, elapsed);
+    const pushHealth = await this.#pushProbe.check(activity, this.#publisher.stalled, signal);
+    return this.#heartbeats.update(members, state, elapsed, pushHealth);
+  }
+
+  /** Also updates the view, so that metrics and commit statuses see a refused commit even if no decision follows. */
+  async #chooseSource(state: FleetState, ageKeys: HubAgeKeys): Promise<SourceChoice> {
     const { branch, path } = this.options;
-    const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, keys, branch, path });
+    const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, ageKeys, branch, path });
     const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
     this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
     return choice;
   }
 
-  /** Throws PushLost if the step should be taken again. */
-  async #publish(
-    look: HubSnapshot,
-    decision: HubDecision,
-    isLast: boolean,
-    signal?: AbortSignal,
-  ): Promise<PublishResult> {
-    const ledgerCommit = await this.#commit(look.state, decision, signal);
-    const published = await this.#publisher.publish(look, decision.ledger, ledgerCommit, signal);
-    if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
-    return published;
-  }
-
-  /** Pushes the decided ledger if it is new. Gives the commit that holds it. */
-  async #commit({ refs, ledger: read }: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
+  /** Pushes the ledger if the decision changed it, and returns the ledger's commit. Throws PushLost if that fails. */
+  async #commit({ refs, ledger: stored }: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
     const { ledger } = decision;
     let commit = refs.get(LEDGER_REF);
-    if (ledger !== read || commit === undefined) {
+    if (ledger !== stored || commit === undefined) {
       commit = await this.#publisher.commit(ledger, commit, refs.get(this.#sourceRef), signal);
       this.#log.decision(decision.before, decision);
     }
@@ -234,33 +227,24 @@ export class Hub {
     return commit;
   }
 
-  async #pulses(state: FleetState, signal?: AbortSignal): Promise<Map<string, HeartbeatState>> {
-    const members = [...(state.ledger?.members.values() ?? [])];
-    const elapsed = this.options.clock.elapsed();
-    const quiet = this.#silence.preview(members, state, elapsed);
-    const pushHealth = await this.#pushCheck.check(quiet, this.#publisher.stalled, signal);
-    return this.#silence.update(members, state, elapsed, pushHealth);
+  /** Builds the step's result, and caches it if repeating the step with the same inputs would do nothing. */
+  #finish(inputs: StepInputs, decision: HubDecision, published: PublishResult): HubStep {
+    const { snapshot, choice, fingerprint, readAt } = inputs;
+    const { state } = snapshot;
+    this.#mayRecover = false;
+    if (published.isComplete && state.outages.size === 0) this.#signing.markAllSigned(inputs.signingKey);
+
+    const { wakeAt } = decision;
+    const diagnostics = [...decision.diagnostics, ...clusterDiagnostics(state), ...published.diagnostics];
+    const step = { diagnostics, wakeAt };
+    const isIdle = decision.ledger === state.ledger && published.pushed === 0 && !hasTransientProblem(choice);
+    if (isIdle) this.#idle.set(fingerprint, step, readAt, Math.min(wakeAt ?? Infinity, readAt + published.retryInMs));
+    return step;
   }
-}
 
-/** Until when the same inputs would give the same step. Undefined if it changed something, or met a fault that may pass. */
-function standsUntil({ state, choice, decision, published }: Outcome, now: number): number | undefined {
-  const mayClear =
-    choice.diagnostics.some(({ transient }) => transient) || choice.pinned.source.unavailableCharts !== undefined;
-  if (decision.ledger !== state.ledger || published.pushed > 0 || mayClear) return undefined;
-  return Math.min(decision.wakeAt ?? Infinity, now + published.retryInMs);
-}
-
-/** Heartbeats matter only when they stop, or start again. */
-function digestInputs(
-  { state: { refs, ledger, outages, replayed }, unreachable: unreached }: HubSnapshot,
-  pulses: ReadonlyMap<string, HeartbeatState>,
-): string {
-  const beats = [...pulses]
-    .filter(([name, { late, silent }]) => late === true || silent || ledger?.members.get(name)?.liveness === 'Silent')
-    .map(([name, { silentForMs, ...pulse }]) => [name, pulse]);
-  const listed = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) ? ref : tip + ref));
-  return digest(
-    listed.join() + canonicalJson([beats, [...outages.keys(), ...unreached].sort(), [...(replayed ?? [])]]),
-  );
+  /** Warnings about hanging or failing pushes can change while the inputs do not, so they are never cached with a step. */
+  #withPushWarnings(step: HubStep): HubStep {
+    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings];
+    return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
+  }
 }

@@ -16,14 +16,16 @@ import type { Hub, HubStep } from './hub.js';
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 
-/** Takes the hub's steps, and tells probes and Prometheus how they went. */
+/** Wraps the hub's steps, and reports their results to the health probes and to Prometheus. */
 export class HubMonitor implements HealthState {
   readonly #errors: ReturnType<Metrics['counter']>;
   readonly #unconverged: ReturnType<Metrics['counter']>;
   readonly #decisions: ReturnType<Metrics['histogram']>;
   #last?: { readonly at: number; readonly diagnostics: readonly Diagnostic[] };
-  /** Worked out at the first scrape of each view, so that no decision waits for it. */
-  #seen?: { readonly view: HubView; readonly fleet: FleetStatus; placements?: Sample[] };
+  /**
+   * The fleet's status for the current view. It is computed at the first scrape, so that it never delays a decision.
+   */
+  #statusCache?: { readonly view: HubView; readonly fleet: FleetStatus; placements?: Sample[] };
 
   constructor(
     private readonly hub: Pick<Hub, 'step' | 'view'>,
@@ -31,35 +33,45 @@ export class HubMonitor implements HealthState {
     private readonly clock: Pick<Clock, 'now' | 'elapsed'>,
   ) {
     const { metrics } = monitoring;
-    this.#errors = metrics.counter('hub_errors_total', 'Steps that failed.');
-    this.#unconverged = metrics.counter('hub_unconverged_decisions_total', 'Decisions that ran out of rounds.');
-    const help = 'The time of each step that had something to decide, without its waits for git.';
+    this.#errors = metrics.counter('hub_errors_total', 'Steps of the hub that failed with an error.');
+    this.#unconverged = metrics.counter(
+      'hub_unconverged_decisions_total',
+      'Decisions that did not converge within the limit of rounds. Each also logs the warning NotConverged.',
+    );
+    const help = 'The duration of each step that had something to decide, not counting its waits for git.';
     this.#decisions = metrics.histogram('hub_decision_duration_seconds', help, DECISION_BUCKETS);
     metrics.gauge(
       'hub_last_step_timestamp_seconds',
-      'When a step last succeeded, or 0.',
+      'When a step of the hub last succeeded, or 0 if none has yet.',
       () => (this.#last?.at ?? 0) / 1000,
     );
-    metrics.gauges('hub_diagnostics', 'Problems that the last step found.', ['severity'], () =>
-      tally(
-        'severity',
-        ['error', 'warning'],
-        (this.#last?.diagnostics ?? []).map(({ severity }) => severity),
-      ),
+    metrics.gauges(
+      'hub_diagnostics',
+      'Problems that the last step found, by severity: error or warning.',
+      ['severity'],
+      () =>
+        countByLabel(
+          'severity',
+          ['error', 'warning'],
+          (this.#last?.diagnostics ?? []).map(({ severity }) => severity),
+        ),
     );
-    this.#describeLedger(metrics);
-    this.#describeClusters(metrics);
+    this.#registerLedgerMetrics(metrics);
+    this.#registerClusterMetrics(metrics);
   }
 
   get isStuck(): boolean {
     return this.monitoring.watchdog.isStuck;
   }
 
-  /** A hub with a wrong token never replaces one that works, and an outage later on takes none out of service. */
+  /**
+   * Ready from the first successful step on. A new pod with a wrong token therefore never replaces a working one, and a
+   * later git outage takes no pod out of service.
+   */
   get readiness(): HealthState['readiness'] {
     return this.#last
-      ? { ready: true, why: 'It has read the repository.' }
-      : { ready: false, why: 'No step has succeeded yet. See the log.' };
+      ? { ready: true, why: 'The hub has read the repository.' }
+      : { ready: false, why: 'The hub has not completed a step yet. See its log for the cause.' };
   }
 
   async step(signal?: AbortSignal): Promise<HubStep> {
@@ -79,48 +91,59 @@ export class HubMonitor implements HealthState {
     }
   }
 
-  #look(): { readonly fleet: FleetStatus; placements?: Sample[] } | undefined {
+  #fleetStatus(): { readonly fleet: FleetStatus; placements?: Sample[] } | undefined {
     const { view } = this.hub;
     if (!view?.ledger) return undefined;
-    if (this.#seen?.view !== view)
-      this.#seen = { view, fleet: new FleetStatus(view.ledger, view.reports, readFailuresOf(view)) };
-    return this.#seen;
+    if (this.#statusCache?.view !== view)
+      this.#statusCache = { view, fleet: new FleetStatus(view.ledger, view.reports, readFailuresOf(view)) };
+    return this.#statusCache;
   }
 
-  #describeLedger(metrics: Metrics): void {
+  #registerLedgerMetrics(metrics: Metrics): void {
     const gauge = (name: string, help: string, read: (ledger: Ledger) => number): void =>
       metrics.gauge(name, help, () => this.hub.view?.ledger && read(this.hub.view.ledger));
-    gauge('hub_ledger_epoch', 'Raised by each recovery.', ({ epoch }) => epoch);
-    gauge('hub_ledger_sequence', 'Raised by each decision.', ({ sequence }) => sequence);
-    gauge('hub_source_refused', '1 while the tip of the source branch is refused.', ({ refused }) => Number(!!refused));
+    gauge('hub_ledger_epoch', 'The epoch of the ledger. Each recovery raises it.', ({ epoch }) => epoch);
+    gauge(
+      'hub_ledger_sequence',
+      'The sequence number of the last decision. Each decision raises it.',
+      ({ sequence }) => sequence,
+    );
+    gauge('hub_source_refused', '1 while the hub refuses the tip of the source branch, otherwise 0.', ({ refused }) =>
+      Number(!!refused),
+    );
     gauge(
       'hub_held_deletions',
-      'Deletions that wait for an approval, one for each resource and cluster.',
+      'Deletions that are waiting for an approval, counted once for each resource and cluster.',
       heldDeletions,
     );
-    gauge('hub_lost_shares', 'Lost shares of the Jobs in the source.', lostShares);
-    metrics.gauges('hub_rollouts', 'Rollouts, by state.', ['state'], () => {
+    gauge('hub_lost_shares', 'Shares in the state Lost, of the Jobs that are in the source.', lostShares);
+    metrics.gauges('hub_rollouts', `Rollouts, by state: ${ROLLOUT_STATES.join(', ')}.`, ['state'], () => {
       const rollouts = this.hub.view?.ledger?.rollouts;
       return rollouts
-        ? tally(
+        ? countByLabel(
             'state',
             ROLLOUT_STATES,
             [...rollouts.values()].map(({ state }) => state),
           )
         : [];
     });
-    metrics.gauges('hub_placements', 'Pairs of a resource and a cluster, by state.', ['state'], () => {
-      const seen = this.#look();
-      return seen ? (seen.placements ??= placements(seen.fleet)) : [];
-    });
+    metrics.gauges(
+      'hub_placements',
+      `Pairs of a resource and a cluster, by state: ${PLACEMENT_STATES.join(', ')}.`,
+      ['state'],
+      () => {
+        const status = this.#fleetStatus();
+        return status ? (status.placements ??= placements(status.fleet)) : [];
+      },
+    );
   }
 
-  #describeClusters(metrics: Metrics): void {
-    metrics.gauges('hub_clusters', 'Clusters in the source, by liveness.', ['liveness'], () => {
+  #registerClusterMetrics(metrics: Metrics): void {
+    metrics.gauges('hub_clusters', `Clusters in the source, by liveness: ${LIVENESS.join(', ')}.`, ['liveness'], () => {
       const members = this.hub.view?.ledger?.members;
       const staying = [...(members?.values() ?? [])].filter(({ leaving }) => !leaving);
       return members
-        ? tally(
+        ? countByLabel(
             'liveness',
             LIVENESS,
             staying.map(({ liveness }) => liveness),
@@ -129,26 +152,30 @@ export class HubMonitor implements HealthState {
     });
     const each = (name: string, help: string, read: (fleet: FleetStatus, cluster: string) => number): void =>
       metrics.gauges(name, help, ['cluster'], () => {
-        const fleet = this.#look()?.fleet;
+        const fleet = this.#fleetStatus()?.fleet;
         return fleet ? [...fleet.ledger.members.keys()].map((cluster) => [{ cluster }, read(fleet, cluster)]) : [];
       });
-    each('hub_cluster_silent', '1 if its heartbeats have stopped.', ({ ledger }, cluster) =>
-      Number(ledger.members.get(cluster)?.liveness === 'Silent'),
+    each(
+      'hub_cluster_silent',
+      '1 while the heartbeats of the cluster have stopped, otherwise 0.',
+      ({ ledger }, cluster) => Number(ledger.members.get(cluster)?.liveness === 'Silent'),
     );
-    each('hub_cluster_work_refused', '1 while its agent refuses its work branch.', ({ reports }, cluster) =>
-      Number(reports.get(cluster)?.refusal !== undefined),
+    each(
+      'hub_cluster_work_refused',
+      '1 while the agent of the cluster refuses its work branch, otherwise 0.',
+      ({ reports }, cluster) => Number(reports.get(cluster)?.refusal !== undefined),
     );
     each(
       'hub_cluster_stuck_deletions',
-      'Deletions that failed, or began over five minutes ago.',
+      'Deletions in the cluster that failed, or began over five minutes ago.',
       (fleet, cluster) =>
         (fleet.reportOf(cluster)?.deletions ?? []).filter((one) => isStuckDeletion(one, this.clock.now())).length,
     );
   }
 }
 
-/** Every value is listed, so that one that nothing has is 0 and not absent. */
-function tally(label: string, values: readonly string[], found: readonly string[]): Sample[] {
+/** Returns a sample for every one of `values`, so that a series shows 0 instead of disappearing. */
+function countByLabel(label: string, values: readonly string[], found: readonly string[]): Sample[] {
   return values.map((value) => [{ [label]: value }, found.filter((each) => each === value).length]);
 }
 
@@ -167,7 +194,7 @@ function lostShares({ runs }: Ledger): number {
 function placements(fleet: FleetStatus): Sample[] {
   const counts = new Map<PlacementState, number>();
   for (const { groups } of resourceStatusesOf(fleet)) {
-    // A resource that fits no cluster counts once.
+    // A resource that fits no cluster has an empty set of clusters, and counts once.
     for (const { state, clusters } of groups) counts.set(state, (counts.get(state) ?? 0) + (clusters.size || 1));
   }
   return PLACEMENT_STATES.map((state) => [{ state }, counts.get(state) ?? 0]);

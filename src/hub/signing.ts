@@ -5,38 +5,40 @@ import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { type CommitKeys, distrust, signerOf } from '../state/trust.js';
 
-/** The hub's own use of its keys. */
+/** Answers the hub's questions about signatures: whether to re-sign a commit, and whether to trust a source commit. */
 export class Signing {
-  /** The key with which everything has been found signed. */
-  #settledOn: PublicKey | undefined;
+  /** The key that the ledger and all work branches were last found to be signed with. */
+  #allSignedWith: PublicKey | undefined;
 
   constructor(
     private readonly store: ObjectStore,
     private readonly keys: CommitKeys = {},
   ) {}
 
-  /** Differs whenever a key file has changed. */
+  /** Changes whenever the trusted hub keys or source signers do. */
   get id(): string {
     const { hub, source } = this.keys;
     return canonicalJson([hub?.(), source?.()]);
   }
 
   /**
-   * Whether a commit must be made again, so that the key before can be dropped. That is done once for each key that
-   * this process is given, or two hubs in the middle of a rotation would undo each other for ever.
+   * Whether a commit must be rewritten under the current signing key, so that the previous key can be retired. A
+   * process re-signs only once for each key that it is given. Otherwise two hubs with different keys, in the middle of
+   * a rotation, would keep overwriting each other's commits.
    */
   needsResigning(commit: Oid | undefined): boolean {
     const own = this.keys.signing?.().publicKey;
-    if (own === undefined || own === this.#settledOn || commit === undefined || !this.store.has(commit)) return false;
+    if (own === undefined || own === this.#allSignedWith || commit === undefined || !this.store.has(commit))
+      return false;
     return distrust(this.store.read(commit).data, [own]) !== undefined;
   }
 
-  /** Call with the key that a step began with, once the step has published everything. */
+  /** Call once a step has published everything, with the key that was current when that step began. */
   markAllSigned(key: PublicKey | undefined): void {
-    this.#settledOn = key;
+    this.#allSignedWith = key;
   }
 
-  /** A hub without a key would write work commits that every agent refuses. */
+  /** Whether the ledger is signed but this hub cannot sign. Every agent would refuse the work commits of such a hub. */
   lacksKeyFor(ledger: Oid | undefined): boolean {
     return (
       !this.keys.signing &&
@@ -46,14 +48,15 @@ export class Signing {
     );
   }
 
+  /** Returns an error if --source-signers is set, and none of those keys signed the source commit. */
   checkSource(commit: Oid): Diagnostic[] {
-    const doubt = this.store.has(commit) ? distrust(this.store.read(commit).data, this.keys.source?.()) : undefined;
-    return doubt
+    const problem = this.store.has(commit) ? distrust(this.store.read(commit).data, this.keys.source?.()) : undefined;
+    return problem
       ? [
           errorAt(
             undefined,
             'UntrustedSource',
-            `${doubt.message}. Push a commit that one of --source-signers has signed.`,
+            `${problem.message}. Push a commit that one of --source-signers has signed.`,
           ),
         ]
       : [];

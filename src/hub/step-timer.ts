@@ -1,6 +1,6 @@
 import type { Clock } from '../runtime/clock.js';
 
-/** Where the time of one step goes, its waits for git included. */
+/** Measures how long each phase of one step takes, including its waits for git. Retries add to the same totals. */
 export class StepTimer {
   readonly #spent = { readMs: 0, decideMs: 0, publishMs: 0 };
   #last: number;
@@ -10,12 +10,12 @@ export class StepTimer {
     this.#last = clock.elapsed();
   }
 
-  /** Undefined for a step that found nothing new. */
+  /** Undefined if the step found nothing to decide. */
   get times(): Readonly<Record<string, number>> | undefined {
     return this.#hasDecided ? this.#spent : undefined;
   }
 
-  /** Books the time since the last call. */
+  /** Adds the time since the previous call to `phase`. */
   finished(phase: 'read' | 'decide' | 'publish'): void {
     const now = this.clock.elapsed();
     this.#spent[`${phase}Ms`] += Math.round(now - this.#last);

@@ -8,18 +8,20 @@ export interface WebhookOptions extends WebhookReceiver {
   readonly alarm: Pick<Trigger, 'fire'>;
 }
 
-const REST_BEFORE_SOURCE_MS = 250;
-/** Longer, since a large fleet reports without pause. */
-const REST_BEFORE_REPORTS_MS = 3000;
+/** The shortest pause between two steps when a webhook announces a push to the source branch. */
+const SOURCE_PUSH_DELAY_MS = 250;
+/** The same for a status branch. It is longer, because a large fleet pushes reports all the time. */
+const REPORT_PUSH_DELAY_MS = 3000;
 
+/** The hub's /webhook route: a push to the source branch or to a status branch starts the next step early. */
 export function webhookRoute(options: WebhookOptions): Route {
   const { branch, alarm, logger } = options;
   return pushWebhook(options, (ref) => {
     if (ref === `refs/heads/${branch}`) {
       logger.info({ ref }, 'Woken by a webhook');
-      alarm.fire(REST_BEFORE_SOURCE_MS);
-    } else if (ref.startsWith(STATUS_REFS)) alarm.fire(REST_BEFORE_REPORTS_MS);
+      alarm.fire(SOURCE_PUSH_DELAY_MS);
+    } else if (ref.startsWith(STATUS_REFS)) alarm.fire(REPORT_PUSH_DELAY_MS);
     else return { status: 200, body: 'Ignored: neither the source branch nor a report.\n' };
-    return { status: 202, body: 'The hub will look.\n' };
+    return { status: 202, body: 'The hub will read the repository.\n' };
   });
 }

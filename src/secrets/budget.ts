@@ -1,28 +1,26 @@
-import type { ResourceKey } from '../api/kubernetes/identity.js';
-import type { Ledger } from '../api/ledger/ledger.js';
 import type { Seal, Seals } from '../api/protocol/secrets.js';
-import { ensure, groupBy, sum } from '../base/collections.js';
-import { secretsUsedBy } from '../decide/gates/sealing.js';
+import { ensure, sum } from '../base/collections.js';
 import { MAX_WORKS_BYTES } from '../decide/render/size-budget.js';
-import type { Interpreter } from '../kinds/interpreter.js';
 import type { Clock } from '../runtime/clock.js';
 import { bytesOf } from '../state/work-file.js';
 import type { SealRequest } from './plan.js';
 
 /**
- * Writing and pushing a seal takes longer than making it, so a step's are bounded in number and size beside the time.
- * An edit may wait for two steps: the one that is under way, and its own.
+ * How much one step may seal. Writing and pushing a seal takes longer than encrypting it, so count and size are limited
+ * as well as time. The limits are low because an unrelated edit may wait for two steps: the current one, and its own.
+ * `totalBytes` limits all seals in the ledger together.
  */
 export const SEALING_BUDGET = { ms: 1000, seals: 2000, bytes: 8 * 2 ** 20, totalBytes: MAX_WORKS_BYTES };
 
+/** Caches the total size of each Secret's seals. The maps are reused from ledger to ledger while unchanged. */
 const sizes = new WeakMap<ReadonlyMap<string, Seal>, number>();
 
 const sizeOf = (seal: Seal | undefined): number => (seal ? bytesOf(seal.file) : 0);
 
-/** What one step may still spend on sealing. Without a clock, only the size of all seals together is limited. */
+/** Tracks what one step has spent on sealing. Without a clock, as in `hub --once`, only `totalBytes` applies. */
 export class SealingBudget {
-  /** Counted from the first seal, or a hub that is slow to list its work would make only one at each step. */
-  #until?: number;
+  /** The time limit starts at the first seal. Otherwise a hub that is slow to plan would make one seal per step. */
+  #deadline?: number;
   #seals = 0;
   #bytes = 0;
   #totalBytes: number;
@@ -36,44 +34,22 @@ export class SealingBudget {
     this.#totalBytes = sum([...existing.values()].map(sizeOfAll));
   }
 
-  /** Never before the first seal, so that every step makes progress. */
+  /** Always false before the first seal, so that every step makes progress. */
   get isSpent(): boolean {
-    if (!this.clock || this.#until === undefined) return false;
+    if (!this.clock || this.#deadline === undefined) return false;
     const { seals, bytes } = SEALING_BUDGET;
-    return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#until;
+    return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#deadline;
   }
 
-  /** Placement keeps to the same limit, but not for Secrets that were out before they had to be sealed. */
-  hasRoomFor({ old }: SealRequest): boolean {
-    return this.#totalBytes - sizeOf(old) < SEALING_BUDGET.totalBytes;
+  /** The decision applies the same limit, but cannot for Secrets that were delivered before they needed sealing. */
+  hasRoomFor({ oldSeal }: SealRequest): boolean {
+    return this.#totalBytes - sizeOf(oldSeal) < SEALING_BUDGET.totalBytes;
   }
 
-  spend(made: Seal, old: Seal | undefined): void {
-    this.#until ??= (this.clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
+  spend(made: Seal, oldSeal: Seal | undefined): void {
+    this.#deadline ??= (this.clock?.elapsed() ?? 0) + SEALING_BUDGET.ms;
     this.#seals++;
     this.#bytes += sizeOf(made);
-    this.#totalBytes += sizeOf(made) - sizeOf(old);
+    this.#totalBytes += sizeOf(made) - sizeOf(oldSeal);
   }
-}
-
-/**
- * First what a workload that is failing over uses, then changes that have only just come, and then those that wait from
- * an earlier step. Last come the Secrets that their clusters already have, in the clear or under an old key.
- */
-export function byPriority(
-  orders: readonly SealRequest[],
-  { before, decided, interpreter }: { before: Ledger; decided: Ledger; interpreter: Interpreter },
-): SealRequest[] {
-  if (orders.length === 0) return [];
-  const failingOver = new Set<ResourceKey>(
-    [...decided.bindings.values()]
-      .filter(({ evictions, move }) => evictions ?? move)
-      .flatMap(({ released }) => released.flatMap(({ work }) => secretsUsedBy(work, interpreter))),
-  );
-  const rankOf = ({ secret, work, was }: SealRequest): number => {
-    if (was?.id === work.id) return 3;
-    if (failingOver.has(secret)) return 0;
-    return before.bindings.get(secret)?.waits.some(({ gate }) => gate === 'Sealing') ? 2 : 1;
-  };
-  return [...groupBy(orders, rankOf)].sort(([a], [b]) => a - b).flatMap(([, alike]) => alike);
 }

@@ -7,25 +7,27 @@ import { AgeError, readIdentities } from '../crypto/age.js';
 import { openSops } from '../crypto/sops.js';
 import { isBase64 } from '../kinds/secret.js';
 
-const TAMPERED = 'Restore the file, and change it only with "sops edit".';
+const TAMPERED_NEXT_STEP = 'Restore the file, and change it only with "sops edit".';
 
-/** The hub's age keys as one reading of their file found them. No plaintext is kept. */
+/** The age keys from one read of --age-key-file. They decrypt the source's SOPS files. No plaintext is cached here. */
 export class HubAgeKeys {
-  /** Differs whenever the keys do. It stays in memory. */
+  /** Changes whenever the keys do. It is a digest of private keys, so it must never be stored or logged. */
   readonly id: string;
   readonly #identities: readonly string[];
-  readonly #verdicts = new WeakMap<EncryptedFile, readonly Diagnostic[]>();
+  readonly #errorsByFile = new WeakMap<EncryptedFile, readonly Diagnostic[]>();
   #hashKeys?: readonly Buffer[];
 
   private constructor(
     identities: readonly string[],
-    private readonly problem?: string,
+    private readonly readError?: string,
   ) {
     this.#identities = identities;
-    this.id = digest([identities, problem]);
+    this.id = digest([identities, readError]);
   }
 
-  /** Gives `earlier` if the file has not changed. A file that cannot be used matters only once a key is needed. */
+  /**
+   * Returns `earlier` if the keys are unchanged. An unreadable key file is reported only when a SOPS file needs a key.
+   */
   static async read(file: string | undefined, earlier?: HubAgeKeys): Promise<HubAgeKeys> {
     let keys = new HubAgeKeys([], 'The hub has no age key. Start it with --age-key-file.');
     try {
@@ -37,14 +39,14 @@ export class HubAgeKeys {
     return earlier?.id === keys.id ? earlier : keys;
   }
 
-  /** An error for each SOPS file of the source that cannot be decrypted whole. */
+  /** Returns the errors of every SOPS file in the source that cannot be fully decrypted. */
   async check({ encrypted = [] }: Source): Promise<Diagnostic[]> {
     const found: Diagnostic[] = [];
-    for (const file of encrypted) found.push(...(this.#verdicts.get(file) ?? (await this.open(file)).errors));
+    for (const file of encrypted) found.push(...(this.#errorsByFile.get(file) ?? (await this.open(file)).errors));
     return found;
   }
 
-  /** The file's values in base64, or none and why. */
+  /** Decrypts a SOPS file to its values in base64, by token. If there is any error, no values are returned. */
   async open(file: EncryptedFile): Promise<{ values: ReadonlyMap<Token, string>; errors: readonly Diagnostic[] }> {
     const opened = await openSops(file, this.#identities);
     const values = new Map<Token, string>();
@@ -53,24 +55,30 @@ export class HubAgeKeys {
       for (const [{ token, path, line }, bytes] of opened.plaintexts) {
         const encoded = path.at(-2) === 'data' ? bytes.toString().replace(/[\r\n]/g, '') : bytes.toString('base64');
         values.set(token, encoded);
-        const message = 'A value in data must be base64. Encode it, or move it to stringData, with "sops edit".';
+        const message =
+          'A value in a Secret\'s data must be base64. Encode it, or move it to stringData, with "sops edit".';
         if (!isBase64(encoded)) errors.push(errorAt({ ...file, line }, 'InvalidValue', message));
       }
     } else if (opened.failure === 'Damaged') {
-      const message = `This value does not decrypt: it was changed, or moved from another key or file. ${TAMPERED}`;
+      const message = `The SOPS value on this line does not decrypt: it was changed, or moved from another key or file. ${TAMPERED_NEXT_STEP}`;
       errors.push(errorAt({ ...file, line: opened.value.line }, 'SopsTampered', message));
     } else if (opened.failure === 'WrongMac') {
-      const message = `The MAC is wrong: the file was edited, merged or joined to another after it was encrypted. ${TAMPERED}`;
+      const message = `The MAC of the SOPS file is wrong: the file was edited, merged or joined to another after it was encrypted. ${TAMPERED_NEXT_STEP}`;
       errors.push(errorAt(file, 'SopsTampered', message));
     } else {
-      const why = this.problem ?? 'None of the hub\'s age keys opens it. Add its recipient, and run "sops updatekeys".';
-      errors.push(errorAt(file, 'MissingAgeKey', `The file cannot be decrypted. ${why}`));
+      const why =
+        this.readError ??
+        'None of the hub\'s age keys opens it. Add the hub\'s public key as a recipient, and run "sops updatekeys".';
+      errors.push(errorAt(file, 'MissingAgeKey', `The SOPS file cannot be decrypted. ${why}`));
     }
-    this.#verdicts.set(file, errors);
+    this.#errorsByFile.set(file, errors);
     return { values: errors.length > 0 ? new Map() : values, errors };
   }
 
-  /** One hash for each key, so that a hash made before a key was added is still known. */
+  /**
+   * An HMAC of the value under each age key. There is one per key, so that a stored hash still matches after a key is
+   * added.
+   */
   keyedHashes(value: unknown): string[] {
     const text = canonicalJson(value);
     this.#hashKeys ??= this.#identities.map((each) => Buffer.from(hkdfSync('sha256', each, '', 'gitmada.io/seal', 32)));

@@ -1,38 +1,48 @@
 import { type ResourceKey, groupKindOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../api/ledger/ledger.js';
-import { type SecretContents, type Seal, secretContentsOf, recipientsOf } from '../api/protocol/secrets.js';
+import { type Seal, type SecretContents, recipientsOf, secretContentsOf } from '../api/protocol/secrets.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { Source } from '../api/source/source.js';
 import { digest } from '../base/json.js';
 import { clustersSharingRepository } from '../decide/render/sealable.js';
 import { isWithheld, withheld } from './sealed-work.js';
 
-/** A Secret's released Work on one cluster, for which the last ledger has no seal that still holds. */
+/**
+ * A request to seal one Secret for one cluster. Made when the last ledger has no seal for its current Work and keys.
+ */
 export interface SealRequest {
   readonly secret: ResourceKey;
   readonly cluster: string;
   readonly work: WorkFile;
   readonly contents: SecretContents;
+  /** The cluster's age public keys, and their digest. Absent if the Cluster lists none. */
   readonly recipients?: { readonly list: readonly string[]; readonly id: string };
-  /** From the last ledger: the cluster's seal, and the Work that was released to it. */
-  readonly old?: Seal;
-  readonly was?: WorkFile;
-  /** Its work branch is going to another state repository. */
+  /** The last ledger's seal for this cluster. */
+  readonly oldSeal?: Seal;
+  /** The Work that the last ledger released to this cluster. */
+  readonly oldWork?: WorkFile;
+  /** The cluster's work branch is moving to another state repository. */
   readonly isMoving: boolean;
 }
 
-/** The seals that a decided ledger keeps from the last one, and those that it lacks. */
+/** Works out which seals a new decision can keep from the last ledger, and which must be made. */
 export class SealPlan {
   readonly seals = new Map<ResourceKey, Map<string, Seal>>();
   readonly requests: SealRequest[] = [];
-  /** Clusters whose work branch shows a value of some Secret. */
+  /** Clusters whose work branch holds some Secret's value in plaintext. */
   readonly exposed = new Set<string>();
   readonly #recipients = new Map<string, SealRequest['recipients']>();
-  /** Clusters without a key whose Works no other site reads, or only one that reads the source too. */
-  readonly #unsealed: ClusterSet;
-  /** A cluster that is leaving counts too: it is no longer in the source, but its agent still reads the repository. */
-  readonly #sharing: ClusterSet;
+  /**
+   * Clusters that get Secrets in plaintext: they have no age key, and their Works are read by no other site, or only by
+   * sites that can read the source too.
+   */
+  readonly #plaintextAllowed: ClusterSet;
+  /**
+   * Clusters whose state repository another site can read. A leaving cluster counts as a reader: it is no longer in the
+   * source, but its agent still has access.
+   */
+  readonly #sharingRepository: ClusterSet;
 
   constructor(
     private readonly before: Ledger,
@@ -44,8 +54,8 @@ export class SealPlan {
       if (list.length > 0) this.#recipients.set(cluster.name, { list, id: digest(list) });
     }
     const keyless = source.clusters.map(({ name }) => name).filter((name) => !this.#recipients.has(name));
-    this.#sharing = clustersSharingRepository([...decided.members.values()]);
-    this.#unsealed = ClusterSet.of(keyless).minus(this.#sharing);
+    this.#sharingRepository = clustersSharingRepository([...decided.members.values()]);
+    this.#plaintextAllowed = ClusterSet.of(keyless).minus(this.#sharingRepository);
     for (const [key, binding] of decided.bindings)
       if (groupKindOf(binding.resource) === 'Secret') this.#add(key, binding);
   }
@@ -56,31 +66,31 @@ export class SealPlan {
     this.seals.set(secret, seals);
     for (const { clusters, work } of released) {
       const contents = secretContentsOf(work);
-      const asIs = contents.hasTokens
+      const sentAsIs = contents.hasTokens
         ? ClusterSet.EMPTY
         : contents.isSealable
-          ? /* mutant: clusters-without-keys */ clusters.intersect(this.#unsealed)
+          ? /* mutant: clusters-without-keys */ clusters.intersect(this.#plaintextAllowed)
           : clusters;
-      if (contents.showsValues) for (const cluster of asIs.names) this.exposed.add(cluster);
-      for (const cluster of clusters.minus(asIs).names) {
-        const order = {
+      if (contents.showsValues) for (const cluster of sentAsIs.names) this.exposed.add(cluster);
+      for (const cluster of clusters.minus(sentAsIs).names) {
+        const request = {
           secret,
           cluster,
           work,
           contents,
           recipients: this.#recipients.get(cluster),
-          old: earlier?.get(cluster),
+          oldSeal: earlier?.get(cluster),
         };
-        if (order.old?.work === work.id && isSealCurrent(order)) seals.set(cluster, order.old);
-        else this.requests.push({ ...order, ...this.#pastOf(secret, cluster) });
+        if (request.oldSeal?.work === work.id && isSealCurrent(request)) seals.set(cluster, request.oldSeal);
+        else this.requests.push({ ...request, ...this.#previousStateOf(secret, cluster) });
       }
     }
   }
 
-  #pastOf(secret: ResourceKey, cluster: string): Pick<SealRequest, 'was' | 'isMoving'> {
+  #previousStateOf(secret: ResourceKey, cluster: string): Pick<SealRequest, 'oldWork' | 'isMoving'> {
     const { before, decided } = this;
     return {
-      was: before.bindings.get(secret)?.released.find(({ clusters }) => clusters.has(cluster))?.work,
+      oldWork: before.bindings.get(secret)?.released.find(({ clusters }) => clusters.has(cluster))?.work,
       isMoving: before.members.get(cluster)?.stateRepo !== decided.members.get(cluster)?.stateRepo,
     };
   }
@@ -90,44 +100,55 @@ export class SealPlan {
   }
 
   /**
-   * For an order that is not carried out. The cluster keeps the Work that it has, since its agent would delete a Secret
-   * that went. A Work in the clear loses its values if it would reach a new repository, or stay where others read it.
+   * Handles a request that is postponed or has failed. The cluster keeps the Work that it has, because its agent would
+   * delete a Secret whose Work disappeared. But a plaintext Work is stripped of its values if it would otherwise reach
+   * a new repository, or stay where other sites can read it.
    */
-  keep(order: SealRequest): void {
-    const { work, contents, cluster, recipients, isMoving } = order;
-    const had = deliveredBefore(order);
-    const isClear = showsValues(order);
-    const mustHide = isClear && (isMoving || (!recipients && this.#sharing.has(cluster)));
-    if (!had || mustHide || (had.work !== work.id && isWithheld(had))) {
-      // A Work with tokens is never sent itself, but a plain one is unless something stands in for it.
-      if (had || !contents.hasTokens) this.put(order, withheld(work));
+  keep(request: SealRequest): void {
+    const { work, contents, cluster, recipients, isMoving } = request;
+    const delivered = deliveredBefore(request);
+    const isPlaintext = showsValues(request);
+    const mustHide = isPlaintext && (isMoving || (!recipients && this.#sharingRepository.has(cluster)));
+    if (!delivered || mustHide || (delivered.work !== work.id && isWithheld(delivered))) {
+      // A Work with SOPS tokens is never published as it is. A plaintext Work would be, so it needs a placeholder.
+      if (delivered || !contents.hasTokens) this.put(request, withheld(work));
       return;
     }
-    if (isClear) this.exposed.add(cluster);
-    if (!isAlreadyPublished(order)) this.put(order, had);
+    if (isPlaintext) this.exposed.add(cluster);
+    if (!isAlreadyPublished(request)) this.put(request, delivered);
   }
 }
 
-/** Whether the old seal has these values under these keys. One for a cluster that has lost its key is kept too. */
+/**
+ * Whether the old seal holds the same values for the same keys. A seal also stays valid if the cluster lists no keys
+ * any more.
+ */
 export function isSealCurrent({
-  old,
+  oldSeal,
   contents,
   recipients,
-}: Pick<SealRequest, 'old' | 'contents' | 'recipients'>): boolean {
-  return old?.tokens === contents.digest && (!recipients || recipients.id === old.recipients);
+}: Pick<SealRequest, 'oldSeal' | 'contents' | 'recipients'>): boolean {
+  return oldSeal?.tokens === contents.digest && (!recipients || recipients.id === oldSeal.recipients);
 }
 
-/** Whether the cluster's work branch has these very values in the clear, so that the Work itself tells nothing new. */
-export function isAlreadyPublished({ old, was, contents }: SealRequest): boolean {
-  return !old && was !== undefined && !contents.hasTokens && secretContentsOf(was).digest === contents.digest;
+/** Whether the cluster's work branch already holds these exact values in plaintext, so the new Work reveals nothing. */
+export function isAlreadyPublished({ oldSeal, oldWork, contents }: SealRequest): boolean {
+  return (
+    !oldSeal && oldWork !== undefined && !contents.hasTokens && secretContentsOf(oldWork).digest === contents.digest
+  );
 }
 
-function deliveredBefore({ old, was }: SealRequest): Seal | undefined {
-  return old ?? (was && !secretContentsOf(was).hasTokens ? { work: was.id, file: was } : undefined);
+/** The file that the cluster's work branch holds for this Secret now: the old seal, or else the old plaintext Work. */
+function deliveredBefore({ oldSeal, oldWork }: SealRequest): Seal | undefined {
+  return oldSeal ?? (oldWork && !secretContentsOf(oldWork).hasTokens ? { work: oldWork.id, file: oldWork } : undefined);
 }
 
-/** Whether what the cluster has been sent so far shows a value. */
-export function showsValues(order: SealRequest): boolean {
-  const had = deliveredBefore(order);
-  return had !== undefined && had.tokens !== order.contents.digest && secretContentsOf(had.file).showsValues;
+/** Whether the file that the cluster's work branch holds now contains a plaintext value. */
+export function showsValues(request: SealRequest): boolean {
+  const delivered = deliveredBefore(request);
+  return (
+    delivered !== undefined &&
+    delivered.tokens !== request.contents.digest &&
+    secretContentsOf(delivered.file).showsValues
+  );
 }

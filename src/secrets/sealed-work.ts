@@ -5,32 +5,41 @@ import { ensure } from '../base/collections.js';
 import { objectAt, stringAt } from '../base/json.js';
 import { encodeWork, storedWork } from '../state/work-file.js';
 
-/** Other tools keep a copy of the whole object in these, so an exported Secret has its values there too. */
-const COPIES = ['kapp.k14s.io/original', 'objectset.rio.cattle.io/applied', 'banzaicloud.com/last-applied'];
+/**
+ * kapp, Rancher and others copy the whole object into these annotations, so an exported Secret has its values there.
+ */
+const LAST_APPLIED_ANNOTATIONS = [
+  'kapp.k14s.io/original',
+  'objectset.rio.cattle.io/applied',
+  'banzaicloud.com/last-applied',
+];
 
-/** The Work with a mark in place of each value. */
+/** The Work with a placeholder for each of the Secret's values, and the ciphertext of them all in one extra field. */
 export function sealedWork({ work }: WorkFile, ciphertext: string | undefined): WorkFile {
   const { manifest } = work;
-  const marks = (names: readonly string[]): Record<string, string> =>
+  const placeholders = (names: readonly string[]): Record<string, string> =>
     Object.fromEntries(names.map((name) => [name, SEALED]));
   const { id, text } = encodeWork({
     ...work,
     manifest: {
-      ...withoutCopies(manifest),
-      // The API server refuses them whatever they hold, and names them in its answer.
-      ...marks(strayFieldsOf(manifest)),
-      data: { ...objectAt(manifest, 'data'), ...marks(valuesOf(manifest).map(([name]) => name)) },
+      ...withoutLastApplied(manifest),
+      // Mask fields that a Secret should not have too, as a misspelt one may hold values. The API server rejects them
+      // by name.
+      ...placeholders(strayFieldsOf(manifest)),
+      data: { ...objectAt(manifest, 'data'), ...placeholders(valuesOf(manifest).map(([name]) => name)) },
       [SEALED_FIELD]: ciphertext,
     },
   });
-  // A ledger may hold 100,000 of these, and the hub seldom looks inside one.
+  // Keep only the text, and drop the parsed manifest. A ledger may hold 100,000 seals, and the hub seldom reads one.
   return storedWork(id, text);
 }
 
-function withoutCopies(manifest: Manifest): Manifest {
+function withoutLastApplied(manifest: Manifest): Manifest {
   const { annotations = {} } = manifest.metadata;
-  if (!COPIES.some((name) => name in annotations)) return manifest;
-  const kept = Object.fromEntries(Object.entries(annotations).filter(([name]) => !COPIES.includes(name)));
+  if (!LAST_APPLIED_ANNOTATIONS.some((name) => name in annotations)) return manifest;
+  const kept = Object.fromEntries(
+    Object.entries(annotations).filter(([name]) => !LAST_APPLIED_ANNOTATIONS.includes(name)),
+  );
   return { ...manifest, metadata: { ...manifest.metadata, annotations: kept } };
 }
 
@@ -38,7 +47,7 @@ export function ciphertextOf({ file }: Seal): string {
   return stringAt(file.work.manifest, SEALED_FIELD) ?? '';
 }
 
-/** The same values in another Work, as after a new label or a suspension. It takes no key. */
+/** Moves a seal's ciphertext into a changed Work with the same values, as after a new label. This needs no key. */
 export function rewrapped(seal: Seal, work: WorkFile): Seal {
   return seal.work === work.id ? seal : { ...seal, work: work.id, file: sealedWork(work, ciphertextOf(seal)) };
 }
@@ -49,7 +58,10 @@ export function isWithheld(seal: Seal): boolean {
 
 const withheldWorks = new WeakMap<WorkFile, Seal>();
 
-/** The Work without its values. An agent reports that it cannot open it, and leaves the live Secret as it is. */
+/**
+ * A placeholder Work with no values and no ciphertext. The agent reports that it cannot unseal it, and leaves the live
+ * Secret unchanged.
+ */
 export function withheld(work: WorkFile): Seal {
   return ensure(withheldWorks, work, () => ({ work: work.id, file: sealedWork(work, undefined) }));
 }

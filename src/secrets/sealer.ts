@@ -21,17 +21,17 @@ import { ciphertextOf, sealedWork } from './sealed-work.js';
 export type SealFailureReason =
   'NoRecipient' | 'InvalidRecipient' | 'CiphertextGone' | 'MissingAgeKey' | 'SealsTooLarge';
 
-/** By the digest of the recipients. */
+/** Encryption functions, by the digest of their recipients. */
 export type Encrypters = Map<string, Promise<Encrypt>>;
 
 const PADDING = 256;
 
-/** A ciphertext is as long as its plaintext, which would tell a password's length. JSON may end in spaces. */
+/** Pads JSON with trailing spaces. Otherwise the length of the ciphertext would reveal the length of a password. */
 function padded(json: string): string {
   return json.padEnd(Math.ceil(json.length / PADDING) * PADDING);
 }
 
-/** Makes seals. It lasts for one decision, and so does the plaintext in it. */
+/** Encrypts Secrets for clusters. An instance caches decrypted values, so it is discarded after one decision. */
 export class Sealer {
   readonly #opened = new Map<EncryptedFile, ReturnType<HubAgeKeys['open']>>();
   readonly #plaintexts = new Map<WorkFile, Promise<SealedValues | SealFailureReason>>();
@@ -43,11 +43,12 @@ export class Sealer {
     private readonly encrypters: Encrypters,
   ) {}
 
-  async seal({ secret, work, contents, recipients, old }: SealRequest): Promise<Seal | SealFailureReason> {
+  async seal({ secret, work, contents, recipients, oldSeal }: SealRequest): Promise<Seal | SealFailureReason> {
     if (!recipients) return 'NoRecipient';
     const values = await ensure(this.#plaintexts, work, () => this.#plaintextOf(secret, work));
     if (typeof values === 'string') return values;
-    // SOPS gives the same values new tokens at each encryption. Plain values are known by their digest alone.
+    // Re-encrypting a SOPS file gives unchanged values new tokens. A keyed hash of the plaintext detects that, so that
+    // the old ciphertext is kept. For a plain Secret, `contents.digest` already identifies the values.
     const hashes = contents.hasTokens ? this.keys.keyedHashes([values, recipients.list]) : [];
     const seal = (ciphertext: string): Seal => ({
       work: work.id,
@@ -56,7 +57,7 @@ export class Sealer {
       recipients: recipients.id,
       keyedHash: hashes[0],
     });
-    if (old && hashes.includes(old.keyedHash ?? '')) return seal(ciphertextOf(old));
+    if (oldSeal && hashes.includes(oldSeal.keyedHash ?? '')) return seal(ciphertextOf(oldSeal));
     try {
       const encrypt = await ensure(this.encrypters, recipients.id, () => batchEncrypter(recipients.list));
       return seal(/* mutant: encrypt */ encrypt(padded(canonicalJson(values))));
@@ -76,7 +77,10 @@ export class Sealer {
     return { secret, data: Object.fromEntries(data) };
   }
 
-  /** A token may be in several files: "sops updatekeys" changes who can open a file, and none of its values. */
+  /**
+   * Tries every file that has the token. "sops updatekeys" changes a file's recipients but not its tokens, so the hub
+   * may be able to decrypt only one version.
+   */
   async #decrypt(token: Token): Promise<{ value: string } | SealFailureReason> {
     this.#files ??= filesByToken(this.sources);
     const files = this.#files.get(token);

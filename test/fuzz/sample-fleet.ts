@@ -130,7 +130,12 @@ export async function sampleFleet({ keyFile, recipient, encrypted }) {
   const { now, pastSources, loaded, reports } = fleet;
   const keys = await HubAgeKeys.read(keyFile);
   const decided = { ledger: fleet.ledger, diagnostics: [] };
-  const { ledger } = await new Sealing(undefined).decide({ ...loaded, ...decided, pastSources }, keys, () => decided);
+  const { ledger } = await new Sealing(undefined).seal(
+    decided,
+    { ...loaded, ...decided, pastSources },
+    keys,
+    () => decided,
+  );
   fleet.ledger = ledger;
   const ledgerCommit = writeLedger(store, ledger, { previous: undefined, now });
   const updates = planPublication(store, { ledger, ledgerCommit, tips: new Map(), refs: new Map(), reports, now });

@@ -3,13 +3,16 @@ import type { Clock } from '../../runtime/clock.js';
 const JUMP_MS = 60_000;
 const STEADY_MS = 5 * 60_000;
 
-/** Tells a time of day that has been corrected from one that is wrong for a moment. */
+/**
+ * Detects jumps of the wall clock by comparing it with the monotonic clock. A wall clock that stays steady after a jump
+ * has been corrected. One that jumps again was only wrong for a moment, and the ledger's times should not follow it.
+ */
 export class ClockMonitor {
   #last?: { readonly offset: number; readonly steadyFrom: number };
 
   constructor(private readonly clock: Pick<Clock, 'now' | 'elapsed'>) {}
 
-  /** Whether the time of day has kept pace with the time that has passed, for the last few minutes. */
+  /** Whether the wall clock has kept pace with the monotonic clock for the last five minutes. Call at every step. */
   isSteady(): boolean {
     const elapsed = this.clock.elapsed();
     const offset = this.clock.now() - elapsed;

@@ -1,6 +1,7 @@
-import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
+import pMap from 'p-map';
+import { warningAt } from '../../api/diagnostics.js';
 import { ensure, groupBy } from '../../base/collections.js';
-import { type RoutedRemote, forEachAtOnce } from '../../fleet/routed-remote.js';
+import { REPOSITORIES_AT_ONCE, type RoutedRemote } from '../../fleet/routed-remote.js';
 import { SoftTimeout } from '../../fleet/soft-timeout.js';
 import { GitError } from '../../git/errors.js';
 import type { Remote } from '../../git/remote.js';
@@ -9,101 +10,111 @@ import { writeStateCommit } from '../../state/commits.js';
 import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { PROBE_REF } from '../../state/refs.js';
 import { type CommitKeys, signingStore } from '../../state/trust.js';
+import type { HubDiagnostic } from '../hub-log.js';
 import { Pusher } from '../publish/pusher.js';
-import type { PushHealth, HeartbeatActivity } from './heartbeat-monitor.js';
+import type { HeartbeatActivity, PushHealth } from './heartbeat-monitor.js';
 
-/** A probe without an answer for this long has failed. */
-const LONGEST_PROBE_MS = 15_000;
-const LONGEST_RETRY_MS = 60_000;
+/** A probe that has had no answer for this long counts as failed. */
+const PROBE_DEADLINE_MS = 15_000;
+/** After a failed probe, the next follows within one heartbeat period, or within this time if that is shorter. */
+const MAX_RETRY_MS = 60_000;
 
-interface Evidence {
-  readonly patience: SoftTimeout<true>;
+/** What is known of one repository. Times are by the monotonic clock. */
+interface ProbeState {
+  readonly timeout: SoftTimeout<true>;
   /** When a push was last seen to land. */
   landedAt: number;
   /** When the last probe was sent. */
-  askedAt: number;
+  probedAt: number;
   isPending?: boolean;
-  fault?: string;
+  /** Why the probes are failing. */
+  error?: string;
 }
 
 /**
- * Finds out whether a repository takes pushes, since a missing heartbeat means nothing if it does not. Another
- * cluster's heartbeat there shows that it does. Failing that, the hub pushes a ref of its own.
+ * Checks whether a repository accepts pushes. If it does not, missing heartbeats say nothing about its clusters and must
+ * not start a failover. A new heartbeat from any cluster there is proof enough. Otherwise the hub pushes a probe ref.
  */
 export class PushProbe {
-  /** By URL. */
-  #evidence = new Map<string, Evidence>();
+  /** By repository URL. */
+  #states = new Map<string, ProbeState>();
 
   constructor(
     private readonly remote: RoutedRemote,
-    private readonly options: { readonly keys?: CommitKeys; readonly clock: Clock; readonly patienceMs: number },
+    private readonly options: { readonly keys?: CommitKeys; readonly clock: Clock; readonly timeoutMs: number },
   ) {}
 
-  get warnings(): Diagnostic[] {
-    return [...this.#evidence].flatMap(([url, { fault }]) => {
-      const message = `${url} is taking no pushes, so missing heartbeats there are not counted, and none of its clusters is failed over. Check that git host, and that the hub may write ${PROBE_REF}. ${fault}`;
-      return fault === undefined ? [] : [warningAt(undefined, 'PushesFailing', message)];
+  get warnings(): HubDiagnostic[] {
+    return [...this.#states].flatMap(([repo, { error }]) => {
+      const message = `${repo} is not accepting pushes, so missing heartbeats there are not counted, and none of its clusters is failed over. Check that git host, and that the hub may write ${PROBE_REF}. ${error}`;
+      return error === undefined ? [] : [{ ...warningAt(undefined, 'PushesFailing', message), repo }];
     });
   }
 
-  /** By cluster, unless its repository takes pushes. `stalled` names those on which the hub's own push hangs. */
+  /**
+   * Returns an entry for each cluster whose repository is not known to accept pushes. `stalled` lists the repositories
+   * where a push of work branches is hanging.
+   */
   async check(
     clusters: readonly HeartbeatActivity[],
     stalled: readonly string[],
     signal?: AbortSignal,
   ): Promise<Map<string, PushHealth>> {
-    const byUrl = groupBy(clusters, ({ name }) => this.remote.repositoryOf(name).url);
-    this.#evidence = new Map([...this.#evidence].filter(([url]) => byUrl.has(url)));
-    const verdicts = new Map<string, PushHealth>();
-    await forEachAtOnce(byUrl, async ([url, tenants]) => {
-      const verdict = await this.#judge(url, tenants, stalled.includes(url), signal);
-      if (/* mutant: push-verdict */ verdict) for (const { name } of tenants) verdicts.set(name, verdict);
-    });
-    return verdicts;
+    const clustersByUrl = groupBy(clusters, ({ name }) => this.remote.repositoryOf(name).url);
+    this.#states = new Map([...this.#states].filter(([url]) => clustersByUrl.has(url)));
+    const healthByCluster = new Map<string, PushHealth>();
+    const checkRepository = async ([url, itsClusters]: [string, HeartbeatActivity[]]): Promise<void> => {
+      const health = await this.#healthOf(url, itsClusters, stalled.includes(url), signal);
+      if (/* mutant: push-verdict */ health) for (const { name } of itsClusters) healthByCluster.set(name, health);
+    };
+    await pMap(clustersByUrl, checkRepository, REPOSITORIES_AT_ONCE);
+    return healthByCluster;
   }
 
-  async #judge(
+  /** Undefined if the repository accepts pushes, or if no heartbeat there is late. */
+  async #healthOf(
     url: string,
-    tenants: readonly HeartbeatActivity[],
+    clusters: readonly HeartbeatActivity[],
     isStalled: boolean,
     signal?: AbortSignal,
   ): Promise<PushHealth | undefined> {
-    const { clock, patienceMs } = this.options;
+    const { clock, timeoutMs } = this.options;
     const now = clock.elapsed();
-    const landed = (landedAt: number): Evidence => ({
-      patience: new SoftTimeout(patienceMs, clock),
+    const newState = (landedAt: number): ProbeState => ({
+      timeout: new SoftTimeout(timeoutMs, clock),
       landedAt,
-      askedAt: -Infinity,
+      probedAt: -Infinity,
     });
-    if (tenants.some(({ hasBeaten }) => hasBeaten)) return void this.#evidence.set(url, landed(now));
+    if (clusters.some(({ hasNewHeartbeat }) => hasNewHeartbeat)) return void this.#states.set(url, newState(now));
     if (isStalled) return 'Failing';
-    const evidence = ensure(this.#evidence, url, () => landed(-Infinity));
-    const isDue = ({ periodMs, proofWithinMs = Infinity }: HeartbeatActivity): boolean =>
-      evidence.fault === undefined
-        ? proofWithinMs < Infinity && now - evidence.landedAt >= proofWithinMs
-        : now - evidence.askedAt >= Math.min(periodMs, LONGEST_RETRY_MS);
-    const asker = evidence.isPending ? tenants[0] : tenants.find(isDue);
-    if (asker) await this.#ask(this.remote.repositoryOf(asker.name), evidence, signal);
-    if (evidence.fault !== undefined) return 'Failing';
-    return evidence.isPending ? 'Unknown' : undefined;
+    const state = ensure(this.#states, url, () => newState(-Infinity));
+    const needsProbe = ({ periodMs, maxPushAgeMs: maxAgeMs = Infinity }: HeartbeatActivity): boolean =>
+      state.error === undefined
+        ? maxAgeMs < Infinity && now - state.landedAt >= maxAgeMs
+        : now - state.probedAt >= Math.min(periodMs, MAX_RETRY_MS);
+    const cluster = state.isPending ? clusters[0] : clusters.find(needsProbe);
+    if (cluster) await this.#probe(this.remote.repositoryOf(cluster.name), state, signal);
+    if (state.error !== undefined) return 'Failing';
+    return state.isPending ? 'Unknown' : undefined;
   }
 
-  async #ask(remote: Remote, evidence: Evidence, signal?: AbortSignal): Promise<void> {
+  /** Starts a probe, or checks on the one that is pending, and records the result in `state`. */
+  async #probe(remote: Remote, state: ProbeState, signal?: AbortSignal): Promise<void> {
     const { clock } = this.options;
-    if (!evidence.isPending) evidence.askedAt = clock.elapsed();
+    if (!state.isPending) state.probedAt = clock.elapsed();
     try {
-      evidence.isPending = !(await evidence.patience.run(() => this.#probe(remote, signal)));
-      if (!evidence.isPending) Object.assign(evidence, { landedAt: evidence.askedAt, fault: undefined });
-      else if (clock.elapsed() - evidence.askedAt >= LONGEST_PROBE_MS) evidence.fault ??= 'A push got no answer.';
+      state.isPending = !(await state.timeout.run(() => this.#pushProbeRef(remote, signal)));
+      if (!state.isPending) Object.assign(state, { landedAt: state.probedAt, error: undefined });
+      else if (clock.elapsed() - state.probedAt >= PROBE_DEADLINE_MS) state.error ??= 'A test push got no answer.';
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
-      // The first words are kept, so that the warning is logged once.
-      Object.assign(evidence, { isPending: false, fault: evidence.fault ?? error.message });
+      // Keep the first error's text. A warning whose text changes would be logged again.
+      Object.assign(state, { isPending: false, error: state.error ?? error.message });
     }
   }
 
-  /** Does what an agent does for a heartbeat. Throws a GitError unless a push is seen to land. */
-  async #probe(remote: Remote, signal?: AbortSignal): Promise<true> {
+  /** Force-pushes an empty commit, as an agent does for a heartbeat. Throws a GitError unless a push lands. */
+  async #pushProbeRef(remote: Remote, signal?: AbortSignal): Promise<true> {
     const { keys, clock } = this.options;
     const store = signingStore(keys);
     const from = (await remote.listRefs([PROBE_REF], signal)).get(PROBE_REF);
@@ -119,7 +130,7 @@ export class PushProbe {
     const { refused, failure } = await new Pusher(remote, clock).push({ store, updates, signal });
     if (failure) throw failure.error;
     const reason = refused.get(PROBE_REF);
-    // If the ref has moved, another hub's push has landed.
+    // If the ref moved in the meantime, another hub's probe has landed, which proves the same thing.
     if (reason === undefined || isStaleRefusal(reason)) return true;
     throw new GitError('Unauthorized', `The host said: ${withNextStep(reason)}`);
   }

@@ -14,19 +14,19 @@ import type { WorkTip } from '../read/consistency.js';
 export interface Publication {
   readonly ledger: Ledger;
   readonly ledgerCommit: Oid;
-  /** Read no later than the ledger, and found not to be ahead of it. So no update can lower a branch's sequence. */
+  /** The work branches' tips. None is newer than the ledger, so no update can lower a branch's sequence. */
   readonly tips: ReadonlyMap<string, WorkTip>;
   readonly refs: ReadonlyMap<string, Oid>;
   readonly reports: ReadonlyMap<string, Report>;
-  /** Clusters that get a new commit even if their branch is right. */
-  readonly renewed?: ReadonlySet<string>;
+  /** Clusters that get a new commit even if their work branch is up to date. */
+  readonly forced?: ReadonlySet<string>;
   readonly now: number;
 }
 
-/** The updates that make the work branches show the ledger, and remove the refs of clusters that it no longer has. */
+/** Plans the ref updates that bring every work branch in line with the ledger, and delete former members' refs. */
 export function planPublication(
   store: ObjectStore,
-  { ledger, ledgerCommit, tips, refs, reports, renewed, now }: Publication,
+  { ledger, ledgerCommit, tips, refs, reports, forced, now }: Publication,
   memo?: ProjectionMemo,
 ): RefUpdate[] {
   const { fleetId, epoch, sequence, members } = ledger;
@@ -36,52 +36,63 @@ export function planPublication(
   for (const { name: cluster, membershipId, since } of members.values()) {
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
-    const restarts = mustDropHistory(ledger, cluster, tip);
+    const dropsHistory = mustDropHistory(ledger, cluster, tip);
     const earliest = Math.max(since, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
     const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
-    const isRight = !restarts && tip?.tree === tree && isAddressed(tip, wanted, reports.get(cluster));
-    if (tree === undefined || (isRight && !renewed?.has(cluster))) continue;
+    const isUpToDate = !dropsHistory && tip?.tree === tree && isAcceptableToAgent(tip, wanted, reports.get(cluster));
+    if (tree === undefined || (isUpToDate && !forced?.has(cluster))) continue;
     const stamp = { fleetId, cluster, membershipId, epoch, sequence, ledgerCommit };
     updates.push({
       ref: workRef(cluster),
       from: tip?.commit,
-      to: writeWorkCommit(store, { tree, stamp, previous: restarts ? undefined : tip?.commit, now }),
+      to: writeWorkCommit(store, { tree, stamp, previous: dropsHistory ? undefined : tip?.commit, now }),
     });
   }
-  return [...updates, ...deletions(ledger, refs)];
+  return [...updates, ...formerMemberDeletions(ledger, refs)];
 }
 
-/** Whether an agent would take this tip as meant for it, and as no older than `wanted`. */
-function isAddressed(
+/**
+ * Whether the cluster's agent would accept this tip: it names that cluster and membership, and is no older than
+ * `wanted`.
+ */
+function isAcceptableToAgent(
   tip: WorkTip | undefined,
   wanted: Omit<WorkStamp, 'ledgerCommit'>,
   report: Report | undefined,
 ): boolean {
-  const old = tip?.stamp;
-  if (old?.cluster !== wanted.cluster || old.membershipId !== wanted.membershipId) return false;
-  // An agent refuses a commit older than the one it has accepted, even if their trees are equal.
+  const current = tip?.stamp;
+  if (current?.cluster !== wanted.cluster || current.membershipId !== wanted.membershipId) return false;
+  // An agent refuses a commit older than the last one that it accepted, even if the two have the same tree.
   const accepted = report?.accepted;
-  const setBack = accepted?.fleetId === wanted.fleetId && comparePositions(old, accepted) < 0;
-  return old.epoch === wanted.epoch && old.sequence >= wanted.sequence && !setBack;
+  const wasRewound = accepted?.fleetId === wanted.fleetId && comparePositions(current, accepted) < 0;
+  return current.epoch === wanted.epoch && current.sequence >= wanted.sequence && !wasRewound;
 }
 
-function deletions({ members }: Ledger, refs: ReadonlyMap<string, Oid>): RefUpdate[] {
+function formerMemberDeletions({ members }: Ledger, refs: ReadonlyMap<string, Oid>): RefUpdate[] {
   return [WORK_REFS, STATUS_REFS, HEARTBEAT_REFS].flatMap((prefix) =>
     [...refsByCluster(refs, prefix)]
-      // Git allows a few names that we do not send, and one of them would fail the whole push.
+      // Skip the odd ref names that git allows but our client refuses to send. One of them would fail the whole push.
       .filter(([cluster]) => !members.has(cluster) && isRefName(prefix + cluster))
       .map(([cluster, from]) => ({ ref: prefix + cluster, from, to: undefined })),
   );
 }
 
-/** Whether a work branch may hold Secrets in the clear that the ledger now seals. It then starts again without its history. */
+/**
+ * Whether a work branch's history may hold plaintext Secrets that the ledger now seals. Such a branch is restarted from
+ * a parentless commit.
+ */
 export function mustDropHistory({ members, epoch }: Ledger, cluster: string, tip: WorkTip | undefined): boolean {
   const sealedSince = members.get(cluster)?.sealedSince;
-  const old = tip?.stamp;
-  return sealedSince !== undefined && old !== undefined && (old.epoch !== epoch || old.sequence < sealedSince);
+  const current = tip?.stamp;
+  return (
+    sealedSince !== undefined && current !== undefined && (current.epoch !== epoch || current.sequence < sealedSince)
+  );
 }
 
-/** By cluster: the latest eviction that its agent must confirm. It can do so only with a commit at least as new, even of the same tree. */
+/**
+ * By cluster: the sequence of the latest eviction that the agent has yet to confirm. An agent confirms by reporting a
+ * commit at least that new, so it needs a new commit even if its tree is unchanged.
+ */
 function awaitedSequences({ bindings }: Ledger): Map<string, number> {
   const awaited = new Map<string, number>();
   for (const { evictions = [], released } of bindings.values()) {

@@ -1,35 +1,39 @@
+import pMap from 'p-map';
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
-import { forEachAtOnce } from '../../fleet/routed-remote.js';
+import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
 import type { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
+import { TIMED_OUT, waitAtMost } from '../../runtime/timeout.js';
 import { writeLedger } from '../../state/ledger-branch.js';
 import type { ProjectionMemo } from '../../state/projection.js';
 import { LEDGER_REF, clusterOfRef } from '../../state/refs.js';
+import type { HubDiagnostic } from '../hub-log.js';
 import type { HubSnapshot } from '../read/consistent-reader.js';
 import type { Signing } from '../signing.js';
 import { mustDropHistory, planPublication } from './plan.js';
 import type { PushJob } from './pusher.js';
 import { RepoWriter, type WriteResult, describeRefusedPush } from './repo-writer.js';
 
-/** A push was refused, overtaken or left without an answer. Everything must be read and decided again. */
+/** A push was refused, lost a race with another hub, or got no answer. The hub must read and decide again. */
 export class PushLost extends Error {
   override readonly name = 'PushLost';
 }
 
 export interface PublishResult {
   readonly diagnostics: readonly Diagnostic[];
+  /** How many refs were updated or deleted. */
   readonly pushed: number;
-  /** Every work branch shows the ledger, unless its repository cannot be read. */
+  /** Every work branch in a readable repository matches the ledger. */
   readonly isComplete: boolean;
-  /** Something was refused, and reading again at once may mend that. */
+  /** A push failed, and an immediate re-read may fix that, as when the ref had moved. */
   readonly isWorthRetrying: boolean;
-  /** How long until what was refused should be tried again, if nothing else changes. */
+  /** How long until refused pushes should be retried, if nothing else changes. Infinity if there are none. */
   readonly retryInMs: number;
 }
 
@@ -37,33 +41,34 @@ interface PublisherOptions {
   readonly signing: Signing;
   readonly clock: Clock;
   readonly logger: Logger;
-  /** How long a step waits for a state repository. Without it, for as long as that takes. */
-  readonly patienceMs?: number;
-  /** How long after a refusal the push is made again. */
+  /** How long a step waits for a push to a state repository before leaving it in the background. Default: no limit. */
+  readonly timeoutMs?: number;
+  /** How long to wait before retrying a refused push. */
   readonly retryMs: number;
 }
 
-/** A repository, and the hub's last or current write to it. */
-interface Target {
+/** One repository, and the state of the hub's writes to it. */
+interface RepoState {
   readonly writer: RepoWriter;
   isBusy?: boolean;
-  /** When the refs were last listed. */
-  wasBusy?: boolean;
-  last?: WriteResult;
-  /** The last write outlasted the hub's patience or was slow to fail, so the next one is not waited for. */
+  /** A write was in flight when the refs were last listed. That listing may be stale, so no push is planned from it. */
+  wasBusyAtRead?: boolean;
+  lastWrite?: WriteResult;
+  /** The last write timed out or was slow to fail, so the next one starts in the background at once. */
   isSlow?: boolean;
 }
 
+/** A write that takes this long to fail marks its repository as slow. */
 const SLOW_FAILURE_MS = 1000;
 
-/** Pushes the ledger and the work branches. Each repository is written on its own, so a slow one delays no other. */
+/** Pushes the ledger and the work branches. Repositories are written independently, so a slow one delays no other. */
 export class FleetPublisher {
   readonly #projections: ProjectionMemo = new SweptCache();
-  /** By URL. */
-  readonly #targets = new Map<string, Target>();
-  #lateWrites = 0;
-  /** What a write threw after its step had gone on without it. */
-  #lateFault?: { readonly error: unknown };
+  /** By repository URL. */
+  readonly #repos = new Map<string, RepoState>();
+  #finishedBackgroundWrites = 0;
+  /** An unexpected error from a background write. The next `publish` throws it. */
+  #backgroundError?: { readonly error: unknown };
 
   constructor(
     private readonly reader: FleetReader,
@@ -71,30 +76,30 @@ export class FleetPublisher {
   ) {}
 
   /**
-   * Call before each look at the fleet, since a listing may miss a write that is under way. Gives a number that differs
-   * once such a write has ended.
+   * Call before each read of the fleet, to note which listings may miss a write that is still in flight. Returns a
+   * counter that changes whenever a background write has ended, and the hub must therefore publish again.
    */
   beforeRead(): number {
-    for (const target of this.#targets.values()) target.wasBusy = target.isBusy;
-    return this.#lateWrites;
+    for (const repo of this.#repos.values()) repo.wasBusyAtRead = repo.isBusy;
+    return this.#finishedBackgroundWrites;
   }
 
   /** The URLs of the repositories that have left a push unanswered for too long. */
   get stalled(): string[] {
-    return [...this.#targets].filter(([, { writer }]) => writer.isStalled).map(([url]) => url);
+    return [...this.#repos].filter(([, { writer }]) => writer.isStalled).map(([url]) => url);
   }
 
-  get warnings(): Diagnostic[] {
-    return this.stalled.map((url) =>
-      warningAt(
-        undefined,
-        'PushStalled',
-        `${url} is not answering a push, so its clusters get no changes for now. Check that git host.`,
-      ),
-    );
+  get warnings(): HubDiagnostic[] {
+    return this.stalled.map((repo) => {
+      const message = `${repo} is not answering a push, so its clusters get no changes for now. Check that git host.`;
+      return { ...warningAt(undefined, 'PushStalled', message), repo };
+    });
   }
 
-  /** Pushes a ledger in place of the one that was read, and gives its commit. `source` is one that the host has. */
+  /**
+   * Pushes a ledger with a compare-and-swap against the commit `from`, and returns the new commit. This is the commit
+   * point of a decision. `source` is a commit that the host already has, so its files need not be sent.
+   */
   async commit(ledger: Ledger, from: Oid | undefined, source: Oid | undefined, signal?: AbortSignal): Promise<Oid> {
     const { store, remote } = this.reader;
     const to = writeLedger(store, ledger, { previous: from, now: this.options.clock.now() });
@@ -104,7 +109,7 @@ export class FleetPublisher {
       known: source ? [source] : [],
       signal,
     };
-    const { landed, refused, failure } = await this.#target(remote.main).writer.pusher.push(job);
+    const { landed, refused, failure } = await this.#stateOf(remote.main).writer.pusher.push(job);
     if (failure) rethrow(failure.error);
     const commit = landed.get(LEDGER_REF);
     if (!commit) throw new PushLost(describeRefusedPush(remote.url, LEDGER_REF, refused.get(LEDGER_REF) ?? ''));
@@ -112,39 +117,46 @@ export class FleetPublisher {
     return commit;
   }
 
-  /** Makes the work branches show a ledger that has been pushed. */
-  async publish(look: HubSnapshot, ledger: Ledger, ledgerCommit: Oid, signal?: AbortSignal): Promise<PublishResult> {
+  /** Brings the work branches in line with a ledger that has been pushed. */
+  async publish(
+    snapshot: HubSnapshot,
+    ledger: Ledger,
+    ledgerCommit: Oid,
+    signal?: AbortSignal,
+  ): Promise<PublishResult> {
     const { store, remote } = this.reader;
     const { clock, retryMs } = this.options;
-    this.#throwLateFault();
-    const byTarget = groupBy(this.#plan(look, ledger, ledgerCommit), ({ ref }) =>
-      this.#target(remote.repositoryOf(clusterOfRef(ref) ?? '')),
+    this.#throwBackgroundError();
+    const updatesByRepo = groupBy(this.#plan(snapshot, ledger, ledgerCommit), ({ ref }) =>
+      this.#stateOf(remote.repositoryOf(clusterOfRef(ref) ?? '')),
     );
-    const main = this.#target(remote.main);
-    const targets = [...this.#targets.values()];
-    const written: WriteResult[] = [];
-    await forEachAtOnce(targets, async (target) => {
-      if (target.wasBusy) return;
-      const updates = target.writer.due(byTarget.get(target) ?? []);
-      if (updates.length === 0) return void (target.last = undefined);
-      const job = { store, updates, known: target === main ? [ledgerCommit] : [], signal };
-      const writing = this.#write(target, job, (result) => this.#log(result, look, ledger));
-      const result = await (target === main ? writing : this.#waitFor(target, writing));
-      if (result) written.push(result);
-    });
-    if (main.last?.failure) rethrow(main.last.failure);
+    const main = this.#stateOf(remote.main);
+    const repos = [...this.#repos.values()];
+    const results: WriteResult[] = [];
+    const writeRepo = async (repo: RepoState): Promise<void> => {
+      if (repo.wasBusyAtRead) return;
+      const updates = repo.writer.due(updatesByRepo.get(repo) ?? []);
+      if (updates.length === 0) return void (repo.lastWrite = undefined);
+      const job = { store, updates, known: repo === main ? [ledgerCommit] : [], signal };
+      const writing = this.#write(repo, job, (result) => this.#log(result, snapshot, ledger));
+      const result = await (repo === main ? writing : this.#waitFor(repo, writing));
+      if (result) results.push(result);
+    };
+    await pMap(repos, writeRepo, REPOSITORIES_AT_ONCE);
+    if (main.lastWrite?.failure) rethrow(main.lastWrite.failure);
 
-    const pushed = sum(written.map(({ landed }) => landed));
-    // A hub that has since decided to undo this found the branches right as they were, and will not look again.
+    const pushed = sum(results.map(({ landed }) => landed));
+    // Another hub may have reverted this decision meanwhile. It would have found the work branches already correct,
+    // pushed nothing and gone idle, so this hub must undo its own late push.
     if (pushed > 0 && (await remote.listRefs([LEDGER_REF], signal)).get(LEDGER_REF) !== ledgerCommit)
       throw new PushLost('Another hub decided again while this one was publishing.');
-    const failed = targets.filter(({ last }) => last && hasFailed(last));
-    const idle = targets.filter(({ isBusy, wasBusy }) => !isBusy && !wasBusy);
+    const failed = repos.filter(({ lastWrite }) => lastWrite && hasFailed(lastWrite));
+    const idle = repos.filter(({ isBusy, wasBusyAtRead }) => !isBusy && !wasBusyAtRead);
     return {
-      diagnostics: targets.flatMap(({ last, writer }) => [...(last?.errors ?? []), ...writer.warnings]),
+      diagnostics: repos.flatMap(({ lastWrite, writer }) => [...(lastWrite?.errors ?? []), ...writer.warnings]),
       pushed,
-      isComplete: failed.length === 0 && idle.length === targets.length,
-      isWorthRetrying: failed.some((target) => idle.includes(target) && !target.isSlow),
+      isComplete: failed.length === 0 && idle.length === repos.length,
+      isWorthRetrying: failed.some((repo) => idle.includes(repo) && !repo.isSlow),
       retryInMs: idle.reduce(
         (least, { writer }) => Math.min(least, writer.retryAt - clock.elapsed()),
         failed.length > 0 ? retryMs : Infinity,
@@ -154,59 +166,59 @@ export class FleetPublisher {
 
   #plan({ state: { refs, reports, outages }, tips }: HubSnapshot, ledger: Ledger, ledgerCommit: Oid): RefUpdate[] {
     const { signing, clock } = this.options;
-    const renewed = new Set([
+    const forced = new Set([
       ...[...tips].filter(([, { commit }]) => signing.needsResigning(commit)).map(([cluster]) => cluster),
-      ...[...this.#targets.values()].flatMap(({ writer }) =>
+      ...[...this.#repos.values()].flatMap(({ writer }) =>
         writer.refsAtRisk(refs).map((ref) => clusterOfRef(ref) ?? ''),
       ),
     ]);
-    const publication = { ledger, ledgerCommit, tips, refs, reports, renewed, now: clock.now() };
+    const publication = { ledger, ledgerCommit, tips, refs, reports, forced, now: clock.now() };
     return planPublication(this.reader.store, publication, this.#projections).filter(
       ({ ref }) => !outages.has(clusterOfRef(ref) ?? ''),
     );
   }
 
-  #target(remote: Remote): Target {
+  #stateOf(remote: Remote): RepoState {
     const { clock, retryMs } = this.options;
     const mayBeEmpty = remote.url !== this.reader.remote.url;
-    return ensure(this.#targets, remote.url, () => ({
+    return ensure(this.#repos, remote.url, () => ({
       writer: new RepoWriter(remote, { clock, retryMs, mayBeEmpty }),
     }));
   }
 
-  async #write(target: Target, job: PushJob, log: (result: WriteResult) => void): Promise<WriteResult> {
-    const { clock, patienceMs = Infinity } = this.options;
+  async #write(repo: RepoState, job: PushJob, log: (result: WriteResult) => void): Promise<WriteResult> {
+    const { clock, timeoutMs = Infinity } = this.options;
     const start = clock.elapsed();
-    // Later steps prune the store, perhaps while batches are still to be sent.
+    // Pin the commits, because later steps prune the store while a background write may still have batches to send.
     const unpin = job.store.pin(job.updates.flatMap(({ from, to }) => [from ?? [], to ?? []].flat()));
-    target.isBusy = true;
+    repo.isBusy = true;
     try {
-      const result = (target.last = await target.writer.write(job));
-      target.isSlow = clock.elapsed() - start >= (result.failure ? SLOW_FAILURE_MS : patienceMs);
+      const result = (repo.lastWrite = await repo.writer.write(job));
+      repo.isSlow = clock.elapsed() - start >= (result.failure ? SLOW_FAILURE_MS : timeoutMs);
       log(result);
       return result;
     } finally {
-      target.isBusy = false;
+      repo.isBusy = false;
       unpin();
     }
   }
 
-  /** Undefined if the write is left to end by itself. */
-  async #waitFor(target: Target, writing: Promise<WriteResult>): Promise<WriteResult | undefined> {
-    const { clock, patienceMs } = this.options;
-    if (patienceMs === undefined) return writing;
-    const ended = new AbortController();
-    const expiry = target.isSlow ? Promise.resolve() : clock.sleep(patienceMs, ended.signal);
-    const result = await Promise.race([writing, expiry]).finally(() => ended.abort());
-    if (result) return result;
-    void writing.catch((error: unknown) => (this.#lateFault = { error })).finally(() => this.#lateWrites++);
+  /** Returns undefined if the write timed out and continues in the background. */
+  async #waitFor(repo: RepoState, writing: Promise<WriteResult>): Promise<WriteResult | undefined> {
+    const { clock, timeoutMs } = this.options;
+    if (timeoutMs === undefined) return writing;
+    const result = repo.isSlow ? TIMED_OUT : await waitAtMost(timeoutMs, clock, writing);
+    if (result !== TIMED_OUT) return result;
+    void writing
+      .catch((error: unknown) => (this.#backgroundError = { error }))
+      .finally(() => this.#finishedBackgroundWrites++);
     return undefined;
   }
 
-  #throwLateFault(): void {
-    const fault = this.#lateFault;
-    this.#lateFault = undefined;
-    if (fault) throw fault.error;
+  #throwBackgroundError(): void {
+    const failure = this.#backgroundError;
+    this.#backgroundError = undefined;
+    if (failure) throw failure.error;
   }
 
   #log({ landed, continued }: WriteResult, { tips }: HubSnapshot, ledger: Ledger): void {
@@ -216,7 +228,7 @@ export class FleetPublisher {
       if (!mustDropHistory(ledger, cluster, tips.get(cluster))) continue;
       logger.warn(
         { cluster },
-        'The host refuses force-pushes, so earlier commits of this work branch stay, and may hold Secrets in the clear. Rotate those Secrets',
+        'The git host refuses force-pushes, so earlier commits stay on the work branch of this cluster, and may hold Secrets in the clear. Rotate those Secrets',
       );
     }
   }
@@ -226,6 +238,7 @@ function hasFailed({ errors, failure, isOvertaken }: WriteResult): boolean {
   return errors.length > 0 || failure !== undefined || isOvertaken === true;
 }
 
+/** After a network or protocol error the push may or may not have landed, so the hub must read again. */
 function rethrow(error: GitError): never {
   throw ['Unreachable', 'Protocol'].includes(error.reason) ? new PushLost(error.message, { cause: error }) : error;
 }

@@ -7,24 +7,29 @@ import type { Clock } from '../../runtime/clock.js';
 import { asFastForward } from '../../state/commits.js';
 import { isStaleRefusal } from '../../state/push-refusals.js';
 
-/** Forges run a hook for each ref, and time out on a thousand in one push. A host that is quick is given more. */
+/**
+ * How many refs go in one push. Forges run a hook for each ref and time out on a thousand, so pushes start at `usual`.
+ * They grow towards `most` while the host answers within TARGET_PUSH_MS.
+ */
 const REFS_PER_PUSH = { usual: 50, most: 1000 };
-const PUSH_TIME_MS = 5000;
-/** How long a push may go unanswered before it counts as stalled. */
+const TARGET_PUSH_MS = 5000;
+/** A push counts as stalled after `base`, plus `perRef` for each further ref, without an answer. */
 export const STALL_MS = { base: 5000, perRef: 500 };
-/** A cap may have been lifted, or mistaken for a passing fault, so it is forgotten after this many full pushes. */
+/**
+ * A host's limit on refs per push is forgotten after this many full pushes. It may have been lifted, or misdetected.
+ */
 const PUSHES_UNDER_CAP = 100;
-/** After this many refs in a row are refused alone, the host is taken to refuse the rest too. */
-const LONE_REFUSALS = { afterFailedCall: 1, atFirst: 2, afterSuccess: 8 };
+/** After this many single-ref pushes in a row are refused, assume that the host refuses the rest too, and give up. */
+const SINGLE_REF_REFUSALS = { afterFailedCall: 1, atFirst: 2, afterSuccess: 8 };
 
 export interface PushOutcome {
-  /** By ref. The commit is not the one that was asked for if the ref is among the `continued`. */
+  /** By ref: its new commit. For a ref in `continued`, this differs from the commit that was requested. */
   readonly landed: Map<string, Oid | undefined>;
-  /** Refs on which the host refused to start the history again, and took a child commit instead. */
+  /** Refs where the host refused a force-push to a parentless commit, and accepted a child of the tip instead. */
   readonly continued: string[];
-  /** The reason for each ref that did not land. */
+  /** By ref: why the update did not land. */
   readonly refused: Map<string, string>;
-  /** The failure that ended the call, and the updates that were under way, which may still land. */
+  /** The error that ended the call, and the updates that were in flight. Those may still land. */
   failure?: { readonly error: GitError; readonly updates: readonly RefUpdate[] };
 }
 
@@ -35,24 +40,31 @@ export interface PushJob {
   readonly signal?: AbortSignal;
 }
 
-interface Call extends PushJob {
+/** The state of one call to `Pusher.push`. */
+interface PushCall extends PushJob {
   readonly outcome: PushOutcome;
+  /** How many more single-ref refusals the call tolerates before it gives up. */
   refusalsLeft: number;
   lastReason: string;
 }
 
 /**
- * Pushes refs to one repository in batches that its host takes, one call at a time. A forge declines a whole push for
- * one protected ref, for one force-push, or for too many refs, and its words do not tell which. Halving does.
+ * Pushes refs to one repository, in batches that its host accepts. Calls must not overlap.
+ *
+ * A forge declines a whole push for one protected ref, for one force-push, or for too many refs, and its message does
+ * not say which. So a declined batch is bisected until the cause is found.
  */
 export class Pusher {
+  /** The host's limit on refs per push, as found by bisection. */
   #cap?: { readonly refs: number; pushesLeft: number };
-  /** Refs that were refused alone. They go last, so that they spoil no batch. */
-  readonly #suspects = new Set<string>();
-  /** Calls in a row that gave up on some refs. */
+  /**
+   * Refs that were refused even when pushed alone. They are pushed last, so that they cause no batch to be declined.
+   */
+  readonly #refusedAlone = new Set<string>();
+  /** How many calls to `push` in a row gave up on some refs. */
   #failedCalls = 0;
   #refusesAll = false;
-  #underWay?: { readonly updates: readonly RefUpdate[]; readonly since: number };
+  #inFlight?: { readonly updates: readonly RefUpdate[]; readonly since: number };
 
   constructor(
     private readonly remote: Remote,
@@ -60,27 +72,27 @@ export class Pusher {
   ) {}
 
   get isStalled(): boolean {
-    if (!this.#underWay) return false;
-    const { updates, since } = this.#underWay;
+    if (!this.#inFlight) return false;
+    const { updates, since } = this.#inFlight;
     return this.clock.elapsed() - since >= STALL_MS.base + STALL_MS.perRef * (updates.length - 1);
   }
 
-  /** Each ref stands alone: one that is refused holds up no other. */
+  /** Not atomic: a refused ref does not keep the others from landing. */
   async push(job: PushJob): Promise<PushOutcome> {
     const outcome: PushOutcome = { landed: new Map(), continued: [], refused: new Map() };
     if (job.updates.length === 0) return outcome;
-    const call: Call = { ...job, outcome, refusalsLeft: LONE_REFUSALS.atFirst, lastReason: '' };
-    const suspects = job.updates.filter(({ ref }) => this.#suspects.has(ref));
-    const others = job.updates.filter(({ ref }) => !this.#suspects.has(ref));
+    const call: PushCall = { ...job, outcome, refusalsLeft: SINGLE_REF_REFUSALS.atFirst, lastReason: '' };
+    const refusedAlone = job.updates.filter(({ ref }) => this.#refusedAlone.has(ref));
+    const others = job.updates.filter(({ ref }) => !this.#refusedAlone.has(ref));
     try {
-      await this.#round(others, call);
-      if (call.refusalsLeft > 0) await this.#round(suspects, call);
+      await this.#pushInBatches(others, call);
+      if (call.refusalsLeft > 0) await this.#pushInBatches(refusedAlone, call);
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
-      outcome.failure = { error, updates: this.#underWay?.updates ?? [] };
+      outcome.failure = { error, updates: this.#inFlight?.updates ?? [] };
       call.lastReason = error.message;
     } finally {
-      this.#underWay = undefined;
+      this.#inFlight = undefined;
     }
     for (const { ref } of job.updates)
       if (!outcome.landed.has(ref) && !outcome.refused.has(ref)) outcome.refused.set(ref, call.lastReason);
@@ -91,74 +103,82 @@ export class Pusher {
     return outcome;
   }
 
-  async #round(updates: readonly RefUpdate[], call: Call): Promise<void> {
-    // After giving up, the next call goes in another order, in case only a run of refs is protected.
+  async #pushInBatches(updates: readonly RefUpdate[], call: PushCall): Promise<void> {
+    // After a call that gave up, shuffle the order. Otherwise a run of protected refs would always block those after
+    // it.
     const unsent = this.#failedCalls === 0 ? [...updates] : shuffled(updates, this.#failedCalls);
     if (this.#refusesAll && call.outcome.landed.size === 0 && unsent.length > 0) {
-      // One ref is enough to show whether the host still refuses everything.
-      call.refusalsLeft = LONE_REFUSALS.afterFailedCall;
-      await this.#deliver(unsent.splice(0, 1), call);
+      // The host refused everything last time. One ref is enough to find out whether it still does.
+      call.refusalsLeft = SINGLE_REF_REFUSALS.afterFailedCall;
+      await this.#pushBatch(unsent.splice(0, 1), call);
     }
     for (let size = REFS_PER_PUSH.usual; unsent.length > 0;) {
       const batch = unsent.splice(0, Math.min(size, this.#cap?.refs ?? Infinity));
       const start = this.clock.elapsed();
-      await this.#deliver(batch, call);
-      const bearable = Math.floor((batch.length * PUSH_TIME_MS) / Math.max(1, this.clock.elapsed() - start));
-      size = Math.max(REFS_PER_PUSH.usual, Math.min(bearable, REFS_PER_PUSH.most));
+      await this.#pushBatch(batch, call);
+      const fitsTargetTime = Math.floor((batch.length * TARGET_PUSH_MS) / Math.max(1, this.clock.elapsed() - start));
+      size = Math.max(REFS_PER_PUSH.usual, Math.min(fitsTargetTime, REFS_PER_PUSH.most));
     }
   }
 
-  /** Gives the size of the largest push that the host took, or 0 if some ref was to blame for a refusal. */
-  async #deliver(batch: readonly RefUpdate[], call: Call): Promise<number> {
+  /**
+   * Pushes a batch, and splits it if the host declines it. Returns the size of the largest push that was accepted, or 0
+   * if the cause was a particular ref and not the batch's size.
+   */
+  async #pushBatch(batch: readonly RefUpdate[], call: PushCall): Promise<number> {
     if (call.refusalsLeft <= 0) return 0;
-    if (this.#cap && batch.length > this.#cap.refs) return this.#deliverInParts(batch, this.#cap.refs, call);
-    const refused = await this.#send(batch, call);
+    if (this.#cap && batch.length > this.#cap.refs) return this.#pushInParts(batch, this.#cap.refs, call);
+    const refused = await this.#pushOnce(batch, call);
     if (refused.length < batch.length) {
-      await this.#continueHistory(refused, call);
+      await this.#retryAsFastForward(refused, call);
       return batch.length;
     }
-    // Once two refs have needed it, the rule against force-pushes probably holds for all.
+    // If two refs have already hit a rule against force-pushes, assume that it covers all refs, and skip the bisection.
     const mayContinue = batch.length === 1 || call.outcome.continued.length >= 2;
-    if (mayContinue && (await this.#continueHistory(batch, call))) return 0;
+    if (mayContinue && (await this.#retryAsFastForward(batch, call))) return 0;
     if (batch.length === 1) {
-      for (const { ref } of batch) this.#suspects.add(ref);
+      for (const { ref } of batch) this.#refusedAlone.add(ref);
       call.refusalsLeft--;
       return 0;
     }
     const isLarge = batch.length > REFS_PER_PUSH.usual;
-    const refs = await this.#deliverInParts(batch, isLarge ? REFS_PER_PUSH.usual : Math.ceil(batch.length / 2), call);
+    const refs = await this.#pushInParts(batch, isLarge ? REFS_PER_PUSH.usual : Math.ceil(batch.length / 2), call);
     if (refs > 0) this.#cap = { refs, pushesLeft: PUSHES_UNDER_CAP };
     return refs;
   }
 
-  async #deliverInParts(batch: readonly RefUpdate[], size: number, call: Call): Promise<number> {
-    const taken: number[] = [];
-    for (let at = 0; at < batch.length; at += size) taken.push(await this.#deliver(batch.slice(at, at + size), call));
-    return taken.includes(0) ? 0 : Math.max(...taken);
+  async #pushInParts(batch: readonly RefUpdate[], size: number, call: PushCall): Promise<number> {
+    const acceptedSizes: number[] = [];
+    for (let at = 0; at < batch.length; at += size)
+      acceptedSizes.push(await this.#pushBatch(batch.slice(at, at + size), call));
+    return acceptedSizes.includes(0) ? 0 : Math.max(...acceptedSizes);
   }
 
-  /** Sends again those that start their history anew, as children of their tips. True if that settled them. */
-  async #continueHistory(refused: readonly RefUpdate[], call: Call): Promise<boolean> {
+  /**
+   * Retries the refused force-pushes as children of their current tips. Returns true if any landed, in which case the
+   * other refused updates have been retried too.
+   */
+  async #retryAsFastForward(refused: readonly RefUpdate[], call: PushCall): Promise<boolean> {
     const { store, outcome } = call;
     const again = refused.map((update) => asFastForward(store, update) ?? update);
     const changed = again.filter((update, index) => update !== refused[index]);
     if (changed.length === 0) return false;
-    await this.#send(changed, call);
+    await this.#pushOnce(changed, call);
     outcome.continued.push(...changed.map(({ ref }) => ref).filter((ref) => outcome.landed.has(ref)));
     const rest = refused.filter(({ ref }) => !outcome.landed.has(ref));
-    if (rest.length > 0 && rest.length < refused.length) await this.#deliver(rest, call);
+    if (rest.length > 0 && rest.length < refused.length) await this.#pushBatch(rest, call);
     return rest.length < refused.length;
   }
 
-  /** One push. Gives the updates that were refused, less those whose refs had moved. */
-  async #send(updates: readonly RefUpdate[], call: Call): Promise<RefUpdate[]> {
+  /** Sends one push. Returns the refused updates, except those that were refused only because the ref had moved. */
+  async #pushOnce(updates: readonly RefUpdate[], call: PushCall): Promise<RefUpdate[]> {
     const { store, known, signal, outcome } = call;
-    this.#underWay = { updates, since: this.clock.elapsed() };
+    this.#inFlight = { updates, since: this.clock.elapsed() };
     const results = await this.remote.push(store, { updates, known }, signal).catch((error: unknown) => {
-      if (!(error instanceof GitError) || !mayBeAboutSize(error, updates.length)) throw error;
+      if (!(error instanceof GitError) || !mayBeSizeLimit(error, updates.length)) throw error;
       return new Map(updates.map(({ ref }) => [ref, { ok: false, reason: error.message } as const]));
     });
-    this.#underWay = undefined;
+    this.#inFlight = undefined;
     if (this.#cap?.refs === updates.length && --this.#cap.pushesLeft === 0) this.#cap = undefined;
     return updates.filter(({ ref, to }) => {
       const result = results.get(ref);
@@ -168,15 +188,15 @@ export class Pusher {
       }
       outcome.landed.set(ref, to);
       outcome.refused.delete(ref);
-      this.#suspects.delete(ref);
-      call.refusalsLeft = LONE_REFUSALS.afterSuccess;
+      this.#refusedAlone.delete(ref);
+      call.refusalsLeft = SINGLE_REF_REFUSALS.afterSuccess;
       return false;
     });
   }
 }
 
-/** A host, or a proxy before it, may enforce a limit with a bare HTTP error. */
-function mayBeAboutSize({ reason }: GitError, refs: number): boolean {
+/** A host, or a proxy in front of it, may enforce a size limit with a bare HTTP error. */
+function mayBeSizeLimit({ reason }: GitError, refs: number): boolean {
   return reason === 'TooLarge' || (refs > 1 && (reason === 'Protocol' || reason === 'Unauthorized'));
 }
 

@@ -1,4 +1,4 @@
-import { type Diagnostic, errorAt, warningAt } from '../../api/diagnostics.js';
+import { errorAt, warningAt } from '../../api/diagnostics.js';
 import { groupBy } from '../../base/collections.js';
 import { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -8,16 +8,19 @@ import type { Clock } from '../../runtime/clock.js';
 import { ensureDefaultBranch } from '../../state/default-branch.js';
 import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { clusterOfRef } from '../../state/refs.js';
+import type { HubDiagnostic } from '../hub-log.js';
 import { type PushJob, type PushOutcome, Pusher, STALL_MS } from './pusher.js';
 
-const LONGEST_DELETION_BACKOFF_MS = 3_600_000;
+const MAX_DELETION_BACKOFF_MS = 3_600_000;
 
 export interface WriteResult {
+  /** How many refs were updated or deleted. */
   readonly landed: number;
+  /** See `PushOutcome.continued`. */
   readonly continued: readonly string[];
-  /** An error for each work branch that is not as it should be. */
-  readonly errors: readonly Diagnostic[];
-  /** A ref to be deleted had moved, and should be read again. */
+  /** An error for each work branch that could not be updated. */
+  readonly errors: readonly HubDiagnostic[];
+  /** A ref that was to be deleted had moved since it was listed, so the refs should be read again. */
   readonly isOvertaken?: boolean;
   readonly failure?: GitError;
 }
@@ -33,14 +36,16 @@ export function describeRefusedPush(url: string, ref: string, reason: string): s
   return `${url} refused the hub's push to ${ref}: ${withNextStep(reason)}`;
 }
 
-/** Brings one repository's work branches up to date, and removes the refs of former members. One call at a time. */
+/** Updates the work branches in one repository, and deletes former members' refs there. Calls must not overlap. */
 export class RepoWriter {
   readonly pusher: Pusher;
-  /** Deletions have rules of their own, and one that is refused must not spoil a push of work branches. */
-  readonly #remover: Pusher;
+  /**
+   * Deletions go in separate pushes. Hosts have other rules for them, and a refused one must not block work branches.
+   */
+  readonly #deletionPusher: Pusher;
   /** By cluster. */
   #leftovers = new Map<string, Leftover>();
-  /** By ref: the tip from which a push started that got no answer. It can land for as long as the ref is there. */
+  /** By ref: the old tip of a push that got no answer. That push can still land while the ref stays at this tip. */
   readonly #unanswered = new Map<string, Oid | undefined>();
   #preparingSince = Infinity;
 
@@ -49,40 +54,41 @@ export class RepoWriter {
     private readonly options: { readonly clock: Clock; readonly retryMs: number; readonly mayBeEmpty: boolean },
   ) {
     this.pusher = new Pusher(remote, options.clock);
-    this.#remover = new Pusher(remote, options.clock);
+    this.#deletionPusher = new Pusher(remote, options.clock);
   }
 
   get isStalled(): boolean {
     const isSlowToPrepare = this.options.clock.elapsed() - this.#preparingSince >= STALL_MS.base;
-    return isSlowToPrepare || this.pusher.isStalled || this.#remover.isStalled;
+    return isSlowToPrepare || this.pusher.isStalled || this.#deletionPusher.isStalled;
   }
 
-  /** The work branches at which an earlier push could still land, and undo a later decision. A new commit prevents that. */
+  /**
+   * The work branches where an unanswered push could still land, and undo a later decision. The caller pushes a new
+   * commit to each, which makes the old push fail its compare-and-swap.
+   */
   refsAtRisk(refs: ReadonlyMap<string, Oid>): string[] {
     for (const [ref, from] of this.#unanswered) if (refs.get(ref) !== from) this.#unanswered.delete(ref);
     return [...this.#unanswered.keys()];
   }
 
-  /** A leftover ref harms no cluster, so it draws only a warning. */
-  get warnings(): Diagnostic[] {
-    const mend = 'Delete it by hand. If it is the default branch, first make another branch the default.';
+  /** A ref that could not be deleted harms no cluster, so it is a warning and not an error. */
+  get warnings(): HubDiagnostic[] {
+    const repo = this.remote.url;
+    const nextStep = 'Delete that ref by hand. If it is the default branch, first make another branch the default.';
     return [...this.#leftovers].flatMap(([cluster, { reasons }]) =>
-      [...reasons].map(([ref, reason]) =>
-        warningAt(
-          undefined,
-          'LeftoverRef',
-          `${this.remote.url} refused to delete ${ref} of the former member ${cluster}: ${reason}. ${mend}`,
-        ),
-      ),
+      [...reasons].map(([ref, reason]) => {
+        const message = `${repo} refused to delete ${ref} of the former member ${cluster}: ${reason}. ${nextStep}`;
+        return { ...warningAt(undefined, 'LeftoverRef', message), cluster, repo };
+      }),
     );
   }
 
-  /** When the next deletion is tried again, by the clock's `elapsed`. */
+  /** When the next refused deletion is due to be retried, by the monotonic clock. */
   get retryAt(): number {
     return [...this.#leftovers.values()].reduce((first, { retryAt }) => Math.min(first, retryAt), Infinity);
   }
 
-  /** Takes all that is to be done in this repository, and gives what should be tried now. */
+  /** Takes every planned update for this repository, and returns those to try now: all but deletions in backoff. */
   due(updates: readonly RefUpdate[]): RefUpdate[] {
     const leaving = new Set(updates.filter(isDeletion).map(clusterOf));
     this.#leftovers = new Map([...this.#leftovers].filter(([cluster]) => leaving.has(cluster)));
@@ -93,26 +99,31 @@ export class RepoWriter {
   async write(job: PushJob): Promise<WriteResult> {
     const [deletions, updates] = [job.updates.filter(isDeletion), job.updates.filter((each) => !isDeletion(each))];
     this.#preparingSince = this.options.clock.elapsed();
-    const obstacle = await this.#prepare(job).finally(() => (this.#preparingSince = Infinity));
-    const pushed = obstacle ?? (await this.pusher.push({ ...job, updates }));
+    const blockedOutcome = await this.#prepare(job).finally(() => (this.#preparingSince = Infinity));
+    const pushed = blockedOutcome ?? (await this.pusher.push({ ...job, updates }));
     for (const { ref, from } of pushed.failure?.updates ?? []) this.#unanswered.set(ref, from);
-    const removed = pushed.failure ? undefined : await this.#remove({ ...job, updates: deletions });
+    const removed = pushed.failure ? undefined : await this.#deleteRefs({ ...job, updates: deletions });
     const describe = (ref: string, reason: string): string =>
-      obstacle
-        ? `${this.remote.url} was not sent ${ref}. ${reason}`
+      blockedOutcome
+        ? `The hub did not push ${ref} to ${this.remote.url}. ${reason}`
         : describeRefusedPush(this.remote.url, ref, reason);
     return {
       landed: pushed.landed.size + (removed?.landed.size ?? 0),
       continued: pushed.continued,
-      errors: [...pushed.refused].map(([ref, reason]) => errorAt(undefined, 'PushRefused', describe(ref, reason))),
+      errors: [...pushed.refused].map(([ref, reason]) => ({
+        ...errorAt(undefined, 'PushRefused', describe(ref, reason)),
+        cluster: clusterOfRef(ref),
+        repo: this.remote.url,
+      })),
       isOvertaken: [...(removed?.refused.values() ?? [])].some(isStaleRefusal),
       failure: (pushed.failure ?? removed?.failure)?.error,
     };
   }
 
   /**
-   * Sees to a default branch before any other is created. It also does before a deletion, so that a user whose default
-   * branch is a work branch has another to choose. Gives an outcome if the work branches cannot be pushed.
+   * Makes sure that the repository has a default branch before a work branch is created, since the host would otherwise
+   * make that the default. Also runs before a deletion, so that a user whose default is already a work branch has
+   * another to switch to. Returns an outcome only if the work branches must not be pushed.
    */
   async #prepare({ store, updates, signal }: PushJob): Promise<PushOutcome | undefined> {
     if (!this.options.mayBeEmpty || updates.every(({ from, to }) => from && to)) return undefined;
@@ -130,10 +141,10 @@ export class RepoWriter {
     }
   }
 
-  async #remove(job: PushJob): Promise<PushOutcome> {
+  async #deleteRefs(job: PushJob): Promise<PushOutcome> {
     const { clock, retryMs } = this.options;
-    const outcome = await this.#remover.push(job);
-    // Any answer to a deletion is a refusal, in whatever form it comes.
+    const outcome = await this.#deletionPusher.push(job);
+    // Hosts refuse deletions in many ways, including bare HTTP errors. Only a missing answer counts as a failure.
     if (outcome.failure?.error.reason !== 'Unreachable') outcome.failure = undefined;
     for (const [cluster, updates] of groupBy(job.updates, clusterOf)) {
       const reasons = updates.flatMap(({ ref }) => {
@@ -141,7 +152,7 @@ export class RepoWriter {
         return reason === undefined || isStaleRefusal(reason) || outcome.failure ? [] : [[ref, reason] as const];
       });
       const failures = (this.#leftovers.get(cluster)?.failures ?? 0) + 1;
-      const retryAt = clock.elapsed() + backoff(failures, retryMs, LONGEST_DELETION_BACKOFF_MS);
+      const retryAt = clock.elapsed() + backoff(failures, retryMs, MAX_DELETION_BACKOFF_MS);
       if (reasons.length === 0) this.#leftovers.delete(cluster);
       else this.#leftovers.set(cluster, { reasons: new Map(reasons), failures, retryAt });
     }

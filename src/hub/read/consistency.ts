@@ -10,15 +10,16 @@ import { LEDGER_REF, WORK_REFS, refsByCluster } from '../../state/refs.js';
 import { distrust } from '../../state/trust.js';
 import { readWorkStamp } from '../../state/work-branch.js';
 
+/** The commit at the tip of one cluster's work branch. */
 export interface WorkTip {
   readonly commit: Oid;
-  /** Absent where the commit is too large to fetch. */
+  /** Absent if the commit is too large to fetch. */
   readonly tree?: Oid;
-  /** Absent where something other than a hub wrote the commit. */
+  /** The fleet, cluster and decision that the commit's trailers name. Absent unless a trusted hub wrote the commit. */
   readonly stamp?: WorkStamp;
 }
 
-/** The hub has stopped, because going on could delete what it no longer knows to be wanted. */
+/** The hub cannot trust its ledger, and needs an operator. Continuing could delete resources that are still wanted. */
 export class HubStopped extends Error {
   override readonly name = 'HubStopped';
 }
@@ -32,7 +33,7 @@ function readStamp(store: ObjectStore, commit: Oid): WorkStamp | undefined {
   }
 }
 
-/** By the commit's bytes, so that an entry lasts as long as the store holds the commit. */
+/** Keyed by the commit's buffer, so that an entry is freed when the object store drops the commit. */
 const stampedTips = new WeakMap<Buffer, WorkTip>();
 
 export function readWorkTips(
@@ -50,15 +51,17 @@ export function readWorkTips(
   return new Map([...refsByCluster(refs, WORK_REFS)].map(([cluster, commit]) => [cluster, read(commit)]));
 }
 
-function provenStamp(proof: string | undefined, keys: readonly PublicKey[]): WorkStamp | undefined {
+/** An agent that refuses an older commit reports the raw commit that it accepted as `proof`. Returns that commit's stamp. */
+function stampOfProof(proof: string | undefined, keys: readonly PublicKey[]): WorkStamp | undefined {
   const store = new ObjectStore();
   const commit = proof === undefined ? undefined : store.write('commit', proof);
   return commit === undefined || distrust(store.read(commit).data, keys) ? undefined : readStamp(store, commit);
 }
 
 /**
- * A report that names a decision which the ledger never had stops the hub. Where the hub signs, such a report must show
- * that decision under the hub's own signature, or one cluster could stop the fleet.
+ * A report that names a decision newer than the ledger stops the hub, since the ledger may have been restored from a
+ * backup. If the hub signs its commits, such a report is ignored unless a signed work commit backs it up. Otherwise one
+ * compromised cluster could stop the whole fleet.
  */
 export function withoutUnprovenReports(
   state: FleetState,
@@ -70,46 +73,45 @@ export function withoutUnprovenReports(
   const unreadable = new Map(state.unreadable);
   for (const [cluster, report] of state.reports) {
     const { accepted, refusal } = report;
-    if (
-      !accepted ||
-      !findContradiction({ ...state, ledgerError: undefined, reports: new Map([[cluster, report]]) }, new Map())
-    )
-      continue;
-    const shown = [tips.get(cluster)?.stamp, provenStamp(refusal?.proof, keys)];
-    if (
-      shown.some(
-        (stamp) =>
-          stamp?.fleetId === accepted.fleetId &&
-          (comparePositions(accepted, stamp) < 0 ||
-            (stamp.ledgerCommit === accepted.ledgerCommit && comparePositions(accepted, stamp) === 0)),
-      )
-    )
-      continue;
+    const onlyThisReport = { ...state, ledgerError: undefined, reports: new Map([[cluster, report]]) };
+    if (!accepted || !findContradiction(onlyThisReport, new Map())) continue;
+    const signedStamps = [tips.get(cluster)?.stamp, stampOfProof(refusal?.proof, keys)];
+    if (signedStamps.some((signed) => signed && proves(signed, accepted))) continue;
     reports.delete(cluster);
-    unreadable.set(cluster, `It names a decision ${accepted.sequence} that no hub is known to have signed`);
+    unreadable.set(cluster, `The report names decision ${accepted.sequence}, which no hub is known to have signed`);
   }
   return { ...state, reports, unreadable };
 }
 
-/** Evidence that the ledger is not the one that the clusters follow: it was lost, damaged, or restored from a backup. */
+/** Whether a signed stamp shows that the hub really made the `claimed` decision, or a later one. */
+function proves(signed: WorkStamp, claimed: WorkStamp): boolean {
+  if (signed.fleetId !== claimed.fleetId) return false;
+  const order = comparePositions(claimed, signed);
+  return order < 0 || (order === 0 && signed.ledgerCommit === claimed.ledgerCommit);
+}
+
+/**
+ * Describes any sign that the ledger is not the one that the clusters follow, because it was lost, damaged, or restored
+ * from a backup. Returns undefined if work branches and reports agree with the ledger.
+ */
 export function findContradiction(state: FleetState, tips: ReadonlyMap<string, WorkTip>): string | undefined {
   const { ledger, ledgerError, refs, reports } = state;
   if (ledgerError) return `The ledger cannot be read: ${ledgerError.message}`;
-  const witnesses = [
-    ...[...tips].map(([cluster, { stamp }]) => ({ who: `the work branch of ${cluster}`, stamp })),
-    // An agent that is bound to another fleet refuses ours and says so. That is its own matter.
+  const claims = [
+    ...[...tips].map(([cluster, { stamp }]) => ({ holder: `the work branch of ${cluster}`, stamp })),
+    // Skip agents that belong to another fleet. They refuse this fleet's commits, which says nothing about the ledger.
     ...[...reports]
       .filter(([, { accepted }]) => !ledger || accepted?.fleetId === ledger.fleetId)
-      .map(([cluster, { accepted }]) => ({ who: `the report of ${cluster}`, stamp: accepted })),
+      .map(([cluster, { accepted }]) => ({ holder: `the report of ${cluster}`, stamp: accepted })),
   ];
-  for (const { who, stamp } of witnesses) {
+  for (const { holder, stamp } of claims) {
     if (!stamp) continue;
-    if (!ledger) return `The ledger is missing, but ${who} names decision ${stamp.sequence}`;
+    if (!ledger) return `The ledger is missing, but ${holder} names decision ${stamp.sequence}`;
     if (stamp.fleetId !== ledger.fleetId)
-      return `The ledger is of fleet ${ledger.fleetId}, but ${who} is of ${stamp.fleetId}`;
+      return `The ledger belongs to fleet ${ledger.fleetId}, but ${holder} belongs to fleet ${stamp.fleetId}`;
     const order = comparePositions(stamp, ledger);
     if (order > 0 || (order === 0 && stamp.ledgerCommit !== refs.get(LEDGER_REF))) {
-      return `The ledger is at decision ${ledger.sequence}, and ${who} names a decision ${stamp.sequence} that it never had`;
+      return `The ledger is at decision ${ledger.sequence}, and ${holder} names a decision ${stamp.sequence} that the ledger does not know`;
     }
   }
   return undefined;

@@ -8,49 +8,60 @@ import { HubStopped, findContradiction, readWorkTips, withoutUnprovenReports } f
 import { type ManagedFleet, withoutDeparted } from './departures.js';
 
 export interface HubSnapshot extends ManagedFleet {
+  /** Set if the ledger is unreadable, or older than a work branch or report. See `findContradiction`. */
   readonly contradiction: string | undefined;
 }
 
-/** Reads the fleet for a hub, until what it has read can be acted on. */
+const MAX_REREADS = 20;
+
+/** Reads the fleet for the hub, and repeats the read if a concurrent push may have made the result inconsistent. */
 export class ConsistentReader {
-  /** `onBlind` is called whenever the source's repository cannot be read. */
+  /** `onReadFailure` is called whenever the source repository cannot be read. */
   constructor(
     private readonly reader: FleetReader,
-    private readonly options: { readonly sourceRef: string; readonly keys?: CommitKeys; readonly onBlind: () => void },
+    private readonly options: {
+      readonly sourceRef: string;
+      readonly keys?: CommitKeys;
+      readonly onReadFailure: () => void;
+    },
   ) {}
 
   /**
-   * A listing of refs is no snapshot, and another hub may be at work. So a contradiction is believed only if it stays,
-   * and a source commit is taken only from a listing made after the ledger was seen, lest an older one replace a newer.
+   * A listing of refs is not atomic, and another hub may be pushing. So a contradiction counts only if a second read shows
+   * it too. And a new source commit is used only from a listing made after the ledger was read: an earlier listing could
+   * show an older commit than the ledger's, and the hub would roll the fleet back.
    */
   async read(signal?: AbortSignal): Promise<HubSnapshot> {
-    const known = this.reader.ledgerCommit;
-    let look = await this.#lookOnce(signal);
+    const knownLedger = this.reader.ledgerCommit;
+    const ledgerOf = ({ state }: HubSnapshot): Oid | undefined => state.refs.get(LEDGER_REF);
     const hasNewSource = ({ state }: HubSnapshot): boolean =>
       state.refs.get(this.options.sourceRef) !== lastSourceTip(state.ledger);
-    if (!look.contradiction && known !== undefined && look.state.refs.get(LEDGER_REF) === known) return look;
-    for (let tries = 1; look.contradiction || hasNewSource(look); tries++) {
-      const earlier = look.state.refs.get(LEDGER_REF);
-      const doubted = look.contradiction;
-      look = await this.#lookOnce(signal);
-      if (look.state.refs.get(LEDGER_REF) === earlier && (doubted || !look.contradiction)) break;
-      if (tries === 20) throw new Error('Another hub changes the ledger faster than this one can read it.');
+
+    let snapshot = await this.#readOnce(signal);
+    if (!snapshot.contradiction && knownLedger !== undefined && ledgerOf(snapshot) === knownLedger) return snapshot;
+    for (let rereads = 1; snapshot.contradiction || hasNewSource(snapshot); rereads++) {
+      const previous = snapshot;
+      snapshot = await this.#readOnce(signal);
+      const isNewContradiction = snapshot.contradiction && !previous.contradiction;
+      if (ledgerOf(snapshot) === ledgerOf(previous) && !isNewContradiction) break;
+      if (rereads === MAX_REREADS)
+        throw new Error('Another hub changes the ledger faster than this one can read it. The next step tries again.');
     }
-    return look;
+    return snapshot;
   }
 
-  async #lookOnce(signal?: AbortSignal): Promise<HubSnapshot> {
+  async #readOnce(signal?: AbortSignal): Promise<HubSnapshot> {
     const read = await this.reader.read([WORK_REFS, this.options.sourceRef], signal).catch((error: unknown) => {
-      this.options.onBlind();
+      this.options.onReadFailure();
       throw error;
     });
     const keys = this.options.keys?.hub?.();
     const {
-      state: reached,
+      state: managed,
       tips,
       unreachable: unreached,
     } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
-    const state = withoutUnprovenReports(reached, tips, keys);
+    const state = withoutUnprovenReports(managed, tips, keys);
     return {
       state,
       tips,
@@ -60,16 +71,17 @@ export class ConsistentReader {
   }
 }
 
+/** The tip of the source branch that the ledger's last decision saw, whether it was accepted or refused. */
 function lastSourceTip(ledger: Ledger | undefined): Oid | undefined {
   return ledger?.refused ? ledger.refused.commit : ledger?.source?.commit;
 }
 
 export function untrustedLedgerError({ refs, ledgerError }: FleetState): HubStopped {
-  const mend = `If a hub of yours wrote it, list that hub's key in --hub-keys, or run once with --trust-ledger ${refs.get(LEDGER_REF)}. If not, restore gitmada/ledger or run with --recover`;
-  return new HubStopped(`The ledger is not trusted. ${ledgerError?.message}. Nothing was changed. ${mend}.`);
+  const nextStep = `If a hub of yours wrote it, list that hub's key in --hub-keys, or run once with --trust-ledger ${refs.get(LEDGER_REF)}. If not, restore gitmada/ledger or run with --recover`;
+  return new HubStopped(`The ledger is not trusted. ${ledgerError?.message}. Nothing was changed. ${nextStep}.`);
 }
 
-/** Throws unless the hub may go on from this ledger, or rebuild it. */
+/** Throws HubStopped unless the ledger is sound, or `mayRecover` allows the hub to rebuild it. */
 export function assertUsable({ state, contradiction }: HubSnapshot, mayRecover: boolean): void {
   const { ledgerError } = state;
   if (ledgerError?.reason === 'NewerFormat') throw new HubStopped(`The ledger cannot be read: ${ledgerError.message}`);

@@ -1,16 +1,17 @@
-// A member's refs are removed after the ledger has dropped it. A crash in between must not lose the way to them.
+// The hub deletes a cluster's refs only after pushing a ledger without that cluster. So that a crash in between does
+// not orphan the refs, the ledger keeps each former member's state repository in `departures` until they are gone.
 import type { FormerMember, Ledger } from '../../api/ledger/ledger.js';
 import { sameJson } from '../../base/json.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import { clusterOfRef, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import type { WorkTip } from './consistency.js';
 
-/** A repository that has not answered for this long has probably gone with its cluster. */
-const PATIENCE_MS = 86_400_000;
-/** Until then, a listing without its refs may come from a replica that lags. */
-const DOUBT_MS = 15 * 60_000;
+/** A former member is forgotten after this long. If its repository is still down, it was probably removed too. */
+const GIVE_UP_AFTER_MS = 86_400_000;
+/** A former member is kept at least this long, since a listing without its refs may come from a lagging git replica. */
+const REPLICA_LAG_MS = 15 * 60_000;
 
-/** What a hub has read, less what it must leave alone. */
+/** The fleet as read, without the refs of former members that this hub must not touch. */
 export interface ManagedFleet {
   readonly state: FleetState;
   readonly tips: ReadonlyMap<string, WorkTip>;
@@ -18,24 +19,35 @@ export interface ManagedFleet {
   readonly unreachable: ReadonlySet<string>;
 }
 
-/** It is no matter for this fleet that a former member's repository is down, or has been taken along to another fleet. */
+/**
+ * Hides former members whose repository is down, or whose work branch now belongs to another fleet. Neither is a
+ * problem of this fleet, and the other fleet's refs must not be deleted.
+ */
 export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, WorkTip>): ManagedFleet {
   const { departures = [], fleetId } = state.ledger ?? {};
   const names = departures.map(({ name }) => name);
   const unreached = new Set(names.filter((name) => state.outages.has(name)));
-  const hidden = new Set([
+  const ignored = new Set([
     ...unreached,
     ...names.filter((name) => tips.has(name) && tips.get(name)?.stamp?.fleetId !== fleetId),
   ]);
-  if (hidden.size === 0) return { state, tips, unreachable: unreached };
-  const others = <Value>(byCluster: ReadonlyMap<string, Value>): Map<string, Value> =>
-    new Map([...byCluster].filter(([name]) => !hidden.has(name)));
-  const refs = new Map([...state.refs].filter(([ref]) => !hidden.has(clusterOfRef(ref) ?? '')));
-  const [outages, reports, unreadable] = [others(state.outages), others(state.reports), others(state.unreadable)];
-  return { state: { ...state, refs, outages, reports, unreadable }, tips: others(tips), unreachable: unreached };
+  if (ignored.size === 0) return { state, tips, unreachable: unreached };
+  const withoutIgnored = <Value>(byCluster: ReadonlyMap<string, Value>): Map<string, Value> =>
+    new Map([...byCluster].filter(([name]) => !ignored.has(name)));
+  const refs = new Map([...state.refs].filter(([ref]) => !ignored.has(clusterOfRef(ref) ?? '')));
+  const [outages, reports, unreadable] = [
+    withoutIgnored(state.outages),
+    withoutIgnored(state.reports),
+    withoutIgnored(state.unreadable),
+  ];
+  return {
+    state: { ...state, refs, outages, reports, unreadable },
+    tips: withoutIgnored(tips),
+    unreachable: unreached,
+  };
 }
 
-/** The ledger with the former members that may still have refs. It is the same object if it lists just those. */
+/** Sets `departures` to the former members that may still have refs. Returns `next` itself if the list is unchanged. */
 export function withDepartures(
   next: Ledger,
   before: Ledger,
@@ -49,7 +61,7 @@ export function withDepartures(
     unreached.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
   const departures = [...(next.departures ?? []), ...dropped].filter(
     ({ name, since }) =>
-      !next.members.has(name) && now < since + PATIENCE_MS && (now < since + DOUBT_MS || mayHaveRefs(name)),
+      !next.members.has(name) && now < since + GIVE_UP_AFTER_MS && (now < since + REPLICA_LAG_MS || mayHaveRefs(name)),
   );
   return sameJson(departures, next.departures ?? [])
     ? next

@@ -2,8 +2,9 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { RememberedRuns } from '../../api/ledger/remembered-runs.js';
 
 /**
- * A hub of release 0.1.0 runs beside this one during a rolling upgrade, and writes ledgers without a clock and without
- * the remembered runs. This puts back those of the `earlier` ledgers that this hub has read or decided.
+ * During a rolling upgrade, a hub of release 0.1.0 runs beside this one. It writes ledgers without `clock`, and drops
+ * the remembered Job runs, so a finished Job could run again. This restores those runs from the `earlier` ledgers that
+ * this hub has read or decided.
  */
 export function withDroppedRuns(ledger: Ledger, earlier: readonly Pick<Ledger, 'fleetId' | 'remembered'>[]): Ledger {
   if (ledger.clock) return ledger;

@@ -1,55 +1,61 @@
 import { type Diagnostic, errorAt, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
+import { shortCommit } from '../../base/words.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
+import type { SourceReadResult } from '../../fleet/source-cache.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { HubAgeKeys } from '../../secrets/keys.js';
 import type { Signing } from '../signing.js';
 
-const REFUSAL_DIAGNOSTICS = 20;
-/** A message may quote the source, and a refused commit must not make the ledger large. */
-const LONGEST_MESSAGE = 4000;
+/** A refused commit's errors are stored in the ledger. These limits keep them from making the ledger large. */
+const MAX_STORED_ERRORS = 20;
+const MAX_STORED_MESSAGE_LENGTH = 4000;
 
-interface SourceSearch {
+interface SourceChoiceOptions {
   readonly reader: FleetReader;
   readonly signing: Signing;
-  readonly keys: HubAgeKeys;
+  readonly ageKeys: HubAgeKeys;
   readonly branch: string;
   readonly path: string;
 }
 
 export interface SourceChoice {
+  /** The source to decide from. Absent if the tip is refused and there is no earlier source. */
   readonly pinned?: PinnedSource;
+  /** Set if the tip of the source branch is refused. */
   readonly refused?: Ledger['refused'];
   readonly diagnostics: readonly Diagnostic[];
 }
 
-/** The tip of the source branch if it can be read whole, and otherwise the last commit that could. */
-export async function chooseSource(
-  { refs, ledger }: FleetState,
-  { reader, signing, keys, branch, path }: SourceSearch,
-): Promise<SourceChoice> {
+export type UsableSourceChoice = SourceChoice & { readonly pinned: PinnedSource };
+
+/** Chooses the tip of the source branch if it has no errors, and otherwise the source of the last decision. */
+export async function chooseSource({ refs, ledger }: FleetState, options: SourceChoiceOptions): Promise<SourceChoice> {
+  const { reader, ageKeys, branch } = options;
   const commit = refs.get(`refs/heads/${branch}`);
-  const faults = commit
-    ? signing.checkSource(commit)
-    : [
-        errorAt(
-          undefined,
-          'MissingBranch',
-          `${reader.remote.url} has no branch "${branch}". Push it, or check --branch.`,
-        ),
-      ];
-  // A commit that is not trusted is not even read: reading it runs Helm and Kustomize.
-  const read =
-    commit && faults.length === 0 ? await reader.sourceAt(commit, path) : { pinned: undefined, diagnostics: faults };
-  const locked = read.pinned ? await keys.check(read.pinned.source) : [];
-  const tip = { pinned: read.pinned, diagnostics: [...locked, ...read.diagnostics] };
-  // A source that is already in force stays so, or a hub without the key would contend with one that has it.
-  const isInForce = commit === ledger?.source?.commit || tip.pinned?.pin.tree === ledger?.source?.tree;
-  if (tip.pinned && (locked.length === 0 || isInForce)) return tip;
-  return refuseTip({ commit, diagnostics: tip.diagnostics }, ledger, reader, branch);
+  const { pinned, diagnostics: loadDiagnostics } = await loadTip(commit, options);
+  const decryptionErrors = pinned ? await ageKeys.check(pinned.source) : [];
+  const diagnostics = [...decryptionErrors, ...loadDiagnostics];
+  // The ledger's own source is never refused for a missing age key. Otherwise a hub without the key and a hub with it
+  // would keep undoing each other's decisions.
+  const isInForce = commit === ledger?.source?.commit || pinned?.pin.tree === ledger?.source?.tree;
+  if (pinned && (decryptionErrors.length === 0 || isInForce)) return { pinned, diagnostics };
+  return refuseTip({ commit, diagnostics }, ledger, reader, branch);
 }
 
-/** Falls back on the source that the ledger was decided from, and records why. */
+async function loadTip(commit: Oid | undefined, options: SourceChoiceOptions): Promise<SourceReadResult> {
+  const { reader, signing, branch, path } = options;
+  if (!commit) {
+    const message = `${reader.remote.url} has no branch "${branch}". Push it, or check --branch.`;
+    return { diagnostics: [errorAt(undefined, 'MissingBranch', message)] };
+  }
+  // Check the signature before loading, because loading runs Helm and Kustomize on the commit's files.
+  const signatureErrors = signing.checkSource(commit);
+  return signatureErrors.length > 0 ? { diagnostics: signatureErrors } : reader.sourceAt(commit, path);
+}
+
+/** Refuses the tip of the source branch: falls back to the ledger's source, and records the errors for `status`. */
 export async function refuseTip(
   tip: NonNullable<Ledger['refused']>,
   ledger: Ledger | undefined,
@@ -60,15 +66,16 @@ export async function refuseTip(
     commit: tip.commit,
     diagnostics: tip.diagnostics
       .filter((each) => hasErrors([each]))
-      .slice(0, REFUSAL_DIAGNOSTICS)
-      .map(({ transient, ...stored }) => ({ ...stored, message: stored.message.slice(0, LONGEST_MESSAGE) })),
+      .slice(0, MAX_STORED_ERRORS)
+      .map(({ transient, ...stored }) => ({ ...stored, message: stored.message.slice(0, MAX_STORED_MESSAGE_LENGTH) })),
   };
   const pinned = ledger?.source && (await reader.source(ledger.source)).pinned;
-  const outcome = pinned ? `The fleet stays on ${pinned.pin.commit.slice(0, 10)}` : 'Nothing is decided';
-  const notice = errorAt(
-    undefined,
-    'SourceRefused',
-    `The tip of ${branch} is refused. ${outcome} until that is fixed.`,
-  );
-  return { pinned, refused, diagnostics: [...tip.diagnostics, notice] };
+  const outcome = pinned ? `The fleet stays on ${shortCommit(pinned.pin.commit)}` : 'Nothing is decided';
+  const message = `The tip of ${branch} is refused. ${outcome} until the errors in that commit are fixed.`;
+  return { pinned, refused, diagnostics: [...tip.diagnostics, errorAt(undefined, 'SourceRefused', message)] };
+}
+
+/** Whether loading the same commit again could give another result, as when a Chart's repository was down. */
+export function hasTransientProblem({ diagnostics, pinned }: UsableSourceChoice): boolean {
+  return diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
 }

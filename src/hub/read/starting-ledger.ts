@@ -13,8 +13,9 @@ import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
 import { type HubSnapshot, untrustedLedgerError } from './consistent-reader.js';
 
 /**
- * The ledger that a decision starts from: the one that was read, a rebuilt one, or a new fleet's. The look must have
- * followed this source to the state repositories, since without a ledger nothing else names them.
+ * Returns the ledger that a decision starts from: the stored one, a recovered one, or an empty one for a new fleet. The
+ * snapshot must already include the source's state repositories (see `FleetReader.followSource`), because without a
+ * ledger only the source names them.
  */
 export function startingLedger(
   { state, tips, contradiction }: HubSnapshot,
@@ -22,29 +23,21 @@ export function startingLedger(
   { store, clock, logger, recovering }: { store: ObjectStore; clock: Clock; logger: Logger; recovering: boolean },
 ): Ledger {
   if (state.ledger && !contradiction) return state.ledger;
-  // Only work branches tell a new fleet from one whose ledger is lost, so some cluster must be seen to have none.
+  // A new fleet and a fleet that lost its ledger differ only in that the second has work branches. So start a new
+  // ledger only if at least one cluster's repository was readable, and had no work branch.
   const isNew = !contradiction && !recovering && source.clusters.some(({ name }) => !state.outages.has(name));
   const [outage] = state.outages.values();
   if (outage && !isNew)
-    throw new Error(`No ledger is begun or recovered while a state repository cannot be read. ${outage}`);
+    throw new Error(`The hub cannot create or recover a ledger while a state repository cannot be read. ${outage}`);
   const now = clock.now();
   const newFleetId = digest([now, clock.random(), clock.random()]);
   if (!contradiction) return emptyLedger(newFleetId);
-  // With no work branch that it trusts either, the hub is more likely new to its key, and would recover nothing.
+  // If no work branch is trusted either, the hub has probably been given a new key, and a recovery would find nothing.
   if (state.ledgerError?.reason === 'Untrusted' && ![...tips.values()].some(({ stamp }) => stamp))
     throw untrustedLedgerError(state);
 
-  const branches = new Map<string, WorkSnapshot>();
-  let last: WorkSnapshot | undefined;
-  for (const [cluster, { commit }] of [...tips].filter(([, { stamp }]) => stamp)) {
-    try {
-      branches.set(cluster, (last = readWorkCommit(store, commit, last)));
-    } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
-      logger.warn({ cluster }, `Its work branch is no evidence: ${error.message}`);
-    }
-  }
-  logger.warn(`${contradiction}. Rebuilding it from ${branches.size} work branches.`);
+  const branches = readWorkBranches(tips, store, logger);
+  logger.warn({ reason: contradiction, workBranches: branches.size }, 'Rebuilding the ledger from the work branches');
   return recoverLedger({
     stale: state.ledger,
     branches,
@@ -55,6 +48,21 @@ export function startingLedger(
     newFleetId,
     now,
   });
+}
+
+/** By cluster: the contents of each readable work branch that a trusted hub wrote. */
+function readWorkBranches(tips: HubSnapshot['tips'], store: ObjectStore, logger: Logger): Map<string, WorkSnapshot> {
+  const branches = new Map<string, WorkSnapshot>();
+  let previous: WorkSnapshot | undefined;
+  for (const [cluster, { commit }] of [...tips].filter(([, { stamp }]) => stamp)) {
+    try {
+      branches.set(cluster, (previous = readWorkCommit(store, commit, previous)));
+    } catch (error) {
+      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      logger.warn({ cluster, err: error }, "The cluster's work branch cannot be read, so the recovery skips it");
+    }
+  }
+  return branches;
 }
 
 function latestReportTime({ reports, refs }: FleetState, store: ObjectStore): number | undefined {
