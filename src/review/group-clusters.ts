@@ -1,13 +1,13 @@
 import { groupBy } from '../base/collections.js';
 import { canonicalJson } from '../base/json.js';
 
-/** Says something of each cluster, and joins those of which it says the same. */
-export function groupClusters<Said extends object>(
+/** Calls `describe` for each cluster, and merges the clusters whose descriptions are equal. */
+export function groupClusters<Description extends object>(
   clusters: readonly string[],
-  say: (cluster: string) => Said,
-): (Said & { clusters: string[] })[] {
-  const each = clusters.map((cluster) => ({ cluster, said: say(cluster) }));
-  return [...groupBy(each, ({ said }) => canonicalJson(said)).values()].flatMap((group) =>
-    group[0] ? [{ ...group[0].said, clusters: group.map(({ cluster }) => cluster) }] : [],
+  describe: (cluster: string) => Description,
+): (Description & { clusters: string[] })[] {
+  const each = clusters.map((cluster) => ({ cluster, description: describe(cluster) }));
+  return [...groupBy(each, ({ description }) => canonicalJson(description)).values()].flatMap((group) =>
+    group[0] ? [{ ...group[0].description, clusters: group.map(({ cluster }) => cluster) }] : [],
   );
 }

@@ -9,12 +9,12 @@ import type { LoadedSource } from '../fleet/loading.js';
 
 export interface Preview {
   readonly before: Ledger;
-  /** Absent if the proposed source cannot be read whole. */
+  /** Absent if the proposed source has errors, so that the hub would refuse it. */
   readonly decision?: Decision;
   readonly diagnostics: readonly Diagnostic[];
 }
 
-/** What the hub would decide if this source were merged now. It writes nothing. */
+/** What the hub would decide if this source were merged now. Nothing is written. */
 export function preview(
   state: FleetState,
   { usable, diagnostics }: LoadedSource,

@@ -2,21 +2,26 @@ import { createHash } from 'node:crypto';
 import { messageOf } from '../api/diagnostics.js';
 import { ensure } from '../base/collections.js';
 import type { Decision } from '../decide/decide.js';
-import { explainResource, decideAgain } from '../review/explain/explain.js';
+import { decideAgain, explainResource } from '../review/explain/explain.js';
 import { jitter } from '../runtime/backoff.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import { DecisionLog } from '../status/history/decision-log.js';
-import type { FleetWatcher, FleetObservation } from '../status/read/watcher.js';
+import type { FleetObservation, FleetWatcher } from '../status/read/watcher.js';
 import type { FeedStatus, PanelSection } from './protocol.js';
 import { clusterSections, decisionSections, resourceSections } from './sections.js';
 import { snapshotOf } from './snapshot.js';
 
-/** Keeps the latest look at a fleet. Every open page shares its one poll of the repository. */
+/**
+ * Polls the fleet and keeps the latest result for the dashboard. All open pages share this one poll of the repository.
+ */
 export class FleetFeed {
   readonly #log: DecisionLog;
-  /** Keyed by what stays the same object until the ledger or a report changes. */
-  readonly #reasons = new WeakMap<FleetObservation['statuses'], Decision>();
-  #latest?: { readonly look: FleetObservation; readonly json: string; readonly version: string };
+  /**
+   * The repeated decision that explanations are made from. The key stays the same object until the ledger or a report
+   * changes, so the decision is made once per change.
+   */
+  readonly #decisionsByStatus = new WeakMap<FleetObservation['statuses'], Decision>();
+  #latest?: { readonly observation: FleetObservation; readonly json: string; readonly version: string };
   #error?: string;
 
   constructor(
@@ -27,13 +32,16 @@ export class FleetFeed {
     this.#log = new DecisionLog(watcher.reader.remote.main);
   }
 
-  /** It does not back off: someone is watching, and wants to know as soon as the repository is back. */
+  /**
+   * Polls until the signal aborts. There is no backoff after an error, because someone is watching and wants to see the
+   * repository come back.
+   */
   async run(): Promise<void> {
     while (!this.signal.aborted) {
       try {
-        const look = await this.watcher.observe(this.signal);
-        const json = JSON.stringify(snapshotOf(look));
-        this.#latest = { look, json, version: createHash('sha256').update(json).digest('hex') };
+        const observation = await this.watcher.observe(this.signal);
+        const json = JSON.stringify(snapshotOf(observation));
+        this.#latest = { observation, json, version: createHash('sha256').update(json).digest('hex') };
         this.#error = undefined;
       } catch (error) {
         this.#error = messageOf(error);
@@ -43,33 +51,35 @@ export class FleetFeed {
   }
 
   get status(): FeedStatus {
-    const { version, look } = this.#latest ?? {};
+    const { version, observation } = this.#latest ?? {};
     const { reader, now } = this.watcher;
     return {
       repository: reader.remote.url,
       version,
       now: now(),
-      readAt: look?.now,
+      readAt: observation?.now,
       intervalMs: this.intervalMs,
       error: this.#error,
     };
   }
 
-  /** As JSON. */
+  /** The latest `GridSnapshot`, already serialized as JSON. */
   get snapshot(): string | undefined {
     return this.#latest?.json;
   }
 
   detail(key: string | undefined, cluster: string | undefined): PanelSection[] {
-    const look = this.#latest?.look;
-    if (!look) return [];
-    if (key === undefined) return clusterSections(look, cluster ?? '');
-    const decision = ensure(this.#reasons, look.statuses, () => decideAgain(look, look.now));
-    return resourceSections(look, key, cluster, explainResource(look, key, look.now, decision));
+    const observation = this.#latest?.observation;
+    if (!observation) return [];
+    if (key === undefined) return clusterSections(observation, cluster ?? '');
+    const decision = ensure(this.#decisionsByStatus, observation.statuses, () =>
+      decideAgain(observation, observation.now),
+    );
+    return resourceSections(observation, key, cluster, explainResource(observation, key, observation.now, decision));
   }
 
   async decisions(key: string | undefined): Promise<PanelSection[]> {
-    const tip = this.#latest?.look.ledgerCommit;
+    const tip = this.#latest?.observation.ledgerCommit;
     return tip === undefined ? [] : decisionSections(await this.#log.recent(tip, this.signal), key);
   }
 }

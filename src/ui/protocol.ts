@@ -1,11 +1,12 @@
-// What the server sends to the page. It imports nothing, since it is compiled for both Node and the browser.
+// The JSON that the dashboard's server sends to the page. This file imports nothing, because it is compiled for both
+// Node and the browser.
 
 export type CellState = 'Failed' | 'Unhealthy' | 'Held' | 'Deleting' | 'Silent' | 'Pending' | 'Progressing' | 'Healthy';
 
-/** Asked for every second or two, so it is small. */
+/** The answer to `/api/pulse`. The page polls it every two seconds or less, so it stays small. */
 export interface FeedStatus {
   readonly repository: string;
-  /** Changes whenever the snapshot does. Absent until there is one. */
+  /** A hash of the snapshot. The page fetches the snapshot again when this changes. Absent before the first read. */
   readonly version?: string;
   readonly now: number;
   readonly readAt?: number;
@@ -18,7 +19,7 @@ export interface ClusterColumn {
   readonly name: string;
   readonly state: CellState | 'Leaving';
   readonly heardAt?: number;
-  /** With `region` and `provider` from its spec. */
+  /** The Cluster's labels, plus `region` and `provider` from its spec. */
   readonly labels: Readonly<Record<string, string>>;
 }
 
@@ -27,7 +28,10 @@ export interface ResourceRow {
   readonly kind: string;
   readonly namespace: string;
   readonly name: string;
-  /** Worst first. Numbers are indexes into the snapshot's `sets` and `messages`. */
+  /**
+   * The resource's status on groups of clusters, worst first. `set` and `message` are indexes into the snapshot's
+   * `sets` and `messages`.
+   */
   readonly groups: readonly (readonly [state: CellState, set: number, message: number])[];
   readonly replicas: readonly (readonly [count: number, set: number])[];
 }
@@ -40,14 +44,17 @@ export interface Notice {
   readonly cluster?: string;
 }
 
-/** The whole grid, as groups. A million cells are a few thousand of them. */
+/**
+ * The answer to `/api/fleet`: every resource on every cluster. Clusters with equal status are sent as one group, so a
+ * million cells take a few thousand groups.
+ */
 export interface GridSnapshot {
   readonly headline: string;
   readonly state: CellState;
   readonly counts: string;
   readonly sequence: number;
   readonly clusters: readonly ClusterColumn[];
-  /** Each in base64, with one bit for each of `clusters`. */
+  /** Sets of clusters, each as a bitmap in base64. Bit N stands for `clusters[N]`. */
   readonly sets: readonly string[];
   readonly messages: readonly string[];
   readonly resources: readonly ResourceRow[];

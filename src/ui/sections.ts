@@ -6,13 +6,15 @@ import type { PastDecision } from '../status/history/describe-decision.js';
 import { overviewOf } from '../status/overview/overview.js';
 import { bySeverity } from '../status/progress/placement-status.js';
 import type { FleetObservation } from '../status/read/watcher.js';
-import { describeResources, nameClusters } from '../status/subjects.js';
+import { describeResources, nameClusters, withoutSubject } from '../status/subjects.js';
 import type { PanelLine, PanelSection } from './protocol.js';
 
-/** A resource on a thousand clusters may stand in as many ways. */
+/**
+ * The most lines or table rows in one section. A resource on a thousand clusters may have a different status on each.
+ */
 const LINE_LIMIT = 50;
 
-const place = ({ file, line }: Partial<SourceLocation> = {}): string =>
+const fileAndLine = ({ file, line }: Partial<SourceLocation> = {}): string =>
   file === undefined ? '' : `${file}:${line ?? 1}`;
 
 function section(title: string, all: readonly PanelLine[], table: readonly string[][] = []): PanelSection[] {
@@ -26,14 +28,16 @@ function section(title: string, all: readonly PanelLine[], table: readonly strin
     : [];
 }
 
-/** With `cluster`, only what is true of that one. */
+/** The panel for one resource. With `cluster`, it shows only what applies to that cluster. */
 export function resourceSections(
-  look: FleetObservation,
+  observation: FleetObservation,
   key: string,
   cluster: string | undefined,
   explanation: Explanation | undefined,
 ): PanelSection[] {
-  const here = <Item extends { readonly clusters: readonly string[] }>(items: readonly Item[] = []): Item[] =>
+  const onChosenCluster = <Item extends { readonly clusters: readonly string[] }>(
+    items: readonly Item[] = [],
+  ): Item[] =>
     items.flatMap((item) =>
       cluster === undefined || item.clusters.length === 0
         ? item
@@ -41,15 +45,15 @@ export function resourceSections(
           ? { ...item, clusters: [cluster] }
           : [],
     );
-  const groups = look.statuses
+  const groups = observation.statuses
     .find((each) => each.key === key)
     ?.groups.map((group) => ({ ...group, clusters: group.clusters.names }));
-  const status = here(groups).map(({ state, clusters, message }) => ({
+  const status = onChosenCluster(groups).map(({ state, clusters, message }) => ({
     state,
     lead: nameClusters(clusters),
     text: message,
   }));
-  if (!explanation) return section('Status', [...status, { text: 'It is not in the source.' }]);
+  if (!explanation) return section('Status', [...status, { text: 'The resource is not in the source.' }]);
 
   const { summary, notes, location, policies, division, job, rollouts, diagnostics } = explanation;
   const shares = job?.shares.filter((share) => cluster === undefined || share.cluster === cluster) ?? [];
@@ -60,14 +64,14 @@ export function resourceSections(
     ...section('Status', [
       ...status,
       ...(status.length === 0 ? [{ text: summary }] : []),
-      ...(location ? [{ text: `Written in ${place(location)}` }] : []),
+      ...(location ? [{ text: `Written in ${fileAndLine(location)}` }] : []),
       ...notes.map((text) => ({ text })),
     ]),
     ...section(
       'Waiting for',
-      here(explanation.waits).map(({ gate, clusters, message }) => ({
+      onChosenCluster(explanation.waits).map(({ gate, clusters, message }) => ({
         lead: [gate, nameClusters(clusters)].filter(Boolean).join(' on '),
-        text: message,
+        text: withoutSubject(message, explanation.resource),
       })),
     ),
     ...section(
@@ -96,24 +100,27 @@ export function resourceSections(
       'Policies',
       policies.map((each) => ({
         lead: `${each.verdict}: ${each.policy}`,
-        text: `${each.message} ${each.file ? `(${place(each)})` : ''}`,
+        text: `${each.message} ${each.file ? `(${fileAndLine(each)})` : ''}`,
       })),
     ),
     ...section(
       'Clusters',
-      here(explanation.clusters).map(({ clusters, message }) => ({ lead: nameClusters(clusters), text: message })),
+      onChosenCluster(explanation.clusters).map(({ clusters, message }) => ({
+        lead: nameClusters(clusters),
+        text: message,
+      })),
     ),
     ...section('Replicas', division ? [{ text: division.message }] : [], [
       ['Clusters', ...figures],
-      ...here(division?.rows).map((row) => [
+      ...onChosenCluster(division?.rows).map((row) => [
         nameClusters(row.clusters),
         ...figures.map((name) => String(row[name] === undefined ? '' : Number(row[name].toFixed(2)))),
       ]),
     ]),
     ...section(
       'Overrides',
-      here(explanation.overrides).map((each) => ({
-        lead: `${each.policy} (${place(each)})`,
+      onChosenCluster(explanation.overrides).map((each) => ({
+        lead: `${each.policy} (${fileAndLine(each)})`,
         text: `${each.edits.join(', ')} on ${nameClusters(each.clusters)}`,
       })),
     ),
@@ -124,37 +131,24 @@ export function resourceSections(
   ];
 }
 
-export function clusterSections(look: FleetObservation, name: string): PanelSection[] {
-  const { clusters, concerns } = overviewOf(look);
+export function clusterSections(observation: FleetObservation, name: string): PanelSection[] {
+  const { clusters, concerns } = overviewOf(observation);
   const summary = clusters.find((each) => each.name === name);
   if (!summary) return section('Status', [{ text: 'The fleet has no such cluster.' }]);
-  const { agentVersion, status } = look.fleet.reports.get(name) ?? {};
-  const heard = look.lastHeard.get(name);
-  const nodes = status?.nodeSummary;
-  const facts = Object.entries({
-    Reported: heard === undefined ? 'never' : `${formatAge(look.now - heard)} ago`,
-    Kubernetes: status?.kubernetesVersion,
-    Agent: agentVersion,
-    'Ready nodes': nodes && `${nodes.readyNum ?? 0}/${nodes.totalNum ?? 0}`,
-  });
-  const labels = look.source.clusters.find((each) => each.name === name)?.labels ?? {};
-  const open = look.statuses.flatMap(({ key, groups }) =>
+  const open = observation.statuses.flatMap(({ key, groups }) =>
     groups.filter((group) => group.state !== 'Healthy' && group.clusters.has(name)).map((group) => ({ ...group, key })),
   );
-  const alike = groupBy(open.sort(bySeverity), ({ state, message }) => state + message);
+  const byCause = groupBy(open.sort(bySeverity), ({ state, message }) => state + message);
   const own = concerns.find((concern) => concern.resources.length === 0 && concern.clusters.includes(name));
   return [
     ...section(
       'Status',
       [{ state: summary.state, text: own?.message ?? `${summary.healthy} of ${summary.wanted} resources are healthy` }],
-      [
-        ['Fact', 'Value'],
-        ...[...facts, ...Object.entries(labels)].flatMap(([fact, value]) => (value ? [[fact, value]] : [])),
-      ],
+      [['Fact', 'Value'], ...clusterFacts(observation, name)],
     ),
     ...section(
       'Not healthy here',
-      [...alike.values()].map((list) => ({
+      [...byCause.values()].map((list) => ({
         state: list[0]?.state,
         lead: describeResources(list.map(({ key }) => key)),
         text: list[0]?.message ?? '',
@@ -163,17 +157,31 @@ export function clusterSections(look: FleetObservation, name: string): PanelSect
   ];
 }
 
+function clusterFacts(observation: FleetObservation, name: string): string[][] {
+  const { agentVersion, status } = observation.fleet.reports.get(name) ?? {};
+  const heard = observation.lastHeard.get(name);
+  const nodes = status?.nodeSummary;
+  const facts = Object.entries({
+    Reported: heard === undefined ? 'never' : `${formatAge(observation.now - heard)} ago`,
+    Kubernetes: status?.kubernetesVersion,
+    Agent: agentVersion,
+    'Ready nodes': nodes && `${nodes.readyNum ?? 0}/${nodes.totalNum ?? 0}`,
+  });
+  const labels = observation.source.clusters.find((each) => each.name === name)?.labels ?? {};
+  return [...facts, ...Object.entries(labels)].flatMap(([fact, value]) => (value ? [[fact, value]] : []));
+}
+
 const CHANGES_SHOWN = 3;
 
 export function decisionSections(decisions: readonly PastDecision[], key: string | undefined): PanelSection[] {
   const lines = decisions.flatMap(({ sequence, time, notes, changes }) => {
-    const alike = [...groupBy(changes, ([, list]) => list.join('; '))].map(
+    const byCause = [...groupBy(changes, ([, list]) => list.join('; '))].map(
       ([what, list]) => `${describeResources(list.map(([each]) => each))}: ${what}`,
     );
-    const more = alike.length > CHANGES_SHOWN ? [`and ${alike.length - CHANGES_SHOWN} more changes`] : [];
+    const more = byCause.length > CHANGES_SHOWN ? [`and ${byCause.length - CHANGES_SHOWN} more changes`] : [];
     const texts =
       key === undefined
-        ? [...notes, ...alike.slice(0, CHANGES_SHOWN), ...more]
+        ? [...notes, ...byCause.slice(0, CHANGES_SHOWN), ...more]
         : (changes.get(key) ?? []).slice(0, LINE_LIMIT);
     return texts.length > 0 ? { lead: `Decision ${sequence}`, time, text: texts.join('\n') } : [];
   });

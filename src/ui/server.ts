@@ -41,7 +41,10 @@ const HEADERS = {
 const refusal = (status: number, message: string): Answer => [status, 'text/plain', `${message}\n`];
 const json = (value: object): Answer => [200, 'application/json', JSON.stringify(value)];
 
-/** Read once, so that no request ever names a file. */
+/**
+ * Loads the page's files at start-up. Requests are answered from this map, so no request path ever reaches the file
+ * system.
+ */
 async function readAssets(): Promise<Map<string, Answer>> {
   const assets = new Map<string, Answer>();
   for (const folder of ['static', 'page']) {
@@ -54,7 +57,10 @@ async function readAssets(): Promise<Map<string, Answer>> {
   return assets;
 }
 
-/** Another site can point its own name at this address, and then read the page as its own. It cannot do so with an IP address. */
+/**
+ * Guards against DNS rebinding: another site could point its own host name at this address, and then read the dashboard
+ * as same-origin. So only known names are allowed. A plain IP address is safe, since it cannot be rebound.
+ */
 function isOurHost(header: string | undefined, { address, allowHost = [] }: ListenOptions): boolean {
   const [, bracketed, plain] = /^(?:\[([\da-f:.]+)\]|([^:]+))(?::\d+)?$/.exec(header?.toLowerCase() ?? '') ?? [];
   const host = bracketed ?? plain ?? '';
@@ -97,7 +103,7 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
   try {
     await once(server.listen(options.port, options.address), 'listening');
   } catch (cause) {
-    throw new Error(`Could not listen: ${messageOf(cause)}. Choose another --port or --address.`, { cause });
+    throw new Error(`The dashboard cannot listen: ${messageOf(cause)}. Choose another --port or --address.`, { cause });
   }
   const { address, port } = server.address() as AddressInfo;
   return {

@@ -1,31 +1,31 @@
 import { identityOf } from '../api/kubernetes/identity.js';
-import { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { ClusterSet } from '../api/ledger/cluster-set.js';
 import { ensure } from '../base/collections.js';
 import { overviewOf } from '../status/overview/overview.js';
 import { describeCounts, describeHeadline } from '../status/overview/text.js';
 import type { FleetObservation } from '../status/read/watcher.js';
-import { describeResources } from '../status/subjects.js';
+import { describeResources, nameClusters } from '../status/subjects.js';
 import type { GridSnapshot } from './protocol.js';
 
 const NOTICE_LIMIT = 40;
 
-export function snapshotOf(look: FleetObservation): GridSnapshot {
-  const overview = overviewOf(look);
+export function snapshotOf(observation: FleetObservation): GridSnapshot {
+  const overview = overviewOf(observation);
   const { progress, concerns, decision, rollouts } = overview;
-  const declared = new Map(look.source.clusters.map((cluster) => [cluster.name, cluster]));
+  const declared = new Map(observation.source.clusters.map((cluster) => [cluster.name, cluster]));
   const clusters = overview.clusters.map(({ name, state }) => {
     const { labels, spec: { region, provider } = {} } = declared.get(name) ?? {};
     return {
       name,
       state,
-      heardAt: look.lastHeard.get(name),
+      heardAt: observation.lastHeard.get(name),
       labels: { ...(region && { region }), ...(provider && { provider }), ...labels },
     };
   });
   const sets = new Map<ClusterSet, number>();
   const messages = new Map<string, number>();
   const indexIn = <Key>(table: Map<Key, number>, key: Key): number => ensure(table, key, () => table.size);
-  const resources = look.statuses.map(({ key, binding, groups }) => {
+  const resources = observation.statuses.map(({ key, binding, groups }) => {
     const { kind, namespace, name } = identityOf(key);
     const counted = binding?.run === undefined ? (binding?.released ?? []) : [];
     return {
@@ -58,7 +58,7 @@ export function snapshotOf(look: FleetObservation): GridSnapshot {
     })),
     notices: concerns.slice(0, NOTICE_LIMIT).map(({ state, message, resources: keys, clusters: names }) => ({
       state,
-      subject: [describeResources(keys), ClusterSet.of(names).toString()].filter(Boolean).join(' on '),
+      subject: [describeResources(keys), nameClusters(names)].filter(Boolean).join(' on '),
       message,
       resource: keys[0],
       cluster: keys.length === 0 || names.length === 1 ? names[0] : undefined,
@@ -67,6 +67,7 @@ export function snapshotOf(look: FleetObservation): GridSnapshot {
   };
 }
 
+/** Encodes a set of clusters as a base64 bitmap, with one bit for each column. */
 function bitsOf({ names }: ClusterSet, columns: ReadonlyMap<string, number>): string {
   const bits = Buffer.alloc(Math.ceil(columns.size / 8));
   for (const name of names) {

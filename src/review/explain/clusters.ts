@@ -12,13 +12,15 @@ import type { ClusterVerdict } from './explanation.js';
 
 type Why = Pick<ClusterVerdict, 'reason' | 'message'>;
 
-/** The replicas of all the groups that a cluster is in. A Job may have several shares there. */
+/** A cluster's replicas, summed over every group that it is in. A Job may have several shares on one cluster. */
 function replicasOn(groups: readonly Group[], cluster: string): number | undefined {
   const counts = groups.flatMap(({ clusters, replicas }) => (clusters.has(cluster) ? (replicas ?? []) : []));
   return counts.length > 0 ? sum(counts) : undefined;
 }
 
-/** Why each cluster of the fleet is to have the resource, or is not. Those that are come first. */
+/**
+ * For each cluster of the fleet, why the resource is placed there or not. Clusters that get the resource come first.
+ */
 export function explainClusters(
   binding: Binding,
   rejected: readonly Rejection[] | undefined,
@@ -26,20 +28,21 @@ export function explainClusters(
 ): ClusterVerdict[] {
   const wanted = clustersOf(binding.target);
   const scheduled = clustersOf(binding.schedule?.assignments ?? []);
-  const passedOver = whyPassedOver(binding, rejected && view.all.minus(clustersOf(rejected)), view);
+  const notChosen = whyNotChosen(binding, rejected && view.all.minus(clustersOf(rejected)), view);
   return groupClusters(view.all.names, (name) => {
     if (wanted.has(name))
       return { placed: true, replicas: replicasOn(binding.target, name), ...whyPlaced(binding, name, scheduled) };
     const rejection = rejected?.find(({ clusters }) => clusters.has(name));
     const why = rejection && { reason: rejection.reason, message: `The cluster ${rejection.message}` };
-    return { placed: false, ...(why ?? passedOver(name)) };
+    return { placed: false, ...(why ?? notChosen(name)) };
   }).sort((a, b) => Number(b.placed) - Number(a.placed));
 }
 
 function whyPlaced({ everywhere, requiredBy = [], run, schedule }: Binding, name: string, scheduled: ClusterSet): Why {
-  if (everywhere) return { reason: 'Everywhere', message: 'It goes there without a policy' };
+  if (everywhere) return { reason: 'Everywhere', message: 'The resource needs no policy to be placed here' };
   if (scheduled.has(name)) {
-    if (schedule?.reason !== 'Success') return { reason: 'Kept', message: 'It stays while it cannot be scheduled' };
+    if (schedule?.reason !== 'Success')
+      return { reason: 'Kept', message: 'The resource stays here while it cannot be scheduled' };
     const term = schedule.affinityName === undefined ? '' : `, under the affinity ${schedule.affinityName}`;
     return { reason: 'Scheduled', message: `Selected by the policy${term}` };
   }
@@ -50,18 +53,21 @@ function whyPlaced({ everywhere, requiredBy = [], run, schedule }: Binding, name
       message: `Needed by ${needing.map((each) => describeResource(each.resource)).join(', ')}`,
     };
   return run
-    ? { reason: 'Share', message: 'It has a share of the run' }
-    : { reason: 'Kept', message: 'It stays there' };
+    ? { reason: 'Share', message: "The cluster has a share of the Job's run" }
+    : { reason: 'Kept', message: 'The resource stays where it was last placed' };
 }
 
-/** For clusters that no filter rejected. `eligible` is undefined if the scheduler was not asked at all. */
-function whyPassedOver(binding: Binding, eligible: ClusterSet | undefined, view: FleetView): (name: string) => Why {
+/**
+ * Explains the clusters that passed every filter and still did not get the resource. `eligible` is undefined if the
+ * scheduler did not run for this resource.
+ */
+function whyNotChosen(binding: Binding, eligible: ClusterSet | undefined, view: FleetView): (name: string) => Why {
   const { claim, schedule, removed, everywhere, run } = binding;
   const always = (reason: string, message: string) => (): Why => ({ reason, message });
   if (removed) return always('Removed', 'The resource has left the source');
-  if (everywhere) return always('NoVariant', 'The resource is not written for the cluster');
-  if (!claim) return always('NoPolicy', 'No policy sends it there');
-  if (run) return always('NoShare', 'It has no share of the run');
+  if (everywhere) return always('NoVariant', 'The resource has no overlay or values for the cluster');
+  if (!claim) return always('NoPolicy', 'No policy places the resource here');
+  if (run) return always('NoShare', "The cluster has no share of the Job's run");
   if (!eligible || !schedule) return always('NotScheduled', 'The resource is not being scheduled');
   if (schedule.reason !== 'Success')
     return always(schedule.reason, 'Eligible, but the resource could not be scheduled');
@@ -74,6 +80,6 @@ function whyPassedOver(binding: Binding, eligible: ClusterSet | undefined, view:
   const weights = weightsOf(placement, eligible, view);
   return (name) =>
     weights.get(name)
-      ? { reason: 'NoReplicas', message: 'Eligible, but its share rounds to no replicas' }
-      : { reason: 'NoWeight', message: 'Eligible, but no entry of staticWeightList gives it a weight' };
+      ? { reason: 'NoReplicas', message: "Eligible, but the cluster's share rounds to 0 replicas" }
+      : { reason: 'NoWeight', message: 'Eligible, but no entry of staticWeightList gives the cluster a weight' };
 }

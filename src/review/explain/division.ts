@@ -11,7 +11,7 @@ import type { DivisionExplanation } from './explanation.js';
 
 type Arithmetic = Pick<DivisionExplanation, 'message' | 'rows'>;
 
-/** How the replicas came to be divided among the eligible clusters. Undefined for a kind without replicas. */
+/** Explains how the replicas were divided among the eligible clusters. Undefined for a kind without replicas. */
 export function divisionOf(
   { claim, schedule }: Binding,
   eligible: ClusterSet,
@@ -29,11 +29,14 @@ export function divisionOf(
   const { message, rows } =
     strategy === 'Static'
       ? byWeight(placement, schedule, spread ? clustersOf(assignments) : eligible, view)
-      : byRoom(strategy, schedule, eligible, view);
+      : byCapacity(strategy, schedule, eligible, view);
   return { strategy, replicas, message, rows: rows.toSorted((a, b) => b.replicas - a.replicas) };
 }
 
-/** The static weight of each cluster: the greatest of the rules that match it, or 1 each if none matches any. */
+/**
+ * Each cluster's weight from `staticWeightList`: the greatest among the entries that match it. If no entry matches any
+ * cluster, every cluster has weight 1.
+ */
 export function weightsOf(placement: Placement, clusters: ClusterSet, view: FleetView): Map<string, number> {
   const rules = (placement.replicaScheduling?.weightPreference?.staticWeightList ?? []).map(
     ({ targetCluster, weight }) => ({ weight, clusters: view.matching(targetCluster).intersect(clusters) }),
@@ -52,7 +55,7 @@ function byWeight(placement: Placement, schedule: Schedule, among: ClusterSet, v
   const weights = weightsOf(placement, among, view);
   const total = sum(weights.values());
   return {
-    message: `Each cluster's exact share is ${replicas} × its weight / ${total}. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer, then to the one that had the replica, then by a hash`,
+    message: `Each cluster's exact share is ${replicas} × its weight / ${total}. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then by a hash`,
     rows: groupClusters(among.names, (name) => {
       const weight = weights.get(name) ?? 0;
       const exact = Math.round((1000 * replicas * weight) / (total || 1)) / 1000;
@@ -61,8 +64,11 @@ function byWeight(placement: Placement, schedule: Schedule, among: ClusterSet, v
   };
 }
 
-/** The figures that a division by capacity was made from are not kept, so only today's can be shown. */
-function byRoom(
+/**
+ * Explains a division by free capacity. The ledger does not store the capacity that the scheduler saw, so this shows
+ * the current capacity.
+ */
+function byCapacity(
   strategy: 'Dynamic' | 'Aggregated',
   schedule: Schedule,
   among: ClusterSet,
@@ -72,8 +78,8 @@ function byRoom(
   const capacity = new CapacityTracker(view, () => []);
   const rule =
     strategy === 'Dynamic'
-      ? 'Replicas go in proportion to the room in each cluster'
-      : 'Replicas are packed into as few clusters as hold them, the roomiest first';
+      ? "Replicas go in proportion to each cluster's room (how many more replicas fit)"
+      : 'Replicas are packed into as few clusters as hold them, starting with the one that has the most room';
   const history =
     schedule.reason === 'Success'
       ? "The counts were fixed earlier, from the room at that time, and a change in room alone moves nothing. The room shown is today's"

@@ -1,3 +1,4 @@
+import type { Diagnostic, SourceLocation } from '../../api/diagnostics.js';
 import { type Manifest, type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding } from '../../api/ledger/ledger.js';
@@ -11,7 +12,7 @@ import { bestPrecision } from '../../scheduler/claim.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
 import { completionsOf } from '../../status/features/jobs.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
-import type { FleetStatus } from '../../status/fleet-status.js';
+import { type FleetStatus, describeWorkRefusal } from '../../status/fleet-status.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { groupClusters } from '../group-clusters.js';
 import { explainClusters } from './clusters.js';
@@ -20,18 +21,24 @@ import type { Explanation, GateWait, ReportGroup } from './explanation.js';
 import { overridesOf } from './overrides.js';
 import { explainPolicies } from './policies.js';
 
-/** What `readFleet` gives. */
+/** The parts of a `LiveFleet` that an explanation needs. */
 export interface ExplainInputs extends PinnedSource {
   readonly fleet: FleetStatus;
   readonly state: ObservedFleet;
 }
 
-/** The ledger keeps outcomes and not reasons, so the reasons come from deciding again. One result serves every resource. */
+/**
+ * Runs the hub's decision again on the same inputs. The ledger stores where resources are placed but not why, and the
+ * decision has the reasons. One result can explain every resource.
+ */
 export function decideAgain({ source, interpreter, pin, fleet, state }: ExplainInputs, now: number): Decision {
   return decide(inputsFrom(state, { source, interpreter, pin, refused: fleet.ledger.refused }, now));
 }
 
-/** Why a resource is where it is, and what it waits for. Undefined if neither the source nor the ledger has it. */
+/**
+ * Explains why a resource is placed where it is, and what it waits for. Undefined if neither the source nor the ledger
+ * has it.
+ */
 export function explainResource(
   live: ExplainInputs,
   key: ResourceKey,
@@ -39,12 +46,10 @@ export function explainResource(
   decision = decideAgain(live, now),
 ): Explanation | undefined {
   const { fleet, source } = live;
-  const draft = decision.placements.get(key);
-  const binding = fleet.ledger.bindings.get(key) ?? (draft && unbound(draft));
+  const placement = decision.placements.get(key);
+  const binding = fleet.ledger.bindings.get(key) ?? (placement && emptyBinding(placement));
   if (!binding) return undefined;
-  const { manifest = binding.released[0]?.work.work.manifest, location } = draft?.template.variants[0] ?? {};
-  const view = viewOf(source, fleet);
-  const rejected = draft?.scheduling?.rejected;
+  const { manifest, location } = manifestOf(binding, placement);
   const run = fleet.runOf(binding);
   const reports = reportsOf(binding, fleet);
   const waits = binding.waits.map(({ clusters, gate, reason, message }) => ({
@@ -53,28 +58,59 @@ export function explainResource(
     reason,
     message,
   }));
-  const firing = draft?.template.firedBy ? new Map([...source.templates, [key, draft.template]]) : source.templates;
   const explanation: Explanation = {
     resource: binding.resource,
     location,
     commit: fleet.ledger.source?.commit,
-    summary: run?.outcome ? `Its run has ended: ${run.outcome}` : summarize(binding, reports, waits, fleet),
+    summary: run?.outcome ? `The Job's run has ended: ${run.outcome}` : summarize(binding, reports, waits, fleet),
     notes: notesOn(key, binding, decision, fleet),
-    policies: manifest ? explainPolicies(manifest, binding, { ...source, templates: firing }) : [],
-    clusters: explainClusters(binding, rejected, view),
-    division: rejected && !run ? divisionOf(binding, view.all.minus(clustersOf(rejected)), view) : undefined,
-    overrides: draft ? overridesOf(draft, source) : [],
+    policies: manifest ? explainPolicies(manifest, binding, withFiredJob(source, placement)) : [],
+    ...explainScheduling(binding, placement, live),
+    overrides: placement ? overridesOf(placement, source) : [],
     job: run && { outcome: run.outcome, completions: completionsOf(run), shares: fleet.shares(run) },
     reports,
     waits,
     rollouts: manifest ? rolloutsOf(manifest, live) : [],
-    diagnostics: [...(draft?.diagnostics ?? []), ...(draft?.rendered.flatMap(({ error }) => error ?? []) ?? [])],
+    diagnostics: placement ? diagnosticsOf(placement) : [],
   };
   return isSecret(binding.resource) ? withoutSecrets(explanation, secretValues([source], [fleet.ledger])) : explanation;
 }
 
-/** A template that nothing sends anywhere may have no binding. */
-function unbound({ resource }: ResourcePlacement): Binding {
+/** The manifest from the source or, once the resource has left the source, from a Work that is still released. */
+function manifestOf(
+  binding: Binding,
+  placement: ResourcePlacement | undefined,
+): { manifest?: Manifest; location?: SourceLocation } {
+  return placement?.template.variants[0] ?? { manifest: binding.released[0]?.work.work.manifest };
+}
+
+/** A Job that the hub fired for a CronJob is in no source file. Add it, so that policies can be matched against it. */
+function withFiredJob(source: Source, placement: ResourcePlacement | undefined): Source {
+  if (!placement?.template.firedBy) return source;
+  const { template } = placement;
+  return { ...source, templates: new Map([...source.templates, [template.key, template]]) };
+}
+
+function explainScheduling(
+  binding: Binding,
+  placement: ResourcePlacement | undefined,
+  { source, fleet }: ExplainInputs,
+): Pick<Explanation, 'clusters' | 'division'> {
+  const view = viewOf(source, fleet);
+  const rejected = placement?.scheduling?.rejected;
+  const isDivided = rejected && !fleet.runOf(binding);
+  return {
+    clusters: explainClusters(binding, rejected, view),
+    division: isDivided ? divisionOf(binding, view.all.minus(clustersOf(rejected)), view) : undefined,
+  };
+}
+
+function diagnosticsOf({ diagnostics, rendered }: ResourcePlacement): Diagnostic[] {
+  return [...diagnostics, ...rendered.flatMap(({ error }) => error ?? [])];
+}
+
+/** An empty binding, for a resource that is placed nowhere and so has none in the ledger. */
+function emptyBinding({ resource }: ResourcePlacement): Binding {
   return { resource, target: [], released: [], waits: [] };
 }
 
@@ -95,7 +131,7 @@ function viewOf({ clusters }: Source, fleet: FleetStatus): FleetView {
 
 function reportsOf(binding: Binding, fleet: FleetStatus): ReportGroup[] {
   const items = new Map(fleet.items(binding).map((item) => [item.clusterName, item]));
-  const badness = ({ applied, health }: ReportGroup): number =>
+  const severity = ({ applied, health }: ReportGroup): number =>
     health === 'Unhealthy' ? 3 : !applied ? 2 : Number(health !== 'Healthy');
   return groupClusters([...items.keys()], (name) => {
     const { applied = false, health = 'Unknown', appliedMessage } = items.get(name) ?? {};
@@ -104,12 +140,12 @@ function reportsOf(binding: Binding, fleet: FleetStatus): ReportGroup[] {
       health,
       message: fleet.reportOf(name) || fleet.readFailures.has(name) || applied ? appliedMessage : noReport(name, fleet),
     };
-  }).sort((a, b) => badness(b) - badness(a));
+  }).sort((a, b) => severity(b) - severity(a));
 }
 
 function noReport(cluster: string, { reports }: FleetStatus): string {
   const refusal = reports.get(cluster)?.refusal;
-  return refusal ? `The agent refuses its work branch: ${refusal.message}` : 'The cluster has not reported yet';
+  return refusal ? describeWorkRefusal(refusal) : 'The cluster has not reported yet';
 }
 
 function summarize(
@@ -120,27 +156,33 @@ function summarize(
 ): string {
   const count = (groups: readonly { clusters: readonly string[] }[]): number =>
     new Set(groups.flatMap(({ clusters }) => clusters)).size;
-  const out = count(reports);
+  const placed = count(reports);
   const healthy = count(reports.filter(({ health }) => health === 'Healthy'));
   const facts = [
-    removed && 'It has left the source',
+    removed && 'The resource has left the source',
     schedule?.message,
-    out > 0 && `Applied on ${count(reports.filter(({ applied }) => applied))} of ${out}, healthy on ${healthy}`,
-    out === 0 && !removed && !claim && target.length === 0 && 'No policy selects it, and nothing placed needs it',
-    out === 0 && ledger.members.size === 0 && 'The fleet has no clusters',
+    placed > 0 && `Applied on ${count(reports.filter(({ applied }) => applied))} of ${placed}, healthy on ${healthy}`,
+    placed === 0 &&
+      !removed &&
+      !claim &&
+      target.length === 0 &&
+      'No policy selects the resource, and no placed resource depends on it',
+    placed === 0 && ledger.members.size === 0 && 'The fleet has no clusters',
     waits.length > 0 && `Waiting: ${[...new Set(waits.map(({ gate }) => gate))].join(', ')}`,
   ];
-  return facts.filter(Boolean).join('. ') || 'No cluster has it';
+  return facts.filter(Boolean).join('. ') || 'No cluster has the resource';
 }
 
 function notesOn(key: ResourceKey, binding: Binding, decision: Decision, { ledger }: FleetStatus): string[] {
   const outcome = (each?: Binding): string => canonicalJson([each?.target ?? [], each?.released ?? []]);
   const notes = [
-    ledger.refused && 'The hub refuses the newest source commit, so this is about the last one that it could read',
+    ledger.refused && 'The hub refuses the newest source commit, so this explains the last commit that it accepted',
     outcome(decision.ledger.bindings.get(key)) !== outcome(binding) &&
       "The hub's next decision will change this resource. The counts here are the present ones, and the reasons are the next decision's",
-    binding.firedBy !== undefined && `The hub fired it for ${describeResource(identityOf(binding.firedBy))}`,
-    ...(binding.evictions ?? []).map(({ clusters, reason }) => `It was evicted from ${clusters.toString()}: ${reason}`),
+    binding.firedBy !== undefined && `The hub started this Job for ${describeResource(identityOf(binding.firedBy))}`,
+    ...(binding.evictions ?? []).map(
+      ({ clusters, reason }) => `The resource was evicted from ${clusters.toString()}: ${reason}`,
+    ),
     ledger.crons.has(key) && 'The hub fires this CronJob itself, so it goes to no cluster. Explain one of its Jobs',
   ];
   return notes.filter((note) => typeof note === 'string');

@@ -5,7 +5,7 @@ import type { Strategy } from '../../scheduler/divide.js';
 import type { ShareStatus } from '../../status/features/jobs.js';
 import type { RolloutSummary } from '../../status/features/rollouts.js';
 
-/** Clusters about which the same thing is true. `reason` is a stable code, from an open set. */
+/** One reason, and the clusters to which it applies. `reason` is a stable code, and later versions may add codes. */
 export interface ClusterReason {
   readonly clusters: readonly string[];
   readonly reason: string;
@@ -15,24 +15,27 @@ export interface ClusterReason {
 export interface PolicyVerdict extends Partial<SourceLocation> {
   /** Such as `PropagationPolicy shop/web`. */
   readonly policy: string;
-  /** `NearMiss`: it would select the resource but for one detail. `Kept`: an earlier claim that still stands. */
+  /**
+   * `NearMiss`: the policy would select the resource but for one detail. `Kept`: the policy claimed the resource
+   * earlier, and that version of it is still in force.
+   */
   readonly verdict: 'Won' | 'Kept' | 'Lost' | 'NearMiss';
   readonly message: string;
 }
 
 export interface ClusterVerdict extends ClusterReason {
   readonly placed: boolean;
-  /** On each of these clusters. */
+  /** The replicas on each one of these clusters. */
   readonly replicas?: number;
 }
 
 export interface DivisionRow {
   readonly clusters: readonly string[];
-  /** All figures are for each one of these clusters. */
+  /** The cluster's static weight. This and the figures below are for each one of the clusters, not their total. */
   readonly weight?: number;
-  /** Its share by weight, before rounding. */
+  /** The cluster's share of the replicas by weight, before rounding. */
   readonly exact?: number;
-  /** How many more replicas fit, by its latest report. */
+  /** How many more replicas fit in the cluster, going by its latest report. */
   readonly room?: number;
   readonly replicas: number;
 }
@@ -46,9 +49,9 @@ export interface DivisionExplanation {
 
 export interface OverrideUse extends SourceLocation {
   readonly policy: string;
-  /** Its index in `overrideRules`. */
+  /** The rule's index in the policy's `overrideRules`. */
   readonly rule: number;
-  /** What it touches, without values, such as `replace /spec/replicas`. */
+  /** The fields that the rule changes, without their values: `replace /spec/replicas`. */
   readonly edits: readonly string[];
   readonly clusters: readonly string[];
 }
@@ -64,21 +67,21 @@ export interface GateWait extends ClusterReason {
   readonly gate: string;
 }
 
-/** Why a resource is where it is. Plain JSON, with no manifest in it. */
+/** The JSON that `gitmada explain` prints. Scripts read it, so fields must not change. It holds no manifest. */
 export interface Explanation {
   readonly resource: ResourceRef;
-  /** Where its template is written. Absent once it has left the source. */
+  /** The file and line of the resource. Absent once it has left the source. */
   readonly location?: SourceLocation;
   /** The source commit that the hub decided from. */
   readonly commit?: string;
   readonly summary: string;
   readonly notes: readonly string[];
-  /** The one in force first. */
+  /** The policies that select the resource or nearly do, with the one in force first. */
   readonly policies: readonly PolicyVerdict[];
-  /** Each cluster of the fleet is in exactly one. */
+  /** Every cluster of the fleet appears in exactly one entry. */
   readonly clusters: readonly ClusterVerdict[];
   readonly division?: DivisionExplanation;
-  /** In the order in which they apply. */
+  /** The override rules that change the resource, in the order in which they apply. */
   readonly overrides: readonly OverrideUse[];
   readonly job?: { readonly outcome?: string; readonly completions: number; readonly shares: readonly ShareStatus[] };
   readonly reports: readonly ReportGroup[];

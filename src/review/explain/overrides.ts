@@ -8,7 +8,7 @@ import type { ResourcePlacement } from '../../decide/model/placement.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import type { OverrideUse } from './explanation.js';
 
-/** Each override rule once, in the order in which they apply, with all the clusters on which it does. */
+/** Lists the override rules that change a resource, in the order in which they apply, each with its clusters. */
 export function overridesOf({ rendered, template }: ResourcePlacement, { overrides }: Source): OverrideUse[] {
   const uses = groupBy(
     rendered.flatMap(({ clusters, overrides = [] }) => overrides.map((applied) => ({ ...applied, clusters }))),
@@ -35,7 +35,7 @@ export function overridesOf({ rendered, template }: ResourcePlacement, { overrid
     .filter(({ clusters }) => clusters.length > 0);
 }
 
-/** Never with a value: it may be a Secret's. */
+/** Describes each edit by its operator and field. Values are left out, since they may belong to a Secret. */
 function describeEdits(overriders: Overriders): string[] {
   const each = <Entry extends { operator: string }>(
     entries: readonly Entry[] = [],

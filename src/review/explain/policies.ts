@@ -13,7 +13,7 @@ import type { PolicyVerdict } from './explanation.js';
 const MAX_NEAR_MISSES = 10;
 const selectsBy = ({ precision }: MatchingPolicy): string => ['kind', 'labels', 'name'][precision - 1] ?? 'kind';
 
-/** The policy in force, each other one that selects the resource, and those that nearly do. */
+/** Explains the policy in force, every other policy that selects the resource, and those that nearly select it. */
 export function explainPolicies(
   manifest: Manifest,
   { claim }: Pick<Binding, 'claim'>,
@@ -33,7 +33,7 @@ export function explainPolicies(
       : verdictOn(
           contender.policy,
           'Won',
-          `It selects the resource by ${selectsBy(contender)}, with priority ${contender.policy.spec.priority}`,
+          `The policy selects the resource by ${selectsBy(contender)}, with priority ${contender.policy.spec.priority}`,
         ),
   );
 
@@ -42,7 +42,7 @@ export function explainPolicies(
     best &&
     describePolicy(claim.policy) === describePolicy(best.policy) &&
     digestCached(claim.spec) === digestCached(best.policy.spec);
-  const message = 'It stays in force as it was when it last took effect';
+  const message = 'The policy stays in force, in the version that last took effect';
   const kept: PolicyVerdict[] =
     claim && !current ? [{ policy: describePolicy(claim.policy), verdict: 'Kept', message }] : [];
 
@@ -56,41 +56,52 @@ export function explainPolicies(
   return [...kept, ...ranked, ...near.slice(0, MAX_NEAR_MISSES)];
 }
 
-/** The first of the ranking's tests that tells the two apart. */
+/** Names the first ranking rule on which the losing policy falls behind the winner. */
 function whyLost(loser: MatchingPolicy, winner: MatchingPolicy): string {
   const [lost, won] = [loser.policy, winner.policy];
   if (lost.namespace === undefined && won.namespace !== undefined)
     return "A policy in the resource's namespace comes before a cluster-wide one, whatever their priorities";
   if (lost.spec.priority !== won.spec.priority)
-    return `Its priority ${lost.spec.priority} is below ${won.spec.priority}`;
+    return `The policy's priority ${lost.spec.priority} is below ${won.spec.priority}`;
   if (loser.precision !== winner.precision)
-    return `It selects by ${selectsBy(loser)}, and the winner more closely, by ${selectsBy(winner)}`;
-  if (loser.byChart && !winner.byChart) return "It selects the resource's Chart, and the winner the resource itself";
-  return `It ties on priority and closeness, and "${won.name}" sorts before "${lost.name}"`;
+    return `The policy selects by ${selectsBy(loser)}, and the winner more precisely, by ${selectsBy(winner)}`;
+  if (loser.byChart && !winner.byChart)
+    return "The policy selects the resource's Chart, and the winner selects the resource itself";
+  return `The policies tie on priority and precision, and "${won.name}" sorts before "${lost.name}"`;
 }
 
-/** The one respect in which a selector misses. A selector that is plainly about something else gives nothing. */
+/**
+ * If a selector misses the resource in exactly one detail, such as a typo in the name, says which. Undefined if the
+ * selector is plainly meant for another resource.
+ */
 function nearMiss(selector: ResourceSelector, { apiVersion, kind, metadata }: Manifest): string | undefined {
   const { name, namespace, labels } = metadata;
-  const misses: (string | undefined)[] = [];
-  if (selector.kind !== '*' && selector.kind !== kind)
-    misses.push(suggest(selector.kind, [kind]) && `It asks for the kind ${selector.kind}, not ${kind}`);
-  if (selector.apiVersion !== '*' && selector.apiVersion !== apiVersion) {
-    const message = `It asks for apiVersion ${selector.apiVersion}, not ${apiVersion}`;
-    misses.push(selector.kind === '*' ? undefined : message);
-  }
+  const misses = typeMisses(selector, apiVersion, kind);
   if (selector.namespace && selector.namespace !== namespace) {
     const specific = selector.name ?? selector.labelSelector;
-    misses.push(specific && `It reaches only the namespace ${selector.namespace}`);
+    misses.push(specific && `The selector covers only the namespace ${selector.namespace}`);
   }
   if (selector.name) {
-    if (selector.name !== name) misses.push(suggest(selector.name, [name]) && `It asks for the name ${selector.name}`);
+    if (selector.name !== name)
+      misses.push(suggest(selector.name, [name]) && `The selector asks for the name ${selector.name}`);
   } else {
     misses.push(...labelMisses(selector, labels));
   }
   if (misses.length === 0 && labels?.[LABELS.claimedBy] !== undefined)
-    return `The label ${LABELS.claimedBy} keeps every policy away`;
+    return `The label ${LABELS.claimedBy} stops every policy from selecting the resource`;
   return misses.length === 1 ? misses[0] : undefined;
+}
+
+/** One entry for each difference in kind or apiVersion. An entry is undefined if the difference looks deliberate. */
+function typeMisses(selector: ResourceSelector, apiVersion: string, kind: string): (string | undefined)[] {
+  const misses: (string | undefined)[] = [];
+  if (selector.kind !== '*' && selector.kind !== kind)
+    misses.push(suggest(selector.kind, [kind]) && `The selector asks for the kind ${selector.kind}, not ${kind}`);
+  if (selector.apiVersion !== '*' && selector.apiVersion !== apiVersion) {
+    const message = `The selector asks for apiVersion ${selector.apiVersion}, not ${apiVersion}`;
+    misses.push(selector.kind === '*' ? undefined : message);
+  }
+  return misses;
 }
 
 function labelMisses({ labelSelector }: ResourceSelector, labels: Manifest['metadata']['labels']): string[] {
@@ -102,12 +113,12 @@ function labelMisses({ labelSelector }: ResourceSelector, labels: Manifest['meta
   return [
     ...Object.entries(matchLabels)
       .filter(([key, value]) => stringAt(labels, key) !== value)
-      .map(([key, value]) => `It asks for the label ${key}=${value}, and ${has(key)}`),
+      .map(([key, value]) => `The selector asks for the label ${key}=${value}, and ${has(key)}`),
     ...matchExpressions
       .filter((expression) => !matchesLabels({ matchExpressions: [expression] }, labels))
       .map(
         ({ key, operator, values }) =>
-          `It asks for the label ${key} ${operator}${values?.length ? ` (${values.join(', ')})` : ''}, and ${has(key)}`,
+          `The selector asks for the label ${key} ${operator}${values?.length ? ` (${values.join(', ')})` : ''}, and ${has(key)}`,
       ),
   ];
 }

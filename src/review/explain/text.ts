@@ -1,7 +1,8 @@
 import { type SourceLocation, formatDiagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { formatTable, printable } from '../../base/table.js';
-import { nameClusters } from '../../status/subjects.js';
+import { shortCommit } from '../../base/words.js';
+import { nameClusters, withoutSubject } from '../../status/subjects.js';
 import { rolloutEntry } from '../plan/format/outline.js';
 import type { DivisionExplanation, Explanation } from './explanation.js';
 
@@ -10,7 +11,7 @@ type Rows = readonly (readonly string[])[];
 const VERDICTS = { Won: 'won', Kept: 'in force', Lost: 'lost', NearMiss: 'near miss' };
 const STRATEGIES = { Duplicated: 'copied', Static: 'by weight', Dynamic: 'by capacity', Aggregated: 'packed' };
 
-const place = ({ file, line }: Partial<SourceLocation>): string => (file === undefined ? '' : `${file}:${line}`);
+const fileAndLine = ({ file, line }: Partial<SourceLocation>): string => (file === undefined ? '' : `${file}:${line}`);
 const table = (rows: Rows): string[] => formatTable(rows).split('\n').slice(0, -1);
 
 function section(title: string, lines: readonly string[]): string {
@@ -19,7 +20,9 @@ function section(title: string, lines: readonly string[]): string {
 
 export function explanationText(explanation: Explanation): string {
   const { resource, location, commit, summary, notes, policies, clusters, division, overrides, job } = explanation;
-  const origin = [location && place(location), commit && `commit ${commit.slice(0, 10)}`].filter(Boolean).join(', ');
+  const origin = [location && fileAndLine(location), commit && `commit ${shortCommit(commit)}`]
+    .filter(Boolean)
+    .join(', ');
   const head = [
     `${describeResource(resource)}${origin && ` (${origin})`}`,
     ...[summary, ...notes].map((line) => `${line}.`),
@@ -39,14 +42,14 @@ export function explanationText(explanation: Explanation): string {
     head.map((line) => `${printable(line)}\n`).join(''),
     section(
       'Policies',
-      table(policies.map((each) => [VERDICTS[each.verdict], each.policy, place(each), each.message])),
+      table(policies.map((each) => [VERDICTS[each.verdict], each.policy, fileAndLine(each), each.message])),
     ),
     section('Clusters', table(verdicts)),
     division ? divisionText(division) : '',
     section(
       'Overrides, in order',
       overrides.map(
-        (each) => `${place(each)}: ${each.policy} on ${nameClusters(each.clusters)}: ${each.edits.join(', ')}`,
+        (each) => `${fileAndLine(each)}: ${each.policy} on ${nameClusters(each.clusters)}: ${each.edits.join(', ')}`,
       ),
     ),
     job ? jobText(job) : '',
@@ -55,7 +58,7 @@ export function explanationText(explanation: Explanation): string {
       'Waiting',
       explanation.waits.map(
         ({ clusters, gate, reason, message }) =>
-          `${gate}/${reason}${clusters.length > 0 ? ` on ${nameClusters(clusters)}` : ''}: ${message}`,
+          `${gate}/${reason}${clusters.length > 0 ? ` on ${nameClusters(clusters)}` : ''}: ${withoutSubject(message, resource)}`,
       ),
     ),
     section(
@@ -83,7 +86,7 @@ function jobText({ outcome, completions, shares }: NonNullable<Explanation['job'
   const rows = shares.map((share) => [
     share.cluster,
     share.name,
-    share.withdraw ? `${share.state} (taken back: ${share.withdraw})` : share.state,
+    share.withdraw ? `${share.state} (withdrawn: ${share.withdraw})` : share.state,
     `${share.succeeded}/${share.completions}`,
     ...[share.parallelism, share.active, share.failed].map(String),
   ]);

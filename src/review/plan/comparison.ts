@@ -3,7 +3,7 @@ import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger, Wait } from '../../api/ledger/ledger.js';
 import { canonicalJson, compareText } from '../../base/json.js';
 
-/** One resource in two ledgers. Where a ledger lacks it, it has an empty binding. */
+/** One resource's binding in two ledgers. If a ledger does not have the resource, an empty binding stands in. */
 export interface BindingPair {
   readonly key: ResourceKey;
   readonly resource: ResourceRef;
@@ -14,7 +14,7 @@ export interface BindingPair {
 const outcomeOf = ({ target, released, waits, schedule, run, removed }: Binding): string =>
   canonicalJson([target, released, waits, schedule?.message, run, removed]);
 
-/** The resources that fare differently in two ledgers, by key. */
+/** The resources whose placement, waits or Job run differ between two ledgers, sorted by key. */
 export function differingPairs(before: Ledger, after: Ledger): BindingPair[] {
   return [...new Map([...before.bindings, ...after.bindings])]
     .filter(([key]) => before.bindings.get(key) !== after.bindings.get(key))
@@ -26,12 +26,15 @@ export function differingPairs(before: Ledger, after: Ledger): BindingPair[] {
     .filter(({ before, after }) => outcomeOf(before) !== outcomeOf(after));
 }
 
-/** The clusters on which a binding waits for the same thing. */
+/** The clusters on which a binding has a wait with the same gate and reason. */
 export function clustersWithSameWait(binding: Binding | undefined, { gate, reason }: Wait): ClusterSet {
   return clustersOf(binding?.waits.filter((wait) => wait.gate === gate && wait.reason === reason) ?? []);
 }
 
-/** The waits of `after` that `before` does not have. A wait may concern no cluster at all. */
+/**
+ * The waits of `after` that `before` does not have, each cut down to the clusters on which it is new. A wait with no
+ * clusters is new if its gate and reason are.
+ */
 export function newWaits({ before, after }: Pick<BindingPair, 'before' | 'after'>): Wait[] {
   return after.waits.flatMap((wait) => {
     const clusters = wait.clusters.minus(clustersWithSameWait(before, wait));

@@ -1,9 +1,9 @@
 import type { Group } from '../../api/ledger/ledger.js';
 import { groupClusters } from '../group-clusters.js';
 import type { BindingPair } from './comparison.js';
-import type { ReplicasOnCluster, ReplicaMove } from './types.js';
+import type { ReplicaMove, ReplicasOnCluster } from './types.js';
 
-function holdings(groups: readonly Group[]): Map<string, ReplicasOnCluster> {
+function replicasByCluster(groups: readonly Group[]): Map<string, ReplicasOnCluster> {
   const held = new Map<string, ReplicasOnCluster>();
   for (const { clusters, replicas } of groups) {
     // A Job may have several shares in one cluster.
@@ -12,16 +12,19 @@ function holdings(groups: readonly Group[]): Map<string, ReplicasOnCluster> {
   return held;
 }
 
-/** From what is out to what is wanted, on each cluster where either differs between the two ledgers. */
+/**
+ * The placement changes of one resource: from the replicas released now to the new target. A cluster is listed only if
+ * the change alters its released or target replicas.
+ */
 export function movesOf({ before, after }: BindingPair): ReplicaMove[] {
-  const [wasOut, wasWanted] = [holdings(before.released), holdings(before.target)];
-  const [out, wanted] = [holdings(after.released), holdings(after.target)];
-  const moved = [...new Set([...wasOut.keys(), ...wanted.keys()])]
-    .filter((name) => wasOut.get(name) !== wanted.get(name))
-    .filter((name) => wasOut.get(name) !== out.get(name) || wasWanted.get(name) !== wanted.get(name));
+  const [releasedBefore, targetBefore] = [replicasByCluster(before.released), replicasByCluster(before.target)];
+  const [released, target] = [replicasByCluster(after.released), replicasByCluster(after.target)];
+  const moved = [...new Set([...releasedBefore.keys(), ...target.keys()])]
+    .filter((name) => releasedBefore.get(name) !== target.get(name))
+    .filter((name) => releasedBefore.get(name) !== released.get(name) || targetBefore.get(name) !== target.get(name));
   return groupClusters(moved.sort(), (name) => ({
-    from: wasOut.get(name) ?? null,
-    to: wanted.get(name) ?? null,
-    ...(out.get(name) !== wanted.get(name) && { held: true }),
+    from: releasedBefore.get(name) ?? null,
+    to: target.get(name) ?? null,
+    ...(released.get(name) !== target.get(name) && { held: true }),
   }));
 }

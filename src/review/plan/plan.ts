@@ -1,5 +1,6 @@
 import { type Diagnostic, sortDiagnostics } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
+import type { Source } from '../../api/source/source.js';
 import { canonicalJson } from '../../base/json.js';
 import type { Decision } from '../../decide/decide.js';
 import { DecisionCache } from '../../decide/model/cache.js';
@@ -7,14 +8,14 @@ import type { FleetState } from '../../fleet/fleet-state.js';
 import type { LoadedSource } from '../../fleet/loading.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
-import { preview } from '../preview.js';
+import { type Preview, preview } from '../preview.js';
 import { clustersWithSameWait, differingPairs, newWaits } from './comparison.js';
 import { cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
 import { Substitutions } from './diffs/substitutions.js';
 import { movesOf } from './moves.js';
 import { refusalRisks } from './refusal.js';
 import { RISKY_GATES, risksOf } from './risks.js';
-import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, WorkChange } from './types.js';
+import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, PlannedWork } from './types.js';
 import { unevaluated } from './unevaluated.js';
 
 export interface PlanInputs {
@@ -25,54 +26,67 @@ export interface PlanInputs {
   /** Set while the hub refuses the source branch. */
   readonly refusal?: BranchRefusal;
   readonly now: number;
-  /** What whoever gathered these inputs could not make sure of. */
-  readonly doubts?: readonly PlanItem[];
+  /** Things that could not be checked while the inputs were read. The plan lists them as not evaluated. */
+  readonly caveats?: readonly PlanItem[];
 }
 
 const NOTHING: PlanEffects = { risks: [], fleet: [], placements: [], waits: [], diffs: [], diagnostics: [] };
 
 /**
- * Decides twice from the live ledger: without the change and with it. What differs between the two is the change's
- * doing, and what the first does to the ledger would happen anyway.
+ * Runs the hub's decision twice from the live ledger: without the change, and with it. The difference between the two
+ * results is caused by the change. The difference between the live ledger and the first result would happen anyway.
  */
-export function makePlan({ state, current, proposed, refusal, now, doubts = [] }: PlanInputs): Plan {
-  const memo = new DecisionCache();
-  const { before: live, decision, diagnostics } = preview(state, proposed, now, memo);
-  const base = state.ledger && current ? preview(state, current, now, memo) : undefined;
-  const baseline = base?.decision?.ledger ?? live;
+export function makePlan({ state, current, proposed, refusal, now, caveats = [] }: PlanInputs): Plan {
+  const cache = new DecisionCache();
+  const { before: live, decision, diagnostics } = preview(state, proposed, now, cache);
+  const base = baselineOf(state, current, now, cache);
+  const baseLedger = base.decision?.ledger ?? live;
   const sources = [current, proposed].flatMap((loaded) => loaded?.usable?.source ?? []);
-  const known = new Set(base?.diagnostics.map(identify));
-  const isKnown = (diagnostic: Diagnostic): boolean => known.has(identify(diagnostic));
-  const fresh = sortDiagnostics(diagnostics.filter((each) => !isKnown(each)));
-  const secrets = secretValues(sources, [live, baseline, decision?.ledger ?? live]);
+  const known = new Set(base.diagnostics.map(identityOfDiagnostic));
+  const isKnown = (diagnostic: Diagnostic): boolean => known.has(identityOfDiagnostic(diagnostic));
+  const introduced = sortDiagnostics(diagnostics.filter((each) => !isKnown(each)));
+  const secrets = secretValues(sources, [live, baseLedger, decision?.ledger ?? live]);
 
   if (!decision || !proposed.usable) {
-    const refused = { accepted: false, changed: false, rollouts: [], anyway: NOTHING, unevaluated: doubts, works: [] };
-    return withoutSecrets({ ...NOTHING, ...refused, refusal, diagnostics: fresh }, secrets);
+    const refused = { accepted: false, changed: false, rollouts: [], anyway: NOTHING, unevaluated: caveats, works: [] };
+    return withoutSecrets({ ...NOTHING, ...refused, refusal, diagnostics: introduced }, secrets);
   }
   const substitutions = new Substitutions(sources);
-  const effects = effectsOf(baseline, decision, substitutions);
-  const ofCrons = cronDiffs(decision.ledger, base && current?.usable?.source, proposed.usable.source);
-  const caused = { ...effects, diffs: [...effects.diffs, ...ofCrons] };
-  const anyway = base?.decision ? effectsOf(live, base.decision, substitutions) : NOTHING;
-  const pending = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
+  const effects = effectsOf(baseLedger, decision, substitutions);
+  const caused = {
+    ...effects,
+    diffs: [...effects.diffs, ...cronDiffs(decision.ledger, base.source, proposed.usable.source)],
+  };
+  const anyway = base.decision ? effectsOf(live, base.decision, substitutions) : NOTHING;
+  const isHubBehind = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
   const plan: Plan = {
     ...caused,
     risks: [...refusalRisks(refusal), ...caused.risks],
     refusal,
     accepted: true,
     changed: Object.values(caused).some(({ length }) => length > 0),
-    diagnostics: fresh,
-    rollouts: openRollouts(baseline, decision.ledger),
-    anyway: { ...anyway, waits: lastingWaits(baseline, decision.ledger), diagnostics: diagnostics.filter(isKnown) },
+    diagnostics: introduced,
+    rollouts: openRollouts(baseLedger, decision.ledger),
+    anyway: { ...anyway, waits: lastingWaits(baseLedger, decision.ledger), diagnostics: diagnostics.filter(isKnown) },
     unevaluated: [
-      ...doubts,
-      ...(pending ? [HUB_BEHIND] : []),
+      ...caveats,
+      ...(isHubBehind ? [HUB_BEHIND] : []),
       ...unevaluated(state, proposed.usable.source, decision.ledger, caused.diffs),
     ],
     works: workChanges(decision),
   };
   return withoutSecrets(plan, secrets);
+}
+
+/** The decision that the hub would make without the change. There is none for a fleet that has no ledger yet. */
+function baselineOf(
+  state: FleetState,
+  current: LoadedSource | undefined,
+  now: number,
+  cache: DecisionCache,
+): Pick<Preview, 'decision' | 'diagnostics'> & { source?: Source } {
+  if (!state.ledger || !current) return { diagnostics: [] };
+  return { ...preview(state, current, now, cache), source: current.usable?.source };
 }
 
 const HUB_BEHIND: PlanItem = {
@@ -82,8 +96,11 @@ const HUB_BEHIND: PlanItem = {
     'The hub has a decision to make even without this change. If it makes that one first, the outcome may differ',
 };
 
-/** Without the line, which any edit above it moves. */
-const identify = ({ code, file, message }: Diagnostic): string => JSON.stringify([code, file, message]);
+/**
+ * Identifies a diagnostic across two sources. The line number is left out, because an edit further up the file changes
+ * it.
+ */
+const identityOfDiagnostic = ({ code, file, message }: Diagnostic): string => JSON.stringify([code, file, message]);
 
 function effectsOf(before: Ledger, { ledger: after, placements }: Decision, substitutions: Substitutions): PlanEffects {
   const pairs = differingPairs(before, after);
@@ -113,13 +130,13 @@ function fleetChanges(before: Ledger, after: Ledger): PlanItem[] {
   const rulesChange = canonicalJson(before.rules) !== canonicalJson(after.rules);
   return [
     ...(joining.length > 0 ? [{ clusters: joining, reason: 'ClusterJoins', message: 'Added to the fleet' }] : []),
-    ...crons(before, after, 'CronStarts', 'The hub starts firing it'),
-    ...crons(after, before, 'CronStops', 'The hub stops firing it'),
+    ...crons(before, after, 'CronStarts', 'The hub starts firing the CronJob'),
+    ...crons(after, before, 'CronStops', 'The hub stops firing the CronJob'),
     ...(rulesChange ? [{ clusters: [], reason: 'RulesChange', message: 'Every agent is sent new Lua rules' }] : []),
   ];
 }
 
-/** What waits, or cannot be scheduled, both with the change and without it. */
+/** The waits and scheduling failures that exist both with and without the change. */
 function lastingWaits(baseline: Ledger, next: Ledger): PlanWait[] {
   return [...next.bindings].flatMap(([key, { resource, waits, schedule }]) => {
     const earlier = baseline.bindings.get(key);
@@ -136,7 +153,7 @@ function lastingWaits(baseline: Ledger, next: Ledger): PlanWait[] {
   });
 }
 
-/** Those that would be under way, and those that the change brings to an end. */
+/** The Rollouts that would be in progress after the change, and those that the change completes. */
 function openRollouts(baseline: Ledger, next: Ledger): RolloutSummary[] {
   const open = new Set(
     [baseline, next].flatMap(summarizeRollouts).flatMap(({ name, state }) => (state === 'Complete' ? [] : name)),
@@ -144,7 +161,7 @@ function openRollouts(baseline: Ledger, next: Ledger): RolloutSummary[] {
   return summarizeRollouts(next).filter(({ name }) => open.has(name));
 }
 
-function workChanges({ changes }: Decision): WorkChange[] {
+function workChanges({ changes }: Decision): PlannedWork[] {
   return changes
     .filter(({ from, to }) => from?.work.id !== to?.work.id)
     .map(({ resource, clusters, from, to }) => ({

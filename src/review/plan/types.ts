@@ -2,7 +2,10 @@ import type { Diagnostic } from '../../api/diagnostics.js';
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { RolloutSummary } from '../../status/features/rollouts.js';
 
-/** Something true of a resource, or else of whole clusters. `reason` is a stable code, from an open set. */
+/**
+ * A statement about a resource or, without one, about whole clusters. `reason` is a stable code, and later versions may
+ * add codes.
+ */
 export interface PlanItem {
   readonly resource?: ResourceRef;
   readonly clusters: readonly string[];
@@ -11,7 +14,7 @@ export interface PlanItem {
 }
 
 export interface Risk extends PlanItem {
-  /** It takes a DeletionApproval to go ahead. */
+  /** The deletion goes ahead only after a DeletionApproval is merged. */
   readonly needsApproval?: boolean;
 }
 
@@ -19,14 +22,14 @@ export interface PlanWait extends PlanItem {
   readonly gate: string;
 }
 
-/** A cluster's part: its replicas, `true` for a kind that has none, or `null` if the resource is not there. */
+/** How much of a resource a cluster has: a replica count, `true` for a kind without replicas, or `null` for nothing. */
 export type ReplicasOnCluster = number | true | null;
 
 export interface ReplicaMove {
   readonly clusters: readonly string[];
   readonly from: ReplicasOnCluster;
   readonly to: ReplicasOnCluster;
-  /** A gate keeps it back for now. */
+  /** A gate holds this move back for now. */
   readonly held?: boolean;
 }
 
@@ -40,9 +43,9 @@ export interface ManifestDiff {
   readonly resource: ResourceRef;
   readonly action: 'create' | 'update';
   readonly clusters: readonly string[];
-  /** A gate keeps it back for now. */
+  /** A gate holds this change back for now. */
   readonly held?: boolean;
-  /** Each starts with `+`, `-`, a space, or `@@` and the path of what follows. */
+  /** Each line starts with `+`, `-` or a space. A hunk starts with `@@` and the YAML path of its first change. */
   readonly lines: readonly string[];
 }
 
@@ -62,13 +65,19 @@ export interface BranchRefusal {
   /** Absent if the hub found no such branch. */
   readonly commit?: string;
   readonly diagnostics: readonly Diagnostic[];
-  /** The cause is one that a plan cannot check, such as a signature or a key, so no plan can tell that it is fixed. */
+  /**
+   * A plan cannot check the cause, such as a missing signature or key. So it cannot tell whether the change fixes it
+   * either.
+   */
   readonly onlyHubKnows: boolean;
 }
 
-/** What merging a source would do. Plain JSON, free of Secrets' values. */
+/**
+ * The JSON that `gitmada plan` prints: what merging a source would do. Scripts read it, so fields must not change. It
+ * holds no Secret's value.
+ */
 export interface Plan extends PlanEffects {
-  /** False if the hub would refuse the source whole. */
+  /** False if the source has errors, so that the hub would refuse all of it. */
   readonly accepted: boolean;
   readonly refusal?: BranchRefusal;
   readonly changed: boolean;
@@ -76,14 +85,17 @@ export interface Plan extends PlanEffects {
   /** What the hub would do, or is waiting on, without this change. */
   readonly anyway: PlanEffects;
   readonly unevaluated: readonly PlanItem[];
-  /** What the work branches gain, replace or lose in the next decision, whatever the cause. */
-  readonly works: readonly WorkChange[];
+  /** Every Work that the next decision creates, updates or deletes, whether or not this change causes it. */
+  readonly works: readonly PlannedWork[];
 }
 
-export interface WorkChange {
+export interface PlannedWork {
   readonly resource: ResourceRef;
   readonly clusters: readonly string[];
   readonly action: 'create' | 'update' | 'delete';
-  /** The new Work's blob id. A Secret's is left out, since guesses at its value could be checked against it. */
+  /**
+   * The new Work's git blob id. Left out for a Secret, because someone could test guesses of its value against the
+   * hash.
+   */
   readonly work?: string;
 }

@@ -7,7 +7,10 @@ import { currentReports } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import type { PlanEffects, PlanItem } from './types.js';
 
-/** What a plan had to do without. `next` is the ledger that it foresees, and `diffs` what the change does. */
+/**
+ * Lists the information that the plan lacked, such as missing reports. `next` is the ledger that the plan predicts, and
+ * `diffs` are the manifest changes that it shows.
+ */
 export function unevaluated(
   { ledger, reports, unreadable, outages }: FleetState,
   source: Source,
@@ -51,7 +54,7 @@ export function unevaluated(
       clusters: [],
       reason: 'Sealed',
       message:
-        'Its values are encrypted, and a plan has no key. Only the hub can tell whether they differ, or decrypt at all',
+        "The Secret's values are encrypted, and a plan has no key. Only the hub can tell whether they have changed, and whether they can be decrypted",
     })),
   ];
 }

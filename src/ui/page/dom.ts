@@ -1,6 +1,8 @@
 import type { CellState } from '../protocol.js';
 
-/** Worst first. Each has a sign of its own, so that colour is never the only clue. */
+/**
+ * The symbol of each state, worst first. Symbols keep the states apart for people who cannot tell the colours apart.
+ */
 export const SIGNS: Record<CellState, string> = {
   Failed: '✕',
   Unhealthy: '!',
@@ -13,7 +15,7 @@ export const SIGNS: Record<CellState, string> = {
 };
 export const CELL_STATES = Object.keys(SIGNS) as CellState[];
 
-const ALIKE = new Map<string, CellState>([
+const STYLE_OF_OTHER_STATES = new Map<string, CellState>([
   ['Refused', 'Failed'],
   ['Halted', 'Failed'],
   ['Stuck', 'Unhealthy'],
@@ -22,11 +24,14 @@ const ALIKE = new Map<string, CellState>([
   ['Complete', 'Healthy'],
 ]);
 
-/** The state whose look another word borrows. Gates and rollouts may bring words of their own. */
+/**
+ * The cell state whose colour and symbol to use for any state name, such as a Rollout's `Halted`. An unknown name looks
+ * like Progressing.
+ */
 export const styleOf = (word: string): CellState =>
-  CELL_STATES.find((state) => state === word) ?? ALIKE.get(word) ?? 'Progressing';
+  CELL_STATES.find((state) => state === word) ?? STYLE_OF_OTHER_STATES.get(word) ?? 'Progressing';
 
-/** Strings become text nodes, never markup. */
+/** Creates an element. String children become text nodes and are never parsed as HTML. */
 export function make<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
@@ -53,7 +58,10 @@ export function age(ms: number): string {
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
 }
 
-/** Leaves the nodes that did not change, so that a refresh keeps the focus, selected text and a click under way. */
+/**
+ * Replaces only the children that changed, so that a refresh keeps the keyboard focus, selected text and a click in
+ * progress.
+ */
 export function updateChildren(parent: HTMLElement, children: readonly Node[]): void {
   const focused = document.activeElement;
   const old = [...parent.childNodes];

@@ -1,10 +1,10 @@
-import { SIGNS, age, byId, updateChildren, make } from './dom.js';
-import type { GridColumn, GridModel, GridRow } from './model.js';
+import { SIGNS, age, byId, make, updateChildren } from './dom.js';
+import type { Cell, GridColumn, GridModel, GridRow } from './model.js';
 import { type PageView, leadsTo } from './view.js';
 
 const ROW_PX = 30;
 const NARROWEST_PX = 26;
-/** From this width a column has room for numbers, and its name lies flat. */
+/** From this width on, a column shows numbers in its cells, and its heading is horizontal. */
 const WIDE_PX = 72;
 const WIDEST_PX = 132;
 
@@ -15,7 +15,10 @@ interface Frame {
   readonly wide: boolean;
 }
 
-/** Draws the rows and columns that are in sight, into a pane that stays put while the grid scrolls beneath it. */
+/**
+ * Draws only the visible rows and columns, since a fleet may have a million cells. They go into a sticky pane, while an
+ * empty element of the grid's full size provides the scroll bars.
+ */
 export function drawGrid(model: GridModel, view: PageView, now: number): void {
   const scroller = byId('grid');
   const { clientWidth, clientHeight } = scroller;
@@ -41,7 +44,7 @@ export function drawGrid(model: GridModel, view: PageView, now: number): void {
 
   const firstRow = Math.floor(scroller.scrollTop / ROW_PX);
   const firstColumn = Math.floor(scroller.scrollLeft / columnPx);
-  const inSight = columns.slice(firstColumn, firstColumn + Math.ceil((clientWidth - labelPx) / columnPx));
+  const visibleColumns = columns.slice(firstColumn, firstColumn + Math.ceil((clientWidth - labelPx) / columnPx));
   const frame = { model, view, now, wide };
   const corner = make(
     'div',
@@ -50,7 +53,7 @@ export function drawGrid(model: GridModel, view: PageView, now: number): void {
   );
   const nothing = model.snapshot.resources.length === 0 ? 'Nothing is placed yet.' : 'Nothing matches these filters.';
   updateChildren(byId('pane'), [
-    make('div', 'heads', corner, ...inSight.map((column) => drawHead(column, frame))),
+    make('div', 'heads', corner, ...visibleColumns.map((column) => drawHead(column, frame))),
     ...rows
       .slice(firstRow, firstRow + Math.ceil((clientHeight - headPx) / ROW_PX))
       .map((row) =>
@@ -58,7 +61,7 @@ export function drawGrid(model: GridModel, view: PageView, now: number): void {
           'div',
           row.resource.key === view.resource ? 'row chosen' : 'row',
           drawLabel(row),
-          ...inSight.map((column) => drawCell(row, column, frame)),
+          ...visibleColumns.map((column) => drawCell(row, column, frame)),
         ),
       ),
     ...(rows.length === 0 ? [make('p', 'empty', nothing)] : []),
@@ -91,14 +94,22 @@ function drawLabel({ resource: { key, kind, namespace, name }, counts, state: wo
 function drawCell(row: GridRow, column: GridColumn, { model, view, wide }: Frame): HTMLElement {
   const { key, name } = row.resource;
   const found = model.cell(row, column);
-  const figure = column.cluster ? found?.replicas : found?.count;
-  const cell = make(
-    'div',
-    `cell ${found?.state ?? 'absent'}`,
-    found && SIGNS[found.state] + (wide && figure !== undefined ? ` ${figure}` : ''),
-  );
-  const counted = figure === undefined ? '' : ` (${figure} ${column.cluster ? 'replicas' : 'clusters'})`;
-  cell.title = `${name} on ${column.title}: ${found?.state ?? 'not placed here'}${counted}${found?.message ? `\n${found.message}` : ''}`;
+  const cell = found ? drawStatus(found, column, wide) : make('div', 'cell absent');
+  cell.title = `${name} on ${column.title}: ${found ? describeCell(found, column) : 'not placed here'}`;
   cell.classList.toggle('chosen', key === view.resource && column.title === view.cluster);
   return leadsTo(cell, { ...column.select, resource: key });
+}
+
+/** The number in a cell: replicas in the column of one cluster, and clusters in the column of a group. */
+const figureOf = (cell: Cell, column: GridColumn): number | undefined => (column.cluster ? cell.replicas : cell.count);
+
+function drawStatus(cell: Cell, column: GridColumn, wide: boolean): HTMLElement {
+  const figure = wide ? figureOf(cell, column) : undefined;
+  return make('div', `cell ${cell.state}`, SIGNS[cell.state] + (figure === undefined ? '' : ` ${figure}`));
+}
+
+function describeCell(cell: Cell, column: GridColumn): string {
+  const figure = figureOf(cell, column);
+  const counted = figure === undefined ? '' : ` (${figure} ${column.cluster ? 'replicas' : 'clusters'})`;
+  return `${cell.state}${counted}${cell.message ? `\n${cell.message}` : ''}`;
 }

@@ -1,17 +1,17 @@
 import type { FeedStatus, GridSnapshot } from '../protocol.js';
-import { SIGNS, CELL_STATES, age, byId, updateChildren, make } from './dom.js';
+import { CELL_STATES, SIGNS, age, byId, make, updateChildren } from './dom.js';
 import { drawGrid } from './grid.js';
 import { GridModel } from './model.js';
 import { Panel, fetchApi } from './panel.js';
 import { type PageView, changeView, currentView, leadsTo } from './view.js';
 
 const FIELDS = ['q', 'namespace', 'clusters', 'by', 'sort'] as const;
-const PULSE_MS = 2000;
-/** A read that hangs raises no error, so age alone must be enough for a warning. */
+const POLL_MS = 2000;
+/** A git request that hangs raises no error, so the page also warns when its data is this much older than expected. */
 const SLOW_READ_MS = 20_000;
 
 const panel = new Panel(draw);
-let pulse: FeedStatus | undefined;
+let feedStatus: FeedStatus | undefined;
 let shown: { readonly snapshot: GridSnapshot; readonly version: string; readAt: number } | undefined;
 let model: GridModel | undefined;
 let serverLost = false;
@@ -23,8 +23,8 @@ function warning(): string {
   const dataAge = shown && now() - shown.readAt;
   const old = dataAge === undefined ? '' : ` What you see is ${age(dataAge)} old.`;
   if (serverLost) return `"gitmada ui" does not answer.${old}`;
-  if (pulse?.error) return `The fleet cannot be read.${old} ${pulse.error}`;
-  return pulse && dataAge && dataAge > 2 * pulse.intervalMs + SLOW_READ_MS
+  if (feedStatus?.error) return `The fleet cannot be read.${old} ${feedStatus.error}`;
+  return feedStatus && dataAge && dataAge > 2 * feedStatus.intervalMs + SLOW_READ_MS
     ? `The repository is slow to answer.${old}`
     : '';
 }
@@ -34,7 +34,7 @@ function draw(): void {
   document.body.classList.toggle('stale', problem !== '');
   updateChildren(byId('warning'), problem ? [new Text(problem)] : []);
   byId('live').textContent = problem ? 'Not live' : shown ? `Live · read ${age(now() - shown.readAt)} ago` : 'Reading…';
-  updateChildren(byId('repository'), [new Text(pulse?.repository)]);
+  updateChildren(byId('repository'), [new Text(feedStatus?.repository)]);
   if (!shown || !model) return;
   const { snapshot, version } = shown;
   const view = currentView();
@@ -102,9 +102,9 @@ function go(changes: Partial<PageView>, how: 'pushState' | 'replaceState' = 'pus
 
 async function refresh(): Promise<void> {
   try {
-    pulse = await fetchApi<FeedStatus>('pulse');
-    skewMs = pulse.now - Date.now();
-    const { version, readAt = 0 } = pulse;
+    feedStatus = await fetchApi<FeedStatus>('pulse');
+    skewMs = feedStatus.now - Date.now();
+    const { version, readAt = 0 } = feedStatus;
     if (version !== undefined && version !== shown?.version)
       shown = { snapshot: await fetchApi<GridSnapshot>('fleet'), version, readAt };
     else if (version !== undefined && shown) shown.readAt = readAt;
@@ -112,7 +112,7 @@ async function refresh(): Promise<void> {
   } catch {
     serverLost = true;
   }
-  setTimeout(() => void refresh(), Math.min(PULSE_MS, Math.max(250, pulse?.intervalMs ?? PULSE_MS)));
+  setTimeout(() => void refresh(), Math.min(POLL_MS, Math.max(250, feedStatus?.intervalMs ?? POLL_MS)));
   if (model?.snapshot === shown?.snapshot) draw();
   else rebuild();
 }
@@ -131,7 +131,7 @@ addEventListener('keydown', (event) => {
   byId('q').focus();
 });
 addEventListener('popstate', rebuild);
-// A tab that was asleep must not show its old data as live.
+// Browsers pause timers in background tabs. Redraw on return, so that old data is not labelled as live.
 document.addEventListener('visibilitychange', draw);
 const redrawGrid = (): void => model && drawGrid(model, currentView(), now());
 byId('grid').addEventListener('scroll', redrawGrid, { passive: true });

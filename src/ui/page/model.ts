@@ -1,8 +1,8 @@
-import type { ClusterColumn, ResourceRow, GridSnapshot, CellState } from '../protocol.js';
+import type { CellState, ClusterColumn, GridSnapshot, ResourceRow } from '../protocol.js';
 import { CELL_STATES, styleOf } from './dom.js';
 import type { PageView } from './view.js';
 
-/** One cluster, or all that share a label's value. */
+/** A column of the grid: one cluster or, when grouped by a label, all clusters with the same value of it. */
 export interface GridColumn {
   readonly title: string;
   readonly state: CellState;
@@ -13,7 +13,7 @@ export interface GridColumn {
 
 export interface GridRow {
   readonly resource: ResourceRow;
-  /** Over the clusters that pass the filter, worst first. */
+  /** The number of clusters in each state, worst first, among those that pass the cluster filter. */
   readonly counts: ReadonlyMap<CellState, number>;
   readonly state: CellState;
 }
@@ -26,7 +26,10 @@ export interface Cell {
   readonly replicas?: number;
 }
 
-/** One silent cluster touches most rows, and must not bury those with news of their own. */
+/**
+ * The order of the rows. Silent sorts late, because one silent cluster affects most rows and would bury those with a
+ * problem of their own.
+ */
 const URGENCY: CellState[] = [
   ...CELL_STATES.filter((state) => state !== 'Silent' && state !== 'Healthy'),
   'Silent',
@@ -51,12 +54,12 @@ function matches(cluster: ClusterColumn, word: string): boolean {
   );
 }
 
-/** A snapshot under a view's filters. Cells are worked out only when they are drawn. */
+/** The rows and columns of a snapshot after the page's filters. A cell is computed only when it is drawn. */
 export class GridModel {
   readonly rows: readonly GridRow[];
   readonly columns: readonly GridColumn[];
   readonly clusterCount: number;
-  /** Placements by state, before the filter on state. */
+  /** The number of placements in each state, before the state filter is applied. */
   readonly totals = new Map<CellState, number>();
   readonly #sets: readonly string[];
 
@@ -70,7 +73,7 @@ export class GridModel {
       clusterWords.every((word) => matches(cluster, word)),
     );
     const sizes = this.#sets.map((bits, set) =>
-      // What is said of no cluster is about the resource as a whole, and counts once.
+      // An empty set marks a status of the whole resource, such as a scheduling failure. Count it once.
       [...bits].every((byte) => byte === '\0') ? 1 : shown.filter(([index]) => this.#has(set, index)).length,
     );
     const words = wordsOf(view.q);

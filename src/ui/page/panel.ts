@@ -1,5 +1,5 @@
-import type { PanelLine, Notice, PanelSection, GridSnapshot } from '../protocol.js';
-import { age, badge, byId, updateChildren, make } from './dom.js';
+import type { GridSnapshot, Notice, PanelLine, PanelSection } from '../protocol.js';
+import { age, badge, byId, make, updateChildren } from './dom.js';
 import { type PageView, leadsTo } from './view.js';
 
 export async function fetchApi<Answer>(path: string): Promise<Answer> {
@@ -77,8 +77,11 @@ function drawTitle({ resource, cluster }: PageView): HTMLElement {
   );
 }
 
-/** Sections from the server. They are asked for again when the fleet changes, and shown only for the selection that they answer. */
-class Part {
+/**
+ * A part of the panel whose content comes from the server. It is fetched again when the fleet changes. An answer that
+ * arrives after the selection has changed is dropped.
+ */
+class FetchedSections {
   #path = '';
   #version?: string;
   #busy = false;
@@ -104,9 +107,9 @@ class Part {
     const answer = await fetchApi<PanelSection[]>(path).catch((error: unknown) => String(error));
     this.#busy = false;
     if (path !== this.#path) return this.redraw();
-    // After a failure the next pulse asks again.
+    // After a failure, leave the version unset, so that the next poll fetches again.
     if (typeof answer === 'string')
-      this.#sections = [{ title: this.title, lines: [{ text: `This could not be loaded. ${answer}` }] }];
+      this.#sections = [{ title: this.title, lines: [{ text: `${this.title} could not be loaded. ${answer}` }] }];
     else {
       this.#sections = answer;
       this.#version = version;
@@ -115,14 +118,17 @@ class Part {
   }
 }
 
-/** Beside the grid: what needs attention, or all about the selection. */
+/**
+ * The panel beside the grid. It shows details of the selected resource or cluster, or else everything that needs
+ * attention.
+ */
 export class Panel {
-  readonly #detail: Part;
-  readonly #decisions: Part;
+  readonly #detail: FetchedSections;
+  readonly #decisions: FetchedSections;
 
   constructor(redraw: () => void) {
-    this.#detail = new Part('Status', redraw);
-    this.#decisions = new Part('Recent decisions', redraw);
+    this.#detail = new FetchedSections('Status', redraw);
+    this.#decisions = new FetchedSections('Recent decisions', redraw);
   }
 
   draw(snapshot: GridSnapshot, version: string, view: PageView, now: number): void {

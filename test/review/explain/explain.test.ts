@@ -53,13 +53,13 @@ describe('explain', () => {
     expect(explain(fleet, web).policies.map(({ policy, verdict, message }) => `${verdict} ${policy}: ${message}`))
       .toMatchInlineSnapshot(`
       [
-        "Won PropagationPolicy default/best: It selects the resource by name, with priority 0",
-        "Lost PropagationPolicy default/twin: It ties on priority and closeness, and "best" sorts before "twin"",
-        "Lost PropagationPolicy default/broad: It selects by kind, and the winner more closely, by name",
-        "Lost PropagationPolicy default/humble: Its priority -1 is below 0",
+        "Won PropagationPolicy default/best: The policy selects the resource by name, with priority 0",
+        "Lost PropagationPolicy default/twin: The policies tie on priority and precision, and "best" sorts before "twin"",
+        "Lost PropagationPolicy default/broad: The policy selects by kind, and the winner more precisely, by name",
+        "Lost PropagationPolicy default/humble: The policy's priority -1 is below 0",
         "Lost ClusterPropagationPolicy wide: A policy in the resource's namespace comes before a cluster-wide one, whatever their priorities",
-        "NearMiss PropagationPolicy default/label: It asks for the label tier=back, and the resource has tier=front",
-        "NearMiss PropagationPolicy default/typo: It asks for the name wbe",
+        "NearMiss PropagationPolicy default/label: The selector asks for the label tier=back, and the resource has tier=front",
+        "NearMiss PropagationPolicy default/typo: The selector asks for the name wbe",
       ]
     `);
   });
@@ -86,16 +86,16 @@ describe('explain', () => {
       Applied on 1 of 2, healthy on 1.
 
       Policies
-        won   PropagationPolicy default/web   all.yaml:49   It selects the resource by name, with priority 0
+        won   PropagationPolicy default/web   all.yaml:49   The policy selects the resource by name, with priority 0
 
       Clusters
         a   yes, 5   Selected by the policy
         b   yes, 2   Selected by the policy
-        c   no       Eligible, but no entry of staticWeightList gives it a weight
+        c   no       Eligible, but no entry of staticWeightList gives the cluster a weight
         d   no       The cluster does not match the cluster affinity
 
       Replicas: 7, by weight
-        Each cluster's exact share is 7 × its weight / 3. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer, then to the one that had the replica, then by a hash.
+        Each cluster's exact share is 7 × its weight / 3. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then by a hash.
         EACH OF   WEIGHT   EXACT   REPLICAS
         a         2        4.667   5
         b         1        2.333   2

@@ -1,27 +1,32 @@
 import { structuredPatch } from 'diff';
 
 const CONTEXT = 2;
-/** The search is quadratic in the edits. Past this many, the whole text is shown as replaced. */
+/**
+ * The diff algorithm's time is quadratic in the number of edits. Beyond this many, the whole text is shown as replaced.
+ */
 const MAX_EDITS = 2000;
 const MAX_PATH = 200;
 
 export interface DiffLine {
   readonly text: string;
-  /** For a changed line, the keys that it is under. The same edit to another field is another change. */
+  /**
+   * For a changed line, the path of YAML keys that encloses it. The path keeps apart equal edits to different fields.
+   */
   readonly path?: string;
 }
 
-/** For each line of a YAML text, the keys that enclose it. A list's item goes by its first field. */
+/** For each line of a YAML text, the path of keys that encloses it, such as `spec.containers[].env`. */
 function pathsOf(lines: readonly string[]): string[] {
   const open: { indent: number; path: string }[] = [];
+  const currentPath = (): string => open.at(-1)?.path ?? '';
   return lines.map((line) => {
     const indent = line.search(/\S/);
-    if (indent < 0) return open.at(-1)?.path ?? '';
+    if (indent < 0) return currentPath();
     const item = line.startsWith('- ', indent);
-    // An item may be indented no further than its list's key.
+    // YAML lets a list item have the same indentation as its parent key. Half a level makes the item count as deeper.
     const depth = item ? indent + 0.5 : indent;
     while ((open.at(-1)?.indent ?? -1) >= depth) open.pop();
-    const outer = open.at(-1)?.path ?? '';
+    const outer = currentPath();
     const key = /^(?:- )?([^:]*):/.exec(line.slice(indent))?.[1] ?? '';
     const path = item ? `${outer}[]` : outer;
     if (item) open.push({ indent: depth, path });
@@ -30,7 +35,10 @@ function pathsOf(lines: readonly string[]): string[] {
   });
 }
 
-/** A unified diff of two YAML texts. Hunks are headed by a path, since the lines of a rendered manifest are in no file. */
+/**
+ * A unified diff of two YAML texts. Each hunk is headed by a YAML path instead of line numbers, since a rendered
+ * manifest is in no file.
+ */
 export function diffYaml(before: string, after: string): DiffLine[] {
   const [old, next] = [before, after].map((text) => text.split('\n').slice(0, -1)) as [string[], string[]];
   const patch =

@@ -13,35 +13,37 @@ import type { ManifestDiff } from '../types.js';
 import { type DiffLine, diffYaml } from './line-diff.js';
 import type { Substitutions } from './substitutions.js';
 
-interface Piece extends Pick<ManifestDiff, 'action' | 'held'> {
+interface ClusterDiff extends Pick<ManifestDiff, 'action' | 'held'> {
   readonly clusters: ClusterSet;
   readonly lines: readonly DiffLine[];
 }
 
-/** The changes to one resource's manifest, each once, with the clusters on which it is the same. */
+/** The changes to one resource's manifest. Each distinct diff is listed once, with all the clusters that get it. */
 export function diffsOf(
   pair: BindingPair,
-  draft: ResourcePlacement | undefined,
+  placement: ResourcePlacement | undefined,
   substitutions: Substitutions,
 ): ManifestDiff[] {
   const { resource, before, after } = pair;
   const changes = [
     ...changesBetween(before.released, after.released).map((change) => ({ ...change, held: undefined })),
-    ...heldChanges(pair, draft).map((change) => ({ ...change, held: true })),
+    ...heldChanges(pair, placement).map((change) => ({ ...change, held: true })),
   ];
-  // What only arrives in a further cluster, just as it runs in others, is a matter of placement.
+  // A manifest that reaches a new cluster, and already runs unchanged elsewhere, is a placement change. It needs no
+  // diff.
   const staying = changes.some(({ from }) => !from) ? pairGroups(before.released, after.released) : [];
-  const familiar = new Set(staying.flatMap(({ from, to }) => (from ? [textOf(to ?? from)] : [])));
-  const pieces = changes.flatMap(({ clusters, from, to, held }): Piece[] => {
-    if (!to || (!from && familiar.has(textOf(to)))) return [];
+  const alreadyRunning = new Set(staying.flatMap(({ from, to }) => (from ? [textOf(to ?? from)] : [])));
+  const diffs = changes.flatMap(({ clusters, from, to, held }): ClusterDiff[] => {
+    if (!to || (!from && alreadyRunning.has(textOf(to)))) return [];
     const lines = diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest));
     return lines.length > 0 ? [{ clusters, lines, held, action: from ? 'update' : 'create' }] : [];
   });
 
-  const exact = [...groupBy(pieces, signature).values()].flatMap(joined);
-  const general = exact.map((piece) => ({ ...piece, lines: substitutions.undo(piece.lines, piece.clusters), piece }));
+  const exact = [...groupBy(diffs, signature).values()].flatMap(mergeDiffs);
+  // Diffs that differ only in a substituted value, such as the cluster's name, are shown once, with the variable.
+  const general = exact.map((diff) => ({ ...diff, lines: substitutions.undo(diff.lines, diff.clusters), diff }));
   return [...groupBy(general, signature).values()]
-    .flatMap((same) => (same.length > 1 ? joined(same) : same.map(({ piece }) => piece)))
+    .flatMap((same) => (same.length > 1 ? mergeDiffs(same) : same.map(({ diff }) => diff)))
     .sort((a, b) => b.clusters.size - a.clusters.size)
     .map(({ clusters, lines, action, held }) => ({
       resource,
@@ -52,7 +54,10 @@ export function diffsOf(
     }));
 }
 
-/** A CronJob that the hub fires has no Work, yet an edit to it changes every later run. */
+/**
+ * Diffs of the CronJobs that the hub fires itself. They have no Work to compare, so their source manifests are compared
+ * instead.
+ */
 export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: Source): ManifestDiff[] {
   return [...crons].flatMap(([key, { resource }]) => {
     const [from = '', to = ''] = [before, after].map((source) =>
@@ -71,29 +76,35 @@ export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: 
   });
 }
 
-/** What is newly wanted and not let out. A reviewer approves it all the same. */
-function heldChanges({ before, after }: BindingPair, draft: ResourcePlacement | undefined): WorkChange[] {
+/**
+ * Changes that this source introduces but that a gate holds back for now. The plan shows them, because merging approves
+ * them too.
+ */
+function heldChanges({ before, after }: BindingPair, placement: ResourcePlacement | undefined): WorkChange[] {
   if (after.waits.length === 0) return [];
-  const wanted = (draft?.rendered ?? []).flatMap(({ work, ...group }) => (work ? [{ ...group, work }] : []));
+  const wanted = (placement?.rendered ?? []).flatMap(({ work, ...group }) => (work ? [{ ...group, work }] : []));
   const wantedBefore = groupBy(before.target, ({ work }) => work);
   return changesBetween(after.released, wanted).flatMap(({ clusters, from, to }) => {
     const fresh = clusters.minus(clustersOf(wantedBefore.get(to?.work.id) ?? []));
     if (!to || fresh.size === 0) return [];
-    // The mark of suspension is no part of what is wanted.
+    // Copy the old Work's `suspended` flag, so that the flag does not show up as a change.
     const work = { ...to.work, work: { ...to.work.work, suspended: from?.work.work.suspended ?? false } };
     return [{ clusters: fresh, from, to: { ...to, work } }];
   });
 }
 
-/** A Work as it is compared. The count of replicas is told under placement, and would split equal changes here. */
+/**
+ * The text of a Work for diffing. The replica count is replaced by a placeholder: the Placement section shows it, and
+ * different counts would split one diff into many.
+ */
 function textOf({ work: { work }, replicas }: ReleasedGroup, earlier?: Manifest): string {
   const manifest = maskSecretForDiff(work.manifest, earlier);
   const spec = objectAt(manifest, 'spec');
   const placed = replicas !== undefined && spec?.replicas === replicas;
   const options = [
-    work.conflictResolution === 'Overwrite' && '# It takes over an object of this name that is already there.\n',
-    work.preserveOnDeletion && '# It is left running when it is no longer placed.\n',
-    work.suspended && '# It is suspended: the agent neither applies nor repairs it.\n',
+    work.conflictResolution === 'Overwrite' && '# The agent takes over an existing object of this name.\n',
+    work.preserveOnDeletion && '# The object is left running when it is no longer placed.\n',
+    work.suspended && '# Suspended: the agent neither applies nor repairs the object.\n',
   ];
   return (
     options.filter(Boolean).join('') +
@@ -101,13 +112,18 @@ function textOf({ work: { work }, replicas }: ReleasedGroup, earlier?: Manifest)
   );
 }
 
-/** Only the changed lines count, so that what overrides do to the lines around them splits nothing. */
-function signature({ action, held, lines }: Piece): string {
+/**
+ * A key under which equal diffs are grouped. Context lines are ignored, so that per-cluster overrides near a change do
+ * not split it.
+ */
+function signature({ action, held, lines }: ClusterDiff): string {
   return JSON.stringify([action, held, lines.filter(({ path }) => path !== undefined)]);
 }
 
-/** One piece for several with the same changed lines. Context that they do not all share is left out. */
-function joined(same: readonly Piece[]): Piece[] {
+/**
+ * Merges diffs with the same changed lines into one. A context line that differs between them is shown as an ellipsis.
+ */
+function mergeDiffs(same: readonly ClusterDiff[]): ClusterDiff[] {
   const [first] = same;
   if (!first) return [];
   const texts = same.map(({ lines }) => new Set(lines.map(({ text }) => text)));

@@ -4,12 +4,15 @@ import { variableOf, variablesIn } from '../../../api/source/override-variables.
 import type { Source } from '../../../api/source/source.js';
 import type { DiffLine } from './line-diff.js';
 
-/** Puts `${cluster.name}` and the like back in the place of their values, so that per-cluster diffs can be seen to be one. */
+/**
+ * Reverses the substitution of override variables in diff lines: a cluster's name becomes `${cluster.name}` again.
+ * Diffs that differ only in such values can then be shown as one.
+ */
 export class Substitutions {
   readonly #variables: readonly string[];
   readonly #clusters: ReadonlyMap<string, Cluster>;
 
-  /** Of two sources that have the same Cluster, the later one counts. */
+  /** If several sources have the same Cluster, the last one is used. */
   constructor(sources: readonly Source[]) {
     const policies = sources.flatMap(({ overrides }) => overrides.filter(({ substitute }) => substitute));
     this.#variables = variablesIn(policies.flatMap(({ rules }) => rules.map(({ overriders }) => overriders)));

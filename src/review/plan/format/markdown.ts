@@ -2,12 +2,15 @@ import { code, fenced, prose } from '../../../base/markdown.js';
 import type { Plan } from '../types.js';
 import { type OutlineEntry, type OutlineSection, outline } from './outline.js';
 
-/** GitHub allows 65,536, the least of the forges. The rest is for the mark by which the comment is found again. */
+/**
+ * GitHub allows 65,536 characters, the lowest limit among the forges. The remainder is left for the hidden marker that
+ * identifies the comment on the next run.
+ */
 const COMMENT_LENGTH = 65_000;
-/** Enough for the headline and for saying that all else was left out. */
+/** The smallest useful limit: room for the headline, and for a note that everything else was left out. */
 export const SHORTEST_COMMENT = 1000;
 
-/** Limits on one entry, for when the whole plan does not fit. */
+/** Limits on a single entry. They apply only when the whole plan does not fit. */
 const MAX_TEXT = 1000;
 const MAX_PATH = 60;
 const MAX_DIFF_LINES = 60;
@@ -20,6 +23,7 @@ interface Part extends OutlineSection {
 
 const heading = ({ title }: OutlineSection): string => `\n### ${title}\n\n`;
 
+/** Cuts text to `most` characters, without splitting a surrogate pair. */
 const clip = (text: string, most: number): string =>
   text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, '')} (cut short)` : text;
 
@@ -27,7 +31,7 @@ function headOf(path: string, headline: string): string {
   return `## gitmada plan${path === '.' ? '' : ` for ${code(clip(path, MAX_PATH))}`}\n\n**${headline}**\n`;
 }
 
-/** The comment for when there is no plan, as after a conflict. */
+/** The comment to post when no plan could be made, for example because of a merge conflict. */
 export function failureMarkdown(message: string, path: string): string {
   return `${headOf(path, 'No plan could be made.')}\n${fenced('text', [clip(message, MAX_TEXT)])}\n`;
 }
@@ -45,7 +49,8 @@ export function planMarkdown(plan: Plan, { maxLength = COMMENT_LENGTH, path = '.
     shown: new Set<number>(),
   }));
   let room = maxLength - head.length - footer(parts).length;
-  // Every section gets a little, so that many risks cannot hide what was not evaluated. The rest goes in order.
+  // Fill in two rounds. First each section gets a small equal allowance, so that a long list of risks cannot push out
+  // the later sections. Then the remaining room goes to the sections in order.
   for (const allowance of [room / (3 * parts.length), Infinity]) {
     for (const part of parts) room -= fill(part, Math.min(room, allowance));
   }
@@ -55,7 +60,7 @@ export function planMarkdown(plan: Plan, { maxLength = COMMENT_LENGTH, path = '.
   return head + body.join('') + footer(parts);
 }
 
-/** Shows further entries while they fit, and returns the characters that they take. */
+/** Marks more of a section's entries as shown while they fit in `room`, and returns the number of characters used. */
 function fill(part: Part, room: number): number {
   let used = 0;
   for (const [index, { length }] of part.blocks.entries()) {
@@ -67,7 +72,10 @@ function fill(part: Part, room: number): number {
   return used;
 }
 
-/** It is longest while nothing is shown, so the room that is kept for it then is enough. */
+/**
+ * Lists the entries that were left out. The footer is longest when no entry is shown, so room reserved for it at that
+ * point is always enough.
+ */
 function footer(parts: readonly Part[]): string {
   const omitted = parts
     .filter(({ shown, blocks }) => shown.size < blocks.length)

@@ -1,11 +1,12 @@
 import { type Diagnostic, formatDiagnostic } from '../../../api/diagnostics.js';
 import { describeResource } from '../../../api/kubernetes/identity.js';
+import { plural } from '../../../base/words.js';
 import type { RolloutSummary } from '../../../status/features/rollouts.js';
-import { nameClusters } from '../../../status/subjects.js';
+import { nameClusters, withoutSubject } from '../../../status/subjects.js';
 import type { ManifestDiff, Plan, PlanEffects, PlanItem, ReplicaMove } from '../types.js';
 
 export interface OutlineEntry {
-  /** What it is about: a resource, some clusters or a file. */
+  /** The resource, clusters or file that the entry is about. */
   readonly subject?: string;
   readonly text: string;
   readonly diff?: readonly string[];
@@ -17,14 +18,13 @@ export interface OutlineSection {
   readonly entries: readonly OutlineEntry[];
 }
 
-/** A plan's wording and order, which text and Markdown share. */
+/** A plan's sections and wording, shared by the text and Markdown formats. */
 export interface Outline {
   readonly headline: string;
   readonly sections: readonly OutlineSection[];
 }
 
-const counted = (count: number, noun: string): string[] =>
-  count === 0 ? [] : [`${count} ${noun}${count === 1 ? '' : 's'}`];
+const counted = (count: number, noun: string): string[] => (count === 0 ? [] : [plural(count, noun)]);
 
 export function outline(plan: Plan): Outline {
   const { anyway } = plan;
@@ -56,14 +56,17 @@ export function outline(plan: Plan): Outline {
   return { headline, sections: sections.filter(({ entries }) => entries.length > 0) };
 }
 
-/** Without the branch's name, since Markdown takes a headline as it is. */
+/** The branch's name is left out, because the Markdown format does not escape the headline. */
 function refusalHeadline({ refusal, accepted }: Plan): string[] {
   if (!refusal) return [];
   const isFixed = accepted && !refusal.onlyHubKnows;
-  return [`The hub is refusing the source branch${isFixed ? ', and this source does not have that fault' : ''}.`];
+  return [`The hub is refusing the source branch${isFixed ? ', and this source does not have that error' : ''}.`];
 }
 
-/** An error that the proposed source has too is listed once, under Errors. */
+/**
+ * The errors for which the hub refuses the branch. Those that the proposed source also has are listed under Errors
+ * instead.
+ */
 function refusalEntries({ refusal, diagnostics }: Plan): OutlineEntry[] {
   const listed = new Set(diagnostics.map(({ message }) => message));
   return (refusal?.diagnostics ?? []).filter(({ message }) => !listed.has(message)).map(diagnosticEntry);
@@ -89,7 +92,7 @@ function headlineOf({ accepted, changed, risks, placements, diffs, waits, fleet 
 function itemEntry({ resource, clusters, message }: PlanItem): OutlineEntry {
   const where = clusters.length > 0 ? nameClusters(clusters) : undefined;
   const subject = [resource && describeResource(resource), where].filter(Boolean).join(' on ');
-  return { subject: subject || undefined, text: message };
+  return { subject: subject || undefined, text: withoutSubject(message, resource) };
 }
 
 export function rolloutEntry({ name, state, stage, message }: RolloutSummary): OutlineEntry {

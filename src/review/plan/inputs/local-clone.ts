@@ -6,11 +6,17 @@ import type { ObjectStore } from '../../../git/object-store.js';
 import { type ObjectType, type Oid, SUBMODULE_MODE, TREE_MODE, isOid } from '../../../git/objects/codec.js';
 import { cloneRoot, gitFoldersOf, readTrimmedFile } from '../../../source/files/work-tree.js';
 
-/** The user's clone, for reading only. Its objects and those of a store in memory appear as one repository. */
+/**
+ * Read-only access to the user's local git clone. isomorphic-git sees the clone's objects and those of an in-memory
+ * store as one repository, so a merge can be made without writing to the clone.
+ */
 export class LocalClone {
-  /** The arguments by which isomorphic-git reaches it. */
+  /** The arguments to pass to isomorphic-git functions. */
   readonly access: { readonly fs: PromiseFsClient; readonly gitdir: string; readonly cache: object };
-  /** A linked work tree has its own HEAD here, and shares the rest. */
+  /**
+   * The git folder that holds HEAD. For a linked work tree (`git worktree`), it differs from the shared folder that
+   * holds objects and refs.
+   */
   readonly #own: string;
 
   private constructor(
@@ -22,7 +28,7 @@ export class LocalClone {
     this.access = { fs: readOnly(gitdir, store), gitdir, cache: {} };
   }
 
-  /** Undefined if the folder is in no clone. */
+  /** The clone that contains `dir`, or undefined if there is none. */
   static around(dir: string, store: ObjectStore): LocalClone | undefined {
     const root = cloneRoot(dir);
     return root === undefined ? undefined : new LocalClone(root, store);
@@ -32,7 +38,7 @@ export class LocalClone {
     return Boolean(readTrimmedFile(join(this.access.gitdir, 'shallow')));
   }
 
-  /** A ref's name, `HEAD`, `FETCH_HEAD`, or an id, which may be short. */
+  /** Resolves a ref name, `HEAD`, `FETCH_HEAD`, or a full or abbreviated object id. */
   async resolve(name: string): Promise<Oid | undefined> {
     const own = /^(FETCH_)?HEAD$/.test(name) ? readTrimmedFile(join(this.#own, name)) : undefined;
     const ref = own?.replace(/^ref: */, '').split(/\s/, 1)[0] ?? name;
@@ -42,13 +48,13 @@ export class LocalClone {
     return git.expandOid({ ...this.access, oid: ref }).catch(() => undefined);
   }
 
-  /** As `resolve`, but through an annotated tag to its commit. */
+  /** Like `resolve`, but follows an annotated tag to its commit. */
   async commitOf(name: string): Promise<Oid | undefined> {
     const oid = await this.resolve(name);
     return oid === undefined ? undefined : (await git.readCommit({ ...this.access, oid })).oid;
   }
 
-  /** Whether the clone itself holds the commit, and so its history. */
+  /** Whether the commit is in the clone on disk, not just in memory. If so, its ancestors are there too. */
   async has(oid: Oid): Promise<boolean> {
     return git.readCommit({ ...this.access, fs, oid }).then(
       () => true,
@@ -56,7 +62,7 @@ export class LocalClone {
     );
   }
 
-  /** Copies into the store whatever it lacks of a commit and its files. */
+  /** Copies a commit with its trees and files from the clone into the in-memory store. */
   async load(commit: Oid): Promise<void> {
     await this.#copy(commit);
     const trees = new Set([this.store.readCommit(commit).tree]);
@@ -76,7 +82,10 @@ export class LocalClone {
   }
 }
 
-/** A file system on which new objects go to the store, nothing else can be written, and there is no index. */
+/**
+ * A file system for isomorphic-git that leaves the clone untouched. New objects go to the in-memory store, all other
+ * writes fail, and the index appears not to exist.
+ */
 function readOnly(gitdir: string, store: ObjectStore): PromiseFsClient {
   const objectAt = (path: string): Oid | undefined =>
     /objects[\\/]([0-9a-f]{2})[\\/]([0-9a-f]{38})$/.exec(path)?.slice(1).join('');

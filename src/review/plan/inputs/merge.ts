@@ -1,9 +1,10 @@
 import git, { Errors } from 'isomorphic-git';
+import { shortList } from '../../../base/words.js';
 import type { FleetReader } from '../../../fleet/fleet-reader.js';
 import type { Oid } from '../../../git/objects/codec.js';
 import type { LocalClone } from './local-clone.js';
 
-/** Each step back costs a request. */
+/** How many commits back to fetch from the host before giving up. Each step costs a request. */
 const MAX_STEPS_BACK = 100;
 const SHALLOW =
   'The clone is shallow. Run "git fetch --unshallow", or in CI set fetch-depth: 0 (GitHub, Gitea) or GIT_DEPTH: 0 (GitLab).';
@@ -17,7 +18,10 @@ export interface MergeRequest {
   readonly tip: Oid;
 }
 
-/** The commit that merging a ref would put on the branch. It is made in memory, and nothing of the ref is checked out or run. */
+/**
+ * Makes the commit that merging `ref` would put on the source branch. The merge happens in memory, so no file of the
+ * ref is checked out or run.
+ */
 export async function mergeOnto(request: MergeRequest): Promise<Oid> {
   const { clone, ref, branch, tip } = request;
   const theirs = (await clone.resolve(ref)) ?? (await remoteTip(request));
@@ -33,7 +37,7 @@ export async function mergeOnto(request: MergeRequest): Promise<Oid> {
     const { oid } = await git.merge({ ...clone.access, ours: tip, theirs: commit, author, noUpdateBranch: true });
     return oid ?? tip;
   } catch (error) {
-    throw explained(error, request);
+    throw withNextStep(error, request);
   }
 }
 
@@ -45,7 +49,7 @@ async function remoteTip({ reader: { remote }, ref }: MergeRequest): Promise<Oid
   return tip;
 }
 
-/** Fetches into memory the commits between these and the history that the clone has. */
+/** Fetches into memory every commit between `tips` and the history that the clone already has. */
 async function fetchMissing(
   tips: readonly Oid[],
   { clone, reader: { remote, store }, tip }: MergeRequest,
@@ -66,22 +70,17 @@ async function fetchMissing(
   }
 }
 
-function explained(error: unknown, { clone, ref, branch }: MergeRequest): unknown {
+/** Turns isomorphic-git's merge errors into messages that say what to do next. */
+function withNextStep(error: unknown, { clone, ref, branch }: MergeRequest): unknown {
   const failure = (message: string): Error => new Error(message, { cause: error });
-  const mend = `Merge ${branch} into it, or rebase it, and plan again.`;
+  const nextStep = `Merge ${branch} into ${ref}, or rebase ${ref}, and plan again.`;
   if (error instanceof Errors.MergeConflictError) {
-    const files = error.data.filepaths.toSorted();
-    const more = files.length > 10 ? ` and ${files.length - 10} more` : '';
-    return failure(
-      `${ref} conflicts with ${branch} in ${files
-        .slice(0, 10)
-        .map((file) => JSON.stringify(file))
-        .join(', ')}${more}. ${mend}`,
-    );
+    const files = error.data.filepaths.toSorted().map((file) => JSON.stringify(file));
+    return failure(`${ref} conflicts with ${branch} in ${shortList(files, 10)}. ${nextStep}`);
   }
   if (error instanceof Errors.MergeNotSupportedError)
     return failure(
-      `${ref} and ${branch} have several merge bases, or changed a path in ways that cannot be joined. ${mend}`,
+      `${ref} and ${branch} have several merge bases, or changed a path in ways that cannot be merged. ${nextStep}`,
     );
   if (error instanceof Errors.NotFoundError)
     return failure(

@@ -1,5 +1,6 @@
 import { join, posix, relative, resolve, sep } from 'node:path';
 import git from 'isomorphic-git';
+import type { Ledger } from '../../../api/ledger/ledger.js';
 import type { FleetReader } from '../../../fleet/fleet-reader.js';
 import type { FleetState } from '../../../fleet/fleet-state.js';
 import { type LoadedSource, loadSource } from '../../../fleet/loading.js';
@@ -15,10 +16,10 @@ import { mergeOnto } from './merge.js';
 
 export interface PlanRequest {
   readonly dir: string;
-  /** Absent means the files in `dir`. */
+  /** The ref to merge onto the source branch. Without it, the files in `dir` are planned as they are. */
   readonly ref?: string;
   readonly branch: string;
-  /** The source's folder in the repository. Absent means where `dir` is in its clone. */
+  /** The source's folder within the repository. Default: the position of `dir` within its clone. */
   readonly path?: string;
 }
 
@@ -27,9 +28,9 @@ const usable = ({ pinned, diagnostics }: Awaited<ReturnType<FleetReader['source'
   diagnostics,
 });
 
-const doubt = (reason: string, message: string): PlanItem => ({ clusters: [], reason, message });
+const caveat = (reason: string, message: string): PlanItem => ({ clusters: [], reason, message });
 
-/** Where the source is in the repository, and where on this disk. */
+/** Returns the source's `path` within the repository, and its `folder` on this machine. */
 export function locateSource({ dir, path }: PlanRequest): { path: string; folder: string } {
   const root = cloneRoot(dir);
   const inClone = root && relative(root, resolve(dir)).replaceAll(sep, '/');
@@ -37,70 +38,85 @@ export function locateSource({ dir, path }: PlanRequest): { path: string; folder
   return { path: inRepository, folder: inClone === '' ? join(dir, inRepository) : dir };
 }
 
-/** Reads all that a plan is made from. */
-export async function readPlanInputs(reader: FleetReader, proposal: PlanRequest): Promise<Omit<PlanInputs, 'now'>> {
-  const { dir, ref, branch } = proposal;
-  const { path, folder } = locateSource(proposal);
+/** Reads the fleet's state, the source that the hub uses now, and the proposed source. */
+export async function readPlanInputs(reader: FleetReader, request: PlanRequest): Promise<Omit<PlanInputs, 'now'>> {
+  const { dir, ref, branch } = request;
+  const { path, folder } = locateSource(request);
   const clone = LocalClone.around(dir, reader.store);
-  // The files are parsed while the host is packing. A fault of the repository is told first.
-  const written = ref === undefined ? readDirectory(folder).then(loadSource) : undefined;
-  written?.catch(() => undefined);
+  // Parse the local files while the fetch below is under way. The empty catch delays their error until after the fetch,
+  // so that a problem with the repository is reported first.
+  const fromWorkTree = ref === undefined ? readDirectory(folder).then(loadSource) : undefined;
+  fromWorkTree?.catch(() => undefined);
   const state = await reader.read([`refs/heads/${branch}`, HEARTBEAT_REFS]);
   const tip = state.refs.get(`refs/heads/${branch}`);
-  const { doubts, ...baseline } = await currentSource(reader, state, { tip, branch, path });
+  const { caveats, ...baseline } = await currentSource(reader, state, { tip, branch, path });
 
-  if (written) {
+  if (fromWorkTree) {
     if (clone && tip !== undefined && !(await contains(clone, tip))) {
-      const message = `The working tree lacks the newest commit of ${branch}, so it is planned as undoing what came since. Pull, or plan with --ref HEAD`;
-      doubts.push(doubt('Outdated', message));
+      const message = `The working tree lacks the newest commit of ${branch}, so the plan shows the missing commits as being undone. Pull, or plan with --ref HEAD`;
+      caveats.push(caveat('Outdated', message));
     }
-    return { state, ...baseline, proposed: await written, doubts };
+    return { state, ...baseline, proposed: await fromWorkTree, caveats };
   }
   if (!clone || ref === undefined) throw new Error(`--ref needs a clone to merge in, and ${dir} is in none.`);
   if (tip === undefined)
     throw new Error(`${reader.remote.url} has no branch "${branch}". Name the source branch with --branch.`);
   const merged = await mergeOnto({ clone, reader, ref, branch, tip });
   await clone.load(merged);
-  return { state, ...baseline, proposed: usable(await reader.sourceAt(merged, path)), doubts };
+  return { state, ...baseline, proposed: usable(await reader.sourceAt(merged, path)), caveats };
 }
 
 interface Baseline extends Pick<PlanInputs, 'current' | 'refusal'> {
-  readonly doubts: PlanItem[];
+  readonly caveats: PlanItem[];
 }
 
-/** As the hub chooses: the branch's tip if the hub takes that, or else the last source that it took. */
+/**
+ * The source to compare against, chosen as the hub does: the branch's tip if the hub accepts it, or else the last
+ * source that the hub accepted.
+ */
 async function currentSource(
   reader: FleetReader,
   { ledger }: FleetState,
   { tip, branch, path }: { tip: Oid | undefined; branch: string; path: string },
 ): Promise<Baseline> {
   const pin = ledger?.source;
-  if (!pin) return { doubts: [] };
-  const decided = async (...doubts: PlanItem[]): Promise<Baseline> => ({
+  if (!pin) return { caveats: [] };
+  const lastAccepted = async (...caveats: PlanItem[]): Promise<Baseline> => ({
     current: usable(await reader.source(pin)),
-    doubts,
+    caveats,
   });
   if (tip === undefined)
-    return decided(
-      doubt(
+    return lastAccepted(
+      caveat(
         'NoBranch',
         `There is no branch ${branch}, so the comparison is with the hub's last source. Check --branch`,
       ),
     );
   if (tip === pin.commit) {
-    const [atPath, inForce] = [await reader.sourceAt(tip, path), await reader.source(pin)];
-    const isUnknown = atPath.diagnostics.some(({ transient }) => transient);
-    if (isUnknown || atPath.pinned?.pin.tree === inForce.pinned?.pin.tree) return decided();
-    return decided(doubt('OtherPath', `The hub reads another folder of the repository than "${path}". Check --path`));
+    if (await isSameFolder(reader, pin, path)) return lastAccepted();
+    return lastAccepted(
+      caveat('OtherPath', `The hub reads another folder of the repository than "${path}". Check --path`),
+    );
   }
   const newest = await reader.sourceAt(tip, path);
   const refusal = refusalOf({ branch, tip, errors: newest.pinned ? [] : newest.diagnostics }, ledger.refused);
-  if (newest.pinned && refusal?.commit !== tip) return { current: usable(newest), refusal, doubts: [] };
-  const message = `The hub refuses the newest commit of ${branch}, so the comparison is with the last one that it could read`;
-  return { ...(await decided(doubt('Refused', message))), refusal };
+  if (newest.pinned && refusal?.commit !== tip) return { current: usable(newest), refusal, caveats: [] };
+  const message = `The hub refuses the newest commit of ${branch}, so the comparison is with the last commit that the hub accepted`;
+  return { ...(await lastAccepted(caveat('Refused', message))), refusal };
 }
 
-/** Whether HEAD descends from a commit. Where the history cannot tell, it gets the benefit of the doubt. */
+/**
+ * Whether `path` is the folder that the hub reads. True if a passing error, such as a missing Helm, hides the answer.
+ */
+async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string): Promise<boolean> {
+  const [atPath, inForce] = [await reader.sourceAt(pin.commit, path), await reader.source(pin)];
+  return atPath.diagnostics.some(({ transient }) => transient) || atPath.pinned?.pin.tree === inForce.pinned?.pin.tree;
+}
+
+/**
+ * Whether HEAD is the commit or descends from it. True if the history cannot tell, as in a shallow clone, to avoid a
+ * false warning.
+ */
 async function contains(clone: LocalClone, commit: Oid): Promise<boolean> {
   const head = await clone.resolve('HEAD');
   if (head === undefined || head === commit || clone.shallow) return true;

@@ -1,0 +1,61 @@
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
+import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
+import { groupBy } from '../../base/collections.js';
+import { plural } from '../../base/words.js';
+import { findRunIn } from '../../decide/features/jobs/past-runs.js';
+import { type BindingPair, newWaits } from './comparison.js';
+import { type ResourceRisk, riskOn } from './resource-risk.js';
+import type { Risk } from './types.js';
+
+/** The shares of a Job that the change starts, moves or stops, now or once a wait ends. */
+export function jobRisks(pair: BindingPair, before: Ledger, after: Ledger): ResourceRisk[] {
+  const shares = [...new Set([pair.before.run, pair.after.run])].flatMap((id = '') => {
+    const run = after.runs.get(id) ?? findRunIn(before.runs.get(id), after);
+    const shareKey = ({ cluster, ordinal }: Share): string => `${cluster} ${ordinal}`;
+    const earlier = new Map(before.runs.get(id)?.shares.map((share) => [shareKey(share), share]));
+    return (run?.shares ?? []).flatMap((share) => {
+      const risk = run && shareRisk(run, share, earlier.get(shareKey(share)));
+      return risk ? [{ ...risk, cluster: share.cluster }] : [];
+    });
+  });
+  const now = [...groupBy(shares, ({ message }) => message)].flatMap(([message, same]) =>
+    riskOn(ClusterSet.of(same.map(({ cluster }) => cluster)), same[0]?.reason ?? '', message),
+  );
+  // If the Job gets a new run, all its waits are new, even those that the previous run also had.
+  const waits = pair.before.run === pair.after.run ? newWaits(pair) : pair.after.waits;
+  const later = groupBy(
+    waits.filter(({ gate }) => gate === 'JobStart'),
+    ({ message }) => message,
+  );
+  return [
+    ...now,
+    ...[...later].map(([why, same]) => ({
+      clusters: clustersOf(same),
+      reason: 'JobStarts',
+      message: `Starts later. ${why}`,
+    })),
+  ];
+}
+
+const WITHDRAWALS = {
+  IfUnstarted: 'unless it has started',
+  Drain: 'once its running pods have finished',
+  Stop: 'and its running pods are stopped',
+};
+
+function shareRisk(run: Run, share: Share, earlier: Share | undefined): Pick<Risk, 'reason' | 'message'> | undefined {
+  const { completions, parallelism, state, withdraw } = share;
+  if (!earlier) {
+    const size = run.whole ? 'whole' : `with ${plural(completions, 'completion')}`;
+    return isActive(share) ? { reason: 'JobStarts', message: `Starts ${size}, ${parallelism} at a time` } : undefined;
+  }
+  if (!isActive(earlier)) return undefined;
+  if (state === 'Cancelled') return { reason: 'JobCancelled', message: 'Is stopped before it has finished' };
+  if (state === 'Forced')
+    return { reason: 'JobMoves', message: 'Is withdrawn by force, so some of its pods may run twice' };
+  if (state === 'Lost') return { reason: 'JobCancelled', message: "The cluster's share is given up as lost" };
+  if (withdraw && withdraw !== earlier.withdraw)
+    return { reason: 'JobMoves', message: `The cluster's share is withdrawn, ${WITHDRAWALS[withdraw]}` };
+  return undefined;
+}
