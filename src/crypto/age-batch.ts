@@ -6,13 +6,14 @@ const TAG_BYTES = 16;
 const CHUNK_BYTES = 64 * 1024;
 const ARMOR_COLUMNS = 64;
 
-/** Gives an armored age file. */
+/** Returns an ASCII-armored age file. */
 export type Encrypt = (plaintext: string) => string;
 
 /**
- * Encrypts many files to the same recipients. Nearly all of an age file's cost is the key agreement in its header, so
- * the library makes one header and the files share it. Each has its own random nonce and so its own payload key, and
- * any age implementation opens it. Whoever can open one could open the others anyway.
+ * Encrypts many files to the same recipients cheaply. Nearly all the cost of an age file is the key agreement in its
+ * header, so the library makes one header and all the files share it. Each file has its own random nonce, and therefore
+ * its own payload key, and any age implementation can decrypt it. Sharing leaks nothing, as the recipients are the
+ * same.
  */
 export async function batchEncrypter(recipients: readonly string[]): Promise<Encrypt> {
   const { header, fileKey } = await headerFor(recipients);
@@ -26,7 +27,8 @@ async function headerFor(recipients: readonly string[]): Promise<{ header: Uint8
   const { Encrypter } = await import('age-encryption');
   const encrypter = new Encrypter();
   let fileKey: Uint8Array = new Uint8Array();
-  // The library shows the file key to each recipient. This one adds nothing to the header.
+  // The library passes the file key to each recipient. This dummy recipient captures the key and adds nothing to the
+  // header.
   encrypter.addRecipient({ wrapFileKey: (key) => ((fileKey = key.slice()), []) });
   try {
     for (const recipient of recipients) encrypter.addRecipient(recipient);
@@ -37,12 +39,14 @@ async function headerFor(recipients: readonly string[]): Promise<{ header: Uint8
   }
 }
 
-/** HKDF-SHA-256 for one block of output. */
+/** Derives the payload key as the age specification says: HKDF-SHA-256, with one block of output. */
 function payloadKey(fileKey: Uint8Array, nonce: Uint8Array): Buffer {
   return createHmac('sha256', createHmac('sha256', nonce).update(fileKey).digest()).update('payload\x01').digest();
 }
 
-/** A chunk's nonce is its number, and then a byte that marks the last one. */
+/**
+ * Encrypts in chunks, as age does. A chunk's nonce is its index, followed by a byte that is 1 only for the last chunk.
+ */
 function* chunksOf(plaintext: Buffer, key: Buffer): Generator<Buffer> {
   const count = Math.max(1, Math.ceil(plaintext.length / CHUNK_BYTES));
   for (let index = 0; index < count; index++) {

@@ -2,22 +2,23 @@ import { readFile } from 'node:fs/promises';
 import { messageOf } from '../api/diagnostics.js';
 import { decodeText } from '../base/text.js';
 
-/** A key or a ciphertext cannot be used. The message never quotes either. */
+/** An age key or ciphertext is unusable. The message never quotes either. */
 export class AgeError extends Error {
   override readonly name = 'AgeError';
 }
 
 let loaded: Promise<typeof import('age-encryption')> | undefined;
 
-/** Loaded on first use, since most commands and many fleets never need it. */
+/** The library is imported on first use, because most commands and many fleets never need it. */
 const library = (): Promise<typeof import('age-encryption')> => (loaded ??= import('age-encryption'));
 
-/** The private keys in a file as `age-keygen` writes it, of which several may be joined. */
+/** Reads the private keys from a file written by `age-keygen`, or from several such files concatenated. */
 export async function readIdentities(file: string): Promise<string[]> {
   const bytes = await readFile(file).catch((error: NodeJS.ErrnoException) => {
-    // A key given in place of its file's name must not reach a log.
-    const name = /AGE-SECRET-KEY-/i.test(file) ? 'name is a key, not a file, and' : file;
-    throw new AgeError(`The age key file ${name} cannot be read (${error.code}).`);
+    // If the user passed the key itself instead of a file name, keep the key out of the error.
+    if (/AGE-SECRET-KEY-/i.test(file))
+      throw new AgeError('The age key file name is a key, not a file. Save the key in a file, and give that path.');
+    throw new AgeError(`The age key file ${file} cannot be read (${error.code}).`);
   });
   const { Decrypter } = await library();
   const lines = keyFileText(file, bytes).split('\n');
@@ -59,7 +60,7 @@ export async function isRecipient(text: string): Promise<boolean> {
   }
 }
 
-/** An armored age file that each of the recipients can open. */
+/** Returns an ASCII-armored age file that any one of the recipients can decrypt. */
 export async function encrypt(plaintext: string, recipients: readonly string[]): Promise<string> {
   const { Encrypter, armor } = await library();
   try {
@@ -71,7 +72,7 @@ export async function encrypt(plaintext: string, recipients: readonly string[]):
   }
 }
 
-/** Undefined if the armored file is damaged, or for none of the identities. */
+/** Returns undefined if the file is damaged, or was not encrypted to any of the identities. */
 export async function decrypt(armored: string, identities: readonly string[]): Promise<Buffer | undefined> {
   const { Decrypter, armor } = await library();
   try {

@@ -1,7 +1,8 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import { decrypt, recipientOf } from './age.js';
 
-// Running the sops program would put plaintext through a pipe, and a second binary in the image, for this one page.
+// SOPS files are decrypted here. Running the sops program would pass plaintext through a pipe, and add a binary to the
+// image.
 
 interface Ciphertext {
   readonly ciphertext: string;
@@ -21,14 +22,17 @@ export type SopsResult<Value> =
   | { readonly failure: 'NoKey' | 'WrongMac' }
   | { readonly failure: 'Damaged'; readonly value: Value };
 
-const FORM = /^ENC\[AES256_GCM,data:([\w+/=]*),iv:([\w+/=]+),tag:([\w+/=]+),type:([a-z]+)\]$/;
+const ENCRYPTED_VALUE = /^ENC\[AES256_GCM,data:([\w+/=]*),iv:([\w+/=]+),tag:([\w+/=]+),type:([a-z]+)\]$/;
 
-/** `str`, `int`, `comment` and so on, which takes no key to tell. Undefined if the text is not a SOPS value. */
+/**
+ * The type of an encrypted value, such as `str`, `int` or `comment`, which needs no key to read. Undefined for other
+ * text.
+ */
 export function typeOfCiphertext(text: string): string | undefined {
-  return FORM.exec(text)?.[4];
+  return ENCRYPTED_VALUE.exec(text)?.[4];
 }
 
-/** Gives no plaintext unless every value and the file's MAC are right. */
+/** Decrypts the file's values. Returns no plaintext at all unless every value decrypts and the file's MAC matches. */
 export async function openSops<Value extends Ciphertext>(
   file: SopsFile<Value>,
   identities: readonly string[],
@@ -36,7 +40,8 @@ export async function openSops<Value extends Ciphertext>(
   const key = await dataKeyOf(file.keys, identities);
   if (!key) return { failure: 'NoKey' };
   const hash = createHash('sha512');
-  // SOPS starts the two kinds of MAC differently, so that the setting cannot be flipped.
+  // With `mac_only_encrypted`, SOPS seeds the MAC with this constant, so that turning the setting on or off breaks the
+  // MAC.
   if (file.macOnlyEncrypted) hash.update(createHash('sha256').update('sops').digest());
   const plaintexts = new Map<Value, Buffer>();
   for (const value of file.values) {
@@ -49,8 +54,8 @@ export async function openSops<Value extends Ciphertext>(
     hash.update(plaintext);
     plaintexts.set(value, plaintext);
   }
-  const stated = decryptValue(file.mac, key, file.lastModified)?.toString();
-  return stated === hash.digest('hex').toUpperCase() ? { plaintexts } : { failure: 'WrongMac' };
+  const expectedMac = decryptValue(file.mac, key, file.lastModified)?.toString();
+  return expectedMac === hash.digest('hex').toUpperCase() ? { plaintexts } : { failure: 'WrongMac' };
 }
 
 async function dataKeyOf(keys: SopsFile<never>['keys'], identities: readonly string[]): Promise<Buffer | undefined> {
@@ -62,12 +67,12 @@ async function dataKeyOf(keys: SopsFile<never>['keys'], identities: readonly str
   return undefined;
 }
 
-function decryptValue(text: string, key: Buffer, boundTo: string): Buffer | undefined {
-  const [data, iv, tag] = (FORM.exec(text) ?? []).slice(1, 4).map((part) => Buffer.from(part, 'base64'));
+function decryptValue(text: string, key: Buffer, additionalData: string): Buffer | undefined {
+  const [data, iv, tag] = (ENCRYPTED_VALUE.exec(text) ?? []).slice(1, 4).map((part) => Buffer.from(part, 'base64'));
   if (!data || !iv || !tag) return undefined;
   try {
     const decipher = createDecipheriv('aes-256-gcm', key, iv, { authTagLength: 16 });
-    decipher.setAAD(Buffer.from(boundTo)).setAuthTag(tag);
+    decipher.setAAD(Buffer.from(additionalData)).setAuthTag(tag);
     return Buffer.concat([decipher.update(data), decipher.final()]);
   } catch {
     return undefined;

@@ -1,7 +1,8 @@
 import { type KeyObject, createPrivateKey, createPublicKey, randomBytes } from 'node:crypto';
 import { KeyError, WireReader, armor, strings, uint32, unarmor } from './ssh-wire.js';
 
-// Only Ed25519, which node:crypto has and whose formats are a few fields. Stock ssh-keygen and git check both in the tests.
+// Commit signing keys, in OpenSSH's formats. Only Ed25519 is supported. The tests check both formats against ssh-keygen
+// and git.
 
 export const KEY_TYPE = 'ssh-ed25519';
 const KEY_BYTES = 32;
@@ -9,7 +10,7 @@ const PRIVATE_LABEL = 'OPENSSH PRIVATE KEY';
 const PRIVATE_MAGIC = 'openssh-key-v1\0';
 const PKCS8_PREFIX = Buffer.from('302e020100300506032b657004220420', 'hex');
 
-/** `ssh-ed25519 AAAA…`, without a comment, so that equal keys are equal strings. */
+/** `ssh-ed25519 AAAA…` without the trailing comment, so that keys can be compared as strings. */
 export type PublicKey = string;
 
 export interface SigningKey {
@@ -22,7 +23,7 @@ export const blobOf = (key: PublicKey): Buffer => Buffer.from(key.slice(KEY_TYPE
 export function publicKeyOf(blob: Buffer): PublicKey {
   const reader = new WireReader(blob);
   if (reader.text() !== KEY_TYPE || reader.string().length !== KEY_BYTES || !reader.atEnd)
-    throw new KeyError('It is not an Ed25519 key.');
+    throw new KeyError('The key is not an Ed25519 key.');
   return `${KEY_TYPE} ${blob.toString('base64')}`;
 }
 
@@ -31,23 +32,23 @@ export function verifierOf(key: PublicKey): KeyObject {
   return createPublicKey({ key: { kty: 'OKP', crv: 'Ed25519', x }, format: 'jwk' });
 }
 
-/** One key a line, as in a `.pub`, `authorized_keys` or `allowed_signers` file. */
+/** Parses one key per line, as in a `.pub`, `authorized_keys` or `allowed_signers` file. */
 export function parsePublicKeys(text: string): PublicKey[] {
   return text.split(/\r?\n/).flatMap((line, index) => {
     if (/^\s*(#|$)/.test(line)) return [];
     const encoded = /(?:^|\s)ssh-ed25519\s+([\w+/=]+)/.exec(line)?.[1];
     try {
-      // Passing over an option that narrows a key would trust it more than was meant.
+      // Refuse options that restrict a key. Ignoring them would trust the key more than its owner intended.
       const options = line.split(KEY_TYPE)[0] ?? '';
       const namespaces = /\bnamespaces="([^"]*)"/i.exec(options)?.[1]?.split(',') ?? ['git'];
       if (/\b(cert-authority|valid-after|valid-before)\b|@revoked\b/i.test(options) || !namespaces.includes('git'))
-        throw new KeyError('Its options are not supported.');
+        throw new KeyError('The options before the key restrict its use, which is not supported. Remove them.');
       if (encoded === undefined)
-        throw new KeyError(`It must be "${KEY_TYPE} AAAA…", as "ssh-keygen -t ed25519" writes it.`);
+        throw new KeyError(`Write the key as "${KEY_TYPE} AAAA…", as "ssh-keygen -t ed25519" writes it.`);
       return [publicKeyOf(Buffer.from(encoded, 'base64'))];
     } catch (error) {
       throw error instanceof KeyError
-        ? new KeyError(`Line ${index + 1} is no usable public key. ${error.message}`)
+        ? new KeyError(`Line ${index + 1} is not a usable public key. ${error.message}`)
         : error;
     }
   });
@@ -59,24 +60,30 @@ function fromSeed(seed: Buffer): SigningKey {
   return { privateKey, publicKey: publicKeyOf(strings(KEY_TYPE, point)) };
 }
 
-/** An OpenSSH private key without a passphrase. */
+/**
+ * Parses an OpenSSH private key that has no passphrase. `ssh2.utils.parseKey` could do this, but an agent that signs
+ * its reports and pushes over https would then have to load all of ssh2.
+ */
 export function parseSigningKey(text: string): SigningKey {
   const data = unarmor(PRIVATE_LABEL, text);
-  const mend = 'Make one with: ssh-keygen -t ed25519 -N ""';
+  const hint = 'Make one with: ssh-keygen -t ed25519 -N ""';
   const reader = new WireReader(data ?? Buffer.alloc(0));
   if (!data || reader.bytes(PRIVATE_MAGIC.length).toString() !== PRIVATE_MAGIC)
-    throw new KeyError(`It is not an OpenSSH private key. ${mend}`);
-  if (reader.text() !== 'none') throw new KeyError(`It has a passphrase. ${mend}`);
-  // The key derivation and its options, the count of keys, and the public key.
+    throw new KeyError(`The file is not an OpenSSH private key. ${hint}`);
+  if (reader.text() !== 'none') throw new KeyError(`The key has a passphrase, which is not supported. ${hint}`);
+  // Skip the KDF name, the KDF options, the number of keys and the public key.
   void [reader.string(), reader.string(), reader.uint32(), reader.string()];
   const inner = new WireReader(reader.string());
   inner.bytes(8);
-  if (inner.text() !== KEY_TYPE) throw new KeyError(`It is not an Ed25519 key. ${mend}`);
+  if (inner.text() !== KEY_TYPE) throw new KeyError(`The key is not an Ed25519 key. ${hint}`);
   inner.string();
   return fromSeed(new WireReader(inner.string()).bytes(KEY_BYTES));
 }
 
-/** A new key, and the text of its file as ssh-keygen would write it. */
+/**
+ * Generates a key, and the text of its private key file as ssh-keygen writes it. The generator in ssh2 is not used,
+ * because 2 of 1,500 keys that it made could not be read back.
+ */
 export function generateSigningKey(comment: string): { publicKey: PublicKey; privateText: string } {
   const seed = randomBytes(KEY_BYTES);
   const { publicKey } = fromSeed(seed);

@@ -4,14 +4,14 @@ import { KeyError, WireReader, armor, strings, uint32, unarmor } from './ssh-wir
 
 const LABEL = 'SSH SIGNATURE';
 const MAGIC = Buffer.from('SSHSIG');
-/** Keeps a signature made for a file or a login from passing for a commit's. */
+/** SSHSIG signs this namespace too, so that a signature made for another purpose cannot be reused for a commit. */
 const NAMESPACE = 'git';
 
 function signedData(payload: Uint8Array, hash: string): Buffer {
   return Buffer.concat([MAGIC, strings(NAMESPACE, '', hash, createHash(hash).update(payload).digest())]);
 }
 
-/** In OpenSSH's SSHSIG format, which `git verify-commit` checks. */
+/** Signs in OpenSSH's SSHSIG format, which `git verify-commit` can check. */
 export function signPayload(payload: Uint8Array, { publicKey, privateKey }: SigningKey): string {
   const signature = strings(KEY_TYPE, sign(null, signedData(payload, 'sha512'), privateKey));
   return armor(
@@ -20,7 +20,10 @@ export function signPayload(payload: Uint8Array, { publicKey, privateKey }: Sign
   );
 }
 
-/** The key that made the signature, or undefined if it is not a valid Ed25519 signature of this payload. Whether to trust that key is the caller's question. */
+/**
+ * Returns the key that signed the payload, or undefined if the signature is not a valid Ed25519 signature of it. The
+ * caller must still decide whether to trust that key.
+ */
 export function signerOfPayload(payload: Uint8Array, armored: string): PublicKey | undefined {
   try {
     const reader = new WireReader(unarmor(LABEL, armored) ?? Buffer.alloc(0));

@@ -1,4 +1,4 @@
-/** A key or signature that cannot be used. Its message never quotes a private key. */
+/** An SSH key or signature is unusable. The message never quotes a private key. */
 export class KeyError extends Error {
   override readonly name = 'KeyError';
 }
@@ -9,7 +9,7 @@ export function uint32(value: number): Buffer {
   return bytes;
 }
 
-/** SSH's strings: each with its length before it. */
+/** Encodes values as SSH strings (RFC 4251): each is a 32-bit length followed by the bytes. */
 export function strings(...values: (Uint8Array | string)[]): Buffer {
   return Buffer.concat(values.flatMap((value) => [uint32(Buffer.byteLength(value)), Buffer.from(value)]));
 }
@@ -24,7 +24,7 @@ export class WireReader {
   }
 
   bytes(length: number): Buffer {
-    if (length > this.data.length - this.#offset) throw new KeyError('It is cut off.');
+    if (length > this.data.length - this.#offset) throw new KeyError('The key is truncated.');
     return this.data.subarray(this.#offset, (this.#offset += length));
   }
 

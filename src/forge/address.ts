@@ -5,13 +5,13 @@ export type ForgeKind = (typeof FORGE_KINDS)[number];
 
 export interface ForgeAddress {
   readonly kind: ForgeKind;
-  /** The root of the REST API, without a final slash. */
+  /** The root of the REST API, without a trailing slash. */
   readonly apiUrl: string;
-  /** `owner/name`. GitLab's may have more parts, or be a number. */
+  /** `owner/name`. On GitLab this may include subgroups, or be the project's numeric id. */
   readonly project: string;
 }
 
-/** What a CI job's variables say of the forge that runs it. */
+/** The forge, pull request and token that a CI job's environment variables name. */
 export interface CiJob extends Partial<ForgeAddress> {
   readonly kind: ForgeKind;
   readonly pullRequest?: number;
@@ -26,20 +26,22 @@ const PUBLIC_FORGES = new Map<string, ForgeKind>([
 ]);
 const API_PATHS = { github: '/api/v3', gitlab: '/api/v4', gitea: '/api/v1' };
 
-/** The URL of a repository that is reached over HTTP, without its credentials. */
+/** The repository's http(s) URL without credentials. Undefined for an ssh or local repository. */
 export function webUrlOf(repo: string | undefined): URL | undefined {
   if (repo === undefined || !/^https?:\/\//i.test(repo)) return undefined;
   const location = parseLocation(repo);
   return location.kind === 'http' ? new URL(location.url) : undefined;
 }
 
-/** Whether an API belongs to the server that holds a repository, and so may be shown that repository's token. */
+/** Whether the API is on the repository's own server. Only then may the repository's token be sent to the API. */
 export function isApiOf(repo: URL, apiUrl: string): boolean {
   const { origin } = new URL(apiUrl);
   return origin === repo.origin || (isGithubCloud(repo) && origin === `https://api.${repo.host}`);
 }
 
-/** As much of the address as is known: what is given, else what the CI job says, else what the repository's URL implies. */
+/**
+ * Fills in each part of the address from the flags in `given`, else from the CI job, else from the repository's URL.
+ */
 export function locateForge(given: Partial<ForgeAddress>, repo: URL | undefined, ci?: CiJob): Partial<ForgeAddress> {
   const kind = kindOf(given, repo, ci);
   if (kind === undefined) return given;
@@ -65,7 +67,8 @@ function isGithubCloud({ host }: URL): boolean {
 
 function apiOf(kind: ForgeKind, repo: URL): string {
   if (kind === 'github' && isGithubCloud(repo)) return `https://api.${repo.host}`;
-  // A Gitea may live under a path. So may a GitLab, but there the URL does not show where the groups begin.
+  // Gitea may be served under a path, which precedes `owner/name`. So may GitLab, but such a path looks just like a
+  // group.
   const base = kind === 'gitea' ? repo.pathname.split('/').slice(0, -2).join('/') : '';
   return repo.origin + base + API_PATHS[kind];
 }

@@ -9,28 +9,31 @@ export interface CommitStatus {
   readonly description: string;
 }
 
-/** Where a status goes. The name tells it from other statuses on the commit. */
+/** Identifies one status. `name` distinguishes it from other checks on the same commit. */
 export interface StatusKey {
   readonly commit: string;
   readonly branch: string;
   readonly name: string;
 }
 
-/** One project on a forge. Each call is made once, and fails with a ForgeError. */
+/** One project on GitHub, GitLab or Gitea. Calls are not retried, and fail with a ForgeError. */
 export interface Forge {
-  /** The login of whoever the token belongs to. */
+  /** The login name of the token's owner. */
   self(): Promise<string>;
   comments(pullRequest: number): Promise<Comment[]>;
   addComment(pullRequest: number, body: string): Promise<void>;
   editComment(pullRequest: number, id: number, body: string): Promise<void>;
   deleteComment(pullRequest: number, id: number): Promise<void>;
-  status(slot: StatusKey): Promise<CommitStatus | undefined>;
-  setStatus(slot: StatusKey, status: CommitStatus): Promise<void>;
+  status(key: StatusKey): Promise<CommitStatus | undefined>;
+  setStatus(key: StatusKey, status: CommitStatus): Promise<void>;
 }
 
 export type StateNames = Readonly<Record<CommitStatus['state'], string>>;
 
-/** The newest of the statuses in one slot. A state that gitmada never posts counts as none. */
+/**
+ * The newest status in a history, translated from the forge's state names. Undefined if its state is one that gitmada
+ * never posts.
+ */
 export function latestStatus(
   history: readonly { id: number; state?: string; description?: string | null }[],
   names: StateNames,

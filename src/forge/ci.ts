@@ -11,11 +11,11 @@ export async function readCiJob(env: NodeJS.ProcessEnv): Promise<CiJob | undefin
       apiUrl: urlIn(env.CI_API_V4_URL),
       project: env.CI_MERGE_REQUEST_PROJECT_PATH || env.CI_PROJECT_PATH,
       pullRequest: Number(env.CI_MERGE_REQUEST_IID) || undefined,
-      // CI_JOB_TOKEN may write neither notes nor statuses.
+      // CI_JOB_TOKEN is no use here: GitLab does not let it post comments or commit statuses.
       token: env.GITLAB_TOKEN,
     };
   }
-  // Gitea's runner also sets all of GitHub's variables.
+  // Check for Gitea first, because its runner also sets all of GitHub's variables.
   const isGitea = Boolean(env.GITEA_ACTIONS || env.FORGEJO_ACTIONS);
   if (!isGitea && !env.GITHUB_ACTIONS) return undefined;
   const fromRef = Number(/^refs\/pull\/(\d+)\//.exec(env.GITHUB_REF ?? '')?.[1]) || undefined;
@@ -32,7 +32,7 @@ function urlIn(text: string | undefined): string | undefined {
   return text && URL.canParse(text) ? text : undefined;
 }
 
-/** Under `pull_request_target` the ref is the base branch, and only the event names the pull request. */
+/** On a `pull_request_target` event GITHUB_REF is the base branch, so the number must come from the event's payload. */
 async function pullRequestOfEvent(file: string | undefined): Promise<number | undefined> {
   if (!file) return undefined;
   const event = await readFile(file, 'utf8')

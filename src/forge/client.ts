@@ -1,4 +1,5 @@
-// Each forge has an SDK, but gitmada makes the same seven calls on all three, under one rule for where a token may go.
+// The forges' SDKs are not used. gitmada makes the same seven calls on all three, with one rule for where a token may
+// be sent.
 import type { ZodType } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
 import { tryParseJson } from '../base/json.js';
@@ -13,16 +14,16 @@ import { rateLimitWait } from './rate-limit.js';
 
 export interface ForgeClientOptions {
   readonly apiUrl: string;
-  /** Asked before each request, so that a token can be replaced without a restart. */
+  /** Called before each request, so that the token can be rotated without a restart. */
   readonly token: (signal?: AbortSignal) => Promise<string | Login | undefined>;
-  /** The proxies and CAs. Default: no proxy, and Node's own CAs. */
+  /** The proxies and CAs to use. Default: no proxy, and Node's built-in CAs. */
   readonly network?: Network;
   readonly clock?: Clock;
   readonly signal?: AbortSignal;
 }
 
 const TIMEOUT_MS = 30_000;
-const MAX_ANSWER_BYTES = 128 * 2 ** 20;
+const MAX_RESPONSE_BYTES = 128 * 2 ** 20;
 const MAX_PAGES = 200;
 const MAX_REDIRECTS = 5;
 const HINTS: Partial<Record<number, string>> = {
@@ -31,7 +32,7 @@ const HINTS: Partial<Record<number, string>> = {
   404: 'Check the API URL, the project and the number, and that the token may see them.',
 };
 
-/** JSON over HTTP to one origin, which is the only one that the token is ever sent to. It retries nothing. */
+/** A JSON client for one forge's API. The token is never sent to another origin. Callers do their own retries. */
 export class ForgeClient {
   readonly #network: Network;
 
@@ -48,14 +49,17 @@ export class ForgeClient {
     await this.#send(method, new URL(this.options.apiUrl + path), body);
   }
 
-  /** Only the query of a `next` link is used. Behind a proxy, a forge often links to another name for itself. */
+  /**
+   * Reads every page. Only the query string of a `next` link is used, because a forge behind a proxy often links to an
+   * internal host name.
+   */
   async list<T>(path: string, shape: ZodType<T[]>): Promise<T[]> {
     const url = new URL(this.options.apiUrl + path);
     const items: T[] = [];
     for (let page = 0; page < MAX_PAGES; page++) {
-      const answer = await this.#send('GET', url);
-      for (const item of parse(url, answer, shape)) items.push(item);
-      const next = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next\b/.exec(String(answer.headers.link ?? ''))?.[1];
+      const response = await this.#send('GET', url);
+      for (const item of parse(url, response, shape)) items.push(item);
+      const next = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next\b/.exec(String(response.headers.link ?? ''))?.[1];
       if (next === undefined) return items;
       url.search = next;
     }
@@ -71,32 +75,35 @@ export class ForgeClient {
     });
     const login = typeof given === 'string' ? { password: given } : given;
     if (login && /^[\x21-\x7e]+$/.test(login.password)) return login;
-    throw new ForgeError('The token is empty, or has a space or a character that is not ASCII.', { status: 401 });
+    throw new ForgeError('The forge token is empty, or has a space or a character that is not ASCII.', { status: 401 });
   }
 
   async #send(method: string, first: URL, body?: object): Promise<HttpResponse> {
     const { password: token, refused } = await this.#login();
-    const what = `${method} ${first.origin}${first.pathname}`;
-    const hide = (text: string): string => text.replaceAll(token, '***').replaceAll(encodeURIComponent(token), '***');
+    const request = `${method} ${first.origin}${first.pathname}`;
+    const redact = (text: string): string => text.replaceAll(token, '***').replaceAll(encodeURIComponent(token), '***');
     let url = first;
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
-      const answer = await this.#exchange(method, url, token, body).catch((error: unknown) => {
+      const response = await this.#exchange(method, url, token, body).catch((error: unknown) => {
         this.options.signal?.throwIfAborted();
-        throw new ForgeError(hide(`${what} failed. ${messageOf(error)}`), isTransient(error) ? { retryInMs: 0 } : {});
+        throw new ForgeError(
+          redact(`${request} failed. ${messageOf(error)}`),
+          isTransient(error) ? { retryInMs: 0 } : {},
+        );
       });
-      const { status, headers } = answer;
-      if (status < 300) return answer;
+      const { status, headers } = response;
+      if (status < 300) return response;
       if (status === 401) refused?.();
       const location = status < 400 ? headers.location : undefined;
       if (location === undefined || !URL.canParse(location, url.href))
-        throw this.#refusal(what, answer, hide(answer.body.toString()));
+        throw this.#statusError(request, response, redact(response.body.toString()));
       url = new URL(location, url);
       if (url.origin !== first.origin) {
-        const message = `${what} is redirected to ${url.origin}, where the token is not sent. If the forge has moved, give its new URL.`;
-        throw new ForgeError(hide(message), { status });
+        const message = `${request} is redirected to ${url.origin}, where the token is not sent. If the forge has moved, give its new URL.`;
+        throw new ForgeError(redact(message), { status });
       }
     }
-    throw new ForgeError(`${what} is redirected more than ${MAX_REDIRECTS} times.`);
+    throw new ForgeError(`${request} is redirected more than ${MAX_REDIRECTS} times.`);
   }
 
   #exchange(method: string, url: URL, token: string, body?: object): Promise<HttpResponse> {
@@ -111,21 +118,21 @@ export class ForgeClient {
       body: body && Buffer.from(JSON.stringify(body)),
       idempotent: method === 'GET',
       ownBackoff: true,
-      maxResponseBytes: MAX_ANSWER_BYTES,
+      maxResponseBytes: MAX_RESPONSE_BYTES,
       stallTimeoutMs: TIMEOUT_MS,
       timeoutMs: TIMEOUT_MS,
       signal: this.options.signal,
     });
   }
 
-  #refusal(what: string, answer: HttpResponse, text: string): ForgeError {
-    const { status } = answer;
-    const said = complaintIn(text);
-    const limitMs = rateLimitWait(answer, said, (this.options.clock ?? systemClock).now());
-    // GitLab answers 409 while another update of the same commit's statuses is under way.
+  #statusError(request: string, response: HttpResponse, text: string): ForgeError {
+    const { status } = response;
+    const errorText = errorTextIn(text);
+    const limitMs = rateLimitWait(response, errorText, (this.options.clock ?? systemClock).now());
+    // 409 is worth a retry: GitLab returns it while another update of the same commit's statuses is in progress.
     const retryInMs = limitMs ?? (status >= 500 || status === 408 || status === 409 ? 0 : undefined);
     const hint = limitMs === undefined ? HINTS[status] : `The forge asks for a wait of ${Math.ceil(limitMs / 1000)} s.`;
-    const message = [`${what} gave ${status}${said && ` (${said})`}.`, hint].filter(Boolean).join(' ');
+    const message = [`${request} gave ${status}${errorText && ` (${errorText})`}.`, hint].filter(Boolean).join(' ');
     return new ForgeError(message, { status, retryInMs });
   }
 }
@@ -139,11 +146,11 @@ function isTransient(error: unknown): boolean {
 function parse<T>(url: URL, { body }: HttpResponse, shape: ZodType<T>): T {
   const result = shape.safeParse(tryParseJson(body.toString()));
   if (result.success) return result.data;
-  throw new ForgeError(`${url.origin}${url.pathname} does not answer as this forge's API does. Check the API URL.`);
+  throw new ForgeError(`${url.origin}${url.pathname} does not respond as this forge's API does. Check the API URL.`);
 }
 
-/** The forge's own words, on one line. A page of HTML from a proxy gives none. */
-function complaintIn(text: string): string {
+/** The error text from a forge's JSON body, on one line. Empty for other bodies, such as a proxy's HTML page. */
+function errorTextIn(text: string): string {
   const { message, error, error_description, errors } = (tryParseJson(text) ?? {}) as Record<string, unknown>;
   return [message, error, error_description, errors]
     .flatMap((part) => (part ? [typeof part === 'string' ? part : JSON.stringify(part)] : []))

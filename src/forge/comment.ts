@@ -5,29 +5,32 @@ import type { Forge } from './api.js';
 import { ForgeError } from './errors.js';
 import { withRetries } from './retry.js';
 
-/** The longest Markdown to pass. GitHub takes the least, 65,536 characters, and the marker needs some of them. */
+/**
+ * The longest Markdown that fits in a comment. GitHub's limit of 65,536 characters is the lowest, and includes our
+ * marker.
+ */
 export const COMMENT_LIMIT = 65_400;
-const PATIENCE_MS = 300_000;
+const MAX_WAIT_MS = 300_000;
 
 export interface PlanCommentOptions {
   readonly forge: Forge;
   readonly pullRequest: number;
-  /** The source's folder in the repository. Each has a comment of its own. */
+  /** The source's folder in the repository. Each folder gets a separate comment. */
   readonly path: string;
   readonly markdown: string;
   readonly clock?: Clock;
-  /** Told of each wait for a rate limit or a failing server. */
+  /** Called before each retry, after a rate limit or a server error. */
   readonly onProgress?: (message: string) => void;
 }
 
 export type CommentOutcome = 'created' | 'updated' | 'unchanged';
 
-/** Leaves the pull request with one comment of ours for this path, which holds the Markdown. */
+/** Creates or updates the plan comment, so that the pull request ends up with exactly one for this path. */
 export function upsertPlanComment(options: PlanCommentOptions): Promise<CommentOutcome> {
   const { clock = systemClock, onProgress } = options;
   return withRetries(() => upsert(options), {
     clock,
-    maxWaitMs: PATIENCE_MS,
+    maxWaitMs: MAX_WAIT_MS,
     onWait: (error, ms) => onProgress?.(`${error.message} Trying again in ${Math.ceil(ms / 1000)} s.`),
   });
 }
@@ -35,21 +38,22 @@ export function upsertPlanComment(options: PlanCommentOptions): Promise<CommentO
 async function upsert({ forge, pullRequest, path, markdown }: PlanCommentOptions): Promise<CommentOutcome> {
   const marker = `<!-- gitmada plan ${digest(posix.join('/', path, '/')).slice(0, 16)} -->`;
   const body = `${marker}\n\n${markdown.trimEnd()}`;
-  // Anyone can write the marker, and a maintainer's token could edit their comment.
+  // Match the author as well as the marker. Anyone can copy the marker, and a maintainer's token could overwrite their
+  // comment.
   const self = await forge.self();
   const [first, ...extras] = (await forge.comments(pullRequest))
     .filter((comment) => comment.author === self && comment.body.startsWith(marker))
     .sort((a, b) => a.id - b.id);
   if (!first) return forge.addComment(pullRequest, body).then(() => 'created');
 
-  // Two jobs that ran at once have each made one.
+  // Remove duplicates, which arise when two CI jobs run at the same time.
   for (const { id } of extras) if (id !== first.id) await unlessGone(forge.deleteComment(pullRequest, id));
   if (first.body === body) return 'unchanged';
   if (await unlessGone(forge.editComment(pullRequest, first.id, body))) return 'updated';
   return forge.addComment(pullRequest, body).then(() => 'created');
 }
 
-/** False if the comment has been deleted since it was listed. */
+/** Returns false if the comment was deleted after we listed it. */
 async function unlessGone(request: Promise<void>): Promise<boolean> {
   try {
     await request;

@@ -1,38 +1,44 @@
 import { posix } from 'node:path';
 import { type Diagnostic, formatDiagnostic } from '../api/diagnostics.js';
+import { shortCommit } from '../base/words.js';
 import type { Oid } from '../git/objects/codec.js';
 import type { HubView } from '../fleet/fleet-state.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { type CommitProgress, progressOf, progressOfDecided } from '../status/progress/progress.js';
 import type { CommitStatus } from './api.js';
 
-/** GitHub's limit, which is the lowest. */
+/** GitHub's limit on the length of a description, which is the lowest among the forges. */
 const DESCRIPTION_LIMIT = 140;
 
 export function statusName(path: string): string {
   return posix.join('gitmada', path, '.');
 }
 
-/** The status of the branch's tip and, while that is refused, of the commit that the fleet stays on. */
+/**
+ * The status to show on the source branch's tip. If the hub refused the tip, also the status of the commit that the
+ * fleet still runs.
+ */
 export function statusesOf(view: HubView, diagnostics: readonly Diagnostic[]): Map<Oid, CommitStatus> {
   const { tip, ledger, reports } = view;
   const statuses = new Map<Oid, CommitStatus>();
   const errors = diagnostics.filter(({ severity }) => severity === 'error');
   const fleet = ledger && new FleetStatus(ledger, reports);
   if (fleet && ledger.source) {
-    // No report will ever show this.
+    // If the host refused a work branch, the agent never sees the change, so no report will ever show the failure.
     const unpublished = errors.find(({ code }) => code === 'PushRefused');
-    const status = unpublished ? failure(unpublished.message) : doubted(progressOfDecided(fleet), diagnostics);
+    const status = unpublished
+      ? failure(unpublished.message)
+      : statusGivenOutages(progressOfDecided(fleet), diagnostics);
     statuses.set(ledger.source.commit, status);
   }
   if (fleet && ledger.refused?.commit !== undefined) statuses.set(ledger.refused.commit, statusOf(progressOf(fleet)));
-  // With no good commit to stay on, the hub writes no ledger to hold the refusal.
+  // If no commit has ever been valid, there is no ledger to record the refusal, so use the first diagnostic.
   if (tip !== undefined && !statuses.has(tip) && errors[0]) statuses.set(tip, failure(formatDiagnostic(errors[0])));
   return statuses;
 }
 
 export function superseded(by: Oid | undefined): CommitStatus {
-  return { state: 'superseded', description: `Superseded${by ? ` by ${by.slice(0, 10)}` : ''} before it was live` };
+  return { state: 'superseded', description: `Superseded${by ? ` by ${shortCommit(by)}` : ''} before it was live` };
 }
 
 function statusOf({ failed, healthy, reason, placements, clusters }: CommitProgress): CommitStatus {
@@ -40,24 +46,33 @@ function statusOf({ failed, healthy, reason, placements, clusters }: CommitProgr
   const done = `${clusters.done}/${clusters.total} clusters done`;
   if (healthy) return { state: 'success', description: `${placements.healthy}/${placements.wanted} healthy, ${done}` };
   const counts = `${placements.applied}/${placements.wanted} applied, ${placements.healthy} healthy, ${done}`;
-  return { state: 'pending', description: fit(`${counts}. ${reason}`) };
+  return { state: 'pending', description: toDescription(`${counts}. ${reason}`) };
 }
 
-/** The hub keeps the last reports of a state repository that is down, and those prove no success. */
-function doubted(progress: CommitProgress, diagnostics: readonly Diagnostic[]): CommitStatus {
+/**
+ * Stays pending while a state repository is down. The hub then has only stale reports from it, which cannot prove
+ * success.
+ */
+function statusGivenOutages(progress: CommitProgress, diagnostics: readonly Diagnostic[]): CommitStatus {
   const outage = diagnostics.find(({ code }) => code === 'StateRepoDown');
   const ignored = diagnostics.find(({ code }) => code === 'UnreadableReport');
-  // The branch of a cluster that has left, or never joined, is no reason to withhold a success.
-  const doubt = outage ?? (progress.clusters.silent > 0 && !progress.healthy ? ignored : undefined);
-  return doubt && !progress.failed ? { state: 'pending', description: fit(doubt.message) } : statusOf(progress);
+  // An unreadable report matters only if a member is silent. Otherwise it is from a cluster that has left or never
+  // joined.
+  const warning = outage ?? (progress.clusters.silent > 0 && !progress.healthy ? ignored : undefined);
+  return warning && !progress.failed
+    ? { state: 'pending', description: toDescription(warning.message) }
+    : statusOf(progress);
 }
 
 function failure(reason: string): CommitStatus {
-  return { state: 'failure', description: fit(reason) };
+  return { state: 'failure', description: toDescription(reason) };
 }
 
-/** GitHub refuses characters beyond the Basic Multilingual Plane, such as emoji. */
-function fit(text: string): string {
+/**
+ * Shortens text to one line that every forge accepts. GitHub rejects characters outside the Basic Multilingual Plane,
+ * such as emoji.
+ */
+function toDescription(text: string): string {
   const line = text
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .replace(/[\p{Cs}\p{Cf}\u{10000}-\u{10FFFF}]/gu, '\uFFFD')

@@ -21,37 +21,41 @@ export interface CommitStatusOptions {
 
 interface Tracked {
   wanted: CommitStatus;
-  /** Whether the commit is the tip, or the one that the fleet is on. Any other is forgotten once it is settled. */
+  /**
+   * Whether the commit is the branch's tip or the one that the fleet runs. Any other is dropped once its final status
+   * is posted.
+   */
   isCurrent: boolean;
-  /** The hub was on it before this process started, perhaps with statuses turned off. */
+  /** The commit was current before this process started. It may have no status, if statuses were turned off then. */
   readonly isInherited?: boolean;
-  /** What was wanted when the forge was last brought up to date, and when that was. */
-  settled?: { readonly status: CommitStatus; readonly at: number };
+  /** The status that the forge was last synced to, and when, by `Clock.elapsed`. */
+  synced?: { readonly status: CommitStatus; readonly at: number };
   posts: number;
 }
 
 /**
- * GitHub keeps 1,000 statuses of one name on a commit, and no more. So each post makes the next one wait this much
- * longer, which spreads them over a month. Only a change of state skips the wait, and only among the first few.
+ * GitHub allows only 1,000 statuses with one name on a commit. So each post adds this much to the delay before the
+ * next, which spreads 1,000 posts over a month. A change of state skips the delay, but only within the first
+ * IMMEDIATE_POSTS posts.
  */
 const PAUSE_PER_POST_MS = 5000;
-const PROMPT_POSTS = 50;
-const REST_MS = 1000;
+const IMMEDIATE_POSTS = 50;
+const MIN_DELAY_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
-const FLUSH_PATIENCE_MS = 10_000;
+const FLUSH_MAX_WAIT_MS = 10_000;
 
-/** Keeps the forge's commit statuses in step with the fleet, beside the hub's loop and never in its way. */
+/** Posts the fleet's progress as commit statuses. Runs in its own loop, so that a slow forge never delays the hub. */
 export class CommitStatusPoster {
   readonly #commits = new Map<Oid, Tracked>();
-  readonly #alarm: Trigger;
+  readonly #trigger: Trigger;
   #view?: HubView;
-  #complaint?: string;
+  #lastError?: string;
 
   constructor(private readonly options: CommitStatusOptions) {
-    this.#alarm = new Trigger(options.clock);
+    this.#trigger = new Trigger(options.clock);
   }
 
-  /** Takes note of a step's outcome. It sends nothing. */
+  /** Records the statuses that a hub step calls for. `run` or `flush` posts them. */
   observe(view: HubView | undefined, diagnostics: readonly Diagnostic[]): void {
     if (!view || view === this.#view) return;
     const current = statusesOf(view, diagnostics);
@@ -68,81 +72,83 @@ export class CommitStatusPoster {
       if (tracked) tracked.wanted = wanted;
       else this.#commits.set(commit, { wanted, isCurrent: true, posts: 0 });
     }
-    this.#alarm.fire(REST_MS);
+    this.#trigger.fire(MIN_DELAY_MS);
   }
 
-  /** Posts until the signal aborts. It never rejects. */
+  /** Posts statuses until the signal aborts. Never rejects. */
   async run(): Promise<void> {
     const { clock, signal } = this.options;
     for (let failures = 0; !signal.aborted;) {
       try {
         const waitMs = await this.#postDue();
         failures = 0;
-        await this.#alarm.wait(waitMs, signal);
+        await this.#trigger.wait(waitMs, signal);
       } catch (error) {
-        this.#complain(error);
-        const askedMs = error instanceof ForgeError ? (error.retryInMs ?? 0) : 0;
-        await clock.sleep(Math.max(askedMs, backoff(++failures, 2000, LONGEST_BACKOFF_MS)), signal);
+        this.#logError(error);
+        const retryAfterMs = error instanceof ForgeError ? (error.retryInMs ?? 0) : 0;
+        await clock.sleep(Math.max(retryAfterMs, backoff(++failures, 2000, LONGEST_BACKOFF_MS)), signal);
       }
     }
   }
 
-  /** For a hub that runs once. A failure is logged, not thrown. */
+  /** Posts the statuses that are due, for `hub --once`. A failure is logged, not thrown. */
   async flush(): Promise<void> {
     const { clock, signal } = this.options;
-    await withRetries(() => this.#postDue(), { clock, signal, maxWaitMs: FLUSH_PATIENCE_MS }).catch((error: unknown) =>
-      this.#complain(error),
+    await withRetries(() => this.#postDue(), { clock, signal, maxWaitMs: FLUSH_MAX_WAIT_MS }).catch((error: unknown) =>
+      this.#logError(error),
     );
   }
 
-  /** Newest first. Gives the time until the next is due. */
+  /** Posts the statuses that are due, newest commit first. Returns the milliseconds until the next one is due. */
   async #postDue(): Promise<number> {
     const { clock } = this.options;
     for (const [commit, tracked] of [...this.#commits].reverse()) {
-      if (dueAt(tracked) <= clock.elapsed()) await this.#settle(commit, tracked);
+      if (dueAt(tracked) <= clock.elapsed()) await this.#sync(commit, tracked);
       if (!tracked.isCurrent && dueAt(tracked) === Infinity) this.#commits.delete(commit);
     }
     const next = [...this.#commits.values()].reduce((soonest, each) => Math.min(soonest, dueAt(each)), Infinity);
     return next - clock.elapsed();
   }
 
-  /** It reads first, since an earlier run or a second hub may have said the same already. */
-  async #settle(commit: Oid, tracked: Tracked): Promise<void> {
+  /** Reads the forge's status before posting, because an earlier run or a second hub may have posted the same one. */
+  async #sync(commit: Oid, tracked: Tracked): Promise<void> {
     const { forge, branch, path, clock, logger } = this.options;
-    const slot = { commit, branch, name: statusName(path) };
+    const key = { commit, branch, name: statusName(path) };
     let { wanted } = tracked;
     try {
-      const shown = await forge.status(slot);
+      const shown = await forge.status(key);
       ({ wanted } = tracked);
       const isOpen = shown ? shown.state === 'pending' : !tracked.isInherited;
       if (wanted.state === 'superseded' ? isOpen : !isSame(shown, wanted)) {
-        await forge.setStatus(slot, wanted);
+        await forge.setStatus(key, wanted);
         tracked.posts++;
         logger.info({ commit, ...wanted }, 'Posted a commit status');
       }
-      this.#complaint = undefined;
+      this.#lastError = undefined;
     } catch (error) {
-      // Asking again cannot help a commit that a force-push took away, or that holds all the statuses it can.
+      // Give up on errors that a retry cannot fix: the commit was removed by a force-push, or has reached its limit of
+      // statuses.
       const status = error instanceof ForgeError ? error.status : undefined;
       if (status !== 400 && status !== 422 && (status !== 404 || tracked.isCurrent)) throw error;
-      this.#complain(error);
+      this.#logError(error);
     }
-    tracked.settled = { status: wanted, at: clock.elapsed() };
+    tracked.synced = { status: wanted, at: clock.elapsed() };
   }
 
-  /** A problem is logged when it appears, not at every attempt. */
-  #complain(error: unknown): void {
-    const complaint = `A commit status was not posted. ${messageOf(error)}`;
-    if (complaint !== this.#complaint && !this.options.signal.aborted) this.options.logger.warn(complaint);
-    this.#complaint = complaint;
+  /** Logs an error when it first appears, not at every retry. */
+  #logError(error: unknown): void {
+    const message = messageOf(error);
+    if (message !== this.#lastError && !this.options.signal.aborted)
+      this.options.logger.warn({ err: error }, 'Could not post a commit status');
+    this.#lastError = message;
   }
 }
 
-function dueAt({ wanted, settled, posts, isCurrent }: Tracked): number {
-  if (!settled) return -Infinity;
-  if (isSame(settled.status, wanted)) return Infinity;
-  const isPrompt = !isCurrent || (wanted.state !== settled.status.state && posts < PROMPT_POSTS);
-  return settled.at + (isPrompt ? 0 : posts * PAUSE_PER_POST_MS);
+function dueAt({ wanted, synced, posts, isCurrent }: Tracked): number {
+  if (!synced) return -Infinity;
+  if (isSame(synced.status, wanted)) return Infinity;
+  const isImmediate = !isCurrent || (wanted.state !== synced.status.state && posts < IMMEDIATE_POSTS);
+  return synced.at + (isImmediate ? 0 : posts * PAUSE_PER_POST_MS);
 }
 
 function isSame(a: CommitStatus | undefined, b: CommitStatus): boolean {

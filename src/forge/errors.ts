@@ -1,11 +1,11 @@
 export interface ForgeErrorDetails {
-  /** Absent if no answer came. */
+  /** The HTTP status. Undefined if no response arrived. */
   readonly status?: number;
-  /** Present if the same request may succeed later: the least time to wait. */
+  /** Set if a retry may succeed: the minimum time to wait first. */
   readonly retryInMs?: number;
 }
 
-/** Its message never holds the token. */
+/** A failed call to a forge's API. The message never contains the token. */
 export class ForgeError extends Error implements ForgeErrorDetails {
   override readonly name = 'ForgeError';
   readonly status?: number;

@@ -6,7 +6,7 @@ import { ForgeError } from './errors.js';
 const USER = z.object({ login: z.string() });
 const VIEWER = z.object({ data: z.object({ viewer: USER }) });
 const COMMENTS = z.array(z.object({ id: z.number(), body: z.string().nullish(), user: USER.nullish() }));
-/** GitHub calls it `state`, and Gitea `status`. */
+/** GitHub puts a status's state in `state`, and Gitea in `status`. */
 const STATUSES = z.array(
   z.object({
     id: z.number(),
@@ -21,17 +21,17 @@ export function github(client: ForgeClient, project: string): Forge {
   const forge = githubLike(client, project, 'per_page=100', 'error');
   return {
     ...forge,
-    // The token of an app, as in Actions, is refused /user, but GraphQL tells it its login.
+    // GitHub refuses /user to App tokens, including the token in Actions. GraphQL does return their login name.
     self: () =>
       forge.self().catch(async (error: unknown) => {
         if (!(error instanceof ForgeError) || error.status !== 403 || error.retryInMs !== undefined) throw error;
-        // Beside /api/v3 on a server of one's own, and at the root on api.github.com.
+        // The relative path gives /api/graphql on GitHub Enterprise Server, and /graphql on api.github.com.
         return (await client.read('/../graphql', VIEWER, { query: '{ viewer { login } }' })).data.viewer.login;
       }),
   };
 }
 
-/** Gitea's API follows GitHub's. */
+/** Gitea's API is modelled on GitHub's. */
 export function gitea(client: ForgeClient, project: string): Forge {
   return githubLike(client, project, 'limit=50', 'warning');
 }

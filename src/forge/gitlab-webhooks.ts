@@ -2,12 +2,15 @@ import { parseLocation } from '../git/location.js';
 import type { Remote } from '../git/remote.js';
 import { WORK_REFS } from '../state/refs.js';
 
-/** GitLab's default `push_event_hooks_limit`. A push of more branches sends no webhook at all. */
+/**
+ * GitLab's default `push_event_hooks_limit`. A push that updates more branches than this triggers no webhook at all.
+ */
 const MOST_BRANCHES_WITH_WEBHOOKS = 3;
 
 /**
- * Sends the last work branch of a large push on its own, so that GitLab sends one webhook, which wakes every agent.
- * Pushing three branches at a time would give each agent its own, but would take 334 pushes for 1,000 clusters.
+ * Wraps a remote so that the last work branch of a large push is pushed separately. GitLab then sends one webhook,
+ * which wakes every agent. Pushing three branches at a time would trigger a webhook for each, but take 334 pushes for
+ * 1,000 clusters.
  */
 export function withGitLabWebhooks(remote: Remote): Remote {
   const { url, open } = remote;
@@ -27,7 +30,8 @@ export function withGitLabWebhooks(remote: Remote): Remote {
         signal,
       );
       const outcomes = [...results.values()];
-      // A push that is refused whole must still look so, since that is how the hub learns the host's limits.
+      // If every ref was refused, report the last ref as refused too. The hub detects a host's push limits from a total
+      // refusal.
       if (outcomes[0] && outcomes.every(({ ok }) => !ok)) return results.set(last.ref, outcomes[0]);
       return new Map([...results, ...(await remote.push(store, { ...request, updates: [last] }, signal))]);
     },

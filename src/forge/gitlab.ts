@@ -13,7 +13,7 @@ const STATUSES = z.array(
     pipeline_id: z.number().nullish(),
   }),
 );
-/** GitLab's own `pending` means that nothing has started. */
+/** Our `pending` maps to `running`, because GitLab's `pending` means that nothing has started yet. */
 const STATES: StateNames = { pending: 'running', success: 'success', failure: 'failed', superseded: 'canceled' };
 
 type Status = z.infer<typeof STATUSES>[number] & { readonly state: string };
@@ -21,7 +21,10 @@ type Status = z.infer<typeof STATUSES>[number] & { readonly state: string };
 export function gitlab(client: ForgeClient, project: string): Forge {
   const root = `/projects/${encodeURIComponent(project)}`;
   const notes = (mergeRequest: number): string => `${root}/merge_requests/${mergeRequest}/notes`;
-  /** A commit has a status in each pipeline that was its newest at the time of a post. */
+  /**
+   * GitLab attaches a posted status to the commit's newest pipeline, so one commit can have the status in several
+   * pipelines.
+   */
   const statuses = async ({ commit, branch, name }: StatusKey): Promise<Record<'all' | 'open', Status[]>> => {
     const query = new URLSearchParams({ name, ref: branch, per_page: '100' }).toString();
     const listed = await client.list(`${root}/repository/commits/${commit}/statuses?${query}`, STATUSES);
@@ -31,29 +34,33 @@ export function gitlab(client: ForgeClient, project: string): Forge {
   return {
     self: async () => (await client.read('/user', USER)).username,
     async comments(mergeRequest) {
-      // Oldest first, so that a note added meanwhile moves no other to the next page.
+      // List oldest first, so that a comment added during paging does not shift the others between pages.
       const all = await client.list(`${notes(mergeRequest)}?per_page=100&order_by=created_at&sort=asc`, NOTES);
       return all.map(({ id, author, body }) => ({ id, author: author?.username, body: body ?? '' }));
     },
-    addComment: (mergeRequest, body) => client.write('POST', notes(mergeRequest), { body: inert(body) }),
-    editComment: (mergeRequest, id, body) => client.write('PUT', `${notes(mergeRequest)}/${id}`, { body: inert(body) }),
+    addComment: (mergeRequest, body) => client.write('POST', notes(mergeRequest), { body: withoutQuickActions(body) }),
+    editComment: (mergeRequest, id, body) =>
+      client.write('PUT', `${notes(mergeRequest)}/${id}`, { body: withoutQuickActions(body) }),
     deleteComment: (mergeRequest, id) => client.write('DELETE', `${notes(mergeRequest)}/${id}`),
-    async status(slot) {
-      const { all, open } = await statuses(slot);
+    async status(key) {
+      const { all, open } = await statuses(key);
       return latestStatus(open.length > 0 ? open : all, STATES);
     },
-    // Without `pipeline_id` a status goes to the newest pipeline, and one that is open in an older one runs for ever.
-    async setStatus(slot, { state, description }) {
-      const { all, open } = await statuses(slot);
+    // Post to each pipeline whose status is still running. Without `pipeline_id` only the newest pipeline would be
+    // updated, and the older ones would show as running forever.
+    async setStatus(key, { state, description }) {
+      const { all, open } = await statuses(key);
       const targets = state === 'pending' ? open.slice(0, 1) : open;
       const pipelines = new Set(targets.map(({ pipeline_id }) => pipeline_id ?? undefined));
-      // A closed status cannot be changed, so where that is the latest, a new one has to follow it.
+      // A finished status cannot be edited. If the newest status is finished, add a new one, which goes to the newest
+      // pipeline.
       if (targets.length === 0 || (['success', 'failure'].includes(state) && all[0] !== open[0]))
         pipelines.add(undefined);
       for (const pipeline of pipelines) {
-        const body = { name: slot.name, ref: slot.branch, state: STATES[state], description, pipeline_id: pipeline };
-        await client.write('POST', `${root}/statuses/${slot.commit}`, body).catch((error: unknown) => {
-          // GitLab may refuse to go from running to running. The state is right, though the counts may lag.
+        const body = { name: key.name, ref: key.branch, state: STATES[state], description, pipeline_id: pipeline };
+        await client.write('POST', `${root}/statuses/${key.commit}`, body).catch((error: unknown) => {
+          // GitLab may reject a change from running to running. Ignore that: the state is right, and only the
+          // description is stale.
           const isRepeat = error instanceof ForgeError && error.status === 400 && /from :running/.test(error.message);
           if (!isRepeat || state !== 'pending') throw error;
         });
@@ -62,7 +69,9 @@ export function gitlab(client: ForgeClient, project: string): Forge {
   };
 }
 
-/** GitLab runs a line such as "/merge" as a command of the note's author. */
-function inert(body: string): string {
+/**
+ * GitLab executes a line such as "/merge" as a quick action by the comment's author. A zero-width space prevents that.
+ */
+function withoutQuickActions(body: string): string {
   return body.replace(/^\//gm, '\u200B/');
 }

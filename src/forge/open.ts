@@ -6,7 +6,7 @@ import { gitlab } from './gitlab.js';
 
 const FORGES = { github, gitlab, gitea };
 
-/** Nothing is contacted until the first call. */
+/** Creates a client for the project. No request is sent until the first call. */
 export function openForge(options: ForgeAddress & ForgeClientOptions): Forge {
   return FORGES[options.kind](new ForgeClient(options), options.project);
 }

@@ -4,7 +4,7 @@ import { ForgeError } from './errors.js';
 
 export interface RetryOptions {
   readonly clock: Clock;
-  /** The most time to spend waiting between attempts. */
+  /** The limit on the total time spent waiting between attempts. */
   readonly maxWaitMs: number;
   readonly signal?: AbortSignal;
   readonly onWait?: (error: ForgeError, ms: number) => void;
@@ -12,7 +12,10 @@ export interface RetryOptions {
 
 const ATTEMPTS = 5;
 
-/** A write that got no answer may have landed, so `attempt` must begin by reading what is there. */
+/**
+ * Retries `attempt` with backoff. A write whose response was lost may still have happened, so `attempt` must read the
+ * current state before it writes.
+ */
 export async function withRetries<T>(attempt: () => Promise<T>, options: RetryOptions): Promise<T> {
   let leftMs = options.maxWaitMs;
   for (let count = 1; ; count++) {

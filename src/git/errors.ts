@@ -1,23 +1,23 @@
 import { NetworkError } from '../net/errors.js';
 
 export type GitErrorReason =
-  /** No answer, a stalled or dropped connection, or a server error. Worth trying again. */
+  /** The connection failed, stalled or dropped, or the server had an error. A retry may succeed. */
   | 'Unreachable'
   | 'Unauthorized'
-  /** There is no such repository. A missing ref is not an error. */
+  /** The repository does not exist. A missing ref is not an error. */
   | 'NotFound'
-  /** An answer that is cut off, is not git's, or reports an error. */
+  /** The response is truncated, does not follow git's protocol, or reports an error. */
   | 'Protocol'
   | 'MissingObject'
-  /** A malformed object or pack, or an object of another type than the one asked for. */
+  /** An object or pack is malformed, or an object is not of the expected type. */
   | 'Corrupt'
   | 'Unsupported'
   | 'TooLarge'
   | 'InvalidUrl'
-  /** A name, id or text that git cannot store. */
+  /** The caller passed a name, id or text that git cannot store. */
   | 'InvalidInput';
 
-/** Its message never holds a credential. */
+/** A failed git operation. The message never contains a credential. */
 export class GitError extends Error {
   override readonly name = 'GitError';
 
@@ -30,7 +30,7 @@ export class GitError extends Error {
   }
 }
 
-/** A connection that stalled or dropped in the middle of an answer, or that we ended because the answer was too large. */
+/** The response ended early: the connection stalled or dropped, or we closed it because the response was too large. */
 export class TruncatedResponse extends GitError {
   readonly #received: Buffer;
 
@@ -39,7 +39,7 @@ export class TruncatedResponse extends GitError {
     this.#received = received;
   }
 
-  /** The start of the answer. Not a plain field, which a logger would print. */
+  /** The bytes that did arrive. A getter, because a logger would print a plain field. */
   get received(): Buffer {
     return this.#received;
   }

@@ -1,14 +1,20 @@
 const MIB = 2 ** 20;
 
-/** Objects live in memory, so what a remote can make us hold is bounded. */
+/** Git objects are held in memory, so these limits bound how much memory a repository's contents can use. */
 export const LIMITS = {
   responseBytes: 512 * MIB,
   objectBytes: 256 * MIB,
-  /** Its headers and message, which are split into lines. */
+  /**
+   * The size of a commit object itself, without its files. Lower than `objectBytes`, because parsing splits it into
+   * lines.
+   */
   commitBytes: 16 * MIB,
   unpackedBytes: 1024 * MIB,
   packObjects: 2_000_000,
-  /** Files and folders in one listing. A few small trees that repeat each other can name billions. */
+  /**
+   * The number of files and folders in one listing. A few small trees that refer to each other repeatedly can expand to
+   * billions.
+   */
   listedEntries: 1_000_000,
   listedPathBytes: 128 * MIB,
   pathDepth: 128,

@@ -6,7 +6,7 @@ import { GitError } from './errors.js';
 
 export interface HttpLocation {
   readonly kind: 'http';
-  /** Without credentials or a final slash. */
+  /** The URL without credentials or a trailing slash. */
   readonly url: string;
   readonly username: string;
   readonly password: string;
@@ -15,12 +15,12 @@ export interface HttpLocation {
 export interface SshLocation {
   readonly kind: 'ssh';
   readonly url: string;
-  /** Empty if the address names none. */
+  /** Empty if the address has no user name. */
   readonly username: string;
-  /** In lower case, and without the brackets of an IPv6 address. */
+  /** In lower case. An IPv6 address has no brackets. */
   readonly host: string;
   readonly port: number | undefined;
-  /** As the server is to get it: absolute, or from the user's home. */
+  /** The path to send to the server: absolute, or relative to the user's home folder. */
   readonly path: string;
 }
 
@@ -39,7 +39,7 @@ const LONGEST_ADDRESS = 2048;
 const SSH_URL = /^[^:]+:\/\/(?:([^/]*)@)?(\[[^\]/]*\]|[^/:]*)(?::(\d+))?(\/.*)?$/;
 const SCP_LIKE = /^(?:([^:]*)@)?(\[[^\]]*\]|[^:]*):(.*)$/;
 
-/** Reads a repository's address as git does. No error quotes it, because it may hold a credential. */
+/** Parses a repository address as git does. Errors never quote the address, because it may contain a credential. */
 export function parseLocation(text: string): RepoLocation {
   if (text.trim() === '' || /\p{Cc}/u.test(text)) throw invalid('is empty or has a control character');
   if (text.length > LONGEST_ADDRESS) throw invalid(`is longer than ${LONGEST_ADDRESS} characters`);
@@ -52,14 +52,18 @@ export function parseLocation(text: string): RepoLocation {
   throw new GitError('Unsupported', `Git over ${scheme} is not supported. Use an https or ssh URL, or a local path.`);
 }
 
-/** `host:path`: a colon before any slash, other than a Windows drive's. */
+/**
+ * Git's test for the scp-like form `host:path`: a colon before any slash, unless the colon follows a Windows drive
+ * letter.
+ */
 function isScpLike(text: string): boolean {
   return /^[^/]*:/.test(text) && !/^[a-z]:[\\/]/i.test(text);
 }
 
 function parseHttp(text: string): HttpLocation {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  // An unescaped "/" in a password can leave a valid URL with the rest of the password in its path.
+  // A password with an unescaped "/" can still parse as a URL, with the rest of the password in the path, which gets
+  // logged.
   if (!url || url.pathname.includes('@') || url.search || url.hash) {
     throw invalid('must look like https://host/path, with any "/", "@", "?" or "#" in a password percent-encoded');
   }
@@ -88,7 +92,7 @@ function sshLocation(url: string, username: string, given: string, path: string,
     /^(\w[\w.@+-]*)?$/.test(username) &&
     (/^\w[\w.-]*$/.test(host) || isIPv6(host)) &&
     (port === undefined || (port > 0 && port < 65_536)) &&
-    // The server would take a first "-" for an option. An "@" is the rest of a password.
+    // The server would read a leading "-" as an option. An "@" in the path is probably the end of a misplaced password.
     !/^-|[@\p{Cc}]/u.test(path);
   if (!isValid) throw invalid('must look like ssh://user@host:port/path or user@host:path, with no password');
   return { kind: 'ssh', url: url.replace(/([^:/])\/+$/, '$1'), username, host, port, path };

@@ -16,16 +16,22 @@ import {
 import { withSignature } from './objects/signature.js';
 import { type ChangedEntry, treeChanges } from './objects/tree-changes.js';
 
-/** A parsed tree is several times the size of its bytes, so only this many entries are kept parsed. */
-const PARSED_ENTRIES = 100_000;
+/**
+ * A parsed tree takes several times the memory of its bytes, so the cache of parsed trees is cleared at this many
+ * entries.
+ */
+const MAX_PARSED_ENTRIES = 100_000;
 
-/** A hub asks for its thousands of tips at every step. Keeping small ones parsed saves 2% of a simulated fleet's time. */
-const PARSED_COMMIT_BYTES = 2048;
+/** The hub reads the tips of thousands of branches at every step, so commits up to this size are cached once parsed. */
+const MAX_PARSED_COMMIT_BYTES = 2048;
 
-/** What it costs to hold an object, beside its data. */
+/** The approximate memory that a stored object uses, besides its data. */
 const OVERHEAD_BYTES = 300;
 
-/** An allocation of its own: a slice would keep a whole pack, or a slab of Node's pool, alive. */
+/**
+ * Copies data into a separate allocation. A slice would keep its whole pack, or a slab of Node's buffer pool, from
+ * being freed.
+ */
 function copyOf(data: Uint8Array | string): Buffer {
   const copy = Buffer.allocUnsafeSlow(Buffer.byteLength(data));
   if (typeof data === 'string') copy.write(data);
@@ -39,22 +45,22 @@ interface Walk {
   readonly except: ReadonlySet<Oid>;
 }
 
-/** Who a process's commits are from, where that is not the default. */
+/** Overrides the default name or email on the commits that this process writes. */
 export type Committer = Partial<Commit['author']>;
 
-/** Git objects in memory. The buffers it returns are its own: do not change them. */
+/** An in-memory git object database. Returned buffers are not copies, so callers must not modify them. */
 export class ObjectStore {
   readonly #objects = new Map<Oid, GitObject>();
-  readonly #wholeTrees = new Set<Oid>();
+  readonly #completeTrees = new Set<Oid>();
   readonly #parsedTrees = new Map<Oid, readonly TreeEntry[]>();
   readonly #parsedCommits = new Map<Oid, Commit>();
   readonly #pins = new Set<readonly Oid[]>();
   #parsedEntries = 0;
-  #lastWholeRoot: Oid | undefined;
+  #lastCompleteRoot: Oid | undefined;
   #bytes = 0;
   #retainedBytes = 0;
 
-  /** `sign` gives the signature for each commit that `writeCommit` makes. */
+  /** If `sign` is given, `writeCommit` signs every commit with it. */
   constructor(
     private readonly sign?: (commit: Buffer) => string,
     readonly committer: Committer = {},
@@ -64,7 +70,10 @@ export class ObjectStore {
     return this.#objects.size;
   }
 
-  /** Whether it has grown by half since the last `retain`. That walks every tree, so a large store waits for this. */
+  /**
+   * Whether the store has grown by half since the last `retain`. Callers with large stores check this, as `retain`
+   * walks every tree.
+   */
   get needsPruning(): boolean {
     return this.#bytes > 1.5 * this.#retainedBytes;
   }
@@ -85,7 +94,10 @@ export class ObjectStore {
     return oid;
   }
 
-  /** Takes over an object whose id has just been worked out from its data. */
+  /**
+   * Stores an object without hashing it again. The caller must have computed `oid` from the data, and must not modify
+   * the data.
+   */
   adopt(oid: Oid, { type, data }: GitObject): void {
     if (!this.#objects.has(oid))
       this.#put(oid, { type, data: data.length === data.buffer.byteLength ? data : copyOf(data) });
@@ -104,13 +116,13 @@ export class ObjectStore {
     return this.#readAs('blob', oid);
   }
 
-  /** The entries may come in any order. */
+  /** The entries need not be sorted. */
   writeTree(entries: Iterable<TreeEntry>): Oid {
     const listed = [...entries];
     const tree = this.write('tree', encodeTree(listed));
-    const isHeld = ({ mode, oid }: TreeEntry): boolean =>
-      mode === TREE_MODE ? this.#wholeTrees.has(oid) : this.#holds('blob', oid);
-    if (listed.every(isHeld)) this.#wholeTrees.add(tree);
+    const isPresent = ({ mode, oid }: TreeEntry): boolean =>
+      mode === TREE_MODE ? this.#completeTrees.has(oid) : this.#hasOfType('blob', oid);
+    if (listed.every(isPresent)) this.#completeTrees.add(tree);
     return tree;
   }
 
@@ -118,7 +130,7 @@ export class ObjectStore {
     let entries = this.#parsedTrees.get(oid);
     if (!entries) {
       entries = decodeTree(this.#readAs('tree', oid));
-      if (this.#parsedEntries > PARSED_ENTRIES) this.#forgetParsedTrees();
+      if (this.#parsedEntries > MAX_PARSED_ENTRIES) this.#forgetParsedTrees();
       this.#parsedTrees.set(oid, entries);
       this.#parsedEntries += entries.length;
     }
@@ -135,46 +147,47 @@ export class ObjectStore {
     if (!commit) {
       const data = this.#readAs('commit', oid);
       commit = decodeCommit(data);
-      if (data.length <= PARSED_COMMIT_BYTES) this.#parsedCommits.set(oid, commit);
+      if (data.length <= MAX_PARSED_COMMIT_BYTES) this.#parsedCommits.set(oid, commit);
     }
     return commit;
   }
 
-  /** Whether this is a commit that is here with every file of its tree. Its parents need not be. */
+  /** Whether the store has this commit and every tree and file under it. The commit's parents may be missing. */
   hasWholeCommit(oid: Oid): boolean {
-    return this.#holds('commit', oid) && this.hasWholeTree(this.readCommit(oid).tree);
+    return this.#hasOfType('commit', oid) && this.hasWholeTree(this.readCommit(oid).tree);
   }
 
   hasWholeTree(root: Oid): boolean {
-    if (this.#wholeTrees.has(root)) return true;
-    const isWhole = (tree: Oid | undefined): boolean => tree !== undefined && this.#wholeTrees.has(tree);
-    const trees = new Map([[root, this.#lastWholeRoot]]);
-    for (const [tree, like] of trees) {
-      if (!this.#holds('tree', tree)) return false;
-      for (const { mode, oid, was } of this.#entriesBeyond(tree, isWhole(like) ? like : undefined)) {
+    if (this.#completeTrees.has(root)) return true;
+    const isComplete = (tree: Oid | undefined): boolean => tree !== undefined && this.#completeTrees.has(tree);
+    const trees = new Map([[root, this.#lastCompleteRoot]]);
+    for (const [tree, similar] of trees) {
+      if (!this.#hasOfType('tree', tree)) return false;
+      for (const { mode, oid, was } of this.#entriesNotIn(tree, isComplete(similar) ? similar : undefined)) {
         if (mode === TREE_MODE) {
-          if (!isWhole(oid)) trees.set(oid, was);
-        } else if (mode !== SUBMODULE_MODE && !this.#holds('blob', oid)) return false;
+          if (!isComplete(oid)) trees.set(oid, was);
+        } else if (mode !== SUBMODULE_MODE && !this.#hasOfType('blob', oid)) return false;
       }
     }
-    for (const tree of trees.keys()) this.#wholeTrees.add(tree);
-    this.#lastWholeRoot = root;
+    for (const tree of trees.keys()) this.#completeTrees.add(tree);
+    this.#lastCompleteRoot = root;
     return true;
   }
 
   /**
-   * These commits and all that their trees name, held or not. Parents and submodules are not followed, and a tree that
-   * many commits share is read once.
+   * The ids of these commits and of every object that their trees refer to, whether or not the store has it. Parents
+   * and submodules are not followed. A tree that many commits share is read only once.
    */
   reachable(commits: Iterable<Oid>, except: ReadonlySet<Oid> = new Set()): Set<Oid> {
     const found = new Set<Oid>();
-    // Apart, or a tree that some entry calls a file would pass for walked.
+    // Files are collected separately. If a malformed entry lists a tree's id as a file, that tree must not count as
+    // already walked.
     const files = new Set<Oid>();
     let lastRoot: Oid | undefined;
     for (const commit of commits) {
       if (except.has(commit)) continue;
       found.add(commit);
-      if (!this.#holds('commit', commit)) continue;
+      if (!this.#hasOfType('commit', commit)) continue;
       const root = this.readCommit(commit).tree;
       this.#walk(root, lastRoot, { found, files, except });
       lastRoot = root;
@@ -186,10 +199,10 @@ export class ObjectStore {
   /** Adds the trees under `root` to `found`, and the blobs to `files`. Entries shared with `previousRoot` are skipped. */
   #walk(root: Oid, previousRoot: Oid | undefined, { found, files, except }: Walk): void {
     const trees = new Map([[root, previousRoot]]);
-    for (const [tree, like] of trees) {
+    for (const [tree, similar] of trees) {
       if (except.has(tree) || found.has(tree)) continue;
-      const isWalked = like !== undefined && found.has(like) && this.#holds('tree', like);
-      const entries = this.#holds('tree', tree) ? this.#entriesBeyond(tree, isWalked ? like : undefined) : [];
+      const isWalked = similar !== undefined && found.has(similar) && this.#hasOfType('tree', similar);
+      const entries = this.#hasOfType('tree', tree) ? this.#entriesNotIn(tree, isWalked ? similar : undefined) : [];
       found.add(tree);
       for (const { mode, oid, was } of entries) {
         if (mode === TREE_MODE) trees.set(oid, was);
@@ -198,21 +211,24 @@ export class ObjectStore {
     }
   }
 
-  /** Keeps these commits through every `retain`, until the function that it gives is called. */
+  /** Protects these commits from `retain` until the returned function is called. */
   pin(commits: Iterable<Oid>): () => void {
     const pin = [...commits];
     this.#pins.add(pin);
     return () => void this.#pins.delete(pin);
   }
 
-  /** Drops all but these commits and their trees. Parents are not followed, and unknown commits are ignored. */
+  /**
+   * Garbage-collects everything except these commits and their files. Parents are not kept, and unknown commits are
+   * ignored.
+   */
   retain(commits: Iterable<Oid>): void {
     const kept = this.reachable([...commits, ...[...this.#pins].flat()]);
     for (const [oid, { data }] of this.#objects) {
       if (kept.has(oid)) continue;
       this.#bytes -= data.length + OVERHEAD_BYTES;
       this.#objects.delete(oid);
-      this.#wholeTrees.delete(oid);
+      this.#completeTrees.delete(oid);
       this.#parsedEntries -= this.#parsedTrees.get(oid)?.length ?? 0;
       this.#parsedTrees.delete(oid);
       this.#parsedCommits.delete(oid);
@@ -220,12 +236,15 @@ export class ObjectStore {
     this.#retainedBytes = this.#bytes;
   }
 
-  /** A tree's entries, less those of a like one that has been seen to. The commits of a fleet have most in common. */
-  #entriesBeyond(tree: Oid, like: Oid | undefined): ChangedEntry[] {
-    return treeChanges(this.read(tree).data, like === undefined ? undefined : this.read(like).data).changed;
+  /**
+   * The entries of `tree` that differ from those of `similar`, a tree that the caller has already processed. The
+   * branches of a fleet share most of their entries, so this skips most of a walk.
+   */
+  #entriesNotIn(tree: Oid, similar: Oid | undefined): ChangedEntry[] {
+    return treeChanges(this.read(tree).data, similar === undefined ? undefined : this.read(similar).data).changed;
   }
 
-  #holds(type: ObjectType, oid: Oid): boolean {
+  #hasOfType(type: ObjectType, oid: Oid): boolean {
     return this.#objects.get(oid)?.type === type;
   }
 

@@ -6,7 +6,7 @@ import { HttpTransport } from './transport/http.js';
 import { LocalTransport } from './transport/local.js';
 import { SshTransport } from './transport/ssh.js';
 
-/** Opens an http(s), ssh or file URL, or a local path. Nothing is contacted until the first call. */
+/** Opens an http(s), ssh or file URL, or a local path. No request is sent until the first call. */
 export function openRemote(location: string, options: RemoteOptions = {}): Remote {
   const parsed = parseLocation(location);
   const { stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS, network = new Network() } = options;

@@ -1,6 +1,6 @@
 import { GitError } from './errors.js';
 
-/** The rules of `git check-ref-format`, for a full name. */
+/** Whether `git check-ref-format` accepts this full ref name. */
 export function isRefName(name: string): boolean {
   return name.startsWith('refs/') && !/[\p{Cc} ~^:?*[\\]|\.\.|@\{|\/[/.]|\.lock(\/|$)|[/.]$/u.test(name);
 }
@@ -10,7 +10,10 @@ export function checkRefName(name: string, valid = isRefName(name)): string {
   throw new GitError('InvalidInput', `${JSON.stringify(name)} is not a valid git ref, such as refs/heads/main.`);
 }
 
-/** Tells the refs that these names ask for. A name that ends in `/` is a prefix, and any other is exact. */
+/**
+ * Returns a predicate that matches refs against `names`. A name that ends in `/` matches as a prefix, and any other
+ * exactly.
+ */
 export function refFilter(names: readonly string[]): (ref: string) => boolean {
   for (const name of names) checkRefName(name, name === 'HEAD' || isRefName(name.endsWith('/') ? `${name}x` : name));
   const exact = new Set(names);

@@ -5,66 +5,84 @@ import type { Oid } from './objects/codec.js';
 
 export interface RefUpdate {
   readonly ref: string;
-  /** What the ref must be now. `undefined`: it must not exist. */
+  /** The ref's expected current value. Undefined means that the ref must not exist. */
   readonly from: Oid | undefined;
-  /** `undefined` deletes it. */
+  /** The ref's new value. Undefined deletes the ref. */
   readonly to: Oid | undefined;
 }
 
 export interface FetchRequest {
   readonly wants: readonly Oid[];
-  /** Commits to send the difference from. Those that the store does not hold whole are ignored. */
+  /**
+   * Commits that we already have, so that the server sends only the difference. Any that are incomplete in the store
+   * are ignored.
+   */
   readonly haves: readonly Oid[];
-  /** The most that the fetched files may come to. Default: `LIMITS.unpackedBytes`. */
+  /** The limit on the total unpacked size. Default: `LIMITS.unpackedBytes`. */
   readonly maxBytes?: number;
 }
 
 export interface PushRequest {
   readonly updates: readonly RefUpdate[];
-  /** Commits that the remote has, besides each `from`. What their trees hold is not sent. */
+  /**
+   * Commits that the remote is known to have, besides each update's `from`. Their trees and files are left out of the
+   * push.
+   */
   readonly known?: readonly Oid[];
   /**
-   * One refused ref refuses them all. A host without atomic pushes, such as Azure Repos, gets them one at a time and in
-   * order, until one is refused. So put a ref after those that it vouches for.
+   * If one ref is refused, all are. On a host without atomic pushes, such as Azure Repos, the refs are pushed in order
+   * until one is refused. So list a ref after those that it depends on: a heartbeat after its report.
    */
   readonly atomic?: boolean;
-  /** The caller's polls would have shown a restore from backup, so an atomic push need not list its refs first. */
+  /**
+   * The caller has just polled these refs, and would have noticed a restore from backup. An atomic push then skips
+   * listing them again.
+   */
   readonly isPolled?: boolean;
 }
 
 export type PushResult = { readonly ok: true } | { readonly ok: false; readonly reason: string };
 
-/** What a host offers. */
+/** The protocol features of a git host. */
 export interface HostFeatures {
   readonly protocolVersion: 0 | 2;
-  /** In version 0, the size of the list of all refs, which every poll downloads. */
+  /** Only for version 0: the size of the list of all refs, which every poll has to download. */
   readonly listingBytes?: number;
 }
 
-/** Every call throws a GitError unless it got a complete answer, or the signal's reason once that aborts. */
+/**
+ * A git repository. Every call throws a GitError unless it gets a complete response, or the signal's reason if the
+ * signal aborts.
+ */
 export interface Remote {
-  /** Without credentials, so safe to log. */
+  /** The URL without credentials, so it is safe to log. */
   readonly url: string;
-  /** Opens another repository that this one's source names, with the credentials that are meant for it. */
+  /**
+   * Opens another repository that the source names, such as a state repository, with the credentials configured for
+   * that URL.
+   */
   readonly open?: (url: string) => Remote;
-  /** Asks the host. Only a remote that `openRemote` gave has it. */
+  /** Queries the host's protocol features. Only remotes from `openRemote` have this method. */
   features?(signal?: AbortSignal): Promise<HostFeatures>;
-  /** The refs that exist, in one request. A name that ends in `/` is a prefix, and any other is exact. */
+  /** Lists refs in one request. A name that ends in `/` matches as a prefix, and any other name matches exactly. */
   listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>>;
-  /** Brings each wanted commit and its whole tree into the store, without history. */
+  /** Fetches each wanted commit and all its files into the store, without its history. */
   fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void>;
-  /** Compares and swaps each ref. If it throws, the push may or may not have landed: read the refs again. */
+  /**
+   * Updates each ref with a compare-and-swap. If this throws, the push may or may not have happened, so read the refs
+   * again.
+   */
   push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>>;
 }
 
 export interface Login {
   readonly username?: string;
   readonly password: string;
-  /** Called when the server answers 401 to it. */
+  /** Called when the server rejects this login with a 401. */
   readonly refused?: () => void;
 }
 
-/** Where an ssh connection goes, and what it may use. Keys and known hosts are the texts of their files. */
+/** The address and credentials for an ssh connection. `keys` and `knownHosts` are file contents, not paths. */
 export interface SshAccess {
   readonly host: string;
   readonly port: number;
@@ -76,16 +94,16 @@ export interface SshAccess {
 
 export interface RemoteOptions {
   /**
-   * Asked before each request, so a token can be replaced without a restart, and again for a repository on the same
-   * origin that the server redirects to. A password in the URL wins over it.
+   * Called before each request, so that the token can be rotated without a restart. After a redirect within the same
+   * origin, called again with the new URL. A password in the URL takes precedence.
    */
   readonly token?: (url: string, signal?: AbortSignal) => Promise<string | Login | undefined>;
   readonly username?: string;
-  /** Asked before each request. A different answer makes a new connection. */
+  /** Called before each request. If the result has changed, a new connection is opened. */
   readonly ssh?: (location: SshLocation) => Promise<SshAccess>;
-  /** Default: one of its own, without a proxy. */
+  /** Default: a separate Network with no proxy. */
   readonly network?: Network;
-  /** How long nothing may move before a request fails. A slow transfer has no deadline. Default: 60 seconds. */
+  /** A request fails if no bytes move for this long. A slow transfer has no overall deadline. Default: 60 seconds. */
   readonly stallTimeoutMs?: number;
 }
 

@@ -14,7 +14,9 @@ interface Folder {
   readonly folders: Map<string, Folder>;
 }
 
-/** Writes the trees for blobs at paths such as `a/b/c`, as plain files, and returns the root. */
+/**
+ * Writes the trees that place each blob at its path, such as `a/b/c`, as a regular file. Returns the root tree's id.
+ */
 export function writeFiles(store: ObjectStore, files: ReadonlyMap<string, Oid>): Oid {
   const root: Folder = { files: [], folders: new Map() };
   for (const [path, oid] of files) {
@@ -39,7 +41,10 @@ function writeFolder(store: ObjectStore, { files, folders }: Folder): Oid {
   return store.writeTree([...files, ...trees]);
 }
 
-/** Every file, symbolic link and submodule under a tree, sorted by path. No path leads out of the tree. */
+/**
+ * Lists every file, symbolic link and submodule under a tree, sorted by path. Throws on a path that would escape the
+ * tree.
+ */
 export function listFiles(store: ObjectStore, tree: Oid): FileEntry[] {
   const files: FileEntry[] = [];
   let [count, length] = [0, 0];
@@ -66,7 +71,7 @@ export function listFiles(store: ObjectStore, tree: Oid): FileEntry[] {
   return files.sort((a, b) => (a.path < b.path ? -1 : Number(a.path > b.path)));
 }
 
-/** The entry at a path. `''` and `'.'` give the tree itself. Symbolic links are not followed. */
+/** Finds the entry at a path. `''` and `'.'` mean the tree itself. Symbolic links are not followed. */
 export function findEntry(store: ObjectStore, tree: Oid, path: string): TreeEntry | undefined {
   let entry: TreeEntry | undefined = { name: '', mode: TREE_MODE, oid: tree };
   for (const name of path.split('/')) {

@@ -4,7 +4,7 @@ import type { JsonObject } from '../base/json.js';
 /** How many requests a caller keeps in flight. Beyond this, even an API server on loopback answers no faster. */
 export const MAX_CONCURRENT_REQUESTS = 16;
 
-/** Enough to build the URL of a kind. */
+/** The fields needed to build the URL of a kind. */
 export interface ResourceType {
   readonly apiVersion: string;
   readonly kind: string;
@@ -21,12 +21,12 @@ export interface ObjectAddress {
 
 export interface ListQuery {
   readonly type: ResourceType;
-  /** Absent means all. */
+  /** Undefined means all namespaces. */
   readonly namespace?: string;
   readonly labelSelector?: string;
-  /** For a list: the resource version to read at, in place of the latest. */
+  /** Lists only. Reads at exactly this resource version instead of the latest. */
   readonly at?: string;
-  /** For a list: the items need have nothing but their metadata. */
+  /** Lists only. Asks the server to send just the metadata of each item. */
   readonly metadataOnly?: boolean;
 }
 
@@ -38,7 +38,7 @@ export interface LiveMeta extends ObjectMeta {
   finalizers?: string[];
 }
 
-/** An object as the API server holds it. */
+/** An object as read from the API server. */
 export interface LiveObject extends Manifest {
   metadata: LiveMeta;
 }
@@ -55,16 +55,19 @@ export interface WatchEvent {
 }
 
 export interface DiscoveryResult {
-  /** Within a group, the preferred version comes first. */
+  /** Within an API group, the server's preferred version comes first. */
   readonly types: readonly ResourceType[];
-  /** API versions that are registered but did not answer. */
+  /** API versions that are registered but did not respond, as when an aggregated API server is down. */
   readonly unavailable: readonly string[];
 }
 
 export const CASCADES = ['Background', 'Foreground', 'Orphan'] as const;
 export type Cascade = (typeof CASCADES)[number];
 
-/** There is no way to delete without naming the object's UID and what becomes of its dependents. */
+/**
+ * The UID and the propagation policy are required, so that no caller can delete a recreated object of the same name, or
+ * leave its dependents to the server's default.
+ */
 export interface DeleteOptions {
   readonly uid: string;
   readonly propagationPolicy: Cascade;
@@ -76,23 +79,31 @@ export interface WriteOptions {
   readonly dryRun?: boolean;
 }
 
-/** All that gitmada asks of a cluster. Each call throws a KubeError, or the signal's reason once that aborts. */
+/**
+ * The Kubernetes API calls that gitmada makes. Each throws a KubeError, or the signal's reason if the signal aborts.
+ */
 export interface KubeApi {
   version(signal?: AbortSignal): Promise<string>;
-  /** Who the server takes us for, or undefined if it cannot say. */
+  /** The user that the server authenticates us as. Undefined if the server does not allow a SelfSubjectReview. */
   username(signal?: AbortSignal): Promise<string | undefined>;
   discover(signal?: AbortSignal): Promise<DiscoveryResult>;
-  /** A fresh read. Undefined only if the server says that this object is absent: an unserved kind throws. */
+  /**
+   * An uncached read. Returns undefined only if the server says that this object does not exist. Throws if the kind is
+   * not served.
+   */
   get(address: ObjectAddress, signal?: AbortSignal): Promise<LiveObject | undefined>;
-  /** One consistent list, a page at a time. There is at least one page. */
+  /** One consistent list, page by page. Yields at least one page. */
   list(query: ListQuery, signal?: AbortSignal): AsyncIterable<ListPage>;
-  /** Changes after `resourceVersion`, until the server ends the stream. Throws with status 410 if that is too old. */
+  /**
+   * Yields the changes after `resourceVersion` until the server ends the stream. Throws status 410 if that version is
+   * too old.
+   */
   watch(query: ListQuery, resourceVersion: string, signal?: AbortSignal): AsyncIterable<WatchEvent>;
   create(address: ObjectAddress, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
-  /** Server-side apply, taking fields from other managers where they differ. */
+  /** Server-side apply with `force`, which takes over conflicting fields from other managers. */
   apply(address: ObjectAddress, manifest: Manifest, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
-  /** A JSON merge patch. With `metadata.resourceVersion` it is a compare-and-swap. */
+  /** A JSON merge patch. Include `metadata.resourceVersion` to make the patch a compare-and-swap. */
   patch(address: ObjectAddress, patch: JsonObject, options: WriteOptions, signal?: AbortSignal): Promise<LiveObject>;
-  /** Succeeds if the object is already absent. It may outlive the call. */
+  /** Succeeds if the object is already gone. Finalizers may keep the object alive after this returns. */
   delete(address: ObjectAddress, deletion: DeleteOptions, signal?: AbortSignal): Promise<void>;
 }

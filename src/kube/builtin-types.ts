@@ -7,7 +7,7 @@ const type = (apiVersion: string, kind: string, namespaced: boolean): ResourceTy
   namespaced,
 });
 
-// Every supported Kubernetes serves these, so they need no discovery.
+// Every supported Kubernetes version serves these kinds, so they can be used without discovery.
 export const CONFIG_MAPS = type('v1', 'ConfigMap', true);
 export const NAMESPACES = type('v1', 'Namespace', false);
 export const PODS = type('v1', 'Pod', true);

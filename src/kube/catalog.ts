@@ -7,25 +7,28 @@ interface Kind {
   readonly kind: string;
 }
 
-/** The kinds that a cluster serves. */
+/** The kinds that a cluster serves, as found by discovery. The equivalent of client-go's RESTMapper. */
 export class Catalog {
   readonly types: readonly ResourceType[];
   readonly #unavailable: readonly string[];
   readonly #byGroupKind: ReadonlyMap<string, readonly ResourceType[]>;
 
-  /** An API version that did not answer keeps the kinds that it had in `earlier`. */
+  /**
+   * An API version that did not respond keeps its kinds from the `earlier` catalog, so an outage does not look like a
+   * removal.
+   */
   constructor({ types, unavailable }: DiscoveryResult, earlier?: Catalog) {
     this.types = [...types, ...(earlier?.types ?? []).filter(({ apiVersion }) => unavailable.includes(apiVersion))];
     this.#unavailable = unavailable;
     this.#byGroupKind = groupBy(this.types, groupKindOf);
   }
 
-  /** The kind in exactly this version. */
+  /** Finds the kind in exactly this API version. */
   find(kind: Kind): ResourceType | undefined {
     return this.versionsOf(kind).find(({ apiVersion }) => apiVersion === kind.apiVersion);
   }
 
-  /** The kind in this version, or else in the one that the server prefers. */
+  /** Finds the kind in this API version, or else in the server's preferred version. */
   findAny(kind: Kind): ResourceType | undefined {
     return this.find(kind) ?? this.versionsOf(kind)[0];
   }
@@ -34,7 +37,10 @@ export class Catalog {
     return this.#byGroupKind.get(groupKindOf(kind)) ?? [];
   }
 
-  /** Whether part of the kind's group did not answer, so that the kind may exist without being listed. */
+  /**
+   * Whether a version of the kind's API group did not respond. If so, the kind may exist even though the catalog lacks
+   * it.
+   */
   isPartial({ apiVersion }: Kind): boolean {
     return this.#unavailable.some((unavailable) => groupOf(unavailable) === groupOf(apiVersion));
   }

@@ -10,9 +10,9 @@ import { collectionPath, objectPath } from './wire.js';
 
 export interface KubeClientOptions extends KubeconfigSelection {
   readonly clock: Clock;
-  /** How long a request may go unanswered. The default lets an admission webhook use its 30 seconds. */
+  /** How long the server may stay silent during a request. The default outlasts an admission webhook's 30 seconds. */
   readonly timeoutMs?: number;
-  /** The server is asked to end each watch after this long. One that stays silent for longer is taken for dead. */
+  /** The server is asked to end each watch after this long. A watch that stays silent 20% longer is treated as dead. */
   readonly watchSeconds?: number;
 }
 
@@ -24,8 +24,8 @@ export interface KubeClient extends KubeApi {
 const PAGE_SIZE = '250';
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
-function checkObject(answer: Json): LiveObject {
-  if (isObject(valueAt(answer, 'metadata'))) return answer as LiveObject;
+function checkObject(body: Json): LiveObject {
+  if (isObject(valueAt(body, 'metadata'))) return body as LiveObject;
   throw new KubeError(0, 'Unreachable', 'The API server answered with something other than a Kubernetes object');
 }
 
@@ -33,7 +33,7 @@ function writeQuery({ fieldManager, dryRun }: WriteOptions): KubeRequest['query'
   return { fieldManager, dryRun: dryRun ? 'All' : undefined, fieldValidation: 'Strict' };
 }
 
-/** Reads the configuration. Nothing is sent until the first call. */
+/** Reads the kubeconfig, but sends nothing until the first call. */
 export function connect(options: KubeClientOptions): KubeClient {
   const { clock, timeoutMs = 40_000, watchSeconds = 50 } = options;
   const credentials = loadCredentials(options, clock);
@@ -84,7 +84,7 @@ export function connect(options: KubeClientOptions): KubeClient {
         const page = checkObject(
           await send({ method: 'GET', path: collectionPath(query), query: parameters, accept, signal }),
         );
-        // The items of a built-in list do not say what they are.
+        // In lists of built-in kinds, the server leaves `apiVersion` and `kind` out of each item.
         const items = objectsAt(page, 'items').map((item) => checkObject({ ...item, apiVersion, kind }));
         yield { items, resourceVersion: page.metadata.resourceVersion };
         next = stringAt(page, 'metadata', 'continue');

@@ -11,37 +11,49 @@ import { type KubeconfigSelection, type KubeContext, badConfig, readKubeContext 
 
 export interface KubeCredentials {
   readonly server: URL;
-  /** Headers and TLS settings for a request. There is an `agent` only where a proxy is configured. */
+  /** The headers and TLS settings for a request. Includes an `agent` only if the kubeconfig sets a proxy. */
   current(): Promise<RequestOptions>;
-  /** The server refused these: read everything again, unless that has happened since. */
+  /**
+   * Call after a 401, to have the credentials reloaded. Does nothing if they were already reloaded after `options` was
+   * issued.
+   */
   refused(options: RequestOptions): void;
 }
 
 type CredentialLoader = () => Promise<RequestOptions>;
 
-/** A source reads the certificate files on each call, so its answer is kept for this long. */
-const REUSE_MS = 10_000;
+/** A loader reads the certificate files on every call, so its result is cached for this long. */
+const CACHE_MS = 10_000;
 const PLUGIN_TIMEOUT_MS = 60_000;
 
-/** The library's KubeConfig class costs 0.7 s and 75 MB, so it is loaded only for what its light parts cannot do. */
-function sourceFor(login: KubeContext): CredentialLoader {
-  const { cluster, user } = login;
+/**
+ * Importing the KubeConfig class of @kubernetes/client-node costs 0.7 s and 75 MB. So tokens, certificates and exec
+ * plugins are handled without that class, and only rarer settings import it.
+ */
+function loaderFor(context: KubeContext): CredentialLoader {
+  const { cluster, user } = context;
   const authenticator = [new ExecAuth(), new FileAuth()].find((each) => each.isAuthProvider(user));
-  const isRare = cluster.proxyUrl || cluster.server.startsWith('http:') || user.username;
-  const source =
-    isRare || (user.authProvider && !authenticator) ? wholeLibrary(login) : lightParts(login, authenticator);
+  const needsKubeConfig = cluster.proxyUrl || cluster.server.startsWith('http:') || user.username;
+  const loader =
+    needsKubeConfig || (user.authProvider && !authenticator)
+      ? withKubeConfig(context)
+      : withoutKubeConfig(context, authenticator);
   return async () => {
-    const options = await source();
+    const options = await loader();
     return {
       ...options,
-      headers: { ...withoutLineBreaks(options.headers), ...login.impersonation },
-      // Like kubectl, trust each certificate of the file. Node alone would want the root of an intermediate CA as well.
+      headers: { ...withoutLineBreaks(options.headers), ...context.impersonation },
+      // Like kubectl, trust every certificate in the CA file. By default Node also requires the root of an intermediate
+      // CA.
       ...(options.ca && { allowPartialTrustChain: true }),
     };
   };
 }
 
-function lightParts({ cluster, user }: KubeContext, authenticator: ExecAuth | FileAuth | undefined): CredentialLoader {
+function withoutKubeConfig(
+  { cluster, user }: KubeContext,
+  authenticator: ExecAuth | FileAuth | undefined,
+): CredentialLoader {
   return async () => {
     const headers: OutgoingHttpHeaders = {};
     const options: RequestOptions = {
@@ -63,7 +75,7 @@ function pem(file: string | undefined, base64: string | undefined): string | und
   return base64 ? Buffer.from(base64, 'base64').toString() : undefined;
 }
 
-function wholeLibrary({ cluster, user }: KubeContext): CredentialLoader {
+function withKubeConfig({ cluster, user }: KubeContext): CredentialLoader {
   let config: KubeConfig | undefined;
   return async () => {
     if (!config) {
@@ -76,33 +88,35 @@ function wholeLibrary({ cluster, user }: KubeContext): CredentialLoader {
   };
 }
 
-/** A token file usually ends in a line break, which a header may not hold. */
+/** A token file usually ends in a newline, which is not allowed in a header. */
 function withoutLineBreaks(headers: RequestOptions['headers'] = {}): OutgoingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value).trim()]));
 }
 
-export function loadCredentials(choice: KubeconfigSelection, clock: Clock): KubeCredentials {
-  const first = readKubeContext(choice);
+export function loadCredentials(selection: KubeconfigSelection, clock: Clock): KubeCredentials {
+  const first = readKubeContext(selection);
   const server = new URL(first.cluster.server);
-  // Someone may switch the file's current context while we run. That must not move us to another cluster.
+  // Reloads stay on the first context. Otherwise `kubectl config use-context` would redirect a running agent's
+  // credentials.
   const reread = (): KubeContext =>
-    first.context === undefined ? first : readKubeContext({ ...choice, context: first.context });
-  let source: CredentialLoader | undefined = sourceFor(first);
-  let held: { options: RequestOptions; at: number } | undefined;
+    first.context === undefined ? first : readKubeContext({ ...selection, context: first.context });
+  let loader: CredentialLoader | undefined = loaderFor(first);
+  let cached: { options: RequestOptions; at: number } | undefined;
   let pending: Promise<RequestOptions> | undefined;
 
   const obtain = async (): Promise<RequestOptions> => {
-    const load = async (): Promise<RequestOptions> => (source ??= sourceFor(reread()))();
+    const load = async (): Promise<RequestOptions> => (loader ??= loaderFor(reread()))();
     try {
       const options = await waitAtMost(PLUGIN_TIMEOUT_MS, clock, load());
-      if (options === TIMED_OUT) throw new Error('the credential plugin did not answer');
-      held = { options, at: clock.elapsed() };
+      if (options === TIMED_OUT)
+        throw new Error(`the credential plugin did not finish within ${PLUGIN_TIMEOUT_MS / 1000} s`);
+      cached = { options, at: clock.elapsed() };
       return options;
     } catch (cause) {
-      const start = `Cannot get credentials for ${server.origin}`;
-      // A syntax error quotes the text, which may be a token.
-      if (cause instanceof SyntaxError) throw badConfig(`${start}: the credential plugin did not print JSON`);
-      throw badConfig(`${start}: ${messageOf(cause).trim()}`, cause);
+      const prefix = `Cannot get credentials for ${server.origin}`;
+      // JSON.parse quotes its input in the error, and the plugin's output may contain a token.
+      if (cause instanceof SyntaxError) throw badConfig(`${prefix}: the credential plugin did not print JSON`);
+      throw badConfig(`${prefix}: ${messageOf(cause).trim()}`, cause);
     } finally {
       pending = undefined;
     }
@@ -111,9 +125,9 @@ export function loadCredentials(choice: KubeconfigSelection, clock: Clock): Kube
   return {
     server,
     current: () =>
-      held && clock.elapsed() - held.at < REUSE_MS ? Promise.resolve(held.options) : (pending ??= obtain()),
+      cached && clock.elapsed() - cached.at < CACHE_MS ? Promise.resolve(cached.options) : (pending ??= obtain()),
     refused(options) {
-      if (held?.options === options) source = held = undefined;
+      if (cached?.options === options) loader = cached = undefined;
     },
   };
 }

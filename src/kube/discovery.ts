@@ -9,13 +9,13 @@ const aggregated = (version: string): string =>
   `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`;
 const ACCEPT = [aggregated('v2'), aggregated('v2beta1'), 'application/json'].join(',');
 
-/** One API version's kinds, or none if it did not answer. */
+/** The kinds of one API version. `types` is undefined if that version did not respond. */
 interface Version {
   readonly apiVersion: string;
   readonly types?: ResourceType[];
 }
 
-/** Two requests, where the server has aggregated discovery; else one more for each API version. */
+/** Takes two requests if the server supports aggregated discovery, and otherwise one more for each API version. */
 export async function discover(read: Read): Promise<DiscoveryResult> {
   const roots = await Promise.all(['/api', '/apis'].map(async (path) => versionsIn(await read(path, ACCEPT), read)));
   const versions = roots.flat();
@@ -38,11 +38,15 @@ async function versionsIn(root: Json, read: Read): Promise<Version[]> {
       return Promise.all(versions.map((version) => readVersion(stringAt(version, 'groupVersion') ?? '', read)));
     }
     default:
-      throw new KubeError(0, 'Unreachable', 'The server did not answer as a Kubernetes API server does');
+      throw new KubeError(
+        0,
+        'Unreachable',
+        "The server's discovery response is not that of a Kubernetes API server. Check the server URL in the kubeconfig.",
+      );
   }
 }
 
-/** Leaves out kinds that are only questions, such as TokenReview. */
+/** Filters out kinds that can only be created and are never stored, such as TokenReview. */
 function isReadable(resource: JsonObject): boolean {
   const verbs = valueAt(resource, 'verbs');
   return Array.isArray(verbs) && verbs.includes('get');

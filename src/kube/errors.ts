@@ -4,8 +4,10 @@ export class KubeError extends Error {
   override readonly name = 'KubeError';
 
   /**
-   * @param status The HTTP status, or 0 if there was no complete answer. A write may then have happened or not.
-   * @param reason Kubernetes' own, such as `Conflict` or `Invalid`, or `Unreachable`, `NotServed` or `BadConfig`.
+   * @param status The HTTP status, or 0 if no complete response arrived. In that case a write may or may not have
+   * happened.
+   * @param reason A Kubernetes reason such as `Conflict` or `Invalid`, or one of ours: `Unreachable`, `NotServed`,
+   * `BadConfig`.
    */
   constructor(
     readonly status: number,
@@ -18,11 +20,12 @@ export class KubeError extends Error {
   }
 }
 
-/** The error that a `Status` object describes. A proxy may have answered with something else. */
+/** Converts a Kubernetes `Status` object to an error. Accepts any body, because a proxy may have responded instead. */
 export function statusError(status: unknown, httpStatus = 500): KubeError {
   const code = numberAt(status, 'code') ?? httpStatus;
   const details = objectAt(status, 'details');
-  // A missing object is named. Any other 404 is about the path, and says nothing about the object.
+  // When an object is missing, the server names it in `details`. Any other 404 means that the path is not served, and
+  // must not be read as proof that the object is gone.
   const unserved = code === 404 && stringAt(details, 'name') === undefined;
   const reason = unserved ? 'NotServed' : stringAt(status, 'reason') || 'Unknown';
   return new KubeError(code, reason, stringAt(status, 'message') ?? `The API server answered ${code}`, details);

@@ -1,8 +1,8 @@
 import type { KubeApi } from './api.js';
 
 /**
- * The same cluster, but `beforeWrite` can refuse each write by throwing, and `signal` ends every call that brings no
- * signal of its own.
+ * Wraps a client so that a leader that has lost its lease cannot write. `beforeWrite` runs before every write, and
+ * blocks the write by throwing. `signal` aborts all writes, and any read that is not given its own signal.
  */
 export function fence(kube: KubeApi, beforeWrite: () => void, signal?: AbortSignal): KubeApi {
   const write = async <Result>(send: () => Promise<Result>): Promise<Result> => {

@@ -1,20 +1,21 @@
 import { type Json, isObject, valueAt } from '../base/json.js';
 
 /**
- * The headers that kubectl sends for a kubeconfig user's `as`, `as-uid`, `as-groups` and `as-user-extra`. The client
- * library knows only `as`. A mistake is an error, since leaving a field out would give other rights than were meant.
+ * Builds the headers that kubectl sends for a kubeconfig user's `as`, `as-uid`, `as-groups` and `as-user-extra`. The
+ * client library supports only `as`. A malformed field throws, because ignoring it would run with unintended
+ * permissions.
  */
 export function impersonationHeaders(name: string, user: unknown): Record<string, string[]> {
-  const wrong = (field: string, shape: string): Error =>
+  const invalid = (field: string, shape: string): Error =>
     new Error(`"${field}" of the user "${name}" must be ${shape}.`);
   const list = (value: Json, field: string, shape: string): string[] => {
-    if (!Array.isArray(value) || !value.every((each) => typeof each === 'string')) throw wrong(field, shape);
-    // Go sends UTF-8, and Node writes one byte for each character of a header.
+    if (!Array.isArray(value) || !value.every((each) => typeof each === 'string')) throw invalid(field, shape);
+    // The API server expects UTF-8, but Node writes headers as Latin-1. So pass the UTF-8 bytes as Latin-1 characters.
     return value.map((each) => Buffer.from(each).toString('latin1'));
   };
   const text = (field: string): string[] => list([valueAt(user, field) ?? ''], field, 'a string').filter(Boolean);
   const extra = valueAt(user, 'as-user-extra') ?? {};
-  if (!isObject(extra)) throw wrong('as-user-extra', 'a map of lists of strings');
+  if (!isObject(extra)) throw invalid('as-user-extra', 'a map of lists of strings');
 
   const headers: [string, string[]][] = [
     ['Impersonate-User', text('as')],

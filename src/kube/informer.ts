@@ -8,36 +8,45 @@ export interface InformerOptions<Value> {
   readonly kube: Pick<KubeApi, 'list' | 'watch'>;
   readonly clock: Clock;
   readonly query: ListQuery;
-  /** What to keep of an object. Undefined keeps nothing. */
+  /** Reduces an object to the value to cache, which saves memory. Return undefined to leave the object out. */
   readonly project: (object: LiveObject) => Value | undefined;
-  /** Called once the mirror shows the change. A new list reports everything in it, and everything that it lacks. */
+  /**
+   * Called after the cache has been updated. Every relist calls this for each object, changed or not, and for each that
+   * is gone.
+   */
   readonly onChange: (key: ResourceKey, now: Value | undefined, before: Value | undefined) => void;
-  /** `failures` counts those in a row. */
+  /** `failures` is the number of consecutive failures, including this one. */
   readonly onError: (error: unknown, failures: number) => void;
 }
 
 const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 15_000;
-/** A watch that ends sooner than this counts as failed, so that a proxy that cuts each one is not hammered. */
+/**
+ * A watch that ends sooner than this counts as a failure, so that we back off from a proxy that closes every watch at
+ * once.
+ */
 const SHORTEST_WATCH_MS = 500;
-/** A watch that is cut after this long was sound, as behind a load balancer, and ends a run of failures. */
-const STEADY_WATCH_MS = 10_000;
+/** A watch that fails after this long resets the backoff. Load balancers routinely drop healthy connections. */
+const HEALTHY_WATCH_MS = 10_000;
 
-/** A local copy of part of a collection, kept up by a list and then a watch. It may lag behind the server. */
+/**
+ * A cache of a collection, filled by a list and kept current by a watch, as in client-go. The cache may lag behind the
+ * server.
+ */
 export class Informer<Value> {
   /** Resolves when the first list has arrived or failed. */
   readonly started: Promise<void>;
   readonly #stopped = new AbortController();
   #values = new Map<ResourceKey, Value>();
-  #following = false;
+  #isSynced = false;
 
   constructor(private readonly options: InformerOptions<Value>) {
     this.started = new Promise((resolve) => void this.#run(resolve));
   }
 
-  /** False from a failure until the next complete list. */
+  /** False until the first list completes, and from any failure until the next list completes. */
   get isSynced(): boolean {
-    return this.#following;
+    return this.#isSynced;
   }
 
   get values(): ReadonlyMap<ResourceKey, Value> {
@@ -61,20 +70,21 @@ export class Informer<Value> {
           since = clock.elapsed();
           version = await this.#watch(version, signal);
           failures = clock.elapsed() - since < SHORTEST_WATCH_MS ? failures + 1 : 0;
-          if (failures > 1) await this.#pause(failures);
+          if (failures > 1) await this.#backOff(failures);
         }
       } catch (error) {
-        // Always list again: a server that was restored from a backup would accept our version and stay silent.
-        this.#following = false;
+        // Relist after any error. A server restored from a backup would accept our newer resource version and send no
+        // events.
+        this.#isSynced = false;
         onStarted();
-        if (clock.elapsed() - since >= STEADY_WATCH_MS) failures = 0;
+        if (clock.elapsed() - since >= HEALTHY_WATCH_MS) failures = 0;
         if (!signal.aborted && !hasStatus(error, 410)) onError(error, failures + 1);
-        await this.#pause(++failures);
+        await this.#backOff(++failures);
       }
     }
   }
 
-  #pause(failures: number): Promise<void> {
+  #backOff(failures: number): Promise<void> {
     const { clock } = this.options;
     return clock.sleep(jitter(backoff(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS), clock), this.#stopped.signal);
   }
@@ -92,7 +102,7 @@ export class Informer<Value> {
     }
     const before = this.#values;
     this.#values = values;
-    this.#following = true;
+    this.#isSynced = true;
     for (const key of new Set([...before.keys(), ...values.keys()])) onChange(key, values.get(key), before.get(key));
     return version;
   }

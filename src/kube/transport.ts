@@ -18,17 +18,17 @@ export interface KubeRequest {
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
-  /** How long the connection may stay silent. */
+  /** The request fails if no bytes move for this long. */
   readonly stallTimeoutMs: number;
   readonly signal?: AbortSignal;
 }
 
 const THROTTLED_ATTEMPTS = 6;
 const LONGEST_THROTTLE_MS = 15_000;
-/** Below the idle limit of common load balancers, which drop a connection without a word. */
+/** Shorter than the idle timeout of common load balancers, which drop connections without closing them. */
 const IDLE_CONNECTION_MS = 30_000;
 
-/** JSON over kept-alive connections to one API server. */
+/** Sends JSON requests to one API server, over keep-alive connections. Retries after a 429, and once after a 401. */
 export class KubeTransport {
   readonly #pool: http.Agent;
 
@@ -44,11 +44,11 @@ export class KubeTransport {
     try {
       return decodeBody(await readText(await this.#open(request)));
     } catch (error) {
-      throw this.#explain(error, request);
+      throw this.#toKubeError(error, request);
     }
   }
 
-  /** One value for each line of the answer. */
+  /** Yields one JSON value for each line of the response, as a watch sends them. */
   async *lines(request: KubeRequest): AsyncGenerator<Json> {
     try {
       let rest = '';
@@ -60,7 +60,7 @@ export class KubeTransport {
       }
       if (rest.trim()) yield decodeBody(rest);
     } catch (error) {
-      throw this.#explain(error, request);
+      throw this.#toKubeError(error, request);
     }
   }
 
@@ -68,11 +68,11 @@ export class KubeTransport {
     this.#pool.destroy();
   }
 
-  #explain(cause: unknown, { signal }: KubeRequest): unknown {
+  #toKubeError(cause: unknown, { signal }: KubeRequest): unknown {
     if (signal?.aborted) return signal.reason;
     if (cause instanceof KubeError) return cause;
-    // A syntax error quotes the text, which may be a Secret.
-    const problem = cause instanceof SyntaxError ? 'the answer is not JSON' : messageOf(cause);
+    // JSON.parse quotes its input in the error, and the response may contain a Secret.
+    const problem = cause instanceof SyntaxError ? 'the response is not JSON' : messageOf(cause);
     return new KubeError(0, 'Unreachable', `Cannot reach ${this.credentials.server.origin}: ${problem}`);
   }
 
@@ -88,9 +88,9 @@ export class KubeTransport {
       if (status === 401 && attempt === 1) {
         this.credentials.refused(options);
       } else if (status === 429 && attempt < THROTTLED_ATTEMPTS) {
-        const asked = retryAfterMs(response.headers, this.clock.now()) ?? 0;
-        const own = jitter(backoff(attempt, 100, LONGEST_THROTTLE_MS), this.clock);
-        await this.clock.sleep(Math.min(asked + own, LONGEST_THROTTLE_MS), request.signal);
+        const retryAfter = retryAfterMs(response.headers, this.clock.now()) ?? 0;
+        const backoffMs = jitter(backoff(attempt, 100, LONGEST_THROTTLE_MS), this.clock);
+        await this.clock.sleep(Math.min(retryAfter + backoffMs, LONGEST_THROTTLE_MS), request.signal);
       } else throw error;
     }
   }

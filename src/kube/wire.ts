@@ -3,7 +3,7 @@ import { type Json, type JsonObject, canonicalJson } from '../base/json.js';
 import type { ObjectAddress, ListQuery } from './api.js';
 import { KubeError } from './errors.js';
 
-/** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
+/** The server parses an apply request as YAML, which rejects these characters or reads them as line breaks. */
 const SPECIAL_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 export function encodeBody(body: unknown): string {
@@ -12,27 +12,31 @@ export function encodeBody(body: unknown): string {
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** `JSON.parse`, but an integer that a number would round becomes a bigint. Node 20 gives revivers no source text. */
+/**
+ * Like `JSON.parse`, but integers beyond 2^53 become bigints, so that int64 fields survive. Such integers are first
+ * wrapped in marked strings, because Node 20 does not pass the source text to a reviver.
+ */
 export function decodeBody(text: string): Json {
   if (!/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text) as Json;
   const mark = randomUUID();
   const marked = text.replace(STRING_OR_NUMBER, (token) =>
     /^-?[1-9]\d*$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${mark}${token}"` : token,
   );
-  // A reviver recurses, and overflows the stack within the 10,000 levels that the server allows.
+  // Walk with a queue. A reviver recurses, and would overflow the stack before the 10,000 levels that the server
+  // allows.
   const root: JsonObject = { body: JSON.parse(marked) as Json };
-  const holders = [root];
-  for (const holder of holders) {
-    for (const [key, value] of Object.entries(holder)) {
-      if (typeof value === 'string' && value.startsWith(mark)) holder[key] = BigInt(value.slice(mark.length));
-      else if (typeof value === 'object' && value !== null) holders.push(value as JsonObject);
+  const containers = [root];
+  for (const container of containers) {
+    for (const [key, value] of Object.entries(container)) {
+      if (typeof value === 'string' && value.startsWith(mark)) container[key] = BigInt(value.slice(mark.length));
+      else if (typeof value === 'object' && value !== null) containers.push(value as JsonObject);
     }
   }
   return root.body ?? null;
 }
 
 function segment(text: string): string {
-  // Escaping does not help with these: servers and proxies would resolve them to another path.
+  // Escaping does not make these names safe: servers and proxies would still resolve them to a different path.
   if (/^\.{0,2}$|\//.test(text)) throw new KubeError(400, 'BadRequest', `${JSON.stringify(text)} is not a valid name`);
   return encodeURIComponent(text);
 }

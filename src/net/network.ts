@@ -1,5 +1,5 @@
-// Tunnels use Node's own CONNECT. https-proxy-agent 7.0.6 drops what arrives together with the proxy's answer, which for
-// ssh is the server's greeting.
+// Proxy tunnels use Node's own CONNECT. https-proxy-agent 7.0.6 drops bytes that arrive together with the proxy's
+// response, and for ssh those bytes are the server's greeting.
 import { once } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
@@ -14,9 +14,12 @@ import { type Endpoint, proxyFor, withoutBrackets } from './proxy-settings.js';
 import { Throttle } from './throttle.js';
 
 export interface NetworkOptions {
-  /** Where the proxy variables are read. Default: there is no proxy. */
+  /** The environment to read HTTPS_PROXY, HTTP_PROXY and NO_PROXY from. Default: no proxy. */
   readonly env?: NodeJS.ProcessEnv;
-  /** PEM certificates to trust besides Node's own. Asked before each request. */
+  /**
+   * Returns PEM certificates to trust besides Node's built-in CAs. Called before each request, so that the CA can be
+   * rotated.
+   */
   readonly authorities?: () => Promise<string | undefined>;
   readonly clock?: Clock;
 }
@@ -24,11 +27,12 @@ export interface NetworkOptions {
 export const DEFAULT_STALL_TIMEOUT_MS = 60_000;
 
 export interface StallOptions {
+  /** The request fails if no bytes move in either direction for this long. */
   readonly stallTimeoutMs: number;
   readonly signal: AbortSignal | undefined;
 }
 
-/** The connections that were made under one set of authorities. */
+/** The connection pools for one set of trusted CAs. */
 interface Pools {
   readonly authorities: string | undefined;
   readonly secureContext: SecureContext | undefined;
@@ -44,10 +48,12 @@ interface Proxy {
 
 type TunnelOptions = ConnectionOptions & { readonly tunnel: () => Promise<Socket> };
 
-/** Idle connections close after `timeout`, and never keep the process alive. */
+/** Idle connections close after `timeout`, and do not keep the process alive. */
 const POOL = { keepAlive: true, keepAliveMsecs: 60_000, timeout: 90_000 };
 
-/** The way to git hosts: proxies, authorities, open connections, and which hosts have asked for a pause. */
+/**
+ * The state that requests to git hosts and forges share: proxy settings, trusted CAs, connection pools and rate limits.
+ */
 export class Network {
   readonly throttle: Throttle;
   readonly #options: NetworkOptions;
@@ -58,7 +64,7 @@ export class Network {
     this.throttle = new Throttle(options.clock ?? systemClock);
   }
 
-  /** The options that take an HTTP request to this URL. */
+  /** Returns the options that send an HTTP request to this URL, directly or through a proxy. */
   async route(url: URL, stall: StallOptions): Promise<RequestOptions> {
     const pools = await this.#currentPools();
     const direct = (to: URL): RequestOptions => ({
@@ -74,7 +80,7 @@ export class Network {
       const options: TunnelOptions = { tunnel: () => connectVia({ url: proxy, ...pools }, endpointOf(url), stall) };
       return { ...options, ...direct(url), agent: pools.tunnelled };
     }
-    // Many proxies tunnel to port 443 only, so plain HTTP is handed to them as it is.
+    // Many proxies allow CONNECT only to port 443, so plain HTTP is forwarded by the proxy instead of tunnelled.
     const headers = { host: url.host, ...authorizationFor(proxy) };
     return { ...direct(proxy), ...viaProxy(proxy), path: url.href, headers };
   }
@@ -85,11 +91,11 @@ export class Network {
     return connectVia(url && { url, ...(await this.#currentPools()) }, to, stall);
   }
 
-  /** When the authorities change, no connection that was trusted under the old ones is used again. */
+  /** Starts new pools when the CAs change, so that no connection verified against the old CAs is reused. */
   async #currentPools(): Promise<Pools> {
     const authorities = await this.#options.authorities?.();
     if (this.#pools && this.#pools.authorities === authorities) return this.#pools;
-    // Like git, trust each certificate of the file. Node alone would want the root of an intermediate CA as well.
+    // Like git, trust every certificate in the CA file. By default Node also requires the root of an intermediate CA.
     const secureContext = authorities
       ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true })
       : undefined;
@@ -138,7 +144,9 @@ async function openTunnel({ url, secureContext }: Proxy, to: Endpoint, signal: A
   throw new NetworkError('Unreachable', message);
 }
 
-/** Keeps TLS connections that run over each request's `tunnel`. */
+/**
+ * Pools TLS connections through a proxy. Each new connection runs over the socket from the request's `tunnel` option.
+ */
 class TunnelAgent extends https.Agent {
   override createConnection(options: RequestOptions, done?: (error: Error | null, socket: Duplex) => void): undefined {
     const { tunnel, ...rest } = options as TunnelOptions;
@@ -155,7 +163,7 @@ function endpointOf(url: URL): Endpoint {
   return { host: withoutBrackets(url.hostname), port: Number(url.port) || (url.protocol === 'https:' ? 443 : 80) };
 }
 
-/** Left to itself, Node would check the proxy's certificate against the Host header. */
+/** Sets `servername`, or Node would check the proxy's certificate against the Host header, which names the target. */
 function viaProxy(proxy: URL): RequestOptions {
   const { host, port } = endpointOf(proxy);
   return { host, port, servername: net.isIP(host) ? '' : host };

@@ -1,17 +1,17 @@
-// Not proxy-from-env: there `NO_PROXY=example.com` leaves out the subdomains, unlike in git and kubectl, and address
-// ranges, which clusters commonly list, are unknown.
+// The proxy-from-env library is not used. Unlike git and kubectl, it does not apply `NO_PROXY=example.com` to
+// subdomains, and it does not understand the CIDR ranges that clusters commonly list.
 import { BlockList, isIP } from 'node:net';
 import { NetworkError } from './errors.js';
 
 export interface Endpoint {
-  /** Without the brackets of an IPv6 address. */
+  /** A host name or IP address. An IPv6 address has no brackets. */
   readonly host: string;
   readonly port: number;
 }
 
 const LOOPBACK = 'localhost,127.0.0.0/8,::1';
 
-/** The proxy that these variables name for a connection, if any. ssh goes the way of https. */
+/** Returns the proxy that the environment names for a connection, if any. ssh connections use the `https` settings. */
 export function proxyFor(env: NodeJS.ProcessEnv, scheme: 'http' | 'https', to: Endpoint): URL | undefined {
   const variable = (name: string): string => (env[name.toLowerCase()] || env[name] || '').trim();
   const name = `${scheme.toUpperCase()}_PROXY`;
@@ -20,7 +20,7 @@ export function proxyFor(env: NodeJS.ProcessEnv, scheme: 'http' | 'https', to: E
   if (!value || exempt.some((entry) => entry !== '' && covers(entry, to))) return undefined;
   const url = value.includes('://') ? value : `http://${value}`;
   if (/^https?:\/\/[^/?#]+\/?$/i.test(url) && URL.canParse(url)) return new URL(url);
-  // The value is not quoted, since it may hold a password.
+  // The error does not quote the value, which may contain a password.
   throw new NetworkError('InvalidUrl', `${name} must look like http://host:port or https://user:password@host:port.`);
 }
 

@@ -1,18 +1,18 @@
 import { setTimeout as delay } from 'node:timers/promises';
 
-/** Time and chance, passed in so that a test can supply its own. */
+/** Time and randomness, injected so that tests and the simulation can control them. */
 export interface Clock {
-  /** Milliseconds since 1970. It may jump. */
+  /** Wall-clock time, in milliseconds since 1970. May jump in either direction. */
   now(): number;
-  /** Milliseconds since some fixed moment. It never jumps, so use it to measure waits. */
+  /** Monotonic time, in milliseconds since an arbitrary moment. Use this to measure durations. */
   elapsed(): number;
-  /** Resolves after `ms`, or as soon as the signal aborts. It never rejects. */
+  /** Resolves after `ms`, or as soon as the signal aborts. Never rejects. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
-  /** In [0, 1). */
+  /** A random number in [0, 1). */
   random(): number;
 }
 
-/** Node fires a longer timer at once. */
+/** `setTimeout` fires immediately if given a longer delay than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

@@ -1,7 +1,10 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
-/** For the rare step that is about to allocate hundreds of MiB. V8 lets a GiB of dead buffers lie, which a pod cannot afford. */
+/**
+ * Forces a garbage collection. Call it before allocating hundreds of MiB: V8 may otherwise leave a GiB of dead buffers
+ * uncollected, which would exceed a pod's memory limit.
+ */
 export function collectGarbage(): void {
   setFlagsFromString('--expose-gc');
   (runInNewContext('gc') as () => void)();

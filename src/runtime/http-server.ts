@@ -20,7 +20,7 @@ export interface Route {
 
 export interface ListenAddress {
   readonly host: string;
-  /** 0 takes any that is free. */
+  /** 0 picks a free port. */
   readonly port: number;
 }
 
@@ -29,11 +29,14 @@ export interface HttpServer {
   close(): Promise<void>;
 }
 
-/** With each route's limit on a body, these bound the memory that strangers can take, and for how long. */
+/**
+ * Together with each route's body limit, these bound how much memory unauthenticated clients can hold, and for how
+ * long.
+ */
 const MAX_CONNECTIONS = 128;
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 20_000, connectionsCheckingInterval: 2000 };
 
-/** Reads `host:port`, with an IPv6 host in brackets. */
+/** Parses `host:port`. An IPv6 host must be in brackets. */
 export function parseListenAddress(text: string): ListenAddress | undefined {
   const [, inBrackets, plain, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i.exec(text) ?? [];
   const host = inBrackets ?? plain;
@@ -45,7 +48,7 @@ export async function startHttpServer(
 ): Promise<HttpServer> {
   const { host, port, routes, logger } = options;
   const server = createServer(TIMEOUTS, (request, response) => {
-    void answer(routes, request)
+    void dispatch(routes, request)
       .catch((error: unknown): HttpReply => {
         if (request.complete) logger.error({ err: error }, 'Could not handle an HTTP request');
         return { status: 500, body: 'The request failed. See the log of this process.\n' };
@@ -69,7 +72,7 @@ export async function startHttpServer(
   };
 }
 
-async function answer(routes: readonly Route[], request: IncomingMessage): Promise<HttpReply> {
+async function dispatch(routes: readonly Route[], request: IncomingMessage): Promise<HttpReply> {
   const [path] = (request.url ?? '').split('?');
   const method = request.method === 'HEAD' ? 'GET' : request.method;
   const atPath = routes.filter((each) => each.path === path);
@@ -82,7 +85,10 @@ async function answer(routes: readonly Route[], request: IncomingMessage): Promi
   return route.handle({ headers: request.headers, body });
 }
 
-/** Undefined as soon as it is too long. The rest is dropped as it comes, so that the sender still gets the reply. */
+/**
+ * Resolves to undefined as soon as the body exceeds the limit. The rest is read and discarded, so that the client gets
+ * the 413.
+ */
 function readBody(request: IncomingMessage, limit: number): Promise<Buffer | undefined> {
   if (Number(request.headers['content-length']) > limit) return Promise.resolve(undefined);
   return new Promise((resolve, reject) => {

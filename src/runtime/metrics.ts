@@ -6,15 +6,21 @@ type Labels = Readonly<Record<string, string>>;
 export type Sample = readonly [labels: Labels, value: number];
 
 const PREFIX = 'gitmada_';
-/** Gauges that are named like counters, which promtool refuses. Each is the sum of another. */
+/**
+ * Default gauges whose names end in `_total`, which promtool rejects. Nothing is lost: each is the sum of another
+ * gauge.
+ */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
 
-/** One process's metrics. Only a process that listens imports this file for more than its types. */
+/**
+ * The Prometheus metrics of one process. Import this lazily, so that a process that serves no metrics does not load
+ * prom-client.
+ */
 export class Metrics {
   readonly #registry = new Registry();
 
   constructor(role: 'hub' | 'agent') {
-    // The default of 10 ms would wake an idle process a hundred times a second.
+    // The default precision of 10 ms would wake an idle process a hundred times a second.
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 1000 });
     for (const name of MISNAMED) this.#registry.removeSingleMetric(name);
     this.gauges('build_info', 'Always 1.', ['role', 'version'], () => [[{ role, version: VERSION }, 1]]);
@@ -37,7 +43,10 @@ export class Metrics {
     return new Histogram({ name: PREFIX + name, help, buckets, registers: [this.#registry] });
   }
 
-  /** Read anew for each scrape, so that a series goes when its subject does. */
+  /**
+   * Registers a gauge whose samples are read at each scrape, so that a series disappears along with its cluster or
+   * resource.
+   */
   gauges(name: string, help: string, labelNames: readonly string[], read: () => Iterable<Sample>): void {
     new Gauge({
       name: PREFIX + name,
@@ -46,14 +55,14 @@ export class Metrics {
       registers: [this.#registry],
       collect() {
         this.reset();
-        // A reset leaves a gauge without labels at 0, which would pass for a reading.
+        // `reset` sets a gauge without labels to 0, which would look like a real sample.
         if (labelNames.length === 0) this.remove({});
         for (const [labels, value] of read()) this.set(labels, value);
       },
     });
   }
 
-  /** It is absent while `read` gives nothing. */
+  /** Registers a gauge without labels. The gauge is left out of a scrape when `read` returns undefined. */
   gauge(name: string, help: string, read: () => number | undefined): void {
     this.gauges(name, help, [], () => {
       const value = read();

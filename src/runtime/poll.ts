@@ -6,19 +6,21 @@ export interface PollOptions {
   readonly intervalMs: number;
   readonly clock: Clock;
   readonly signal: AbortSignal;
-  /** Lets others cut the wait between two steps short. */
+  /** Firing this ends the wait between two steps early. */
   readonly trigger?: Trigger;
-  /** Bounds the wait after a failure, for a step that others expect in time. */
+  /** Caps the backoff after a failure, for steps with a deadline, such as sending a heartbeat. */
   readonly longestRetryMs?: () => number;
-  /** Called for each failed step. If it throws, the loop ends with that error. */
+  /** Called after each failed step. If this callback throws, the loop ends with that error. */
   readonly onError: (error: unknown, retryInMs: number) => void;
 }
 
-/** Failures slow a loop to 16 intervals, but to no more than this unless the interval itself is longer. */
+/** The backoff grows to 16 intervals or to this limit, whichever is less, but is never shorter than one interval. */
 const LONGEST_BACKOFF_MS = 120_000;
 const LONGEST_JITTER = jitter(1, { random: () => 1 });
 
-/** Runs `step` until the signal aborts. A step may return a number of milliseconds to be run again sooner. */
+/**
+ * Runs `step` every interval until the signal aborts. A step may return a delay in milliseconds to be run again sooner.
+ */
 export async function poll(step: () => Promise<number | void>, options: PollOptions): Promise<void> {
   const { intervalMs, clock, signal, trigger, longestRetryMs, onError } = options;
   const maxMs = Math.max(intervalMs, Math.min(16 * intervalMs, LONGEST_BACKOFF_MS));
@@ -30,7 +32,8 @@ export async function poll(step: () => Promise<number | void>, options: PollOpti
       failures = 0;
     } catch (error) {
       if (signal.aborted) return;
-      // Scaled so that the jitter stays within the bound, and still keeps a fleet from retrying together.
+      // Lower the cap by the largest jitter. The delay then stays under the cap, and agents still retry at different
+      // times.
       const boundMs = (longestRetryMs?.() ?? Infinity) / LONGEST_JITTER;
       waitMs = jitter(Math.min(boundMs, backoff(++failures, intervalMs, maxMs)), clock);
       onError(error, Math.round(waitMs));

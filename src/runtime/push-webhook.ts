@@ -8,10 +8,13 @@ export interface WebhookReceiver {
   readonly logger: Logger;
 }
 
-/** Usual pushes take some kilobytes. One whose webhook is refused is found by the next poll. */
+/** A typical push event is a few kilobytes. If a larger one is refused, the next poll still finds the push. */
 const MAX_BODY_BYTES = 2 * 2 ** 20;
 
-/** A webhook only says when to look. What was pushed is always read from the repository. */
+/**
+ * The route for push webhooks from GitHub, GitLab and Gitea. A webhook only triggers a poll: the commits are always
+ * read from the repository.
+ */
 export function pushWebhook(
   { secret, logger }: WebhookReceiver,
   onPush: (ref: string, isFromGitLab: boolean) => HttpReply,
@@ -23,8 +26,8 @@ export function pushWebhook(
     async handle({ headers, body }) {
       const key = await secret();
       if (!key || !isAuthentic(headers, body, key)) {
-        logger.debug('Refused a webhook without the right secret');
-        return { status: 401, body: 'The secret is missing or wrong.\n' };
+        logger.debug('Refused a webhook whose secret is missing or wrong');
+        return { status: 401, body: 'The webhook secret is missing or wrong.\n' };
       }
       const event = headers['x-gitea-event'] ?? headers['x-github-event'] ?? headers['x-gitlab-event'];
       if (event !== 'push' && event !== 'Push Hook') return { status: 200, body: 'Ignored: not a push.\n' };
@@ -36,7 +39,7 @@ export function pushWebhook(
   };
 }
 
-/** GitHub and Gitea sign the body. GitLab sends the secret itself. */
+/** GitHub and Gitea send an HMAC of the body. GitLab sends the secret itself. */
 function isAuthentic(headers: IncomingHttpHeaders, body: Buffer, secret: string): boolean {
   const signature = createHmac('sha256', secret).update(body).digest('hex');
   return (
@@ -46,7 +49,9 @@ function isAuthentic(headers: IncomingHttpHeaders, body: Buffer, secret: string)
   );
 }
 
-/** Compares digests, so that the time taken tells nothing, not even the length. Node reads headers as Latin-1. */
+/**
+ * A constant-time comparison. Hashing both sides first also hides the secret's length. Node decodes headers as Latin-1.
+ */
 function matches(header: string | string[] | undefined, expected: string): boolean {
   const hash = (bytes: Buffer): Buffer => createHash('sha256').update(bytes).digest();
   return (
@@ -54,7 +59,7 @@ function matches(header: string | string[] | undefined, expected: string): boole
   );
 }
 
-/** GitHub's default is a form, with the JSON in one field. */
+/** Reads the ref from a JSON body, or from a form with the JSON in its `payload` field, which is GitHub's default. */
 function pushedRef(body: Buffer): string | undefined {
   const text = body.toString();
   try {

@@ -180,7 +180,7 @@ describe('a GitHub App', () => {
     const { main } = remotesFrom(flags, {});
     await expect(main.listRefs(['HEAD'])).rejects.toThrow('no RSA private key');
     write('app.pem', pem(otherKey));
-    await expect(main.listRefs(['HEAD'])).rejects.toThrow('Check its ID and key');
+    await expect(main.listRefs(['HEAD'])).rejects.toThrow("Check the App's ID and key");
     write('app.pem', pem(key));
     await Promise.all([1, 2, 3].map(() => main.listRefs(['HEAD'])));
     expect(server.issued).toBe(1);

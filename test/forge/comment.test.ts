@@ -70,14 +70,16 @@ describe.each(['github', 'gitlab'])('on %s', (kind) => {
 
   test('errors say what to mend, are not retried, and never hold the token', async () => {
     await expect(upsert(await startForge(kind, 'stale'), 'x')).rejects.toThrow(/gave 401 .* wrong or has expired/);
-    await expect(upsert(await startForge(kind, 'a\nb'), 'x')).rejects.toThrow('The token is empty, or has a space');
+    await expect(upsert(await startForge(kind, 'a\nb'), 'x')).rejects.toThrow(
+      'The forge token is empty, or has a space',
+    );
     const server = await startForge(kind);
     await expect(upsert(server, 'x', { pullRequest: 8 })).rejects.toThrow(/gave 404 .* Check the API URL/);
     expect(server.requests).toHaveLength(2);
     server.faults.push(() => [400, { message: `Cannot use ${TOKEN}` }]);
     await expect(upsert(server, 'x')).rejects.toThrow('(Cannot use ***)');
     server.faults.push(() => [200, 'a sign-in page']);
-    await expect(upsert(server, 'x')).rejects.toThrow("does not answer as this forge's API does");
+    await expect(upsert(server, 'x')).rejects.toThrow("does not respond as this forge's API does");
   });
 });
 

@@ -7,7 +7,7 @@ import { instantClock, startForge } from './servers.js';
 /** A hub on a real repository, with its statuses going to a forge. `restart` is a new process. */
 async function setUp(kind) {
   const [rig, server, clock, logs] = [await HubRig.create(), await startForge(kind), instantClock(), []];
-  const logger = pino({ level: 'warn' }, { write: (line) => logs.push(JSON.parse(line).msg) });
+  const logger = pino({ level: 'warn' }, { write: (line) => logs.push(JSON.parse(line)) });
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   let hub, statuses;
@@ -122,7 +122,9 @@ test('a run from CI ends well though the forge is down, and says so', async () =
   await rig.commit(basics());
   await step();
   expect(await rig.value('a')).toBe('one');
-  expect(logs).toEqual([expect.stringMatching(/^A commit status was not posted.* gave 503/)]);
+  expect(logs).toMatchObject([
+    { msg: 'Could not post a commit status', err: { message: expect.stringContaining('gave 503') } },
+  ]);
 });
 
 test('a daemon decides while the forge hangs, waits out its rate limit, and then catches up', async () => {

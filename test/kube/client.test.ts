@@ -72,7 +72,9 @@ describe('configuration', () => {
 
   it('names the contexts there are, and does not quote a broken file', async () => {
     const { kubeconfig } = await serve(() => undefined);
-    expect(() => connect({ kubeconfig, context: 'prod', clock: systemClock })).toThrow(/"prod".*It has: test/);
+    expect(() => connect({ kubeconfig, context: 'prod', clock: systemClock })).toThrow(
+      /"prod".*Available contexts: test/,
+    );
     writeFileSync(kubeconfig, 'token: hunter2\n  : [');
     expect(() => connect({ kubeconfig, clock: systemClock })).toThrow(/^Cannot read the kubeconfig(?!.*hunter2)/s);
   });

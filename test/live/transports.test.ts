@@ -91,7 +91,9 @@ describe('OpenSSH', () => {
     copyFileSync(sshd.keyFile, sshKeyFile);
     await list(remotes.main);
     await expect(list(remotes.open(urlOf(sshd.port, `${dir}/none`)))).rejects.toMatchObject({ reason: 'NotFound' });
-    await expect(list(remotes.open(urlOf(sshd.port, '/elsewhere')))).rejects.toThrow('There is no ssh key for it');
+    await expect(list(remotes.open(urlOf(sshd.port, '/elsewhere')))).rejects.toThrow(
+      'There is no ssh key for this repository',
+    );
   });
 
   it('is reached through a proxy, by an scp-like address', async () => {

@@ -10,7 +10,7 @@ import { type ServerLocation, parseLocation } from '../../git/location.js';
 
 export interface Credential {
   readonly prefix: ServerLocation;
-  /** For that one repository, and none below it. */
+  /** The credential applies only to the repository at `prefix`, and not to paths below it. */
   readonly exact?: boolean;
   readonly username?: string;
   readonly token?: string;
@@ -52,7 +52,7 @@ export function parsePrefix(prefix: string): ServerLocation {
   throw new GitError('InvalidUrl', 'Write a prefix like https://host/group or ssh://host/group, with no password.');
 }
 
-/** A file that holds a credential or a trust setting. No error quotes what it holds. */
+/** Reads a file that holds a credential, a CA or known hosts. Errors never quote the file's contents. */
 export function readSetting(file: string, what: string): string {
   try {
     const bytes = readFileSync(file);
@@ -63,7 +63,7 @@ export function readSetting(file: string, what: string): string {
   }
 }
 
-/** The list in `--credentials-file`. */
+/** The credentials listed in `--credentials-file`. */
 export class CredentialsFile {
   #text: string | undefined;
   #entries: readonly Credential[] = [];
@@ -74,7 +74,7 @@ export class CredentialsFile {
     return this.#entries;
   }
 
-  /** Parses the file again if it has changed. */
+  /** Reads the file, and parses it again only if its text has changed. */
   read(): readonly Credential[] {
     const text = readSetting(this.file, '--credentials-file');
     if (text !== this.#text) this.#entries = parseEntries(text, this.file);
@@ -142,7 +142,7 @@ function credentialOf(entry: z.infer<typeof ENTRIES>[number], folder: string): C
   };
 }
 
-/** The credential with the longest prefix that covers an address. Of equals, the first. */
+/** Picks the credential with the longest prefix that covers the address. On a tie, the first one wins. */
 export function chooseCredential(credentials: readonly Credential[], address: ServerLocation): Credential | undefined {
   let best: { credential: Credential; depth: number } | undefined;
   for (const credential of credentials) {

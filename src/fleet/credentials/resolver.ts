@@ -17,11 +17,14 @@ import { type Credential, CredentialsFile, GITHUB_APP, chooseCredential, parsePr
 import type { RepoFlags } from './flags.js';
 import { usersKnownHosts, usersSshAccess } from './ssh.js';
 
-/** Decides which credential a repository gets. Every file is read when it is used, so each can be replaced. */
+/**
+ * Chooses the credential for each repository. Files are read at each use, so tokens and keys can be rotated without a
+ * restart.
+ */
 export class CredentialResolver {
   readonly #flags: RepoFlags;
   readonly #env: NodeJS.ProcessEnv;
-  readonly #ofFlags: readonly Credential[];
+  readonly #fromFlags: readonly Credential[];
   readonly #file: CredentialsFile | undefined;
   readonly #main: RepoLocation;
   readonly #prefix: ServerLocation | undefined;
@@ -34,7 +37,7 @@ export class CredentialResolver {
     this.#env = env;
     this.#main = main;
     this.#prefix = credentialPrefix ? asUsage('--credential-prefix: ', () => parsePrefix(credentialPrefix)) : undefined;
-    this.#ofFlags = credentialsOf(flags, main, this.#prefix);
+    this.#fromFlags = credentialsOf(flags, main, this.#prefix);
     this.#file = credentialsFile ? new CredentialsFile(credentialsFile) : undefined;
     asUsage('', () => this.#file?.read());
     this.#network = networkFrom(flags, env);
@@ -48,19 +51,22 @@ export class CredentialResolver {
     };
   }
 
-  /** While the file is broken this answers from its last good state, and requests say what is wrong with it. */
+  /**
+   * Whether a credential is configured for the address. While `--credentials-file` is invalid, this uses its last valid
+   * contents. Requests to the repository report the file's error.
+   */
   has(address: ServerLocation): boolean {
     try {
       this.#file?.read();
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
     }
-    const all = [...this.#ofFlags, ...(this.#file?.lastRead ?? [])];
-    return chooseCredential(all, address) !== undefined || this.#mayUseOwnKeys(address);
+    const all = [...this.#fromFlags, ...(this.#file?.lastRead ?? [])];
+    return chooseCredential(all, address) !== undefined || this.#mayUseUsersKeys(address);
   }
 
   #choose(address: ServerLocation): Credential | undefined {
-    return chooseCredential([...this.#ofFlags, ...(this.#file?.read() ?? [])], address);
+    return chooseCredential([...this.#fromFlags, ...(this.#file?.read() ?? [])], address);
   }
 
   async login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
@@ -84,7 +90,7 @@ export class CredentialResolver {
     const credential = this.#choose(location);
     const knownHostsFile = credential?.knownHostsFile ?? this.#flags.knownHostsFile;
     const knownHosts = knownHostsFile && readSetting(knownHostsFile, 'the known hosts');
-    if (!credential && this.#mayUseOwnKeys(location)) {
+    if (!credential && this.#mayUseUsersKeys(location)) {
       const own = await usersSshAccess(location, this.#env);
       return { ...own, knownHosts: knownHosts ?? own.knownHosts };
     }
@@ -97,27 +103,34 @@ export class CredentialResolver {
     };
   }
 
-  /** A person's keys open many doors, so a source cannot point them at another server than the one they chose. */
-  #mayUseOwnKeys(address: ServerLocation): boolean {
+  /**
+   * The user's own ssh keys are offered only to the host of `--repo`, or under `--credential-prefix`. Otherwise anyone
+   * who can edit the source could use those keys on another server by naming a repository there.
+   */
+  #mayUseUsersKeys(address: ServerLocation): boolean {
     if (address.kind !== 'ssh' || this.#flags.sshKeyFile) return false;
-    const isBesideMain = this.#main.kind === 'ssh' && serverOriginOf(address) === serverOriginOf(this.#main);
-    return isBesideMain || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
+    const isOnMainHost = this.#main.kind === 'ssh' && serverOriginOf(address) === serverOriginOf(this.#main);
+    return isOnMainHost || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
   }
 }
 
-/** The proxies of the environment, and the CAs of `--ca-file`. */
+/** A Network that uses the environment's proxies and trusts the CAs in `--ca-file`. */
 export function networkFrom({ caFile }: Pick<RepoFlags, 'caFile'>, env: NodeJS.ProcessEnv): Network {
   return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
 }
 
-function credentialsOf(flags: RepoFlags, main: RepoLocation, wider: ServerLocation | undefined): Credential[] {
+function credentialsOf(
+  flags: RepoFlags,
+  main: RepoLocation,
+  credentialPrefix: ServerLocation | undefined,
+): Credential[] {
   const { token, tokenFile, username, sshKeyFile } = flags;
   const githubApp = githubAppOf(flags);
   const inUrl =
     main.kind === 'http' && main.password ? { username: main.username || username, token: main.password } : undefined;
   const forHttp = inUrl ?? (token || tokenFile || githubApp ? { username, token, tokenFile, githubApp } : undefined);
   const forSsh = sshKeyFile ? { username, sshKeyFile } : undefined;
-  return [main, wider].flatMap((prefix) => {
+  return [main, credentialPrefix].flatMap((prefix) => {
     if (prefix === undefined || prefix.kind === 'local') return [];
     const credential = prefix.kind === 'http' ? forHttp : forSsh;
     return credential ? [{ ...credential, prefix, exact: prefix === main }] : [];
@@ -136,7 +149,7 @@ function githubAppOf(flags: RepoFlags): Credential['githubApp'] {
   throw new UsageError(`--github-app-${String(issue?.path[0]).replace('Id', '-id')}: ${issue?.message}.`);
 }
 
-/** Naming authorities makes Node forget those of NODE_EXTRA_CA_CERTS, so they are named again. */
+/** Passing CAs explicitly makes Node ignore NODE_EXTRA_CA_CERTS, so those certificates are appended here. */
 function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
   if (caFile === undefined) return undefined;
   const own = readSetting(caFile, '--ca-file');
@@ -147,7 +160,7 @@ function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): st
   return extra && existsSync(extra) ? `${own}\n${readSetting(extra, 'NODE_EXTRA_CA_CERTS')}` : own;
 }
 
-/** A mistake in a flag ends the command with exit code 2. */
+/** Turns a GitError from `read` into a UsageError, so that a wrong flag ends the command with exit code 2. */
 export function asUsage<T>(context: string, read: () => T): T {
   try {
     return read();

@@ -12,15 +12,18 @@ export function usersKnownHosts(env: NodeJS.ProcessEnv): string {
   return readIfPresent(USER_KNOWN_HOSTS, env);
 }
 
-/** What this user's own `ssh` would use: ~/.ssh/config, ssh-agent, the default keys and the known hosts. */
+/**
+ * The settings that this user's `ssh` command would use: ~/.ssh/config, ssh-agent, the default keys and the known
+ * hosts.
+ */
 export async function usersSshAccess(location: SshLocation, env: NodeJS.ProcessEnv): Promise<SshAccess> {
   const config = await readConfig(location, env);
   const all = (name: string): string[] | undefined =>
     config[name] === undefined ? undefined : [config[name]].flat().map((value) => value.replace(/^"(.*)"$/, '$1'));
   const first = (name: string): string | undefined => all(name)?.[0];
   if ([first('proxyjump'), first('proxycommand')].some((value) => value !== undefined && value !== 'none')) {
-    const mend = 'Use HTTPS_PROXY and --ssh-key-file, or an https URL.';
-    throw new GitError('Unsupported', `ProxyJump and ProxyCommand in ~/.ssh/config are not supported. ${mend}`);
+    const hint = 'Use HTTPS_PROXY and --ssh-key-file, or an https URL.';
+    throw new GitError('Unsupported', `ProxyJump and ProxyCommand in ~/.ssh/config are not supported. ${hint}`);
   }
   const knownHosts = [
     ...(all('userknownhostsfile') ?? [USER_KNOWN_HOSTS]),
@@ -40,7 +43,7 @@ export async function usersSshAccess(location: SshLocation, env: NodeJS.ProcessE
 async function readConfig({ host }: SshLocation, env: NodeJS.ProcessEnv): Promise<Record<string, string | string[]>> {
   const text = readIfPresent('~/.ssh/config', env);
   if (!text) return {};
-  // `Match exec` would put the host's name into a shell command.
+  // `Match exec` is disabled, because it would pass the host name, which may come from the source, to a shell.
   return (await import('ssh-config')).parse(text).compute(host, { ignoreCase: true, matchExec: false });
 }
 

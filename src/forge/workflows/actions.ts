@@ -4,7 +4,7 @@ type Flavour = 'github' | 'gitea';
 
 const expression = (text: string): string => `\${{ ${text} }}`;
 
-/** GitHub Actions, or Gitea Actions, which reads the same syntax. */
+/** The workflow files for GitHub Actions, or for Gitea Actions, which uses the same syntax. */
 export function actionsWorkflows(flavour: Flavour, settings: WorkflowSettings): WorkflowFiles {
   return new Map([
     [`.${flavour}/workflows/gitmada-plan.yaml`, plan(flavour, settings)],
@@ -38,7 +38,7 @@ function plan(flavour: Flavour, settings: WorkflowSettings): string {
   return `# Shows on each pull request what merging it would do to the fleet.
 name: gitmada plan
 on:
-  # For a fork this event has no secrets and a token that can only read. Keep it so: use no other event here.
+  # For a fork, this event gets no secrets and a read-only token. Do not add other events, which would expose them.
   pull_request:
     branches: [${quoted(settings.branch)}]
 permissions:
@@ -76,7 +76,7 @@ on:
   # Only the source branch: the hub and the agents push to gitmada/* all the time.
   push:
     branches: [${quoted(settings.branch)}]
-  # Takes in the clusters' reports, which move Jobs on and turn the commit's status to success.
+  # Scheduled runs read the clusters' reports, which advance Jobs and turn the commit's status to success.
   # A schedule runs only from the default branch. If the source is on another, commit this file to both.
   schedule:
     - cron: "*/15 * * * *"
@@ -96,7 +96,7 @@ jobs:
 ${INSTALL_STEPS}
       - name: Decide and publish
 ${TOKEN}
-          # The text of the hub's key files. Agents that pin its key refuse what it publishes without the first.
+          # The contents of the hub's key files. Without SIGNING_KEY, agents that pin the hub's key refuse its commits.
           SIGNING_KEY: ${expression('secrets.GITMADA_HUB_SIGNING_KEY')}
           AGE_KEY: ${expression('secrets.GITMADA_HUB_AGE_KEY')}
         run: |
@@ -118,6 +118,6 @@ ${TOKEN}
         run: |
           file=.${flavour}/workflows/gitmada-hub.yaml
           curl -fsS -o /dev/null -H "Authorization: Bearer $GITMADA_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/contents/$file" ||
-            echo "::warning::A schedule runs only from the default branch. Commit $file there too, or the hub takes in no reports between pushes."
+            echo "::warning::A schedule runs only from the default branch. Commit $file there too, or the hub reads no reports between pushes."
 `;
 }

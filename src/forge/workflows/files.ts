@@ -4,7 +4,7 @@ import { actionsWorkflows } from './actions.js';
 import { gitlabWorkflows } from './gitlab.js';
 import type { WorkflowFiles, WorkflowSettings } from './settings.js';
 
-/** Refuses settings that a CI system would read as a pattern or a variable. */
+/** The CI files for a forge. Throws for settings that the CI system would interpret as a pattern or a variable. */
 export function workflowFiles(forge: ForgeKind, settings: WorkflowSettings): WorkflowFiles {
   const { branch, path, installFrom } = settings;
   if (!/^\w[\w./-]*$/.test(branch) || /^(gitmada|refs)\//.test(branch))

@@ -2,7 +2,7 @@ import { INSTALL, PLAN, PROGRAM_VERSIONS, type WorkflowFiles, type WorkflowSetti
 
 const JOBS_FILE = '.gitlab/gitmada.yml';
 
-/** The jobs have a file of their own, so that a project with a pipeline needs only to include it. */
+/** The jobs go in a separate file, so that a project that already has a pipeline only needs to include that file. */
 export function gitlabWorkflows(settings: WorkflowSettings): WorkflowFiles {
   return new Map([
     [JOBS_FILE, jobs(settings)],
@@ -17,7 +17,7 @@ function jobs({ branch, path, installFrom }: WorkflowSettings): string {
 #   GITMADA_PLAN_TOKEN  Masked. A project token with the Reporter role and the api scope: it can comment, but not push.
 #   GITMADA_HUB_TOKEN   Masked and protected. A project token with the Maintainer role, api and write_repository.
 #   GITMADA_SIGNING_KEY, GITMADA_AGE_KEY_FILE  Protected, and of the type File. The hub's keys, if it has any.
-# A fork's pipeline runs in the fork, with none of them. To keep it there, turn off the project's
+# A fork's pipeline runs in the fork, without these variables. To enforce that, turn off the project's
 # ci_allow_fork_pipelines_to_run_in_parent_project.
 .gitmada:
   image: node:24
@@ -51,7 +51,7 @@ gitmada plan:
       fi
 
 # Runs the hub from CI. Remove this job if the hub runs as a daemon. Add a pipeline schedule for the source branch too:
-# those runs take in the clusters' reports, which move Jobs on and turn the commit's status to success.
+# those runs read the clusters' reports, which advance Jobs and turn the commit's status to success.
 gitmada hub:
   extends: .gitmada
   stage: deploy

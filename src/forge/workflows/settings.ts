@@ -1,25 +1,31 @@
 export interface WorkflowSettings {
   readonly branch: string;
-  /** The source's folder, from the top of the repository. */
+  /** The source's folder, relative to the root of the repository. */
   readonly path: string;
-  /** A git URL or a tarball's URL. Without one, the CI variable GITMADA_PACKAGE names it. */
+  /** The git or tarball URL to install gitmada from. Default: the CI variable GITMADA_PACKAGE. */
   readonly installFrom?: string;
 }
 
-/** By path from the top of the repository. */
+/** File contents, keyed by path relative to the root of the repository. */
 export type WorkflowFiles = Map<string, string>;
 
-/** A YAML string. CI systems expand `$` even in quotes, so settings that hold one are refused earlier. */
+/**
+ * Quotes text as a YAML string. CI systems expand `$` even inside quotes, so `workflowFiles` refuses settings that
+ * contain one.
+ */
 export const quoted = (text: string): string => JSON.stringify(text);
 
-/** Those of the hub's image. A plan is right only if it renders as the hub does. */
+/**
+ * The Helm and Kustomize versions in the hub's image. A plan is accurate only if it renders with the same versions as
+ * the hub.
+ */
 export const PROGRAM_VERSIONS = [
-  '# Keep these as the hub has them. Leave one empty if the source does not need the program.',
+  "# Keep these equal to the hub's versions. Leave one empty if the source does not need the program.",
   'HELM_VERSION: "4.2.0"',
   'KUSTOMIZE_VERSION: "5.8.1"',
 ];
 
-/** Beside gitmada, so that they are on PATH, and ahead of any that the runner has. */
+/** Installs Helm and Kustomize into npm's global bin folder, which is on PATH ahead of the runner's own versions. */
 const INSTALL_PROGRAMS = `(
   cd "$(mktemp -d)"
   bin="$(npm prefix --global)/bin"
@@ -39,13 +45,16 @@ const INSTALL_PROGRAMS = `(
   fi
 )`;
 
-/** A bare name would fetch whatever a registry has under it, so only a URL will do. */
+/**
+ * The script that installs gitmada. It requires a URL, because a bare name would install whichever npm package has that
+ * name.
+ */
 export const INSTALL = [
   'case "$GITMADA_PACKAGE" in *://*) ;; *) echo "Set GITMADA_PACKAGE to the URL of a gitmada repository or tarball." >&2; exit 1 ;; esac',
-  // Outside the checkout, whose .npmrc and package.json a pull request could change.
+  // Run npm outside the checkout, because a pull request could change the .npmrc and package.json there.
   '(cd / && npm install --global -- "$GITMADA_PACKAGE")',
   ...INSTALL_PROGRAMS.split('\n'),
 ];
 
-/** Its other flags come from GITMADA_* variables, so that no setting is part of a shell line. */
+/** The other flags are passed as GITMADA_* variables, so that no user setting is interpolated into a shell command. */
 export const PLAN = 'gitmada plan --ref HEAD';

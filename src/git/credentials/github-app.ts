@@ -8,36 +8,36 @@ import { LIMITS } from '../limits.js';
 import type { Login } from '../remote.js';
 
 export interface GitHubAppSettings {
-  /** The client ID, or the app ID. */
+  /** The App's client ID, or its numeric app ID. */
   readonly id: string;
-  /** In PEM. */
+  /** The App's RSA private key, in PEM format. */
   readonly privateKey: string;
-  /** Default: the installation on each repository. */
+  /** Default: looked up from the repository. */
   readonly installationId?: string;
-  /** Default: the API of the repository's host. */
+  /** The API's root URL. Default: derived from the repository's host. */
   readonly api?: string;
 }
 
-interface Grant {
+interface InstallationToken {
   readonly token: string;
-  /** By `Clock.elapsed`. */
+  /** In `Clock.elapsed` time. */
   readonly expiresAt: number;
 }
 
-/** Tokens last an hour. Renewing early lets the API be down for a while. */
+/** Tokens last an hour. Renewing this early lets git keep working through a short outage of the API. */
 const RENEW_BEFORE_MS = 10 * 60_000;
-/** GitHub advises dating a JWT this far back, and refuses one that ends over ten minutes ahead. */
+/** GitHub recommends backdating a JWT by a minute, and rejects one that expires more than ten minutes ahead. */
 const JWT_BACKDATE_SECONDS = 60;
 const JWT_LIFE_SECONDS = 9 * 60;
 const TOLERATED_SKEW_MS = 30_000;
-/** A token that git refuses may just lack access, so it is replaced no more often than this. */
+/** A refused token may simply lack access to the repository, so a new one is requested at most this often. */
 const REFUSED_REUSE_MS = 60_000;
 
-/** Trades an App's private key for installation tokens, and keeps one for each owner of repositories. */
+/** Exchanges a GitHub App's private key for installation tokens, and caches one token per repository owner. */
 export class GitHubApp {
   readonly #settings: GitHubAppSettings;
-  readonly #grants = new Map<string, Grant & { readonly since: number }>();
-  readonly #pending = new Map<string, Promise<Grant>>();
+  readonly #tokens = new Map<string, InstallationToken & { readonly issuedAt: number }>();
+  readonly #pending = new Map<string, Promise<InstallationToken>>();
   /** How far GitHub's clock is ahead of ours. */
   #skewMs = 0;
 
@@ -52,53 +52,55 @@ export class GitHubApp {
   async login(repository: string, signal?: AbortSignal): Promise<Login> {
     const url = new URL(repository);
     const owner = `${url.origin}/${url.pathname.split('/')[1]}`;
-    const held = this.#grants.get(owner);
-    const isGoodFor = (ms: number): boolean => held !== undefined && held.expiresAt - this.clock.elapsed() > ms;
+    const cached = this.#tokens.get(owner);
+    const isGoodFor = (ms: number): boolean => cached !== undefined && cached.expiresAt - this.clock.elapsed() > ms;
     const { token } =
-      held && isGoodFor(RENEW_BEFORE_MS)
-        ? held
+      cached && isGoodFor(RENEW_BEFORE_MS)
+        ? cached
         : await this.#renew(owner, url, signal).catch((error: unknown) => {
-            if (held && isGoodFor(0)) return held;
+            if (cached && isGoodFor(0)) return cached;
             throw error;
           });
     const refused = (): void => {
-      const grant = this.#grants.get(owner);
-      if (grant?.token === token && this.clock.elapsed() - grant.since > REFUSED_REUSE_MS) this.#grants.delete(owner);
+      const issued = this.#tokens.get(owner);
+      if (issued?.token === token && this.clock.elapsed() - issued.issuedAt > REFUSED_REUSE_MS)
+        this.#tokens.delete(owner);
     };
     return { username: 'x-access-token', password: token, refused };
   }
 
-  #renew(owner: string, url: URL, signal?: AbortSignal): Promise<Grant> {
+  #renew(owner: string, url: URL, signal?: AbortSignal): Promise<InstallationToken> {
     const pending =
       this.#pending.get(owner) ??
       this.#obtain(url, signal)
-        .then((grant) => {
-          this.#grants.set(owner, { ...grant, since: this.clock.elapsed() });
-          return grant;
+        .then((issued) => {
+          this.#tokens.set(owner, { ...issued, issuedAt: this.clock.elapsed() });
+          return issued;
         })
         .finally(() => this.#pending.delete(owner));
     this.#pending.set(owner, pending);
     return pending;
   }
 
-  async #obtain(url: URL, signal?: AbortSignal): Promise<Grant> {
+  async #obtain(url: URL, signal?: AbortSignal): Promise<InstallationToken> {
     const api = this.#settings.api?.replace(/\/+$/, '') ?? apiOf(url);
     const project = url.pathname.replace(/\.git$/, '');
     const installation =
       this.#settings.installationId ??
       Number((await this.#call(`${api}/repos${project}/installation`, undefined, signal)).id);
-    const askedAt = this.clock.elapsed();
-    const answer = await this.#call(
+    const requestedAt = this.clock.elapsed();
+    const response = await this.#call(
       `${api}/app/installations/${installation}/access_tokens`,
       Buffer.from('{}'),
       signal,
     );
-    const lifeMs = Date.parse(String(answer.expires_at)) - (this.clock.now() + this.#skewMs);
-    if (typeof answer.token === 'string' && lifeMs > 0) return { token: answer.token, expiresAt: askedAt + lifeMs };
+    const lifeMs = Date.parse(String(response.expires_at)) - (this.clock.now() + this.#skewMs);
+    if (typeof response.token === 'string' && lifeMs > 0)
+      return { token: response.token, expiresAt: requestedAt + lifeMs };
     throw new GitError('Protocol', `${api} gave the GitHub App no token. Check the address of the API.`);
   }
 
-  /** No redirect is followed. */
+  /** Calls the API as the App. Redirects are not followed, so the JWT goes to no other server. */
   async #call(url: string, body: Buffer | undefined, signal?: AbortSignal): Promise<Record<string, unknown>> {
     const send = async (): Promise<HttpResponse> => {
       const headers = {
@@ -106,7 +108,7 @@ export class GitHubApp {
         accept: 'application/vnd.github+json',
         ...(body && { 'content-type': 'application/json' }),
       };
-      const answer = await sendHttp(this.network, {
+      const response = await sendHttp(this.network, {
         url: new URL(url),
         headers,
         body,
@@ -115,18 +117,19 @@ export class GitHubApp {
         maxResponseBytes: LIMITS.responseBytes,
         signal,
       }).catch(rethrowAsGitError);
-      this.#skewMs = Date.parse(answer.headers.date ?? '') - this.clock.now() || 0;
-      return answer;
+      this.#skewMs = Date.parse(response.headers.date ?? '') - this.clock.now() || 0;
+      return response;
     };
     const assumed = this.#skewMs;
-    let answer = await send();
-    // A site's clock may be far off, and the answer has told us the right time.
-    if (answer.status === 401 && Math.abs(this.#skewMs - assumed) > TOLERATED_SKEW_MS) answer = await send();
-    if (answer.status !== 200 && answer.status !== 201) throw failure(url, answer);
+    let response = await send();
+    // An edge site's clock may be wrong enough to invalidate the JWT. Retry once, using the time from the response's
+    // Date header.
+    if (response.status === 401 && Math.abs(this.#skewMs - assumed) > TOLERATED_SKEW_MS) response = await send();
+    if (response.status !== 200 && response.status !== 201) throw failure(url, response);
     try {
-      return { ...(JSON.parse(answer.body.toString()) as object) };
+      return { ...(JSON.parse(response.body.toString()) as object) };
     } catch {
-      throw new GitError('Protocol', `${url} does not answer in JSON. Check the address of the API.`);
+      throw new GitError('Protocol', `${url} did not respond with JSON. Check the address of the API.`);
     }
   }
 
@@ -140,7 +143,10 @@ export class GitHubApp {
     try {
       return `${text}.${sign('RSA-SHA256', Buffer.from(text), privateKey).toString('base64url')}`;
     } catch {
-      throw new GitError('Unauthorized', "The GitHub App's key is no RSA private key. Use the .pem file from GitHub.");
+      throw new GitError(
+        'Unauthorized',
+        "The GitHub App's key is not an RSA private key. Use the .pem file from GitHub.",
+      );
     }
   }
 }
@@ -150,8 +156,8 @@ function apiOf({ origin, hostname }: URL): string {
 }
 
 function failure(url: string, { status, headers }: HttpResponse): GitError {
-  const start = `The GitHub App got HTTP ${status} from ${url}.`;
-  if (status >= 500 || isThrottled(status, headers)) return new GitError('Unreachable', start);
-  const advice = status === 401 ? 'Check its ID and key.' : 'Check that it is installed on the repository.';
-  return new GitError('Unauthorized', `${start} ${advice}`);
+  const prefix = `The GitHub App got HTTP ${status} from ${url}.`;
+  if (status >= 500 || isThrottled(status, headers)) return new GitError('Unreachable', prefix);
+  const hint = status === 401 ? "Check the App's ID and key." : 'Check that the App is installed on the repository.';
+  return new GitError('Unauthorized', `${prefix} ${hint}`);
 }

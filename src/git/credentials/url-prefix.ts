@@ -1,6 +1,6 @@
 import { SSH_PORT, type ServerLocation } from '../location.js';
 
-/** A segment that some server takes for a step up, or for several segments. */
+/** Path segments that some servers decode to ".." or to several segments, which would escape the prefix. */
 const AMBIGUOUS = /^(\.|%2e){2}|%2f|%5c|%25|\\/i;
 
 export function serverOriginOf(address: ServerLocation): string {
@@ -12,8 +12,9 @@ function segmentsOf(address: ServerLocation): string[] {
 }
 
 /**
- * How many path segments an address has beyond a prefix, or `undefined` if it does not lie under it. Origins and whole
- * segments are compared, and a final ".git" is ignored. An ssh prefix that names a user is for that user alone.
+ * Returns how many path segments the address has beyond the prefix, or undefined if the address is not under the
+ * prefix. Compares origins and whole segments, and ignores a trailing ".git". An ssh prefix that names a user matches
+ * only that user.
  */
 export function depthUnder(address: ServerLocation, prefix: ServerLocation): number | undefined {
   if (serverOriginOf(address) !== serverOriginOf(prefix)) return undefined;

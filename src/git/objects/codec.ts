@@ -1,6 +1,6 @@
-// isomorphic-git 1.45 does not export its tree and commit codecs (`isomorphic-git/models` holds only FileSystem). They
-// are reached through asynchronous calls on a git directory, whose import costs 150 ms of CPU and 19 MB. Writing 1,000
-// branches that way took 12.9 s, against 1.2 s in memory.
+// Encodes and decodes git objects. isomorphic-git 1.45 does not export its codecs, and offers them only through
+// asynchronous calls on a git directory. Importing it costs 150 ms of CPU and 19 MB, and writing 1,000 branches through
+// it took 12.9 s, against 1.2 s here.
 import { createHash, hash } from 'node:crypto';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
@@ -16,7 +16,7 @@ export interface GitObject {
 }
 
 export interface TreeEntry {
-  /** Bytes that are not UTF-8 read as U+FFFD. */
+  /** Bytes that are not valid UTF-8 are decoded as U+FFFD. */
   readonly name: string;
   readonly mode: FileMode;
   readonly oid: Oid;
@@ -28,12 +28,12 @@ export interface Commit {
   readonly message: string;
   /** Written as both author and committer. */
   readonly author: { readonly name: string; readonly email: string };
-  /** When it was committed, in milliseconds since 1970. Git keeps whole seconds. */
+  /** The commit time, in milliseconds since 1970. Git stores whole seconds. */
   readonly time: number;
 }
 
 export const TREE_MODE = '040000';
-/** Its id names a commit of another repository, which is never fetched. */
+/** A submodule entry's id refers to a commit in another repository, which gitmada never fetches. */
 export const SUBMODULE_MODE = '160000';
 export const OID_BYTES = 20;
 /** In git's protocol, the id of a ref that does not exist. */
@@ -48,7 +48,7 @@ export function checkOid(text: string): Oid {
   return text;
 }
 
-/** A small object is put together here and hashed in one call, without a Hash object for each. */
+/** Small objects are assembled in this buffer and hashed in one call, which avoids creating a Hash object for each. */
 const scratch = Buffer.alloc(16_384);
 
 export function hashObject(type: ObjectType, data: Uint8Array | string): Oid {
@@ -61,23 +61,25 @@ export function hashObject(type: ObjectType, data: Uint8Array | string): Oid {
   return hash('sha1', scratch.subarray(0, header.length + size));
 }
 
-/** Every spelling that Windows or macOS takes for `.git`, once invisible characters are gone. */
+/** Every name that Windows or macOS treats as `.git`, after the characters in IGNORED_BY_MACOS are removed. */
 const DOT_GIT = /(^|\\)(\.git|git~1)[. ]*($|[:\\])/i;
 const IGNORED_BY_MACOS = /[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g;
 
-/** Whether a tree may hold this name: it stays inside its folder, and `git fsck` accepts it. */
+/** Whether a tree entry may have this name: the name cannot escape its folder, and `git fsck` accepts it. */
 export function isEntryName(name: string): boolean {
   return !/^\.{0,2}$|[/\0]/.test(name) && !DOT_GIT.test(name.replace(IGNORED_BY_MACOS, ''));
 }
 
-/** An entry as it is stored, with one character for each byte, so that comparing strings compares bytes, as git does. */
-interface Row {
+/**
+ * A tree entry in git's format. The strings have one character per byte, so comparing them sorts by bytes, as git does.
+ */
+interface EncodedEntry {
   readonly name: string;
   readonly order: string;
   readonly bytes: string;
 }
 
-function rowOf({ name, mode, oid }: TreeEntry): Row {
+function encodeEntry({ name, mode, oid }: TreeEntry): EncodedEntry {
   if (!isEntryName(name)) throw new GitError('InvalidInput', `Git cannot store the name ${JSON.stringify(name)}.`);
   const bytes = Buffer.byteLength(name) === name.length ? name : Buffer.from(name).toString('latin1');
   const isTree = mode === TREE_MODE;
@@ -90,24 +92,27 @@ function rowOf({ name, mode, oid }: TreeEntry): Row {
 }
 
 /**
- * The rows of the last tree. The hub writes a thousand versions of a folder in a row, from mostly the same entries:
- * 50,000 trees take 0.46 s this way, against 1.4 s with each row made anew.
+ * The encoded entries of the previous tree, for reuse. The hub writes one version of a folder per cluster, mostly from
+ * the same entries. 50,000 trees take 0.46 s with this cache, and 1.4 s without.
  */
-let last: { readonly entries: readonly TreeEntry[]; readonly rows: readonly Row[] } = { entries: [], rows: [] };
+let last: { readonly entries: readonly TreeEntry[]; readonly encoded: readonly EncodedEntry[] } = {
+  entries: [],
+  encoded: [],
+};
 
 export function encodeTree(given: Iterable<TreeEntry>): Buffer {
   const entries = [...given];
   let hasSameNames = entries.length === last.entries.length;
-  const rows = entries.map((entry, at) => {
+  const encoded = entries.map((entry, at) => {
     hasSameNames &&= entry.name === last.entries[at]?.name;
-    return (entry === last.entries[at] && last.rows[at]) || rowOf(entry);
+    return (entry === last.entries[at] && last.encoded[at]) || encodeEntry(entry);
   });
   const seen = new Set<string>();
-  const twice = hasSameNames ? -1 : rows.findIndex(({ name }) => seen.size === seen.add(name).size);
-  if (twice >= 0)
-    throw new GitError('InvalidInput', `A folder cannot hold ${JSON.stringify(entries[twice]?.name)} twice.`);
-  last = { entries, rows };
-  const sorted = rows.toSorted((a, b) => (a.order < b.order ? -1 : 1));
+  const duplicate = hasSameNames ? -1 : encoded.findIndex(({ name }) => seen.size === seen.add(name).size);
+  if (duplicate >= 0)
+    throw new GitError('InvalidInput', `A folder cannot hold ${JSON.stringify(entries[duplicate]?.name)} twice.`);
+  last = { entries, encoded };
+  const sorted = encoded.toSorted((a, b) => (a.order < b.order ? -1 : 1));
   return Buffer.from(sorted.map(({ bytes }) => bytes).join(''), 'latin1');
 }
 
@@ -130,7 +135,10 @@ export function decodeTree(data: Buffer): TreeEntry[] {
   return entries;
 }
 
-/** Old repositories hold modes such as 100664, which git reads by their type and the owner's execute bit. */
+/**
+ * Normalizes a mode as git does, by its file type and the owner's execute bit. Old repositories have modes such as
+ * 100664.
+ */
 function canonicalMode(octal: string): FileMode {
   const mode = /^[0-7]{5,7}$/.test(octal) ? parseInt(octal, 8) : 0;
   switch (mode & 0o170000) {
@@ -171,7 +179,7 @@ export function decodeCommit(data: Buffer): Commit {
     throw new GitError('TooLarge', `A git commit's own text is larger than ${formatMib(LIMITS.commitBytes)}.`);
   const text = data.toString();
   const blankLine = text.indexOf('\n\n');
-  // The lines of a signature or merged tag start with a space, so none is taken for a header.
+  // Continuation lines of a signature or merged tag start with a space, so they never match a header's key.
   const headers = (blankLine < 0 ? text : text.slice(0, blankLine)).split('\n');
   const values = (key: string): string[] =>
     headers.filter((line) => line.startsWith(`${key} `)).map((line) => line.slice(key.length + 1));
@@ -188,9 +196,9 @@ export function decodeCommit(data: Buffer): Commit {
   };
 }
 
-/** Lenient, as git is: imported histories hold all sorts of authors. */
+/** Parses an author or committer line leniently, as git does, because imported histories contain malformed ones. */
 function decodePerson(line = ''): { name: string; email: string; time: number } {
   const [, name = '', email = '', seconds = '0'] = /^([^<]*)<([^>]*)> *(\d+)?/.exec(line) ?? [];
-  // Git too shows a date that overflows as 1970.
+  // A date that overflows becomes 1970, as in git.
   return { name: name.trim(), email, time: new Date(Number(seconds) * 1000).getTime() || 0 };
 }

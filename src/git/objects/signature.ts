@@ -1,8 +1,11 @@
 const HEADER = 'gpgsig ';
-/** Far longer than any that verifies. The rest is not unfolded, which costs memory for each line. */
+/**
+ * Far longer than any valid signature. Longer headers are truncated, because unfolding their lines would cost a lot of
+ * memory.
+ */
 const LONGEST_SIGNATURE = 65_536;
 
-/** The commit with its signature as the last header, where git puts it. */
+/** Adds the signature to a commit as its last header, where git puts it. */
 export function withSignature(commit: Buffer, signature: string): Buffer {
   const end = commit.indexOf('\n\n') + 1;
   return Buffer.concat([
@@ -12,7 +15,7 @@ export function withSignature(commit: Buffer, signature: string): Buffer {
   ]);
 }
 
-/** A commit's signature and the bytes that it signs. Undefined if it has none. */
+/** Splits a commit into its signature and the bytes that were signed. Returns undefined for an unsigned commit. */
 export function splitSignature(commit: Buffer): { signature: string; payload: Buffer } | undefined {
   const blankLine = commit.indexOf('\n\n');
   const headers = commit.toString('latin1', 0, blankLine < 0 ? commit.length : blankLine + 1);

@@ -7,10 +7,13 @@ import { readPack, storeCommits } from '../pack/reader.js';
 import { deflate, writePack } from '../pack/writer.js';
 import type { Oid } from './codec.js';
 
-/** Tells this process's temporary files from those that a crash left. */
+/** Distinguishes this process's temporary files from those left behind by a crash. */
 const RUN_ID = randomUUID();
 
-/** By the store's own buffers, and gone with them. Compressing 1,000 Works again was a third of the time for one change. */
+/**
+ * Caches each object's compressed form for as long as the store holds the object. Without this, compressing 1,000
+ * unchanged Works again took a third of the agent's time for one change.
+ */
 const deflated = new WeakMap<Buffer, Buffer>();
 
 function deflateOnce(data: Buffer): Buffer {
@@ -19,7 +22,10 @@ function deflateOnce(data: Buffer): Buffer {
   return result;
 }
 
-/** Saves a commit and its files as one pack. After a crash the file holds the old commit or the new one. */
+/**
+ * Saves a commit and its files as one pack file, atomically: after a crash the file holds either the old commit or the
+ * new one.
+ */
 export async function saveSnapshot(file: string, store: ObjectStore, commit: Oid): Promise<void> {
   if (!store.hasWholeCommit(commit)) throw new GitError('MissingObject', `Commit ${commit} is not complete.`);
   const pack = writePack(store, store.reachable([commit]), deflateOnce);
@@ -34,11 +40,15 @@ export async function saveSnapshot(file: string, store: ObjectStore, commit: Oid
     await rm(temporary, { force: true });
     throw error;
   }
-  // Makes the rename last through a power cut. Windows and some network file systems cannot sync a folder.
+  // Syncing the folder makes the rename survive a power cut. Windows and some network file systems cannot do this, so
+  // errors are ignored.
   await sync(dirname(file), 'r').catch(() => undefined);
 }
 
-/** The saved commit, now whole in the store. A missing or damaged file gives `undefined`; an unreadable one throws. */
+/**
+ * Loads the saved commit into the store. Returns undefined if the file is missing or damaged, and throws on other I/O
+ * errors.
+ */
 export async function loadSnapshot(file: string, store: ObjectStore): Promise<Oid | undefined> {
   try {
     const objects = readPack(await readFile(file), store);

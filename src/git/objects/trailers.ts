@@ -2,7 +2,7 @@ import { GitError } from '../errors.js';
 
 const KEY = /^[A-Za-z0-9][A-Za-z0-9-]*$/;
 
-/** A commit message whose last paragraph is `Key: value` lines, as `git interpret-trailers` reads them. */
+/** Builds a commit message that ends in `Key: value` trailers, as `git interpret-trailers` reads them. */
 export function formatMessage(subject: string, trailers: Readonly<Record<string, string>>): string {
   checkOneLine('subject', subject);
   const lines = Object.entries(trailers).map(([key, value]) => {
@@ -13,7 +13,10 @@ export function formatMessage(subject: string, trailers: Readonly<Record<string,
   return lines.length > 0 ? `${subject}\n\n${lines.join('')}` : `${subject}\n`;
 }
 
-/** The trailers in a message's last paragraph, which is never its subject. Of a repeated key, the last counts. */
+/**
+ * Parses the trailers in a message's last paragraph, unless that paragraph is the subject. If a key repeats, the last
+ * value wins.
+ */
 export function parseTrailers(message: string): Map<string, string> {
   const text = message.replaceAll('\r\n', '\n').trimEnd();
   const start = text.lastIndexOf('\n\n');

@@ -1,14 +1,20 @@
 import { OID_BYTES, type Oid, type TreeEntry, decodeTree } from './codec.js';
 
 export interface ChangedEntry extends TreeEntry {
-  /** What the other tree has under this name, if that is of the same mode. */
+  /** The id of the other tree's entry with the same name and mode, if there is one. */
   readonly was?: Oid;
 }
 
-/** Or a commit that puts a thousand small folders in the place of one large one would have that read a thousand times. */
+/**
+ * Skips comparing with a much larger tree. Otherwise, if a thousand small trees are each compared with one large tree,
+ * the large tree is decoded a thousand times.
+ */
 const isWorthComparing = (tree: Buffer, other: Buffer): boolean => other.length <= 4 * tree.length + 512;
 
-/** The entries of a tree that `other` lacks, and those that only `other` has. A far larger `other` counts as empty. */
+/**
+ * Compares two encoded trees. `changed` has the entries that are new or different in `tree`, and `dropped` those found
+ * only in `other`. If `other` is much larger than `tree`, it is treated as empty.
+ */
 export function treeChanges(
   tree: Buffer,
   other: Buffer | undefined,
@@ -27,8 +33,8 @@ export function treeChanges(
 }
 
 /**
- * Undefined unless both trees have the same names. A fleet's trees mostly do, and differ in an id or two. Comparing
- * bytes spares decoding the rest: 1.3 million entries for 1,000 clusters, which takes 0.5 s.
+ * A fast path for trees with the same names and modes, which returns undefined for any others. The trees of different
+ * clusters usually differ in only an id or two. Comparing bytes avoids decoding the rest: 0.5 s for 1,000 clusters.
  */
 function changedInPlace(tree: Buffer, other: Buffer): ChangedEntry[] | undefined {
   if (tree.length !== other.length) return undefined;

@@ -2,15 +2,18 @@ import { LIMITS } from '../limits.js';
 import type { ObjectStore } from '../object-store.js';
 import { type Oid, SUBMODULE_MODE, TREE_MODE, decodeTree } from './codec.js';
 
-/** What an object costs beside its data. It also keeps half a GiB of tiny objects within a pack's 2 million. */
+/**
+ * The approximate memory that an object uses besides its data. Counting this also keeps 512 MiB of tiny objects below
+ * the limit of 2 million objects in a pack.
+ */
 const OVERHEAD_BYTES = 300;
 
-/** By the tree's bytes, so that an entry lasts as long as the store holds the tree. */
+/** Keyed by the tree's buffer, so that an entry is freed when the store drops the tree. */
 const upperBounds = new WeakMap<Buffer, number>();
 
 /**
- * The size of a tree with all under it. Up to `exactAbove` a file that is there twice may count twice, which lets it
- * walk only the folders that it has not seen.
+ * The size of a tree and everything under it. A result up to `exactAbove` is a cheap upper bound, in which duplicate
+ * files count more than once. A larger result is exact.
  */
 export function treeBytes(store: ObjectStore, tree: Oid, exactAbove: number): number {
   const bound = upperBound(store, tree);
@@ -29,7 +32,7 @@ function upperBound(store: ObjectStore, tree: Oid, depth = 0): number {
   const { data } = store.read(tree);
   let bytes = upperBounds.get(data);
   if (bytes !== undefined) return bytes;
-  // The exact walk needs no stack.
+  // Avoid overflowing the stack. Infinity sends the caller to the exact walk, which does not recurse.
   if (depth > LIMITS.pathDepth) return Infinity;
   bytes = data.length + OVERHEAD_BYTES;
   for (const { mode, oid } of decodeTree(data)) {

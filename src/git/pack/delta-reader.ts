@@ -1,6 +1,9 @@
 import { GitError } from '../errors.js';
 
-/** Builds an object from its base and a pack's delta. `reserve` may refuse the size before it is allocated. */
+/**
+ * Rebuilds an object from its base and a delta. `reserve` is called with the size before allocation, and throws if that
+ * is too large.
+ */
 export function applyDelta(base: Buffer, delta: Buffer, reserve: (bytes: number) => void): Buffer {
   let offset = 0;
   const nextByte = (): number => delta[offset++] ?? malformed();
@@ -13,7 +16,7 @@ export function applyDelta(base: Buffer, delta: Buffer, reserve: (bytes: number)
     }
     return malformed();
   };
-  /** A little-endian number of which only the bytes flagged in `present` are stored. */
+  /** Reads a little-endian number whose zero bytes are omitted. The bits of `present` say which bytes are stored. */
   const nextSparse = (present: number): number => {
     let value = 0;
     for (let index = 0; index < 4; index++) if (present & (1 << index)) value += nextByte() * 256 ** index;

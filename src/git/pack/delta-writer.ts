@@ -1,8 +1,9 @@
-// No JavaScript library writes git's deltas. Without them, a fleet of 1,000 clusters takes 49 MB to push, against 15 MB.
+// No JavaScript library writes git's delta format. Pushing a fleet of 1,000 clusters takes 15 MB with deltas, and 49 MB
+// without.
 
-/** A match is looked up by this many bytes, at every multiple of it in the base. */
+/** The base is indexed in blocks of this many bytes, to find matching ranges. */
 const BLOCK = 16;
-/** An instruction to copy takes up to seven bytes. */
+/** A copy instruction takes up to seven bytes, so a shorter match is cheaper to insert literally. */
 const SHORTEST_COPY = 8;
 const LONGEST_COPY = 0xffff;
 const LONGEST_INSERT = 0x7f;
@@ -15,21 +16,22 @@ function blockHash(data: DataView, at: number): number {
   return hash;
 }
 
-/** Writes objects as their difference from one base. */
+/** Encodes objects as deltas against one base object. */
 export class DeltaWriter {
   readonly #base: DataView;
-  /** Offsets in the base, by the top bits of their block's hash. */
+  /** A hash table of the base's blocks: the top bits of a block's hash give its offset. Built on first use. */
   #blocks?: Uint32Array;
 
   constructor(base: Buffer) {
     this.#base = viewOf(base);
   }
 
-  /** Undefined if it would save less than half. */
+  /** Returns undefined if the delta would be more than half the size of the object. */
   deltaTo(object: Buffer): Buffer | undefined {
     const [base, target, size] = [this.#base, viewOf(object), object.length];
     const out = sizeBytes(base.byteLength).concat(sizeBytes(size));
-    // `expected` is where the base would go on if the bytes since the last copy had only replaced others.
+    // `at` is the position in the object, and `written` how much of the object is already encoded. `expected` is the
+    // matching position in the base, assuming that the bytes since the last copy replaced the same number of bytes.
     let [at, written, expected] = [0, 0, 0];
     while (at < size) {
       if (out.length + at - written > size / 2) return undefined;
@@ -42,6 +44,7 @@ export class DeltaWriter {
         expected++;
         continue;
       }
+      // Extend the match backwards, over bytes that would otherwise be inserted literally.
       for (
         ;
         at > written && from > 0 && length < LONGEST_COPY && base.getUint8(from - 1) === object[at - 1];
@@ -51,6 +54,7 @@ export class DeltaWriter {
         from--;
       }
       insert(out, object, written, at);
+      // 0xbf is a copy instruction with a four-byte offset and a two-byte length.
       out.push(0xbf, from & 0xff, (from >> 8) & 0xff, (from >> 16) & 0xff, from >>> 24, length & 0xff, length >> 8);
       written = at += length;
       expected = from + length;
@@ -59,7 +63,7 @@ export class DeltaWriter {
     return out.length > size / 2 ? undefined : Buffer.from(out);
   }
 
-  /** Where the base may have the block at `at`. */
+  /** A candidate offset in the base for the object's block at `at`. The caller must verify the match. */
   #find(target: DataView, at: number): number {
     const size = this.#base.byteLength;
     const shift = Math.clz32((size >> 3) | 1);

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import type { ObjectType } from '../objects/codec.js';
 
 export const HEADER_BYTES = 12;
-/** By their code in a pack. */
+/** Object types, indexed by their type code in a pack. */
 export const TYPES: readonly (ObjectType | undefined)[] = [undefined, 'commit', 'tree', 'blob', 'tag'];
 export const OFFSET_DELTA = 6;
 export const REF_DELTA = 7;

@@ -4,8 +4,9 @@ import type { ObjectStore } from '../object-store.js';
 import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from '../objects/codec.js';
 
 /**
- * The objects that arrived whole in fetches that were cut off. They wait here, where pruning the store cannot reach
- * them, until their commits are complete. An object's id is its hash, so none needs the pack's checksum.
+ * The complete objects from fetches that were cut off. They are kept outside the store, where `retain` would drop them,
+ * until their commits are complete. Each object's id is computed from its content, so the pack's missing checksum does
+ * not matter.
  */
 export class PartialFetch {
   readonly objects = new Map<Oid, GitObject>();
@@ -15,13 +16,13 @@ export class PartialFetch {
     return this.#bytes;
   }
 
-  /** Gives how many were new. Whoever unpacks them keeps their size within its limit. */
+  /** Returns how many of the objects were new. The byte limit is enforced earlier, when the pack is read. */
   add(objects: ReadonlyMap<Oid, GitObject>, store: ObjectStore): number {
     const fresh = [...objects].filter(
       ([oid, { type }]) => !this.objects.has(oid) && (type === 'commit' || !store.has(oid)),
     );
     for (const [oid, { type, data }] of fresh) {
-      // A small object may be a slice of its answer, and would keep all of that alive.
+      // A small object may be a slice of the response. Copy it, so that the response can be freed.
       this.objects.set(oid, { type, data: data.length === data.buffer.byteLength ? data : Buffer.from(data) });
       this.#bytes += data.length;
     }
@@ -30,7 +31,10 @@ export class PartialFetch {
     throw new GitError('TooLarge', `The fetch holds more than ${LIMITS.packObjects} objects.`);
   }
 
-  /** What these commits are known to lack. Once every folder is known, the remains of other commits are dropped. */
+  /**
+   * The objects that these commits are known to lack. Once all their trees are present, this also discards unrelated
+   * objects.
+   */
   missing(commits: readonly Oid[], store: ObjectStore): Record<'commits' | 'trees' | 'blobs', Oid[]> {
     const find = (oid: Oid): GitObject | undefined =>
       this.objects.get(oid) ?? (store.has(oid) ? store.read(oid) : undefined);

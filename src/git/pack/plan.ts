@@ -3,16 +3,22 @@ import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, type TreeEntry } f
 import { treeChanges } from '../objects/tree-changes.js';
 import type { PushRequest } from '../remote.js';
 
-/** What the pack of a push holds. */
+/** The objects to send in a push, and the delta base for each. */
 export interface PackPlan {
   readonly objects: ReadonlyMap<Oid, GitObject>;
-  /** For some of them, an object that is probably alike. It comes earlier in `objects`, or is among the `borrowed`. */
+  /**
+   * Maps an object to a probably similar one, to use as its delta base. The base is earlier in `objects`, or in
+   * `borrowed`.
+   */
   readonly bases: ReadonlyMap<Oid, Oid>;
-  /** Bases that the remote has. */
+  /** Delta bases that the remote already has, and that a thin pack therefore leaves out. */
   readonly borrowed: ReadonlyMap<Oid, GitObject>;
 }
 
-/** A thousand branches go out in several pushes, which all know the same ledger. */
+/**
+ * Caches the objects of the `known` commits. A large fleet's branches take several pushes, all with the same ledger
+ * commit as `known`.
+ */
 const lastKnown = new WeakMap<ObjectStore, { readonly commits: string; readonly objects: ReadonlySet<Oid> }>();
 
 function objectsOf(store: ObjectStore, known: readonly Oid[]): ReadonlySet<Oid> {
@@ -22,44 +28,53 @@ function objectsOf(store: ObjectStore, known: readonly Oid[]): ReadonlySet<Oid> 
   return last.objects;
 }
 
-/** Walks only where a commit differs from the one that it replaces or, on a new branch, from the push's first. */
+/**
+ * Finds the objects that the remote lacks. Each commit is compared with the commit that it replaces or, on a new
+ * branch, with the first commit of the push, and only the differences are walked.
+ */
 export function planPack(store: ObjectStore, { updates, known = [] }: PushRequest): PackPlan {
   const objects = new Map<Oid, GitObject>();
   const borrowed = new Map<Oid, GitObject>();
   const bases = new Map<Oid, Oid>();
-  const inKnown = objectsOf(store, known);
+  const knownObjects = objectsOf(store, known);
   const onRemote = new Set(updates.flatMap(({ from }) => from ?? []));
-  const held = (oid: Oid | undefined, type: string): Oid | undefined =>
+  const ifStored = (oid: Oid | undefined, type: string): Oid | undefined =>
     oid !== undefined && store.has(oid) && store.read(oid).type === type ? oid : undefined;
 
-  /** False if it need not be sent. The remote has `like` with all that it names, or will have by then. */
-  const add = (oid: Oid, like: Oid | undefined): boolean => {
-    if (like !== undefined && !objects.has(like)) onRemote.add(like);
-    if (objects.has(oid) || onRemote.has(oid) || inKnown.has(oid)) return false;
+  /**
+   * Adds an object to the pack, or returns false if that is unnecessary. `similar` must be on the remote or earlier in
+   * the pack.
+   */
+  const add = (oid: Oid, similar: Oid | undefined): boolean => {
+    if (similar !== undefined && !objects.has(similar)) onRemote.add(similar);
+    if (objects.has(oid) || onRemote.has(oid) || knownObjects.has(oid)) return false;
     objects.set(oid, store.read(oid));
-    if (like !== undefined) bases.set(oid, like);
-    if (like !== undefined && !objects.has(like)) borrowed.set(like, store.read(like));
+    if (similar !== undefined) bases.set(oid, similar);
+    if (similar !== undefined && !objects.has(similar)) borrowed.set(similar, store.read(similar));
     return true;
   };
   const shrunk = new Set<Oid>();
-  /** A folder that has just been split is too unlike the old one to be compared, yet has all its files further down. */
-  const entriesIfShrunk = (tree: Oid, like: Oid | undefined): readonly TreeEntry[] => {
-    if (like === undefined || shrunk.has(like) || store.read(like).data.length <= store.read(tree).data.length)
+  /**
+   * When a large folder is split into subfolders, `treeChanges` does not compare the new tree with the much larger old
+   * one. Return the old tree's entries, so that its files count as being on the remote and are not sent again.
+   */
+  const entriesIfShrunk = (tree: Oid, similar: Oid | undefined): readonly TreeEntry[] => {
+    if (similar === undefined || shrunk.has(similar) || store.read(similar).data.length <= store.read(tree).data.length)
       return [];
-    shrunk.add(like);
-    return store.readTree(like);
+    shrunk.add(similar);
+    return store.readTree(similar);
   };
-  const addTree = (tree: Oid, like: Oid | undefined): void => {
-    if (!add(tree, like)) return;
+  const addTree = (tree: Oid, similar: Oid | undefined): void => {
+    if (!add(tree, similar)) return;
     const { changed, dropped } = treeChanges(
       store.read(tree).data,
-      like === undefined ? undefined : store.read(like).data,
+      similar === undefined ? undefined : store.read(similar).data,
     );
-    for (const { mode, oid } of dropped.length > 0 ? dropped : entriesIfShrunk(tree, like))
+    for (const { mode, oid } of dropped.length > 0 ? dropped : entriesIfShrunk(tree, similar))
       if (mode !== SUBMODULE_MODE && !objects.has(oid)) onRemote.add(oid);
     for (const { mode, oid, was } of changed) {
-      if (mode === TREE_MODE) addTree(oid, held(was, 'tree'));
-      else if (mode !== SUBMODULE_MODE) add(oid, held(was, 'blob'));
+      if (mode === TREE_MODE) addTree(oid, ifStored(was, 'tree'));
+      else if (mode !== SUBMODULE_MODE) add(oid, ifStored(was, 'blob'));
     }
   };
 
@@ -67,10 +82,10 @@ export function planPack(store: ObjectStore, { updates, known = [] }: PushReques
   for (const { from, to } of updates) {
     const commits = to === undefined ? [] : [to];
     for (const commit of commits) {
-      const like = held(from, 'commit') ?? first;
-      if (!add(commit, like)) continue;
+      const similar = ifStored(from, 'commit') ?? first;
+      if (!add(commit, similar)) continue;
       const { tree, parents } = store.readCommit(commit);
-      addTree(tree, like === undefined ? undefined : held(store.readCommit(like).tree, 'tree'));
+      addTree(tree, similar === undefined ? undefined : ifStored(store.readCommit(similar).tree, 'tree'));
       first ??= commit;
       commits.push(...parents.filter((parent) => store.has(parent)));
     }

@@ -1,5 +1,6 @@
-// isomorphic-git's `indexPack` silently drops the objects whose delta base is missing, and took 663 ms for 3,000 objects
-// against 81 ms in memory. Its `packObjects` took 6.8 s for 7,000 against 1.2 s. Both need a git directory.
+// isomorphic-git is not used for packs, as it needs a git directory. Its `indexPack` also silently drops objects whose
+// delta base is missing, and took 663 ms for 3,000 objects, against 81 ms here. Its `packObjects` took 6.8 s for 7,000,
+// against 1.2 s.
 import { constants, inflateSync } from 'node:zlib';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
@@ -9,7 +10,7 @@ import { applyDelta } from './delta-reader.js';
 import { HEADER_BYTES, OFFSET_DELTA, REF_DELTA, TYPES, checksum } from './format.js';
 import { readStoredBlock } from './stored-block.js';
 
-/** An earlier entry's offset in the pack, or an object's id. */
+/** A delta's base: the offset of an earlier entry in the pack, or an object id. */
 type DeltaBase = number | Oid;
 
 interface Entry {
@@ -19,21 +20,23 @@ interface Entry {
 
 type TypedEntry = Entry & ({ type: ObjectType } | { base: DeltaBase });
 
-/** How many bytes a fetch may unpack, and how many its earlier packs have. */
+/** `limit` is how many bytes a fetch may unpack in total, and `used` how many its earlier packs took. */
 export interface UnpackBudget {
   readonly limit: number;
   readonly used: number;
 }
 
-const WHOLE_ROOM: UnpackBudget = { limit: LIMITS.unpackedBytes, used: 0 };
+const FULL_BUDGET: UnpackBudget = { limit: LIMITS.unpackedBytes, used: 0 };
 
-/** Every object of a pack, or an error. The store only lends the bases that a thin pack leaves out. */
-export function readPack(pack: Buffer, store: ObjectStore, room: UnpackBudget = WHOLE_ROOM): Map<Oid, GitObject> {
+/**
+ * Decodes every object of a pack, or throws. The store is only read, for the delta bases that a thin pack leaves out.
+ */
+export function readPack(pack: Buffer, store: ObjectStore, budget: UnpackBudget = FULL_BUDGET): Map<Oid, GitObject> {
   const body = pack.subarray(0, -OID_BYTES);
   if (body.length < HEADER_BYTES || !checksum(body).equals(pack.subarray(-OID_BYTES))) {
     throw corrupt('its checksum does not match');
   }
-  const reader = new PackReader(body, room);
+  const reader = new PackReader(body, budget);
   const entries = Array.from({ length: reader.count }, () => reader.nextEntry());
   reader.checkEnd();
   const { objects, complete } = resolveEntries(entries, reader, store);
@@ -41,10 +44,14 @@ export function readPack(pack: Buffer, store: ObjectStore, room: UnpackBudget = 
   return objects;
 }
 
-/** The objects that are whole in the first part of a pack. */
-export function readPackStart(start: Buffer, store: ObjectStore, room: UnpackBudget = WHOLE_ROOM): Map<Oid, GitObject> {
+/** Decodes the objects that arrived complete in a truncated pack. */
+export function readPackStart(
+  start: Buffer,
+  store: ObjectStore,
+  budget: UnpackBudget = FULL_BUDGET,
+): Map<Oid, GitObject> {
   if (start.length < HEADER_BYTES) return new Map();
-  const reader = new PackReader(start, room);
+  const reader = new PackReader(start, budget);
   const entries: TypedEntry[] = [];
   try {
     while (entries.length < reader.count) entries.push(reader.nextEntry());
@@ -67,34 +74,35 @@ function resolveEntries(
     else waiting.set(entry.base, [entry]);
   }
 
-  const release = (key: DeltaBase, base: GitObject): void => {
+  const resolveDeltasOn = (key: DeltaBase, base: GitObject): void => {
     for (const { offset, data } of waiting.get(key) ?? []) {
       ready.push({ offset, type: base.type, data: applyDelta(base.data, data, (bytes) => reader.reserve(bytes)) });
     }
     waiting.delete(key);
   };
-  for (const key of waiting.keys()) if (typeof key === 'string' && store.has(key)) release(key, store.read(key));
+  for (const key of waiting.keys())
+    if (typeof key === 'string' && store.has(key)) resolveDeltasOn(key, store.read(key));
 
   const objects = new Map<Oid, GitObject>();
-  // `ready` grows as deltas resolve, so a chain of any length needs no recursion.
+  // `ready` grows as deltas are resolved, so a delta chain of any length needs no recursion.
   for (const object of ready) {
     const oid = hashObject(object.type, object.data);
-    // Work branches in another repository repeat the ledger's Works, which need not be held twice.
+    // Reuse the stored buffer. A separate state repository sends Works that the store already has from the ledger.
     if (store.has(oid)) object.data = store.read(oid).data;
     objects.set(oid, object);
-    release(object.offset, object);
-    release(oid, object);
+    resolveDeltasOn(object.offset, object);
+    resolveDeltasOn(oid, object);
   }
   return { objects, complete: waiting.size === 0 };
 }
 
 /**
- * Adds a pack's objects to the store, or throws unless that makes each of `commits` whole. They go in last, and other
- * commits not at all, so a commit that came from a pack is never found without its files.
+ * Adds a pack's trees and files to the store, and then `commits`. Throws if any of those commits lacks a file. The
+ * pack's other commits are left out, so that the store never holds a fetched commit without its files.
  */
 export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitObject>, commits: readonly Oid[]): void {
   for (const [oid, object] of objects) if (object.type === 'blob' || object.type === 'tree') store.adopt(oid, object);
-  const whole = commits.map((oid) => {
+  const complete = commits.map((oid) => {
     const { type, data } = objects.get(oid) ?? store.read(oid);
     if (type !== 'commit') throw new GitError('Unsupported', `Git object ${oid} is a ${type}, not a commit.`);
     if (!store.hasWholeTree(decodeCommit(data).tree)) {
@@ -102,10 +110,13 @@ export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitOb
     }
     return data;
   });
-  for (const data of whole) store.write('commit', data);
+  for (const data of complete) store.write('commit', data);
 }
 
-/** Below this, zlib's second buffer for an output that fills the first costs more than the copy. */
+/**
+ * Objects from this size up are inflated into a buffer of exactly their size. zlib then allocates a second buffer,
+ * which for smaller objects costs more than letting the store copy them.
+ */
 const EXACT_BUFFER_BYTES = 2 ** 16;
 
 class PackReader {
@@ -115,7 +126,7 @@ class PackReader {
   readonly #limit: number;
   #reserved: number;
 
-  /** Takes a pack without its checksum. */
+  /** `pack` must not include the trailing checksum. */
   constructor(pack: Buffer, { limit, used }: UnpackBudget) {
     this.#limit = limit;
     this.#reserved = used;
@@ -150,7 +161,7 @@ class PackReader {
     if (this.#offset !== this.#body.length) throw corrupt('it holds more than its header says');
   }
 
-  /** Counts bytes against the limits before they are allocated. */
+  /** Counts bytes against the size limits. Call this before allocating them. */
   reserve(bytes: number): void {
     this.#reserved += bytes;
     if (bytes > LIMITS.objectBytes) {
@@ -188,13 +199,14 @@ class PackReader {
       this.#offset = stored.end;
       return stored.data;
     }
-    // With `info`, Node also tells how much input the stream took, which its types do not know.
+    // With `info`, Node also reports how many input bytes the stream consumed. Node's type definitions omit that.
     let result: { buffer: Buffer; engine: { bytesWritten: number } };
     try {
       result = inflateSync(this.#body.subarray(this.#offset), {
         info: true,
         maxOutputLength: size + 1,
-        // The store copies an object that does not fill its buffer, which would hold a large fetch twice.
+        // The store copies any object that does not fill its buffer exactly, which would double the memory of a large
+        // fetch.
         chunkSize: size < EXACT_BUFFER_BYTES ? size + constants.Z_MIN_CHUNK : size,
       }) as unknown as typeof result;
     } catch (cause) {

@@ -1,5 +1,5 @@
-// Node sets up a whole zlib stream for each call, so 100,000 small deltas take 1.4 s against 0.12 s here. They would
-// not shrink, so each goes as one uncompressed block (RFC 1950 and 1951), and such a block is read without zlib.
+// Writes and reads uncompressed zlib blocks (RFC 1950 and 1951) without zlib. Node creates a whole zlib stream for each
+// call, so 100,000 small deltas take 1.4 s with zlib, against 0.12 s here. Such small deltas would not compress anyway.
 
 const HEAD_BYTES = 7;
 const CHECKSUM_BYTES = 4;
@@ -13,7 +13,7 @@ function adler32(data: Buffer): number {
   return high * 0x10000 + low;
 }
 
-/** A zlib stream of at most 65,535 bytes, as they are. */
+/** Wraps up to 65,535 bytes in a zlib stream, without compressing them. */
 export function storedBlock(data: Buffer): Buffer {
   const stream = Buffer.allocUnsafe(HEAD_BYTES + data.length + CHECKSUM_BYTES);
   stream.writeUIntBE(0x780101, 0, 3);
@@ -24,7 +24,10 @@ export function storedBlock(data: Buffer): Buffer {
   return stream;
 }
 
-/** Undefined unless what `storedBlock` makes of `size` bytes is at `start`, whole and sound. */
+/**
+ * Reads a stream as `storedBlock` writes it, with `size` bytes of data. Returns undefined if anything else is at
+ * `start`.
+ */
 export function readStoredBlock(pack: Buffer, start: number, size: number): { data: Buffer; end: number } | undefined {
   const end = start + HEAD_BYTES + size + CHECKSUM_BYTES;
   if (end > pack.length || pack.readUIntBE(start, 3) !== 0x780101) return undefined;

@@ -6,17 +6,23 @@ import { HEADER_BYTES, REF_DELTA, TYPES, checksum } from './format.js';
 import type { PackPlan } from './plan.js';
 import { storedBlock } from './stored-block.js';
 
-/** A delta or a tree up to this size is not compressed. It is mostly ids, which do not shrink. */
+/** Deltas and trees up to this size are not compressed. They consist mostly of object ids, which do not compress. */
 const SMALL_BYTES = 512;
-/** Files that have no base, and agree in so many bytes at their start, are taken to be alike: one resource's Works do. */
-const LIKENESS_BYTES = 128;
+/**
+ * A file with no delta base uses the first file with the same prefix of this length, such as another cluster's
+ * Work for the same resource.
+ */
+const SIMILAR_PREFIX_BYTES = 128;
 
 export interface PackOptions extends Partial<Pick<PackPlan, 'bases' | 'borrowed'>> {
-  /** What `deflate` gives, for a caller that has it at hand. */
+  /** Replaces `deflate`, for a caller that caches compressed objects. */
   readonly compress?: (data: Buffer) => Buffer;
 }
 
-/** Without `bases` the pack holds no deltas. With `borrowed` it is thin: its reader must have those objects already. */
+/**
+ * Encodes a pack. Without `bases` the pack has no deltas. With `borrowed` it is a thin pack, whose reader must already
+ * have those objects.
+ */
 export function packObjects(
   objects: PackPlan['objects'],
   { bases, borrowed, compress = deflate }: PackOptions = {},
@@ -26,14 +32,14 @@ export function packObjects(
   header.writeUInt32BE(2, 4);
   header.writeUInt32BE(objects.size, 8);
   const parts: Buffer[] = [header];
-  const firstByStart = new Map<string, Oid>();
+  const firstByPrefix = new Map<string, Oid>();
   const writers = new Map<Oid, DeltaWriter>();
 
   const baseOf = (oid: Oid, { type, data }: GitObject): Oid | undefined => {
     if (!bases || bases.has(oid) || type !== 'blob') return bases?.get(oid);
-    const start = data.toString('latin1', 0, LIKENESS_BYTES);
-    const first = firstByStart.get(start);
-    if (first === undefined) firstByStart.set(start, oid);
+    const prefix = data.toString('latin1', 0, SIMILAR_PREFIX_BYTES);
+    const first = firstByPrefix.get(prefix);
+    if (first === undefined) firstByPrefix.set(prefix, oid);
     return first;
   };
   const writerOf = (base: Oid): DeltaWriter | undefined => {
@@ -55,13 +61,13 @@ export function packObjects(
   return Buffer.concat([body, checksum(body)]);
 }
 
-/** A pack of these objects that needs no others. */
+/** Encodes a self-contained pack of these objects. */
 export function writePack(store: ObjectStore, oids: ReadonlySet<Oid>, compress?: PackOptions['compress']): Buffer {
   return packObjects(new Map(Array.from(oids, (oid) => [oid, store.read(oid)])), { compress });
 }
 
 export function deflate(data: Buffer): Buffer {
-  // Each result pins its whole chunk, which is 16 KB by default however small the object.
+  // The result keeps its whole output chunk in memory, so size the chunk to the object instead of the default 16 KB.
   return deflateSync(data, { chunkSize: data.length + constants.Z_MIN_CHUNK });
 }
 

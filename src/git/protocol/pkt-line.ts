@@ -5,8 +5,8 @@ export const DELIMITER = '0001';
 
 const LENGTH_DIGITS = 4;
 const LONGEST_PACKET = 65_520;
-/** Far more than hooks say of one push. The rest is dropped. */
-const MESSAGE_BYTES = 2 ** 20;
+/** The limit on server messages kept from one response. Far more than hooks print for a push. */
+const MAX_MESSAGE_BYTES = 2 ** 20;
 
 export function pktLine(text: string): string {
   const length = Buffer.byteLength(text) + LENGTH_DIGITS + 1;
@@ -15,15 +15,16 @@ export function pktLine(text: string): string {
 }
 
 /**
- * Reads an answer's packets. Running out of bytes is an error, so that a cut answer never looks like a short one. No list
- * of packets is kept: a Buffer for each tiny one would take twenty times the memory of the answer.
+ * Reads the packets of a response. Running out of bytes is an error, so a truncated response is never mistaken for a
+ * short one. Packets are read one at a time, because a Buffer for each tiny packet would take twenty times the memory
+ * of the response.
  */
 export class PacketReader {
   #offset = 0;
 
   constructor(private readonly data: Buffer) {}
 
-  /** The text lines up to the next `end`. */
+  /** Yields the text of each packet up to the next `end` marker. */
   *lines(end: typeof FLUSH | typeof DELIMITER): Generator<string, undefined> {
     for (const packet of this.#until(end)) yield textOf(packet);
   }
@@ -46,23 +47,23 @@ export class PacketReader {
   }
 
   /**
-   * Splits the side-band packets up to the next flush into the data and what the remote had to say. The data overwrites
-   * the packets, since a copy would hold a large answer twice.
+   * Splits the side-band packets up to the next flush into data and the server's messages. The data is compacted in
+   * place, which overwrites the response, because a copy would double the memory of a large fetch.
    */
   sideBands(): { data: Buffer; messages: string } {
     const data = this.rest();
     let [size, messages] = [0, ''];
-    const said = (): string => Buffer.from(messages, 'latin1').toString();
+    const decodedMessages = (): string => Buffer.from(messages, 'latin1').toString();
     for (const packet of this.#until(FLUSH)) {
       if (packet[0] === 1) size += packet.copy(data, size, 1);
-      else if (packet[0] === 2) messages += messages.length < MESSAGE_BYTES ? packet.toString('latin1', 1) : '';
-      else if (packet[0] === 3) throw remoteError(said() + packet.toString('utf8', 1));
+      else if (packet[0] === 2) messages += messages.length < MAX_MESSAGE_BYTES ? packet.toString('latin1', 1) : '';
+      else if (packet[0] === 3) throw remoteError(decodedMessages() + packet.toString('utf8', 1));
       else throw unexpectedResponse();
     }
-    return { data: data.subarray(0, size), messages: said() };
+    return { data: data.subarray(0, size), messages: decodedMessages() };
   }
 
-  /** The data of as many side-band packets as there are, the last of which may be cut. It overwrites them too. */
+  /** Like `sideBands`, for a truncated response: returns the data that arrived. Also overwrites the response. */
   dataSoFar(): Buffer {
     const data = this.rest();
     for (let [rest, size] = [this.rest(), 0]; ;) {
@@ -89,25 +90,28 @@ export class PacketReader {
   }
 
   #next(): Buffer | typeof FLUSH | typeof DELIMITER {
-    const length = lengthAt(this.data, this.#pass(LENGTH_DIGITS));
+    const length = lengthAt(this.data, this.#advance(LENGTH_DIGITS));
     if (length === 0 || length === 1) return length === 0 ? FLUSH : DELIMITER;
     if (!(length >= LENGTH_DIGITS)) throw unexpectedResponse();
-    const payload = this.data.subarray(this.#pass(length - LENGTH_DIGITS), this.#offset);
+    const payload = this.data.subarray(this.#advance(length - LENGTH_DIGITS), this.#offset);
     if (payload.length >= 4 && payload.toString('latin1', 0, 4) === 'ERR ')
       throw remoteError(payload.toString('utf8', 4));
     return payload;
   }
 
-  /** Moves past some bytes, and gives where they begin. */
-  #pass(bytes: number): number {
-    if (this.#offset + bytes > this.data.length) throw new GitError('Protocol', 'The answer was cut off.');
+  /** Skips `bytes` bytes, and returns the offset where they start. */
+  #advance(bytes: number): number {
+    if (this.#offset + bytes > this.data.length) throw new GitError('Protocol', "The server's response was cut off.");
     return (this.#offset += bytes) - bytes;
   }
 }
 
 const HEX_VALUES = Array.from({ length: 256 }, (_, byte) => parseInt(String.fromCharCode(byte), 16));
 
-/** NaN unless there are four hex digits. With a string for each, 8 million tiny packets took over 5 s. */
+/**
+ * Parses a packet's four hex digits of length, or returns NaN. Parsing through a string took over 5 s for 8 million
+ * tiny packets.
+ */
 function lengthAt(data: Buffer, offset: number): number {
   let length = 0;
   for (let at = offset; at < offset + LENGTH_DIGITS; at++) length = length * 16 + (HEX_VALUES[data[at] ?? 0] ?? NaN);
@@ -119,15 +123,18 @@ function textOf(packet: Buffer): string {
 }
 
 export function unexpectedResponse(): GitError {
-  return new GitError('Protocol', "The answer does not follow git's protocol.");
+  return new GitError('Protocol', "The server's response does not follow git's protocol.");
 }
 
-/** A failure in the remote's own words. */
+/** Wraps an error message that the server sent. */
 export function remoteError(text: string): GitError {
   return new GitError(namesMissingObject(text) ? 'MissingObject' : 'Protocol', `The remote says: ${text.trim()}`);
 }
 
-/** In the words of git, JGit and Azure Repos. */
+/**
+ * Whether a server's error means that a requested object does not exist. Matches the texts of git, JGit and Azure
+ * Repos.
+ */
 export function namesMissingObject(text: string): boolean {
   return /not our ref|want \w+ not valid|TF401035/.test(text);
 }

@@ -14,52 +14,55 @@ export function checkUpdates(updates: readonly RefUpdate[]): void {
   }
 }
 
-/** What a push may ask for. Every server that speaks version 2 is taken to offer it all. */
+/** The capabilities that a push can use. A server that speaks version 2 is assumed to offer all of them. */
 export const PUSH_CAPABILITIES: ReadonlySet<string> = new Set(['report-status', 'side-band-64k', 'quiet', 'atomic']);
 
-/** The commands that go before the pack. The side band carries hooks' messages, and keep-alives while they run. */
+/**
+ * Encodes the ref updates that precede the pack. The side band is requested for hooks' messages, and for keep-alives
+ * while hooks run.
+ */
 export function encodePush(updates: readonly RefUpdate[], atomic: boolean, offered = PUSH_CAPABILITIES): Buffer {
-  const asked = [...PUSH_CAPABILITIES].filter((name) => offered.has(name) && (atomic || name !== 'atomic'));
-  const capabilities = `\0${asked.join(' ')}`;
+  const requested = [...PUSH_CAPABILITIES].filter((name) => offered.has(name) && (atomic || name !== 'atomic'));
+  const capabilities = `\0${requested.join(' ')}`;
   const lines = updates.map(({ ref, from = NULL_OID, to = NULL_OID }, index) =>
     pktLine(`${from} ${to} ${ref}${index === 0 ? capabilities : ''}`),
   );
   return Buffer.from(lines.join('') + FLUSH);
 }
 
-function splitReport(answer: Buffer): { data: Buffer; messages: string } {
-  const reader = new PacketReader(answer);
-  // A server without a side band sends the report alone.
-  if (reader.isAt('unpack ')) return { data: answer, messages: '' };
+function splitReport(response: Buffer): { data: Buffer; messages: string } {
+  const reader = new PacketReader(response);
+  // A server without a side band sends the report directly.
+  if (reader.isAt('unpack ')) return { data: response, messages: '' };
   const bands = reader.sideBands();
   reader.checkEnd();
   return bands;
 }
 
-export function decodePush(answer: Buffer, updates: readonly RefUpdate[]): Map<string, PushResult> {
-  const { data, messages } = splitReport(answer);
+export function decodePush(response: Buffer, updates: readonly RefUpdate[]): Map<string, PushResult> {
+  const { data, messages } = splitReport(response);
   const lines = new PacketReader(data).lines(FLUSH);
   const unpack = lines.next().value;
   if (!unpack?.startsWith('unpack ')) throw unexpectedResponse();
 
-  const asked = new Set(updates.map(({ ref }) => ref));
+  const requested = new Set(updates.map(({ ref }) => ref));
   const reported = new Map<string, { ok: boolean; reason: string }>();
   for (const line of lines) {
     const [, status, ref, reason = 'refused'] = /^(ok|ng) ([^ ]+)(?: (.*))?$/s.exec(line) ?? [];
     if (ref === undefined) throw unexpectedResponse();
-    if (asked.has(ref)) reported.set(ref, { ok: status === 'ok' && unpack === 'unpack ok', reason });
+    if (requested.has(ref)) reported.set(ref, { ok: status === 'ok' && unpack === 'unpack ok', reason });
   }
   const messageLines = messages.split(/[\r\n]+/).filter((line) => line.trim() !== '');
   return new Map(
     updates.map(({ ref }): [string, PushResult] => {
       const result = reported.get(ref);
-      if (!result) throw new GitError('Protocol', `The answer does not say what became of ${ref}.`);
+      if (!result) throw new GitError('Protocol', `The server's report does not say what became of ${ref}.`);
       return [ref, result.ok ? { ok: true } : { ok: false, reason: explainRefusal(ref, result.reason, messageLines) }];
     }),
   );
 }
 
-/** The report says little more than "hook declined" or "failed to update ref". The cause is in the messages. */
+/** Adds the server's messages to a refusal. The report itself says only "hook declined" or "failed to update ref". */
 function explainRefusal(ref: string, reason: string, messages: readonly string[]): string {
   const aboutRef = messages.filter((line) => line.includes(`'${ref}'`));
   const details = (aboutRef.length > 0 ? aboutRef : messages).slice(0, 10).join(' ');

@@ -14,9 +14,9 @@ import { decodeAdvertisement } from './v0.js';
 export class ReceivePack {
   readonly #transport: GitTransport;
   readonly #uploadPack: UploadPack;
-  /** What receive-pack offers on a host without protocol version 2. */
+  /** The capabilities that receive-pack advertises. Read only from a host without protocol version 2. */
   #offered: ReadonlySet<string> | undefined;
-  #takesThinPacks = true;
+  #acceptsThinPacks = true;
 
   constructor(transport: GitTransport, uploadPack: UploadPack) {
     this.#transport = transport;
@@ -25,34 +25,35 @@ export class ReceivePack {
 
   async push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>> {
     checkUpdates(request.updates);
-    // Taken before anything is awaited, so that the caller may prune the store while the push is under way.
-    const outgoing = planPack(store, request);
+    // Collect the objects before the first await, so that the caller may prune the store during the push.
+    const plan = planPack(store, request);
     try {
-      return await this.#push(request, outgoing, signal);
+      return await this.#push(request, plan, signal);
     } catch (error) {
-      // A host without protocol version 2 may have refused a capability. If so, the next push does without it.
+      // A host without version 2 may have rejected one of our capabilities. Detect the version, so that the next push
+      // asks only for those on offer.
       if (isUnexplained(error)) await this.#uploadPack.hasChangedVersion(signal);
       throw error;
     }
   }
 
-  async #push(request: PushRequest, outgoing: PackPlan, signal?: AbortSignal): Promise<Map<string, PushResult>> {
+  async #push(request: PushRequest, plan: PackPlan, signal?: AbortSignal): Promise<Map<string, PushResult>> {
     const { updates, isPolled } = request;
     const atomic = request.atomic === true && updates.length > 1;
-    // A host without atomic pushes may ignore the request for one.
+    // Detect the version first. A host that lacks atomic pushes may silently ignore the request for one.
     if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
-    const inTurn = atomic && !(await this.#capabilities(signal)).has('atomic');
+    const oneByOne = atomic && !(await this.#capabilities(signal)).has('atomic');
     const atRisk = updates.filter(
-      ({ from, to }) => to === undefined || (atomic && !isPolled && (inTurn || from !== undefined)),
+      ({ from, to }) => to === undefined || (atomic && !isPolled && (oneByOne || from !== undefined)),
     );
     const results = await this.#compareFirst(atRisk, signal);
-    const open = updates.filter(({ ref }) => !results.has(ref));
-    for (const batch of inTurn ? open.map((update) => [update]) : [open]) {
+    const remaining = updates.filter(({ ref }) => !results.has(ref));
+    for (const batch of oneByOne ? remaining.map((update) => [update]) : [remaining]) {
       if (atomic && [...results.values()].some(({ ok }) => !ok)) {
         for (const { ref } of batch)
           results.set(ref, { ok: false, reason: 'another ref of the atomic push was refused' });
       } else if (batch.length > 0) {
-        for (const [ref, result] of await this.#deliver(batch, atomic, outgoing, signal))
+        for (const [ref, result] of await this.#send(batch, atomic, plan, signal))
           results.set(ref, result.ok ? result : { ok: false, reason: sanitize(this.#transport, result.reason) });
       }
     }
@@ -66,10 +67,10 @@ export class ReceivePack {
   }
 
   /**
-   * A pack is thin, as git's own are, until the server shows that it cannot take that. Only its advertisement would
-   * tell beforehand, and that lists every ref.
+   * Sends a thin pack, as git does, and falls back to a full pack if the server cannot unpack it. Asking beforehand
+   * would mean downloading the advertisement, which lists every ref.
    */
-  async #deliver(
+  async #send(
     updates: readonly RefUpdate[],
     atomic: boolean,
     { objects, bases, borrowed }: PackPlan,
@@ -78,29 +79,33 @@ export class ReceivePack {
     const offered = await this.#capabilities(signal);
     const send = async (pack?: Buffer): Promise<Map<string, PushResult>> => {
       const body = Buffer.concat([encodePush(updates, atomic, offered), ...(pack ? [pack] : [])]);
-      return decodePush(await this.#transport.request('git-receive-pack', body, signal).catch(wholeReport), updates);
+      return decodePush(
+        await this.#transport.request('git-receive-pack', body, signal).catch(reportIfComplete),
+        updates,
+      );
     };
     if (updates.every(({ to }) => to === undefined)) return send();
-    const triesThin = this.#takesThinPacks && borrowed.size > 0 && !offered.has('no-thin');
+    const triesThin = this.#acceptsThinPacks && borrowed.size > 0 && !offered.has('no-thin');
     if (triesThin) {
       try {
         const thin = await send(packObjects(objects, { bases, borrowed }));
         if ([...thin.values()].some((result) => result.ok || !result.reason.includes('unpacker error'))) return thin;
       } catch (error) {
-        if (isUnexplained(error)) this.#takesThinPacks = false;
+        if (isUnexplained(error)) this.#acceptsThinPacks = false;
         throw error;
       }
     }
     const results = await send(packObjects(objects, { bases }));
-    // If a ref had moved, the server may only have lacked the bases.
-    if (triesThin && [...results.values()].every(({ ok }) => ok)) this.#takesThinPacks = false;
+    // Stop using thin packs only if the full pack succeeded. If a ref had moved, the server may simply have lacked our
+    // delta bases.
+    if (triesThin && [...results.values()].every(({ ok }) => ok)) this.#acceptsThinPacks = false;
     return results;
   }
 
   /**
-   * The results of the updates that must not be sent. When git 2.39 lacks a ref's old object, as after a restore from
-   * backup, it deletes the ref without comparing it, and lets the rest of an atomic push through. Having just seen the
-   * ref at that object, we know that it has it.
+   * Checks the updates against the current refs, and returns results for those that must not be sent. This works around
+   * git 2.39: when it lacks a ref's old object, as after a restore from backup, it deletes the ref without comparing,
+   * and lets the rest of an atomic push through. Seeing the ref at that object proves that the server has it.
    */
   async #compareFirst(atRisk: readonly RefUpdate[], signal?: AbortSignal): Promise<Map<string, PushResult>> {
     const names = atRisk.map(({ ref }) => ref);
@@ -115,8 +120,10 @@ export class ReceivePack {
   }
 }
 
-/** Azure DevOps closes an ssh connection once it has answered. A report that has its closing flush is still good. */
-function wholeReport(error: unknown): Buffer {
+/**
+ * Azure DevOps drops the ssh connection right after responding. Accept the report anyway if its final flush arrived.
+ */
+function reportIfComplete(error: unknown): Buffer {
   if (!(error instanceof TruncatedResponse)) throw error;
   try {
     new PacketReader(error.received).skip(FLUSH);

@@ -9,14 +9,18 @@ import { V0Fetcher } from './v0-fetcher.js';
 import { type Advertisement, decodeAdvertisement } from './v0.js';
 import { FETCH_V2, decodeListRefs, encodeListRefs } from './v2.js';
 
-/** A server that did not understand a request just hangs up, or answers with a bare HTTP error. */
+/**
+ * Whether the error could mean that the server speaks another protocol version. Such a server hangs up, or sends a bare
+ * HTTP error.
+ */
 export function isUnexplained(error: unknown): boolean {
   return error instanceof GitError && (error.reason === 'Protocol' || error.message.startsWith('HTTP 500'));
 }
 
 /**
- * Lists and fetches in the version of the protocol that the host speaks. Version 2 is assumed, since asking first would
- * cost every command a request. The host is asked once an answer makes no sense.
+ * The client side of git-upload-pack: lists refs and fetches, in whichever protocol version the host speaks. Version 2
+ * is assumed, because asking first would add a request to every command. The host is asked only after an unexpected
+ * response.
  */
 export class UploadPack {
   readonly #transport: GitTransport;
@@ -30,7 +34,7 @@ export class UploadPack {
     this.#v0 = new V0Fetcher(transport, async (signal) => (await this.#advertise(signal)).advertisement);
   }
 
-  /** `undefined` until the host has shown it. */
+  /** Undefined until a response has shown which version the host speaks. */
   get version(): 0 | 2 | undefined {
     return this.#version;
   }
@@ -42,18 +46,19 @@ export class UploadPack {
 
   async listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
     if (names.length === 0) return new Map();
-    const isAsked = refFilter(names);
+    const isRequested = refFilter(names);
     return this.#inEitherVersion(signal, async () => {
       if (this.#version === 0) {
         const { advertisement } = await this.#advertise(signal);
-        const refs = new Map([...advertisement.refs].filter(([ref]) => isAsked(ref)));
+        const refs = new Map([...advertisement.refs].filter(([ref]) => isRequested(ref)));
         this.#v0.noteListing(names, refs);
         if (advertisement.version === 0) return refs;
       }
-      const answer = await this.#transport.request('git-upload-pack', encodeListRefs(names), signal);
-      const refs = decodeListRefs(answer, names);
+      const response = await this.#transport.request('git-upload-pack', encodeListRefs(names), signal);
+      const refs = decodeListRefs(response, names);
       if (refs.size > 0) this.#version = 2;
-      // A bare flush is also what a server might say to a request that it does not know.
+      // An empty list may mean no refs, or that the server did not understand the request. Check its version to find
+      // out.
       if (this.#version === undefined) await this.hasChangedVersion(signal);
       return this.#version === 0 ? this.listRefs(names, signal) : refs;
     });
@@ -65,13 +70,17 @@ export class UploadPack {
     );
   }
 
-  /** Whether the host speaks another version than was assumed. Throws if it is one that we cannot work with. */
+  /**
+   * Asks the host for its version, and returns whether that differs from the one assumed. Throws if the host is
+   * unsupported.
+   */
   async hasChangedVersion(signal?: AbortSignal): Promise<boolean> {
     const assumed = this.#version ?? 2;
     try {
       return (await this.#advertise(signal)).advertisement.version !== assumed;
     } catch (error) {
-      // Any other failure says more than the one that led here.
+      // On another vague error, let the caller report its original one. Any specific error is more useful, so throw
+      // that.
       if (isUnexplained(error)) return false;
       throw error;
     }
@@ -83,17 +92,17 @@ export class UploadPack {
       return await work();
     } catch (error) {
       if (!isUnexplained(error)) throw error;
-      // A request that ran beside this one may have found out already.
+      // A concurrent request may already have discovered the right version.
       if ((this.#version ?? 2) === assumed && !(await this.hasChangedVersion(signal))) throw error;
       return work();
     }
   }
 
   async #advertise(signal?: AbortSignal): Promise<{ advertisement: Advertisement; bytes: number }> {
-    const answer = await this.#transport.advertise('git-upload-pack', signal);
-    const advertisement = decodeAdvertisement(answer);
+    const response = await this.#transport.advertise('git-upload-pack', signal);
+    const advertisement = decodeAdvertisement(response);
     this.#version = advertisement.version;
     this.#v0.noteCapabilities(advertisement);
-    return { advertisement, bytes: answer.length };
+    return { advertisement, bytes: response.length };
   }
 }

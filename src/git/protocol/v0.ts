@@ -1,20 +1,24 @@
-// Listing and fetching in git's original protocol, gitprotocol-pack(5), for hosts without version 2 such as Azure Repos.
+// Listing and fetching in git's original protocol, gitprotocol-pack(5), for hosts without version 2, such as Azure
+// Repos.
 //
-// isomorphic-git speaks it, but takes a list of refs that was cut off for a whole one, downloads the whole tree for one
+// isomorphic-git speaks this protocol, but accepts a truncated ref list as complete, downloads the whole tree for one
 // changed file, fetches only refs and only to disk, and has no ssh.
 import { GitError, sha256Unsupported } from '../errors.js';
 import { NULL_OID, type Oid, checkOid, isOid } from '../objects/codec.js';
 import type { FetchFormat } from './fetch-format.js';
 import { FLUSH, PacketReader, pktLine, unexpectedResponse } from './pkt-line.js';
 
-/** What a server says before it is asked anything. In version 2 that includes no refs. */
+/** The capabilities and refs that a server sends first. In version 2 there are no refs. */
 export interface Advertisement {
   readonly version: 0 | 2;
   readonly capabilities: ReadonlySet<string>;
   readonly refs: ReadonlyMap<string, Oid>;
 }
 
-/** Azure Repos refuses a client that asks for neither form of `multi_ack`. Of each row, the first on offer is taken. */
+/**
+ * From each row, the first capability that the server offers is requested. Azure Repos requires one form of
+ * `multi_ack`.
+ */
 const FETCH_CAPABILITIES = [
   ['multi_ack_detailed', 'multi_ack'],
   ['side-band-64k', 'side-band'],
@@ -24,10 +28,10 @@ const FETCH_CAPABILITIES = [
   ['shallow'],
 ];
 
-/** Throws unless the closing flush is there, so that an answer that was cut off never looks like fewer refs. */
-export function decodeAdvertisement(answer: Buffer): Advertisement {
-  const reader = new PacketReader(answer);
-  // Over HTTP, a section that names the service comes first.
+/** Throws if the final flush is missing, so that a truncated response is never mistaken for a shorter list of refs. */
+export function decodeAdvertisement(response: Buffer): Advertisement {
+  const reader = new PacketReader(response);
+  // Over HTTP, the advertisement is preceded by a section that names the service.
   if (reader.isAt('# service=')) reader.skip(FLUSH);
   const isV2 = reader.isAt('version 2');
   if (isV2 || reader.isAt('version 1')) reader.line();
@@ -47,44 +51,44 @@ function readRefs(lines: Iterable<string>): Advertisement {
     const [entry = '', offered = ''] = line.split('\0', 2);
     capabilities ??= new Set(offered.split(' '));
     const [oid = '', ref] = entry.split(' ', 2);
-    // A server that is a shallow clone says where its history ends.
+    // A server whose repository is a shallow clone also lists the commits where its history ends.
     if (oid === 'shallow') continue;
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
     if (!isOid(oid) || !ref) throw unexpectedResponse();
-    // "^{}" marks what a tag points to, and the line that carries the capabilities of an empty repository.
+    // Skip the targets of annotated tags, and the placeholder line on which an empty repository sends its capabilities.
     if (oid !== NULL_OID && !ref.endsWith('^{}')) refs.set(ref, oid);
   }
   return { version: 0, capabilities: capabilities ?? new Set(), refs };
 }
 
-/** Each fetch is one request that ends in `done`, which HTTP and ssh take alike. */
+/** Each fetch is a single request that ends in `done`, with no negotiation, so it works over both HTTP and ssh. */
 export function fetchFormatV0(offered: ReadonlySet<string>, depth = 1): FetchFormat {
   const chosen = FETCH_CAPABILITIES.flatMap((row) => row.find((name) => offered.has(name)) ?? []);
   if (!chosen.includes('shallow') || !chosen.some((name) => name.startsWith('side-band'))) {
     throw new GitError(
       'Unsupported',
-      'The server offers neither git protocol version 2 nor the capabilities "shallow" and "side-band". Upgrade it.',
+      'The server offers neither git protocol version 2 nor the capabilities "shallow" and "side-band". Upgrade the git server.',
     );
   }
-  const wanting = (oids: readonly Oid[]): string[] =>
+  const wantLinesFor = (oids: readonly Oid[]): string[] =>
     oids.map((oid, index) => ['want', checkOid(oid), ...(index === 0 ? chosen : [])].join(' '));
-  const request = (asked: readonly string[], held: readonly string[]): Buffer =>
-    Buffer.from(asked.map(pktLine).join('') + FLUSH + [...held, 'done'].map(pktLine).join(''));
+  const request = (wantLines: readonly string[], haveLines: readonly string[]): Buffer =>
+    Buffer.from(wantLines.map(pktLine).join('') + FLUSH + [...haveLines, 'done'].map(pktLine).join(''));
   return {
     encodeCommits: (wants, haves) =>
       request(
-        [...wanting(wants), ...haves.map((oid) => `shallow ${oid}`), `deepen ${depth}`],
+        [...wantLinesFor(wants), ...haves.map((oid) => `shallow ${oid}`), `deepen ${depth}`],
         haves.map((oid) => `have ${oid}`),
       ),
-    encodeObjects: (oids) => request(wanting(oids), []),
+    encodeObjects: (oids) => request(wantLinesFor(oids), []),
     readToPack,
   };
 }
 
-function readToPack(answer: Buffer): PacketReader {
-  const reader = new PacketReader(answer);
+function readToPack(response: Buffer): PacketReader {
+  const reader = new PacketReader(response);
   const isAcknowledgment = (): boolean => reader.isAt('ACK ') || reader.isAt('NAK');
-  // A request for commits is first told where their history ends, in a section that may be empty.
+  // The response to a request for commits starts with a section of `shallow` lines, which may be empty.
   if (!isAcknowledgment()) reader.skip(FLUSH);
   if (!/^(ACK |NAK)/.test(reader.line())) throw unexpectedResponse();
   while (isAcknowledgment()) reader.line();

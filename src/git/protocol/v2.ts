@@ -1,4 +1,4 @@
-// Requests and answers of gitprotocol-v2(5) and, for pushes, gitprotocol-pack(5).
+// Listing and fetching in git's protocol version 2, gitprotocol-v2(5).
 //
 // isomorphic-git's `fetch` and `push` download every ref on each call (137 KB for 2,000 branches, against 377 bytes
 // here), never ask for thin packs (454 KB for one changed file of 1,000, against 265 bytes) and push one ref at a time.
@@ -21,16 +21,16 @@ export function encodeListRefs(names: readonly string[]): Buffer {
   );
 }
 
-/** Servers match every name as a prefix, and may ignore them altogether, so the answer is filtered again. */
-export function decodeListRefs(answer: Buffer, names: readonly string[]): Map<string, Oid> {
-  const isAsked = refFilter(names);
-  const reader = new PacketReader(answer);
+/** Servers treat every name as a prefix, and may ignore the names altogether, so the refs are filtered again here. */
+export function decodeListRefs(response: Buffer, names: readonly string[]): Map<string, Oid> {
+  const isRequested = refFilter(names);
+  const reader = new PacketReader(response);
   const refs = new Map<string, Oid>();
   for (const line of reader.lines(FLUSH)) {
     const [oid = '', ref] = line.split(' ');
     if (/^[0-9a-f]{64}$/.test(oid)) throw sha256Unsupported();
     if (!isOid(oid) || !ref) throw unexpectedResponse();
-    if (isAsked(ref)) refs.set(ref, oid);
+    if (isRequested(ref)) refs.set(ref, oid);
   }
   reader.checkEnd();
   return refs;
@@ -43,19 +43,20 @@ export function encodeFetch(wants: readonly Oid[], haves: readonly Oid[]): Buffe
     'no-progress',
     'deepen 1',
     ...wants.map((oid) => `want ${checkOid(oid)}`),
-    // Without `shallow` the server assumes we hold a have's history, and sends nothing for a branch that was rewound.
+    // Without `shallow`, the server assumes that we also have each have's ancestors, and sends nothing for a rewound
+    // branch.
     ...haves.flatMap((oid) => [`shallow ${oid}`, `have ${oid}`]),
     'done',
   ]);
 }
 
-/** Asks for files, and for folders with all that they hold. */
+/** Requests blobs and trees by id. The server sends a tree with everything under it. */
 function encodeFetchObjects(oids: readonly Oid[]): Buffer {
   return command('fetch', ['ofs-delta', 'no-progress', ...oids.map((oid) => `want ${checkOid(oid)}`), 'done']);
 }
 
-function readToPack(answer: Buffer): PacketReader {
-  const reader = new PacketReader(answer);
+function readToPack(response: Buffer): PacketReader {
+  const reader = new PacketReader(response);
   for (let section = reader.line(); section !== 'packfile'; section = reader.line()) {
     if (section !== 'shallow-info' && section !== 'acknowledgments') throw unexpectedResponse();
     reader.skip(DELIMITER);

@@ -7,7 +7,7 @@ import { ReceivePack } from './receive-pack.js';
 import { sanitize } from './sanitize.js';
 import { UploadPack } from './upload-pack.js';
 
-/** Speaks git's protocol over any transport. */
+/** A Remote that speaks git's wire protocol over any transport. */
 export class WireRemote implements Remote {
   readonly #transport: GitTransport;
   readonly #uploadPack: UploadPack;
@@ -23,15 +23,15 @@ export class WireRemote implements Remote {
   }
 
   features(signal?: AbortSignal): Promise<HostFeatures> {
-    return this.#attempt('list the refs of', signal, () => this.#uploadPack.features(signal));
+    return this.#withContext('list the refs of', signal, () => this.#uploadPack.features(signal));
   }
 
   listRefs(names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
-    return this.#attempt('list the refs of', signal, () => this.#uploadPack.listRefs(names, signal));
+    return this.#withContext('list the refs of', signal, () => this.#uploadPack.listRefs(names, signal));
   }
 
   fetch(store: ObjectStore, request: FetchRequest, signal?: AbortSignal): Promise<void> {
-    return this.#attempt('fetch from', signal, async () => {
+    return this.#withContext('fetch from', signal, async () => {
       const wants = [...new Set(request.wants)].filter((oid) => !store.hasWholeCommit(oid));
       if (wants.length === 0) return;
       const haves = [...new Set(request.haves)].filter((oid) => store.hasWholeCommit(oid));
@@ -40,11 +40,11 @@ export class WireRemote implements Remote {
   }
 
   push(store: ObjectStore, request: PushRequest, signal?: AbortSignal): Promise<Map<string, PushResult>> {
-    return this.#attempt('push to', signal, () => this.#receivePack.push(store, request, signal));
+    return this.#withContext('push to', signal, () => this.#receivePack.push(store, request, signal));
   }
 
-  /** Gives a failure its context. */
-  async #attempt<T>(action: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+  /** Runs `work`, and adds the action and the repository's URL to any GitError. */
+  async #withContext<T>(action: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
     try {
       return await work();

@@ -10,31 +10,38 @@ import { namesMissingObject, remoteError } from '../protocol/pkt-line.js';
 import type { Login, TransportOptions } from '../remote.js';
 import type { GitService, GitTransport } from './types.js';
 
-/** GitHub's app tokens need this name. Personal tokens on GitHub, GitLab and Gitea work with any. */
+/** GitHub App tokens require this user name. Personal tokens on GitHub, GitLab and Gitea work with any. */
 const DEFAULT_USERNAME = 'x-access-token';
 const REDIRECTS = [301, 302, 303, 307, 308];
-const MOST_REDIRECTS = 5;
+const MAX_REDIRECTS = 5;
 const GZIP_ABOVE_BYTES = 1024;
-/** A token may be replaced while a request with the old one is under way. */
+/**
+ * Several recent secrets are redacted, because a token may be rotated while a request with the old one is in flight.
+ */
 const REMEMBERED_SECRETS = 8;
 
 interface Call {
-  /** What follows the repository's URL. */
+  /** The path and query to append to the repository's URL. */
   readonly suffix: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body?: Buffer;
   readonly idempotent: boolean;
 }
 
-/** Where a repository is, and whether the way there stayed on the origin that our credential is for. */
+/**
+ * The repository's URL after redirects. `trusted` is false once a redirect has left the origin that our credential is
+ * for.
+ */
 interface Base {
   readonly url: string;
   readonly trusted: boolean;
 }
 
-type Answer = HttpResponse & { readonly base: Base; readonly moved: boolean; readonly authenticated: boolean };
+type GitResponse = HttpResponse & { readonly base: Base; readonly moved: boolean; readonly authenticated: boolean };
 
-/** Git's smart HTTP, without the discovery request that would double the cost of every poll. */
+/**
+ * Git's smart HTTP transport. Skips the usual `info/refs` discovery request, which would double the cost of every poll.
+ */
 export class HttpTransport implements GitTransport {
   readonly #location: HttpLocation;
   readonly #options: TransportOptions;
@@ -59,17 +66,18 @@ export class HttpTransport implements GitTransport {
         ...(compress && { 'content-encoding': 'gzip' }),
       },
       body: compress ? gzipSync(body) : body,
-      // A repeated push would be refused as stale although the first had landed.
+      // A push is never retried here. If the first attempt succeeded, the retry would be refused as stale.
       idempotent: reads,
     };
     const base = this.#base;
-    let answer = await this.#follow(base, call, signal);
-    if ([404, 405, 422].includes(answer.status)) {
-      // Stock git always starts with discovery, so some hosts redirect only that, as for a URL without ".git".
+    let response = await this.#follow(base, call, signal);
+    if ([404, 405, 422].includes(response.status)) {
+      // Some hosts redirect only the discovery request, as for a URL without ".git", because stock git always sends
+      // that first.
       await this.#discover('git-upload-pack', signal);
-      if (this.#base.url !== base.url) answer = await this.#follow(this.#base, call, signal);
+      if (this.#base.url !== base.url) response = await this.#follow(this.#base, call, signal);
     }
-    return bodyOf(answer, resultType);
+    return bodyOf(response, resultType);
   }
 
   async advertise(service: GitService, signal?: AbortSignal): Promise<Buffer> {
@@ -80,26 +88,26 @@ export class HttpTransport implements GitTransport {
     return this.#secrets.reduce((rest, secret) => rest.replaceAll(secret, '***'), text);
   }
 
-  /** Later requests go to where this one was redirected. */
-  async #discover(service: GitService, signal?: AbortSignal): Promise<Answer> {
+  /** Sends the discovery request. If it is redirected, later requests use the new URL. */
+  async #discover(service: GitService, signal?: AbortSignal): Promise<GitResponse> {
     const start = { url: this.#location.url, trusted: true };
     const call = { suffix: `/info/refs?service=${service}`, headers: {}, idempotent: true };
-    const answer = await this.#follow(start, call, signal);
-    if (answer.status === 200) this.#base = answer.base;
-    return answer;
+    const response = await this.#follow(start, call, signal);
+    if (response.status === 200) this.#base = response.base;
+    return response;
   }
 
-  async #follow(start: Base, call: Call, signal?: AbortSignal): Promise<Answer> {
+  async #follow(start: Base, call: Call, signal?: AbortSignal): Promise<GitResponse> {
     let base = start;
-    for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const url = new URL(base.url + call.suffix);
       const login = base.trusted ? await this.#login(base.url, signal) : undefined;
-      const answer = await sendHttp(this.#options.network, {
+      const response = await sendHttp(this.#options.network, {
         url,
         headers: {
           ...call.headers,
           'git-protocol': 'version=2',
-          // Some hosts serve the protocol only to agents that start with "git/".
+          // Some hosts serve git's protocol only if the user agent starts with "git/".
           'user-agent': `git/gitmada-${VERSION}`,
           ...(login && { authorization: this.#authorization(login) }),
         },
@@ -109,15 +117,15 @@ export class HttpTransport implements GitTransport {
         maxResponseBytes: LIMITS.responseBytes,
         signal,
       }).catch(rethrowAsGitError);
-      const { location } = answer.headers;
-      if (answer.status === 401) login?.refused?.();
-      if (!REDIRECTS.includes(answer.status) || !location) {
-        return { ...answer, base, moved: base.url !== this.#location.url, authenticated: login !== undefined };
+      const { location } = response.headers;
+      if (response.status === 401) login?.refused?.();
+      if (!REDIRECTS.includes(response.status) || !location) {
+        return { ...response, base, moved: base.url !== this.#location.url, authenticated: login !== undefined };
       }
       const moved = redirectedBase(url, location, call.suffix);
       base = { url: moved, trusted: base.trusted && new URL(moved).origin === url.origin };
     }
-    throw new GitError('Protocol', `The server redirected more than ${MOST_REDIRECTS} times.`);
+    throw new GitError('Protocol', `The server redirected more than ${MAX_REDIRECTS} times.`);
   }
 
   async #login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
@@ -130,7 +138,7 @@ export class HttpTransport implements GitTransport {
   #authorization({ username: given, password }: Login): string {
     const username = given || this.#options.username || DEFAULT_USERNAME;
     const encoded = Buffer.from(`${username}:${password}`).toString('base64');
-    // In https://TOKEN@host/ the name is the secret.
+    // In a URL like https://TOKEN@host/, the user name is the secret.
     this.#secrets = [...new Set([encoded, password || username, ...this.#secrets])].slice(0, REMEMBERED_SECRETS);
     return `Basic ${encoded}`;
   }
@@ -151,36 +159,43 @@ function redirectedBase(from: URL, location: string, suffix: string): string {
   );
 }
 
-function bodyOf(answer: Answer, expectedType: string): Buffer {
-  const type = answer.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
-  if (answer.status !== 200) {
-    const said = type === 'text/plain' ? answer.body.toString('utf8', 0, 4096).trim() : '';
-    if (namesMissingObject(said)) throw remoteError(said);
-    const [reason, advice] = explainStatus(answer);
-    throw new GitError(reason, `HTTP ${answer.status}. ${advice}${said && ` The server says: ${said}`}`);
+function bodyOf(response: GitResponse, expectedType: string): Buffer {
+  const type = response.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
+  if (response.status !== 200) {
+    const serverText = type === 'text/plain' ? response.body.toString('utf8', 0, 4096).trim() : '';
+    if (namesMissingObject(serverText)) throw remoteError(serverText);
+    const [reason, hint] = explainStatus(response);
+    throw new GitError(reason, `HTTP ${response.status}. ${hint}${serverText && ` The server says: ${serverText}`}`);
   }
   if (type !== expectedType) {
     throw new GitError(
       'Protocol',
-      `The answer is ${type ?? 'of no type'}, not git's. Check the URL, and that no login page or proxy is in the way.`,
+      `The response has the content type ${type ?? '(none)'}, which is not git's. Check the URL, and that no login page or proxy is in the way.`,
     );
   }
-  return answer.body;
+  return response.body;
 }
 
-function explainStatus({ status, headers, base, moved, authenticated }: Answer): [GitErrorReason, string] {
-  if (isThrottled(status, headers)) return ['Unreachable', 'The server asks for a pause, and will get one.'];
+function explainStatus({ status, headers, base, moved, authenticated }: GitResponse): [GitErrorReason, string] {
+  if (isThrottled(status, headers))
+    return ['Unreachable', 'The server is rate-limiting requests, so gitmada pauses before the next one.'];
   if (status === 407) return ['Unreachable', 'Check the user and password in HTTP_PROXY.'];
   if ([401, 403, 404].includes(status) && moved && !authenticated) {
-    const advice = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
-    return [status === 404 ? 'NotFound' : 'Unauthorized', advice];
+    const hint = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
+    return [status === 404 ? 'NotFound' : 'Unauthorized', hint];
   }
-  // Azure DevOps may answer a wrong token with 203 and its sign-in page.
+  // Azure DevOps may respond to a wrong token with status 203 and its sign-in page.
   if ([203, 401, 403].includes(status)) {
-    return ['Unauthorized', authenticated ? 'The token is wrong, has expired or lacks access.' : 'A token is needed.'];
+    return [
+      'Unauthorized',
+      authenticated
+        ? 'The token is wrong, has expired or lacks access.'
+        : 'A token is needed. Give one with --token-file or GITMADA_TOKEN.',
+    ];
   }
   if (status === 404) return ['NotFound', 'There is no such repository, or it needs a token that can see it.'];
-  if (status === 413) return ['TooLarge', 'The server, or a proxy in front of it, takes no request this large.'];
+  if (status === 413)
+    return ['TooLarge', 'The server, or a proxy in front of it, does not accept a request this large.'];
   if (status === 408 || status >= 500) return ['Unreachable', 'The server is busy or failing.'];
   return ['Protocol', 'The server refused the request.'];
 }

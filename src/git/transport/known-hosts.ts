@@ -1,4 +1,4 @@
-// The known_hosts format of sshd(8). ssh2 leaves host keys to its caller.
+// Reads the known_hosts format of sshd(8). The ssh2 library leaves host key verification to its caller.
 import { createHash, createHmac } from 'node:crypto';
 import type { Endpoint } from '../../net/proxy-settings.js';
 import { SSH_PORT } from '../location.js';
@@ -9,13 +9,13 @@ export interface HostKey {
 }
 
 export interface HostKeys {
-  /** As a line for this server would begin. */
+  /** The server's name as known_hosts writes it: `host`, or `[host]:port`. */
   readonly name: string;
   readonly trusted: readonly HostKey[];
   readonly revoked: readonly HostKey[];
 }
 
-/** What a known_hosts text says of one server. Lines that cannot be read are skipped, as OpenSSH does. */
+/** Finds one server's keys in a known_hosts file. Malformed lines are skipped, as in OpenSSH. */
 export function hostKeysFor(text: string, { host, port }: Endpoint): HostKeys {
   const name = port === SSH_PORT ? host : `[${host}]:${port}`;
   const lines = text.split('\n').flatMap((line) => {
@@ -23,10 +23,11 @@ export function hostKeysFor(text: string, { host, port }: Endpoint): HostKeys {
     return hosts && type && key ? [{ marker, hosts, type, blob: Buffer.from(key, 'base64') }] : [];
   });
   const listed = (marker: string, as: string): HostKey[] =>
-    lines.filter((line) => line.marker === marker && namesHost(line.hosts, as));
+    lines.filter((line) => line.marker === marker && matchesHost(line.hosts, as));
 
   const revoked = [...listed('@revoked', name), ...listed('@revoked', host)];
-  // OpenSSH too falls back to the name without a port, so it never adds a line for a key that it finds there.
+  // Fall back to the name without a port, as OpenSSH does. Users' files may have no entry with the port for that
+  // reason.
   const own = listed('', name);
   const trusted = (own.length > 0 ? own : listed('', host)).filter(({ blob }) => !hasKey(revoked, blob));
   return { name, trusted, revoked };
@@ -36,22 +37,25 @@ export function hasKey(keys: readonly HostKey[], blob: Buffer): boolean {
   return keys.some((key) => key.blob.equals(blob));
 }
 
-/** As `ssh-keygen -l` prints it. */
+/** The key's fingerprint, as `ssh-keygen -l` prints it. */
 export function fingerprintOf(blob: Buffer): string {
   return `SHA256:${createHash('sha256').update(blob).digest('base64').replace(/=+$/, '')}`;
 }
 
-function namesHost(hosts: string, name: string): boolean {
+function matchesHost(hosts: string, name: string): boolean {
   const [, salt, hash] = /^\|1\|([^|]+)\|(.+)$/.exec(hosts) ?? [];
   if (salt) return createHmac('sha1', Buffer.from(salt, 'base64')).update(name).digest('base64') === hash;
   const matching = hosts
     .split(',')
-    .filter((pattern) => fits(name.toLowerCase(), pattern.replace(/^!/, '').toLowerCase()));
+    .filter((pattern) => matchesGlob(name.toLowerCase(), pattern.replace(/^!/, '').toLowerCase()));
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith('!'));
 }
 
-/** With `*` and `?`. Only the last star is ever gone back to, where a regular expression would try them all in turn. */
-function fits(name: string, pattern: string): boolean {
+/**
+ * Matches a pattern with `*` and `?`. Backtracks only to the last star, whereas a regular expression could take
+ * exponential time.
+ */
+function matchesGlob(name: string, pattern: string): boolean {
   let [at, item] = [0, 0];
   let star: { at: number; item: number } | undefined;
   while (at < name.length) {

@@ -7,14 +7,14 @@ import type { TransportOptions } from '../remote.js';
 import type { CommandResult, SshConnection } from './ssh-connection.js';
 import type { GitService, GitTransport } from './types.js';
 
-/** OpenSSH allows ten commands on a connection, and frees each a little after it has ended. */
-const COMMANDS_AT_ONCE = 4;
+/** OpenSSH allows ten sessions per connection, but frees each one slightly after it ends, so stay well below that. */
+const MAX_CONCURRENT_COMMANDS = 4;
 
-/** Runs git's server programs over one ssh connection, which is kept open and made again when needed. */
+/** Runs git's server commands over one ssh connection, which is kept open and reopened when needed. */
 export class SshTransport implements GitTransport {
   readonly #location: SshLocation;
   readonly #options: TransportOptions;
-  readonly #limit = pLimit(COMMANDS_AT_ONCE);
+  readonly #limit = pLimit(MAX_CONCURRENT_COMMANDS);
   #current: { readonly access: string; readonly opening: Promise<SshConnection>; ready?: SshConnection } | undefined;
 
   constructor(location: SshLocation, options: TransportOptions) {
@@ -23,23 +23,23 @@ export class SshTransport implements GitTransport {
   }
 
   async request(service: GitService, body: Buffer, signal?: AbortSignal): Promise<Buffer> {
-    // In protocol version 2, upload-pack takes commands until it gets a flush.
+    // In protocol version 2, upload-pack waits for more commands until it receives a flush.
     const isCommand = new PacketReader(body).isAt('command=');
     const input = isCommand ? Buffer.concat([body, Buffer.from(FLUSH)]) : body;
-    const answerIn = (output: Buffer): Buffer | undefined => {
-      const answer = afterAdvertisement(output);
-      if (answer === undefined || !isCommand || new PacketReader(output).isAt('version 2')) return answer;
+    const responseIn = (output: Buffer): Buffer | undefined => {
+      const response = afterAdvertisement(output);
+      if (response === undefined || !isCommand || new PacketReader(output).isAt('version 2')) return response;
       throw new GitError('Protocol', 'The server did not answer in git protocol version 2.');
     };
     const result = await this.#run(service, input, signal).catch((error: unknown) => {
       if (!(error instanceof TruncatedResponse)) throw error;
-      const received = answerIn(error.received);
+      const received = responseIn(error.received);
       throw received ? new TruncatedResponse(error.message, received, { reason: error.reason }) : error;
     });
-    const answer = answerIn(result.output);
-    if (answer === undefined) throw refusal(result);
-    if (answer.length === 0) throw remoteError(result.stderr || 'nothing');
-    return answer;
+    const response = responseIn(result.output);
+    if (response === undefined) throw refusal(result);
+    if (response.length === 0) throw remoteError(result.stderr || 'nothing');
+    return response;
   }
 
   async advertise(service: GitService, signal?: AbortSignal): Promise<Buffer> {
@@ -48,36 +48,40 @@ export class SshTransport implements GitTransport {
       if (afterAdvertisement(result.output) === undefined) throw refusal(result);
       return result.output;
     } catch (error) {
-      // Azure DevOps closes the connection once it has answered.
+      // Azure DevOps drops the connection right after responding, so accept an advertisement that is complete.
       if (error instanceof TruncatedResponse && afterAdvertisement(error.received) !== undefined) return error.received;
       throw error;
     }
   }
 
-  /** The server never sees a private key, so it cannot echo one. */
+  /** There is nothing to redact: the server never sees the private key, so it cannot echo it. */
   redact(text: string): string {
     return text;
   }
 
   #run(service: GitService, input: Buffer, signal?: AbortSignal): Promise<CommandResult> {
-    const patience = { stallTimeoutMs: this.#options.stallTimeoutMs, signal };
-    // Quoted as git does it, which is the only form that git-shell accepts.
+    const stall = { stallTimeoutMs: this.#options.stallTimeoutMs, signal };
+    // Quote the path exactly as git does, which is the only form that git-shell accepts.
     const command = `${service} '${this.#location.path.replace(/['!]/g, "'\\$&'")}'`;
     return this.#limit(async () => {
       signal?.throwIfAborted();
       const before = this.#current?.ready;
-      const connection = await this.#connect(patience);
-      return connection.run(command, input, patience).catch(async (error: unknown) => {
-        // It may have died while idle. A repeated push would be refused as stale although the first had landed.
+      const connection = await this.#connect(stall);
+      return connection.run(command, input, stall).catch(async (error: unknown) => {
+        // Retry a read once if a reused connection had died while idle. Never retry a push: if the first attempt
+        // succeeded, the retry would be refused as stale.
         const wasDead = connection === before && error instanceof TruncatedResponse && error.received.length === 0;
         if (!wasDead || service !== 'git-upload-pack') throw error;
-        return (await this.#connect(patience)).run(command, input, patience);
+        return (await this.#connect(stall)).run(command, input, stall);
       });
     });
   }
 
-  /** Changed keys or known hosts end a connection, so that a revocation takes effect at once. */
-  async #connect(patience: StallOptions): Promise<SshConnection> {
+  /**
+   * Reuses the open connection, unless the keys or known hosts have changed. So revoking a key takes effect on the next
+   * request.
+   */
+  async #connect(stall: StallOptions): Promise<SshConnection> {
     const { ssh, network } = this.#options;
     if (!ssh) throw new GitError('Unauthorized', 'An ssh repository needs a key and known hosts.');
     const [given, { SshConnection }] = await Promise.all([ssh(this.#location), import('./ssh-connection.js')]);
@@ -89,7 +93,7 @@ export class SshTransport implements GitTransport {
       (connection) => connection.retire(),
       () => undefined,
     );
-    const opening = SshConnection.open(network, given, patience);
+    const opening = SshConnection.open(network, given, stall);
     this.#current = { access, opening };
     try {
       const ready = await opening;
@@ -102,7 +106,10 @@ export class SshTransport implements GitTransport {
   }
 }
 
-/** Over ssh, every answer follows a list of what the server has and can do. */
+/**
+ * Over ssh, the server sends its advertisement before every response. Returns what follows, or undefined if the
+ * advertisement is incomplete.
+ */
 function afterAdvertisement(output: Buffer): Buffer | undefined {
   const reader = new PacketReader(output);
   try {
@@ -113,11 +120,11 @@ function afterAdvertisement(output: Buffer): Buffer | undefined {
   }
 }
 
-/** Why git did not start. Each host has its own words. */
+/** Classifies the error when the server did not start git. Each host words these errors differently. */
 function refusal({ exitCode, output, stderr }: CommandResult): GitError {
-  const said = (stderr || output.toString('utf8', 0, 1000)).trim() || `nothing, and ended with ${exitCode}`;
+  const serverText = (stderr || output.toString('utf8', 0, 1000)).trim() || `nothing, and ended with ${exitCode}`;
   const isMissing = /not appear to be a git repo|(repository|project).* (not (be )?found|not exist)|cannot find repo/i;
   const isDenied = /denied|permission|unauthorized|not (authorized|allowed)|read.only/i;
-  const reason = isMissing.test(said) ? 'NotFound' : isDenied.test(said) ? 'Unauthorized' : 'Protocol';
-  return new GitError(reason, `The remote says: ${said}`);
+  const reason = isMissing.test(serverText) ? 'NotFound' : isDenied.test(serverText) ? 'Unauthorized' : 'Protocol';
+  return new GitError(reason, `The remote says: ${serverText}`);
 }
