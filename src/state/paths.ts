@@ -1,11 +1,11 @@
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
-import { groupBy } from '../base/collections.js';
+import { ensure, groupBy } from '../base/collections.js';
 import { digest } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
+import { MAX_FOLDER_ENTRIES, SplitFolderWriter } from './split-folder.js';
 
-const FOLDER_LIMIT = 256;
-/** Three parts of this length still fit Windows' 260 characters. */
+/** The longest part of a path. Three such parts still fit in Windows' limit of 260 characters. */
 const PART_LIMIT = 72;
 const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
 
@@ -13,7 +13,11 @@ function percentEncode(text: string): string {
   return [...Buffer.from(text)].map((byte) => `%${byte.toString(16).padStart(2, '0')}`).join('');
 }
 
-/** Escapes `unsafe` characters and whatever Windows or git would refuse. `%`, `_` and `~` are always escaped, so we may use them. */
+/**
+ * Makes text safe as a file name: percent-encodes `unsafe` characters, a leading or trailing dot and Windows device
+ * names, and shortens a long name with a hash. `%`, `_` and `~` are always escaped, so our own markers cannot collide
+ * with a name.
+ */
 function pathPart(text: string, unsafe: RegExp): string {
   let part = text.replace(unsafe, percentEncode).replace(/^\.|\.$/g, percentEncode);
   if (WINDOWS_DEVICE.test(part)) part = percentEncode(part.charAt(0)) + part.slice(1);
@@ -21,8 +25,8 @@ function pathPart(text: string, unsafe: RegExp): string {
 }
 
 /**
- * `[namespace, Kind.group, name]`, different for every resource even where the file system ignores case. A kind keeps
- * its capitals, since a source may not hold two that differ only in those.
+ * The path of a resource, as `[namespace, Kind.group, name]`. Paths are unique even on a file system that ignores case.
+ * A kind keeps its capitals, because a source may not hold two kinds that differ only in case.
  */
 export function resourcePath(key: ResourceKey): [string, string, string] {
   const { group, kind, namespace, name } = identityOf(key);
@@ -34,39 +38,33 @@ export function resourcePath(key: ResourceKey): [string, string, string] {
   ];
 }
 
-/** Writes a folder, as subfolders `_0` to `_f` if it is large, so that one change rewrites little. */
+/** Writes one folder, split into subfolders if it is large. */
 export function writeFolder(store: ObjectStore, entries: readonly TreeEntry[]): Oid {
-  if (entries.length <= FOLDER_LIMIT) return store.writeTree(entries);
-  const split = (hashed: readonly { entry: TreeEntry; hash: string }[], level: number): Oid =>
-    store.writeTree(
-      hashed.length <= FOLDER_LIMIT
-        ? hashed.map(({ entry }) => entry)
-        : Array.from(
-            groupBy(hashed, ({ hash }) => hash.charAt(level)),
-            ([digit, bucket]): TreeEntry => ({
-              name: `_${digit}`,
-              mode: '040000',
-              oid: split(bucket, level + 1),
-            }),
-          ),
-    );
-  return split(
-    entries.map((entry) => ({ entry, hash: digest(entry.name) })),
-    0,
-  );
+  return entries.length <= MAX_FOLDER_ENTRIES
+    ? store.writeTree(entries)
+    : new SplitFolderWriter().write(store, entries);
 }
 
-/** Writes files, given by their path's parts, with every folder split as `writeFolder` does. */
+/** By store, and then by the folder's path: the writer that remembers the last version of a large folder. */
+const splitFolders = new WeakMap<ObjectStore, Map<string, SplitFolderWriter>>();
+
+/** Writes a tree of files, each given by the parts of its path, and returns the root. Large folders are split. */
 export function writeFolders(
   store: ObjectStore,
   files: readonly { path: readonly string[]; oid: Oid }[],
-  depth = 0,
+  folder: readonly string[] = [],
 ): Oid {
-  const entries = [...groupBy(files, ({ path }) => path[depth] ?? '')].map(([name, inside]): TreeEntry => {
-    const file = inside.find(({ path }) => path.length === depth + 1);
-    return file
-      ? { name, mode: '100644', oid: file.oid }
-      : { name, mode: '040000', oid: writeFolders(store, inside, depth + 1) };
-  });
-  return writeFolder(store, entries);
+  const depth = folder.length;
+  const entries = Array.from(
+    groupBy(files, ({ path }) => path[depth] ?? ''),
+    ([name, inside]): TreeEntry => {
+      const file = inside.find(({ path }) => path.length === depth + 1);
+      return file
+        ? { name, mode: '100644', oid: file.oid }
+        : { name, mode: '040000', oid: writeFolders(store, inside, [...folder, name]) };
+    },
+  );
+  if (entries.length <= MAX_FOLDER_ENTRIES) return store.writeTree(entries);
+  const writers = ensure(splitFolders, store, () => new Map<string, SplitFolderWriter>());
+  return ensure(writers, folder.join('/'), () => new SplitFolderWriter()).write(store, entries);
 }
