@@ -3,7 +3,10 @@ import type { Oid } from '../git/objects/codec.js';
 import { formatMessage, parseTrailers } from '../git/objects/trailers.js';
 import type { RefUpdate } from '../git/remote.js';
 
-/** After this many commits a branch starts again from a parentless one, if the host allows that, so that it can collect the old ones. */
+/**
+ * After this many commits a branch is force-pushed to a parentless commit, so that the host can garbage-collect its
+ * history.
+ */
 export const HISTORY_LIMIT = 1000;
 
 const DEPTH_TRAILER = 'Gitmada-Depth';
@@ -18,18 +21,22 @@ export interface StateCommit {
   readonly now: number;
 }
 
-/** Every commit on a state ref is made here. */
+/**
+ * Writes a commit for any ref that the hub or an agent owns. The trailer Gitmada-Depth counts towards HISTORY_LIMIT.
+ */
 export function writeStateCommit(
   store: ObjectStore,
   { role, subject, tree, previous, trailers, now }: StateCommit,
 ): Oid {
-  const known = previous !== undefined && store.has(previous) && store.read(previous).type === 'commit';
-  const below = known ? Number(parseTrailers(store.readCommit(previous).message).get(DEPTH_TRAILER)) || 1 : 0;
-  const continues = known && below < HISTORY_LIMIT;
+  const hasPrevious = previous !== undefined && store.has(previous) && store.read(previous).type === 'commit';
+  const previousDepth = hasPrevious
+    ? Number(parseTrailers(store.readCommit(previous).message).get(DEPTH_TRAILER)) || 1
+    : 0;
+  const continues = hasPrevious && previousDepth < HISTORY_LIMIT;
   return store.writeCommit({
     tree,
     parents: continues ? [previous] : [],
-    message: formatMessage(subject, { ...trailers, [DEPTH_TRAILER]: String(continues ? below + 1 : 1) }),
+    message: formatMessage(subject, { ...trailers, [DEPTH_TRAILER]: String(continues ? previousDepth + 1 : 1) }),
     author: {
       name: store.committer.name ?? `gitmada ${role}`,
       email: store.committer.email ?? `${role}@gitmada.invalid`,
@@ -39,8 +46,9 @@ export function writeStateCommit(
 }
 
 /**
- * For a host that refuses force-pushes: the same update, with its parentless commit made a child of the tip. Undefined
- * if it is no force-push. The depth stays at 1, so the next attempt to start again is a whole limit away.
+ * For a host that refuses force-pushes: rewrites an update's parentless commit as a child of the current tip. Returns
+ * undefined if the update is not a force-push. The commit keeps depth 1, so the next force-push is tried only after
+ * another HISTORY_LIMIT commits.
  */
 export function asFastForward(store: ObjectStore, { ref, from, to }: RefUpdate): RefUpdate | undefined {
   if (from === undefined || to === undefined || from === to) return undefined;

@@ -1,4 +1,5 @@
-// Hosts make the first branch that is pushed the default one, refuse to delete it, and often protect it.
+// Git hosts make the first branch that is pushed the default branch, refuse to delete it, and often protect it. That
+// must not happen to a work branch, so the hub first gives an empty state repository a placeholder branch.
 import type { ObjectStore } from '../git/object-store.js';
 import type { Remote } from '../git/remote.js';
 import { writeFiles } from '../git/trees.js';
@@ -7,9 +8,9 @@ import { COMMITTER_NEXT_STEP, isCommitterRefusal } from './push-refusals.js';
 import { LEDGER_REF, clusterOfRef } from './refs.js';
 
 const BRANCHES = 'refs/heads/';
-/** The second is for a credential that may write only under gitmada/. */
+/** Branch names to try in order. The second is for a credential that may write only under gitmada/. */
 const PLACEHOLDERS = ['refs/heads/main', 'refs/heads/gitmada/readme'];
-const FIRST_BRANCH_ADVICE = 'Create a first branch there, for instance with a README.';
+const FIRST_BRANCH_NEXT_STEP = 'Create a first branch there, for instance with a README.';
 
 const README = `# gitmada state
 
@@ -22,8 +23,8 @@ deleted when it leaves the fleet.
 export const isStateRef = (ref: string): boolean => ref === LEDGER_REF || clusterOfRef(ref) !== undefined;
 
 /**
- * Pushes a branch with a README to a repository that has no branch fit to be its default. Gives the reason if the
- * repository is left without any branch, in which case no other may be created.
+ * Pushes a branch with a README, unless the repository has a branch that is not one of gitmada's. Returns the host's
+ * refusal if the repository is still without any branch. The caller must then not create a work branch.
  */
 export async function ensureDefaultBranch(
   remote: Remote,
@@ -34,15 +35,15 @@ export async function ensureDefaultBranch(
   let branches: string[] = [];
   let refusal: string | undefined;
   for (const ref of PLACEHOLDERS) {
-    // Listed each time, since another hub may have been first.
+    // List again for each name, since another hub may have created a branch meanwhile.
     branches = [...(await remote.listRefs([BRANCHES], signal)).keys()];
     if (/* mutant: has-other-branch */ !branches.every(isStateRef)) return undefined;
     const tree = writeFiles(store, new Map([['README.md', store.writeBlob(README)]]));
     const to = writeStateCommit(store, { role: 'hub', subject: 'Add a README', tree, previous: undefined, now });
     const result = (await remote.push(store, { updates: [{ ref, from: undefined, to }] }, signal)).get(ref);
     if (!result || result.ok) return undefined;
-    const advice = isCommitterRefusal(result.reason) ? COMMITTER_NEXT_STEP : FIRST_BRANCH_ADVICE;
-    refusal ??= `The repository has no branch yet, and refused ${ref}: ${result.reason}. ${advice}`;
+    const nextStep = isCommitterRefusal(result.reason) ? COMMITTER_NEXT_STEP : FIRST_BRANCH_NEXT_STEP;
+    refusal ??= `The repository has no branch yet, and refused ${ref}: ${result.reason}. ${nextStep}`;
   }
   return branches.length > 0 ? undefined : refusal;
 }

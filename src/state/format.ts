@@ -6,10 +6,13 @@ import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { findEntry } from '../git/trees.js';
 
-/** Written into the ledger and into every work and status branch. Readers pass over fields that they do not know. */
+/**
+ * Stored as `formatVersion` in the ledger and in every work and status branch. Readers ignore unknown fields, so adding
+ * a field needs no new version.
+ */
 export const FORMAT_VERSION = 1;
 
-/** A state ref holds something that we did not write, or cannot read yet. */
+/** A ledger, work or status branch is malformed, has a newer format than this release reads, or is not trusted. */
 export class StateError extends Error {
   override readonly name = 'StateError';
 
@@ -26,6 +29,7 @@ export function writeJson(store: ObjectStore, value: unknown): Oid {
   return store.writeBlob(`${canonicalJson(value, '  ')}\n`);
 }
 
+/** Validates a value from a state branch. Throws a StateError that names `what` and the first bad field. */
 export function checked<Value>(what: string, schema: z.ZodType<Value>, value: unknown): Value {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
@@ -33,7 +37,9 @@ export function checked<Value>(what: string, schema: z.ZodType<Value>, value: un
   throw new StateError('Malformed', `${what} is malformed at "${issue?.path.join('.')}": ${issue?.message}`);
 }
 
-/** Like `z.array`, but it stops at the first bad item. To list the faults of 200,000 takes five seconds. */
+/**
+ * Like `z.array`, but stops at the first invalid item. `z.array` takes five seconds to report 200,000 invalid items.
+ */
 export function listOf<Item>(schema: z.ZodType<Item>): z.ZodType<Item[]> {
   return z.array(z.unknown()).transform((list, context) => {
     const items: Item[] = [];
@@ -50,18 +56,20 @@ export function listOf<Item>(schema: z.ZodType<Item>): z.ZodType<Item[]> {
   });
 }
 
-/** Parsed, a value takes up to thirty times its bytes, so a limit on a file's size alone does not bound memory. */
+/** Parsed JSON can take thirty times the memory of its text, so the number of values is limited as well as the size. */
 export interface JsonLimits {
   readonly bytes: number;
   readonly values: number;
 }
 
-/** Deeper than anything we write, and shallow enough for every function that recurses over a value. */
+/** Deeper than any file that we write, and shallow enough that no recursive function overflows the stack. */
 const DEPTH_LIMIT = 256;
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 
-/** Found by a scan, since `JSON.parse` has spent the memory by the time that it returns. */
-function excessIn(data: Buffer, { bytes, values }: JsonLimits): string | undefined {
+/**
+ * Checks the limits by scanning the bytes. After `JSON.parse` it would be too late, since the memory is already spent.
+ */
+function exceededLimit(data: Buffer, { bytes, values }: JsonLimits): string | undefined {
   if (data.length > bytes) return `is over ${formatMib(bytes)}`;
   for (let at = 0, depth = 0, count = 0; at < data.length; at++) {
     const byte = data[at];
@@ -79,7 +87,7 @@ const HUB_FILE_LIMITS: JsonLimits = { bytes: LIMITS.objectBytes, values: Infinit
 
 export function parseJson(store: ObjectStore, blob: Oid, path: string, limits = HUB_FILE_LIMITS): unknown {
   const data = store.readBlob(blob);
-  const excess = excessIn(data, limits);
+  const excess = exceededLimit(data, limits);
   if (excess) throw new StateError('Malformed', `${path} ${excess}`);
   try {
     return JSON.parse(data.toString());
@@ -98,7 +106,9 @@ export function readJson<Value>(store: ObjectStore, tree: Oid, path: string, sch
   return checked(path, schema, parseJson(store, blobAt(store, tree, path), path));
 }
 
-/** Reads the file that carries a branch's format version. Read it first: a newer format may have moved all the rest. */
+/**
+ * Reads the file that holds a branch's format version. Call this first: a newer format may have moved every other file.
+ */
 export function readHeader<Value>(
   store: ObjectStore,
   tree: Oid,

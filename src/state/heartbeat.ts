@@ -5,8 +5,9 @@ import { writeStateCommit } from './commits.js';
 import { REPORT_TRAILER, SERIAL_TRAILER } from './serial.js';
 
 /**
- * An empty commit, which must differ from the last. It has no parent, unless `tip` has one: that shows a host which
- * refused a force-push.
+ * Writes a heartbeat: an empty commit whose trailers make it differ from the last one. It is normally parentless, so
+ * that no history builds up. If `tip` has a parent, the host has refused a force-push before, and the commit continues
+ * from `tip`.
  */
 export function writeHeartbeat(
   store: ObjectStore,

@@ -9,14 +9,17 @@ import { readLedgerTree } from './ledger-branch.js';
 
 const MIB = 2 ** 20;
 
-/** One answer of a git host holds this much, even if none of it can be compressed. */
+/** The largest ledger that the hub pushes. It fits in one fetch response even if none of it can be compressed. */
 export const MAX_LEDGER_BYTES = 512 * MIB;
-/** A ledger that was over the limit before there was one must still be able to record a decision. */
-const INHERITED_GROWTH_BYTES = 16 * MIB;
-/** Each of their files can be read without the others. */
+/** An earlier release may have written a ledger over the limit. Each decision may grow such a ledger by this much. */
+const OVERSIZED_GROWTH_BYTES = 16 * MIB;
+/** Folders whose files can each be validated alone, so that unchanged ones can be skipped. */
 const RECORD_FOLDERS = new Set(['bindings', 'runs', 'crons', 'seals']);
 
-/** Why a hub or `status` could not read this ledger back, if so. `previous` is the tree that it replaces, and was read. */
+/**
+ * Returns why the ledger in `tree` could not be read back, or undefined if it can. `previous` is the tree of the ledger
+ * that it replaces, which is known to be readable.
+ */
 export function findUnreadable(
   store: ObjectStore,
   tree: Oid,
@@ -24,8 +27,8 @@ export function findUnreadable(
   maxBytes = MAX_LEDGER_BYTES,
 ): string | undefined {
   const bytes = treeBytes(store, tree, maxBytes);
-  if (bytes > maxBytes && !isInherited(bytes, previous ? treeBytes(store, previous, maxBytes) : 0, maxBytes))
-    return `it would come to ${formatMib(bytes)}, and the limit is ${formatMib(maxBytes)}. ${describeParts(store, tree)}`;
+  if (bytes > maxBytes && !wasAlreadyOversized(bytes, previous ? treeBytes(store, previous, maxBytes) : 0, maxBytes))
+    return `the ledger would come to ${formatMib(bytes)}, and the limit is ${formatMib(maxBytes)}. ${describeParts(store, tree)}`;
   try {
     readLedgerTree(store, changedRecords(store, tree, previous));
     return undefined;
@@ -35,8 +38,8 @@ export function findUnreadable(
   }
 }
 
-function isInherited(bytes: number, previousBytes: number, maxBytes: number): boolean {
-  return previousBytes > maxBytes && bytes <= previousBytes + INHERITED_GROWTH_BYTES;
+function wasAlreadyOversized(bytes: number, previousBytes: number, maxBytes: number): boolean {
+  return previousBytes > maxBytes && bytes <= previousBytes + OVERSIZED_GROWTH_BYTES;
 }
 
 function describeParts(store: ObjectStore, tree: Oid): string {
@@ -51,7 +54,10 @@ function describeParts(store: ObjectStore, tree: Oid): string {
   return `The ledger's largest parts are ${large.map(({ name, bytes }) => `${name} (${formatMib(bytes)})`).join(', ')}`;
 }
 
-/** A ledger of the top-level files and only the records that changed, so that the check costs what the decision did. */
+/**
+ * Builds a smaller ledger tree with all top-level files but only the records that differ from `previous`. Validating
+ * that costs time in proportion to the decision, not to the fleet.
+ */
 function changedRecords(store: ObjectStore, tree: Oid, previous: Oid | undefined): Oid {
   const changed = (folder: Oid, before: Oid | undefined, isTop: boolean): TreeEntry[] => {
     const earlier = new Map(before ? store.readTree(before).map((entry) => [entry.name, entry]) : []);

@@ -1,3 +1,5 @@
+// Derives every cluster's work branch from the ledger. Clusters mostly run the same Works, so each folder is written once
+// for each distinct content that it has, and not once for each cluster.
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
@@ -8,36 +10,39 @@ import { writeFolder } from './paths.js';
 import { deliveriesOf } from './seals.js';
 import { workPath, writeWorkRoot } from './work-branch.js';
 
-/** What a file or folder holds on some clusters. */
-interface Version {
+/** The blob or tree that a path has on a set of clusters. */
+interface Variant {
   readonly clusters: ClusterSet;
   readonly oid: Oid;
 }
 
-/** A file or folder across the fleet. While it is the same object, it has not changed. */
-interface Node {
+/**
+ * One file or folder across all work branches. An unchanged one keeps its object, so it can be compared by identity.
+ */
+interface FleetPath {
   readonly path: readonly string[];
   readonly isFile: boolean;
-  readonly versions: readonly Version[];
+  readonly variants: readonly Variant[];
 }
 
-/** The folders of the last projection, by path, so that the next writes only those that have changed. */
-export type ProjectionMemo = SweptCache<{ children?: readonly Node[]; folder?: Node }>;
+/** The folders of the last projection, by path, so that the next one rewrites only those that changed. */
+export type ProjectionMemo = SweptCache<{ children?: readonly FleetPath[]; folder?: FleetPath }>;
 
-const filesByBinding = new WeakMap<Binding, WeakMap<object, Node[]>>();
+/** A binding's files depend on the binding and, for a Secret, on its seals. Those are the two keys of this cache. */
+const filesByBinding = new WeakMap<Binding, WeakMap<object, FleetPath[]>>();
 
-function filesOf(ledger: Ledger, binding: Binding): Node[] {
-  const list = (): Node[] =>
+function filesOf(ledger: Ledger, binding: Binding): FleetPath[] {
+  const list = (): FleetPath[] =>
     [...groupBy(binding.released, ({ name }) => name)].map(([name, groups]) => ({
       path: workPath(objectKeyOf(binding, { name })),
       isFile: true,
-      versions: groups
+      variants: groups
         .flatMap((group) => deliveriesOf(ledger, binding, group))
         .map(({ clusters, work }) => ({ clusters, oid: work.id })),
     }));
   const sealed = ledger.seals?.get(keyOf(binding.resource));
   return ensure(
-    ensure(filesByBinding, binding, () => new WeakMap<object, Node[]>()),
+    ensure(filesByBinding, binding, () => new WeakMap<object, FleetPath[]>()),
     sealed ?? binding,
     list,
   );
@@ -46,51 +51,51 @@ function filesOf(ledger: Ledger, binding: Binding): Node[] {
 function projectFolder(
   store: ObjectStore,
   path: readonly string[],
-  files: readonly Node[],
+  files: readonly FleetPath[],
   memo: ProjectionMemo,
-): Node {
+): FleetPath {
   const children = [...groupBy(files, (file) => file.path[path.length] ?? '')].flatMap(([name, inside]) =>
     inside[0]?.path.length === path.length + 1 ? inside : projectFolder(store, [...path, name], inside, memo),
   );
   const last = memo.get(path.join('/'), () => ({}));
   const isUnchanged =
     last.children?.length === children.length && children.every((each, at) => each === last.children?.[at]);
-  // Trees that never reached the remote are dropped from the store.
-  if (isUnchanged && last.folder?.versions.every(({ oid }) => store.has(oid))) return last.folder;
-  const folder = { path, isFile: false, versions: writeVersions(store, children) };
+  // The store drops trees that were never pushed, so check that the cached ones are still there.
+  if (isUnchanged && last.folder?.variants.every(({ oid }) => store.has(oid))) return last.folder;
+  const folder = { path, isFile: false, variants: writeVariants(store, children) };
   Object.assign(last, { children, folder });
   return folder;
 }
 
-/** Writes one tree for each distinct content that a folder has across the fleet, never one for each cluster. */
-function writeVersions(store: ObjectStore, children: readonly Node[]): Version[] {
+/** Writes one tree for each group of clusters whose folder has the same entries. */
+function writeVariants(store: ObjectStore, children: readonly FleetPath[]): Variant[] {
   const entriesBySet = new Map<ClusterSet, TreeEntry[]>();
-  for (const { path, isFile, versions } of children) {
+  for (const { path, isFile, variants } of children) {
     const [name = '', mode] = [path.at(-1), isFile ? '100644' : '040000'] as const;
-    for (const { clusters, oid } of versions) ensure(entriesBySet, clusters, () => []).push({ name, mode, oid });
+    for (const { clusters, oid } of variants) ensure(entriesBySet, clusters, () => []).push({ name, mode, oid });
   }
   const entryLists = [...entriesBySet.values()];
   const listsByCluster = new Map<string, number[]>();
   [...entriesBySet.keys()].forEach((set, index) => {
     for (const cluster of set.names) ensure(listsByCluster, cluster, () => []).push(index);
   });
-  return [...groupBy(listsByCluster, ([, indexes]) => indexes.join()).values()].map((alike) => {
+  return [...groupBy(listsByCluster, ([, indexes]) => indexes.join()).values()].map((group) => {
     const entries: TreeEntry[] = [];
-    for (const index of alike[0]?.[1] ?? []) for (const entry of entryLists[index] ?? []) entries.push(entry);
-    return { clusters: ClusterSet.of(alike.map(([cluster]) => cluster)), oid: writeFolder(store, entries) };
+    for (const index of group[0]?.[1] ?? []) for (const entry of entryLists[index] ?? []) entries.push(entry);
+    return { clusters: ClusterSet.of(group.map(([cluster]) => cluster)), oid: writeFolder(store, entries) };
   });
 }
 
-/** The tree that each member's work branch must have. The store must hold the ledger's commit. */
+/** Returns, by cluster, the tree that its work branch should have. The store must hold the ledger's commit. */
 export function projectLedger(
   store: ObjectStore,
   ledger: Ledger,
   memo: ProjectionMemo = new SweptCache(),
 ): Map<string, Oid> {
   const files = [...ledger.bindings.values()].flatMap((binding) => filesOf(ledger, binding));
-  const { versions } = projectFolder(store, [], files, memo);
+  const { variants } = projectFolder(store, [], files, memo);
   memo.sweep();
-  const works = new Map(versions.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
+  const works = new Map(variants.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
   const trees = new Map<string, Oid>();
   for (const { name, heartbeatSeconds, takesTurns, leaving } of ledger.members.values()) {
     const settings = { heartbeatSeconds, takesTurns, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };

@@ -1,6 +1,7 @@
-// What can be told from the words with which a git host refuses a push. Nothing may depend on knowing them all.
+// Classifies the messages with which git hosts refuse a push. Hosts word them freely, so these patterns are hints:
+// callers must still behave correctly when none matches.
 
-/** The ref has moved since it was read, so no rule of the host is to blame. */
+/** Whether the push lost its compare-and-swap: the ref moved after it was read, and no rule of the host is involved. */
 export function isStaleRefusal(reason: string): boolean {
   return /^stale: |is stale$|but expected|reference already exists|incorrect old value/.test(reason);
 }
@@ -12,7 +13,7 @@ export function isCommitterRefusal(reason: string): boolean {
 export const COMMITTER_NEXT_STEP =
   'Set --committer-email and --committer-name to those of a user that the host accepts.';
 
-/** The host's words, with the next step where they show one. */
+/** The host's message, followed by the next step if the cause is one that we recognize. */
 export function withNextStep(reason: string): string {
   return isCommitterRefusal(reason) ? `${reason}. ${COMMITTER_NEXT_STEP}` : reason;
 }

@@ -1,11 +1,11 @@
 export const LEDGER_REF = 'refs/heads/gitmada/ledger';
 export const WORK_REFS = 'refs/heads/gitmada/work/';
 export const STATUS_REFS = 'refs/heads/gitmada/status/';
-/** Not branches, so that they stay out of a forge's branch list and activity feed. */
+/** Heartbeats are not under refs/heads/, so that they stay out of a forge's branch list and activity feed. */
 export const HEARTBEAT_REFS = 'refs/gitmada/heartbeat/';
 /**
- * The hub replaces it to see whether a repository takes heartbeats, while those are missing. It lies among them so that
- * the host's rules treat both alike. No cluster can have this name.
+ * While heartbeats are missing, the hub pushes this ref to test whether the repository accepts pushes. It shares the
+ * heartbeats' prefix, so that the host applies the same rules. `_probe` is not a valid cluster name.
  */
 export const PROBE_REF = `${HEARTBEAT_REFS}_probe`;
 
@@ -22,7 +22,10 @@ export function refsByCluster<Tip>(refs: ReadonlyMap<string, Tip>, prefix: strin
   );
 }
 
-/** The cluster that a ref is of; '' for one of the prefixes itself; undefined for any other ref. */
+/**
+ * The cluster that a work, status or heartbeat ref belongs to. Returns '' for a bare prefix, and undefined for any
+ * other ref.
+ */
 export function clusterOfRef(ref: string): string | undefined {
   const prefix = [WORK_REFS, STATUS_REFS, HEARTBEAT_REFS].find((each) => ref.startsWith(each));
   return prefix === undefined ? undefined : ref.slice(prefix.length);

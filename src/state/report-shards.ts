@@ -1,7 +1,10 @@
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import type { WorkReport } from '../api/protocol/report.js';
 
-/** One file of a report's Works. Clusters that run the same resources share one `places`. */
+/**
+ * One parsed file of a status branch's works/ folder. `indexes` maps a resource to its position in `reports`. Clusters
+ * that run the same resources share one `indexes` map, which saves memory.
+ */
 export interface ReportShard {
   readonly indexes: ReadonlyMap<ResourceKey, number>;
   readonly reports: readonly WorkReport[];
@@ -12,21 +15,25 @@ export function shardOfEntries(entries: readonly [ResourceKey, WorkReport][]): R
 }
 
 const [FILE_START, ENTRY_END, FILE_END] = ['{\n', '\n  },\n', '\n  }\n}\n'];
-/** Too small to hold more values than a report may. */
+/** Larger files go to the ordinary parser, which enforces a report's limits. A file of this size cannot exceed them. */
 const LONGEST_FILE_BYTES = 2 ** 18;
 
 /**
- * Reads one shard of cluster after cluster, parsing only the entries that differ from the last. One override per cluster
- * makes most of the files differ, and 300 clusters take 0.46 s this way, against 1.1 s with each file parsed whole.
+ * Reads the same shard file of one cluster after another, and parses only the entries that differ from the previous
+ * cluster's. A per-cluster override makes most files differ, but only in a few entries. Reading 300 clusters takes 0.46
+ * s this way, against 1.1 s when each file is parsed whole.
  */
 export class ShardReader {
   #texts: readonly string[] = [];
   #last: ReportShard = shardOfEntries([]);
 
-  /** `parse` gives the entries of a JSON text, or throws. */
+  /** `parse` validates a JSON object of Work reports and returns its entries, or throws. */
   constructor(private readonly parse: (json: string) => [ResourceKey, WorkReport][]) {}
 
-  /** Undefined for a file that is not laid out as we write it, valid or not. */
+  /**
+   * Returns undefined unless the file is valid and formatted exactly as agents write it. The caller then parses it
+   * whole.
+   */
   read(data: Buffer): ReportShard | undefined {
     const file = data.length <= LONGEST_FILE_BYTES ? data.toString() : '';
     if (!file.startsWith(FILE_START) || !file.endsWith(FILE_END)) return undefined;

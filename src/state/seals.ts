@@ -8,7 +8,10 @@ import type { WorkFile } from '../api/protocol/work.js';
 import { ensure } from '../base/collections.js';
 import { internedWork } from './interned.js';
 
-/** What the work branches hold for a released group: a cluster's seal if it has one. A Work with tokens never goes out itself. */
+/**
+ * The files that go on the work branches for one released Work. A cluster with a seal for a Secret gets the sealed
+ * file. The others get the Work itself, unless it holds SOPS tokens: such a Work is never published.
+ */
 export function deliveriesOf(
   { seals }: Ledger,
   { resource }: Binding,
@@ -33,7 +36,10 @@ export const sealsSchema: z.ZodType<[ResourceKey, Map<string, Seal>]> = z
 
 const translated = new WeakMap<Seals, WeakMap<Report, Report>>();
 
-/** An agent names the sealed file that it was given. Everyone else knows only the Work that the file stands for. */
+/**
+ * An agent reports the id of the sealed file that it applied, while bindings name the unsealed Work. This maps the ids
+ * back, so that the rest of the code need not know about sealing.
+ */
 export function translateReport(report: Report, seals: Seals | undefined): Report {
   if (!seals?.size) return report;
   const translate = (key: ResourceKey, entry: WorkReport): WorkReport => {

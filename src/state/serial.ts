@@ -1,4 +1,5 @@
-// A signature shows who made a commit, and not when. These trailers tell an agent's later commits from earlier ones.
+// A signature proves who made a commit, but not when. These trailers order an agent's commits, so that the hub can
+// detect an old commit that has been pushed again.
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { parseTrailers } from '../git/objects/trailers.js';
@@ -6,16 +7,18 @@ import { parseTrailers } from '../git/objects/trailers.js';
 export const SERIAL_TRAILER = 'Gitmada-Serial';
 export const REPORT_TRAILER = 'Gitmada-Report';
 
-/** No agent counts on from a serial above this, so that a forged one cannot take it past what can be read. */
+/**
+ * An agent ignores any serial above this in the repository, so that a forged one cannot push its own past 15 digits.
+ */
 export const HIGHEST_SERIAL = 2 ** 49;
 
-/** Where a status or heartbeat commit stands among those of its agent. */
+/** The position of a status or heartbeat commit among the commits of its agent. */
 export interface CommitOrder {
   /** The agent's time in milliseconds, or one more than its last serial if that is higher. */
   readonly serial: number;
-  /** False for a commit without the trailer. Its time then stands in, which goes back when the clock does. */
+  /** False for a commit from an older agent, which has no serial. Its time is used instead, and a clock can go back. */
   readonly isMonotonic: boolean;
-  /** For a heartbeat: the serial of the status commit that the agent stood by. */
+  /** Only for a heartbeat: the serial of the agent's latest status commit when the heartbeat was made. */
   readonly report?: number;
 }
 

@@ -25,21 +25,23 @@ import { type ReportShard, ShardReader, shardOfEntries } from './report-shards.j
 import { shareCountsSchema } from './shared-schemas.js';
 import { stampSchema } from './work-branch.js';
 
-/** Works are reported in this many files, so that one change is a small push and equal clusters share blobs. */
+/**
+ * A report's Works are spread over this many files, so that one change is a small push, and equal clusters share blobs.
+ */
 const SHARDS = 32;
-/** For each file, so that no cluster's report can exhaust the hub's memory. */
+/** Limits for each file of a status branch, so that one cluster's report cannot exhaust the hub's memory. */
 const FILE_LIMITS: JsonLimits = { bytes: 32 * 2 ** 20, values: 500_000 };
 const STATUS_DEPTH_LIMIT = 100;
 
 const SHARD_FILES = Array.from({ length: SHARDS }, (_, index) => `${String(index).padStart(2, '0')}.json`);
-/** Every cluster's report is asked about one resource before the next. */
-let lastAsked = { key: '', shard: '00.json' };
+/** Caches the last result, because callers look up one resource in every cluster's report before moving to the next. */
+let lastLookup = { key: '', shard: '00.json' };
 
 function shardOf(key: ResourceKey): string {
-  if (key === lastAsked.key) return lastAsked.shard;
+  if (key === lastLookup.key) return lastLookup.shard;
   let hash = 0;
   for (let index = 0; index < key.length; index++) hash = (hash * 31 + key.charCodeAt(index)) % 65_521;
-  return (lastAsked = { key, shard: SHARD_FILES[hash % SHARDS] ?? '' }).shard;
+  return (lastLookup = { key, shard: SHARD_FILES[hash % SHARDS] ?? '' }).shard;
 }
 
 function isShallow(value: unknown, depthLeft: number): boolean {
@@ -93,7 +95,9 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
   }),
 );
 
-/** Equal reports give equal trees: compare with the tip's tree to see whether there is anything to push. */
+/**
+ * Writes the tree of a status branch. Equal reports give equal tree ids, so an agent can tell that it need not push.
+ */
 export function writeReportTree(store: ObjectStore, { status, works, started, ...header }: Report): Oid {
   const { apiEnablements, ...cluster } = status;
   const files = new Map([
@@ -122,7 +126,7 @@ export function writeStatusCommit(
   return writeStateCommit(store, { role: 'agent', subject: `Report from ${cluster}`, tree, previous, trailers, now });
 }
 
-/** Parsed files by blob id. With one of these, a fleet's reports cost as much as their distinct files. */
+/** Caches parsed report files by blob id, so that a file that many clusters share is parsed and held only once. */
 export class ReportCache {
   readonly apis = new SweptCache<ApiEnablement[]>();
   readonly shards = new SweptCache<ReportShard>();
@@ -138,6 +142,7 @@ export class ReportCache {
   }
 }
 
+/** Reads runs/, the agent's record of the Job shares that it has started. */
 function readStarted(store: ObjectStore, tree: Oid, cache: ReportCache): Pick<Report, 'started'> {
   const folder = findEntry(store, tree, 'runs');
   if (folder?.mode !== '040000') return {};
@@ -146,7 +151,7 @@ function readStarted(store: ObjectStore, tree: Oid, cache: ReportCache): Pick<Re
     entries.length > STARTED_PAGES ||
     entries.some(({ name, mode }) => mode !== '100644' || !/^\d\d?\.txt$/.test(name))
   )
-    throw new StateError('Malformed', `runs must be a folder of at most ${STARTED_PAGES} numbered files`);
+    throw new StateError('Malformed', `runs/ must be a folder of at most ${STARTED_PAGES} numbered files`);
   const readPage = (name: string, oid: Oid): string => {
     const text = store.readBlob(oid).toString();
     if (!isStartedPage(text)) throw new StateError('Malformed', `runs/${name} is not a sorted list of shares`);
@@ -158,7 +163,7 @@ function readStarted(store: ObjectStore, tree: Oid, cache: ReportCache): Pick<Re
   return { started: new Map(pages) };
 }
 
-/** Reads a status commit whole, or throws a StateError. */
+/** Reads a whole status commit, or throws a StateError. */
 export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCache()): Report {
   const { tree } = store.readCommit(commit);
   const header = readHeader(store, tree, 'agent.json', headerSchema, FILE_LIMITS);
@@ -178,7 +183,7 @@ export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCa
     entries.length > SHARDS ||
     entries.some(({ mode }) => mode !== '100644')
   ) {
-    throw new StateError('Malformed', `works must be a folder of at most ${SHARDS} files`);
+    throw new StateError('Malformed', `works/ must be a folder of at most ${SHARDS} files`);
   }
   const readShard = (name: string, oid: Oid): ReportShard =>
     cache.readers.get(name)?.read(store.readBlob(oid)) ??

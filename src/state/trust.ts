@@ -4,50 +4,55 @@ import { type Committer, ObjectStore } from '../git/object-store.js';
 import type { Commit, Oid } from '../git/objects/codec.js';
 import { splitSignature } from '../git/objects/signature.js';
 
-/** A process's keys. Each is asked for when it is needed, so that it can be replaced without a restart. */
+/**
+ * The keys that a process signs and verifies commits with. They are functions, so that a key file can be replaced
+ * without a restart.
+ */
 export interface CommitKeys {
-  /** Without it, this process's commits are unsigned. */
+  /** The private key for this process's commits. Without it, they are unsigned. */
   readonly signing?: () => SigningKey;
-  /** The name and address on this process's commits. */
+  /** The author name and email on this process's commits. */
   readonly committer?: Committer;
-  /** The hub's keys. Without them, a ledger or work commit need not be signed. */
+  /** The hub's public keys. If given, ledger and work commits must be signed by one of them. */
   readonly hub?: () => readonly PublicKey[];
   /** If given, the tip of the source branch must be signed by one of these. */
   readonly source?: () => readonly PublicKey[];
 }
 
-/** A store in which every commit that is written is signed. */
+/** An object store that signs every commit written to it, if there is a signing key. */
 export function signingStore({ signing, committer }: CommitKeys = {}): ObjectStore {
   return signing ? new SigningStore(signing, committer) : new ObjectStore(undefined, committer);
 }
 
-/** It knows who signed what it wrote. To verify a thousand of its own commits would take the hub 0.2 s. */
+/**
+ * Records the signer of each commit that it writes. Verifying a thousand of its own commits would cost the hub 0.2 s.
+ */
 class SigningStore extends ObjectStore {
-  readonly #used: { key?: PublicKey };
+  readonly #lastUsed: { key?: PublicKey };
 
   constructor(signing: () => SigningKey, committer: Committer | undefined) {
-    const used: { key?: PublicKey } = {};
+    const lastUsed: { key?: PublicKey } = {};
     super((payload) => {
       const key = signing();
-      used.key = key.publicKey;
+      lastUsed.key = key.publicKey;
       return signPayload(payload, key);
     }, committer);
-    this.#used = used;
+    this.#lastUsed = lastUsed;
   }
 
   override writeCommit(commit: Commit): Oid {
     const oid = super.writeCommit(commit);
-    if (this.#used.key) signers.set(this.read(oid).data, { key: this.#used.key });
+    if (this.#lastUsed.key) signers.set(this.read(oid).data, { key: this.#lastUsed.key });
     return oid;
   }
 }
 
-/** What is known of who made a commit. */
+/** The key that signed a commit, or why there is none. */
 export type Signer = { readonly key: PublicKey } | { readonly fault: 'Unsigned' | 'BadSignature' };
 
 const signers = new WeakMap<Buffer, Signer>();
 
-/** Takes the commit's own bytes, as `store.read` gives them. The answer is remembered for as long as they are. */
+/** Verifies a commit's signature. Pass the buffer that `store.read` returns: results are cached by its identity. */
 export function signerOf(commit: Buffer): Signer {
   let signer = signers.get(commit);
   if (!signer) {
@@ -63,7 +68,7 @@ export interface SignatureProblem {
   readonly message: string;
 }
 
-/** Why a commit is not from one of these keys, if it is not. With no keys to go by, any commit passes. */
+/** Returns the problem if the commit is not signed by one of `keys`. If `keys` is undefined, every commit passes. */
 export function distrust(commit: Buffer, keys: readonly PublicKey[] | undefined): SignatureProblem | undefined {
   if (!keys) return undefined;
   const signer = signerOf(commit);

@@ -24,7 +24,10 @@ const TRAILERS: Record<keyof WorkStamp, string> = {
 };
 
 const word = z.string().regex(/^[\w.-]{1,63}$/);
-/** A recovery counts on from the highest that it sees, so that must be far from where integers end. */
+/**
+ * An epoch or sequence. A recovery continues from the highest one that it finds, so a forged value must leave room to
+ * count.
+ */
 const count = z.coerce
   .number()
   .int()
@@ -47,11 +50,11 @@ const settingsSchema: z.ZodType<WorkSettings> = z.object({
   rules: rulesSchema.optional(),
 });
 
-/** Everything that one work commit asks of a cluster. */
+/** The parsed contents of one work commit: everything that the hub asks of one cluster. */
 export interface WorkSnapshot {
   readonly commit: Oid;
   readonly stamp: WorkStamp;
-  /** When it was committed, by the hub's clock. */
+  /** The commit's time, by the hub's clock. */
   readonly time?: number;
   readonly settings: WorkSettings;
   readonly works: ReadonlyMap<ResourceKey, WorkFile>;
@@ -63,7 +66,10 @@ export function workPath(key: ResourceKey): [string, string, string] {
   return [namespace, kind, `${name}.yaml`];
 }
 
-/** The root of a work branch. The settings are always there, so that "no Works" differs from "nothing read". */
+/**
+ * Writes the root tree of a work branch. settings.json is always there, so an agent can tell a cluster with no Works
+ * from an empty or incomplete read, and does not delete everything by mistake.
+ */
 export function writeWorkRoot(store: ObjectStore, settings: WorkSettings, works: Oid | undefined): Oid {
   const entries: TreeEntry[] = [
     { name: SETTINGS_FILE, mode: '100644', oid: writeJson(store, { formatVersion: FORMAT_VERSION, ...settings }) },
@@ -72,7 +78,7 @@ export function writeWorkRoot(store: ObjectStore, settings: WorkSettings, works:
   return store.writeTree(entries);
 }
 
-/** One cluster's tree. The hub writes the same trees for a whole fleet at once, in `projection.ts`. */
+/** Writes one cluster's tree directly. The hub uses `projectLedger` instead, and tests check that the two agree. */
 export function writeWorkTree(store: ObjectStore, settings: WorkSettings, works: readonly WorkFile[]): Oid {
   const files = works.map(({ work, text }) => ({
     path: workPath(keyOfManifest(work.manifest)),
@@ -92,14 +98,14 @@ export function writeWorkCommit(
   return writeStateCommit(store, { role: 'hub', subject, tree, previous, trailers, now });
 }
 
-/** Throws a StateError for a commit that no hub made. */
+/** Reads the Gitmada-* trailers of a work commit. Throws a StateError if they are missing or malformed. */
 export function readWorkStamp(store: ObjectStore, commit: Oid): WorkStamp {
   const trailers = parseTrailers(store.readCommit(commit).message);
   const fields = Object.entries(TRAILERS).map(([field, trailer]) => [field, trailers.get(trailer)]);
   return checked("The commit's Gitmada-* trailers", stampSchema, Object.fromEntries(fields));
 }
 
-/** Reads a work commit whole, or throws a StateError. Works that `earlier` holds are not parsed again. */
+/** Reads a whole work commit, or throws a StateError. Works that are already in `earlier` are not parsed again. */
 export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSnapshot): WorkSnapshot {
   const { tree, time } = store.readCommit(commit);
   const settings = readHeader(store, tree, SETTINGS_FILE, settingsSchema);

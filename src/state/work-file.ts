@@ -9,7 +9,10 @@ import { type BlockCache, parseStoredYaml, stringifyYaml } from '../base/yaml/in
 import { hashObject } from '../git/objects/codec.js';
 import { StateError, checked } from './format.js';
 
-/** Karmada's name for the Work of an object, such as `nginx-687f7fb96f`. It is for people: the path is the identity. */
+/**
+ * The name that Karmada would give an object's Work, such as `nginx-687f7fb96f` (an FNV-1a hash). It is only for
+ * display: a Work is identified by its path in the work branch.
+ */
 export function workName({ kind, metadata: { namespace, name } }: Manifest): string {
   const plain = (text: string): string => text.toLowerCase().replaceAll(':', '.');
   let hash = 0x811c9dc5;
@@ -35,7 +38,7 @@ const shareSchema: z.ZodType<ShareSpec> = z.object({
   startBy: z.iso.datetime().optional(),
 });
 
-/** A Work in Karmada's shape. */
+/** The Work as a Karmada `Work` object, which is how it is stored in git. */
 export function workObject(work: Work): Manifest & { spec: JsonObject } {
   const annotations = {
     ...(work.conflictResolution === 'Overwrite' && { [ANNOTATIONS.conflictResolution]: 'overwrite' }),
@@ -70,7 +73,7 @@ function decodeWork(id: WorkId, text: string): Work {
   const named = [['apiVersion'], ['kind'], ['metadata', 'name']].every((path) => stringAt(manifest, ...path));
   const namespace = valueAt(manifest, 'metadata', 'namespace') ?? '';
   if (stringAt(object, 'kind') !== 'Work' || !named || typeof namespace !== 'string' || others.length > 0) {
-    throw new StateError('Malformed', `${id} is not a Work of one manifest`);
+    throw new StateError('Malformed', `The file ${id} is not a Work with exactly one manifest`);
   }
   const annotation = (key: string): string | undefined => stringAt(object, 'metadata', 'annotations', key);
   const order = Object.fromEntries(Object.entries(SHARE_ANNOTATIONS).map(([field, key]) => [field, annotation(key)]));
@@ -83,7 +86,7 @@ function decodeWork(id: WorkId, text: string): Work {
   };
 }
 
-/** Parses on first use: the hub moves most Works along by id and never looks inside. */
+/** Parses the YAML on first use. The hub handles most Works by id alone, and never reads their contents. */
 class LazyWorkFile implements WorkFile {
   readonly #content: string | Buffer;
   #work: Work | undefined;
@@ -115,7 +118,7 @@ class LazyWorkFile implements WorkFile {
   }
 }
 
-/** An override per cluster changes a line or two of each Work, and shares the rest. */
+/** Caches serialized YAML blocks. A per-cluster override changes a line or two of a Work, and the rest is reused. */
 const recentBlocks: BlockCache = new Map();
 
 export function encodeWork(work: Work): WorkFile {
@@ -127,7 +130,9 @@ export function bytesOf(file: WorkFile): number {
   return file instanceof LazyWorkFile ? file.bytes : Buffer.byteLength(file.text);
 }
 
-/** Reading `work` throws a StateError if the text is not a Work. */
+/**
+ * Wraps a Work file that was read from git. If the text is not a Work, the first access to `work` throws a StateError.
+ */
 export function storedWork(id: WorkId, text: string | Buffer): WorkFile {
   return new LazyWorkFile(id, text);
 }
