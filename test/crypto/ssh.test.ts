@@ -84,10 +84,11 @@ it('takes no signature that was made for another purpose', () => {
   writeFileSync(join(dir, 'purpose'), ours.privateText, { mode: 0o600 });
   const signed = (namespace) =>
     signerOfPayload(Buffer.from('text'), String(run(keygen, ['-Y', 'sign', '-n', namespace, '-f', 'purpose'], 'text')));
-  expect([signed('git'), signed('file')]).toEqual([ours.publicKey, undefined]);
+  expect(signed('git')).toBe(ours.publicKey);
+  expect(signed('file')).toBeUndefined();
 });
 
-it('meets damaged signatures and keys with a refusal, never a crash', () => {
+it('refuses damaged signatures and keys without crashing', () => {
   const payload = Buffer.from('text');
   const damage = (label, text, at, byte, cut) => {
     const data = unarmor(label, text);

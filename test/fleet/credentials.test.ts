@@ -178,7 +178,7 @@ describe('a GitHub App', () => {
     const server = await github();
     const flags = { repo: server.repo, githubAppId: 'Iv1.abc', githubAppKeyFile: write('app.pem', 'nonsense') };
     const { main } = remotesFrom(flags, {});
-    await expect(main.listRefs(['HEAD'])).rejects.toThrow('no RSA private key');
+    await expect(main.listRefs(['HEAD'])).rejects.toThrow('not an RSA private key');
     write('app.pem', pem(otherKey));
     await expect(main.listRefs(['HEAD'])).rejects.toThrow("Check the App's ID and key");
     write('app.pem', pem(key));

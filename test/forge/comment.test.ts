@@ -32,7 +32,7 @@ describe.each(['github', 'gitlab'])('on %s', (kind) => {
     expect(server.writes()).toHaveLength(2);
   });
 
-  test('doubles from two jobs are removed, and a comment deleted meanwhile is made again', async () => {
+  test('duplicates from two jobs are removed, and a comment deleted meanwhile is made again', async () => {
     const server = await startForge(kind);
     await upsert(server, 'old');
     server.comment('bot', server.comments[0].body);
@@ -43,7 +43,7 @@ describe.each(['github', 'gitlab'])('on %s', (kind) => {
     expect(texts(server)).toEqual(['newer']);
   });
 
-  test('a create whose answer is lost is not repeated', async () => {
+  test('a create whose response is lost is not repeated', async () => {
     const server = await startForge(kind);
     server.faults.push(({ method }, handle) => method === 'POST' && handle() && 'drop');
     await upsert(server, 'plan');
@@ -68,7 +68,7 @@ describe.each(['github', 'gitlab'])('on %s', (kind) => {
     expect(texts(server)).toEqual(['plan']);
   });
 
-  test('errors say what to mend, are not retried, and never hold the token', async () => {
+  test('errors say what to fix, are not retried, and never hold the token', async () => {
     await expect(upsert(await startForge(kind, 'stale'), 'x')).rejects.toThrow(/gave 401 .* wrong or has expired/);
     await expect(upsert(await startForge(kind, 'a\nb'), 'x')).rejects.toThrow(
       'The forge token is empty, or has a space',

@@ -12,9 +12,16 @@ async function setUp(kind) {
   onTestFinished(() => stop.abort());
   let hub, statuses;
   const restart = (options = {}) => {
-    const slot = { branch: 'main', path: '.' };
+    const source = { branch: 'main', path: '.' };
     hub = rig.hub();
-    statuses = new CommitStatusPoster({ forge: server.forge, ...slot, clock, logger, signal: stop.signal, ...options });
+    statuses = new CommitStatusPoster({
+      forge: server.forge,
+      ...source,
+      clock,
+      logger,
+      signal: stop.signal,
+      ...options,
+    });
     return statuses;
   };
   const decide = async () => {

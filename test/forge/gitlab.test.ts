@@ -6,13 +6,13 @@ import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, policy } from '../support/manifests.js';
 import { startForge } from './servers.js';
 
-const SLOT = { commit: 'c0ffee', branch: 'main', name: 'gitmada' };
+const STATUS_KEY = { commit: 'c0ffee', branch: 'main', name: 'gitmada' };
 
 async function setUp() {
   const server = await startForge('gitlab');
   const post = (pipeline, state) => {
     server.pipeline = pipeline;
-    return server.forge.setStatus(SLOT, { state, description: `in run ${pipeline}` });
+    return server.forge.setStatus(STATUS_KEY, { state, description: `in run ${pipeline}` });
   };
   const pipelines = () => Object.fromEntries(server.statuses.map(({ pipeline, state }) => [pipeline, state]));
   return { server, post, pipelines };
@@ -30,18 +30,18 @@ test.each([
     await post(2, 'pending');
     await post(3, state);
     expect(pipelines()).toEqual({ 1: name });
-    expect(await server.forge.status(SLOT)).toEqual({ state, description: 'in run 3' });
+    expect(await server.forge.status(STATUS_KEY)).toEqual({ state, description: 'in run 3' });
   },
 );
 
 test('pipelines that were left running count as open, and are all closed', async () => {
   const { server, post, pipelines } = await setUp();
   for (const [index, state] of ['running', 'running', 'failed'].entries())
-    server.addStatus({ ...SLOT, state, description: '', pipeline: index + 1 });
-  expect((await server.forge.status(SLOT)).state).toBe('pending');
+    server.addStatus({ ...STATUS_KEY, state, description: '', pipeline: index + 1 });
+  expect((await server.forge.status(STATUS_KEY)).state).toBe('pending');
   await post(4, 'success');
   expect(pipelines()).toEqual({ 1: 'success', 2: 'success', 3: 'failed', 4: 'success' });
-  expect((await server.forge.status(SLOT)).state).toBe('success');
+  expect((await server.forge.status(STATUS_KEY)).state).toBe('success');
 });
 
 test.each([
@@ -58,8 +58,8 @@ test.each([
 
   const [moved, woken] = [new Set(), new Set()];
   const routes = names.map((name) => {
-    const ring = () => moved.has(`refs/heads/gitmada/work/${name}`) && woken.add(name);
-    return agentWebhook({ secret: async () => 's' }, name, { fire: ring });
+    const fire = () => moved.has(`refs/heads/gitmada/work/${name}`) && woken.add(name);
+    return agentWebhook({ secret: async () => 's' }, name, { fire });
   });
   let pushes = 0;
   /** As GitLab does: a webhook for each branch, or none at all for more than three. */
@@ -74,7 +74,8 @@ test.each([
   }
   const [listRefs, fetch] = ['listRefs', 'fetch'].map((name) => rig.remote[name].bind(rig.remote));
   await rig.hub({ remote: withGitLabWebhooks({ url: rig.path, listRefs, fetch, push }) }).step();
-  expect([[...woken].sort(), pushes]).toEqual([names, expected]);
+  expect([...woken].sort()).toEqual(names);
+  expect(pushes).toBe(expected);
 });
 
 test('a large push that GitLab refuses whole is refused whole', async () => {

@@ -18,7 +18,7 @@ const APP = {
   githubAppKeyFile: write('app.pem', privateKey.export({ type: 'pkcs1', format: 'pem' })),
 };
 const REPO = `https://${FAR_HOST}/ops/fleet.git`;
-const SLOT = { commit: 'c0ffee', branch: 'main', name: 'gitmada' };
+const STATUS_KEY = { commit: 'c0ffee', branch: 'main', name: 'gitmada' };
 const LIVE = { state: 'success', description: 'live' };
 const { signal } = new AbortController();
 
@@ -61,7 +61,7 @@ test.each([
   const { server, expectApp, env, common } = await setUp();
   const flags = { ...common, ...flagsOf() };
   expectApp();
-  await (await statusForgeFrom(flags, signal, env)).setStatus(SLOT, LIVE);
+  await (await statusForgeFrom(flags, signal, env)).setStatus(STATUS_KEY, LIVE);
   expect(server.statuses).toMatchObject([LIVE]);
   expectApp();
   server.login = 'fleet[bot]';
@@ -73,18 +73,18 @@ test.each([
 test('a forge whose CA is unknown names the flag', async () => {
   const { env } = await setUp();
   const forge = await statusForgeFrom({ repo: REPO, forge: 'github', token: TOKEN }, signal, env);
-  await expect(forge.status(SLOT)).rejects.toThrow('--ca-file');
+  await expect(forge.status(STATUS_KEY)).rejects.toThrow('--ca-file');
 });
 
-test("an App's failure is retried only if it may pass, and its token goes to no other server", async () => {
+test("an App's failure is retried only if it is transient, and its token goes to no other server", async () => {
   const { server, env, common } = await setUp();
   const forge = await statusForgeFrom({ ...common, ...APP }, signal, env);
   server.faults.push(
     () => [502, {}],
     () => [404, {}],
   );
-  await expect(forge.status(SLOT)).rejects.toMatchObject({ name: 'ForgeError', retryInMs: 0 });
-  await expect(forge.status(SLOT)).rejects.toMatchObject({
+  await expect(forge.status(STATUS_KEY)).rejects.toMatchObject({ name: 'ForgeError', retryInMs: 0 });
+  await expect(forge.status(STATUS_KEY)).rejects.toMatchObject({
     message: expect.stringContaining('installed'),
     retryInMs: undefined,
   });

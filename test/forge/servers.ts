@@ -154,7 +154,7 @@ export async function startForge(kind, token = TOKEN) {
   return Object.assign(state, server, address, { forge: openForge({ ...address, token: async () => token }) });
 }
 
-/** Its waits take no time, and are listed in `slept`. */
+/** A clock whose sleeps return at once, and are recorded in `slept`. */
 export function instantClock() {
   const clock = {
     time: 0,

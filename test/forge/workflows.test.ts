@@ -36,16 +36,19 @@ test.each([
   });
 });
 
-test.each(['github', 'gitea'])('%s: a fork gets no secret, no text reaches a shell, and hubs take turns', (forge) => {
-  const [plan, hub] = parsed(forge);
-  expect(Object.keys(plan.on)).toEqual(['pull_request']);
-  expect(plan.permissions.contents).toBe('read');
-  expect(JSON.stringify(plan)).not.toContain('secrets.');
-  for (const { run = '' } of [...plan.jobs.plan.steps, ...hub.jobs.hub.steps]) expect(run).not.toContain('${{');
-  expect(Object.keys(hub.on)).toEqual(['push', 'schedule', 'workflow_dispatch']);
-  expect(hub.on.push).toEqual({ branches: ['live/eu'] });
-  expect(hub.concurrency).toEqual({ group: 'gitmada-hub', 'cancel-in-progress': false });
-});
+test.each(['github', 'gitea'])(
+  '%s: a fork gets no secret, no text reaches a shell, and hub runs never overlap',
+  (forge) => {
+    const [plan, hub] = parsed(forge);
+    expect(Object.keys(plan.on)).toEqual(['pull_request']);
+    expect(plan.permissions.contents).toBe('read');
+    expect(JSON.stringify(plan)).not.toContain('secrets.');
+    for (const { run = '' } of [...plan.jobs.plan.steps, ...hub.jobs.hub.steps]) expect(run).not.toContain('${{');
+    expect(Object.keys(hub.on)).toEqual(['push', 'schedule', 'workflow_dispatch']);
+    expect(hub.on.push).toEqual({ branches: ['live/eu'] });
+    expect(hub.concurrency).toEqual({ group: 'gitmada-hub', 'cancel-in-progress': false });
+  },
+);
 
 test("GitLab: the scripts comment only for the project's own branches, and install only from a URL", () => {
   const [{ '.gitmada': base, 'gitmada plan': plan, 'gitmada hub': hub }] = parsed('gitlab');

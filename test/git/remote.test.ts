@@ -61,7 +61,8 @@ describe.each(['url', 'path'] as const)('a remote opened by its %s', (by) => {
     expect(await git(path, 'show', 'main~:a/b')).toBe('one');
     const reader = new ObjectStore();
     await remote.fetch(reader, { wants: [second], haves: [UNKNOWN] });
-    expect([reader.hasWholeCommit(second), reader.has(first)]).toEqual([true, false]);
+    expect(reader.hasWholeCommit(second)).toBe(true);
+    expect(reader.has(first)).toBe(false);
   });
 
   it('refuses a stale ref alone, or with all others if atomic', async () => {
@@ -247,7 +248,8 @@ describe('on the wire', () => {
     await remote.push(store, { updates, known: [known], atomic: true });
     expect(reachable).toHaveBeenCalledTimes(1);
     const [pushed, ...others] = exchanges.slice(1).filter(({ sent }) => sent.includes('PACK'));
-    expect([pushed.sent.readUInt32BE(pushed.sent.indexOf('PACK') + 8), others]).toEqual([1000, []]);
+    expect(pushed.sent.readUInt32BE(pushed.sent.indexOf('PACK') + 8)).toBe(1000);
+    expect(others).toEqual([]);
     await remote.fetch(reader, { wants: [...(await remote.listRefs(['refs/heads/work/'])).values()], haves: [] });
     expect(updates.every(({ to }) => reader.hasWholeCommit(to))).toBe(true);
   });
@@ -262,7 +264,8 @@ describe('on the wire', () => {
     store.retain([second]);
     exchanges.length = 0;
     await remote.fetch(store, { wants: [first], haves: [second] });
-    expect([store.hasWholeCommit(first), exchanges.length]).toEqual([true, 1]);
+    expect(store.hasWholeCommit(first)).toBe(true);
+    expect(exchanges).toHaveLength(1);
   });
 
   it('a fetch starts over when its base is dropped meanwhile', async () => {
@@ -277,7 +280,7 @@ describe('on the wire', () => {
     expect(reader.hasWholeCommit(second)).toBe(true);
   });
 
-  it('an answer cut at any byte is an error', async () => {
+  it('a response cut at any byte is an error', async () => {
     const { url, exchanges } = await recordingProxy((await newRepository()).url);
     const store = new ObjectStore();
     const commit = commitFiles(store, { a: '1' });

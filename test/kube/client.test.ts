@@ -24,9 +24,9 @@ const object = (name: string, resourceVersion = '1') => ({
   kind: 'ConfigMap',
   metadata: { name, namespace: 'shop', resourceVersion },
 });
-const answer = (response: ServerResponse, body: unknown, status = 200, headers = {}) =>
+const respond = (response: ServerResponse, body: unknown, status = 200, headers = {}) =>
   response.writeHead(status, headers).end(JSON.stringify(body));
-const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000 });
+const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000, interval: 10 });
 
 function scratch() {
   const dir = mkdtempSync(join(tmpdir(), 'gitmada-kube-'));
@@ -118,7 +118,7 @@ describe('configuration', () => {
     let valid = 'first';
     const { kube, dir } = await serve(
       (_, response, { headers }) =>
-        answer(response, object('one'), headers.authorization === `Bearer ${valid}` ? 200 : 401),
+        respond(response, object('one'), headers.authorization === `Bearer ${valid}` ? 200 : 401),
       { user: { tokenFile: 'token' } },
     );
     for (valid of ['first', 'second']) {
@@ -133,7 +133,7 @@ describe('configuration', () => {
     const args = ['-p', 'JSON.stringify({status: {token: String(process.pid)}})'];
     const seen = new Set();
     const { kube } = await serve(
-      (_, response, { headers }) => (seen.add(headers.authorization), answer(response, object('one'))),
+      (_, response, { headers }) => (seen.add(headers.authorization), respond(response, object('one'))),
       {
         user: { exec: { command: process.execPath, args } },
       },
@@ -152,7 +152,7 @@ describe('requests', () => {
     const { kube } = await serve(
       (url, response, { socket }) => {
         seen.push([url.pathname, socket.remotePort]);
-        answer(response, object('one'), seen.length < 3 ? 429 : 200, { 'retry-after': '3' });
+        respond(response, object('one'), seen.length < 3 ? 429 : 200, { 'retry-after': '3' });
       },
       { prefix: '/k8s/c1/', clock: { ...systemClock, sleep } },
     );
@@ -218,7 +218,7 @@ describe('discovery', () => {
     const resources = [{ resource: 'pods', responseKind: { kind: 'PodMetrics' }, scope: 'Namespaced', verbs: ['get'] }];
     let versions: object[] = [{ version: 'v1', resources }];
     const { kube } = await serve(({ pathname }, response) =>
-      answer(response, {
+      respond(response, {
         kind: 'APIGroupDiscoveryList',
         items: pathname === '/apis' ? [{ metadata: { name: 'metrics.k8s.io' }, versions }] : [],
       }),
@@ -226,7 +226,9 @@ describe('discovery', () => {
     const up = new Catalog(await kube.discover());
     versions = [{ version: 'v1', freshness: 'Stale' }];
     const down = new Catalog(await kube.discover(), up);
-    expect([down.find(metrics)?.plural, down.isPartial(metrics), up.isPartial(metrics)]).toEqual(['pods', true, false]);
+    expect(down.find(metrics)?.plural).toBe('pods');
+    expect(down.isPartial(metrics)).toBe(true);
+    expect(up.isPartial(metrics)).toBe(false);
     versions = [];
     expect(new Catalog(await kube.discover(), down).find(metrics)).toBeUndefined();
   });
@@ -239,16 +241,16 @@ describe('discovery', () => {
       '/apis': { kind: 'APIGroupList', groups: [{ versions: [{ groupVersion: metrics.apiVersion }] }] },
     };
     const { kube } = await serve(({ pathname }, response) =>
-      answer(response, pages[pathname] ?? {}, pages[pathname] ? 200 : 503),
+      respond(response, pages[pathname] ?? {}, pages[pathname] ? 200 : 503),
     );
     expect(await kube.discover()).toEqual({ types: [CONFIG_MAPS], unavailable: [metrics.apiVersion] });
   });
 });
 
-describe('a mirror', () => {
+describe('an informer', () => {
   it.each<[string, (response: ServerResponse) => unknown]>([
     ['a 410 in the stream', (response) => response.end(JSON.stringify({ type: 'ERROR', object: { code: 410 } }))],
-    ['a 410 as the answer', (response) => answer(response, { code: 410 }, 410)],
+    ['a 410 as the status', (response) => respond(response, { code: 410 }, 410)],
     ['a silent connection', (response) => response.flushHeaders()],
     ['a dropped connection', (response) => response.write('{"type":', () => response.destroy())],
   ])('resumes from a bookmark, and catches up after %s', async (_, fault) => {
@@ -265,9 +267,9 @@ describe('a mirror', () => {
         }
         if (from === '7') return ((missed = true), fault(response));
         if (from) return response.flushHeaders();
-        if (missed) return answer(response, { metadata: { resourceVersion: '9' }, items: [object('b'), object('d')] });
+        if (missed) return respond(response, { metadata: { resourceVersion: '9' }, items: [object('b'), object('d')] });
         const more = searchParams.has('continue') ? '' : 'next';
-        return answer(response, {
+        return respond(response, {
           metadata: { resourceVersion: '1', continue: more },
           items: [object(more ? 'a' : 'b')],
         });
@@ -275,16 +277,17 @@ describe('a mirror', () => {
       { watchSeconds: 1 },
     );
     const changes: string[] = [];
-    const mirror = new Informer({
+    const informer = new Informer({
       kube,
-      clock: systemClock,
+      // Shortens the backoff, which informer.test.ts covers.
+      clock: { ...systemClock, sleep: (_, signal) => systemClock.sleep(1, signal) },
       query: { type: CONFIG_MAPS },
       project: ({ metadata }) => metadata.name,
       onChange: (_key, now, before) => changes.push(now ? `+${now}` : `-${before}`),
       onError: () => undefined,
     });
-    onTestFinished(() => mirror.stop());
-    await eventually(() => expect([...mirror.values.values()]).toEqual(['b', 'd']));
+    onTestFinished(() => informer.stop());
+    await eventually(() => expect([...informer.values.values()]).toEqual(['b', 'd']));
     expect(changes).toEqual(expect.arrayContaining(['+a', '+b', '+c', '-a', '-c', '+d']));
   });
 });

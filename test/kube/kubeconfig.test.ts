@@ -24,7 +24,7 @@ const kubeconfigOf = (cluster: object, user: object = { token: 't' }) => ({
   users: [{ name: 'x', user }],
 });
 
-/** Its answer is the headers of the request. */
+/** Starts a TLS server that responds with the request's headers. */
 async function echoPort() {
   const url = await serve((request, response) => response.end(JSON.stringify(request.headersDistinct)));
   return (await tlsFront(Number(new URL(url).port), ours)).port;

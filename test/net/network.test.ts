@@ -75,7 +75,7 @@ describe('a proxy', () => {
     expect(proxy.asked).toEqual([`POST http://${FAR_HOST}/fleet.git/git-upload-pack`]);
   });
 
-  it("does not excuse the host's certificate", async () => {
+  it("does not turn off the check of the host's certificate", async () => {
     const proxy = await forwardProxy((await tlsFront(server.port, certificate)).port);
     const env = { HTTPS_PROXY: proxy.host };
     await expect(list(remotesFrom({ ...flags, caFile: stranger.caFile }, env).main)).rejects.toThrow('--ca-file');
@@ -120,13 +120,13 @@ describe('a proxy', () => {
     expect(proxy?.href).toBe(isUsed ? 'http://proxy.test:3128/' : undefined);
   });
 
-  it('of an unknown kind is refused, not passed by', () => {
+  it('of an unknown kind is refused, not bypassed', () => {
     const choose = () => proxyFor({ HTTPS_PROXY: 'socks5://me:hunter2@proxy.test' }, 'https', { host: 'a', port: 1 });
     expect(choose).toThrow(/^HTTPS_PROXY must look like (?!.*hunter2)/);
   });
 });
 
-describe('a host that asks for a pause', () => {
+describe('a host that rate-limits', () => {
   const date = 'Mon, 01 Jan 2001 00:00:00 GMT';
   it.each([
     [429, { 'retry-after': '30' }, 30],

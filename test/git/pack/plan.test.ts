@@ -10,6 +10,7 @@ import { readPack, storeCommits } from '../../../src/git/pack/reader.js';
 import { packObjects, writePack } from '../../../src/git/pack/writer.js';
 import { FLUSH, pktLine } from '../../../src/git/protocol/pkt-line.js';
 import { startGitServer } from '../../../src/sandbox/git-server.js';
+import { writeFolder } from '../../../src/state/paths.js';
 import { answerAsGit, commitFiles, git, noise, recordingProxy, serve, temporaryFolder } from '../fixtures.js';
 
 const root = temporaryFolder();
@@ -82,7 +83,8 @@ it('a commit that lacks any one object is not whole, whatever was found whole be
       const lacking = own[pick % own.length];
       for (const oid of [...everything(source, whole), ...own].filter((each) => each !== lacking))
         store.write(source.read(oid).type, source.read(oid).data);
-      expect([store.hasWholeCommit(whole), store.hasWholeCommit(other)]).toEqual([true, false]);
+      expect(store.hasWholeCommit(whole)).toBe(true);
+      expect(store.hasWholeCommit(other)).toBe(false);
     }),
     { seed: 1, numRuns: 300 },
   );
@@ -93,6 +95,22 @@ it('a large folder is not read again for each small one that takes its place', (
   const file = (_, at) => ({ name: String(at), mode: '100644', oid: store.writeBlob('') });
   const [small, large] = [1, 100].map((length) => store.read(store.writeTree(Array.from({ length }, file))).data);
   expect(treeChanges(small, large)).toEqual(treeChanges(small, undefined));
+});
+
+it('a push that splits a folder does not send its files again', () => {
+  const store = new ObjectStore();
+  const files = Array.from({ length: 257 }, (_, at) => ({
+    name: `${at}.yaml`,
+    mode: '100644' as const,
+    oid: store.writeBlob(`file ${at}`),
+  }));
+  const author = { name: 'hub', email: 'hub@gitmada.invalid' };
+  const [from, to] = [files.slice(1), files].map((entries) =>
+    store.writeCommit({ tree: writeFolder(store, entries), parents: [], message: 'Edit', author, time: 0 }),
+  );
+  const { objects } = planPack(store, { updates: [{ ref: 'refs/heads/main', from, to }] });
+  const blobs = [...objects].filter(([, { type }]) => type === 'blob');
+  expect(blobs.map(([oid]) => oid)).toEqual([files[0].oid]);
 });
 
 describe('a thin push', () => {

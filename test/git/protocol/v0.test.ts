@@ -11,7 +11,7 @@ import { badLink } from '../links.js';
 import { AZURE_CAPABILITIES, PAT, startAzureFront, startOldSsh } from '../old-hosts.js';
 
 const root = temporaryFolder();
-const [MAIN, BEAT] = ['refs/heads/main', 'refs/gitmada/heartbeat/a'];
+const [MAIN, HEARTBEAT] = ['refs/heads/main', 'refs/gitmada/heartbeat/a'];
 let server: GitServer;
 let azure: Awaited<ReturnType<typeof startAzureFront>>;
 let ssh: Awaited<ReturnType<typeof startOldSsh>>;
@@ -71,7 +71,7 @@ describe('on a host like Azure Repos', () => {
     await expect(refs((await setUp()).overHttp('expired'))).rejects.toMatchObject({ reason: 'Unauthorized' });
   });
 
-  it('an answer cut at any byte is an error', async () => {
+  it('a response cut at any byte is an error', async () => {
     const { commit, overHttp } = await setUp();
     const wants = [await commit({ a: '1' })];
     await overHttp().fetch(new ObjectStore(), { wants, haves: [] });
@@ -103,20 +103,21 @@ describe('on a host like Azure Repos', () => {
     const link = await badLink(azure.port, { bytesPerConnection: 20_000 });
     const reader = new ObjectStore();
     await overHttp(PAT, link.port).fetch(reader, { wants: [tip], haves: [] });
-    expect([reader.hasWholeCommit(tip), link.breaks > 4]).toEqual([true, true]);
+    expect(reader.hasWholeCommit(tip)).toBe(true);
+    expect(link.breaks).toBeGreaterThan(4);
   });
 
   it('a heartbeat does not move when the report before it is refused, though no push is atomic', async () => {
     const { path, store, local, overHttp } = await setUp();
     const to = commitFiles(store, { a: '1' });
-    const updates = [MAIN, BEAT].map((ref) => ({ ref, from: undefined, to }));
+    const updates = [MAIN, HEARTBEAT].map((ref) => ({ ref, from: undefined, to }));
     const push = async () => [...(await overHttp().push(store, { updates, atomic: true, isPolled: true })).values()];
     writeFileSync(join(path, 'hooks/update'), `#!/bin/sh\n[ "$1" != ${MAIN} ]\n`, { mode: 0o755 });
     expect(await push()).toMatchObject([{ ok: false }, { ok: false }]);
     expect(await refs(local)).toEqual({});
     writeFileSync(join(path, 'hooks/update'), '#!/bin/sh\n');
     expect(await push()).toEqual([{ ok: true }, { ok: true }]);
-    expect(await refs(local)).toEqual({ [MAIN]: to, [BEAT]: to });
+    expect(await refs(local)).toEqual({ [MAIN]: to, [HEARTBEAT]: to });
   });
 });
 
@@ -191,7 +192,7 @@ describe('a host without protocol v2', () => {
     await expect(unknown).rejects.toMatchObject({ reason: 'MissingObject' });
   });
 
-  it('may close the ssh connection after each answer', async () => {
+  it('may close the ssh connection after each response', async () => {
     ssh.hangsUp = true;
     await roundTrip((await setUp()).overSsh());
   });

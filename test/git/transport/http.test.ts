@@ -20,7 +20,7 @@ function push(remote: Remote) {
   return remote.push(store, { updates: [{ ref: MAIN, from: undefined, to: commitFiles(store, {}) }] });
 }
 
-describe('a failed answer', () => {
+describe('a failed response', () => {
   it.each<[string, string, Handler]>([
     ['a login page', 'Protocol', (_, r) => r.writeHead(200, { 'content-type': 'text/html' }).end('<html>')],
     ['a flush of the wrong type', 'Protocol', (_, r) => r.writeHead(200, { 'content-type': 'text/html' }).end('0000')],
@@ -59,7 +59,7 @@ describe('a connection', () => {
     },
   );
 
-  it('may carry a compressed answer', async () => {
+  it('may carry a compressed response', async () => {
     const url = await serve((_, response) => response.writeHead(200, GZIPPED).end(gzipSync(LISTING)));
     expect(await list(openRemote(url))).toEqual([MAIN]);
   });
@@ -80,7 +80,9 @@ describe('a connection', () => {
       return listing(request, response, body);
     });
     const remote = openRemote(url);
-    expect([await list(remote), await list(remote), requests]).toEqual([[MAIN], [MAIN], 3]);
+    expect(await list(remote)).toEqual([MAIN]);
+    expect(await list(remote)).toEqual([MAIN]);
+    expect(requests).toBe(3);
     await expect(push(remote)).rejects.toMatchObject({ reason: 'Unreachable' });
     expect(requests).toBe(4);
   });
@@ -142,7 +144,9 @@ describe('an address', () => {
       return response.writeHead(301, { location: request.url!.replace('/r/', '/r.git/') }).end();
     });
     const remote = openRemote(`${url}/r/`);
-    expect([await list(remote), await list(remote), requests]).toEqual([[MAIN], [MAIN], 5]);
+    expect(await list(remote)).toEqual([MAIN]);
+    expect(await list(remote)).toEqual([MAIN]);
+    expect(requests).toBe(5);
   });
 
   it.each([
