@@ -146,7 +146,8 @@ test('a pull request gets one comment, and its merge wakes the hub and turns to 
   expect(await hub.stop()).toBe(0);
   const logs = (await hub.log()) + (await agent.log());
   expect(logs).toContain('Woken by a webhook');
-  for (const unwanted of [bot.token, SECRET, '"level":"error"', 'not posted']) expect(logs).not.toContain(unwanted);
+  for (const unwanted of [bot.token, SECRET, '"level":"error"', 'Could not post a commit status'])
+    expect(logs).not.toContain(unwanted);
 });
 
 test('a run from CI fails a commit that it refuses, with file and line', async () => {

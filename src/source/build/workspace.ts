@@ -3,6 +3,7 @@ import { accessSync, constants, rmSync, statSync } from 'node:fs';
 import { mkdir, mkdtemp, realpath, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
+import pLimit from 'p-limit';
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { SOPS_START } from '../../api/protocol/secrets.js';
 import type { SourceFile } from '../files/source-file.js';
@@ -19,9 +20,8 @@ export interface BuildOptions {
 
 export type ProgramResult = { readonly output: string } | { readonly complaint: string };
 
-const AT_ONCE = 4;
-const waiting: (() => void)[] = [];
-let open = 0;
+/** Limits how many Helm and Kustomize builds run at once in this process. */
+const limitBuilds = pLimit(4);
 
 /** A private temporary folder, in which a program finds the files that it was given and no others. */
 export class Workspace {
@@ -32,21 +32,17 @@ export class Workspace {
     private readonly options: BuildOptions,
   ) {}
 
-  static async use<Result>(options: BuildOptions, work: (workspace: Workspace) => Promise<Result>): Promise<Result> {
-    if (open < AT_ONCE) open++;
-    else await new Promise<void>((resolve) => waiting.push(resolve));
-    try {
-      const workspace = new Workspace(await realpath(await mkdtemp(join(tmpdir(), 'gitmada-build-'))), options);
-      return await workspace.#during(work);
-    } catch (error) {
-      if (!(error instanceof Error && 'syscall' in error && 'code' in error)) throw error;
-      const message = `The build's files cannot be written in ${tmpdir()} (${String(error.code)}). Set TMPDIR to a folder with room.`;
-      return failTransiently(undefined, 'BuildFailed', message);
-    } finally {
-      const next = waiting.shift();
-      if (next) next();
-      else open--;
-    }
+  static use<Result>(options: BuildOptions, work: (workspace: Workspace) => Promise<Result>): Promise<Result> {
+    return limitBuilds(async () => {
+      try {
+        const workspace = new Workspace(await realpath(await mkdtemp(join(tmpdir(), 'gitmada-build-'))), options);
+        return await workspace.#during(work);
+      } catch (error) {
+        if (!(error instanceof Error && 'syscall' in error && 'code' in error)) throw error;
+        const message = `The build's files cannot be written in ${tmpdir()} (${String(error.code)}). Set TMPDIR to a folder with room.`;
+        return failTransiently(undefined, 'BuildFailed', message);
+      }
+    });
   }
 
   async #during<Result>(work: (workspace: Workspace) => Promise<Result>): Promise<Result> {

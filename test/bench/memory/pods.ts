@@ -1,4 +1,5 @@
-import { inParallel } from '../../../src/runtime/concurrency.js';
+import pMap from 'p-map';
+import { MAX_CONCURRENT_REQUESTS } from '../../../src/kube/api.js';
 import type { Arena } from '../cluster/arena.js';
 import { type Contender, changeImage } from '../cluster/delivery.js';
 import { reported } from '../cluster/gitmada.js';
@@ -30,18 +31,12 @@ const pod = (index: number) => ({
 });
 
 export async function addPods({ api }: Arena, count: number): Promise<void> {
-  let failure;
   const indexes = Array.from({ length: count }, (_, index) => index);
-  const create = (path: string, object: object) => api.expect('POST', path, object).catch((error) => (failure = error));
-  await inParallel(
-    indexes,
-    () => failure,
-    async (index) => {
-      if (index % PODS_PER_NODE === 0) await create('/api/v1/nodes', node(index / PODS_PER_NODE));
-      await create('/api/v1/namespaces/default/pods', pod(index));
-    },
-  );
-  if (failure) throw failure;
+  const create = async (index: number) => {
+    if (index % PODS_PER_NODE === 0) await api.expect('POST', '/api/v1/nodes', node(index / PODS_PER_NODE));
+    await api.expect('POST', '/api/v1/namespaces/default/pods', pod(index));
+  };
+  await pMap(indexes, create, { concurrency: MAX_CONCURRENT_REQUESTS });
 }
 
 /** A changed Deployment makes the agent go through every pod before it reports. */
