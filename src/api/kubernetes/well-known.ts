@@ -1,6 +1,12 @@
-/** Labels and annotations that users set or see. All of them are public. */
+/** A row of docs/reference/annotations.md, which `npm run docs` generates. */
+export interface KeyDescription {
+  /** The objects that carry the label or annotation. */
+  readonly on: string;
+  readonly description: string;
+}
+
+/** Labels that users set or see. Their names are public, and must not change. */
 export const LABELS = {
-  /** On every object that an agent manages. The value is the fleet's id. */
   fleet: 'gitmada.io/fleet',
   retainReplicas: 'resourcetemplate.karmada.io/retain-replicas',
   claimedBy: 'resourcetemplate.karmada.io/claimed-by',
@@ -8,46 +14,118 @@ export const LABELS = {
   skipAutoPropagation: 'namespace.karmada.io/skip-auto-propagation',
 } as const;
 
+export const LABEL_DESCRIPTIONS: Record<keyof typeof LABELS, KeyDescription> = {
+  fleet: {
+    on: 'Managed objects in a cluster',
+    description: "Set by the agent to the fleet's id. The agent deletes only objects that have it.",
+  },
+  retainReplicas: {
+    on: 'A workload',
+    description: 'With `"true"`, the agent leaves `spec.replicas` alone after it has created the object.',
+  },
+  claimedBy: { on: 'Any resource', description: 'With any value, no propagation policy selects the resource.' },
+  deletionProtected: { on: 'Any resource', description: 'With `Always`, deleting the resource needs approval.' },
+  skipAutoPropagation: {
+    on: 'Namespace',
+    description: 'With `"true"`, the Namespace goes only where a policy places it.',
+  },
+};
+
+/** Annotations that users set or see. Their names are public, and must not change. */
 export const ANNOTATIONS = {
-  /** `Background`, `Foreground` or `Orphan`: how the object is deleted. */
   cascade: 'gitmada.io/cascade',
-  /** On a live object or Namespace: the agent leaves it alone. */
   hold: 'gitmada.io/hold',
-  /** On a Cluster: the period of its heartbeat, such as `30s`. */
   heartbeat: 'gitmada.io/heartbeat',
-  /** On a Cluster: the time zone of its rollout windows, such as `Europe/Oslo`. */
   timeZone: 'gitmada.io/time-zone',
-  /** On a Cluster: the SSH public keys of its agent, one a line. With any, its reports must be signed. */
   agentKeys: 'gitmada.io/agent-keys',
-  /** On a Cluster: the repository of its work, status and heartbeat refs. */
   stateRepo: 'gitmada.io/state-repo',
-  /** On a Cluster: the age public keys that its Secrets are sealed to, separated by commas. */
   ageRecipients: 'gitmada.io/age-recipients',
   conflictResolution: 'work.karmada.io/conflict-resolution',
-  /** On a Job: any text. Changing it starts a new run. */
   run: 'gitmada.io/run',
-  /** `EveryCluster`: the Job runs once on each cluster, also on those that join later. */
   jobScope: 'gitmada.io/job-scope',
-  /** `Drain`, `Restart` or `Force`: how an unfinished Job leaves a cluster. */
   jobHandover: 'gitmada.io/job-handover',
-  /** A duration, after which a Job that has not started never will. */
   startWithin: 'gitmada.io/start-within',
-  /** `Fleet`, on a CronJob: the hub fires it, once for the whole fleet. */
   cron: 'gitmada.io/cron',
-  /** Set by the agent on a Job: the share of a run that it carries out. */
   share: 'gitmada.io/share',
-  /** `true`, on an override policy: `${cluster.name}` and the like are filled in. */
   substitute: 'gitmada.io/substitute',
-  /** `All`, on an override policy: its image overriders cover init containers and CronJobs too. */
   images: 'gitmada.io/images',
-  /** Set on all that a Chart renders: its `namespace/name`, and its labels if it has any. */
   chart: 'gitmada.io/chart',
   chartLabels: 'gitmada.io/chart-labels',
-  /** Set on each run of a chart's hook: the Job's name without its suffix. */
   hook: 'gitmada.io/hook',
 } as const;
 
-/** The agent keeps it on a Job until the outcome has been reported. */
+export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescription> = {
+  cascade: {
+    on: 'Any resource',
+    description: 'How dependents are deleted: `Background` (the default), `Foreground` or `Orphan`.',
+  },
+  hold: {
+    on: 'A live object or Namespace',
+    description:
+      'With any value, the agent neither changes nor deletes the object, or anything in the Namespace. Set it with kubectl.',
+  },
+  heartbeat: {
+    on: 'Cluster',
+    description:
+      'The heartbeat period, such as `30s`, and at least `1s`. The agent then reports without waiting for a turn. Defaults to a period that fits `Fleet.spec.pushesPerMinute`.',
+  },
+  timeZone: { on: 'Cluster', description: 'The IANA time zone of its rollout windows. Defaults to UTC.' },
+  agentKeys: {
+    on: 'Cluster',
+    description:
+      "The SSH public keys of its agent, one per line. If any are listed, the cluster's reports must be signed.",
+  },
+  stateRepo: {
+    on: 'Cluster',
+    description: 'The repository for its work, status and heartbeat refs. Defaults to `Fleet.spec.stateRepo`.',
+  },
+  ageRecipients: {
+    on: 'Cluster',
+    description: 'The age public keys that its Secrets are sealed to, separated by commas.',
+  },
+  conflictResolution: {
+    on: 'Any resource',
+    description: "`overwrite` or `abort`. Replaces the policy's `conflictResolution` for this resource.",
+  },
+  run: {
+    on: 'Job, CronJob, Chart',
+    description:
+      "Any text of 1 to 253 characters. A new value starts a new run and deletes the old run's Jobs. On a Chart, it runs the hooks again.",
+  },
+  jobScope: {
+    on: 'Job, CronJob',
+    description:
+      'With `EveryCluster`, the Job runs once on every cluster of its placement, including clusters that enter it later.',
+  },
+  jobHandover: {
+    on: 'Job, CronJob',
+    description: 'How an unfinished Job leaves a cluster: `Drain` (the default), `Restart` or `Force`.',
+  },
+  startWithin: {
+    on: 'Job, CronJob',
+    description:
+      'A duration, such as `1h`. A share that has not started by then is `Expired`, and is not placed elsewhere. The time counts from when the hub first saw the run, or for a remainder, from when it was placed.',
+  },
+  cron: { on: 'CronJob', description: 'With `Fleet`, the hub fires the CronJob once for the whole fleet.' },
+  share: { on: 'Jobs in a cluster', description: 'Set by the agent to the id of the share that the Job carries out.' },
+  substitute: {
+    on: 'Override policies',
+    description:
+      'With `"true"`, variables such as `${cluster.name}` are filled in. `"false"` says that such text is meant literally.',
+  },
+  images: {
+    on: 'Override policies',
+    description: 'With `All`, image overriders also cover init containers, CronJobs and ReplicationControllers.',
+  },
+  chart: { on: 'Objects rendered by a Chart', description: "Set by the hub to the Chart's `namespace/name`." },
+  chartLabels: {
+    on: 'Objects rendered by a Chart',
+    description: "Set by the hub to the Chart's labels, if it has any.",
+  },
+  hook: { on: 'Jobs of Helm hooks', description: "Set by the hub to the hook's name, without the suffix of its run." },
+};
+
+/** The agent keeps this finalizer on a Job until the Job's outcome has been pushed to the status branch. */
 export const FINALIZER = 'gitmada.io/outcome';
 
 export const API_VERSIONS = {

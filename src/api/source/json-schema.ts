@@ -7,7 +7,7 @@ type JsonSchema = z.core.JSONSchema.BaseSchema;
 /** The draft that editors support best. */
 const DRAFT = 'http://json-schema.org/draft-07/schema#';
 
-/** What `fields` does in code, said in the schema. */
+/** `fields` rejects unknown fields with a custom check, which zod cannot convert. This writes the same rule in JSON Schema. */
 function closeObject({ shape, catchall }: z.core.$ZodObjectDef, json: JsonSchema): void {
   if (catchall?._zod.def.type !== 'custom') return;
   json.additionalProperties = false;
@@ -28,7 +28,7 @@ function convert(schema: z.ZodType): JsonSchema {
   });
 }
 
-/** By kind, the shape in which each is written. Rules that span fields are left to `gitmada validate`. */
+/** A JSON Schema for each kind, as users write it. Only `gitmada validate` checks rules that span several fields. */
 export function jsonSchemas(): Map<string, JsonSchema> {
   return new Map(
     OWN_KINDS.flatMap(({ apiVersion, kind, schema }) => {
@@ -38,7 +38,11 @@ export function jsonSchemas(): Map<string, JsonSchema> {
         ...rest,
         $schema: DRAFT,
         title: kind,
-        properties: { ...properties, apiVersion: { const: apiVersion }, kind: { const: kind } },
+        properties: {
+          ...properties,
+          apiVersion: { description: 'The API group and version.', const: apiVersion },
+          kind: { description: 'The kind of this object.', const: kind },
+        },
         required: ['apiVersion', 'kind', ...required],
       };
       return [[kind, whole] as const];
@@ -46,7 +50,7 @@ export function jsonSchemas(): Map<string, JsonSchema> {
   );
 }
 
-/** For any file of a source. Objects of other kinds pass as they are. */
+/** One schema for any file of a source. It picks a kind's schema by apiVersion and kind, and accepts all other objects. */
 export function sourceSchema(): JsonSchema {
   const allOf = [...jsonSchemas().values()].map(({ $schema, ...schema }): JsonSchema => {
     const { apiVersion = {}, kind = {} } = schema.properties ?? {};

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { groupOf, type ResourceRef } from '../../api/kubernetes/identity.js';
-import { misplacedAnnotations } from '../../api/source/schemas/annotation-homes.js';
+import { misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
 import { checkSchema, type Locate, type FieldProblem } from '../../api/source/schemas/check.js';
 import { apiVersion, kind } from '../../api/source/schemas/names.js';
 import { findOwnKind, type DeclaredObjects, type OwnKind } from '../../api/source/schemas/own-kinds.js';

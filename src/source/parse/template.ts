@@ -5,7 +5,7 @@ import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
 import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { Hook } from '../../api/source/chart.js';
-import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas/annotation-homes.js';
+import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
 import { checkSchema, type FieldProblem } from '../../api/source/schemas/check.js';
 import { metadata } from '../../api/source/schemas/metadata.js';
 import { dnsLabel, dnsSubdomain, objectName } from '../../api/source/schemas/names.js';

@@ -5,10 +5,28 @@ import { envelope, metadata } from './metadata.js';
 import { apiVersion, clusterNameSchema, dnsLabel, dnsSubdomain, kind, objectName } from './names.js';
 
 const spec = fields({
-  resources: z.array(fields({ apiVersion, kind, namespace: dnsLabel.optional(), name: objectName })).optional(),
-  clusters: z.array(clusterNameSchema).optional(),
-  keepWorkloads: z.boolean().optional(),
-  forget: z.boolean().optional(),
+  resources: z
+    .array(
+      fields({
+        apiVersion: apiVersion.describe("The resource's API group and version."),
+        kind: kind.describe("The resource's kind."),
+        namespace: dnsLabel.optional().describe("The resource's namespace, if it has one."),
+        name: objectName.describe("The resource's name."),
+      }),
+    )
+    .optional()
+    .describe('Resources whose pending deletions are approved, on every cluster.'),
+  clusters: z.array(clusterNameSchema).optional().describe('Clusters on which every pending deletion is approved.'),
+  keepWorkloads: z
+    .boolean()
+    .optional()
+    .describe('For listed clusters that have left the source: orphan their objects instead of deleting them.'),
+  forget: z
+    .boolean()
+    .optional()
+    .describe(
+      'For listed clusters that have left the source: drop them at once, without waiting for their agents. Nothing is deleted.',
+    ),
 }).check(
   rule((approval, reject) => {
     if (approval.clusters?.length) return;
@@ -22,5 +40,7 @@ const spec = fields({
 export const approvalSchema: z.ZodType<Omit<DeletionApproval, 'location'>> = fields({
   ...envelope,
   metadata: metadata(dnsSubdomain),
-  spec,
-}).transform(({ metadata: { name }, spec }) => ({ name, spec }));
+  spec: spec.describe('The deletions to approve. List resources, clusters or both.'),
+})
+  .transform(({ metadata: { name }, spec }) => ({ name, spec }))
+  .describe('Approves the deletions that are pending when the hub first sees this object. Each entry works once.');

@@ -8,7 +8,7 @@ import { envelope, metadata } from './metadata.js';
 import { dnsLabel } from './names.js';
 import { clusterAffinity } from './selectors.js';
 
-/** A path from the top of the source, which is ''. */
+/** A path relative to the top of the source, normalized. The top itself becomes ''. */
 export const sourcePath = z
   .string()
   .refine(
@@ -19,30 +19,53 @@ export const sourcePath = z
 
 export const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\dA-Za-z.-]+)?(\+[\dA-Za-z.-]+)?$/;
 export const CHART_NAME = /^[A-Za-z\d][\w.-]*$/;
-/** Credentials are left out, and so is anything that could hide them. */
+/** A chart repository's URL. User names, queries and fragments are refused, because they could hold credentials. */
 export const REPOSITORY = /^(https?|oci):\/\/[\w.:[\]-]+(\/[\w.~%+/-]*)?$/;
 
 const values = z.custom<JsonObject>(isObject, 'must be a mapping.');
 
 const spec = fields({
-  path: sourcePath.optional(),
+  path: sourcePath
+    .optional()
+    .describe("A chart's folder or `.tgz` file, relative to the top of the source. Set either this or `repository`."),
   repository: z
     .string()
     .regex(REPOSITORY, 'must be an https://, http:// or oci:// URL without credentials.')
-    .optional(),
-  chart: z.string().regex(CHART_NAME, 'must be the name of a chart, such as cert-manager.').optional(),
-  version: z.string().regex(EXACT_VERSION, 'must be an exact version such as 1.2.3, not a range.').optional(),
-  plainHttp: z.boolean().optional(),
-  values: values.optional(),
-  valuesByCluster: z.array(fields({ targetCluster: clusterAffinity, values })).default([]),
+    .optional()
+    .describe('An `https://`, `http://` or `oci://` URL, without credentials.'),
+  chart: z
+    .string()
+    .regex(CHART_NAME, 'must be the name of a chart, such as cert-manager.')
+    .optional()
+    .describe("The chart's name in the repository. An `oci://` URL can end in the name instead."),
+  version: z
+    .string()
+    .regex(EXACT_VERSION, 'must be an exact version such as 1.2.3, not a range.')
+    .optional()
+    .describe("The chart's exact version. Required with `repository`."),
+  plainHttp: z.boolean().optional().describe('Set this if the OCI registry has no TLS.'),
+  values: values.optional().describe('Helm values for every cluster.'),
+  valuesByCluster: z
+    .array(
+      fields({
+        targetCluster: clusterAffinity.describe('The clusters that get these values.'),
+        values: values.describe('The Helm values to merge.'),
+      }),
+    )
+    .default([])
+    .describe(
+      'Every entry that matches a cluster is merged over `values`, in order. Each distinct result is rendered once.',
+    ),
   kubeVersion: z
     .string()
     .regex(/^v?\d+\.\d+(\.\d+([-+][\w.+-]+)?)?$/, 'must be a version such as 1.31.0.')
-    .optional(),
+    .optional()
+    .describe('The version for `.Capabilities.KubeVersion`. No cluster is asked. Defaults to that of your `helm`.'),
   apiVersions: z
     .array(z.string().regex(/^[a-z\d][\w./-]*$/, 'must be GROUP/VERSION or GROUP/VERSION/KIND.'))
-    .default([]),
-  disableHooks: z.boolean().default(false),
+    .default([])
+    .describe('Extra entries for `.Capabilities.APIVersions`, as GROUP/VERSION or GROUP/VERSION/KIND.'),
+  disableHooks: z.boolean().default(false).describe("Leaves out all of the chart's hooks."),
 }).check(
   rule((written, reject) => {
     if (written.path !== undefined) {
@@ -72,16 +95,18 @@ const RELEASE_NAME_LIMIT = 53;
 export const chartSchema: z.ZodType<Omit<Chart, 'location'>> = fields({
   ...envelope,
   metadata: metadata(dnsLabel.max(RELEASE_NAME_LIMIT)),
-  spec,
-}).transform(({ metadata: { name, namespace = 'default', labels, annotations }, spec: written }) => ({
-  name,
-  namespace,
-  labels,
-  run: annotations?.[ANNOTATIONS.run],
-  origin: originOf(written),
-  values: written.values ?? {},
-  valuesByCluster: written.valuesByCluster,
-  kubeVersion: written.kubeVersion,
-  apiVersions: written.apiVersions,
-  disableHooks: written.disableHooks,
-}));
+  spec: spec.describe('The chart and its values.'),
+})
+  .transform(({ metadata: { name, namespace = 'default', labels, annotations }, spec: written }) => ({
+    name,
+    namespace,
+    labels,
+    run: annotations?.[ANNOTATIONS.run],
+    origin: originOf(written),
+    values: written.values ?? {},
+    valuesByCluster: written.valuesByCluster,
+    kubeVersion: written.kubeVersion,
+    apiVersions: written.apiVersions,
+    disableHooks: written.disableHooks,
+  }))
+  .describe('One Helm release, with the name and namespace of this object. The name has at most 53 characters.');

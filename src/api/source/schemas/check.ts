@@ -5,7 +5,7 @@ import type { YamlPath } from '../../../base/yaml/index.js';
 import type { DiagnosticCode } from '../../diagnostic-codes.js';
 import type { SourceLocation } from '../../diagnostics.js';
 
-/** A diagnostic that has a path in its object, and no line yet. It is an error unless it says otherwise. */
+/** A problem with one field, before its path is resolved to a file and line. Without `severity` it is an error. */
 export interface FieldProblem {
   readonly path: YamlPath;
   readonly code: DiagnosticCode;
@@ -13,26 +13,27 @@ export interface FieldProblem {
   readonly severity?: 'warning';
 }
 
-/** Where a path of one object is written. */
+/** Gives the file and line of a field, from its path in the object being read. */
 export type Locate = (path: YamlPath) => SourceLocation;
 
-/** What a schema gives for an object whose parts have lines of their own. */
+/** The output of a schema whose result records the lines of its parts. The loader calls it with the object's `Locate`. */
 export type Unlocated<T> = (locate: Locate) => Omit<T, 'location'>;
 
 interface Details {
   code?: DiagnosticCode;
-  /** Set on an unknown field: the fields that may stand there. */
+  /** Set on the issue for an unknown field: the field names that are valid in that object. */
   known?: string[];
 }
 
-/** An object of exactly these fields. As in Kubernetes, a null field or an empty string field counts as absent. */
+/** An object with only these fields. As in Kubernetes, a null field or an empty string field counts as absent. */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
   const known = Object.keys(shape);
   const takesText = (key: string): boolean =>
     z.safeParse(shape[key] ?? z.never(), '').error?.issues[0]?.code !== 'invalid_type';
   const isSet = ([key, value]: [string, unknown]): boolean =>
     value === null ? !known.includes(key) : value !== '' || !takesText(key);
-  // Unlike a strict object's, this issue has the field's own path and lets the other rules run.
+  // z.strictObject would report unknown fields at the object's path. A catch-all reports each at its own path, and so at
+  // its own line, and lets the object's other checks run.
   const unknownField = z.custom(() => false, { params: { known } satisfies Details, abort: false });
   return z.preprocess(
     (value) => (isObject(value) ? Object.fromEntries(Object.entries(value).filter(isSet)) : value),
@@ -40,10 +41,10 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.o
   );
 }
 
-/** `phrase` goes on from the field's path, as in "must be positive." */
+/** Reports a problem. The message is the field's path followed by `phrase`, such as "must be positive." */
 export type Reject = (path: YamlPath, phrase: string, code?: DiagnosticCode) => void;
 
-/** A check across fields, for `schema.check(...)`. */
+/** Wraps a custom check, such as one that compares two fields, for `schema.check(...)`. */
 export function rule<T>(check: (value: T, reject: Reject) => void): z.core.$ZodCheck<T> {
   return z.superRefine<T>((value, context) =>
     check(value, (path, message, code) =>
@@ -58,21 +59,24 @@ export function repeats(items: readonly (string | undefined)[]): number[] {
   return items.flatMap((item, index) => (item === undefined || seen.size < seen.add(item).size ? [] : [index]));
 }
 
-/** A field that is accepted and not looked at. */
-export const ignored = z.unknown().optional();
+/** A field that a server adds to exported objects, or that only Karmada uses. Any value is accepted. */
+export const ignored = z.unknown().optional().describe('Accepted and ignored.');
 
-export function notImplemented(mend: string): z.ZodOptional<z.ZodUnknown> {
+/** A field of Karmada's that gitmada lacks. Setting it is an error, whose message ends with `fix`. */
+export function notImplemented(fix: string): z.ZodOptional<z.ZodUnknown> {
   return z
     .unknown()
-    .check(rule((_, reject) => reject([], `is not implemented yet. ${mend}`, 'NotImplemented')))
-    .optional();
+    .check(rule((_, reject) => reject([], `is not implemented yet. ${fix}`, 'NotImplemented')))
+    .optional()
+    .describe(`Not implemented. ${fix}`);
 }
 
-/** No message quotes a value, so this is safe to use on a Secret. */
+/** Validates `input`, and turns zod's issues into problems. No message quotes a value, so this is safe for a Secret. */
 export function checkSchema<T>(schema: z.ZodType<T>, input: unknown): { value?: T; problems: FieldProblem[] } {
   const result = schema.safeParse(input, { reportInput: true });
   if (result.success) return { value: result.data, problems: [] };
   const { issues } = result.error;
+  // A misspelt required field is both unknown and missing. Report it once, as unknown, with the suggestion.
   const misspelt = new Set(
     issues.flatMap((issue) => {
       const meant = suggest(String(issue.path.at(-1)), detailsOf(issue).known ?? []);

@@ -6,22 +6,23 @@ import { envelope, metadata } from './metadata.js';
 import { apiVersion, dnsSubdomain, kind, objectName } from './names.js';
 import { cronSchedule, timeZone } from './times.js';
 
-const onlyForAutoscalers = notImplemented('It is for a FederatedHPA. Target the workload, with targetReplicas.');
+const onlyForAutoscalers = notImplemented(
+  'This field scales a FederatedHPA. Target the workload itself, and set targetReplicas.',
+);
 
 const scaleRule = fields({
-  name: z.string().min(1).max(32),
-  schedule: cronSchedule,
-  timeZone: timeZone.optional(),
-  suspend: z.boolean().default(false),
-  targetReplicas: z.int32().min(0),
+  name: z.string().min(1).max(32).describe("The rule's name, which must be unique in this object."),
+  schedule: cronSchedule.describe('When the rule fires, as a cron schedule. `@every` is not allowed.'),
+  timeZone: timeZone.optional().describe("The schedule's IANA time zone. Defaults to UTC."),
+  suspend: z.boolean().default(false).describe('Stops the rule from firing.'),
+  targetReplicas: z.int32().min(0).describe('The total replica count to set.'),
   targetMinReplicas: onlyForAutoscalers,
   targetMaxReplicas: onlyForAutoscalers,
-  // The ledger's own history is the history.
-  successfulHistoryLimit: z.int().min(1).max(32).optional(),
-  failedHistoryLimit: z.int().min(0).max(32).optional(),
+  successfulHistoryLimit: z.int().min(1).max(32).optional().describe('Has no effect. Only the last firing is kept.'),
+  failedHistoryLimit: z.int().min(0).max(32).optional().describe('Has no effect. Only the last firing is kept.'),
 }).transform(({ targetMinReplicas, targetMaxReplicas, successfulHistoryLimit, failedHistoryLimit, ...kept }) => kept);
 
-/** As it is written. The target's `apiVersion` may be left out, and then the rest of the source tells it. */
+/** A CronFederatedHPA whose target may lack `apiVersion`. The loader later finds the target by kind and name. */
 export type WrittenScaler = Omit<CronScaler, 'target'> & {
   readonly target: Omit<ResourceRef, 'apiVersion'> & { readonly apiVersion?: string };
 };
@@ -30,20 +31,29 @@ export const cronScalerSchema: z.ZodType<Omit<WrittenScaler, 'location'>> = fiel
   ...envelope,
   metadata: metadata(dnsSubdomain),
   spec: fields({
-    scaleTargetRef: fields({ apiVersion: apiVersion.optional(), kind, name: objectName }),
+    scaleTargetRef: fields({
+      apiVersion: apiVersion
+        .optional()
+        .describe("The workload's API group and version. Without it, the workload is found by kind and name."),
+      kind: kind.describe("The workload's kind."),
+      name: objectName.describe("The workload's name."),
+    }).describe('A workload in the same namespace. It can be of any kind with replicas, except Job.'),
     rules: z
       .array(scaleRule)
       .min(1)
       .check(
         rule((rules, reject) => {
           for (const index of repeats(rules.map(({ name }) => name)))
-            reject([index, 'name'], 'is that of an earlier rule. Rename it.');
+            reject([index, 'name'], 'is already the name of an earlier rule. Rename one of them.');
         }),
-      ),
-  }),
-}).transform(({ metadata: { name, namespace = 'default' }, spec: { scaleTargetRef, rules } }) => ({
-  namespace,
-  name,
-  target: { ...scaleTargetRef, namespace },
-  rules,
-}));
+      )
+      .describe('The counts to set, and when.'),
+  }).describe('The workload and its schedule.'),
+})
+  .transform(({ metadata: { name, namespace = 'default' }, spec: { scaleTargetRef, rules } }) => ({
+    namespace,
+    name,
+    target: { ...scaleTargetRef, namespace },
+    rules,
+  }))
+  .describe("Sets a workload's total replica count on a schedule.");

@@ -12,29 +12,66 @@ const { deletionBudget } = DEFAULT_FLEET_SETTINGS;
 
 const spec = fields({
   deletionBudget: fields({
-    percent: z.number().min(0).max(100).default(deletionBudget.percent),
-    minimum: z.int().min(0).default(deletionBudget.minimum),
-  }).default(deletionBudget),
+    percent: z
+      .number()
+      .min(0)
+      .max(100)
+      .default(deletionBudget.percent)
+      .describe("The share of a cluster's resources that one decision may delete without approval."),
+    minimum: z
+      .int()
+      .min(0)
+      .default(deletionBudget.minimum)
+      .describe('Fewer deletions than this are always within the budget.'),
+  })
+    .default(deletionBudget)
+    .describe('Deletions on a cluster need approval if one decision reaches both thresholds.'),
   pushesPerMinute: z
     .number()
     .refine((rate) => rate > 0, 'must be more than 0.')
-    .optional(),
-  rememberJobsFor: duration.optional(),
-  evictionsPerMinute: z.int().min(1).optional(),
-  moveGracePeriod: duration.optional(),
+    .optional()
+    .describe(
+      'How many pushes a minute each repository can take. Heartbeats use at most half. Defaults to 6 on github.com and 120 elsewhere.',
+    ),
+  rememberJobsFor: duration
+    .optional()
+    .describe(
+      'How long the run of a removed Job is remembered, such as `30d`. A Job that returns later runs again. Defaults to forever.',
+    ),
+  evictionsPerMinute: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('How many resources may be evicted in a minute, for any cause. Defaults to 30.'),
+  moveGracePeriod: duration
+    .optional()
+    .describe('How long old replicas wait for their replacements to become healthy. Defaults to `10m`.'),
   stateRepo: z
     .string()
     .check(
       rule((url, reject) => {
-        const fault = stateRepoProblem(url);
-        if (fault) reject([], fault);
+        const problem = stateRepoProblem(url);
+        if (problem) reject([], problem);
       }),
     )
-    .optional(),
+    .optional()
+    .describe(
+      'The URL of a separate repository for work, status and heartbeat refs. Defaults to the source repository.',
+    ),
   sources: z
-    .array(fields({ path: sourcePath, targetCluster: clusterAffinity.optional() }))
+    .array(
+      fields({
+        path: sourcePath.describe(
+          'A kustomization, or a folder of files and kustomizations, relative to the top of the source.',
+        ),
+        targetCluster: clusterAffinity.optional().describe('The clusters that these objects are for. Defaults to all.'),
+      }),
+    )
     .min(1)
-    .optional(),
+    .optional()
+    .describe(
+      'The kustomizations and folders to build, and their clusters. Defaults to every kustomization that no other one includes.',
+    ),
 }).transform(({ rememberJobsFor, moveGracePeriod, ...kept }) => ({
   ...kept,
   rememberJobsMs: rememberJobsFor,
@@ -44,8 +81,10 @@ const spec = fields({
 export const fleetSchema: z.ZodType<Unlocated<{ settings: FleetSettings }>> = fields({
   ...envelope,
   metadata: metadata(dnsSubdomain),
-  spec: spec.optional(),
-}).transform(({ spec }) => (locate: Locate) => {
-  const sources = spec?.sources?.map((root, index) => ({ ...root, location: locate(['spec', 'sources', index]) }));
-  return { settings: spec ? { ...spec, sources } : DEFAULT_FLEET_SETTINGS };
-});
+  spec: spec.optional().describe("The fleet's settings."),
+})
+  .transform(({ spec }) => (locate: Locate) => {
+    const sources = spec?.sources?.map((root, index) => ({ ...root, location: locate(['spec', 'sources', index]) }));
+    return { settings: spec ? { ...spec, sources } : DEFAULT_FLEET_SETTINGS };
+  })
+  .describe('Settings for the whole fleet. A source has at most one, and needs none.');

@@ -24,29 +24,46 @@ const CHOICES = new Map<string, readonly string[]>([
   [ANNOTATIONS.images, ['All']],
 ]);
 
-const DURATIONS: readonly string[] = [ANNOTATIONS.heartbeat, ANNOTATIONS.startWithin];
-const IMPLEMENTED: readonly string[] = Object.values(ANNOTATIONS);
+const durationProblem = (value: string): string | undefined =>
+  (parseDuration(value) ?? 0) < 1000 ? 'must be a duration of at least a second, such as 30s or 5m.' : undefined;
+
+/** For each annotation with a free-form value, a function that says what is wrong with a value, if anything. */
+const VALUE_CHECKS = new Map<string, (value: string) => string | undefined>([
+  [ANNOTATIONS.heartbeat, durationProblem],
+  [ANNOTATIONS.startWithin, durationProblem],
+  [
+    ANNOTATIONS.timeZone,
+    (value) => (timeZone.safeParse(value).success ? undefined : 'must be a time zone such as Europe/Oslo.'),
+  ],
+  [
+    ANNOTATIONS.agentKeys,
+    (value) =>
+      parseAgentKeys(value) ? undefined : 'must list public keys of the form "ssh-ed25519 AAAA…", one a line.',
+  ],
+  [ANNOTATIONS.stateRepo, stateRepoProblem],
+  [
+    ANNOTATIONS.run,
+    (value) =>
+      value === '' || value.length > 253 ? 'must be 1 to 253 characters, such as a date or a version.' : undefined,
+  ],
+]);
+
+const KNOWN: readonly string[] = Object.values(ANNOTATIONS);
+
+function annotationProblem(key: string, value: string): string | undefined {
+  const choices = CHOICES.get(key);
+  if (choices && !choices.includes(value)) return `must be ${choices.join(' or ')}.${didYouMean(value, choices)}`;
+  if (KNOWN.includes(key)) return VALUE_CHECKS.get(key)?.(value);
+  // An unknown gitmada.io/ key is an error only if it looks like a typo. Exports carry keys that the agent wrote.
+  const hint = key.startsWith('gitmada.io/') ? didYouMean(key, KNOWN) : '';
+  return hint ? `is not a known annotation.${hint}` : undefined;
+}
 
 export const annotations = annotationMap.check(
   rule((map, reject) => {
     for (const [key, value] of Object.entries(map)) {
-      const choices = CHOICES.get(key);
-      if (choices && !choices.includes(value)) {
-        reject([key], `must be ${choices.join(' or ')}.${didYouMean(value, choices)}`, 'InvalidAnnotation');
-      } else if (DURATIONS.includes(key) && (parseDuration(value) ?? 0) < 1000) {
-        reject([key], 'must be a duration of at least a second, such as 30s or 5m.', 'InvalidAnnotation');
-      } else if (key === ANNOTATIONS.timeZone && !timeZone.safeParse(value).success) {
-        reject([key], 'must be a time zone such as Europe/Oslo.', 'InvalidAnnotation');
-      } else if (key === ANNOTATIONS.agentKeys && !parseAgentKeys(value)) {
-        reject([key], 'must list public keys of the form "ssh-ed25519 AAAA…", one a line.', 'InvalidAnnotation');
-      } else if (key === ANNOTATIONS.stateRepo && stateRepoProblem(value)) {
-        reject([key], stateRepoProblem(value) ?? '', 'InvalidAnnotation');
-      } else if (key === ANNOTATIONS.run && (value === '' || value.length > 253)) {
-        reject([key], 'must be 1 to 253 characters, such as a date or a version.', 'InvalidAnnotation');
-      } else if (key.startsWith('gitmada.io/') && !IMPLEMENTED.includes(key)) {
-        const hint = didYouMean(key, IMPLEMENTED);
-        if (hint) reject([key], `is not a known annotation.${hint}`, 'InvalidAnnotation');
-      }
+      const problem = annotationProblem(key, value);
+      if (problem) reject([key], problem, 'InvalidAnnotation');
     }
   }),
 );
@@ -54,12 +71,12 @@ export const annotations = annotationMap.check(
 /** Object metadata, with the fields that a server adds to an export. */
 export function metadata(name: z.ZodString): z.ZodType<Metadata> {
   return fields({
-    name: name.optional(),
-    namespace: dnsLabel.optional(),
-    labels: labels.optional(),
-    annotations: annotations.optional(),
-    finalizers: z.array(z.string()).optional(),
-    generateName: ignored,
+    name: name.optional().describe("The object's name. Required."),
+    namespace: dnsLabel.optional().describe('For a namespaced kind, the namespace. Defaults to `default`.'),
+    labels: labels.optional().describe('Labels, which selectors match.'),
+    annotations: annotations.optional().describe('Annotations. Those that gitmada reads are validated.'),
+    finalizers: z.array(z.string()).optional().describe('Has no effect.'),
+    generateName: ignored.describe('Cannot stand in for `name`.'),
     creationTimestamp: ignored,
     deletionGracePeriodSeconds: ignored,
     deletionTimestamp: ignored,
@@ -72,14 +89,15 @@ export function metadata(name: z.ZodString): z.ZodType<Metadata> {
   })
     .check(
       rule((meta, reject) => {
-        // An export of a generated object has both, and there the name counts.
+        // An exported object can have both name and generateName. That is fine, since the name identifies it.
         if (meta.name !== undefined) return;
         if (meta.generateName === undefined) reject(['name'], 'is required. Add it.', 'MissingField');
         else reject(['generateName'], 'gives no name to track the object by. Set metadata.name.', 'GenerateName');
       }),
     )
-    .transform(({ name = '', namespace, labels, annotations }) => ({ name, namespace, labels, annotations }));
+    .transform(({ name = '', namespace, labels, annotations }) => ({ name, namespace, labels, annotations }))
+    .meta({ title: 'Metadata', description: "The object's name, namespace, labels and annotations." });
 }
 
-/** The top-level fields of each of our kinds and Karmada's, beside `metadata` and `spec`. */
+/** The top-level fields, besides `metadata` and `spec`, of each kind that configures a fleet. */
 export const envelope = { apiVersion: ignored, kind: ignored, status: ignored };

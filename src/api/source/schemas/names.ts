@@ -45,14 +45,14 @@ export const dnsSubdomain = text(
   'must be at most 253 lower-case letters, digits, "-" and ".", with a letter or digit at each end and around each ".".',
 );
 
-/** What every kind demands of a name. Some demand no more: `system:view` names a ClusterRole. */
+/** The loosest rule for names, which holds for every kind. Some kinds have no other: `system:view` is a ClusterRole. */
 export const objectName = text(
   'InvalidName',
   (name) => name.length <= 253 && !/^\.\.?$|[/%\p{Cc}\p{Cs}]/u.test(name),
   'must be at most 253 characters, without "/", "%" or control characters, and not "." or "..".',
 );
 
-/** A DNS label is a valid part of a ref name, but git on Windows cannot store a ref that is named after a device. */
+/** A cluster's name becomes part of a branch name, and git on Windows cannot store a ref named like a device (`aux`). */
 export const clusterNameSchema = dnsLabelOf(48).check(
   rule((name, reject) => {
     if (/^(con|prn|aux|nul|(com|lpt)[1-9])$/.test(name)) {
@@ -85,7 +85,7 @@ export const labels = z.record(z.string(), labelValue).check(
 
 export const annotationMap = z.record(z.string(), z.string()).check(
   rule((map, reject) => {
-    // Unlike a label's, an annotation's prefix may have capitals.
+    // Kubernetes allows capitals in the prefix of an annotation's key, though not of a label's.
     for (const key of Object.keys(map)) {
       if (!isLabelKey(key.toLowerCase())) reject([key], KEY_PHRASE, 'InvalidAnnotation');
     }

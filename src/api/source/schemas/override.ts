@@ -14,10 +14,21 @@ import { clusterAffinity, rejectOtherNamespaces, resourceSelector } from './sele
 const OPT_IN = `annotate the policy with ${ANNOTATIONS.substitute}: "true"`;
 
 const spec = fields({
-  resourceSelectors: z.array(resourceSelector).default([]),
-  overrideRules: z.array(fields({ targetCluster: clusterAffinity.optional(), overriders })).default([]),
-  targetCluster: clusterAffinity.optional(),
-  overriders: overriders.optional(),
+  resourceSelectors: z
+    .array(resourceSelector)
+    .default([])
+    .describe('The resources to change. Defaults to every resource that the policy can reach.'),
+  overrideRules: z
+    .array(
+      fields({
+        targetCluster: clusterAffinity.optional().describe('The clusters that the rule applies to. Defaults to all.'),
+        overriders: overriders.describe("The rule's changes."),
+      }),
+    )
+    .default([])
+    .describe('The changes, applied in order.'),
+  targetCluster: clusterAffinity.optional().describe('Deprecated. With `overriders`, it acts as a single rule.'),
+  overriders: overriders.optional().describe('Deprecated. Use `overrideRules`.'),
 }).check(
   rule(({ overrideRules, targetCluster, overriders = {} }, reject) => {
     if (overrideRules.length === 0) return;
@@ -64,7 +75,7 @@ function checkVariables(item: unknown, path: YamlPath, reject: Reject): void {
     for (const variable of variablesIn(item)) {
       const keyed = keyedVariable(variable);
       if (keyed ? labelKey.safeParse(keyed.key.toLowerCase()).success : CLUSTER_FIELDS.includes(variable)) continue;
-      // The value may be bound for a Secret, so the variable is not quoted.
+      // The message does not quote the variable, because this text may be a Secret's value.
       const hint = didYouMean(variable, CLUSTER_FIELDS);
       const known = `${CLUSTER_FIELDS.join(', ')}, labels.KEY or annotations.KEY`;
       reject(
@@ -80,7 +91,11 @@ function checkVariables(item: unknown, path: YamlPath, reject: Reject): void {
 }
 
 function policySchema(namespaced: boolean): z.ZodType<Unlocated<OverridePolicy>> {
-  return fields({ ...envelope, metadata: metadata(dnsSubdomain), spec })
+  return fields({
+    ...envelope,
+    metadata: metadata(dnsSubdomain),
+    spec: spec.describe('What to change, and on which clusters.'),
+  })
     .check(
       rule(({ metadata, spec }, reject) => {
         if (namespaced) rejectOtherNamespaces(spec.resourceSelectors, metadata.namespace ?? 'default', reject);
@@ -115,12 +130,16 @@ function policySchema(namespaced: boolean): z.ZodType<Unlocated<OverridePolicy>>
     );
 }
 
-export const overridePolicySchema = policySchema(true);
-export const clusterOverridePolicySchema = policySchema(false);
+export const overridePolicySchema = policySchema(true).describe(
+  'Changes resources of its own namespace on their way to a cluster.',
+);
+export const clusterOverridePolicySchema = policySchema(false).describe(
+  'Changes any resource, including Namespaces, on its way to a cluster.',
+);
 
 export function overrideWarnings(policy: JsonObject): FieldProblem[] {
-  const decided = valueAt(policy, 'metadata', 'annotations', ANNOTATIONS.substitute) !== undefined;
-  if (decided || variablesIn(policy.spec).length === 0) return [];
-  const message = `\${cluster.…} stays as it is written. To have it filled in, ${OPT_IN}; if it is meant literally, with "false".`;
+  const isAnnotated = valueAt(policy, 'metadata', 'annotations', ANNOTATIONS.substitute) !== undefined;
+  if (isAnnotated || variablesIn(policy.spec).length === 0) return [];
+  const message = `\${cluster.…} variables in this policy are not filled in. To fill them in, ${OPT_IN}. If the text is meant literally, set that annotation to "false".`;
   return [{ severity: 'warning', code: 'NotSubstituted', path: ['metadata'], message }];
 }

@@ -25,7 +25,7 @@ import { quotaSchema } from './quota.js';
 import { rebalancerSchema } from './rebalancer.js';
 import { rolloutSchema } from './rollout.js';
 
-/** What the kinds that configure the fleet are read into. */
+/** The lists that the kinds which configure a fleet are parsed into, each with the type of its entries. */
 export interface DeclaredObjects {
   charts: Chart;
   clusters: Cluster;
@@ -48,7 +48,7 @@ type Reading = {
   };
 }[keyof DeclaredObjects];
 
-/** A kind of ours or of Karmada's. One without a schema is not implemented. */
+/** A kind in one of gitmada's or Karmada's API groups. A kind without a schema is reported as not implemented. */
 export type OwnKind = {
   readonly apiVersion: string;
   readonly kind: string;
@@ -112,14 +112,17 @@ export const OWN_KINDS: readonly OwnKind[] = [
 
 const BY_KIND = new Map(OWN_KINDS.map((row) => [row.kind, row]));
 
-/** The row of a kind; or why it has none, though it is meant to be ours or Karmada's; or undefined for any other. */
+/**
+ * Looks a kind up in `OWN_KINDS`. Returns a problem if the kind or apiVersion looks like a misspelling of one of those,
+ * and undefined for an ordinary resource.
+ */
 export function findOwnKind(apiVersion: string, kind: string): OwnKind | FieldProblem | undefined {
   const group = groupOf(apiVersion);
   const row = BY_KIND.get(kind);
   if (row?.apiVersion === apiVersion) return row;
   const inOwnGroup = /(^|\.)(karmada|gitmada)\.io$/.test(group);
   if (row) {
-    // Other projects have a Cluster or a Rollout too, but their groups have a dot and are unlike ours.
+    // Other projects define Cluster and Rollout too. A dotted group that does not resemble ours is an ordinary resource.
     if (!inOwnGroup && group.includes('.') && !suggest(group, [groupOf(row.apiVersion)])) return undefined;
     const message = `${kind} is not in ${apiVersion}. Did you mean "${row.apiVersion}"?`;
     return { path: ['apiVersion'], code: 'UnknownApiVersion', message };

@@ -4,35 +4,82 @@ import { fields, repeats, rule, type Reject } from './check.js';
 import { labelKey, labelValue } from './names.js';
 import { affinityFields, clusterAffinity } from './selectors.js';
 
-const namedAffinity = { affinityName: labelKey.max(32), ...affinityFields };
+const namedAffinity = {
+  affinityName: labelKey.max(32).describe('A name, which must be unique in its list.'),
+  ...affinityFields,
+};
 
 const toleration = fields({
-  key: labelKey.optional(),
-  operator: z.enum(['Exists', 'Equal']).optional(),
-  value: labelValue.optional(),
-  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional(),
-  tolerationSeconds: z.int().optional(),
+  key: labelKey.optional().describe('The key of the taint to tolerate. Without one, `Exists` tolerates every taint.'),
+  operator: z
+    .enum(['Exists', 'Equal'])
+    .optional()
+    .describe('`Equal` compares the value, and `Exists` accepts any. Defaults to `Equal`.'),
+  value: labelValue.optional().describe('The value of the taint to tolerate.'),
+  effect: z
+    .enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute'])
+    .optional()
+    .describe('The effect to tolerate. Defaults to every effect.'),
+  tolerationSeconds: z
+    .int()
+    .optional()
+    .describe(
+      'How long a `NoExecute` taint is tolerated. On `cluster.karmada.io/unreachable` or `not-ready`, this enables failover. Defaults to forever.',
+    ),
 }).check(rule(checkToleration));
 
 const spreadConstraint = fields({
-  spreadByField: z.enum(['cluster', 'region', 'zone', 'provider']).optional(),
-  spreadByLabel: labelKey.optional(),
-  minGroups: z.int().min(0).optional(),
-  maxGroups: z.int().min(0).optional(),
+  spreadByField: z
+    .enum(['cluster', 'region', 'zone', 'provider'])
+    .optional()
+    .describe(
+      'The field that groups clusters. Any other field also needs a constraint on `cluster`. Defaults to `cluster`, unless `spreadByLabel` is set.',
+    ),
+  spreadByLabel: labelKey.optional().describe('The label that groups clusters, instead of a field.'),
+  minGroups: z.int().min(0).optional().describe('The fewest groups to use. Defaults to 1.'),
+  maxGroups: z.int().min(0).optional().describe('The most groups to use. Defaults to no limit.'),
 });
 
 const replicaScheduling = fields({
-  replicaSchedulingType: z.enum(['Duplicated', 'Divided']).optional(),
-  replicaDivisionPreference: z.enum(['Weighted', 'Aggregated']).optional(),
+  replicaSchedulingType: z
+    .enum(['Duplicated', 'Divided'])
+    .optional()
+    .describe('`Duplicated` gives each cluster the full count, and `Divided` splits it. Defaults to `Divided`.'),
+  replicaDivisionPreference: z
+    .enum(['Weighted', 'Aggregated'])
+    .optional()
+    .describe(
+      '`Weighted` splits by weight, and `Aggregated` uses as few clusters as have room. Defaults to `Weighted`.',
+    ),
   weightPreference: fields({
-    staticWeightList: z.array(fields({ targetCluster: clusterAffinity, weight: z.int().min(1) })).optional(),
-    dynamicWeight: z.enum(['AvailableReplicas']).optional(),
-  }).optional(),
+    staticWeightList: z
+      .array(
+        fields({
+          targetCluster: clusterAffinity.describe('The clusters that each get this weight.'),
+          weight: z.int().min(1).describe('The weight, relative to the other clusters.'),
+        }),
+      )
+      .optional()
+      .describe('Fixed weights. A cluster that matches no entry gets no replicas.'),
+    dynamicWeight: z
+      .enum(['AvailableReplicas'])
+      .optional()
+      .describe(
+        'Weighs each cluster by the number of replicas that it has room for. This wins over `staticWeightList`.',
+      ),
+  })
+    .optional()
+    .describe('The weights for `Weighted`. Defaults to equal weights.'),
 });
 
-const grouping = fields({ groupByLabelKey: labelKey }).optional();
+const grouping = fields({
+  groupByLabelKey: labelKey.describe('Workloads with the same value for this label form a group.'),
+}).optional();
 
-const workloadAffinity = fields({ affinity: grouping, antiAffinity: grouping }).check(
+const workloadAffinity = fields({
+  affinity: grouping.describe('Keeps a group of workloads on the same clusters.'),
+  antiAffinity: grouping.describe('Keeps a group of workloads on different clusters.'),
+}).check(
   rule(({ affinity, antiAffinity }, reject) => {
     if (affinity && affinity.groupByLabelKey === antiAffinity?.groupByLabelKey) {
       reject(['antiAffinity', 'groupByLabelKey'], 'must differ from the key of affinity.');
@@ -41,18 +88,36 @@ const workloadAffinity = fields({ affinity: grouping, antiAffinity: grouping }).
 );
 
 export const placement: z.ZodType<Placement> = fields({
-  clusterAffinity: clusterAffinity.optional(),
+  clusterAffinity: clusterAffinity.optional().describe('The clusters to choose from. Defaults to all.'),
   clusterAffinities: z
-    .array(fields({ ...namedAffinity, overflowAffinities: z.array(fields(namedAffinity)).optional() }))
-    .optional(),
-  clusterTolerations: z.array(toleration).optional(),
-  spreadConstraints: z.array(spreadConstraint).check(rule(checkSpread)).optional(),
-  replicaScheduling: replicaScheduling.optional(),
-  workloadAffinity: workloadAffinity.optional(),
+    .array(
+      fields({
+        ...namedAffinity,
+        overflowAffinities: z
+          .array(fields(namedAffinity))
+          .optional()
+          .describe(
+            'Further groups that take, in order, the replicas that do not fit. Needs `dynamicWeight` or `Aggregated`.',
+          ),
+      }),
+    )
+    .optional()
+    .describe('Groups of clusters that are tried in order. Set either this or `clusterAffinity`.'),
+  clusterTolerations: z.array(toleration).optional().describe('The cluster taints that the resources tolerate.'),
+  spreadConstraints: z
+    .array(spreadConstraint)
+    .check(rule(checkSpread))
+    .optional()
+    .describe('How many clusters, regions, zones, providers or label values to spread over.'),
+  replicaScheduling: replicaScheduling
+    .optional()
+    .describe('How replicas are shared among the clusters. Without it, each cluster gets the full count.'),
+  workloadAffinity: workloadAffinity.optional().describe('Places workloads with, or apart from, other workloads.'),
 }).check(rule(checkAffinities));
 
 function checkToleration({ key, operator, value }: Toleration, reject: Reject): void {
-  if (key === undefined && operator !== 'Exists') reject(['operator'], 'must be Exists when there is no key.');
+  if (key === undefined && operator !== 'Exists')
+    reject(['operator'], 'must be Exists when there is no key. Set it, or add a key.');
   if (operator === 'Exists' && value !== undefined) reject(['value'], 'cannot be combined with Exists. Remove it.');
 }
 

@@ -16,8 +16,18 @@ const resources = z.record(z.string(), quantity).check(
 );
 
 const spec = fields({
-  overall: resources,
-  staticAssignments: z.array(fields({ clusterName: clusterNameSchema, hard: resources })).default([]),
+  overall: resources.describe(
+    'The totals, by resource name. They must cover every resource and the sum of the assignments. Without assignments, nothing is limited.',
+  ),
+  staticAssignments: z
+    .array(
+      fields({
+        clusterName: clusterNameSchema.describe('The cluster, which can have only one assignment.'),
+        hard: resources.describe("The cluster's limits, by resource name."),
+      }),
+    )
+    .default([])
+    .describe('Each entry becomes a ResourceQuota in its cluster.'),
 }).check(
   rule(({ overall, staticAssignments }, reject) => {
     for (const index of repeats(staticAssignments.map((each) => each.clusterName))) {
@@ -44,13 +54,15 @@ const spec = fields({
 export const quotaSchema: z.ZodType<Unlocated<FederatedQuota>> = fields({
   ...envelope,
   metadata: metadata(dnsSubdomain.max(63)),
-  spec,
-}).transform(({ metadata: { namespace = 'default', ...rest }, spec }): Unlocated<FederatedQuota> => (locate) => ({
-  ...rest,
-  namespace,
-  overall: spec.overall,
-  assignments: spec.staticAssignments.map((each, index) => ({
-    ...each,
-    location: locate(['spec', 'staticAssignments', index]),
-  })),
-}));
+  spec: spec.describe("The total quota, and each cluster's part."),
+})
+  .transform(({ metadata: { namespace = 'default', ...rest }, spec }): Unlocated<FederatedQuota> => (locate) => ({
+    ...rest,
+    namespace,
+    overall: spec.overall,
+    assignments: spec.staticAssignments.map((each, index) => ({
+      ...each,
+      location: locate(['spec', 'staticAssignments', index]),
+    })),
+  }))
+  .describe('Gives each listed cluster a ResourceQuota of the same name and namespace.');

@@ -3,7 +3,7 @@ import { CronError, parseCron } from '../../../base/cron/schedule.js';
 import { parseDuration } from '../../../base/duration.js';
 import { rule } from './check.js';
 
-/** Read into milliseconds. */
+/** A duration such as `10m`, parsed to milliseconds. */
 export const duration = z
   .string()
   .refine((text) => parseDuration(text) !== undefined, 'must be a duration with its unit, such as 30s, 10m or 2h.')
@@ -22,7 +22,7 @@ function acceptedBy(parse: (text: string) => unknown): z.ZodString {
   );
 }
 
-/** `@every` is refused: it counts from a start, which a time of day does not have. */
+/** A schedule for rollout windows and scaling rules. `@every` is refused, because these have no start to count from. */
 export const cronSchedule = acceptedBy(parseCron).refine(
   (text) => !text.includes('@every'),
   'must name times of day, not an interval.',

@@ -431,7 +431,7 @@ describe('failover', () => {
 
 it.each([
   [[stage('all'), stage('late', ['a'])], 'leaves no cluster to the later stages'],
-  [[stage('same', ['a']), stage('same')], 'is that of an earlier stage'],
+  [[stage('same', ['a']), stage('same')], 'is already the name of an earlier stage'],
   [[{ maxUnavailable: 0 }], 'maxUnavailable'],
   [[{ soak: '10' }], 'must be a duration with its unit'],
   [[{ windows: [{ schedule: '61 * * * *', duration: '1h' }] }], 'schedule cannot be used'],

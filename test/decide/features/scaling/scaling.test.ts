@@ -71,10 +71,10 @@ it('names a target that is missing or has no replicas', async () => {
 });
 
 it.each([
-  [[DAY, DAY], 'is that of an earlier rule'],
+  [[DAY, DAY], 'is already the name of an earlier rule'],
   [[{ ...DAY, timeZone: 'Mars/Olympus' }], 'is not a time zone'],
   [[{ ...DAY, targetReplicas: -1 }], 'targetReplicas'],
-  [[{ ...DAY, targetMinReplicas: 1 }], 'It is for a FederatedHPA'],
+  [[{ ...DAY, targetMinReplicas: 1 }], 'This field scales a FederatedHPA'],
 ])('refuses the rules %j', async (rules, message) => {
   await expect(new RolloutFleet().commit(scaler(rules))).rejects.toThrow(message);
 });

@@ -7,8 +7,8 @@ import { annotations } from './metadata.js';
 const JOBS = ['Job.batch', 'CronJob.batch'];
 const OVERRIDES = ['OverridePolicy.policy.karmada.io', 'ClusterOverridePolicy.policy.karmada.io'];
 
-/** The kinds on which each annotation means something. */
-const HOMES = new Map<string, readonly string[]>([
+/** For each annotation that only some kinds read, those kinds. */
+const KINDS_BY_ANNOTATION = new Map<string, readonly string[]>([
   [ANNOTATIONS.run, [...JOBS, 'Chart.gitmada.io']],
   [ANNOTATIONS.jobScope, JOBS],
   [ANNOTATIONS.jobHandover, JOBS],
@@ -18,7 +18,10 @@ const HOMES = new Map<string, readonly string[]>([
   [ANNOTATIONS.images, OVERRIDES],
 ]);
 
-/** An annotation where nothing reads it would leave its author counting on a promise that is not kept. */
+/**
+ * Finds annotations on a kind that does not read them. These are errors, because the author would otherwise rely on a
+ * setting, such as a Job's handover mode, that has no effect.
+ */
 export function misplacedAnnotations(
   type: { apiVersion: string; kind: string },
   object: JsonObject,
@@ -26,15 +29,15 @@ export function misplacedAnnotations(
 ): FieldProblem[] {
   const path = [...base, 'metadata', 'annotations'];
   return Object.keys(objectAt(object, ...path) ?? {}).flatMap((key) => {
-    const homes = HOMES.get(key);
-    if (!homes || homes.includes(groupKindOf(type))) return [];
-    const kinds = homes.map((home) => home.split('.')[0]).join(' or ');
+    const readers = KINDS_BY_ANNOTATION.get(key);
+    if (!readers || readers.includes(groupKindOf(type))) return [];
+    const kinds = readers.map((groupKind) => groupKind.split('.')[0]).join(' or ');
     const message = `${formatPath([...path, key])} has no effect here. Move it to the metadata of the ${kinds}, or remove it.`;
     return { path: [...path, key], code: 'InvalidAnnotation', message };
   });
 }
 
-/** Checks the annotations within a Job or CronJob: those of its `jobTemplate` and of its pods. */
+/** Checks the annotations nested in a Job or CronJob: those of the `jobTemplate` and of the pod template. */
 export function checkJobTemplate(object: JsonObject & { apiVersion: string; kind: string }): FieldProblem[] {
   if (!JOBS.includes(groupKindOf(object))) return [];
   const job = object.kind === 'CronJob' ? ['spec', 'jobTemplate'] : [];
