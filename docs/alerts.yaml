@@ -1,4 +1,4 @@
-# Example Prometheus rules. See operating.md.
+# Example Prometheus rules. See guides/monitoring.md.
 groups:
   - name: gitmada-hub
     rules:

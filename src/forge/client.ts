@@ -28,7 +28,7 @@ const MAX_PAGES = 200;
 const MAX_REDIRECTS = 5;
 const HINTS: Partial<Record<number, string>> = {
   401: 'The token is wrong or has expired.',
-  403: 'The token lacks a permission. See docs/forges.md.',
+  403: 'The token lacks a permission. See docs/guides/forges.md.',
   404: 'Check the API URL, the project and the number, and that the token may see them.',
 };
 

@@ -35,6 +35,11 @@ export class Metrics {
     };
   }
 
+  /** The name, type, labels and help of gitmada's own metrics. The manual's reference is generated from these. */
+  definitions(): ReturnType<Registry['getMetricsAsArray']> {
+    return this.#registry.getMetricsAsArray().filter(({ name }) => name.startsWith(PREFIX));
+  }
+
   counter(name: string, help: string, labelNames: readonly string[] = []): Counter {
     return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.#registry] });
   }

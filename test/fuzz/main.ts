@@ -1,4 +1,4 @@
-// npm run fuzz -- [TARGET...] [--runs N] [--seed S]. See docs/testing.md.
+// npm run fuzz -- [TARGET...] [--runs N] [--seed S]. See docs/internals/testing.md.
 import { randomInt } from 'node:crypto';
 import { npmScript, wholeFrom } from '../support/command-line.js';
 import { Fuzzer, describeFinding } from './harness/fuzzer.js';

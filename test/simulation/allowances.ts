@@ -1,5 +1,5 @@
 /**
- * Each way in which a check is lenient, as docs/testing.md lists them. The number is the most histories in a thousand
+ * Each way in which a check is lenient, as docs/internals/testing.md lists them. The number is the most histories in a thousand
  * that may use it, so that a change which leans on one more often fails CI.
  */
 export const ALLOWANCES = {

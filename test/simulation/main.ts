@@ -1,4 +1,4 @@
-// npm run simulate -- [--runs N] [--seed S] [--jobs J]. See docs/testing.md.
+// npm run simulate -- [--runs N] [--seed S] [--jobs J]. See docs/internals/testing.md.
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
 import { npmScript, wholeFrom } from '../support/command-line.js';

@@ -16,7 +16,7 @@ test('the published schemas are current', () => {
   const stale = [...new Set([...files.keys(), ...onDisk.keys()])].filter(
     (name) => files.get(name) !== onDisk.get(name),
   );
-  expect(stale, 'Run "npm run schemas"').toEqual([]);
+  expect(stale, 'Run "npm run docs"').toEqual([]);
 });
 
 test('every example passes, and fails with a misspelt field', () => {
