@@ -126,11 +126,7 @@ function explain(issue: z.core.$ZodIssue): [code: DiagnosticCode, phrase: string
   if (input === undefined && issue.code !== 'custom') return ['MissingField', 'is required. Add it.'];
   switch (issue.code) {
     case 'invalid_type':
-      if (issue.expected === 'string' && (input === null || typeof input !== 'object')) {
-        return ['WrongType', `must be a string, and YAML reads this as ${scalarName(input)}. Quote it.`];
-      }
-      if (issue.expected === 'number' && typeof input === 'bigint') return [code, 'is too large. Lower it.'];
-      return ['WrongType', `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}.`];
+      return explainWrongType(issue.expected, input);
     case 'invalid_value': {
       const choices = issue.values.map(String);
       return [code, `must be ${choices.join(' or ')}.${typeof input === 'string' ? didYouMean(input, choices) : ''}`];
@@ -142,6 +138,15 @@ function explain(issue: z.core.$ZodIssue): [code: DiagnosticCode, phrase: string
     default:
       return [code, issue.message];
   }
+}
+
+function explainWrongType(expected: string, input: unknown): [code: DiagnosticCode, phrase: string] {
+  if (expected === 'string' && (input === null || typeof input !== 'object')) {
+    return ['WrongType', `must be a string, and YAML reads this as ${scalarName(input)}. Quote it.`];
+  }
+  // The YAML parser gives a bigint for an integer that a number cannot hold exactly.
+  if (expected === 'number' && typeof input === 'bigint') return ['InvalidValue', 'is too large. Lower it.'];
+  return ['WrongType', `must be ${TYPE_NAMES[expected] ?? expected}.`];
 }
 
 function scalarName(value: unknown): string {
