@@ -15,7 +15,7 @@ export interface Customization {
 
 const OPERATION_DESCRIPTIONS: Record<InterpreterOperation, string> = {
   replicaResource:
-    '`GetReplicas(obj)` returns the count, and `{resourceRequest, nodeClaim}` or nil. Runs in the hub. To divide the count, also set `replicaRevision`.',
+    '`GetReplicas(obj)` returns the count, and `{resourceRequest, nodeClaim}` or nil. Runs in the hub. Dividing the count without a `replicaRevision` is an error.',
   componentResource:
     '`GetComponents(obj)` returns a list of `{name, replicas, replicaRequirements}`, or nil. Runs in the hub, and wins over `GetReplicas`. Components count as one replica that requests their total, so they are never divided.',
   replicaRevision: '`ReviseReplica(obj, replicas)` returns the object with that count. Runs in the hub.',
