@@ -19,10 +19,8 @@ function address(text: string): string {
 
 export function committerFlags(): Option[] {
   return [
-    flag('--committer-name <name>', 'the name on its commits; default: "gitmada hub" or "gitmada agent"').argParser(
-      name,
-    ),
-    flag('--committer-email <address>', 'the address on its commits, for a host that has rules about it').argParser(
+    flag('--committer-name <name>', 'the name on commits; default: "gitmada hub" or "gitmada agent"').argParser(name),
+    flag('--committer-email <address>', 'the address on commits, for a host that has rules about it').argParser(
       address,
     ),
   ];

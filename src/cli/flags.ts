@@ -1,11 +1,11 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../base/duration.js';
 
-/** A flag together with its variable: `--state-dir` is also `GITMADA_STATE_DIR`. */
+/** A flag that can also be set by an environment variable: `--state-dir` by `GITMADA_STATE_DIR`. */
 export function flag(flags: string, description: string): Option {
   const option = new Option(flags, description);
   const variable = `GITMADA_${option.name().toUpperCase().replaceAll('-', '_')}`;
-  // To commander, a switch whose variable says "false" would be on, and an empty variable would be a value.
+  // commander treats any variable that exists as set, even an empty one, or "false" for a switch. Remove those first.
   const unset = option.isBoolean() ? /^(|0|false|no|off)$/i : /^$/;
   if (unset.test(process.env[variable] ?? '')) delete process.env[variable];
   return option.env(variable);
@@ -39,7 +39,7 @@ export function parseClusterName(text: string): string {
   throw new InvalidArgumentError('A cluster name has up to 48 lowercase letters, digits and inner hyphens.');
 }
 
-/** A command that works in a clone can find the repository by itself. */
+/** With `inClone`, `--repo` is optional, because the command can use the origin of the clone that it runs in. */
 export function repoFlags({ inClone = false } = {}): Option[] {
   const repo = flag(
     '--repo <url>',

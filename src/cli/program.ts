@@ -1,4 +1,7 @@
-import { Command } from 'commander';
+import { Command, CommanderError } from 'commander';
+import { SourceErrors } from '../admin/source-errors.js';
+import { messageOf } from '../api/diagnostics.js';
+import { UsageError } from '../base/usage-error.js';
 import { VERSION } from '../runtime/version.js';
 import { defineDaemons } from './definitions/daemons.js';
 import { defineEdits } from './definitions/edits.js';
@@ -9,7 +12,10 @@ import { defineSandbox } from './definitions/sandbox.js';
 import { defineSourceCommands } from './definitions/source.js';
 import { defineViews } from './definitions/views.js';
 
-/** Each command's code is loaded only when it runs. */
+/**
+ * Defines every command and flag. A command's code is imported only when it runs, which keeps start-up fast and the
+ * agent small.
+ */
 export function createProgram(): Command {
   const program = new Command('gitmada')
     .description("Multi-cluster GitOps: Karmada's policies, with git in place of the hub API server.")
@@ -25,4 +31,20 @@ export function createProgram(): Command {
   defineOperating(program);
   defineSandbox(program);
   return program;
+}
+
+/** Runs one command. An error is printed, and sets the exit code: 2 for wrong usage, and otherwise 1. */
+export async function runCommandLine(args: readonly string[]): Promise<void> {
+  try {
+    await createProgram().parseAsync(args, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      // commander has already printed the help or the error.
+      process.exitCode = error.exitCode === 0 ? 0 : 2;
+      return;
+    }
+    if (error instanceof SourceErrors) (await import('./output.js')).terminal.warn(error.diagnostics, error.dir);
+    process.stderr.write(`error: ${messageOf(error)}\n`);
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  }
 }

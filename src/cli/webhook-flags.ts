@@ -1,8 +1,8 @@
 import type { Option } from 'commander';
 import { UsageError } from '../base/usage-error.js';
 import type { WebhookReceiver } from '../runtime/push-webhook.js';
+import { secretFrom } from '../runtime/secret-setting.js';
 import { flag } from './flags.js';
-import { secretFrom } from './forge-flags.js';
 
 export interface WebhookFlags {
   readonly webhookSecret?: string;
@@ -20,6 +20,6 @@ export function listenFlags(): Option[] {
 export async function webhookSecretFrom(flags: WebhookFlags): Promise<WebhookReceiver['secret'] | undefined> {
   const secret = secretFrom(flags.webhookSecret, flags.webhookSecretFile);
   if (secret && !(await secret()))
-    throw new UsageError('The webhook secret is empty. Fill it, or leave it out to take no webhooks.');
+    throw new UsageError('The webhook secret is empty. Set a secret, or leave the flag out to turn webhooks off.');
   return secret;
 }

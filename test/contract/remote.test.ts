@@ -1,7 +1,7 @@
 // Runs the same cases on the simulation's git server and on real git, and compares the two on random requests.
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { remotesFrom } from '../../src/cli/environment.js';
+import { remotesFrom } from '../../src/fleet/credentials/remotes.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/open.js';
 import type { Remote } from '../../src/git/remote.js';

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { UsageError } from '../../src/base/usage-error.js';
-import { remotesFrom } from '../../src/cli/environment.js';
+import { remotesFrom } from '../../src/fleet/credentials/remotes.js';
 import { GitHubApp } from '../../src/git/credentials/github-app.js';
 import type { Remote } from '../../src/git/remote.js';
 import { Network } from '../../src/net/network.js';

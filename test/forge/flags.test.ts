@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { commentTargetFrom, statusForgeFrom } from '../../src/cli/forge-flags.js';
 import { locateForge, webUrlOf } from '../../src/forge/address.js';
+import { commentTargetFrom, statusForgeFrom } from '../../src/forge/from-flags.js';
 import { TOKEN, startForge } from './servers.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'gitmada-forge-'));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { agentWebhook } from '../../src/agent/webhook.js';
-import { forgeKindFrom } from '../../src/cli/forge-flags.js';
+import { forgeKindFrom } from '../../src/forge/from-flags.js';
 import { withGitLabWebhooks } from '../../src/forge/gitlab-webhooks.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, policy } from '../support/manifests.js';

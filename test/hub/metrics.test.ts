@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
-import { remoteFrom } from '../../src/cli/environment.js';
 import { Monitoring } from '../../src/cli/monitoring.js';
+import { remoteFrom } from '../../src/fleet/credentials/remotes.js';
 import { GitError } from '../../src/git/errors.js';
 import { HubMonitor } from '../../src/hub/metrics.js';
 import { STUCK_AFTER_MS, Watchdog } from '../../src/runtime/health.js';

@@ -1,7 +1,7 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { remotesFrom } from '../../src/cli/environment.js';
+import { remotesFrom } from '../../src/fleet/credentials/remotes.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/open.js';
 import type { Remote } from '../../src/git/remote.js';

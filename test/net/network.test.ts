@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
-import { remotesFrom } from '../../src/cli/environment.js';
+import { remotesFrom } from '../../src/fleet/credentials/remotes.js';
 import { openRemote } from '../../src/git/open.js';
 import type { Remote } from '../../src/git/remote.js';
 import { Network } from '../../src/net/network.js';

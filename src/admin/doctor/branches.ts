@@ -7,14 +7,17 @@ import { systemClock } from '../../runtime/clock.js';
 import { isStateRef } from '../../state/default-branch.js';
 import { isStaleRefusal } from '../../state/push-refusals.js';
 import { LEDGER_REF, WORK_REFS, statusRef } from '../../state/refs.js';
-import { type Finding, failure, ok, some, warning } from './finding.js';
+import { type Finding, failure, listNames, ok, warning } from './finding.js';
 
-/** A forge runs a hook for each. */
+/** The most branches to test. A forge runs its hooks for each pushed branch, so testing thousands would be slow. */
 const MOST_BRANCHES = 50;
 
 const nameOf = (ref: string): string => ref.replace('refs/heads/', '');
 
-/** `refs` holds HEAD and the branches. No two of the fleet's branches are ever at one commit. */
+/**
+ * The gitmada branch that is the repository's default branch, if any. It is found by comparing commits with HEAD, which
+ * works because no two gitmada branches point to the same commit.
+ */
 function defaultStateBranch(refs: ReadonlyMap<string, Oid>): string | undefined {
   return [...refs].find(([ref, tip]) => isStateRef(ref) && tip === refs.get('HEAD'))?.[0];
 }
@@ -23,11 +26,14 @@ export function checkDefaultBranch(url: string, refs: ReadonlyMap<string, Oid>):
   const ref = defaultStateBranch(refs);
   if (ref === undefined) return [];
   const message = `The default branch of ${url} is ${nameOf(ref)}. The host may protect it, and will not let it be deleted when its cluster leaves.`;
-  const mend = `Make another branch the default, such as main with a README. Then lift any protection from ${nameOf(ref)}.`;
-  return [warning('git.default-branch', message, mend)];
+  const fix = `Make another branch the default, such as main with a README. Then lift any protection from ${nameOf(ref)}.`;
+  return [warning('git.default-branch', message, fix)];
 }
 
-/** Pushes the branches that the hub, or this cluster's agent, writes to the commits that they are at. That moves none. */
+/**
+ * Checks that the hub, or the given cluster's agent, may push to its existing branches. Each is pushed to the commit
+ * that it already has, so nothing changes.
+ */
 export async function checkProtection(
   remote: Remote,
   store: ObjectStore,
@@ -45,8 +51,8 @@ export async function checkProtection(
   const refused = [...outcome.refused].filter(([, reason]) => !isStaleRefusal(reason));
   const [first] = refused;
   if (!first)
-    return [ok('git.protection', `${remote.url} takes pushes to ${some(updates.map(({ ref }) => nameOf(ref)))}.`)];
-  const message = `${remote.url} refuses pushes to ${some(refused.map(([ref]) => nameOf(ref)))}: ${first[1]}`;
-  const mend = 'Let this credential push there, or exempt gitmada/** from the rules that protect branches.';
-  return [failure('git.protection', message, mend)];
+    return [ok('git.protection', `${remote.url} takes pushes to ${listNames(updates.map(({ ref }) => nameOf(ref)))}.`)];
+  const message = `${remote.url} refuses pushes to ${listNames(refused.map(([ref]) => nameOf(ref)))}: ${first[1]}`;
+  const fix = 'Let this credential push there, or exempt gitmada/** from the rules that protect branches.';
+  return [failure('git.protection', message, fix)];
 }

@@ -4,12 +4,12 @@ import { heartbeatSeconds } from '../../decide/members/members.js';
 import { type Finding, failure, ok, skipped, warning } from './finding.js';
 import type { Inspection } from './inspection.js';
 
-/** What GitHub advises for one repository. Other hosts name no figure. */
+/** GitHub's recommended limit for one repository. Other hosts publish no figure. */
 const POLLS_PER_MINUTE = 900;
 
 const rate = (perMinute: number): string => String(Number(perMinute.toPrecision(3)));
 
-/** What the fleet asks of each repository while nothing changes. */
+/** Checks the pushes and polls that each state repository gets from an idle fleet. */
 export function checkBudget({ source, clustersByRepo: tenants, flags }: Inspection): Finding[] {
   if (!source) return [skipped('budget', 'The push budget needs the source.', 'Run doctor for the hub.')];
   const repositories = [...tenants].filter(
@@ -17,16 +17,18 @@ export function checkBudget({ source, clustersByRepo: tenants, flags }: Inspecti
   );
   return repositories.flatMap(([url, clusters]) => {
     const budget = source.fleet.pushesPerMinute ?? defaultPushesPerMinute(url);
-    const beats = clusters.reduce((sum, cluster) => sum + 60 / heartbeatSeconds(cluster, clusters.length, budget), 0);
+    const heartbeats = clusters.reduce(
+      (sum, cluster) => sum + 60 / heartbeatSeconds(cluster, clusters.length, budget),
+      0,
+    );
     const polls = ((clusters.length + 1) * 60_000) / flags.interval;
-    const message = `${url} gets ${rate(beats)} heartbeats a minute, of ${budget} pushes, and ${rate(polls)} polls.`;
-    const mend = `Lengthen or remove ${ANNOTATIONS.heartbeat}, spread the clusters over state repositories, or raise Fleet.spec.pushesPerMinute if the host takes more.`;
+    const message = `${url} gets ${rate(heartbeats)} heartbeats a minute, of ${budget} pushes, and ${rate(polls)} polls.`;
+    const fix = `Lengthen or remove ${ANNOTATIONS.heartbeat}, spread the clusters over state repositories, or raise Fleet.spec.pushesPerMinute if the host takes more.`;
     const findings: Finding[] = [];
-    // Sums of fractions must not tip a fleet that is exactly at a limit over it.
-    const share = Number((beats / budget).toFixed(6));
-    if (share > 1) findings.push(failure('budget', `${message} The heartbeats alone are too many.`, mend));
-    else if (share > 0.5)
-      findings.push(warning('budget', `${message} Under half is left for works and reports.`, mend));
+    // Round away floating-point error, which could put a fleet that is exactly at the limit above it.
+    const share = Number((heartbeats / budget).toFixed(6));
+    if (share > 1) findings.push(failure('budget', `${message} The heartbeats alone are too many.`, fix));
+    else if (share > 0.5) findings.push(warning('budget', `${message} Under half is left for works and reports.`, fix));
     if (polls > POLLS_PER_MINUTE) {
       const seconds = Math.ceil(((clusters.length + 1) * 60) / POLLS_PER_MINUTE);
       const tooMany = `${url} gets ${rate(polls)} polls a minute, and a host may limit them from ${POLLS_PER_MINUTE}.`;

@@ -1,14 +1,14 @@
 import { formatAge } from '../../base/duration.js';
 import { MISSED_HEARTBEATS } from '../../decide/members/members.js';
 import { HEARTBEAT_REFS, refsByCluster } from '../../state/refs.js';
-import { type Finding, ok, skipped, some, warning } from './finding.js';
+import { type Finding, listNames, ok, skipped, warning } from './finding.js';
 import type { Inspection } from './inspection.js';
 
-/** Cron ticks and `start-within` go by the minute. */
+/** Clock skew below this is harmless, since cron schedules and `start-within` deadlines work in minutes. */
 const TOLERATED_MS = 30_000;
-const MEND = "Synchronize the clocks with NTP. Schedules, Jobs' deadlines and the ages in status go by them.";
+const FIX_CLOCKS = "Synchronize the clocks with NTP. Schedules, Jobs' deadlines and the ages in status go by them.";
 
-/** The server read its clock between `before` and `after` on ours. */
+/** `server` is the API server's time. `before` and `after` are this machine's times around the request that read it. */
 export function checkServerClock(before: number, server: number | undefined, after: number): Finding {
   if (server === undefined)
     return skipped('clock', 'The API server does not tell its time.', 'Compare the clocks by hand.');
@@ -17,11 +17,14 @@ export function checkServerClock(before: number, server: number | undefined, aft
   return warning(
     'clock',
     `The API server's clock is ${formatAge(skewMs)} ${server > after ? 'ahead of' : 'behind'} this one.`,
-    MEND,
+    FIX_CLOCKS,
   );
 }
 
-/** A commit from the future shows a clock that is ahead. One that is behind shows only in heartbeats that still come. */
+/**
+ * Finds wrong clocks from commit dates. A commit dated in the future means that its writer's clock is ahead. An old
+ * heartbeat from a cluster that the hub still sees reporting means that the cluster's clock is behind.
+ */
 export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom: number, now: number): Finding[] {
   const timeOf = (tip: string): number => store.readCommit(tip).time;
   const ahead = [...tips].filter(([, tip]) => timeOf(tip) - now > TOLERATED_MS);
@@ -34,12 +37,16 @@ export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom:
   if (ahead.length > 0) {
     const most = formatAge(ahead.reduce((ms, [, tip]) => Math.max(ms, timeOf(tip) - now), 0));
     findings.push(
-      warning('clock', `Dated up to ${most} ahead of this clock: ${some(ahead.map(([ref]) => ref))}.`, MEND),
+      warning(
+        'clock',
+        `The last commits of these refs are dated up to ${most} ahead of this machine's clock: ${listNames(ahead.map(([ref]) => ref))}.`,
+        FIX_CLOCKS,
+      ),
     );
   }
   if (behind.length > 0) {
-    const message = `The ledger calls ${some(behind.map(([cluster]) => cluster))} reporting, but by this clock the heartbeats are overdue.`;
-    findings.push(warning('clock', message, `Check that the hub is running. If it is: ${MEND}`));
+    const message = `The ledger calls ${listNames(behind.map(([cluster]) => cluster))} reporting, but by this clock the heartbeats are overdue.`;
+    findings.push(warning('clock', message, `Check that the hub is running. If it is: ${FIX_CLOCKS}`));
   }
   return findings.length > 0 || tips.size === 0 ? findings : [ok('clock', 'The dates of the commits fit this clock.')];
 }

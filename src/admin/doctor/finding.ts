@@ -1,24 +1,24 @@
-/** This is the JSON of `gitmada doctor`, so its shape is public. */
+import { shortList } from '../../base/words.js';
+
+/** One result in the JSON of `gitmada doctor`. Scripts read it, so fields must not change. */
 export interface Finding {
-  /** A stable name, such as `git.write`. */
+  /** The stable name of the check, such as `git.write`. */
   readonly check: string;
   readonly status: 'ok' | 'skipped' | 'warning' | 'failure';
   readonly message: string;
-  /** What to do about it. Every warning and failure has one. */
+  /** How to fix the problem. Every finding has this unless its status is `ok`. */
   readonly mend?: string;
 }
 
 export const ok = (check: string, message: string): Finding => ({ check, status: 'ok', message });
 
-const withMend =
+const withFix =
   (status: Finding['status']) =>
-  (check: string, message: string, mend: string): Finding => ({ check, status, message, mend });
+  (check: string, message: string, fix: string): Finding => ({ check, status, message, mend: fix });
 
-export const skipped = withMend('skipped');
-export const warning = withMend('warning');
-export const failure = withMend('failure');
+export const skipped = withFix('skipped');
+export const warning = withFix('warning');
+export const failure = withFix('failure');
 
 /** `a, b, c and 57 more`. */
-export function some(names: readonly string[]): string {
-  return names.length > 4 ? `${names.slice(0, 3).join(', ')} and ${names.length - 3} more` : names.join(', ');
-}
+export const listNames = (names: readonly string[]): string => shortList(names, 3, 4);

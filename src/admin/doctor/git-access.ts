@@ -11,9 +11,9 @@ import { checkDefaultBranch, checkProtection } from './branches.js';
 import { type Finding, failure, ok, skipped, warning } from './finding.js';
 import { checkListed } from './host-checks.js';
 
-const MENDS: Partial<Record<GitErrorReason, string>> = {
+const FIXES: Partial<Record<GitErrorReason, string>> = {
   Unreachable: 'Check the host name, the network and any proxy. A private CA needs --ca-file.',
-  Unauthorized: 'Give it a credential that may read and write this repository: see "gitmada doctor --help".',
+  Unauthorized: 'Pass a credential that may read and write this repository: see "gitmada doctor --help".',
   NotFound: 'Check the URL, create the repository, or give a credential that can see it.',
   InvalidUrl: 'Correct the address.',
 };
@@ -21,46 +21,49 @@ const MENDS: Partial<Record<GitErrorReason, string>> = {
 export function gitFailure(check: string, error: unknown): Finding {
   const reason = error instanceof GitError ? error.reason : undefined;
   if (reason === 'Protocol' || reason === 'Unsupported') {
-    const mend =
+    const fix =
       'Check that the URL is that of a git repository with SHA-1 object ids, and that no login page or proxy is in the way.';
-    return failure('git.protocol', messageOf(error), mend);
+    return failure('git.protocol', messageOf(error), fix);
   }
-  return failure(check, messageOf(error), (reason && MENDS[reason]) ?? 'Check the repository and its credential.');
+  return failure(check, messageOf(error), (reason && FIXES[reason]) ?? 'Check the repository and its credential.');
 }
 
-interface Scratch {
+interface ScratchRef {
   readonly prefix: string;
-  /** What the messages call such refs. */
+  /** How messages refer to refs with this prefix. */
   readonly name: string;
   readonly checks: { readonly create: string; readonly replace: string };
-  readonly mend: string;
+  readonly fix: string;
 }
 
-const CUSTOM_REF: Scratch = {
+const CUSTOM_REF: ScratchRef = {
   prefix: 'refs/gitmada/doctor/',
   name: 'refs/gitmada/',
   checks: { create: 'git.custom-refs', replace: 'git.force-push' },
-  mend: 'Give the credential write access, and have the host allow refs/gitmada/*, which holds the heartbeats.',
+  fix: 'Give the credential write access, and have the host allow refs/gitmada/*, which holds the heartbeats.',
 };
 
-const BRANCH: Scratch = {
+const BRANCH: ScratchRef = {
   prefix: 'refs/heads/gitmada/doctor/',
   name: 'branches under gitmada/',
   checks: { create: 'git.branches', replace: 'git.branches' },
-  mend: 'Exempt gitmada/** from the rules that protect branches.',
+  fix: 'Exempt gitmada/** from the rules that protect branches.',
 };
 
 interface Writer {
   readonly remote: Remote;
   readonly store: ObjectStore;
-  /** That of the agent. Without it, the hub. */
+  /** The cluster whose agent is checked. Without it, the hub is checked. */
   readonly cluster?: string;
   readonly probeBranch?: boolean;
-  /** The hub would give this repository a default branch. The source's must get its own from the user. */
+  /**
+   * Whether this is a separate state repository. If it is empty, doctor may create its default branch, as the hub
+   * would. In the source repository that is left to the user.
+   */
   readonly isStateRepo: boolean;
 }
 
-/** Creates, replaces and deletes a ref of its own. No ref that exists is moved. */
+/** Checks write access by creating, force-pushing and deleting a scratch ref. No existing ref is changed. */
 export async function checkWriting(writer: Writer): Promise<Finding[]> {
   const { remote, store, cluster } = writer;
   const findings: Finding[] = [];
@@ -69,7 +72,8 @@ export async function checkWriting(writer: Writer): Promise<Finding[]> {
     findings.push(...checkDefaultBranch(remote.url, refs));
     const custom = await probe(writer, CUSTOM_REF);
     findings.push(...custom.findings, ...(await checkBranchRules(writer, refs.size === 0)));
-    // Otherwise a refusal would say nothing about the branch.
+    // The protection check pushes branches to the commits that they already have. A host that refuses every such push
+    // would fail it for the wrong reason.
     if (custom.takesSameCommit) findings.push(...(await checkProtection(remote, store, refs, cluster)));
   } catch (error) {
     findings.push(gitFailure('git.write', error));
@@ -81,8 +85,9 @@ async function checkBranchRules(writer: Writer, isEmpty: boolean): Promise<Findi
   const { remote, store, probeBranch, isStateRepo } = writer;
   const untested = `The rules for new branches on ${remote.url} were not tested.`;
   if (!probeBranch) return [skipped('git.branches', untested, 'Add --probe-branch. Its pushes may start CI jobs.')];
-  // The scratch branch would become the default one.
-  if (isEmpty && !isStateRepo) return [skipped('git.branches', untested, 'Run doctor again once it has a branch.')];
+  // In an empty repository, the scratch branch would become the default branch.
+  if (isEmpty && !isStateRepo)
+    return [skipped('git.branches', untested, 'Run doctor again once the repository has a branch.')];
   const obstacle = isEmpty ? await ensureDefaultBranch(remote, store, Date.now()) : undefined;
   if (obstacle === undefined) return (await probe(writer, BRANCH)).findings;
   const message = `${remote.url} cannot be given a default branch. ${obstacle}`;
@@ -92,12 +97,12 @@ async function checkBranchRules(writer: Writer, isEmpty: boolean): Promise<Findi
 
 async function probe(
   { remote, store, cluster }: Writer,
-  { prefix, name, checks, mend }: Scratch,
+  { prefix, name, checks, fix }: ScratchRef,
 ): Promise<{ findings: Finding[]; takesSameCommit?: boolean }> {
   const { url } = remote;
   const ref = prefix + randomBytes(6).toString('hex');
   let tip: Oid | undefined;
-  /** Gives the reason for a refusal. */
+  /** Pushes the scratch ref to `to`, or deletes it. Returns the host's reason if it refuses. */
   const move = async (to: Oid | undefined): Promise<string | undefined> => {
     const result = (await remote.push(store, { updates: [{ ref, from: tip, to }] })).get(ref);
     if (!result?.ok) return result?.reason ?? 'no answer';
@@ -111,14 +116,14 @@ async function probe(
     const message = `${url} refused a push to ${ref}: ${reason}`;
     return isCommitterRefusal(reason)
       ? failure('git.committer', message, COMMITTER_NEXT_STEP)
-      : failure(check, message, mend);
+      : failure(check, message, fix);
   };
   const replace = async (): Promise<Finding> => {
     const to = commit('Check that the host takes force-pushes');
     if ((await move(to)) === undefined) return ok(checks.replace, `${url} allows force-pushes to ${name}.`);
     const reason = await move(asFastForward(store, { ref, from: tip, to })?.to ?? to);
     if (reason !== undefined) return refused(checks.replace, reason);
-    return ok(checks.replace, `${url} refuses force-pushes to ${name}, so their history is kept and grows.`);
+    return ok(checks.replace, `${url} refuses force-pushes to ${name}, so their history is deleteRefusal and grows.`);
   };
 
   const reason = await move(commit('Check that the host takes pushes'));
@@ -126,10 +131,11 @@ async function probe(
   const findings = [ok(checks.create, `${url} takes pushes to ${name}.`), ...(await checkListed(remote, ref))];
   findings.push(await replace());
   const takesSameCommit = (await move(tip).catch(messageOf)) === undefined;
-  const kept = await move(undefined);
-  if (kept !== undefined) {
-    const advice = 'Delete it by hand, and allow deletions there. Otherwise the refs of a cluster that has left stay.';
-    findings.push(warning('git.delete', `${url} refused to delete ${ref}: ${kept}`, advice));
+  const deleteRefusal = await move(undefined);
+  if (deleteRefusal !== undefined) {
+    const advice =
+      'Delete the ref by hand, and allow deletions there. Otherwise the refs of a cluster that has left stay.';
+    findings.push(warning('git.delete', `${url} refused to delete ${ref}: ${deleteRefusal}`, advice));
   }
   return { findings, takesSameCommit };
 }

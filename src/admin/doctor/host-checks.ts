@@ -2,10 +2,10 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
-import { remoteFrom } from '../../cli/environment.js';
-import { type ForgeFlags, statusForgeFrom } from '../../cli/forge-flags.js';
 import type { RepoFlags } from '../../fleet/credentials/flags.js';
+import { remoteFrom } from '../../fleet/credentials/remotes.js';
 import { statusName } from '../../forge/commit-status-text.js';
+import { type ForgeFlags, statusForgeFrom } from '../../forge/from-flags.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -19,12 +19,15 @@ export interface HostFlags extends RepoFlags, Omit<ForgeFlags, 'repo'> {
   readonly path: string;
 }
 
-/** Some 150 clusters. At a poll every 10 seconds, each of them then downloads over 250 MB a day. */
+/**
+ * The size of the ref list of about 150 clusters. Polling that every 10 seconds, each agent downloads over 250 MB a
+ * day.
+ */
 const LARGE_LISTING_BYTES = 32 * 1024;
 const WORKFLOW_FOLDERS = ['.github/workflows', '.gitea/workflows'];
 const LARGEST_WORKFLOW_BYTES = 2 ** 20;
 
-/** `remotes` are the repositories that answered. If none did, that has been reported. */
+/** `remotes` are the repositories that could be read. If there are none, an earlier check has already reported why. */
 export async function checkHosts(flags: HostFlags, remotes: readonly Remote[], env = process.env): Promise<Finding[]> {
   const findings: Finding[] = [];
   const attempt = async (check: string, work: () => Promise<Finding[]>): Promise<void> => {
@@ -45,19 +48,22 @@ async function checkProtocol(remote: Remote): Promise<Finding[]> {
   if (listingBytes === undefined) return [];
   const message = `${remote.url} lacks git protocol version 2, so each poll downloads the names of all refs: ${Math.ceil(listingBytes / 1024)} KiB.`;
   if (listingBytes <= LARGE_LISTING_BYTES) return [ok('git.protocol', message)];
-  const mend =
+  const fix =
     'Let proxies pass the Git-Protocol header, and give sshd "AcceptEnv GIT_PROTOCOL". ' +
     'On Azure DevOps, spread the clusters over several state repositories, or raise --interval.';
-  return [warning('git.protocol', message, mend)];
+  return [warning('git.protocol', message, fix)];
 }
 
-/** Says if the host hides a ref that it has just taken. The fleet's heartbeats or reports would never be read. */
+/**
+ * Checks that the host lists a ref that was just pushed. If it hides such refs, the hub would never see heartbeats or
+ * reports.
+ */
 export async function checkListed(remote: Remote, ref: string): Promise<Finding[]> {
   if ((await remote.listRefs([ref])).has(ref)) return [];
-  const mend =
+  const fix =
     'Have the host list every ref under refs/gitmada/ and refs/heads/gitmada/. In plain git, check uploadpack.hideRefs. ' +
     'On Azure DevOps, turn off limited refs.';
-  return [failure('git.hidden-refs', `${remote.url} took a push to ${ref}, but does not list that ref.`, mend)];
+  return [failure('git.hidden-refs', `${remote.url} took a push to ${ref}, but does not list that ref.`, fix)];
 }
 
 async function checkForge(flags: HostFlags, env: NodeJS.ProcessEnv): Promise<Finding[]> {
@@ -69,20 +75,23 @@ async function checkForge(flags: HostFlags, env: NodeJS.ProcessEnv): Promise<Fin
   return [...(await checkStatuses(flags, tip, env)), ...(await checkSchedule(flags, remote, tip, refs.get('HEAD')))];
 }
 
-/** Only reads, since a status cannot be taken back. */
+/** Tests the token by reading a commit status. It posts none, because a status cannot be deleted. */
 async function checkStatuses(flags: HostFlags, commit: Oid, env: NodeJS.ProcessEnv): Promise<Finding[]> {
   try {
     const forge = await statusForgeFrom(flags, new AbortController().signal, env);
     await forge?.status({ commit, branch: flags.branch, name: statusName(flags.path) });
     return forge ? [ok('forge.statuses', "The forge's API lets this credential read commit statuses.")] : [];
   } catch (error) {
-    const mend =
+    const fix =
       'Check --forge-url, and let the token or GitHub App write commit statuses. --forge none turns them off.';
-    return [warning('forge.statuses', `The hub cannot post commit statuses. ${messageOf(error)}`, mend)];
+    return [warning('forge.statuses', `The hub cannot post commit statuses. ${messageOf(error)}`, fix)];
   }
 }
 
-/** GitHub and Gitea run a workflow's `schedule` only from the default branch. */
+/**
+ * Warns if the hub's scheduled workflow is only on the source branch. GitHub and Gitea run schedules only from the
+ * default branch.
+ */
 async function checkSchedule(flags: HostFlags, remote: Remote, tip: Oid, head: Oid | undefined): Promise<Finding[]> {
   if (head === undefined || head === tip) return [];
   const store = new ObjectStore();
@@ -92,10 +101,10 @@ async function checkSchedule(flags: HostFlags, remote: Remote, tip: Oid, head: O
   };
   const file = await scheduledIn(tip);
   if (file === undefined || (await scheduledIn(head)) !== undefined) return [];
-  const message = `The schedule in ${file} never runs, since ${flags.branch} is not the default branch. So that hub takes in no reports between pushes.`;
-  const mend =
+  const message = `The schedule in ${file} never runs, since ${flags.branch} is not the default branch. So the hub reads no reports between pushes.`;
+  const fix =
     'Commit a copy of the file to the default branch too, under any name. Remove it if the hub runs as a daemon.';
-  return [warning('forge.schedule', message, mend)];
+  return [warning('forge.schedule', message, fix)];
 }
 
 /** The path of a workflow that runs the hub for this branch on a schedule. */
@@ -106,7 +115,7 @@ function findScheduledHub(store: ObjectStore, commit: Oid, branch: string): stri
       const data = mode.startsWith('100') && /^[^/]+\.ya?ml$/.test(path) ? store.read(oid).data : undefined;
       if (!data?.includes('gitmada hub') || data.length > LARGEST_WORKFLOW_BYTES) continue;
       const workflow = parseYamlDocuments(data.toString()).documents[0]?.value;
-      // Read as kubectl reads YAML, the key `on` is "true".
+      // The parser follows YAML 1.1, as kubectl does, so an unquoted key `on` is read as "true".
       const triggers = valueAt(workflow, 'on') ?? valueAt(workflow, 'true');
       if (valueAt(triggers, 'schedule') && stringAt(workflow, 'env', 'GITMADA_BRANCH') === branch)
         return `${folder}/${path}`;

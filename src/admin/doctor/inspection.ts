@@ -3,9 +3,9 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { stateRepoOf } from '../../api/protocol/cluster-access.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { Source } from '../../api/source/source.js';
-import type { CommitterFlags } from '../../cli/committer-flags.js';
-import { type Remotes, remoteFrom, remotesFrom } from '../../cli/environment.js';
+import { ensure } from '../../base/collections.js';
 import type { RepoFlags } from '../../fleet/credentials/flags.js';
+import { type Remotes, remoteFrom, remotesFrom } from '../../fleet/credentials/remotes.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
@@ -17,7 +17,9 @@ import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
 import { type Finding, failure, ok, warning } from './finding.js';
 import { gitFailure } from './git-access.js';
 
-export interface DoctorFlags extends RepoFlags, CommitterFlags {
+export interface DoctorFlags extends RepoFlags {
+  readonly committerName?: string;
+  readonly committerEmail?: string;
   readonly cluster?: string;
   readonly branch: string;
   readonly path: string;
@@ -29,16 +31,18 @@ export interface DoctorFlags extends RepoFlags, CommitterFlags {
   readonly ageKeyFile?: string;
   readonly interval: number;
   readonly probeBranch?: boolean;
-  readonly output: string;
 }
 
-/** What the repositories show. An agent's repository may hold neither source nor ledger. */
+/**
+ * Everything that doctor could read from the repositories, and the findings from reading them. The source and the
+ * ledger are absent if `--repo` is a state repository, as it may be for an agent.
+ */
 export class Inspection {
   readonly findings: Finding[] = [];
   readonly store = new ObjectStore();
-  /** The repositories that answered, and that this role writes to. */
+  /** The repositories that could be read, among those that this hub or agent pushes to. */
   readonly writableRepos: Remote[] = [];
-  /** The ledger, and the work, status and heartbeat refs that the checks look at. The store has their commits. */
+  /** The tips of the ledger, work, status and heartbeat refs that the checks need. Their commits are in `store`. */
   readonly tips = new Map<string, Oid>();
   /** The source's Clusters, by the URL of their state repository. */
   readonly clustersByRepo = new Map<string, Cluster[]>();
@@ -52,17 +56,17 @@ export class Inspection {
   ) {}
 
   static async of(flags: DoctorFlags): Promise<Inspection> {
-    const exam = new Inspection(flags, remotesFrom(flags));
-    await exam.#attempt(() => exam.#read());
-    return exam;
+    const inspection = new Inspection(flags, remotesFrom(flags));
+    await inspection.#attempt(() => inspection.#read());
+    return inspection;
   }
 
-  /** That of `--repo`. */
+  /** The repository of `--repo`. */
   get main(): Remote {
     return this.remotes.main;
   }
 
-  /** That of `--cluster`, if the source is at hand and has it. */
+  /** The Cluster that `--cluster` names, if the source could be read and has it. */
   get cluster(): Cluster | undefined {
     return this.source?.clusters.find(({ name }) => name === this.flags.cluster);
   }
@@ -81,22 +85,31 @@ export class Inspection {
     const { cluster, branch } = this.flags;
     const sourceRef = `refs/heads/${branch}`;
     await this.#fetch(main, [LEDGER_REF]);
-    // A state repository may have a first branch with a README, which is no source.
+    // An agent's `--repo` may be a state repository, whose main branch holds only a README. So for an agent, read the
+    // source only if the ledger is in the same repository.
     if (cluster === undefined || this.tips.has(LEDGER_REF)) await this.#readSource(sourceRef);
     this.findings.push(ok('git.read', `${main.url} can be read.`));
 
-    const homes = new Set<Remote>(cluster === undefined || !this.cluster ? [main] : []);
-    const unopened = new Set<string | undefined>();
-    for (const each of this.source?.clusters ?? []) {
-      const url = this.source && stateRepoOf(each, this.source.fleet);
+    for (const stateRepo of this.#openStateRepos()) await this.#attempt(() => this.#readState(stateRepo));
+  }
+
+  /** Fills `clustersByRepo`, and returns the state repositories that this hub or agent uses. */
+  #openStateRepos(): Set<Remote> {
+    const { main, source } = this;
+    const { cluster } = this.flags;
+    const ours = new Set<Remote>(cluster === undefined || !this.cluster ? [main] : []);
+    if (!source) return ours;
+    const reported = new Set<string | undefined>();
+    for (const each of source.clusters) {
+      const url = stateRepoOf(each, source.fleet);
       const isOurs = cluster === undefined || cluster === each.name;
-      const home = url === undefined ? main : this.#open(url, isOurs && !unopened.has(url));
-      if (!home && isOurs) unopened.add(url);
-      if (!home) continue;
-      this.clustersByRepo.set(home.url, [...(this.clustersByRepo.get(home.url) ?? []), each]);
-      if (isOurs) homes.add(home);
+      const stateRepo = url === undefined ? main : this.#open(url, isOurs && !reported.has(url));
+      if (!stateRepo && isOurs) reported.add(url);
+      if (!stateRepo) continue;
+      ensure(this.clustersByRepo, stateRepo.url, (): Cluster[] => []).push(each);
+      if (isOurs) ours.add(stateRepo);
     }
-    for (const home of homes) await this.#attempt(() => this.#readState(home));
+    return ours;
   }
 
   #open(url: string, reportFailure: boolean): Remote | undefined {
@@ -116,20 +129,27 @@ export class Inspection {
   }
 
   async #readSource(sourceRef: string): Promise<void> {
-    const { branch, path, cluster } = this.flags;
+    const { path, cluster } = this.flags;
     const reader = new FleetReader(remoteFrom(this.flags));
     const { refs, ledger, ledgerError } = await reader.read([sourceRef]);
     this.ledger = ledger;
     if (ledgerError) {
-      const mend =
-        ledgerError.reason === 'NewerFormat' ? 'Upgrade gitmada.' : 'Restore it, or run "gitmada hub --recover".';
-      this.findings.push(failure('ledger', `The ledger cannot be read: ${ledgerError.message}`, mend));
+      const fix =
+        ledgerError.reason === 'NewerFormat'
+          ? 'Upgrade gitmada.'
+          : 'Restore the ledger branch, or run "gitmada hub --recover".';
+      this.findings.push(failure('ledger', `The ledger cannot be read: ${ledgerError.message}`, fix));
     }
     const tip = refs.get(sourceRef);
-    // An agent is not told the branch and the path, and is judged by the source that the hub has taken.
+    // An agent has no --branch or --path, so check it against the source that the ledger points to.
     const read = cluster === undefined && tip !== undefined ? await reader.sourceAt(tip, path) : undefined;
     this.source = (read?.pinned ?? (ledger?.source && (await reader.source(ledger.source)).pinned))?.source;
+    this.#checkSource(read);
+  }
 
+  /** `read` is the tip of the source branch. It is undefined if there is no such branch, and for an agent. */
+  #checkSource(read: Awaited<ReturnType<FleetReader['sourceAt']>> | undefined): void {
+    const { branch, cluster } = this.flags;
     if (cluster !== undefined) {
       if (!this.source || this.cluster) return;
       this.findings.push(
@@ -143,34 +163,35 @@ export class Inspection {
     }
   }
 
-  async #readState(home: Remote): Promise<void> {
+  async #readState(stateRepo: Remote): Promise<void> {
     const { cluster } = this.flags;
     const names =
       cluster === undefined ? [HEARTBEAT_REFS] : [workRef, statusRef, heartbeatRef].map((of) => of(cluster));
-    await this.#fetch(home, names);
-    this.writableRepos.push(home);
-    if (home !== this.remotes.main) this.findings.push(ok('git.read', `The state repository ${home.url} can be read.`));
+    await this.#fetch(stateRepo, names);
+    this.writableRepos.push(stateRepo);
+    if (stateRepo !== this.remotes.main)
+      this.findings.push(ok('git.read', `The state repository ${stateRepo.url} can be read.`));
     if (cluster === undefined) return;
-    if (home !== this.remotes.main) {
+    if (stateRepo !== this.remotes.main) {
       const message = `The branches of ${cluster} are not in --repo.`;
-      this.findings.push(warning('work', message, `Its agent needs --repo ${home.url}.`));
+      this.findings.push(warning('work', message, `The agent needs --repo ${stateRepo.url}.`));
     }
-    this.findings.push(this.#readWork(home, cluster));
+    this.findings.push(this.#readWork(stateRepo, cluster));
   }
 
-  #readWork(home: Remote, cluster: string): Finding {
+  #readWork(stateRepo: Remote, cluster: string): Finding {
     const tip = this.tips.get(workRef(cluster));
     if (tip === undefined) {
-      const mend = `Check that the hub has run, that a Cluster is named ${cluster}, and that this is its state repository.`;
-      return failure('work', `${home.url} has no ${workRef(cluster)}.`, mend);
+      const fix = `Check that the hub has run, that a Cluster is named ${cluster}, and that this is its state repository.`;
+      return failure('work', `${stateRepo.url} has no ${workRef(cluster)}.`, fix);
     }
     try {
       this.work = readWorkCommit(this.store, tip);
       return ok('work', `The work branch can be read. Works on it: ${this.work.works.size}.`);
     } catch (error) {
       if (!(error instanceof StateError || error instanceof GitError)) throw error;
-      const mend = error.reason === 'NewerFormat' ? 'Upgrade the agent.' : 'Run the hub, which repairs it.';
-      return failure('work', `The work branch cannot be read: ${error.message}`, mend);
+      const fix = error.reason === 'NewerFormat' ? 'Upgrade the agent.' : 'Run the hub, which repairs the branch.';
+      return failure('work', `The work branch cannot be read: ${error.message}`, fix);
     }
   }
 }

@@ -1,14 +1,14 @@
+import pMap from 'p-map';
 import { MANAGER } from '../../agent/apply/managers.js';
 import { EVENTS } from '../../agent/report/event-recorder.js';
 import { groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
 import { groupBy } from '../../base/collections.js';
 import { stringAt, valueAt } from '../../base/json.js';
-import type { KubeApi, ResourceType } from '../../kube/api.js';
+import { type KubeApi, MAX_CONCURRENT_REQUESTS, type ResourceType } from '../../kube/api.js';
 import * as types from '../../kube/builtin-types.js';
 import { Catalog } from '../../kube/catalog.js';
-import { inParallel } from '../../runtime/concurrency.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
-import { type Finding, failure, ok, some, warning } from './finding.js';
+import { type Finding, failure, listNames, ok, warning } from './finding.js';
 
 const REVIEWS: ResourceType = {
   apiVersion: 'authorization.k8s.io/v1',
@@ -18,26 +18,29 @@ const REVIEWS: ResourceType = {
 };
 const NODES: ResourceType = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', namespaced: false };
 
-interface Need {
+interface Permission {
   readonly type: ResourceType;
   readonly subresource?: string;
   readonly verbs: readonly string[];
-  /** Throughout the cluster will do too. Absent means that only that will. */
+  /**
+   * The namespaces in which the permission is needed. A cluster-wide grant also satisfies it. If absent, the grant must
+   * be cluster-wide.
+   */
   readonly namespaces?: readonly string[];
   readonly purpose: string;
-  /** The agent runs without it, and does less. */
+  /** The agent can run without this permission, but loses a feature. */
   readonly optional?: boolean;
 }
 
-function ownNeeds(namespace: string): Need[] {
+function basePermissions(namespace: string): Permission[] {
   const namespaces = [namespace];
   const watching = ['list', 'watch'];
   const forSelf = { verbs: ['list'], purpose: 'to delete RBAC without deleting its own', optional: true };
   return [
     { type: types.LEASES, verbs: ['get', 'create', 'patch'], namespaces, purpose: 'for its Lease' },
     { type: types.CONFIG_MAPS, verbs: ['list', 'create', 'patch'], namespaces, purpose: 'for its inventory' },
-    { type: types.NAMESPACES, verbs: ['get', ...watching], purpose: 'to see holds' },
-    { type: types.NAMESPACES, verbs: ['create'], purpose: 'to create those that are missing', optional: true },
+    { type: types.NAMESPACES, verbs: ['get', ...watching], purpose: 'to see which Namespaces are on hold' },
+    { type: types.NAMESPACES, verbs: ['create'], purpose: 'to create missing Namespaces', optional: true },
     { type: types.AUTOSCALERS, verbs: watching, purpose: 'to leave autoscaled replicas alone' },
     { type: types.CRDS, verbs: ['get'], purpose: 'to delete custom resources', optional: true },
     { type: types.ROLE_BINDINGS, ...forSelf },
@@ -48,9 +51,9 @@ function ownNeeds(namespace: string): Need[] {
   ];
 }
 
-function needsOfKind(type: ResourceType, namespaces: readonly string[] | undefined): Need[] {
+function permissionsForKind(type: ResourceType, namespaces: readonly string[] | undefined): Permission[] {
   const purpose = 'for its Works';
-  const needs: Need[] = [
+  const needs: Permission[] = [
     { type, verbs: ['list', 'watch'], purpose: 'to see drift and health' },
     { type, verbs: ['get', 'create', 'patch', 'delete'], namespaces, purpose },
   ];
@@ -64,43 +67,39 @@ function needsOfKind(type: ResourceType, namespaces: readonly string[] | undefin
   ];
 }
 
-/** Asks the API server what the agent may do. Nothing is stored there. */
+/** Checks the agent's permissions with SelfSubjectAccessReviews, which store nothing in the cluster. */
 export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnapshot | undefined): Promise<Finding[]> {
   const catalog = new Catalog(await kube.discover());
   const manifests = [...(work?.works.values() ?? [])].map((file) => file.work.manifest);
-  const needs = ownNeeds(namespace);
+  const needs = basePermissions(namespace);
   const unserved: string[] = [];
   for (const [kind, ofKind] of groupBy(manifests, groupKindOf)) {
     const type = ofKind[0] && catalog.findAny(ofKind[0]);
     const namespaces = [...new Set(ofKind.map(({ metadata }) => metadata.namespace ?? 'default'))];
-    if (type) needs.push(...needsOfKind(type, type.namespaced ? namespaces : undefined));
+    if (type) needs.push(...permissionsForKind(type, type.namespaced ? namespaces : undefined));
     else unserved.push(kind);
   }
 
-  const user = (await kube.username()) ?? 'its user';
-  const findings = new Map<Need, Finding | undefined>();
-  const errors: unknown[] = [];
-  await inParallel(
-    needs,
-    () => errors.length > 0,
-    (need) =>
-      review(kube, need, user).then(
-        (found) => void findings.set(need, found),
-        (error: unknown) => void errors.push(error),
-      ),
-  );
-  if (errors.length > 0) throw errors[0];
-
-  const lacking = needs.flatMap((need) => findings.get(need) ?? []);
+  const user = (await kube.username()) ?? "The agent's user";
+  const reviewed = await pMap(needs, (need) => review(kube, need, user), { concurrency: MAX_CONCURRENT_REQUESTS });
+  const lacking = reviewed.filter((finding) => finding !== undefined);
   const all = `${user} may do all that the agent needs${work ? ', also for each kind in its Works' : ''}.`;
-  const mend = 'Install their CRDs, or let the agent do so, and run doctor again.';
+  const fix = 'Install their CRDs, or let the agent do so, and run doctor again.';
   return [
     ...(lacking.length > 0 ? lacking : [ok('rbac', all)]),
-    ...(unserved.length > 0 ? [warning('rbac', `Not served, and so not checked: ${some(unserved)}.`, mend)] : []),
+    ...(unserved.length > 0
+      ? [
+          warning(
+            'rbac',
+            `The cluster does not serve these kinds, so they were not checked: ${listNames(unserved)}.`,
+            fix,
+          ),
+        ]
+      : []),
   ];
 }
 
-async function review(kube: KubeApi, need: Need, user: string): Promise<Finding | undefined> {
+async function review(kube: KubeApi, need: Permission, user: string): Promise<Finding | undefined> {
   const { type, subresource, purpose } = need;
   const group = groupOf(type.apiVersion);
   const may = async (verb: string, namespace?: string): Promise<boolean> => {
@@ -123,14 +122,17 @@ async function review(kube: KubeApi, need: Need, user: string): Promise<Finding 
   }
   if (verbs.size === 0) return undefined;
   const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
-  const where = places.size > 0 ? `in ${some([...places])}` : 'throughout the cluster';
+  const where = places.size > 0 ? `in ${listNames([...places])}` : 'throughout the cluster';
   const message = `${user} may not ${[...verbs].join(', ')} ${resource} ${where}. The agent needs that ${purpose}.`;
   const rule = `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${[...verbs].join(', ')}]}`;
-  const mend = `Add to ${places.size > 0 ? 'a Role there' : 'its ClusterRole'}: ${rule}`;
-  return (need.optional ? warning : failure)('rbac', message, mend);
+  const fix = `Add to ${places.size > 0 ? 'a Role there' : 'its ClusterRole'}: ${rule}`;
+  return (need.optional ? warning : failure)('rbac', message, fix);
 }
 
-/** The API server's time, to the second. Any user may ask who they are, and the answer is dated. */
+/**
+ * The API server's time, to the second, taken from the `creationTimestamp` of a SelfSubjectReview. Every user may
+ * create one.
+ */
 export async function serverTime(kube: KubeApi): Promise<number | undefined> {
   const [apiVersion, kind] = ['authentication.k8s.io/v1', 'SelfSubjectReview'];
   const type = { apiVersion, kind, plural: 'selfsubjectreviews', namespaced: false };

@@ -5,14 +5,14 @@ import { type Document, Scalar, YAMLMap, isMap, isScalar } from 'yaml';
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import type { Cluster } from '../../api/source/cluster.js';
-import { type Json, canonicalJson, stringAt } from '../../base/json.js';
+import { canonicalJson } from '../../base/json.js';
 import { type EncodedText, decodeText, encodeText } from '../../base/text.js';
 import { editObject } from '../../base/yaml/edit.js';
 import type { YamlPath } from '../../base/yaml/values.js';
-import { formatDiagnostics } from '../../cli/output.js';
 import { loadSource } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
-import type { SourceFolder } from '../source-folder.js';
+import { SourceErrors } from '../source-errors.js';
+import { type SourceFolder, isCluster } from '../source-folder.js';
 
 export const clusterText = (
   name: string,
@@ -25,7 +25,7 @@ spec:
   syncMode: Pull
 `;
 
-/** The parts of a Cluster that joining sets. */
+/** The fields of a Cluster that `gitmada join` sets. */
 export type ClusterFields = Pick<Cluster, 'name' | 'labels' | 'annotations' | 'spec'>;
 
 export const blankCluster = (name: string): ClusterFields => ({
@@ -38,14 +38,17 @@ export const blankCluster = (name: string): ClusterFields => ({
 const fingerprint = ({ name, labels, annotations, spec }: ClusterFields): string =>
   canonicalJson({ name, labels, annotations, spec });
 
-interface Draft extends EncodedText {
+interface PendingFile extends EncodedText {
   readonly before: Buffer | undefined;
   text: string;
 }
 
-/** Edits of Cluster files, which stay in memory until all of them are known to have the effect that was meant. */
+/**
+ * A batch of edits to Cluster files. The edits stay in memory until `check` has confirmed that each has the intended
+ * effect.
+ */
 export class ClusterFiles {
-  readonly #drafts = new Map<string, Draft>();
+  readonly #pendingFiles = new Map<string, PendingFile>();
   readonly #known: ReadonlyMap<string, Cluster>;
   readonly #expected: Map<string, ClusterFields>;
 
@@ -62,48 +65,45 @@ export class ClusterFiles {
     const { name } = wanted;
     const known = this.#known.get(name);
     if (known && fingerprint(known) === fingerprint(wanted)) return;
-    const draft = known ? await this.#open(known.location.file) : this.#create(name);
-    const isWanted = (object: Json): boolean =>
-      stringAt(object, 'apiVersion') === API_VERSIONS.cluster &&
-      stringAt(object, 'kind') === 'Cluster' &&
-      stringAt(object, 'metadata', 'name') === name;
+    const pending = known ? await this.#open(known.location.file) : this.#create(name);
     const edit = (document: Document, path: YamlPath): void =>
       change(document, path, known ?? blankCluster(name), wanted);
-    // An edit that finds no place is caught by `check`.
-    draft.text = editObject(draft.text, isWanted, edit) ?? draft.text;
+    // If the Cluster cannot be found in the file's text, leave the text alone. `check` then reports it.
+    pending.text = editObject(pending.text, isCluster(name), edit) ?? pending.text;
     this.#expected.set(name, wanted);
   }
 
-  /** Reads the source as it would be. An anchor, a patch or an ignore rule can make an edit miss, or reach too far. Gives its warnings. */
+  /**
+   * Loads the source with the edits applied, and returns its warnings. Throws unless every Cluster comes out as
+   * intended: a YAML anchor, a Kustomize patch or an ignore rule can cancel an edit, or spread it to another Cluster.
+   */
   async check(): Promise<readonly Diagnostic[]> {
-    if (this.#drafts.size === 0) return this.folder.loaded.diagnostics;
+    if (this.#pendingFiles.size === 0) return this.folder.loaded.diagnostics;
     const { dir } = this.folder;
-    const files = (await readDirectory(dir)).filter(({ path }) => !this.#drafts.has(path));
-    for (const [path, draft] of this.#drafts) files.push({ path, kind: 'file', read: () => encodeText(draft) });
+    const files = (await readDirectory(dir)).filter(({ path }) => !this.#pendingFiles.has(path));
+    for (const [path, pending] of this.#pendingFiles)
+      files.push({ path, kind: 'file', read: () => encodeText(pending) });
     const { usable, diagnostics } = await loadSource(files);
-    if (!usable) {
-      process.stderr.write(formatDiagnostics(diagnostics, dir));
-      throw new Error('The source would have these errors. Nothing was written.');
-    }
+    if (!usable) throw new SourceErrors('The source would have these errors. Nothing was written.', dir, diagnostics);
     const found = new Map(usable.source.clusters.map((cluster) => [cluster.name, fingerprint(cluster)]));
     const name = [...this.#expected.values()].find((each) => found.get(each.name) !== fingerprint(each))?.name;
     if (name === undefined) return diagnostics;
     const location = this.#known.get(name)?.location;
     const problem = location
-      ? `${join(dir, location.file)}:${location.line}: ${name} shares fields with another object, or is generated. Write it out in full.`
+      ? `${join(dir, location.file)}:${location.line}: ${name} shares fields with another object, or is generated. Write the Cluster out in full.`
       : `${join(dir, pathOf(name))} would not be read, because of an ignore rule or a kustomization. Add a Cluster ${name} where yours are, and join again.`;
     throw new Error(`${problem} Nothing was written.`);
   }
 
-  /** Gives the paths. If one cannot be written, the others are put back. */
+  /** Writes all the files and returns their paths. If one write fails, the files written before it are restored. */
   async write(): Promise<string[]> {
-    const written = new Map<string, Draft>();
+    const written = new Map<string, PendingFile>();
     try {
-      for (const [path, draft] of this.#drafts) {
+      for (const [path, pending] of this.#pendingFiles) {
         const file = join(this.folder.dir, path);
         await mkdir(dirname(file), { recursive: true });
-        await writeFile(file, encodeText(draft), { flag: draft.before ? 'w' : 'wx' });
-        written.set(file, draft);
+        await writeFile(file, encodeText(pending), { flag: pending.before ? 'w' : 'wx' });
+        written.set(file, pending);
       }
     } catch (error) {
       for (const [file, { before }] of written) await (before ? writeFile(file, before) : rm(file));
@@ -112,29 +112,34 @@ export class ClusterFiles {
     return [...written.keys()];
   }
 
-  async #open(path: string): Promise<Draft> {
-    const opened = this.#drafts.get(path);
+  async #open(path: string): Promise<PendingFile> {
+    const opened = this.#pendingFiles.get(path);
     if (opened) return opened;
     const before = await readFile(join(this.folder.dir, path));
     return this.#keep(path, { before, ...decodeText(before) });
   }
 
-  #create(name: string): Draft {
+  #create(name: string): PendingFile {
     const file = join(this.folder.dir, pathOf(name));
     if (existsSync(file))
-      throw new Error(`${file} is there already, and is not the Cluster ${name}. Rename it. Nothing was written.`);
+      throw new Error(
+        `${file} is there already, and is not the Cluster ${name}. Rename that file. Nothing was written.`,
+      );
     return this.#keep(pathOf(name), { before: undefined, text: clusterText(name) });
   }
 
-  #keep(path: string, draft: Draft): Draft {
-    this.#drafts.set(path, draft);
-    return draft;
+  #keep(path: string, pending: PendingFile): PendingFile {
+    this.#pendingFiles.set(path, pending);
+    return pending;
   }
 }
 
 const pathOf = (name: string): string => `clusters/${name}.yaml`;
 
-/** The document is written with no schema, so what could be read as a number or a boolean is quoted here. */
+/**
+ * A YAML node for a string. The document is written without a schema, which quotes nothing, so quote here any text that
+ * could be read back as a number or a boolean.
+ */
 function scalar(text: string): Scalar {
   const node = new Scalar(text);
   if (text.includes('\n')) node.type = 'BLOCK_LITERAL';
@@ -158,7 +163,7 @@ function change(document: Document, path: YamlPath, before: ClusterFields, after
   const set = (steps: readonly string[], key: string, value: string): void => {
     const map = mapAt(steps);
     const [old, node] = [map.get(key, true), scalar(value)];
-    // The old node has the comments.
+    // Update an existing node in place, to keep its comments.
     if (isScalar(old)) Object.assign(old, { value, type: node.type });
     else map.set(scalar(key), node);
   };

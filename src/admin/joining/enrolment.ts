@@ -9,18 +9,18 @@ import { type Site, annotationsOf } from './site.js';
 
 export type JoinStep = 'Join' | 'Rotate' | 'Retire';
 
-/** What becomes of one site. */
+/** The result of `gitmada join` for one site, before anything is written. */
 export interface Enrolment {
   readonly cluster: ClusterFields;
-  /** Its folder in the key store. */
+  /** The site's folder in the key store. */
   readonly owner: string;
-  /** As the Cluster will list them: oldest first. */
+  /** The signing keys that the Cluster will list, oldest first. */
   readonly keys: readonly PublicKey[];
-  /** Still to be saved. */
+  /** Keys that were just generated, and must be saved to the key store. */
   readonly newKeys?: KeyPair;
 }
 
-/** Writes nothing. Each step changes nothing when it is repeated. */
+/** Works out a site's Cluster and keys after one step, and writes nothing. Repeating a step changes nothing more. */
 export async function enrol(
   site: Site,
   known: Cluster | undefined,
@@ -30,35 +30,59 @@ export async function enrol(
   const { name } = site;
   const owner = `clusters/${name}`;
   const base = known ?? blankCluster(name);
-  const listed = (known && agentKeysOf(known)) ?? [];
-  const newest = listed.at(-1);
-  if (step !== 'Join' && newest === undefined)
-    throw new Error(`${name} has no keys yet. Run "gitmada join ${name}" first. Nothing was written.`);
-
-  const annotations = { ...base.annotations, ...Object.fromEntries(annotationsOf(site)) };
-  let keys = listed;
-  let made: KeyPair | undefined;
-  // A rotation whose new keys are not on this machine cannot be finished here, so it starts again.
-  if (newest === undefined || (step === 'Rotate' && (listed.length === 1 || !store.has(owner, newest)))) {
-    made = await generateKeys(`gitmada-agent-${name}`);
-    keys = [...listed, made.publicKey];
-    const lines = [annotations[ANNOTATIONS.agentKeys]?.trim() ?? [], made.publicKey].flat();
-    annotations[ANNOTATIONS.agentKeys] = lines.join('\n');
-    annotations[ANNOTATIONS.ageRecipients] = [...recipientsOf(base), made.recipient].join(', ');
-  } else if (step === 'Retire' && listed.length > 1) {
-    if (!store.has(owner, newest))
-      throw new Error(`The newest keys of ${name} are not in ${store.dir}. Check --keys-dir. Nothing was written.`);
-    keys = [newest];
-    annotations[ANNOTATIONS.agentKeys] = newest;
-    annotations[ANNOTATIONS.ageRecipients] = (await store.recipientsOf(owner, newest)).join(', ');
-  }
-
+  const {
+    keys,
+    newKeys,
+    annotations: keyAnnotations,
+  } = await keysAfter(step, base, (known && agentKeysOf(known)) ?? [], owner, store);
+  const annotations = { ...base.annotations, ...Object.fromEntries(annotationsOf(site)), ...keyAnnotations };
   const { provider = base.spec.provider, region = base.spec.region, zones = base.spec.zones } = site;
   const labels = { ...base.labels, ...Object.fromEntries(site.labels) };
   return {
     cluster: { name, labels, annotations, spec: { ...base.spec, provider, region, zones } },
     owner,
     keys,
-    newKeys: made,
+    newKeys,
   };
+}
+
+interface KeyChange extends Pick<Enrolment, 'keys' | 'newKeys'> {
+  /** The Cluster's annotations that list its keys, if they change. */
+  readonly annotations?: Record<string, string>;
+}
+
+async function keysAfter(
+  step: JoinStep,
+  cluster: ClusterFields,
+  listed: readonly PublicKey[],
+  owner: string,
+  store: KeyStore,
+): Promise<KeyChange> {
+  const { name } = cluster;
+  const newest = listed.at(-1);
+  if (newest === undefined) {
+    if (step === 'Join') return addKeys(cluster, listed);
+    throw new Error(`${name} has no keys yet. Run "gitmada join ${name}" first. Nothing was written.`);
+  }
+  const isRotating = listed.length > 1;
+  // A rotation whose new keys are not on this machine cannot be finished here, so start it again with fresh keys.
+  if (step === 'Rotate' && !(isRotating && store.has(owner, newest))) return addKeys(cluster, listed);
+  if (step !== 'Retire' || !isRotating) return { keys: listed };
+  if (!store.has(owner, newest))
+    throw new Error(`The newest keys of ${name} are not in ${store.dir}. Check --keys-dir. Nothing was written.`);
+  const recipients = await store.recipientsOf(owner, newest);
+  return {
+    keys: [newest],
+    annotations: { [ANNOTATIONS.agentKeys]: newest, [ANNOTATIONS.ageRecipients]: recipients.join(', ') },
+  };
+}
+
+async function addKeys(cluster: ClusterFields, listed: readonly PublicKey[]): Promise<KeyChange> {
+  const newKeys = await generateKeys(`gitmada-agent-${cluster.name}`);
+  const lines = [cluster.annotations[ANNOTATIONS.agentKeys]?.trim() ?? [], newKeys.publicKey].flat();
+  const annotations = {
+    [ANNOTATIONS.agentKeys]: lines.join('\n'),
+    [ANNOTATIONS.ageRecipients]: [...recipientsOf(cluster), newKeys.recipient].join(', '),
+  };
+  return { keys: [...listed, newKeys.publicKey], newKeys, annotations };
 }

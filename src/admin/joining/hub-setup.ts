@@ -5,7 +5,7 @@ import { installCommand, installScript, serverUrl } from './install-script.js';
 import { HUB_KEYS_FILE, KeyStore, generateKeys, hubKeysText, labelFor } from './key-store.js';
 
 export interface HubSetup {
-  /** For the source, by path. They hold only public keys. */
+  /** Files to add to the source, by path. They hold only public keys. */
   readonly files: ReadonlyMap<string, string>;
   readonly notes: readonly string[];
 }
@@ -23,7 +23,7 @@ creation_rules:
     age: ${recipient}
 `;
 
-/** Makes and saves the hub's keys, and the script that installs it. */
+/** Generates the hub's keys, and saves them in the key store together with the script that installs the hub. */
 export async function setUpHub(dir: string, { keysDir, branch, path }: Options): Promise<HubSetup> {
   const pair = await generateKeys('gitmada-hub');
   const keys = [pair.publicKey];
@@ -35,7 +35,7 @@ export async function setUpHub(dir: string, { keysDir, branch, path }: Options):
 
   const files = new Map([[HUB_KEYS_FILE, hubKeysText({ keys, label })]]);
   const notes = [
-    `The hub's private keys are in ${store.dir}. Back it up. To install the hub in a cluster:`,
+    `The hub's private keys are in ${store.dir}. Back that folder up. To install the hub in a cluster:`,
     `  ${installCommand(store.scriptOf('hub'), repo)}`,
   ];
   if (existsSync(join(dir, '.sops.yaml'))) notes.push(`Add the hub's age key to .sops.yaml: ${pair.recipient}`);

@@ -7,24 +7,30 @@ const CHARTS = fileURLToPath(new URL('../../../charts', import.meta.url));
 
 export interface Install {
   readonly role: 'hub' | 'agent';
-  /** The kubeconfig context that is used unless another is named. The current one never is: it may be any site's. */
+  /**
+   * The kubeconfig context to use unless KUBE_CONTEXT names another. The script never uses the current context, which
+   * may point to any site.
+   */
   readonly context: string;
-  /** Oldest first. The newest signs, and the age keys of all of them decrypt. */
+  /** The owner's keys, oldest first. The newest is used for signing, and the age keys of all of them for decrypting. */
   readonly keys: readonly PublicKey[];
-  /** Without it, the chart asks for one. */
+  /** The repository's URL. Without it, the user must pass `--set repo=URL`. */
   readonly repo?: string;
   readonly values: Readonly<Record<string, unknown>>;
 }
 
 const isSsh = (repo: string | undefined): boolean => /^(ssh:\/\/|[\w.-]+@[\w.-]+:)/i.test(repo ?? '');
 
-/** How to call a script for the first time. */
+/** The command for the first run of an install script, with placeholders for the user to fill in. */
 export function installCommand(script: string, repo: string | undefined): string {
   const credential = isSsh(repo) ? 'SSH_KEY_FILE=FILE KNOWN_HOSTS_FILE=FILE' : 'TOKEN_FILE=FILE';
   return `KUBE_CONTEXT=CONTEXT ${credential} sh ${shellWord(script)} --set image=IMAGE${repo ? '' : ' --set repo=URL'}`;
 }
 
-/** Files reach kubectl as descriptors and values reach Helm as JSON, since both split their flags at commas. */
+/**
+ * The shell script that installs or upgrades a hub or an agent. It passes files to kubectl as /dev/fd paths, and values
+ * to Helm as JSON, because both split flag values at commas.
+ */
 export function installScript({ role, context, keys, repo, values }: Install): string {
   const release = `gitmada-${role}`;
   const folders = keys.map((key) => `"$here"/${pairId(key)}`);
@@ -88,7 +94,9 @@ const HUB_KEYS = `put namespace "$namespace"
 installed=$(kube get secret gitmada-hub-keys --ignore-not-found --output name)
 [ -n "$installed" ] || put_keys`;
 
-/** The address of a server, without the credential that may be written into it. A pod cannot reach a local path. */
+/**
+ * The repository URL for a pod to use, with any password removed. Undefined for a local path, which a pod cannot reach.
+ */
 export function serverUrl(url: string | undefined): string | undefined {
   if (url === undefined || isSsh(url)) return url?.replace(/^(ssh:\/\/[^/:@]*):[^/]*@/i, '$1@');
   return /^https?:\/\//i.test(url) ? url.replace(/^(\w+:\/\/)[^/]*@/, '$1') : undefined;

@@ -7,10 +7,11 @@ import { messageOf } from '../../api/diagnostics.js';
 import { decodeText } from '../../base/text.js';
 import { UsageError } from '../../base/usage-error.js';
 import { readIdentities, recipientOf } from '../../crypto/age.js';
-import { type PublicKey, generateSigningKey, parsePublicKeys } from '../../crypto/ssh-keys.js';
+import { type PublicKey, generateSigningKey } from '../../crypto/ssh-keys.js';
 import { cloneRoot } from '../../source/files/work-tree.js';
+import { parseKeyList } from '../key-list.js';
 
-/** At the top of the source: the keys that agents pin. */
+/** A file at the top of the source with the hub's public keys. `gitmada join` makes each agent trust them. */
 export const HUB_KEYS_FILE = 'hub-keys.pub';
 
 /** A signing key and an age key, which are made, installed and retired together. */
@@ -28,12 +29,14 @@ export async function generateKeys(comment: string): Promise<KeyPair> {
   return { publicKey, recipient, signingText: privateText, ageText: `# public key: ${recipient}\n${identity}\n` };
 }
 
-/** Each pair has a folder named after its public key, so no new pair ever takes the place of an old one. */
+/** The name of a key pair's folder. It is a hash of the public key, so a new pair never overwrites an old one. */
 export const pairId = (key: PublicKey): string => createHash('sha256').update(key).digest('hex').slice(0, 12);
 
 export interface HubPublicKeys {
   readonly keys: readonly PublicKey[];
-  /** Names the fleet's folder of private keys, so that several fleets can be run from one machine. */
+  /**
+   * The name of this fleet's folder of private keys. It keeps apart several fleets that are managed from one machine.
+   */
   readonly label: string;
 }
 
@@ -45,8 +48,7 @@ export async function readHubKeys(dir: string): Promise<HubPublicKeys | undefine
   if (!fs.existsSync(file)) return undefined;
   try {
     const { text } = decodeText(await readFile(file));
-    const keys = parsePublicKeys(text);
-    if (keys[0] === undefined) throw new Error('It lists no key.');
+    const keys = parseKeyList(text);
     return { keys, label: /^# keys-folder: ([\w-]{1,64})\s*$/m.exec(text)?.[1] ?? labelFor(keys[0]) };
   } catch (error) {
     throw new Error(`${file}: ${messageOf(error)}`, { cause: error });
@@ -55,11 +57,17 @@ export async function readHubKeys(dir: string): Promise<HubPublicKeys | undefine
 
 export const labelFor = (firstHubKey: PublicKey): string => `fleet-${pairId(firstHubKey)}`;
 
-/** A fleet's private keys and install scripts. An owner is `hub` or `clusters/NAME`. */
+/**
+ * The local folder with a fleet's private keys and install scripts. Each `owner` has a sub-folder: `hub` or
+ * `clusters/NAME`.
+ */
 export class KeyStore {
   private constructor(readonly dir: string) {}
 
-  /** Writes nothing. Refuses a folder from which a commit of the source could pick up a key. */
+  /**
+   * Chooses the folder, and does not create it yet. Refuses a folder inside the source's git work tree, where a private
+   * key could be committed.
+   */
   static at(keysDir: string | undefined, label: string, sourceDir: string): KeyStore {
     const { XDG_CONFIG_HOME: configured = '' } = process.env;
     const config = isAbsolute(configured) ? configured : join(homedir(), '.config');
@@ -81,7 +89,7 @@ export class KeyStore {
     return ['signing-key', 'age-key'].every((name) => fs.existsSync(join(this.dir, owner, pairId(key), name)));
   }
 
-  /** Of the age keys that were made along with a signing key. */
+  /** The public halves of the age keys that were generated together with a signing key. */
   async recipientsOf(owner: string, key: PublicKey): Promise<string[]> {
     return Promise.all((await readIdentities(join(this.dir, owner, pairId(key), 'age-key'))).map(recipientOf));
   }
@@ -101,13 +109,15 @@ export class KeyStore {
     return join(this.dir, owner, 'install.sh');
   }
 
-  /** A script holds no secret and follows the source, so it is replaced. */
+  /**
+   * Overwrites any earlier script. That loses nothing, since a script holds no secret and is generated from the source.
+   */
   async writeScript(owner: string, text: string): Promise<void> {
     await writeFile(this.scriptOf(owner), text, { mode: 0o700 });
   }
 }
 
-/** With links resolved, as far as the path exists. */
+/** Resolves symbolic links in a path whose last parts may not exist yet. */
 function realPathOf(path: string): string {
   if (fs.existsSync(path) || dirname(path) === path) return fs.realpathSync(path);
   return join(realPathOf(dirname(path)), basename(path));

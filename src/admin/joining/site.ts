@@ -3,7 +3,7 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { annotations } from '../../api/source/schemas/metadata.js';
 import { clusterNameSchema, labelKey, labelValue } from '../../api/source/schemas/names.js';
 
-/** What is asked of one Cluster. Whatever is not named stays as it is. */
+/** The settings for one Cluster, from flags or a row of a CSV. A setting that is absent keeps its current value. */
 export interface Site {
   readonly name: string;
   readonly labels: ReadonlyMap<string, string>;
@@ -23,26 +23,26 @@ export function annotationsOf(site: Site): [string, string][] {
 
 const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
 
-function fault(subject: string, schema: z.ZodType, value: unknown): string[] {
+function errorsOf(subject: string, schema: z.ZodType, value: unknown): string[] {
   const issue = schema.safeParse(value).error?.issues[0];
   return issue ? [`${subject} ${issue.message}`] : [];
 }
 
-export const labelKeyErrors = (key: string): string[] => fault(`The label ${quoted(key)}`, labelKey, key);
+export const labelKeyErrors = (key: string): string[] => errorsOf(`The label ${quoted(key)}`, labelKey, key);
 
-/** By the rules that the source is read with. */
+/** Checks a site with the same schemas that the source is validated with. */
 export function siteErrors(site: Site): string[] {
   const value = (what: string, text: string | undefined): string[] =>
-    text === undefined ? [] : fault(`The ${what} ${quoted(text)}`, labelValue, text);
+    text === undefined ? [] : errorsOf(`The ${what} ${quoted(text)}`, labelValue, text);
   return [
     ...(site.name === ''
       ? ['The name is missing.']
-      : fault(`The name ${quoted(site.name)}`, clusterNameSchema, site.name)),
+      : errorsOf(`The name ${quoted(site.name)}`, clusterNameSchema, site.name)),
     ...value('provider', site.provider),
     ...value('region', site.region),
     ...(site.zones ?? []).flatMap((zone) => value('zone', zone)),
     ...[...site.labels].flatMap(([key, text]) => [...labelKeyErrors(key), ...value(`label ${key} =`, text)]),
-    // The value is not repeated: a repository's address may hold a credential.
-    ...annotationsOf(site).flatMap(([key, text]) => fault(key, annotations, { [key]: text })),
+    // These messages do not quote the value, because a repository URL may contain a password.
+    ...annotationsOf(site).flatMap(([key, text]) => errorsOf(key, annotations, { [key]: text })),
   ];
 }

@@ -1,16 +1,16 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { didYouMean } from '../../base/suggest.js';
 import { EncodingError, decodeText } from '../../base/text.js';
-import { type Site, siteErrors, labelKeyErrors } from './site.js';
+import { type Site, labelKeyErrors, siteErrors } from './site.js';
 
 export const MAX_CSV_BYTES = 4 * 2 ** 20;
 const MAX_SITES = 10_000;
 const MAX_COLUMNS = 200;
-/** The header is looked for among this many rows that are not blank. */
+/** Spreadsheets often have titles above the header, so look for it in this many non-blank rows. */
 const TITLE_ROWS = 30;
 const DELIMITERS = [',', ';', '\t', '|'];
 
-/** In order of preference. Beside a better one, such a column is a label. */
+/** The headings that can name the cluster, best first. If a file has several of them, the others become labels. */
 const NAME_COLUMNS = ['name', 'clustername', 'cluster', 'sitename', 'site'];
 type Field = Exclude<keyof Site, 'labels'>;
 const FIELDS = new Map<string, Field>([
@@ -33,7 +33,7 @@ export interface SiteList {
   readonly sites: readonly Site[];
   /** The keys of the columns that became labels. */
   readonly labels: readonly string[];
-  /** With any, no site is to be used. */
+  /** If there is any problem, none of the sites may be used. */
   readonly problems: readonly CsvProblem[];
 }
 
@@ -44,9 +44,9 @@ interface Row {
 
 type Column = { readonly field: Field } | { readonly label: string } | 'Ignored' | 'Unnamed';
 
-const plain = (heading: string): string => heading.toLowerCase().replace(/[\s_-]/g, '');
+const normalized = (heading: string): string => heading.toLowerCase().replace(/[\s_-]/g, '');
 const filled = ({ cells }: Row): number => cells.filter(Boolean).length;
-const hasName = ({ cells }: Row): boolean => cells.some((cell) => NAME_COLUMNS.includes(plain(cell)));
+const hasName = ({ cells }: Row): boolean => cells.some((cell) => NAME_COLUMNS.includes(normalized(cell)));
 const refusal = (line: number, message: string): SiteList => ({ sites: [], labels: [], problems: [{ line, message }] });
 
 /** Reads a list of sites as a spreadsheet saves it. */
@@ -55,7 +55,8 @@ export function parseSites(bytes: Uint8Array, ignored: readonly string[] = []): 
   if (['504b0304', 'd0cf11e0'].includes(Buffer.from(bytes.subarray(0, 4)).toString('hex')))
     return refusal(1, 'This is a workbook. Save the sheet as CSV.');
   try {
-    // Excel's plain CSV is in a Windows code page. Which one does not matter, since every valid value is ASCII.
+    // Excel saves plain CSV in a Windows code page. Decoding it as lenient UTF-8 is enough, since every valid value is
+    // ASCII.
     return parseText(decodeText(bytes, { fatal: false }).text, ignored);
   } catch (error) {
     if (error instanceof EncodingError) return refusal(error.line, `${error.message}.`);
@@ -68,9 +69,11 @@ function parseText(raw: string, ignored: readonly string[]): SiteList {
   const [hint = '', declared] = /^"?sep=(.)"?.*/i.exec(text) ?? [];
   const body = text.slice(hint.length);
 
+  // The delimiter is the one that splits the header into the most cells. csv-parse's `delimiter_auto` cannot be used:
+  // it throws on any character beyond ASCII, and titles above the header mislead it.
   const headers = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
     const rows = readRows(body, delimiter, TITLE_ROWS).rows.filter(hasName);
-    // A title may be the one word "Site".
+    // Prefer a row with several cells. A row with only the word "Site" may be a title.
     const row = rows.find((each) => filled(each) > 1) ?? rows[0];
     return row ? [{ delimiter, row }] : [];
   });
@@ -85,7 +88,7 @@ function parseText(raw: string, ignored: readonly string[]): SiteList {
   return readTable(header.row, below, ignored);
 }
 
-/** The first rows that are not blank, and what stopped the reading, if anything. */
+/** Parses up to `limit` non-blank rows. On a syntax error, returns the rows before it and the problem. */
 function readRows(text: string, delimiter: string, limit: number): { rows: Row[]; problem?: CsvProblem } {
   const rows: Row[] = [];
   let line = 1;
@@ -112,46 +115,47 @@ function readRows(text: string, delimiter: string, limit: number): { rows: Row[]
   }
 }
 
-function columnsOf({ cells }: Row, ignored: readonly string[]): { columns: Column[]; faults: string[] } {
-  const skipped = ignored.map(plain);
-  const headings = cells.map(plain);
+function columnsOf({ cells }: Row, ignored: readonly string[]): { columns: Column[]; errors: string[] } {
+  const skipped = ignored.map(normalized);
+  const headings = cells.map(normalized);
   const name = NAME_COLUMNS.find((each) => headings.includes(each) && !skipped.includes(each));
   const columns = cells.map((cell): Column => {
     if (cell === '') return 'Unnamed';
-    if (skipped.includes(plain(cell))) return 'Ignored';
-    const field = plain(cell) === name ? 'name' : FIELDS.get(plain(cell));
+    if (skipped.includes(normalized(cell))) return 'Ignored';
+    const field = normalized(cell) === name ? 'name' : FIELDS.get(normalized(cell));
     return field ? { field } : { label: cell.toLowerCase().replace(/\s+/g, '-') };
   });
   const meanings = columns.map((column) => JSON.stringify(column));
-  const faults = columns.flatMap((column, index) => {
+  const errors = columns.flatMap((column, index) => {
     if (typeof column === 'string') return [];
     if (meanings.indexOf(JSON.stringify(column)) < index)
       return [`The column "${cells[index]}" repeats an earlier one. Rename or remove it.`];
     return 'label' in column ? labelKeyErrors(column.label).map((each) => `${each} Rename it${OR_IGNORE}`) : [];
   });
-  for (const each of ignored.filter((heading) => !headings.includes(plain(heading))))
-    faults.push(`There is no column "${each}" to ignore.${didYouMean(each, cells)}`);
-  return { columns, faults };
+  for (const each of ignored.filter((heading) => !headings.includes(normalized(heading))))
+    errors.push(`There is no column "${each}" to ignore.${didYouMean(each, cells)}`);
+  return { columns, errors };
 }
 
 const OR_IGNORE = ', or leave the column out with --ignore-column.';
 
 function readTable(header: Row, rows: readonly Row[], ignored: readonly string[]): SiteList {
-  const { columns, faults } = columnsOf(header, ignored);
-  const problems = faults.map((message) => ({ line: header.line, message }));
+  const { columns, errors } = columnsOf(header, ignored);
+  const problems = errors.map((message) => ({ line: header.line, message }));
   const labels = columns.flatMap((column) => (typeof column === 'object' && 'label' in column ? [column.label] : []));
   const sites: Site[] = [];
   const lines = new Map<string, number>();
-  for (const { line, cells } of faults.length > 0 ? [] : rows) {
-    // Lists that were pasted together repeat their header.
-    if (cells.map(plain).join() === header.cells.map(plain).join()) continue;
+  for (const { line, cells } of errors.length > 0 ? [] : rows) {
+    // Skip a repeated header, as left by pasting two lists together.
+    if (cells.map(normalized).join() === header.cells.map(normalized).join()) continue;
     const site = siteOf(cells, columns);
     const stray = cells.findIndex((cell, index) => cell !== '' && (columns[index] ?? 'Unnamed') === 'Unnamed');
     const messages = siteErrors(site).map((each) =>
-      each.startsWith('The label') ? `${each} Mend it${OR_IGNORE}` : each,
+      each.startsWith('The label') ? `${each} Fix it${OR_IGNORE}` : each,
     );
     if (stray >= 0) messages.push(`Column ${stray + 1} has a value and no heading. Give it one, or remove the value.`);
-    if (site.name && lines.has(site.name)) messages.push(`That name is on line ${lines.get(site.name)} too.`);
+    if (site.name && lines.has(site.name))
+      messages.push(`The name ${site.name} is on line ${lines.get(site.name)} too.`);
     else lines.set(site.name, line);
     problems.push(...messages.map((message) => ({ line, message })));
     sites.push(site);
@@ -166,7 +170,7 @@ function siteOf(cells: readonly string[], columns: readonly Column[]): Site {
     const column = columns[index];
     if (cell === '' || typeof column !== 'object') continue;
     if ('field' in column) fields[column.field] = cell;
-    // A spreadsheet saves "true" as "TRUE", which no selector for "true" would match.
+    // Spreadsheets save true as TRUE, which a label selector for "true" would not match.
     else labels.set(column.label, /^(TRUE|FALSE)$/.test(cell) ? cell.toLowerCase() : cell);
   }
   return { ...fields, name: fields.name ?? '', zones: fields.zones?.split(/\s*[,;\n]\s*/).filter(Boolean), labels };

@@ -16,6 +16,7 @@ import type { Logger } from '../../runtime/logger.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
+import { logFailure } from '../log-failure.js';
 import { Monitoring, metered } from '../monitoring.js';
 import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
@@ -38,9 +39,10 @@ export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFl
 
 const RESYNC_MINUTES = 10;
 
-/** Gives the exit code. */
+/** Runs the agent, and returns the exit code. */
 export async function agentCommand(command: AgentCommandOptions): Promise<number> {
-  const { cluster, namespace, intervalMs, adoptFleet, stateDir, logger, signal } = command;
+  const { cluster, namespace, intervalMs, adoptFleet, stateDir, signal } = command;
+  const logger = command.logger.child({ cluster });
   const clock = systemClock;
   const monitoring = await Monitoring.from(command, 'agent', clock);
   const remote = metered(command.remote, monitoring);
@@ -73,13 +75,13 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
     const agent = new Agent({ ...options, localState, onEvent, alarm });
     if (monitoring) describeAgent(monitoring.metrics, agent, clock);
     server = await monitoring?.serve(agent, logger, secret && [agentWebhook({ secret, logger }, cluster, alarm)]);
-    logger.info({ cluster, server: kube.server, repo: remote.url }, 'Starting the agent');
+    logger.info({ server: kube.server, repo: remote.url }, 'Starting the agent');
     if (!command.once) return await serve(agent, logger, signal);
     const failures = await agent.runOnce(signal);
-    for (const failure of failures) logger.error(failure);
+    for (const failure of failures) logger.error({ failure }, 'The run had a failure');
     return failures.length > 0 ? 1 : 0;
   } catch (error) {
-    logger.error(signal.aborted ? 'Stopped before the run was complete' : messageOf(error));
+    logFailure(logger, error, signal, 'The agent has stopped');
     return 1;
   } finally {
     await Promise.all([server?.close(), recorder?.close()]);
@@ -96,11 +98,12 @@ async function printDryRun(options: AgentOptions, signal: AbortSignal): Promise<
 
 async function serve(agent: Agent, logger: Logger, signal: AbortSignal): Promise<number> {
   const { schedule } = await import('node-cron');
-  // Each agent picks its own moment, so that a fleet does not list everything together.
+  // Pick a random moment, so that the agents of a fleet do not all resync at once.
   const offset = (range: number): number => Math.floor(systemClock.random() * range);
   const pattern = `${offset(60)} ${offset(RESYNC_MINUTES)}-59/${RESYNC_MINUTES} * * * *`;
-  // By default node-cron prints to the console, which would break the stream of JSON lines.
-  const note = (message: unknown): void => logger.debug(`Resync timer: ${messageOf(message)}`);
+  // node-cron prints to the console by default, which would put plain text among the JSON log lines.
+  const note = (message: unknown): void =>
+    logger.debug({ detail: messageOf(message) }, 'Message from the resync timer');
   const resync = schedule(pattern, () => agent.resync(), {
     logger: { debug: note, info: note, warn: note, error: note },
   });

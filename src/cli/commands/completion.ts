@@ -1,23 +1,21 @@
 import type { Command, Option } from 'commander';
+import { completionWords } from '../../status/get/kind-names.js';
 
-interface Entry {
+interface CommandEntry {
   /** The words that lead to the command, such as `gitmada sandbox up`. */
   readonly path: string;
   readonly commands: readonly Command[];
   readonly options: readonly Option[];
-  /** What its first argument can be. */
+  /** The values that the command's first argument can take. */
   readonly words: readonly string[];
   readonly takesPath: boolean;
 }
 
-const LISTS =
-  'clusters bindings works deletions deployments statefulsets daemonsets jobs cronjobs services configmaps secrets namespaces';
-
-function entriesOf(command: Command, path = command.name()): Entry[] {
+function entriesOf(command: Command, path = command.name()): CommandEntry[] {
   const help = command.createHelp();
   const [first] = command.registeredArguments;
   const commands = help.visibleCommands(command);
-  const words = first?.argChoices ?? (first?.name() === 'what' ? LISTS.split(' ') : []);
+  const words = first?.argChoices ?? (first?.name() === 'what' ? completionWords() : []);
   const entry = {
     path,
     commands,
@@ -35,10 +33,14 @@ function entriesOf(command: Command, path = command.name()): Entry[] {
 
 const namesOf = ({ short, long }: Option): string[] => [short, long].filter((name) => name !== undefined);
 const namesFile = ({ flags }: Option): boolean => /<(file|folder|dir|url)/.test(flags);
-const wordsOf = ({ commands, words }: Entry): string => [...commands.map((each) => each.name()), ...words].join(' ');
+const wordsOf = ({ commands, words }: CommandEntry): string =>
+  [...commands.map((each) => each.name()), ...words].join(' ');
 
-/** Statements that bash and zsh share. From `$at` and `$previous` they set `offer`, and `files` where a path fits. */
-function cases(entries: readonly Entry[]): string {
+/**
+ * The `case` statements that bash and zsh share. From the command so far (`$at`) and the previous word, they set
+ * `offer` to the words to complete, or set `files` where a path is expected.
+ */
+function cases(entries: readonly CommandEntry[]): string {
   const values = entries.flatMap(({ path, options }) =>
     options
       .filter(({ required }) => required)
@@ -64,12 +66,13 @@ function cases(entries: readonly Entry[]): string {
   ].join('\n');
 }
 
-function descend(entries: readonly Entry[]): string {
+/** A shell statement that appends `$word` to `$at` if that gives a known command. */
+function descend(entries: readonly CommandEntry[]): string {
   const paths = entries.slice(1).map(({ path }) => `'${path}'`);
   return `case "$at $word" in ${paths.join('|')}) at="$at $word" ;; esac`;
 }
 
-function bash(entries: readonly Entry[]): string {
+function bash(entries: readonly CommandEntry[]): string {
   return `_gitmada() {
   local at=gitmada word offer= files= current=\${COMP_WORDS[COMP_CWORD]} previous=\${COMP_WORDS[COMP_CWORD-1]}
   # Bash cuts --flag=value into three words.
@@ -86,7 +89,7 @@ complete -F _gitmada gitmada
 `;
 }
 
-function zsh(entries: readonly Entry[]): string {
+function zsh(entries: readonly CommandEntry[]): string {
   return `#compdef gitmada
 _gitmada() {
   local at=gitmada word offer= files= current=\${words[CURRENT]} previous=\${words[CURRENT-1]}
@@ -101,7 +104,7 @@ if [[ $funcstack[1] == _gitmada ]]; then _gitmada "$@"; else compdef _gitmada gi
 `;
 }
 
-function fish(entries: readonly Entry[]): string {
+function fish(entries: readonly CommandEntry[]): string {
   const quote = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
   const lines = entries.flatMap(({ path, commands, options, words, takesPath }) => {
     const start = `complete -c gitmada -n '__gitmada_at ${path}'`;
@@ -140,7 +143,7 @@ ${lines.join('\n')}
 const SHELLS = { bash, zsh, fish };
 export type Shell = keyof typeof SHELLS;
 
-/** The script holds every command and flag, so that a Tab does not wait for Node to start. */
+/** The script lists every command and flag itself, so that pressing Tab does not have to start Node. */
 export function completionScript(program: Command, shell: Shell): string {
   return SHELLS[shell](entriesOf(program));
 }

@@ -1,16 +1,16 @@
 import { posix } from 'node:path';
-import { repositoryOf } from '../../admin/source-folder.js';
+import { repositoryOf } from '../../admin/repository.js';
 import { hasErrors, messageOf } from '../../api/diagnostics.js';
 import { UsageError } from '../../base/usage-error.js';
+import { remoteFrom } from '../../fleet/credentials/remotes.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { COMMENT_LIMIT, upsertPlanComment } from '../../forge/comment.js';
+import { type CommentFlags, commentTargetFrom } from '../../forge/from-flags.js';
 import { SHORTEST_COMMENT, failureMarkdown, planMarkdown } from '../../review/plan/format/markdown.js';
 import { planText } from '../../review/plan/format/text.js';
 import { locateSource, readPlanInputs } from '../../review/plan/inputs/read-inputs.js';
 import { makePlan } from '../../review/plan/plan.js';
 import type { Plan } from '../../review/plan/types.js';
-import { remoteFrom } from '../environment.js';
-import { type CommentFlags, commentTargetFrom } from '../forge-flags.js';
 import { printData, say } from '../output.js';
 
 export interface PlanFlags extends CommentFlags {
@@ -24,14 +24,15 @@ export interface PlanFlags extends CommentFlags {
   readonly exitCode?: 'changes' | 'risk';
 }
 
-const GATED = 3;
+/** The exit code when the plan has what `--exit-code` asks about. */
+const EXIT_CODE_GATED = 3;
 
 export async function plan(dir: string, flags: PlanFlags): Promise<number> {
   checkFlags(flags);
   const repo = flags.repo ?? (await repositoryOf(dir));
   const reader = new FleetReader(remoteFrom({ ...flags, repo }));
-  const proposal = { ...flags, dir };
-  const { path, folder } = locateSource(proposal);
+  const request = { ...flags, dir };
+  const { path, folder } = locateSource(request);
   const target = flags.comment ? await commentTargetFrom({ ...flags, repo }) : undefined;
   const comment = async (markdown: string): Promise<void> => {
     if (!target) return;
@@ -41,9 +42,9 @@ export async function plan(dir: string, flags: PlanFlags): Promise<number> {
 
   let result: Plan;
   try {
-    result = makePlan({ ...(await readPlanInputs(reader, proposal)), now: Date.now() });
+    result = makePlan({ ...(await readPlanInputs(reader, request)), now: Date.now() });
   } catch (error) {
-    // The plan of an earlier push must not stand as if it were this one's.
+    // Replace the comment, or the plan of an earlier push would look like the plan of this one.
     await comment(failureMarkdown(messageOf(error), path)).catch((also: unknown) => say(`warning: ${messageOf(also)}`));
     throw error;
   }
@@ -52,10 +53,13 @@ export async function plan(dir: string, flags: PlanFlags): Promise<number> {
   else if (flags.output === 'markdown') process.stdout.write(markdown(flags.maxLength));
   else process.stdout.write(planText(withPaths(result, folder), { color: wantsColor(flags.color) }));
   if (target) await comment(markdown(Math.min(flags.maxLength, COMMENT_LIMIT)));
+  return exitCodeOf(result, flags);
+}
 
+function exitCodeOf(result: Plan, flags: PlanFlags): number {
   if (!result.accepted || hasErrors(result.diagnostics)) return 1;
   const gated = flags.exitCode === 'risk' ? result.risks.length > 0 : flags.exitCode === 'changes' && result.changed;
-  return gated ? GATED : 0;
+  return gated ? EXIT_CODE_GATED : 0;
 }
 
 function checkFlags({ ref, branch, path = '.', maxLength }: PlanFlags): void {
@@ -69,7 +73,7 @@ function checkFlags({ ref, branch, path = '.', maxLength }: PlanFlags): void {
   if (maxLength < SHORTEST_COMMENT) throw new UsageError(`--max-length: give at least ${SHORTEST_COMMENT}.`);
 }
 
-/** With paths that lead to the files, so that an editor can open them. */
+/** Prefixes each diagnostic's file with the source's folder, so that an editor or a forge can open it. */
 function withPaths(result: Plan, folder: string): Plan {
   const diagnostics = result.diagnostics.map((each) => ({ ...each, file: each.file && posix.join(folder, each.file) }));
   return { ...result, diagnostics };

@@ -1,13 +1,11 @@
 import { hasErrors } from '../../api/diagnostics.js';
-import type { Ledger } from '../../api/ledger/ledger.js';
 import { stringifyYaml } from '../../base/yaml/index.js';
 import { emptyLedger } from '../../decide/ledger/empty.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { FleetStatus } from '../../status/fleet-status.js';
 import { bindingView, visibleBindings } from '../../status/objects/binding.js';
-import type { ObjectView } from '../../status/objects/object-view.js';
-import { workView } from '../../status/objects/work.js';
+import { worksByCluster } from '../../status/objects/work.js';
 import { formatDiagnostics, printData } from '../output.js';
 
 export async function renderCommand(dir: string, { output }: { output: string }): Promise<number> {
@@ -26,14 +24,4 @@ export async function renderCommand(dir: string, { output }: { output: string })
     process.stderr.write(formatDiagnostics(diagnostics, dir));
   }
   return hasErrors(diagnostics) ? 1 : 0;
-}
-
-function worksByCluster({ members, bindings }: Ledger): Map<string, ObjectView[]> {
-  const works = new Map([...members.keys()].map((cluster): [string, ObjectView[]] => [cluster, []]));
-  for (const binding of bindings.values()) {
-    for (const group of binding.released) {
-      for (const cluster of group.clusters.names) works.get(cluster)?.push(workView(binding, group, cluster));
-    }
-  }
-  return works;
 }

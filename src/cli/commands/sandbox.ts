@@ -13,9 +13,9 @@ import { say } from '../output.js';
 export interface SandboxUpOptions {
   readonly dir: string;
   readonly members: number;
-  /** Per member. */
+  /** The number of nodes in each member. */
   readonly nodes: number;
-  /** Per node. */
+  /** The CPU and memory of each node. */
   readonly cpu: string;
   readonly memory: string;
   readonly withoutKeys?: boolean;
@@ -32,7 +32,7 @@ export async function sandboxUp(options: SandboxUpOptions): Promise<void> {
   const dir = resolve(options.dir);
   await requireEmpty(dir);
   const programs = await findPrograms({ onProgress: say });
-  // Installing may have taken minutes.
+  // Check again: downloading the programs may have taken minutes.
   await requireEmpty(dir);
 
   const onReady = (access: SandboxAccess): void => {

@@ -6,7 +6,7 @@ import { UsageError } from '../../base/usage-error.js';
 
 const textOf = (schema: object): string => `${JSON.stringify(schema, undefined, 2)}\n`;
 
-/** By file name. The one for all kinds is on a single line, since it only repeats the others. */
+/** The JSON Schemas by file name. `all.json` is not indented, since it only repeats the others. */
 export function schemaFiles(): Map<string, string> {
   const kinds = [...jsonSchemas()].map(([kind, schema]) => [`${kind.toLowerCase()}.json`, textOf(schema)] as const);
   return new Map([...kinds, ['all.json', `${JSON.stringify(sourceSchema())}\n`]]);

@@ -1,34 +1,19 @@
-import { type OptionalRepoFlags, repositoryOf } from '../../admin/source-folder.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { formatAge } from '../../base/duration.js';
 import { printable } from '../../base/table.js';
-import { FleetReader } from '../../fleet/fleet-reader.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { poll } from '../../runtime/poll.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
 import { type Overview, overviewOf } from '../../status/overview/overview.js';
 import { formatOverview } from '../../status/overview/text.js';
-import { FleetWatcher } from '../../status/read/watcher.js';
-import { remoteFrom } from '../environment.js';
+import type { FleetWatcher } from '../../status/read/watcher.js';
 import { printData, say } from '../output.js';
-
-export interface WatchFlags extends OptionalRepoFlags {
-  readonly branch: string;
-  readonly interval: number;
-}
+import { type WatchFlags, watcherFrom } from '../watch-flags.js';
 
 export interface StatusFlags extends WatchFlags {
   readonly watch?: boolean;
   readonly all?: boolean;
   readonly output: string;
-}
-
-export async function readerFrom(flags: OptionalRepoFlags): Promise<FleetReader> {
-  return new FleetReader(remoteFrom({ ...flags, repo: flags.repo ?? (await repositoryOf('.')) }));
-}
-
-export async function watcherFrom(flags: WatchFlags): Promise<FleetWatcher> {
-  return new FleetWatcher(await readerFrom(flags), flags.branch);
 }
 
 export async function status(flags: StatusFlags, signal = flags.watch ? stopSignal() : undefined): Promise<void> {
@@ -41,7 +26,10 @@ export async function status(flags: StatusFlags, signal = flags.watch ? stopSign
 
 const CLEAR_SCREEN = '\u001b[H\u001b[2J';
 
-/** A terminal is redrawn. A pipe gets the status each time it changes, JSON as one line. */
+/**
+ * On a terminal, redraws the screen after every poll. Into a pipe, or as JSON, prints the status only when more than
+ * its times has changed.
+ */
 async function watch(
   watcher: FleetWatcher,
   first: Overview,
@@ -53,17 +41,17 @@ async function watch(
   let printed: string | undefined;
   const show = (warning = ''): void => {
     if (redraws) {
-      process.stdout.write(CLEAR_SCREEN + fit(warning + formatOverview(latest, all)));
+      process.stdout.write(CLEAR_SCREEN + fitToScreen(warning + formatOverview(latest, all)));
       return;
     }
-    const essence = JSON.stringify(latest, (key, value: unknown) =>
+    const withoutTimes = JSON.stringify(latest, (key, value: unknown) =>
       key === 'time' || key === 'lastHeard' ? undefined : value,
     );
-    if (essence === printed) return;
+    if (withoutTimes === printed) return;
     process.stdout.write(
       output === 'json' ? `${JSON.stringify(latest)}\n` : `--- ${latest.time}\n${formatOverview(latest, all)}`,
     );
-    printed = essence;
+    printed = withoutTimes;
   };
   const step = async (): Promise<void> => {
     latest = overviewOf(await watcher.observe(signal));
@@ -80,8 +68,8 @@ async function watch(
   await poll(step, { intervalMs: interval, clock, signal, onError });
 }
 
-/** The worst is at the top, so it is the bottom that goes. */
-function fit(text: string): string {
+/** Cuts the text to the terminal's height. The bottom is dropped, because the worst problems are at the top. */
+function fitToScreen(text: string): string {
   const { rows, columns } = process.stdout;
   if (!rows || !columns) return text;
   let left = rows - 2;

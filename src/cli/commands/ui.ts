@@ -3,7 +3,7 @@ import { stopSignal } from '../../runtime/stop-signal.js';
 import { FleetFeed } from '../../ui/feed.js';
 import { serveDashboard } from '../../ui/server.js';
 import { say } from '../output.js';
-import { type WatchFlags, watcherFrom } from './status.js';
+import { type WatchFlags, watcherFrom } from '../watch-flags.js';
 
 export interface UiFlags extends WatchFlags {
   readonly address: string;

@@ -39,7 +39,10 @@ export function defineDaemons(program: Command): void {
       flag('--path <folder>', 'the folder of that branch that holds the source').default('.'),
       flag('--recover', 'rebuild a lost ledger from the work and status branches'),
       flag('--signing-key <file>', 'the SSH Ed25519 key that signs the ledger and the work branches'),
-      flag('--hub-keys <file>', "other public keys that may have signed them, while the hub's key is rotated"),
+      flag(
+        '--hub-keys <file>',
+        "other public keys that may have signed those branches, while the hub's key is rotated",
+      ),
       flag('--source-signers <file>', 'take only a source commit that one of these SSH public keys has signed'),
       flag('--trust-ledger <commit>', "take this ledger commit as the hub's own, as when signing is turned on"),
       flag('--age-key-file <file>', 'the age keys that decrypt SOPS files; default: $SOPS_AGE_KEY_FILE'),
@@ -68,7 +71,7 @@ export function defineDaemons(program: Command): void {
       flag('--system-namespace <name>', 'where the inventory and the Lease are kept').default('gitmada-system'),
       flag('--state-dir <folder>', 'where the last accepted commit is saved, for a restart without network'),
       flag('--adopt-fleet <id>', 'follow this fleet, though the cluster has followed another'),
-      flag('--signing-key <file>', 'the SSH Ed25519 key that signs its status and heartbeats'),
+      flag('--signing-key <file>', "the SSH Ed25519 key that signs the agent's status and heartbeats"),
       flag('--hub-keys <file>', "the hub's public keys: a work commit that none of them signed is refused"),
       flag('--age-key-file <file>', "the age keys that open this cluster's Secrets"),
       ...committerFlags(),
@@ -81,8 +84,9 @@ export function defineDaemons(program: Command): void {
       'agent --repo ./fleet --cluster eu-1 --dry-run',
     ],
   }).action(async (flags: AgentFlags) => {
+    // This must come before the agent's modules are loaded, or loading them would already grow the heap.
     if (!flags.once) (await import('../../runtime/small-heap.js')).keepHeapSmall();
-    const { remoteFrom } = await import('../environment.js');
+    const { remoteFrom } = await import('../../fleet/credentials/remotes.js');
     const signal = stopSignal();
     const [{ agentCommand }, { createLogger }] = await Promise.all([
       import('../commands/agent.js'),

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import type { UnjoinFlags } from '../../admin/joining/unjoin.js';
 import type { ApproveFlags } from '../commands/approve.js';
 import type { CordonFlags } from '../commands/cordon.js';
-import type { UnjoinFlags } from '../commands/unjoin.js';
 import { flag, repoFlags } from '../flags.js';
 import { define } from './define.js';
 
@@ -26,8 +26,8 @@ export function defineEdits(program: Command): void {
     summary: 'Take a Cluster out of the source, and approve the deletion of what it runs',
     flags: [
       flag('--dir <folder>', 'the source').default('.'),
-      flag('--keep-workloads', 'leave its objects running, without our labels and finalizers'),
-      flag('--forget', 'do not wait for its agent, and delete nothing'),
+      flag('--keep-workloads', "leave the cluster's objects running, without gitmada's labels and finalizers"),
+      flag('--forget', "do not wait for the cluster's agent, and delete nothing"),
       ...repoFlags({ inClone: true }),
     ],
     examples: ['unjoin eu-1', 'unjoin edge-17 --forget'],

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { DoctorFlags } from '../../admin/doctor/inspection.js';
 import { committerFlags } from '../committer-flags.js';
-import { parseClusterName, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
+import { durationFlag, flag, outputFlag, parseClusterName, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
 import { define, exitWith } from './define.js';
 
@@ -14,12 +14,15 @@ export function defineOperating(program: Command): void {
       flag('--cluster <name>', "check this cluster's agent; default: check the hub").argParser(parseClusterName),
       flag('--branch <name>', 'the source branch').default('main'),
       flag('--path <folder>', 'the folder of that branch that holds the source').default('.'),
-      flag('--kubeconfig <file>', "the agent's; default: $KUBECONFIG, ~/.kube/config, or the pod's own ServiceAccount"),
+      flag(
+        '--kubeconfig <file>',
+        "the agent's kubeconfig; default: $KUBECONFIG, ~/.kube/config, or the pod's own ServiceAccount",
+      ),
       flag('--context <name>', "default: the kubeconfig's current context"),
       flag('--system-namespace <name>', 'where the inventory and the Lease are kept').default('gitmada-system'),
-      flag('--signing-key <file>', 'the private key that it signs with'),
+      flag('--signing-key <file>', 'the private key that the hub or agent signs with'),
       flag('--hub-keys <file>', "the hub's public keys"),
-      flag('--age-key-file <file>', 'its age keys'),
+      flag('--age-key-file <file>', 'the age keys of the hub or agent'),
       ...committerFlags(),
       durationFlag('--interval <duration>', 'how often the hub and the agents poll', '10s'),
       flag('--probe-branch', "also test the host's rules for branches, on a scratch branch that is then deleted"),
@@ -30,5 +33,7 @@ export function defineOperating(program: Command): void {
       'doctor --repo https://git.example.com/ops/fleet.git --signing-key hub.key',
       'doctor --repo https://git.example.com/ops/state.git --cluster eu-1 --hub-keys hub.pub -o json',
     ],
-  }).action(async (flags: DoctorFlags) => exitWith(await (await import('../commands/doctor.js')).doctor(flags)));
+  }).action(async (flags: DoctorFlags & { output: string }) =>
+    exitWith(await (await import('../commands/doctor.js')).doctor(flags)),
+  );
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import type { InitFlags } from '../../admin/init/init.js';
 import { FORGE_KINDS } from '../../forge/address.js';
-import type { InitFlags } from '../commands/init.js';
-import { parseClusterName, flag, outputFlag } from '../flags.js';
+import { flag, outputFlag, parseClusterName } from '../flags.js';
 import { define, exitWith } from './define.js';
 import { keysDirFlag } from './joining.js';
 

@@ -6,7 +6,7 @@ import type { GetFlags } from '../commands/get.js';
 import type { StatusFlags } from '../commands/status.js';
 import type { UiFlags } from '../commands/ui.js';
 import type { WaitFlags } from '../commands/wait.js';
-import { parseClusterName, countFlag, durationFlag, flag, outputFlag, repoFlags } from '../flags.js';
+import { countFlag, durationFlag, flag, outputFlag, parseClusterName, repoFlags } from '../flags.js';
 import { define } from './define.js';
 
 function labelQuery(text: string): LabelQuery {
@@ -54,7 +54,7 @@ export function defineViews(program: Command): void {
     summary: 'Show whether the source is live, and what is in the way, worst first',
     flags: [
       ...watchFlags(),
-      flag('-w, --watch', 'keep it up to date'),
+      flag('-w, --watch', 'keep the status up to date'),
       flag('--all', 'list every concern and cluster, however many'),
       outputFlag('text', 'json'),
     ],

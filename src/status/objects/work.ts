@@ -1,5 +1,5 @@
 import { groupOf } from '../../api/kubernetes/identity.js';
-import type { Binding, ReleasedGroup } from '../../api/ledger/ledger.js';
+import type { Binding, Ledger, ReleasedGroup } from '../../api/ledger/ledger.js';
 import { workObject } from '../../state/work-file.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { redactSecret } from '../redaction.js';
@@ -32,4 +32,15 @@ export function workView(binding: Binding, group: ReleasedGroup, cluster: string
     makeCondition('Dispatching', !work.suspended, work.suspended ? 'SuspendDispatching' : 'Dispatching'),
   ];
   return { ...view, status: { conditions, manifestStatuses: [{ identifier, health, status }] } };
+}
+
+/** Every cluster's Works as the hub would write them, by cluster name. */
+export function worksByCluster({ members, bindings }: Ledger): Map<string, ObjectView[]> {
+  const works = new Map([...members.keys()].map((cluster): [string, ObjectView[]] => [cluster, []]));
+  for (const binding of bindings.values()) {
+    for (const group of binding.released) {
+      for (const cluster of group.clusters.names) works.get(cluster)?.push(workView(binding, group, cluster));
+    }
+  }
+  return works;
 }

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
-import { remotesFrom } from '../../../src/cli/environment.js';
+import { remotesFrom } from '../../../src/fleet/credentials/remotes.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { openRemote } from '../../../src/git/open.js';
 import type { Remote } from '../../../src/git/remote.js';

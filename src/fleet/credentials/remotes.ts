@@ -1,16 +1,22 @@
-import type { RepoFlags } from '../fleet/credentials/flags.js';
-import { CredentialResolver, asUsage } from '../fleet/credentials/resolver.js';
-import { GitError } from '../git/errors.js';
-import { type RepoLocation, parseLocation } from '../git/location.js';
-import { openRemote } from '../git/open.js';
-import type { Remote } from '../git/remote.js';
+import { GitError } from '../../git/errors.js';
+import { type RepoLocation, parseLocation } from '../../git/location.js';
+import { openRemote } from '../../git/open.js';
+import type { Remote } from '../../git/remote.js';
+import type { RepoFlags } from './flags.js';
+import { CredentialResolver, asUsage } from './resolver.js';
 
-/** The repository of `--repo`, and the others that its source names. */
+/** The repository of `--repo`, and the state repositories that its source names. */
 export interface Remotes {
   readonly main: Remote;
-  /** Gives the same Remote for the same repository. Throws a GitError for an address that a source may not name. */
+  /**
+   * Opens a repository that the source names, or returns the one already opened. Throws a GitError for an address that
+   * a source may not use.
+   */
   open(url: string): Remote;
-  /** Whether a credential is configured for it. A local path needs none, and a refused address has none. */
+  /**
+   * Whether a credential is configured for the URL. True for a local path, which needs none, and false for an address
+   * that `open` refuses.
+   */
   hasCredential(url: string): boolean;
 }
 
@@ -21,7 +27,7 @@ export function remoteFrom(flags: RepoFlags): Remote {
 export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
   const location = asUsage('--repo: ', () => parseLocation(flags.repo));
   const credentials = new CredentialResolver(flags, location, env);
-  // A password in the URL has become a credential like any other, and is bound to its prefix.
+  // The resolver has taken a password in the URL as an ordinary credential, so open the URL without it.
   const main = openRemote(
     location.kind === 'http' && location.password ? location.url : flags.repo,
     credentials.remoteOptions,
@@ -49,7 +55,10 @@ export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
   };
 }
 
-/** Whoever can edit the source must not reach this machine's files through it. */
+/**
+ * Parses a repository address from the source. A source on a server may not name a local path, or anyone who can edit
+ * it could reach this machine's files.
+ */
 function namedBySource(url: string, main: RepoLocation): RepoLocation {
   const location = parseLocation(url);
   if (location.kind === 'local' && main.kind !== 'local') {

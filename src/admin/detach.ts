@@ -1,0 +1,108 @@
+import { AcceptedStamp } from '../agent/acceptance.js';
+import { MANAGER } from '../agent/apply/managers.js';
+import { hasFinalizer } from '../agent/handlers/jobs/job-state.js';
+import { patchJob } from '../agent/handlers/jobs/job-writes.js';
+import { otherFinalizers, removePodFinalizers } from '../agent/handlers/jobs/pods.js';
+import { collect } from '../agent/live/lookups.js';
+import { Records } from '../agent/records.js';
+import { messageOf } from '../api/diagnostics.js';
+import { LABELS } from '../api/kubernetes/well-known.js';
+import { numberAt, objectsAt, stringAt } from '../base/json.js';
+import { plural } from '../base/words.js';
+import type { KubeApi, LiveObject, ResourceType } from '../kube/api.js';
+import { JOBS, LEASES, PODS } from '../kube/builtin-types.js';
+import { hasStatus } from '../kube/errors.js';
+import { systemClock } from '../runtime/clock.js';
+
+const DEPLOYMENTS: ResourceType = {
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  plural: 'deployments',
+  namespaced: true,
+};
+const RETRY_MS = 500;
+
+interface DetachOptions {
+  /** The agent's Deployment, to scale to 0. Without it, the user stops the agent. */
+  readonly deployment?: string;
+  readonly namespace: string;
+  readonly timeoutMs: number;
+}
+
+/**
+ * Stops a cluster's agent, and removes its finalizer from Jobs and pods so that they can be deleted without it. Labels,
+ * share ids and the inventory stay, so an agent that is installed later recognizes each Job and does not start it
+ * again.
+ */
+export async function detachAgent(kube: KubeApi, { deployment, namespace, timeoutMs }: DetachOptions): Promise<void> {
+  const deadline = systemClock.elapsed() + timeoutMs;
+  /** Retries `attempt` until it returns undefined. Until then it returns a message that says what it is waiting for. */
+  const until = async (attempt: () => Promise<string | undefined>): Promise<void> => {
+    for (;;) {
+      const waiting = await attempt().catch((error: unknown) => {
+        if (hasStatus(error, 401, 403)) throw error;
+        return messageOf(error);
+      });
+      if (waiting === undefined) return;
+      if (systemClock.elapsed() > deadline) throw new Error(`Gave up detaching the agent. ${waiting}`);
+      await systemClock.sleep(RETRY_MS);
+    }
+  };
+  if (deployment !== undefined) await until(() => scaleDown(kube, namespace, deployment));
+  // Wait until the agent has really stopped, or it would put the finalizer back.
+  await until(leaseWatcher(kube, namespace));
+  await until(() => removeFinalizers(kube, namespace));
+}
+
+async function scaleDown(kube: KubeApi, namespace: string, name: string): Promise<string | undefined> {
+  const address = { type: DEPLOYMENTS, namespace, name };
+  let live = await kube.get(address);
+  if (!live) return undefined;
+  if (numberAt(live, 'spec', 'replicas') !== 0)
+    live = await kube.patch(address, { spec: { replicas: 0 } }, { fieldManager: MANAGER });
+  const isSeen = numberAt(live, 'status', 'observedGeneration') === live.metadata.generation;
+  return isSeen && !numberAt(live, 'status', 'replicas') ? undefined : `The Deployment ${name} still has pods.`;
+}
+
+/**
+ * Returns a check that passes once the agent's Lease is released or has expired. Expiry counts because an agent on a
+ * dead node never releases it.
+ */
+function leaseWatcher(kube: KubeApi, namespace: string): () => Promise<string | undefined> {
+  let seen = { version: '', since: 0 };
+  return async () => {
+    const lease = await kube.get({ type: LEASES, namespace, name: 'gitmada-agent' });
+    const holder = stringAt(lease, 'spec', 'holderIdentity');
+    if (!lease || !holder) return undefined;
+    const version = lease.metadata.resourceVersion;
+    if (version !== seen.version) seen = { version, since: systemClock.elapsed() };
+    const hasExpired =
+      systemClock.elapsed() - seen.since >= (numberAt(lease, 'spec', 'leaseDurationSeconds') ?? 0) * 1000;
+    return hasExpired ? undefined : `The agent ${holder} still holds the Lease. Stop that agent first.`;
+  };
+}
+
+async function removeFinalizers(kube: KubeApi, namespace: string): Promise<string | undefined> {
+  const fleet = (await AcceptedStamp.load(new Records(kube, namespace))).stamp?.fleetId;
+  // Leave alone the Jobs of another fleet, whose agent may run in the same cluster, and the pods of those Jobs.
+  const foreign = new Set<unknown>();
+  const jobs = await collect(kube, { type: JOBS }, (job): LiveObject[] => {
+    const isOurs = (stringAt(job, 'metadata', 'labels', LABELS.fleet) ?? fleet) === fleet;
+    if (!isOurs) foreign.add(job.metadata.uid);
+    return isOurs && hasFinalizer(job) ? [job] : [];
+  });
+  const pods = await collect(kube, { type: PODS }, (pod) =>
+    hasFinalizer(pod) && !objectsAt(pod, 'metadata', 'ownerReferences').some(({ uid }) => foreign.has(uid))
+      ? [pod]
+      : [],
+  );
+  await removePodFinalizers(pods, kube);
+  for (const job of jobs) {
+    // If the Job has changed or gone in the meantime, the next attempt lists it again.
+    await patchJob(job, { metadata: { finalizers: otherFinalizers(job) } }, kube).catch((error: unknown) => {
+      if (!hasStatus(error, 404, 409)) throw error;
+    });
+  }
+  if (jobs.length + pods.length === 0) return undefined;
+  return `${plural(jobs.length, 'Job')} and ${plural(pods.length, 'pod')} may still have the finalizer.`;
+}

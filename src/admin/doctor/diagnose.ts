@@ -1,0 +1,49 @@
+import { messageOf } from '../../api/diagnostics.js';
+import { connect } from '../../kube/client.js';
+import { systemClock } from '../../runtime/clock.js';
+import { signingStore } from '../../state/trust.js';
+import { checkBudget } from './budget.js';
+import { checkCommitClocks, checkServerClock } from './clock-skew.js';
+import { type Finding, failure } from './finding.js';
+import { checkWriting } from './git-access.js';
+import { checkHosts } from './host-checks.js';
+import { type DoctorFlags, Inspection } from './inspection.js';
+import { checkKeys, readKeyFiles } from './keys.js';
+import { checkRbac, serverTime } from './rbac.js';
+
+/** Runs every check of `gitmada doctor`. A failed check skips only the checks that depend on it. */
+export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
+  const startedAt = systemClock.now();
+  const [inspection, keys] = await Promise.all([Inspection.of(flags), readKeyFiles(flags)]);
+  const clocks = checkCommitClocks(inspection, startedAt, systemClock.now());
+  const { signing } = keys;
+  // Sign the test commits as the hub or agent would, since the host may accept only signed commits.
+  const store = signingStore({
+    signing: signing && (() => signing),
+    committer: { name: flags.committerName, email: flags.committerEmail },
+  });
+  const findings = [...inspection.findings];
+  const { cluster, probeBranch } = flags;
+  for (const remote of inspection.writableRepos)
+    findings.push(
+      ...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo: remote !== inspection.main })),
+    );
+  findings.push(...(await checkHosts(flags, inspection.writableRepos)));
+  findings.push(...(await checkKeys(inspection, keys)), ...checkBudget(inspection));
+  return [...findings, ...(flags.cluster === undefined ? [] : await checkCluster(inspection)), ...clocks];
+}
+
+async function checkCluster({ flags, work }: Inspection): Promise<Finding[]> {
+  let kube;
+  try {
+    kube = connect({ kubeconfig: flags.kubeconfig, context: flags.context, clock: systemClock });
+    const rbac = await checkRbac(kube, flags.systemNamespace, work);
+    return [...rbac, checkServerClock(systemClock.now(), await serverTime(kube), systemClock.now())];
+  } catch (error) {
+    return [
+      failure('kubernetes', messageOf(error), "Check --kubeconfig and --context, or run doctor in the agent's pod."),
+    ];
+  } finally {
+    kube?.close();
+  }
+}

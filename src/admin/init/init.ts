@@ -1,0 +1,114 @@
+import fs from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join, relative, sep } from 'node:path';
+import git from 'isomorphic-git';
+import { stateRepoProblem } from '../../api/protocol/cluster-access.js';
+import type { Source } from '../../api/source/source.js';
+import { UsageError } from '../../base/usage-error.js';
+import { loadSource } from '../../fleet/loading.js';
+import type { ForgeKind } from '../../forge/address.js';
+import { workflowFiles } from '../../forge/workflows/files.js';
+import { readDirectory } from '../../source/directory.js';
+import { cloneRoot } from '../../source/files/work-tree.js';
+import { clusterText } from '../joining/cluster-files.js';
+import { type HubSetup, setUpHub } from '../joining/hub-setup.js';
+import { HUB_KEYS_FILE } from '../joining/key-store.js';
+import type { Reporter } from '../reporter.js';
+import { SourceErrors } from '../source-errors.js';
+import { forgeNotes, hubNotes, nextStep } from './notes.js';
+import { SAMPLE_APP, fleetText } from './sample-files.js';
+
+export interface InitFlags {
+  readonly clusters?: string[];
+  readonly forge?: ForgeKind;
+  readonly branch: string;
+  readonly installFrom?: string;
+  readonly stateRepo?: string;
+  readonly keysDir?: string;
+  readonly unsigned?: boolean;
+}
+
+/** Makes a folder a source, by adding the files that it lacks. No file is overwritten. */
+export async function initSource(dir: string, flags: InitFlags, reporter: Reporter): Promise<void> {
+  const { forge, branch, stateRepo } = flags;
+  const problem = stateRepo === undefined ? undefined : stateRepoProblem(stateRepo);
+  if (problem) throw new UsageError(`--state-repo ${problem}`);
+  const top = cloneRoot(dir);
+  const path = relative(top ?? dir, dir).replaceAll(sep, '/') || '.';
+  const workflows = workflowsFor(flags, path, relative(dir, top ?? dir));
+  const source = await loadOrCreate(dir);
+  checkStateRepo(dir, source, stateRepo);
+  const manifests = missingManifests(source, flags);
+  const hub = await setUpHubIfNew(dir, flags, path);
+
+  const files = new Map([...manifests, ...(hub?.files ?? []), ...workflows]);
+  if (files.size === 0) return reporter.note(`${dir} is a source already. Nothing was written.`);
+  await writeNewFiles(dir, files, reporter);
+  if (top === undefined) await git.init({ fs, dir, defaultBranch: branch });
+
+  const notes = [
+    ...(forge ? forgeNotes(forge, flags, hub !== undefined) : []),
+    ...(hub ? hubNotes(hub, stateRepo ?? source.fleet.stateRepo) : []),
+    nextStep(dir, branch, path),
+  ];
+  for (const note of notes) reporter.note(note);
+}
+
+/** The CI workflows for `--forge`. `toTop` leads from the source to the top of the repository, where forges look. */
+function workflowsFor({ forge, branch, installFrom }: InitFlags, path: string, toTop: string): [string, string][] {
+  if (!forge) return [];
+  return [...workflowFiles(forge, { branch, path, installFrom })].map(([name, text]) => [join(toTop, name), text]);
+}
+
+async function loadOrCreate(dir: string): Promise<Source> {
+  // If the path exists but is a file, `readDirectory` gives a clearer error than `mkdir` would.
+  if (!fs.existsSync(dir)) await mkdir(dir, { recursive: true });
+  const { usable, diagnostics } = await loadSource(await readDirectory(dir));
+  if (usable) return usable.source;
+  const message = `${dir} has files that cannot be read. Fix them, or list them in .gitmadaignore. Nothing was written.`;
+  throw new SourceErrors(message, dir, diagnostics);
+}
+
+/** Refuses a `--state-repo` that could only be set by editing an existing file. */
+function checkStateRepo(dir: string, { fleet }: Source, stateRepo: string | undefined): void {
+  if (stateRepo === undefined || stateRepo === fleet.stateRepo) return;
+  const file = join(dir, fleet.location?.file ?? 'fleet.yaml');
+  if (fs.existsSync(file))
+    throw new Error(`${file} is there already. Set spec.stateRepo in the Fleet yourself. Nothing was written.`);
+}
+
+/** The Clusters and the Fleet that the source lacks, by path. Only an empty source gets the sample workload. */
+function missingManifests({ clusters, templates, policies, fleet }: Source, flags: InitFlags): Map<string, string> {
+  const names = flags.clusters ?? (clusters.length > 0 ? [] : ['member-1', 'member-2']);
+  const files = new Map(
+    names
+      .filter((name) => !clusters.some((known) => known.name === name))
+      .map((name) => [`clusters/${name}.yaml`, clusterText(name)]),
+  );
+  const isEmpty = clusters.length + templates.size + policies.length === 0;
+  if (fleet.location === undefined && (isEmpty || flags.stateRepo)) files.set('fleet.yaml', fleetText(flags.stateRepo));
+  if (isEmpty) files.set('apps/hello.yaml', SAMPLE_APP);
+  return files;
+}
+
+async function setUpHubIfNew(
+  dir: string,
+  { unsigned, keysDir, branch }: InitFlags,
+  path: string,
+): Promise<HubSetup | undefined> {
+  if (unsigned || fs.existsSync(join(dir, HUB_KEYS_FILE))) return undefined;
+  return setUpHub(dir, { keysDir, branch, path });
+}
+
+async function writeNewFiles(dir: string, files: ReadonlyMap<string, string>, reporter: Reporter): Promise<void> {
+  for (const [name, text] of files) {
+    const file = join(dir, name);
+    await mkdir(dirname(file), { recursive: true });
+    if (fs.existsSync(file)) {
+      reporter.note(`${file} is there already, and was left alone.`);
+      continue;
+    }
+    await writeFile(file, text, { flag: 'wx' });
+    reporter.wrote(file);
+  }
+}

@@ -1,0 +1,110 @@
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { shellWord } from '../../base/shell.js';
+import { LABEL_CASE } from '../../source/assemble/label-case.js';
+import { originUrlOf } from '../../source/files/work-tree.js';
+import type { Reporter } from '../reporter.js';
+import { SourceFolder } from '../source-folder.js';
+import { ClusterFiles } from './cluster-files.js';
+import { type Enrolment, type JoinStep, enrol } from './enrolment.js';
+import { installCommand, installScript, serverUrl } from './install-script.js';
+import { HUB_KEYS_FILE, type HubPublicKeys, KeyStore, readHubKeys } from './key-store.js';
+import type { Site } from './site.js';
+
+interface JoinOptions {
+  readonly dir: string;
+  readonly step: JoinStep;
+  readonly keysDir?: string;
+  /** The agents' repository if the source names no state repository. Default: the folder's origin. */
+  readonly repo?: string;
+}
+
+/**
+ * Writes each site's Cluster to the source, and its private keys and install script to the key store. Every edit is
+ * checked before any file is written.
+ */
+export async function joinSites(
+  sites: readonly Site[],
+  { dir, step, keysDir, repo }: JoinOptions,
+  reporter: Reporter,
+): Promise<void> {
+  const folder = await SourceFolder.open(dir);
+  const hub = await readHubKeys(dir);
+  if (!hub) {
+    throw new Error(
+      `${dir} has no ${HUB_KEYS_FILE}. Run "gitmada init ${shellWord(dir)}", or put the hub's public key in that file.`,
+    );
+  }
+  const store = KeyStore.at(keysDir, hub.label, dir);
+  const files = new ClusterFiles(folder);
+  const enrolments: Enrolment[] = [];
+  for (const site of sites) {
+    const enrolment = await enrol(site, files.get(site.name), step, store);
+    await files.put(enrolment.cluster);
+    enrolments.push(enrolment);
+  }
+  reporter.warn(
+    (await files.check()).filter(({ code }) => code === LABEL_CASE),
+    dir,
+  );
+
+  // Save the private keys first. After a crash, the source must not list a public key whose private half is lost.
+  for (const { owner, newKeys } of enrolments) if (newKeys) await store.add(owner, newKeys);
+  const written = await files.write();
+  for (const file of written) reporter.wrote(file);
+
+  const fleetRepo = folder.source.fleet.stateRepo ?? repo ?? (await originUrlOf(dir));
+  const commands = await writeInstallScripts(enrolments, { store, hub, fleetRepo, step }, reporter);
+  if (written.length === 0) reporter.note('The source already has these Clusters and keys, so it was not changed.');
+  if (commands.length > 0) for (const line of nextSteps(step, commands, store)) reporter.note(line);
+}
+
+/** Writes a script for each site whose newest keys are on this machine, and returns the commands that run them. */
+async function writeInstallScripts(
+  enrolments: readonly Enrolment[],
+  {
+    store,
+    hub,
+    fleetRepo,
+    step,
+  }: { store: KeyStore; hub: HubPublicKeys; fleetRepo: string | undefined; step: JoinStep },
+  reporter: Reporter,
+): Promise<string[]> {
+  const commands: string[] = [];
+  for (const { cluster, owner, keys } of enrolments) {
+    if (!store.has(owner, keys.at(-1) ?? '')) {
+      reporter.note(
+        `${cluster.name} gets no script: its keys are not in ${store.dir}. Check --keys-dir, or use --rotate.`,
+      );
+      continue;
+    }
+    const repo = serverUrl(cluster.annotations[ANNOTATIONS.stateRepo] ?? fleetRepo);
+    const values = { cluster: cluster.name, hubKeys: hub.keys };
+    const stored = keys.filter((key) => store.has(owner, key));
+    await store.writeScript(owner, installScript({ role: 'agent', context: cluster.name, keys: stored, repo, values }));
+    const script = store.scriptOf(owner);
+    commands.push(step === 'Join' ? installCommand(script, repo) : `KUBE_CONTEXT=CONTEXT sh ${shellWord(script)}`);
+  }
+  return commands;
+}
+
+function nextSteps(step: JoinStep, commands: readonly string[], store: KeyStore): string[] {
+  const run = [`     ${commands[0]}`];
+  if (commands.length > 1)
+    run.push(`   Each of the ${commands.length} sites has its own: ${store.scriptOf('clusters/NAME')}`);
+  if (step === 'Join') {
+    return [
+      `Private keys are in ${store.dir}. Back that folder up.`,
+      '1. Commit and merge the source.',
+      '2. Install the agent:',
+      ...run,
+    ];
+  }
+  if (step === 'Retire')
+    return ['1. Commit and merge the source.', '2. Take the old age key out of the cluster:', ...run];
+  return [
+    '1. Commit and merge the source, and let "gitmada wait" return. The hub then takes both the old and the new keys.',
+    '2. Give the agent the new keys. It needs no restart:',
+    ...run,
+    '3. Once the agent has reported with them, within a few minutes, run this command with --retire in place of --rotate.',
+  ];
+}

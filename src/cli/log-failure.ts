@@ -1,0 +1,9 @@
+import type { Logger } from '../runtime/logger.js';
+
+/**
+ * Logs the error that ends a hub or an agent. After SIGTERM or Ctrl-C, that error is only the abort, so it is left out.
+ */
+export function logFailure(logger: Logger, err: unknown, signal: AbortSignal, message: string): void {
+  if (signal.aborted) logger.error('Stopped before the run was complete');
+  else logger.error({ err }, message);
+}

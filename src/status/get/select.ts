@@ -1,0 +1,63 @@
+import { keyOf } from '../../api/kubernetes/identity.js';
+import { type LabelQuery, matchesQuery } from '../../api/kubernetes/label-query.js';
+import { didYouMean } from '../../base/suggest.js';
+import { listRows } from './listing.js';
+import type { ListRow, ListingContext } from './row.js';
+
+export interface RowQuery {
+  /** The kinds or lists, as the user wrote them. */
+  readonly words: readonly string[];
+  readonly name?: string;
+  readonly namespace?: string;
+  readonly selector?: LabelQuery;
+}
+
+export interface SelectedRows {
+  readonly rows: readonly ListRow[];
+  /** The same rows, as one list for each word that has any. */
+  readonly tables: readonly (readonly ListRow[])[];
+}
+
+/** The rows that `gitmada get` prints. Throws if a name is given and nothing has it. */
+export function selectRows({ words, name, namespace, selector }: RowQuery, context: ListingContext): SelectedRows {
+  const isWanted = (row: ListRow, word: string): boolean =>
+    (namespace === undefined || isIn(row, namespace, word)) &&
+    (!selector || matchesQuery(selector, labelsOf(row, context)));
+  const lists = words.map((word) => listRows(word, context).filter((row) => isWanted(row, word)));
+  const rows = name === undefined ? lists.flat() : named(lists.flat(), words.join(), name, namespace);
+  const chosen = new Set(rows);
+  return { rows, tables: lists.map((list) => list.filter((row) => chosen.has(row))).filter((list) => list.length > 0) };
+}
+
+/**
+ * Whether a row matches `-n`. As in kubectl, a cluster-scoped kind ignores it. A binding or a Work also matches the
+ * namespace of its resource.
+ */
+function isIn({ view, about }: ListRow, namespace: string, word: string): boolean {
+  const own = view.metadata.namespace ?? (/^bindings?$/i.test(word) ? undefined : namespace);
+  return own === namespace || about?.namespace === namespace;
+}
+
+/** The labels that `-l` matches. A binding or a Work has those of its resource. */
+function labelsOf({ view, about }: ListRow, { source }: ListingContext): Record<string, string> {
+  const template = about && source.templates.get(keyOf(about));
+  return { ...template?.variants[0].manifest.metadata.labels, ...view.metadata.labels };
+}
+
+/** The rows with this name. If several namespaces have it, `default` is preferred, and otherwise all are returned. */
+function named(rows: readonly ListRow[], word: string, name: string, namespace: string | undefined): ListRow[] {
+  const exact = rows.filter(({ view }) => view.metadata.name === name);
+  const found = exact.length > 0 ? exact : rows.filter(({ about }) => about?.name === name);
+  if (found.length === 0) {
+    const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
+    throw new Error(
+      `${word} "${name}" not found${where}.${didYouMean(
+        name,
+        rows.map(({ view }) => view.metadata.name),
+      )}`,
+    );
+  }
+  const inDefault = found.filter(({ view }) => view.metadata.namespace === 'default');
+  const clusterWide = found.filter(({ view }) => view.metadata.namespace === undefined);
+  return inDefault.length > 0 ? [...inDefault, ...clusterWide] : found;
+}
