@@ -123,7 +123,7 @@ async function probe(
     if ((await move(to)) === undefined) return ok(checks.replace, `${url} allows force-pushes to ${name}.`);
     const reason = await move(asFastForward(store, { ref, from: tip, to })?.to ?? to);
     if (reason !== undefined) return refused(checks.replace, reason);
-    return ok(checks.replace, `${url} refuses force-pushes to ${name}, so their history is deleteRefusal and grows.`);
+    return ok(checks.replace, `${url} refuses force-pushes to ${name}, so their history is kept and grows.`);
   };
 
   const reason = await move(commit('Check that the host takes pushes'));
