@@ -6,7 +6,7 @@ export class TimeoutError extends Error {
   override readonly name = 'TimeoutError';
 
   constructor(ms: number) {
-    super(`No answer within ${Math.round(ms)} ms`);
+    super(`The request timed out after ${Math.round(ms)} ms`);
   }
 }
 

@@ -1,7 +1,7 @@
 // Encodes and decodes git objects. isomorphic-git 1.45 does not export its codecs, and offers them only through
 // asynchronous calls on a git directory. Importing it costs 150 ms of CPU and 19 MB, and writing 1,000 branches through
 // it took 12.9 s, against 1.2 s here.
-import { createHash, hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
 
@@ -26,7 +26,7 @@ export interface Commit {
   readonly tree: Oid;
   readonly parents: readonly Oid[];
   readonly message: string;
-  /** Written as both author and committer. */
+  /** Used for both the author and the committer header of the commit. */
   readonly author: { readonly name: string; readonly email: string };
   /** The commit time, in milliseconds since 1970. Git stores whole seconds. */
   readonly time: number;
@@ -48,17 +48,11 @@ export function checkOid(text: string): Oid {
   return text;
 }
 
-/** Small objects are assembled in this buffer and hashed in one call, which avoids creating a Hash object for each. */
-const scratch = Buffer.alloc(16_384);
-
 export function hashObject(type: ObjectType, data: Uint8Array | string): Oid {
-  const size = Buffer.byteLength(data);
-  const header = `${type} ${size}\0`;
-  if (header.length + size > scratch.length) return createHash('sha1').update(header).update(data).digest('hex');
-  scratch.write(header, 'latin1');
-  if (typeof data === 'string') scratch.write(data, header.length);
-  else scratch.set(data, header.length);
-  return hash('sha1', scratch.subarray(0, header.length + size));
+  return createHash('sha1')
+    .update(`${type} ${Buffer.byteLength(data)}\0`)
+    .update(data)
+    .digest('hex');
 }
 
 /** Every name that Windows or macOS treats as `.git`, after the characters in IGNORED_BY_MACOS are removed. */

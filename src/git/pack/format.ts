@@ -1,4 +1,4 @@
-// See gitformat-pack(5).
+// The constants of git's pack file format, which gitformat-pack(5) describes.
 import { createHash } from 'node:crypto';
 import type { ObjectType } from '../objects/codec.js';
 

@@ -43,6 +43,7 @@ export class ReceivePack {
     // Detect the version first. A host that lacks atomic pushes may silently ignore the request for one.
     if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
     const oneByOne = atomic && !(await this.#capabilities(signal)).has('atomic');
+    // The updates that the server may not compare properly: deletions, and the refs of an atomic push.
     const atRisk = updates.filter(
       ({ from, to }) => to === undefined || (atomic && !isPolled && (oneByOne || from !== undefined)),
     );

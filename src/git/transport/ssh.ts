@@ -29,7 +29,7 @@ export class SshTransport implements GitTransport {
     const responseIn = (output: Buffer): Buffer | undefined => {
       const response = afterAdvertisement(output);
       if (response === undefined || !isCommand || new PacketReader(output).isAt('version 2')) return response;
-      throw new GitError('Protocol', 'The server did not answer in git protocol version 2.');
+      throw new GitError('Protocol', 'The server did not respond in git protocol version 2.');
     };
     const result = await this.#run(service, input, signal).catch((error: unknown) => {
       if (!(error instanceof TruncatedResponse)) throw error;
