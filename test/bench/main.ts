@@ -1,4 +1,4 @@
-// npm run bench -- [SUITE...] [--runs N] [--scale F] [--json FILE]. See docs/performance.md.
+// npm run bench -- [SUITE...] [--runs N] [--scale F] [--json FILE]. See docs/internals/performance.md.
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { cpus, loadavg, tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +7,18 @@ import { npmScript, wholeFrom } from '../support/command-line.js';
 import { type Row, table } from './results.js';
 
 /** Each is `./NAME/suite.ts`, whose `measure(setting)` gives rows, or throws if a result was wrong. */
-const SUITES = ['cluster', 'memory', 'wire', 'fleet', 'scheduling', 'growth', 'remembered', 'sealing', 'agents'];
+const SUITES = [
+  'cluster',
+  'memory',
+  'wire',
+  'fleet',
+  'scheduling',
+  'growth',
+  'remembered',
+  'sealing',
+  'agents',
+  'yaml',
+];
 
 function share(text: string) {
   if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);

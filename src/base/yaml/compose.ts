@@ -11,6 +11,7 @@ import {
 } from 'yaml';
 import type { Json } from '../json.js';
 import { tooDeep, tooManyValues, YamlError } from './error.js';
+import { LongStrings } from './long-strings.js';
 import { indentContinuations } from './reindent.js';
 import { countLines, isJson, type DocumentText } from './split.js';
 import { ValueReader, type YamlBudget, type YamlPath } from './values.js';
@@ -96,9 +97,11 @@ function compose(text: string, firstLine: number, budget: YamlBudget): Composed 
   lines.addNewLine(0);
   const lineAt = (offset: number): number => firstLine - 1 + lines.linePos(Math.min(offset, text.length - 1)).line;
   const composer = new Composer({ schema: 'failsafe', resolveKnownTags: false, uniqueKeys: false });
+  const longStrings = new LongStrings();
   const documents = withoutStackTraces(() => [
-    ...composer.compose(tokensOf(text, lines, lineAt, budget), true, text.length),
+    ...composer.compose(longStrings.takenFrom(tokensOf(text, lines, lineAt, budget)), true, text.length),
   ]);
+  for (const document of documents) longStrings.restoreIn(document);
   // kubectl takes a comment straight after a closing quote or bracket.
   const error = documents[0]?.errors.find(({ message }) => !message.startsWith('Comments must be separated'));
   return { documents, error, lineAt };

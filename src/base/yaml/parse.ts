@@ -1,7 +1,7 @@
 import type { Json } from '../json.js';
 import { composeDocument, countTokens, type YamlDocument } from './compose.js';
 import { MAX_DEPTH, YamlError } from './error.js';
-import { readPlainDocument } from './plain.js';
+import { tryFastPath } from './fast-path.js';
 import { countLines, splitDocuments, type DocumentText } from './split.js';
 import type { YamlBudget } from './values.js';
 
@@ -64,7 +64,7 @@ function findTokenExcess(pieces: readonly DocumentText[], limit: number): YamlEr
   let left = limit;
   try {
     for (const piece of pieces) {
-      const plain = readPlainDocument(piece.text, left / TOKENS_PER_VALUE);
+      const plain = tryFastPath(piece.text, left / TOKENS_PER_VALUE);
       left -= plain ? TOKENS_PER_VALUE * plain.valueCount : countTokens(piece, left);
     }
     return undefined;
@@ -91,7 +91,7 @@ function onlyValueOf({ documents, errors }: YamlStream): Json {
 }
 
 function parsePiece(piece: DocumentText, budget: YamlBudget): YamlDocument | undefined {
-  const plain = readPlainDocument(piece.text, budget.tokens / TOKENS_PER_VALUE);
+  const plain = tryFastPath(piece.text, budget.tokens / TOKENS_PER_VALUE);
   if (!plain) return composeDocument(piece, budget);
   budget.tokens -= TOKENS_PER_VALUE * plain.valueCount;
   const start = piece.line + plain.firstLine;

@@ -17,11 +17,14 @@ export function splitDocuments(input: string): DocumentText[] {
   });
 }
 
-export function countLines(text: string): number {
+export function countOccurrences(text: string, part: string): number {
   let count = 0;
-  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) count++;
+  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + part.length)) count++;
   return count;
 }
+
+/** The number of line feeds. */
+export const countLines = (text: string): number => countOccurrences(text, '\n');
 
 /** JSON objects that follow each other with no separator, as `jq` prints them. Undefined for any other text. */
 function splitJsonStream(text: string): string[] | undefined {
