@@ -1,53 +1,59 @@
 import { z } from 'zod';
-import { type WorkStamp, comparePositions } from '../api/protocol/work.js';
+import type { RefusalReason } from '../api/protocol/reasons.js';
+import { type WorkStamp, comparePositions, formatPosition } from '../api/protocol/work.js';
 import { canonicalJson } from '../base/json.js';
 import { stampSchema } from '../state/work-branch.js';
 import type { Records } from './records.js';
 
 export interface StampRefusal {
-  readonly reason: string;
+  readonly reason: RefusalReason;
   readonly message: string;
 }
 
-/** Why a commit with this stamp may not follow the accepted one, if it may not. */
+/**
+ * Why the agent must refuse a commit with this stamp, given the last one that it accepted. Undefined if it may accept
+ * it.
+ */
 export function reasonToRefuse(
   stamp: WorkStamp,
   accepted: WorkStamp | undefined,
   { cluster, adoptFleet }: { cluster: string; adoptFleet?: string },
 ): StampRefusal | undefined {
   if (stamp.cluster !== cluster) {
-    return { reason: 'WrongCluster', message: `The commit is for cluster ${stamp.cluster}, not ${cluster}.` };
+    return {
+      reason: 'WrongCluster',
+      message: `The commit is for cluster ${stamp.cluster}, not ${cluster}. Check the agent's --cluster, and who pushed to the work branch.`,
+    };
   }
   if (!accepted) return undefined;
   const adopting = adoptFleet === stamp.fleetId;
-  const mend = `If that is intended, start the agent with --adopt-fleet ${stamp.fleetId}.`;
+  const fix = `If the change is intended, start the agent with --adopt-fleet ${stamp.fleetId}.`;
   if (stamp.fleetId !== accepted.fleetId) {
-    const message = `The commit is from fleet ${stamp.fleetId}, and this cluster belongs to ${accepted.fleetId}. ${mend}`;
+    const message = `The commit is from fleet ${stamp.fleetId}, and this cluster belongs to ${accepted.fleetId}. ${fix}`;
     return adopting ? undefined : { reason: 'OtherFleet', message };
   }
-  // Most likely the wrong kubeconfig, which would put one cluster's workloads on another.
+  // Most likely the agent was given the wrong kubeconfig, and would put one cluster's workloads on another.
   if (stamp.cluster !== accepted.cluster) {
-    const message = `This Kubernetes cluster joined the fleet as ${accepted.cluster}, not ${cluster}. ${mend}`;
+    const message = `This Kubernetes cluster joined the fleet as ${accepted.cluster}, not ${cluster}. Check the agent's kubeconfig. ${fix}`;
     return adopting ? undefined : { reason: 'OtherCluster', message };
   }
   if (/* mutant: not-older */ comparePositions(stamp, accepted) >= 0) return undefined;
-  const message = `The commit shows decision ${formatPosition(stamp)}, and ${formatPosition(accepted)} was already accepted.`;
+  const message = `The commit has decision ${formatPosition(stamp)}, but this cluster has already accepted the newer decision ${formatPosition(accepted)}. The agent waits for the hub to push a newer commit.`;
   return { reason: 'Stale', message };
-}
-
-export function formatPosition({ epoch, sequence }: WorkStamp): string {
-  return `${epoch}.${sequence}`;
 }
 
 const NAME = 'gitmada-accepted';
 const recordSchema = z.intersection(stampSchema, z.object({ proof: z.string().optional() }));
 
-/** The stamp of the last commit that any agent accepted for this cluster. */
+/**
+ * The stamp of the last work commit that any agent accepted for this cluster. It is stored in the cluster, so that
+ * neither a restarted agent nor a standby can go back to an older commit.
+ */
 export class AcceptedStamp {
   private constructor(
     private readonly records: Records,
     public stamp: WorkStamp | undefined,
-    /** The signed commit that bore the stamp. */
+    /** The text of the signed commit that had the stamp. */
     public proof: string | undefined,
     private version: string | undefined,
   ) {}
@@ -57,7 +63,7 @@ export class AcceptedStamp {
     return new AcceptedStamp(records, record && stampSchema.parse(record.value), record?.value.proof, record?.version);
   }
 
-  /** Throws Superseded if another agent has recorded one since we read it. */
+  /** Stores a new stamp. Throws Superseded if another agent has stored one since this was loaded. */
   async advance(stamp: WorkStamp, proof: string | undefined): Promise<void> {
     if (canonicalJson(stamp) === canonicalJson(this.stamp) && proof === this.proof) return;
     this.version = await this.records.write('accepted', NAME, this.version, { ...stamp, proof });

@@ -4,44 +4,47 @@ import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import { sameJson } from '../base/json.js';
 import { shareCountsSchema } from '../state/shared-schemas.js';
 import { StartedLog } from './handlers/jobs/started-log.js';
-import { Superseded } from './leader/lease.js';
+import { Superseded } from './leader/superseded.js';
 import type { Records } from './records.js';
 
-const slotSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) });
+const shareStatusSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) });
 
 const entrySchema = z.object({
   apiVersion: z.string(),
   plural: z.string(),
-  /** The value of our label on the object. */
+  /** The value of the label `gitmada.io/fleet` on the object. */
   fleet: z.string(),
   membership: z.string(),
-  /** Absent until we have seen the object as ours. */
+  /** Absent from the time that the entry is stored until the object has been written. */
   uid: z.string().optional(),
-  /** Earlier objects of this name whose dependents may have outlived them. */
+  /** The UIDs of earlier objects of this name, whose pods or other dependents may still exist. */
   formerUids: z.array(z.string()).optional(),
-  /** What the last successful apply was given, and what it left. */
+  /** From the last successful apply: the digest of the manifest sent, and the fingerprint of the object returned. */
   applied: z
     .object({
       digest: z.string(),
       fingerprint: z.string(),
       generation: z.number().optional(),
-      /** Set where admission changed the count that we asked for. */
+      /** The live `spec.replicas`, if an admission webhook changed the count that we applied. */
       replicas: z.number().optional(),
     })
     .optional(),
-  /** For a Job: the share, a second copy of its slot, and how many pods it was last seen to have had. */
-  share: z.object({ id: z.string(), slot: slotSchema.optional(), pods: z.number() }).optional(),
-  /** The UID of a Job that has the name of a listed share, and is to be let go instead of making way for it. */
+  /** For a Job: the share's id, a copy of its status (`slot`), and the most pods that the Job is known to have had. */
+  share: z.object({ id: z.string(), slot: shareStatusSchema.optional(), pods: z.number() }).optional(),
+  /** The UID of a Job that has a listed share's name and may be a later run. It is orphaned instead of deleted. */
   spared: z.string().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
-  /** The earliest decision that is known to list it, and for a Job to list this share. */
+  /** The earliest decision that is known to list the object. For a Job, the earliest that lists this share. */
   listedAt: z.object({ epoch: z.number(), sequence: z.number() }).optional(),
-  /** The revision that first left it out. */
+  /** The decision that first left the object out, as `<epoch>.<sequence>`. Absent while the object is listed. */
   dropped: z.string().optional(),
 });
 
-/** One object that we made or took, or are about to. It outlives the Work, so it has all that a deletion needs. */
+/**
+ * One object that the agent manages, or is about to create. The entry outlives the object's Work, so it holds all that
+ * is needed to delete the object.
+ */
 export type InventoryEntry = Readonly<z.infer<typeof entrySchema>>;
 
 export function uidsOf({ uid, formerUids = [] }: InventoryEntry): string[] {
@@ -50,7 +53,7 @@ export function uidsOf({ uid, formerUids = [] }: InventoryEntry): string[] {
 
 const shardSchema = z.record(z.string(), entrySchema);
 
-/** With the longest names this stays within a ConfigMap's 1 MiB. */
+/** Even with the longest possible names, this many entries fit in a ConfigMap's 1 MiB. */
 const SHARD_ENTRIES = 500;
 
 interface Shard {
@@ -61,8 +64,9 @@ interface Shard {
 }
 
 /**
- * What we manage in the cluster, by the key of the live object. An entry joins the first shard with room and never moves,
- * so a batch touches few shards and a crash between two writes loses nothing.
+ * The objects that the agent manages, by the key of the live object. The agent deletes nothing that is not listed here.
+ * Changes are made in memory, and `flush` stores them in ConfigMaps ("shards"). An entry joins the first shard with
+ * room and never moves, so a batch touches few shards, and a crash between two writes loses no entry.
  */
 export class Inventory {
   readonly #shards: Shard[] = [];
@@ -72,7 +76,7 @@ export class Inventory {
 
   private constructor(
     private readonly records: Records,
-    /** Every flush tries to store it. */
+    /** The log of started Job shares. Each `flush` stores it too. */
     readonly started: StartedLog,
   ) {}
 
@@ -103,7 +107,7 @@ export class Inventory {
     this.#shardOf.set(key, shard);
   }
 
-  /** Changes an entry, if there is one. */
+  /** Changes some fields of an entry. Does nothing if there is no entry. */
   update(key: ResourceKey, changes: Partial<InventoryEntry>): void {
     const entry = this.get(key);
     const fields = Object.keys(changes) as (keyof InventoryEntry)[];
@@ -116,16 +120,20 @@ export class Inventory {
     this.#shardOf.delete(key);
   }
 
-  /** When this resolves, every change made before the call is in the cluster. */
+  /** When this resolves, every change made before the call is stored in the cluster. */
   flush(): Promise<void> {
     const flush = this.#lastFlush.then(() => this.#writeChanged());
     this.#lastFlush = flush.catch(() => undefined);
     return flush;
   }
 
-  /** Has the next flush restore shards that someone deleted. */
+  /**
+   * Compares the stored shards with those in memory. Throws Superseded if another agent has written any. Shards that
+   * someone has deleted are written again by the next flush.
+   */
   async verify(): Promise<void> {
-    // Another agent deletes an object before it removes the entry. Until then, only the Lease shows that it has taken over.
+    // Check the Lease too. A new leader deletes an object before it removes the entry, so the shards can look unchanged
+    // after it has begun to act.
     const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.confirmLeadership()]);
     const versions = new Map(stored.map(({ name, version }) => [name, version]));
     for (const shard of this.#shards) {
@@ -133,16 +141,20 @@ export class Inventory {
       if (version === undefined) {
         shard.changed = true;
         if (shard.version !== undefined) this.started.markAllChanged();
-      } else if (version !== shard.version) throw new Superseded(`ConfigMap ${shard.name} changed since it was read`);
+      } else if (version !== shard.version)
+        throw new Superseded(`ConfigMap ${shard.name} was changed by someone else after the agent read it`);
       versions.delete(shard.name);
     }
-    // A wipe takes the Lease too, and its last holder may write for a while beside the next.
+    // Wiping the cluster deletes the Lease too. A second agent can then take over and store shards before we notice.
     const [unknown] = versions.keys();
     if (/* mutant: unknown-inventory */ unknown !== undefined)
-      throw new Superseded(`ConfigMap ${unknown} was made by another agent`);
+      throw new Superseded(`ConfigMap ${unknown} was created by another agent`);
   }
 
-  /** Like `flush`, but also if the cluster has been wiped or restored since the last one. Callers at once share a read. */
+  /**
+   * `verify` and then `flush`, so the entries are stored even if the cluster was wiped or restored since the last
+   * flush. Concurrent callers share one read.
+   */
   confirm(): Promise<void> {
     if (this.#queuedConfirmation) return this.#queuedConfirmation;
     const confirmation = this.#lastFlush.then(async () => {
@@ -155,7 +167,8 @@ export class Inventory {
   }
 
   async #writeChanged(): Promise<void> {
-    // First, so that a crash after a Job's entry is removed finds its run on record.
+    // Store the log first. If the agent crashes after a Job's entry is removed, the log must already show that the Job
+    // ran.
     await this.started.writeChanged();
     for (const shard of this.#shards.filter(({ changed }) => changed)) {
       shard.changed = false;
@@ -174,8 +187,8 @@ export class Inventory {
   }
 
   #shardWithRoom(): Shard {
-    const roomy = this.#shards.find(({ entries }) => entries.size < SHARD_ENTRIES);
-    if (roomy) return roomy;
+    const withRoom = this.#shards.find(({ entries }) => entries.size < SHARD_ENTRIES);
+    if (withRoom) return withRoom;
     for (let index = 0; ; index++) {
       const name = `gitmada-inventory-${index}`;
       if (this.#shards.some((shard) => shard.name === name)) continue;

@@ -1,9 +1,10 @@
+import { EVENT_REASONS, type EventReasonInfo } from '../api/protocol/reasons.js';
 import { type WorkReport, isStuckDeletion } from '../api/protocol/report.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Metrics } from '../runtime/metrics.js';
 import { ROLES, type Agent } from './agent.js';
-import { isFailure } from './apply/applier.js';
-import { type AgentEvent, FAILURES, REMOVALS, WRITES, isAmong } from './report/events.js';
+import { isFailure } from './apply/results.js';
+import type { AgentEvent } from './report/events.js';
 
 const WORK_STATES = ['Healthy', 'Unhealthy', 'Unknown', 'Waiting', 'Failed'] as const;
 
@@ -12,47 +13,68 @@ function stateOf(report: WorkReport): (typeof WORK_STATES)[number] {
   return isFailure(report) ? 'Failed' : 'Waiting';
 }
 
-/** Gives the function that counts what the agent does. */
+const COUNTERS: Record<NonNullable<EventReasonInfo['counter']>, readonly [name: string, help: string]> = {
+  applies: [
+    'agent_applies_total',
+    'Objects that the agent has written, by the reason of the Event. Drift is DriftRepaired.',
+  ],
+  removals: ['agent_removals_total', 'Objects that the agent has deleted or orphaned, by the reason of the Event.'],
+  errors: [
+    'agent_errors_total',
+    'New failures, by the reason of the Event. A retry that fails the same way is not counted.',
+  ],
+};
+
+/** Registers the agent's counters, and returns the function that raises them for each event. */
 export function countEvents(metrics: Metrics): (event: AgentEvent) => void {
-  const counters = (
-    [
-      [WRITES, 'agent_applies_total', 'Objects written.'],
-      [REMOVALS, 'agent_removals_total', 'Objects deleted, or let go.'],
-      [FAILURES, 'agent_errors_total', 'New failures. A retry that fails alike is not counted.'],
-    ] as const
-  ).map(([reasons, name, help]) => {
-    const counter = metrics.counter(name, help, ['reason']);
-    // A series that starts at 1 shows no increase.
-    for (const reason of reasons) counter.inc({ reason }, 0);
-    return { reasons, counter };
-  });
-  return ({ reason }) => counters.find(({ reasons }) => isAmong(reasons, reason))?.counter.inc({ reason });
+  const counters = new Map(
+    Object.entries(COUNTERS).map(([id, [name, help]]) => [id, metrics.counter(name, help, ['reason'])]),
+  );
+  // Start every series at 0. Prometheus shows no increase for a series whose first sample is 1.
+  for (const [reason, { counter = '' }] of Object.entries(EVENT_REASONS)) counters.get(counter)?.inc({ reason }, 0);
+  return ({ reason }) => counters.get(EVENT_REASONS[reason].counter ?? '')?.inc({ reason });
 }
 
-/** All but the role are absent on a standby, which knows nothing of the cluster. */
+/** Registers the agent's gauges. A standby reads nothing from the cluster, so it has only `agent_state`. */
 export function describeAgent(
   metrics: Metrics,
   agent: Pick<Agent, 'role' | 'progress'>,
   clock: Pick<Clock, 'now'>,
 ): void {
-  metrics.gauges('agent_state', '1 for the state that it is in.', ['state'], () =>
-    ROLES.map((state) => [{ state }, Number(state === agent.role)]),
+  metrics.gauges(
+    'agent_state',
+    "Is 1 for the agent's current state (Leading, Standby or Disconnected), and 0 for the others.",
+    ['state'],
+    () => ROLES.map((state) => [{ state }, Number(state === agent.role)]),
   );
-  metrics.gauge('agent_accepted_epoch', 'Of the work commit in force.', () => agent.progress?.stamp?.epoch);
-  metrics.gauge('agent_accepted_sequence', 'Of the work commit in force.', () => agent.progress?.stamp?.sequence);
+  metrics.gauge(
+    'agent_accepted_epoch',
+    'The ledger epoch of the last accepted work commit.',
+    () => agent.progress?.stamp?.epoch,
+  );
+  metrics.gauge(
+    'agent_accepted_sequence',
+    "The ledger sequence of the last accepted work commit. It trails the hub's while later decisions change nothing here.",
+    () => agent.progress?.stamp?.sequence,
+  );
   metrics.gauge(
     'agent_work_refused',
-    '1 while the tip of the work branch is refused.',
+    'Is 1 while the agent refuses the tip of its work branch.',
     () => agent.progress && Number(agent.progress.refusal !== undefined),
   );
-  metrics.gauges('agent_works', 'Works, by state.', ['state'], () => {
-    const works = agent.progress?.findings?.works;
-    const found = [...(works?.values() ?? [])].map(stateOf);
-    return works ? WORK_STATES.map((state) => [{ state }, found.filter((each) => each === state).length]) : [];
-  });
+  metrics.gauges(
+    'agent_works',
+    'The number of Works in this cluster, by state: Healthy, Unhealthy, Unknown, Waiting or Failed.',
+    ['state'],
+    () => {
+      const works = agent.progress?.lastResult?.works;
+      const found = [...(works?.values() ?? [])].map(stateOf);
+      return works ? WORK_STATES.map((state) => [{ state }, found.filter((each) => each === state).length]) : [];
+    },
+  );
   metrics.gauge(
     'agent_stuck_deletions',
-    'Deletions that failed, or began over five minutes ago.',
-    () => agent.progress?.findings?.deletions.filter((each) => isStuckDeletion(each, clock.now())).length,
+    'The number of deletions that have failed, or that began over five minutes ago.',
+    () => agent.progress?.lastResult?.deletions.filter((each) => isStuckDeletion(each, clock.now())).length,
   );
 }

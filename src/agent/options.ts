@@ -5,11 +5,15 @@ import type { Logger } from '../runtime/logger.js';
 import type { Trigger } from '../runtime/trigger.js';
 import type { CommitKeys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
-import type { HandlerFor } from './handlers/handler.js';
-import type { LeaseTiming } from './leader/lease.js';
 import type { AgentEvent } from './report/events.js';
 
-/** The agent reaches the world through these alone. */
+export interface LeaseTiming {
+  /** A standby takes over a Lease that it has seen unchanged for this long. */
+  readonly durationSeconds: number;
+  readonly renewMs: number;
+}
+
+/** The agent's settings, and all its access to the outside. Tests and the simulation pass fakes here. */
 export interface AgentOptions {
   readonly kube: KubeApi;
   readonly remote: Remote;
@@ -17,22 +21,21 @@ export interface AgentOptions {
   readonly logger: Logger;
   /** The cluster's name in the fleet. */
   readonly cluster: string;
-  /** Holds the Lease, the accepted stamp and the inventory. */
+  /** The namespace of the agent's Lease and ConfigMaps. */
   readonly namespace: string;
-  /** Between polls of the remote. */
+  /** The time between two polls of the git remote. */
   readonly intervalMs: number;
-  /** Brings the next poll forward. */
-  readonly alarm?: Trigger;
-  /** Without it, a restart needs the network. */
+  /** Fired by the push webhook, to poll at once instead of after `intervalMs`. */
+  readonly pollTrigger?: Trigger;
+  /** Saves the last accepted work commit. Without it, a restarted agent enforces nothing until it reaches git. */
   readonly localState?: LocalState;
-  /** The id of a fleet that may take this cluster over. */
+  /** The id of a fleet that may take this cluster over from the fleet that manages it now. */
   readonly adoptFleet?: string;
-  /** Its own signing key, and the hub's keys that it pins. */
+  /** The agent's signing key, and the hub's public keys that work commits must be signed with. */
   readonly keys?: CommitKeys;
-  /** Hears of all that the agent does. It must neither block nor throw. */
+  /** Called for each write, removal and new failure. It must neither block nor throw. */
   readonly onEvent?: (event: AgentEvent) => void;
-  readonly handlerFor?: HandlerFor;
   readonly lease?: LeaseTiming;
-  /** How long a single run waits, without progress, for a new kind or a deletion. */
-  readonly patienceMs?: number;
+  /** How long `--once` waits, without progress, for a new kind to be served or for a deletion to finish. */
+  readonly settleTimeoutMs?: number;
 }

@@ -1,47 +1,81 @@
-import { type ResourceKey, describeResource, identityOf } from '../api/kubernetes/identity.js';
-import type { DeletionReport, WorkReport } from '../api/protocol/report.js';
+import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
+import { deletionReasonInfo, workReasonInfo } from '../api/protocol/reasons.js';
 import type { WorkStamp } from '../api/protocol/work.js';
 import type { ClusterStatus } from '../api/source/cluster.js';
-import { isFailure } from './apply/applier.js';
+import { compareText } from '../base/json.js';
+import { type AgentDeletionReport, type AgentWorkReport, type ApplyResult, duplicate } from './apply/results.js';
 import { CRD, groupKindAt } from './apply/stages.js';
+import { describeKey } from './describe.js';
+import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
+import { shareStatusOf } from './handlers/jobs/reading.js';
 
-/** The cluster as a whole pass left it. */
+/** The state of every Work and pending deletion after a complete reconcile pass. */
 export interface ReconcileResult {
-  /** Of the commit that the pass enforced, if there was one. */
+  /** The stamp of the commit that the pass enforced, if there was one. */
   readonly stamp: WorkStamp | undefined;
   readonly status: ClusterStatus;
-  readonly works: ReadonlyMap<ResourceKey, WorkReport>;
-  readonly deletions: readonly DeletionReport[];
-  /** Absent while no commit is in force. */
+  readonly works: ReadonlyMap<ResourceKey, AgentWorkReport>;
+  readonly deletions: readonly AgentDeletionReport[];
+  /** Absent while no commit is being enforced. */
   readonly shares?: ListedShares;
-  /** The pass began before the status branch was read, so what it says of Jobs is not worth reporting. */
-  readonly provisional?: boolean;
-  /** Why the inventory could not be stored, if it could not. The next pass tries again. */
+  /** The pass began before the status branch had been read, so it skipped the Jobs. It must not be reported. */
+  readonly isProvisional?: boolean;
+  /** Why the inventory could not be stored. The next pass tries again. */
   readonly inventoryError?: string;
 }
 
-export function failuresIn({ works, deletions }: ReconcileResult): string[] {
-  // A daemon waits for the garbage collector. A single run that has given up on it leaves the workload missing.
-  const isUndone = (report: WorkReport): boolean => isFailure(report) || report.reason === 'Collecting';
-  return [
-    ...[...works].filter(([, report]) => isUndone(report)).map(([key, { message }]) => ({ key, message })),
-    ...deletions.filter(({ reason }) => reason === 'DeleteFailed' || reason === 'UnknownKind'),
-  ].map(({ key, message }) => `${describeResource(identityOf(key))}: ${message}`);
+/** Gathers the latest result of every object, including those that this pass did not touch. */
+export function collectReports(
+  results: ReadonlyMap<ResourceKey, ApplyResult>,
+  pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
+  context: HandlerContext,
+): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions'>> {
+  const { desiredState, inventory, cache } = context;
+  const works = new Map<ResourceKey, AgentWorkReport>();
+  const shares = new Map<ResourceKey, string>();
+  for (const desired of desiredState.objects.values()) {
+    const { key, workKey, work } = desired;
+    const report = results.get(key)?.report;
+    if (work.share) shares.set(workKey, work.share.id);
+    // A Job's claim must stay in the report even if the last attempt to read or write the Job failed.
+    if (report) works.set(workKey, work.share ? { ...report, share: shareStatusOf(desired, context) } : report);
+  }
+  for (const desired of desiredState.duplicates) works.set(desired.workKey, duplicate(desired, desiredState).report);
+
+  const deletions = [...pendingDeletions.values()].flat();
+  for (const [key, { owner, ...termination }] of cache.terminatingJobs) {
+    if (desiredState.objects.has(owner) && inventory.get(owner))
+      deletions.push({ key, reason: 'Terminating', ...termination });
+  }
+  return { works, shares, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
 }
 
-const SETTLING = ['Terminating', 'Collecting', 'Withdrawing', 'Busy'];
+/** The messages of the applies and deletions that make `agent --once` fail. */
+export function failuresIn({ works, deletions }: ReconcileResult): string[] {
+  return [
+    ...[...works]
+      .filter(([, { applied, reason }]) => !applied && workReasonInfo(reason).failsOnce)
+      .map(([key, { message }]) => message ?? `${describeKey(key)} is not applied.`),
+    ...deletions
+      .filter(({ reason }) => deletionReasonInfo(reason).failsOnce)
+      .map(({ key, message }) => message ?? `${describeKey(key)} is not deleted.`),
+  ];
+}
 
-/** Whether a deletion or a withdrawal is under way, or a kind is missing whose group a CRD of this commit defines. */
+/**
+ * Whether the cluster is about to finish something by itself: a deletion, the withdrawal of a Job, or starting to serve
+ * a kind whose CRD has just been applied.
+ */
 export function isSettling({ works, deletions }: ReconcileResult): boolean {
   const reports = [...works];
   const definedGroups = reports
     .filter(([key, { applied }]) => applied && groupKindAt(key) === CRD)
     .map(([key]) => identityOf(key).name.replace(/^[^.]*\./, ''));
   return (
-    deletions.some(({ reason }) => reason === 'Terminating') ||
+    deletions.some(({ reason }) => deletionReasonInfo(reason).isSettling) ||
     reports.some(([key, { reason }]) =>
-      reason === 'UnknownKind' ? definedGroups.includes(identityOf(key).group) : SETTLING.includes(reason ?? ''),
+      reason === 'UnknownKind' ? definedGroups.includes(identityOf(key).group) : workReasonInfo(reason).isSettling,
     )
   );
 }

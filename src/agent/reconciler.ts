@@ -1,56 +1,53 @@
 import { messageOf } from '../api/diagnostics.js';
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
-import type { WorkReport } from '../api/protocol/report.js';
-import { compareText } from '../base/json.js';
-import type { ObjectAddress, KubeApi, ResourceType } from '../kube/api.js';
+import type { KubeApi, ObjectAddress, ResourceType } from '../kube/api.js';
 import { fence } from '../kube/fence.js';
 import { Watchdog } from '../runtime/health.js';
 import { Trigger } from '../runtime/trigger.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
-import { Applier, notApplied } from './apply/applier.js';
+import { Applier } from './apply/applier.js';
 import { applyStage, inStages } from './apply/stages.js';
 import { type DesiredState, buildDesiredState } from './desired/desired-state.js';
 import type { HandlerContext } from './handlers/handler.js';
 import { PushedShares } from './handlers/jobs/pushed-shares.js';
-import { shareStatusOf } from './handlers/jobs/reading.js';
 import type { Inventory } from './inventory.js';
-import { Superseded } from './leader/lease.js';
+import { Superseded } from './leader/superseded.js';
 import { scaledByListed } from './live/autoscalers.js';
 import { ClusterCache } from './live/cluster-cache.js';
-import { type ClusterDiscovery, discoverCluster } from './live/discovery.js';
+import { type ClusterDiscovery, DiscoveryCache } from './live/discovery.js';
 import { KindRules } from './live/kind-rules.js';
 import { Lookups } from './live/lookups.js';
 import { kindsToWatch } from './live/watched-kinds.js';
 import type { AgentOptions } from './options.js';
+import { markDropped } from './prune/dropped-entries.js';
 import { Pruner } from './prune/pruner.js';
-import { markDropped } from './prune/removal-plan.js';
-import type { ReconcileResult } from './reconcile-result.js';
+import { type ReconcileResult, collectReports } from './reconcile-result.js';
 import { WorkQueue } from './work-queue.js';
 
-const SURVEY_PERIOD_MS = 60_000;
-
-/** Makes the cluster match one accepted commit, in passes over the objects that may have changed. */
+/**
+ * Makes the cluster match the accepted work commit. Each pass handles only the "dirty" objects: those that a new commit,
+ * a watch event or the end of a backoff has marked.
+ */
 export class Reconciler {
-  readonly slots = new PushedShares((keys) => this.#touchShares(keys));
+  readonly pushedShares = new PushedShares((keys) => this.#markSharesDirty(keys));
   readonly watchdog: Watchdog;
-  readonly #bell: Trigger;
+  readonly #wakeUp: Trigger;
   readonly #rules: KindRules;
-  readonly #askedJobs = new Set<string>();
-  readonly #view: ClusterCache;
-  readonly #pacing: WorkQueue;
+  readonly #cache: ClusterCache;
+  readonly #discovery: DiscoveryCache;
+  readonly #queue: WorkQueue;
   readonly #applier: Applier;
   readonly #pruner: Pruner;
+  readonly #probedJobs = new Set<string>();
   readonly #dirty = new Set<ResourceKey>();
-  readonly #preparations: (() => void)[] = [];
-  #wanted: WorkSnapshot | undefined;
-  #listing: DesiredState | undefined;
-  /** Set while some are not watched yet. */
+  readonly #beforeNextPass: (() => void)[] = [];
+  #accepted: WorkSnapshot | undefined;
+  #desiredState: DesiredState | undefined;
+  /** All kinds that need a watch. Set only while some of those watches are put off until the next pass. */
   #kindsToWatchNext: readonly ResourceType[] | undefined;
   #scaled = new Set<ResourceKey>();
-  #survey: ClusterDiscovery | undefined;
-  #surveyDueAt = -Infinity;
-  #resyncAsked = false;
-  #shareNews = false;
+  #isResyncRequested = false;
+  #hasShareChanges = false;
 
   constructor(
     private readonly kube: KubeApi,
@@ -58,262 +55,262 @@ export class Reconciler {
     private readonly options: AgentOptions,
   ) {
     this.watchdog = new Watchdog(options.clock);
-    this.#bell = new Trigger(options.clock);
-    this.#pacing = new WorkQueue(options.clock);
-    this.#applier = new Applier(this.#pacing);
-    this.#pruner = new Pruner(this.#pacing);
+    this.#wakeUp = new Trigger(options.clock);
+    this.#queue = new WorkQueue(options.clock);
+    this.#applier = new Applier(this.#queue);
+    this.#pruner = new Pruner(this.#queue);
     this.#rules = new KindRules(options.clock);
-    this.#view = new ClusterCache(kube, options, this.#rules, {
-      changed: (key) => this.#touch([key]),
-      namespaceChanged: (name) => this.#touch(this.#keys().filter((key) => identityOf(key).namespace === name)),
+    this.#discovery = new DiscoveryCache(kube, options);
+    this.#cache = new ClusterCache(kube, options, this.#rules, {
+      changed: (key) => this.#markDirty([key]),
+      namespaceChanged: (name) => this.#markDirty(this.#keys().filter((key) => identityOf(key).namespace === name)),
     });
   }
 
-  /** Grows with each object written or removed. */
-  get progress(): number {
+  /** How many writes and removals have succeeded so far. */
+  get changeCount(): number {
     return this.#applier.writes + this.#pruner.removals;
   }
 
-  /** Whether a Job's slot on the status branch has changed since the last pass began. */
-  get hasShareNews(): boolean {
-    return this.#shareNews;
+  /** Whether the status branch has gained a Job's claim, counts or outcome since the last pass began. */
+  get hasShareChanges(): boolean {
+    return this.#hasShareChanges;
   }
 
-  /** A pass over an older commit stops at its next object or write. `prepare` runs once it has, and before the next begins. */
-  want(snapshot: WorkSnapshot, prepare?: () => void): void {
-    if (prepare) this.#preparations.push(prepare);
-    this.#wanted = snapshot;
-    this.#bell.fire();
+  /**
+   * Switches to a new commit. A running pass over the previous commit stops at its next object or write. `beforePass`
+   * runs after that pass has stopped, and before the next one begins.
+   */
+  enforce(snapshot: WorkSnapshot, beforePass?: () => void): void {
+    if (beforePass) this.#beforeNextPass.push(beforePass);
+    this.#accepted = snapshot;
+    this.#wakeUp.fire();
   }
 
-  /** Has the next pass list everything anew, in case a watch missed something. */
+  /** Makes the next pass list every managed object again, in case a watch has missed an event. */
   resync(): void {
-    this.#resyncAsked = true;
-    this.#bell.fire();
+    this.#isResyncRequested = true;
+    this.#wakeUp.fire();
   }
 
-  /** Has the next pass try all that is waiting. */
+  /** Ends every backoff, so that the next pass retries all objects that are waiting. */
   retryNow(): void {
-    this.#touch(this.#pacing.reset());
+    this.#markDirty(this.#queue.reset());
   }
 
-  /** Resolves when a pass has something to do. */
-  idle(signal: AbortSignal): Promise<void> {
-    return this.#bell.wait(
-      Math.min(this.#pacing.msUntilDue(), this.#surveyDueAt - this.options.clock.elapsed()),
-      signal,
-    );
+  /** Resolves when a pass would have something to do. */
+  waitForWork(signal: AbortSignal): Promise<void> {
+    return this.#wakeUp.wait(Math.min(this.#queue.msUntilDue(), this.#discovery.msUntilDue()), signal);
   }
 
   stop(): void {
-    this.#view.stop();
+    this.#cache.stop();
   }
 
-  /** Gives no findings if it was cut short: half a pass would pass for a cluster with nothing left to delete. */
+  /**
+   * Returns nothing if a newer commit or the signal interrupted the pass. A partial result must not be reported, since
+   * it could tell the hub that no deletion is pending.
+   */
   pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
     return this.watchdog.watch(() => this.#pass(signal));
   }
 
   async #pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
-    for (const prepare of this.#preparations.splice(0)) prepare();
-    const snapshot = this.#wanted;
-    const stop = (): boolean => {
-      // It is asked before each object, so a pass that is slow still shows that it moves.
+    for (const callback of this.#beforeNextPass.splice(0)) callback();
+    const snapshot = this.#accepted;
+    const shouldStop = (): boolean => {
+      // This runs before each object, which shows the liveness probe that a slow pass is not stuck.
       this.watchdog.markProgress();
-      return signal.aborted || this.#wanted !== snapshot;
+      return signal.aborted || this.#accepted !== snapshot;
     };
-    const slotsKnown = this.slots.known;
-    this.#shareNews = false;
-    if (this.#resyncAsked) await this.#startOver();
-    const isNew = snapshot !== this.#listing?.snapshot;
-    // What the watches hold was judged by the old rules.
-    if (isNew && (await this.#rules.load(snapshot?.settings.rules))) this.#forgetView();
-    for (const key of this.#pacing.due()) this.#dirty.add(key);
+    const wereSharesKnown = this.pushedShares.known;
+    this.#hasShareChanges = false;
+    await this.#refreshCache(snapshot, signal);
 
-    const kinds = this.#listing && this.#kindsToWatchNext;
-    this.#kindsToWatchNext = undefined;
-    if (kinds) await this.#view.watchKinds(kinds, signal);
-
-    const earlier = this.#survey;
-    const survey = await this.#surveyIfDue(snapshot);
-    if (!snapshot) return { stamp: undefined, status: survey.status, works: new Map(), deletions: [] };
-    const listing =
-      survey === earlier && this.#listing?.snapshot === snapshot
-        ? this.#listing
-        : await this.#list(snapshot, survey, signal);
+    const earlierDiscovery = this.#discovery.last;
+    const discovery = await this.#discovery.get({ refresh: this.#needsDiscovery(snapshot) });
+    const { status } = discovery;
+    if (!snapshot) return { stamp: undefined, status, works: new Map(), deletions: [] };
+    const desiredState =
+      discovery === earlierDiscovery && this.#desiredState?.snapshot === snapshot
+        ? this.#desiredState
+        : await this.#updateDesiredState(snapshot, discovery, signal);
 
     const due = new Set(this.#dirty);
     this.#dirty.clear();
-    let whole = false;
-    let unsaved;
+    let isComplete = false;
+    let inventoryError;
     try {
-      for (const stage of inStages(due, applyStage)) {
-        const targets = stage.flatMap((key) => listing.objects.get(key) ?? []);
-        const newcomers = targets.flatMap(({ key, address }) => (address && !this.inventory.get(key) ? [address] : []));
-        await this.#applier.run(targets, this.#context(listing, survey, newcomers), stop);
-      }
-      await this.#pruner.run(due, this.#applier.results, this.#context(listing, survey), stop);
-      unsaved = await this.#saveInventory();
-      whole = !stop();
+      await this.#applyAndPrune(due, desiredState, discovery, shouldStop);
+      inventoryError = await this.#saveInventory();
+      isComplete = !shouldStop();
     } finally {
-      if (!whole) this.#touch(due);
+      if (!isComplete) this.#markDirty(due);
     }
-    if (this.#kindsToWatchNext) this.#bell.fire();
-    if (!whole) return undefined;
-    const findings = this.#findings(listing, survey);
-    return { ...findings, inventoryError: unsaved, provisional: !slotsKnown && Boolean(findings.shares?.size) };
+    if (this.#kindsToWatchNext) this.#wakeUp.fire();
+    if (!isComplete) return undefined;
+
+    const reports = collectReports(this.#applier.results, this.#pruner.pending, this.#context(desiredState, discovery));
+    const isProvisional = !wereSharesKnown && reports.shares.size > 0;
+    return { stamp: snapshot.stamp, status, ...reports, inventoryError, isProvisional };
   }
 
-  /** A failure must not keep the findings, which show what it held up, from being reported. */
+  /** Restarts the informers if a resync or new Lua rules call for it, and starts those that the last pass put off. */
+  async #refreshCache(snapshot: WorkSnapshot | undefined, signal: AbortSignal): Promise<void> {
+    if (this.#isResyncRequested) {
+      await this.inventory.verify();
+      this.#isResyncRequested = false;
+      this.#clearCache();
+      this.#discovery.expire();
+    }
+    const isNewCommit = snapshot !== this.#desiredState?.snapshot;
+    // The cache holds health and status as the previous Lua rules computed them.
+    if (isNewCommit && (await this.#rules.load(snapshot?.settings.rules))) this.#clearCache();
+    for (const key of this.#queue.due()) this.#dirty.add(key);
+
+    const kinds = this.#desiredState && this.#kindsToWatchNext;
+    this.#kindsToWatchNext = undefined;
+    if (kinds) await this.#cache.watchKinds(kinds, signal);
+  }
+
+  #clearCache(): void {
+    this.#cache.stop();
+    this.#desiredState = undefined;
+  }
+
+  /** Whether API discovery must be repeated before its period is over. */
+  #needsDiscovery(snapshot: WorkSnapshot | undefined): boolean {
+    const lacksKind = (key: ResourceKey): boolean =>
+      (this.#applier.results.get(key)?.report ?? this.#pruner.pending.get(key)?.[0])?.reason === 'UnknownKind';
+    return this.#mayUseOtherKinds(snapshot) || [...this.#dirty].some(lacksKind);
+  }
+
+  /**
+   * False for a commit that only edits existing objects in versions that are served. It need not wait for discovery.
+   */
+  #mayUseOtherKinds(snapshot: WorkSnapshot | undefined): boolean {
+    const earlier = this.#desiredState?.snapshot;
+    if (snapshot === earlier) return false;
+    if (!snapshot || snapshot.works.size !== earlier?.works.size || this.#pruner.pending.size > 0) return true;
+    for (const [key, { work }] of snapshot.works) {
+      if (!earlier.works.has(key) || !this.#discovery.last?.catalog.find(work.manifest)) return true;
+    }
+    return false;
+  }
+
+  /**
+   * Resolves the commit against the kinds that the cluster serves, marks the changed objects dirty, and starts watches.
+   */
+  async #updateDesiredState(
+    snapshot: WorkSnapshot,
+    { catalog }: ClusterDiscovery,
+    signal: AbortSignal,
+  ): Promise<DesiredState> {
+    const { inventory } = this;
+    const earlier = this.#desiredState;
+    const desiredState = (this.#desiredState = buildDesiredState(snapshot, catalog, earlier));
+    const { objects } = desiredState;
+    const dropped = markDropped({ inventory, desiredState });
+    this.#pruner.track(dropped);
+    for (const key of this.#applier.results.keys()) {
+      if (objects.has(key)) continue;
+      this.#applier.results.delete(key);
+      this.#queue.forget(key);
+    }
+
+    const scaledBefore = this.#scaled;
+    this.#scaled = scaledByListed(desiredState);
+    this.#markDirty([...scaledBefore].filter((key) => !this.#scaled.has(key)));
+    const changed = [...objects.values()].filter((desired) => desired !== earlier?.objects.get(desired.key));
+    this.#markDirty(changed.map(({ key }) => key));
+    if (snapshot !== earlier?.snapshot) this.#markDirty([...dropped, ...this.#queue.reset()]);
+
+    const { now, later } = kindsToWatch({ desiredState, inventory, catalog }, dropped);
+    this.#kindsToWatchNext = later.length > 0 ? [...now, ...later] : undefined;
+    await this.#cache.watchKinds(now, signal);
+    return desiredState;
+  }
+
+  async #applyAndPrune(
+    due: ReadonlySet<ResourceKey>,
+    desiredState: DesiredState,
+    discovery: ClusterDiscovery,
+    shouldStop: () => boolean,
+  ): Promise<void> {
+    for (const stage of inStages(due, applyStage)) {
+      const objects = stage.flatMap((key) => desiredState.objects.get(key) ?? []);
+      const newObjects = objects.flatMap(({ key, address }) => (address && !this.inventory.get(key) ? [address] : []));
+      await this.#applier.run(objects, this.#context(desiredState, discovery, newObjects), shouldStop);
+    }
+    await this.#pruner.run(due, this.#applier.results, this.#context(desiredState, discovery), shouldStop);
+  }
+
+  /**
+   * Returns a failure instead of throwing it, so that the pass is still reported and shows which objects are blocked.
+   */
   async #saveInventory(): Promise<string | undefined> {
     try {
       await this.inventory.flush();
       this.inventory.started.assertStored();
       return undefined;
-    } catch (error) {
-      if (error instanceof Superseded) throw error;
-      const problem = `Cannot store the inventory: ${messageOf(error)}`;
-      this.options.logger.warn(problem);
-      return problem;
+    } catch (err) {
+      if (err instanceof Superseded) throw err;
+      const { logger, namespace } = this.options;
+      logger.warn(
+        { err, namespace },
+        'Cannot store the inventory. New objects wait until its ConfigMaps can be written',
+      );
+      return `Cannot store the inventory: ${messageOf(err)}`;
     }
   }
 
   #keys(): ResourceKey[] {
-    return [...(this.#listing?.objects.keys() ?? []), ...this.#pruner.pending.keys()];
+    return [...(this.#desiredState?.objects.keys() ?? []), ...this.#pruner.pending.keys()];
   }
 
-  #touch(keys: Iterable<ResourceKey>): void {
+  #markDirty(keys: Iterable<ResourceKey>): void {
     for (const key of keys) {
-      if (!this.#listing?.objects.has(key) && !this.#pruner.pending.has(key)) continue;
+      if (!this.#desiredState?.objects.has(key) && !this.#pruner.pending.has(key)) continue;
       this.#dirty.add(key);
-      this.#bell.fire();
+      this.#wakeUp.fire();
     }
   }
 
-  #touchShares(workKeys: readonly ResourceKey[] | undefined): void {
+  /** Marks the Jobs of these Works dirty, or all Jobs if `workKeys` is undefined. */
+  #markSharesDirty(workKeys: readonly ResourceKey[] | undefined): void {
     if (workKeys?.length === 0) return;
     const changed = workKeys && new Set(workKeys);
-    for (const { key, workKey, work } of this.#listing?.objects.values() ?? []) {
+    for (const { key, workKey, work } of this.#desiredState?.objects.values() ?? []) {
       if (!work.share || changed?.has(workKey) === false) continue;
-      this.#shareNews = true;
-      this.#touch([key]);
+      this.#hasShareChanges = true;
+      this.#markDirty([key]);
     }
   }
 
-  async #startOver(): Promise<void> {
-    await this.inventory.verify();
-    this.#resyncAsked = false;
-    this.#forgetView();
-    this.#surveyDueAt = -Infinity;
-  }
-
-  #forgetView(): void {
-    this.#view.stop();
-    this.#listing = undefined;
-  }
-
-  async #surveyIfDue(snapshot: WorkSnapshot | undefined): Promise<ClusterDiscovery> {
-    const { clock, logger } = this.options;
-    const lacksKind = (key: ResourceKey): boolean =>
-      (this.#applier.results.get(key)?.report ?? this.#pruner.pending.get(key)?.[0])?.reason === 'UnknownKind';
-    const isDue =
-      clock.elapsed() >= this.#surveyDueAt || this.#needsOtherKinds(snapshot) || [...this.#dirty].some(lacksKind);
-    if (this.#survey && !isDue) return this.#survey;
-    try {
-      this.#survey = await discoverCluster(this.kube, this.#survey);
-    } catch (error) {
-      if (!this.#survey) throw error;
-      logger.warn(`Cannot read the cluster's APIs, and keeps those it knew: ${messageOf(error)}`);
-    }
-    this.#surveyDueAt = clock.elapsed() + SURVEY_PERIOD_MS;
-    return this.#survey;
-  }
-
-  /** A commit that only edits objects, in versions that are served, does not wait for discovery. */
-  #needsOtherKinds(snapshot: WorkSnapshot | undefined): boolean {
-    const earlier = this.#listing?.snapshot;
-    if (snapshot === earlier) return false;
-    if (!snapshot || snapshot.works.size !== earlier?.works.size || this.#pruner.pending.size > 0) return true;
-    for (const [key, { work }] of snapshot.works) {
-      if (!earlier.works.has(key) || !this.#survey?.catalog.find(work.manifest)) return true;
-    }
-    return false;
-  }
-
-  /** Lays a commit over the kinds that the cluster serves, and marks what that changes. */
-  async #list(snapshot: WorkSnapshot, { catalog }: ClusterDiscovery, signal: AbortSignal): Promise<DesiredState> {
-    const { inventory } = this;
-    const earlier = this.#listing;
-    const listing = (this.#listing = buildDesiredState(snapshot, catalog, earlier));
-    const dropped = markDropped({ inventory, desiredState: listing });
-    this.#pruner.track(dropped);
-    for (const key of this.#applier.results.keys()) {
-      if (listing.objects.has(key)) continue;
-      this.#applier.results.delete(key);
-      this.#pacing.forget(key);
-    }
-
-    const scaledBefore = this.#scaled;
-    this.#scaled = scaledByListed(listing);
-    this.#touch([...scaledBefore].filter((key) => !this.#scaled.has(key)));
-    this.#touch([...listing.objects.values()].filter((t) => t !== earlier?.objects.get(t.key)).map(({ key }) => key));
-    if (snapshot !== earlier?.snapshot) this.#touch([...dropped, ...this.#pacing.reset()]);
-
-    const { now, later } = kindsToWatch({ desiredState: listing, dropped, inventory, catalog });
-    this.#kindsToWatchNext = later.length > 0 ? [...now, ...later] : undefined;
-    await this.#view.watchKinds(now, signal);
-    return listing;
-  }
-
-  #context(listing: DesiredState, { catalog }: ClusterDiscovery, newcomers?: readonly ObjectAddress[]): HandlerContext {
+  #context(
+    desiredState: DesiredState,
+    { catalog }: ClusterDiscovery,
+    newObjects?: readonly ObjectAddress[],
+  ): HandlerContext {
     const { inventory, options } = this;
-    // While a read is on its way, a commit may be accepted that wants an object back, or a Job not to start.
+    // Check the commit right before each write. While a read was in flight, a newer commit may have been accepted that
+    // lists a dropped object again, or withdraws a Job.
     const kube = fence(this.kube, () => {
-      if (/* mutant: newer-commit */ this.#wanted !== listing.snapshot)
-        throw new Error('A newer commit has been accepted.');
+      if (/* mutant: newer-commit */ this.#accepted !== desiredState.snapshot)
+        throw new Error('The write was cancelled, because a newer work commit has been accepted.');
     });
     return {
       kube,
       inventory,
       options,
       catalog,
-      desiredState: listing,
+      desiredState,
       scaled: this.#scaled,
-      cache: this.#view,
-      lookups: new Lookups(kube, newcomers),
+      cache: this.#cache,
+      lookups: new Lookups(kube, newObjects),
       rules: this.#rules,
-      pushedShares: this.slots,
-      probedJobs: this.#askedJobs,
-    };
-  }
-
-  #findings({ snapshot, objects: targets, duplicates }: DesiredState, { status }: ClusterDiscovery): ReconcileResult {
-    const works = new Map<ResourceKey, WorkReport>();
-    const shares = new Map<ResourceKey, string>();
-    for (const target of targets.values()) {
-      const { key, workKey, work } = target;
-      const report = this.#applier.results.get(key)?.report;
-      if (work.share) shares.set(workKey, work.share.id);
-      // Whatever became of the last attempt, the slot stays.
-      const share = work.share && shareStatusOf(target, { inventory: this.inventory, pushedShares: this.slots });
-      if (report) works.set(workKey, work.share ? { ...report, share } : report);
-    }
-    for (const target of duplicates) {
-      const message = `In this cluster it is the same object as ${targets.get(target.key)?.workKey}. Remove one of them.`;
-      works.set(target.workKey, notApplied(target, 'Duplicate', message).report);
-    }
-
-    const deletions = [...this.#pruner.pending.values()].flat();
-    for (const [key, { owner, ...termination }] of this.#view.terminatingJobs) {
-      if (targets.has(owner) && this.inventory.get(owner))
-        deletions.push({ key, reason: 'Terminating', ...termination });
-    }
-    return {
-      stamp: snapshot.stamp,
-      status,
-      works,
-      shares,
-      deletions: deletions.sort((a, b) => compareText(a.key, b.key)),
+      pushedShares: this.pushedShares,
+      probedJobs: this.#probedJobs,
     };
   }
 }

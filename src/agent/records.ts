@@ -4,7 +4,7 @@ import type { KubeApi, LiveObject } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
 import { MANAGER } from './apply/managers.js';
-import { Superseded } from './leader/lease.js';
+import { Superseded } from './leader/superseded.js';
 
 const FORMAT = '1';
 const RECORD_LABEL = 'gitmada.io/record';
@@ -17,7 +17,7 @@ export interface StoredRecord<Value> {
   readonly value: Value;
 }
 
-/** The agent's own books: JSON in ConfigMaps, each written by compare-and-swap. */
+/** The agent's own state in the cluster: JSON documents in ConfigMaps, each written by compare-and-swap. */
 export class Records {
   constructor(
     private readonly kube: KubeApi,
@@ -25,12 +25,15 @@ export class Records {
     private readonly confirmLease?: () => Promise<unknown>,
   ) {}
 
-  /** Throws Superseded unless the cluster shows the Lease as ours. A wipe or a restore frees it before it expires. */
+  /**
+   * Reads the Lease, and throws Superseded unless this agent holds it. The local expiry time is not enough: wiping or
+   * restoring the cluster frees the Lease before it expires.
+   */
   async confirmLeadership(): Promise<void> {
     await /* mutant: confirm-lease */ this.confirmLease?.();
   }
 
-  /** Throws if one cannot be read: acting on part of the books could repeat or undo what was done. */
+  /** Throws if any record is damaged. Acting on only some of the records could repeat a Job or undo a change. */
   async read<Value>(kind: RecordKind, schema: z.ZodType<Value>, prefix = ''): Promise<StoredRecord<Value>[]> {
     const records = [];
     const query = { type: CONFIG_MAPS, namespace: this.namespace, labelSelector: `${RECORD_LABEL}=${kind}` };
@@ -43,7 +46,9 @@ export class Records {
     return records;
   }
 
-  /** Replaces the record at `version`, or creates it, and gives the new version. */
+  /**
+   * Replaces the record if it is still at `version`, or creates it if `version` is undefined. Returns the new version.
+   */
   async write(kind: RecordKind, name: string, version: string | undefined, value: unknown): Promise<string> {
     const { kube, namespace } = this;
     const address = { type: CONFIG_MAPS, namespace, name };
@@ -62,7 +67,8 @@ export class Records {
     try {
       return (await (version === undefined ? create() : replace(version))).metadata.resourceVersion;
     } catch (error) {
-      if (hasStatus(error, 409)) throw new Superseded(`ConfigMap ${namespace}/${name} changed since it was read`);
+      if (hasStatus(error, 409))
+        throw new Superseded(`ConfigMap ${namespace}/${name} was changed by someone else after the agent read it`);
       throw error;
     }
   }
@@ -77,7 +83,7 @@ export class Records {
       return schema.parse(JSON.parse(stringAt(object, 'data', 'json') ?? ''));
     } catch (cause) {
       const remedy =
-        kind === 'runs' ? 'to lose only its record of past Jobs' : 'to have it rebuilt from the work branch';
+        kind === 'runs' ? 'and lose only its record of past Jobs' : 'to have the agent rebuild it from the work branch';
       throw new Error(`${what} is damaged. Restore it, or delete it ${remedy}.`, { cause });
     }
   }

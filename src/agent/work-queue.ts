@@ -2,86 +2,95 @@ import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 
-const FIRST_LOOK_MS = 250;
-const LONGEST_LOOK_MS = 30_000;
+const FIRST_REQUEUE_MS = 250;
+const LONGEST_REQUEUE_MS = 30_000;
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 120_000;
-/** Repairs of one object that happen at once. More than this in a row is a fight with another controller. */
-const FREE_REPAIRS = 5;
-const LONGEST_TRUCE_MS = 300_000;
-/** An object that needed no repair for this long after one was allowed is no longer fought over. */
-const PEACE_MS = 60_000;
+/**
+ * This many repairs of one object in a row happen at once. More suggest a fight with another controller, and back off.
+ */
+const IMMEDIATE_REPAIRS = 5;
+const LONGEST_REPAIR_BACKOFF_MS = 300_000;
+/** The count of repairs is reset when an object needs none for this long after its backoff has ended. */
+const REPAIR_RESET_MS = 60_000;
 
-interface Streak {
+interface Backoff {
   readonly count: number;
   readonly until: number;
 }
 
-/** When to look at each object again, and when it may next be written. */
+/**
+ * When each object is next reconciled, and when it may next be written. There are three exponential backoffs per
+ * object: for checking on it again, for retrying a failed write, and for repairing drift that keeps coming back.
+ */
 export class WorkQueue {
-  readonly #looks = new Map<ResourceKey, Streak>();
-  readonly #failures = new Map<ResourceKey, Streak & { readonly uid: string | undefined }>();
-  readonly #repairs = new Map<ResourceKey, Streak>();
+  readonly #requeued = new Map<ResourceKey, Backoff>();
+  readonly #failures = new Map<ResourceKey, Backoff & { readonly uid: string | undefined }>();
+  readonly #repairs = new Map<ResourceKey, Backoff>();
 
   constructor(private readonly clock: Clock) {}
 
   due(): ResourceKey[] {
     const now = this.clock.elapsed();
-    return [...this.#looks].filter(([, { until }]) => until <= now).map(([key]) => key);
+    return [...this.#requeued].filter(([, { until }]) => until <= now).map(([key]) => key);
   }
 
-  /** Milliseconds until something is due. */
+  /** The time until the next object is due, or Infinity if none is queued. */
   msUntilDue(): number {
     let next = Infinity;
-    for (const { until } of this.#looks.values()) next = Math.min(next, until);
+    for (const { until } of this.#requeued.values()) next = Math.min(next, until);
     return next - this.clock.elapsed();
   }
 
   requeue(key: ResourceKey): void {
-    const count = (this.#looks.get(key)?.count ?? 0) + 1;
-    this.#looks.set(key, { count, until: this.#after(backoff(count, FIRST_LOOK_MS, LONGEST_LOOK_MS)) });
+    const count = (this.#requeued.get(key)?.count ?? 0) + 1;
+    this.#requeued.set(key, { count, until: this.#after(backoff(count, FIRST_REQUEUE_MS, LONGEST_REQUEUE_MS)) });
   }
 
-  /** Nothing is left to do until a watch says so. */
+  /** Takes the object off the queue and ends its retry backoff. A watch event or a commit will bring it back. */
   forget(key: ResourceKey): void {
-    this.#looks.delete(key);
+    this.#requeued.delete(key);
     this.#failures.delete(key);
   }
 
-  /** A write to the object with this UID, or to none, failed. */
+  /** `uid` is that of the live object that could not be written, or undefined if there was none. */
   recordFailure(key: ResourceKey, uid: string | undefined): void {
     const count = (this.#failures.get(key)?.count ?? 0) + 1;
-    const streak = { count, until: this.#after(backoff(count, FIRST_RETRY_MS, LONGEST_RETRY_MS)) };
-    this.#failures.set(key, { ...streak, uid });
-    this.#looks.set(key, streak);
+    const wait = { count, until: this.#after(backoff(count, FIRST_RETRY_MS, LONGEST_RETRY_MS)) };
+    this.#failures.set(key, { ...wait, uid });
+    this.#requeued.set(key, wait);
   }
 
-  /** A write succeeded. It is a repair if it only undid someone else's change. */
+  /** `isRepair` says that the write only undid a change that someone made in the cluster. */
   recordWrite(key: ResourceKey, isRepair: boolean): void {
     this.forget(key);
     if (!isRepair) return;
     const last = this.#repairs.get(key);
-    const count = last && this.clock.elapsed() < last.until + PEACE_MS ? last.count + 1 : 1;
-    const truceMs = count < FREE_REPAIRS ? 0 : backoff(count - FREE_REPAIRS + 1, 1000, LONGEST_TRUCE_MS);
-    this.#repairs.set(key, { count, until: this.#after(truceMs) });
+    const count = last && this.clock.elapsed() < last.until + REPAIR_RESET_MS ? last.count + 1 : 1;
+    const waitMs =
+      count < IMMEDIATE_REPAIRS ? 0 : backoff(count - IMMEDIATE_REPAIRS + 1, 1000, LONGEST_REPAIR_BACKOFF_MS);
+    this.#repairs.set(key, { count, until: this.#after(waitMs) });
   }
 
-  /** Why a write has to wait, if it does. It is then due when the wait ends. */
+  /**
+   * Returns the cause if a write to the object must wait for a backoff. The object is then requeued for when that ends.
+   */
   deferWrite(key: ResourceKey, uid: string | undefined): 'Failed' | 'Contested' | undefined {
     const now = this.clock.elapsed();
     const failure = this.#failures.get(key);
-    // Deleting the object is how a user mends an immutable field, and need not be waited out.
+    // The backoff applies only to the same UID. Users fix an immutable field by deleting the object, and should not
+    // then have to wait.
     const failed = failure && failure.uid === uid && failure.until > now;
-    const streak = failed ? failure : this.#repairs.get(key);
-    if (!streak || streak.until <= now) return undefined;
-    this.#looks.set(key, streak);
+    const wait = failed ? failure : this.#repairs.get(key);
+    if (!wait || wait.until <= now) return undefined;
+    this.#requeued.set(key, wait);
     return failed ? 'Failed' : 'Contested';
   }
 
-  /** Ends every wait, and gives the keys that were waiting. */
+  /** Ends every backoff, and returns the keys that were queued. */
   reset(): ResourceKey[] {
-    const keys = [...this.#looks.keys()];
-    for (const streaks of [this.#looks, this.#failures, this.#repairs]) streaks.clear();
+    const keys = [...this.#requeued.keys()];
+    for (const backoffs of [this.#requeued, this.#failures, this.#repairs]) backoffs.clear();
     return keys;
   }
 

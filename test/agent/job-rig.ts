@@ -16,7 +16,7 @@ export function jobRig() {
   onTestFinished(() => void vi.useRealTimers());
   const [repository, cluster] = [new MemoryRepository(), new ModelCluster({ clock, newId: randomUUID })];
   let previous;
-  /** `run` is a hex digit, of which the run's id is made. `instead` is a manifest to list in the Job's place. */
+  /** Pushes a work commit. The hex digit `run` is repeated to make the run's id. `instead` replaces the Job. */
   const release = (sequence, { run = '0', phase = 'Open', suspended = false, instead = undefined } = {}) => {
     const manifest = instead ?? job('j', { metadata: { namespace: 'default' } });
     const share = instead ? undefined : { id: `${run.repeat(20)}-0`, job: 'j', phase };

@@ -1,4 +1,4 @@
-/** Goes by the global timers, so that vitest's fake ones move it. */
+/** A Clock on the global timers, so that vitest's fake timers advance it. */
 export const clock = {
   now: () => Date.now(),
   elapsed: () => performance.now(),

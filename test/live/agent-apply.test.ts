@@ -1,5 +1,4 @@
 import { describe, expect, it, vi } from 'vitest';
-import { applyHandler } from '../../src/agent/apply/apply.js';
 import { dryRun, formatChanges } from '../../src/agent/dry-run/dry-run.js';
 import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { agentCommand } from '../../src/cli/commands/agent.js';
@@ -11,7 +10,7 @@ import { CLUSTER, FLEET_LABEL, until, useCluster, work } from './agent-rig.js';
 
 const rig = useCluster();
 const hold = (value: string | null) => ({ metadata: { annotations: { 'gitmada.io/hold': value } } });
-const impatient = { patienceMs: 500 };
+const impatient = { settleTimeoutMs: 500 };
 
 describe('applying', () => {
   it('applies, reports, and is then quiet across runs', async () => {
@@ -133,7 +132,10 @@ describe('applying', () => {
     await r.publish([r.configMap('one')]);
     expect(await r.once({ kube: { ...r.kube, create } })).toContain('Cannot store the inventory: Over quota');
     expect(await r.get(r.configMap('one'))).toBeUndefined();
-    expect(await r.reportOn(r.configMap('one'))).toMatchObject({ applied: false, message: 'Over quota' });
+    expect(await r.reportOn(r.configMap('one'))).toMatchObject({
+      applied: false,
+      message: expect.stringMatching(/: Over quota$/),
+    });
   });
 
   it('applies a CRD with its objects, through a wrong scope and a change of version', async () => {
@@ -245,33 +247,21 @@ describe('applying', () => {
     expect(firstRead).toBe(how === 'fails' ? 'c0' : 'c3');
   });
 
-  it('polls when its alarm rings, and asks for the kinds again only if a commit does more than edit', async () => {
-    const r = rig('alarm');
-    const [alarm, discover] = [new Trigger(systemClock), vi.fn(r.kube.discover)];
+  it('polls when its trigger fires, and asks for the kinds again only if a commit does more than edit', async () => {
+    const r = rig('trigger');
+    const [pollTrigger, discover] = [new Trigger(systemClock), vi.fn(r.kube.discover)];
     const deliver = async (manifests) => {
       await r.publish(manifests);
-      alarm.fire(0);
+      pollTrigger.fire(0);
       await until(async () => expect(await r.get(manifests[0])).toMatchObject(manifests[0]));
       return discover.mock.calls.length;
     };
     await r.publish([r.configMap('one')]);
-    r.start({ alarm, intervalMs: 3_600_000, kube: { ...r.kube, discover } });
+    r.start({ pollTrigger, intervalMs: 3_600_000, kube: { ...r.kube, discover } });
     await r.reported();
     const before = discover.mock.calls.length;
     expect(await deliver([r.configMap('one', { a: '2' })])).toBe(before);
     expect(await deliver([r.configMap('two')])).toBe(before + 1);
-  });
-
-  it('gives a Work to the handler chosen for it', async () => {
-    const r = rig('handler');
-    const special = {
-      prepare: async ({ id }: any) => ({ report: { work: id, applied: true, health: 'Unhealthy' as const } }),
-    };
-    const handlerFor = (key: string) => (key.endsWith('/special') ? special : applyHandler);
-    await r.sync([r.configMap('special'), r.configMap('plain')], {}, { handlerFor });
-    expect(await r.get(r.configMap('special'))).toBeUndefined();
-    expect(await r.get(r.configMap('plain'))).toBeDefined();
-    expect(await r.reportOn(r.configMap('special'))).toMatchObject({ health: 'Unhealthy' });
   });
 });
 

@@ -3,7 +3,7 @@ import { KubeError } from '../../src/kube/errors.js';
 import { until, useCluster } from './agent-rig.js';
 
 const rig = useCluster();
-const impatient = { patienceMs: 500 };
+const impatient = { settleTimeoutMs: 500 };
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 
 /**

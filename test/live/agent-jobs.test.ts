@@ -122,7 +122,7 @@ describe('starting a share', () => {
     await r.patch(pod, { metadata: { finalizers: ['example.com/slow'] } });
     await r.publish([share(second, { id: 'other-0' })]);
     r.start();
-    await until(async () => expect((await r.reportOn(second))?.message).toContain('Its pods are stopping'));
+    await until(async () => expect((await r.reportOn(second))?.message).toContain('pods are stopping'));
     expect([await r.get(second), await shareStatus(r, second)]).toEqual([undefined, undefined]);
     await r.patch(pod, { metadata: { finalizers: null } });
     await waitForShare(r, second, { id: 'other-0', state: 'Complete', succeeded: 2 });

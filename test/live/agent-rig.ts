@@ -52,7 +52,7 @@ export function useCluster() {
 }
 
 /** A Work for a manifest, with options such as `conflictResolution` that differ from the defaults. */
-export const work = (manifest: any, terms: object) => ({ manifest, ...terms });
+export const work = (manifest: any, settings: object) => ({ manifest, ...settings });
 
 export class AgentRig {
   readonly repo;

@@ -13,9 +13,9 @@ export function jobOf(r: AgentRig, name: string, spec = {}, behavior = 'run', me
   return job;
 }
 
-export function share(manifest: any, order = {}, terms = {}) {
+export function share(manifest: any, spec = {}, settings = {}) {
   const { name } = manifest.metadata;
-  return { manifest, share: { id: `${name}-0`, job: name, phase: 'Open', ...order }, ...terms };
+  return { manifest, share: { id: `${name}-0`, job: name, phase: 'Open', ...spec }, ...settings };
 }
 
 export const shareStatus = async (r: AgentRig, job: any) => (await r.reportOn(job))?.share;
@@ -89,7 +89,7 @@ export async function crashAt(r: AgentRig, nth: number) {
     .once({
       kube: { ...kube, create: guarded(kube.create), patch: guarded(kube.patch), delete: guarded(kube.delete) },
       remote: remoteWith(r, { push: guarded(r.remote.push.bind(r.remote)) }),
-      patienceMs: 3000,
+      settleTimeoutMs: 3000,
     })
     .catch((error) => expect(writes, error.message).toBe(nth));
   return writes === nth;

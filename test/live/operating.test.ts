@@ -225,7 +225,7 @@ it('limits the Events of a large sync, counts repeats on one Event, and tells of
   await recorder.close();
   expect(heard.filter(({ subject }) => subject.kind === 'Job')).toMatchObject([
     { reason: 'JobStarted' },
-    { reason: 'JobWithdrawn', message: 'Withdrawn, with 1 succeeded' },
+    { reason: 'JobWithdrawn', message: expect.stringContaining('after 1 pod had succeeded') },
   ]);
   expect((await r.list('events')).filter(({ reason }) => reason === 'Created').length).toBeLessThan(maps.length);
 

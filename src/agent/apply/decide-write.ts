@@ -1,66 +1,65 @@
-import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
+import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt } from '../../base/json.js';
-import type { DesiredObject } from '../desired/desired-state.js';
+import { describeKey } from '../describe.js';
+import type { ServedObject } from '../desired/desired-state.js';
 import type { InventoryEntry } from '../inventory.js';
 import type { Observation, Termination } from '../live/observation.js';
+import { type ApplyStatus, describeHold, describeSuspension } from './results.js';
 
+/** One object as the work commit wants it, as the inventory recorded it, and as the cluster has it. */
 export interface ObjectState {
-  readonly target: DesiredObject;
+  readonly desired: ServedObject;
   readonly entry: InventoryEntry | undefined;
   readonly live: Observation | undefined;
+  /** The namespace has the annotation `gitmada.io/hold`. */
   readonly namespaceHeld: boolean;
-  /** Someone else sets the replica count. */
+  /** An autoscaler, or someone else, owns `spec.replicas`. */
   readonly autoscaled: boolean;
 }
 
+/** `Update` follows a change to the Work. `Repair` undoes drift: a change that was made in the cluster. */
 export type WriteKind = 'Create' | 'Adopt' | 'Update' | 'Repair';
 
-/** Nothing is to be written: all is well, or this is why not. */
-export interface ApplyStatus {
-  readonly applied: boolean;
-  readonly reason?: string;
-  readonly message?: string;
-}
-
-export function isOurs({ target, entry, live }: Pick<ObjectState, 'target' | 'entry' | 'live'>): boolean {
+/** Whether this fleet already manages the live object, so that writing to it needs no adoption. */
+export function isOurs({ desired, entry, live }: ObjectState): boolean {
   if (!live) return false;
-  // The very object that we applied has lost its label, which is drift like any other.
+  // If the object that we applied has lost the fleet label, that is ordinary drift, and the label is put back.
   if (live.fleet === undefined) return live.uid === entry?.uid;
-  return live.fleet === target.fleet || live.fleet === entry?.fleet;
+  return live.fleet === desired.fleet || live.fleet === entry?.fleet;
 }
 
-export function describeTermination({ since, finalizers }: Termination): string {
-  const waiting = finalizers.length > 0 ? `, waiting for ${finalizers.join(', ')}` : '';
-  return `The object is being deleted since ${since}${waiting}.`;
+export function describeTermination(subject: string, { since, finalizers }: Termination): string {
+  const waiting = finalizers.length > 0 ? `, and is waiting for the finalizers ${finalizers.join(', ')}` : '';
+  return `${subject} has been terminating since ${since}${waiting}.`;
 }
 
-/** What to do about a listed Work. */
-export function decideWrite(situation: ObjectState): WriteKind | ApplyStatus {
-  const { target, live, namespaceHeld } = situation;
-  if (live?.termination)
-    return { applied: false, reason: 'Terminating', message: describeTermination(live.termination) };
-  const needed = neededWrite(situation);
-  if (live?.held || namespaceHeld) {
-    const message = `The ${live?.held ? 'object' : 'namespace'} has the annotation ${ANNOTATIONS.hold}.`;
-    return { applied: !needed, reason: 'Held', message };
+/** The write that an object needs. If it needs none, or must not be written, the status to report instead. */
+export function decideWrite(state: ObjectState): WriteKind | ApplyStatus {
+  const { desired, live, namespaceHeld } = state;
+  if (live?.termination) {
+    const message = describeTermination(describeKey(desired.key), live.termination);
+    return { applied: false, reason: 'Terminating', message };
   }
+  const needed = neededWrite(state);
+  if (live?.held || namespaceHeld)
+    return { applied: !needed, reason: 'Held', message: describeHold(desired, live?.held ? 'object' : 'namespace') };
   if (!needed) return { applied: true };
-  if (target.work.suspended) return { applied: false, reason: 'Suspended', message: 'Dispatching is suspended.' };
-  if (/* mutant: needs-adoption */ needed === 'Adopt' && target.work.conflictResolution !== 'Overwrite') {
+  if (desired.work.suspended) return { applied: false, reason: 'Suspended', message: describeSuspension(desired) };
+  if (/* mutant: needs-adoption */ needed === 'Adopt' && desired.work.conflictResolution !== 'Overwrite') {
     const owner = live?.fleet === undefined ? `has no ${LABELS.fleet} label` : `belongs to fleet ${live.fleet}`;
-    const message = `The object already exists and ${owner}. Set conflictResolution: Overwrite to take it over.`;
+    const message = `${describeKey(desired.key)} already exists and ${owner}. Set conflictResolution: Overwrite in its policy to take it over.`;
     return { applied: false, reason: 'Conflict', message };
   }
   return needed;
 }
 
-function neededWrite(situation: ObjectState): WriteKind | undefined {
-  const { target, entry, live, autoscaled } = situation;
+function neededWrite(state: ObjectState): WriteKind | undefined {
+  const { desired, entry, live, autoscaled } = state;
   if (!live) return 'Create';
-  if (!isOurs(situation)) return live.implicit && live.fleet === undefined ? 'Update' : 'Adopt';
-  if (entry?.applied?.digest !== target.digest) return 'Update';
+  if (!isOurs(state)) return live.implicit && live.fleet === undefined ? 'Update' : 'Adopt';
+  if (entry?.applied?.digest !== desired.digest) return 'Update';
   if (entry.uid !== live.uid || entry.applied.fingerprint !== live.fingerprint) return 'Repair';
-  if (live.fleet !== target.fleet) return 'Repair';
-  const replicas = entry.applied.replicas ?? numberAt(target.work.manifest, 'spec', 'replicas');
+  if (live.fleet !== desired.fleet) return 'Repair';
+  const replicas = entry.applied.replicas ?? numberAt(desired.work.manifest, 'spec', 'replicas');
   return autoscaled || replicas === undefined || replicas === live.replicas ? undefined : 'Repair';
 }

@@ -1,11 +1,14 @@
 import { type JsonObject, objectsAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 
-/** The field manager of all that we apply. */
+/** The field manager of the agent's writes. */
 export const MANAGER = 'gitmada';
-/** Keeps a replica count alive from when we stop applying it until an autoscaler first writes it. */
+/**
+ * Owns `spec.replicas` from when we stop applying it until an autoscaler first writes it, so that the count is not
+ * reset.
+ */
 export const HANDOVER_MANAGER = 'gitmada-handover';
-/** Creates missing namespaces. Its name on one is the only trace of that. */
+/** Creates missing namespaces. This name in a namespace's managedFields is the only sign that the agent created it. */
 export const NAMESPACE_MANAGER = 'gitmada-namespaces';
 
 export function managedFields(object: LiveObject): JsonObject[] {

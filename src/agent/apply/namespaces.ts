@@ -3,7 +3,10 @@ import { NAMESPACES } from '../../kube/builtin-types.js';
 import { hasReason } from '../../kube/errors.js';
 import { NAMESPACE_MANAGER } from './managers.js';
 
-/** Creates a namespace that is nobody's: it has no label and no inventory entry, so we never delete it. */
+/**
+ * Creates a namespace that no Work asks for. It gets no fleet label and no inventory entry, so the agent never deletes
+ * it.
+ */
 export async function createNamespace(kube: KubeApi, name: string): Promise<void> {
   const manifest = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
   try {

@@ -8,10 +8,12 @@ export const RBAC = ['Role', 'RoleBinding', 'ClusterRole', 'ClusterRoleBinding']
   (kind) => `${kind}.rbac.authorization.k8s.io`,
 );
 
-/** What a controller needs in order to go on running, and so to clear its finalizers. */
+/**
+ * The kinds that an operator needs in order to keep running, and so to clear the finalizers of its custom resources.
+ */
 export const CONTROLLER_PARTS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ServiceAccount', ...RBAC];
 
-/** Pods read these as they start. */
+/** Pods need these when they are created or start, so they are applied before workloads. */
 const CONFIGURATION = [
   'ConfigMap',
   'Secret',
@@ -21,7 +23,7 @@ const CONFIGURATION = [
   ...RBAC,
 ];
 
-/** These put a workload in the path of API requests, which fail while it is not running. */
+/** These intercept API requests, which can fail while what they depend on is missing. So they are applied last. */
 const INTERCEPTORS = [
   'MutatingWebhookConfiguration.admissionregistration.k8s.io',
   'ValidatingWebhookConfiguration.admissionregistration.k8s.io',
@@ -34,11 +36,14 @@ export function groupKindAt(key: ResourceKey): string {
   return group ? `${kind}.${group}` : kind;
 }
 
-/** Custom resources, and the likes of Ingress, whose controller may itself be a workload that we manage. */
+/**
+ * True for custom resources and for kinds such as Ingress, whose controller may itself be a workload that we manage.
+ */
 export function hasOutsideController(key: ResourceKey): boolean {
   return identityOf(key).group.includes('.') && ![CRD, ...RBAC, ...INTERCEPTORS].includes(groupKindAt(key));
 }
 
+/** Objects are applied in stages, lowest first. Each stage ends before the next begins. */
 export function applyStage(key: ResourceKey): number {
   const kind = groupKindAt(key);
   if (kind === NAMESPACE || kind === CRD) return 0;
@@ -46,7 +51,7 @@ export function applyStage(key: ResourceKey): number {
   return INTERCEPTORS.includes(kind) ? 3 : 2;
 }
 
-/** The reverse, with custom resources ahead of the workloads that may be their operators. */
+/** The reverse of the apply order, except that custom resources go before the workloads that may be their operators. */
 export function removalStage(key: ResourceKey): number {
   return -applyStage(key) - (hasOutsideController(key) ? 0.5 : 0);
 }
@@ -56,10 +61,10 @@ export function inStages(keys: Iterable<ResourceKey>, stageOf: (key: ResourceKey
 }
 
 /**
- * Spreads each kind evenly over the list. An API server gives Services their addresses one at a time, and sixteen that
- * arrive together take 0.3 s each while nothing else is being applied.
+ * Spreads each kind evenly over the list. The API server allocates Service IPs one at a time, so a run of Services
+ * would take up every concurrent request (0.3 s each for sixteen) while nothing else is applied.
  */
-export function mixKinds<Item>(items: readonly Item[], keyOf: (item: Item) => ResourceKey): Item[] {
+export function interleaveKinds<Item>(items: readonly Item[], keyOf: (item: Item) => ResourceKey): Item[] {
   return [...groupBy(items, (item) => groupKindAt(keyOf(item))).values()]
     .flatMap((alike) => alike.map((item, index) => ({ item, place: index / alike.length })))
     .sort((a, b) => a.place - b.place)

@@ -3,7 +3,10 @@ import { type JsonObject, isObject, objectAt, stringAt } from '../../base/json.j
 import type { LiveObject } from '../../kube/api.js';
 import { MANAGER, isOurApply, managedFields } from './managers.js';
 
-/** Tools that apply whole manifests. Controllers, and kubectl's `scale`, `rollout` and the like, keep their fields. */
+/**
+ * The field managers of tools that apply whole manifests. Adoption takes their fields over. Controllers, and commands
+ * such as `kubectl scale`, keep theirs.
+ */
 const APPLIERS = new Set([
   'before-first-apply',
   'kubectl',
@@ -24,8 +27,8 @@ export const isEarlierApplier = (entry: JsonObject): boolean =>
   APPLIERS.has(stringAt(entry, 'manager') ?? '') && !entry.subresource;
 
 /**
- * The object's `managedFields` with the earlier appliers' fields made ours, so that our next apply removes those that
- * the manifest lacks. Undefined if there are none.
+ * The object's `managedFields` with the fields of earlier tools moved to our manager, so that our next apply removes
+ * those that the manifest lacks. Undefined if no such tool owns any field.
  */
 export function managedFieldsAfterTakeover(object: LiveObject): JsonObject[] | undefined {
   const entries = managedFields(object);
@@ -47,13 +50,17 @@ export function managedFieldsAfterTakeover(object: LiveObject): JsonObject[] | u
 
 export const fieldsOf = (entry: JsonObject): JsonObject => objectAt(entry, 'fieldsV1') ?? {};
 
-/** Finalizers, owners and the marks that keep an object are never ours to remove, whoever set them. */
+/**
+ * The fields that we take over from an earlier tool. Finalizers, owner references and marks such as
+ * `helm.sh/resource-policy: keep` are left out, so that our apply never removes them.
+ */
 export function earlierFields(entry: JsonObject, object: LiveObject): JsonObject {
   const { 'f:metadata': metadata, ...rest } = fieldsOf(entry);
   const { 'f:finalizers': finalizers, 'f:ownerReferences': owners, ...kept } = isObject(metadata) ? metadata : {};
   const marks = markKeysOf(object).map((key) => `f:${key}`);
   for (const map of marks.length > 0 ? ['f:labels', 'f:annotations'] : []) {
-    // Owning the map itself would take the marks along when it is removed.
+    // Leave out "." too, which stands for the map itself. If we owned the map, our apply would remove it with the
+    // marks.
     const others = Object.entries(objectAt(kept, map) ?? {}).filter(([step]) => step !== '.' && !marks.includes(step));
     if (others.length > 0) kept[map] = Object.fromEntries(others);
     else delete kept[map];
@@ -68,7 +75,7 @@ export function union(a: JsonObject, b: JsonObject): JsonObject {
   for (const [step, right] of Object.entries(b)) {
     const left = result[step];
     if (!isObject(left) || !isObject(right)) result[step] = right;
-    // An empty set stands for the field itself, which is written "." beside others.
+    // In FieldsV1 an empty set means that the field itself is owned. Next to child fields, that is written as ".".
     else if (isEmpty(left) !== isEmpty(right)) result[step] = { '.': {}, ...left, ...right };
     else result[step] = union(left, right);
   }

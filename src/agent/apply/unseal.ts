@@ -6,8 +6,9 @@ import { decrypt, readIdentities, recipientOf } from '../../crypto/age.js';
 import type { KubeApi } from '../../kube/api.js';
 
 /**
- * The same cluster, but each sealed Secret is opened on its way into the request. So nothing else in the agent holds its
- * values. The key file is read each time, and a Secret that cannot be opened fails as any other write does.
+ * Wraps a client so that each sealed Secret is decrypted just before its request is sent. No other part of the agent
+ * holds the decrypted manifest. The key file is read each time, so keys can be rotated without a restart. A Secret that
+ * cannot be decrypted fails like any other write.
  */
 export function unsealing(kube: KubeApi, keyFile: string | undefined): KubeApi {
   return {
@@ -28,7 +29,9 @@ export async function unseal(manifest: Manifest, keyFile: string | undefined): P
   if (groupKindOf(manifest) !== 'Secret') return manifest;
   const entries = Object.entries(objectAt(manifest, 'data') ?? {});
   if (entries.some(([, value]) => isCiphertext(value))) {
-    throw new Error('A value is still encrypted as it is in the source, so the Secret is not applied.');
+    throw new Error(
+      'A value of the Secret is still encrypted with SOPS. Check that the hub can decrypt the file in the source.',
+    );
   }
   const { [SEALED_FIELD]: sealed, ...rest } = manifest;
   if (!entries.some(([, value]) => value === SEALED)) return rest;
@@ -37,7 +40,9 @@ export async function unseal(manifest: Manifest, keyFile: string | undefined): P
   const data = entries.map(([key, written]) => {
     const value = written === SEALED ? stringAt(values, 'data', key) : written;
     if (value === undefined || stringAt(values, 'secret') !== keyOfManifest(manifest)) {
-      throw new Error('The sealed values are not those of this Secret, so it is not applied.');
+      throw new Error(
+        'The sealed values are not those of this Secret. Check that only the hub pushes to the work branch.',
+      );
     }
     return [key, value] as const;
   });
@@ -65,7 +70,7 @@ async function open(sealed: string, keyFile: string | undefined): Promise<unknow
   try {
     return JSON.parse(plaintext.toString());
   } catch {
-    // The parser's message would quote the plaintext.
+    // Drop the error, because the message of JSON.parse would quote the plaintext.
     return undefined;
   }
 }

@@ -6,14 +6,15 @@ import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { type WorkSnapshot, readWorkStamp } from '../../state/work-branch.js';
 
-/** Each commit that was skipped takes a fetch, so no more than this are looked at. */
+/** How many parents are followed at most. Each commit that the agent skipped costs one fetch. */
 const LONGEST_WALK = 50;
-/** These say nothing about the commit that was asked for, so the walk is tried again. */
+/** These errors are about the remote, not about the commit. They are thrown, so that the next poll tries again. */
 const OUTAGES: readonly GitErrorReason[] = ['Unreachable', 'Unauthorized', 'NotFound'];
 
 /**
- * Whether a work commit's history passes the accepted decision by. The branch was then set back, as by a restore from
- * backup, and has since overtaken it: the hub may never have heard of what this cluster was given in between.
+ * Whether a newer work commit does not descend from the accepted one. That happens when git is restored from a backup
+ * and the hub's sequence then overtakes the accepted one. The hub may know nothing of what the cluster got in between.
+ * Returns false if the history cannot be followed that far.
  */
 export async function divergesFrom(
   { commit, stamp }: WorkSnapshot,
@@ -22,17 +23,17 @@ export async function divergesFrom(
   signal: AbortSignal,
 ): Promise<boolean> {
   if (stamp.fleetId !== accepted.fleetId || stamp.epoch !== accepted.epoch) return false;
-  let [at, shown] = [commit, stamp];
-  for (let step = 0; comparePositions(shown, accepted) > 0; step++) {
+  let [at, atStamp] = [commit, stamp];
+  for (let step = 0; comparePositions(atStamp, accepted) > 0; step++) {
     const [parent] = store.readCommit(at).parents;
     const earlier = parent && step < LONGEST_WALK ? await stampOf(parent, at, { store, remote }, signal) : undefined;
     if (!parent || !earlier) return false;
-    [at, shown] = [parent, earlier];
+    [at, atStamp] = [parent, earlier];
   }
-  return /* mutant: other-history */ shown.ledgerCommit !== accepted.ledgerCommit;
+  return /* mutant: other-history */ atStamp.ledgerCommit !== accepted.ledgerCommit;
 }
 
-/** Undefined if the host will not send that commit, or no hub made it. */
+/** Undefined if the git host will not send the commit, or if the commit has no valid stamp. */
 async function stampOf(
   commit: Oid,
   child: Oid,

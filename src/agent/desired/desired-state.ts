@@ -1,28 +1,32 @@
 import {
   type Manifest,
   type ResourceKey,
+  type ResourceRef,
   groupKindOf,
   identityOf,
   keyOf,
   refOf,
 } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
-import type { Work, WorkId, WorkStamp } from '../../api/protocol/work.js';
+import type { Work, WorkFile, WorkId, WorkStamp } from '../../api/protocol/work.js';
 import { digest, objectAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, ResourceType } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import type { InventoryEntry } from '../inventory.js';
 
-/** A Work, as it falls on this cluster. */
+/** A Work, resolved against the kinds that this cluster serves. */
 export interface DesiredObject {
-  /** Of the live object. It differs from `workKey` where the hub, which has no discovery, guessed the scope wrong. */
+  /**
+   * The key of the live object. It differs from `workKey` if the hub, which has no API discovery, guessed the kind's
+   * scope wrong.
+   */
   readonly key: ResourceKey;
   readonly workKey: ResourceKey;
   readonly id: WorkId;
   readonly work: Work;
   readonly fleet: string;
-  /** Equal for Works that ask for the same object. */
+  /** A hash of all that decides what is applied. The object needs an update when this changes. */
   readonly digest: string;
   /** Absent while the cluster does not serve the kind in this version. */
   readonly address: ObjectAddress | undefined;
@@ -32,16 +36,18 @@ export interface ServedObject extends DesiredObject {
   readonly address: ObjectAddress;
 }
 
-/** An accepted commit, as it falls on this cluster. */
+/** An accepted work commit, resolved against the kinds that this cluster serves. */
 export interface DesiredState {
   readonly snapshot: WorkSnapshot;
   readonly objects: ReadonlyMap<ResourceKey, DesiredObject>;
-  /** Works that turn out to name the same object as one in `targets`. */
+  /**
+   * Works that name the same live object as one in `objects`, once their namespace is corrected for the kind's scope.
+   */
   readonly duplicates: readonly DesiredObject[];
 }
 
-export function isServed(target: DesiredObject): target is ServedObject {
-  return target.address !== undefined;
+export function isServed(desired: DesiredObject): desired is ServedObject {
+  return desired.address !== undefined;
 }
 
 export function addressAt(key: ResourceKey, type: ResourceType): ObjectAddress {
@@ -49,7 +55,7 @@ export function addressAt(key: ResourceKey, type: ResourceType): ObjectAddress {
   return { type, name, namespace: type.namespaced ? namespace : undefined };
 }
 
-/** They decide what is applied, so a change to one is a change to the object. */
+/** Retention rules change the body of an apply, so they are part of the object's digest. */
 function retentionScripts(
   { settings }: WorkSnapshot,
   { apiVersion, kind }: { apiVersion: string; kind: string },
@@ -59,38 +65,58 @@ function retentionScripts(
     .map(({ script }) => script);
 }
 
-/** A target that has not changed since `earlier` is the same object. */
+/**
+ * An object that has not changed since `earlier` keeps its identity (`===`), which is how the reconciler finds the
+ * changed ones.
+ */
 export function buildDesiredState(snapshot: WorkSnapshot, catalog: Catalog, earlier?: DesiredState): DesiredState {
-  const fleet = snapshot.stamp.fleetId;
-  const targets = new Map<ResourceKey, DesiredObject>();
+  const objects = new Map<ResourceKey, DesiredObject>();
   const duplicates: DesiredObject[] = [];
-  for (const [workKey, { id, work }] of snapshot.works) {
-    const ref = refOf(work.manifest);
-    const namespaced = catalog.findAny(ref)?.namespaced ?? ref.namespace !== undefined;
-    const key = keyOf({ ...ref, namespace: namespaced ? (ref.namespace ?? 'default') : undefined });
-    const type = catalog.find(ref);
-    const known = earlier?.objects.get(key);
-    const target =
-      known?.id === id && known.fleet === fleet && known.address?.type.plural === type?.plural
-        ? known
-        : {
-            key,
-            workKey,
-            id,
-            work,
-            fleet,
-            digest: digest([fleet, work.manifest, ...retentionScripts(snapshot, ref)]),
-            address: type && addressAt(key, type),
-          };
-    const rival = targets.get(key);
-    const wins = !rival || key === workKey;
-    if (wins) targets.set(key, target);
-    if (rival) duplicates.push(wins ? rival : target);
+  for (const [workKey, file] of snapshot.works) {
+    const desired = resolveWork(workKey, file, snapshot, catalog, earlier);
+    const other = objects.get(desired.key);
+    // Of two Works for one object, the one whose manifest has the right scope wins.
+    const wins = !other || desired.key === workKey;
+    if (wins) objects.set(desired.key, desired);
+    if (other) duplicates.push(wins ? other : desired);
   }
-  return { snapshot, objects: targets, duplicates };
+  return { snapshot, objects, duplicates };
 }
 
-/** What an entry must remember of its Work, whether or not the Work was applied. */
+function resolveWork(
+  workKey: ResourceKey,
+  { id, work }: WorkFile,
+  snapshot: WorkSnapshot,
+  catalog: Catalog,
+  earlier: DesiredState | undefined,
+): DesiredObject {
+  const fleet = snapshot.stamp.fleetId;
+  const ref = refOf(work.manifest);
+  const key = liveKeyOf(ref, catalog);
+  const type = catalog.find(ref);
+  const known = earlier?.objects.get(key);
+  if (known?.id === id && known.fleet === fleet && known.address?.type.plural === type?.plural) return known;
+  return {
+    key,
+    workKey,
+    id,
+    work,
+    fleet,
+    digest: digest([fleet, work.manifest, ...retentionScripts(snapshot, ref)]),
+    address: type && addressAt(key, type),
+  };
+}
+
+/** Adds or drops the namespace, according to the scope that the kind has in this cluster. */
+function liveKeyOf(ref: ResourceRef, catalog: Catalog): ResourceKey {
+  const namespaced = catalog.findAny(ref)?.namespaced ?? ref.namespace !== undefined;
+  return keyOf({ ...ref, namespace: namespaced ? (ref.namespace ?? 'default') : undefined });
+}
+
+/**
+ * The settings that decide how an object is deleted. They are copied to its entry, even if the Work is never applied,
+ * because the Work is gone by then.
+ */
 export function deletionSettingsOf(
   { work }: DesiredObject,
   stamp: WorkStamp,
@@ -103,25 +129,35 @@ export function deletionSettingsOf(
   };
 }
 
-export function newEntry(target: ServedObject, stamp: WorkStamp): InventoryEntry {
-  const { apiVersion, plural } = target.address.type;
-  return { apiVersion, plural, fleet: target.fleet, listedAt: positionOf(stamp), ...deletionSettingsOf(target, stamp) };
+export function newEntry(desired: ServedObject, stamp: WorkStamp): InventoryEntry {
+  const { apiVersion, plural } = desired.address.type;
+  return {
+    apiVersion,
+    plural,
+    fleet: desired.fleet,
+    listedAt: positionOf(stamp),
+    ...deletionSettingsOf(desired, stamp),
+  };
 }
 
 export const positionOf = ({ epoch, sequence }: WorkStamp): InventoryEntry['listedAt'] => ({ epoch, sequence });
 
-/** The body of the apply. */
+/** The manifest to send to the API server: with the fleet label, and the namespace that fits the kind's scope. */
 export function desiredManifest({ work: { manifest }, address, fleet }: ServedObject): Manifest {
   const labels = { ...labelsOf(manifest), [LABELS.fleet]: fleet };
-  const desired: Manifest = { ...manifest, metadata: { ...manifest.metadata, namespace: address.namespace, labels } };
+  const body: Manifest = { ...manifest, metadata: { ...manifest.metadata, namespace: address.namespace, labels } };
   const kind = groupKindOf(manifest);
-  if (kind === 'Secret') return withoutStringData(desired);
-  // A controller fills these in, and applying the usual `rules: []` would empty them again and again.
-  if (kind === 'ClusterRole.rbac.authorization.k8s.io' && manifest.aggregationRule) delete desired.rules;
-  return desired;
+  if (kind === 'Secret') return withoutStringData(body);
+  // A controller fills in the rules of an aggregated ClusterRole. Applying the usual `rules: []` would keep emptying
+  // them.
+  if (kind === 'ClusterRole.rbac.authorization.k8s.io' && manifest.aggregationRule) delete body.rules;
+  return body;
 }
 
-/** The server gives these kinds their pods' labels if they have none, and our own label would keep it from that. */
+/**
+ * The API server copies the pod template's labels to a Job or ReplicationController that has no labels. Our fleet label
+ * would prevent that, so we copy them ourselves.
+ */
 function labelsOf(manifest: Manifest): Manifest['metadata']['labels'] {
   const { labels = {} } = manifest.metadata;
   if (Object.keys(labels).length > 0 || !['Job.batch', 'ReplicationController'].includes(groupKindOf(manifest)))
@@ -129,12 +165,16 @@ function labelsOf(manifest: Manifest): Manifest['metadata']['labels'] {
   return objectAt(manifest, 'spec', 'template', 'metadata', 'labels') as Manifest['metadata']['labels'];
 }
 
-/** The server would own the keys under `data`, so one that left `stringData` would stay in the Secret. */
+/**
+ * Converts `stringData` to `data`. Server-side apply does not track keys that it converts itself, so a key that was
+ * removed from `stringData` would stay in the Secret.
+ */
 function withoutStringData(secret: Manifest): Manifest {
   const plain = objectAt(secret, 'stringData');
   if (!plain) return secret;
   const encoded = Object.entries(plain).map(([key, value = null]) => {
-    if (value !== null && typeof value !== 'string') throw new Error(`stringData.${key} is not a string. Quote it.`);
+    if (value !== null && typeof value !== 'string')
+      throw new Error(`stringData.${key} is not a string. Put the value in quotes.`);
     return [key, Buffer.from(value ?? '').toString('base64')] as const;
   });
   return { ...secret, stringData: undefined, data: { ...objectAt(secret, 'data'), ...Object.fromEntries(encoded) } };

@@ -5,9 +5,12 @@ import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { loadSnapshot, saveSnapshot } from '../../git/objects/snapshot-file.js';
 
-/** What an agent keeps across its own restarts. Losing it is harmless. */
+/** The last accepted work commit, saved on disk so that a restarted agent can enforce it without a network. */
 export interface LocalState {
-  /** The same for each agent that starts from this state. */
+  /**
+   * Identifies the state directory. It is part of the Lease's holder name, so an agent can recognise its own crashed
+   * predecessor.
+   */
   readonly id: string;
   load(store: ObjectStore): Promise<Oid | undefined>;
   save(store: ObjectStore, commit: Oid): Promise<void>;

@@ -1,4 +1,4 @@
-import { messageOf } from '../../api/diagnostics.js';
+import type { RefusalReason } from '../../api/protocol/reasons.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { GitError } from '../../git/errors.js';
@@ -11,77 +11,97 @@ import { reasonToRefuse } from '../acceptance.js';
 import type { AgentOptions } from '../options.js';
 import { divergesFrom } from './ancestry.js';
 
-export type WorkRefusal = NonNullable<Report['refusal']>;
+export type WorkRefusal = NonNullable<Report['refusal']> & { readonly reason: RefusalReason };
 
-/** Reads work commits, and keeps the last accepted one for when the remote has nothing better. */
+/**
+ * Fetches and checks work commits. It saves the last accepted one, to be enforced after a restart without a network.
+ */
 export class WorkFeed {
   readonly #store = new ObjectStore();
-  #kept: WorkSnapshot | undefined;
+  #saved: WorkSnapshot | undefined;
 
   constructor(private readonly options: AgentOptions) {}
 
-  /** The kept commit, if the cluster's own record vouches for it. Local state may be old, or from another cluster. */
+  /**
+   * The saved commit, if it agrees with the stamp that the cluster has recorded. A state directory may be out of date,
+   * or come from another cluster.
+   */
   async restore(accepted: WorkStamp | undefined): Promise<WorkSnapshot | undefined> {
     const { localState, logger, cluster } = this.options;
     try {
-      const saved = this.#kept ? undefined : await localState?.load(this.#store);
-      if (saved) this.#kept = readWorkCommit(this.#store, saved);
+      const onDisk = this.#saved ? undefined : await localState?.load(this.#store);
+      if (onDisk) this.#saved = readWorkCommit(this.#store, onDisk);
     } catch (error) {
-      logger.warn(`Cannot read the saved work commit: ${messageOf(error)}`);
+      logger.warn({ err: error }, 'Cannot read the saved work commit. The agent waits for the work branch instead');
     }
-    if (!this.#kept) return undefined;
-    if (accepted && !reasonToRefuse(this.#kept.stamp, accepted, { cluster })) return this.#kept;
-    logger.info({ commit: this.#kept.commit }, 'The saved work commit is not the one that the cluster last accepted');
+    if (!this.#saved) return undefined;
+    if (accepted && !reasonToRefuse(this.#saved.stamp, accepted, { cluster })) return this.#saved;
+    logger.info(
+      { commit: this.#saved.commit },
+      'Ignoring the saved work commit, which the cluster did not accept last',
+    );
     return undefined;
   }
 
-  /** Throws if the commit cannot be fetched, which says nothing about the commit. */
+  /**
+   * Fetches a commit, and returns its content or the reason to refuse it. A failed fetch throws, and is not a refusal.
+   */
   async read(commit: Oid, accepted: WorkStamp | undefined, signal: AbortSignal): Promise<WorkSnapshot | WorkRefusal> {
-    const haves = this.#kept ? [this.#kept.commit] : [];
+    const haves = this.#saved ? [this.#saved.commit] : [];
     this.#store.retain([...haves, commit]);
     if (!this.#store.hasWholeCommit(commit)) {
       await this.options.remote.fetch(this.#store, { wants: [commit], haves }, signal);
     }
     try {
-      // Before anything else is parsed.
-      const doubt = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
-      if (doubt) return { commit, reason: doubt.reason, message: `${doubt.message}. Check --hub-keys.` };
-      const snapshot = readWorkCommit(this.#store, commit, this.#kept);
-      const objection = reasonToRefuse(snapshot.stamp, accepted, this.options);
-      return objection ? { commit, ...objection } : snapshot;
+      // Check the signature first, so that the content of an untrusted commit is never parsed.
+      const signatureProblem = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
+      if (signatureProblem)
+        return {
+          commit,
+          reason: signatureProblem.reason,
+          message: `${signatureProblem.message}. Check the agent's --hub-keys.`,
+        };
+      const snapshot = readWorkCommit(this.#store, commit, this.#saved);
+      const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
+      return refusal ? { commit, ...refusal } : snapshot;
     } catch (error) {
-      if (error instanceof StateError) return { commit, reason: error.reason, message: error.message };
-      if (error instanceof GitError) return { commit, reason: 'Malformed', message: error.message };
-      throw error;
+      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      return { commit, reason: error.reason === 'NewerFormat' ? 'NewerFormat' : 'Malformed', message: error.message };
     }
   }
 
-  /** For a commit that `read` has given. */
+  /** Whether a commit that `read` has returned does not descend from the accepted one. */
   divergesFrom(snapshot: WorkSnapshot, accepted: WorkStamp, signal: AbortSignal): Promise<boolean> {
     return divergesFrom(snapshot, accepted, { store: this.#store, remote: this.options.remote }, signal);
   }
 
-  /** Whether a refusal would be the same now. One for the signature may not be: the hub's keys can be replaced. */
+  /**
+   * Whether the commit would still be refused. Only `UntrustedKey` can change, since the file of hub keys can be
+   * replaced.
+   */
   stillRefuses({ commit, reason }: WorkRefusal): boolean {
     if (reason !== 'UntrustedKey') return true;
-    // The attempt to read a later commit drops this one, even if that attempt fails.
+    // The commit may be gone from the store: trying to read a later commit evicts it, even if that fetch fails.
     return this.#store.has(commit) && distrust(this.#store.read(commit).data, this.options.keys?.hub?.()) !== undefined;
   }
 
-  /** The text of a signed commit that `read` has given, by which the hub can be shown that it made that decision. */
+  /**
+   * The text of a commit that `read` has returned, if it is signed. With it the agent can later prove to a hub that was
+   * restored from a backup that the hub had made this decision.
+   */
   proofOf({ commit }: WorkSnapshot): string | undefined {
     const { data } = this.#store.read(commit);
     return 'key' in signerOf(data) ? data.toString() : undefined;
   }
 
   async save(snapshot: WorkSnapshot): Promise<void> {
-    if (this.#kept?.commit === snapshot.commit) return;
-    this.#kept = snapshot;
+    if (this.#saved?.commit === snapshot.commit) return;
+    this.#saved = snapshot;
     this.#store.retain([snapshot.commit]);
     try {
       await this.options.localState?.save(this.#store, snapshot.commit);
     } catch (error) {
-      this.options.logger.warn(`Cannot save the work commit, so a restart will need the network: ${messageOf(error)}`);
+      this.options.logger.warn({ err: error }, 'Cannot save the work commit, so a restart will need the network');
     }
   }
 }

@@ -2,7 +2,10 @@ import { type Manifest, groupKindOf } from '../../api/kubernetes/identity.js';
 import { type Json, canonicalJson, isObject, stringAt, valueAt } from '../../base/json.js';
 
 const KEPT_BY_SERVER = /^\.(status|metadata\.(managedFields|resourceVersion|generation|uid|creationTimestamp))$/;
-/** Annotations too, since kubectl keeps a copy of the whole Secret in one. */
+/**
+ * The paths of a Secret whose values are hidden. Annotations are included, since kubectl copies the whole Secret into
+ * one.
+ */
 const SECRET_PARTS = /^\.(data|stringData|metadata\.annotations)\b/;
 const VALUE_LIMIT = 200;
 
@@ -33,7 +36,10 @@ export function diffFields(live: Manifest, next: Manifest): string[] {
   return lines;
 }
 
-/** Whether the template of a workload's running pods differs. A CronJob's is only for those to come. */
+/**
+ * Whether a workload's pod template differs, which replaces its running pods. False for a CronJob, whose template
+ * affects only future pods.
+ */
 export function changesPods(live: Manifest, next: Manifest): boolean {
   const [before, after] = [live, next].map((object) => valueAt(object, 'spec', 'template'));
   return valueAt(before, 'spec', 'containers') !== undefined && canonicalJson(before) !== canonicalJson(after);
@@ -44,7 +50,8 @@ type Child = [step: string, before: Json | undefined, after: Json | undefined];
 function childrenOf(before: Json | undefined, after: Json | undefined): Child[] {
   if (Array.isArray(before) && Array.isArray(after)) {
     const [a, b] = [byName(before), byName(after)];
-    // By name where that tells the whole story: the order of containers and variables matters too.
+    // Match list items by name, unless their order has changed. The order of containers and variables matters, so a
+    // reordering is shown by index.
     const shared = (x: Map<string, Json>, y: Map<string, Json>): string => [...x.keys()].filter((n) => y.has(n)).join();
     if (a && b && shared(a, b) === shared(b, a)) {
       return [...new Set([...a.keys(), ...b.keys()])].map((name) => [`[${name}]`, a.get(name), b.get(name)]);

@@ -5,9 +5,10 @@ import { managedFields } from '../apply/managers.js';
 import { earlierFields, fieldsOf, isEarlierApplier, union } from '../apply/takeover.js';
 
 /**
- * A takeover is two writes, and a dry run of the second cannot see the first. So this takes the result of a dry-run
- * apply, removes what only earlier appliers own in it, and gives the merge patch from the live object to that. A dry
- * run of the patch then puts back the server's defaults. Undefined if there is no earlier applier.
+ * Previews an adoption. The real one takes two writes (take over the fields, then apply), and a dry run of the second
+ * cannot see the first. So this takes the result of a dry-run apply, removes the fields that only earlier tools own,
+ * and returns the merge patch from the live object to that. The caller dry-runs the patch, which restores the API
+ * server's defaults. Undefined if no earlier tool owns any field.
  */
 export function takeoverPatch(live: Manifest, applied: LiveObject): JsonObject | undefined {
   const entries = managedFields(applied);
@@ -25,7 +26,7 @@ export function takeoverPatch(live: Manifest, applied: LiveObject): JsonObject |
   return { ...patch, metadata, status: undefined };
 }
 
-/** `dropped` and `kept` are field sets, as in `managedFields`. */
+/** Removes the fields that are in `dropped` and not in `kept`. Both are FieldsV1 sets, as in `managedFields`. */
 function withoutFields(object: JsonObject, dropped: JsonObject, kept: JsonObject): JsonObject {
   return Object.fromEntries(
     Object.entries(object).flatMap(([name, value = null]) => {
@@ -41,7 +42,7 @@ function withoutItems(items: readonly Json[], dropped: JsonObject, kept: JsonObj
     const step = Object.keys(dropped).find((each) => namesItem(each, item));
     if (step === undefined) return [item];
     const keep = objectAt(kept, step);
-    // To own a field of an item is not to own the item.
+    // A list item stays only if another manager owns the item itself ("." or an empty set), not just a field in it.
     const stays = keep && ('.' in keep || Object.keys(keep).length === 0);
     return stays ? [descend(item, objectAt(dropped, step) ?? {}, keep)] : [];
   });
@@ -52,7 +53,7 @@ function descend(value: Json, dropped: JsonObject, kept: JsonObject): Json {
   return isObject(value) ? withoutFields(value, dropped, kept) : value;
 }
 
-/** `k:` names an item by its keys, and `v:` by its value. */
+/** In a FieldsV1 path, `k:` selects a list item by its key fields, and `v:` by its value. */
 function namesItem(step: string, item: Json): boolean {
   if (!/^[kv]:/.test(step)) return false;
   const wanted = JSON.parse(step.slice(2)) as Json;

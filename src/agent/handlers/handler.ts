@@ -1,72 +1,82 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import type { KubeApi, LiveObject } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WriteKind } from '../apply/decide-write.js';
+import type { AgentDeletionReport, ApplyResult } from '../apply/results.js';
 import type { DesiredState, ServedObject } from '../desired/desired-state.js';
-import type { InventoryEntry, Inventory } from '../inventory.js';
+import type { Preview } from '../dry-run/change.js';
+import type { Inventory, InventoryEntry } from '../inventory.js';
 import type { ClusterCache } from '../live/cluster-cache.js';
 import type { KindRules } from '../live/kind-rules.js';
 import type { Lookups } from '../live/lookups.js';
 import type { AgentOptions } from '../options.js';
+import type { AgentEvent } from '../report/events.js';
 import type { PushedShares } from './jobs/pushed-shares.js';
 
-/** What a handler works with, for one batch of objects. */
+/** What a handler may use while it handles one stage of one reconcile pass. */
 export interface HandlerContext {
   readonly options: AgentOptions;
+  /** Refuses writes once the Lease is lost or a newer commit is accepted, and always in a dry run. */
   readonly kube: KubeApi;
   readonly catalog: Catalog;
   readonly desiredState: DesiredState;
-  /** What the commit's own autoscalers scale. */
+  /** The workloads that HorizontalPodAutoscalers in the work commit scale. */
   readonly scaled: ReadonlySet<ResourceKey>;
   readonly inventory: Inventory;
   readonly cache: ClusterCache;
   readonly lookups: Lookups;
   readonly rules: KindRules;
   readonly pushedShares: PushedShares;
-  /** The UIDs of deleted Jobs whose controller we have asked for a sign. */
+  /**
+   * The UIDs of deleted Jobs whose `status.ready` we cleared, to learn when the Job controller has seen the deletion.
+   */
   readonly probedJobs: Set<string>;
 }
 
-export interface ApplyResult {
-  readonly report: WorkReport;
-  /** Of the live object, ours or not. */
-  readonly uid?: string;
-  /** A watch will tell of any change. Otherwise we look again after a while. */
-  readonly watched?: boolean;
-  /** The write only took over values that a retention rule leaves to others, so it undid nothing. */
-  readonly retained?: boolean;
+/** How a successful write is announced. */
+export interface WriteNotice {
+  /** Constant text. The applier adds the object's name as a field. */
+  readonly log: string;
+  readonly event?: AgentEvent;
 }
 
-/** A write that is ready to go. The reconciler may hold it back, and stores the inventory entry before it runs. */
+/** A write that a handler has prepared. The applier may defer it, and stores the inventory entry before running it. */
 export interface PendingWrite {
-  readonly write: WriteKind;
-  /** For a step in the life of a Job: the verb for the log, and what a dry run calls it. */
-  readonly share?: { readonly done?: string; readonly preview?: 'start' | 'withdraw' | 'replace' | 'change' };
-  /** What to report, beside the reason, if the write fails or is held back. */
+  readonly kind: WriteKind;
+  /** The object's state before the write. Its UID and status are reported if the write fails or is deferred. */
   readonly before: ApplyResult;
   run(): Promise<ApplyResult>;
+  /** What `run` would change, for `agent --dry-run`. Undefined if there is nothing to show. */
+  preview(signal: AbortSignal): Promise<Preview | undefined>;
+  /** Undefined if the write was no real progress. Then nothing is logged, and the requeue backoff is not reset. */
+  noticeOf(result: ApplyResult, isRepair: boolean): WriteNotice | undefined;
 }
 
-/** How the objects of a kind are brought about and cleared up. A method that throws fails only its own object. */
+/**
+ * How the objects of a kind are written and cleaned up. A method that throws fails only the object that it was given.
+ */
 export interface Handler {
-  /** Reads, and says what is to be done. It writes nothing to the cluster. */
-  prepare(target: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite>;
+  /** Reads the object, and returns either its result or the write that it needs. Must not write to the cluster. */
+  prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite>;
+  /** An Event for a change between two results, which no write of the agent need have caused. */
+  eventOnChange?(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined;
+  /** What a dry run shows for an object that needs no write. Undefined leaves it to the general rule. */
+  previewResult?(desired: ServedObject, result: ApplyResult, context: HandlerContext): Preview | undefined;
+
+  /** The handler creates and patches objects, so they have no server-side apply of ours in their managedFields. */
+  readonly writesWithoutApply?: boolean;
   /**
-   * Runs once the object of a dropped entry is gone, or is someone else's. `uids` are the objects of that name that we
-   * made and that no longer exist. The entry stays for as long as this reports something.
+   * Deals with the dependents of a dropped object, once that object is gone or is no longer ours. `uids` are our former
+   * objects of that name. The inventory entry is kept until this returns no reports.
    */
   cleanUp?(
     key: ResourceKey,
     uids: readonly string[],
     entry: InventoryEntry,
     context: HandlerContext,
-  ): Promise<DeletionReport[]>;
-  /** For objects that carry more of ours than the label: one step towards leaving this one free of it all. */
+  ): Promise<AgentDeletionReport[]>;
+  /** Orphans an object that has more of ours on it than the fleet label. Called again until the object is not ours. */
   orphan?(object: LiveObject, context: HandlerContext): Promise<void>;
-  /** Runs when a dropped object is being deleted and our own finalizer holds it. */
+  /** Removes our finalizer from a dropped object that is terminating. */
   dropFinalizer?(object: LiveObject, context: HandlerContext): Promise<void>;
 }
-
-/** `target` is absent once the Work is gone. */
-export type HandlerFor = (key: ResourceKey, target?: ServedObject) => Handler;

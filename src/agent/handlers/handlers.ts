@@ -1,8 +1,9 @@
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { applyHandler } from '../apply/apply.js';
 import { groupKindAt } from '../apply/stages.js';
 import { DEPENDENT_TYPES } from '../prune/dependents.js';
 import { cronJobHandler } from './cron-jobs.js';
-import type { Handler, HandlerFor } from './handler.js';
+import type { Handler } from './handler.js';
 import { jobHandler } from './jobs/handler.js';
 import { workloadHandler } from './workloads.js';
 
@@ -11,7 +12,7 @@ const BY_KIND = new Map<string, Handler>([
   ['CronJob.batch', cronJobHandler],
 ]);
 
-export const handlerOf: HandlerFor = (key) => {
+export function handlerOf(key: ResourceKey): Handler {
   const kind = groupKindAt(key);
   return BY_KIND.get(kind) ?? (DEPENDENT_TYPES.has(kind) ? workloadHandler : applyHandler);
-};
+}

@@ -2,7 +2,10 @@ import { applyHandler } from '../apply/apply.js';
 import { describeUncollected } from '../prune/dependents.js';
 import type { Handler } from './handler.js';
 
-/** A workload is gone once the garbage collector has taken up what it made. */
+/**
+ * The deletion of a workload is reported as pending until the garbage collector has begun to delete its ReplicaSets or
+ * pods.
+ */
 export const workloadHandler: Handler = {
   ...applyHandler,
 

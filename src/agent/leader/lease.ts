@@ -1,4 +1,3 @@
-import { messageOf } from '../../api/diagnostics.js';
 import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, LiveObject } from '../../kube/api.js';
 import { LEASES, NAMESPACES } from '../../kube/builtin-types.js';
@@ -6,34 +5,34 @@ import { hasStatus } from '../../kube/errors.js';
 import { withTimeout } from '../../runtime/timeout.js';
 import { MANAGER } from '../apply/managers.js';
 import { createNamespace } from '../apply/namespaces.js';
-import type { AgentOptions } from '../options.js';
-
-export interface LeaseTiming {
-  /** Another agent takes a Lease that it has seen unchanged for this long. */
-  readonly durationSeconds: number;
-  readonly renewMs: number;
-}
+import type { AgentOptions, LeaseTiming } from '../options.js';
+import { Superseded } from './superseded.js';
 
 const DEFAULT_TIMING: LeaseTiming = { durationSeconds: 15, renewMs: 2000 };
-/** We stop writing after this share of the duration, so that requests in flight end before another agent starts. */
-const USABLE_SHARE = 2 / 3;
-/** An agent that started from our own state has crashed if it misses this many renewals. */
+/**
+ * The leader stops writing after this fraction of the Lease's duration, so that its requests end before a standby takes
+ * over.
+ */
+const USABLE_FRACTION = 2 / 3;
+/**
+ * A holder that used our own state directory is most likely this agent before a crash. Its Lease is taken after this
+ * many missed renewals, instead of after the full duration.
+ */
 const PREDECESSOR_RENEWALS = 2.5;
 const WRITE = { fieldManager: MANAGER };
 
-/** This agent may no longer act on what it knows: another has, or may have, written since. */
-export class Superseded extends Error {
-  override readonly name = 'Superseded';
-}
-
-/** The right to write to one cluster and its status branch. The times in the object are for people: clocks differ. */
+/**
+ * Leader election: only the holder may write to the cluster and to its status branch. Expiry is measured on each
+ * agent's own clock. The timestamps in the Lease object are only informative, because the clocks of two machines may
+ * differ.
+ */
 export class Lease {
   readonly timing: LeaseTiming;
   readonly #identity: string;
   readonly #address: ObjectAddress;
   #version = '';
   #validUntil = -Infinity;
-  #rival: { holder: string; version: string; since: number } | undefined;
+  #otherHolder: { holder: string; version: string; since: number } | undefined;
 
   constructor(private readonly options: AgentOptions) {
     const { clock, localState, namespace } = options;
@@ -42,33 +41,36 @@ export class Lease {
     this.#address = { type: LEASES, namespace, name: 'gitmada-agent' };
   }
 
-  /** Who had it when `acquire` last failed. */
+  /** The agent that held the Lease when `acquire` last failed. */
   get otherHolder(): string | undefined {
-    return this.#rival?.holder;
+    return this.#otherHolder?.holder;
   }
 
   assertHeld(): void {
-    if (this.options.clock.elapsed() >= this.#validUntil) throw new Superseded('The Lease is no longer held');
+    if (this.options.clock.elapsed() >= this.#validUntil)
+      throw new Superseded('The Lease gitmada-agent was not renewed in time, or has been released');
   }
 
-  /** Reads it, and throws Superseded unless it is still ours. */
+  /** Reads the Lease, and throws Superseded unless this agent still holds it. */
   async confirm(signal: AbortSignal): Promise<LiveObject> {
     const live = await this.options.kube.get(this.#address, signal);
     if (live && stringAt(live, 'spec', 'holderIdentity') === this.#identity) return live;
     this.#validUntil = -Infinity;
-    throw new Superseded(live ? 'Another agent has taken the Lease' : 'The Lease was deleted');
+    throw new Superseded(
+      live ? 'Another agent has taken the Lease gitmada-agent' : 'The Lease gitmada-agent was deleted',
+    );
   }
 
-  /** One attempt. */
+  /** Tries once to take the Lease. Returns false if another agent holds it. */
   async acquire(signal: AbortSignal): Promise<boolean> {
     const { kube, clock } = this.options;
     const live = await kube.get(this.#address, signal);
     if (live && !this.#isFree(live)) return false;
     const since = clock.elapsed();
-    const spec = { ...this.#renewal(), acquireTime: this.#time() };
+    const spec = { ...this.#renewal(), acquireTime: this.#microTime() };
     try {
-      this.#won(
-        live ? await this.#swap(live.metadata.resourceVersion, spec, signal) : await this.#create(spec, signal),
+      this.#noteRenewal(
+        live ? await this.#patchAt(live.metadata.resourceVersion, spec, signal) : await this.#create(spec, signal),
         since,
       );
       return true;
@@ -88,15 +90,15 @@ export class Lease {
       this.assertHeld();
       const since = clock.elapsed();
       try {
-        this.#won(await withTimeout(left(), clock, (limit) => this.#update(this.#renewal(), limit)), since);
+        this.#noteRenewal(await withTimeout(left(), clock, (limit) => this.#update(this.#renewal(), limit)), since);
       } catch (error) {
         if (error instanceof Superseded) throw error;
-        logger.warn(`Cannot renew the Lease: ${messageOf(error)}`);
+        logger.warn({ err: error }, 'Cannot renew the Lease. The agent stops writing if the Lease runs out');
       }
     }
   }
 
-  /** Lets a standby start at once. If this fails, it waits for the Lease to expire. */
+  /** Lets a standby take over at once. If the release fails, the standby waits for the Lease to expire. */
   async release(): Promise<void> {
     const { clock, logger } = this.options;
     if (clock.elapsed() >= this.#validUntil) return;
@@ -104,7 +106,7 @@ export class Lease {
     try {
       await withTimeout(3000, clock, (limit) => this.#update({ holderIdentity: null }, limit));
     } catch (error) {
-      logger.warn(`Cannot release the Lease: ${messageOf(error)}`);
+      logger.warn({ err: error }, 'Cannot release the Lease. A standby has to wait until it expires');
     }
   }
 
@@ -113,32 +115,32 @@ export class Lease {
     const holder = stringAt(live, 'spec', 'holderIdentity');
     if (!holder || holder === this.#identity) return true;
     const version = live.metadata.resourceVersion;
-    if (this.#rival?.version !== version) this.#rival = { holder, version, since: clock.elapsed() };
+    if (this.#otherHolder?.version !== version) this.#otherHolder = { holder, version, since: clock.elapsed() };
     const expiryMs =
       localState && holder.startsWith(`${localState.id}_`)
         ? this.timing.renewMs * PREDECESSOR_RENEWALS
         : (numberAt(live, 'spec', 'leaseDurationSeconds') ?? this.timing.durationSeconds) * 1000;
-    return clock.elapsed() - this.#rival.since >= expiryMs;
+    return clock.elapsed() - this.#otherHolder.since >= expiryMs;
   }
 
-  /** The time counts from before the request, since the server may have taken it at once. */
-  #won(live: LiveObject, since: number): void {
+  /** `since` is from before the request was sent, because the API server may have stored the renewal at that moment. */
+  #noteRenewal(live: LiveObject, since: number): void {
     this.#version = live.metadata.resourceVersion;
-    this.#validUntil = since + this.timing.durationSeconds * 1000 * USABLE_SHARE;
-    this.#rival = undefined;
+    this.#validUntil = since + this.timing.durationSeconds * 1000 * USABLE_FRACTION;
+    this.#otherHolder = undefined;
   }
 
   async #update(spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
     try {
-      return await this.#swap(this.#version, spec, signal);
+      return await this.#patchAt(this.#version, spec, signal);
     } catch (error) {
       if (!hasStatus(error, 404, 409)) throw error;
     }
-    // The change may be a renewal of ours whose answer was lost.
-    return this.#swap((await this.confirm(signal)).metadata.resourceVersion, spec, signal);
+    // The conflict may come from an earlier renewal of our own whose response was lost. Check the holder, and retry.
+    return this.#patchAt((await this.confirm(signal)).metadata.resourceVersion, spec, signal);
   }
 
-  #swap(resourceVersion: string, spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
+  #patchAt(resourceVersion: string, spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
     return this.options.kube.patch(this.#address, { metadata: { resourceVersion }, spec }, WRITE, signal);
   }
 
@@ -153,12 +155,12 @@ export class Lease {
     return {
       holderIdentity: this.#identity,
       leaseDurationSeconds: this.timing.durationSeconds,
-      renewTime: this.#time(),
+      renewTime: this.#microTime(),
     };
   }
 
-  /** A MicroTime must have six decimals. */
-  #time(): string {
+  /** A Kubernetes MicroTime must have six decimals. */
+  #microTime(): string {
     return new Date(this.options.clock.now()).toISOString().replace('Z', '000Z');
   }
 }

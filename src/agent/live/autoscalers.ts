@@ -3,13 +3,16 @@ import { stringAt } from '../../base/json.js';
 import { AUTOSCALERS } from '../../kube/builtin-types.js';
 import type { DesiredState } from '../desired/desired-state.js';
 
-/** The key of what a HorizontalPodAutoscaler scales. */
+/** The key of the workload that a HorizontalPodAutoscaler scales. */
 export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.namespace): ResourceKey {
   const field = (name: string): string => stringAt(autoscaler, 'spec', 'scaleTargetRef', name) ?? '';
   return keyOf({ apiVersion: field('apiVersion'), kind: field('kind'), name: field('name'), namespace });
 }
 
-/** What the commit's own autoscalers scale. They count before they exist, since they may be applied after their target. */
+/**
+ * The workloads that the autoscalers in the work commit scale. An autoscaler counts even before it exists in the
+ * cluster, because it may be applied after its workload.
+ */
 export function scaledByListed({ objects: targets }: DesiredState): Set<ResourceKey> {
   return new Set(
     [...targets.values()]

@@ -1,4 +1,3 @@
-import { messageOf } from '../../api/diagnostics.js';
 import { type ResourceKey, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { objectsAt, sameJson } from '../../base/json.js';
@@ -13,24 +12,26 @@ import { type Observation, type Termination, isHeld, observeObject, terminationO
 
 export interface CacheListeners {
   changed(key: ResourceKey): void;
-  /** A hold began or ended. */
+  /** The annotation `gitmada.io/hold` was added to a namespace, or removed from it. */
   namespaceChanged(name: string): void;
 }
 
-/** A CronJob's Job that is being deleted. */
+/** A Job that is being deleted, with the key of the CronJob that owns it. */
 export interface TerminatingJob extends Termination {
   readonly owner: ResourceKey;
 }
 
-/** A list that takes longer is not waited for. Its objects are read one by one meanwhile. */
+/**
+ * How long a pass waits for an informer's first list. Until the list ends, objects of that kind are read one by one.
+ */
 const LIST_WAIT_MS = 10_000;
 
-/** A watch that keeps failing, for some 12 seconds, no longer vouches for its objects. They are then read one by one. */
-const BLIND_AFTER_FAILURES = 7;
+/** After this many failures of a watch in a row (about 12 seconds), its objects are requeued to be read one by one. */
+const STALE_AFTER_FAILURES = 7;
 
 const idOf = ({ apiVersion, plural }: ResourceType): string => `${apiVersion}/${plural}`;
 
-function lingering(job: LiveObject): TerminatingJob | undefined {
+function asTerminatingJob(job: LiveObject): TerminatingJob | undefined {
   const termination = terminationOf(job);
   const name = objectsAt(job, 'metadata', 'ownerReferences').find(({ kind }) => kind === 'CronJob')?.name;
   if (!termination || typeof name !== 'string') return undefined;
@@ -38,7 +39,10 @@ function lingering(job: LiveObject): TerminatingJob | undefined {
   return { ...termination, owner };
 }
 
-/** What watches tell us. It says when to look and spares us reads, but no write rests on it alone. */
+/**
+ * The informers of the agent. They say which objects have changed, and save reading those that have not. A write is
+ * never based on the cache alone: the object is read from the API server first.
+ */
 export class ClusterCache {
   readonly #managed = new Map<string, Informer<Observation>>();
   readonly #contradicted = new WeakSet<Observation>();
@@ -52,15 +56,15 @@ export class ClusterCache {
     private readonly kube: KubeApi,
     private readonly options: AgentOptions,
     private readonly rules: KindRules,
-    private readonly events: CacheListeners,
+    private readonly listeners: CacheListeners,
   ) {}
 
-  /** Watches the objects of these kinds that carry our label, and no others. */
+  /** Watches the objects of these kinds that have the fleet label, and stops watching any other kinds. */
   async watchKinds(types: readonly ResourceType[], signal: AbortSignal): Promise<void> {
     const wanted = new Map(types.map((type) => [idOf(type), type]));
-    for (const [id, mirror] of this.#managed) {
+    for (const [id, informer] of this.#managed) {
       if (wanted.has(id)) continue;
-      mirror.stop();
+      informer.stop();
       this.#managed.delete(id);
     }
     for (const [id, type] of wanted) {
@@ -69,10 +73,10 @@ export class ClusterCache {
       const query = { type, labelSelector: LABELS.fleet };
       this.#managed.set(
         id,
-        this.#mirror(query, project, (key) => this.events.changed(key)),
+        this.#startInformer(query, project, (key) => this.listeners.changed(key)),
       );
     }
-    this.#followSurroundings(wanted.has('batch/v1/cronjobs'));
+    this.#watchRelatedKinds(wanted.has('batch/v1/cronjobs'));
 
     const listed = new Trigger(this.options.clock);
     void Promise.all(this.#starting.splice(0)).then(() => listed.fire());
@@ -80,12 +84,15 @@ export class ClusterCache {
   }
 
   cached(type: ResourceType, key: ResourceKey): Observation | undefined {
-    const mirror = this.#managed.get(idOf(type));
-    const copy = mirror?.isSynced ? mirror.values.get(key) : undefined;
+    const informer = this.#managed.get(idOf(type));
+    const copy = informer?.isSynced ? informer.values.get(key) : undefined;
     return copy && /* mutant: contradicted-by-a-read */ this.#contradicted.has(copy) ? undefined : copy;
   }
 
-  /** A watch may have missed events. Its copy does not count while the last read has shown something else. */
+  /**
+   * Compares the cached copy with a direct read. If they differ, the watch may have missed an event, and the copy is
+   * not used.
+   */
   checkAgainstRead(type: ResourceType, key: ResourceKey, read: Observation | undefined): void {
     const copy = this.#managed.get(idOf(type))?.values.get(key);
     if (!copy) return;
@@ -105,28 +112,29 @@ export class ClusterCache {
     return this.#jobs?.values ?? new Map<ResourceKey, TerminatingJob>();
   }
 
-  /** Forgets everything. The next `follow` lists it anew. */
+  /** Stops all informers and empties the cache. The next `watchKinds` lists everything again. */
   stop(): void {
-    for (const mirror of [...this.#managed.values(), this.#holds, this.#autoscalers, this.#jobs]) mirror?.stop();
+    for (const informer of [...this.#managed.values(), this.#holds, this.#autoscalers, this.#jobs]) informer?.stop();
     this.#managed.clear();
     this.#holds = this.#autoscalers = this.#jobs = this.#scaled = undefined;
   }
 
-  #followSurroundings(hasCronJobs: boolean): void {
-    this.#holds ??= this.#mirror(
+  /** Watches objects that we may not manage but that affect ours: held namespaces, autoscalers, and CronJobs' Jobs. */
+  #watchRelatedKinds(hasCronJobs: boolean): void {
+    this.#holds ??= this.#startInformer(
       { type: NAMESPACES },
       (namespace) => isHeld(namespace) || undefined,
-      (key) => this.events.namespaceChanged(identityOf(key).name),
+      (key) => this.listeners.namespaceChanged(identityOf(key).name),
     );
-    this.#autoscalers ??= this.#mirror({ type: AUTOSCALERS }, scaledBy, (_, now, before) => {
+    this.#autoscalers ??= this.#startInformer({ type: AUTOSCALERS }, scaledBy, (_, now, before) => {
       if (now === before) return;
       this.#scaled = undefined;
-      for (const key of [now, before]) if (key) this.events.changed(key);
+      for (const key of [now, before]) if (key) this.listeners.changed(key);
     });
     if (hasCronJobs) {
-      this.#jobs ??= this.#mirror({ type: JOBS }, lingering, (_, now, before) => {
+      this.#jobs ??= this.#startInformer({ type: JOBS }, asTerminatingJob, (_, now, before) => {
         const owner = (now ?? before)?.owner;
-        if (owner) this.events.changed(owner);
+        if (owner) this.listeners.changed(owner);
       });
     } else {
       this.#jobs?.stop();
@@ -134,18 +142,18 @@ export class ClusterCache {
     }
   }
 
-  #mirror<Value>(
+  #startInformer<Value>(
     query: ListQuery,
     project: InformerOptions<Value>['project'],
     onChange: InformerOptions<Value>['onChange'],
   ): Informer<Value> {
     const { clock, logger } = this.options;
-    const onError = (error: unknown, failures: number): void => {
-      logger.warn(`Cannot watch ${idOf(query.type)}: ${messageOf(error)}`);
-      if (failures === BLIND_AFTER_FAILURES) for (const key of mirror.values.keys()) this.events.changed(key);
+    const onError = (err: unknown, failures: number): void => {
+      logger.warn({ err, type: idOf(query.type) }, 'Cannot watch a resource type. Retrying');
+      if (failures === STALE_AFTER_FAILURES) for (const key of informer.values.keys()) this.listeners.changed(key);
     };
-    const mirror: Informer<Value> = new Informer({ kube: this.kube, clock, query, project, onChange, onError });
-    this.#starting.push(mirror.started);
-    return mirror;
+    const informer: Informer<Value> = new Informer({ kube: this.kube, clock, query, project, onChange, onError });
+    this.#starting.push(informer.started);
+    return informer;
   }
 }

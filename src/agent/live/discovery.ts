@@ -3,8 +3,11 @@ import { groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Catalog } from '../../kube/catalog.js';
+import type { AgentOptions } from '../options.js';
 
-/** What we know of the cluster itself, as opposed to the objects in it. */
+const REFRESH_PERIOD_MS = 60_000;
+
+/** The cluster's Kubernetes version, and the kinds that it serves. */
 export interface ClusterDiscovery {
   readonly catalog: Catalog;
   readonly status: ClusterStatus;
@@ -20,4 +23,37 @@ export async function discoverCluster(kube: KubeApi, earlier?: ClusterDiscovery)
       resources: types.map(({ plural, kind }) => ({ name: plural, kind })).sort((a, b) => compareText(a.name, b.name)),
     }));
   return { catalog, status: { kubernetesVersion, apiEnablements } };
+}
+
+/** Repeats API discovery once a minute, or when asked to. */
+export class DiscoveryCache {
+  last: ClusterDiscovery | undefined;
+  #dueAt = -Infinity;
+
+  constructor(
+    private readonly kube: KubeApi,
+    private readonly options: Pick<AgentOptions, 'clock' | 'logger'>,
+  ) {}
+
+  msUntilDue(): number {
+    return this.#dueAt - this.options.clock.elapsed();
+  }
+
+  expire(): void {
+    this.#dueAt = -Infinity;
+  }
+
+  /** If discovery fails, this returns the last result. It throws only if there is none. */
+  async get({ refresh }: { refresh: boolean }): Promise<ClusterDiscovery> {
+    const { clock, logger } = this.options;
+    if (this.last && !refresh && this.msUntilDue() > 0) return this.last;
+    try {
+      this.last = await discoverCluster(this.kube, this.last);
+    } catch (err) {
+      if (!this.last) throw err;
+      logger.warn({ err }, "Cannot discover the cluster's APIs. The agent keeps using the last result");
+    }
+    this.#dueAt = clock.elapsed() + REFRESH_PERIOD_MS;
+    return this.last;
+  }
 }

@@ -1,55 +1,58 @@
 import { ensure, groupBy } from '../../base/collections.js';
 import type { ObjectAddress, KubeApi, ListQuery } from '../../kube/api.js';
 
-/** Fewer objects than this are read one by one. */
+/** With fewer new objects than this in a collection, a GET for each is cheaper than a list. */
 const WORTH_A_LIST = 8;
-/** So are those that go into a collection with more than this in it. */
+/** A list is abandoned when it has returned more names than this, and the objects are read one by one. */
 const MOST_NAMES = 200;
-/** For a kind that goes into so many namespaces, one list of them all is tried first. */
+/** If new objects of a kind go into this many namespaces, one list across all namespaces is tried first. */
 const MANY_NAMESPACES = 4;
 
 type Collection = Pick<ListQuery, 'type' | 'namespace'>;
 
 const kindOf = ({ type }: Collection): string => `${type.apiVersion} ${type.plural}`;
 const idOf = (collection: Collection): string => `${kindOf(collection)} ${collection.namespace}`;
-const placeOf = ({ namespace = '', name }: { namespace?: string; name: string }): string => `${namespace}/${name}`;
+const qualifiedNameOf = ({ namespace = '', name }: { namespace?: string; name: string }): string =>
+  `${namespace}/${name}`;
 
-/** Shows that new objects are absent by one fresh list of their collection, in place of a read of each. */
+/** Finds out that many new objects do not exist yet with one list of their collection, instead of a GET for each. */
 export class ExistenceCheck {
-  readonly #newcomers: ReadonlyMap<string, readonly ObjectAddress[]>;
-  readonly #widespread = new Set<string>();
-  readonly #taken = new Map<string, Promise<ReadonlySet<string> | undefined>>();
+  readonly #newObjects: ReadonlyMap<string, readonly ObjectAddress[]>;
+  readonly #listedClusterWide = new Set<string>();
+  readonly #names = new Map<string, Promise<ReadonlySet<string> | undefined>>();
 
   constructor(
     private readonly kube: Pick<KubeApi, 'list'>,
-    newcomers: readonly ObjectAddress[] = [],
+    newObjects: readonly ObjectAddress[] = [],
   ) {
-    this.#newcomers = groupBy(newcomers, idOf);
-    for (const [kind, alike] of groupBy(newcomers, kindOf)) {
-      const namespaces = new Set(alike.map(({ namespace }) => namespace));
-      if (alike.length >= WORTH_A_LIST && namespaces.size >= MANY_NAMESPACES) this.#widespread.add(kind);
+    this.#newObjects = groupBy(newObjects, idOf);
+    for (const [kind, ofKind] of groupBy(newObjects, kindOf)) {
+      const namespaces = new Set(ofKind.map(({ namespace }) => namespace));
+      if (ofKind.length >= WORTH_A_LIST && namespaces.size >= MANY_NAMESPACES) this.#listedClusterWide.add(kind);
     }
   }
 
-  /** False also where it cannot tell. */
+  /** False if the object exists, and also if no list was made or the list failed. */
   async isKnownAbsent(address: ObjectAddress): Promise<boolean> {
-    let taken = this.#widespread.has(kindOf(address)) ? await this.#takenIn({ type: address.type }) : undefined;
-    if (!taken && (this.#newcomers.get(idOf(address))?.length ?? 0) >= WORTH_A_LIST)
-      taken = await this.#takenIn(address);
-    return taken?.has(placeOf(address)) === false;
+    let existing = this.#listedClusterWide.has(kindOf(address))
+      ? await this.#namesIn({ type: address.type })
+      : undefined;
+    if (!existing && (this.#newObjects.get(idOf(address))?.length ?? 0) >= WORTH_A_LIST)
+      existing = await this.#namesIn(address);
+    return existing?.has(qualifiedNameOf(address)) === false;
   }
 
-  #takenIn(collection: Collection): Promise<ReadonlySet<string> | undefined> {
-    // The read that follows a failed list says what is wrong, if anything is.
-    return ensure(this.#taken, idOf(collection), () => this.#list(collection).catch(() => undefined));
+  #namesIn(collection: Collection): Promise<ReadonlySet<string> | undefined> {
+    // Ignore a failed list. The caller then reads the object itself, and reports any error from that.
+    return ensure(this.#names, idOf(collection), () => this.#list(collection).catch(() => undefined));
   }
 
   async #list({ type, namespace }: Collection): Promise<ReadonlySet<string> | undefined> {
-    const places = new Set<string>();
+    const names = new Set<string>();
     for await (const { items } of this.kube.list({ type, namespace, metadataOnly: true })) {
-      for (const { metadata } of items) places.add(placeOf(metadata));
-      if (places.size > MOST_NAMES) return undefined;
+      for (const { metadata } of items) names.add(qualifiedNameOf(metadata));
+      if (names.size > MOST_NAMES) return undefined;
     }
-    return places;
+    return names;
   }
 }

@@ -3,18 +3,20 @@ import { type Json, type JsonObject, canonicalJson, digest, isObject, objectAt, 
 import type { LiveObject } from '../../kube/api.js';
 import { isOurApply, managedFields } from '../apply/managers.js';
 
-/** `annotations: {}` is not stored, so whoever adds the first one takes the field from us. */
+/**
+ * An empty `annotations` or `labels` is not stored. Whoever adds the first key takes the field from us, which is not
+ * drift.
+ */
 const EMPTY_METADATA = /\/f:metadata\/f:(annotations|labels)$/;
 
 /**
- * A hash of the fields that we own in a live object, and of their values. Whoever changes or removes one takes it out of
- * our `managedFields` entry, so drift is a fingerprint other than the one that our apply returned. Comparing with the
- * manifest instead would take the server's defaults, normal forms and admission webhooks for drift.
- *
- * `spec.replicas` is left out, since whether it is ours to enforce depends on other objects.
+ * A hash of the fields that we own in a live object, and of their values. Drift is a fingerprint that differs from the
+ * one that our last apply returned: whoever changes or removes a field also takes it out of our `managedFields` entry.
+ * Comparing with the manifest instead would mistake defaults, normalised values and admission webhooks for drift.
+ * `spec.replicas` is left out, because an autoscaler may own it. It is compared separately.
  */
 export function fingerprint(object: LiveObject): string {
-  // The result goes into a ConfigMap, where it must not help anyone to guess a Secret.
+  // Leave out a Secret's values. The hash is stored in a ConfigMap, where it could be used to guess them.
   const root = groupKindOf(object) === 'Secret' ? { metadata: object.metadata } : object;
   const owned: Record<string, Json> = {};
   const walk = (fields: JsonObject, value: Json | undefined, path: string): void => {
@@ -23,7 +25,8 @@ export function fingerprint(object: LiveObject): string {
       if (here === '/f:spec/f:replicas' || !isObject(below)) continue;
       const child = childAt(value, step);
       if (Object.keys(below).length > 0) walk(below, child, here);
-      // We may own a map that we applied empty, without owning what others have put in it.
+      // If we applied an empty map, we own the map but not the keys that others have added, so its content is not
+      // hashed.
       else if (!EMPTY_METADATA.test(here)) owned[here] = isObject(child) ? null : (child ?? null);
     }
   };
@@ -35,7 +38,9 @@ export function ourFields(object: LiveObject): JsonObject | undefined {
   return objectAt(managedFields(object).find(isOurApply), 'fieldsV1');
 }
 
-/** `f:` names a field and `k:` a list item by its keys. Other steps are their own value. */
+/**
+ * Follows one step of a FieldsV1 path: `f:` is a field, and `k:` a list item by its keys. Other steps hold their value.
+ */
 function childAt(value: Json | undefined, step: string): Json | undefined {
   if (step.startsWith('f:')) return valueAt(value, step.slice(2));
   if (!step.startsWith('k:') || !Array.isArray(value)) return undefined;

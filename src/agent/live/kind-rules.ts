@@ -5,7 +5,9 @@ import type { Interpreter } from '../../kinds/interpreter.js';
 import { loadInterpreter } from '../../kinds/load.js';
 import type { Clock } from '../../runtime/clock.js';
 
-/** What we know about kinds, with the Lua rules of the commit in force. */
+/**
+ * The health, status and retention rules for each kind: the built-in ones, and the Lua rules of the enforced commit.
+ */
 export class KindRules {
   #loaded: Interpreter = builtinInterpreter;
   #digest = digest([]);
@@ -16,7 +18,7 @@ export class KindRules {
     return this.#loaded.at(this.clock.now());
   }
 
-  /** True if they differ from those before. A script that does not compile throws when it is used. */
+  /** Returns whether the rules have changed. A script that does not compile throws when it is used, not here. */
   async load(rules: readonly LuaRule[] = []): Promise<boolean> {
     const next = digest(rules);
     if (next === this.#digest) return false;

@@ -9,7 +9,9 @@ import { scaledBy } from './autoscalers.js';
 import { ExistenceCheck } from './existence-check.js';
 import { isHeld } from './observation.js';
 
-/** What `pick` makes of each object in a list. Only that is kept. */
+/**
+ * Lists objects page by page, and keeps only what `pick` returns for each, so that a large list takes little memory.
+ */
 export async function collect<Value>(
   kube: KubeApi,
   query: ListQuery,
@@ -20,13 +22,13 @@ export async function collect<Value>(
   return values;
 }
 
-/** An object, as far as it shows whose it is. */
+/** The metadata of a pod, ReplicaSet or Job that shows which workload owns it. */
 export interface Dependent {
   readonly name: string;
   readonly uid: string;
   readonly isTerminating: boolean;
   readonly owners: readonly { readonly name: string; readonly uid: string }[];
-  /** For a Deployment's pod: how the name of its ReplicaSet ends. */
+  /** For a Deployment's pod: the suffix of its ReplicaSet's name. */
   readonly templateHash: string | undefined;
 }
 
@@ -39,7 +41,10 @@ function asDependent({ metadata }: LiveObject): Dependent {
   return { name, uid, owners, isTerminating: Boolean(deletionTimestamp), templateHash: labels?.['pod-template-hash'] };
 }
 
-/** Fresh reads that a write depends on, each made once for a batch. Watches of two kinds do not keep in step. */
+/**
+ * Reads from the API server that writes depend on, each made at most once per stage of a pass. The informer cache will
+ * not do for these, because the watches of two kinds can lag behind each other.
+ */
 export class Lookups {
   readonly existence: ExistenceCheck;
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
@@ -47,12 +52,12 @@ export class Lookups {
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
   readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
-  /** `newcomers` are the batch's objects that the inventory lacks. */
+  /** `newObjects` are the objects of the stage that have no inventory entry yet. */
   constructor(
     private readonly kube: KubeApi,
-    newcomers: readonly ObjectAddress[] = [],
+    newObjects: readonly ObjectAddress[] = [],
   ) {
-    this.existence = new ExistenceCheck(kube, newcomers);
+    this.existence = new ExistenceCheck(kube, newObjects);
   }
 
   async namespaceOf(key: ResourceKey): Promise<'Missing' | 'Held' | 'Open'> {
@@ -84,7 +89,9 @@ export class Lookups {
     return (await scaled).includes(key);
   }
 
-  /** Undefined if the agent may not list the kind: it can manage a workload without that right. */
+  /**
+   * Undefined if the agent's RBAC does not let it list the kind. It can still manage the workload without this check.
+   */
   dependents(type: ResourceType, namespace: string): Promise<Dependent[] | undefined> {
     return ensure(this.#dependents, `${type.kind}/${namespace}`, () =>
       collect(this.kube, { type, namespace, metadataOnly: true }, (object) => [asDependent(object)]).catch(

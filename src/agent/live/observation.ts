@@ -1,3 +1,4 @@
+import { describeResource } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
 import type { Health } from '../../api/protocol/report.js';
 import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
@@ -12,22 +13,26 @@ export interface Termination {
   readonly finalizers: readonly string[];
 }
 
-/** All that we keep of a live object. Its size does not follow the object's. */
+/** The summary of a live object that the informer cache keeps instead of the object, to save memory. */
 export interface Observation {
   readonly uid: string;
   readonly generation?: number;
-  /** The value of our label. */
+  /** The value of the label `gitmada.io/fleet`. */
   readonly fleet?: string;
   readonly fingerprint: string;
   readonly replicas?: number;
+  /** The object has the annotation `gitmada.io/hold`. */
   readonly held: boolean;
-  /** A namespace that we created only because something had to go in it. */
+  /**
+   * The object is a namespace that the agent created only to put another object in it. A Work may take it without
+   * adoption.
+   */
   readonly implicit: boolean;
   readonly termination?: Termination;
   readonly health: Health;
   readonly status?: JsonObject;
-  /** Why a rule could not judge it. */
-  readonly problem?: { readonly reason: string; readonly message: string };
+  /** Set if a Lua rule for health or status threw an error. */
+  readonly problem?: { readonly reason: 'RuleFailed'; readonly message: string };
 }
 
 export function observeObject(object: LiveObject, interpreter: Interpreter): Observation {
@@ -50,11 +55,9 @@ function interpret(object: LiveObject, interpreter: Interpreter): Pick<Observati
     status = interpreter.reflectStatus(object);
     return { health: interpreter.health(object), status };
   } catch (error) {
-    return {
-      health: 'Unknown',
-      status,
-      problem: { reason: 'RuleFailed', message: describeRuleFailure(error, object) },
-    };
+    const name = describeResource({ ...object.metadata, kind: object.kind });
+    const message = `Cannot compute the health or status of ${name}: ${describeRuleFailure(error, object)}`;
+    return { health: 'Unknown', status, problem: { reason: 'RuleFailed', message } };
   }
 }
 

@@ -4,21 +4,17 @@ import type { ResourceType } from '../../kube/api.js';
 import type { HandlerContext } from '../handlers/handler.js';
 
 /**
- * From this many on, a watch would only echo their creation. With `mixKinds` and `Vacancies`' one list for a kind, this
- * took 1,000 objects from push to applied in 7 s, not 10.
+ * If a kind has this many objects and all are new, its watch starts only after they are created, since it would only
+ * echo our own writes. Together with `interleaveKinds` and `ExistenceCheck`, this cut the first sync of 1,000 objects
+ * from 10 s to 7 s.
  */
 const MANY_NEW_OBJECTS = 50;
 
-/** The kinds that a commit or the inventory has. Those that are `later` are watched once their objects have been made. */
-export function kindsToWatch({
-  desiredState: listing,
-  dropped,
-  inventory,
-  catalog,
-}: Pick<HandlerContext, 'desiredState' | 'inventory' | 'catalog'> & { dropped: readonly ResourceKey[] }): Record<
-  'now' | 'later',
-  ResourceType[]
-> {
+/** The kinds of the listed and the dropped objects. Those in `later` are to be watched from the next pass on. */
+export function kindsToWatch(
+  { desiredState, inventory, catalog }: Pick<HandlerContext, 'desiredState' | 'inventory' | 'catalog'>,
+  dropped: readonly ResourceKey[],
+): Record<'now' | 'later', ResourceType[]> {
   const kinds = new Map<string, { type: ResourceType; count: number; isKnown: boolean }>();
   const note = (key: ResourceKey, type: ResourceType | undefined): void => {
     if (!type) return;
@@ -26,7 +22,7 @@ export function kindsToWatch({
     kind.count++;
     kind.isKnown ||= inventory.get(key) !== undefined;
   };
-  for (const { key, address } of listing.objects.values()) note(key, address?.type);
+  for (const { key, address } of desiredState.objects.values()) note(key, address?.type);
   for (const key of dropped)
     note(key, catalog.findAny({ apiVersion: inventory.get(key)?.apiVersion ?? '', kind: identityOf(key).kind }));
 

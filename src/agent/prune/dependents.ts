@@ -2,9 +2,13 @@ import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import type { ResourceType } from '../../kube/api.js';
 import { JOBS, PODS, REPLICA_SETS } from '../../kube/builtin-types.js';
 import { groupKindAt } from '../apply/stages.js';
+import { describeKey } from '../describe.js';
 import type { Dependent, Lookups } from '../live/lookups.js';
 
-/** What each kind of workload makes. A Job is not here, since we delete its pods ourselves. */
+/**
+ * The kind of dependents that each kind of workload creates. Jobs are missing, because the agent deletes their pods
+ * itself.
+ */
 export const DEPENDENT_TYPES: ReadonlyMap<string, ResourceType> = new Map([
   ['Deployment.apps', REPLICA_SETS],
   ['StatefulSet.apps', PODS],
@@ -15,9 +19,9 @@ export const DEPENDENT_TYPES: ReadonlyMap<string, ResourceType> = new Map([
 ]);
 
 /**
- * Says what the garbage collector has yet to delete of a workload that is gone, if anything. Until it has, the name must
- * stay free: if its watch is down, as after a restart of the API server, it takes a new object of that name for an update,
- * and never deletes what the old one owned.
+ * Names a dependent of a deleted workload that the garbage collector has not begun to delete, if there is one. Until it
+ * has, the workload must not be created again. If the collector's watch is down, as after a restart of the API server,
+ * it mistakes the new object for an update of the old one, and never deletes the old dependents.
  */
 export async function describeUncollected(
   key: ResourceKey,
@@ -26,17 +30,17 @@ export async function describeUncollected(
 ): Promise<string | undefined> {
   const type = DEPENDENT_TYPES.get(groupKindAt(key));
   if (!type || uids.length === 0) return undefined;
-  const { kind, namespace, name } = identityOf(key);
+  const { namespace, name } = identityOf(key);
   const describe = (left: Dependent | undefined, of: ResourceType): string | undefined =>
     left &&
-    `The ${kind} is gone, and Kubernetes has yet to delete its ${of.kind} ${left.name}. If it stays, delete it by hand.`;
+    `${describeKey(key)} is gone, and Kubernetes has not yet deleted its ${of.kind} ${left.name}. If that ${of.kind} stays, delete it by hand.`;
 
   const made = await lookups.dependents(type, namespace);
   if (!made) return undefined;
   const left = made.find(({ owners, isTerminating }) => !isTerminating && owners.some(({ uid }) => uids.includes(uid)));
   if (left || type !== REPLICA_SETS) return describe(left, type);
 
-  // The next Deployment would give its ReplicaSet the old one's name too, so the same goes for the pods of that.
+  // A new Deployment would reuse the old ReplicaSet's name, so the old ReplicaSet's pods have the same problem.
   const sets = new Set(made.map(({ uid }) => uid));
   const isLeft = ({ owners, isTerminating, templateHash }: Dependent): boolean =>
     !isTerminating && owners.some((owner) => owner.name === `${name}-${templateHash}` && !sets.has(owner.uid));

@@ -6,47 +6,58 @@ import type { LiveObject, ListQuery } from '../../kube/api.js';
 import { hasStatus } from '../../kube/errors.js';
 import { MANAGER, managedFields } from '../apply/managers.js';
 import { CRD, NAMESPACE, groupKindAt } from '../apply/stages.js';
+import { describeKey } from '../describe.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 
-// Argo CD, Flux, Helm, kapp and cli-utils read their marks from the live object, where the hub cannot see them.
+// Argo CD, Flux, Helm, kapp and cli-utils have annotations and labels ("marks") that protect an object from deletion.
+// Users also set them on the live object, where the hub cannot see them, so the agent checks them before it deletes.
 
-export function reasonInMark(object: LiveObject): string | undefined {
+/** Why an object with a keep mark is orphaned. The text follows "because". */
+export function describeKeepMark(object: LiveObject): string | undefined {
   const mark = keepMarkOf(object);
   return mark && `it is marked ${describeMark(mark)}`;
 }
 
-/** Why a marked object that the hub means to be deleted can be neither deleted nor orphaned. */
-export function holdInMark(key: ResourceKey, object: LiveObject): string | undefined {
+/** The message for a marked object that may be neither deleted nor orphaned until someone decides in the cluster. */
+export function describeBlockingMark(key: ResourceKey, object: LiveObject): string | undefined {
   const keep = keepMarkOf(object);
-  const next = `Remove the mark to have it deleted, or the label ${LABELS.fleet} to leave it.`;
-  // While it is reported as not gone, the hub starts no successor.
+  const next = `Remove the mark to have the object deleted, or remove the label ${LABELS.fleet} to keep it.`;
+  // An orphaned CronJob would run next to its replacement on another cluster. The hub starts no replacement while this
+  // deletion is reported as pending.
   if (keep && groupKindAt(key) === 'CronJob.batch')
-    return `The CronJob is marked ${describeMark(keep)} in the cluster, and would go on firing. ${next}`;
+    return `${describeKey(key)} is marked ${describeMark(keep)} in the cluster, and would keep creating Jobs if it were orphaned. ${next}`;
   const confirm = keep ? undefined : confirmMarkOf(object);
   if (!confirm) return undefined;
-  // A mark that we wrote was in the Work, so the hub has had its approval.
+  // If we applied the mark, it was in the Work. The hub has then already asked for approval of this deletion.
   const isOurs = managedFields(object).some(
     (entry) =>
       entry.manager === MANAGER && valueAt(entry, 'fieldsV1', 'f:metadata', 'f:annotations', `f:${confirm.key}`),
   );
-  return isOurs ? undefined : `The object is marked ${describeMark(confirm)} in the cluster. ${next}`;
+  return isOurs
+    ? undefined
+    : `Deleting ${describeKey(key)} is on hold, because it is marked ${describeMark(confirm)} in the cluster. ${next}`;
 }
 
-/** Why a Namespace or CRD is to stay, if deleting it would take a marked object along. That may have been orphaned long ago. */
-export async function reasonInContents(
+/**
+ * Why a Namespace or CRD must be orphaned: deleting it would also delete an object with a keep mark. The cluster is
+ * searched, because that object may have been orphaned long ago and so be missing from the inventory.
+ */
+export async function describeMarkedContents(
   key: ResourceKey,
   container: LiveObject,
   { kube, catalog }: HandlerContext,
 ): Promise<string | undefined> {
-  for (const query of contentsOf(key, container, catalog)) {
+  for (const query of queriesForContents(key, container, catalog)) {
     const reasons = await collect(kube, { ...query, metadataOnly: true }, (object) => {
       const { metadata } = object;
-      // Controllers copy marks to what they make, as from a Deployment to its ReplicaSets.
+      // Skip objects that have a controller, since controllers copy marks, as a Deployment does to its ReplicaSets.
       const isOwned = objectsAt(metadata, 'ownerReferences').some(({ controller }) => controller === true);
       const mark = isOwned || metadata.deletionTimestamp ? undefined : keepMarkOf(object);
-      const what = { kind: query.type.kind, namespace: metadata.namespace, name: metadata.name };
-      return mark ? [`${describeResource(what)} needs it, and is marked ${describeMark(mark)}`] : [];
+      const resource = { kind: query.type.kind, namespace: metadata.namespace, name: metadata.name };
+      return mark
+        ? [`${describeResource(resource)} would be deleted with it, and is marked ${describeMark(mark)}`]
+        : [];
     }).catch((error: unknown): string[] => {
       if (hasStatus(error, 403, 404, 405)) return [];
       throw error;
@@ -56,7 +67,7 @@ export async function reasonInContents(
   return undefined;
 }
 
-function contentsOf(key: ResourceKey, container: LiveObject, catalog: HandlerContext['catalog']): ListQuery[] {
+function queriesForContents(key: ResourceKey, container: LiveObject, catalog: HandlerContext['catalog']): ListQuery[] {
   if (groupKindAt(key) === CRD) {
     const kind = stringAt(container, 'spec', 'names', 'kind') ?? '';
     const [type] = catalog.versionsOf({ apiVersion: `${stringAt(container, 'spec', 'group')}/any`, kind });

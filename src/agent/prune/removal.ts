@@ -1,24 +1,32 @@
-import { type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
-import type { DeletionReport } from '../../api/protocol/report.js';
 import { hasReason, hasStatus } from '../../kube/errors.js';
 import { MANAGER } from '../apply/managers.js';
-import type { HandlerContext, Handler } from '../handlers/handler.js';
+import type { AgentDeletionReport } from '../apply/results.js';
+import { describeKey } from '../describe.js';
+import type { Handler, HandlerContext } from '../handlers/handler.js';
+import { handlerOf } from '../handlers/handlers.js';
 import { type InventoryEntry, uidsOf } from '../inventory.js';
 import { subjectAt } from '../report/events.js';
-import { type Removal, type RemovalPlanner, reasonToKeep } from './removal-plan.js';
+import { reasonToKeep } from './dropped-entries.js';
+import type { RemovalPlanner } from './removal-plan.js';
+import type { Removal } from './removal-rules.js';
 
 const ATTEMPTS = 8;
 
-/** Takes a dropped entry as far as it can go now. With nothing left to report, the entry is gone. */
+/**
+ * Deletes or orphans one dropped object, as far as that is possible now. Returns what it is still waiting for. An empty
+ * list means that the removal is complete, and the inventory entry is gone.
+ */
 export async function remove(
   key: ResourceKey,
   planner: RemovalPlanner,
-  handler: Handler,
   context: HandlerContext,
-): Promise<DeletionReport[]> {
+): Promise<AgentDeletionReport[]> {
   const { inventory } = context;
-  // After each write we read again, since only a read shows that an object is gone.
+  const handler = handlerOf(key);
+  // Plan again after each write. A DELETE also succeeds while a finalizer holds the object, so only a read shows it
+  // gone.
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
     const entry = inventory.get(key);
     if (!entry) return [];
@@ -30,16 +38,18 @@ export async function remove(
       if (left.length === 0) inventory.delete(key);
       return left;
     }
-    // Cleaning up needs the UID and the cascade when the object is no longer there to tell.
-    if (removal.action === 'Delete' && handler.cleanUp) await noteDeletion(key, entry, removal, context);
+    if (removal.action === 'Delete' && handler.cleanUp) await storeForCleanUp(key, entry, removal, context);
     await carryOut(key, removal, handler, context).catch((error: unknown) => {
       if (!hasStatus(error, 409) && !hasReason(error, 'NotFound')) throw error;
     });
   }
-  throw new Error('The object keeps changing or coming back.');
+  throw new Error(
+    'Something in the cluster keeps changing or re-creating the object. Find that controller and stop it.',
+  );
 }
 
-async function noteDeletion(
+/** `Handler.cleanUp` needs the object's UID and cascade after the object is gone, so store them before deleting it. */
+async function storeForCleanUp(
   key: ResourceKey,
   entry: InventoryEntry,
   { object, cascade }: Extract<Removal, { action: 'Delete' }>,
@@ -53,29 +63,31 @@ async function noteDeletion(
 
 async function carryOut(
   key: ResourceKey,
-  removal: Extract<Removal, { action: 'LetGo' | 'Delete' | 'DropFinalizer' }>,
+  removal: Extract<Removal, { action: 'Orphan' | 'Delete' | 'DropFinalizer' }>,
   handler: Handler,
   context: HandlerContext,
 ): Promise<void> {
   const { kube } = context;
   const { logger, onEvent } = context.options;
-  const { uid, resourceVersion } = removal.object.metadata;
-  const what = describeResource(identityOf(key));
-  const subject = subjectAt(key, removal.object.apiVersion, uid);
-  if (removal.action === 'LetGo') {
+  const { address, object } = removal;
+  const { uid, resourceVersion } = object.metadata;
+  const resource = describeKey(key);
+  const subject = subjectAt(key, object.apiVersion, uid);
+  if (removal.action === 'Orphan') {
+    const { why } = removal;
     const metadata = { resourceVersion, labels: { [LABELS.fleet]: null } };
-    await (handler.orphan?.(removal.object, context) ??
-      kube.patch(removal.address, { metadata }, { fieldManager: MANAGER }));
-    logger.info(`Let go of ${what}: ${removal.why}`);
-    onEvent?.({ reason: 'LetGo', message: `No longer managed: ${removal.why}`, subject });
+    await (handler.orphan?.(object, context) ?? kube.patch(address, { metadata }, { fieldManager: MANAGER }));
+    logger.info({ resource, because: why }, 'Orphaned the object');
+    onEvent?.({ reason: 'LetGo', message: `Orphaned ${resource} instead of deleting it, because ${why}`, subject });
     return;
   }
-  if (removal.action === 'DropFinalizer') return handler.dropFinalizer?.(removal.object, context);
-  // The version guards against a hold, or the loss of our label, since the read.
-  await kube.delete(
-    removal.address,
-    /* mutant: delete-options */ { uid, resourceVersion, propagationPolicy: removal.cascade },
-  );
-  logger.info({ cascade: removal.cascade }, `Deleted ${what}`);
-  onEvent?.({ reason: 'Deleted', message: `Its Work is gone. Deleted with cascade ${removal.cascade}`, subject });
+  if (removal.action === 'DropFinalizer') return handler.dropFinalizer?.(object, context);
+
+  const { cascade } = removal;
+  // The preconditions make the DELETE fail if, since our read, someone has replaced the object, put a hold on it, or
+  // removed the fleet label.
+  await kube.delete(address, /* mutant: delete-options */ { uid, resourceVersion, propagationPolicy: cascade });
+  logger.info({ resource, cascade }, 'Deleted the object');
+  const message = `Deleted ${resource} with cascade ${cascade}, because it is no longer placed on this cluster`;
+  onEvent?.({ reason: 'Deleted', message, subject });
 }

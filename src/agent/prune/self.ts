@@ -1,56 +1,76 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { objectsAt, stringAt } from '../../base/json.js';
-import type { LiveObject } from '../../kube/api.js';
+import type { KubeApi, LiveObject } from '../../kube/api.js';
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../kube/builtin-types.js';
 import { CONTROLLER_PARTS, NAMESPACE, RBAC, groupKindAt } from '../apply/stages.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 
-/** Beside its workload and permissions, an agent needs its credentials and its volume. */
+/** Besides its workload and RBAC, an agent needs the Secrets with its credentials, and its volume. */
 const AGENT_PARTS = [...CONTROLLER_PARTS, 'Secret', 'PersistentVolumeClaim'];
 
-/** Whether the agent may need this object in order to run. `username` is the agent's own. */
+interface AgentIdentity {
+  readonly user: string | undefined;
+  /** The namespace of the agent's Lease and inventory. */
+  readonly systemNamespace: string;
+  /** The namespace and name of the agent's ServiceAccount, if it runs as one. */
+  readonly accountNamespace: string | undefined;
+  readonly account: string | undefined;
+}
+
+/**
+ * Whether the agent may need this object in order to run. A fleet can manage its own agents, and an agent that deleted
+ * itself would cut the cluster off. `username` returns the agent's own Kubernetes username.
+ */
 export async function isPartOfAgent(
   key: ResourceKey,
   object: LiveObject,
   username: () => Promise<string | undefined>,
-  { kube, options }: HandlerContext,
+  { kube, options: { namespace: systemNamespace } }: HandlerContext,
 ): Promise<boolean> {
   const kind = groupKindAt(key);
   if (kind !== NAMESPACE && !AGENT_PARTS.includes(kind)) return false;
   const user = await username();
-  const [, podNamespace, account] = /^system:serviceaccount:(.+):(.+)$/.exec(user ?? '') ?? [];
+  const [, accountNamespace, account] = /^system:serviceaccount:(.+):(.+)$/.exec(user ?? '') ?? [];
   const { namespace, name } = identityOf(key);
-  if (kind === NAMESPACE) return name === options.namespace || name === podNamespace;
-  if (namespace === options.namespace) return true;
-  // The agent may run in a namespace that it shares with others.
-  if (namespace === podNamespace && !RBAC.includes(kind)) {
-    const runsAs = stringAt(object, 'spec', 'template', 'spec', 'serviceAccountName');
-    return (kind === 'ServiceAccount' ? name : runsAs) === account;
-  }
+  if (kind === NAMESPACE) return name === systemNamespace || name === accountNamespace;
+  if (namespace === systemNamespace) return true;
+  if (RBAC.includes(kind))
+    return grantsToAgent(key, object, { user, systemNamespace, accountNamespace, account }, kube);
 
-  const bindsAgent = (binding: LiveObject): boolean =>
-    objectsAt(binding, 'subjects').some((subject) => {
-      if (subject.kind === 'User') return subject.name === user;
-      if (subject.kind === 'Group')
-        return subject.name === `system:serviceaccounts:${podNamespace ?? options.namespace}`;
-      return (
-        subject.namespace === options.namespace || (subject.namespace === podNamespace && subject.name === account)
-      );
-    });
-  if (!RBAC.includes(kind)) return false;
-  if (object.kind.endsWith('Binding')) return bindsAgent(object);
+  // The agent's pod may share its namespace with other workloads. There, only its ServiceAccount and the workloads that
+  // run as that account are protected.
+  const runsAs = stringAt(object, 'spec', 'template', 'spec', 'serviceAccountName');
+  return namespace === accountNamespace && (kind === 'ServiceAccount' ? name : runsAs) === account;
+}
 
+/** Whether the object is a binding that names the agent, or a role that such a binding refers to. */
+async function grantsToAgent(
+  key: ResourceKey,
+  object: LiveObject,
+  agent: AgentIdentity,
+  kube: KubeApi,
+): Promise<boolean> {
+  if (object.kind.endsWith('Binding')) return bindsAgent(object, agent);
+  const { namespace, name } = identityOf(key);
   const queries = namespace
     ? [{ type: ROLE_BINDINGS, namespace }]
     : [{ type: CLUSTER_ROLE_BINDINGS }, { type: ROLE_BINDINGS }];
   for (const query of queries) {
     const grants = await collect(kube, query, (binding) =>
       stringAt(binding, 'roleRef', 'kind') === object.kind && stringAt(binding, 'roleRef', 'name') === name
-        ? [bindsAgent(binding)]
+        ? [bindsAgent(binding, agent)]
         : [],
     );
     if (grants.includes(true)) return true;
   }
   return false;
+}
+
+function bindsAgent(binding: LiveObject, { user, systemNamespace, accountNamespace, account }: AgentIdentity): boolean {
+  return objectsAt(binding, 'subjects').some(({ kind, namespace, name }) => {
+    if (kind === 'User') return name === user;
+    if (kind === 'Group') return name === `system:serviceaccounts:${accountNamespace ?? systemNamespace}`;
+    return namespace === systemNamespace || (namespace === accountNamespace && name === account);
+  });
 }

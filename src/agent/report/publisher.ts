@@ -4,107 +4,140 @@ import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate } from '../../git/remote.js';
-import { asFastForward } from '../../state/commits.js';
 import { StateError } from '../../state/format.js';
 import { writeHeartbeat } from '../../state/heartbeat.js';
-import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
-import { heartbeatRef, statusRef, workRef } from '../../state/refs.js';
+import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../state/status-branch.js';
 import { distrust, signingStore } from '../../state/trust.js';
 import type { ListedShares, PushedShares } from '../handlers/jobs/pushed-shares.js';
 import type { AgentOptions } from '../options.js';
+import { OwnRefs } from './own-refs.js';
 import { type ReportSchedule, isUrgent } from './schedule.js';
 
-const ATTEMPTS = 3;
-/** How long reports go without a heartbeat, after the host has refused the two together and taken the report alone. */
-const APART_MS = 3_600_000;
-
-/** What a poll asks for. The heartbeat would take it over 1 KB, and if that ref has moved, the next beat finds out. */
-export function refsOf(cluster: string): string[] {
-  return [workRef(cluster), statusRef(cluster)];
-}
-
-const ownRefs = (cluster: string): string[] => [...refsOf(cluster), heartbeatRef(cluster)];
-
-/** Writes a cluster's status branch and heartbeat. One call at a time. */
+/**
+ * Reads and writes the commits of a cluster's status branch and heartbeat ref. It keeps `pushedShares` equal to the Job
+ * claims that are known to be on the branch. Calls must not overlap.
+ */
 export class StatusPublisher {
   readonly #store: ObjectStore;
-  /** As we believe them to be. Unknown at first, and after any push that did not plainly succeed. */
-  #refs: Map<string, Oid> | undefined;
-  #doubted = false;
-  /** The status commit whose slots `slots` holds. */
-  #learnt: Oid | undefined;
-  /** The highest that we have written, or found on our refs. One from before a change of keys counts too. */
-  #serial = 0;
-  /** The serial of the status commit that last showed our report. */
-  #reported: number | undefined;
-  #apartUntil = -Infinity;
+  readonly #refs: OwnRefs;
+  /** The status commit that `pushedShares` was last updated from. */
+  #sharesCommit: Oid | undefined;
+  /**
+   * The highest serial that this agent has written or found on its refs, even in a commit signed with an earlier key.
+   * The hub takes a commit with a lower serial than it has seen for a replay.
+   */
+  #highestSerial = 0;
+  /** The serial of the status commit that holds our latest report. Heartbeats refer to it. */
+  #reportSerial: number | undefined;
 
+  /** `beforePush` throws if the agent may no longer push. */
   constructor(
     private readonly options: AgentOptions,
-    private readonly slots: PushedShares,
-    private readonly beforePush: () => void,
+    private readonly pushedShares: PushedShares,
+    beforePush: () => void,
   ) {
     this.#store = signingStore(options.keys);
+    this.#refs = new OwnRefs(options, this.#store, beforePush);
   }
 
-  /** Whether a listing of the refs disagrees with us. It may predate our last push, so it only makes us read again. */
-  compare(listed: ReadonlyMap<string, Oid>): boolean {
-    const { cluster } = this.options;
-    const known = this.#refs;
-    const agrees =
-      known?.has(workRef(cluster)) === listed.has(workRef(cluster)) &&
-      known.get(statusRef(cluster)) === listed.get(statusRef(cluster));
-    this.#doubted ||= !agrees;
-    return !agrees;
+  /** Returns whether a poll shows that someone else may have moved the status branch, so that it needs checking. */
+  checkRefs(polled: ReadonlyMap<string, Oid>): boolean {
+    return this.#refs.check(polled);
   }
 
-  /** Reads the slots on the status branch, and pushes nothing. */
+  /** Updates `pushedShares` from the status branch, and pushes nothing. */
   async readShares(signal: AbortSignal): Promise<void> {
-    await this.#swap(statusRef(this.options.cluster), signal, (tip) => this.#read(tip, signal).then(() => undefined));
+    await this.#refs.compareAndSwap(signal, async (tips) => {
+      await this.#readTip(tips.get(statusRef(this.options.cluster)), signal);
+      return [];
+    });
+  }
+
+  /** The cluster's status as the status branch shows it, if the branch can be read. */
+  async status(signal: AbortSignal): Promise<ClusterStatus | undefined> {
+    const tip = (await this.#refs.tips(signal)).get(statusRef(this.options.cluster));
+    return tip !== undefined && (await this.#fetchOwnCommit(tip, signal)) ? this.#reportIn(tip)?.status : undefined;
   }
 
   /**
-   * Makes the status branch show this report, with the slots that it already has. True if that took a push. Where
-   * `turns` are taken it waits for one, unless it is urgent, and brings a heartbeat along.
+   * Makes the status branch show this report, merged with the Job claims that are already there. Returns whether that
+   * took a push. If the `schedule` takes turns, a report that is not urgent waits for its turn, and a heartbeat goes in
+   * the same push.
    */
   async report(
     ours: Report,
     listed: ListedShares | undefined,
     signal: AbortSignal,
-    turns?: ReportSchedule,
+    schedule?: ReportSchedule,
   ): Promise<boolean> {
     const { cluster, clock } = this.options;
     const startedAt = clock.elapsed();
-    const withHeartbeat = turns?.takesTurns === true && startedAt >= this.#apartUntil;
+    const withHeartbeat = schedule?.takesTurns === true && this.#refs.canPushTogether;
     let report = ours;
-    let isWaiting = false;
-    const next = async (previous: Oid | undefined): Promise<Oid | undefined> => {
-      const shown = (await this.#read(previous, signal)) ? previous : undefined;
-      report = this.slots.mergeInto(ours, listed);
+    let isWaitingForTurn = false;
+
+    const nextCommit = async (previous: Oid | undefined): Promise<Oid | undefined> => {
+      const shown = (await this.#readTip(previous, signal)) ? previous : undefined;
+      report = this.pushedShares.mergeInto(ours, listed);
       const tree = writeReportTree(this.#store, report);
-      if (shown && this.#store.readCommit(shown).tree === tree)
-        return void (this.#reported = readCommitOrder(this.#store, shown).serial);
-      isWaiting = turns?.requestTurn() === false && !isUrgent(this.#reportIn(shown), report);
-      if (isWaiting) return undefined;
-      const serial = this.#nextSerial();
-      return writeStatusCommit(this.#store, { tree, cluster, previous, now: clock.now(), serial });
+      if (shown && this.#store.readCommit(shown).tree === tree) {
+        this.#reportSerial = this.#serialOf(shown);
+        return undefined;
+      }
+      isWaitingForTurn = schedule?.requestTurn() === false && !isUrgent(this.#reportIn(shown), report);
+      if (isWaitingForTurn) return undefined;
+      return writeStatusCommit(this.#store, { tree, cluster, previous, serial: this.#nextSerial(), now: clock.now() });
     };
-    const [status, heartbeat] = await this.#swap(statusRef(cluster), signal, next, withHeartbeat);
-    if (!isWaiting) turns?.reportPushed();
+    const [status, heartbeat] = await this.#refs.compareAndSwap(signal, async (tips) => {
+      if (withHeartbeat) await this.#fetchLastHeartbeat(tips, signal);
+      const from = tips.get(statusRef(cluster));
+      const to = await nextCommit(from);
+      if (to === undefined || to === from) return [];
+      const update = { ref: statusRef(cluster), from, to };
+      return withHeartbeat ? [update, this.#heartbeatUpdate(tips, this.#serialOf(to))] : [update];
+    });
+
+    if (!isWaitingForTurn) schedule?.reportPushed();
     if (!status?.to) return false;
-    this.#learnt = status.to;
-    this.#reported = readCommitOrder(this.#store, status.to).serial;
-    this.slots.update(report);
-    if (heartbeat) turns?.heartbeatPushed(startedAt);
+    this.#sharesCommit = status.to;
+    this.#reportSerial = this.#serialOf(status.to);
+    this.pushedShares.update(report);
+    if (heartbeat) schedule?.heartbeatPushed(startedAt);
     return true;
   }
 
-  /** What the status branch says of the cluster, if it can be read. */
-  async status(signal: AbortSignal): Promise<ClusterStatus | undefined> {
-    const tip = (await this.#currentRefs(signal)).get(statusRef(this.options.cluster));
-    return tip !== undefined && (await this.#obtain(tip, signal)) ? this.#reportIn(tip)?.status : undefined;
+  /** Returns false if nothing was pushed, because the work branch is missing. */
+  async heartbeat(signal: AbortSignal): Promise<boolean> {
+    const landed = await this.#refs.compareAndSwap(signal, async (tips) => {
+      await this.#fetchLastHeartbeat(tips, signal);
+      return [this.#heartbeatUpdate(tips, this.#reportSerial)];
+    });
+    return landed.length > 0;
+  }
+
+  /** The next heartbeat needs a higher serial than the last, which another agent may have pushed. */
+  async #fetchLastHeartbeat(tips: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<void> {
+    const ref = heartbeatRef(this.options.cluster);
+    const tip = tips.get(ref);
+    if (tip !== undefined) await this.#fetchOwnCommit(tip, signal, ref);
+  }
+
+  #heartbeatUpdate(tips: ReadonlyMap<string, Oid>, report: number | undefined): RefUpdate {
+    const { cluster, clock } = this.options;
+    const ref = heartbeatRef(cluster);
+    const tip = tips.get(ref);
+    const to = writeHeartbeat(this.#store, cluster, clock.now(), { tip, serial: this.#nextSerial(), report });
+    return { ref, from: tip, to };
+  }
+
+  #nextSerial(): number {
+    return (this.#highestSerial = Math.max(Math.floor(this.options.clock.now()), this.#highestSerial + 1));
+  }
+
+  #serialOf(commit: Oid): number {
+    return readCommitOrder(this.#store, commit).serial;
   }
 
   #reportIn(commit: Oid | undefined): Report | undefined {
@@ -116,130 +149,39 @@ export class StatusPublisher {
     }
   }
 
-  async heartbeat(signal: AbortSignal): Promise<boolean> {
-    const next = async (tip: Oid | undefined): Promise<Oid> => {
-      if (tip !== undefined) await this.#obtain(tip, signal, heartbeatRef(this.options.cluster));
-      return this.#writeHeartbeat(tip, this.#reported);
-    };
-    return (await this.#swap(heartbeatRef(this.options.cluster), signal, next)).length > 0;
-  }
-
-  #writeHeartbeat(tip: Oid | undefined, report: number | undefined): Oid {
-    const { cluster, clock } = this.options;
-    return writeHeartbeat(this.#store, cluster, clock.now(), { tip, serial: this.#nextSerial(), report });
-  }
-
-  #nextSerial(): number {
-    return (this.#serial = Math.max(Math.floor(this.options.clock.now()), this.#serial + 1));
-  }
-
-  async #currentRefs(signal: AbortSignal): Promise<Map<string, Oid>> {
-    const { remote, cluster } = this.options;
-    if (this.#doubted) this.#refs = undefined;
-    this.#doubted = false;
-    return (this.#refs ??= await remote.listRefs(ownRefs(cluster), signal));
-  }
-
-  /** Gives the updates that landed: that of `ref`, and then the heartbeat's if it went along. */
-  async #swap(
-    ref: string,
-    signal: AbortSignal,
-    next: (tip: Oid | undefined) => Promise<Oid | undefined>,
-    withHeartbeat = false,
-  ): Promise<readonly RefUpdate[]> {
-    const { remote, cluster } = this.options;
-    const beat = heartbeatRef(cluster);
-    let mayAdapt = true;
-    for (let attempt = 1; ; attempt++) {
-      const refs = await this.#currentRefs(signal);
-      // The hub removes the refs of a cluster that left, and we must not bring them back. Nor may ours be the first
-      // branch of a repository, which would make it the default one.
-      if (!refs.has(workRef(cluster))) return [];
-      this.#store.retain(refs.values());
-      const [from, lastBeat] = [refs.get(ref), refs.get(beat)];
-      if (withHeartbeat && lastBeat !== undefined) await this.#obtain(lastBeat, signal, beat);
-      const to = await next(from);
-      if (to === undefined || to === from) return [];
-
-      const updates: RefUpdate[] = [{ ref, from, to }];
-      if (withHeartbeat)
-        updates.push({
-          ref: beat,
-          from: lastBeat,
-          to: this.#writeHeartbeat(lastBeat, readCommitOrder(this.#store, to).serial),
-        });
-      const { landed, refusals } = await this.#push(updates, mayAdapt, signal);
-      if (landed.length > 0) {
-        for (const update of landed) refs.set(update.ref, update.to ?? to);
-        this.#refs = refs;
-        return landed;
-      }
-      mayAdapt &&= refusals.some(({ reason }) => isStaleRefusal(reason));
-      const said = refusals.map((refusal) => `${refusal.ref}: ${refusal.reason}`).join(', and to ');
-      if (attempt === ATTEMPTS) throw new Error(`${remote.url} refused the push to ${withNextStep(said)}`);
-    }
-  }
-
-  /** With `mayAdapt`, a push that a rule may have refused is made again: the report alone, and then as a fast-forward. */
-  async #push(
-    updates: readonly RefUpdate[],
-    mayAdapt: boolean,
-    signal: AbortSignal,
-  ): Promise<{ landed: readonly RefUpdate[]; refusals: { ref: string; reason: string }[] }> {
-    const { remote, clock } = this.options;
-    const [first, heartbeat] = updates;
-    this.beforePush();
-    this.#refs = undefined;
-    // Atomic, or the heartbeat could vouch for a report that was refused.
-    const results = await remote.push(
-      this.#store,
-      { updates, atomic: heartbeat !== undefined, isPolled: true },
-      signal,
-    );
-    const refusals = [...results].flatMap(([ref, result]) => (result.ok ? [] : { ref, reason: result.reason }));
-    // A host without atomic pushes may take the report, and refuse the heartbeat that follows it.
-    if (first && results.get(first.ref)?.ok)
-      return { landed: updates.filter(({ ref }) => results.get(ref)?.ok), refusals };
-    const isRule = mayAdapt && !refusals.some(({ reason }) => isStaleRefusal(reason));
-    const adapted = isRule && first && (heartbeat ? first : asFastForward(this.#store, first));
-    if (!adapted) return { landed: [], refusals };
-    const outcome = await this.#push([adapted], true, signal);
-    if (heartbeat && outcome.landed.length > 0) this.#apartUntil = clock.elapsed() + APART_MS;
-    return outcome;
-  }
-
-  /** Fetches a tip and learns its slots. False if there is no commit to be had. */
-  async #read(tip: Oid | undefined, signal: AbortSignal): Promise<boolean> {
-    const readable = tip !== undefined && (await this.#obtain(tip, signal));
-    if (this.slots.known && tip === this.#learnt) return readable;
+  /** Fetches the tip of the status branch, and updates `pushedShares`. False if the tip is missing or not usable. */
+  async #readTip(tip: Oid | undefined, signal: AbortSignal): Promise<boolean> {
+    const isUsable = tip !== undefined && (await this.#fetchOwnCommit(tip, signal));
+    if (this.pushedShares.known && tip === this.#sharesCommit) return isUsable;
     let report;
     try {
-      if (readable) report = readReport(this.#store, tip);
+      if (isUsable) report = readReport(this.#store, tip);
       else if (tip !== undefined && this.#store.hasWholeCommit(tip))
-        this.slots.noteUnverifiedClaims(readReport(this.#store, tip));
-    } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
-      this.options.logger.warn(`Cannot read the status branch, and will replace it: ${error.message}`);
+        this.pushedShares.noteUnverifiedClaims(readReport(this.#store, tip));
+    } catch (err) {
+      if (!(err instanceof StateError || err instanceof GitError)) throw err;
+      this.options.logger.warn({ err, commit: tip }, 'Cannot read the status branch. The next report replaces it');
     }
-    this.#learnt = readable ? tip : undefined;
-    this.slots.update(report);
-    return readable;
+    this.#sharesCommit = isUsable ? tip : undefined;
+    this.pushedShares.update(report);
+    return isUsable;
   }
 
-  /** False if someone has put something there that we cannot read, or did not sign. It is then replaced. */
-  async #obtain(commit: Oid, signal: AbortSignal, ref = statusRef(this.options.cluster)): Promise<boolean> {
+  /**
+   * Fetches the tip of one of our refs. False if the commit is damaged or lacks our signature, and must be replaced.
+   */
+  async #fetchOwnCommit(commit: Oid, signal: AbortSignal, ref = statusRef(this.options.cluster)): Promise<boolean> {
     try {
       if (!this.#store.hasWholeCommit(commit)) {
         await this.options.remote.fetch(this.#store, { wants: [commit], haves: [] }, signal);
       }
-      const { serial } = readCommitOrder(this.#store, commit);
-      this.#serial = Math.max(this.#serial, Math.min(serial, HIGHEST_SERIAL));
-      // What another has written there must not come back out under our signature.
+      this.#highestSerial = Math.max(this.#highestSerial, Math.min(this.#serialOf(commit), HIGHEST_SERIAL));
+      // Parts of the tip are copied into the next report. Content that someone else wrote must not get our signature.
       const own = this.options.keys?.signing?.().publicKey;
       return !distrust(this.#store.read(commit).data, own === undefined ? undefined : [own]);
     } catch (error) {
-      this.#doubted = true;
-      // The branch has moved on since it was listed, and its slots are still to be read.
+      this.#refs.invalidate();
+      // If the commit is missing because the ref has moved on, fail and retry: the new tip may hold Job claims.
       if (error instanceof GitError && error.reason === 'MissingObject' && !(await this.#isTip(commit, ref, signal)))
         throw error;
       if (error instanceof GitError && ['Corrupt', 'TooLarge', 'MissingObject'].includes(error.reason)) return false;

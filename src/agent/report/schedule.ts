@@ -4,14 +4,16 @@ import { digest } from '../../base/json.js';
 import type { Clock } from '../../runtime/clock.js';
 
 /**
- * Heartbeats take up to half of the push budget. Reports that are this share of a period apart, and bring the heartbeat
- * along, take up to three quarters of it. The rest is for the hub, and for turns that happen to fall close together.
+ * The time between two report turns, in heartbeat periods. The hub sets the period so that heartbeats alone use up to
+ * half of a repository's push budget. Reports this far apart, each with a heartbeat, use up to three quarters. The rest
+ * is for the hub's pushes, and for turns that happen to fall close together.
  */
 const REPORT_PERIODS = 2 / 3;
 
 /**
- * News that cannot wait for a turn: a Job waits for it, or the hub is relying on a workload that has failed, or on a
- * ledger from a backup.
+ * Whether a report must be pushed without waiting for a turn. That is so if a Job has been claimed or has ended, if a
+ * healthy workload has stopped being healthy, or if the agent has found that the hub's ledger was restored from a
+ * backup.
  */
 export function isUrgent(shown: Report | undefined, next: Report): boolean {
   if (next.refusal?.reason === 'Stale' && shown?.refusal?.reason !== 'Stale') return true;
@@ -23,14 +25,15 @@ export function isUrgent(shown: Report | undefined, next: Report): boolean {
 }
 
 /**
- * When an agent may push. In a crowded repository each has its own moments, by its name and the time of day, so that
- * agents that start together or apply the same change do not push together. A turn stays open until it is used.
+ * When an agent may push. If many agents share a repository, each gets its own "turns": moments derived from its
+ * cluster's name and the time of day. So agents that start together, or apply the same change, do not push together. An
+ * agent that is late for a turn may still use it.
  */
 export class ReportSchedule {
-  /** In [0, 1). */
+  /** This cluster's offset within the cycle of turns, from 0 up to 1. */
   readonly #phase: number;
   #periodMs = 0;
-  #areTaken = false;
+  #takesTurns = false;
   #lastHeartbeatAt = -Infinity;
   #heartbeatAt: number | undefined;
   #reportAt: number | undefined;
@@ -43,26 +46,29 @@ export class ReportSchedule {
   }
 
   configure(heartbeat: HeartbeatSettings): void {
-    const [periodMs, areTaken] = [heartbeat.heartbeatSeconds * 1000, takesTurns(heartbeat)];
-    if (periodMs !== this.#periodMs || areTaken !== this.#areTaken) this.#heartbeatAt = this.#reportAt = undefined;
-    [this.#periodMs, this.#areTaken] = [periodMs, areTaken];
+    const [periodMs, isTakingTurns] = [heartbeat.heartbeatSeconds * 1000, takesTurns(heartbeat)];
+    if (periodMs !== this.#periodMs || isTakingTurns !== this.#takesTurns)
+      this.#heartbeatAt = this.#reportAt = undefined;
+    [this.#periodMs, this.#takesTurns] = [periodMs, isTakingTurns];
   }
 
   get takesTurns(): boolean {
-    return this.#areTaken;
+    return this.#takesTurns;
   }
 
-  /** A heartbeat waits for a report that does, so that it never vouches for a status that is known to be old. */
+  /**
+   * False while a report is waiting for its turn, because a heartbeat tells the hub that the status branch is current.
+   */
   get isHeartbeatDue(): boolean {
     return this.#reportAt === undefined && this.msUntilNext() <= 0;
   }
 
-  /** Milliseconds until the waiting report may go, or else the next heartbeat. */
+  /** The time until the waiting report's turn, or until the next heartbeat if no report is waiting. */
   msUntilNext(): number {
     return (this.#reportAt ?? this.#heartbeatDue()) - this.clock.elapsed();
   }
 
-  /** Whether a report may go now. If not, it is given the next turn. */
+  /** Returns whether a report may be pushed now. If not, the report is booked for the next turn. */
   requestTurn(): boolean {
     if (!this.takesTurns) return true;
     const gapMs = REPORT_PERIODS * this.#periodMs;
@@ -70,7 +76,7 @@ export class ReportSchedule {
     return this.#reportAt <= this.clock.elapsed();
   }
 
-  /** The status branch shows all that there is to say. */
+  /** Call when the status branch is up to date, whether or not that took a push. */
   reportPushed(): void {
     this.#reportAt = undefined;
   }
@@ -86,7 +92,7 @@ export class ReportSchedule {
     return (this.#heartbeatAt ??= this.#turnAfter(earliest, this.#periodMs));
   }
 
-  /** Both kinds of turn are counted from one moment, so every second heartbeat falls on a report's turn. */
+  /** Report turns and heartbeat turns count from the same origin, so every second heartbeat falls on a report turn. */
   #turnAfter(elapsed: number, everyMs: number): number {
     const sinceOrigin = this.clock.now() - this.clock.elapsed() + elapsed + this.#phase * 2 * this.#periodMs;
     return elapsed + everyMs - (sinceOrigin % everyMs);

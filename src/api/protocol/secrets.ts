@@ -79,8 +79,8 @@ export function recipientsOf({ annotations }: Pick<Cluster, 'annotations'>): str
 }
 
 /**
- * Replaces each value in a sealed Secret's `data`. It is not valid base64, so an agent that is too old to unseal the
- * Secret gets an error from the API server instead of storing a wrong value.
+ * Replaces each value in a sealed Secret's `data`. It is not valid base64, so the API server rejects a Secret that is
+ * applied without being unsealed.
  */
 export const SEALED = '(sealed)';
 /** The top-level field of a sealed Secret that holds its values: `SealedValues` as JSON, encrypted with age. */
@@ -109,9 +109,7 @@ export function strayFieldsOf(secret: Manifest): string[] {
 /** A summary of the values in a Secret's Work, from which the hub decides whether and how to seal it. */
 export interface SecretContents {
   readonly values: ReturnType<typeof valuesOf>;
-  /**
-   * A digest of `values`. It is stored only in the ledger, which holds the unsealed Work anyway, so it reveals nothing.
-   */
+  /** A digest of `values`. It is stored only in the ledger, next to the Work that it was computed from. */
   readonly digest: string;
   readonly hasTokens: boolean;
   /** The Work holds at least one value in plaintext. */

@@ -51,6 +51,11 @@ export function comparePositions(a: LedgerPosition, b: LedgerPosition): number {
   return a.epoch - b.epoch || a.sequence - b.sequence;
 }
 
+/** A position as messages show it: `<epoch>.<sequence>`. */
+export function formatPosition({ epoch, sequence }: LedgerPosition): string {
+  return `${epoch}.${sequence}`;
+}
+
 /** The trailers of a work commit: which fleet and cluster the commit is for, and which decision it comes from. */
 export interface WorkStamp extends LedgerPosition {
   readonly fleetId: string;

@@ -71,10 +71,10 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
       events.record(event);
       count?.(event);
     };
-    const alarm = new Trigger(clock);
-    const agent = new Agent({ ...options, localState, onEvent, alarm });
+    const pollTrigger = new Trigger(clock);
+    const agent = new Agent({ ...options, localState, onEvent, pollTrigger });
     if (monitoring) describeAgent(monitoring.metrics, agent, clock);
-    server = await monitoring?.serve(agent, logger, secret && [agentWebhook({ secret, logger }, cluster, alarm)]);
+    server = await monitoring?.serve(agent, logger, secret && [agentWebhook({ secret, logger }, cluster, pollTrigger)]);
     logger.info({ server: kube.server, repo: remote.url }, 'Starting the agent');
     if (!command.once) return await serve(agent, logger, signal);
     const failures = await agent.runOnce(signal);

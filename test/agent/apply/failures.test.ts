@@ -18,3 +18,17 @@ it('keeps short numbers and long hashes', () => {
   const message = `Mode:0x1a4, account 0x${'ab'.repeat(20)}`;
   expect(described(message)).toBe(message);
 });
+
+it("keeps only the fields of a Secret's error", () => {
+  const causes = [{ field: 'data[pin]', reason: 'FieldValueInvalid', message: 'hunter2' }];
+  const text = describeFailure(new KubeError(422, 'Invalid', 'bad hunter2', { causes }), '/Secret/a/b');
+  expect(text).toContain('data[pin]: FieldValueInvalid');
+  expect(text).not.toContain('hunter2');
+});
+
+it('is short, and the same for each retry', () => {
+  const of = (pointer: string) =>
+    describeFailure(new KubeError(422, 'Invalid', `(*int)(${pointer})${'x'.repeat(9000)} why`), '/Pod/a/b');
+  expect(of('0xc000123abc')).toBe(of('0xc000999000'));
+  expect(of('')).toMatch(/^.{1,1100} why$/);
+});

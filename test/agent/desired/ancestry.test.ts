@@ -14,23 +14,23 @@ import { clock } from '../timer-clock.js';
 
 const { signal } = new AbortController();
 
-it('tells commits that it merely skipped from a history that a restore began anew', async () => {
+it('tells commits that it merely skipped from a history that diverged after a restore', async () => {
   const rig = await HubRig.create();
   const publish = async (value) => (await rig.commit(basics(value)), await rig.hub().step(), rig.work('a'));
-  const bypasses = async ({ commit }, { stamp }) => {
+  const diverges = async ({ commit }, { stamp }) => {
     const feed = new WorkFeed({ remote: rig.remote, cluster: 'a', logger: pino({ level: 'silent' }) });
     return feed.divergesFrom(await feed.read(commit, stamp, signal), stamp, signal);
   };
   const [first, second, third] = [await publish('one'), await publish('two'), await publish('three')];
-  expect([await bypasses(third, first), await bypasses(third, third)]).toEqual([false, false]);
+  expect([await diverges(third, first), await diverges(third, third)]).toEqual([false, false]);
 
   for (const ref of [LEDGER_REF, workRef('a'), workRef('b')]) await rig.git('update-ref', ref, `${ref}~2`);
   const [level, ahead] = [await publish('four'), await publish('five')];
-  expect([await bypasses(level, second), await bypasses(ahead, second)]).toEqual([true, true]);
-  expect(await bypasses(ahead, first)).toBe(false);
+  expect([await diverges(level, second), await diverges(ahead, second)]).toEqual([true, true]);
+  expect(await diverges(ahead, first)).toBe(false);
 });
 
-it('gives no verdict while the host refuses its credential', async () => {
+it('throws instead of answering while the host refuses its credential', async () => {
   const rig = await HubRig.create();
   const publish = async (value) => (await rig.commit(basics(value)), await rig.hub().step(), rig.work('a'));
   const [{ stamp }, { commit }] = [await publish('one'), await publish('two')];
@@ -41,7 +41,7 @@ it('gives no verdict while the host refuses its credential', async () => {
   await expect(feed.divergesFrom(snapshot, stamp, signal)).rejects.toThrow('expired');
 });
 
-it('deletes nothing for a branch that is set back while a pass over the old commit waits for discovery', async () => {
+it('deletes nothing for a branch that is rewound while a pass over the old commit waits for discovery', async () => {
   vi.useFakeTimers();
   const stop = new AbortController();
   onTestFinished(() => (stop.abort(), void vi.useRealTimers()));

@@ -4,7 +4,7 @@ import { jobRig } from '../job-rig.js';
 
 const metadata = { namespace: 'default', name: 'settings' };
 
-/** Deletes an applied object between two renewals of the Lease. Tells whether the agent makes it again. */
+/** Deletes an applied object between two renewals of the Lease. Returns whether the agent re-creates it. */
 async function isRepaired({ isLeaseTaken }) {
   const { cluster, release, start } = jobRig();
   release(1, { instead: { apiVersion: 'v1', kind: 'ConfigMap', metadata } });

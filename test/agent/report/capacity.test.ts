@@ -23,7 +23,7 @@ const work = (kind, fields = {}) => [
   { work: 'one', applied: true, health: 'Healthy', ...fields },
 ];
 
-/** A gauge on lists of objects, with a clock that moves only when told to. */
+/** A monitor on lists of objects, with a clock that moves only when told to. */
 function rig(published = undefined) {
   const world = { nodes: [node('a')], pods: [], podLists: 0, warnings: [], gate: undefined, now: 0 };
   const timers = new Set();
@@ -44,17 +44,17 @@ function rig(published = undefined) {
       yield { items: items.slice(2) };
     },
   };
-  const options = { clock, intervalMs: 10_000, logger: { warn: (line) => world.warnings.push(line) } };
-  const gauge = new CapacityMonitor({ kube, options, published: async () => published });
+  const options = { clock, intervalMs: 10_000, logger: { warn: ({ err }) => world.warnings.push(err.message) } };
+  const monitor = new CapacityMonitor({ kube, options, published: async () => published });
   const pass = async (ms) => {
     await settle();
     world.now += ms;
     for (const timer of timers) if (timer.at <= world.now && timers.delete(timer)) timer.wake();
     await settle();
   };
-  const report = async (works = [], meanwhile = undefined) =>
-    (await gauge.addTo({ status: { kubernetesVersion: 'v1' }, works: new Map(works) }, signal, meanwhile)).status;
-  return { world, pass, report, tend: () => gauge.measureIfDue(signal, () => undefined) };
+  const report = async (works = [], whileWaiting = undefined) =>
+    (await monitor.addTo({ status: { kubernetesVersion: 'v1' }, works: new Map(works) }, signal, whileWaiting)).status;
+  return { world, pass, report, measureIfDue: () => monitor.measureIfDue(signal, () => undefined) };
 }
 
 describe('measuring', () => {
@@ -77,7 +77,7 @@ describe('measuring', () => {
     });
   });
 
-  test('measures again only for a report that vouches for more pods', async () => {
+  test('measures again only for a report that shows more pods as running', async () => {
     const { world, report } = rig();
     const measures = async (...works) => {
       const before = world.podLists;
@@ -94,12 +94,12 @@ describe('measuring', () => {
   });
 
   test('does not trust a list that began before the workload was up', async () => {
-    const { world, report, pass, tend } = rig();
+    const { world, report, pass, measureIfDue } = rig();
     await report();
     await pass(40_000);
     let release;
     world.gate = (plural) => plural === 'pods' && new Promise((resolve) => (release = resolve));
-    void tend();
+    void measureIfDue();
     await settle();
     world.gate = undefined;
     world.pods = [pod('a')];
@@ -110,7 +110,7 @@ describe('measuring', () => {
   });
 
   test('lists 20,000 pods every five minutes, and for a report no sooner than ten seconds after the last', async () => {
-    const { world, report, pass, tend } = rig();
+    const { world, report, pass, measureIfDue } = rig();
     world.pods = Array.from({ length: 20_000 }, () => pod('a', {}));
     await report();
     const status = report([work('Deployment')]);
@@ -119,9 +119,11 @@ describe('measuring', () => {
     await pass(1);
     await status;
     await pass(299_000);
-    expect([await tend(), world.podLists]).toEqual([1000, 2]);
+    expect(await measureIfDue()).toBe(1000);
+    expect(world.podLists).toBe(2);
     await pass(1000);
-    expect([await tend(), world.podLists]).toEqual([300_000, 3]);
+    expect(await measureIfDue()).toBe(300_000);
+    expect(world.podLists).toBe(3);
   });
 
   const forbidPods = (plural) => plural === 'pods' && Promise.reject(new Error('pods is forbidden'));

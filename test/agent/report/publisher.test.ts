@@ -23,16 +23,16 @@ it('lists the refs again once a restore has taken away the status commit that it
   expect(await publisher.status(signal)).toMatchObject({ kubernetesVersion: 'restored' });
 });
 
-/** `start` gives a new agent, whose `report` brings a heartbeat along as it does where turns are taken. */
+/** `start` returns a new publisher that pushes a heartbeat with each report, as an agent that takes turns does. */
 async function underRules(...rules) {
   const rig = await HubRig.published();
   const { stamp: accepted } = await rig.work('a');
-  const beats = [];
-  const turns = {
+  const heartbeats = [];
+  const schedule = {
     takesTurns: true,
     requestTurn: () => true,
     reportPushed: () => undefined,
-    heartbeatPushed: (at) => beats.push(at),
+    heartbeatPushed: (at) => heartbeats.push(at),
   };
   const start = (keys) => {
     const publisher = new StatusPublisher(
@@ -43,11 +43,11 @@ async function underRules(...rules) {
     const report = { cluster: 'a', accepted, status: {}, works: new Map(), deletions: [] };
     return {
       heartbeat: () => publisher.heartbeat(signal),
-      report: (agentVersion) => publisher.report({ ...report, agentVersion }, undefined, signal, turns),
+      report: (agentVersion) => publisher.report({ ...report, agentVersion }, undefined, signal, schedule),
     };
   };
   const length = async (ref) => Number(await rig.git('rev-list', '--count', ref));
-  return { rig, start, beats, length, sizes: enforce(rig, ...rules) };
+  return { rig, start, heartbeats, length, sizes: enforce(rig, ...rules) };
 }
 
 it('continues the history of its heartbeats and its status where force-pushes are refused, with one push each', async () => {
@@ -55,12 +55,14 @@ it('continues the history of its heartbeats and its status where force-pushes ar
   await start().report('one');
   await deepen(rig, statusRef('a'));
   const agent = start();
-  expect([await agent.report('two'), await agent.heartbeat()]).toEqual([true, true]);
+  expect(await agent.report('two')).toBe(true);
+  expect(await agent.heartbeat()).toBe(true);
   sizes();
   await agent.heartbeat();
   await start().report('three');
   expect(sizes()).toEqual([1, 2]);
-  expect([await length(statusRef('a')), await length(heartbeatRef('a'))]).toEqual([3, 4]);
+  expect(await length(statusRef('a'))).toBe(3);
+  expect(await length(heartbeatRef('a'))).toBe(4);
 });
 
 it('keeps no history of heartbeats where the host allows that', async () => {
@@ -71,14 +73,15 @@ it('keeps no history of heartbeats where the host allows that', async () => {
 });
 
 it('reports without a heartbeat where a push may hold only one ref, and remembers that', async () => {
-  const { start, sizes, beats } = await underRules(mostRefs(1));
+  const { start, sizes, heartbeats } = await underRules(mostRefs(1));
   const agent = start();
   expect([await agent.report('one'), await agent.report('two')]).toEqual([true, true]);
-  expect([sizes(), beats]).toEqual([[2, 1, 1], []]);
+  expect(sizes()).toEqual([2, 1, 1]);
+  expect(heartbeats).toEqual([]);
 });
 
 it('knows that its report has landed where a host without atomic pushes refuses the heartbeat after it', async () => {
-  const { rig, start, sizes, beats } = await underRules(noForcePushes());
+  const { rig, start, sizes, heartbeats } = await underRules(noForcePushes());
   const { remote } = rig;
   const push = remote.push.bind(remote);
   remote.push = async (store, { updates }) => {
@@ -89,7 +92,9 @@ it('knows that its report has landed where a host without atomic pushes refuses 
   const agent = start();
   await agent.heartbeat();
   sizes();
-  expect([await agent.report('one'), sizes(), beats]).toEqual([true, [1, 1], []]);
+  expect(await agent.report('one')).toBe(true);
+  expect(sizes()).toEqual([1, 1]);
+  expect(heartbeats).toEqual([]);
 });
 
 it("names the flag when a rule refuses the committer's address, and passes with another address", async () => {

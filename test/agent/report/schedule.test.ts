@@ -26,8 +26,8 @@ function startAgents(count, heartbeatSeconds, settings = {}) {
   const { store } = repository;
   const names = Array.from({ length: count }, (_, index) => `edge-${index}`);
   const clusters = names.map(() => new ModelCluster({ clock, newId: randomUUID }));
-  const [pushes, beats] = [[], new Map(names.map((name) => [heartbeatRef(name), [0]]))];
-  repository.onRef(({ ref }) => beats.get(ref)?.push(clock.elapsed()));
+  const [pushes, heartbeats] = [[], new Map(names.map((name) => [heartbeatRef(name), [0]]))];
+  repository.onRef(({ ref }) => heartbeats.get(ref)?.push(clock.elapsed()));
 
   function release(sequence) {
     const manifest = deployment('web', 1, { image: `web:${sequence}`, metadata: { namespace: 'default' } });
@@ -66,12 +66,12 @@ function startAgents(count, heartbeatSeconds, settings = {}) {
       .map((tip) => tip && readReport(store, tip));
     return new Set(reports.map((report) => `${report?.accepted.sequence} ${report?.works.get(WEB).health}`));
   }
-  return { repository, clusters, pushes, beats, release, pass, shown };
+  return { repository, clusters, pushes, heartbeats, release, pass, shown };
 }
 
 it('keeps the most clusters that a period allows within the budget, when they start and change together', async () => {
   // At 120 pushes a minute, a 41st cluster would double the period.
-  const { pushes, beats, release, pass, shown } = startAgents(40, 40);
+  const { pushes, heartbeats, release, pass, shown } = startAgents(40, 40);
   await pass(60);
   expect(shown()).toEqual(new Set(['1 Healthy']));
   release(2);
@@ -81,7 +81,7 @@ it('keeps the most clusters that a period allows within the budget, when they st
 
   const inMinuteFrom = (from) => pushes.filter((time) => time >= from && time < from + 60_000).length;
   expect(Math.max(...pushes.map(inMinuteFrom))).toBeLessThanOrEqual(120);
-  const gaps = [...beats.values()].flatMap((times) =>
+  const gaps = [...heartbeats.values()].flatMap((times) =>
     times.map((time, index) => (times[index + 1] ?? clock.elapsed()) - time),
   );
   // The hub calls a heartbeat late after two periods.
@@ -116,7 +116,7 @@ it.each([
   expect(shown()).toEqual(new Set([soon]));
 });
 
-it('reports at once that its work branch was set back', async () => {
+it('reports at once that its work branch was rewound', async () => {
   const { repository, release, pass, shown } = startAgents(1, 320);
   release(2);
   while (!shown().has('2 Healthy')) await pass(1);

@@ -1,8 +1,14 @@
+// Withdraws a running Job with an exact count of its successes, so that the hub can schedule exactly the rest
+// elsewhere.
+// The agent stores a tally of the Job's pods on the Job, and deletes the Job, which our finalizer keeps readable. That
+// stops the Job controller from creating pods without stopping those that run. The agent then counts them as they end.
+import { describeResource } from '../../../api/kubernetes/identity.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import { canonicalJson, numberAt, stringAt } from '../../../base/json.js';
+import { plural } from '../../../base/words.js';
 import type { KubeApi, LiveObject } from '../../../kube/api.js';
 import { hasStatus } from '../../../kube/errors.js';
-import type { ApplyStatus } from '../../apply/decide-write.js';
+import type { ApplyStatus } from '../../apply/results.js';
 import { TALLY, jobCondition, hasFinalizer, isFinishing, isTerminating, jobOutcome } from './job-state.js';
 import { deleteBusyJob, deleteJob, jobAt, patchJob } from './job-writes.js';
 import { deleteUnchanged, forEachPod, listPods, patchPod, addPodFinalizers } from './pods.js';
@@ -23,54 +29,65 @@ import {
 } from './tally.js';
 
 const BUILTIN_CONTROLLER = 'kubernetes.io/job-controller';
-/** Another controller than Kubernetes' own may not answer our question, and gets this long to notice the deletion. */
+/**
+ * A Job controller other than the built-in one may never restore `status.ready`. It gets this long to notice the
+ * deletion.
+ */
 const OTHER_CONTROLLER_MS = 30_000;
 
 export interface Drain {
   readonly job: LiveObject;
-  readonly slot: ShareReport;
-  /** Running pods are stopped too. */
-  readonly stop: boolean;
-  /** It has changed under several attempts in a row. */
-  readonly busy: boolean;
-  /** How many pods the Job was last seen to have had. */
-  readonly seen: number;
-  /** The UIDs of deleted Jobs whose controller we have asked for a sign. */
-  readonly asked: Set<string>;
+  readonly status: ShareReport;
+  /** Delete running pods too, instead of letting them finish. */
+  readonly stopsRunningPods: boolean;
+  /** The Job has changed during several attempts in a row to write it. */
+  readonly isBusy: boolean;
+  /** The most pods that the Job is known to have had. */
+  readonly podsSeen: number;
+  /**
+   * The UIDs of deleted Jobs whose `status.ready` we cleared, to learn when the Job controller has seen the deletion.
+   */
+  readonly probedJobs: Set<string>;
   readonly now: number;
   readonly kube: KubeApi;
 }
 
-/** The slot after a step, and what is being waited for. Without `waiting`, the next step can follow at once. */
+/** The share's status after a step. Without `waiting`, the next step can follow at once. */
 export interface DrainProgress {
-  readonly slot: ShareReport;
+  readonly status: ShareReport;
   readonly waiting?: ApplyStatus;
 }
 
-const withdrawing = (message: string): ApplyStatus => ({ applied: true, reason: 'Withdrawing', message });
-const FOR_CONTROLLER = withdrawing('Waiting for the Job controller to let go of the Job.');
-
-/** One step of taking a released Job back. All that it needs to remember is on the Job and its pods. */
-export async function drainStep(drain: Drain): Promise<DrainProgress> {
-  const { job, slot, kube } = drain;
-  const { pods, version } = await listPods(job, kube);
-  if (!isTerminating(job)) return drain.busy ? beginBusy(drain, pods, version) : begin(drain, pods);
-
-  const tally = tallyOn(job);
-  if (!tally && losesItsPods(job, pods)) return { slot: { ...slot, state: 'Lost' } };
-  if (tally && (await addPodFinalizers(openPods(tally, pods), kube))) return { slot };
-  // Until then it may create a pod, and would take one that we remove for a failure, which can fail the whole Job.
-  if (!(await controllerHasSeenDeletion(drain)) || pods.some(isTracked)) return { slot, waiting: FOR_CONTROLLER };
-  if (tally) return proceed(drain, tally, pods);
-
-  const found = tallyAfterDeletion(job, pods, drain.seen);
-  if (!found) return { slot: { ...slot, state: 'Lost' } };
-  await record(job, found, pods, kube);
-  return { slot };
+function waitingFor(job: LiveObject, awaited: string, reason: 'Withdrawing' | 'Draining' = 'Withdrawing'): ApplyStatus {
+  const name = describeResource({ ...job.metadata, kind: 'Job' });
+  return { applied: true, reason, message: `${name} is being withdrawn from this cluster, and waits for ${awaited}.` };
 }
 
-/** The write fails if the Job has changed since before its pods were listed, so the tally is of one moment. */
-async function record(
+/** Takes one step of a drain. The drain's state is stored on the Job and its pods, so it continues after a restart. */
+export async function drainStep(drain: Drain): Promise<DrainProgress> {
+  const { job, status, kube } = drain;
+  const { pods, version } = await listPods(job, kube);
+  if (!isTerminating(job)) return drain.isBusy ? beginOnBusyJob(drain, pods, version) : begin(drain, pods);
+
+  const tally = tallyOn(job);
+  if (!tally && losesItsPods(job, pods)) return { status: { ...status, state: 'Lost' } };
+  if (tally && (await addPodFinalizers(openPods(tally, pods), kube))) return { status };
+  // Wait until the Job controller has seen the deletion. Before that it may still create a pod, and it would count a
+  // pod that we delete as a failure, which can fail the whole Job.
+  if (!(await controllerHasSeenDeletion(drain)) || pods.some(isTracked))
+    return { status, waiting: waitingFor(job, 'the Job controller to notice') };
+  if (tally) return waitForPods(drain, tally, pods);
+
+  const rebuilt = tallyAfterDeletion(job, pods, drain.podsSeen);
+  if (!rebuilt) return { status: { ...status, state: 'Lost' } };
+  await storeTally(job, rebuilt, pods, kube);
+  return { status };
+}
+
+/**
+ * The patch fails if the Job has changed since before its pods were listed, so the Job's counters and the pods agree.
+ */
+async function storeTally(
   job: LiveObject,
   tally: PodTally,
   pods: readonly LiveObject[],
@@ -80,83 +97,90 @@ async function record(
   return patchJob(job, { metadata: { annotations: { [TALLY]: canonicalJson(tally) } } }, kube);
 }
 
-async function begin({ job, slot, kube }: Drain, pods: readonly LiveObject[]): Promise<DrainProgress> {
+async function begin({ job, status, kube }: Drain, pods: readonly LiveObject[]): Promise<DrainProgress> {
   const tally = tallyBeforeDeletion(job, pods);
-  // A pod that is being deleted takes no new finalizer. Under the default policy it is counted within a second.
-  const slipping = openPods(tally, pods).some((pod) => isTerminating(pod) && !hasFinalizer(pod));
-  if (slipping && stringAt(job, 'spec', 'podReplacementPolicy') !== 'Failed') {
-    return { slot, waiting: withdrawing('Waiting for the Job controller to count a pod that is being deleted.') };
+  // A terminating pod cannot get our finalizer, so it could vanish uncounted. Wait for the Job controller to count it,
+  // which takes under a second unless `podReplacementPolicy` is `Failed`.
+  const mayVanishUncounted = openPods(tally, pods).some((pod) => isTerminating(pod) && !hasFinalizer(pod));
+  if (mayVanishUncounted && stringAt(job, 'spec', 'podReplacementPolicy') !== 'Failed') {
+    return { status, waiting: waitingFor(job, 'the Job controller to count a terminating pod') };
   }
-  await deleteJob(await record(job, tally, pods, kube), kube);
-  return { slot };
+  await deleteJob(await storeTally(job, tally, pods, kube), kube);
+  return { status };
 }
 
-/** A large Job may never hold still for as long as it takes to list its pods, so it is read as it was at that moment. */
-async function beginBusy(
-  { job, slot, kube }: Drain,
+/**
+ * For a large Job that changes faster than its pods can be listed. It is read as it was at the pod list's
+ * resourceVersion.
+ */
+async function beginOnBusyJob(
+  { job, status, kube }: Drain,
   pods: readonly LiveObject[],
   version: string,
 ): Promise<DrainProgress> {
-  const then = await jobAt(job, version, kube);
-  if (!then || isTerminating(then) || isFinishing(then) || jobOutcome(then)) return { slot };
-  const tally = tallyBeforeDeletion(then, pods);
-  // Pods that have changed meanwhile get their finalizer in the next step.
+  const jobThen = await jobAt(job, version, kube);
+  if (!jobThen || isTerminating(jobThen) || isFinishing(jobThen) || jobOutcome(jobThen)) return { status };
+  const tally = tallyBeforeDeletion(jobThen, pods);
+  // A pod that has changed since the list gets its finalizer in the next step.
   await addPodFinalizers(openPods(tally, pods), kube).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error;
   });
   await deleteBusyJob(job, { [TALLY]: canonicalJson(tally) }, kube);
-  return { slot };
+  return { status };
 }
 
 /**
- * The controller works on a Job one round at a time, and each round restores `status.ready`. So once it has restored
- * what we cleared after the deletion, every round that could create a pod is over.
+ * The Job controller syncs a Job one pass at a time, and each pass sets `status.ready`. So we clear that field after
+ * the deletion. Once it is back, every pass that began before the deletion, and could create a pod, has ended.
  */
-async function controllerHasSeenDeletion({ job, asked, now, kube }: Drain): Promise<boolean> {
+async function controllerHasSeenDeletion({ job, probedJobs, now, kube }: Drain): Promise<boolean> {
   const { uid, deletionTimestamp = '' } = job.metadata;
   if (jobOutcome(job)) return true;
   if ((stringAt(job, 'spec', 'managedBy') ?? BUILTIN_CONTROLLER) !== BUILTIN_CONTROLLER) {
     return now > Date.parse(deletionTimestamp) + OTHER_CONTROLLER_MS;
   }
   const isSet = numberAt(job, 'status', 'ready') !== undefined;
-  if (asked.has(uid)) return isSet;
+  if (probedJobs.has(uid)) return isSet;
   if (isSet) await patchJob(job, { status: { ready: null } }, kube);
-  asked.add(uid);
+  probedJobs.add(uid);
   return false;
 }
 
-async function proceed(drain: Drain, tally: PodTally, pods: readonly LiveObject[]): Promise<DrainProgress> {
-  const { job, slot, stop, kube } = drain;
-  const sum = sumUp(tally, job, pods);
-  const counted = { ...slot, succeeded: sum.succeeded, failed: sum.failed };
+/** Deletes the pods that must not go on, and returns the final status once every pod has ended. */
+async function waitForPods(drain: Drain, tally: PodTally, pods: readonly LiveObject[]): Promise<DrainProgress> {
+  const { job, status, stopsRunningPods, kube } = drain;
+  const totals = sumUp(tally, job, pods);
+  const counted = { ...status, succeeded: totals.succeeded, failed: totals.failed };
   const alive = pods.filter((pod) => !hasEnded(pod));
   if (alive.length === 0) {
-    const state = endOf(job, tally, sum);
-    const finished = (state === 'Complete' || state === 'Failed') && sum.endedAt !== undefined;
-    const completionTime = finished ? new Date(sum.endedAt).toISOString().replace(/\.\d+Z$/, 'Z') : undefined;
-    return { slot: { ...counted, state, completionTime } };
+    const state = finalStateOf(job, tally, totals);
+    const finished = (state === 'Complete' || state === 'Failed') && totals.endedAt !== undefined;
+    const completionTime = finished ? new Date(totals.endedAt).toISOString().replace(/\.\d+Z$/, 'Z') : undefined;
+    return { status: { ...counted, state, completionTime } };
   }
 
-  const current = mergeShareStatus(slot, counted) ?? slot;
+  const current = mergeShareStatus(status, counted) ?? status;
   const running = alive.filter((pod) => !isTerminating(pod));
-  const unwanted = running.filter((pod) => stop || !hasStarted(pod));
+  const unwanted = running.filter((pod) => stopsRunningPods || !hasStarted(pod));
   await forEachPod(unwanted, async (pod) => {
     const marked = await patchPod(pod, { annotations: { [REMOVED]: 'true' } }, kube);
     if (marked) await deleteUnchanged(marked, kube);
   });
-  if (unwanted.length > 0) return { slot: current };
-  if (running.length === 0) return { slot: current, waiting: withdrawing('Waiting for pods to stop.') };
-  const message = `Waiting for ${running.length} running ${running.length === 1 ? 'pod' : 'pods'} to finish.`;
-  return { slot: current, waiting: { applied: true, reason: 'Draining', message } };
+  if (unwanted.length > 0) return { status: current };
+  if (running.length === 0) return { status: current, waiting: waitingFor(job, 'its pods to stop') };
+  return {
+    status: current,
+    waiting: waitingFor(job, `${plural(running.length, 'running pod')} to finish`, 'Draining'),
+  };
 }
 
-function endOf(job: LiveObject, tally: PodTally, { succeeded, failed, exact }: PodTotals): ShareReport['state'] {
-  // A work queue is done when any pod has succeeded and all have ended.
+function finalStateOf(job: LiveObject, tally: PodTally, { succeeded, failed, exact }: PodTotals): ShareReport['state'] {
+  // A Job without `completions` is a work queue, which is complete when one pod has succeeded and all have ended.
   if (jobOutcome(job) === 'Complete' || succeeded >= (numberAt(job, 'spec', 'completions') ?? 1)) return 'Complete';
   const failure = jobCondition(job, 'Failed') ?? jobCondition(job, 'FailureTarget');
-  // A failure policy also matches the exit codes of pods that we stopped.
-  const isOurDoing = failure?.reason === 'PodFailurePolicy' && failed === tally.failed;
-  if (failure && !isOurDoing) return 'Failed';
+  // A pod failure policy also matches the exit codes of pods that we deleted. That is not a failure of the Job.
+  const isCausedByUs = failure?.reason === 'PodFailurePolicy' && failed === tally.failed;
+  if (failure && !isCausedByUs) return 'Failed';
   if (!failure && isFinishing(job)) return 'Complete';
   return exact ? 'Withdrawn' : 'Lost';
 }

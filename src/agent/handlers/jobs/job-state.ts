@@ -3,9 +3,12 @@ import type { ShareCounts } from '../../../api/protocol/jobs.js';
 import { type JsonObject, numberAt, objectsAt, stringAt, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
 
-/** On a Job from its creation to its release. `suspend` cannot say that, since others may set it too. */
+/**
+ * Marks a Job from its creation until the agent lets it start. `spec.suspend` cannot serve, since others may set that
+ * too.
+ */
 export const UNRELEASED = 'gitmada.io/unreleased';
-/** On a Job that is being withdrawn: where the counting of its pods starts from. */
+/** Holds the `PodTally` of a Job that is being withdrawn, as JSON. */
 export const TALLY = 'gitmada.io/tally';
 export const OWN_ANNOTATIONS = [ANNOTATIONS.share, UNRELEASED, TALLY];
 
@@ -24,11 +27,11 @@ export function jobOutcome(job: LiveObject): 'Complete' | 'Failed' | undefined {
   return (['Complete', 'Failed'] as const).find((type) => jobCondition(job, type));
 }
 
-/** Its outcome is decided, and shows once its last pods have stopped. */
+/** The Job's outcome is decided. It gets the condition Complete or Failed once its last pods have stopped. */
 export const isFinishing = (job: LiveObject): boolean =>
   ['SuccessCriteriaMet', 'FailureTarget'].some((type) => jobCondition(job, type));
 
-/** The Job controller lists a pod here before it adds it to the counter. */
+/** The Job controller lists an ended pod in `uncountedTerminatedPods` before it adds the pod to the counter. */
 export function uncountedUids(job: LiveObject, how: 'succeeded' | 'failed'): string[] {
   const uids = valueAt(job, 'status', 'uncountedTerminatedPods', how);
   return Array.isArray(uids) ? uids.filter((uid) => typeof uid === 'string') : [];
@@ -47,13 +50,16 @@ export function countsOf(job: LiveObject): ShareCounts & { succeeded: number; fa
   };
 }
 
-/** How many pods the Job has had, at the least. */
+/** A lower bound on the number of pods that the Job has had. */
 export function podsMadeBy(job: LiveObject): number {
   const { succeeded, failed } = countsOf(job);
   return succeeded + failed + (numberAt(job, 'status', 'active') ?? 0);
 }
 
-/** It cannot have had a pod. One that someone else has resumed counts as released. */
+/**
+ * Whether the Job still waits for the agent to start it, and so has never had a pod. False if someone else has resumed
+ * it.
+ */
 export function isUnreleased(job: LiveObject): boolean {
   const suspended = valueAt(job, 'spec', 'suspend') === true;
   const hasRun = podsMadeBy(job) > 0 || stringAt(job, 'status', 'startTime') !== undefined;

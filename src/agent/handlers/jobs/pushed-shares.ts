@@ -1,16 +1,18 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import type { Report, WorkReport } from '../../../api/protocol/report.js';
-import { type WorkStamp, comparePositions } from '../../../api/protocol/work.js';
+import { type WorkStamp, comparePositions, formatPosition } from '../../../api/protocol/work.js';
 import { canonicalJson } from '../../../base/json.js';
-import { formatPosition } from '../../acceptance.js';
 
-/** The id of the share that each listed Job holds, by the key of its Work. */
+/** The share id of each Job in the work commit, by the key of its Work. */
 export type ListedShares = ReadonlyMap<ResourceKey, string>;
 
-export const isFinal = (slot: ShareReport | undefined): boolean => slot !== undefined && slot.state !== 'Claimed';
+export const isFinal = (status: ShareReport | undefined): boolean => status !== undefined && status.state !== 'Claimed';
 
-/** One share's slot, given what the status branch says and what we would say. Whoever pushed first has won. */
+/**
+ * Combines a share's status on the status branch with the one that we would report. The pushed one wins if it is final,
+ * or claims another Job. Counts never go down.
+ */
 export function mergeShareStatus(
   pushed: ShareReport | undefined,
   ours: ShareReport | undefined,
@@ -18,7 +20,8 @@ export function mergeShareStatus(
   if (!pushed || !ours) return pushed ?? ours;
   if (isFinal(pushed) || ours.uid !== pushed.uid) return pushed;
   const succeeded = Math.max(pushed.succeeded ?? 0, ours.succeeded ?? 0);
-  // A Job that came back with a backup counts fewer than have succeeded, and the rest would be asked for again.
+  // A Job that was restored from a backup counts too few successes. Keep the higher count, or the hub would schedule
+  // completed work again.
   if (isFinal(ours))
     return /* mutant: higher-count */ succeeded > (ours.succeeded ?? 0) ? { ...ours, succeeded } : ours;
   return {
@@ -29,42 +32,47 @@ export function mergeShareStatus(
   };
 }
 
-/** The slots on the status branch, as last read or pushed. Nothing enters here that is not known to have been there. */
+/**
+ * The status of each share on the status branch, as last read or pushed. A Job is released only once its claim is in
+ * here, so this must never hold anything that is not known to have reached the branch.
+ */
 export class PushedShares {
   #reports: Map<ResourceKey, WorkReport> | undefined;
   #accepted: WorkStamp | undefined;
-  #hearsay = new Map<ResourceKey, ShareReport>();
+  #unverifiedClaims = new Map<ResourceKey, ShareReport>();
 
-  /** `onChange` gets the keys of Works, or nothing on the first reading. */
+  /**
+   * `onChange` gets the keys of the Works whose share status has changed, or undefined when the branch is first read.
+   */
   constructor(private readonly onChange: (keys?: readonly ResourceKey[]) => void = () => undefined) {}
 
-  /** Until the branch has been read, any share may have been claimed. */
+  /** False until the status branch has been read. Until then, any share may already have been claimed. */
   get known(): boolean {
     return this.#reports !== undefined;
   }
 
   get(key: ResourceKey, id: string): ShareReport | undefined {
-    const slot = this.#reports?.get(key)?.share;
-    return slot?.id === id ? slot : undefined;
+    const status = this.#reports?.get(key)?.share;
+    return status?.id === id ? status : undefined;
   }
 
   /**
-   * Notes the claims in a report that we did not sign, as an earlier agent with another key leaves. Nothing more of it
-   * is believed. The worst that a forged claim can do is make a share Lost; passing over a true one would repeat it.
+   * Notes the claims in a report that lacks our signature, as after a change of the agent's key. Nothing else in that
+   * report is trusted. A forged claim can at worst make a share Lost, while ignoring a true one would run a Job twice.
    */
   noteUnverifiedClaims({ works }: Pick<Report, 'works'>): void {
     const claims = [...works].flatMap(([key, { share }]) =>
       share?.uid ? [[key, { id: share.id, uid: share.uid, state: 'Claimed' }] as const] : [],
     );
-    this.#hearsay = new Map(claims);
+    this.#unverifiedClaims = new Map(claims);
   }
 
   unverifiedClaim(key: ResourceKey, id: string): ShareReport | undefined {
-    const slot = this.#hearsay.get(key);
-    return slot?.id === id ? slot : undefined;
+    const status = this.#unverifiedClaims.get(key);
+    return status?.id === id ? status : undefined;
   }
 
-  /** Takes in the branch's tip. Undefined stands for no branch, or one that cannot be read. */
+  /** Replaces the contents with those of the branch's tip. Undefined stands for a missing or unreadable branch. */
   update(tip: Pick<Report, 'accepted' | 'works'> | undefined): void {
     const before = this.#reports;
     const now = (this.#reports = new Map([...(tip?.works ?? [])].filter(([, { share }]) => share)));
@@ -76,20 +84,21 @@ export class PushedShares {
   }
 
   /**
-   * The report that may follow the tip: it drops no slot and moves none backwards. Without `listed`, no commit is in
-   * force, so nothing shows that any Work has gone.
+   * Merges the pushed statuses into a report, so that pushing it drops no listed share's claim and moves none
+   * backwards. `listed` is undefined while no commit is enforced. Then all pushed statuses are kept.
    */
   mergeInto(report: Report, listed: ListedShares | undefined): Report {
     const pushed = this.#reports ?? new Map<ResourceKey, WorkReport>();
     if (!listed) return { ...report, works: new Map([...report.works, ...pushed]) };
     if (pushed.size === 0 && listed.size === 0) return report;
 
-    // We would drop the claims on shares that we have not heard of, and might claim one whose slot has been cleared.
+    // The branch was written from a newer commit than ours. Pushing would drop the claims on shares that we do not
+    // know, or claim a share again that has ended and been removed from the report.
     const [theirs, ours] = [this.#accepted, report.accepted];
     if (theirs && ours?.fleetId === theirs.fleetId && comparePositions(theirs, ours) > 0) {
       throw new Error(
-        `The status branch answers decision ${formatPosition(theirs)}, and this agent has only ${formatPosition(ours)}. ` +
-          'Check that no other agent uses this cluster name.',
+        `The status branch already reports on decision ${formatPosition(theirs)}, and this agent has only ${formatPosition(ours)}. ` +
+          'Check that no other agent uses the same --cluster name.',
       );
     }
     const works = new Map(report.works);

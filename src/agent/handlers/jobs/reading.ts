@@ -1,129 +1,121 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import { type ShareSpec, type ShareReport, isFiredJob } from '../../../api/protocol/jobs.js';
-import type { Health } from '../../../api/protocol/report.js';
+import { type ShareReport, type ShareSpec, isFiredJob } from '../../../api/protocol/jobs.js';
 import type { LiveObject } from '../../../kube/api.js';
-import type { ApplyStatus } from '../../apply/decide-write.js';
 import {
-  type ServedObject,
   type DesiredObject,
+  type ServedObject,
   desiredManifest,
-  positionOf,
   newEntry,
+  positionOf,
 } from '../../desired/desired-state.js';
-import { fleetOf, isHeld, observeObject } from '../../live/observation.js';
-import type { HandlerContext, ApplyResult } from '../handler.js';
+import { type InventoryEntry, uidsOf } from '../../inventory.js';
+import { fleetOf } from '../../live/observation.js';
+import type { HandlerContext } from '../handler.js';
 import { annotationOf, podsMadeBy } from './job-state.js';
 import { updatePatch, withShare } from './job-writes.js';
 import { isFinal, mergeShareStatus } from './pushed-shares.js';
 import { type ShareAction, type ShareFacts, nextAction, nextStatus } from './state-machine.js';
 
-/** A fresh look at a share, and what it calls for. */
+/** A share's Job as just read from the API server, and the action that it calls for. */
 export interface ShareReading extends ShareFacts {
-  readonly target: ServedObject;
-  readonly desired: Manifest;
-  /** The Job of that name, whoever's it is. */
+  readonly desired: ServedObject;
+  /** The Job's manifest, with the fleet label and the share annotation. */
+  readonly manifest: Manifest;
+  /** The live Job of that name, even if it belongs to another run or to someone else. */
   readonly live: LiveObject | undefined;
   readonly action: ShareAction;
 }
 
-const HEALTH: Partial<Record<ShareReport['state'], Health>> = { Complete: 'Healthy', Failed: 'Unhealthy' };
+type ShareProgress = Pick<ShareReading, 'desired' | 'share' | 'status' | 'job'>;
 
-/** A listed share's slot, from whichever of the status branch and the inventory has it. */
+/** The status of a listed share. It is stored on the status branch and in the inventory, and either copy is enough. */
 export function shareStatusOf(
   { key, workKey, work: { share } }: DesiredObject,
-  { inventory, pushedShares: slots }: Pick<HandlerContext, 'inventory' | 'pushedShares'>,
+  { inventory, pushedShares }: Pick<HandlerContext, 'inventory' | 'pushedShares'>,
 ): ShareReport | undefined {
-  const kept = inventory.get(key)?.share?.slot;
   if (!share) return undefined;
+  const stored = inventory.get(key)?.share?.slot;
   return (
-    mergeShareStatus(slots.get(workKey, share.id), kept?.id === share.id ? kept : undefined) ??
-    slots.unverifiedClaim(workKey, share.id)
+    mergeShareStatus(pushedShares.get(workKey, share.id), stored?.id === share.id ? stored : undefined) ??
+    pushedShares.unverifiedClaim(workKey, share.id)
   );
-}
-
-/** Brings the inventory's entry up to date, in memory. It is stored before any write, and before the report. */
-export function recordShare(
-  { target, order, slot, job }: Pick<ShareReading, 'target' | 'order' | 'slot' | 'job'>,
-  { inventory, desiredState: listing }: HandlerContext,
-): void {
-  if (slot && !isFiredJob(target.work.manifest))
-    /* mutant: note-started-share */ inventory.started.record(slot, listing.snapshot.stamp.fleetId);
-  const entry = inventory.get(target.key) ?? (slot || job ? newEntry(target, listing.snapshot.stamp) : undefined);
-  if (!entry) return;
-  const isSame = entry.share?.id === order.id;
-  const uid = job?.metadata.uid ?? (isSame ? entry.uid : undefined) ?? slot?.uid;
-  const formerUids = [...new Set([...(entry.formerUids ?? []), entry.uid ?? []].flat())].filter(
-    (old) => old !== uid && old !== entry.spared,
-  );
-  const pods = Math.max((isSame && entry.share?.pods) || 0, job ? podsMadeBy(job) : 0);
-  inventory.set(target.key, {
-    ...entry,
-    uid,
-    fleet: job && fleetOf(job) === target.fleet ? target.fleet : entry.fleet,
-    formerUids: formerUids.length > 0 ? formerUids : undefined,
-    applied: undefined,
-    listedAt: isSame ? entry.listedAt : positionOf(listing.snapshot.stamp),
-    share: { id: order.id, slot, pods },
-  });
 }
 
 export async function readShare(
-  target: ServedObject,
-  order: ShareSpec,
+  desired: ServedObject,
+  share: ShareSpec,
   context: HandlerContext,
 ): Promise<ShareReading> {
-  const { kube, inventory, pushedShares: slots, options } = context;
-  // Before the Job: a claim that we learn of after the read may be for a Job that was created after it.
-  const pushed = slots.get(target.workKey, order.id);
-  const known = shareStatusOf(target, context);
-  const live = await kube.get(target.address);
+  const { kube, inventory, pushedShares, options } = context;
+  // Take the statuses before reading the Job. A claim that arrived after the read could be for a Job that was created
+  // after it, and that Job would wrongly seem to be lost.
+  const pushed = pushedShares.get(desired.workKey, share.id);
+  const known = shareStatusOf(desired, context);
+  const live = await kube.get(desired.address);
 
-  const whose = live && ownerOf(live, target, known, context);
-  const job = whose === 'Share' ? live : undefined;
-  const occupant = whose === 'Share' ? undefined : whose;
-  const before: ShareFacts = { order, slot: known, pushed, job, occupant, now: options.clock.now() };
-  const facts = { ...before, slot: nextStatus(before) };
-  recordShare({ target, ...facts }, context);
+  const owner = live && ownerOf(live, desired, known, context);
+  const job = owner === 'ThisShare' ? live : undefined;
+  const occupant = owner === 'ThisShare' ? undefined : owner;
+  const before: ShareFacts = { share, status: known, pushed, job, occupant, now: options.clock.now() };
+  const facts = { ...before, status: nextStatus(before) };
+  recordShare({ desired, ...facts }, context);
 
-  const desired = withShare(desiredManifest(target), order.id);
+  const manifest = withShare(desiredManifest(desired), share.id);
   const next = nextAction(facts);
-  const isSteady = next === 'Follow' && job && !updatePatch(desired, job, !isFinal(facts.slot));
-  const hasLeftovers = !live && inventory.get(target.key)?.formerUids !== undefined;
-  const action = hasLeftovers ? 'RemoveEarlierRun' : isSteady ? 'Rest' : next;
-  return { ...facts, target, desired, live, action };
+  const isInSync = next === 'Sync' && job && !updatePatch(manifest, job, !isFinal(facts.status));
+  const mayHaveEarlierPods = !live && inventory.get(desired.key)?.formerUids !== undefined;
+  const action = mayHaveEarlierPods ? 'RemoveEarlierRun' : isInSync ? 'None' : next;
+  return { ...facts, desired, manifest, live, action };
 }
 
 function ownerOf(
   live: LiveObject,
   { key, fleet, work }: DesiredObject,
-  slot: ShareReport | undefined,
+  status: ShareReport | undefined,
   { inventory }: HandlerContext,
-): 'Share' | NonNullable<ShareFacts['occupant']> {
+): 'ThisShare' | NonNullable<ShareFacts['occupant']> {
   const entry = inventory.get(key);
   const { uid } = live.metadata;
-  if (uid === slot?.uid) return 'Share';
+  if (uid === status?.uid) return 'ThisShare';
   const label = fleetOf(live);
   const id = annotationOf(live, ANNOTATIONS.share);
   const isOurs = label === undefined ? id !== undefined && uid === entry?.uid : [fleet, entry?.fleet].includes(label);
   if (!isOurs || id === undefined) return 'Foreign';
-  if (id === work.share?.id) return 'Share';
-  return uid === entry?.spared ? 'SparedRun' : 'EarlierRun';
+  if (id === work.share?.id) return 'ThisShare';
+  return uid === entry?.spared ? 'RunToOrphan' : 'EarlierRun';
 }
 
-export async function holdOn({ target, live }: ShareReading, { lookups }: HandlerContext): Promise<string | undefined> {
-  const what = live && isHeld(live) ? 'object' : (await lookups.namespaceOf(target.key)) === 'Held' && 'namespace';
-  return what ? `The ${what} has the annotation ${ANNOTATIONS.hold}.` : undefined;
+/** Updates the inventory and the log of started shares, in memory. Both are stored before the next write or report. */
+export function recordShare(progress: ShareProgress, { inventory, desiredState }: HandlerContext): void {
+  const { desired, share, status, job } = progress;
+  const { stamp } = desiredState.snapshot;
+  if (status && !isFiredJob(desired.work.manifest))
+    /* mutant: note-started-share */ inventory.started.record(status, stamp.fleetId);
+  const entry = inventory.get(desired.key) ?? (status || job ? newEntry(desired, stamp) : undefined);
+  if (!entry) return;
+  const earlier = entry.share?.id === share.id ? entry.share : undefined;
+  inventory.set(desired.key, {
+    ...entry,
+    ...identityAfter(entry, progress),
+    applied: undefined,
+    listedAt: earlier ? entry.listedAt : positionOf(stamp),
+    share: { id: share.id, slot: status, pods: Math.max(earlier?.pods ?? 0, job ? podsMadeBy(job) : 0) },
+  });
 }
 
-export function resultOfShare(reading: ShareReading, standing: ApplyStatus, context: HandlerContext): ApplyResult {
-  const { target, order, slot, job, live } = reading;
-  const seen = job && job.metadata.uid === slot?.uid ? observeObject(job, context.rules.interpreter) : undefined;
-  const applied = standing.applied || order.phase === 'Closed';
-  const { succeeded, failed, startTime, completionTime } = slot ?? {};
-  const counts = slot?.uid === undefined ? undefined : { succeeded, failed, startTime, completionTime };
-  const health = (slot && HEALTH[slot.state]) ?? (applied && !isFinal(slot) ? seen?.health : undefined) ?? 'Unknown';
-  const status = seen && !seen.termination ? seen.status : counts;
-  const report = { work: target.id, ...seen?.problem, ...standing, applied, health, status, share: slot };
-  return { uid: live?.metadata.uid, report };
+/**
+ * Points an entry at the share's Job. The UID of any earlier Job moves to `formerUids`, so that its pods get deleted.
+ */
+function identityAfter(
+  entry: InventoryEntry,
+  { desired, share, status, job }: ShareProgress,
+): Pick<InventoryEntry, 'uid' | 'fleet' | 'formerUids'> {
+  const uid = job?.metadata.uid ?? (entry.share?.id === share.id ? entry.uid : undefined) ?? status?.uid;
+  const formerUids = uidsOf(entry).filter((former) => former !== uid && former !== entry.spared);
+  return {
+    uid,
+    fleet: job && fleetOf(job) === desired.fleet ? desired.fleet : entry.fleet,
+    formerUids: formerUids.length > 0 ? formerUids : undefined,
+  };
 }

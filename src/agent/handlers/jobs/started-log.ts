@@ -10,14 +10,14 @@ import {
   startedLine,
 } from '../../../api/protocol/started-shares.js';
 import { linesOf, linesStarting, sortedText } from '../../../base/sorted-lines.js';
-import { Superseded } from '../../leader/lease.js';
+import { Superseded } from '../../leader/superseded.js';
 import type { Records } from '../../records.js';
 
 const PREFIX = 'gitmada-runs-';
 const pageSchema = z.object({ serial: z.int().min(0), fleetId: z.string(), shares: z.string().refine(isStartedPage) });
 
 interface Page {
-  /** Counts all pages that were ever begun. */
+  /** Goes up by one for each new page. The page's ConfigMap is this number modulo `STARTED_PAGES`. */
   serial: number;
   /** The fleet that these shares were run for. */
   fleetId: string;
@@ -31,12 +31,15 @@ interface Page {
 const numberOf = ({ serial }: Pick<Page, 'serial'>): number => serial % STARTED_PAGES;
 const nameOf = (page: Pick<Page, 'serial'>): string => PREFIX + numberOf(page);
 
-/** A share that was given back before anything succeeded can be run again without repeating work. */
+/** False for a share that was withdrawn before any pod succeeded. It can run again without repeating work. */
 function mayHaveRun({ state, succeeded = 0 }: ShareReport): boolean {
   return state !== 'NeverStarted' && state !== 'Expired' && (state !== 'Withdrawn' || succeeded > 0);
 }
 
-/** The shares that this cluster has started. Unlike the inventory it outlives their Jobs, for a hub that lost its ledger. */
+/**
+ * The Job shares that this cluster has started. Unlike the inventory, the log outlives the Jobs. It is copied into each
+ * report, so that a hub that has lost its ledger does not run them again.
+ */
 export class StartedLog {
   private constructor(
     private readonly records: Records,
@@ -64,11 +67,11 @@ export class StartedLog {
     };
   }
 
-  record(slot: ShareReport, fleetId: string): void {
-    const { id, state } = slot;
-    // A count that is still rising would cost a write for each pod.
-    const line = startedLine({ id, state, succeeded: state === 'Claimed' ? 0 : (slot.succeeded ?? 0) });
-    const wanted = mayHaveRun(slot) && isStartedLine(line) ? [line] : [];
+  record(status: ShareReport, fleetId: string): void {
+    const { id, state } = status;
+    // Log the count only once the share has ended. A rising count would cost a ConfigMap write for each pod.
+    const line = startedLine({ id, state, succeeded: state === 'Claimed' ? 0 : (status.succeeded ?? 0) });
+    const wanted = mayHaveRun(status) && isStartedLine(line) ? [line] : [];
     const known = this.pages.findLast(
       (page) => page.fleetId === fleetId && linesStarting(page.shares, `${id} `).length > 0,
     );
@@ -78,12 +81,15 @@ export class StartedLog {
     page.changed = true;
   }
 
-  /** Has the next write restore pages that were deleted. */
+  /** Makes the next `writeChanged` write every page, in case someone has deleted their ConfigMaps. */
   markAllChanged(): void {
     for (const page of this.pages) page.changed = true;
   }
 
-  /** One call at a time. A page that is refused, as by a quota, is tried again by the next, and holds up only its Jobs. */
+  /**
+   * Calls must not overlap. If a page cannot be written, as under a quota, this does not throw: the next call retries
+   * it, and `assertStored` blocks only the Jobs on that page.
+   */
   async writeChanged(): Promise<void> {
     for (const page of this.pages.filter(({ changed }) => changed)) {
       const { serial, fleetId, shares, version } = page;
@@ -99,7 +105,7 @@ export class StartedLog {
     }
   }
 
-  /** Throws if the last write failed for the page with this share, or without `shareId` for any page. */
+  /** Throws if the page that holds this share could not be written. Without `shareId`, throws if any page could not. */
   assertStored(shareId?: string): void {
     const holdsShare = ({ shares }: Page): boolean => !shareId || linesStarting(shares, `${shareId} `).length > 0;
     const page = this.pages.find((each) => each.failure !== undefined && holdsShare(each));
@@ -111,7 +117,7 @@ export class StartedLog {
     if (last?.fleetId === fleetId && linesOf(last.shares).length < SHARES_PER_PAGE) return last;
     const fresh = { serial: (last?.serial ?? -1) + 1, fleetId, shares: '', changed: true };
     const at = this.pages.findIndex((page) => numberOf(page) === numberOf(fresh));
-    // The object is reused, since a write that is under way will put the ConfigMap's version on it.
+    // Reuse the old page's object, because a write in flight will store the ConfigMap's new version on it.
     const [reused] = at < 0 ? [] : this.pages.splice(at, 1);
     const page = Object.assign(reused ?? {}, fresh);
     this.pages.push(page);

@@ -1,4 +1,12 @@
-import type { ShareSpec, ShareReport } from '../../../api/protocol/jobs.js';
+// The pure rules by which each share of a Job runs at most once. Normally a share takes these steps:
+//
+//   Create          Create the Job suspended, with our finalizer.
+//   AwaitPush       The reporter pushes the "claim" to the status branch: the state `Claimed`, with the Job's UID.
+//   Release         Resume that same Job. From now on git shows that the share may have run, so it is never recreated.
+//   Sync            Keep the Job's mutable fields equal to the Work's while it runs.
+//   AwaitPush       The reporter pushes the outcome.
+//   DropFinalizer   The outcome is safe in git, so the Job may now be deleted.
+import type { ShareReport, ShareSpec } from '../../../api/protocol/jobs.js';
 import type { LiveObject } from '../../../kube/api.js';
 import {
   TALLY,
@@ -12,85 +20,109 @@ import {
 } from './job-state.js';
 import { isFinal, mergeShareStatus } from './pushed-shares.js';
 
-/** Where a share stands. The Job was read afresh, and after the slots. */
+/** All that the next step depends on. The Job must be read from the API server, and later than the two statuses. */
 export interface ShareFacts {
-  readonly order: ShareSpec;
-  readonly slot: ShareReport | undefined;
-  /** What the status branch is known to say. */
+  /** What the Work asks for. */
+  readonly share: ShareSpec;
+  /** The share's status as the agent knows it. Undefined until the share is claimed or given up. */
+  readonly status: ShareReport | undefined;
+  /** The share's status as the status branch is known to show it. */
   readonly pushed: ShareReport | undefined;
-  /** The Job of that name, if it carries out this share. */
+  /** The live Job, if it belongs to this share. */
   readonly job: LiveObject | undefined;
-  /** Whose it is otherwise. */
-  readonly occupant?: 'EarlierRun' | 'SparedRun' | 'Foreign';
+  /** Set if another Job has the name: one of our earlier runs, a run to be orphaned, or a Job that is not ours. */
+  readonly occupant?: 'EarlierRun' | 'RunToOrphan' | 'Foreign';
   readonly now: number;
 }
 
 export type ShareAction =
   | 'Create'
+  | 'AwaitPush'
   | 'Release'
-  /** Keep what may change in step with the Work. */
-  | 'Follow'
+  | 'Sync'
+  | 'DropFinalizer'
+  /** Withdraw a released Job: stop it from creating pods, and count the pods that it had. */
   | 'Drain'
-  /** Delete a claimed Job before its release. The finalizer keeps the proof that it never ran. */
+  /** Delete a claimed Job before its release. Our finalizer keeps the Job readable, as proof that it never ran. */
   | 'Abandon'
-  /** Delete a Job that must not run, and keep nothing of it. */
+  /** Delete a Job that must not run, where the hub needs no further report on it. */
   | 'Discard'
   | 'RemoveEarlierRun'
-  | 'LetGoOfOtherRun'
-  | 'DropFinalizer'
-  | 'AwaitPush'
+  | 'OrphanOtherRun'
   | 'Conflict'
-  | 'Rest';
+  | 'None';
 
-const isLate = ({ order, now }: ShareFacts): boolean => order.startBy !== undefined && now > Date.parse(order.startBy);
-const isRecalled = ({ withdraw }: ShareSpec): boolean => withdraw === 'Drain' || withdraw === 'Stop';
+const isPastDeadline = ({ share, now }: ShareFacts): boolean =>
+  share.startBy !== undefined && now > Date.parse(share.startBy);
 
-/** The slot, as far as the Job alone settles it. The end of a drain takes a look at the pods. */
+/** Whether the hub withdraws the share even if it has been claimed, which `IfUnstarted` does not. */
+const isWithdrawnOnceClaimed = ({ withdraw }: ShareSpec): boolean => withdraw === 'Drain' || withdraw === 'Stop';
+
+/** The share's status, updated from the Job. How a drain ends depends on the pods, and is decided in drain.ts. */
 export function nextStatus(facts: ShareFacts): ShareReport | undefined {
-  const { order, slot, job } = facts;
-  const { id } = order;
-  if (isFinal(slot)) return slot;
-  if (slot && slot.uid !== job?.metadata.uid) return { ...slot, state: 'Lost' };
-  if (!slot && (!job || isUnreleased(job))) {
-    if (order.phase === 'Closed') return undefined;
-    if (order.phase === 'Started') return { id, state: 'Lost' };
-    if (order.withdraw) return { id, state: 'NeverStarted' };
-    if (isLate(facts)) return { id, state: 'Expired' };
+  const { share, status, job } = facts;
+  if (isFinal(status)) return status;
+  // The claimed Job has vanished or been replaced. It may have run, so it must not be created again.
+  if (status && status.uid !== job?.metadata.uid) return { ...status, state: 'Lost' };
+  if (!status && (!job || isUnreleased(job))) {
+    if (share.phase === 'Closed') return undefined;
+    const state = reasonNotToClaim(facts);
+    if (state) return { id: share.id, state };
   }
-  if (!job) return slot;
-
-  const counts = { id, ...countsOf(job) };
-  if (isTerminating(job) && isUnreleased(job)) {
-    return { ...counts, state: isLate(facts) && !isRecalled(order) ? 'Expired' : 'Withdrawn' };
-  }
-  // The counters of a Job that is being drained stand still, and may take pods that we removed for failures.
-  if (isTerminating(job) && annotationOf(job, TALLY) !== undefined) return slot ?? { ...counts, state: 'Claimed' };
-  return mergeShareStatus(slot, { ...counts, state: jobOutcome(job) ?? 'Claimed' });
+  return job ? statusFromJob(job, facts) : status;
 }
 
-/** What to do next, once `slot` is up to date. */
-export function nextAction(facts: ShareFacts): ShareAction {
-  const { order, slot, pushed, job, occupant } = facts;
-  if (occupant === 'EarlierRun') return 'RemoveEarlierRun';
-  if (occupant === 'SparedRun') return 'LetGoOfOtherRun';
-  if (!slot) {
-    if (order.phase !== 'Closed') return occupant ? 'Conflict' : 'Create';
-    if (job && /* mutant: not-terminating */ !isTerminating(job)) return 'Discard';
-    return job && hasFinalizer(job) ? 'DropFinalizer' : 'Rest';
-  }
-  if (!job) return 'Rest';
+/** The final state of an unclaimed share that must not be started. */
+function reasonNotToClaim(facts: ShareFacts): ShareReport['state'] | undefined {
+  // The hub has seen a claim that this cluster has no record of, as after a wipe.
+  if (facts.share.phase === 'Started') return 'Lost';
+  if (facts.share.withdraw) return 'NeverStarted';
+  return isPastDeadline(facts) ? 'Expired' : undefined;
+}
 
-  const hasLanded = pushed?.state === slot.state && pushed.uid === slot.uid;
-  if (isFinal(slot)) {
-    if (!hasLanded) return 'AwaitPush';
-    const givenUp = isUnreleased(job) || slot.state === 'NeverStarted' || slot.state === 'Expired';
-    if (givenUp && !isTerminating(job)) return 'Discard';
-    if (hasFinalizer(job)) return 'DropFinalizer';
-    return isTerminating(job) ? 'Rest' : 'Follow';
+function statusFromJob(job: LiveObject, facts: ShareFacts): ShareReport | undefined {
+  const { share, status } = facts;
+  const counts = { id: share.id, ...countsOf(job) };
+  if (isTerminating(job) && isUnreleased(job)) {
+    return { ...counts, state: isPastDeadline(facts) && !isWithdrawnOnceClaimed(share) ? 'Expired' : 'Withdrawn' };
   }
+  // Ignore the Job's counters during a drain. They stop advancing, and may count pods that we deleted as failures.
+  if (isTerminating(job) && annotationOf(job, TALLY) !== undefined) return status ?? { ...counts, state: 'Claimed' };
+  return mergeShareStatus(status, { ...counts, state: jobOutcome(job) ?? 'Claimed' });
+}
+
+/** What to do next. `facts.status` must be the result of `nextStatus`. */
+export function nextAction(facts: ShareFacts): ShareAction {
+  const { status, pushed, job, occupant } = facts;
+  if (occupant === 'EarlierRun') return 'RemoveEarlierRun';
+  if (occupant === 'RunToOrphan') return 'OrphanOtherRun';
+  if (!status) return actionWhileUnclaimed(facts);
+  if (!job) return 'None';
+
+  const isPushed = pushed?.state === status.state && pushed.uid === status.uid;
+  if (isFinal(status)) return isPushed ? actionAfterEnd(job, status) : 'AwaitPush';
+  return actionWhileClaimed(job, isPushed, facts);
+}
+
+function actionWhileUnclaimed({ share, job, occupant }: ShareFacts): ShareAction {
+  if (share.phase !== 'Closed') return occupant ? 'Conflict' : 'Create';
+  if (job && /* mutant: not-terminating */ !isTerminating(job)) return 'Discard';
+  return job && hasFinalizer(job) ? 'DropFinalizer' : 'None';
+}
+
+function actionWhileClaimed(job: LiveObject, isClaimPushed: boolean, facts: ShareFacts): ShareAction {
+  const { share } = facts;
   if (isUnreleased(job)) {
-    if (isRecalled(order) || isLate(facts) || order.phase === 'Closed') return 'Abandon';
-    return /* mutant: claim-has-landed */ hasLanded ? 'Release' : 'AwaitPush';
+    if (isWithdrawnOnceClaimed(share) || isPastDeadline(facts) || share.phase === 'Closed') return 'Abandon';
+    return /* mutant: claim-has-landed */ isClaimPushed ? 'Release' : 'AwaitPush';
   }
-  return isTerminating(job) || (isRecalled(order) && !isFinishing(job)) ? 'Drain' : 'Follow';
+  return isTerminating(job) || (isWithdrawnOnceClaimed(share) && !isFinishing(job)) ? 'Drain' : 'Sync';
+}
+
+/** For a share whose final state is on the status branch. */
+function actionAfterEnd(job: LiveObject, { state }: ShareReport): ShareAction {
+  const mustNotRun = isUnreleased(job) || state === 'NeverStarted' || state === 'Expired';
+  if (mustNotRun && !isTerminating(job)) return 'Discard';
+  if (hasFinalizer(job)) return 'DropFinalizer';
+  return isTerminating(job) ? 'None' : 'Sync';
 }

@@ -4,24 +4,34 @@ import type { LiveObject } from '../../../kube/api.js';
 import { TALLY, annotationOf, countsOf, hasFinalizer, isTerminating, uncountedUids } from './job-state.js';
 import { ownerUids } from './pods.js';
 
-/** On a pod that the agent is about to delete. */
+/**
+ * The annotation on a pod that the agent deletes during a drain, so that the pod's exit is not counted as a failure.
+ */
 export const REMOVED = 'gitmada.io/removed';
-/** The Job controller takes this off a pod once it has counted it, and off every pod once the Job is being deleted. */
+/**
+ * The Job controller removes this from a pod once it has counted the pod, and from all pods once the Job is
+ * terminating.
+ */
 const TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
-/** Timestamps are whole seconds, from the clocks of several machines. */
+/** The margin for comparing timestamps, which are in whole seconds and come from the clocks of several machines. */
 const SKEW_MS = 3000;
 
 const tallySchema = z.object({
   succeeded: z.number(),
   failed: z.number(),
-  /** Pods that those two numbers leave out. */
+  /** The UIDs of the "open" pods: those that `succeeded` and `failed` do not include yet. */
   open: z.array(z.string()),
-  /** So they do any pod created from this time on, but for those in `counted`. This spares us a list of all pods. */
+  /**
+   * Pods created from this time on are open too, unless they are in `counted`. This saves storing the UID of every pod.
+   */
   from: z.number(),
   counted: z.array(z.string()),
 });
 
-/** A Job's counters at one moment, and which pods they cover. Those pods may then go without changing the sum. */
+/**
+ * A Job's counters at the start of a drain, and which pods they include. The drain adds the other pods as they end.
+ * Pods that are included may be deleted without changing the total.
+ */
 export type PodTally = z.infer<typeof tallySchema>;
 
 const uidOf = ({ metadata }: LiveObject): string => metadata.uid;
@@ -32,7 +42,7 @@ const statusesOf = (pod: LiveObject): unknown[] =>
 
 export const isTracked = (pod: LiveObject): boolean => hasFinalizer(pod, TRACKING_FINALIZER);
 
-/** A pod that is deleted before it has a node can no longer get one. */
+/** A terminating pod without a node counts as ended, since it can no longer be scheduled. */
 export const hasEnded = (pod: LiveObject): boolean =>
   ['Succeeded', 'Failed'].includes(phaseOf(pod) ?? '') || (isTerminating(pod) && !stringAt(pod, 'spec', 'nodeName'));
 
@@ -64,24 +74,31 @@ function tallyOf(
   return { succeeded, failed, open: pods.filter(isOpen).map(uidOf), from, counted };
 }
 
-/** For a Job that is not being deleted. It is exact if the Job did not change while its pods were listed. */
+/** The tally of a Job that is not terminating yet. It is exact if the Job did not change while its pods were listed. */
 export function tallyBeforeDeletion(job: LiveObject, pods: readonly LiveObject[]): PodTally {
   const listed = new Set([...uncountedUids(job, 'succeeded'), ...uncountedUids(job, 'failed')]);
   return tallyOf(countsOf(job), pods, (pod) => isTracked(pod) && !listed.has(uidOf(pod)));
 }
 
-/** Whether the Job was deleted with a cascade that takes its pods from it. */
+/**
+ * Whether someone deleted the Job with a `Foreground` or `Orphan` cascade, after which its pods cannot be counted
+ * reliably.
+ */
 export function losesItsPods(job: LiveObject, pods: readonly LiveObject[]): boolean {
   const cascading = hasFinalizer(job, 'orphan') || hasFinalizer(job, 'foregroundDeletion');
   return cascading || pods.some((pod) => ownerUids(pod).length === 0);
 }
 
 /**
- * For a Job that someone else deleted, once its controller has let go of the pods. Nothing then marks the pods that it
- * counted, so there is a tally only if none is missing, or their times leave no doubt. `seen` is how many pods the Job
- * was last seen to have had.
+ * The tally of a Job that someone else deleted. By now the Job controller has removed its tracking finalizer from all
+ * pods, so nothing shows which of them it counted. A tally is possible only if no pod is missing, or if each pod
+ * clearly ended before or after the deletion. `podsSeen` is the most pods that the Job is known to have had.
  */
-export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[], seen: number): PodTally | undefined {
+export function tallyAfterDeletion(
+  job: LiveObject,
+  pods: readonly LiveObject[],
+  podsSeen: number,
+): PodTally | undefined {
   const counts = countsOf(job);
   const deletedAt = Date.parse(job.metadata.deletionTimestamp ?? '');
   const isLater = (pod: LiveObject): boolean => endedAt(pod) > deletedAt + SKEW_MS;
@@ -92,15 +109,17 @@ export function tallyAfterDeletion(job: LiveObject, pods: readonly LiveObject[],
   const noneMissing =
     earlier.filter((pod) => phaseOf(pod) === 'Succeeded').length >= counts.succeeded &&
     earlier.length >= counted &&
-    pods.length >= Math.max(seen, counts.startTime === undefined ? 0 : 1);
+    pods.length >= Math.max(podsSeen, counts.startTime === undefined ? 0 : 1);
   if (noneMissing) return tallyOf({ succeeded: 0, failed: 0 }, pods, () => true);
-  // A controller that lags counts pods that ended after the deletion. Only pods known to be gone rule that out.
-  const mayHaveCountedLater = later.some(hasEnded) && counted - earlier.length > seen - pods.length;
+  // A lagging Job controller may have counted pods that ended after the deletion. That is ruled out only if the pods
+  // that ended earlier, plus those known to be gone, account for its counters.
+  const mayHaveCountedLater = later.some(hasEnded) && counted - earlier.length > podsSeen - pods.length;
   const isClear =
     /* mutant: counted-in-time */ !mayHaveCountedLater && earlier.every((pod) => endedAt(pod) < deletedAt - SKEW_MS);
-  return isClear && later.length >= Math.max(1, seen - counted) ? tallyOf(counts, pods, isLater) : undefined;
+  return isClear && later.length >= Math.max(1, podsSeen - counted) ? tallyOf(counts, pods, isLater) : undefined;
 }
 
+/** The pods that the tally's counters do not include. */
 export function openPods(tally: PodTally, pods: readonly LiveObject[]): LiveObject[] {
   const [open, counted] = [new Set(tally.open), new Set(tally.counted)];
   return pods.filter((pod) => open.has(uidOf(pod)) || (createdAt(pod) >= tally.from && !counted.has(uidOf(pod))));
@@ -109,7 +128,7 @@ export function openPods(tally: PodTally, pods: readonly LiveObject[]): LiveObje
 export interface PodTotals {
   readonly succeeded: number;
   readonly failed: number;
-  /** No pod went before it was counted. */
+  /** False if a pod vanished before it was counted, so that the totals may be too low. */
   readonly exact: boolean;
   /** When the last of the open pods ended. */
   readonly endedAt: number | undefined;

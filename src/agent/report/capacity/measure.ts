@@ -10,12 +10,15 @@ const ONE_POD: Amounts = new Map([['pods', 1000n]]);
 
 export interface NodeTotals {
   readonly summary: NonNullable<ClusterStatus['nodeSummary']>;
-  /** The nodes that take pods. */
-  readonly open: ReadonlySet<string>;
+  /** The names of the nodes that are Ready and not cordoned. */
+  readonly schedulable: ReadonlySet<string>;
   readonly allocatable: Amounts;
 }
 
-/** Exact sums. Only resources that some open node offers are counted. */
+/**
+ * Exact sums over the schedulable nodes. `allocating` is what pods without a node request. A resource that no
+ * schedulable node offers is left out.
+ */
 export interface Usage {
   readonly allocatable: Amounts;
   readonly allocated: Amounts;
@@ -27,41 +30,41 @@ export function amountsOf(list: ResourceList | undefined): Amounts {
 }
 
 export async function sumNodes(kube: Pick<KubeApi, 'list'>, signal: AbortSignal): Promise<NodeTotals> {
-  const tally = { summary: { totalNum: 0, readyNum: 0 }, open: new Set<string>(), allocatable: amountsOf({}) };
+  const totals = { summary: { totalNum: 0, readyNum: 0 }, schedulable: new Set<string>(), allocatable: amountsOf({}) };
   for await (const { items } of kube.list({ type: NODES }, signal)) {
     for (const node of items) {
-      tally.summary.totalNum++;
+      totals.summary.totalNum++;
       if (!isReady(node)) continue;
-      tally.summary.readyNum++;
+      totals.summary.readyNum++;
       if (valueAt(node, 'spec', 'unschedulable') === true) continue;
-      tally.open.add(node.metadata.name);
+      totals.schedulable.add(node.metadata.name);
       for (const [name, milli] of amountsOf(objectAt(node, 'status', 'allocatable') as ResourceList | undefined)) {
-        if (milli > 0n) tally.allocatable.set(name, (tally.allocatable.get(name) ?? 0n) + milli);
+        if (milli > 0n) totals.allocatable.set(name, (totals.allocatable.get(name) ?? 0n) + milli);
       }
     }
   }
-  return tally;
+  return totals;
 }
 
-/** Holds one page of pods at a time. `listed` counts every pod, as a measure of what the list cost. */
+/** Keeps one page of pods in memory at a time. `listed` counts all pods, as a measure of how costly the list was. */
 export async function sumPods(
   kube: Pick<KubeApi, 'list'>,
-  { open, allocatable }: NodeTotals,
+  { schedulable, allocatable }: NodeTotals,
   signal: AbortSignal,
 ): Promise<Usage & { readonly listed: number }> {
-  const tally = { allocatable, allocated: amountsOf({}), allocating: amountsOf({}), listed: 0 };
+  const totals = { allocatable, allocated: amountsOf({}), allocating: amountsOf({}), listed: 0 };
   for await (const { items } of kube.list({ type: PODS }, signal)) {
-    tally.listed += items.length;
+    totals.listed += items.length;
     for (const pod of items) {
       const node = stringAt(pod, 'spec', 'nodeName');
-      if (hasFinished(pod) || (node && !open.has(node))) continue;
-      const sums = node ? tally.allocated : tally.allocating;
+      if (hasFinished(pod) || (node && !schedulable.has(node))) continue;
+      const sums = node ? totals.allocated : totals.allocating;
       for (const [name, milli] of [...podRequests(pod.spec), ...ONE_POD]) {
         if (allocatable.has(name)) sums.set(name, (sums.get(name) ?? 0n) + milli);
       }
     }
   }
-  return tally;
+  return totals;
 }
 
 function isReady(node: LiveObject): boolean {

@@ -9,45 +9,50 @@ import type { AgentOptions } from '../../options.js';
 import { type NodeTotals, type Usage, sumNodes, sumPods } from './measure.js';
 import { summarize } from './rounding.js';
 
-/** Measurements are this many poll intervals apart, or this long for each listed pod: 5 minutes at 20,000. */
+/**
+ * Periodic measurements are this many poll intervals apart. In a large cluster they are 15 ms per pod apart instead,
+ * which is 5 minutes at 20,000 pods.
+ */
 const PERIOD_INTERVALS = 4;
 const PERIOD_MS_PER_POD = 15;
-/** The pause before a measurement that a report asks for: 10 seconds at 20,000 pods. */
+/** The least pause between two measurements, even if a report is waiting: 10 seconds at 20,000 pods. */
 const PAUSE_MS_PER_POD = 0.5;
-/** A report waits this long for a measurement, or for one turn while they fail. */
+/**
+ * How long a report waits for a measurement. While measurements fail or are too slow, it waits only one `WAIT_STEP_MS`.
+ */
 const LONGEST_WAIT_MS = 45_000;
-const TURN_MS = 2000;
+const WAIT_STEP_MS = 2000;
 
 export interface CapacityMonitorParts {
   readonly kube: Pick<KubeApi, 'list'>;
   readonly options: Pick<AgentOptions, 'clock' | 'logger' | 'intervalMs'>;
-  /** What the status branch shows. Rounding goes on from there, so that a restart changes no figure. */
+  /** The figures on the status branch. They are kept while they are close enough, so that a restart causes no push. */
   readonly published: (signal: AbortSignal) => Promise<ClusterStatus | undefined>;
 }
 
-/** Measures the room in a cluster, and keeps it in step with the Works that a report names. */
+/** Measures a cluster's allocatable and requested resources, and adds them to reports. */
 export class CapacityMonitor {
   #nodeSummary: NodeTotals['summary'] | undefined;
   #usage: Usage | undefined;
   #shown: Pick<ClusterStatus, 'nodeSummary' | 'resourceSummary'> | undefined;
-  /** The workloads of the last report that was given figures. */
+  /** The running workloads in the last report. The last measurement includes their pods. */
   #counted: ReadonlySet<string> | undefined;
   #latest: Promise<void> = Promise.resolve();
   #queued: Promise<void> | undefined;
   #endedAt = -Infinity;
-  #listed = 0;
-  #problem: string | undefined;
-  /** The last report that waited for a measurement gave up. */
-  #overdue = false;
+  #podsListed = 0;
+  #lastError: string | undefined;
+  /** The last report that waited for a measurement gave up before the measurement ended. */
+  #isOverdue = false;
 
   constructor(private readonly parts: CapacityMonitorParts) {}
 
-  /** Measures if the period is over, and gives the time until it should be called again. */
+  /** Measures if a periodic measurement is due, and returns the time until the next one. */
   async measureIfDue(signal: AbortSignal, onMeasured: () => void): Promise<number> {
     const { clock, intervalMs } = this.parts.options;
     const untilDue = (): number =>
-      this.#endedAt + Math.max(PERIOD_INTERVALS * intervalMs, PERIOD_MS_PER_POD * this.#listed) - clock.elapsed();
-    // The first report asks for the first measurement.
+      this.#endedAt + Math.max(PERIOD_INTERVALS * intervalMs, PERIOD_MS_PER_POD * this.#podsListed) - clock.elapsed();
+    // The first measurement is started by the first report, in `addTo`.
     if (!this.#counted) return intervalMs;
     await this.#latest;
     if (untilDue() <= 0) await this.#measureAfterNow(signal).then(onMeasured);
@@ -55,15 +60,16 @@ export class CapacityMonitor {
   }
 
   /**
-   * The report with capacity in it. The hub stops setting room aside for a workload once a report shows it running,
-   * so the first such report waits for figures that include its pods. `meanwhile` is called during a long wait.
+   * Returns the report with capacity figures. The hub stops reserving capacity for a workload once a report shows it
+   * running, so the first such report waits for a measurement that includes its pods. `whileWaiting` is called every
+   * two seconds during that wait.
    */
-  async addTo(report: Report, signal: AbortSignal, meanwhile?: () => Promise<void>): Promise<Report> {
+  async addTo(report: Report, signal: AbortSignal, whileWaiting?: () => Promise<void>): Promise<Report> {
     const last = (this.#shown ??= (await this.parts.published(signal)) ?? {});
     const workloads = runningWorkloads(report.works);
     const counted = this.#counted;
     if (!counted || [...workloads].some((workload) => !counted.has(workload))) {
-      await this.#waitFor(this.#measureAfterNow(signal), signal, meanwhile);
+      await this.#waitFor(this.#measureAfterNow(signal), signal, whileWaiting);
     }
     this.#counted = workloads;
     this.#shown = {
@@ -73,29 +79,32 @@ export class CapacityMonitor {
     return { ...report, status: { ...report.status, ...this.#shown } };
   }
 
-  async #waitFor(measured: Promise<void>, signal: AbortSignal, meanwhile?: () => Promise<void>): Promise<void> {
+  async #waitFor(measured: Promise<void>, signal: AbortSignal, whileWaiting?: () => Promise<void>): Promise<void> {
     const { clock } = this.parts.options;
-    const deadline = clock.elapsed() + (this.#problem !== undefined || this.#overdue ? 0 : LONGEST_WAIT_MS);
-    const bell = new Trigger(clock);
+    const deadline = clock.elapsed() + (this.#lastError !== undefined || this.#isOverdue ? 0 : LONGEST_WAIT_MS);
+    const finished = new Trigger(clock);
     const progress = { done: false };
     void measured.then(() => {
       progress.done = true;
-      bell.fire();
+      finished.fire();
     });
     for (;;) {
-      await bell.wait(TURN_MS, signal);
+      await finished.wait(WAIT_STEP_MS, signal);
       signal.throwIfAborted();
-      this.#overdue = !progress.done && clock.elapsed() >= deadline;
-      if (progress.done || this.#overdue) return;
-      await meanwhile?.();
+      this.#isOverdue = !progress.done && clock.elapsed() >= deadline;
+      if (progress.done || this.#isOverdue) return;
+      await whileWaiting?.();
     }
   }
 
-  /** A list that is under way may predate the pods in question, so the caller gets the one after it. Never rejects. */
+  /**
+   * Resolves when a measurement that starts after this call has ended. One that is already running may have listed the
+   * pods too early. Never rejects.
+   */
   #measureAfterNow(signal: AbortSignal): Promise<void> {
     const { clock } = this.parts.options;
     this.#queued ??= this.#latest.then(async () => {
-      const pauseMs = this.#endedAt + PAUSE_MS_PER_POD * this.#listed - clock.elapsed();
+      const pauseMs = this.#endedAt + PAUSE_MS_PER_POD * this.#podsListed - clock.elapsed();
       if (pauseMs > 0) await clock.sleep(pauseMs, signal);
       this.#queued = undefined;
       await this.#measure(signal);
@@ -111,29 +120,33 @@ export class CapacityMonitor {
       this.#nodeSummary = nodes.summary;
       const usage = await sumPods(kube, nodes, signal);
       this.#usage = usage;
-      this.#listed = usage.listed;
-      this.#problem = undefined;
+      this.#podsListed = usage.listed;
+      this.#lastError = undefined;
     } catch (error) {
-      const problem = `Cannot measure capacity, and keeps the figures it had: ${messageOf(error)}`;
-      if (problem !== this.#problem && !signal.aborted) options.logger.warn(problem);
-      this.#problem = problem;
+      if (messageOf(error) !== this.#lastError && !signal.aborted)
+        options.logger.warn({ err: error }, 'Cannot measure capacity. Reports keep the last figures');
+      this.#lastError = messageOf(error);
     }
   }
 }
 
-/** An entry for each Work that has pods. It changes whenever the hub would take more of them for counted. */
+/**
+ * One string for each Work that has pods. The string changes whenever the hub would assume that more of those pods are
+ * included in the figures.
+ */
 function runningWorkloads(works: WorkReports): Set<string> {
   const workloads = new Set<string>();
   for (const [key, { work, applied, health, status }] of works) {
     if (!applied || !mayHavePods(key)) continue;
-    // The hub believes the replica count of an Unhealthy workload. A Job may get its first pod with no change of health.
+    // For an Unhealthy workload the hub goes by `status.replicas`. A Job may get its first pod with no change in
+    // health.
     const pods = health === 'Unhealthy' ? numberAt(status, 'replicas') : Math.sign(numberAt(status, 'active') ?? 0);
     if (health !== 'Unhealthy' || pods) workloads.add(`${key} ${work} ${health} ${pods}`);
   }
   return workloads;
 }
 
-/** Any custom kind may, so only Kubernetes' own are ruled out. */
+/** Any custom resource may create pods, so only built-in kinds are ruled out. */
 function mayHavePods(key: ResourceKey): boolean {
   const { group, kind } = identityOf(key);
   if (group === '') return kind === 'Pod' || kind === 'ReplicationController';

@@ -11,11 +11,16 @@ interface Figures {
   readonly allocating: bigint;
 }
 
-/** Up to this many pod slots, a figure is exact when it is written. Unlike the number of pods, churn cannot cross it. */
+/**
+ * In a cluster with room for up to 500 pods (given in milli-units), a new figure is not rounded. The limit is on pod
+ * capacity, not on the number of pods, so that pod churn cannot move a cluster across it.
+ */
 const SMALL_CLUSTER_PODS = 500n * 1000n;
-/** A figure may hide one part in this many of the free room. */
+/** A reported figure may understate the free capacity by up to 1/16 of what is free. */
 const PARTS_OF_FREE = 16n;
-/** In a large cluster it may hide one part in this many of the whole, so that a nearly full one is quiet too. */
+/**
+ * In a large cluster it may instead be 1/64 of the total, so that a nearly full cluster does not report each new pod.
+ */
 const PARTS_OF_WHOLE = 64n;
 
 const usedIn = ({ allocated, allocating }: Figures): bigint => allocated + allocating;
@@ -24,7 +29,10 @@ const max = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 const min = (a: bigint, b: bigint): bigint => (a < b ? a : b);
 const distance = (a: bigint, b: bigint): bigint => max(a - b, b - a);
 
-/** What to report, given what was reported last. It never shows more free room than there is. */
+/**
+ * The figures to report. Each change costs a git push, so the last figures are kept while they are close enough. They
+ * never show more free capacity than there is.
+ */
 export function summarize(usage: Usage, last: ResourceSummary | undefined): ResourceSummary {
   const shown: Usage = {
     allocatable: amountsOf(last?.allocatable),
@@ -62,11 +70,14 @@ function stillHolds(shown: Figures, exact: Figures, slack: bigint): boolean {
   const hidden = freeIn(exact) - freeIn(shown);
   const queueError = distance(shown.allocating, exact.allocating);
   if (freeIn(shown) > 0n || freeIn(exact) > 0n) return hidden >= 0n && max(hidden, queueError) <= slack;
-  // Both say "full". The length of the queue is then only for people to read.
+  // Both figures say that the cluster is full, so scheduling does not depend on them. Allow an error of a quarter.
   return max(distance(hidden, 0n), queueError) <= usedIn(exact) / 4n;
 }
 
-/** Rounds use up to a step in the middle of the slack, which leaves churn some room in both directions. */
+/**
+ * Rounds the usage up to about the middle of the allowed error, so that it can rise or fall a little without a new
+ * report.
+ */
 function padded(exact: Figures, slack: bigint, name: string): Figures {
   const unit = name === 'cpu' ? 1n : 1000n;
   const reach = min(slack, usedIn(exact)) / unit;

@@ -1,24 +1,5 @@
-import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { mergeShareStatus } from '../../../../src/agent/handlers/jobs/pushed-shares.js';
 import { sumUp, tallyAfterDeletion } from '../../../../src/agent/handlers/jobs/tally.js';
-import { SHARE_REPORT_STATES } from '../../../../src/api/protocol/jobs.js';
-
-it('never moves a pushed slot backwards, or to another Job', () => {
-  const slot = fc.record({
-    id: fc.constant('run-0'),
-    state: fc.constantFrom('Claimed', ...SHARE_REPORT_STATES),
-    uid: fc.constantFrom('a', 'b', undefined),
-    succeeded: fc.nat(3),
-  });
-  const property = fc.property(slot, fc.option(slot, { nil: undefined }), (pushed, ours) => {
-    const merged = mergeShareStatus(pushed, ours)!;
-    expect(merged.uid).toBe(pushed.uid);
-    if (pushed.state !== 'Claimed') expect(merged).toEqual(pushed);
-    else expect(merged.succeeded).toBeGreaterThanOrEqual(pushed.succeeded);
-  });
-  fc.assert(property, { seed: 1, numRuns: 500 });
-});
 
 describe('the count of a Job that was deleted by hand at second 100', () => {
   const at = (second: number) => new Date(second * 1000).toISOString();

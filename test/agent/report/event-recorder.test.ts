@@ -24,7 +24,7 @@ function setUp(answer = async () => undefined) {
     sent.push({ verb, namespace: address.namespace, ...body });
     return answer(verb, signal);
   };
-  const logger = pino({}, { write: (line) => logs.push(JSON.parse(line).msg) });
+  const logger = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
   const kube = { create: send('create'), patch: send('patch') };
   const pass = async (ms) => {
     await settle();
@@ -37,7 +37,7 @@ function setUp(answer = async () => undefined) {
 
 const about = (name, reason = 'Created') => ({
   reason,
-  message: 'It happened',
+  message: 'Something happened',
   subject: { apiVersion: 'v1', kind: 'ConfigMap', namespace: 'shop', name },
 });
 
@@ -57,7 +57,7 @@ it('makes a few Events of 10,000 objects, loses no failure among them, and then 
   expect(sent.at(-1).involvedObject.name).toBe('later');
 });
 
-it('counts repeats on one Event, and makes it anew if it has expired', async () => {
+it('counts repeats on one Event, and creates it again if it has expired', async () => {
   const { recorder, sent, pass } = setUp(async (verb) => {
     if (verb === 'patch') throw new KubeError(404, 'NotFound', 'gone');
   });
@@ -86,5 +86,7 @@ it('says once that it may not record Events', async () => {
   for (const name of ['a', 'b', 'c']) recorder.record(about(name));
   await recorder.close();
   expect(sent).toHaveLength(3);
-  expect(logs).toEqual(['Cannot record an Event: events is forbidden']);
+  expect(logs).toMatchObject([
+    { msg: expect.stringContaining('Cannot record an Event'), err: { message: 'events is forbidden' } },
+  ]);
 });

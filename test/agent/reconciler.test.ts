@@ -2,7 +2,7 @@ import { expect, it, vi } from 'vitest';
 import { jobRig } from './job-rig.js';
 import { clock } from './timer-clock.js';
 
-/** Runs a Job's Work, which is suspended while the agent waits for its nth read of the Job. Gives the writes that follow. */
+/** Suspends a Job's Work while the agent waits for its nth read of the Job, and returns the writes that follow. */
 async function writesAfterSuspension(nth) {
   const { cluster, release, start } = jobRig();
   release(1);
@@ -28,7 +28,7 @@ async function writesAfterSuspension(nth) {
 }
 
 it.each([1, 2, 3, 4, 5, 6])(
-  'neither makes nor starts a Job for a commit that was replaced during read %i',
+  'neither creates nor starts a Job for a commit that was replaced during read %i',
   async (nth) => {
     expect(await writesAfterSuspension(nth)).toEqual([]);
   },

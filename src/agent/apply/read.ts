@@ -1,0 +1,81 @@
+import { LABELS } from '../../api/kubernetes/well-known.js';
+import { numberAt, stringAt } from '../../base/json.js';
+import type { LiveObject } from '../../kube/api.js';
+import type { ServedObject } from '../desired/desired-state.js';
+import type { HandlerContext } from '../handlers/handler.js';
+import { uidsOf } from '../inventory.js';
+import { type Observation, observeObject } from '../live/observation.js';
+import { describeUncollected } from '../prune/dependents.js';
+import { type ObjectState, type WriteKind, decideWrite, isOurs } from './decide-write.js';
+import type { ApplyResult, ApplyStatus } from './results.js';
+
+/** An object as just read from the API server, and the write that it needs or the reason that it gets none. */
+export interface ObjectReading {
+  readonly object: LiveObject | undefined;
+  readonly state: ObjectState;
+  readonly decision: WriteKind | ApplyStatus;
+}
+
+/** Holds and autoscalers come from the informer cache here, so they may be out of date. */
+export function objectStateOf(
+  desired: ServedObject,
+  live: Observation | undefined,
+  { inventory, cache, scaled }: HandlerContext,
+): ObjectState {
+  const { key, work } = desired;
+  const retainsReplicas = stringAt(work.manifest, 'metadata', 'labels', LABELS.retainReplicas) === 'true';
+  return {
+    desired,
+    live,
+    entry: inventory.get(key),
+    namespaceHeld: cache.isNamespaceHeld(key),
+    autoscaled: retainsReplicas || scaled.has(key) || cache.isAutoscaled(key),
+  };
+}
+
+/**
+ * Reads the object, and all else that a write depends on, from the API server. `isAbsent` saves the read of the object.
+ */
+export async function readObject(
+  desired: ServedObject,
+  context: HandlerContext,
+  isAbsent = false,
+): Promise<ObjectReading> {
+  const { kube, lookups, rules, cache } = context;
+  const { key, address, work } = desired;
+  const [object, namespace] = await Promise.all([isAbsent ? undefined : kube.get(address), lookups.namespaceOf(key)]);
+  const live = object && observeObject(object, rules.interpreter);
+  cache.checkAgainstRead(address.type, key, live);
+  const cached = objectStateOf(desired, live, context);
+  const rescales = live?.replicas !== undefined && live.replicas !== numberAt(work.manifest, 'spec', 'replicas');
+  const state = {
+    ...cached,
+    namespaceHeld: namespace === 'Held',
+    autoscaled: cached.autoscaled || (rescales && (await lookups.isAutoscaled(key))),
+  };
+  const decision = decideWrite(state);
+  const { entry } = state;
+  const message = decision === 'Create' && entry && (await describeUncollected(key, uidsOf(entry), lookups));
+  return { object, state, decision: message ? { applied: false, reason: 'Collecting', message } : decision };
+}
+
+/** The result from the informer cache. Undefined if the cached copy predates our last apply, or calls for a write. */
+export function resultFromCache(desired: ServedObject, context: HandlerContext): ApplyResult | undefined {
+  const live = context.cache.cached(desired.address.type, desired.key);
+  const state = objectStateOf(desired, live, context);
+  const { entry } = state;
+  if (!live || live.uid !== entry?.uid || (live.generation ?? 0) < (entry.applied?.generation ?? 0)) return undefined;
+  const decision = decideWrite(state);
+  return typeof decision === 'string' ? undefined : { ...resultOf(state, decision), watched: true };
+}
+
+/**
+ * Health is reported only for an object that matches its Work. Otherwise it would be the health of an older version.
+ */
+export function resultOf(state: ObjectState, applyStatus: ApplyStatus): ApplyResult {
+  const { desired, live } = state;
+  const health = applyStatus.applied && live ? live.health : 'Unknown';
+  const status = isOurs(state) ? live?.status : undefined;
+  const problem = applyStatus.applied ? live?.problem : undefined;
+  return { uid: live?.uid, report: { work: desired.id, ...problem, ...applyStatus, health, status } };
+}

@@ -1,0 +1,67 @@
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { type DeletionReason, type WorkReason, workReasonInfo } from '../../api/protocol/reasons.js';
+import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
+import type { Catalog } from '../../kube/catalog.js';
+import { describeKey } from '../describe.js';
+import type { DesiredObject, DesiredState } from '../desired/desired-state.js';
+
+/** Reports as this agent writes them, with no reason code but those declared in reasons.ts. */
+export type AgentWorkReport = WorkReport<WorkReason>;
+export type AgentDeletionReport = DeletionReport<DeletionReason>;
+
+/** Whether an object matches its Work, and the reason if it does not. */
+export type ApplyStatus = Pick<AgentWorkReport, 'applied' | 'reason' | 'message'>;
+
+/** The result of reconciling one listed object. */
+export interface ApplyResult {
+  readonly report: AgentWorkReport;
+  /** The UID of the live object of that name, whether or not this fleet manages it. */
+  readonly uid?: string;
+  /** An informer will announce any change to the object. Otherwise the object is requeued with a backoff. */
+  readonly watched?: boolean;
+  /**
+   * The write changed no value, and only took ownership of values that a Lua retention rule keeps. That is not drift.
+   */
+  readonly retained?: boolean;
+}
+
+export function isFailure({ applied, reason }: WorkReport): boolean {
+  return !applied && workReasonInfo(reason).isFailure;
+}
+
+/** `before` is the result from before a write that failed. Its UID and status are carried over. */
+export function notApplied(
+  { id }: DesiredObject,
+  reason: WorkReason,
+  message: string,
+  before?: ApplyResult,
+): ApplyResult {
+  const report = { work: id, applied: false, reason, message, health: 'Unknown' as const };
+  return { uid: before?.uid, report: { ...report, status: before?.report.status } };
+}
+
+export function unknownKind(desired: DesiredObject, catalog: Catalog): ApplyResult {
+  const { apiVersion, kind } = desired.work.manifest;
+  const served = catalog.versionsOf({ apiVersion, kind }).map((type) => type.apiVersion);
+  const fix =
+    served.length > 0
+      ? `Use a version that the cluster serves: ${served.join(', ')}.`
+      : 'Install the CustomResourceDefinition, or propagate it to this cluster.';
+  const problem = `the cluster does not serve ${kind} in ${apiVersion}`;
+  return notApplied(desired, 'UnknownKind', `Cannot apply ${describeKey(desired.key)}: ${problem}. ${fix}`);
+}
+
+export function duplicate(desired: DesiredObject, { objects }: DesiredState): ApplyResult {
+  const other = describeKey(objects.get(desired.key)?.workKey ?? desired.key);
+  const message = `${describeKey(desired.workKey)} is the same object as ${other} in this cluster. Remove one of the two manifests.`;
+  return notApplied(desired, 'Duplicate', message);
+}
+
+export function describeHold({ key }: DesiredObject, annotated: 'object' | 'namespace'): string {
+  const where = annotated === 'object' ? 'the object' : 'its namespace';
+  return `${describeKey(key)} is on hold. Remove the annotation ${ANNOTATIONS.hold} from ${where} to resume.`;
+}
+
+export function describeSuspension({ key }: DesiredObject): string {
+  return `Changes to ${describeKey(key)} wait until its policy no longer suspends dispatching.`;
+}

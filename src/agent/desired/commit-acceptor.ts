@@ -1,0 +1,123 @@
+import { type WorkStamp, formatPosition } from '../../api/protocol/work.js';
+import type { Oid } from '../../git/objects/codec.js';
+import { workRef } from '../../state/refs.js';
+import type { WorkSnapshot } from '../../state/work-branch.js';
+import type { AcceptedStamp } from '../acceptance.js';
+import type { Inventory } from '../inventory.js';
+import type { AgentOptions } from '../options.js';
+import type { Reconciler } from '../reconciler.js';
+import type { WorkFeed, WorkRefusal } from './work-feed.js';
+
+const MISSING_BRANCH_FIX = "Check that the hub has run, and that a Cluster has the name in the agent's --cluster";
+
+export function describeMissingBranch({ remote, cluster }: AgentOptions): string {
+  return `${remote.url} has no ${workRef(cluster)}. Check that the hub has run and that a Cluster is named ${cluster}.`;
+}
+
+export function describeRefusedCommit({ commit, message }: WorkRefusal): string {
+  return `Refused work commit ${commit}: ${message}`;
+}
+
+interface CommitAcceptorParts {
+  readonly options: AgentOptions;
+  readonly feed: WorkFeed;
+  readonly accepted: AcceptedStamp;
+  readonly inventory: Inventory;
+  readonly reconciler: Pick<Reconciler, 'enforce'>;
+}
+
+/** Accepts or refuses each new tip of the work branch, and hands the accepted commit to the reconciler. */
+export class CommitAcceptor {
+  /** The last accepted commit. It stays in force while the tip is refused, missing or out of reach. */
+  enforced: WorkSnapshot | undefined;
+  /** Set while the tip of the work branch is refused. */
+  refusal: WorkRefusal | undefined;
+  isBranchMissing = false;
+
+  constructor(private readonly parts: CommitAcceptorParts) {}
+
+  /** The stamp in the cluster's own record. It can be set while `enforced` is not, as after a restart with no disk. */
+  get acceptedStamp(): WorkStamp | undefined {
+    return this.parts.accepted.stamp;
+  }
+
+  /** Whether a work commit has been accepted or refused. Until then the agent has nothing to report. */
+  get hasSeenCommit(): boolean {
+    return this.enforced !== undefined || this.refusal !== undefined;
+  }
+
+  /** Enforces the commit that was saved before a restart, so that the agent works without a network. */
+  async restoreSaved(): Promise<void> {
+    const saved = await this.parts.feed.restore(this.acceptedStamp);
+    if (saved) await this.#accept(saved, { orphanUnlisted: false });
+  }
+
+  /** Takes the result of one poll of the remote. Throws if a new tip cannot be fetched. */
+  async consider(refs: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<void> {
+    const { options, feed } = this.parts;
+    const ref = workRef(options.cluster);
+    const tip = refs.get(ref);
+    if (tip === undefined && !this.isBranchMissing)
+      options.logger.warn({ repo: options.remote.url, ref }, `The work branch is missing. ${MISSING_BRANCH_FIX}`);
+    this.isBranchMissing = tip === undefined;
+    if (tip !== undefined && tip === this.refusal?.commit && feed.stillRefuses(this.refusal)) return;
+
+    const isNew = tip !== undefined && tip !== this.enforced?.commit;
+    this.refusal = isNew ? await this.#acceptOrRefuse(tip, signal) : undefined;
+  }
+
+  async #acceptOrRefuse(tip: Oid, signal: AbortSignal): Promise<WorkRefusal | undefined> {
+    const { options, feed, accepted } = this.parts;
+    const read = await feed.read(tip, accepted.stamp, signal);
+    if ('stamp' in read) {
+      await this.#accept(read, { orphanUnlisted: await this.#hubMayHaveForgottenObjects(read, signal) });
+      return undefined;
+    }
+    const { reason, message } = read;
+    options.logger.warn({ commit: tip, reason, err: new Error(message) }, 'Refused the work commit');
+    options.onEvent?.({ reason: 'WorkRefused', message: describeRefusedCommit(read) });
+    return { ...read, proof: reason === 'Stale' ? accepted.proof : undefined };
+  }
+
+  /**
+   * Whether the commit leaves out managed objects, and does not descend from the last accepted commit. Git was then
+   * restored from a backup, and the objects may be missing only because the hub never learnt of them.
+   */
+  async #hubMayHaveForgottenObjects(snapshot: WorkSnapshot, signal: AbortSignal): Promise<boolean> {
+    const { accepted, inventory, feed } = this.parts;
+    const { stamp } = accepted;
+    const dropsAny = inventory.keys().some((key) => !snapshot.works.has(key));
+    return stamp !== undefined && dropsAny && (await feed.divergesFrom(snapshot, stamp, signal));
+  }
+
+  async #accept(snapshot: WorkSnapshot, { orphanUnlisted }: { orphanUnlisted: boolean }): Promise<void> {
+    const { options, feed, accepted, inventory, reconciler } = this.parts;
+    const { commit, stamp, works } = snapshot;
+    if (orphanUnlisted) {
+      options.logger.warn({ commit }, 'The work branch was rewound. Objects missing from it are orphaned, not deleted');
+      this.#preserveUnlisted(snapshot);
+      await inventory.flush();
+    }
+    // Save the commit before recording its stamp. In the other order, a crash in between would leave a saved commit
+    // that is older than the recorded stamp, and the restarted agent would refuse to enforce it.
+    await feed.save(snapshot);
+    await accepted.advance(stamp, feed.proofOf(snapshot));
+    // A pass over the previous commit may still be running, and may reset `preserve` in the inventory. So set it again
+    // now, and once more when that pass has stopped.
+    const preserve = orphanUnlisted ? (): void => this.#preserveUnlisted(snapshot) : undefined;
+    preserve?.();
+    this.enforced = snapshot;
+    reconciler.enforce(snapshot, preserve);
+    options.logger.info({ commit, decision: formatPosition(stamp), works: works.size }, 'Accepted a work commit');
+  }
+
+  /**
+   * Marks the objects that this commit leaves out to be orphaned. Those that an earlier commit dropped are still
+   * deleted.
+   */
+  #preserveUnlisted({ works }: WorkSnapshot): void {
+    const { inventory } = this.parts;
+    for (const key of inventory.keys())
+      if (!works.has(key) && !inventory.get(key)?.dropped) inventory.update(key, { preserve: true });
+  }
+}

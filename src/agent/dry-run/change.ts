@@ -1,0 +1,30 @@
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { MANAGER } from '../apply/managers.js';
+
+/** The options of a server-side dry run. */
+export const DRY_RUN_WRITE = { fieldManager: MANAGER, dryRun: true };
+
+/**
+ * What the agent would do to an object. `agent --dry-run` prints the details under the action and the object's name.
+ */
+export interface Preview {
+  /** Scripts read these words. `let go` means that the object would be orphaned. */
+  readonly action:
+    | 'create'
+    | 'start'
+    | 'withdraw'
+    | 'replace'
+    | 'change'
+    | 'adopt'
+    | 'conflict'
+    | 'skip'
+    | 'fail'
+    | 'delete'
+    | 'let go'
+    | 'wait';
+  readonly details: readonly string[];
+}
+
+export interface DryRunChange extends Preview {
+  readonly key: ResourceKey;
+}

@@ -1,0 +1,107 @@
+// What reports, Events and dry runs say about a share that needs no write.
+import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import type { ShareReport } from '../../../api/protocol/jobs.js';
+import type { Health } from '../../../api/protocol/report.js';
+import { plural } from '../../../base/words.js';
+import { describeTermination } from '../../apply/decide-write.js';
+import type { ApplyResult, ApplyStatus } from '../../apply/results.js';
+import { describeKey } from '../../describe.js';
+import type { ServedObject } from '../../desired/desired-state.js';
+import type { Preview } from '../../dry-run/change.js';
+import { observeObject, terminationOf } from '../../live/observation.js';
+import type { AgentEvent } from '../../report/events.js';
+import type { HandlerContext } from '../handler.js';
+import { isUnreleased } from './job-state.js';
+import { isFinal } from './pushed-shares.js';
+import type { ShareReading } from './reading.js';
+
+const HEALTH: Partial<Record<ShareReport['state'], Health>> = { Complete: 'Healthy', Failed: 'Unhealthy' };
+
+function describeLoss(key: ResourceKey): string {
+  return (
+    `${describeKey(key)} or its pods disappeared before the result was recorded, so the agent does not start it again. ` +
+    'To run it again, change its annotation gitmada.io/run.'
+  );
+}
+
+export function applyStatusOf({ desired: { key }, action, status, job }: ShareReading): ApplyStatus {
+  const name = describeKey(key);
+  if (action === 'Conflict') {
+    const message =
+      `${name} already exists, and gitmada did not start it for this run. A Job is never taken over, whatever ` +
+      'conflictResolution says. Delete the existing Job, or rename the one in the source.';
+    return { applied: false, reason: 'Conflict', message };
+  }
+  const termination = action === 'None' && job && terminationOf(job);
+  if (termination) return { applied: true, reason: 'Terminating', message: describeTermination(name, termination) };
+  if (!isFinal(status) && (action === 'Create' || (job && isUnreleased(job)))) {
+    const message = `${name} starts once the agent has recorded the start on the status branch.`;
+    return { applied: false, reason: 'Starting', message };
+  }
+  return status ? applyStatusOfState(key, status.state) : { applied: false };
+}
+
+function applyStatusOfState(key: ResourceKey, state: ShareReport['state']): ApplyStatus {
+  const name = describeKey(key);
+  switch (state) {
+    case 'Lost':
+      return { applied: true, reason: state, message: describeLoss(key) };
+    case 'Expired':
+      return { applied: true, reason: state, message: `${name} was not started, because its deadline had passed.` };
+    case 'NeverStarted':
+      return { applied: true, reason: state, message: `${name} was withdrawn from this cluster before it started.` };
+    default:
+      return { applied: true };
+  }
+}
+
+export function resultOfShare(reading: ShareReading, applyStatus: ApplyStatus, context: HandlerContext): ApplyResult {
+  const { desired, share, status, job, live } = reading;
+  const observed = job && job.metadata.uid === status?.uid ? observeObject(job, context.rules.interpreter) : undefined;
+  const applied = applyStatus.applied || share.phase === 'Closed';
+  const report = {
+    work: desired.id,
+    ...observed?.problem,
+    ...applyStatus,
+    applied,
+    health: healthOf(status, applied ? observed?.health : undefined),
+    status: observed && !observed.termination ? observed.status : recordedCounts(status),
+    share: status,
+  };
+  return { uid: live?.metadata.uid, report };
+}
+
+/** The health of a share that has ended follows from its outcome alone, even if the Job has since changed or gone. */
+function healthOf(status: ShareReport | undefined, liveHealth: Health | undefined): Health {
+  return (status && isFinal(status) ? HEALTH[status.state] : liveHealth) ?? 'Unknown';
+}
+
+/** Stands in for the `status` of a Job that is gone or terminating. */
+function recordedCounts(status: ShareReport | undefined): ApplyResult['report']['status'] {
+  if (status?.uid === undefined) return undefined;
+  const { succeeded, failed, startTime, completionTime } = status;
+  return { succeeded, failed, startTime, completionTime };
+}
+
+/** The Event for a claimed share that has just been lost or withdrawn. */
+export function shareEndEvent(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined {
+  const [earlier, share] = [before.report.share, after.report.share];
+  if (earlier?.state !== 'Claimed' || earlier.id !== share?.id) return undefined;
+  if (share.state === 'Lost') return { reason: 'JobLost', message: describeLoss(key) };
+  if (share.state !== 'Withdrawn' && share.state !== 'NeverStarted') return undefined;
+  const message = `Withdrew ${describeKey(key)} from this cluster after ${plural(share.succeeded ?? 0, 'pod')} had succeeded`;
+  return { reason: 'JobWithdrawn', message };
+}
+
+/**
+ * A dry run also shows the steps that take only a push: a claim, and an end that the status branch does not show yet.
+ */
+export function previewShareResult(
+  { workKey }: ServedObject,
+  { report: { share, reason, message = '' } }: ApplyResult,
+  { pushedShares }: HandlerContext,
+): Preview | undefined {
+  if (reason === 'Starting') return { action: 'start', details: [] };
+  if (!share || share.state !== reason || pushedShares.get(workKey, share.id)?.state === reason) return undefined;
+  return { action: reason === 'NeverStarted' ? 'withdraw' : 'skip', details: [message] };
+}

@@ -1,0 +1,71 @@
+// `agent --once`: runs the leader's steps one after another instead of in loops, and collects what failed.
+import { messageOf } from '../../api/diagnostics.js';
+import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
+import type { AgentOptions } from '../options.js';
+import { type ReconcileResult, failuresIn, isSettling } from '../reconcile-result.js';
+import type { Reconciler } from '../reconciler.js';
+import { type Leader, type LeaderStep, STEP_FAILURES } from './leader.js';
+import { Superseded } from './superseded.js';
+
+const DEFAULT_SETTLE_TIMEOUT_MS = 15_000;
+/** Even while passes keep making progress, reconciling ends after this many settle timeouts. */
+const MOST_SETTLE_TIMEOUTS = 20;
+const PAUSE_BETWEEN_PASSES_MS = 250;
+/** The counts of a running Job may change without end, so the run pushes at most this many reports. */
+const MOST_REPORTS = 4;
+
+/** Returns a message for each thing that failed. */
+export async function runStepsOnce(leader: Leader, options: AgentOptions, signal: AbortSignal): Promise<string[]> {
+  const { commits, reconciler, reporter } = leader;
+  const failures: string[] = [];
+  const attempt = (name: LeaderStep, step: Promise<unknown>): Promise<unknown> =>
+    step.catch((error: unknown) => {
+      if (signal.aborted || error instanceof Superseded) throw error;
+      failures.push(`${STEP_FAILURES[name]}: ${messageOf(error)}`);
+    });
+
+  await attempt('fetch', leader.fetch(signal));
+  if (commits.isBranchMissing) failures.push(describeMissingBranch(options));
+  if (commits.refusal) failures.push(describeRefusedCommit(commits.refusal));
+  if (!commits.hasSeenCommit) return failures;
+
+  const hasJobs = [...(commits.enforced?.works.values() ?? [])].some(({ work }) => work.share);
+  if (hasJobs) await attempt('readShares', reporter.readShares(signal));
+  let result = await reconcileUntilSettled(reconciler, options, signal);
+
+  const report = async (): Promise<void> => {
+    // Pushing a Job's claim or outcome lets the Job take its next step, which must then be reported too.
+    for (let round = 1; ; round++) {
+      await reporter.pushReport(result, signal);
+      if (!reconciler.hasShareChanges || round === MOST_REPORTS) break;
+      result = await reconcileUntilSettled(reconciler, options, signal);
+    }
+    await reporter.pushHeartbeat(signal);
+  };
+  if (!result.isProvisional) await attempt('report', report());
+  return [...failures, ...failuresIn(result), ...(result.inventoryError ? [result.inventoryError] : [])];
+}
+
+/** Repeats passes while they make progress, or while the cluster is about to finish something that they wait for. */
+async function reconcileUntilSettled(
+  reconciler: Reconciler,
+  { clock, settleTimeoutMs = DEFAULT_SETTLE_TIMEOUT_MS }: AgentOptions,
+  signal: AbortSignal,
+): Promise<ReconcileResult> {
+  const deadline = clock.elapsed() + MOST_SETTLE_TIMEOUTS * settleTimeoutMs;
+  let progressAt = clock.elapsed();
+  for (;;) {
+    const changesBefore = reconciler.changeCount;
+    const result = await reconciler.pass(signal);
+    signal.throwIfAborted();
+    if (!result) continue;
+    const madeProgress = reconciler.changeCount > changesBefore;
+    if (madeProgress) progressAt = clock.elapsed();
+    const needsAnotherPass = madeProgress
+      ? result.deletions.length > 0 || failuresIn(result).length > 0 || isSettling(result)
+      : isSettling(result) && clock.elapsed() < progressAt + settleTimeoutMs;
+    if (!needsAnotherPass || clock.elapsed() > deadline) return result;
+    await clock.sleep(PAUSE_BETWEEN_PASSES_MS, signal);
+    reconciler.retryNow();
+  }
+}

@@ -1,0 +1,79 @@
+import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { ensure } from '../../base/collections.js';
+import { stringAt } from '../../base/json.js';
+import type { LiveObject } from '../../kube/api.js';
+import { CRDS } from '../../kube/builtin-types.js';
+import type { ApplyResult } from '../apply/results.js';
+import { CONTROLLER_PARTS, CRD, groupKindAt, hasOutsideController } from '../apply/stages.js';
+import type { HandlerContext } from '../handlers/handler.js';
+import type { InventoryEntry } from '../inventory.js';
+
+/** The keys of the Namespace and the CRD whose deletion would also delete this object. They need not exist. */
+export function containersOf(key: ResourceKey, plural: string | undefined): ResourceKey[] {
+  const { group, namespace } = identityOf(key);
+  return [`/Namespace//${namespace}`, `apiextensions.k8s.io/${CRDS.kind}//${plural}.${group}`];
+}
+
+const withoutGroup = (key: ResourceKey): string => key.slice(key.indexOf('/'));
+
+/** An index of which objects block the deletion of which others. Build a new one for each stage of removals. */
+export class DeletionOrder {
+  /** For a Namespace's key, a CRD's key or a `Kind.group`: one listed object that needs it. */
+  readonly #listedUsers = new Map<string, ResourceKey>();
+  readonly #listedUids = new Set<string>();
+  /**
+   * Listed objects whose UID is unknown, by kind, namespace and name. One object can be served in two API groups, so
+   * such an object may be the same as a dropped one whose manifest has only moved to the other group.
+   */
+  readonly #listedWithoutUid = new Map<string, ResourceKey>();
+  /** For a Namespace's or a CRD's key: one dropped object that is still in it. */
+  readonly #droppedContents = new Map<ResourceKey, ResourceKey>();
+  /** By the decision that dropped it: one remaining object, such as a custom resource, that may have an operator. */
+  readonly #droppedWithOperator = new Map<string, ResourceKey>();
+
+  constructor(
+    { desiredState, inventory }: Pick<HandlerContext, 'desiredState' | 'inventory'>,
+    dropped: Iterable<ResourceKey>,
+    results: ReadonlyMap<ResourceKey, ApplyResult>,
+  ) {
+    for (const { key, address } of desiredState.objects.values()) {
+      for (const needed of [...containersOf(key, address?.type.plural), groupKindAt(key)]) {
+        ensure(this.#listedUsers, needed, () => key);
+      }
+      const uid = results.get(key)?.uid;
+      if (uid) this.#listedUids.add(uid);
+      else this.#listedWithoutUid.set(withoutGroup(key), key);
+    }
+    for (const key of [...dropped].sort()) {
+      const entry = inventory.get(key);
+      if (!entry) continue;
+      for (const container of containersOf(key, entry.plural)) ensure(this.#droppedContents, container, () => key);
+      if (entry.dropped && hasOutsideController(key)) ensure(this.#droppedWithOperator, entry.dropped, () => key);
+    }
+  }
+
+  /** Whether the commit lists this very object, under another key. */
+  isListed(uid: string): boolean {
+    return this.#listedUids.has(uid);
+  }
+
+  /** A listed object that deleting this one would, or might, delete too. */
+  listedUserOf(key: ResourceKey, object: LiveObject): ResourceKey | undefined {
+    const definedKind = `${stringAt(object, 'spec', 'names', 'kind')}.${stringAt(object, 'spec', 'group')}`;
+    return (
+      this.#listedUsers.get(key) ??
+      (groupKindAt(key) === CRD ? this.#listedUsers.get(definedKind) : undefined) ??
+      this.#listedWithoutUid.get(withoutGroup(key))
+    );
+  }
+
+  /**
+   * A dropped object that must be gone before this one is deleted. Contents go before their Namespace or CRD. Custom
+   * resources go before the workloads and RBAC that were dropped with them, which may be the operator that has to clear
+   * their finalizers.
+   */
+  predecessorOf(key: ResourceKey, { dropped = '' }: InventoryEntry): ResourceKey | undefined {
+    const mayBeOperator = CONTROLLER_PARTS.includes(groupKindAt(key));
+    return this.#droppedContents.get(key) ?? (mayBeOperator ? this.#droppedWithOperator.get(dropped) : undefined);
+  }
+}

@@ -1,0 +1,142 @@
+import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
+import type { Report } from '../../api/protocol/report.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Trigger } from '../../runtime/trigger.js';
+import { VERSION } from '../../runtime/version.js';
+import type { CommitAcceptor } from '../desired/commit-acceptor.js';
+import type { Inventory } from '../inventory.js';
+import type { AgentOptions } from '../options.js';
+import type { ReconcileResult } from '../reconcile-result.js';
+import { CapacityMonitor } from './capacity/monitor.js';
+import type { StatusPublisher } from './publisher.js';
+import { ReportSchedule } from './schedule.js';
+
+/** The wait between a new result and its report, so that a burst of passes leads to one push. */
+const DEBOUNCE_MS = 250;
+/** The shorter wait for the first result that covers Jobs, which the Jobs are waiting on. */
+const FIRST_JOB_REPORT_MS = 25;
+/** Two reports are one poll interval apart, or this long if the interval is longer. */
+const LONGEST_REPORT_GAP_MS = 10_000;
+/** Used until a work commit brings the hub's settings. */
+const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
+
+interface ReporterParts {
+  readonly kube: KubeApi;
+  readonly options: AgentOptions;
+  readonly commits: Pick<CommitAcceptor, 'enforced' | 'refusal' | 'acceptedStamp' | 'hasSeenCommit'>;
+  readonly inventory: Inventory;
+  readonly publisher: StatusPublisher;
+}
+
+/** Turns reconcile results into reports, and decides when to push a report or a heartbeat. */
+export class Reporter {
+  lastResult: ReconcileResult | undefined;
+  readonly #capacity: CapacityMonitor;
+  readonly #schedule: ReportSchedule;
+  readonly #changed: Trigger;
+
+  constructor(private readonly parts: ReporterParts) {
+    const { kube, options, publisher } = parts;
+    this.#capacity = new CapacityMonitor({ kube, options, published: (signal) => publisher.status(signal) });
+    this.#schedule = new ReportSchedule(options.cluster, options.clock);
+    this.#changed = new Trigger(options.clock);
+  }
+
+  get heartbeatSettings(): HeartbeatSettings {
+    return this.parts.commits.enforced?.settings ?? DEFAULT_HEARTBEAT;
+  }
+
+  /** How long the report loop pauses after it has pushed a report. */
+  get gapMs(): number {
+    return Math.min(this.parts.options.intervalMs, LONGEST_REPORT_GAP_MS);
+  }
+
+  /** Hands the result of a pass to the report loop. */
+  submit(result: ReconcileResult): void {
+    this.lastResult = result;
+    this.wake();
+  }
+
+  /** Makes the report loop check whether the status branch is out of date. */
+  wake(): void {
+    this.#changed.fire();
+  }
+
+  /** One step of the capacity loop. Returns the time until the next measurement. */
+  measureCapacityIfDue(signal: AbortSignal): Promise<number> {
+    return this.#capacity.measureIfDue(signal, () => this.wake());
+  }
+
+  /** Reads the Job claims on the status branch. The reconciler touches no Job until this has succeeded. */
+  readShares(signal: AbortSignal): Promise<void> {
+    return this.parts.publisher.readShares(signal);
+  }
+
+  /**
+   * Updates the status branch, and returns whether that took a push. With a `schedule` the report may have to wait for
+   * this agent's turn, and heartbeats keep going while capacity is measured.
+   */
+  async pushReport(result: ReconcileResult, signal: AbortSignal, schedule?: ReportSchedule): Promise<boolean> {
+    const whileWaiting = schedule && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
+    const report = await this.#capacity.addTo(this.#reportOf(result), signal, whileWaiting);
+    return this.parts.publisher.report(report, result.shares, signal, schedule);
+  }
+
+  pushHeartbeat(signal: AbortSignal): Promise<boolean> {
+    return this.parts.publisher.heartbeat(signal);
+  }
+
+  /**
+   * One step of the report loop. Returns the time until the next step. The heartbeat comes after the report, and is
+   * skipped if the report fails, because the hub takes a heartbeat to mean that the status branch is current.
+   */
+  async reportAndWait(signal: AbortSignal): Promise<number> {
+    const { intervalMs } = this.parts.options;
+    const schedule = this.#schedule;
+    schedule.configure(this.heartbeatSettings);
+
+    const result = this.#reportableResult();
+    if (result?.isProvisional) {
+      await this.readShares(signal);
+      await this.#changed.wait(intervalMs, signal);
+      return FIRST_JOB_REPORT_MS;
+    }
+    const hasPushed = result && (await this.pushReport(result, signal, schedule));
+    await this.#pushHeartbeatIfDue(signal);
+    const idleMs = schedule.msUntilNext() > 0 ? schedule.msUntilNext() : intervalMs;
+    if (hasPushed) return Math.min(idleMs, this.gapMs);
+    await this.#changed.wait(idleMs, signal);
+    return Math.min(DEBOUNCE_MS, Math.max(0, schedule.msUntilNext()) || DEBOUNCE_MS);
+  }
+
+  /**
+   * A result from before the first commit lists no Works, and would wipe a status branch that is still correct. Such a
+   * result is reported only to tell the hub that its commit is refused.
+   */
+  #reportableResult(): ReconcileResult | undefined {
+    const { refusal, enforced } = this.parts.commits;
+    return this.lastResult?.stamp || (refusal && !enforced) ? this.lastResult : undefined;
+  }
+
+  async #pushHeartbeatIfDue(signal: AbortSignal): Promise<void> {
+    if (!this.#schedule.isHeartbeatDue || !this.parts.commits.hasSeenCommit) return;
+    const startedAt = this.parts.options.clock.elapsed();
+    if (await this.pushHeartbeat(signal)) this.#schedule.heartbeatPushed(startedAt);
+  }
+
+  #reportOf({ stamp, status, works, deletions }: ReconcileResult): Report {
+    const { options, commits, inventory } = this.parts;
+    // A newer commit may have been accepted since the pass. The report must name the commit that the pass enforced.
+    const accepted = stamp ?? commits.acceptedStamp;
+    return {
+      cluster: options.cluster,
+      agentVersion: VERSION,
+      accepted,
+      refusal: commits.refusal,
+      status,
+      works,
+      deletions,
+      ...inventory.started.report(accepted?.fleetId),
+    };
+  }
+}
