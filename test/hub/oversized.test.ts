@@ -33,21 +33,22 @@ const withIgnored = (value, count) => ({
   '.gitmadaignore': '*.bin',
   ...ignored(count),
 });
+const hubOn = (rig, options = {}) => rig.hub({ readsWithGit: true, ...options });
 const codesOf = ({ diagnostics }) => diagnostics.map(({ code }) => code);
 
 describe('large ignored files', () => {
   it('are refused at the same size by a running hub and a restarted one, and removing them fixes it', async () => {
     const rig = await HubRig.published();
     lowerLimits();
-    const hub = rig.hub();
+    const hub = hubOn(rig);
     for (const count of [1, 2, 3, 4]) {
       await rig.forceFiles('refs/heads/main', withIgnored(`with ${count}`, count));
       expect(codesOf(await hub.step())).toEqual([]);
     }
-    expect(codesOf(await rig.hub().step()), 'four take two answers').toEqual([]);
+    expect(codesOf(await hubOn(rig).step()), 'four take two answers').toEqual([]);
 
     await rig.forceFiles('refs/heads/main', withIgnored('with 5', 5));
-    for (const each of [hub, rig.hub()]) {
+    for (const each of [hub, hubOn(rig)]) {
       const { diagnostics } = await each.step();
       expect(codesOf({ diagnostics })).toEqual(['UnreadableTree', 'SourceRefused']);
       expect(diagnostics[0].message).toMatch(/files come to more than 1 MiB.*ignored files too/);
@@ -55,7 +56,7 @@ describe('large ignored files', () => {
     expect(await rig.value('a')).toBe('with 4');
 
     await rig.commit(basics('removed'));
-    expect(codesOf(await rig.hub().step())).toEqual([]);
+    expect(codesOf(await hubOn(rig).step())).toEqual([]);
     expect(await rig.value('a')).toBe('removed');
   });
 
@@ -89,11 +90,11 @@ describe('a ledger that was stored past the limits of a fetch', () => {
     const { fleetId, epoch } = ledger;
     lowerLimits();
     expect((await readFleet(new FleetReader(rig.remote))).fleet.ledger.fleetId).toBe(fleetId);
-    expect((await rig.hub().step()).diagnostics.map(({ message }) => message).join()).not.toContain(
+    expect((await hubOn(rig).step()).diagnostics.map(({ message }) => message).join()).not.toContain(
       'Nothing is decided',
     );
     await rig.commit(basics('fixed'));
-    expect(codesOf(await rig.hub().step())).not.toContain('SourceRefused');
+    expect(codesOf(await hubOn(rig).step())).not.toContain('SourceRefused');
     expect(await rig.value('a')).toBe('fixed');
     expect(await rig.ledger()).toMatchObject({ fleetId, epoch });
     // Now within them again.
@@ -106,10 +107,10 @@ describe('a ledger that was stored past the limits of a fetch', () => {
     const overriders = { labelsOverrider: [{ operator: 'add', value: { site: '${cluster.name}' } }] };
     const override = overridePolicy('site', [{ overriders }], { annotations: { 'gitmada.io/substitute': 'true' } });
     await rig.commit([basics(), clusters, configMap('large', { text: 'x'.repeat(200 * KIB) }), override]);
-    await rig.hub().step();
+    await hubOn(rig).step();
     lowerLimits();
     await rig.commit([basics('fixed'), clusters, configMap('large', { text: 'x'.repeat(200 * KIB) })]);
-    expect(codesOf(await rig.hub().step())).toEqual([]);
+    expect(codesOf(await hubOn(rig).step())).toEqual([]);
     expect(await rig.value('c3')).toBe('fixed');
     await rig.remote.fetch(new ObjectStore(), { wants: [await rig.tip(LEDGER_REF)], haves: [] });
   });
@@ -118,8 +119,8 @@ describe('a ledger that was stored past the limits of a fetch', () => {
     const rig = await HubRig.published();
     await rig.forceFiles(LEDGER_REF, { 'huge.bin': noise('huge', 300 * KIB) });
     lowerLimits({ objectBytes: 256 * KIB });
-    await expect(rig.hub().step()).rejects.toThrow(/The ledger cannot be read.*--recover/);
-    await rig.hub({ recover: true }).step();
+    await expect(hubOn(rig).step()).rejects.toThrow(/The ledger cannot be read.*--recover/);
+    await hubOn(rig, { recover: true }).step();
     expect(await rig.ledger()).toMatchObject({ epoch: 2 });
   });
 });

@@ -14,6 +14,7 @@ import { writeReportTree, writeStatusCommit } from '../../src/state/status-branc
 import { readWorkCommit } from '../../src/state/work-branch.js';
 import { commitFiles, git } from '../git/fixtures.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
+import { forceDirectly, initBare, withDirectReads } from './bare-repository.js';
 
 export const INTERVAL_MS = 10_000;
 export const pushesLedger = ({ updates }) => updates.some(({ ref }) => ref === LEDGER_REF);
@@ -30,7 +31,7 @@ function intercepted(remote, around) {
   return { url: remote.url, ...Object.fromEntries(methods) };
 }
 
-/** A real bare repository for one test, with the test in the roles of the users, the agents and the clock. */
+/** A real bare repository for one test. The test plays the users, the agents and the clock. */
 export class HubRig {
   store = new ObjectStore();
   time = Date.parse('2030-01-01T00:00:00Z');
@@ -40,12 +41,12 @@ export class HubRig {
     const rig = new HubRig();
     rig.path = mkdtempSync(join(tmpdir(), 'gitmada-hub-'));
     onTestFinished(() => rmSync(rig.path, { recursive: true, force: true }));
-    await rig.git('init', '--bare', '--template=', '--initial-branch=main');
+    initBare(rig.path);
     rig.remote = openRemote(rig.path);
     return rig;
   }
 
-  /** With `basics` pushed and published. */
+  /** A repository where `basics` has been pushed, and a hub has published it. */
   static async published() {
     const rig = await HubRig.create();
     await rig.commit(basics());
@@ -62,22 +63,25 @@ export class HubRig {
   }
 
   async tip(ref) {
-    return (await this.remote.listRefs([ref])).get(ref);
+    return (await withDirectReads(this.remote).listRefs([ref])).get(ref);
   }
 
   /**
-   * Each of `around` stands between the hub and that method of the remote, as `(proceed, ...arguments)`, and each of
-   * `aroundOthers` between it and the state repositories.
+   * A hub on this repository. `around` intercepts methods of its remote, each as `(proceed, ...arguments)`, and
+   * `aroundOthers` those of the state repositories. The hub always pushes with real git. Set `readsWithGit` if the test
+   * is about how it lists or fetches.
    */
-  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, ...options } = {}) {
-    const open = (url) => intercepted(openRemote(url), aroundOthers);
-    const remote = { ...intercepted(this.remote, around), open };
+  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, readsWithGit = false, ...options } = {}) {
+    const reading = (remote) => (readsWithGit ? remote : withDirectReads(remote));
+    const open = (url) => intercepted(reading(openRemote(url)), aroundOthers);
+    const remote = { ...intercepted(reading(this.remote), around), open };
     const clock = { ...systemClock, now: () => this.time, elapsed: () => this.time, sleep };
     const logger = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) });
     return new Hub({ remote, branch: 'main', path: '.', intervalMs: INTERVAL_MS, clock, logger, ...options });
   }
 
   async force(ref, to) {
+    if (forceDirectly(this.remote.url, this.store, ref, to)) return to;
     const result = await this.remote.push(this.store, { updates: [{ ref, from: await this.tip(ref), to }] });
     if (!result.get(ref).ok) throw new Error(result.get(ref).reason);
     return to;
@@ -92,19 +96,19 @@ export class HubRig {
     return this.forceFiles('refs/heads/main', { 'all.yaml': typeof objects === 'string' ? objects : yamlOf(objects) });
   }
 
-  /** For a host that takes no force-push. */
+  /** Like `commit`, but as a child of the tip, for a host that refuses force-pushes. */
   async commitOnTop(objects) {
     const parents = [await this.tip('refs/heads/main')];
     return this.force('refs/heads/main', commitFiles(this.store, { 'all.yaml': yamlOf(objects) }, parents));
   }
 
   async ledger() {
-    return (await new FleetReader(this.remote).read()).ledger;
+    return (await new FleetReader(withDirectReads(this.remote)).read()).ledger;
   }
 
   async work(name) {
     const commit = await this.tip(workRef(name));
-    await this.remote.fetch(this.store, { wants: [commit], haves: [] });
+    await withDirectReads(this.remote).fetch(this.store, { wants: [commit], haves: [] });
     return readWorkCommit(this.store, commit);
   }
 
@@ -128,7 +132,7 @@ export class HubRig {
     await this.force(statusRef(name), writeStatusCommit(this.store, { tree, cluster: name, now: this.time }));
   }
 
-  beat(name) {
+  heartbeat(name) {
     return this.force(heartbeatRef(name), writeHeartbeat(this.store, name, this.time));
   }
 

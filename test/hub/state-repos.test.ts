@@ -59,7 +59,7 @@ it('goes on without a repository that is down, calls its clusters neither silent
   await commit('two');
   for (let beat = 0; beat < 6; beat++) {
     shared.time = main.time += INTERVAL_MS;
-    await shared.beat('a');
+    await shared.heartbeat('a');
     expect((await hub.step()).diagnostics).toMatchObject([
       { code: 'StateRepoDown', message: expect.stringContaining('sent to b') },
     ]);

@@ -97,8 +97,8 @@ it('takes no forged heartbeat for a sign of life', async () => {
   const { rig, hub } = await signedFleet();
   for (let beat = 0; beat < 6; beat++) {
     rig.time += INTERVAL_MS;
-    await as(rig, keyB).beat('a');
-    await rig.beat('b');
+    await as(rig, keyB).heartbeat('a');
+    await rig.heartbeat('b');
     await hub.step();
   }
   expect([...(await rig.ledger()).members.values()].map(({ liveness }) => liveness)).toEqual(['Silent', 'Reporting']);

@@ -114,7 +114,7 @@ test('what a workload needs on the cluster that it is drained to goes first', as
   const drained = { ...a, spec: { ...a.spec, taints: [{ key: 'gitmada.io/draining', effect: 'NoSchedule' }] } };
   await rig.commit([a, b, ...web, secrets('new')[2]]);
   await hub.step();
-  for (const name of ['a', 'b']) await rig.report(name).then(() => rig.beat(name));
+  for (const name of ['a', 'b']) await rig.report(name).then(() => rig.heartbeat(name));
   await hub.step();
   await rig.commit([drained, b, ...web, ...others]);
   await hub.step();

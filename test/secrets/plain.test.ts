@@ -1,7 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { unseal } from '../../src/agent/apply/unseal.js';
 import { decideOffline } from '../../src/fleet/loading.js';
 import { ObjectStore } from '../../src/git/object-store.js';
@@ -9,6 +6,7 @@ import { openRemote } from '../../src/git/open.js';
 import { LEDGER_REF, workRef } from '../../src/state/refs.js';
 import { readWorkCommit } from '../../src/state/work-branch.js';
 import { git } from '../git/fixtures.js';
+import { withDirectReads } from '../hub/bare-repository.js';
 import { HubRig } from '../hub/rig.js';
 import { usePrograms } from '../source/programs.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
@@ -37,12 +35,7 @@ const textsOf = (tree) =>
     .map(([name, content]) => (typeof content === 'string' ? [name, content] : [name, yamlOf(content)]))
     .map(([name, text]) => [name.includes('.') ? name : `${name}.yaml`, text]);
 
-async function bareRepository() {
-  const path = mkdtempSync(join(tmpdir(), 'gitmada-state-'));
-  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
-  await git(path, 'init', '--bare', '--template=');
-  return path;
-}
+const bareRepository = async () => (await HubRig.create()).path;
 
 /** Hubs without an age key, and clusters a and b on one state repository. */
 async function start(files = {}) {
@@ -53,10 +46,11 @@ async function start(files = {}) {
     await rig.forceFiles('refs/heads/main', Object.fromEntries(textsOf(tree)));
     return errors((await rig.hub(options).step()).diagnostics);
   };
-  const tip = (name, repo = state) => git(repo, 'rev-parse', workRef(name)).then((text) => text.trim());
+  const remoteOf = (repo) => withDirectReads(openRemote(repo));
+  const tip = async (name, repo = state) => (await remoteOf(repo).listRefs([workRef(name)])).get(workRef(name));
   const works = async (name, repo = state) => {
     const [store, commit] = [new ObjectStore(), await tip(name, repo)];
-    await openRemote(repo).fetch(store, { wants: [commit], haves: [] });
+    await remoteOf(repo).fetch(store, { wants: [commit], haves: [] });
     return readWorkCommit(store, commit).works;
   };
   const manifest = async (name, repo = state) => (await works(name, repo)).get(keyOf('db'))?.work.manifest;

@@ -30,7 +30,7 @@ test('a host without protocol v2 is fine, until its list of refs is large', asyn
 
 test('a host that hides the refs it takes is a failure', async () => {
   const rig = await HubRig.create();
-  await rig.beat('a');
+  await rig.heartbeat('a');
   expect(await checkListed(rig.remote, 'refs/gitmada/heartbeat/a')).toEqual([]);
   await rig.git('config', 'uploadpack.hideRefs', 'refs/gitmada');
   expect(await checkListed(rig.remote, 'refs/gitmada/heartbeat/a')).toMatchObject([{ status: 'failure' }]);

@@ -10,7 +10,7 @@ async function watched(options = {}) {
   const hub = rig.hub({ around: { listRefs }, ...options });
   for (const name of ['a', 'b']) {
     await rig.report(name);
-    await rig.beat(name);
+    await rig.heartbeat(name);
   }
   await hub.step();
   await hub.step();
@@ -18,7 +18,7 @@ async function watched(options = {}) {
     outage.reads = down;
     for (let poll = 0; poll < count; poll++) {
       rig.time += INTERVAL_MS;
-      for (const name of down ? [] : beating) await rig.beat(name);
+      for (const name of down ? [] : beating) await rig.heartbeat(name);
       await (down ? expect(hub.step()).rejects.toThrow('Down.') : hub.step());
     }
   };

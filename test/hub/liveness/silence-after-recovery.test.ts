@@ -6,7 +6,7 @@ test('a cluster that is dead when the ledger is recovered falls silent, and coun
   const rig = await HubRig.published();
   for (const name of ['a', 'b']) {
     await rig.report(name);
-    await rig.beat(name);
+    await rig.heartbeat(name);
   }
   await rig.force(LEDGER_REF, undefined);
   const hub = rig.hub({ recover: true });
@@ -15,7 +15,7 @@ test('a cluster that is dead when the ledger is recovered falls silent, and coun
   const livenessAfter = async (polls: number, beating: string[]) => {
     for (let poll = 0; poll < polls; poll++) {
       rig.time += INTERVAL_MS;
-      for (const name of beating) await rig.beat(name);
+      for (const name of beating) await rig.heartbeat(name);
       await hub.step();
     }
     return (await rig.ledger()).members.get('b').liveness;

@@ -37,7 +37,7 @@ test('an idle hub commits nothing, nor does a new one, and a heartbeat costs no 
   const before = await rig.git('branch', '-v');
   await hub.step();
   rig.time += 3_600_000;
-  await rig.beat('a');
+  await rig.heartbeat('a');
   await hub.step();
   expect(await rig.git('branch', '-v')).toBe(before);
   expect(fetches).toBe(1);
@@ -58,7 +58,7 @@ test('a commit moves only the work branches that it changes, and is recorded eve
 
 test('hubs that race make one fleet, and one decision for each commit', async () => {
   const rig = await HubRig.create();
-  const hubs = [rig.hub(), rig.hub(), rig.hub()];
+  const hubs = [1, 2, 3].map(() => rig.hub({ readsWithGit: true }));
   for (const [index, value] of ['one', 'two', 'three'].entries()) {
     await rig.commit(basics(value));
     const steps = await Promise.all(hubs.map((hub) => hub.step()));
@@ -182,7 +182,7 @@ test('the refs of a departed cluster stay until it is drained, and then go', asy
   const rig = await HubRig.published();
   const hub = rig.hub();
   await rig.report('b');
-  await rig.beat('b');
+  await rig.heartbeat('b');
   const rest = basics().filter(({ metadata }) => metadata.name !== 'b');
   await rig.commit(rest);
   await hub.step();

@@ -31,7 +31,7 @@ async function watched({ shared = false } = {}) {
   const polls = async (count, beating) => {
     for (let poll = 0; poll < count; poll++) {
       own.time = main.time += INTERVAL_MS;
-      for (const name of beating) await (name === 'a' ? main : own).beat(name);
+      for (const name of beating) await (name === 'a' ? main : own).heartbeat(name);
       await hub.step();
     }
   };

@@ -167,7 +167,7 @@ it('foretells it through Rollouts, drains, and failover from a silent cluster', 
     for (const name of alive) if (step === 0 || reporting.includes(name)) await rig.report(name);
     for (let beat = 0; beat < 2; beat++) {
       rig.time += INTERVAL_MS;
-      for (const name of alive) await rig.beat(name);
+      for (const name of alive) await rig.heartbeat(name);
       await hub.step();
     }
     current = proposed;

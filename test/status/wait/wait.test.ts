@@ -144,7 +144,7 @@ test.each([['a'], ['b']])('a Rollout that halts on %s fails the commit at once',
   expect([(await status()).state, (await wait(rig, {})).outcome]).toEqual(['pending', 'Waiting']);
 
   rig.time += 601_000;
-  for (const name of 'ab') await rig.beat(name);
+  for (const name of 'ab') await rig.heartbeat(name);
   const why = expect.stringMatching(`^Rollout waves is halted at stage .* On ${sick}, `);
   expect(await status()).toEqual({ state: 'failure', description: why });
   expect(await wait(rig, {})).toMatchObject({ outcome: 'Failed', message: why });
