@@ -5,7 +5,7 @@ import { STATUS_REFS } from '../state/refs.js';
 
 export interface WebhookOptions extends WebhookReceiver {
   readonly branch: string;
-  readonly alarm: Pick<Trigger, 'fire'>;
+  readonly trigger: Pick<Trigger, 'fire'>;
 }
 
 /** The shortest pause between two steps when a webhook announces a push to the source branch. */
@@ -15,12 +15,12 @@ const REPORT_PUSH_DELAY_MS = 3000;
 
 /** The hub's /webhook route: a push to the source branch or to a status branch starts the next step early. */
 export function webhookRoute(options: WebhookOptions): Route {
-  const { branch, alarm, logger } = options;
+  const { branch, trigger, logger } = options;
   return pushWebhook(options, (ref) => {
     if (ref === `refs/heads/${branch}`) {
       logger.info({ ref }, 'Woken by a webhook');
-      alarm.fire(SOURCE_PUSH_DELAY_MS);
-    } else if (ref.startsWith(STATUS_REFS)) alarm.fire(REPORT_PUSH_DELAY_MS);
+      trigger.fire(SOURCE_PUSH_DELAY_MS);
+    } else if (ref.startsWith(STATUS_REFS)) trigger.fire(REPORT_PUSH_DELAY_MS);
     else return { status: 200, body: 'Ignored: neither the source branch nor a report.\n' };
     return { status: 202, body: 'The hub will read the repository.\n' };
   });

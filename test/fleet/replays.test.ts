@@ -8,6 +8,7 @@ import { writeHeartbeat } from '../../src/state/heartbeat.js';
 import { heartbeatRef, statusRef } from '../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../src/state/status-branch.js';
 import { signingStore } from '../../src/state/trust.js';
+import { withDirectPushes } from '../hub/bare-repository.js';
 import { HubRig, INTERVAL_MS } from '../hub/rig.js';
 import { cluster, configMap, policy } from '../support/manifests.js';
 
@@ -28,14 +29,20 @@ function olderAgent(rig, clock) {
 }
 
 function currentAgent(rig, clock) {
-  const options = { remote: rig.remote, cluster: 'a', clock, keys, logger: pino({ level: 'silent' }) };
+  const options = {
+    remote: withDirectPushes(rig.remote),
+    cluster: 'a',
+    clock,
+    keys,
+    logger: pino({ level: 'silent' }),
+  };
   const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
   return { heartbeat: () => publisher.heartbeat(signal), report: (each) => publisher.report(each, undefined, signal) };
 }
 
 /** One signed cluster. A report is told apart by its `agentVersion`. */
 async function signedCluster(agentOf) {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   rig.store = signingStore(keys);
   const annotations = { 'gitmada.io/agent-keys': key.publicKey };
   await rig.commit([cluster('a', { annotations }), policy('all'), configMap('app')]);
@@ -54,10 +61,10 @@ async function signedCluster(agentOf) {
     agent
       .report({ cluster: 'a', agentVersion, accepted, status: {}, works: new Map(), deletions: [] })
       .then(() => rig.tip(statusRef('a')));
-  const beat = () => agent.heartbeat().then(() => rig.tip(heartbeatRef('a')));
-  const beats = async (count) => {
+  const sendHeartbeat = () => agent.heartbeat().then(() => rig.tip(heartbeatRef('a')));
+  const heartbeats = async (count) => {
     const commits = [];
-    while (commits.length < count) commits.push(await poll(beat));
+    while (commits.length < count) commits.push(await poll(sendHeartbeat));
     return commits;
   };
   const replay = async (ref, ...commits) => {
@@ -65,7 +72,7 @@ async function signedCluster(agentOf) {
   };
   const healthy = await poll(() => report('healthy'));
   return {
-    ...{ rig, site, poll, report, beat, beats, replay, healthy },
+    ...{ rig, site, poll, report, sendHeartbeat, heartbeats, replay, healthy },
     restartHub: (options) => (hub = rig.hub(options)),
     restartAgent: () => (agent = agentOf(rig, clock)),
     liveness: () => hub.view.ledger.members.get('a').liveness,
@@ -78,8 +85,8 @@ describe.each([
   ['release 0.1.0', olderAgent],
 ])('with an agent of %s', (_, agentOf) => {
   it('replayed heartbeats neither keep a dead cluster alive nor bring it back, also after a restart', async () => {
-    const { rig, beats, replay, liveness, restartHub } = await signedCluster(agentOf);
-    const [one, two] = await beats(3);
+    const { rig, heartbeats, replay, liveness, restartHub } = await signedCluster(agentOf);
+    const [one, two] = await heartbeats(3);
     await replay(heartbeatRef('a'), one, two, undefined, one, two);
     expect(liveness()).toBe('Silent');
     expect(rig.logs).toContainEqual(expect.objectContaining({ code: 'ReplayedCommit' }));
@@ -95,18 +102,18 @@ describe.each([
     await poll(() => report('unhealthy'));
     await replay(statusRef('a'), healthy);
     expect(shown()).toBe('unhealthy');
-    await poll(() => report('mended'));
-    expect(shown()).toBe('mended');
+    await poll(() => report('fixed'));
+    expect(shown()).toBe('fixed');
   });
 
-  it('a replayed status counts once the agent stands by it', async () => {
-    const { poll, report, beats, replay, healthy, shown, restartAgent } = await signedCluster(agentOf);
+  it('a replayed status counts once the agent confirms it', async () => {
+    const { poll, report, heartbeats, replay, healthy, shown, restartAgent } = await signedCluster(agentOf);
     await poll(() => report('unhealthy'));
     await replay(statusRef('a'), healthy);
     restartAgent();
     // An agent pushes no report that the branch already shows.
     if (agentOf === currentAgent) expect(await report('healthy')).toBe(healthy);
-    await beats(2);
+    await heartbeats(2);
     expect(shown()).toBe('healthy');
   });
 
@@ -114,48 +121,48 @@ describe.each([
     ['is set back', 0, -HOUR],
     ['was a year ahead', YEAR, 0],
   ])('a cluster whose clock %s stays alive, and its reports count', async (_, before, after) => {
-    const { rig, site, poll, report, beats, shown, restartAgent } = await signedCluster(agentOf);
+    const { rig, site, poll, report, heartbeats, shown, restartAgent } = await signedCluster(agentOf);
     site.skew = before;
     await poll(() => report('before'));
-    await beats(2);
+    await heartbeats(2);
     const { sequence } = await rig.ledger();
     site.skew = after;
     restartAgent();
     await poll(() => report('after'));
     expect(shown()).toBe('after');
-    await beats(5);
+    await heartbeats(5);
     expect((await rig.ledger()).sequence).toBe(sequence);
   });
 });
 
-it('takes no run of old heartbeats that it never saw for new ones', async () => {
-  const { rig, beat, beats, replay, liveness } = await signedCluster(currentAgent);
+it('does not mistake old heartbeats that it never saw for new ones', async () => {
+  const { rig, sendHeartbeat, heartbeats, replay, liveness } = await signedCluster(currentAgent);
   const unseen = [];
-  for (; unseen.length < 5; rig.time += INTERVAL_MS) unseen.push(await beat());
-  await beats(1);
+  for (; unseen.length < 5; rig.time += INTERVAL_MS) unseen.push(await sendHeartbeat());
+  await heartbeats(1);
   await replay(heartbeatRef('a'), ...unseen);
   expect(liveness()).toBe('Silent');
-  await beats(2);
+  await heartbeats(2);
   expect(liveness()).toBe('Reporting');
 });
 
 it('has a new hub and a reader ignore a status that is older than the one that the heartbeat names', async () => {
-  const { rig, poll, report, beats, replay, healthy, shown, restartHub } = await signedCluster(currentAgent);
+  const { rig, poll, report, heartbeats, replay, healthy, shown, restartHub } = await signedCluster(currentAgent);
   await poll(() => report('unhealthy'));
-  await beats(1);
+  await heartbeats(1);
   restartHub();
   await replay(statusRef('a'), healthy);
   expect(shown()).toBeUndefined();
-  expect((await new FleetReader(rig.remote).read()).unreadable.get('a')).toContain('earlier');
+  expect((await new FleetReader(rig.remote).read()).unreadable.get('a')).toContain('older report');
 });
 
 it('keeps a cluster alive that was once a year ahead, and has lost its refs and restarted', async () => {
-  const { rig, site, beats, liveness, restartAgent } = await signedCluster(currentAgent);
+  const { rig, site, heartbeats, liveness, restartAgent } = await signedCluster(currentAgent);
   site.skew = YEAR;
-  await beats(1);
+  await heartbeats(1);
   site.skew = 0;
   for (const ref of [heartbeatRef('a'), statusRef('a')]) await rig.git('update-ref', '-d', ref);
   restartAgent();
-  await beats(6);
+  await heartbeats(6);
   expect(liveness()).toBe('Reporting');
 });

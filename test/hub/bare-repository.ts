@@ -86,9 +86,24 @@ export function withDirectReads(remote) {
   };
 }
 
-/** Sets or deletes a ref without git. Returns false, and does nothing, if git might have a say in that push. */
-export function forceDirectly(path, store, ref, to) {
-  if (!isPlain(path) || existsSync(join(path, 'hooks'))) return false;
+/** Like `withDirectReads`, and pushes are written to disk too unless the repository has hooks. */
+export function withDirectPushes(remote) {
+  const path = remote.url;
+  return {
+    ...withDirectReads(remote),
+    async push(store, request, signal) {
+      await nextTurn(undefined, { signal });
+      const isCurrent = ({ ref, from }) => readIfThere(join(path, ref))?.toString().trim() === from;
+      // Real git also words the refusal of a push that loses its compare-and-swap.
+      if (!isPlain(path) || existsSync(join(path, 'hooks')) || !request.updates.every(isCurrent))
+        return remote.push(store, request, signal);
+      for (const { ref, to } of request.updates) setRef(path, store, ref, to);
+      return new Map(request.updates.map(({ ref }) => [ref, { ok: true }]));
+    },
+  };
+}
+
+function setRef(path, store, ref, to) {
   const commits = new Set(to ? [to] : []);
   const isNew = (oid) => store.has(oid) && !existsSync(objectFile(path, oid));
   for (const commit of commits) if (isNew(commit)) store.readCommit(commit).parents.forEach((oid) => commits.add(oid));
@@ -98,7 +113,6 @@ export function forceDirectly(path, store, ref, to) {
   }
   if (to) write(join(path, ref), `${to}\n`);
   else rmSync(join(path, ref), { force: true });
-  return true;
 }
 
 /** By a rename, as git does, so that a git process that is running never reads half a file. */

@@ -42,8 +42,9 @@ it('adds no branch to a state repository that has one of its own', async () => {
 it('holds the work branches while no other branch can be made first, and names the repository', async () => {
   const { main, state } = await withStateRepo(noPushes('*/main|*/readme'));
   const [{ code, message }] = (await main.hub().step()).diagnostics;
-  expect([code, await state.refs()]).toEqual(['PushRefused', '']);
-  expect(message).toMatch(new RegExp(`^${state.path} .*Create a first branch`));
+  expect(code).toBe('PushRefused');
+  expect(await state.refs()).toBe('');
+  expect(message).toMatch(new RegExp(`^The hub did not push .* to ${state.path}\\. .*Create a first branch`));
 });
 
 it('asks for another committer, and not for a first branch, if that is why the README is refused', async () => {
@@ -69,7 +70,8 @@ it('unjoins a cluster whose work branch is the default, with a warning and no fa
     { severity: 'warning', code: 'LeftoverRef', message: expect.stringMatching(`^${state.path} .*default branch`) },
   ]);
   expect(statusesOf(hub.view, diagnostics).get(tip).state).toBe('pending');
-  expect([await state.value('b'), await state.tip(statusRef('a'))]).toEqual(['two', undefined]);
+  expect(await state.value('b')).toBe('two');
+  expect(await state.tip(statusRef('a'))).toBeUndefined();
 
   sizes();
   await commit('b', 'three', forget);

@@ -33,7 +33,7 @@ const withIgnored = (value, count) => ({
   '.gitmadaignore': '*.bin',
   ...ignored(count),
 });
-const hubOn = (rig, options = {}) => rig.hub({ readsWithGit: true, ...options });
+const hubOn = (rig, options = {}) => rig.hub({ usesGit: 'always', ...options });
 const codesOf = ({ diagnostics }) => diagnostics.map(({ code }) => code);
 
 describe('large ignored files', () => {
@@ -97,7 +97,7 @@ describe('a ledger that was stored past the limits of a fetch', () => {
     expect(codesOf(await hubOn(rig).step())).not.toContain('SourceRefused');
     expect(await rig.value('a')).toBe('fixed');
     expect(await rig.ledger()).toMatchObject({ fleetId, epoch });
-    // Now within them again.
+    // The ledger is within the limits of a fetch again.
     await rig.remote.fetch(new ObjectStore(), { wants: [await rig.tip(LEDGER_REF)], haves: [] });
   });
 

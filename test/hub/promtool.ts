@@ -1,7 +1,7 @@
 import { run } from '../../src/sandbox/process.js';
 import { tool } from '../support/tools.js';
 
-/** Fails, with what it printed, unless promtool is content. */
+/** Throws, with promtool's output, unless promtool succeeds. */
 export const promtool = async (args, input = undefined) => run(await tool('promtool'), args, { input });
 
 /** The samples of a scrape, by their name and labels as written. */

@@ -13,7 +13,7 @@ it.each([
   const rig = await HubRig.create();
   const [listings, haves] = [[], []];
   const hub = rig.hub({
-    readsWithGit: true,
+    usesGit: 'always',
     around: {
       listRefs: (proceed, names) => (names.includes(WORK_REFS) && listings.push(names), proceed()),
       fetch: (proceed, _, request) => (haves.push(...request.haves), proceed()),

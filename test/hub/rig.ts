@@ -14,13 +14,16 @@ import { writeReportTree, writeStatusCommit } from '../../src/state/status-branc
 import { readWorkCommit } from '../../src/state/work-branch.js';
 import { commitFiles, git } from '../git/fixtures.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
-import { forceDirectly, initBare, withDirectReads } from './bare-repository.js';
+import { initBare, withDirectPushes, withDirectReads } from './bare-repository.js';
 
 export const INTERVAL_MS = 10_000;
 export const pushesLedger = ({ updates }) => updates.some(({ ref }) => ref === LEDGER_REF);
 
 /** Clusters a and b, each with one ConfigMap that holds this value. */
 export const basics = (value = 'one') => [cluster('a'), cluster('b'), policy('all'), configMap('app', { value })];
+
+/** When a hub of the rig starts real git. Its other requests go straight to the repository's files. */
+const SHORTCUTS = { always: (remote) => remote, forPushes: withDirectReads, whenNeeded: withDirectPushes };
 
 function intercepted(remote, around) {
   const call = (name, ...args) => {
@@ -36,9 +39,11 @@ export class HubRig {
   store = new ObjectStore();
   time = Date.parse('2030-01-01T00:00:00Z');
   logs = [];
+  usesGit = 'forPushes';
 
-  static async create() {
-    const rig = new HubRig();
+  /** A test that is not about git saves time with `{ usesGit: 'whenNeeded' }`. */
+  static async create(options = {}) {
+    const rig = Object.assign(new HubRig(), options);
     rig.path = mkdtempSync(join(tmpdir(), 'gitmada-hub-'));
     onTestFinished(() => rmSync(rig.path, { recursive: true, force: true }));
     initBare(rig.path);
@@ -47,10 +52,10 @@ export class HubRig {
   }
 
   /** A repository where `basics` has been pushed, and a hub has published it. */
-  static async published() {
-    const rig = await HubRig.create();
+  static async published(options = {}) {
+    const rig = await HubRig.create(options);
     await rig.commit(basics());
-    await rig.hub().step();
+    await rig.hub({ usesGit: 'whenNeeded' }).step();
     return rig;
   }
 
@@ -68,21 +73,21 @@ export class HubRig {
 
   /**
    * A hub on this repository. `around` intercepts methods of its remote, each as `(proceed, ...arguments)`, and
-   * `aroundOthers` those of the state repositories. The hub always pushes with real git. Set `readsWithGit` if the test
-   * is about how it lists or fetches.
+   * `aroundOthers` those of the state repositories.
    */
-  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, readsWithGit = false, ...options } = {}) {
-    const reading = (remote) => (readsWithGit ? remote : withDirectReads(remote));
-    const open = (url) => intercepted(reading(openRemote(url)), aroundOthers);
-    const remote = { ...intercepted(reading(this.remote), around), open };
+  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, usesGit = this.usesGit, ...options } = {}) {
+    const shortcut = SHORTCUTS[usesGit];
+    const open = (url) => intercepted(shortcut(openRemote(url)), aroundOthers);
+    const remote = { ...intercepted(shortcut(this.remote), around), open };
     const clock = { ...systemClock, now: () => this.time, elapsed: () => this.time, sleep };
     const logger = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) });
     return new Hub({ remote, branch: 'main', path: '.', intervalMs: INTERVAL_MS, clock, logger, ...options });
   }
 
   async force(ref, to) {
-    if (forceDirectly(this.remote.url, this.store, ref, to)) return to;
-    const result = await this.remote.push(this.store, { updates: [{ ref, from: await this.tip(ref), to }] });
+    const result = await withDirectPushes(this.remote).push(this.store, {
+      updates: [{ ref, from: await this.tip(ref), to }],
+    });
     if (!result.get(ref).ok) throw new Error(result.get(ref).reason);
     return to;
   }

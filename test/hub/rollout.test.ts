@@ -8,18 +8,18 @@ const WEB = 'apps/Deployment/default/web';
 const STAGES = rollout([stage('canary', ['a', 'b'], { maxUnavailable: 1 }), stage('production')]);
 const base = (names = 'abc') => [[...names].map((name) => cluster(name)), policy('all')];
 
-/** Each step is a new hub's, and each push a force-push without parents. */
+/** Every step is taken by a new hub, and every source commit is force-pushed without a parent. */
 class Rig {
   constructor(hub) {
     this.hub = hub;
   }
 
   static async running(...objects) {
-    const rig = new Rig(await HubRig.create());
+    const rig = new Rig(await HubRig.create({ usesGit: 'whenNeeded' }));
     await rig.push(base());
-    await rig.hear('a', 'b', 'c');
+    await rig.reportFrom('a', 'b', 'c');
     await rig.push(base(), objects);
-    for (const name of 'abc') await rig.hear(name);
+    for (const name of 'abc') await rig.reportFrom(name);
     return rig;
   }
 
@@ -32,7 +32,7 @@ class Rig {
     await this.step();
   }
 
-  async hear(...names) {
+  async reportFrom(...names) {
     for (const name of names) {
       const entries = [...(await this.hub.work(name)).works].map(([key, { id, work }]) => {
         const health = imageOf(work.manifest).includes('bad') ? 'Unhealthy' : 'Healthy';
@@ -59,10 +59,11 @@ class Rig {
 
   async halt() {
     await this.push(base(), STAGES, web('bad'));
-    await this.hear('a');
+    await this.reportFrom('a');
     this.hub.time += 10 * MINUTE;
     await this.step();
-    expect([await this.state(), await this.versions()]).toEqual(['Halted', 'bad 1 1']);
+    expect(await this.state()).toBe('Halted');
+    expect(await this.versions()).toBe('bad 1 1');
   }
 }
 
@@ -75,7 +76,8 @@ test('the last completed revision outlives restarts, a force-push and gc', async
   await rig.push(base('abcd'), STAGES, web('bad'));
   expect(await rig.versions('abcd')).toBe('bad 1 1 1');
   await rig.push(base('abcd'), STAGES, web(1));
-  expect([await rig.state(), await rig.versions('abcd')]).toEqual(['Complete', '1 1 1 1']);
+  expect(await rig.state()).toBe('Complete');
+  expect(await rig.versions('abcd')).toBe('1 1 1 1');
 });
 
 test('a Rollout that comes with a change falls back on the source before it', async () => {
@@ -84,7 +86,8 @@ test('a Rollout that comes with a change falls back on the source before it', as
   await rig.push(base('abcd'), STAGES, web('bad'));
   expect(await rig.versions('abcd')).toBe('bad 1 1 1');
   await rig.push(base('abcd'), STAGES, web(1));
-  expect([await rig.state(), await rig.versions('abcd')]).toEqual(['Complete', '1 1 1 1']);
+  expect(await rig.state()).toBe('Complete');
+  expect(await rig.versions('abcd')).toBe('1 1 1 1');
 });
 
 test('recovery lets no halted revision out, whichever clusters report again', async () => {
@@ -92,16 +95,19 @@ test('recovery lets no halted revision out, whichever clusters report again', as
   await rig.halt();
   await rig.hub.force(LEDGER_REF, undefined);
   await rig.step({ recover: true });
-  await rig.hear('b', 'c');
+  await rig.reportFrom('b', 'c');
   rig.hub.time += HOUR;
   await rig.step();
-  expect([await rig.state(), await rig.versions()]).toEqual(['Halted', 'bad 1 1']);
-  await rig.hear('a');
-  expect([await rig.state(), await rig.versions()]).toEqual(['Halted', 'bad 1 1']);
+  expect(await rig.state()).toBe('Halted');
+  expect(await rig.versions()).toBe('bad 1 1');
+  await rig.reportFrom('a');
+  expect(await rig.state()).toBe('Halted');
+  expect(await rig.versions()).toBe('bad 1 1');
 
   await rig.push(base(), STAGES, web(1));
-  await rig.hear('a');
-  expect([await rig.state(), await rig.versions()]).toEqual(['Complete', '1 1 1']);
+  await rig.reportFrom('a');
+  expect(await rig.state()).toBe('Complete');
+  expect(await rig.versions()).toBe('1 1 1');
 });
 
 test('after recovery, a later stage that reports first does not go first', async () => {
@@ -109,9 +115,10 @@ test('after recovery, a later stage that reports first does not go first', async
   await rig.push(base(), STAGES, web(2));
   await rig.hub.force(LEDGER_REF, undefined);
   await rig.step({ recover: true });
-  await rig.hear('c');
-  expect([await rig.state(), await rig.versions()]).toEqual(['Waiting', '2 1 1']);
-  await rig.hear('a', 'b');
+  await rig.reportFrom('c');
+  expect(await rig.state()).toBe('Waiting');
+  expect(await rig.versions()).toBe('2 1 1');
+  await rig.reportFrom('a', 'b');
   expect(await rig.versions()).toBe('2 2 1');
 });
 
@@ -124,6 +131,6 @@ test('recovery at rest keeps a rollout complete, and the count that a CronFedera
   };
   expect(await recovered()).toEqual(['Complete', 2]);
   rig.hub.time += 9 * HOUR;
-  await rig.hear('a', 'b', 'c');
+  await rig.reportFrom('a', 'b', 'c');
   expect(await recovered()).toEqual(['Complete', 9]);
 });

@@ -45,7 +45,7 @@ it('keeps each cluster in its own repository, whole, and shows none of them the 
   expect([...(await new FleetReader(main.remote).read()).reports.keys()].sort()).toEqual(['a', 'b']);
 });
 
-it('believes a repository only about its own clusters', async () => {
+it('takes from a repository only the refs of the clusters that are routed there', async () => {
   const { main, shared, own } = await spread();
   await shared.git('update-ref', '-d', statusRef('a'));
   await own.git('fetch', '--quiet', shared.path, `${workRef('a')}:${workRef('a')}`);
@@ -57,7 +57,7 @@ it('goes on without a repository that is down, calls its clusters neither silent
   const { main, shared, own, hub, commit } = await spread();
   renameSync(own.path, `${own.path}-away`);
   await commit('two');
-  for (let beat = 0; beat < 6; beat++) {
+  for (let poll = 0; poll < 6; poll++) {
     shared.time = main.time += INTERVAL_MS;
     await shared.heartbeat('a');
     expect((await hub.step()).diagnostics).toMatchObject([
@@ -99,18 +99,21 @@ it('rebuilds a forged ledger from the signed branches in the state repositories'
   expect((await main.ledger()).members.get('b').stateRepo).toBe(own.path);
 });
 
-it.each([false, true])('begins no new fleet while the old one may be out of sight (recover: %s)', async (recover) => {
-  const { main, shared, own } = await spread();
-  await main.git('update-ref', '-d', LEDGER_REF);
-  for (const { path } of [shared, own]) renameSync(path, `${path}-away`);
-  const error = await main
-    .hub({ recover })
-    .step()
-    .catch((thrown) => thrown);
-  for (const { path } of [shared, own]) renameSync(`${path}-away`, path);
-  expect(error.message).toContain('while a state repository cannot be read');
-  expect(await main.tip(LEDGER_REF)).toBeUndefined();
-});
+it.each([false, true])(
+  'begins no new fleet while the old one may be in a repository that is down (recover: %s)',
+  async (recover) => {
+    const { main, shared, own } = await spread();
+    await main.git('update-ref', '-d', LEDGER_REF);
+    for (const { path } of [shared, own]) renameSync(path, `${path}-away`);
+    const error = await main
+      .hub({ recover })
+      .step()
+      .catch((thrown) => thrown);
+    for (const { path } of [shared, own]) renameSync(`${path}-away`, path);
+    expect(error.message).toContain('while a state repository cannot be read');
+    expect(await main.tip(LEDGER_REF)).toBeUndefined();
+  },
+);
 
 it('waits only once for a repository that hangs, and takes its answer when it comes', async () => {
   const requests = [];
@@ -118,14 +121,14 @@ it('waits only once for a repository that hangs, and takes its answer when it co
   const main = { listRefs: async () => new Map([[workRef('a'), 'one']]), open: (url) => ({ url, listRefs }) };
   const remote = new RoutedRemote(main, 1);
   remote.route(new Map([['b', 'slow']]));
-  const look = async () => [[...(await remote.listRefs([WORK_REFS])).values()], remote.outages.get('b')];
+  const list = async () => [[...(await remote.listRefs([WORK_REFS])).values()], remote.outages.get('b')];
 
-  for (let poll = 0; poll < 3; poll++) expect(await look()).toEqual([['one'], 'slow has not answered yet.']);
+  for (let poll = 0; poll < 3; poll++) expect(await list()).toEqual([['one'], 'slow has not answered yet.']);
   expect(requests).toHaveLength(1);
   requests[0].reject(new Error('Stalled'));
-  expect(await look()).toEqual([['one'], 'Stalled']);
+  expect(await list()).toEqual([['one'], 'Stalled']);
   requests[1].resolve(new Map([[workRef('b'), 'two']]));
-  expect(await look()).toEqual([['one', 'two'], undefined]);
+  expect(await list()).toEqual([['one', 'two'], undefined]);
 });
 
 it('moves no replica when it starts while a repository is down', async () => {
@@ -171,13 +174,13 @@ describe('a cluster that is forgotten while its repository is down', () => {
     ]);
     await step();
     expect((await main.ledger()).departures).toMatchObject([{ name: 'b', stateRepo: own.path }]);
-    return { main, own, step, mend: () => renameSync(`${own.path}-away`, own.path) };
+    return { main, own, step, bringBack: () => renameSync(`${own.path}-away`, own.path) };
   }
 
-  it('troubles nobody, and loses its refs once that is back', async () => {
-    const { main, own, step, mend } = await forgotten();
+  it('causes no error, and loses its refs once the repository is back', async () => {
+    const { main, own, step, bringBack } = await forgotten();
     const codes = await step();
-    mend();
+    bringBack();
     expect(codes).not.toContain('StateRepoDown');
     await step();
     await step();
@@ -188,8 +191,8 @@ describe('a cluster that is forgotten while its repository is down', () => {
   });
 
   it('loses its refs though a listing that lags showed none', async () => {
-    const { own, step, mend } = await forgotten();
-    mend();
+    const { own, step, bringBack } = await forgotten();
+    bringBack();
     const tip = await own.tip(workRef('b'));
     for (const ref of [workRef('b'), statusRef('b'), heartbeatRef('b')]) await own.git('update-ref', '-d', ref);
     await step();
@@ -199,8 +202,8 @@ describe('a cluster that is forgotten while its repository is down', () => {
   });
 
   it('is left alone once another fleet has taken it', async () => {
-    const { main, own, step, mend } = await forgotten();
-    mend();
+    const { main, own, step, bringBack } = await forgotten();
+    bringBack();
     await own.git('update-ref', '-d', workRef('b'));
     await own.git('update-ref', '-d', statusRef('b'));
     const other = await HubRig.create();
@@ -210,26 +213,29 @@ describe('a cluster that is forgotten while its repository is down', () => {
     await step();
     main.time += 3_600_000;
     await step();
-    expect([await own.refs(), (await main.ledger()).departures]).toEqual([theirs, undefined]);
+    expect(await own.refs()).toEqual(theirs);
+    expect((await main.ledger()).departures).toBeUndefined();
     expect(theirs).toContain(workRef('b'));
   });
 
   it('does not come back with a recovery', async () => {
-    const { main, own, mend } = await forgotten();
+    const { main, own, bringBack } = await forgotten();
     const backup = await main.tip(LEDGER_REF);
     await main.commit([cluster('a'), policy('all'), configMap('app', { value: 'later' })]);
     await main.hub().step();
-    mend();
+    bringBack();
     await main.git('update-ref', LEDGER_REF, backup);
     await main.hub({ recover: true }).step();
     const { epoch, members } = await main.ledger();
-    expect([epoch, [...members.keys()], await names(own)]).toEqual([2, ['a'], ['main']]);
+    expect(epoch).toBe(2);
+    expect([...members.keys()]).toEqual(['a']);
+    expect(await names(own)).toEqual(['main']);
   });
 
   it('keeps its Works in a recovery, if it has joined again since the backup', async () => {
-    const { main, own, step, mend } = await forgotten();
+    const { main, own, step, bringBack } = await forgotten();
     const backup = await main.tip(LEDGER_REF);
-    mend();
+    bringBack();
     const others = [cluster('a'), policy('all'), configMap('app')];
     for (const source of [[...others, cluster('b', { annotations: { 'gitmada.io/state-repo': own.path } })], others]) {
       await main.commit(source);
@@ -243,10 +249,10 @@ describe('a cluster that is forgotten while its repository is down', () => {
   });
 
   it('is given up after a day', async () => {
-    const { main, step, mend } = await forgotten();
+    const { main, step, bringBack } = await forgotten();
     main.time += 86_400_000;
     await step();
-    mend();
+    bringBack();
     expect((await main.ledger()).departures).toBeUndefined();
   });
 });

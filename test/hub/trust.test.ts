@@ -36,7 +36,7 @@ async function rawCommit(rig, ref) {
 const signedBy = async (rig, key, ref) => distrust(await rawCommit(rig, ref), [key.publicKey]) === undefined;
 
 async function signedFleet() {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const hub = rig.hub({ keys: keysOf(hubKey) });
   await rig.commit(source());
   await hub.step();
@@ -93,9 +93,9 @@ describe('a status branch', () => {
   });
 });
 
-it('takes no forged heartbeat for a sign of life', async () => {
+it('ignores forged heartbeats', async () => {
   const { rig, hub } = await signedFleet();
-  for (let beat = 0; beat < 6; beat++) {
+  for (let poll = 0; poll < 6; poll++) {
     rig.time += INTERVAL_MS;
     await as(rig, keyB).heartbeat('a');
     await rig.heartbeat('b');
@@ -143,8 +143,8 @@ describe('the ledger', () => {
     expect((await rig.ledger()).epoch).toBe(2);
   });
 
-  it('is signed from then on once the operator vouches for it, and never again unsigned', async () => {
-    const rig = await HubRig.published();
+  it('is signed from then on once the operator passes --trust-ledger, and never again unsigned', async () => {
+    const rig = await HubRig.published({ usesGit: 'whenNeeded' });
     const keys = keysOf(hubKey);
     await expect(rig.hub({ keys, recover: true }).step()).rejects.toThrow(
       `--trust-ledger ${await rig.tip(LEDGER_REF)}`,
@@ -167,7 +167,7 @@ describe('the ledger', () => {
 });
 
 it('takes a source commit only from a listed signer, and otherwise stays on the last one', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const hub = rig.hub({ keys: { source: () => [nextKey.publicKey] } });
   await as(rig, nextKey).commit(source('one'));
   await hub.step();

@@ -3,7 +3,7 @@ import { cluster } from '../support/manifests.js';
 import { HubRig } from './rig.js';
 
 it('tells only the agents whose period it derived to take turns', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const every = (name, period) => cluster(name, { annotations: { 'gitmada.io/heartbeat': period } });
   const fleet = {
     apiVersion: 'gitmada.io/v1alpha1',

@@ -9,7 +9,7 @@ import { HubRig } from './rig.js';
 const MINUTE = 60_000;
 
 it('fires a fleet CronJob again after one "hub --once" with a clock a year ahead', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const start = rig.time;
   const tickAt = async (minute) => {
     rig.time = start + minute * MINUTE;
@@ -24,7 +24,7 @@ it('fires a fleet CronJob again after one "hub --once" with a clock a year ahead
 });
 
 it('fires a fleet CronJob after the recovery of a ledger whose last decision was dated a year ahead', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const start = rig.time;
   const tickAt = async (minute, options = {}) => {
     rig.time = start + minute * MINUTE;
@@ -43,7 +43,7 @@ it('fires a fleet CronJob after the recovery of a ledger whose last decision was
 });
 
 it('shows in status that a CronJob waits for a tick in the future', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
   await rig.hub().step();
   rig.time += 10 * MINUTE;
@@ -58,7 +58,7 @@ it('shows in status that a CronJob waits for a tick in the future', async () => 
 });
 
 it('has a running hub fire again as soon as its clock is corrected', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const start = rig.time;
   await rig.commit([cluster('a'), policy('all'), cronJob('t')]);
   await rig.hub().step();

@@ -20,7 +20,7 @@ afterEach(() => void Object.assign(SEALING_BUDGET, defaults));
 
 /** With these objects published whole. */
 async function start(objects) {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   await rig.commit(objects);
   await rig.hub({ intervalMs: undefined }).step();
   const manifests = async (name) =>
@@ -52,7 +52,9 @@ test('new Secrets go out over several steps, each with a reason, and hold up not
   const { rig, hub, passwords } = await start([...both(), policy('all')]);
   await rig.commit([...both(), policy('all'), ...secrets('new'), configMap('app', { value: 'x' })]);
   const { wakeAt, diagnostics } = await hub.step();
-  expect([await passwords(), await rig.value('a'), wakeAt]).toEqual([['new', undefined, undefined], 'x', rig.time]);
+  expect(await passwords()).toEqual(['new', undefined, undefined]);
+  expect(await rig.value('a')).toBe('x');
+  expect(wakeAt).toEqual(rig.time);
   expect(diagnostics).toContainEqual(expect.objectContaining({ code: 'SealsPending', severity: 'warning' }));
   expect((await rig.ledger()).bindings.get('/Secret/default/s3').waits).toMatchObject([
     { gate: 'Sealing', reason: 'AwaitingSeal', clusters: { names: ['a', 'b'] } },
@@ -78,21 +80,15 @@ test("a workload's new revision goes out with its Secret's new value, and its re
   const { rig, hub, passwords, web } = await start([...both(), policy('all'), ...secrets('old'), user('web:1')]);
   await rig.commit([...both(), policy('all'), ...secrets('new'), user('web:1', 2)]);
   await hub.step();
-  expect([await passwords(), await web()]).toEqual([
-    ['new', 'old', 'old'],
-    ['web:1', 2],
-  ]);
+  expect(await passwords()).toEqual(['new', 'old', 'old']);
+  expect(await web()).toEqual(['web:1', 2]);
   await rig.commit([...both(), policy('all'), ...secrets('new'), user('web:2', 2)]);
   await hub.step();
-  expect([await passwords(), await web()]).toEqual([
-    ['new', 'new', 'old'],
-    ['web:1', 2],
-  ]);
+  expect(await passwords()).toEqual(['new', 'new', 'old']);
+  expect(await web()).toEqual(['web:1', 2]);
   await hub.step();
-  expect([await passwords(), await web()]).toEqual([
-    ['new', 'new', 'new'],
-    ['web:2', 2],
-  ]);
+  expect(await passwords()).toEqual(['new', 'new', 'new']);
+  expect(await web()).toEqual(['web:2', 2]);
 });
 
 test('a Secret that is out in the clear stays until it is sealed, and a change goes before it', async () => {
@@ -128,7 +124,8 @@ test('Secrets that were out before stay as they are once their seals would be to
   await rig.commit([both()[0], policy('all'), ...secrets('old')]);
   const { diagnostics, wakeAt } = await hub.step();
   expect(diagnostics.filter(({ code }) => code === 'SealsTooLarge')).toHaveLength(2);
-  expect([await passwords(), wakeAt]).toEqual([['old', 'clear old', 'clear old'], undefined]);
+  expect(await passwords()).toEqual(['old', 'clear old', 'clear old']);
+  expect(wakeAt).toBeUndefined();
 });
 
 test('a Secret on many clusters has its own folder in the ledger, which a new hub reads back', async () => {
@@ -143,7 +140,8 @@ test('a Secret on many clusters has its own folder in the ledger, which a new hu
   );
   const refs = await rig.refs();
   await hub.step();
-  expect([await rig.refs(), await passwords()]).toEqual([refs, ['old', 'old', 'old']]);
+  expect(await rig.refs()).toEqual(refs);
+  expect(await passwords()).toEqual(['old', 'old', 'old']);
 });
 
 test('the time that a step takes to find its work is not taken from sealing', () => {

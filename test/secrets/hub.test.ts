@@ -54,7 +54,8 @@ test("one cluster's key opens no other's Secret, and no object or log holds a va
   expect([await password('a'), await password('b')]).toEqual([FIRST, FIRST]);
   for (const other of ['b', 'hub']) await expect(password('a', other)).rejects.toThrow(/no identity matched/);
   await change({ secret: db(SECOND), policy: policy('all', undefined, on('a')) });
-  expect([await password('a'), await work('b')]).toEqual([SECOND, undefined]);
+  expect(await password('a')).toEqual(SECOND);
+  expect(await work('b')).toBeUndefined();
   expectNoTrace([FIRST, SECOND], { git: everyObject(rig.path), logs: JSON.stringify(rig.logs) });
 });
 
@@ -105,7 +106,8 @@ test("a cluster's key rotates, and no other cluster is touched", async () => {
   expect([await password('a'), await password('a', 'a2')]).toEqual([FIRST, FIRST]);
   await change({ fleet: [keyed('a', key('a2')), both()[1]] });
   await expect(password('a')).rejects.toThrow();
-  expect([await password('a', 'a2'), (await tips())[1]]).toEqual([FIRST, b]);
+  expect(await password('a', 'a2')).toEqual(FIRST);
+  expect((await tips())[1]).toEqual(b);
 });
 
 describe('a cluster without a key', () => {
@@ -130,7 +132,8 @@ describe('a cluster without a key', () => {
       more: configMap('app', { value: 'x' }),
     });
     expect((await hub.step()).diagnostics).toMatchObject([complaint]);
-    expect([await work('b'), await rig.value('b')]).toEqual([undefined, 'x']);
+    expect(await work('b')).toBeUndefined();
+    expect(await rig.value('b')).toBe('x');
     expect(await change({ fleet: both() })).toEqual([]);
     expect(await password('b')).toBe(FIRST);
   });
@@ -143,7 +146,8 @@ describe('a cluster without a key', () => {
     const [, b] = await tips();
     expect(await change({ fleet: fleet(), secret: db(SECOND) })).toMatchObject([complaint]);
     await change({ more: policy('unrelated', [configMap('none')]) }, newHub());
-    expect([await password('a'), (await tips())[1]]).toEqual([SECOND, b]);
+    expect(await password('a')).toEqual(SECOND);
+    expect((await tips())[1]).toEqual(b);
   });
 });
 

@@ -215,7 +215,8 @@ describe('a cluster without a key', () => {
 
   test('gets it in the clear while it is alone, and a cluster that joins finds no value', async () => {
     const { rig, state, change, manifest, password, first } = await start({ clusters: [cluster('b')] });
-    expect([first, (await manifest('b')).data]).toEqual([[], { password: base64(FIRST) }]);
+    expect(first).toEqual([]);
+    expect((await manifest('b')).data).toEqual({ password: base64(FIRST) });
     expect(await change({ clusters: clusters(), secret: db(SECOND) })).toMatchObject([complaint]);
     expect((await manifest('b')).data).toEqual({ password: '(sealed)' });
     expectNoTrace([FIRST, SECOND], { history: await git(state, 'log', '--patch', '--all') });
@@ -284,5 +285,6 @@ test('a work branch drops the history that holds a clear Secret, once', async ()
   await change({ clusters: both() });
   await change({ more: configMap('app', { value: 'next' }) });
   expectNoTrace([FIRST], { history: await history() });
-  expect([await password('b'), Number(await git(state, 'rev-list', '--count', workRef('b')))]).toEqual([FIRST, 2]);
+  expect(await password('b')).toEqual(FIRST);
+  expect(Number(await git(state, 'rev-list', '--count', workRef('b')))).toBe(2);
 });

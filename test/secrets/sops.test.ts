@@ -166,7 +166,7 @@ describe('a file that sops refuses is refused', () => {
   });
 });
 
-describe('what cannot be used says how to mend it', () => {
+describe('what cannot be used says how to fix it', () => {
   const regex = "encrypted_regex: '^(data|stringData)$'";
   const shamir = () => {
     const groups = ['hub', 'alice'].map((name) => ({ age: [key(name).recipient] }));
@@ -195,9 +195,9 @@ describe('what cannot be used says how to mend it', () => {
       'InvalidAnnotation',
       'age-keygen -y',
     ],
-  ])('%s', async (_, text, code, mend) => {
+  ])('%s', async (_, text, code, fix) => {
     const { errors } = await read(text());
-    expect(errors).toMatchObject([{ code, file: 's.yaml', message: expect.stringContaining(mend) }]);
+    expect(errors).toMatchObject([{ code, file: 's.yaml', message: expect.stringContaining(fix) }]);
     expectNoTrace([PASSWORD, 'AGE-SECRET-KEY'], { errors: JSON.stringify(errors) });
   });
 

@@ -36,10 +36,8 @@ it('parses only the entries that differ, and leaves a file with a repeated key t
   );
   const file = (b) => `${JSON.stringify({ a: { work: '1' }, b: { work: b } }, undefined, 2)}\n`;
   const [first, second] = ['1', '2'].map((b) => reader.read(Buffer.from(file(b))));
-  expect([parsed.flat(), second.reports]).toEqual([
-    ['a', 'b', 'b'],
-    [{ work: '1' }, { work: '2' }],
-  ]);
+  expect(parsed.flat()).toEqual(['a', 'b', 'b']);
+  expect(second.reports).toEqual([{ work: '1' }, { work: '2' }]);
   expect(second.indexes).toBe(first.indexes);
   expect(reader.read(Buffer.from(file('3').replace('"b"', '"a"')))).toBeUndefined();
 });

@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
 import { GitError } from '../../../src/git/errors.js';
+import { HeartbeatMonitor } from '../../../src/hub/liveness/heartbeat-monitor.js';
 import { HubRig, INTERVAL_MS } from '../rig.js';
 
-/** Both clusters report, and owe a heartbeat at every poll. `polls` lets time pass, with a alone beating. */
+/** Both clusters report, and are expected to send a heartbeat at every poll. `polls` lets time pass, with heartbeats from a alone. */
 async function watched(options = {}) {
-  const rig = await HubRig.published();
+  const rig = await HubRig.published({ usesGit: 'whenNeeded' });
   const outage = { reads: false };
   const listRefs = (proceed) => (outage.reads ? Promise.reject(new GitError('Unreachable', 'Down.')) : proceed());
   const hub = rig.hub({ around: { listRefs }, ...options });
@@ -14,11 +15,11 @@ async function watched(options = {}) {
   }
   await hub.step();
   await hub.step();
-  const polls = async (count, { down = false, beating = ['a'] } = {}) => {
+  const polls = async (count, { down = false, alive = ['a'] } = {}) => {
     outage.reads = down;
     for (let poll = 0; poll < count; poll++) {
       rig.time += INTERVAL_MS;
-      for (const name of down ? [] : beating) await rig.heartbeat(name);
+      for (const name of down ? [] : alive) await rig.heartbeat(name);
       await (down ? expect(hub.step()).rejects.toThrow('Down.') : hub.step());
     }
   };
@@ -34,7 +35,7 @@ test('a cluster is silent after four missed heartbeats, and back with the next t
   await polls(3);
   await rig.hub().step();
   expect(await liveness()).toEqual(['Reporting', 'Silent']);
-  await polls(2, { beating: ['a', 'b'] });
+  await polls(2, { alive: ['a', 'b'] });
   expect(await liveness()).toEqual(['Reporting', 'Reporting']);
   expect((await rig.ledger()).sequence).toBe(sequence + 2);
   expect(await rig.value('b')).toBe('one');
@@ -44,7 +45,7 @@ test('time in which the repository could not be read is not silence, and agents 
   const { polls, liveness } = await watched();
   await polls(3);
   await polls(20, { down: true });
-  await polls(4, { beating: [] });
+  await polls(4, { alive: [] });
   expect(await liveness()).toEqual(['Reporting', 'Reporting']);
 });
 
@@ -65,11 +66,11 @@ test('a host that took no pushes for a while gets no cluster called silent', asy
     await hub.step().catch(() => undefined);
   }
   rig.protect('nothing');
-  await polls(2, { beating: [] });
+  await polls(2, { alive: [] });
   expect(await liveness()).toEqual(['Reporting', 'Reporting']);
 });
 
-test('a hub that was itself stalled blames no cluster', async () => {
+test('a hub that was itself stalled marks no cluster Silent', async () => {
   const { rig, hub, liveness } = await watched();
   rig.time += 3_600_000;
   await hub.step();
@@ -78,6 +79,33 @@ test('a hub that was itself stalled blames no cluster', async () => {
 
 test('a hub that runs once never declares silence', async () => {
   const { polls, liveness } = await watched({ intervalMs: undefined });
-  await polls(6, { beating: [] });
+  await polls(6, { alive: [] });
   expect(await liveness()).toEqual(['Reporting', 'Reporting']);
+});
+
+test('a cluster returns with two heartbeats in a row, and counts towards the large-outage threshold for four periods more', () => {
+  const monitor = new HeartbeatMonitor(2 * INTERVAL_MS);
+  let time = 0;
+  const stateAfter = (commit, liveness) =>
+    monitor
+      .update(
+        [{ name: 'a', heartbeatSeconds: 10, liveness }],
+        { heartbeats: new Map([['a', { commit }]]), outages: new Map() },
+        (time += INTERVAL_MS),
+      )
+      .get('a');
+  const returning = [...'1222222234'].map((commit) => stateAfter(commit, 'Silent').returning);
+  expect(returning.indexOf(false)).toBe(9);
+  expect([...'5678'].map((commit) => stateAfter(commit, 'Reporting').late)).toEqual([true, true, true, false]);
+});
+
+test('a period that is shortened counts from then on, and not from the last heartbeat', () => {
+  const monitor = new HeartbeatMonitor(2 * INTERVAL_MS);
+  const state = { heartbeats: new Map([['a', { commit: 'last' }]]), outages: new Map() };
+  let time = 0;
+  const isSilent = (heartbeatSeconds) =>
+    monitor.update([{ name: 'a', heartbeatSeconds, liveness: 'Reporting' }], state, (time += INTERVAL_MS)).get('a')
+      .silent;
+  expect(Array(30).fill(320).some(isSilent)).toBe(false);
+  expect(Array(6).fill(10).map(isSilent)).toEqual([false, false, false, false, false, true]);
 });

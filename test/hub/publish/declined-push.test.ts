@@ -30,7 +30,10 @@ it('singles out the refs for which a hook declines a whole push, and lands the o
 
 it('gives up splitting for a host that declines everything, and names each ref once', async () => {
   const { refused, landed, pushes } = await pushPast('.');
-  expect([refused.length, new Set(refused).size, landed, pushes]).toEqual([20, 20, 0, 7]);
+  expect(refused.length).toBe(20);
+  expect(new Set(refused).size).toBe(20);
+  expect(landed).toBe(0);
+  expect(pushes).toBe(7);
 });
 
 const tooLarge = () => Promise.reject(new GitError('TooLarge', 'HTTP 413.'));
@@ -59,7 +62,7 @@ it.each([
 });
 
 /** A host that declines every push that `isDeclined`, and a function that pushes what has not landed yet. */
-function stubbornHost(count, isDeclined) {
+function decliningHost(count, isDeclined) {
   const sizes = [];
   const push = async (store, { updates }) => {
     sizes.push(updates.length);
@@ -75,13 +78,13 @@ function stubbornHost(count, isDeclined) {
 }
 
 it.each([1, 2, 5])('lands 1,000 refs under a cap of %i with few refused pushes', async (cap) => {
-  const { sizes, pushRest } = stubbornHost(1000, (updates) => updates.length > cap);
+  const { sizes, pushRest } = decliningHost(1000, (updates) => updates.length > cap);
   expect(await pushRest()).toBe(0);
   expect(sizes.filter((size) => size > cap).length / sizes.length).toBeLessThan(0.1);
 });
 
 it('reaches the refs behind a long run of protected ones', async () => {
-  const { pushRest } = stubbornHost(60, (updates) => updates.some(({ n }) => n < 25));
+  const { pushRest } = decliningHost(60, (updates) => updates.some(({ n }) => n < 25));
   for (let call = 0; call < 3; call++) await pushRest();
   expect(await pushRest()).toBe(25);
 });

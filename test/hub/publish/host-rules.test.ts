@@ -18,7 +18,7 @@ describe('a rule against force-pushes', () => {
   ])('has the ledger and the work branches continue their history: %s', async (_, forbid) => {
     const rig = await HubRig.published();
     for (const ref of [LEDGER_REF, workRef('a')]) await deepen(rig, ref);
-    // This one has to be repaired.
+    // The hub has to repair this branch.
     await rig.git('update-ref', workRef('b'), await rig.tip('refs/heads/main'));
     const { stamp } = await rig.work('a');
     const message = await rig.git('log', '-1', '--format=%B', workRef('a'));

@@ -23,7 +23,9 @@ function beforePush(matches, action) {
 }
 
 test('stock git reads what the hub writes, and equal clusters share one tree', async () => {
-  const rig = await HubRig.published();
+  const rig = await HubRig.create({ usesGit: 'always' });
+  await rig.commit(basics());
+  await rig.hub().step();
   expect(await rig.git('show', 'gitmada/work/a:works/default/ConfigMap/app.yaml')).toContain('kind: Work');
   expect(await rig.git('rev-parse', 'gitmada/work/a^{tree}')).toBe(await rig.git('rev-parse', 'gitmada/work/b^{tree}'));
   expect(await rig.git('log', '--format=%(trailers:key=Gitmada-Cluster,valueonly)', 'gitmada/work/b')).toBe('b');
@@ -58,7 +60,7 @@ test('a commit moves only the work branches that it changes, and is recorded eve
 
 test('hubs that race make one fleet, and one decision for each commit', async () => {
   const rig = await HubRig.create();
-  const hubs = [1, 2, 3].map(() => rig.hub({ readsWithGit: true }));
+  const hubs = [1, 2, 3].map(() => rig.hub({ usesGit: 'always' }));
   for (const [index, value] of ['one', 'two', 'three'].entries()) {
     await rig.commit(basics(value));
     const steps = await Promise.all(hubs.map((hub) => hub.step()));

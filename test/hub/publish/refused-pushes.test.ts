@@ -28,10 +28,10 @@ async function watched({ shared = false } = {}) {
   const annotations = shared ? {} : { 'gitmada.io/state-repo': own.path };
   const commit = (value) =>
     main.commit([cluster('a'), cluster('b', { annotations }), policy('all'), configMap('app', { value })]);
-  const polls = async (count, beating) => {
+  const polls = async (count, alive) => {
     for (let poll = 0; poll < count; poll++) {
       own.time = main.time += INTERVAL_MS;
-      for (const name of beating) await (name === 'a' ? main : own).heartbeat(name);
+      for (const name of alive) await (name === 'a' ? main : own).heartbeat(name);
       await hub.step();
     }
   };
@@ -72,15 +72,17 @@ it('calls a cluster that is alone in its repository silent on time, also under a
   await polls(2, 'a');
   expect(await liveness()).toBe('Reporting');
   await polls(1, 'a');
-  expect([await liveness(), warnings()]).toEqual(['Silent', []]);
+  expect(await liveness()).toBe('Silent');
+  expect(warnings()).toEqual([]);
 });
 
 it.each([false, true])('calls a cluster silent on a host that takes only branches and heartbeats', async (shared) => {
   const { own, polls, liveness, warnings } = await watched({ shared });
   enforce(own, onlyRefs('refs/heads/*|refs/gitmada/heartbeat/*'));
   await polls(5, shared ? '' : 'a');
-  expect([await liveness(), warnings()]).toEqual(['Silent', []]);
-  // The hub takes its probe for no former member's heartbeat.
+  expect(await liveness()).toBe('Silent');
+  expect(warnings()).toEqual([]);
+  // The hub must not mistake its probe for a former member's heartbeat and delete it.
   expect(await own.tip(PROBE_REF)).toBeDefined();
 });
 
@@ -88,7 +90,8 @@ it('calls no cluster silent on a host that takes branches and has begun to refus
   const { own, polls, liveness, warnings } = await watched();
   enforce(own, noPushes('refs/gitmada/heartbeat/*'));
   await polls(6, 'a');
-  expect([await liveness(), warnings()]).toMatchObject(['Reporting', [{ code: 'PushesFailing' }]]);
+  expect(await liveness()).toBe('Reporting');
+  expect(warnings()).toMatchObject([{ code: 'PushesFailing' }]);
 });
 
 it('is not delayed by a state repository that lists its refs and then hangs on the fetch', async () => {
@@ -98,20 +101,25 @@ it('is not delayed by a state repository that lists its refs and then hangs on t
   await own.report('b', { agentVersion: 'later' });
   await commit('two');
   await polls(6, 'a');
-  expect([await main.value('a'), await liveness(), hung.length]).toEqual(['two', 'Reporting', 1]);
+  expect(await main.value('a')).toBe('two');
+  expect(await liveness()).toBe('Reporting');
+  expect(hung.length).toBe(1);
   expect(main.logs).toContainEqual(expect.objectContaining({ code: 'StateRepoDown' }));
   host.fetch = (proceed) => proceed();
   await hung[0]();
   await polls(1, 'ab');
-  expect([await own.value('b'), hub.view.reports.get('b').agentVersion, warnings()]).toEqual(['two', 'later', []]);
+  expect(await own.value('b')).toBe('two');
+  expect(hub.view.reports.get('b').agentVersion).toBe('later');
+  expect(warnings()).toEqual([]);
 }, 20_000);
 
 it("needs no push of its own while another cluster's heartbeats land", async () => {
   const { host, polls, liveness } = await watched({ shared: true });
   host.pushes = 0;
   await polls(5, 'a');
-  // The one push is the ledger's.
-  expect([await liveness(), host.pushes]).toEqual(['Silent', 1]);
+  // The only push is the ledger that marks b Silent.
+  expect(await liveness()).toBe('Silent');
+  expect(host.pushes).toBe(1);
 });
 
 describe('a state repository that hangs on pushes', () => {
@@ -135,12 +143,14 @@ describe('a state repository that hangs on pushes', () => {
     return { ...fleet, hung: hung[0] };
   }
 
-  it('delays no other cluster, is not pushed to again meanwhile, draws a warning and catches up', async () => {
+  it('delays no other cluster, is not pushed to again meanwhile, causes a warning and catches up', async () => {
     const { main, own, host, commit, polls, liveness, warnings, hung } = await hanging();
     host.pushes = 0;
     await commit('three');
     await polls(7, 'a');
-    expect([await main.value('a'), await own.value('b'), await liveness()]).toEqual(['three', 'one', 'Reporting']);
+    expect(await main.value('a')).toBe('three');
+    expect(await own.value('b')).toBe('one');
+    expect(await liveness()).toBe('Reporting');
     expect(host.pushes).toBe(0);
     expect(warnings()).toContainEqual(
       expect.objectContaining({ code: 'PushStalled', msg: expect.stringContaining(own.path) }),
@@ -158,7 +168,8 @@ describe('a state repository that hangs on pushes', () => {
       hung.resolve(await hung.proceed());
     };
     await polls(2, 'a');
-    expect([await own.value('b'), host.pushes]).toEqual(['two', 0]);
+    expect(await own.value('b')).toBe('two');
+    expect(host.pushes).toBe(0);
     expect(main.logs.filter(({ level }) => level > 40)).toEqual([]);
   });
 

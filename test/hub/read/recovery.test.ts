@@ -6,7 +6,7 @@ import { HubRig, basics } from '../rig.js';
 
 /** Two decisions, and a report of the second. */
 async function fleet() {
-  const rig = await HubRig.published();
+  const rig = await HubRig.published({ usesGit: 'whenNeeded' });
   await rig.commit(basics('two'));
   await rig.hub().step();
   await rig.report('a');
@@ -71,7 +71,7 @@ test('an agent of another fleet does not stop the hub', async () => {
   expect(await rig.value('a')).toBe('three');
 });
 
-test('--recover leaves a sound ledger alone, and is no licence for a later loss', async () => {
+test('--recover leaves a sound ledger alone, and does not cover a later loss', async () => {
   const rig = await fleet();
   const hub = rig.hub({ recover: true });
   await hub.step();
@@ -99,7 +99,7 @@ test('a ledger of a newer format is never replaced, not even by --recover', asyn
   expect(await rig.tip(LEDGER_REF)).toBe(newer);
 });
 
-test('a listing that caught another hub halfway is read again before it is believed', async () => {
+test('a listing that caught another hub halfway is read again before it counts as a contradiction', async () => {
   const rig = await fleet();
   const older = await rig.git('rev-parse', `${LEDGER_REF}~`);
   let listings = 0;

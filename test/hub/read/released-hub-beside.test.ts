@@ -6,7 +6,7 @@ import { approval, cluster, job, policy } from '../../support/manifests.js';
 import { HubRig } from '../rig.js';
 
 it('puts back the remembered runs that a hub of release 0.1.0 drops during a rolling upgrade', async () => {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const hub = rig.hub();
   const push = async (...objects) => {
     await rig.commit([cluster('a'), policy('all'), ...objects]);

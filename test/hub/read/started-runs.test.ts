@@ -118,7 +118,8 @@ it.each([
     fleet.budget = done;
     await fleet.commit(batch, over('a', 'b'));
     await fleet.commit(approval('remove', { resources: [batch] }));
-    expect([fleet.succeeded, fleet.outcomes]).toEqual([done, []]);
+    expect(fleet.succeeded).toEqual(done);
+    expect(fleet.outcomes).toEqual([]);
     fleet.budget = Infinity;
 
     fleet.restartAgents();
@@ -126,7 +127,8 @@ it.each([
     if (status === 'lost') for (const name of fleet.sites.keys()) repository.setRef(statusRef(name), undefined);
     await fleet.settle({ recover: true });
     await fleet.commit(batch, over('b'));
-    expect([fleet.succeeded, fleet.outcomes]).toEqual([done, [outcome]]);
+    expect(fleet.succeeded).toEqual(done);
+    expect(fleet.outcomes).toEqual([outcome]);
 
     await fleet.commit(
       { ...batch, metadata: { ...batch.metadata, annotations: { 'gitmada.io/run': '2' } } },
@@ -146,7 +148,8 @@ it.each([
   await fleet.startOver(cluster(first));
   await fleet.commit();
   await fleet.commit(batch, over('b'));
-  expect([fleet.succeeded, fleet.outcomes]).toEqual([4 + again, ['Complete']]);
+  expect(fleet.succeeded).toEqual(4 + again);
+  expect(fleet.outcomes).toEqual(['Complete']);
 });
 
 it('holds back only the Job while the record of runs cannot be written', async () => {

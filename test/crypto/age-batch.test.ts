@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { batchEncrypter } from '../../src/crypto/age-batch.js';
 import { decrypt } from '../../src/crypto/age.js';
-import { useKeys } from './keys.js';
+import { useKeys } from '../secrets/keys.js';
 
 const { key, open } = useKeys();
 const CHUNK = 64 * 1024;

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { stateRepoProblem } from '../../src/api/protocol/cluster-access.js';
+import { stateRepoProblem } from '../../../src/api/protocol/cluster-access.js';
 
 it("takes Azure's clone URL, whose user is the organization", () => {
   expect(stateRepoProblem('https://My-Org@dev.azure.com/my-org/My%20Project/_git/state')).toBeUndefined();

@@ -1,27 +1,25 @@
 import { expect, test } from 'vitest';
-import { GitError } from '../../src/git/errors.js';
-import { HeartbeatMonitor } from '../../src/hub/liveness/heartbeat-monitor.js';
-import { poll } from '../../src/runtime/poll.js';
-import { writeHeartbeat } from '../../src/state/heartbeat.js';
-import { heartbeatRef } from '../../src/state/refs.js';
-import { cluster, deployment, divided, policy } from '../support/manifests.js';
-import { tolerating } from '../support/outage-fleet.js';
-import { HubRig, INTERVAL_MS } from './rig.js';
+import { GitError } from '../../../src/git/errors.js';
+import { writeHeartbeat } from '../../../src/state/heartbeat.js';
+import { heartbeatRef } from '../../../src/state/refs.js';
+import { cluster, deployment, divided, policy } from '../../support/manifests.js';
+import { tolerating } from '../../support/outage-fleet.js';
+import { HubRig, INTERVAL_MS } from '../rig.js';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];
 
-/** Clusters a and b share a workload, and owe a heartbeat at every poll. By default it leaves a silent one at once. */
+/** Clusters a and b share a workload, and are expected to send a heartbeat at every poll. By default the workload is evicted from a silent cluster at once. */
 async function watched(placement = {}, spec = { failover: { cluster: {} } }) {
-  const rig = await HubRig.create();
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
   const objects = [deployment('web', 2), policy('web', undefined, { ...divided(), ...placement }, spec)];
   await rig.commit([cluster('a'), cluster('b'), objects]);
   let [hub, isDown] = [undefined, false];
   const listRefs = (proceed) => (isDown ? Promise.reject(new GitError('Unreachable', 'Down.')) : proceed());
   const restart = () => (hub = rig.hub({ around: { listRefs } }));
-  const polls = async (count, beating = 'ab', skew = {}) => {
+  const polls = async (count, alive = 'ab', skew = {}) => {
     for (let poll = 0; poll < count; poll++) {
       rig.time += INTERVAL_MS;
-      for (const name of beating)
+      for (const name of alive)
         await rig.force(heartbeatRef(name), writeHeartbeat(rig.store, name, rig.time + (skew[name] ?? 0)));
       await hub.step();
     }
@@ -40,7 +38,7 @@ async function watched(placement = {}, spec = { failover: { cluster: {} } }) {
   return { rig, restart, polls, outage, evicted };
 }
 
-test('a git host that is down for an hour evicts nothing, and a cluster that died meanwhile is left later', async () => {
+test('a git host that is down for an hour evicts nothing, and a cluster that died meanwhile is evicted later', async () => {
   const { rig, polls, outage, evicted } = await watched();
   const { sequence } = await rig.ledger();
   await outage(HOUR);
@@ -50,7 +48,7 @@ test('a git host that is down for an hour evicts nothing, and a cluster that die
   expect(await evicted()).toEqual(['a']);
 });
 
-test.each(['during', 'after'])('nor does a hub that restarts %s the outage', async (when) => {
+test.each(['during', 'after'])('a hub that restarts %s an outage of the git host evicts nothing', async (when) => {
   const { rig, restart, polls, outage } = await watched();
   const { sequence } = await rig.ledger();
   if (when === 'during') restart();
@@ -82,8 +80,8 @@ test("members' clocks that are a day off change nothing", async () => {
 
 test.each([
   ['recovered', []],
-  ['stayed ill', ['a']],
-])('a report of ill health from before an outage waits for a heartbeat: it has %s', async (fate, expected) => {
+  ['stayed unhealthy', ['a']],
+])('an unhealthy report from before an outage waits for a heartbeat: it has %s', async (fate, expected) => {
   const application = { decisionConditions: { tolerationSeconds: 60 } };
   const { rig, polls, outage, evicted } = await watched({}, { propagateDeps: true, failover: { application } });
   const { works } = await rig.work('a');
@@ -97,40 +95,4 @@ test.each([
   if (fate === 'recovered') await rig.report('a');
   await polls(2);
   expect(await evicted()).toEqual(expected);
-});
-
-test('a cluster returns with two beats in a row, and counts towards the brake for four periods more', () => {
-  const watch = new HeartbeatMonitor(2 * INTERVAL_MS);
-  let time = 0;
-  const look = (commit, liveness) =>
-    watch
-      .update(
-        [{ name: 'a', heartbeatSeconds: 10, liveness }],
-        { heartbeats: new Map([['a', { commit }]]), outages: new Map() },
-        (time += INTERVAL_MS),
-      )
-      .get('a');
-  const returning = [...'1222222234'].map((commit) => look(commit, 'Silent').returning);
-  expect(returning.indexOf(false)).toBe(9);
-  expect([...'5678'].map((commit) => look(commit, 'Reporting').late)).toEqual([true, true, true, false]);
-});
-
-test('a period that is shortened counts from then on, and not from the last beat', () => {
-  const watch = new HeartbeatMonitor(2 * INTERVAL_MS);
-  const state = { heartbeats: new Map([['a', { commit: 'last' }]]), outages: new Map() };
-  let time = 0;
-  const isSilent = (heartbeatSeconds) =>
-    watch.update([{ name: 'a', heartbeatSeconds, liveness: 'Reporting' }], state, (time += INTERVAL_MS)).get('a')
-      .silent;
-  expect(Array(30).fill(320).some(isSilent)).toBe(false);
-  expect(Array(6).fill(10).map(isSilent)).toEqual([false, false, false, false, false, true]);
-});
-
-test('a loop that keeps failing retries within its bound, whatever the jitter', async () => {
-  const [stop, waits] = [new AbortController(), []];
-  const clock = { random: () => 0.999, sleep: async (ms) => void (waits.push(ms) === 10 && stop.abort()) };
-  const options = { intervalMs: 10_000, clock, signal: stop.signal, longestRetryMs: () => 20_000, onError: () => {} };
-  await poll(() => Promise.reject(new Error('Down.')), options);
-  expect(Math.max(...waits)).toBeLessThanOrEqual(20_000);
-  expect(waits.at(-1)).toBeGreaterThan(waits[0]);
 });
