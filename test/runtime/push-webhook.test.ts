@@ -20,7 +20,7 @@ async function listen(secret = 'right', cluster = undefined) {
   const alarm = { fire: (ms) => delays.push(ms) };
   const receiver = { secret: async () => secret, logger };
   const routes = [
-    cluster ? agentWebhook(receiver, cluster, alarm) : webhookRoute({ ...receiver, branch: 'main', alarm }),
+    cluster ? agentWebhook(receiver, cluster, alarm) : webhookRoute({ ...receiver, branch: 'main', trigger: alarm }),
   ];
   const server = await startHttpServer({ host: '127.0.0.1', port: 0, routes, logger });
   onTestFinished(() => server.close());

@@ -48,7 +48,7 @@ export async function hub(flags: HubFlags): Promise<number> {
   const trigger = new Trigger(clock);
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
   const secret = monitor && (await webhookSecretFrom(flags));
-  const routes = secret && [webhookRoute({ secret, branch, alarm: trigger, logger })];
+  const routes = secret && [webhookRoute({ secret, branch, trigger, logger })];
   const server = monitor && (await monitoring.serve(monitor, logger, routes));
   logger.info({ repo: remote.url, branch, path, commitStatuses: forge !== undefined }, 'Starting the hub');
   try {
