@@ -1,4 +1,4 @@
-# Use as few clusters as will hold the replicas, the roomiest first.
+# Use as few clusters as will hold the replicas, starting with the one that has most room.
 apiVersion: policy.karmada.io/v1alpha1
 kind: PropagationPolicy
 metadata:

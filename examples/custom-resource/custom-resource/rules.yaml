@@ -1,4 +1,4 @@
-# Says where a WorkerPool keeps its replica count, and when it is healthy. No controller runs in the sandbox, so play one:
+# Says where a WorkerPool keeps its replica count, and when it is healthy. The sandbox has no controller for it, so set its status:
 #   kubectl patch workerpool render -n custom-resource --type merge -p '{"status":{"ready":3}}'
 apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization

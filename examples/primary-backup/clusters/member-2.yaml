@@ -6,7 +6,7 @@ metadata:
 spec:
   syncMode: Pull
   region: east
-# For render and validate, which have no agent to ask. A hub goes by what the agent reports.
+# For render and validate, which have no agent to ask. A hub uses what the agent reports.
 status:
   resourceSummary:
     allocatable: { cpu: '8', memory: 32Gi, pods: '110' }

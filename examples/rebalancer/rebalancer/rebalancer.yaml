@@ -1,4 +1,4 @@
-# Divides the workload anew, once, when the hub first sees this object. To do it again, change the annotation.
+# Schedules the workload from scratch, once, when the hub first sees this object. To do it again, change the annotation.
 apiVersion: apps.karmada.io/v1alpha1
 kind: WorkloadRebalancer
 metadata:

@@ -1,4 +1,4 @@
-# A full copy in two clusters of different regions. Within a region, the roomiest cluster is chosen.
+# A full copy in two clusters of different regions. Within a region, the cluster with the most room is chosen.
 apiVersion: policy.karmada.io/v1alpha1
 kind: PropagationPolicy
 metadata:

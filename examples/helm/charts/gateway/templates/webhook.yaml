@@ -1,4 +1,4 @@
-# No server stands behind this example's webhook, so its rule names a resource that does not exist.
+# This example runs no webhook server, so its rule names a resource that does not exist.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
