@@ -1,19 +1,10 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import { clustersOf } from '../api/ledger/cluster-set.js';
-import type { Ledger, Liveness } from '../api/ledger/ledger.js';
-import { isStuckDeletion } from '../api/protocol/report.js';
-import { ROLLOUT_STATES } from '../api/source/rollout.js';
-import type { HubView } from '../fleet/fleet-state.js';
 import type { Clock } from '../runtime/clock.js';
 import type { HealthState, Watchdog } from '../runtime/health.js';
-import type { Metrics, Sample } from '../runtime/metrics.js';
-import { FleetStatus } from '../status/fleet-status.js';
-import { PLACEMENT_STATES, type PlacementState } from '../status/progress/placement-status.js';
-import { resourceStatusesOf } from '../status/progress/resource-status.js';
-import { readFailuresOf } from '../status/read/read-failures.js';
+import type { Metrics } from '../runtime/metrics.js';
+import { FleetGauges, countByLabel } from './fleet-gauges.js';
 import type { Hub, HubStep } from './hub.js';
 
-const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 
 /** Wraps the hub's steps, and reports their results to the health probes and to Prometheus. */
@@ -22,10 +13,6 @@ export class HubMonitor implements HealthState {
   readonly #unconverged: ReturnType<Metrics['counter']>;
   readonly #decisions: ReturnType<Metrics['histogram']>;
   #last?: { readonly at: number; readonly diagnostics: readonly Diagnostic[] };
-  /**
-   * The fleet's status for the current view. It is computed at the first scrape, so that it never delays a decision.
-   */
-  #statusCache?: { readonly view: HubView; readonly fleet: FleetStatus; placements?: Sample[] };
 
   constructor(
     private readonly hub: Pick<Hub, 'step' | 'view'>,
@@ -56,8 +43,7 @@ export class HubMonitor implements HealthState {
           (this.#last?.diagnostics ?? []).map(({ severity }) => severity),
         ),
     );
-    this.#registerLedgerMetrics(metrics);
-    this.#registerClusterMetrics(metrics);
+    new FleetGauges(hub, clock).register(metrics);
   }
 
   get isStuck(): boolean {
@@ -90,112 +76,4 @@ export class HubMonitor implements HealthState {
       throw error;
     }
   }
-
-  #fleetStatus(): { readonly fleet: FleetStatus; placements?: Sample[] } | undefined {
-    const { view } = this.hub;
-    if (!view?.ledger) return undefined;
-    if (this.#statusCache?.view !== view)
-      this.#statusCache = { view, fleet: new FleetStatus(view.ledger, view.reports, readFailuresOf(view)) };
-    return this.#statusCache;
-  }
-
-  #registerLedgerMetrics(metrics: Metrics): void {
-    const gauge = (name: string, help: string, read: (ledger: Ledger) => number): void =>
-      metrics.gauge(name, help, () => this.hub.view?.ledger && read(this.hub.view.ledger));
-    gauge('hub_ledger_epoch', 'The epoch of the ledger. Each recovery raises it.', ({ epoch }) => epoch);
-    gauge(
-      'hub_ledger_sequence',
-      'The sequence number of the last decision. Each decision raises it.',
-      ({ sequence }) => sequence,
-    );
-    gauge('hub_source_refused', '1 while the hub refuses the tip of the source branch, otherwise 0.', ({ refused }) =>
-      Number(!!refused),
-    );
-    gauge(
-      'hub_held_deletions',
-      'Deletions that are waiting for an approval, counted once for each resource and cluster.',
-      heldDeletions,
-    );
-    gauge('hub_lost_shares', 'Shares in the state Lost, of the Jobs that are in the source.', lostShares);
-    metrics.gauges('hub_rollouts', `Rollouts, by state: ${ROLLOUT_STATES.join(', ')}.`, ['state'], () => {
-      const rollouts = this.hub.view?.ledger?.rollouts;
-      return rollouts
-        ? countByLabel(
-            'state',
-            ROLLOUT_STATES,
-            [...rollouts.values()].map(({ state }) => state),
-          )
-        : [];
-    });
-    metrics.gauges(
-      'hub_placements',
-      `Pairs of a resource and a cluster, by state: ${PLACEMENT_STATES.join(', ')}.`,
-      ['state'],
-      () => {
-        const status = this.#fleetStatus();
-        return status ? (status.placements ??= placements(status.fleet)) : [];
-      },
-    );
-  }
-
-  #registerClusterMetrics(metrics: Metrics): void {
-    metrics.gauges('hub_clusters', `Clusters in the source, by liveness: ${LIVENESS.join(', ')}.`, ['liveness'], () => {
-      const members = this.hub.view?.ledger?.members;
-      const staying = [...(members?.values() ?? [])].filter(({ leaving }) => !leaving);
-      return members
-        ? countByLabel(
-            'liveness',
-            LIVENESS,
-            staying.map(({ liveness }) => liveness),
-          )
-        : [];
-    });
-    const each = (name: string, help: string, read: (fleet: FleetStatus, cluster: string) => number): void =>
-      metrics.gauges(name, help, ['cluster'], () => {
-        const fleet = this.#fleetStatus()?.fleet;
-        return fleet ? [...fleet.ledger.members.keys()].map((cluster) => [{ cluster }, read(fleet, cluster)]) : [];
-      });
-    each(
-      'hub_cluster_silent',
-      '1 while the heartbeats of the cluster have stopped, otherwise 0.',
-      ({ ledger }, cluster) => Number(ledger.members.get(cluster)?.liveness === 'Silent'),
-    );
-    each(
-      'hub_cluster_work_refused',
-      '1 while the agent of the cluster refuses its work branch, otherwise 0.',
-      ({ reports }, cluster) => Number(reports.get(cluster)?.refusal !== undefined),
-    );
-    each(
-      'hub_cluster_stuck_deletions',
-      'Deletions in the cluster that failed, or began over five minutes ago.',
-      (fleet, cluster) =>
-        (fleet.reportOf(cluster)?.deletions ?? []).filter((one) => isStuckDeletion(one, this.clock.now())).length,
-    );
-  }
-}
-
-/** Returns a sample for every one of `values`, so that a series shows 0 instead of disappearing. */
-function countByLabel(label: string, values: readonly string[], found: readonly string[]): Sample[] {
-  return values.map((value) => [{ [label]: value }, found.filter((each) => each === value).length]);
-}
-
-function heldDeletions({ bindings }: Ledger): number {
-  let count = 0;
-  for (const { waits } of bindings.values())
-    count += clustersOf(waits.filter(({ gate }) => gate === 'HeldDeletion')).size;
-  return count;
-}
-
-function lostShares({ runs }: Ledger): number {
-  const current = [...runs.values()].filter(({ removedAt }) => removedAt === undefined);
-  return current.flatMap(({ shares }) => shares.filter(({ state }) => state === 'Lost')).length;
-}
-
-function placements(fleet: FleetStatus): Sample[] {
-  const counts = new Map<PlacementState, number>();
-  for (const { groups } of resourceStatusesOf(fleet)) {
-    // A resource that fits no cluster has an empty set of clusters, and counts once.
-    for (const { state, clusters } of groups) counts.set(state, (counts.get(state) ?? 0) + (clusters.size || 1));
-  }
-  return PLACEMENT_STATES.map((state) => [{ state }, counts.get(state) ?? 0]);
 }

@@ -1,6 +1,5 @@
-import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
-import { type ResourceKey, describeResource, identityOf } from '../api/kubernetes/identity.js';
-import { ANNOTATIONS } from '../api/kubernetes/well-known.js';
+import { type Diagnostic, warningAt } from '../api/diagnostics.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import type { Seal } from '../api/protocol/secrets.js';
@@ -8,25 +7,15 @@ import { ensure, groupBy } from '../base/collections.js';
 import { plural } from '../base/words.js';
 import type { Decision } from '../decide/decide.js';
 import type { DecisionInputs } from '../decide/model/inputs.js';
-import { HOW_TO_ADD_AGE_KEY } from '../decide/render/sealable.js';
-import { formatMib } from '../git/limits.js';
 import type { Clock } from '../runtime/clock.js';
-import { SEALING_BUDGET, SealingBudget } from './budget.js';
+import { applySealPlan } from './apply-plan.js';
+import { SealingBudget } from './budget.js';
+import { type SealFailure, describeSealFailures } from './failures.js';
 import type { HubAgeKeys } from './keys.js';
-import { SealPlan, type SealRequest, isAlreadyPublished, isSealCurrent, showsValues } from './plan.js';
+import { SealPlan, type SealRequest, isSealCurrent, showsValues } from './plan.js';
 import { byPriority } from './priority.js';
 import { rewrapped } from './sealed-work.js';
 import { type Encrypters, type SealFailureReason, Sealer } from './sealer.js';
-
-/** Each completes a sentence such as "Secret shop/db is not sent to a: ". */
-const FAILURE_MESSAGES: Record<SealFailureReason, string> = {
-  NoRecipient: `the Cluster has no key to seal it to. ${HOW_TO_ADD_AGE_KEY}`,
-  InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace that key`,
-  CiphertextGone:
-    'the source no longer has these values. Release the change to this Secret that is being held, or revert that change',
-  SealsTooLarge: `the sealed copies of all Secrets would pass ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
-  MissingAgeKey: 'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file',
-};
 
 /**
  * Seals the Secrets that the hub's decisions release. Given a clock, each step seals only up to SEALING_BUDGET and
@@ -75,13 +64,6 @@ function clustersBySecret(requests: readonly SealRequest[]): Map<ResourceKey, Cl
   return new Map(bySecret.map(([secret, some]) => [secret, ClusterSet.of(some.map(({ cluster }) => cluster))]));
 }
 
-interface SealFailure {
-  readonly request: SealRequest;
-  readonly reason: SealFailureReason;
-  /** The cluster still has the current values, but sealed to keys that its Cluster no longer lists. */
-  readonly isStale: boolean;
-}
-
 /** The sealing work of one step. A step may decide twice, and reuses the seals that it made the first time. */
 class SealingStep {
   /** By Work id and then cluster. */
@@ -103,6 +85,7 @@ class SealingStep {
     const [waiting, failures]: [SealRequest[], SealFailure[]] = [[], []];
     for (const request of byPriority(plan.requests, { before, decided, interpreter })) {
       const known = this.#made.get(request.work.id)?.get(request.cluster);
+      // A plaintext Secret must not follow its cluster to another repository, so that seal is made even over budget.
       if (!known && this.budget.isSpent && mayWait(request) && !(request.isMoving && showsValues(request))) {
         plan.keep(request);
         waiting.push(request);
@@ -112,8 +95,8 @@ class SealingStep {
       if (typeof made === 'string') failures.push(recordFailure(plan, request, made));
       else plan.put(request, made);
     }
-    const ledger = withSealedSince(withSeals(decided, plan), plan.exposed, before.sequence + 1);
-    return { ledger, diagnostics: this.#diagnosticsOf(failures, decided), waiting };
+    const ledger = applySealPlan(decided, plan, before.sequence + 1);
+    return { ledger, diagnostics: describeSealFailures(failures, decided, source), waiting };
   }
 
   async #make(request: SealRequest): Promise<Seal | SealFailureReason> {
@@ -125,34 +108,6 @@ class SealingStep {
     ensure(this.#made, work.id, () => new Map<string, Seal | SealFailureReason>()).set(cluster, made);
     return made;
   }
-
-  #diagnosticsOf(failures: readonly SealFailure[], { bindings, members }: Ledger): Diagnostic[] {
-    // Skip NoRecipient if the decision has already reported it, if the values are published anyway, or if the cluster
-    // is leaving: it has no Cluster that a key could be added to.
-    const isUnreported = ({ request, reason }: SealFailure): boolean =>
-      reason !== 'NoRecipient' ||
-      (!members.get(request.cluster)?.leaving &&
-        !isAlreadyPublished(request) &&
-        !bindings
-          .get(request.secret)
-          ?.waits.some((wait) => wait.reason === reason && wait.clusters.has(request.cluster)));
-    const groups = groupBy(
-      failures.filter(isUnreported),
-      (each) => `${each.request.secret} ${each.reason} ${each.isStale}`,
-    );
-    return [...groups.values()].flatMap((group) =>
-      group.slice(0, 1).map(({ request: { secret }, reason, isStale }) => {
-        const location = this.inputs.source.templates.get(secret)?.variants[0].location;
-        const clusters = ClusterSet.of(group.map(({ request }) => request.cluster)).toString();
-        const what = isStale ? 'stays sealed to the old keys of' : 'is not sent to';
-        const resource = describeResource(identityOf(secret));
-        const message = `${resource} ${what} ${clusters}: ${FAILURE_MESSAGES[reason]}.`;
-        const diagnostic = isStale ? warningAt(location, 'StaleSeal', message) : errorAt(location, reason, message);
-        // The hub logs `resource` as a field.
-        return { ...diagnostic, resource };
-      }),
-    );
-  }
 }
 
 /** Records a failed request in the plan. If only the cluster's keys have changed, its old ciphertext is kept. */
@@ -162,34 +117,4 @@ function recordFailure(plan: SealPlan, request: SealRequest, reason: SealFailure
   if (isStale) plan.put(request, rewrapped(oldSeal, work));
   else plan.keep(request);
   return { request, reason, isStale };
-}
-
-function sameEntries<Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value> = new Map()): boolean {
-  if (a.size !== b.size) return false;
-  for (const [key, value] of a) if (b.get(key) !== value) return false;
-  return true;
-}
-
-/** Puts the plan's seals into the ledger. Unchanged maps keep their identity, so that they are not written again. */
-function withSeals(decided: Ledger, plan: SealPlan): Ledger {
-  const seals = new Map<ResourceKey, ReadonlyMap<string, Seal>>();
-  for (const [secret, sealed] of plan.seals) {
-    const earlier = decided.seals?.get(secret);
-    if (sealed.size > 0) seals.set(secret, earlier && sameEntries(sealed, earlier) ? earlier : sealed);
-  }
-  return sameEntries(seals, decided.seals) ? decided : { ...decided, seals: seals.size > 0 ? seals : undefined };
-}
-
-/**
- * Records, as `sealedSince`, the decision from which each work branch has held no plaintext Secret. The hub then drops
- * the branch's older history. Clusters in the source repository are skipped, since the source holds the plaintext
- * anyway.
- */
-function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence: number): Ledger {
-  const changed = [...ledger.members.values()].flatMap((member) => {
-    const isSealed = member.stateRepo !== undefined && !exposed.has(member.name);
-    const sealedSince = isSealed ? (member.sealedSince ?? sequence) : undefined;
-    return sealedSince === member.sealedSince ? [] : [[member.name, { ...member, sealedSince }] as const];
-  });
-  return changed.length === 0 ? ledger : { ...ledger, members: new Map([...ledger.members, ...changed]) };
 }

@@ -1,4 +1,5 @@
-// What a ledger stores once, and its other files refer to by id.
+// A ledger stores each cluster set, policy and Work once, and its other files refer to them by id. These schemas
+// resolve such ids while a ledger is parsed.
 import { z } from 'zod';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { WorkFile } from '../api/protocol/work.js';
@@ -32,7 +33,7 @@ function readInterned(store: ObjectStore, tree: Oid): Interned {
     clusterSet: (id) =>
       ensure(sets, id, () => (id.startsWith('@') ? missing(`the cluster set ${id}`) : ClusterSet.of([id]))),
     policy(id) {
-      // A policy's id is its digest, so one that matches is as the source's schema once passed it.
+      // A policy's id is its digest. If the digest matches, the policy is exactly as the source loader validated it.
       const policy = policies[id];
       return isObject(policy) && digestCached(policy) === id ? policy : missing(`the policy ${id}`);
     },
@@ -41,10 +42,16 @@ function readInterned(store: ObjectStore, tree: Oid): Interned {
   };
 }
 
-/** Zod passes no context to a transform, and to make the schemas anew for each ledger takes as long as reading a small one. */
+/**
+ * The tables of the ledger that is being parsed. This is module state because zod passes no context to a transform, and
+ * rebuilding the schemas for each ledger would take as long as reading a small one.
+ */
 let beingRead: Interned | undefined;
 
-/** The schemas below work only within `parse`, which must not be asynchronous. */
+/**
+ * Runs `parse` with this ledger's tables in place. The `interned…` schemas work only inside `parse`, which must be
+ * synchronous.
+ */
 export function withInterned<Value>(store: ObjectStore, ledgerTree: Oid, parse: () => Value): Value {
   beingRead = readInterned(store, ledgerTree);
   try {
@@ -55,7 +62,7 @@ export function withInterned<Value>(store: ObjectStore, ledgerTree: Oid, parse: 
 }
 
 function tables(): Interned {
-  if (!beingRead) throw new Error('An id of a ledger was read outside withInterned.');
+  if (!beingRead) throw new Error('An interned id was parsed outside withInterned.');
   return beingRead;
 }
 

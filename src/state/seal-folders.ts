@@ -6,24 +6,27 @@ import { writeJson } from './format.js';
 import { resourcePath, writeFolder } from './paths.js';
 
 /**
- * A Secret with more sealed Works than this keeps them in a folder of its own. In `works/`, which is split by id, they
- * would be spread over all its subfolders, and each decision would list and hash every one again. Readers go by id.
+ * A Secret with more sealed Works than this gets its own folder under `sealed/`. In `works/`, which is split by id,
+ * they would be spread over every subfolder, and each decision would list them all again. Readers look Works up by id,
+ * so they find them in either place.
  */
-const MOST_IN_WORKS = 8;
+const MAX_SEALS_IN_WORKS = 8;
 
-/** What a ledger's tree holds for its seals. */
+/** The files and folders that store a ledger's seals. */
 export interface StoredSeals {
-  /** The records, below `seals/`. */
+  /** One record for each Secret, under `seals/`. */
   readonly files: { path: string[]; oid: Oid }[];
-  /** Those that belong in `works/`. */
+  /** The sealed Works that the caller must add to `works/`. */
   readonly works: WorkFile[];
-  /** The entry for `sealed/`, if there is one. */
+  /** The tree entry for `sealed/`, or none if no Secret has its own folder. */
   readonly folders: TreeEntry[];
 }
 
 const written = new WeakMap<ReadonlyMap<string, Seal>, { record: Oid; folder?: Oid }>();
 
-/** The seals of a Secret that a decision left as they were are not written out again. */
+/**
+ * Writes a ledger's seals to the store. A Secret whose seals are unchanged since the last call is not written again.
+ */
 export function writeSeals(store: ObjectStore, seals: Seals = new Map()): StoredSeals {
   const [files, works, folders]: [StoredSeals['files'], WorkFile[], TreeEntry[]] = [[], [], []];
   for (const [secret, sealed] of seals) {
@@ -32,7 +35,7 @@ export function writeSeals(store: ObjectStore, seals: Seals = new Map()): Stored
       const record = writeJson(store, { secret, clusters: Object.fromEntries(sealed) });
       written.set(
         sealed,
-        (stored = { record, folder: sealed.size > MOST_IN_WORKS ? writeWorks(store, sealed) : undefined }),
+        (stored = { record, folder: sealed.size > MAX_SEALS_IN_WORKS ? writeWorks(store, sealed) : undefined }),
       );
     }
     const [namespace, , name] = resourcePath(secret);

@@ -1,0 +1,39 @@
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import type { Seal } from '../api/protocol/secrets.js';
+import type { SealPlan } from './plan.js';
+
+/** Records a finished plan in the ledger of the decision numbered `sequence`. Returns `decided` itself if nothing changes. */
+export function applySealPlan(decided: Ledger, plan: SealPlan, sequence: number): Ledger {
+  return withSealedSince(withSeals(decided, plan), plan.exposed, sequence);
+}
+
+/** Puts the plan's seals into the ledger. Unchanged maps keep their identity, so that they are not written again. */
+function withSeals(decided: Ledger, plan: SealPlan): Ledger {
+  const seals = new Map<ResourceKey, ReadonlyMap<string, Seal>>();
+  for (const [secret, sealed] of plan.seals) {
+    const earlier = decided.seals?.get(secret);
+    if (sealed.size > 0) seals.set(secret, earlier && sameEntries(sealed, earlier) ? earlier : sealed);
+  }
+  return sameEntries(seals, decided.seals) ? decided : { ...decided, seals: seals.size > 0 ? seals : undefined };
+}
+
+/**
+ * Records, as `sealedSince`, the decision from which each work branch has held no plaintext Secret. The hub then drops
+ * the branch's older history. Clusters in the source repository are skipped, since the source holds the plaintext
+ * anyway.
+ */
+function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence: number): Ledger {
+  const changed = [...ledger.members.values()].flatMap((member) => {
+    const isSealed = member.stateRepo !== undefined && !exposed.has(member.name);
+    const sealedSince = isSealed ? (member.sealedSince ?? sequence) : undefined;
+    return sealedSince === member.sealedSince ? [] : [[member.name, { ...member, sealedSince }] as const];
+  });
+  return changed.length === 0 ? ledger : { ...ledger, members: new Map([...ledger.members, ...changed]) };
+}
+
+function sameEntries<Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value> = new Map()): boolean {
+  if (a.size !== b.size) return false;
+  for (const [key, value] of a) if (b.get(key) !== value) return false;
+  return true;
+}

@@ -1,0 +1,60 @@
+import { type Diagnostic, errorAt, warningAt } from '../api/diagnostics.js';
+import { describeResource, identityOf } from '../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../api/kubernetes/well-known.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { Ledger } from '../api/ledger/ledger.js';
+import type { Source } from '../api/source/source.js';
+import { groupBy } from '../base/collections.js';
+import { HOW_TO_ADD_AGE_KEY } from '../decide/render/sealable.js';
+import { formatMib } from '../git/limits.js';
+import { SEALING_BUDGET } from './budget.js';
+import { type SealRequest, isAlreadyPublished } from './plan.js';
+import type { SealFailureReason } from './sealer.js';
+
+export interface SealFailure {
+  readonly request: SealRequest;
+  readonly reason: SealFailureReason;
+  /** The cluster still has the current values, but sealed to keys that its Cluster no longer lists. */
+  readonly isStale: boolean;
+}
+
+/** Each completes a sentence such as "Secret shop/db is not sent to a: ". */
+const FAILURE_MESSAGES: Record<SealFailureReason, string> = {
+  NoRecipient: `the Cluster has no key to seal it to. ${HOW_TO_ADD_AGE_KEY}`,
+  InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace that key`,
+  CiphertextGone:
+    'the source no longer has these values. Release the change to this Secret that is being held, or revert that change',
+  SealsTooLarge: `the sealed copies of all Secrets would pass ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
+  MissingAgeKey: 'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file',
+};
+
+/** One diagnostic for each Secret and reason, naming all the clusters that it applies to. */
+export function describeSealFailures(failures: readonly SealFailure[], ledger: Ledger, source: Source): Diagnostic[] {
+  const groups = groupBy(
+    failures.filter((failure) => needsReporting(failure, ledger)),
+    ({ request, reason, isStale }) => `${request.secret} ${reason} ${isStale}`,
+  );
+  return [...groups.values()].flatMap((group) =>
+    group.slice(0, 1).map(({ request: { secret }, reason, isStale }) => {
+      const location = source.templates.get(secret)?.variants[0].location;
+      const clusters = ClusterSet.of(group.map(({ request }) => request.cluster)).toString();
+      const what = isStale ? 'stays sealed to the old keys of' : 'is not sent to';
+      const resource = describeResource(identityOf(secret));
+      const message = `${resource} ${what} ${clusters}: ${FAILURE_MESSAGES[reason]}.`;
+      const diagnostic = isStale ? warningAt(location, 'StaleSeal', message) : errorAt(location, reason, message);
+      // The hub logs `resource` as a field.
+      return { ...diagnostic, resource };
+    }),
+  );
+}
+
+/**
+ * A cluster without a key is not reported if the decision has already done so, if its work branch has the values anyway,
+ * or if it is leaving the fleet: then there is no Cluster that a key could be added to.
+ */
+function needsReporting({ request, reason }: SealFailure, { bindings, members }: Ledger): boolean {
+  if (reason !== 'NoRecipient') return true;
+  const { secret, cluster } = request;
+  const isReported = bindings.get(secret)?.waits.some((wait) => wait.reason === reason && wait.clusters.has(cluster));
+  return !isReported && !isAlreadyPublished(request) && !members.get(cluster)?.leaving;
+}
