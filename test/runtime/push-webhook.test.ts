@@ -17,10 +17,10 @@ const MAIN = push('refs/heads/main');
 
 async function listen(secret = 'right', cluster = undefined) {
   const delays = [];
-  const alarm = { fire: (ms) => delays.push(ms) };
+  const trigger = { fire: (ms) => delays.push(ms) };
   const receiver = { secret: async () => secret, logger };
   const routes = [
-    cluster ? agentWebhook(receiver, cluster, alarm) : webhookRoute({ ...receiver, branch: 'main', trigger: alarm }),
+    cluster ? agentWebhook(receiver, cluster, trigger) : webhookRoute({ ...receiver, branch: 'main', trigger }),
   ];
   const server = await startHttpServer({ host: '127.0.0.1', port: 0, routes, logger });
   onTestFinished(() => server.close());

@@ -55,8 +55,8 @@ export function startHub(world: World, name: string): Host {
       clock,
       logger,
     });
-    const alarm = new Trigger(clock);
-    ring = () => process.after(host.latency(), () => alarm.fire(5 * SECOND));
+    const trigger = new Trigger(clock);
+    ring = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
     const step = async () => {
       const { wakeAt, diagnostics } = await hub.step(signal);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
@@ -67,7 +67,7 @@ export function startHub(world: World, name: string): Host {
       if (error instanceof HubStopped) throw error;
       logger.error(error.message);
     };
-    await poll(step, { intervalMs: INTERVAL_MS, clock, signal, trigger: alarm, onError }).catch((error) => {
+    await poll(step, { intervalMs: INTERVAL_MS, clock, signal, trigger, onError }).catch((error) => {
       logger.error(error.message);
       world.count('hubs that stopped for a recovery');
       world.stirredAt = world.scheduler.now;
