@@ -12,7 +12,7 @@ const PROJECT_OF = [
   // These run Helm or the command line, or try hundreds of histories.
   ['integration', /^decide\/features\/charts\/|properties\.test|^api\/source\/schema\.test/],
   // Pure tests, which start no process or server.
-  ['quick', /^(api|base|decide|kinds|overrides|scheduler|state)\//],
+  ['quick', /^(api|base|decide|docs|kinds|overrides|scheduler|state)\//],
   ['integration', /./],
 ];
 
