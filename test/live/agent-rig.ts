@@ -18,7 +18,7 @@ import { writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
 import { encodeWork } from '../../src/state/work-file.js';
 import { leaseMember } from '../support/control-planes/lease.js';
 import { widgetCrd } from '../support/manifests.js';
-import { openCachedRemote } from '../support/ref-cache.js';
+import { openCachedRemote } from '../support/cached-git.js';
 
 export const FLEET_LABEL = 'gitmada.io/fleet';
 export const CLUSTER = 'edge';

@@ -11,7 +11,7 @@ import { git, temporaryFolder } from '../git/fixtures.js';
 import { leaseMember } from '../support/control-planes/lease.js';
 import { gitmada } from '../support/gitmada.js';
 import { configMap, deployment, job, on, policy, yamlOf } from '../support/manifests.js';
-import { startCachedGitServer } from '../support/ref-cache.js';
+import { startCachedGitServer } from '../support/cached-git.js';
 import { tool } from '../support/tools.js';
 
 // Follows docs/guides/install.md. One cluster is both the hub's and the first of 60 sites.

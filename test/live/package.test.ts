@@ -41,12 +41,28 @@ async function expectWorking(command, dir) {
   await expect(agent).rejects.toMatchObject({ code: 1, stderr: expect.stringMatching(/"name":"agent".*context/) });
 }
 
-beforeAll(() => git(root, 'clone', '--quiet', fileURLToPath(new URL('../..', import.meta.url)), clone));
+/**
+ * An install from git compiles the same commit again, so this commits a build script that copies the first build. The
+ * script still fails if npm has not installed the compiler, and npm and the `prepare` script do all the rest as usual.
+ */
+async function reuseBuildInGitInstalls() {
+  const file = join(clone, 'package.json');
+  const manifest = JSON.parse(readFileSync(file, 'utf8'));
+  manifest.scripts.build = `tsc --version && cp -R '${join(clone, 'dist')}' .`;
+  writeFileSync(file, JSON.stringify(manifest));
+  await git(clone, 'commit', '-m', 'Reuse the build', 'package.json');
+}
+
+let tarball;
+beforeAll(async () => {
+  await git(root, 'clone', '--quiet', fileURLToPath(new URL('../..', import.meta.url)), clone);
+  tarball = (await npm(clone, 'pack', '--silent', '--pack-destination', root)).trim();
+  await reuseBuildInGitInstalls();
+}, 900_000);
 
 test('npm pack in a fresh clone gives a package that installs without a registry', async () => {
   const { dependencies, bundleDependencies } = JSON.parse(readFileSync(join(clone, 'package.json'), 'utf8'));
   expect(bundleDependencies.toSorted()).toEqual(Object.keys(dependencies).sort());
-  const tarball = (await npm(clone, 'pack', '--silent', '--pack-destination', root)).trim();
   const dir = emptyProject('from-tarball');
   await npm(dir, 'install', '--offline', '--cache', join(root, 'empty-cache'), join(root, tarball));
   await expectWorking(join(dir, 'node_modules/.bin/gitmada'), dir);

@@ -58,7 +58,15 @@ export async function startGitea() {
     command = ['setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups', copy];
   }
   const [program, ...args] = [...command, '--config', config];
-  const env = { PATH: '/usr/local/bin:/usr/bin:/bin', HOME: join(dir, 'home'), USER: 'nobody', GITEA_WORK_DIR: dir };
+  const env = {
+    PATH: '/usr/local/bin:/usr/bin:/bin',
+    HOME: join(dir, 'home'),
+    USER: 'nobody',
+    GITEA_WORK_DIR: dir,
+    // Each push starts Gitea again for its hooks, and these make a start cheaper. See control-planes/global-setup.ts.
+    GOGC: process.env.GOGC,
+    GOMAXPROCS: process.env.GOMAXPROCS,
+  };
   const daemon = startDaemon(program, [...args, 'web'], { logFile: join(dir, 'gitea.log'), env });
 
   const gitea = {

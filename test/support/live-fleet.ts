@@ -11,7 +11,7 @@ import { readFleet } from '../../src/status/read/read-fleet.js';
 import { leaseControlPlane } from './control-planes/lease.js';
 import { gitmada } from './gitmada.js';
 import { yamlOf } from './manifests.js';
-import { openCachedRemote, startCachedGitServer } from './ref-cache.js';
+import { openCachedRemote, startCachedGitServer } from './cached-git.js';
 
 /**
  * A sandbox with a hub and agents, and a user's clone of its repository, in which `clusters/NAME.yaml` is committed.
