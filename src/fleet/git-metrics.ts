@@ -25,9 +25,13 @@ export class GitMetrics {
     private readonly watchdog: Watchdog,
     private readonly clock: Clock,
   ) {
-    this.#requests = metrics.counter('git_requests_total', 'Requests to git hosts.', ['operation', 'result']);
+    this.#requests = metrics.counter(
+      'git_requests_total',
+      'Requests to git hosts. The result is Ok, Refused for a push, or the error, such as Unreachable or Unauthorized.',
+      ['operation', 'result'],
+    );
     for (const operation of ['poll', 'push'] as const) {
-      const help = `When a ${operation} last succeeded, or 0.`;
+      const help = `When a ${operation} last succeeded, or 0.${operation === 'push' ? ' A hub with nothing to decide does not push.' : ''}`;
       metrics.gauges(`git_last_${operation}_timestamp_seconds`, help, ['repository'], () =>
         this.#inUse().map(([repository, times]) => [{ repository }, times[operation] / 1000]),
       );

@@ -23,7 +23,8 @@ export const nameClusters = (clusters: readonly string[]): string => ClusterSet.
 export function withoutSubject(message: string, resource: Parameters<typeof describeResource>[0] | undefined): string {
   if (!resource) return message;
   const subject = describeResource(resource);
-  const [first = '', ...rest] = message.split(subject);
+  const unprefixed = message.startsWith(`${subject}: `) ? message.slice(subject.length + 2) : message;
+  const [first = '', ...rest] = unprefixed.split(subject);
   return rest.reduce((before, after) => {
     // `Job shop/web` is also a part of `CronJob shop/web` and of `Job shop/web-2`.
     const isPartOfAnother = /\w$/.test(before) || /^([\w/-]|[.:]\w)/.test(after);

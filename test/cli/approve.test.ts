@@ -3,8 +3,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { gitmada } from '../support/gitmada.js';
 import { cluster, namespace, yamlOf } from '../support/manifests.js';
+import { runInProcess } from './run.js';
 
 it('approve names every cluster on which it grants a deletion, also one that has left', async () => {
   const cwd = mkdtempSync(join(tmpdir(), 'gitmada-approve-'));
@@ -15,8 +15,8 @@ it('approve names every cluster on which it grants a deletion, also one that has
   git('init', '--quiet', '--initial-branch', 'main');
   git('add', '--all');
   git('commit', '--quiet', '--message', 'Start');
-  await gitmada(['hub', '--repo', '.', '--once'], { cwd });
+  await runInProcess(['hub', '--repo', '.', '--once'], { cwd });
 
   writeFileSync(join(cwd, 'all.yaml'), yamlOf(cluster('b')));
-  expect((await gitmada(['approve', '--only', 'namespace/x'], { cwd })).stderr).toContain('Namespace x on a, b');
+  expect((await runInProcess(['approve', '--only', 'namespace/x'], { cwd })).stderr).toContain('Namespace x on a, b');
 });

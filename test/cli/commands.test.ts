@@ -6,10 +6,12 @@ import { startGitServer } from '../../src/sandbox/git-server.js';
 import { git, temporaryFolder } from '../git/fixtures.js';
 import { gitmada } from '../support/gitmada.js';
 import { cluster, configMap, deployment, divided, policy, yamlOf } from '../support/manifests.js';
+import { runInProcess } from './run.js';
 
 const root = temporaryFolder();
-const run = (line, env = {}) =>
-  gitmada(line.split(' '), { cwd: root, env: { XDG_CONFIG_HOME: join(root, 'config'), ...env } });
+const optionsWith = (env) => ({ cwd: root, env: { XDG_CONFIG_HOME: join(root, 'config'), ...env } });
+const run = (line, env = {}) => runInProcess(line.split(' '), optionsWith(env));
+const spawn = (line, env = {}) => gitmada(line.split(' '), optionsWith(env));
 const json = async (line, env = {}) => JSON.parse((await run(`${line} -o json`, env)).stdout);
 const SOURCE = yamlOf(
   cluster('a'),
@@ -46,7 +48,7 @@ test.each([
   ['hub --repo good --once --branch refs/heads/main', 2, /plain name/],
   ['hub --repo good --once --path ../good', 2, /from the top/],
   ['hub --repo good --once --branch master', 1, /no branch .+master.+check --branch/],
-  ['hub --repo nowhere --once', 1, /no git repository/],
+  ['hub --repo nowhere --once', 1, /not a git repository/],
   ['hub --repo bad --once', 1, /broken\.yaml/],
   ['get clusters --repo bad', 1, /no ledger yet.*gitmada hub/],
   ['render good -o xml', 2, /yaml, json/],
@@ -56,6 +58,17 @@ test.each([
   ['init bad', 1, /broken\.yaml:2[^]*Nothing was written/],
 ])('"%s" exits with %i and says why', async (line, code, message) => {
   expect(await run(line)).toEqual({ code, stdout: '', stderr: expect.stringMatching(message) });
+});
+
+test.each([
+  ['hbu', { code: 2, stdout: '', stderr: expect.stringMatching(/Did you mean hub/) }],
+  ['hub --repo bad --once', { code: 1, stdout: '', stderr: expect.stringMatching(/broken\.yaml/) }],
+  [
+    'validate good -o json',
+    { code: 0, stdout: expect.stringContaining('"diagnostics"'), stderr: expect.stringMatching(/^2 clusters/) },
+  ],
+])('a real process for "%s" has its exit code and streams', async (line, expected) => {
+  expect(await spawn(line)).toEqual(expected);
 });
 
 test('help is a result', async () => {
@@ -93,7 +106,8 @@ test('validate and render give the file and line of an error, and exit with 1', 
   expect(await run('validate bad')).toMatchObject({ code: 1, stdout: expect.stringMatching(/^bad\/broken\.yaml:2/) });
   expect(await json('validate bad')).toEqual({ diagnostics });
   const { code, stdout } = await run('render bad -o json');
-  expect([code, JSON.parse(stdout)]).toEqual([1, { bindings: [], works: {}, diagnostics }]);
+  expect(code).toBe(1);
+  expect(JSON.parse(stdout)).toEqual({ bindings: [], works: {}, diagnostics });
 });
 
 test('render prints the same bindings and Works as JSON and as YAML', async () => {

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
-import { run } from '../status/status-rig.js';
+import { run } from './run.js';
 
 /** What bash offers for the last word. */
 async function complete(...words) {

@@ -6,8 +6,8 @@ import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import { stringAt } from '../../src/base/json.js';
 import { editObject } from '../../src/base/yaml/edit.js';
 import { parseYaml } from '../../src/base/yaml/index.js';
-import { gitmada } from '../support/gitmada.js';
 import { cluster, namespace, yamlOf } from '../support/manifests.js';
+import { runInProcess } from './run.js';
 
 describe('removing an object from a file', () => {
   const remove = (text) => editObject(text, (object) => stringAt(object, 'name') === 'b', 'remove');
@@ -32,7 +32,7 @@ describe('removing an object from a file', () => {
 
 describe('in a repository that a hub has seen', () => {
   let dir;
-  const run = (...args) => gitmada(args, { cwd: dir });
+  const run = (...args) => runInProcess(args, { cwd: dir });
   const write = (name, ...objects) => writeFileSync(join(dir, name), yamlOf(objects));
   const approvals = () =>
     readdirSync(join(dir, 'approvals')).map(

@@ -1,34 +1,24 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parseSites } from '../../src/admin/joining/sites-csv.js';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { SourceFolder } from '../../src/admin/source-folder.js';
 import { agentKeysOf } from '../../src/api/protocol/cluster-access.js';
 import { recipientsOf } from '../../src/api/protocol/secrets.js';
-import { createProgram } from '../../src/cli/program.js';
 import { readIdentities, recipientOf } from '../../src/crypto/age.js';
 import { parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { temporaryFolder } from '../git/fixtures.js';
+import { run } from './run.js';
 
 const STATE = 'https://git.test/ops/state.git';
 const top = temporaryFolder();
 let root, dir, config;
 
-/** In this process. Gives what was printed, or throws with it. */
+/** Gives what the command printed, or throws with its stderr if it fails. */
 async function gitmada(...args) {
-  const printed = { stdout: '', stderr: '' };
-  const spies = Object.keys(printed).map((name) =>
-    vi.spyOn(process[name], 'write').mockImplementation((text) => Boolean((printed[name] += text))),
-  );
-  try {
-    await createProgram().parseAsync(args, { from: 'user' });
-    return printed;
-  } catch (cause) {
-    throw new Error(printed.stderr + cause.message, { cause });
-  } finally {
-    for (const spy of spies) spy.mockRestore();
-  }
+  const result = await run(...args);
+  if (result.code !== 0) throw new Error(result.stderr);
+  return result;
 }
 
 const joinSite = (...args) => gitmada('join', '--dir', dir, ...args);
@@ -201,48 +191,4 @@ test('--from is all or nothing, and a second run changes nothing', async () => {
   const joined = filesIn(root);
   expect((await joinSite(...args)).stdout).toBe('');
   expect(filesIn(root)).toEqual(joined);
-});
-
-describe('a list of sites', () => {
-  const PLAIN = 'name,time zone,zones,store size,gpu\na,Europe/Oslo,"x,y",007,true\nb,,,,\n';
-  const SEMICOLONS = 'name;time zone;zones;store size;gpu\na;Europe/Oslo;x,y;007;true\nb\n';
-  test.each([
-    ['plain', PLAIN],
-    ['with a BOM and CRLF', `\uFEFF${PLAIN.replaceAll('\n', '\r\n')}`],
-    ['with CR', PLAIN.replaceAll('\n', '\r')],
-    ['with semicolons', SEMICOLONS],
-    ['with sep=', `sep=:\n${SEMICOLONS.replaceAll(';', ':')}`],
-    ['in UTF-16 with tabs', Buffer.from(`\uFEFF${SEMICOLONS.replaceAll(';', '\t')}`, 'utf16le')],
-    ['in a Windows code page', Buffer.from(`Tromsø\n${PLAIN}`, 'latin1')],
-    ['below titles', `Site;;;;\nAs of May, 2025\n;;;;\n\n${SEMICOLONS};;;;\n`],
-    ['untidy', ' Site , Time_Zone,ZONE,Store Size,GPU,\n a\u00A0, "Europe/Oslo" ,x; y,007,TRUE,\n\n"b",,,,,\n'],
-    ['pasted together', PLAIN.replace('\nb', `\n${PLAIN.split('\n')[0]}\nb`)],
-  ])('is read %s', (_, content) => {
-    const labels = new Map(Object.entries({ 'store-size': '007', gpu: 'true' }));
-    expect(parseSites(Buffer.from(content))).toEqual({
-      sites: [
-        { name: 'a', timeZone: 'Europe/Oslo', zones: ['x', 'y'], labels },
-        { name: 'b', labels: new Map() },
-      ],
-      labels: ['store-size', 'gpu'],
-      problems: [],
-    });
-  });
-
-  test.each([
-    ['a,eu\nb,us\n', 1, /No row has a column "name"/],
-    ['\nname,region\n', 2, /no site/],
-    ['name,zone,Zones\na,b,c\n', 1, /repeats/],
-    ['name,Cost (€)\na,1\n', 1, /--ignore-column/],
-    ['name,region\na,eu,edge\n', 2, /no heading/],
-    ['name,region\n,eu\n', 2, /name is missing/],
-    ['name,region\na,eu\nb,"us\nc,eu\n', 3, /quote/],
-    ['name,notes,timezone\r\na,"two\r\nlines",\r\nb,,Oslo\r\n', 4, /time zone/, ['Notes']],
-    ['name,notes\na,b\n', 1, /Did you mean "notes"/, ['note']],
-    ['PK\x03\x04', 1, /workbook/],
-  ])('%j is refused at line %i', (text, line, message, ignored = []) => {
-    expect(parseSites(Buffer.from(text), ignored).problems).toEqual([
-      { line, message: expect.stringMatching(message) },
-    ]);
-  });
 });

@@ -1,5 +1,3 @@
-import { vi } from 'vitest';
-import { createProgram } from '../../src/cli/program.js';
 import { loadSource } from '../../src/fleet/loading.js';
 import { makePlan } from '../../src/review/plan/plan.js';
 import { sourceFiles } from '../support/in-memory-fleet.js';
@@ -45,20 +43,3 @@ export const secret = (name, stringData, metadata = {}) => ({
   metadata: { name, ...metadata },
   stringData,
 });
-
-/** Runs a command in this process. What it throws comes back as `error`. */
-export async function run(...args) {
-  const output = { stdout: '', stderr: '' };
-  const spies = ['stdout', 'stderr'].map((name) =>
-    vi.spyOn(process[name], 'write').mockImplementation((text) => Boolean((output[name] += text))),
-  );
-  try {
-    await createProgram().parseAsync(args, { from: 'user' });
-    return { ...output, code: process.exitCode ?? 0 };
-  } catch (error) {
-    return { ...output, error };
-  } finally {
-    process.exitCode = undefined;
-    for (const spy of spies) spy.mockRestore();
-  }
-}

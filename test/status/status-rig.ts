@@ -1,45 +1,32 @@
-import { vi } from 'vitest';
-import { createProgram } from '../../src/cli/program.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { writeLedger } from '../../src/state/ledger-branch.js';
 import { LEDGER_REF, statusRef } from '../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../src/state/status-branch.js';
 import { FleetWatcher } from '../../src/status/read/watcher.js';
 import { commitFiles } from '../git/fixtures.js';
+import { HubRig } from '../hub/rig.js';
+import { MemoryRepository } from '../simulation/model/repository.js';
 import { yamlOf } from '../support/manifests.js';
 
-/** Runs the command line in this process. */
-export async function run(...args) {
-  const result = { stdout: '', stderr: '', error: undefined };
-  const spies = ['stdout', 'stderr'].map((name) =>
-    vi.spyOn(process[name], 'write').mockImplementation((text) => Boolean((result[name] += text))),
-  );
-  try {
-    await createProgram().parseAsync(args, { from: 'user' });
-  } catch (error) {
-    result.error = error.message;
-  } finally {
-    for (const spy of spies) spy.mockRestore();
-  }
-  return result;
-}
+/** A HubRig whose repository is in memory, for tests that never run git or name the repository on a command line. */
+export const memoryRig = () => Object.assign(new HubRig(), { remote: new MemoryRepository().remote('test') });
 
 export const watcherOf = (rig, remote = rig.remote) =>
   new FleetWatcher(new FleetReader(remote), 'main', () => rig.time);
 
 /** Pushes the source, ledger and reports of a InMemoryFleet to a HubRig's repository at once. `ages` are in milliseconds. */
-export async function publish(rig, paper, objects, ages = {}) {
+export async function publish(rig, fleet, objects, ages = {}) {
   const { store, remote, time: now } = rig;
   const refs = await remote.listRefs(['refs/heads/']);
   const commit = commitFiles(store, { 'shop/all.yaml': yamlOf(objects) });
-  const ledger = { ...paper.ledger, source: { commit, tree: store.readCommit(commit).tree } };
+  const ledger = { ...fleet.ledger, source: { commit, tree: store.readCommit(commit).tree } };
   const tips = new Map([
     ['refs/heads/main', commit],
     [LEDGER_REF, writeLedger(store, ledger, { previous: refs.get(LEDGER_REF), now })],
   ]);
   // Clusters that share one map of Works share one tree.
   const folders = new Map();
-  for (const [cluster, report] of paper.reports) {
+  for (const [cluster, report] of fleet.reports) {
     if (!folders.has(report.works))
       folders.set(
         report.works,
@@ -54,11 +41,11 @@ export async function publish(rig, paper, objects, ages = {}) {
   await remote.push(store, { updates: [...tips].map(([ref, to]) => ({ ref, from: refs.get(ref), to })) });
 }
 
-/** Has many clusters say what `like` said. */
-export function reportLike(paper, like, names) {
-  const report = paper.reports.get(like);
+/** Gives each of `names` a copy of the report of the cluster `like`. */
+export function reportLike(fleet, like, names) {
+  const report = fleet.reports.get(like);
   for (const cluster of names) {
-    const { membershipId } = paper.ledger.members.get(cluster);
-    paper.reports.set(cluster, { ...report, cluster, accepted: { ...report.accepted, cluster, membershipId } });
+    const { membershipId } = fleet.ledger.members.get(cluster);
+    fleet.reports.set(cluster, { ...report, cluster, accepted: { ...report.accepted, cluster, membershipId } });
   }
 }

@@ -5,31 +5,32 @@ import { DecisionLog } from '../../src/status/history/decision-log.js';
 import { overviewOf } from '../../src/status/overview/overview.js';
 import { formatOverview } from '../../src/status/overview/text.js';
 import { waitForCommit } from '../../src/status/wait/wait.js';
+import { run } from '../cli/run.js';
 import { HubRig, basics } from '../hub/rig.js';
 import { InMemoryFleet } from '../support/in-memory-fleet.js';
 import { cluster, configMap, namespace, policy } from '../support/manifests.js';
-import { publish, reportLike, run, watcherOf } from './status-rig.js';
+import { memoryRig, publish, reportLike, watcherOf } from './status-rig.js';
 
 const textOf = async (rig, all = false) => formatOverview(overviewOf(await watcherOf(rig).observe()), all);
 
 test('a large fleet fits a screen, worst first', async () => {
-  const rig = await HubRig.create();
+  const rig = memoryRig();
   const names = [...Array(200).keys()].map((index) => `edge-${index}`);
   const kept = [names.map((name) => cluster(name)), policy('all'), names.slice(0, 50).map((name) => configMap(name))];
-  const paper = new InMemoryFleet();
-  await paper.commit(kept, cluster('old'), namespace('shop'));
-  paper.report('old');
-  await paper.commit(kept);
-  paper.report('edge-0');
-  reportLike(paper, 'edge-0', names.slice(0, 190));
-  paper.report('edge-1', {
+  const fleet = new InMemoryFleet();
+  await fleet.commit(kept, cluster('old'), namespace('shop'));
+  fleet.report('old');
+  await fleet.commit(kept);
+  fleet.report('edge-0');
+  reportLike(fleet, 'edge-0', names.slice(0, 190));
+  fleet.report('edge-1', {
     about: (_, key) => ({ applied: false, reason: 'ApplyFailed', message: `\u001b[31m${key}` }),
   });
-  paper.report('edge-2', {
+  fleet.report('edge-2', {
     deletions: [{ key: '/Pod/default/p', reason: 'Terminating', since: '2029-01-01T00:00:00Z' }],
   });
-  paper.decide();
-  await publish(rig, paper, kept, { 'edge-3': 86_400_000 });
+  fleet.decide();
+  await publish(rig, fleet, kept, { 'edge-3': 86_400_000 });
 
   const text = await textOf(rig);
   expect(text.match(/^[A-Z][a-z]+$/gm)).toEqual(['Failed', 'Stuck', 'Held', 'Silent', 'Leaving']);
@@ -81,7 +82,7 @@ test('past decisions are described, newest first', async () => {
 });
 
 test('status and wait show a rollout that is under way', async () => {
-  const rig = await HubRig.create();
+  const rig = memoryRig();
   const stages = ['a', 'b'].map((name) => ({ targetCluster: { clusterNames: [name] } }));
   const spec = { resourceSelectors: [{ apiVersion: 'v1', kind: 'ConfigMap' }], stages };
   const rollout = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Rollout', metadata: { name: 'careful' }, spec };

@@ -15,7 +15,7 @@ export function defineReview(program: Command): void {
       flag('--branch <name>', 'the source branch').default('main'),
       flag('--path <folder>', 'the folder of that branch that holds the source; default: where dir is in its clone'),
       outputFlag('text', 'markdown', 'json'),
-      flag('--color [when]', 'when to colour the text')
+      flag('--color [when]', 'when to colour the text; auto colours only a terminal, and heeds NO_COLOR')
         .choices(['auto', 'always', 'never'])
         .preset('always')
         .default('auto'),

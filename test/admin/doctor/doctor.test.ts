@@ -101,7 +101,8 @@ it('warns of a work branch that is the default, and makes no scratch branch the 
   expect(await doctor(rig.path, 'git', { probeBranch: true })).toContain('0 failures, 0 warnings');
   expect(await state.git('symbolic-ref', 'HEAD')).toBe('refs/heads/main');
   await doctor(empty.path, 'git', { probeBranch: true });
-  expect([await empty.git('symbolic-ref', 'HEAD'), await empty.refs()]).toEqual(['refs/heads/main', '']);
+  expect(await empty.git('symbolic-ref', 'HEAD')).toBe('refs/heads/main');
+  expect(await empty.refs()).toBe('');
 
   await rig.hub().step();
   await state.git('symbolic-ref', 'HEAD', workRef('a'));

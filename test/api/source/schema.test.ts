@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { jsonSchemas, sourceSchema } from '../../../src/api/source/json-schema.js';
 import { schemaFiles } from '../../../src/cli/commands/schema.js';
-import { run } from '../../status/status-rig.js';
+import { run } from '../../cli/run.js';
 import { cluster, configMap, policy } from '../../support/manifests.js';
 
 const validate = new Ajv({ allowUnionTypes: true, validateFormats: false }).compile(sourceSchema());
@@ -50,5 +50,5 @@ test('deep fields, choices and required fields are checked, and other kinds are 
 
 test('the command prints one kind', async () => {
   expect(JSON.parse((await run('schema', 'fleet')).stdout).title).toBe('Fleet');
-  expect((await run('schema', 'Flet')).error).toContain('Did you mean "Fleet"?');
+  expect((await run('schema', 'Flet')).stderr).toContain('Did you mean "Fleet"?');
 });

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { keyOf } from '../../../src/api/kubernetes/identity.js';
 import { explainResource } from '../../../src/review/explain/explain.js';
 import { explanationText } from '../../../src/review/explain/text.js';
+import { run } from '../../cli/run.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { JobFleet } from '../../support/job-fleet.js';
 import {
@@ -16,7 +17,7 @@ import {
   policy,
   yamlOf,
 } from '../../support/manifests.js';
-import { overridePolicy, rollout, run, secret } from '../plan-rig.js';
+import { overridePolicy, rollout, secret } from '../plan-rig.js';
 
 const clusters = ['a', 'b', 'c', 'd'].map((name) => cluster(name));
 
@@ -168,8 +169,8 @@ describe('explain', () => {
     const ask = (...args) => run('explain', ...args, '--repo', rig.path);
     expect((await ask('cm/app')).stdout).toContain('The cluster has not reported yet');
     expect(JSON.parse((await ask('configmap', 'twin', '-n', 'y', '-o', 'json')).stdout).resource.namespace).toBe('y');
-    expect((await ask('cm/twin')).error.message).toContain('Try -n x or -n y');
-    expect((await ask('cm/apq')).error.message).toContain('Did you mean "app"');
-    expect((await ask('app')).error.name).toBe('UsageError');
+    expect((await ask('cm/twin')).stderr).toContain('Try -n x or -n y');
+    expect((await ask('cm/apq')).stderr).toContain('Did you mean "app"');
+    expect((await ask('app')).code).toBe(2);
   });
 });

@@ -2,16 +2,16 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, mkdtempSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { run } from '../../cli/run.js';
 import { git, serve, temporaryFolder } from '../../git/fixtures.js';
 import { HubRig } from '../../hub/rig.js';
 import { cluster, configMap, policy, yamlOf } from '../../support/manifests.js';
-import { run } from '../plan-rig.js';
 
 const scratch = temporaryFolder();
 const source = (first, second) =>
   yamlOf(configMap('first', { first }), cluster('a'), policy('all'), configMap('second', { second }));
-const changes = ({ stdout, error }) => {
-  if (error) throw error;
+const changes = ({ code, stdout, stderr }) => {
+  if (code !== 0) throw new Error(stderr);
   return JSON.parse(stdout).diffs.flatMap(({ lines }) => lines.filter((line) => line.startsWith('+')));
 };
 
@@ -79,8 +79,8 @@ describe('plan', () => {
     const plan = (ref) => run('plan', join(stale, 'fleet'), '--ref', ref, '-o', 'json');
     expect(changes(await plan('refs/pull/7/head'))).toEqual(['+  first: pull']);
     expect(changes(await plan('HEAD'))).toEqual([]);
-    expect((await plan('refs/pull/8/head')).error.message).toContain('has the ref "refs/pull/8/head"');
-    expect((await plan('../x')).error.name).toBe('UsageError');
+    expect((await plan('refs/pull/8/head')).stderr).toContain('has the ref "refs/pull/8/head"');
+    expect((await plan('../x')).code).toBe(2);
     expect(fingerprint(stale)).toBe(before);
 
     write(source('old', 'old'), stale);
@@ -95,15 +95,15 @@ describe('plan', () => {
     ]);
   });
 
-  it('names the files of a conflict, and the mend for a shallow clone', async () => {
+  it('names the files of a conflict, and the fix for a shallow clone', async () => {
     const { dir, clone, push } = await published();
     await push(source('theirs', 'old'), 'refs/heads/topic');
     await push(source('ours', 'old'), 'refs/heads/main');
-    expect((await run('plan', join(dir, 'fleet'), '--ref', 'topic')).error.message).toContain(
+    expect((await run('plan', join(dir, 'fleet'), '--ref', 'topic')).stderr).toContain(
       'topic conflicts with main in "fleet/all.yaml"',
     );
     const shallow = await clone('--depth=1', '--branch=topic');
-    expect((await run('plan', join(shallow, 'fleet'), '--ref', 'HEAD')).error.message).toContain('fetch-depth: 0');
+    expect((await run('plan', join(shallow, 'fleet'), '--ref', 'HEAD')).stderr).toContain('fetch-depth: 0');
   });
 
   it('comments, and replaces the plan when there is none any more', async () => {
@@ -121,7 +121,7 @@ describe('plan', () => {
     expect(await plan()).toMatchObject({ code: 0, stderr: expect.stringContaining('created') });
     expect(comments[0].body).toContain('+  first: theirs');
     await push(source('ours', 'old'), 'refs/heads/main');
-    expect((await plan()).error.message).toContain('conflicts');
+    expect((await plan()).stderr).toContain('conflicts');
     expect(comments[0].body).toContain('No plan could be made');
   });
 });

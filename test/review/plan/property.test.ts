@@ -4,7 +4,8 @@ import { keyOf } from '../../../src/api/kubernetes/identity.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
 import { makePlan } from '../../../src/review/plan/plan.js';
 import { HEARTBEAT_REFS, workRef } from '../../../src/state/refs.js';
-import { HubRig, INTERVAL_MS } from '../../hub/rig.js';
+import { INTERVAL_MS } from '../../hub/rig.js';
+import { memoryRig } from '../../status/status-rig.js';
 import {
   cluster,
   configMap,
@@ -59,8 +60,8 @@ async function branches(rig) {
 const slots = (items) =>
   items.flatMap(({ resource, clusters }) => clusters.map((name) => `${name} ${keyOf(resource)}`)).sort();
 
-it('foretells what the hub commits, through a history of random changes', async () => {
-  const rig = await HubRig.create();
+it('predicts what the hub commits, through a history of random changes', async () => {
+  const rig = memoryRig();
   const [hub, reader] = [rig.hub(), new FleetReader(rig.remote)];
   const seen = new Set();
   let before = new Map();
@@ -77,8 +78,8 @@ it('foretells what the hub commits, through a history of random changes', async 
       .sort();
     const why = `step ${step}`;
 
-    const foretold = plan.works.flatMap((change) => slots([change]).map((slot) => [slot, change.work]));
-    expect(Object.fromEntries(foretold), why).toStrictEqual(
+    const predicted = plan.works.flatMap((change) => slots([change]).map((slot) => [slot, change.work]));
+    expect(Object.fromEntries(predicted), why).toStrictEqual(
       Object.fromEntries(changed.map((slot) => [slot, after.get(slot)?.id])),
     );
 
@@ -128,8 +129,8 @@ const turn = fc.record({
   reporting: fc.subarray(NAMES, { minLength: 1 }),
 });
 
-it('foretells it through Rollouts, drains, and failover from a silent cluster', async () => {
-  const rig = await HubRig.create();
+it('predicts it through Rollouts, drains, and failover from a silent cluster', async () => {
+  const rig = memoryRig();
   const [hub, reader] = [rig.hub(), new FleetReader(rig.remote)];
   const annotations = { 'gitmada.io/heartbeat': '10s' };
   const staged = rollout('a');
@@ -153,8 +154,8 @@ it('foretells it through Rollouts, drains, and failover from a silent cluster', 
     const changed = [...new Set([...before.keys(), ...after.keys()])].filter(
       (slot) => before.get(slot)?.id !== after.get(slot)?.id,
     );
-    const foretold = plan.works.flatMap((change) => slots([change]).map((slot) => [slot, change.work]));
-    expect(Object.fromEntries(foretold), `step ${step}`).toStrictEqual(
+    const predicted = plan.works.flatMap((change) => slots([change]).map((slot) => [slot, change.work]));
+    expect(Object.fromEntries(predicted), `step ${step}`).toStrictEqual(
       Object.fromEntries(changed.map((slot) => [slot, after.get(slot)?.id])),
     );
     const { state, stageName = '' } = ledger.rollouts.get('waves');

@@ -1,10 +1,10 @@
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { run } from '../../cli/run.js';
 import { temporaryFolder } from '../../git/fixtures.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { yamlOf } from '../../support/manifests.js';
-import { run } from '../plan-rig.js';
 
 const scratch = temporaryFolder();
 

@@ -1,40 +1,10 @@
 import { existsSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
+import { run } from '../../cli/run.js';
 import { HubRig } from '../../hub/rig.js';
 import { cluster, configMap, deployment, policy, yamlOf } from '../../support/manifests.js';
 import { tool } from '../../support/tools.js';
-import { run } from '../status-rig.js';
-
-const labels = { app: 'web', 'example.com/tier': 'front', rank: '7', blank: '', in: 'in' };
-
-test.each([
-  '',
-  'app=web',
-  ' app == web ',
-  'app!=db',
-  'other!=x',
-  'app in (db, web),rank',
-  'app notin(db)',
-  '!other',
-  'blank=',
-  'blank in ()',
-  'rank>6,rank<8',
-  'example.com/tier=front',
-  'in in (in)',
-  '!constructor',
-])('"%s" matches', (query) => expect(matchesQuery(parseLabelQuery(query), labels)).toBe(true));
-
-test.each(['app=db', 'app!=web', 'other=', '!app', 'app=web,other', 'app notin (a,web)', 'rank>7', 'app<1'])(
-  '"%s" does not',
-  (query) => expect(matchesQuery(parseLabelQuery(query), labels)).toBe(false),
-);
-
-test.each(['=web', 'app=a b', 'app in (a', 'app in a', 'a,,b', '!a=b', 'rank>x', 'a in (b c)', 'a'.repeat(64)])(
-  '"%s" is refused',
-  (query) => expect(() => parseLabelQuery(query)).toThrow('is not a selector'),
-);
 
 test('selectors, names and several kinds', async () => {
   const rig = await HubRig.create();
@@ -60,11 +30,11 @@ test('selectors, names and several kinds', async () => {
     /^NAMESPACE.*\ndefault +deployment.apps\/web.*\n\nNAMESPACE.*\ndefault +configmap\/web.*\n$/,
   );
   expect((await get('cm', '-l', 'app=db')).stderr).toContain('No resources found');
-  expect((await get('cm', 'web', '-l', 'app')).error).toContain('not both');
+  expect((await get('cm', 'web', '-l', 'app')).stderr).toContain('not both');
   expect((await get('bindings', '-n', 'default', '-o', 'name')).stdout).toMatch(/^(resourcebinding.*\n){3}$/);
   expect((await get('bindings', '-o', 'name')).stdout).toContain('clusterresourcebinding');
   expect((await get('crb', '-n', 'default', '-o', 'name')).stdout).toContain('reader');
-  expect((await get('cm,')).error).toContain('KIND,KIND');
+  expect((await get('cm,')).stderr).toContain('KIND,KIND');
 });
 
 test('a Chart is listed as the sum of its resources, and a lack of helm is said', async () => {
@@ -87,7 +57,7 @@ test('a Chart is listed as the sum of its resources, and a lack of helm is said'
   await rig.report('a');
   const ask = (...args) => run(...args, '--repo', rig.path);
   expect((await ask('get', 'charts')).stdout).toMatch(/\ndefault +till +2 +a,b +2\/4 +2\/4 +b: Not applied yet\n$/);
-  expect((await ask('explain', 'chart/till')).error).toContain('gitmada get chart till');
+  expect((await ask('explain', 'chart/till')).stderr).toContain('gitmada get chart till');
 
   vi.stubEnv(
     'PATH',

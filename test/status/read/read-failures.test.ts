@@ -9,10 +9,11 @@ import { signingStore } from '../../../src/state/trust.js';
 import { overviewOf } from '../../../src/status/overview/overview.js';
 import { waitForCommit } from '../../../src/status/wait/wait.js';
 import { snapshotOf } from '../../../src/ui/snapshot.js';
+import { run } from '../../cli/run.js';
 import { HubRig } from '../../hub/rig.js';
 import { load } from '../../review/plan-rig.js';
 import { cluster, configMap, policy } from '../../support/manifests.js';
-import { run, watcherOf } from '../status-rig.js';
+import { watcherOf } from '../status-rig.js';
 
 const key = parseSigningKey(generateSigningKey('').privateText);
 
@@ -30,7 +31,7 @@ async function goUnsigned(own) {
 test.each([
   ['state repository is down', goDown, 'Silent', 'state repository cannot be read', 'StateRepoDown', 'sent to b'],
   ['status is not its own', goUnsigned, 'Failed', 'report is ignored', 'UnreadableReport', 'of b is ignored'],
-])('every view says so of a cluster whose %s', async (_, harm, state, words, reason, posted) => {
+])('every view says so of a cluster whose %s', async (_, breakIt, state, words, reason, posted) => {
   const [rig, own] = [await HubRig.create(), await HubRig.create()];
   own.store = signingStore({ signing: () => key });
   const annotations = { 'gitmada.io/state-repo': own.path, 'gitmada.io/agent-keys': key.publicKey };
@@ -47,18 +48,18 @@ test.each([
   expect((await commitStatus()).state).toBe('success');
   expect(overviewOf(await watcher.observe()).progress.healthy).toBe(true);
 
-  const mend = await harm(own);
+  const repair = await breakIt(own);
   try {
     const message = expect.stringContaining(words);
     // One that saw it healthy, as a watch or the dashboard has, and one that starts now.
     for (const each of [watcher, watcherOf(rig)]) {
-      const look = await each.observe();
-      expect(overviewOf(look)).toMatchObject({
+      const observation = await each.observe();
+      expect(overviewOf(observation)).toMatchObject({
         progress: { healthy: false, reason: message },
         concerns: [{ state, clusters: ['b'], message }],
         clusters: [{ name: 'b', state, healthy: 0 }, { state: 'Healthy' }],
       });
-      expect(snapshotOf(look).messages).toContainEqual(message);
+      expect(snapshotOf(observation).messages).toContainEqual(message);
       const stop = new AbortController();
       const clock = { random: () => 0.5, sleep: async () => stop.abort() };
       const options = { goal: 'healthy', ignoreSilent: true, intervalMs: 1, clock, signal: stop.signal, say() {} };
@@ -70,7 +71,7 @@ test.each([
     const inputs = { state: await new FleetReader(rig.remote).read(), proposed: await load(source), now: rig.time };
     expect(makePlan(inputs).unevaluated).toMatchObject([{ reason, clusters: ['b'] }]);
   } finally {
-    await mend();
+    await repair();
   }
   expect((await commitStatus()).state).toBe('success');
   expect(overviewOf(await watcher.observe()).progress.healthy).toBe(true);

@@ -1,14 +1,15 @@
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { statusesOf } from '../../../src/forge/commit-status-text.js';
 import { GitError } from '../../../src/git/errors.js';
 import { waitForCommit } from '../../../src/status/wait/wait.js';
+import { run, runInProcess } from '../../cli/run.js';
 import { commitFiles } from '../../git/fixtures.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { rollout } from '../../review/plan-rig.js';
 import { JobFleet } from '../../support/job-fleet.js';
 import { cluster, job, yamlOf } from '../../support/manifests.js';
-import { publish, run, watcherOf } from '../status-rig.js';
+import { memoryRig, publish, watcherOf } from '../status-rig.js';
 
 const MAIN = 'refs/heads/main';
 const push = async (rig, text) => rig.force(MAIN, commitFiles(rig.store, { 'all.yaml': text }, [await rig.tip(MAIN)]));
@@ -102,7 +103,8 @@ test('the command tells applied from healthy, and times out', async () => {
   );
   expect(await run('wait', '--repo', rig.path, '--timeout', '1s')).toMatchObject({
     stdout: '',
-    error: expect.stringContaining('Timed out after 1s'),
+    code: 1,
+    stderr: expect.stringContaining('Timed out after 1s'),
   });
 });
 
@@ -115,47 +117,49 @@ test("it takes HEAD, a tag and a branch, and the clone's origin for the reposito
   const git = (...args) => rig.git('-C', clone, '-c', 'user.name=t', '-c', 'user.email=t@t.test', ...args);
   await git('tag', '-am', 'One', 'v1');
   await rig.git('branch', 'not-fetched', 'main');
-  const cwd = vi.spyOn(process, 'cwd').mockReturnValue(clone);
-  onTestFinished(() => cwd.mockRestore());
+  const run = (...args) => runInProcess(args, { cwd: clone });
   for (const name of ['HEAD', 'main', 'origin/main', 'v1', 'not-fetched'])
     expect((await run('wait', name)).stdout, name).toContain(`${live} is healthy`);
   await git('commit', '--allow-empty', '-m', 'Not pushed');
-  expect((await run('wait', 'HEAD')).error).toContain('Has it been pushed?');
-  expect((await run('wait', 'mian')).error).toContain('has "mian"');
-  expect((await run('wait', 'HEAD~1')).error).toContain('git rev-parse');
+  expect((await run('wait', 'HEAD')).stderr).toContain('Has it been pushed?');
+  expect((await run('wait', 'mian')).stderr).toContain('has "mian"');
+  expect((await run('wait', 'HEAD~1')).stderr).toContain('git rev-parse');
 });
 
-test.each([['a'], ['b']])('a Rollout that halts on %s fails the commit at once', async (sick) => {
-  const rig = await HubRig.create();
+test.each([['a'], ['b']])('a Rollout that halts on %s fails the commit at once', async (unhealthy) => {
+  const rig = memoryRig();
   const hub = rig.hub();
   const commit = (value) => rig.commit([basics(value), rollout('a')]).then(() => hub.step());
   await commit('one');
   for (const name of 'abab') await rig.report(name).then(() => hub.step());
   await commit('two');
-  if (sick === 'b') await rig.report('a').then(() => hub.step());
-  const { works } = await rig.work(sick);
-  await rig.report(sick, {
+  if (unhealthy === 'b') await rig.report('a').then(() => hub.step());
+  const { works } = await rig.work(unhealthy);
+  await rig.report(unhealthy, {
     works: new Map([...works].map(([key, { id }]) => [key, { work: id, applied: true, health: 'Unhealthy' }])),
   });
   const status = async () => {
     const { diagnostics } = await hub.step();
     return [...statusesOf(hub.view, diagnostics).values()][0];
   };
-  expect([(await status()).state, (await wait(rig, {})).outcome]).toEqual(['pending', 'Waiting']);
+  expect((await status()).state).toBe('pending');
+  expect((await wait(rig, {})).outcome).toBe('Waiting');
 
   rig.time += 601_000;
   for (const name of 'ab') await rig.heartbeat(name);
-  const why = expect.stringMatching(`^Rollout waves is halted at stage .* On ${sick}, `);
+  const why = expect.stringMatching(`^Rollout waves is halted at stage .* On ${unhealthy}, `);
   expect(await status()).toEqual({ state: 'failure', description: why });
   expect(await wait(rig, {})).toMatchObject({ outcome: 'Failed', message: why });
-  expect((await wait(rig, { goal: 'applied' })).outcome).toBe(sick === 'a' ? 'Failed' : 'Done');
-  expect((await wait(rig, { clusters: [sick === 'a' ? 'b' : 'a'] })).outcome).toBe(sick === 'a' ? 'Failed' : 'Done');
-  await rig.report(sick);
-  expect((await status()).state).toBe(sick === 'a' ? 'pending' : 'success');
+  expect((await wait(rig, { goal: 'applied' })).outcome).toBe(unhealthy === 'a' ? 'Failed' : 'Done');
+  expect((await wait(rig, { clusters: [unhealthy === 'a' ? 'b' : 'a'] })).outcome).toBe(
+    unhealthy === 'a' ? 'Failed' : 'Done',
+  );
+  await rig.report(unhealthy);
+  expect((await status()).state).toBe(unhealthy === 'a' ? 'pending' : 'success');
 });
 
 test('a failed Job ends a wait for health at once, and a failed apply does not', async () => {
-  const rig = await HubRig.create();
+  const rig = memoryRig();
   const paper = await JobFleet.of([cluster('a')]);
   const source = [basics(), job('migrate')];
   await paper.commit(source);
