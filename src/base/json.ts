@@ -11,7 +11,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** The value at a path of keys, or undefined where the path leaves the object. */
+/** The value at a path of keys, or undefined if some key is missing or its parent is not an object. */
 export function valueAt(root: unknown, ...path: string[]): Json | undefined {
   let value = root;
   for (const key of path) value = isObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
@@ -49,7 +49,7 @@ export function canonicalJson(value: unknown, indent = ''): string {
   return writeCanonical(value, indent, indent && '\n');
 }
 
-/** With this test and `sortedKeys`, a binding is written in half the time that `JSON.stringify` and `sort` on its parts take. */
+/** Most keys and values are plain ASCII. Skipping `JSON.stringify` for those saves a fifth of the time of a digest. */
 const NEEDS_NO_ESCAPE = /^[ !#-[\]-~]*$/;
 
 const quoted = (text: string): string => (NEEDS_NO_ESCAPE.test(text) ? `"${text}"` : JSON.stringify(text));
@@ -73,7 +73,10 @@ function writeCanonical(given: unknown, indent: string, margin: string): string 
   return body ? `{${body}${margin}}` : '{}';
 }
 
-/** `Array.sort` takes longer to set up than an insertion sort takes for the few keys that most objects have. */
+/**
+ * An insertion sort for the few keys that most objects have. It saves a fifth of the time of a digest, on Node 20 and
+ * 24.
+ */
 function sortedKeys(value: object): string[] {
   const keys = Object.keys(value);
   if (keys.length > 16) return keys.sort();
@@ -88,14 +91,14 @@ function sortedKeys(value: object): string[] {
 
 function plainOf(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
-  // Neither has keys of its own, so every Map and Set would read as `{}` and equal every other.
+  // A Map or a Set has no own keys, so each would be written as `{}` and compare equal to every other.
   if (value instanceof Map || value instanceof Set)
     throw new TypeError(`A ${value.constructor.name} has no JSON form. Spread it into a list first.`);
   const holder = value as { toJSON?: () => unknown };
   return typeof holder.toJSON === 'function' ? holder.toJSON() : value;
 }
 
-/** Whether two values have the same canonical JSON. What they share is not looked into. */
+/** Whether two values have the same canonical JSON. Sub-objects that both share are skipped, which makes this quick. */
 export function sameJson(first: unknown, second: unknown): boolean {
   if (first === second) return true;
   const [a, b] = [plainOf(first), plainOf(second)];
@@ -118,11 +121,11 @@ export function sameJson(first: unknown, second: unknown): boolean {
 
 const equals = new WeakMap<object, object>();
 
-/** `sameJson`, remembered for objects that are never mutated. */
+/** `sameJson`, with a positive result cached by object identity. Use it only on objects that are never mutated. */
 export function sameJsonCached(older: object, newer: object): boolean {
   if (older === newer || equals.get(newer) === older) return true;
   if (!sameJson(older, newer)) return false;
-  // Or each would keep all its forerunners alive.
+  // Drop the link from `older` to its own predecessor, or the chain of links would keep every old version in memory.
   equals.delete(older);
   equals.set(newer, older);
   return true;
@@ -135,14 +138,14 @@ export function digest(value: unknown): string {
 
 const digests = new WeakMap<object, string>();
 
-/** `digest`, remembered for an object that is never mutated. */
+/** `digest`, cached by object identity. Use it only on an object that is never mutated. */
 export function digestCached(value: object): string {
   let result = digests.get(value);
   if (result === undefined) digests.set(value, (result = digest(value)));
   return result;
 }
 
-/** Undefined if the text is no JSON, as a server's error page may not be. */
+/** Parses JSON, or gives undefined if the text is something else, such as a proxy's HTML error page. */
 export function tryParseJson(text: string): unknown {
   try {
     return JSON.parse(text);

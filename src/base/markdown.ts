@@ -7,19 +7,26 @@ function ticksFor(text: string, least: number): string {
   return '`'.repeat(Math.max(least, longest + 1));
 }
 
-/** A code span: the one place where no forge makes HTML, a link, a mention or an emoji. */
+/**
+ * Wraps text in a Markdown code span, the only place where no git host turns text into HTML, a link, a mention or an
+ * emoji.
+ */
 export function code(text: string): string {
   const line = oneLine(text).trim() || ' ';
   const ticks = ticksFor(line, 1);
   return line.includes('`') ? `${ticks} ${line} ${ticks}` : `${ticks}${line}${ticks}`;
 }
 
-/** Letters alone, or a small number, with the punctuation of a sentence. Seven hexadecimal digits would name a commit. */
+/**
+ * A word that no git host turns into a link: only letters, or a number of up to six digits, with sentence punctuation.
+ * Seven hexadecimal characters could be linked as a commit id.
+ */
 const HARMLESS = /^\(?(?![a-f]{7})([a-z]+('[a-z]+)?|\d{1,6}(→\d{1,6})?)\)?[,.;:]?$/i;
 
 /**
- * A sentence that may hold users' text, for use after the start of a line. Backslashes would not do: forges find
- * mentions and references after parsing. So each run of words that is not plainly harmless becomes a code span.
+ * Makes a sentence that may contain users' text safe for Markdown, provided that it does not start a line. Each run of
+ * words that is not plainly harmless becomes a code span. Backslash escapes would not work, because git hosts look for
+ * mentions and references after they have parsed the Markdown.
  */
 export function prose(text: string): string {
   const runs: { harmless: boolean; words: string[] }[] = [];
@@ -38,7 +45,7 @@ export function prose(text: string): string {
     .join(' ');
 }
 
-/** A block whose fence is longer than any that its lines hold. */
+/** A fenced code block. The fence is longer than any run of backticks in the lines, so they cannot close the block. */
 export function fenced(language: string, lines: readonly string[]): string {
   const body = lines.map(oneLine).join('\n');
   const fence = ticksFor(body, 3);

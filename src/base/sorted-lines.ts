@@ -1,6 +1,6 @@
 import { groupBy } from './collections.js';
 
-/** The lines of a text in which each ends with a line feed. */
+/** Splits a text in which every line, including the last, ends with a line feed. */
 export const linesOf = (text: string): string[] => text.split('\n').slice(0, -1);
 
 export const sortedText = (lines: readonly string[]): string =>
@@ -9,7 +9,10 @@ export const sortedText = (lines: readonly string[]): string =>
     .map((line) => `${line}\n`)
     .join('');
 
-/** The lines of a sorted text that start with `prefix`. The text is bisected as it is, so it needs no index in memory. */
+/**
+ * The lines of a sorted text that start with `prefix`. A binary search runs on the text itself, so no index is kept in
+ * memory.
+ */
 export function linesStarting(text: string, prefix: string): string[] {
   let [low, high] = [0, text.length];
   while (low < high) {
@@ -26,23 +29,26 @@ export function linesStarting(text: string, prefix: string): string[] {
   return lines;
 }
 
-/** While it is the same object, its text has not changed. */
+/** One file of a `LineTable`. An unchanged file stays the same object, so callers can cache by identity. */
 export interface TableFile {
   readonly text: string;
 }
 
-/** A table is split into 16 times as many files when they average more than this. */
+/** When a table's files average more than this size, it is split by one more hex digit, into 16 times as many files. */
 const FILE_BYTES = 32 * 1024;
 
 const keyOfLine = (line: string): string => line.slice(0, line.indexOf(' '));
 
-/** An immutable table of lines, each a hex digest, a space and a value. One change rewrites one small file. */
+/**
+ * An immutable map from hex digests to values, stored as sorted `KEY VALUE` lines. The lines are spread over small
+ * files by the first digits of the key, so that one change rewrites only one file.
+ */
 export class LineTable {
   static readonly EMPTY = new LineTable(0, new Map());
 
   private constructor(
     private readonly digits: number,
-    /** By the first `digits` characters of their keys. */
+    /** The files, by the first `digits` characters of the keys that they hold. */
     readonly files: ReadonlyMap<string, TableFile>,
   ) {}
 
@@ -61,7 +67,7 @@ export class LineTable {
     return this.#lines().map((line) => [keyOfLine(line), line.slice(line.indexOf(' ') + 1)]);
   }
 
-  /** A value of undefined removes its key. Gives this very table if nothing differs. */
+  /** A table with these changes; a value of undefined removes its key. Returns this same table if nothing changes. */
   with(changes: Iterable<readonly [key: string, value: string | undefined]>): LineTable {
     const real = [...new Map(changes)].filter(([key, value]) => this.get(key) !== value);
     if (real.length === 0) return this;

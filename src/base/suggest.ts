@@ -10,13 +10,16 @@ export function suggest(word: string, candidates: Iterable<string>): string | un
     .sort((a, b) => a.distance - b.distance || compareText(a.candidate, b.candidate))[0]?.candidate;
 }
 
-/** ` Did you mean "x"?` to end a message with, or '' when nothing is near. */
+/** A sentence to append to a message, such as ` Did you mean "x"?`, or '' if no candidate is close. */
 export function didYouMean(word: string, candidates: Iterable<string>): string {
   const nearest = suggest(word, candidates);
   return nearest === undefined ? '' : ` Did you mean "${nearest}"?`;
 }
 
-/** Insertions, deletions, replacements and swaps of neighbours each count one. */
+/**
+ * Damerau-Levenshtein distance: an insertion, a deletion, a replacement and a swap of neighbours each count as one
+ * edit.
+ */
 function editDistance(a: string, b: string): number {
   let older: number[] = [];
   let previous = Array.from({ length: b.length + 1 }, (_, j) => j);

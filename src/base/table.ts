@@ -1,4 +1,4 @@
-/** Users' text stays text: a control character could move the cursor or recolour the terminal. */
+/** Replaces control characters with spaces, so that users' text cannot move the cursor or recolour the terminal. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]+/gu, ' ');
 }

@@ -6,14 +6,17 @@ export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split(LINE_END).length;
 }
 
-/** A file's text without its byte order mark, and what is needed to write it back as it was. */
+/** A file's text without its byte order mark, plus the encoding, so that the file can be written back as it was. */
 export interface EncodedText {
   readonly text: string;
-  /** What the file's byte order mark says. A file without one is in UTF-8. */
+  /** The encoding that the file's byte order mark names. A file without a mark is UTF-8. */
   readonly mark?: 'utf-8' | 'utf-16le' | 'utf-16be';
 }
 
-/** The message quotes nothing from the file, and ends in a sentence that the caller may continue. */
+/**
+ * The message quotes nothing from the file, which may hold a secret. It has no final full stop, so that a caller can
+ * extend it.
+ */
 export class EncodingError extends Error {
   override readonly name = 'EncodingError';
 
@@ -28,10 +31,16 @@ export class EncodingError extends Error {
 const NOT_TEXT = 'The file is not UTF-8 or UTF-16 text. Save it as UTF-8';
 const NO_MARK = 'The file holds zero bytes, as UTF-16 without a byte order mark does. Save it as UTF-8';
 
-/** ASCII in UTF-16 is valid UTF-8 too, with a zero after each character. */
+/**
+ * Detects UTF-16 without a byte order mark. ASCII text in UTF-16 decodes as valid UTF-8, with a zero after each
+ * character.
+ */
 const LONE_ZERO = /[^\0]\0[^\0]/;
 
-/** Reads a file that a person saved. With `fatal: false`, bytes that are no character become U+FFFD. */
+/**
+ * Decodes a file that a person saved, as UTF-8 or as its byte order mark says. Throws an EncodingError on invalid
+ * bytes, unless `fatal` is false, which turns them into U+FFFD.
+ */
 export function decodeText(bytes: Uint8Array, { fatal = true } = {}): EncodedText {
   const mark = getBOMEncoding(bytes) ?? undefined;
   let text: string;

@@ -2,7 +2,7 @@
 const LAST_TIME = Date.UTC(9999, 11, 31, 23, 59, 59);
 
 /**
- * The nearest time from 1970 to 9999. A duration in the source or another machine's clock can give any number, and
+ * Clamps a time to the years 1970 to 9999. A duration in the source or another machine's clock can give any number, and
  * `Date` and `Intl` throw on one that is too large.
  */
 export function clampTime(time: number): number {

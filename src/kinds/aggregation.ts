@@ -5,7 +5,7 @@ import { COUNTERS, counter, isConditionTrue } from './status-fields.js';
 
 type Items = readonly ClusterItem[];
 
-/** What each kind merges besides its counters. */
+/** For each kind, how to merge the status fields that are not summed counters. */
 const RULES = new Map<string, (items: Items) => JsonObject>([
   ['Job.batch', job],
   ['CronJob.batch', cronJob],
@@ -96,13 +96,16 @@ function disruptedPods(items: Items): JsonObject {
   return pods.length > 0 ? { disruptedPods: Object.fromEntries(pods) } : {};
 }
 
-/** The first of `order` that some cluster is in. No report, and no cluster at all, count as Pending. */
+/**
+ * The first phase in `order` that any cluster reports. A cluster without a phase counts as Pending, and so does an
+ * empty list.
+ */
 function firstPhase(items: Items, order: readonly string[]): string {
   const phases = new Set(items.map(({ status }) => stringAt(status, 'phase') ?? 'Pending'));
   return order.find((phase) => phases.has(phase)) ?? 'Pending';
 }
 
-/** Earliest first, without those that cannot be read. */
+/** Each cluster's value of a timestamp field, earliest first. Missing and malformed values are left out. */
 function timesOf(items: Items, field: string): string[] {
   return items
     .flatMap(({ status }) => stringAt(status, field) ?? [])
@@ -114,7 +117,7 @@ function concatenated(items: Items, ...path: string[]): JsonObject[] {
   return items.flatMap(({ status }) => objectsAt(status, ...path));
 }
 
-/** Without absent fields and empty lists, as Kubernetes writes a status. */
+/** Drops undefined fields and empty lists, as Kubernetes does when it writes a status. */
 function present(fields: JsonObject): JsonObject {
   return Object.fromEntries(
     Object.entries(fields).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value !== undefined)),

@@ -8,7 +8,7 @@ import { replicas, reviseReplicas } from './replicas.js';
 export { podDependencies } from './dependencies.js';
 export { podRequests, podTemplateRequirements } from './requirements.js';
 
-/** The rules for Kubernetes' own kinds, and the conventions that apply to every other. */
+/** The interpreter without Lua: rules for Kubernetes' own kinds, and generic conventions for every other kind. */
 export const builtinInterpreter: Interpreter = {
   at: () => builtinInterpreter,
   replicas,
@@ -16,7 +16,7 @@ export const builtinInterpreter: Interpreter = {
   dependencies,
   refersAcrossNamespaces: () => false,
   retains: () => false,
-  // Server-side apply already keeps the fields that we do not set.
+  // Nothing needs to be copied from the live object: server-side apply leaves alone the fields that the manifest omits.
   retain: (desired) => desired,
   health,
   reflectStatus,

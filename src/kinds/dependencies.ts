@@ -30,7 +30,10 @@ export function dependencies(template: Manifest): Dependency[] {
   return RULES.get(groupKindOf(template))?.(template, template.metadata.namespace ?? 'default') ?? [];
 }
 
-/** Everything that a pod template names, optional or not: each once, sorted by kind and name. */
+/**
+ * The ConfigMaps, claims, Secrets and ServiceAccount that a pod template refers to, including optional ones. Each
+ * appears once, sorted by kind and name.
+ */
 export function podDependencies(podTemplate: unknown, namespace: string): Dependency[] {
   const spec = valueAt(podTemplate, 'spec');
   const containers = ['containers', 'initContainers', 'ephemeralContainers'].flatMap((key) => objectsAt(spec, key));
@@ -62,7 +65,7 @@ export function podDependencies(podTemplate: unknown, namespace: string): Depend
   ];
 }
 
-/** The StatefulSet controller makes the claims of its templates itself. */
+/** A claim that is named in `volumeClaimTemplates` is no dependency, because the StatefulSet controller creates it. */
 function ofStatefulSet(set: Manifest, namespace: string): Dependency[] {
   const templated = new Set(namesAt(objectsAt(set, 'spec', 'volumeClaimTemplates'), 'metadata', 'name'));
   return ofPodTemplate(set, namespace).filter(

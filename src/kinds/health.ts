@@ -24,7 +24,8 @@ const RULES = new Map<string, Rule>([
 
 export function health(live: Manifest): Health {
   const groupKind = groupKindOf(live);
-  // A Job that its TTL is removing has succeeded all the same, and must not look like a reason to fail over.
+  // An object that is being deleted is unhealthy, except a completed Job that its TTL is removing. That must not
+  // trigger failover.
   const succeeded = groupKind === 'Job.batch' && job(live) === 'Healthy';
   if (stringAt(live, 'metadata', 'deletionTimestamp') && !succeeded) return 'Unhealthy';
   return (RULES.get(groupKind) ?? byConventions)(live);
@@ -35,7 +36,8 @@ function deployment(live: Manifest): Health {
   const updated = counter(live.status, 'updatedReplicas');
   const available = counter(live.status, 'availableReplicas');
   if (!isCurrent(live) || available < wanted) return 'Unhealthy';
-  // Old pods count as available too, so while any is left it could be standing in for a new one that never starts.
+  // `availableReplicas` includes pods of the old revision. Until those are gone, they could hide new pods that never
+  // start.
   const rolledOut = updated >= wanted && counter(live.status, 'replicas') <= updated;
   if (!rolledOut && valueAt(live, 'spec', 'paused') === true) return 'Unknown';
   return healthyIf(rolledOut && available >= updated);
@@ -78,7 +80,7 @@ function pod(live: Manifest): Health {
 }
 
 function disruptionBudget(live: Manifest): Health {
-  // Until its controller has looked, every counter is 0, which would pass.
+  // Until the controller has observed this generation, both counters may be 0, which would look healthy.
   if (!isCurrent(live)) return 'Unknown';
   return healthyIf(counter(live.status, 'currentHealthy') >= counter(live.status, 'desiredHealthy'));
 }
@@ -92,7 +94,10 @@ function apiService({ status }: Manifest): Health {
   return findCondition(status, 'Available') ? healthyIf(isConditionTrue(status, 'Available')) : 'Unknown';
 }
 
-/** The kstatus conventions. What they call "in progress" is Unknown, unless the object itself says that it is not ready. */
+/**
+ * Health for any other kind, by the conventions of kstatus. Its "in progress" becomes Unknown, unless the object has
+ * Ready=False or Stalled=True.
+ */
 function byConventions(live: Manifest): Health {
   const { status } = live;
   const ready = findCondition(status, 'Ready');
@@ -102,8 +107,9 @@ function byConventions(live: Manifest): Health {
 }
 
 /**
- * A claim of a WaitForFirstConsumer class stays Pending until a pod needs it; then it is given a node and a provisioner.
- * One whose class does not exist looks the same from here, and shows in the health of the workload that mounts it.
+ * Whether a Pending claim is only waiting for its first pod, as with a WaitForFirstConsumer storage class. Once a pod
+ * needs the claim, it is annotated with a node and a provisioner. A claim whose class does not exist looks the same,
+ * and that error shows in the health of the workload that mounts it.
  */
 function awaitsConsumer(claim: Manifest): boolean {
   const started = [
@@ -123,7 +129,10 @@ function isCurrent(live: Manifest): boolean {
   return counter(live.status, 'observedGeneration') === counter(live.metadata, 'generation');
 }
 
-/** Whether a status or a condition says that it describes another generation. Some controllers write the number as text. */
+/**
+ * Whether a status or a condition has an `observedGeneration` other than the object's generation. Some controllers
+ * write that number as a string.
+ */
 function isBehind(statement: unknown, live: Manifest): boolean {
   const text = stringAt(statement, 'observedGeneration') ?? '';
   const observed = /^\d+$/.test(text) ? Number(text) : numberAt(statement, 'observedGeneration');

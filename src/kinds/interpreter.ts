@@ -16,7 +16,7 @@ export interface Replicas {
   readonly requirements?: ReplicaRequirements;
 }
 
-/** An object, or with `labelSelector` several, that another needs beside it. */
+/** An object that a resource needs on the same cluster, or several objects if `labelSelector` is set. */
 export interface Dependency {
   readonly apiVersion: string;
   readonly kind: string;
@@ -28,7 +28,8 @@ export interface Dependency {
 export function matchesDependency(manifest: Manifest, dependency: Dependency): boolean {
   const { namespace, name, labels } = manifest.metadata;
   if (groupKindOf(manifest) !== groupKindOf(dependency)) return false;
-  // A rule may give a cluster-scoped object the namespace of its user.
+  // A Lua rule may give a cluster-scoped dependency the namespace of the resource that needs it, so ignore the
+  // namespace then.
   if (namespace !== undefined && namespace !== dependency.namespace) return false;
   return dependency.name ? dependency.name === name : matchesLabels(dependency.labelSelector ?? {}, labels);
 }
@@ -42,26 +43,35 @@ export interface ClusterItem {
   readonly status?: JsonObject;
 }
 
-/** What we know about kinds. No method changes its arguments. One that throws fails only the resource that it was given. */
+/**
+ * Karmada's resource interpreter: everything that depends on an object's kind. No method mutates its arguments. An
+ * error from a method fails only the one resource that it was called for.
+ */
 export interface Interpreter {
-  /** The same rules, with scripts seeing this time, in milliseconds since 1970. Until then they see 0. */
+  /** The same interpreter, in which Lua's `os.time()` gives this time (milliseconds since 1970). The default is 0. */
   at(now: number): Interpreter;
   /** Undefined for a kind that has no replicas. An absent count takes the API server's default. */
   replicas(template: Manifest): Replicas | undefined;
-  /** A count that the template leaves out stays out, so that an autoscaler can own it. */
+  /**
+   * Sets the replica count. If the template has no count and the default is right, none is added, so that an autoscaler
+   * can own the field.
+   */
   reviseReplicas(template: Manifest, count: number): Manifest;
   dependencies(template: Manifest): Dependency[];
-  /** Whether `dependencies` may name objects outside the namespace of one of this kind. Only a script's can. */
+  /** Whether an object of this kind may depend on objects outside its own namespace. Only a Lua rule can name those. */
   refersAcrossNamespaces(kind: Pick<Manifest, 'apiVersion' | 'kind'>): boolean;
-  /** Whether `retain` can change this object, so that the live one must be read before it is applied. */
+  /** Whether the object's kind has a retention rule. If so, the agent must read the live object before each apply. */
   retains(manifest: Manifest): boolean;
-  /** What to apply, given what is live. */
+  /** The manifest to apply: `desired`, with the fields that a retention rule copies from the live object. */
   retain(desired: Manifest, live: Manifest): Manifest;
-  /** Throws, with the reason, if a script fails. The health is then Unknown. */
+  /** Throws if a Lua rule fails. The caller then reports the health as Unknown, with the error's message. */
   health(live: Manifest): Health;
-  /** The part of a live object's status that is worth a commit. */
+  /**
+   * The part of a live object's status that the agent reports. Every change to it costs a commit, so noisy fields are
+   * dropped.
+   */
   reflectStatus(live: Manifest): JsonObject | undefined;
-  /** The template's status over all its clusters, or undefined for a kind that has none. */
+  /** The status of a resource summed over its clusters, or undefined for a kind that has no rule for that. */
   aggregateStatus(template: Manifest, items: readonly ClusterItem[]): JsonObject | undefined;
 }
 
@@ -69,7 +79,7 @@ export interface Interpreter {
 export interface RuleProblem {
   readonly rule: LuaRule;
   readonly message: string;
-  /** Within the script. */
+  /** The line number, counted within the script. */
   readonly line?: number;
 }
 

@@ -24,12 +24,18 @@ const NEVER_PROPAGATED = new Set([
   'LeaseCandidate.coordination.k8s.io',
 ]);
 
-/** Whether objects of this kind only record what happens in one cluster. */
+/**
+ * Whether the kind, such as Event or Lease, only records what happens in one cluster, so that propagating it makes no
+ * sense.
+ */
 export function isNeverPropagated(type: { apiVersion: string; kind: string }): boolean {
   return NEVER_PROPAGATED.has(groupKindOf(type));
 }
 
-/** A field that a person may also mean to write goes only if the object was `exported` from a server. */
+/**
+ * Extra pruning for some kinds. A field that a user may also set on purpose, such as a Service's `clusterIP`, is
+ * removed only if the manifest was `exported` from an API server.
+ */
 const BY_KIND = new Map<string, (manifest: Manifest, exported: boolean) => Manifest>([
   [
     'Deployment.apps',
@@ -55,7 +61,10 @@ const BY_KIND = new Map<string, (manifest: Manifest, exported: boolean) => Manif
   ],
 ]);
 
-/** The manifest without what one cluster's server and controllers wrote into it. The argument is not changed. */
+/**
+ * Removes the fields that an API server and its controllers set, so that a manifest exported from one cluster can be
+ * applied to another. Does not mutate the argument.
+ */
 export function pruneManifest(manifest: Manifest): Manifest {
   const exported = Boolean(manifest.metadata.uid) || Boolean(manifest.metadata.resourceVersion);
   let pruned = without(manifest, [], ['status']);
@@ -70,7 +79,7 @@ function pruneJob(job: Manifest, exported: boolean): Manifest {
   const generated = exported || JOB_UID_LABELS.some((label) => valueAt(job, ...podLabels, label) !== undefined);
   if (!generated) return job;
   const labels = [...JOB_UID_LABELS, ...JOB_NAME_LABELS];
-  // The server copies the pods' labels onto a Job that has none.
+  // The API server copies the pod template's labels onto a Job that has none, so remove the generated labels there too.
   const unlabelled = without(without(job, podLabels, labels), ['metadata', 'labels'], JOB_UID_LABELS);
   return without(unlabelled, ['spec', 'selector', 'matchLabels'], JOB_UID_LABELS);
 }
@@ -88,7 +97,7 @@ function pruneSecret(secret: Manifest, exported: boolean): Manifest {
   return without(without(secret, [], ['data']), ANNOTATIONS, [ACCOUNT_UID]);
 }
 
-/** Removes keys from the mapping at a path, and with them each mapping that this leaves empty. */
+/** Removes keys from the mapping at a path. A mapping that becomes empty is removed too. */
 function without<T extends JsonObject>(object: T, path: readonly string[], keys: readonly string[]): T {
   const [step, ...rest] = path;
   if (step === undefined) {

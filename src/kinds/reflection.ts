@@ -6,7 +6,10 @@ export const MAX_STATUS_BYTES = 16 * 1024;
 const MAX_DEPTH = 64;
 const MAX_MESSAGE_LENGTH = 256;
 
-/** Clocks that tick while nothing changes, and a counter that means nothing outside its own cluster. */
+/**
+ * Status fields that are not reported: timestamps that change while nothing else does, which would cost a commit each
+ * time, and `observedGeneration`, which means nothing outside its own cluster.
+ */
 const NOISE = new Set([
   'lastHeartbeatTime',
   'lastProbeTime',
@@ -15,7 +18,9 @@ const NOISE = new Set([
   'observedGeneration',
 ]);
 
-/** What a kind reports besides its counters. A kind with neither reports its whole status. */
+/**
+ * The status fields that a kind reports besides its COUNTERS. A kind that is in neither table reports its whole status.
+ */
 const OTHER_FIELDS = new Map([
   ['Job.batch', ['conditions', 'startTime', 'completionTime']],
   ['PodDisruptionBudget.policy', ['disruptedPods']],
@@ -46,7 +51,10 @@ function quiet(object: JsonObject, depth: number): JsonObject {
   );
 }
 
-/** Keeps the counters and the conditions. If that is still too much, messages are cut, and then the last conditions go. */
+/**
+ * Shrinks an oversized status to its counters and conditions. If that is still too large, the conditions' messages are
+ * cut short, and then the last conditions are dropped.
+ */
 function shrink(status: JsonObject, counters: readonly string[]): JsonObject | undefined {
   const numeric = counters.filter((name) => typeof status[name] === 'number');
   const kept = pick(status, numeric);

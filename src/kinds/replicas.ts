@@ -3,11 +3,14 @@ import { canonicalJson, objectAt, valueAt } from '../base/json.js';
 import type { Replicas } from './interpreter.js';
 import { podTemplateRequirements } from './requirements.js';
 
-/** What the API server fills in for an absent `replicas` or `parallelism`. */
+/** The API server's default for an absent `replicas` or `parallelism`. */
 const DEFAULT_COUNT = 1;
 const MAX_INT32 = 2 ** 31 - 1;
 
-/** The field of `spec` that holds the count, and one that caps it. */
+/**
+ * For each kind, the field of `spec` that holds the replica count, and optionally another field that is its upper
+ * limit.
+ */
 const COUNT_FIELDS = new Map<string, { readonly count: string; readonly cap?: string }>([
   ['Deployment.apps', { count: 'replicas' }],
   ['StatefulSet.apps', { count: 'replicas' }],

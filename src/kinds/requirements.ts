@@ -2,7 +2,10 @@ import { addAmounts, formatAmounts, maxAmounts, parseQuantity, type Amounts } fr
 import { canonicalJson, isObject, objectAt, objectsAt, valueAt, type Json, type JsonObject } from '../base/json.js';
 import type { ReplicaRequirements } from './interpreter.js';
 
-/** What one pod of a template needs, or undefined if it asks for nothing. `field` is where errors say the template is. */
+/**
+ * The resources and nodes that one pod of a template needs, or undefined if it asks for none. `field` is the template's
+ * path, for error messages.
+ */
 export function podTemplateRequirements(podTemplate: unknown, field = ''): ReplicaRequirements | undefined {
   const spec = valueAt(podTemplate, 'spec');
   const requests = podRequests(spec, field ? `${field}.spec` : 'spec');
@@ -11,12 +14,16 @@ export function podTemplateRequirements(podTemplate: unknown, field = ''): Repli
   return { ...(requests.size > 0 && { resourceRequest: formatAmounts(requests) }), ...(nodeClaim && { nodeClaim }) };
 }
 
-/** What the scheduler reserves for a pod, in milli-units. Throws on a bad quantity, which it names under `field`. */
+/**
+ * The resources that kube-scheduler reserves for a pod, in milli-units. Throws on a malformed quantity; `field` is the
+ * pod spec's path, for that message.
+ */
 export function podRequests(podSpec: unknown, field = 'spec'): Map<string, bigint> {
   const requestsOf = (container: JsonObject, at: string): Amounts =>
     new Map([...amountsAt(container, at, 'resources', 'limits'), ...amountsAt(container, at, 'resources', 'requests')]);
 
-  // A restartable init container keeps running, beside each later init container and then beside the main ones.
+  // A sidecar (an init container with `restartPolicy: Always`) keeps running beside each later init container and
+  // beside the main containers.
   let running: Amounts = new Map();
   let startupPeak: Amounts = new Map();
   for (const [index, container] of objectsAt(podSpec, 'initContainers').entries()) {
@@ -28,7 +35,8 @@ export function podRequests(podSpec: unknown, field = 'spec'): Map<string, bigin
     running = addAmounts(running, requestsOf(container, `${field}.containers[${index}]`));
   }
 
-  // A request of the pod's own replaces its containers'. Its limit stands in only where nothing is requested.
+  // A pod-level request replaces the sum of the containers' requests. A pod-level limit is used only for a resource
+  // that nothing requests.
   const requests = new Map([
     ...amountsAt(podSpec, field, 'resources', 'limits'),
     ...maxAmounts(running, startupPeak),

@@ -108,7 +108,9 @@ export function definedKind(manifest: Manifest): KindScope | undefined {
   return group && kind ? { group, kind, scope } : undefined;
 }
 
-/** Tells the scope of a kind without a cluster to ask. */
+/**
+ * Tells whether a kind is namespaced, from built-in tables and the CRDs in the source. The hub has no cluster to ask.
+ */
 export class Scopes {
   readonly #defined: ReadonlyMap<string, Scope>;
 
@@ -122,7 +124,10 @@ export class Scopes {
     return BUILT_IN.get(groupKind) ?? this.#defined.get(groupKind) ?? THIRD_PARTY.get(groupKind);
   }
 
-  /** The namespace that an object lives in, given the one written on it. For an unknown kind this is a guess. */
+  /**
+   * The namespace that an object will be in, given the one in its manifest; undefined if it is cluster-scoped. An
+   * unknown kind is guessed to be cluster-scoped if it has no namespace and its name starts with "Cluster".
+   */
   namespaceOf(type: Typed, written: string | undefined): string | undefined {
     const scope = this.known(type) ?? (!written && /^Cluster[A-Z]/.test(type.kind) ? 'Cluster' : 'Namespaced');
     return scope === 'Cluster' ? undefined : written || 'default';

@@ -3,7 +3,10 @@ import { SOPS_START, isToken, tokenIn } from '../api/protocol/secrets.js';
 import type { FieldProblem } from '../api/source/schemas/check.js';
 import { isObject, objectAt, stringAt, type Json, type JsonObject } from '../base/json.js';
 
-/** No message names a key either: a missing space after the colon makes the value part of it. */
+/**
+ * Validates a Secret's `data` and `stringData`. The messages quote neither values nor keys, because a missing space
+ * after a colon makes the value part of the key.
+ */
 export function secretProblems(secret: JsonObject): FieldProblem[] {
   const problems: FieldProblem[] = [];
   let [holdsPlain, holdsEncrypted] = [false, false];
@@ -15,7 +18,7 @@ export function secretProblems(secret: JsonObject): FieldProblem[] {
     }
     for (const [key, value] of Object.entries(values)) {
       if (field === 'data' ? tokenIn(value) : typeof value === 'string' && isToken(value)) holdsEncrypted = true;
-      // SOPS leaves an empty value as it is.
+      // SOPS does not encrypt an empty value, so one does not count as unencrypted.
       else if (value !== '' && value !== null) holdsPlain = true;
       const fault = faultOf(field, key, value);
       if (fault) problems.push({ path: [field, key], ...fault });
@@ -51,7 +54,10 @@ export function isBase64(text: string): boolean {
   return text.length % 4 === 0 && /^[A-Za-z\d+/]*={0,2}$/.test(text);
 }
 
-/** The server never stores `stringData`, so an apply could neither see its drift nor remove a key of it. */
+/**
+ * Moves a Secret's `stringData` into `data`. The API server never stores `stringData`, so the agent could neither
+ * detect drift in it nor remove one of its keys.
+ */
 export function foldSecret(secret: Manifest): Manifest {
   const { stringData, ...rest } = secret;
   const encoded = Object.entries(isObject(stringData) ? stringData : {}).flatMap(([key, value]) =>
@@ -62,7 +68,7 @@ export function foldSecret(secret: Manifest): Manifest {
     : { ...rest, data: { ...objectAt(secret, 'data'), ...Object.fromEntries(encoded) } };
 }
 
-/** Puts one key back into `stringData`, so that an override finds it where the template may have had it. */
+/** Moves one key from `data` back into `stringData`, so that an override that addresses `/stringData/KEY` finds it. */
 export function unfoldSecret(secret: Manifest, key: string | undefined): Manifest {
   const encoded = key === undefined ? undefined : stringAt(secret, 'data', key);
   if (key === undefined || encoded === undefined) return { ...secret, stringData: {} };

@@ -22,7 +22,9 @@ export const COUNTERS: ReadonlyMap<string, readonly string[]> = new Map([
   ['HorizontalPodAutoscaler.autoscaling', ['currentReplicas', 'desiredReplicas']],
 ]);
 
-/** Kubernetes leaves out a counter that is 0. Anything that is not a count is read the same way. */
+/**
+ * Reads a counter from a status. Kubernetes omits a counter that is 0, so a missing or malformed value is read as 0.
+ */
 export function counter(status: unknown, name: string): number {
   const value = numberAt(status, name) ?? 0;
   return Number.isSafeInteger(value) && value > 0 ? value : 0;

@@ -5,7 +5,10 @@ import { ancestorsOf, IgnoreRules } from './files/ignore-rules.js';
 import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files/source-file.js';
 import { cloneRoot, gitFoldersOf } from './files/work-tree.js';
 
-/** The files that a commit of this folder would hold: all but `.git` and what git ignores and does not track. */
+/**
+ * Lists the files that a commit of this folder would hold: everything except `.git` and the untracked files that git
+ * ignores.
+ */
 export async function readDirectory(dir: string): Promise<SourceFile[]> {
   const root = await resolveFolder(dir);
   const { top, start, rules } = rulesAbove(root);
@@ -43,7 +46,9 @@ function isRepository(folder: string): boolean {
   return fs.existsSync(join(folder, '.git'));
 }
 
-/** The top of the work tree, the path of `root` in it, and the rules that reach `root` from above. */
+/**
+ * Finds the top of the git work tree, the path of `root` within it, and the ignore rules of the folders above `root`.
+ */
 function rulesAbove(root: string): { top: string; start: string; rules: IgnoreRules } {
   const alone = { top: root, start: '', rules: new IgnoreRules() };
   const top = cloneRoot(root);
@@ -52,7 +57,7 @@ function rulesAbove(root: string): { top: string; start: string; rules: IgnoreRu
   const rules = new IgnoreRules();
   addRules(rules, '', join(gitFoldersOf(top).shared, 'info', 'exclude'));
   for (const folder of ancestorsOf(start)) addRules(rules, folder, join(top, folder, '.gitignore'));
-  // Someone who names an ignored folder, such as a build's output, means its files.
+  // A user who names an ignored folder, such as a build's output, wants its files read. So drop the rules from above.
   return rules.ignores(start, true) ? alone : { top, start, rules };
 }
 
@@ -65,7 +70,7 @@ async function trackedPaths(top: string): Promise<Set<string>> {
   const gitdir = gitFoldersOf(top).own;
   if (!fs.existsSync(join(gitdir, 'index'))) return new Set();
   const { listFiles } = await import('isomorphic-git');
-  // The library reads only the default index format. With another, the ignore rules alone decide.
+  // isomorphic-git reads only the default index format. With any other format, no file counts as tracked.
   const paths = await listFiles({ fs, gitdir }).catch(() => []);
   return new Set(paths.flatMap((path) => [path, ...ancestorsOf(path)]));
 }
@@ -74,7 +79,7 @@ function readLink(path: string): Uint8Array {
   return Buffer.from(fs.readlinkSync(path).replaceAll(sep, '/'));
 }
 
-/** One byte past the limit is enough for the loader to refuse the file. */
+/** An oversized file is not read. It yields zeros, one byte more than the limit, which makes the loader refuse it. */
 function onDiskFile(path: string): Pick<SourceFile, 'size' | 'read'> {
   const size = fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0;
   return { size, read: () => (size > MAX_FILE_BYTES ? new Uint8Array(MAX_FILE_BYTES + 1) : fs.readFileSync(path)) };

@@ -1,7 +1,12 @@
-/** Enough for the tip, the last good source and the Rollouts' older ones to take turns. */
+/**
+ * The hub alternates between loading the newest commit, the last good commit and the Rollouts' stable revisions.
+ * Entries must outlive one round of those.
+ */
 const LOADS_KEPT = 6;
 
-/** A cache that holds what the last few loads used, and nothing else. */
+/**
+ * A cache that drops an entry once it has gone unused for several loads of the source. Call `endLoad` after each load.
+ */
 export class LoadCache<Value> {
   readonly #entries = new Map<string, { readonly value: Value; usedIn: number }>();
   #load = 0;

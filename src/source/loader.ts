@@ -22,11 +22,13 @@ import { checkSecrets } from './sops/checks.js';
 import { SopsFiles } from './sops/sops-files.js';
 
 export interface LoadResult {
-  /** Undefined exactly when a diagnostic is an error: a source is taken whole or not at all. */
+  /** Undefined if any diagnostic is an error: a source is accepted whole or not at all. */
   readonly source: Source | undefined;
-  /** Where all that is wrong is that some Charts cannot be rendered for now: the source without them. */
+  /**
+   * Set when the only errors are transient failures to render some Charts: the source without those Charts' objects.
+   */
   readonly partial?: Source;
-  /** With `source`: a tree of only these paths loads to the same. */
+  /** Set with `source`: the paths that were read. A tree of only these paths loads to the same Source. */
   readonly used?: UsedPaths;
   readonly diagnostics: Diagnostic[];
 }
@@ -37,9 +39,12 @@ const DEFAULT_LIMITS = { timeLimitMs: 60_000, outputLimitBytes: 64 * 2 ** 20 };
 
 const onlyDiagnostics = (diagnostics: Diagnostic[]): SourcePart => ({ templates: [], declarations: [], diagnostics });
 
-/** Turns a tree of files into a Source. What a recent load had too is not read or built again, and gives the same objects. */
+/**
+ * Turns a tree of files into a Source. Files and builds that a recent load also had are served from caches, as the very
+ * same objects, which lets later stages cache by identity.
+ */
 export class SourceLoader {
-  /** By id and path, since what is parsed holds its location. */
+  /** Keyed by content id and path, because a parsed object records its own location. */
   readonly #parsed = new LoadCache<ParsedFile>();
   readonly #sops = new SopsFiles();
   readonly #kustomizer: Kustomizer;
@@ -56,7 +61,10 @@ export class SourceLoader {
     this.#charts = new ChartRenderer(forBuilds);
   }
 
-  /** A source that a ledger holds is not held to the limits on size: the fleet runs on it, and must go on doing so. */
+  /**
+   * `isStored` is for a source that was read back from the ledger. The size limits are skipped then, because the fleet
+   * already runs on that source and must keep running.
+   */
   async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
     const unfetchable = isStored ? undefined : checkAllFiles(files);
     if (unfetchable) return { source: undefined, diagnostics: [unfetchable] };
@@ -74,12 +82,13 @@ export class SourceLoader {
     const source = { ...assembled.source, encrypted: this.#sops.of(assembled.source, used, files) };
     for (const { file } of source.encrypted) tree.used.files.add(file);
     const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
-    // Again, since only now is it known what the kustomizations and charts name. All of it is stored, even if not built.
+    // Check the total size again, now that the files that kustomizations and charts refer to are known. The ledger
+    // stores all of them, even those of a kustomization that is not built.
     const upTo = hasErrors(found([...written, ...rendered])) ? undefined : Infinity;
     const lateExcess = isStored ? undefined : checkUsedFiles(tree, upTo);
     const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), lateExcess ?? []].flat();
     const [own, ofCharts] = [[...found(written), ...joint], found(rendered)];
-    // Overlays of one base have its problems in common.
+    // Overlays that share a base each report the base's problems, so remove duplicates.
     const diagnostics = sortDiagnostics([
       ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
     ]);
@@ -93,11 +102,11 @@ export class SourceLoader {
   }
 
   /**
-   * Every file's content passes through here before anything parses or edits it: a plain manifest's, and that of each
-   * file that Kustomize or Helm is given. The result must depend on the file alone, since the caches go by its id.
+   * Reads a file with its SOPS ciphertext replaced by tokens. Every file passes through here before it is parsed or
+   * given to Kustomize or Helm. The result must depend only on the file, because the caches are keyed by its id.
    */
   async #contentOf(file: SourceFile): Promise<Uint8Array | Diagnostic> {
-    // A first load can take seconds, in which signals and timers must still be served.
+    // Yield to the event loop. A first load can take seconds, and signals and timers must still be handled.
     await nextTurn();
     return this.#sops.contentOf(file);
   }
@@ -114,7 +123,10 @@ export class SourceLoader {
     return parsed;
   }
 
-  /** The plain files and the kustomizations. Those that are for certain clusters come last, in the order of `spec.sources`. */
+  /**
+   * Parses the plain files and builds the kustomizations. Parts that belong to an entry of the Fleet's `spec.sources`
+   * come last, in the order of those entries.
+   */
   async #readAndBuild(
     tree: SourceTree,
     selection: SelectedFiles,
@@ -132,7 +144,8 @@ export class SourceLoader {
       builtBy: inputs.file,
     });
 
-    // The Fleet that names the roots may itself be inside a kustomization.
+    // The Fleet, whose `spec.sources` says what to build, may itself be inside a kustomization. If no plain file has
+    // one, build every top-level kustomization to look for it.
     let sources = sourcesIn(plain.map(({ parsed }) => parsed));
     let built = sources ? [] : await Promise.all(kustomizations.topLevel().map((inputs) => build(inputs)));
     sources ??= sourcesIn(built);
@@ -160,7 +173,10 @@ export class SourceLoader {
     return [...parts, onlyDiagnostics([...diagnostics, ...(await this.#unlisted(selection, kustomizations))])];
   }
 
-  /** A Cluster or an approval that was saved in a chart, or beside a kustomization that does not list it, would silently do nothing. */
+  /**
+   * Warns of a Cluster, policy or approval in a file that nothing reads, because the file is in a chart's folder, or
+   * beside a kustomization that does not list it.
+   */
   async #unlisted(selection: SelectedFiles, kustomizations: Kustomizations): Promise<Diagnostic[]> {
     const listed = new Set(
       selection.kustomizations.flatMap((folder) => [...kustomizations.inputsOf(folder).files.keys()]),

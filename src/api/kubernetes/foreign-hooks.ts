@@ -4,21 +4,24 @@ import { HOOK_EVENTS } from '../source/chart.js';
 const ARGO_HOOK = 'argocd.argoproj.io/hook';
 const HELM_HOOK = 'helm.sh/hook';
 
-/** Argo CD applies these in every sync, so applying them with the rest does what their author meant. */
+/** Argo CD applies hooks of these phases in every sync, so gitmada can apply them as ordinary objects. */
 const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'];
 const OTHER_PHASES = ['SyncFail', 'PreDelete', 'PostDelete', 'Skip'];
-/** `crd-install` is Helm 2's, and Argo CD applies such objects as ordinary ones. */
+/** The Helm hook events whose objects are applied. `crd-install` is from Helm 2; Argo CD applies those objects too. */
 const HELM_APPLIED: readonly string[] = [...HOOK_EVENTS, 'crd-install'];
 
-/** The events of a hook that never come about here. */
+/** The events in an object's Helm or Argo CD hook annotation that never happen in gitmada, such as `pre-delete`. */
 export interface UnsupportedHook {
   readonly annotation: string;
   readonly events: readonly string[];
-  /** It has no other event, so the object is never applied. */
+  /** The annotation lists only unsupported events, so the object is never applied. */
   readonly isSkipped: boolean;
 }
 
-/** As in Argo CD, its own annotation goes before Helm's, and an object with only unknown events is not applied. */
+/**
+ * Follows Argo CD: the Argo CD annotation takes precedence over Helm's, and an object that lists only unknown events is
+ * not applied.
+ */
 export function unsupportedHookOf(object: unknown): UnsupportedHook | undefined {
   const listed = (key: string): string[] =>
     (stringAt(object, 'metadata', 'annotations', key) ?? '')
@@ -30,7 +33,7 @@ export function unsupportedHookOf(object: unknown): UnsupportedHook | undefined 
     const events = argo.filter((event) => !SYNC_PHASES.includes(event));
     return events.length > 0 ? { annotation: ARGO_HOOK, events, isSkipped: events.length === argo.length } : undefined;
   }
-  // The output of "helm template", committed or built by Kustomize, holds delete, rollback and test hooks too.
+  // Users commit the output of "helm template", and that includes a chart's delete, rollback and test hooks.
   const isSkipped = !helm.some((event) => HELM_APPLIED.includes(event.toLowerCase()));
   return isSkipped ? { annotation: HELM_HOOK, events: helm, isSkipped } : undefined;
 }

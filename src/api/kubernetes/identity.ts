@@ -14,7 +14,7 @@ export interface Manifest extends JsonObject {
   metadata: ObjectMeta;
 }
 
-/** Names an object together with the API version that it is written in. */
+/** A reference to an object, including the API version that its manifest is written in. */
 export interface ResourceRef {
   readonly apiVersion: string;
   readonly kind: string;
@@ -22,7 +22,10 @@ export interface ResourceRef {
   readonly name: string;
 }
 
-/** What makes two objects the same one. The version is no part of it. Core group and cluster scope are ''. */
+/**
+ * Two manifests with the same identity are the same object, whatever their API versions. `group` is '' for the core
+ * group, and `namespace` is '' for a cluster-scoped object.
+ */
 export interface Identity {
   readonly group: string;
   readonly kind: string;

@@ -2,7 +2,7 @@ import type { Manifest } from './identity.js';
 
 type Marked = Pick<Manifest, 'metadata'>;
 
-/** A label or annotation, and the one of its comma-separated values that matters. */
+/** A label or annotation key, and a value to look for. An object may list several values, separated by commas. */
 export interface Mark {
   readonly key: string;
   readonly value: string;
@@ -10,7 +10,9 @@ export interface Mark {
 
 const SYNC_OPTIONS = 'argocd.argoproj.io/sync-options';
 
-/** How Argo CD, Flux, Helm, cli-utils and kapp are told never to delete an object. */
+/**
+ * The marks that tell Argo CD, Flux, Helm, cli-utils and kapp never to delete an object. gitmada honours all of them.
+ */
 const KEEP_MARKS: readonly Mark[] = [
   { key: SYNC_OPTIONS, value: 'Prune=false' },
   { key: SYNC_OPTIONS, value: 'Delete=false' },
@@ -28,32 +30,38 @@ const CONFIRM_MARKS: readonly Mark[] = [
   { key: SYNC_OPTIONS, value: 'Delete=confirm' },
 ];
 
-/** Flux and Helm ignore case, and Flux reads labels too. Every mark is read that way, since erring here only keeps an object. */
+/**
+ * Flux and Helm ignore letter case, and Flux also reads labels. Every mark is matched that loosely, because a false
+ * match only keeps an object that could have been deleted.
+ */
 function has({ metadata: { labels, annotations } }: Marked, { key, value }: Mark): boolean {
   const says = (text: unknown): boolean =>
     typeof text === 'string' && text.split(',').some((item) => item.trim().toLowerCase() === value.toLowerCase());
   return says(annotations?.[key]) || says(labels?.[key]);
 }
 
-/** The Jobs of a CronJob take their annotations from its template. If they were kept, they would pile up for ever. */
+/**
+ * A CronJob's Jobs inherit the annotations of its jobTemplate. Marks on those Jobs are ignored, or old Jobs would never
+ * be cleaned up.
+ */
 const isFromCronJob = ({ metadata }: Marked): boolean =>
   metadata.annotations?.['batch.kubernetes.io/cronjob-scheduled-timestamp'] !== undefined;
 
-/** The mark that says that this object is to be orphaned and not deleted. */
+/** The object's mark that asks for it to be orphaned instead of deleted, if it has one. */
 export function keepMarkOf(object: Marked): Mark | undefined {
   return /* mutant: ignore-keep-marks */ isFromCronJob(object)
     ? undefined
     : KEEP_MARKS.find((mark) => has(object, mark));
 }
 
-/** The mark that says that a person must confirm this object's deletion. */
+/** The object's mark that asks for a person to approve its deletion, if it has one. */
 export function confirmMarkOf(object: Marked): Mark | undefined {
   return isFromCronJob(object) ? undefined : CONFIRM_MARKS.find((mark) => has(object, mark));
 }
 
 export const describeMark = ({ key, value }: Mark): string => `${key}: ${value}`;
 
-/** The keys of the labels and annotations that keep this object, or ask for a confirmation. */
+/** The keys of the object's labels and annotations that forbid its deletion or ask for an approval. */
 export function markKeysOf(object: Marked): string[] {
   return [...KEEP_MARKS, ...CONFIRM_MARKS].filter((mark) => has(object, mark)).map(({ key }) => key);
 }

@@ -18,11 +18,11 @@ const COMPARES = new RegExp(`^${KEY} ?([<>]) ?(\\d{1,19})$`);
 const AMONG = new RegExp(`^${KEY} (in|notin) ?\\(([^()]*)\\)$`);
 const VALUE = new RegExp(`^(${WORD})?$`);
 
-/** Throws an Error that names the term that it cannot read. */
+/** Throws an Error that quotes the first term that is not valid. */
 export function parseLabelQuery(text: string): LabelQuery {
   if (text.length > LENGTH_LIMIT) throw new Error(`A selector has at most ${LENGTH_LIMIT} characters.`);
   if (text.trim() === '') return [];
-  // A comma within brackets parts values, not terms.
+  // Split at the commas between terms, but not at those in a list of values such as `env in (a,b)`.
   return text.split(/,(?![^()]*\))/).map((term) => parseTerm(term.replace(/\s+/g, ' ').trim()));
 }
 

@@ -3,16 +3,17 @@ import { countLines } from '../../base/yaml/split.js';
 const MIB = 2 ** 20;
 
 /**
- * An object within these gives a Work that every released agent can read. A Work puts the object four levels down, and
- * takes up to ten YAML tokens for a value, against the reader's 200 levels, 3 million tokens and million lines.
+ * An object within these limits gives a Work that every released agent can parse. An agent's YAML reader accepts 200
+ * levels, 3 million tokens and a million lines. A Work nests the object four levels deep, and uses up to ten tokens for
+ * each value.
  */
 export const OBJECT_LIMITS = {
   depth: 190,
   values: 200_000,
   lines: 900_000,
-  /** Of keys and strings. An API server takes no larger request. */
+  /** The total length of all keys and strings. An API server accepts no larger request. */
   contentBytes: 3 * MIB,
-  /** With the indentation, which a deep object repeats on every line. */
+  /** The size as YAML. This includes indentation, which a deeply nested object repeats on every line. */
   yamlBytes: 16 * MIB,
 } as const;
 
@@ -28,9 +29,12 @@ const EXCESSES: Record<keyof Totals, string> = {
 const MEASURES = Object.keys(EXCESSES) as (keyof Totals)[];
 
 export interface ObjectSize {
-  /** Close to its size as YAML, found without writing it out. */
+  /** An estimate of the object's size as YAML, made without serialising it. */
   readonly bytes: number;
-  /** The limit that it breaks, and the next step. It goes on from the object's name. */
+  /**
+   * Set if the object breaks a limit: the rest of a message that starts with the object's name, such as "holds more
+   * than 200000 values. Split it up".
+   */
   readonly excess?: string;
 }
 

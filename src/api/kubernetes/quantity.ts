@@ -1,10 +1,10 @@
 import { compareText } from '../../base/json.js';
 import type { ResourceList } from '../source/cluster.js';
 
-/** Resource name to milli-units: a `ResourceList` that can be computed with. */
+/** A `ResourceList` parsed for arithmetic: each resource's name, and its quantity in milli-units. */
 export type Amounts = Map<string, bigint>;
 
-// Far above any real quantity, and low enough that `1e999999999` costs nothing to refuse.
+// These limits are far above any real quantity. They stop input such as `1e999999999` from building a huge BigInt.
 const MAX_LENGTH = 100;
 const MAX_EXPONENT = 100;
 
@@ -44,7 +44,10 @@ function withLargestSuffix(amount: bigint, base: bigint, [suffix = '', ...larger
   return larger.length > 0 && amount % base === 0n ? withLargestSuffix(amount / base, base, larger) : amount + suffix;
 }
 
-/** Sorted by name. Byte counts take whichever style is shorter, so that `1Gi` and `1G` both stay as people write them. */
+/**
+ * Formats amounts as a `ResourceList`, sorted by name. Memory and storage use the binary or the decimal suffix,
+ * whichever is shorter, so that `1Gi` and `1G` both come back as written.
+ */
 export function formatAmounts(amounts: ReadonlyMap<string, bigint>): ResourceList {
   const format = (name: string, milli: bigint): string => {
     const decimal = formatQuantity(milli);

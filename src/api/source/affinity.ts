@@ -21,27 +21,31 @@ export function matchesAffinity(
   );
 }
 
-/** An entry of `clusterAffinities`, or the `clusterAffinity` of a placement without any, which has no name. */
+/**
+ * One entry of a placement's `clusterAffinities`, or else its single `clusterAffinity`, which has no `affinityName`.
+ */
 export type PlacementTerm = Partial<AffinityTerm>;
 
 const EVERY_CLUSTER: ClusterAffinity = {};
 
 /**
- * The terms that the scheduler tries in turn. An empty list counts as absent. That is settled here and not in the
- * schema, because ledgers hold specs as they were written, and a spec with another digest would end its evictions.
+ * The affinity terms that the scheduler tries in order. An empty `clusterAffinities` counts as absent.
+ *
+ * The schema must not do this normalisation. The ledger stores each policy's spec as it was written, and a spec whose
+ * digest changed would count as edited, which ends the evictions made under that policy.
  */
 export function affinityTermsOf(placement: Placement): readonly [PlacementTerm, ...PlacementTerm[]] {
   const [first = placement.clusterAffinity ?? EVERY_CLUSTER, ...later] = placement.clusterAffinities ?? [];
   return [first, ...later];
 }
 
-/** A term's own affinity, then those that its replicas overflow to. */
+/** The term's own affinity, followed by its `overflowAffinities`, which take the replicas that do not fit. */
 export const tiersOf = (term: PlacementTerm): ClusterAffinity[] => [term, ...(term.overflowAffinities ?? [])];
 
-/** A cluster that matches none of these is never used. */
+/** Every affinity of a placement. The scheduler never uses a cluster that matches none of them. */
 export const affinitiesOf = (placement: Placement): ClusterAffinity[] => affinityTermsOf(placement).flatMap(tiersOf);
 
-/** Every part of a placement that selects clusters. */
+/** Every cluster selector in a placement: its affinities, and the targets of its static weights. */
 export function placementSelectorsOf(placement: Placement): ClusterAffinity[] {
   const weights = placement.replicaScheduling?.weightPreference?.staticWeightList ?? [];
   return [...affinitiesOf(placement), ...weights.map(({ targetCluster }) => targetCluster)];

@@ -13,12 +13,12 @@ export interface RemoteChart {
   readonly plainHttp?: boolean;
 }
 
-/** One Helm release: its name and namespace are the Chart's. */
+/** A Chart object, which stands for one Helm release. The release has the Chart's name and namespace. */
 export interface Chart {
   readonly name: string;
   readonly namespace: string;
   readonly labels?: Record<string, string>;
-  /** Its `gitmada.io/run` annotation. */
+  /** The Chart's `gitmada.io/run` annotation. Changing it runs the hooks again. */
   readonly run?: string;
   readonly origin: { readonly path: string } | RemoteChart;
   readonly values: JsonObject;
@@ -31,25 +31,34 @@ export interface Chart {
 
 export const HOOK_EVENTS = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
 
-/** An object that has its own turn in an install or upgrade. */
+/** An object that is applied in a step of its own during a Helm install or upgrade: a hook, or a file in `crds/`. */
 export interface Hook {
   readonly events: readonly (typeof HOOK_EVENTS)[number][];
-  /** The files in `crds/` come before every hook, with `-Infinity`. */
+  /**
+   * Lower weights run first, as with `helm.sh/hook-weight`. The files in `crds/` get `-Infinity`, to precede every
+   * hook.
+   */
   readonly weight: number;
   readonly manifest: Manifest;
   readonly location: SourceLocation;
 }
 
-/** The ConfigMap that says which revision of a Chart with hooks a cluster is on. */
+/**
+ * The name of a Chart's revision record: a ConfigMap that holds the revision that a cluster has. Only a Chart with
+ * hooks gets one.
+ */
 export const recordNameOf = (chart: string): string => `gitmada.chart.${chart}`;
 
 /** `namespace/name` of the Chart that rendered an object. */
 export const chartOf = ({ metadata }: Manifest): string | undefined => metadata.annotations?.[ANNOTATIONS.chart];
 
-/** Whether this is one run of a hook. */
+/** Whether the manifest is a Job that gitmada created to run a chart's hook. */
 export const isHookRun = ({ metadata }: Manifest): boolean => metadata.annotations?.[ANNOTATIONS.hook] !== undefined;
 
-/** They are on the Works too, so the Chart's policy still governs an object that has left the source. */
+/**
+ * The annotations that tie a rendered object to its Chart. They are stored in the Work, so a policy that selects the
+ * Chart still matches an object that the Chart no longer renders.
+ */
 export function chartAnnotations({ namespace, name, labels = {} }: Chart): Record<string, string> {
   const pairs = Object.entries(labels).map((label) => label.join('='));
   return {
@@ -60,7 +69,10 @@ export function chartAnnotations({ namespace, name, labels = {} }: Chart): Recor
 
 const standIns = new WeakMap<Manifest, readonly Manifest[]>();
 
-/** All that a selector may name an object by: itself, a hook's name as its chart writes it, and last its Chart. */
+/**
+ * The objects that a resource selector is matched against for this manifest: first the manifest itself, then the Chart
+ * that rendered it, if any. A hook's Job appears under its name in the chart, without the suffix of the run.
+ */
 export function selectableAs(manifest: Manifest): readonly Manifest[] {
   const chart = chartOf(manifest);
   if (chart === undefined) return [manifest];

@@ -41,7 +41,7 @@ export interface ClusterSpec {
   readonly id?: string;
   readonly provider?: string;
   readonly region?: string;
-  /** The deprecated `zone` has been moved in here. */
+  /** Includes the deprecated `spec.zone`, which the schema folds into this list. */
   readonly zones?: readonly string[];
   readonly taints?: readonly Taint[];
 }
@@ -52,7 +52,7 @@ export interface Cluster {
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
   readonly spec: ClusterSpec;
-  /** As written in the file. Only `render` and `validate` believe it. */
+  /** A status written in the source file. Only `render` and `validate` use it; the hub uses the agent's report. */
   readonly status?: ClusterStatus;
   readonly location: SourceLocation;
 }

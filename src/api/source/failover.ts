@@ -7,7 +7,10 @@ export const TAINTS = {
   unreachable: 'cluster.karmada.io/unreachable',
   notReady: 'cluster.karmada.io/not-ready',
   cordoned: 'cluster.karmada.io/unschedulable',
-  /** Whatever can run elsewhere instead leaves. A copy that every cluster has stays. */
+  /**
+   * Set by `gitmada drain`. Workloads that another cluster can take are moved there; a resource that is on every
+   * cluster stays.
+   */
   draining: 'gitmada.io/draining',
 } as const;
 
@@ -24,7 +27,7 @@ export interface PurgePolicy {
   readonly statePreservation?: { readonly rules: readonly StateRule[] };
 }
 
-/** A policy's `failover`, with its defaults. */
+/** A policy's `spec.failover`, with defaults filled in. */
 export interface Failover {
   readonly cluster?: PurgePolicy;
   readonly application?: PurgePolicy & {
@@ -57,29 +60,41 @@ export interface TimedTaint extends Omit<Taint, 'timeAdded'> {
 
 export const EVICTION_REASONS = ['ClusterUnreachable', 'TaintUntolerated', 'Draining', 'ApplicationFailure'] as const;
 
-/** A resource was moved off some clusters. It is kept for as long as it has a say in what happens next. */
+/**
+ * The ledger's record that a resource was evicted from some clusters. The record is kept for as long as it affects
+ * scheduling or the deletion of the old copies.
+ */
 export interface Eviction {
   readonly clusters: ClusterSet;
   readonly reason: (typeof EVICTION_REASONS)[number];
   readonly purgeMode: PurgeMode;
-  /** The decision that made it. */
+  /** The ledger sequence number of the decision that made the eviction. */
   readonly sequence: number;
-  /** A digest of what the user can change to end it. */
+  /** A digest of the inputs that the user can edit to end the eviction. The eviction ends when this digest changes. */
   readonly basis: string;
   /** The agents have confirmed that the old copies are gone. */
   readonly purged?: boolean;
-  /** State carried over to the new copy, as labels, and the cluster that gets them. */
+  /** For `statePreservation`: the labels that carry the old copy's state, and the cluster whose new copy gets them. */
   readonly state?: { readonly cluster: string; readonly labels: Readonly<Record<string, string>> };
 }
 
-/** Replicas are on their way to `gaining`. Until they are healthy there, no other cluster gives any up. */
+/**
+ * A make-before-break move in progress. No other cluster is scaled down until the new replicas on `gaining` are
+ * healthy.
+ */
 export interface ReplicaMove {
   readonly gaining: ClusterSet;
-  /** Since when every destination has taken up its Work and been reporting. The grace period runs from here. */
+  /**
+   * When every destination cluster had applied its Work and was reporting. The move's grace period counts from this
+   * time.
+   */
   readonly since?: number;
 }
 
-/** The steps of a kubectl JSONPath such as `{.a.b[0]}`; undefined if it is more than a plain path. */
+/**
+ * Splits a kubectl JSONPath such as `{.a.b[0]}` into keys and indexes. Undefined if it uses filters, wildcards or other
+ * syntax.
+ */
 export function parseJsonPath(text: string): (string | number)[] | undefined {
   const inner = /^\{\s*\$?((?:\.[\w-]+|\[\d+\])+)\s*\}$/.exec(text)?.[1];
   return inner === undefined

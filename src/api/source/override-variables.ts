@@ -1,19 +1,26 @@
 import { isObject, stringAt } from '../../base/json.js';
 import type { Cluster } from './cluster.js';
 
-/** `$${`, which stands for a literal `${`, or a variable, which may lack its closing brace. */
+/**
+ * Matches the escape `$${`, which stands for a literal `${`, or a `${cluster.…}` variable, even one without its closing
+ * brace.
+ */
 const TOKEN = /\$\$\{|\$\{cluster\.([^{}]*)(\}?)/g;
 
 export const CLUSTER_FIELDS = ['name', 'region', 'provider', 'zone'];
 
-/** Fills in a text. A variable is what follows `cluster.`; one that is never closed is passed as ''. */
+/**
+ * Replaces each `${cluster.NAME}` in a text with `valueOf(NAME)`. A variable without its closing brace is passed as ''.
+ */
 export function substituteInText(text: string, valueOf: (variable: string) => string): string {
   return text.replace(TOKEN, (_, variable?: string, closed?: string) =>
     variable === undefined ? '${' : valueOf(closed ? variable : ''),
   );
 }
 
-/** Fills in every string and key of a value. What is filled in is not looked at again. */
+/**
+ * Substitutes the variables in every string and key of a value. Substituted text is not scanned for variables again.
+ */
 export function substituteVariables<Value>(value: Value, valueOf: (variable: string) => string): Value {
   if (typeof value === 'string') return substituteInText(value, valueOf) as Value;
   if (Array.isArray(value)) return value.map((item: unknown) => substituteVariables(item, valueOf)) as Value;
@@ -34,13 +41,18 @@ export function variablesIn(value: unknown): string[] {
   return [...found];
 }
 
-/** `labels.KEY` as its two parts; undefined for any other variable. */
+/**
+ * Splits a variable such as `labels.KEY` or `annotations.KEY` into its map and key. Undefined for any other variable.
+ */
 export function keyedVariable(variable: string): { map: 'labels' | 'annotations'; key: string } | undefined {
   const map = (['labels', 'annotations'] as const).find((name) => variable.startsWith(`${name}.`));
   return map && { map, key: variable.slice(map.length + 1) };
 }
 
-/** Undefined if the cluster lacks it. One with several zones has no single `zone`. */
+/**
+ * The value of a `${cluster.…}` variable, or undefined if the cluster has none. A cluster with several zones has no
+ * `zone`.
+ */
 export function variableOf(
   cluster: Pick<Cluster, 'name' | 'labels' | 'annotations' | 'spec'>,
   variable: string,

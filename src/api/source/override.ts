@@ -59,12 +59,18 @@ export interface OverrideRule {
   readonly location: SourceLocation;
 }
 
-/** An OverridePolicy or ClusterOverridePolicy. The deprecated top-level form has become its one rule. */
+/**
+ * An OverridePolicy or ClusterOverridePolicy. The deprecated `spec.overriders` and `spec.targetCluster` are converted
+ * to a single rule.
+ */
 export interface OverridePolicy extends PolicyRef {
-  /** None means everything within the policy's reach. */
+  /**
+   * An empty list selects every resource in the policy's namespace, or every resource at all for a cluster-scoped
+   * policy.
+   */
   readonly resourceSelectors: readonly ResourceSelector[];
   readonly rules: readonly OverrideRule[];
-  /** `${cluster.name}` and the like are filled in. */
+  /** Whether variables such as `${cluster.name}` are substituted in the overriders' values. */
   readonly substitute: boolean;
   /** Image overriders without a predicate cover init containers and CronJobs too. */
   readonly allImages: boolean;
@@ -74,6 +80,6 @@ export interface OverridePolicy extends PolicyRef {
 /** One rule that was applied to a resource, and where it is written. */
 export interface AppliedOverride extends SourceLocation {
   readonly policy: PolicyRef;
-  /** Its index in `overrideRules`. */
+  /** The rule's index in the policy's `overrideRules`. */
   readonly rule: number;
 }

@@ -63,9 +63,9 @@ export interface ReplicaScheduling {
   };
 }
 
-/** As the user wrote it. The scheduler knows what an absent field means. */
+/** A policy's `spec.placement`, without defaults. The scheduler decides what an absent field means. */
 export interface Placement {
-  /** Read these two through `affinityTermsOf`. */
+  /** Do not read `clusterAffinity` or `clusterAffinities` directly. `affinityTermsOf` combines them. */
   readonly clusterAffinity?: ClusterAffinity;
   readonly clusterAffinities?: readonly AffinityTerm[];
   readonly clusterTolerations?: readonly Toleration[];
@@ -97,7 +97,7 @@ export interface PropagationSpec {
   readonly schedulePriority?: { readonly priorityClassSource: 'KubePriorityClass'; readonly priorityClassName: string };
 }
 
-/** Names a policy. One without a namespace is of the cluster-scoped kind. */
+/** A reference to a policy. Without a namespace, it refers to the cluster-scoped kind. */
 export interface PolicyRef {
   readonly namespace?: string;
   readonly name: string;

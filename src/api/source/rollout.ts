@@ -4,7 +4,10 @@ import type { ClusterSet } from '../ledger/cluster-set.js';
 import type { SkippedPeriod } from '../ledger/skipped-time.js';
 import type { ClusterAffinity, ResourceSelector } from './policy.js';
 
-/** Open from each tick of `schedule`, in the cluster's own time zone, for `durationMs`. */
+/**
+ * A time window for updates. It opens at each tick of `schedule`, in the cluster's own time zone, and lasts
+ * `durationMs`.
+ */
 export interface RolloutWindow {
   readonly schedule: string;
   readonly durationMs: number;
@@ -12,9 +15,12 @@ export interface RolloutWindow {
 
 export interface RolloutStage {
   readonly name: string;
-  /** Absent means every cluster that no earlier stage has. */
+  /** The clusters of this stage. Absent means every cluster that is in no earlier stage. */
   readonly targetCluster?: ClusterAffinity;
-  /** How many of its clusters may be updated and not yet healthy at once: a number, or a percentage such as `25%`. */
+  /**
+   * How many of the stage's clusters may be updated but not yet healthy at one time: a number, or a percentage such as
+   * `25%`.
+   */
   readonly maxUnavailable: number | string;
   readonly soakMs: number;
   readonly windows: readonly RolloutWindow[];
@@ -32,40 +38,45 @@ export interface Rollout {
 export const ROLLOUT_STATES = ['Complete', 'Progressing', 'Soaking', 'Waiting', 'Halted'] as const;
 
 /**
- * What must be remembered of a cluster, because its next report, or its silence, will not tell:
- * - `Resizing`: it was healthy, and only its replica count has changed since.
- * - `Vanished`: it took the revision, was not healthy on it yet, and fell silent.
- * - `Failed`: it has halted the rollout.
- * - `Evicted`: the revision failed there, and failover has taken it away.
+ * Facts about an updated cluster that the ledger must keep, because the cluster's later reports will not show them:
+ * - `Resizing`: the cluster was healthy on the revision, and only its replica count has changed since.
+ * - `Vanished`: the cluster took the revision, and stopped reporting before it became healthy.
+ * - `Failed`: the revision failed on the cluster, which halted the rollout.
+ * - `Evicted`: the revision failed on the cluster, and failover has moved the workload elsewhere.
  */
 export const ADMITTED_CLUSTER_MARKS = ['Resizing', 'Vanished', 'Failed', 'Evicted'] as const;
 
-/** A cluster that may have the new revision. */
+/** The ledger's state for a cluster that a Rollout has allowed to take the new revision. */
 export interface AdmittedCluster {
-  /** Since when it has not been healthy on it. */
+  /**
+   * The start of the cluster's wait to become healthy on the new revision. The progress deadline counts from this time.
+   */
   readonly since?: number;
   readonly mark?: (typeof ADMITTED_CLUSTER_MARKS)[number];
 }
 
-/** How far a Rollout has come. */
+/** The ledger's record of a Rollout's progress. */
 export interface RolloutRecord {
   readonly name: string;
-  /** A digest of its resources and their overrides, without their replica counts. */
+  /** The revision being rolled out: a digest of the selected resources and their overrides, without replica counts. */
   readonly revision: string;
-  /** The last revision to complete, and a source tree that gives it. The ledger's own tree holds that tree. */
+  /**
+   * The last revision that completed, and the id of the git tree of source files that renders it. The ledger branch
+   * keeps that tree, so that it outlives a force-push.
+   */
   readonly stable?: { readonly revision?: string; readonly tree?: string };
   readonly state: (typeof ROLLOUT_STATES)[number];
-  /** The stage that it is in, by position and for people. */
+  /** The index of the current stage. `stageName` is its name, for display. */
   readonly stage: number;
   readonly stageName?: string;
-  /** What it waits for. */
+  /** Says what the Rollout is waiting for. */
   readonly message?: string;
   readonly admitted: readonly (AdmittedCluster & { readonly clusters: ClusterSet })[];
-  /** Since when the whole stage has been healthy. */
+  /** When all clusters of the current stage had become healthy. The soak time counts from here. */
   readonly healthySince?: number;
-  /** Some cluster has been healthy on this revision for a stage's soak. */
+  /** At least one cluster has stayed healthy on this revision for the whole soak time of a stage. */
   readonly proven?: boolean;
-  /** When the ledger was rebuilt. Set until the clusters have had time to report again. */
+  /** When the hub rebuilt a lost ledger. Cleared once the clusters have had time to report again. */
   readonly recoveredAt?: number;
 }
 
@@ -86,21 +97,27 @@ export interface CronScaler {
   readonly location: SourceLocation;
 }
 
-/** What the CronFederatedHPAs of one workload have done. */
+/** The ledger's record of the scheduled scaling of one workload, over all CronFederatedHPAs that target it. */
 export interface ScaleRecord extends ScaleState {
   readonly target: ResourceRef;
-  /** Where a firing was late or passed over other ticks: the state before it, for a clock that comes back. */
+  /**
+   * One entry for each firing that was late or skipped other ticks, with the state before that firing. If the hub's
+   * clock had jumped ahead and is then corrected, the state is restored from here.
+   */
   readonly skipped?: readonly SkippedScaling[];
 }
 
 export interface SkippedScaling extends SkippedPeriod, ScaleState {
-  /** The firing was late, but passed over no other tick. */
+  /** The firing was late, but skipped no other tick. */
   readonly isOneTick?: boolean;
 }
 
 export interface ScaleState {
-  /** By rule and schedule: the time up to which its ticks are dealt with. */
+  /** For each rule, keyed by its name and schedule: the time up to which its ticks have been handled. */
   readonly seen: Readonly<Record<string, number>>;
-  /** The last firing. It stands until the next, or until the source's own count is no longer `base`. */
+  /**
+   * The rule that fired last. Its `replicas` apply until the next firing, or until the replica count in the source is
+   * changed from `base`.
+   */
   readonly fired?: { readonly rule: string; readonly at: number; readonly replicas: number; readonly base: number };
 }

@@ -12,7 +12,7 @@ export const OPERATIONS = [
 
 export type InterpreterOperation = (typeof OPERATIONS)[number];
 
-/** Those that need the live object. Their rules travel on the work branch. */
+/** The operations that need the live object, so the agent runs them. The hub sends their scripts on the work branch. */
 export const AGENT_OPERATIONS: readonly InterpreterOperation[] = [
   'retention',
   'statusReflection',

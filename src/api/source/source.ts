@@ -9,16 +9,25 @@ import type { ClusterAffinity, PropagationPolicy } from './policy.js';
 import type { CronScaler, Rollout } from './rollout.js';
 import type { LuaRule } from './rules.js';
 
-/** One way in which a template is written. */
+/**
+ * One version of a template's manifest. A template has several when Kustomize overlays or Helm values differ by
+ * cluster.
+ */
 export interface Variant {
-  /** With its namespace filled in and the fields that a server sets removed. Never mutated. */
+  /**
+   * The manifest, with its namespace filled in and server-set fields removed. Never mutate it: caches are keyed by this
+   * object.
+   */
   readonly manifest: Manifest;
-  /** Of the manifest alone, so that moving it to another file changes nothing. */
+  /** A digest of the manifest without its location, so that moving the manifest to another file is no change. */
   readonly digest: string;
   readonly location: SourceLocation;
-  /** The clusters that it is for. Absent means all. */
+  /** The clusters that this variant is for. Absent means all. */
   readonly targetCluster?: ClusterAffinity;
-  /** On the record of a Chart's revision: its hooks. Those that are Jobs are no templates, and run only when due. */
+  /**
+   * Set only on the ConfigMap that records a Chart's revision: the chart's hooks. Hooks that are Jobs are not in
+   * `Source.templates`, because they run only on an install or upgrade.
+   */
   readonly hooks?: readonly Hook[];
 }
 
@@ -29,13 +38,16 @@ export interface SourceRoot {
   readonly location: SourceLocation;
 }
 
-/** An ordinary Kubernetes object, to be placed. The first variant is the one that is claimed and scheduled. */
+/**
+ * A Kubernetes object to be placed on clusters: Karmada's "resource template". Policies and the scheduler look only at
+ * the first variant.
+ */
 export interface Template {
   readonly key: ResourceKey;
   readonly variants: readonly [Variant, ...Variant[]];
-  /** It needs no policy: each variant goes to the clusters that it is written for. */
+  /** The template needs no policy: each variant goes straight to the clusters of its `targetCluster`. */
   readonly direct?: boolean;
-  /** For a Job that the hub has fired: its CronJob. No file holds such a template. */
+  /** Set on a Job that the hub created for a tick of a fleet CronJob: that CronJob. Such a Job is in no source file. */
   readonly firedBy?: Template;
 }
 
@@ -50,9 +62,12 @@ export interface FleetSettings {
   readonly rememberJobsMs?: number;
   /** How many resources may be evicted in a minute. Absent means 30. */
   readonly evictionsPerMinute?: number;
-  /** How long replicas wait for their replacement to be healthy. Absent means 10 minutes. */
+  /**
+   * How long old replicas keep running while their replacements become healthy on another cluster. Absent means 10
+   * minutes.
+   */
   readonly moveGraceMs?: number;
-  /** Absent means every kustomization that no other includes. */
+  /** The folders and kustomizations to build. Absent means every kustomization that no other includes. */
   readonly sources?: readonly SourceRoot[];
   /** Absent if the source has no Fleet. */
   readonly location?: SourceLocation;
@@ -60,17 +75,19 @@ export interface FleetSettings {
 
 export const DEFAULT_FLEET_SETTINGS: FleetSettings = { deletionBudget: { percent: 25, minimum: 10 } };
 
-/** Grants the deletions that are pending when the hub first sees it. */
+/** An approval works once. It covers the deletions that are waiting when the hub first reads it. */
 export interface DeletionApproval {
   readonly name: string;
   readonly spec: {
-    /** These resources, on every cluster. */
+    /** Approves deleting these resources, on every cluster. */
     readonly resources?: readonly ResourceRef[];
-    /** Everything pending on these clusters. */
+    /** Approves every deletion that is waiting on these clusters. */
     readonly clusters?: readonly string[];
-    /** For named clusters that have left: leave their objects running, unmanaged. */
+    /** For those of `clusters` that were removed from the source: orphan their objects instead of deleting them. */
     readonly keepWorkloads?: boolean;
-    /** For named clusters that have left: do not wait for their agents. */
+    /**
+     * For those of `clusters` that were removed from the source: drop them without waiting for their agents to confirm.
+     */
     readonly forget?: boolean;
   };
   readonly location: SourceLocation;
@@ -79,12 +96,12 @@ export interface DeletionApproval {
 export interface WorkloadRebalancer {
   readonly name: string;
   readonly workloads: readonly ResourceRef[];
-  /** Of its name, annotations and workloads. It acts once for each digest. */
+  /** A digest of the rebalancer's name, annotations and workloads. The hub reschedules once for each new digest. */
   readonly digest: string;
   readonly location: SourceLocation;
 }
 
-/** A FederatedResourceQuota. Its assignments are among the templates too, as one ResourceQuota. */
+/** A FederatedResourceQuota. The loader also adds a ResourceQuota template, with one variant for each assignment. */
 export interface FederatedQuota {
   readonly namespace: string;
   readonly name: string;
@@ -99,7 +116,10 @@ export interface FederatedQuota {
   readonly location: SourceLocation;
 }
 
-/** Everything that one commit declares, validated. Each list is sorted by identity, never by file. */
+/**
+ * Everything that one source commit declares, validated. Each list is sorted by object identity, so that moving an
+ * object to another file changes no decision.
+ */
 export interface Source {
   readonly fleet: FleetSettings;
   readonly clusters: readonly Cluster[];
@@ -111,13 +131,22 @@ export interface Source {
   readonly scalers: readonly CronScaler[];
   readonly approvals: readonly DeletionApproval[];
   readonly rebalancers: readonly WorkloadRebalancer[];
-  /** Each located at the line of its `luaScript`. */
+  /** The Lua rules. Each `location` is the line of the rule's `luaScript` field. */
   readonly rules: readonly (LuaRule & { readonly location: SourceLocation })[];
   readonly templates: ReadonlyMap<ResourceKey, Template>;
-  /** Objects that are written as hooks which are never applied. A cluster that has one from before keeps it. */
+  /**
+   * Objects that are annotated as hooks for events that gitmada never runs, such as `pre-delete`. They are not applied,
+   * but a cluster that already has one keeps it.
+   */
   readonly skippedHooks?: ReadonlySet<ResourceKey>;
-  /** Charts, as `namespace/name`, that cannot be rendered for now. While there are any, a missing template has not been removed. */
+  /**
+   * The Charts, as `namespace/name`, that cannot be rendered at the moment. While there are any, a template that is
+   * missing from `templates` must not be treated as removed.
+   */
   readonly unavailableCharts?: ReadonlySet<string>;
-  /** The SOPS files that the tokens in its Secrets come from. */
+  /**
+   * The SOPS files of the source. Secrets in `templates` hold placeholder tokens, and these files hold the ciphertext
+   * of each token.
+   */
   readonly encrypted?: readonly EncryptedFile[];
 }

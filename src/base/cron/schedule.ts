@@ -5,12 +5,13 @@ import { type Calendar, CronError, parseCalendar, parseInterval } from './syntax
 export { CronError } from './syntax.js';
 
 /**
- * When something fires, as Kubernetes works it out with robfig/cron. Times are milliseconds since 1970.
+ * A cron schedule that fires at the same times as a Kubernetes CronJob, which uses the Go library robfig/cron. Times
+ * are milliseconds since 1970.
  *
- * Written by hand, because cron-parser 5.10 differed from robfig/cron 3.0.1 on 223 of 4,000 random schedules near clock
- * changes. In 175 only one of them took the schedule (`L`, `3,3`, `@every`); in 48 the ticks differed (`4/3` as a weekday
- * takes in Sunday). This differs on 6, where robfig/cron loses a tick or fires on a day that does not match: after Lord
- * Howe's half-hour change, and after Cairo's at midnight.
+ * This is written by hand because cron-parser 5.10 differed from robfig/cron 3.0.1 on 223 of 4,000 random schedules
+ * near daylight-saving changes. In 175 cases only one of the two accepted the schedule (`L`, `3,3`, `@every`), and in
+ * 48 the ticks differed (the weekday `4/3` included Sunday). This code differs on 6, in which robfig/cron loses a tick
+ * or fires on the wrong day: after Lord Howe's half-hour change, and after Cairo's change at midnight.
  */
 export interface CronSchedule {
   /** Set for `@every`, whose ticks count from the time that is passed as `after`. */
@@ -24,13 +25,13 @@ export interface CronSchedule {
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
 const DAY = 24 * HOUR;
-/** Kubernetes looks no further ahead. */
+/** Kubernetes gives up looking for the next tick after this many years. */
 const YEARS_AHEAD = 5;
 const LONGEST_ZONE = 100;
 
 const floorTo = (time: number, unit: number): number => Math.floor(time / unit) * unit;
 
-/** Throws a CronError that says what to mend. */
+/** Throws a CronError that says what is wrong with the schedule or the time zone. */
 export function parseCron(text: string, timeZone = 'UTC'): CronSchedule {
   const offsetAt = offsetsOf(timeZone);
   const intervalMs = parseInterval(text);
@@ -51,7 +52,7 @@ function every(intervalMs: number): CronSchedule {
   };
 }
 
-/** How far a zone's clocks are ahead of UTC at some time. */
+/** Gives a time zone's offset from UTC at a given time, in milliseconds. */
 type Offsets = (time: number) => number;
 
 const zones = new Map<string, Offsets>([['UTC', () => 0]]);
@@ -78,7 +79,10 @@ function zoneFormat(timeZone: string): Intl.DateTimeFormat {
   }
 }
 
-/** The first matching reading, from `start` on, of a clock that is never put forward or back. */
+/**
+ * The first wall-clock time from `start` on that matches the calendar. Wall-clock times are handled as if they were
+ * UTC, so daylight saving plays no part here.
+ */
 function nextReading(calendar: Calendar, start: number, lastYear: number): number | undefined {
   const { minutes, hours, days, months, weekdays, eitherDay } = calendar;
   for (const date = new Date(start); date.getUTCFullYear() <= lastYear;) {
@@ -92,7 +96,10 @@ function nextReading(calendar: Calendar, start: number, lastYear: number): numbe
   return undefined;
 }
 
-/** A tick is each moment at which the zone's clocks match. So a skipped time never fires, and a repeated one fires twice. */
+/**
+ * A tick is every moment at which the zone's wall clock matches. So a time that daylight saving skips never fires, and
+ * a time that it repeats fires twice.
+ */
 function nextTick(calendar: Calendar, offsetAt: Offsets, after: number): number | undefined {
   const lastYear = new Date(after + offsetAt(after) + 1000).getUTCFullYear() + YEARS_AHEAD;
   for (let time = floorTo(after, MINUTE) + MINUTE; ;) {
@@ -100,7 +107,8 @@ function nextTick(calendar: Calendar, offsetAt: Offsets, after: number): number 
     const reading = nextReading(calendar, time + offset, lastYear);
     if (reading === undefined) return undefined;
     const tick = reading - offset;
-    // Clocks change at most once in a day, and by at most a day, so only changes near either end matter.
+    // `tick` is right only if the offset has not changed by then. An offset changes at most once a day and by at most a
+    // day, so it is enough to check the first day after `time` and the last days before `tick`.
     const horizon = Math.min(tick, time + DAY);
     if (offsetAt(horizon) !== offset) time = firstMinute(time, horizon, (each) => offsetAt(each) !== offset);
     else if (horizon === tick) return tick;
@@ -114,7 +122,7 @@ function latestTick(next: CronSchedule['next'], after: number, until: number): n
   return firstMinute(floorTo(after, MINUTE), floorTo(until, MINUTE), isLast);
 }
 
-/** Bisects between a minute at which `holds` is false and one at which it is true. */
+/** Binary search for the first minute at which `holds` is true. It must be false at `from` and true at `to`. */
 function firstMinute(from: number, to: number, holds: (time: number) => boolean): number {
   let [low, high] = [from, to];
   while (high - low > MINUTE) {

@@ -10,9 +10,9 @@ export class CronError extends Error {
   }
 }
 
-/** The clock readings that a schedule matches. */
+/** The values of each cron field that a schedule matches. */
 export interface Calendar extends Record<'minutes' | 'hours' | 'days' | 'months' | 'weekdays', ReadonlySet<number>> {
-  /** Both day fields are restricted, so a day that matches either one fires. */
+  /** Both the day of the month and the day of the week are restricted. Cron then fires on a day that matches either. */
   readonly eitherDay: boolean;
 }
 
@@ -104,7 +104,7 @@ export function parseCalendar(text: string): Calendar {
 
 interface Range {
   readonly values: ReadonlySet<number>;
-  /** It is a wildcard. One with a step above 1 is not, unlike in Vixie cron. */
+  /** Whether the field is `*` or `?`. A wildcard with a step above 1 does not count, unlike in Vixie cron. */
   readonly any: boolean;
 }
 

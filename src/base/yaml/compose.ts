@@ -18,16 +18,16 @@ import { ValueReader, type YamlBudget, type YamlPath } from './values.js';
 
 export interface YamlDocument {
   readonly value: Json;
-  /** Keys written twice in one mapping, each at its later place. As with kubectl, the last value wins. */
+  /** Keys that are written twice in one mapping, with the line of the repeat. As with kubectl, the last value wins. */
   readonly duplicateKeys: readonly { readonly path: YamlPath; readonly line: number }[];
-  /** The line of a key or list item, or of its nearest ancestor that is written out. */
+  /** The line of a key or list item. If the path is not in the document, the line of its nearest ancestor that is. */
   lineOf(path: YamlPath): number;
 }
 
 // eslint-disable-next-line no-control-regex
 const CONTROL_CHARACTER = /[\0-\x08\x0b\x0c\x0e-\x1f]/;
 
-/** The library's own messages quote the text, which may be a Secret's. */
+/** Replacements for the `yaml` library's error messages, which quote the text and so could reveal a Secret's value. */
 const SYNTAX_REASONS: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: 'A double-quoted value has an unknown escape. Double the backslash, or use single quotes.',
   BAD_INDENT: 'The indentation is wrong, or a bracket is not closed. Line this up with its siblings.',
@@ -40,7 +40,7 @@ const SYNTAX_REASONS: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'A tab is used to indent. Use spaces.',
 };
 
-/** Reads any one document, with the `yaml` library. Throws a YamlError. */
+/** Reads any one document with the `yaml` library, which is slow but knows lines. Throws a YamlError. */
 export function composeDocument({ text, line }: DocumentText, budget: YamlBudget): YamlDocument | undefined {
   if (/^[ \n]*$/.test(text)) return undefined;
   const refuse = (pattern: RegExp, reason: string): void => {
@@ -48,7 +48,7 @@ export function composeDocument({ text, line }: DocumentText, budget: YamlBudget
     if (offset >= 0) throw new YamlError(reason, line + countLines(text.slice(0, offset)));
   };
   refuse(CONTROL_CHARACTER, 'The text holds a control character. Remove it, or escape it in double quotes.');
-  // kubectl reads this as a line break, except in JSON. No editor shows it as one.
+  // kubectl reads U+0085 as a line break, except in JSON. No editor shows it as one, so the user would be misled.
   if (text.includes('\x85') && !isJson(text))
     refuse(/\x85/, 'The text holds the character U+0085. Replace it with a line break, or remove it.');
   refuse(/(?<=^|\n)---/, 'Only a comment may follow the separator ---. Move the rest to the next line.');
@@ -57,7 +57,8 @@ export function composeDocument({ text, line }: DocumentText, budget: YamlBudget
   if (composed.error) {
     const repaired = indentContinuations(text);
     const second = repaired === text ? composed : compose(repaired, line, budget);
-    // A quote or bracket that was never closed is best shown by the first error.
+    // If re-indenting does not help, report the first error: that one points at a quote or bracket that was never
+    // closed.
     if (!second.error) composed = second;
   }
   const { documents, error, lineAt } = composed;
@@ -75,7 +76,10 @@ export function composeDocument({ text, line }: DocumentText, budget: YamlBudget
   return { value: reader.read(root), duplicateKeys: reader.duplicateKeys, lineOf: (path) => reader.lineOf(root, path) };
 }
 
-/** A quote that is never closed is noticed where the text ends, and mended where the value starts. */
+/**
+ * The offset at which to report an error. The library reports an unclosed quote at the end of the text, but the user
+ * needs the line where the quoted value starts.
+ */
 function startOf({ code, pos: [offset] }: YAMLError, document: Document.Parsed | undefined): number {
   let start = offset;
   visit(code === 'MISSING_CHAR' && document ? document : null, {
@@ -102,12 +106,12 @@ function compose(text: string, firstLine: number, budget: YamlBudget): Composed 
     ...composer.compose(longStrings.takenFrom(tokensOf(text, lines, lineAt, budget)), true, text.length),
   ]);
   for (const document of documents) longStrings.restoreIn(document);
-  // kubectl takes a comment straight after a closing quote or bracket.
+  // kubectl accepts a comment with no space after a closing quote or bracket, so that is no error here.
   const error = documents[0]?.errors.find(({ message }) => !message.startsWith('Comments must be separated'));
   return { documents, error, lineAt };
 }
 
-/** The library makes an Error for every fault, and a million stack traces take gigabytes. */
+/** The library creates an Error for every syntax error, and a million stack traces would take gigabytes. */
 function withoutStackTraces<T>(work: () => T): T {
   const limit = Error.stackTraceLimit;
   Error.stackTraceLimit = 0;
@@ -118,7 +122,10 @@ function withoutStackTraces<T>(work: () => T): T {
   }
 }
 
-/** Feeds the parser by hand, to stop at a limit before it has built anything large. */
+/**
+ * Feeds the parser one token at a time, so that a text that is too long or too deep is refused before its tree is
+ * built.
+ */
 function* tokensOf(
   text: string,
   lines: LineCounter,
@@ -132,13 +139,13 @@ function* tokensOf(
       if (token.type === 'error') return;
     }
     if (--budget.tokens < 0) throw tooManyValues(lineAt(parser.offset));
-    // The stack also holds the document and the current scalar.
+    // The 2 allows for the document and the current scalar, which are on the parser's stack too.
     if (parser.stack.length > budget.depth + 2) throw tooDeep(lineAt(parser.offset), budget.depth);
   }
   yield* parser.end();
 }
 
-/** The tokens of a document, counted without building anything. Throws a YamlError as soon as there are over `most`. */
+/** Counts a document's tokens without building its tree. Throws a YamlError as soon as there are more than `most`. */
 export function countTokens({ text, line }: DocumentText, most: number): number {
   let [count, lineEnds] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {

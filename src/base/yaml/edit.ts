@@ -3,12 +3,12 @@ import { type Json, objectsAt } from '../json.js';
 import { parseYamlDocuments } from './parse.js';
 import type { YamlPath } from './values.js';
 
-/** Changes one object of a document, given its path there. `'remove'` takes the object out. */
+/** A function that edits the object at `path` in a document, or `'remove'` to delete the object. */
 export type ObjectEdit = 'remove' | ((document: Document, path: YamlPath) => void);
 
 /**
- * Edits the object that `isWanted` picks, be it a document or an item of a List. Other documents keep every byte, and
- * the edited one keeps its comments. Undefined if there is no such object.
+ * Edits the first object that `isWanted` picks, whether that is a whole document or an item of a List. The other
+ * documents keep every byte, and the edited one keeps its comments. Undefined if no object matches.
  */
 export function editObject(text: string, isWanted: (object: Json) => boolean, edit: ObjectEdit): string | undefined {
   const pieces = text.split(/^(?=---(?:\s|$))/m);
@@ -33,6 +33,7 @@ function editPiece(piece: string, path: YamlPath, edit: ObjectEdit): string {
     flowCollectionPadding: !isJson,
     ...(isJson && { defaultStringType: 'QUOTE_DOUBLE' }),
   });
-  // The library does not know a lone CR as a line end.
+  // The library was given only line feeds, because it does not take a lone CR as a line end. Restore the file's own
+  // line ends.
   return written.replaceAll('\n', /\r\n?/.exec(piece)?.[0] ?? '\n');
 }

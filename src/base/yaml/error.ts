@@ -1,6 +1,6 @@
 export type YamlErrorCode = 'InvalidYaml' | 'TooDeeplyNested' | 'TooManyAliases' | 'TooManyValues';
 
-/** The message never quotes the text, which may be a Secret's. */
+/** An error in a YAML text. The message never quotes the text, which may hold a Secret's values. */
 export class YamlError extends Error {
   override readonly name = 'YamlError';
 

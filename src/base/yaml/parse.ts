@@ -8,7 +8,9 @@ import type { YamlBudget } from './values.js';
 export interface YamlStream {
   /** The documents that could be read, without the empty ones. */
   readonly documents: readonly YamlDocument[];
-  /** The first error of each other document. Reading stops at a limit. */
+  /**
+   * The first error of each document that could not be read. After a limit is exceeded, later documents are not read.
+   */
   readonly errors: readonly YamlError[];
 }
 
@@ -18,9 +20,12 @@ interface Limits {
   readonly depth: number;
 }
 
-/** A line of a manifest is about eight tokens. */
+/** The limits for a file in the source. One line of a manifest is about eight tokens. */
 const FILE_LIMITS: Limits = { lines: 1_000_000, tokens: 3_000_000, depth: MAX_DEPTH };
-/** Format 1 set no limit on a Work, which can be deeper and longer than the file that it was made from. */
+/**
+ * The limits for a stored Work. They are higher because a Work can be deeper and longer than its source file, and
+ * released hubs wrote Works without a limit.
+ */
 const STORED_LIMITS: Limits = { lines: 10_000_000, tokens: 9_000_000, depth: MAX_DEPTH + 20 };
 const ALIAS_BUDGET = 8 * 1024 * 1024;
 const TOKENS_PER_VALUE = 4;
@@ -40,7 +45,7 @@ function parseStream(text: string, limits: Limits): YamlStream {
       errors: [new YamlError(`The text has more than ${excess}. Split it up.`, 1, 'TooManyValues')],
     };
   }
-  // A character makes two tokens at most.
+  // One character makes at most two tokens, so a short text cannot exceed the limit and needs no counting.
   const excess = 2 * text.length > limits.tokens ? findTokenExcess(pieces, limits.tokens) : undefined;
   if (excess) return { documents: [], errors: [excess] };
   const documents: YamlDocument[] = [];
@@ -59,7 +64,10 @@ function parseStream(text: string, limits: Limits): YamlStream {
   return { documents, errors };
 }
 
-/** Counting takes a fraction of the time of parsing, and no memory, so a text past the limit is refused beforehand. */
+/**
+ * Finds out whether the documents have too many tokens. Counting takes far less time and memory than a full parse, so
+ * an oversized text is refused cheaply.
+ */
 function findTokenExcess(pieces: readonly DocumentText[], limit: number): YamlError | undefined {
   let left = limit;
   try {
@@ -79,7 +87,7 @@ export function parseYaml(text: string): Json {
   return onlyValueOf(parseYamlDocuments(text));
 }
 
-/** `parseYaml`, for what a hub wrote to a state branch. */
+/** `parseYaml` with higher limits, for YAML that a hub wrote to the ledger or to a work branch. */
 export function parseStoredYaml(text: string): Json {
   return onlyValueOf(parseStream(text, STORED_LIMITS));
 }
@@ -99,7 +107,7 @@ function parsePiece(piece: DocumentText, budget: YamlBudget): YamlDocument | und
   return {
     value: plain.value,
     duplicateKeys: [],
-    // Lines inside a document are seldom asked for, so the fast path keeps none.
+    // The fast path records no lines. They are needed only for diagnostics, so the document is parsed again on demand.
     lineOf: (path) =>
       path.length === 0
         ? start

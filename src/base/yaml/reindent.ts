@@ -1,11 +1,11 @@
 import { CST, Lexer } from 'yaml';
 
-/** Each repair reads the text again from its start. This bounds the characters read in all. */
+/** Each re-indentation scans the text again from its start. This limits the total number of characters scanned. */
 const WORK_LIMIT = 16 * 1024 * 1024;
 
 /**
- * kubectl lets brackets and quotes run on at any indentation, where the specification wants them deeper than their key.
- * This indents such lines, which changes neither a value nor a line number.
+ * kubectl accepts a bracketed or quoted value whose later lines have any indentation, but the YAML specification wants
+ * those lines deeper than the key. This indents such lines, which changes no value and no line number.
  */
 export function indentContinuations(original: string): string {
   let text = original;
@@ -27,7 +27,7 @@ interface Lexeme {
   readonly type: CST.TokenType | null;
   readonly start: number;
   readonly source: string;
-  /** How many brackets are open after it. */
+  /** How many brackets are open after this lexeme. */
   readonly depth: number;
 }
 
@@ -39,7 +39,7 @@ function* lexemesOf(text: string): Generator<Lexeme> {
     if (type === 'flow-map-start' || type === 'flow-seq-start') depth++;
     if (type === 'flow-map-end' || type === 'flow-seq-end') depth--;
     yield { type, start, source, depth };
-    // The lexer's own marks take no room in the text.
+    // These three types are markers that the lexer inserts. They take up no characters of the text.
     if (type !== 'scalar' && type !== 'doc-mode' && type !== 'flow-error-end') start += source.length;
   }
 }
@@ -48,7 +48,10 @@ function isQuoted({ type }: Lexeme): boolean {
   return type === 'single-quoted-scalar' || type === 'double-quoted-scalar';
 }
 
-/** Where the first value starts that the library ends early. */
+/**
+ * The offset of the first bracketed or quoted value that the lexer ends early because a later line is indented too
+ * little.
+ */
 function firstCutShort(text: string): number | undefined {
   let [valueStart, depth] = [0, 0];
   for (const lexeme of lexemesOf(text)) {
@@ -60,7 +63,10 @@ function firstCutShort(text: string): number | undefined {
   return undefined;
 }
 
-/** Of the bracketed or quoted value that starts the text. At the top of a document no indentation is due. */
+/**
+ * The length of the bracketed or quoted value at the start of the text. The lexer reads it whole here, because a
+ * top-level value needs no indentation.
+ */
 function lengthOfValue(text: string): number | undefined {
   for (const { type, start, source, depth } of lexemesOf(text)) {
     if (type === 'flow-error-end') break;

@@ -22,7 +22,10 @@ const INTEGER = /^([-+]?)(0x[\da-f]+|0o[0-7]+|0b[01]+|0[0-7]*|[1-9]\d*)$/i;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 const FRACTION = /^\.\d+(_\d+)*(e[-+]?\d+(_\d+)*)?$/i;
 
-/** What an unquoted scalar means. Integers come as `bigint` and floats as `number`, since keys tell them apart. */
+/**
+ * The value of an unquoted scalar, as kubectl reads it. Integers are `bigint` and floats are `number`, because kubectl
+ * formats the two differently when they are keys.
+ */
 export function resolvePlain(text: string): ScalarValue {
   const word = text.length <= LONGEST_WORD ? WORDS.get(text) : undefined;
   if (word !== undefined) return word;
@@ -35,7 +38,7 @@ export function resolvePlain(text: string): ScalarValue {
 }
 
 function integerOf(digits: string): bigint | undefined {
-  // kubectl also takes a sign after the binary prefix.
+  // kubectl also accepts a sign after the binary prefix, as in `0b-1`.
   const [, sign, body] = INTEGER.exec(digits.replace(/^0b([-+])/, '$10b')) ?? [];
   if (body === undefined || body.length > 1000) return undefined;
   const size = BigInt(body.replace(/^0(?=\d)/, '0o'));
@@ -43,13 +46,13 @@ function integerOf(digits: string): bigint | undefined {
   return size >= limit ? undefined : sign === '-' ? -size : size;
 }
 
-/** A `bigint` stays only where it is an int64 that a `number` would round. */
+/** Turns a `bigint` into a `number`, unless it is an int64 that a `number` would round. Also turns -0 into 0. */
 export function narrow(value: ScalarValue): ScalarValue {
   if (typeof value !== 'bigint') return value === 0 ? 0 : value;
   return Number.isSafeInteger(Number(value)) || value >= 2n ** 63n ? Number(value) : value;
 }
 
-/** The text that a resolved scalar becomes as a key; undefined where kubectl refuses it. */
+/** The string that kubectl makes of a scalar that is used as a key. Undefined for a key that kubectl refuses. */
 export function keyText(value: ScalarValue): string | undefined {
   if (value === null || (typeof value === 'bigint' && value >= 2n ** 63n)) return undefined;
   return typeof value === 'number' ? floatKey(Math.fround(value)) : String(value);

@@ -4,7 +4,10 @@ export interface DocumentText {
   readonly line: number;
 }
 
-/** Cuts a text into documents before any parsing, as kubectl does, so that one broken document hides no other. */
+/**
+ * Splits a text into documents before parsing, as kubectl does, so that an error in one document does not hide the
+ * others.
+ */
 export function splitDocuments(input: string): DocumentText[] {
   const text = input.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   let line = 1;
@@ -26,7 +29,7 @@ export function countOccurrences(text: string, part: string): number {
 /** The number of line feeds. */
 export const countLines = (text: string): number => countOccurrences(text, '\n');
 
-/** JSON objects that follow each other with no separator, as `jq` prints them. Undefined for any other text. */
+/** Splits a stream of JSON objects with no separators, as `jq` prints them. Undefined for any other text. */
 function splitJsonStream(text: string): string[] | undefined {
   if (!/^\s*\{/.test(text)) return undefined;
   const parts: string[] = [];

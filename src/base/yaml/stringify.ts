@@ -1,31 +1,40 @@
 import type { Json, JsonObject } from '../json.js';
 
-// Written by hand because these bytes are hashed into the ids of Works and must not move with a library's version,
-// and because the `yaml` library leaves U+007F, U+0085 and U+2028 unescaped, which kubectl refuses or reads as breaks.
-// It is also several times as fast: 0.12 s against 0.67 s for 5,000 small Deployments.
+// This writer is our own for two reasons. A Work's id is the hash of these bytes, so they must not change with a
+// library's version. And the `yaml` library leaves U+007F, U+0085 and U+2028 unescaped, which kubectl refuses or reads
+// as line breaks.
 
 const PLAIN = /^[A-Za-z/][\w./@=+:, -]*$/;
 const UNSAFE_IN_PLAIN = /: |[: ]$|^(y|n|yes|no|true|false|on|off|null|e[-+]?\d+)$/i;
 const NEEDS_ESCAPE = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
-/** Anything unprintable, and white space at an end of the text or of a line, which a block would not keep exactly. */
+/**
+ * Text that a `|` block would not keep exactly: an unprintable character, or white space at the start of the text or at
+ * the end of a line.
+ */
 const UNSAFE_IN_BLOCK =
   /[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\u{10000}-\u{10ffff}]|^\s|[ \t](\n|$)|\n\n$/u;
 const MAX_IMPLICIT_KEY = 1000;
 
-/** The block last written under each key. Only for values that are never mutated. */
+/**
+ * The YAML last written for each key and indentation, with the object that it was written from. Entries are matched by
+ * object identity, so use this only with values that are never mutated.
+ */
 export type BlockCache = Map<string, { readonly value: object; readonly margin: string; readonly text: string }>;
 const RECENT_KEYS = 1000;
 
 /**
- * Equal values give equal text: keys are sorted, undefined fields are left out, and nothing is folded or aliased.
- * With `recent`, what a value shares with the one before is not written out again.
+ * Writes YAML so that equal values give equal text: keys are sorted, undefined fields are left out, and nothing is
+ * folded or aliased. With `recent`, the text of sub-objects that the previous value also had is reused.
  */
 export function stringifyYaml(value: Json | object, recent?: BlockCache): string {
   if (recent && recent.size > RECENT_KEYS) recent.clear();
   return `${blockOf(value, '', recent) ?? inlineOf(value)}\n`;
 }
 
-/** A collection that is not empty, with every line but the first indented. Undefined for any other value. */
+/**
+ * A non-empty mapping or list in block style, with `margin` before every line but the first. Undefined for any other
+ * value.
+ */
 function blockOf(value: unknown, margin: string, recent: BlockCache | undefined): string | undefined {
   if (typeof value !== 'object' || value === null) return undefined;
   const inner = `${margin}  `;
@@ -79,7 +88,8 @@ function inlineOf(value: unknown): string {
 
 function numberOf(value: number): string {
   if (!Number.isFinite(value)) return 'null';
-  // An inexact integer stays a float, and YAML 1.1 knows a float by its point.
+  // An integer too large to be exact is written as a float. YAML 1.1 reads an exponent as a float only after a decimal
+  // point.
   const text = Number.isInteger(value) && !Number.isSafeInteger(value) ? value.toExponential() : String(value);
   return text.replace(/^(-?\d)e/, '$1.0e');
 }

@@ -5,11 +5,11 @@ import { keyText, narrow, resolvePlain, type ScalarValue } from './scalars.js';
 
 export type YamlPath = readonly (string | number)[];
 
-/** What the documents of one text may still use up between them. */
+/** The limits that all documents of one text share. Reading a document subtracts from `aliases` and `tokens`. */
 export interface YamlBudget {
-  /** The characters that aliases may add. */
+  /** How many more characters the expansion of aliases may add. */
   aliases: number;
-  /** The words, signs and runs of space that the parser may build on. */
+  /** How many more tokens (words, punctuation and runs of spaces) the parser may read. */
   tokens: number;
   readonly depth: number;
 }
@@ -26,7 +26,7 @@ const TAG_TYPES = new Map([
 /** Turns one document's nodes into JSON, with kubectl's rules for scalars, tags, merge keys and repeated keys. */
 export class ValueReader {
   readonly duplicateKeys: { path: YamlPath; line: number }[] = [];
-  /** An anchor has no value until its node ends, which is how a cycle shows. */
+  /** An anchor gets its `value` only when its node has been read. An alias that finds none is inside its own anchor. */
   readonly #anchors = new Map<string, { node: ParsedNode; value?: Json }>();
   readonly #keys = new Map<unknown, string>();
   readonly #path: (string | number)[] = [];
@@ -48,7 +48,7 @@ export class ValueReader {
     return (anchor.value = this.#readContent(node));
   }
 
-  /** The line of the last step of the path that is written in the document. */
+  /** The line of the deepest part of the path that exists in the document. */
   lineOf(root: ParsedNode, path: YamlPath): number {
     let [node, place]: [ParsedNode | null | undefined, ParsedNode] = [root, root];
     for (const step of path) {

@@ -2,34 +2,39 @@ import { LimitExceeded } from './budget.js';
 import type { CApi, Pointer } from './c-api.js';
 
 const MIB = 1024 * 1024;
-/** Well above the C library's data, stack and heap. */
+/** The address where the arena starts, well above the C library's own data, stack and heap. */
 const START = 4 * MIB;
 const MAX_BYTES = 64 * MIB;
-/** Lets a stack finish growing, so that it can still be read for the line to blame. */
+/**
+ * Extra room for a block that is being resized, so that Lua's stack stays readable and the error can name the script's
+ * line.
+ */
 const HEADROOM = 48 * MIB;
 const SMALL_CLASSES = 16;
 const ALIGNMENT = 16;
 
 /**
- * All of Lua's memory, at a fixed address. Rewinding it undoes a call whole, however that ended: nothing leaks, and
- * every call in every process sees the same addresses, which `malloc` does not give.
+ * The allocator for all of Lua's memory, at a fixed address. After each call the memory is restored from a snapshot,
+ * however the call ended, so nothing leaks. Every call in every process also sees the same addresses, which keeps
+ * scripts deterministic; `malloc` would not give that.
  */
 export class Arena {
   readonly bytes: Buffer;
   readonly words: Int32Array;
   #top = START;
-  /** The first free block of each size class. Each holds the address of the next. */
+  /** The head of the free list for each size class. Each free block holds the address of the next. */
   #free = new Int32Array(64);
   #saved = { library: Buffer.alloc(0), blocks: Buffer.alloc(0), free: this.#free };
 
   constructor(api: CApi) {
-    // Growing the memory once keeps these views valid. Pages cost nothing until they are touched.
+    // Grow the WebAssembly memory to its full size now, because growing it later would detach the two views below.
+    // Pages cost nothing until they are touched.
     api._free(api._malloc(START + MAX_BYTES + HEADROOM));
     this.bytes = Buffer.from(api.HEAPU8.buffer);
     this.words = new Int32Array(api.HEAPU8.buffer);
   }
 
-  /** With the contract of `lua_Alloc`, except that it throws when memory runs out. */
+  /** Allocates, resizes or frees a block, as Lua's `lua_Alloc` does, but throws when memory runs out. */
   resize(block: Pointer, oldSize: number, size: number): Pointer {
     if (block !== 0 && size !== 0 && classOf(size) === classOf(oldSize)) return block;
     const moved = size === 0 ? 0 : this.#take(classOf(size), block === 0 ? MAX_BYTES : MAX_BYTES + HEADROOM);
@@ -52,7 +57,10 @@ export class Arena {
     };
   }
 
-  /** A call that was cut short also leaves blocks on the C library's heap. */
+  /**
+   * Restores the snapshot. A call that a limit ended (`cutShort`) may also have left blocks on the C library's heap, so
+   * that is restored too.
+   */
   rewind(cutShort: boolean): void {
     const { library, blocks, free } = this.#saved;
     if (cutShort) this.bytes.set(library);

@@ -3,10 +3,16 @@ const STRING_BYTES_PER_INSTRUCTION = 4 * 1024;
 const BLOCK_BYTES_PER_INSTRUCTION = 16 * 1024;
 const ALLOCATED_BYTES_PER_INSTRUCTION = 64;
 
-/** Ends a call. It unwinds past Lua's own error handling, so no `pcall` sees it. */
+/**
+ * Thrown to end a Lua call. As a JavaScript exception it bypasses Lua's error handling, so a script cannot catch it
+ * with `pcall`.
+ */
 export class LimitExceeded extends Error {}
 
-/** The work that one call may do. */
+/**
+ * Limits the work of one Lua call. Work is counted in instructions and not in time, so that every machine gives the
+ * same result.
+ */
 export class InstructionBudget {
   #spent = 0;
   #longestString = 0;
@@ -16,7 +22,10 @@ export class InstructionBudget {
     this.#spent = this.#longestString = this.#largestBlock = 0;
   }
 
-  /** For work done outside the VM, in the equivalent of instructions. */
+  /**
+   * Charges for work, counted in instructions, and throws once the budget is spent. Host functions call this for their
+   * own work.
+   */
   spend(cost: number): void {
     this.#spent += cost;
     if (this.#spent > MAX_INSTRUCTIONS) {
@@ -26,13 +35,16 @@ export class InstructionBudget {
     }
   }
 
-  /** One instruction can compare whole strings or copy the whole stack, so each costs more once those are large. */
+  /**
+   * Charges for VM instructions. One instruction can compare whole strings or copy the whole stack, so each costs more
+   * once the script has allocated large blocks.
+   */
   executed(instructions: number): void {
     const extra = this.#longestString / STRING_BYTES_PER_INSTRUCTION + this.#largestBlock / BLOCK_BYTES_PER_INSTRUCTION;
     this.spend(instructions * Math.max(1, extra));
   }
 
-  /** Never throws: the VM may be halfway through moving its stack. */
+  /** Charges for an allocation. This must not throw, because the VM may be halfway through moving its stack. */
   allocated(bytes: number, isString: boolean): void {
     this.#spent += bytes / ALLOCATED_BYTES_PER_INSTRUCTION;
     if (isString) this.#longestString = Math.max(this.#longestString, bytes);

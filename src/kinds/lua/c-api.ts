@@ -4,8 +4,8 @@ import wasmoon from 'wasmoon';
 export type Pointer = number;
 
 /**
- * The part of Lua's C API that we use, as wasmoon's WebAssembly module exports it. Its higher layers do not fit:
- * they end strings at a NUL byte, round 64-bit integers and limit scripts by the clock.
+ * The part of Lua's C API that gitmada uses, as wasmoon's WebAssembly module exports it. wasmoon's own wrappers do not
+ * fit: they cut strings at a NUL byte, round 64-bit integers, and limit scripts by wall-clock time.
  */
 export interface CApi {
   readonly HEAPU8: Uint8Array;

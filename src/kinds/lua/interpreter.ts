@@ -12,9 +12,9 @@ const GENERATION_ANNOTATION = 'resourcetemplate.karmada.io/generation';
 
 type Find = (object: Pick<Manifest, 'apiVersion' | 'kind'>, operation: InterpreterOperation) => readonly LuaScript[];
 
-/** It holds no script between calls, so one serves the whole process. */
+/** The VM keeps no state between calls, so the whole process shares one. */
 let sharedMachine: Promise<LuaMachine> | undefined;
-/** Most commits leave the rules alone, and then their scripts keep the answers that they remember. */
+/** The scripts of the previous load. Most commits change no rule, and reusing a script keeps its cached results. */
 let lastLoaded = new Map<string, LuaScript>();
 
 export async function loadLua(rules: readonly LuaRule[]): Promise<LoadedInterpreter> {
@@ -93,7 +93,8 @@ function interpreterAt(now: number, find: Find): Interpreter {
     reflectStatus(live) {
       const [script] = find(live, 'statusReflection');
       if (!script) return builtin.reflectStatus(live);
-      // Karmada's scripts report this, and advance `observedGeneration` once it equals the template's generation.
+      // Karmada's status scripts copy this annotation into the status. Its aggregation scripts then advance
+      // `observedGeneration` once every cluster reports the template's generation.
       const annotations = { ...live.metadata.annotations, [GENERATION_ANNOTATION]: String(GENERATION) };
       return script.call([{ ...live, metadata: { ...live.metadata, annotations } }], now, results.toStatus);
     },

@@ -1,7 +1,8 @@
 /**
- * Runs once, and cuts Lua 5.4's library down to the Lua 5.1 that Karmada offers. A C function that can do more than
- * linear work is replaced or charged for. `host.native` wraps a function as a C one, so that a tail call to it keeps
- * the script's line on the stack.
+ * Lua code that runs once at start-up. It reduces Lua 5.4's standard library to the subset of Lua 5.1 that Karmada
+ * offers. Each C function that can do more than linear work is replaced, or charged to the instruction budget.
+ * `host.native` wraps a Lua function as a C function, so that a tail call to it keeps the script's line on the stack
+ * for error messages.
  */
 export const LIBRARY = String.raw`
 local host, kube = ...
@@ -244,7 +245,10 @@ define(os, {
 })
 `;
 
-/** Comments and long strings, which have no escapes, and quoted strings. */
+/**
+ * Matches Lua comments, long strings and quoted strings. The first two have no escapes, and are matched only to skip
+ * them.
+ */
 const TEXT = /(?:--)?\[(=*)\[[^]*?(?:\]\1\]|$)|--[^\n]*|(["'])(?:\\[^]|(?!\2)[^\\\n])*\2?/g;
 
 /** Lua 5.1 reads an unknown escape, such as `\.`, as the character itself. Lua 5.4 refuses it. */

@@ -13,14 +13,17 @@ const MAX_MESSAGE_BYTES = 500;
 const HOOK_PERIOD = 100;
 const HOST_CALL_COST = 10;
 const KUBE_CALL_COST = 200;
-/** A call that ends with a deeper stack than this is blamed on recursion. */
+/** If a limit ends a call while its stack is deeper than this, the error is reported as endless recursion. */
 const DEEP_STACK = 1000;
 const SCRIPT = '=script';
 
 export interface LuaCall {
   readonly script: string;
   readonly name: string;
-  /** Absent to see only whether the script defines the function. */
+  /**
+   * The function's arguments. If absent, the function is not called, and the call only checks that the script defines
+   * it.
+   */
   readonly args?: readonly unknown[];
   /** Milliseconds since 1970. */
   readonly now: number;
@@ -29,7 +32,7 @@ export interface LuaCall {
 }
 
 export interface LuaFailure {
-  /** The script is wrong whatever it is given. */
+  /** The script does not compile or lacks the function, so every call fails, whatever its arguments. */
   readonly invalid: boolean;
   readonly message: string;
   readonly line?: number;
@@ -38,12 +41,15 @@ export interface LuaFailure {
 type Result = { readonly values: readonly (Json | undefined)[] } | { readonly failure: LuaFailure };
 export type LuaCallResult = Result & { readonly readClock: boolean };
 
-/** One Lua VM. Every call starts from the same image of its memory, so no call can tell that another has run. */
+/** One Lua VM. Every call starts from the same snapshot of its memory, so no call can affect another. */
 export class LuaMachine {
   readonly #budget = new InstructionBudget();
   readonly #arena: Arena;
   readonly #stack: LuaStack;
-  /** Scripts run on `thread`. `main` only enters `guard`, whose normal return resets the C stack after a limit is hit. */
+  /**
+   * Scripts run on `#thread`. `#main` only calls `#guard`, which catches the exception of an exceeded limit and returns
+   * normally. That return resets the C stack.
+   */
   readonly #main: Pointer;
   readonly #thread: Pointer;
   readonly #guard: Pointer;
@@ -130,7 +136,9 @@ export class LuaMachine {
     return { values: Array.from({ length: results }, (_, offset) => stack.read(first + offset, empty)) };
   }
 
-  /** Leaves the chunk, or an error, on the stack. */
+  /**
+   * Compiles Lua source, and leaves the compiled chunk or the error message on the stack. Returns whether it compiled.
+   */
   #compile(text: string, name: Pointer): boolean {
     const size = Buffer.byteLength(text);
     const block = this.#arena.resize(0, 0, size + 1);
@@ -151,7 +159,7 @@ export class LuaMachine {
     return { failure: { invalid, message, line: chunk === 'script' ? Number(line) : this.#errorLine } };
   }
 
-  /** The innermost line of the script that is running. */
+  /** The script's line in the innermost stack frame that belongs to the script and not to the library. */
   #scriptLine(): number | undefined {
     const { bytes, words } = this.#arena;
     for (let level = 0; level < DEEP_STACK && this.api._lua_getstack(this.#thread, level, this.#record); level++) {
@@ -207,7 +215,10 @@ export class LuaMachine {
     }
   }
 
-  /** Pushes a table of functions. Each pushes its results and returns their number, if that is not 1. */
+  /**
+   * Pushes a Lua table of host functions. Each function pushes its results and returns how many; returning nothing
+   * means one.
+   */
   #pushFunctions(prefix: string, functions: Record<string, () => number | void>): void {
     const { api } = this;
     api._lua_createtable(this.#thread, 0, 0);
@@ -229,7 +240,10 @@ export class LuaMachine {
     }
   }
 
-  /** Takes a subject, a pattern, an offset and 1 for plain text, and answers as `string.find` does. */
+  /**
+   * The host function behind `string.find`. Its Lua arguments are the subject, the pattern, a start offset, and 1 for a
+   * plain-text search.
+   */
   #search(): number {
     const stack = this.#stack;
     const pattern = stack.bytesAt(2).toString('latin1');
@@ -245,7 +259,10 @@ export class LuaMachine {
   }
 }
 
-/** Lua seeds its string hashes from the clock, and with them the order in which `next` visits keys. */
+/**
+ * Lua seeds its string hashes from the clock, which changes the order in which `next` visits keys. Creating the VM with
+ * a fixed clock makes that order the same in every process.
+ */
 function atTimeZero<T>(create: () => T): T {
   const original: unknown = Reflect.get(Date, 'now');
   Date.now = () => 0;
@@ -257,8 +274,9 @@ function atTimeZero<T>(create: () => T): T {
 }
 
 /**
- * Lua 5.4 writes 6/2 as "3.0", and no metamethod sees the concatenation of a number. So we edit two of its constants:
- * the characters by which it decides to add ".0", and the precision, which would put large whole numbers in exponent form.
+ * Lua 5.4 prints 6/2 as "3.0", where Karmada's Lua 5.1 prints "3", and no metamethod can change how a number is
+ * concatenated. So this patches two constants in the VM's memory: the set of characters that makes Lua append ".0", and
+ * the precision, which would print large whole numbers with an exponent.
  */
 function printWholeFloatsPlainly(memory: Buffer): void {
   const edits = { '-0123456789\0': '\0', '%.14g\0': '%.16g' };

@@ -27,17 +27,20 @@ interface Capture {
 export interface PatternMatch {
   readonly start: number;
   readonly end: number;
-  /** Parts of the subject, or for `()` a position that counts from 1. */
+  /** The captured parts of the subject. A position capture, `()`, gives an offset that counts from 1. */
   readonly captures: (Buffer | number)[];
 }
 
-/** Lua 5.1's patterns. The VM's own matcher can backtrack for hours within one instruction; this one pays for each step. */
+/**
+ * Matches Lua 5.1 patterns. The VM's own matcher can backtrack for hours within one instruction, so this one replaces
+ * it and charges each step to the budget.
+ */
 export class Matcher {
   readonly #captures: Capture[] = [];
 
   constructor(
     private readonly subject: Buffer,
-    /** One character for each byte. */
+    /** The pattern decoded as Latin-1, so that each character is one byte. */
     private readonly pattern: string,
     private readonly budget: InstructionBudget,
   ) {}
@@ -63,7 +66,10 @@ export class Matcher {
     return same === text.length ? at + same : FAILED;
   }
 
-  /** Where the match of the pattern from `item` on ends, if it starts `at` this offset of the subject. */
+  /**
+   * Matches the pattern from offset `item` against the subject from offset `at`. Gives the end offset of the match, or
+   * FAILED.
+   */
   #match(at: number, item: number, depth: number): number {
     const { pattern, subject } = this;
     if (depth > MAX_DEPTH) throw new Error('pattern too complex');
@@ -148,7 +154,7 @@ export class Matcher {
     return FAILED;
   }
 
-  /** Where the character, class or set that starts at `item` ends. */
+  /** The offset in the pattern just after the character, class or set that starts at `item`. */
   #endOf(item: number): number {
     const { pattern } = this;
     if (pattern[item] === '%' && item + 1 === pattern.length) throw new Error("malformed pattern (ends with '%')");
@@ -184,7 +190,10 @@ export class Matcher {
   }
 }
 
-/** An upper-case letter is the complement of its class, and any other character stands for itself. */
+/**
+ * Whether a character matches `%letter`. An upper-case letter negates its class, and a letter without a class matches
+ * itself.
+ */
 function inClass(character: string, letter: string): boolean {
   const members = CLASSES.get(letter.toLowerCase());
   return members ? members.test(character) === CLASSES.has(letter) : character === letter;

@@ -20,7 +20,10 @@ export function toReplicas(count: Value, requirements: Value): Replicas {
   return replicasOf(Math.trunc(count), requestOf(requirements), objectAt(requirements, 'nodeClaim'));
 }
 
-/** Components stay together, so they count as one replica that needs what all of them do. */
+/**
+ * A workload with several components is never divided, so it counts as one replica that requests the total of all
+ * components.
+ */
 export function toComponents(value: Value): Replicas | undefined {
   const components = listOf(value, 'a list of components').map((component) =>
     toReplicas(valueAt(component, 'replicas') ?? 0, valueAt(component, 'replicaRequirements')),
@@ -64,7 +67,7 @@ export function toDependencies(value: Value, user: Manifest): Dependency[] {
   });
 }
 
-/** Strict, because a selector that is read as empty would match everything. */
+/** Unknown fields are refused, because a misspelt selector would be read as empty and match every object. */
 function toSelector({ matchLabels = {}, matchExpressions, ...unknown }: JsonObject = {}): LabelSelector {
   const isText = (value: unknown): value is string => typeof value === 'string';
   const isRequirement = (value: Json): boolean => {
@@ -86,7 +89,7 @@ export function toHealth(value: Value): 'Healthy' | 'Unhealthy' {
   return value ? 'Healthy' : 'Unhealthy';
 }
 
-/** Past the cap, it is cut down as the status of a kind without rules is. */
+/** A status that is over the size limit is shrunk in the same way as the status of a kind without a Lua rule. */
 export function toStatus(status: Value): JsonObject | undefined {
   if (!isObject(status)) throw unexpected(status, 'a table of status fields');
   if (Object.keys(status).length === 0) return undefined;
@@ -99,7 +102,10 @@ export function toAggregatedStatus(value: Value): JsonObject | undefined {
   return objectAt(value, 'status');
 }
 
-/** The object that a script made of `original`, without the generation that it was lent. */
+/**
+ * Checks the object that a script returned for `original`. Removes the placeholder `metadata.generation` that was added
+ * for the script.
+ */
 export function toManifest(value: Value, original: Manifest): Manifest {
   if (!isObject(value)) throw unexpected(value, 'the object');
   for (const path of [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
@@ -110,7 +116,10 @@ export function toManifest(value: Value, original: Manifest): Manifest {
   return manifest;
 }
 
-/** An empty table is `{}` or `[]` as it was in the inputs: that very table, or else an empty value at the same path. */
+/**
+ * Lua cannot tell `{}` from `[]`. The rule returned here restores an empty table's type from the inputs: from the input
+ * value that the table was made from, or else from an empty value at the same path.
+ */
 export function emptiesLike(inputs: readonly Json[]): EmptyRule {
   const isEmpty = (value: Value): boolean => typeof value === 'object' && value !== null && !Object.keys(value).length;
   const known = new Map<string, Value>();

@@ -16,12 +16,15 @@ const FUNCTIONS: Record<InterpreterOperation, string> = {
   dependencyInterpretation: 'GetDependencies',
 };
 
-/** Scripts compare generations, which a template in git lacks. Reports on older content never reach them, so one will do. */
+/**
+ * Karmada's scripts compare generations, which a template in git does not have, so every template is given this one. A
+ * constant is enough, because a report about an older Work is never passed to a script.
+ */
 export const GENERATION = 1;
 
 type Convert<T> = (...values: (Json | undefined)[]) => T;
 
-/** One rule, ready to be called. Its methods throw an error that names the kind, the function and the line. */
+/** One Lua rule, ready to be called. Errors from its methods name the kind, the function and the script's line. */
 export class LuaScript {
   readonly #name: string;
   readonly #answers = new WeakMap<Manifest, { readonly now: number; readonly outcome: LuaCallResult }>();
@@ -33,7 +36,10 @@ export class LuaScript {
     this.#name = FUNCTIONS[rule.operation];
   }
 
-  /** Why no call can ever succeed. A failure while its top level runs is left for the calls to report. */
+  /**
+   * Why the script can never work: it does not compile, or lacks its function. A runtime error in its top-level code is
+   * not reported here, but by each call.
+   */
   problem(): { message: string; line?: number } | undefined {
     const outcome = this.machine.run({ script: this.rule.script, name: this.#name, now: 0, results: 0 });
     if (!('failure' in outcome) || !outcome.failure.invalid) return undefined;
@@ -45,7 +51,10 @@ export class LuaScript {
     return this.#settle(this.#run(args, now, empty), convert);
   }
 
-  /** `call`, remembered for a template, which is never mutated. */
+  /**
+   * `call`, cached by the template's identity. A result for which the script read the clock is reused only at the same
+   * time.
+   */
   callCached<T>(template: Manifest, now: number, convert: Convert<T>): T {
     let answer = this.#answers.get(template);
     if (!answer || (answer.outcome.readClock && answer.now !== now)) {

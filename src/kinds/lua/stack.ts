@@ -4,12 +4,15 @@ import { type InstructionBudget, LimitExceeded } from './budget.js';
 import { type CApi, type Pointer, REGISTRY, TYPE } from './c-api.js';
 
 const MAX_DEPTH = 200;
-/** Several times what the API server stores for one object. */
+/** The limit on a script's result: several times the size of the largest object that an API server stores. */
 const MAX_RESULT_BYTES = 8 * 1024 * 1024;
 const BYTES_PER_VALUE = 16;
 const COST_PER_VALUE = 8;
 
-/** What a nested empty table stands for, given its path and the input that it was made from. Undefined drops it. */
+/**
+ * Decides whether a nested empty Lua table becomes `{}` or `[]`, given its path and the input value that it came from,
+ * if any. Returning undefined drops the field.
+ */
 export type EmptyRule = (path: readonly string[], origin: Json | undefined) => Json | undefined;
 
 interface Reading {
@@ -20,7 +23,10 @@ interface Reading {
 
 /** Moves JSON on and off the stack of one Lua thread. */
 export class LuaStack {
-  /** The inputs that a table cannot stand for exactly: those that are empty or hold a null. */
+  /**
+   * The input values that a Lua table cannot represent exactly, because they are empty or contain a null, by the
+   * table's address. They are used to restore those details when the table is read back.
+   */
   readonly #origins = new Map<Pointer, Json[] | JsonObject>();
   readonly #sizeSlot: Pointer;
 
@@ -45,7 +51,7 @@ export class LuaStack {
     return this.api._lua_type(this.state, index);
   }
 
-  /** A view of a string, valid while it is on the stack. */
+  /** A view of the bytes of a Lua string. The view is valid only while the string is on the stack. */
   bytesAt(index: number): Buffer {
     const start = this.api._lua_tolstring(this.state, index, this.#sizeSlot);
     return this.arena.bytes.subarray(start, start + (this.arena.words[this.#sizeSlot / 4] ?? 0));
@@ -55,7 +61,7 @@ export class LuaStack {
     return this.api._lua_tonumberx(this.state, index, 0);
   }
 
-  /** Returns the address of Lua's copy, which ends in a NUL. */
+  /** Pushes a string, and returns the address of Lua's NUL-terminated copy. */
   pushText(text: string): Pointer {
     const size = Buffer.byteLength(text);
     const block = this.arena.resize(0, 0, size + 1);
@@ -65,7 +71,7 @@ export class LuaStack {
     return copy;
   }
 
-  /** For a part of what `bytesAt` returned. */
+  /** Pushes a string whose bytes are already in the VM's memory, such as a slice of a result of `bytesAt`. */
   pushBytes(bytes: Uint8Array): void {
     this.api._lua_pushlstring(this.state, bytes.byteOffset, bytes.length);
   }
@@ -81,7 +87,10 @@ export class LuaStack {
     else api._lua_pushnil(state);
   }
 
-  /** Nil is undefined. An empty table at the top is `{}`, and nested ones are dropped unless `empty` knows better. */
+  /**
+   * Reads a Lua value as JSON; nil becomes undefined. An empty table becomes `{}` at the top level. A nested empty
+   * table is dropped, unless `empty` gives it a type.
+   */
   read(index: number, empty?: EmptyRule): Json | undefined {
     return this.#read(index, [], { empty, open: new Set(), room: MAX_RESULT_BYTES });
   }
@@ -102,7 +111,8 @@ export class LuaStack {
       api._lua_rawset(state, -3);
     }
     if (entries.length > 0 && entries.every(([, field]) => field !== null)) return;
-    // The registry keeps the table alive, so that no other takes its address.
+    // Anchor the table in Lua's registry, so that it is not garbage-collected and its address is not reused by another
+    // table.
     const address = api._lua_topointer(state, -1);
     api._lua_pushvalue(state, -1);
     api._lua_rawsetp(state, REGISTRY, address);

@@ -10,7 +10,10 @@ import { quotaTemplate, quotaWarnings } from './quotas.js';
 import { resolveScaleTargets } from './scale-targets.js';
 import { type SourcePart, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
 
-/** Joins the parts of a source, and checks what no single one can show. */
+/**
+ * Joins the parsed files and build outputs into one Source, and runs the checks that span files, such as for
+ * duplicates.
+ */
 export function assemble(files: readonly SourcePart[]): { source: Source; diagnostics: Diagnostic[] } {
   const written = files.flatMap((file) => file.templates);
   const defined = written.flatMap(({ manifest, location }) => {
@@ -64,7 +67,8 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
       const message = `${describeResource(identityOf(key))} is also made by the FederatedResourceQuota at ${placeOf(assigned)}. Remove or rename one.`;
       return errorAt(location, 'DuplicateResource', message);
     }),
-    // The dependencies that several scripts find are joined.
+    // A kind may have several dependency scripts, whose results are merged. Every other operation may be defined only
+    // once.
     ...clashes(rules, ({ key, rule }) => (rule.operation === 'dependencyInterpretation' ? undefined : key)).map(
       ([first, { name, rule }]) => {
         const message = `${rule.operation} for ${rule.apiVersion} ${rule.kind} is defined twice: by ${first.name} at ${placeOf(first.rule)} and by ${name} at ${placeOf(rule)}. Remove one.`;
@@ -115,7 +119,7 @@ function rebalancerWarnings({ rebalancers, templates }: Source): Diagnostic[] {
   );
 }
 
-/** Each item whose key an earlier one has, paired with that one. */
+/** Finds the items whose key is already taken, and pairs each with the first item that has that key. */
 function clashes<T>(items: readonly T[], keyOfItem: (item: T) => string | undefined): [first: T, later: T][] {
   const firsts = new Map<string, T>();
   return items.flatMap((item): [T, T][] => {
@@ -130,7 +134,8 @@ function clashes<T>(items: readonly T[], keyOfItem: (item: T) => string | undefi
 
 function withNamespaces(approval: DeletionApproval, scopes: Scopes): DeletionApproval {
   const resources = approval.spec.resources?.flatMap(({ namespace: written, ...ref }): ResourceRef[] => {
-    // The CRD that told the scope often leaves in the same commit, so a bare name of an unknown kind means either.
+    // The CRD that defines the kind's scope is often removed in the same commit as its objects. So if the kind is
+    // unknown and no namespace is given, approve both the cluster-scoped object and the one in `default`.
     if (written === undefined && scopes.known(ref) === undefined) return [ref, { ...ref, namespace: 'default' }];
     const namespace = scopes.namespaceOf(ref, written);
     return [namespace === undefined ? ref : { ...ref, namespace }];

@@ -23,7 +23,10 @@ interface Use extends Writer {
 
 const FIELDS = ['provider', 'region', 'zone'] as const;
 
-/** Selectors tell `Prod` from `prod`, so a cluster with the other spelling silently gets nothing. */
+/**
+ * Warns of label values that differ only in letter case. Selectors tell `Prod` from `prod`, so a cluster with the odd
+ * spelling would silently get nothing.
+ */
 export function labelCaseWarnings(source: Source, charts: readonly Chart[]): Diagnostic[] {
   const uses = [...source.clusters.flatMap(usesOfCluster), ...selectorsOf(source, charts).flatMap(usesOfSelector)];
   return [...groupBy(uses, ({ key, value }) => `${key}=${value.toLowerCase()}`).values()].flatMap((alike) => {
@@ -35,7 +38,8 @@ export function labelCaseWarnings(source: Source, charts: readonly Chart[]): Dia
 
 function usualFirst(a: readonly [Use, ...Use[]], b: readonly [Use, ...Use[]]): number {
   const clusters = (uses: readonly Use[]): number => uses.filter(({ onCluster }) => onCluster).length;
-  // Lower case sorts last, and is the likelier to be meant.
+  // On a tie, prefer the lower-case spelling, which is more likely the intended one. It sorts last, hence `b` before
+  // `a`.
   return clusters(b) - clusters(a) || b.length - a.length || compareText(b[0].value, a[0].value);
 }
 
@@ -71,7 +75,7 @@ function usesOfSelector({ affinity: { labelSelector = {}, fieldSelector = {} } =
     ...matchExpressions,
     ...(fieldSelector.matchExpressions ?? []).map(({ key, values }) => ({ key: `spec.${key}`, values })),
   ].flatMap(({ key, values = [] }) =>
-    // A list that has a value in several spellings means them all.
+    // A selector that lists one value in several spellings does so on purpose, and draws no warning.
     [...groupBy(new Set(values), (value) => value.toLowerCase()).values()].flatMap(([value = '', another]) =>
       another === undefined ? [{ ...writer, key, value, onCluster: false }] : [],
     ),

@@ -3,7 +3,10 @@ import { keyOfManifest } from '../../api/kubernetes/identity.js';
 import type { FederatedQuota, Template, Variant } from '../../api/source/source.js';
 import { compareText, digest } from '../../base/json.js';
 
-/** The ResourceQuota that a quota's static assignments come to; undefined if it has none. */
+/**
+ * The ResourceQuota template for a FederatedResourceQuota, with one variant for each static assignment. Undefined if
+ * there are none.
+ */
 export function quotaTemplate({ namespace, name, assignments }: FederatedQuota): Template | undefined {
   const [first, ...others] = assignments
     .toSorted((a, b) => compareText(a.clusterName, b.clusterName))

@@ -7,7 +7,10 @@ import { groupBy } from '../../base/collections.js';
 
 const slotOf = ({ kind, namespace, name }: Omit<ResourceRef, 'apiVersion'>): string => `${kind}/${namespace}/${name}`;
 
-/** A target without an `apiVersion` is the one object of that kind and name in the scaler's namespace. */
+/**
+ * Fills in each CronFederatedHPA target that lacks an `apiVersion`, from the one object of that kind and name in the
+ * same namespace.
+ */
 export function resolveScaleTargets(
   written: readonly WrittenScaler[],
   templates: readonly Template[],

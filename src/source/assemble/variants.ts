@@ -9,12 +9,12 @@ import type { Scopes } from '../../kinds/scope.js';
 import type { Declaration } from '../parse/object.js';
 import type { ParsedFile } from '../parse/parse-file.js';
 
-/** A file, or the output of a build, and the clusters that its templates and Charts are for. */
+/** One parsed file or the output of one build, with the clusters that its templates and Charts are for. */
 export interface SourcePart extends ParsedFile {
   readonly targetCluster?: ClusterAffinity;
-  /** The kustomization or Chart that made it, for messages. */
+  /** The kustomization or Chart that produced this part, as messages name it. */
   readonly builtBy?: string;
-  /** The Chart that made it, as `namespace/name`. */
+  /** The Chart that produced this part, as `namespace/name`. */
   readonly chart?: string;
 }
 
@@ -37,7 +37,10 @@ export function definedTwice(key: ResourceKey, first: Definition, later: Definit
   return errorAt(later.location, 'DuplicateResource', message);
 }
 
-/** These hold for the whole fleet. One that several overlays take unchanged from their base counts once. */
+/**
+ * The Clusters, policies and other fleet-wide objects of all parts. An object that several overlays take unchanged from
+ * a shared base is listed once.
+ */
 export function declarationsOf(parts: readonly SourcePart[]): (Declaration & Pick<SourcePart, 'builtBy'>)[] {
   const seen = new Set<string>();
   return parts.flatMap(({ declarations, builtBy }) =>
@@ -51,7 +54,7 @@ export function declarationsOf(parts: readonly SourcePart[]): (Declaration & Pic
   );
 }
 
-/** Finds the definitions of one identity that are for the same cluster. */
+/** Reports an object that is defined more than once for the same cluster. */
 export class Overlaps {
   readonly #matching = new Map<ClusterAffinity | undefined, readonly string[]>();
 
@@ -78,7 +81,7 @@ export class Overlaps {
   }
 }
 
-/** One template for each identity, with its variants in the order of the parts. */
+/** Merges all definitions of each object into one template, whose variants are in the order of `parts`. */
 export function joinVariants(
   parts: readonly SourcePart[],
   scopes: Scopes,

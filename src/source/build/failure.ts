@@ -3,7 +3,7 @@ import { type Diagnostic, type SourceLocation, errorAt } from '../../api/diagnos
 import { LoadCache } from '../load-cache.js';
 import type { ParsedFile } from '../parse/parse-file.js';
 
-/** Ends one build. The others go on, so that every problem is reported at once. */
+/** Ends one Helm or Kustomize build. The other builds continue, so that the user sees every error at once. */
 export class BuildError extends Error {
   constructor(readonly diagnostic: Diagnostic) {
     super(diagnostic.message);
@@ -23,7 +23,10 @@ export function orFail<Value>(value: Value | Diagnostic): Value {
   return value;
 }
 
-/** A failure that has no place of its own gets `location`. */
+/**
+ * Runs a build, and turns a BuildError into a result with one diagnostic. An error without a file is reported at
+ * `location`.
+ */
 export async function tryBuild(location: SourceLocation, build: () => Promise<ParsedFile>): Promise<ParsedFile> {
   try {
     return await build();
@@ -39,10 +42,15 @@ export async function tryBuild(location: SourceLocation, build: () => Promise<Pa
 }
 
 const RETRY_AFTER_MS = 10_000;
-/** The hub decides nothing while it builds, so what keeps failing may take only this share of its time. */
+/**
+ * The hub makes no decisions while it builds, so retries of a failing build may take at most this fraction of its time.
+ */
 const RETRY_SHARE = 0.1;
 
-/** Results by the content that they were made from. A failure stands too: for good, or if transient for a while. */
+/**
+ * Caches build results by a digest of their inputs. Failures are cached too: a transient one until its retry time, and
+ * any other until the inputs change.
+ */
 export class BuildCache<Value> extends LoadCache<{ readonly result: Promise<Value>; retryAt: number }> {
   build(key: string, make: () => Promise<Value>): Promise<Value> {
     const known = this.get(key);

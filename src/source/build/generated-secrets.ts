@@ -2,7 +2,10 @@ import type { Diagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { type Json, stringAt } from '../../base/json.js';
 
-/** A Secret that a build makes has no file of its own, which would name it or which SOPS could encrypt. */
+/**
+ * Rewords a PlainSecret warning for a Secret that Helm or Kustomize generated. Such a Secret has no file of its own to
+ * encrypt, so the message must name the Secret and give other advice.
+ */
 export function forGeneratedSecret(diagnostic: Diagnostic, made: Json, mend: string): Diagnostic {
   if (diagnostic.code !== 'PlainSecret') return diagnostic;
   const name = stringAt(made, 'metadata', 'name');

@@ -2,7 +2,10 @@ import type { Json } from '../../base/json.js';
 
 const MAX_LENGTH = 700;
 const WORD = /[^\s"'`,:;()[\]{}\\]+/g;
-/** A shorter word is hidden only if it is a whole secret word. */
+/**
+ * A word of at least this length is redacted if it is any part of a secret. A shorter word must equal a whole word of a
+ * secret.
+ */
 const MIN_FRAGMENT = 5;
 
 export function scalarsIn(value: Json | undefined): string[] {
@@ -11,8 +14,9 @@ export function scalarsIn(value: Json | undefined): string[] {
 }
 
 /**
- * What a program said, on one line and without the secrets that it was given. Programs quote values in part, encoded,
- * or inside a dump of the whole object, so dumps go, and so does each word that is a piece of a secret.
+ * Turns the stderr of Helm or Kustomize into one line without secret values. These programs quote values in part, in
+ * base64, or inside a dump of a whole object. So object dumps are cut off, and every word that is part of a secret
+ * becomes `***`.
  */
 export function redactStderr(complaint: string, secrets: readonly string[]): string {
   const said = complaint

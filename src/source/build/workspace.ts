@@ -9,9 +9,12 @@ import { SOPS_START } from '../../api/protocol/secrets.js';
 import type { SourceFile } from '../files/source-file.js';
 import { fail, failTransiently, orFail } from './failure.js';
 
-/** What the builds may use of the world. */
+/** The environment and limits for Helm and Kustomize builds. */
 export interface BuildOptions {
-  /** For PATH, the cache folder, and the proxy of a download. Programs are given none of the rest. */
+  /**
+   * Read only to find the programs, the chart cache folder and a download's proxy. The programs inherit no other
+   * variable.
+   */
   readonly env: NodeJS.ProcessEnv;
   readonly timeLimitMs: number;
   readonly outputLimitBytes: number;
@@ -23,7 +26,10 @@ export type ProgramResult = { readonly output: string } | { readonly complaint: 
 /** Limits how many Helm and Kustomize builds run at once in this process. */
 const limitBuilds = pLimit(4);
 
-/** A private temporary folder, in which a program finds the files that it was given and no others. */
+/**
+ * A private temporary folder in which Helm or Kustomize runs. It holds only the files that the build is allowed to
+ * read.
+ */
 export class Workspace {
   readonly #stop = new AbortController();
 
@@ -68,14 +74,17 @@ export class Workspace {
     await writeFile(onDisk, content, { flag: 'wx', mode: 0o600 });
   }
 
-  /** The workspace's own path is taken out of a complaint, so that the same failure always reads the same. */
+  /**
+   * Runs a program in the workspace. The folder's random path is removed from stderr, so that the same failure always
+   * gives the same message and causes no new commit.
+   */
   run(name: 'helm' | 'kustomize', args: readonly string[], variables: NodeJS.ProcessEnv = {}): Promise<ProgramResult> {
     const { env, timeLimitMs, outputLimitBytes } = this.options;
     const home = join(this.dir, 'home');
     const program = findProgram(name, env);
     const options = {
       cwd: this.dir,
-      // With nothing on its PATH, it can start neither git nor a plugin.
+      // PATH points to an empty folder, so the program can start neither git nor a plugin.
       env: { ...variables, HOME: home, PATH: home, TMPDIR: home, TZ: 'UTC', KUBECONFIG: join(home, 'none') },
       timeout: timeLimitMs,
       maxBuffer: outputLimitBytes,
@@ -118,10 +127,15 @@ function findProgram(name: string, env: NodeJS.ProcessEnv): string {
   );
 }
 
-/** SOPS encrypts the comments among a Secret's values too. Those get no token, and no program passes them on. */
+/**
+ * SOPS also encrypts comments among a Secret's values. These are harmless, because Helm and Kustomize drop comments.
+ */
 const ENCRYPTED_COMMENT = /#[ \t]*ENC\[AES256_GCM,[\w+/=:,]*,type:comment\]/g;
 
-/** A file's content for a program, which could encode ciphertext or an LFS pointer past recognition. */
+/**
+ * Reads a file for Helm or Kustomize. SOPS ciphertext and Git LFS pointers are refused here, because the program could
+ * base64-encode them, and then no later check would notice.
+ */
 export async function readInput(file: SourceFile, { contentOf }: BuildOptions): Promise<Buffer> {
   const content = Buffer.from(orFail(await contentOf(file)));
   const location = { file: file.path, line: 1 };

@@ -1,14 +1,20 @@
 import ignore, { type Ignore } from 'ignore';
 
-/** No path is longer, and each pattern becomes a regular expression, whose size has a limit. */
+/**
+ * Longer patterns are dropped. They can match no path, and the `ignore` library would compile them to a regex that is
+ * too large.
+ */
 const LONGEST_PATTERN = 4096;
 
-/** Files in gitignore syntax, each for the folder that holds it. Paths are relative to the root, which is ''. */
+/**
+ * The rules of files in gitignore syntax, each of which applies to the folder that holds it. Paths are relative to the
+ * root, which is ''.
+ */
 export class IgnoreRules {
   readonly #byFolder = new Map<string, Ignore>();
   readonly #folderVerdicts = new Map<string, boolean>();
 
-  /** Add a folder's rules before asking about anything in it. */
+  /** Add a folder's rules before calling `ignores` for any path in that folder, because results are cached. */
   add(folder: string, text: string): void {
     const rules = this.#byFolder.get(folder) ?? ignore({ ignorecase: false, allowRelativePaths: true });
     this.#byFolder.set(folder, rules.add(text.split(/\r?\n/).filter(({ length }) => length <= LONGEST_PATTERN)));
@@ -23,7 +29,7 @@ export class IgnoreRules {
     return verdict;
   }
 
-  /** The nearest file with a matching rule decides. */
+  /** As in git, the ignore file that is nearest to the path and has a matching rule decides. */
   #matches(path: string, isFolder: boolean): boolean {
     let reincluded = false;
     for (const folder of ancestorsOf(path)) {
@@ -31,7 +37,8 @@ export class IgnoreRules {
       const relative = path.slice(folder === '' ? 0 : folder.length + 1) + (isFolder ? '/' : '');
       const { ignored = false, unignored = false } = rules?.test(relative) ?? {};
       if (ignored && !reincluded) return true;
-      // Left alone, the outer file would go on ignoring everything inside the folder that an inner one took back.
+      // An inner file has re-included this folder with `!`. Re-include it in the outer file's rules too, or those would
+      // still ignore everything inside the folder.
       if (ignored && isFolder) rules?.add(`!/${relative.replace(/[\\*?[\]]/g, '\\$&')}`);
       reincluded ||= unignored;
     }

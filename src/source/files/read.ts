@@ -7,7 +7,7 @@ export { LINE_END, lineAt } from '../../base/text.js';
 
 export const OR_IGNORE = 'or list it in .gitmadaignore';
 
-/** The text of a file in UTF-8 or UTF-16, or why it has none. */
+/** The text of a UTF-8 or UTF-16 file, or a diagnostic that says why the file cannot be read. */
 export function readText(file: SourceFile): string | Diagnostic {
   const bytes = readBytes(file);
   return bytes instanceof Uint8Array ? decodeFile(file.path, bytes) : bytes;

@@ -6,25 +6,36 @@ import { MAX_FILE_BYTES, type SourceFile } from './source-file.js';
 import { type SourceTree, linkError } from './tree.js';
 
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
-/** Editors' lock files, macOS resource forks, and lock files that are long to parse and never manifests. */
+/**
+ * Files that are never manifests: editors' lock files, macOS resource forks, and package managers' large lock files.
+ */
 const TOOL_FILE = /^\.[#_]|^(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml)$/;
-/** A link that cannot be followed could be to a folder of manifests, unless its name says otherwise. */
+/**
+ * A symlink that cannot be followed is an error, because it could stand for a folder of manifests. Links with these
+ * names are clearly something else, and are skipped.
+ */
 const HARMLESS_LINK =
   /^\.|^(LICENSE|NOTICE|README|CODEOWNERS|Makefile)$|\.(md|txt|rst|adoc|pdf|png|jpg|svg|sh|py|toml)$/;
 
 export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
-/** A chart at the top of the source shares its folder with the fleet's own files. */
+/**
+ * The paths that belong to a chart at the top of the source. The other files in that folder are the fleet's own
+ * manifests.
+ */
 const CHART_PART = /^(Chart\.yaml$|(templates|crds|charts)\/)/;
 
-/** Each list is in path order. */
+/** The files of a source, sorted by how they are loaded. Each list is in path order. */
 export interface SelectedFiles {
-  /** The files to parse as they are. */
+  /** Plain manifest files, which are parsed without a build. */
   readonly files: SourceFile[];
   /** The folders that have a kustomization. */
   readonly kustomizations: string[];
-  /** The manifests in those, and beside a chart's own files. They count only by way of a build. */
+  /**
+   * Manifest files inside a kustomization's folder or beside a chart's Chart.yaml. They take effect only if a build
+   * reads them.
+   */
   readonly unread: SourceFile[];
-  /** An error for whatever may hold manifests and cannot be read. */
+  /** An error for each link or submodule that may hold manifests and cannot be read. */
   readonly diagnostics: Diagnostic[];
 }
 
@@ -58,7 +69,7 @@ export function selectFiles(tree: SourceTree): SelectedFiles {
   const plain = outsideCharts.filter(({ path }) => !isBuilt(path));
 
   const files = plain.filter(({ path, kind }) => kind === 'file' && MANIFEST_NAME.test(path));
-  // A file that is reached by several names still defines its objects once.
+  // A file that is also reached through symlinks is parsed once, so that its objects are not defined twice.
   const taken = new Set(files);
   for (const file of plain) {
     const { path, kind } = file;
@@ -74,7 +85,7 @@ export function selectFiles(tree: SourceTree): SelectedFiles {
       files.push({ path, kind: 'file', id: target.id, size: target.size, read: () => target.read() });
     }
   }
-  // One that is too large to parse tells nothing, and must not be stored for that.
+  // Oversized files are left out: they could not be parsed, and every file in this list is stored in the ledger.
   const unread = wanted.filter(
     ({ path, kind, size = 0 }) =>
       kind === 'file' &&
@@ -86,7 +97,10 @@ export function selectFiles(tree: SourceTree): SelectedFiles {
   return { files: files.sort((a, b) => compareText(a.path, b.path)), kustomizations: [...built], unread, diagnostics };
 }
 
-/** People also save our own kind Chart under this name. */
+/**
+ * Whether a file is Helm's Chart.yaml. Users also save gitmada's own kind Chart under that name, and that file marks no
+ * chart folder.
+ */
 function marksChart(file: SourceFile): boolean {
   if (nameOf(file.path) !== 'Chart.yaml') return false;
   const text = readText(file);

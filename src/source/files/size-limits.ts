@@ -6,16 +6,19 @@ import type { SourceTree } from './tree.js';
 
 const MIB = 2 ** 20;
 
-/** Of the files that are read. They are held as text, as objects and as Works, and are stored in the ledger. */
+/**
+ * The limit on the total size of the files that are read. The hub holds them as text, objects and Works, and stores
+ * them in the ledger.
+ */
 export const MAX_SOURCE_BYTES = 128 * MIB;
-/** Git sends a commit whole, so these hold for ignored files too. They are the limits of one fetch. */
+/** The limits of one git fetch. They apply to ignored files too, because git sends the whole commit. */
 export const MAX_FETCHED_BYTES = { file: 256 * MIB, total: 1024 * MIB } as const;
 
 const sizeOf = ({ size = 0 }: SourceFile): number => size;
 const largestOf = (files: readonly SourceFile[]): SourceFile | undefined =>
   files.length > 0 ? files.reduce((largest, each) => (sizeOf(each) > sizeOf(largest) ? each : largest)) : undefined;
 
-/** Why a hub could not fetch these files, whether it reads them or not. */
+/** An error if the files, including ignored ones, are too many or too large for a hub to fetch. */
 export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefined {
   if (files.length > MAX_FILES) {
     const message = `The source has more than ${MAX_FILES} files. Keep the manifests in a folder of their own, and name that.`;
@@ -32,7 +35,10 @@ export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefi
   return excess ? errorAt({ file: largest.path, line: 1 }, 'SourceTooLarge', message) : undefined;
 }
 
-/** Files past `upTo` are left out. A single file past MAX_FILE_BYTES is refused for that, if it is read. */
+/**
+ * An error if the files that are read exceed MAX_SOURCE_BYTES together. Files larger than `upTo` are not counted, so
+ * that one oversized file gets the more specific FileTooLarge error.
+ */
 export function checkUsedFiles({ all, used }: SourceTree, upTo = MAX_FILE_BYTES): Diagnostic | undefined {
   const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= upTo);
   if (sum(files.map(sizeOf)) <= MAX_SOURCE_BYTES) return undefined;

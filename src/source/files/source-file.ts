@@ -3,9 +3,12 @@ export interface SourceFile {
   /** Relative to the source's root, with forward slashes. */
   readonly path: string;
   readonly kind: 'file' | 'symlink' | 'submodule';
-  /** Names the content, as a blob id does. A file without one is parsed on every load. */
+  /**
+   * Identifies the content, such as a git blob id. It is the cache key, so a file without an id is parsed on every
+   * load.
+   */
   readonly id?: string;
-  /** In bytes, where that is known without reading it. */
+  /** The size in bytes, if that is known without reading the file. */
   readonly size?: number;
   /** The content, or a link's target. */
   read(): Uint8Array;

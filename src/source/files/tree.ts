@@ -17,7 +17,7 @@ export function linkError({ path }: SourceFile, code: keyof typeof LINK_FAULTS):
   return errorAt({ file: path, line: 1 }, code, `${LINK_FAULTS[code]}, ${OR_IGNORE}.`);
 }
 
-/** Where a relative path leads from a folder, or undefined if that is out of the source. */
+/** Resolves a relative path against a folder. Undefined if the path is absolute or leads out of the source. */
 export function resolvePath(folder: string, target: string): string | undefined {
   const path = posix.join(folder, target).replace(/^\.\/?$|\/$/, '');
   return /^([/\\]|[A-Za-z]:[/\\])/.test(target) || /^\.\.(\/|$)/.test(path) ? undefined : path;
@@ -26,7 +26,7 @@ export function resolvePath(folder: string, target: string): string | undefined 
 export const isWithin = (path: string, folder: string): boolean =>
   folder === '' || path === folder || path.startsWith(`${folder}/`);
 
-/** A plain file whose content has a name. */
+/** A regular file with a content id, which build caches use as their key. */
 export type InputFile = SourceFile & { readonly id: string };
 
 /** The files that a source depends on, and the folders that need only exist. */
@@ -35,9 +35,12 @@ export interface UsedPaths {
   readonly folders: ReadonlySet<string>;
 }
 
-/** The files of one source, by path. Links are followed among these, never on disk. */
+/** The files of one source, by path. Symlinks are resolved among these files, and never on disk. */
 export class SourceTree {
-  /** All that was looked up or followed. Whoever reads a file of `all` directly must add it. */
+  /**
+   * Every path that was looked up; the ledger stores only these. Code that reads a file straight from `all` must add
+   * its path here.
+   */
   readonly used = { files: new Set<string>(), folders: new Set<string>() };
   #byPath?: Map<string, SourceFile>;
   #folders?: Set<string>;
@@ -69,7 +72,7 @@ export class SourceTree {
     return file.kind === 'file' ? file : 'LinkToFolder';
   }
 
-  /** An entry as a program is given it: a link becomes a copy of its target. */
+  /** Prepares a file for Helm or Kustomize. A symlink becomes a copy of its target. */
   input(file: SourceFile): InputFile | Diagnostic {
     const { path } = file;
     if (file.kind === 'submodule') {

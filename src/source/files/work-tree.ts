@@ -12,13 +12,16 @@ export function cloneRoot(dir: string): string | undefined {
 export const readTrimmedFile = (file: string): string | undefined =>
   fs.existsSync(file) && fs.statSync(file).isFile() ? fs.readFileSync(file, 'utf8').trim() : undefined;
 
-/** Both are `.git`, except that a linked work tree has its `own` HEAD and index, and shares the rest. */
+/**
+ * The git folders of a work tree. Usually both are `.git`. A linked work tree has its `own` folder for HEAD and the
+ * index, and the main clone's folder is `shared`.
+ */
 export function gitFoldersOf(root: string): { own: string; shared: string } {
   const own = resolve(root, readTrimmedFile(join(root, '.git'))?.replace(/^gitdir: */, '') ?? '.git');
   return { own, shared: resolve(own, readTrimmedFile(join(own, 'commondir')) ?? '.') };
 }
 
-/** The address of `origin`, as it is written, in the clone that holds a folder. */
+/** The URL of the remote `origin`, as written in the git config of the clone that holds `dir`. */
 export async function originUrlOf(dir: string): Promise<string | undefined> {
   const root = cloneRoot(dir);
   if (root === undefined) return undefined;

@@ -21,7 +21,7 @@ interface ValueSet {
   readonly targetCluster?: ClusterAffinity;
 }
 
-/** Renders Charts, each once for the same content and values. */
+/** Renders Charts with Helm. Results are cached, so Helm runs again only when a chart's files or values change. */
 export class ChartRenderer {
   readonly #archives = new BuildCache<Buffer>();
   readonly #renderings = new BuildCache<HelmOutput>();
@@ -29,7 +29,7 @@ export class ChartRenderer {
 
   constructor(private readonly options: BuildOptions) {}
 
-  /** One part for each group of clusters that get the same entries of `valuesByCluster`. */
+  /** Renders a Chart once for each group of clusters that match the same entries of `valuesByCluster`. */
   async render(
     chart: Chart,
     scope: ClusterAffinity | undefined,
@@ -55,8 +55,9 @@ export class ChartRenderer {
     );
     if (jobs.size === 0 || sets[0]?.values === chart.values) return parts;
 
-    // A Job's first variant identifies its run. That is the one from the Chart's own values even while no cluster has
-    // those, or a cluster that joins or leaves would run the Job again on all the others.
+    // A Job's run is identified by its first variant. Always put first the variant that the Chart's own `values` give,
+    // even if no cluster uses it. Otherwise the first variant would change when a cluster joins or leaves, and the Job
+    // would run again on every other cluster.
     const own = await partOf({ values: chart.values, targetCluster: { exclude: clusters.map((each) => each.name) } });
     const templates = own.templates.filter(({ manifest }) => jobs.has(keyOfManifest(manifest)));
     return [{ ...own, templates, diagnostics: own.diagnostics.filter(({ transient }) => transient) }, ...parts];
@@ -87,7 +88,10 @@ export class ChartRenderer {
   }
 }
 
-/** The clusters that match no entry come first, so that the Chart's own values are the ones that are scheduled. */
+/**
+ * Groups the clusters by the `valuesByCluster` entries that they match, and merges each group's values. The group that
+ * matches no entry comes first, so that the scheduler sees the variant from the Chart's own values.
+ */
 function valueSetsOf(
   { values, valuesByCluster }: Chart,
   scope: ClusterAffinity | undefined,
@@ -107,7 +111,8 @@ function valueSetsOf(
     .sort(([a], [b]) => compareText(a, b))
     .map(([, members]) => {
       const entries = entriesOf(members[0] as Cluster);
-      // A selector rather than a list of names, so that a cluster that joins the group leaves its variant as it is.
+      // Describe the group by a selector and not by its members' names, so that the variant does not change when a
+      // cluster joins the group.
       const affinity = entries.at(-1)?.targetCluster ?? scope ?? {};
       const own = new Set(members);
       const others = clusters.filter((cluster) => !own.has(cluster) && matchesAffinity(affinity, cluster));
@@ -121,7 +126,10 @@ function valueSetsOf(
     });
 }
 
-/** As Helm joins values files: mappings merge, and anything else replaces. A null stays, to remove the chart's default. */
+/**
+ * Merges values as Helm merges values files: mappings merge, and anything else replaces. A null is kept, because it
+ * tells Helm to remove the chart's default.
+ */
 function merge(base: JsonObject, over: JsonObject): JsonObject {
   const merged = Object.entries(over).map(([key, value]) => {
     const under = objectAt(base, key);

@@ -9,7 +9,10 @@ import { fail, orFail } from '../build/failure.js';
 import { readText } from '../files/read.js';
 import { type InputFile, type SourceTree, isWithin, resolvePath } from '../files/tree.js';
 
-/** What Helm is given, by path in the workspace: the folder `chart`, or the archive `chart.tgz`. */
+/**
+ * The inputs for Helm, by their path in the workspace: either files under the folder `chart`, or the archive
+ * `chart.tgz`.
+ */
 export type ChartContents = ReadonlyMap<string, InputFile | RemoteChart>;
 
 const MAX_DEPTH = 10;
@@ -28,11 +31,13 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
     if (depth > MAX_DEPTH)
       fail(from, 'TooDeeplyNested', `Dependencies nest more than ${MAX_DEPTH} deep, or in a circle.`);
     for (const each of tree.all) {
-      // At the top of the source, the other files are the fleet's.
+      // A chart at the top of the source shares its folder with the fleet's manifests, so take only the chart's
+      // standard files.
       if (folder === '' ? !OF_A_CHART.test(each.path) : !isWithin(each.path, folder)) continue;
       contents.set(posix.join(into, posix.relative(`/${folder}`, `/${each.path}`)), orFail(tree.input(each)));
     }
-    // Taken before any is added, since two aliases may name two versions of one chart.
+    // List the committed files before adding any dependency. Otherwise, when two aliases name two versions of one
+    // chart, the second would look vendored.
     const committed = [...contents.keys()];
     const locked = objectsAt(readYaml(posix.join(folder, 'Chart.lock'), tree)?.value, 'dependencies');
     objectsAt(described.value, 'dependencies').forEach((dependency, index) => {
@@ -78,7 +83,10 @@ function readYaml(path: string, tree: SourceTree): YamlDocument | undefined {
 const MAX_UNPACKED_BYTES = 100 * 2 ** 20;
 const BLOCK = 512;
 
-/** The texts in some files and in the archives among them. Nothing is written, so names and links do not matter. */
+/**
+ * Yields the text of each file, unpacking .tgz archives recursively. Nothing is written to disk, so unsafe names and
+ * links in an archive do no harm.
+ */
 export function* textsIn(
   files: Iterable<Buffer>,
   budget = { bytes: MAX_UNPACKED_BYTES },
@@ -113,7 +121,7 @@ function* entriesOf(tar: Buffer): Generator<Buffer> {
   }
 }
 
-/** Whether this is a JSON schema that would have Helm fetch a URL or read a file. */
+/** Whether the text is a JSON schema with a `$ref` or `$schema` that would make Helm fetch a URL or read a file. */
 export function refersOutside(text: string): boolean {
   if (!/^\s*\{/.test(text)) return false;
   let found = false;

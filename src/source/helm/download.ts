@@ -14,13 +14,16 @@ const NETWORK_VARIABLE = /^((https?|no)_proxy|SSL_CERT_(FILE|DIR))$/i;
 
 export const keyOfChart = ({ repository, name, version }: RemoteChart): string => digest([repository, name, version]);
 
-/** A chart's archive. It is kept on disk, so that a hub that restarts does not depend on the repository. */
+/**
+ * Downloads a chart's archive. Archives are cached on disk, so that a restarted hub works while the chart repository is
+ * down.
+ */
 export async function fetchChart(chart: RemoteChart, options: BuildOptions): Promise<Buffer> {
   const folder = cacheFolder(options.env);
   const path = join(folder, `${keyOfChart(chart)}.tgz`);
   const cached = await readFile(path).catch(() => undefined);
   const archive = cached ?? (await pull(chart, options));
-  // Without a folder to write in, the next start downloads it again.
+  // Ignore a cache folder that cannot be written. The only cost is another download after a restart.
   await (cached ? utimes(path, new Date(), new Date()) : store(folder, path, archive)).catch(() => undefined);
   return archive;
 }
@@ -53,7 +56,8 @@ function pull({ repository, name, version, plainHttp }: RemoteChart, options: Bu
     const outcome = await workspace.run('helm', ['pull', ...flags, ...from], Object.fromEntries(network));
     const [file] = await readdir(into);
     if ('complaint' in outcome || file === undefined) {
-      // Our own port differs at each try, and would make each a new refusal.
+      // Remove the local address and port from network errors. The port differs on each try, and a changed message
+      // would cause a new commit.
       const said =
         'complaint' in outcome ? redactStderr(outcome.complaint.replace(/\S+:\d+->/g, ''), []) : 'no archive came';
       return failTransiently(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${said}`);
@@ -61,7 +65,7 @@ function pull({ repository, name, version, plainHttp }: RemoteChart, options: Bu
     if ((await stat(join(into, file))).size > MAX_FILE_BYTES)
       fail(undefined, 'FileTooLarge', `The chart ${what} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB.`);
     const archive = await readFile(join(into, file));
-    // A proxy's error page must not be kept as the chart.
+    // Have Helm check the download, so that a proxy's error page is never cached as the chart.
     const check = await workspace.run('helm', ['show', 'chart', '--', `./pulled/${file}`]);
     if ('complaint' in check)
       failTransiently(undefined, 'ChartUnavailable', `What came as the chart ${what} is no chart.`);

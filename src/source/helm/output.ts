@@ -94,14 +94,20 @@ function annotate(manifest: Manifest, annotations: Record<string, string>): Mani
   };
 }
 
-/** Each run of a hook gets a suffix anyway, so `generateName` can be honoured. */
+/**
+ * Gives a hook that has only a `generateName` a name. gitmada appends its own suffix to each run of a hook, so the
+ * effect is the same.
+ */
 function namedHook(value: Json): Json {
   const { generateName, ...metadata } = objectAt(value, 'metadata') ?? {};
   if (!isObject(value) || typeof generateName !== 'string' || metadata.name) return value;
   return { ...value, metadata: { ...metadata, name: generateName.replace(/[.-]+$/, '') } };
 }
 
-/** Helm waits for a hook's Pod as it does for a Job, and only a Job is sure to run once. */
+/**
+ * Wraps a hook that is a bare Pod in a Job. Helm waits for such a Pod as it does for a Job, and gitmada can run only a
+ * Job exactly once.
+ */
 function asJob(manifest: Manifest): Manifest {
   if (groupKindOf(manifest) !== 'Pod') return manifest;
   const { labels, annotations } = manifest.metadata;
@@ -111,7 +117,10 @@ function asJob(manifest: Manifest): Manifest {
   return { apiVersion: 'batch/v1', kind: 'Job', metadata: manifest.metadata, spec };
 }
 
-/** Nobody can annotate a Job in someone else's chart, so a change to its spec starts a new run by itself. */
+/**
+ * Sets `gitmada.io/run` on a chart's Job to a digest of its immutable fields. Users cannot annotate a Job in someone
+ * else's chart, so a change to those fields must start a new run by itself.
+ */
 function withRun(job: Manifest): Manifest {
   if (job.metadata.annotations?.[ANNOTATIONS.run] !== undefined) return job;
   const fixed = [

@@ -12,7 +12,7 @@ import { type ChartContents, refersOutside, textsIn } from './contents.js';
 
 export interface RenderedObject {
   readonly value: Json;
-  /** The template that made it, from the chart's folder. */
+  /** The path of the chart template that produced the object, relative to the chart's folder. */
   readonly template: string;
 }
 
@@ -21,13 +21,16 @@ export interface HelmOutput {
   readonly schemaSkipped: boolean;
 }
 
-/** The file in the source that a template is, if it is one. */
+/** The source location of a chart template. Undefined if the template came from an archive. */
 export function locateTemplate(template: string, contents: ChartContents, line = 1): SourceLocation | undefined {
   const file = contents.get(`chart/${template}`);
   return file && 'path' in file ? { file: file.path, line } : undefined;
 }
 
-/** Runs `helm template` twice, and gives what both runs agree on. */
+/**
+ * Renders a chart with `helm template`. Helm runs twice, and differing output is an error: a random or time-based value
+ * would change the Works each time the hub restarts.
+ */
 export async function renderChart(
   { name, namespace, kubeVersion, apiVersions, disableHooks }: Chart,
   values: JsonObject,
@@ -67,7 +70,7 @@ export async function renderChart(
       );
     };
     const output = await run();
-    // Two renders within one second would agree on the time.
+    // The chart calls `now`. Wait a second, or both runs could print the same time and hide the difference.
     if (readsClock) await delay(1000);
     return [output, await run()] as const;
   });

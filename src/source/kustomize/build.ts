@@ -18,7 +18,10 @@ interface Given {
   readonly text: string;
 }
 
-/** Runs Kustomize on exactly these files. Each object is placed in the file that it most likely came from. */
+/**
+ * Runs Kustomize in a workspace that holds only these files. Each built object gets the location of the file that it
+ * most likely came from.
+ */
 export async function buildKustomization(inputs: KustomizationInputs, options: BuildOptions): Promise<ParsedFile> {
   const given: Given[] = [];
   const outcome = await Workspace.use(options, async (workspace) => {
@@ -41,7 +44,8 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
   if ('complaint' in outcome) {
     for (const { path, errors } of resources)
       if (errors[0]) fail({ file: path, line: errors[0].line }, errors[0].code, errors[0].reason);
-    // Each level of a build repeats its own attempts. The last one says what went wrong.
+    // Kustomize prefixes its error once for each level of nested kustomizations. Only the text after the last prefix
+    // gives the cause.
     const cause = outcome.complaint.replace(
       /^[^]*(recursed accumulation of path '[^']*'|accumulating resources): /,
       '',
@@ -73,7 +77,10 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
   return { ...parsed, diagnostics };
 }
 
-/** A name may have gained a prefix or a suffix. Kustomize could mark each origin, but only in an edited kustomization. */
+/**
+ * Guesses which written object a built object came from, by name, which may have gained a prefix or a suffix. Kustomize
+ * can annotate each origin, but only if the kustomization is edited to ask for that.
+ */
 function originOf<Written extends { readonly document: YamlDocument }>(
   built: Json,
   candidates: readonly Written[],
@@ -89,7 +96,7 @@ function originOf<Written extends { readonly document: YamlDocument }>(
   return best[0];
 }
 
-/** The file that a complaint names last, by its own path or as the kustomization of a folder. */
+/** The last source file that Kustomize's error names. If the error names a folder, that folder's kustomization file. */
 function culpritOf(complaint: string, given: readonly Given[]): SourceLocation | undefined {
   const named = [...complaint.matchAll(/source\/([^\s'":]+)/g)].flatMap(([, path]) =>
     given.filter(
@@ -100,7 +107,10 @@ function culpritOf(complaint: string, given: readonly Given[]): SourceLocation |
   return last && { file: last.path, line: 1 };
 }
 
-/** What a file may give to a Secret: by a manifest, a patch or a generator. */
+/**
+ * The values in a file that may end up in a Secret, through a manifest, a patch or a generator. They are redacted from
+ * error messages.
+ */
 function secretsIn({ role, text }: Given): string[] {
   if (role === 'secret') return [text, ...text.split('\n').map((line) => line.replace(/^[^=]*=/, ''))];
   if (!/secret|\/(data|stringData)\b/i.test(text)) return [];

@@ -9,19 +9,19 @@ import { type InputFile, type SourceTree, resolvePath } from '../files/tree.js';
 import type { LoadCache } from '../load-cache.js';
 import { type PathReference, type KustomizationPaths, readKustomization, readPlugins } from './references.js';
 
-/** All that the build of one kustomization reads. */
+/** Everything that the build of one kustomization reads. */
 export interface KustomizationInputs {
   readonly folder: string;
-  /** The path of its own file. */
+  /** The path of the kustomization file. */
   readonly file: string;
   readonly isComponent: boolean;
   readonly files: ReadonlyMap<string, InputFile & { readonly role: PathReference['role'] | 'kustomization' }>;
-  /** The other kustomizations that it takes in, at any depth. */
+  /** The folders of the other kustomizations that this one includes, directly or not. */
   readonly includes: ReadonlySet<string>;
   readonly errors: readonly Diagnostic[];
 }
 
-/** Kustomize would fetch these, even if the source had a file of that name. */
+/** Paths that Kustomize treats as remote and would fetch, even if the source had a file of that name. */
 const REMOTE = /:\/\/|^(https?|ssh|file|git|gh):|^[^/]*@[^/]*:|^git@|^github\.com[:/]|\.git(\/|\?|$)/i;
 const MAX_DEPTH = 100;
 
@@ -29,7 +29,10 @@ export function kustomizationIn(folder: string, tree: SourceTree): string[] {
   return KUSTOMIZATION_NAMES.map((name) => posix.join(folder, name)).filter((path) => tree.get(path));
 }
 
-/** Follows every path from a kustomization. Only a path that leads to a file of the source gets as far as Kustomize. */
+/**
+ * Collects the files that a kustomization refers to, recursively. Remote paths and paths outside the source become
+ * errors, so Kustomize never sees them.
+ */
 export class InputWalk implements KustomizationInputs {
   readonly file: string;
   isComponent = false;
@@ -56,7 +59,10 @@ export class InputWalk implements KustomizationInputs {
     }
   }
 
-  /** `trail` ends in the folder to read. With `user`, the folder lists plugins for the kustomization there. */
+  /**
+   * Reads the kustomization in the last folder of `trail`, the chain of folders that led here. `user` is set when that
+   * kustomization lists plugin configurations: it is the folder of the kustomization that uses the plugins.
+   */
   #enter(trail: readonly string[], user?: string): void {
     const folder = trail.at(-1) ?? '';
     if (this.#visited.size === this.#visited.add(JSON.stringify([folder, user])).size) return;
@@ -79,7 +85,7 @@ export class InputWalk implements KustomizationInputs {
   #follow(reference: PathReference, trail: readonly string[], user?: string): void {
     const { target, role } = reference;
     const folder = trail.at(-1) ?? '';
-    // The path is not quoted here: a URL may hold a token.
+    // The message does not quote the path, because a URL may contain an access token.
     if (REMOTE.test(target))
       fail(reference, 'LeavesSource', 'Kustomize may fetch nothing here. Copy the files into the source.');
     const path = resolvePath(folder, target);

@@ -7,14 +7,17 @@ export interface PathReference {
   readonly target: string;
   readonly file: string;
   readonly line: number;
-  /** `resource` and `plugin` may be folders. A `secret` is read by a Secret's generator. */
+  /**
+   * How Kustomize uses the path. A `resource` or a `plugin` may be a folder. A `secret` is a file that a
+   * secretGenerator reads.
+   */
   readonly role: 'resource' | 'plugin' | 'data' | 'secret';
 }
 
 export interface KustomizationPaths {
   readonly references: readonly PathReference[];
   readonly isComponent: boolean;
-  /** It does nothing but list resources. */
+  /** The kustomization has no fields other than `apiVersion`, `kind` and `resources`. */
   readonly onlyLists: boolean;
 }
 
@@ -23,10 +26,10 @@ interface Found {
   readonly path: YamlPath;
 }
 
-/** Kustomize matches field names whatever their case, with Unicode's folding. */
+/** Kustomize matches field names without regard to case, by Unicode case folding, so the same must be done here. */
 const fold = (key: string): string => key.toUpperCase().toLowerCase();
 
-/** The values under a path of fields. Lists on the way are opened. */
+/** The non-empty values at a path of field names. Where the path meets a list, every item is searched. */
 function find({ value, path }: Found, ...names: string[]): Found[] {
   if (Array.isArray(value))
     return value.flatMap((item, index) => find({ value: item, path: [...path, index] }, ...names));
@@ -48,7 +51,10 @@ function documentsOf(file: string, text: string, line?: number): readonly YamlDo
   return documents;
 }
 
-/** Reads the paths of one document. With `line`, the document is a string on that line of its file. */
+/**
+ * Extracts file paths from one YAML document. `line` is set when the document is embedded in a string: every result is
+ * then reported at that line.
+ */
 class Reader {
   constructor(
     private readonly file: string,
@@ -115,7 +121,10 @@ export function readKustomization(file: string, text: string): KustomizationPath
   };
 }
 
-/** The paths in the configuration of built-in plugins. They start from the kustomization that uses it. */
+/**
+ * The file paths in the configuration of built-in Kustomize plugins. They are relative to the kustomization that uses
+ * the plugin.
+ */
 export function readPlugins(file: string, text: string, line?: number): PathReference[] {
   return documentsOf(file, text, line).flatMap((document) => {
     const reader = new Reader(file, document, line);

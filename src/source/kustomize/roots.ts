@@ -11,7 +11,10 @@ import { buildKustomization } from './build.js';
 import { InputWalk, type KustomizationInputs, kustomizationIn } from './inputs.js';
 import type { KustomizationPaths } from './references.js';
 
-/** The entries of `spec.sources` that are nearest above a path. */
+/**
+ * The entries of the Fleet's `spec.sources` whose folder most closely contains a path. Several entries may name the
+ * same folder.
+ */
 export function sourcesOf(path: string, sources: readonly SourceRoot[]): SourceRoot[] {
   const above = sources.filter((source) => isWithin(path, source.path));
   const depth = Math.max(...above.map((source) => source.path.length));
@@ -32,7 +35,10 @@ export class Kustomizations {
     return ensure(this.#inputs, folder, () => new InputWalk(folder, this.tree, this.kustomizer.references));
   }
 
-  /** Those that no other includes. Of some that include each other none is left out, so that the error is seen. */
+  /**
+   * The kustomizations that no other includes, without Components. Kustomizations that include each other all count, so
+   * that building them reports the cycle.
+   */
   topLevel(): KustomizationInputs[] {
     const all = this.folders.map((folder) => this.inputsOf(folder));
     const included = new Set(
@@ -43,7 +49,10 @@ export class Kustomizations {
     return all.filter(({ folder, isComponent }) => !included.has(folder) && !isComponent);
   }
 
-  /** What `spec.sources` names: a kustomization, or each top one in a plain folder. */
+  /**
+   * The kustomizations that the Fleet's `spec.sources` selects. An entry names either a kustomization, or a plain
+   * folder, which stands for every top-level kustomization in it.
+   */
   named(sources: readonly SourceRoot[]): {
     roots: { inputs: KustomizationInputs; source: SourceRoot }[];
     diagnostics: Diagnostic[];
@@ -73,7 +82,7 @@ export class Kustomizations {
   }
 }
 
-/** Builds kustomizations, each once for the same content. */
+/** Builds kustomizations. Results are cached, so Kustomize runs again only when an input file changes. */
 export class Kustomizer {
   readonly references = new LoadCache<KustomizationPaths>();
   readonly #builds = new BuildCache<ParsedFile>();

@@ -1,10 +1,16 @@
 import { type JsonObject, objectAt } from '../../base/json.js';
 
-/** Karmada's bookkeeping. What its users write, such as `work.karmada.io/conflict-resolution`, is not among it. */
+/**
+ * The labels and annotations that Karmada itself sets. Those that users write, such as
+ * `work.karmada.io/conflict-resolution`, do not match.
+ */
 const MARK =
   /^(karmada\.io\/managed|((cluster)?(propagationpolicy|resourcebinding)|work)\.karmada\.io\/(permanent-id|name|namespace)|resourcetemplate\.karmada\.io\/(uid|generation|managed-labels|managed-annotations))$/;
 
-/** An export that kept `karmada.io/managed` would go on allowing Karmada to update and delete the object. */
+/**
+ * Removes Karmada's own labels and annotations from an object that was exported from a cluster. With
+ * `karmada.io/managed` left on, Karmada could go on updating and deleting the object.
+ */
 export function withoutKarmadaMarks(object: JsonObject): JsonObject {
   const metadata = { ...objectAt(object, 'metadata') };
   if (!metadata.uid && !metadata.resourceVersion) return object;

@@ -9,18 +9,24 @@ import { suggest } from '../../base/suggest.js';
 import { withoutKarmadaMarks } from './karmada-metadata.js';
 import { readTemplate, type ParsedTemplate } from './template.js';
 
-/** An object that configures the fleet. */
+/**
+ * An object that configures the fleet, such as a Cluster or a policy, and is not sent to clusters. `into` names the
+ * list that it belongs in.
+ */
 export interface Declaration {
   readonly into: keyof DeclaredObjects;
   readonly ref: ResourceRef;
   readonly value: DeclaredObjects[keyof DeclaredObjects];
-  /** Of the object as it is written. */
+  /** A digest of the object as written, before any defaults. */
   readonly digest: string;
 }
 
 const typeSchema = z.object({ apiVersion, kind });
 
-/** Undefined if the object is not to be used, and then a problem has been reported. */
+/**
+ * Validates one object, as either fleet configuration or a template. Undefined if the object must be skipped, in which
+ * case the reason has been passed to `report`.
+ */
 export function readObject(
   object: JsonObject,
   locate: Locate,

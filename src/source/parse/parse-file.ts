@@ -8,7 +8,7 @@ import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from
 import { isEncrypted, isToolConfiguration, looksLikeManifest, mayHoldManifest } from './recognize.js';
 import type { ParsedTemplate } from './template.js';
 
-/** All that can be known of a file without the others. */
+/** The objects and diagnostics of one file, before any check that needs other files. */
 export interface ParsedFile {
   readonly templates: ParsedTemplate[];
   readonly declarations: Declaration[];
@@ -47,7 +47,7 @@ function refuseText(file: string, text: string): Diagnostic | undefined {
   if (/^(\$ANSIBLE_VAULT;|-----BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE))/.test(text)) {
     return errorAt({ file, line: 1 }, 'EncryptedFile', `The file is encrypted as a whole. Decrypt it, ${OR_IGNORE}.`);
   }
-  // Looked for in the text, since some conflicts are valid YAML.
+  // Search the raw text for conflict markers, because some files with a conflict are still valid YAML.
   const marker = text.search(/^(<{7}|>{7}|\|{7}|={7})( |$)/m);
   if (marker < 0) return undefined;
   const message = 'The file holds a merge conflict marker. Resolve the conflict.';
@@ -79,7 +79,7 @@ export function readDocument(file: string, document: YamlDocument, parsed: Parse
       return report({ path: [], code: 'NotAnObject', message });
     }
     const { apiVersion, kind, items } = value;
-    // A custom kind may end in "List" too, and then has a name.
+    // A custom kind may also end in "List". Unlike a real list, such an object has a name.
     const isList =
       kind === 'List' || (typeof kind === 'string' && kind.endsWith('List') && !stringAt(value, 'metadata', 'name'));
     if (!isList) {
@@ -87,7 +87,7 @@ export function readDocument(file: string, document: YamlDocument, parsed: Parse
       if (object && 'into' in object) parsed.declarations.push(object);
       else if (object) parsed.templates.push(object);
     } else if (Array.isArray(items)) {
-      // The server leaves the type out of the items of a typed list.
+      // The API server omits apiVersion and kind from the items of a typed list, such as a DeploymentList.
       const implied = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
       items.forEach((item, index) => read(isObject(item) ? { ...implied, ...item } : item, [...base, 'items', index]));
     } else {
@@ -101,7 +101,7 @@ export function readDocument(file: string, document: YamlDocument, parsed: Parse
   read(document.value, []);
 }
 
-/** The key is not named: in a Secret, a mistyped line can turn a value into one. */
+/** The warning does not quote the key, because in a Secret a mistyped line can turn a value into a key. */
 function duplicateKey(
   file: string,
   document: YamlDocument,

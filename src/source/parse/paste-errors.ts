@@ -2,8 +2,8 @@ import { type Json, isObject } from '../../base/json.js';
 import type { YamlPath } from '../../base/yaml/index.js';
 import { LINE_END } from '../files/read.js';
 
-// What comes along when a manifest is copied from a web page or a chat, or joined from other files. Much of it cannot be
-// seen in an editor, and a parser's own account of it misleads.
+// Explains mistakes that come from pasting a manifest from a web page or a chat, or from joining files. Many of them
+// are invisible in an editor, and the parser's own error message would mislead.
 
 export const ODD_SPACE = 'A no-break or other special space stands where YAML needs a plain one. Retype the spaces.';
 export const JSON_COMMENT = 'JSON has no comments. Remove it, or write YAML, with # for a comment.';
@@ -18,12 +18,15 @@ const CAUSES: readonly [line: RegExp, reason: string][] = [
   [/^\s*\/[/*]/, 'A comment in YAML starts with #, and JSON has none. Change or remove it.'],
 ];
 
-/** A better reason for a syntax error on this line, if it has one. */
+/** A more helpful explanation for a syntax error on this line, if the line shows one of the known mistakes. */
 export function causeOn(line: string): string | undefined {
   return CAUSES.find(([pattern]) => pattern.test(line))?.[1];
 }
 
-/** The line of the first comment in a JSON text. Read as YAML, it would become part of a key or a value. */
+/**
+ * The line of the first `//` or `/*` comment in a JSON text. YAML would silently read the comment as part of a key or a
+ * value.
+ */
 export function jsonCommentLine(text: string): number | undefined {
   if (!/^\s*[{/]/.test(text) || /^---/m.test(text)) return undefined;
   for (const [index, line] of text.split(LINE_END).entries()) {
@@ -46,7 +49,10 @@ function hasComment(line: string): boolean {
   return false;
 }
 
-/** The first key that was indented with special spaces. It parses, but as another key, of the wrong parent. */
+/**
+ * The path of the first key that is indented with no-break or other special spaces. Such a line parses, but the spaces
+ * become part of the key, and the key lands under the wrong parent.
+ */
 export function oddlyIndented(value: Json | undefined): YamlPath | undefined {
   const children = Array.isArray(value) ? value.entries() : isObject(value) ? Object.entries(value) : [];
   for (const [step, child] of children) {

@@ -2,7 +2,8 @@ import { isApiVersion } from '../../api/source/schemas/names.js';
 import { isObject, stringAt, valueAt, type Json } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 
-// Passing over a manifest deletes its object from every cluster, so each test here errs towards "manifest".
+// These functions tell manifests from other YAML and JSON files. Skipping a real manifest would delete its object from
+// every cluster, so each check errs towards "this is a manifest".
 
 const TYPE_KEYS = ['apiVersion', 'kind', 'metadata'];
 const BODY_KEYS = ['spec', 'data', 'stringData', 'binaryData', 'items', 'rules', 'subjects', 'roleRef', 'webhooks'];
@@ -17,16 +18,16 @@ export function isToolConfiguration(value: Json): boolean {
   return TOOL_API.test(apiVersion) || (apiVersion === 'v1' && isKubeconfig);
 }
 
-/** Whether a document is a manifest or what is left of one. */
+/** Whether a document is a manifest, even a damaged one, such as one that is cut off or has a misspelt key. */
 export function looksLikeManifest(value: Json): boolean {
   if (Array.isArray(value))
     return value.some((item) => isObject(item) && TYPE_KEYS.filter((key) => key in item).length > 1);
   if (typeof value === 'string') return /\bapiVersion\b|^kind\b/i.test(value) || 'apiVersion'.startsWith(value);
   if (!isObject(value)) return false;
-  // Grafana's files start with `apiVersion: 1`.
+  // Grafana's provisioning files start with `apiVersion: 1`, and are no manifests.
   if ('apiVersion' in value && (typeof value.apiVersion !== 'number' || 'kind' in value)) return true;
   const keys = Object.keys(value);
-  // Stray text before the first key, such as a comment in JSON, becomes part of it.
+  // Stray text before the first key, such as a comment in JSON, is parsed as part of that key.
   if (keys.some((key) => /[\s{]"apiVersion"$/.test(key))) return true;
   const has = (field: string, fits: (key: string) => boolean): boolean =>
     keys.some(
@@ -38,11 +39,15 @@ export function looksLikeManifest(value: Json): boolean {
     has('kind', (key) => /^[A-Z]/.test(stringAt(value, key) ?? '') || (named && key === 'kind')),
     named || ('kind' in value && 'metadata' in value),
   ].filter(Boolean).length;
-  // One sign is too few among other settings: Helm values often hold `kind: DaemonSet`.
+  // One manifest-like key among unrelated settings is not enough, because Helm values files often hold `kind:
+  // DaemonSet`.
   return signs > 1 || (signs === 1 && (keys.length === 1 || keys.some((key) => BODY_KEYS.includes(key))));
 }
 
-/** The same question for a text that does not parse: it has a manifest's keys, is binary, or is JSON cut off at once. */
+/**
+ * Whether a text that does not parse may be a manifest: it has a manifest's keys, is binary, or is JSON that is cut off
+ * at its start.
+ */
 export function mayHoldManifest(text: string): boolean {
   // eslint-disable-next-line no-control-regex
   return /\bapiVersion\b|\b(kind|metadata|spec)["']?[ \t]*:|[\0-\x08]|^\s*\{\s*("\w*"?\s*)?$/i.test(text);

@@ -21,7 +21,7 @@ const NO_CLUSTER: ClusterAffinity = {
   fieldSelector: { matchExpressions: [{ key: 'region', operator: 'In', values: [] }] },
 };
 
-/** Takes out the hooks that are never applied, and gives their keys. */
+/** Removes the templates that are hooks for events that gitmada never runs, and returns their keys as `skipped`. */
 export function withoutSkippedHooks(all: readonly Template[]): { templates: Template[]; skipped: Set<ResourceKey> } {
   const skipped = new Set<ResourceKey>();
   const isSkipped = ({ manifest }: Variant): boolean => isSkippedHook(manifest);
@@ -29,7 +29,8 @@ export function withoutSkippedHooks(all: readonly Template[]): { templates: Temp
     if (!template.variants.some(isSkipped)) return [template];
     skipped.add(template.key);
     if (template.variants.every(isSkipped)) return [];
-    // One overlay's variant keeps its place in the list, because the first variant identifies a Job's run.
+    // Only some variants are skipped hooks. Target those at no cluster instead of removing them, because a Job's run is
+    // identified by its first variant, and a new first variant would run the Job again.
     const narrowed = (variant: Variant): Variant =>
       isSkipped(variant) ? { ...variant, targetCluster: NO_CLUSTER } : variant;
     const [first, ...others] = template.variants;

@@ -21,20 +21,25 @@ type Typed = JsonObject & { apiVersion: string; kind: string };
 
 export type ParsedHook = Pick<Hook, 'events' | 'weight'> & { readonly template: ParsedTemplate };
 
-/** A template before its scope is known, which may take a CRD from another file. */
+/**
+ * A template whose namespace is not yet settled. Whether its kind is namespaced may depend on a CRD in another file.
+ */
 export class ParsedTemplate {
   #resolved?: Template;
 
   constructor(
     readonly manifest: Manifest,
     readonly location: SourceLocation,
-    /** The namespace of an object that names none, if that is not `default`. */
+    /** The namespace to use if the manifest names none, such as a Chart's namespace. Absent means `default`. */
     private readonly home?: string,
-    /** For the record of a Chart's revision. */
+    /** Set only on the ConfigMap that records a Chart's revision: the chart's hooks. */
     private readonly hooks?: readonly ParsedHook[],
   ) {}
 
-  /** Gives the same object for as long as the scope stays the same. */
+  /**
+   * Settles the namespace. Returns the same Template object while the result is unchanged, because later stages cache
+   * by identity.
+   */
   resolve(scopes: Scopes): Template {
     const { namespace: written, ...metadata } = this.manifest.metadata;
     const scoped = scopes.namespaceOf(this.manifest, written);
@@ -67,7 +72,8 @@ export function readTemplate(
     return undefined;
   }
   hookWarnings(object).forEach(report);
-  // Hooks often have only a `generateName`, which no other object may.
+  // Skip an unsupported hook without a name silently. Hooks often have only a `generateName`, which would be an error
+  // below.
   if (isSkippedHook(object) && !stringAt(object, 'metadata', 'name')) return undefined;
   const isSecret = groupKindOf(object) === 'Secret';
   const problems = [
@@ -91,7 +97,10 @@ export function readTemplate(
 
 const CHART_MARKS: readonly string[] = [ANNOTATIONS.chart, ANNOTATIONS.chartLabels, ANNOTATIONS.hook];
 
-/** An export of what a Chart rendered is no part of that Chart. */
+/**
+ * Removes the annotations that tie an object to a Chart. A user may export a chart's live object into the source, and
+ * that copy does not belong to the Chart.
+ */
 function withoutChartMarks(manifest: Manifest): Manifest {
   const { annotations = {}, ...metadata } = manifest.metadata;
   const kept = Object.entries(annotations).filter(([key]) => !CHART_MARKS.includes(key));
@@ -104,12 +113,16 @@ function schemaOf(object: Typed): z.ZodType {
   return ['', 'apps', 'batch'].includes(groupOf(object.apiVersion)) ? NAMED_BY_SUBDOMAIN : NAMED_FREELY;
 }
 
-/** A slip in a built-in type makes a new identity, which would delete the object that was meant. */
+/**
+ * Reports a misspelt built-in kind or API group. The typo would make a different object, and the intended one would be
+ * deleted from every cluster.
+ */
 function typeProblems(object: Typed): FieldProblem[] {
   if (builtInScope(object)) return [];
   const { apiVersion, kind } = object;
   const group = groupOf(apiVersion);
-  // Custom groups have a dot. In a built-in group with one, an unknown kind may come from a newer Kubernetes.
+  // A group without a dot is built in, so every kind in it is known. A built-in group with a dot may have kinds from a
+  // newer Kubernetes.
   const isClosed = !group.includes('.');
   const homes = BUILT_IN_KINDS.filter((row) => row.kind === kind).map((row) => row.group);
   const home = isClosed ? homes[0] : group.endsWith('.x-k8s.io') ? undefined : suggest(group, homes);

@@ -6,7 +6,10 @@ import type { Source } from '../../api/source/source.js';
 import { canonicalJson, objectAt } from '../../base/json.js';
 import { isRecipient } from '../../crypto/age.js';
 
-/** What only the whole source shows: where its tokens ended up, and whether its clusters' keys can be sealed to. */
+/**
+ * The checks on Secrets that need the whole source: that each placeholder token for an encrypted value ended up as a
+ * whole value in a Secret, and that each Cluster's age recipients are valid public keys.
+ */
 export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   const known = new Set(
     (source.encrypted ?? []).flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
@@ -21,7 +24,7 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   for (const cluster of source.clusters) {
     const index = (await Promise.all(recipientsOf(cluster).map(isRecipient))).indexOf(false);
     if (index < 0) continue;
-    // It is not quoted, since it may be the private key.
+    // The message does not quote the value, because the user may have pasted the private key by mistake.
     const message = `${ANNOTATIONS.ageRecipients} of Cluster ${cluster.name} must list public keys, separated by commas. "age-keygen -y" prints one, starting with age1.`;
     found.push(errorAt(cluster.location, 'InvalidAnnotation', message));
   }

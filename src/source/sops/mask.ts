@@ -20,18 +20,18 @@ import { looksLikeManifest } from '../parse/recognize.js';
 export type Masked = { readonly text: string; readonly encrypted?: EncryptedFile } | { readonly refusal: Diagnostic };
 
 const ENCRYPT_AGAIN = "Decrypt the file, and encrypt it again with encrypted_regex: '^(data|stringData)$'.";
-/** SOPS prints a time as text, which is what kubectl takes it for. */
+/** The SOPS value types that kubectl reads as strings. That includes `time`, since kubectl has no timestamp type. */
 const TEXT_TYPES = ['str', 'bytes', 'time'];
 
 /**
- * Turns a SOPS file into plain manifests, with a token for each encrypted value and every line where it was. It needs no
- * key. Any other text comes back as it is.
+ * Turns a SOPS file into ordinary manifests by replacing each encrypted value with a placeholder token. Line numbers do
+ * not change, and no key is needed. Any other text is returned unchanged.
  */
 export function maskSops(file: string, text: string): Masked {
   if (!text.includes(SOPS_START)) return { text };
   const { documents, errors } = parseYamlDocuments(text);
   const first = documents.find(({ value }) => valueAt(value, 'sops', 'mac') !== undefined);
-  // Whoever parses it next reports the errors, and passes over what holds no manifests.
+  // Return the text unchanged. The parser that runs next reports syntax errors, and skips a file without manifests.
   if (!first || errors.length > 0 || !documents.some(({ value }) => looksLikeManifest(value))) return { text };
 
   const place = { file, line: first.lineOf(['sops']) };
@@ -62,7 +62,10 @@ function withoutAge(block: Json | undefined): string {
     : 'The file is encrypted to no age recipient, and the hub uses no other kind of key. Add the hub\'s recipient to .sops.yaml, and run "sops updatekeys".';
 }
 
-/** Walks the syntax tree, since the MAC goes by the order in which keys are written and an object forgets that. */
+/**
+ * Collects a SOPS file's values and replaces the encrypted ones. It walks the syntax tree, because SOPS computes its
+ * MAC over the values in written order, and a JavaScript object reorders numeric keys.
+ */
 class Masker {
   readonly values: (EncryptedValue | Uint8Array)[] = [];
   refusal?: Diagnostic;
@@ -99,7 +102,7 @@ class Masker {
     const index = root.items.findIndex(({ key }) => isScalar(key) && key.source === 'sops');
     const [before, block, after] = [root.items[index - 1], root.items[index], root.items[index + 1]];
     if (!block?.value) return;
-    // In JSON, one of the commas beside it goes too.
+    // In JSON, also remove the comma before or after the `sops` entry.
     const start = root.flow && !after && before?.value ? before.value.range[1] : block.key.range[0];
     const end = root.flow && after ? after.key.range[0] : block.value.range[1];
     this.#edits.push({ start, end, text: '' });
@@ -161,7 +164,10 @@ class Masker {
   }
 }
 
-/** A value that is not encrypted, as SOPS feeds it to the MAC. SOPS has already written each in its normal form. */
+/**
+ * The bytes that SOPS feeds into its MAC for an unencrypted value. SOPS wrote the file, so each scalar is already in
+ * SOPS's normal form.
+ */
 function bytesOf({ source, type, tag }: Scalar.Parsed): Uint8Array {
   if (tag?.endsWith(':binary')) return Buffer.from(source, 'base64');
   if (type !== 'PLAIN') return Buffer.from(source);

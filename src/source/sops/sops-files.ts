@@ -15,13 +15,16 @@ function read(file: SourceFile): { content: Uint8Array | Diagnostic; encrypted?:
   return masked.encrypted ? { content: Buffer.from(masked.text), encrypted: masked.encrypted } : { content };
 }
 
-/** Masks SOPS files for the loader, and finds those that a source was made from, even through builds that were cached. */
+/**
+ * Replaces SOPS ciphertext with tokens for the loader, and remembers which files had any. That record is needed even
+ * when a build is served from a cache and reads no file.
+ */
 export class SopsFiles {
-  /** By id and path. A file without an id is known only as the object that was last read. */
+  /** Keyed by content id and path. A file without an id is kept in `#unnamed`, by object identity. */
   readonly #named = new LoadCache<EncryptedFile[]>();
   readonly #unnamed = new WeakMap<SourceFile, EncryptedFile[]>();
 
-  /** A file's content, with tokens in place of what SOPS encrypted. */
+  /** A file's content, with a placeholder token in place of each value that SOPS encrypted. */
   contentOf(file: SourceFile): Uint8Array | Diagnostic {
     const { content, encrypted } = read(file);
     const found = encrypted ? [encrypted] : [];
@@ -34,7 +37,10 @@ export class SopsFiles {
     return file.id === undefined ? this.#unnamed.get(file) : this.#named.get(`${file.id}\0${file.path}`);
   }
 
-  /** Those among `used`, and any other of `all` whose values are in the source. One that nothing reads needs no key. */
+  /**
+   * The SOPS files that a source depends on: those in `used`, and any other file in `all` that supplies a token in the
+   * source's Secrets. Files that nothing reads are left out, so the hub needs no key for them.
+   */
   of(source: Source, used: readonly SourceFile[], all: readonly SourceFile[]): EncryptedFile[] {
     const look = (file: SourceFile): EncryptedFile[] => {
       if (file.kind === 'file' && !this.#known(file)) this.contentOf(file);
