@@ -27,12 +27,20 @@ export function jobRig() {
     repository.setRef(workRef('a'), previous);
     return previous;
   };
-  const start = (kube = cluster.api('agent')) => {
+  const options = {
+    clock,
+    logger: pino({ level: 'silent' }),
+    namespace: 'default',
+    intervalMs: 10_000,
+    cluster: 'a',
+    remote: repository.remote('a'),
+    kube: cluster.api('agent'),
+  };
+  const start = (kube = options.kube) => {
     const stop = new AbortController();
     onTestFinished(() => stop.abort());
-    const options = { clock, logger: pino({ level: 'silent' }), namespace: 'default', intervalMs: 10_000 };
-    void new Agent({ ...options, cluster: 'a', remote: repository.remote('a'), kube }).run(stop.signal);
+    void new Agent({ ...options, kube }).run(stop.signal);
     return stop;
   };
-  return { repository, cluster, release, start };
+  return { repository, cluster, release, start, options };
 }

@@ -4,7 +4,7 @@ import type { ServedObject } from '../desired/desired-state.js';
 import { diffFields } from '../dry-run/field-diff.js';
 import type { Handler, HandlerContext, PendingWrite, WriteNotice } from '../handlers/handler.js';
 import type { WriteKind } from './decide-write.js';
-import { type ObjectReading, objectStateOf, readObject, resultFromCache, resultOf } from './read.js';
+import { type ObjectReading, objectStateOf, readAndDecide, resultFromCache, applyResultOf } from './read.js';
 import type { ApplyResult } from './results.js';
 import { previewWrite, recordApplied, writeObject } from './write.js';
 
@@ -23,12 +23,12 @@ export const applyHandler: Handler = { prepare };
 async function prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite> {
   const cached = resultFromCache(desired, context);
   if (cached) return cached;
-  const reading = await readObject(desired, context, await context.lookups.existence.isKnownAbsent(desired.address));
+  const reading = await readAndDecide(desired, context, await context.lookups.existence.isKnownAbsent(desired.address));
   const { state, decision } = reading;
-  if (typeof decision !== 'string') return resultOf(state, decision);
+  if (typeof decision !== 'string') return applyResultOf(state, decision);
   return {
     kind: decision,
-    before: resultOf(state, { applied: false }),
+    before: applyResultOf(state, { applied: false }),
     run: () => writeWithRetries(reading, context),
     preview: (signal) => previewWrite(reading, context, signal),
     noticeOf: ({ report }, isRepair) => (report.applied ? noticeOf(desired, decision, isRepair) : undefined),
@@ -41,16 +41,16 @@ async function writeWithRetries(first: ObjectReading, context: HandlerContext): 
   let reading = first;
   for (let attempt = 1; ; attempt++) {
     const { object, state, decision } = reading;
-    if (typeof decision !== 'string') return resultOf(state, decision);
+    if (typeof decision !== 'string') return applyResultOf(state, decision);
     try {
       const written = await writeObject(reading, context);
       const live = recordApplied(written, state, context);
       const hasRetentionRule = context.rules.interpreter.retains(written);
       const retained = hasRetentionRule && object && diffFields(object, written).length === 0;
-      return { ...resultOf(objectStateOf(desired, live, context), { applied: true }), retained };
+      return { ...applyResultOf(objectStateOf(desired, live, context), { applied: true }), retained };
     } catch (error) {
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-      reading = await readObject(desired, context);
+      reading = await readAndDecide(desired, context);
     }
   }
 }

@@ -36,7 +36,7 @@ export function objectStateOf(
 /**
  * Reads the object, and all else that a write depends on, from the API server. `isAbsent` saves the read of the object.
  */
-export async function readObject(
+export async function readAndDecide(
   desired: ServedObject,
   context: HandlerContext,
   isAbsent = false,
@@ -66,13 +66,13 @@ export function resultFromCache(desired: ServedObject, context: HandlerContext):
   const { entry } = state;
   if (!live || live.uid !== entry?.uid || (live.generation ?? 0) < (entry.applied?.generation ?? 0)) return undefined;
   const decision = decideWrite(state);
-  return typeof decision === 'string' ? undefined : { ...resultOf(state, decision), watched: true };
+  return typeof decision === 'string' ? undefined : { ...applyResultOf(state, decision), watched: true };
 }
 
 /**
  * Health is reported only for an object that matches its Work. Otherwise it would be the health of an older version.
  */
-export function resultOf(state: ObjectState, applyStatus: ApplyStatus): ApplyResult {
+export function applyResultOf(state: ObjectState, applyStatus: ApplyStatus): ApplyResult {
   const { desired, live } = state;
   const health = applyStatus.applied && live ? live.health : 'Unknown';
   const status = isOurs(state) ? live?.status : undefined;

@@ -4,7 +4,7 @@ import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { desiredManifest } from '../desired/desired-state.js';
-import { DRY_RUN_WRITE, type Preview } from '../dry-run/change.js';
+import { DRY_RUN_WRITE, type ChangePreview } from '../dry-run/change.js';
 import { changesPods, diffFields } from '../dry-run/field-diff.js';
 import { takeoverPatch } from '../dry-run/takeover-preview.js';
 import type { HandlerContext } from '../handlers/handler.js';
@@ -86,7 +86,7 @@ export async function previewWrite(
   { object, state: { desired, autoscaled }, decision }: ObjectReading,
   context: HandlerContext,
   signal: AbortSignal,
-): Promise<Preview | undefined> {
+): Promise<ChangePreview | undefined> {
   if ((await context.lookups.namespaceOf(desired.key)) === 'Missing')
     return { action: 'create', details: ['Not validated: the namespace does not exist yet.'] };
   // `context.kube` refuses every write during a dry run.

@@ -7,7 +7,7 @@ export const DRY_RUN_WRITE = { fieldManager: MANAGER, dryRun: true };
 /**
  * What the agent would do to an object. `agent --dry-run` prints the details under the action and the object's name.
  */
-export interface Preview {
+export interface ChangePreview {
   /** Scripts read these words. `let go` means that the object would be orphaned. */
   readonly action:
     | 'create'
@@ -25,6 +25,6 @@ export interface Preview {
   readonly details: readonly string[];
 }
 
-export interface DryRunChange extends Preview {
+export interface DryRunChange extends ChangePreview {
   readonly key: ResourceKey;
 }

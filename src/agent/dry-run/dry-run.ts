@@ -25,7 +25,7 @@ import { markDropped } from '../prune/dropped-entries.js';
 import { RemovalPlanner } from '../prune/removal-plan.js';
 import { Records } from '../records.js';
 import { StatusPublisher } from '../report/publisher.js';
-import type { DryRunChange, Preview } from './change.js';
+import type { DryRunChange, ChangePreview } from './change.js';
 
 /** What the agent would do with the tip of the work branch. A dry run takes no Lease and stores nothing. */
 export async function dryRun(options: AgentOptions, signal: AbortSignal): Promise<DryRunChange[]> {
@@ -36,8 +36,8 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
     ...failing(duplicate(desired, desiredState)),
   }));
   const isAborted = (): boolean => signal.aborted;
-  const add = async (key: ResourceKey, previewing: Promise<Preview | undefined>): Promise<void> => {
-    const preview = await previewing.catch((error): Preview => ({
+  const add = async (key: ResourceKey, previewing: Promise<ChangePreview | undefined>): Promise<void> => {
+    const preview = await previewing.catch((error): ChangePreview => ({
       action: 'fail',
       details: [describeFailure(error, key)],
     }));
@@ -105,7 +105,7 @@ async function loadContext(options: AgentOptions, signal: AbortSignal): Promise<
   };
 }
 
-const failing = ({ report }: ApplyResult): Preview => ({ action: 'fail', details: [report.message ?? ''] });
+const failing = ({ report }: ApplyResult): ChangePreview => ({ action: 'fail', details: [report.message ?? ''] });
 
 /** Also adds the object's state to `results`, which the removal planner needs. */
 async function previewApply(
@@ -113,7 +113,7 @@ async function previewApply(
   results: Map<ResourceKey, ApplyResult>,
   context: HandlerContext,
   signal: AbortSignal,
-): Promise<Preview | undefined> {
+): Promise<ChangePreview | undefined> {
   if (!isServed(desired)) return previewUnserved(desired, context);
   const handler = handlerOf(desired.key);
   const step = await handler.prepare(desired, context);
@@ -122,13 +122,13 @@ async function previewApply(
   return handler.previewResult?.(desired, step, context) ?? previewResult(step);
 }
 
-function previewResult({ report }: ApplyResult): Preview | undefined {
+function previewResult({ report }: ApplyResult): ChangePreview | undefined {
   if (report.applied) return undefined;
   const action = report.reason === 'Conflict' ? 'conflict' : isFailure(report) ? 'wait' : 'skip';
   return { action, details: [report.message ?? ''] };
 }
 
-function previewUnserved(desired: DesiredObject, { desiredState, catalog }: HandlerContext): Preview {
+function previewUnserved(desired: DesiredObject, { desiredState, catalog }: HandlerContext): ChangePreview {
   const definesKind = ({ key, work: { manifest } }: DesiredObject): boolean =>
     groupKindAt(key) === CRD &&
     `${stringAt(manifest, 'spec', 'names', 'kind')}.${stringAt(manifest, 'spec', 'group')}` ===
@@ -142,7 +142,7 @@ async function previewRemoval(
   key: ResourceKey,
   planner: RemovalPlanner,
   { inventory }: HandlerContext,
-): Promise<Preview | undefined> {
+): Promise<ChangePreview | undefined> {
   const entry = inventory.get(key);
   const removal = entry && (await planner.plan(key, entry));
   if (removal?.action === 'Wait') {

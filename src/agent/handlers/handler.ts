@@ -4,7 +4,7 @@ import type { Catalog } from '../../kube/catalog.js';
 import type { WriteKind } from '../apply/decide-write.js';
 import type { AgentDeletionReport, ApplyResult } from '../apply/results.js';
 import type { DesiredState, ServedObject } from '../desired/desired-state.js';
-import type { Preview } from '../dry-run/change.js';
+import type { ChangePreview } from '../dry-run/change.js';
 import type { Inventory, InventoryEntry } from '../inventory.js';
 import type { ClusterCache } from '../live/cluster-cache.js';
 import type { KindRules } from '../live/kind-rules.js';
@@ -47,7 +47,7 @@ export interface PendingWrite {
   readonly before: ApplyResult;
   run(): Promise<ApplyResult>;
   /** What `run` would change, for `agent --dry-run`. Undefined if there is nothing to show. */
-  preview(signal: AbortSignal): Promise<Preview | undefined>;
+  preview(signal: AbortSignal): Promise<ChangePreview | undefined>;
   /** Undefined if the write was no real progress. Then nothing is logged, and the requeue backoff is not reset. */
   noticeOf(result: ApplyResult, isRepair: boolean): WriteNotice | undefined;
 }
@@ -61,7 +61,7 @@ export interface Handler {
   /** An Event for a change between two results, which no write of the agent need have caused. */
   eventOnChange?(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined;
   /** What a dry run shows for an object that needs no write. Undefined leaves it to the general rule. */
-  previewResult?(desired: ServedObject, result: ApplyResult, context: HandlerContext): Preview | undefined;
+  previewResult?(desired: ServedObject, result: ApplyResult, context: HandlerContext): ChangePreview | undefined;
 
   /** The handler creates and patches objects, so they have no server-side apply of ours in their managedFields. */
   readonly writesWithoutApply?: boolean;

@@ -12,7 +12,7 @@ import { Reconciler } from '../reconciler.js';
 import { Records } from '../records.js';
 import { refsToPoll } from '../report/own-refs.js';
 import { StatusPublisher } from '../report/publisher.js';
-import { Reporter } from '../report/reporter.js';
+import { StatusReporter } from '../report/reporter.js';
 import { Superseded } from './superseded.js';
 
 /** The least time between two reconcile passes, so that a burst of watch events leads to few passes. */
@@ -59,7 +59,7 @@ export interface LeaderProgress {
 export class Leader {
   readonly reconciler: Reconciler;
   readonly commits: CommitAcceptor;
-  readonly reporter: Reporter;
+  readonly reporter: StatusReporter;
   readonly #options: AgentOptions;
   readonly #publisher: StatusPublisher;
 
@@ -69,7 +69,7 @@ export class Leader {
     const publisher = new StatusPublisher(options, reconciler.pushedShares, assertHeld);
     this.reconciler = reconciler;
     this.commits = commits;
-    this.reporter = new Reporter({ kube, options, commits, inventory, publisher });
+    this.reporter = new StatusReporter({ kube, options, commits, inventory, publisher });
     this.#options = options;
     this.#publisher = publisher;
   }

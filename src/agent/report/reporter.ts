@@ -20,7 +20,7 @@ const LONGEST_REPORT_GAP_MS = 10_000;
 /** Used until a work commit brings the hub's settings. */
 const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
 
-interface ReporterParts {
+interface StatusReporterParts {
   readonly kube: KubeApi;
   readonly options: AgentOptions;
   readonly commits: Pick<CommitAcceptor, 'enforced' | 'refusal' | 'acceptedStamp' | 'hasSeenCommit'>;
@@ -29,13 +29,13 @@ interface ReporterParts {
 }
 
 /** Turns reconcile results into reports, and decides when to push a report or a heartbeat. */
-export class Reporter {
+export class StatusReporter {
   lastResult: ReconcileResult | undefined;
   readonly #capacity: CapacityMonitor;
   readonly #schedule: ReportSchedule;
   readonly #changed: Trigger;
 
-  constructor(private readonly parts: ReporterParts) {
+  constructor(private readonly parts: StatusReporterParts) {
     const { kube, options, publisher } = parts;
     this.#capacity = new CapacityMonitor({ kube, options, published: (signal) => publisher.status(signal) });
     this.#schedule = new ReportSchedule(options.cluster, options.clock);

@@ -117,7 +117,7 @@ export interface Share extends ShareCounts {
   readonly state: (typeof SHARE_STATES)[number];
 }
 
-/** Worst first. */
+/** The ways in which a run can end, worst first. */
 export const RUN_OUTCOMES = ['Failed', 'Lost', 'Cancelled', 'Expired', 'Complete'] as const;
 
 /**

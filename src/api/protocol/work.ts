@@ -20,7 +20,7 @@ export interface Work {
   readonly preserveOnDeletion: boolean;
   /** The agent reports on the object but neither applies nor repairs it. */
   readonly suspended: boolean;
-  /** Set on every Job. */
+  /** Set if the manifest is a Job. It says which share of which run the Job carries out. */
   readonly share?: ShareSpec;
 }
 

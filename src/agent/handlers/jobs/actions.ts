@@ -4,7 +4,7 @@ import { type WriteKind, describeTermination } from '../../apply/decide-write.js
 import { MANAGER } from '../../apply/managers.js';
 import type { ApplyStatus } from '../../apply/results.js';
 import { describeKey } from '../../describe.js';
-import type { Preview } from '../../dry-run/change.js';
+import type { ChangePreview } from '../../dry-run/change.js';
 import { terminationOf } from '../../live/observation.js';
 import type { AgentEvent } from '../../report/events.js';
 import type { HandlerContext } from '../handler.js';
@@ -31,11 +31,11 @@ export interface ShareWrite {
   /** Absent for an action that is repeated while the agent waits for pods. That must not reset the requeue backoff. */
   readonly log?: string;
   readonly event?: (name: string) => AgentEvent;
-  readonly preview?: Preview;
+  readonly preview?: ChangePreview;
 }
 
-const START: Preview = { action: 'start', details: [] };
-const WITHDRAW: Preview = { action: 'withdraw', details: ['No further pod would start.'] };
+const START: ChangePreview = { action: 'start', details: [] };
+const WITHDRAW: ChangePreview = { action: 'withdraw', details: ['No further pod would start.'] };
 
 /** How each action is announced and previewed. Undefined for the actions that write nothing. */
 export const SHARE_WRITES: Record<ShareAction, ShareWrite | undefined> = {

@@ -1,7 +1,7 @@
 // Withdraws a running Job with an exact count of its successes, so that the hub can schedule exactly the rest
-// elsewhere.
-// The agent stores a tally of the Job's pods on the Job, and deletes the Job, which our finalizer keeps readable. That
-// stops the Job controller from creating pods without stopping those that run. The agent then counts them as they end.
+// elsewhere. The agent stores a tally of the Job's pods on the Job, and deletes the Job, which our finalizer keeps
+// readable. That stops the Job controller from creating pods without stopping those that run. The agent then counts
+// them as they end.
 import { describeResource } from '../../../api/kubernetes/identity.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import { canonicalJson, numberAt, stringAt } from '../../../base/json.js';

@@ -10,7 +10,7 @@ import {
 import { describeKey } from '../../describe.js';
 import { type ServedObject, desiredManifest } from '../../desired/desired-state.js';
 import { describeLaterDecision } from '../../desired/later-decision.js';
-import { DRY_RUN_WRITE, type Preview } from '../../dry-run/change.js';
+import { DRY_RUN_WRITE, type ChangePreview } from '../../dry-run/change.js';
 import { isHeld } from '../../live/observation.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handler.js';
 import { SHARE_WRITES, type ShareWrite, performAction } from './actions.js';
@@ -155,7 +155,7 @@ async function previewWrite(
   { kind, preview }: ShareWrite,
   { options, lookups }: HandlerContext,
   signal: AbortSignal,
-): Promise<Preview | undefined> {
+): Promise<ChangePreview | undefined> {
   if (kind === 'Create' && (await lookups.namespaceOf(desired.key)) !== 'Missing') {
     await options.kube.create(desired.address, desiredManifest(desired), DRY_RUN_WRITE, signal);
   }

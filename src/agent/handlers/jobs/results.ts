@@ -7,7 +7,7 @@ import { describeTermination } from '../../apply/decide-write.js';
 import type { ApplyResult, ApplyStatus } from '../../apply/results.js';
 import { describeKey } from '../../describe.js';
 import type { ServedObject } from '../../desired/desired-state.js';
-import type { Preview } from '../../dry-run/change.js';
+import type { ChangePreview } from '../../dry-run/change.js';
 import { observeObject, terminationOf } from '../../live/observation.js';
 import type { AgentEvent } from '../../report/events.js';
 import type { HandlerContext } from '../handler.js';
@@ -20,7 +20,7 @@ const HEALTH: Partial<Record<ShareReport['state'], Health>> = { Complete: 'Healt
 function describeLoss(key: ResourceKey): string {
   return (
     `${describeKey(key)} or its pods disappeared before the result was recorded, so the agent does not start it again. ` +
-    'To run it again, change its annotation gitmada.io/run.'
+    'To run the whole Job again, change its annotation gitmada.io/run in the source.'
   );
 }
 
@@ -100,7 +100,7 @@ export function previewShareResult(
   { workKey }: ServedObject,
   { report: { share, reason, message = '' } }: ApplyResult,
   { pushedShares }: HandlerContext,
-): Preview | undefined {
+): ChangePreview | undefined {
   if (reason === 'Starting') return { action: 'start', details: [] };
   if (!share || share.state !== reason || pushedShares.get(workKey, share.id)?.state === reason) return undefined;
   return { action: reason === 'NeverStarted' ? 'withdraw' : 'skip', details: [message] };
