@@ -70,7 +70,7 @@ function parseText(raw: string, ignored: readonly string[]): SiteList {
   const body = text.slice(hint.length);
 
   // The delimiter is the one that splits the header into the most cells. csv-parse's `delimiter_auto` cannot be used:
-  // it throws on any character beyond ASCII, and titles above the header mislead it.
+  // it throws on a quoted cell, and picks a letter as the delimiter of a short file.
   const headers = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
     const rows = readRows(body, delimiter, TITLE_ROWS).rows.filter(hasName);
     // Prefer a row with several cells. A row with only the word "Site" may be a title.
