@@ -30,7 +30,8 @@ const TYPES: Partial<Record<string, string>> = {
 const HEADERS = {
   allow: 'GET',
   'cache-control': 'no-store',
-  // Trusted Types make the browser refuse any string that would be parsed as HTML.
+  // `require-trusted-types-for` makes the browser refuse to parse any string as HTML, so text from a manifest cannot
+  // become markup.
   'content-security-policy':
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
   'cross-origin-resource-policy': 'same-origin',

@@ -9,7 +9,7 @@ import { checkWriting } from './git-access.js';
 import { checkHosts } from './host-checks.js';
 import { type DoctorFlags, Inspection } from './inspection.js';
 import { checkKeys, readKeyFiles } from './keys.js';
-import { checkRbac, serverTime } from './rbac.js';
+import { apiServerTime, checkRbac } from './rbac.js';
 
 /** Runs every check of `gitmada doctor`. A failed check skips only the checks that depend on it. */
 export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
@@ -38,7 +38,7 @@ async function checkCluster({ flags, work }: Inspection): Promise<Finding[]> {
   try {
     kube = connect({ kubeconfig: flags.kubeconfig, context: flags.context, clock: systemClock });
     const rbac = await checkRbac(kube, flags.systemNamespace, work);
-    return [...rbac, checkServerClock(systemClock.now(), await serverTime(kube), systemClock.now())];
+    return [...rbac, checkServerClock(systemClock.now(), await apiServerTime(kube), systemClock.now())];
   } catch (error) {
     return [
       failure('kubernetes', messageOf(error), "Check --kubeconfig and --context, or run doctor in the agent's pod."),

@@ -133,7 +133,7 @@ async function review(kube: KubeApi, need: Permission, user: string): Promise<Fi
  * The API server's time, to the second, taken from the `creationTimestamp` of a SelfSubjectReview. Every user may
  * create one.
  */
-export async function serverTime(kube: KubeApi): Promise<number | undefined> {
+export async function apiServerTime(kube: KubeApi): Promise<number | undefined> {
   const [apiVersion, kind] = ['authentication.k8s.io/v1', 'SelfSubjectReview'];
   const type = { apiVersion, kind, plural: 'selfsubjectreviews', namespaced: false };
   const answer = await kube

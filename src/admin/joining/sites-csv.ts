@@ -49,7 +49,10 @@ const filled = ({ cells }: Row): number => cells.filter(Boolean).length;
 const hasName = ({ cells }: Row): boolean => cells.some((cell) => NAME_COLUMNS.includes(normalized(cell)));
 const refusal = (line: number, message: string): SiteList => ({ sites: [], labels: [], problems: [{ line, message }] });
 
-/** Reads a list of sites as a spreadsheet saves it. */
+/**
+ * Parses a CSV of sites, allowing for the quirks of spreadsheets: other delimiters, titles above the header and blank
+ * rows.
+ */
 export function parseSites(bytes: Uint8Array, ignored: readonly string[] = []): SiteList {
   if (bytes.length > MAX_CSV_BYTES) return refusal(1, `The file is over ${MAX_CSV_BYTES / 2 ** 20} MiB. Split it.`);
   if (['504b0304', 'd0cf11e0'].includes(Buffer.from(bytes.subarray(0, 4)).toString('hex')))

@@ -1,7 +1,7 @@
 import type { Group } from '../../api/ledger/ledger.js';
 import { groupClusters } from '../group-clusters.js';
 import type { BindingPair } from './comparison.js';
-import type { ReplicaMove, ReplicasOnCluster } from './types.js';
+import type { PlannedMove, ReplicasOnCluster } from './types.js';
 
 function replicasByCluster(groups: readonly Group[]): Map<string, ReplicasOnCluster> {
   const held = new Map<string, ReplicasOnCluster>();
@@ -16,7 +16,7 @@ function replicasByCluster(groups: readonly Group[]): Map<string, ReplicasOnClus
  * The placement changes of one resource: from the replicas released now to the new target. A cluster is listed only if
  * the change alters its released or target replicas.
  */
-export function movesOf({ before, after }: BindingPair): ReplicaMove[] {
+export function movesOf({ before, after }: BindingPair): PlannedMove[] {
   const [releasedBefore, targetBefore] = [replicasByCluster(before.released), replicasByCluster(before.target)];
   const [released, target] = [replicasByCluster(after.released), replicasByCluster(after.target)];
   const moved = [...new Set([...releasedBefore.keys(), ...target.keys()])]

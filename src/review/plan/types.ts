@@ -25,7 +25,7 @@ export interface PlanWait extends PlanItem {
 /** How much of a resource a cluster has: a replica count, `true` for a kind without replicas, or `null` for nothing. */
 export type ReplicasOnCluster = number | true | null;
 
-export interface ReplicaMove {
+export interface PlannedMove {
   readonly clusters: readonly string[];
   readonly from: ReplicasOnCluster;
   readonly to: ReplicasOnCluster;
@@ -35,7 +35,7 @@ export interface ReplicaMove {
 
 export interface PlacementChange {
   readonly resource: ResourceRef;
-  readonly moves: readonly ReplicaMove[];
+  readonly moves: readonly PlannedMove[];
 }
 
 /** One change to a manifest, and all the clusters on which it is the same. */
@@ -82,7 +82,7 @@ export interface Plan extends PlanEffects {
   readonly refusal?: BranchRefusal;
   readonly changed: boolean;
   readonly rollouts: readonly RolloutSummary[];
-  /** What the hub would do, or is waiting on, without this change. */
+  /** The effects and waits that the hub would have even without this change. */
   readonly anyway: PlanEffects;
   readonly unevaluated: readonly PlanItem[];
   /** Every Work that the next decision creates, updates or deletes, whether or not this change causes it. */

@@ -45,7 +45,7 @@ async function doctor(repo, prefix, flags = {}) {
   return formatFindings(findings.filter(({ check }) => new RegExp(`^${prefix}`).test(check)));
 }
 
-it('finds no fault in a sound fleet, and leaves its refs as they were', async () => {
+it('finds no problem in a sound fleet, and leaves its refs as they were', async () => {
   const rig = await published(basics());
   const before = await rig.refs();
   const said = await doctor(rig.path, '', { probeBranch: true });
@@ -66,7 +66,7 @@ it('names the rule of a host that is in the way', async () => {
   expect(await rig.refs()).toBe(before);
 });
 
-it('finds no fault in a rule against force-pushes, and warns of one against deletions', async () => {
+it('finds no problem in a rule against force-pushes, and warns of one against deletions', async () => {
   const rig = await published(basics());
   enforce(rig, noForcePushes(), noDeletions());
   const said = await doctor(rig.path, 'git', { probeBranch: true });

@@ -3,7 +3,7 @@ import { describeResource } from '../../../api/kubernetes/identity.js';
 import { plural } from '../../../base/words.js';
 import type { RolloutSummary } from '../../../status/features/rollouts.js';
 import { nameClusters, withoutSubject } from '../../../status/subjects.js';
-import type { ManifestDiff, Plan, PlanEffects, PlanItem, ReplicaMove } from '../types.js';
+import type { ManifestDiff, Plan, PlanEffects, PlanItem, PlannedMove } from '../types.js';
 
 export interface OutlineEntry {
   /** The resource, clusters or file that the entry is about. */
@@ -118,7 +118,7 @@ function placementEntries({ fleet, placements }: PlanEffects): OutlineEntry[] {
   ];
 }
 
-function describeMove({ clusters, from, to, held }: ReplicaMove): string {
+function describeMove({ clusters, from, to, held }: PlannedMove): string {
   const counts = from !== true && to !== true && Boolean(from || to);
   const change = counts
     ? `${from ?? 0}→${to ?? 0}${clusters.length > 1 ? ' each' : ''}`
