@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { LongestFirst } from '../test/support/longest-first.js';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url)).replaceAll('\\', '/');
 
@@ -35,19 +36,21 @@ const SHARED_MODULES = {
 
 export default defineConfig({
   test: {
+    sequence: { sequencer: LongestFirst },
     projects: [
       { test: { ...unit('quick'), ...SHARED_MODULES } },
       { test: { ...unit('integration'), ...SHARED_MODULES } },
       { test: unit('mocking') },
       {
         test: {
+          ...SHARED_MODULES,
           name: 'live',
           include: ['test/live/**/*.test.ts'],
           globalSetup: ['test/support/control-planes/global-setup.ts'],
           testTimeout: 240_000,
           hookTimeout: 300_000,
-          // Control planes start once the quick tests have passed, three files at a time: much of each is waiting.
-          maxWorkers: 3,
+          // More files than cores, because each spends much of its time waiting for controllers.
+          maxWorkers: 4,
           sequence: { groupOrder: 1 },
         },
       },

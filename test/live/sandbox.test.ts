@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
+import { leaseControlPlane } from '../support/control-planes/lease.js';
 
 const PODS = '/api/v1/namespaces/default/pods';
 const dir = mkdtempSync(join(tmpdir(), 'gitmada-sandbox-'));
@@ -27,7 +28,7 @@ async function createPod(name, script, spec = {}, metadata = {}) {
 
 beforeAll(async () => {
   const members = [{ name: 'edge', labels: { gpu: 'yes' }, nodes: { cpu: '2' } }];
-  sandbox = await startSandbox({ dir, members, start: { hub: false, agents: false } });
+  sandbox = await startSandbox({ dir, members, controlPlane: leaseControlPlane, start: { hub: false, agents: false } });
   member = sandbox.member('edge');
 });
 

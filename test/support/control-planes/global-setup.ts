@@ -5,6 +5,8 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
+// Node loads src/ itself in this project, and only the workers are started with the TypeScript loader.
+import '../typescript.js';
 import { ControlPlanePool } from './pool.js';
 
 export default async function setup() {
