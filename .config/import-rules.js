@@ -7,6 +7,10 @@ import ts from 'typescript';
 const SOURCE = fileURLToPath(new URL('../src', import.meta.url)).replaceAll('\\', '/');
 
 const model = ['base', 'api', 'kinds'];
+/** The files of state/ with which decide/ encodes Works, and with which each ledger section declares how it is stored. */
+const storedForms = ['work-file', 'ledger-storage', 'shared-schemas', 'format', 'paths', 'seals', 'seal-folders'].map(
+  (name) => `state/${name}.ts`,
+);
 const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decide', 'source', 'net', 'git', 'state'];
 const views = [...reading, 'fleet', 'status'];
 const daemons = [...views, 'review', 'forge', 'secrets', 'hub', 'kube', 'agent'];
@@ -18,14 +22,14 @@ const MAY_IMPORT = {
   kinds: ['base', 'api'],
   scheduler: model,
   overrides: [...model, 'scheduler'],
-  decide: [...model, 'scheduler', 'overrides', 'state/work-file.ts'],
+  decide: [...model, 'scheduler', 'overrides', ...storedForms],
   runtime: ['base'],
   crypto: ['base', 'api'],
   source: [...model, 'runtime', 'crypto'],
   net: ['base', 'runtime'],
   git: ['base', 'runtime', 'net'],
   kube: ['base', 'api', 'runtime', 'net'],
-  state: ['base', 'api', 'git', 'crypto'],
+  state: ['base', 'api', 'git', 'crypto', 'decide/sections.ts'],
   fleet: reading,
   secrets: [...reading, 'fleet'],
   status: [...reading, 'fleet'],
@@ -44,7 +48,7 @@ const PURE = ['base', 'api', 'scheduler', 'overrides', 'decide', 'kinds'];
 const PURE_MODULES = /^(node:(buffer|crypto|path|path\/posix|util)|zod|yaml|js-yaml|wasmoon|@exodus\/bytes\/.*)$/;
 
 /** The only files of decide/, outside the features, that may name a feature. */
-const NAME_FEATURES = ['decide/pipeline.ts'];
+const NAME_FEATURES = ['decide/pipeline.ts', 'decide/sections.ts'];
 
 /** Which other features each may import. */
 const FEATURE_MAY_IMPORT = {

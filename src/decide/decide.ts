@@ -2,61 +2,67 @@ import { warningAt } from '../api/diagnostics.js';
 import type { ResourceRef } from '../api/kubernetes/identity.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { concatenated } from '../base/collections.js';
+import { sameBinding } from './ledger/bindings.js';
+import { sameLedger } from './ledger/equality.js';
 import { DecisionCache } from './model/cache.js';
 import type { DecisionInputs } from './model/inputs.js';
-import { sameBinding, sameLedger } from './model/ledger-equality.js';
-import { type WorkChange, changesBetween } from './model/pending-changes.js';
-import { type Pass, runPass } from './pipeline.js';
+import { type WorkChange, changesBetween } from './model/work-changes.js';
+import { type PassResult, runPass } from './pipeline.js';
 
-export interface Decision extends Pick<Pass, 'diagnostics' | 'placements' | 'wakeAt'> {
-  /** The very ledger that came in, if there was nothing new to decide. */
+export interface Decision extends Pick<PassResult, 'diagnostics' | 'placements' | 'wakeAt'> {
+  /** The next ledger. If nothing changed, this is the same object as `inputs.ledger`. */
   readonly ledger: Ledger;
-  /** What the work branches gain, lose or replace. */
+  /** The Works that the work branches gain, lose or replace. */
   readonly changes: readonly (WorkChange & { readonly resource: ResourceRef })[];
-  /** False if it was still changing when its rounds ran out, so that deciding again may change more. */
+  /** False if the ledger was still changing when the passes ran out, so that deciding again may change more. */
   readonly converged: boolean;
 }
 
-const PASS_LIMIT = 5;
+const MAX_PASSES = 5;
 
 const NOT_CONVERGED = warningAt(
   undefined,
   'NotConverged',
-  `The decision was still changing after ${PASS_LIMIT} rounds, and the next one goes on from it. If this lasts, look for workloadAffinity rules that work against each other, or a Lua rule whose answer keeps changing.`,
+  `The decision was still changing after ${MAX_PASSES} rounds, and the next decision continues from there. If this lasts, look for workloadAffinity rules that work against each other, or a Lua rule whose answer keeps changing.`,
 );
 
-/** The next ledger. Pure: the same inputs give the same decision, whatever the memo holds. */
-export function decide(inputs: DecisionInputs, memo = new DecisionCache()): Decision {
-  const { ledger } = inputs;
-  let [before, pass] = [ledger, runPass(inputs, memo)];
-  const isStillMoving = (): boolean => pass.mayMove && !sameLedger(before, pass.ledger);
-  // What follows from a decision without any new input is part of it, so that deciding again changes nothing.
-  let isMoving = isStillMoving();
-  for (let count = 1; isMoving && count < PASS_LIMIT; count++) {
-    [before, pass] = [pass.ledger, runPass({ ...inputs, ledger: pass.ledger }, memo)];
-    isMoving = isStillMoving();
-  }
-  memo.sweep();
-  const { placements, wakeAt } = pass;
-  const converged = !isMoving && ![...placements.values()].some(({ isUnsettled }) => isUnsettled);
-  const next = settle(ledger, pass.ledger);
+/** Computes the next ledger. This is pure: the same inputs give the same decision, whatever the cache holds. */
+export function decide(inputs: DecisionInputs, cache = new DecisionCache()): Decision {
+  const { pass, isStable } = runUntilStable(inputs, cache);
+  cache.sweep();
+  const converged = isStable && pass.isPlacementStable;
+  const ledger = nextLedger(inputs.ledger, pass.ledger);
   return {
-    ledger: next,
-    changes: next === ledger ? [] : changesOf(ledger, next),
+    ledger,
+    changes: ledger === inputs.ledger ? [] : workChanges(inputs.ledger, ledger),
     converged,
     diagnostics: converged ? pass.diagnostics : [...pass.diagnostics, NOT_CONVERGED],
-    placements,
-    wakeAt,
+    placements: pass.placements,
+    wakeAt: pass.wakeAt,
   };
 }
 
-/** The one place where the sequence is raised. However often a step amends a ledger, that makes one decision. */
+/**
+ * A late stage can change what an early stage has read: releasing a Chart's new revision makes its hooks due, for
+ * example. Such consequences belong to the same decision, so that deciding again with the same inputs changes nothing.
+ */
+function runUntilStable(inputs: DecisionInputs, cache: DecisionCache): { pass: PassResult; isStable: boolean } {
+  let { ledger } = inputs;
+  for (let count = 1; ; count++) {
+    const pass = runPass({ ...inputs, ledger }, cache);
+    const isStable = !pass.rerun || sameLedger(ledger, pass.ledger);
+    if (isStable || count === MAX_PASSES) return { pass, isStable };
+    ledger = pass.ledger;
+  }
+}
+
+/** The only place that raises the sequence. However often the hub amends `next`, it stays one ahead of `before`. */
 export function withNextSequence(before: Ledger, next: Ledger): Ledger {
   return { ...next, sequence: before.sequence + 1 };
 }
 
-/** Keeps each object of the old ledger that the new one equals, so that `===` tells what changed. */
-function settle(before: Ledger, after: Ledger): Ledger {
+/** Reuses each unchanged binding, or the whole unchanged ledger, so that callers can find the changes with `===`. */
+function nextLedger(before: Ledger, after: Ledger): Ledger {
   const bindings = new Map(
     [...after.bindings].map(([key, binding]) => {
       const old = before.bindings.get(key);
@@ -67,7 +73,7 @@ function settle(before: Ledger, after: Ledger): Ledger {
   return before.sequence > 0 && sameLedger(before, next) ? before : withNextSequence(before, next);
 }
 
-function changesOf(before: Ledger, after: Ledger): Decision['changes'] {
+function workChanges(before: Ledger, after: Ledger): Decision['changes'] {
   return concatenated(new Map([...before.bindings, ...after.bindings]), ([key, { resource }]) => {
     const [from, to] = [before.bindings.get(key), after.bindings.get(key)];
     return from === to

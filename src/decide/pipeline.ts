@@ -1,230 +1,202 @@
+// The stages of a decision, and the lists that connect the features to them. Apart from sections.ts, no other file
+// outside features/ knows which features exist.
 import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
-import { type ResourceKey, keyOf } from '../api/kubernetes/identity.js';
-import { ClusterSet, clustersOf } from '../api/ledger/cluster-set.js';
-import type { Binding, Ledger } from '../api/ledger/ledger.js';
-import { type Run, isActive } from '../api/protocol/jobs.js';
-import { AGENT_OPERATIONS, type LuaRule } from '../api/source/rules.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import type { Ledger } from '../api/ledger/ledger.js';
 import type { Source } from '../api/source/source.js';
-import { earliest } from '../base/collections.js';
-import { compareText } from '../base/json.js';
-import type { PolicyIndex } from '../scheduler/claim.js';
-import { encodeWork } from '../state/work-file.js';
-import { onThisClock } from './clock/clock-changes.js';
-import { HookPlanning } from './features/charts/hook-planning.js';
-import { frozenByOutage, withoutOutage } from './features/charts/outage.js';
+import type { Interpreter } from '../kinds/interpreter.js';
+import { adjustClock } from './clock/clock-changes.js';
+import { chartGroups } from './features/charts/groups.js';
+import { hookGate } from './features/charts/hook-gate.js';
+import type { WithHookPlans } from './features/charts/hook-plan.js';
+import { planHooks, reviewHooks } from './features/charts/hook-planning.js';
+import { chartOutageWaits, frozenByOutage } from './features/charts/outage.js';
 import { withFiredJobs } from './features/cronjobs/fired-jobs.js';
-import { Firing } from './features/cronjobs/firing.js';
+import { type CronFiring, type WithCronFiring, fireCronJobs, reviewFiring } from './features/cronjobs/firing.js';
+import { cronHandoverGate } from './features/cronjobs/handover.js';
+import {
+  cronJobLifecycle,
+  invalidCronJobWaits,
+  isPrunedRun,
+  withFiredJobRules,
+} from './features/cronjobs/lifecycle.js';
+import { withFleetJob } from './features/cronjobs/lint.js';
 import { CronPolicyIndex } from './features/cronjobs/policies.js';
-import { isDisposable } from './features/cronjobs/routine.js';
-import { isCronJob } from './features/cronjobs/spec.js';
-import { Evictor } from './features/failover/evictor.js';
-import { EvictionRate } from './features/failover/rate.js';
-import { withoutForeignRuns } from './features/jobs/reported-runs.js';
-import { JobRuns } from './features/jobs/runs.js';
-import { Staging } from './features/rollouts/staging.js';
-import { scalesAt } from './features/scaling/scale-rewind.js';
-import { applyScalers } from './features/scaling/scaling.js';
-import { release } from './gates/release.js';
-import { advise } from './lint/lint.js';
-import { surveyClusters } from './members/clusters.js';
-import { currentReports, retireMembers, withWorksNoted } from './members/members.js';
-import { newGrants } from './model/approvals.js';
+import { cronPreservationGate } from './features/cronjobs/preservation.js';
+import { failoverEvictor } from './features/failover/evictor.js';
+import { checkTolerations } from './features/failover/lint.js';
+import { purgeGate } from './features/failover/purge.js';
+import { recordEvictionRate } from './features/failover/rate.js';
+import { evictionWaits } from './features/failover/waits.js';
+import { withoutExpiredRuns } from './features/jobs/expiry.js';
+import { jobLifecycle } from './features/jobs/lifecycle.js';
+import { recordRuns } from './features/jobs/record-runs.js';
+import { type JobRuns, observeRuns } from './features/jobs/runs.js';
+import { editedJobWaits, jobHandoverWaits, jobStartWaits } from './features/jobs/waits.js';
+import { type WithRolloutPlans, advanceRollouts } from './features/rollouts/advance.js';
+import { rolloutGate } from './features/rollouts/gate.js';
+import { advanceScalers } from './features/scaling/scaling.js';
+import { withScales } from './features/scaling/templates.js';
+import { deletionApprovalGate } from './gates/deletion-approval.js';
+import { earlierHoldsGate } from './gates/earlier-holds.js';
+import { inUseGate } from './gates/in-use.js';
+import { makeBeforeBreakGate } from './gates/make-before-break.js';
+import { preservationGate } from './gates/preservation.js';
+import { renderFailureGate } from './gates/render-failure.js';
+import { sealingGate } from './gates/sealing.js';
+import { suspensionGate } from './gates/suspension.js';
+import { recordSource } from './ledger/source.js';
+import { checkImageOverrides } from './lint/images.js';
+import { type LintCheck, lint } from './lint/lint.js';
+import { checkHeldDeletions, checkLeavingClusters, checkPlacements } from './lint/outcomes.js';
+import { checkPolicies } from './lint/policies.js';
+import { selectorCheck } from './lint/selectors.js';
+import { observeClusters } from './members/clusters.js';
+import { recordMembers } from './members/record-members.js';
 import type { DecisionCache } from './model/cache.js';
-import type { ReleaseContext } from './model/context.js';
+import type { AdjustedClock } from './model/clock.js';
+import { type ExpandedSource, type PassContext, passContext, passInputs } from './model/context.js';
+import type { Gate } from './model/gate.js';
 import type { DecisionInputs } from './model/inputs.js';
-import type { DesiredBinding } from './model/pending-changes.js';
-import type { PlacementContext, ResourcePlacement } from './model/placement.js';
-import { claimOfRemoved } from './place/claims.js';
-import { place, proposalOf } from './place/place.js';
+import type { ResourcePlacement } from './model/placement.js';
+import { renderWaits } from './model/render-errors.js';
+import { takeRequests } from './model/requests.js';
+import { combine } from './model/stage.js';
+import { type WaitDefinition, type WaitReason, describeWaits } from './model/waits.js';
+import { policyWaits } from './place/claims.js';
+import { desiredBindings } from './place/desired.js';
+import { place } from './place/place.js';
+import type { PlacementRules } from './place/rules.js';
+import { release } from './release.js';
 
-const DEFAULT_EVICTIONS_PER_MINUTE = 30;
+/**
+ * Every change to a Work passes these gates, in this order. To add a gate, write it with `defineGate` in a new file
+ * (gates/suspension.ts is a short example) and list it here.
+ */
+export const GATES: readonly Gate<GateContext>[] = [
+  earlierHoldsGate,
+  suspensionGate,
+  renderFailureGate,
+  cronHandoverGate,
+  purgeGate,
+  rolloutGate,
+  sealingGate,
+  hookGate,
+  preservationGate,
+  cronPreservationGate,
+  deletionApprovalGate,
+  makeBeforeBreakGate,
+  inUseGate,
+];
 
-export interface Pass {
-  /** Still at the sequence that came in. */
+/** Waits that arise during placement, before any gate. They are listed only so that `waitReasons` finds them. */
+const PLACEMENT_WAITS: readonly WaitDefinition[] = [
+  policyWaits,
+  invalidCronJobWaits,
+  renderWaits,
+  editedJobWaits,
+  chartOutageWaits,
+  evictionWaits,
+  jobStartWaits,
+  jobHandoverWaits,
+];
+
+/** Every gate name and reason that a wait can have, with their descriptions. The reference manual is made from this. */
+export const waitReasons = (): WaitReason[] => describeWaits([...PLACEMENT_WAITS, ...GATES]);
+
+/** What every gate gets, plus the results of earlier stages that the features' own gates ask for. */
+type GateContext = PassContext & WithHookPlans & WithCronFiring & WithRolloutPlans;
+
+export interface PassResult {
+  /** The next ledger, with its sequence not yet raised. */
   readonly ledger: Ledger;
-  readonly diagnostics: readonly Diagnostic[];
-  /** How each template was placed, with each rejected cluster's reason. */
+  /** How each template was placed, including why each rejected cluster was rejected. */
   readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>;
-  /** When the passing of time alone will change the decision, in milliseconds since 1970. */
+  /** False if schedules were still changing when placement ran out of rounds. */
+  readonly isPlacementStable: boolean;
+  readonly diagnostics: readonly Diagnostic[];
+  /** When the decision will change even if no input does, in milliseconds since 1970. */
   readonly wakeAt?: number;
-  /** A late step may have changed what an early one went by. */
-  readonly mayMove: boolean;
+  /** Some stage has asked for another pass. */
+  readonly rerun: boolean;
 }
 
-/** Once through all the steps of a decision: survey the clusters, fire and scale by the clock, evict and place, release. */
-export function runPass(given: DecisionInputs, memo: DecisionCache): Pass {
-  const timed = onThisClock(given);
-  const inputs = { ...given, ledger: timed.ledger };
-  const { ledger, now } = inputs;
-  const interpreter = inputs.interpreter.at(now);
-  const sequence = ledger.sequence + 1;
-  const settings = inputs.source.fleet;
-  const grants = newGrants(inputs.source.approvals, ledger.spent);
-  const { members, reports, fleet, health, leaving, abandoned } = surveyClusters(inputs, grants);
+/** Runs each stage of a decision once. */
+export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult {
+  // Observe: the clock, new approvals, the clusters and the Jobs that they run.
+  const clock = adjustClock(given);
+  const inputs = passInputs(given, withoutExpiredRuns(clock.value, given.source.fleet));
+  const requests = takeRequests(inputs);
+  const clusters = observeClusters(inputs, requests.value.grants);
+  const runs = observeRuns(inputs, clusters);
 
-  // The last word of a cluster that is forgotten in this very decision still counts.
-  const book = new JobRuns(ledger, members, currentReports(ledger, inputs.reports), now, {
-    forMs: settings.rememberJobsMs,
-    reports: withoutForeignRuns(inputs.reports, ledger),
-  });
-  const hooks = new HookPlanning(withoutOutage(inputs.source, ledger), inputs, fleet, book, reports);
-  const scaling = applyScalers(hooks.source, scalesAt(timed, now), interpreter, now, given.ledger.clock?.at);
-  const firing = new Firing({ source: inputs.source, ledger, fleet, book, reports, abandoned });
-  const source = withFiredJobs(scaling.source, firing.crons);
+  // Expand: add the templates that no file holds, and set scheduled replica counts.
+  const hooks = planHooks(inputs, clusters, runs);
+  const scaling = advanceScalers(hooks.sourceWithHooks, inputs, clock.value);
+  const firing = fireCronJobs(inputs, clusters, runs);
+  const expanded = expandSource(hooks.sourceWithHooks, { ...scaling.value, ...firing.value }, inputs.interpreter);
+  const context = passContext(inputs, clusters, expanded, cache);
 
-  const rebalancers = source.rebalancers.filter(({ digest }) => !ledger.spent.has(digest));
-  const rebalanced = new Set(rebalancers.flatMap(({ workloads }) => workloads.map(keyOf)));
-  const policies = new CronPolicyIndex(source);
-  const rate = new EvictionRate(
-    ledger.evictionsPaidAt,
-    settings.evictionsPerMinute ?? DEFAULT_EVICTIONS_PER_MINUTE,
-    now,
-  );
-  const aheadAt = timed.isHeld ? ledger.clock?.at : undefined;
-  const evictor = new Evictor(fleet, { ...health, aheadAt }, reports, rate, sequence);
-  const context = { source, fleet, interpreter, reports, runs: book, evictor, cronProblems: firing.problems, memo };
-  const drafts = place(context, policies, ledger.bindings, rebalanced);
-  const placements = new Map(drafts.map((draft) => [draft.key, draft]));
+  // Place: work out which Works each cluster should have.
+  const rules = placementRules(context, { clock: clock.value, runs, firing: firing.value });
+  const placed = place(context, rules, requests.value.rebalanced);
+  const { placements, isPlacementStable, evictionRequests } = placed.value;
+  const desired = desiredBindings(context, rules, placements, frozenByOutage(context));
 
-  const gates: ReleaseContext = {
-    settings,
-    templates: source.templates,
-    sequence,
-    hubFiring: firing.hubFiring,
-    hooks: hooks.plans,
-    skippedHooks: inputs.source.skippedHooks,
-    unsealed: inputs.unsealed,
-    leaving,
-    abandoned,
-    reporting: fleet.withLiveness('Reporting'),
-    now,
-    // An approval for a cluster that left also covers the Job that it is still finishing.
-    grants: {
-      ...grants,
-      clusters: ClusterSet.union([
-        grants.clusters,
-        leaving.filter((name) => members.get(name)?.leaving?.approved === true),
-      ]),
-    },
-    reports,
-    interpreter,
-    encode: encodeWork,
-  };
-  const staging = new Staging(inputs, context, placements);
-  const released = release(propose(placements, ledger, policies, context), gates, (passages) =>
-    staging.gate(passages, gates),
-  );
-  const bindings = new Map(released.bindings.map((binding) => [keyOf(binding.resource), binding]));
-  const planned = new Map(drafts.flatMap(({ run }) => (run ? [[run.id, run] as const] : [])));
-  const { runs, remembered } = book.close(planned, bindings, ({ resource }) =>
-    // The CronJob's record of its ticks already keeps a pruned run from coming back.
-    isDisposable(ledger.bindings.get(keyOf(resource)), source.templates),
-  );
+  // Release: let out the changes that no gate holds.
+  const rollouts = advanceRollouts(inputs, context, placements, desired);
+  const released = release(desired, GATES, { ...context, hooks, firing: firing.value, rollouts: rollouts.value });
 
-  const occupied = (each: Ledger['bindings']): ClusterSet =>
-    leaving.size + abandoned.size === 0
-      ? leaving
-      : clustersOf([...each.values()].flatMap((binding) => binding.released));
-  const next: Ledger = {
-    ...ledger,
-    source: inputs.pin,
-    refused: inputs.refused,
-    rules: agentRules(source),
-    members: retireMembers(withWorksNoted(members, bindings), {
-      ledger,
-      reports: inputs.reports,
-      occupied: occupied(bindings),
-      wasOccupied: occupied(ledger.bindings),
-    }),
-    bindings,
-    runs,
-    remembered,
-    crons: firing.crons,
-    rollouts: staging.records,
-    scales: scaling.records,
-    evictionsPaidAt: rate.paidAt,
-    spent: new Set([...ledger.spent, ...grants.spent, ...rebalancers.map(({ digest }) => digest)]),
-  };
-  // Rollouts, evictions and moves go by the Works that are out, and the release has just changed those.
-  const inMotion = [...staging.records.values()].some(({ state }) => state !== 'Complete');
+  // Record: assemble the next ledger, then check it for warnings and for a reason to run again.
+  const stages = combine([
+    ...[clock, requests, scaling, firing, placed, rollouts, released],
+    recordSource(inputs),
+    recordMembers(inputs, clusters, released.value),
+    recordRuns(context, runs, placements, released.value, isPrunedRun(context)),
+    recordEvictionRate(context, evictionRequests),
+  ]);
+  const ledger = { ...inputs.ledger, ...stages.records };
+  const { diagnostics, wakeAt, rerun } = combine([
+    stages,
+    reviewHooks(hooks, inputs.ledger, ledger),
+    reviewFiring(runs, inputs.ledger, ledger),
+    lint({ source: inputs.source, placements: [...placements.values()], ledger }, LINT_CHECKS),
+  ]);
+  return { ledger, placements, isPlacementStable, diagnostics: sortDiagnostics(diagnostics), wakeAt, rerun };
+}
+
+/**
+ * Sets the replica counts that CronFederatedHPAs ask for, and adds the Jobs that fleet CronJobs have fired. A pass
+ * gives it the state that it has just decided, and `gitmada get` gives it the ledger.
+ */
+export function expandSource(
+  source: Source,
+  { scales, crons }: Pick<Ledger, 'scales' | 'crons'>,
+  interpreter: Interpreter,
+): ExpandedSource {
+  return withFiredJobs(withScales(source, scales, interpreter), crons) as ExpandedSource;
+}
+
+/** How the features take part in placement. A kind that needs special treatment gets an entry in `lifecycles`. */
+function placementRules(
+  context: PassContext,
+  { clock, runs, firing }: { clock: AdjustedClock; runs: JobRuns; firing: CronFiring },
+): PlacementRules {
   return {
-    ledger: next,
-    mayMove:
-      inMotion ||
-      hooks.isOvertakenBy(next) ||
-      released.bindings.some(
-        (binding) =>
-          (binding.evictions ?? binding.unhealthy ?? binding.move) !== undefined ||
-          concernsCron(binding, ledger, book.runs, runs),
-      ),
-    diagnostics: sortDiagnostics([
-      ...firing.diagnostics,
-      ...scaling.diagnostics,
-      ...hooks.advise(next),
-      ...staging.diagnostics,
-      ...advise(inputs.source, drafts, next),
-    ]),
-    placements,
-    wakeAt: earliest([
-      timed.wakeAt,
-      released.wakeAt,
-      rate.wakeAt,
-      ...firing.wakeTimes,
-      ...scaling.wakeTimes,
-      ...staging.wakeTimes,
-      ...drafts.map((draft) => draft.wakeAt),
-    ]),
+    policies: new CronPolicyIndex(context.source),
+    lifecycles: [withFiredJobRules(jobLifecycle(runs)), cronJobLifecycle(firing)],
+    evictor: failoverEvictor(context, clock),
+    coScheduledGroups: chartGroups,
   };
 }
 
-/** One for each template, and one for each that has left the source and still has a binding. */
-function propose(
-  drafts: ReadonlyMap<ResourceKey, ResourcePlacement>,
-  { bindings }: Ledger,
-  policies: PolicyIndex,
-  { source, fleet }: PlacementContext,
-): DesiredBinding[] {
-  return [
-    ...[...drafts].map(([key, draft]) => [key, proposalOf(draft, bindings.get(key))] as const),
-    ...[...bindings]
-      .filter(([key]) => !drafts.has(key))
-      .map(
-        ([key, binding]) => [key, frozenByOutage(binding, source, fleet.all) ?? removal(binding, policies)] as const,
-      ),
-  ]
-    .sort(([a], [b]) => compareText(a, b))
-    .map(([, proposal]) => proposal);
-}
-
-/** Whether this pass changed something about a binding that firing, which came first, has yet to see. */
-function concernsCron(binding: Binding, { bindings }: Ledger, before: Ledger['runs'], after: Ledger['runs']): boolean {
-  const { resource, firedBy, removed, run = '', released } = binding;
-  if (removed) return false;
-  if (firedBy === undefined)
-    return isCronJob(resource) && released.length === 0 && Boolean(bindings.get(keyOf(resource))?.released.length);
-  const standing = (each: Run | undefined): string => `${each?.outcome} ${each?.shares.some(isActive) ?? false}`;
-  // A run that was only just fired and is under way leaves no tick due.
-  return before.has(run)
-    ? standing(before.get(run)) !== standing(after.get(run))
-    : after.get(run)?.outcome !== undefined;
-}
-
-function agentRules({ rules }: Source): LuaRule[] | undefined {
-  const sent = rules
-    .filter(({ operation }) => AGENT_OPERATIONS.includes(operation))
-    .map(({ location, ...rule }) => rule);
-  return sent.length > 0 ? sent : undefined;
-}
-
-function removal(previous: Binding, policies: PolicyIndex): DesiredBinding {
-  const binding = {
-    resource: previous.resource,
-    removed: true,
-    run: previous.run,
-    firedBy: previous.firedBy,
-    claim: claimOfRemoved(previous, policies),
-    target: [],
-    waits: [],
-  };
-  return { binding, wanted: [], previous };
-}
+/** Warnings about a source that is valid but probably not what its author meant. */
+const LINT_CHECKS: readonly LintCheck[] = [
+  selectorCheck(withFleetJob),
+  checkPolicies,
+  checkImageOverrides,
+  checkPlacements,
+  checkHeldDeletions,
+  checkLeavingClusters,
+  checkTolerations,
+];

@@ -1,6 +1,7 @@
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
-import { type Ledger, type SourcePin, pastTrees } from '../api/ledger/ledger.js';
+import type { Ledger, SourcePin } from '../api/ledger/ledger.js';
 import type { Source } from '../api/source/source.js';
+import { stableTrees } from '../decide/features/rollouts/section.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
@@ -69,7 +70,7 @@ export class SourceCache {
   /** By tree id: the source of each Rollout's last completed revision. A source that no longer loads is left out. */
   async pastSources(ledger: Ledger | undefined): Promise<Map<Oid, Source>> {
     const sources = new Map<Oid, Source>();
-    const trees = ledger ? pastTrees(ledger) : [];
+    const trees = ledger ? stableTrees(ledger.rollouts.values()) : [];
     this.#pastSourceCount = trees.length;
     for (const tree of trees) {
       const { pinned } = await this.atPin({ commit: '', tree });
@@ -87,7 +88,8 @@ export class SourceCache {
       return { diagnostics: [errorAt(undefined, 'UnreadableTree', error.message)] };
     }
     const ledger = this.lastLedger();
-    const isStored = ledger !== undefined && (tree === ledger.source?.tree || pastTrees(ledger).includes(tree));
+    const isStored =
+      ledger !== undefined && (tree === ledger.source?.tree || stableTrees(ledger.rollouts.values()).includes(tree));
     return loadSource(files, this.#loader, { isStored });
   }
 }

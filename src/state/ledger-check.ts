@@ -1,4 +1,5 @@
 import { sum } from '../base/collections.js';
+import { SECTION_NAMES, sectionOf } from '../decide/sections.js';
 import { GitError } from '../git/errors.js';
 import { formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
@@ -14,7 +15,9 @@ export const MAX_LEDGER_BYTES = 512 * MIB;
 /** An earlier release may have written a ledger over the limit. Each decision may grow such a ledger by this much. */
 const OVERSIZED_GROWTH_BYTES = 16 * MIB;
 /** Folders whose files can each be validated alone, so that unchanged ones can be skipped. */
-const RECORD_FOLDERS = new Set(['bindings', 'runs', 'crons', 'seals']);
+const RECORD_FOLDERS = new Set(
+  SECTION_NAMES.map((name) => sectionOf(name).storage).map((storage) => 'read' in storage && storage.recordFolder),
+);
 
 /**
  * Returns why the ledger in `tree` could not be read back, or undefined if it can. `previous` is the tree of the ledger

@@ -1,10 +1,11 @@
 import { describeResource, keyOf } from '../api/kubernetes/identity.js';
-import type { CronState, Ledger } from '../api/ledger/ledger.js';
+import type { Ledger } from '../api/ledger/ledger.js';
 import { CLOCK_TOLERANCE_MS } from '../api/ledger/skipped-time.js';
 import type { ScaleRecord } from '../api/source/rollout.js';
 import { timestampOf } from '../base/time.js';
 import { latestTimerStart } from '../decide/clock/start-times.js';
 import { firesAfter } from '../decide/features/cronjobs/skipped-ticks.js';
+import type { CronState } from '../decide/features/cronjobs/state.js';
 
 const CHECK_CLOCKS = "Check the hub's clock and this machine's";
 

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import type { Ledger } from '../../src/api/ledger/ledger.js';
 import { decide } from '../../src/decide/decide.js';
 import { emptyLedger } from '../../src/decide/ledger/empty.js';
-import { sameLedger } from '../../src/decide/model/ledger-equality.js';
+import { sameLedger } from '../../src/decide/ledger/equality.js';
 import { inputsFrom } from '../../src/fleet/inputs-from.js';
 import { load, rollout } from '../review/plan-rig.js';
 import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';

@@ -43,7 +43,7 @@ it('halts a bad image at the first stage, keeps the old ConfigMap where it is he
     // A pod that starts late is ready for a moment after the first halt, and lifts it until it fails.
     await fleet.until(`${args[0]} shows the halt`, async () => {
       const { stdout, stderr } = await fleet.gitmada(args);
-      expect(stdout + stderr).toMatch(/halted.*canary \(1 of 2\).*On a, it has not become healthy/i);
+      expect(stdout + stderr).toMatch(/halted.*canary \(1 of 2\).*On a, the new revision has not become healthy/i);
       return true;
     });
   }

@@ -1,6 +1,8 @@
 import { concatenated, ensure, groupBy } from '../../base/collections.js';
 import { canonicalJson, compareText, digest } from '../../base/json.js';
+import { shortList } from '../../base/words.js';
 
+/** From this size on, the results of set operations are cached. */
 const LARGE = 128;
 
 const interned = new Map<string, WeakRef<ClusterSet>>();
@@ -9,8 +11,8 @@ const collected = new FinalizationRegistry<string>((key) => {
 });
 
 /**
- * A set of cluster names. Equal sets are the same object, so `===` compares them and a thousand resources that run
- * everywhere share one list. In JSON it stands as its id.
+ * An immutable set of cluster names. Equal sets are the same object, so `===` compares them, and a thousand resources
+ * that run everywhere share one list. In JSON a set is written as its id.
  */
 export class ClusterSet {
   static readonly EMPTY = ClusterSet.#ofSorted([]);
@@ -27,7 +29,8 @@ export class ClusterSet {
   }
 
   static #ofSorted(sorted: readonly string[]): ClusterSet {
-    // A policy may name anything, `a b` too, so no separator would tell all sets apart.
+    // A policy may give any text as a cluster name, so joining the names with a separator could make two sets look
+    // equal.
     const key = JSON.stringify(sorted);
     let set = interned.get(key)?.deref();
     if (!set) {
@@ -44,7 +47,7 @@ export class ClusterSet {
     const unite = (): ClusterSet => ClusterSet.of(concatenated(distinct, (set) => set.names));
     const [first, second] = distinct as [ClusterSet, ClusterSet];
     if (distinct.length > 2 || first.size + second.size < LARGE) return unite();
-    // When a cluster joins, a thousand resources add it to the same thousand, which took 0.2 s.
+    // When a cluster joins, a thousand resources each add it to the same large set. Without the cache that took 0.2 s.
     const [large, small] = first.size < second.size ? [second, first] : [first, second];
     return ensure((large.#unions ??= new WeakMap()), small, unite);
   }
@@ -53,7 +56,10 @@ export class ClusterSet {
     return this.names.length;
   }
 
-  /** A set of one goes by that cluster's name. No name starts with `@`. */
+  /**
+   * The id of a set of one cluster is that cluster's name. Any other id is `@` and a digest, which no cluster name can
+   * be.
+   */
   get id(): string {
     return (this.#id ??= this.size === 1 ? this.names.join() : `@${digest(this.names)}`);
   }
@@ -78,7 +84,10 @@ export class ClusterSet {
     return other.size === 0 ? this : this.#part(other, false);
   }
 
-  /** The clusters that are in `other`, or those that are not. Many resources ask the same of a large set, so it remembers. */
+  /**
+   * The clusters that are inside `other`, or those outside it. Many resources split the same large sets, so those
+   * results are cached.
+   */
   #part(other: ClusterSet, inside: boolean): ClusterSet {
     const part = (isIn: boolean): ClusterSet => this.filter((name) => other.has(name) === isIn);
     if (this.size < LARGE || other.size < LARGE) return part(inside);
@@ -91,8 +100,7 @@ export class ClusterSet {
 
   /** `a, b, c and 4 more`, for messages. */
   toString(): string {
-    const more = this.size > 5 ? this.size - 3 : 0;
-    return this.names.slice(0, this.size - more).join(', ') + (more ? ` and ${more} more` : '');
+    return shortList(this.names, 3, 5);
   }
 }
 
@@ -100,7 +108,10 @@ export function clustersOf(groups: readonly { readonly clusters: ClusterSet }[])
   return ClusterSet.union(groups.map(({ clusters }) => clusters));
 }
 
-/** Joins groups that differ only in their clusters, drops empty ones and sorts the rest, so that equal content is equal JSON. */
+/**
+ * Merges groups that differ only in their clusters, drops empty groups and sorts the rest, so that equal content gives
+ * equal JSON.
+ */
 export function mergeGroups<Group extends { readonly clusters: ClusterSet }>(groups: readonly Group[]): Group[] {
   if (isMerged(groups)) return [...groups];
   const contentOf = (group: Group): string => canonicalJson({ ...group, clusters: undefined });
@@ -117,8 +128,9 @@ export function mergeGroups<Group extends { readonly clusters: ClusterSet }>(gro
 const firstOf = ({ clusters }: { readonly clusters: ClusterSet }): string => clusters.names[0] ?? '';
 
 /**
- * Groups in order, each with a Work of its own, need no comparing. An override per cluster makes a thousand such, and
- * comparing 50,000 as text takes 0.1 s, several times in each decision.
+ * A quick test for groups that are already sorted and each have a different Work, and so cannot be merged. An override
+ * for each cluster makes a thousand such groups. Comparing 50,000 of them as text would take 0.1 s, several times in
+ * each decision.
  */
 function isMerged(
   groups: readonly { readonly clusters: ClusterSet; readonly work?: string | { id: string } }[],
@@ -133,7 +145,7 @@ function isMerged(
   return works.size === groups.length;
 }
 
-/** The groups, cut down to some clusters. */
+/** The groups, with each one limited to the given clusters. */
 export function restrictGroups<Group extends { readonly clusters: ClusterSet }>(
   groups: readonly Group[],
   clusters: ClusterSet,

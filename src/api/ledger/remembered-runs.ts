@@ -3,26 +3,28 @@ import { LineTable } from '../../base/sorted-lines.js';
 import { clampTime } from '../../base/time.js';
 import type { Run, Share } from '../protocol/jobs.js';
 
-/** Shares that ended alike, one on each of these clusters. */
+/** Shares that ended in the same way, one on each of these clusters. */
 export interface PastShares extends Pick<Share, 'ordinal' | 'completions' | 'state' | 'succeeded' | 'failed'> {
   readonly clusters: readonly string[];
-  /** Absent where each share was a whole copy of the run, or the run was divided. */
+  /** Which copy of the run these shares belong to. Absent if the run was divided, or if each share was a whole copy. */
   readonly copy?: number;
 }
 
-/** How a run ended, without its name, times or UIDs, so that most runs have a result in common with others. */
+/** How a run ended. The name, times and UIDs are left out, so that many runs can share one stored result. */
 export interface RunResult extends Partial<Pick<Run, 'outcome' | 'divided' | 'whole' | 'copies' | 'sealed'>> {
-  /** Without `outcome`, these are only what agents have reported. */
+  /**
+   * If the result has no `outcome`, these are only the shares that agents have reported, and there may have been more.
+   */
   readonly shares: readonly PastShares[];
 }
 
 export interface PastRun {
-  /** When its Job left the source, in milliseconds since 1970. It is stored to the second. */
+  /** When the run's Job left the source, in milliseconds since 1970. This is stored in whole seconds. */
   readonly removedAt: number;
   readonly result: RunResult;
 }
 
-/** Any other id came from a damaged work branch, and no Job has it. */
+/** An id of any other form came from a damaged work branch. No Job can have it, so it is not stored. */
 const RUN_ID = /^[0-9a-f]{20}$/;
 const RESULT_ID_LENGTH = 12;
 
@@ -33,18 +35,21 @@ function parseRunLine(line: string): { removedAt: number; resultId: string } {
   return { removedAt: parseInt(line) * 1000, resultId: line.slice(-RESULT_ID_LENGTH) };
 }
 
-/** The runs whose Jobs have left the source, at 45 bytes each. Every change gives a new object, or this one if none. */
+/**
+ * An immutable table of the runs whose Jobs have left the source, at 45 bytes each. A method that changes nothing
+ * returns the same object.
+ */
 export class RememberedRuns {
   static readonly NONE = new RememberedRuns(LineTable.EMPTY, LineTable.EMPTY);
 
   constructor(
     /** By run id: the time of removal in seconds, and the id of its result. */
     readonly runs: LineTable,
-    /** By result id: JSON. */
+    /** By result id: the result as JSON. */
     readonly results: LineTable,
   ) {}
 
-  /** In a ledger, a table without runs is left out. */
+  /** This table, or undefined if it is empty. A ledger leaves an empty table out. */
   get orNothing(): RememberedRuns | undefined {
     return this.runs.files.size > 0 ? this : undefined;
   }

@@ -1,151 +1,78 @@
-import { messageOf } from '../../api/diagnostics.js';
-import {
-  type Manifest,
-  type ResourceKey,
-  describeResource,
-  groupKindOf,
-  keyOf,
-  refOf,
-} from '../../api/kubernetes/identity.js';
-import type { ClusterSet } from '../../api/ledger/cluster-set.js';
-import type { ReleasedGroup } from '../../api/ledger/ledger.js';
-import { ensure, groupBy } from '../../base/collections.js';
-import { definedGroupKind } from '../../kinds/definitions.js';
-import { type Dependency, type Interpreter, matchesDependency } from '../../kinds/interpreter.js';
-import type { ReleaseContext } from '../model/context.js';
-import type { PendingChanges, WorkDeletion } from '../model/pending-changes.js';
+import { type Manifest, groupKindOf, keyOf } from '../../api/kubernetes/identity.js';
+import { defineGate } from '../model/gate.js';
+import type { PendingChanges } from '../model/pending-changes.js';
+import type { DeclaredWait } from '../model/waits.js';
+import type { WorkDeletion } from '../model/work-changes.js';
+import { deletionApprovalGate } from './deletion-approval.js';
+import { makeBeforeBreakGate } from './make-before-break.js';
+import { preservationGate } from './preservation.js';
+import { ReferenceIndex, type StayingWork } from './reference-index.js';
+import { suspensionGate } from './suspension.js';
 
-/** Holds each deletion of something that a Work which stays on that cluster refers to, lives in, or is of the kind of. */
-export function holdWhatIsInUse(passages: readonly PendingChanges[], { interpreter }: ReleaseContext): void {
-  const deleting = passages.filter(({ deletions }) => deletions.length > 0);
-  if (deleting.length === 0) return;
-  // What is held stays, and may in turn use something else.
-  for (let held = true; held;) {
-    held = false;
-    const users = new Users(passages, interpreter);
-    for (const passage of deleting) {
-      for (const deletion of passage.deletions) held = holdIfUsed(passage, deletion, users) || held;
+export const inUseGate = defineGate({
+  name: 'InUse',
+  summary: 'Holds the deletion of an object that is needed by another resource which stays on the same cluster.',
+  reasons: {
+    Referenced: 'Another resource refers to the object, as a pod refers to a ConfigMap.',
+    Inhabited: 'The Namespace still contains another resource.',
+    Instantiated: 'Another resource is of the kind that the CRD defines.',
+    RuleFailed: "The Lua rule for another resource's dependencies fails, so the object may still be needed.",
+  },
+  // A resource whose deletion these gates hold stays in the cluster, and keeps what it uses.
+  after: [suspensionGate, preservationGate, deletionApprovalGate, makeBeforeBreakGate],
+  check(resources, { interpreter }) {
+    const deleting = resources.filter(({ deletions }) => deletions.length > 0);
+    // An object that is held stays, and may in turn use another object. So repeat until nothing more is held.
+    for (let hasHeld = deleting.length > 0; hasHeld;) {
+      hasHeld = false;
+      const index = ReferenceIndex.of(resources, interpreter);
+      for (const pending of deleting) {
+        for (const deletion of pending.deletions) hasHeld = holdIfUsed(pending, deletion, index) || hasHeld;
+      }
     }
-  }
-}
+  },
+});
 
-function holdIfUsed(passage: PendingChanges, deletion: WorkDeletion, users: Users): boolean {
+/** Returns whether the deletion was held on any cluster. */
+function holdIfUsed(pending: PendingChanges, deletion: WorkDeletion, index: ReferenceIndex): boolean {
   const { manifest, preserveOnDeletion } = deletion.from.work.work;
+  if (preserveOnDeletion) return false;
   let rest = deletion;
-  for (const { user, clusters, reason, verb } of preserveOnDeletion ? [] : users.of(manifest, passage)) {
-    const message = heldBy(user) + verb;
-    rest = passage.hold(rest, { clusters, gate: 'InUse', reason, message });
+  for (const wait of waitsForUsers(pending, manifest, index)) {
+    rest = pending.hold(rest, wait);
     if (rest.clusters.size === 0) break;
   }
   return rest !== deletion;
 }
 
-const heldBy = ({ proposal }: PendingChanges): string =>
-  `It is not deleted while ${describeResource(proposal.binding.resource)} `;
+function* waitsForUsers(pending: PendingChanges, manifest: Manifest, index: ReferenceIndex): Generator<DeclaredWait> {
+  const waitFor = (
+    reason: keyof typeof inUseGate.reasons,
+    { user, clusters }: StayingWork,
+    how: string,
+  ): DeclaredWait => inUseGate.wait(reason, clusters, `${pending.subject} is not deleted${whileUsedBy(user)}${how}`);
+  for (const work of index.containedIn(manifest)) yield waitFor('Inhabited', work, 'is in that namespace');
+  for (const work of index.instancesOf(manifest)) yield waitFor('Instantiated', work, 'is of the kind that it defines');
+  for (const work of index.referringTo(manifest)) yield waitFor('Referenced', work, 'refers to it');
+  for (const [work, error] of index.failures) {
+    if (mayNeed(work.user, pending))
+      yield waitFor('RuleFailed', work, `may refer to it. Fix the Lua rule that lists the dependencies: ${error}`);
+  }
+}
 
-/** The kinds that a pod refers to. */
-const POD_NEEDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim']);
+/** `mayNeed` looks for this text in stored waits, including those that earlier releases wrote. Do not reword it. */
+const whileUsedBy = ({ subject }: PendingChanges): string => ` while ${subject} `;
 
-/** For a user whose rule fails: whether it needed this resource before, or a pod in its namespace could. */
-function mayNeed(user: PendingChanges, { proposal: { binding, previous } }: PendingChanges): boolean {
-  const { resource } = user.proposal.binding;
-  if (binding.resource.namespace === resource.namespace && POD_NEEDS.has(groupKindOf(binding.resource))) return true;
+/** The kinds that a pod can refer to. */
+const POD_DEPENDENCIES = new Set(['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim']);
+
+/** For a user whose dependency rule fails: whether it needed this resource before, or a pod in its namespace could. */
+function mayNeed(user: PendingChanges, { binding: { resource }, previous }: PendingChanges): boolean {
+  if (resource.namespace === user.binding.resource.namespace && POD_DEPENDENCIES.has(groupKindOf(resource)))
+    return true;
   const { requiredBy = [], waits = [] } = previous ?? {};
   return (
-    requiredBy.some((each) => keyOf(each.resource) === keyOf(resource)) ||
-    waits.some(({ gate, message }) => gate === 'InUse' && message.startsWith(heldBy(user)))
+    requiredBy.some((each) => keyOf(each.resource) === user.key) ||
+    waits.some((wait) => inUseGate.matches(wait) && wait.message.includes(whileUsedBy(user)))
   );
-}
-
-interface Staying extends ReleasedGroup {
-  readonly user: PendingChanges;
-}
-
-interface Use {
-  readonly user: PendingChanges;
-  readonly clusters: ClusterSet;
-  readonly reason: string;
-  readonly verb: string;
-}
-
-interface Reference {
-  readonly staying: Staying;
-  readonly dependency: Dependency;
-}
-
-/** By the key of the object that is referred to. A reference by labels has '' for a name. */
-type References = Map<ResourceKey, Reference[]>;
-
-/** The Works that stay. Only those that could refer to something deleted are parsed. */
-class Users {
-  readonly #all: Staying[];
-  readonly #byNamespace: Map<string | undefined, Staying[]>;
-  readonly #withinNamespace = new Map<string | undefined, References>();
-  readonly #acrossNamespaces: References;
-  /** Those whose dependency rule fails, with its error. */
-  readonly #failing = new Map<Staying, string>();
-
-  constructor(
-    passages: readonly PendingChanges[],
-    private readonly interpreter: Interpreter,
-  ) {
-    this.#all = passages.flatMap((user) => user.released.map((group) => ({ ...group, user })));
-    this.#byNamespace = groupBy(this.#all, ({ user }) => user.proposal.binding.resource.namespace);
-    this.#acrossNamespaces = this.#index(
-      this.#all.filter(({ user }) => interpreter.refersAcrossNamespaces(user.proposal.binding.resource)),
-    );
-  }
-
-  *of(manifest: Manifest, passage: PendingChanges): Generator<Use> {
-    const { name, namespace } = manifest.metadata;
-    if (groupKindOf(manifest) === 'Namespace') {
-      for (const staying of this.#byNamespace.get(name) ?? [])
-        yield { ...staying, reason: 'Inhabited', verb: 'lives in it' };
-    }
-    const kind = definedGroupKind(manifest);
-    for (const staying of kind ? this.#all : []) {
-      if (groupKindOf(staying.user.proposal.binding.resource) === kind)
-        yield { ...staying, reason: 'Instantiated', verb: 'is of its kind' };
-    }
-    const local = ensure(this.#withinNamespace, namespace, () => this.#index(this.#byNamespace.get(namespace) ?? []));
-    const keys = [name, ''].map((each) => keyOf({ ...refOf(manifest), name: each }));
-    const references = [local, /* mutant: across-namespaces */ this.#acrossNamespaces].flatMap((index) =>
-      keys.flatMap((key) => index.get(key) ?? []),
-    );
-    for (const { staying, dependency } of references) {
-      if (matchesDependency(manifest, dependency)) yield { ...staying, reason: 'Referenced', verb: 'refers to it' };
-    }
-    yield* this.#possibleUses(passage);
-  }
-
-  *#possibleUses(passage: PendingChanges): Generator<Use> {
-    for (const [staying, error] of this.#failing) {
-      const verb = `may refer to it. Fix the rule that is to tell: ${error}`;
-      if (mayNeed(staying.user, passage)) yield { ...staying, reason: 'RuleFailed', verb };
-    }
-  }
-
-  #index(users: readonly Staying[]): References {
-    const references: References = new Map();
-    for (const staying of users) {
-      for (const dependency of this.#dependencies(staying)) {
-        // A rule may give a cluster-scoped object the namespace of its user.
-        for (const namespace of new Set([dependency.namespace, undefined])) {
-          const key = keyOf({ ...dependency, namespace, name: dependency.name ?? '' });
-          ensure(references, key, () => []).push({ staying, dependency });
-        }
-      }
-    }
-    return references;
-  }
-
-  #dependencies(staying: Staying): Dependency[] {
-    const { manifest } = staying.work.work;
-    try {
-      return this.interpreter.dependencies(manifest);
-    } catch (error) {
-      this.#failing.set(staying, messageOf(error));
-      return [];
-    }
-  }
 }

@@ -1,87 +1,121 @@
-import { keyOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Claim, ReleasedGroup } from '../../api/ledger/ledger.js';
 import type { WorkReport } from '../../api/protocol/report.js';
+import type { FleetSettings } from '../../api/source/source.js';
 import { earliest, groupBy } from '../../base/collections.js';
 import { canonicalJson } from '../../base/json.js';
 import { timestampOf } from '../../base/time.js';
-import { isCronJob } from '../features/cronjobs/spec.js';
-import { evictedBy } from '../features/failover/purge.js';
-import type { ReleaseContext } from '../model/context.js';
-import { type PendingChanges, type WorkChange, pairGroups } from '../model/pending-changes.js';
+import type { PassContext } from '../model/context.js';
+import { awaitingEviction, evictedFrom } from '../model/evictions.js';
+import { type GateResult, defineGate } from '../model/gate.js';
+import type { PendingChanges } from '../model/pending-changes.js';
+import { type WorkChange, pairGroups } from '../model/work-changes.js';
 import { rescaleGroup } from '../render/rescale.js';
+import { deletionApprovalGate } from './deletion-approval.js';
+
+export const makeBeforeBreakGate = defineGate({
+  name: 'MakeBeforeBreak',
+  summary: 'Keeps replicas in their old cluster until their replacements are healthy, or a grace period has passed.',
+  reasons: {
+    AwaitingReplacement: 'A scale-down or deletion waits for the resource to become healthy on the gaining clusters.',
+    Companion: 'An object without replicas, such as a Service, stays for as long as the workloads of its policy do.',
+  },
+  // The budget must count a mass move as a whole. Otherwise the deletions would pass it one by one, as each replacement
+  // became healthy.
+  after: [deletionApprovalGate],
+  check(resources, context): GateResult {
+    const movable = resources.filter(({ binding, rules }) => rules.moves === 'MakeBeforeBreak' && !binding.removed);
+    const wakeAt = earliest(movable.map((pending) => holdUntilReplaced(pending, context)));
+    holdCompanions(movable);
+    return { wakeAt };
+  },
+  // While any gate holds the scale-down, the move stays on record. Otherwise its grace period would keep restarting.
+  stateToKeep(pending) {
+    const { move } = pending;
+    return move && pairGroups(pending.released, pending.wanted).some(loses) ? { move } : undefined;
+  },
+});
 
 const DEFAULT_GRACE_MS = 600_000;
 
-/** A kind without replicas counts as one. */
-const amount = (group: ReleasedGroup | undefined): number => (group ? (group.replicas ?? 1) : 0);
-const gains = ({ from, to }: WorkChange): boolean => amount(to) > amount(from);
-const loses = ({ from, to }: WorkChange): boolean => amount(to) < amount(from);
+/** A kind without replicas counts as one replica. */
+const replicasOf = (group: ReleasedGroup | undefined): number => (group ? (group.replicas ?? 1) : 0);
+const gains = ({ from, to }: WorkChange): boolean => replicasOf(to) > replicasOf(from);
+const loses = ({ from, to }: WorkChange): boolean => replicasOf(to) < replicasOf(from);
 
-/**
- * No cluster gives up replicas while those that replace them are not healthy, or until the grace period has passed with
- * the replacement out. Jobs are handed over instead, and a CronJob must break first. Gives the earliest end of a grace period.
- */
-export function makeBeforeBreak(passages: readonly PendingChanges[], context: ReleaseContext): number | undefined {
-  const movable = passages.filter(
-    ({ proposal: { binding } }) => binding.run === undefined && !binding.removed && !isCronJob(binding.resource),
-  );
-  const wakeAt = earliest(movable.map((passage) => holdUntilMade(passage, context)));
-  holdCompanions(movable);
-  return wakeAt;
-}
-
-/** After every gate. While any holds the loss, the move is remembered, or its grace period would begin again and again. */
-export function unfinishedMove({ move, released, proposal }: PendingChanges): PendingChanges['move'] {
-  return move && pairGroups(released, proposal.wanted).some(loses) ? move : undefined;
-}
-
-/** Gives the end of the grace period, if one is running. */
-function holdUntilMade(passage: PendingChanges, context: ReleaseContext): number | undefined {
-  const { binding, previous, wanted } = passage.proposal;
-  if (passage.before.length === 0 || (passage.changes.length === 0 && passage.waits.length === 0)) return undefined;
-  // Against the target, not against what earlier gates let out: a gain that is held is still a gain to wait for.
-  const pieces = pairGroups(passage.before, wanted);
-  if (!pieces.some(loses)) return undefined;
-  const arriving = clustersOf(pieces.filter(gains));
-  const healthy = clustersThatSay(passage, context, ({ applied, health }) => applied && health === 'Healthy');
-  // One that the move has since turned away from is remembered, in case it turns back.
-  const gained = ClusterSet.union([arriving, previous?.move?.gaining ?? ClusterSet.EMPTY]);
-  const named = gained.intersect(clustersOf(wanted));
-  const gaining = named.size > 0 ? named : heirsOfLastHealthy(clustersOf(wanted), healthy, context);
-  const awaited = gaining.minus(healthy.minus(arriving));
-  if (awaited.size === 0) return undefined;
-
-  // The clock runs only while the replacement has a real chance: it is out, and its clusters have taken it up.
-  const withheld = clustersOf(pairGroups(passage.released, wanted).filter(gains));
-  const running = arriving.size + withheld.size === 0 && awaited.minus(context.reporting).size === 0;
-  const takenUp = awaited.minus(clustersThatSay(passage, context, () => true)).size === 0;
-  const since = running ? (previous?.move?.since ?? (takenUp ? context.now : undefined)) : undefined;
-  const until = since === undefined ? undefined : since + graceMs(binding.claim, context);
-  passage.move = { gaining: ClusterSet.union([gaining, gained.intersect(clustersOf(passage.before))]), since };
+/** Holds the scale-downs of one resource. Returns the end of the grace period, if that period is running. */
+function holdUntilReplaced(pending: PendingChanges, context: PassContext): number | undefined {
+  if (pending.before.length === 0 || (pending.changes.length === 0 && pending.waits.length === 0)) return undefined;
+  const replacement = unhealthyReplacement(pending, context);
+  if (!replacement) return undefined;
+  const { awaited, gaining } = replacement;
+  const since = graceStart(pending, replacement, context);
+  const until = since === undefined ? undefined : since + gracePeriodMs(pending.binding.claim, context.source.fleet);
+  pending.move = { gaining, since };
   if (until !== undefined && context.now >= until) return undefined;
 
   const orElse = until === undefined ? '' : `, or until ${timestampOf(until)}`;
-  const message = `It gives up nothing here until it is healthy on ${awaited.toString()}${orElse}`;
-  const losing = passage.changes.filter(loses);
-  // No cluster waits for itself alone: fewer replicas may be just what makes it healthy.
-  const exempt = ClusterSet.union([evictedBy(binding, 'Directly'), awaited.size === 1 ? awaited : ClusterSet.EMPTY]);
-  const clusters = clustersOf(losing).minus(exempt);
+  const message = `Scale-down is waiting for ${pending.subject} to become healthy on ${awaited.toString()}${orElse}`;
+  const losing = pending.changes.filter(loses);
+  // A cluster never waits for itself alone, because having fewer replicas may be just what makes it healthy.
+  const exempt = [evictedFrom(pending.binding, 'Directly'), awaited.size === 1 ? awaited : ClusterSet.EMPTY];
+  const clusters = clustersOf(losing).minus(ClusterSet.union(exempt));
   for (const change of losing) {
-    // Only the count waits. A new image still arrives, or a staged rollout could wait for this cluster for ever.
-    const instead = change.from && change.to && rescaleGroup(change.to, change.from.replicas, context);
-    passage.hold(change, { clusters, gate: 'MakeBeforeBreak', reason: 'AwaitingReplacement', message }, instead);
+    // Only the replica count waits. Other edits, such as a new image, still arrive, since a later gate or a staged
+    // release may be waiting for this cluster to run them.
+    const instead = change.from && change.to && rescaleGroup(change.to, change.from.replicas, context.interpreter);
+    pending.hold(change, makeBeforeBreakGate.wait('AwaitingReplacement', clusters, message), instead);
   }
   return until;
 }
 
-/** The reporting clusters whose report is about the Work that they have, and passes a test. */
-function clustersThatSay(
-  { before, proposal }: PendingChanges,
-  { reports, reporting }: ReleaseContext,
+/** The clusters that replicas are moving to. */
+interface Replacement {
+  /** All clusters that the move has given replicas to, including any that it has since turned away from. */
+  readonly gaining: ClusterSet;
+  /** The gaining clusters whose additional replicas have not been released yet. */
+  readonly arriving: ClusterSet;
+  /** The gaining clusters on which the resource has yet to become healthy. */
+  readonly awaited: ClusterSet;
+}
+
+/** Returns undefined if no cluster loses replicas, or if the replacements are already healthy. */
+function unhealthyReplacement(pending: PendingChanges, context: PassContext): Replacement | undefined {
+  const { before, wanted, previous } = pending;
+  // Compare with `wanted`, and not with `changes`: a gain that an earlier gate holds must still be waited for.
+  const pairs = pairGroups(before, wanted);
+  if (!pairs.some(loses)) return undefined;
+  const arriving = clustersOf(pairs.filter(gains));
+  const healthy = clustersReporting(pending, context, ({ applied, health }) => applied && health === 'Healthy');
+  const everGained = ClusterSet.union([arriving, previous?.move?.gaining ?? ClusterSet.EMPTY]);
+  const stillWanted = everGained.intersect(clustersOf(wanted));
+  const destinations =
+    stillWanted.size > 0 ? stillWanted : successorsOfLastHealthy(clustersOf(wanted), healthy, context.reporting);
+  const awaited = destinations.minus(healthy.minus(arriving));
+  if (awaited.size === 0) return undefined;
+  return { gaining: ClusterSet.union([destinations, everGained.intersect(clustersOf(before))]), arriving, awaited };
+}
+
+/**
+ * The grace period runs only while the replacement can come up: its Works are released and its agents have seen them.
+ */
+function graceStart(
+  pending: PendingChanges,
+  { arriving, awaited }: Replacement,
+  context: PassContext,
+): number | undefined {
+  const withheld = clustersOf(pairGroups(pending.released, pending.wanted).filter(gains));
+  if (arriving.size + withheld.size > 0 || awaited.minus(context.reporting).size > 0) return undefined;
+  const isSeen = awaited.minus(clustersReporting(pending, context, () => true)).size === 0;
+  return pending.previous?.move?.since ?? (isSeen ? context.now : undefined);
+}
+
+/** The reporting clusters whose report is about their current Work and passes `test`. */
+function clustersReporting(
+  { key, before }: PendingChanges,
+  { reports, reporting }: PassContext,
   test: (report: WorkReport) => boolean,
 ): ClusterSet {
-  const key = keyOf(proposal.binding.resource);
   return ClusterSet.union(
     before.map(({ clusters, work }) =>
       clusters.intersect(reporting).filter((cluster) => {
@@ -92,41 +126,42 @@ function clustersThatSay(
   );
 }
 
-/** A move may come as two commits, one that adds a cluster and one that drops another. The last healthy copy waits all the same. */
-function heirsOfLastHealthy(staying: ClusterSet, healthy: ClusterSet, { reporting }: ReleaseContext): ClusterSet {
+/**
+ * A move may come as two commits: one adds a cluster, and the next drops another. The second commit has no gaining
+ * cluster, but if it removes the last healthy copy, that copy must still wait for the clusters that stay.
+ */
+function successorsOfLastHealthy(staying: ClusterSet, healthy: ClusterSet, reporting: ClusterSet): ClusterSet {
   if (healthy.size === 0 || healthy.intersect(staying).size > 0) return ClusterSet.EMPTY;
-  const able = staying.intersect(reporting);
-  return able.size > 0 ? able : staying;
+  const reachable = staying.intersect(reporting);
+  return reachable.size > 0 ? reachable : staying;
 }
 
-function graceMs(claim: Claim | undefined, { settings }: ReleaseContext): number {
+function gracePeriodMs(claim: Claim | undefined, { moveGraceMs = DEFAULT_GRACE_MS }: FleetSettings): number {
   const seconds = claim?.spec.failover?.application?.gracePeriodSeconds;
-  return seconds === undefined ? (settings.moveGraceMs ?? DEFAULT_GRACE_MS) : seconds * 1000;
+  return seconds === undefined ? moveGraceMs : seconds * 1000;
 }
 
-const isWorkload = ({ proposal }: PendingChanges): boolean => proposal.binding.schedule?.replicas !== undefined;
-const policyOf = ({ proposal }: PendingChanges): string => canonicalJson(proposal.binding.claim?.policy ?? null);
+const isWorkload = ({ binding }: PendingChanges): boolean => binding.schedule?.replicas !== undefined;
+const policyOf = ({ binding }: PendingChanges): string => canonicalJson(binding.claim?.policy ?? null);
 
-/** A Service that moves with its Deployment needs no room, and is healthy long before it. It must not leave first. */
-function holdCompanions(passages: readonly PendingChanges[]): void {
-  const companions = passages.filter(
-    (each) => each.proposal.binding.claim && !isWorkload(each) && each.deletions.length > 0,
-  );
+/** A Service that moves with its Deployment is healthy in the new cluster long before it, but must not leave first. */
+function holdCompanions(resources: readonly PendingChanges[]): void {
+  const companions = resources.filter((each) => each.binding.claim && !isWorkload(each) && each.deletions.length > 0);
   if (companions.length === 0) return;
-  const workloads = groupBy(passages.filter(isWorkload), policyOf);
-  const message = 'It stays here as long as the workloads of its policy do';
+  const workloads = groupBy(resources.filter(isWorkload), policyOf);
   for (const [policy, alike] of groupBy(companions, policyOf)) {
-    const clusters = ClusterSet.union((workloads.get(policy) ?? []).map(lingering));
-    for (const passage of alike) {
-      for (const deletion of passage.deletions)
-        passage.hold(deletion, { clusters, gate: 'MakeBeforeBreak', reason: 'Companion', message });
+    const clusters = ClusterSet.union((workloads.get(policy) ?? []).map(clustersNotYetLeft));
+    for (const pending of alike) {
+      const message = `${pending.subject} stays here until the workloads of its policy have left`;
+      for (const deletion of pending.deletions)
+        pending.hold(deletion, makeBeforeBreakGate.wait('Companion', clusters, message));
     }
   }
 }
 
-/** Where a workload still runs only because it could not leave yet. */
-function lingering({ proposal: { binding, wanted }, released }: PendingChanges): ClusterSet {
-  const unevicted = clustersOf(binding.waits.filter(({ gate }) => gate === 'Eviction'));
-  const settled = binding.schedule?.reason === 'Success' ? clustersOf(wanted).minus(unevicted) : ClusterSet.EMPTY;
-  return clustersOf(released).minus(settled);
+/** The clusters in which a workload still runs only because it has not been able to leave yet. */
+function clustersNotYetLeft({ binding, wanted, released }: PendingChanges): ClusterSet {
+  const isScheduled = binding.schedule?.reason === 'Success';
+  const staying = isScheduled ? clustersOf(wanted).minus(awaitingEviction(binding)) : ClusterSet.EMPTY;
+  return clustersOf(released).minus(staying);
 }

@@ -1,53 +1,126 @@
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
-import { keyOf } from '../../api/kubernetes/identity.js';
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { withoutMarks } from '../../api/kubernetes/keep-marks.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { ClusterSet } from '../../api/ledger/cluster-set.js';
-import { type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import { objectKeyOf } from '../../api/ledger/ledger.js';
 import type { Work } from '../../api/protocol/work.js';
-import type { ReleaseContext } from '../model/context.js';
-import type { PendingChanges, WorkDeletion } from '../model/pending-changes.js';
-
-const MESSAGE = 'Waiting for the agent to confirm that it knows what to keep';
+import { encodeWork } from '../../state/work-file.js';
+import type { PassContext } from '../model/context.js';
+import type { DesiredBinding } from '../model/desired-binding.js';
+import { evictedFrom } from '../model/evictions.js';
+import { defineGate } from '../model/gate.js';
+import type { PendingChanges } from '../model/pending-changes.js';
+import type { DeclaredWait } from '../model/waits.js';
+import type { WorkDeletion } from '../model/work-changes.js';
+import { approvalWait, deletionApprovalGate, isLastCopy } from './deletion-approval.js';
+import { containersOfKeptObjects, keptByMark } from './kept-objects.js';
 
 /**
- * An agent learns how to remove an object from the last Work that it saw, and an offline agent skips commits. So a Work
- * that asks for its object, or that object's dependents, to be kept stays until the cluster's report names it.
- * `kept` are the clusters on which the object is to stay whatever its policy says.
+ * When a Work disappears, the agent deletes or orphans its object according to the last version of the Work that it
+ * saw, and an offline agent skips commits. So the Work is removed only after the cluster has reported the right
+ * version.
  */
-export function holdUntilPreserved(passage: PendingChanges, context: ReleaseContext, kept = ClusterSet.EMPTY): void {
-  const byPolicy = passage.proposal.binding.claim?.spec.preserveResourcesOnDeletion === true;
-  for (const deletion of passage.deletions) {
-    const { work } = deletion.from.work;
-    const preserved = byPolicy || work.preserveOnDeletion ? deletion.clusters : deletion.clusters.intersect(kept);
-    const rest =
-      preserved.size > 0
-        ? holdUntilReported(passage, deletion, preserved, lastWork(passage, work, context), context)
-        : deletion;
-    if (work.manifest.metadata.annotations?.[ANNOTATIONS.cascade] === 'Orphan')
-      holdUntilReported(passage, rest, rest.clusters.minus(preserved), work, context);
+export const preservationGate = defineGate({
+  name: 'Preservation',
+  summary: 'Makes sure that an object which a policy or an annotation says to keep is orphaned, and not deleted.',
+  reasons: {
+    AwaitingReport: 'The Work stays until the agent has reported the version that says what to keep.',
+    AwaitingUnmark: 'The deletion is approved, and the Work stays until the agent has removed the keep annotation.',
+  },
+  // A Work that this gate has marked as preserved deletes nothing, and so needs no approval.
+  before: [deletionApprovalGate],
+  check(resources, context) {
+    const containers = containersOfKeptObjects(resources, context.source);
+    for (const pending of resources) {
+      if (pending.changes.length === 0 || !pending.rules.canBePreserved || pending.deletions.length === 0) continue;
+      const marked = ClusterSet.union([
+        keptByMark(pending, context.source),
+        containers.get(pending) ?? ClusterSet.EMPTY,
+      ]);
+      if (!pending.binding.claim?.spec.preserveResourcesOnDeletion) holdUnintendedOrphans(pending, marked, context);
+      const keepable = holdCopiesThatMustGo(pending, marked, context);
+      if (!pending.rules.runsOnHub) holdUntilPreserved(pending, keepable, context);
+    }
+  },
+});
+
+/** An orphan has to be adopted again by hand. So a mistake in a Cluster or a policy must not orphan a marked object. */
+function holdUnintendedOrphans(pending: PendingChanges, marked: ClusterSet, { leaving }: PassContext): void {
+  for (const deletion of marked.size > 0 ? pending.deletions : []) {
+    const rest = pending.hold(deletion, approvalWait(pending, 'ClusterLeft', marked.intersect(leaving)));
+    if (isLastCopy(pending)) pending.hold(rest, approvalWait(pending, 'LastCopy', marked));
   }
 }
 
-function lastWork({ proposal }: PendingChanges, work: Work, { skippedHooks }: ReleaseContext): Work {
-  const isSkipped = skippedHooks?.has(keyOf(proposal.binding.resource)) || isSkippedHook(work.manifest);
-  // A hook that is running is left to finish. A cluster that has been away must not start it now.
+/**
+ * A copy that is marked to be kept, but must not run beside its replacement, can be neither orphaned nor deleted
+ * without an approval. After the approval the mark is taken off the Work, because the agent would otherwise still keep
+ * the object. Returns the clusters of `marked` that have no such conflict.
+ */
+function holdCopiesThatMustGo(pending: PendingChanges, marked: ClusterSet, context: PassContext): ClusterSet {
+  const unmarking = (pending.previous?.waits ?? []).filter((wait) => preservationGate.matches(wait, 'AwaitingUnmark'));
+  const clusters = ClusterSet.union([marked, clustersOf(unmarking)]).intersect(copiesThatMustGo(pending));
+  for (const deletion of clusters.size > 0 ? pending.deletions : []) {
+    const rest = pending.hold(deletion, approvalWait(pending, 'WouldRunTwice', clusters));
+    const { work } = deletion.from.work;
+    const unmarked = { ...work, manifest: withoutMarks(work.manifest), preserveOnDeletion: false };
+    const message = `Waiting for the agent to take off the mark that keeps the old copy of ${pending.subject}`;
+    holdUntilReported(pending, rest, unmarked, preservationGate.wait('AwaitingUnmark', clusters, message), context);
+  }
+  return marked.minus(clusters);
+}
+
+/** The clusters whose copy must be gone before another cluster, or the hub, starts to run the resource. */
+function copiesThatMustGo({ binding, wanted, before, rules }: DesiredBinding): ClusterSet {
+  if (binding.removed || rules.moves === 'Handover') return ClusterSet.EMPTY;
+  const current = clustersOf(before);
+  if (rules.runsOnHub) return current;
+  if (binding.claim?.spec.preserveResourcesOnDeletion) return ClusterSet.EMPTY;
+  if (rules.moves === 'BreakBeforeMake') return clustersOf(wanted).minus(current).size > 0 ? current : ClusterSet.EMPTY;
+  const isWorkload =
+    binding.schedule?.replicas !== undefined ||
+    binding.evictions?.some(({ reason }) => reason === 'ApplicationFailure');
+  return isWorkload ? evictedFrom(binding, 'Directly') : ClusterSet.EMPTY;
+}
+
+/** `marked` are the clusters on which the object is to be kept even if its policy does not ask for that. */
+function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context: PassContext): void {
+  const byPolicy = pending.binding.claim?.spec.preserveResourcesOnDeletion === true;
+  const message = `Removal of ${pending.subject} is waiting for the agent to confirm that it knows what to keep`;
+  const waitOn = (clusters: ClusterSet): DeclaredWait => preservationGate.wait('AwaitingReport', clusters, message);
+  for (const deletion of pending.deletions) {
+    const { work } = deletion.from.work;
+    const preserved = byPolicy || work.preserveOnDeletion ? deletion.clusters : deletion.clusters.intersect(marked);
+    const rest =
+      preserved.size > 0
+        ? holdUntilReported(pending, deletion, asPreserved(pending.key, work, context), waitOn(preserved), context)
+        : deletion;
+    // The object itself is deleted here, but the agent must know to orphan the object's dependents.
+    if (work.manifest.metadata.annotations?.[ANNOTATIONS.cascade] === 'Orphan')
+      holdUntilReported(pending, rest, work, waitOn(rest.clusters.minus(preserved)), context);
+  }
+}
+
+function asPreserved(key: ResourceKey, work: Work, { source }: PassContext): Work {
+  const isSkipped = source.skippedHooks?.has(key) || isSkippedHook(work.manifest);
+  // The object has turned out to be another tool's hook, which must not be run. A share that has started may finish,
+  // but a cluster that was offline must not start its share now.
   if (isSkipped && work.share?.phase === 'Open' && !work.share.withdraw)
     return { ...work, preserveOnDeletion: true, share: { ...work.share, withdraw: 'IfUnstarted' } };
   return work.preserveOnDeletion ? work : { ...work, preserveOnDeletion: true };
 }
 
-/** Sends `work` in place of the deletion to those of `among` whose report does not name it yet. */
-export function holdUntilReported(
-  passage: PendingChanges,
+/** Sends `work` instead of the deletion to those of `wait.clusters` that have not yet reported that version. */
+function holdUntilReported(
+  pending: PendingChanges,
   deletion: WorkDeletion,
-  among: ClusterSet,
   work: Work,
-  { reports, encode }: ReleaseContext,
-  wait = { reason: 'AwaitingReport', message: MESSAGE },
+  wait: DeclaredWait,
+  { reports }: PassContext,
 ): WorkDeletion {
-  const last: ReleasedGroup =
-    work === deletion.from.work.work ? deletion.from : { ...deletion.from, work: encode(work) };
-  const key = objectKeyOf(passage.proposal.binding, last);
-  const clusters = among.filter((name) => reports.get(name)?.works.get(key)?.work !== last.work.id);
-  return passage.hold(deletion, { clusters, gate: 'Preservation', ...wait }, last);
+  const last = work === deletion.from.work.work ? deletion.from : { ...deletion.from, work: encodeWork(work) };
+  const key = objectKeyOf(pending.binding, last);
+  const clusters = wait.clusters.filter((name) => reports.get(name)?.works.get(key)?.work !== last.work.id);
+  return pending.hold(deletion, { ...wait, clusters }, last);
 }

@@ -1,16 +1,7 @@
 import type { Ledger } from '../../api/ledger/ledger.js';
+import { mapSections } from '../sections.js';
 
+/** The ledger of a fleet before its first decision. It is never stored. */
 export function emptyLedger(fleetId: string): Ledger {
-  return {
-    fleetId,
-    epoch: 1,
-    sequence: 0,
-    members: new Map(),
-    bindings: new Map(),
-    runs: new Map(),
-    rollouts: new Map(),
-    scales: new Map(),
-    crons: new Map(),
-    spent: new Set(),
-  };
+  return { fleetId, epoch: 1, sequence: 0, ...mapSections((section) => section.empty()) };
 }

@@ -5,23 +5,20 @@ import { stringAt } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 import { selectorPrecision } from '../../scheduler/claim.js';
 
-/** A search for similar names reads every name of a kind, so only this many are made. */
+/** A search for a similar name reads every name of a kind, so only this many searches are made. */
 const NAME_SEARCHES = 10;
-/** Once the other searches have tried this many objects between them, each tries only a few. */
+/** The searches for other near misses may test this many objects in total. After that, each tests only a few. */
 const TRIES = 200_000;
-const FEW = 3;
+const TRIES_OVER_BUDGET = 3;
 const MAX_LABELS = 20;
 
-/** Finds the objects of a selector without trying each one, and those that it nearly selects. */
+/** An index that finds the objects which a selector matches, and the objects which it nearly matches. */
 export class TemplateFinder {
-  /** The objects that have each trait, such as a name or a label. */
-  readonly #byTrait = new Map<string, Manifest[]>();
-  readonly #kinds: ReadonlySet<string>;
   #nameSearches = NAME_SEARCHES;
   #tries = TRIES;
 
-  constructor(private readonly manifests: readonly Manifest[]) {
-    this.#kinds = new Set(manifests.map(({ kind }) => kind));
+  static of(manifests: readonly Manifest[]): TemplateFinder {
+    const byTrait = new Map<string, Manifest[]>();
     for (const manifest of manifests) {
       const { namespace, name, labels = {} } = manifest.metadata;
       const traits = [
@@ -31,21 +28,29 @@ export class TemplateFinder {
         `name ${name}`,
         ...Object.entries(labels).flatMap(([key, value]) => [`label ${key}`, `label ${key}=${value}`]),
       ];
-      for (const trait of traits) ensure(this.#byTrait, trait, (): Manifest[] => []).push(manifest);
+      for (const trait of traits) ensure(byTrait, trait, (): Manifest[] => []).push(manifest);
     }
+    return new TemplateFinder(manifests, byTrait, new Set(manifests.map(({ kind }) => kind)));
   }
+
+  private constructor(
+    private readonly manifests: readonly Manifest[],
+    /** The objects that have each trait, such as a given name or label. */
+    private readonly byTrait: ReadonlyMap<string, readonly Manifest[]>,
+    private readonly kinds: ReadonlySet<string>,
+  ) {}
 
   find(selector: ResourceSelector): Manifest | undefined {
     return this.#candidates(selector).find((manifest) => selectorPrecision(selector, manifest) > 0);
   }
 
-  /** Sentences on objects that differ from the selector in one respect. */
+  /** One sentence for each object found that would match, but for one field of the selector. */
   nearMisses(selector: ResourceSelector): string[] {
     const near = (change: Partial<ResourceSelector>, difference: (found: Manifest) => string): string[] => {
       const found = this.#findWithinBudget({ ...selector, ...change });
       return found ? [`${describeResource(refOf(found))} ${difference(found)}.`] : [];
     };
-    const kind = this.#kinds.has(selector.kind) ? undefined : suggest(selector.kind, this.#kinds);
+    const kind = this.kinds.has(selector.kind) ? undefined : suggest(selector.kind, this.kinds);
     const misses = [
       ...near({ apiVersion: '*' }, ({ apiVersion }) => `has apiVersion ${apiVersion}`),
       ...(kind === undefined ? [] : near({ kind }, () => `spells its kind "${kind}"`)),
@@ -69,7 +74,7 @@ export class TemplateFinder {
 
   #findWithinBudget(selector: ResourceSelector): Manifest | undefined {
     const candidates = this.#candidates(selector);
-    return (this.#tries > 0 ? candidates : candidates.slice(0, FEW)).find((manifest) => {
+    return (this.#tries > 0 ? candidates : candidates.slice(0, TRIES_OVER_BUDGET)).find((manifest) => {
       this.#tries--;
       return selectorPrecision(selector, manifest) > 0;
     });
@@ -84,9 +89,9 @@ export class TemplateFinder {
     );
   }
 
-  /** The shortest list that holds every match. */
+  /** The shortest indexed list that is sure to include every match. The caller still has to test each object. */
   #candidates({ apiVersion, kind, namespace, name, labelSelector }: ResourceSelector): readonly Manifest[] {
-    const having = (trait: string): readonly Manifest[] => this.#byTrait.get(trait) ?? [];
+    const having = (trait: string): readonly Manifest[] => this.byTrait.get(trait) ?? [];
     const { matchLabels = {}, matchExpressions = [] } = (name ? undefined : labelSelector) ?? {};
     return [
       ...Object.entries({ apiVersion, kind, namespace, name }).flatMap(([field, value]) =>
@@ -102,14 +107,17 @@ export class TemplateFinder {
   }
 }
 
-/** For each label that a selector asks about, the selector with any value of it, and then without it. */
+/**
+ * Looser versions of a selector: for each of its labels, one that accepts any value, and one that wants the label
+ * absent.
+ */
 function relaxedLabels({
   name,
   labelSelector,
 }: ResourceSelector): (Pick<ResourceSelector, 'labelSelector'> & { key: string })[] {
   const { matchLabels = {}, matchExpressions = [] } = (name ? undefined : labelSelector) ?? {};
   const keys = [...new Set([...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)])];
-  // With one label, every object that lacks it would count as near.
+  // If the selector has only one label, every object without that label would count as a near miss.
   const operators = keys.length > 1 ? (['Exists', 'DoesNotExist'] as const) : (['Exists'] as const);
   return operators.flatMap((operator) =>
     keys.slice(0, MAX_LABELS).map((key) => ({

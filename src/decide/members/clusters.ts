@@ -1,41 +1,40 @@
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
-import { TAINTS } from '../../api/source/failover.js';
+import { matchesAffinity } from '../../api/source/affinity.js';
 import { compareText } from '../../base/json.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
-import { matchesAffinity } from '../../api/source/affinity.js';
-import type { FleetHealth } from '../features/failover/causes.js';
-import type { Grants } from '../model/approvals.js';
 import type { DecisionInputs } from '../model/inputs.js';
+import type { Grants } from '../model/requests.js';
 import { currentReports, nextMembers } from './members.js';
 import { taintsOf, timedTaints } from './taints.js';
 
-/** The clusters, as one decision finds them. */
-export interface Clusters {
+/** The deletions that are approved in this decision. */
+export type ApprovedDeletions = Pick<Grants, 'resources' | 'clusters'>;
+
+/** The state of the clusters at the start of a pass. */
+export interface ObservedClusters {
+  /** Every cluster that has a work branch, including those that have left the source. */
   readonly members: ReadonlyMap<string, Member>;
-  /** Only those of the present memberships. */
+  /** The reports that answer each cluster's current membership. */
   readonly reports: ReadonlyMap<string, Report>;
+  /** The clusters in the source, as the scheduler sees them. */
   readonly fleet: FleetView;
-  readonly health: FleetHealth;
-  /** Of those that have left the source: the ones to be drained, and the ones that are let go with whatever they run. */
+  /** The clusters in the source whose agents are reporting. */
+  readonly reporting: ClusterSet;
+  /** Clusters that have left the source and are to be emptied. */
   readonly leaving: ClusterSet;
+  /** Clusters that have left the source and keep their objects. Their Works are dropped, and nothing is deleted. */
   readonly abandoned: ClusterSet;
+  readonly approved: ApprovedDeletions;
 }
 
-export function surveyClusters(inputs: DecisionInputs, grants: Grants): Clusters {
-  const { source, ledger, offline, now, heartbeatStates: pulses = new Map() } = inputs;
-  const members = nextMembers({
-    ledger,
-    clusters: source.clusters,
-    reports: inputs.reports,
-    pulses,
-    grants,
-    settings: source.fleet,
-    repo: inputs.repo,
-  });
+/** Works out which clusters have joined, left, fallen silent or come back, and which taints they have. */
+export function observeClusters(inputs: DecisionInputs, grants: Grants): ObservedClusters {
+  const { source, ledger, offline, now, heartbeatStates = new Map() } = inputs;
+  const members = nextMembers({ ...inputs, heartbeatStates, grants });
   const reports = currentReports({ ...ledger, members }, inputs.reports);
-  // The last one wins, and moving a file must not change which that is.
+  // Where two policies disagree the later one wins, and that must not depend on which files they are in.
   const taintPolicies = source.taintPolicies.toSorted((a, b) => compareText(a.name, b.name));
   const fleet = new FleetView(
     source.clusters.map((cluster) => {
@@ -52,23 +51,11 @@ export function surveyClusters(inputs: DecisionInputs, grants: Grants): Clusters
     }),
   );
 
-  const draining = fleet.where(
-    'draining',
-    ({ spec }) => spec.taints?.some(({ key }) => key === TAINTS.draining) ?? false,
-  );
-  const tainted = fleet.where(
-    'NoExecute',
-    ({ spec }) => spec.taints?.some(({ effect }) => effect === 'NoExecute') ?? false,
-  );
-  const troubled = ClusterSet.union([draining, tainted, fleet.withLiveness('Silent')]);
   const departed = ClusterSet.of(ledger.members.keys()).minus(fleet.all);
   const abandoned = departed.filter((name) => !members.has(name) || members.get(name)?.leaving?.keepWorkloads === true);
-  return {
-    members,
-    reports,
-    fleet,
-    health: { members, pulses, draining, troubled, now },
-    leaving: departed.minus(abandoned),
-    abandoned,
-  };
+  const leaving = departed.minus(abandoned);
+  // The approval for a leaving cluster lasts, so it also covers Works that can only be deleted once they have finished.
+  const approvedToLeave = leaving.filter((name) => members.get(name)?.leaving?.approved === true);
+  const approved = { resources: grants.resources, clusters: ClusterSet.union([grants.clusters, approvedToLeave]) };
+  return { members, reports, fleet, reporting: fleet.withLiveness('Reporting'), leaving, abandoned, approved };
 }

@@ -4,7 +4,7 @@ import type { Cluster, Condition, Taint } from '../../api/source/cluster.js';
 import { type ClusterTaintPolicy, type ConditionMatch, TAINTS, type TimedTaint } from '../../api/source/failover.js';
 import { isoTime } from '../../base/time.js';
 
-/** A cluster's conditions as a taint policy sees them. What a silent cluster last said is no longer known to hold. */
+/** A cluster's conditions as a ClusterTaintPolicy sees them. A silent cluster's last report is ignored as outdated. */
 function conditionsOf({ liveness }: Member, report: Report | undefined): Map<string, Condition['status']> {
   if (liveness === 'Silent') return new Map([['Ready', 'Unknown']]);
   if (!report) return new Map();
@@ -14,7 +14,9 @@ function conditionsOf({ liveness }: Member, report: Report | undefined): Map<str
   ]);
 }
 
-/** An empty list never matches, and nor does a condition that the cluster lacks. */
+/**
+ * Whether every match holds. An empty list does not hold, and nor does a match on a condition that the cluster lacks.
+ */
 function allHold(
   matches: readonly ConditionMatch[] = [],
   conditions: ReadonlyMap<string, Condition['status']>,
@@ -31,8 +33,8 @@ function allHold(
 const idOf = ({ key, effect }: Pick<Taint, 'key' | 'effect'>): string => `${key}:${effect}`;
 
 /**
- * The taints whose age the ledger keeps: the source's NoExecute ones, and those of the ClusterTaintPolicies that target
- * the cluster. A policy's taints go with it, since nothing else in git could remove them.
+ * The taints whose age the ledger records: the Cluster's own NoExecute taints, and those that ClusterTaintPolicies have
+ * added. When a policy is removed its taints are removed too, because no edit in git could remove them afterwards.
  */
 export function timedTaints(
   cluster: Cluster,
@@ -63,7 +65,9 @@ export function timedTaints(
   return taints.size > 0 ? [...taints].sort().map(([, taint]) => taint) : undefined;
 }
 
-/** All that keeps new placements off a cluster, but silence: that has its own rules. */
+/**
+ * The taints that the scheduler sees: the Cluster's own, and those that policies have added. Silence is not among them.
+ */
 export function taintsOf(cluster: Pick<Cluster, 'spec'>, member: Member | undefined): Taint[] {
   const added = (member?.taints ?? []).filter(({ policy }) => policy !== undefined);
   return [

@@ -1,13 +1,45 @@
+import type { ObjectSize } from '../../api/kubernetes/object-limits.js';
 import type { WorkFile } from '../../api/protocol/work.js';
 import { SweptCache } from '../../base/collections.js';
-import type { VariantCache } from '../render/variant-rendering.js';
+import type { Overridden } from '../../overrides/apply.js';
+import type { RenderedGroup } from './placement.js';
 
-/** Work carried from one decision to the next. Every entry is keyed by all that it depends on, so it never changes a result. */
+/** The result of rendering one variant for one set of clusters. */
+export interface CachedRendering {
+  /** Absent if rendering was abandoned because the Works took too much space. */
+  groups?: readonly RenderedGroup[];
+  /** The space that the Works need. Without `groups`, this is only a lower bound. */
+  bytes: number;
+}
+
+/** A manifest after some override rules. Its size and its Work are filled in when they are first needed. */
+export type OverrideOutcome = Overridden & { work?: WorkFile; size?: ObjectSize };
+
+/** Everything rendered from one variant of a template, with one replica count and one set of Work options. */
+export class VariantCache {
+  /** Keyed by the digests of the override rules that were applied. */
+  outcomes = new SweptCache<OverrideOutcome>();
+  readonly renderings = new SweptCache<CachedRendering>();
+  hasRendered = false;
+
+  /** A decision that was served wholly from `renderings` reads no `outcomes`. Keep them for when a cluster joins. */
+  sweep(): void {
+    if (!this.hasRendered) return;
+    this.hasRendered = false;
+    this.outcomes.sweep();
+    this.renderings.sweep();
+  }
+}
+
+/**
+ * Results carried from one decision to the next. Each key covers all inputs of its entry, so no result depends on this.
+ */
 export class DecisionCache {
-  /** The Works of Jobs' shares. */
+  /** Works that a lifecycle makes for single clusters. */
   readonly works = new SweptCache<WorkFile>();
   readonly variants = new SweptCache<VariantCache>();
 
+  /** Drops the entries that the last decision did not use. */
   sweep(): void {
     this.works.sweep();
     for (const variant of this.variants.used()) variant.sweep();

@@ -1,34 +1,39 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import type { ClusterSet } from '../../api/ledger/cluster-set.js';
-import type { Report } from '../../api/protocol/report.js';
-import type { Work, WorkFile } from '../../api/protocol/work.js';
-import type { FleetSettings, Source } from '../../api/source/source.js';
-import type { Interpreter } from '../../kinds/interpreter.js';
-import type { HookPlan } from '../features/charts/hooks.js';
-import type { Grants } from './approvals.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
+import type { Source } from '../../api/source/source.js';
+import type { ObservedClusters } from '../members/clusters.js';
+import type { DecisionCache } from './cache.js';
+import type { DecisionInputs } from './inputs.js';
 
-/** What the gates may look at. */
-export interface ReleaseContext {
-  readonly settings: FleetSettings;
-  readonly templates: Source['templates'];
-  /** Objects that are in the source as hooks that are never applied. */
-  readonly skippedHooks?: ReadonlySet<ResourceKey>;
-  /** Of the ledger that is being decided. */
+declare const EXPANDED: unique symbol;
+
+/**
+ * The source as placement and the gates see it: with scheduled replica counts, and with templates that no file holds.
+ * `DecisionInputs.source` is the source as it was committed.
+ */
+export type ExpandedSource = Source & { readonly [EXPANDED]: true };
+
+/** What placement and the gates may read. Nothing in it changes during a pass, apart from entries in the cache. */
+export interface PassContext
+  extends ObservedClusters, Pick<DecisionInputs, 'interpreter' | 'now' | 'heartbeatStates' | 'unsealed'> {
+  readonly source: ExpandedSource;
+  /** The ledger that this pass starts from. */
+  readonly ledger: Ledger;
+  /** The sequence that the new ledger will have. */
   readonly sequence: number;
-  /** CronJobs that the hub is not yet done with, and that no cluster may be given. */
-  readonly hubFiring: ReadonlySet<ResourceKey>;
-  /** Members whose Cluster has left the source. */
-  readonly leaving: ClusterSet;
-  /** Clusters that are let go with whatever they run. Their Works are dropped, and nothing is deleted. */
-  readonly abandoned: ClusterSet;
-  readonly reporting: ClusterSet;
-  readonly now: number;
-  readonly grants: Grants;
-  readonly hooks: readonly HookPlan[];
-  /** By Secret: the clusters that the hub has had no time to seal it for. */
-  readonly unsealed?: ReadonlyMap<ResourceKey, ClusterSet>;
-  /** Only those of the clusters' present memberships. */
-  readonly reports: ReadonlyMap<string, Report>;
-  readonly interpreter: Interpreter;
-  readonly encode: (work: Work) => WorkFile;
+  readonly cache: DecisionCache;
+}
+
+/** The inputs as the stages read them: with the ledger that the clock stage gave, and Lua's clock stopped at `now`. */
+export function passInputs(given: DecisionInputs, ledger: Ledger): DecisionInputs {
+  return { ...given, ledger, interpreter: given.interpreter.at(given.now) };
+}
+
+export function passContext(
+  { ledger, interpreter, now, heartbeatStates = new Map(), unsealed }: DecisionInputs,
+  clusters: ObservedClusters,
+  source: ExpandedSource,
+  cache: DecisionCache,
+): PassContext {
+  const sequence = ledger.sequence + 1;
+  return { ...clusters, source, ledger, sequence, interpreter, now, heartbeatStates, unsealed, cache };
 }

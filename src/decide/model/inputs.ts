@@ -6,26 +6,29 @@ import type { Source } from '../../api/source/source.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { HeartbeatState } from '../members/members.js';
 
-/** All that a decision depends on. No field is optional, so that `inputsFrom` cannot forget one. */
+/** Everything that a decision depends on. No field is optional, so that `inputsFrom` cannot forget one. */
 export interface DecisionInputs {
+  /** The source as it was committed. */
   readonly source: Source;
-  /** Where `source` was read from, and why a newer commit was not. Recorded as they are. */
+  /** The commit that `source` was read from. The decision only copies this into the ledger. */
   readonly pin: SourcePin | undefined;
+  /** Why a newer commit could not be used. The decision only copies this into the ledger. */
   readonly refused: Ledger['refused'];
-  /** By tree: the sources of the Rollouts' last completed revisions. */
+  /** Earlier sources that the ledger refers to, by git tree id. A cluster may be kept on one of these revisions. */
   readonly pastSources: ReadonlyMap<string, Source>;
   readonly interpreter: Interpreter;
   readonly ledger: Ledger;
+  /** Each cluster's latest report, by cluster name. Some may date from an earlier membership of the cluster. */
   readonly reports: ReadonlyMap<string, Report>;
   readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
-  /** By Secret: the clusters that the hub has had no time to seal it for. Its change waits there, with what uses it. */
+  /** For each Secret, the clusters for which the hub has not had time to seal it. The Sealing gate holds those. */
   readonly unsealed: ReadonlyMap<ResourceKey, ClusterSet> | undefined;
   /** Milliseconds since 1970. */
   readonly now: number;
-  /** `now` has run on without a jump for some minutes. A wait that began later than it is then begun again. */
+  /** The hub's clock has run for some minutes without a jump, so a long gap since the last decision is real time. */
   readonly isClockSteady: boolean;
-  /** The address of the source's repository, which tells how many pushes its host bears. */
+  /** The URL of the source repository. Its host determines the default limit on pushes per minute. */
   readonly repo: string;
-  /** There are no agents: take every Cluster as reporting, with the status written in its file. */
+  /** There are no agents, as in `validate`. Every Cluster counts as reporting, with the status written in its file. */
   readonly offline: boolean;
 }

@@ -1,77 +1,128 @@
-import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
-import { type Manifest, keyOf } from '../../api/kubernetes/identity.js';
+import {
+  type Manifest,
+  type ResourceKey,
+  type ResourceRef,
+  describeResource,
+  keyOf,
+  refOf,
+} from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import type { Binding, Claim } from '../../api/ledger/ledger.js';
 import { type PropagationPolicy, describePolicy } from '../../api/source/policy.js';
-import type { Source, Template } from '../../api/source/source.js';
-import { ensure } from '../../base/collections.js';
+import type { Source, Template, Variant } from '../../api/source/source.js';
 import { digest, digestCached, numberAt } from '../../base/json.js';
+import { definedGroupKind } from '../../kinds/definitions.js';
 import type { PolicyIndex } from '../../scheduler/claim.js';
+import { cachedPerObject } from '../model/derived.js';
+import { primaryManifest, workManifest } from '../model/manifests.js';
+import { defineWaits } from '../model/waits.js';
+
+export const policyWaits = defineWaits({
+  name: 'Policy',
+  summary: 'No policy can act on the resource at present, so the resource stays as it is.',
+  reasons: {
+    NoPolicy: 'The resource was placed before, but no policy selects it any more.',
+    LazyActivation: 'The policy has activationPreference: Lazy, and takes effect when the resource next changes.',
+    OtherScheduler: 'The policy names a scheduler other than default-scheduler.',
+    MissingPriorityClass: "The PriorityClass that the policy's schedulePriority names is not in the source.",
+    MissingOverride: "An override policy that the policy's dependentOverrides names is not in the source.",
+  },
+});
+
+interface PolicyProblem {
+  readonly reason: keyof typeof policyWaits.reasons;
+  readonly message: string;
+}
 
 /** Which policy governs a template in this decision, or why none may act on it. */
 export interface PolicyMatch {
   readonly claim?: Claim;
-  /** The digest to record for the template. */
-  readonly template?: string;
-  /** Its Works stay as they are. */
-  readonly frozen?: boolean;
-  readonly wait?: { readonly reason: DiagnosticCode; readonly message: string };
+  /** The digest to record in the binding, by which a lazy policy notices that the template has changed. */
+  readonly templateDigest?: string;
+  /** The resource keeps the Works that it has. */
+  readonly isFrozen?: boolean;
+  readonly problem?: PolicyProblem;
+}
+
+export interface ClaimedTemplate extends PolicyMatch {
+  readonly template: Template;
+  readonly resource: ResourceRef;
+  /** Resources with a higher priority are scheduled first. */
+  readonly priority: number;
+  /** If the template is a CustomResourceDefinition: the kind that it defines. */
+  readonly definedKind: string | undefined;
+}
+
+/** Finds the policy of every template. */
+export function claimTemplates(
+  source: Source,
+  { policies }: { readonly policies: PolicyIndex },
+  previous: ReadonlyMap<ResourceKey, Pick<Binding, 'claim' | 'template'>>,
+): ClaimedTemplate[] {
+  return [...source.templates.values()].map((template) => {
+    const manifest = primaryManifest(template);
+    const { claim, templateDigest, isFrozen, problem } = matchPolicy(
+      template,
+      previous.get(template.key),
+      policies,
+      source,
+    );
+    const priority = (claim && schedulePriority(claim.spec, source)) ?? 0;
+    const definedKind = definedGroupKind(manifest);
+    return { template, resource: refOf(manifest), claim, templateDigest, isFrozen, problem, priority, definedKind };
+  });
 }
 
 export const claimOf = ({ namespace, name, spec }: PropagationPolicy): Claim => ({ policy: { namespace, name }, spec });
 
-const userDigests = new WeakMap<Template['variants'][0], string>();
-
-/** Karmada's own labels and annotations are no change by the user, so they do not wake a lazy policy. */
-function userDigest(variant: Template['variants'][0]): string {
-  return ensure(userDigests, variant, () => {
-    const { labels, annotations, ...metadata } = variant.manifest.metadata;
-    const users = (map: Record<string, string> = {}): [string, string][] =>
-      Object.entries(map)
-        .filter(([key]) => !key.includes('.karmada.io') || key === LABELS.skipAutoPropagation)
-        .sort();
-    return digest([{ ...variant.manifest, metadata }, users(labels), users(annotations)]);
-  });
-}
-
-export function matchPolicy(
+function matchPolicy(
   template: Template,
   previous: Pick<Binding, 'claim' | 'template'> | undefined,
   policies: PolicyIndex,
   source: Source,
 ): PolicyMatch {
-  const [variant, ...others] = template.variants;
-  const current = others.length === 0 ? userDigest(variant) : digest(template.variants.map(userDigest));
-  const policy = policies.policiesFor(variant.manifest)[0]?.policy;
+  const { variants } = template;
+  const manifest = primaryManifest(template);
+  const templateDigest = variants.length === 1 ? userDigest(variants[0]) : digest(variants.map(userDigest));
+  const policy = policies.policiesFor(manifest)[0]?.policy;
+  const lastClaim = previous?.claim;
   if (!policy) {
-    // The old claim stays for its dependencies' sake. Only a policy can suspend.
-    const claim = previous?.claim && withoutSuspension(previous.claim);
-    const message =
-      'No policy selects it any more, so it stays as it is. Select it again, or remove it from the source';
-    return { claim, template: current, frozen: true, wait: { reason: 'NoPolicy', message } };
+    // The old claim is kept so that the resource's dependencies stay propagated. A suspension ends with its policy.
+    const message = `No policy selects ${describeResource(refOf(manifest))} any more, so it stays as it is. Select it again, or remove it from the source`;
+    const claim = lastClaim && withoutSuspension(lastClaim);
+    return { claim, templateDigest, isFrozen: true, problem: { reason: 'NoPolicy', message } };
   }
 
-  const obstacle = obstacleTo(policy, source);
-  if (obstacle) return { claim: previous?.claim, template: previous?.template, frozen: true, wait: obstacle };
+  const problem = problemWith(policy, manifest, source);
+  if (problem) return { claim: lastClaim, templateDigest: previous?.template, isFrozen: true, problem };
 
-  const claim = claimOf(policy);
-  const unchanged = previous?.claim !== undefined && digestCached(previous.claim.spec) === digestCached(claim.spec);
-  if (policy.spec.activationPreference === 'Lazy' && previous?.template === current && !unchanged) {
-    const message = `${describePolicy(policy)} is lazy: it takes effect when the resource next changes`;
-    return {
-      claim: previous.claim,
-      template: current,
-      frozen: !previous.claim,
-      wait: { reason: 'LazyActivation', message },
-    };
+  const isLazy = policy.spec.activationPreference === 'Lazy' && previous?.template === templateDigest;
+  if (isLazy && (!lastClaim || digestCached(lastClaim.spec) !== digestCached(policy.spec))) {
+    const message = `${describePolicy(policy)} is lazy: it takes effect when ${describeResource(refOf(manifest))} next changes`;
+    return { claim: lastClaim, templateDigest, isFrozen: !lastClaim, problem: { reason: 'LazyActivation', message } };
   }
-  return { claim, template: current };
+  return { claim: claimOf(policy), templateDigest };
 }
 
-/** A removed template is still governed, by way of its last Work, so that a policy can hold or soften its deletion. */
-export function claimOfRemoved({ released, claim }: Binding, policies: PolicyIndex): Claim | undefined {
-  const manifest: Manifest | undefined = released[0]?.work.work.manifest;
-  const policy = manifest && policies.policiesFor(manifest)[0]?.policy;
+/**
+ * Leaves out the labels and annotations that Karmada adds. They are no edit by the user, so they activate no lazy
+ * policy.
+ */
+const userDigest = cachedPerObject(({ manifest }: Variant): string => {
+  const { labels, annotations, ...metadata } = manifest.metadata;
+  const byUser = (map: Record<string, string> = {}): [string, string][] =>
+    Object.entries(map)
+      .filter(([key]) => !key.includes('.karmada.io') || key === LABELS.skipAutoPropagation)
+      .sort();
+  return digest([{ ...manifest, metadata }, byUser(labels), byUser(annotations)]);
+});
+
+/**
+ * Policies still select a removed template, through its last Work, so that they can suspend the deletion or preserve
+ * the object.
+ */
+export function claimOfRemoved({ released: [group], claim }: Binding, policies: PolicyIndex): Claim | undefined {
+  const policy = group && policies.policiesFor(workManifest(group))[0]?.policy;
   return policy ? claimOf(policy) : claim && withoutSuspension(claim);
 }
 
@@ -79,52 +130,49 @@ function withoutSuspension(claim: Claim): Claim {
   return claim.spec.suspension ? { ...claim, spec: { ...claim.spec, suspension: undefined } } : claim;
 }
 
-/** The value of the PriorityClass that orders a policy's resources; undefined if the source lacks it. */
-export function schedulePriority({ schedulePriority: wanted }: Claim['spec'], source: Source): number | undefined {
-  if (!wanted) return 0;
-  const key = keyOf({ apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', name: wanted.priorityClassName });
-  const manifest = source.templates.get(key)?.variants[0].manifest;
-  return manifest ? (numberAt(manifest, 'value') ?? 0) : SYSTEM_PRIORITIES.get(wanted.priorityClassName);
-}
-
+/** The PriorityClasses that every cluster has, and that the source therefore need not hold. */
 const SYSTEM_PRIORITIES = new Map([
   ['system-cluster-critical', 2_000_000_000],
   ['system-node-critical', 2_000_001_000],
 ]);
 
-function obstacleTo(policy: PropagationPolicy, source: Source): PolicyMatch['wait'] {
-  const { schedulerName = 'default-scheduler', schedulePriority: priority } = policy.spec;
-  const name = describePolicy(policy);
-  if (schedulerName !== 'default-scheduler') {
-    return {
-      reason: 'OtherScheduler',
-      message: `${name} names the scheduler "${schedulerName}", and there is only "default-scheduler"`,
-    };
-  }
-  if (schedulePriority(policy.spec, source) === undefined) {
-    return {
-      reason: 'MissingPriorityClass',
-      message: `${name} needs the PriorityClass ${priority?.priorityClassName}. Add it to the source`,
-    };
-  }
-  const missing = policy.spec.dependentOverrides
-    ?.map((override) => describePolicy({ namespace: policy.namespace, name: override }, 'OverridePolicy'))
-    .filter((override) => !overrideNames(source).has(override));
-  if (missing?.length) {
-    return {
-      reason: 'MissingOverride',
-      message: `${name} waits for ${missing.join(' and ')}. Add that to the source, or take it out of dependentOverrides`,
-    };
-  }
-  return undefined;
+/** The value of the PriorityClass that a policy names. Undefined if the source lacks that class. */
+function schedulePriority({ schedulePriority: wanted }: Claim['spec'], source: Source): number | undefined {
+  if (!wanted) return 0;
+  const key = keyOf({ apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', name: wanted.priorityClassName });
+  const template = source.templates.get(key);
+  return template
+    ? (numberAt(primaryManifest(template), 'value') ?? 0)
+    : SYSTEM_PRIORITIES.get(wanted.priorityClassName);
 }
 
-const namesOfOverrides = new WeakMap<Source['overrides'], ReadonlySet<string>>();
-
-function overrideNames({ overrides }: Source): ReadonlySet<string> {
-  return ensure(
-    namesOfOverrides,
-    overrides,
-    () => new Set(overrides.map((each) => describePolicy(each, 'OverridePolicy'))),
+/** Why a policy may not act on a manifest, if there is a reason. */
+function problemWith(policy: PropagationPolicy, manifest: Manifest, source: Source): PolicyProblem | undefined {
+  const { schedulerName = 'default-scheduler', schedulePriority: priority, dependentOverrides } = policy.spec;
+  const because = (reason: PolicyProblem['reason'], text: string): PolicyProblem => ({
+    reason,
+    message: `${describeResource(refOf(manifest))} is not scheduled: ${describePolicy(policy)} ${text}`,
+  });
+  if (schedulerName !== 'default-scheduler')
+    return because(
+      'OtherScheduler',
+      `names the scheduler "${schedulerName}", and there is only "default-scheduler". Remove schedulerName`,
+    );
+  if (schedulePriority(policy.spec, source) === undefined)
+    return because(
+      'MissingPriorityClass',
+      `needs the PriorityClass ${priority?.priorityClassName}. Add it to the source`,
+    );
+  const missing = dependentOverrides
+    ?.map((name) => describePolicy({ namespace: policy.namespace, name }, 'OverridePolicy'))
+    .filter((name) => !overrideNames(source.overrides).has(name));
+  if (!missing?.length) return undefined;
+  return because(
+    'MissingOverride',
+    `waits for ${missing.join(' and ')}. Add that to the source, or take it out of dependentOverrides`,
   );
 }
+
+const overrideNames = cachedPerObject(
+  (overrides: Source['overrides']) => new Set(overrides.map((each) => describePolicy(each, 'OverridePolicy'))),
+);

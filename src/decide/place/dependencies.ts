@@ -1,109 +1,115 @@
-import { type Diagnostic, errorAt, messageOf } from '../../api/diagnostics.js';
-import {
-  type Manifest,
-  type ResourceKey,
-  describeResource,
-  groupKindOf,
-  keyOf,
-} from '../../api/kubernetes/identity.js';
+import { messageOf } from '../../api/diagnostics.js';
+import { type ResourceKey, describeResource, groupKindOf, keyOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
-import type { Source } from '../../api/source/source.js';
+import type { Source, Template } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
 import { type Dependency, matchesDependency } from '../../kinds/interpreter.js';
-import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
-import { optionsOf, renderWorks } from '../render/rendering.js';
+import type { PassContext } from '../model/context.js';
+import { primaryManifest } from '../model/manifests.js';
+import type { RenderedGroup, ResourcePlacement } from '../model/placement.js';
+import { type RenderError, renderError } from '../model/render-errors.js';
+import { type RenderContext, workOptionsOf } from '../render/context.js';
+import { renderWorks } from '../render/rendering.js';
+import { policyWaits } from './claims.js';
 
-/** Finds the templates that a dependency names. One that the source lacks is passed over: it may exist in the cluster. */
-function finder({ templates }: Source): (dependency: Dependency) => ResourceKey[] {
-  let byKind: Map<string, { key: ResourceKey; manifest: Manifest }[]> | undefined;
+/** For each dependency: the resources that need it, and the clusters on which each of them does. */
+type Needs = Map<ResourceKey, Map<ResourcePlacement, ClusterSet[]>>;
+
+/**
+ * For each resource whose policy has `propagateDeps`, sends the objects that it refers to wherever the resource goes.
+ * References are read from the rendered Works, so an override that names another ConfigMap brings that ConfigMap along.
+ * The dependencies of a dependency are not followed.
+ */
+export function attachDependencies(
+  placements: readonly ResourcePlacement[],
+  context: PassContext & RenderContext,
+): ResourcePlacement[] {
+  const { needs, failures } = findNeeds(placements, context);
+  return placements.map((placement) => {
+    const error = failures.get(placement);
+    const own = error
+      ? { ...placement, rendered: placement.rendered.map((group) => ({ ...group, work: undefined, error })) }
+      : placement;
+    const parents = needs.get(placement.key);
+    return parents ? placeDependency(own, parents, context) : own;
+  });
+}
+
+function findNeeds(
+  placements: readonly ResourcePlacement[],
+  { source, interpreter, ledger, fleet }: PassContext,
+): { needs: Needs; failures: Map<ResourcePlacement, RenderError> } {
+  const find = dependencyFinder(source);
+  const needs: Needs = new Map();
+  const failures = new Map<ResourcePlacement, RenderError>();
+  const need = (key: ResourceKey, parent: ResourcePlacement, clusters: ClusterSet): void => {
+    if (key === parent.key) return;
+    const parents = ensure(needs, key, () => new Map<ResourcePlacement, ClusterSet[]>());
+    ensure(parents, parent, () => []).push(clusters);
+  };
+
+  for (const parent of placements.filter(({ claim }) => claim?.spec.propagateDeps)) {
+    const [{ manifest, location }] = parent.template.variants;
+    try {
+      // A resource that is in no cluster yet still claims its dependencies. They would otherwise be reported as not
+      // placed.
+      const groups: readonly RenderedGroup[] =
+        parent.rendered.length > 0 ? parent.rendered : [{ clusters: ClusterSet.EMPTY }];
+      for (const { clusters, work } of groups) {
+        const dependencies = interpreter.dependencies(work?.work.manifest ?? manifest);
+        for (const key of dependencies.flatMap(find)) need(key, parent, clusters);
+      }
+    } catch (error) {
+      const message = `${describeResource(parent.resource)}: ${messageOf(error)}`;
+      failures.set(parent, renderError(location, 'InterpreterFailed', message));
+      // While the Lua rule fails, the resource keeps the dependencies that the ledger records for it.
+      for (const [key, { requiredBy = [] }] of ledger.bindings) {
+        const before = requiredBy.find(({ resource }) => keyOf(resource) === parent.key);
+        if (before) need(key, parent, before.clusters.intersect(fleet.all));
+      }
+    }
+  }
+  return { needs, failures };
+}
+
+/**
+ * Finds the templates that a dependency names. An object that the source lacks is ignored, since the cluster may have
+ * it.
+ */
+function dependencyFinder({ templates }: Source): (dependency: Dependency) => ResourceKey[] {
+  let byKind: Map<string, Template[]> | undefined;
   return (dependency) => {
     const { name } = dependency;
-    if (name)
-      return [keyOf({ ...dependency, name }), keyOf({ ...dependency, name, namespace: undefined })].filter((key) =>
-        templates.has(key),
-      );
-    byKind ??= groupBy(
-      [...templates.values()].map(({ key, variants }) => ({ key, manifest: variants[0].manifest })),
-      ({ manifest }) => groupKindOf(manifest),
-    );
+    if (name) {
+      const keys = [keyOf({ ...dependency, name }), keyOf({ ...dependency, name, namespace: undefined })];
+      return keys.filter((key) => templates.has(key));
+    }
+    byKind ??= groupBy(templates.values(), (template) => groupKindOf(primaryManifest(template)));
     return (byKind.get(groupKindOf(dependency)) ?? [])
-      .filter(({ manifest }) => matchesDependency(manifest, dependency))
+      .filter((template) => matchesDependency(primaryManifest(template), dependency))
       .map(({ key }) => key);
   };
 }
 
-/**
- * Sends what each `propagateDeps` resource refers to wherever that resource goes. References are read from the rendered
- * Works, so an override that names another ConfigMap brings that one. Dependencies bring none of their own.
- */
-export function attachDependencies(
-  drafts: readonly ResourcePlacement[],
-  previous: ReadonlyMap<ResourceKey, Pick<ResourcePlacement, 'requiredBy'>>,
-  context: PlacementContext,
-): ResourcePlacement[] {
-  const find = finder(context.source);
-  const needs = new Map<ResourceKey, Map<ResourcePlacement, ClusterSet[]>>();
-  const failures = new Map<ResourcePlacement, Diagnostic>();
-  const need = (key: ResourceKey, parent: ResourcePlacement, clusters: ClusterSet): void => {
-    if (key !== parent.key)
-      ensure(
-        ensure(needs, key, () => new Map<ResourcePlacement, ClusterSet[]>()),
-        parent,
-        () => [],
-      ).push(clusters);
-  };
-
-  for (const parent of drafts.filter(({ claim }) => claim?.spec.propagateDeps)) {
-    const [{ manifest, location }] = parent.template.variants;
-    try {
-      // One that is placed nowhere yet still accounts for its dependencies, which would otherwise seem to lack a policy.
-      const pieces: readonly RenderedGroup[] =
-        parent.rendered.length > 0 ? parent.rendered : [{ clusters: ClusterSet.EMPTY }];
-      for (const { clusters, work } of pieces) {
-        const dependencies = context.interpreter.dependencies(work?.work.manifest ?? manifest);
-        for (const key of dependencies.flatMap(find)) need(key, parent, clusters);
-      }
-    } catch (error) {
-      failures.set(
-        parent,
-        errorAt(location, 'InterpreterFailed', `${describeResource(parent.resource)}: ${messageOf(error)}`),
-      );
-      // What it needed before, it keeps.
-      for (const [key, { requiredBy = [] }] of previous) {
-        const before = requiredBy.find(({ resource }) => keyOf(resource) === parent.key);
-        if (before) need(key, parent, before.clusters.intersect(context.fleet.all));
-      }
-    }
-  }
-
-  return drafts.map((draft) => {
-    const error = failures.get(draft);
-    const own = error
-      ? { ...draft, rendered: draft.rendered.map((piece) => ({ ...piece, work: undefined, error })) }
-      : draft;
-    const parents = needs.get(draft.key);
-    return parents ? attach(own, parents, context) : own;
-  });
-}
-
-function attach(
-  draft: ResourcePlacement,
+/** Adds Works for the clusters that need a dependency and that its own policy does not send it to. */
+function placeDependency(
+  placement: ResourcePlacement,
   parents: ReadonlyMap<ResourcePlacement, ClusterSet[]>,
-  context: PlacementContext,
+  context: RenderContext,
 ): ResourcePlacement {
   const requiredBy = [...parents]
     .sort(([a], [b]) => compareText(a.key, b.key))
     .map(([{ resource }, sets]) => ({ resource, clusters: ClusterSet.union(sets) }));
   const required = clustersOf(requiredBy);
-  // Without a policy it would be frozen, but those that need it keep it up to date.
-  const unclaimed = draft.waits.some(({ reason }) => reason === 'NoPolicy');
-  const thawed = unclaimed ? draft.frozen.intersect(required) : ClusterSet.EMPTY;
-  const own = draft.rendered.map((piece) => ({ ...piece, clusters: piece.clusters.minus(thawed) }));
-  const options = optionsOf(draft.claim && !unclaimed ? [draft.claim] : [...parents.keys()].map(({ claim }) => claim));
-  const attached = renderWorks(draft, [{ clusters: required.minus(clustersOf(own)) }], options, context);
-  const waits = draft.waits
-    .map((wait) => ({ ...wait, clusters: wait.clusters.minus(thawed) }))
-    .filter(({ clusters }) => thawed.size === 0 || clusters.size > 0);
-  return { ...draft, requiredBy, waits, rendered: [...own, ...attached] };
+  // A resource that has lost its policy is frozen, but it is still updated on the clusters where another one needs it.
+  const hasNoPolicy = placement.waits.some((wait) => policyWaits.matches(wait, 'NoPolicy'));
+  const unfrozen = hasNoPolicy ? placement.frozen.intersect(required) : ClusterSet.EMPTY;
+  const own = placement.rendered.map((group) => ({ ...group, clusters: group.clusters.minus(unfrozen) }));
+  const claims = placement.claim && !hasNoPolicy ? [placement.claim] : [...parents.keys()].map(({ claim }) => claim);
+  const added = renderWorks(placement, [{ clusters: required.minus(clustersOf(own)) }], workOptionsOf(claims), context);
+  const waits = placement.waits
+    .map((wait) => ({ ...wait, clusters: wait.clusters.minus(unfrozen) }))
+    .filter(({ clusters }) => unfrozen.size === 0 || clusters.size > 0);
+  return { ...placement, requiredBy, waits, rendered: [...own, ...added] };
 }

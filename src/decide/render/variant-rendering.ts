@@ -1,125 +1,88 @@
-import { type Diagnostic, errorAt, messageOf } from '../../api/diagnostics.js';
+import { messageOf } from '../../api/diagnostics.js';
 import { isSkippedHook, unsupportedHookOf } from '../../api/kubernetes/foreign-hooks.js';
-import { type Manifest, describeResource } from '../../api/kubernetes/identity.js';
+import { type Manifest, type ResourceRef, describeResource } from '../../api/kubernetes/identity.js';
 import { keepMarkOf } from '../../api/kubernetes/keep-marks.js';
 import { OBJECT_LIMITS, type ObjectSize, measureObject } from '../../api/kubernetes/object-limits.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Assignment } from '../../api/ledger/ledger.js';
-import type { Work, WorkFile } from '../../api/protocol/work.js';
+import type { Work } from '../../api/protocol/work.js';
 import type { AppliedOverride } from '../../api/source/override.js';
 import { describePolicy } from '../../api/source/policy.js';
-import type { Source, Variant } from '../../api/source/source.js';
-import { SweptCache, concatenated, ensure } from '../../base/collections.js';
+import type { Source, Template, Variant } from '../../api/source/source.js';
+import { SweptCache, concatenated } from '../../base/collections.js';
 import { digestCached } from '../../base/json.js';
-import { type Overridden, type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
+import { type OverrideFailure, applyRules, pruneOverridden } from '../../overrides/apply.js';
 import { type MatchedRule, OverrideIndex } from '../../overrides/selection.js';
+import type { FleetView } from '../../scheduler/fleet-view.js';
 import { encodeWork } from '../../state/work-file.js';
-import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../model/placement.js';
-import { withoutKeyless } from './sealable.js';
-import { Meter, roomOf } from './size-budget.js';
+import { type CachedRendering, type OverrideOutcome, VariantCache } from '../model/cache.js';
+import { cachedPerObject } from '../model/derived.js';
+import type { RenderedGroup } from '../model/placement.js';
+import { type RenderError, renderError } from '../model/render-errors.js';
+import type { RenderContext, WorkOptions } from './context.js';
+import { failWithoutKey } from './sealable.js';
+import { SizeMeter, workSize } from './size-budget.js';
 
-export type WorkOptions = Pick<Work, 'conflictResolution' | 'preserveOnDeletion'>;
-
-export interface VariantOrder extends Assignment {
-  readonly draft: ResourcePlacement;
+/** One variant of a template, to be rendered for some clusters that all get the same number of replicas. */
+export interface VariantRequest extends Assignment {
+  readonly resource: ResourceRef;
+  readonly template: Template;
   readonly variant: Variant;
-  /** The count of replicas is to be written into it. */
-  readonly divided: boolean;
+  /** The policy divides replicas, so `replicas` has to be written into the manifest. */
+  readonly isDivided: boolean;
   readonly options: WorkOptions;
-  /** The most bytes that its different Works may take. */
-  readonly room: number;
+  /** The most space that the distinct Works may take. */
+  readonly maxBytes: number;
 }
 
-/** What the overrides made of a variant, and its Work once that has been asked for. */
-type Outcome = Overridden & { work?: WorkFile; size?: ObjectSize };
-
-interface Answer {
-  /** Absent if rendering was given up for lack of room. */
-  pieces?: readonly RenderedGroup[];
-  /** The room that it needs or, without `pieces`, is known to need at least. */
-  bytes: number;
-}
-
-/** What has been made of one variant, with one count of replicas and one set of options. */
-export class VariantCache {
-  /** By the digests of the treatments that led to them. */
-  outcomes = new SweptCache<Outcome>();
-  /** Whole answers. While they are all that is asked for, the outcomes behind them stay too, for when a cluster joins. */
-  readonly answers = new SweptCache<Answer>();
-  hasRendered = false;
-
-  sweep(): void {
-    if (!this.hasRendered) return;
-    this.hasRendered = false;
-    this.outcomes.sweep();
-    this.answers.sweep();
-  }
-}
-
-const sizeOf = (outcome: Outcome & { manifest: Manifest }): ObjectSize =>
-  (outcome.size ??= measureObject(outcome.manifest));
-
-/** A variant on its way to the Work of some clusters. */
-interface Stage {
+/** Clusters to which the same override rules have applied so far, and the manifest that results. */
+interface OverrideBranch {
   readonly clusters: ClusterSet;
+  /** The key of `outcome` in the variant's cache. */
   readonly key: string;
-  readonly outcome: Outcome;
-  readonly steps: readonly MatchedRule[];
+  readonly outcome: OverrideOutcome;
+  readonly rules: readonly MatchedRule[];
 }
 
-const indexes = new WeakMap<PlacementContext['fleet'], WeakMap<Source['overrides'], OverrideIndex>>();
+const overrideIndexOf = cachedPerObject((fleet: FleetView) =>
+  cachedPerObject((overrides: Source['overrides']) => new OverrideIndex(overrides, fleet)),
+);
 
-function indexOf({ source: { overrides }, fleet }: PlacementContext): OverrideIndex {
-  const ofFleet = ensure(indexes, fleet, () => new WeakMap<Source['overrides'], OverrideIndex>());
-  return ensure(ofFleet, overrides, () => new OverrideIndex(overrides, fleet));
-}
-
-/** One piece for each distinct outcome among the clusters. Undefined if they need more room than the order has. */
-export function renderVariant(order: VariantOrder, context: PlacementContext): readonly RenderedGroup[] | undefined {
-  const { draft, variant, clusters, replicas, options } = order;
-  const { location, manifest } = variant;
-  const index = indexOf(context);
-  // As in Karmada, a FederatedResourceQuota alone says what its ResourceQuotas hold.
-  const exempt = draft.template.direct === true && manifest.kind === 'ResourceQuota';
+/** Returns one group for each distinct result among the clusters, or undefined if those need more than `maxBytes`. */
+export function renderVariant(request: VariantRequest, context: RenderContext): readonly RenderedGroup[] | undefined {
+  const { resource, variant, clusters, replicas, options, maxBytes } = request;
+  const { location } = variant;
+  const index = overrideIndexOf(context.fleet)(context.source.overrides);
   try {
-    const revision = revisionOf(order, context);
-    const memo = context.memo.variants.get(
-      `${revision.key} ${options.conflictResolution} ${options.preserveOnDeletion}`,
-      () => new VariantCache(),
-    );
-    const question = [clusters.id, replicas, exempt, index.digest, location.line, location.file];
-    const answer = memo.answers.get(question.join(' '), () => ({ bytes: 0 }));
-    if (!answer.pieces && answer.bytes <= order.room) {
-      memo.hasRendered = true;
-      const outcome = memo.outcomes.get('', () => ({ manifest: revision.make() }));
-      const scopes = exempt ? [] : [...new Set(['', manifest.metadata.namespace ?? ''])];
-      const meter = new Meter(order.room);
-      let stages: Stage[] = [{ clusters, key: '', outcome, steps: [] }];
-      for (const scope of scopes.filter((each) => index.scopes.has(each))) {
-        meter.restart();
-        stages = concatenated(stages, (stage) => override(stage, scope, index, memo, meter));
-      }
-      meter.restart();
-      const pieces = concatenated(stages, (stage) => (meter.isOver ? [] : [pieceOf(stage, order, meter)]));
-      Object.assign(answer, { pieces: meter.isOver ? undefined : pieces, bytes: meter.peak });
-      if (meter.isOver) memo.outcomes = new SweptCache();
-    }
-    return answer.pieces && answer.bytes <= order.room ? withoutKeyless(answer.pieces, location, context) : undefined;
+    const base = baseManifestOf(request, context);
+    const variantKey = `${base.key} ${options.conflictResolution} ${options.preserveOnDeletion}`;
+    const cache = context.cache.variants.get(variantKey, () => new VariantCache());
+    const key = [clusters.id, replicas, skipsOverrides(request), index.digest, location.line, location.file].join(' ');
+    const cached = cache.renderings.get(key, () => ({ bytes: 0 }));
+    if (!cached.groups && cached.bytes <= maxBytes)
+      Object.assign(cached, renderAfresh(request, base.make, index, cache));
+    return cached.groups && cached.bytes <= maxBytes ? failWithoutKey(cached.groups, location, context) : undefined;
   } catch (error) {
-    const message = `${describeResource(draft.resource)}: ${messageOf(error)}`;
-    return [{ clusters, replicas, error: errorAt(location, 'RenderFailed', message) }];
+    const message = `${describeResource(resource)}: ${messageOf(error)}`;
+    return [{ clusters, replicas, error: renderError(location, 'RenderFailed', message) }];
   }
 }
 
-/** The variant with its share of the replicas, and a key for all that this depends on. */
-function revisionOf(
-  { variant: { manifest, digest }, replicas, divided }: VariantOrder,
-  { source, interpreter }: PlacementContext,
+/** As in Karmada, overrides do not apply to the ResourceQuotas that a FederatedResourceQuota generates. */
+const skipsOverrides = ({ template, variant }: VariantRequest): boolean =>
+  template.direct === true && variant.manifest.kind === 'ResourceQuota';
+
+/**
+ * The manifest before overrides, with the clusters' replica count, and a cache key for everything that it depends on.
+ */
+function baseManifestOf(
+  { variant: { manifest, digest }, replicas, isDivided }: VariantRequest,
+  { source, interpreter }: RenderContext,
 ): { key: string; make: () => Manifest } {
-  if (!divided || replicas === undefined) return { key: digest, make: () => manifest };
+  if (!isDivided || replicas === undefined) return { key: digest, make: () => manifest };
   const make = (): Manifest => interpreter.reviseReplicas(manifest, replicas);
-  // A script that reads the clock, through `os`, may answer differently each time.
+  // A Lua rule can read the clock through `os`. Its result may then differ each time, so only the result is a safe key.
   if (source.rules.some(({ kind, script }) => kind === manifest.kind && /\bos\b/.test(script))) {
     const revised = make();
     return { key: digestCached(revised), make: () => revised };
@@ -127,74 +90,107 @@ function revisionOf(
   return { key: `${digest}*${replicas}*${digestCached(source.rules)}`, make };
 }
 
-/** Applies the override policies of one namespace, or with '' the cluster-scoped ones, to the object as it is by now. */
-function override(stage: Stage, scope: string, index: OverrideIndex, memo: VariantCache, meter: Meter): Stage[] {
-  if ('failure' in stage.outcome) return [stage];
-  const { manifest } = stage.outcome;
-  return index.groupClusters(manifest, scope, stage.clusters).map(({ clusters, steps, digest }) => {
-    if (steps.length === 0 || meter.isOver) return { ...stage, clusters };
-    const key = stage.key ? `${stage.key}+${digest}` : digest;
-    const outcome = memo.outcomes.get(key, () => applyRules(manifest, steps));
+/** Applies the ClusterOverridePolicies, then the OverridePolicies of the object's namespace, then encodes the Works. */
+function renderAfresh(
+  request: VariantRequest,
+  makeManifest: () => Manifest,
+  index: OverrideIndex,
+  cache: VariantCache,
+): CachedRendering {
+  cache.hasRendered = true;
+  const outcome = cache.outcomes.get('', () => ({ manifest: makeManifest() }));
+  const scopes = skipsOverrides(request) ? [] : [...new Set(['', request.variant.manifest.metadata.namespace ?? ''])];
+  const meter = new SizeMeter(request.maxBytes);
+  let branches: OverrideBranch[] = [{ clusters: request.clusters, key: '', outcome, rules: [] }];
+  for (const scope of scopes.filter((each) => index.scopes.has(each))) {
+    meter.startStep();
+    branches = concatenated(branches, (branch) => applyOverrides(branch, scope, index, cache, meter));
+  }
+  meter.startStep();
+  const groups = concatenated(branches, (branch) => (meter.isOver ? [] : [groupOfBranch(branch, request, meter)]));
+  if (meter.isOver) cache.outcomes = new SweptCache();
+  return { groups: meter.isOver ? undefined : groups, bytes: meter.peak };
+}
+
+const sizeOf = (outcome: OverrideOutcome & { manifest: Manifest }): ObjectSize =>
+  (outcome.size ??= measureObject(outcome.manifest));
+
+/** Applies the override policies of one scope, which is a namespace or '' for the cluster-scoped policies. */
+function applyOverrides(
+  branch: OverrideBranch,
+  scope: string,
+  index: OverrideIndex,
+  cache: VariantCache,
+  meter: SizeMeter,
+): OverrideBranch[] {
+  if ('failure' in branch.outcome) return [branch];
+  const { manifest } = branch.outcome;
+  return index.groupClusters(manifest, scope, branch.clusters).map(({ clusters, steps, digest }) => {
+    if (steps.length === 0 || meter.isOver) return { ...branch, clusters };
+    const key = branch.key ? `${branch.key}+${digest}` : digest;
+    const outcome = cache.outcomes.get(key, () => applyRules(manifest, steps));
     if ('manifest' in outcome) {
       const { bytes, excess } = sizeOf(outcome);
-      // An object past a limit of its own is never written out, and should fail for that cause.
+      // An object that is too large by itself gets no Work. Cap its size, so that it fails as ObjectTooLarge instead.
       meter.add(outcome.manifest, excess ? OBJECT_LIMITS.contentBytes : bytes);
     }
-    const taken = 'failure' in outcome ? steps.slice(0, outcome.failure.step + 1) : steps;
-    return { clusters, key, outcome, steps: stage.steps.length > 0 ? [...stage.steps, ...taken] : taken };
+    const applied = 'failure' in outcome ? steps.slice(0, outcome.failure.step + 1) : steps;
+    return { clusters, key, outcome, rules: branch.rules.length > 0 ? [...branch.rules, ...applied] : applied };
   });
 }
 
-const records = new WeakMap<readonly MatchedRule[], AppliedOverride[]>();
-
-function pieceOf(
-  { clusters, outcome, steps }: Stage,
-  { draft, variant, replicas, options }: VariantOrder,
-  meter: Meter,
+function groupOfBranch(
+  { clusters, outcome, rules }: OverrideBranch,
+  { resource, variant, replicas, options }: VariantRequest,
+  meter: SizeMeter,
 ): RenderedGroup {
-  const overrides = steps.length > 0 ? ensure(records, steps, () => steps.map(recordOf)) : undefined;
+  const overrides = rules.length > 0 ? appliedOverridesOf(rules) : undefined;
   if ('failure' in outcome)
-    return { clusters, replicas, overrides, error: describeFailure(draft, clusters, steps, outcome.failure) };
+    return { clusters, replicas, overrides, error: overrideError(resource, clusters, rules, outcome.failure) };
   const { excess } = sizeOf(outcome);
   if (excess) {
-    const message = `${describeResource(draft.resource)} ${excess}.`;
-    return { clusters, replicas, overrides, error: errorAt(variant.location, 'ObjectTooLarge', message) };
+    const message = `${describeResource(resource)} ${excess}.`;
+    return { clusters, replicas, overrides, error: renderError(variant.location, 'ObjectTooLarge', message) };
   }
   const hook = overrides && !isSkippedHook(variant.manifest) ? unsupportedHookOf(outcome.manifest) : undefined;
   if (hook?.isSkipped) {
-    const message = `${describeResource(draft.resource)} is not applied on ${clusters.toString()}: an override annotates it ${hook.annotation}: ${hook.events.join(',')}. Take that out of the override. To keep it off a cluster, exclude the cluster in its policy.`;
-    return { clusters, replicas, overrides, error: errorAt(variant.location, 'HookNotRun', message) };
+    const message = `${describeResource(resource)} is not applied on ${clusters.toString()}: an override annotates it ${hook.annotation}: ${hook.events.join(',')}. Take that out of the override. To keep it off a cluster, exclude the cluster in its policy.`;
+    return { clusters, replicas, overrides, error: renderError(variant.location, 'HookNotRun', message) };
   }
   outcome.work ??= encodeWork(workOf(overrides ? pruneOverridden(outcome.manifest) : outcome.manifest, options));
-  meter.add(outcome.work, roomOf(outcome.work));
+  meter.add(outcome.work, workSize(outcome.work));
   return { clusters, replicas, overrides, work: outcome.work };
 }
 
+/** Annotations on the object take precedence over the policy's options. */
 function workOf(manifest: Manifest, options: WorkOptions): Work {
   const annotated = manifest.metadata.annotations?.[ANNOTATIONS.conflictResolution];
   const conflictResolution =
     annotated === 'overwrite' ? 'Overwrite' : annotated === 'abort' ? 'Abort' : options.conflictResolution;
-  const kept = keepMarkOf(manifest) !== undefined;
-  return { manifest, conflictResolution, preserveOnDeletion: options.preserveOnDeletion || kept, suspended: false };
+  const isKept = keepMarkOf(manifest) !== undefined;
+  return { manifest, conflictResolution, preserveOnDeletion: options.preserveOnDeletion || isKept, suspended: false };
 }
 
-function recordOf({ policy: { namespace, name }, index, rule }: MatchedRule): AppliedOverride {
-  return { policy: { namespace, name }, rule: index, ...rule.location };
-}
+const appliedOverridesOf = cachedPerObject((rules: readonly MatchedRule[]): AppliedOverride[] =>
+  rules.map(({ policy: { namespace, name }, index, rule }) => ({
+    policy: { namespace, name },
+    rule: index,
+    ...rule.location,
+  })),
+);
 
-/** The last step is the one that failed. The message has the place too, since status shows it without the diagnostic. */
-function describeFailure(
-  { resource }: ResourcePlacement,
+/**
+ * The last of `rules` is the one that failed. The message repeats the file and line, because a wait has no location.
+ */
+function overrideError(
+  resource: ResourceRef,
   clusters: ClusterSet,
-  steps: readonly MatchedRule[],
+  rules: readonly MatchedRule[],
   { entry, reason }: OverrideFailure,
-): Diagnostic {
-  const { policy, rule } = steps.at(-1) as MatchedRule;
+): RenderError {
+  const { policy, rule } = rules.at(-1) as MatchedRule;
   const location = { file: rule.location.file, line: rule.lines[entry] ?? rule.location.line };
   const culprit = `${entry} of ${describePolicy(policy, 'OverridePolicy')} (${location.file}:${location.line})`;
-  return errorAt(
-    location,
-    'OverrideFailed',
-    `${describeResource(resource)} on ${clusters.toString()}: ${culprit} fails: ${reason}`,
-  );
+  const message = `${describeResource(resource)} on ${clusters.toString()}: ${culprit} fails: ${reason}`;
+  return renderError(location, 'OverrideFailed', message);
 }

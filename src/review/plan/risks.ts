@@ -1,7 +1,7 @@
 import { ClusterSet, clustersOf, restrictGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
 import { sum } from '../../base/collections.js';
-import { changesBetween } from '../../decide/model/pending-changes.js';
+import { changesBetween } from '../../decide/model/work-changes.js';
 import { type BindingPair, newWaits } from './comparison.js';
 import { jobRisks } from './job-risks.js';
 import { type ResourceRisk, riskOn } from './resource-risk.js';

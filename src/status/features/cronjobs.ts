@@ -1,5 +1,4 @@
 import { type Manifest, type ResourceKey, refOf } from '../../api/kubernetes/identity.js';
-import type { FiredJob } from '../../api/ledger/ledger.js';
 import type { Template } from '../../api/source/source.js';
 import { formatAge } from '../../base/duration.js';
 import { objectsAt, stringAt, valueAt } from '../../base/json.js';
@@ -7,6 +6,7 @@ import { timestampOf } from '../../base/time.js';
 import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
 import { firesAfter } from '../../decide/features/cronjobs/skipped-ticks.js';
 import { cronSpecOf } from '../../decide/features/cronjobs/spec.js';
+import type { FiredJob } from '../../decide/features/cronjobs/state.js';
 import { cronClockWait } from '../clock-waits.js';
 import type { FleetStatus } from '../fleet-status.js';
 

@@ -1,6 +1,5 @@
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
-import { withFiredJobs } from '../../decide/features/cronjobs/fired-jobs.js';
-import { withScales } from '../../decide/features/scaling/scaling.js';
+import { expandSource } from '../../decide/pipeline.js';
 import { chartRows } from '../features/charts.js';
 import { quotaRows } from '../features/quotas.js';
 import { rolloutRows } from '../features/rollouts.js';
@@ -30,9 +29,8 @@ const ROWS_OF: Record<ListName, (context: ListingContext) => ListRow[]> = {
 
 /** All the rows for `gitmada get WORD`, before any filter by name, namespace or label. */
 export function listRows(word: string, given: ListingContext): ListRow[] {
-  const { crons, scales } = given.fleet.ledger;
   // Show the source as the hub sees it: with scheduled replica counts, and with the Jobs that it has fired.
-  const context = { ...given, source: withFiredJobs(withScales(given.source, scales, given.interpreter), crons) };
+  const context = { ...given, source: expandSource(given.source, given.fleet.ledger, given.interpreter) };
   const list = resolveList(word);
   return list ? ROWS_OF[list](context) : templateRows(resolveKind(word, context.source, LIST_WORDS), context);
 }

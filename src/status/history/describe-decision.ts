@@ -4,7 +4,7 @@ import type { Binding, Ledger, Member } from '../../api/ledger/ledger.js';
 import type { Work } from '../../api/protocol/work.js';
 import { groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
-import { type WorkChange, changesBetween } from '../../decide/model/pending-changes.js';
+import { type WorkChange, changesBetween } from '../../decide/model/work-changes.js';
 import { withoutSubject } from '../subjects.js';
 
 /** What one commit of the ledger changed. */

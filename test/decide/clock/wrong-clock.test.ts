@@ -116,7 +116,7 @@ describe('a fleet CronJob', () => {
     fleet.tick(30);
     downgrade(fleet);
     expect(fleet.tick(4, -25 * MINUTE)).toEqual([]);
-    expect(fleet.row.cells.MESSAGE).toMatch(/ticks up to 2030-01-01T00:30:00Z.*Check the hub's clock/);
+    expect(fleet.row.cells.MESSAGE).toMatch(/fired up to 2030-01-01T00:30:00Z.*Check the hub's clock/);
     expect(clockWaits(fleet.ledger, fleet.now)).toMatchObject([{ resources: ['batch/CronJob/default/t'] }]);
   });
 

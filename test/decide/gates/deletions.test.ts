@@ -209,7 +209,7 @@ describe('a cluster that leaves', () => {
     const fleet = await afterLeaving(approval('bye', { clusters: ['a'] }));
     expect(fleet.waits('web')).toEqual(['MakeBeforeBreak/AwaitingReplacement on a']);
     const advice = fleet.decide().diagnostics.find(({ code }) => code === 'ClusterLeaving');
-    expect(advice.message).toContain('gives up what it runs');
+    expect(advice.message).toContain('Its remaining objects are deleted');
     fleet.reportHealthy('b');
     expect(fleet.works('a')).toEqual([]);
     fleet.report('a', { deletions: [{ key: 'apps/Deployment/default/web', reason: 'Terminating' }] });

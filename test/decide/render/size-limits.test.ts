@@ -105,7 +105,11 @@ describe("the fleet's Works", () => {
     ['batch/v1', 'Job'],
   ])('have room for 200,000 but not 300,000 of the smallest %s %s', (apiVersion, kind) => {
     const work = workOf({ apiVersion, kind, metadata: { name: 'a', namespace: 'default' } });
-    const bytes = storedBytes({ apiVersion, kind, name: 'a' }, [{ clusters: ClusterSet.of(['a']), work }], undefined);
+    const bytes = storedBytes(
+      { resource: { apiVersion, kind, name: 'a' }, hasWorkPerCluster: kind === 'Job' },
+      [{ clusters: ClusterSet.of(['a']), work }],
+      undefined,
+    );
     expect(MAX_WORKS_BYTES / bytes).toBeGreaterThan(200_000);
     expect(MAX_WORKS_BYTES / bytes).toBeLessThan(300_000);
   });
@@ -113,12 +117,14 @@ describe("the fleet's Works", () => {
   it('leave a fleet at the limit room for small edits, but not for any number of them', () => {
     const resource = { apiVersion: 'v1', kind: 'ConfigMap', name: 'old' };
     const released = [{ clusters: ClusterSet.of(['a']), work: workOf(configMap('old')) }];
-    const budget = new SizeBudget(new Map([['old', { resource, released } as any]]), undefined);
+    const bytes = storedBytes({ resource, hasWorkPerCluster: false }, released, undefined);
+    const budget = SizeBudget.of(new Map([['old', { resource, released } as any]]), () => bytes);
     budget.spend('large', MAX_WORKS_BYTES);
     let admitted = 0;
-    while (admitted < 10_000 && budget.roomFor(`new-${admitted}`) >= 60_000) budget.spend(`new-${admitted++}`, 60_000);
+    while (admitted < 10_000 && budget.availableTo(`new-${admitted}`) >= 60_000)
+      budget.spend(`new-${admitted++}`, 60_000);
     expect(admitted).toBe(560);
-    expect(budget.roomFor('old')).toBe(2 * storedBytes(resource, released, undefined));
+    expect(budget.availableTo('old')).toBe(2 * bytes);
   });
 
   it('count an object once while every cluster gets the same', async () => {

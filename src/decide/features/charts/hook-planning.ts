@@ -1,165 +1,171 @@
-import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
-import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js';
+import { warningAt } from '../../../api/diagnostics.js';
+import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
-import type { Report } from '../../../api/protocol/report.js';
 import { type Hook, chartOf, isHookRun } from '../../../api/source/chart.js';
-import type { Source, Template, Variant } from '../../../api/source/source.js';
+import type { Template, Variant } from '../../../api/source/source.js';
 import { ensure, groupBy } from '../../../base/collections.js';
 import { canonicalJson, digest, stringAt } from '../../../base/json.js';
-import type { FleetView } from '../../../scheduler/fleet-view.js';
+import type { ObservedClusters } from '../../members/clusters.js';
 import type { DecisionInputs } from '../../model/inputs.js';
+import { primaryManifest, workManifest } from '../../model/manifests.js';
+import type { StageEffects } from '../../model/stage.js';
+import { clustersWithVariant } from '../../place/template-filters.js';
 import type { JobRuns } from '../jobs/runs.js';
-import { type Transition, courseOf, hookJobsOf, tokenOf } from './hook-sequence.js';
-import type { HookPlan, HookSequence } from './hooks.js';
+import { hookGate } from './hook-gate.js';
+import type { HookPlan, HookSequence, PlannedHooks } from './hook-plan.js';
+import { type Transition, hookJobsOf, sequenceOf, transitionId } from './hook-sequence.js';
+import { withoutUnavailableCharts } from './outage.js';
 
-const revisionOf = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
+interface HookInputs
+  extends Pick<DecisionInputs, 'ledger' | 'pastSources'>, Pick<ObservedClusters, 'fleet' | 'reports'> {
+  readonly runs: JobRuns;
+}
 
-/** A Rollout gives a new cluster the record as the source has it, with the revision alone. */
-function transitionOf({ work: { work } }: ReleasedGroup): Transition {
+/** Works out which Helm hooks are due on which clusters. hook-plan.ts explains the records that this goes by. */
+export function planHooks(
+  { source: committed, ledger, pastSources, offline }: DecisionInputs,
+  { fleet, reports }: ObservedClusters,
+  runs: JobRuns,
+): PlannedHooks {
+  const source = withoutUnavailableCharts(committed, ledger);
+  const records = [...source.templates.values()].filter(({ variants }) => variants.every(({ hooks }) => hooks));
+  if (records.length === 0) return { sourceWithHooks: source, records, plans: [] };
+
+  const inputs = { ledger, pastSources, fleet, reports, runs };
+  const nextTransition = transitionChooser(records, inputs);
+  const templates = new Map(source.templates);
+  const plans = records.map((record) => {
+    const { plan, jobs } = planChart(record, inputs);
+    for (const template of [filledRecord(record, nextTransition, inputs), ...jobs])
+      templates.set(template.key, template);
+    return plan;
+  });
+  // Offline, no cluster will ever report a hook as done. So nothing is held, and the output shows the final state.
+  return { sourceWithHooks: { ...source, templates }, records, plans: offline ? [] : plans };
+}
+
+/** Warns about failed hooks. Asks for another pass if this one has changed anything that `planHooks` reads. */
+export function reviewHooks({ records }: PlannedHooks, before: Ledger, after: Ledger): StageEffects {
+  if (records.length === 0) return {};
+  const diagnostics = records.flatMap(({ key, variants: [{ location }] }) =>
+    (after.bindings.get(key)?.waits ?? [])
+      .filter((wait) => hookGate.matches(wait))
+      .map(({ clusters, message }) =>
+        warningAt(location, 'HookFailed', `Halted on ${clusters.toString()}. ${message}.`),
+      ),
+  );
+  const stateIn = ({ bindings }: Ledger): string =>
+    canonicalJson([
+      records.map(({ key }) => bindings.get(key)?.released ?? []),
+      [...installedCharts(bindings, records)].sort(),
+    ]);
+  return { diagnostics, rerun: after.runs.size !== before.runs.size || stateIn(after) !== stateIn(before) };
+}
+
+const revisionIn = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
+
+/** A record that a Rollout has given to a new cluster has only a revision, and counts as a first install. */
+function transitionOf(group: ReleasedGroup): Transition {
+  const record = workManifest(group);
   return {
-    revision: revisionOf(work.manifest),
-    event: stringAt(work.manifest, 'data', 'event') === 'upgrade' ? 'upgrade' : 'install',
-    visit: stringAt(work.manifest, 'data', 'visit') ?? '1',
+    revision: revisionIn(record),
+    event: stringAt(record, 'data', 'event') === 'upgrade' ? 'upgrade' : 'install',
+    visit: stringAt(record, 'data', 'visit') ?? '1',
+  };
+}
+
+/** The transition that takes a cluster to the revision of a record's variant. */
+type TransitionChooser = (variant: Variant, cluster: string) => Transition;
+
+/** A cluster that already has the record's revision keeps its transition. Every other cluster gets a new one. */
+function filledRecord(record: Template, nextTransition: TransitionChooser, { ledger, fleet }: HookInputs): Template {
+  const released = ledger.bindings.get(record.key)?.released ?? [];
+  const [first, ...others] = record.variants.flatMap((variant): Variant[] => {
+    const current = released.filter((group) => transitionOf(group).revision === revisionIn(variant.manifest));
+    const transitions = fleet.matching(variant.targetCluster).names.map((cluster) => {
+      const group = current.find((each) => each.clusters.has(cluster));
+      return { cluster, data: group ? transitionOf(group) : nextTransition(variant, cluster) };
+    });
+    return [...groupBy(transitions, ({ data }) => transitionId(data)).values()].map((alike) => {
+      const manifest = { ...variant.manifest, data: alike[0]?.data };
+      const targetCluster = { clusterNames: alike.map(({ cluster }) => cluster) };
+      return { ...variant, manifest, digest: digest(manifest), targetCluster };
+    });
+  });
+  return first ? { ...record, variants: [first, ...others] } : record;
+}
+
+/**
+ * As with Helm, a transition is an install until the Chart's ordinary resources have been released to the cluster,
+ * however many attempts that takes. Its `visit` is the lowest number under which the cluster has not run these hooks
+ * before.
+ */
+function transitionChooser(records: readonly Template[], { ledger, fleet, runs }: HookInputs): TransitionChooser {
+  let installed: Map<string | undefined, ClusterSet> | undefined;
+  const clustersByTransition = new Map<string, ClusterSet>();
+  const clustersThatRan = (hooks: readonly Hook[], transition: Transition): ClusterSet =>
+    ensure(clustersByTransition, transitionId(transition), () => {
+      const found = hookJobsOf(hooks, transition).flatMap((job) => runs.find(job) ?? []);
+      // After a recovery, any cluster may have run them.
+      if (found.some(({ sealed }) => sealed)) return fleet.all;
+      return ClusterSet.of(found.flatMap(({ shares }) => shares.map((share) => share.cluster)));
+    });
+  return ({ manifest, hooks = [] }, cluster) => {
+    installed ??= installedCharts(ledger.bindings, records);
+    const event = installed.get(chartOf(manifest))?.has(cluster) ? 'upgrade' : 'install';
+    for (let visit = 1; ; visit++) {
+      const transition = { revision: revisionIn(manifest), event, visit: String(visit) } as const;
+      if (!clustersThatRan(hooks, transition).has(cluster)) return transition;
+    }
   };
 }
 
 /**
- * Works out which hooks are due where. A chart with hooks has a record, a ConfigMap that is placed and released like
- * its other resources. The record that is out on a cluster says which hooks that cluster runs, so hooks follow the
- * policy, suspension and Rollouts, and their state outlives the ledger.
+ * By Chart: the clusters that have one of its ordinary resources. Namespaces and CRDs go out before hooks, and do not
+ * count.
  */
-export class HookPlanning {
-  /** With each record written out for its clusters, and the Jobs that are due. */
-  readonly source: Source;
-  readonly plans: HookPlan[] = [];
-  readonly #records: readonly Template[];
-  #installed?: Map<string | undefined, ClusterSet>;
-
-  constructor(
-    source: Source,
-    private readonly inputs: Pick<DecisionInputs, 'ledger' | 'pastSources' | 'offline'>,
-    private readonly fleet: FleetView,
-    private readonly book: JobRuns,
-    private readonly reports: ReadonlyMap<string, Report>,
-  ) {
-    this.#records = [...source.templates.values()].filter(({ variants }) => variants.every(({ hooks }) => hooks));
-    const made = this.#records.flatMap((record) => [this.#writeOut(record), ...this.#plan(record)]);
-    const templates =
-      made.length === 0 ? undefined : new Map([...source.templates, ...made.map((each) => [each.key, each] as const)]);
-    this.source = templates ? { ...source, templates } : source;
-  }
-
-  /** Whether a release has changed what this went by. */
-  isOvertakenBy({ bindings, runs }: Ledger): boolean {
-    if (this.#records.length === 0) return false;
-    const basis = (each: Ledger['bindings']): string =>
-      canonicalJson([
-        this.#records.map(({ key }) => each.get(key)?.released ?? []),
-        [...this.#installedIn(each)].sort(),
-      ]);
-    return runs.size !== this.inputs.ledger.runs.size || basis(bindings) !== basis(this.inputs.ledger.bindings);
-  }
-
-  advise({ bindings }: Ledger): Diagnostic[] {
-    return this.#records.flatMap(({ key, variants: [{ location }] }) =>
-      (bindings.get(key)?.waits ?? [])
-        .filter(({ gate }) => gate === 'Hook')
-        .map(({ clusters, message }) =>
-          warningAt(location, 'HookFailed', `Halted on ${clusters.toString()}. ${message}.`),
-        ),
-    );
-  }
-
-  #released(key: ResourceKey): readonly ReleasedGroup[] {
-    return this.inputs.ledger.bindings.get(key)?.released ?? [];
-  }
-
-  /** A cluster that is on the revision keeps its record. Any other gets a new transition. */
-  #writeOut(record: Template): Template {
-    const [first, ...others] = record.variants.flatMap((variant): Variant[] => {
-      const revision = revisionOf(variant.manifest);
-      const clusters = this.fleet.matching(variant.targetCluster);
-      const current = this.#released(record.key).filter((group) => transitionOf(group).revision === revision);
-      const begin = (cluster: string): Transition => this.#begin(revision, variant, cluster);
-      const transitions = clusters.names.map((cluster) => {
-        const group = current.find((each) => each.clusters.has(cluster));
-        return { cluster, data: group ? transitionOf(group) : begin(cluster) };
-      });
-      return [...groupBy(transitions, ({ data }) => tokenOf(data)).values()].map((alike) => {
-        const manifest = { ...variant.manifest, data: alike[0]?.data };
-        const targetCluster = { clusterNames: alike.map(({ cluster }) => cluster) };
-        return { ...variant, manifest, digest: digest(manifest), targetCluster };
-      });
-    });
-    return first ? { ...record, variants: [first, ...others] } : record;
-  }
-
-  readonly #visitors = new Map<string, ClusterSet>();
-
-  /** As with Helm, it is an install until the chart's own resources have gone out, however many attempts that takes. */
-  #begin(revision: string, { manifest, hooks = [] }: Variant, cluster: string): Transition {
-    this.#installed ??= this.#installedIn(this.inputs.ledger.bindings);
-    const event = this.#installed.get(chartOf(manifest))?.has(cluster) ? 'upgrade' : 'install';
-    for (let visit = 1; ; visit++) {
-      const transition = { revision, event, visit: String(visit) } as const;
-      const token = tokenOf(transition);
-      const visitors = ensure(this.#visitors, token, () => {
-        const runs = hookJobsOf(hooks, transition).flatMap((job) => this.book.find(job) ?? []);
-        if (runs.some(({ sealed }) => sealed)) return this.fleet.all;
-        return ClusterSet.of(runs.flatMap(({ shares }) => shares.map((share) => share.cluster)));
-      });
-      if (!visitors.has(cluster)) return transition;
-    }
-  }
-
-  /** By chart: the clusters that have a resource of it which cannot have gone out ahead of the hooks. */
-  #installedIn(bindings: Ledger['bindings']): Map<string | undefined, ClusterSet> {
-    const records = new Set(this.#records.map(({ key }) => key));
-    const groups = [...bindings].flatMap(([key, { resource, everywhere, released }]) =>
-      everywhere || records.has(key) || resource.kind === 'CustomResourceDefinition'
-        ? []
-        : released.filter(({ work: { work } }) => isOrdinary(work.manifest)),
-    );
-    const byChart = groupBy(groups, ({ work }) => chartOf(work.work.manifest));
-    return new Map([...byChart].map(([chart, alike]) => [chart, clustersOf(alike)]));
-  }
-
-  #plan(record: Template): Template[] {
-    const chart = chartOf(record.variants[0].manifest) ?? '';
-    const older = [...(this.inputs.pastSources?.values() ?? [])].flatMap(
-      ({ templates }) => templates.get(record.key) ?? [],
-    );
-    const hooksOf = (revision: string, from: readonly Template[]): readonly Hook[] | undefined =>
-      from.flatMap(({ variants }) => variants).find(({ manifest }) => revisionOf(manifest) === revision)?.hooks;
-    const courses: HookSequence[] = [];
-    const jobs = [...groupBy(this.#released(record.key), (group) => tokenOf(transitionOf(group))).values()].flatMap(
-      (alike) => {
-        const transition = transitionOf(alike[0] as ReleasedGroup);
-        const clusters = clustersOf(alike).intersect(this.fleet.all);
-        const current = hooksOf(transition.revision, [record]);
-        const hooks = current ?? hooksOf(transition.revision, older);
-        if (!hooks || clusters.size === 0) return [];
-        const { steps, jobs: due } = courseOf(hooks, {
-          chart,
-          transition,
-          clusters,
-          book: this.book,
-          reports: this.reports,
-        });
-        courses.push({ clusters, steps, past: !current });
-        return due;
-      },
-    );
-    // With no cluster to report, everything is shown as it will be in the end.
-    if (!this.inputs.offline) {
-      const clusters = ClusterSet.union(record.variants.map(({ targetCluster }) => this.fleet.matching(targetCluster)));
-      this.plans.push({ chart, record: record.key, clusters, courses });
-    }
-    return jobs;
-  }
+function installedCharts(
+  bindings: Ledger['bindings'],
+  records: readonly Template[],
+): Map<string | undefined, ClusterSet> {
+  const recordKeys = new Set(records.map(({ key }) => key));
+  const groups = [...bindings].flatMap(([key, { resource, everywhere, released }]) =>
+    everywhere || recordKeys.has(key) || resource.kind === 'CustomResourceDefinition'
+      ? []
+      : released.filter((group) => isOrdinary(workManifest(group))),
+  );
+  const byChart = groupBy(groups, (group) => chartOf(workManifest(group)));
+  return new Map([...byChart].map(([chart, alike]) => [chart, clustersOf(alike)]));
 }
 
 function isOrdinary(manifest: Manifest): boolean {
   return chartOf(manifest) !== undefined && !isHookRun(manifest) && !manifest.metadata.annotations?.['helm.sh/hook'];
+}
+
+/**
+ * The steps for each transition that a Chart's released records name, and the templates of the hook Jobs among them.
+ */
+function planChart(
+  record: Template,
+  { ledger, pastSources, fleet, reports, runs }: HookInputs,
+): { plan: HookPlan; jobs: Template[] } {
+  const chart = chartOf(primaryManifest(record)) ?? '';
+  const olderRecords = [...(pastSources?.values() ?? [])].flatMap(({ templates }) => templates.get(record.key) ?? []);
+  const hooksOf = (revision: string, from: readonly Template[]): readonly Hook[] | undefined =>
+    from.flatMap(({ variants }) => variants).find(({ manifest }) => revisionIn(manifest) === revision)?.hooks;
+  const released = ledger.bindings.get(record.key)?.released ?? [];
+  const sequences: HookSequence[] = [];
+  const jobs: Template[] = [];
+  for (const alike of groupBy(released, (group) => transitionId(transitionOf(group))).values()) {
+    const transition = transitionOf(alike[0] as ReleasedGroup);
+    const clusters = clustersOf(alike).intersect(fleet.all);
+    const current = hooksOf(transition.revision, [record]);
+    const hooks = current ?? hooksOf(transition.revision, olderRecords);
+    if (!hooks || clusters.size === 0) continue;
+    const sequence = sequenceOf(hooks, { chart, transition, clusters, runs, reports });
+    sequences.push({ clusters, steps: sequence.steps, isOlderRevision: !current });
+    jobs.push(...sequence.jobs);
+  }
+  return { plan: { chart, record: record.key, clusters: clustersWithVariant(record, fleet), sequences }, jobs };
 }

@@ -1,37 +1,63 @@
+// A hub may be unable to render a Chart of the commit that the fleet is already on, for example after it has restarted
+// without its cache while the chart repository is down. It then leaves that Chart's resources as they are, and goes on
+// deciding about the others.
+import { type ResourceKey, describeResource } from '../../../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../../api/ledger/ledger.js';
 import { chartOf } from '../../../api/source/chart.js';
 import type { Source } from '../../../api/source/source.js';
-import { encodeWork } from '../../../state/work-file.js';
-import { withoutSuspensionMarks } from '../../gates/suspension.js';
-import type { DesiredBinding } from '../../model/pending-changes.js';
+import { deletionApprovalGate } from '../../gates/deletion-approval.js';
+import type { PassContext } from '../../model/context.js';
+import type { BindingTarget } from '../../model/desired-binding.js';
+import { workManifest } from '../../model/manifests.js';
+import { renderWaits } from '../../model/render-errors.js';
+import { withoutSuspensionMarks } from '../../model/suspension.js';
+import { defineWaits } from '../../model/waits.js';
 
-// A hub may be unable to render a Chart of the source that the fleet is on: it has restarted without its cache while
-// the chart's repository is down. It then leaves that Chart's resources as they are, and goes on with the others.
+export const chartOutageWaits = defineWaits({
+  name: renderWaits.name,
+  summary: 'A Chart that was rendered before cannot be rendered at present.',
+  reasons: {
+    ChartUnavailable: "The hub cannot get the chart, so the Chart's resources stay as they are.",
+  },
+});
 
 /**
- * The ledger was decided from these very files. So a template that it does not know was misread for want of the chart,
- * as is a custom resource without its CRD, and one that the chart has a part in is incomplete.
+ * The source without the templates that may be wrong because a Chart is unavailable. The ledger was decided from the
+ * same commit, so a template that it has no binding for was misread, as a custom resource is without the Chart's CRD.
+ * And a template whose released Works come partly from an unavailable Chart lacks some of its variants.
  */
-export function withoutOutage(source: Source, { bindings }: Ledger): Source {
+export function withoutUnavailableCharts(source: Source, { bindings }: Ledger): Source {
   const { unavailableCharts: charts } = source;
   if (!charts) return source;
-  const whole = [...source.templates].filter(([key]) =>
-    bindings.get(key)?.released.every(({ work }) => !charts.has(chartOf(work.work.manifest) ?? '')),
+  const intact = [...source.templates].filter(([key]) =>
+    bindings.get(key)?.released.every((group) => !charts.has(chartOf(workManifest(group)) ?? '')),
   );
-  return { ...source, templates: new Map(whole) };
+  return { ...source, templates: new Map(intact) };
 }
 
-/** For a binding that has no template: keeps its Works, if that is due to an outage. */
-export function frozenByOutage(previous: Binding, source: Source, present: ClusterSet): DesiredBinding | undefined {
+/**
+ * During an outage a missing template does not mean a removal. This gives each such binding a target that keeps its
+ * Works.
+ */
+export function frozenByOutage({ source, ledger, fleet }: PassContext): Map<ResourceKey, BindingTarget> {
+  const { unavailableCharts, templates } = source;
+  if (!unavailableCharts) return new Map();
+  // A fired Job whose CronJob is intact has lost its template by being pruned, and not through the outage.
+  const missing = [...ledger.bindings].filter(
+    ([key, { removed, firedBy = '' }]) => !templates.has(key) && !removed && !templates.has(firedBy),
+  );
+  return new Map(missing.map(([key, binding]) => [key, frozenTarget(binding, [...unavailableCharts], fleet.all)]));
+}
+
+function frozenTarget(previous: Binding, charts: readonly string[], present: ClusterSet): BindingTarget {
   const { released, granted, vacated, move, ...binding } = previous;
-  if (!source.unavailableCharts || binding.removed || source.templates.has(binding.firedBy ?? '')) return undefined;
-  const wanted = restrictGroups(withoutSuspensionMarks(released, encodeWork), present);
-  const message = `It stays as it is while Chart ${[...source.unavailableCharts].join(' and ')} cannot be rendered`;
+  const wanted = restrictGroups(withoutSuspensionMarks(released), present);
+  const message = `${describeResource(binding.resource)} stays as it is while Chart ${charts.join(' and ')} cannot be rendered`;
   const waits = [
-    // A later decision goes by these to keep holding those deletions.
-    ...restrictGroups(binding.waits, present).filter(({ gate }) => gate === 'HeldDeletion'),
-    { clusters: clustersOf(wanted), gate: 'RenderFailed', reason: 'ChartUnavailable', message } as const,
+    // After the outage, the gates read these waits in order to keep holding the same deletions.
+    ...restrictGroups(binding.waits, present).filter((wait) => deletionApprovalGate.matches(wait)),
+    chartOutageWaits.wait('ChartUnavailable', clustersOf(wanted), message),
   ];
   const schedule = binding.schedule && {
     ...binding.schedule,

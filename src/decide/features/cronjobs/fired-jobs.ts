@@ -6,14 +6,15 @@ import {
   keyOfManifest,
 } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import type { CronState, FiredJob } from '../../../api/ledger/ledger.js';
 import { SCHEDULED_AT } from '../../../api/protocol/jobs.js';
-import type { Source, Template, Variant } from '../../../api/source/source.js';
-import { ensure } from '../../../base/collections.js';
+import type { Source, Template } from '../../../api/source/source.js';
 import { digestCached, objectAt } from '../../../base/json.js';
 import { timestampOf } from '../../../base/time.js';
+import { cachedPerObject } from '../../model/derived.js';
+import type { CronState, FiredJob } from './state.js';
 
 const MINUTE = 60_000;
+/** The annotations that a fired Job takes over from its CronJob. */
 const INHERITED: readonly string[] = [
   ANNOTATIONS.run,
   ANNOTATIONS.jobScope,
@@ -23,7 +24,9 @@ const INHERITED: readonly string[] = [
 
 export const firedKeyOf = ({ variants }: FiredJob): ResourceKey => keyOfManifest(variants[0].manifest);
 
-/** The CronJob and tick that a Job of this name would come from. */
+/**
+ * The CronJob and the tick that a Job with this name would have been fired for. Undefined if the name has another form.
+ */
 export function cronOriginOf({ namespace, name }: ResourceRef): { cronJob: ResourceKey; tick: number } | undefined {
   const [, owner, minutes] = /^(.+)-([1-9]\d{7})$/.exec(name) ?? [];
   if (owner === undefined) return undefined;
@@ -33,7 +36,10 @@ export function cronOriginOf({ namespace, name }: ResourceRef): { cronJob: Resou
   };
 }
 
-/** A CronJob's Job before it has a tick. It has the CronJob's name, by which policies can select every run. */
+/**
+ * The Job that a CronJob's `jobTemplate` describes, under the CronJob's own name. Policies select all runs by that
+ * name.
+ */
 export function jobOf(cronJob: Manifest): Manifest {
   const { namespace, name, annotations = {} } = cronJob.metadata;
   const template = objectAt(cronJob, 'spec', 'jobTemplate');
@@ -59,6 +65,7 @@ function mapVariants<From, To>(
   return [map(first), ...rest.map(map)];
 }
 
+/** Makes the Job for one tick. As in Kubernetes, its name is the CronJob's name and the tick in minutes. */
 export function fire({ variants }: Template, tick: number): FiredJob {
   return {
     tick,
@@ -71,41 +78,22 @@ export function fire({ variants }: Template, tick: number): FiredJob {
   };
 }
 
-const templatesOfJobs = new WeakMap<Template, WeakMap<FiredJob, Template>>();
-
-function templateOf(job: FiredJob, cronJob: Template): Template {
-  const { location } = cronJob.variants[0];
-  return ensure(
-    ensure(templatesOfJobs, cronJob, () => new WeakMap<FiredJob, Template>()),
-    job,
-    () => ({
-      key: firedKeyOf(job),
-      firedBy: cronJob,
-      variants: mapVariants(job.variants, (variant) => ({
-        ...variant,
-        digest: digestCached(variant.manifest),
-        location,
-      })),
-    }),
-  );
-}
+/**
+ * Each fired Job keeps the same template object from one decision to the next, so that caches keyed by it stay valid.
+ */
+const firedTemplatesOf = cachedPerObject((cronJob: Template) =>
+  cachedPerObject((job: FiredJob): Template => {
+    const { location } = cronJob.variants[0];
+    const variants = mapVariants(job.variants, (each) => ({ ...each, digest: digestCached(each.manifest), location }));
+    return { key: firedKeyOf(job), firedBy: cronJob, variants };
+  }),
+);
 
 /** The source, with each fired Job as one more template. */
 export function withFiredJobs(source: Source, crons: ReadonlyMap<ResourceKey, CronState>): Source {
   const fired = [...crons].flatMap(([key, { jobs }]) => {
     const cronJob = source.templates.get(key);
-    return cronJob ? jobs.map((job) => [firedKeyOf(job), templateOf(job, cronJob)] as const) : [];
+    return cronJob ? jobs.map((job) => [firedKeyOf(job), firedTemplatesOf(cronJob)(job)] as const) : [];
   });
   return fired.length === 0 ? source : { ...source, templates: new Map([...source.templates, ...fired]) };
-}
-
-/** A template as policies see it: a fired Job goes by its CronJob's name. */
-export function asSelected(template: Template): Template {
-  const name = template.firedBy?.variants[0].manifest.metadata.name;
-  if (name === undefined) return template;
-  const renamed = ({ manifest, ...variant }: Variant): Variant => ({
-    ...variant,
-    manifest: { ...manifest, metadata: { ...manifest.metadata, name } },
-  });
-  return { ...template, variants: mapVariants(template.variants, renamed) };
 }

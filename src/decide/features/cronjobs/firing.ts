@@ -1,148 +1,133 @@
-import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
-import { type Diagnostic, errorAt, warningAt } from '../../../api/diagnostics.js';
-import { type ResourceKey, describeResource, refOf } from '../../../api/kubernetes/identity.js';
+import { errorAt } from '../../../api/diagnostics.js';
+import { type ResourceKey, describeResource, keyOf, refOf } from '../../../api/kubernetes/identity.js';
 import { clustersOf } from '../../../api/ledger/cluster-set.js';
-import type { CronState, Ledger } from '../../../api/ledger/ledger.js';
+import type { Binding, Ledger } from '../../../api/ledger/ledger.js';
 import { SHORTEST_SKIP_MS } from '../../../api/ledger/skipped-time.js';
-import { describePolicy } from '../../../api/source/policy.js';
-import type { Source, Template } from '../../../api/source/source.js';
-import { ensure, sum } from '../../../base/collections.js';
-import { digestCached, stringAt } from '../../../base/json.js';
-import { selectorPrecision } from '../../../scheduler/claim.js';
-import type { FleetView } from '../../../scheduler/fleet-view.js';
-import type { ReleaseContext } from '../../model/context.js';
-import { claimOf } from '../../place/claims.js';
-import { isJob } from '../jobs/identity.js';
+import { type Run, isActive } from '../../../api/protocol/jobs.js';
+import type { Template } from '../../../api/source/source.js';
+import { sum } from '../../../base/collections.js';
+import { stringAt } from '../../../base/json.js';
+import { sameDigest } from '../../ledger/section.js';
+import type { ObservedClusters } from '../../members/clusters.js';
+import type { DecisionInputs } from '../../model/inputs.js';
+import { primaryManifest } from '../../model/manifests.js';
+import { type StageEffects, type StageResult, combine } from '../../model/stage.js';
 import type { JobRuns } from '../jobs/runs.js';
-import { cronOriginOf, firedKeyOf, jobOf } from './fired-jobs.js';
-import { unconfirmed } from './handover.js';
-import { CronPolicyIndex, duplication } from './policies.js';
-import { beginning } from './skipped-ticks.js';
-import { type CronProblem, type CronSpec, cronSpecOf, isCronJob, isFleetCronJob } from './spec.js';
-import { type RunOf, fireDue, isStranded, prune } from './ticks.js';
+import { firedKeyOf } from './fired-jobs.js';
+import { checkFleetCronJob, cronIndexOf, firableSpec } from './lint.js';
+import { unconfirmedRemovals } from './removals.js';
+import { startFiring } from './skipped-ticks.js';
+import { type CronProblem, isCronJob, isFleetCronJob } from './spec.js';
+import type { CronState } from './state.js';
+import { type RunOf, fireDue, isWaitingForCluster, prune } from './ticks.js';
 
-export interface FiringInputs extends Pick<ReleaseContext, 'reports' | 'abandoned'> {
-  readonly source: Source;
-  readonly ledger: Ledger;
-  readonly fleet: FleetView;
-  readonly book: JobRuns;
-}
-
-/** When firing passes between the hub and the clusters, their clocks may differ by this much. */
+/** When firing passes from the hub to the clusters or back, their clocks may differ by this much. */
 const CLOCK_MARGIN_MS = 30_000;
 
-interface Catalogue {
-  readonly cronJobs: readonly Template[];
-  /** By CronJob: a Job in the source that is named like one of its runs. */
-  readonly clashes: ReadonlyMap<ResourceKey, Template>;
-  readonly policies: CronPolicyIndex;
+/** What the hub has done about the fleet's CronJobs in one pass. */
+export interface CronFiring extends Pick<Ledger, 'crons'> {
+  /** Fleet CronJobs that fire nothing, and whose copies in clusters stay, until the problem is fixed. */
+  readonly problems: ReadonlyMap<ResourceKey, CronProblem>;
+  /** CronJobs that are no longer the hub's to fire, but that no cluster may be given yet. */
+  readonly stillOnHub: ReadonlySet<ResourceKey>;
 }
 
-const catalogues = new WeakMap<Source, Catalogue>();
-
-function catalogueOf(source: Source): Catalogue {
-  return ensure(catalogues, source, () => {
-    const templates = [...source.templates.values()];
-    const clashes = templates.flatMap((template) => {
-      const { manifest } = template.variants[0];
-      const origin = isJob(manifest) ? cronOriginOf(refOf(manifest)) : undefined;
-      return origin ? [[origin.cronJob, template] as const] : [];
-    });
-    const cronJobs = templates.filter(({ variants }) => isCronJob(variants[0].manifest));
-    return { cronJobs, clashes: new Map(clashes), policies: new CronPolicyIndex(source) };
-  });
+/** For the context of a gate that needs the result of `fireCronJobs`. */
+export interface WithCronFiring {
+  readonly firing: CronFiring;
 }
 
-/** What the fleet's CronJobs do at one moment. */
-export class Firing {
-  readonly crons = new Map<ResourceKey, CronState>();
-  /** Fleet CronJobs that fire nothing, and whose copies in clusters stay, until this is mended. */
-  readonly problems = new Map<ResourceKey, CronProblem>();
-  /** CronJobs that are going back to the clusters, which may not have them yet. */
-  readonly hubFiring = new Set<ResourceKey>();
-  readonly diagnostics: Diagnostic[] = [];
-  readonly wakeTimes: (number | undefined)[] = [];
-  readonly #runOf: RunOf = (job) => this.inputs.book.runOf(firedKeyOf(job), job.variants[0].manifest).run;
+interface FiringInputs extends Pick<DecisionInputs, 'source' | 'ledger' | 'now'> {
+  readonly clusters: ObservedClusters;
+  readonly runOf: RunOf;
+}
 
-  constructor(private readonly inputs: FiringInputs) {
-    for (const template of catalogueOf(inputs.source).cronJobs) {
-      const before = inputs.ledger.crons.get(template.key);
-      const state = isFleetCronJob(template.variants[0].manifest)
-        ? this.#advance(template, before)
-        : before && this.#retire(template, before);
-      if (state) this.crons.set(template.key, before && digestCached(before) === digestCached(state) ? before : state);
-    }
+/** The result for one CronJob. Without `state`, the ledger keeps nothing about it. */
+interface CronStep extends StageEffects {
+  readonly state?: CronState;
+  readonly problem?: CronProblem;
+  readonly isStillOnHub?: boolean;
+}
+
+/** Fires the ticks that are due, and prunes each CronJob's finished Jobs. */
+export function fireCronJobs(
+  { source, ledger, now }: DecisionInputs,
+  clusters: ObservedClusters,
+  runs: JobRuns,
+): StageResult<CronFiring> {
+  const runOf: RunOf = (job) => runs.runOf(firedKeyOf(job), job.variants[0].manifest).run;
+  const inputs = { source, ledger, now, clusters, runOf };
+  const crons = new Map<ResourceKey, CronState>();
+  const problems = new Map<ResourceKey, CronProblem>();
+  const stillOnHub = new Set<ResourceKey>();
+  const steps: StageEffects[] = [{ records: { crons } }];
+  for (const template of cronIndexOf(source).cronJobs) {
+    const before = ledger.crons.get(template.key);
+    const advance = isFleetCronJob(primaryManifest(template)) ? fireOnHub : returnToClusters;
+    const { state, problem, isStillOnHub, ...effects } = advance(template, before, inputs);
+    // An unchanged state stays the same object, which keeps the caches that are keyed by its Jobs valid.
+    if (state) crons.set(template.key, before && sameDigest(before, state) ? before : state);
+    if (problem) problems.set(template.key, problem);
+    if (isStillOnHub) stillOnHub.add(template.key);
+    steps.push(effects);
+  }
+  return { value: { crons, problems, stillOnHub }, ...combine(steps) };
+}
+
+function fireOnHub(template: Template, before: CronState | undefined, inputs: FiringInputs): CronStep {
+  const { source, ledger, now, clusters, runOf } = inputs;
+  const [{ manifest, location }] = template.variants;
+  const resource = refOf(manifest);
+  const spec = firableSpec(template, source, clusters.fleet);
+  if (!spec) return { state: before };
+  if ('code' in spec) {
+    const diagnostics = [errorAt(location, spec.code, `${describeResource(resource)}: ${spec.message}.`)];
+    return { state: before, problem: spec, diagnostics };
   }
 
-  #advance(template: Template, before: CronState | undefined): CronState | undefined {
-    const { ledger, book, abandoned } = this.inputs;
-    const [{ manifest, location }] = template.variants;
-    const spec = this.#check(template);
-    if (spec && 'code' in spec) {
-      this.problems.set(template.key, spec);
-      this.diagnostics.push(errorAt(location, spec.code, `${describeResource(refOf(manifest))}: ${spec.message}.`));
-    }
-    if (!spec || 'code' in spec) return before;
+  const pruned = prune(before ?? { resource, jobs: [] }, spec, runOf);
+  const binding = ledger.bindings.get(template.key);
+  // The hub does not fire while any cluster may still have a copy of the CronJob, which would fire too.
+  const copies = [...(binding?.released ?? []), ...unconfirmedRemovals(binding, template, clusters)];
+  if (clustersOf(copies).minus(clusters.abandoned).size > 0) return { state: { ...pruned, since: undefined } };
+  const from = now + (binding?.vacated ? CLOCK_MARGIN_MS : 0);
+  const started = pruned.since === undefined ? startFiring(pruned, from, sum(ledger.clock?.setBacks ?? [])) : pruned;
+  return {
+    ...fireDue(started, template, spec, { now, runOf }),
+    diagnostics: checkFleetCronJob(template, spec, source, now),
+  };
+}
 
-    let state = prune(before ?? { resource: refOf(manifest), jobs: [] }, spec, this.#runOf);
-    const binding = ledger.bindings.get(template.key);
-    const copies = [...(binding?.released ?? []), ...unconfirmed(binding, template, this.inputs)];
-    if (clustersOf(copies).minus(abandoned).size > 0) return { ...state, since: undefined };
-    const margin = binding?.vacated ? CLOCK_MARGIN_MS : 0;
-    if (state.since === undefined) state = beginning(state, book.now + margin, sum(ledger.clock?.setBacks ?? []));
-    const result = fireDue(state, template, spec, { now: book.now, runOf: this.#runOf });
-    this.wakeTimes.push(result.wakeAt);
-    this.#advise(template, spec);
-    return result.state;
-  }
+/** For a CronJob that the hub no longer fires: the runs in progress finish, and the finished Jobs are pruned. */
+function returnToClusters(template: Template, before: CronState | undefined, { now, runOf }: FiringInputs): CronStep {
+  if (!before) return {};
+  const pruned = prune(before, { keepSucceeded: 0, keepFailed: 0 }, runOf);
+  const jobs = pruned.jobs.filter((job) => !isWaitingForCluster(job, runOf(job)));
+  const safeAt = (before.lastTick ?? 0) + CLOCK_MARGIN_MS;
+  // A last tick far in the future came from a wrong clock, and there is no point in making the clusters wait for it.
+  const isTickRecent = now < safeAt && safeAt - now < SHORTEST_SKIP_MS;
+  const allowsOverlap = (stringAt(primaryManifest(template), 'spec', 'concurrencyPolicy') ?? 'Allow') === 'Allow';
+  return {
+    state: isTickRecent || jobs.length > 0 ? { ...pruned, since: undefined, jobs } : undefined,
+    isStillOnHub: isTickRecent || (jobs.length > 0 && !allowsOverlap),
+    wakeAt: isTickRecent ? safeAt : undefined,
+  };
+}
 
-  /** Undefined if no policy places its runs, which placement reports. */
-  #check({ key, variants }: Template): CronSpec | CronProblem | undefined {
-    const { clashes, policies } = catalogueOf(this.inputs.source);
-    const [{ manifest }] = variants;
-    const spec = cronSpecOf(manifest);
-    const invalid = variants.map((variant) => cronSpecOf(variant.manifest)).find((each) => 'code' in each);
-    if (invalid) return invalid;
-    const clash = clashes.get(key)?.variants[0];
-    if (clash) {
-      const { file, line } = clash.location;
-      return {
-        code: 'JobNameClash',
-        message: `the Job ${clash.manifest.metadata.name} (${file}:${line}) is named like one of its runs. Rename one of the two`,
-      };
-    }
-    const policy = policies.policiesFor(manifest)[0]?.policy;
-    return policy && (duplication(jobOf(manifest), claimOf(policy), this.inputs.fleet) ?? spec);
-  }
-
-  #advise({ variants: [{ manifest, location }] }: Template, { schedule }: CronSpec): void {
-    const warn = (code: DiagnosticCode, message: string): void => {
-      this.diagnostics.push(warningAt(location, code, `${describeResource(refOf(manifest))}: ${message}.`));
-    };
-    if (schedule.next(this.inputs.book.now) === undefined)
-      warn('NeverFires', 'its schedule names no day in the next five years');
-    for (const policy of this.inputs.source.overrides) {
-      const selects = (object: typeof manifest): boolean =>
-        policy.resourceSelectors.some((selector) => selectorPrecision(selector, object) > 0);
-      const inScope = (policy.namespace ?? manifest.metadata.namespace) === manifest.metadata.namespace;
-      if (inScope && selects(manifest) && !selects(jobOf(manifest)))
-        warn(
-          'OverrideSkipsRuns',
-          `${describePolicy(policy, 'OverridePolicy')} selects it, but clusters get only its Jobs. Select the Job ${manifest.metadata.name} instead`,
-        );
-    }
-  }
-
-  /** The CronJob is the clusters' again. The runs that are under way finish, and the history goes. */
-  #retire({ key, variants }: Template, before: CronState): CronState | undefined {
-    const pruned = prune(before, { keepSucceeded: 0, keepFailed: 0 }, this.#runOf);
-    const jobs = pruned.jobs.filter((job) => !isStranded(job, this.#runOf(job)));
-    const safeAt = (before.lastTick ?? 0) + CLOCK_MARGIN_MS;
-    // A tick that is far ahead came from a wrong clock, and the clusters would wait for it for nothing.
-    const recent = this.inputs.book.now < safeAt && safeAt - this.inputs.book.now < SHORTEST_SKIP_MS;
-    const overlaps = (stringAt(variants[0].manifest, 'spec', 'concurrencyPolicy') ?? 'Allow') === 'Allow';
-    if (recent) this.wakeTimes.push(safeAt);
-    if (recent || (jobs.length > 0 && !overlaps)) this.hubFiring.add(key);
-    return recent || jobs.length > 0 ? { ...pruned, since: undefined, jobs } : undefined;
-  }
+/**
+ * Firing comes early in a pass. This asks for another pass if a later stage has changed something that firing reads.
+ */
+export function reviewFiring({ observed }: JobRuns, before: Ledger, after: Ledger): StageEffects {
+  const stateOf = (run: Run | undefined): string => `${run?.outcome} ${run?.shares.some(isActive) ?? false}`;
+  const affectsFiring = ({ resource, firedBy, removed, run = '', released }: Binding): boolean => {
+    if (removed) return false;
+    if (firedBy === undefined)
+      return (
+        released.length === 0 && isCronJob(resource) && Boolean(before.bindings.get(keyOf(resource))?.released.length)
+      );
+    // A run that was fired in this pass matters only if it has already ended. Otherwise no further tick can be due.
+    if (!observed.has(run)) return after.runs.get(run)?.outcome !== undefined;
+    return stateOf(observed.get(run)) !== stateOf(after.runs.get(run));
+  };
+  return { rerun: [...after.bindings.values()].some(affectsFiring) };
 }

@@ -7,12 +7,16 @@ import type { Source } from '../../../api/source/source.js';
 import { type MatchingPolicy, PolicyIndex } from '../../../scheduler/claim.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
+import { primaryManifest } from '../../model/manifests.js';
+import { asSelected, runsOnEveryCluster } from '../jobs/annotations.js';
 import { isJob } from '../jobs/identity.js';
-import { runsOnEveryCluster } from '../jobs/runs.js';
-import { asSelected, jobOf } from './fired-jobs.js';
+import { jobOf } from './fired-jobs.js';
 import { type CronProblem, isFleetCronJob } from './spec.js';
 
-/** A fleet CronJob's runs go by the policy that selects them as Jobs, or else by the one that selects the CronJob. */
+/**
+ * A policy index that knows about fleet CronJobs. Their runs follow the policy that selects them as Jobs or, if none
+ * does, the policy that selects the CronJob.
+ */
 export class CronPolicyIndex extends PolicyIndex {
   constructor(private readonly source: Source) {
     super(source.policies);
@@ -22,7 +26,7 @@ export class CronPolicyIndex extends PolicyIndex {
     if (isFleetCronJob(manifest)) return this.#ofRun(jobOf(manifest), manifest);
     const template = isJob(manifest) ? this.source.templates.get(keyOfManifest(manifest)) : undefined;
     if (!template?.firedBy) return super.policiesFor(manifest);
-    return this.#ofRun(asSelected(template).variants[0].manifest, template.firedBy.variants[0].manifest);
+    return this.#ofRun(primaryManifest(asSelected(template)), primaryManifest(template.firedBy));
   }
 
   #ofRun(job: Manifest, cronJob: Manifest): MatchingPolicy[] {
@@ -31,8 +35,10 @@ export class CronPolicyIndex extends PolicyIndex {
   }
 }
 
-/** Set if the policy would give one tick to several clusters, and the Job does not ask for that. */
-export function duplication(
+/**
+ * Returns a problem if the policy would run one tick on several clusters, and the Job is not annotated `EveryCluster`.
+ */
+export function duplicationProblem(
   job: Manifest,
   { policy, spec: { placement } }: Claim,
   fleet: FleetView,
@@ -47,9 +53,9 @@ export function duplication(
     .map((affinity) => fleet.matching(affinity))
     .find(({ size }) => size > 1);
   if (single || !clusters) return undefined;
-  const mend = `Give it replicaScheduling.replicaSchedulingType: Divided, or annotate the CronJob ${ANNOTATIONS.jobScope}: EveryCluster`;
+  const fix = `Give it replicaScheduling.replicaSchedulingType: Divided, or annotate the CronJob ${ANNOTATIONS.jobScope}: EveryCluster`;
   return {
     code: 'DuplicatedRuns',
-    message: `${describePolicy(policy)} would run each tick on all of ${clusters.toString()}. ${mend}`,
+    message: `${describePolicy(policy)} would run each tick on all of ${clusters.toString()}. ${fix}`,
   };
 }

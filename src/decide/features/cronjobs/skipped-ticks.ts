@@ -1,13 +1,16 @@
-import type { CronState, SkippedTicks } from '../../../api/ledger/ledger.js';
 import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, periodContains, trimSkipped } from '../../../api/ledger/skipped-time.js';
 import type { CronSchedule } from '../../../base/cron/schedule.js';
+import type { CronState, SkippedTicks } from './state.js';
+
+// A hub whose clock is ahead fires a tick from the future, and skips the ticks before it. The ledger records such
+// skipped periods, so that their ticks can still fire once the clock is corrected, while no tick ever fires twice.
 
 const DAY = 86_400_000;
 
-/** Ticks up to this time have fired or were passed over, but for those in `skipped`. */
+/** Every tick up to this time has fired or been given up, except for the ticks in `skipped`. */
 export const reachedBy = ({ since = 0, lastTick = 0 }: CronState): number => Math.max(since, lastTick);
 
-/** The stretch that the hub is firing in, if that is not the time after its last tick. */
+/** The skipped period that the hub is now firing in, if the clock has been set back into one. */
 export const resumedAt = ({ skipped }: CronState, now: number): SkippedTicks | undefined =>
   skipped?.find((period) => period.state === 'Resumed' && periodContains(period, now));
 
@@ -15,8 +18,8 @@ export const resumedAt = ({ skipped }: CronState, now: number): SkippedTicks | u
 export const firesAfter = (state: CronState, now: number): number => resumedAt(state, now)?.after ?? reachedBy(state);
 
 /**
- * Lets a CronJob go on when the clock is back in a stretch that it skipped. `startedAt` is when its latest Job started,
- * by that cluster's clock.
+ * If the clock is back in a period that the CronJob skipped, marks that period as resumed. `startedAt` is when the
+ * CronJob's latest Job started, by the clock of that Job's cluster.
  */
 export function withClockAt(state: CronState, now: number, startedAt: number | undefined): CronState {
   if (now >= reachedBy(state) - CLOCK_TOLERANCE_MS) return state;
@@ -24,9 +27,10 @@ export function withClockAt(state: CronState, now: number, startedAt: number | u
   const period = skipped.find(({ after = -Infinity, before }) => after < now && now < before - CLOCK_TOLERANCE_MS);
   if (!period || period.state === 'Resumed') return state;
   if (period.state === 'Unwatched' && !isPlausible(period, state, now, startedAt)) return state;
-  // An older tick fires only after a jump that no drift explains, so that a clock which dips fires nothing.
-  const takesAll = period.state === undefined && period.before - now > DAY;
-  const parts: SkippedTicks[] = takesAll
+  // Ticks before `now` are resumed too only if the clock went back by over a day. A small dip must not fire an old
+  // tick.
+  const resumesWhole = period.state === undefined && period.before - now > DAY;
+  const parts: SkippedTicks[] = resumesWhole
     ? [{ ...period, state: 'Resumed' }]
     : [
         { ...period, before: now },
@@ -35,38 +39,45 @@ export function withClockAt(state: CronState, now: number, startedAt: number | u
   return { ...state, skipped: trimSkipped([...skipped.filter((each) => each !== period), ...parts]) };
 }
 
-/** Release 0.1.0 kept no such record. What it is known to have fired bounds the stretch. */
+/**
+ * Release 0.1.0 did not record skipped periods. This takes the gap around `now` between the ticks that are known to
+ * have fired.
+ */
 function guessSkipped({ since = 0, lastTick = since, jobs }: CronState, now: number): SkippedTicks[] {
   const known = [since, lastTick, ...jobs.map(({ tick }) => tick)].sort((a, b) => a - b);
   const [after, before = now] = [known.findLast((time) => time <= now), known.find((time) => time > now)];
   return before - now > SHORTEST_SKIP_MS ? [{ after, before, state: 'Unwatched' }] : [];
 }
 
-/** Someone else may have fired these ticks, so this clock must not be the one that is wrong. */
+/**
+ * A cluster or a lost ledger may have fired the ticks of an unwatched period. So such a period is resumed only if no
+ * known time shows that this hub's clock is behind.
+ */
 function isPlausible({ after }: SkippedTicks, state: CronState, now: number, startedAt: number | undefined): boolean {
-  const witness = startedAt ?? (after === undefined ? (state.lastSuccess ?? state.lastTick) : undefined);
-  return (witness ?? -Infinity) <= now + CLOCK_TOLERANCE_MS;
+  const knownTime = startedAt ?? (after === undefined ? (state.lastSuccess ?? state.lastTick) : undefined);
+  return (knownTime ?? -Infinity) <= now + CLOCK_TOLERANCE_MS;
 }
 
-/** Records a tick as fired, and the ticks that it passes over as skipped. */
+/** Records a tick as fired, and any ticks between the previous one and this one as skipped. */
 export function withTick(state: CronState, tick: number, schedule: CronSchedule, now: number): CronState {
   const [resumed, after] = [resumedAt(state, now), firesAfter(state, now)];
-  const passesOver = tick - after > SHORTEST_SKIP_MS && (schedule.next(after) ?? tick) < tick;
+  const skipsTicks = tick - after > SHORTEST_SKIP_MS && (schedule.next(after) ?? tick) < tick;
   const skipped = trimSkipped([
     ...(state.skipped ?? []).filter((period) => period !== resumed),
-    ...(passesOver ? [{ after, before: tick }] : []),
+    ...(skipsTicks ? [{ after, before: tick }] : []),
     ...(resumed ? [{ ...resumed, after: tick }] : []),
   ]);
   return { ...state, lastTick: Math.max(state.lastTick ?? tick, tick), skipped };
 }
 
 /**
- * The hub begins to fire a CronJob. If this clock has been set back by `behindMs` it may be the wrong one, so the time
- * up to the other clock's is entered as skipped: whichever is right, no tick from before this moment fires.
+ * Makes the hub responsible for a CronJob's ticks after `from`. If the clock was set back by `behindMs`, it may be the
+ * wrong clock. So the time up to the other clock's is entered as a resumed period: whichever clock is right, no earlier
+ * tick fires.
  */
-export function beginning(state: CronState, from: number, behindMs: number): CronState {
+export function startFiring(state: CronState, from: number, behindMs: number): CronState {
   const { lastTick, skipped = [] } = state;
-  // From an earlier spell of the hub's, under a clock that was ahead.
+  // The hub has fired this CronJob before, with a clock that was ahead. The periods that it skipped then are kept.
   if (lastTick !== undefined && lastTick > from) return { ...state, since: from, skipped: skippedFrom(skipped, from) };
   const periods: SkippedTicks[] = [{ after: lastTick, before: from, state: 'Unwatched' }];
   if (behindMs > 0) periods.push({ after: from, before: from + behindMs, state: 'Resumed' });

@@ -1,15 +1,14 @@
-import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
 import { type Manifest, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { measureObject } from '../../../api/kubernetes/object-limits.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import { ensure } from '../../../base/collections.js';
 import { CronError, type CronSchedule, parseCron } from '../../../base/cron/schedule.js';
 import { objectAt, valueAt } from '../../../base/json.js';
+import { cachedPerObject } from '../../model/derived.js';
 
 export const isCronJob = (object: { apiVersion: string; kind: string }): boolean =>
   groupKindOf(object) === 'CronJob.batch';
 
-/** The hub fires it, and no cluster gets it. */
+/** A fleet CronJob is fired by the hub. The clusters get its Jobs, and never the CronJob itself. */
 export const isFleetCronJob = (manifest: Manifest): boolean =>
   manifest.metadata.annotations?.[ANNOTATIONS.cron] === 'Fleet' && isCronJob(manifest);
 
@@ -23,29 +22,28 @@ export interface CronSpec {
   readonly keepFailed: number;
 }
 
+/** Why a fleet CronJob cannot be fired. */
 export interface CronProblem {
-  readonly code: DiagnosticCode;
+  readonly code: 'InvalidCronJob' | 'JobNameClash' | 'DuplicatedRuns' | CronError['code'];
+  /** The caller puts the name of the CronJob in front of this. */
   readonly message: string;
 }
 
 const CONCURRENCY = ['Allow', 'Forbid', 'Replace'] as const;
 const COUNTS = ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'];
-/** No API server ever sees this spec, so a misspelt field would otherwise pass in silence. */
+/** No API server ever validates a fleet CronJob, so the hub has to refuse unknown fields itself. */
 const FIELDS = ['schedule', 'timeZone', 'concurrencyPolicy', 'suspend', 'jobTemplate', ...COUNTS];
-/** A Job's name holds 63 characters, and Kubernetes keeps 11 of them for the tick. */
+/** A Job's name may have 63 characters, and 11 of those are needed for the tick. */
 const NAME_LIMIT = 52;
 
-const specs = new WeakMap<Manifest, CronSpec | CronProblem>();
-
-export function cronSpecOf(cronJob: Manifest): CronSpec | CronProblem {
-  return ensure(specs, cronJob, () => {
-    const message = shapeProblem(cronJob);
-    return message ? { code: 'InvalidCronJob', message } : readSpec(cronJob);
-  });
-}
+/** Reads a fleet CronJob's spec, or says what is wrong with it. */
+export const cronSpecOf = cachedPerObject((cronJob: Manifest): CronSpec | CronProblem => {
+  const message = shapeProblem(cronJob);
+  return message ? { code: 'InvalidCronJob', message } : readSpec(cronJob);
+});
 
 function shapeProblem(cronJob: Manifest): string | undefined {
-  // Its Jobs are stored in the ledger, which must stay readable.
+  // The fired Jobs are stored in the ledger, so an oversized CronJob could make the ledger unreadable.
   const { excess } = measureObject(cronJob);
   if (excess) return `the object ${excess}`;
   const spec = objectAt(cronJob, 'spec') ?? {};
@@ -60,7 +58,9 @@ function shapeProblem(cronJob: Manifest): string | undefined {
     return 'spec.concurrencyPolicy must be Allow, Forbid or Replace';
   const count = COUNTS.find((field) => !Number.isInteger(spec[field] ?? 0) || Number(spec[field]) < 0);
   if (count) return `spec.${count} must be a whole number, 0 or more`;
-  return objectAt(spec, 'jobTemplate', 'spec', 'template') ? undefined : 'it needs spec.jobTemplate.spec.template';
+  return objectAt(spec, 'jobTemplate', 'spec', 'template')
+    ? undefined
+    : 'spec.jobTemplate.spec.template is missing. Add it';
 }
 
 function readSpec(cronJob: Manifest): CronSpec | CronProblem {

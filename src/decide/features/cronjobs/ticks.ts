@@ -1,15 +1,15 @@
-import type { CronState, FiredJob } from '../../../api/ledger/ledger.js';
 import { type Run, isActive } from '../../../api/protocol/jobs.js';
 import type { Template } from '../../../api/source/source.js';
 import { earliest } from '../../../base/collections.js';
-import { runsOnEveryCluster } from '../jobs/runs.js';
+import { runsOnEveryCluster } from '../jobs/annotations.js';
 import { fire } from './fired-jobs.js';
 import { firesAfter, withClockAt, withTick } from './skipped-ticks.js';
 import type { CronSpec } from './spec.js';
+import type { CronState, FiredJob } from './state.js';
 
 export type RunOf = (job: FiredJob) => Run;
 
-export interface Moment {
+export interface FiringTime {
   readonly now: number;
   readonly runOf: RunOf;
 }
@@ -25,22 +25,23 @@ export function prune(
   const failed = finished.filter((job) => runOf(job).outcome !== 'Complete');
   const oldest = (jobs: FiredJob[], keep: number): FiredJob[] => jobs.slice(0, Math.max(0, jobs.length - keep));
   const dropped = new Set([...oldest(succeeded, limits.keepSucceeded), ...oldest(failed, limits.keepFailed)]);
-  // Not the highest so far, which a clock that was once ahead would hold for good.
+  // Take the latest success, and not the highest time so far. A time from a clock that was once ahead would stay for
+  // ever.
   const latest = succeeded.at(-1);
   const lastSuccess = latest ? (latestOf(runOf(latest), 'completionTime') ?? latest.tick) : state.lastSuccess;
   return { ...state, lastSuccess, jobs: state.jobs.filter((job) => !dropped.has(job)) };
 }
 
-/** By the clusters' clocks. */
+/** The latest such time among a run's shares, by the clusters' own clocks. */
 function latestOf({ shares }: Run, field: 'startTime' | 'completionTime'): number | undefined {
   return shares.reduce((latest, share) => Math.max(latest, Date.parse(share[field] ?? '') || 0), 0) || undefined;
 }
 
 /**
- * It runs nowhere, and only waits for a cluster. The next tick takes its place, just as only the latest of several missed
- * ticks fires. So at most one such run waits, and a cluster that comes back is not flooded.
+ * Whether a fired Job runs nowhere and is only waiting for a cluster. The next tick replaces such a Job, just as only
+ * the latest of several missed ticks fires. So a cluster that comes back is not flooded with old runs.
  */
-export function isStranded(job: FiredJob, { shares }: Run): boolean {
+export function isWaitingForCluster(job: FiredJob, { shares }: Run): boolean {
   return runsOnEveryCluster(job.variants[0].manifest) ? !shares.some(isActive) : shares.length === 0;
 }
 
@@ -49,7 +50,7 @@ export function fireDue(
   before: CronState,
   cronJob: Template,
   spec: CronSpec,
-  { now, runOf }: Moment,
+  { now, runOf }: FiringTime,
 ): { state: CronState; wakeAt?: number } {
   const { schedule, concurrency, deadlineMs, suspended } = spec;
   if (before.since === undefined || suspended) return { state: before };
@@ -58,14 +59,14 @@ export function fireDue(
   const after = firesAfter(state, now);
   const tick = schedule.latest(after, now);
   const next = schedule.next(tick ?? after);
-  // With the clock behind the last tick, a stretch that was skipped may begin before the next.
-  const edges = (state.skipped ?? []).flatMap(({ after: start = now }) => (start > now ? start : []));
-  const wakeAt = earliest([next, ...edges]);
+  // If the clock is behind the last tick, a skipped period may begin before the next tick, so wake up for that too.
+  const periodStarts = (state.skipped ?? []).flatMap(({ after: start = now }) => (start > now ? start : []));
+  const wakeAt = earliest([next, ...periodStarts]);
   if (tick === undefined || now - tick > deadlineMs) return { state, wakeAt };
 
   const open = state.jobs.filter((job) => !runOf(job).outcome);
-  const replaced = open.filter((job) => concurrency === 'Replace' || isStranded(job, runOf(job)));
-  // The tick stays due, so it fires when the run ends, unless its deadline has passed by then.
+  const replaced = open.filter((job) => concurrency === 'Replace' || isWaitingForCluster(job, runOf(job)));
+  // The tick stays due. It fires when the running Job ends, unless its starting deadline has passed by then.
   if (concurrency === 'Forbid' && open.length > replaced.length) return { state, wakeAt };
   const jobs = [...state.jobs.filter((job) => !replaced.includes(job)), fire(cronJob, tick)];
   return { state: { ...withTick(state, tick, schedule, now), jobs }, wakeAt };

@@ -1,20 +1,19 @@
 import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
-import { type Binding, type Member, objectKeyOf } from '../../../api/ledger/ledger.js';
+import { type Binding, objectKeyOf } from '../../../api/ledger/ledger.js';
 import { takesTurns } from '../../../api/protocol/heartbeat-period.js';
-import type { Report } from '../../../api/protocol/report.js';
 import { type StateRule, parseJsonPath } from '../../../api/source/failover.js';
 import { type JsonObject, isObject } from '../../../base/json.js';
+import type { PassContext } from '../../model/context.js';
 import { type EvictionCause, type FleetHealth, endOfToleration } from './causes.js';
 
-/** Since when each cluster has called its present Work unhealthy. Anything else, silence included, starts the count again. */
+/**
+ * The clusters that report their current Work as unhealthy, and since when. Any other report, or silence, restarts the
+ * timer.
+ */
 export function unhealthyClusters(
   binding: Binding,
   among: ClusterSet,
-  {
-    members,
-    reports,
-    now,
-  }: { members: ReadonlyMap<string, Member>; reports: ReadonlyMap<string, Report>; now: number },
+  { members, reports, now }: PassContext,
 ): NonNullable<Binding['unhealthy']> {
   return mergeGroups(
     binding.released.flatMap((group) =>
@@ -33,25 +32,24 @@ export function unhealthyClusters(
   );
 }
 
+/** A cause of eviction for each cluster in which the workload is unhealthy. */
 export function applicationCauses(
   unhealthy: NonNullable<Binding['unhealthy']>,
   tolerationSeconds: number,
   health: FleetHealth,
 ): EvictionCause[] {
-  const { members, pulses, now } = health;
-  const wait = {
-    reason: 'Tolerated',
-    message: `It is unhealthy here, and is moved once that has lasted ${tolerationSeconds} s`,
-  };
+  const { members, heartbeatStates, now } = health;
+  const text = `is unhealthy here, and is moved once that has lasted ${tolerationSeconds} s`;
+  const wait = { reason: 'Tolerated', text } as const;
   return unhealthy.flatMap(({ clusters, since }) => {
     return clusters.names.map((cluster): EvictionCause => {
       const member = members.get(cluster);
       const period = member?.heartbeatSeconds ?? 0;
-      // After an outage the report may be an old one, of a workload that has long since recovered.
-      const nextBeat = pulses.get(cluster)?.unconfirmed ? now + period * 1000 : 0;
-      // The report of a recovery may be waiting for its turn.
+      // After an outage of the hub or the git host, the report may be outdated. Wait for a heartbeat that confirms it.
+      const nextHeartbeat = heartbeatStates.get(cluster)?.unconfirmed ? now + period * 1000 : 0;
+      // An agent that takes turns to push may report that the workload is healthy again up to one period late.
       const seconds = tolerationSeconds + (member && takesTurns(member) ? period : 0);
-      const dueAt = Math.max(endOfToleration(since, seconds * 1000, health), nextBeat);
+      const dueAt = Math.max(endOfToleration(since, seconds * 1000, health), nextHeartbeat);
       return { cluster, reason: 'ApplicationFailure', ...(dueAt > now && { dueAt, wait }) };
     });
   });
@@ -59,7 +57,10 @@ export function applicationCauses(
 
 const LABEL_VALUE = /^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$/;
 
-/** The labels that carry a workload's state to its next cluster, or the path that gave nothing fit for a label. */
+/**
+ * Reads the labels that carry a workload's state to its next cluster. If a JSONPath gives no valid label value, returns
+ * that path as `missing`.
+ */
 export function preservedState(
   rules: readonly StateRule[],
   status: JsonObject | undefined,

@@ -1,111 +1,129 @@
-import type { ClusterSet } from '../../../api/ledger/cluster-set.js';
-import type { Member } from '../../../api/ledger/ledger.js';
+import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import { type Taint, tolerates } from '../../../api/source/cluster.js';
 import { type Eviction, TAINTS } from '../../../api/source/failover.js';
 import type { PropagationSpec } from '../../../api/source/policy.js';
-import type { HeartbeatState } from '../../members/members.js';
+import type { AdjustedClock } from '../../model/clock.js';
+import type { PassContext } from '../../model/context.js';
+import type { EvictionWaitReason } from './waits.js';
 
-/** Why a policy's resources should leave a cluster, now or once a toleration has run out. */
+/** A reason for a resource to leave a cluster, either now or once a toleration has run out. */
 export interface EvictionCause {
   readonly cluster: string;
   readonly reason: Eviction['reason'];
-  /** Absent once it is due. Infinity while it waits for something other than the clock. */
+  /** When the eviction becomes due. Absent if it is due now, and Infinity if time alone will not make it due. */
   readonly dueAt?: number;
-  /** Why it is not due yet: a stable code, and words. */
-  readonly wait?: { readonly reason: string; readonly message: string };
+  /** Why the eviction is not due yet. `text` continues the name of the resource. */
+  readonly wait?: { readonly reason: EvictionWaitReason; readonly text: string };
 }
 
-export interface FleetHealth {
-  readonly members: ReadonlyMap<string, Member>;
-  readonly pulses: ReadonlyMap<string, HeartbeatState>;
+/** What failover needs to know about the clusters. */
+export interface FleetHealth extends Pick<PassContext, 'members' | 'heartbeatStates' | 'now'> {
   readonly draining: ClusterSet;
-  /** Clusters that are silent, draining or tainted NoExecute. No other can have a cause. */
+  /** The clusters that are silent, draining or tainted NoExecute. Only these can make a policy's resources leave. */
   readonly troubled: ClusterSet;
-  readonly now: number;
-  /** The time of the last decision, if this hub's clock is behind it and may not yet correct it. */
+  /** The time of the last decision, if this hub's clock is behind that and the ledger has not been adjusted to it. */
   readonly aheadAt?: number;
 }
 
-/** When a toleration ends. One that a clock ahead of ours began and saw end stays ended, or two hubs would never agree. */
+export function fleetHealth({ fleet, members, heartbeatStates, now }: PassContext, clock: AdjustedClock): FleetHealth {
+  const tainted = (id: string, test: (taint: Taint) => boolean): ClusterSet =>
+    fleet.where(id, ({ spec }) => spec.taints?.some(test) ?? false);
+  const draining = tainted('draining', ({ key }) => key === TAINTS.draining);
+  const noExecute = tainted('NoExecute', ({ effect }) => effect === 'NoExecute');
+  const troubled = ClusterSet.union([draining, noExecute, fleet.withLiveness('Silent')]);
+  return { members, heartbeatStates, now, draining, troubled, aheadAt: clock.isDeferred ? clock.decidedAt : undefined };
+}
+
+/**
+ * When a toleration ends. If a hub whose clock is ahead has seen it both begin and end, it stays ended. Otherwise two
+ * hubs with different clocks would keep undoing each other's decisions.
+ */
 export function endOfToleration(since: number, lengthMs: number, { now, aheadAt = -Infinity }: FleetHealth): number {
   const end = since + lengthMs;
   return since > now && end <= aheadAt ? now : end;
 }
 
-const BRAKE_MINIMUM = 3;
-
-/** In milliseconds: 0 if the taint is not tolerated, and Infinity if it is for ever. */
-function toleratedFor({ placement }: PropagationSpec, taint: Taint): number | undefined {
+/** For how many milliseconds a policy tolerates a taint. Infinity means for ever, and undefined means not at all. */
+function tolerationMs({ placement }: PropagationSpec, taint: Taint): number | undefined {
   const toleration = placement.clusterTolerations?.find((each) => tolerates(each, taint));
   return toleration && Math.max(0, toleration.tolerationSeconds ?? Infinity) * 1000;
 }
 
-/** How long a policy puts up with a silent cluster. Unless it opts in to failover, that is for ever. */
+/** For how long a policy tolerates a silent cluster. That is for ever, unless the policy opts in to failover. */
 export function silenceTolerationMs(spec: PropagationSpec): number {
   const [unreachable, notReady] = [TAINTS.unreachable, TAINTS.notReady].map((key) =>
-    toleratedFor(spec, { key, effect: 'NoExecute' }),
+    tolerationMs(spec, { key, effect: 'NoExecute' }),
   );
   return unreachable ?? (notReady === Infinity ? undefined : notReady) ?? (spec.failover?.cluster ? 0 : Infinity);
 }
 
-/** Many clusters do not fail together as often as the path to the git host does. Those that are merely late count, since not all fall silent in the same poll. */
-function isMassSilence(clusters: ClusterSet, { members, pulses }: FleetHealth): boolean {
-  const quiet = clusters.filter((name) => members.get(name)?.liveness === 'Silent' || pulses.get(name)?.late === true);
-  return quiet.size >= BRAKE_MINIMUM && 2 * quiet.size > clusters.size;
+const MASS_SILENCE_MINIMUM = 3;
+
+/**
+ * When most clusters go quiet together, the network or the git host is a more likely cause than the clusters. Clusters
+ * that are only late count too, because they do not all reach the limit for silence in the same poll.
+ */
+function isMassSilence(clusters: ClusterSet, { members, heartbeatStates }: FleetHealth): boolean {
+  const quiet = clusters.filter(
+    (name) => members.get(name)?.liveness === 'Silent' || heartbeatStates.get(name)?.late === true,
+  );
+  return quiet.size >= MASS_SILENCE_MINIMUM && 2 * quiet.size > clusters.size;
 }
 
-/** `clusters` are those that the policy may use. */
-export function causesFor(spec: PropagationSpec, clusters: ClusterSet, health: FleetHealth): EvictionCause[] {
+/** For each troubled cluster among those that a policy may use: the cause of eviction that becomes due first. */
+export function clusterCauses(spec: PropagationSpec, clusters: ClusterSet, health: FleetHealth): EvictionCause[] {
   const troubled = health.troubled.intersect(clusters);
-  const braked = troubled.size > 0 && isMassSilence(clusters, health);
+  const isMass = troubled.size > 0 && isMassSilence(clusters, health);
   return troubled.names.flatMap((cluster) => {
-    const causes = causesOn(cluster, spec, braked, health);
+    const causes = causesOn(cluster, spec, isMass, health);
     return causes.sort((a, b) => Math.sign((a.dueAt ?? 0) - (b.dueAt ?? 0)) || 0).slice(0, 1);
   });
 }
 
-function causesOn(cluster: string, spec: PropagationSpec, braked: boolean, health: FleetHealth): EvictionCause[] {
-  const { members, pulses, draining, now } = health;
-  const member = members.get(cluster);
-  const causes: EvictionCause[] = [];
-  const after = (reason: EvictionCause['reason'], leftMs: number, message: string): void => {
-    if (leftMs === Infinity) return;
-    causes.push(
-      leftMs > 0
-        ? { cluster, reason, dueAt: now + leftMs, wait: { reason: 'Tolerated', message } }
-        : { cluster, reason },
-    );
-  };
-  // Only silence that this hub has itself watched counts. So a restart, or a git host that was down, evicts nothing.
-  const afterSilence = (patience: number): void => {
-    const watched = pulses.get(cluster)?.silentForMs;
-    const message = `The cluster is silent. It is left once the hub has seen that last for ${patience / 1000} s`;
-    if (patience === Infinity) return;
-    if (braked) causes.push({ cluster, reason: 'ClusterUnreachable', dueAt: Infinity, wait: MASS_SILENCE });
-    else if (watched === undefined)
-      causes.push({ cluster, reason: 'ClusterUnreachable', dueAt: Infinity, wait: { reason: 'Tolerated', message } });
-    else after('ClusterUnreachable', patience - watched, message);
-  };
-
-  const silent = member?.liveness === 'Silent';
-  for (const taint of member?.taints?.filter(({ effect }) => effect === 'NoExecute') ?? []) {
-    const patience = toleratedFor(spec, taint) ?? 0;
-    if (taint.policy !== undefined && silent) afterSilence(patience);
-    else
-      after(
-        'TaintUntolerated',
-        patience === 0 ? 0 : endOfToleration(taint.since, patience, health) - now,
-        `The taint ${taint.key} is tolerated for ${patience / 1000} s`,
-      );
-  }
-  if (draining.has(cluster) && toleratedFor(spec, { key: TAINTS.draining, effect: 'NoSchedule' }) === undefined)
+function causesOn(cluster: string, spec: PropagationSpec, isMass: boolean, health: FleetHealth): EvictionCause[] {
+  const member = health.members.get(cluster);
+  const isSilent = member?.liveness === 'Silent';
+  const causes = (member?.taints ?? [])
+    .filter(({ effect }) => effect === 'NoExecute')
+    .flatMap((taint) => {
+      const toleratedMs = tolerationMs(spec, taint) ?? 0;
+      // A ClusterTaintPolicy may have added its taint because of the silence, so the safeguards for silence apply.
+      if (taint.policy !== undefined && isSilent) return silenceCause(cluster, toleratedMs, isMass, health);
+      const leftMs = toleratedMs === 0 ? 0 : endOfToleration(taint.since, toleratedMs, health) - health.now;
+      const text = `is evicted once the cluster's taint ${taint.key} has been tolerated for ${toleratedMs / 1000} s`;
+      return causeAfter(leftMs, { cluster, reason: 'TaintUntolerated' }, text, health.now);
+    });
+  if (health.draining.has(cluster) && tolerationMs(spec, { key: TAINTS.draining, effect: 'NoSchedule' }) === undefined)
     causes.push({ cluster, reason: 'Draining' });
-  if (silent) afterSilence(silenceTolerationMs(spec));
+  if (isSilent) causes.push(...silenceCause(cluster, silenceTolerationMs(spec), isMass, health));
   return causes;
+}
+
+/**
+ * Only silence that this hub has itself watched counts. So a restart of the hub, or an outage of the git host, evicts
+ * nothing.
+ */
+function silenceCause(cluster: string, toleratedMs: number, isMass: boolean, health: FleetHealth): EvictionCause[] {
+  if (toleratedMs === Infinity) return [];
+  const cause = { cluster, reason: 'ClusterUnreachable' } as const;
+  if (isMass) return [{ ...cause, dueAt: Infinity, wait: MASS_SILENCE }];
+  const watchedMs = health.heartbeatStates.get(cluster)?.silentForMs;
+  const text = `is evicted once the hub has seen the cluster be silent for ${toleratedMs / 1000} s`;
+  if (watchedMs === undefined) return [{ ...cause, dueAt: Infinity, wait: { reason: 'Tolerated', text } }];
+  return causeAfter(toleratedMs - watchedMs, cause, text, health.now);
+}
+
+function causeAfter(leftMs: number, cause: EvictionCause, text: string, now: number): EvictionCause[] {
+  if (leftMs === Infinity) return [];
+  return [leftMs > 0 ? { ...cause, dueAt: now + leftMs, wait: { reason: 'Tolerated', text } } : cause];
 }
 
 const MASS_SILENCE = {
   reason: 'MassSilence',
-  message:
-    "Over half of the policy's clusters are silent, so the fault is more likely in the network. Nothing is evicted. To move it anyway, drain the cluster",
-};
+  text: "is not evicted: over half of its policy's clusters are silent, so the fault is more likely in the network. To move it anyway, drain the cluster",
+} as const;
+
+export const clustersOfCauses = (causes: readonly EvictionCause[]): ClusterSet =>
+  ClusterSet.of(causes.map(({ cluster }) => cluster));
+
+export const isDue = ({ dueAt }: EvictionCause): boolean => dueAt === undefined;

@@ -4,49 +4,52 @@ import { chartOf } from '../../../api/source/chart.js';
 import { describePolicy } from '../../../api/source/policy.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import type { DesiredBinding, PendingChanges } from '../../model/pending-changes.js';
-import { evictedBy } from './purge.js';
+import type { DesiredBinding } from '../../model/desired-binding.js';
+import { evictedFrom } from '../../model/evictions.js';
+import { primaryManifest } from '../../model/manifests.js';
 
 /**
- * For a resource that is still wanted somewhere, the clusters that it leaves because of an eviction: its own, that of a
- * workload which brought it along, or that of the object with which the rest of its Chart is placed.
+ * Returns a lookup of the clusters that a resource leaves because of an eviction. That may be its own eviction, the
+ * eviction of a workload that it is a dependency of, or that of an object of its Chart that it is placed together with.
+ * A resource that is wanted nowhere any more is being deleted, not moved, and gets no clusters.
  */
-export function evictedWith(
-  passages: readonly PendingChanges[],
-  templates: Source['templates'],
-): (proposal: DesiredBinding) => ClusterSet {
-  const evicted = passages.map(({ proposal }) => proposal.binding).filter(({ evictions }) => evictions);
-  const byKey = new Map(evicted.map((binding) => [keyOf(binding.resource), evictedBy(binding)]));
-  const evictedFrom = (resource: ResourceRef): ClusterSet =>
+export function clustersLeftByEviction(
+  evicted: readonly DesiredBinding[],
+  source: Source,
+): (resource: DesiredBinding) => ClusterSet {
+  const byKey = new Map(evicted.map(({ key, binding }) => [key, evictedFrom(binding)]));
+  const clustersLeftBy = (resource: ResourceRef): ClusterSet =>
     /* mutant: own-eviction */ byKey.get(keyOf(resource)) ?? ClusterSet.EMPTY;
   const byChart = new Map(
-    [...groupBy(evicted, (binding) => chartGroupOf(binding, templates))].map(([group, bindings]) => [
+    [...groupBy(evicted, (each) => chartGroupOf(each, source))].map(([group, members]) => [
       group,
-      ClusterSet.union(bindings.map((binding) => evictedBy(binding))),
+      ClusterSet.union(members.map(({ binding }) => evictedFrom(binding))),
     ]),
   );
   byChart.delete(undefined);
 
-  return ({ binding, wanted, previous }) => {
-    if (wanted.length === 0 || evicted.length === 0) return ClusterSet.EMPTY;
-    const withParents = ClusterSet.union((binding.requiredBy ?? []).map(({ resource }) => evictedFrom(resource)));
-    // Where its own policy or another workload had placed it too, the eviction alone would not have removed it.
+  return (desired) => {
+    const { binding, wanted, previous } = desired;
+    if (wanted.length === 0) return ClusterSet.EMPTY;
+    const withParents = ClusterSet.union((binding.requiredBy ?? []).map(({ resource }) => clustersLeftBy(resource)));
+    // Where the dependency's own policy or another workload had placed it too, the eviction does not explain its
+    // removal.
     const placedOtherwise = ClusterSet.union([
       clustersOf(previous?.schedule?.assignments ?? []),
-      ...(previous?.requiredBy ?? []).map(({ resource, clusters }) => clusters.minus(evictedFrom(resource))),
+      ...(previous?.requiredBy ?? []).map(({ resource, clusters }) => clusters.minus(clustersLeftBy(resource))),
     ]);
-    const withChart = byChart.get(chartGroupOf(binding, templates)) ?? ClusterSet.EMPTY;
-    return ClusterSet.union([evictedFrom(binding.resource), withParents.minus(placedOtherwise), withChart]);
+    const withChart = byChart.get(chartGroupOf(desired, source)) ?? ClusterSet.EMPTY;
+    return ClusterSet.union([clustersLeftBy(binding.resource), withParents.minus(placedOtherwise), withChart]);
   };
 }
 
-/** Under spread constraints, the objects that one policy takes from one Chart are placed together. */
-function chartGroupOf(
-  { resource, claim }: DesiredBinding['binding'],
-  templates: Source['templates'],
-): string | undefined {
+/**
+ * With spread constraints, the objects that one policy selects from one Chart are placed together. This names that
+ * group.
+ */
+function chartGroupOf({ key, binding: { claim } }: DesiredBinding, { templates }: Source): string | undefined {
   if (!claim?.spec.placement.spreadConstraints?.length) return undefined;
-  const template = templates.get(keyOf(resource));
-  const chart = template && chartOf(template.variants[0].manifest);
+  const template = templates.get(key);
+  const chart = template && chartOf(primaryManifest(template));
   return chart && `${chart} ${describePolicy(claim.policy)}`;
 }

@@ -1,47 +1,42 @@
-import { keyOf } from '../../../api/kubernetes/identity.js';
-import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
-import type { Binding } from '../../../api/ledger/ledger.js';
-import type { Report } from '../../../api/protocol/report.js';
-import type { Eviction, PurgeMode } from '../../../api/source/failover.js';
+import { deletionApprovalGate } from '../../gates/deletion-approval.js';
+import { EVICTION_GATE, evictedFrom } from '../../model/evictions.js';
+import { defineGate } from '../../model/gate.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
+import { clustersLeftByEviction } from './followers.js';
 
-/** The clusters that it was evicted from, and that may still have a copy. */
-export function evictedBy({ evictions = [] }: Pick<Binding, 'evictions'>, mode?: PurgeMode): ClusterSet {
-  return clustersOf(evictions.filter(({ purgeMode, purged }) => !purged && (mode ?? purgeMode) === purgeMode));
-}
+export const purgeGate = defineGate({
+  name: EVICTION_GATE,
+  summary: "Applies the policy's purgeMode to a resource that has been evicted from a cluster.",
+  reasons: {
+    Kept: 'purgeMode: Never keeps the old copy, so that it can be inspected.',
+    AwaitingPurge: 'purgeMode: Directly lets no cluster gain replicas until the old copy is confirmed to be gone.',
+  },
+  // This gate tells the deletion budget which deletions follow from an eviction.
+  before: [deletionApprovalGate],
+  check(resources, { source }) {
+    const evicted = resources.filter(({ binding }) => binding.evictions);
+    if (evicted.length === 0) return;
+    // A run is handed over by its own rules, and has no old copy to purge.
+    for (const pending of evicted) if (pending.binding.run === undefined) holdForPurgeMode(pending);
+    // A policy or a drain has asked for the eviction, so neither it nor what moves along with it is an accident.
+    const leftByEviction = clustersLeftByEviction(evicted, source);
+    for (const pending of resources)
+      if (pending.deletions.length > 0) pending.exemptFromBudget = leftByEviction(pending);
+  },
+});
 
-/** Whether each agent has accepted the eviction and has nothing left of the resource. A cluster that is no member any more is not waited for. */
-export function isPurged(
-  eviction: Eviction,
-  binding: Binding,
-  isMember: (cluster: string) => boolean,
-  reports: ReadonlyMap<string, Report>,
-): boolean {
-  const key = keyOf(binding.resource);
-  const released = clustersOf(binding.released);
-  return eviction.clusters.names.filter(isMember).every((cluster) => {
-    const report = reports.get(cluster);
-    if (released.has(cluster) || !report?.accepted || report.accepted.sequence < eviction.sequence) return false;
-    return !report.works.get(key) && !report.deletions.some((deletion) => deletion.key === key);
-  });
-}
-
-/** `Never` keeps the old copy for a post-mortem. `Directly` is for what must not run twice: no cluster gains any until the old copy is gone. */
-export function holdForPurge(passage: PendingChanges): void {
-  const { binding } = passage.proposal;
-  if (!binding.evictions || binding.run !== undefined) return;
-  const kept = evictedBy(binding, 'Never');
-  const going = evictedBy(binding, 'Directly');
-  for (const change of passage.changes) {
+function holdForPurgeMode(pending: PendingChanges): void {
+  const kept = evictedFrom(pending.binding, 'Never');
+  const purging = evictedFrom(pending.binding, 'Directly');
+  for (const change of pending.changes) {
     const { clusters, from, to } = change;
     if (!to) {
-      const message =
-        'It was evicted from here and is kept, as purgeMode: Never asks. An edit of it or its policy, or a rebalance, ends that';
+      const message = `${pending.subject} was evicted from here and is kept, as purgeMode: Never asks. To remove it, edit it or its policy, or rebalance it`;
       // mutant: keep-evicted-copy
-      passage.hold(change, { clusters: kept, gate: 'Eviction', reason: 'Kept', message });
-    } else if (/* mutant: purge-first */ going.size > 0 && (!from || (to.replicas ?? 0) > (from.replicas ?? 0))) {
-      const message = `It starts here once ${going.toString()} has confirmed that the old copy is gone. For a cluster that never will, run "gitmada unjoin --forget"`;
-      passage.hold(change, { clusters, gate: 'Eviction', reason: 'AwaitingPurge', message });
+      pending.hold(change, purgeGate.wait('Kept', kept, message));
+    } else if (/* mutant: purge-first */ purging.size > 0 && (!from || (to.replicas ?? 0) > (from.replicas ?? 0))) {
+      const message = `${pending.subject} starts here once ${purging.toString()} has confirmed that the old copy is gone. For a cluster that never will, run "gitmada unjoin --forget"`;
+      pending.hold(change, purgeGate.wait('AwaitingPurge', clusters, message));
     }
   }
 }

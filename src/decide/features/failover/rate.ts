@@ -1,39 +1,41 @@
+import { TokenBucket } from '../../../base/token-bucket.js';
+import type { PassContext } from '../../model/context.js';
+import type { StageEffects } from '../../model/stage.js';
+
 const MINUTE = 60_000;
-/** Evictions that had to wait go out in batches this far apart, not in a commit each. */
+const DEFAULT_EVICTIONS_PER_MINUTE = 30;
+/**
+ * Evictions that had to wait are released in batches this far apart, so that each does not cost a commit of its own.
+ */
 const BATCH_MS = 10_000;
 
-/** At most a minute's worth of evictions at once, and then one as each is earned. Its whole state is one time, kept in the ledger. */
-export class EvictionRate {
-  /** When every eviction so far will have been earned. */
-  #paidAt: number | undefined;
-  #refused = false;
+/** The token bucket that limits evictions, after `requests` of them have asked for a token in this pass. */
+function bucketAfter(
+  requests: number,
+  { ledger, source, now }: PassContext,
+): { bucket: TokenBucket; hasRefused: boolean } {
+  const refillMs = Math.floor(MINUTE / (source.fleet.evictionsPerMinute ?? DEFAULT_EVICTIONS_PER_MINUTE));
+  // The stored time is capped, so that a hub whose clock was far ahead does not block evictions until then.
+  const fullAt = ledger.evictionsPaidAt === undefined ? undefined : Math.min(ledger.evictionsPaidAt, now + MINUTE);
+  const bucket = new TokenBucket(refillMs, MINUTE, fullAt);
+  let granted = 0;
+  while (granted < requests && bucket.take(now)) granted++;
+  return { bucket, hasRefused: granted < requests };
+}
 
-  constructor(
-    paidAt: number | undefined,
-    private readonly perMinute: number,
-    private readonly now: number,
-  ) {
-    // A hub whose clock was far ahead must not block evictions until then.
-    this.#paidAt = paidAt === undefined ? undefined : Math.min(paidAt, now + MINUTE);
-  }
+/**
+ * Whether one more eviction may go ahead. Up to a minute's worth may go at once, and after that they go at a steady
+ * rate.
+ */
+export function isEvictionAllowed(earlierRequests: number, context: PassContext): boolean {
+  return !bucketAfter(earlierRequests + 1, context).hasRefused;
+}
 
-  get paidAt(): number | undefined {
-    return this.#paidAt;
-  }
-
-  get wakeAt(): number | undefined {
-    return this.#refused ? Math.max(this.#next() - MINUTE, this.now + BATCH_MS) : undefined;
-  }
-
-  /** Whether one more may go now. If so, it is counted. */
-  take(): boolean {
-    const allowed = this.#next() <= this.now + MINUTE;
-    if (allowed) this.#paidAt = this.#next();
-    else this.#refused = true;
-    return allowed;
-  }
-
-  #next(): number {
-    return Math.max(this.#paidAt ?? 0, this.now) + Math.floor(MINUTE / this.perMinute);
-  }
+/**
+ * Records the tokens that this pass has used. If an eviction had to wait, wakes the hub when there is a token again.
+ */
+export function recordEvictionRate(context: PassContext, requests: number): StageEffects {
+  const { bucket, hasRefused } = bucketAfter(requests, context);
+  const wakeAt = hasRefused ? Math.max(bucket.nextTokenAt(context.now), context.now + BATCH_MS) : undefined;
+  return { records: { evictionsPaidAt: bucket.fullAt }, wakeAt };
 }

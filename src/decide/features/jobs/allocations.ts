@@ -1,42 +1,42 @@
 import { RUN_OUTCOMES, type Run, type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../../base/collections.js';
 
-/** Where one copy of a run stands. A divided run is a single copy that several clusters work on. */
+/** The state of one copy of a run. A duplicated run has a copy for each cluster, and a divided run is a single copy. */
 export interface Allocation {
   readonly copy: number;
   readonly shares: readonly Share[];
-  /** Completions that have not succeeded and that no share answers for. Only these are ever placed. */
+  /** The completions that have not succeeded and that no share covers. Only these are ever given to a new share. */
   readonly remaining: number;
-  /** What is left of `backoffLimit`. */
+  /** How many more pods may fail before the copy has used up its `backoffLimit`. */
   readonly retries: number;
   readonly failed: boolean;
   readonly active: boolean;
 }
 
-function accountOf(run: Run, copy: number, shares: readonly Share[]): Allocation {
+function allocationOf(run: Run, copy: number, shares: readonly Share[]): Allocation {
   const handedBack = shares.filter(isHandedBack);
-  // An override may give one cluster's copy its own size.
+  // An override may have changed the size of one cluster's copy, so the copy's first share gives the total.
   const total = run.divided ? run.completions : (shares[0]?.completions ?? run.completions);
-  const answeredFor = shares.map((share) =>
+  const covered = shares.map((share) =>
     !isHandedBack(share) ? share.completions : run.whole ? 0 : (share.succeeded ?? 0),
   );
-  const owed = Math.max(0, total - sum(answeredFor));
+  const remaining = Math.max(0, total - sum(covered));
   const retries = run.backoffLimit - sum(handedBack.map(({ failed = 0 }) => failed));
-  const failed = shares.some(({ state }) => state === 'Failed') || (retries < 0 && owed > 0);
-  return { copy, shares, remaining: failed ? 0 : owed, retries, failed, active: shares.some(isActive) };
+  const failed = shares.some(({ state }) => state === 'Failed') || (retries < 0 && remaining > 0);
+  return { copy, shares, remaining: failed ? 0 : remaining, retries, failed, active: shares.some(isActive) };
 }
 
 export function allocationsOf(run: Run): Allocation[] {
-  if (run.divided) return [accountOf(run, 0, run.shares)];
-  return [...groupBy(run.shares, ({ copy }) => copy)].map(([copy, shares]) => accountOf(run, copy, shares));
+  if (run.divided) return [allocationOf(run, 0, run.shares)];
+  return [...groupBy(run.shares, ({ copy }) => copy)].map(([copy, shares]) => allocationOf(run, copy, shares));
 }
 
-/** Gives the run its outcome once nothing is active and enough copies have ended. An outcome is not taken back here. */
+/** Sets the outcome of a run once no share is active and enough copies have ended. An existing outcome is kept. */
 export function withOutcome(run: Run): Run {
   if (run.outcome || run.shares.some(isActive)) return run;
   if (run.completions === 0) return { ...run, outcome: 'Complete' };
-  const ended = allocationsOf(run).filter(({ remaining: owed }) => owed === 0);
-  // A sealed run gets no further copy, so none will ever end.
+  const ended = allocationsOf(run).filter(({ remaining }) => remaining === 0);
+  // A recovered run is given no new copy. If it has none, no copy will ever end.
   if (run.sealed && run.copies === 0) return { ...run, outcome: 'Lost' };
   if (ended.length < Math.max(1, run.copies)) return run;
   const states = new Set<string>(

@@ -1,22 +1,25 @@
 import { type Run, type Share, WITHDRAWALS, type Withdrawal, isActive } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
+import type { Handover } from './annotations.js';
 import { endShare, shareReportOf } from './observe.js';
-
-export type Handover = 'Drain' | 'Restart' | 'Force';
 
 export interface WithdrawOptions {
   readonly handover: Handover;
-  /** Whether the placement no longer allows the cluster, and has somewhere else for the work to go. */
+  /** Whether the placement no longer allows this cluster, and has another cluster that can take the work. */
   readonly mustLeave: (cluster: string) => boolean;
   readonly reports: ReadonlyMap<string, Report>;
 }
 
 const strength = (withdrawal: Withdrawal | undefined): number => (withdrawal ? WITHDRAWALS.indexOf(withdrawal) : -1);
 
-/** Marks the shares that must leave their clusters. Nothing is placed for them until their agents give a final count. */
+/**
+ * Marks the shares that must leave their clusters. Their work is placed again only after the agent has reported a final
+ * count, unless the handover is forced.
+ */
 export function withdraw(run: Run, { handover, mustLeave, reports }: WithdrawOptions): Run {
   const mark = (share: Share): Share => {
-    // A share that finishes where it is, is not on its way out if the cluster comes back into the placement.
+    // A share that was told to drain or stop keeps leaving even if its cluster is allowed again. A share that is
+    // withdrawn only if it has not started does not.
     const leaving = isActive(share) && (mustLeave(share.cluster) || strength(share.withdraw) >= strength('Drain'));
     if (handover === 'Force' && share.state === 'Lost') return { ...share, state: 'Forced' };
     if (!leaving) return share;
@@ -29,6 +32,6 @@ export function withdraw(run: Run, { handover, mustLeave, reports }: WithdrawOpt
   return { ...run, shares: run.shares.map(mark) };
 }
 
-/** Whether an active share will come back with work left for others. */
+/** Whether an active share is being withdrawn, and will hand back work for other clusters to do. */
 export const isLeaving = ({ state, withdraw: mark }: Share): boolean =>
   mark !== undefined && (state === 'Published' || (state === 'Started' && mark !== 'IfUnstarted'));

@@ -8,11 +8,11 @@ import {
 } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import type { Run, Share } from '../../../api/protocol/jobs.js';
-import { digest, numberAt, objectAt, stringAt } from '../../../base/json.js';
+import { digest, numberAt, objectAt, stringAt, valueAt } from '../../../base/json.js';
 
 export const isJob = (object: { apiVersion: string; kind: string }): boolean => groupKindOf(object) === 'Job.batch';
 
-/** What Kubernetes lets one change on a Job. Changing these starts no new run. */
+/** The fields of a Job's spec that Kubernetes allows to change. Editing one of these starts no new run. */
 const MUTABLE_FIELDS = [
   'parallelism',
   'suspend',
@@ -28,13 +28,18 @@ const NAME_LIMIT = 63;
 
 export const runTokenOf = ({ metadata }: Manifest): string => metadata.annotations?.[ANNOTATIONS.run] ?? '';
 
-/** Stored ledgers hold these ids. If this ever gave another for the same Job, that Job would run again. */
+/**
+ * The id of the run that a Job asks for. Stored ledgers hold these ids, so the formula must never change: a Job that
+ * got another id would run again.
+ */
 export function runIdOf(job: Manifest): string {
   const fixed = Object.entries(objectAt(job, 'spec') ?? {}).filter(([field]) => !MUTABLE_FIELDS.includes(field));
   return digest([keyOfManifest(job), Object.fromEntries(fixed), runTokenOf(job)]);
 }
 
-/** A recovery records even a Job whose counts are wrong, and a ledger can hold only whole ones. */
+/**
+ * A ledger can store only whole, non-negative counts, but a recovery has to record even a Job whose counts are invalid.
+ */
 const asCount = (value: number): number => Math.min(Math.max(Math.ceil(value), 0), 2 ** 31 - 1);
 
 function countAt(job: Manifest, field: string): number | undefined {
@@ -42,7 +47,10 @@ function countAt(job: Manifest, field: string): number | undefined {
   return value === undefined ? undefined : asCount(value);
 }
 
-/** A Job's sizes, with Kubernetes' defaults. A work queue counts as one completion. */
+/**
+ * A Job's sizes, with Kubernetes' defaults. A work-queue Job counts as one completion. `whole` means that the Job
+ * cannot be divided.
+ */
 export function sizesOf(job: Manifest): Pick<Run, 'whole' | 'completions' | 'parallelism' | 'backoffLimit'> {
   const completions = countAt(job, 'completions');
   const parallelism = countAt(job, 'parallelism') ?? 1;
@@ -67,7 +75,7 @@ export function newRun(job: Manifest, now: number): Run {
   };
 }
 
-/** It names no cluster, so clusters with equal shares have equal Works. */
+/** A share's id does not include its cluster, so that clusters with equal shares can have the same Work. */
 export const shareIdOf = (run: Pick<Run, 'id'>, { ordinal }: Pick<Share, 'ordinal'>): string => `${run.id}-${ordinal}`;
 
 export function parseShareId(id: string): { runId: string; ordinal: number } {
@@ -75,7 +83,7 @@ export function parseShareId(id: string): { runId: string; ordinal: number } {
   return { runId, ordinal: asCount(Number(ordinal) || 0) };
 }
 
-/** A cluster's first share has the Job's own name, and so none here. */
+/** The name of a share's Job object. Undefined for a cluster's first share, which keeps the template's name. */
 export function shareNameOf(run: Pick<Run, 'id' | 'resource'>, share: Pick<Share, 'ordinal'>): string | undefined {
   if (share.ordinal === 0) return undefined;
   const suffix = `-${digest(shareIdOf(run, share)).slice(0, 6)}`;
@@ -85,3 +93,6 @@ export function shareNameOf(run: Pick<Run, 'id' | 'resource'>, share: Pick<Share
 export function shareKeyOf(run: Pick<Run, 'id' | 'resource'>, share: Pick<Share, 'ordinal'>): ResourceKey {
   return keyOf({ ...run.resource, name: shareNameOf(run, share) ?? run.resource.name });
 }
+
+export const isPaused = (job: Manifest): boolean =>
+  valueAt(job, 'spec', 'suspend') === true || sizesOf(job).parallelism === 0;

@@ -4,15 +4,18 @@ import type { Report } from '../../../api/protocol/report.js';
 import { withOutcome } from './allocations.js';
 import { shareIdOf, shareKeyOf } from './identity.js';
 
-/** What a cluster's report says of a share. Whichever revision of the Work it answers, the share's id is what counts. */
+/**
+ * What a cluster has reported about a share. The report is matched by the share's id, whichever version of the Work it
+ * is about.
+ */
 export function shareReportOf(run: Run, share: Share, reports: ReadonlyMap<string, Report>): ShareReport | undefined {
-  const slot = reports.get(share.cluster)?.works.get(shareKeyOf(run, share))?.share;
-  return slot?.id === shareIdOf(run, share) ? slot : undefined;
+  const report = reports.get(share.cluster)?.works.get(shareKeyOf(run, share))?.share;
+  return report?.id === shareIdOf(run, share) ? report : undefined;
 }
 
-/** Ends a share with the last counts that are known of it. */
-export function endShare(share: Share, state: Share['state'], slot: ShareReport | undefined): Share {
-  const { succeeded = 0, failed = 0, startTime, completionTime, uid = share.uid } = slot ?? {};
+/** Ends a share, with the counts from its last report. */
+export function endShare(share: Share, state: Share['state'], report: ShareReport | undefined): Share {
+  const { succeeded = 0, failed = 0, startTime, completionTime, uid = share.uid } = report ?? {};
   return {
     ...share,
     state,
@@ -24,22 +27,30 @@ export function endShare(share: Share, state: Share['state'], slot: ShareReport 
   };
 }
 
-function observeShare(run: Run, share: Share, slot: ShareReport | undefined, member: Member | undefined): Share {
-  // Another UID than the one claimed means that the agent has lost track, so its word is no proof that nothing ran.
-  if (slot && share.uid !== undefined && slot.uid !== share.uid) return endShare(share, 'Lost', undefined);
-  if (slot?.state === 'NeverStarted') return endShare(share, 'Withdrawn', undefined);
-  // There is no asking for just the indexes that are left.
-  if (slot?.state === 'Withdrawn' && run.whole && slot.succeeded) return endShare(share, 'Lost', slot);
-  if (slot && slot.state !== 'Claimed') return endShare(share, slot.state, slot);
-  // Even without a claim: one may have been on its way.
+function observeShare(run: Run, share: Share, report: ShareReport | undefined, member: Member | undefined): Share {
+  const ended = report && endedByReport(run, share, report);
+  if (ended) return ended;
+  // The cluster has joined anew or is no longer managed. Even an unclaimed share is lost: a claim may have been under
+  // way.
   if (member?.membershipId !== share.membershipId || member.leaving?.keepWorkloads)
-    return endShare(share, 'Lost', slot);
-  return slot ? { ...share, state: 'Started', uid: slot.uid } : share;
+    return endShare(share, 'Lost', report);
+  return report ? { ...share, state: 'Started', uid: report.uid } : share;
+}
+
+/** Returns undefined if the report says that the share is still running. */
+function endedByReport(run: Run, share: Share, report: ShareReport): Share | undefined {
+  // If the Job's UID is not the one that was claimed, the agent has lost track, and its counts cannot be trusted.
+  if (share.uid !== undefined && report.uid !== share.uid) return endShare(share, 'Lost', undefined);
+  if (report.state === 'NeverStarted') return endShare(share, 'Withdrawn', undefined);
+  // An Indexed or work-queue Job that is partly done cannot be continued in another cluster.
+  if (report.state === 'Withdrawn' && run.whole && report.succeeded) return endShare(share, 'Lost', report);
+  return report.state === 'Claimed' ? undefined : endShare(share, report.state, report);
 }
 
 /**
- * Records what the reports say, before any change to the source is looked at: a run that has finished is closed
- * against an edit that the hub sees in the same decision. Shares only move forwards, so a stale report changes nothing.
+ * Updates a run from the reports. This happens before any edit to the source is considered, so a run that has finished
+ * is not affected by an edit in the same decision. A share never returns to an earlier state, so a stale report changes
+ * nothing.
  */
 export function observeRun(run: Run, members: ReadonlyMap<string, Member>, reports: ReadonlyMap<string, Report>): Run {
   if (!run.shares.some(isActive)) return run;

@@ -5,11 +5,15 @@ import { groupBy } from '../../../base/collections.js';
 import { canonicalJson } from '../../../base/json.js';
 import { withReportedShares } from './reported-runs.js';
 
-/** Keeps all that a Job which comes back could need: where it ran, and what is left for `Force` or `EveryCluster`. */
+/**
+ * Reduces a run to what is needed if its Job returns to the source: where it ran, and what work is left for a forced
+ * handover or an `EveryCluster` run.
+ */
 export function resultOf(run: Run): RunResult {
   const { outcome = 'Cancelled', divided, whole, copies, sealed, shares } = run;
   const facts = { outcome, divided, whole, copies, sealed };
-  // Nothing opens such a run again, and nearly each would have a result of its own.
+  // A divided run that is complete is never reopened. Its shares are dropped, since they would make almost every result
+  // unique.
   if (divided && outcome === 'Complete' && shares.length > 1) {
     const { completions } = run;
     return { ...facts, shares: [{ clusters: [''], ordinal: 0, completions, succeeded: completions, state: outcome }] };
@@ -19,7 +23,8 @@ export function resultOf(run: Run): RunResult {
     const isHandedOn = !divided && byCopy.get(copy)?.length !== 1;
     const counts = { succeeded, failed: state === 'Complete' ? undefined : failed };
     const past = { ordinal, completions, state, ...counts, copy: isHandedOn ? copy : undefined };
-    // The shares of one copy keep their order, since the last one says where the copy is.
+    // Shares of a copy that moved are not merged with others. Their order matters, because the last one says where the
+    // copy is.
     return { cluster, past, kind: isHandedOn ? index : canonicalJson(past) };
   });
   const groups = [...groupBy(described, ({ kind }) => kind).values()].flatMap((alike) =>
@@ -41,13 +46,15 @@ function sharesOf(past: readonly PastShares[], divided: boolean): Share[] {
   );
 }
 
-/** `run` gives the identity and the sizes, which the Job itself holds. */
+/**
+ * Rebuilds a run from its remembered result. `run` supplies the identity and the sizes, which come from the Job itself.
+ */
 export function withResult(run: Run, { shares: past, ...facts }: RunResult, everyCluster = false): Run {
   const shares = sharesOf(past, facts.divided ?? false);
   return facts.outcome ? { ...run, ...facts, shares } : withReportedShares(run, shares, everyCluster);
 }
 
-/** What a later ledger says of a run, which it may by then only remember. */
+/** Looks a run up in a later ledger, which may by then have only the run's remembered result. */
 export function findRunIn(run: Run | undefined, { runs, remembered }: Ledger): Run | undefined {
   if (!run) return undefined;
   const result = remembered?.get(run.id)?.result;

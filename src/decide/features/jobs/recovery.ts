@@ -1,113 +1,154 @@
-import { type Manifest, keyOfManifest, refOf } from '../../../api/kubernetes/identity.js';
-import type { Member } from '../../../api/ledger/ledger.js';
+import { type Manifest, keyOf, keyOfManifest, refOf } from '../../../api/kubernetes/identity.js';
+import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
+import type { Ledger } from '../../../api/ledger/ledger.js';
 import { RememberedRuns } from '../../../api/ledger/remembered-runs.js';
-import type { Run, Share, ShareSpec } from '../../../api/protocol/jobs.js';
-import type { Report } from '../../../api/protocol/report.js';
-import { comparePositions } from '../../../api/protocol/work.js';
-import type { Source } from '../../../api/source/source.js';
+import { type Run, type Share, type ShareSpec, isActive } from '../../../api/protocol/jobs.js';
+import { type WorkFile, comparePositions } from '../../../api/protocol/work.js';
 import { groupBy, sum } from '../../../base/collections.js';
 import { PolicyIndex } from '../../../scheduler/claim.js';
 import { strategyOf } from '../../../scheduler/divide.js';
-import type { WorkSnapshot } from '../../../state/work-branch.js';
+import { encodeWork } from '../../../state/work-file.js';
+import { templateRefOf } from '../../ledger/bindings.js';
+import type { RecoveryEvidence } from '../../ledger/section.js';
+import { primaryManifest } from '../../model/manifests.js';
 import { withOutcome } from './allocations.js';
+import { runsOnEveryCluster } from './annotations.js';
 import { isJob, newRun, parseShareId, shareIdOf, sizesOf } from './identity.js';
 import { endShare } from './observe.js';
 import { withResult } from './past-runs.js';
-import { reportedResults } from './reported-runs.js';
-import { runsOnEveryCluster } from './runs.js';
+import { reportedResults, withoutForeignRuns } from './reported-runs.js';
 import { jobPlacement } from './scheduling.js';
 
-interface Sighting {
+/** A share's Work, as found on a cluster's work branch. */
+interface FoundShare {
   readonly cluster: string;
   readonly manifest: Manifest;
-  readonly order: ShareSpec;
-}
-
-interface JobEvidence {
-  readonly earlier: ReadonlyMap<string, Run>;
-  readonly remembered: RememberedRuns;
-  readonly branches: ReadonlyMap<string, WorkSnapshot>;
-  readonly reports: ReadonlyMap<string, Report>;
-  readonly members: ReadonlyMap<string, Member>;
-  readonly source: Source;
-  readonly now: number;
+  readonly spec: ShareSpec;
 }
 
 /**
- * The runs of a recovered ledger. A share that a work branch shows goes on. Whatever else a Job in the source asks for
- * may have been done under the lost ledger, so it is `Lost`, and is not started.
+ * Rebuilds the runs after a ledger was lost. A share that is on a work branch continues. Anything else that a Job in
+ * the source asks for may already have been done under the lost ledger, so it is recorded as `Lost` and is not started.
  */
-export function recoverRuns(evidence: JobEvidence): Map<string, Run> {
-  const { earlier, branches, source, now } = evidence;
-  const sightings = [...branches].flatMap(([cluster, { works }]) =>
-    [...works.values()].flatMap(({ work: { manifest, share } }): Sighting[] =>
-      share ? [{ cluster, manifest, order: share }] : [],
-    ),
-  );
-  const seen = groupBy(sightings, ({ order }) => parseShareId(order.id).runId);
-  const policies = new PolicyIndex(source.policies);
-  // A run for every cluster, or a forced one, may have opened again since the backup.
-  const closed = [...earlier.values()].filter((run) => run.outcome && knowsAll(run, seen.get(run.id) ?? []));
-  const runs = new Map<string, Run>(closed.map((run) => [run.id, { ...run, sealed: true }]));
-  const areBranchesOld = [...evidence.reports.keys()].some((cluster) => isAhead(cluster, evidence));
+export function recoverRuns(evidence: RecoveryEvidence, { members, remembered }: Ledger): Map<string, Run> {
+  const { source, now } = evidence;
+  const earlier = evidence.earlier?.runs ?? new Map<string, Run>();
+  const found = findShares(evidence);
+  const sharesOf = (run: Run): FoundShare[] => found.get(run.id) ?? [];
+  // A finished run may have been reopened since the stale ledger. It is trusted only if no branch has a newer share of
+  // it.
+  const finished = [...earlier.values()].filter((run) => run.outcome && hasAllShares(run, sharesOf(run)));
+  const runs = new Map<string, Run>(finished.map((run) => [run.id, { ...run, sealed: true }]));
+  const areBranchesOld = [...evidence.reports.keys()].some((cluster) => isAheadOfBranch(cluster, evidence));
   const add = (run: Run): void => {
-    if (!runs.has(run.id)) runs.set(run.id, rebuild(run, seen.get(run.id) ?? [], evidence, areBranchesOld));
+    if (!runs.has(run.id)) runs.set(run.id, rebuildRun(run, sharesOf(run), { ...evidence, members, areBranchesOld }));
   };
 
-  for (const { variants } of source.templates.values()) {
-    const { manifest } = variants[0];
-    if (!isJob(manifest)) continue;
-    const placement = policies.policiesFor(manifest)[0]?.policy.spec.placement ?? {};
-    const run = newRun(manifest, now);
+  const policies = new PolicyIndex(source.policies);
+  for (const job of [...source.templates.values()].map(primaryManifest).filter(isJob)) {
+    const run = newRun(job, now);
     const known = earlier.get(run.id);
-    const past = known?.shares.length || seen.has(run.id) ? undefined : evidence.remembered.get(run.id);
-    if (past) runs.set(run.id, withResult(run, past.result, runsOnEveryCluster(manifest)));
-    // The policy may have changed since the run was cut, and pieces taken for copies would end it with work undone.
-    const divided = known?.shares.length
-      ? known.divided
-      : strategyOf(jobPlacement(manifest, placement)) !== 'Duplicated' ||
-        (!runsOnEveryCluster(manifest) && arePieces(run, seen.get(run.id) ?? []));
-    // A run for every cluster has no fixed number of copies, and says instead that it spreads no further.
-    add({ ...run, divided, copies: runsOnEveryCluster(manifest) ? 1 : (known?.copies ?? 1) });
+    const past = known?.shares.length || found.has(run.id) ? undefined : remembered?.get(run.id);
+    if (past) runs.set(run.id, withResult(run, past.result, runsOnEveryCluster(job)));
+    add({ ...run, ...guessShape(job, run, known, sharesOf(run), policies) });
   }
-  // Runs that left no trace are remembered too, in case their Jobs come back.
+  // Runs of Jobs that have left the source are kept too, in case those Jobs come back.
   for (const run of earlier.values()) add(run);
-  for (const [id, [first]] of seen) {
+  for (const [id, [first]] of found) {
     if (first)
-      add({ ...newRun(first.manifest, now), id, resource: { ...refOf(first.manifest), name: first.order.job } });
+      add({ ...newRun(first.manifest, now), id, resource: { ...refOf(first.manifest), name: first.spec.job } });
   }
   return runs;
 }
 
-/** What an older ledger remembered, which may have run on further clusters since, and the runs that only agents know of. */
+/** The shares on all work branches, by run id. */
+function findShares({ branches }: RecoveryEvidence): Map<string, FoundShare[]> {
+  const shares = [...branches].flatMap(([cluster, { works }]) =>
+    [...works.values()].flatMap(({ work: { manifest, share } }) => (share ? [{ cluster, manifest, spec: share }] : [])),
+  );
+  return groupBy(shares, ({ spec }) => parseShareId(spec.id).runId);
+}
+
+/** Whether a run was divided among clusters or copied to each, and how many copies it had. */
+function guessShape(
+  job: Manifest,
+  run: Run,
+  known: Run | undefined,
+  found: readonly FoundShare[],
+  policies: PolicyIndex,
+): Pick<Run, 'divided' | 'copies'> {
+  // An `EveryCluster` run has no fixed number of copies. After a recovery it is simply given to no further cluster.
+  const copies = runsOnEveryCluster(job) ? 1 : (known?.copies ?? 1);
+  if (known?.shares.length) return { divided: known.divided, copies };
+  const placement = policies.policiesFor(job)[0]?.policy.spec.placement ?? {};
+  // The policy may have changed since the run was split. Parts that were taken for whole copies would end the run
+  // early.
+  const areParts = found.length > 0 && found.every(({ manifest }) => sizesOf(manifest).completions < run.completions);
+  const isDividing = strategyOf(jobPlacement(job, placement)) !== 'Duplicated';
+  return { divided: isDividing || (areParts && !runsOnEveryCluster(job)), copies };
+}
+
+/**
+ * Rebuilds the remembered runs from those of the stale ledger, and from the shares that agents say they have started.
+ */
 export function recoverRemembered(
-  earlier: RememberedRuns | undefined,
-  reports: ReadonlyMap<string, Report>,
-  now: number,
-): RememberedRuns {
-  const known = new Map(earlier?.entries());
-  const reported = reportedResults(reports);
-  // A run that agents know of may have come back, or been run again, and left the source since the older ledger.
-  const sealed = [...known].map(([id, { removedAt, result }]) => {
+  { earlier, reports, now }: RecoveryEvidence,
+  { fleetId }: Ledger,
+): RememberedRuns | undefined {
+  const known = new Map(earlier?.remembered?.entries());
+  const reported = reportedResults(withoutForeignRuns(reports, earlier ?? { fleetId, members: new Map() }));
+  // A Job that agents have reported may have come back and left again since the stale ledger, so it counts as removed
+  // now.
+  const recovered = [...known].map(([id, { removedAt, result }]) => {
     return [id, { removedAt: reported.has(id) ? now : removedAt, result: { ...result, sealed: true } }] as const;
   });
   const others = [...reported].flatMap(([id, result]) =>
     known.has(id) ? [] : [[id, { removedAt: now, result }] as const],
   );
-  return RememberedRuns.NONE.with([...sealed, ...others]);
+  return RememberedRuns.NONE.with([...recovered, ...others]).orNothing;
 }
 
-function knowsAll(run: Run, sightings: readonly Sighting[]): boolean {
+/**
+ * Gives each recovered Job's binding its run id, and closes the Works of shares that the recovered runs count as over.
+ */
+export function linkRuns({ bindings, runs }: Ledger, { branches }: RecoveryEvidence): Ledger['bindings'] {
+  const linked = new Map(bindings);
+  const works = [...branches.values()].flatMap((branch) => [...branch.works.values()].filter(({ work }) => work.share));
+  for (const [key, [first]] of groupBy(works, ({ work }) => keyOf(templateRefOf(work)))) {
+    const binding = bindings.get(key);
+    if (!binding || !first?.work.share) continue;
+    const released = binding.released.flatMap((group) =>
+      group.clusters.names.map((cluster) => {
+        return { ...group, clusters: ClusterSet.of([cluster]), work: closedIfOver(group.work, cluster, runs) };
+      }),
+    );
+    linked.set(key, { ...binding, run: parseShareId(first.work.share.id).runId, released: mergeGroups(released) });
+  }
+  return linked;
+}
+
+/**
+ * Later decisions render only the Jobs in the source. An open Work of any other Job could otherwise still be started.
+ */
+function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): WorkFile {
+  const spec = file.work.share;
+  if (!spec || spec.phase === 'Closed') return file;
+  const { runId, ordinal } = parseShareId(spec.id);
+  const share = runs.get(runId)?.shares.find((each) => each.cluster === cluster && each.ordinal === ordinal);
+  return /* mutant: share-is-active */ share && isActive(share)
+    ? file
+    : encodeWork({ ...file.work, share: { ...spec, phase: 'Closed' } });
+}
+
+function hasAllShares(run: Run, found: readonly FoundShare[]): boolean {
   const known = new Set(run.shares.map((share) => `${share.cluster} ${shareIdOf(run, share)}`));
-  return sightings.every(({ cluster, order }) => known.has(`${cluster} ${order.id}`));
+  return found.every(({ cluster, spec }) => known.has(`${cluster} ${spec.id}`));
 }
 
-function arePieces(run: Run, sightings: readonly Sighting[]): boolean {
-  return sightings.length > 0 && sightings.every(({ manifest }) => sizesOf(manifest).completions < run.completions);
-}
-
-/** Whether a cluster has accepted more than its work branch shows, as when the whole repository is from a backup. */
-function isAhead(cluster: string, { branches, reports }: JobEvidence): boolean {
+/**
+ * Whether an agent has accepted a later decision than its work branch shows, as when the repository is from a backup.
+ */
+function isAheadOfBranch(cluster: string, { branches, reports }: RecoveryEvidence): boolean {
   const accepted = reports.get(cluster)?.accepted;
   const shown = branches.get(cluster)?.stamp;
   if (!accepted || !shown) return false;
@@ -115,36 +156,45 @@ function isAhead(cluster: string, { branches, reports }: JobEvidence): boolean {
   return order > 0 || (order === 0 && accepted.ledgerCommit !== shown.ledgerCommit);
 }
 
-function rebuild(run: Run, sightings: readonly Sighting[], evidence: JobEvidence, areBranchesOld: boolean): Run {
-  const { reports, members } = evidence;
-  const shares = sightings.map(({ cluster, manifest, order }, index): Share => {
-    const { completions, parallelism } = sizesOf(manifest);
-    const share: Share = {
-      cluster,
-      membershipId: members.get(cluster)?.membershipId ?? '',
-      ordinal: parseShareId(order.id).ordinal,
-      copy: run.divided ? 0 : index,
-      completions,
-      parallelism,
-      startBy: order.startBy,
-      withdraw: order.withdraw,
-      state: order.phase === 'Open' ? 'Published' : 'Started',
-    };
-    const slot = reports.get(cluster)?.works.get(keyOfManifest(manifest))?.share;
-    // Since an old branch was written, its share may have been done or handed over. Only a later claim rules that out.
-    const isStillClaimed = slot?.id === order.id && slot.state === 'Claimed' && isAhead(cluster, evidence);
-    if (order.phase !== 'Closed' && (!areBranchesOld || isStillClaimed)) return share;
-    const own = slot?.id === order.id ? slot : undefined;
-    const isFinal = own?.state === 'Complete' || own?.state === 'Failed' || own?.state === 'Expired';
-    // It may have got further than it reported, but Force must not repeat what it did report.
-    return endShare(share, isFinal ? own.state : 'Lost', own);
-  });
-  shares.push(...unaccounted(run, shares));
+interface RunEvidence extends RecoveryEvidence {
+  readonly members: Ledger['members'];
+  /** Some agent is ahead of its work branch, so no branch can be trusted to be current. */
+  readonly areBranchesOld: boolean;
+}
+
+function rebuildRun(run: Run, found: readonly FoundShare[], evidence: RunEvidence): Run {
+  const shares = found.map((each, index) => rebuildShare(each, run.divided ? 0 : index, evidence));
+  shares.push(...lostShares(run, shares));
   return withOutcome({ ...run, shares, sealed: true, copies: run.divided ? 1 : shares.length, outcome: undefined });
 }
 
-/** What the run asks for beyond these shares: the rest of a divided run, or whole copies. */
-function unaccounted(run: Run, shares: readonly Share[]): Share[] {
+const FINAL_STATES = ['Complete', 'Failed', 'Expired'] as const;
+
+function rebuildShare({ cluster, manifest, spec }: FoundShare, copy: number, evidence: RunEvidence): Share {
+  const { completions, parallelism } = sizesOf(manifest);
+  const share: Share = {
+    cluster,
+    membershipId: evidence.members.get(cluster)?.membershipId ?? '',
+    ordinal: parseShareId(spec.id).ordinal,
+    copy,
+    completions,
+    parallelism,
+    startBy: spec.startBy,
+    withdraw: spec.withdraw,
+    state: spec.phase === 'Open' ? 'Published' : 'Started',
+  };
+  const reported = evidence.reports.get(cluster)?.works.get(keyOfManifest(manifest))?.share;
+  const report = reported?.id === spec.id ? reported : undefined;
+  // A share on an outdated branch may have finished or moved since. Only a newer report that claims it rules that out.
+  const isStillClaimed = report?.state === 'Claimed' && isAheadOfBranch(cluster, evidence);
+  if (spec.phase !== 'Closed' && (!evidence.areBranchesOld || isStillClaimed)) return share;
+  // The share keeps its reported counts even if it is `Lost`, so that a forced handover does not repeat those
+  // completions.
+  return endShare(share, FINAL_STATES.find((state) => state === report?.state) ?? 'Lost', report);
+}
+
+/** `Lost` shares for the work that no found share covers: the rest of a divided run, or the missing copies. */
+function lostShares(run: Run, shares: readonly Share[]): Share[] {
   const sizes = run.divided
     ? [run.completions - sum(shares.map(({ completions }) => completions))]
     : Array.from({ length: Math.max(1, run.copies) - shares.length }, () => run.completions);

@@ -10,8 +10,9 @@ import { withOutcome } from './allocations.js';
 import { parseShareId } from './identity.js';
 
 /**
- * The reports without the shares that were run for other fleets, where the same Job is another run. A cluster that this
- * fleet began with keeps them, since a fleet that lost all its state begins again with the same clusters.
+ * The reports without the shares that a cluster ran for another fleet, where an equal Job is a different run. The
+ * clusters that this fleet was created with keep those shares, because a fleet that has lost all its state starts again
+ * under a new id with the same clusters.
  */
 export function withoutForeignRuns(
   reports: ReadonlyMap<string, Report>,
@@ -27,33 +28,33 @@ export function withoutForeignRuns(
   return new Map([...reports].map(([cluster, report]) => [cluster, own(cluster, report)]));
 }
 
-/** By run id: what agents say that they have started, of one run or of all. */
+/** By run id: the shares that agents say they have started. With `id`, only those of that run. */
 export function reportedResults(reports: ReadonlyMap<string, Report>, id = ''): Map<string, RunResult> {
-  // A recovery reads up to 10,000 lines from each cluster, so equal ones are gathered before any is parsed.
+  // A recovery reads up to 10,000 lines from each cluster, so equal lines are grouped first and parsed only once.
   const clustersByLine = new Map<string, string[]>();
   for (const [cluster, { started }] of [...reports].sort(([a], [b]) => compareText(a, b))) {
     for (const page of started?.values() ?? [])
       for (const line of linesStarting(page, id && `${id}-`)) ensure(clustersByLine, line, () => []).push(cluster);
   }
-  const sightings = [...clustersByLine].map(([line, clusters]) => {
+  const reported = [...clustersByLine].map(([line, clusters]) => {
     const { id: shareId, state, succeeded } = parseStartedLine(line);
     const { runId, ordinal } = parseShareId(shareId);
     const end = state === 'Complete' || state === 'Failed' || state === 'Withdrawn' ? state : 'Lost';
     const shares: PastShares = { clusters, ordinal, completions: succeeded, succeeded, state: end };
     return { runId, shares };
   });
-  const byRun = groupBy(sightings, ({ runId }) => runId);
+  const byRun = groupBy(reported, ({ runId }) => runId);
   return new Map([...byRun].map(([runId, own]) => [runId, { shares: own.map(({ shares }) => shares) }]));
 }
 
 /**
- * A run that only agents have told of. Clusters that say nothing may have had shares too, so it is sealed, and whatever
- * is not known to have succeeded is `Lost`.
+ * Rebuilds a run that is known only from agents' reports. Clusters that have not reported may have had shares too. So
+ * the run is marked as recovered (`sealed`), and any work that is not known to have succeeded is `Lost`.
  */
 export function withReportedShares(run: Run, reported: readonly Share[], everyCluster: boolean): Run {
   const isCopy = ({ state, completions }: Share): boolean => state === 'Complete' && completions >= run.completions;
   if (everyCluster || run.whole || reported.some(isCopy)) {
-    // On each cluster, the last share took over what the earlier ones left.
+    // Only the last share on each cluster counts, because it took over the work that the earlier ones left.
     const shares = [...groupBy(reported, ({ cluster }) => cluster).values()].flatMap((own, copy) =>
       own
         .toSorted((a, b) => b.ordinal - a.ordinal)

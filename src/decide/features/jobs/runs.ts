@@ -1,112 +1,83 @@
-import { type Manifest, type ResourceKey, keyOf } from '../../../api/kubernetes/identity.js';
-import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import type { Binding, Ledger, Member, ReleasedGroup } from '../../../api/ledger/ledger.js';
-import { type PastRun, RememberedRuns } from '../../../api/ledger/remembered-runs.js';
-import { type Run, isActive } from '../../../api/protocol/jobs.js';
+import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js';
+import type { Ledger } from '../../../api/ledger/ledger.js';
+import type { Run } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
-import { withOutcome } from './allocations.js';
-import type { Handover } from './handover.js';
-import { newRun, runIdOf, runTokenOf, shareIdOf } from './identity.js';
-import { endShare, observeRun, shareReportOf } from './observe.js';
-import { resultOf, withResult } from './past-runs.js';
-import { reportedResults } from './reported-runs.js';
+import type { ObservedClusters } from '../../members/clusters.js';
+import { currentReports } from '../../members/members.js';
+import type { DecisionInputs } from '../../model/inputs.js';
+import { followsNewClusters, handoverOf, runsOnEveryCluster } from './annotations.js';
+import { newRun, runIdOf, runTokenOf } from './identity.js';
+import { observeRun } from './observe.js';
+import { withResult } from './past-runs.js';
+import { reportedResults, withoutForeignRuns } from './reported-runs.js';
 
-export const handoverOf = ({ metadata }: Manifest): Handover =>
-  (metadata.annotations?.[ANNOTATIONS.jobHandover] ?? 'Drain') as Handover;
-
-export const runsOnEveryCluster = ({ metadata }: Manifest): boolean =>
-  metadata.annotations?.[ANNOTATIONS.jobScope] === 'EveryCluster';
-
-export const followsNewClusters = (run: Run, job: Manifest): boolean =>
-  runsOnEveryCluster(job) && !run.divided && !run.sealed;
-
-/** The Works that are out, by cluster and share id. */
-export function publishedShares(released: readonly ReleasedGroup[]): Map<string, ReleasedGroup> {
-  return new Map(
-    released.flatMap((group) =>
-      group.clusters.names.map((cluster) => [`${cluster} ${group.work.work.share?.id}`, group] as const),
-    ),
-  );
+/** Updates each run in the ledger from the clusters' reports. */
+export function observeRuns(inputs: DecisionInputs, { members }: ObservedClusters): JobRuns {
+  const { ledger, now, source } = inputs;
+  // These are matched against the old members, so the last report of a cluster that is forgotten now still counts.
+  const reports = currentReports(ledger, inputs.reports);
+  const observed = new Map([...ledger.runs].map(([id, run]) => [id, observeRun(run, members, reports)]));
+  const history = { forMs: source.fleet.rememberJobsMs, reports: withoutForeignRuns(inputs.reports, ledger) };
+  return new JobRuns(observed, reports, ledger, history, now);
 }
 
-export interface JobMemory {
-  /** `rememberJobsFor`. Without it, a run is remembered for good. */
+/** What is known of runs that the ledger's `runs` section does not hold. */
+interface RunHistory {
+  /** The Fleet's `rememberJobsFor`. Without it, a run is remembered for ever. */
   readonly forMs: number | undefined;
-  /** Those of earlier memberships too: what a cluster has run stays true. */
+  /** These include reports from earlier memberships, because a Job that a cluster has run stays run. */
   readonly reports: ReadonlyMap<string, Report>;
 }
 
-/** The fleet's runs during one decision, brought up to date with the reports. */
+/** A read-only lookup of the fleet's runs at the start of a pass, both current and past. */
 export class JobRuns {
-  readonly runs: ReadonlyMap<string, Run>;
+  /** Caches `#recall`, which may have to search every agent's list of started shares. */
   readonly #recalled = new Map<string, { run: Run | undefined }>();
 
   constructor(
+    /** The ledger's runs by id, updated from `reports`. */
+    readonly observed: ReadonlyMap<string, Run>,
+    readonly reports: ReadonlyMap<string, Report>,
     private readonly ledger: Ledger,
-    readonly members: ReadonlyMap<string, Member>,
-    private readonly reports: ReadonlyMap<string, Report>,
-    readonly now: number,
-    private readonly memory: JobMemory,
-  ) {
-    this.runs = new Map([...ledger.runs].map(([id, run]) => [id, observeRun(run, members, reports)]));
-  }
+    private readonly history: RunHistory,
+    private readonly now: number,
+  ) {}
 
-  /** What is known of this Job's run, if it has had or begun one. */
+  /** The run of this Job, if it has had or begun one. */
   find(job: Manifest): Run | undefined {
     return this.#find(runIdOf(job), job);
   }
 
+  /**
+   * The run that a Job in the source stands for, which is a new one if the Job has not run. `isEdited` means that an
+   * immutable field was changed without asking for a new run, so the result is still the run from before that edit.
+   */
+  runOf(key: ResourceKey, job: Manifest): { run: Run; isEdited: boolean } {
+    const id = runIdOf(job);
+    const binding = this.ledger.bindings.get(key);
+    const current = this.observed.get(binding?.run ?? '');
+    // Nobody can edit a Job that the hub fired. If its id differs, a recovery has regenerated its manifest.
+    if (current && binding?.firedBy !== undefined) return { run: reopened(current, job, false), isEdited: false };
+    if (current && current.id !== id && current.token === runTokenOf(job) && current.shares.length > 0)
+      return { run: current, isEdited: true };
+    const run = this.#find(id, job) ?? newRun(job, this.now);
+    return { run: reopened(run, job, followsNewClusters(run, job)), isEdited: false };
+  }
+
   #find(id: string, job: Manifest): Run | undefined {
-    const run = this.runs.get(id);
+    const run = this.observed.get(id);
     if (run?.shares.length) return run;
     return ensure(this.#recalled, id, () => ({ run: this.#recall(id, job) })).run ?? run;
   }
 
-  /** The run that a Job in the source stands for. `edited` if that is an older one, which it may not replace. */
-  runOf(key: ResourceKey, job: Manifest): { run: Run; edited: boolean } {
-    const id = runIdOf(job);
-    const binding = this.ledger.bindings.get(key);
-    const current = this.runs.get(binding?.run ?? '');
-    // Nobody edits a fired Job, though a recovered ledger may have had to make its manifest anew.
-    const fired = binding?.firedBy !== undefined ? current : undefined;
-    if (!fired && current && current.id !== id && current.token === runTokenOf(job) && current.shares.length > 0)
-      return { run: current, edited: true };
-    const run = fired ?? this.#find(id, job) ?? newRun(job, this.now);
-    // These are the only two things that open a run again, and the user asks for both by name.
-    const reopens = (run.outcome === 'Lost' && handoverOf(job) === 'Force') || (followsNewClusters(run, job) && !fired);
-    return { run: { ...run, removedAt: undefined, outcome: reopens ? undefined : run.outcome }, edited: false };
-  }
-
   /**
-   * The runs to store. The gates have had the last word on the Works, so a new share that they kept back is struck out,
-   * and one whose Work they let go is cancelled. A run that left the source is remembered, unless it `needsNoRecord`.
-   */
-  close(
-    planned: ReadonlyMap<string, Run>,
-    bindings: ReadonlyMap<ResourceKey, Binding>,
-    needsNoRecord: (run: Run) => boolean,
-  ): Pick<Ledger, 'runs' | 'remembered'> {
-    const runs = new Map<string, Run>();
-    const removed = new Map<string, PastRun>();
-    for (const [id, run] of new Map([...this.runs, ...planned])) {
-      const binding = bindings.get(keyOf(run.resource));
-      const matched = this.#matchWorks(run, binding?.released ?? []);
-      if (binding?.run === id || matched.shares.some(isActive)) runs.set(id, matched);
-      else if (/* mutant: remember-removed-run */ matched.shares.length > 0 && !needsNoRecord(run))
-        removed.set(id, { removedAt: matched.removedAt ?? this.now, result: resultOf(matched) });
-    }
-    const { remembered = RememberedRuns.NONE } = this.ledger;
-    const returned = [...runs].flatMap(([id, { shares }]) => (shares.length > 0 && id) || []);
-    return { runs, remembered: remembered.without(returned).with(removed).orNothing };
-  }
-
-  /**
-   * Agents keep their record whatever `rememberJobsFor` says, so where that is set, only a recovery goes by them. A
-   * record that has expired is passed over here, and is deleted only much later, in case this clock is wrong.
+   * Looks for a past run in the ledger's remembered runs, and then in the agents' reports. Agents never expire their
+   * records, so their reports are ignored here if `rememberJobsFor` is set. An expired entry in the ledger is ignored
+   * too, but is deleted only much later, in case this hub's clock is wrong.
    */
   #recall(id: string, job: Manifest): Run | undefined {
-    const { forMs, reports } = this.memory;
+    const { forMs, reports } = this.history;
     const past = this.ledger.remembered?.get(id);
     const kept = past && this.now < past.removedAt + (forMs ?? Infinity) ? past.result : undefined;
     const result =
@@ -114,15 +85,10 @@ export class JobRuns {
       /* mutant: recall-reported-run */ (forMs === undefined ? reportedResults(reports, id).get(id) : undefined);
     return result && withResult(newRun(job, this.now), result, runsOnEveryCluster(job));
   }
+}
 
-  #matchWorks(run: Run, released: readonly ReleasedGroup[]): Run {
-    if (!run.shares.some(isActive)) return run;
-    const published = publishedShares(released);
-    const known = this.runs.get(run.id)?.shares.length ?? 0;
-    const shares = run.shares.flatMap((share, index) => {
-      if (!isActive(share) || published.has(`${share.cluster} ${shareIdOf(run, share)}`)) return [share];
-      return index < known ? [endShare(share, 'Cancelled', shareReportOf(run, share, this.reports))] : [];
-    });
-    return withOutcome({ ...run, shares });
-  }
+/** Only two things open a finished run again, and each takes an annotation: forcing a lost run, and `EveryCluster`. */
+function reopened(run: Run, job: Manifest, takesNewClusters: boolean): Run {
+  const reopens = takesNewClusters || (run.outcome === 'Lost' && handoverOf(job) === 'Force');
+  return { ...run, removedAt: undefined, outcome: reopens ? undefined : run.outcome };
 }

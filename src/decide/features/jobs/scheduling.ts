@@ -6,20 +6,27 @@ import type { Placement } from '../../../api/source/policy.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import type { FleetView } from '../../../scheduler/fleet-view.js';
 import type { ScheduleRequest, ScheduleResult } from '../../../scheduler/schedule.js';
-import { runsOnEveryCluster } from './runs.js';
+import { runsOnEveryCluster } from './annotations.js';
 
-/** A Job for every cluster is never divided, whatever its policy does with other resources. */
+/**
+ * The placement that applies to a Job. An `EveryCluster` Job is never divided, even if its policy divides other
+ * resources.
+ */
 export function jobPlacement(job: Manifest, placement: Placement): Placement {
   return runsOnEveryCluster(job) && placement.replicaScheduling
     ? { ...placement, replicaScheduling: undefined }
     : placement;
 }
 
-/** What the scheduler is asked for a Job. It answers with pods at a time; the completions are cut afterwards. */
+/**
+ * The request to the scheduler for a Job. The scheduler divides the parallelism, and `splitJob` divides the completions
+ * afterwards.
+ */
 export function jobRequest(request: ScheduleRequest, job: Manifest, run: Run, fleet: FleetView): ScheduleRequest {
   const placement = jobPlacement(job, request.placement);
   const duplicated = strategyOf(placement) === 'Duplicated';
-  // A copy waits for its own cluster. Where there is a choice, it falls on a cluster that can start now.
+  // If every selected cluster gets a copy, each copy waits for its own cluster. Otherwise only clusters that can start
+  // now are chosen.
   if (duplicated && !placement.spreadConstraints?.length) return { ...request, placement };
 
   const reporting = fleet.withLiveness('Reporting');
@@ -39,7 +46,7 @@ export function jobRequest(request: ScheduleRequest, job: Manifest, run: Run, fl
   };
 }
 
-/** A Job that cannot be cut is scheduled as one replica that needs what all its pods do. */
+/** A Job that cannot be divided is scheduled as one replica that requests the resources of all its pods. */
 function allAtOnce({ request = {} }: ScheduleRequest, pods: number): ScheduleRequest['request'] {
   const amounts = Object.entries({ ...request, pods: '1' }).map(
     ([name, quantity]) => [name, (parseQuantity(quantity) ?? 0n) * BigInt(pods)] as const,
@@ -47,7 +54,7 @@ function allAtOnce({ request = {} }: ScheduleRequest, pods: number): ScheduleReq
   return formatAmounts(new Map(amounts));
 }
 
-/** A filter that only keeps newcomers out, or the mere preference for another cluster, is no reason to interrupt a Job. */
+/** The rejections that make a running share leave its cluster. Other filters only keep new shares out. */
 const EXCLUDING = ['ClusterAffinity', 'NoVariant', 'SpreadConstraint', 'ClusterEviction'];
 
 /** The clusters on which a running share may stay. */

@@ -1,227 +1,184 @@
-import { type Diagnostic, errorAt, warningAt } from '../../../api/diagnostics.js';
-import { type Manifest, describeResource } from '../../../api/kubernetes/identity.js';
+import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf, mergeGroups } from '../../../api/ledger/cluster-set.js';
-import type { Group, ReleasedGroup, Wait } from '../../../api/ledger/ledger.js';
-import { type Run, type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
-import type { WorkFile } from '../../../api/protocol/work.js';
-import { isHookRun } from '../../../api/source/chart.js';
+import type { Claim, Group, ReleasedGroup } from '../../../api/ledger/ledger.js';
+import { type Run, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
+import type { Template } from '../../../api/source/source.js';
 import { earliest } from '../../../base/collections.js';
 import { parseDuration } from '../../../base/duration.js';
-import { canonicalJson, valueAt } from '../../../base/json.js';
 import { strategyOf } from '../../../scheduler/divide.js';
 import { type ScheduleResult, countsByCluster } from '../../../scheduler/schedule.js';
-import { tieBreakFor, webster } from '../../../scheduler/webster.js';
-import { encodeWork } from '../../../state/work-file.js';
-import { suspendedAmong } from '../../gates/suspension.js';
-import type { PlacementContext, RenderedGroup, ResourcePlacement } from '../../model/placement.js';
-import { optionsOf, renderWorks } from '../../render/rendering.js';
-import { asSelected } from '../cronjobs/fired-jobs.js';
+import { tieBreakFor } from '../../../scheduler/webster.js';
+import type { PassContext } from '../../model/context.js';
+import { primaryManifest } from '../../model/manifests.js';
+import type { RenderedGroup, ResourcePlacement } from '../../model/placement.js';
+import { renderWaits } from '../../model/render-errors.js';
+import { suspendedAmong } from '../../model/suspension.js';
+import type { DeclaredWait } from '../../model/waits.js';
+import { policyWaits } from '../../place/claims.js';
+import { releasedWorks } from '../../place/lifecycle.js';
+import { type RenderContext, workOptionsOf } from '../../render/context.js';
+import { renderWorks } from '../../render/rendering.js';
 import { withOutcome } from './allocations.js';
+import { asSelected, followsNewClusters, handoverOf, runsOnEveryCluster } from './annotations.js';
 import { withdraw } from './handover.js';
-import { shareIdOf, shareNameOf, sizesOf } from './identity.js';
-import { followsNewClusters, handoverOf, publishedShares, runsOnEveryCluster } from './runs.js';
+import { isPaused, shareNameOf, sizesOf } from './identity.js';
+import { checkRun, checkVariantEdits, editedJobMessage } from './lint.js';
+import type { JobRuns } from './runs.js';
 import { allowedClusters, jobPlacement } from './scheduling.js';
-import { type Offer, resize, splitJob } from './split.js';
-import { handoverWaits, jobWait } from './waits.js';
-import { orderOf, shareWork } from './works.js';
+import { type SplitOptions, resize, splitJob } from './split.js';
+import { type StartObstacle, editedJobWaits, handoverWaits, startWait } from './waits.js';
+import { type ReleasedShares, cachedShareWork, releasedShares } from './works.js';
 
-const isPaused = (job: Manifest): boolean => valueAt(job, 'spec', 'suspend') === true || sizesOf(job).parallelism === 0;
-
-/** Turns a Job's schedule into its run's shares, and those into Works. */
-export class JobShares {
-  readonly #job: Manifest;
-  readonly #before: Run;
-  readonly #edited: boolean;
-  readonly #published: ReadonlyMap<string, ReleasedGroup>;
-  /** The Job as each cluster would get it now. Empty while it is not to be refreshed. */
-  readonly #rendered = new Map<string, RenderedGroup>();
-
-  constructor(
-    private readonly draft: ResourcePlacement,
-    released: readonly ReleasedGroup[],
-    private readonly context: PlacementContext,
-  ) {
-    this.#job = draft.template.variants[0].manifest;
-    ({ run: this.#before, edited: this.#edited } = context.runs.runOf(draft.key, this.#job));
-    this.#published = publishedShares(released);
-    if (this.#edited || !draft.claim || (!draft.scheduling && draft.waits.length > 0)) return;
-    const clusters = clustersOf([...released, ...(draft.schedule?.assignments ?? [])]);
-    // A fired Job that outlived its Work would never be pruned.
-    const options = { ...optionsOf([draft.claim]), ...(draft.template.firedBy && { preserveOnDeletion: false }) };
-    for (const piece of renderWorks(
-      { ...draft, template: asSelected(draft.template) },
-      [{ clusters }],
-      options,
-      context,
-    )) {
-      for (const cluster of piece.clusters.names) this.#rendered.set(cluster, piece);
-    }
-  }
-
-  plan(): ResourcePlacement {
-    const { draft } = this;
-    if (!draft.schedule && this.#before.shares.length === 0) return draft;
-    const { scheduling, claim } = draft;
-    const moving = scheduling && claim && !this.#edited;
-    const { run, waits, wakeAt } = moving
-      ? this.#advance(scheduling, claim)
-      : { run: this.#before, waits: handoverWaits(this.#before, this.context.runs.members, () => false) };
-    const concluded = withOutcome(run);
-    const failures = [...new Set(this.#rendered.values())].flatMap(({ clusters, error }) =>
-      error ? [{ clusters, error }] : [],
-    );
-    return {
-      ...draft,
-      run: concluded,
-      wakeAt: earliest([wakeAt, draft.wakeAt]),
-      // Once the run is over, the scheduler has nothing more to say of it.
-      schedule:
-        concluded.outcome && !(followsNewClusters(concluded, this.#job) && !draft.template.firedBy)
-          ? { reason: 'Success', assignments: [] }
-          : draft.schedule,
-      ...this.#works(concluded),
-      waits: [
-        ...draft.waits,
-        ...waits,
-        ...failures.map(({ clusters, error }): Wait => ({
-          clusters,
-          gate: 'RenderFailed',
-          reason: error.code,
-          message: error.message,
-        })),
-        ...(this.#edited
-          ? [{ clusters: ClusterSet.EMPTY, gate: 'RenderFailed', reason: 'ImmutableJob', message: EDITED } as const]
-          : []),
-      ].filter(({ gate }) => gate !== 'Policy' || !concluded.outcome),
-      diagnostics: [...draft.diagnostics, ...failures.map(({ error }) => error), ...this.#advice(concluded)],
-    };
-  }
-
-  #advance(
-    scheduling: ScheduleResult,
-    claim: NonNullable<ResourcePlacement['claim']>,
-  ): { run: Run; waits: Wait[]; wakeAt?: number } {
-    const { fleet, reports, runs } = this.context;
-    const placement = jobPlacement(this.#job, claim.spec.placement);
-    const duplicates = strategyOf(placement) === 'Duplicated';
-    const scheduled = scheduling.schedule.reason === 'Success';
-    const assigned = countsByCluster(scheduled ? scheduling.schedule.assignments : []);
-    const suspended = suspendedAmong(ClusterSet.of(runs.members.keys()), claim);
-    const obstacleOn = (cluster: string): Parameters<typeof jobWait>[0] | 'RenderFailed' | undefined => {
-      const work = this.#rendered.get(cluster)?.work;
-      if (!work) return 'RenderFailed';
-      if (isPaused(work.work.manifest)) return 'Paused';
-      if (suspended.has(cluster)) return 'Suspended';
-      return fleet.get(cluster).liveness === 'Reporting' ? undefined : 'NotReporting';
-    };
-    const offer: Offer = {
-      assigned,
-      sizesFor: (cluster) =>
-        obstacleOn(cluster) ? undefined : sizesOf(this.#rendered.get(cluster)?.work?.work.manifest ?? this.#job),
-      membershipOf: (cluster) => runs.members.get(cluster)?.membershipId ?? '',
-      duplicates,
-      everyCluster: runsOnEveryCluster(this.#job),
-      startWithinMs: parseDuration(this.#job.metadata.annotations?.[ANNOTATIONS.startWithin] ?? ''),
-      now: runs.now,
-      apportion: (total, votes) => webster(total, votes, tieBreakFor(this.draft.key)),
-    };
-
-    const allowed = allowedClusters(scheduling, placement, fleet);
-    const mustLeave = (cluster: string): boolean =>
-      assigned.size > 0 && !allowed.has(cluster) && !suspended.has(cluster);
-    const sizes = sizesOf(this.#job);
-    let run = this.#before.shares.length === 0 ? { ...this.#before, ...sizes, divided: !duplicates } : this.#before;
-    run = withdraw(
-      { ...run, backoffLimit: sizes.backoffLimit },
-      { handover: handoverOf(this.#job), mustLeave, reports },
-    );
-    if (sizes.parallelism > 0) run = resize(run, sizes.parallelism, offer.apportion);
-    const result = splitJob(run, offer);
-
-    const starts = result.waitingFor.flatMap((cluster) => {
-      const obstacle = obstacleOn(cluster);
-      return obstacle && obstacle !== 'RenderFailed' ? [jobWait(obstacle, cluster)] : [];
-    });
-    const deadline = run.createdAt + (offer.startWithinMs ?? 0);
-    const wakeAt = result.waitingFor.length > 0 && deadline > runs.now ? deadline : undefined;
-    return { run: result.run, waits: [...handoverWaits(result.run, runs.members, mustLeave), ...starts], wakeAt };
-  }
-
-  /** A finished share keeps its Work, so that its Job and logs stay until the template goes. One that was handed back does not. */
-  #works(run: Run): Pick<ResourcePlacement, 'rendered' | 'dropped'> {
-    const rendered: RenderedGroup[] = [];
-    const dropped: Group[] = [];
-    run.shares.forEach((share, index) => {
-      const group = { clusters: ClusterSet.of([share.cluster]), name: shareNameOf(run, share) };
-      const published = this.#published.get(`${share.cluster} ${shareIdOf(run, share)}`)?.work;
-      const fresh = this.#rendered.get(share.cluster);
-      const fixed = published ?? (index >= this.#before.shares.length && isActive(share) ? fresh?.work : undefined);
-      if (published && isHandedBack(share)) dropped.push(group);
-      else if (fixed && (isActive(share) || this.context.fleet.all.has(share.cluster))) {
-        const work = this.#work(run, share, fixed, fresh?.work ?? fixed);
-        rendered.push({
-          ...group,
-          replicas: isActive(share) ? share.parallelism : undefined,
-          work,
-          overrides: fresh?.overrides,
-        });
-      }
-    });
-    return { rendered: mergeGroups(rendered), dropped };
-  }
-
-  #work(run: Run, share: Share, fixed: WorkFile, latest: WorkFile): WorkFile {
-    const key = canonicalJson([
-      fixed,
-      latest,
-      orderOf(run, share),
-      share.completions,
-      share.parallelism,
-      share.backoffLimit,
-    ]);
-    return this.context.memo.works.get(key, () => encodeWork(shareWork(run, share, fixed.work, latest.work)));
-  }
-
-  #advice(run: Run): Diagnostic[] {
-    const { location } = this.draft.template.variants[0];
-    const job = describeResource(run.resource);
-    if (this.#edited) return [errorAt(location, 'ImmutableJob', `${job}: ${EDITED}.`)];
-    const lost = ClusterSet.of(
-      run.shares.filter(({ state }) => state === 'Lost').map(({ cluster }) => cluster || 'an unknown cluster'),
-    );
-    if (lost.size > 0) {
-      const mend = `It is not repeated. To run the rest, perhaps a second time, annotate it ${ANNOTATIONS.jobHandover}: Force`;
-      return [
-        warningAt(location, 'JobLost', `${job}: nobody can say how far its share on ${lost.toString()} got. ${mend}.`),
-      ];
-    }
-    if (run.sealed && runsOnEveryCluster(this.#job) && !this.draft.template.firedBy && !isHookRun(this.#job)) {
-      const why = 'the ledger was recovered, and cannot tell where it has run';
-      return [warningAt(location, 'JobSealed', `${job} is given to no further cluster, because ${why}. ${NEW_RUN}.`)];
-    }
-    const hasWorks = run.shares.some(
-      (share) => isActive(share) || this.#published.has(`${share.cluster} ${shareIdOf(run, share)}`),
-    );
-    if (run.outcome && run.shares.length > 0 && !hasWorks) {
-      return [
-        warningAt(
-          location,
-          'JobAlreadyRan',
-          `${job} has had its run (${run.outcome}), and does not run again. ${NEW_RUN}.`,
-        ),
-      ];
-    }
-    if (isPaused(this.#job) && run.shares.some(isActive)) {
-      const why =
-        'Kubernetes does not count a pod that succeeds while its Job is being suspended, and would run it again';
-      return [
-        warningAt(location, 'JobNotSuspended', `${job} gets no new share, but those that it has run on: ${why}.`),
-      ];
-    }
-    return [];
-  }
+/** A Job in the source, and what is known of it before its run is advanced. */
+interface JobState {
+  readonly job: Manifest;
+  /** The run at the start of the pass. */
+  readonly before: Run;
+  readonly releasedWorkOf: ReleasedShares;
+  /** By cluster: the whole Job as that cluster would get it now. Empty if the Works are to stay as they are. */
+  readonly rendered: ReadonlyMap<string, RenderedGroup>;
 }
 
-const NEW_RUN = `To start a new run, give the annotation ${ANNOTATIONS.run} a new value`;
-const EDITED = `It has been placed, and Kubernetes does not let this part of a Job's spec change. ${NEW_RUN}`;
+interface Progress {
+  readonly run: Run;
+  readonly waits: readonly DeclaredWait[];
+  readonly wakeAt?: number;
+}
+
+/** Turns a Job's schedule into shares of its run, and those shares into Works. */
+export function placeShares(
+  given: ResourcePlacement,
+  runs: JobRuns,
+  context: PassContext & RenderContext,
+): ResourcePlacement {
+  const { key, template, schedule, scheduling, claim } = given;
+  const job = primaryManifest(template);
+  const placement = { ...given, diagnostics: [...given.diagnostics, ...checkVariantEdits(given, context)] };
+  const { run: before, isEdited } = runs.runOf(key, job);
+  const released = releasedWorks(key, context);
+  const rendered = isEdited ? new Map<string, RenderedGroup>() : renderWholeJob(placement, released, context);
+  if (!schedule && before.shares.length === 0) return placement;
+
+  const state = { job, before, releasedWorkOf: releasedShares(released), rendered };
+  const progress: Progress =
+    scheduling && claim && !isEdited
+      ? advanceRun(state, { key, scheduling, claim }, context)
+      : { run: before, waits: handoverWaits(before, context.members, () => false) };
+  const run = withOutcome(progress.run);
+  const failures = [...new Set(rendered.values())].flatMap(({ clusters, error }) => (error ? { clusters, error } : []));
+  const waits = [
+    ...placement.waits,
+    ...progress.waits,
+    ...failures.map(({ clusters, error }) => renderWaits.wait(error.code, clusters, error.message)),
+    ...(isEdited ? [editedJobWaits.wait('ImmutableJob', ClusterSet.EMPTY, editedJobMessage(run))] : []),
+  ];
+  const warnings = checkRun(run, template, { isEdited, releasedWorkOf: state.releasedWorkOf });
+  return {
+    ...placement,
+    ...shareWorks(run, state, context),
+    run,
+    schedule: needsSchedule(run, template) ? schedule : { reason: 'Success', assignments: [] },
+    wakeAt: earliest([progress.wakeAt, placement.wakeAt]),
+    // A finished run needs no policy, so a problem with its policy is nothing to wait for.
+    waits: run.outcome ? waits.filter((wait) => !policyWaits.matches(wait)) : waits,
+    diagnostics: [...placement.diagnostics, ...failures.map(({ error }) => error), ...warnings],
+  };
+}
+
+/** A finished run gives up its schedule, unless clusters that join later are still to get a copy. */
+function needsSchedule(run: Run, template: Template): boolean {
+  return !run.outcome || (followsNewClusters(run, primaryManifest(template)) && !template.firedBy);
+}
+
+/** Renders the undivided Job, with overrides, for each cluster that has a share or is assigned one. */
+function renderWholeJob(
+  placement: ResourcePlacement,
+  released: readonly ReleasedGroup[],
+  context: RenderContext,
+): Map<string, RenderedGroup> {
+  const { template, claim, schedule, scheduling, waits } = placement;
+  const isFrozen = !scheduling && waits.length > 0;
+  if (!claim || isFrozen) return new Map();
+  const clusters = clustersOf([...released, ...(schedule?.assignments ?? [])]);
+  // A Job that the hub fired is never preserved. Its CronJob's history limit could otherwise never delete it.
+  const options = { ...workOptionsOf([claim]), ...(template.firedBy && { preserveOnDeletion: false }) };
+  const groups = renderWorks({ ...placement, template: asSelected(template) }, [{ clusters }], options, context);
+  return new Map(groups.flatMap((group) => group.clusters.names.map((cluster) => [cluster, group] as const)));
+}
+
+/** Withdraws the shares that must leave their clusters, applies a new parallelism, and gives out the remaining work. */
+function advanceRun(
+  { job, before, rendered }: JobState,
+  { key, scheduling, claim }: { key: ResourceKey; scheduling: ScheduleResult; claim: Claim },
+  { fleet, reports, members, now }: PassContext,
+): Progress {
+  const placement = jobPlacement(job, claim.spec.placement);
+  const duplicates = strategyOf(placement) === 'Duplicated';
+  const assigned = countsByCluster(scheduling.schedule.reason === 'Success' ? scheduling.schedule.assignments : []);
+  const suspended = suspendedAmong(ClusterSet.of(members.keys()), claim);
+  const obstacleOn = (cluster: string): StartObstacle | 'RenderFailed' | undefined => {
+    const work = rendered.get(cluster)?.work;
+    if (!work) return 'RenderFailed';
+    if (isPaused(work.work.manifest)) return 'Paused';
+    if (suspended.has(cluster)) return 'Suspended';
+    return fleet.get(cluster).liveness === 'Reporting' ? undefined : 'NotReporting';
+  };
+  const options: SplitOptions = {
+    assigned,
+    sizesFor: (cluster) =>
+      obstacleOn(cluster) ? undefined : sizesOf(rendered.get(cluster)?.work?.work.manifest ?? job),
+    members,
+    duplicates,
+    everyCluster: runsOnEveryCluster(job),
+    startWithinMs: parseDuration(job.metadata.annotations?.[ANNOTATIONS.startWithin] ?? ''),
+    now,
+    tieBreak: tieBreakFor(key),
+  };
+
+  const allowed = allowedClusters(scheduling, placement, fleet);
+  const mustLeave = (cluster: string): boolean => assigned.size > 0 && !allowed.has(cluster) && !suspended.has(cluster);
+  const sizes = sizesOf(job);
+  // A run takes its sizes from the Job until its first share is placed. After that only some of them may change.
+  const sized = before.shares.length === 0 ? { ...before, ...sizes, divided: !duplicates } : before;
+  const withdrawn = withdraw(
+    { ...sized, backoffLimit: sizes.backoffLimit },
+    { handover: handoverOf(job), mustLeave, reports },
+  );
+  const resized = sizes.parallelism > 0 ? resize(withdrawn, sizes.parallelism, options.tieBreak) : withdrawn;
+  const { run, waitingFor } = splitJob(resized, options);
+
+  const starts = waitingFor.flatMap((cluster) => {
+    const obstacle = obstacleOn(cluster);
+    return obstacle && obstacle !== 'RenderFailed' ? [startWait(run, obstacle, cluster)] : [];
+  });
+  const deadline = run.createdAt + (options.startWithinMs ?? 0);
+  const wakeAt = waitingFor.length > 0 && deadline > now ? deadline : undefined;
+  return { run, waits: [...handoverWaits(run, members, mustLeave), ...starts], wakeAt };
+}
+
+/**
+ * A finished share keeps its Work, so that its Job and the Job's logs stay in the cluster until the template is
+ * removed. The Work of a share that was handed back is dropped.
+ */
+function shareWorks(
+  run: Run,
+  { before, releasedWorkOf, rendered }: JobState,
+  { fleet, cache }: PassContext,
+): Pick<ResourcePlacement, 'rendered' | 'dropped'> {
+  const groups: RenderedGroup[] = [];
+  const dropped: Group[] = [];
+  run.shares.forEach((share, index) => {
+    const group = { clusters: ClusterSet.of([share.cluster]), name: shareNameOf(run, share) };
+    const released = releasedWorkOf(run, share);
+    const { work: fresh, overrides } = rendered.get(share.cluster) ?? {};
+    const isNew = index >= before.shares.length && isActive(share);
+    const fixed = released ?? (isNew ? fresh : undefined);
+    if (released && isHandedBack(share)) dropped.push(group);
+    else if (fixed && (isActive(share) || fleet.all.has(share.cluster))) {
+      const work = cachedShareWork(run, share, { fixed, latest: fresh ?? fixed }, cache);
+      groups.push({ ...group, replicas: isActive(share) ? share.parallelism : undefined, work, overrides });
+    }
+  });
+  return { rendered: mergeGroups(groups), dropped };
+}

@@ -1,158 +1,171 @@
+import type { Member } from '../../../api/ledger/ledger.js';
 import { type Run, type Share, isActive } from '../../../api/protocol/jobs.js';
 import { groupBy, sum } from '../../../base/collections.js';
 import { compareText } from '../../../base/json.js';
 import { isoTime } from '../../../base/time.js';
+import { type TieBreak, webster } from '../../../scheduler/webster.js';
 import { type Allocation, allocationsOf } from './allocations.js';
 
-/** Where the scheduler wants the run, and what it may be given now. */
-export interface Offer {
-  /** Pods at a time, by cluster. */
+/** Where the scheduler wants a run, and what each cluster can be given now. */
+export interface SplitOptions {
+  /** By cluster: how many pods should run there at a time. */
   readonly assigned: ReadonlyMap<string, number>;
-  /** The sizes of the Job as a cluster would get it. Undefined if it may not be given a share now. */
-  readonly sizesFor: (cluster: string) => Pick<Run, 'completions' | 'parallelism'> | undefined;
-  readonly membershipOf: (cluster: string) => string;
-  /** The policy asks for a copy in each of its clusters. */
+  /** The Job's sizes after the cluster's overrides. Undefined if the cluster cannot be given a share now. */
+  readonly sizesFor: (cluster: string) => ShareSizes | undefined;
+  readonly members: ReadonlyMap<string, Member>;
+  /** The policy asks for a whole copy of the Job in each of its clusters. */
   readonly duplicates: boolean;
-  /** Each cluster runs its own copy, whenever it comes, and takes over no other's. */
+  /** Each cluster runs its own copy whenever it joins, and never takes over the copy of another cluster. */
   readonly everyCluster: boolean;
   readonly startWithinMs: number | undefined;
   readonly now: number;
-  readonly apportion: (total: number, votes: ReadonlyMap<string, number>) => Map<string, number>;
+  readonly tieBreak: TieBreak;
 }
 
-export interface Cut {
-  readonly run: Run;
-  /** Clusters that are due a share and cannot be given one yet. */
-  readonly waitingFor: readonly string[];
-}
+type ShareSizes = Pick<Run, 'completions' | 'parallelism'>;
 
-/** One share to be. Without `account` it begins a copy. */
-interface Due {
+/** A share that a cluster should get. */
+interface PlannedShare {
   readonly cluster: string;
   readonly copy: number;
-  readonly account?: Allocation;
-  readonly sizes?: Pick<Run, 'completions' | 'parallelism'>;
+  /** The copy whose remaining work the share takes on. Without it, the share begins a new copy. */
+  readonly allocation?: Allocation;
+  /** Without these, the share is the whole Job. */
+  readonly sizes?: ShareSizes;
 }
 
-/** Cuts what is owed into new shares. Never more than is owed, never a share of nothing, and only for clusters that can take one. */
-export function splitJob(before: Run, offer: Offer): Cut {
-  if (offer.assigned.size === 0) return { run: before, waitingFor: [] };
-  const run = before.divided ? before : { ...before, copies: copiesWanted(before, offer) };
-  const dues = run.divided ? divideRest(run, offer) : homeCopies(run, offer);
+/**
+ * Gives a run's remaining work to the assigned clusters as new shares, and never more work than remains. `waitingFor`
+ * are the clusters that are due a share and cannot be given one yet.
+ */
+export function splitJob(before: Run, options: SplitOptions): { run: Run; waitingFor: readonly string[] } {
+  if (options.assigned.size === 0) return { run: before, waitingFor: [] };
+  const run = before.divided ? before : { ...before, copies: copiesWanted(before, options) };
+  const planned = run.divided ? divideRemaining(run, options) : assignCopies(run, options);
 
   const earlier = groupBy(run.shares, ({ cluster }) => cluster);
   const shares = [...run.shares];
   const waitingFor: string[] = [];
-  for (const { cluster, copy, account, sizes } of dues.sort((a, b) => compareText(a.cluster, b.cluster))) {
-    // A run has its time to start from when it was first seen, and a remainder from when it is placed.
-    const resumes = account !== undefined && account.shares.length > 0;
-    const from = resumes || offer.everyCluster ? offer.now : run.createdAt;
-    const deadline = offer.startWithinMs === undefined ? undefined : from + offer.startWithinMs;
-    const late = deadline !== undefined && offer.now >= deadline;
-    const rendered = offer.sizesFor(cluster);
-    if (!rendered && !late) {
-      waitingFor.push(cluster);
-      continue;
-    }
-    const { completions, parallelism } = sizes ?? rendered ?? run;
-    shares.push({
-      cluster,
-      membershipId: offer.membershipOf(cluster),
-      ordinal: Math.max(-1, ...(earlier.get(cluster) ?? []).map(({ ordinal }) => ordinal)) + 1,
-      copy,
-      completions,
-      parallelism,
-      backoffLimit: account && account.retries < run.backoffLimit ? account.retries : undefined,
-      startBy: deadline === undefined ? undefined : isoTime(deadline),
-      state: late ? 'Expired' : completions === 0 ? 'Complete' : 'Published',
-    });
+  for (const plan of planned.sort((a, b) => compareText(a.cluster, b.cluster))) {
+    const ordinal = Math.max(-1, ...(earlier.get(plan.cluster) ?? []).map((share) => share.ordinal)) + 1;
+    const share = newShare(plan, ordinal, run, options);
+    if (share) shares.push(share);
+    else waitingFor.push(plan.cluster);
   }
   return { run: { ...run, shares }, waitingFor };
 }
 
-function divideRest(run: Run, { assigned, sizesFor, apportion }: Offer): Due[] {
-  const [account] = allocationsOf(run);
-  if (!account || account.remaining === 0) return [];
-  const able = new Map(
+/** Returns undefined if the cluster cannot take the share yet, and the share's start deadline has not passed. */
+function newShare(plan: PlannedShare, ordinal: number, run: Run, options: SplitOptions): Share | undefined {
+  const { cluster, copy, allocation } = plan;
+  const deadline = startDeadline(plan, run, options);
+  const isLate = deadline !== undefined && options.now >= deadline;
+  const rendered = options.sizesFor(cluster);
+  if (!rendered && !isLate) return undefined;
+  const { completions, parallelism } = plan.sizes ?? rendered ?? run;
+  return {
+    cluster,
+    membershipId: options.members.get(cluster)?.membershipId ?? '',
+    ordinal,
+    copy,
+    completions,
+    parallelism,
+    backoffLimit: allocation && allocation.retries < run.backoffLimit ? allocation.retries : undefined,
+    startBy: deadline === undefined ? undefined : isoTime(deadline),
+    state: isLate ? 'Expired' : completions === 0 ? 'Complete' : 'Published',
+  };
+}
+
+/** The time to start counts from when the hub first saw the run. For work that is handed over, it counts from now. */
+function startDeadline({ allocation }: PlannedShare, run: Run, options: SplitOptions): number | undefined {
+  if (options.startWithinMs === undefined) return undefined;
+  const isHandedOver = allocation !== undefined && allocation.shares.length > 0;
+  return (isHandedOver || options.everyCluster ? options.now : run.createdAt) + options.startWithinMs;
+}
+
+const podsOf = (shares: readonly Share[] = []): number => sum(shares.map(({ parallelism }) => parallelism));
+
+/** Divides the remaining completions of a divided run among the clusters that can take a share. */
+function divideRemaining(run: Run, { assigned, sizesFor, tieBreak }: SplitOptions): PlannedShare[] {
+  const [allocation] = allocationsOf(run);
+  if (!allocation || allocation.remaining === 0) return [];
+  const planned = (cluster: string, sizes?: ShareSizes): PlannedShare => ({ cluster, copy: 0, allocation, sizes });
+  const ready = new Map(
     [...assigned].filter(([cluster]) => sizesFor(cluster)).map(([cluster, pods]) => [cluster, Math.max(1, pods)]),
   );
-  if (able.size === 0) {
-    return [...assigned.keys()]
-      .slice(0, 1)
-      .map((cluster) => ({ cluster, copy: 0, account, sizes: { completions: account.remaining, parallelism: 1 } }));
+  // If no cluster is ready, plan all the work for one of them, so that it shows as waiting and can expire.
+  if (ready.size === 0) {
+    const sizes = { completions: allocation.remaining, parallelism: 1 };
+    return [...assigned.keys()].slice(0, 1).map((cluster) => planned(cluster, sizes));
   }
-  if (run.whole) return [...apportion(1, able).keys()].map((cluster) => ({ cluster, copy: 0, account }));
+  if (run.whole) return [...webster(1, ready, tieBreak).keys()].map((cluster) => planned(cluster));
 
-  const active = groupBy(run.shares.filter(isActive), ({ cluster }) => cluster);
-  const busy = (shares: readonly Share[] = []): number => sum(shares.map(({ parallelism }) => parallelism));
-  const spare = new Map([...able].map(([cluster, pods]) => [cluster, Math.max(0, pods - busy(active.get(cluster)))]));
-  // Nothing is placed while the run is at its parallelism. The end of an active share makes room.
-  const seats = apportion(
-    Math.min(account.remaining, run.parallelism - busy([...active.values()].flat())),
-    sum(spare.values()) > 0 ? spare : able,
+  const active = run.shares.filter(isActive);
+  const activeOn = groupBy(active, ({ cluster }) => cluster);
+  const free = new Map(
+    [...ready].map(([cluster, pods]) => [cluster, Math.max(0, pods - podsOf(activeOn.get(cluster)))]),
   );
-  const completions = apportion(account.remaining, seats);
-  return [...seats].map(([cluster, parallelism]) => ({
-    cluster,
-    copy: 0,
-    account,
-    sizes: { completions: completions.get(cluster) ?? 0, parallelism },
-  }));
+  // While the active shares use all of the run's parallelism, nothing is placed. The end of one of them makes room.
+  const newPods = Math.min(allocation.remaining, run.parallelism - podsOf(active));
+  const parallelisms = webster(newPods, sum(free.values()) > 0 ? free : ready, tieBreak);
+  const completions = webster(allocation.remaining, parallelisms, tieBreak);
+  return [...parallelisms].map(([cluster, parallelism]) =>
+    planned(cluster, { completions: completions.get(cluster) ?? 0, parallelism }),
+  );
 }
 
-/** A policy that has stopped duplicating adds no copies, and nor does a run whose history is in doubt. */
-function copiesWanted(run: Run, { assigned, duplicates, everyCluster }: Offer): number {
-  const accounts = allocationsOf(run);
+/** The number of copies never grows after the policy has stopped duplicating, or after the ledger was recovered. */
+function copiesWanted(run: Run, { assigned, duplicates, everyCluster }: SplitOptions): number {
+  const allocations = allocationsOf(run);
   if (run.sealed && everyCluster)
-    return accounts.filter((account) => account.remaining === 0 || assigned.has(homeOf(account))).length;
-  if (run.sealed || !duplicates) return Math.min(assigned.size, Math.max(1, accounts.length));
+    return allocations.filter((each) => each.remaining === 0 || assigned.has(lastClusterOf(each))).length;
+  if (run.sealed || !duplicates) return Math.min(assigned.size, Math.max(1, allocations.length));
   if (!everyCluster) return assigned.size;
-  const settled = accounts.filter(({ remaining: owed }) => owed === 0).map(homeOf);
-  return new Set([...settled, ...assigned.keys()]).size;
+  const covered = allocations.filter(({ remaining }) => remaining === 0).map(lastClusterOf);
+  return new Set([...covered, ...assigned.keys()]).size;
 }
 
-const homeOf = ({ shares }: Allocation): string => shares.at(-1)?.cluster ?? '';
+const lastClusterOf = ({ shares }: Allocation): string => shares.at(-1)?.cluster ?? '';
 
 /**
- * A cluster that enters the placement as another leaves takes over that one's copy, and gets only what is left of it.
- * So moving a duplicated Job from one cluster to another repeats nothing.
+ * Finds a cluster for each copy of a duplicated run. A cluster that enters the placement as another leaves takes over
+ * that cluster's copy, and gets only the work that remains of it. So moving a duplicated Job repeats nothing.
  */
-function homeCopies(run: Run, { assigned, sizesFor, everyCluster }: Offer): Due[] {
-  const accounts = allocationsOf(run);
-  const homes = new Set(accounts.filter(({ remaining: owed }) => owed === 0).map(homeOf));
-  const owing = accounts.filter(({ remaining: owed }) => owed > 0);
-  // Several copies may have had the same last home, or none.
-  const homeless = new Map(owing.map((account) => [homeOf(account), account]));
-  const readiness = (cluster: string): number =>
-    2 * Number(homeless.has(cluster)) + Number(sizesFor(cluster) !== undefined);
+function assignCopies(run: Run, { assigned, sizesFor, everyCluster }: SplitOptions): PlannedShare[] {
+  const allocations = allocationsOf(run);
+  const occupied = new Set(allocations.filter(({ remaining }) => remaining === 0).map(lastClusterOf));
+  const unfinished = allocations.filter(({ remaining }) => remaining > 0);
+  // A copy goes back to its last cluster if it can. Where several had the same one, the others count as `displaced`.
+  const unfinishedOn = new Map(unfinished.map((allocation) => [lastClusterOf(allocation), allocation]));
+  const preference = (cluster: string): number =>
+    2 * Number(unfinishedOn.has(cluster)) + Number(sizesFor(cluster) !== undefined);
   const vacant = [...assigned.keys()]
-    .filter((cluster) => !homes.has(cluster))
-    .sort((a, b) => readiness(b) - readiness(a));
-  const needed = run.copies - (accounts.length - owing.length);
+    .filter((cluster) => !occupied.has(cluster))
+    .sort((a, b) => preference(b) - preference(a));
+  const needed = run.copies - (allocations.length - unfinished.length);
 
-  const returning = new Set(vacant.map((cluster) => homeless.get(cluster)));
-  const spare = everyCluster ? [] : owing.filter((account) => !returning.has(account));
-  let nextCopy = accounts.reduce((highest, { copy }) => Math.max(highest, copy + 1), 0);
-  return vacant.slice(0, Math.max(0, needed)).flatMap((cluster): Due[] => {
-    const account = homeless.get(cluster) ?? spare.shift();
-    if (!account) return run.sealed ? [] : [{ cluster, copy: nextCopy++ }];
-    const sizes = run.whole
-      ? undefined
-      : { completions: account.remaining, parallelism: Math.min(run.parallelism, account.remaining) };
-    return [{ cluster, copy: account.copy, account, sizes }];
+  const returning = new Set(vacant.map((cluster) => unfinishedOn.get(cluster)));
+  const displaced = everyCluster ? [] : unfinished.filter((allocation) => !returning.has(allocation));
+  let nextCopy = allocations.reduce((highest, { copy }) => Math.max(highest, copy + 1), 0);
+  return vacant.slice(0, Math.max(0, needed)).flatMap((cluster): PlannedShare[] => {
+    const allocation = unfinishedOn.get(cluster) ?? displaced.shift();
+    if (!allocation) return run.sealed ? [] : [{ cluster, copy: nextCopy++ }];
+    const { copy, remaining } = allocation;
+    const sizes = run.whole ? undefined : { completions: remaining, parallelism: Math.min(run.parallelism, remaining) };
+    return [{ cluster, copy, allocation, sizes }];
   });
 }
 
 /**
- * Passes a raised `parallelism` on to the active shares. A lowered one binds only later shares: Kubernetes would stop
- * pods to meet it, and does not count one that succeeds at that moment.
+ * Passes a raised `parallelism` on to the active shares. A lowered one applies only to later shares: Kubernetes would
+ * stop pods to meet it, and does not count a pod that succeeds at that moment.
  */
-export function resize(run: Run, parallelism: number, apportion: Offer['apportion']): Run {
+export function resize(run: Run, parallelism: number, tieBreak: TieBreak): Run {
   const more = parallelism - run.parallelism;
   const growing = run.shares.filter((share) => isActive(share) && !share.withdraw);
   if (more <= 0 || growing.length === 0) return { ...run, parallelism };
-  const room = Math.min(more, parallelism - sum(run.shares.filter(isActive).map((share) => share.parallelism)));
-  const parts = apportion(room, new Map(growing.map((share, index) => [String(index), share.parallelism])));
+  const room = Math.min(more, parallelism - podsOf(run.shares.filter(isActive)));
+  const parts = webster(room, new Map(growing.map((share, index) => [String(index), share.parallelism])), tieBreak);
   const grown = new Map(growing.map((share, index) => [share, run.divided ? (parts.get(String(index)) ?? 0) : more]));
   return {
     ...run,

@@ -1,133 +1,135 @@
-import { describeResource, keyOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceRef, describeResource } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
-import { type Binding, type ReleasedGroup, objectKeyOf } from '../../../api/ledger/ledger.js';
+import { type ReleasedGroup, objectKeyOf } from '../../../api/ledger/ledger.js';
+import { workReasonInfo } from '../../../api/protocol/reasons.js';
 import type { WorkReport } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
-import { suspendedAmong } from '../../gates/suspension.js';
-import type { ReleaseContext } from '../../model/context.js';
-import { type PendingChanges, pairGroups } from '../../model/pending-changes.js';
-import { rescaleGroup } from '../../render/rescale.js';
+import type { PassContext } from '../../model/context.js';
+import type { DesiredBinding } from '../../model/desired-binding.js';
+import { suspendedAmong } from '../../model/suspension.js';
+import { pairGroups } from '../../model/work-changes.js';
+import { sameRevision } from '../../render/rescale.js';
 
-/** Where one cluster stands with all of a rollout's resources. */
+/** The state of all of a Rollout's resources on one cluster. */
 export interface ClusterRolloutStatus {
-  /** The revision has something for it to run or to remove. Otherwise its health proves nothing. */
+  /** The revision has something for this cluster to run or to remove. If not, the cluster's health proves nothing. */
   involved: boolean;
-  /** Its branch has the present revision of each. */
+  /** The cluster's work branch has the new revision of every resource. */
   current: boolean;
-  /** Its agent has reported on each of those. */
+  /** The agent has reported on the new revision of every resource. */
   reported: boolean;
   healthy: boolean;
-  /** Something that waiting will not mend. */
+  /** A failure that waiting will not fix. */
   failure?: string;
-  /** It has the revision of a workload, and is to get another count of it. */
+  /** The cluster has the new revision of a workload, and is about to get another replica count for it. */
   resizing?: boolean;
-  /** A policy sends it nothing, so it can no more take part than a silent one. */
+  /** A policy suspends dispatching to the cluster, so the Rollout skips it as it skips a silent cluster. */
   suspended?: boolean;
-  /** Some resource is kept away from it by an eviction. */
+  /** Some resource has been evicted from the cluster. */
   evicted?: boolean;
-  /** Whether this very decision evicts one, and if so whether for being unhealthy. */
+  /**
+   * Set if this very decision evicts a resource from the cluster. It tells whether the workload's health is the cause.
+   */
   evicting?: 'Unhealthy' | 'Otherwise';
 }
 
-/** Replica counts are no part of a revision, and nor is the progress of a Job's share. */
-export function sameRevision(from: ReleasedGroup | undefined, to: ReleasedGroup, context: ReleaseContext): boolean {
-  if (!from || from.work.id === to.work.id) return from !== undefined;
-  const { share } = to.work.work;
-  return share
-    ? share.id === from.work.work.share?.id
-    : rescaleGroup(to, from.replicas, context)?.work.id === from.work.id;
-}
+type StatusOf = (cluster: string) => ClusterRolloutStatus;
 
-type Lookup = (cluster: string) => ClusterRolloutStatus;
-
-/** For each cluster that has, should have or has lost any of the resources. `admitted` are those that the rollout has reached. */
-export function standings(
-  passages: readonly PendingChanges[],
+/**
+ * The status of each cluster that has, should have or has lost any of the resources. `admitted` have the new revision.
+ */
+export function clusterStatuses(
+  resources: readonly DesiredBinding[],
   admitted: ClusterSet,
-  context: ReleaseContext,
+  context: PassContext,
 ): Map<string, ClusterRolloutStatus> {
-  const result = new Map<string, ClusterRolloutStatus>();
-  const of: Lookup = (cluster) =>
-    ensure(result, cluster, () => ({ involved: false, current: true, reported: true, healthy: true }));
-  for (const passage of passages) {
-    if (passage.proposal.binding.removed) noteRemoval(passage, admitted, of, context);
-    else noteWanted(passage, of, context);
-    noteObstacles(passage, of, context);
+  const statuses = new Map<string, ClusterRolloutStatus>();
+  const statusOf: StatusOf = (cluster) =>
+    ensure(statuses, cluster, () => ({ involved: false, current: true, reported: true, healthy: true }));
+  for (const resource of resources) {
+    if (resource.binding.removed) noteRemoval(resource, admitted, statusOf, context);
+    else noteWanted(resource, statusOf, context);
+    noteObstacles(resource, statusOf, context);
   }
-  return result;
+  return statuses;
 }
 
-function noteWanted(
-  { proposal: { binding, wanted }, before }: PendingChanges,
-  of: Lookup,
-  context: ReleaseContext,
-): void {
+function noteWanted({ binding, wanted, before }: DesiredBinding, statusOf: StatusOf, context: PassContext): void {
   for (const { clusters, from, to } of pairGroups(before, wanted)) {
     if (!to) continue;
-    const current = sameRevision(from, to, context);
+    const released = from && sameRevision(from, to, context.interpreter) ? from : undefined;
+    const isResizing = released !== undefined && !to.work.work.share && released.replicas !== to.replicas;
     const key = objectKeyOf(binding, to);
-    const { share } = to.work.work;
     for (const cluster of clusters.names) {
-      const report = current ? context.reports.get(cluster)?.works.get(key) : undefined;
-      const answer = (share ? report?.share?.id === share.id : report?.work === from?.work.id) ? report : undefined;
-      const standing = of(cluster);
-      standing.involved = true;
-      standing.current &&= current;
-      standing.reported &&= answer !== undefined;
-      standing.healthy &&= answer !== undefined && isHealthy(answer);
-      standing.failure ??= answer && failureOf(binding, answer);
-      standing.resizing ||= current && !share && from?.replicas !== to.replicas;
+      const report = released && reportAbout(released, context.reports.get(cluster)?.works.get(key));
+      const status = statusOf(cluster);
+      status.involved = true;
+      status.current &&= released !== undefined;
+      status.resizing ||= isResizing;
+      noteReport(status, binding.resource, report);
     }
   }
+}
+
+/** Returns the report only if it is about this Work or, for a Job, about the same share. */
+function reportAbout({ work }: ReleasedGroup, report: WorkReport | undefined): WorkReport | undefined {
+  const { share } = work.work;
+  return (share ? report?.share?.id === share.id : report?.work === work.id) ? report : undefined;
+}
+
+function noteReport(status: ClusterRolloutStatus, resource: ResourceRef, report: WorkReport | undefined): void {
+  status.reported &&= report !== undefined;
+  status.healthy &&= report !== undefined && isHealthy(report);
+  status.failure ??= report && failureOf(resource, report);
 }
 
 function isHealthy({ share, applied, health }: WorkReport): boolean {
   return share ? share.state === 'Complete' : applied && health === 'Healthy';
 }
 
-/** An object that is still terminating, or a Job that is being started, is on its way. */
-function failureOf({ resource }: Pick<Binding, 'resource'>, report: WorkReport): string | undefined {
+/** Some reasons for not being applied pass by themselves, such as an old object that is still terminating. */
+function failureOf(resource: ResourceRef, report: WorkReport): string | undefined {
   const { share, applied, reason, message = reason } = report;
   if (share?.state === 'Failed') return `${describeResource(resource)} has failed`;
-  if (applied || (reason !== 'ApplyFailed' && reason !== 'Conflict')) return undefined;
+  if (applied || !workReasonInfo(reason).failsRollout) return undefined;
   return `${describeResource(resource)} is not applied: ${message?.replace(/\.$/, '')}`;
 }
 
-/** A removal counts once the agent has made it. One that another gate holds, as for an approval, is not waited for. */
+/**
+ * A removal is done once the agent has made it. If another gate holds the removal, the Rollout does not wait for it.
+ */
 function noteRemoval(
-  { proposal, before }: PendingChanges,
+  { key, before, previous }: DesiredBinding,
   admitted: ClusterSet,
-  of: Lookup,
-  context: ReleaseContext,
+  statusOf: StatusOf,
+  { reports }: PassContext,
 ): void {
-  const key = keyOf(proposal.binding.resource);
-  const holding = clustersOf(before);
-  const excused = clustersOf((proposal.previous?.waits ?? []).filter(({ gate }) => gate !== 'Rollout'));
-  for (const cluster of ClusterSet.union([holding, admitted]).names) {
-    const standing = of(cluster);
-    standing.involved = true;
-    standing.current &&= !holding.has(cluster);
-    const pending = holding.has(cluster) ? !excused.has(cluster) : context.reports.get(cluster)?.works.get(key);
-    if (pending) standing.reported = standing.healthy = false;
+  const stillReleased = clustersOf(before);
+  const heldOtherwise = clustersOf((previous?.waits ?? []).filter(({ gate }) => gate !== ROLLOUT_GATE));
+  for (const cluster of ClusterSet.union([stillReleased, admitted]).names) {
+    const status = statusOf(cluster);
+    status.involved = true;
+    status.current &&= !stillReleased.has(cluster);
+    const isPending = stillReleased.has(cluster) ? !heldOtherwise.has(cluster) : reports.get(cluster)?.works.get(key);
+    if (isPending) status.reported = status.healthy = false;
   }
 }
 
-function noteObstacles(
-  { proposal: { binding, wanted }, before }: PendingChanges,
-  of: Lookup,
-  context: ReleaseContext,
-): void {
+export const ROLLOUT_GATE = 'Rollout';
+
+/** Notes suspensions, failed renderings and evictions. */
+function noteObstacles({ binding, wanted, before }: DesiredBinding, statusOf: StatusOf, context: PassContext): void {
   for (const cluster of suspendedAmong(clustersOf([...before, ...wanted]), binding.claim).names)
-    of(cluster).suspended = true;
+    statusOf(cluster).suspended = true;
   for (const cluster of clustersOf(binding.target.filter(({ work }) => !work)).names) {
     const failure = `${describeResource(binding.resource)} cannot be rendered`;
-    Object.assign(of(cluster), { involved: true, current: false, healthy: false, failure });
+    Object.assign(statusOf(cluster), { involved: true, current: false, healthy: false, failure });
   }
   for (const { clusters, sequence, reason } of binding.evictions ?? []) {
-    for (const standing of clusters.names.map(of)) {
-      standing.evicted = true;
-      if (sequence === context.sequence && standing.evicting !== 'Unhealthy')
-        standing.evicting = reason === 'ApplicationFailure' ? 'Unhealthy' : 'Otherwise';
+    for (const status of clusters.names.map(statusOf)) {
+      status.evicted = true;
+      if (sequence === context.sequence && status.evicting !== 'Unhealthy')
+        status.evicting = reason === 'ApplicationFailure' ? 'Unhealthy' : 'Otherwise';
     }
   }
 }

@@ -1,13 +1,13 @@
 import type { Rollout, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import { timestampOf } from '../../../base/time.js';
-import { type RolloutCluster, UpdatedClusters, inferAdmissions, namesOf, takesPart } from './updated-clusters.js';
+import { type RolloutCluster, UpdatedClusters, inferAdmitted, isAwaited, namesOf } from './updated-clusters.js';
 
-/** For the clusters that no stage targets. */
+/** The implicit last stage, for the clusters that no stage targets. */
 const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
 
 export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'stable'> {
-  /** The source tree that gives this revision. */
+  /** The git tree of the source that has this revision. */
   readonly tree: string | undefined;
   readonly last: RolloutRecord | undefined;
   readonly now: number;
@@ -18,131 +18,151 @@ export interface RolloutProgress {
   readonly wakeAt?: number;
 }
 
-/** What a rollout waits for, and until when. */
+/** Why a Rollout cannot leave its current stage yet. */
 interface Stop extends Pick<RolloutRecord, 'state' | 'message' | 'healthySince' | 'recoveredAt'> {
   readonly wakeAt?: number;
 }
 
-/** Takes a rollout as far as the reports allow. */
-export function advance(
+/** Takes one Rollout as far as the state of its clusters allows. */
+export function advanceRollout(
   rollout: Rollout,
-  situation: RolloutInputs,
-  participants: readonly RolloutCluster[],
+  inputs: RolloutInputs,
+  clusters: readonly RolloutCluster[],
 ): RolloutProgress {
-  const { revision, stable, tree, last, now } = situation;
+  const { revision, stable, tree, last, now } = inputs;
   const start = { name: rollout.name, revision, stable, state: 'Progressing', stage: 0, admitted: [] } as const;
   const complete: RolloutProgress = { record: { ...start, stable: { revision, tree }, state: 'Complete' } };
   if (stable?.revision === revision) return complete;
-  // What changes no cluster has nothing to prove, as when a Rollout is added to a running fleet.
-  const unchanged = participants.every(({ current }) => current);
-  if (unchanged && (last?.state ?? 'Complete') === 'Complete') return complete;
+  // A revision that changes no cluster needs no stages. That is the case when a Rollout is added to a running fleet.
+  const isUnchanged = clusters.every(({ current }) => current);
+  if (isUnchanged && (last?.state ?? 'Complete') === 'Complete') return complete;
 
   let record: RolloutRecord = last?.revision === revision ? { ...last, stable } : start;
   if (record === start && last?.recoveredAt !== undefined) {
-    if (unchanged && participants.every(({ reported, healthy }) => healthy || !reported)) return complete;
-    record = { ...start, admitted: inferAdmissions(participants), recoveredAt: last.recoveredAt };
+    if (isUnchanged && clusters.every(({ reported, healthy }) => healthy || !reported)) return complete;
+    record = { ...start, admitted: inferAdmitted(clusters), recoveredAt: last.recoveredAt };
   }
-  return new Stages(rollout, record, participants, now).run() ?? complete;
+  return runStages(rollout, record, clusters, now) ?? complete;
 }
 
-class Stages {
-  readonly #stages: readonly RolloutStage[];
-  /** Only the clusters that are waited for. */
-  readonly #byStage: Map<number, RolloutCluster[]>;
-  readonly #admissions: UpdatedClusters;
-  #record: RolloutRecord;
+/** What the checks of one stage share. */
+interface StageRun {
+  readonly stages: readonly RolloutStage[];
+  readonly clusters: readonly RolloutCluster[];
+  /** The clusters that the Rollout waits for, by the index of their stage. */
+  readonly awaited: ReadonlyMap<number, RolloutCluster[]>;
+  readonly updated: UpdatedClusters;
+  readonly deadlineMs: number;
+  readonly now: number;
+}
 
-  constructor(
-    private readonly rollout: Rollout,
-    record: RolloutRecord,
-    private readonly participants: readonly RolloutCluster[],
-    private readonly now: number,
-  ) {
-    const { stages, progressDeadlineMs } = rollout;
-    const hasRest = participants.some(({ stage, involved }) => involved && stage === stages.length);
-    this.#record = record;
-    this.#stages = hasRest ? [...stages, THE_REST] : stages;
-    this.#byStage = groupBy(participants.filter(takesPart), ({ stage }) => stage);
-    this.#admissions = new UpdatedClusters(record.admitted, participants, progressDeadlineMs, now);
-  }
+/** Passes one stage after another until one has to wait. Returns undefined once the last stage has passed. */
+function runStages(
+  { stages: declared, progressDeadlineMs: deadlineMs }: Rollout,
+  start: RolloutRecord,
+  clusters: readonly RolloutCluster[],
+  now: number,
+): RolloutProgress | undefined {
+  const hasRest = clusters.some(({ stage, involved }) => involved && stage === declared.length);
+  const stages = hasRest ? [...declared, THE_REST] : declared;
+  const awaited = groupBy(clusters.filter(isAwaited), ({ stage }) => stage);
+  const updated = UpdatedClusters.of(start.admitted, clusters, { deadlineMs, now });
+  const run = { stages, clusters, awaited, updated, deadlineMs, now };
 
-  /** Undefined once the last stage has passed. */
-  run(): RolloutProgress | undefined {
-    for (let index = Math.min(this.#record.stage, this.#stages.length - 1); index < this.#stages.length; index++) {
-      const stop = this.#halt() ?? this.#awaitWitnesses() ?? this.#work(index);
-      if (stop) return this.#stop(index, stop);
-      const proven = this.#record.proven ?? (this.#byStage.has(index) || undefined);
-      this.#record = { ...this.#record, healthySince: undefined, proven };
+  let record = start;
+  for (let stage = Math.min(start.stage, stages.length - 1); stage < stages.length; stage++) {
+    const stop = halt(record, run) ?? awaitReports(record, run) ?? awaitStage(stage, record, run);
+    if (stop) {
+      const { wakeAt, state, message, healthySince, recoveredAt } = stop;
+      const stageName = `${stages[stage]?.name} (${stage + 1} of ${stages.length})`;
+      return {
+        record: {
+          ...record,
+          state,
+          message,
+          stage,
+          stageName,
+          admitted: updated.toRecord(),
+          healthySince,
+          recoveredAt,
+        },
+        wakeAt: wakeAt === Infinity ? undefined : wakeAt,
+      };
     }
-    return undefined;
+    record = { ...record, healthySince: undefined, proven: record.proven ?? (awaited.has(stage) || undefined) };
   }
+  return undefined;
+}
 
-  #halt(): Stop | undefined {
-    const trouble = this.#admissions.trouble(this.#record.proven ?? false);
-    if (trouble === undefined) return undefined;
-    return { state: 'Halted', message: `${trouble}. Push a fix, or revert`, recoveredAt: this.#record.recoveredAt };
+function halt({ proven = false, recoveredAt }: RolloutRecord, { updated }: StageRun): Stop | undefined {
+  const reason = updated.reasonToHalt(proven);
+  return reason === undefined
+    ? undefined
+    : { state: 'Halted', message: `${reason}. Push a fix, or revert`, recoveredAt };
+}
+
+/**
+ * A stage without a reporting cluster is skipped. But the Rollout waits if no cluster at all is reporting, or if
+ * clusters are still reconnecting after a recovery. It would otherwise complete without having tested the revision.
+ */
+function awaitReports(
+  { recoveredAt, proven }: RolloutRecord,
+  { clusters, awaited, deadlineMs, now }: StageRun,
+): Stop | undefined {
+  const involved = clusters.filter((cluster) => cluster.involved);
+  const unreported = involved.filter(({ liveness }) => liveness === 'NeverReported');
+  const wakeAt = (recoveredAt ?? -Infinity) + deadlineMs;
+  if (unreported.length > 0 && now < wakeAt) {
+    const message = `The ledger was recovered. Waiting for ${namesOf(unreported)} to report, until ${timestampOf(wakeAt)}`;
+    return { state: 'Waiting', message, wakeAt, recoveredAt };
   }
+  if (proven === true || awaited.size > 0 || involved.length === 0) return undefined;
+  const isSuspended = involved.every(({ suspended }) => suspended);
+  const what = isSuspended ? 'dispatching to resume' : "one of the Rollout's clusters to report";
+  return { state: 'Waiting', message: `Waiting for ${what}` };
+}
 
-  /** Stages without a reporting cluster are passed over, which must not be all of them, nor all but the first to be back. */
-  #awaitWitnesses(): Stop | undefined {
-    const { recoveredAt, proven } = this.#record;
-    const involved = this.participants.filter((cluster) => cluster.involved);
-    const unheard = involved.filter(({ liveness }) => liveness === 'NeverReported');
-    const wakeAt = (recoveredAt ?? -Infinity) + this.rollout.progressDeadlineMs;
-    if (unheard.length > 0 && this.now < wakeAt) {
-      const message = `The ledger was recovered. It waits for ${namesOf(unheard)} to report, until ${timestampOf(wakeAt)}`;
-      return { state: 'Waiting', message, wakeAt, recoveredAt };
-    }
-    if (proven === true || this.#byStage.size > 0 || involved.length === 0) return undefined;
-    const what = involved.every(({ suspended }) => suspended)
-      ? 'dispatching to resume'
-      : 'one of its clusters to report';
-    return { state: 'Waiting', message: `It waits for ${what}` };
+/**
+ * Admits more clusters, including those of earlier stages that have come back, and says what the stage still waits for.
+ */
+function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop | undefined {
+  const { stages, awaited, updated, now } = run;
+  const reached = stages.slice(0, index + 1);
+  const opensAt = Math.min(...reached.map((stage, each) => updated.admit(stage, awaited.get(each) ?? [])));
+  const clusters = awaited.get(index) ?? [];
+  const healthySince = soakStart(clusters, record, run);
+
+  const unavailable = updated.unavailable();
+  if (unavailable.length > 0) {
+    const message = `Waiting for the new revision to be healthy on ${namesOf(unavailable)}`;
+    const wakeAt = Math.min(updated.deadlineOf(unavailable), opensAt);
+    return halt(record, run) ?? { state: 'Progressing', message, wakeAt, healthySince };
   }
-
-  /** Admits what it may, and says what the stage waits for. Clusters of earlier stages that have come back catch up. */
-  #work(index: number): Stop | undefined {
-    const admissions = this.#admissions;
-    const reached = this.#stages.slice(0, index + 1);
-    const opensAt = Math.min(...reached.map((stage, each) => admissions.admit(stage, this.#byStage.get(each) ?? [])));
-    const clusters = this.#byStage.get(index) ?? [];
-    const healthySince = this.#healthySince(clusters);
-
-    const unavailable = admissions.unavailable();
-    if (unavailable.length > 0) {
-      const message = `It waits for ${namesOf(unavailable)} to be healthy`;
-      const wakeAt = Math.min(admissions.deadlineOf(unavailable), opensAt);
-      return this.#halt() ?? { state: 'Progressing', message, wakeAt, healthySince };
-    }
-    const soaked = (healthySince ?? -Infinity) + (this.#stages[index]?.soakMs ?? 0);
-    if (this.now < soaked) {
-      const message = `It is healthy, and soaks until ${timestampOf(soaked)}`;
-      return { state: 'Soaking', message, wakeAt: Math.min(soaked, opensAt), healthySince };
-    }
-    // Completion releases every cluster, so the last stage also waits for the windows of those that came back late.
-    const awaited = index === this.#stages.length - 1 ? [...this.#byStage.values()].flat() : clusters;
-    const outside = awaited.filter((cluster) => !admissions.has(cluster));
-    if (outside.length === 0) return undefined;
-    const when = opensAt === Infinity ? ', and none ever will' : `. The next is at ${timestampOf(opensAt)}`;
-    const message = `It waits for a window to open for ${namesOf(outside)}${when}`;
-    return { state: 'Waiting', message, wakeAt: opensAt, healthySince };
+  const soakEnd = (healthySince ?? -Infinity) + (stages[index]?.soakMs ?? 0);
+  if (now < soakEnd) {
+    const message = `The stage is healthy, and soaks until ${timestampOf(soakEnd)}`;
+    return { state: 'Soaking', message, wakeAt: Math.min(soakEnd, opensAt), healthySince };
   }
+  // Completing the Rollout releases every cluster. So the last stage also waits for the windows of clusters that were
+  // late.
+  const toAdmit = index === stages.length - 1 ? [...awaited.values()].flat() : clusters;
+  const outside = toAdmit.filter((cluster) => !updated.has(cluster));
+  if (outside.length === 0) return undefined;
+  const when = opensAt === Infinity ? ', and none ever will' : `. The next is at ${timestampOf(opensAt)}`;
+  const message = `Waiting for a window to open for ${namesOf(outside)}${when}`;
+  return { state: 'Waiting', message, wakeAt: opensAt, healthySince };
+}
 
-  /** A soak runs on through scaling and silence, or a workload that is scaled twice a day would never finish a day's soak. */
-  #healthySince(clusters: readonly RolloutCluster[]): number | undefined {
-    const admissions = this.#admissions;
-    const resizing = new Set(admissions.marked('Resizing'));
-    const unsettled = clusters.some((each) => !admissions.has(each) || !(each.healthy || resizing.has(each)));
-    if (unsettled) return undefined;
-    return this.#record.healthySince ?? (clusters.length > 0 ? this.now : undefined);
-  }
-
-  #stop(stage: number, { wakeAt, healthySince, recoveredAt, ...stop }: Stop): RolloutProgress {
-    const stageName = `${this.#stages[stage]?.name} (${stage + 1} of ${this.#stages.length})`;
-    const admitted = this.#admissions.record;
-    return {
-      record: { ...this.#record, ...stop, stage, stageName, admitted, healthySince, recoveredAt },
-      wakeAt: wakeAt === Infinity ? undefined : wakeAt,
-    };
-  }
+/**
+ * Since when all of a stage's clusters have been healthy. Scaling and silence do not restart the soak. Otherwise a
+ * workload that is scaled twice a day could never finish a soak of one day.
+ */
+function soakStart(
+  clusters: readonly RolloutCluster[],
+  record: RolloutRecord,
+  { updated, now }: StageRun,
+): number | undefined {
+  const resizing = new Set(updated.marked('Resizing'));
+  if (clusters.some((each) => !updated.has(each) || !(each.healthy || resizing.has(each)))) return undefined;
+  return record.healthySince ?? (clusters.length > 0 ? now : undefined);
 }

@@ -5,15 +5,21 @@ import { ensure } from '../../../base/collections.js';
 import { compareText, digest } from '../../../base/json.js';
 import type { Interpreter } from '../../../kinds/interpreter.js';
 import { bestPrecision } from '../../../scheduler/claim.js';
-import { scaleTemplate } from '../scaling/scaling.js';
+import { cachedPerObject } from '../../model/derived.js';
+import { primaryManifest } from '../../model/manifests.js';
+import { scaleTemplate } from '../scaling/templates.js';
 
-const digests = new WeakMap<Source, Map<Template, string>>();
+/** Keyed by source as well as by template, because the digest depends on the source's Lua rules. */
+const templateDigestsOf = cachedPerObject<Source, Map<Template, string>>(() => new Map());
 
-/** A digest of some templates, and of the overrides that can apply to them. Neither replica counts nor places in files count. */
+/**
+ * The revision of a Rollout: a digest of its templates, and of the override policies that can apply to them. Changing a
+ * replica count, or moving an object to another file, does not change the revision.
+ */
 export function rolloutRevisionOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string {
-  const known = ensure(digests, source, () => new Map<Template, string>());
+  const known = templateDigestsOf(source);
   const overrides = source.overrides.filter((policy) =>
-    templates.some(({ variants }) => selects(policy, variants[0].manifest)),
+    templates.some((template) => selects(policy, primaryManifest(template))),
   );
   return digest([
     templates
@@ -33,7 +39,7 @@ function digestWithoutCount(template: Template, interpreter: Interpreter): strin
   try {
     ({ variants } = scaleTemplate(template, 0, interpreter));
   } catch {
-    // Scheduling reports the same failure.
+    // A Lua rule has failed, which scheduling reports. The digest then includes the replica count.
   }
   return digest(variants.map((variant) => [variant.digest, variant.targetCluster]));
 }

@@ -1,106 +1,114 @@
-import { type ResourceKey, describeResource, keyOf, refOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, type ResourceRef, keyOf, refOf } from '../../../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf, mergeGroups } from '../../../api/ledger/cluster-set.js';
-import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
+import type { Assignment, ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { isHookRun } from '../../../api/source/chart.js';
 import type { Source } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
-import { PendingChanges } from '../../model/pending-changes.js';
-import type { PlacementContext, ResourcePlacement } from '../../model/placement.js';
-import { optionsOf, renderWorks } from '../../render/rendering.js';
-import type { WorkOptions } from '../../render/variant-rendering.js';
+import type { PassContext } from '../../model/context.js';
+import type { DesiredBinding } from '../../model/desired-binding.js';
+import { primaryManifest, workManifest } from '../../model/manifests.js';
+import type { ResourcePlacement } from '../../model/placement.js';
+import { type WorkOptions, workOptionsOf } from '../../render/context.js';
+import { type RenderSubject, renderWorks } from '../../render/rendering.js';
 import { runIdOf } from '../jobs/identity.js';
-import { scaleTemplate } from '../scaling/scaling.js';
-import type { StableRevision } from './gate.js';
+import { scaleTemplate } from '../scaling/templates.js';
 
-/** Renders from the source of the last completed revision, for today's clusters. */
-export class StableSource implements StableRevision {
-  /** What `works` has handed out, so that what those Works refer to can follow them. */
-  readonly #given: { passage: PendingChanges; group: ReleasedGroup }[] = [];
-
+/**
+ * Renders a Rollout's last completed revision for today's clusters. `source` is undefined if that revision is unknown.
+ */
+export class StableSource {
   constructor(
     private readonly source: Source | undefined,
-    private readonly context: PlacementContext,
-    private readonly drafts: ReadonlyMap<ResourceKey, ResourcePlacement>,
+    private readonly context: PassContext,
+    private readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>,
   ) {}
 
-  hasRun({ proposal: { binding, wanted } }: PendingChanges): boolean {
-    // A hook is due only where its Chart's record is out, and the Rollout has had its say on that.
-    if (wanted.some(({ work }) => isHookRun(work.work.manifest))) return true;
-    const job = this.source?.templates.get(keyOf(binding.resource))?.variants[0].manifest;
-    return job !== undefined && runIdOf(job) === binding.run;
+  /** Whether a Job's current run needs no staging, because the stable revision asks for the same run. */
+  hasRun({ key, binding, wanted }: DesiredBinding): boolean {
+    // A Helm hook is due only on clusters that have its Chart's new record, and the Rollout stages that record.
+    if (wanted.some((group) => isHookRun(workManifest(group)))) return true;
+    const template = this.source?.templates.get(key);
+    return template !== undefined && runIdOf(primaryManifest(template)) === binding.run;
   }
 
-  works(passage: PendingChanges, { clusters, replicas, work }: ReleasedGroup): ReleasedGroup[] {
-    const draft = this.drafts.get(keyOf(passage.proposal.binding.resource));
-    const groups = draft ? this.#render(draft, { clusters, replicas }, work.work) : [];
-    this.#given.push(...groups.map((group) => ({ passage, group })));
-    return groups;
+  /** The stable Works of a resource for the clusters and replica count of `wanted`. Empty if the resource is new. */
+  works(key: ResourceKey, { clusters, replicas, work }: ReleasedGroup): ReleasedGroup[] {
+    const placement = this.placements.get(key);
+    if (!placement) return [];
+    const { conflictResolution, preserveOnDeletion } = work.work;
+    const total = placement.run ? undefined : placement.schedule?.replicas;
+    return this.#render(placement, total, { clusters, replicas }, { conflictResolution, preserveOnDeletion });
   }
 
+  /**
+   * The objects that some stable Works refer to, with the resource that needs each and the clusters on which it does.
+   * An old Deployment may name a generated ConfigMap that today's source no longer has.
+   */
+  dependenciesOf(given: readonly StableWork[]): StableDependency[] {
+    const needs = new Map<ResourceKey, { parent: ResourcePlacement; clusters: ClusterSet }[]>();
+    for (const { key, group } of given) {
+      const parent = this.placements.get(key);
+      if (!parent) continue;
+      for (const needed of this.#referencesOf(group))
+        ensure(needs, needed, () => []).push({ parent, clusters: group.clusters });
+    }
+    return [...needs].flatMap(([key, users]) => {
+      const template = this.source?.templates.get(key);
+      const parent = users[0]?.parent;
+      // If today's source has the object too, its own policy decides where it goes, unless dependencies are propagated.
+      if (!template || !parent || (this.placements.has(key) && !parent.claim?.spec.propagateDeps)) return [];
+      return { key, resource: refOf(primaryManifest(template)), parent, clusters: clustersOf(users) };
+    });
+  }
+
+  dependencyWorks({ key, resource, parent }: StableDependency, clusters: ClusterSet): ReleasedGroup[] {
+    const subject = { key, resource, hasWorkPerCluster: false };
+    return mergeGroups(this.#render(subject, undefined, { clusters }, workOptionsOf([parent.claim])));
+  }
+
+  /**
+   * `totalReplicas` is today's count for the whole fleet. Scaling is no part of a revision, so it replaces the old one.
+   */
   #render(
-    draft: ResourcePlacement,
-    { clusters, replicas }: Omit<ReleasedGroup, 'work'>,
-    { conflictResolution, preserveOnDeletion }: WorkOptions,
+    subject: Omit<RenderSubject, 'template'>,
+    totalReplicas: number | undefined,
+    { clusters, replicas }: Assignment,
+    options: WorkOptions,
   ): ReleasedGroup[] {
     const { source, context } = this;
-    const old = source?.templates.get(draft.key);
+    const old = source?.templates.get(subject.key);
     if (!source || !old) return [];
     try {
-      const count = draft.schedule?.replicas;
-      const template = count === undefined || draft.run ? old : scaleTemplate(old, count, context.interpreter);
-      const pieces = renderWorks(
-        { ...draft, template },
-        [{ clusters, replicas }],
-        { conflictResolution, preserveOnDeletion },
-        { ...context, source },
-      );
-      return pieces.flatMap(({ clusters: some, work }) => (work ? [{ clusters: some, replicas, work }] : []));
+      const template = totalReplicas === undefined ? old : scaleTemplate(old, totalReplicas, context.interpreter);
+      const groups = renderWorks({ ...subject, template }, [{ clusters, replicas }], options, { ...context, source });
+      return groups.flatMap(({ clusters: some, work }) => (work ? [{ clusters: some, replicas, work }] : []));
     } catch {
-      // The resource then waits for the rollout, like one that is new.
+      // A Lua rule has failed on the old template. The resource then waits for the Rollout, as a new resource does.
       return [];
     }
   }
 
-  /** An old Deployment names the old generated ConfigMap, which today's source has dropped. A cluster that gets the one must get the other. */
-  bringDependencies(passages: readonly PendingChanges[], { bindings }: Ledger): PendingChanges[] {
-    const byKey = new Map(passages.map((passage) => [keyOf(passage.proposal.binding.resource), passage]));
-    const needed = new Map<ResourceKey, { parent: ResourcePlacement; clusters: ClusterSet }[]>();
-    for (const { passage, group } of this.#given) {
-      const parent = this.drafts.get(keyOf(passage.proposal.binding.resource));
-      if (!parent) continue;
-      for (const key of this.#referencesOf(group))
-        ensure(needed, key, () => []).push({ parent, clusters: group.clusters });
-    }
-    return [...needed].flatMap(([key, needs]) => {
-      const template = this.source?.templates.get(key);
-      const parent = needs[0]?.parent;
-      // One that today's source has, and sends nowhere by its own choice, is left to its policy.
-      if (!template || !parent || (this.drafts.has(key) && !parent.claim?.spec.propagateDeps)) return [];
-      const resource = refOf(template.variants[0].manifest);
-      const known = byKey.get(key);
-      const passage =
-        known ??
-        new PendingChanges(
-          { binding: { resource, removed: true, target: [], waits: [] }, wanted: [], previous: bindings.get(key) },
-          [],
-        );
-      const clusters = clustersOf(needs).minus(clustersOf([...passage.before, ...passage.proposal.wanted]));
-      const draft = { ...parent, key, resource, claim: undefined, schedule: undefined };
-      const message = `It is here for ${describeResource(parent.resource)}, which is on the revision before`;
-      for (const group of mergeGroups(this.#render(draft, { clusters }, optionsOf([parent.claim])))) {
-        passage.add(group, { clusters: group.clusters, gate: 'Rollout', reason: 'StableDependency', message });
-      }
-      return known ? [] : [passage];
-    });
-  }
-
-  #referencesOf({ work }: ReleasedGroup): ResourceKey[] {
+  #referencesOf(group: ReleasedGroup): ResourceKey[] {
     try {
       return this.context.interpreter
-        .dependencies(work.work.manifest)
+        .dependencies(workManifest(group))
         .flatMap(({ name, ...rest }) => (name ? [keyOf({ ...rest, name })] : []));
     } catch {
       return [];
     }
   }
+}
+
+/** A stable Work that some clusters get in place of a resource's new revision. */
+export interface StableWork {
+  readonly key: ResourceKey;
+  readonly group: ReleasedGroup;
+}
+
+export interface StableDependency {
+  readonly key: ResourceKey;
+  readonly resource: ResourceRef;
+  /** The first of the resources that need this one. */
+  readonly parent: ResourcePlacement;
+  readonly clusters: ClusterSet;
 }

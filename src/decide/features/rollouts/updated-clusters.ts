@@ -7,91 +7,89 @@ import { nextOpening } from './windows.js';
 
 export interface RolloutCluster extends ClusterRolloutStatus {
   readonly name: string;
-  /** The first stage that targets it. Without one, it comes after the last. */
+  /** The index of the first stage that targets the cluster. If none does, this is the number of stages. */
   readonly stage: number;
   readonly liveness: Liveness;
   readonly timeZone: string | undefined;
 }
 
-/** Only these are waited for. The others catch up when they can. */
-export const takesPart = ({ involved, liveness, suspended }: RolloutCluster): boolean =>
+/** A Rollout waits only for these clusters. The others get the new revision when they are back. */
+export const isAwaited = ({ involved, liveness, suspended }: RolloutCluster): boolean =>
   involved && liveness === 'Reporting' && !suspended;
 
 export const namesOf = (clusters: readonly RolloutCluster[]): string =>
   ClusterSet.of(clusters.map(({ name }) => name)).toString();
 
-/** The clusters that may have a rollout's new revision, and how each has fared with it. */
+interface Timing {
+  /** For how long a cluster may be unhealthy on the new revision before that counts as a failure. */
+  readonly deadlineMs: number;
+  readonly now: number;
+}
+
+/** The clusters that are admitted to a Rollout's new revision, and how that revision is doing on each. */
 export class UpdatedClusters {
-  readonly #entries = new Map<string, AdmittedCluster>();
-
-  constructor(
-    recorded: RolloutRecord['admitted'],
-    private readonly participants: readonly RolloutCluster[],
-    private readonly deadlineMs: number,
-    private readonly now: number,
-  ) {
+  /** Updates the recorded clusters from their current status. */
+  static of(recorded: RolloutRecord['admitted'], clusters: readonly RolloutCluster[], timing: Timing): UpdatedClusters {
     const before = new Map(recorded.flatMap((group) => group.clusters.names.map((name) => [name, group] as const)));
-    for (const cluster of participants) {
+    const entries = new Map<string, AdmittedCluster>();
+    for (const cluster of clusters) {
       const last = before.get(cluster.name);
-      if (last) this.#entries.set(cluster.name, this.#next(cluster, last));
+      if (last) entries.set(cluster.name, nextEntry(cluster, last, timing));
     }
+    return new UpdatedClusters(entries, clusters, timing);
   }
 
-  /** A failure outlasts silence and failover. Otherwise a bad release would move on by taking down its own witness. */
-  #next(cluster: RolloutCluster, { since, mark }: AdmittedCluster): AdmittedCluster {
-    const { liveness, suspended, evicted, evicting, reported, healthy, failure, resizing } = cluster;
-    if (suspended) return {};
-    if (evicting === 'Unhealthy' || (evicting && mark === 'Failed') || (evicted && mark === 'Evicted'))
-      return { mark: 'Evicted' };
-    if (liveness !== 'Reporting') {
-      if (mark === 'Failed' || mark === 'Vanished') return { mark };
-      return reported && !healthy ? { mark: 'Vanished' } : {};
-    }
-    if (healthy) return resizing ? { mark: 'Resizing' } : {};
-    const start = since ?? this.now;
-    const overdue = this.now >= start + this.deadlineMs;
-    if (mark === 'Failed' || (reported && (failure !== undefined || overdue))) return { since: start, mark: 'Failed' };
-    return { since: start, mark: mark === 'Resizing' ? mark : undefined };
-  }
+  private constructor(
+    private readonly entries: Map<string, AdmittedCluster>,
+    private readonly clusters: readonly RolloutCluster[],
+    private readonly timing: Timing,
+  ) {}
 
   has({ name }: RolloutCluster): boolean {
-    return this.#entries.has(name);
+    return this.entries.has(name);
   }
 
   marked(mark: AdmittedCluster['mark']): RolloutCluster[] {
-    return this.participants.filter(({ name }) => this.#entries.get(name)?.mark === mark);
+    return this.clusters.filter(({ name }) => this.entries.get(name)?.mark === mark);
   }
 
-  /** Those that are admitted, there to be waited for, and not healthy. */
-  unavailable(among = this.participants): RolloutCluster[] {
-    return among.filter((cluster) => this.has(cluster) && takesPart(cluster) && !cluster.healthy);
+  /** The admitted clusters that the Rollout waits for and that are not healthy. */
+  unavailable(among = this.clusters): RolloutCluster[] {
+    return among.filter((cluster) => this.has(cluster) && isAwaited(cluster) && !cluster.healthy);
   }
 
-  /** When the first of these will have been unhealthy for too long. */
+  /** The time at which the first of these clusters will have been unhealthy for too long. */
   deadlineOf(clusters: readonly RolloutCluster[]): number {
-    return Math.min(...clusters.map(({ name }) => this.#entries.get(name)?.since ?? this.now)) + this.deadlineMs;
+    const { now, deadlineMs } = this.timing;
+    return Math.min(...clusters.map(({ name }) => this.entries.get(name)?.since ?? now)) + deadlineMs;
   }
 
-  /** Why the rollout may go no further, if so. `proven` if an earlier stage has been healthy on this revision. */
-  trouble(proven: boolean): string | undefined {
+  /**
+   * Why the Rollout must halt, if it must. `isProven` means that an earlier stage has been healthy on this revision.
+   */
+  reasonToHalt(isProven: boolean): string | undefined {
     const evicted = this.marked('Evicted');
-    if (evicted.length > 0) return `It failed on ${namesOf(evicted)}, and failover has moved it away`;
-    const failed = this.marked('Failed');
-    const bad = [
-      ...failed,
-      ...this.unavailable().filter((cluster) => cluster.failure ?? this.now >= this.deadlineOf([cluster])),
+    if (evicted.length > 0) return `The new revision failed on ${namesOf(evicted)}, and failover has moved it away`;
+    const failed = [
+      ...this.marked('Failed'),
+      ...this.unavailable().filter((cluster) => cluster.failure ?? this.timing.now >= this.deadlineOf([cluster])),
     ];
-    const why = bad.find(({ failure }) => failure)?.failure ?? 'it has not become healthy';
-    if (bad.length > 0) return `On ${namesOf(bad)}, ${why}`;
-    // A release that takes its cluster's agent down with it must not pass for an ordinary outage.
+    const why = failed.find(({ failure }) => failure)?.failure ?? 'the new revision has not become healthy';
+    if (failed.length > 0) return `On ${namesOf(failed)}, ${why}`;
+    // A revision that takes down the cluster's agent must not be mistaken for an ordinary outage of that cluster.
     const vanished = this.marked('Vanished');
-    const verified = proven || this.participants.some((each) => this.has(each) && takesPart(each) && each.healthy);
-    if (vanished.length === 0 || verified) return undefined;
-    return `${namesOf(vanished)} fell silent after taking it, before any cluster was healthy on it`;
+    const isHealthySomewhere =
+      isProven || this.clusters.some((each) => this.has(each) && isAwaited(each) && each.healthy);
+    if (vanished.length === 0 || isHealthySomewhere) return undefined;
+    return `${namesOf(vanished)} fell silent after taking the new revision, before any cluster was healthy on it`;
   }
 
-  /** Admits as many of a stage's clusters as it allows. Gives the time at which a window opens for one that it had to leave out. */
+  /**
+   * Admits as many of a stage's clusters as `maxUnavailable` and the windows allow. Returns the next time at which a
+   * window opens for a cluster that had to be left out, or Infinity.
+   */
   admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly RolloutCluster[]): number {
+    const { now } = this.timing;
     const limit =
       typeof maxUnavailable === 'number'
         ? maxUnavailable
@@ -100,26 +98,55 @@ export class UpdatedClusters {
     let opensAt = Infinity;
     const outside = clusters.filter((cluster) => !this.has(cluster));
     for (const [timeZone, alike] of groupBy(outside, (cluster) => cluster.timeZone)) {
-      const opening = nextOpening(windows, timeZone, this.now);
+      const opening = nextOpening(windows, timeZone, now);
       for (const cluster of alike) {
         const { name, current, healthy } = cluster;
-        // Where there is nothing to change, no window is needed.
-        if (!current && opening > this.now) opensAt = Math.min(opensAt, opening);
-        else if ((current && healthy) || room-- > 0) this.#entries.set(name, this.#next(cluster, {}));
+        // A cluster that the revision does not change needs no window.
+        if (!current && opening > now) opensAt = Math.min(opensAt, opening);
+        else if ((current && healthy) || room-- > 0) this.entries.set(name, nextEntry(cluster, {}, this.timing));
       }
     }
     return opensAt;
   }
 
-  get record(): RolloutRecord['admitted'] {
-    return mergeGroups([...this.#entries].map(([name, entry]) => ({ ...entry, clusters: ClusterSet.of([name]) })));
+  toRecord(): RolloutRecord['admitted'] {
+    return mergeGroups([...this.entries].map(([name, entry]) => ({ ...entry, clusters: ClusterSet.of([name]) })));
   }
 }
 
-/** For a ledger that was rebuilt: whoever has the revision was admitted, and whoever last said that it is unhealthy has failed. */
-export function inferAdmissions(participants: readonly RolloutCluster[]): RolloutRecord['admitted'] {
+/**
+ * A failure stays on record when the cluster goes silent or the workload is evicted. Otherwise a bad revision that
+ * takes down its canary cluster would count as having passed that stage.
+ */
+function nextEntry(cluster: RolloutCluster, last: AdmittedCluster, timing: Timing): AdmittedCluster {
+  const { liveness, suspended, evicted, evicting, reported, healthy } = cluster;
+  const { mark } = last;
+  if (suspended) return {};
+  if (evicting === 'Unhealthy' || (evicting && mark === 'Failed') || (evicted && mark === 'Evicted'))
+    return { mark: 'Evicted' };
+  if (liveness === 'Reporting') return nextReportingEntry(cluster, last, timing);
+  if (mark === 'Failed' || mark === 'Vanished') return { mark };
+  return reported && !healthy ? { mark: 'Vanished' } : {};
+}
+
+function nextReportingEntry(
+  { reported, healthy, failure, resizing }: RolloutCluster,
+  { since: recorded, mark }: AdmittedCluster,
+  { deadlineMs, now }: Timing,
+): AdmittedCluster {
+  if (healthy) return resizing ? { mark: 'Resizing' } : {};
+  const since = recorded ?? now;
+  const hasFailed = mark === 'Failed' || (reported && (failure !== undefined || now >= since + deadlineMs));
+  return { since, mark: hasFailed ? 'Failed' : mark === 'Resizing' ? mark : undefined };
+}
+
+/**
+ * After a recovery, each cluster that has the new revision counts as admitted, and as failed if it last reported
+ * unhealthy.
+ */
+export function inferAdmitted(clusters: readonly RolloutCluster[]): RolloutRecord['admitted'] {
   return mergeGroups(
-    participants
+    clusters
       .filter(({ involved, current }) => involved && current)
       .map(({ name, reported, healthy }) => ({
         clusters: ClusterSet.of([name]),

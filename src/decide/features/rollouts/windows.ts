@@ -1,7 +1,10 @@
 import type { RolloutWindow } from '../../../api/source/rollout.js';
 import { parseCron } from '../../../base/cron/schedule.js';
 
-/** When one of the windows is next open in a time zone: `now` if one is, and Infinity if none ever will be. Without windows it is always open. */
+/**
+ * The next time at which one of the windows is open in a time zone. That is `now` if one is open or if there are no
+ * windows, and Infinity if none will ever open.
+ */
 export function nextOpening(windows: readonly RolloutWindow[], timeZone: string | undefined, now: number): number {
   const openings = windows.map(({ schedule, durationMs }) => {
     const cron = parseCron(schedule, timeZone);

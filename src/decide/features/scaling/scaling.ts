@@ -1,114 +1,114 @@
-import { type Diagnostic, errorAt, messageOf, warningAt } from '../../../api/diagnostics.js';
+import { errorAt, messageOf, warningAt } from '../../../api/diagnostics.js';
 import { type ResourceKey, describeResource, keyOf } from '../../../api/kubernetes/identity.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, trimSkipped } from '../../../api/ledger/skipped-time.js';
 import type { CronScaler, ScaleRecord } from '../../../api/source/rollout.js';
-import type { Source, Template, Variant } from '../../../api/source/source.js';
-import { groupBy, sum } from '../../../base/collections.js';
+import type { Source, Template } from '../../../api/source/source.js';
+import { earliest, groupBy, sum } from '../../../base/collections.js';
 import { type CronSchedule, parseCron } from '../../../base/cron/schedule.js';
-import { digest } from '../../../base/json.js';
 import type { Interpreter } from '../../../kinds/interpreter.js';
+import type { RecoveryEvidence } from '../../ledger/section.js';
+import type { AdjustedClock } from '../../model/clock.js';
+import type { DecisionInputs } from '../../model/inputs.js';
+import { primaryManifest } from '../../model/manifests.js';
+import { type StageEffects, type StageResult, combine } from '../../model/stage.js';
 import { isJob } from '../jobs/identity.js';
-import { type RewoundRecord, YEAR_MS } from './scale-rewind.js';
+import { type RewoundRecord, YEAR_MS, rewindScales } from './scale-rewind.js';
+import { scaleTemplate } from './templates.js';
 
-/** The template as if it were written with this many replicas. One of a kind without any, or a Job, comes back as it is. */
-export function scaleTemplate(template: Template, replicas: number, interpreter: Interpreter): Template {
-  const [first, ...others] = template.variants;
-  if (isJob(first.manifest) || interpreter.replicas(first.manifest) === undefined) return template;
-  const scale = (variant: Variant): Variant => {
-    const manifest = interpreter.reviseReplicas(variant.manifest, replicas);
-    return { ...variant, manifest, digest: digest(manifest) };
-  };
-  return { ...template, variants: [scale(first), ...others.map(scale)] };
+/**
+ * The value holds the records that are in effect. The record of a scaler that fails is stored, but is not among them.
+ */
+type Scaling = StageResult<Pick<Ledger, 'scales'>>;
+
+interface ScalingTime {
+  readonly now: number;
+  /** The time of the last decision. */
+  readonly decidedAt: number;
 }
 
-export interface Scaling {
-  /** The source, with the counts that the CronFederatedHPAs have set. */
-  readonly source: Source;
-  readonly records: ReadonlyMap<ResourceKey, ScaleRecord>;
-  readonly wakeTimes: readonly (number | undefined)[];
-  readonly diagnostics: readonly Diagnostic[];
+/**
+ * Fires the rules of the CronFederatedHPAs that are due. Each firing sets the workload's replica count once. That count
+ * lasts until the next firing, or until the count in the source is edited.
+ */
+export function advanceScalers(source: Source, { interpreter, now }: DecisionInputs, clock: AdjustedClock): Scaling {
+  const time = { now, decidedAt: clock.decidedAt ?? -Infinity };
+  return applyScalers(source, rewindScales(clock, now), interpreter, time);
 }
 
-/** Each firing is one write to the workload's count. It stands until the next, or until the source's own count is edited. */
-export function applyScalers(
+function applyScalers(
   source: Source,
   last: ReadonlyMap<ResourceKey, RewoundRecord>,
   interpreter: Interpreter,
-  now: number,
-  decidedAt = -Infinity,
+  time: ScalingTime,
 ): Scaling {
-  const templates = source.scalers.length > 0 ? new Map(source.templates) : undefined;
-  const records = new Map<ResourceKey, ScaleRecord>();
-  const wakeTimes: (number | undefined)[] = [];
-  const diagnostics: Diagnostic[] = [];
+  const inEffect = new Map<ResourceKey, ScaleRecord>();
+  const scales = new Map<ResourceKey, ScaleRecord>();
+  const effects: StageEffects[] = [{ records: { scales } }];
   for (const [key, scalers] of groupBy(source.scalers, ({ target }) => keyOf(target))) {
     const [{ name, target, location }] = scalers as [CronScaler];
     const about = `CronFederatedHPA ${name} targets ${describeResource(target)}`;
     const template = source.templates.get(key);
     const before = last.get(key);
     if (!template) {
-      diagnostics.push(
-        warningAt(location, 'UnknownWorkload', `${about}, which is not in the source. Correct or remove it.`),
-      );
+      const message = `${about}, which is not in the source. Correct or remove it.`;
+      effects.push({ diagnostics: [warningAt(location, 'UnknownWorkload', message)] });
       continue;
     }
     try {
-      const { manifest } = template.variants[0];
-      const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
-      if (base === undefined) throw new Error('that has no replicas to set');
-      const record = fire(scalers, withBase({ seen: {}, ...before, target }, base), base, { now, decidedAt });
-      if (record.fired) templates?.set(key, scaleTemplate(template, record.fired.replicas, interpreter));
-      records.set(key, record);
-      wakeTimes.push(...activeRules(scalers).map(({ cron }) => cron.next(now)));
+      const record = advanceRecord(template, scalers, { seen: {}, ...before, target }, interpreter, time);
+      scales.set(key, record);
+      inEffect.set(key, record);
+      effects.push({ wakeAt: earliest(activeRules(scalers).map(({ cron }) => cron.next(time.now))) });
     } catch (error) {
-      if (before) records.set(key, before);
-      diagnostics.push(errorAt(location, 'CannotScale', `${about}, but ${messageOf(error)}.`));
+      if (before) scales.set(key, before);
+      effects.push({ diagnostics: [errorAt(location, 'CannotScale', `${about}, but ${messageOf(error)}.`)] });
     }
   }
-  return { source: templates ? { ...source, templates } : source, records, wakeTimes, diagnostics };
+  return { value: { scales: inEffect }, ...combine(effects) };
 }
 
-/** An edit of the source's count ends the last firing, and a clock that goes back must not have that tick act again. */
+/** Throws if the workload cannot be given the resulting count. */
+function advanceRecord(
+  template: Template,
+  scalers: readonly CronScaler[],
+  before: RewoundRecord,
+  interpreter: Interpreter,
+  time: ScalingTime,
+): ScaleRecord {
+  const manifest = primaryManifest(template);
+  const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
+  if (base === undefined) throw new Error('that has no replicas to set');
+  const record = fireRules(scalers, withBase(before, base), base, time);
+  // The result is not needed here. Trying it makes a failing Lua rule an error of this scaler.
+  if (record.fired) scaleTemplate(template, record.fired.replicas, interpreter);
+  return record;
+}
+
+/**
+ * `base` is the count in the source. Editing it ends the last firing. The period that was recorded for a single late
+ * tick is dropped too, so that a clock which is set back does not make that tick act again.
+ */
 function withBase(record: RewoundRecord, base: number): RewoundRecord {
   if (!record.fired || record.fired.base === base) return record;
   const skipped = record.skipped?.filter(({ isOneTick }) => !isOneTick);
   return { ...record, fired: undefined, skipped: skipped?.length ? skipped : undefined };
 }
 
-/** The source with the counts that the ledger records, for those that only read. */
-export function withScales(source: Source, scales: Ledger['scales'], interpreter: Interpreter): Source {
-  if (scales.size === 0) return source;
-  const templates = new Map(source.templates);
-  for (const [key, { fired }] of scales) {
-    const template = templates.get(key);
-    try {
-      if (template && fired) templates.set(key, scaleTemplate(template, fired.replicas, interpreter));
-    } catch {
-      // The hub reports the same failure.
-    }
-  }
-  return { ...source, templates };
-}
-
-/** For a ledger that is rebuilt: the latest tick stands, unless the clusters run the source's own count. */
-export function recoverScales(
-  source: Source,
-  bindings: Ledger['bindings'],
-  interpreter: Interpreter,
-  now: number,
-): Ledger['scales'] {
-  const yearAgo = applyScalers(source, new Map(), interpreter, now - YEAR_MS).records;
-  const { records } = applyScalers(source, yearAgo, interpreter, now);
+/** After a recovery each scaler's latest tick counts as fired, unless the clusters run the count from the source. */
+export function recoverScales({ source, interpreter, now }: RecoveryEvidence, { bindings }: Ledger): Ledger['scales'] {
+  const applyAt = (last: Ledger['scales'], time: number): Ledger['scales'] =>
+    applyScalers(source, last, interpreter, { now: time, decidedAt: -Infinity }).records?.scales ?? last;
+  const records = applyAt(applyAt(new Map(), now - YEAR_MS), now);
   return new Map(
-    // The year that was looked back over was not skipped.
+    // The year above is only a range in which to find the latest tick. It must not be recorded as a skipped period.
     Array.from(records, ([key, { skipped, ...record }]) => [key, record] as const).filter(([key, { fired }]) => {
       const groups = bindings.get(key)?.released ?? [];
-      // Whether it is divided or duplicated, the Works do not say.
-      const runs = (count: number): boolean =>
+      // The Works do not say whether the workload is duplicated or divided, so either reading may match.
+      const isRunning = (count: number): boolean =>
         groups.every(({ replicas }) => replicas === count) ||
         sum(groups.map(({ clusters, replicas = 0 }) => clusters.size * replicas)) === count;
-      return fired !== undefined && groups.length > 0 && (runs(fired.replicas) || !runs(fired.base));
+      return fired !== undefined && groups.length > 0 && (isRunning(fired.replicas) || !isRunning(fired.base));
     }),
   );
 }
@@ -116,7 +116,7 @@ export function recoverScales(
 interface ActiveRule {
   /** `SCALER/RULE`. */
   readonly id: string;
-  /** With its schedule, so that an edited rule does not fire for a time that has passed. */
+  /** The key in `seen`. It includes the schedule, so that an edited rule does not fire for a time that has passed. */
   readonly key: string;
   readonly replicas: number;
   readonly cron: CronSchedule;
@@ -135,30 +135,43 @@ function activeRules(scalers: readonly CronScaler[]): ActiveRule[] {
   );
 }
 
-/** A rule counts its ticks from when the hub first sees it. Of those that a stopped hub missed, the last one acts. */
-function fire(
+/**
+ * A rule's ticks count from when the hub first saw the rule. If a stopped hub has missed several, only the last acts.
+ */
+function fireRules(
   scalers: readonly CronScaler[],
   { looksBack, ...record }: RewoundRecord,
   base: number,
-  { now, decidedAt }: { now: number; decidedAt: number },
+  time: ScalingTime,
 ): ScaleRecord {
   let fired: ScaleRecord['fired'];
   let firstDue = Infinity;
   const seen: Record<string, number> = {};
   for (const { id, key, replicas, cron } of activeRules(scalers)) {
-    const from = record.seen[key] ?? now;
-    const at = cron.latest(from, now);
+    const from = record.seen[key] ?? time.now;
+    const at = cron.latest(from, time.now);
     seen[key] = at ?? from;
     if (at === undefined) continue;
     firstDue = Math.min(firstDue, cron.next(from) ?? at);
     if (at >= (fired?.at ?? at)) fired = { rule: id, at, replicas, base };
   }
   if (!fired) return { ...record, seen };
-  const isOneTick = firstDue === fired.at || undefined;
-  // A hub that is on time for each tick has not had its clock jump.
-  const isOnTime = isOneTick && now - fired.at <= CLOCK_TOLERANCE_MS;
-  const after = Math.max(...Object.values(record.seen), isOneTick ? decidedAt : -Infinity);
-  if (looksBack || isOnTime || fired.at - after <= SHORTEST_SKIP_MS) return { ...record, seen, fired };
-  const period = { after, before: fired.at, seen: record.seen, fired: record.fired, isOneTick };
-  return { ...record, seen, fired, skipped: trimSkipped([...(record.skipped ?? []), period]) };
+  const skipped = looksBack ? record.skipped : withSkippedPeriod(record, fired.at, firstDue === fired.at, time);
+  return { ...record, seen, fired, skipped };
+}
+
+/**
+ * A tick that fires late, or after missed ticks, may be the result of a clock that has jumped ahead. This records the
+ * state from before the tick, so that `rewindScales` can restore it if the clock is corrected.
+ */
+function withSkippedPeriod(
+  { seen, fired, skipped }: ScaleRecord,
+  tick: number,
+  isOneTick: boolean,
+  { now, decidedAt }: ScalingTime,
+): ScaleRecord['skipped'] {
+  const isOnTime = isOneTick && now - tick <= CLOCK_TOLERANCE_MS;
+  const after = Math.max(...Object.values(seen), isOneTick ? decidedAt : -Infinity);
+  if (isOnTime || tick - after <= SHORTEST_SKIP_MS) return skipped;
+  return trimSkipped([...(skipped ?? []), { after, before: tick, seen, fired, isOneTick: isOneTick || undefined }]);
 }

@@ -144,7 +144,7 @@ describe('a halt', () => {
     expect(fleet.codes).toEqual(['RolloutHalted']);
     const [{ cells, view }] = listRows('rollouts', { ...fleet.loaded, fleet: fleet.status, now: fleet.now });
     expect(cells).toMatchObject({ STATE: 'Halted', STAGE: 'canary (1 of 2)', REACHED: 'a' });
-    expect(view.status.message).toBe('On a, it has not become healthy. Push a fix, or revert');
+    expect(view.status.message).toBe('On a, the new revision has not become healthy. Push a fix, or revert');
     expect(view.spec.progressDeadline).toBe('10m');
     fleet.report('a');
     fleet.decide();
@@ -297,7 +297,7 @@ describe('policies', () => {
     const fleet = await running();
     fleet.fixed = under({ suspension: { dispatching: true } });
     await fleet.push(web(2));
-    expect([fleet.record.message, fleet.versions]).toEqual(['It waits for dispatching to resume', '1 1 1']);
+    expect([fleet.record.message, fleet.versions]).toEqual(['Waiting for dispatching to resume', '1 1 1']);
     fleet.fixed = under({ suspension: { dispatchingOnClusters: { clusterNames: ['b'] } } });
     await fleet.push(web(2));
     expect(fleet.versions).toBe('2 1 1');

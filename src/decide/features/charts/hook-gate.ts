@@ -1,0 +1,134 @@
+import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
+import { objectKeyOf } from '../../../api/ledger/ledger.js';
+import { chartOf, isHookRun } from '../../../api/source/chart.js';
+import { groupBy } from '../../../base/collections.js';
+import { sealingGate } from '../../gates/sealing.js';
+import { suspensionGate } from '../../gates/suspension.js';
+import type { PassContext } from '../../model/context.js';
+import { defineGate } from '../../model/gate.js';
+import { workManifest } from '../../model/manifests.js';
+import type { PendingChanges } from '../../model/pending-changes.js';
+import type { DeclaredWait } from '../../model/waits.js';
+import type { HookPlan, HookSequence, WithHookPlans } from './hook-plan.js';
+
+export const hookGate = defineGate({
+  name: 'Hook',
+  summary: "Releases a Chart's Helm hooks and its other resources in Helm's order, on each cluster at its own pace.",
+  reasons: {
+    Starting: 'The cluster is about to begin an install or upgrade of the Chart.',
+    AwaitingApply: 'The objects of an earlier step have not been applied yet.',
+    AwaitingHook: 'The hook Job of an earlier step has not finished yet.',
+    HookFailed: 'A hook Job has failed, or its result is unknown, so the install or upgrade is halted on the cluster.',
+    ChartNotPlaced: 'No policy sends the whole Chart to the cluster, so its hooks cannot run there.',
+  },
+  // A cluster begins an install or upgrade only when every earlier gate lets the Chart's record through.
+  after: [suspensionGate, sealingGate],
+  check(resources, { hooks: { plans }, reports }: PassContext & WithHookPlans) {
+    if (plans.length === 0) return;
+    const byChart = groupBy(resources, ({ binding, wanted, before }) => {
+      const group = wanted[0] ?? before[0];
+      return group && !binding.everywhere ? chartOf(workManifest(group)) : undefined;
+    });
+    for (const plan of plans) holdChart(plan, byChart.get(plan.chart) ?? [], reports);
+  },
+});
+
+type Reports = PassContext['reports'];
+
+/** A wait before it is known which resource it is for. */
+type WaitFor = (pending: PendingChanges) => DeclaredWait;
+
+function holdChart(
+  { chart, sequences, ...plan }: HookPlan,
+  resources: readonly PendingChanges[],
+  reports: Reports,
+): void {
+  const members = new Map(resources.map((pending) => [pending.key, pending]));
+  const record = members.get(plan.record);
+  members.delete(plan.record);
+  const recorded = clustersOf(record?.released ?? []);
+  const starting = recorded.intersect(clustersOf(record?.changes ?? []));
+  const message = `The hooks of Chart ${chart} cannot run here, because no policy sends the whole Chart to this cluster. Select the Chart`;
+  const unrecorded = hookGate.wait('ChartNotPlaced', plan.clusters.minus(recorded), message);
+  for (const pending of members.values()) {
+    // This hold is brief. The next pass of the same decision sees the new record, and plans its hooks.
+    hold(pending, hookGate.wait('Starting', starting, `Chart ${chart} is moving to another revision`));
+    hold(
+      pending,
+      unrecorded,
+      pending.changes.filter(({ to }) => to),
+    );
+  }
+  const underWay = clustersOf(record?.wanted ?? [])
+    .intersect(recorded)
+    .minus(starting);
+  for (const sequence of sequences) {
+    const failures = holdLaterSteps({ ...sequence, clusters: sequence.clusters.intersect(underWay) }, members, reports);
+    for (const failure of failures) record?.note(failure);
+  }
+}
+
+/**
+ * Two kinds of change are never held: an update to a Job share that is already released, and the removal of an old hook
+ * Job.
+ */
+function hold(pending: PendingChanges, wait: DeclaredWait, changes = pending.changes): void {
+  if (wait.clusters.size === 0) return;
+  for (const change of changes) {
+    const { from, to } = change;
+    const isSameShare = from?.work.work.share !== undefined && from.work.work.share.id === to?.work.work.share?.id;
+    const isReleasedHook = from !== undefined && isHookRun(workManifest(from));
+    if (!isSameShare && !isReleasedHook) pending.hold(change, wait);
+  }
+}
+
+/** Holds each step on the clusters where an earlier step has not ended. Returns the waits for failed hooks. */
+function holdLaterSteps(
+  { clusters, steps, isOlderRevision }: HookSequence,
+  members: ReadonlyMap<ResourceKey, PendingChanges>,
+  reports: Reports,
+): DeclaredWait[] {
+  const inSteps = new Set(steps.flatMap(({ keys = [] }) => keys));
+  const ordinary = [...members.values()].filter(
+    ({ key, wanted: [group] }) => !inSteps.has(key) && !(group && isHookRun(workManifest(group))),
+  );
+  const allFailures: DeclaredWait[] = [];
+  const obstacles: WaitFor[] = [];
+  let reached = clusters;
+  for (const [index, { description, keys, job }] of steps.entries()) {
+    const own = keys?.flatMap((key) => members.get(key) ?? []) ?? ordinary;
+    for (const pending of own) for (const obstacle of obstacles) hold(pending, obstacle(pending));
+    if (!job && index === steps.length - 1) break;
+    // Once the Job of this or a later step has succeeded, the step counts as ended even if an override changes its
+    // objects.
+    const beyond = ClusterSet.union(steps.slice(index).flatMap((step) => step.job?.succeeded ?? []));
+    const stuck = reached
+      .minus(beyond)
+      .filter(
+        (cluster) => job !== undefined || !own.every((each) => isApplied(each, cluster, isOlderRevision, reports)),
+      );
+    const failures = (job?.failures ?? []).map(({ clusters: failed, message }) =>
+      hookGate.wait('HookFailed', failed.intersect(stuck), message),
+    );
+    const waiting = stuck.minus(clustersOf(failures));
+    allFailures.push(...failures);
+    obstacles.push(...failures.map((failure) => (): DeclaredWait => failure), ({ subject }) =>
+      hookGate.wait(job ? 'AwaitingHook' : 'AwaitingApply', waiting, `${subject} waits for ${description}`),
+    );
+    reached = reached.minus(stuck);
+  }
+  return allFailures;
+}
+
+/**
+ * A cluster that is kept on an older revision will not get the wanted Works, so its released Works are checked instead.
+ */
+function isApplied(pending: PendingChanges, cluster: string, isOlderRevision: boolean, reports: Reports): boolean {
+  return (isOlderRevision ? pending.released : pending.wanted).every((group) => {
+    if (!group.clusters.has(cluster)) return true;
+    const report = reports.get(cluster)?.works.get(objectKeyOf(pending.binding, group));
+    const { share } = group.work.work;
+    return share ? report?.share?.id === share.id : report?.applied === true && report.work === group.work.id;
+  });
+}

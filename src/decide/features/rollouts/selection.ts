@@ -1,0 +1,39 @@
+import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
+import { type Manifest, describeResource } from '../../../api/kubernetes/identity.js';
+import type { Rollout } from '../../../api/source/rollout.js';
+import type { Source } from '../../../api/source/source.js';
+import { ensure } from '../../../base/collections.js';
+import { bestPrecision } from '../../../scheduler/claim.js';
+import type { DesiredBinding } from '../../model/desired-binding.js';
+import { primaryManifest, workManifest } from '../../model/manifests.js';
+
+/** The Rollouts whose selectors match a manifest, in the order of their names. The manifest follows the first. */
+export function rolloutsSelecting(manifest: Manifest, { rollouts }: Source): Rollout[] {
+  return rollouts.filter(({ resourceSelectors }) => bestPrecision(resourceSelectors, manifest) > 0);
+}
+
+/** Finds the resources that follow each Rollout, and warns about Rollouts that overlap or that select nothing. */
+export function assignResources(
+  source: Source,
+  desired: readonly DesiredBinding[],
+): { resourcesOf: ReadonlyMap<Rollout, DesiredBinding[]>; diagnostics: Diagnostic[] } {
+  const resourcesOf = new Map<Rollout, DesiredBinding[]>();
+  const diagnostics: Diagnostic[] = [];
+  for (const resource of source.rollouts.length === 0 ? [] : desired) {
+    const { key, binding, before } = resource;
+    const template = source.templates.get(key);
+    const manifest = template ? primaryManifest(template) : before[0] && workManifest(before[0]);
+    // A Job that the hub fires follows no Rollout, since every tick would be a new revision.
+    const [first, second] = manifest && binding.firedBy === undefined ? rolloutsSelecting(manifest, source) : [];
+    if (first) ensure(resourcesOf, first, (): DesiredBinding[] => []).push(resource);
+    if (first && second && template) {
+      const message = `Rollout ${second.name} selects ${describeResource(binding.resource)}, which follows only ${first.name}, the first by name. Narrow one.`;
+      diagnostics.push(warningAt(second.location, 'RolloutsOverlap', message));
+    }
+  }
+  for (const { name, location } of source.rollouts.filter((rollout) => !resourcesOf.has(rollout)))
+    diagnostics.push(
+      warningAt(location, 'SelectsNothing', `Rollout ${name} selects no resource. Check its resourceSelectors.`),
+    );
+  return { resourcesOf, diagnostics };
+}

@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import type { Ledger, Member } from '../../api/ledger/ledger.js';
+import { digest, sameJson } from '../../base/json.js';
+import { inListFile, stored } from '../../state/ledger-storage.js';
+import { mayHaveHadWorks } from '../members/members.js';
+import { type LedgerSection, type RecoveryEvidence, sameEntries, shiftEntries, shiftSince } from './section.js';
+
+const { text, flag, count } = stored;
+
+const taintSchema = z.object({
+  key: z.string(),
+  value: text,
+  effect: z.enum(['NoSchedule', 'NoExecute']),
+  since: z.number(),
+  policy: text,
+});
+
+const memberSchema: z.ZodType<Member> = z.object({
+  name: z.string(),
+  membershipId: z.string(),
+  since: count,
+  heartbeatSeconds: z.number().positive(),
+  takesTurns: flag,
+  liveness: z.enum(['NeverReported', 'Reporting', 'Silent']),
+  hadWorks: flag,
+  lastHeartbeat: text,
+  lastSerial: z.number().optional(),
+  sealedSince: count.optional(),
+  stateRepo: text,
+  agentKeys: z.array(z.string()).optional(),
+  taints: z.array(taintSchema).optional(),
+  leaving: z.object({ approved: flag, keepWorkloads: flag, emptied: flag }).optional(),
+});
+
+export const membersSection: LedgerSection<Ledger['members']> = {
+  empty: () => new Map(),
+  equal: sameEntries(sameJson),
+  storage: inListFile('members.json', memberSchema, { keyOf: ({ name }) => name, isSorted: true, isRequired: true }),
+  recover: recoverMembers,
+  shiftTimes: shiftEntries((member, shift) =>
+    member.taints ? { ...member, taints: member.taints.map((taint) => shiftSince(taint, shift)) } : member,
+  ),
+};
+
+function recoverMembers(
+  { branches, earlier }: RecoveryEvidence,
+  { fleetId, epoch, sequence }: Ledger,
+): Ledger['members'] {
+  return new Map(
+    Array.from(branches, ([name, { settings }]): [string, Member] => {
+      const known = earlier?.members.get(name);
+      const member: Member = {
+        name,
+        // An agent may run more objects than its branch shows. Under a new membership it orphans those, and deletes
+        // none.
+        membershipId: digest([fleetId, name, epoch]),
+        since: sequence + 1,
+        heartbeatSeconds: settings.heartbeatSeconds,
+        takesTurns: settings.takesTurns,
+        // For a cluster that is still in the source, the next decision replaces these two.
+        stateRepo: (known ?? earlier?.departures?.find((each) => each.name === name))?.stateRepo,
+        agentKeys: known?.agentKeys,
+        liveness: 'NeverReported',
+        hadWorks: mayHaveHadWorks(known),
+        leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,
+      };
+      return [name, member];
+    }),
+  );
+}
+
+export const departuresSection: LedgerSection<Ledger['departures']> = {
+  empty: () => undefined,
+  equal: sameJson,
+  storage: {
+    headerSchema: stored.list(z.object({ name: z.string(), stateRepo: z.string(), since: z.number() })).optional(),
+  },
+  recover: ({ formerMembers }) => formerMembers,
+  shiftTimes: (departures, shift) => departures?.map((each) => shiftSince(each, shift)),
+};
