@@ -10,7 +10,7 @@ import { readPack, readPackStart, storeCommits } from '../../src/git/pack/reader
 import { writePack } from '../../src/git/pack/writer.js';
 import { author, temporaryFolder } from '../git/fixtures.js';
 import { mutateBytes } from './harness/mutate.js';
-import { Random } from './harness/random.js';
+import { FuzzRandom } from './harness/random.js';
 import { OFFSET_DELTA, REF_DELTA, entriesOf } from './targets/pack-entries.js';
 
 const scratch = temporaryFolder();
@@ -33,7 +33,7 @@ const folder = fc.letrec<{ folder: any }>((tie) => ({
 
 /** Four commits, in each of which every file has changed a little. */
 function historyOf(layout, seed: number) {
-  const [store, random, contents] = [new ObjectStore(), new Random(seed), new Map<object, Buffer>()];
+  const [store, random, contents] = [new ObjectStore(), new FuzzRandom(seed), new Map<object, Buffer>()];
   const write = (entries) =>
     store.writeTree(
       entries.map(([name, inner]) => {
@@ -70,7 +70,7 @@ test('packs round-trip through stock git, whole, thin and with either kind of de
       const whole = pack(flags, 'main\n');
       for (const { code } of entriesOf(whole)) seen.add(`code ${code}`);
       expect(new Set(readPack(whole, new ObjectStore()).keys())).toEqual(all);
-      const start = readPackStart(whole.subarray(0, new Random(seed).below(whole.length)), new ObjectStore());
+      const start = readPackStart(whole.subarray(0, new FuzzRandom(seed).below(whole.length)), new ObjectStore());
       expect([...start.keys()].filter((oid) => !all.has(oid))).toEqual([]);
     }
 

@@ -2,7 +2,7 @@ import { ALLOWANCES } from './allowances.js';
 import { generateHistory } from './history/generate.js';
 import { type History, formatHistory } from './history/history.js';
 import { shrink } from './history/shrink.js';
-import type { Outcome, Promised, Violation } from './outcome.js';
+import type { Outcome, Invariant, Violation } from './outcome.js';
 
 export type Runner = (history: History, onTrace?: (line: string) => void) => Promise<Outcome>;
 
@@ -13,7 +13,7 @@ export interface Failure {
 }
 
 /** What some histories came to. It is plain data, which a worker can send. */
-export interface Tally {
+export interface SearchResult {
   histories: number;
   events: number;
   cpuSeconds: number;
@@ -34,12 +34,12 @@ export interface Search {
   readonly keepGoing?: boolean;
   readonly mutant?: string;
   /** Violations of other promises are passed over. */
-  readonly only?: Promised;
+  readonly only?: Invariant;
   /** To be run in place of a generated one. */
   readonly history?: History;
 }
 
-export const emptyTally = (): Tally => ({
+export const emptyResult = (): SearchResult => ({
   histories: 0,
   events: 0,
   cpuSeconds: 0,
@@ -49,7 +49,7 @@ export const emptyTally = (): Tally => ({
   failures: [],
 });
 
-export function addTo(total: Tally, part: Tally): void {
+export function mergeInto(total: SearchResult, part: SearchResult): void {
   for (const field of ['histories', 'events', 'cpuSeconds'] as const) total[field] += part[field];
   total.digest = (total.digest ^ part.digest) >>> 0;
   for (const field of ['reached', 'lenient'] as const)
@@ -66,15 +66,15 @@ async function shrunken(run: Runner, history: History, { promise }: Violation): 
 export async function search(
   run: Runner,
   { seed: first, runs, schedules, shrink, keepGoing, only, history: given }: Search,
-): Promise<Tally> {
-  const tally = emptyTally();
+): Promise<SearchResult> {
+  const tally = emptyResult();
   const started = process.cpuUsage();
   for (let index = 0; index < runs * schedules && (keepGoing || tally.failures.length === 0); index++) {
     const seed = first + Math.floor(index / schedules);
     const history = { ...(given ?? generateHistory(seed)), seed: seed + (index % schedules) };
     const { violation, digest, events, reached } = await run(history);
     const hasFailed = violation && (!only || violation.promise === only);
-    addTo(tally, {
+    mergeInto(tally, {
       ...{ histories: 1, events, cpuSeconds: 0, digest: parseInt(digest.slice(0, 8), 16) },
       reached: Object.fromEntries(reached),
       lenient: Object.fromEntries(

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import type { Tally } from './campaign.js';
+import type { SearchResult } from './campaign.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -14,7 +14,7 @@ export function simulate(...flags: (string | number)[]): Promise<{ code: number;
   );
 }
 
-export async function tallyOf(...flags: (string | number)[]): Promise<Tally & { code: number }> {
+export async function simulateAsJson(...flags: (string | number)[]): Promise<SearchResult & { code: number }> {
   const { code, stdout, stderr } = await simulate('--json', ...flags);
   if (stdout === '') throw new Error(stderr);
   return { ...JSON.parse(stdout), code };

@@ -2,7 +2,15 @@
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
 import { npmScript, wholeFrom } from '../support/command-line.js';
-import { type Search, type Tally, addTo, describeFailure, describeViolation, emptyTally, search } from './campaign.js';
+import {
+  type Search,
+  type SearchResult,
+  mergeInto,
+  describeFailure,
+  describeViolation,
+  emptyResult,
+  search,
+} from './campaign.js';
 import { generateHistory } from './history/generate.js';
 import { type History, formatHistory } from './history/history.js';
 import { loadSimulation } from './loading/load.js';
@@ -68,7 +76,7 @@ async function runMany(): Promise<boolean> {
   const { jobs, schedules, shrink, keepGoing, json, mutant } = flags;
   const batches = batchesToRun();
   const runs = (flags.replay?.length ?? flags.runs) * schedules;
-  const total = emptyTally();
+  const total = emptyResult();
   let reportedAt = Date.now();
   const work = async () => {
     const searcher = await startSearcher();
@@ -81,7 +89,7 @@ async function runMany(): Promise<boolean> {
         mutant,
         only: MUTANTS[mutant]?.breaks,
       });
-      addTo(total, tally);
+      mergeInto(total, tally);
       if (!json) for (const failure of tally.failures) console.log(describeFailure(failure));
       if (Date.now() - reportedAt < PROGRESS_MS) continue;
       reportedAt = Date.now();
@@ -94,7 +102,7 @@ async function runMany(): Promise<boolean> {
   return total.failures.length === 0;
 }
 
-function summaryOf({ histories, events, cpuSeconds, digest, reached, lenient, failures }: Tally): string {
+function summaryOf({ histories, events, cpuSeconds, digest, reached, lenient, failures }: SearchResult): string {
   const names = new Set([...MILESTONES, ...Object.keys(reached).sort()]);
   return [
     ...[...names].map((name) => {

@@ -1,9 +1,9 @@
 import type { Patches } from './loading/markers.js';
-import type { Promised } from './outcome.js';
+import type { Invariant } from './outcome.js';
 
 export interface Mutant {
   /** The promise that the simulation must find broken. */
-  readonly breaks: Promised;
+  readonly breaks: Invariant;
   /** By marker comment in src/. Where a replacement needs the product's names, it takes them from the marked code. */
   readonly patches: Patches;
 }

@@ -1,7 +1,7 @@
 import type { Allowance } from './allowances.js';
 
 /** What the simulation checks. */
-export type Promised =
+export type Invariant =
   | 'jobs'
   | 'deletions'
   | 'failover'
@@ -15,7 +15,7 @@ export type Promised =
   | 'crash';
 
 export interface Violation {
-  readonly promise: Promised;
+  readonly promise: Invariant;
   readonly message: string;
   readonly seconds: number;
 }

@@ -35,7 +35,7 @@ const MOST_EVENTS = 400_000;
 class Violated extends Error {}
 
 /** One history, from the first commit until the fleet is quiet. */
-class Run {
+class Simulation {
   readonly #status: StatusCheck;
   readonly #target: TargetCheck;
 
@@ -143,7 +143,7 @@ export async function runHistory(history: History, onTrace?: (line: string) => v
   const onRejection = (error) => world.violate('crash', `A promise was rejected unheard: ${error?.stack ?? error}`);
   process.on('unhandledRejection', onRejection);
   try {
-    await new Run(world).play();
+    await new Simulation(world).play();
   } catch (error) {
     if (!(error instanceof Violated)) world.violate('crash', `The simulation threw ${error.stack}`);
   }

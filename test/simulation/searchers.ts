@@ -1,10 +1,10 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import type { Search, Tally } from './campaign.js';
+import type { Search, SearchResult } from './campaign.js';
 
 export interface Searcher {
   /** One at a time. */
-  search(task: Search): Promise<Tally>;
+  search(task: Search): Promise<SearchResult>;
   stop?(): void;
 }
 

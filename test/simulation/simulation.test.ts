@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { ALLOWANCES } from './allowances.js';
 import { describeFailure } from './campaign.js';
-import { simulate, tallyOf } from './command.js';
+import { simulate, simulateAsJson } from './command.js';
 import { generateHistory } from './history/generate.js';
 import { MILESTONES } from './outcome.js';
 
 const RUNS = 300;
 
 it('keeps every promise, in histories that reach every situation', { timeout: 600_000 }, async () => {
-  const { code, failures, histories, reached, lenient } = await tallyOf('--runs', RUNS);
+  const { code, failures, histories, reached, lenient } = await simulateAsJson('--runs', RUNS);
   expect(failures.map(describeFailure).join('\n')).toBe('');
   expect({ code, histories }).toEqual({ code: 0, histories: RUNS });
   const steps = Array.from({ length: RUNS }, (_, index) => generateHistory(index + 1).steps).flat();
@@ -21,10 +21,10 @@ it('keeps every promise, in histories that reach every situation', { timeout: 60
 });
 
 it('replays a seed exactly, whichever process runs it and whatever ran before', async () => {
-  const together = await tallyOf('--seed', 1, '--runs', 12);
+  const together = await simulateAsJson('--seed', 1, '--runs', 12);
   const [first, second] = [
-    await tallyOf('--seed', 1, '--runs', 5),
-    await tallyOf('--seed', 6, '--runs', 7, '--jobs', 2),
+    await simulateAsJson('--seed', 1, '--runs', 5),
+    await simulateAsJson('--seed', 6, '--runs', 7, '--jobs', 2),
   ];
   expect(first.digest).not.toBe(second.digest);
   expect([(first.digest ^ second.digest) >>> 0, first.events + second.events]).toEqual([

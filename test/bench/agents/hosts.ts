@@ -8,7 +8,7 @@ import { startGitDaemon } from '../../support/git-daemon.js';
 import { startGitea } from '../../support/gitea.js';
 
 /** A git server with one empty repository. */
-export interface Host {
+export interface GitBackend {
   readonly url: string;
   readonly token: string;
   /** The repository's folder. */
@@ -16,7 +16,7 @@ export interface Host {
   stop(): Promise<unknown>;
 }
 
-export const HOSTS: Record<string, (dir: string) => Promise<Host>> = {
+export const HOSTS: Record<string, (dir: string) => Promise<GitBackend>> = {
   async 'git http-backend'(dir) {
     const token = 'benchmark';
     const root = join(dir, 'git');

@@ -13,8 +13,8 @@ import { type Daemon, environmentWithout, logTail, startDaemon } from '../../../
 import { cloneWorkingCopy } from '../../../src/sandbox/working-copy.js';
 import { WORK_REFS } from '../../../src/state/refs.js';
 import { readFleet } from '../../../src/status/read/read-fleet.js';
-import { Crowd } from './crowd.js';
-import { type Host, looseBytes, packedBytes } from './hosts.js';
+import { AgentPool } from './agent-pool.js';
+import { type GitBackend, looseBytes, packedBytes } from './hosts.js';
 import { fleetFiles, workload, workloadFile } from './source.js';
 import { type Span, countTraffic } from './traffic.js';
 
@@ -44,7 +44,7 @@ async function until(what: string, hub: Daemon, everyMs: number, holds: () => un
   return performance.now();
 }
 
-function runs({ cluster }: Crowd['members'][number], release: number): boolean {
+function runs({ cluster }: AgentPool['members'][number], release: number): boolean {
   const imageOf = (object) => object.spec?.template?.spec.containers[0].image;
   return workload(release).every((wanted) => {
     const live = cluster.get(keyOfManifest(wanted));
@@ -53,7 +53,7 @@ function runs({ cluster }: Crowd['members'][number], release: number): boolean {
 }
 
 /** Whether `gitmada status` would call each object of this commit healthy on each cluster. */
-async function isReported(reader: FleetReader, commit: string, { members }: Crowd): Promise<boolean> {
+async function isReported(reader: FleetReader, commit: string, { members }: AgentPool): Promise<boolean> {
   const { fleet } = await readFleet(reader);
   const items = [...fleet.ledger.bindings.values()].flatMap((binding) =>
     binding.released.flatMap((group) => group.clusters.names.map((name) => fleet.itemOf(binding, group, name))),
@@ -73,8 +73,8 @@ async function startHub(url: string, token: string, keyText: string, dir: string
   return startDaemon(process.execPath, args, { logFile: join(dir, 'hub.log'), env });
 }
 
-export async function runFleet(host: Host, { agents, pushesPerMinute, agentIntervalMs, dir, progress }: Plan) {
-  const crowd = new Crowd(agents);
+export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agentIntervalMs, dir, progress }: Plan) {
+  const crowd = new AgentPool(agents);
   const hubKey = generateSigningKey('hub');
   // The user and the observer go past the proxy, so only the hub and the agents are counted.
   const copy = await cloneWorkingCopy(host.url.replace('//', `//ops:${host.token}@`), join(dir, 'copy'));

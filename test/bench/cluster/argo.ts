@@ -4,10 +4,10 @@ import { reservePorts } from '../../../src/sandbox/ports.js';
 import { waitUntilReady } from '../../../src/sandbox/process.js';
 import { configMap, namespace } from '../../support/manifests.js';
 import { tool } from '../../support/tools.js';
-import type { Arena } from './arena.js';
-import type { Contender } from './delivery.js';
+import type { ReconcilerUnderTest } from './delivery.js';
 import { SOURCE_REF } from './forge.js';
 import { until } from './processes.js';
+import type { Testbed } from './testbed.js';
 import { collectionOf } from './workload.js';
 
 export interface ArgoSettings {
@@ -48,7 +48,7 @@ const VARIABLES = {
 };
 
 /** Redis, the repo server and the application controller, with Applications on folders that are still empty. */
-export async function startArgo(arena: Arena, settings: ArgoSettings): Promise<Contender> {
+export async function startArgo(arena: Testbed, settings: ArgoSettings): Promise<ReconcilerUnderTest> {
   const { api, forge, teams } = arena;
   const folders = settings.split ? [...teams.keys()].map((team) => `teams/${team}`) : ['teams'];
   const nameOf = (folder: string) => folder.split('/').at(-1);
@@ -94,7 +94,8 @@ export async function startArgo(arena: Arena, settings: ArgoSettings): Promise<C
   };
 }
 
-const create = ({ api }: Arena, object) => api.expect('POST', collectionOf(object, object.metadata.namespace), object);
+const create = ({ api }: Testbed, object) =>
+  api.expect('POST', collectionOf(object, object.metadata.namespace), object);
 
 const definition = (kind: string, plural = `${kind.toLowerCase()}s`) => ({
   apiVersion: 'apiextensions.k8s.io/v1',
@@ -115,7 +116,7 @@ const definition = (kind: string, plural = `${kind.toLowerCase()}s`) => ({
   },
 });
 
-async function install(arena: Arena) {
+async function install(arena: Testbed) {
   const { server, ca, token } = arena.access;
   const access = { bearerToken: token, tlsClientConfig: { caData: btoa(ca) } };
   // It then watches and caches no other kind, such as pods.
@@ -154,7 +155,7 @@ async function install(arena: Arena) {
   await create(arena, project);
 }
 
-async function startProcesses({ dir, kubeconfig, processes }: Arena, { prefers }: ArgoSettings) {
+async function startProcesses({ dir, kubeconfig, processes }: Testbed, { prefers }: ArgoSettings) {
   const { etcdClient: redisPort, etcdPeer: repoPort, apiServer: metricsPort } = await reservePorts();
   const redis = processes.start('redis', await tool('redis-server'), [
     ...['--bind', '127.0.0.1', '--port', String(redisPort), '--save', '', '--appendonly', 'no', '--dir', dir],

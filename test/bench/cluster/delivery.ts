@@ -1,12 +1,12 @@
 import type { Daemon } from '../../../src/sandbox/process.js';
 import { median } from '../../support/figures.js';
-import type { Arena } from './arena.js';
 import { SOURCE_REF } from './forge.js';
-import { quiet } from './processes.js';
+import { waitUntilIdle } from './processes.js';
+import type { Testbed } from './testbed.js';
 import { pathOf } from './workload.js';
 
 /** A reconciler that is running, and that hears of each push. */
-export interface Contender {
+export interface ReconcilerUnderTest {
   /** The processes whose memory counts. */
   readonly daemons: readonly Daemon[];
   /** The ref whose push notifies the process that applies, where that is not the source branch. */
@@ -23,7 +23,7 @@ export interface Contender {
 const SAMPLES = 3;
 
 /** Seconds from the start of `git push` until all of the workload is in the cluster. */
-export async function deliver(arena: Arena, contender: Contender): Promise<number> {
+export async function deliver(arena: Testbed, contender: ReconcilerUnderTest): Promise<number> {
   await contender.commit(arena.files());
   const { start, appliedAt } = await arena.time(arena.manifests(), arena.forge.push);
   await contender.settled();
@@ -32,7 +32,7 @@ export async function deliver(arena: Arena, contender: Contender): Promise<numbe
 }
 
 /** Commits a new image for one of a team's Deployments, and gives that Deployment. */
-export async function changeImage(arena: Arena, contender: Contender, team: string) {
+export async function changeImage(arena: Testbed, contender: ReconcilerUnderTest, team: string) {
   const deployment = arena.teams.get(team).find(({ kind }) => kind === 'Deployment');
   deployment.spec.template.spec.containers[0].image += '.1';
   await contender.commit(arena.files([team]));
@@ -40,7 +40,7 @@ export async function changeImage(arena: Arena, contender: Contender, team: stri
 }
 
 /** Pushes one change at a time. Gives median seconds from each notification, and the most writes it took. */
-export async function change(arena: Arena, contender: Contender) {
+export async function change(arena: Testbed, contender: ReconcilerUnderTest) {
   const { forge } = arena;
   const samples = [];
   for (const team of [...arena.teams.keys()].slice(0, SAMPLES)) {
@@ -48,7 +48,7 @@ export async function change(arena: Arena, contender: Contender) {
     const before = await arena.writes();
     const { appliedAt } = await arena.time([deployment], forge.push);
     if (!contender.reportsLate || samples.length === SAMPLES - 1) await contender.settled();
-    await quiet();
+    await waitUntilIdle();
     const since = (ref: string) => (appliedAt - forge.pushedAt.get(ref)) / 1000;
     samples.push([since(SOURCE_REF), since(contender.appliesFrom ?? SOURCE_REF), (await arena.writes()) - before]);
   }
@@ -58,7 +58,7 @@ export async function change(arena: Arena, contender: Contender) {
 }
 
 /** Median seconds from sending an edit of a ConfigMap to the cluster until it is undone. */
-export async function drift(arena: Arena, contender: Contender): Promise<number> {
+export async function drift(arena: Testbed, contender: ReconcilerUnderTest): Promise<number> {
   const seconds = [];
   for (const objects of [...arena.teams.values()].slice(0, SAMPLES)) {
     const target = objects.find(({ kind }) => kind === 'ConfigMap');

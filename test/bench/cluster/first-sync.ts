@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findPrograms } from '../../../src/sandbox/programs.js';
 import { yamlOf } from '../../support/manifests.js';
-import type { Arena } from './arena.js';
 import { isReported, setUpFleet } from './gitmada.js';
+import type { Testbed } from './testbed.js';
 import { pathOf } from './workload.js';
 
 /** Seconds from the start of a process until the watch has shown every object, and until the process has ended. */
-async function timeCommand(arena: Arena, name: string, program: string, args: readonly string[]) {
+async function timeCommand(arena: Testbed, name: string, program: string, args: readonly string[]) {
   const { start, appliedAt, returnedAt } = await arena.time(arena.manifests(), () =>
     arena.processes.run(name, program, args),
   );
@@ -19,7 +19,7 @@ async function timeCommand(arena: Arena, name: string, program: string, args: re
 }
 
 /** The hub has run before the clock starts. */
-export async function agentOnce(arena: Arena) {
+export async function agentOnce(arena: Testbed) {
   const { hub, agent } = await setUpFleet(arena);
   await arena.forge.commit(arena.files());
   await arena.forge.push();
@@ -30,7 +30,7 @@ export async function agentOnce(arena: Arena) {
 }
 
 /** From one local file, with its cache of the cluster's APIs filled. */
-export async function kubectlApply(arena: Arena) {
+export async function kubectlApply(arena: Testbed) {
   const [{ kubectl }, file] = [await findPrograms(), join(arena.dir, 'all.yaml')];
   await writeFile(file, yamlOf(arena.manifests()));
   const common = [`--kubeconfig=${arena.kubeconfig}`, `--cache-dir=${join(arena.dir, 'kubectl-cache')}`];
@@ -39,7 +39,7 @@ export async function kubectlApply(arena: Arena) {
 }
 
 /** Bodies that are already JSON, 16 at a time, Namespaces first. */
-export async function rawApplies(arena: Arena) {
+export async function rawApplies(arena: Testbed) {
   const stages = [true, false].map((isFirst) =>
     arena
       .manifests()

@@ -6,15 +6,15 @@ import { run, waitUntilReady } from '../../../src/sandbox/process.js';
 import { LEDGER_REF, statusRef, workRef } from '../../../src/state/refs.js';
 import { cluster, clusterPolicy, yamlOf } from '../../support/manifests.js';
 import { WEBHOOK_FLAGS, announcePush } from '../webhook.js';
-import type { Arena } from './arena.js';
-import type { Contender } from './delivery.js';
+import type { ReconcilerUnderTest } from './delivery.js';
 import { until } from './processes.js';
+import type { Testbed } from './testbed.js';
 
 const CLUSTER = 'bench';
 const MAIN = builtScript('cli/main.js');
 
 /** Commits the Cluster and a policy for everything. Gives each command's arguments: signing on, and else the defaults. */
-export async function setUpFleet({ dir, forge, kubeconfig }: Arena) {
+export async function setUpFleet({ dir, forge, kubeconfig }: Testbed) {
   const [hubKey, agentKey] = [generateSigningKey('hub'), generateSigningKey('agent')];
   const file = (name: string, text: string) => writeFile(join(dir, name), text).then(() => join(dir, name));
   const member = cluster(CLUSTER, { annotations: { 'gitmada.io/agent-keys': agentKey.publicKey } });
@@ -31,14 +31,14 @@ export async function setUpFleet({ dir, forge, kubeconfig }: Arena) {
   };
 }
 
-const git = ({ forge }: Arena, ...args: string[]) => run('git', ['-C', forge.path, ...args]);
+const git = ({ forge }: Testbed, ...args: string[]) => run('git', ['-C', forge.path, ...args]);
 
 /** A file of the status branch, read by stock git. */
-export const reported = async (arena: Arena, file: string) =>
+export const reported = async (arena: Testbed, file: string) =>
   JSON.parse(await git(arena, 'show', `${statusRef(CLUSTER)}:${file}`));
 
 /** Whether the status branch shows just the Works of the work branch, applied. */
-export async function isReported(arena: Arena): Promise<boolean> {
+export async function isReported(arena: Testbed): Promise<boolean> {
   if (!(await git(arena, 'for-each-ref', statusRef(CLUSTER)))) return false;
   const blobsOf = async (ref: string) =>
     (await git(arena, 'ls-tree', '-r', ref, 'works')).match(/\b[\da-f]{40}\b/g) ?? [];
@@ -50,7 +50,7 @@ export async function isReported(arena: Arena): Promise<boolean> {
 }
 
 /** A hub and an agent, each with a webhook, on a source that has no workload yet. */
-export async function startGitmada(arena: Arena): Promise<Contender> {
+export async function startGitmada(arena: Testbed): Promise<ReconcilerUnderTest> {
   const { forge, processes } = arena;
   const commands = await setUpFleet(arena);
   await forge.push();

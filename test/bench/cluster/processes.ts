@@ -58,7 +58,7 @@ function cpuSeconds(): number {
 }
 
 /** Waits until the control plane and the contender are idle, so that no timing pays for the one before. */
-export async function quiet(): Promise<void> {
+export async function waitUntilIdle(): Promise<void> {
   for (let waited = 0; waited < LONGEST_WAIT_MS; waited += QUIET_WINDOW_MS) {
     const before = cpuSeconds();
     await delay(QUIET_WINDOW_MS);

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { ApiClient } from '../../../src/sandbox/api-client.js';
-import { quiet } from './processes.js';
+import { waitUntilIdle } from './processes.js';
 import { LABEL, collectionOf, fulfils, pathOf } from './workload.js';
 
 const LONGEST_SYNC_MS = 900_000;
@@ -37,7 +37,7 @@ export async function timeUntilApplied(api: ApiClient, wanted: readonly any[], a
     timer = setTimeout(fail, LONGEST_SYNC_MS, 'time is up');
   });
   try {
-    const acting = quiet().then(async () => {
+    const acting = waitUntilIdle().then(async () => {
       const start = performance.now();
       await act();
       return [start, performance.now()];

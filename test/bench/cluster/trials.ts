@@ -1,24 +1,24 @@
 import { median } from '../../support/figures.js';
 import type { Row, Setting } from '../results.js';
-import { type Arena, inTurns } from './arena.js';
 import { startArgo } from './argo.js';
-import { type Contender, change, deliver, drift } from './delivery.js';
+import { type ReconcilerUnderTest, change, deliver, drift } from './delivery.js';
 import { agentOnce, kubectlApply, rawApplies } from './first-sync.js';
 import { startGitmada } from './gitmada.js';
+import { type Testbed, runTrials } from './testbed.js';
 import { workload } from './workload.js';
 
 const [ONE, TEN] = ['Argo CD, one Application', 'Argo CD, ten Applications'];
 const KUBECTL = 'kubectl apply --server-side';
 const RAW = 'raw applies';
 
-async function lifeOf(arena: Arena, contender: Contender) {
+async function lifeOf(arena: Testbed, contender: ReconcilerUnderTest) {
   const sync = await deliver(arena, contender);
   return { sync, ...(await change(arena, contender)), drift: await drift(arena, contender) };
 }
 
 export async function measure(setting: Setting): Promise<Row[]> {
-  const first = await inTurns(setting, { gitmada: agentOnce, [KUBECTL]: kubectlApply, [RAW]: rawApplies });
-  const life = await inTurns(setting, {
+  const first = await runTrials(setting, { gitmada: agentOnce, [KUBECTL]: kubectlApply, [RAW]: rawApplies });
+  const life = await runTrials(setting, {
     gitmada: async (arena) => lifeOf(arena, await startGitmada(arena)),
     [ONE]: async (arena) => lifeOf(arena, await startArgo(arena, { split: false, prefers: 'speed' })),
     [TEN]: async (arena) => lifeOf(arena, await startArgo(arena, { split: true, prefers: 'speed' })),

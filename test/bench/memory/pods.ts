@@ -1,9 +1,9 @@
 import pMap from 'p-map';
 import { MAX_CONCURRENT_REQUESTS } from '../../../src/kube/api.js';
-import type { Arena } from '../cluster/arena.js';
-import { type Contender, changeImage } from '../cluster/delivery.js';
+import { type ReconcilerUnderTest, changeImage } from '../cluster/delivery.js';
 import { reported } from '../cluster/gitmada.js';
 import { until } from '../cluster/processes.js';
+import type { Testbed } from '../cluster/testbed.js';
 
 const PODS_PER_NODE = 100;
 /** The agent rounds what it reports upwards, by less than this. */
@@ -30,7 +30,7 @@ const pod = (index: number) => ({
   },
 });
 
-export async function addPods({ api }: Arena, count: number): Promise<void> {
+export async function addPods({ api }: Testbed, count: number): Promise<void> {
   const indexes = Array.from({ length: count }, (_, index) => index);
   const create = async (index: number) => {
     if (index % PODS_PER_NODE === 0) await api.expect('POST', '/api/v1/nodes', node(index / PODS_PER_NODE));
@@ -40,7 +40,7 @@ export async function addPods({ api }: Arena, count: number): Promise<void> {
 }
 
 /** A changed Deployment makes the agent go through every pod before it reports. */
-export async function haveCounted(arena: Arena, contender: Contender, pods: number): Promise<void> {
+export async function waitForPodCount(arena: Testbed, contender: ReconcilerUnderTest, pods: number): Promise<void> {
   const [team] = arena.teams.keys();
   const deployment = await changeImage(arena, contender, team);
   await arena.time([deployment], arena.forge.push);

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { type Arena, inTurns } from '../cluster/arena.js';
 import { startArgo } from '../cluster/argo.js';
-import { type Contender, deliver } from '../cluster/delivery.js';
+import { type ReconcilerUnderTest, deliver } from '../cluster/delivery.js';
 import { startGitmada } from '../cluster/gitmada.js';
-import { memoryOf, quiet } from '../cluster/processes.js';
+import { memoryOf, waitUntilIdle } from '../cluster/processes.js';
+import { type Testbed, runTrials } from '../cluster/testbed.js';
 import type { Row, Setting } from '../results.js';
-import { addPods, haveCounted } from './pods.js';
+import { addPods, waitForPodCount } from './pods.js';
 
 const ARGO = 'Argo CD';
 const PODS = 20_000;
@@ -14,9 +14,9 @@ const REST_MS = 3000;
 const TARGET_MB = 110;
 const FLAT = 1.1;
 
-const rest = () => quiet().then(() => delay(REST_MS));
+const rest = () => waitUntilIdle().then(() => delay(REST_MS));
 
-async function afterSync(arena: Arena, contender: Contender) {
+async function afterSync(arena: Testbed, contender: ReconcilerUnderTest) {
   await deliver(arena, contender);
   await rest();
   const [resident, peak, anonymous] = (['VmRSS', 'VmHWM', 'RssAnon'] as const).map((field) =>
@@ -27,12 +27,12 @@ async function afterSync(arena: Arena, contender: Contender) {
 
 export async function measure(setting: Setting): Promise<Row[]> {
   const pods = Math.ceil(PODS * setting.scale);
-  const series = await inTurns<Record<string, number>>(setting, {
+  const series = await runTrials<Record<string, number>>(setting, {
     async gitmada(arena) {
       const contender = await startGitmada(arena);
       const synced = await afterSync(arena, contender);
       await addPods(arena, pods);
-      await haveCounted(arena, contender, pods);
+      await waitForPodCount(arena, contender, pods);
       await rest();
       const { daemons } = contender;
       return { ...synced, withPods: memoryOf(daemons, 'VmRSS'), lastPeak: memoryOf(daemons, 'VmHWM') };

@@ -5,9 +5,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { minimise } from './minimise.js';
-import type { Case, Fault, Outcome } from './runner.js';
+import type { Case, CaseFailure, CaseOutcome } from './runner.js';
 
-export interface Finding extends Fault {
+export interface Finding extends CaseFailure {
   readonly target: string;
   readonly seed: number;
   readonly case: Case;
@@ -36,20 +36,20 @@ const BATCH = 500;
 const MOST_DEATHS = 5;
 
 class Died extends Error {
-  constructor(readonly fault: Fault) {
+  constructor(readonly fault: CaseFailure) {
     super(`The runner died. ${fault.detail}`);
   }
 }
 
-function faultOf(stderr: string, end: unknown): Fault {
-  const kind = (/^watchdog: (\w+)$/m.exec(stderr)?.[1] ?? 'crash') as Fault['kind'];
+function faultOf(stderr: string, end: unknown): CaseFailure {
+  const kind = (/^watchdog: (\w+)$/m.exec(stderr)?.[1] ?? 'crash') as CaseFailure['kind'];
   const detail = kind === 'crash' ? `It ended with ${end}.\n${stderr.slice(-3000)}` : 'It went over its cap.';
   return { kind, signature: kind, detail };
 }
 
 /** Runs the targets of a module in a child process, which is replaced whenever a case takes it down. */
 export class Fuzzer {
-  #runner?: { child: ChildProcess; dir: string; ended: Promise<Fault> };
+  #runner?: { child: ChildProcess; dir: string; ended: Promise<CaseFailure> };
 
   constructor(private readonly module = new URL('../targets/index.ts', import.meta.url)) {}
 
@@ -90,7 +90,7 @@ export class Fuzzer {
   }
 
   /** The outcomes in order. After a death, those of the cases that follow are left out. */
-  async #run(target: string, seed: number, cases: Case[]): Promise<Outcome[]> {
+  async #run(target: string, seed: number, cases: Case[]): Promise<CaseOutcome[]> {
     try {
       return await this.#ask('run', target, seed, cases);
     } catch (error) {

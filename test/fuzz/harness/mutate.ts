@@ -1,4 +1,4 @@
-import type { Random } from './random.js';
+import type { FuzzRandom } from './random.js';
 
 const NUMBERS = [
   0,
@@ -23,7 +23,7 @@ const WORDS = ['', '__proto__', 'constructor', 'toString', 'toJSON', 'length', '
 const LONGEST = 2 ** 18;
 
 /** Cuts, repeats and inserts. It serves text, and bytes as text of one character each. */
-function reshape(random: Random, text: string, insertion: () => string): string {
+function reshape(random: FuzzRandom, text: string, insertion: () => string): string {
   const start = random.below(text.length + 1);
   const end = start + 1 + random.below(random.pick([1, 4, 16, 64]));
   const [before, part, after] = [text.slice(0, start), text.slice(start, end), text.slice(end)];
@@ -41,7 +41,7 @@ function reshape(random: Random, text: string, insertion: () => string): string 
     .slice(0, LONGEST);
 }
 
-function replaceOne(random: Random, text: string, pattern: RegExp, by: (all: string[]) => string): string {
+function replaceOne(random: FuzzRandom, text: string, pattern: RegExp, by: (all: string[]) => string): string {
   const matches = [...text.matchAll(pattern)];
   const match = random.pick(matches);
   if (!match) return text;
@@ -49,7 +49,7 @@ function replaceOne(random: Random, text: string, pattern: RegExp, by: (all: str
 }
 
 /** `words` are those of the format, which chance would never spell. */
-export function mutateText(random: Random, seed: string, words: readonly string[] = []): string {
+export function mutateText(random: FuzzRandom, seed: string, words: readonly string[] = []): string {
   const word = () => random.pick(words.length > 0 && !random.oneIn(3) ? words : random.pick([SIGNS, SIGNS, WORDS]));
   return random.stack(seed, (text) =>
     random.choose(
@@ -67,7 +67,7 @@ export function mutateText(random: Random, seed: string, words: readonly string[
 
 const EDGES = ['\0', '\x01', '\x7f', '\x80', '\xff', '\0\0\0\0', '\xff\xff\xff\x7f', '\xff'.repeat(9)];
 
-export function mutateBytes(random: Random, seed: Buffer, words: readonly string[] = []): Buffer {
+export function mutateBytes(random: FuzzRandom, seed: Buffer, words: readonly string[] = []): Buffer {
   const insertion = () =>
     random.oneIn(2) ? String.fromCharCode(random.below(256)) : random.pick([...EDGES, ...words]);
   const mutated = random.stack(seed.toString('latin1'), (text) => reshape(random, text, insertion));
@@ -75,7 +75,7 @@ export function mutateBytes(random: Random, seed: Buffer, words: readonly string
 }
 
 /** Changes, drops, repeats or moves an item. */
-export function mutateList<Item>(random: Random, list: readonly Item[], change: (item: Item) => Item): Item[] {
+export function mutateList<Item>(random: FuzzRandom, list: readonly Item[], change: (item: Item) => Item): Item[] {
   if (list.length === 0) return [];
   const [index, to] = [random.below(list.length), random.below(list.length)];
   if (!random.oneIn(4)) return list.with(index, change(list[index]));
@@ -100,7 +100,7 @@ function placesIn(value: unknown, at: string[] = []): { at: string[]; value: any
 const places = new WeakMap<object, ReturnType<typeof placesIn>>();
 
 /** A few edits of a JSON value. Most keep the type, so that they get past a schema. `fields` are keys to add. */
-export function editsOf(random: Random, root: object, fields: Record<string, unknown> = {}): Edit[] {
+export function editsOf(random: FuzzRandom, root: object, fields: Record<string, unknown> = {}): Edit[] {
   if (!places.has(root)) places.set(root, placesIn(root).slice(1));
   const all = places.get(root);
   const edit = (): Edit => {

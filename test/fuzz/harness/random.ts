@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 
 /** Each case has its own, so that it depends on no case before it. */
-export class Random {
+export class FuzzRandom {
   #state: number;
 
   constructor(...seed: (string | number)[]) {

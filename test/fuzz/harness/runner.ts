@@ -3,13 +3,13 @@ import { once } from 'node:events';
 import { openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { Random } from './random.js';
+import { FuzzRandom } from './random.js';
 import { CAPS, type Caps, Refusal, type Target } from './target.js';
 
 /** A mutation by its number, or an extreme by its name. */
 export type Case = number | string;
 
-export interface Fault {
+export interface CaseFailure {
   readonly kind: 'hang' | 'memory' | 'crash' | 'untyped error' | 'unsafe value';
   /** Equal for two cases that fail in the same way. */
   readonly signature: string;
@@ -17,7 +17,7 @@ export interface Fault {
 }
 
 /** Empty for an input that was accepted. */
-export type Outcome = { readonly refusal?: string; readonly fault?: Fault };
+export type CaseOutcome = { readonly refusal?: string; readonly fault?: CaseFailure };
 
 const [module, dir] = process.argv.slice(2);
 const { targets }: { targets: Record<string, Target> } = await import(module);
@@ -35,8 +35,8 @@ async function corpusOf(target: Target) {
 /** The innermost two places in the product's code. Messages would count each quoted input as another error. */
 const siteOf = (error) => [error?.name, ...(error?.stack?.match(/\/src\/[\w/.-]+:\d+/g) ?? []).slice(0, 2)].join(' ');
 
-async function judge(target: Target, input: unknown, corpus: unknown): Promise<Outcome> {
-  let kind: Fault['kind'] = 'untyped error';
+async function judge(target: Target, input: unknown, corpus: unknown): Promise<CaseOutcome> {
+  let kind: CaseFailure['kind'] = 'untyped error';
   try {
     const value = await target.read(input, corpus);
     kind = 'unsafe value';
@@ -51,7 +51,7 @@ async function judge(target: Target, input: unknown, corpus: unknown): Promise<O
   }
 }
 
-async function capped(target: Target, each: Case, input: unknown): Promise<Outcome> {
+async function capped(target: Target, each: Case, input: unknown): Promise<CaseOutcome> {
   const corpus = await corpusOf(target);
   const caps: Caps = { ...CAPS, ...target.caps, ...(each in (target.giants ?? {}) && target.giantCaps) };
   const [{ user, system }, resident] = [process.cpuUsage(), process.memoryUsage.rss()];
@@ -67,7 +67,7 @@ async function capped(target: Target, each: Case, input: unknown): Promise<Outco
 async function inputOf(name: string, seed: number, each: Case) {
   const target = targets[name];
   const corpus = await corpusOf(target);
-  if (typeof each === 'number') return target.mutate(new Random(name, seed, each), corpus);
+  if (typeof each === 'number') return target.mutate(new FuzzRandom(name, seed, each), corpus);
   return { ...target.extremes, ...target.giants }[each](corpus);
 }
 
@@ -82,7 +82,7 @@ const requests = {
   input: inputOf,
   attempt: (name: string, each: Case, input: unknown) => capped(targets[name], each, input),
   async run(name: string, seed: number, cases: Case[]) {
-    const outcomes: Outcome[] = [];
+    const outcomes: CaseOutcome[] = [];
     for (const each of cases) {
       const input = await inputOf(name, seed, each);
       // How the parent learns which case it was, if this process dies.

@@ -1,4 +1,4 @@
-import type { Random } from './random.js';
+import type { FuzzRandom } from './random.js';
 
 /** What one case may use. The time is CPU time, so a busy machine does not change a verdict. */
 export interface Caps {
@@ -15,7 +15,7 @@ export const CAPS: Caps = { cpuMs: 5000, memoryMib: 512, wallMs: 600_000 };
 export interface Target<Corpus = any, Input = any, Value = any> {
   /** Makes the valid inputs, once, outside the caps. `dir` is for scratch files. */
   corpus?(dir: string): Corpus | Promise<Corpus>;
-  mutate(random: Random, corpus: Corpus): Input;
+  mutate(random: FuzzRandom, corpus: Corpus): Input;
   /** Oversized and deeply nested inputs, by name. */
   readonly extremes?: Record<string, (corpus: Corpus) => Input>;
   /** Extremes as large as the product's own limits. They take seconds each, so CI leaves them out. */

@@ -12,14 +12,14 @@ import { maskSops } from '../../../src/source/sops/mask.js';
 import { signerOf } from '../../../src/state/trust.js';
 import { yamlOf } from '../../support/manifests.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
-import type { Random } from '../harness/random.js';
+import type { FuzzRandom } from '../harness/random.js';
 import { type Target, refuse, shared } from '../harness/target.js';
 import { sampleSecret } from '../sample-fleet.js';
 
 export const secretSample = shared(sampleSecret);
 
 /** Changes one of SSH's length-prefixed strings, at any depth, and mends the lengths around it. */
-function mutateWire(random: Random, data: Buffer): Buffer {
+function mutateWire(random: FuzzRandom, data: Buffer): Buffer {
   const starts = [...data.keys()].filter(
     (at) => at + 4 <= data.length && data.readUInt32BE(at) <= data.length - at - 4,
   );
@@ -31,7 +31,7 @@ function mutateWire(random: Random, data: Buffer): Buffer {
 }
 
 /** Mostly changes the bytes within the armor. */
-function mutateArmored(random: Random, text: string, change: (random: Random, data: Buffer) => Buffer): string {
+function mutateArmored(random: FuzzRandom, text: string, change: (random: FuzzRandom, data: Buffer) => Buffer): string {
   if (random.oneIn(4)) return mutateText(random, text);
   return text.replace(/(?<=-\n)[^-]+/, (encoded) =>
     change(random, Buffer.from(encoded, 'base64'))

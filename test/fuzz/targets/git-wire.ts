@@ -7,7 +7,7 @@ import { decodeAdvertisement } from '../../../src/git/protocol/v0.js';
 import { FETCH_V2, decodeListRefs } from '../../../src/git/protocol/v2.js';
 import { WireRemote } from '../../../src/git/protocol/wire-remote.js';
 import { mutateBytes, mutateList, mutateText } from '../harness/mutate.js';
-import type { Random } from '../harness/random.js';
+import type { FuzzRandom } from '../harness/random.js';
 import type { Target } from '../harness/target.js';
 import { PREFIXES, gitSamples } from './git-samples.js';
 import { mutatePack, withChecksum } from './pack-entries.js';
@@ -33,7 +33,7 @@ const WORDS = [
 const MARKS = ['0000', '0001', '0002', '0003', '0004', 'ffff', packet('ERR no'), packet('\x03no'), packet('\x02hm')];
 
 /** Changes packets and mends their lengths, also those of the packets within a side band. */
-function mutatePackets(random: Random, answer: string): string {
+function mutatePackets(random: FuzzRandom, answer: string): string {
   const packets: string[] = [];
   for (let rest = answer; rest !== ''; rest = rest.slice(packets.at(-1).length))
     packets.push(rest.slice(0, Math.max(4, parseInt(rest.slice(0, 4), 16) || 0)));
@@ -45,7 +45,7 @@ function mutatePackets(random: Random, answer: string): string {
   return mutateList(random, packets, change).join('');
 }
 
-const mutateAnswer = (random: Random, answer: Buffer) =>
+const mutateAnswer = (random: FuzzRandom, answer: Buffer) =>
   random.oneIn(4) ? mutateBytes(random, answer, MARKS) : bytesOf(mutatePackets(random, answer.toString('latin1')));
 
 const listing: Target = {

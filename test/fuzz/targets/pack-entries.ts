@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { deflateSync, inflateSync } from 'node:zlib';
 import { mutateBytes, mutateList } from '../harness/mutate.js';
-import type { Random } from '../harness/random.js';
+import type { FuzzRandom } from '../harness/random.js';
 
 export const [BLOB, OFFSET_DELTA, REF_DELTA] = [3, 6, 7];
 
@@ -68,7 +68,7 @@ export function bodyOf(entries: readonly Entry[]): Buffer {
 export const withChecksum = (body: Buffer) => Buffer.concat([body, createHash('sha1').update(body).digest()]);
 
 /** The body of a pack with some entries changed, or else some of its bytes. */
-export function mutatePack(random: Random, pack: Buffer): Buffer {
+export function mutatePack(random: FuzzRandom, pack: Buffer): Buffer {
   if (random.oneIn(5)) return mutateBytes(random, pack.subarray(0, -20));
   const change = (entry: Entry): Entry =>
     random.choose<Entry>(

@@ -2,7 +2,7 @@ import type { App } from '../history/history.js';
 import { type Source, appIn, isMovable, keyOfApp, usesOn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { approves, isLastCopy } from './deletions.js';
-import { type Decision, type Journal, type Release, nameOf } from './journal.js';
+import { type Decision, type Journal, type Release, formatPosition } from './journal.js';
 
 export const DEFAULT_BUDGET = 10;
 
@@ -80,7 +80,7 @@ export function checkBudget(world: World, journal: Journal): void {
     if (gone)
       world.violate(
         'deletions',
-        `${gone.app.name} is deleted from ${cluster} without an approval, though decision ${nameOf(gone.since)} was over the budget`,
+        `${gone.app.name} is deleted from ${cluster} without an approval, though decision ${formatPosition(gone.since)} was over the budget`,
       );
   });
 }

@@ -3,11 +3,11 @@ import { ensure } from '../../../src/base/collections.js';
 import { shareIdOf } from '../../../src/decide/features/jobs/identity.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import type { Write } from '../model/cluster.js';
-import { STRANGER, type Site } from '../world/site.js';
+import { OTHER_USER, type Site } from '../world/site.js';
 import { appIn } from '../world/source.js';
 import type { World } from '../world/world.js';
 import type { Decision, Journal } from './journal.js';
-import type { Shown } from './status.js';
+import type { ShownStatus } from './status.js';
 
 export const SHARE = 'gitmada.io/share';
 
@@ -17,25 +17,25 @@ export const SHARE = 'gitmada.io/share';
  * - `ledger`: the ledger was recovered.
  * - `unjoin`: its cluster left the source, and `departure`: it was forgotten, or left with its workloads.
  */
-export type Harm = 'job' | 'status' | 'work' | 'ledger' | 'unjoin' | 'departure';
+export type DamageKind = 'job' | 'status' | 'work' | 'ledger' | 'unjoin' | 'departure';
 
 /** Which shares of Jobs each fault touched: those that a hub had given to the cluster by then, and no later one. */
 export class Damage {
   /** By cluster and share id. */
-  readonly #harms = new Map<string, Map<string, Set<Harm>>>();
+  readonly #harms = new Map<string, Map<string, Set<DamageKind>>>();
 
   constructor(
     world: World,
     private readonly journal: Journal,
   ) {
-    world.on('status', ({ fleet }: Shown) => {
+    world.on('status', ({ fleet }: ShownStatus) => {
       for (const run of fleet.ledger.runs.values())
         for (const share of run.shares) this.#harmsOf(share.cluster, shareIdOf(run, share));
     });
     world.on('cluster-reset', ({ name }: Site) => this.#harm(name, 'job'));
     journal.on('write', ({ actor, verb, before }: Write, { name }: Site) => {
       const share = before?.metadata.annotations?.[SHARE];
-      if (actor === STRANGER && verb === 'delete' && share) this.#harmsOf(name, share).add('job');
+      if (actor === OTHER_USER && verb === 'delete' && share) this.#harmsOf(name, share).add('job');
     });
     world.on('rewind', (refs: string[]) => {
       for (const name of world.sites.keys()) {
@@ -50,7 +50,7 @@ export class Damage {
     });
   }
 
-  to(cluster: string, shareId: string): ReadonlySet<Harm> {
+  to(cluster: string, shareId: string): ReadonlySet<DamageKind> {
     return this.#harmsOf(cluster, shareId);
   }
 
@@ -62,7 +62,7 @@ export class Damage {
     return asked >= 0 && decisions.slice(asked).some(({ isRecovery }) => isRecovery);
   }
 
-  #harmsOf(cluster: string, shareId: string): Set<Harm> {
+  #harmsOf(cluster: string, shareId: string): Set<DamageKind> {
     return ensure(
       ensure(this.#harms, cluster, () => new Map()),
       shareId,
@@ -70,7 +70,7 @@ export class Damage {
     );
   }
 
-  #harm(cluster: string, harm: Harm): void {
+  #harm(cluster: string, harm: DamageKind): void {
     for (const harms of this.#harms.get(cluster)?.values() ?? []) harms.add(harm);
   }
 }

@@ -2,10 +2,10 @@ import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
-import { STRANGER, type Site } from '../world/site.js';
+import { OTHER_USER, type Site } from '../world/site.js';
 import { APP, REVISION, type Source, appIn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
-import { type Acceptance, type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
+import { type Acceptance, type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
 
 /** A pass that began under one commit may send its last request this long after the next was accepted. */
 export const LONGEST_PASS_MS = 5 * MINUTE;
@@ -46,7 +46,7 @@ export class DeletionCheck {
   ) {
     journal.on('write', (write: Write, site: Site) => isAgent(write.actor) && this.#onWrite(write, site));
     journal.on('write', ({ actor, verb, before }: Write) => {
-      if (actor === STRANGER && verb === 'delete' && before) this.#deletedByHand.add(before.metadata.uid);
+      if (actor === OTHER_USER && verb === 'delete' && before) this.#deletedByHand.add(before.metadata.uid);
     });
     world.on('cluster-reset', ({ model }: Site) => {
       for (const { metadata } of model.objects('Job.batch'))
@@ -103,7 +103,7 @@ export class DeletionCheck {
     if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
     const site = this.world.sites.get(cluster);
     const isKept = (each: App) =>
-      each.keep && site.objectsOf(each).some(({ metadata }) => metadata.annotations[REVISION] !== STRANGER);
+      each.keep && site.objectsOf(each).some(({ metadata }) => metadata.annotations[REVISION] !== OTHER_USER);
     const kept = app.keep ? app : this.world.history.apps.find((each) => each.namespace === app.name && isKept(each));
     if (kept) return `though ${kept.name} has the mark by which ${kept.keep} keeps an object`;
     const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
@@ -150,7 +150,7 @@ export class DeletionCheck {
     }
     return wasAsked
       ? `without an approval, though ${need}`
-      : `though no source up to decision ${nameOf(last)} asked for that`;
+      : `though no source up to decision ${formatPosition(last)} asked for that`;
   }
 }
 

@@ -3,8 +3,8 @@ import type { Write } from '../model/cluster.js';
 import type { Site } from '../world/site.js';
 import { type AppState, type Source, appIn, keyOfApp } from '../world/source.js';
 import type { World } from '../world/world.js';
-import { type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
-import { type Shown, isHealthy } from './status.js';
+import { type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
+import { type ShownStatus, isHealthy } from './status.js';
 
 const MILESTONES = {
   ClusterUnreachable: 'evictions from a silent cluster',
@@ -25,7 +25,7 @@ export class EvictionCheck {
     private readonly world: World,
     private readonly journal: Journal,
   ) {
-    world.on('status', (shown: Shown, decision: Decision) => this.#checkCauses(shown, decision));
+    world.on('status', (shown: ShownStatus, decision: Decision) => this.#checkCauses(shown, decision));
     journal.on('write', (write: Write, site: Site) => {
       const { key, after } = write;
       if (after?.kind !== 'Deployment') return;
@@ -35,7 +35,7 @@ export class EvictionCheck {
     journal.on('release', (release: Release, previous?: Release) => previous && this.#checkNever(release, previous));
   }
 
-  #checkCauses({ fleet }: Shown, decision: Decision): void {
+  #checkCauses({ fleet }: ShownStatus, decision: Decision): void {
     for (const [key, { resource, evictions = [] }] of fleet.ledger.bindings) {
       for (const { clusters, reason, sequence } of evictions.filter((each) => each.sequence === decision.sequence)) {
         for (const cluster of clusters.names) {
@@ -47,7 +47,7 @@ export class EvictionCheck {
           else
             this.world.violate(
               'failover',
-              `Decision ${nameOf(decision)} evicts ${resource.name} from ${cluster} for ${reason}, though ${objection}`,
+              `Decision ${formatPosition(decision)} evicts ${resource.name} from ${cluster} for ${reason}, though ${objection}`,
             );
         }
       }
@@ -92,7 +92,10 @@ export class EvictionCheck {
       const hasOtherCause =
         app.failover || this.journal.decisions.some(({ source }) => source.drained.includes(cluster));
       if (!hasOtherCause && this.#isUndisturbed(app))
-        this.world.violate('failover', `Decision ${nameOf(decision)} deletes ${app.name} from ${cluster}, under Never`);
+        this.world.violate(
+          'failover',
+          `Decision ${formatPosition(decision)} deletes ${app.name} from ${cluster}, under Never`,
+        );
     }
   }
 }

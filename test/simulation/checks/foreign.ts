@@ -1,5 +1,5 @@
 import type { Write } from '../model/cluster.js';
-import { STRANGER, type Site } from '../world/site.js';
+import { OTHER_USER, type Site } from '../world/site.js';
 import type { World } from '../world/world.js';
 import { type Journal, isAgent } from './journal.js';
 
@@ -7,7 +7,7 @@ import { type Journal, isAgent } from './journal.js';
 export function checkForeign(world: World, journal: Journal): void {
   const foreign = new Set<string>();
   journal.on('write', ({ actor, verb, key, before, after }: Write, site: Site) => {
-    if (actor === STRANGER && !before && after) foreign.add(after.metadata.uid);
+    if (actor === OTHER_USER && !before && after) foreign.add(after.metadata.uid);
     if (!isAgent(actor) || !before || !foreign.has(before.metadata.uid)) return;
     const app = site.appAt(key);
     if (!app.overwrite || app.kind === 'Job' || verb === 'delete')

@@ -3,8 +3,8 @@ import type { Write } from '../model/cluster.js';
 import type { Site } from '../world/site.js';
 import { appIn, keyOfApp, refersTo, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
-import { type Decision, type Journal, type Release, isAgent, nameOf } from './journal.js';
-import type { Shown } from './status.js';
+import { type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
+import type { ShownStatus } from './status.js';
 
 /** The Deployments on a work branch that refer to an app. */
 export const usersIn = ({ works }: Release, { name }: App, apps: readonly App[]) =>
@@ -30,13 +30,13 @@ export function checkInUse(world: World, journal: Journal): void {
       if (user)
         world.violate(
           'deletions',
-          `Decision ${nameOf(decision)} deletes ${app.name} from ${cluster}, where ${user.name} uses it`,
+          `Decision ${formatPosition(decision)} deletes ${app.name} from ${cluster}, where ${user.name} uses it`,
         );
     }
   });
 
   const counted = new Set<App>();
-  world.on('status', ({ fleet }: Shown, { source }: Decision) => {
+  world.on('status', ({ fleet }: ShownStatus, { source }: Decision) => {
     for (const app of apps.filter((each) => !counted.has(each) && !appIn(source, each.name))) {
       if (!fleet.ledger.bindings.get(keyOfApp(app))?.waits.some(({ reason }) => reason === 'Referenced')) continue;
       counted.add(app);

@@ -10,7 +10,7 @@ import { APP, REVISION, appIn, placementOf } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Damage, SHARE } from './damage.js';
 import type { Decision, Journal, Release } from './journal.js';
-import type { Shown } from './status.js';
+import type { ShownStatus } from './status.js';
 
 const JOB_UID = 'batch.kubernetes.io/controller-uid';
 
@@ -23,7 +23,7 @@ interface Success {
   isExcused?: boolean;
 }
 
-class RunTruth {
+class ActualRun {
   readonly successes: Success[] = [];
   /** By cluster, membership and ordinal: what shares that Force took back had not reported. That may be done twice. */
   readonly forced = new Map<string, number>();
@@ -34,7 +34,7 @@ class RunTruth {
 
 /** Counts the pods that really exited 0, and holds them against what the source asked for. */
 export class JobCheck {
-  readonly #runs = new Map<string, RunTruth>();
+  readonly #runs = new Map<string, ActualRun>();
   /** The stated exception: Jobs that came back unfinished with a cluster's backup. */
   readonly #restored = new Set<string>();
   /** The UIDs of the Jobs that a status branch has named. */
@@ -57,7 +57,7 @@ export class JobCheck {
       if (after?.metadata.annotations?.[SHARE]) this.#shares.set(after.metadata.uid, after.metadata.annotations[SHARE]);
     });
     world.on('deciding', (commit: string, listings) => this.#listings.set(commit, listings));
-    world.on('status', ({ fleet }: Shown) => {
+    world.on('status', ({ fleet }: ShownStatus) => {
       for (const cluster of fleet.clusters.names) {
         const commit = world.stateRepository.refs.get(statusRef(cluster));
         for (const [, { share }] of fleet.reportOf(cluster)?.works ?? [])
@@ -177,8 +177,8 @@ export class JobCheck {
     return harms.has('job') || harms.has('status') || harms.has('unjoin');
   }
 
-  #truthOf(name: string, revision: string): RunTruth {
-    return ensure(this.#runs, `${name} ${revision}`, () => new RunTruth());
+  #truthOf(name: string, revision: string): ActualRun {
+    return ensure(this.#runs, `${name} ${revision}`, () => new ActualRun());
   }
 
   /** The run, in each source that a hub has decided from. */

@@ -46,7 +46,7 @@ export const isAgent = (actor: string) => /^[a-z]-\d$/.test(actor);
 export const isHub = (actor: string) => actor.startsWith('hub');
 export const isAfter = (a: LedgerPosition, b: LedgerPosition) =>
   a.epoch > b.epoch || (a.epoch === b.epoch && a.sequence > b.sequence);
-export const nameOf = ({ epoch, sequence }: LedgerPosition) => `${epoch}.${sequence}`;
+export const formatPosition = ({ epoch, sequence }: LedgerPosition) => `${epoch}.${sequence}`;
 
 const parsedWorks = new Map<string, Work & { id: string }>();
 
@@ -148,7 +148,7 @@ export class Journal extends EventEmitter {
     const shown = works.map(({ manifest, share }) =>
       [manifest.metadata.name, ...Object.values(share ?? {})].join(' ').trim(),
     );
-    this.world.note(`  decision ${nameOf(decision)} gives ${cluster}: ${shown.join(', ')}`);
+    this.world.note(`  decision ${formatPosition(decision)} gives ${cluster}: ${shown.join(', ')}`);
     this.emit('release', release, previous);
   }
 

@@ -4,7 +4,7 @@ import { APP, keyOfApp } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { LONGEST_PASS_MS } from './deletions.js';
 import { type Journal, type Release, isAgent } from './journal.js';
-import type { Shown } from './status.js';
+import type { ShownStatus } from './status.js';
 
 /** Whether a work commit follows from another on its branch, with every decision between them remembered. */
 function follows(later: Release, earlier: Release, journal: Journal): boolean {
@@ -31,7 +31,7 @@ export function checkOrphans(world: World, journal: Journal): void {
     reportedUnder.delete(name);
     for (const { metadata } of model.objects()) restored.add(metadata.uid);
   });
-  world.on('status', ({ fleet }: Shown) => {
+  world.on('status', ({ fleet }: ShownStatus) => {
     for (const site of world.sites.values()) {
       const report = fleet.reportOf(site.name);
       const accepted = journal.acceptances.get(site.name) ?? [];

@@ -28,7 +28,7 @@ export interface Reason {
   readonly cluster?: string;
 }
 
-interface Claim {
+interface ReasonContext {
   readonly app: App;
   /** Undefined if the source lacks it. */
   readonly current: AppState | undefined;
@@ -48,7 +48,7 @@ export class Reasons {
   /** By cluster: the sources under which a Deployment was being evicted from it. */
   readonly #evictedUnder = new Map<string, Set<Source>>();
 
-  readonly #tests: Record<string, (claim: Claim) => boolean> = {
+  readonly #tests: Record<string, (claim: ReasonContext) => boolean> = {
     Conflict: ({ app, cluster }) =>
       isOccupied(this.world.sites.get(cluster), app) && (!app.overwrite || app.kind === 'Job'),
     ClusterLeft: (claim) => !claim.source.clusters.includes(claim.cluster) && this.#lacksApproval(claim),
@@ -142,7 +142,7 @@ export class Reasons {
     return site.sick.has(app.name) || site.managed(app).some(isBad);
   }
 
-  #hasNowhereToGo({ current, source }: Claim): boolean {
+  #hasNowhereToGo({ current, source }: ReasonContext): boolean {
     if (!current) return true;
     const usable = this.destinationsOf(current, source).filter(
       (name) => !(current.appFailover && this.#isIll(current, name)),
@@ -151,7 +151,7 @@ export class Reasons {
   }
 
   /** As in Karmada, only an eviction or a rebalance goes back to an earlier affinity term. An unjoin does not. */
-  #hasPassedItsLastTerm({ current, source }: Claim): boolean {
+  #hasPassedItsLastTerm({ current, source }: ReasonContext): boolean {
     if (current.terms !== 'in-turn') return false;
     const terms = namedBy(current);
     const { schedule } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(current));
@@ -164,7 +164,7 @@ export class Reasons {
     );
   }
 
-  #lacksKey({ app, cluster, source }: Claim): boolean {
+  #lacksKey({ app, cluster, source }: ReasonContext): boolean {
     const { keyless, stateRepo } = this.world.history.setup;
     const isShared = Boolean(stateRepo) && this.status.shown.fleet.ledger.members.size > 1;
     return (
@@ -176,7 +176,7 @@ export class Reasons {
   }
 
   /** A recovery cannot tell a dependency from a resource whose policy was deleted, and such a resource stays. */
-  #wasRecoveredWithoutPolicy({ app, cluster }: Claim): boolean {
+  #wasRecoveredWithoutPolicy({ app, cluster }: ReasonContext): boolean {
     const { decisions, releases } = this.journal;
     const recovery = decisions.findLastIndex(({ isRecovery }) => isRecovery);
     const wasThere = releases.some(
@@ -189,7 +189,7 @@ export class Reasons {
     );
   }
 
-  #mayHaveReachedBudget({ cluster }: Claim): boolean {
+  #mayHaveReachedBudget({ cluster }: ReasonContext): boolean {
     const { apps, setup } = this.world.history;
     const mayHaveLeft = ({ name, kind }: App) =>
       kind === 'Job' || this.journal.decisions.some(({ source }) => wants(source, name, cluster) !== 'yes');
@@ -197,7 +197,7 @@ export class Reasons {
   }
 
   /** An approval grants what is pending when the hub first sees it, and the grant lasts while the deletion is pending. */
-  #lacksApproval({ app, cluster, source }: Claim): boolean {
+  #lacksApproval({ app, cluster, source }: ReasonContext): boolean {
     // What has too little room elsewhere stays where it is, with its dependencies, and then no deletion is pending.
     const mayStay = (each: Source) =>
       each.clusters.includes(cluster) &&
@@ -230,7 +230,7 @@ export class Reasons {
     return Boolean(arrival?.previous) && arrival.decision.index >= index;
   }
 
-  #mayHaveHalted({ source }: Claim): boolean {
+  #mayHaveHalted({ source }: ReasonContext): boolean {
     const { world } = this;
     const deployments = world.history.apps.filter(({ kind }) => kind === 'Deployment');
     const contentOf = ({ apps }: Source) =>
@@ -250,14 +250,14 @@ export class Reasons {
   }
 
   /** The grace period does not run while the replacement is held back, or its cluster is silent. */
-  #isReplacementStuck({ app, current, source }: Claim): boolean {
+  #isReplacementStuck({ app, current, source }: ReasonContext): boolean {
     const holding = this.given(app).filter(({ reason }) => ['Halted', 'AwaitingPurge'].includes(reason));
     const isDead = (name: string) => this.world.sites.get(name).isDead;
     return holding.some((reason) => this.isTrue(reason, app, source)) || placementOf(source, current).some(isDead);
   }
 
   /** An agent that is down confirms nothing, and a deletion may wait for an approval. */
-  #isOldCopyStuck({ app, source }: Claim): boolean {
+  #isOldCopyStuck({ app, source }: ReasonContext): boolean {
     const { evictions = [] } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(app));
     const old = evictions.flatMap(({ clusters, purged }) => (purged ? [] : clusters.names));
     const held = this.given(app).filter(
@@ -268,7 +268,7 @@ export class Reasons {
     );
   }
 
-  #mayHaveFailed({ app }: Claim): boolean {
+  #mayHaveFailed({ app }: ReasonContext): boolean {
     const { world, damage } = this;
     const { fleet } = this.status.shown;
     const run = fleet.runOf(fleet.ledger.bindings.get(keyOfApp(app)));

@@ -5,7 +5,15 @@ import { LEASE } from '../world/daemons.js';
 import type { Site } from '../world/site.js';
 import { REVISION } from '../world/source.js';
 import type { World } from '../world/world.js';
-import { type Acceptance, type Decision, type Journal, type Release, isAfter, isAgent, nameOf } from './journal.js';
+import {
+  type Acceptance,
+  type Decision,
+  type Journal,
+  type Release,
+  isAfter,
+  isAgent,
+  formatPosition,
+} from './journal.js';
 
 /** The ledger, each work branch and what each cluster has accepted only move forwards. */
 export function checkSequences(world: World, journal: Journal): void {
@@ -17,21 +25,23 @@ export function checkSequences(world: World, journal: Journal): void {
   journal.on('decision', (decision: Decision) => {
     const { parent, source, isRecovery } = decision;
     if (parent && (!isAfter(decision, parent) || (!isRecovery && decision.sequence !== parent.sequence + 1)))
-      violate(`The ledger went from decision ${nameOf(parent)} to ${nameOf(decision)}`);
+      violate(`The ledger went from decision ${formatPosition(parent)} to ${formatPosition(decision)}`);
     if (isRecovery && --losses < 0) violate('A sound ledger was replaced by a recovered one');
-    if (source.broken) world.violate('deletions', `Decision ${nameOf(decision)} was made from a broken commit`);
+    if (source.broken) world.violate('deletions', `Decision ${formatPosition(decision)} was made from a broken commit`);
   });
 
   journal.on('release', ({ cluster, decision }: Release, previous: Release | undefined) => {
     if (previous && isAfter(previous.decision, decision))
-      violate(`The work branch of ${cluster} went back from ${nameOf(previous.decision)} to ${nameOf(decision)}`);
+      violate(
+        `The work branch of ${cluster} went back from ${formatPosition(previous.decision)} to ${formatPosition(decision)}`,
+      );
   });
 
   // From the record itself, so that one that was wiped or restored starts afresh.
   journal.on('write', ({ actor, key, before, after }: Write, site: Site) => {
     if (!isAgent(actor) || !key.endsWith('/gitmada-accepted') || !before || !after) return;
     const [was, is] = [before, after].map(({ data }) => JSON.parse(data.json));
-    if (isAfter(was, is)) violate(`${site.name} accepted decision ${nameOf(is)} after ${nameOf(was)}`);
+    if (isAfter(was, is)) violate(`${site.name} accepted decision ${formatPosition(is)} after ${formatPosition(was)}`);
   });
 
   // An object that has been brought to the accepted commit is not put back, as by an agent that has been superseded.

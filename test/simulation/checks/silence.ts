@@ -1,7 +1,7 @@
 import type { Fault } from '../history/history.js';
 import type { World } from '../world/world.js';
-import { type Decision, nameOf } from './journal.js';
-import type { Shown } from './status.js';
+import { type Decision, formatPosition } from './journal.js';
+import type { ShownStatus } from './status.js';
 
 /** These may stop an agent's heartbeats, or hide them from the hub. */
 const AT_AGENT = ['crash', 'terminate', 'freeze', 'trap', 'partition', 'stale-reads', 'wrong-clock'];
@@ -17,9 +17,12 @@ export function checkSilence(world: World): void {
     if ('cluster' in fault && AT_CLUSTER.includes(fault.do)) troubled.add(fault.cluster);
     mayAllBeHidden ||= fault.do === 'restore-repository' || (fault.do === 'stale-reads' && fault.who.startsWith('hub'));
   });
-  world.on('status', ({ fleet }: Shown, decision: Decision) => {
+  world.on('status', ({ fleet }: ShownStatus, decision: Decision) => {
     for (const { name, liveness } of fleet.ledger.members.values())
       if (liveness === 'Silent' && !troubled.has(name) && !mayAllBeHidden)
-        world.violate('failover', `Decision ${nameOf(decision)} takes ${name} for dead, though its agent never failed`);
+        world.violate(
+          'failover',
+          `Decision ${formatPosition(decision)} takes ${name} for dead, though its agent never failed`,
+        );
   });
 }

@@ -16,7 +16,7 @@ import type { World } from '../world/world.js';
 import type { JobCheck } from './jobs.js';
 import type { Decision, Journal } from './journal.js';
 
-export interface Shown {
+export interface ShownStatus {
   readonly fleet: FleetStatus;
   readonly standings: readonly ResourceStatus[];
 }
@@ -35,7 +35,7 @@ const versionOf = (cluster: string, key: string, { metadata, spec }) =>
 
 /** Reads the status as `gitmada status` and `get` do, whenever it may have changed, and holds it against the clusters. */
 export class StatusCheck {
-  shown: Shown | undefined;
+  shown: ShownStatus | undefined;
   readonly #reader: FleetReader;
   /** By version of an object: until when it was healthy. */
   readonly #healthyUntil = new Map<string, number>();
@@ -108,7 +108,7 @@ export class StatusCheck {
     return this.shown.fleet.reportOf(share.cluster)?.works.get(shareKeyOf(run, share))?.share?.uid;
   }
 
-  #checkMembers({ fleet, standings }: Shown, decision: Decision): void {
+  #checkMembers({ fleet, standings }: ShownStatus, decision: Decision): void {
     const shown = [
       ...fleet.clusters.names,
       ...standings.flatMap(({ groups }) => groups.flatMap(({ clusters }) => clusters.names)),
@@ -164,7 +164,7 @@ export class StatusCheck {
     return accepted[index]?.at ?? 0;
   }
 
-  #countMilestones({ fleet: { ledger }, standings }: Shown): void {
+  #countMilestones({ fleet: { ledger }, standings }: ShownStatus): void {
     const once = (milestone: Milestone, about: string) => this.world.countOnce(milestone, about);
     if (ledger.refused) once('broken commits refused', ledger.refused.commit);
     for (const [key, { waits }] of ledger.bindings) {

@@ -1,12 +1,21 @@
-import { Dice, type Maker } from './dice.js';
-import { type App, CLUSTERS, type Call, type Fault, type History, MISHAPS, TOOLS, type UserAction } from './history.js';
-import { motifFor } from './motifs.js';
-import { sceneFor } from './scenes.js';
+import { Choices, type WeightedChoice } from './choices.js';
+import { endingFor } from './endings.js';
+import {
+  type App,
+  CLUSTERS,
+  type Call,
+  type Fault,
+  type History,
+  FAULT_EFFECTS,
+  TOOLS,
+  type UserAction,
+} from './history.js';
+import { scenarioFor } from './scenarios.js';
 
 /** In seconds. Hubs and agents poll once a minute, and a cluster is silent after eight. */
 const GAPS = [0, 0, 1, 5, 20, 45, 70, 70, 130, 200];
 
-const ACTIONS: Maker<UserAction>[] = [
+const ACTIONS: WeightedChoice<UserAction>[] = [
   [5, (d) => ({ do: 'edit', app: d.app(), bad: d.flag(0.12) })],
   [1, (d) => ({ do: 'scale', app: d.app('Deployment'), replicas: d.between(1, 6) })],
   [6, (d) => ({ do: 'place', app: d.app(), on: d.placement() })],
@@ -27,23 +36,23 @@ const ACTIONS: Maker<UserAction>[] = [
   [2, (d) => ({ do: 'approve', ...d.pick([{}, { app: d.app() }, { cluster: d.cluster() }]) })],
 ];
 
-function trap(d: Dice): Fault {
+function trap(d: Choices): Fault {
   const who = d.who();
   const calls: Call[] = who.startsWith('hub')
     ? ['push', 'push', 'git-read']
     : ['push', 'push', 'git-read', 'write', 'write', 'write', 'delete', 'kube-read'];
   const call = d.pick(calls);
   const skip = d.between(0, call === 'delete' ? 0 : call === 'push' ? 2 : 5);
-  return { do: 'trap', who, call, skip, mishap: d.pick(MISHAPS), seconds: d.span() };
+  return { do: 'trap', who, call, skip, mishap: d.pick(FAULT_EFFECTS), seconds: d.span() };
 }
 
-function partition(d: Dice): Fault {
+function partition(d: Choices): Fault {
   const who = d.who();
   const from = who.startsWith('hub') || d.chance(0.6) ? 'git' : 'kube';
   return { do: 'partition', who, from, how: d.pick(['refuse', 'hang', 'one-way']), seconds: d.span() };
 }
 
-const FAULTS: Maker<Fault>[] = [
+const FAULTS: WeightedChoice<Fault>[] = [
   [8, trap],
   [4, partition],
   [3, (d) => ({ do: d.pick(['crash', 'crash', 'terminate']), who: d.who(), seconds: d.span() })],
@@ -65,9 +74,9 @@ const FAULTS: Maker<Fault>[] = [
   [1, (d) => (d.chance(0.5) ? { do: 'lose-ledger' } : { do: 'restore-ledger', back: d.between(1, 5) })],
 ];
 
-const keepMark = (d: Dice, probability: number) => (d.chance(probability) ? d.pick(TOOLS) : undefined);
+const keepMark = (d: Choices, probability: number) => (d.chance(probability) ? d.pick(TOOLS) : undefined);
 
-function appOf(d: Dice, kind: App['kind'], index: number): App {
+function appOf(d: Choices, kind: App['kind'], index: number): App {
   const prefix = { PersistentVolumeClaim: 'claim', ConfigMap: 'config', Deployment: 'web' }[kind] ?? kind.toLowerCase();
   const plain = { name: `${prefix}-${index}`, kind, absent: d.flag(0.12) };
   if (kind === 'Namespace') return plain;
@@ -100,7 +109,7 @@ function appOf(d: Dice, kind: App['kind'], index: number): App {
   return { ...placed, cascade, replicas: d.between(1, 6), ...scheduling };
 }
 
-function appsOf(d: Dice): App[] {
+function appsOf(d: Choices): App[] {
   const weights = { Job: 8, Deployment: 4, ConfigMap: 3, PersistentVolumeClaim: 1.5, Secret: 1.5, Namespace: 1 };
   const kinds = Object.keys(weights) as App['kind'][];
   const count = d.pick([1, 1, 1, 2, 2, 2, 3, 4]);
@@ -126,9 +135,9 @@ function appsOf(d: Dice): App[] {
  * in every history, a wipe would keep undoing the state that a rarer fault needs.
  */
 export function generateHistory(seed: number): History {
-  const d = new Dice(seed, 'history');
+  const d = new Choices(seed, 'history');
   d.clusters = CLUSTERS.slice(0, d.pick([1, 2, 2, 2, 2, 2, 3]));
-  const scene = sceneFor(d);
+  const scene = scenarioFor(d);
   d.apps = scene?.apps ?? appsOf(d);
   const hasPlainSecret = d.apps.some(({ plain }) => plain);
   d.setup = {
@@ -150,7 +159,7 @@ export function generateHistory(seed: number): History {
     flaky: d.pick([undefined, undefined, undefined, 0.01, 0.05]),
     ...scene?.setup,
   };
-  const actions: Maker<UserAction | Fault>[] = [
+  const actions: WeightedChoice<UserAction | Fault>[] = [
     d.weighted(ACTIONS, ([weight]) => weight),
     ...ACTIONS.filter(() => d.chance(0.5)),
   ];
@@ -165,7 +174,7 @@ export function generateHistory(seed: number): History {
   const faultShare = d.pick(scene ? [0.1, 0.2, 0.5] : [0.2, 0.5, 0.5, 0.7]);
   const length = d.chance(0.03) ? d.between(20, 50) : d.between(scene ? 1 : 3, scene ? 8 : 12);
   const steps = Array.from({ length }, (_, index) => {
-    const makers: Maker<UserAction | Fault>[] = d.chance(faultShare) ? faults : actions;
+    const makers: WeightedChoice<UserAction | Fault>[] = d.chance(faultShare) ? faults : actions;
     // A first Job runs after three minutes or so.
     const after = index === 0 ? d.pick([0, 70, 130, 200, 200]) : d.pick(GAPS);
     return { after, ...d.weighted(makers, ([weight]) => weight)[1](d) };
@@ -173,7 +182,7 @@ export function generateHistory(seed: number): History {
   steps.unshift(...(scene?.opening ?? []));
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'mend' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
-  steps.push(...motifFor({ seed, setup: d.setup, apps: d.apps }));
+  steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
   // As a replay would read it, without the fields that are undefined.
   return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps }));
 }

@@ -80,9 +80,16 @@ export interface Setup {
 }
 
 export type Call = 'push' | 'git-read' | 'write' | 'delete' | 'kube-read';
-export const MISHAPS = ['crash-before', 'crash-after', 'lose-request', 'lose-answer', 'delay', 'delay-answer'] as const;
+export const FAULT_EFFECTS = [
+  'crash-before',
+  'crash-after',
+  'lose-request',
+  'lose-answer',
+  'delay',
+  'delay-answer',
+] as const;
 /** `swap`: just before the request arrives, someone replaces its object with one of their own. */
-export type Mishap = (typeof MISHAPS)[number] | 'swap';
+export type FaultEffect = (typeof FAULT_EFFECTS)[number] | 'swap';
 
 export type UserAction =
   | { do: 'edit'; app: string; bad?: boolean }
@@ -105,7 +112,7 @@ export type UserAction =
 export type Fault =
   | { do: 'crash' | 'terminate' | 'freeze'; who: string; seconds: number }
   /** Lies in wait for a call of this kind whose name includes `about`, and lets `skip` of them pass. */
-  | { do: 'trap'; who: string; call: Call; about?: string; skip: number; mishap: Mishap; seconds: number }
+  | { do: 'trap'; who: string; call: Call; about?: string; skip: number; mishap: FaultEffect; seconds: number }
   | { do: 'partition'; who: string; from: 'git' | 'kube'; how: 'refuse' | 'hang' | 'one-way'; seconds: number }
   | { do: 'stale-reads' | 'miss-events' | 'skew'; who: string; seconds: number }
   /** It is restarted with its clock this far out, and after one or two steps again with the right time. */

@@ -1,6 +1,6 @@
 import type { Clock } from '../../../src/runtime/clock.js';
 import type { Random } from './random.js';
-import { BEGINNING, type Scheduler, type Timer } from './scheduler.js';
+import { START_TIME, type Scheduler, type Timer } from './scheduler.js';
 
 /** One life of a hub or an agent. Every answer and timer reaches it through `after`, so it can be frozen or killed. */
 export class Process {
@@ -17,7 +17,7 @@ export class Process {
   ) {
     const bornAt = scheduler.now;
     this.clock = {
-      now: () => BEGINNING + Math.floor(scheduler.now) + skewMs(),
+      now: () => START_TIME + Math.floor(scheduler.now) + skewMs(),
       elapsed: () => scheduler.now - bornAt,
       random: () => random.next(),
       sleep: (ms, signal) => this.#sleep(ms, signal),

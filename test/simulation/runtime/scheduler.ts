@@ -1,7 +1,7 @@
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 /** The date at which every history begins. */
-export const BEGINNING = Date.parse('2030-01-01T00:00:00Z');
+export const START_TIME = Date.parse('2030-01-01T00:00:00Z');
 
 export interface Timer {
   readonly at: number;

@@ -1,4 +1,4 @@
-import { type Call, type Fault, MISHAPS, type Mishap } from '../history/history.js';
+import { type Call, type Fault, FAULT_EFFECTS, type FaultEffect } from '../history/history.js';
 import { Process } from '../runtime/process.js';
 import { Random } from '../runtime/random.js';
 import { SECOND } from '../runtime/scheduler.js';
@@ -146,7 +146,7 @@ export class Host {
   #fateOf(
     { call, what, routine, swap, hangs }: Request<unknown>,
     server: 'git' | 'kube',
-  ): { mishap?: Mishap; ms?: number } {
+  ): { mishap?: FaultEffect; ms?: number } {
     const { world, random } = this;
     const cut = this.partitionFrom(server);
     if (cut) {
@@ -166,7 +166,7 @@ export class Host {
     const isUnlucky = world.faulty && random.chance(world.history.setup.flaky ?? 0);
     if (!sprung && !isUnlucky) return {};
     this.traps = this.traps.filter((trap) => trap !== sprung);
-    const { mishap, seconds } = sprung ?? { mishap: random.pick(MISHAPS), seconds: random.pick([1, 10, 45]) };
+    const { mishap, seconds } = sprung ?? { mishap: random.pick(FAULT_EFFECTS), seconds: random.pick([1, 10, 45]) };
     if (mishap.startsWith('crash')) world.count('crashes between two I/O steps');
     return { mishap, ms: seconds * SECOND };
   }

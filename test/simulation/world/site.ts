@@ -4,7 +4,7 @@ import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import { ModelCluster } from '../model/cluster.js';
 import { Random } from '../runtime/random.js';
-import { BEGINNING, SECOND, type Timer } from '../runtime/scheduler.js';
+import { START_TIME, SECOND, type Timer } from '../runtime/scheduler.js';
 import { AGENT_NAMESPACE, startAgent } from './daemons.js';
 import type { Host } from './host.js';
 import { BAD_IMAGE, manifestOf } from './source-files.js';
@@ -12,7 +12,7 @@ import { APP, REVISION, keyOfApp, namespaceOf } from './source.js';
 import type { World } from './world.js';
 
 /** Whoever else uses the cluster. */
-export const STRANGER = 'stranger';
+export const OTHER_USER = 'stranger';
 export const FLEET_LABEL = 'gitmada.io/fleet';
 
 const CLAIMS = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims', namespaced: true };
@@ -46,7 +46,7 @@ export class Site {
     let ids = 0;
     this.#random = new Random(history.seed, name);
     this.model = new ModelCluster({
-      clock: { now: () => BEGINNING + Math.floor(scheduler.now) },
+      clock: { now: () => START_TIME + Math.floor(scheduler.now) },
       newId: () => `${name}-uid-${++ids}`,
     });
     world.on('cluster-reset', (site: Site) => site === this && (this.readSinceReset = new Set()));
@@ -104,31 +104,31 @@ export class Site {
     if (!namespace || namespace.metadata.deletionTimestamp) return false;
     const old = model.get(key);
     if (old && (old.metadata.finalizers?.length || app.kind === 'Namespace' || app.kind === 'Job')) return false;
-    if (old) model.delete(STRANGER, key, { propagationPolicy: 'Background' });
+    if (old) model.delete(OTHER_USER, key, { propagationPolicy: 'Background' });
     if (model.get(key)) return false;
     const manifest = manifestOf({
       ...app,
-      revision: STRANGER,
+      revision: OTHER_USER,
       ttl: undefined,
       cascade: undefined,
       keep: undefined,
       uses: undefined,
     });
-    if (app.kind === 'Secret') manifest.data = { password: btoa(STRANGER) };
+    if (app.kind === 'Secret') manifest.data = { password: btoa(OTHER_USER) };
     if (app.kind === 'Job') manifest.spec.suspend = true;
-    model.apply(STRANGER, manifest);
+    model.apply(OTHER_USER, manifest);
     return true;
   }
 
   drift(app: App): boolean {
     const [object] = this.managed(app);
     const patch = { metadata: { annotations: { [REVISION]: 'drifted' } } };
-    return Boolean(object && app.kind !== 'Job' && this.model.patch(STRANGER, keyOfManifest(object), patch));
+    return Boolean(object && app.kind !== 'Job' && this.model.patch(OTHER_USER, keyOfManifest(object), patch));
   }
 
   deleteByHand(app: App): boolean {
     const [object] = this.managed(app);
-    if (object) this.model.delete(STRANGER, keyOfManifest(object), { propagationPolicy: 'Background' });
+    if (object) this.model.delete(OTHER_USER, keyOfManifest(object), { propagationPolicy: 'Background' });
     return object !== undefined;
   }
 
@@ -146,7 +146,7 @@ export class Site {
       if (this.#tick === tick) this.#tick = undefined;
       const due = this.model.nextDue();
       if (transitions.length > 0) this.stir();
-      else if (due !== undefined) scheduler.after(due - BEGINNING - scheduler.now + 1, () => this.stir());
+      else if (due !== undefined) scheduler.after(due - START_TIME - scheduler.now + 1, () => this.stir());
     }));
   }
 

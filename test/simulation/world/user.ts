@@ -1,5 +1,5 @@
 import type { UserAction } from '../history/history.js';
-import { BEGINNING } from '../runtime/scheduler.js';
+import { START_TIME } from '../runtime/scheduler.js';
 import { filesOf } from './source-files.js';
 import { type AppState, type Approval, type Source, withSharedPolicies } from './source.js';
 import type { World } from './world.js';
@@ -118,7 +118,7 @@ export class User {
     for (const cluster of source.clusters) this.world.provide(cluster);
     const commit = repository.commit(SOURCE_REF, filesOf(source, history.setup), {
       parents: this.#branch.slice(-1),
-      time: BEGINNING + Math.floor(scheduler.now),
+      time: START_TIME + Math.floor(scheduler.now),
       message: `Change ${this.sources.size}\n`,
     });
     this.sources.set(commit, source);

@@ -13,7 +13,7 @@ const COMPACT_EVERY_MS = 60_000;
 const LEASE = { durationSeconds: 300, renewMs: 20_000 };
 
 /** Real agents in this process, each with a model cluster, a signing key and connections of its own. */
-export class Crowd {
+export class AgentPool {
   readonly members;
   /** What the agents logged as a warning or worse. */
   readonly warnings: string[] = [];

@@ -5,7 +5,7 @@ import type { App, Setup } from './history.js';
 const SPANS = [2, 20, 70, 70, 200, 200, 400, 800];
 
 /** What steps choose from. */
-export class Dice extends Random {
+export class Choices extends Random {
   setup: Setup;
   apps: App[];
   clusters: string[];
@@ -25,4 +25,4 @@ export class Dice extends Random {
   }
 }
 
-export type Maker<Made> = readonly [weight: number, make: (dice: Dice) => Made];
+export type WeightedChoice<Made> = readonly [weight: number, make: (dice: Choices) => Made];

@@ -1,19 +1,19 @@
 // Resources that refer to each other or share a policy, which independent draws would never give.
-import type { Dice, Maker } from './dice.js';
+import type { Choices, WeightedChoice } from './choices.js';
 import { type App, CLUSTERS, type Fault, type Setup, type Step, type UserAction } from './history.js';
 
-export interface Scene {
+export interface Scenario {
   readonly apps: App[];
   readonly setup: Partial<Setup>;
   /** Steps that bear on these resources, to be drawn beside the usual ones. */
-  readonly steps: Maker<UserAction | Fault>[];
+  readonly steps: WeightedChoice<UserAction | Fault>[];
   /** What the history begins with, so that the other steps find an eviction under way. */
   readonly opening: Step[];
 }
 
 const WEB = 'web-1';
 
-function schedulingOf(d: Dice): Partial<App> {
+function schedulingOf(d: Choices): Partial<App> {
   const large = { divided: true, dynamic: true, large: true };
   return d.pick<Partial<App>>([
     { terms: 'in-turn' },
@@ -30,7 +30,7 @@ function schedulingOf(d: Dice): Partial<App> {
 }
 
 /** Something that its policy takes as a reason to leave the first cluster, or that only looks like one. */
-function openingFor(d: Dice, { failover, appFailover }: App): Step[] {
+function openingFor(d: Choices, { failover, appFailover }: App): Step[] {
   const [cluster] = d.clusters;
   const die: Step = { after: 200, do: 'die', cluster };
   const openings: [weight: number, steps: Step[]][] = [
@@ -44,7 +44,7 @@ function openingFor(d: Dice, { failover, appFailover }: App): Step[] {
 }
 
 /** A Deployment that may be evicted, and what drives it from one cluster to another. */
-function movingWorkload(d: Dice): Scene {
+function movingWorkload(d: Choices): Scenario {
   const appFailover = d.flag(0.55);
   const purge = d.pick([undefined, undefined, 'Directly', appFailover && 'Never'] as const);
   const web: App = {
@@ -67,7 +67,7 @@ function movingWorkload(d: Dice): Scene {
   };
 }
 
-function withDependencies(d: Dice, { apps: [web, ...others], steps, opening }: Scene): Scene {
+function withDependencies(d: Choices, { apps: [web, ...others], steps, opening }: Scenario): Scenario {
   const lua = d.flag(0.5);
   const propagateDeps = web.appFailover ?? d.flag(0.7);
   const dependencies = Array.from({ length: d.between(1, 2) }, (_, index): App => {
@@ -94,7 +94,7 @@ function withDependencies(d: Dice, { apps: [web, ...others], steps, opening }: S
 }
 
 /** ConfigMaps of one policy, enough to reach the deletion budget. The default budget takes ten, which is slow. */
-function withCrowd(d: Dice, { apps, setup, steps, opening }: Scene): Scene {
+function withCrowd(d: Choices, { apps, setup, steps, opening }: Scenario): Scenario {
   const budget = d.chance(0.12) ? undefined : d.between(2, 3);
   const names = Array.from({ length: (budget ?? 10) + d.between(0, 1) }, (_, index) => `crowd-${index + 1}`);
   const crowd = names.map((name, index): App => ({ name, kind: 'ConfigMap', policy: index ? names[0] : undefined }));
@@ -113,7 +113,7 @@ function withCrowd(d: Dice, { apps, setup, steps, opening }: Scene): Scene {
 }
 
 /** Two histories in five have one. */
-export function sceneFor(d: Dice): Scene | undefined {
+export function scenarioFor(d: Choices): Scenario | undefined {
   if (!d.chance(0.4)) return undefined;
   d.clusters = CLUSTERS.slice(0, d.pick([2, 2, 2, 3]));
   const scene = movingWorkload(d);

@@ -16,14 +16,17 @@ import { LABEL, collectionOf, fulfils, pathOf, workload } from './workload.js';
 /** Every contender acts as this user: no kubelet runs here, and the audit log leaves out the bodies of its requests. */
 const CONTENDER = 'kubelet';
 
-export type Arena = Awaited<ReturnType<typeof startArena>>;
+export type Testbed = Awaited<ReturnType<typeof startArena>>;
 
 /** Gives a trial an empty cluster and an empty repository of its own. */
-export async function inArena<Result>(setting: Setting, trial: (arena: Arena) => Promise<Result>): Promise<Result> {
+export async function withTestbed<Result>(
+  setting: Setting,
+  trial: (arena: Testbed) => Promise<Result>,
+): Promise<Result> {
   const dir = await mkdtemp(join(setting.dir, 'trial-'));
   const processes = new Processes(dir);
   let plane: ControlPlane;
-  let arena: Arena;
+  let arena: Testbed;
   try {
     plane = await LocalControlPlane.start({ name: 'bench', dir: join(dir, 'plane'), programs: await findPrograms() });
     arena = await startArena(dir, plane, processes, setting.scale);
@@ -91,12 +94,12 @@ async function startArena(dir: string, plane: ControlPlane, processes: Processes
 }
 
 /** Runs each trial once in each run, and gives the results by name. Each run starts with another, so none is always first. */
-export async function inTurns<Result>(setting: Setting, trials: Record<string, (arena: Arena) => Promise<Result>>) {
+export async function runTrials<Result>(setting: Setting, trials: Record<string, (arena: Testbed) => Promise<Result>>) {
   const names = Object.keys(trials);
   const results = new Map<string, Result[]>(names.map((name) => [name, []]));
   for (let run = 0; run < setting.runs; run++) {
     for (const name of names.map((_, index) => names[(index + run) % names.length])) {
-      const result = await inArena(setting, trials[name]);
+      const result = await withTestbed(setting, trials[name]);
       results.get(name).push(result);
       const figures = JSON.stringify(result, (_, value) => (typeof value === 'number' ? +value.toPrecision(3) : value));
       setting.progress(`run ${run + 1} of ${setting.runs}, ${name}: ${figures}`);

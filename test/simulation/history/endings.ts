@@ -1,7 +1,7 @@
 import { Random } from '../runtime/random.js';
 import type { History, Step } from './history.js';
 
-interface Scene {
+interface EndingInputs {
   readonly app: string;
   readonly who: string;
   readonly random: Random;
@@ -19,7 +19,7 @@ const ambush = (after: number, who: string, call, mishap, skip = 0): Step => ({
 });
 
 /** A few steps that belong together, and that chance alone would line up once in thousands of histories. */
-const MOTIFS: ((scene: Scene) => Step[])[] = [
+const MOTIFS: ((scene: EndingInputs) => Step[])[] = [
   // An object is replaced just as it is being deleted, or made.
   ({ app, who }) => [ambush(0, who, 'delete', 'swap'), remove(0, app, true), { after: 70, do: 'mend' }],
   ({ app, who }) => [
@@ -61,7 +61,7 @@ const MOTIFS: ((scene: Scene) => Step[])[] = [
 ];
 
 /** The steps with which a fifth of the histories end. */
-export function motifFor({ seed, setup, apps }: Omit<History, 'steps'>): Step[] {
+export function endingFor({ seed, setup, apps }: Omit<History, 'steps'>): Step[] {
   const random = new Random(seed, 'motif');
   if (!random.chance(0.2)) return [];
   const { name: app, on = setup.clusters } = random.pick(apps);
