@@ -108,9 +108,14 @@ export function sameJson(first: unknown, second: unknown): boolean {
     return (
       Array.isArray(a) && Array.isArray(b) && a.length === b.length && a.every((item, at) => sameJson(item, b[at]))
     );
+  return sameFields(a as JsonObject, b as JsonObject);
+}
+
+/** A field that is undefined counts as absent. */
+function sameFields(a: JsonObject, b: JsonObject): boolean {
   let unmatched = 0;
   for (const key of Object.keys(a)) {
-    const [ours, theirs] = [(a as JsonObject)[key], Object.hasOwn(b, key) ? (b as JsonObject)[key] : undefined];
+    const [ours, theirs] = [a[key], Object.hasOwn(b, key) ? b[key] : undefined];
     if (ours === undefined) continue;
     if (theirs === undefined || !sameJson(ours, theirs)) return false;
     unmatched--;

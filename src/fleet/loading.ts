@@ -1,9 +1,10 @@
 import { type Diagnostic, type SourceLocation, errorAt, sortDiagnostics } from '../api/diagnostics.js';
 import type { Source } from '../api/source/source.js';
+import { LINE_END } from '../base/text.js';
 import { type Decision, decide } from '../decide/decide.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { loadInterpreter } from '../kinds/load.js';
-import { LINE_END, readText } from '../source/files/read.js';
+import { readText } from '../source/files/read.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import type { UsedPaths } from '../source/files/tree.js';
 import { SourceLoader } from '../source/loader.js';

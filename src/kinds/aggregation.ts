@@ -59,21 +59,21 @@ function job(items: Items): JsonObject {
 
 function cronJob(items: Items): JsonObject {
   return present({
-    active: concatenated(items, 'active'),
+    active: objectsOfAll(items, 'active'),
     lastScheduleTime: timesOf(items, 'lastScheduleTime').at(-1),
     lastSuccessfulTime: timesOf(items, 'lastSuccessfulTime').at(-1),
   });
 }
 
 function loadBalancer(items: Items): JsonObject {
-  const entries = new Map(concatenated(items, 'loadBalancer', 'ingress').map((entry) => [canonicalJson(entry), entry]));
+  const entries = new Map(objectsOfAll(items, 'loadBalancer', 'ingress').map((entry) => [canonicalJson(entry), entry]));
   const ingress = [...entries].sort(([a], [b]) => compareText(a, b)).map(([, entry]) => entry);
   return { loadBalancer: present({ ingress }) };
 }
 
 function pod(items: Items): JsonObject {
   const containers = (field: string): JsonObject[] =>
-    concatenated(items, field).map((entry) => ({ ready: entry.ready === true, state: objectAt(entry, 'state') ?? {} }));
+    objectsOfAll(items, field).map((entry) => ({ ready: entry.ready === true, state: objectAt(entry, 'state') ?? {} }));
   return present({
     phase: firstPhase(items, ['Failed', 'Pending', 'Running', 'Succeeded']),
     containerStatuses: containers('containerStatuses'),
@@ -113,7 +113,7 @@ function timesOf(items: Items, field: string): string[] {
     .sort((a, b) => Date.parse(a) - Date.parse(b));
 }
 
-function concatenated(items: Items, ...path: string[]): JsonObject[] {
+function objectsOfAll(items: Items, ...path: string[]): JsonObject[] {
   return items.flatMap(({ status }) => objectsAt(status, ...path));
 }
 

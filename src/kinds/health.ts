@@ -133,9 +133,9 @@ function isCurrent(live: Manifest): boolean {
  * Whether a status or a condition has an `observedGeneration` other than the object's generation. Some controllers
  * write that number as a string.
  */
-function isBehind(statement: unknown, live: Manifest): boolean {
-  const text = stringAt(statement, 'observedGeneration') ?? '';
-  const observed = /^\d+$/.test(text) ? Number(text) : numberAt(statement, 'observedGeneration');
+function isBehind(statusOrCondition: unknown, live: Manifest): boolean {
+  const text = stringAt(statusOrCondition, 'observedGeneration') ?? '';
+  const observed = /^\d+$/.test(text) ? Number(text) : numberAt(statusOrCondition, 'observedGeneration');
   const generation = numberAt(live, 'metadata', 'generation');
   return observed !== undefined && generation !== undefined && observed !== generation;
 }

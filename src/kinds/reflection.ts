@@ -33,16 +33,16 @@ export function reflectStatus(live: Manifest): JsonObject | undefined {
   const counters = COUNTERS.get(groupKind) ?? [];
   const fields = [...counters, ...(OTHER_FIELDS.get(groupKind) ?? [])];
   const whole = objectAt(live, 'status') ?? {};
-  const status = quiet(fields.length > 0 ? pick(whole, fields) : whole, MAX_DEPTH);
+  const status = withoutNoise(fields.length > 0 ? pick(whole, fields) : whole, MAX_DEPTH);
   if (Object.keys(status).length === 0) return undefined;
   return bytesOf(status) <= MAX_STATUS_BYTES ? status : shrink(status, counters);
 }
 
-function quiet(object: JsonObject, depth: number): JsonObject {
+function withoutNoise(object: JsonObject, depth: number): JsonObject {
   const visit = (value: Json, left: number): Json => {
     if (typeof value !== 'object' || value === null) return value;
     if (left === 0) return null;
-    return isObject(value) ? quiet(value, left - 1) : value.map((element) => visit(element, left - 1));
+    return isObject(value) ? withoutNoise(value, left - 1) : value.map((element) => visit(element, left - 1));
   };
   return Object.fromEntries(
     Object.entries(object).flatMap(([key, value]) =>
@@ -60,7 +60,7 @@ function shrink(status: JsonObject, counters: readonly string[]): JsonObject | u
   const kept = pick(status, numeric);
   const whole = objectsAt(status, 'conditions');
   let room = MAX_STATUS_BYTES - bytesOf({ ...kept, conditions: [] });
-  const conditions = (bytesOf(whole) <= room ? whole : whole.map(abridge)).filter((condition) => {
+  const conditions = (bytesOf(whole) <= room ? whole : whole.map(truncateMessage)).filter((condition) => {
     room -= bytesOf(condition) + 1;
     return room >= 0;
   });
@@ -68,7 +68,7 @@ function shrink(status: JsonObject, counters: readonly string[]): JsonObject | u
   return numeric.length > 0 ? kept : undefined;
 }
 
-function abridge(condition: JsonObject): JsonObject {
+function truncateMessage(condition: JsonObject): JsonObject {
   const message = stringAt(condition, 'message') ?? '';
   if (message.length <= MAX_MESSAGE_LENGTH) return condition;
   return { ...condition, message: `${message.slice(0, MAX_MESSAGE_LENGTH).replace(/\p{Surrogate}$/u, '')}…` };

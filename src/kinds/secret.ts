@@ -20,8 +20,8 @@ export function secretProblems(secret: JsonObject): FieldProblem[] {
       if (field === 'data' ? tokenIn(value) : typeof value === 'string' && isToken(value)) holdsEncrypted = true;
       // SOPS does not encrypt an empty value, so one does not count as unencrypted.
       else if (value !== '' && value !== null) holdsPlain = true;
-      const fault = faultOf(field, key, value);
-      if (fault) problems.push({ path: [field, key], ...fault });
+      const problem = checkEntry(field, key, value);
+      if (problem) problems.push({ path: [field, key], ...problem });
     }
   }
   if (holdsPlain) {
@@ -33,7 +33,7 @@ export function secretProblems(secret: JsonObject): FieldProblem[] {
   return problems;
 }
 
-function faultOf(field: string, key: string, value: Json | undefined): Omit<FieldProblem, 'path'> | undefined {
+function checkEntry(field: string, key: string, value: Json | undefined): Omit<FieldProblem, 'path'> | undefined {
   if (!/^[-\w.]{1,253}$/.test(key)) {
     return { code: 'InvalidName', message: `A key in ${field} must be at most 253 letters, digits, "-", "_" and ".".` };
   }

@@ -66,8 +66,8 @@ export class SourceLoader {
    * already runs on that source and must keep running.
    */
   async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
-    const unfetchable = isStored ? undefined : checkAllFiles(files);
-    if (unfetchable) return { source: undefined, diagnostics: [unfetchable] };
+    const tooLargeToFetch = isStored ? undefined : checkAllFiles(files);
+    if (tooLargeToFetch) return { source: undefined, diagnostics: [tooLargeToFetch] };
     const tree = new SourceTree(files);
     const selection = selectFiles(tree);
     const excess = isStored ? undefined : checkUsedFiles(tree);
@@ -86,15 +86,15 @@ export class SourceLoader {
     // stores all of them, even those of a kustomization that is not built.
     const upTo = hasErrors(found([...written, ...rendered])) ? undefined : Infinity;
     const lateExcess = isStored ? undefined : checkUsedFiles(tree, upTo);
-    const joint = [...assembled.diagnostics, ...(await checkSecrets(source)), lateExcess ?? []].flat();
-    const [own, ofCharts] = [[...found(written), ...joint], found(rendered)];
+    const acrossFiles = [...assembled.diagnostics, ...(await checkSecrets(source)), lateExcess ?? []].flat();
+    const [own, ofCharts] = [[...found(written), ...acrossFiles], found(rendered)];
     // Overlays that share a base each report the base's problems, so remove duplicates.
     const diagnostics = sortDiagnostics([
       ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
     ]);
     if (!hasErrors(diagnostics)) return { source, used: tree.used, diagnostics };
-    const lasting = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
-    if (lasting) return { source: undefined, diagnostics };
+    const isPermanent = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
+    if (isPermanent) return { source: undefined, diagnostics };
     const unavailableCharts = new Set(
       rendered.flatMap((part) => (hasErrors(part.diagnostics) ? (part.chart ?? []) : [])),
     );

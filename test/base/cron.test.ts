@@ -29,8 +29,10 @@ describe('a schedule', () => {
   it.each(TICKS)('%s in %s fires as in Kubernetes', (text, zone, start, expected) => {
     const schedule = parseCron(text, zone);
     let last = at(start);
-    if (!expected)
-      expect([schedule.next(last), schedule.latest(last, at('2040-01-01T00:00'))]).toEqual([undefined, undefined]);
+    if (!expected) {
+      expect(schedule.next(last)).toBeUndefined();
+      expect(schedule.latest(last, at('2040-01-01T00:00'))).toBeUndefined();
+    }
     for (const tick of expected.split(' ').filter(Boolean).map(at)) {
       expect(schedule.next(last)).toBe(tick);
       expect(schedule.latest(at(start), tick)).toBe(tick);
@@ -48,8 +50,8 @@ describe('a schedule', () => {
     ['* * * *', 'needs 5 fields'],
     ['0 * * * * *', 'needs 5 fields'],
     ['* * * * 7', 'outside 0-6'],
-    ['* * L * *', 'not understood'],
-    ['* * * * 1#2', 'not understood'],
+    ['* * L * *', 'is not a number, a name, a range or a step'],
+    ['* * * * 1#2', 'is not a number, a name, a range or a step'],
     ['5-1 * * * *', 'ends before'],
     ['*/0 * * * *', 'step of 0'],
     ['@reboot', '@hourly'],

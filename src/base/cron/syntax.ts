@@ -1,3 +1,5 @@
+import { parseGoDuration } from '../duration.js';
+
 export class CronError extends Error {
   override readonly name = 'CronError';
 
@@ -50,43 +52,25 @@ function refuse(message: string): never {
   throw new CronError('InvalidSchedule', message);
 }
 
-const UNIT_MS: Record<string, number> = {
-  ns: 1e-6,
-  us: 1e-3,
-  µs: 1e-3,
-  μs: 1e-3,
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  h: 3_600_000,
-};
-/** Go counts a duration's nanoseconds in an int64. */
-const LONGEST_INTERVAL_MS = 2 ** 63 / 1e6;
-
 /** The period of `@every DURATION`, in Go's notation: whole seconds, and at least one. Undefined for other schedules. */
 export function parseInterval(text: string): number | undefined {
-  if (text.length > LENGTH_LIMIT) refuse(`it is longer than ${LENGTH_LIMIT} characters`);
+  if (text.length > LENGTH_LIMIT) refuse(`the schedule is longer than ${LENGTH_LIMIT} characters`);
   if (!text.startsWith('@every ')) return undefined;
   const duration = text.slice('@every '.length);
-  let total = 0;
-  const rest = duration
-    .replace(/^[+-]/, '')
-    .replace(/(\d+(?:\.\d*)?|\.\d+)(ns|[uµμ]s|ms|s|m|h)/gy, (_, amount: string, unit: string) => {
-      total += Number(amount) * (UNIT_MS[unit] ?? 0);
-      return '';
-    });
-  if (!/^[+-]?0$/.test(duration) && (rest !== '' || duration.length < 2 || total >= LONGEST_INTERVAL_MS))
-    refuse(`"${duration}" is not a duration such as 90m or 1h30m`);
-  return duration.startsWith('-') ? 1000 : Math.max(1, Math.floor(Math.round(total * 1000) / 1e6)) * 1000;
+  const ms = parseGoDuration(duration) ?? refuse(`"${duration}" is not a duration such as 90m or 1h30m`);
+  // Rounding to microseconds first keeps a floating-point error from losing a whole second.
+  return Math.max(1, Math.floor(Math.round(ms * 1000) / 1e6)) * 1000;
 }
 
 export function parseCalendar(text: string): Calendar {
-  if (text.includes('TZ')) refuse('it may not hold TZ or CRON_TZ. Set timeZone instead');
+  if (text.includes('TZ')) refuse('the schedule may not hold TZ or CRON_TZ. Set timeZone instead');
   if (text.startsWith('@') && !DESCRIPTORS.has(text))
-    refuse(`it is none of ${[...DESCRIPTORS.keys()].join(', ')} and @every DURATION`);
+    refuse(`the schedule is none of ${[...DESCRIPTORS.keys()].join(', ')} and @every DURATION`);
   const fields = (DESCRIPTORS.get(text) ?? text).split(/\s+/).filter(Boolean);
   if (fields.length !== 5)
-    refuse(`it needs 5 fields (minute, hour, day of the month, month, day of the week), and has ${fields.length}`);
+    refuse(
+      `a schedule needs 5 fields (minute, hour, day of the month, month, day of the week), and this one has ${fields.length}`,
+    );
   const read = (index: number, field: Field): Range => {
     const ranges = (fields[index] ?? '').split(',').flatMap((part) => (part ? [parseRange(part, field)] : []));
     return { values: new Set(ranges.flatMap(({ values }) => [...values])), any: ranges.some(({ any }) => any) };
@@ -108,23 +92,32 @@ interface Range {
   readonly any: boolean;
 }
 
-function parseRange(text: string, { label, min, max, names = [] }: Field): Range {
+function parseRange(text: string, field: Field): Range {
+  const { label, min, max } = field;
   const bad = (why: string): never => refuse(`the ${label} "${text}" ${why}`);
-  const number = (word: string): number => (/^(\+?\d{1,18}|-0+)$/.test(word) ? Number(word) : bad('is not understood'));
-  const value = (word: string): number =>
-    names.includes(word.toLowerCase()) ? min + names.indexOf(word.toLowerCase()) : number(word);
-
-  const [span = '', stepText, ...moreSteps] = text.split('/');
-  const [low = '', high, ...moreBounds] = span.split('-');
-  const wildcard = low === '*' || low === '?';
-  if (moreSteps.length > 0 || (!wildcard && moreBounds.length > 0)) bad('is not understood');
-  const step = stepText === undefined ? 1 : number(stepText);
-  const first = wildcard ? min : value(low);
-  const open = wildcard || (high === undefined && stepText !== undefined);
-  const last = open ? max : value(high ?? low);
+  const { first, last, step, wildcard } = readBounds(text, field) ?? bad('is not a number, a name, a range or a step');
   if (first < min || Math.max(first, last) > max) bad(`is outside ${min}-${max}`);
   if (first > last) bad('ends before it begins');
   if (step === 0) bad('has a step of 0');
   const values = Array.from({ length: Math.floor((last - first) / step) + 1 }, (_, index) => first + index * step);
   return { values: new Set(values), any: wildcard && step === 1 };
+}
+
+/** Reads `*`, `N`, `N-M` or a name, each with an optional `/STEP`. Undefined if the text has none of these forms. */
+function readBounds(
+  text: string,
+  { min, max, names = [] }: Field,
+): { first: number; last: number; step: number; wildcard: boolean } | undefined {
+  const number = (word: string): number => (/^(\+?\d{1,18}|-0+)$/.test(word) ? Number(word) : NaN);
+  const value = (word: string): number =>
+    names.includes(word.toLowerCase()) ? min + names.indexOf(word.toLowerCase()) : number(word);
+
+  const [span = '', stepText, ...moreSteps] = text.split('/');
+  const [low = '', high, ...moreBounds] = span.split('-');
+  const step = stepText === undefined ? 1 : number(stepText);
+  if (moreSteps.length > 0 || Number.isNaN(step)) return undefined;
+  if (low === '*' || low === '?') return { first: min, last: max, step, wildcard: true };
+  // `N/STEP` runs from N to the field's maximum.
+  const [first, last] = [value(low), high === undefined && stepText !== undefined ? max : value(high ?? low)];
+  return moreBounds.length > 0 || Number.isNaN(first + last) ? undefined : { first, last, step, wildcard: false };
 }

@@ -32,11 +32,11 @@ const SYNTAX_REASONS: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: 'A double-quoted value has an unknown escape. Double the backslash, or use single quotes.',
   BAD_INDENT: 'The indentation is wrong, or a bracket is not closed. Line this up with its siblings.',
   BAD_SCALAR_START: 'A value starts with a reserved character. Quote it.',
-  BLOCK_AS_IMPLICIT_KEY: 'A mapping starts inside a value. Quote a value that holds ": ", or mend the indentation.',
+  BLOCK_AS_IMPLICIT_KEY: 'A mapping starts inside a value. Quote a value that holds ": ", or fix the indentation.',
   BLOCK_IN_FLOW: 'A block starts inside brackets. Close the bracket, or quote the value.',
   KEY_OVER_1024_CHARS: 'A key is longer than 1024 characters. Shorten it.',
   MISSING_CHAR: 'Something is missing: a closing quote or bracket, a colon, a comma, a dash or a space.',
-  MULTILINE_IMPLICIT_KEY: 'A key runs over several lines. Add the missing ": ", or mend the indentation.',
+  MULTILINE_IMPLICIT_KEY: 'A key runs over several lines. Add the missing ": ", or fix the indentation.',
   TAB_AS_INDENT: 'A tab is used to indent. Use spaces.',
 };
 
@@ -64,7 +64,8 @@ export function composeDocument({ text, line }: DocumentText, budget: YamlBudget
   const { documents, error, lineAt } = composed;
   const [document, ...others] = documents;
   if (error) {
-    const reason = SYNTAX_REASONS[error.code] ?? 'This is not valid YAML. Check the indentation, quotes and brackets.';
+    const reason =
+      SYNTAX_REASONS[error.code] ?? 'The document is not valid YAML. Check the indentation, quotes and brackets.';
     throw new YamlError(reason, lineAt(startOf(error, document)));
   }
   if (others[0]) {

@@ -53,7 +53,7 @@ function parseStream(text: string, limits: Limits): YamlStream {
   const budget = { aliases: ALIAS_BUDGET, tokens: limits.tokens, depth: limits.depth };
   for (const piece of pieces) {
     try {
-      const document = parsePiece(piece, budget);
+      const document = parseDocument(piece, budget);
       if (document !== undefined && document.value !== null) documents.push(document);
     } catch (error) {
       if (!(error instanceof YamlError)) throw error;
@@ -72,8 +72,8 @@ function findTokenExcess(pieces: readonly DocumentText[], limit: number): YamlEr
   let left = limit;
   try {
     for (const piece of pieces) {
-      const plain = tryFastPath(piece.text, left / TOKENS_PER_VALUE);
-      left -= plain ? TOKENS_PER_VALUE * plain.valueCount : countTokens(piece, left);
+      const fast = tryFastPath(piece.text, left / TOKENS_PER_VALUE);
+      left -= fast ? TOKENS_PER_VALUE * fast.valueCount : countTokens(piece, left);
     }
     return undefined;
   } catch (error) {
@@ -98,14 +98,14 @@ function onlyValueOf({ documents, errors }: YamlStream): Json {
   return documents[0]?.value ?? null;
 }
 
-function parsePiece(piece: DocumentText, budget: YamlBudget): YamlDocument | undefined {
-  const plain = tryFastPath(piece.text, budget.tokens / TOKENS_PER_VALUE);
-  if (!plain) return composeDocument(piece, budget);
-  budget.tokens -= TOKENS_PER_VALUE * plain.valueCount;
-  const start = piece.line + plain.firstLine;
+function parseDocument(piece: DocumentText, budget: YamlBudget): YamlDocument | undefined {
+  const fast = tryFastPath(piece.text, budget.tokens / TOKENS_PER_VALUE);
+  if (!fast) return composeDocument(piece, budget);
+  budget.tokens -= TOKENS_PER_VALUE * fast.valueCount;
+  const start = piece.line + fast.firstLine;
   let composed: YamlDocument | undefined;
   return {
-    value: plain.value,
+    value: fast.value,
     duplicateKeys: [],
     // The fast path records no lines. They are needed only for diagnostics, so the document is parsed again on demand.
     lineOf: (path) =>

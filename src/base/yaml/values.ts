@@ -102,7 +102,8 @@ export class ValueReader {
   /** Unlike the YAML specification, kubectl lets a merge replace the keys that are written above it. */
   #merge(object: JsonObject, merged: Json, key: ParsedNode): void {
     for (const source of Array.isArray(merged) ? merged.toReversed() : [merged]) {
-      if (!isObject(source)) throw this.#error(key, 'The merge key << takes a mapping or a list of mappings.');
+      if (!isObject(source))
+        throw this.#error(key, 'The merge key << takes a mapping or a list of mappings. Correct its value.');
       for (const [name, field] of Object.entries(source)) setField(object, name, field);
     }
   }
@@ -114,7 +115,7 @@ export class ValueReader {
     }
     if (isAlias(key) || key.anchor !== undefined) this.read(key);
     const name = keyText(this.#resolve(node));
-    if (name === undefined) throw this.#error(key, 'This key is null or too large a number. Quote it.');
+    if (name === undefined) throw this.#error(key, 'A key is null or too large a number. Quote the key.');
     this.#keys.set(key, name);
     return name;
   }
@@ -126,7 +127,7 @@ export class ValueReader {
     if (name === 'binary') {
       const encoded = source.replaceAll('\n', '');
       if (encoded.length % 4 !== 0 || !/^[A-Za-z\d+/]*={0,2}$/.test(encoded)) {
-        throw this.#error(node, 'A !!binary value must be base64.');
+        throw this.#error(node, 'A !!binary value must be base64. Encode the value, or remove the tag.');
       }
       return Buffer.from(encoded, 'base64').toString();
     }

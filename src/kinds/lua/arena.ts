@@ -46,7 +46,7 @@ export class Arena {
   }
 
   check(limit = MAX_BYTES): void {
-    if (this.#top - START > limit) throw new LimitExceeded(`it used up its ${MAX_BYTES / MIB} MiB of memory`);
+    if (this.#top - START > limit) throw new LimitExceeded(`the script used up its ${MAX_BYTES / MIB} MiB of memory`);
   }
 
   save(): void {

@@ -30,7 +30,7 @@ export class InstructionBudget {
     this.#spent += cost;
     if (this.#spent > MAX_INSTRUCTIONS) {
       throw new LimitExceeded(
-        `it used up its ${MAX_INSTRUCTIONS / 1e6} million instructions. Look for an endless loop`,
+        `the script used up its ${MAX_INSTRUCTIONS / 1e6} million instructions. Look for an endless loop`,
       );
     }
   }

@@ -25,7 +25,7 @@ export const KUBE: Readonly<Record<string, (...args: Argument[]) => unknown>> = 
 
   getPodDependencies(...args) {
     const [template, namespace] = args;
-    if (args.length !== 2) throw new Error('it takes two arguments: a pod template and a namespace');
+    if (args.length !== 2) throw new Error('the function takes two arguments: a pod template and a namespace');
     return podDependencies(podTemplateOf(template), (typeof namespace === 'string' && namespace) || 'default');
   },
 };

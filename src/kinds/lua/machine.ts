@@ -127,7 +127,9 @@ export class LuaMachine {
     if (!this.#compile(withoutUnknownEscapes(script), this.#texts.script)) return this.#failure(true);
     if (api._lua_pcallk(thread, 0, 0, handler, 0, 0) !== 0) return this.#failure(false);
     if (api._lua_getglobal(thread, stack.pushText(name)) !== TYPE.function) {
-      return { failure: { invalid: true, message: `the script does not define it. Add a global "function ${name}"` } };
+      return {
+        failure: { invalid: true, message: `the script does not define the function. Add a global "function ${name}"` },
+      };
     }
     if (!args) return { values: [] };
     const first = stack.height;
@@ -153,7 +155,7 @@ export class LuaMachine {
     const text =
       type === TYPE.string || type === TYPE.number
         ? this.#stack.bytesAt(-1).toString('utf8', 0, MAX_MESSAGE_BYTES)
-        : 'it raised an error that is not a string';
+        : 'the script raised an error that is not a string';
     const [prefix = '', chunk, line] = /^(script|library):(\d+): /.exec(text) ?? [];
     const message = text.slice(prefix.length);
     return { failure: { invalid, message, line: chunk === 'script' ? Number(line) : this.#errorLine } };

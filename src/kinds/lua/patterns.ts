@@ -3,6 +3,8 @@ import type { InstructionBudget } from './budget.js';
 const MAX_CAPTURES = 32;
 const MAX_DEPTH = 200;
 const FAILED = -1;
+const QUANTIFIERS = new Set('?*+-');
+const SPECIAL_ESCAPES = new Set('bf0123456789');
 
 const CLASSES = new Map(
   Object.entries({
@@ -76,34 +78,42 @@ export class Matcher {
     while (at !== FAILED && item < pattern.length) {
       this.budget.spend(1);
       const symbol = pattern[item];
-      const escaped = symbol === '%' ? pattern.charAt(item + 1) : '';
       if (symbol === '(') return this.#open(at, item, depth + 1);
       if (symbol === ')') return this.#close(at, item, depth + 1);
       if (symbol === '$' && item === pattern.length - 1) return at === subject.length ? at : FAILED;
-      if (escaped === 'b') {
-        at = this.#balanced(at, item + 2);
-        item += 4;
-      } else if (escaped === 'f') {
-        if (pattern[item + 2] !== '[') throw new Error("missing '[' after '%f' in pattern");
-        const end = this.#endOf(item + 2);
-        if (this.#accepts(subject[at - 1] ?? 0, item + 2, end) || !this.#accepts(subject[at] ?? 0, item + 2, end))
-          break;
-        item = end;
-      } else if (escaped >= '0' && escaped <= '9') {
-        const capture = this.#captures[Number(escaped) - 1];
-        if (capture?.end === 'position') return FAILED;
-        if (typeof capture?.end !== 'number') throw new Error(`invalid capture index %${escaped} in pattern`);
-        this.budget.spend((capture.end - capture.start) / 16);
-        at = this.#literal(at, subject.toString('latin1', capture.start, capture.end));
-        item += 2;
-      } else {
+      if (symbol === '%' && SPECIAL_ESCAPES.has(pattern.charAt(item + 1))) [at, item] = this.#special(at, item);
+      else {
         const end = this.#endOf(item);
-        if (end < pattern.length && '?*+-'.includes(pattern.charAt(end))) return this.#repeat(at, item, end, depth + 1);
+        if (QUANTIFIERS.has(pattern.charAt(end))) return this.#repeat(at, item, end, depth + 1);
         at = this.#accepts(subject[at], item, end) ? at + 1 : FAILED;
         item = end;
       }
     }
-    return item < pattern.length ? FAILED : at;
+    return at;
+  }
+
+  /** Matches `%bxy`, `%f[set]` or a back-reference such as `%1`. Gives the next offsets in the subject and the pattern. */
+  #special(at: number, item: number): [at: number, item: number] {
+    const letter = this.pattern.charAt(item + 1);
+    if (letter === 'b') return [this.#balanced(at, item + 2), item + 4];
+    return letter === 'f' ? this.#frontier(at, item + 2) : [this.#backReference(at, letter), item + 2];
+  }
+
+  /** Matches the empty string where the previous byte is not in the set and the next one is. */
+  #frontier(at: number, set: number): [at: number, item: number] {
+    const { pattern, subject } = this;
+    if (pattern[set] !== '[') throw new Error("missing '[' after '%f' in pattern");
+    const end = this.#endOf(set);
+    const isFrontier = !this.#accepts(subject[at - 1] ?? 0, set, end) && this.#accepts(subject[at] ?? 0, set, end);
+    return [isFrontier ? at : FAILED, end];
+  }
+
+  #backReference(at: number, digit: string): number {
+    const capture = this.#captures[Number(digit) - 1];
+    if (capture?.end === 'position') return FAILED;
+    if (typeof capture?.end !== 'number') throw new Error(`invalid capture index %${digit} in pattern`);
+    this.budget.spend((capture.end - capture.start) / 16);
+    return this.#literal(at, this.subject.toString('latin1', capture.start, capture.end));
   }
 
   #open(at: number, item: number, depth: number): number {

@@ -42,7 +42,8 @@ export function toComponents(value: Value): Replicas | undefined {
 function requestOf(requirements: unknown): Amounts {
   const request = Object.entries(objectAt(requirements, 'resourceRequest') ?? {});
   const amounts = new Map(request.map(([name, quantity]) => [name, milliOf(quantity)]));
-  for (const [name, milli] of amounts) if (milli < 0n) throw new Error(`it returned a negative request for ${name}`);
+  for (const [name, milli] of amounts)
+    if (milli < 0n) throw new Error(`the script returned a negative request for ${name}`);
   return amounts;
 }
 
@@ -109,7 +110,8 @@ export function toAggregatedStatus(value: Value): JsonObject | undefined {
 export function toManifest(value: Value, original: Manifest): Manifest {
   if (!isObject(value)) throw unexpected(value, 'the object');
   for (const path of [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
-    if (valueAt(value, ...path) !== valueAt(original, ...path)) throw new Error(`it may not change ${path.join('.')}`);
+    if (valueAt(value, ...path) !== valueAt(original, ...path))
+      throw new Error(`the script may not change ${path.join('.')}`);
   }
   const manifest = value as Manifest;
   if (original.metadata.generation === undefined) delete manifest.metadata.generation;
@@ -147,5 +149,5 @@ function listOf(value: Value, wanted: string): Json[] {
 function unexpected(value: Value, wanted: string): Error {
   const type = typeof value === 'object' ? (Array.isArray(value) ? 'a list' : 'a table') : `a ${typeof value}`;
   const found = value === undefined ? 'nil' : typeof value === 'number' ? value : type;
-  return new Error(`it returned ${found}, not ${wanted}`);
+  return new Error(`the script returned ${found}, not ${wanted}`);
 }

@@ -27,7 +27,7 @@ type Convert<T> = (...values: (Json | undefined)[]) => T;
 /** One Lua rule, ready to be called. Errors from its methods name the kind, the function and the script's line. */
 export class LuaScript {
   readonly #name: string;
-  readonly #answers = new WeakMap<Manifest, { readonly now: number; readonly outcome: LuaCallResult }>();
+  readonly #results = new WeakMap<Manifest, { readonly now: number; readonly outcome: LuaCallResult }>();
 
   constructor(
     private readonly machine: LuaMachine,
@@ -48,7 +48,7 @@ export class LuaScript {
   }
 
   call<T>(args: readonly [Manifest, ...unknown[]], now: number, convert: Convert<T>, empty?: EmptyRule): T {
-    return this.#settle(this.#run(args, now, empty), convert);
+    return this.#convert(this.#run(args, now, empty), convert);
   }
 
   /**
@@ -56,11 +56,11 @@ export class LuaScript {
    * time.
    */
   callCached<T>(template: Manifest, now: number, convert: Convert<T>): T {
-    let answer = this.#answers.get(template);
-    if (!answer || (answer.outcome.readClock && answer.now !== now)) {
-      this.#answers.set(template, (answer = { now, outcome: this.#run([template], now) }));
+    let cached = this.#results.get(template);
+    if (!cached || (cached.outcome.readClock && cached.now !== now)) {
+      this.#results.set(template, (cached = { now, outcome: this.#run([template], now) }));
     }
-    return this.#settle(answer.outcome, convert);
+    return this.#convert(cached.outcome, convert);
   }
 
   #run([object, ...rest]: readonly [Manifest, ...unknown[]], now: number, empty?: EmptyRule): LuaCallResult {
@@ -77,7 +77,7 @@ export class LuaScript {
     });
   }
 
-  #settle<T>(outcome: LuaCallResult, convert: Convert<T>): T {
+  #convert<T>(outcome: LuaCallResult, convert: Convert<T>): T {
     if ('failure' in outcome) throw this.#error(outcome.failure);
     try {
       return convert(...outcome.values);

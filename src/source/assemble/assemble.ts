@@ -51,14 +51,14 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
 
   const diagnostics = [
     ...overlaps,
-    ...clashes(objects, ({ key }) => key).map(([first, later]) => definedTwice(later.key, first, later)),
-    ...clashes(kinds, ({ group, kind }) => `${group}/${kind.toLowerCase()}`)
+    ...duplicates(objects, ({ key }) => key).map(([first, later]) => definedTwice(later.key, first, later)),
+    ...duplicates(kinds, ({ group, kind }) => `${group}/${kind.toLowerCase()}`)
       .filter(([first, later]) => first.kind !== later.kind)
       .map(([first, later]) => {
         const message = `The kind ${later.kind} differs only in letter case from ${first.kind} at ${placeOf(first)}. Spell them alike.`;
         return errorAt(later.location, 'KindCaseMismatch', message);
       }),
-    ...clashes(fleets, () => 'Fleet').map(([first, later]) =>
+    ...duplicates(fleets, () => 'Fleet').map(([first, later]) =>
       errorAt(later.location, 'DuplicateFleet', `There is already a Fleet at ${placeOf(first)}. Merge the two.`),
     ),
     ...plain.flatMap(({ key, variants: [{ location }] }) => {
@@ -69,14 +69,14 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
     }),
     // A kind may have several dependency scripts, whose results are merged. Every other operation may be defined only
     // once.
-    ...clashes(rules, ({ key, rule }) => (rule.operation === 'dependencyInterpretation' ? undefined : key)).map(
+    ...duplicates(rules, ({ key, rule }) => (rule.operation === 'dependencyInterpretation' ? undefined : key)).map(
       ([first, { name, rule }]) => {
         const message = `${rule.operation} for ${rule.apiVersion} ${rule.kind} is defined twice: by ${first.name} at ${placeOf(first.rule)} and by ${name} at ${placeOf(rule)}. Remove one.`;
         return errorAt(rule.location, 'DuplicateRule', message);
       },
     ),
-    ...clashes(clusters, ({ spec }) => spec.id).map(([first, later]) => {
-      const message = `spec.id is already that of Cluster ${first.name} at ${placeOf(first)}. Give each its own.`;
+    ...duplicates(clusters, ({ spec }) => spec.id).map(([first, later]) => {
+      const message = `spec.id of Cluster ${later.name} is already that of Cluster ${first.name} at ${placeOf(first)}. Give each its own.`;
       return errorAt(later.location, 'DuplicateClusterId', message);
     }),
   ];
@@ -120,7 +120,7 @@ function rebalancerWarnings({ rebalancers, templates }: Source): Diagnostic[] {
 }
 
 /** Finds the items whose key is already taken, and pairs each with the first item that has that key. */
-function clashes<T>(items: readonly T[], keyOfItem: (item: T) => string | undefined): [first: T, later: T][] {
+function duplicates<T>(items: readonly T[], keyOfItem: (item: T) => string | undefined): [first: T, later: T][] {
   const firsts = new Map<string, T>();
   return items.flatMap((item): [T, T][] => {
     const key = keyOfItem(item);

@@ -9,13 +9,13 @@ import { compareText } from '../../base/json.js';
 
 export const LABEL_CASE = 'LabelCase';
 
-interface Writer {
+interface Origin {
   readonly subject: string;
   readonly location: SourceLocation;
 }
 
 /** One value of a label, or of provider, region or zone, as a Cluster or a selector writes it. */
-interface Use extends Writer {
+interface Use extends Origin {
   readonly key: string;
   readonly value: string;
   readonly onCluster: boolean;
@@ -32,7 +32,7 @@ export function labelCaseWarnings(source: Source, charts: readonly Chart[]): Dia
   return [...groupBy(uses, ({ key, value }) => `${key}=${value.toLowerCase()}`).values()].flatMap((alike) => {
     const spellings = [...groupBy(alike, ({ value }) => value).values()] as [Use, ...Use[]][];
     const [usual, ...others] = spellings.length > 1 ? spellings.sort(usualFirst) : [];
-    return usual ? others.map((odd) => warningAbout(odd, usual[0])) : [];
+    return usual ? others.map((odd) => warningFor(odd, usual[0])) : [];
   });
 }
 
@@ -43,7 +43,7 @@ function usualFirst(a: readonly [Use, ...Use[]], b: readonly [Use, ...Use[]]): n
   return clusters(b) - clusters(a) || b.length - a.length || compareText(b[0].value, a[0].value);
 }
 
-function warningAbout([odd, ...more]: readonly [Use, ...Use[]], usual: Use): Diagnostic {
+function warningFor([odd, ...more]: readonly [Use, ...Use[]], usual: Use): Diagnostic {
   const says = ({ subject, onCluster, key, value }: Use): string =>
     `${subject} ${onCluster ? 'has' : 'selects by'} ${key}=${value}`;
   const others = new Set(more.map(({ subject }) => subject).filter((subject) => subject !== odd.subject)).size;
@@ -66,9 +66,9 @@ function usesOfCluster(cluster: Cluster): Use[] {
   }));
 }
 
-type Selector = Writer & { readonly affinity: ClusterAffinity | undefined };
+type Selector = Origin & { readonly affinity: ClusterAffinity | undefined };
 
-function usesOfSelector({ affinity: { labelSelector = {}, fieldSelector = {} } = {}, ...writer }: Selector): Use[] {
+function usesOfSelector({ affinity: { labelSelector = {}, fieldSelector = {} } = {}, ...origin }: Selector): Use[] {
   const { matchLabels = {}, matchExpressions = [] } = labelSelector;
   return [
     ...Object.entries(matchLabels).map(([key, value]) => ({ key, values: [value] })),
@@ -77,7 +77,7 @@ function usesOfSelector({ affinity: { labelSelector = {}, fieldSelector = {} } =
   ].flatMap(({ key, values = [] }) =>
     // A selector that lists one value in several spellings does so on purpose, and draws no warning.
     [...groupBy(new Set(values), (value) => value.toLowerCase()).values()].flatMap(([value = '', another]) =>
-      another === undefined ? [{ ...writer, key, value, onCluster: false }] : [],
+      another === undefined ? [{ ...origin, key, value, onCluster: false }] : [],
     ),
   );
 }

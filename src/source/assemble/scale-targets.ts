@@ -5,7 +5,8 @@ import type { WrittenScaler } from '../../api/source/schemas/cron-scaler.js';
 import type { Template } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 
-const slotOf = ({ kind, namespace, name }: Omit<ResourceRef, 'apiVersion'>): string => `${kind}/${namespace}/${name}`;
+const nameKeyOf = ({ kind, namespace, name }: Omit<ResourceRef, 'apiVersion'>): string =>
+  `${kind}/${namespace}/${name}`;
 
 /**
  * Fills in each CronFederatedHPA target that lacks an `apiVersion`, from the one object of that kind and name in the
@@ -16,25 +17,27 @@ export function resolveScaleTargets(
   templates: readonly Template[],
 ): { scalers: CronScaler[]; diagnostics: Diagnostic[] } {
   const searched = written.some(({ target }) => target.apiVersion === undefined) ? templates : [];
-  const bySlot = groupBy(
+  const byName = groupBy(
     searched.map(({ variants }) => refOf(variants[0].manifest)),
-    slotOf,
+    nameKeyOf,
   );
   const diagnostics: Diagnostic[] = [];
   const scalers = written.flatMap((scaler) => {
     const { name, target, location } = scaler;
-    const versions = target.apiVersion ? [target.apiVersion] : bySlot.get(slotOf(target))?.map((ref) => ref.apiVersion);
+    const versions = target.apiVersion
+      ? [target.apiVersion]
+      : byName.get(nameKeyOf(target))?.map((ref) => ref.apiVersion);
     const [apiVersion, another] = versions ?? [];
     if (apiVersion && !another) return [{ ...scaler, target: { ...target, apiVersion } }];
-    const about = `CronFederatedHPA ${name} targets ${describeResource(target)}`;
+    const subject = `CronFederatedHPA ${name} targets ${describeResource(target)}`;
     diagnostics.push(
       another
         ? errorAt(
             location,
             'AmbiguousTarget',
-            `${about}, which is in both ${apiVersion} and ${another}. Add apiVersion to scaleTargetRef.`,
+            `${subject}, which is in both ${apiVersion} and ${another}. Add apiVersion to scaleTargetRef.`,
           )
-        : warningAt(location, 'UnknownWorkload', `${about}, which is not in the source. Correct or remove it.`),
+        : warningAt(location, 'UnknownWorkload', `${subject}, which is not in the source. Correct or remove it.`),
     );
     return [];
   });

@@ -27,13 +27,13 @@ export function placeOf({ location, builtBy }: Definition): string {
 }
 
 export function definedTwice(key: ResourceKey, first: Definition, later: Definition, cluster?: string): Diagnostic {
-  const mend =
+  const fix =
     cluster !== undefined
       ? 'Remove one, or narrow a targetCluster.'
       : first.builtBy !== later.builtBy && first.builtBy !== undefined && later.builtBy !== undefined
         ? 'Remove or rename one, or give each its own clusters in the spec.sources of a Fleet.'
         : 'Remove or rename one.';
-  const message = `${describeResource(identityOf(key))} is defined twice${cluster === undefined ? '' : ` for the cluster ${cluster}`}: at ${placeOf(first)} and at ${placeOf(later)}. ${mend}`;
+  const message = `${describeResource(identityOf(key))} is defined twice${cluster === undefined ? '' : ` for the cluster ${cluster}`}: at ${placeOf(first)} and at ${placeOf(later)}. ${fix}`;
   return errorAt(later.location, 'DuplicateResource', message);
 }
 

@@ -18,8 +18,8 @@ export function scalarsIn(value: Json | undefined): string[] {
  * base64, or inside a dump of a whole object. So object dumps are cut off, and every word that is part of a secret
  * becomes `***`.
  */
-export function redactStderr(complaint: string, secrets: readonly string[]): string {
-  const said = complaint
+export function redactStderr(stderr: string, secrets: readonly string[]): string {
+  const oneLine = stderr
     .split('\n')
     .filter((line) => !/^(# )?(warning\b|level=(WARN|INFO)|Use --debug)/i.test(line))
     .join(' ')
@@ -27,11 +27,14 @@ export function redactStderr(complaint: string, secrets: readonly string[]): str
     .replace(/\s+/g, ' ')
     .trim()
     .slice(0, 10 * MAX_LENGTH);
-  const told = secrets.length === 0 ? said : hide(said.replace(/(\{\s*\\*"|\w\{|map\[|\[(\d+ )+\d+).*/, '…'), secrets);
-  return told.length > MAX_LENGTH ? `${told.slice(0, MAX_LENGTH / 2)}…${told.slice(-MAX_LENGTH / 2)}` : told;
+  const redacted =
+    secrets.length === 0 ? oneLine : redact(oneLine.replace(/(\{\s*\\*"|\w\{|map\[|\[(\d+ )+\d+).*/, '…'), secrets);
+  return redacted.length > MAX_LENGTH
+    ? `${redacted.slice(0, MAX_LENGTH / 2)}…${redacted.slice(-MAX_LENGTH / 2)}`
+    : redacted;
 }
 
-function hide(text: string, secrets: readonly string[]): string {
+function redact(text: string, secrets: readonly string[]): string {
   const known = secrets.flatMap((secret) => [secret, Buffer.from(secret).toString('base64')]);
   const all = known.join('\n');
   const words = new Set(all.match(WORD));

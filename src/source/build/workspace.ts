@@ -21,7 +21,7 @@ export interface BuildOptions {
   readonly contentOf: (file: SourceFile) => Promise<Uint8Array | Diagnostic>;
 }
 
-export type ProgramResult = { readonly output: string } | { readonly complaint: string };
+export type ProgramResult = { readonly output: string } | { readonly stderr: string };
 
 /** Limits how many Helm and Kustomize builds run at once in this process. */
 const limitBuilds = pLimit(4);
@@ -68,7 +68,7 @@ export class Workspace {
 
   async write(path: string, content: Uint8Array | string): Promise<void> {
     if (/(^|\/)\.\.(\/|$)|[\\\0]/.test(path))
-      fail(undefined, 'InvalidPath', `${JSON.stringify(path)} is no safe file name. Rename it.`);
+      fail(undefined, 'InvalidPath', `${JSON.stringify(path)} is not a safe file name. Rename the file.`);
     const onDisk = join(this.dir, path);
     await mkdir(dirname(onDisk), { recursive: true });
     await writeFile(onDisk, content, { flag: 'wx', mode: 0o600 });
@@ -98,14 +98,18 @@ export class Workspace {
       if (error.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
         fail(undefined, 'OutputTooLarge', `${name} wrote more than ${outputLimitBytes} bytes. Split what it builds.`);
       if (error.killed)
-        failTransiently(undefined, 'BuildTimedOut', `${name} was stopped after ${timeLimitMs / 1000} s.`);
+        failTransiently(
+          undefined,
+          'BuildTimedOut',
+          `${name} was stopped after ${timeLimitMs / 1000} s, and is tried again later. If this repeats, split what it builds.`,
+        );
       if (typeof error.code !== 'number')
         failTransiently(
           undefined,
           'BuildFailed',
-          `${program} did not run to its end (${String(error.code ?? error.signal)}).`,
+          `${program} did not run to its end (${String(error.code ?? error.signal)}). Check that it is executable and has enough memory.`,
         );
-      return { complaint: stderr.replaceAll(`${this.dir}/`, '').trim() };
+      return { stderr: stderr.replaceAll(`${this.dir}/`, '').trim() };
     });
   }
 }
@@ -123,7 +127,7 @@ function findProgram(name: string, env: NodeJS.ProcessEnv): string {
   return failTransiently(
     undefined,
     'MissingProgram',
-    `This needs the program ${name}, which is not on PATH. Install it.`,
+    `The build needs the program ${name}, which is not on PATH. Install it.`,
   );
 }
 

@@ -3,8 +3,6 @@ import { errorAt, messageOf, type Diagnostic } from '../../api/diagnostics.js';
 import { EncodingError, decodeText } from '../../base/text.js';
 import { MAX_FILE_BYTES, type SourceFile } from './source-file.js';
 
-export { LINE_END, lineAt } from '../../base/text.js';
-
 export const OR_IGNORE = 'or list it in .gitmadaignore';
 
 /** The text of a UTF-8 or UTF-16 file, or a diagnostic that says why the file cannot be read. */

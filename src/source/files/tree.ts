@@ -7,14 +7,14 @@ import type { SourceFile } from './source-file.js';
 
 const MAX_LINK_HOPS = 40;
 
-const LINK_FAULTS = {
+const LINK_ERRORS = {
   LinkLeavesSource: 'The link leads out of the source. Put a copy of its target in its place',
   LinkToFolder: 'Links to folders are not followed. Put the folder in its place',
-  BrokenLink: 'The link leads to no file. Mend it',
+  BrokenLink: 'The link leads to no file. Fix the link',
 };
 
-export function linkError({ path }: SourceFile, code: keyof typeof LINK_FAULTS): Diagnostic {
-  return errorAt({ file: path, line: 1 }, code, `${LINK_FAULTS[code]}, ${OR_IGNORE}.`);
+export function linkError({ path }: SourceFile, code: keyof typeof LINK_ERRORS): Diagnostic {
+  return errorAt({ file: path, line: 1 }, code, `${LINK_ERRORS[code]}, ${OR_IGNORE}.`);
 }
 
 /** Resolves a relative path against a folder. Undefined if the path is absolute or leads out of the source. */
@@ -57,7 +57,7 @@ export class SourceTree {
     return (this.#folders ??= new Set(this.all.flatMap((each) => ancestorsOf(each.path)))).has(path);
   }
 
-  follow(start: SourceFile): SourceFile | keyof typeof LINK_FAULTS {
+  follow(start: SourceFile): SourceFile | keyof typeof LINK_ERRORS {
     this.used.files.add(start.path);
     let file = start;
     for (let hops = 0; file.kind === 'symlink'; hops++) {
@@ -80,7 +80,7 @@ export class SourceTree {
       return errorAt({ file: path, line: 1 }, 'Submodule', message);
     }
     const target = this.follow(file);
-    if (typeof target === 'string') return errorAt({ file: path, line: 1 }, target, `${LINK_FAULTS[target]}.`);
+    if (typeof target === 'string') return errorAt({ file: path, line: 1 }, target, `${LINK_ERRORS[target]}.`);
     if (target.id !== undefined) return { path, kind: 'file', id: target.id, read: () => target.read() };
     const bytes = readBytes(target);
     if (!(bytes instanceof Uint8Array)) return bytes;

@@ -29,7 +29,11 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
       readYaml(file, tree) ??
       fail(from, 'MissingFile', `The source has no ${file}. A Chart's path starts at the top of the source.`);
     if (depth > MAX_DEPTH)
-      fail(from, 'TooDeeplyNested', `Dependencies nest more than ${MAX_DEPTH} deep, or in a circle.`);
+      fail(
+        from,
+        'TooDeeplyNested',
+        `Dependencies nest more than ${MAX_DEPTH} deep, or form a cycle. Remove this dependency.`,
+      );
     for (const each of tree.all) {
       // A chart at the top of the source shares its folder with the fleet's manifests, so take only the chart's
       // standard files.
@@ -45,7 +49,8 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
       const [name = '', repository = '', wanted = ''] = ['name', 'repository', 'version'].map((field) =>
         stringAt(dependency, field),
       );
-      if (!CHART_NAME.test(name)) fail(place, 'InvalidName', 'A dependency needs the name of a chart.');
+      if (!CHART_NAME.test(name))
+        fail(place, 'InvalidName', 'A dependency needs the name of a chart. Set its name field.');
       const local = repository.startsWith('file://') ? resolvePath(folder, repository.slice('file://'.length)) : '';
       if (local === undefined) fail(place, 'LeavesSource', `The dependency ${name} is outside the source. Copy it in.`);
       const slot = `${into}/charts/${name}`;
@@ -108,7 +113,7 @@ function unzip(file: Buffer, budget: { bytes: number }): Buffer {
     return fail(
       undefined,
       'InvalidArchive',
-      `The chart has an archive that is damaged, or unpacks to over ${MAX_UNPACKED_BYTES / 2 ** 20} MiB.`,
+      `The chart has an archive that is damaged, or unpacks to over ${MAX_UNPACKED_BYTES / 2 ** 20} MiB. Replace the archive.`,
     );
   }
 }

@@ -55,20 +55,28 @@ function pull({ repository, name, version, plainHttp }: RemoteChart, options: Bu
     const network = Object.entries(options.env).filter(([variable]) => NETWORK_VARIABLE.test(variable));
     const outcome = await workspace.run('helm', ['pull', ...flags, ...from], Object.fromEntries(network));
     const [file] = await readdir(into);
-    if ('complaint' in outcome || file === undefined) {
+    if ('stderr' in outcome || file === undefined) {
       // Remove the local address and port from network errors. The port differs on each try, and a changed message
       // would cause a new commit.
-      const said =
-        'complaint' in outcome ? redactStderr(outcome.complaint.replace(/\S+:\d+->/g, ''), []) : 'no archive came';
-      return failTransiently(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${said}`);
+      const reason =
+        'stderr' in outcome ? redactStderr(outcome.stderr.replace(/\S+:\d+->/g, ''), []) : 'Helm wrote no archive';
+      return failTransiently(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${reason}`);
     }
     if ((await stat(join(into, file))).size > MAX_FILE_BYTES)
-      fail(undefined, 'FileTooLarge', `The chart ${what} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB.`);
+      fail(
+        undefined,
+        'FileTooLarge',
+        `The chart ${what} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB. Commit the chart unpacked, or use a smaller one.`,
+      );
     const archive = await readFile(join(into, file));
     // Have Helm check the download, so that a proxy's error page is never cached as the chart.
     const check = await workspace.run('helm', ['show', 'chart', '--', `./pulled/${file}`]);
-    if ('complaint' in check)
-      failTransiently(undefined, 'ChartUnavailable', `What came as the chart ${what} is no chart.`);
+    if ('stderr' in check)
+      failTransiently(
+        undefined,
+        'ChartUnavailable',
+        `The download of ${what} is not a chart archive. Check the repository URL, and any proxy.`,
+      );
     return archive;
   });
 }

@@ -1,4 +1,4 @@
-import { errorAt, warningAt } from '../../api/diagnostics.js';
+import { type Diagnostic, type SourceLocation, errorAt, warningAt } from '../../api/diagnostics.js';
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
@@ -8,78 +8,103 @@ import { forGeneratedSecret } from '../build/generated-secrets.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
 import type { ChartContents } from './contents.js';
-import { type HelmOutput, locateTemplate } from './render.js';
+import { type HelmOutput, type RenderedObject, locateTemplate } from './render.js';
 
 const HOOK = 'helm.sh/hook';
 const USE_EXISTING = 'Have the chart use an existing Secret, and commit that one encrypted with SOPS and age.';
 const IN_CRDS = /^(charts\/[^/]+\/)*crds\//;
 
-/** Turns what Helm rendered into templates. A chart with hooks also gets the record that carries them. */
+type HookEvents = ParsedHook['events'];
+
+/**
+ * Turns Helm's output into templates. A chart with hooks also gets a ConfigMap that records its revision, and whose
+ * template carries the hooks.
+ */
 export function readHelmOutput(
   chart: Chart,
   { objects, schemaSkipped }: HelmOutput,
   contents: ChartContents,
 ): ParsedFile {
-  const name = `Chart ${chart.namespace}/${chart.name}`;
   const output: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
   const hooks: ParsedHook[] = [];
-  const marked = (manifest: Manifest): Manifest => annotate(manifest, chartAnnotations(chart));
-  const revision: string[] = [];
+  const digests: string[] = [];
 
-  for (const { value, template: file } of objects) {
-    const location = locateTemplate(file, contents) ?? chart.location;
-    const events = hookEventsOf(value);
-    const supported = HOOK_EVENTS.filter((event) => events.includes(event));
-    const others = events.filter((event) => !supported.some((each) => each === event));
-    if (others.length > 0) {
-      const object = describeResource({
-        kind: stringAt(value, 'kind') ?? '',
-        name: stringAt(value, 'metadata', 'name') ?? file,
-      });
-      const message = `${object} of ${name} is not run as a ${others.join(' or ')} hook. Only install and upgrade hooks are.`;
-      output.diagnostics.push(warningAt(location, 'HookNotRun', message));
-      if (supported.length === 0) continue;
-    }
-
-    const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
-    const written = supported.length > 0 ? namedHook(value) : value;
-    readDocument(location.file, { value: written, duplicateKeys: [], lineOf: () => location.line }, read);
-    for (const each of read.diagnostics.map((found) => forGeneratedSecret(found, value, USE_EXISTING)))
-      output.diagnostics.push({ ...each, message: `In ${file} of ${name}: ${each.message}` });
-    for (const { ref } of read.declarations) {
-      const message = `${name} renders ${describeResource(ref)}, which configures the fleet. Move that out of the chart.`;
-      output.diagnostics.push(errorAt(location, 'NotAllowed', message));
-    }
-
-    for (const { manifest } of read.templates) {
-      revision.push(digest(manifest));
-      const object = supported.length > 0 ? asJob(manifest) : manifest;
-      const isJob = groupKindOf(object) === 'Job.batch';
-      const template = new ParsedTemplate(
-        marked(isJob && supported.length === 0 ? withRun(object) : object),
-        location,
-        chart.namespace,
-      );
-      const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
-      // A hook that Argo CD was told to skip still counts towards the revision, or the others would run again.
-      if (supported.length > 0 && !isSkippedHook(manifest))
-        hooks.push({ events: supported, weight: Number.isInteger(weight) ? weight : 0, template });
-      else if (IN_CRDS.test(file) && !isSkippedHook(manifest))
-        hooks.push({ events: ['pre-install', 'pre-upgrade'], weight: -Infinity, template });
-      if (!isJob || supported.length === 0) output.templates.push(template);
+  for (const object of objects) {
+    const location = locateTemplate(object.template, contents) ?? chart.location;
+    const { manifests, events, diagnostics } = readRenderedObject(chart, object, location);
+    output.diagnostics.push(...diagnostics);
+    for (const manifest of manifests) {
+      // Even a hook that Argo CD's annotation skips counts towards the revision. Leaving it out would change the
+      // revision that clusters already have, and run the other hooks again.
+      digests.push(digest(manifest));
+      const template = templateOf(chart, manifest, events.length > 0, location);
+      const turn = hookTurnOf(manifest, events, object.template);
+      if (turn) hooks.push({ ...turn, template });
+      // A hook's Job is no template, because it runs only on an install or an upgrade.
+      if (events.length === 0 || !isJob(template.manifest)) output.templates.push(template);
     }
   }
 
-  if (hooks.some(({ weight }) => weight > -Infinity)) {
-    const data = { revision: digest([chart.namespace, chart.name, chart.run, revision.sort()]) };
-    const record = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: recordNameOf(chart.name) }, data };
-    output.templates.push(new ParsedTemplate(marked(record), chart.location, chart.namespace, hooks));
-  }
+  if (hooks.some(({ weight }) => weight > -Infinity)) output.templates.push(revisionRecordOf(chart, digests, hooks));
   if (schemaSkipped) {
-    const message = `The values of ${name} are not checked, because a schema in the chart refers to a URL or another file.`;
+    const message = `The values of ${nameOf(chart)} are not checked, because a schema in the chart refers to a URL or another file. Check them against the chart's documentation.`;
     output.diagnostics.push(warningAt(chart.location, 'SchemaSkipped', message));
   }
   return output;
+}
+
+const nameOf = ({ namespace, name }: Chart): string => `Chart ${namespace}/${name}`;
+const isJob = (manifest: Manifest): boolean => groupKindOf(manifest) === 'Job.batch';
+
+/** Validates one rendered document. `events` are its supported hook events; a hook that has none gives no manifests. */
+function readRenderedObject(
+  chart: Chart,
+  { value, template: file }: RenderedObject,
+  location: SourceLocation,
+): { manifests: Manifest[]; events: HookEvents; diagnostics: Diagnostic[] } {
+  const diagnostics: Diagnostic[] = [];
+  const listed = hookEventsOf(value);
+  const events = HOOK_EVENTS.filter((event) => listed.includes(event));
+  const unsupported = listed.filter((event) => !events.some((each) => each === event));
+  if (unsupported.length > 0) {
+    const object = describeResource({
+      kind: stringAt(value, 'kind') ?? '',
+      name: stringAt(value, 'metadata', 'name') ?? file,
+    });
+    const message = `${object} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install and upgrade hooks are.`;
+    diagnostics.push(warningAt(location, 'HookNotRun', message));
+    if (events.length === 0) return { manifests: [], events, diagnostics };
+  }
+
+  const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
+  const written = events.length > 0 ? namedHook(value) : value;
+  readDocument(location.file, { value: written, duplicateKeys: [], lineOf: () => location.line }, read);
+  for (const each of read.diagnostics.map((found) => forGeneratedSecret(found, value, USE_EXISTING)))
+    diagnostics.push({ ...each, message: `In ${file} of ${nameOf(chart)}: ${each.message}` });
+  for (const { ref } of read.declarations) {
+    const message = `${nameOf(chart)} renders ${describeResource(ref)}, which configures the fleet. Move that out of the chart.`;
+    diagnostics.push(errorAt(location, 'NotAllowed', message));
+  }
+  return { manifests: read.templates.map(({ manifest }) => manifest), events, diagnostics };
+}
+
+function templateOf(chart: Chart, manifest: Manifest, isHook: boolean, location: SourceLocation): ParsedTemplate {
+  const object = isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest;
+  return new ParsedTemplate(annotate(object, chartAnnotations(chart)), location, chart.namespace);
+}
+
+/** When an object is applied during an install or upgrade, if it is a hook or a file in `crds/`. */
+function hookTurnOf(manifest: Manifest, events: HookEvents, file: string): Omit<ParsedHook, 'template'> | undefined {
+  if (isSkippedHook(manifest)) return undefined;
+  const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
+  if (events.length > 0) return { events, weight: Number.isInteger(weight) ? weight : 0 };
+  return IN_CRDS.test(file) ? { events: ['pre-install', 'pre-upgrade'], weight: -Infinity } : undefined;
+}
+
+function revisionRecordOf(chart: Chart, digests: readonly string[], hooks: readonly ParsedHook[]): ParsedTemplate {
+  const data = { revision: digest([chart.namespace, chart.name, chart.run, digests.toSorted()]) };
+  const record = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: recordNameOf(chart.name) }, data };
+  return new ParsedTemplate(annotate(record, chartAnnotations(chart)), chart.location, chart.namespace, hooks);
 }
 
 function hookEventsOf(value: Json): string[] {

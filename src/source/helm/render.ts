@@ -61,12 +61,12 @@ export async function renderChart(
       const outcome = await workspace.run('helm', args);
       if ('output' in outcome) return outcome.output;
       const [, template = '', line = '1'] =
-        /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.complaint) ?? [];
-      const said = redactStderr(outcome.complaint, scalarsIn(values));
+        /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.stderr) ?? [];
+      const reason = redactStderr(outcome.stderr, scalarsIn(values));
       return fail(
         locateTemplate(template, contents, Number(line)),
         'HelmFailed',
-        `Helm cannot render ${chart}: ${said}`,
+        `Helm cannot render ${chart}: ${reason}`,
       );
     };
     const output = await run();
@@ -107,7 +107,7 @@ function compare(
     kind: stringAt(changed.value, 'kind') ?? 'an object',
     name: stringAt(changed.value, 'metadata', 'name') ?? '',
   });
-  const message = `${field} of ${object} (${changed.template}) differs between two renders of ${chart}. The template makes up a value or reads the clock. Give it a fixed value.`;
+  const message = `${field} of ${object} (${changed.template}) differs between two renders of ${chart}. The template generates a random value or reads the clock. Give it a fixed value.`;
   fail(locateTemplate(changed.template, contents), 'UnstableOutput', message);
 }
 

@@ -12,7 +12,7 @@ import type { KustomizationInputs } from './inputs.js';
 
 const NO_GENERATOR = 'In place of a secretGenerator, list a Secret that is encrypted with SOPS and age.';
 
-interface Given {
+interface WorkspaceFile {
   readonly path: string;
   readonly role: string;
   readonly text: string;
@@ -23,7 +23,7 @@ interface Given {
  * most likely came from.
  */
 export async function buildKustomization(inputs: KustomizationInputs, options: BuildOptions): Promise<ParsedFile> {
-  const given: Given[] = [];
+  const given: WorkspaceFile[] = [];
   const outcome = await Workspace.use(options, async (workspace) => {
     for (const file of inputs.files.values()) {
       const content = await readInput(file, options);
@@ -41,20 +41,17 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
   const resources = given
     .filter(({ role }) => role === 'resource')
     .map(({ path, text }) => ({ path, ...parseYamlDocuments(text) }));
-  if ('complaint' in outcome) {
+  if ('stderr' in outcome) {
     for (const { path, errors } of resources)
       if (errors[0]) fail({ file: path, line: errors[0].line }, errors[0].code, errors[0].reason);
     // Kustomize prefixes its error once for each level of nested kustomizations. Only the text after the last prefix
     // gives the cause.
-    const cause = outcome.complaint.replace(
-      /^[^]*(recursed accumulation of path '[^']*'|accumulating resources): /,
-      '',
-    );
-    const said = redactStderr(cause.replace(/(?<![\w/.-])source\//g, ''), given.flatMap(secretsIn));
+    const cause = outcome.stderr.replace(/^[^]*(recursed accumulation of path '[^']*'|accumulating resources): /, '');
+    const reason = redactStderr(cause.replace(/(?<![\w/.-])source\//g, ''), given.flatMap(secretsIn));
     fail(
-      culpritOf(outcome.complaint, given) ?? root,
+      fileNamedIn(outcome.stderr, given) ?? root,
       'KustomizeFailed',
-      `Kustomize cannot build ${inputs.file}: ${said}`,
+      `Kustomize cannot build ${inputs.file}: ${reason}`,
     );
   }
 
@@ -64,7 +61,7 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
   const { documents, errors } = parseYamlDocuments(outcome.output);
   if (errors[0]) fail(root, errors[0].code, `In the output of Kustomize: ${errors[0].reason}`);
   for (const document of documents) {
-    const origin = originOf(document.value, byKind.get(stringAt(document.value, 'kind')) ?? []);
+    const origin = guessOrigin(document.value, byKind.get(stringAt(document.value, 'kind')) ?? []);
     const lineOf: YamlDocument['lineOf'] = (path) => origin?.document.lineOf(path) ?? 1;
     const read: ParsedFile = { ...parsed, diagnostics: [] };
     readDocument(origin?.path ?? root.file, { value: document.value, duplicateKeys: [], lineOf }, read);
@@ -81,7 +78,7 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
  * Guesses which written object a built object came from, by name, which may have gained a prefix or a suffix. Kustomize
  * can annotate each origin, but only if the kustomization is edited to ask for that.
  */
-function originOf<Written extends { readonly document: YamlDocument }>(
+function guessOrigin<Written extends { readonly document: YamlDocument }>(
   built: Json,
   candidates: readonly Written[],
 ): Written | undefined {
@@ -97,8 +94,8 @@ function originOf<Written extends { readonly document: YamlDocument }>(
 }
 
 /** The last source file that Kustomize's error names. If the error names a folder, that folder's kustomization file. */
-function culpritOf(complaint: string, given: readonly Given[]): SourceLocation | undefined {
-  const named = [...complaint.matchAll(/source\/([^\s'":]+)/g)].flatMap(([, path]) =>
+function fileNamedIn(stderr: string, given: readonly WorkspaceFile[]): SourceLocation | undefined {
+  const named = [...stderr.matchAll(/source\/([^\s'":]+)/g)].flatMap(([, path]) =>
     given.filter(
       (each) => each.path === path || (each.role === 'kustomization' && each.path.replace(/\/[^/]*$/, '') === path),
     ),
@@ -111,7 +108,7 @@ function culpritOf(complaint: string, given: readonly Given[]): SourceLocation |
  * The values in a file that may end up in a Secret, through a manifest, a patch or a generator. They are redacted from
  * error messages.
  */
-function secretsIn({ role, text }: Given): string[] {
+function secretsIn({ role, text }: WorkspaceFile): string[] {
   if (role === 'secret') return [text, ...text.split('\n').map((line) => line.replace(/^[^=]*=/, ''))];
   if (!/secret|\/(data|stringData)\b/i.test(text)) return [];
   const { documents, errors } = parseYamlDocuments(text);

@@ -75,7 +75,7 @@ export class InputWalk implements KustomizationInputs {
       fail(
         { file: path, line: 1 },
         'NotAllowed',
-        'A kustomization of transformers or generators may only list resources.',
+        'A kustomization of transformers or generators may only list resources. Remove its other fields.',
       );
     for (const reference of read.references) {
       this.#collect(() => this.#follow(user === undefined ? reference : { ...reference, role: 'plugin' }, trail, user));
@@ -87,19 +87,17 @@ export class InputWalk implements KustomizationInputs {
     const folder = trail.at(-1) ?? '';
     // The message does not quote the path, because a URL may contain an access token.
     if (REMOTE.test(target))
-      fail(reference, 'LeavesSource', 'Kustomize may fetch nothing here. Copy the files into the source.');
+      fail(
+        reference,
+        'LeavesSource',
+        'The kustomization refers to a remote URL, and Kustomize may fetch nothing here. Copy the files into the source.',
+      );
     const path = resolvePath(folder, target);
     if (path === undefined)
       fail(reference, 'LeavesSource', `${target} is outside the source. Copy it in, and give a relative path.`);
     const pluginUser = role === 'plugin' ? (user ?? folder) : undefined;
     if (!this.tree.hasFolder(path)) {
-      const entry = [path, ...ancestorsOf(path)].map((each) => this.tree.get(each)).find(Boolean);
-      if (entry) orFail(this.tree.input(entry));
-      if (entry?.path !== path)
-        fail(reference, 'MissingFile', `${target} is not in the source. Commit it, or correct the path.`);
-      const file = this.#take(path, role);
-      if (pluginUser === undefined) return;
-      for (const each of readPlugins(path, orFail(readText(file)))) this.#follow(each, [pluginUser]);
+      this.#followFile(reference, path, pluginUser);
     } else if (role === 'data' || role === 'secret') {
       fail(reference, 'InvalidKustomization', `${target} is a folder. Name a file.`);
     } else if (kustomizationIn(path, this.tree).length === 0) {
@@ -117,8 +115,21 @@ export class InputWalk implements KustomizationInputs {
     }
   }
 
+  #followFile(reference: PathReference, path: string, pluginUser: string | undefined): void {
+    // If a parent of the path is a submodule or a link to a folder, report that instead of a missing file.
+    const entry = [path, ...ancestorsOf(path)].map((each) => this.tree.get(each)).find(Boolean);
+    if (entry) orFail(this.tree.input(entry));
+    if (entry?.path !== path)
+      fail(reference, 'MissingFile', `${reference.target} is not in the source. Commit it, or correct the path.`);
+    const file = this.#take(path, reference.role);
+    if (pluginUser === undefined) return;
+    for (const each of readPlugins(path, orFail(readText(file)))) this.#follow(each, [pluginUser]);
+  }
+
   #take(path: string, role: PathReference['role'] | 'kustomization'): InputFile {
-    const entry = this.tree.get(path) ?? fail(undefined, 'MissingFile', `${path} is not in the source.`);
+    const entry =
+      this.tree.get(path) ??
+      fail(undefined, 'MissingFile', `${path} is not in the source. Commit it, or correct the path.`);
     const file = orFail(this.tree.input(entry));
     if (this.files.get(path)?.role !== 'secret') this.files.set(path, { ...file, role });
     return file;

@@ -47,7 +47,8 @@ function documentsOf(file: string, text: string, line?: number): readonly YamlDo
   const [error] = errors;
   if (error) fail({ file, line: line ?? error.line }, error.code, error.reason);
   const [repeated] = documents.flatMap(({ duplicateKeys }) => duplicateKeys);
-  if (repeated) fail({ file, line: line ?? repeated.line }, 'DuplicateKey', 'This key is written twice. Remove one.');
+  if (repeated)
+    fail({ file, line: line ?? repeated.line }, 'DuplicateKey', 'The key on this line is written twice. Remove one.');
   return documents;
 }
 
@@ -133,7 +134,11 @@ export function readPlugins(file: string, text: string, line?: number): PathRefe
     const kind = kinds.length === 1 ? (kinds[0]?.target ?? '') : '';
     if (kind.startsWith('Helm')) fail(place, 'NotAllowed', USE_A_CHART);
     if (versions.map(({ target }) => target).join() !== 'builtin' || !/(Transformer|Generator)$/.test(kind))
-      fail(place, 'NotAllowed', 'Kustomize runs only its built-in plugins here. Commit what this one would make.');
+      fail(
+        place,
+        'NotAllowed',
+        'Kustomize runs only its built-in plugins here. Commit the output of this plugin as plain manifests.',
+      );
     return [
       ...reader.paths('data', 'path', 'targetFilePath', 'replacements.path'),
       ...reader.patches('paths'),

@@ -57,7 +57,7 @@ export class Kustomizations {
     roots: { inputs: KustomizationInputs; source: SourceRoot }[];
     diagnostics: Diagnostic[];
   } {
-    const tops = this.topLevel();
+    const topLevel = this.topLevel();
     const diagnostics: Diagnostic[] = [];
     const roots = sources.flatMap((source) => {
       const { path, location } = source;
@@ -66,7 +66,7 @@ export class Kustomizations {
         diagnostics.push(
           errorAt(location, 'MissingPath', `The source has no folder ${path}. Correct or remove this entry.`),
         );
-      return tops
+      return topLevel
         .filter(({ folder }) => sourcesOf(folder, sources).includes(source))
         .map((inputs) => ({ inputs, source }));
     });
@@ -75,7 +75,7 @@ export class Kustomizations {
 
   unused(built: readonly KustomizationInputs[]): Diagnostic[] {
     const message =
-      'This is not built, because spec.sources of the Fleet does not name it. Add it there, or to .gitmadaignore.';
+      'This kustomization is not built, because spec.sources of the Fleet does not name it. Add it there, or to .gitmadaignore.';
     return this.topLevel()
       .filter((inputs) => !built.includes(inputs))
       .map(({ file }) => warningAt({ file, line: 1 }, 'UnusedKustomization', message));

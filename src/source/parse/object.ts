@@ -6,7 +6,7 @@ import { apiVersion, kind } from '../../api/source/schemas/names.js';
 import { findOwnKind, type DeclaredObjects, type OwnKind } from '../../api/source/schemas/own-kinds.js';
 import { digest, stringAt, type JsonObject } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
-import { withoutKarmadaMarks } from './karmada-metadata.js';
+import { withoutKarmadaMetadata } from './karmada-metadata.js';
 import { readTemplate, type ParsedTemplate } from './template.js';
 
 /**
@@ -41,9 +41,9 @@ export function readObject(
   if (own !== undefined && 'code' in own) report(own);
   else if (own !== undefined) return readDeclaration(own, object, locate, report);
   else if (groupOf(type.apiVersion) === 'kustomize.config.k8s.io') {
-    const message = 'Kustomize reads this only from a file named kustomization.yaml. Rename the file.';
+    const message = 'Kustomize reads a kustomization only from a file named kustomization.yaml. Rename the file.';
     report({ path: [], code: 'InvalidKustomization', message });
-  } else return readTemplate({ ...withoutKarmadaMarks(object), ...type }, locate([]), report);
+  } else return readTemplate({ ...withoutKarmadaMetadata(object), ...type }, locate([]), report);
   return undefined;
 }
 

@@ -1,8 +1,9 @@
 import { errorAt, warningAt, type Diagnostic, type SourceLocation } from '../../api/diagnostics.js';
 import type { FieldProblem } from '../../api/source/schemas/check.js';
 import { isObject, stringAt, type Json } from '../../base/json.js';
+import { LINE_END, lineAt } from '../../base/text.js';
 import { parseYamlDocuments, type YamlDocument, type YamlPath } from '../../base/yaml/index.js';
-import { LINE_END, lineAt, OR_IGNORE } from '../files/read.js';
+import { OR_IGNORE } from '../files/read.js';
 import { readObject, type Declaration } from './object.js';
 import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from './paste-errors.js';
 import { isEncrypted, isToolConfiguration, looksLikeManifest, mayHoldManifest } from './recognize.js';
@@ -57,7 +58,7 @@ function refuseText(file: string, text: string): Diagnostic | undefined {
 export function readDocument(file: string, document: YamlDocument, parsed: ParsedFile): void {
   const at = (path: YamlPath): SourceLocation => ({ file, line: document.lineOf(path) });
   if (isEncrypted(document.value)) {
-    const message = `This holds SOPS ciphertext, but not as SOPS wrote it. Restore the whole file with its sops block, ${OR_IGNORE}.`;
+    const message = `The document holds SOPS ciphertext, but not as SOPS wrote it. Restore the whole file with its sops block, ${OR_IGNORE}.`;
     parsed.diagnostics.push(errorAt(at([]), 'StrayEncryptedValue', message));
     return;
   }
@@ -75,7 +76,7 @@ export function readDocument(file: string, document: YamlDocument, parsed: Parse
     if (!isObject(value)) {
       const message = Array.isArray(value)
         ? 'A bare list is not a manifest. Separate its objects with ---, or make them the items of a "kind: List".'
-        : 'This is not a Kubernetes object. Give it apiVersion, kind and metadata, or remove it.';
+        : 'The document or list item is not a Kubernetes object. Give it apiVersion, kind and metadata, or remove it.';
       return report({ path: [], code: 'NotAnObject', message });
     }
     const { apiVersion, kind, items } = value;
@@ -113,5 +114,9 @@ function duplicateKey(
     const message = `${key} is written twice in the document that starts on line ${document.lineOf([])}, so one object would hide another. Put --- between them.`;
     return errorAt({ file, line }, 'MissingSeparator', message);
   }
-  return warningAt({ file, line }, 'DuplicateKey', 'This key is written twice, and the last value wins. Remove one.');
+  return warningAt(
+    { file, line },
+    'DuplicateKey',
+    'The key on this line is written twice, and the last value wins. Remove one.',
+  );
 }

@@ -1,17 +1,17 @@
 import { type Json, isObject } from '../../base/json.js';
+import { LINE_END } from '../../base/text.js';
 import type { YamlPath } from '../../base/yaml/index.js';
-import { LINE_END } from '../files/read.js';
 
 // Explains mistakes that come from pasting a manifest from a web page or a chat, or from joining files. Many of them
 // are invisible in an editor, and the parser's own error message would mislead.
 
 export const ODD_SPACE = 'A no-break or other special space stands where YAML needs a plain one. Retype the spaces.';
-export const JSON_COMMENT = 'JSON has no comments. Remove it, or write YAML, with # for a comment.';
+export const JSON_COMMENT = 'JSON has no comments. Remove the comment, or write YAML, with # for a comment.';
 
 const STARTS_WITH_ODD_SPACE = /^[\u00a0\u2000-\u200b\u202f\u3000]/;
 
 const CAUSES: readonly [line: RegExp, reason: string][] = [
-  [/^(```|~~~)/, 'This is a Markdown code fence. Remove the line.'],
+  [/^(```|~~~)/, 'The line is a Markdown code fence. Remove the line.'],
   [/^%(YAML|TAG)\b/, 'Kubernetes takes no YAML directives. Remove the line.'],
   [/^\uFEFF/, 'A byte order mark is left from joining files. Save each as UTF-8 without one, and join them again.'],
   [/(^ *-?|:)[\u00a0\u2000-\u200b\u202f\u3000]/, ODD_SPACE],

@@ -13,7 +13,7 @@ export function hookWarnings(object: JsonObject & { kind: string }): FieldProble
   const mark = `${hook.annotation}: ${hook.events.join(',')}`;
   const message = hook.isSkipped
     ? `${subject} is not applied, because it is annotated ${mark}. To have it applied like any other object, remove the annotation.`
-    : `${subject} is applied like any other object, and never as ${mark}. Take that out of the annotation.`;
+    : `${subject} is applied like any other object, and never as ${mark}. Remove that value from the annotation.`;
   return [{ severity: 'warning', code: 'HookNotRun', path: ['metadata', 'annotations', hook.annotation], message }];
 }
 

@@ -31,7 +31,7 @@ export class ParsedTemplate {
     readonly manifest: Manifest,
     readonly location: SourceLocation,
     /** The namespace to use if the manifest names none, such as a Chart's namespace. Absent means `default`. */
-    private readonly home?: string,
+    private readonly defaultNamespace?: string,
     /** Set only on the ConfigMap that records a Chart's revision: the chart's hooks. */
     private readonly hooks?: readonly ParsedHook[],
   ) {}
@@ -43,7 +43,7 @@ export class ParsedTemplate {
   resolve(scopes: Scopes): Template {
     const { namespace: written, ...metadata } = this.manifest.metadata;
     const scoped = scopes.namespaceOf(this.manifest, written);
-    const namespace = scoped === undefined ? undefined : (written ?? this.home ?? scoped);
+    const namespace = scoped === undefined ? undefined : (written ?? this.defaultNamespace ?? scoped);
     const hooks = this.hooks?.map(({ template, ...hook }) => {
       const [{ manifest, location }] = template.resolve(scopes).variants;
       return { ...hook, manifest, location };
@@ -90,20 +90,20 @@ export function readTemplate(
   );
   const manifest = { ...object, metadata: Object.fromEntries(written) } as Manifest;
   return new ParsedTemplate(
-    withoutChartMarks(withoutAgentMetadata(pruneManifest(isSecret ? foldSecret(manifest) : manifest))),
+    withoutChartAnnotations(withoutAgentMetadata(pruneManifest(isSecret ? foldSecret(manifest) : manifest))),
     location,
   );
 }
 
-const CHART_MARKS: readonly string[] = [ANNOTATIONS.chart, ANNOTATIONS.chartLabels, ANNOTATIONS.hook];
+const CHART_ANNOTATIONS: readonly string[] = [ANNOTATIONS.chart, ANNOTATIONS.chartLabels, ANNOTATIONS.hook];
 
 /**
  * Removes the annotations that tie an object to a Chart. A user may export a chart's live object into the source, and
  * that copy does not belong to the Chart.
  */
-function withoutChartMarks(manifest: Manifest): Manifest {
+function withoutChartAnnotations(manifest: Manifest): Manifest {
   const { annotations = {}, ...metadata } = manifest.metadata;
-  const kept = Object.entries(annotations).filter(([key]) => !CHART_MARKS.includes(key));
+  const kept = Object.entries(annotations).filter(([key]) => !CHART_ANNOTATIONS.includes(key));
   if (kept.length === Object.keys(annotations).length) return manifest;
   return { ...manifest, metadata: kept.length > 0 ? { ...metadata, annotations: Object.fromEntries(kept) } : metadata };
 }
@@ -124,10 +124,10 @@ function typeProblems(object: Typed): FieldProblem[] {
   // A group without a dot is built in, so every kind in it is known. A built-in group with a dot may have kinds from a
   // newer Kubernetes.
   const isClosed = !group.includes('.');
-  const homes = BUILT_IN_KINDS.filter((row) => row.kind === kind).map((row) => row.group);
-  const home = isClosed ? homes[0] : group.endsWith('.x-k8s.io') ? undefined : suggest(group, homes);
-  if (home !== undefined) {
-    const message = `${kind} is not in ${apiVersion}. Did you mean ${home ? `the group "${home}"` : '"v1"'}?`;
+  const groups = BUILT_IN_KINDS.filter((row) => row.kind === kind).map((row) => row.group);
+  const rightGroup = isClosed ? groups[0] : group.endsWith('.x-k8s.io') ? undefined : suggest(group, groups);
+  if (rightGroup !== undefined) {
+    const message = `${kind} is not in ${apiVersion}. Did you mean ${rightGroup ? `the group "${rightGroup}"` : '"v1"'}?`;
     return [{ path: ['apiVersion'], code: 'UnknownApiVersion', message }];
   }
   const siblings = BUILT_IN_KINDS.filter((row) => row.group === group).map((row) => row.kind);

@@ -17,8 +17,9 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   const found: Diagnostic[] = [];
   for (const { key, variants } of source.templates.values()) {
     for (const { manifest, location } of variants) {
-      const fault = faultOf(manifest, known);
-      if (fault) found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(identityOf(key))} ${fault}`));
+      const problem = findStrayToken(manifest, known);
+      if (problem)
+        found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(identityOf(key))} ${problem}`));
     }
   }
   for (const cluster of source.clusters) {
@@ -31,7 +32,7 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   return found;
 }
 
-function faultOf(manifest: Manifest, known: ReadonlySet<Token>): string | undefined {
+function findStrayToken(manifest: Manifest, known: ReadonlySet<Token>): string | undefined {
   const data = groupKindOf(manifest) === 'Secret' ? Object.values(objectAt(manifest, 'data') ?? {}) : undefined;
   if (data?.some((value) => !known.has(tokenIn(value) ?? '') && tokenIn(value) !== undefined))
     return 'holds the placeholder of an encrypted value, as "gitmada render" prints it. Commit the SOPS file instead.';

@@ -138,10 +138,10 @@ class Masker {
     }
     const kind = String(owner.get('kind'));
     if (kind !== 'Secret') {
-      const mend = kind.startsWith(SOPS_START)
+      const fix = kind.startsWith(SOPS_START)
         ? ENCRYPT_AGAIN
         : 'Make this object a Secret, or move it to a file that is not encrypted.';
-      return this.#refuse(start, 'EncryptedField', `Only a Secret's values may be encrypted. ${mend}`);
+      return this.#refuse(start, 'EncryptedField', `Only a Secret's values may be encrypted. ${fix}`);
     }
     if (!TEXT_TYPES.includes(type)) {
       return this.#refuse(start, 'WrongType', `A value in ${field} must be a string. Quote it, with "sops edit".`);
@@ -156,7 +156,11 @@ class Masker {
   }
 
   #refuseEdit(offset: number): void {
-    this.#refuse(offset, 'SopsTampered', 'SOPS did not write this. Restore the file, and change it with "sops edit".');
+    this.#refuse(
+      offset,
+      'SopsTampered',
+      'SOPS did not write this line. Restore the file, and change it with "sops edit".',
+    );
   }
 
   #refuse(offset: number, code: DiagnosticCode, message: string): void {

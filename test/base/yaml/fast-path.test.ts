@@ -78,7 +78,7 @@ describe('the fast path', () => {
     expect(shareTaken(awkwardJson.map((value) => stringifyYaml({ spec: [value, { value }] })))).toBeGreaterThan(0.2);
   });
 
-  it('agrees with the library on examples with slips in them', () => {
+  it('agrees with the library on examples with typos in them', () => {
     const slip = fc.tuple(fc.noBias(fc.nat(5000)), fc.nat(3), fc.constantFrom('', ...SIGNS));
     const mistyped = fc
       .tuple(fc.constantFrom(...examples), fc.array(slip, { minLength: 1, maxLength: 3 }))

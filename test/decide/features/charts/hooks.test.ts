@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { objectKeyOf } from '../../../../src/api/ledger/ledger.js';
+import { ensure } from '../../../../src/base/collections.js';
 import { sortedText } from '../../../../src/base/sorted-lines.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { loadSource } from '../../../../src/fleet/loading.js';
@@ -11,7 +12,8 @@ import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, configMap, job, on, podSpec, policy, yamlOf } from '../../../support/manifests.js';
 
 usePrograms();
-const loader = new SourceLoader();
+/** A loader forgets a rendering after a few loads. With one for each version of the chart, Helm renders each once. */
+const loaders = new Map<string, SourceLoader>();
 
 const hook = (events, weight = 0) => ({
   annotations: { 'helm.sh/hook': events, 'helm.sh/hook-weight': String(weight) },
@@ -55,6 +57,7 @@ class ChartFleet extends JobFleet {
       'app/templates/all.yaml': template,
       'all.yaml': yamlOf(objects),
     });
+    const loader = ensure(loaders, JSON.stringify([template, version, spec]), () => new SourceLoader());
     const { usable, diagnostics } = await loadSource(files, loader);
     expect(diagnostics.map(({ code }) => code)).toEqual(warnings);
     this.loaded = usable;

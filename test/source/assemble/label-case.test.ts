@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { loadSource } from '../../src/fleet/loading.js';
-import { sourceFiles } from '../support/in-memory-fleet.js';
-import { cluster, policy, yamlOf } from '../support/manifests.js';
+import { loadSource } from '../../../src/fleet/loading.js';
+import { sourceFiles } from '../../support/in-memory-fleet.js';
+import { cluster, policy, yamlOf } from '../../support/manifests.js';
 
 const inEnv = (name: string, env: string) => cluster(name, { labels: { env }, region: 'eu' });
 const byEnv = (...values: string[]) => ({

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { configMap, errorsOf, keysOf, manifestOf, object, placesOf } from './fixtures.js';
+import { configMap, errorsOf, keysOf, manifestOf, object, placesOf } from '../fixtures.js';
 
 const text = configMap('a');
 const json = JSON.stringify(object('v1', 'ConfigMap', {}, { data: { a: 'b' } }), null, 2);

@@ -4,13 +4,13 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest';
-import { decideOffline, loadSource } from '../../src/fleet/loading.js';
-import { SourceLoader } from '../../src/source/loader.js';
-import { HubRig, basics } from '../hub/rig.js';
-import { InMemoryFleet } from '../support/in-memory-fleet.js';
-import { cluster, deployment, divided, on, policy, yamlOf } from '../support/manifests.js';
-import { configMap, crd, errorsOf, filesOf, keysOf, link, load, object, sourceOf } from './fixtures.js';
-import { CHART_YAML, chartOf, usePrograms } from './programs.js';
+import { decideOffline, loadSource } from '../../../src/fleet/loading.js';
+import { SourceLoader } from '../../../src/source/loader.js';
+import { HubRig, basics } from '../../hub/rig.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
+import { cluster, deployment, divided, on, policy, yamlOf } from '../../support/manifests.js';
+import { configMap, crd, errorsOf, filesOf, keysOf, link, load, object, sourceOf } from '../fixtures.js';
+import { CHART_YAML, chartOf, usePrograms } from '../programs.js';
 
 const { paths, folder, watched } = usePrograms();
 afterEach(() => vi.restoreAllMocks());
@@ -322,7 +322,8 @@ describe('a chart repository', () => {
         { 'app/values.schema.json': JSON.stringify({ $ref: `${repository.url}/schema.json` }) },
       ),
     );
-    expect([diagnostics.map(({ code }) => code), repository.requests]).toEqual([['SchemaSkipped'], []]);
+    expect(diagnostics.map(({ code }) => code)).toEqual(['SchemaSkipped']);
+    expect(repository.requests).toEqual([]);
   });
 
   it('that is down changes nothing live, and the hub takes the same commit once it is back', async () => {
@@ -333,13 +334,15 @@ describe('a chart repository', () => {
     await hub.step();
     const refs = await rig.refs();
     for (const each of [hub, rig.hub(), hub]) await each.step();
-    expect([await rig.value('a'), await rig.refs()]).toEqual(['one', refs]);
+    expect(await rig.value('a')).toBe('one');
+    expect(await rig.refs()).toEqual(refs);
     expect((await rig.ledger()).refused).toMatchObject({ commit, diagnostics: [{ code: 'ChartUnavailable' }] });
 
     repository.up = true;
     vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 3_600_000);
     await hub.step();
-    expect([await rig.value('a'), (await rig.ledger()).refused]).toEqual(['two', undefined]);
+    expect(await rig.value('a')).toBe('two');
+    expect((await rig.ledger()).refused).toBeUndefined();
 
     rmSync(process.env.GITMADA_CACHE_DIR!, { recursive: true });
     repository.up = false;

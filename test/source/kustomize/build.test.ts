@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { decideOffline } from '../../src/fleet/loading.js';
-import { SourceLoader } from '../../src/source/loader.js';
-import { InMemoryFleet } from '../support/in-memory-fleet.js';
-import { cluster, deployment, policy, yamlOf } from '../support/manifests.js';
-import { configMap, errorsOf, filesOf, keysOf, link, load, object, placesOf, sourceOf } from './fixtures.js';
-import { usePrograms } from './programs.js';
+import { decideOffline } from '../../../src/fleet/loading.js';
+import { SourceLoader } from '../../../src/source/loader.js';
+import { InMemoryFleet } from '../../support/in-memory-fleet.js';
+import { cluster, deployment, policy, yamlOf } from '../../support/manifests.js';
+import { configMap, errorsOf, filesOf, keysOf, link, load, object, placesOf, sourceOf } from '../fixtures.js';
+import { usePrograms } from '../programs.js';
 
 const { watched } = usePrograms();
 
@@ -147,7 +147,8 @@ describe('what leaves the source', () => {
         text,
       ).toEqual([expected]);
     }
-    expect([requests, runs()]).toEqual([0, []]);
+    expect(requests).toBe(0);
+    expect(runs()).toEqual([]);
   });
 });
 
@@ -204,7 +205,9 @@ describe('errors', () => {
   ])('tell of %s', async (code, options, transient) => {
     const files = filesOf({ 'kustomization.yaml': 'resources: [a.yaml]', 'a.yaml': configMap('a') });
     const { source, partial, diagnostics } = await new SourceLoader(options).load(files);
-    expect([source, partial, diagnostics[0]!.transient]).toEqual([undefined, undefined, transient]);
+    expect(source).toBeUndefined();
+    expect(partial).toBeUndefined();
+    expect(diagnostics[0]!.transient).toBe(transient);
     expect(diagnostics).toMatchObject([{ code, file: 'kustomization.yaml' }]);
   });
 });

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { canonicalJson } from '../../src/base/json.js';
-import { decideOffline, loadSource } from '../../src/fleet/loading.js';
-import { builtinInterpreter } from '../../src/kinds/builtin.js';
-import { loadInterpreter } from '../../src/kinds/load.js';
-import { sourceFiles } from '../support/in-memory-fleet.js';
-import { cluster, deployment, divided, podSpec, policy, yamlOf } from '../support/manifests.js';
+import { canonicalJson } from '../../../src/base/json.js';
+import { decideOffline, loadSource } from '../../../src/fleet/loading.js';
+import { builtinInterpreter } from '../../../src/kinds/builtin.js';
+import { loadInterpreter } from '../../../src/kinds/load.js';
+import { sourceFiles } from '../../support/in-memory-fleet.js';
+import { cluster, deployment, divided, podSpec, policy, yamlOf } from '../../support/manifests.js';
 
 const target = { apiVersion: 'example.com/v1', kind: 'Widget' };
 const widget = (spec = {}, rest = {}) => ({ ...target, metadata: { name: 'w', namespace: 'shop' }, spec, ...rest });
@@ -35,7 +35,7 @@ describe('replicas', () => {
     expect(interpreter.reviseReplicas(template, 2)).toEqual({ ...template, spec: { ...template.spec, size: 2 } });
     expect(interpreter.replicas({ ...template, apiVersion: 'example.com/v2' })).toBeUndefined();
     expect(interpreter.replicas(deployment('web', 3))?.count).toBe(3);
-    expect(() => interpreter.replicas(widget())).toThrow('GetReplicas for Widget failed: it returned nil');
+    expect(() => interpreter.replicas(widget())).toThrow('GetReplicas for Widget failed: the script returned nil');
   });
 
   it('cannot divide without replicaRevision', async () => {
@@ -123,7 +123,7 @@ describe('status', () => {
   it('takes only a boolean for health', async () => {
     const interpreter = await load({ healthInterpretation: 'function InterpretHealth(w) return w.spec.ok end' });
     expect([true, false].map((ok) => interpreter.health(widget({ ok })))).toEqual(['Healthy', 'Unhealthy']);
-    expect(() => interpreter.health(widget({ ok: 'yes' }))).toThrow('it returned a string, not true or false');
+    expect(() => interpreter.health(widget({ ok: 'yes' }))).toThrow('the script returned a string, not true or false');
   });
 
   it('drops empty tables and caps the size', async () => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
 import wasmoon from 'wasmoon';
-import { loadInterpreter } from '../../src/kinds/load.js';
+import { loadInterpreter } from '../../../src/kinds/load.js';
 
 const widget = (spec = {}) => ({ apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec });
 
@@ -150,7 +150,7 @@ describe('purity', () => {
 
     vi.resetModules();
     vi.setSystemTime(new Date('2040-01-01'));
-    const other = await load(revealing, (await import('../../src/kinds/load.js')).loadInterpreter);
+    const other = await load(revealing, (await import('../../../src/kinds/load.js')).loadInterpreter);
     vi.useRealTimers();
     expect(other.reflectStatus(widget())).toEqual(first);
   });

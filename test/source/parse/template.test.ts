@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { crd, errorsOf, keysOf, load, manifestOf, object } from './fixtures.js';
+import { crd, errorsOf, keysOf, load, manifestOf, object } from '../fixtures.js';
 
 describe('identity', () => {
   it.each([
@@ -112,7 +112,8 @@ describe('Secrets', () => {
   it('folds stringData into data, and warns', async () => {
     const text = `${head}data: {a: b2xk, b: a2VwdA==}\nstringData: {a: né}`;
     const { data, stringData } = await manifestOf(text);
-    expect([data, stringData]).toEqual([{ a: 'bsOp', b: 'a2VwdA==' }, undefined]);
+    expect(data).toEqual({ a: 'bsOp', b: 'a2VwdA==' });
+    expect(stringData).toBeUndefined();
     expect((await load({ 'a.yaml': text })).diagnostics).toMatchObject([{ severity: 'warning', code: 'PlainSecret' }]);
   });
 
