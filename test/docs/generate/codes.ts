@@ -7,6 +7,7 @@ import {
   LABEL_DESCRIPTIONS,
 } from '../../../src/api/kubernetes/well-known.js';
 import { DELETION_REASONS, EVENT_REASONS, REFUSAL_REASONS, WORK_REASONS } from '../../../src/api/protocol/reasons.js';
+import { waitReasons } from '../../../src/decide/pipeline.js';
 import { code, page, table } from './markdown.js';
 
 const sorted = <T>(rows: Record<string, T>) => Object.entries(rows).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -50,12 +51,27 @@ function reasonTable(reasons: Record<string, { description: string }>, column?: 
   );
 }
 
+/** Several definitions can share one gate name. Each then has its own summary and table under that heading. */
+function gateSections(): string[] {
+  const waits = waitReasons();
+  const distinct = (values: string[]) => [...new Set(values)];
+  return distinct(waits.map(({ gate }) => gate)).flatMap((name) => {
+    const own = waits.filter(({ gate }) => gate === name);
+    const rowsOf = (summary: string) =>
+      own.filter((wait) => wait.summary === summary).map(({ reason, description }) => [code(reason), description]);
+    const summaries = distinct(own.map(({ summary }) => summary));
+    return [`### ${name}`, ...summaries.flatMap((summary) => [summary, table(['Reason', 'Meaning'], rowsOf(summary))])];
+  });
+}
+
 export const reasonsPage = () =>
   page(
     'Reasons',
-    'src/api/protocol/reasons.ts',
+    'the gates of src/decide and src/api/protocol/reasons.ts',
     'These codes appear in `status`, `get`, `explain`, `plan` and Events. They are stable, and new ones may be added.',
     '## Gates',
+    'The hub records a gate and a reason for each change that it holds back. The gates run in [a fixed order](../internals/architecture.md#the-gates).',
+    ...gateSections(),
     '## Works',
     'An agent reports these about an object. The [state](../guides/status.md#states) is what `gitmada status` shows while the object is not applied.',
     reasonTable(WORK_REASONS, 'state'),

@@ -25,7 +25,7 @@ export async function metricsPage(): Promise<string> {
     );
   return page(
     'Metrics',
-    "the metrics' help texts in src/hub/metrics.ts, src/agent/metrics.ts and src/cli/monitoring.ts",
+    "the metrics' help texts",
     "With [`--listen`](../guides/monitoring.md), `/metrics` has these series, and Node's own `process_` and `nodejs_` series.",
     '## Hub and agent',
     metricTable(hub.filter(isShared)),
