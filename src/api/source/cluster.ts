@@ -1,11 +1,18 @@
 import type { SourceLocation } from '../diagnostics.js';
-import type { Toleration } from './policy.js';
 
 export interface Taint {
   readonly key: string;
   readonly value?: string;
   readonly effect: 'NoSchedule' | 'NoExecute';
   readonly timeAdded?: string;
+}
+
+export interface Toleration {
+  readonly key?: string;
+  readonly operator?: 'Exists' | 'Equal';
+  readonly value?: string;
+  readonly effect?: 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
+  readonly tolerationSeconds?: number;
 }
 
 /** Resource name to quantity, such as `{cpu: '500m', pods: '110'}`. */

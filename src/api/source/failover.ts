@@ -1,7 +1,5 @@
-import type { SourceLocation } from '../diagnostics.js';
 import type { ClusterSet } from '../ledger/cluster-set.js';
-import type { Condition, Taint } from './cluster.js';
-import type { ClusterAffinity } from './policy.js';
+import type { Taint } from './cluster.js';
 
 export const TAINTS = {
   unreachable: 'cluster.karmada.io/unreachable',
@@ -34,21 +32,6 @@ export interface Failover {
     readonly decisionConditions: { readonly tolerationSeconds: number };
     readonly gracePeriodSeconds?: number;
   };
-}
-
-export interface ConditionMatch {
-  readonly conditionType: string;
-  readonly operator: 'In' | 'NotIn';
-  readonly statusValues: readonly Condition['status'][];
-}
-
-export interface ClusterTaintPolicy {
-  readonly name: string;
-  readonly targetClusters?: ClusterAffinity;
-  readonly addOnConditions?: readonly ConditionMatch[];
-  readonly removeOnConditions?: readonly ConditionMatch[];
-  readonly taints: readonly Omit<Taint, 'timeAdded'>[];
-  readonly location: SourceLocation;
 }
 
 /** A taint that the hub has added, or a NoExecute taint of the source with the time at which the hub first saw it. */

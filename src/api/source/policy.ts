@@ -1,5 +1,6 @@
 import type { SourceLocation } from '../diagnostics.js';
 import type { LabelSelector } from '../kubernetes/selectors.js';
+import type { Toleration } from './cluster.js';
 import type { Failover } from './failover.js';
 
 export interface ResourceSelector {
@@ -32,14 +33,6 @@ export interface NamedAffinity extends ClusterAffinity {
 
 export interface AffinityTerm extends NamedAffinity {
   readonly overflowAffinities?: readonly NamedAffinity[];
-}
-
-export interface Toleration {
-  readonly key?: string;
-  readonly operator?: 'Exists' | 'Equal';
-  readonly value?: string;
-  readonly effect?: 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
-  readonly tolerationSeconds?: number;
 }
 
 export interface SpreadConstraint {

@@ -3,7 +3,7 @@ import type { Manifest, ResourceKey, ResourceRef } from '../kubernetes/identity.
 import type { EncryptedFile } from '../protocol/secrets.js';
 import type { Hook } from './chart.js';
 import type { Cluster, ResourceList } from './cluster.js';
-import type { ClusterTaintPolicy } from './failover.js';
+import type { ClusterTaintPolicy } from './taint-policy.js';
 import type { OverridePolicy } from './override.js';
 import type { ClusterAffinity, PropagationPolicy } from './policy.js';
 import type { CronScaler, Rollout } from './rollout.js';

@@ -1,7 +1,8 @@
 import type { Member } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { Cluster, Condition, Taint } from '../../api/source/cluster.js';
-import { type ClusterTaintPolicy, type ConditionMatch, TAINTS, type TimedTaint } from '../../api/source/failover.js';
+import { TAINTS, type TimedTaint } from '../../api/source/failover.js';
+import type { ClusterTaintPolicy, ConditionMatch } from '../../api/source/taint-policy.js';
 import { isoTime } from '../../base/time.js';
 
 /** A cluster's conditions as a ClusterTaintPolicy sees them. A silent cluster's last report is ignored as outdated. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { type ClusterTaintPolicy, type Failover, PURGE_MODES, parseJsonPath } from '../failover.js';
+import { type Failover, PURGE_MODES, parseJsonPath } from '../failover.js';
+import type { ClusterTaintPolicy } from '../taint-policy.js';
 import { fields, repeats, rule } from './check.js';
 import { envelope, metadata } from './metadata.js';
 import { dnsSubdomain, labelKey, labelValue } from './names.js';

@@ -6,7 +6,7 @@ import { groupOf } from '../../kubernetes/identity.js';
 import { API_VERSIONS } from '../../kubernetes/well-known.js';
 import type { Chart } from '../chart.js';
 import type { Cluster } from '../cluster.js';
-import type { ClusterTaintPolicy } from '../failover.js';
+import type { ClusterTaintPolicy } from '../taint-policy.js';
 import type { OverridePolicy } from '../override.js';
 import type { PropagationPolicy } from '../policy.js';
 import type { Rollout } from '../rollout.js';

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import type { ClusterAffinity, Placement, ReplicaScheduling, SpreadConstraint, Toleration } from '../policy.js';
+import type { Toleration } from '../cluster.js';
+import type { ClusterAffinity, Placement, ReplicaScheduling, SpreadConstraint } from '../policy.js';
 import { fields, repeats, rule, type Reject } from './check.js';
 import { labelKey, labelValue } from './names.js';
 import { affinityFields, clusterAffinity } from './selectors.js';

@@ -88,10 +88,13 @@ class ChartFleet extends JobFleet {
   play(name, failing = '') {
     const seen: string[] = [];
     for (let round = 0; round < 12; round++) {
+      const before = this.ledger;
       this.report(name);
-      this.decide();
+      const isSettled = this.decide().ledger === before;
       const open = this.works(name).filter(({ share }) => share && share.phase !== 'Closed');
       expect(open.length).toBeLessThan(2);
+      // With the ledger unchanged and no Job to finish, every further round would repeat this one.
+      if (!open[0] && isSettled) break;
       if (!open[0]) continue;
       const { manifest, share } = open[0];
       const written = manifest.metadata.annotations['gitmada.io/hook'];
