@@ -58,7 +58,7 @@ export interface FleetSettings {
   readonly stateRepo?: string;
   /** Absent means the default for the git host. */
   readonly pushesPerMinute?: number;
-  /** How long the run of a removed Job is remembered. Absent means 30 days. */
+  /** How long the run of a removed Job is remembered. Absent means forever. */
   readonly rememberJobsMs?: number;
   /** How many resources may be evicted in a minute. Absent means 30. */
   readonly evictionsPerMinute?: number;
