@@ -66,7 +66,7 @@ describe('what a plan says', () => {
         Deployment default/web: eu-1 6→4 (waits), eu-2 0→2
 
       Will wait
-        Deployment default/web on eu-1: Scale-down is waiting for Deployment default/web to become healthy on eu-2
+        Deployment default/web on eu-1: Scale-down is waiting for the resource to become healthy on eu-2
 
       Manifests
         Deployment default/web: changed on eu-1
