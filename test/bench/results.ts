@@ -18,7 +18,9 @@ export interface Series {
   readonly values: readonly number[];
 }
 
-/** Without a peer, the target bounds our median. With one, it bounds our median divided by the peer's. */
+/**
+ * Without a peer, `atMost` and `atLeast` bound gitmada's median. With one, they bound its ratio to the peer's median.
+ */
 export interface Row {
   readonly work: string;
   readonly ours: Series;

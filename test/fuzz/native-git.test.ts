@@ -20,7 +20,7 @@ const name = fc
   .array(fc.constantFrom(...'aA.-0 ~:\\é\uffee😀\n', '.git', 'git~1', '\u200c'), { minLength: 1, maxLength: 3 })
   .map((parts) => parts.join(''))
   .filter(isEntryName);
-/** On both sides of each length at which a size takes another byte, and of a delta's longest copy. */
+/** Sizes on both sides of each boundary at which a pack's size field grows by a byte, and of a delta's longest copy. */
 const size = fc.constantFrom(0, 1, 15, 16, 200, 2047, 2048, 65_536, 70_000, 262_144);
 const file = fc.record({ size, mode: fc.constantFrom('100644', '100755', '120000') });
 const folder = fc.letrec<{ folder: any }>((tie) => ({

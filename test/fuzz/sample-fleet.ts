@@ -78,8 +78,8 @@ class SampleFleet extends OutageFleet {
 }
 
 /**
- * A small fleet caught in the middle of everything that leaves a mark in its state: a rollout, a failover, a divided
- * Job, a fired CronJob, a scaler, a held deletion, a sealed Secret and a cluster that left. Every commit is signed.
+ * A small fleet whose state has every feature in progress: a rollout, a failover, a divided Job, a fired CronJob, a
+ * scaler, a held deletion, a sealed Secret and a cluster that left. Every commit is signed.
  */
 export async function sampleFleet({ keyFile, recipient, encrypted }) {
   const { privateText, publicKey } = generateSigningKey('sample');

@@ -1,6 +1,6 @@
 /**
- * Each way in which a check is lenient, as docs/internals/testing.md lists them. The number is the most histories in a thousand
- * that may use it, so that a change which leans on one more often fails CI.
+ * The known exceptions to the invariants, as docs/internals/testing.md lists them. Each number is the most histories in
+ * a thousand that may need the exception, so CI fails if a change makes one more frequent.
  */
 export const ALLOWANCES = {
   'completions repeated under Force': 35,
@@ -10,8 +10,8 @@ export const ALLOWANCES = {
   'runs that failed after their Job was deleted or restored': 10,
   'Jobs deleted by hand that came back with a backup': 10,
   'objects being made or removed as their cluster was reset': 10,
-  'objects let go after their work branch or ledger was set back': 35,
-  'objects let go that a backup brought back from an earlier join': 10,
+  'objects orphaned after their work branch or ledger was set back': 35,
+  'objects orphaned that a backup brought back from an earlier join': 10,
   'dependencies that stay since the ledger was recovered': 10,
   'deletions that rest on a commit which was since replaced': 10,
   'approvals that came before their Job had ended': 10,

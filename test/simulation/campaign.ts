@@ -9,10 +9,10 @@ export type Runner = (history: History, onTrace?: (line: string) => void) => Pro
 export interface Failure {
   readonly seed: number;
   readonly violation: Violation;
-  readonly shrunken?: { readonly history: History; readonly violation: Violation };
+  readonly minimised?: { readonly history: History; readonly violation: Violation };
 }
 
-/** What some histories came to. It is plain data, which a worker can send. */
+/** The combined result of several histories. It is plain data, so that a worker process can send it. */
 export interface SearchResult {
   histories: number;
   events: number;
@@ -20,22 +20,22 @@ export interface SearchResult {
   /** Each history's trace digest, combined so that their order does not matter. */
   digest: number;
   readonly reached: Record<string, number>;
-  /** By allowance: how many histories used it. */
-  readonly lenient: Record<string, number>;
+  /** For each allowance, how many histories needed it. */
+  readonly allowanceUses: Record<string, number>;
   readonly failures: Failure[];
 }
 
 export interface Search {
   readonly seed: number;
   readonly runs: number;
-  /** How many schedules each history is tried under. */
+  /** How many schedules to try each history under. A schedule is a seed for the timing of calls and controllers. */
   readonly schedules: number;
   readonly shrink: boolean;
   readonly keepGoing?: boolean;
   readonly mutant?: string;
-  /** Violations of other promises are passed over. */
+  /** Report only violations of this invariant. */
   readonly only?: Invariant;
-  /** To be run in place of a generated one. */
+  /** A history to run instead of the generated ones. */
   readonly history?: History;
 }
 
@@ -45,20 +45,23 @@ export const emptyResult = (): SearchResult => ({
   cpuSeconds: 0,
   digest: 0,
   reached: {},
-  lenient: {},
+  allowanceUses: {},
   failures: [],
 });
 
 export function mergeInto(total: SearchResult, part: SearchResult): void {
   for (const field of ['histories', 'events', 'cpuSeconds'] as const) total[field] += part[field];
   total.digest = (total.digest ^ part.digest) >>> 0;
-  for (const field of ['reached', 'lenient'] as const)
+  for (const field of ['reached', 'allowanceUses'] as const)
     for (const [name, count] of Object.entries(part[field])) total[field][name] = (total[field][name] ?? 0) + count;
   total.failures.push(...part.failures);
 }
 
-async function shrunken(run: Runner, history: History, { promise }: Violation): Promise<Failure['shrunken']> {
-  const smallest = await shrink(history, async (candidate) => (await run(candidate)).violation?.promise === promise);
+async function minimise(run: Runner, history: History, { invariant }: Violation): Promise<Failure['minimised']> {
+  const smallest = await shrink(
+    history,
+    async (candidate) => (await run(candidate)).violation?.invariant === invariant,
+  );
   return { history: smallest, violation: (await run(smallest)).violation };
 }
 
@@ -67,34 +70,34 @@ export async function search(
   run: Runner,
   { seed: first, runs, schedules, shrink, keepGoing, only, history: given }: Search,
 ): Promise<SearchResult> {
-  const tally = emptyResult();
+  const result = emptyResult();
   const started = process.cpuUsage();
-  for (let index = 0; index < runs * schedules && (keepGoing || tally.failures.length === 0); index++) {
+  for (let index = 0; index < runs * schedules && (keepGoing || result.failures.length === 0); index++) {
     const seed = first + Math.floor(index / schedules);
     const history = { ...(given ?? generateHistory(seed)), seed: seed + (index % schedules) };
     const { violation, digest, events, reached } = await run(history);
-    const hasFailed = violation && (!only || violation.promise === only);
-    mergeInto(tally, {
+    const hasFailed = violation && (!only || violation.invariant === only);
+    mergeInto(result, {
       ...{ histories: 1, events, cpuSeconds: 0, digest: parseInt(digest.slice(0, 8), 16) },
       reached: Object.fromEntries(reached),
-      lenient: Object.fromEntries(
+      allowanceUses: Object.fromEntries(
         Object.keys(ALLOWANCES).map((name) => [name, Number(reached.has(`allowed: ${name}`))]),
       ),
       failures: hasFailed
-        ? [{ seed, violation, shrunken: shrink ? await shrunken(run, history, violation) : undefined }]
+        ? [{ seed, violation, minimised: shrink ? await minimise(run, history, violation) : undefined }]
         : [],
     });
   }
   const { user, system } = process.cpuUsage(started);
-  return { ...tally, cpuSeconds: (user + system) / 1e6 };
+  return { ...result, cpuSeconds: (user + system) / 1e6 };
 }
 
-export const describeViolation = ({ promise, seconds, message }: Violation) =>
-  `[${promise}] after ${seconds} s: ${message}`;
+export const describeViolation = ({ invariant, seconds, message }: Violation) =>
+  `[${invariant}] after ${seconds} s: ${message}`;
 
-export function describeFailure({ seed, violation, shrunken }: Failure): string {
+export function describeFailure({ seed, violation, minimised }: Failure): string {
   const found = `Seed ${seed} fails. ${describeViolation(violation)}`;
-  if (!shrunken) return found;
+  if (!minimised) return found;
   const replay = 'Save this, and run it with --replay FILE --trace:';
-  return `${found}\nShrunken: ${describeViolation(shrunken.violation)}\n${replay}\n${formatHistory(shrunken.history)}\n`;
+  return `${found}\nShrunken: ${describeViolation(minimised.violation)}\n${replay}\n${formatHistory(minimised.history)}\n`;
 }

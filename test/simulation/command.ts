@@ -4,7 +4,7 @@ import type { SearchResult } from './campaign.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
-/** `npm run simulate`. It needs a process of its own, for its module hooks. */
+/** Runs `npm run simulate` in a child process, because the simulation installs its own module hooks. */
 export function simulate(...flags: (string | number)[]): Promise<{ code: number; stdout: string; stderr: string }> {
   const args = ['--import', './test/support/typescript.js', 'test/simulation/main.ts', ...flags.map(String)];
   return new Promise((resolve) =>

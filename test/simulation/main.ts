@@ -18,7 +18,7 @@ import { MUTANTS } from './mutants.js';
 import { MILESTONES } from './outcome.js';
 import { type Searcher, forkSearcher } from './searchers.js';
 
-/** Histories between two looks at the progress. */
+/** How many histories a worker runs before it reports its results. */
 const BATCH = 50;
 const PROGRESS_MS = 10_000;
 
@@ -29,11 +29,11 @@ function addHistory(file: string, earlier: History[] = []): History[] {
   } catch (error) {
     throw new InvalidArgumentError(error.message);
   }
-  throw new InvalidArgumentError('It holds no history.');
+  throw new InvalidArgumentError(`${file} is not a history: it needs setup.clusters, apps and steps.`);
 }
 
 const flags = npmScript('simulate')
-  .description('Runs hubs and agents through generated histories, and checks their promises at every step.')
+  .description('Runs hubs and agents through generated histories, and checks the invariants at every step.')
   .option('--runs <n>', 'how many histories', wholeFrom(1), 300)
   .option('--seed <s>', 'the seed of the first; each further one has the next', wholeFrom(0), 1)
   .option('--jobs <n>', 'processes to run them in', wholeFrom(1), 1)
@@ -81,7 +81,7 @@ async function runMany(): Promise<boolean> {
   const work = async () => {
     const searcher = await startSearcher();
     while (batches.length > 0 && (keepGoing || total.failures.length === 0)) {
-      const tally = await searcher.search({
+      const result = await searcher.search({
         ...batches.shift(),
         schedules,
         shrink,
@@ -89,8 +89,8 @@ async function runMany(): Promise<boolean> {
         mutant,
         only: MUTANTS[mutant]?.breaks,
       });
-      mergeInto(total, tally);
-      if (!json) for (const failure of tally.failures) console.log(describeFailure(failure));
+      mergeInto(total, result);
+      if (!json) for (const failure of result.failures) console.log(describeFailure(failure));
       if (Date.now() - reportedAt < PROGRESS_MS) continue;
       reportedAt = Date.now();
       console.error(`${total.histories} of ${runs} histories, ${total.failures.length} violations`);
@@ -102,11 +102,11 @@ async function runMany(): Promise<boolean> {
   return total.failures.length === 0;
 }
 
-function summaryOf({ histories, events, cpuSeconds, digest, reached, lenient, failures }: SearchResult): string {
+function summaryOf({ histories, events, cpuSeconds, digest, reached, allowanceUses, failures }: SearchResult): string {
   const names = new Set([...MILESTONES, ...Object.keys(reached).sort()]);
   return [
     ...[...names].map((name) => {
-      const users = lenient[name.replace('allowed: ', '')];
+      const users = allowanceUses[name.replace('allowed: ', '')];
       return `${String(reached[name] ?? 0).padStart(10)}  ${name}${users ? `, in ${users} histories` : ''}`;
     }),
     `${histories} histories${flags.replay ? '' : ` from seed ${flags.seed}`}: ${failures.length} violations, ${events} events, ` +

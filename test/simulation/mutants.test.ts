@@ -23,7 +23,7 @@ it.for(names)('catches a product without %s, and passes the product itself', asy
   const { breaks } = MUTANTS[name];
   // A change to the product shifts every race, so the history is tried under one schedule after another until it fails.
   const mutated = await replay(name, { mutant: name, only: breaks, schedules: 400 });
-  expect(mutated.failures.map(({ violation }) => violation.promise)).toEqual([breaks]);
+  expect(mutated.failures.map(({ violation }) => violation.invariant)).toEqual([breaks]);
 
   const { failures, histories } = await replay(name, { schedules: 2, keepGoing: true });
   expect(failures.map(describeFailure).join('\n')).toBe('');

@@ -2,7 +2,7 @@ import type { Patches } from './loading/markers.js';
 import type { Invariant } from './outcome.js';
 
 export interface Mutant {
-  /** The promise that the simulation must find broken. */
+  /** The invariant that the simulation must find violated. */
   readonly breaks: Invariant;
   /** By marker comment in src/. Where a replacement needs the product's names, it takes them from the marked code. */
   readonly patches: Patches;

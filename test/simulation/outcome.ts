@@ -1,6 +1,6 @@
 import type { Allowance } from './allowances.js';
 
-/** What the simulation checks. */
+/** The invariants that the simulation checks. */
 export type Invariant =
   | 'jobs'
   | 'deletions'
@@ -15,12 +15,12 @@ export type Invariant =
   | 'crash';
 
 export interface Violation {
-  readonly promise: Invariant;
+  readonly invariant: Invariant;
   readonly message: string;
   readonly seconds: number;
 }
 
-/** What histories are meant to reach. A check proves nothing about a situation that never came up. */
+/** The situations that the histories must reach, since a check proves nothing about a situation that never occurs. */
 export const MILESTONES = [
   'crashes between two I/O steps',
   'pushes whose answer was lost',
@@ -47,7 +47,7 @@ export const MILESTONES = [
   'deletions',
   'deletions held',
   'deletions that needed an approval',
-  'objects let go',
+  'objects orphaned',
   'objects kept for the mark of another tool',
   'conflicts with foreign objects',
   'foreign objects adopted',
@@ -76,12 +76,12 @@ export const MILESTONES = [
   'histories that ended waiting',
 ] as const;
 
-/** Each kind of step that had an effect is counted too, and each use of an allowance. */
+/** A coverage counter: a milestone, a kind of step that had an effect, or the use of an allowance. */
 export type Milestone = (typeof MILESTONES)[number] | `step: ${string}` | `allowed: ${Allowance}`;
 
 export interface Outcome {
   readonly violation?: Violation;
-  /** Of the whole trace. A replay has the same. */
+  /** A hash of the whole trace. A replay of the history has the same digest. */
   readonly digest: string;
   readonly events: number;
   readonly reached: ReadonlyMap<Milestone, number>;

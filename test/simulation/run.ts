@@ -22,17 +22,17 @@ import { MINUTE, SECOND } from './runtime/scheduler.js';
 import { Faults } from './world/faults.js';
 import { World } from './world/world.js';
 
-/** Longer than a poll, so that a fleet with something to do shows it. */
-const STILL_MS = 80 * SECOND;
-/** Longer than a poll at its longest backoff, and than a heartbeat. */
+/** The fleet is idle after this long without a change. It is longer than a poll, so pending work would have shown. */
+const IDLE_MS = 80 * SECOND;
+/** How long nothing may be written after a resync. It is longer than a heartbeat and than the longest poll backoff. */
 const QUIET_MS = 150 * SECOND;
-/** A cluster is silent after eight minutes, and a hub that restarts counts them again. */
+/** The timeout for a failover. A cluster is Silent after eight minutes, and each hub restart begins that wait again. */
 const FAILOVER_MS = 40 * MINUTE;
 const DEADLINE_MS = 60 * MINUTE;
-/** A usual history takes a few thousand. */
-const MOST_EVENTS = 400_000;
+/** The limit that detects a livelock. A typical history has a few thousand events. */
+const MAX_EVENTS = 400_000;
 
-class Violated extends Error {}
+class InvariantViolated extends Error {}
 
 /** One history, from the first commit until the fleet is quiet. */
 class Simulation {
@@ -72,12 +72,12 @@ class Simulation {
       world.count(`step: ${step.do}`);
       if (isFault(step)) world.emit('fault', step);
     }
-    // The last faults get their chance too.
-    await this.#wait(Math.max(STILL_MS, (world.outage?.until ?? 0) - world.scheduler.now));
+    // Give the faults of the last steps time to take effect.
+    await this.#wait(Math.max(IDLE_MS, (world.outage?.until ?? 0) - world.scheduler.now));
     world.note('FAULTS STOP');
     world.faulty = false;
     for (const host of world.hosts) host.heal();
-    await this.#outliveDeadClusters();
+    await this.#awaitFailover();
     await this.#settle();
   }
 
@@ -86,17 +86,17 @@ class Simulation {
     return world.scheduler.runFor(
       ms,
       () => {
-        if (world.scheduler.events > MOST_EVENTS)
-          world.violate('quiet', `It is still busy after ${MOST_EVENTS} events`);
-        if (world.violation) throw new Violated();
+        if (world.scheduler.events > MAX_EVENTS)
+          world.violate('quiet', `The fleet is still busy after ${MAX_EVENTS} events`);
+        if (world.violation) throw new InvariantViolated();
         return this.#status.refresh();
       },
       isOver,
     );
   }
 
-  /** What a policy allows to leave a dead cluster must be running elsewhere before that cluster comes back. */
-  async #outliveDeadClusters(): Promise<void> {
+  /** Workloads whose policies allow failover must be running elsewhere before the dead clusters are restarted. */
+  async #awaitFailover(): Promise<void> {
     const { world } = this;
     const dead = [...world.sites.values()].filter(({ isDead }) => isDead);
     if (dead.length === 0) return;
@@ -104,50 +104,50 @@ class Simulation {
     const deadline = world.scheduler.now + FAILOVER_MS;
     for (let problems; (problems = this.#target.stranded()).length > 0;) {
       if (world.scheduler.now > deadline) world.violate('failover', problems.join('. '));
-      if (world.isHubStuck) world.user.pushSound();
+      if (world.isHubStuck) world.user.pushValidSource();
       await this.#wait(MINUTE);
     }
     world.note('DEAD CLUSTERS RETURN');
     for (const site of dead) site.setDead(false);
-    world.stirredAt = world.scheduler.now;
+    world.lastChangeAt = world.scheduler.now;
   }
 
-  /** The fleet must reach its target by itself. A resync, which would hide a missed wake-up, must then change nothing. */
+  /** The fleet must converge without a resync, which would hide a missed wake-up. A resync must then change nothing. */
   async #settle(): Promise<void> {
     const { world } = this;
     const { scheduler, sites } = world;
     const deadline = scheduler.now + DEADLINE_MS;
     for (const site of sites.values()) if (site.hasMissedEvents) site.resync();
     while (scheduler.now < deadline) {
-      await this.#wait(Math.max(20 * SECOND, world.stirredAt + STILL_MS - scheduler.now));
-      // A hub cannot begin or recover a ledger without a source that it can read.
-      if (world.isHubStuck) world.user.pushSound();
-      if (scheduler.now - world.stirredAt < STILL_MS || this.#target.problems().length > 0) continue;
+      await this.#wait(Math.max(20 * SECOND, world.lastChangeAt + IDLE_MS - scheduler.now));
+      // A hub cannot create or recover a ledger from a broken source, so the user pushes a valid one.
+      if (world.isHubStuck) world.user.pushValidSource();
+      if (scheduler.now - world.lastChangeAt < IDLE_MS || this.#target.problems().length > 0) continue;
       const since = scheduler.now;
       for (const site of sites.values()) site.resync();
       await this.#wait(QUIET_MS);
-      if (world.stirredAt < since)
+      if (world.lastChangeAt < since)
         return world.count(this.#target.isWaiting ? 'histories that ended waiting' : 'histories that ended on target');
     }
     const problems = this.#target.problems();
-    if (scheduler.now - world.stirredAt < 15 * MINUTE)
-      world.violate('quiet', `It is still writing, an hour after the last fault. ${problems.join('. ')}`);
+    if (scheduler.now - world.lastChangeAt < 15 * MINUTE)
+      world.violate('quiet', `A hub or agent is still writing an hour after the last fault. ${problems.join('. ')}`);
     else world.violate('convergence', problems.join('. '));
   }
 }
 
-/** Only one may run at a time in a process. */
+/** Runs one history. A process can run only one at a time. */
 export async function runHistory(history: History, onTrace?: (line: string) => void): Promise<Outcome> {
   if (history.setup.lua) await loadLua();
   const world = new World(history, onTrace);
-  const onRejection = (error) => world.violate('crash', `A promise was rejected unheard: ${error?.stack ?? error}`);
+  const onRejection = (error) => world.violate('crash', `Unhandled promise rejection: ${error?.stack ?? error}`);
   process.on('unhandledRejection', onRejection);
   try {
     await new Simulation(world).play();
   } catch (error) {
-    if (!(error instanceof Violated)) world.violate('crash', `The simulation threw ${error.stack}`);
+    if (!(error instanceof InvariantViolated)) world.violate('crash', `The simulation threw ${error.stack}`);
   }
-  // Node reports rejections only now.
+  // Node reports unhandled rejections only when its event loop turns, which it does not during a history.
   await nextTurn();
   process.off('unhandledRejection', onRejection);
   return { violation: world.violation, digest: world.digest(), events: world.scheduler.events, reached: world.reached };

@@ -3,12 +3,12 @@ import { once } from 'node:events';
 import type { Search, SearchResult } from './campaign.js';
 
 export interface Searcher {
-  /** One at a time. */
+  /** Must not be called again until the previous search has finished. */
   search(task: Search): Promise<SearchResult>;
   stop?(): void;
 }
 
-/** Runs searches in a process of its own, which can be any of `mutants`. */
+/** Runs searches in a child process, in which any one of `mutants` can be switched on for a search. */
 export function forkSearcher(mutants: readonly string[]): Searcher {
   const execArgv = ['--import', new URL('../support/typescript.js', import.meta.url).href];
   const worker = fork(new URL('./worker.ts', import.meta.url), mutants, { execArgv });

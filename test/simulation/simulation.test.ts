@@ -10,14 +10,14 @@ import { MILESTONES } from './outcome.js';
 
 const RUNS = 300;
 
-it('keeps every promise, in histories that reach every situation', { timeout: 600_000 }, async () => {
-  const { code, failures, histories, reached, lenient } = await simulateAsJson('--runs', RUNS);
+it('keeps every invariant, in histories that reach every situation', { timeout: 600_000 }, async () => {
+  const { code, failures, histories, reached, allowanceUses } = await simulateAsJson('--runs', RUNS);
   expect(failures.map(describeFailure).join('\n')).toBe('');
   expect({ code, histories }).toEqual({ code: 0, histories: RUNS });
   const steps = Array.from({ length: RUNS }, (_, index) => generateHistory(index + 1).steps).flat();
   const kinds = new Set(steps.map((step) => `step: ${step.do}`));
   expect([...MILESTONES, ...kinds].filter((name) => !reached[name])).toEqual([]);
-  expect(Object.keys(ALLOWANCES).filter((name) => lenient[name] > (ALLOWANCES[name] * RUNS) / 1000)).toEqual([]);
+  expect(Object.keys(ALLOWANCES).filter((name) => allowanceUses[name] > (ALLOWANCES[name] * RUNS) / 1000)).toEqual([]);
 });
 
 it('replays a seed exactly, whichever process runs it and whatever ran before', async () => {
@@ -33,7 +33,7 @@ it('replays a seed exactly, whichever process runs it and whatever ran before', 
   ]);
 });
 
-it('prints the seed of a failure and a shrunken history, which fails again when it is replayed', async () => {
+it('prints the seed of a failure and a minimised history, which fails again when it is replayed', async () => {
   const mutant = ['--mutant', 'cascade-policy'];
   const { code, stdout } = await simulate(...mutant);
   expect(code).toBe(1);
@@ -46,7 +46,7 @@ it('prints the seed of a failure and a shrunken history, which fails again when 
   onTestFinished(() => rmSync(dir, { recursive: true }));
   const file = join(dir, 'history.json');
   writeFileSync(file, history);
-  const violation = /^Shrunken: (.*)$/m.exec(stdout)[1];
+  const violation = /^Minimised: (.*)$/m.exec(stdout)[1];
   expect(await simulate(...mutant, '--replay', file)).toMatchObject({
     code: 1,
     stdout: expect.stringContaining(violation),

@@ -1,4 +1,4 @@
-// A process that searchers.ts starts. It runs each search that it is sent, and sends back the tally.
+// The child process of searchers.ts. It runs each search that it receives, and sends back the result.
 import { type Search, search } from './campaign.js';
 import { loadSimulation } from './loading/load.js';
 

@@ -32,7 +32,8 @@ export class InMemoryFleet {
     const tree = hashObject('blob', yamlOf(...objects));
     this.pastSources.set(tree, usable.source);
     this.loaded = usable;
-    // Only a Rollout looks at the pin, and without one a new commit alone makes no new ledger.
+    // Only Rollouts read the pinned source commit. Without a Rollout, a commit that changes nothing makes no new
+    // ledger.
     this.pin = usable.source.rollouts.length > 0 ? { commit: tree, tree } : undefined;
     return this.decide();
   }
@@ -98,7 +99,7 @@ export class InMemoryFleet {
     );
   }
 
-  /** Cluster to released replicas, or to `true` for a kind without any. */
+  /** Maps each cluster to the resource's released replicas there, or to `true` for a kind without replicas. */
   placed(name, kind = undefined) {
     const groups = this.binding(name, kind)?.released ?? [];
     return Object.fromEntries(

@@ -1,6 +1,6 @@
 import { InMemoryFleet } from './in-memory-fleet.js';
 
-/** A InMemoryFleet whose agents keep a slot for each share, as real ones do. */
+/** An InMemoryFleet whose agents keep a report for each share, as real agents do. */
 export class JobFleet extends InMemoryFleet {
   shareReports = new Map();
 
@@ -20,7 +20,7 @@ export class JobFleet extends InMemoryFleet {
     });
   }
 
-  /** Has a cluster say this of each share of a Job that it has not ended, and the hub decide. */
+  /** Makes a cluster report this state for each of its unfinished shares of a Job, and then decides. */
   reportShares(cluster, name, state, counts = {}) {
     for (const { share, manifest } of this.works(cluster).filter(
       ({ share }) => share?.job === name && share.phase !== 'Closed',
@@ -37,7 +37,7 @@ export class JobFleet extends InMemoryFleet {
     return this.ledger.runs.get(this.binding(name, 'Job')?.run);
   }
 
-  /** Each share as `cluster completions×parallelism State`, with its mark of withdrawal. */
+  /** Each share as `cluster completions×parallelism State`, with a mark if it is being withdrawn. */
   shares(name) {
     return this.run(name).shares.map(({ cluster, completions, parallelism, state, withdraw }) =>
       [cluster, `${completions}×${parallelism}`, state, withdraw].filter(Boolean).join(' '),

@@ -28,13 +28,13 @@ export const rebalancer = (name, ...workloads) => ({
   spec: { workloads: workloads.map((each) => ({ ...selectorOf(each), namespace: 'default' })) },
 });
 
-/** A fleet on paper whose clusters fall silent and come back, and whose clock a test turns. */
+/** An in-memory fleet whose clusters can stop and resume their heartbeats, with a clock that the test advances. */
 export class OutageFleet extends JobFleet {
   clusters = {};
   objects = [];
   #beats = 0;
 
-  /** With a cluster for each letter of `names`, and these objects healthy wherever they go. */
+  /** Creates a fleet with a cluster for each letter of `names`, and these objects placed and reported healthy. */
   static async running(names, ...objects) {
     const fleet = new this();
     for (const name of names) fleet.clusters[name] = {};

@@ -44,7 +44,7 @@ export function keyring(dir, programs) {
   };
 }
 
-/** The text as it is, and as it shows in base64 wherever it starts. */
+/** The text itself, and its base64 forms for each of the three byte offsets at which it can start. */
 export function formsOf(plaintext) {
   const shifted = [0, 1, 2].map((shift) => base64('x'.repeat(shift) + plaintext).slice(shift === 0 ? 0 : 4, -4));
   return [plaintext, Buffer.from(plaintext).toString('hex'), ...shifted];

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 
 const CACHE = fileURLToPath(new URL('../../node_modules/.cache/transpiled', import.meta.url));
 
-/** Imports name the `.js` file that the compiler would write. */
+/** Resolves an import of a `.js` file to its `.ts` source. */
 export function resolve(specifier, context, next) {
   if (specifier.startsWith('.') && specifier.endsWith('.js') && context.parentURL?.startsWith('file:')) {
     const source = new URL(specifier.replace(/js$/, 'ts'), context.parentURL);

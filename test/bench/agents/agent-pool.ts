@@ -9,7 +9,9 @@ import { ModelCluster } from '../../simulation/model/cluster.js';
 
 const CONTROLLERS_EVERY_MS = 500;
 const COMPACT_EVERY_MS = 60_000;
-/** The agents share one thread. With the usual 15 seconds, they would lose their Leases to each other's first sync. */
+/**
+ * The agents share one thread. With the default 15 seconds, their Leases would expire during the others' first syncs.
+ */
 const LEASE = { durationSeconds: 300, renewMs: 20_000 };
 
 /** Real agents in this process, each with a model cluster, a signing key and connections of its own. */
@@ -33,7 +35,7 @@ export class AgentPool {
       member.cluster.onWrite(({ verb }) => (member.applies += Number(verb === 'apply')));
   }
 
-  /** All in the same instant. */
+  /** Starts all agents at once. */
   start(url: string, token: string, hubKey: PublicKey, intervalMs: number): void {
     const logger = pino({ level: 'warn' }, { write: (line) => void this.warnings.push(JSON.parse(line).msg) });
     const common = { clock, logger, intervalMs, namespace: 'gitmada-system', lease: LEASE };

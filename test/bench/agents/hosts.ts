@@ -37,7 +37,7 @@ export const HOSTS: Record<string, (dir: string) => Promise<GitBackend>> = {
   },
 };
 
-/** Pushes that are under way keep their objects in folders that come and go. */
+/** A push in progress keeps its objects in a temporary folder, which may vanish while it is being read. */
 const isSettled = (path: string) => !path.includes('tmp_');
 
 /** What a repository's objects take on disk, where each loose one fills a block. */
@@ -52,7 +52,7 @@ export async function looseBytes(repository: string): Promise<number> {
 
 /** The size of its packs after `git gc --prune=now`, which runs on a copy. */
 export async function packedBytes(repository: string, scratch: string): Promise<number> {
-  // The refs first, so that none names an object that came after the objects were copied.
+  // Copy the refs first, so that no copied ref points to an object that arrived after the objects were copied.
   const filter = (path: string) => isSettled(path) && !path.endsWith('.lock');
   for (const part of ['HEAD', 'refs', 'objects']) {
     await cp(join(repository, part), join(scratch, part), { recursive: true, filter });

@@ -1,4 +1,4 @@
-// One fleet's life on one host: a first sync, one change, and a time in which nothing happens.
+// Measures one fleet on one git host: a first sync, one change, and an idle period.
 import assert from 'node:assert/strict';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -26,7 +26,7 @@ export interface Plan {
   readonly progress: (text: string) => void;
 }
 
-const PATIENCE_MS = 900_000;
+const TIMEOUT_MS = 900_000;
 const SHORTEST_STEADY_MS = 20_000;
 
 function notYet(error: unknown): false {
@@ -34,9 +34,9 @@ function notYet(error: unknown): false {
   throw error;
 }
 
-/** Gives the time at which it held. A host that is too busy to answer is asked again. */
+/** Polls until the condition holds, and returns that time. A request that the busy host fails is retried. */
 async function until(what: string, hub: Daemon, everyMs: number, holds: () => unknown): Promise<number> {
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   while (!(await Promise.resolve(holds()).catch(notYet))) {
     if (!hub.running || performance.now() > deadline) throw new Error(`Never saw that ${what}.\n${await logTail(hub)}`);
     await delay(everyMs);
@@ -74,9 +74,9 @@ async function startHub(url: string, token: string, keyText: string, dir: string
 }
 
 export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agentIntervalMs, dir, progress }: Plan) {
-  const crowd = new AgentPool(agents);
+  const pool = new AgentPool(agents);
   const hubKey = generateSigningKey('hub');
-  // The user and the observer go past the proxy, so only the hub and the agents are counted.
+  // The benchmark's own requests bypass the proxy, so only those of the hub and the agents are counted.
   const copy = await cloneWorkingCopy(host.url.replace('//', `//ops:${host.token}@`), join(dir, 'copy'));
   const observer = openRemote(host.url, { token: async () => host.token });
   const reader = new FleetReader(observer);
@@ -85,17 +85,17 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
     packed: await packedBytes(host.path, join(dir, 'gc')),
   });
 
-  const first = await copy.commit('Start', { ...fleetFiles(crowd.members, pushesPerMinute), ...workloadFile(1) });
+  const first = await copy.commit('Start', { ...fleetFiles(pool.members, pushesPerMinute), ...workloadFile(1) });
   const traffic = await countTraffic(host.url);
   const begin = performance.now();
   const hub = await startHub(traffic.url, host.token, hubKey.privateText, dir);
 
   async function converge(commit: string, release: number, from: number) {
-    let behind = crowd.members;
+    let behind = pool.members;
     const isApplied = () => (behind = behind.filter((member) => !runs(member, release))).length === 0;
     const applied = await until(`release ${release} was applied`, hub, 250, isApplied);
     progress(`release ${release} applied after ${Math.round((applied - from) / 1000)} s`);
-    const reported = await until(`release ${release} was reported`, hub, 3000, () => isReported(reader, commit, crowd));
+    const reported = await until(`release ${release} was reported`, hub, 3000, () => isReported(reader, commit, pool));
     progress(`release ${release} reported after ${Math.round((reported - from) / 1000)} s`);
     return { applied: [from, applied] as Span, reported: [from, reported] as Span };
   }
@@ -103,7 +103,7 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
   try {
     const hasPublished = async () => (await observer.listRefs([WORK_REFS])).size === agents;
     const published = await until('the work branches were pushed', hub, 1000, hasPublished);
-    crowd.start(traffic.url, host.token, hubKey.publicKey, agentIntervalMs);
+    pool.start(traffic.url, host.token, hubKey.publicKey, agentIntervalMs);
     const firstSync = await converge(first, 1, published);
 
     const synced = await size();
@@ -111,7 +111,8 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
     const change = await converge(second, 2, performance.now());
     const changed = await size();
 
-    // A report brings a heartbeat along, which stands in for the next. A third of a period later all beat as usual.
+    // A report is pushed with a heartbeat, which replaces the next regular one. Heartbeats return to their normal rate
+    // a third of a period later.
     const [{ heartbeatSeconds }] = (await reader.read()).ledger.members.values();
     await delay(change.reported[1] + (heartbeatSeconds * 1000) / 3 - performance.now());
     const before = { refs: await observer.listRefs(['refs/heads/']), ...(await size()) };
@@ -121,15 +122,15 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
     const after = { refs: await observer.listRefs(['refs/heads/']), ...(await size()) };
 
     assert.deepEqual(after.refs, before.refs, 'A branch moved while nothing changed.');
-    assert.ok(await isReported(reader, second, crowd), 'The fleet did not stay healthy.');
-    for (const { name, applies } of crowd.members) assert.equal(applies, workload(1).length + 1, `Applies on ${name}`);
+    assert.ok(await isReported(reader, second, pool), 'The fleet did not stay healthy.');
+    for (const { name, applies } of pool.members) assert.equal(applies, workload(1).length + 1, `Applies on ${name}`);
     const { reports, unreadable } = await reader.read();
     assert.deepEqual([reports.size, unreadable.size], [agents, 0], 'Each report must bear the signature of its agent.');
 
     return {
       traffic,
       heartbeatSeconds,
-      warnings: crowd.warnings.length,
+      warnings: pool.warnings.length,
       spans: {
         publish: [begin, published] as Span,
         firstSync,
@@ -143,8 +144,8 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
       },
     };
   } finally {
-    await Promise.all([crowd.stop(), hub.stop()]);
+    await Promise.all([pool.stop(), hub.stop()]);
     traffic.stop();
-    for (const warning of [...new Set(crowd.warnings)].slice(0, 10)) progress(`an agent warned: ${warning}`);
+    for (const warning of [...new Set(pool.warnings)].slice(0, 10)) progress(`an agent warned: ${warning}`);
   }
 }

@@ -12,7 +12,7 @@ const MINUTE_MS = 60_000;
 export async function countTraffic(repositoryUrl: string) {
   const target = new URL(repositoryUrl);
   const times: Record<Verb, number[]> = { push: [], read: [] };
-  // A new connection for each request, so that none meets one that the server is just closing.
+  // No keep-alive, so that no request reuses a connection that the server is about to close.
   const agent = new Agent({ keepAlive: false });
   const server = createServer((incoming, outgoing) => {
     const { method, url: path, headers } = incoming;
@@ -35,7 +35,7 @@ export async function countTraffic(repositoryUrl: string) {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}${target.pathname}`,
     count: (verb: Verb, span: Span) => within(verb, span).length,
     perMinute: (verb: Verb, span: Span) => (within(verb, span).length * MINUTE_MS) / (span[1] - span[0]),
-    /** The most in any 60 seconds that begin within the span. */
+    /** The highest number of requests in any 60 seconds that begin within the span. */
     busiestMinute: (verb: Verb, span: Span) =>
       Math.max(0, ...within(verb, span).map((from) => within(verb, [from, from + MINUTE_MS]).length)),
     stop() {

@@ -22,7 +22,9 @@ const API_VERSION = 'argoproj.io/v1alpha1';
 const APPLICATIONS = collectionOf({ apiVersion: API_VERSION, kind: 'Application' }, HOME);
 const PART = { namespace: HOME, labels: { 'app.kubernetes.io/part-of': 'argocd' } };
 
-/** The fastest of those tried: a first sync takes a third of the CPU time that it does with the first alone. */
+/**
+ * The fastest options found: a first sync takes a third of the CPU time that it takes with ApplyOutOfSyncOnly alone.
+ */
 const SYNC_OPTIONS = [
   'ApplyOutOfSyncOnly=true',
   'Validate=false',
@@ -48,23 +50,23 @@ const VARIABLES = {
 };
 
 /** Redis, the repo server and the application controller, with Applications on folders that are still empty. */
-export async function startArgo(arena: Testbed, settings: ArgoSettings): Promise<ReconcilerUnderTest> {
-  const { api, forge, teams } = arena;
+export async function startArgo(testbed: Testbed, settings: ArgoSettings): Promise<ReconcilerUnderTest> {
+  const { api, forge, teams } = testbed;
   const folders = settings.split ? [...teams.keys()].map((team) => `teams/${team}`) : ['teams'];
   const nameOf = (folder: string) => folder.split('/').at(-1);
   await forge.commit(Object.fromEntries([...teams.keys()].map((team) => [`teams/${team}/.keep`, ''])));
   await forge.push();
-  await install(arena);
-  const daemons = await startProcesses(arena, settings);
+  await install(testbed);
+  const daemons = await startProcesses(testbed, settings);
   for (const path of folders) {
-    await create(arena, {
+    await create(testbed, {
       apiVersion: API_VERSION,
       kind: 'Application',
       metadata: { name: nameOf(path), namespace: HOME },
       spec: {
         project: 'default',
         source: { repoURL: forge.url, targetRevision: 'main', path, directory: { recurse: true } },
-        destination: { server: arena.access.server },
+        destination: { server: testbed.access.server },
         syncPolicy: { automated: { prune: true, selfHeal: true }, syncOptions: SYNC_OPTIONS },
       },
     });
@@ -116,11 +118,11 @@ const definition = (kind: string, plural = `${kind.toLowerCase()}s`) => ({
   },
 });
 
-async function install(arena: Testbed) {
-  const { server, ca, token } = arena.access;
+async function install(testbed: Testbed) {
+  const { server, ca, token } = testbed.access;
   const access = { bearerToken: token, tlsClientConfig: { caData: btoa(ca) } };
-  // It then watches and caches no other kind, such as pods.
-  const kinds = new Map(arena.manifests().map(({ apiVersion, kind }) => [kind, groupOf(apiVersion)]));
+  // With these inclusions, Argo CD watches and caches no other kind, such as pods.
+  const kinds = new Map(testbed.manifests().map(({ apiVersion, kind }) => [kind, groupOf(apiVersion)]));
   const inclusions = [...kinds].map(([kind, group]) => ({ apiGroups: [group], kinds: [kind], clusters: ['*'] }));
   const secret = (metadata, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata, stringData });
   const objects = [
@@ -137,7 +139,7 @@ async function install(arena: Testbed) {
       { name: 'bench', server, config: JSON.stringify(access) },
     ),
   ];
-  for (const object of objects) await create(arena, object);
+  for (const object of objects) await create(testbed, object);
   const project = {
     apiVersion: API_VERSION,
     kind: 'AppProject',
@@ -150,9 +152,9 @@ async function install(arena: Testbed) {
   };
   await until(
     'AppProjects are served',
-    async () => (await arena.api.request('GET', collectionOf(project))).status === 200,
+    async () => (await testbed.api.request('GET', collectionOf(project))).status === 200,
   );
-  await create(arena, project);
+  await create(testbed, project);
 }
 
 async function startProcesses({ dir, kubeconfig, processes }: Testbed, { prefers }: ArgoSettings) {

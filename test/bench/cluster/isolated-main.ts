@@ -1,4 +1,4 @@
-// What isolation.ts starts. It reports to its parent, and does not outlive it.
+// The child process of isolation.ts. It sends its results to its parent, and exits if the parent does.
 process.on('disconnect', () => process.exit(1));
 const [module, setting] = process.argv.slice(2);
 const { measure } = await import(module);

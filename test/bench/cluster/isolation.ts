@@ -18,7 +18,7 @@ export async function isolated(module: URL, { progress, ...setting }: Setting): 
   await run('unshare', [...OWN_NETWORK, 'true']).catch((cause) => {
     throw new Error('This suite needs Linux, and a user who may make user and network namespaces.', { cause });
   });
-  // Nothing can be installed from inside.
+  // Install the programs first, because the namespace has no network.
   const [ip] = await Promise.all([
     tool('ip'),
     tool('argocd'),

@@ -9,7 +9,9 @@ const QUIET_WINDOW_MS = 500;
 const QUIET_CORES = 0.15;
 const LONGEST_WAIT_MS = 120_000;
 
-/** The programs of one contender. They inherit no variable, so no proxy or kubeconfig of the user's can redirect them. */
+/**
+ * The processes of one measured tool. They inherit only PATH, so the user's proxy or kubeconfig cannot redirect them.
+ */
 export class Processes {
   readonly #daemons = new Map<string, Daemon>();
 
@@ -22,7 +24,7 @@ export class Processes {
     return daemon;
   }
 
-  /** Runs a program to its end, which must be a good one. */
+  /** Runs a program until it exits, and throws unless the exit code is 0. */
   async run(name: string, program: string, args: readonly string[]): Promise<void> {
     const daemon = this.start(name, program, args);
     const code = await daemon.exited;
@@ -40,14 +42,16 @@ export class Processes {
   }
 }
 
-/** In MB, of some processes together: `VmRSS` now, `VmHWM` at its highest, or `RssAnon` without mapped files. */
+/**
+ * The total memory of these processes in MB: current (`VmRSS`), peak (`VmHWM`), or without mapped files (`RssAnon`).
+ */
 export function memoryOf(daemons: readonly Daemon[], field: 'VmRSS' | 'VmHWM' | 'RssAnon'): number {
   const kib = ({ pid }) =>
     Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
   return (daemons.reduce((sum, daemon) => sum + kib(daemon), 0) * 1024) / 1e6;
 }
 
-/** What our children have used, with the children that they and we have waited for. */
+/** The CPU time used by this process's children and their descendants, including those that have exited. */
 function cpuSeconds(): number {
   const children = readdirSync('/proc/self/task').flatMap(
     (task) => readFileSync(`/proc/self/task/${task}/children`, 'utf8').match(/\d+/g) ?? [],
@@ -57,7 +61,7 @@ function cpuSeconds(): number {
   return ticks.reduce((sum, count) => sum + Number(count), 0) / TICKS_PER_SECOND;
 }
 
-/** Waits until the control plane and the contender are idle, so that no timing pays for the one before. */
+/** Waits until the control plane and the measured tool are idle, so that earlier work does not slow the next timing. */
 export async function waitUntilIdle(): Promise<void> {
   for (let waited = 0; waited < LONGEST_WAIT_MS; waited += QUIET_WINDOW_MS) {
     const before = cpuSeconds();

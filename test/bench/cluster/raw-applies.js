@@ -1,4 +1,5 @@
-// The least that a first sync can do: node raw-applies.js FILE, where FILE has the address, the token and the requests.
+// The baseline for a first sync: nothing but the apply requests. Usage: node raw-applies.js FILE, where FILE has the
+// server's address, the token and the requests.
 import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:https';
 

@@ -5,7 +5,7 @@ import { LABEL, collectionOf, fulfils, pathOf } from './workload.js';
 
 const LONGEST_SYNC_MS = 900_000;
 
-/** Gives when `act` began and ended, and when watches had shown all of `wanted`. One clock for every contender. */
+/** Returns when `act` began and ended, and when watches had shown all of `wanted`. Every tool is timed this way. */
 export async function timeUntilApplied(api: ApiClient, wanted: readonly any[], act: () => Promise<unknown>) {
   const missing = new Map(wanted.map((manifest) => [pathOf(manifest), manifest]));
   const versions = new Map<string, string>();

@@ -13,37 +13,37 @@ import { Processes } from './processes.js';
 import { timeUntilApplied } from './stopwatch.js';
 import { LABEL, collectionOf, fulfils, pathOf, workload } from './workload.js';
 
-/** Every contender acts as this user: no kubelet runs here, and the audit log leaves out the bodies of its requests. */
-const CONTENDER = 'kubelet';
+/** Every measured tool acts as this user: no kubelet runs here, and the audit log omits this user's request bodies. */
+const MEASURED_USER = 'kubelet';
 
-export type Testbed = Awaited<ReturnType<typeof startArena>>;
+export type Testbed = Awaited<ReturnType<typeof startTestbed>>;
 
 /** Gives a trial an empty cluster and an empty repository of its own. */
 export async function withTestbed<Result>(
   setting: Setting,
-  trial: (arena: Testbed) => Promise<Result>,
+  trial: (testbed: Testbed) => Promise<Result>,
 ): Promise<Result> {
   const dir = await mkdtemp(join(setting.dir, 'trial-'));
   const processes = new Processes(dir);
   let plane: ControlPlane;
-  let arena: Testbed;
+  let testbed: Testbed;
   try {
     plane = await LocalControlPlane.start({ name: 'bench', dir: join(dir, 'plane'), programs: await findPrograms() });
-    arena = await startArena(dir, plane, processes, setting.scale);
-    return await trial(arena);
+    testbed = await startTestbed(dir, plane, processes, setting.scale);
+    return await trial(testbed);
   } catch (cause) {
     throw new Error(`${cause.message}\n${await processes.logTails()}`, { cause });
   } finally {
     await processes.stop();
-    await Promise.all([arena?.forge.stop(), plane?.stop()]);
-    arena?.api.disconnect();
+    await Promise.all([testbed?.forge.stop(), plane?.stop()]);
+    testbed?.api.disconnect();
     await rm(dir, { recursive: true, force: true, maxRetries: 3 });
   }
 }
 
-async function startArena(dir: string, plane: ControlPlane, processes: Processes, scale: number) {
+async function startTestbed(dir: string, plane: ControlPlane, processes: Processes, scale: number) {
   const api = clientAs(plane.access, 'admin');
-  const kubeconfig = await writeKubeconfig({ name: 'bench', dir }, plane.access, CONTENDER);
+  const kubeconfig = await writeKubeconfig({ name: 'bench', dir }, plane.access, MEASURED_USER);
   const {
     clusters: [{ cluster }],
     users,
@@ -61,7 +61,7 @@ async function startArena(dir: string, plane: ControlPlane, processes: Processes
     forge: await startForge(dir),
     kubeconfig,
     access: { server: cluster.server, ca: atob(cluster['certificate-authority-data']), token: users[0].user.token },
-    /** The source of some teams: one file for each app, and one for each thing that they share. */
+    /** The source files of these teams: one file for each object name, so that an app's objects share a file. */
     files: (names: Iterable<string> = teams.keys()): Record<string, string> =>
       Object.fromEntries(
         [...names].flatMap((team) =>
@@ -82,19 +82,24 @@ async function startArena(dir: string, plane: ControlPlane, processes: Processes
         if (live.size !== asked.length) throw new Error(`${path} has ${live.size} objects, not ${asked.length}.`);
       }
     },
-    /** The contender's writes to the workload so far, by the audit log. Refused ones count, and dry runs do not. */
+    /**
+     * The measured tool's writes to the workload so far, from the audit log. Refused writes count, and dry runs do not.
+     */
     async writes(): Promise<number> {
       const paths = new Set(manifests().map(pathOf));
       return (await readAuditLog(plane.auditLog)).filter(({ user, verb, requestURI, objectRef }) => {
         const path = requestURI.split('?')[0] + (verb === 'create' ? `/${objectRef.name}` : '');
-        return user.username === USERS[CONTENDER] && paths.has(path) && !requestURI.includes('dryRun=');
+        return user.username === USERS[MEASURED_USER] && paths.has(path) && !requestURI.includes('dryRun=');
       }).length;
     },
   };
 }
 
-/** Runs each trial once in each run, and gives the results by name. Each run starts with another, so none is always first. */
-export async function runTrials<Result>(setting: Setting, trials: Record<string, (arena: Testbed) => Promise<Result>>) {
+/** Runs every trial once per run, rotating the order so that none is always first. Returns a lookup for the results. */
+export async function runTrials<Result>(
+  setting: Setting,
+  trials: Record<string, (testbed: Testbed) => Promise<Result>>,
+) {
   const names = Object.keys(trials);
   const results = new Map<string, Result[]>(names.map((name) => [name, []]));
   for (let run = 0; run < setting.runs; run++) {

@@ -11,24 +11,24 @@ const [ONE, TEN] = ['Argo CD, one Application', 'Argo CD, ten Applications'];
 const KUBECTL = 'kubectl apply --server-side';
 const RAW = 'raw applies';
 
-async function lifeOf(arena: Testbed, contender: ReconcilerUnderTest) {
-  const sync = await deliver(arena, contender);
-  return { sync, ...(await change(arena, contender)), drift: await drift(arena, contender) };
+async function measureDelivery(testbed: Testbed, reconciler: ReconcilerUnderTest) {
+  const sync = await deliver(testbed, reconciler);
+  return { sync, ...(await change(testbed, reconciler)), drift: await drift(testbed, reconciler) };
 }
 
 export async function measure(setting: Setting): Promise<Row[]> {
   const first = await runTrials(setting, { gitmada: agentOnce, [KUBECTL]: kubectlApply, [RAW]: rawApplies });
-  const life = await runTrials(setting, {
-    gitmada: async (arena) => lifeOf(arena, await startGitmada(arena)),
-    [ONE]: async (arena) => lifeOf(arena, await startArgo(arena, { split: false, prefers: 'speed' })),
-    [TEN]: async (arena) => lifeOf(arena, await startArgo(arena, { split: true, prefers: 'speed' })),
+  const delivery = await runTrials(setting, {
+    gitmada: async (testbed) => measureDelivery(testbed, await startGitmada(testbed)),
+    [ONE]: async (testbed) => measureDelivery(testbed, await startArgo(testbed, { split: false, prefers: 'speed' })),
+    [TEN]: async (testbed) => measureDelivery(testbed, await startArgo(testbed, { split: true, prefers: 'speed' })),
   });
 
-  /** The target holds against the better of Argo CD's layouts for this work. The other is shown below it. */
-  const againstArgo = (work: string, field: Parameters<typeof life>[1], times: number): Row[] => {
-    const ours = life('gitmada', field, 's');
+  /** The target is judged against the faster of Argo CD's two layouts. The slower one is shown in the next row. */
+  const againstArgo = (work: string, field: Parameters<typeof delivery>[1], times: number): Row[] => {
+    const ours = delivery('gitmada', field, 's');
     const [best, other] = [ONE, TEN]
-      .map((name) => life(name, field, 's'))
+      .map((name) => delivery(name, field, 's'))
       .sort((a, b) => median(a.values) - median(b.values));
     return [
       { work, ours, peer: best, atMost: 1 / times },
@@ -38,7 +38,7 @@ export async function measure(setting: Setting): Promise<Row[]> {
   const objects = `${[...workload(setting.scale).values()].flat().length.toLocaleString('en-US')} objects`;
   const pushed = againstArgo(`Push to applied, ${objects}, hub included`, 'sync', 10);
   const once = first('gitmada', 'applied', 's');
-  const writes = life('gitmada', 'writes', '');
+  const writes = delivery('gitmada', 'writes', '');
   return [
     { work: `\`agent --once\`, first sync of ${objects}`, ours: once, peer: first(KUBECTL, 'applied', 's'), atMost: 1 },
     { work: 'The same', ours: once, peer: first(RAW, 'applied', 's'), atMost: 2 },

@@ -4,10 +4,10 @@ const TEAMS = 10;
 const APPS_PER_TEAM = 16;
 const RBAC = 'rbac.authorization.k8s.io';
 
-/** Every object has it, so that the watches see nothing else. */
+/** Every object of the workload has this label, so that watches can select them. */
 export const LABEL = 'bench.example.com/team';
 
-/** Ten folders by name. At full size each has 100 objects: 16 apps of six, and four that they share. */
+/** The objects of ten teams, by team. At full size each has 100: 16 apps of six objects, and four shared objects. */
 export function workload(scale: number): Map<string, any[]> {
   const apps = Math.max(1, Math.round(APPS_PER_TEAM * scale));
   const teams = Array.from({ length: TEAMS }, (_, index) => `team-${index}`);
@@ -43,7 +43,7 @@ function shared(team: string) {
   ];
 }
 
-/** It has no replicas: running pods is the same work for the cluster whoever applied them. */
+/** The Deployment has no replicas, because running pods costs the same whichever tool applied it. */
 function app(team: string, name: string) {
   const labels = { app: name };
   const container = {

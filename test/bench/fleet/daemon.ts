@@ -7,7 +7,7 @@ import { memoryOf } from '../cluster/processes.js';
 import { WEBHOOK_FLAGS, announcePush } from '../webhook.js';
 import { logLines } from './rig.js';
 
-const PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 600_000;
 
 /** A hub daemon that steps only when a webhook wakes it. */
 export async function startHub(rig, repository) {
@@ -20,12 +20,12 @@ export async function startHub(rig, repository) {
   const urlOf = async (path) => new URL(path, logLines(await daemon.log()).find(({ msg }) => msg === 'Listening').url);
   const nextStep = async (seen) => {
     for (const start = Date.now(); (await steps()).length <= seen; await delay(100))
-      assert(daemon.running && Date.now() - start < PATIENCE_MS, `The hub took no step:\n${await logTail(daemon)}`);
+      assert(daemon.running && Date.now() - start < TIMEOUT_MS, `The hub took no step:\n${await logTail(daemon)}`);
     return (await steps())[seen];
   };
   return {
     started: () => nextStep(0),
-    /** Wakes it, and gives the times that it logs for the step. */
+    /** Wakes the hub, and returns the timings that it logs for the step. */
     async step() {
       const seen = (await steps()).length;
       const answer = await announcePush(await urlOf('/webhook'), 'refs/heads/main');

@@ -16,8 +16,8 @@ export async function published({ url }) {
 }
 
 /**
- * The cheapest stream for these trees that we know: each blob once, like ones in a row so that they become deltas, and
- * each cluster as its difference from the first. Its commits are unsigned.
+ * The fastest `git fast-import` stream found for these trees: each blob once, similar blobs adjacent so that they
+ * become deltas, and each cluster as a difference from the first. Its commits are unsigned.
  */
 export function streamOf({ store, trees }) {
   const blobsByPath = new Map();

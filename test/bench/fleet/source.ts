@@ -48,10 +48,10 @@ const KINDS = [
   }),
 ];
 
-/** One in twenty, and one of each kind in each namespace, so that no two clusters have a folder in common. */
+/** Overrides one resource in twenty, one of each kind in each namespace, so that no two clusters share a git tree. */
 export const isOverridden = (index) => index % 20 === (Math.floor(index / 20) % KINDS.length) + 5;
 
-/** Each hundredth is the Namespace of the next 99. `revision` shows in Deployments and ConfigMaps. */
+/** Every hundredth resource is the Namespace of the next 99. `revision` changes the Deployments and ConfigMaps. */
 export function resource(index, revision = 0) {
   const team = `team-${Math.floor(index / PER_NAMESPACE)}`;
   if (index % PER_NAMESPACE === 0) return namespace(team);

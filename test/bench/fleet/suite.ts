@@ -8,7 +8,7 @@ import { pushReports } from './reports.js';
 import { Rig, git, timeGitmada } from './rig.js';
 import { fleetSource, resource, resourceFile, site, upTo } from './source.js';
 
-/** Two Deployments. */
+/** The indexes of two Deployments: one that is the same on every cluster, and one that is overridden. */
 const [SHARED, OVERRIDDEN] = [10, 5];
 
 /** The hub on a thousand clusters with a thousand resources each. */
@@ -23,7 +23,7 @@ export async function measure({ runs, scale, dir, progress }: Setting): Promise<
     progress('writing reports');
     await pushReports(repository, sites);
     await rig.coldHub(repository);
-    // As a host does from time to time.
+    // Pack the repository, as a git host does from time to time.
     await git(repository.path, ['gc', '--quiet']);
     progress('plan and status');
     const readers = await coldReaders(rig, repository, fleet, runs);

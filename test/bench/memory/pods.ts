@@ -6,10 +6,10 @@ import { until } from '../cluster/processes.js';
 import type { Testbed } from '../cluster/testbed.js';
 
 const PODS_PER_NODE = 100;
-/** The agent rounds what it reports upwards, by less than this. */
+/** The agent rounds its reported pod count up, by less than this factor. */
 const ROUNDING = 1.25;
 
-/** No kubelet serves it, so its pods cost the machine nothing once they are stored. */
+/** A Node without a kubelet, so that its pods are stored but never run. */
 const node = (index: number) => ({
   metadata: { name: `idle-${index}` },
   status: { allocatable: { cpu: '32', memory: '128Gi', pods: '110' }, conditions: [{ type: 'Ready', status: 'True' }] },
@@ -40,13 +40,13 @@ export async function addPods({ api }: Testbed, count: number): Promise<void> {
 }
 
 /** A changed Deployment makes the agent go through every pod before it reports. */
-export async function waitForPodCount(arena: Testbed, contender: ReconcilerUnderTest, pods: number): Promise<void> {
-  const [team] = arena.teams.keys();
-  const deployment = await changeImage(arena, contender, team);
-  await arena.time([deployment], arena.forge.push);
-  await contender.settled();
+export async function waitForPodCount(testbed: Testbed, reconciler: ReconcilerUnderTest, pods: number): Promise<void> {
+  const [team] = testbed.teams.keys();
+  const deployment = await changeImage(testbed, reconciler, team);
+  await testbed.time([deployment], testbed.forge.push);
+  await reconciler.settled();
   await until(`the agent reports ${pods} pods`, async () => {
-    const counted = Number((await reported(arena, 'cluster.json')).resourceSummary?.allocated?.pods);
+    const counted = Number((await reported(testbed, 'cluster.json')).resourceSummary?.allocated?.pods);
     return counted >= pods && counted <= pods * ROUNDING;
   });
 }

@@ -10,17 +10,17 @@ import { addPods, waitForPodCount } from './pods.js';
 const ARGO = 'Argo CD';
 const PODS = 20_000;
 const REST_MS = 3000;
-/** A quarter of what Argo CD usually takes, should a run find it larger. */
+/** A quarter of Argo CD's usual memory. The target stays at this figure even if a run measures Argo CD higher. */
 const TARGET_MB = 110;
 const FLAT = 1.1;
 
 const rest = () => waitUntilIdle().then(() => delay(REST_MS));
 
-async function afterSync(arena: Testbed, contender: ReconcilerUnderTest) {
-  await deliver(arena, contender);
+async function afterSync(testbed: Testbed, reconciler: ReconcilerUnderTest) {
+  await deliver(testbed, reconciler);
   await rest();
   const [resident, peak, anonymous] = (['VmRSS', 'VmHWM', 'RssAnon'] as const).map((field) =>
-    memoryOf(contender.daemons, field),
+    memoryOf(reconciler.daemons, field),
   );
   return { resident, peak, anonymous };
 }
@@ -28,16 +28,16 @@ async function afterSync(arena: Testbed, contender: ReconcilerUnderTest) {
 export async function measure(setting: Setting): Promise<Row[]> {
   const pods = Math.ceil(PODS * setting.scale);
   const series = await runTrials<Record<string, number>>(setting, {
-    async gitmada(arena) {
-      const contender = await startGitmada(arena);
-      const synced = await afterSync(arena, contender);
-      await addPods(arena, pods);
-      await waitForPodCount(arena, contender, pods);
+    async gitmada(testbed) {
+      const reconciler = await startGitmada(testbed);
+      const synced = await afterSync(testbed, reconciler);
+      await addPods(testbed, pods);
+      await waitForPodCount(testbed, reconciler, pods);
       await rest();
-      const { daemons } = contender;
+      const { daemons } = reconciler;
       return { ...synced, withPods: memoryOf(daemons, 'VmRSS'), lastPeak: memoryOf(daemons, 'VmHWM') };
     },
-    [ARGO]: async (arena) => afterSync(arena, await startArgo(arena, { split: false, prefers: 'memory' })),
+    [ARGO]: async (testbed) => afterSync(testbed, await startArgo(testbed, { split: false, prefers: 'memory' })),
   });
 
   const ours = (field: string) => series('gitmada', field, 'MB');

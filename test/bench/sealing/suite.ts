@@ -16,7 +16,7 @@ import { Rig, git, logLines, secondsOf } from '../fleet/rig.js';
 import { upTo } from '../fleet/source.js';
 import { type Row, type Setting, seriesOf } from '../results.js';
 
-const PATIENCE_MS = 1_200_000;
+const TIMEOUT_MS = 1_200_000;
 
 /** A running hub is given Secrets for every cluster, and meanwhile an edit that has nothing to do with them. */
 export async function measure({ runs, scale, dir, progress }: Setting): Promise<Row[]> {
@@ -73,7 +73,7 @@ async function underDaemon(rig, repository, { secrets, last }) {
   const daemon = startDaemon(process.execPath, args, { logFile, env: environmentWithout('GITMADA_') });
   const until = async (holds) => {
     for (const start = Date.now(); !holds(await filesOn(repository, last)); await delay(250))
-      assert(daemon.running && Date.now() - start < PATIENCE_MS, `The hub did not finish:\n${await logTail(daemon)}`);
+      assert(daemon.running && Date.now() - start < TIMEOUT_MS, `The hub did not finish:\n${await logTail(daemon)}`);
   };
   const edit = async () => {
     const name = `edit-${randomBytes(4).toString('hex')}`;

@@ -15,7 +15,7 @@ import { startTap } from './tap.js';
 
 const CONFIG_MAP = 11;
 const QUIET_POLLS = 16;
-/** Agents take turns, as they do under the default budget, but wait at most 14 s for one. */
+/** A push budget under which agents take turns to report, as by default, but wait at most 14 s for a turn. */
 const fleetOf = (clusters) => ({
   apiVersion: 'gitmada.io/v1alpha1',
   kind: 'Fleet',
@@ -86,7 +86,7 @@ export async function measure({ runs, scale, dir, progress }: Setting): Promise<
       const bytesOf = (wanted) => sum(all.filter(({ kind }) => kind === wanted).map(({ bytes }) => bytes));
       const polls = all.slice(0, -1).filter(({ kind }) => kind === 'poll');
       const sizes = polls.map(({ bytes }) => bytes);
-      // An answer may come in one HTTP chunk or several. Another ref in it would add over 100 bytes.
+      // The size varies a little with the number of HTTP chunks. An extra ref in the response would add over 100 bytes.
       assert(
         Math.max(...sizes) - Math.min(...sizes) < 50,
         `Some listing is no plain poll, and goes uncounted: ${sizes}`,

@@ -1,4 +1,4 @@
-// Parsers with a planted fault each, which an `X` in the input sets off.
+// Parsers with one deliberate bug each, to test the fuzzer. An `X` in the input triggers the bug.
 import type { Target } from './target.js';
 
 class TypedError extends Error {}

@@ -18,7 +18,7 @@ test.each([
   ['overflowing', 'untyped error'],
   ['unsafe', 'unsafe value'],
   ['exiting', 'crash'],
-])('catches the parser %s, and prints the least input', async (target, kind) => {
+])('catches the parser %s, and prints the smallest input', async (target, kind) => {
   const { findings } = await fuzzer.fuzz(target, { runs: 20, seed: 7, minimiseMs: 100_000 });
   expect(findings).toMatchObject([{ kind, input: 'X' }]);
   expect(describeFinding(findings[0])).toMatch(new RegExp(`^${target}: ${kind} with --seed 7.*input: 'X'`, 's'));

@@ -19,7 +19,7 @@ export interface Result {
   accepted: number;
   /** The distinct typed errors that were reached. */
   readonly refusals: Set<string>;
-  /** The first of each signature. */
+  /** The first finding with each signature. */
   readonly findings: Finding[];
 }
 
@@ -32,10 +32,10 @@ export interface Plan {
 }
 
 const BATCH = 500;
-/** Each costs a whole cap and a new process. */
-const MOST_DEATHS = 5;
+/** A target is abandoned after this many cases kill the runner, since each costs a timeout and a new process. */
+const MAX_RUNNER_EXITS = 5;
 
-class Died extends Error {
+class RunnerExited extends Error {
   constructor(readonly fault: CaseFailure) {
     super(`The runner died. ${fault.detail}`);
   }
@@ -43,7 +43,10 @@ class Died extends Error {
 
 function faultOf(stderr: string, end: unknown): CaseFailure {
   const kind = (/^watchdog: (\w+)$/m.exec(stderr)?.[1] ?? 'crash') as CaseFailure['kind'];
-  const detail = kind === 'crash' ? `It ended with ${end}.\n${stderr.slice(-3000)}` : 'It went over its cap.';
+  const detail =
+    kind === 'crash'
+      ? `The runner exited with ${end}.\n${stderr.slice(-3000)}`
+      : `The case exceeded its ${kind === 'hang' ? 'time' : 'memory'} cap.`;
   return { kind, signature: kind, detail };
 }
 
@@ -60,7 +63,7 @@ export class Fuzzer {
   async fuzz(target: string, { runs, seed, giants = false, minimiseMs = 20_000 }: Plan): Promise<Result> {
     const listed = (await this.list()).find(({ name }) => name === target);
     const result: Result = { cases: 0, accepted: 0, refusals: new Set(), findings: [] };
-    let deaths = 0;
+    let runnerExits = 0;
     for (const cases of batches(Math.ceil(runs / listed.cost), [
       ...listed.extremes,
       ...(giants ? listed.giants : []),
@@ -74,9 +77,9 @@ export class Fuzzer {
         const isNew =
           typeof each === 'string' || result.findings.every(({ signature }) => signature !== fault.signature);
         if (isNew) result.findings.push(await this.#minimised({ ...fault, target, seed, case: each }, minimiseMs));
-        if (typeof each === 'number' && fault.signature === fault.kind) deaths++;
+        if (typeof each === 'number' && fault.signature === fault.kind) runnerExits++;
       }
-      if (deaths >= MOST_DEATHS) break;
+      if (runnerExits >= MAX_RUNNER_EXITS) break;
     }
     return result;
   }
@@ -89,12 +92,12 @@ export class Fuzzer {
     if (dir) rmSync(dir, { recursive: true, force: true });
   }
 
-  /** The outcomes in order. After a death, those of the cases that follow are left out. */
+  /** Returns the cases' outcomes in order. If a case kills the runner, the later cases are left out. */
   async #run(target: string, seed: number, cases: Case[]): Promise<CaseOutcome[]> {
     try {
       return await this.#ask('run', target, seed, cases);
     } catch (error) {
-      if (!(error instanceof Died)) throw error;
+      if (!(error instanceof RunnerExited)) throw error;
       const index = Number(readFileSync(join(this.#runner.dir, 'progress'), 'utf8'));
       await this.close();
       return [...(index > 0 ? await this.#run(target, seed, cases.slice(0, index)) : []), { fault: error.fault }];
@@ -107,7 +110,7 @@ export class Fuzzer {
       try {
         return (await this.#ask('attempt', target, each, input)).fault?.signature === signature;
       } catch (error) {
-        if (!(error instanceof Died)) throw error;
+        if (!(error instanceof RunnerExited)) throw error;
         await this.close();
         return error.fault.signature === signature;
       }
@@ -126,7 +129,9 @@ export class Fuzzer {
   async #answer(): Promise<any> {
     const { child } = this.#runner;
     const stop = new AbortController();
-    const died = once(child, 'close', stop).then(async () => Promise.reject(new Died(await this.#runner.ended)));
+    const died = once(child, 'close', stop).then(async () =>
+      Promise.reject(new RunnerExited(await this.#runner.ended)),
+    );
     const [{ answer, broken }] = await Promise.race([once(child, 'message', stop), died]).finally(() => stop.abort());
     if (broken) throw new Error(`The target itself is broken. ${broken}`);
     return answer;

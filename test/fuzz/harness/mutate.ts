@@ -22,7 +22,7 @@ const SIGNS = [...' \t\n\r\0"\'\\/:,.-_*?%@#=()[]{}<>|&!~$^+\x7f\x85é\u2028\ufe
 const WORDS = ['', '__proto__', 'constructor', 'toString', 'toJSON', 'length', 'null', 'NaN', 'x'.repeat(300)];
 const LONGEST = 2 ** 18;
 
-/** Cuts, repeats and inserts. It serves text, and bytes as text of one character each. */
+/** Deletes, repeats or inserts a random piece. Bytes are passed as latin1 text. */
 function reshape(random: FuzzRandom, text: string, insertion: () => string): string {
   const start = random.below(text.length + 1);
   const end = start + 1 + random.below(random.pick([1, 4, 16, 64]));
@@ -48,7 +48,7 @@ function replaceOne(random: FuzzRandom, text: string, pattern: RegExp, by: (all:
   return text.slice(0, match.index) + by(matches.map(([each]) => each)) + text.slice(match.index + match[0].length);
 }
 
-/** `words` are those of the format, which chance would never spell. */
+/** `words` is a dictionary of the format's keywords, which random mutation would never produce. */
 export function mutateText(random: FuzzRandom, seed: string, words: readonly string[] = []): string {
   const word = () => random.pick(words.length > 0 && !random.oneIn(3) ? words : random.pick([SIGNS, SIGNS, WORDS]));
   return random.stack(seed, (text) =>
@@ -127,7 +127,7 @@ export function editsOf(random: FuzzRandom, root: object, fields: Record<string,
   return random.stack<Edit[]>([], (edits) => [...edits, edit()]);
 }
 
-/** Copies only what it changes. An edit whose place an earlier one took away is passed over. */
+/** Applies the edits without modifying `root`. An edit is skipped if an earlier one removed its path. */
 export function applyEdits(root: any, edits: readonly Edit[]): any {
   const apply = (value, [key, ...rest]: readonly string[], to) => {
     if (key === undefined) return to;

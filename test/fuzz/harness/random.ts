@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 
-/** Each case has its own, so that it depends on no case before it. */
+/** A seeded random number generator. Each case has its own, so that it can be replayed without the earlier cases. */
 export class FuzzRandom {
   #state: number;
 
@@ -24,7 +24,7 @@ export class FuzzRandom {
     return items[this.below(items.length)];
   }
 
-  /** Calls one of these. */
+  /** Calls one of the options at random. */
   choose<Result>(...options: (() => Result)[]): Result {
     return this.pick(options)();
   }

@@ -32,7 +32,7 @@ async function corpusOf(target: Target) {
   return corpora.get(target);
 }
 
-/** The innermost two places in the product's code. Messages would count each quoted input as another error. */
+/** Identifies an error by its two innermost stack frames in src/. Its message would differ with each quoted input. */
 const siteOf = (error) => [error?.name, ...(error?.stack?.match(/\/src\/[\w/.-]+:\d+/g) ?? []).slice(0, 2)].join(' ');
 
 async function judge(target: Target, input: unknown, corpus: unknown): Promise<CaseOutcome> {
@@ -59,7 +59,7 @@ async function capped(target: Target, each: Case, input: unknown): Promise<CaseO
   set((user + system) / 1000 + caps.cpuMs, resident + caps.memoryMib * 2 ** 20, Date.now() + caps.wallMs);
   const outcome = await judge(target, input, corpus);
   set(0, 0, 0);
-  // Garbage would be room for the next case to grow in unseen.
+  // Collect garbage now. Otherwise the next case could reuse that memory without its growth being measured.
   if (process.memoryUsage.rss() - resident > 2 ** 26) globalThis.gc();
   return outcome;
 }
@@ -85,7 +85,7 @@ const requests = {
     const outcomes: CaseOutcome[] = [];
     for (const each of cases) {
       const input = await inputOf(name, seed, each);
-      // How the parent learns which case it was, if this process dies.
+      // If this process dies, the parent reads this file to learn which case was running.
       writeSync(progress, String(outcomes.length).padEnd(10), 0);
       outcomes.push(await capped(targets[name], each, input));
     }

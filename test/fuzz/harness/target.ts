@@ -1,11 +1,11 @@
 import type { FuzzRandom } from './random.js';
 
-/** What one case may use. The time is CPU time, so a busy machine does not change a verdict. */
+/** The resource limits of one case. The main limit is CPU time, so that a busy machine does not change a result. */
 export interface Caps {
   readonly cpuMs: number;
-  /** How far the process's resident memory may grow, which takes in Buffers and WebAssembly. */
+  /** How much the process's resident memory may grow, including Buffers and WebAssembly. */
   readonly memoryMib: number;
-  /** For a case that waits for ever without using the CPU. */
+  /** A wall-clock timeout, for a case that blocks without using the CPU. */
   readonly wallMs: number;
 }
 
@@ -20,26 +20,26 @@ export interface Target<Corpus = any, Input = any, Value = any> {
   readonly extremes?: Record<string, (corpus: Corpus) => Input>;
   /** Extremes as large as the product's own limits. They take seconds each, so CI leaves them out. */
   readonly giants?: Record<string, (corpus: Corpus) => Input>;
-  /** Gives a value, calls `refuse`, or throws an error of exactly one of the classes in `errors`. */
+  /** Parses the input. It must return a value, call `refuse`, or throw an error whose exact class is in `errors`. */
   read(input: Input, corpus: Corpus): Value | Promise<Value>;
   readonly errors?: readonly (new (...args: any[]) => Error)[];
   /** Uses what was accepted, or checks a property of it. Whatever this throws is a finding. */
   use?(value: Value, input: Input, corpus: Corpus): unknown;
-  /** For the giants, where the product's limits allow more than `CAPS`. */
+  /** Higher caps for `giants`, where the product's own limits allow more than `CAPS`. */
   readonly giantCaps?: Partial<Caps>;
   readonly caps?: Partial<Caps>;
-  /** A slow target runs one case for this many runs. */
+  /** For a slow target: the number of cases is the requested number of runs divided by this. */
   readonly cost?: number;
 }
 
 export class Refusal extends Error {}
 
-/** For a parser that refuses by what it returns. */
+/** Rejects the input, for a parser that signals an error by its return value. */
 export function refuse(why: string): never {
   throw new Refusal(why);
 }
 
-/** For a corpus that several targets share. */
+/** Memoizes a corpus that several targets share. */
 export function shared<Corpus>(make: (dir: string) => Corpus): (dir: string) => Corpus {
   let corpus: Corpus;
   return (dir) => (corpus ??= make(dir));

@@ -1,4 +1,4 @@
-// A thread of the runner's, since a parser that spins lets no timer of the main thread fire.
+// Enforces the caps from a worker thread, because a parser in an endless loop blocks the main thread's timers.
 import { writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 

@@ -18,7 +18,7 @@ import { sampleSecret } from '../sample-fleet.js';
 
 export const secretSample = shared(sampleSecret);
 
-/** Changes one of SSH's length-prefixed strings, at any depth, and mends the lengths around it. */
+/** Changes one of SSH's length-prefixed strings, at any depth, and fixes the lengths around it. */
 function mutateWire(random: FuzzRandom, data: Buffer): Buffer {
   const starts = [...data.keys()].filter(
     (at) => at + 4 <= data.length && data.readUInt32BE(at) <= data.length - at - 4,
@@ -133,7 +133,8 @@ const sops: Target = {
   cost: 20,
   mutate(random, { seeds }) {
     const text = random.pick<string>(seeds);
-    // Most of a file is ciphertext, in which every change has the same end.
+    // Most of the file is ciphertext, where every mutation causes the same error, so split the ciphertext from the
+    // rest.
     const parts = text.split(/(ENC\[.*?\]|-----BEGIN[^]*?END AGE)/);
     const index = random.oneIn(4) ? random.below(parts.length) : 2 * random.below(parts.length / 2);
     if (random.oneIn(10)) return mutateList(random, parts, () => random.pick(parts)).join('');

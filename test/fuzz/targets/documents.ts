@@ -17,7 +17,7 @@ import { type Target, refuse, shared } from '../harness/target.js';
 import { textTarget } from './words.js';
 
 const EXAMPLES = fileURLToPath(new URL('../../../examples/', import.meta.url));
-/** Such a source would start a program, or download something. */
+/** Matches sources with a Helm chart or a Kustomization. Loading one would start a program or a download. */
 export const BUILT = /Chart|Kustomization/;
 
 /** The texts of each example that is plain YAML. */

@@ -37,7 +37,7 @@ const commit: Target = {
   },
 };
 
-/** In place of an id: the tree before this one in the input. */
+/** A placeholder for the id of the previous tree in the input. */
 const BELOW = '<the tree before it>';
 const folders = (...names: string[]) => Buffer.from(names.map((name) => `40000 ${name}\0${BELOW}`).join(''));
 const NAMES = ['..', '.', '.git', '.GIT ', 'git~1', 'a/b', '\\', '100644 ', '160000 ', '120000 ', '40000 '];

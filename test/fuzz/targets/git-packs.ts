@@ -20,7 +20,7 @@ const delta = (from: number, to: number, instructions: Iterable<number>) =>
   Buffer.from([...varint(from), ...varint(to), ...instructions]);
 const numbered = (index: number) => Buffer.from(String(index).padStart(8));
 
-/** Each delta makes the next number from the one before. */
+/** A pack with a chain of deltas, each based on the one before. */
 function chain(length: number, code: number) {
   return Array.from({ length }, (_, index) => ({
     code,
@@ -29,7 +29,7 @@ function chain(length: number, code: number) {
   }));
 }
 
-/** Each byte 0x80 copies 64 KiB. */
+/** A pack whose deltas expand hugely: each instruction byte 0x80 copies 64 KiB. */
 function swelling(count: number, bytes: number) {
   const data = delta(65_536, bytes, Buffer.alloc(bytes / 65_536, 0x80));
   const deltas = Array.from({ length: count }, (_, index) => ({ code: OFFSET_DELTA, base: index + 1, data }));
@@ -108,7 +108,7 @@ const deltas: Target = {
   errors: [GitError],
   read: ({ base, data }) => applyDelta(base, data, (bytes) => bytes > LIMITS.objectBytes && refuse('too large')),
   use(result, { base, data }) {
-    // The result starts as unwiped memory, none of which may be left in it.
+    // The output buffer is allocated uninitialised, so check that the result has only bytes from the inputs.
     const known = new Set([...base, ...data]);
     assert.ok(result.every((byte) => known.has(byte)));
   },

@@ -43,7 +43,7 @@ export const gitSamples = shared((scratch) => {
     pack(' --thin --delta-base-offset', 'HEAD\n^HEAD~\n'),
   ];
   const objects = readPack(packs[0], new ObjectStore());
-  /** A store with the commit that thin packs count on. */
+  /** A store with the base commit of the thin packs. */
   const behind = () => {
     const store = new ObjectStore();
     storeCommits(store, new Map([...objects].filter(([oid]) => older.has(oid))), [parent]);

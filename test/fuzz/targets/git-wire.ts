@@ -32,7 +32,7 @@ const WORDS = [
 ];
 const MARKS = ['0000', '0001', '0002', '0003', '0004', 'ffff', packet('ERR no'), packet('\x03no'), packet('\x02hm')];
 
-/** Changes packets and mends their lengths, also those of the packets within a side band. */
+/** Changes packets and fixes their lengths, also those of the packets within a side band. */
 function mutatePackets(random: FuzzRandom, answer: string): string {
   const packets: string[] = [];
   for (let rest = answer; rest !== ''; rest = rest.slice(packets.at(-1).length))
@@ -101,7 +101,7 @@ const push: Target = {
 const fetchAnswer = (rest: string) => bytesOf(packet('packfile\n') + rest);
 const crumbs = () => Buffer.concat([fetchAnswer(''), Buffer.alloc(6 * 2 ** 23, '0006\x01a')]);
 
-/** The whole fetch, against a server that gives these answers in turn. One with a `cut` breaks off there. */
+/** A whole fetch from a server that sends these responses in order. A response with `cut` is truncated at that byte. */
 const fetch: Target = {
   corpus: gitSamples,
   cost: 6,
@@ -152,7 +152,7 @@ const fetch: Target = {
   use: (store, _, { head }) => assert.ok(store.hasWholeCommit(head)),
 };
 
-/** The same in protocol v0, where a want that is refused leads to more requests. */
+/** A whole fetch in protocol v0, where a refused want leads to more requests. */
 const fetchV0: Target = {
   ...fetch,
   giants: undefined,

@@ -9,7 +9,7 @@ export const [BLOB, OFFSET_DELTA, REF_DELTA] = [3, 6, 7];
 export interface Entry {
   readonly code: number;
   readonly data: Buffer;
-  /** In place of the true one. */
+  /** A size to write in the entry's header instead of the real one. */
   readonly size?: number;
   /** How many entries back an offset delta's base is, or a ref delta's id. */
   readonly base?: number | Buffer;

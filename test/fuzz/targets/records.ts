@@ -7,7 +7,7 @@ import { canonicalJson } from '../../../src/base/json.js';
 import { applyEdits, editsOf, mutateText } from '../harness/mutate.js';
 import type { Target } from '../harness/target.js';
 
-/** The agent's books over one ConfigMap, whose data a write replaces. */
+/** The agent's in-cluster records, backed by one ConfigMap whose data each write replaces. */
 function recordsOver(configMap) {
   const kube = {
     list: () => [{ items: [configMap] }],

@@ -1,4 +1,4 @@
-// Whole sources, through the schemas of every kind. What they accept, the hub must be able to decide and to store.
+// Fuzzes whole sources against the schemas of every kind. The hub must be able to decide and store any accepted source.
 import { parseYamlDocuments } from '../../../src/base/yaml/index.js';
 import { decide } from '../../../src/decide/decide.js';
 import { emptyLedger } from '../../../src/decide/ledger/empty.js';
@@ -22,7 +22,7 @@ async function load(objects) {
   return usable ?? refuse(diagnostics.find(({ severity }) => severity === 'error').code);
 }
 
-/** Through its stored form, with every Work parsed from its text. */
+/** Round-trips a ledger through its stored form, parsing every Work from its text. */
 function stored(ledger) {
   const store = new ObjectStore();
   const read = readLedger(store, writeLedger(store, ledger, { previous: undefined, now: 0 }));

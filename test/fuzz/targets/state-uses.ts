@@ -22,7 +22,7 @@ import { snapshotOf } from '../../../src/ui/snapshot.js';
 const LISTS = ['clusters', 'bindings', 'works', 'deletions', 'rollouts', 'cronfhpa', 'deployments', 'jobs', 'cronjobs'];
 const REFS = { ledger: LEDGER_REF, work: workRef('a'), status: statusRef('a'), heartbeat: heartbeatRef('a') };
 
-/** A reader of these commits. Every repository that a ledger may name is this one, so nothing is dialled. */
+/** A reader of these commits. Any repository URL in the ledger resolves to this store, so no connection is opened. */
 function readerOf(store, commits, { loaded, pastSources }) {
   const remote = {
     url: 'sample',
@@ -64,7 +64,7 @@ export async function useState(store, commits, { fleet, publicKey }) {
   const branches = new Map([['a', readWorkCommit(store, commits.work)]]);
   publish(recoverLedger({ ...inputs, stale: state.ledger, branches, newFleetId: 'new' }));
 
-  // What no policy claims any more goes by the ledger's own copy of its last policy.
+  // Also decide without policies, which makes the hub use the ledger's stored copy of each resource's last policy.
   decide({ ...inputs, source: { ...inputs.source, policies: [] }, ledger: state.ledger });
 
   if (!state.ledger.source) return;

@@ -74,7 +74,7 @@ function branch(name: string, read: (store: ObjectStore, commit: string) => unkn
     mutate(random, { branches }) {
       const files = branches[name];
       const path = random.oneIn(3) ? 'commit' : random.pick(Object.keys(files));
-      // To use a branch costs far more than to refuse it, so each case bears many edits.
+      // Using an accepted branch is far slower than refusing one, so most cases combine many edits.
       if (!random.oneIn(6)) return random.stack([], (edits) => [...edits, ...editsOf(random, files, FIELDS)]);
       return [
         {

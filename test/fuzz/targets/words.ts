@@ -1,4 +1,4 @@
-// The parsers of one short text each.
+// Targets for the parsers of short strings.
 import assert from 'node:assert/strict';
 import { matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
 import { formatQuantity, parseQuantity } from '../../../src/api/kubernetes/quantity.js';
@@ -16,7 +16,9 @@ import { overrideImage } from '../../../src/overrides/image.js';
 import { mutateText } from '../harness/mutate.js';
 import { type Target, refuse } from '../harness/target.js';
 
-/** Each of `units` is repeated to lengths on both sides of the parsers' limits, and followed by a sign that fits nowhere. */
+/**
+ * Each of `units` is repeated to lengths around the parsers' limits, and followed by a character that is never valid.
+ */
 export function textTarget(seeds: string[], words: string[], units: string[], rest: Omit<Target, 'mutate'>): Target {
   const runs = units.flatMap((unit) =>
     [30, 990, 9900, 500_000].map((length) => [
@@ -38,7 +40,7 @@ const quantity = textTarget(
   {
     read: (text) => parseQuantity(text) ?? refuse('no quantity'),
     use(milli) {
-      // The text of a larger one may be too long to be read.
+      // A larger quantity may format to a string that is over the parser's length limit.
       if (String(milli).length > 90) return;
       for (const style of ['decimal', 'binary'] as const)
         assert.equal(parseQuantity(formatQuantity(milli, style)), milli);

@@ -12,7 +12,10 @@ interface Excess {
   readonly since: Decision;
 }
 
-/** An eviction is not counted, and nor is what leaves with the evicted workload: its dependencies and companions. */
+/**
+ * The deletion budget counts neither an evicted workload nor the resources that leave with it: its dependencies, and
+ * the other resources of its policy.
+ */
 function mayLeaveByEviction(app: App, cluster: string, source: Source): boolean {
   const related = source.apps.filter(
     (other) => other.name === app.name || other.name === app.policy || usesOn(other, app.name, cluster),
@@ -21,14 +24,15 @@ function mayLeaveByEviction(app: App, cluster: string, source: Source): boolean 
 }
 
 /**
- * If one decision takes at least the budget's minimum and over a quarter of its resources from a cluster, by removing or
- * by moving them, each stays on the work branch until it is approved or wanted again.
+ * Checks the deletion budget. A decision is over the budget if it removes or moves at least the budget's minimum, and
+ * over a quarter, of a cluster's resources. Each of those resources must then stay on the work branch until its
+ * deletion is approved or the source wants it there again.
  */
 export function checkBudget(world: World, journal: Journal): void {
   const { setup, apps } = world.history;
   const minimum = setup.budget ?? DEFAULT_BUDGET;
   if (apps.length < minimum) return;
-  // The others delete nothing, or wait at an earlier gate and are counted when they have passed it.
+  // The excluded resources are never deleted, or first wait at an earlier gate and are counted only after passing it.
   const countable = apps.filter(
     ({ kind, preserve, keep, cascade }) =>
       kind !== 'Job' &&
@@ -53,7 +57,7 @@ export function checkBudget(world: World, journal: Journal): void {
       (app) =>
         release.works.has(keyOfApp(app)) &&
         before.every(({ source }) => wants(source, app.name, cluster) === 'yes') &&
-        // A last copy is held for that reason, and is counted once it is the last no more.
+        // The last copy of a resource is held by the LastCopy rule. The budget counts it only once another copy exists.
         !isLastCopy(decision.source, app) &&
         isPending(app, cluster, decision) &&
         !mayLeaveByEviction(app, cluster, decision.source),

@@ -12,17 +12,19 @@ import type { ShownStatus } from './status.js';
 export const SHARE = 'gitmada.io/share';
 
 /**
- * - `job`: its Job was deleted by hand, or its cluster was wiped or restored.
- * - `status`, `work`: that branch of its cluster was set back.
+ * The ways in which a fault can affect a share (one cluster's part of a Job):
+ * - `job`: the share's Job was deleted by hand, or its cluster was wiped or restored.
+ * - `status`, `work`: the cluster's status or work branch was rewound.
  * - `ledger`: the ledger was recovered.
- * - `unjoin`: its cluster left the source, and `departure`: it was forgotten, or left with its workloads.
+ * - `unjoin`: the cluster was removed from the source.
+ * - `departure`: the cluster was forgotten, or left the fleet and kept its workloads.
  */
 export type DamageKind = 'job' | 'status' | 'work' | 'ledger' | 'unjoin' | 'departure';
 
-/** Which shares of Jobs each fault touched: those that a hub had given to the cluster by then, and no later one. */
+/** Records which Job shares each fault affected. A fault affects only the shares that were assigned before it. */
 export class Damage {
   /** By cluster and share id. */
-  readonly #harms = new Map<string, Map<string, Set<DamageKind>>>();
+  readonly #byShare = new Map<string, Map<string, Set<DamageKind>>>();
 
   constructor(
     world: World,
@@ -30,47 +32,49 @@ export class Damage {
   ) {
     world.on('status', ({ fleet }: ShownStatus) => {
       for (const run of fleet.ledger.runs.values())
-        for (const share of run.shares) this.#harmsOf(share.cluster, shareIdOf(run, share));
+        for (const share of run.shares) this.#kindsOf(share.cluster, shareIdOf(run, share));
     });
-    world.on('cluster-reset', ({ name }: Site) => this.#harm(name, 'job'));
+    world.on('cluster-reset', ({ name }: Site) => this.#record(name, 'job'));
     journal.on('write', ({ actor, verb, before }: Write, { name }: Site) => {
       const share = before?.metadata.annotations?.[SHARE];
-      if (actor === OTHER_USER && verb === 'delete' && share) this.#harmsOf(name, share).add('job');
+      if (actor === OTHER_USER && verb === 'delete' && share) this.#kindsOf(name, share).add('job');
     });
     world.on('rewind', (refs: string[]) => {
       for (const name of world.sites.keys()) {
-        if (refs.includes(statusRef(name))) this.#harm(name, 'status');
-        if (refs.includes(workRef(name))) this.#harm(name, 'work');
+        if (refs.includes(statusRef(name))) this.#record(name, 'status');
+        if (refs.includes(workRef(name))) this.#record(name, 'work');
       }
     });
     journal.on('decision', ({ isRecovery, granting, source }: Decision) => {
-      for (const name of world.sites.keys()) if (!source.clusters.includes(name)) this.#harm(name, 'unjoin');
-      for (const name of isRecovery ? world.sites.keys() : []) this.#harm(name, 'ledger');
-      for (const name of granting.flatMap(({ how, clusters }) => (how ? clusters : []))) this.#harm(name, 'departure');
+      for (const name of world.sites.keys()) if (!source.clusters.includes(name)) this.#record(name, 'unjoin');
+      for (const name of isRecovery ? world.sites.keys() : []) this.#record(name, 'ledger');
+      for (const name of granting.flatMap(({ how, clusters }) => (how ? clusters : [])))
+        this.#record(name, 'departure');
     });
   }
 
   to(cluster: string, shareId: string): ReadonlySet<DamageKind> {
-    return this.#harmsOf(cluster, shareId);
+    return this.#kindsOf(cluster, shareId);
   }
 
   mayBeLost(run: Run, share: Share): boolean {
-    if (share.cluster) return [...this.to(share.cluster, shareIdOf(run, share))].some((harm) => harm !== 'unjoin');
-    // A share without a cluster is what a recovery could not account for, of a run that had been asked for by then.
+    if (share.cluster) return [...this.to(share.cluster, shareIdOf(run, share))].some((kind) => kind !== 'unjoin');
+    // A recovery records completions that it cannot account for as a share without a cluster. That is valid only if the
+    // source had requested the run before the recovery.
     const { decisions } = this.journal;
     const asked = decisions.findIndex(({ source }) => appIn(source, run.resource.name)?.revision === run.token);
     return asked >= 0 && decisions.slice(asked).some(({ isRecovery }) => isRecovery);
   }
 
-  #harmsOf(cluster: string, shareId: string): Set<DamageKind> {
+  #kindsOf(cluster: string, shareId: string): Set<DamageKind> {
     return ensure(
-      ensure(this.#harms, cluster, () => new Map()),
+      ensure(this.#byShare, cluster, () => new Map()),
       shareId,
       () => new Set(),
     );
   }
 
-  #harm(cluster: string, harm: DamageKind): void {
-    for (const harms of this.#harms.get(cluster)?.values() ?? []) harms.add(harm);
+  #record(cluster: string, kind: DamageKind): void {
+    for (const kinds of this.#byShare.get(cluster)?.values() ?? []) kinds.add(kind);
   }
 }

@@ -7,7 +7,7 @@ import { APP, REVISION, type Source, appIn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Acceptance, type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
 
-/** A pass that began under one commit may send its last request this long after the next was accepted. */
+/** An agent's reconcile pass may still send requests for the old commit this long after a newer one was accepted. */
 export const LONGEST_PASS_MS = 5 * MINUTE;
 
 interface Deletion {
@@ -19,7 +19,7 @@ interface Deletion {
 
 const shareOf = ({ metadata }: LiveObject) => metadata.annotations?.['gitmada.io/share'];
 
-/** The Work that asks for this very object. */
+/** The Work for the deleted object. For a Job, the Work must also be for the same share. */
 function workFor({ key, object }: Deletion, { works }: Release) {
   const work = works.get(key);
   return work?.share?.id === shareOf(object) ? work : undefined;
@@ -33,11 +33,14 @@ function demand({ app, object, cluster }: Deletion, source: Source) {
   return wanted === 'yes' && current.handover === 'Force' ? 'maybe' : wanted;
 }
 
-/** Every DELETE has a cascade policy, an accepted commit, a source that asked for it, and any approval that it needs. */
+/**
+ * Checks that every DELETE by an agent has the right cascade policy, follows from an accepted commit, was requested by
+ * a source commit, and has an approval if it needs one.
+ */
 export class DeletionCheck {
   readonly #createdAt = new Map<string, number>();
   readonly #deletedByHand = new Set<string>();
-  /** Those of them that a backup has brought back. */
+  /** The UIDs of Jobs that were deleted by hand and then restored from a cluster's backup. */
   readonly #revived = new Set<string>();
 
   constructor(
@@ -62,18 +65,18 @@ export class DeletionCheck {
     const name = before.metadata.labels?.[APP] ?? before.metadata.annotations?.[APP];
     const app = world.history.apps.find((each) => each.name === name);
     const cascade = (before.kind !== 'Pod' && app?.cascade) || 'Background';
-    const objection = !app
-      ? 'which is no resource of the source'
+    const problem = !app
+      ? 'which is not a resource of the source'
       : deletion?.propagationPolicy !== cascade
         ? `with the cascade policy ${deletion?.propagationPolicy}, not ${cascade}`
         : before.kind === 'Pod'
-          ? this.#objectionToStopping(before, app, site)
-          : this.#objectionTo({ app, key, object: before, cluster: site.name });
-    if (objection) world.violate('deletions', `${actor} deleted ${key}, ${objection}`);
+          ? this.#problemWithStopping(before, app, site)
+          : this.#problemWith({ app, key, object: before, cluster: site.name });
+    if (problem) world.violate('deletions', `${actor} deleted ${key}, ${problem}`);
   }
 
-  /** Under Drain a running pod is left to finish. */
-  #objectionToStopping(pod: LiveObject, app: App, site: Site): string | undefined {
+  /** With the Drain handover, a running pod must be allowed to finish. */
+  #problemWithStopping(pod: LiveObject, app: App, site: Site): string | undefined {
     const revision = pod.metadata.annotations[REVISION];
     const isDrainedOnly = this.journal.decisions.every(({ source }, index, all) => {
       const current = appIn(source, app.name);
@@ -81,12 +84,14 @@ export class DeletionCheck {
       return current?.revision === revision ? !current.handover : !hadBegun;
     });
     const job = site.objectsOf(app).find(({ metadata }) => metadata.uid === pod.metadata.ownerReferences?.[0]?.uid);
-    return isDrainedOnly && job && pod.status?.phase === 'Running' ? 'which was running, under Drain' : undefined;
+    return isDrainedOnly && job && pod.status?.phase === 'Running'
+      ? 'a running pod that the Drain handover must let finish'
+      : undefined;
   }
 
-  #objectionTo(deletion: Deletion): string | undefined {
+  #problemWith(deletion: Deletion): string | undefined {
     const { app, object, cluster } = deletion;
-    // Nothing has run in a Job that was never released, and nothing is lost with it.
+    // A Job that was never released has run no pod, so deleting it loses nothing.
     if (object.metadata.annotations['gitmada.io/unreleased']) return undefined;
     const accepted = this.journal.acceptances.get(cluster) ?? [];
     const since = Math.max(this.world.scheduler.now - LONGEST_PASS_MS, this.#createdAt.get(object.metadata.uid) ?? 0);
@@ -100,27 +105,31 @@ export class DeletionCheck {
       this.world.allow('Jobs deleted by hand that came back with a backup', object.metadata.uid);
       return undefined;
     }
-    if (app.preserve && app.kind !== 'Job') return 'which is to be preserved';
+    if (app.preserve && app.kind !== 'Job') return 'though its policy sets preserveResourcesOnDeletion';
     const site = this.world.sites.get(cluster);
     const isKept = (each: App) =>
       each.keep && site.objectsOf(each).some(({ metadata }) => metadata.annotations[REVISION] !== OTHER_USER);
     const kept = app.keep ? app : this.world.history.apps.find((each) => each.namespace === app.name && isKept(each));
-    if (kept) return `though ${kept.name} has the mark by which ${kept.keep} keeps an object`;
-    const objections = dropping.map((acceptance) => this.#objectionToDropping(deletion, accepted, acceptance));
-    if (!objections.includes(undefined)) return objections[0];
-    if (dropping.at(-1) !== accepted.at(-1) || objections.at(-1))
+    if (kept) return `though ${kept.name} has the keep annotation of ${kept.keep}`;
+    const problems = dropping.map((acceptance) => this.#problemWithDropping(deletion, accepted, acceptance));
+    if (!problems.includes(undefined)) return problems[0];
+    if (dropping.at(-1) !== accepted.at(-1) || problems.at(-1))
       this.world.allow('deletions that rest on a commit which was since replaced', object.metadata.uid);
     return undefined;
   }
 
-  /** Goes through the decisions since the cluster was last told to have the object, for one that allows its end. */
-  #objectionToDropping(deletion: Deletion, accepted: readonly Acceptance[], dropping: Acceptance): string | undefined {
+  /**
+   * Searches the decisions since the cluster was last told to have the object for one that permits the deletion.
+   * Returns undefined if there is one, and otherwise the problem.
+   */
+  #problemWithDropping(deletion: Deletion, accepted: readonly Acceptance[], dropping: Acceptance): string | undefined {
     const { app, cluster } = deletion;
     const isJob = app.kind === 'Job';
     const listing = accepted
       .slice(0, accepted.indexOf(dropping) + 1)
       .flatMap(({ release }) => (workFor(deletion, release) ? release.decision : []));
-    // A share's withdrawal stands even if the source then wants it again, and its agent may have missed its first commits.
+    // For a Job, start at the first work commit that had the share: a withdrawal stays in force even if the source
+    // wants the Job again, and the agent may have skipped the share's first commits.
     const wanted = isJob
       ? this.journal.releases.find((each) => each.cluster === cluster && workFor(deletion, each))?.decision
       : (listing.findLast(({ source }) => demand(deletion, source) === 'yes') ?? listing[0]);
@@ -133,7 +142,8 @@ export class DeletionCheck {
     let wasAsked = false;
     let isRecovered = false;
     let first = Math.min(wanted?.index ?? 0, last.index);
-    // A slow agent may first hear of an object when its deletion is pending already, and has been approved.
+    // A slow agent may first see an object when its deletion is already held and approved, so go back to the decision
+    // at which the hold began.
     const isHeld = (decision: Decision | undefined) =>
       decision && demand(deletion, decision.source) === 'no' && reasonToHold(deletion, decision.source);
     while (isHeld(this.journal.decisions[first]) && isHeld(this.journal.decisions[first - 1])) first--;
@@ -150,7 +160,7 @@ export class DeletionCheck {
     }
     return wasAsked
       ? `without an approval, though ${need}`
-      : `though no source up to decision ${formatPosition(last)} asked for that`;
+      : `though no source up to decision ${formatPosition(last)} asked for the deletion`;
   }
 }
 
@@ -168,7 +178,10 @@ function reasonToHold({ app, cluster }: Deletion, source: Source): string | unde
   return isLastCopy(source, app) ? 'it is the last copy' : undefined;
 }
 
-/** To leave with one's workloads, or be forgotten, approves no deletion. */
+/**
+ * Whether the decision brings an approval to delete the app from the cluster. For a cluster that is leaving, an
+ * approval with `keepWorkloads` or `forget` approves no deletion.
+ */
 export function approves({ granting, source }: Decision, app: App, cluster: string): boolean {
   return granting.some(
     ({ apps, clusters, how }) =>

@@ -12,13 +12,16 @@ const MILESTONES = {
   ApplicationFailure: 'evictions of an unhealthy workload',
 } as const;
 
-/** All that may end an eviction or move a workload without one. */
+/** The parts of the source whose change can end an eviction, or move a workload without an eviction. */
 const circumstancesOf = (source: Source, { name }: App) => JSON.stringify([appIn(source, name), source.clusters]);
 
-/** Each eviction has a cause that is true and that the policy accepts, and the old copy goes as its purge mode says. */
+/**
+ * Checks that each eviction has a real cause that the policy accepts, and that the old copy is removed as the policy's
+ * purge mode says.
+ */
 export class EvictionCheck {
   readonly #seen = new Set<string>();
-  /** By cluster and key. */
+  /** The Deployments that have ever been unhealthy, as `CLUSTER KEY`. */
   readonly #wasUnhealthy = new Set<string>();
 
   constructor(
@@ -42,26 +45,26 @@ export class EvictionCheck {
           const id = `${key} ${cluster} ${decision.epoch} ${sequence}`;
           if (this.#seen.has(id)) continue;
           this.#seen.add(id);
-          const objection = this.#objectionTo(reason, appIn(decision.source, resource.name), cluster, decision);
-          if (!objection) this.world.count(MILESTONES[reason]);
+          const problem = this.#problemWith(reason, appIn(decision.source, resource.name), cluster, decision);
+          if (!problem) this.world.count(MILESTONES[reason]);
           else
             this.world.violate(
               'failover',
-              `Decision ${formatPosition(decision)} evicts ${resource.name} from ${cluster} for ${reason}, though ${objection}`,
+              `Decision ${formatPosition(decision)} evicts ${resource.name} from ${cluster} for ${reason}, though ${problem}`,
             );
         }
       }
     }
   }
 
-  #objectionTo(reason: string, app: AppState, cluster: string, { source }: Decision): string | false {
-    if (reason === 'Draining') return !source.drained.includes(cluster) && 'it is not drained';
-    if (reason === 'ClusterUnreachable') return !app.failover && 'its policy does not ask for that';
-    if (reason !== 'ApplicationFailure' || !app.appFailover) return 'its policy does not ask for that';
-    return !this.#wasUnhealthy.has(`${cluster} ${keyOfApp(app)}`) && 'it was never unhealthy there';
+  #problemWith(reason: string, app: AppState, cluster: string, { source }: Decision): string | false {
+    if (reason === 'Draining') return !source.drained.includes(cluster) && 'the cluster is not drained';
+    if (reason === 'ClusterUnreachable') return !app.failover && 'its policy has no cluster failover';
+    if (reason !== 'ApplicationFailure' || !app.appFailover) return 'its policy has no application failover';
+    return !this.#wasUnhealthy.has(`${cluster} ${keyOfApp(app)}`) && 'the workload was never unhealthy there';
   }
 
-  /** Whether only evictions can have moved an app so far: no edit, join or unjoin, and no lost decision. */
+  /** Whether only evictions can have moved the app: there was no edit, join or unjoin, and no decision was lost. */
   #isUndisturbed(app: App): boolean {
     const { decisions } = this.journal;
     const first = circumstancesOf(decisions[0].source, app);
@@ -71,30 +74,30 @@ export class EvictionCheck {
     );
   }
 
-  /** What runs in one cluster at a time is not made in the next while the last still has it. */
+  /** With purge mode Directly, a workload must not be created in its new cluster while the old cluster still has it. */
   #checkDirectly(app: App, site: Site): void {
-    if (app.purge !== 'Directly' || app.terms !== 'in-turn' || !app.failover || !this.#isUndisturbed(app)) return;
+    if (app.purge !== 'Directly' || app.terms !== 'ordered' || !app.failover || !this.#isUndisturbed(app)) return;
     const rival = [...this.world.sites.values()].find(
       (other) => other !== site && !other.readSinceReset && other.managed(app).length > 0,
     );
     if (rival && !site.readSinceReset)
       this.world.violate(
         'failover',
-        `${app.name} starts on ${site.name} while ${rival.name} still has it, under Directly`,
+        `${app.name} starts on ${site.name} while ${rival.name} still has it, though its purge mode is Directly`,
       );
   }
 
-  /** A copy that left only because it was unhealthy stays on its work branch. */
+  /** With purge mode Never, a copy that was evicted only for being unhealthy must stay on its work branch. */
   #checkNever({ cluster, decision, works }: Release, previous: Release): void {
     for (const app of this.world.history.apps) {
       const key = keyOfApp(app);
-      if (app.purge !== 'Never' || app.terms !== 'in-turn' || works.has(key) || !previous.works.has(key)) continue;
+      if (app.purge !== 'Never' || app.terms !== 'ordered' || works.has(key) || !previous.works.has(key)) continue;
       const hasOtherCause =
         app.failover || this.journal.decisions.some(({ source }) => source.drained.includes(cluster));
       if (!hasOtherCause && this.#isUndisturbed(app))
         this.world.violate(
           'failover',
-          `Decision ${formatPosition(decision)} deletes ${app.name} from ${cluster}, under Never`,
+          `Decision ${formatPosition(decision)} deletes ${app.name} from ${cluster}, though its purge mode is Never`,
         );
     }
   }

@@ -3,7 +3,7 @@ import { OTHER_USER, type Site } from '../world/site.js';
 import type { World } from '../world/world.js';
 import { type Journal, isAgent } from './journal.js';
 
-/** No agent writes to or deletes an object that a stranger made, unless a policy says to take it over. */
+/** Checks that no agent changes or deletes an object that another user created, unless a policy says to adopt it. */
 export function checkForeign(world: World, journal: Journal): void {
   const foreign = new Set<string>();
   journal.on('write', ({ actor, verb, key, before, after }: Write, site: Site) => {
@@ -11,7 +11,7 @@ export function checkForeign(world: World, journal: Journal): void {
     if (!isAgent(actor) || !before || !foreign.has(before.metadata.uid)) return;
     const app = site.appAt(key);
     if (!app.overwrite || app.kind === 'Job' || verb === 'delete')
-      return world.violate('foreign', `${actor} sent a ${verb} to a stranger's ${key}`);
+      return world.violate('foreign', `${actor} sent a ${verb} to ${key}, which another user created`);
     if (verb === 'apply' && foreign.delete(before.metadata.uid)) world.count('foreign objects adopted');
   });
 }

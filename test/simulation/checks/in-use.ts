@@ -10,7 +10,7 @@ import type { ShownStatus } from './status.js';
 export const usersIn = ({ works }: Release, { name }: App, apps: readonly App[]) =>
   apps.filter((user) => works.has(keyOfApp(user)) && refersTo(works.get(keyOfApp(user)).manifest, name));
 
-/** Nothing leaves a work branch while a Deployment that stays on it refers to it, whatever was approved. */
+/** Checks that no resource leaves a work branch while a Deployment there refers to it, even with an approval. */
 export function checkInUse(world: World, journal: Journal): void {
   const { apps } = world.history;
   if (!apps.some(({ uses }) => uses)) return;
@@ -20,7 +20,8 @@ export function checkInUse(world: World, journal: Journal): void {
     const path = previous && journal.path(previous.decision, decision);
     if (!path) return;
     for (const app of apps.filter((each) => previous.works.has(keyOfApp(each)) && !works.has(keyOfApp(each)))) {
-      // A hub may die before it publishes a decision, and in that one the Deployment may have let go of it.
+      // A hub may crash before it publishes a decision, and in that decision the Deployment may have dropped the
+      // reference. So only Deployments that were unchanged in every decision in between count as users.
       const hasStayed = ({ name }: App) =>
         path.slice(1, -1).every(({ source }) => {
           const isAsBefore = [previous.decision, decision].some((end) => end.source === source);

@@ -19,33 +19,36 @@ interface Success {
   readonly jobUid: string;
   readonly share: string;
   readonly index: string | undefined;
-  /** It is not held against the product. */
+  /** An allowance covers this success, so it does not count as a repeat. */
   isExcused?: boolean;
 }
 
 class ActualRun {
   readonly successes: Success[] = [];
-  /** By cluster, membership and ordinal: what shares that Force took back had not reported. That may be done twice. */
+  /**
+   * For each share that a Force handover withdrew, the completions that it had not reported. Those may run twice. The
+   * key is the share's cluster, membership and ordinal.
+   */
   readonly forced = new Map<string, number>();
-  /** For each time that the hub's record of the run was destroyed: whether the clusters' records are gone too. */
+  /** One entry for each loss of the hub's record of the run. It tells whether the clusters' records are lost too. */
   readonly losses: (() => boolean)[] = [];
   isShownComplete = false;
 }
 
-/** Counts the pods that really exited 0, and holds them against what the source asked for. */
+/** Counts the pods that really exited with 0, and compares the count with the completions that the source requested. */
 export class JobCheck {
   readonly #runs = new Map<string, ActualRun>();
-  /** The stated exception: Jobs that came back unfinished with a cluster's backup. */
+  /** The UIDs of unfinished Jobs that a cluster's backup restored. They are allowed to repeat completions. */
   readonly #restored = new Set<string>();
   /** The UIDs of the Jobs that a status branch has named. */
   readonly #claimed = new Set<string>();
-  /** By Job UID: the successes that the status has shown. */
+  /** For each Job UID, the highest number of successes that the status has shown. */
   readonly #mostShown = new Map<string, number>();
-  /** By Job UID. */
+  /** The share id of each Job UID. */
   readonly #shares = new Map<string, string>();
-  /** By status commit and share id: the successes that it reports. */
+  /** The successes that each status commit reports for each share, keyed by `COMMIT SHARE_ID`. */
   readonly #reported = new Map<string, number>();
-  /** By ledger commit: the last listings of the status refs that its hub had. */
+  /** For each ledger commit, the last listings of the status refs that the hub received before pushing it. */
   readonly #listings = new Map<string, readonly ReadonlyMap<string, string>[]>();
 
   constructor(
@@ -80,13 +83,13 @@ export class JobCheck {
       (decision: Decision) => decision.parent !== journal.decisions.at(-2) && this.#onFork(decision),
     );
     world.on('rewind', (refs: string[]) => {
-      if (refs.includes(LEDGER_REF)) for (const truth of this.#runs.values()) truth.isShownComplete = false;
+      if (refs.includes(LEDGER_REF)) for (const actual of this.#runs.values()) actual.isShownComplete = false;
     });
     world.on('cluster-reset', ({ model }: Site) => {
       for (const job of model.objects('Job.batch'))
         if (!job.status?.completionTime) this.#restored.add(job.metadata.uid);
-      // What such a Job did after the backup, and had not reported, is lost with it.
-      const successes = [...this.#runs.values()].flatMap((truth) => truth.successes);
+      // A restored Job has no record of the successes that came after the backup. Excuse those that were unreported.
+      const successes = [...this.#runs.values()].flatMap((actual) => actual.successes);
       for (const uid of model.objects('Job.batch').map(({ metadata }) => metadata.uid)) {
         const own = this.#restored.has(uid) ? successes.filter(({ jobUid }) => jobUid === uid) : [];
         for (const success of own.slice(this.#mostShown.get(uid) ?? 0)) success.isExcused = true;
@@ -95,23 +98,23 @@ export class JobCheck {
   }
 
   succeeded(name: string, revision: string): number {
-    return this.#truthOf(name, revision).successes.length;
+    return this.#actualRun(name, revision).successes.length;
   }
 
-  /** Holds a run as the status shows it against the truth. */
+  /** Compares a run, as the status shows it, with the pods that really succeeded. */
   compare(run: Run, shown: readonly { uid?: string; succeeded: number }[]): void {
     const { resource, token, shares, outcome, completions } = run;
     const { name } = resource;
     const shownSuccesses = sum(shown.map(({ succeeded }) => succeeded));
     const { world } = this;
-    const truth = this.#truthOf(name, token);
-    const real = truth.successes.length;
+    const actual = this.#actualRun(name, token);
+    const real = actual.successes.length;
     if (shownSuccesses > real || (outcome === 'Complete' && real < completions))
       world.violate(
         'status',
-        `${name} ${token} is shown ${outcome ?? 'running'} with ${shownSuccesses} successes, and had ${real}`,
+        `${name} ${token} is shown ${outcome ?? 'running'} with ${shownSuccesses} successes, but ${real} pods succeeded`,
       );
-    truth.isShownComplete = outcome === 'Complete';
+    actual.isShownComplete = outcome === 'Complete';
     for (const { uid, succeeded } of shown)
       this.#mostShown.set(uid, Math.max(this.#mostShown.get(uid) ?? 0, succeeded));
 
@@ -125,14 +128,17 @@ export class JobCheck {
       if (share.state !== 'Forced') continue;
       once('shares forced', id);
       if (!this.#versionsOf(name, token).some(({ app }) => app.handover === 'Force')) continue;
-      // A ledger that was set back may force the share again, knowing less.
+      // After the ledger is rewound, the hub may force the same share again while knowing of fewer successes.
       const { parent } = this.journal.current;
-      if (!truth.forced.has(id) || parent !== this.journal.decisions.at(-2))
-        truth.forced.set(id, Math.max(truth.forced.get(id) ?? 0, share.completions - this.#reportedOf(run, share)));
+      if (!actual.forced.has(id) || parent !== this.journal.decisions.at(-2))
+        actual.forced.set(id, Math.max(actual.forced.get(id) ?? 0, share.completions - this.#reportedOf(run, share)));
     }
   }
 
-  /** The successes that the hub of the present decision had been told of. An Indexed Job is run again whole. */
+  /**
+   * How many of the share's successes the hub knew of when it made the current decision. For an Indexed Job this is 0,
+   * because such a Job is run again in full.
+   */
   #reportedOf(run: Run, share: Share): number {
     const listings = this.#listings.get(this.journal.current.commit);
     const id = shareIdOf(run, share);
@@ -141,14 +147,14 @@ export class JobCheck {
   }
 
   /**
-   * A hub has gone on from an older ledger, or from none. A recovery knows of the runs in the source. A hub that found
-   * no sign of the loss knows of nothing that was decided meanwhile.
+   * Records the runs that a hub forgot when it continued from an older ledger, or from none. A recovery still knows the
+   * runs that are in the source. A hub that did not notice the loss knows none of the lost decisions.
    */
   #onFork(decision: Decision): void {
     const undone = this.journal.undoneBefore(decision);
     const { releases } = this.journal;
     const lost = releases.filter((release) => undone.includes(release.decision));
-    // A share that the backup shows as open may since have been run and removed, with its claim.
+    // A share that is open in the backup may since have run and been removed, together with its claim.
     const restored = decision.isRecovery
       ? []
       : lost.flatMap(
@@ -165,23 +171,23 @@ export class JobCheck {
     const unknown = runs.filter(
       ([name, revision]) => !decision.isRecovery || appIn(decision.source, name)?.revision !== revision,
     );
-    for (const truth of new Set(unknown.map(([name, revision]) => this.#truthOf(name, revision)))) {
-      const done = [...truth.successes];
-      truth.losses.push(() => !decision.isRecovery || done.some((success) => this.#isUnreported(success)));
+    for (const actual of new Set(unknown.map(([name, revision]) => this.#actualRun(name, revision)))) {
+      const done = [...actual.successes];
+      actual.losses.push(() => !decision.isRecovery || done.some((success) => this.#isUnreported(success)));
     }
   }
 
-  /** Agents report the runs that they have started, for as long as they have their records and are in the fleet. */
+  /** An agent reports the runs that it has started, unless it lost its records or its cluster left the fleet. */
   #isUnreported({ cluster, share }: Success): boolean {
-    const harms = this.damage.to(cluster, share);
-    return harms.has('job') || harms.has('status') || harms.has('unjoin');
+    const damageKinds = this.damage.to(cluster, share);
+    return damageKinds.has('job') || damageKinds.has('status') || damageKinds.has('unjoin');
   }
 
-  #truthOf(name: string, revision: string): ActualRun {
+  #actualRun(name: string, revision: string): ActualRun {
     return ensure(this.#runs, `${name} ${revision}`, () => new ActualRun());
   }
 
-  /** The run, in each source that a hub has decided from. */
+  /** The Job and its number of clusters, for each decision whose source had this revision of the Job. */
   #versionsOf(name: string, revision: string): { app: App; clusters: number }[] {
     return this.journal.decisions.flatMap(({ source }) => {
       const app = appIn(source, name);
@@ -197,7 +203,7 @@ export class JobCheck {
   #onSuccess({ metadata: { annotations, labels } }: LiveObject, site: Site): void {
     const { world } = this;
     const [name, revision] = [annotations[APP], annotations[REVISION]];
-    const truth = this.#truthOf(name, revision);
+    const actual = this.#actualRun(name, revision);
     const jobUid = labels[JOB_UID];
     const index = annotations['batch.kubernetes.io/job-completion-index'];
     const success = {
@@ -207,8 +213,8 @@ export class JobCheck {
       index,
       isExcused: this.#restored.has(jobUid),
     };
-    truth.successes.push(success);
-    const about = `${name} ${revision} ${truth.successes.length}`;
+    actual.successes.push(success);
+    const about = `${name} ${revision} ${actual.successes.length}`;
     world.count('completions');
     world.note(`a pod of ${name} ${revision} succeeds on ${site.name}`);
     if (success.isExcused) return void world.allow('completions of a Job that came back with a backup', about);
@@ -217,15 +223,15 @@ export class JobCheck {
     const { divided, everyCluster, indexed, replicas } = versions[0].app;
     // A duplicated Job has as many copies as its policy ever had clusters at once.
     const copies = divided || everyCluster ? 1 : Math.max(...versions.map(({ clusters }) => clusters));
-    const alike = truth.successes.filter(
+    const alike = actual.successes.filter(
       (other) => !other.isExcused && other.index === index && (!everyCluster || other.cluster === site.name),
     );
     const asked = copies * (indexed ? 1 : replicas);
-    const forced = indexed ? truth.forced.size : sum(truth.forced.values());
-    // A claim is on the status branch and in the cluster. If both are set back, nothing shows that it was made.
-    const harms = alike.map(({ cluster, share }) => this.damage.to(cluster, share));
-    const lostClaims = harms.some((each) => each.has('job') && each.has('status'));
-    const forgotten = asked * (truth.losses.filter((isTotal) => isTotal()).length + Number(lostClaims));
+    const forced = indexed ? actual.forced.size : sum(actual.forced.values());
+    // A claim is recorded on the status branch and in the cluster. If both are rewound, no record of it remains.
+    const damageKinds = alike.map(({ cluster, share }) => this.damage.to(cluster, share));
+    const lostClaims = damageKinds.some((each) => each.has('job') && each.has('status'));
+    const forgotten = asked * (actual.losses.filter((isTotal) => isTotal()).length + Number(lostClaims));
     if (alike.length > asked + forced + forgotten) {
       const what = indexed ? `Index ${index} of ${name} ${revision}` : `${name} ${revision}`;
       const where = alike.map(({ jobUid }) => jobUid).join(', ');
@@ -233,7 +239,7 @@ export class JobCheck {
     } else if (alike.length > asked + forced)
       world.allow('completions repeated after every record of them was lost', about);
     else if (alike.length > asked) world.allow('completions repeated under Force', about);
-    else if (truth.isShownComplete && !everyCluster && forced + forgotten === 0)
+    else if (actual.isShownComplete && !everyCluster && forced + forgotten === 0)
       world.violate('jobs', `${name} ${revision} ran on ${site.name} after it was shown complete`);
   }
 }

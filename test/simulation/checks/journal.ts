@@ -13,26 +13,26 @@ import type { Site } from '../world/site.js';
 import type { Approval, Source } from '../world/source.js';
 import type { World } from '../world/world.js';
 
-/** A ledger commit. Of its content the checks take only which source commit it names. */
+/** A ledger commit. The checks read only its trailers, so that they do not depend on what the hub decided. */
 export interface Decision extends LedgerPosition {
-  /** Its place among all that hubs have pushed, those that a backup has undone included. */
+  /** The position among all decisions that hubs have pushed, including those that a restore has undone. */
   readonly index: number;
   readonly commit: string;
   readonly parent: Decision | undefined;
   readonly source: Source;
   readonly isRecovery: boolean;
-  /** The approvals that no decision before it had in its source. */
+  /** The approvals that are new in this decision's source. */
   readonly granting: readonly Approval[];
   readonly spent: ReadonlySet<string>;
-  /** By cluster, the index of the decision in which it last joined. */
+  /** For each cluster, the index of the decision in which it last joined. */
   readonly joined: ReadonlyMap<string, number>;
 }
 
-/** A work commit. */
+/** A commit on a cluster's work branch. */
 export interface Release {
   readonly cluster: string;
   readonly decision: Decision;
-  /** The one that it replaced on the branch. */
+  /** The commit that this one replaced on the branch. */
   readonly previous: Release | undefined;
   readonly works: ReadonlyMap<ResourceKey, Work & { id: string }>;
 }
@@ -51,13 +51,13 @@ export const formatPosition = ({ epoch, sequence }: LedgerPosition) => `${epoch}
 const parsedWorks = new Map<string, Work & { id: string }>();
 
 /**
- * What has happened, as the servers saw it. It traces it, and tells the checks of each `decision`, each `release` (with
- * the one that it replaces), each `acceptance` (with its site) and each `write` (with its site).
+ * Records and traces what happened, as the git and API servers saw it. The checks listen to its events: `decision`,
+ * `release` (with the previous release), `acceptance` (with the site) and `write` (with the site).
  */
 export class Journal extends EventEmitter {
   readonly decisions: Decision[] = [];
   readonly releases: Release[] = [];
-  /** By cluster, oldest first. */
+  /** The work commits that each cluster's agent has accepted, oldest first. */
   readonly acceptances = new Map<string, Acceptance[]>();
   readonly #byCommit = new Map<string, Release>();
 
@@ -72,7 +72,7 @@ export class Journal extends EventEmitter {
     return this.decisions.findLast((decision) => decision.commit === commit);
   }
 
-  /** The decisions that lead from one to another, both included. Undefined if the ledger was set back in between. */
+  /** The decisions from `from` to `to`, both included. Undefined if the ledger was rewound in between. */
   path(from: Decision, to: Decision): Decision[] | undefined {
     const path = [];
     for (let each = to; each && each.index >= from.index; each = each.parent) path.unshift(each);
@@ -84,14 +84,14 @@ export class Journal extends EventEmitter {
     return this.releases.findLast((release) => release.cluster === cluster);
   }
 
-  /** The earlier decisions that this one knows nothing of, because the ledger was lost or set back in between. */
+  /** The earlier decisions that are not ancestors of this one, because the ledger was lost or rewound in between. */
   undoneBefore(decision: Decision): Decision[] {
     const lineage = new Set<Decision>();
     for (let each = decision; each; each = each.parent) lineage.add(each);
     return this.decisions.slice(0, decision.index).filter((each) => !lineage.has(each));
   }
 
-  /** The one that the ledger's ref is at. */
+  /** The decision that the ledger's ref points to. */
   get current(): Decision | undefined {
     return this.decisionAt(this.world.repository.refs.get(LEDGER_REF));
   }
@@ -99,7 +99,7 @@ export class Journal extends EventEmitter {
   #onRef({ ref, from, to, actor }: RefChange): void {
     const { world } = this;
     world.note(`${actor} moves ${ref} to ${to?.slice(0, 8) ?? 'nothing'}`);
-    if (ref.startsWith('refs/heads/')) world.stirredAt = world.scheduler.now;
+    if (ref.startsWith('refs/heads/')) world.lastChangeAt = world.scheduler.now;
     if (!isHub(actor) || !to) return;
     if (ref === LEDGER_REF) this.#onDecision(to, this.decisionAt(from), actor);
     if (ref.startsWith(WORK_REFS)) this.#onRelease(ref.slice(WORK_REFS.length), to, this.#byCommit.get(from));
@@ -130,7 +130,10 @@ export class Journal extends EventEmitter {
     const { tree, message } = store.readCommit(commit);
     const decision = this.decisionAt(parseTrailers(message).get('Gitmada-Ledger'));
     if (!decision)
-      return this.world.violate('sequences', `The work branch of ${cluster} shows a decision that never landed`);
+      return this.world.violate(
+        'sequences',
+        `The work branch of ${cluster} names a ledger commit that was never pushed`,
+      );
     if (parsedWorks.size > 20_000) parsedWorks.clear();
     const works = listFiles(store, tree)
       .filter(({ path }) => path.startsWith('works/'))
@@ -162,7 +165,7 @@ export class Journal extends EventEmitter {
       return;
     }
     world.note(`${actor} in ${site.name}: ${verb} ${key}${after ? '' : ', now gone'}`);
-    world.stirredAt = world.scheduler.now;
+    world.lastChangeAt = world.scheduler.now;
     if (key === `/ConfigMap/${AGENT_NAMESPACE}/gitmada-accepted` && after) this.#onAcceptance(site, after.data.json);
     this.emit('write', write, site);
   }

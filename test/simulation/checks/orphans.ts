@@ -6,7 +6,7 @@ import { LONGEST_PASS_MS } from './deletions.js';
 import { type Journal, type Release, isAgent } from './journal.js';
 import type { ShownStatus } from './status.js';
 
-/** Whether a work commit follows from another on its branch, with every decision between them remembered. */
+/** Whether `later` descends from `earlier` on the work branch, with no ledger loss or recovery between them. */
 function follows(later: Release, earlier: Release, journal: Journal): boolean {
   let each = later;
   while (each && each !== earlier) each = each.previous;
@@ -19,11 +19,11 @@ function follows(later: Release, earlier: Release, journal: Journal): boolean {
   );
 }
 
-/** An agent lets go of an object only if the user asked for that, or if a fault has since hidden it from the hub. */
+/** Checks that an agent orphans an object only if the user asked for that, or a fault hid the object from the hub. */
 export function checkOrphans(world: World, journal: Journal): void {
-  /** By UID: the place, among its cluster's acceptances, of the one that it was made under. */
+  /** For each object's UID, the index of the accepted commit under which the object was created. */
   const madeUnder = new Map<string, number>();
-  /** By cluster and UID: the same for the last one that its agent has reported it applied under. */
+  /** For each cluster and UID, the index of the last accepted commit under which the object was reported applied. */
   const reportedUnder = new Map<string, Map<string, number>>();
   const restored = new Set<string>();
 
@@ -55,7 +55,7 @@ export function checkOrphans(world: World, journal: Journal): void {
         accepted.findLastIndex(({ at }) => at < world.scheduler.now - LONGEST_PASS_MS),
       );
     if (!before || !isOurs(before) || isOurs(after)) return;
-    world.count('objects let go');
+    world.count('objects orphaned');
     const kept = world.history.apps.find((each) => each.keep && (each === app || each.namespace === app.name));
     if (kept) world.count('objects kept for the mark of another tool');
     if (app.preserve || kept) return;
@@ -66,9 +66,9 @@ export function checkOrphans(world: World, journal: Journal): void {
     if (decisions.some(({ granting }) => granting.some(({ clusters, how }) => how && clusters.includes(cluster))))
       return;
     if (releases.some((release, index) => index > 0 && !follows(release, releases[index - 1], journal)))
-      world.allow('objects let go after their work branch or ledger was set back', uid);
+      world.allow('objects orphaned after their work branch or ledger was set back', uid);
     else if (restored.has(uid) && new Set(decisions.flatMap(({ joined }) => joined.get(cluster) ?? [])).size > 1)
-      world.allow('objects let go that a backup brought back from an earlier join', uid);
-    else world.violate('deletions', `${actor} let go of ${key} for no reason`);
+      world.allow('objects orphaned that a backup brought back from an earlier join', uid);
+    else world.violate('deletions', `${actor} orphaned ${key}, though neither the source nor a fault called for that`);
   });
 }

@@ -2,7 +2,7 @@ import { OVERRIDE, REVISION, appIn, keyOfApp, overrideOn } from '../world/source
 import type { World } from '../world/world.js';
 import type { Journal, Release } from './journal.js';
 
-/** A Work has an override just if some commit gave that revision the override for that cluster. */
+/** Checks that a Work has an override exactly if a source commit gave that revision the override on that cluster. */
 export function checkOverrides(world: World, journal: Journal): void {
   journal.on('release', ({ cluster, works }: Release) => {
     for (const app of world.history.apps.filter(({ kind }) => kind === 'Deployment' || kind === 'ConfigMap')) {

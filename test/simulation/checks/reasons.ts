@@ -22,7 +22,7 @@ import { usersIn } from './in-use.js';
 import type { Decision, Journal } from './journal.js';
 import type { StatusCheck } from './status.js';
 
-/** What the status gives as the reason why an app is not as the source asks, on a cluster or as a whole. */
+/** A reason that the status gives for an app differing from the source, on one cluster or as a whole. */
 export interface Reason {
   readonly reason: string;
   readonly cluster?: string;
@@ -30,7 +30,7 @@ export interface Reason {
 
 interface ReasonContext {
   readonly app: App;
-  /** Undefined if the source lacks it. */
+  /** The app in the current source. Undefined if it has been removed. */
   readonly current: AppState | undefined;
   readonly cluster: string | undefined;
   readonly source: Source;
@@ -41,42 +41,46 @@ const ROOM = 2;
 
 const isOccupied = (site: Site, app: App) => site.objectsOf(app).some((object) => !isOurs(object));
 
-/** Tells whether a reason holds in fact, and is one that only a person can end. "Not applied yet" is neither. */
+/**
+ * Verifies the reasons in the status. A valid reason is true, and needs a person to resolve it. A transient reason,
+ * such as "not applied yet", is never valid.
+ */
 export class Reasons {
-  /** By app and run. */
+  /** The number of failed pods, keyed by `APP REVISION`. */
   readonly #failedPods = new Map<string, number>();
-  /** By cluster: the sources under which a Deployment was being evicted from it. */
+  /** For each cluster, the sources that were current while a Deployment was being evicted from it. */
   readonly #evictedUnder = new Map<string, Set<Source>>();
 
-  readonly #tests: Record<string, (claim: ReasonContext) => boolean> = {
+  readonly #tests: Record<string, (context: ReasonContext) => boolean> = {
     Conflict: ({ app, cluster }) =>
       isOccupied(this.world.sites.get(cluster), app) && (!app.overwrite || app.kind === 'Job'),
-    ClusterLeft: (claim) => !claim.source.clusters.includes(claim.cluster) && this.#lacksApproval(claim),
-    HoldsData: (claim) => ['Namespace', 'PersistentVolumeClaim'].includes(claim.app.kind) && this.#lacksApproval(claim),
-    LastCopy: (claim) => claim.current !== undefined && this.#lacksApproval(claim),
-    OverBudget: (claim) => this.#mayHaveReachedBudget(claim) && this.#lacksApproval(claim),
-    Recovered: (claim) => this.journal.current.epoch > 1 && this.#lacksApproval(claim),
+    ClusterLeft: (context) => !context.source.clusters.includes(context.cluster) && this.#lacksApproval(context),
+    HoldsData: (context) =>
+      ['Namespace', 'PersistentVolumeClaim'].includes(context.app.kind) && this.#lacksApproval(context),
+    LastCopy: (context) => context.current !== undefined && this.#lacksApproval(context),
+    OverBudget: (context) => this.#mayHaveReachedBudget(context) && this.#lacksApproval(context),
+    Recovered: (context) => this.journal.current.epoch > 1 && this.#lacksApproval(context),
     Inhabited: ({ app, cluster }) =>
-      this.#tenantsOf(app).some((each) => this.world.sites.get(cluster).objectsOf(each).length > 0),
+      this.#contentsOf(app).some((each) => this.world.sites.get(cluster).objectsOf(each).length > 0),
     Waiting: ({ app, cluster, source }) =>
-      this.#tenantsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
+      this.#contentsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
     Referenced: ({ app, cluster }) =>
       usersIn(this.journal.lastRelease(cluster), app, this.world.history.apps).length > 0,
-    NoClusterFit: (claim) => this.#hasNowhereToGo(claim) || this.#hasPassedItsLastTerm(claim),
-    Unschedulable: (claim) => this.#hasNowhereToGo(claim),
-    NoDestination: (claim) => this.#hasNowhereToGo(claim),
-    Halted: (claim) => this.#mayHaveHalted(claim),
-    AwaitingReplacement: (claim) => this.#isReplacementStuck(claim),
+    NoClusterFit: (context) => this.#hasNowhereToGo(context) || this.#hasPassedItsLastTerm(context),
+    Unschedulable: (context) => this.#hasNowhereToGo(context),
+    NoDestination: (context) => this.#hasNowhereToGo(context),
+    Halted: (context) => this.#mayHaveHalted(context),
+    AwaitingReplacement: (context) => this.#isReplacementStuck(context),
     Companion: ({ app, cluster, source }) =>
       source.apps.some((other) => other.name === app.policy && this.explains(other, cluster, source)),
     Kept: ({ current, cluster }) => current?.purge === 'Never' && this.#isBarred(current, cluster),
-    AwaitingPurge: (claim) => claim.app.purge === 'Directly' && this.#isOldCopyStuck(claim),
-    NoRecipient: (claim) => this.#lacksKey(claim),
+    AwaitingPurge: (context) => context.app.purge === 'Directly' && this.#isOldCopyStuck(context),
+    NoRecipient: (context) => this.#lacksKey(context),
     // The Work of a Secret that can be neither sealed nor sent in the clear has no values.
-    ApplyFailed: (claim) => this.#lacksKey(claim),
-    FailsElsewhere: (claim) => this.#lacksKey({ ...claim, cluster: this.world.history.setup.keyless }),
-    NoPolicy: (claim) => this.#wasRecoveredWithoutPolicy(claim),
-    JobFailed: (claim) => this.#mayHaveFailed(claim),
+    ApplyFailed: (context) => this.#lacksKey(context),
+    FailsElsewhere: (context) => this.#lacksKey({ ...context, cluster: this.world.history.setup.keyless }),
+    NoPolicy: (context) => this.#wasRecoveredWithoutPolicy(context),
+    JobFailed: (context) => this.#mayHaveFailed(context),
   };
 
   constructor(
@@ -100,12 +104,15 @@ export class Reasons {
     });
   }
 
-  /** Those for a cluster that has left are in the ledger alone, for `get deletions`. */
+  /**
+   * The reasons that the status gives for an app. Those for a cluster that has left are read from the ledger, as
+   * `gitmada get deletions` does.
+   */
   given(app: App, cluster?: string): Reason[] {
-    const { fleet, standings } = this.status.shown;
+    const { fleet, statuses } = this.status.shown;
     const key = keyOfApp(app);
     const isAbout = (other: string) => other === key || (app.kind === 'Job' && other.startsWith(`${key}-`));
-    const groups = standings.filter((each) => isAbout(each.key)).flatMap((each) => each.groups);
+    const groups = statuses.filter((each) => isAbout(each.key)).flatMap((each) => each.groups);
     const reasons = [...groups, ...(fleet.ledger.bindings.get(key)?.waits ?? [])].flatMap(({ reason, clusters }) =>
       clusters.size === 0 ? { reason } : clusters.names.map((name) => ({ reason, cluster: name })),
     );
@@ -120,39 +127,42 @@ export class Reasons {
     return this.#tests[reason]?.({ app, current: appIn(source, app.name), cluster, source }) ?? false;
   }
 
-  /** The clusters of its placement that could take it in. */
+  /** The clusters in the app's placement that could run it now. */
   destinationsOf(app: App, source: Source): string[] {
     return placementOf(source, app).filter(
       (name) => !source.drained.includes(name) && !this.world.sites.get(name).isDead && !this.#isBarred(app, name),
     );
   }
 
-  #tenantsOf({ name }: App): App[] {
+  #contentsOf({ name }: App): App[] {
     return this.world.history.apps.filter(({ namespace }) => namespace === name);
   }
 
-  /** Whether application failover has taken it from this cluster. `EvictionCheck` has seen to it that it had cause. */
+  /** Whether application failover has evicted the app from this cluster. `EvictionCheck` verifies the cause. */
   #isBarred(app: App, cluster: string): boolean {
     const { evictions = [] } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(app)) ?? {};
     return evictions.some(({ reason, clusters }) => reason === 'ApplicationFailure' && clusters.has(cluster));
   }
 
-  #isIll(app: App, cluster: string): boolean {
+  #isUnhealthy(app: App, cluster: string): boolean {
     const site = this.world.sites.get(cluster);
-    return site.sick.has(app.name) || site.managed(app).some(isBad);
+    return site.unhealthy.has(app.name) || site.managed(app).some(isBad);
   }
 
   #hasNowhereToGo({ current, source }: ReasonContext): boolean {
     if (!current) return true;
     const usable = this.destinationsOf(current, source).filter(
-      (name) => !(current.appFailover && this.#isIll(current, name)),
+      (name) => !(current.appFailover && this.#isUnhealthy(current, name)),
     );
     return usable.length === 0 || Boolean(current.large && current.replicas > ROOM * usable.length);
   }
 
-  /** As in Karmada, only an eviction or a rebalance goes back to an earlier affinity term. An unjoin does not. */
+  /**
+   * As in Karmada, only an eviction or a rebalance returns to an earlier affinity term. So a workload can have no
+   * cluster after the cluster of its current term leaves the fleet.
+   */
   #hasPassedItsLastTerm({ current, source }: ReasonContext): boolean {
-    if (current.terms !== 'in-turn') return false;
+    if (current.terms !== 'ordered') return false;
     const terms = namedBy(current);
     const { schedule } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(current));
     const inUse = terms.findIndex((name) => schedule.affinityName === `on-${name}`);
@@ -196,9 +206,9 @@ export class Reasons {
     return apps.filter(mayHaveLeft).length >= (setup.budget ?? DEFAULT_BUDGET);
   }
 
-  /** An approval grants what is pending when the hub first sees it, and the grant lasts while the deletion is pending. */
+  /** An approval covers the deletions that are pending when the hub first sees it, for as long as they stay pending. */
   #lacksApproval({ app, cluster, source }: ReasonContext): boolean {
-    // What has too little room elsewhere stays where it is, with its dependencies, and then no deletion is pending.
+    // A workload that fits nowhere else stays where it is, with its dependencies, so no deletion is pending.
     const mayStay = (each: Source) =>
       each.clusters.includes(cluster) &&
       appIn(each, app.name) &&
@@ -221,7 +231,10 @@ export class Reasons {
     return this.world.allow('approvals that came before their Job had ended', `${app.name} ${cluster}`);
   }
 
-  /** A Rollout's earlier revision brings what it refers to. No deletion was pending before the cluster was given that. */
+  /**
+   * Whether the app reached the cluster only after the approval, which then cannot cover its deletion. That happens
+   * when a Rollout gives a cluster an earlier revision, together with that revision's dependencies.
+   */
   #arrivedSince({ index }: Decision, app: App, cluster: string): boolean {
     const key = keyOfApp(app);
     const arrival = this.journal.releases.findLast(
@@ -240,7 +253,7 @@ export class Reasons {
     const admitted = [...this.status.shown.fleet.ledger.rollouts.values()].flatMap((rollout) => rollout.admitted);
     const isFailing = (name: string) =>
       world.sites.get(name).isDead ||
-      deployments.some((app) => isOccupied(world.sites.get(name), app) || this.#isIll(app, name));
+      deployments.some((app) => isOccupied(world.sites.get(name), app) || this.#isUnhealthy(app, name));
     if (admitted.some(({ clusters }) => clusters.names.some(isFailing))) return true;
     const evicted = admitted.flatMap(({ mark, clusters }) => (mark === 'Evicted' ? clusters.names : []));
     const cause = evicted.find((name) =>
@@ -249,14 +262,14 @@ export class Reasons {
     return cause !== undefined && world.allow('halts that outlast a failover', cause);
   }
 
-  /** The grace period does not run while the replacement is held back, or its cluster is silent. */
+  /** The grace period of a move does not run while the replacement is held back or its cluster is silent. */
   #isReplacementStuck({ app, current, source }: ReasonContext): boolean {
     const holding = this.given(app).filter(({ reason }) => ['Halted', 'AwaitingPurge'].includes(reason));
     const isDead = (name: string) => this.world.sites.get(name).isDead;
     return holding.some((reason) => this.isTrue(reason, app, source)) || placementOf(source, current).some(isDead);
   }
 
-  /** An agent that is down confirms nothing, and a deletion may wait for an approval. */
+  /** The old copy cannot be purged while its agent is down, or while its deletion waits for an approval. */
   #isOldCopyStuck({ app, source }: ReasonContext): boolean {
     const { evictions = [] } = this.status.shown.fleet.ledger.bindings.get(keyOfApp(app));
     const old = evictions.flatMap(({ clusters, purged }) => (purged ? [] : clusters.names));
@@ -275,8 +288,8 @@ export class Reasons {
     const inState = (state: string) => run.shares.filter((share) => share.state === state);
     if (run?.outcome === 'Failed') {
       if (this.#failedPods.get(`${app.name} ${run.token}`) > run.backoffLimit) return true;
-      const isHarmed = inState('Failed').some((share) => damage.to(share.cluster, shareIdOf(run, share)).has('job'));
-      return isHarmed && world.allow('runs that failed after their Job was deleted or restored', run.id);
+      const isDamaged = inState('Failed').some((share) => damage.to(share.cluster, shareIdOf(run, share)).has('job'));
+      return isDamaged && world.allow('runs that failed after their Job was deleted or restored', run.id);
     }
     if (run?.outcome === 'Lost')
       return (

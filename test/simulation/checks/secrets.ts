@@ -5,23 +5,24 @@ import { REVISION, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Journal, type Release, isAgent } from './journal.js';
 
-/** The text as it shows in base64, wherever it starts. */
+/** The base64 forms of the text, for each of the three byte offsets at which it can start. */
 const encodings = (text: string) => [0, 1, 2].map((shift) => btoa('x'.repeat(shift) + text).slice(4, -4));
-/** Sealed values are base64 already, and a careless hub might encode them again. */
+/** The forms in which a secret could leak. Secret values are base64 already, and a bug might encode them twice. */
 const formsOf = (mark: string) => [mark, ...encodings(mark), ...encodings(btoa(mark))];
 const ENCRYPTED = formsOf(SECRET_MARK);
 const ANY = [...ENCRYPTED, ...formsOf(PLAIN_MARK)];
 
 /**
- * A secret value is in its Secret, on a cluster that it was placed on, and nowhere else. One that is plain in the source
- * may also be wherever only those who can read the source, or its own cluster, can read it.
+ * Checks that a secret value is readable only in its Secret, on a cluster where the Secret was placed. A value that is
+ * unencrypted in the source may also appear where only readers of the source, or its own cluster, can see it.
  */
 export function checkSecrets(world: World, journal: Journal): void {
   if (!world.hasSecrets) return;
   const { keyless, stateRepo } = world.history.setup;
   const search = (text: string, where: string, forms = ANY) => {
     const unbroken = text.replace(/\s+/g, '');
-    if (forms.some((form) => unbroken.includes(form))) world.violate('secrets', `A secret is in the clear in ${where}`);
+    if (forms.some((form) => unbroken.includes(form)))
+      world.violate('secrets', `A secret value is readable in ${where}`);
   };
   world.on('log', (text: string) => search(text, 'a log or an event'));
   for (const repository of world.repositories) {
@@ -39,7 +40,7 @@ export function checkSecrets(world: World, journal: Journal): void {
     for (const [key, { manifest }] of works) {
       const recipients = String(manifest.sealedData).match(/age1\w+/g) ?? [];
       if (recipients.some((recipient) => recipient !== recipientOf(cluster)))
-        world.violate('secrets', `Another cluster's key opens ${key} on the work branch of ${cluster}`);
+        world.violate('secrets', `Another cluster's key can decrypt ${key} on the work branch of ${cluster}`);
       if (manifest.kind !== 'Secret') continue;
       if (manifest.sealedData && world.sites.get(cluster).appAt(key).plain) world.count('plain Secrets sealed');
       if (cluster !== keyless) search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}`);
@@ -58,6 +59,6 @@ export function checkSecrets(world: World, journal: Journal): void {
     if (
       atob(after.data.password) !== passwordOf({ ...site.appAt(key), revision: after.metadata.annotations[REVISION] })
     )
-      world.violate('secrets', `${key} on ${site.name} has another value than its revision has in the source`);
+      world.violate('secrets', `${key} on ${site.name} differs from the value that its revision has in the source`);
   });
 }

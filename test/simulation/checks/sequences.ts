@@ -15,10 +15,10 @@ import {
   formatPosition,
 } from './journal.js';
 
-/** The ledger, each work branch and what each cluster has accepted only move forwards. */
+/** Checks that the ledger, each work branch and each cluster's accepted commit only move forwards. */
 export function checkSequences(world: World, journal: Journal): void {
   const violate = (message: string) => world.violate('sequences', message);
-  /** Each loss of a ledger's commits is cause for one recovery. */
+  /** Each loss of ledger commits justifies one recovery. */
   let losses = 0;
   world.on('rewind', (refs: string[]) => refs.includes(LEDGER_REF) && losses++);
 
@@ -26,7 +26,7 @@ export function checkSequences(world: World, journal: Journal): void {
     const { parent, source, isRecovery } = decision;
     if (parent && (!isAfter(decision, parent) || (!isRecovery && decision.sequence !== parent.sequence + 1)))
       violate(`The ledger went from decision ${formatPosition(parent)} to ${formatPosition(decision)}`);
-    if (isRecovery && --losses < 0) violate('A sound ledger was replaced by a recovered one');
+    if (isRecovery && --losses < 0) violate('A hub recovered the ledger, though the ledger had lost no commit');
     if (source.broken) world.violate('deletions', `Decision ${formatPosition(decision)} was made from a broken commit`);
   });
 
@@ -37,14 +37,14 @@ export function checkSequences(world: World, journal: Journal): void {
       );
   });
 
-  // From the record itself, so that one that was wiped or restored starts afresh.
+  // Compare with the previous record in the cluster, since a wipe or a restore legitimately resets that record.
   journal.on('write', ({ actor, key, before, after }: Write, site: Site) => {
     if (!isAgent(actor) || !key.endsWith('/gitmada-accepted') || !before || !after) return;
     const [was, is] = [before, after].map(({ data }) => JSON.parse(data.json));
     if (isAfter(was, is)) violate(`${site.name} accepted decision ${formatPosition(is)} after ${formatPosition(was)}`);
   });
 
-  // An object that has been brought to the accepted commit is not put back, as by an agent that has been superseded.
+  // Once an object matches the accepted commit, no agent (such as a former leader) may revert it.
   const upToDate = new Map<string, Acceptance>();
   const resetAt = new Map<Site, number>();
   world.on('cluster-reset', (site: Site) => resetAt.set(site, world.scheduler.now));
@@ -53,11 +53,12 @@ export function checkSequences(world: World, journal: Journal): void {
     const wanted = accepted?.release.works.get(key)?.manifest.metadata.annotations[REVISION];
     if (!isAgent(actor) || verb !== 'apply' || !wanted) return;
     const { uid, annotations } = after.metadata;
-    // A reset takes the Lease along, and its holder learns of that only when it next renews.
+    // A wipe or restore also resets the Lease. The old leader notices only at its next renewal, so until then there may
+    // be two leaders.
     const mayShareCluster = world.scheduler.now < (resetAt.get(site) ?? -Infinity) + LEASE.durationSeconds * SECOND;
     if (annotations[REVISION] === wanted) upToDate.set(uid, accepted);
     else if (upToDate.get(uid) === accepted && !mayShareCluster)
-      violate(`${actor} put ${key} back from ${wanted} to ${annotations[REVISION]}`);
+      violate(`${actor} reverted ${key} from ${wanted} to ${annotations[REVISION]}`);
   });
   world.on('log', (text: string) => text.includes('"Stale"') && world.count('older work commits refused'));
 }

@@ -18,7 +18,7 @@ import type { Decision, Journal } from './journal.js';
 
 export interface ShownStatus {
   readonly fleet: FleetStatus;
-  readonly standings: readonly ResourceStatus[];
+  readonly statuses: readonly ResourceStatus[];
 }
 
 export function isHealthy(object: LiveObject): boolean {
@@ -33,14 +33,16 @@ export function isHealthy(object: LiveObject): boolean {
 const versionOf = (cluster: string, key: string, { metadata, spec }) =>
   `${cluster} ${key} ${metadata.annotations?.[REVISION]} ${metadata.annotations?.[OVERRIDE]} ${spec?.replicas}`;
 
-/** Reads the status as `gitmada status` and `get` do, whenever it may have changed, and holds it against the clusters. */
+/**
+ * Reads the status as `gitmada status` and `get` do, whenever it may have changed, and compares it with the clusters.
+ */
 export class StatusCheck {
   shown: ShownStatus | undefined;
   readonly #reader: FleetReader;
-  /** By version of an object: until when it was healthy. */
+  /** For each version of an object (see `versionOf`), the last time at which it was healthy. */
   readonly #healthyUntil = new Map<string, number>();
   readonly #left = new Set<string>();
-  /** The refs that someone other than their agent has set last. */
+  /** The refs that were last moved by an injected fault, not by their agent. */
   readonly #replayed = new Set<string>();
   #isOutdated = false;
 
@@ -53,7 +55,7 @@ export class StatusCheck {
     this.#reader = new FleetReader({ ...world.repository.remote('reader'), open });
     for (const repository of world.repositories)
       repository.onRef(({ ref }) => (this.#isOutdated ||= ref === LEDGER_REF || ref.startsWith(STATUS_REFS)));
-    world.stateRepository.onRef(({ ref, actor }) => this.#replayed[actor === 'vandal' ? 'add' : 'delete'](ref));
+    world.stateRepository.onRef(({ ref, actor }) => this.#replayed[actor === 'nemesis' ? 'add' : 'delete'](ref));
     world.on('rewind', () => (this.#isOutdated = true));
     world.on('cluster-reset', (site: Site) => {
       for (const app of world.history.apps)
@@ -81,12 +83,12 @@ export class StatusCheck {
     if (state.ledgerError)
       return this.world.violate('status', `The ledger cannot be read: ${state.ledgerError.message}`);
     for (const [cluster, why] of state.unreadable) {
-      // A reader that knows no later report is right to show none in place of a replayed one.
+      // A reader that detects a replayed report and has no later one is right to show no report.
       if (state.replayed?.get(cluster) === 'status' && this.#replayed.has(statusRef(cluster))) continue;
       this.world.violate('status', `The report of ${cluster} is unreadable: ${why}`);
     }
     const fleet = state.ledger && new FleetStatus(state.ledger, state.reports, readFailuresOf(state));
-    this.shown = fleet && { fleet, standings: resourceStatusesOf(fleet) };
+    this.shown = fleet && { fleet, statuses: resourceStatusesOf(fleet) };
     if (!fleet) return;
     const decision = this.journal.current;
     this.#checkMembers(this.shown, decision);
@@ -102,22 +104,22 @@ export class StatusCheck {
     this.world.emit('status', this.shown, decision);
   }
 
-  /** The ledger learns of a claim a little after the status shows it. */
+  /** The Job UID that the agent reports for a share. The ledger records that UID a little later than the report. */
   #claimOf(run: Run, index: number): string | undefined {
     const share = run.shares[index];
     return this.shown.fleet.reportOf(share.cluster)?.works.get(shareKeyOf(run, share))?.share?.uid;
   }
 
-  #checkMembers({ fleet, standings }: ShownStatus, decision: Decision): void {
+  #checkMembers({ fleet, statuses }: ShownStatus, decision: Decision): void {
     const shown = [
       ...fleet.clusters.names,
-      ...standings.flatMap(({ groups }) => groups.flatMap(({ clusters }) => clusters.names)),
+      ...statuses.flatMap(({ groups }) => groups.flatMap(({ clusters }) => clusters.names)),
       ...[...fleet.ledger.bindings.values()].flatMap((binding) =>
         fleet.items(binding).map(({ clusterName }) => clusterName),
       ),
     ];
     const left = shown.find((cluster) => !decision.source.clusters.includes(cluster));
-    if (left) this.world.violate('status', `The status includes ${left}, which has left`);
+    if (left) this.world.violate('status', `The status includes ${left}, which has left the fleet`);
     for (const cluster of fleet.clusters.names) {
       const answered = this.journal.decisionAt(fleet.reportOf(cluster)?.accepted.ledgerCommit);
       // A join that a restore undid, and that the hub then made again, is the same join.
@@ -131,8 +133,8 @@ export class StatusCheck {
   }
 
   #checkHealth(key: string, binding: Binding, { source }: Decision): void {
-    const { fleet, standings } = this.shown;
-    const groups = standings.find((standing) => standing.key === key)?.groups ?? [];
+    const { fleet, statuses } = this.shown;
+    const groups = statuses.find((status) => status.key === key)?.groups ?? [];
     const called = groups.filter(({ state }) => state === 'Healthy').flatMap(({ clusters }) => clusters.names);
     const items = fleet.items(binding).flatMap(({ clusterName, health }) => (health === 'Healthy' ? clusterName : []));
     for (const cluster of new Set([...called, ...items])) {
@@ -143,9 +145,10 @@ export class StatusCheck {
       if (healthyUntil < this.#askedAt(cluster, key))
         this.world.violate(
           'status',
-          `${key} ${revision} is shown healthy on ${cluster}, and has not been since it was asked for`,
+          `${key} ${revision} is shown healthy on ${cluster}, but has not been healthy since the cluster accepted that Work`,
         );
-      // `get` shows the health of a Work that a gate keeps in place. `status` speaks of the source.
+      // `get` shows the health of an old Work that a gate keeps in place. `status` may call only the source's current
+      // revision healthy.
       if (called.includes(cluster) && revision !== appIn(source, binding.resource.name)?.revision)
         this.world.violate(
           'status',
@@ -154,7 +157,7 @@ export class StatusCheck {
     }
   }
 
-  /** When the cluster accepted the Work that its report is about, and has had no other since. */
+  /** The time since which the cluster's accepted commits have had the Work that its report describes. */
   #askedAt(cluster: string, key: string): number {
     const accepted = this.journal.acceptances.get(cluster) ?? [];
     const answered = this.shown.fleet.reportOf(cluster)?.accepted.ledgerCommit;
@@ -164,7 +167,7 @@ export class StatusCheck {
     return accepted[index]?.at ?? 0;
   }
 
-  #countMilestones({ fleet: { ledger }, standings }: ShownStatus): void {
+  #countMilestones({ fleet: { ledger }, statuses }: ShownStatus): void {
     const once = (milestone: Milestone, about: string) => this.world.countOnce(milestone, about);
     if (ledger.refused) once('broken commits refused', ledger.refused.commit);
     for (const [key, { waits }] of ledger.bindings) {
@@ -179,7 +182,7 @@ export class StatusCheck {
       else if (this.#left.has(name)) once('clusters that joined again', name);
     }
     for (const { name, state } of ledger.rollouts.values()) if (state === 'Halted') once('rollouts halted', name);
-    for (const { key, groups } of standings)
+    for (const { key, groups } of statuses)
       if (groups.some(({ reason }) => reason === 'Conflict')) once('conflicts with foreign objects', key);
   }
 }

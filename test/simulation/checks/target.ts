@@ -32,7 +32,7 @@ import { type StatusCheck, isHealthy } from './status.js';
 /** A way in which the fleet differs from its source. */
 interface Gap {
   readonly app: App;
-  /** Absent if it is about the app as a whole. */
+  /** Absent if the gap concerns the app as a whole. */
   readonly cluster?: string;
   readonly what: string;
 }
@@ -41,15 +41,21 @@ const revisionOf = ({ metadata }: LiveObject) => metadata.annotations?.[REVISION
 const replicasOn = (sites: readonly Site[], app: App) =>
   sum(sites.flatMap((site) => site.managed(app)).map(({ spec }) => spec.replicas));
 
-/** Once faults have stopped, each cluster has just what the source asks for, or the status gives a true reason why not. */
+/**
+ * Checks convergence: after the faults stop, each cluster has exactly what the source asks for, or the status gives a
+ * true reason for the difference.
+ */
 export class TargetCheck {
-  /** Whether the last look found gaps that have a reason. */
+  /** Whether the last call of `problems` found gaps, including those that the status explains. */
   isWaiting = false;
-  /** Objects whose creation or removal was under way as their cluster was reset, which left them out of its inventory. */
+  /**
+   * The UIDs of objects that are missing from the inventory, because their cluster was reset while they were being
+   * created or removed.
+   */
   readonly #strays = new Set<string>();
-  /** By UID: when an agent deleted it, or let it go. */
+  /** For each UID, when an agent deleted or orphaned the object. */
   readonly #removedAt = new Map<string, number>();
-  /** By cluster: the last decision that had been made when its agent last reported. */
+  /** For each cluster, the index of the last decision in which it was Reporting. */
   readonly #reportedAt = new Map<string, number>();
   /** Clusters that were wiped or restored when they had no work branch. */
   readonly #resetWhileOut = new Set<string>();
@@ -69,16 +75,16 @@ export class TargetCheck {
           this.#strays.add(metadata.uid);
     });
     const hasNoWorkBranch = () => ![...world.stateRepository.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
-    let isBegunAnew = false;
+    let startedNewLedger = false;
     journal.on('decision', ({ index, parent, isRecovery, source }: Decision) => {
       for (const name of source.clusters) this.#resetWhileOut.delete(name);
       if (index === 0 || parent || isRecovery) return;
-      isBegunAnew = true;
+      startedNewLedger = true;
       this.#isSecondFleet = hasNoWorkBranch();
     });
-    // A hub whose reads are stale may be shown no work branch, and the last one may go before it is shown the truth.
+    // A hub with stale reads may see no work branch, and a fault may delete the last one before its reads catch up.
     world.stateRepository.onRef(({ actor }) => {
-      this.#isSecondFleet ||= isBegunAnew && actor === 'vandal' && hasNoWorkBranch();
+      this.#isSecondFleet ||= startedNewLedger && actor === 'nemesis' && hasNoWorkBranch();
     });
     world.on('status', ({ fleet }, { index }: Decision) => {
       for (const { name, liveness } of fleet.ledger.members.values())
@@ -93,7 +99,7 @@ export class TargetCheck {
     });
   }
 
-  /** All that is wrong, if the fleet were to stay as it is. */
+  /** The violations that there would be if the fleet stayed as it is now. */
   problems(): string[] {
     const { world } = this;
     const undecided = this.#undecided();
@@ -107,7 +113,7 @@ export class TargetCheck {
     ];
   }
 
-  /** The workloads whose policies say to leave a dead cluster, and that the living clusters do not run in full. */
+  /** A problem for each workload that should have failed over from a dead cluster, and lacks replicas elsewhere. */
   stranded(): string[] {
     const { world } = this;
     const movable = world.history.apps.filter((app) => app.kind === 'Deployment' && app.failover && isMovable(app));
@@ -117,7 +123,7 @@ export class TargetCheck {
     const { source } = this.journal.current;
     const sites = source.clusters.map((name) => world.sites.get(name));
     const dead = sites.filter(({ isDead }) => isDead);
-    // A cluster that the hub has not heard from since it joined is not silent, but still being set up.
+    // The hub treats a cluster that has not reported since it joined as being set up, and never marks it Silent.
     if (dead.some(({ name }) => !this.#hasReportedSinceItJoined(name))) return [];
     if (sites.some(({ name }) => this.#awaitsAdoption(name))) return [];
     const gaps = movable.flatMap(({ name }) => {
@@ -146,7 +152,7 @@ export class TargetCheck {
     const source = journal.current?.source;
     if (!source || (!tip.broken && source !== tip)) return 'The hub has not decided on the tip of the source';
     if (Boolean(tip.broken) !== Boolean(this.status.shown.fleet.ledger.refused))
-      return 'The status is wrong about a broken commit';
+      return 'The status is wrong about whether the tip of the source is broken';
     return undefined;
   }
 
@@ -159,7 +165,10 @@ export class TargetCheck {
       });
   }
 
-  /** The ledger was lost while no cluster had a branch, so the hub began a new fleet. The status asks for --adopt-fleet. */
+  /**
+   * Whether the cluster waits for --adopt-fleet. That is allowed if the ledger was lost while no cluster had a work
+   * branch, so that the hub started a new fleet.
+   */
   #awaitsAdoption(cluster: string): boolean {
     return (
       this.#isSecondFleet &&
@@ -168,7 +177,7 @@ export class TargetCheck {
     );
   }
 
-  /** A cluster that was forgotten, or of which the ledger knows nothing since a fault, keeps what it has. */
+  /** Whether the cluster may keep its objects, because it was forgotten or a fault erased it from the ledger. */
   #isAbandoned(site: Site): boolean {
     const { world, journal } = this;
     const { name } = site;
@@ -177,7 +186,7 @@ export class TargetCheck {
     const joined = journal.decisions.findLastIndex(({ source }) => source.clusters.includes(name));
     const isUndone = joined >= 0 && !journal.path(journal.decisions[joined], journal.current);
     if (world.stateRepository.refs.has(workRef(name))) {
-      // Only the ledger knew in which state repository a cluster that was leaving has its refs.
+      // Only the lost ledger recorded which state repository holds the refs of a leaving cluster.
       const isOutOfSight = Boolean(world.history.setup.stateRepo) && isUndone;
       return isOutOfSight && world.allow('leaving clusters whose state repository a lost ledger named', name);
     }
@@ -191,7 +200,7 @@ export class TargetCheck {
     );
   }
 
-  /** A join that ended before the agent accepted any of it does not take back what the user had asked to forget. */
+  /** A forgotten cluster stays forgotten if it rejoined and left again before its agent accepted any new commit. */
   #isForgotten(name: string, joined: number): boolean {
     const { decisions, acceptances } = this.journal;
     const forgotten = decisions.findLastIndex(
@@ -234,14 +243,14 @@ export class TargetCheck {
     return replicas !== app.replicas && `has ${replicas} replicas, not ${app.replicas}`;
   }
 
-  /** Where the scheduler has put a Deployment settles where its dependencies belong. */
+  /** Like `wants`, but a dependency is expected wherever the scheduler has actually put its Deployment. */
   #wanted(source: Source, name: string, cluster: string): Wanted {
     const app = appIn(source, name);
     if (!app) return 'no';
     const brought = parentsOf(source, name, cluster).map((parent): Wanted => {
       const wanted = policyWants(source, parent, cluster);
       if (wanted === 'yes') return wanted;
-      // One that has to wait, or cannot be scheduled, may stay where it is.
+      // A Deployment that is waiting, or cannot be scheduled, may stay where it is.
       if (this.reasons.explains(parent, cluster, source)) return 'maybe';
       return this.world.sites.get(cluster).managed(parent).length > 0 ? 'yes' : 'no';
     });
@@ -264,7 +273,7 @@ export class TargetCheck {
     const current = appIn(source, app.name);
     const objects = site.managed(app);
     if (this.#hasStray(site, app, source)) return [];
-    // A Job that has ended stays for its logs, wherever it ran.
+    // A finished Job stays in the cluster where it ran, so that its logs can be read.
     if (app.kind === 'Job')
       return objects.flatMap((job) => {
         if (job.metadata.annotations['gitmada.io/unreleased'] && this.#isStray(job)) return [];
@@ -284,7 +293,7 @@ export class TargetCheck {
     if (override !== overrideOn(app, name)) return override ? 'still has its override' : 'lacks its override';
     if (!app.divided && object.spec?.replicas !== app.replicas) return `has ${object.spec.replicas} replicas`;
     if (!isMovable(app)) return undefined;
-    // A copy stays if no other cluster would take it, and then the status has nothing to say.
+    // A copy that no other cluster can take stays in place, and the status gives no reason for that.
     const mayGo = app.divided || this.reasons.destinationsOf(app, source).some((other) => other !== name);
     if (mayGo && source.drained.includes(name)) return 'has not been drained';
     return mayGo && app.appFailover && !isHealthy(object) ? 'has not left, though it is unhealthy' : undefined;
@@ -297,17 +306,17 @@ export class TargetCheck {
     const problems = model
       .objects('Pod')
       .filter(({ metadata }) => !jobs.has(metadata.ownerReferences?.[0]?.uid) || metadata.finalizers?.length)
-      .map(({ metadata }) => `The pod ${metadata.name} is left on ${name}`);
+      .map(({ metadata }) => `The pod ${metadata.name} is left over on ${name}, without a Job or with a finalizer`);
     const member = this.status.shown.fleet.ledger.members.get(name);
     if (member?.leaving && !this.#mayKeepLeaving(site)) problems.push(`${name} never finishes leaving`);
     if (!member && this.world.stateRepository.refs.has(workRef(name)))
-      problems.push(`The work branch of ${name} is left`);
+      problems.push(`The work branch of ${name} still exists, though the cluster is not a member`);
     if (!source.clusters.includes(name)) return problems;
     if (member.liveness !== 'Reporting') problems.push(`${name} is shown as ${member.liveness}`);
     const settled = this.world.history.apps.filter(
       (app) => app.kind !== 'Job' && !gaps.some((gap) => gap.app === app) && !this.#hasStray(site, app, source),
     );
-    return [...problems, ...settled.flatMap((app) => this.#untruthAbout(app, site, source) ?? [])];
+    return [...problems, ...settled.flatMap((app) => this.#statusMismatch(app, site, source) ?? [])];
   }
 
   #mayKeepLeaving({ name, model }: Site): boolean {
@@ -322,15 +331,15 @@ export class TargetCheck {
     return Boolean(blocked) && this.world.allow('clusters that keep leaving while a share is in conflict', name);
   }
 
-  /** A status that lags behind for good. */
-  #untruthAbout(app: App, site: Site, source: Source): string | undefined {
-    const groups = this.status.shown.standings.find(({ key }) => key === keyOfApp(app))?.groups ?? [];
-    const standing = groups.find(({ clusters }) => clusters.has(site.name));
-    if (standing?.reason && this.reasons.isTrue({ reason: standing.reason, cluster: site.name }, app, source))
+  /** Describes how the status differs from the object's real health, if it does. */
+  #statusMismatch(app: App, site: Site, source: Source): string | undefined {
+    const groups = this.status.shown.statuses.find(({ key }) => key === keyOfApp(app))?.groups ?? [];
+    const group = groups.find(({ clusters }) => clusters.has(site.name));
+    if (group?.reason && this.reasons.isTrue({ reason: group.reason, cluster: site.name }, app, source))
       return undefined;
     const [object] = site.managed(app);
-    const truth = object && (isHealthy(object) ? 'Healthy' : 'Unhealthy');
-    if (standing?.state === truth) return undefined;
-    return `${app.name} on ${site.name} is ${truth ?? 'absent'}, and is shown as ${standing?.state} ${standing?.reason}`;
+    const actual = object && (isHealthy(object) ? 'Healthy' : 'Unhealthy');
+    if (group?.state === actual) return undefined;
+    return `${app.name} on ${site.name} is ${actual ?? 'absent'}, and is shown as ${group?.state} ${group?.reason}`;
   }
 }

@@ -12,7 +12,7 @@ import {
 } from './history.js';
 import { scenarioFor } from './scenarios.js';
 
-/** In seconds. Hubs and agents poll once a minute, and a cluster is silent after eight. */
+/** The delays between steps, in seconds. Hubs and agents poll once a minute, and a cluster is Silent after eight. */
 const GAPS = [0, 0, 1, 5, 20, 45, 70, 70, 130, 200];
 
 const ACTIONS: WeightedChoice<UserAction>[] = [
@@ -36,14 +36,14 @@ const ACTIONS: WeightedChoice<UserAction>[] = [
   [2, (d) => ({ do: 'approve', ...d.pick([{}, { app: d.app() }, { cluster: d.cluster() }]) })],
 ];
 
-function trap(d: Choices): Fault {
+function failpoint(d: Choices): Fault {
   const who = d.who();
   const calls: Call[] = who.startsWith('hub')
     ? ['push', 'push', 'git-read']
     : ['push', 'push', 'git-read', 'write', 'write', 'write', 'delete', 'kube-read'];
   const call = d.pick(calls);
   const skip = d.between(0, call === 'delete' ? 0 : call === 'push' ? 2 : 5);
-  return { do: 'trap', who, call, skip, mishap: d.pick(FAULT_EFFECTS), seconds: d.span() };
+  return { do: 'failpoint', who, call, skip, effect: d.pick(FAULT_EFFECTS), seconds: d.span() };
 }
 
 function partition(d: Choices): Fault {
@@ -53,15 +53,18 @@ function partition(d: Choices): Fault {
 }
 
 const FAULTS: WeightedChoice<Fault>[] = [
-  [8, trap],
+  [8, failpoint],
   [4, partition],
   [3, (d) => ({ do: d.pick(['crash', 'crash', 'terminate']), who: d.who(), seconds: d.span() })],
   [2, (d) => ({ do: 'freeze', who: d.who(), seconds: d.span() })],
   [2, (d) => ({ do: 'stale-reads', who: d.who(), seconds: d.span() })],
   [2, (d) => ({ do: 'miss-events', who: d.pod(), seconds: d.span() })],
   [1, (d) => ({ do: 'skew', who: d.who(), seconds: d.pick([-1, 1]) * d.pick([5, 300, 3600, 86_400]) })],
-  [2, (d) => ({ do: 'plant', cluster: d.cluster(), app: d.app() })],
-  [1.5, (d) => ({ do: 'trap', who: d.pod(), call: d.pick(['write', 'delete']), skip: 0, mishap: 'swap', seconds: 0 })],
+  [2, (d) => ({ do: 'create-foreign', cluster: d.cluster(), app: d.app() })],
+  [
+    1.5,
+    (d) => ({ do: 'failpoint', who: d.pod(), call: d.pick(['write', 'delete']), skip: 0, effect: 'swap', seconds: 0 }),
+  ],
   [2, (d) => ({ do: d.pick(['drift', 'delete-by-hand']), cluster: d.cluster(), app: d.app() })],
   [1, (d) => ({ do: d.pick(['compact', 'resync']), cluster: d.cluster() })],
   [1, (d) => ({ do: 'wrong-clock', who: d.who(), seconds: d.pick([-1, 1]) * d.pick([1, 40, 3650]) * 86_400 })],
@@ -119,26 +122,26 @@ function appsOf(d: Choices): App[] {
       d.weighted(kinds, (kind) => weights[kind]),
       index + 1,
     );
-    const tenant: App = {
-      name: `tenant-${index + 1}`,
+    const content: App = {
+      name: `settings-${index + 1}`,
       kind: 'ConfigMap',
       namespace: app.name,
       on: d.placement(),
       keep: keepMark(d, 0.3),
     };
-    return app.kind === 'Namespace' ? [app, tenant] : [app];
+    return app.kind === 'Namespace' ? [app, content] : [app];
   }).flat();
 }
 
 /**
- * Swarm testing: each history has only some of the features, actions and faults, and so many of each. With all of them
- * in every history, a wipe would keep undoing the state that a rarer fault needs.
+ * Generates the history of a seed by swarm testing: each history enables only a random subset of the features, actions
+ * and faults. With all of them enabled, frequent wipes would destroy the state that rarer faults need.
  */
 export function generateHistory(seed: number): History {
   const d = new Choices(seed, 'history');
   d.clusters = CLUSTERS.slice(0, d.pick([1, 2, 2, 2, 2, 2, 3]));
-  const scene = scenarioFor(d);
-  d.apps = scene?.apps ?? appsOf(d);
+  const scenario = scenarioFor(d);
+  d.apps = scenario?.apps ?? appsOf(d);
   const hasPlainSecret = d.apps.some(({ plain }) => plain);
   d.setup = {
     clusters: d.chance(0.7) ? d.clusters : d.some(d.clusters),
@@ -151,38 +154,38 @@ export function generateHistory(seed: number): History {
     stateDir: d.flag(0.5),
     protectedDefault: d.flag(0.5),
     noForce: d.flag(0.15),
-    mostRefs: d.chance(0.15) ? d.between(1, 2) : undefined,
+    maxRefs: d.chance(0.15) ? d.between(1, 2) : undefined,
     turns: d.flag(0.25),
     rollout: d.apps.some(({ kind }) => kind === 'Deployment') ? d.flag(0.35) : undefined,
     budget: d.apps.length > 1 && d.chance(0.3) ? 2 : undefined,
     slow: d.pick([undefined, undefined, 0.02, 0.15]),
     flaky: d.pick([undefined, undefined, undefined, 0.01, 0.05]),
-    ...scene?.setup,
+    ...scenario?.setup,
   };
   const actions: WeightedChoice<UserAction | Fault>[] = [
     d.weighted(ACTIONS, ([weight]) => weight),
     ...ACTIONS.filter(() => d.chance(0.5)),
   ];
   const faults = [d.weighted(FAULTS, ([weight]) => weight), ...FAULTS.filter(() => d.chance(0.25))];
-  // Chance alone seldom moves a Job while it runs.
+  // Random steps seldom move a Job while it runs, so add a frequent step that does.
   if (d.clusters.length > 1 && d.apps[0].kind === 'Job' && d.chance(0.7)) {
     d.apps[0] = { ...d.apps[0], on: [d.setup.clusters[0]], replicas: d.between(3, 6), absent: undefined };
     let moves = d.clusters.indexOf(d.setup.clusters[0]);
     actions.push([15, () => ({ do: 'place', app: d.apps[0].name, on: [d.clusters[++moves % d.clusters.length]] })]);
   }
-  actions.push(...(scene?.steps ?? []));
-  const faultShare = d.pick(scene ? [0.1, 0.2, 0.5] : [0.2, 0.5, 0.5, 0.7]);
-  const length = d.chance(0.03) ? d.between(20, 50) : d.between(scene ? 1 : 3, scene ? 8 : 12);
+  actions.push(...(scenario?.steps ?? []));
+  const faultShare = d.pick(scenario ? [0.1, 0.2, 0.5] : [0.2, 0.5, 0.5, 0.7]);
+  const length = d.chance(0.03) ? d.between(20, 50) : d.between(scenario ? 1 : 3, scenario ? 8 : 12);
   const steps = Array.from({ length }, (_, index) => {
     const makers: WeightedChoice<UserAction | Fault>[] = d.chance(faultShare) ? faults : actions;
-    // A first Job runs after three minutes or so.
+    // The first Job starts after about three minutes, so the first step often waits that long.
     const after = index === 0 ? d.pick([0, 70, 130, 200, 200]) : d.pick(GAPS);
     return { after, ...d.weighted(makers, ([weight]) => weight)[1](d) };
   });
-  steps.unshift(...(scene?.opening ?? []));
-  if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'mend' });
+  steps.unshift(...(scenario?.opening ?? []));
+  if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'fix' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
-  // As a replay would read it, without the fields that are undefined.
+  // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps }));
 }

@@ -7,38 +7,38 @@ export interface App {
   readonly kind: 'ConfigMap' | 'Deployment' | 'Job' | 'Namespace' | 'PersistentVolumeClaim' | 'Secret';
   readonly namespace?: string;
   readonly absent?: boolean;
-  /** Default: every cluster. */
+  /** The clusters that the policy names. Default: every cluster. */
   readonly on?: readonly string[];
-  /** For a Job, its completions. */
+  /** A Deployment's replicas, or a Job's completions. */
   readonly replicas?: number;
   readonly divided?: boolean;
-  /** Divided by free capacity, not evenly. */
+  /** The replicas are divided by free capacity, not evenly. */
   readonly dynamic?: boolean;
-  /** Each replica asks for so much that only two fit in a cluster. */
+  /** Each replica requests so much CPU that only two fit in a cluster. */
   readonly large?: boolean;
   /**
-   * Its `clusterAffinities`: an empty list, a term for each cluster of `on`, or one term for the first of them that
-   * overflows to the others.
+   * The form of the policy's `clusterAffinities`: an empty list, an ordered term for each cluster of `on`, or one term
+   * for the first cluster that overflows to the others.
    */
-  readonly terms?: 'empty' | 'in-turn' | 'overflow';
-  /** It leaves a silent cluster. */
+  readonly terms?: 'empty' | 'ordered' | 'overflow';
+  /** Cluster failover: the app is evicted from a Silent cluster. */
   readonly failover?: boolean;
-  /** It leaves a cluster in which it is unhealthy. */
+  /** Application failover: the app is evicted from a cluster in which it is unhealthy. */
   readonly appFailover?: boolean;
-  /** Default: `Gracefully`. */
+  /** The purge mode of a failover. Default: `Gracefully`. */
   readonly purge?: 'Directly' | 'Never';
-  /** The apps that a Deployment refers to. Only a Lua rule knows of those in another namespace. */
+  /** The apps that a Deployment refers to. References to another namespace are visible only to a Lua rule. */
   readonly uses?: readonly string[];
   readonly propagateDeps?: boolean;
-  /** The clusters for which an OverridePolicy changes it, and a ConfigMap that the override makes it refer to. */
+  /** The clusters on which an OverridePolicy changes the app. The override adds a reference to `overrideUses`. */
   readonly overriddenOn?: readonly string[];
   readonly overrideUses?: string;
   /** The app whose policy selects this one too. */
   readonly policy?: string;
-  /** No policy selects it, so it goes only where a Deployment brings it. */
+  /** No policy selects the app, so it is propagated only as a dependency of a Deployment. */
   readonly unclaimed?: boolean;
   readonly preserve?: boolean;
-  /** The tool whose mark for keeping an object it bears. */
+  /** The app has this tool's annotation for keeping an object, such as Helm's `resource-policy: keep`. */
   readonly keep?: (typeof TOOLS)[number];
   readonly overwrite?: boolean;
   readonly cascade?: 'Foreground' | 'Orphan';
@@ -52,7 +52,7 @@ export interface App {
 }
 
 export interface Setup {
-  /** Those that are in the first commit. */
+  /** The clusters in the first commit. */
   readonly clusters: readonly string[];
   readonly twoHubs?: boolean;
   readonly twoPods?: boolean;
@@ -60,12 +60,12 @@ export interface Setup {
   readonly signed?: boolean;
   readonly stateRepo?: boolean;
   readonly stateDir?: boolean;
-  /** The heartbeat period is one that the hub gives to a crowded repository, so agents take turns to report. */
+  /** The push budget is low, so the hub lengthens the heartbeat period and agents take turns to report. */
   readonly turns?: boolean;
-  /** The git host's rules: the first branch that is pushed is protected, no branch is forced, a push has so many refs. */
+  /** The git host's rules: protect the first branch pushed, refuse force-pushes, and limit the refs in one push. */
   readonly protectedDefault?: boolean;
   readonly noForce?: boolean;
-  readonly mostRefs?: number;
+  readonly maxRefs?: number;
   /** A cluster that has no age key. */
   readonly keyless?: string;
   /** A Rollout of the Deployments. */
@@ -74,7 +74,7 @@ export interface Setup {
   readonly lua?: boolean;
   /** `deletionBudget.minimum`. */
   readonly budget?: number;
-  /** The share of calls that take seconds, not milliseconds, and the share that meet a mishap. */
+  /** `slow` is the fraction of calls that take seconds, and `flaky` the fraction that get a random fault. */
   readonly slow?: number;
   readonly flaky?: number;
 }
@@ -88,7 +88,7 @@ export const FAULT_EFFECTS = [
   'delay',
   'delay-answer',
 ] as const;
-/** `swap`: just before the request arrives, someone replaces its object with one of their own. */
+/** What a fault does to one call. With `swap`, another user replaces the object just before the request arrives. */
 export type FaultEffect = (typeof FAULT_EFFECTS)[number] | 'swap';
 
 export type UserAction =
@@ -99,54 +99,58 @@ export type UserAction =
   | { do: 'use'; app: string; uses: string[] }
   | { do: 'add' | 'force'; app: string }
   | { do: 'remove'; apps: string[]; approved?: boolean }
-  | { do: 'revert' | 'mend' }
+  | { do: 'revert' | 'fix' }
   | { do: 'force-push'; back: number }
   /** A commit in which this app's file cannot be parsed. */
   | { do: 'break'; app: string }
   | { do: 'join' | 'drain' | 'uncordon'; cluster: string }
   | { do: 'unjoin'; cluster: string; how: 'delete' | 'keep' | 'forget' | 'unapproved' }
-  /** Without either, everything. */
+  /** With neither `app` nor `cluster`, approves the deletion of every app. */
   | { do: 'approve'; app?: string; cluster?: string };
 
 /** `who` is a hub, such as `hub-1`, or an agent's pod, such as `a-2`. */
 export type Fault =
   | { do: 'crash' | 'terminate' | 'freeze'; who: string; seconds: number }
-  /** Lies in wait for a call of this kind whose name includes `about`, and lets `skip` of them pass. */
-  | { do: 'trap'; who: string; call: Call; about?: string; skip: number; mishap: FaultEffect; seconds: number }
+  /**
+   * Lets `skip` calls of this kind pass, and applies the effect to the next. Only calls whose description includes
+   * `about` count.
+   */
+  | { do: 'failpoint'; who: string; call: Call; about?: string; skip: number; effect: FaultEffect; seconds: number }
   | { do: 'partition'; who: string; from: 'git' | 'kube'; how: 'refuse' | 'hang' | 'one-way'; seconds: number }
   | { do: 'stale-reads' | 'miss-events' | 'skew'; who: string; seconds: number }
-  /** It is restarted with its clock this far out, and after one or two steps again with the right time. */
+  /** The daemon restarts with its clock off by `seconds`, and 75 seconds later restarts with the right time. */
   | { do: 'wrong-clock'; who: string; seconds: number }
-  /** The repository of the work branches can be read, and takes no push. */
+  /** The repository of the work branches serves reads, and accepts no push. */
   | { do: 'host-outage'; how: 'refuse' | 'hang'; seconds: number }
-  | { do: 'plant' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
-  /** A Deployment is unhealthy in this cluster, whatever its revision, until it is cured. */
-  | { do: 'sicken' | 'cure'; cluster: string; app: string }
-  /** Its agents stay down after the other faults have stopped, until the workloads that may leave it have left. */
+  | { do: 'create-foreign' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
+  /** Sets whether a Deployment is unhealthy in this cluster, whatever its revision. */
+  | { do: 'make-unhealthy' | 'make-healthy'; cluster: string; app: string }
+  /** The cluster's agents stay down after the other faults have stopped, until its workloads have failed over. */
   | { do: 'die'; cluster: string }
-  /** For as long as a signed cluster is dead, someone keeps setting its heartbeat and status to earlier commits of theirs. */
+  /** While the cluster is dead, its heartbeat and status refs keep being reset to earlier signed commits. */
   | { do: 'replay'; cluster: string }
-  /** Its controllers do nothing for a while. */
+  /** The cluster's controllers do nothing for a while. */
   | { do: 'stall'; cluster: string; seconds: number }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
-  /** From a backup that was taken `back` steps ago. */
+  /** Restores the backup that was taken `back` steps ago. */
   | { do: 'restore-cluster'; cluster: string; back: number }
   | { do: 'restore-repository' | 'restore-ledger'; back: number }
   | { do: 'lose-ledger' };
 
 /**
- * `after` is in seconds since the step before. With a `cue`, it is the longest wait for a line of the trace that includes
- * that text, which lets a stored history hit a race under most schedules. A step that makes no sense does nothing.
+ * `after` is the delay since the previous step, in seconds. With a `cue`, the step runs as soon as a line of the trace
+ * includes that text, and `after` is the timeout. That lets a stored history hit a race under most schedules. A step
+ * that does not apply, such as crashing a pod that does not exist, does nothing.
  */
 export type Step = (UserAction | Fault) & { after: number; cue?: string };
 
 const ACTIONS =
-  'edit scale place override use add force remove revert mend force-push break join drain uncordon unjoin approve';
+  'edit scale place override use add force remove revert fix force-push break join drain uncordon unjoin approve';
 
 export const isFault = (step: UserAction | Fault): step is Fault => !ACTIONS.split(' ').includes(step.do);
 
-/** Plain data, which says all about a run: the seed decides the rest, such as how long each call takes. */
+/** The complete input of one simulation. The seed determines everything else, such as how long each call takes. */
 export interface History {
   readonly seed: number;
   readonly setup: Setup;

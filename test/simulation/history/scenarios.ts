@@ -1,13 +1,14 @@
-// Resources that refer to each other or share a policy, which independent draws would never give.
+// Scenarios are sets of resources that refer to each other or share a policy. Generating each resource independently
+// would never produce them.
 import type { Choices, WeightedChoice } from './choices.js';
 import { type App, CLUSTERS, type Fault, type Setup, type Step, type UserAction } from './history.js';
 
 export interface Scenario {
   readonly apps: App[];
   readonly setup: Partial<Setup>;
-  /** Steps that bear on these resources, to be drawn beside the usual ones. */
+  /** Steps that concern these resources. They are drawn together with the general steps. */
   readonly steps: WeightedChoice<UserAction | Fault>[];
-  /** What the history begins with, so that the other steps find an eviction under way. */
+  /** The history's first steps, which start an eviction for the later steps to interfere with. */
   readonly opening: Step[];
 }
 
@@ -16,9 +17,9 @@ const WEB = 'web-1';
 function schedulingOf(d: Choices): Partial<App> {
   const large = { divided: true, dynamic: true, large: true };
   return d.pick<Partial<App>>([
-    { terms: 'in-turn' },
-    { terms: 'in-turn' },
-    { terms: 'in-turn', divided: true },
+    { terms: 'ordered' },
+    { terms: 'ordered' },
+    { terms: 'ordered', divided: true },
     { terms: 'empty', divided: true },
     { terms: 'empty', divided: true, dynamic: d.flag(0.3) },
     { terms: 'overflow', ...large },
@@ -29,7 +30,7 @@ function schedulingOf(d: Choices): Partial<App> {
   ]);
 }
 
-/** Something that its policy takes as a reason to leave the first cluster, or that only looks like one. */
+/** Steps that give the workload a reason to leave the first cluster, or (a git host outage) only seem to. */
 function openingFor(d: Choices, { failover, appFailover }: App): Step[] {
   const [cluster] = d.clusters;
   const die: Step = { after: 200, do: 'die', cluster };
@@ -38,12 +39,12 @@ function openingFor(d: Choices, { failover, appFailover }: App): Step[] {
     [failover ? 2 : 0, [die]],
     [failover ? 0.7 : 0, [die, { after: d.pick([0, 200, 700]), do: 'replay', cluster }]],
     [failover ? 0.7 : 0, [{ after: 200, do: 'host-outage', how: d.pick(['refuse', 'hang']), seconds: 800 }]],
-    [appFailover ? 2.5 : 0, [{ after: d.pick([70, 200]), do: 'sicken', cluster, app: WEB }]],
+    [appFailover ? 2.5 : 0, [{ after: d.pick([70, 200]), do: 'make-unhealthy', cluster, app: WEB }]],
   ];
   return d.weighted(openings, ([weight]) => weight)[1];
 }
 
-/** A Deployment that may be evicted, and what drives it from one cluster to another. */
+/** A Deployment that can be evicted, and the steps that move it from one cluster to another. */
 function movingWorkload(d: Choices): Scenario {
   const appFailover = d.flag(0.55);
   const purge = d.pick([undefined, undefined, 'Directly', appFailover && 'Never'] as const);
@@ -58,8 +59,8 @@ function movingWorkload(d: Choices): Scenario {
     setup: opening.some((step) => step.do === 'replay') ? { signed: true } : {},
     opening,
     steps: [
-      [appFailover ? 14 : 1, () => ({ do: 'sicken', cluster: d.cluster(), app: WEB })],
-      [2, () => ({ do: 'cure', cluster: d.cluster(), app: WEB })],
+      [appFailover ? 14 : 1, () => ({ do: 'make-unhealthy', cluster: d.cluster(), app: WEB })],
+      [2, () => ({ do: 'make-healthy', cluster: d.cluster(), app: WEB })],
       [web.failover ? 5 : 1, () => ({ do: 'die', cluster: d.cluster() })],
       [4, () => ({ do: 'drain', cluster: d.cluster() })],
       [2, () => ({ do: 'scale', app: WEB, replicas: d.between(1, 5) })],
@@ -93,13 +94,20 @@ function withDependencies(d: Choices, { apps: [web, ...others], steps, opening }
   };
 }
 
-/** ConfigMaps of one policy, enough to reach the deletion budget. The default budget takes ten, which is slow. */
-function withCrowd(d: Choices, { apps, setup, steps, opening }: Scenario): Scenario {
+/**
+ * Adds enough ConfigMaps under one policy to reach the deletion budget. The default budget needs ten, which is slow, so
+ * most histories lower it.
+ */
+function withManyConfigMaps(d: Choices, { apps, setup, steps, opening }: Scenario): Scenario {
   const budget = d.chance(0.12) ? undefined : d.between(2, 3);
-  const names = Array.from({ length: (budget ?? 10) + d.between(0, 1) }, (_, index) => `crowd-${index + 1}`);
-  const crowd = names.map((name, index): App => ({ name, kind: 'ConfigMap', policy: index ? names[0] : undefined }));
+  const names = Array.from({ length: (budget ?? 10) + d.between(0, 1) }, (_, index) => `extra-${index + 1}`);
+  const configMaps = names.map((name, index): App => ({
+    name,
+    kind: 'ConfigMap',
+    policy: index ? names[0] : undefined,
+  }));
   return {
-    apps: [...apps, ...crowd],
+    apps: [...apps, ...configMaps],
     setup: { ...setup, budget },
     opening: d.chance(0.5)
       ? [...opening, { after: d.pick([0, 130, 400]), do: 'place', app: names[0], on: d.clusters.slice(1) }]
@@ -112,10 +120,10 @@ function withCrowd(d: Choices, { apps, setup, steps, opening }: Scenario): Scena
   };
 }
 
-/** Two histories in five have one. */
+/** Picks a scenario for two histories in five. */
 export function scenarioFor(d: Choices): Scenario | undefined {
   if (!d.chance(0.4)) return undefined;
   d.clusters = CLUSTERS.slice(0, d.pick([2, 2, 2, 3]));
-  const scene = movingWorkload(d);
-  return d.pick([() => scene, withDependencies, withDependencies, withCrowd])(d, scene);
+  const scenario = movingWorkload(d);
+  return d.pick([() => scenario, withDependencies, withDependencies, withManyConfigMaps])(d, scenario);
 }

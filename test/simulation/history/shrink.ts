@@ -1,8 +1,8 @@
 import type { History, Step } from './history.js';
 
-/** Leaving out a step shifts every later race, so a smaller history gets this many schedules to fail under. */
+/** Removing a step changes the timing of every later race, so each candidate is tried under this many schedules. */
 const SCHEDULES = 3;
-const OPTIONAL_TRAITS = /^(?!name$|kind$|namespace$|replicas$|clusters$|lua$|dynamic$|divided$)/;
+const OPTIONAL_FIELDS = /^(?!name$|kind$|namespace$|replicas$|clusters$|lua$|dynamic$|divided$)/;
 
 function withoutSteps(steps: readonly Step[], start: number, count: number, keepTime: boolean): Step[] {
   const [next, ...rest] = steps.slice(start + count);
@@ -10,12 +10,12 @@ function withoutSteps(steps: readonly Step[], start: number, count: number, keep
   return [...steps.slice(0, start), ...(next ? [{ ...next, after: next.after + gap }] : []), ...rest];
 }
 
-function* plainer<Item extends object>(item: Item): Generator<Item> {
-  for (const trait of Object.keys(item).filter((key) => OPTIONAL_TRAITS.test(key)))
-    yield Object.fromEntries(Object.entries(item).filter(([key]) => key !== trait)) as Item;
+function* withoutOneOption<Item extends object>(item: Item): Generator<Item> {
+  for (const field of Object.keys(item).filter((key) => OPTIONAL_FIELDS.test(key)))
+    yield Object.fromEntries(Object.entries(item).filter(([key]) => key !== field)) as Item;
 }
 
-/** Boldest first. */
+/** The candidates for a smaller history, largest reduction first. */
 function* smaller(history: History): Generator<History> {
   const { setup, apps, steps } = history;
   for (let count = steps.length; count > 0; count >>= 1) {
@@ -23,15 +23,15 @@ function* smaller(history: History): Generator<History> {
       yield { ...history, steps: withoutSteps(steps, start, count, true) };
   }
   for (const app of apps.length > 1 ? apps : []) yield { ...history, apps: apps.filter((other) => other !== app) };
-  for (const plain of plainer(setup)) yield { ...history, setup: plain };
+  for (const simpler of withoutOneOption(setup)) yield { ...history, setup: simpler };
   for (const cluster of setup.clusters.length > 1 ? setup.clusters : [])
     yield { ...history, setup: { ...setup, clusters: setup.clusters.filter((other) => other !== cluster) } };
   for (const [index, app] of apps.entries())
-    for (const plain of plainer(app)) yield { ...history, apps: apps.with(index, plain) };
+    for (const simpler of withoutOneOption(app)) yield { ...history, apps: apps.with(index, simpler) };
   for (const index of steps.keys()) yield { ...history, steps: withoutSteps(steps, index, 1, false) };
 }
 
-/** A history that still fails, and from which no one step, app, cluster or trait can go. It stops at `runs` runs. */
+/** Minimises a failing history until no single step, app, cluster or option can be removed, or `runs` runs are used. */
 export async function shrink(history: History, fails: (history: History) => Promise<boolean>, runs = 600) {
   const failing = async (candidate: History, schedules: number) => {
     for (let shift = 0; shift < schedules && runs-- > 0; shift++) {
@@ -43,7 +43,7 @@ export async function shrink(history: History, fails: (history: History) => Prom
   for (const schedules of [1, SCHEDULES]) {
     for (let before; before !== history;) {
       before = history;
-      // After a success the same place in the list holds the next thing to try.
+      // After a successful reduction the list is rebuilt, and the same index holds the next candidate.
       for (let index = 0, candidate; (candidate = [...smaller(history)][index]);) {
         const found = await failing(candidate, schedules);
         if (found) history = found;

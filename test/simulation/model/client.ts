@@ -35,7 +35,7 @@ function list(server: ApiServer, query: ListQuery): ListPage {
   return { items: query.metadataOnly ? items.map(bare) : items, resourceVersion: String(at) };
 }
 
-/** An object that stops matching is reported as deleted, as it was while it matched. */
+/** An object that stops matching the watch's selector is reported as DELETED, in its last matching state. */
 function eventOf({ revision, before, after }: Change, matches: ReturnType<typeof matcher>): WatchEvent | undefined {
   if (matches(after)) return { type: matches(before) ? 'MODIFIED' : 'ADDED', object: after! };
   if (!before || !matches(before)) return undefined;
@@ -45,7 +45,7 @@ function eventOf({ revision, before, after }: Change, matches: ReturnType<typeof
   };
 }
 
-/** From a version that is yet to come, as after a restore, it stays silent until then. */
+/** A watch from a future resourceVersion, as after a restore, sends nothing until the cluster reaches that version. */
 async function* watch(server: ApiServer, query: ListQuery, version: string, signal?: AbortSignal) {
   signal?.throwIfAborted();
   const { storage } = server;

@@ -1,4 +1,4 @@
-// What only the model can do. All that it shares with a real cluster is in test/contract.
+// Tests the features that only the model has. test/contract tests the behaviour that it shares with a real cluster.
 import { expect, test } from 'vitest';
 import { JOBS } from '../../../src/kube/builtin-types.js';
 import { configMap, deployment, job } from '../../support/manifests.js';
@@ -71,14 +71,14 @@ test('goes back to a backup, or to nothing, and breaks its watches', async () =>
   expect(pods).toEqual(['Started', 'Succeeded', 'Started', 'Killed']);
 });
 
-test('takes the replicas from a Deployment that is broken, until it is mended', () => {
+test('takes the replicas from a Deployment that is broken, until it is fixed', () => {
   const { cluster } = setUp();
   const available = () => (cluster.settle(), cluster.objects('Deployment.apps')[0].status.availableReplicas);
   cluster.apply('user', deployment('web', 2, { metadata }));
   expect(available()).toBe(2);
-  const mend = cluster.breakDeployments(({ metadata }) => metadata.name === 'web');
+  const fix = cluster.breakDeployments(({ metadata }) => metadata.name === 'web');
   expect(available()).toBeUndefined();
-  mend();
+  fix();
   expect(available()).toBe(2);
   cluster.setHealthy('apps/Deployment/default/web', false);
   expect(available()).toBeUndefined();

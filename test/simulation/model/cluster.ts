@@ -17,7 +17,9 @@ export interface ModelClusterOptions {
   readonly clock: { now(): number };
   /** Gives each object's UID. It must never repeat, not after a wipe or a restore either. */
   readonly newId: () => string;
-  /** Default: one node with 8 cores, 32Gi and 110 pods. They are there to be measured, and never fill up. */
+  /**
+   * Default: one node with 8 cores, 32Gi and 110 pods. Agents report this capacity, but the model does not enforce it.
+   */
   readonly nodes?: Nodes;
 }
 
@@ -26,8 +28,8 @@ export type ClusterSnapshot = StorageSnapshot;
 const MOST_ROUNDS = 1000;
 
 /**
- * A cluster with no timers and no chance: nothing happens in it until it is called. Objects are shared, not copied, so
- * never change one that it gives out. test/contract holds it to a real control plane.
+ * A deterministic in-memory cluster with no timers: it changes only when it is called. The objects that it returns are
+ * not copies, so never modify one. test/contract compares the model with a real control plane.
  */
 export class ModelCluster {
   readonly #options: ModelClusterOptions;
@@ -76,7 +78,7 @@ export class ModelCluster {
     this.#kubelet.listeners.push(listener);
   }
 
-  /** Changes with each write that changes something. */
+  /** The cluster's resourceVersion, which changes with each write that changes an object. */
   get revision(): number {
     return this.#storage.revision;
   }
@@ -91,7 +93,10 @@ export class ModelCluster {
     return groupKind === undefined ? this.#storage.all() : [...this.#storage.ofKind(groupKind).values()];
   }
 
-  /** As `kubectl apply --server-side --force-conflicts`. This and the next two are synchronous, and throw KubeErrors. */
+  /**
+   * Like `kubectl apply --server-side --force-conflicts`. `apply`, `patch` and `delete` are synchronous, and throw
+   * KubeErrors.
+   */
   apply(actor: string, manifest: Manifest, fieldManager = actor): LiveObject {
     return this.#server.apply(actor, this.#server.addressOf(manifest), manifest, { fieldManager });
   }
@@ -107,7 +112,10 @@ export class ModelCluster {
     this.#server.delete(actor, key, options);
   }
 
-  /** What the controllers, the scheduler and the kubelet could do now, in a fixed order. No pod ends by itself. */
+  /**
+   * The steps that the controllers, scheduler and kubelet could take now, in a fixed order. Pods end only by
+   * `finishPod`.
+   */
   pending(): readonly Transition[] {
     const { changes } = this.#storage;
     if (this.#pending?.changes !== changes || this.#options.clock.now() >= this.#pending.until) {
@@ -130,7 +138,9 @@ export class ModelCluster {
     );
   }
 
-  /** The `clock.now()` at which time alone next enables a transition: a finished Job's TTL. */
+  /**
+   * The next time at which a transition becomes possible without any write, which is when a finished Job's TTL ends.
+   */
   nextDue(): number | undefined {
     const now = this.#options.clock.now();
     const times = this.objects('Job.batch').flatMap((job) => expiryOf(job) ?? []);
@@ -143,7 +153,7 @@ export class ModelCluster {
     return this.#kubelet.running();
   }
 
-  /** A running pod exits. False if it is not running. */
+  /** Makes a running pod exit. Returns false if the pod is not running. */
   finishPod(pod: LiveObject, outcome: 'Succeeded' | 'Failed'): boolean {
     return this.#kubelet.finish(pod, outcome);
   }
@@ -155,7 +165,7 @@ export class ModelCluster {
     else this.#unhealthyKeys.add(key);
   }
 
-  /** The same for every Deployment that matches, such as those with a bad image. Gives a function that undoes it. */
+  /** Makes every matching Deployment unhealthy, such as those with a bad image. Returns a function that undoes this. */
   breakDeployments(matches: (deployment: LiveObject) => boolean): () => void {
     this.#unhealthy.add(matches);
     this.#pending = undefined;
@@ -165,7 +175,7 @@ export class ModelCluster {
     };
   }
 
-  /** Drops the log. A watch from, or a list at, any earlier version then fails with 410. */
+  /** Drops the change log, as etcd compaction does. A watch or list at an earlier version then fails with 410. */
   compact(): void {
     this.#storage.compact();
   }
@@ -175,20 +185,24 @@ export class ModelCluster {
     this.#storage.endWatches();
   }
 
-  /** A new, empty cluster at the same address. No write is heard, running pods are `Killed`, and watches break. */
+  /**
+   * Replaces the cluster with an empty one. Write listeners are not called, running pods are `Killed`, and watches
+   * break.
+   */
   wipe(): void {
     this.restore({ objects: [], revision: this.#storage.revision });
     this.#install();
   }
 
-  /** Cheap: it copies no object. */
+  /** Takes a backup for `restore`. This is cheap, because no object is copied. */
   snapshot(): ClusterSnapshot {
     return this.#storage.snapshot();
   }
 
   /**
-   * As from an etcd backup: resource versions go back too. No write is heard, and watches break. Running pods that the
-   * backup lacks are `Killed`, and those that it has as running but had ended are `Started` again.
+   * Restores a snapshot like an etcd backup: resource versions go back, watches break, and write listeners are not
+   * called. Running pods that the backup lacks are `Killed`. Pods that were running in the backup and have ended since
+   * are `Started` again.
    */
   restore(snapshot: ClusterSnapshot): void {
     this.#jobs.restart();

@@ -12,7 +12,7 @@ const CASCADE_FINALIZERS = { Orphan: [ORPHAN], Foreground: [FOREGROUND], Backgro
 
 export const hasEnded = (pod: any): boolean => ['Succeeded', 'Failed'].includes(pod.status.phase);
 
-/** It is being deleted, and nothing holds it any longer. */
+/** Whether the object is being deleted, and nothing (such as a finalizer) still blocks its removal. */
 export function isReleased({ kind, metadata, spec }: any): boolean {
   if (!metadata.deletionTimestamp || metadata.deletionGracePeriodSeconds || metadata.finalizers?.length) return false;
   return kind !== 'Namespace' || !spec.finalizers?.length;

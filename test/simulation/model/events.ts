@@ -1,10 +1,10 @@
 import type { ResourceKey } from '../../../src/api/kubernetes/identity.js';
 import type { KubeApi, LiveObject } from '../../../src/kube/api.js';
 
-/** A request to delete, as anyone but gitmada may word it. */
+/** The options of a DELETE. All are optional here, since clients other than gitmada may omit any. */
 export type DeleteOptions = Partial<Parameters<KubeApi['delete']>[1]> & { readonly gracePeriodSeconds?: number };
 
-/** Who writes, and how. The model's own controllers are `system:` and their name. */
+/** The actor and verb of a write. The model's own controllers act as `system:NAME`. */
 export interface Cause {
   readonly actor: string;
   readonly verb: 'create' | 'apply' | 'patch' | 'update' | 'delete';
@@ -13,8 +13,8 @@ export interface Cause {
 }
 
 /**
- * A request that was carried out, but for a dry run. `after` is `before` itself if it changed nothing, and undefined if
- * the object is gone, which a patch that drops the last finalizer also brings about.
+ * A write that was carried out, which excludes dry runs. `after` is the same object as `before` if nothing changed. It
+ * is undefined if the object is gone, after a delete or a patch that drops the last finalizer.
  */
 export interface Write extends Cause {
   readonly key: ResourceKey;
@@ -22,17 +22,17 @@ export interface Write extends Cause {
   readonly after: LiveObject | undefined;
 }
 
-/** What really ran. A pod that starts has `Started`, then at most one other event. */
+/** A container's start or end. A pod that starts has a `Started` event, and then at most one other. */
 export interface PodEvent {
   readonly event: 'Started' | 'Succeeded' | 'Failed' | 'Killed';
-  /** Its labels name the Job and the Job's UID. If Indexed, an annotation has its index. */
+  /** The pod's labels name its Job and the Job's UID. A pod of an Indexed Job has its index in an annotation. */
   readonly pod: LiveObject;
 }
 
-/** One step that a controller could take now. If it is run later, it does what is called for then, or nothing. */
+/** One step that a controller could take now. Run later, it acts on the state at that time, and may do nothing. */
 export interface Transition {
   readonly controller: 'garbage' | 'namespace' | 'definition' | 'deployment' | 'job' | 'ttl' | 'scheduler' | 'kubelet';
-  /** The object that it is about. */
+  /** The object that the step acts on. */
   readonly key: ResourceKey;
   run(): void;
 }

@@ -2,14 +2,16 @@
 import { type Json, canonicalJson } from '../../../src/base/json.js';
 import { same } from './values.js';
 
-/** Each step leads to the fields below it. An empty set is the field itself, which is written "." beside others. */
+/**
+ * A tree of fields, keyed by path element. An empty set is the field itself, which is written "." if it has children.
+ */
 export interface Fields {
   [step: string]: Fields;
 }
 
 const ITSELF: Fields = {};
 const byName = (item: any) => ({ name: item.name });
-/** The lists that are merged item by item. Any other is one value. */
+/** The lists that server-side apply merges item by item. Every other list is atomic. */
 const LIST_KEYS: Record<string, (item: any) => object> = {
   containers: byName,
   initContainers: byName,
@@ -25,7 +27,7 @@ export function isEmpty(fields: object): boolean {
   return true;
 }
 
-/** The parts of a value by step, or undefined if it is owned as a whole. Custom kinds have no keyed lists. */
+/** A value's children by path element, or undefined if the value is atomic. Custom kinds have no keyed lists. */
 function partsOf(step: string, value: Json | undefined, builtin: boolean): Map<string, Json> | undefined {
   if (typeof value !== 'object' || value === null || step.startsWith('k:{"uid"')) return undefined;
   const name = step.slice(2);
@@ -47,7 +49,7 @@ function assemble(like: Json | undefined, parts: Map<string, Json>): Json {
   return object;
 }
 
-/** What an apply of this value claims. Where there is no schema, that includes each map itself. */
+/** The fields that applying this value takes ownership of. Without a schema, that includes each map itself. */
 export function fieldsIn(value: Json, builtin: boolean, step = ''): Fields {
   const parts = partsOf(step, value, builtin);
   if (!parts?.size) return ITSELF;
@@ -110,7 +112,7 @@ export function overlay(live: any, applied: any, builtin: boolean, step = ''): a
   return [...parts.keys()].map((below) => parts.get(over.has(below) ? order.shift()! : below));
 }
 
-/** The value without what was once applied and now has no owner. A map without a schema is left as null. */
+/** Removes the fields that were applied earlier and now have no owner. A map without a schema is left as null. */
 export function prune(value: any, once: Fields, owned: Fields | undefined, builtin: boolean, step = ''): any {
   const parts = partsOf(step, value, builtin);
   if (!parts) return value;

@@ -10,11 +10,11 @@ export interface Kind {
   readonly builtin: boolean;
   /** The status that a new object has. A kind with one has a status subresource. */
   readonly status?: object;
-  /** Whether it has a generation, and what besides `spec` raises it. */
+  /** Set if the kind has `metadata.generation`. The value says which changes, besides those to `spec`, raise it. */
   readonly generation?: 'spec' | 'annotations' | 'content';
   readonly immutable?: readonly string[];
   readonly defaults?: (object: any) => any;
-  /** What the server adds to a new object, and nobody owns. */
+  /** Adds the server's defaults to a new object. No field manager owns them. */
   readonly prepare?: (object: any) => any;
   /** What is wrong with an object, if anything. */
   readonly validate?: (object: any) => string | false | undefined;
@@ -134,7 +134,7 @@ export const isEstablished = ({ status }: any): boolean =>
 
 export const definedBy = ({ spec }: any): string => `${spec.names.kind}.${spec.group}`;
 
-/** One for each served version. */
+/** The kinds that a CRD defines, one for each served version. */
 export function customKinds(definition: any): Kind[] {
   const { group, names, scope, versions } = definition.spec;
   return (isEstablished(definition) ? versions.filter(({ served }: any) => served) : []).map((version: any) => ({

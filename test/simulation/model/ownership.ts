@@ -1,4 +1,4 @@
-// Who owns which field. The entries have no `time`, and the model's own controllers have no entries.
+// Maintains `managedFields`. The entries have no `time`, and the model's own controllers have no entries.
 import type { Manifest } from '../../../src/api/kubernetes/identity.js';
 import { type Fields, changedFields, fieldsIn, isEmpty, minus, overlay, plus, prune } from './field-sets.js';
 
@@ -22,7 +22,7 @@ function ownable(object: Manifest | undefined, builtin: boolean): any {
   return { ...rest, metadata: { labels, annotations, finalizers, ownerReferences } };
 }
 
-/** Everyone loses what was changed or removed, and the writer's entry becomes what `own` makes of it. */
+/** Every manager loses the fields that were changed or removed. `own` computes the writer's new entry. */
 function reassign(
   entries: readonly Entry[],
   [before, after]: readonly [Manifest | undefined, Manifest],

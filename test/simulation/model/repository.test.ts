@@ -1,4 +1,4 @@
-// What only the model can do. All that it shares with real git is in test/contract.
+// Tests the features that only the model has. test/contract tests the behaviour that it shares with real git.
 import { expect, test } from 'vitest';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { MemoryRepository } from './repository.js';

@@ -26,22 +26,24 @@ export interface CommitOptions {
   readonly message?: string;
   /** Milliseconds since 1970. Default: 0. */
   readonly time?: number;
-  /** Default: the commit that the ref is at. Any other makes a force-push. */
+  /** Default: the commit that the ref points to. Any other parent makes this a force-push. */
   readonly parents?: readonly Oid[];
 }
 
 const OK: PushResult = { ok: true };
 const refused = (reason: string): PushResult => ({ ok: false, reason });
 
-/** A git server in memory. It never collects garbage. test/contract holds it to real git. */
+/** A git server in memory. It never collects garbage. test/contract compares it with real git. */
 export class MemoryRepository {
-  /** All that it ever held, for checks to read. A restore takes nothing out, but hides it from remotes. */
+  /** Every object that the repository ever had, for checks to read. A restore only hides objects from clients. */
   readonly store = new ObjectStore();
-  /** Each with all that it names, history included. */
+  /**
+   * The objects that clients can fetch. Everything that one of them refers to, including history, is also in the set.
+   */
   #held = new Set<Oid>();
-  /** Git also keeps what came with a refused ref, unless no ref of that push had all its objects. */
+  /** The objects received in pushes. Git keeps those of a refused ref too, unless no ref of the push was complete. */
   readonly #arrived = new Set<Oid>();
-  /** One entry for each version. None is ever changed. */
+  /** The refs at each version of the repository. The entries are never modified. */
   readonly #history: ReadonlyMap<string, Oid>[] = [new Map()];
   readonly #refListeners: ((change: RefChange) => void)[] = [];
   readonly #objectListeners: ((object: Received) => void)[] = [];
@@ -67,7 +69,7 @@ export class MemoryRepository {
     this.#refListeners.push(listener);
   }
 
-  /** Called for each object that arrives and is not held, also if its push is refused. */
+  /** Calls the listener for each new object in a push, even if the push is refused. */
   onObject(listener: (object: Received) => void): void {
     this.#objectListeners.push(listener);
   }
@@ -88,8 +90,8 @@ export class MemoryRepository {
   }
 
   /**
-   * A push in two halves. Like the real remote, it packs at once, so the caller may prune its store meanwhile. The
-   * function that it gives delivers the push.
+   * Packs the objects now, as the real remote does, and returns a function that delivers the push. The caller may prune
+   * its store in between.
    */
   preparePush(actor: string, store: ObjectStore, request: PushRequest): () => Map<string, PushResult> {
     checkUpdates(request.updates);
@@ -137,7 +139,7 @@ export class MemoryRepository {
     return { refs: this.refs, objects: new Set(this.#held) };
   }
 
-  /** As from a backup: later objects are gone too. No listener hears of it. */
+  /** Restores a backup, which also removes later objects. Listeners are not called. */
   restore({ refs, objects }: RepositorySnapshot): void {
     this.#history.push(refs);
     this.#held = new Set(objects);
@@ -158,7 +160,8 @@ export class MemoryRepository {
   }
 
   #receive(actor: string, pack: readonly Received[], { updates, atomic }: PushRequest): Map<string, PushResult> {
-    // The real remote reads the refs first where git would not compare them, and sends only what may yet succeed.
+    // Where git would not compare old values itself, the real remote first reads the refs, and sends only the updates
+    // that can still succeed.
     const isAllOrNone = atomic && updates.length > 1;
     const results = new Map<string, PushResult>();
     for (const update of updates) {

@@ -33,7 +33,7 @@ const conflict = (name: string, why: string) =>
 const invalid = ({ kind, metadata }: Manifest, why: string) =>
   new KubeError(422, 'Invalid', `${kind} "${metadata.name}" is invalid: ${why}`);
 
-/** The server stores no empty map or list of these. */
+/** Removes the empty metadata maps and lists that a real API server does not store. */
 function tidy(object: any): LiveObject {
   const metadata: any = {};
   for (const key in object.metadata) {
@@ -151,7 +151,7 @@ export class ApiServer {
     this.listeners = listeners;
   }
 
-  /** Why nothing can be created here now, if so. */
+  /** The error that a create of this kind in this namespace would get now, if any. */
   obstacle(kind: Kind, namespace = ''): KubeError | undefined {
     const isGoing = (definition: LiveObject) =>
       definedBy(definition) === groupKindOf(kind.type) && definition.metadata.deletionTimestamp;

@@ -26,7 +26,7 @@ const NONE: ReadonlyMap<ResourceKey, LiveObject> = new Map();
 /** What etcd does: objects, one revision counter, and a log of changes. */
 export class Storage {
   revision = 1;
-  /** Unlike the revision, it never goes back. */
+  /** The number of changes so far. Unlike the revision, it does not go back after a restore. */
   changes = 0;
   /** The log holds every change after this revision. */
   compactedAt = 1;

@@ -9,7 +9,7 @@ export function received<Value>(value: Value): Value {
   return copy as Value;
 }
 
-/** Deep equality, where an undefined field is no field. Shared parts cost nothing. */
+/** Deep equality that treats an undefined field as absent. Parts that are the same object are not traversed. */
 export function same(a: any, b: any): boolean {
   if (a === b) return true;
   if (typeof a !== 'object' || typeof b !== 'object' || !a || !b || Array.isArray(a) !== Array.isArray(b)) return false;

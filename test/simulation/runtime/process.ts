@@ -2,12 +2,15 @@ import type { Clock } from '../../../src/runtime/clock.js';
 import type { Random } from './random.js';
 import { START_TIME, type Scheduler, type Timer } from './scheduler.js';
 
-/** One life of a hub or an agent. Every answer and timer reaches it through `after`, so it can be frozen or killed. */
+/**
+ * A hub or agent process, from start to exit. All its responses and timers are delivered through `after`, so that a
+ * fault can freeze or kill it.
+ */
 export class Process {
   alive = true;
   frozenUntil = 0;
   readonly clock: Clock;
-  /** Its SIGTERM. */
+  /** Aborted to simulate SIGTERM. */
   readonly stopping = new AbortController();
 
   constructor(
@@ -15,10 +18,10 @@ export class Process {
     random: Random,
     skewMs: () => number,
   ) {
-    const bornAt = scheduler.now;
+    const startedAt = scheduler.now;
     this.clock = {
       now: () => START_TIME + Math.floor(scheduler.now) + skewMs(),
-      elapsed: () => scheduler.now - bornAt,
+      elapsed: () => scheduler.now - startedAt,
       random: () => random.next(),
       sleep: (ms, signal) => this.#sleep(ms, signal),
     };
@@ -33,7 +36,7 @@ export class Process {
     return this.scheduler.after(ms, deliver);
   }
 
-  /** Like Node's timers, it takes at least a millisecond. */
+  /** As with Node's timers, a sleep takes at least a millisecond. */
   #sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
     if (signal?.aborted) return Promise.resolve();
     return new Promise((resolve) => {

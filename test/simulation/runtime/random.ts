@@ -1,4 +1,7 @@
-/** A seeded stream of chance (sfc32). Each part of a world has its own, so that a change to one disturbs few others. */
+/**
+ * A seeded random number generator (sfc32). Each simulated component has its own stream, so that an extra draw in one
+ * does not shift the others.
+ */
 export class Random {
   #a: number;
   #b = 0x811c9dc5;
@@ -40,7 +43,7 @@ export class Random {
     return items.find((item) => (left -= weightOf(item)) < 0) ?? items[0];
   }
 
-  /** At least one. */
+  /** A random subset with at least one item. */
   some<Item>(items: readonly Item[]): Item[] {
     const sure = this.pick(items);
     return items.filter((item) => item === sure || this.chance(0.35));

@@ -5,22 +5,24 @@ export const START_TIME = Date.parse('2030-01-01T00:00:00Z');
 
 export interface Timer {
   readonly at: number;
-  /** Unset it to cancel. */
+  /** Set this to undefined to cancel the timer. */
   run: (() => void) | undefined;
 }
 
-/** Node runs a tick that a promise callback asks for only once no such callback is left. */
+/**
+ * Resolves when the microtask queue is empty: Node runs a `nextTick` that a microtask queued only after all microtasks.
+ */
 const promisesSettled = () => new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
 
 /**
- * Virtual time. It runs one event, lets every promise that follows from it settle, and jumps to the next. Node's event
- * loop never turns meanwhile, so real I/O cannot slip in: code that waited for some would hang in every replay alike.
+ * The virtual clock. It runs one event, waits for the resulting promises to settle, and jumps to the next event. Node's
+ * event loop never turns meanwhile, so real I/O cannot affect a run: code that awaits real I/O hangs in every replay.
  */
 export class Scheduler {
   /** Milliseconds since the history began. */
   now = 0;
   events = 0;
-  /** The next one is last. There are a few dozen, so a sorted array beats a heap. */
+  /** Sorted with the earliest timer last. There are only a few dozen, so an array is faster than a heap. */
   readonly #timers: Timer[] = [];
 
   after(ms: number, run: () => void): Timer {

@@ -33,12 +33,12 @@ function keysOf({ history }: World, owner: string): CommitKeys | undefined {
   return history.setup.signed ? { signing: () => signingKeyOf(owner), hub: hubKeys } : undefined;
 }
 
-/** A hub that stops is restarted. If it stops again, its operator does as it asks, and restarts it with --recover. */
+/** Starts a hub and plays its operator: a hub that exits is restarted, and after a second exit with --recover. */
 export function startHub(world: World, name: string): Host {
   let stops = 0;
-  let ring: () => void;
+  let sendWebhook: () => void;
   for (const repository of world.history.setup.webhooks ? world.repositories : [])
-    repository.onRef(({ ref }) => /heads\/(main|gitmada\/status)/.test(ref) && ring?.());
+    repository.onRef(({ ref }) => /heads\/(main|gitmada\/status)/.test(ref) && sendWebhook?.());
 
   return new Host(world, name, async (process, host) => {
     const { clock, stopping } = process;
@@ -56,7 +56,7 @@ export function startHub(world: World, name: string): Host {
       logger,
     });
     const trigger = new Trigger(clock);
-    ring = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
+    sendWebhook = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
     const step = async () => {
       const { wakeAt, diagnostics } = await hub.step(signal);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
@@ -70,13 +70,13 @@ export function startHub(world: World, name: string): Host {
     await poll(step, { intervalMs: INTERVAL_MS, clock, signal, trigger, onError }).catch((error) => {
       logger.error(error.message);
       world.count('hubs that stopped for a recovery');
-      world.stirredAt = world.scheduler.now;
+      world.lastChangeAt = world.scheduler.now;
       stops++;
     });
   });
 }
 
-/** A pod's volume. A save is atomic, and a crash may come before or after it. */
+/** The agent's state folder on its pod's volume. A save is atomic, and a crash may come before or after it. */
 function stateDirOf(process: Process, id: string, disk: Site['disks']): LocalState {
   const io = () => new Promise<void>((resolve) => process.after(2, resolve));
   return {

@@ -14,11 +14,11 @@ interface Backup {
   readonly clusters: ReadonlyMap<string, ClusterSnapshot>;
 }
 
-/** Brings faults about. Each method gives false if there was nothing for the fault to act on. */
+/** Injects faults. A method returns false if the fault had nothing to act on. */
 export class Faults {
   readonly #backups: Backup[] = [];
   readonly #needsBackups: boolean;
-  /** By ref: what agents have pushed to it. */
+  /** For each ref, the commits that agents have pushed to it. The `replay` fault picks from them. */
   readonly #pushed = new Map<string, string[]>();
 
   constructor(private readonly world: World) {
@@ -58,10 +58,10 @@ export class Faults {
     if (fault.do === 'crash') host.kill(ms);
     else if (fault.do === 'terminate') host.terminate(ms);
     else if (fault.do === 'freeze' && host.process) host.process.frozenUntil = until;
-    else if (fault.do === 'trap') host.traps.push({ ...fault });
+    else if (fault.do === 'failpoint') host.failpoints.push({ ...fault });
     else if (fault.do === 'partition') host.partitions[fault.from] = { how: fault.how, until };
     else if (fault.do === 'stale-reads') host.staleUntil = until;
-    else if (fault.do === 'miss-events') host.deafUntil = until;
+    else if (fault.do === 'miss-events') host.dropsEventsUntil = until;
     else if (fault.do === 'skew') host.skewMs = ms;
     else if (fault.do === 'wrong-clock') this.#runWithWrongClock(host, ms);
   }
@@ -79,15 +79,15 @@ export class Faults {
     const { world } = this;
     const app = 'app' in fault && world.history.apps.find(({ name }) => name === fault.app);
     switch (fault.do) {
-      case 'plant':
-        return Boolean(app) && site.plant(app);
+      case 'create-foreign':
+        return Boolean(app) && site.createForeign(app);
       case 'drift':
         return Boolean(app) && site.drift(app);
       case 'delete-by-hand':
         return Boolean(app) && site.deleteByHand(app);
-      case 'sicken':
-      case 'cure':
-        return Boolean(app) && site.setSick(app, fault.do === 'sicken');
+      case 'make-unhealthy':
+      case 'make-healthy':
+        return Boolean(app) && site.setUnhealthy(app, fault.do === 'make-unhealthy');
       case 'die':
         site.setDead(true);
         return true;
@@ -107,7 +107,7 @@ export class Faults {
         const { stateRepository: repository } = world;
         const tip = repository.refs.get(workRef(site.name));
         if (!tip) return false;
-        repository.setRef(workRef(site.name), repository.store.readCommit(tip).parents[0], 'vandal');
+        repository.setRef(workRef(site.name), repository.store.readCommit(tip).parents[0], 'nemesis');
         world.emit('rewind', [workRef(site.name)]);
         return true;
       }
@@ -123,8 +123,8 @@ export class Faults {
         const snapshot = this.#backup(fault.back).clusters.get(site.name);
         if (!snapshot) return false;
         site.model.restore(snapshot);
-        site.stir();
-        // An agent that outlives this, Lease and all, learns of it from its next resync.
+        site.scheduleControllers();
+        // An agent that keeps running, and keeps its Lease, notices the restore only at its next resync.
         site.hasMissedEvents = true;
         world.emit('cluster-reset', site);
         return true;
@@ -138,7 +138,7 @@ export class Faults {
     for (const ref of [heartbeatRef(site.name), statusRef(site.name)]) {
       const commits = this.#pushed.get(ref) ?? [];
       if (repository.refs.has(ref) && commits.length > 0)
-        repository.setRef(ref, commits[round % commits.length], 'vandal');
+        repository.setRef(ref, commits[round % commits.length], 'nemesis');
     }
     scheduler.after(100 * SECOND, () => this.#replay(site, round + 1));
     return true;
@@ -148,10 +148,10 @@ export class Faults {
     const { repository } = this.world;
     const before = repository.refs;
     const backup = 'back' in fault ? this.#backup(fault.back).repository : undefined;
-    // A repository from before the hub first ran is that of a new fleet, which the agents would refuse.
+    // A backup from before the first ledger would make the hub start a new fleet, which the agents would refuse.
     if (backup && !backup.refs.has(LEDGER_REF)) return false;
     if (fault.do === 'restore-repository') repository.restore(backup);
-    else repository.setRef(LEDGER_REF, backup?.refs.get(LEDGER_REF), 'vandal');
+    else repository.setRef(LEDGER_REF, backup?.refs.get(LEDGER_REF), 'nemesis');
     const refs = new Set([...before.keys(), ...repository.refs.keys()]);
     const lost = [...refs].filter((ref) => before.get(ref) !== repository.refs.get(ref));
     if (lost.length > 0) this.world.emit('rewind', lost);

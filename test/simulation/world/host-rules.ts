@@ -14,9 +14,11 @@ function isForced({ store }: MemoryRepository, { from, to }: RefUpdate): boolean
   return true;
 }
 
-/** Has a repository decline the pushes of hubs and agents as a forge would. People's own pushes are exempt. */
+/**
+ * Makes the repository enforce a git host's branch rules on pushes by hubs and agents. The user's pushes are exempt.
+ */
 export function enforceRules(world: World, repository: MemoryRepository): void {
-  const { protectedDefault, noForce, mostRefs = Infinity } = world.history.setup;
+  const { protectedDefault, noForce, maxRefs = Infinity } = world.history.setup;
   let defaultBranch: string | undefined;
   repository.onRef(({ ref }) => ref.startsWith(BRANCHES) && (defaultBranch ??= ref));
 
@@ -27,7 +29,7 @@ export function enforceRules(world: World, repository: MemoryRepository): void {
   };
   repository.accepts = (updates) => {
     if (world.outageOf(repository)) world.count('pushes declined in an outage');
-    else if (updates.length > mostRefs || updates.some(breaksRule)) world.count('pushes declined by a rule');
+    else if (updates.length > maxRefs || updates.some(breaksRule)) world.count('pushes declined by a rule');
     else return true;
     return false;
   };

@@ -4,42 +4,42 @@ import { Random } from '../runtime/random.js';
 import { SECOND } from '../runtime/scheduler.js';
 import type { World } from './world.js';
 
-type Trap = Pick<Extract<Fault, { do: 'trap' }>, 'call' | 'about' | 'skip' | 'mishap' | 'seconds'>;
+type Failpoint = Pick<Extract<Fault, { do: 'failpoint' }>, 'call' | 'about' | 'skip' | 'effect' | 'seconds'>;
 type Partition = { readonly how: 'refuse' | 'hang' | 'one-way'; readonly until: number };
 
 export interface Request<Answer> {
   readonly call: Call;
-  /** For the trace. */
+  /** A description of the call, for the trace. */
   readonly what: string;
   readonly signal: AbortSignal | undefined;
   /** What the server does once the request has arrived. */
   readonly serve: () => Answer | Promise<Answer>;
   readonly unreachable: () => Error;
-  /** Heartbeats and Leases. They meet chance faults like any call, but traps wait for something rarer. */
+  /** A frequent call, such as a heartbeat or a Lease renewal. It gets random faults, but triggers no failpoint. */
   readonly routine?: boolean;
-  /** The server takes it, and neither acts nor answers. */
+  /** The server accepts the connection, and neither acts nor responds. */
   readonly hangs?: boolean;
-  /** Replaces the request's object with a stranger's. */
+  /** Replaces the request's object with one that another user owns. */
   readonly swap?: () => boolean;
 }
 
 /** A client gives up on a silent server after this long. */
 const TIMEOUT_MS = 60 * SECOND;
 /**
- * The Lease rests on this: a write reaches an API server within a third of the Lease's duration, or never. A push may
- * be under way for any time.
+ * Leader election assumes that a write reaches the API server within a third of the Lease's duration, or never. No such
+ * limit applies to a git push.
  */
 const LONGEST_KUBE_DELAY_MS = 50 * SECOND;
 
-/** Where one hub or agent runs: it restarts the process, and stands between it and every server. */
+/** The machine of one hub or agent. It restarts the process, and injects latency and faults into all its calls. */
 export class Host {
   process: Process | undefined;
   skewMs = 0;
-  traps: Trap[] = [];
+  failpoints: Failpoint[] = [];
   partitions: { git?: Partition; kube?: Partition } = {};
   staleUntil = 0;
-  deafUntil = 0;
-  /** Nothing restarts it. */
+  dropsEventsUntil = 0;
+  /** While this is set, the process is not restarted. */
   isDead = false;
   readonly random: Random;
   #downMs = 0;
@@ -79,9 +79,9 @@ export class Host {
   }
 
   heal(): void {
-    this.traps = [];
+    this.failpoints = [];
     this.partitions = {};
-    this.staleUntil = this.deafUntil = 0;
+    this.staleUntil = this.dropsEventsUntil = 0;
     this.start();
   }
 
@@ -90,14 +90,14 @@ export class Host {
     return partition && partition.until > this.world.scheduler.now ? partition.how : undefined;
   }
 
-  /** One way. */
+  /** A random one-way network latency, in milliseconds. */
   latency(): number {
     const { random, world } = this;
     const isSlow = world.faulty && random.chance(world.history.setup.slow ?? 0);
     return isSlow ? random.between(SECOND / 2, 12 * SECOND) : random.between(1, 60);
   }
 
-  /** A call takes two events: its request arrives, and its answer does. Anything may happen before and between them. */
+  /** Sends a call as two events, the arrival of the request and of the response. Other events can come between them. */
   send<Answer>(process: Process, request: Request<Answer>): Promise<Answer> {
     const { signal, call } = request;
     const { world } = this;
@@ -105,9 +105,9 @@ export class Host {
       if (!process.alive) return;
       if (signal?.aborted) return reject(signal.reason);
       const server = call === 'push' || call === 'git-read' ? 'git' : 'kube';
-      const { mishap, ms } = this.#fateOf(request, server);
-      if (mishap) world.note(`${this.name} meets ${mishap} in ${request.what}`);
-      if (mishap === 'crash-before') return this.kill(ms);
+      const { effect, ms } = this.#effectOn(request, server);
+      if (effect) world.note(`${this.name} meets ${effect} in ${request.what}`);
+      if (effect === 'crash-before') return this.kill(ms);
 
       const abort = () => reject(signal.reason);
       signal?.addEventListener('abort', abort);
@@ -117,12 +117,12 @@ export class Host {
           settle();
         });
       const fail = () => answer(Math.min(ms, TIMEOUT_MS), () => reject(request.unreachable()));
-      if (mishap === 'lose-request') return void fail();
+      if (effect === 'lose-request') return void fail();
 
       const arrive = async () => {
         // An API server drops the request of a client that has hung up. A git server may not notice.
         if (signal?.aborted && server === 'kube') return;
-        if (mishap === 'swap' && request.swap?.()) world.count('objects swapped under a request');
+        if (effect === 'swap' && request.swap?.()) world.count('objects swapped under a request');
         let settle;
         try {
           const result = await request.serve();
@@ -130,44 +130,45 @@ export class Host {
         } catch (error) {
           settle = () => reject(error);
         }
-        if (mishap === 'lose-answer' && call === 'push' && !request.routine)
+        if (effect === 'lose-answer' && call === 'push' && !request.routine)
           world.count('pushes whose answer was lost');
-        if (mishap === 'lose-answer') fail();
-        else if (mishap !== 'crash-after') answer(mishap === 'delay-answer' ? ms : this.latency(), settle);
+        if (effect === 'lose-answer') fail();
+        else if (effect !== 'crash-after') answer(effect === 'delay-answer' ? ms : this.latency(), settle);
         else if (process.alive) this.kill(ms);
       };
-      const delayMs = mishap === 'delay' ? ms : this.latency();
+      const delayMs = effect === 'delay' ? ms : this.latency();
       world.scheduler.after(server === 'kube' ? Math.min(delayMs, LONGEST_KUBE_DELAY_MS) : delayMs, arrive);
-      // The client gives up, and the push lands all the same.
+      // The client times out, but the server still carries out the request.
       if (server === 'git' && delayMs > TIMEOUT_MS) fail();
     });
   }
 
-  #fateOf(
+  #effectOn(
     { call, what, routine, swap, hangs }: Request<unknown>,
     server: 'git' | 'kube',
-  ): { mishap?: FaultEffect; ms?: number } {
+  ): { effect?: FaultEffect; ms?: number } {
     const { world, random } = this;
     const cut = this.partitionFrom(server);
     if (cut) {
       world.count('calls cut off by a partition');
-      return { mishap: cut === 'one-way' ? 'lose-answer' : 'lose-request', ms: cut === 'refuse' ? 5 : TIMEOUT_MS };
+      return { effect: cut === 'one-way' ? 'lose-answer' : 'lose-request', ms: cut === 'refuse' ? 5 : TIMEOUT_MS };
     }
     if (hangs) {
       world.count('pushes that hung');
-      return { mishap: 'lose-request', ms: TIMEOUT_MS };
+      return { effect: 'lose-request', ms: TIMEOUT_MS };
     }
     const waiting = routine
       ? []
-      : this.traps.filter(
-          (trap) => trap.call === call && what.includes(trap.about ?? '') && (trap.mishap !== 'swap' || swap),
+      : this.failpoints.filter(
+          (failpoint) =>
+            failpoint.call === call && what.includes(failpoint.about ?? '') && (failpoint.effect !== 'swap' || swap),
         );
-    const sprung = waiting.filter((trap) => trap.skip-- <= 0)[0];
+    const triggered = waiting.filter((failpoint) => failpoint.skip-- <= 0)[0];
     const isUnlucky = world.faulty && random.chance(world.history.setup.flaky ?? 0);
-    if (!sprung && !isUnlucky) return {};
-    this.traps = this.traps.filter((trap) => trap !== sprung);
-    const { mishap, seconds } = sprung ?? { mishap: random.pick(FAULT_EFFECTS), seconds: random.pick([1, 10, 45]) };
-    if (mishap.startsWith('crash')) world.count('crashes between two I/O steps');
-    return { mishap, ms: seconds * SECOND };
+    if (!triggered && !isUnlucky) return {};
+    this.failpoints = this.failpoints.filter((failpoint) => failpoint !== triggered);
+    const { effect, seconds } = triggered ?? { effect: random.pick(FAULT_EFFECTS), seconds: random.pick([1, 10, 45]) };
+    if (effect.startsWith('crash')) world.count('crashes between two I/O steps');
+    return { effect, ms: seconds * SECOND };
   }
 }

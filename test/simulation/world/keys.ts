@@ -7,9 +7,9 @@ import type { AppState } from './source.js';
 
 const PKCS8_ED25519 = Buffer.from('302e020100300506032b657004220420', 'hex');
 const MODIFIED = '2030-01-01T00:00:00Z';
-/** Every secret value starts with it. Its length is a multiple of 3, so all their base64 starts alike too. */
+/** The prefix of every secret value. Its length is a multiple of 3, so the values also share a prefix in base64. */
 export const SECRET_MARK = 'swordfish-of-the-fleet--';
-/** The same for the values of Secrets that are not encrypted in the source. */
+/** The prefix of the values of Secrets that are not encrypted in the source. */
 export const PLAIN_MARK = 'marlin-of-the-open-water---';
 
 export const passwordOf = ({ plain, revision }: AppState) => (plain ? PLAIN_MARK : SECRET_MARK) + revision;
@@ -17,7 +17,7 @@ export const passwordOf = ({ plain, revision }: AppState) => (plain ? PLAIN_MARK
 const sha256 = (text: string) => createHash('sha256').update(text).digest();
 const signingKeys = new Map<string, SigningKey>();
 
-/** The same in every process, and so are its signatures. */
+/** A key derived from the owner's name, so that keys and signatures are identical in every replay. */
 export function signingKeyOf(owner: string): SigningKey {
   return ensure(signingKeys, owner, () => {
     const key = Buffer.concat([PKCS8_ED25519, sha256(owner)]);

@@ -1,4 +1,4 @@
-// The two interfaces through which the product reaches the world, with a Host between it and the models.
+// The git and Kubernetes clients of the simulated daemons. Every call goes through a Host, which injects faults.
 import { GitError } from '../../../src/git/errors.js';
 import type { Remote } from '../../../src/git/remote.js';
 import type { ObjectAddress, KubeApi } from '../../../src/kube/api.js';
@@ -14,7 +14,7 @@ import type { Site } from './site.js';
 const gitUnreachable = () => new GitError('Unreachable', 'The git server does not answer.');
 const kubeUnreachable = () => new KubeError(0, 'Unreachable', 'The API server does not answer.');
 
-/** The last two listings of the status refs that each process was given. The last may have come too late to be used. */
+/** The last two listings of the status refs that each process received. A hub may have decided from either one. */
 const listings = new WeakMap<Process, ReadonlyMap<string, string>[]>();
 
 export function gitLink(host: Host, process: Process, repository: MemoryRepository): Remote {
@@ -37,7 +37,7 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
       return repository.listRefs(names, Math.max(0, repository.version - random.between(1, 12)));
     }
     if (sentAt === repository.version) return repository.listRefs(names);
-    // A listing is no snapshot: each name is read at some moment of the call.
+    // A ref listing is not atomic: each name is read at a different moment during the call.
     return new Map(
       names.flatMap((name) => [...repository.listRefs([name], random.between(sentAt, repository.version))]),
     );
@@ -88,10 +88,10 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
         serve: () => api[verb](address, rest[0], verb === 'delete' ? undefined : rest[1]),
         unreachable: kubeUnreachable,
         routine: address.type.kind === 'Lease',
-        swap: site.appAt(key) && (() => site.plant(site.appAt(key))),
+        swap: site.appAt(key) && (() => site.createForeign(site.appAt(key))),
       });
     };
-  // Every report lists what is served, so each kind that no history uses would slow them all.
+  // Discovery returns only the kinds that the history uses. Every report lists them, so more would slow the run.
   const discover = async () => {
     const { types, unavailable } = await api.discover();
     return { types: types.filter(({ kind }) => world.history.apps.some((app) => app.kind === kind)), unavailable };
@@ -116,11 +116,11 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
           await arrival();
           signal?.throwIfAborted();
           if (host.partitionFrom('kube')) throw kubeUnreachable();
-          if (host.deafUntil <= world.scheduler.now) yield event;
+          if (host.dropsEventsUntil <= world.scheduler.now) yield event;
           else site.missEvent();
         }
       } finally {
-        // The end of the stream travels too. Without this, a dead process would hear of it.
+        // The end of the stream is also delivered as an event. Otherwise a killed process would go on to handle it.
         if (!signal?.aborted) await arrival();
       }
     },

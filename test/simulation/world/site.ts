@@ -11,8 +11,8 @@ import { BAD_IMAGE, manifestOf } from './source-files.js';
 import { APP, REVISION, keyOfApp, namespaceOf } from './source.js';
 import type { World } from './world.js';
 
-/** Whoever else uses the cluster. */
-export const OTHER_USER = 'stranger';
+/** The actor name of any user of the cluster other than gitmada. */
+export const OTHER_USER = 'other-user';
 export const FLEET_LABEL = 'gitmada.io/fleet';
 
 const CLAIMS = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims', namespaced: true };
@@ -21,19 +21,22 @@ export const isOurs = ({ metadata }: LiveObject) => metadata.labels?.[FLEET_LABE
 
 export const isBad = (deployment): boolean => deployment.spec.template.spec.containers[0].image.startsWith(BAD_IMAGE);
 
-/** A cluster as time passes in it: its controllers act in any order, its pods end, and strangers meddle. */
+/**
+ * A model cluster with its agents, driven by the virtual clock: controllers act in random order, pods finish, and other
+ * users change objects.
+ */
 export class Site {
   readonly model: ModelCluster;
   readonly pods: Host[];
   readonly disks = new Map<string, { commit: string; objects: GitObject[] }>();
-  /** By pod: what its ten-minute timer would do. */
+  /** For each agent pod, a function that triggers its periodic resync. */
   readonly resyncs = new Map<string, () => void>();
-  /** Since the last resync. */
+  /** Whether an agent may have missed a change since the last resync. */
   hasMissedEvents = false;
   /** The keys that agents have read since the last wipe or restore, if there was one. */
   readSinceReset: Set<string> | undefined;
   /** The names of the Deployments that cannot become healthy here. */
-  readonly sick = new Set<string>();
+  readonly unhealthy = new Set<string>();
   stalledUntil = 0;
   readonly #random: Random;
   #tick: Timer | undefined;
@@ -51,7 +54,7 @@ export class Site {
     });
     world.on('cluster-reset', (site: Site) => site === this && (this.readSinceReset = new Set()));
     this.model.breakDeployments(isBad);
-    this.model.onWrite(({ key }) => key.includes(AGENT_NAMESPACE) || this.stir());
+    this.model.onWrite(({ key }) => key.includes(AGENT_NAMESPACE) || this.scheduleControllers());
     this.model.onPod(({ event, pod }) => event === 'Started' && this.#run(pod));
     this.pods = (history.setup.twoPods ? [1, 2] : [1]).map((pod) => startAgent(world, this, `${name}-${pod}`));
   }
@@ -68,11 +71,11 @@ export class Site {
     }
   }
 
-  setSick(app: App, isSick: boolean): boolean {
-    if (app.kind !== 'Deployment' || this.sick.has(app.name) === isSick) return false;
-    this.sick[isSick ? 'add' : 'delete'](app.name);
-    this.model.setHealthy(keyOfApp(app), !isSick);
-    this.stir();
+  setUnhealthy(app: App, isUnhealthy: boolean): boolean {
+    if (app.kind !== 'Deployment' || this.unhealthy.has(app.name) === isUnhealthy) return false;
+    this.unhealthy[isUnhealthy ? 'add' : 'delete'](app.name);
+    this.model.setHealthy(keyOfApp(app), !isUnhealthy);
+    this.scheduleControllers();
     return true;
   }
 
@@ -96,8 +99,10 @@ export class Site {
     this.world.count('watch events missed');
   }
 
-  /** A stranger makes an object of an app's name, in place of any that can be deleted at once. */
-  plant(app: App): boolean {
+  /**
+   * Creates an object with the app's name as another user, replacing an existing one if that can be deleted at once.
+   */
+  createForeign(app: App): boolean {
     const { model } = this;
     const key = keyOfApp(app);
     const namespace = model.get(`/Namespace//${namespaceOf(app) ?? 'default'}`);
@@ -132,8 +137,8 @@ export class Site {
     return object !== undefined;
   }
 
-  /** Has the controllers look, soon. */
-  stir(afterMs?: number): void {
+  /** Schedules the next round of the cluster's controllers. */
+  scheduleControllers(afterMs?: number): void {
     const { scheduler, faulty, history } = this.world;
     if (this.#tick && this.#tick.at <= scheduler.now + 20 * SECOND) return;
     if (this.#tick) this.#tick.run = undefined;
@@ -145,12 +150,13 @@ export class Site {
       for (const transition of isStalled ? [] : transitions) if (this.#random.chance(0.8)) transition.run();
       if (this.#tick === tick) this.#tick = undefined;
       const due = this.model.nextDue();
-      if (transitions.length > 0) this.stir();
-      else if (due !== undefined) scheduler.after(due - START_TIME - scheduler.now + 1, () => this.stir());
+      if (transitions.length > 0) this.scheduleControllers();
+      else if (due !== undefined)
+        scheduler.after(due - START_TIME - scheduler.now + 1, () => this.scheduleControllers());
     }));
   }
 
-  /** What a provisioner of volumes could do now. */
+  /** The transitions of a volume provisioner: one to bind each unbound PersistentVolumeClaim. */
   #bindings(): { run(): void }[] {
     const unbound = this.model.objects(CLAIMS.kind).filter(({ status }) => status?.phase !== 'Bound');
     return unbound.map(({ metadata: { namespace, name } }) => ({
@@ -159,7 +165,7 @@ export class Site {
         const binding = this.model
           .api('system:binder')
           .patch(address, { status: { phase: 'Bound' } }, { fieldManager: 'binder' });
-        // The claim may have gone in the same step.
+        // The PersistentVolumeClaim may have been deleted in the same round.
         binding.catch(() => undefined);
       },
     }));

@@ -75,7 +75,7 @@ function clusterOf(name: string, { drained, apps }: Source, { signed, turns, key
 function settingsOf({ clusters }: Source, { budget, stateRepo, rollout, turns }: Setup) {
   const fleet = ours('Fleet', 'fleet', {
     moveGracePeriod: '4m',
-    // So few that the hub gives each cluster a period of 80 s.
+    // A push budget so low that the hub gives each cluster a heartbeat period of 80 s.
     pushesPerMinute: turns && 2 * Math.max(1, clusters.length),
     deletionBudget: budget && { minimum: budget },
     stateRepo: stateRepo && STATE_REPO,
@@ -90,7 +90,7 @@ function settingsOf({ clusters }: Source, { budget, stateRepo, rollout, turns }:
 
 const texts = new Map<string, string>();
 
-/** Histories share most of their files, and writing YAML is slow. */
+/** Cached, because histories share most of their files and writing YAML is slow. */
 function yamlOf(objects: object | object[]): string {
   const json = JSON.stringify(objects);
   if (texts.size > 20_000) texts.clear();

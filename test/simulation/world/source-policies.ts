@@ -12,7 +12,9 @@ const VOLUMES = {
   PersistentVolumeClaim: (name: string) => ({ name, persistentVolumeClaim: { claimName: name } }),
 };
 
-/** A pod can mount only what is in its namespace. The rest is in an annotation, for `referenceRule` to read. */
+/**
+ * A Deployment's references: volumes for its own namespace, and for others an annotation that `referenceRule` reads.
+ */
 export function referencesOf(user: App, apps: readonly App[]) {
   const used = apps.filter(({ name }) => user.uses?.includes(name));
   const near = used.filter(({ namespace }) => namespace === user.namespace);
@@ -44,7 +46,7 @@ export const referenceRule = {
 
 function affinitiesOf(app: App) {
   const terms = namedBy(app).map((name) => ({ affinityName: `on-${name}`, clusterNames: [name] }));
-  if (app.terms === 'in-turn') return { clusterAffinities: terms };
+  if (app.terms === 'ordered') return { clusterAffinities: terms };
   if (app.terms === 'overflow') return { clusterAffinities: [{ ...terms[0], overflowAffinities: terms.slice(1) }] };
   return { ...(app.on && manifests.on(...app.on)), ...(app.terms === 'empty' && { clusterAffinities: [] }) };
 }

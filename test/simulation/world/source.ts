@@ -1,7 +1,7 @@
 import { type App, CLUSTERS } from '../history/history.js';
 
 export interface AppState extends App {
-  /** No two edits give the same one. Every object bears it, and for a Job it names the run. */
+  /** Unique to each edit. Every object has it in an annotation, and for a Job it also names the run. */
   readonly revision: string;
   /** A Deployment that never becomes healthy. */
   readonly bad?: boolean;
@@ -14,7 +14,7 @@ export interface Approval {
   readonly how?: 'keep' | 'forget';
 }
 
-/** What one source commit means. The checks go by this, and never by what the product read from its files. */
+/** The intent of one source commit. The checks use this, and never the product's own reading of the files. */
 export interface Source {
   readonly clusters: readonly string[];
   readonly drained: readonly string[];
@@ -41,35 +41,35 @@ export const headOf = (app: App) => ({
 });
 export const keyOfApp = (app: App) => `${GROUPS[app.kind] ?? ''}/${app.kind}/${namespaceOf(app) ?? ''}/${app.name}`;
 
-/** Undefined if the source lacks it. */
+/** The app of this name, or undefined if the source does not currently have it. */
 export const appIn = (source: Source, name: string) => source.apps.find((app) => app.name === name && !app.absent);
 
 /** The clusters that an app's policy names, in the order of its terms. */
 export const namedBy = ({ on = CLUSTERS }: App) => on;
 
-/** The clusters that an app's policy allows. Only replicas overflow. */
+/** The clusters that an app's policy allows. Only a workload with replicas can use overflow terms. */
 export function placementOf(source: Source, app: App): string[] {
   const named = app.terms === 'overflow' && app.replicas === undefined ? namedBy(app).slice(0, 1) : namedBy(app);
   return app.unclaimed ? [] : source.clusters.filter((name) => named.includes(name));
 }
 
-/** Whether the scheduler chooses among the clusters of its placement, so that an eviction has somewhere to take it. */
-export const isMovable = ({ divided, terms }: App) => Boolean(divided) || terms === 'in-turn';
+/** Whether the scheduler chooses among the app's clusters, so that an eviction can move the app. */
+export const isMovable = ({ divided, terms }: App) => Boolean(divided) || terms === 'ordered';
 
 export const propagates = ({ propagateDeps, appFailover }: App) => Boolean(propagateDeps || appFailover);
 
-/** The value of its override's annotation in a cluster, if it has the override there. */
+/** The value of the annotation that the app's override adds on this cluster. Undefined if it has no override there. */
 export const overrideOn = (app: App, cluster: string) =>
   app.overriddenOn?.includes(cluster) ? (app.overrideUses ?? 'yes') : undefined;
 
 export const usesOn = (user: App, name: string, cluster: string) =>
   Boolean(user.uses?.includes(name)) || overrideOn(user, cluster) === name;
 
-/** The same, of an object or a Work's manifest. */
+/** Whether a live object or a Work's manifest refers to the app of this name. */
 export const refersTo = ({ metadata: { annotations } }, name: string): boolean =>
   annotations?.[USES]?.split(' ').includes(name) || annotations?.[OVERRIDE] === name;
 
-/** The Deployments that bring an app to a cluster if they go there. */
+/** The Deployments that would propagate this app to the cluster as their dependency. */
 export const parentsOf = (source: Source, name: string, cluster: string) =>
   source.apps.filter((app) => !app.absent && propagates(app) && usesOn(app, name, cluster));
 
@@ -83,14 +83,14 @@ export function policyWants(source: Source, app: App, cluster: string): Wanted {
   return isMovable(app) || (app.kind !== 'Namespace' && source.drained.includes(cluster)) ? 'maybe' : 'yes';
 }
 
-/** Whether a cluster is to have an app. It is `maybe` where that is the scheduler's choice, or depends on the past. */
+/** Whether a cluster should have an app. `maybe` means that it depends on the scheduler, or on earlier decisions. */
 export function wants(source: Source, name: string, cluster: string): Wanted {
   const app = appIn(source, name);
   if (!app) return 'no';
   return strongest([app, ...parentsOf(source, name, cluster)].map((each) => policyWants(source, each, cluster)));
 }
 
-/** Gives each app that shares a policy the placement of the app whose policy it is. */
+/** Copies the placement of each policy's owner to the other apps that the policy selects. */
 export function withSharedPolicies(source: Source): Source {
   const shared = (app: AppState) => {
     const owner = source.apps.find(({ name }) => name === app.policy);

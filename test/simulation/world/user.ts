@@ -9,9 +9,9 @@ export const SOURCE_REF = 'refs/heads/main';
 const without = (names: readonly string[], name: string) => names.filter((other) => other !== name);
 const including = (names: readonly string[], name: string) => [...without(names, name), name].sort();
 
-/** Edits the source in a clone of their own, so their next push brings back what a restored repository has lost. */
+/** The simulated user, who edits the source in a clone. So their next push brings back commits that a restore lost. */
 export class User {
-  /** What each commit means. */
+  /** The intent of each source commit, by commit id. */
   readonly sources = new Map<string, Source>();
   /** The clone's branch, oldest first. */
   #branch: string[] = [];
@@ -29,7 +29,7 @@ export class User {
     this.#commit(withSharedPolicies({ clusters: setup.clusters, drained: [], apps: first, approvals: [] }));
   }
 
-  /** False if the action changes nothing. */
+  /** Commits and pushes an action. Returns false if the action changes nothing. */
   act(action: UserAction): boolean {
     if (action.do === 'force-push') {
       if (this.#branch.length === 1) return false;
@@ -43,9 +43,9 @@ export class User {
     return true;
   }
 
-  /** Pushes the clone, mended if need be, over whatever the repository has. */
-  pushSound(): void {
-    if (!this.act({ do: 'mend' })) this.world.repository.setRef(SOURCE_REF, this.#branch.at(-1));
+  /** Fixes the source if it is broken, and force-pushes the clone. */
+  pushValidSource(): void {
+    if (!this.act({ do: 'fix' })) this.world.repository.setRef(SOURCE_REF, this.#branch.at(-1));
   }
 
   #after(action: Exclude<UserAction, { do: 'force-push' }>): Source {
@@ -89,7 +89,7 @@ export class User {
         return this.sources.get(this.#branch.at(-2)) ?? source;
       case 'break':
         return { ...source, broken: action.app };
-      case 'mend':
+      case 'fix':
         return { ...source, broken: undefined };
       case 'join':
         return { ...source, clusters: including(source.clusters, action.cluster) };
@@ -115,7 +115,7 @@ export class User {
 
   #commit(source: Source): void {
     const { repository, history, scheduler } = this.world;
-    for (const cluster of source.clusters) this.world.provide(cluster);
+    for (const cluster of source.clusters) this.world.ensureSite(cluster);
     const commit = repository.commit(SOURCE_REF, filesOf(source, history.setup), {
       parents: this.#branch.slice(-1),
       time: START_TIME + Math.floor(scheduler.now),

@@ -12,7 +12,7 @@ import { Site } from './site.js';
 import { STATE_REPO } from './source-files.js';
 import { User } from './user.js';
 
-/** Messages of faults in the program itself, which the daemons' loops would log and outlive. */
+/** The messages of programming errors. The daemons would log these and keep running, so the logs are searched. */
 const BUG = /Cannot (read|set) properties|is not (a function|iterable|defined)|Maximum call stack|Invalid time value/;
 
 /** pino prints an Error's message, fields and cause, so the checks on logs must see them too. */
@@ -20,19 +20,19 @@ const withErrors = (_: string, value: unknown) =>
   value instanceof Error ? { ...value, message: value.message, cause: value.cause } : value;
 
 /**
- * Hubs, agents, repositories and clusters in one process. Besides listening to the models, checks can hear of:
- * - `site` (site): a cluster has come to be;
- * - `log` (text): a daemon has logged something;
- * - `cluster-reset` (site): it was wiped or restored;
- * - `fault` (fault): it has been brought about;
- * - `rewind` (refs): these refs were set back or lost;
- * - `deciding` (commit, listings): a hub sends this ledger commit, after these last listings of the status refs;
- * - `status` (shown, decision): the status has been read again.
+ * The simulated system: hubs, agents, repositories and clusters in one process. It emits these events for the checks:
+ * - `site` (site): a cluster was created;
+ * - `log` (text): a daemon logged a line;
+ * - `cluster-reset` (site): a cluster was wiped or restored;
+ * - `fault` (fault): a fault was injected;
+ * - `rewind` (refs): these refs were rewound or deleted;
+ * - `deciding` (commit, listings): a hub is pushing this ledger commit, after these listings of the status refs;
+ * - `status` (shown, decision): the status was read again.
  */
 export class World extends EventEmitter {
   readonly scheduler = new Scheduler();
   readonly repository = new MemoryRepository();
-  /** The same one, unless the fleet has a state repository. */
+  /** The repository of the work and status branches. It is `repository`, unless the fleet has a state repository. */
   readonly stateRepository: MemoryRepository;
   readonly user = new User(this);
   readonly sites = new Map<string, Site>();
@@ -41,12 +41,12 @@ export class World extends EventEmitter {
   readonly reached = new Map<Milestone, number>();
   faulty = true;
   /** When anything but a heartbeat or a Lease last changed. */
-  stirredAt = 0;
-  /** A hub has said that it can begin or recover no ledger until the source is mended. */
+  lastChangeAt = 0;
+  /** A hub has reported that it cannot create or recover a ledger until the source is fixed. */
   isHubStuck = false;
-  /** The state repository takes no pushes until then. */
+  /** The current git host outage, during which the state repository accepts no push. */
   outage: { readonly how: 'refuse' | 'hang'; readonly until: number } | undefined;
-  /** What the next step waits for, until the trace has shown it. */
+  /** The trace text that the next step waits for. It is cleared when the text appears. */
   cue: string | undefined;
   violation: Violation | undefined;
   readonly #counted = new Set<string>();
@@ -77,13 +77,13 @@ export class World extends EventEmitter {
     return repository === this.stateRepository && this.outage?.until > this.scheduler.now ? this.outage.how : undefined;
   }
 
-  /** Of the whole trace. Call it once. */
+  /** A hash of the whole trace. It can be taken only once. */
   digest(): string {
     return this.#digest.update(String(this.scheduler.events)).digest('hex').slice(0, 16);
   }
 
-  /** A cluster and its agent are there from when it first joins. */
-  provide(name: string): void {
+  /** Creates a cluster and starts its agents, the first time that the source names the cluster. */
+  ensureSite(name: string): void {
     if (this.sites.has(name)) return;
     const site = new Site(this, name);
     this.sites.set(name, site);
@@ -108,23 +108,23 @@ export class World extends EventEmitter {
     this.reached.set(milestone, (this.reached.get(milestone) ?? 0) + 1);
   }
 
-  /** For what a check comes across again each time that it looks. */
+  /** Counts a milestone once for each `about`, for checks that see the same situation repeatedly. */
   countOnce(milestone: Milestone, about: string): void {
     if (!this.#counted.has(`${milestone} ${about}`)) this.count(milestone);
     this.#counted.add(`${milestone} ${about}`);
   }
 
-  /** Records that a check has let something pass. */
+  /** Records that a check accepted something only because of an allowance. */
   allow(allowance: Allowance, about: string): true {
     if (!this.reached.has(`allowed: ${allowance}`)) this.note(`ALLOWED ${allowance}: ${about}`);
     this.countOnce(`allowed: ${allowance}`, about);
     return true;
   }
 
-  /** The first one ends the run. */
-  violate(promise: Violation['promise'], message: string): void {
+  /** Records a violation. The first violation ends the run. */
+  violate(invariant: Violation['invariant'], message: string): void {
     if (this.violation) return;
     this.note(`VIOLATION ${message}`);
-    this.violation = { promise, message, seconds: Math.round(this.scheduler.now / 1000) };
+    this.violation = { invariant, message, seconds: Math.round(this.scheduler.now / 1000) };
   }
 }

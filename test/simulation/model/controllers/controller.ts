@@ -6,9 +6,9 @@ export type Step = (() => unknown) | undefined;
 
 export interface Controller {
   readonly name: Transition['controller'];
-  /** The objects that it looks after. */
+  /** The objects that this controller reconciles. */
   subjects(): Iterable<LiveObject>;
-  /** What it would do about one of them now. Planning changes nothing. */
+  /** The controller's next step for one object. Planning has no side effects. */
   plan(object: any): Step;
 }
 

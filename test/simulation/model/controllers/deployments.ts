@@ -3,7 +3,10 @@ import type { ApiServer } from '../server.js';
 import { same } from '../values.js';
 import { type Controller, isTerminating } from './controller.js';
 
-/** Status alone, with no ReplicaSets or pods. One step sees a new generation, and the next makes its replicas ready. */
+/**
+ * Updates only a Deployment's status, and creates no ReplicaSets or pods. One step observes a new generation, and the
+ * next makes the replicas ready.
+ */
 export function deploymentController(server: ApiServer, isHealthy: (deployment: LiveObject) => boolean): Controller {
   const templates = new Map<string, unknown>();
   return {

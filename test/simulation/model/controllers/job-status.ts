@@ -1,4 +1,4 @@
-// What the Job controller makes of a Job and its pods. Pure.
+// Pure functions that compute a Job's status from its pods, as the Job controller does.
 import type { LiveObject } from '../../../../src/kube/api.js';
 import { hasEnded } from '../deletion.js';
 import { received } from '../values.js';

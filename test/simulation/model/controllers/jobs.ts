@@ -29,7 +29,7 @@ function podOf(job: any, suffix: string, index: number | undefined) {
   return { apiVersion: 'v1', kind: 'Pod', metadata, spec };
 }
 
-/** How many pods should be active. A work queue starts no more once one has succeeded. */
+/** How many pods should be active. A Job without `completions` starts no more pods once one has succeeded. */
 function wanted({ spec, status }: any, active: number): number {
   const succeeded = total(status, 'succeeded');
   if (spec.suspend) return 0;
@@ -60,7 +60,7 @@ export function jobController(server: ApiServer): Controller & { restart(): void
     const active = pods.filter(isActive);
     const lacking = wanted(job, active.length) - active.length;
     if (lacking < 0) {
-      // The finalizer goes first, so a pod that exits 0 meanwhile is never counted.
+      // The pod's tracking finalizer is removed before the pod is deleted, so a success in between is never counted.
       const victim = active.find((pod) => pod.status.phase === 'Pending') ?? active.at(-1);
       return () => remove(release(victim));
     }

@@ -53,7 +53,7 @@ export class Kubelet {
     return true;
   }
 
-  /** Makes the machines follow when `replace` swaps the stored pods for others. */
+  /** Calls `replace`, which swaps the stored pods for others, and then stops and starts containers to match. */
   across(replace: () => void): void {
     const before = this.running();
     replace();
