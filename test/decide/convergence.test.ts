@@ -7,7 +7,7 @@ import { inputsFrom } from '../../src/fleet/inputs-from.js';
 import { load, rollout } from '../review/plan-rig.js';
 import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';
 
-/** Web fits nowhere, so placement goes round again. Its count of replicas changes the first so many times it is read. */
+/** `web` fits nowhere, so placement repeats. Its replica count differs on each of the first `changes` reads. */
 async function decideWithChanges(changes) {
   const web = deployment('web', 1);
   const { usable } = await load(cluster('a'), web, policy('web', [web], on('gone')));

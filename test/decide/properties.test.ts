@@ -8,7 +8,7 @@ import { aggregated, room } from '../scheduler/fixtures.js';
 import { InMemoryFleet, sourceFiles } from '../support/in-memory-fleet.js';
 import { cluster, configMap, deployment, divided, dynamic, policy, yamlOf } from '../support/manifests.js';
 
-// For a longer search: SEED=2 RUNS=2000 npm run vitest -- test/engine/properties
+// For a longer search: SEED=2 RUNS=2000 npm run vitest -- test/decide/properties
 const RUNS = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 50) };
 
 vi.setConfig({ testTimeout: 6000 * RUNS.numRuns });
@@ -177,7 +177,7 @@ it('conserves replicas, and brings dependencies along', () =>
     expect(new Set(targeted)).toEqual(needing);
   }));
 
-it('decides the same from an empty memo, with the objects in other files and in another order', () =>
+it('decides the same from an empty cache, with the objects in other files and in another order', () =>
   always(async ({ fleet, world, ledger }) => {
     const files = objectsOf(world).map((object, index) => [`${(index * 7) % 5}/${99 - index}.yaml`, yamlOf(object)]);
     const { usable } = await loadSource(sourceFiles(Object.fromEntries(files.reverse())));

@@ -41,7 +41,7 @@ const BECAUSE: Record<Reason, string> = {
 };
 
 export function needsApprovalMessage(resource: ResourceRef, because: string): string {
-  return `Deleting ${describeResource(resource)} needs approval, because ${because}`;
+  return `Deleting ${describeResource(resource)} needs approval, because ${because}. If that is intended, run "gitmada approve" and commit the result`;
 }
 
 /** A wait for an approval, on those of `clusters` that do not have one yet. */

@@ -34,7 +34,7 @@ export function checkHeldDeletions({ source, ledger }: LintInputs): Diagnostic[]
       const describe = (): string => `On ${wait.clusters.toString()}: ${wait.message}.`;
       // `checkLeavingClusters` gives one warning for all the deletions on a cluster that has left.
       if (deletionApprovalGate.matches(wait) && !deletionApprovalGate.matches(wait, 'ClusterLeft'))
-        return warningAt(location, 'HeldDeletion', `${describe()} If that is intended, run "gitmada approve".`);
+        return warningAt(location, 'HeldDeletion', describe());
       // An object that is in use and still in the source is only waiting for its workload to finish a move.
       return inUseGate.matches(wait) && removed ? warningAt(location, 'InUse', describe()) : [];
     }),

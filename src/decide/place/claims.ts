@@ -164,15 +164,11 @@ function problemWith(policy: PropagationPolicy, manifest: Manifest, source: Sour
       `needs the PriorityClass ${priority?.priorityClassName}. Add it to the source`,
     );
   const missing = dependentOverrides
-    ?.map((name) => describePolicy({ namespace: policy.namespace, name }, 'OverridePolicy'))
-    .filter((name) => !overrideNames(source.overrides).has(name));
+    ?.filter((name) => !source.overrides.some((each) => each.name === name && each.namespace === policy.namespace))
+    .map((name) => describePolicy({ namespace: policy.namespace, name }, 'OverridePolicy'));
   if (!missing?.length) return undefined;
   return because(
     'MissingOverride',
     `waits for ${missing.join(' and ')}. Add that to the source, or take it out of dependentOverrides`,
   );
 }
-
-const overrideNames = cachedPerObject(
-  (overrides: Source['overrides']) => new Set(overrides.map((each) => describePolicy(each, 'OverridePolicy'))),
-);

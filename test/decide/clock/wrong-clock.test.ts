@@ -324,21 +324,28 @@ describe('a wait', () => {
     expect([fleet.ledger.sequence - sequence, fleet.placed('web')]).toEqual([2, { a: 1 }]);
   });
 
-  it.each(['a taint', 'ill health'])('for %s that is over is not begun again by a second hub', async (cause) => {
-    const app = deployment('web', 1);
-    const placement = { ...orderedAffinities('a'), ...tolerating(60, 'repair') };
-    const failover = { application: { decisionConditions: { tolerationSeconds: 60 } } };
-    const fleet = await OutageFleet.running('a', app, policy('p', [app], placement, { failover, propagateDeps: true }));
-    if (cause === 'a taint') await fleet.editCluster('a', { taints: [{ key: 'repair', effect: 'NoExecute' }] });
-    else fleet.reportUnhealthy('a');
-    const poll = async (times) => {
-      for (let each = 0; each < times; each++) {
-        await offBy(fleet, HOUR);
-        fleet.advanceSeconds(10);
-      }
-      return fleet.ledger.sequence;
-    };
-    const settled = await poll(10);
-    expect(await poll(10)).toBe(settled);
-  });
+  it.each(['a taint', 'an unhealthy workload'])(
+    'for %s that is over is not begun again by a second hub',
+    async (cause) => {
+      const app = deployment('web', 1);
+      const placement = { ...orderedAffinities('a'), ...tolerating(60, 'repair') };
+      const failover = { application: { decisionConditions: { tolerationSeconds: 60 } } };
+      const fleet = await OutageFleet.running(
+        'a',
+        app,
+        policy('p', [app], placement, { failover, propagateDeps: true }),
+      );
+      if (cause === 'a taint') await fleet.editCluster('a', { taints: [{ key: 'repair', effect: 'NoExecute' }] });
+      else fleet.reportUnhealthy('a');
+      const poll = async (times) => {
+        for (let each = 0; each < times; each++) {
+          await offBy(fleet, HOUR);
+          fleet.advanceSeconds(10);
+        }
+        return fleet.ledger.sequence;
+      };
+      const settled = await poll(10);
+      expect(await poll(10)).toBe(settled);
+    },
+  );
 });

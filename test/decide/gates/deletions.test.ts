@@ -208,8 +208,8 @@ describe('a cluster that leaves', () => {
   it('is drained when approved, and dropped once its agent has nothing left', async () => {
     const fleet = await afterLeaving(approval('bye', { clusters: ['a'] }));
     expect(fleet.waits('web')).toEqual(['MakeBeforeBreak/AwaitingReplacement on a']);
-    const advice = fleet.decide().diagnostics.find(({ code }) => code === 'ClusterLeaving');
-    expect(advice.message).toContain('Its remaining objects are deleted');
+    const warning = fleet.decide().diagnostics.find(({ code }) => code === 'ClusterLeaving');
+    expect(warning.message).toContain('Its remaining objects are deleted');
     fleet.reportHealthy('b');
     expect(fleet.works('a')).toEqual([]);
     fleet.report('a', { deletions: [{ key: 'apps/Deployment/default/web', reason: 'Terminating' }] });

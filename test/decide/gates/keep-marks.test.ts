@@ -22,10 +22,10 @@ const preserved = (fleet: OutageFleet, cluster: string): string[] =>
 
 /** Whether the last Work that the agent confirms, before the resource leaves the cluster, says to keep the object. */
 function leavesPreserved(fleet: OutageFleet, name: string, cluster = 'a'): boolean {
-  const said = preserved(fleet, cluster).includes(name);
+  const isPreserved = preserved(fleet, cluster).includes(name);
   fleet.reportHealthy(...fleet.ledger.members.keys());
   expect(fleet.placed(name)).not.toHaveProperty(cluster);
-  return said;
+  return isPreserved;
 }
 
 describe("another tool's mark", () => {

@@ -51,7 +51,7 @@ describe('a silent cluster', () => {
   it.each([
     ['a rebalance', [all(divided(), { failover }), rebalancer('back', web)]],
     ['an edit of the policy', [all(divided(), { failover, priority: 1 })]],
-  ])('gets nothing back until %s', async (_, mend) => {
+  ])('gets nothing back until %s', async (_, fix) => {
     const fleet = await OutageFleet.running('ab', web, all(divided(), { failover }));
     fleet.stopHeartbeats('a');
     fleet.reportHealthy('b');
@@ -59,7 +59,7 @@ describe('a silent cluster', () => {
     fleet.reportHealthy('a');
     await fleet.setResources(deployment('web', 8), all(divided(), { failover }));
     expect(fleet.placed('web')).toEqual({ b: 8 });
-    await fleet.setResources(web, mend);
+    await fleet.setResources(web, fix);
     fleet.reportHealthy('a');
     expect([fleet.placed('web'), fleet.binding('web').evictions]).toEqual([{ a: 3, b: 3 }, undefined]);
   });
@@ -68,7 +68,7 @@ describe('a silent cluster', () => {
     ['static weights', divided()],
     ['dynamic weights', dynamic],
     ['affinity terms', orderedAffinities('a', 'b')],
-  ])('is used again when its stand-in fails, under %s', async (_, placement) => {
+  ])('is used again when its replacement fails, under %s', async (_, placement) => {
     const fleet = await OutageFleet.running('ab', web, all(placement, { failover }));
     fleet.stopHeartbeats('a');
     fleet.reportHealthy('b');
@@ -204,7 +204,7 @@ describe('taints', () => {
     expect(taintsOn(fleet, 'a')).toEqual([]);
   });
 
-  it('of a policy need the condition to exist, obey the brake, and go with the policy', async () => {
+  it('of a policy need the condition to exist, evict nothing in a mass silence, and go with the policy', async () => {
     const absent = [{ conditionType: 'Absent', operator: 'NotIn', statusValues: ['True'] }];
     const fleet = await OutageFleet.running('abcd', web, all(divided()), taintPolicy({ addOnConditions: absent }));
     fleet.stopHeartbeats(...'abc');
@@ -235,7 +235,7 @@ describe('application failover', () => {
     expect(fleet.reportUnhealthy('a').wakeAt).toBe(fleet.now + 100_000);
   });
 
-  it('counts unbroken ill health of one Work, on a cluster that is reporting', async () => {
+  it('counts how long one Work has been unhealthy without a break, on a cluster that is reporting', async () => {
     const fleet = await OutageFleet.running('ab', web, watching());
     const newer = deployment('web', 6, { image: 'nginx:1.28' });
     for (const interrupt of [
@@ -276,7 +276,7 @@ describe('application failover', () => {
   it.each([
     [
       'the workload is edited',
-      (fleet) => fleet.setResources(deployment('web', 6, { image: 'mended:1' }), fleet.objects[1]),
+      (fleet) => fleet.setResources(deployment('web', 6, { image: 'fixed:1' }), fleet.objects[1]),
     ],
     [
       'its cluster is unjoined',

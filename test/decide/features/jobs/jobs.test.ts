@@ -18,7 +18,7 @@ async function running(task, placement, ...claimed) {
   return fleet;
 }
 
-describe('cutting a Job', () => {
+describe('splitting a Job', () => {
   it('divides completions as it divides parallelism, and gives no cluster a share of nothing', async () => {
     const weights = policy('p', undefined, divided({ a: 3, b: 1 }));
     expect((await running(job('j', { completions: 40, parallelism: 4 }), weights)).shares('j')).toEqual([

@@ -15,7 +15,7 @@ const COMPLETIONS = 8;
 class Site {
   branch;
   jobs = new Map();
-  slots = new Map();
+  shareReports = new Map();
   reports = [];
   made = 0;
 
@@ -27,25 +27,32 @@ class Site {
     if (!branch) return;
     this.branch = branch;
     const listed = new Set([...branch.works.values()].map(({ work }) => work.share.id));
-    for (const kept of [this.jobs, this.slots]) for (const id of kept.keys()) if (!listed.has(id)) kept.delete(id);
+    for (const kept of [this.jobs, this.shareReports])
+      for (const id of kept.keys()) if (!listed.has(id)) kept.delete(id);
   }
 
   /** Takes each share one step: a claim, one pod, or an end. */
   work() {
     for (const [key, { work }] of this.branch?.works ?? []) {
       const { id, phase, withdraw } = work.share;
-      const slot = this.slots.get(id);
+      const shareReport = this.shareReports.get(id);
       const live = this.jobs.get(id);
       const set = (state) =>
-        this.slots.set(id, { ...slot, id, state, uid: live?.uid ?? slot?.uid, succeeded: live?.done });
-      if (slot && slot.state !== 'Claimed') continue;
-      if (slot ? !live : phase === 'Started') set('Lost');
-      else if (!slot && phase === 'Closed') continue;
-      else if (!slot && withdraw) set('NeverStarted');
-      else if (!slot) {
+        this.shareReports.set(id, {
+          ...shareReport,
+          id,
+          state,
+          uid: live?.uid ?? shareReport?.uid,
+          succeeded: live?.done,
+        });
+      if (shareReport && shareReport.state !== 'Claimed') continue;
+      if (shareReport ? !live : phase === 'Started') set('Lost');
+      else if (!shareReport && phase === 'Closed') continue;
+      else if (!shareReport && withdraw) set('NeverStarted');
+      else if (!shareReport) {
         const uid = `${this.name}-${this.made++}`;
         this.jobs.set(id, { uid, done: 0, completions: work.manifest.spec.completions });
-        this.slots.set(id, { id, state: 'Claimed', uid });
+        this.shareReports.set(id, { id, state: 'Claimed', uid });
       } else if (this.reports.at(-1)?.works.get(key)?.share?.uid === live.uid) {
         expect(work.manifest.spec.completions, 'an immutable field').toBe(live.completions);
         // Under Drain, the pod that is running still finishes.
@@ -64,7 +71,7 @@ class Site {
     if (!this.branch) return;
     const works = [...this.branch.works].map(([key, { id, work }]) => [
       key,
-      { work: id, applied: true, health: 'Unknown', share: this.slots.get(work.share.id) },
+      { work: id, applied: true, health: 'Unknown', share: this.shareReports.get(work.share.id) },
     ]);
     this.reports.push({
       cluster: this.name,
@@ -79,7 +86,7 @@ class Site {
   wipe() {
     this.jobs.clear();
     const pushed = [...(this.reports.at(-1)?.works.values() ?? [])].flatMap(({ share }) => share ?? []);
-    this.slots = new Map(pushed.map((slot) => [slot.id, slot]));
+    this.shareReports = new Map(pushed.map((shareReport) => [shareReport.id, shareReport]));
     this.branch = undefined;
   }
 }
@@ -159,7 +166,7 @@ class World {
   }
 
   /** The hub reads the status branch, or one of its earlier commits. */
-  hear(name, behind = 0) {
+  readStatus(name, behind = 0) {
     const report = this.sites.get(name).reports.at(-1 - behind);
     if (report) this.fleet.reports.set(name, report);
     this.fleet.decide();
@@ -214,7 +221,7 @@ const EVENTS = {
   fetch: (world, name) => world.sites.get(name).fetch(branchOf(world.fleet.ledger, name)),
   work: (world, name) => world.sites.get(name).work(),
   push: (world, name) => world.sites.get(name).push(),
-  hear: (world, name, n) => world.hear(name, n % 4),
+  readStatus: (world, name, n) => world.readStatus(name, n % 4),
   wipe: (world, name) => world.sites.get(name).wipe(),
   silence: (world, name, n) => world.fleet.heartbeatStates.set(name, { commit: `beat-${n}`, silent: n % 2 === 0 }),
   place: (world, name, n) =>

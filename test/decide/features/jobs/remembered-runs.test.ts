@@ -23,11 +23,11 @@ const keepFor = (rememberJobsFor) => ({
   spec: { rememberJobsFor },
 });
 
-/** A fleet from which a Job was removed after its clusters had said this of it. */
-async function afterRemoval(task, placement, said, ...more) {
+/** A fleet from which a Job was removed after its clusters had reported these states. */
+async function afterRemoval(task, placement, reported, ...more) {
   const fleet = await JobFleet.of(clusters);
   await fleet.commit(clusters, task, placement, more);
-  for (const [name, state, counts] of said) fleet.reportShares(name, 'j', state, counts);
+  for (const [name, state, counts] of reported) fleet.reportShares(name, 'j', state, counts);
   await fleet.commit(clusters, approval('remove', { resources: [task] }), more);
   expect([fleet.binding('j'), fleet.ledger.runs.size]).toEqual([undefined, 0]);
   for (const { metadata } of clusters) fleet.report(metadata.name);

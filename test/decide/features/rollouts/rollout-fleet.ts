@@ -63,7 +63,7 @@ export class RolloutFleet extends JobFleet {
     return this.decide();
   }
 
-  /** Hears every cluster that is not silent, until the hub has nothing more to decide. */
+  /** Has every cluster that is not silent apply and report, until the hub has nothing more to decide. */
   settle() {
     const names = [...this.ledger.members.keys()].filter((name) => !this.heartbeatStates.get(name)?.silent);
     for (let before; before !== this.ledger.sequence; this.applyAndReport(...names)) before = this.ledger.sequence;
@@ -71,7 +71,7 @@ export class RolloutFleet extends JobFleet {
 
   wait(ms) {
     this.now += ms;
-    for (const pulse of this.heartbeatStates.values()) if (pulse.silent) pulse.silentForMs += ms;
+    for (const heartbeat of this.heartbeatStates.values()) if (heartbeat.silent) heartbeat.silentForMs += ms;
     return this.decide();
   }
 
