@@ -71,7 +71,7 @@ import { release } from './release.js';
 
 /**
  * Every change to a Work passes these gates, in this order. To add a gate, write it with `defineGate` in a new file
- * (gates/suspension.ts is a short example) and list it here.
+ * (gates/suspension.ts is a short example) and list it here. Keep `earlierHoldsGate` first and `inUseGate` last.
  */
 export const GATES: readonly Gate<GateContext>[] = [
   earlierHoldsGate,

@@ -72,7 +72,8 @@ export class OutageFleet extends JobFleet {
 
   advanceSeconds(seconds) {
     this.now += seconds * 1000;
-    for (const pulse of this.heartbeatStates.values()) if (pulse.silent) pulse.silentForMs += seconds * 1000;
+    for (const heartbeat of this.heartbeatStates.values())
+      if (heartbeat.silent) heartbeat.silentForMs += seconds * 1000;
     return this.decide();
   }
 
