@@ -135,7 +135,7 @@ describe('a bad work branch', () => {
     r.start({ remote });
     await r.reported();
     await r.setRef(workRef(CLUSTER), undefined);
-    await logged(r, 'has no refs/heads');
+    await logged(r, 'The work branch is missing');
     await polls(remote);
     for (const ref of [statusRef(CLUSTER), heartbeatRef(CLUSTER)]) await r.setRef(ref, undefined);
     await expectRepair(r);

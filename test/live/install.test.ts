@@ -198,7 +198,7 @@ test('uninstalling leaves workloads running and no finalizer, and a narrowed rei
     expect(await git(state.path, 'grep', '-h', 'Lost', 'gitmada/status/site-1')).toContain('Lost'),
   );
   const refused = (await agent.daemon.log()).split('\n').filter((line) => /forbidden/.test(line));
-  expect(refused.filter((line) => !/outside|namespace .{1,2}default|watch v1\/secrets/.test(line))).toEqual([]);
+  expect(refused.filter((line) => !/outside|namespace .{1,2}default|"type":"v1\/secrets"/.test(line))).toEqual([]);
 
   // Adds the finalizer that the agent puts on the pods of a Job that it withdraws.
   const pinned = [{ op: 'add', path: '/metadata/finalizers/-', value: 'gitmada.io/outcome' }];
