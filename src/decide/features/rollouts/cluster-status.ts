@@ -89,10 +89,13 @@ function isHealthy({ share, applied, health }: WorkReport): boolean {
 
 /** Some reasons for not being applied pass by themselves, such as an old object that is still terminating. */
 function failureOf(resource: ResourceRef, report: WorkReport): string | undefined {
-  const { share, applied, reason, message = reason } = report;
+  const { share, applied, reason, message = reason ?? '' } = report;
   if (share?.state === 'Failed') return `${describeResource(resource)} has failed`;
   if (applied || !workReasonInfo(reason).failsRollout) return undefined;
-  return `${describeResource(resource)} is not applied: ${message?.replace(/\.$/, '')}`;
+  // The result goes in the middle of a sentence. An agent's message names the resource, except from release 0.1.0.
+  const name = describeResource(resource);
+  const clause = message.replace(/\.$/, '');
+  return clause.includes(name) ? clause.replace(/^Cannot /, 'cannot ') : `${name} is not applied: ${clause}`;
 }
 
 /**

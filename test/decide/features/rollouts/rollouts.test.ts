@@ -164,6 +164,17 @@ describe('a halt', () => {
     );
   });
 
+  it("names the resource once if the agent's message already names it", async () => {
+    const fleet = await running();
+    await fleet.push(web(2));
+    const message = 'Cannot apply Deployment default/web: spec.selector is invalid.';
+    fleet.report('a', { about: () => ({ applied: false, reason: 'ApplyFailed', message }) });
+    fleet.decide();
+    expect(fleet.record.message).toBe(
+      'On a, cannot apply Deployment default/web: spec.selector is invalid. Push a fix, or revert',
+    );
+  });
+
   it('ends with a fix, which starts from the first stage', async () => {
     const fleet = await halted();
     await fleet.push(web(3));
