@@ -25,8 +25,8 @@ import { type ReconcileResult, collectReports } from './reconcile-result.js';
 import { WorkQueue } from './work-queue.js';
 
 /**
- * Makes the cluster match the accepted work commit. Each pass handles only the "dirty" objects: those that a new commit,
- * a watch event or the end of a backoff has marked.
+ * Makes the cluster match the accepted work commit. Each pass handles only the "dirty" objects: those that a new
+ * commit, a watch event or the end of a backoff has marked.
  */
 export class Reconciler {
   readonly pushedShares = new PushedShares((keys) => this.#markSharesDirty(keys));

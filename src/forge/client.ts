@@ -137,7 +137,10 @@ export class ForgeClient {
   }
 }
 
-/** A GitError here comes from reading `--ca-file`. Retrying fixes neither that, a malformed proxy nor an oversized response. */
+/**
+ * A GitError here comes from reading `--ca-file`. Retrying fixes neither that, a malformed proxy nor an oversized
+ * response.
+ */
 function isTransient(error: unknown): boolean {
   const isClassified = error instanceof NetworkError || error instanceof GitError;
   return !isClassified || error.reason === 'Unreachable' || error.reason === 'Protocol';

@@ -41,7 +41,9 @@ export async function commentTargetFrom(
   const ci = await ciJobOf(flags, env);
   const pullRequest = flags.pullRequest ?? ci?.pullRequest;
   if (pullRequest === undefined)
-    throw new UsageError('--comment: this is no CI job for a pull request. Give its number with --pull-request.');
+    throw new UsageError(
+      "--comment: this is not a CI job for a pull request. Give the pull request's number with --pull-request.",
+    );
   return { forge: await forgeFrom(flags, ci, env), pullRequest };
 }
 

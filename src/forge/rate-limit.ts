@@ -5,7 +5,9 @@ const MIN_WAIT_MS = 1000;
 /** No forge's rate-limit window is longer than an hour, so a longer wait is a mistake in the header. */
 const MAX_WAIT_MS = 3_600_000;
 
-/** How long to wait if the response reports a rate limit, or else undefined. `message` is the error text in its body. */
+/**
+ * How long to wait if the response reports a rate limit, or else undefined. `message` is the error text in its body.
+ */
 export function rateLimitWait({ status, headers }: HttpResponse, message: string, now: number): number | undefined {
   // GitHub's headers have the prefix "x-", and GitLab's do not.
   const header = (name: string): unknown => headers[`x-ratelimit-${name}`] ?? headers[`ratelimit-${name}`];

@@ -12,7 +12,7 @@ export const LIMITS = {
   unpackedBytes: 1024 * MIB,
   packObjects: 2_000_000,
   /**
-   * The number of files and folders in one listing. A few small trees that refer to each other repeatedly can expand to
+   * The number of files and folders under one tree. A few small trees that refer to each other repeatedly can expand to
    * billions.
    */
   listedEntries: 1_000_000,

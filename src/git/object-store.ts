@@ -196,7 +196,9 @@ export class ObjectStore {
     return found;
   }
 
-  /** Adds the trees under `root` to `found`, and the blobs to `files`. Entries shared with `previousRoot` are skipped. */
+  /**
+   * Adds the trees under `root` to `found`, and the blobs to `files`. Entries shared with `previousRoot` are skipped.
+   */
   #walk(root: Oid, previousRoot: Oid | undefined, { found, files, except }: Walk): void {
     const trees = new Map([[root, previousRoot]]);
     for (const [tree, similar] of trees) {

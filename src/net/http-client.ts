@@ -1,5 +1,5 @@
-// isomorphic-git's HTTP client is not used: it never settles when the connection drops inside a gzipped response, and it
-// inflates without a limit.
+// isomorphic-git's HTTP client is not used: it never settles when the connection drops inside a gzipped response, and
+// it inflates without a limit.
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { finished } from 'node:stream/promises';
 import { constants, gunzipSync } from 'node:zlib';
@@ -27,8 +27,8 @@ export interface HttpResponse {
 }
 
 /**
- * Sends one request through the network's proxies and CAs, and reads the whole response. Any status is a result. Redirects
- * are not followed, because each caller has its own rule for where a credential may go.
+ * Sends one request through the network's proxies and CAs, and reads the whole response. Any status is a result.
+ * Redirects are not followed, because each caller has its own rule for where a credential may go.
  */
 export async function sendHttp(network: Network, request: HttpRequest): Promise<HttpResponse> {
   const { timeoutMs } = request;

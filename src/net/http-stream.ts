@@ -1,5 +1,5 @@
-// Every request to a git host, a forge or a Kubernetes API server starts here. Node's `fetch` cannot be given a CA, a client
-// certificate or a proxy for each request.
+// Every request to a git host, a forge or a Kubernetes API server starts here. Node's `fetch` cannot be given a CA, a
+// client certificate or a proxy for each request.
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { VERSION } from '../runtime/version.js';
@@ -11,13 +11,16 @@ export interface HttpStreamRequest extends StallOptions {
   readonly method?: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body: Buffer | undefined;
-  /** Whether sending the request twice is harmless. If so, it is retried when a reused connection turns out to be closed. */
+  /**
+   * Whether sending the request twice is harmless. If so, it is retried when a reused connection turns out to be
+   * closed.
+   */
   readonly idempotent: boolean;
 }
 
 /**
- * Sends one request, and resolves once the response's headers have arrived. `route` holds the address, the connection pool
- * and the TLS settings. A later stall, reset or abort is raised as an error on the response stream.
+ * Sends one request, and resolves once the response's headers have arrived. `route` holds the address, the connection
+ * pool and the TLS settings. A later stall, reset or abort is raised as an error on the response stream.
  */
 export function openHttpStream(route: RequestOptions, request: HttpStreamRequest): Promise<IncomingMessage> {
   const { method, headers, body, idempotent, stallTimeoutMs, signal } = request;

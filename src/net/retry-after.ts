@@ -8,7 +8,10 @@ export function isThrottled(status: number, headers: IncomingHttpHeaders): boole
   return status === 429 || ((status === 403 || status === 503) && headers['retry-after'] !== undefined);
 }
 
-/** The server's time, or `now` if it sent none. Dates in headers are compared with this, as an edge site's clock may be far off. */
+/**
+ * The server's time, or `now` if it sent none. Dates in headers are compared with this, as an edge site's clock may be
+ * far off.
+ */
 export function serverTime(headers: IncomingHttpHeaders, now: number): number {
   return Date.parse(headers.date ?? '') || now;
 }

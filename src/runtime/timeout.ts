@@ -25,8 +25,9 @@ export function waitAtMost<Result>(
 }
 
 /**
- * Runs `task` with a signal that aborts with a `TimeoutError` after `ms`, or with the reason of `parent` when that aborts.
- * The task must honour the signal. Once the task has settled the signal never aborts, so a socket may keep holding it.
+ * Runs `task` with a signal that aborts with a `TimeoutError` after `ms`, or with the reason of `parent` when that
+ * aborts. The task must honour the signal. Once the task has settled the signal never aborts, so a socket may keep
+ * holding it.
  */
 export async function withTimeout<Result>(
   ms: number,

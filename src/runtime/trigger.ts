@@ -1,8 +1,8 @@
 import type { Clock } from './clock.js';
 
 /**
- * Wakes one waiting loop early. Any number of `fire` calls, during a wait or while the loop is busy, lead to exactly one
- * more iteration.
+ * Wakes one waiting loop early. Any number of `fire` calls, during a wait or while the loop is busy, lead to exactly
+ * one more iteration.
  */
 export class Trigger {
   /** The shortest delay requested since the last wait ended. Infinity if the trigger has not fired. */
@@ -12,8 +12,8 @@ export class Trigger {
   constructor(private readonly clock: Clock) {}
 
   /**
-   * Ends the current wait, or else the next one, once that wait has lasted `minDelayMs`. The delay rate-limits the loop,
-   * so that a stream of webhooks cannot make it spin.
+   * Ends the current wait, or else the next one, once that wait has lasted `minDelayMs`. The delay rate-limits the
+   * loop, so that a stream of webhooks cannot make it spin.
    */
   fire(minDelayMs = 0): void {
     if (minDelayMs >= this.#minDelayMs) return;

@@ -34,7 +34,8 @@ export function objectStateOf(
 }
 
 /**
- * Reads the object, and all else that a write depends on, from the API server. `isAbsent` saves the read of the object.
+ * Reads the object, its namespace and its autoscalers from the API server, and decides which write it needs. With
+ * `isAbsent` the object itself is not read, because a list has just shown that it does not exist.
  */
 export async function readAndDecide(
   desired: ServedObject,

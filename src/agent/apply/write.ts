@@ -17,8 +17,8 @@ import type { ObjectReading } from './read.js';
 import { managedFieldsAfterTakeover } from './takeover.js';
 
 /**
- * A resourceVersion that no object has. A server-side apply with it creates an absent object, and gets a conflict if the
- * object exists. So an object that someone has created since our read is not overwritten.
+ * A resourceVersion that no object has. A server-side apply with it creates an absent object, and gets a conflict if
+ * the object exists. So an object that someone has created since our read is not overwritten.
  */
 const ONLY_IF_ABSENT = '1';
 const NEW_PODS = 'The pod template would change: expect its pods to be replaced.';

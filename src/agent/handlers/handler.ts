@@ -48,7 +48,9 @@ export interface PendingWrite {
   run(): Promise<ApplyResult>;
   /** What `run` would change, for `agent --dry-run`. Undefined if there is nothing to show. */
   preview(signal: AbortSignal): Promise<ChangePreview | undefined>;
-  /** Undefined if the write was no real progress. Then nothing is logged, and the requeue backoff is not reset. */
+  /**
+   * What to log and record after the write. Undefined for a step that is repeated while waiting: the backoff goes on.
+   */
   noticeOf(result: ApplyResult, isRepair: boolean): WriteNotice | undefined;
 }
 
@@ -58,7 +60,7 @@ export interface PendingWrite {
 export interface Handler {
   /** Reads the object, and returns either its result or the write that it needs. Must not write to the cluster. */
   prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite>;
-  /** An Event for a change between two results, which no write of the agent need have caused. */
+  /** The Event to record when an object's result changes, as when a Job is lost, even if the agent wrote nothing. */
   eventOnChange?(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined;
   /** What a dry run shows for an object that needs no write. Undefined leaves it to the general rule. */
   previewResult?(desired: ServedObject, result: ApplyResult, context: HandlerContext): ChangePreview | undefined;
@@ -75,7 +77,7 @@ export interface Handler {
     entry: InventoryEntry,
     context: HandlerContext,
   ): Promise<AgentDeletionReport[]>;
-  /** Orphans an object that has more of ours on it than the fleet label. Called again until the object is not ours. */
+  /** Orphans an object that also has the agent's annotations or finalizers. Repeated until the object is unmanaged. */
   orphan?(object: LiveObject, context: HandlerContext): Promise<void>;
   /** Removes our finalizer from a dropped object that is terminating. */
   dropFinalizer?(object: LiveObject, context: HandlerContext): Promise<void>;

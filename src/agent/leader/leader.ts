@@ -17,8 +17,8 @@ import { Superseded } from './superseded.js';
 
 /** The least time between two reconcile passes, so that a burst of watch events leads to few passes. */
 const PASS_GAP_MS = 25;
-/** The longest time between two passes of the loop, and the first backoff after a pass that failed. */
-const RECONCILE_INTERVAL_MS = 500;
+/** The first backoff after a reconcile pass that failed. After one that succeeded, the loop waits for work instead. */
+const FIRST_PASS_RETRY_MS = 500;
 /** At startup, the saved work commit is enforced only after the first poll, or this long if the remote is slow. */
 const FIRST_POLL_WAIT_MS = 3000;
 
@@ -53,8 +53,8 @@ export interface LeaderProgress {
 
 /**
  * An agent while it holds the Lease. It has three steps: `fetch` accepts work commits, the `reconciler` enforces them,
- * and the `reporter` pushes the results. A new Leader is made each time the Lease is acquired, because another agent may
- * have changed the cluster in between.
+ * and the `reporter` pushes the results. A new Leader is made each time the Lease is acquired, because another agent
+ * may have changed the cluster in between.
  */
 export class Leader {
   readonly reconciler: Reconciler;
@@ -116,7 +116,7 @@ export class Leader {
       loop('fetch', () => this.fetch(signal).finally(() => polled.fire()), { intervalMs, trigger: pollTrigger }),
       polled
         .wait(FIRST_POLL_WAIT_MS, signal)
-        .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: RECONCILE_INTERVAL_MS })),
+        .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS })),
       loop('report', () => reporter.reportAndWait(signal), {
         intervalMs: reporter.gapMs,
         // Retry at least once per heartbeat period. A hub that starts just after a git outage does not know of the

@@ -13,9 +13,9 @@ export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.n
  * The workloads that the autoscalers in the work commit scale. An autoscaler counts even before it exists in the
  * cluster, because it may be applied after its workload.
  */
-export function scaledByListed({ objects: targets }: DesiredState): Set<ResourceKey> {
+export function scaledByListed({ objects }: DesiredState): Set<ResourceKey> {
   return new Set(
-    [...targets.values()]
+    [...objects.values()]
       .filter(({ work }) => groupKindOf(work.manifest) === groupKindOf(AUTOSCALERS) && !work.suspended)
       .map(({ key, work }) => scaledBy(work.manifest, identityOf(key).namespace)),
   );

@@ -13,8 +13,8 @@ const ATTEMPTS = 3;
 const PUSH_APART_MS = 3_600_000;
 
 /**
- * The refs that each poll lists. The heartbeat ref is left out to keep a poll under 1 KB. If someone has moved that ref,
- * the next heartbeat is refused, and the agent lists it then.
+ * The refs that each poll lists. The heartbeat ref is left out to keep a poll under 1 KB. If someone has moved that
+ * ref, the next heartbeat is refused, and the agent lists it then.
  */
 export function refsToPoll(cluster: string): string[] {
   return [workRef(cluster), statusRef(cluster)];

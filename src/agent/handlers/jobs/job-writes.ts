@@ -52,7 +52,7 @@ export async function jobAt({ metadata }: LiveObject, at: string, kube: KubeApi)
 
 /**
  * Removes our finalizer from the Job's pods, and then from the Job. In the other order, a crash could leave pods that
- * nothing leads us to.
+ * keep our finalizer for ever, because the agent finds pods through their Job.
  */
 export async function dropFinalizer(job: LiveObject, kube: KubeApi): Promise<void> {
   await removePodFinalizers((await listPods(job, kube)).pods, kube);

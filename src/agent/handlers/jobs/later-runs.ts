@@ -7,7 +7,8 @@ import type { InventoryEntry } from '../../inventory.js';
 
 /**
  * Whether the hub's ledger may be the one that was restored: the cluster has joined again, and the commit lists another
- * share than the live Job's. The live Job is then orphaned, unless the listed share is `Open` and needs the name to start.
+ * share than the live Job's. The live Job is then orphaned, unless the listed share is `Open` and needs the name to
+ * start.
  */
 export function mayBeLaterRun(entry: InventoryEntry, { work: { share } }: DesiredObject, stamp: WorkStamp): boolean {
   if (!share || share.phase === 'Open' || entry.uid === undefined) return false;

@@ -20,7 +20,7 @@ const HEALTH: Partial<Record<ShareReport['state'], Health>> = { Complete: 'Healt
 function describeLoss(key: ResourceKey): string {
   return (
     `${describeKey(key)} or its pods disappeared before the result was recorded, so the agent does not start it again. ` +
-    'To run the whole Job again, change its annotation gitmada.io/run in the source.'
+    'The Job may have done all of its work or none. Check its output, and see "Lost shares" in docs/guides/jobs.md.'
   );
 }
 
