@@ -4,6 +4,7 @@ import { describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
+import { primaryManifest } from '../../decide/model/manifests.js';
 import type { ResourcePlacement } from '../../decide/model/placement.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import type { OverrideUse } from './explanation.js';
@@ -15,7 +16,7 @@ export function overridesOf({ rendered, template }: ResourcePlacement, { overrid
     ({ policy }) => describePolicy(policy),
   );
   const closeness = ({ resourceSelectors }: OverridePolicy): number =>
-    bestPrecision(resourceSelectors, template.variants[0].manifest) || 1;
+    bestPrecision(resourceSelectors, primaryManifest(template)) || 1;
   return overrides
     .filter((policy) => uses.has(describePolicy(policy)))
     .sort(

@@ -2,6 +2,7 @@ import { type Manifest, groupOf } from '../../api/kubernetes/identity.js';
 import type { Source } from '../../api/source/source.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { didYouMean } from '../../base/suggest.js';
+import { primaryManifest } from '../../decide/model/manifests.js';
 import { BUILT_IN_KINDS, definedKind } from '../../kinds/scope.js';
 
 export interface GroupKind {
@@ -83,7 +84,7 @@ function knownKinds({ templates }: Pick<Source, 'templates'>): KnownKind[] {
   };
   for (const builtIn of BUILT_IN_KINDS) add(builtIn, false, SHORT_NAMES[builtIn.kind]?.split(' '));
   for (const template of templates.values()) {
-    const { manifest } = template.variants[0];
+    const manifest = primaryManifest(template);
     add({ group: groupOf(manifest.apiVersion), kind: manifest.kind }, true);
     const defined = definedKind(manifest);
     if (defined) add(defined, false, namesInCrd(manifest));

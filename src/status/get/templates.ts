@@ -4,6 +4,7 @@ import type { Template } from '../../api/source/source.js';
 import { sum } from '../../base/collections.js';
 import { numberAt } from '../../base/json.js';
 import { isCronJob, isFleetCronJob } from '../../decide/features/cronjobs/spec.js';
+import { primaryManifest } from '../../decide/model/manifests.js';
 import { cronCells, cronMessage } from '../features/cronjobs.js';
 import { jobCells } from '../features/jobs.js';
 import { listClusters } from '../objects/binding.js';
@@ -37,7 +38,7 @@ function cellsOf(
   view: ObjectView,
   { fleet, now }: ListingContext,
 ): Cells {
-  const { manifest } = template.variants[0];
+  const manifest = primaryManifest(template);
   const { namespace, name } = manifest.metadata;
   const items = binding ? fleet.items(binding) : [];
   const run = fleet.runOf(binding);

@@ -1,5 +1,6 @@
 import { describeResource, refOf } from '../../api/kubernetes/identity.js';
 import { canonicalJson } from '../../base/json.js';
+import { workManifest } from '../../decide/model/manifests.js';
 import { workView } from '../objects/work.js';
 import type { ListRow, ListingContext } from './row.js';
 
@@ -13,7 +14,7 @@ export function workRows({ fleet, cluster: only }: ListingContext): ListRow[] {
           .map((group): ListRow => {
             const view = workView(binding, group, cluster, fleet);
             const { applied, appliedMessage, health, status } = fleet.itemOf(binding, group, cluster);
-            const about = refOf(group.work.work.manifest);
+            const about = refOf(workManifest(group));
             return {
               view,
               about,
