@@ -56,7 +56,7 @@ function signIn(kubeconfig?: string) {
   return async (seconds = 0) => {
     elapsed += seconds * 1000;
     const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
-    const review: any = await transport.json({ method: 'POST', path, body: {}, silenceMs: 60_000 });
+    const review: any = await transport.json({ method: 'POST', path, body: {}, stallTimeoutMs: 60_000 });
     return review.status.userInfo.username.split(':').at(-1);
   };
 }
@@ -122,7 +122,7 @@ it('a kubeconfig with unused broken entries gives the user, groups and extras th
   const transport = new KubeTransport(loadCredentials({ kubeconfig }, systemClock), systemClock);
   onTestFinished(() => transport.close());
   const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
-  const review: any = await transport.json({ method: 'POST', path, body: {}, silenceMs: 60_000 });
+  const review: any = await transport.json({ method: 'POST', path, body: {}, stallTimeoutMs: 60_000 });
   expect(review.status.userInfo).toEqual(expected);
 });
 
