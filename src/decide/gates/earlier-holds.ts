@@ -4,13 +4,13 @@ import type { Wait } from '../../api/ledger/ledger.js';
 import { defineGate } from '../model/gate.js';
 import type { PendingChanges } from '../model/pending-changes.js';
 import type { DeclaredWait } from '../model/waits.js';
-import { deletionApprovalGate, needsApprovalMessage, realDeletions } from './deletion-approval.js';
+import { approvalWait, deletionApprovalGate, needsApprovalMessage, realDeletions } from './deletion-approval.js';
 import { renderFailureGate } from './render-failure.js';
 import { suspensionGate } from './suspension.js';
 
 /**
- * These two reasons describe the decision in which the deletion first came up, so a later decision cannot work them out
- * again. They are copied from the last binding instead. This gate runs first, because if another gate held the deletion
+ * `OverBudget` and `Recovered` describe the decision in which a deletion first came up, so a later decision cannot work
+ * them out again, and takes them from the last binding instead. This gate runs first: if another gate held the deletion
  * for a while, the binding would lose the wait and the deletion would later go ahead unapproved.
  */
 export const earlierHoldsGate = defineGate({
@@ -36,13 +36,18 @@ export function recoveredWait(resource: ResourceRef, clusters: ClusterSet): Decl
 
 function keepHolding(pending: PendingChanges): void {
   if (pending.changes.length === 0 || pending.rules.isDisposable) return;
-  const waits = (pending.previous?.waits ?? []).filter(isLasting);
+  const waits = (pending.previous?.waits ?? []).flatMap((wait) => renewedWait(pending, wait) ?? []);
   for (let deletion of realDeletions(pending)) {
-    for (const wait of waits)
-      deletion = pending.hold(deletion, { ...wait, clusters: wait.clusters.minus(pending.granted) });
+    for (const wait of waits) deletion = pending.hold(deletion, wait);
   }
 }
 
-function isLasting(wait: Wait): wait is DeclaredWait {
-  return earlierHoldsGate.matches(wait, 'Recovered') || deletionApprovalGate.matches(wait, 'OverBudget');
+/**
+ * The wait that continues a stored one, or undefined if the stored wait has neither of the two reasons. The message is
+ * written afresh, because one that release 0.1.0 stored does not name the resource.
+ */
+function renewedWait(pending: PendingChanges, stored: Wait): DeclaredWait | undefined {
+  if (deletionApprovalGate.matches(stored, 'OverBudget')) return approvalWait(pending, 'OverBudget', stored.clusters);
+  if (!earlierHoldsGate.matches(stored, 'Recovered')) return undefined;
+  return recoveredWait(pending.binding.resource, stored.clusters.minus(pending.granted));
 }

@@ -77,3 +77,19 @@ describe('the deletion budget, on a cluster that a workload was evicted from', (
     expect([fleet.works('a').length, fleet.works('b').length, fleet.codes]).toEqual([0, 41, []]);
   });
 });
+
+describe('a deletion that an earlier release held', () => {
+  it.each(['OverBudget', 'Recovered'])('stays held as %s, and its warning names the resource', async (reason) => {
+    const fleet = await OutageFleet.running('a', maps, policy('maps', undefined, on('a')));
+    await fleet.setResources();
+    const message = 'Its deletion waits for an approval';
+    const bindings = [...fleet.ledger.bindings].map(([key, binding]) => {
+      return [key, { ...binding, waits: binding.waits.map((wait) => ({ ...wait, reason, message })) }] as const;
+    });
+    fleet.ledger = { ...fleet.ledger, bindings: new Map(bindings) };
+
+    const warnings = fleet.decide().diagnostics.map((each) => each.message);
+    expect(fleet.waits('c0')).toEqual([`HeldDeletion/${reason} on a`]);
+    expect(warnings).toContainEqual(expect.stringContaining('Deleting ConfigMap default/c0 needs approval'));
+  });
+});
