@@ -1,5 +1,5 @@
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
-import { ensure, groupBy } from '../base/collections.js';
+import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import { digest } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
@@ -45,26 +45,29 @@ export function writeFolder(store: ObjectStore, entries: readonly TreeEntry[]): 
     : new SplitFolderWriter().write(store, entries);
 }
 
-/** By store, and then by the folder's path: the writer that remembers the last version of a large folder. */
-const splitFolders = new WeakMap<ObjectStore, Map<string, SplitFolderWriter>>();
+type FileList = readonly { path: readonly string[]; oid: Oid }[];
+
+/** By store, and then by the folder's path: the writers of the large folders in the last tree that was written. */
+const splitFolders = new WeakMap<ObjectStore, SweptCache<SplitFolderWriter>>();
 
 /** Writes a tree of files, each given by the parts of its path, and returns the root. Large folders are split. */
-export function writeFolders(
-  store: ObjectStore,
-  files: readonly { path: readonly string[]; oid: Oid }[],
-  folder: readonly string[] = [],
-): Oid {
-  const depth = folder.length;
-  const entries = Array.from(
-    groupBy(files, ({ path }) => path[depth] ?? ''),
-    ([name, inside]): TreeEntry => {
-      const file = inside.find(({ path }) => path.length === depth + 1);
-      return file
-        ? { name, mode: '100644', oid: file.oid }
-        : { name, mode: '040000', oid: writeFolders(store, inside, [...folder, name]) };
-    },
-  );
-  if (entries.length <= MAX_FOLDER_ENTRIES) return store.writeTree(entries);
-  const writers = ensure(splitFolders, store, () => new Map<string, SplitFolderWriter>());
-  return ensure(writers, folder.join('/'), () => new SplitFolderWriter()).write(store, entries);
+export function writeFolders(store: ObjectStore, files: FileList): Oid {
+  const writers = ensure(splitFolders, store, () => new SweptCache<SplitFolderWriter>());
+  const write = (folder: readonly string[], below: FileList): Oid => {
+    const entries = Array.from(
+      groupBy(below, ({ path }) => path[folder.length] ?? ''),
+      ([name, inside]): TreeEntry => {
+        const file = inside.find(({ path }) => path.length === folder.length + 1);
+        return file
+          ? { name, mode: '100644', oid: file.oid }
+          : { name, mode: '040000', oid: write([...folder, name], inside) };
+      },
+    );
+    if (entries.length <= MAX_FOLDER_ENTRIES) return store.writeTree(entries);
+    return writers.get(folder.join('/'), () => new SplitFolderWriter()).write(store, entries);
+  };
+  const root = write([], files);
+  // Without this, a long-running hub would keep the entries of every large namespace that it has ever had.
+  writers.sweep();
+  return root;
 }

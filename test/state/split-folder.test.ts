@@ -38,3 +38,13 @@ test.each([
   expect(tree).toBe(fresh);
   expect(store.hasWholeTree(tree)).toBe(true);
 });
+
+test('a large folder is forgotten once a tree has been written without it', () => {
+  const [store, contents] = [new ObjectStore(), new Map(NAMES.slice(0, 300).map((name) => [name, 'one']))];
+  write(store, contents);
+  write(store, new Map([['only', 'one']]));
+  const writeTree = vi.spyOn(store, 'writeTree');
+  write(store, contents);
+  const withFiles = writeTree.mock.calls.filter(([entries]) => entries[0].mode === '100644');
+  expect(withFiles.flatMap(([entries]) => entries)).toHaveLength(300);
+});
