@@ -1,5 +1,5 @@
-// The stages of a decision, and the lists that connect the features to them. Apart from sections.ts, no other file
-// outside features/ knows which features exist.
+// The stages of a decision, and the lists that connect the features to them. Within decide/, only this file and
+// sections.ts import from features/.
 import { type Diagnostic, sortDiagnostics } from '../api/diagnostics.js';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import type { Ledger } from '../api/ledger/ledger.js';

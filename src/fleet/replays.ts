@@ -60,7 +60,10 @@ export class ReplayGuard {
       if (statusHistory.latest) reports.set(name, statusHistory.latest.report);
       else {
         reports.delete(name);
-        unreadable.set(name, "The status branch holds an older report than the one that the cluster's heartbeat names");
+        unreadable.set(
+          name,
+          "The report there is older than the one that the cluster's heartbeat names. Waiting for the agent to report again",
+        );
       }
     }
     return { reports, unreadable, heartbeats, replayed };

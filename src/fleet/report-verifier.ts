@@ -49,7 +49,7 @@ export class ReportVerifier {
       parsed.set(tip, report);
       if (report instanceof Error) unreadable.set(cluster, report.message);
       else if (report.cluster !== cluster)
-        unreadable.set(cluster, 'The status branch holds the report of another cluster');
+        unreadable.set(cluster, 'The report there belongs to another cluster. Check who can write to the repository');
       else reports.set(cluster, translateReport(report, ledger?.seals));
     }
     if ([...parsed.keys()].some((tip) => !this.#parsed.has(tip))) this.#cache.sweep();

@@ -2,6 +2,7 @@ import { clustersOf } from '../api/ledger/cluster-set.js';
 import type { Ledger, Liveness } from '../api/ledger/ledger.js';
 import { isStuckDeletion } from '../api/protocol/report.js';
 import { ROLLOUT_STATES } from '../api/source/rollout.js';
+import { deletionApprovalGate } from '../decide/gates/deletion-approval.js';
 import type { HubView } from '../fleet/fleet-state.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
@@ -120,7 +121,7 @@ export function countByLabel(label: string, values: readonly string[], found: re
 function heldDeletions({ bindings }: Ledger): number {
   let count = 0;
   for (const { waits } of bindings.values())
-    count += clustersOf(waits.filter(({ gate }) => gate === 'HeldDeletion')).size;
+    count += clustersOf(waits.filter((wait) => deletionApprovalGate.matches(wait))).size;
   return count;
 }
 

@@ -1,7 +1,7 @@
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import { groupBy } from '../base/collections.js';
-import { secretsUsedBy } from '../decide/gates/sealing.js';
+import { sealingGate, secretsUsedBy } from '../decide/gates/sealing.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import type { SealRequest } from './plan.js';
 
@@ -31,7 +31,7 @@ export function byPriority(
   const priorityOf = ({ secret, work, oldWork }: SealRequest): number => {
     if (oldWork?.id === work.id) return PRIORITY.alreadyDelivered;
     if (neededForFailover.has(secret)) return PRIORITY.failover;
-    const hasWaited = before.bindings.get(secret)?.waits.some(({ gate }) => gate === 'Sealing');
+    const hasWaited = before.bindings.get(secret)?.waits.some((wait) => sealingGate.matches(wait));
     return hasWaited ? PRIORITY.backlog : PRIORITY.newChange;
   };
   return [...groupBy(requests, priorityOf)].sort(([a], [b]) => a - b).flatMap(([, group]) => group);

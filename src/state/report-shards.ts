@@ -47,10 +47,10 @@ export class ShardReader {
       hasSameKeys &&= keys[at] === entry[0];
       [keys[at], reports[at]] = entry;
     }
-    const places = hasSameKeys ? this.#last.indexes : new Map(texts.map((_, at) => [keys[at] ?? '', at]));
-    if (places.size < texts.length) return undefined;
+    const indexes = hasSameKeys ? this.#last.indexes : new Map(texts.map((_, at) => [keys[at] ?? '', at]));
+    if (indexes.size < texts.length) return undefined;
     this.#texts = texts;
-    return (this.#last = { indexes: places, reports });
+    return (this.#last = { indexes, reports });
   }
 
   #entriesOf(text: string): [ResourceKey, WorkReport][] {

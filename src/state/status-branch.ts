@@ -197,8 +197,8 @@ export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCa
     },
     size: sum(Array.from(shards.values(), ({ reports }) => reports.length)),
     *[Symbol.iterator]() {
-      for (const { indexes: places, reports } of shards.values())
-        for (const [key, at] of places) yield [key, reports[at] as WorkReport];
+      for (const { indexes, reports } of shards.values())
+        for (const [key, at] of indexes) yield [key, reports[at] as WorkReport];
     },
   };
   return { ...header, status, works, ...readStarted(store, tree, cache) };

@@ -153,7 +153,7 @@ it('has a new hub and a reader ignore a status that is older than the one that t
   restartHub();
   await replay(statusRef('a'), healthy);
   expect(shown()).toBeUndefined();
-  expect((await new FleetReader(rig.remote).read()).unreadable.get('a')).toContain('older report');
+  expect((await new FleetReader(rig.remote).read()).unreadable.get('a')).toContain('older than the one');
 });
 
 it('keeps a cluster alive that was once a year ahead, and has lost its refs and restarted', async () => {

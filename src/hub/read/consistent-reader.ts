@@ -56,18 +56,9 @@ export class ConsistentReader {
       throw error;
     });
     const keys = this.options.keys?.hub?.();
-    const {
-      state: managed,
-      tips,
-      unreachable: unreached,
-    } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
+    const { state: managed, tips, unreachable } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
     const state = withoutUnprovenReports(managed, tips, keys);
-    return {
-      state,
-      tips,
-      contradiction: /* mutant: find-contradiction */ findContradiction(state, tips),
-      unreachable: unreached,
-    };
+    return { state, tips, contradiction: /* mutant: find-contradiction */ findContradiction(state, tips), unreachable };
   }
 }
 

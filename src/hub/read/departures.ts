@@ -26,12 +26,12 @@ export interface ManagedFleet {
 export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, WorkTip>): ManagedFleet {
   const { departures = [], fleetId } = state.ledger ?? {};
   const names = departures.map(({ name }) => name);
-  const unreached = new Set(names.filter((name) => state.outages.has(name)));
+  const unreachable = new Set(names.filter((name) => state.outages.has(name)));
   const ignored = new Set([
-    ...unreached,
+    ...unreachable,
     ...names.filter((name) => tips.has(name) && tips.get(name)?.stamp?.fleetId !== fleetId),
   ]);
-  if (ignored.size === 0) return { state, tips, unreachable: unreached };
+  if (ignored.size === 0) return { state, tips, unreachable };
   const withoutIgnored = <Value>(byCluster: ReadonlyMap<string, Value>): Map<string, Value> =>
     new Map([...byCluster].filter(([name]) => !ignored.has(name)));
   const refs = new Map([...state.refs].filter(([ref]) => !ignored.has(clusterOfRef(ref) ?? '')));
@@ -40,25 +40,21 @@ export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, Wor
     withoutIgnored(state.reports),
     withoutIgnored(state.unreadable),
   ];
-  return {
-    state: { ...state, refs, outages, reports, unreadable },
-    tips: withoutIgnored(tips),
-    unreachable: unreached,
-  };
+  return { state: { ...state, refs, outages, reports, unreadable }, tips: withoutIgnored(tips), unreachable };
 }
 
 /** Sets `departures` to the former members that may still have refs. Returns `next` itself if the list is unchanged. */
 export function withDepartures(
   next: Ledger,
   before: Ledger,
-  { state: { refs, outages }, unreachable: unreached }: ManagedFleet,
+  { state: { refs, outages }, unreachable }: ManagedFleet,
   now: number,
 ): Ledger {
   const dropped = [...before.members.values()].flatMap(({ name, stateRepo }): FormerMember[] =>
     stateRepo && !next.members.has(name) ? [{ name, stateRepo, since: now }] : [],
   );
   const mayHaveRefs = (name: string): boolean =>
-    unreached.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
+    unreachable.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
   const departures = [...(next.departures ?? []), ...dropped].filter(
     ({ name, since }) =>
       !next.members.has(name) && now < since + GIVE_UP_AFTER_MS && (now < since + REPLICA_LAG_MS || mayHaveRefs(name)),

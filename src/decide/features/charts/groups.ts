@@ -26,7 +26,7 @@ export function chartGroups(
   for (const [name, members] of groupBy(queue, groupNameOf)) {
     const leader = name === undefined ? undefined : leaderOf(members, definedKinds, context);
     if (!leader) continue;
-    const rejection = `is not given ${describeResource(leader.resource)}, with which the rest of its Chart goes`;
+    const rejection = `was not chosen for ${describeResource(leader.resource)}, which the rest of the Chart follows`;
     const group = { leader, members, rejection };
     for (const { template } of members) groups.set(template.key, group);
   }

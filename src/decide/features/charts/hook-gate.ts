@@ -49,7 +49,7 @@ function holdChart(
   members.delete(plan.record);
   const recorded = clustersOf(record?.released ?? []);
   const starting = recorded.intersect(clustersOf(record?.changes ?? []));
-  const message = `The hooks of Chart ${chart} cannot run here, because no policy sends the whole Chart to this cluster. Select the Chart`;
+  const message = `The hooks of Chart ${chart} cannot run here, because no policy sends the whole Chart to this cluster. Add the Chart itself to a policy's resourceSelectors`;
   const unrecorded = hookGate.wait('ChartNotPlaced', plan.clusters.minus(recorded), message);
   for (const pending of members.values()) {
     // This hold is brief. The next pass of the same decision sees the new record, and plans its hooks.

@@ -27,7 +27,7 @@ export function assignResources(
     const [first, second] = manifest && binding.firedBy === undefined ? rolloutsSelecting(manifest, source) : [];
     if (first) ensure(resourcesOf, first, (): DesiredBinding[] => []).push(resource);
     if (first && second && template) {
-      const message = `Rollout ${second.name} selects ${describeResource(binding.resource)}, which follows only ${first.name}, the first by name. Narrow one.`;
+      const message = `Rollout ${second.name} selects ${describeResource(binding.resource)}, which follows only Rollout ${first.name}, the first by name. Narrow the resourceSelectors of one of the two.`;
       diagnostics.push(warningAt(second.location, 'RolloutsOverlap', message));
     }
   }

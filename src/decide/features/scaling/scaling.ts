@@ -78,7 +78,8 @@ function advanceRecord(
 ): ScaleRecord {
   const manifest = primaryManifest(template);
   const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
-  if (base === undefined) throw new Error('that has no replicas to set');
+  if (base === undefined)
+    throw new Error('that has no replicas to set. Correct scaleTargetRef, or add a Lua rule for its kind');
   const record = fireRules(scalers, withBase(before, base), base, time);
   // The result is not needed here. Trying it makes a failing Lua rule an error of this scaler.
   if (record.fired) scaleTemplate(template, record.fired.replicas, interpreter);
