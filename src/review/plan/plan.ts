@@ -57,7 +57,7 @@ export function makePlan({ state, current, proposed, refusal, now, caveats = [] 
     ...effects,
     diffs: [...effects.diffs, ...cronDiffs(decision.ledger, base.source, proposed.usable.source)],
   };
-  const anyway = base.decision ? effectsOf(live, base.decision, substitutions) : NOTHING;
+  const anyway = base.decision ? effectsOf(withWordingOf(baseLedger, live), base.decision, substitutions) : NOTHING;
   const isHubBehind = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
   const plan: Plan = {
     ...caused,
@@ -101,6 +101,20 @@ const HUB_BEHIND: PlanItem = {
  * it.
  */
 const identityOfDiagnostic = ({ code, file, message }: Diagnostic): string => JSON.stringify([code, file, message]);
+
+/**
+ * The live ledger, with this version's text for each scheduling failure that stays the same. A hub of another version
+ * words those differently, which must not count as a decision that the hub has yet to make.
+ */
+function withWordingOf(decided: Ledger, live: Ledger): Ledger {
+  const bindings = new Map(live.bindings);
+  for (const [key, binding] of live.bindings) {
+    const { reason, message } = decided.bindings.get(key)?.schedule ?? {};
+    if (message !== undefined && binding.schedule && binding.schedule.reason === reason)
+      bindings.set(key, { ...binding, schedule: { ...binding.schedule, message } });
+  }
+  return { ...live, bindings };
+}
 
 function effectsOf(before: Ledger, { ledger: after, placements }: Decision, substitutions: Substitutions): PlanEffects {
   const pairs = differingPairs(before, after);

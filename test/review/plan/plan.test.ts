@@ -181,6 +181,17 @@ describe('what a plan says', () => {
     expect(planText(plan)).toMatch(/changed for the runs that the hub fires[^]*\+ +schedule: .?0 4/);
   });
 
+  it('does not take a hub that words a scheduling failure differently to be behind', async () => {
+    const source = [configMap('lost'), policy('nowhere', undefined, on('unknown'))];
+    const fleet = await running(...source);
+    const [[key, binding]] = fleet.ledger.bindings;
+    const schedule = { ...binding.schedule, message: 'No cluster fits, in the words of another version' };
+    fleet.ledger = { ...fleet.ledger, bindings: new Map([[key, { ...binding, schedule }]]) };
+    const plan = await planOn(fleet, clusters, ...source);
+    expect(plan.anyway.risks).toEqual([]);
+    expect(plan.unevaluated.map(({ reason }) => reason)).not.toContain('HubBehind');
+  });
+
   it('says that the hub would refuse a source with errors', async () => {
     const plan = await planOn(await running(), clusters, { kind: 'ConfigMap' });
     expect(plan.accepted).toBe(false);
