@@ -77,7 +77,7 @@ export class Records {
     const what = `ConfigMap ${this.namespace}/${object.metadata.name}`;
     const format = stringAt(object, 'data', 'format');
     if (Number(format) > Number(FORMAT)) {
-      throw new Error(`${what} has format ${format}, and this gitmada reads up to ${FORMAT}. Upgrade it.`);
+      throw new Error(`${what} has format ${format}, and this gitmada reads up to ${FORMAT}. Upgrade the agent.`);
     }
     try {
       return schema.parse(JSON.parse(stringAt(object, 'data', 'json') ?? ''));

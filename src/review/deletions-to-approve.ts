@@ -1,6 +1,7 @@
 import type { ResourceRef } from '../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf } from '../api/ledger/cluster-set.js';
 import type { Binding, Wait } from '../api/ledger/ledger.js';
+import { deletionApprovalGate } from '../decide/gates/deletion-approval.js';
 import type { Preview } from './preview.js';
 
 /** The deletions that one DeletionApproval would grant. */
@@ -16,7 +17,7 @@ function namesOf({ kind, namespace, name }: Pick<ResourceRef, 'kind' | 'namespac
   return [`${kind}/${name}`, `${kind}/${namespace}/${name}`].map((each) => each.toLowerCase());
 }
 
-const heldDeletions = ({ waits }: Binding): Wait[] => waits.filter(({ gate }) => gate === 'HeldDeletion');
+const heldDeletions = ({ waits }: Binding): Wait[] => waits.filter((wait) => deletionApprovalGate.matches(wait));
 const isForLeftCluster = ({ reason }: Wait): boolean => reason === 'ClusterLeft';
 
 /** The deletions that would wait for an approval if the previewed source were merged. `only` narrows them by name. */

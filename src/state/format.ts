@@ -122,7 +122,7 @@ export function readHeader<Value>(
   if (version > FORMAT_VERSION) {
     throw new StateError(
       'NewerFormat',
-      `${path} has format ${version}, and this gitmada reads up to ${FORMAT_VERSION}. Upgrade it.`,
+      `${path} has format ${version}, and this gitmada reads up to ${FORMAT_VERSION}. Upgrade gitmada.`,
     );
   }
   return checked(path, schema, header);

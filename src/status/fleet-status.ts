@@ -4,8 +4,10 @@ import type { Run } from '../api/protocol/jobs.js';
 import type { Report } from '../api/protocol/report.js';
 import { groupBy } from '../base/collections.js';
 import { compareText } from '../base/json.js';
+import { evictionWaits } from '../decide/features/failover/waits.js';
 import { shareKeyOf } from '../decide/features/jobs/identity.js';
 import { currentReports } from '../decide/members/members.js';
+import { policyWaits } from '../decide/place/claims.js';
 import type { ClusterItem } from '../kinds/interpreter.js';
 import { type ShareStatus, jobItem, shareStatus } from './features/jobs.js';
 import type { ReadFailure } from './read/read-failures.js';
@@ -109,9 +111,8 @@ export class FleetStatus {
    * and every cluster has applied it.
    */
   isFullyApplied(binding: Binding, items = this.items(binding)): boolean {
-    const waiting = clustersOf(binding.waits.filter(({ gate }) => gate !== 'Policy' && gate !== 'Eviction')).intersect(
-      this.clusters,
-    );
+    const holds = binding.waits.filter((wait) => !policyWaits.matches(wait) && !evictionWaits.matches(wait));
+    const waiting = clustersOf(holds).intersect(this.clusters);
     const placed = clustersOf(this.released(binding));
     return (
       placed.size > 0 &&

@@ -162,7 +162,7 @@ describe('a bad work branch', () => {
     await r.sync([r.configMap('one')]);
     await r.patch(r.configMap('gitmada-inventory-0', {}, { namespace: r.systemNamespace }), { data: { format: '2' } });
     await r.publish([]);
-    await expect(r.once()).rejects.toThrow('Upgrade it');
+    await expect(r.once()).rejects.toThrow('Upgrade the agent');
     expect(await r.get(r.configMap('one'))).toBeDefined();
   });
 });

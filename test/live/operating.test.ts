@@ -192,7 +192,7 @@ it('keeps running what it has when it meets a newer format, and says so everywhe
   const to = commitFiles(store, { 'settings.json': '{"formatVersion": 99}' }, [], message);
   await remote.push(store, { updates: [{ ref, from, to }] });
 
-  const said = /format 99.*Upgrade it/;
+  const said = /format 99.*Upgrade gitmada/;
   expect((await eventOn('gitmada-agent', 'WorkRefused')).message).toMatch(said);
   expect(await agent.log()).toMatch(said);
   await fleet.until(

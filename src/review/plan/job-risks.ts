@@ -4,6 +4,7 @@ import { type Run, type Share, isActive } from '../../api/protocol/jobs.js';
 import { groupBy } from '../../base/collections.js';
 import { plural } from '../../base/words.js';
 import { findRunIn } from '../../decide/features/jobs/past-runs.js';
+import { jobStartWaits } from '../../decide/features/jobs/waits.js';
 import { type BindingPair, newWaits } from './comparison.js';
 import { type ResourceRisk, riskOn } from './resource-risk.js';
 import type { Risk } from './types.js';
@@ -25,7 +26,7 @@ export function jobRisks(pair: BindingPair, before: Ledger, after: Ledger): Reso
   // If the Job gets a new run, all its waits are new, even those that the previous run also had.
   const waits = pair.before.run === pair.after.run ? newWaits(pair) : pair.after.waits;
   const later = groupBy(
-    waits.filter(({ gate }) => gate === 'JobStart'),
+    waits.filter((wait) => jobStartWaits.matches(wait)),
     ({ message }) => message,
   );
   return [

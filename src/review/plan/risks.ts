@@ -1,6 +1,8 @@
 import { ClusterSet, clustersOf, restrictGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
 import { sum } from '../../base/collections.js';
+import { deletionApprovalGate } from '../../decide/gates/deletion-approval.js';
+import { renderWaits } from '../../decide/model/render-errors.js';
 import { changesBetween } from '../../decide/model/work-changes.js';
 import { type BindingPair, newWaits } from './comparison.js';
 import { jobRisks } from './job-risks.js';
@@ -40,7 +42,7 @@ function departures(before: Ledger, after: Ledger): Risk[] {
 
 /** The clusters from which the resource will be deleted once the gates allow, without anyone having to approve it. */
 function clustersToDeleteFrom({ released, target, waits }: Binding): ClusterSet {
-  const unapproved = waits.filter(({ gate }) => gate === 'HeldDeletion');
+  const unapproved = waits.filter((wait) => deletionApprovalGate.matches(wait));
   return clustersOf(released).minus(clustersOf([...target, ...unapproved]));
 }
 
@@ -65,7 +67,7 @@ function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): ResourceRisk[]
     ...riskOn(ClusterSet.union([orphaned, orphanedLater]), 'Unmanaged', 'Is left running, and no longer managed'),
     ...riskOn(later.minus(orphanedLater), 'DeletedLater', 'Is deleted later, once its wait ends'),
     ...newWaits(pair)
-      .filter(({ gate }) => gate === 'HeldDeletion')
+      .filter((wait) => deletionApprovalGate.matches(wait))
       .map(({ clusters, message }) => ({ clusters, reason: 'HeldDeletion', message, needsApproval: true })),
   ];
 }
@@ -73,7 +75,7 @@ function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): ResourceRisk[]
 function placementRisks(pair: BindingPair): ResourceRisk[] {
   const { before, after } = pair;
   const found: ResourceRisk[] = newWaits(pair)
-    .filter(({ gate }) => gate === 'RenderFailed')
+    .filter((wait) => renderWaits.matches(wait))
     .map(({ clusters, message }) => ({ clusters, reason: 'RenderFailed', message }));
   const { message } = after.schedule ?? {};
   if (message !== undefined && message !== before.schedule?.message)

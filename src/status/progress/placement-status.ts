@@ -2,6 +2,7 @@ import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Wait } from '../../api/ledger/ledger.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
+import { renderWaits } from '../../decide/model/render-errors.js';
 
 /** The states that a resource can have on one cluster, worst first. */
 export const PLACEMENT_STATES = [
@@ -68,7 +69,7 @@ export const bySeverity = (a: { state: PlacementState }, b: { state: PlacementSt
 /** A wait is Held and keeps its own message, whichever gate it comes from. A few waits are also failures. */
 export function statusOfWait({ gate, reason, message }: Wait): PlacementStatus {
   const held = placementStatus('Held', false, reason, message);
-  if (gate === 'RenderFailed') return { ...held, state: 'Failed', final: true };
+  if (gate === renderWaits.name) return { ...held, state: 'Failed', final: true };
   return reason === 'Halted' || reason === 'HookFailed' ? { ...held, final: true } : held;
 }
 

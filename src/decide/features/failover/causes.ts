@@ -63,7 +63,7 @@ const MASS_SILENCE_MINIMUM = 3;
  * When most clusters go quiet together, the network or the git host is a more likely cause than the clusters. Clusters
  * that are only late count too, because they do not all reach the limit for silence in the same poll.
  */
-function isMassSilence(clusters: ClusterSet, { members, heartbeatStates }: FleetHealth): boolean {
+function isLargeOutage(clusters: ClusterSet, { members, heartbeatStates }: FleetHealth): boolean {
   const quiet = clusters.filter(
     (name) => members.get(name)?.liveness === 'Silent' || heartbeatStates.get(name)?.late === true,
   );
@@ -73,14 +73,14 @@ function isMassSilence(clusters: ClusterSet, { members, heartbeatStates }: Fleet
 /** For each troubled cluster among those that a policy may use: the cause of eviction that becomes due first. */
 export function clusterCauses(spec: PropagationSpec, clusters: ClusterSet, health: FleetHealth): EvictionCause[] {
   const troubled = health.troubled.intersect(clusters);
-  const isMass = troubled.size > 0 && isMassSilence(clusters, health);
+  const isOutage = troubled.size > 0 && isLargeOutage(clusters, health);
   return troubled.names.flatMap((cluster) => {
-    const causes = causesOn(cluster, spec, isMass, health);
+    const causes = causesOn(cluster, spec, isOutage, health);
     return causes.sort((a, b) => Math.sign((a.dueAt ?? 0) - (b.dueAt ?? 0)) || 0).slice(0, 1);
   });
 }
 
-function causesOn(cluster: string, spec: PropagationSpec, isMass: boolean, health: FleetHealth): EvictionCause[] {
+function causesOn(cluster: string, spec: PropagationSpec, isOutage: boolean, health: FleetHealth): EvictionCause[] {
   const member = health.members.get(cluster);
   const isSilent = member?.liveness === 'Silent';
   const causes = (member?.taints ?? [])
@@ -88,14 +88,14 @@ function causesOn(cluster: string, spec: PropagationSpec, isMass: boolean, healt
     .flatMap((taint) => {
       const toleratedMs = tolerationMs(spec, taint) ?? 0;
       // A ClusterTaintPolicy may have added its taint because of the silence, so the safeguards for silence apply.
-      if (taint.policy !== undefined && isSilent) return silenceCause(cluster, toleratedMs, isMass, health);
+      if (taint.policy !== undefined && isSilent) return silenceCause(cluster, toleratedMs, isOutage, health);
       const leftMs = toleratedMs === 0 ? 0 : endOfToleration(taint.since, toleratedMs, health) - health.now;
       const text = `is evicted once the cluster's taint ${taint.key} has been tolerated for ${toleratedMs / 1000} s`;
       return causeAfter(leftMs, { cluster, reason: 'TaintUntolerated' }, text, health.now);
     });
   if (health.draining.has(cluster) && tolerationMs(spec, { key: TAINTS.draining, effect: 'NoSchedule' }) === undefined)
     causes.push({ cluster, reason: 'Draining' });
-  if (isSilent) causes.push(...silenceCause(cluster, silenceTolerationMs(spec), isMass, health));
+  if (isSilent) causes.push(...silenceCause(cluster, silenceTolerationMs(spec), isOutage, health));
   return causes;
 }
 
@@ -103,10 +103,10 @@ function causesOn(cluster: string, spec: PropagationSpec, isMass: boolean, healt
  * Only silence that this hub has itself watched counts. So a restart of the hub, or an outage of the git host, evicts
  * nothing.
  */
-function silenceCause(cluster: string, toleratedMs: number, isMass: boolean, health: FleetHealth): EvictionCause[] {
+function silenceCause(cluster: string, toleratedMs: number, isOutage: boolean, health: FleetHealth): EvictionCause[] {
   if (toleratedMs === Infinity) return [];
   const cause = { cluster, reason: 'ClusterUnreachable' } as const;
-  if (isMass) return [{ ...cause, dueAt: Infinity, wait: MASS_SILENCE }];
+  if (isOutage) return [{ ...cause, dueAt: Infinity, wait: MASS_SILENCE }];
   const watchedMs = health.heartbeatStates.get(cluster)?.silentForMs;
   const text = `is evicted once the hub has seen the cluster be silent for ${toleratedMs / 1000} s`;
   if (watchedMs === undefined) return [{ ...cause, dueAt: Infinity, wait: { reason: 'Tolerated', text } }];
