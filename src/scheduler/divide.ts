@@ -18,7 +18,7 @@ export interface RankedCluster {
   /** Whether the previous schedule assigned the resource to this cluster. */
   readonly placed: boolean;
   /** The replicas that the previous schedule assigned to this cluster. */
-  readonly held: number;
+  readonly assigned: number;
   /** How many more replicas would fit. */
   readonly free: number;
   /** From `staticWeightList`. Absent if no entry matches the cluster. */
@@ -26,7 +26,7 @@ export interface RankedCluster {
   readonly silent?: boolean;
 }
 
-export const capacityOf = ({ free, held }: RankedCluster): number => free + held;
+export const capacityOf = ({ free, assigned }: RankedCluster): number => free + assigned;
 
 export function rank(clusters: readonly RankedCluster[], tieBreak: TieBreak): RankedCluster[] {
   return clusters.toSorted(
@@ -66,7 +66,7 @@ export function divide(clusters: readonly RankedCluster[], division: DivisionReq
   if (strategy === 'Static') {
     const unweighted = clusters.every(({ weight }) => weight === undefined);
     const weights = countsOf(clusters, ({ weight }) => (unweighted ? 1 : (weight ?? 0)));
-    return webster(replicas, weights, tieBreak, fresh ? undefined : countsOf(clusters, ({ held }) => held));
+    return webster(replicas, weights, tieBreak, fresh ? undefined : countsOf(clusters, ({ assigned }) => assigned));
   }
 
   const result: Counts = new Map();
@@ -87,20 +87,20 @@ function divideByCapacity(
   clusters: readonly RankedCluster[],
   { strategy, replicas, fresh, tieBreak }: DivisionRequest,
 ): Counts {
-  const held = sum(clusters.map((cluster) => cluster.held));
-  if (!fresh && held === replicas) return countsOf(clusters, (cluster) => cluster.held);
-  const growing = !fresh && held < replicas;
-  const amount = growing ? replicas - held : replicas;
+  const assigned = sum(clusters.map((cluster) => cluster.assigned));
+  if (!fresh && assigned === replicas) return countsOf(clusters, (cluster) => cluster.assigned);
+  const growing = !fresh && assigned < replicas;
+  const amount = growing ? replicas - assigned : replicas;
   const weightOf = (cluster: RankedCluster): number =>
-    fresh ? capacityOf(cluster) : growing ? cluster.free : cluster.held;
+    fresh ? capacityOf(cluster) : growing ? cluster.free : cluster.assigned;
 
   let receivers = clusters;
   if (strategy === 'Aggregated') {
-    const first = (cluster: RankedCluster): number => Number(growing && cluster.held > 0);
+    const first = (cluster: RankedCluster): number => Number(growing && cluster.assigned > 0);
     const order = clusters.toSorted((a, b) => first(b) - first(a) || weightOf(b) - weightOf(a));
     let covered = 0;
     receivers = order.slice(0, order.findIndex((cluster) => (covered += weightOf(cluster)) >= amount) + 1);
   }
   const shares = webster(amount, countsOf(receivers, weightOf), tieBreak);
-  return countsOf(clusters, (cluster) => (growing ? cluster.held : 0) + (shares.get(cluster.name) ?? 0));
+  return countsOf(clusters, (cluster) => (growing ? cluster.assigned : 0) + (shares.get(cluster.name) ?? 0));
 }

@@ -37,8 +37,6 @@ export interface ScheduleResult {
   readonly schedule: Schedule;
   /** The clusters that a filter ruled out, with its reason. */
   readonly rejected: readonly Rejection[];
-  /** The eligible clusters, best first, for `explain`. Absent if the schedule was kept, or needed no ranking. */
-  readonly ranked?: readonly RankedCluster[];
 }
 
 interface SchedulerState {
@@ -109,27 +107,27 @@ class TermScheduler {
     const { eligible, rejected } = applyFilters(fleet.all, this.#filters, this.#placed);
     if (eligible.size === 0)
       return { schedule: this.#failure('NoClusterFit', describeNoClusterFit(rejected)), rejected };
-    const outcome = this.#placeAmong(eligible);
-    if (this.#strategy === 'Static' && outcome.schedule.reason === 'Success') {
-      capacity.ties.record(eligible, digestCached(this.#weights), outcome.schedule.assignments);
+    const result = this.#placeAmong(eligible);
+    if (this.#strategy === 'Static' && result.reason === 'Success') {
+      capacity.ties.record(eligible, digestCached(this.#weights), result.assignments);
     }
-    return { ...outcome, rejected };
+    return { schedule: result, rejected };
   }
 
-  #placeAmong(eligible: ClusterSet): Omit<ScheduleResult, 'rejected'> {
+  #placeAmong(eligible: ClusterSet): Schedule {
     const { previous, fresh, replicas } = this.request;
     const isDuplicated = this.#strategy === 'Duplicated';
     if (!fresh && previous?.reason === 'Success' && previous.basis === this.#basis(this.#placed, eligible)) {
       const assignments = isDuplicated ? [{ clusters: this.#placed, replicas }] : previous.assignments;
-      return { schedule: this.#success(assignments, previous.basis) };
+      return this.#success(assignments, previous.basis);
     }
     const spread = this.#spread();
-    if (isDuplicated && !spread) return { schedule: this.#success([{ clusters: eligible, replicas }]) };
+    if (isDuplicated && !spread) return this.#success([{ clusters: eligible, replicas }]);
 
     const ranked = this.#rank(eligible);
     const selection = spread ? selectClusters(ranked, spread) : { selected: ranked };
-    if ('failure' in selection) return { schedule: this.#failure('SchedulerError', selection.failure), ranked };
-    return { schedule: this.#assign(selection.selected, eligible), ranked };
+    if ('failure' in selection) return this.#failure('SchedulerError', selection.failure);
+    return this.#assign(selection.selected, eligible);
   }
 
   /**
@@ -189,7 +187,7 @@ class TermScheduler {
   #rank(eligible: ClusterSet): RankedCluster[] {
     const { previous, replicas, request, tieBreak } = this.request;
     const { fleet, capacity } = this.state;
-    const held = countsByCluster(previous?.assignments);
+    const assigned = countsByCluster(previous?.assignments);
     const rules = this.#weights.map(({ targetCluster, weight }) => ({
       weight,
       clusters: fleet.matching(targetCluster),
@@ -200,8 +198,8 @@ class TermScheduler {
     const clusters = eligible.names.map((name): RankedCluster => ({
       name,
       tier: this.#tiers.length === 1 ? 0 : this.#tiers.findIndex((tier) => tier.has(name)),
-      placed: held.has(name),
-      held: held.get(name) ?? 0,
+      placed: assigned.has(name),
+      assigned: assigned.get(name) ?? 0,
       free: needsRoom ? capacity.free(name, request) : 0,
       weight: rules.find((rule) => rule.clusters.has(name))?.weight,
       silent: silent.has(name),
@@ -271,10 +269,16 @@ export function ignoresSpread(placement: Placement): boolean {
   return strategyOf(placement) === 'Static' && (!preference || Boolean(preference.staticWeightList?.length));
 }
 
+/** The filters that rule a cluster out because of its agent. No edit to the policy or the Cluster fixes that. */
+const AGENT_FILTERS = ['Unreachable', 'NotReporting'];
+
 function describeNoClusterFit(rejected: readonly Rejection[]): string {
   if (rejected.length === 0) return 'The fleet has no clusters. Add one with `gitmada join`';
   const tally = rejected.map(
     ({ clusters, message }) => `${clusters.size > 1 ? 'each of ' : ''}${clusters.toString()} ${message}`,
   );
-  return `No cluster fits: ${tally.join('; ')}. Change the policy's placement or the Clusters`;
+  const nextStep = rejected.some(({ reason }) => AGENT_FILTERS.includes(reason))
+    ? 'Check the agents of the clusters that are not reporting'
+    : "Change the policy's placement or the Clusters";
+  return `No cluster fits: ${tally.join('; ')}. ${nextStep}`;
 }

@@ -35,12 +35,12 @@ export function webster(
   for (const [name, count] of votes) {
     // Start from a lower bound on each share, so that the loop below runs about twice per cluster, not once per replica.
     const seats = Math.floor((count / all) * Math.max(0, total - votes.size));
-    if (count > 0) shares.push({ name, count, seats, held: previous?.get(name) ?? 0 });
+    if (count > 0) shares.push({ name, count, seats, assigned: previous?.get(name) ?? 0 });
   }
   const compare = (a: Share, b: Share): number =>
     b.count / (2 * b.seats + 1) - a.count / (2 * a.seats + 1) ||
     a.seats - b.seats ||
-    Number(b.held > b.seats) - Number(a.held > a.seats) ||
+    Number(b.assigned > b.seats) - Number(a.assigned > a.seats) ||
     tieBreak(a.name, b.name);
   for (let at = shares.length >> 1; at >= 0; at--) siftDown(shares, at, compare);
   for (let left = total - sum(shares.map(({ seats }) => seats)); left > 0 && shares[0]; left--) {
@@ -53,7 +53,7 @@ export function webster(
 interface Share {
   readonly name: string;
   readonly count: number;
-  readonly held: number;
+  readonly assigned: number;
   seats: number;
 }
 

@@ -35,7 +35,7 @@ function runDivision({ strategy, replicas, clusters, uid, fresh = false }) {
   const candidates = clusters
     .filter(({ eligible }) => eligible !== false)
     .map(({ name, weight, available = 0, previous, tier = 0 }) => {
-      return { name, weight, tier, free: available, held: previous ?? 0, placed: previous !== undefined };
+      return { name, weight, tier, free: available, assigned: previous ?? 0, placed: previous !== undefined };
     });
   const counts = divide(rank(candidates, compareText), {
     strategy: strategy[0].toUpperCase() + strategy.slice(1),

@@ -71,7 +71,14 @@ it('gives a cluster the highest weight of the entries that match it', () => {
 
 it.each([
   ['NoClusterFit', 'The fleet has no clusters', {}, {}, {}],
-  ['NoClusterFit', 'No cluster fits: a does not match the cluster affinity', { a: {} }, on('b'), {}],
+  [
+    'NoClusterFit',
+    "No cluster fits: a does not match the cluster affinity. Change the policy's",
+    { a: {} },
+    on('b'),
+    {},
+  ],
+  ['NoClusterFit', 'b has stopped reporting. Check the agents', { b: { liveness: 'Silent' } }, dynamic, {}],
   ['Unschedulable', 'too little room for 9 replicas', { a: { pods: 1 } }, dynamic, { a: 2 }],
   ['Unschedulable', 'reported no capacity yet', { b: { status: {} } }, dynamic, {}],
   ['SchedulerError', 'needs 2 clusters', { a: {} }, { spreadConstraints: [{ minGroups: 2 }] }, { a: 2 }],
