@@ -19,12 +19,12 @@ export function preview(
   state: FleetState,
   { usable, diagnostics }: LoadedSource,
   now: number,
-  memo?: DecisionCache,
+  cache?: DecisionCache,
 ): Preview {
   if (state.ledgerError) throw new Error(`The ledger cannot be read: ${state.ledgerError.message}`);
   if (!usable) return { before: state.ledger ?? emptyLedger('preview'), diagnostics };
   const { source, interpreter } = usable;
   const inputs = inputsFrom(state, { source, interpreter }, now);
-  const decision = decide(inputs, memo);
+  const decision = decide(inputs, cache);
   return { before: inputs.ledger, decision, diagnostics: sortDiagnostics([...diagnostics, ...decision.diagnostics]) };
 }

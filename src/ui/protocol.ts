@@ -3,7 +3,7 @@
 
 export type CellState = 'Failed' | 'Unhealthy' | 'Held' | 'Deleting' | 'Silent' | 'Pending' | 'Progressing' | 'Healthy';
 
-/** The answer to `/api/pulse`. The page polls it every two seconds or less, so it stays small. */
+/** The answer to `/api/pulse`. Keep it small, because the page polls it at least every two seconds. */
 export interface FeedStatus {
   readonly repository: string;
   /** A hash of the snapshot. The page fetches the snapshot again when this changes. Absent before the first read. */

@@ -36,7 +36,7 @@ export function siteErrors(site: Site): string[] {
     text === undefined ? [] : errorsOf(`The ${what} ${quoted(text)}`, labelValue, text);
   return [
     ...(site.name === ''
-      ? ['The name is missing.']
+      ? ["The site's name is missing. Add one."]
       : errorsOf(`The name ${quoted(site.name)}`, clusterNameSchema, site.name)),
     ...value('provider', site.provider),
     ...value('region', site.region),

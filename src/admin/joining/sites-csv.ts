@@ -86,8 +86,10 @@ function parseText(raw: string, ignored: readonly string[]): SiteList {
   if (problem) return refusal(problem.line, problem.message);
   const below = rows.filter(({ line }) => line > header.row.line);
   if (below.length > MAX_SITES) return refusal(1, `There are over ${MAX_SITES} sites. Split the file.`);
-  if (below.length === 0) return refusal(header.row.line, 'There is no site below the header.');
-  if (filled(header.row) > MAX_COLUMNS) return refusal(header.row.line, `There are over ${MAX_COLUMNS} columns.`);
+  if (below.length === 0)
+    return refusal(header.row.line, 'There is no site below the header. Add a row for each site.');
+  if (filled(header.row) > MAX_COLUMNS)
+    return refusal(header.row.line, `There are over ${MAX_COLUMNS} columns. Remove the unneeded ones.`);
   return readTable(header.row, below, ignored);
 }
 
@@ -158,7 +160,9 @@ function readTable(header: Row, rows: readonly Row[], ignored: readonly string[]
     );
     if (stray >= 0) messages.push(`Column ${stray + 1} has a value and no heading. Give it one, or remove the value.`);
     if (site.name && lines.has(site.name))
-      messages.push(`The name ${site.name} is on line ${lines.get(site.name)} too.`);
+      messages.push(
+        `The name ${site.name} is on line ${lines.get(site.name)} too. Rename or remove one of the two sites.`,
+      );
     else lines.set(site.name, line);
     problems.push(...messages.map((message) => ({ line, message })));
     sites.push(site);

@@ -94,7 +94,8 @@ export function parseStoredYaml(text: string): Json {
 
 function onlyValueOf({ documents, errors }: YamlStream): Json {
   if (errors[0]) throw errors[0];
-  if (documents[1]) throw new YamlError('Only one document is expected here.', documents[1].lineOf([]));
+  if (documents[1])
+    throw new YamlError('Only one document is expected here. Remove the others.', documents[1].lineOf([]));
   return documents[0]?.value ?? null;
 }
 

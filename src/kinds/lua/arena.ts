@@ -46,7 +46,10 @@ export class Arena {
   }
 
   check(limit = MAX_BYTES): void {
-    if (this.#top - START > limit) throw new LimitExceeded(`the script used up its ${MAX_BYTES / MIB} MiB of memory`);
+    if (this.#top - START > limit)
+      throw new LimitExceeded(
+        `the script used up its ${MAX_BYTES / MIB} MiB of memory. Look for a table or string that grows without end`,
+      );
   }
 
   save(): void {

@@ -35,9 +35,9 @@ function cacheFolder({ GITMADA_CACHE_DIR: own, XDG_CACHE_HOME: shared, HOME: hom
 
 async function store(folder: string, path: string, archive: Buffer): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  const draft = `${path}.${randomUUID()}`;
-  await writeFile(draft, archive, { flush: true });
-  await rename(draft, path);
+  const temporary = `${path}.${randomUUID()}`;
+  await writeFile(temporary, archive, { flush: true });
+  await rename(temporary, path);
   const paths = (await readdir(folder)).map((name) => join(folder, name));
   const used = await Promise.all(paths.map(async (each) => ({ each, at: (await stat(each)).mtimeMs })));
   for (const { each } of used.sort((a, b) => b.at - a.at).slice(ARCHIVES_KEPT)) await rm(each, { force: true });

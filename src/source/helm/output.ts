@@ -38,9 +38,9 @@ export function readHelmOutput(
       // revision that clusters already have, and run the other hooks again.
       digests.push(digest(manifest));
       const template = templateOf(chart, manifest, events.length > 0, location);
-      const turn = hookTurnOf(manifest, events, object.template);
-      if (turn) hooks.push({ ...turn, template });
-      // A hook's Job is no template, because it runs only on an install or an upgrade.
+      const timing = hookTimingOf(manifest, events, object.template);
+      if (timing) hooks.push({ ...timing, template });
+      // A hook's Job is left out of the templates, because it runs only on an install or an upgrade.
       if (events.length === 0 || !isJob(template.manifest)) output.templates.push(template);
     }
   }
@@ -93,8 +93,8 @@ function templateOf(chart: Chart, manifest: Manifest, isHook: boolean, location:
   return new ParsedTemplate(annotate(object, chartAnnotations(chart)), location, chart.namespace);
 }
 
-/** When an object is applied during an install or upgrade, if it is a hook or a file in `crds/`. */
-function hookTurnOf(manifest: Manifest, events: HookEvents, file: string): Omit<ParsedHook, 'template'> | undefined {
+/** The events and the weight of a hook, or of a file in `crds/`. Undefined for an object that is applied normally. */
+function hookTimingOf(manifest: Manifest, events: HookEvents, file: string): Omit<ParsedHook, 'template'> | undefined {
   if (isSkippedHook(manifest)) return undefined;
   const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
   if (events.length > 0) return { events, weight: Number.isInteger(weight) ? weight : 0 };

@@ -42,7 +42,7 @@ export class SopsFiles {
    * source's Secrets. Files that nothing reads are left out, so the hub needs no key for them.
    */
   of(source: Source, used: readonly SourceFile[], all: readonly SourceFile[]): EncryptedFile[] {
-    const look = (file: SourceFile): EncryptedFile[] => {
+    const encryptedIn = (file: SourceFile): EncryptedFile[] => {
       if (file.kind === 'file' && !this.#known(file)) this.contentOf(file);
       return this.#known(file) ?? [];
     };
@@ -54,9 +54,9 @@ export class SopsFiles {
     const supplies = ({ values }: EncryptedFile): boolean =>
       values.filter((value) => 'token' in value && missing.delete(value.token)).length > 0;
 
-    const found = [...new Set(used.flatMap(look))];
+    const found = [...new Set(used.flatMap(encryptedIn))];
     found.forEach(supplies);
-    for (const file of all) if (missing.size > 0) found.push(...look(file).filter(supplies));
+    for (const file of all) if (missing.size > 0) found.push(...encryptedIn(file).filter(supplies));
     this.#named.endLoad();
     return found;
   }

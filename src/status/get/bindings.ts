@@ -58,5 +58,7 @@ export function firstProblem(binding: Binding | undefined, items: readonly Clust
   if (wait) return wait.message;
   const item = items.find(({ appliedMessage }) => appliedMessage);
   if (item) return `${item.clusterName}: ${item.appliedMessage}`;
-  return !schedule && !requiredBy && released.length === 0 ? 'No policy selects the resource' : '';
+  return !schedule && !requiredBy && released.length === 0
+    ? 'No policy selects the resource. Add a PropagationPolicy for it'
+    : '';
 }

@@ -98,7 +98,7 @@ export function clusterProblem(member: Member, { fleet, silent }: FleetObservati
     return problem(
       'Silent',
       'HeartbeatOverdue',
-      "The cluster's heartbeat is overdue, so its last report is not trusted",
+      "The cluster's heartbeat is overdue, so its last report is not trusted. Check that its agent and the hub are running",
     );
   if (report.refusal) return problem('Failed', 'WorkRefused', describeWorkRefusal(report.refusal));
   const { status, reason = 'NotReady', message = 'The cluster is not ready' } = readiness(member, fleet);

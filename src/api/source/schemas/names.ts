@@ -45,7 +45,7 @@ export const dnsSubdomain = text(
   'must be at most 253 lower-case letters, digits, "-" and ".", with a letter or digit at each end and around each ".".',
 );
 
-/** The loosest rule for names, which holds for every kind. Some kinds have no other: `system:view` is a ClusterRole. */
+/** The loosest rule for names, which holds for every kind. Some kinds have no stricter rule: a ClusterRole may be named `system:view`. */
 export const objectName = text(
   'InvalidName',
   (name) => name.length <= 253 && !/^\.\.?$|[/%\p{Cc}\p{Cs}]/u.test(name),

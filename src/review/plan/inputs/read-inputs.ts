@@ -106,7 +106,7 @@ async function currentSource(
 }
 
 /**
- * Whether `path` is the folder that the hub reads. True if a passing error, such as a missing Helm, hides the answer.
+ * Whether `path` is the folder that the hub reads. True if a transient error, such as a missing Helm, hides the answer.
  */
 async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string): Promise<boolean> {
   const [atPath, inForce] = [await reader.sourceAt(pin.commit, path), await reader.source(pin)];
