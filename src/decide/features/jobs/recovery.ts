@@ -135,7 +135,8 @@ function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): Wo
   if (!spec || spec.phase === 'Closed') return file;
   const { runId, ordinal } = parseShareId(spec.id);
   const share = runs.get(runId)?.shares.find((each) => each.cluster === cluster && each.ordinal === ordinal);
-  return /* mutant: share-is-active */ share && isActive(share)
+  const isRunning = share !== undefined && isActive(share);
+  return /* mutant: share-is-active */ isRunning
     ? file
     : encodeWork({ ...file.work, share: { ...spec, phase: 'Closed' } });
 }
