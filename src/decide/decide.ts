@@ -23,7 +23,7 @@ const MAX_PASSES = 5;
 const NOT_CONVERGED = warningAt(
   undefined,
   'NotConverged',
-  `The decision was still changing after ${MAX_PASSES} rounds, and the next decision continues from there. If this lasts, look for workloadAffinity rules that work against each other, or a Lua rule whose answer keeps changing.`,
+  `The decision was still changing after ${MAX_PASSES} passes, and the next decision continues from there. If this lasts, look for workloadAffinity rules that work against each other, or a Lua rule whose answer keeps changing.`,
 );
 
 /** Computes the next ledger. This is pure: the same inputs give the same decision, whatever the cache holds. */

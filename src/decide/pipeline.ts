@@ -121,7 +121,10 @@ export interface PassResult {
   readonly rerun: boolean;
 }
 
-/** Runs each stage of a decision once. */
+/**
+ * Runs each stage of a decision once. A stage that sets ledger sections or has diagnostics returns a `StageResult`, and
+ * later stages read its `value`. `inputs` has the source as it was committed, and `context` has the expanded source.
+ */
 export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult {
   // Observe: the clock, new approvals, the clusters and the Jobs that they run.
   const clock = adjustClock(given);
@@ -147,7 +150,8 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
   const rollouts = advanceRollouts(inputs, context, placements, desired);
   const released = release(desired, GATES, { ...context, hooks, firing: firing.value, rollouts: rollouts.value });
 
-  // Record: assemble the next ledger, then check it for warnings and for a reason to run again.
+  // Record: assemble the next ledger from the records of every stage that has any. Then check that ledger for warnings,
+  // and for a reason to run another pass.
   const stages = combine([
     ...[clock, requests, scaling, firing, placed, rollouts, released],
     recordSource(inputs),

@@ -23,7 +23,7 @@ export class HubMonitor implements HealthState {
     this.#errors = metrics.counter('hub_errors_total', 'Steps of the hub that failed with an error.');
     this.#unconverged = metrics.counter(
       'hub_unconverged_decisions_total',
-      'Decisions that did not converge within the limit of rounds. Each also logs the warning NotConverged.',
+      'Decisions that did not converge within the limit of passes. Each also logs the warning NotConverged.',
     );
     const help = 'The duration of each step that had something to decide, not counting its waits for git.';
     this.#decisions = metrics.histogram('hub_decision_duration_seconds', help, DECISION_BUCKETS);

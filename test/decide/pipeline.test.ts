@@ -18,14 +18,15 @@ describe('the list of gates', () => {
     const index = GATES.indexOf(gate);
     expect(GATES.slice(0, index), 'earlier gates').toEqual(expect.arrayContaining([...(gate.after ?? [])]));
     expect(GATES.slice(index + 1), 'later gates').toEqual(expect.arrayContaining([...(gate.before ?? [])]));
+    if (gate.isLast) expect(GATES.slice(index + 1), `gates after ${gate.name}, which must be last`).toEqual([]);
   });
 
   it('declares each reason once, with a description', () => {
     const codes = waitReasons().map(({ gate, reason }) => `${gate}/${reason}`);
     expect(codes).toEqual([...new Set(codes)]);
     for (const { summary, description } of waitReasons()) {
-      expect(summary).toMatch(/\w\.$/);
-      expect(description).toMatch(/\w\.$/);
+      expect(summary, 'a sentence, with its full stop').toMatch(/.\.$/);
+      expect(description, 'a sentence, with its full stop').toMatch(/.\.$/);
     }
   });
 });
@@ -55,8 +56,8 @@ describe('a new gate', () => {
 
   async function fleetWithGate() {
     const gates = GATES as (typeof GATES)[number][];
-    gates.push(maintenanceGate);
-    onTestFinished(() => void gates.pop());
+    gates.splice(-1, 0, maintenanceGate);
+    onTestFinished(() => void gates.splice(-2, 1));
     return JobFleet.of(clusters);
   }
 

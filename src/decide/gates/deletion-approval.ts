@@ -54,18 +54,13 @@ export function approvalWait(
   return deletionApprovalGate.wait(reason, clusters.minus(granted), needsApprovalMessage(binding.resource, because));
 }
 
-/** The deletions that delete an object. Removing a Work that preserves its object only orphans that object. */
-export function realDeletions(pending: PendingChanges): WorkDeletion[] {
-  return pending.deletions.filter(({ from }) => !from.work.work.preserveOnDeletion);
-}
-
 export function isLastCopy({ binding, wanted, rules }: PendingChanges): boolean {
   return !binding.removed && wanted.length === 0 && !rules.mayBeUnplaced;
 }
 
 function holdDangerousDeletions(all: readonly PendingChanges[], context: PassContext): void {
   const resources = all.filter(({ rules }) => !rules.isDisposable);
-  const deleting = resources.filter((pending) => realDeletions(pending).length > 0);
+  const deleting = resources.filter((pending) => pending.objectDeletions.length > 0);
   if (deleting.length === 0) return;
   const replacedOn = replacedGeneratedObjects(resources);
   const exempt = (pending: PendingChanges): ClusterSet =>
@@ -74,7 +69,7 @@ function holdDangerousDeletions(all: readonly PendingChanges[], context: PassCon
   const overBudget = clustersOverBudget(counted, resources, context.source.fleet.deletionBudget);
 
   for (const pending of deleting) {
-    for (let deletion of realDeletions(pending)) {
+    for (let deletion of pending.objectDeletions) {
       const budget = approvalWait(pending, 'OverBudget', overBudget.minus(exempt(pending)));
       for (const wait of [...objections(pending, deletion, context), budget]) deletion = pending.hold(deletion, wait);
     }
@@ -105,7 +100,7 @@ function objections(
 function newDeletions(pending: PendingChanges, context: PassContext): ClusterSet {
   const heldBefore = clustersOf((pending.previous?.waits ?? []).filter((wait) => deletionApprovalGate.matches(wait)));
   const heldNow = clustersOf(pending.deletions.flatMap((deletion) => objections(pending, deletion, context)));
-  return clustersOf(realDeletions(pending)).minus(ClusterSet.union([heldBefore.intersect(heldNow), pending.granted]));
+  return clustersOf(pending.objectDeletions).minus(ClusterSet.union([heldBefore.intersect(heldNow), pending.granted]));
 }
 
 const DATA_KINDS = new Set([

@@ -4,7 +4,7 @@ import type { Wait } from '../../api/ledger/ledger.js';
 import { defineGate } from '../model/gate.js';
 import type { PendingChanges } from '../model/pending-changes.js';
 import type { DeclaredWait } from '../model/waits.js';
-import { approvalWait, deletionApprovalGate, needsApprovalMessage, realDeletions } from './deletion-approval.js';
+import { approvalWait, deletionApprovalGate, needsApprovalMessage } from './deletion-approval.js';
 import { renderFailureGate } from './render-failure.js';
 import { suspensionGate } from './suspension.js';
 
@@ -37,7 +37,7 @@ export function recoveredWait(resource: ResourceRef, clusters: ClusterSet): Decl
 function keepHolding(pending: PendingChanges): void {
   if (pending.changes.length === 0 || pending.rules.isDisposable) return;
   const waits = (pending.previous?.waits ?? []).flatMap((wait) => renewedWait(pending, wait) ?? []);
-  for (let deletion of realDeletions(pending)) {
+  for (let deletion of pending.objectDeletions) {
     for (const wait of waits) deletion = pending.hold(deletion, wait);
   }
 }

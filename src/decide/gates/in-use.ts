@@ -1,13 +1,10 @@
 import { type Manifest, groupKindOf, keyOf } from '../../api/kubernetes/identity.js';
 import { defineGate } from '../model/gate.js';
+import { workManifest } from '../model/manifests.js';
 import type { PendingChanges } from '../model/pending-changes.js';
 import type { DeclaredWait } from '../model/waits.js';
 import type { WorkDeletion } from '../model/work-changes.js';
-import { deletionApprovalGate } from './deletion-approval.js';
-import { makeBeforeBreakGate } from './make-before-break.js';
-import { preservationGate } from './preservation.js';
 import { ReferenceIndex, type StayingWork } from './reference-index.js';
-import { suspensionGate } from './suspension.js';
 
 export const inUseGate = defineGate({
   name: 'InUse',
@@ -18,8 +15,8 @@ export const inUseGate = defineGate({
     Instantiated: 'Another resource is of the kind that the CRD defines.',
     RuleFailed: "The Lua rule for another resource's dependencies fails, so the object may still be needed.",
   },
-  // A resource whose deletion these gates hold stays in the cluster, and keeps what it uses.
-  after: [suspensionGate, preservationGate, deletionApprovalGate, makeBeforeBreakGate],
+  // Any gate can keep a resource in a cluster, and the objects which that resource uses must then stay too.
+  isLast: true,
   check(resources, { interpreter }) {
     const deleting = resources.filter(({ deletions }) => deletions.length > 0);
     // An object that is held stays, and may in turn use another object. So repeat until nothing more is held.
@@ -27,7 +24,7 @@ export const inUseGate = defineGate({
       hasHeld = false;
       const index = ReferenceIndex.of(resources, interpreter);
       for (const pending of deleting) {
-        for (const deletion of pending.deletions) hasHeld = holdIfUsed(pending, deletion, index) || hasHeld;
+        for (const deletion of pending.objectDeletions) hasHeld = holdIfUsed(pending, deletion, index) || hasHeld;
       }
     }
   },
@@ -35,10 +32,8 @@ export const inUseGate = defineGate({
 
 /** Returns whether the deletion was held on any cluster. */
 function holdIfUsed(pending: PendingChanges, deletion: WorkDeletion, index: ReferenceIndex): boolean {
-  const { manifest, preserveOnDeletion } = deletion.from.work.work;
-  if (preserveOnDeletion) return false;
   let rest = deletion;
-  for (const wait of waitsForUsers(pending, manifest, index)) {
+  for (const wait of waitsForUsers(pending, workManifest(deletion.from), index)) {
     rest = pending.hold(rest, wait);
     if (rest.clusters.size === 0) break;
   }
@@ -66,7 +61,10 @@ const whileUsedBy = ({ subject }: PendingChanges): string => ` while ${subject} 
 /** The kinds that a pod can refer to. */
 const POD_DEPENDENCIES = new Set(['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim']);
 
-/** For a user whose dependency rule fails: whether it needed this resource before, or a pod in its namespace could. */
+/**
+ * The Lua rule that lists the dependencies of `user` has failed, so this guesses: `user` may need the resource if it
+ * did in the last decision, or if the resource is one that a pod in the same namespace could refer to.
+ */
 function mayNeed(user: PendingChanges, { binding: { resource }, previous }: PendingChanges): boolean {
   if (resource.namespace === user.binding.resource.namespace && POD_DEPENDENCIES.has(groupKindOf(resource)))
     return true;

@@ -14,6 +14,8 @@ export interface Gate<Context = PassContext, Reason extends string = string> ext
   /** Gates that must run earlier, and gates that must run later. A test checks `GATES` against both lists. */
   readonly after?: readonly WaitDefinition[];
   readonly before?: readonly WaitDefinition[];
+  /** No gate may run after this one. The same test checks that. */
+  readonly isLast?: boolean;
   /**
    * Calls `hold` for each change that must wait. `resources` has an entry for every resource, including those without
    * changes. A gate whose holds end at a known time must return that time as `wakeAt`, or the hub will not notice.

@@ -77,8 +77,17 @@ export class PendingChanges implements DesiredBinding {
     return this.#changes;
   }
 
+  /**
+   * The changes that remove a Work from clusters: because the resource has left the source (`binding.removed`), or
+   * because it moves elsewhere. This includes Works whose object the agent will only orphan.
+   */
   get deletions(): WorkDeletion[] {
     return this.#changes.filter(isDeletion);
+  }
+
+  /** The `deletions` after which the agent deletes the object, and does not just orphan it. */
+  get objectDeletions(): WorkDeletion[] {
+    return this.deletions.filter(({ from }) => !from.work.work.preserveOnDeletion);
   }
 
   /**
@@ -137,8 +146,8 @@ export class PendingChanges implements DesiredBinding {
 const isDeletion = (change: WorkChange): change is WorkDeletion => change.from !== undefined && change.to === undefined;
 
 /**
- * An approval is spent when the hub first sees it. So a deletion that another gate holds keeps its grant in the
- * binding.
+ * The clusters on which this resource's deletion is approved. A DeletionApproval counts only in the first decision that
+ * sees it, so `previous.granted` remembers the approval while another gate still holds the deletion.
  */
 function grantedClusters(
   { key, previous }: DesiredBinding,

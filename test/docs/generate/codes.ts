@@ -7,7 +7,7 @@ import {
   LABEL_DESCRIPTIONS,
 } from '../../../src/api/kubernetes/well-known.js';
 import { DELETION_REASONS, EVENT_REASONS, REFUSAL_REASONS, WORK_REASONS } from '../../../src/api/protocol/reasons.js';
-import { waitReasons } from '../../../src/decide/pipeline.js';
+import { GATES, waitReasons } from '../../../src/decide/pipeline.js';
 import { code, page, table } from './markdown.js';
 
 const sorted = <T>(rows: Record<string, T>) => Object.entries(rows).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -70,7 +70,8 @@ export const reasonsPage = () =>
     'the gates of src/decide and src/api/protocol/reasons.ts',
     'These codes appear in `status`, `get`, `explain`, `plan` and Events. They are stable, and new ones may be added.',
     '## Gates',
-    'The hub records a gate and a reason for each change that it holds back. The gates run in [a fixed order](../internals/architecture.md#the-gates).',
+    'The hub records a gate and a reason for each change that it holds back. The gates run in this order:',
+    GATES.map(({ name, summary }, index) => `${index + 1}. [${name}](#${name.toLowerCase()}): ${summary}`).join('\n'),
     ...gateSections(),
     '## Works',
     'An agent reports these about an object. The [state](../guides/status.md#states) is what `gitmada status` shows while the object is not applied.',
