@@ -74,8 +74,8 @@ function writeCanonical(given: unknown, indent: string, margin: string): string 
 }
 
 /**
- * An insertion sort for the few keys that most objects have. It saves a fifth of the time of a digest, on Node 20 and
- * 24.
+ * Sorts an object's keys. Most objects have few, and an insertion sort for those makes `digest` a fifth faster than the
+ * built-in sort does, on Node 20 and 24.
  */
 function sortedKeys(value: object): string[] {
   const keys = Object.keys(value);

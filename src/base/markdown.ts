@@ -24,9 +24,9 @@ export function code(text: string): string {
 const HARMLESS = /^\(?(?![a-f]{7})([a-z]+('[a-z]+)?|\d{1,6}(→\d{1,6})?)\)?[,.;:]?$/i;
 
 /**
- * Makes a sentence that may contain users' text safe for Markdown, provided that it does not start a line. Each run of
- * words that is not plainly harmless becomes a code span. Backslash escapes would not work, because git hosts look for
- * mentions and references after they have parsed the Markdown.
+ * Makes a sentence that may contain users' text safe to put in Markdown. The result must not be placed at the start of
+ * a line, where `1.` would begin a list. Each run of words that do not match HARMLESS becomes a code span. Backslash
+ * escapes would not work, because git hosts look for mentions and references after they have parsed the Markdown.
  */
 export function prose(text: string): string {
   const runs: { harmless: boolean; words: string[] }[] = [];

@@ -35,7 +35,9 @@ async function headerFor(recipients: readonly string[]): Promise<{ header: Uint8
     const empty = await encrypter.encrypt('');
     return { header: empty.subarray(0, -(NONCE_BYTES + TAG_BYTES)), fileKey };
   } catch {
-    throw new AgeError('One of the recipients is not a usable age public key.');
+    throw new AgeError(
+      'One of the recipients is not a usable age public key. "age-keygen -y" prints one, starting with age1.',
+    );
   }
 }
 

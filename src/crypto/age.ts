@@ -18,7 +18,7 @@ export async function readIdentities(file: string): Promise<string[]> {
     // If the user passed the key itself instead of a file name, keep the key out of the error.
     if (/AGE-SECRET-KEY-/i.test(file))
       throw new AgeError('The age key file name is a key, not a file. Save the key in a file, and give that path.');
-    throw new AgeError(`The age key file ${file} cannot be read (${error.code}).`);
+    throw new AgeError(`The age key file ${file} cannot be read (${error.code}). Check its path and permissions.`);
   });
   const { Decrypter } = await library();
   const lines = keyFileText(file, bytes).split('\n');
@@ -68,7 +68,9 @@ export async function encrypt(plaintext: string, recipients: readonly string[]):
     for (const recipient of recipients) encrypter.addRecipient(recipient);
     return armor.encode(await encrypter.encrypt(plaintext));
   } catch {
-    throw new AgeError('One of the recipients is not a usable age public key.');
+    throw new AgeError(
+      'One of the recipients is not a usable age public key. "age-keygen -y" prints one, starting with age1.',
+    );
   }
 }
 

@@ -1,8 +1,8 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import { decrypt, recipientOf } from './age.js';
 
-// SOPS files are decrypted here. Running the sops program would pass plaintext through a pipe, and add a binary to the
-// image.
+// This file implements SOPS decryption itself. Running the sops program instead would pass plaintext through a pipe,
+// and add a binary to the container image.
 
 interface Ciphertext {
   readonly ciphertext: string;

@@ -24,7 +24,7 @@ export class WireReader {
   }
 
   bytes(length: number): Buffer {
-    if (length > this.data.length - this.#offset) throw new KeyError('The key is truncated.');
+    if (length > this.data.length - this.#offset) throw new KeyError('The key is truncated. Copy the whole key again.');
     return this.data.subarray(this.#offset, (this.#offset += length));
   }
 

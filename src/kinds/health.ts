@@ -24,8 +24,8 @@ const RULES = new Map<string, Rule>([
 
 export function health(live: Manifest): Health {
   const groupKind = groupKindOf(live);
-  // An object that is being deleted is unhealthy, except a completed Job that its TTL is removing. That must not
-  // trigger failover.
+  // An object that is being deleted is unhealthy. The exception is a completed Job, which may just have reached its
+  // `ttlSecondsAfterFinished`. Calling that Job unhealthy could trigger failover.
   const succeeded = groupKind === 'Job.batch' && job(live) === 'Healthy';
   if (stringAt(live, 'metadata', 'deletionTimestamp') && !succeeded) return 'Unhealthy';
   return (RULES.get(groupKind) ?? byConventions)(live);
@@ -95,8 +95,9 @@ function apiService({ status }: Manifest): Health {
 }
 
 /**
- * Health for any other kind, by the conventions of kstatus. Its "in progress" becomes Unknown, unless the object has
- * Ready=False or Stalled=True.
+ * Health for a kind without a rule of its own, from `observedGeneration` and the Ready, Stalled and Reconciling
+ * conditions, as the kstatus library of cli-utils reads them. An object that kstatus calls "in progress" is Unknown
+ * here, unless it has Ready=False or Stalled=True.
  */
 function byConventions(live: Manifest): Health {
   const { status } = live;

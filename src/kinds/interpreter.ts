@@ -28,8 +28,8 @@ export interface Dependency {
 export function matchesDependency(manifest: Manifest, dependency: Dependency): boolean {
   const { namespace, name, labels } = manifest.metadata;
   if (groupKindOf(manifest) !== groupKindOf(dependency)) return false;
-  // A Lua rule may give a cluster-scoped dependency the namespace of the resource that needs it, so ignore the
-  // namespace then.
+  // Compare namespaces only if the manifest has one. A dependency from a Lua rule defaults to the namespace of the
+  // resource that needs it, even when the dependency is cluster-scoped.
   if (namespace !== undefined && namespace !== dependency.namespace) return false;
   return dependency.name ? dependency.name === name : matchesLabels(dependency.labelSelector ?? {}, labels);
 }
@@ -53,8 +53,8 @@ export interface Interpreter {
   /** Undefined for a kind that has no replicas. An absent count takes the API server's default. */
   replicas(template: Manifest): Replicas | undefined;
   /**
-   * Sets the replica count. If the template has no count and the default is right, none is added, so that an autoscaler
-   * can own the field.
+   * Returns the template with this replica count. If the template has no count and `count` equals the API server's
+   * default, the field stays absent, so that an autoscaler can own it.
    */
   reviseReplicas(template: Manifest, count: number): Manifest;
   dependencies(template: Manifest): Dependency[];

@@ -19,7 +19,8 @@ const NOISE = new Set([
 ]);
 
 /**
- * The status fields that a kind reports besides its COUNTERS. A kind that is in neither table reports its whole status.
+ * The status fields that agents report for a kind, besides its numeric fields in COUNTERS. For a kind that is in
+ * neither table, the whole status is reported.
  */
 const OTHER_FIELDS = new Map([
   ['Job.batch', ['conditions', 'startTime', 'completionTime']],

@@ -8,8 +8,8 @@ const DEFAULT_COUNT = 1;
 const MAX_INT32 = 2 ** 31 - 1;
 
 /**
- * For each kind, the field of `spec` that holds the replica count, and optionally another field that is its upper
- * limit.
+ * For each kind, the field of `spec` that holds the replica count. `cap` names a field that limits the count: a Job
+ * never runs more pods at once than its `completions`.
  */
 const COUNT_FIELDS = new Map<string, { readonly count: string; readonly cap?: string }>([
   ['Deployment.apps', { count: 'replicas' }],

@@ -77,11 +77,19 @@ async function dispatch(routes: readonly Route[], request: IncomingMessage): Pro
   const method = request.method === 'HEAD' ? 'GET' : request.method;
   const atPath = routes.filter((each) => each.path === path);
   const route = atPath.find((each) => each.method === method);
-  if (atPath.length === 0) return { status: 404, body: `Try ${routes.map((each) => each.path).join(' or ')}.\n` };
-  if (!route) return { status: 405, body: `Use ${atPath.map((each) => each.method).join(' or ')}.\n` };
+  if (atPath.length === 0)
+    return {
+      status: 404,
+      body: `There is nothing at this path. Try ${routes.map((each) => each.path).join(' or ')}.\n`,
+    };
+  if (!route)
+    return {
+      status: 405,
+      body: `This path does not accept that HTTP method. Use ${atPath.map((each) => each.method).join(' or ')}.\n`,
+    };
   const { maxBodyBytes = 0 } = route;
   const body = await readBody(request, maxBodyBytes);
-  if (!body) return { status: 413, body: `The body may have up to ${maxBodyBytes} bytes.\n` };
+  if (!body) return { status: 413, body: `The request is too large. The body may have up to ${maxBodyBytes} bytes.\n` };
   return route.handle({ headers: request.headers, body });
 }
 

@@ -7,8 +7,8 @@ export type Sample = readonly [labels: Labels, value: number];
 
 const PREFIX = 'gitmada_';
 /**
- * Default gauges whose names end in `_total`, which promtool rejects. Nothing is lost: each is the sum of another
- * gauge.
+ * prom-client's default gauges whose names end in `_total`. They are removed, because promtool allows that suffix only
+ * on counters. Nothing is lost: each is the sum of another gauge.
  */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
 

@@ -33,7 +33,7 @@ export function pushWebhook(
       if (event !== 'push' && event !== 'Push Hook') return { status: 200, body: 'Ignored: not a push.\n' };
       const ref = pushedRef(body);
       return ref === undefined
-        ? { status: 400, body: 'The body is not JSON that names a ref.\n' }
+        ? { status: 400, body: 'The body is not a push event: expected JSON with a "ref" field.\n' }
         : onPush(ref, event === 'Push Hook');
     },
   };
@@ -50,7 +50,8 @@ function isAuthentic(headers: IncomingHttpHeaders, body: Buffer, secret: string)
 }
 
 /**
- * A constant-time comparison. Hashing both sides first also hides the secret's length. Node decodes headers as Latin-1.
+ * Compares in constant time, so that response times reveal nothing of the secret. Hashing both sides first also hides
+ * the secret's length. Node decoded the header as Latin-1, so encoding it that way gives back the bytes that were sent.
  */
 function matches(header: string | string[] | undefined, expected: string): boolean {
   const hash = (bytes: Buffer): Buffer => createHash('sha256').update(bytes).digest();

@@ -1,5 +1,6 @@
-// Timeouts on the injected Clock. `AbortSignal.timeout` always runs on real time, which tests and the simulation cannot
-// advance. On Node 20, `AbortSignal.any` also leaks memory into a parent signal that lives as long as the process.
+// Timeouts that run on the injected Clock. `AbortSignal.timeout` is not used, because it runs on real time, which tests
+// and the simulation cannot advance. Nor is `AbortSignal.any`: on Node 20 each call leaks memory for as long as the
+// parent signal lives, and ours lives as long as the process.
 import type { Clock } from './clock.js';
 
 export class TimeoutError extends Error {
@@ -26,8 +27,8 @@ export function waitAtMost<Result>(
 
 /**
  * Runs `task` with a signal that aborts with a `TimeoutError` after `ms`, or with the reason of `parent` when that
- * aborts. The task must honour the signal. Once the task has settled the signal never aborts, so a socket may keep
- * holding it.
+ * aborts. The task must honour the signal. Once the task has settled the signal never aborts, so a socket that was
+ * opened with the signal can safely outlive the task.
  */
 export async function withTimeout<Result>(
   ms: number,

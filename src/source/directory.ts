@@ -57,7 +57,8 @@ function rulesAbove(root: string): { top: string; start: string; rules: IgnoreRu
   const rules = new IgnoreRules();
   addRules(rules, '', join(gitFoldersOf(top).shared, 'info', 'exclude'));
   for (const folder of ancestorsOf(start)) addRules(rules, folder, join(top, folder, '.gitignore'));
-  // A user who names an ignored folder, such as a build's output, wants its files read. So drop the rules from above.
+  // If git ignores `root` itself, as it might a build's output, the user who named it still wants its files read. So
+  // the ignore rules of its parent folders are then not applied.
   return rules.ignores(start, true) ? alone : { top, start, rules };
 }
 

@@ -1,6 +1,7 @@
 /**
- * The hub alternates between loading the newest commit, the last good commit and the Rollouts' stable revisions.
- * Entries must outlive one round of those.
+ * How many loads an unused entry survives. The hub loads several versions of the source in turn: the newest commit, the
+ * last valid commit, and the version that each Rollout last completed. An entry must last until its version is loaded
+ * again.
  */
 const LOADS_KEPT = 6;
 

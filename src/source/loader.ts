@@ -25,7 +25,8 @@ export interface LoadResult {
   /** Undefined if any diagnostic is an error: a source is accepted whole or not at all. */
   readonly source: Source | undefined;
   /**
-   * Set when the only errors are transient failures to render some Charts: the source without those Charts' objects.
+   * The source without the objects of some Charts. Set only if every error is a transient failure to render one of
+   * those Charts, such as a chart repository that is down.
    */
   readonly partial?: Source;
   /** Set with `source`: the paths that were read. A tree of only these paths loads to the same Source. */
@@ -62,8 +63,8 @@ export class SourceLoader {
   }
 
   /**
-   * `isStored` is for a source that was read back from the ledger. The size limits are skipped then, because the fleet
-   * already runs on that source and must keep running.
+   * Loads and validates a source. Set `isStored` for files that were read back from the ledger's copy of the source.
+   * The size limits are skipped then, because the fleet already runs on that source and must keep running.
    */
   async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
     const tooLargeToFetch = isStored ? undefined : checkAllFiles(files);
@@ -164,7 +165,7 @@ export class SourceLoader {
       const above = sourcesOf(path, roots);
       return above.length === 0
         ? [parsed]
-        : above.map((source) => ({ ...parsed, source, builtBy: `the source ${source.path || '.'}` }));
+        : above.map((source) => ({ ...parsed, source, builtBy: `the spec.sources entry ${source.path || '.'}` }));
     });
     const rank = ({ source }: { source?: SourceRoot }): number => (source ? roots.indexOf(source) : -1);
     const parts = [...files, ...built]
@@ -184,7 +185,7 @@ export class SourceLoader {
     const warnings: Diagnostic[] = [];
     for (const file of selection.unread.filter(({ path }) => !listed.has(path))) {
       for (const { ref, value } of (await this.#parse(file)).declarations) {
-        const message = `${describeResource(ref)} is not read: its folder is a chart's or a kustomization's. Move the file, or list it in the kustomization.`;
+        const message = `${describeResource(ref)} is not read, because its file is in the folder of a Helm chart, or of a kustomization that does not list it. Move the file, or list it in the kustomization.`;
         warnings.push(warningAt(value.location, 'NotRead', message));
       }
     }

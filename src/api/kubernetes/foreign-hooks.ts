@@ -19,8 +19,8 @@ export interface UnsupportedHook {
 }
 
 /**
- * Follows Argo CD: the Argo CD annotation takes precedence over Helm's, and an object that lists only unknown events is
- * not applied.
+ * Finds the hook events of an object that gitmada never runs, if it has any. As in Argo CD, the Argo CD annotation
+ * takes precedence over Helm's, and an object that lists only unknown events is not applied.
  */
 export function unsupportedHookOf(object: unknown): UnsupportedHook | undefined {
   const listed = (key: string): string[] =>

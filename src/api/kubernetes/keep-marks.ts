@@ -47,14 +47,14 @@ function has({ metadata: { labels, annotations } }: Marked, { key, value }: Mark
 const isFromCronJob = ({ metadata }: Marked): boolean =>
   metadata.annotations?.['batch.kubernetes.io/cronjob-scheduled-timestamp'] !== undefined;
 
-/** The object's mark that asks for it to be orphaned instead of deleted, if it has one. */
+/** The label or annotation, if any, that asks for the object to be left running instead of deleted. */
 export function keepMarkOf(object: Marked): Mark | undefined {
   return /* mutant: ignore-keep-marks */ isFromCronJob(object)
     ? undefined
     : KEEP_MARKS.find((mark) => has(object, mark));
 }
 
-/** The object's mark that asks for a person to approve its deletion, if it has one. */
+/** The label or annotation, if any, that asks for a person to approve the object's deletion. */
 export function confirmMarkOf(object: Marked): Mark | undefined {
   return isFromCronJob(object) ? undefined : CONFIRM_MARKS.find((mark) => has(object, mark));
 }

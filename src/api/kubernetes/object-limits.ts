@@ -3,9 +3,9 @@ import { countLines } from '../../base/yaml/split.js';
 const MIB = 2 ** 20;
 
 /**
- * An object within these limits gives a Work that every released agent can parse. An agent's YAML reader accepts 200
- * levels, 3 million tokens and a million lines. A Work nests the object four levels deep, and uses up to ten tokens for
- * each value.
+ * Limits on one object. Within them, every published version of the agent can parse the Work that wraps the object. An
+ * agent's YAML reader accepts 200 levels, 3 million tokens and a million lines. A Work nests the object four levels
+ * deep, and uses up to ten tokens for each value.
  */
 export const OBJECT_LIMITS = {
   depth: 190,

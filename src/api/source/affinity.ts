@@ -29,10 +29,9 @@ export type PlacementTerm = Partial<AffinityTerm>;
 const EVERY_CLUSTER: ClusterAffinity = {};
 
 /**
- * The affinity terms that the scheduler tries in order. An empty `clusterAffinities` counts as absent.
- *
- * The schema must not do this normalisation. The ledger stores each policy's spec as it was written, and a spec whose
- * digest changed would count as edited, which ends the evictions made under that policy.
+ * The affinity terms that the scheduler tries in order. An empty `clusterAffinities` counts as absent. This is done
+ * here and not in the schema, because the ledger stores each policy's spec as it was written. If a new schema rewrote
+ * the spec, the policy would look edited, and an edit lets evicted workloads return to the clusters that they left.
  */
 export function affinityTermsOf(placement: Placement): readonly [PlacementTerm, ...PlacementTerm[]] {
   const [first = placement.clusterAffinity ?? EVERY_CLUSTER, ...later] = placement.clusterAffinities ?? [];

@@ -44,8 +44,8 @@ export interface Hook {
 }
 
 /**
- * The name of a Chart's revision record: a ConfigMap that holds the revision that a cluster has. Only a Chart with
- * hooks gets one.
+ * The name of the ConfigMap that records which revision of a Chart a cluster has. The revision is a digest of the
+ * rendered objects, and a new one runs the hooks. Only a Chart with hooks gets this ConfigMap.
  */
 export const recordNameOf = (chart: string): string => `gitmada.chart.${chart}`;
 
@@ -71,7 +71,8 @@ const standIns = new WeakMap<Manifest, readonly Manifest[]>();
 
 /**
  * The objects that a resource selector is matched against for this manifest: first the manifest itself, then the Chart
- * that rendered it, if any. A hook's Job appears under its name in the chart, without the suffix of the run.
+ * that rendered it, if any. A hook's Job gets a name suffix for each run, but is matched by the name that the chart
+ * gives it.
  */
 export function selectableAs(manifest: Manifest): readonly Manifest[] {
   const chart = chartOf(manifest);

@@ -34,7 +34,10 @@ export interface Failover {
   };
 }
 
-/** A taint that the hub has added, or a NoExecute taint of the source with the time at which the hub first saw it. */
+/**
+ * A taint with the time, `since`, from which tolerations of it count. It is either a taint that the hub has added, or a
+ * NoExecute taint written in the source, timed from when the hub first saw it.
+ */
 export interface TimedTaint extends Omit<Taint, 'timeAdded'> {
   readonly since: number;
   /** The ClusterTaintPolicy that added it. */
@@ -53,7 +56,10 @@ export interface Eviction {
   readonly purgeMode: PurgeMode;
   /** The ledger sequence number of the decision that made the eviction. */
   readonly sequence: number;
-  /** A digest of the inputs that the user can edit to end the eviction. The eviction ends when this digest changes. */
+  /**
+   * A digest of the policy and, for an ApplicationFailure, of the workload too. When the user edits one of those, the
+   * digest changes and the eviction ends, so the resource may return to these clusters.
+   */
   readonly basis: string;
   /** The agents have confirmed that the old copies are gone. */
   readonly purged?: boolean;
@@ -62,8 +68,8 @@ export interface Eviction {
 }
 
 /**
- * A make-before-break move in progress. No other cluster is scaled down until the new replicas on `gaining` are
- * healthy.
+ * Replicas that are moving between clusters. `gaining` is the clusters that receive them. No other cluster is scaled
+ * down until the new replicas there are healthy.
  */
 export interface ReplicaMove {
   readonly gaining: ClusterSet;

@@ -7,7 +7,10 @@ type JsonSchema = z.core.JSONSchema.BaseSchema;
 /** The draft that editors support best. */
 const DRAFT = 'http://json-schema.org/draft-07/schema#';
 
-/** `fields` rejects unknown fields with a custom check, which zod cannot convert. This writes the same rule in JSON Schema. */
+/**
+ * Our `fields()` helper rejects unknown fields with a custom check, which zod cannot convert to JSON Schema. So this
+ * sets `additionalProperties` and `required` by hand.
+ */
 function closeObject({ shape, catchall }: z.core.$ZodObjectDef, json: JsonSchema): void {
   if (catchall?._zod.def.type !== 'custom') return;
   json.additionalProperties = false;

@@ -26,7 +26,7 @@ export interface Patch {
   /** A JSON Pointer. */
   readonly path: string;
   readonly operator: OverrideOperator;
-  /** Absent means null. */
+  /** The value to add or replace with. If it is absent, the patch writes null. */
   readonly value?: Json;
 }
 
@@ -51,10 +51,10 @@ export interface Overriders {
 }
 
 export interface OverrideRule {
-  /** Absent means every cluster. */
+  /** The clusters that the rule applies to. Absent means every cluster. */
   readonly targetCluster?: ClusterAffinity;
   readonly overriders: Overriders;
-  /** The line of each entry of `overriders`, under a key such as `plaintext[0]`. */
+  /** For messages: the line in the source file of each entry of `overriders`, under a key such as `plaintext[0]`. */
   readonly lines: Readonly<Record<string, number>>;
   readonly location: SourceLocation;
 }

@@ -74,7 +74,10 @@ export interface RolloutRecord {
   readonly admitted: readonly (AdmittedCluster & { readonly clusters: ClusterSet })[];
   /** When all clusters of the current stage had become healthy. The soak time counts from here. */
   readonly healthySince?: number;
-  /** At least one cluster has stayed healthy on this revision for the whole soak time of a stage. */
+  /**
+   * At least one cluster has stayed healthy on this revision for the whole soak time of a stage. Until then, the
+   * Rollout waits when no cluster is reporting, so that it does not complete untested.
+   */
   readonly proven?: boolean;
   /** When the hub rebuilt a lost ledger. Cleared once the clusters have had time to report again. */
   readonly recoveredAt?: number;
@@ -101,23 +104,27 @@ export interface CronScaler {
 export interface ScaleRecord extends ScaleState {
   readonly target: ResourceRef;
   /**
-   * One entry for each firing that was late or skipped other ticks, with the state before that firing. If the hub's
-   * clock had jumped ahead and is then corrected, the state is restored from here.
+   * An undo log for clock errors. Whenever a rule fires late, or jumps over earlier scheduled times, the state before
+   * that firing is saved here. If the cause was a hub clock that ran ahead, the state is restored once the clock is
+   * corrected.
    */
   readonly skipped?: readonly SkippedScaling[];
 }
 
 export interface SkippedScaling extends SkippedPeriod, ScaleState {
-  /** The firing was late, but skipped no other tick. */
+  /** The rule fired late, but only one of its scheduled times had passed, so none was jumped over. */
   readonly isOneTick?: boolean;
 }
 
 export interface ScaleState {
-  /** For each rule, keyed by its name and schedule: the time up to which its ticks have been handled. */
+  /**
+   * For each rule, keyed by its name and schedule: the time up to which the schedule has been handled. Only a later
+   * scheduled time fires the rule.
+   */
   readonly seen: Readonly<Record<string, number>>;
   /**
-   * The rule that fired last. Its `replicas` apply until the next firing, or until the replica count in the source is
-   * changed from `base`.
+   * The rule that fired last. `base` is the workload's replica count in the source at that time. The rule's `replicas`
+   * apply until the next firing, or until someone edits that count in the source.
    */
   readonly fired?: { readonly rule: string; readonly at: number; readonly replicas: number; readonly base: number };
 }

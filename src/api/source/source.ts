@@ -47,16 +47,19 @@ export interface Template {
   readonly variants: readonly [Variant, ...Variant[]];
   /** The template needs no policy: each variant goes straight to the clusters of its `targetCluster`. */
   readonly direct?: boolean;
-  /** Set on a Job that the hub created for a tick of a fleet CronJob: that CronJob. Such a Job is in no source file. */
+  /**
+   * Set on a Job that the hub created when a CronJob annotated `gitmada.io/cron: Fleet` was due. The value is that
+   * CronJob. Such a Job is in no source file.
+   */
   readonly firedBy?: Template;
 }
 
 export interface FleetSettings {
   /** A decision that deletes more than `percent` of a cluster's resources, and at least `minimum`, needs approval. */
   readonly deletionBudget: { readonly percent: number; readonly minimum: number };
-  /** The repository of the work, status and heartbeat refs. Absent means the source's own. */
+  /** The repository of the work, status and heartbeat refs. Absent means the repository that holds the source. */
   readonly stateRepo?: string;
-  /** Absent means the default for the git host. */
+  /** How many pushes a minute each repository can take. Absent means the default for the git host. */
   readonly pushesPerMinute?: number;
   /** How long the run of a removed Job is remembered. Absent means forever. */
   readonly rememberJobsMs?: number;
@@ -140,8 +143,9 @@ export interface Source {
    */
   readonly skippedHooks?: ReadonlySet<ResourceKey>;
   /**
-   * The Charts, as `namespace/name`, that cannot be rendered at the moment. While there are any, a template that is
-   * missing from `templates` must not be treated as removed.
+   * The Charts, as `namespace/name`, that cannot be rendered at the moment, such as when a chart repository is down.
+   * Their objects are missing from `templates`. So while this set is not empty, a missing template must not be treated
+   * as removed, or running objects would be deleted.
    */
   readonly unavailableCharts?: ReadonlySet<string>;
   /**

@@ -14,9 +14,15 @@ export { CronError } from './syntax.js';
  * or fires on the wrong day: after Lord Howe's half-hour change, and after Cairo's change at midnight.
  */
 export interface CronSchedule {
-  /** Set for `@every`, whose ticks count from the time that is passed as `after`. */
+  /**
+   * Set only for `@every DURATION`: that duration. Such a schedule has no fixed times, and counts its intervals from
+   * the `after` argument of `next` and `latest`.
+   */
   readonly intervalMs?: number;
-  /** The first tick later than `after`. Undefined if there is none, as on 30 February. */
+  /**
+   * The first tick (a time at which the schedule fires) later than `after`. Undefined if there is none, as for 30
+   * February.
+   */
   next(after: number): number | undefined;
   /** The last tick later than `after` and no later than `until`. */
   latest(after: number, until: number): number | undefined;

@@ -52,7 +52,10 @@ function refuse(message: string): never {
   throw new CronError('InvalidSchedule', message);
 }
 
-/** The period of `@every DURATION`, in Go's notation: whole seconds, and at least one. Undefined for other schedules. */
+/**
+ * The period of `@every DURATION` in milliseconds, rounded down to whole seconds but at least one. DURATION is in Go's
+ * notation, such as `1h30m`. Undefined for other schedules.
+ */
 export function parseInterval(text: string): number | undefined {
   if (text.length > LENGTH_LIMIT) refuse(`the schedule is longer than ${LENGTH_LIMIT} characters`);
   if (!text.startsWith('@every ')) return undefined;
@@ -65,7 +68,7 @@ export function parseInterval(text: string): number | undefined {
 export function parseCalendar(text: string): Calendar {
   if (text.includes('TZ')) refuse('the schedule may not hold TZ or CRON_TZ. Set timeZone instead');
   if (text.startsWith('@') && !DESCRIPTORS.has(text))
-    refuse(`the schedule is none of ${[...DESCRIPTORS.keys()].join(', ')} and @every DURATION`);
+    refuse(`a schedule that starts with @ must be one of ${[...DESCRIPTORS.keys()].join(', ')} or @every DURATION`);
   const fields = (DESCRIPTORS.get(text) ?? text).split(/\s+/).filter(Boolean);
   if (fields.length !== 5)
     refuse(
@@ -88,7 +91,10 @@ export function parseCalendar(text: string): Calendar {
 
 interface Range {
   readonly values: ReadonlySet<number>;
-  /** Whether the field is `*` or `?`. A wildcard with a step above 1 does not count, unlike in Vixie cron. */
+  /**
+   * Whether the field is `*` or `?`, and so restricts nothing. This decides `eitherDay`. Unlike in Vixie cron, a
+   * wildcard with a step above 1 counts as a restriction.
+   */
   readonly any: boolean;
 }
 

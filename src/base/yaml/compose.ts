@@ -40,7 +40,10 @@ const SYNTAX_REASONS: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'A tab is used to indent. Use spaces.',
 };
 
-/** Reads any one document with the `yaml` library, which is slow but knows lines. Throws a YamlError. */
+/**
+ * Reads one document with the `yaml` library. That is slower than fast-path.ts, but handles all of YAML and records the
+ * line of each value. Throws a YamlError.
+ */
 export function composeDocument({ text, line }: DocumentText, budget: YamlBudget): YamlDocument | undefined {
   if (/^[ \n]*$/.test(text)) return undefined;
   const refuse = (pattern: RegExp, reason: string): void => {

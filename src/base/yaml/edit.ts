@@ -23,7 +23,7 @@ export function editObject(text: string, isWanted: (object: Json) => boolean, ed
 
 function editPiece(piece: string, path: YamlPath, edit: ObjectEdit): string {
   if (edit === 'remove' && path.length === 0) return '';
-  // Under the failsafe schema every scalar is written back as it was spelt.
+  // YAML's failsafe schema reads every scalar as a string, so `0644` or `yes` is written back as it was spelt.
   const document = parseDocument(piece.replace(/\r\n?/g, '\n'), { schema: 'failsafe' });
   if (edit === 'remove') document.deleteIn(path);
   else edit(document, path);

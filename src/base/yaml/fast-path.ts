@@ -15,14 +15,20 @@ export interface FastDocument {
   readonly valueCount: number;
 }
 
-/** Far below the limit on depth, so that `yaml` is the one to judge a document that comes near it. */
+/**
+ * A deeper document is declined. This is far below the real depth limit (in error.ts), so that only the slow path, with
+ * the `yaml` library, has to enforce that limit exactly.
+ */
 const MAX_DEPTH = 70;
 /** The YAML specification's limit on a key, which js-yaml does not enforce. */
 const MAX_KEY_COLUMN = 1024;
 const LONG_STRING = 200;
 const [SPACE, COLON] = [0x20, 0x3a];
 
-/** Text that the two libraries may read differently. A match inside a string only costs time. */
+/**
+ * Patterns that js-yaml and the `yaml` library may read differently. A document that matches one takes the slow path,
+ * so a false match, such as inside a quoted string, only costs time.
+ */
 const UNUSUAL_TEXT = [
   // Tabs, and characters that some reader takes for a space or a line break.
   /[^\n -~\xa1-\u2027\u202a-\ufefe]/,
@@ -87,8 +93,8 @@ export function tryFastPath(text: string, maxValues = Infinity): FastDocument | 
 }
 
 /**
- * js-yaml uses about 100 bytes for each escape in a quoted string, so minified JSON in a ConfigMap would take many
- * times its size. The other path does not; see long-strings.ts.
+ * js-yaml uses about 100 bytes of memory for each escape in a quoted string, so minified JSON in a ConfigMap would take
+ * many times its size. Such a document is left to the slow path, which avoids that cost; see long-strings.ts.
  */
 function hasDenseEscapes(text: string): boolean {
   return countOccurrences(text, '\\') + countOccurrences(text, "''") > 1000 + text.length / 100;
@@ -111,11 +117,15 @@ class NodeChecker {
     if (isFollowedByColon(node)) this.#checkKey(node);
     else if (typeof result === 'object' && result !== null) this.#checkCollection(result, node);
     else if (typeof result === 'string' && result.length > LONG_STRING) flatten(result);
-    // A list's items are counted only at its end. Counting nodes, at most three to a value, stops a huge list early.
+    // Give up on a document with too many values. `valueCount` includes a list's items only once the list has ended, so
+    // nodes are counted too, which stops a huge list early. js-yaml reports at most three nodes for each value.
     if (this.valueCount > this.maxValues || ++this.#nodeCount > 3 * this.maxValues + 3) decline();
   }
 
-  /** js-yaml turns any key into text by JavaScript's rules, and kubectl by Go's. */
+  /**
+   * Declines a key that is not a string, because js-yaml would turn it into text by JavaScript's rules, and kubectl by
+   * Go's. Also declines the merge key `<<` and an overlong key.
+   */
   #checkKey({ result, position, lineStart }: NodeState): void {
     if (typeof result !== 'string' || result === '<<' || position - lineStart > MAX_KEY_COLUMN) decline();
     this.valueCount++;
@@ -126,11 +136,13 @@ class NodeChecker {
     if (collection === this.#lastCollection) return;
     this.#lastCollection = collection;
     if (Array.isArray(collection)) {
-      // After an empty item, js-yaml takes a dash that is indented less for the next item of the same list.
+      // Decline a list with an empty item. After one, js-yaml mistakes a less indented dash, which belongs to an outer
+      // list, for the next item of this list.
       if (collection.includes(null)) decline();
       this.valueCount += collection.length;
     } else if (input[position - 1] === '}' && Object.values(collection).includes(null)) {
-      // In braces a key needs no colon, as in `{{ placeholder }}`. Its value is then null, and #checkKey has not seen it.
+      // In braces a key needs no colon, as in `{{ placeholder }}`, and its value is then null. #checkKey sees only keys
+      // that have a colon, so this mapping may hold an unchecked key.
       decline();
     }
   }

@@ -7,20 +7,29 @@ import { tryParseJson } from '../json.js';
 /** Shorter strings are left to the library. */
 const LONG_STRING = 100;
 
-/** A piece never ends inside an escape or before white space, so it decodes the same alone as in its string. */
+/**
+ * Cuts a long quoted string into pieces that are decoded one at a time. A piece never ends inside an escape or before
+ * white space, so the cuts do not change the decoded text.
+ */
 const PIECES = {
   'double-quoted-scalar': /(?:[^\\]|\\(?:x.{2}|u.{4}|U.{8}|.)){1,2000}[ \t\n]*/gsy,
   'single-quoted-scalar': /(?:[^']|''){1,2000}[ \t\n]*/gsy,
 };
 type QuoteStyle = keyof typeof PIECES;
 
-/** Makes V8 replace a string's tree of appended parts with one array of characters, which it does before any regex. */
+/**
+ * V8 stores a concatenated string as a tree of its parts, which takes far more memory than the text. Running any regex
+ * on the string makes V8 replace that tree with one array of characters.
+ */
 export function flatten(text: string): string {
   /^/.test(text);
   return text;
 }
 
-/** Takes the long quoted values out of a document's syntax tree before it is composed, and puts them back afterwards. */
+/**
+ * Hides long quoted strings from the `yaml` library. `takenFrom` decodes them and removes them from the parser's
+ * tokens, and `restoreIn` puts the decoded values into the document that the library builds from those tokens.
+ */
 export class LongStrings {
   /** The decoded values, by their offset in the text. */
   readonly #values = new Map<number, string>();
@@ -62,7 +71,10 @@ export function decodeQuoted(type: QuoteStyle, source: string): string | undefin
   return (tryParseJson(source) as string | undefined) ?? decodeInPieces(type, source);
 }
 
-/** For single quotes, folded lines and the escapes that only YAML has. Each piece's garbage is small, and is freed at once. */
+/**
+ * Decodes a string that is not valid JSON: one with single quotes, folded lines or YAML-only escapes. The library
+ * decodes one short piece at a time, so the memory that it wastes stays small and is freed at once.
+ */
 function decodeInPieces(type: QuoteStyle, source: string): string | undefined {
   const quote = source.charAt(0);
   const inner = source.slice(1, -1);

@@ -23,8 +23,8 @@ interface Limits {
 /** The limits for a file in the source. One line of a manifest is about eight tokens. */
 const FILE_LIMITS: Limits = { lines: 1_000_000, tokens: 3_000_000, depth: MAX_DEPTH };
 /**
- * The limits for a stored Work. They are higher because a Work can be deeper and longer than its source file, and
- * released hubs wrote Works without a limit.
+ * The limits for reading a Work back from git. They are higher because a Work can be deeper and longer than its source
+ * file, and because earlier versions of the hub wrote Works of any size.
  */
 const STORED_LIMITS: Limits = { lines: 10_000_000, tokens: 9_000_000, depth: MAX_DEPTH + 20 };
 const ALIAS_BUDGET = 8 * 1024 * 1024;

@@ -16,8 +16,9 @@ const UNSAFE_IN_BLOCK =
 const MAX_IMPLICIT_KEY = 1000;
 
 /**
- * The YAML last written for each key and indentation, with the object that it was written from. Entries are matched by
- * object identity, so use this only with values that are never mutated.
+ * A cache that saves writing the same sub-object again for each of many similar documents. For each mapping key and
+ * indentation, it holds the last object written there and its YAML. Entries are matched by object identity, so use this
+ * only with values that are never mutated.
  */
 export type BlockCache = Map<string, { readonly value: object; readonly margin: string; readonly text: string }>;
 const RECENT_KEYS = 1000;

@@ -26,7 +26,10 @@ const TAG_TYPES = new Map([
 /** Turns one document's nodes into JSON, with kubectl's rules for scalars, tags, merge keys and repeated keys. */
 export class ValueReader {
   readonly duplicateKeys: { path: YamlPath; line: number }[] = [];
-  /** An anchor gets its `value` only when its node has been read. An alias that finds none is inside its own anchor. */
+  /**
+   * The anchors (`&name`) seen so far. `value` is set only once the anchored node has been read to its end, so an alias
+   * (`*name`) that finds no `value` is inside the node that it refers to.
+   */
   readonly #anchors = new Map<string, { node: ParsedNode; value?: Json }>();
   readonly #keys = new Map<unknown, string>();
   readonly #path: (string | number)[] = [];
@@ -151,7 +154,11 @@ export class ValueReader {
     if (depth > this.#budget.depth) throw tooDeep(this.#line(alias), this.#budget.depth);
     this.#budget.aliases -= NODE_WEIGHT + (typeof value === 'string' ? value.length : 0);
     if (this.#budget.aliases < 0) {
-      throw new YamlError('Aliases expand to too much text. Use fewer of them.', this.#line(alias), 'TooManyAliases');
+      throw new YamlError(
+        'YAML aliases (*name) expand to too much text. Use fewer of them.',
+        this.#line(alias),
+        'TooManyAliases',
+      );
     }
     if (Array.isArray(value)) return value.map((item) => this.#copy(item, depth + 1, alias));
     if (!isObject(value)) return value;

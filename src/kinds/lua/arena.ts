@@ -6,8 +6,8 @@ const MIB = 1024 * 1024;
 const START = 4 * MIB;
 const MAX_BYTES = 64 * MIB;
 /**
- * Extra room for a block that is being resized, so that Lua's stack stays readable and the error can name the script's
- * line.
+ * Memory beyond MAX_BYTES that only the resizing of an existing block may use. Lua resizes its own stack this way, and
+ * failing halfway would leave the stack unreadable, so the out-of-memory error could not name the script's line.
  */
 const HEADROOM = 48 * MIB;
 const SMALL_CLASSES = 16;
@@ -61,8 +61,9 @@ export class Arena {
   }
 
   /**
-   * Restores the snapshot. A call that a limit ended (`cutShort`) may also have left blocks on the C library's heap, so
-   * that is restored too.
+   * Restores the memory to the snapshot that `save` took. `cutShort` means that an exception, such as an exceeded
+   * limit, aborted the call. The call may then have leaked blocks on the C library's heap, so that heap is restored
+   * too.
    */
   rewind(cutShort: boolean): void {
     const { library, blocks, free } = this.#saved;
@@ -85,7 +86,10 @@ export class Arena {
   }
 }
 
-/** Small sizes round up to the alignment, and the others to a power of two. */
+/**
+ * The size class of a block: the index of its free list. Sizes up to 256 bytes round up to a multiple of ALIGNMENT, and
+ * larger ones to a power of two.
+ */
 function classOf(size: number): number {
   return size <= SMALL_CLASSES * ALIGNMENT ? Math.ceil(size / ALIGNMENT) : SMALL_CLASSES + 32 - Math.clz32(size - 1);
 }

@@ -23,8 +23,8 @@ export class InstructionBudget {
   }
 
   /**
-   * Charges for work, counted in instructions, and throws once the budget is spent. Host functions call this for their
-   * own work.
+   * Adds `cost` instructions to the total, and throws once the budget is spent. JavaScript functions that a script
+   * calls, such as the pattern matcher, use this to charge for their own work.
    */
   spend(cost: number): void {
     this.#spent += cost;

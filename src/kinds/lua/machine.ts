@@ -47,8 +47,9 @@ export class LuaMachine {
   readonly #arena: Arena;
   readonly #stack: LuaStack;
   /**
-   * Scripts run on `#thread`. `#main` only calls `#guard`, which catches the exception of an exceeded limit and returns
-   * normally. That return resets the C stack.
+   * Two Lua threads. Scripts run on `#thread`. An exceeded limit throws a JavaScript exception through the VM, which
+   * leaves the WebAssembly C stack pointer unrestored. So each run is wrapped in `#guard`, a function called on `#main`
+   * that catches the exception and returns normally. That return resets the C stack.
    */
   readonly #main: Pointer;
   readonly #thread: Pointer;
@@ -213,13 +214,15 @@ export class LuaMachine {
     });
     this.#pushFunctions('kube.', Object.fromEntries(helpers));
     if (!compiled || api._lua_pcallk(thread, 2, 0, 0, 0, 0) !== 0) {
-      throw new Error(`The Lua library did not load: ${stack.bytesAt(-1).toString()}`);
+      throw new Error(
+        `gitmada's built-in Lua library did not load, which is a bug in gitmada: ${stack.bytesAt(-1).toString()}`,
+      );
     }
   }
 
   /**
-   * Pushes a Lua table of host functions. Each function pushes its results and returns how many; returning nothing
-   * means one.
+   * Pushes a Lua table of JavaScript functions that Lua code can call. Each function pushes its results onto the Lua
+   * stack and returns their number. If it returns undefined, it has pushed one result.
    */
   #pushFunctions(prefix: string, functions: Record<string, () => number | void>): void {
     const { api } = this;
@@ -243,8 +246,8 @@ export class LuaMachine {
   }
 
   /**
-   * The host function behind `string.find`. Its Lua arguments are the subject, the pattern, a start offset, and 1 for a
-   * plain-text search.
+   * The JavaScript function behind `string.find`, `match` and `gmatch`. Its Lua arguments are the text to search, the
+   * pattern, a start offset, and 1 for a plain-text search.
    */
   #search(): number {
     const stack = this.#stack;

@@ -16,7 +16,8 @@ export function toReplicas(count: Value, requirements: Value): Replicas {
   if (typeof count !== 'number' || count < 0 || count > MAX_INT32) {
     throw unexpected(count, `a replica count from 0 to ${MAX_INT32}`);
   }
-  if (requirements !== undefined && !isObject(requirements)) throw unexpected(requirements, 'requirements or nil');
+  if (requirements !== undefined && !isObject(requirements))
+    throw unexpected(requirements, 'a table of replica requirements or nil');
   return replicasOf(Math.trunc(count), requestOf(requirements), objectAt(requirements, 'nodeClaim'));
 }
 
@@ -99,7 +100,7 @@ export function toStatus(status: Value): JsonObject | undefined {
 }
 
 export function toAggregatedStatus(value: Value): JsonObject | undefined {
-  if (!isObject(value)) throw unexpected(value, 'the object');
+  if (!isObject(value)) throw unexpected(value, 'the object that it was given');
   return objectAt(value, 'status');
 }
 
@@ -108,7 +109,7 @@ export function toAggregatedStatus(value: Value): JsonObject | undefined {
  * for the script.
  */
 export function toManifest(value: Value, original: Manifest): Manifest {
-  if (!isObject(value)) throw unexpected(value, 'the object');
+  if (!isObject(value)) throw unexpected(value, 'the object that it was given');
   for (const path of [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
     if (valueAt(value, ...path) !== valueAt(original, ...path))
       throw new Error(`the script may not change ${path.join('.')}`);
@@ -119,8 +120,9 @@ export function toManifest(value: Value, original: Manifest): Manifest {
 }
 
 /**
- * Lua cannot tell `{}` from `[]`. The rule returned here restores an empty table's type from the inputs: from the input
- * value that the table was made from, or else from an empty value at the same path.
+ * Lua cannot tell `{}` from `[]`. This returns a function that picks one of them for an empty table in a script's
+ * result, by looking at the script's inputs. It copies the type of the empty input value that the table was made from,
+ * or else of an empty input value at the same path. With neither, the field is dropped.
  */
 export function emptiesLike(inputs: readonly Json[]): EmptyRule {
   const isEmpty = (value: Value): boolean => typeof value === 'object' && value !== null && !Object.keys(value).length;

@@ -17,8 +17,9 @@ const FUNCTIONS: Record<InterpreterOperation, string> = {
 };
 
 /**
- * Karmada's scripts compare generations, which a template in git does not have, so every template is given this one. A
- * constant is enough, because a report about an older Work is never passed to a script.
+ * The `metadata.generation` that a script sees on a template. Karmada's scripts compare generations to spot a stale
+ * status, but a manifest in git has none. A constant is enough, because a status that was reported for an older Work is
+ * never passed to a script.
  */
 export const GENERATION = 1;
 
@@ -52,8 +53,8 @@ export class LuaScript {
   }
 
   /**
-   * `call`, cached by the template's identity. A result for which the script read the clock is reused only at the same
-   * time.
+   * `call`, cached by the template's identity. If the script read the clock, its result is reused only for the same
+   * `now`.
    */
   callCached<T>(template: Manifest, now: number, convert: Convert<T>): T {
     let cached = this.#results.get(template);

@@ -24,8 +24,8 @@ interface Reading {
 /** Moves JSON on and off the stack of one Lua thread. */
 export class LuaStack {
   /**
-   * The input values that a Lua table cannot represent exactly, because they are empty or contain a null, by the
-   * table's address. They are used to restore those details when the table is read back.
+   * A Lua table cannot hold a null, and an empty one does not say whether it was `{}` or `[]`. This maps the address of
+   * each such table to the JSON that it was made from, so that `read` can restore those details.
    */
   readonly #origins = new Map<Pointer, Json[] | JsonObject>();
   readonly #sizeSlot: Pointer;

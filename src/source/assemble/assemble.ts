@@ -76,7 +76,7 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
       },
     ),
     ...duplicates(clusters, ({ spec }) => spec.id).map(([first, later]) => {
-      const message = `spec.id of Cluster ${later.name} is already that of Cluster ${first.name} at ${placeOf(first)}. Give each its own.`;
+      const message = `spec.id of Cluster ${later.name} is already that of Cluster ${first.name} at ${placeOf(first)}. Give each Cluster its own id.`;
       return errorAt(later.location, 'DuplicateClusterId', message);
     }),
   ];

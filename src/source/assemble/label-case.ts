@@ -6,6 +6,7 @@ import { type ClusterAffinity, describePolicy } from '../../api/source/policy.js
 import type { Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import { compareText } from '../../base/json.js';
+import { plural } from '../../base/words.js';
 
 export const LABEL_CASE = 'LabelCase';
 
@@ -24,8 +25,8 @@ interface Use extends Origin {
 const FIELDS = ['provider', 'region', 'zone'] as const;
 
 /**
- * Warns of label values that differ only in letter case. Selectors tell `Prod` from `prod`, so a cluster with the odd
- * spelling would silently get nothing.
+ * Warns of label values that differ only in letter case. Selectors are case-sensitive, so a cluster labelled `Prod`
+ * would silently get nothing from a policy that selects `prod`.
  */
 export function labelCaseWarnings(source: Source, charts: readonly Chart[]): Diagnostic[] {
   const uses = [...source.clusters.flatMap(usesOfCluster), ...selectorsOf(source, charts).flatMap(usesOfSelector)];
@@ -38,8 +39,8 @@ export function labelCaseWarnings(source: Source, charts: readonly Chart[]): Dia
 
 function usualFirst(a: readonly [Use, ...Use[]], b: readonly [Use, ...Use[]]): number {
   const clusters = (uses: readonly Use[]): number => uses.filter(({ onCluster }) => onCluster).length;
-  // On a tie, prefer the lower-case spelling, which is more likely the intended one. It sorts last, hence `b` before
-  // `a`.
+  // The usual spelling is the one on most Clusters, and then the one with most uses. On a tie, prefer lower case, which
+  // is more likely intended. Lower case sorts after upper case, so `b` is compared with `a`.
   return clusters(b) - clusters(a) || b.length - a.length || compareText(b[0].value, a[0].value);
 }
 
@@ -47,8 +48,8 @@ function warningFor([odd, ...more]: readonly [Use, ...Use[]], usual: Use): Diagn
   const says = ({ subject, onCluster, key, value }: Use): string =>
     `${subject} ${onCluster ? 'has' : 'selects by'} ${key}=${value}`;
   const others = new Set(more.map(({ subject }) => subject).filter((subject) => subject !== odd.subject)).size;
-  const also = others > 0 ? `, like ${others} more` : '';
-  const message = `${says(odd)}${also}, but ${says(usual)} at ${usual.location.file}:${usual.location.line}. Selectors tell upper from lower case. Spell them alike.`;
+  const also = others > 0 ? `, as ${others === 1 ? 'does' : 'do'} ${plural(others, 'other object')}` : '';
+  const message = `${says(odd)}${also}, but ${says(usual)} at ${usual.location.file}:${usual.location.line}. Selectors are case-sensitive, so these values do not match. Use one spelling everywhere.`;
   return warningAt(odd.location, LABEL_CASE, message);
 }
 

@@ -35,7 +35,7 @@ export function resolveScaleTargets(
         ? errorAt(
             location,
             'AmbiguousTarget',
-            `${subject}, which is in both ${apiVersion} and ${another}. Add apiVersion to scaleTargetRef.`,
+            `${subject}, and the source has an object of that kind and name in both ${apiVersion} and ${another}. Add apiVersion to scaleTargetRef.`,
           )
         : warningAt(location, 'UnknownWorkload', `${subject}, which is not in the source. Correct or remove it.`),
     );

@@ -12,7 +12,7 @@ import type { ParsedFile } from '../parse/parse-file.js';
 /** One parsed file or the output of one build, with the clusters that its templates and Charts are for. */
 export interface SourcePart extends ParsedFile {
   readonly targetCluster?: ClusterAffinity;
-  /** The kustomization or Chart that produced this part, as messages name it. */
+  /** For messages: the kustomization, Chart or entry of the Fleet's `spec.sources` that produced this part. */
   readonly builtBy?: string;
   /** The Chart that produced this part, as `namespace/name`. */
   readonly chart?: string;
@@ -23,13 +23,13 @@ export interface Definition extends Pick<SourcePart, 'targetCluster' | 'builtBy'
 }
 
 export function placeOf({ location, builtBy }: Definition): string {
-  return `${location.file}:${location.line}${builtBy === undefined ? '' : ` (by way of ${builtBy})`}`;
+  return `${location.file}:${location.line}${builtBy === undefined ? '' : ` (built by ${builtBy})`}`;
 }
 
 export function definedTwice(key: ResourceKey, first: Definition, later: Definition, cluster?: string): Diagnostic {
   const fix =
     cluster !== undefined
-      ? 'Remove one, or narrow a targetCluster.'
+      ? 'Remove one, or narrow a targetCluster so that only one of them matches this cluster.'
       : first.builtBy !== later.builtBy && first.builtBy !== undefined && later.builtBy !== undefined
         ? 'Remove or rename one, or give each its own clusters in the spec.sources of a Fleet.'
         : 'Remove or rename one.';

@@ -43,7 +43,8 @@ export async function tryBuild(location: SourceLocation, build: () => Promise<Pa
 
 const RETRY_AFTER_MS = 10_000;
 /**
- * The hub makes no decisions while it builds, so retries of a failing build may take at most this fraction of its time.
+ * Retries of a failing build may take at most this fraction of the hub's time, because the hub makes no decisions while
+ * it builds. So a build that fails after 60 s is retried 10 minutes later.
  */
 const RETRY_SHARE = 0.1;
 

@@ -3,8 +3,8 @@ import type { Json } from '../../base/json.js';
 const MAX_LENGTH = 700;
 const WORD = /[^\s"'`,:;()[\]{}\\]+/g;
 /**
- * A word of at least this length is redacted if it is any part of a secret. A shorter word must equal a whole word of a
- * secret.
+ * A word in stderr of at least this length is redacted if it occurs anywhere inside a secret value. A shorter word
+ * could occur there by chance, so it is redacted only if it equals a whole word of a secret value.
  */
 const MIN_FRAGMENT = 5;
 

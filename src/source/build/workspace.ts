@@ -12,8 +12,8 @@ import { fail, failTransiently, orFail } from './failure.js';
 /** The environment and limits for Helm and Kustomize builds. */
 export interface BuildOptions {
   /**
-   * Read only to find the programs, the chart cache folder and a download's proxy. The programs inherit no other
-   * variable.
+   * The process's environment. It is used only to find Helm and Kustomize, the chart cache folder, and the proxy and CA
+   * settings for chart downloads. The programs inherit no other variable from it.
    */
   readonly env: NodeJS.ProcessEnv;
   readonly timeLimitMs: number;
@@ -76,7 +76,7 @@ export class Workspace {
 
   /**
    * Runs a program in the workspace. The folder's random path is removed from stderr, so that the same failure always
-   * gives the same message and causes no new commit.
+   * gives the same message. The hub stores that message in the ledger, where each change costs a commit.
    */
   run(name: 'helm' | 'kustomize', args: readonly string[], variables: NodeJS.ProcessEnv = {}): Promise<ProgramResult> {
     const { env, timeLimitMs, outputLimitBytes } = this.options;
@@ -96,18 +96,22 @@ export class Workspace {
     }).then(([error, output, stderr]) => {
       if (!error) return { output };
       if (error.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
-        fail(undefined, 'OutputTooLarge', `${name} wrote more than ${outputLimitBytes} bytes. Split what it builds.`);
+        fail(
+          undefined,
+          'OutputTooLarge',
+          `${name} wrote more than ${outputLimitBytes} bytes of output. Split the chart or kustomization into smaller ones.`,
+        );
       if (error.killed)
         failTransiently(
           undefined,
           'BuildTimedOut',
-          `${name} was stopped after ${timeLimitMs / 1000} s, and is tried again later. If this repeats, split what it builds.`,
+          `${name} was stopped after ${timeLimitMs / 1000} s, and is tried again later. If this repeats, split the chart or kustomization into smaller ones.`,
         );
       if (typeof error.code !== 'number')
         failTransiently(
           undefined,
           'BuildFailed',
-          `${program} did not run to its end (${String(error.code ?? error.signal)}). Check that it is executable and has enough memory.`,
+          `${program} could not start, or was killed (${String(error.code ?? error.signal)}). Check that it is executable and has enough memory.`,
         );
       return { stderr: stderr.replaceAll(`${this.dir}/`, '').trim() };
     });
@@ -132,7 +136,8 @@ function findProgram(name: string, env: NodeJS.ProcessEnv): string {
 }
 
 /**
- * SOPS also encrypts comments among a Secret's values. These are harmless, because Helm and Kustomize drop comments.
+ * Matches a YAML comment that SOPS has encrypted, as it does with comments among a Secret's values. Unlike other
+ * ciphertext, these are allowed in a build's input, because Helm and Kustomize drop comments.
  */
 const ENCRYPTED_COMMENT = /#[ \t]*ENC\[AES256_GCM,[\w+/=:,]*,type:comment\]/g;
 
@@ -145,7 +150,7 @@ export async function readInput(file: SourceFile, { contentOf }: BuildOptions): 
   const location = { file: file.path, line: 1 };
   if (content.includes(SOPS_START) && content.toString().replace(ENCRYPTED_COMMENT, '').includes(SOPS_START)) {
     const message =
-      "Only a Secret's manifest is decrypted, and this encrypted file is none. Commit its values as a Secret, encrypted with SOPS, and keep this file out of the chart or kustomization.";
+      "Only a Secret's manifest is decrypted, and this SOPS-encrypted file is not one. Commit its values as a Secret, encrypted with SOPS, and keep this file out of the chart or kustomization.";
     fail(location, 'StrayEncryptedValue', message);
   }
   if (content.subarray(0, 64).toString().startsWith('version https://git-lfs.github.com/spec/'))

@@ -85,7 +85,8 @@ export function selectFiles(tree: SourceTree): SelectedFiles {
       files.push({ path, kind: 'file', id: target.id, size: target.size, read: () => target.read() });
     }
   }
-  // Oversized files are left out: they could not be parsed, and every file in this list is stored in the ledger.
+  // These files are parsed only to warn of a Cluster or policy that no build reads. Oversized files are left out: they
+  // could not be parsed, and every file in this list is stored in the ledger.
   const unread = wanted.filter(
     ({ path, kind, size = 0 }) =>
       kind === 'file' &&
@@ -98,8 +99,8 @@ export function selectFiles(tree: SourceTree): SelectedFiles {
 }
 
 /**
- * Whether a file is Helm's Chart.yaml. Users also save gitmada's own kind Chart under that name, and that file marks no
- * chart folder.
+ * Whether a file is Helm's Chart.yaml, which makes its folder a chart. A Chart.yaml with `kind: Chart` does not count:
+ * it is a manifest of gitmada's own Chart kind.
  */
 function marksChart(file: SourceFile): boolean {
   if (nameOf(file.path) !== 'Chart.yaml') return false;

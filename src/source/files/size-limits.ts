@@ -21,7 +21,7 @@ const largestOf = (files: readonly SourceFile[]): SourceFile | undefined =>
 /** An error if the files, including ignored ones, are too many or too large for a hub to fetch. */
 export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefined {
   if (files.length > MAX_FILES) {
-    const message = `The source has more than ${MAX_FILES} files. Keep the manifests in a folder of their own, and name that.`;
+    const message = `The source has more than ${MAX_FILES} files. Keep the manifests in a folder of their own, and use that folder as the source.`;
     return errorAt(undefined, 'TooManyFiles', message);
   }
   const largest = largestOf(files);
@@ -30,7 +30,7 @@ export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefi
     sizeOf(largest) > MAX_FETCHED_BYTES.file
       ? `The file is larger than ${MAX_FETCHED_BYTES.file / MIB} MiB`
       : sum(files.map(sizeOf)) > MAX_FETCHED_BYTES.total &&
-        `The files come to more than ${MAX_FETCHED_BYTES.total / MIB} MiB, and this is the largest`;
+        `The source's files come to more than ${MAX_FETCHED_BYTES.total / MIB} MiB, and this is the largest`;
   const message = `${excess}. The hub fetches ignored files too, so move it to another repository, or to Git LFS.`;
   return excess ? errorAt({ file: largest.path, line: 1 }, 'SourceTooLarge', message) : undefined;
 }
@@ -42,6 +42,6 @@ export function checkAllFiles(files: readonly SourceFile[]): Diagnostic | undefi
 export function checkUsedFiles({ all, used }: SourceTree, upTo = MAX_FILE_BYTES): Diagnostic | undefined {
   const files = all.filter((file) => used.files.has(file.path) && sizeOf(file) <= upTo);
   if (sum(files.map(sizeOf)) <= MAX_SOURCE_BYTES) return undefined;
-  const message = `The files that are read come to more than ${MAX_SOURCE_BYTES / MIB} MiB, and this is the largest. Remove it, ${OR_IGNORE}.`;
+  const message = `The source's manifests and build inputs come to more than ${MAX_SOURCE_BYTES / MIB} MiB, and this is the largest. Remove it, ${OR_IGNORE}.`;
   return errorAt({ file: largestOf(files)?.path, line: 1 }, 'SourceTooLarge', message);
 }

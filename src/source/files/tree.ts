@@ -29,7 +29,7 @@ export const isWithin = (path: string, folder: string): boolean =>
 /** A regular file with a content id, which build caches use as their key. */
 export type InputFile = SourceFile & { readonly id: string };
 
-/** The files that a source depends on, and the folders that need only exist. */
+/** The files that loading a source looked up, and the folders whose existence it checked. */
 export interface UsedPaths {
   readonly files: ReadonlySet<string>;
   readonly folders: ReadonlySet<string>;
@@ -38,8 +38,8 @@ export interface UsedPaths {
 /** The files of one source, by path. Symlinks are resolved among these files, and never on disk. */
 export class SourceTree {
   /**
-   * Every path that was looked up; the ledger stores only these. Code that reads a file straight from `all` must add
-   * its path here.
+   * Every path that was looked up. The ledger keeps a copy of the source that holds only these paths, so code that
+   * reads a file straight from `all` must add its path here, or the copy will lack the file.
    */
   readonly used = { files: new Set<string>(), folders: new Set<string>() };
   #byPath?: Map<string, SourceFile>;

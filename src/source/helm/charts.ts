@@ -55,9 +55,9 @@ export class ChartRenderer {
     );
     if (jobs.size === 0 || sets[0]?.values === chart.values) return parts;
 
-    // A Job's run is identified by its first variant. Always put first the variant that the Chart's own `values` give,
-    // even if no cluster uses it. Otherwise the first variant would change when a cluster joins or leaves, and the Job
-    // would run again on every other cluster.
+    // The hub tells whether a Job has changed, and so must run again, by the Job's first variant. So always put first
+    // the variant that the Chart's own `values` give, even if no cluster uses it. Otherwise the first variant could
+    // change when a cluster joins or leaves, and the Job would run again on every other cluster.
     const own = await partOf({ values: chart.values, targetCluster: { exclude: clusters.map((each) => each.name) } });
     const templates = own.templates.filter(({ manifest }) => jobs.has(keyOfManifest(manifest)));
     return [{ ...own, templates, diagnostics: own.diagnostics.filter(({ transient }) => transient) }, ...parts];
@@ -90,7 +90,8 @@ export class ChartRenderer {
 
 /**
  * Groups the clusters by the `valuesByCluster` entries that they match, and merges each group's values. The group that
- * matches no entry comes first, so that the scheduler sees the variant from the Chart's own values.
+ * matches no entry comes first, because the scheduler looks only at an object's first variant, and should see the one
+ * rendered from the Chart's own `values`.
  */
 function valueSetsOf(
   { values, valuesByCluster }: Chart,

@@ -40,8 +40,9 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
       if (folder === '' ? !OF_A_CHART.test(each.path) : !isWithin(each.path, folder)) continue;
       contents.set(posix.join(into, posix.relative(`/${folder}`, `/${each.path}`)), orFail(tree.input(each)));
     }
-    // List the committed files before adding any dependency. Otherwise, when two aliases name two versions of one
-    // chart, the second would look vendored.
+    // List the committed files before adding any dependency, because a dependency that is committed in charts/ is not
+    // downloaded. If Chart.yaml lists two versions of one chart under different aliases, the first version's entry in
+    // `contents` would otherwise make the second look committed.
     const committed = [...contents.keys()];
     const locked = objectsAt(readYaml(posix.join(folder, 'Chart.lock'), tree)?.value, 'dependencies');
     objectsAt(described.value, 'dependencies').forEach((dependency, index) => {
@@ -52,7 +53,12 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
       if (!CHART_NAME.test(name))
         fail(place, 'InvalidName', 'A dependency needs the name of a chart. Set its name field.');
       const local = repository.startsWith('file://') ? resolvePath(folder, repository.slice('file://'.length)) : '';
-      if (local === undefined) fail(place, 'LeavesSource', `The dependency ${name} is outside the source. Copy it in.`);
+      if (local === undefined)
+        fail(
+          place,
+          'LeavesSource',
+          `The dependency ${name} is outside the source. Copy that chart into the source, and correct its file:// path.`,
+        );
       const slot = `${into}/charts/${name}`;
       const isVendored = (path: string): boolean =>
         path.startsWith(slot) && /^(\/|(-v?\d[^/]*)?\.tgz$)/.test(path.slice(slot.length));

@@ -56,8 +56,8 @@ function pull({ repository, name, version, plainHttp }: RemoteChart, options: Bu
     const outcome = await workspace.run('helm', ['pull', ...flags, ...from], Object.fromEntries(network));
     const [file] = await readdir(into);
     if ('stderr' in outcome || file === undefined) {
-      // Remove the local address and port from network errors. The port differs on each try, and a changed message
-      // would cause a new commit.
+      // Remove the local address and port from network errors. The port differs on each try, and the hub stores this
+      // message in the ledger, so each retry would cause a new commit.
       const reason =
         'stderr' in outcome ? redactStderr(outcome.stderr.replace(/\S+:\d+->/g, ''), []) : 'Helm wrote no archive';
       return failTransiently(undefined, 'ChartUnavailable', `The chart ${what} cannot be downloaded: ${reason}`);

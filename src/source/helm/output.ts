@@ -17,8 +17,9 @@ const IN_CRDS = /^(charts\/[^/]+\/)*crds\//;
 type HookEvents = ParsedHook['events'];
 
 /**
- * Turns Helm's output into templates. A chart with hooks also gets a ConfigMap that records its revision, and whose
- * template carries the hooks.
+ * Turns Helm's output into resource templates. A chart with hooks also gets a ConfigMap that records its revision, a
+ * digest of everything that was rendered. The hooks are attached to that ConfigMap's template, and run when the
+ * revision changes.
  */
 export function readHelmOutput(
   chart: Chart,
@@ -34,8 +35,9 @@ export function readHelmOutput(
     const { manifests, events, diagnostics } = readRenderedObject(chart, object, location);
     output.diagnostics.push(...diagnostics);
     for (const manifest of manifests) {
-      // Even a hook that Argo CD's annotation skips counts towards the revision. Leaving it out would change the
-      // revision that clusters already have, and run the other hooks again.
+      // The revision is a digest of these digests. It includes even a hook that is never applied because of its Argo CD
+      // annotation. Leaving that hook out would change the revision that clusters already have, and so run the other
+      // hooks again.
       digests.push(digest(manifest));
       const template = templateOf(chart, manifest, events.length > 0, location);
       const timing = hookTimingOf(manifest, events, object.template);
@@ -71,7 +73,7 @@ function readRenderedObject(
       kind: stringAt(value, 'kind') ?? '',
       name: stringAt(value, 'metadata', 'name') ?? file,
     });
-    const message = `${object} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install and upgrade hooks are.`;
+    const message = `${object} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install and upgrade hooks are run by gitmada. If you need this hook, run it yourself.`;
     diagnostics.push(warningAt(location, 'HookNotRun', message));
     if (events.length === 0) return { manifests: [], events, diagnostics };
   }
@@ -82,7 +84,7 @@ function readRenderedObject(
   for (const each of read.diagnostics.map((found) => forGeneratedSecret(found, value, USE_EXISTING)))
     diagnostics.push({ ...each, message: `In ${file} of ${nameOf(chart)}: ${each.message}` });
   for (const { ref } of read.declarations) {
-    const message = `${nameOf(chart)} renders ${describeResource(ref)}, which configures the fleet. Move that out of the chart.`;
+    const message = `${nameOf(chart)} renders ${describeResource(ref)}, but a chart may not hold objects that configure the fleet. Move the object out of the chart, into a file of the source.`;
     diagnostics.push(errorAt(location, 'NotAllowed', message));
   }
   return { manifests: read.templates.map(({ manifest }) => manifest), events, diagnostics };
@@ -120,8 +122,8 @@ function annotate(manifest: Manifest, annotations: Record<string, string>): Mani
 }
 
 /**
- * Gives a hook that has only a `generateName` a name. gitmada appends its own suffix to each run of a hook, so the
- * effect is the same.
+ * Makes a name from the `generateName` of a hook that has no name. gitmada appends its own suffix to each run of a
+ * hook, so each run still gets a distinct name.
  */
 function namedHook(value: Json): Json {
   const { generateName, ...metadata } = objectAt(value, 'metadata') ?? {};
@@ -130,8 +132,8 @@ function namedHook(value: Json): Json {
 }
 
 /**
- * Wraps a hook that is a bare Pod in a Job. Helm waits for such a Pod as it does for a Job, and gitmada can run only a
- * Job exactly once.
+ * Wraps a hook that is a bare Pod in a Job. Helm waits for such a Pod to finish, as it does for a Job, but Job is the
+ * only kind that gitmada can run exactly once.
  */
 function asJob(manifest: Manifest): Manifest {
   if (groupKindOf(manifest) !== 'Pod') return manifest;
@@ -143,8 +145,9 @@ function asJob(manifest: Manifest): Manifest {
 }
 
 /**
- * Sets `gitmada.io/run` on a chart's Job to a digest of its immutable fields. Users cannot annotate a Job in someone
- * else's chart, so a change to those fields must start a new run by itself.
+ * Sets `gitmada.io/run` on a chart's Job to a digest of its immutable fields. Changing those fields needs a new Job,
+ * which users normally request by changing that annotation. They cannot annotate a Job in someone else's chart, so it
+ * is done for them.
  */
 function withRun(job: Manifest): Manifest {
   if (job.metadata.annotations?.[ANNOTATIONS.run] !== undefined) return job;

@@ -60,14 +60,21 @@ export class InputWalk implements KustomizationInputs {
   }
 
   /**
-   * Reads the kustomization in the last folder of `trail`, the chain of folders that led here. `user` is set when that
-   * kustomization lists plugin configurations: it is the folder of the kustomization that uses the plugins.
+   * Reads the kustomization in the last folder of `trail`, the chain of folders that led here. `user` is set if this
+   * kustomization was listed under `generators`, `transformers` or `validators`, so that its resources configure
+   * plugins. `user` is then the folder of the kustomization that listed it, and paths in those configurations are
+   * relative to that folder.
    */
   #enter(trail: readonly string[], user?: string): void {
     const folder = trail.at(-1) ?? '';
     if (this.#visited.size === this.#visited.add(JSON.stringify([folder, user])).size) return;
     const [path = '', another] = kustomizationIn(folder, this.tree);
-    if (another) fail({ file: another, line: 1 }, 'InvalidKustomization', `The folder also has ${path}. Remove one.`);
+    if (another)
+      fail(
+        { file: another, line: 1 },
+        'InvalidKustomization',
+        `The folder also has ${path}, and Kustomize allows only one kustomization file in a folder. Remove one.`,
+      );
     const file = this.#take(path, 'kustomization');
     const read = ensure(this.cache, `${file.id}\0${path}`, () => readKustomization(path, orFail(readText(file))));
     if (trail.length === 1) this.isComponent = read.isComponent;

@@ -36,8 +36,8 @@ export class Kustomizations {
   }
 
   /**
-   * The kustomizations that no other includes, without Components. Kustomizations that include each other all count, so
-   * that building them reports the cycle.
+   * The kustomizations that no other one includes, except those of `kind: Component`. Kustomizations that include each
+   * other are all returned, so that building them reports the cycle.
    */
   topLevel(): KustomizationInputs[] {
     const all = this.folders.map((folder) => this.inputsOf(folder));

@@ -13,7 +13,10 @@ const STARTS_WITH_ODD_SPACE = /^[\u00a0\u2000-\u200b\u202f\u3000]/;
 const CAUSES: readonly [line: RegExp, reason: string][] = [
   [/^(```|~~~)/, 'The line is a Markdown code fence. Remove the line.'],
   [/^%(YAML|TAG)\b/, 'Kubernetes takes no YAML directives. Remove the line.'],
-  [/^\uFEFF/, 'A byte order mark is left from joining files. Save each as UTF-8 without one, and join them again.'],
+  [
+    /^\uFEFF/,
+    'A byte order mark is left from joining files. Save each file as UTF-8 without one, and join them again.',
+  ],
   [/(^ *-?|:)[\u00a0\u2000-\u200b\u202f\u3000]/, ODD_SPACE],
   [/^\s*\/[/*]/, 'A comment in YAML starts with #, and JSON has none. Change or remove it.'],
 ];

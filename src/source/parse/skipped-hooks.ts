@@ -13,7 +13,7 @@ export function hookWarnings(object: JsonObject & { kind: string }): FieldProble
   const mark = `${hook.annotation}: ${hook.events.join(',')}`;
   const message = hook.isSkipped
     ? `${subject} is not applied, because it is annotated ${mark}. To have it applied like any other object, remove the annotation.`
-    : `${subject} is applied like any other object, and never as ${mark}. Remove that value from the annotation.`;
+    : `${subject} is applied like any other object, and its annotation ${mark} has no effect, because gitmada never runs such hooks. Remove that value from the annotation.`;
   return [{ severity: 'warning', code: 'HookNotRun', path: ['metadata', 'annotations', hook.annotation], message }];
 }
 
@@ -29,8 +29,8 @@ export function withoutSkippedHooks(all: readonly Template[]): { templates: Temp
     if (!template.variants.some(isSkipped)) return [template];
     skipped.add(template.key);
     if (template.variants.every(isSkipped)) return [];
-    // Only some variants are skipped hooks. Target those at no cluster instead of removing them, because a Job's run is
-    // identified by its first variant, and a new first variant would run the Job again.
+    // The object is a skipped hook in only some of its variants. Keep those variants, but target them at no cluster.
+    // The hub tells whether a Job has changed by its first variant, so removing that variant would run the Job again.
     const narrowed = (variant: Variant): Variant =>
       isSkipped(variant) ? { ...variant, targetCluster: NO_CLUSTER } : variant;
     const [first, ...others] = template.variants;

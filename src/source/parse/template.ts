@@ -22,7 +22,8 @@ type Typed = JsonObject & { apiVersion: string; kind: string };
 export type ParsedHook = Pick<Hook, 'events' | 'weight'> & { readonly template: ParsedTemplate };
 
 /**
- * A template whose namespace is not yet settled. Whether its kind is namespaced may depend on a CRD in another file.
+ * A template as parsed from one file, before its namespace is known. Whether its kind is namespaced may depend on a CRD
+ * in another file, so `resolve` is called once all files have been read.
  */
 export class ParsedTemplate {
   #resolved?: Template;
@@ -37,8 +38,8 @@ export class ParsedTemplate {
   ) {}
 
   /**
-   * Settles the namespace. Returns the same Template object while the result is unchanged, because later stages cache
-   * by identity.
+   * Fills in the default namespace, or drops the namespace if the kind is cluster-scoped. Repeated calls return the
+   * same Template object while the result is unchanged, because later stages cache by object identity.
    */
   resolve(scopes: Scopes): Template {
     const { namespace: written, ...metadata } = this.manifest.metadata;
@@ -72,8 +73,8 @@ export function readTemplate(
     return undefined;
   }
   hookWarnings(object).forEach(report);
-  // Skip an unsupported hook without a name silently. Hooks often have only a `generateName`, which would be an error
-  // below.
+  // A hook that is never applied, such as a `pre-delete` hook, often has only a `generateName`. It was warned of above,
+  // so drop it here, before the missing name is reported as an error.
   if (isSkippedHook(object) && !stringAt(object, 'metadata', 'name')) return undefined;
   const isSecret = groupKindOf(object) === 'Secret';
   const problems = [
@@ -121,8 +122,8 @@ function typeProblems(object: Typed): FieldProblem[] {
   if (builtInScope(object)) return [];
   const { apiVersion, kind } = object;
   const group = groupOf(apiVersion);
-  // A group without a dot is built in, so every kind in it is known. A built-in group with a dot may have kinds from a
-  // newer Kubernetes.
+  // A CRD's group must contain a dot, so a group without one, such as `apps`, is built in, and an unknown kind in it is
+  // a mistake. In a group with a dot, an unknown kind may come from a CRD or a newer Kubernetes.
   const isClosed = !group.includes('.');
   const groups = BUILT_IN_KINDS.filter((row) => row.kind === kind).map((row) => row.group);
   const rightGroup = isClosed ? groups[0] : group.endsWith('.x-k8s.io') ? undefined : suggest(group, groups);

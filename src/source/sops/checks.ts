@@ -41,7 +41,7 @@ function findStrayToken(manifest: Manifest, known: ReadonlySet<Token>): string |
     (value) => typeof value === 'string' && !tokenIn(value) && mentionsToken(Buffer.from(value, 'base64').toString()),
   );
   return inData || mentionedIn(manifest, data !== undefined)
-    ? "uses an encrypted value other than as a whole value of a Secret's data, where it cannot be decrypted. Refer to the Secret instead of copying from it."
+    ? "uses an encrypted value where it cannot be decrypted: only a whole value in a Secret's data can be. Refer to the Secret instead of copying from it."
     : undefined;
 }
 

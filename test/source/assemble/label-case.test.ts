@@ -25,7 +25,9 @@ describe('label values that differ only by case', () => {
         file: 'clusters.yaml',
         line: 1,
         severity: 'warning',
-        message: expect.stringMatching(/^Cluster a has env=prod, like 1 more, but Cluster c has env=Prod at clusters/),
+        message: expect.stringMatching(
+          /^Cluster a has env=prod, as does 1 other object, but Cluster c has env=Prod at clusters/,
+        ),
       },
     ]);
   });

@@ -16,7 +16,10 @@ export interface FieldProblem {
 /** Gives the file and line of a field, from its path in the object being read. */
 export type Locate = (path: YamlPath) => SourceLocation;
 
-/** The output of a schema whose result records the lines of its parts. The loader calls it with the object's `Locate`. */
+/**
+ * A parsed object that still needs line numbers for its parts, such as each rule of an OverridePolicy. A zod schema
+ * knows no lines, so it returns this function, and the loader calls it with the object's `Locate`.
+ */
 export type Unlocated<T> = (locate: Locate) => Omit<T, 'location'>;
 
 interface Details {
@@ -25,7 +28,10 @@ interface Details {
   known?: string[];
 }
 
-/** An object with only these fields. As in Kubernetes, a null field or an empty string field counts as absent. */
+/**
+ * A schema for an object that may have only these fields. As in Kubernetes, a null field or an empty string field
+ * counts as absent.
+ */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
   const known = Object.keys(shape);
   const takesText = (key: string): boolean =>

@@ -54,7 +54,8 @@ function annotationProblem(key: string, value: string): string | undefined {
   const choices = CHOICES.get(key);
   if (choices && !choices.includes(value)) return `must be ${choices.join(' or ')}.${didYouMean(value, choices)}`;
   if (KNOWN.includes(key)) return VALUE_CHECKS.get(key)?.(value);
-  // An unknown gitmada.io/ key is an error only if it looks like a typo. Exports carry keys that the agent wrote.
+  // An unknown gitmada.io/ key is an error only if it looks like a typo, because an object exported from a cluster may
+  // carry other keys that the agent wrote.
   const hint = key.startsWith('gitmada.io/') ? didYouMean(key, KNOWN) : '';
   return hint ? `is not a known annotation.${hint}` : undefined;
 }
@@ -68,7 +69,10 @@ export const annotations = annotationMap.check(
   }),
 );
 
-/** Object metadata, with the fields that a server adds to an export. */
+/**
+ * The schema of `metadata`. It accepts and drops the fields that an API server sets, so that the output of `kubectl get
+ * -o yaml` can be committed as it is.
+ */
 export function metadata(name: z.ZodString): z.ZodType<Metadata> {
   return fields({
     name: name.optional().describe("The object's name. Required."),

@@ -87,7 +87,11 @@ function checkVariables(item: unknown, path: YamlPath, reject: Reject): void {
   } else if (Array.isArray(item)) item.forEach((each, index) => checkVariables(each, [...path, index], reject));
   else if (isObject(item)) for (const [key, each] of Object.entries(item)) checkVariables(each, [...path, key], reject);
   else if (variablesIn(item).length > 0)
-    reject(path, 'cannot hold a variable: only a value is filled in. Write a rule for each case.', 'UnknownVariable');
+    reject(
+      path,
+      'cannot hold a variable: only a value is filled in, not a path or any other field. Write a separate rule for each group of clusters.',
+      'UnknownVariable',
+    );
 }
 
 function policySchema(namespaced: boolean): z.ZodType<Unlocated<OverridePolicy>> {

@@ -13,7 +13,10 @@ const pointer = z.string().check(
   }),
 );
 
-/** A patch can set null or '', which `fields` would drop as absent. So the value is wrapped in a list until `boxed`. */
+/**
+ * A patch may set its `value` to null or '', which `fields()` would drop as absent. So the value is wrapped in a list
+ * before validation, and the `boxed` schema below unwraps it.
+ */
 function boxValue(patch: unknown): unknown {
   return isObject(patch) && patch.value !== undefined ? { ...patch, value: [patch.value] } : patch;
 }

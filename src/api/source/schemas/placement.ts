@@ -83,7 +83,10 @@ const workloadAffinity = fields({
 }).check(
   rule(({ affinity, antiAffinity }, reject) => {
     if (affinity && affinity.groupByLabelKey === antiAffinity?.groupByLabelKey) {
-      reject(['antiAffinity', 'groupByLabelKey'], 'must differ from the key of affinity.');
+      reject(
+        ['antiAffinity', 'groupByLabelKey'],
+        'must differ from affinity.groupByLabelKey, because one group cannot be kept both together and apart.',
+      );
     }
   }),
 );
@@ -142,18 +145,25 @@ function checkAffinities(placement: Placement, reject: Reject): void {
     reject(['clusterAffinities'], 'cannot be combined with clusterAffinity. Keep one of them.');
   }
   for (const index of repeats(terms.map(({ affinityName }) => affinityName))) {
-    reject(['clusterAffinities', index, 'affinityName'], 'is already in use. Choose another.');
+    reject(['clusterAffinities', index, 'affinityName'], 'is already in use in this list. Choose another name.');
   }
   terms.forEach((term, index) => {
     const tiers = term.overflowAffinities ?? [];
     if (tiers.length === 0) return;
     const path = ['clusterAffinities', index, 'overflowAffinities'];
-    if (isEmpty(term)) reject(path, 'needs a term that selects clusters. Add clusterNames or a selector beside it.');
+    if (isEmpty(term))
+      reject(
+        path,
+        'needs a term that selects clusters to fill first. Add clusterNames or a selector to the same entry of clusterAffinities.',
+      );
     if (!followsCapacity(placement.replicaScheduling)) {
       reject(path, 'needs replicas that are divided by dynamicWeight or as Aggregated. Set replicaScheduling.');
     }
     for (const tier of repeats([term, ...tiers].map(({ affinityName }) => affinityName))) {
-      reject([...path, tier - 1, 'affinityName'], 'is already in use. Choose another.');
+      reject(
+        [...path, tier - 1, 'affinityName'],
+        'is already in use in this entry of clusterAffinities. Choose another name.',
+      );
     }
   });
 }

@@ -63,7 +63,10 @@ export const rolloutSchema: z.ZodType<Omit<Rollout, 'location'>> = fields({
             reject([index, 'name'], 'is already the name of an earlier stage. Rename one of them.');
           const open = stages.findIndex(({ targetCluster }) => !targetCluster);
           if (open >= 0 && open < stages.length - 1)
-            reject([open], 'has no targetCluster, so it leaves no cluster to the later stages. Add one.');
+            reject(
+              [open],
+              'has no targetCluster, so it leaves no cluster to the later stages. Add a targetCluster, or make this the last stage.',
+            );
         }),
       )
       .describe('The stages, in order. Clusters that match no stage go last, together.'),

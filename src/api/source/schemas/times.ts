@@ -22,10 +22,13 @@ function acceptedBy(parse: (text: string) => unknown): z.ZodString {
   );
 }
 
-/** A schedule for rollout windows and scaling rules. `@every` is refused, because these have no start to count from. */
+/**
+ * A cron schedule for rollout windows and scaling rules. `@every` is refused, because an interval needs a start time to
+ * count from, and neither a window nor a rule has one.
+ */
 export const cronSchedule = acceptedBy(parseCron).refine(
   (text) => !text.includes('@every'),
-  'must name times of day, not an interval.',
+  'must name times of day, not an interval. Replace @every with a cron schedule, such as "0 9 * * *".',
 );
 
 export const timeZone = acceptedBy((zone) => parseCron('@daily', zone));
