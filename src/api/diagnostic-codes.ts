@@ -141,7 +141,7 @@ export const DIAGNOSTIC_CODES = {
   LazyActivation:
     'A policy with activationPreference: Lazy takes effect only when the resource changes, so edit the resource to apply it now.',
   NoClusterFit:
-    "No cluster passes a policy's affinity, tolerations and other filters, so relax the one that the message names or add a cluster.",
+    "No cluster passes a policy's affinity, tolerations and other filters, so relax the one that the message names or add a cluster. Running replicas stay until their deletion is approved.",
   NoPolicy:
     'A placed resource is no longer selected by any policy and stays as it is, so select it again or remove it from the source.',
   NotConverged:
@@ -180,10 +180,10 @@ export const DIAGNOSTIC_CODES = {
 
   // Deletions and departures
   ClusterLeaving:
-    'A cluster has left the source and is not yet released, so wait for its agent or run "gitmada unjoin" as the message says.',
+    'A cluster has left the source but the hub still tracks its objects, so wait for its agent or run "gitmada unjoin" as the message says.',
   HeldDeletion: 'A deletion needs approval, so run "gitmada approve" and commit the result, or revert the change.',
   InUse:
-    'A removed resource stays on a cluster while another resource there uses it, so remove that user or restore the resource.',
+    'A removed resource stays on a cluster while another resource there uses it, so remove that other resource or restore this one.',
 
   // Jobs and CronJobs
   DuplicatedRuns:
@@ -194,7 +194,7 @@ export const DIAGNOSTIC_CODES = {
   JobAlreadyRan:
     'A Job came back to the source after its run had ended and does not run again, so change gitmada.io/run to start a new run.',
   JobLost:
-    "A Job's progress on some cluster is unknown and is not repeated, so annotate it with gitmada.io/job-handover: Force if running the rest twice is safe.",
+    "A Job's progress on some cluster is unknown and that share is not run again, so annotate it with gitmada.io/job-handover: Force if running the rest twice is safe.",
   JobNameClash: 'A Job in the source is named like a run of a fleet CronJob, so rename the Job or the CronJob.',
   JobNotRerun:
     'A Job changed only for some clusters, which starts no new run, so change gitmada.io/run to run it again everywhere.',
