@@ -14,7 +14,10 @@ import { type OverrideEdit, editsOf } from './overriders.js';
 import { OverrideError, segmentsOf } from './patch.js';
 import type { MatchedRule } from './selection.js';
 
-/** A failure is cached with the rendering. It holds no policy name or line, which can change while the cache entry lasts. */
+/**
+ * Why an override rule could not be applied. It is cached with the rendering, so it holds no policy name or line
+ * number: those can change while the cache entry stays valid.
+ */
 export interface OverrideFailure {
   /** The index of the rule that failed, and its entry, such as `plaintext[0]`. */
   readonly step: number;
@@ -24,7 +27,10 @@ export interface OverrideFailure {
 
 export type Overridden = { readonly manifest: Manifest } | { readonly failure: OverrideFailure };
 
-/** All the resources that a policy selects share its MatchedRules, so variables are filled in once for each rule. */
+/**
+ * Caches each rule's edits with the `${cluster.…}` variables filled in, or the failure if a variable has no value.
+ * Resources that have the same policies and clusters share their MatchedRule objects, and so share these entries.
+ */
 const editsByStep = new WeakMap<MatchedRule, OverrideEdit[] | Omit<OverrideFailure, 'step'>>();
 
 function filledEdits({ policy, rule, values }: MatchedRule): OverrideEdit[] {
@@ -52,7 +58,10 @@ export function applyRules(template: Manifest, steps: readonly MatchedRule[]): O
   return { manifest };
 }
 
-/** Removes the server-set fields and agent labels that an override added. Fields that users may set, such as `clusterIP`, stay. */
+/**
+ * Removes the server-set fields and agent labels that an override added. Fields that users may set, such as
+ * `clusterIP`, stay.
+ */
 export function pruneOverridden(manifest: Manifest): Manifest {
   // Given a uid or resourceVersion, pruneManifest would assume `kubectl get` output, and also remove allocated values.
   const { uid, resourceVersion, ...rest } = manifest.metadata;
@@ -78,7 +87,7 @@ function missingVariable({
   const entry = editsOf(rule.overriders).find(({ written }) => variablesIn(written).includes(variable))?.entry ?? '';
   return {
     entry,
-    reason: `\${cluster.${variable}} has no value. Give the Cluster ${lacks}, or leave it out of targetCluster.`,
+    reason: `\${cluster.${variable}} has no value. Give the Cluster ${lacks}, or exclude that Cluster in the rule's targetCluster.`,
   };
 }
 
@@ -87,7 +96,9 @@ function applyEdit(before: Manifest, { entry, path = '', apply }: OverrideEdit):
   const [field, key, inside] = segmentsOf(path);
   const readsValue = entry.startsWith('fieldOverrider') || inside !== undefined;
   if (readsValue && (field === 'data' || field === 'stringData') && tokenIn(valueAt(before, 'data', key ?? '')))
-    throw new OverrideError('the path points inside an encrypted value. Encrypt a Secret for these clusters instead.');
+    throw new OverrideError(
+      'the path points inside an encrypted value. An override cannot edit that, so give these clusters a separate encrypted Secret instead.',
+    );
   const after = validated(before, apply(field === 'stringData' ? unfoldSecret(before, key) : before));
   const problem = secretProblems(after).find(({ severity }) => severity !== 'warning');
   if (problem) throw new OverrideError(`the Secret would be invalid. ${problem.message}`);
@@ -96,7 +107,10 @@ function applyEdit(before: Manifest, { entry, path = '', apply }: OverrideEdit):
 
 const METADATA = z.object({ metadata: metadata(objectName) });
 
-/** A shortcut for the commonest override, a label per cluster. Checking the whole schema would add a third to its rendering. */
+/**
+ * Whether the metadata differs only in labels, and the new labels are valid. If so, the check against the full metadata
+ * schema is skipped. That check would add a third to the rendering time of the commonest override, a label per cluster.
+ */
 function gainsOnlyValidLabels({ labels: old, ...before }: ObjectMeta, { labels, ...after }: ObjectMeta): boolean {
   const isFine = ([key, value]: [string, unknown]): boolean =>
     typeof value === 'string' && (old?.[key] === value || (isLabelKey(key) && isLabelValue(value)));

@@ -4,7 +4,10 @@ import { canonicalJson, isObject, type Json } from '../base/json.js';
 import { YamlError, parseYaml, stringifyYaml } from '../base/yaml/index.js';
 import { OverrideError, checkDepth, lookUp, patched } from './patch.js';
 
-/** A longer document, with millions of escapes in one string, could overflow the stack in STRING_OR_NUMBER. */
+/**
+ * The longest embedded document that is patched. A longer one, with millions of escapes in one string, could overflow
+ * the stack in the regular expression STRING_OR_NUMBER.
+ */
 const LONGEST_DOCUMENT = 3 * 2 ** 20;
 
 /** Patches the JSON or YAML document that a string field holds. */
@@ -12,7 +15,7 @@ export function overrideField(manifest: Manifest, { fieldPath, json = [], yaml =
   const text = lookUp(manifest, fieldPath);
   if (typeof text !== 'string') {
     throw new OverrideError(
-      `${fieldPath} ${text === undefined ? 'does not exist' : 'is not a string'}. Point fieldPath at the text of a document.`,
+      `${fieldPath} ${text === undefined ? 'does not exist' : 'is not a string'}. Point fieldPath at a string field that holds JSON or YAML.`,
     );
   }
   if (text.length > LONGEST_DOCUMENT)
@@ -27,7 +30,9 @@ function patchYaml(text: string, patches: readonly SubPatch[], fieldPath: string
     document = parseYaml(text);
   } catch (error) {
     if (!(error instanceof YamlError)) throw error;
-    throw new OverrideError(`${fieldPath} does not hold one YAML document. Correct its line ${error.line}.`);
+    throw new OverrideError(
+      `${fieldPath} does not hold one YAML document. Correct line ${error.line} of that field's text.`,
+    );
   }
   for (const { subPath, operator, value = null } of patches) document = patched(document, subPath, operator, value);
   return stringifyYaml(document);
@@ -37,7 +42,10 @@ function patchYaml(text: string, patches: readonly SubPatch[], fieldPath: string
 const KEY_PREFIX = '.';
 const STRING_OR_NUMBER = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|-?\d[-+.\deE]*/g;
 
-/** Reads valid JSON with each string and number left as its own text, so that `1.0` and big integers come out as they went in. */
+/**
+ * Reads valid JSON with each string and number left as its own text, so that `1.0` and big integers come out as they
+ * went in.
+ */
 function readVerbatim(text: string): Json {
   return JSON.parse(
     text.replace(STRING_OR_NUMBER, (token, _, colon?: string) =>
@@ -67,6 +75,7 @@ function patchJson(text: string, patches: readonly SubPatch[], fieldPath: string
   for (const { subPath, operator, value = null } of patches) {
     document = patched(document, subPath, operator, readVerbatim(canonicalJson(value)), KEY_PREFIX);
   }
-  // Go's JSON encoder escapes these characters. Doing the same leaves objects unchanged when a fleet moves from Karmada.
+  // Go's JSON encoder escapes these characters. Doing the same leaves objects unchanged when a fleet moves from
+  // Karmada.
   return writeVerbatim(document).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
 }

@@ -7,7 +7,10 @@ const TAG = '\\w[\\w.-]{0,127}';
 const DIGEST = '[A-Za-z][A-Za-z\\d]*(?:[-_+.][A-Za-z][A-Za-z\\d]*)*:[a-fA-F\\d]{32,}';
 const REFERENCE = new RegExp(`^((?:${HOST}/)?${PATH_PART}(?:/${PATH_PART})*)(?::(${TAG}))?(?:@(${DIGEST}))?$`);
 const [WHOLE_TAG, WHOLE_DIGEST] = [new RegExp(`^${TAG}$`), new RegExp(`^${DIGEST}$`)];
-/** Bounds the time that REFERENCE takes. An image's name has at most 255 characters, and a tag and a digest about 130 each. */
+/**
+ * Bounds the time that REFERENCE takes. An image's name has at most 255 characters, and a tag and a digest about 130
+ * each.
+ */
 const MAX_LENGTH = 1000;
 
 export function isTagOrDigest(text: string): boolean {
@@ -45,7 +48,10 @@ function withComponent(image: ImageReference, { component, operator, value = '' 
   return WHOLE_DIGEST.test(text) ? { ...image, tag: '', digest: text } : image;
 }
 
-/** The image with one component changed, or undefined if the text is not an image reference. No default registry or tag is added. */
+/**
+ * The image with one component changed, or undefined if the text is not an image reference. No default registry or tag
+ * is added.
+ */
 export function overrideImage(image: string, overrider: ImageOverrider): string | undefined {
   const parsed = parseImage(image);
   return parsed && formatImage(withComponent(parsed, overrider));

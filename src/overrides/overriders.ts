@@ -42,7 +42,9 @@ export function editsOf(overriders: Overriders, allImages = false): OverrideEdit
 
 const TEMPLATE = '/spec/template/spec';
 
-/** Where the pod's spec is, in the kinds that Karmada's overriders support. Like Karmada, this ignores the API group. */
+/**
+ * Where the pod's spec is, in the kinds that Karmada's overriders support. Like Karmada, this ignores the API group.
+ */
 const POD_SPECS = new Map([
   ['Pod', '/spec'],
   ...['Deployment', 'ReplicaSet', 'StatefulSet', 'DaemonSet', 'Job'].map((kind) => [kind, TEMPLATE] as const),
@@ -53,7 +55,10 @@ const ALL_POD_SPECS = new Map([
   ['ReplicationController', TEMPLATE],
 ]);
 
-/** The path of each container that Karmada's overriders change. `all` adds init containers and the kinds that Karmada omits. */
+/**
+ * The path of each container that Karmada's overriders change. `all` adds init containers and the kinds that Karmada
+ * omits.
+ */
 export function containerPaths(manifest: Manifest, all: boolean): string[] {
   const pod = (all ? ALL_POD_SPECS : POD_SPECS).get(manifest.kind);
   if (pod === undefined) return [];
@@ -88,7 +93,8 @@ function overrideArguments(
     const container = lookUp(result, path);
     if (stringAt(container, 'name') !== containerName) return result;
     const words = valueAt(container, field) ?? [];
-    if (!Array.isArray(words)) throw new OverrideError(`${path}/${field} is not a list. Make it one.`);
+    if (!Array.isArray(words))
+      throw new OverrideError(`${path}/${field} is not a list. Write it as a list of strings in the manifest.`);
     const changed =
       operator === 'add' ? [...words, ...value] : words.filter((word) => !value.some((each) => each === word));
     return patched(result, `${path}/${field}`, 'add', changed);

@@ -1,10 +1,12 @@
 import type { OverrideOperator } from '../api/source/override.js';
 import { isObject, type Json } from '../base/json.js';
 
-// JSON Patch, written by hand because the libraries refuse or skip keys such as `__proto__`, quote the document in their errors, and lack
-// Karmada's negative indexes.
+// JSON Patch, written by hand because the libraries refuse or skip keys such as `__proto__`, quote the document in
+// their errors, and lack Karmada's negative indexes.
 
-/** Says why an override cannot be applied, and how to fix it. The message never quotes a value, which may be a Secret's. */
+/**
+ * Says why an override cannot be applied, and how to fix it. The message never quotes a value, which may be a Secret's.
+ */
 export class OverrideError extends Error {
   override readonly name = 'OverrideError';
 }
@@ -24,7 +26,10 @@ export function segmentsOf(pointer: string): string[] {
     .map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
-/** The list index that a path segment names. A negative index counts from the end. An insertion may also append. */
+/**
+ * The list index that a path segment names, or undefined if it is invalid or out of range. A negative index counts from
+ * the end. When `inserting`, the position after the last item is valid too, and `-` names it.
+ */
 function indexIn(list: readonly Json[], segment: string, inserting: boolean): number | undefined {
   const places = list.length + Number(inserting);
   if (segment === '-') return inserting ? list.length : undefined;
@@ -43,8 +48,9 @@ export function lookUp(root: Json, pointer: string): Json | undefined {
 }
 
 /**
- * One RFC 6902 operation. `root` is not modified, and the result shares its unchanged parts. `keyPrefix` is for a document in
- * which every key carries one.
+ * Applies one RFC 6902 (JSON Patch) operation. `root` is not modified, and the result shares its unchanged parts.
+ * `keyPrefix` is prepended to each object key in `pointer`. embedded.ts needs that, because it prefixes every key of an
+ * embedded JSON document to stop JavaScript from reordering numeric keys.
  */
 export function patched<Root extends Json>(
   root: Root,
@@ -84,7 +90,8 @@ function describeMissing(pointer: string, depth: number, parent: Json, action: O
   ];
   if (Array.isArray(parent))
     return `${here} does not exist: the list has ${parent.length} items, counted from 0. Correct the index.`;
-  if (!isObject(parent)) return `${above} is not a mapping or a list. Replace it as a whole.`;
+  if (!isObject(parent))
+    return `${above} is not a mapping or a list, so the path cannot point inside it. Correct the path, or replace the whole value.`;
   const fix = {
     add: 'Correct the path.',
     descend: 'Add it first, or correct the path.',

@@ -14,7 +14,7 @@ export interface MatchedRule {
   readonly policy: OverridePolicy;
   readonly index: number;
   readonly rule: OverrideRule;
-  /** By variable. A value is undefined if the clusters lack that label, annotation or field. */
+  /** The value of each variable, by name. It is undefined if the clusters lack that label, annotation or field. */
   readonly values: ReadonlyMap<string, string | undefined>;
 }
 
@@ -22,18 +22,26 @@ export interface MatchedRule {
 export interface OverrideGroup {
   readonly clusters: ClusterSet;
   readonly steps: readonly MatchedRule[];
-  /** A cache key for that rendering. It covers what the rules do, and not their policies' names or files. */
+  /**
+   * A cache key for the result of applying `steps`. It covers what the rules do, and not their policies' names or
+   * files.
+   */
   readonly digest: string;
 }
 
-/** Selectors are indexed by the name that they require, or else by their first label, so that few are tried per object. */
+/**
+ * Selectors are indexed by the name that they require, or else by their first label, so that few are tried per object.
+ */
 function indexKeyOf({ name, labelSelector }: Partial<ResourceSelector>): string {
   return name ? `/${name}` : (Object.entries(labelSelector?.matchLabels ?? {})[0]?.join('=') ?? '');
 }
 
-/** Finds the override rules for a resource, in one decision. Resources with the same policies and clusters share a result. */
+/**
+ * Finds the override rules for a resource, in one decision. Resources with the same policies and clusters share a
+ * result.
+ */
 export class OverrideIndex {
-  /** Covers the policies, their locations and the clusters. Two indexes with equal digests give equal results. */
+  /** A hash of the policies, their locations and the clusters. Two indexes with equal digests give equal results. */
   readonly digest: string;
   /** The namespaces that have policies, and '' if there are cluster-scoped ones. */
   readonly scopes: ReadonlySet<string>;
@@ -56,14 +64,19 @@ export class OverrideIndex {
     this.digest = digest([fleet.digest, policies.map(digestCached)]);
   }
 
-  /** Groups the clusters by the rules that one namespace's policies apply to the object. '' means the ClusterOverridePolicies. */
+  /**
+   * Groups the clusters by the rules that one namespace's policies apply to the object. '' means the
+   * ClusterOverridePolicies.
+   */
   groupClusters(manifest: Manifest, namespace: string, clusters: ClusterSet): OverrideGroup[] {
     const policies = this.#selecting(manifest, namespace);
     const key = `${clusters.id} ${namespace} ${policies.map(({ name }) => name).join()}`;
     return ensure(this.#groups, key, () => this.#split(policies, clusters));
   }
 
-  /** The policies that select the object, in the order of application: the most precise selector goes last, so it wins. */
+  /**
+   * The policies that select the object, in the order of application: the most precise selector goes last, so it wins.
+   */
   #selecting(manifest: Manifest, namespace: string): OverridePolicy[] {
     if (this.#byIndexKey.size === 0) return [];
     const indexKeys = selectableAs(manifest).flatMap(({ metadata: { name, labels = {} } }) => [

@@ -50,7 +50,10 @@ function podRequestsOf(request: ResourceList = NO_REQUEST): PodRequests {
  * the first call of `free`, so a fleet that never schedules by capacity pays nothing.
  */
 export class CapacityTracker {
-  /** Static weights ignore capacity, so their assignments are tracked here, to break ties evenly. */
+  /**
+   * Counts the replicas that static weights have given each cluster in this decision. Such division ignores capacity,
+   * so the counts are used to spread ties evenly between clusters.
+   */
   readonly ties = new TieBalancer();
   readonly #left = new Map<string, Units>();
   #pending: (() => Iterable<Reservation>)[];

@@ -16,7 +16,10 @@ export function selectorPrecision(selector: ResourceSelector, { apiVersion, kind
   return 1;
 }
 
-/** The precision of the closest selector. A selector that matches a Chart also matches every object that the Chart renders. */
+/**
+ * The precision of the closest selector. A selector that matches a Chart also matches every object that the Chart
+ * renders.
+ */
 export function bestPrecision(selectors: readonly ResourceSelector[], template: Manifest): number {
   return selectableAs(template).reduce((best, each) => Math.max(best, closest(selectors, each)), 0);
 }
@@ -57,7 +60,10 @@ export class PolicyIndex {
     this.#byName = groupBy(entries, ({ indexKey }) => indexKey);
   }
 
-  /** Every policy that selects the template, the winner first. The order depends neither on earlier commits nor on file order. */
+  /**
+   * Every policy that selects the template, the winner first. The order depends neither on earlier commits nor on file
+   * order.
+   */
   policiesFor(template: Manifest): MatchingPolicy[] {
     if (template.metadata.labels?.[LABELS.claimedBy] !== undefined) return [];
     const [itself = template, chart] = selectableAs(template);
@@ -89,8 +95,8 @@ export class PolicyIndex {
 const hookPolicies = new WeakMap<PropagationPolicy, PropagationPolicy>();
 
 /**
- * A Helm hook must run on every cluster that has its chart, and its template already names those clusters. So its
- * policy loses the placement and failover rules, and tolerates every taint.
+ * The policy as it applies to a Helm hook. A hook must run on every cluster that has its chart, and the hook's template
+ * already names those clusters. So the placement and failover rules are dropped, and every taint is tolerated.
  */
 function forHooks(policy: PropagationPolicy): PropagationPolicy {
   return ensure(hookPolicies, policy, () => {

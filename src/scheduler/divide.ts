@@ -13,7 +13,10 @@ export function strategyOf({ replicaScheduling: scheduling }: Placement): Strate
 /** A cluster that passed the filters, with the numbers by which it is selected and given replicas. */
 export interface RankedCluster {
   readonly name: string;
-  /** 0 if the cluster matches the affinity term itself, or else the position of its overflow affinity, from 1. */
+  /**
+   * 0 if the cluster matches the policy's affinity term itself, or n if it matches the term's nth overflow affinity.
+   * Division by capacity fills the lower tiers first.
+   */
   readonly tier: number;
   /** Whether the previous schedule assigned the resource to this cluster. */
   readonly placed: boolean;

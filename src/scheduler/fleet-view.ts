@@ -12,7 +12,9 @@ export interface FleetCluster extends Omit<Cluster, 'status' | 'location'> {
   readonly liveness: Liveness;
 }
 
-/** The clusters of one decision. Query results are cached, because thousands of resources use the same few selectors. */
+/**
+ * The clusters of one decision. Query results are cached, because thousands of resources use the same few selectors.
+ */
 export class FleetView {
   readonly all: ClusterSet;
   readonly #clusters: ReadonlyMap<string, FleetCluster>;
@@ -39,7 +41,9 @@ export class FleetView {
     return cluster;
   }
 
-  /** The clusters that pass a test. The result is cached under `cacheKey`, so two different tests must not share one. */
+  /**
+   * The clusters that pass a test. The result is cached under `cacheKey`, so two different tests must not share one.
+   */
   where(cacheKey: string, test: (cluster: FleetCluster) => boolean): ClusterSet {
     return ensure(this.#results, cacheKey, () => this.all.filter((name) => test(this.get(name))));
   }
@@ -47,7 +51,8 @@ export class FleetView {
   matching(affinity: ClusterAffinity | undefined): ClusterSet {
     if (!affinity) return this.all;
     return ensure(this.#results, digestCached(affinity), () => {
-      // Try only the named clusters. A fleet may have one override rule per cluster, which would make a full scan quadratic.
+      // Try only the named clusters. A fleet may have one override rule per cluster, which would make a full scan
+      // quadratic.
       const named = affinity.clusterNames?.length ? ClusterSet.of(affinity.clusterNames) : this.all;
       return named.intersect(this.all).filter((name) => matchesAffinity(affinity, this.get(name)));
     });

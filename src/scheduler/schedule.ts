@@ -28,7 +28,9 @@ export interface ScheduleRequest {
   /** Filters that come from the resource and not from its policy, such as that the cluster serves its kind. */
   readonly filters: readonly Filter[];
   readonly previous?: Schedule;
-  /** Ignore the previous assignments, and start again from the first affinity term. A WorkloadRebalancer asks for this. */
+  /**
+   * Ignore the previous assignments, and start again from the first affinity term. A WorkloadRebalancer asks for this.
+   */
   readonly fresh: boolean;
   readonly tieBreak: TieBreak;
 }
@@ -139,7 +141,8 @@ class TermScheduler {
   #basis(placed: ClusterSet, eligible = applyFilters(this.state.fleet.all, this.#filters, placed).eligible): string {
     const { placement, replicas } = this.request;
     const { fleet } = this.state;
-    // Ledgers hold this digest, so its form is fixed: a change to it would divide every resource anew.
+    // Do not change what goes into this digest. Existing ledgers store it, and a mismatch would make the hub divide
+    // every resource's replicas anew after an upgrade.
     const { clusterAffinities, ...rest } = placement;
     const named = this.term.affinityName === undefined ? undefined : this.term;
     const considered = this.#byCapacity ? placed.intersect(eligible) : eligible;
@@ -212,7 +215,8 @@ class TermScheduler {
     const all = selected.length === eligible.size ? eligible : ClusterSet.of(selected.map(({ name }) => name));
     if (this.#strategy === 'Duplicated' || replicas === undefined) return this.#success([{ clusters: all, replicas }]);
     if (replicas === 0) {
-      // A workload scaled to zero stays on its clusters, so that its volume claims and revision history are not deleted.
+      // A workload scaled to zero stays on its clusters, so that its volume claims and revision history are not
+      // deleted.
       const staying = all.intersect(this.#placed);
       return this.#success([{ clusters: staying.size > 0 ? staying : all, replicas }]);
     }
@@ -247,7 +251,9 @@ class TermScheduler {
     };
   }
 
-  /** A failed schedule keeps the previous assignments on clusters that are still members. Only NoClusterFit drops them. */
+  /**
+   * A failed schedule keeps the previous assignments on clusters that are still members. Only NoClusterFit drops them.
+   */
   #failure(reason: ScheduleReason, message: string): Schedule {
     const { previous, replicas, request, fresh } = this.request;
     const kept = reason === 'NoClusterFit' ? [] : restrictGroups(previous?.assignments ?? [], this.state.fleet.all);
@@ -263,7 +269,10 @@ class TermScheduler {
   }
 }
 
-/** As in Karmada, static weights overrule spread constraints, except under an empty `weightPreference`. */
+/**
+ * Whether the placement's spread constraints have no effect. As in Karmada, that is so when replicas are divided by
+ * static weights, listed or default, unless `weightPreference` is present but lists no weights.
+ */
 export function ignoresSpread(placement: Placement): boolean {
   const preference = placement.replicaScheduling?.weightPreference;
   return strategyOf(placement) === 'Static' && (!preference || Boolean(preference.staticWeightList?.length));

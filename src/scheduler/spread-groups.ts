@@ -14,14 +14,22 @@ export interface GroupSummary {
 
 interface Options {
   readonly tieBreak: (a: string, b: string) => number;
-  /** Also return choices with more groups than the minimum, last. A second spread constraint may need the extra groups. */
+  /**
+   * Also return choices with more groups than the minimum, last. A second spread constraint may need the extra groups.
+   */
   readonly extend?: boolean;
 }
 
-/** Three of a hundred zones can be chosen in 161,700 ways. Past this many steps, the best groups are simply taken in order. */
+/**
+ * Limits the search through combinations of groups: three of a hundred zones can already be chosen in 161,700 ways.
+ * Past this many steps, the best groups are simply taken in order.
+ */
 const SEARCH_LIMIT = 5000;
 
-/** The sets of groups that meet `bounds` and hold at least `minClusters` clusters, best first. Each set is ordered by score. */
+/**
+ * The sets of groups that meet `bounds` and hold at least `minClusters` clusters, best first. Each set is ordered by
+ * score.
+ */
 export function chooseGroups(
   groups: readonly GroupSummary[],
   bounds: Bounds,
@@ -46,7 +54,10 @@ export function chooseGroups(
   return choices.map((choice) => choice.map(({ name }) => name));
 }
 
-/** A depth-first search for feasible sets of groups, which stops adding to a set once it is feasible. Undefined past SEARCH_LIMIT. */
+/**
+ * A depth-first search for feasible sets of groups, which stops adding to a set once it is feasible. Undefined past
+ * SEARCH_LIMIT.
+ */
 function enumerate(
   groups: readonly GroupSummary[],
   max: number,
@@ -66,7 +77,10 @@ function enumerate(
   return steps <= SEARCH_LIMIT ? found : undefined;
 }
 
-/** Sorts by total score, then by number of clusters. As in Karmada, a feasible prefix of the best set goes before that set. */
+/**
+ * Sorts sets of groups by total score, then by number of clusters. As in Karmada, if the first few groups of the best
+ * set are themselves one of the sets, that smaller set goes first.
+ */
 function bestFirst(subsets: readonly GroupSummary[][]): GroupSummary[][] {
   const ordered = subsets
     .map((groups) => ({

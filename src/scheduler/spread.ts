@@ -23,7 +23,10 @@ export type SpreadSelection = { readonly selected: readonly RankedCluster[] } | 
 
 /** The most combinations of groups that are tried when several constraints must hold at once. */
 const ATTEMPT_LIMIT = 200;
-/** The most clusters of one combination that are tried as the first of the selection. */
+/**
+ * For each combination of groups, `selectByGroups` tries at most this many clusters as the one to build the selection
+ * around.
+ */
 const START_LIMIT = 20;
 
 const FIX_MINIMUM = 'Lower minGroups, or let the placement match more clusters';
@@ -62,7 +65,8 @@ function selectByGroups(candidates: readonly RankedCluster[], spread: SpreadRequ
     const selection = coverGroups(pool, spread, inUse);
     if (withinLimit(selection) && sum(selection.map(capacityOf)) >= replicas) return selection;
   }
-  // With several constraints, starting from the best cluster can take more clusters than maxGroups allows. Try others too.
+  // With several constraints, starting from the best cluster can take more clusters than maxGroups allows. Try others
+  // too.
   for (const pool of pools()) {
     for (const start of pool.slice(0, START_LIMIT)) {
       const selection = coverGroups(pool, spread, [start]);
@@ -123,7 +127,11 @@ function* poolsOf(
   }
 }
 
-/** As in Karmada: 1,000 points for each unit of room, and up to 100 for the share of clusters that already run the resource. */
+/**
+ * Scores a group, such as a region, as Karmada does. It gets 1,000 points for each cluster that can hold all replicas
+ * or, if they are divided, for each replica of the group's part that fits. Up to 100 more points go to the fraction of
+ * its clusters that already run the resource.
+ */
 function scoreGroup(
   clusters: readonly RankedCluster[],
   grouping: GroupConstraint,

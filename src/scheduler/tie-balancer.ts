@@ -14,13 +14,16 @@ interface Tally {
 
 /**
  * Evens out ties between clusters of equal static weight, across workloads. The hash in `tieBreakFor` is fair only on
- * average: with 300 workloads on three equal clusters, about 3% of sets of names leave a cluster over 20% off its share.
- * Replicas are counted separately for each combination of eligible clusters and weights.
+ * average: with 300 workloads on three equal clusters, about 3% of sets of names leave a cluster over 20% off its
+ * share. Replicas are counted separately for each combination of eligible clusters and weights.
  */
 export class TieBalancer {
   readonly #tallies = new Map<string, Tally>();
 
-  /** `weights` is a digest of the weight list. Counting waits for `bounded`, because most decisions divide nothing again. */
+  /**
+   * Notes one workload's assignments. `weights` is a digest of its weight list. The replicas are added up only when
+   * `bounded` is called, because most decisions keep every schedule and never need the counts.
+   */
   record(eligible: ClusterSet, weights: string, assignments: readonly Assignment[]): void {
     this.#tally(eligible, weights).uncounted.push(assignments);
   }

@@ -13,7 +13,10 @@ function hash(text: string, seed: number): number {
   return (value ^ (value >>> 16)) >>> 0;
 }
 
-/** A different order for each resource, so that many small workloads spread evenly. */
+/**
+ * Orders clusters by a hash of their name and the resource's key. Each resource thus prefers different clusters, and
+ * many small workloads spread evenly.
+ */
 export function tieBreakFor(resource: string): TieBreak {
   const seed = hash(resource, 0x811c9dc5);
   return (a, b) => hash(a, seed) - hash(b, seed) || compareText(a, b);
@@ -33,7 +36,8 @@ export function webster(
   const all = sum(votes.values());
   const shares: Share[] = [];
   for (const [name, count] of votes) {
-    // Start from a lower bound on each share, so that the loop below runs about twice per cluster, not once per replica.
+    // Start from a lower bound on each share, so that the loop below runs about twice per cluster, not once per
+    // replica.
     const seats = Math.floor((count / all) * Math.max(0, total - votes.size));
     if (count > 0) shares.push({ name, count, seats, assigned: previous?.get(name) ?? 0 });
   }
@@ -57,7 +61,10 @@ interface Share {
   seats: number;
 }
 
-/** Moves an entry of a binary heap down to its place. Sorting instead costs a third of scheduling time at 100 clusters. */
+/**
+ * Moves an entry of a binary heap down to its place. `webster` uses a heap because sorting the shares instead took a
+ * third of all scheduling time at 100 clusters.
+ */
 function siftDown(heap: Share[], start: number, compare: (a: Share, b: Share) => number): void {
   const share = heap[start];
   for (let at = start; share;) {

@@ -12,7 +12,10 @@ function groupOf(side: Side, { metadata }: Manifest, { workloadAffinity }: Place
   return `${label}=${metadata.labels?.[label]}`;
 }
 
-/** The clusters of each workload in a `workloadAffinity` group: the workloads of one namespace that share a label's value. */
+/**
+ * The clusters of each workload in a `workloadAffinity` group: the workloads of one namespace that share a label's
+ * value.
+ */
 export class WorkloadGroups {
   readonly #groups = new Map<string, Map<ResourceKey, ClusterSet>>();
 
@@ -30,13 +33,13 @@ export class WorkloadGroups {
     return [
       {
         reason: 'WorkloadAffinity',
-        message: `does not run the rest of the group ${groupOf('affinity', manifest, placement)}`,
+        message: `does not run all other workloads of the affinity group ${groupOf('affinity', manifest, placement)}`,
         passing: others('affinity').reduce((common, set) => common.intersect(set), all),
         newOnly: true,
       },
       {
         reason: 'WorkloadAntiAffinity',
-        message: `runs another member of the group ${groupOf('antiAffinity', manifest, placement)}`,
+        message: `runs another workload of the anti-affinity group ${groupOf('antiAffinity', manifest, placement)}`,
         passing: all.minus(ClusterSet.union(others('antiAffinity'))),
         newOnly: true,
       },

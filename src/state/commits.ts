@@ -47,8 +47,8 @@ export function writeStateCommit(
 
 /**
  * For a host that refuses force-pushes: rewrites an update's parentless commit as a child of the current tip. Returns
- * undefined if the update is not a force-push. The commit keeps depth 1, so the next force-push is tried only after
- * another HISTORY_LIMIT commits.
+ * undefined if the update is not a force-push. The commit's Gitmada-Depth trailer still says 1, so the next force-push
+ * is tried only after another HISTORY_LIMIT commits.
  */
 export function asFastForward(store: ObjectStore, { ref, from, to }: RefUpdate): RefUpdate | undefined {
   if (from === undefined || to === undefined || from === to) return undefined;

@@ -21,7 +21,7 @@ const setsSchema = z.record(z.string(), z.array(z.string()));
 const policiesSchema = z.record(z.string(), z.custom<PropagationSpec>(isObject));
 
 function missing(what: string): never {
-  throw new StateError('Malformed', `The ledger refers to ${what}, which it does not hold`);
+  throw new StateError('Malformed', `The ledger refers to ${what}, which is missing from the ledger commit or damaged`);
 }
 
 function readInterned(store: ObjectStore, tree: Oid): Interned {

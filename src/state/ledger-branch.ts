@@ -45,7 +45,10 @@ export function writeLedger(
   return writeStateCommit(store, { role: 'hub', subject, tree, previous, trailers, now });
 }
 
-/** The hub writes each ledger twice: first to check that it can be read back, and then to commit it. */
+/**
+ * Caches each ledger's git tree, because the hub needs it twice: first to check that the ledger can be read back, and
+ * then to commit it.
+ */
 const ledgerTrees = new WeakMap<Ledger, Oid>();
 
 export function writeLedgerTree(store: ObjectStore, ledger: Ledger): Oid {

@@ -23,7 +23,10 @@ export interface StoredParts {
   readonly files?: readonly StoredFile[];
   /** Finished git trees, to be placed at the top of the ledger's tree. */
   readonly folders?: readonly TreeEntry[];
-  /** In JSON these three are written as ids. List those that the files refer to, so that each is stored once. */
+  /**
+   * The section's JSON files refer to cluster sets, policies and Works by id. List here each one that they refer to, so
+   * that the ledger stores its content, once.
+   */
   readonly clusterSets?: Iterable<ClusterSet>;
   readonly policies?: Iterable<PropagationSpec>;
   readonly works?: Iterable<WorkFile>;
@@ -87,7 +90,7 @@ export class LedgerTree {
   readLines(folder: string): string[] {
     return this.#list(folder).flatMap(({ path, oid }) => {
       const text = this.store.readBlob(oid).toString();
-      if (!text.endsWith('\n')) throw new StateError('Malformed', `${path} is cut off`);
+      if (!text.endsWith('\n')) throw new StateError('Malformed', `${path} is cut off: it does not end with a newline`);
       return linesOf(text);
     });
   }
@@ -98,7 +101,10 @@ export class LedgerTree {
     // The hub never writes two equal files, since each names its own record. A crafted tree that repeats a few subtrees
     // could otherwise make a reader parse one file a million times.
     if (new Set(files.map(({ oid }) => oid)).size < files.length)
-      throw new StateError('Malformed', `${folder} holds one file twice`);
+      throw new StateError(
+        'Malformed',
+        `${folder} holds one file twice, under different names, which the hub never writes`,
+      );
     return files.map(({ path, oid }) => ({ path: `${folder}/${path}`, oid }));
   }
 }
@@ -113,7 +119,8 @@ export const folderEntry = (name: string, oid: Oid): TreeEntry => ({ name, mode:
 const writtenFiles = new WeakMap<object, StoredFile>();
 
 /**
- * Writes the file of a record that is never mutated, unless an earlier ledger in this store already had that record.
+ * Calls `write` to store a record's file, unless this same record object was written before and the store still has the
+ * file. The record must never be mutated.
  */
 export function cachedFile(store: LedgerStore, record: object, write: () => StoredFile): StoredFile {
   const known = writtenFiles.get(record);

@@ -15,8 +15,8 @@ function percentEncode(text: string): string {
 
 /**
  * Makes text safe as a file name: percent-encodes `unsafe` characters, a leading or trailing dot and Windows device
- * names, and shortens a long name with a hash. `%`, `_` and `~` are always escaped, so our own markers cannot collide
- * with a name.
+ * names, and shortens a long name with a hash. `%`, `_` and `~` are always escaped, so a name cannot collide with an
+ * escape, with folders such as `_cluster`, or with the `~hash` of a shortened name.
  */
 function pathPart(text: string, unsafe: RegExp): string {
   let part = text.replace(unsafe, percentEncode).replace(/^\.|\.$/g, percentEncode);
@@ -67,7 +67,8 @@ export function writeFolders(store: ObjectStore, files: FileList): Oid {
     return writers.get(folder.join('/'), () => new SplitFolderWriter()).write(store, entries);
   };
   const root = write([], files);
-  // Without this, a long-running hub would keep the entries of every large namespace that it has ever had.
+  // Drop the writers of folders that this tree no longer has. A long-running hub would otherwise keep the entries of
+  // every large namespace that it has ever had in memory.
   writers.sweep();
   return root;
 }

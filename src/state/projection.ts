@@ -1,5 +1,5 @@
-// Derives every cluster's work branch from the ledger. Clusters mostly run the same Works, so each folder is written once
-// for each distinct content that it has, and not once for each cluster.
+// Derives every cluster's work branch from the ledger. Clusters mostly run the same Works, so each folder is written
+// once for each distinct content that it has, and not once for each cluster.
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
@@ -17,7 +17,8 @@ interface Variant {
 }
 
 /**
- * One file or folder across all work branches. An unchanged one keeps its object, so it can be compared by identity.
+ * One file or folder across all work branches. While its content is unchanged, the same FleetPath object is reused, so
+ * `===` tells whether it has changed.
  */
 interface FleetPath {
   readonly path: readonly string[];
@@ -28,7 +29,10 @@ interface FleetPath {
 /** The folders of the last projection, by path, so that the next one rewrites only those that changed. */
 export type ProjectionMemo = SweptCache<{ children?: readonly FleetPath[]; folder?: FleetPath }>;
 
-/** A binding's files depend on the binding and, for a Secret, on its seals. Those are the two keys of this cache. */
+/**
+ * Caches each binding's files: first by the binding, and then by its sealed copies if it is a Secret that has any, or
+ * else by the binding again.
+ */
 const filesByBinding = new WeakMap<Binding, WeakMap<object, FleetPath[]>>();
 
 function filesOf(ledger: Ledger, binding: Binding): FleetPath[] {

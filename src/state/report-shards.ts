@@ -15,7 +15,10 @@ export function shardOfEntries(entries: readonly [ResourceKey, WorkReport][]): R
 }
 
 const [FILE_START, ENTRY_END, FILE_END] = ['{\n', '\n  },\n', '\n  }\n}\n'];
-/** Larger files go to the ordinary parser, which enforces a report's limits. A file of this size cannot exceed them. */
+/**
+ * ShardReader does not check a report's limits on size and number of values, so it takes only files that are too small
+ * to exceed them. Larger files go to `parseJson`, which does check.
+ */
 const LONGEST_FILE_BYTES = 2 ** 18;
 
 /**

@@ -6,9 +6,10 @@ import { writeJson } from './format.js';
 import { resourcePath, writeFolder } from './paths.js';
 
 /**
- * A Secret with more sealed Works than this gets its own folder under `sealed/`. In `works/`, which is split by id,
- * they would be spread over every subfolder, and each decision would list them all again. Readers look Works up by id,
- * so they find them in either place.
+ * A Secret with more sealed Works than this gets its own folder under the ledger's `sealed/`, which is reused while the
+ * Secret is unchanged. In the ledger's `works/`, which is split into subfolders by hash, they would be spread over
+ * every subfolder, and each decision would list them all again. Readers look Works up by id, so they find them in
+ * either place.
  */
 const MAX_SEALS_IN_WORKS = 8;
 

@@ -9,8 +9,9 @@ import { ensure } from '../base/collections.js';
 import { internedWork } from './interned.js';
 
 /**
- * The files that go on the work branches for one released Work. A cluster with a seal for a Secret gets the sealed
- * file. The others get the Work itself, unless it holds SOPS tokens: such a Work is never published.
+ * The files that go on the work branches for one released Work. A cluster that has a sealed copy of a Secret gets that
+ * copy. The other clusters get the Work itself, unless it has placeholders (tokens) for SOPS-encrypted values: such a
+ * Work is never published.
  */
 export function deliveriesOf(
   { seals }: Ledger,

@@ -8,7 +8,8 @@ export const SERIAL_TRAILER = 'Gitmada-Serial';
 export const REPORT_TRAILER = 'Gitmada-Report';
 
 /**
- * An agent ignores any serial above this in the repository, so that a forged one cannot push its own past 15 digits.
+ * An agent continues counting from the highest serial that it finds on its refs, but from no more than this. A forged
+ * serial could otherwise push the agent's own past the 15 digits that `readCommitOrder` accepts.
  */
 export const HIGHEST_SERIAL = 2 ** 49;
 
@@ -16,7 +17,10 @@ export const HIGHEST_SERIAL = 2 ** 49;
 export interface CommitOrder {
   /** The agent's time in milliseconds, or one more than its last serial if that is higher. */
   readonly serial: number;
-  /** False for a commit from an older agent, which has no serial. Its time is used instead, and a clock can go back. */
+  /**
+   * False for a commit from an older agent, which has no serial trailer. `serial` is then the commit's time, which does
+   * not always rise, because a clock can go back.
+   */
   readonly isMonotonic: boolean;
   /** Only for a heartbeat: the serial of the agent's latest status commit when the heartbeat was made. */
   readonly report?: number;

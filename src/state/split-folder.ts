@@ -3,22 +3,33 @@ import { digest } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects/codec.js';
 
-/** A folder with more entries than this is split. The value is part of format 1, since it determines tree ids. */
+/**
+ * A folder with more entries than this is split into subfolders. Changing the value changes the git tree ids of
+ * existing branches, so it is part of the stored format (FORMAT_VERSION 1).
+ */
 export const MAX_FOLDER_ENTRIES = 256;
 
 interface HashedEntry extends TreeEntry {
-  /** The digest of the name. Its first digit picks the subfolder, its second the one below that, and so on. */
+  /**
+   * A hex hash of the entry's name, which decides where the entry goes: a hash that starts with `3a` puts it in the
+   * subfolder `_3`, or in `_3/_a` if `_3` is itself too large, and so on.
+   */
   readonly hash: string;
 }
 
 /**
- * Writes a large folder as subfolders `_0` to `_f`, nested as deep as needed, so that one change rewrites one small tree.
+ * Writes a large folder as subfolders `_0` to `_f`, nested as deep as needed. Git stores a folder's whole listing again
+ * whenever one file in it changes, so small folders keep each commit small.
  *
- * Reusing an instance for the next version of the same folder skips the subfolders that have not changed. A ledger's
- * `works/` has 50,000 files in a fleet of 1,000 clusters with 50 overridden resources, and most decisions change few.
+ * Use the same instance for the next version of the folder: it then skips the subfolders that have not changed. That
+ * matters for a ledger's `works/`, which has 50,000 files in a fleet of 1,000 clusters with 50 overridden resources, of
+ * which most decisions change only a few.
  */
 export class SplitFolderWriter {
-  /** The entries of the last version, by name. An unchanged entry keeps its object, so lists compare by identity. */
+  /**
+   * The entries of the last `write`, by name. The same object is reused for an unchanged entry, so `===` tells whether
+   * an entry has changed.
+   */
   #entries = new Map<string, HashedEntry>();
   /** The last version of each subfolder, by the digits of the hash that lead to it. */
   readonly #subfolders = new SweptCache<{ entries?: readonly HashedEntry[]; oid?: Oid }>();

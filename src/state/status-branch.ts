@@ -26,7 +26,8 @@ import { shareCountsSchema } from './shared-schemas.js';
 import { stampSchema } from './work-branch.js';
 
 /**
- * A report's Works are spread over this many files, so that one change is a small push, and equal clusters share blobs.
+ * A report's entries for Works are spread over this many files (shards). One changed entry then makes a small push, and
+ * clusters that report the same for a shard share one git blob.
  */
 const SHARDS = 32;
 /** Limits for each file of a status branch, so that one cluster's report cannot exhaust the hub's memory. */

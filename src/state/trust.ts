@@ -25,7 +25,8 @@ export function signingStore({ signing, committer }: CommitKeys = {}): ObjectSto
 }
 
 /**
- * Records the signer of each commit that it writes. Verifying a thousand of its own commits would cost the hub 0.2 s.
+ * Signs each commit that it writes, and enters the key in the cache of `signerOf`, so that the process need not verify
+ * its own signatures. Verifying a thousand commits would cost the hub 0.2 s.
  */
 class SigningStore extends ObjectStore {
   readonly #lastUsed: { key?: PublicKey };

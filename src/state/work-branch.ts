@@ -25,8 +25,8 @@ const TRAILERS: Record<keyof WorkStamp, string> = {
 
 const word = z.string().regex(/^[\w.-]{1,63}$/);
 /**
- * An epoch or sequence. A recovery continues from the highest one that it finds, so a forged value must leave room to
- * count.
+ * An epoch or sequence. A recovery continues from the highest value that it finds, so values are capped: counting on
+ * from a forged one must not pass the largest safe integer.
  */
 const count = z.coerce
   .number()

@@ -13,19 +13,26 @@ import { hasTimers, latestTimerStart, shiftLedger } from './start-times.js';
 
 const DAY = 86_400_000;
 /**
- * If a hub has just started or its clock has just jumped, and it finds a ledger this old, its clock is probably ahead.
+ * If a hub has just started or its clock has just jumped, and the last decision seems more than this long ago, the
+ * hub's clock is probably ahead. The gap is then called a leap, and timers do not count it.
  */
 const LEAP_MS = 90 * DAY;
-/** The ledger is set back at most this often. Two hubs whose clocks disagree would otherwise do it at every poll. */
+/**
+ * A set-back moves the ledger's times back, to match a hub clock that is behind them. It happens at most this often,
+ * because two hubs whose clocks disagree would otherwise cause one at every poll.
+ */
 const SET_BACK_GAP_MS = 3_600_000;
 const SET_BACKS_KEPT = 4;
-/** A set-back can no longer be undone once the clock has run for this many times the set-back's length. */
+/**
+ * A jump forward can undo an earlier backward jump of the clock (a set-back), but only until the clock has run for this
+ * many times the length of that set-back.
+ */
 const FINAL_AFTER = 16;
 
 interface ClockChange {
   readonly clock: LedgerClock;
   readonly shift?: Pick<ClockShift, 'timer' | 'timestamp'>;
-  /** The change reverses an earlier leap forward. */
+  /** The clock has gone back into the period that it earlier leapt over, which shows that the leap was an error. */
   readonly undoesLeap?: boolean;
 }
 
@@ -52,8 +59,9 @@ export function adjustClock({ ledger, now, source, isClockSteady }: DecisionInpu
 }
 
 /**
- * After a set-back, a ledger that stays unchanged for as long as the set-back would look as if the clock had jumped
- * forward again. So while any timer is running, a new `checkedAt` forces a decision every half of that time.
+ * Decides when the hub must next commit a ledger just to record the time. After the clock was set back by some length,
+ * `moveForward` takes a gap of that length between two commits for the clock jumping forward again, and would extend
+ * every timer. So while any timer is running, a new `checkedAt` forces a commit every half of that length.
  */
 function checkpoint(
   ledger: Ledger,
@@ -69,7 +77,9 @@ function checkpoint(
 }
 
 /**
- * Only times that now lie in the future are moved. An earlier time may have been written before the clock went wrong.
+ * Handles a clock that is behind the ledger's. Times that now lie in the future are moved back. Past times stay, since
+ * they may have been written before the clock went wrong. The exception is a clock that returns from a leap forward:
+ * timers that the leap moved are moved back too.
  */
 function setBack(last: LedgerClock, now: number): ClockChange {
   const by = last.at - now;
@@ -82,11 +92,16 @@ function setBack(last: LedgerClock, now: number): ClockChange {
   return { clock, shift: { timer, timestamp }, undoesLeap: undone !== undefined };
 }
 
-/** One millisecond short, so that timers which a leap has moved can be told from timers that started after the leap. */
+/**
+ * How far a leap of the clock moves timers. It is one millisecond less than the leap, so that every moved timer starts
+ * before the leap's end, and `setBack` can tell it from a timer that started after the leap.
+ */
 const lengthOf = ({ after, before }: Required<SkippedPeriod>): number => before - after - 1;
 
 /**
- * A step forward as long as the last set-back is taken to undo it. If that time really passed, timers only end later.
+ * Handles a clock that is not behind the ledger's. If the gap since the last decision is at least as long as the last
+ * set-back, the clock is assumed to have been corrected, and times move forward again by that length. Should the
+ * assumption be wrong, timers only end later, which is safe.
  */
 function moveForward(last: LedgerClock, now: number, isSteady: boolean): ClockChange {
   const setBacks = [...(last.setBacks ?? [])];

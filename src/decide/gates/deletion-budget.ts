@@ -40,8 +40,8 @@ function generatorOf(resource: ResourceRef): string | undefined {
 }
 
 /**
- * Each edit gives a generated ConfigMap or Secret a new name, and deleting the old one is no accident. Returns a lookup
- * of the clusters that get some version of such an object.
+ * A generator such as Kustomize's renames a ConfigMap or Secret at each edit, so deleting the old version is no
+ * accident. Returns a function that gives, for such an object, the clusters that are to have any version of it.
  */
 export function replacedGeneratedObjects(resources: readonly DesiredBinding[]): (resource: ResourceRef) => ClusterSet {
   const versions = groupBy(resources, ({ binding }) => generatorOf(binding.resource));

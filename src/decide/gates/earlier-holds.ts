@@ -9,9 +9,10 @@ import { renderFailureGate } from './render-failure.js';
 import { suspensionGate } from './suspension.js';
 
 /**
- * `OverBudget` and `Recovered` describe the decision in which a deletion first came up, so a later decision cannot work
- * them out again, and takes them from the last binding instead. This gate runs first: if another gate held the deletion
- * for a while, the binding would lose the wait and the deletion would later go ahead unapproved.
+ * Carries two kinds of held deletion over from the last binding: `OverBudget` (too many deletions at once) and
+ * `Recovered` (first seen after a ledger recovery). Both describe the decision in which the deletion first came up, so
+ * a later decision cannot work them out again. This gate runs first: if another gate held the deletion for a while, the
+ * binding would lose the wait and the deletion would later go ahead unapproved.
  */
 export const earlierHoldsGate = defineGate({
   name: deletionApprovalGate.name,
@@ -43,8 +44,8 @@ function keepHolding(pending: PendingChanges): void {
 }
 
 /**
- * The wait that continues a stored one, or undefined if the stored wait has neither of the two reasons. The message is
- * written afresh, because one that release 0.1.0 stored does not name the resource.
+ * Renews a wait from the last ledger if its reason is `OverBudget` or `Recovered`, and otherwise returns undefined. The
+ * message is written afresh, because messages stored by release 0.1.0 do not name the resource.
  */
 function renewedWait(pending: PendingChanges, stored: Wait): DeclaredWait | undefined {
   if (deletionApprovalGate.matches(stored, 'OverBudget')) return approvalWait(pending, 'OverBudget', stored.clusters);

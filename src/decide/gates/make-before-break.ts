@@ -20,8 +20,8 @@ export const makeBeforeBreakGate = defineGate({
     AwaitingReplacement: 'A scale-down or deletion waits for the resource to become healthy on the gaining clusters.',
     Companion: 'An object without replicas, such as a Service, stays for as long as the workloads of its policy do.',
   },
-  // The budget must count a mass move as a whole. Otherwise the deletions would pass it one by one, as each replacement
-  // became healthy.
+  // Run after the deletion budget (the limit on deletions per cluster in one decision), so that it sees all deletions
+  // of a mass move together. Otherwise they would slip under the limit one by one, as each replacement became healthy.
   after: [deletionApprovalGate],
   check(resources, context): GateResult {
     const movable = resources.filter(({ binding, rules }) => rules.moves === 'MakeBeforeBreak' && !binding.removed);
@@ -29,7 +29,8 @@ export const makeBeforeBreakGate = defineGate({
     holdCompanions(movable);
     return { wakeAt };
   },
-  // While any gate holds the scale-down, the move stays on record. Otherwise its grace period would keep restarting.
+  // Keep `move`, which holds the start of the grace period, in the binding for as long as any gate holds the
+  // scale-down. Otherwise the grace period would keep restarting.
   stateToKeep(pending) {
     const { move } = pending;
     return move && pairGroups(pending.released, pending.wanted).some(loses) ? { move } : undefined;
@@ -57,7 +58,8 @@ function holdUntilReplaced(pending: PendingChanges, context: PassContext): numbe
   const orElse = until === undefined ? '' : `, or until ${timestampOf(until)}`;
   const message = `Scale-down is waiting for ${pending.subject} to become healthy on ${awaited.toString()}${orElse}`;
   const losing = pending.changes.filter(loses);
-  // A cluster never waits for itself alone, because having fewer replicas may be just what makes it healthy.
+  // Two kinds of cluster scale down at once: one evicted with `purgeMode: Directly`, and one that is itself the only
+  // cluster being waited for, because having fewer replicas may be just what makes it healthy.
   const exempt = [evictedFrom(pending.binding, 'Directly'), awaited.size === 1 ? awaited : ClusterSet.EMPTY];
   const clusters = clustersOf(losing).minus(ClusterSet.union(exempt));
   for (const change of losing) {
@@ -71,7 +73,10 @@ function holdUntilReplaced(pending: PendingChanges, context: PassContext): numbe
 
 /** The clusters that replicas are moving to. */
 interface Replacement {
-  /** All clusters that the move has given replicas to, including any that it has since turned away from. */
+  /**
+   * The clusters that gain replicas in this move. A cluster that gained some earlier in the move stays listed while it
+   * has the Work, even if the schedule has since dropped it.
+   */
   readonly gaining: ClusterSet;
   /** The gaining clusters whose additional replicas have not been released yet. */
   readonly arriving: ClusterSet;
@@ -97,7 +102,8 @@ function unhealthyReplacement(pending: PendingChanges, context: PassContext): Re
 }
 
 /**
- * The grace period runs only while the replacement can come up: its Works are released and its agents have seen them.
+ * When the grace period started, or undefined if it is not running. It runs only while the new replicas can come up:
+ * their Works are released, and the agents of their clusters are reporting and have seen those Works.
  */
 function graceStart(
   pending: PendingChanges,
@@ -144,7 +150,10 @@ function gracePeriodMs(claim: Claim | undefined, { moveGraceMs = DEFAULT_GRACE_M
 const isWorkload = ({ binding }: PendingChanges): boolean => binding.schedule?.replicas !== undefined;
 const policyOf = ({ binding }: PendingChanges): string => canonicalJson(binding.claim?.policy ?? null);
 
-/** A Service that moves with its Deployment is healthy in the new cluster long before it, but must not leave first. */
+/**
+ * Keeps objects without replicas in a cluster until the workloads of the same policy have left it. A Service is healthy
+ * in the new cluster long before its Deployment is, and the old pods still need the old Service until then.
+ */
 function holdCompanions(resources: readonly PendingChanges[]): void {
   const companions = resources.filter((each) => each.binding.claim && !isWorkload(each) && each.deletions.length > 0);
   if (companions.length === 0) return;
@@ -152,7 +161,7 @@ function holdCompanions(resources: readonly PendingChanges[]): void {
   for (const [policy, alike] of groupBy(companions, policyOf)) {
     const clusters = ClusterSet.union((workloads.get(policy) ?? []).map(clustersNotYetLeft));
     for (const pending of alike) {
-      const message = `${pending.subject} stays here until the workloads of its policy have left`;
+      const message = `${pending.subject} stays on this cluster until the workloads that the same policy places have left it, since they may need it`;
       for (const deletion of pending.deletions)
         pending.hold(deletion, makeBeforeBreakGate.wait('Companion', clusters, message));
     }

@@ -28,7 +28,8 @@ export const preservationGate = defineGate({
     AwaitingReport: 'The Work stays until the agent has reported the version that says what to keep.',
     AwaitingUnmark: 'The deletion is approved, and the Work stays until the agent has removed the keep annotation.',
   },
-  // A Work that this gate has marked as preserved deletes nothing, and so needs no approval.
+  // Run before the approval gate: once this gate has set `preserveOnDeletion` on a Work, removing the Work deletes no
+  // object, and so needs no approval.
   before: [deletionApprovalGate],
   check(resources, context) {
     const containers = containersOfKeptObjects(resources, context.source);
@@ -45,7 +46,11 @@ export const preservationGate = defineGate({
   },
 });
 
-/** An orphan has to be adopted again by hand. So a mistake in a Cluster or a policy must not orphan a marked object. */
+/**
+ * On the `marked` clusters a keep annotation turns the deletion into orphaning, and an orphan has to be adopted again
+ * by hand. So an approval is still needed if the cause may be a mistake: the Cluster has left the source, or a policy
+ * no longer places the object anywhere.
+ */
 function holdUnintendedOrphans(pending: PendingChanges, marked: ClusterSet, { leaving }: PassContext): void {
   for (const deletion of marked.size > 0 ? pending.deletions : []) {
     const rest = pending.hold(deletion, approvalWait(pending, 'ClusterLeft', marked.intersect(leaving)));
@@ -54,9 +59,10 @@ function holdUnintendedOrphans(pending: PendingChanges, marked: ClusterSet, { le
 }
 
 /**
- * A copy that is marked to be kept, but must not run beside its replacement, can be neither orphaned nor deleted
- * without an approval. After the approval the mark is taken off the Work, because the agent would otherwise still keep
- * the object. Returns the clusters of `marked` that have no such conflict.
+ * Handles a copy that has a keep annotation (a mark), but must not run beside its replacement in another cluster.
+ * Orphaning would run it twice and deleting would defy the annotation, so it waits for an approval. After the approval
+ * the annotation is taken off the Work, because the agent would otherwise still keep the object. Returns the clusters
+ * of `marked` that have no such conflict.
  */
 function holdCopiesThatMustGo(pending: PendingChanges, marked: ClusterSet, context: PassContext): ClusterSet {
   const unmarking = (pending.previous?.waits ?? []).filter((wait) => preservationGate.matches(wait, 'AwaitingUnmark'));
@@ -65,7 +71,7 @@ function holdCopiesThatMustGo(pending: PendingChanges, marked: ClusterSet, conte
     const rest = pending.hold(deletion, approvalWait(pending, 'WouldRunTwice', clusters));
     const { work } = deletion.from.work;
     const unmarked = { ...work, manifest: withoutMarks(work.manifest), preserveOnDeletion: false };
-    const message = `Waiting for the agent to take off the mark that keeps the old copy of ${pending.subject}`;
+    const message = `Deletion of the old copy of ${pending.subject} is approved, and is waiting for the agent to remove its keep annotation`;
     holdUntilReported(pending, rest, unmarked, preservationGate.wait('AwaitingUnmark', clusters, message), context);
   }
   return marked.minus(clusters);
@@ -84,10 +90,13 @@ function copiesThatMustGo({ binding, wanted, before, rules }: DesiredBinding): C
   return isWorkload ? evictedFrom(binding, 'Directly') : ClusterSet.EMPTY;
 }
 
-/** `marked` are the clusters on which the object is to be kept even if its policy does not ask for that. */
+/**
+ * Delays the removal of a Work until the agent has reported a version of it that says to orphan the object or its
+ * dependents. `marked` are the clusters on which the object is to be kept even if its policy does not ask for that.
+ */
 function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context: PassContext): void {
   const byPolicy = pending.binding.claim?.spec.preserveResourcesOnDeletion === true;
-  const message = `Removal of ${pending.subject} is waiting for the agent to confirm that it knows what to keep`;
+  const message = `Removal of ${pending.subject} is waiting for the agent to confirm the instruction to leave the object or its dependents in the cluster`;
   const waitOn = (clusters: ClusterSet): DeclaredWait => preservationGate.wait('AwaitingReport', clusters, message);
   for (const deletion of pending.deletions) {
     const { work } = deletion.from.work;
@@ -96,7 +105,8 @@ function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context
       preserved.size > 0
         ? holdUntilReported(pending, deletion, asPreserved(pending.key, work, context), waitOn(preserved), context)
         : deletion;
-    // The object itself is deleted here, but the agent must know to orphan the object's dependents.
+    // With the `cascade: Orphan` annotation the object is deleted but its dependents, such as pods, stay. The agent
+    // must have seen that annotation before the Work goes.
     if (work.manifest.metadata.annotations?.[ANNOTATIONS.cascade] === 'Orphan')
       holdUntilReported(pending, rest, work, waitOn(rest.clusters.minus(preserved)), context);
   }
@@ -104,14 +114,17 @@ function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context
 
 function asPreserved(key: ResourceKey, work: Work, { source }: PassContext): Work {
   const isSkipped = source.skippedHooks?.has(key) || isSkippedHook(work.manifest);
-  // The object has turned out to be another tool's hook, which must not be run. A share that has started may finish,
-  // but a cluster that was offline must not start its share now.
+  // The Job is now known to be another tool's hook, of a type that gitmada never runs. A cluster that has started its
+  // share of the Job may finish it, but a cluster that was offline must not start its share now.
   if (isSkipped && work.share?.phase === 'Open' && !work.share.withdraw)
     return { ...work, preserveOnDeletion: true, share: { ...work.share, withdraw: 'IfUnstarted' } };
   return work.preserveOnDeletion ? work : { ...work, preserveOnDeletion: true };
 }
 
-/** Sends `work` instead of the deletion to those of `wait.clusters` that have not yet reported that version. */
+/**
+ * Holds the deletion on each cluster in `wait.clusters` whose agent has not yet reported `work`, and sends `work` there
+ * instead. Returns the deletion for the remaining clusters.
+ */
 function holdUntilReported(
   pending: PendingChanges,
   deletion: WorkDeletion,

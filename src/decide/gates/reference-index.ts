@@ -70,7 +70,8 @@ export class ReferenceIndex {
     const references: References = new Map();
     for (const work of works) {
       for (const dependency of this.#dependenciesOf(work)) {
-        // A Lua rule may name a cluster-scoped object with the namespace of its user, so index both forms.
+        // A Lua rule may give a cluster-scoped dependency the namespace of the object that refers to it. So index each
+        // dependency both with and without its namespace.
         for (const namespace of new Set([dependency.namespace, undefined])) {
           const key = keyOf({ ...dependency, namespace, name: dependency.name ?? '' });
           ensure(references, key, () => []).push({ work, dependency });

@@ -21,7 +21,7 @@ export const sealingGate = defineGate({
       const changes = pending.changes.filter(({ to }) => to);
       const clusters = unsealed.get(pending.key)?.intersect(clustersOf(changes));
       if (!clusters?.size) continue;
-      const message = `${pending.subject} is waiting to be sealed. The hub seals some Secrets at each step`;
+      const message = `${pending.subject} is waiting to be sealed (encrypted to the cluster's key). The hub seals Secrets in batches, so no action is needed`;
       const wait = sealingGate.wait('AwaitingSeal', clusters, message);
       for (const change of changes) pending.hold(change, wait);
       heldSecrets.set(pending.key, wait);

@@ -79,12 +79,18 @@ function readBindings(tree: LedgerTree): Ledger['bindings'] {
   return new Map(entries.sort(([a], [b]) => compareText(a, b)));
 }
 
-/** The template that a Work was rendered from. A later share of a run has a name of its own, and names its template. */
+/**
+ * The template that a Work was rendered from. Its name is usually the manifest's. But a cluster's later shares of a Job
+ * run are Jobs with names of their own, so for a share the name comes from `share.job`.
+ */
 export function templateRefOf({ manifest, share }: Work): ResourceRef {
   return { ...refOf(manifest), name: share?.job ?? manifest.metadata.name };
 }
 
-/** Each Work on a work branch counts as released and as scheduled there. Deleting any of them will need an approval. */
+/**
+ * Rebuilds the bindings of a lost ledger. Each Work on a cluster's work branch counts as scheduled and released to that
+ * cluster. Deleting any of these Works will need an approval.
+ */
 function recoverBindings({ branches, interpreter }: RecoveryEvidence): Ledger['bindings'] {
   const copies = [...branches].flatMap(([cluster, { works }]) =>
     Array.from(works.values(), (work) => ({ cluster, work })),

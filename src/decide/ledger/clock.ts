@@ -14,8 +14,8 @@ const clockSchema: z.ZodType<LedgerClock> = z.object({
 
 export const clockSection: LedgerSection<Ledger['clock']> = {
   empty: () => undefined,
-  // `at` differs in every decision, and must not cause a commit by itself. It is stored whenever something else
-  // changes.
+  // Only `checkedAt` is compared. `at`, the time of the decision, always differs and must not cause a ledger commit by
+  // itself. It is stored whenever something else changes.
   equal: (before, after) => before?.checkedAt === after?.checkedAt,
   storage: { headerSchema: clockSchema.optional() },
   recover: ({ now }) => ({ at: now }),

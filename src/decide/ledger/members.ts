@@ -51,13 +51,14 @@ function recoverMembers(
       const known = earlier?.members.get(name);
       const member: Member = {
         name,
-        // An agent may run more objects than its branch shows. Under a new membership it orphans those, and deletes
-        // none.
+        // An agent may manage objects that its work branch no longer lists, for example if the branch was restored from
+        // a backup. A new membership id makes the agent orphan those objects instead of deleting them.
         membershipId: digest([fleetId, name, epoch]),
         since: sequence + 1,
         heartbeatSeconds: settings.heartbeatSeconds,
         takesTurns: settings.takesTurns,
-        // For a cluster that is still in the source, the next decision replaces these two.
+        // Take `stateRepo` and `agentKeys` from the outdated ledger. That matters for a cluster that has left the
+        // source: for any other, the next decision reads both from the source again.
         stateRepo: (known ?? earlier?.departures?.find((each) => each.name === name))?.stateRepo,
         agentKeys: known?.agentKeys,
         liveness: 'NeverReported',

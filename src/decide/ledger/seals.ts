@@ -4,7 +4,10 @@ import { writeSeals } from '../../state/seal-folders.js';
 import { sealsSchema } from '../../state/seals.js';
 import { type LedgerSection, noTimes, sameEntries } from './section.js';
 
-/** The hub fills this section in after `decide`, and seals everything again after a recovery. */
+/**
+ * The copies of each Secret that are encrypted to single clusters. The hub fills this section in after `decide` has
+ * returned. Recovery leaves it empty, so the hub then seals every Secret again.
+ */
 export const sealsSection: LedgerSection<Ledger['seals']> = {
   empty: () => undefined,
   equal: sameEntries(sameEntries(sameJson)),

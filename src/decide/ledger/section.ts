@@ -21,11 +21,17 @@ export interface LedgerSection<Value> {
   readonly storage: SectionStorage<Value>;
   /** Rebuilds the value for `gitmada hub --recover`. `recovered` holds the sections that are listed before this one. */
   readonly recover: (evidence: RecoveryEvidence, recovered: Ledger) => Value;
-  /** Called right after `recover`, for a section whose records the rebuilt bindings have to refer to. */
+  /**
+   * Called right after `recover`. Returns the rebuilt bindings with references to this section's records added, such as
+   * the id of a Job's run.
+   */
   readonly linkBindings?: (recovered: Ledger, evidence: RecoveryEvidence) => Ledger['bindings'];
   /** Translates the value's times after the hub's clock has jumped. Use `noTimes` if none must move. */
   readonly shiftTimes: (value: Value, shift: ClockShift) => Value;
-  /** For a section whose times matter only under some settings: whether they do now. */
+  /**
+   * Whether the section holds records that will expire under these Fleet settings. If so, a jump of the clock affects
+   * the ledger even while no timer is running. See `hasTimers`.
+   */
   readonly expires?: (value: Value, settings: FleetSettings) => boolean;
 }
 

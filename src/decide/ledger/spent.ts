@@ -15,7 +15,8 @@ export const spentSection: LedgerSection<Ledger['spent']> = {
     write: (spent, store) => ({ files: [jsonFile(store, [FILE], [...spent].sort(compareText))] }),
     read: (tree) => new Set(tree.readFile(FILE, spentSchema)),
   },
-  // Every approval and rebalancer in the source may have acted under the lost ledger, so all of them count as spent.
+  // A DeletionApproval or WorkloadRebalancer acts once, and is then recorded here as spent. Any that is in the source
+  // may already have acted before the ledger was lost, so recovery counts all of them as spent.
   recover: ({ source, earlier }) => takeRequests({ source, ledger: earlier ?? { spent: new Set() } }).records.spent,
   shiftTimes: noTimes,
 };

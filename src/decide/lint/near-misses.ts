@@ -5,9 +5,15 @@ import { stringAt } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 import { selectorPrecision } from '../../scheduler/claim.js';
 
-/** A search for a similar name reads every name of a kind, so only this many searches are made. */
+/**
+ * Suggesting a name for a misspelt selector reads the name of every object of the kind, so only this many such searches
+ * are made for one source.
+ */
 const NAME_SEARCHES = 10;
-/** The searches for other near misses may test this many objects in total. After that, each tests only a few. */
+/**
+ * A near miss is an object that a selector would match, but for one field. The searches for them may test this many
+ * objects in total. After that, each search tests only TRIES_OVER_BUDGET objects.
+ */
 const TRIES = 200_000;
 const TRIES_OVER_BUDGET = 3;
 const MAX_LABELS = 20;
@@ -56,7 +62,7 @@ export class TemplateFinder {
       ...(kind === undefined ? [] : near({ kind }, () => `spells its kind "${kind}"`)),
       ...near({ namespace: undefined }, ({ metadata }) =>
         metadata.namespace === undefined
-          ? 'has no namespace, so it takes a cluster-scoped policy that names none'
+          ? 'has no namespace, so only a cluster-scoped policy can select it, with a selector that has no namespace'
           : 'is in another namespace',
       ),
       ...relaxedLabels(selector)
@@ -117,7 +123,7 @@ function relaxedLabels({
 }: ResourceSelector): (Pick<ResourceSelector, 'labelSelector'> & { key: string })[] {
   const { matchLabels = {}, matchExpressions = [] } = (name ? undefined : labelSelector) ?? {};
   const keys = [...new Set([...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)])];
-  // If the selector has only one label, every object without that label would count as a near miss.
+  // Skip `DoesNotExist` for a selector with only one label: every object without that label would count as a near miss.
   const operators = keys.length > 1 ? (['Exists', 'DoesNotExist'] as const) : (['Exists'] as const);
   return operators.flatMap((operator) =>
     keys.slice(0, MAX_LABELS).map((key) => ({

@@ -20,7 +20,8 @@ export function checkPlacements({ placements }: LintInputs): Diagnostic[] {
 function checkIsPlaced({ template, resource, claim, schedule, requiredBy, waits }: ResourcePlacement): Diagnostic[] {
   if (claim || schedule || requiredBy || waits.length > 0) return [];
   const [{ manifest, location }] = template.variants;
-  // A PriorityClass may be in the source only to order the scheduler's queue. The label keeps policies away on purpose.
+  // Two kinds of object are unplaced on purpose, and get no warning: a PriorityClass, which may be in the source only
+  // for a policy's `schedulePriority`, and an object with the `claimedBy` label, which no policy may select.
   if (manifest.kind === 'PriorityClass' || manifest.metadata.labels?.[LABELS.claimedBy] !== undefined) return [];
   const kind = resource.namespace === undefined ? 'ClusterPropagationPolicy' : 'PropagationPolicy';
   const message = `${describeResource(resource)} goes nowhere, because no policy selects it. Add a ${kind}.`;
@@ -35,7 +36,8 @@ export function checkHeldDeletions({ source, ledger }: LintInputs): Diagnostic[]
       // `checkLeavingClusters` gives one warning for all the deletions on a cluster that has left.
       if (deletionApprovalGate.matches(wait) && !deletionApprovalGate.matches(wait, 'ClusterLeft'))
         return warningAt(location, 'HeldDeletion', describe());
-      // An object that is in use and still in the source is only waiting for its workload to finish a move.
+      // Warn about an in-use object only if it has been removed from the source. Otherwise it is just waiting for the
+      // workload that uses it to finish moving, and nobody needs to act.
       return inUseGate.matches(wait) && removed ? warningAt(location, 'InUse', describe()) : [];
     }),
   );
@@ -45,7 +47,7 @@ export function checkLeavingClusters({ ledger }: LintInputs): Diagnostic[] {
   return [...ledger.members.values()].flatMap(({ name, leaving }) => {
     if (!leaving) return [];
     const message = leaving.emptied
-      ? `Cluster ${name} has left, and its agent has yet to confirm. If the agent is gone, run "gitmada unjoin ${name} --forget".`
+      ? `Cluster ${name} has left, and its agent has yet to confirm that it manages no more objects. If the agent is gone, run "gitmada unjoin ${name} --forget".`
       : leaving.approved
         ? `Cluster ${name} has left. Its remaining objects are deleted as they finish or are replaced elsewhere.`
         : `Cluster ${name} has left the source and keeps what it runs. To delete or orphan those objects, run "gitmada unjoin ${name}".`;

@@ -21,7 +21,8 @@ const policyWarnings = cachedPerObject((source: Source): Diagnostic[] => [
 ]);
 
 /**
- * Warns only about an unknown name that resembles a known one. Any other may belong to a cluster that has yet to join.
+ * Warns about a cluster name in a policy that looks like a misspelling of a Cluster in the source. Other unknown names
+ * get no warning, since they may belong to clusters that have yet to join.
  */
 function checkClusterNames({ clusters, policies, overrides }: Source): Diagnostic[] {
   const known = new Set(clusters.map(({ name }) => name));

@@ -11,8 +11,8 @@ import { TemplateFinder } from './near-misses.js';
 interface SelectorWarning {
   readonly diagnostic: Diagnostic;
   /**
-   * The name of an OverridePolicy that selects by label. A ClusterOverridePolicy may add those labels, so the warning
-   * is dropped if rendering did apply this policy.
+   * Set to the policy's name if the warning is about an OverridePolicy's label selector. A ClusterOverridePolicy runs
+   * first and may add the missing labels, so the warning is dropped if rendering did apply the OverridePolicy.
    */
   readonly unlessApplied?: string;
 }

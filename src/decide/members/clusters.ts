@@ -16,7 +16,7 @@ export type ApprovedDeletions = Pick<Grants, 'resources' | 'clusters'>;
 export interface ObservedClusters {
   /** Every cluster that has a work branch, including those that have left the source. */
   readonly members: ReadonlyMap<string, Member>;
-  /** The reports that answer each cluster's current membership. */
+  /** Each cluster's report, unless it dates from before the cluster last joined. See `currentReports`. */
   readonly reports: ReadonlyMap<string, Report>;
   /** The clusters in the source, as the scheduler sees them. */
   readonly fleet: FleetView;
@@ -34,7 +34,8 @@ export function observeClusters(inputs: DecisionInputs, grants: Grants): Observe
   const { source, ledger, offline, now, heartbeatStates = new Map() } = inputs;
   const members = nextMembers({ ...inputs, heartbeatStates, grants });
   const reports = currentReports({ ...ledger, members }, inputs.reports);
-  // Where two policies disagree the later one wins, and that must not depend on which files they are in.
+  // If one ClusterTaintPolicy adds a taint and another removes it, the later one wins. Sort them by name, so that the
+  // result does not depend on which files they are in.
   const taintPolicies = source.taintPolicies.toSorted((a, b) => compareText(a.name, b.name));
   const fleet = new FleetView(
     source.clusters.map((cluster) => {
@@ -54,7 +55,8 @@ export function observeClusters(inputs: DecisionInputs, grants: Grants): Observe
   const departed = ClusterSet.of(ledger.members.keys()).minus(fleet.all);
   const abandoned = departed.filter((name) => !members.has(name) || members.get(name)?.leaving?.keepWorkloads === true);
   const leaving = departed.minus(abandoned);
-  // The approval for a leaving cluster lasts, so it also covers Works that can only be deleted once they have finished.
+  // An approval normally counts for one decision. The approval to empty a leaving cluster is stored on the member, so
+  // that it also covers Works that can only be deleted later, such as a Job that is still running.
   const approvedToLeave = leaving.filter((name) => members.get(name)?.leaving?.approved === true);
   const approved = { resources: grants.resources, clusters: ClusterSet.union([grants.clusters, approvedToLeave]) };
   return { members, reports, fleet, reporting: fleet.withLiveness('Reporting'), leaving, abandoned, approved };

@@ -37,7 +37,10 @@ export interface HeartbeatState {
   readonly returning?: boolean;
 }
 
-/** The reports that answer each cluster's current membership. A cluster that joins again starts without a status. */
+/**
+ * Keeps only the reports in which the agent has accepted a work commit of this fleet and of the cluster's current
+ * membership. So a cluster that leaves and joins again starts without a status.
+ */
 export function currentReports(
   { fleetId, epoch, members }: Pick<Ledger, 'fleetId' | 'epoch' | 'members'>,
   reports: ReadonlyMap<string, Report>,
@@ -56,7 +59,10 @@ export function currentReports(
   );
 }
 
-/** Unless an annotation sets the period, it is chosen so that all heartbeats use half of the pushes the host allows. */
+/**
+ * A cluster's heartbeat period. Unless an annotation on the Cluster sets it, it is chosen so that the heartbeats of all
+ * `clusterCount` clusters together use half of the pushes per minute that the git host allows.
+ */
 function heartbeatOf(cluster: Cluster, clusterCount: number, pushesPerMinute: number): HeartbeatSettings {
   const chosen = parseDuration(cluster.annotations[ANNOTATIONS.heartbeat] ?? '');
   return chosen ? chosenHeartbeat(chosen / 1000) : derivedHeartbeat((2 * 60 * clusterCount) / pushesPerMinute);
@@ -108,8 +114,9 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
 }
 
 /**
- * A cluster that comes back before it was emptied keeps its membership id, so that its agent still owns its objects. A
- * cluster that left with `keepWorkloads` gets a new id: an agent that had missed that setting would delete everything.
+ * The member record for a cluster that joins. A cluster that comes back while it is still leaving keeps its membership
+ * id, so that its agent still owns its objects. But one that left with `keepWorkloads` gets a new id, which makes the
+ * agent orphan its old objects: an agent that had missed that setting would otherwise delete them.
  */
 function newMembership(name: string, ledger: Ledger): Omit<Member, keyof ClusterAccess | keyof HeartbeatSettings> {
   const known = ledger.members.get(name);
@@ -120,14 +127,18 @@ function newMembership(name: string, ledger: Ledger): Omit<Member, keyof Cluster
   return { name, membershipId, since, liveness: 'NeverReported', hadWorks };
 }
 
-/** The value of `hadWorks` for a member whose liveness is being reset to `NeverReported`. */
+/**
+ * Whether the cluster may already be running Works: it was given some, or it has reported before. Stored as `hadWorks`
+ * when a recovery or a new join resets the member's liveness to `NeverReported`.
+ */
 export function mayHaveHadWorks(member: Member | undefined): true | undefined {
   return (member && (member.hadWorks || member.liveness !== 'NeverReported')) || undefined;
 }
 
 /**
  * Whether missing heartbeats can make a cluster silent. A cluster that is still being set up is not expected to send
- * any. A cluster that has Works and has had an agent is, even if it has not reported since a recovery or a new join.
+ * any. But one that has been given Works and has a heartbeat ref has had an agent, so heartbeats are expected even if
+ * it has not reported since a recovery or a new join.
  */
 export function expectsHeartbeats({ liveness, hadWorks }: Member, heartbeat: string | undefined): boolean {
   return liveness !== 'NeverReported' || /* mutant: had-works */ (hadWorks === true && heartbeat !== undefined);

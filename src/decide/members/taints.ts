@@ -67,7 +67,8 @@ export function timedTaints(
 }
 
 /**
- * The taints that the scheduler sees: the Cluster's own, and those that policies have added. Silence is not among them.
+ * The taints that the scheduler sees: the Cluster's own, and those that ClusterTaintPolicies have added. A silent
+ * cluster gets no taint here, because the scheduler checks liveness separately.
  */
 export function taintsOf(cluster: Pick<Cluster, 'spec'>, member: Member | undefined): Taint[] {
   const added = (member?.taints ?? []).filter(({ policy }) => policy !== undefined);

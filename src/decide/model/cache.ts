@@ -22,7 +22,10 @@ export class VariantCache {
   readonly renderings = new SweptCache<CachedRendering>();
   hasRendered = false;
 
-  /** A decision that was served wholly from `renderings` reads no `outcomes`. Keep them for when a cluster joins. */
+  /**
+   * Drops unused entries, but only after something was rendered afresh. A decision that finds everything in
+   * `renderings` reads no `outcomes`, so sweeping then would drop them all, though they save work when a cluster joins.
+   */
   sweep(): void {
     if (!this.hasRendered) return;
     this.hasRendered = false;
@@ -32,10 +35,11 @@ export class VariantCache {
 }
 
 /**
- * Results carried from one decision to the next. Each key covers all inputs of its entry, so no result depends on this.
+ * Rendering results, kept from one decision to the next for speed. Each key covers all inputs of its entry, so a
+ * decision comes out the same with an empty cache.
  */
 export class DecisionCache {
-  /** Works that a lifecycle makes for single clusters. */
+  /** Works that are made separately for each cluster, such as the shares of a Job. */
   readonly works = new SweptCache<WorkFile>();
   readonly variants = new SweptCache<VariantCache>();
 

@@ -6,13 +6,22 @@ export type TimeShift = (time: number) => number;
 
 /** How to translate the ledger's times after the hub's clock has jumped. */
 export interface ClockShift {
-  /** For the start of a timer, such as a grace period. When in doubt it is moved later, since ending late is safe. */
+  /**
+   * Translates the start of a timer, such as a grace period. If the clock seems to have leapt far ahead, the start
+   * moves forward too, so that the timer does not end early. Should the time really have passed, ending late is safe.
+   */
   readonly timer: TimeShift;
-  /** For a time that must not be moved on suspicion alone, because a scheduled action would then be missed. */
+  /**
+   * Translates a time such as when a cron rule was last checked. Unlike `timer`, it ignores a suspected leap forward:
+   * if that time had really passed, moving the timestamp would skip the actions that were scheduled within it.
+   */
   readonly timestamp: TimeShift;
   /** The time of the last decision, by the previous clock. */
   readonly decidedAt: number;
-  /** Absent when the ledger is only being searched for timers, as in `latestTimerStart`. */
+  /**
+   * The Fleet's settings. Absent when `latestTimerStart` passes a shift that changes nothing, just to visit every time
+   * in the ledger.
+   */
   readonly settings?: FleetSettings;
 }
 
@@ -24,7 +33,10 @@ export interface AdjustedClock {
   readonly shift?: ClockShift;
   /** The time of the last decision, by the clock that made it. */
   readonly decidedAt: number | undefined;
-  /** This clock is behind the ledger's, but the ledger was set back too recently to be set back again. */
+  /**
+   * This hub's clock is behind the ledger's, but `ledger` has not been translated. Its times are moved back at most
+   * once an hour, so that two hubs whose clocks disagree do not rewrite it at every poll.
+   */
   readonly isDeferred?: boolean;
   /** The clock that wrote the ledger was far ahead, or is unknown, so future times in the ledger may be wrong. */
   readonly distrustsFuture?: boolean;

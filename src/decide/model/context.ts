@@ -7,8 +7,9 @@ import type { DecisionInputs } from './inputs.js';
 declare const EXPANDED: unique symbol;
 
 /**
- * The source as placement and the gates see it: with scheduled replica counts, and with templates that no file holds.
- * `DecisionInputs.source` is the source as it was committed.
+ * The source as placement and the gates see it: with the replica counts that scheduled scaling has set, and with the
+ * templates that the hub generates, such as the Jobs of a CronJob. `DecisionInputs.source` is the source as it was
+ * committed.
  */
 export type ExpandedSource = Source & { readonly [EXPANDED]: true };
 
@@ -23,7 +24,10 @@ export interface PassContext
   readonly cache: DecisionCache;
 }
 
-/** The inputs as the stages read them: with the ledger that the clock stage gave, and Lua's clock stopped at `now`. */
+/**
+ * The inputs for the remaining stages of a decision. `ledger` has had its times adjusted to this hub's clock, and Lua
+ * rules that ask for the time always get `now`, so that the decision is repeatable.
+ */
 export function passInputs(given: DecisionInputs, ledger: Ledger): DecisionInputs {
   return { ...given, ledger, interpreter: given.interpreter.at(given.now) };
 }

@@ -7,10 +7,14 @@ export interface ReleaseRules {
    * How the resource moves between clusters:
    * - `MakeBeforeBreak`: the old copy stays until the new copy is healthy.
    * - `BreakBeforeMake`: the old copy must be gone before the new copy is created.
-   * - `Handover`: the lifecycle moves the remaining work itself, and the gates do not order the move.
+   * - `Handover`: the kind's own code gives unfinished work, such as a Job's completions, to another cluster, and the
+   *   gates do not order the move.
    */
   readonly moves: 'MakeBeforeBreak' | 'BreakBeforeMake' | 'Handover';
-  /** The hub acts on the template itself, so a copy in a cluster must really be deleted, and never orphaned. */
+  /**
+   * The hub runs the template itself, as when it fires a CronJob. A copy left in a cluster would run as well, so that
+   * copy must really be deleted, and never orphaned.
+   */
   readonly runsOnHub: boolean;
   /** Being in no cluster is normal for this resource, so deleting its last copy needs no approval. */
   readonly mayBeUnplaced: boolean;
@@ -41,7 +45,10 @@ export interface BindingTarget {
 /** The result of placement for one resource, which is the input of the gates. */
 export interface DesiredBinding extends BindingTarget {
   readonly key: ResourceKey;
-  /** The Works that the clusters have now, without suspension marks, and without clusters that are abandoned. */
+  /**
+   * The Works that the clusters have now, with `suspended` cleared so that they can be compared with `wanted`. Clusters
+   * that have left the source and keep their objects are left out.
+   */
   readonly before: readonly ReleasedGroup[];
   readonly rules: ReleaseRules;
 }

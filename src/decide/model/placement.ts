@@ -28,7 +28,10 @@ export interface ResourcePlacement extends Pick<
   readonly key: ResourceKey;
   readonly template: Template;
   readonly templateDigest: string | undefined;
-  /** The kind's lifecycle makes a separate Work for each cluster, which counts towards the limit on total size. */
+  /**
+   * Each cluster gets a Work of its own, as for a Job. The limit on the total size of Works then counts this resource
+   * once for each cluster.
+   */
   readonly hasWorkPerCluster: boolean;
   /** Clusters that keep their released Work, because no policy may act on the template at present. */
   readonly frozen: ClusterSet;

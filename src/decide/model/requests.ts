@@ -41,7 +41,8 @@ export function takeRequests({
 }
 
 /**
- * Each entry of an approval is spent separately, so adding a line to an old approval does not renew its other lines.
+ * Collects the approvals' entries that have not been used before, and the digests that will mark them as used (spent).
+ * Each resource or cluster is a separate entry, so adding a line to an old approval does not renew its other lines.
  */
 function newGrants(
   approvals: readonly DeletionApproval[],

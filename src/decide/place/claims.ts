@@ -87,7 +87,8 @@ function matchPolicy(
   const policy = policies.policiesFor(manifest)[0]?.policy;
   const lastClaim = previous?.claim;
   if (!policy) {
-    // The old claim is kept so that the resource's dependencies stay propagated. A suspension ends with its policy.
+    // Keep the last policy's spec (the claim), so that the resource's dependencies stay propagated. Its `suspension` is
+    // dropped, since a policy that no longer applies must not go on suspending the resource.
     const message = `No policy selects ${describeResource(refOf(manifest))} any more, so it stays as it is. Select it again, or remove it from the source`;
     const claim = lastClaim && withoutSuspension(lastClaim);
     return { claim, templateDigest, isFrozen: true, problem: { reason: 'NoPolicy', message } };
@@ -98,15 +99,15 @@ function matchPolicy(
 
   const isLazy = policy.spec.activationPreference === 'Lazy' && previous?.template === templateDigest;
   if (isLazy && (!lastClaim || digestCached(lastClaim.spec) !== digestCached(policy.spec))) {
-    const message = `${describePolicy(policy)} is lazy: it takes effect when ${describeResource(refOf(manifest))} next changes`;
+    const message = `${describePolicy(policy)} has activationPreference: Lazy, so it takes effect when ${describeResource(refOf(manifest))} next changes`;
     return { claim: lastClaim, templateDigest, isFrozen: !lastClaim, problem: { reason: 'LazyActivation', message } };
   }
   return { claim: claimOf(policy), templateDigest };
 }
 
 /**
- * Leaves out the labels and annotations that Karmada adds. They are no edit by the user, so they activate no lazy
- * policy.
+ * A digest of the manifest, by which a policy with `activationPreference: Lazy` notices an edit. It leaves out the
+ * labels and annotations that Karmada adds, because a change in those is not an edit by the user.
  */
 const userDigest = cachedPerObject(({ manifest }: Variant): string => {
   const { labels, annotations, ...metadata } = manifest.metadata;
@@ -118,8 +119,8 @@ const userDigest = cachedPerObject(({ manifest }: Variant): string => {
 });
 
 /**
- * Policies still select a removed template, through its last Work, so that they can suspend the deletion or preserve
- * the object.
+ * The policy for a resource that has been removed from the source. Selectors are matched against its last released
+ * Work, so that a policy can still suspend the deletion or preserve the object.
  */
 export function claimOfRemoved({ released: [group], claim }: Binding, policies: PolicyIndex): Claim | undefined {
   const policy = group && policies.policiesFor(workManifest(group))[0]?.policy;
@@ -169,6 +170,6 @@ function problemWith(policy: PropagationPolicy, manifest: Manifest, source: Sour
   if (!missing?.length) return undefined;
   return because(
     'MissingOverride',
-    `waits for ${missing.join(' and ')}. Add that to the source, or take it out of dependentOverrides`,
+    `waits for ${missing.join(' and ')}. Add each missing override policy to the source, or take it out of dependentOverrides`,
   );
 }

@@ -14,7 +14,10 @@ export interface CoScheduledGroup {
   readonly leader: ClaimedTemplate;
   /** All templates of the group, including the leader. */
   readonly members: readonly ClaimedTemplate[];
-  /** Why a follower may not use a cluster that the leader did not choose. It continues the cluster's name. */
+  /**
+   * Why a follower may not use a cluster that the leader did not choose. It is printed after the cluster's name, so it
+   * starts with a verb.
+   */
   readonly rejection: string;
 }
 

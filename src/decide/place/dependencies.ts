@@ -52,8 +52,8 @@ function findNeeds(
   for (const parent of placements.filter(({ claim }) => claim?.spec.propagateDeps)) {
     const [{ manifest, location }] = parent.template.variants;
     try {
-      // A resource that is in no cluster yet still claims its dependencies. They would otherwise be reported as not
-      // placed.
+      // For a resource that is in no cluster yet, record its dependencies with an empty set of clusters. Otherwise each
+      // of them would get a warning that no policy selects it.
       const groups: readonly RenderedGroup[] =
         parent.rendered.length > 0 ? parent.rendered : [{ clusters: ClusterSet.EMPTY }];
       for (const { clusters, work } of groups) {
@@ -102,7 +102,8 @@ function placeDependency(
     .sort(([a], [b]) => compareText(a.key, b.key))
     .map(([{ resource }, sets]) => ({ resource, clusters: ClusterSet.union(sets) }));
   const required = clustersOf(requiredBy);
-  // A resource that has lost its policy is frozen, but it is still updated on the clusters where another one needs it.
+  // A resource that no policy selects any more normally keeps its old Works (it is frozen). On the clusters where
+  // another resource depends on it, it still gets updates.
   const hasNoPolicy = placement.waits.some((wait) => policyWaits.matches(wait, 'NoPolicy'));
   const unfrozen = hasNoPolicy ? placement.frozen.intersect(required) : ClusterSet.EMPTY;
   const own = placement.rendered.map((group) => ({ ...group, clusters: group.clusters.minus(unfrozen) }));

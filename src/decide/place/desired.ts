@@ -41,7 +41,8 @@ export function desiredBindings(
 
 function releaseRulesOf(binding: BindingTarget['binding'], context: PassContext, rules: PlacementRules): ReleaseRules {
   const own = lifecycleOf(binding.resource, rules).releaseRules(binding, context);
-  // A template that runs on the hub needs Works in a cluster only now and then, and so do its dependencies.
+  // A template that the hub runs itself, such as a CronJob that it fires, has Works in a cluster only now and then, and
+  // so do its dependencies. For both, deleting the last copy is normal and needs no approval.
   const runsOnHub = (resource: ResourceRef): boolean => {
     const template = context.source.templates.get(keyOf(resource));
     return template !== undefined && lifecycleOf(resource, rules).runsOnHub(template);
@@ -52,7 +53,10 @@ function releaseRulesOf(binding: BindingTarget['binding'], context: PassContext,
   return comesAndGoes ? { ...own, mayBeUnplaced: true } : own;
 }
 
-/** The Works of abandoned clusters are dropped here, so that no gate takes that for a deletion. */
+/**
+ * Leaves out the abandoned clusters: those that have left the source and keep their objects. Their Works just vanish
+ * from the ledger, and no gate must mistake that for a deletion.
+ */
 function stillManaged(groups: readonly ReleasedGroup[], abandoned: ClusterSet): readonly ReleasedGroup[] {
   const unmarked = withoutSuspensionMarks(groups);
   if (abandoned.size === 0) return unmarked;
@@ -108,9 +112,9 @@ interface RenderSummary extends Pick<Binding, 'target'> {
 }
 
 /**
- * An override for each cluster makes a thousand groups, and most decisions leave them unchanged. Returning the same
- * lists as last time lets `sameJsonCached` skip comparing them, which takes a decision over 50,000 from 0.22 s to 0.15
- * s.
+ * Derives the binding's lists from the rendered groups, once for each list of groups. An override that differs by
+ * cluster makes one group per cluster, and most decisions leave the groups unchanged. Returning the same list objects
+ * as last time lets `sameJsonCached` skip comparing them: with 50,000 groups, a decision takes 0.15 s, not 0.22 s.
  */
 const summaryOf = cachedPerObject((rendered: readonly RenderedGroup[]): RenderSummary => {
   const target: TargetGroup[] = [];

@@ -19,7 +19,7 @@ export interface EvictionSubject {
   readonly evictions: readonly Eviction[];
   /** Clusters that run the resource without being assigned it. */
   readonly alsoOn: ClusterSet;
-  /** How many evictions have asked the rate limit for permission so far in this pass. */
+  /** The fleet limits the rate of evictions. This many have asked to go ahead so far in this pass. */
   readonly earlierRequests: number;
 }
 
@@ -27,7 +27,7 @@ export interface EvictionOutcome extends Pick<Binding, 'evictions' | 'unhealthy'
   readonly scheduling: ScheduleResult;
   readonly waits: readonly DeclaredWait[];
   readonly wakeAt?: number;
-  /** A new eviction asked the rate limit for permission, whether or not that was given. */
+  /** The resource asked the fleet's eviction rate limit for a new eviction, whether or not the limit allowed it. */
   readonly hasRequested?: boolean;
 }
 

@@ -20,13 +20,22 @@ export interface Lifecycle {
   readonly handles: (resource: ResourceRef) => boolean;
   /** Each cluster gets a Work of its own, even where the manifests are equal. */
   readonly hasWorkPerCluster: boolean;
-  /** The template has done its work for good, and is not scheduled again whatever happens to its policy. */
+  /**
+   * Whether the template has nothing left to run, like a Job that has finished. It is then not scheduled again,
+   * whatever happens to its policy.
+   */
   readonly isFinished: (template: Template) => boolean;
-  /** The hub acts on the template itself. It needs a policy, but no cluster gets it. */
+  /**
+   * Whether the hub runs the template itself, as when it fires a CronJob. The template then needs a policy, but is sent
+   * to no cluster.
+   */
   readonly runsOnHub: (template: Template) => boolean;
   /** A reason to leave the resource as it is instead of scheduling it. The caller fills in the wait's clusters. */
   readonly obstacleTo: (template: Template, claim: Claim | undefined, context: PassContext) => DeclaredWait | undefined;
-  /** The assignments to start from when some cluster fits again after none did. */
+  /**
+   * Where the resource still runs after a `NoClusterFit` schedule, which assigns it nowhere. The scheduler starts from
+   * these assignments, so that the resource stays put once its clusters fit again.
+   */
   readonly stillRunning: (binding: Binding | undefined) => readonly Assignment[];
   /** Adjusts the request to the scheduler. `alsoOn` are clusters that run the resource without being assigned it. */
   readonly request: (

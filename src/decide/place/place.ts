@@ -20,7 +20,7 @@ export interface Placed {
   readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>;
   /** False if schedules were still changing in the last round that is allowed. */
   readonly isPlacementStable: boolean;
-  /** How many new evictions asked the rate limit for permission, over all rounds. */
+  /** How many new evictions were put to the fleet's eviction rate limit in all rounds, whether allowed or not. */
   readonly evictionRequests: number;
 }
 

@@ -15,7 +15,8 @@ export function* unreportedReplicas(
   for (const [key, { resource, schedule, target }] of previous) {
     if (!schedule?.replicas || !source.templates.has(key)) continue;
     for (const { clusters, replicas = 0, name, work } of target) {
-      // A resource that cannot be divided is scheduled as one large replica, however many pods it has.
+      // Reserve no more replicas than the schedule has. A resource that cannot be divided is scheduled as one replica
+      // whose request covers all its pods, so counting each pod would reserve too much.
       const scheduled = Math.min(replicas, schedule.replicas);
       const objectKey = objectKeyOf({ resource }, { name });
       for (const cluster of clusters.names) {

@@ -10,6 +10,6 @@ export interface SchedulingRound {
   readonly previous: ReadonlyMap<ResourceKey, PreviousPlacement>;
   /** Resources to be scheduled afresh, as if they ran nowhere. */
   readonly rebalanced: ReadonlySet<ResourceKey>;
-  /** How many new evictions asked the rate limit for permission in earlier rounds. */
+  /** How many new evictions were put to the fleet's eviction rate limit in earlier rounds, whether allowed or not. */
   readonly evictionRequests: number;
 }

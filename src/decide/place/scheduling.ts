@@ -141,8 +141,8 @@ function runScheduler(
   const manifest = primaryManifest(template);
   const binding = context.ledger.bindings.get(key);
   const { schedule: last, evictions = [] } = round.previous.get(key) ?? {};
-  // While no cluster fitted, the resource's deletion was held. So it starts again from the clusters where it still
-  // runs.
+  // A `NoClusterFit` schedule has no assignments, but the gates held the deletion, so the resource still runs. Give the
+  // scheduler those clusters as the previous assignments, so that the resource does not move needlessly.
   const previous =
     last?.reason === 'NoClusterFit'
       ? { ...last, assignments: restrictGroups(lifecycle.stillRunning(binding), fleet.all) }

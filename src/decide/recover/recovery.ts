@@ -26,7 +26,8 @@ export interface RecoveryInputs extends Pick<
 export function recoverLedger(inputs: RecoveryInputs): Ledger {
   const { stale, reports, source, interpreter } = inputs;
   const publishedAt = lastPublishedAt(inputs) ?? stale?.clock?.at;
-  // If this hub's clock is behind, use the later time. The next decision then records a set-back, which can be undone.
+  // If this hub's clock is behind the last published decision, date the new ledger by that decision. The next decision
+  // then sees a clock that has gone back, and shifts the timers in a way that is undone if the clock is corrected.
   const now = publishedAt !== undefined && publishedAt > inputs.now + CLOCK_TOLERANCE_MS ? publishedAt : inputs.now;
   const formerMembers = stale?.departures?.filter(({ name }) => !hasReturned(name, stale, inputs));
   const branches = new Map([...inputs.branches].filter(([name]) => !formerMembers?.some((each) => each.name === name)));
@@ -43,7 +44,8 @@ export function recoverLedger(inputs: RecoveryInputs): Ledger {
 }
 
 /**
- * The fleet that most branches and reports name, the latest decision known of it, and its stale ledger if there is one.
+ * Works out which fleet is being recovered: the one whose id most work branches and reports carry. Also returns that
+ * fleet's latest known epoch and sequence, and the outdated ledger if it belongs to that fleet.
  */
 function identifyFleet({ stale, branches, reports, newFleetId }: RecoveryInputs): {
   fleetId: string;

@@ -3,7 +3,10 @@ import type { Eviction } from '../../api/source/failover.js';
 import { encodeWork } from '../../state/work-file.js';
 import type { RenderedGroup } from '../model/placement.js';
 
-/** If the latest eviction saved state from the old copy, adds that state as labels to the copy that replaces it. */
+/**
+ * Implements a failover policy's `statePreservation`. If the latest eviction saved values from the old copy's status,
+ * adds them as labels to the Work of the cluster that takes over.
+ */
 export function withCarriedState(
   rendered: readonly RenderedGroup[],
   evictions: readonly Eviction[] | undefined,

@@ -16,7 +16,10 @@ export interface RenderContext extends Pick<PassContext, 'fleet' | 'interpreter'
 /** The fields of a Work that come from the policy. */
 export type WorkOptions = Pick<Work, 'conflictResolution' | 'preserveOnDeletion'>;
 
-/** A dependency has the claims of all the resources that need it. An option is on if any one of them switches it on. */
+/**
+ * The Work options that the given policies (claims) ask for. A dependency without a policy of its own passes the
+ * policies of all resources that need it, and an option is on if any one of them switches it on.
+ */
 export function workOptionsOf(claims: readonly (Claim | undefined)[]): WorkOptions {
   return {
     conflictResolution: claims.some((claim) => claim?.spec.conflictResolution === 'Overwrite') ? 'Overwrite' : 'Abort',

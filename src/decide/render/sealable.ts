@@ -15,13 +15,15 @@ import { renderError } from '../model/render-errors.js';
 export const HOW_TO_ADD_AGE_KEY = `Run "gitmada join NAME" for a cluster that has no agent yet. Otherwise make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
 
 /**
- * A name that is equal for the https and ssh URLs of one repository. If two different repositories get the same name,
- * the only harm is that a Secret is held which could have been sent.
+ * Normalizes a git URL, so that the https and ssh URLs of one repository give the same text. If two different
+ * repositories give the same text, they count as shared, and the only harm is that a Secret is held for lack of a key
+ * when it could have been sent unsealed.
  */
 function repositoryOf(url: string): string {
   const [, host = '', path = url] =
     /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
-  // Some hosts use another host name for ssh. Azure DevOps and Bitbucket Server have path segments in only one form.
+  // Drop the parts that differ between ssh and https: a host prefix `ssh.` or `altssh.`, Azure DevOps's `v3` and `_git`
+  // segments, Bitbucket Server's `scm` segment, and a trailing `.git`.
   const segments = path.replace(/^\/*((v3|scm)\/)?|\/_git(?=\/)|(\.git)?\/*$/g, '');
   return `${host.replace(/^(alt)?ssh\./, '')}/${segments}`.toLowerCase();
 }
@@ -42,8 +44,8 @@ const sharingClusters = cachedPerObject((clusters: Source['clusters']) =>
 );
 
 /**
- * A Secret must be sealed if it is encrypted in the source, or if another cluster could read it. This replaces such a
- * Secret's Work by an error on the clusters that have no key. If there are none, the same list is returned.
+ * A Secret must be sealed if it is encrypted in the source, or if another cluster could read it. For such a Secret,
+ * replaces the Work by an error on each cluster that has no age key. If nothing is replaced, returns `groups` itself.
  */
 export function failWithoutKey(
   groups: readonly RenderedGroup[],

@@ -11,13 +11,19 @@ import type { ResourcePlacement } from '../model/placement.js';
 import { sealedBytes, sealedCopies } from './sealable.js';
 
 /**
- * The limit on the total size of all distinct Works. The hub holds each Work twice, and both versions of a Work that is
- * changing, and has to stay within the 2 GiB that its Helm chart gives it.
+ * The limit on the total size of all distinct Works. The hub has to stay within the 2 GiB of memory that its Helm chart
+ * gives it, while it holds each Work twice, and both the old and the new version of a Work that is changing.
  */
 export const MAX_WORKS_BYTES = 256 * 2 ** 20;
-/** Each resource may grow by this much even past the limit, so that a full fleet can still take a new image or move. */
+/**
+ * Each resource may grow by this much even past MAX_WORKS_BYTES, so that a fleet at the limit can still change an image
+ * or move a workload.
+ */
 const FREE_GROWTH_BYTES = 64 * 2 ** 10;
-/** The total of such growth. Once this is used up, a resource may at most double, and a new resource is refused. */
+/**
+ * How far FREE_GROWTH_BYTES may take all resources together past MAX_WORKS_BYTES. Beyond that, a resource's growth is
+ * also capped at its present size, so a new resource is refused.
+ */
 const RESERVE_BYTES = 32 * 2 ** 20;
 /**
  * A small Work takes far more memory than its text: its parsed form, and its entries in the ledger and a work branch.
@@ -73,7 +79,10 @@ export class SizeBudget {
     return Math.max(released + growth, MAX_WORKS_BYTES - others) - (this.#renderedBytes.get(key) ?? 0);
   }
 
-  /** The first call for a resource replaces its size in the ledger, and later calls add to that. */
+  /**
+   * Counts `bytes` of newly rendered Works. The first call for a resource takes the place of the size that the resource
+   * had in the ledger, and later calls add to it.
+   */
   spend(key: ResourceKey, bytes: number): void {
     const earlier = this.#renderedBytes.get(key);
     this.total += bytes - (earlier === undefined ? (this.releasedBytes.get(key) ?? 0) : 0);
@@ -85,7 +94,7 @@ export function describeExcess({ resource, hasWorkPerCluster }: SizedResource): 
   const fix =
     hasWorkPerCluster || groupKindOf(resource) === 'Secret'
       ? `Each cluster gets its own copy of a ${resource.kind}. Make it smaller, or place it on fewer clusters`
-      : 'An override that differs by cluster makes a whole copy for each. Let such overrides select fewer objects, and no large ones';
+      : 'An override that differs by cluster stores a whole copy of the object for each cluster. Narrow the resourceSelectors of such overrides to fewer and smaller objects';
   return `${describeResource(resource)} would take the fleet's Works past ${MAX_WORKS_BYTES / 2 ** 20} MiB, so its clusters keep what they have. ${fix}.`;
 }
 

@@ -131,7 +131,8 @@ function applyOverrides(
     const outcome = cache.outcomes.get(key, () => applyRules(manifest, steps));
     if ('manifest' in outcome) {
       const { bytes, excess } = sizeOf(outcome);
-      // An object that is too large by itself gets no Work. Cap its size, so that it fails as ObjectTooLarge instead.
+      // An object that is too large for an API server gets no Work. Count it as no more than that limit, so that the
+      // user sees the precise error ObjectTooLarge, and not WorksTooLarge for the whole fleet.
       meter.add(outcome.manifest, excess ? OBJECT_LIMITS.contentBytes : bytes);
     }
     const applied = 'failure' in outcome ? steps.slice(0, outcome.failure.step + 1) : steps;
@@ -154,7 +155,7 @@ function groupOfBranch(
   }
   const hook = overrides && !isSkippedHook(variant.manifest) ? unsupportedHookOf(outcome.manifest) : undefined;
   if (hook?.isSkipped) {
-    const message = `${describeResource(resource)} is not applied on ${clusters.toString()}: an override annotates it ${hook.annotation}: ${hook.events.join(',')}. Take that out of the override. To keep it off a cluster, exclude the cluster in its policy.`;
+    const message = `${describeResource(resource)} is not applied on ${clusters.toString()}: an override annotates it ${hook.annotation}: ${hook.events.join(',')}, which marks a hook that gitmada never runs. Remove that annotation from the override. To keep the object off a cluster, exclude the cluster in its propagation policy.`;
     return { clusters, replicas, overrides, error: renderError(variant.location, 'HookNotRun', message) };
   }
   outcome.work ??= encodeWork(workOf(overrides ? pruneOverridden(outcome.manifest) : outcome.manifest, options));
