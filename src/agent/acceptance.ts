@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { RefusalReason } from '../api/protocol/reasons.js';
 import { type WorkStamp, comparePositions, formatPosition } from '../api/protocol/work.js';
 import { canonicalJson } from '../base/json.js';
+import { workRef } from '../state/refs.js';
 import { stampSchema } from '../state/work-branch.js';
 import type { Records } from './records.js';
 
@@ -11,25 +12,27 @@ export interface StampRefusal {
 }
 
 /**
- * Why the agent must refuse a commit with this stamp, given the last one that it accepted. Undefined if it may accept
- * it.
+ * Why the agent must refuse a work commit, or undefined if it may accept it. A "stamp" is a commit's trailers, which
+ * name its fleet, cluster and decision. `stamp` is the new commit's, and `accepted` is that of the last accepted
+ * commit.
  */
 export function reasonToRefuse(
   stamp: WorkStamp,
   accepted: WorkStamp | undefined,
   { cluster, adoptFleet }: { cluster: string; adoptFleet?: string },
 ): StampRefusal | undefined {
+  const branch = workRef(cluster).replace('refs/heads/', '');
   if (stamp.cluster !== cluster) {
     return {
       reason: 'WrongCluster',
-      message: `The commit is for cluster ${stamp.cluster}, not ${cluster}. Check the agent's --cluster, and who pushed to the work branch.`,
+      message: `The commit on ${branch} is for cluster ${stamp.cluster}, not ${cluster}. Check the agent's --cluster, and who pushed to the work branch.`,
     };
   }
   if (!accepted) return undefined;
   const adopting = adoptFleet === stamp.fleetId;
   const fix = `If the change is intended, start the agent with --adopt-fleet ${stamp.fleetId}.`;
   if (stamp.fleetId !== accepted.fleetId) {
-    const message = `The commit is from fleet ${stamp.fleetId}, and this cluster belongs to ${accepted.fleetId}. ${fix}`;
+    const message = `The commit on ${branch} is from fleet ${stamp.fleetId}, but this cluster belongs to ${accepted.fleetId}, a different fleet. Check that the agent uses the right repository. ${fix}`;
     return adopting ? undefined : { reason: 'OtherFleet', message };
   }
   // Most likely the agent was given the wrong kubeconfig, and would put one cluster's workloads on another.
@@ -38,7 +41,7 @@ export function reasonToRefuse(
     return adopting ? undefined : { reason: 'OtherCluster', message };
   }
   if (/* mutant: not-older */ comparePositions(stamp, accepted) >= 0) return undefined;
-  const message = `The commit has decision ${formatPosition(stamp)}, but this cluster has already accepted the newer decision ${formatPosition(accepted)}. The agent waits for the hub to push a newer commit.`;
+  const message = `The commit on ${branch} has decision ${formatPosition(stamp)}, but this cluster has already accepted the newer decision ${formatPosition(accepted)}. The agent waits for the hub to push a newer commit.`;
   return { reason: 'Stale', message };
 }
 
@@ -53,7 +56,10 @@ export class AcceptedStamp {
   private constructor(
     private readonly records: Records,
     public stamp: WorkStamp | undefined,
-    /** The text of the signed commit that had the stamp. */
+    /**
+     * The text of the accepted commit, if it was signed. It proves to a hub that was restored from a backup that the
+     * hub had already made this decision.
+     */
     public proof: string | undefined,
     private version: string | undefined,
   ) {}
@@ -63,7 +69,7 @@ export class AcceptedStamp {
     return new AcceptedStamp(records, record && stampSchema.parse(record.value), record?.value.proof, record?.version);
   }
 
-  /** Stores a new stamp. Throws Superseded if another agent has stored one since this was loaded. */
+  /** Stores a new stamp. Throws Superseded if another agent has stored one since this agent read the record. */
   async advance(stamp: WorkStamp, proof: string | undefined): Promise<void> {
     if (canonicalJson(stamp) === canonicalJson(this.stamp) && proof === this.proof) return;
     this.version = await this.records.write('accepted', NAME, this.version, { ...stamp, proof });

@@ -61,7 +61,7 @@ export class Agent implements HealthState {
     return { ready: true, why: `Enforcing decision ${formatPosition(stamp)}.` };
   }
 
-  /** Leads whenever it can get the Lease, until the signal aborts. */
+  /** Competes for the Lease until the signal aborts, and manages the cluster whenever this agent holds the Lease. */
   async run(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
     let loggedHolder: string | undefined;

@@ -15,7 +15,7 @@ const entrySchema = z.object({
   /** The value of the label `gitmada.io/fleet` on the object. */
   fleet: z.string(),
   membership: z.string(),
-  /** Absent from the time that the entry is stored until the object has been written. */
+  /** The object's UID. The entry is stored before the object is first written, so this is absent until that write. */
   uid: z.string().optional(),
   /** The UIDs of earlier objects of this name, whose pods or other dependents may still exist. */
   formerUids: z.array(z.string()).optional(),
@@ -31,7 +31,10 @@ const entrySchema = z.object({
     .optional(),
   /** For a Job: the share's id, a copy of its status (`slot`), and the most pods that the Job is known to have had. */
   share: z.object({ id: z.string(), slot: shareStatusSchema.optional(), pods: z.number() }).optional(),
-  /** The UID of a Job that has a listed share's name and may be a later run. It is orphaned instead of deleted. */
+  /**
+   * The UID of a live Job that has the name of a Job in the work commit, but may be a newer run that the hub forgot
+   * when its ledger was restored from a backup. That live Job is orphaned instead of deleted.
+   */
   spared: z.string().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
@@ -132,8 +135,8 @@ export class Inventory {
    * someone has deleted are written again by the next flush.
    */
   async verify(): Promise<void> {
-    // Check the Lease too. A new leader deletes an object before it removes the entry, so the shards can look unchanged
-    // after it has begun to act.
+    // Check the Lease too. A new leader deletes an object before it removes the entry, so the inventory's ConfigMaps
+    // can look unchanged after it has begun to act.
     const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.confirmLeadership()]);
     const versions = new Map(stored.map(({ name, version }) => [name, version]));
     for (const shard of this.#shards) {
@@ -167,8 +170,8 @@ export class Inventory {
   }
 
   async #writeChanged(): Promise<void> {
-    // Store the log first. If the agent crashes after a Job's entry is removed, the log must already show that the Job
-    // ran.
+    // Store the log of started Jobs first. If the agent crashes after a Job's entry is removed, the log must already
+    // show that the Job ran.
     await this.started.writeChanged();
     for (const shard of this.#shards.filter(({ changed }) => changed)) {
       shard.changed = false;

@@ -38,7 +38,8 @@ export function collectReports(
     const { key, workKey, work } = desired;
     const report = results.get(key)?.report;
     if (work.share) shares.set(workKey, work.share.id);
-    // A Job's claim must stay in the report even if the last attempt to read or write the Job failed.
+    // The record that a Job has started keeps it from running twice, so it must stay in the report even if the last
+    // attempt to read or write the Job failed.
     if (report) works.set(workKey, work.share ? { ...report, share: shareStatusOf(desired, context) } : report);
   }
   for (const desired of desiredState.duplicates) works.set(desired.workKey, duplicate(desired, desiredState).report);

@@ -72,7 +72,10 @@ export class Reconciler {
     return this.#applier.writes + this.#pruner.removals;
   }
 
-  /** Whether the status branch has gained a Job's claim, counts or outcome since the last pass began. */
+  /**
+   * Whether a Job's start, pod counts or outcome has reached the status branch since the last pass began. That Job may
+   * then be ready for its next step.
+   */
   get hasShareChanges(): boolean {
     return this.#hasShareChanges;
   }
@@ -164,7 +167,7 @@ export class Reconciler {
       this.#discovery.expire();
     }
     const isNewCommit = snapshot !== this.#desiredState?.snapshot;
-    // The cache holds health and status as the previous Lua rules computed them.
+    // If the commit changes the Lua rules, empty the cache, whose health and status values came from the old rules.
     if (isNewCommit && (await this.#rules.load(snapshot?.settings.rules))) this.#clearCache();
     for (const key of this.#queue.due()) this.#dirty.add(key);
 
@@ -186,7 +189,8 @@ export class Reconciler {
   }
 
   /**
-   * False for a commit that only edits existing objects in versions that are served. It need not wait for discovery.
+   * Whether a new commit may involve kinds that the last API discovery did not find. False for a commit that only edits
+   * existing objects in served versions, so that such a commit need not wait for discovery.
    */
   #mayUseOtherKinds(snapshot: WorkSnapshot | undefined): boolean {
     const earlier = this.#desiredState?.snapshot;
@@ -246,7 +250,8 @@ export class Reconciler {
   }
 
   /**
-   * Returns a failure instead of throwing it, so that the pass is still reported and shows which objects are blocked.
+   * Stores the inventory. Returns the text of a failure instead of throwing, so that the pass is still reported and
+   * shows which objects are blocked.
    */
   async #saveInventory(): Promise<string | undefined> {
     try {
@@ -294,7 +299,7 @@ export class Reconciler {
   ): HandlerContext {
     const { inventory, options } = this;
     // Check the commit right before each write. While a read was in flight, a newer commit may have been accepted that
-    // lists a dropped object again, or withdraws a Job.
+    // brings back an object that is about to be deleted, or withdraws a Job.
     const kube = fence(this.kube, () => {
       if (/* mutant: newer-commit */ this.#accepted !== desiredState.snapshot)
         throw new Error('The write was cancelled, because a newer work commit has been accepted.');

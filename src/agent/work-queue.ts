@@ -7,7 +7,8 @@ const LONGEST_REQUEUE_MS = 30_000;
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 120_000;
 /**
- * This many repairs of one object in a row happen at once. More suggest a fight with another controller, and back off.
+ * This many repairs of one object in a row happen without delay. More than that suggests a fight with another
+ * controller, so further repairs back off.
  */
 const IMMEDIATE_REPAIRS = 5;
 const LONGEST_REPAIR_BACKOFF_MS = 300_000;

@@ -26,7 +26,11 @@ const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.
 
 function checkObject(body: Json): LiveObject {
   if (isObject(valueAt(body, 'metadata'))) return body as LiveObject;
-  throw new KubeError(0, 'Unreachable', 'The API server answered with something other than a Kubernetes object');
+  throw new KubeError(
+    0,
+    'Unreachable',
+    'The API server answered with something other than a Kubernetes object. Check the server URL in the kubeconfig, and any proxy in between.',
+  );
 }
 
 function writeQuery({ fieldManager, dryRun }: WriteOptions): KubeRequest['query'] {

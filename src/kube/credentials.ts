@@ -22,7 +22,7 @@ export interface KubeCredentials {
 
 type CredentialLoader = () => Promise<RequestOptions>;
 
-/** A loader reads the certificate files on every call, so its result is cached for this long. */
+/** Loading credentials reads the certificate files from disk each time, so the result is cached for this long. */
 const CACHE_MS = 10_000;
 const PLUGIN_TIMEOUT_MS = 60_000;
 
@@ -109,13 +109,18 @@ export function loadCredentials(selection: KubeconfigSelection, clock: Clock): K
     try {
       const options = await waitAtMost(PLUGIN_TIMEOUT_MS, clock, load());
       if (options === TIMED_OUT)
-        throw new Error(`the credential plugin did not finish within ${PLUGIN_TIMEOUT_MS / 1000} s`);
+        throw new Error(
+          `the credential plugin did not finish within ${PLUGIN_TIMEOUT_MS / 1000} s. Run the "exec" command of the kubeconfig's user by hand, and check that it does not wait for a login.`,
+        );
       cached = { options, at: clock.elapsed() };
       return options;
     } catch (cause) {
       const prefix = `Cannot get credentials for ${server.origin}`;
       // JSON.parse quotes its input in the error, and the plugin's output may contain a token.
-      if (cause instanceof SyntaxError) throw badConfig(`${prefix}: the credential plugin did not print JSON`);
+      if (cause instanceof SyntaxError)
+        throw badConfig(
+          `${prefix}: the credential plugin did not print JSON. Run the "exec" command of the kubeconfig's user by hand, and check that it prints only an ExecCredential.`,
+        );
       throw badConfig(`${prefix}: ${messageOf(cause).trim()}`, cause);
     } finally {
       pending = undefined;

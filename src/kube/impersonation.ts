@@ -28,6 +28,8 @@ export function impersonationHeaders(name: string, user: unknown): Record<string
   ];
   const sent = Object.fromEntries(headers.filter(([, values]) => values.length > 0));
   if (Object.keys(sent).length > 0 && !sent['Impersonate-User'])
-    throw new Error(`The user "${name}" impersonates a uid, groups or extras without "as". Add the user's name there.`);
+    throw new Error(
+      `The user "${name}" impersonates a uid, groups or extras without "as". Set "as" to the name of the user to impersonate.`,
+    );
   return sent;
 }

@@ -73,8 +73,8 @@ export class Informer<Value> {
           if (failures > 1) await this.#backOff(failures);
         }
       } catch (error) {
-        // Relist after any error. A server restored from a backup would accept our newer resource version and send no
-        // events.
+        // Relist after any error. A server restored from a backup would accept a watch from our newer resource version
+        // and send no events, so the cache would stay out of date.
         this.#isSynced = false;
         onStarted();
         if (clock.elapsed() - since >= HEALTHY_WATCH_MS) failures = 0;

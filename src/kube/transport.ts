@@ -72,7 +72,10 @@ export class KubeTransport {
     if (signal?.aborted) return signal.reason;
     if (cause instanceof KubeError) return cause;
     // JSON.parse quotes its input in the error, and the response may contain a Secret.
-    const problem = cause instanceof SyntaxError ? 'the response is not JSON' : messageOf(cause);
+    const problem =
+      cause instanceof SyntaxError
+        ? 'the response is not JSON. Check the server URL in the kubeconfig, and any proxy in between.'
+        : messageOf(cause);
     return new KubeError(0, 'Unreachable', `Cannot reach ${this.credentials.server.origin}: ${problem}`);
   }
 

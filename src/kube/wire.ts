@@ -37,7 +37,12 @@ export function decodeBody(text: string): Json {
 
 function segment(text: string): string {
   // Escaping does not make these names safe: servers and proxies would still resolve them to a different path.
-  if (/^\.{0,2}$|\//.test(text)) throw new KubeError(400, 'BadRequest', `${JSON.stringify(text)} is not a valid name`);
+  if (/^\.{0,2}$|\//.test(text))
+    throw new KubeError(
+      400,
+      'BadRequest',
+      `${JSON.stringify(text)} is not a valid name in a Kubernetes API path. It must not be empty, "." or "..", or contain "/".`,
+    );
   return encodeURIComponent(text);
 }
 

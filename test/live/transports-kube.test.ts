@@ -82,7 +82,9 @@ it('an exec plugin runs as under kubectl, and again when its token has expired o
   expect(JSON.parse(calls[0])).toEqual({ apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } });
 
   write('answer', 'hunter2');
-  await expect(signIn(kubeconfigFor({ exec }))()).rejects.toThrow(/did not print JSON$/);
+  await expect(signIn(kubeconfigFor({ exec }))()).rejects.toThrow(
+    /did not print JSON\. Run the .* only an ExecCredential\.$/,
+  );
 });
 
 it("a pod's token is read again each minute, and at once when it is refused", async () => {

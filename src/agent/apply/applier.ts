@@ -22,7 +22,10 @@ export class Applier {
 
   constructor(private readonly queue: WorkQueue) {}
 
-  /** Applies one stage: reads all its objects, records those to be written in the inventory, and then writes them. */
+  /**
+   * Applies one stage, which is a group of objects that need no order among themselves. Reads them all, gives each
+   * object that needs a write an inventory entry, and then makes the writes.
+   */
   async run(objects: readonly DesiredObject[], context: HandlerContext, shouldStop: () => boolean): Promise<void> {
     const pending = await this.#prepare(objects, context, shouldStop);
     if (pending.length === 0 || shouldStop()) return;
@@ -90,8 +93,9 @@ export class Applier {
       context.options.logger.info({ resource: describeKey(key) }, notice.log);
       emit(notice.event, desired, result, context);
     }
-    // `#record` finds a change by comparing with the previous result. The first pass has none, so compare with the
-    // state from just before the write. Otherwise `--once` would never record that a Job was withdrawn.
+    // `#record` emits an Event when an object's result differs from its previous result. The first reconcile pass has
+    // no previous result, so compare with the state from just before the write. Otherwise `--once` would never record
+    // that a Job was withdrawn.
     if (!this.results.has(key))
       emit(handlerOf(key).eventOnChange?.(key, write.before, result), desired, result, context);
     this.#finish(desired, result, context);
@@ -121,8 +125,9 @@ export class Applier {
 
 /** Stores an inventory entry for each object before it is written, so that a crash cannot leave an untracked object. */
 function storeEntries(pending: PendingWrites, { inventory, desiredState }: HandlerContext): Promise<void> {
-  // An earlier, failed attempt has already stored its entry, so a flush would write nothing and could not notice that
-  // the cluster was wiped in between. Such a retry reads the inventory back instead.
+  // When a failed create or adoption is retried, the object's entry is already stored, so `flush` would write nothing.
+  // If the cluster was wiped in between, the object would then have no stored entry. So a retry calls `confirm`, which
+  // reads the inventory back and rewrites any missing part.
   let isRetry = false;
   for (const [desired, { kind }] of pending) {
     const entry = inventory.get(desired.key);

@@ -35,7 +35,10 @@ async function prepare(desired: ServedObject, context: HandlerContext): Promise<
   };
 }
 
-/** Each write has a precondition on the object that was read. After a conflict, the object is read and judged again. */
+/**
+ * Each write has a precondition on the object that was read. After a conflict, the object is read again, and the need
+ * for a write is decided anew.
+ */
 async function writeWithRetries(first: ObjectReading, context: HandlerContext): Promise<ApplyResult> {
   const { desired } = first.state;
   let reading = first;

@@ -4,11 +4,14 @@ import type { LiveObject } from '../../kube/api.js';
 /** The field manager of the agent's writes. */
 export const MANAGER = 'gitmada';
 /**
- * Owns `spec.replicas` from when we stop applying it until an autoscaler first writes it, so that the count is not
- * reset.
+ * A second field manager, which owns `spec.replicas` from when the agent stops applying that field until an autoscaler
+ * first writes it. The API server would reset a count that has no owner to 1.
  */
 export const HANDOVER_MANAGER = 'gitmada-handover';
-/** Creates missing namespaces. This name in a namespace's managedFields is the only sign that the agent created it. */
+/**
+ * The field manager with which the agent creates an object's missing namespace. This name in a namespace's
+ * managedFields is the only sign that the agent created it.
+ */
 export const NAMESPACE_MANAGER = 'gitmada-namespaces';
 
 export function managedFields(object: LiveObject): JsonObject[] {

@@ -4,8 +4,9 @@ import { hasReason } from '../../kube/errors.js';
 import { NAMESPACE_MANAGER } from './managers.js';
 
 /**
- * Creates a namespace that no Work asks for. It gets no fleet label and no inventory entry, so the agent never deletes
- * it.
+ * Creates a missing namespace so that an object can be put in it, even if git has no manifest for that Namespace. The
+ * namespace gets neither the label `gitmada.io/fleet` nor an entry in the agent's inventory of managed objects, so the
+ * agent never deletes it.
  */
 export async function createNamespace(kube: KubeApi, name: string): Promise<void> {
   const manifest = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };

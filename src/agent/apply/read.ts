@@ -16,7 +16,10 @@ export interface ObjectReading {
   readonly decision: WriteKind | ApplyStatus;
 }
 
-/** Holds and autoscalers come from the informer cache here, so they may be out of date. */
+/**
+ * Gathers what `decideWrite` needs to know about an object. Whether its namespace has `gitmada.io/hold`, and whether an
+ * autoscaler targets it, come from the informer cache, so both may be out of date.
+ */
 export function objectStateOf(
   desired: ServedObject,
   live: Observation | undefined,
@@ -60,7 +63,10 @@ export async function readAndDecide(
   return { object, state, decision: message ? { applied: false, reason: 'Collecting', message } : decision };
 }
 
-/** The result from the informer cache. Undefined if the cached copy predates our last apply, or calls for a write. */
+/**
+ * The object's result, computed from the informer cache without a request. Undefined if the cached copy is missing,
+ * predates our last apply, or shows that a write is needed. The caller must then read the live object.
+ */
 export function resultFromCache(desired: ServedObject, context: HandlerContext): ApplyResult | undefined {
   const live = context.cache.cached(desired.address.type, desired.key);
   const state = objectStateOf(desired, live, context);

@@ -12,7 +12,7 @@ export type AgentDeletionReport = DeletionReport<DeletionReason>;
 /** Whether an object matches its Work, and the reason if it does not. */
 export type ApplyStatus = Pick<AgentWorkReport, 'applied' | 'reason' | 'message'>;
 
-/** The result of reconciling one listed object. */
+/** The result of reconciling one object that the work commit lists. */
 export interface ApplyResult {
   readonly report: AgentWorkReport;
   /** The UID of the live object of that name, whether or not this fleet manages it. */
@@ -20,7 +20,8 @@ export interface ApplyResult {
   /** An informer will announce any change to the object. Otherwise the object is requeued with a backoff. */
   readonly watched?: boolean;
   /**
-   * The write changed no value, and only took ownership of values that a Lua retention rule keeps. That is not drift.
+   * The write changed no value. It only took ownership of values that the kind's Lua retention rule copies from the
+   * live object, so it does not count as a repair of drift.
    */
   readonly retained?: boolean;
 }
@@ -29,7 +30,10 @@ export function isFailure({ applied, reason }: WorkReport): boolean {
   return !applied && workReasonInfo(reason).isFailure;
 }
 
-/** `before` is the result from before a write that failed. Its UID and status are carried over. */
+/**
+ * The result for an object that does not match its Work. After a failed or deferred write, pass the object's earlier
+ * result as `before`, so that its UID and status are still reported.
+ */
 export function notApplied(
   { id }: DesiredObject,
   reason: WorkReason,

@@ -23,7 +23,10 @@ const CONFIGURATION = [
   ...RBAC,
 ];
 
-/** These intercept API requests, which can fail while what they depend on is missing. So they are applied last. */
+/**
+ * These intercept API requests, which can fail while the Service or policy behind an interceptor is missing. So these
+ * kinds are applied last.
+ */
 const INTERCEPTORS = [
   'MutatingWebhookConfiguration.admissionregistration.k8s.io',
   'ValidatingWebhookConfiguration.admissionregistration.k8s.io',
@@ -62,7 +65,7 @@ export function inStages(keys: Iterable<ResourceKey>, stageOf: (key: ResourceKey
 
 /**
  * Spreads each kind evenly over the list. The API server allocates Service IPs one at a time, so a run of Services
- * would take up every concurrent request (0.3 s each for sixteen) while nothing else is applied.
+ * would occupy all sixteen concurrent requests, for 0.3 s each, while nothing else is applied.
  */
 export function interleaveKinds<Item>(items: readonly Item[], keyOf: (item: Item) => ResourceKey): Item[] {
   return [...groupBy(items, (item) => groupKindAt(keyOf(item))).values()]

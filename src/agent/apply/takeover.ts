@@ -51,7 +51,7 @@ export function managedFieldsAfterTakeover(object: LiveObject): JsonObject[] | u
 export const fieldsOf = (entry: JsonObject): JsonObject => objectAt(entry, 'fieldsV1') ?? {};
 
 /**
- * The fields that we take over from an earlier tool. Finalizers, owner references and marks such as
+ * The fields that we take over from an earlier tool. Finalizers, owner references and deletion-protection marks such as
  * `helm.sh/resource-policy: keep` are left out, so that our apply never removes them.
  */
 export function earlierFields(entry: JsonObject, object: LiveObject): JsonObject {
@@ -59,8 +59,8 @@ export function earlierFields(entry: JsonObject, object: LiveObject): JsonObject
   const { 'f:finalizers': finalizers, 'f:ownerReferences': owners, ...kept } = isObject(metadata) ? metadata : {};
   const marks = markKeysOf(object).map((key) => `f:${key}`);
   for (const map of marks.length > 0 ? ['f:labels', 'f:annotations'] : []) {
-    // Leave out "." too, which stands for the map itself. If we owned the map, our apply would remove it with the
-    // marks.
+    // Leave out "." too, which stands for the map itself. If we owned the map, our apply would remove the whole map,
+    // including the protection marks.
     const others = Object.entries(objectAt(kept, map) ?? {}).filter(([step]) => step !== '.' && !marks.includes(step));
     if (others.length > 0) kept[map] = Object.fromEntries(others);
     else delete kept[map];

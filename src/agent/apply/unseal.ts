@@ -41,7 +41,7 @@ export async function unseal(manifest: Manifest, keyFile: string | undefined): P
     const value = written === SEALED ? stringAt(values, 'data', key) : written;
     if (value === undefined || stringAt(values, 'secret') !== keyOfManifest(manifest)) {
       throw new Error(
-        'The sealed values are not those of this Secret. Check that only the hub pushes to the work branch.',
+        'The sealed values in the Work are incomplete, or are not those of this Secret. Check that only the hub pushes to the work branch.',
       );
     }
     return [key, value] as const;

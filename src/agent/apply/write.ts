@@ -30,8 +30,9 @@ export async function writeObject(
   const { kube, lookups, inventory } = context;
   const { desired, entry, live } = state;
   const manifest = desiredManifest(desired);
-  // The object or its label has vanished. If a wipe or a restore of the cluster did that, the stored inventory entry is
-  // gone too, and an object without an entry would never be deleted. So check the stored inventory first.
+  // The agent applied this object before, and now the object or its fleet label has vanished. If a wipe or a restore of
+  // the cluster did that, the stored inventory entry is gone too, and an object without an entry would never be
+  // deleted. So check the stored inventory first.
   if (entry?.uid !== undefined && /* mutant: is-unlabelled */ live?.fleet === undefined)
     await /* mutant: confirm-inventory */ inventory.confirm();
   if (!object) {
@@ -65,7 +66,8 @@ async function updateObject(
   const apply = (body: Manifest, precondition: Precondition, fieldManager = MANAGER): Promise<LiveObject> =>
     context.kube.apply(address, withPrecondition(body, precondition), { fieldManager });
   const body = withRetainedFields(manifest, live, context);
-  // Values that a retention rule copied from the live object must not overwrite newer ones, hence the resourceVersion.
+  // If a Lua retention rule has copied values from the live object into `body`, require the same resourceVersion too,
+  // so that those copies cannot overwrite newer values.
   if (!autoscaled) return apply(body, body === manifest ? { uid } : { uid, resourceVersion });
 
   // We stop applying `spec.replicas` of an autoscaled object. If we were its only owner, the API server would then
@@ -89,7 +91,7 @@ export async function previewWrite(
 ): Promise<ChangePreview | undefined> {
   if ((await context.lookups.namespaceOf(desired.key)) === 'Missing')
     return { action: 'create', details: ['Not validated: the namespace does not exist yet.'] };
-  // `context.kube` refuses every write during a dry run.
+  // Use the unwrapped client. During `--dry-run`, `context.kube` refuses every write, even a server-side dry run.
   const { kube } = context.options;
   const manifest = desiredManifest(desired);
   if (!object) {

@@ -6,15 +6,15 @@ import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { type WorkSnapshot, readWorkStamp } from '../../state/work-branch.js';
 
-/** How many parents are followed at most. Each commit that the agent skipped costs one fetch. */
+/** The most commits that `divergesFrom` walks back through. Each commit that the agent skipped costs one fetch. */
 const LONGEST_WALK = 50;
 /** These errors are about the remote, not about the commit. They are thrown, so that the next poll tries again. */
 const OUTAGES: readonly GitErrorReason[] = ['Unreachable', 'Unauthorized', 'NotFound'];
 
 /**
  * Whether a newer work commit does not descend from the accepted one. That happens when git is restored from a backup
- * and the hub's sequence then overtakes the accepted one. The hub may know nothing of what the cluster got in between.
- * Returns false if the history cannot be followed that far.
+ * and the hub's sequence then overtakes the accepted one. The hub may then know nothing of the objects that this
+ * cluster was given after the backup was taken. Returns false if the history cannot be followed that far.
  */
 export async function divergesFrom(
   { commit, stamp }: WorkSnapshot,

@@ -36,7 +36,10 @@ export class CommitAcceptor {
 
   constructor(private readonly parts: CommitAcceptorParts) {}
 
-  /** The stamp in the cluster's own record. It can be set while `enforced` is not, as after a restart with no disk. */
+  /**
+   * The fleet, cluster and decision of the last accepted commit, as stored in the ConfigMap `gitmada-accepted`. This
+   * can be known while `enforced` is undefined, as after a restart without a saved copy of the commit.
+   */
   get acceptedStamp(): WorkStamp | undefined {
     return this.parts.accepted.stamp;
   }
@@ -52,7 +55,10 @@ export class CommitAcceptor {
     if (saved) await this.#accept(saved, { orphanUnlisted: false });
   }
 
-  /** Takes the result of one poll of the remote. Throws if a new tip cannot be fetched. */
+  /**
+   * Given the refs that one poll of the remote listed, accepts or refuses the tip of the work branch if it is new.
+   * Throws if a new tip cannot be fetched.
+   */
   async consider(refs: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<void> {
     const { options, feed } = this.parts;
     const ref = workRef(options.cluster);
@@ -102,8 +108,9 @@ export class CommitAcceptor {
     // that is older than the recorded stamp, and the restarted agent would refuse to enforce it.
     await feed.save(snapshot);
     await accepted.advance(stamp, feed.proofOf(snapshot));
-    // A pass over the previous commit may still be running, and may reset `preserve` in the inventory. So set it again
-    // now, and once more when that pass has stopped.
+    // An inventory entry's `preserve` flag makes the agent orphan the object instead of deleting it. A reconcile of the
+    // previous commit may still be running, and clears that flag on the objects that the previous commit lists. So set
+    // the flag again now, and have the reconciler set it once more after that reconcile has stopped.
     const preserve = orphanUnlisted ? (): void => this.#preserveUnlisted(snapshot) : undefined;
     preserve?.();
     this.enforced = snapshot;
@@ -112,8 +119,8 @@ export class CommitAcceptor {
   }
 
   /**
-   * Marks the objects that this commit leaves out to be orphaned. Those that an earlier commit dropped are still
-   * deleted.
+   * Flags each managed object that this commit does not list, so that it is orphaned instead of deleted. An object that
+   * an earlier commit had already removed is not flagged, and its deletion goes on.
    */
   #preserveUnlisted({ works }: WorkSnapshot): void {
     const { inventory } = this.parts;

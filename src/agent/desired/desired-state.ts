@@ -26,7 +26,10 @@ export interface DesiredObject {
   readonly id: WorkId;
   readonly work: Work;
   readonly fleet: string;
-  /** A hash of all that decides what is applied. The object needs an update when this changes. */
+  /**
+   * A hash of the fleet id, the manifest and the kind's Lua retention rules. The object needs an update when this
+   * changes.
+   */
   readonly digest: string;
   /** Absent while the cluster does not serve the kind in this version. */
   readonly address: ObjectAddress | undefined;
@@ -55,7 +58,10 @@ export function addressAt(key: ResourceKey, type: ResourceType): ObjectAddress {
   return { type, name, namespace: type.namespaced ? namespace : undefined };
 }
 
-/** Retention rules change the body of an apply, so they are part of the object's digest. */
+/**
+ * A kind's Lua retention rules copy values from the live object into the body of an apply, so their scripts are part of
+ * the object's digest.
+ */
 function retentionScripts(
   { settings }: WorkSnapshot,
   { apiVersion, kind }: { apiVersion: string; kind: string },
@@ -114,8 +120,8 @@ function liveKeyOf(ref: ResourceRef, catalog: Catalog): ResourceKey {
 }
 
 /**
- * The settings that decide how an object is deleted. They are copied to its entry, even if the Work is never applied,
- * because the Work is gone by then.
+ * The settings that decide how an object is deleted. They are copied to the object's inventory entry, even if this
+ * version of the Work is never applied, because the Work is gone by the time of the deletion.
  */
 export function deletionSettingsOf(
   { work }: DesiredObject,

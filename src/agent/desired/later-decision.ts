@@ -1,6 +1,6 @@
 // If a cluster is restored from a backup while its agent runs, the record of the accepted commit goes back in time, yet
 // the agent may go on to store inventory entries from a newer commit. The next agent can then accept an older commit
-// than those entries come from. It must leave their objects alone until it has caught up.
+// than those entries come from. That agent must leave the entries' objects alone until it has fetched the newer commit.
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { type WorkStamp, comparePositions, formatPosition } from '../../api/protocol/work.js';
 import { describeKey } from '../describe.js';

@@ -14,7 +14,9 @@ import { divergesFrom } from './ancestry.js';
 export type WorkRefusal = NonNullable<Report['refusal']> & { readonly reason: RefusalReason };
 
 /**
- * Fetches and checks work commits. It saves the last accepted one, to be enforced after a restart without a network.
+ * Fetches commits from this cluster's work branch, on which the hub publishes the manifests that the cluster must run,
+ * and checks each commit's signature, format and origin. It also saves the last accepted commit to disk, so that a
+ * restarted agent can keep applying that commit while git is unreachable.
  */
 export class WorkFeed {
   readonly #store = new ObjectStore();
@@ -23,8 +25,9 @@ export class WorkFeed {
   constructor(private readonly options: AgentOptions) {}
 
   /**
-   * The saved commit, if it agrees with the stamp that the cluster has recorded. A state directory may be out of date,
-   * or come from another cluster.
+   * Returns the saved work commit, but only if it is for the same fleet and cluster as `accepted` and is not older.
+   * `accepted` is the cluster's own record of the last accepted commit. The check is needed because a state directory
+   * may be out of date, or come from another cluster.
    */
   async restore(accepted: WorkStamp | undefined): Promise<WorkSnapshot | undefined> {
     const { localState, logger, cluster } = this.options;
@@ -38,7 +41,7 @@ export class WorkFeed {
     if (accepted && !reasonToRefuse(this.#saved.stamp, accepted, { cluster })) return this.#saved;
     logger.info(
       { commit: this.#saved.commit },
-      'Ignoring the saved work commit, which the cluster did not accept last',
+      'Ignoring the work commit saved on disk, because it is not the last one that this cluster accepted. The agent waits for the work branch instead',
     );
     return undefined;
   }
@@ -81,7 +84,8 @@ export class WorkFeed {
    */
   stillRefuses({ commit, reason }: WorkRefusal): boolean {
     if (reason !== 'UntrustedKey') return true;
-    // The commit may be gone from the store: trying to read a later commit evicts it, even if that fetch fails.
+    // The commit may be gone from the store: trying to read a later commit evicts it, even if that fetch fails. Return
+    // false then, so that the caller fetches and checks it again.
     return this.#store.has(commit) && distrust(this.#store.read(commit).data, this.options.keys?.hub?.()) !== undefined;
   }
 

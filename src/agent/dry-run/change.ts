@@ -8,7 +8,10 @@ export const DRY_RUN_WRITE = { fieldManager: MANAGER, dryRun: true };
  * What the agent would do to an object. `agent --dry-run` prints the details under the action and the object's name.
  */
 export interface ChangePreview {
-  /** Scripts read these words. `let go` means that the object would be orphaned. */
+  /**
+   * Users' scripts parse these words in the output, so they must not change. `let go` means that the object would be
+   * orphaned.
+   */
   readonly action:
     | 'create'
     | 'start'

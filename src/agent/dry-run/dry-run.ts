@@ -107,7 +107,10 @@ async function loadContext(options: AgentOptions, signal: AbortSignal): Promise<
 
 const failing = ({ report }: ApplyResult): ChangePreview => ({ action: 'fail', details: [report.message ?? ''] });
 
-/** Also adds the object's state to `results`, which the removal planner needs. */
+/**
+ * Previews the apply of one object. It also records the object's current result in `results`, from which the removal
+ * planner learns the UIDs of the objects that must stay.
+ */
 async function previewApply(
   desired: DesiredObject,
   results: Map<ResourceKey, ApplyResult>,

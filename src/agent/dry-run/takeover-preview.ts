@@ -6,9 +6,9 @@ import { earlierFields, fieldsOf, isEarlierApplier, union } from '../apply/takeo
 
 /**
  * Previews an adoption. The real one takes two writes (take over the fields, then apply), and a dry run of the second
- * cannot see the first. So this takes the result of a dry-run apply, removes the fields that only earlier tools own,
- * and returns the merge patch from the live object to that. The caller dry-runs the patch, which restores the API
- * server's defaults. Undefined if no earlier tool owns any field.
+ * cannot see the first. So this takes the result of a dry-run apply, removes the fields that only earlier tools such as
+ * kubectl or Helm own, and returns the merge patch from the live object to that trimmed object. The caller dry-runs the
+ * patch, which restores the API server's defaults. Undefined if no earlier tool owns any field.
  */
 export function takeoverPatch(live: Manifest, applied: LiveObject): JsonObject | undefined {
   const entries = managedFields(applied);

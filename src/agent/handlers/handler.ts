@@ -35,7 +35,7 @@ export interface HandlerContext {
 
 /** How a successful write is announced. */
 export interface WriteNotice {
-  /** Constant text. The applier adds the object's name as a field. */
+  /** The log message, without any variable part. The applier adds the object's name as a field. */
   readonly log: string;
   readonly event?: AgentEvent;
 }
@@ -49,7 +49,8 @@ export interface PendingWrite {
   /** What `run` would change, for `agent --dry-run`. Undefined if there is nothing to show. */
   preview(signal: AbortSignal): Promise<ChangePreview | undefined>;
   /**
-   * What to log and record after the write. Undefined for a step that is repeated while waiting: the backoff goes on.
+   * The log line and Event for a completed write. Undefined for a write that is repeated while the agent waits, as for
+   * a Job's pods to stop. Such a write is not announced, and does not reset the object's requeue backoff.
    */
   noticeOf(result: ApplyResult, isRepair: boolean): WriteNotice | undefined;
 }
@@ -62,14 +63,18 @@ export interface Handler {
   prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite>;
   /** The Event to record when an object's result changes, as when a Job is lost, even if the agent wrote nothing. */
   eventOnChange?(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined;
-  /** What a dry run shows for an object that needs no write. Undefined leaves it to the general rule. */
+  /**
+   * What a dry run shows for an object that needs no write. If this returns undefined, dry-run.ts derives the preview
+   * from the result, as for any other kind.
+   */
   previewResult?(desired: ServedObject, result: ApplyResult, context: HandlerContext): ChangePreview | undefined;
 
   /** The handler creates and patches objects, so they have no server-side apply of ours in their managedFields. */
   readonly writesWithoutApply?: boolean;
   /**
-   * Deals with the dependents of a dropped object, once that object is gone or is no longer ours. `uids` are our former
-   * objects of that name. The inventory entry is kept until this returns no reports.
+   * Deletes or waits for the dependents, such as pods, of an object that the work commit no longer lists. Called once
+   * that object is gone or is no longer ours. `uids` are the UIDs of our former objects of that name. The inventory
+   * entry is kept until this returns no reports.
    */
   cleanUp?(
     key: ResourceKey,
@@ -77,8 +82,11 @@ export interface Handler {
     entry: InventoryEntry,
     context: HandlerContext,
   ): Promise<AgentDeletionReport[]>;
-  /** Orphans an object that also has the agent's annotations or finalizers. Repeated until the object is unmanaged. */
+  /**
+   * Orphans an object that also has the agent's annotations or finalizers. The caller calls this again until the object
+   * is no longer managed.
+   */
   orphan?(object: LiveObject, context: HandlerContext): Promise<void>;
-  /** Removes our finalizer from a dropped object that is terminating. */
+  /** Removes our finalizer from a terminating object that the work commit no longer lists. */
   dropFinalizer?(object: LiveObject, context: HandlerContext): Promise<void>;
 }

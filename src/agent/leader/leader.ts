@@ -19,7 +19,10 @@ import { Superseded } from './superseded.js';
 const PASS_GAP_MS = 25;
 /** The first backoff after a reconcile pass that failed. After one that succeeded, the loop waits for work instead. */
 const FIRST_PASS_RETRY_MS = 500;
-/** At startup, the saved work commit is enforced only after the first poll, or this long if the remote is slow. */
+/**
+ * At startup, reconciling waits for the first poll of git, which may bring a newer commit than the one saved on disk.
+ * If the remote is slow, reconciling begins after this long anyway.
+ */
 const FIRST_POLL_WAIT_MS = 3000;
 
 /** What the log, and the output of `--once`, say when one of the leader's steps throws. */
@@ -120,7 +123,8 @@ export class Leader {
       loop('report', () => reporter.reportAndWait(signal), {
         intervalMs: reporter.gapMs,
         // Retry at least once per heartbeat period. A hub that starts just after a git outage does not know of the
-        // outage, and would take a cluster that is still backing off for a silent one.
+        // outage, and would mistake a cluster whose agent is still backing off for one that has stopped sending
+        // heartbeats.
         longestRetryMs: () => reporter.heartbeatSettings.heartbeatSeconds * 1000,
       }),
       loop('measure', () => reporter.measureCapacityIfDue(signal), { intervalMs }),

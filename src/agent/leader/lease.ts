@@ -123,7 +123,10 @@ export class Lease {
     return clock.elapsed() - this.#otherHolder.since >= expiryMs;
   }
 
-  /** `since` is from before the request was sent, because the API server may have stored the renewal at that moment. */
+  /**
+   * Extends the time for which this agent may write. It counts from `since`, the moment before the renewal was sent,
+   * because that is the earliest at which a standby can have started its own expiry timer.
+   */
   #noteRenewal(live: LiveObject, since: number): void {
     this.#version = live.metadata.resourceVersion;
     this.#validUntil = since + this.timing.durationSeconds * 1000 * USABLE_FRACTION;

@@ -8,7 +8,7 @@ import { type Leader, type LeaderStep, STEP_FAILURES } from './leader.js';
 import { Superseded } from './superseded.js';
 
 const DEFAULT_SETTLE_TIMEOUT_MS = 15_000;
-/** Even while passes keep making progress, reconciling ends after this many settle timeouts. */
+/** Even while passes keep making progress, reconciling ends after this many times `settleTimeoutMs`. */
 const MOST_SETTLE_TIMEOUTS = 20;
 const PAUSE_BETWEEN_PASSES_MS = 250;
 /** The counts of a running Job may change without end, so the run pushes at most this many reports. */
@@ -34,7 +34,8 @@ export async function runStepsOnce(leader: Leader, options: AgentOptions, signal
   let result = await reconcileUntilSettled(reconciler, options, signal);
 
   const report = async (): Promise<void> => {
-    // Pushing a Job's claim or outcome lets the Job take its next step, which must then be reported too.
+    // A Job starts only after a report has announced it, and loses our finalizer only after a report has its outcome.
+    // So reconcile again after such a push, and report the new state too.
     for (let round = 1; ; round++) {
       await reporter.pushReport(result, signal);
       if (!reconciler.hasShareChanges || round === MOST_REPORTS) break;

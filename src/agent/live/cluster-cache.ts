@@ -40,7 +40,7 @@ function asTerminatingJob(job: LiveObject): TerminatingJob | undefined {
 }
 
 /**
- * The informers of the agent. They say which objects have changed, and save reading those that have not. A write is
+ * The informers of the agent. They say which objects have changed, and save a GET for each unchanged object. A write is
  * never based on the cache alone: the object is read from the API server first.
  */
 export class ClusterCache {
@@ -149,7 +149,10 @@ export class ClusterCache {
   ): Informer<Value> {
     const { clock, logger } = this.options;
     const onError = (err: unknown, failures: number): void => {
-      logger.warn({ err, type: idOf(query.type) }, 'Cannot watch a resource type. Retrying');
+      logger.warn(
+        { err, type: idOf(query.type) },
+        "Cannot watch a resource type. Retrying. If this goes on, check the API server and the agent's RBAC",
+      );
       if (failures === STALE_AFTER_FAILURES) for (const key of informer.values.keys()) this.listeners.changed(key);
     };
     const informer: Informer<Value> = new Informer({ kube: this.kube, clock, query, project, onChange, onError });

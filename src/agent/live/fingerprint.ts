@@ -4,8 +4,8 @@ import type { LiveObject } from '../../kube/api.js';
 import { isOurApply, managedFields } from '../apply/managers.js';
 
 /**
- * An empty `annotations` or `labels` is not stored. Whoever adds the first key takes the field from us, which is not
- * drift.
+ * The API server does not store an empty `annotations` or `labels` map. If we applied one, whoever adds the first key
+ * takes over its ownership. That is not drift, so these paths are left out of the fingerprint.
  */
 const EMPTY_METADATA = /\/f:metadata\/f:(annotations|labels)$/;
 
@@ -39,7 +39,8 @@ export function ourFields(object: LiveObject): JsonObject | undefined {
 }
 
 /**
- * Follows one step of a FieldsV1 path: `f:` is a field, and `k:` a list item by its keys. Other steps hold their value.
+ * Follows one step of a FieldsV1 path: `f:` is a field, and `k:` a list item by its keys. Any other step, such as `v:`,
+ * has the value in its own text, so nothing needs to be looked up.
  */
 function childAt(value: Json | undefined, step: string): Json | undefined {
   if (step.startsWith('f:')) return valueAt(value, step.slice(2));

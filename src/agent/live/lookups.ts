@@ -42,8 +42,9 @@ function asDependent({ metadata }: LiveObject): Dependent {
 }
 
 /**
- * Reads from the API server that writes depend on, each made at most once per stage of a pass. The informer cache will
- * not do for these, because the watches of two kinds can lag behind each other.
+ * Reads the related objects that a write depends on, such as its namespace and autoscalers, from the API server. Each
+ * read is made at most once per stage of a reconcile pass. The informer cache is not used for these, because the
+ * watches of two kinds can lag behind each other.
  */
 export class Lookups {
   readonly existence: ExistenceCheck;
@@ -90,7 +91,9 @@ export class Lookups {
   }
 
   /**
-   * Undefined if the agent's RBAC does not let it list the kind. It can still manage the workload without this check.
+   * Lists the pods, ReplicaSets or Jobs of a namespace with their owners, to find any that a deleted workload has left.
+   * Undefined if the kind is not served, or the agent's RBAC forbids the list. The agent can still manage the workload
+   * without this check.
    */
   dependents(type: ResourceType, namespace: string): Promise<Dependent[] | undefined> {
     return ensure(this.#dependents, `${type.kind}/${namespace}`, () =>

@@ -24,8 +24,8 @@ export interface Observation {
   /** The object has the annotation `gitmada.io/hold`. */
   readonly held: boolean;
   /**
-   * The object is a namespace that the agent created only to put another object in it. A Work may take it without
-   * adoption.
+   * The object is a namespace that the agent created only to put another object in it. If a manifest for that Namespace
+   * arrives later, it is applied without needing `conflictResolution: Overwrite`.
    */
   readonly implicit: boolean;
   readonly termination?: Termination;

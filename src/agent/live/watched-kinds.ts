@@ -10,7 +10,10 @@ import type { HandlerContext } from '../handlers/handler.js';
  */
 const MANY_NEW_OBJECTS = 50;
 
-/** The kinds of the listed and the dropped objects. Those in `later` are to be watched from the next pass on. */
+/**
+ * The kinds of the objects in the work commit, and of the `dropped` objects, which have left it and await removal. The
+ * kinds in `later` are watched only from the next reconcile pass on.
+ */
 export function kindsToWatch(
   { desiredState, inventory, catalog }: Pick<HandlerContext, 'desiredState' | 'inventory' | 'catalog'>,
   dropped: readonly ResourceKey[],

@@ -8,7 +8,10 @@ import { CONTROLLER_PARTS, CRD, groupKindAt, hasOutsideController } from '../app
 import type { HandlerContext } from '../handlers/handler.js';
 import type { InventoryEntry } from '../inventory.js';
 
-/** The keys of the Namespace and the CRD whose deletion would also delete this object. They need not exist. */
+/**
+ * The keys of the Namespace and the CRD whose deletion would also delete this object. The keys are built from names
+ * alone, so either may match no real object.
+ */
 export function containersOf(key: ResourceKey, plural: string | undefined): ResourceKey[] {
   const { group, namespace } = identityOf(key);
   return [`/Namespace//${namespace}`, `apiextensions.k8s.io/${CRDS.kind}//${plural}.${group}`];
@@ -16,7 +19,10 @@ export function containersOf(key: ResourceKey, plural: string | undefined): Reso
 
 const withoutGroup = (key: ResourceKey): string => key.slice(key.indexOf('/'));
 
-/** An index of which objects block the deletion of which others. Build a new one for each stage of removals. */
+/**
+ * An index of which objects block the deletion of which others. An object is "listed" if the work commit has it, and
+ * "dropped" if it has left the commit and awaits removal. Build a new index for each stage of removals.
+ */
 export class DeletionOrder {
   /** For a Namespace's key, a CRD's key or a `Kind.group`: one listed object that needs it. */
   readonly #listedUsers = new Map<string, ResourceKey>();
@@ -28,7 +34,10 @@ export class DeletionOrder {
   readonly #listedWithoutUid = new Map<string, ResourceKey>();
   /** For a Namespace's or a CRD's key: one dropped object that is still in it. */
   readonly #droppedContents = new Map<ResourceKey, ResourceKey>();
-  /** By the decision that dropped it: one remaining object, such as a custom resource, that may have an operator. */
+  /**
+   * For each hub decision that removed objects from the work commit: one of those objects that still exists and may
+   * need an operator to clear its finalizers, such as a custom resource.
+   */
   readonly #droppedWithOperator = new Map<string, ResourceKey>();
 
   constructor(
@@ -52,12 +61,12 @@ export class DeletionOrder {
     }
   }
 
-  /** Whether the commit lists this very object, under another key. */
+  /** Whether the work commit still lists the object with this UID, under another key such as a second API group. */
   isListed(uid: string): boolean {
     return this.#listedUids.has(uid);
   }
 
-  /** A listed object that deleting this one would, or might, delete too. */
+  /** An object that is still in the work commit, and that deleting `key` would or might delete too. */
   listedUserOf(key: ResourceKey, object: LiveObject): ResourceKey | undefined {
     const definedKind = `${stringAt(object, 'spec', 'names', 'kind')}.${stringAt(object, 'spec', 'group')}`;
     return (

@@ -19,9 +19,9 @@ export const DEPENDENT_TYPES: ReadonlyMap<string, ResourceType> = new Map([
 ]);
 
 /**
- * Names a dependent of a deleted workload that the garbage collector has not begun to delete, if there is one. Until it
- * has, the workload must not be created again. If the collector's watch is down, as after a restart of the API server,
- * it mistakes the new object for an update of the old one, and never deletes the old dependents.
+ * Names a dependent of a deleted workload that the garbage collector has not begun to delete, if there is one. Until
+ * the collector has begun, the workload must not be created again. If the collector's watch is down, as after a restart
+ * of the API server, it mistakes the new object for an update of the old one, and never deletes the old dependents.
  */
 export async function describeUncollected(
   key: ResourceKey,
@@ -40,7 +40,8 @@ export async function describeUncollected(
   const left = made.find(({ owners, isTerminating }) => !isTerminating && owners.some(({ uid }) => uids.includes(uid)));
   if (left || type !== REPLICA_SETS) return describe(left, type);
 
-  // A new Deployment would reuse the old ReplicaSet's name, so the old ReplicaSet's pods have the same problem.
+  // A new Deployment would reuse the old ReplicaSet's name, so the garbage collector could likewise miss the old
+  // ReplicaSet's pods. Look for those too.
   const sets = new Set(made.map(({ uid }) => uid));
   const isLeft = ({ owners, isTerminating, templateHash }: Dependent): boolean =>
     !isTerminating && owners.some((owner) => owner.name === `${name}-${templateHash}` && !sets.has(owner.uid));

@@ -27,7 +27,8 @@ export function markDropped({
       dropped.push(key);
     }
   }
-  // Deleting a Namespace or a CRD would delete a preserved object with it, so those are preserved too.
+  // Deleting a Namespace or a CRD would also delete the objects in it. So if an object is to be preserved (orphaned
+  // instead of deleted), preserve its Namespace and CRD too.
   for (const key of dropped) {
     const entry = inventory.get(key);
     if (!entry?.preserve) continue;

@@ -14,14 +14,17 @@ import { remove } from './removal.js';
 
 /** Deletes or orphans the objects that the work commit no longer lists, and tracks those that are not gone yet. */
 export class Pruner {
-  /** Each dropped inventory entry, with the reports on why it is still there. Empty before the first attempt. */
+  /**
+   * Each object that awaits removal, with the reports on why it is still there. Its list of reports is empty until the
+   * first attempt to remove it.
+   */
   readonly pending = new Map<ResourceKey, readonly AgentDeletionReport[]>();
   /** How many removals have completed so far. */
   removals = 0;
 
   constructor(private readonly queue: WorkQueue) {}
 
-  /** Replaces the set of dropped entries. */
+  /** Sets which objects await removal. An object that was already waiting keeps its reports. */
   track(dropped: readonly ResourceKey[]): void {
     const earlier = new Map(this.pending);
     this.pending.clear();

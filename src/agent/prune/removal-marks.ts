@@ -13,7 +13,7 @@ import { collect } from '../live/lookups.js';
 // Argo CD, Flux, Helm, kapp and cli-utils have annotations and labels ("marks") that protect an object from deletion.
 // Users also set them on the live object, where the hub cannot see them, so the agent checks them before it deletes.
 
-/** Why an object with a keep mark is orphaned. The text follows "because". */
+/** Why an object with a mark such as `helm.sh/resource-policy: keep` is orphaned. The text follows "because". */
 export function describeKeepMark(object: LiveObject): string | undefined {
   const mark = keepMarkOf(object);
   return mark && `it is marked ${describeMark(mark)}`;
@@ -22,14 +22,15 @@ export function describeKeepMark(object: LiveObject): string | undefined {
 /** The message for a marked object that may be neither deleted nor orphaned until someone decides in the cluster. */
 export function describeBlockingMark(key: ResourceKey, object: LiveObject): string | undefined {
   const keep = keepMarkOf(object);
-  const next = `Remove the mark to have the object deleted, or remove the label ${LABELS.fleet} to keep it.`;
+  const next = `Remove that annotation or label to have the object deleted, or remove the label ${LABELS.fleet} to keep it.`;
   // An orphaned CronJob would run next to its replacement on another cluster. The hub starts no replacement while this
   // deletion is reported as pending.
   if (keep && groupKindAt(key) === 'CronJob.batch')
     return `${describeKey(key)} is marked ${describeMark(keep)} in the cluster, and would keep creating Jobs if it were orphaned. ${next}`;
   const confirm = keep ? undefined : confirmMarkOf(object);
   if (!confirm) return undefined;
-  // If we applied the mark, it was in the Work. The hub has then already asked for approval of this deletion.
+  // The mark asks for confirmation before a deletion. If our field manager owns it, it came from the manifest in git.
+  // The hub has then already asked for approval of this deletion, so the agent need not wait.
   const isOurs = managedFields(object).some(
     (entry) =>
       entry.manager === MANAGER && valueAt(entry, 'fieldsV1', 'f:metadata', 'f:annotations', `f:${confirm.key}`),

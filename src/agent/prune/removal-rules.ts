@@ -23,7 +23,8 @@ export interface FoundObject {
 
 export type Removal =
   /**
-   * No object of ours has this name, so only the entry is left to remove. `survivor` is the UID of any other object.
+   * No object of ours has this name, so only the entry is left to remove. If a live object has the name and must stay,
+   * `survivor` is its UID, so that its dependents are left alone.
    */
   | { readonly action: 'Forget'; readonly survivor?: string }
   /** `why` follows the word "because". */
@@ -105,7 +106,8 @@ function isOurObject({ entry, object, handler, isLabelled }: Candidate): boolean
   // Removing the label takes an object out of our hands. But if it still has our finalizer, we must remove that first.
   if (!isLabelled) return hasRecordedUid && hasOurFinalizer(object);
   // The label alone is not enough, since a copy that someone made of our object has it too. A copy has neither the
-  // recorded UID nor our field manager. The UID alone is not enough either: a Job's entry may be for the next run.
+  // recorded UID nor our field manager. Requiring the recorded UID would be too strict, because a Job's entry may
+  // already describe the next run while the earlier Job still exists.
   const isWrittenByUs = managedFields(object).some((fields) =>
     /* mutant: any-write-of-a-job */ handler.writesWithoutApply ? fields.manager === MANAGER : isOurApply(fields),
   );

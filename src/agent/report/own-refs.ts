@@ -8,7 +8,8 @@ import type { AgentOptions } from '../options.js';
 
 const ATTEMPTS = 3;
 /**
- * If the git host refuses a report with a heartbeat, and takes the report alone, they are pushed apart for this long.
+ * If the git host refuses a push of both a report and a heartbeat, but accepts the report alone, the agent sends the
+ * two in separate pushes for this long.
  */
 const PUSH_APART_MS = 3_600_000;
 
@@ -69,8 +70,9 @@ export class OwnRefs {
   }
 
   /**
-   * Pushes the updates that `plan` makes from the current tips, and calls `plan` again if the push is refused. A second
-   * update is a heartbeat that goes with the first. Returns the updates that landed, in the same order.
+   * Pushes the updates that `plan` makes from the current tips, and calls `plan` again if the push is refused. If
+   * `plan` returns two updates, the first is a report and the second is the heartbeat for that report. Returns the
+   * updates that landed, in the same order.
    */
   async compareAndSwap(
     signal: AbortSignal,

@@ -17,7 +17,8 @@ import { type ReportSchedule, isUrgent } from './schedule.js';
 
 /**
  * Reads and writes the commits of a cluster's status branch and heartbeat ref. It keeps `pushedShares` equal to the Job
- * claims that are known to be on the branch. Calls must not overlap.
+ * statuses that are known to be on the branch, since a Job may start only once its start is recorded there. Calls must
+ * not overlap.
  */
 export class StatusPublisher {
   readonly #store: ObjectStore;
@@ -25,8 +26,9 @@ export class StatusPublisher {
   /** The status commit that `pushedShares` was last updated from. */
   #sharesCommit: Oid | undefined;
   /**
-   * The highest serial that this agent has written or found on its refs, even in a commit signed with an earlier key.
-   * The hub takes a commit with a lower serial than it has seen for a replay.
+   * Each status and heartbeat commit has a rising serial number. This is the highest that the agent has written or
+   * found on its refs, even in a commit signed with an earlier key. New commits must exceed it, because the hub treats
+   * a commit with a lower serial than it has seen as a replay.
    */
   #highestSerial = 0;
   /** The serial of the status commit that holds our latest report. Heartbeats refer to it. */
@@ -62,9 +64,9 @@ export class StatusPublisher {
   }
 
   /**
-   * Makes the status branch show this report, merged with the Job claims that are already there. Returns whether that
-   * took a push. If the `schedule` takes turns, a report that is not urgent waits for its turn, and a heartbeat goes in
-   * the same push.
+   * Makes the status branch show this report, merged with the Job statuses that are already there. Returns whether that
+   * took a push. If the `schedule` gives each agent its own time slots ("turns"), a report that is not urgent waits for
+   * this agent's turn, and a heartbeat goes in the same push.
    */
   async report(
     ours: Report,
@@ -117,7 +119,10 @@ export class StatusPublisher {
     return landed.length > 0;
   }
 
-  /** The next heartbeat needs a higher serial than the last, which another agent may have pushed. */
+  /**
+   * Fetches the last heartbeat to learn its serial number, which the next heartbeat must exceed. Another agent may have
+   * pushed that last one.
+   */
   async #fetchLastHeartbeat(tips: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<void> {
     const ref = heartbeatRef(this.options.cluster);
     const tip = tips.get(ref);
@@ -181,7 +186,8 @@ export class StatusPublisher {
       return !distrust(this.#store.read(commit).data, own === undefined ? undefined : [own]);
     } catch (error) {
       this.#refs.invalidate();
-      // If the commit is missing because the ref has moved on, fail and retry: the new tip may hold Job claims.
+      // If the commit is missing because the ref has moved on, fail and retry: the new tip may record Jobs that have
+      // started, and overwriting that record could run them twice.
       if (error instanceof GitError && error.reason === 'MissingObject' && !(await this.#isTip(commit, ref, signal)))
         throw error;
       if (error instanceof GitError && ['Corrupt', 'TooLarge', 'MissingObject'].includes(error.reason)) return false;

@@ -13,9 +13,12 @@ import { ReportSchedule } from './schedule.js';
 
 /** The wait between a new result and its report, so that a burst of passes leads to one push. */
 const DEBOUNCE_MS = 250;
-/** The shorter wait for the first result that covers Jobs, which the Jobs are waiting on. */
+/**
+ * A shorter wait for the first report after the status branch has been read, because new Jobs cannot start until that
+ * report is pushed.
+ */
 const FIRST_JOB_REPORT_MS = 25;
-/** Two reports are one poll interval apart, or this long if the interval is longer. */
+/** After pushing a report, the agent pauses for one poll interval, but never for longer than this. */
 const LONGEST_REPORT_GAP_MS = 10_000;
 /** Used until a work commit brings the hub's settings. */
 const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
@@ -67,7 +70,10 @@ export class StatusReporter {
     return this.#capacity.measureIfDue(signal, () => this.wake());
   }
 
-  /** Reads the Job claims on the status branch. The reconciler touches no Job until this has succeeded. */
+  /**
+   * Reads from the status branch which Jobs have already been started. The reconciler touches no Job until this has
+   * succeeded.
+   */
   readShares(signal: AbortSignal): Promise<void> {
     return this.parts.publisher.readShares(signal);
   }

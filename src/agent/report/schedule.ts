@@ -4,15 +4,16 @@ import { digest } from '../../base/json.js';
 import type { Clock } from '../../runtime/clock.js';
 
 /**
- * The time between two report turns, in heartbeat periods. The hub sets the period so that heartbeats alone use up to
- * half of a repository's push budget. Reports this far apart, each with a heartbeat, use up to three quarters. The rest
- * is for the hub's pushes, and for turns that happen to fall close together.
+ * The time between two of an agent's report turns (its time slots for pushing), in heartbeat periods. The hub sets the
+ * period so that heartbeats alone use up to half of the pushes per minute that a repository allows. Reports this far
+ * apart, each with a heartbeat, use up to three quarters. The rest is for the hub's pushes, and for turns that happen
+ * to fall close together.
  */
 const REPORT_PERIODS = 2 / 3;
 
 /**
- * Whether a report must be pushed without waiting for a turn. That is so if a Job has been claimed or has ended, if a
- * healthy workload has stopped being healthy, or if the agent has found that the hub's ledger was restored from a
+ * Whether a report must be pushed without waiting for a turn. That is so if a Job is waiting to start or has ended, if
+ * a healthy workload has stopped being healthy, or if the agent has found that the hub's ledger was restored from a
  * backup.
  */
 export function isUrgent(shown: Report | undefined, next: Report): boolean {

@@ -16,15 +16,17 @@ export function derivedPeriod(neededSeconds: number): number {
 }
 
 /**
- * Release 0.1.0 did not write the field. Without it, a period of 20, 40, 80… seconds means that the agent takes turns.
+ * Whether the agent delays each report until its own time slot. Release 0.1.0 did not write the field `takesTurns`. If
+ * the field is absent, the answer is yes for the periods that the hub derives for a busy repository: 20, 40, 80…
+ * seconds.
  */
 export function takesTurns({ heartbeatSeconds, takesTurns: stated }: HeartbeatSettings): boolean {
   return stated ?? (heartbeatSeconds > SHORTEST_SECONDS && derivedPeriod(heartbeatSeconds) === heartbeatSeconds);
 }
 
 /**
- * The settings that the hub derives from a repository's push budget. If the budget forces a period above the minimum,
- * it has no room for unscheduled reports either, so the agents take turns.
+ * The settings that the hub derives from a repository's push budget: the pushes per minute that it allows. If the
+ * budget forces a period above the minimum, it has no room for unscheduled reports either, so the agents take turns.
  */
 export function derivedHeartbeat(neededSeconds: number): HeartbeatSettings {
   const heartbeatSeconds = derivedPeriod(neededSeconds);

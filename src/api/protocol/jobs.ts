@@ -13,8 +13,8 @@ export function isFiredJob({ metadata: { name, annotations } }: Manifest): boole
 }
 
 /**
- * The fields of a Job's spec that keep following the source after a share is published, besides `parallelism`. The hub
- * copies them into the share's Work, and the agent patches them on the live Job.
+ * The fields of a Job's spec whose edits in the source still reach a Job that has been given to a cluster, besides
+ * `parallelism`. The hub copies them into the share's Work, and the agent patches them on the live Job.
  */
 export const FOLLOWED_FIELDS = ['ttlSecondsAfterFinished', 'activeDeadlineSeconds'] as const;
 
@@ -96,7 +96,10 @@ export const SHARE_STATES = [
 
 /** Some of a run's completions, given to one cluster. */
 export interface Share extends ShareCounts {
-  /** Empty in a placeholder share, which stands for completions that a recovered ledger has no record of. */
+  /**
+   * The cluster's name. Empty in a placeholder share, which stands for completions that a recovered ledger has no
+   * record of.
+   */
   readonly cluster: string;
   readonly membershipId: string;
   /** The index of this share among the run's shares on this cluster, from 0. */
@@ -132,11 +135,14 @@ export interface Run {
   readonly createdAt: number;
   /** When the Job left the source. Only ledgers from release 0.1.0 keep a full `Run` for such a Job. */
   readonly removedAt?: number;
-  /** The completions are split among clusters. Otherwise each cluster runs a full copy. Fixed once a share exists. */
+  /**
+   * The completions are split among clusters. Otherwise each cluster runs a full copy. This no longer changes once any
+   * cluster has been given a share of the run.
+   */
   readonly divided: boolean;
   /** The Job is Indexed or a work queue, so its completions cannot be split among clusters. */
   readonly whole: boolean;
-  /** How many copies must end for the run to end. */
+  /** How many full copies of the Job must end for the run to end. A divided run has one copy. */
   readonly copies: number;
   /**
    * The run was rebuilt from incomplete records after the ledger was lost, so the hub starts no further copy of it.

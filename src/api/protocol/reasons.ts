@@ -124,7 +124,10 @@ export function workReasonInfo(reason: string | undefined): Omit<WorkReasonInfo,
 }
 
 export interface DeletionReasonInfo extends Pick<WorkReasonInfo, 'description' | 'state' | 'failsOnce' | 'isSettling'> {
-  /** The deletion counts as stuck at once. Otherwise it does five minutes after the object's `deletionTimestamp`. */
+  /**
+   * If true, the deletion counts as stuck at once. If false, it counts as stuck five minutes after the object's
+   * `deletionTimestamp`.
+   */
   readonly isStuck: boolean;
 }
 

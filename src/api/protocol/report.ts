@@ -11,7 +11,8 @@ export type Health = 'Healthy' | 'Unhealthy' | 'Unknown';
 /** The state of one Work in one cluster. The agent narrows `Reason` to the codes that it may write. */
 export interface WorkReport<Reason extends string = string> {
   /**
-   * The version of the Work that this entry describes. If the hub has released another, that one is "not yet applied".
+   * The version of the Work that this entry describes. If the hub has since released another version, it treats that
+   * version as not yet applied.
    */
   readonly work: WorkId;
   readonly applied: boolean;
@@ -21,7 +22,7 @@ export interface WorkReport<Reason extends string = string> {
   readonly health: Health;
   /** The fields of the object's status that are reported for its kind, by a built-in rule or a Lua rule. */
   readonly status?: JsonObject;
-  /** Set for a Job, from the moment that the agent claims it until its Work leaves the work branch. */
+  /** Set for a Job, from the moment that the agent records its start until its Work leaves the work branch. */
   readonly share?: ShareReport;
 }
 
@@ -37,8 +38,8 @@ export interface DeletionReport<Reason extends string = string> {
 }
 
 /**
- * The part of `Map` that readers need. The hub implements it over parsed report files that clusters share, to save
- * memory.
+ * The read-only part of a `Map` from each Work's key to its report. It is an interface so that the hub can save memory:
+ * clusters with identical report files share one parsed copy.
  */
 export interface WorkReports extends Iterable<[ResourceKey, WorkReport]> {
   readonly size: number;

@@ -6,12 +6,15 @@ import type { Cluster } from '../source/cluster.js';
 import type { WorkFile, WorkId } from './work.js';
 
 /**
- * A placeholder for one SOPS-encrypted value, made from a hash of the ciphertext. `decide` sees only these tokens, and
- * the hub decrypts the real values afterwards, when it seals the Secret.
+ * A placeholder for one SOPS-encrypted value, made from a hash of the ciphertext. The hub's scheduling code (`decide`)
+ * sees only these tokens, and the hub decrypts the real values afterwards, when it seals the Secret.
  */
 export type Token = string;
 
-/** The length is a multiple of three, so the base64 of every token has a fixed prefix too. */
+/**
+ * This prefix's length is a multiple of three bytes, so the base64 of every token has a fixed prefix too, and a token
+ * can be spotted without decoding.
+ */
 const TOKEN_START = 'ENC[gitmada:';
 const ENCODED_TOKEN_START = Buffer.from(TOKEN_START).toString('base64');
 const TOKEN = /^ENC\[gitmada:[\da-f]{32}\]$/;
@@ -114,7 +117,9 @@ export interface SecretContents {
   readonly hasTokens: boolean;
   /** The Work holds at least one value in plaintext. */
   readonly showsValues: boolean;
-  /** False if the Secret has no values, or is already sealed. A Work that was recovered from a work branch may be. */
+  /**
+   * False if the Secret has no values, or is already sealed, as a Work that was recovered from a work branch can be.
+   */
   readonly isSealable: boolean;
 }
 
@@ -144,7 +149,10 @@ export interface SealedValues {
 
 /** A Secret's Work encrypted for one cluster. That cluster's work branch holds this instead of the released Work. */
 export interface Seal {
-  /** The unsealed Work that this was made from. While the released Work cannot be sealed, this is an earlier one. */
+  /**
+   * The id of the unsealed Work that this seal was made from. While the Secret's released Work cannot be sealed, the
+   * cluster keeps its old seal, so this names an earlier version.
+   */
   readonly work: WorkId;
   readonly file: WorkFile;
   /**

@@ -1,4 +1,5 @@
-// The writes behind each action of the state machine.
+// The Kubernetes writes that carry out each action that state-machine.ts chooses for a share: this cluster's part of a
+// Job run.
 import type { LiveObject } from '../../../kube/api.js';
 import { type WriteKind, describeTermination } from '../../apply/decide-write.js';
 import { MANAGER } from '../../apply/managers.js';
@@ -28,7 +29,10 @@ export interface ShareWrite {
   readonly kind: WriteKind;
   /** The write waits while the Job's policy suspends dispatching. Withdrawing and cleaning up go on regardless. */
   readonly obeysSuspension: boolean;
-  /** Absent for an action that is repeated while the agent waits for pods. That must not reset the requeue backoff. */
+  /**
+   * The log message after the write. Absent for an action that is repeated while the agent waits for pods, because a
+   * logged write also resets the requeue backoff, and the agent would poll at full speed.
+   */
   readonly log?: string;
   readonly event?: (name: string) => AgentEvent;
   readonly preview?: ChangePreview;
@@ -44,7 +48,7 @@ export const SHARE_WRITES: Record<ShareAction, ShareWrite | undefined> = {
     kind: 'Update',
     obeysSuspension: true,
     log: 'Started the Job',
-    event: (name) => ({ reason: 'JobStarted', message: `Recorded the start of ${name} in git, and released the Job` }),
+    event: (name) => ({ reason: 'JobStarted', message: `Recorded the start of ${name} in git, and let the Job start` }),
     preview: START,
   },
   Sync: {
@@ -86,7 +90,8 @@ export async function performAction(
     await lookups.ensureNamespaceOf(desired.key);
     await kube.create(desired.address, unreleasedManifest(manifest), { fieldManager: MANAGER });
   } else if (action === 'Release') {
-    // The claim is on the status branch. Store it in the cluster too, so that losing either copy cannot repeat the Job.
+    // The claim, which records that this cluster starts the Job, is already on the status branch. Store it in the
+    // cluster too before resuming the Job, so that losing either copy cannot make the Job run twice.
     await inventory.flush();
     inventory.started.assertStored(share.id);
     await patchJob(job, releasePatch(manifest, job), kube);
@@ -114,8 +119,8 @@ async function drainJob(
 ): Promise<ApplyStatus | void> {
   const { desired, share, job, status, now } = reading;
   const { kube, inventory, probedJobs } = context;
-  // A drain deletes the Job, and needs our finalizer to keep it readable. If someone has removed that, put it back
-  // first.
+  // A drain deletes the Job, and needs our finalizer to keep it readable. If someone has removed the finalizer, put it
+  // back first.
   if (!isTerminating(job) && !hasFinalizer(job)) return syncJob(job, reading, context);
   const podsSeen = inventory.get(desired.key)?.share?.pods ?? 0;
   const stopsRunningPods = share.withdraw === 'Stop';
@@ -141,8 +146,8 @@ async function removeEarlierRun(
   }
   const termination = terminationOf(live);
   if (termination && !hasFinalizer(live)) return waiting(describeTermination('That run', termination));
-  // Make sure that this agent still leads. One that has been replaced without noticing still has an old commit, and
-  // would take its successor's newer run for an earlier one.
+  // Make sure that this agent still leads. An agent that has lost the Lease without noticing still has an old commit,
+  // so it would mistake the new leader's Job for an earlier run, and delete it.
   await inventory.verify();
   inventory.update(key, { formerUids: [...new Set([...formerUids, live.metadata.uid])] });
   await inventory.flush();

@@ -1,7 +1,7 @@
 // Withdraws a running Job with an exact count of its successes, so that the hub can schedule exactly the rest
 // elsewhere. The agent stores a tally of the Job's pods on the Job, and deletes the Job, which our finalizer keeps
-// readable. That stops the Job controller from creating pods without stopping those that run. The agent then counts
-// them as they end.
+// readable. That stops the Job controller from creating pods without stopping those that run. The agent then counts the
+// pods as they end. This process is called a "drain".
 import { describeResource } from '../../../api/kubernetes/identity.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import { canonicalJson, numberAt, stringAt } from '../../../base/json.js';
@@ -30,8 +30,8 @@ import {
 
 const BUILTIN_CONTROLLER = 'kubernetes.io/job-controller';
 /**
- * A Job controller other than the built-in one may never restore `status.ready`. It gets this long to notice the
- * deletion.
+ * To learn that the Job controller has seen a Job's deletion, the agent clears `status.ready` and waits for it to be
+ * set again. A controller other than the built-in one may never set it, so the agent waits this long instead.
  */
 const OTHER_CONTROLLER_MS = 30_000;
 
@@ -75,7 +75,7 @@ export async function drainStep(drain: Drain): Promise<DrainProgress> {
   // Wait until the Job controller has seen the deletion. Before that it may still create a pod, and it would count a
   // pod that we delete as a failure, which can fail the whole Job.
   if (!(await controllerHasSeenDeletion(drain)) || pods.some(isTracked))
-    return { status, waiting: waitingFor(job, 'the Job controller to notice') };
+    return { status, waiting: waitingFor(job, 'the Job controller to notice that the Job was deleted') };
   if (tally) return waitForPods(drain, tally, pods);
 
   const rebuilt = tallyAfterDeletion(job, pods, drain.podsSeen);
@@ -85,7 +85,8 @@ export async function drainStep(drain: Drain): Promise<DrainProgress> {
 }
 
 /**
- * The patch fails if the Job has changed since before its pods were listed, so the Job's counters and the pods agree.
+ * Puts our finalizer on the pods that are not counted yet, and stores the tally in an annotation on the Job. The patch
+ * fails if the Job has changed since before its pods were listed, so the Job's counters and the pods agree.
  */
 async function storeTally(
   job: LiveObject,
@@ -110,8 +111,8 @@ async function begin({ job, status, kube }: Drain, pods: readonly LiveObject[]):
 }
 
 /**
- * For a large Job that changes faster than its pods can be listed. It is read as it was at the pod list's
- * resourceVersion.
+ * Begins the drain of a large Job that changes faster than its pods can be listed. The Job is read as it was at the pod
+ * list's resourceVersion, so that its counters and the pods agree.
  */
 async function beginOnBusyJob(
   { job, status, kube }: Drain,

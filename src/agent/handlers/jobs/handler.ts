@@ -24,7 +24,10 @@ import { applyStatusOf, previewShareResult, resultOfShare, shareEndEvent } from 
 
 /** How many steps, including those that end in a conflict, one share gets in a pass. The next pass continues. */
 const MOST_STEPS = 12;
-/** After this many steps in one pass, the Job is taken to be changing too often for a write with a precondition. */
+/**
+ * After this many steps in one pass, the Job counts as changing too often for a resourceVersion precondition, and a
+ * drain then uses only its UID as the precondition.
+ */
 const STEPS_UNTIL_BUSY = 5;
 
 /** Runs each share of a Job at most once. state-machine.ts has the rules. */
@@ -78,7 +81,8 @@ async function prepare(desired: ServedObject, context: HandlerContext): Promise<
 }
 
 /**
- * If someone removed our finalizer from a Job during a drain, the Job is gone but its pods still have our finalizer.
+ * If someone removed our finalizer from a Job during a drain, the Job is gone but its pods still have our finalizer,
+ * and could never be deleted. Returns the write that removes it from them, if any is needed.
  */
 async function prepareLostPodCleanUp(
   { desired, share, status, pushed, job }: ShareReading,
@@ -104,7 +108,8 @@ async function resultOrWrite(reading: ShareReading, context: HandlerContext): Pr
   const write = SHARE_WRITES[action];
   if (!write) {
     const isWatched = job ? context.cache.cached(desired.address.type, desired.key) !== undefined : action === 'None';
-    // A Job that waits to start is requeued even if it is watched, because no event marks the end of its deadline.
+    // A Job that waits to start is requeued even if it is watched, because no watch event arrives when its starting
+    // deadline passes.
     return { ...resultOfShare(reading, applyStatus, context), watched: isWatched && applyStatus.reason !== 'Starting' };
   }
   const applied = applyStatus.applied && action !== 'Sync';

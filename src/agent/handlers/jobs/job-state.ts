@@ -4,8 +4,8 @@ import { type JsonObject, numberAt, objectsAt, stringAt, valueAt } from '../../.
 import type { LiveObject } from '../../../kube/api.js';
 
 /**
- * Marks a Job from its creation until the agent lets it start. `spec.suspend` cannot serve, since others may set that
- * too.
+ * The annotation that a Job has from its creation until the agent "releases" it, that is, lets it start. `spec.suspend`
+ * alone cannot show this, since users and queueing controllers set that field too.
  */
 export const UNRELEASED = 'gitmada.io/unreleased';
 /** Holds the `PodTally` of a Job that is being withdrawn, as JSON. */

@@ -34,8 +34,8 @@ export function deleteJob(job: LiveObject, kube: KubeApi): Promise<void> {
 }
 
 /**
- * Annotates and deletes a Job with only its UID as a precondition, for a Job that changes too often for a
- * resourceVersion.
+ * Annotates and deletes a Job with only its UID as a precondition, for a Job that changes so often that a
+ * resourceVersion precondition keeps failing.
  */
 export async function deleteBusyJob(job: LiveObject, annotations: JsonObject, kube: KubeApi): Promise<void> {
   const { uid } = job.metadata;
@@ -60,8 +60,8 @@ export async function dropFinalizer(job: LiveObject, kube: KubeApi): Promise<voi
 }
 
 /**
- * Removes our label, annotations and finalizers from a Job and its pods. A Job that was never released would stay
- * suspended for ever, so it is deleted instead, and the next call removes its finalizer.
+ * Removes our label, annotations and finalizers from a Job and its pods. A Job that the agent has not yet let start
+ * would stay suspended for ever, so it is deleted instead, and the next call removes its finalizer.
  */
 export async function orphanJob(job: LiveObject, kube: KubeApi): Promise<void> {
   if (isUnreleased(job) && !isTerminating(job)) return deleteJob(job, kube);

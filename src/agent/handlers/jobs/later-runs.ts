@@ -6,9 +6,9 @@ import { isOfLaterDecision } from '../../desired/later-decision.js';
 import type { InventoryEntry } from '../../inventory.js';
 
 /**
- * Whether the hub's ledger may be the one that was restored: the cluster has joined again, and the commit lists another
- * share than the live Job's. The live Job is then orphaned, unless the listed share is `Open` and needs the name to
- * start.
+ * Whether the live Job may be newer than the listed share, because the hub's ledger was restored from a backup. The
+ * signs are that the cluster has a new membership id, and that the commit lists another share than the live Job's. The
+ * live Job is then orphaned, unless the listed share is `Open` (not started yet), and so needs the Job's name.
  */
 export function mayBeLaterRun(entry: InventoryEntry, { work: { share } }: DesiredObject, stamp: WorkStamp): boolean {
   if (!share || share.phase === 'Open' || entry.uid === undefined) return false;

@@ -10,8 +10,8 @@ export type ListedShares = ReadonlyMap<ResourceKey, string>;
 export const isFinal = (status: ShareReport | undefined): boolean => status !== undefined && status.state !== 'Claimed';
 
 /**
- * Combines a share's status on the status branch with the one that we would report. The pushed one wins if it is final,
- * or claims another Job. Counts never go down.
+ * Combines a share's status on the status branch with the one that we would report. The status on the branch wins if
+ * the share has ended there, or if that status names a Job with another UID. Counts never go down.
  */
 export function mergeShareStatus(
   pushed: ShareReport | undefined,
@@ -33,8 +33,9 @@ export function mergeShareStatus(
 }
 
 /**
- * The status of each share on the status branch, as last read or pushed. A Job is released only once its claim is in
- * here, so this must never hold anything that is not known to have reached the branch.
+ * The status of each share on the status branch, as last read or pushed. A Job may start only once its claim (the state
+ * `Claimed`, with its UID) is in here, so this class must never hold anything that is not known to have reached the
+ * branch.
  */
 export class PushedShares {
   #reports: Map<ResourceKey, WorkReport> | undefined;
@@ -57,8 +58,9 @@ export class PushedShares {
   }
 
   /**
-   * Notes the claims in a report that lacks our signature, as after a change of the agent's key. Nothing else in that
-   * report is trusted. A forged claim can at worst make a share Lost, while ignoring a true one would run a Job twice.
+   * Remembers the claims (records that a Job was started) in a report that lacks our signature, as after a change of
+   * the agent's key. Nothing else in that report is trusted. A forged claim can at worst make a share Lost, while
+   * ignoring a true one would run a Job twice.
    */
   noteUnverifiedClaims({ works }: Pick<Report, 'works'>): void {
     const claims = [...works].flatMap(([key, { share }]) =>
@@ -84,16 +86,17 @@ export class PushedShares {
   }
 
   /**
-   * Merges the pushed statuses into a report, so that pushing it drops no listed share's claim and moves none
-   * backwards. `listed` is undefined while no commit is enforced. Then all pushed statuses are kept.
+   * Merges the pushed statuses into a report, so that pushing it neither drops the status of a share that the work
+   * commit lists, nor reverts one to an earlier state. `listed` is undefined while no commit is enforced. Then all
+   * pushed statuses are kept.
    */
   mergeInto(report: Report, listed: ListedShares | undefined): Report {
     const pushed = this.#reports ?? new Map<ResourceKey, WorkReport>();
     if (!listed) return { ...report, works: new Map([...report.works, ...pushed]) };
     if (pushed.size === 0 && listed.size === 0) return report;
 
-    // The branch was written from a newer commit than ours. Pushing would drop the claims on shares that we do not
-    // know, or claim a share again that has ended and been removed from the report.
+    // The branch was written from a newer commit than ours. Our report could erase the record that a Job unknown to us
+    // has started, or start a share again that has ended and been removed from the report.
     const [theirs, ours] = [this.#accepted, report.accepted];
     if (theirs && ours?.fleetId === theirs.fleetId && comparePositions(theirs, ours) > 0) {
       throw new Error(

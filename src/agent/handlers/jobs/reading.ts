@@ -48,8 +48,8 @@ export async function readShare(
   context: HandlerContext,
 ): Promise<ShareReading> {
   const { kube, inventory, pushedShares, options } = context;
-  // Take the statuses before reading the Job. A claim that arrived after the read could be for a Job that was created
-  // after it, and that Job would wrongly seem to be lost.
+  // Get the share's recorded statuses before reading the Job. In the other order, a status could name a Job that was
+  // created after our read found none, and that Job would wrongly seem to be lost.
   const pushed = pushedShares.get(desired.workKey, share.id);
   const known = shareStatusOf(desired, context);
   const live = await kube.get(desired.address);
@@ -105,7 +105,8 @@ export function recordShare(progress: ShareProgress, { inventory, desiredState }
 }
 
 /**
- * Points an entry at the share's Job. The UID of any earlier Job moves to `formerUids`, so that its pods get deleted.
+ * Points an inventory entry at the share's Job. The UID of any earlier Job moves to `formerUids`, so that its pods get
+ * deleted.
  */
 function identityAfter(
   entry: InventoryEntry,

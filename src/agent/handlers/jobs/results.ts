@@ -83,7 +83,7 @@ function recordedCounts(status: ShareReport | undefined): ApplyResult['report'][
   return { succeeded, failed, startTime, completionTime };
 }
 
-/** The Event for a claimed share that has just been lost or withdrawn. */
+/** The Event to record when a share goes from `Claimed` (started, or about to start) to lost or withdrawn. */
 export function shareEndEvent(key: ResourceKey, before: ApplyResult, after: ApplyResult): AgentEvent | undefined {
   const [earlier, share] = [before.report.share, after.report.share];
   if (earlier?.state !== 'Claimed' || earlier.id !== share?.id) return undefined;
@@ -94,7 +94,8 @@ export function shareEndEvent(key: ResourceKey, before: ApplyResult, after: Appl
 }
 
 /**
- * A dry run also shows the steps that take only a push: a claim, and an end that the status branch does not show yet.
+ * Previews a share whose next step is a push to the status branch, not a write to the cluster: recording that its Job
+ * starts, or that it has ended as `Lost`, `Expired` or `NeverStarted`.
  */
 export function previewShareResult(
   { workKey }: ServedObject,

@@ -87,8 +87,8 @@ export class StartedLog {
   }
 
   /**
-   * Calls must not overlap. If a page cannot be written, as under a quota, this does not throw: the next call retries
-   * it, and `assertStored` blocks only the Jobs on that page.
+   * Stores each changed page in its ConfigMap. Calls must not overlap. If a page cannot be written, as under a quota,
+   * this does not throw: the next call retries it, and `assertStored` blocks only the Jobs on that page.
    */
   async writeChanged(): Promise<void> {
     for (const page of this.pages.filter(({ changed }) => changed)) {

@@ -20,7 +20,10 @@ import {
 } from './job-state.js';
 import { isFinal, mergeShareStatus } from './pushed-shares.js';
 
-/** All that the next step depends on. The Job must be read from the API server, and later than the two statuses. */
+/**
+ * All that the next step depends on. The Job must be read from the API server, and after `status` and `pushed` were
+ * taken, or a Job that was just created would seem to be lost.
+ */
 export interface ShareFacts {
   /** What the Work asks for. */
   readonly share: ShareSpec;
@@ -41,7 +44,7 @@ export type ShareAction =
   | 'Release'
   | 'Sync'
   | 'DropFinalizer'
-  /** Withdraw a released Job: stop it from creating pods, and count the pods that it had. */
+  /** Withdraw a Job that has been allowed to start: stop it from creating pods, and count the pods that it had. */
   | 'Drain'
   /** Delete a claimed Job before its release. Our finalizer keeps the Job readable, as proof that it never ran. */
   | 'Abandon'
@@ -55,7 +58,10 @@ export type ShareAction =
 const isPastDeadline = ({ share, now }: ShareFacts): boolean =>
   share.startBy !== undefined && now > Date.parse(share.startBy);
 
-/** Whether the hub withdraws the share even if it has been claimed, which `IfUnstarted` does not. */
+/**
+ * Whether the hub asks to withdraw the share even if the agent has already recorded its start. The third mode,
+ * `IfUnstarted`, lets such a share run to its end.
+ */
 const isWithdrawnOnceClaimed = ({ withdraw }: ShareSpec): boolean => withdraw === 'Drain' || withdraw === 'Stop';
 
 /** The share's status, updated from the Job. How a drain ends depends on the pods, and is decided in drain.ts. */
@@ -74,7 +80,8 @@ export function nextStatus(facts: ShareFacts): ShareReport | undefined {
 
 /** The final state of an unclaimed share that must not be started. */
 function reasonNotToClaim(facts: ShareFacts): ShareReport['state'] | undefined {
-  // The hub has seen a claim that this cluster has no record of, as after a wipe.
+  // The hub has seen this share start, but the cluster has no record of that, as after a wipe. The Job may have run, so
+  // it must not be started again.
   if (facts.share.phase === 'Started') return 'Lost';
   if (facts.share.withdraw) return 'NeverStarted';
   return isPastDeadline(facts) ? 'Expired' : undefined;
@@ -119,7 +126,7 @@ function actionWhileClaimed(job: LiveObject, isClaimPushed: boolean, facts: Shar
   return isTerminating(job) || (isWithdrawnOnceClaimed(share) && !isFinishing(job)) ? 'Drain' : 'Sync';
 }
 
-/** For a share whose final state is on the status branch. */
+/** The next action for a share that has ended, once its final state has reached the status branch. */
 function actionAfterEnd(job: LiveObject, { state }: ShareReport): ShareAction {
   const mustNotRun = isUnreleased(job) || state === 'NeverStarted' || state === 'Expired';
   if (mustNotRun && !isTerminating(job)) return 'Discard';

@@ -22,15 +22,17 @@ const tallySchema = z.object({
   /** The UIDs of the "open" pods: those that `succeeded` and `failed` do not include yet. */
   open: z.array(z.string()),
   /**
-   * Pods created from this time on are open too, unless they are in `counted`. This saves storing the UID of every pod.
+   * A time in milliseconds. Pods created at or after it are not included in the counters either, unless their UIDs are
+   * in `counted`. This saves storing the UID of every pod.
    */
   from: z.number(),
   counted: z.array(z.string()),
 });
 
 /**
- * A Job's counters at the start of a drain, and which pods they include. The drain adds the other pods as they end.
- * Pods that are included may be deleted without changing the total.
+ * A Job's counters at the start of a drain, and which pods they include. A drain is the withdrawal of a running Job,
+ * and adds the other pods to the counters as they end. A pod that is already included may be deleted without changing
+ * the total.
  */
 export type PodTally = z.infer<typeof tallySchema>;
 

@@ -10,7 +10,7 @@ import { type NodeTotals, type Usage, sumNodes, sumPods } from './measure.js';
 import { summarize } from './rounding.js';
 
 /**
- * Periodic measurements are this many poll intervals apart. In a large cluster they are 15 ms per pod apart instead,
+ * Periodic measurements are this many poll intervals apart. In a large cluster the gap grows to 15 ms for each pod,
  * which is 5 minutes at 20,000 pods.
  */
 const PERIOD_INTERVALS = 4;
@@ -131,15 +131,15 @@ export class CapacityMonitor {
 }
 
 /**
- * One string for each Work that has pods. The string changes whenever the hub would assume that more of those pods are
- * included in the figures.
+ * One signature string for each applied Work that may have pods. A signature changes whenever the hub would assume that
+ * the reported usage includes more of that Work's pods, so a new signature calls for a new measurement.
  */
 function runningWorkloads(works: WorkReports): Set<string> {
   const workloads = new Set<string>();
   for (const [key, { work, applied, health, status }] of works) {
     if (!applied || !mayHavePods(key)) continue;
-    // For an Unhealthy workload the hub goes by `status.replicas`. A Job may get its first pod with no change in
-    // health.
+    // Put a pod count in the signature where health alone misses new pods. For an Unhealthy workload, the hub assumes
+    // that `status.replicas` pods are measured. For a Job, `status.active` shows that it has got its first pod.
     const pods = health === 'Unhealthy' ? numberAt(status, 'replicas') : Math.sign(numberAt(status, 'active') ?? 0);
     if (health !== 'Unhealthy' || pods) workloads.add(`${key} ${work} ${health} ${pods}`);
   }

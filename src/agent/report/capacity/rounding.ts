@@ -12,14 +12,15 @@ interface Figures {
 }
 
 /**
- * In a cluster with room for up to 500 pods (given in milli-units), a new figure is not rounded. The limit is on pod
- * capacity, not on the number of pods, so that pod churn cannot move a cluster across it.
+ * In a cluster with room for up to 500 pods (given in milli-units), newly reported usage is exact, not rounded up. The
+ * limit is on pod capacity, not on the number of pods, so that pod churn cannot move a cluster across it.
  */
 const SMALL_CLUSTER_PODS = 500n * 1000n;
 /** A reported figure may understate the free capacity by up to 1/16 of what is free. */
 const PARTS_OF_FREE = 16n;
 /**
- * In a large cluster it may instead be 1/64 of the total, so that a nearly full cluster does not report each new pod.
+ * In a large cluster, free capacity may be understated by 1/64 of the allocatable total if that is more, so that a
+ * nearly full cluster does not report each new pod.
  */
 const PARTS_OF_WHOLE = 64n;
 
@@ -70,7 +71,8 @@ function stillHolds(shown: Figures, exact: Figures, slack: bigint): boolean {
   const hidden = freeIn(exact) - freeIn(shown);
   const queueError = distance(shown.allocating, exact.allocating);
   if (freeIn(shown) > 0n || freeIn(exact) > 0n) return hidden >= 0n && max(hidden, queueError) <= slack;
-  // Both figures say that the cluster is full, so scheduling does not depend on them. Allow an error of a quarter.
+  // Both figures say that the cluster is full, so scheduling does not depend on them. Keep the reported figures while
+  // they are off by at most a quarter of the real usage.
   return max(distance(hidden, 0n), queueError) <= usedIn(exact) / 4n;
 }
 
