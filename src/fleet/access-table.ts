@@ -4,8 +4,9 @@ import type { Source } from '../api/source/source.js';
 import { sameJson } from '../base/json.js';
 
 /**
- * Tracks each cluster's state repository and agent keys. The ledger records both, but a source that the hub is about to
- * decide from overrides the ledger. A cluster that uses the source repository and has no keys needs no entry.
+ * Tracks each cluster's state repository and agent keys (the public keys that must have signed its reports). The ledger
+ * records both, but the source that the hub is about to decide from is newer, so its values win. A cluster whose refs
+ * are in the source repository, and that has no agent keys, needs no entry.
  */
 export class AccessTable {
   #fromSource: ReadonlyMap<string, ClusterAccess> = new Map();
@@ -25,12 +26,15 @@ export class AccessTable {
     );
   }
 
-  /** Takes effect at the next `update`. */
+  /** Stores the source's settings for each cluster. They appear in the table at the next `update`. */
   setSource({ clusters, fleet }: Source): void {
     this.#fromSource = new Map(clusters.map((cluster) => [cluster.name, accessOf(cluster, fleet)]));
   }
 
-  /** Rebuilds the table, and returns the clusters whose entry changed. */
+  /**
+   * Rebuilds the table, and returns the clusters whose entry changed. `hasMoved` means that the cluster now has a
+   * different state repository.
+   */
   update(ledger: Ledger | undefined): { cluster: string; hasMoved: boolean }[] {
     const before = this.#byCluster;
     const after = this.#entriesFor(ledger);

@@ -67,7 +67,8 @@ export class FleetReader {
   /** `extraRefs` names more refs, or prefixes of refs, to list and fetch. */
   async read(extraRefs: readonly string[] = [], signal?: AbortSignal): Promise<FleetState> {
     let refs, stored;
-    // The ledger names the state repositories, so list again if the ledger just read changes the routes.
+    // The ledger says which repository holds each cluster's refs, and which keys sign them. If the ledger just read
+    // changes either, this listing is out of date, so list the refs again.
     do {
       refs = this.#lastRefs = await this.#fetch(extraRefs, signal);
       stored = this.#ledgers.read(refs.get(LEDGER_REF), this.#fetcher.unfetchable);
@@ -111,12 +112,18 @@ export class FleetReader {
     return { diagnostics: [errorAt(undefined, 'UnreadableTree', message)] };
   }
 
-  /** The source that a ledger pins. Its files survive a force-push, because the ledger's tree contains them. */
+  /**
+   * Loads the source that a ledger was decided from (`pin` is its commit and tree). This works even after a force-push
+   * to the source branch, because the ledger's tree contains a copy of the source's files.
+   */
   source(pin: SourcePin): Promise<SourceReadResult> {
     return this.#sources.atPin(pin);
   }
 
-  /** A heartbeat's commit id is enough to see that it moved. The commit is fetched only on request, or to verify it. */
+  /**
+   * Lists the fleet's refs and fetches their commits. Heartbeat commits are skipped, since the id alone shows that the
+   * ref moved, unless `extraRefs` asks for them or the cluster has agent keys and the signature must be verified.
+   */
   #fetch(extraRefs: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {
     const isWanted = (ref: string): boolean =>
       !ref.startsWith(HEARTBEAT_REFS) ||

@@ -16,12 +16,18 @@ export interface FleetState {
   readonly ledgerError?: StateError;
   /** By tree id: the source of each Rollout's last completed revision. A source that no longer loads is left out. */
   readonly pastSources?: ReadonlyMap<string, Source>;
-  /** By cluster. Ids of sealed Works are already replaced with the ids of the unsealed Works in the ledger's bindings. */
+  /**
+   * Each cluster's report. An agent reports a sealed Secret by the id of its encrypted Work. Those ids are already
+   * translated to the ids of the unencrypted Works, so that they can be compared with the ledger's bindings.
+   */
   readonly reports: ReadonlyMap<string, Report>;
   /** By cluster: why the status branch could not be read. Such a cluster counts as having no report. */
   readonly unreadable: ReadonlyMap<string, string>;
   readonly heartbeats: ReadonlyMap<string, ObservedHeartbeat>;
-  /** By cluster: the ref that has gone back to an older commit. `reports` and `heartbeats` keep the newer one. */
+  /**
+   * By cluster: which of its refs has gone back to an older commit, possibly in a replay attack. `reports` and
+   * `heartbeats` still hold the newest values seen.
+   */
   readonly replayed?: ReadonlyMap<string, 'heartbeat' | 'status'>;
   /** By cluster: why the state repository could not be read. `refs` keeps the last tips seen for such a cluster. */
   readonly outages: ReadonlyMap<string, string>;

@@ -13,8 +13,8 @@ const UNUSED_AFTER_MS = 600_000;
 /** The Prometheus metrics of a hub's or an agent's requests to git hosts. */
 export class GitMetrics {
   /**
-   * By repository URL: when each operation last succeeded, and when the last request started. A time starts at 0, so
-   * that an alert on its age also fires for a process that has never had a success.
+   * By repository URL: when each operation last succeeded, and (`asked`) when the last request started. Each time is 0
+   * until the first success, so that an alert on its age also fires for a process that has never succeeded.
    */
   readonly #succeededAt = new Map<string, Record<Operation | 'asked', number>>();
   readonly #requests: ReturnType<Metrics['counter']>;
@@ -56,7 +56,10 @@ export class GitMetrics {
     };
   }
 
-  /** The repositories that are still polled. One that the fleet no longer uses must not look unreachable for ever. */
+  /**
+   * The repositories that are still polled. A repository that the fleet no longer uses is left out, or its ageing
+   * timestamp would keep an alert firing for ever.
+   */
   #inUse(): [string, Record<Operation, number>][] {
     const all = [...this.#succeededAt];
     const latest = all.reduce((most, [, { asked }]) => Math.max(most, asked), -Infinity);

@@ -10,13 +10,19 @@ export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> 
   readonly heartbeats: ReadonlyMap<string, { readonly commit: string; readonly time?: number }>;
 }
 
-/** The source to decide from. An uncommitted source has no pin, so the ledger's pin is kept. */
+/**
+ * The source to decide from. `pin` names its commit and tree. A source read from a working directory has no commit, so
+ * the ledger's `pin` is kept.
+ */
 type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused'>>;
 
 /** The inputs that only a running hub has. Other callers get estimates. */
 type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady'>;
 
-/** The hub, `plan`, `explain`, `approve`, `validate` and `render` all get their inputs here, so that they agree. */
+/**
+ * Builds the inputs of `decide`. The hub and the commands `plan`, `explain`, `approve`, `validate` and `render` all use
+ * this, so that a preview matches what the hub would decide.
+ */
 export function inputsFrom(
   fleet: ObservedFleet | 'offline',
   { source, interpreter, pin, refused }: ChosenSource,

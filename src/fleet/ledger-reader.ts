@@ -8,7 +8,7 @@ import { type CommitKeys, distrust } from '../state/trust.js';
 import type { FleetState } from './fleet-state.js';
 
 export interface LedgerTrust {
-  /** If these include the hub's keys, a ledger commit must be signed by one of them. */
+  /** If `keys.hub` is set (the hub's own key and --hub-keys), one of those keys must have signed a ledger commit. */
   readonly keys?: CommitKeys;
   /** A ledger commit that is accepted whoever signed it (--trust-ledger). */
   readonly trustedLedger?: Oid;

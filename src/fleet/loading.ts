@@ -14,7 +14,8 @@ export interface LoadedSource {
   /** Absent if the source has any error. */
   readonly usable?: { readonly source: Source; readonly interpreter: Interpreter };
   /**
-   * Set instead of `usable` if the only errors are Charts that are temporarily unavailable: the source without them.
+   * The source without its unavailable Charts. Set instead of `usable` if the only errors are Charts that cannot be
+   * downloaded for now.
    */
   readonly partial?: LoadedSource['usable'];
   /** The files and folders that the load read. Set together with `usable` or `partial`. */

@@ -7,8 +7,8 @@ import { LEDGER_REF, clusterOfRef } from '../state/refs.js';
 import { type RoutedRemote, isContentError } from './routed-remote.js';
 
 /**
- * The size limit for fetching the ledger alone. Format 1 does not limit a ledger's size, so this is generous: the hub
- * that wrote a ledger held all of it in memory, and the next hub presumably can too.
+ * The size limit for a request that fetches only the ledger. The ledger's storage format (version 1) sets no maximum
+ * size, so this is generous: the hub that wrote a ledger held all of it in memory, and the next hub presumably can too.
  */
 const STORED_LEDGER_BYTES = 8 * 2 ** 30;
 
@@ -43,8 +43,9 @@ export class RefFetcher {
     const moved = [...refs].filter(([ref, tip]) => isWanted(ref) && this.#tips.get(ref) !== tip);
     if (moved.length === 0 && [...this.#tips.keys()].every((ref) => refs.has(ref))) return refs;
 
-    // The server walks the tree of every commit that we say we have. So name the old tips only of refs whose new commit
-    // is missing, and not of the thousand work branches that this hub may just have pushed itself.
+    // `haves` are the commits that we tell the server we already have, and the server walks the tree of each. So send
+    // only the ledger and the old tips of the refs being fetched, not the thousand work branches that this hub may just
+    // have pushed itself.
     const missing = moved.filter(([, tip]) => !this.store.hasWholeCommit(tip));
     const haves = [LEDGER_REF, ...missing.map(([ref]) => ref)].flatMap((ref) => this.#tips.get(ref) ?? []);
     await this.#fetch(missing, haves, signal);
@@ -59,7 +60,7 @@ export class RefFetcher {
     return refs;
   }
 
-  /** Marks the oversized source commits as unfetchable, and drops what no usable tip needs. */
+  /** Marks the oversized source commits as unfetchable, and frees the objects that no usable tip refers to. */
   #prune(oversized: readonly RefTip[]): void {
     const tips = new Set(this.#tips.values());
     this.#unfetchable = new Map([...this.#unfetchable].filter(([tip]) => tips.has(tip)));
@@ -72,8 +73,9 @@ export class RefFetcher {
   }
 
   /**
-   * A running hub fetches only the changed files, so the fetch limit does not stop a source that grows bit by bit. Without
-   * this check it would accept a commit that it could not fetch after a restart.
+   * Whether a source commit's files exceed the fetch limit in total. A running hub fetches only changed files, so a
+   * source that grows bit by bit never hits that limit. Without this check the hub would accept a commit that it could
+   * not fetch after a restart.
    */
   #isOversizedSource(ref: string, tip: Oid): boolean {
     const { store } = this;
@@ -99,8 +101,9 @@ export class RefFetcher {
   }
 
   /**
-   * Splits off the ledger first, because it contains most of the objects that the other branches need. Then splits off
-   * the source branch, and then bisects the clusters' refs.
+   * Splits a failed fetch in two, to isolate the bad commit. The ledger is fetched alone first, because it contains
+   * most of the objects that the other branches need. The next split separates the source branch, and later splits
+   * halve the clusters' refs.
    */
   async #fetchInTwoParts(refs: readonly RefTip[], haves: readonly Oid[], signal?: AbortSignal): Promise<void> {
     const ledger = refs.find(([ref]) => ref === LEDGER_REF);

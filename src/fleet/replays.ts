@@ -11,10 +11,14 @@ import { readCommitOrder } from '../state/serial.js';
 import type { ObservedHeartbeat } from './report-verifier.js';
 
 /**
- * How many past commits are remembered for each ref. This catches replays from older agents, which write no serials.
+ * How many past commits are remembered for each ref. Agents number their commits with a rising serial (see
+ * `CommitOrder`), but older agents do not, so their replays are recognized by commit id.
  */
 const REMEMBERED_COMMITS = 256;
-/** A live agent overwrites a replayed status. So a status that is still there after this many heartbeats is genuine. */
+/**
+ * A live agent overwrites a replayed status commit. So a status commit that is still the tip after this many new
+ * heartbeats is genuine.
+ */
 const HEARTBEATS_TO_CONFIRM = 2;
 
 /** The reports and heartbeats that agents have pushed, after their signatures were verified. */
@@ -37,7 +41,7 @@ export class ReplayGuard {
 
   constructor(private readonly store: ObjectStore) {}
 
-  /** Replaces each replayed report or heartbeat with the newest one seen. `replayed` lists those by cluster. */
+  /** Replaces each replayed report or heartbeat with the newest one seen. `replayed` names the affected clusters. */
   filter(
     pushes: AgentPushes,
     { refs, ledger, now }: { refs: ReadonlyMap<string, Oid>; ledger: Ledger | undefined; now: number },
@@ -53,7 +57,8 @@ export class ReplayGuard {
       if (!heartbeatHistory.accept(heartbeats.get(name), member, now)) replayed.set(name, 'heartbeat');
       if (heartbeatHistory.latest) heartbeats.set(name, heartbeatHistory.latest);
       const [report, tip] = [reports.get(name), refs.get(statusRef(name))];
-      // Reports are checked only for clusters with agent keys. Otherwise an attacker could just forge a new report.
+      // Look for replayed reports only if the cluster has agent keys. Without signatures the check is pointless, since
+      // an attacker could simply forge a new report.
       if (!report || !tip || !member.agentKeys || statusHistory.accept(this.store, tip, report, heartbeatHistory))
         continue;
       replayed.set(name, 'status');
@@ -71,7 +76,8 @@ export class ReplayGuard {
 
   /** The history of each member of the ledger. A cluster that has left and joined again starts with an empty one. */
   #historiesOf(ledger: Ledger | undefined): MemberHistory[] {
-    // If the ledger has gone back, the repository was restored from a backup, and the agents' older refs are no replay.
+    // If the ledger has gone back to an earlier decision, the repository was restored from a backup. The agents' refs
+    // went back with it, which is not an attack, so forget the commits seen so far.
     if (ledger && this.#ledgerPosition && comparePositions(ledger, this.#ledgerPosition) < 0) this.#histories.clear();
     this.#ledgerPosition = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
     const histories = [...(ledger?.members.values() ?? [])].map((member): MemberHistory => {
@@ -131,8 +137,8 @@ class HeartbeatHistory {
     if (!heartbeat) return true;
     const movement = this.#seen.note(heartbeat.commit);
     if (heartbeat.commit === this.latest?.commit) {
-      // `latest` lacks a serial if only its commit id was known, from the ledger, or if the cluster has just been given
-      // keys.
+      // This is the heartbeat that we already have. Pick up its serial if we lack it, which happens when the ledger
+      // gave us only the commit id, or when the cluster has just been given agent keys.
       if (!this.latest.order) this.#highestSerial = heartbeat.order?.serial ?? this.#highestSerial;
       this.latest = heartbeat;
       return true;
@@ -148,17 +154,21 @@ class HeartbeatHistory {
     return true;
   }
 
-  /** Call when a fresh report proves that the agent's serials are now this low, as after its clock was corrected. */
+  /**
+   * Lowers the serial that the next heartbeat must exceed. Call when a report that cannot be a replay has a lower
+   * serial, as after the agent's clock was corrected. Otherwise genuine heartbeats would be rejected.
+   */
   lowerTo(serial: number): void {
     this.#highestSerial = Math.min(this.#highestSerial, serial);
   }
 
   #isLater({ order, time = 0 }: ObservedHeartbeat, limitMs: number, now: number): boolean {
     if (!order || /* mutant: higher-serial */ order.serial > this.#highestSerial) return true;
-    // Serials follow the agent's clock. If the highest one lies in the future and this heartbeat is dated about now,
-    // that clock was ahead and has been corrected.
+    // Serials are the agent's time in milliseconds. If the highest one seen lies in the future and this heartbeat is
+    // dated about now, the agent's clock was ahead and has been corrected, so accept the lower serial.
     if (time > this.#acceptedAt && Math.abs(time - now) < limitMs && this.#highestSerial > now) return true;
-    // Older agents write only a time. Two unseen heartbeats in rising order mean that the agent's clock was set back.
+    // Older agents write no serial, so the commit time stands in for it. If the last rejected heartbeat and this one
+    // are both new to us and in rising order, the agent's clock was set back, so accept this one.
     return !order.isMonotonic && !this.latest?.order?.isMonotonic && order.serial > this.#rejectedSerial;
   }
 }
@@ -196,7 +206,10 @@ class StatusHistory {
     return before !== undefined && accepted?.fleetId === before.fleetId && comparePositions(accepted, before) > 0;
   }
 
-  /** Whether the agent's later heartbeats show that this status is its current one, although the serial is low. */
+  /**
+   * Whether the agent's heartbeats show that this status commit is its current one, although its serial is too low. A
+   * heartbeat's `order.report` is the serial of the agent's latest status commit. Older agents omit it.
+   */
   #isConfirmedByHeartbeats(serial: number, { latest, count }: HeartbeatHistory): boolean {
     const order = latest?.order;
     if (order?.report === undefined)

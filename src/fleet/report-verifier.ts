@@ -15,7 +15,10 @@ export interface ObservedHeartbeat {
   readonly commit: Oid;
   /** When the heartbeat was made, by the agent's clock. Absent if the commit was not fetched. */
   readonly time?: number;
-  /** Set only for a cluster with agent keys. Without a verified signature, the serial proves nothing. */
+  /**
+   * The commit's serial number, used to detect replays. Set only for a cluster with agent keys, because anyone could
+   * forge the serial of an unsigned commit.
+   */
   readonly order?: CommitOrder;
 }
 

@@ -83,7 +83,8 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
       try {
         await this.#fetchFrom(url, store, { wants: commits, haves }, signal);
       } catch (error) {
-        // One bad commit is no outage. The caller bisects its request to find that commit.
+        // An oversized or corrupt commit does not mean that the repository is down. Rethrow, so that the caller can
+        // split its request to find that commit.
         if (signal?.aborted || (error instanceof GitError && isContentError(error))) throw error;
         this.#recordOutage(url, error);
       }

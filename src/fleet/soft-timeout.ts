@@ -3,7 +3,10 @@ import { GitError } from '../git/errors.js';
 import type { Clock } from '../runtime/clock.js';
 import { TIMED_OUT, waitAtMost } from '../runtime/timeout.js';
 
-/** For a request that is repeated at every poll. The caller waits for a slow request once, not at every poll. */
+/**
+ * A timeout for a request that is repeated at every poll. A slow request delays only the poll that started it: later
+ * polls return at once until it has ended.
+ */
 export class SoftTimeout<Result> {
   /** Set while a timed-out request is still running, or its result has not been collected. `result` is set once it ends. */
   #overdue?: { result?: Promise<Result>; hasFailed?: boolean };
@@ -42,8 +45,8 @@ export class SoftTimeout<Result> {
 }
 
 /**
- * The same for fetches, with two differences. A late result is not passed on, because the next fetch may want other
- * commits. And a repository that answers late but does answer is waited for the next time: otherwise refs that move
+ * Like SoftTimeout, for fetches, with two differences. A late result is not passed on, because the next fetch may want
+ * other commits. And if a fetch was answered late, the next one is awaited with no timeout: otherwise refs that move
  * faster than they can be fetched would never be read.
  */
 export class FetchTimeout {

@@ -29,8 +29,8 @@ interface CachedSource {
 export class SourceCache {
   readonly #loader = new SourceLoader();
   /**
-   * Most recently used first. Holds the Rollouts' past sources plus two more, because while a commit is refused the hub
-   * asks at every step for both that commit and the last good one.
+   * Most recently used first. Has room for the source of each Rollout's last completed revision, plus two: while the
+   * source branch's tip is refused, the hub loads both that tip and the last good commit at every step.
    */
   #sources: CachedSource[] = [];
   #pastSourceCount = 0;
@@ -60,7 +60,7 @@ export class SourceCache {
     const cached: CachedSource = isReusable ? known : { tree: pin.tree, loaded: await this.#load(pin.tree) };
     this.#sources = [cached, ...this.#sources.filter((each) => each !== known).slice(0, 1 + this.#pastSourceCount)];
     const { usable, partial, used, diagnostics } = cached.loaded;
-    // The store may have dropped the pruned tree since, if no pushed ledger refers to it.
+    // Build the pruned tree, or rebuild it: the store's garbage collection drops it if no pushed ledger refers to it.
     if (used && !(cached.pruned && this.store.hasWholeTree(cached.pruned)))
       cached.pruned = pruneTree(this.store, pin.tree, used);
     const source = usable ?? partial;

@@ -39,7 +39,7 @@ export class TruncatedResponse extends GitError {
     this.#received = received;
   }
 
-  /** The bytes that did arrive. A getter, because a logger would print a plain field. */
+  /** The bytes that did arrive. This is a getter, because logging the error would dump a plain field's whole buffer. */
   get received(): Buffer {
     return this.#received;
   }

@@ -12,8 +12,8 @@ export const LIMITS = {
   unpackedBytes: 1024 * MIB,
   packObjects: 2_000_000,
   /**
-   * The number of files and folders under one tree. A few small trees that refer to each other repeatedly can expand to
-   * billions.
+   * The most files and folders that one tree may list, recursively. A few small trees that refer to each other
+   * repeatedly (a "git bomb") can expand to billions of paths.
    */
   listedEntries: 1_000_000,
   listedPathBytes: 128 * MIB,

@@ -62,8 +62,8 @@ function isScpLike(text: string): boolean {
 
 function parseHttp(text: string): HttpLocation {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  // A password with an unescaped "/" can still parse as a URL, with the rest of the password in the path, which gets
-  // logged.
+  // A password with an unescaped "/" can still parse as a URL, with the rest of the password in the path. Reject that,
+  // because the path gets logged.
   if (!url || url.pathname.includes('@') || url.search || url.hash) {
     throw invalid('must look like https://host/path, with any "/", "@", "?" or "#" in a password percent-encoded');
   }

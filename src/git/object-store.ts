@@ -71,8 +71,8 @@ export class ObjectStore {
   }
 
   /**
-   * Whether the store has grown by half since the last `retain`. Callers with large stores check this, as `retain`
-   * walks every tree.
+   * Whether the store has grown by half since the last garbage collection (`retain`). That walks every tree, so callers
+   * with large stores run it only when this is true.
    */
   get needsPruning(): boolean {
     return this.#bytes > 1.5 * this.#retainedBytes;
@@ -84,7 +84,11 @@ export class ObjectStore {
 
   read(oid: Oid): GitObject {
     const object = this.#objects.get(oid);
-    if (!object) throw new GitError('MissingObject', `Git object ${oid} is missing.`);
+    if (!object)
+      throw new GitError(
+        'MissingObject',
+        `Git object ${oid} is missing. If this repeats, check the repository with "git fsck".`,
+      );
     return object;
   }
 
@@ -180,8 +184,8 @@ export class ObjectStore {
    */
   reachable(commits: Iterable<Oid>, except: ReadonlySet<Oid> = new Set()): Set<Oid> {
     const found = new Set<Oid>();
-    // Files are collected separately. If a malformed entry lists a tree's id as a file, that tree must not count as
-    // already walked.
+    // Blob ids stay out of `found` until the end, because `#walk` skips trees that are in `found`. A malformed entry
+    // that lists a tree's id as a file would otherwise hide everything under that tree.
     const files = new Set<Oid>();
     let lastRoot: Oid | undefined;
     for (const commit of commits) {
@@ -252,7 +256,11 @@ export class ObjectStore {
 
   #readAs(expected: ObjectType, oid: Oid): Buffer {
     const { type, data } = this.read(oid);
-    if (type !== expected) throw new GitError('Corrupt', `Git object ${oid} is a ${type}, not a ${expected}.`);
+    if (type !== expected)
+      throw new GitError(
+        'Corrupt',
+        `Git object ${oid} is a ${type}, not a ${expected}. Check the repository with "git fsck", and that the ref being read points to a commit.`,
+      );
     return data;
   }
 

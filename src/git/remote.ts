@@ -35,8 +35,8 @@ export interface PushRequest {
    */
   readonly atomic?: boolean;
   /**
-   * The caller has just polled these refs, and would have noticed a restore from backup. An atomic push then skips
-   * listing them again.
+   * Set if the caller has just listed these refs, and so would have noticed a restore from backup. An atomic push
+   * normally lists its refs first to detect such a restore, and then skips that request.
    */
   readonly isPolled?: boolean;
 }

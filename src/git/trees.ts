@@ -61,7 +61,10 @@ export function listFiles(store: ObjectStore, tree: Oid): FileEntry[] {
         );
       checkPathSize(path, depth);
       if (!isEntryName(name)) {
-        throw new GitError('Corrupt', `Git tree ${tree} has the unsafe path ${JSON.stringify(path)}.`);
+        throw new GitError(
+          'Corrupt',
+          `Git tree ${tree} has the unsafe path ${JSON.stringify(path)}. Rename or remove that path.`,
+        );
       }
       if (mode === TREE_MODE) visit(oid, `${path}/`, depth + 1);
       else files.push({ path, mode, oid });

@@ -13,7 +13,7 @@ export function clusterDiagnostics({ reports, unreadable, outages, replayed }: F
       cluster,
     })),
     ...[...(replayed ?? [])].map(([cluster, ref]) => {
-      const message = `The ${ref} of ${cluster} has gone back to an earlier commit, which is ignored. Unless the repository was restored or that cluster's clock was set back, check who can write to the repository.`;
+      const message = `The ${ref} ref of ${cluster} has gone back to an earlier commit, which is ignored. Unless the repository was restored or that cluster's clock was set back, check who can write to the repository.`;
       return { ...warningAt(undefined, 'ReplayedCommit', message), cluster };
     }),
     ...[...reports].flatMap(([cluster, { refusal }]) => {
@@ -24,7 +24,10 @@ export function clusterDiagnostics({ reports, unreadable, outages, replayed }: F
   ];
 }
 
-/** One error for each cause, since many clusters may share a state repository. */
+/**
+ * Returns one error for each distinct failure, naming all its clusters, since many clusters may share a state
+ * repository.
+ */
 function outageErrors(outages: FleetState['outages']): HubDiagnostic[] {
   return [...groupBy(outages, ([, why]) => why)].map(([why, affected]) => {
     const clusters = ClusterSet.of(affected.map(([name]) => name));

@@ -63,9 +63,15 @@ interface DeciderOptions {
 export class Decider {
   readonly #cache = new DecisionCache();
   readonly #sealing: Sealing;
-  /** The last source commit that led to an unreadable ledger. Remembered, so that it is not decided again at every step. */
+  /**
+   * The last source commit whose resulting ledger failed `verifyReadable`. It is remembered so that the hub does not
+   * decide from it, and fail again, at every step.
+   */
   #rejected?: { readonly commit: string; readonly error: Diagnostic };
-  /** The ledgers before and after the last decision, for `withDroppedRuns`. Both are kept, since the push may have failed. */
+  /**
+   * The finished Job runs that were remembered before and after the last decision, so that `withDroppedRuns` can
+   * restore any that an older hub erases. Both versions are kept, since the decision's push may have failed.
+   */
   #lastLedgers: readonly Pick<Ledger, 'fleetId' | 'remembered'>[] = [];
 
   constructor(

@@ -133,7 +133,7 @@ function lostShares({ runs }: Ledger): number {
 function placements(fleet: FleetStatus): Sample[] {
   const counts = new Map<PlacementState, number>();
   for (const { groups } of resourceStatusesOf(fleet)) {
-    // A resource that fits no cluster has an empty set of clusters, and counts once.
+    // A resource that no cluster can take has an empty set of clusters. Count it once, so that it shows in the metric.
     for (const { state, clusters } of groups) counts.set(state, (counts.get(state) ?? 0) + (clusters.size || 1));
   }
   return PLACEMENT_STATES.map((state) => [{ state }, counts.get(state) ?? 0]);

@@ -35,7 +35,10 @@ export class HubLog {
     this.#loggedProblems = new Set(lines.keys());
   }
 
-  /** The hub may overwrite a forged commit before the agent has seen it, so this log line may be the only trace. */
+  /**
+   * Warns once about each work branch commit that no trusted hub wrote. The hub may overwrite such a forged commit
+   * before the agent has seen it, so this log line may be the only trace.
+   */
   untrustedWorkBranches(tips: ReadonlyMap<string, WorkTip>): void {
     const untrusted = [...tips].filter(([, { stamp }]) => !stamp);
     for (const [cluster, { commit }] of untrusted) {

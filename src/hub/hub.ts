@@ -51,12 +51,18 @@ export interface HubStep {
 interface StepInputs extends DecisionRequest {
   /** The public half of the signing key when the step began. The key file may be replaced during the step. */
   readonly signingKey: string | undefined;
-  /** Changes whenever anything that could change the decision does, apart from the time. */
+  /**
+   * A digest of every input to the decision except the time. If it matches that of the last step that changed nothing,
+   * the hub can skip the decision (see IdleCache).
+   */
   readonly fingerprint: string;
   readonly readAt: number;
 }
 
-/** A push can lose a race with another hub. After this many losses in a row, the host must be refusing it. */
+/**
+ * A push can lose a race with another hub, and the step then starts again. After this many failed attempts in a row,
+ * assume that the git host is refusing the push, and fail the step.
+ */
 const MAX_ATTEMPTS = 4;
 /** While nothing else changes, a work branch that the host refused is pushed again after this many polls. */
 const POLLS_AFTER_REFUSAL = 6;
@@ -119,7 +125,10 @@ export class Hub {
     return this.#view;
   }
 
-  /** Reconciles once. If a push is lost, starts again from a fresh read: the hub never merges. */
+  /**
+   * Reconciles once: read, decide, push. If a push does not land, as when another hub pushed first, the step starts
+   * again from a fresh read. The hub never merges two decisions.
+   */
   async step(signal?: AbortSignal): Promise<HubStep> {
     const { clock, logger } = this.options;
     const timer = new StepTimer(clock);
@@ -169,8 +178,9 @@ export class Hub {
     const { pinned, refused, diagnostics } = await this.#chooseSource(state, observed.ageKeys);
     if (!pinned || (refused && contradiction)) return { nothingToDecide: { diagnostics } };
     if (this.#reader.followSource(pinned.source)) return /* mutant: read-more-repos */ this.#read(signal);
-    // The ledger counts as sound only after every state repository in the source has been read. A work branch that
-    // contradicts the ledger may be in a repository that the ledger does not name.
+    // If the ledger is sound, --recover is no longer needed. Check that only here, after every state repository in the
+    // source has been read: a work branch that contradicts the ledger may be in a repository that the ledger does not
+    // name.
     // mutant: end-recovery
     if (!contradiction && state.ledger) this.#mayRecover = false;
     const choice = { pinned, refused, diagnostics };
@@ -206,7 +216,10 @@ export class Hub {
     return this.#heartbeats.update(members, state, elapsed, pushHealth);
   }
 
-  /** Also updates the view, so that metrics and commit statuses see a refused commit even if no decision follows. */
+  /**
+   * Chooses the source commit to decide from. Also updates `view`, so that metrics and commit statuses show a refused
+   * commit even if no decision follows.
+   */
   async #chooseSource(state: FleetState, ageKeys: HubAgeKeys): Promise<SourceChoice> {
     const { branch, path } = this.options;
     const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, ageKeys, branch, path });
@@ -242,7 +255,10 @@ export class Hub {
     return step;
   }
 
-  /** Warnings about hanging or failing pushes can change while the inputs do not, so they are never cached with a step. */
+  /**
+   * Appends the current warnings about hanging or failing pushes. They can change while the step's inputs do not, so
+   * they are added after the idle cache and never stored in it.
+   */
   #withPushWarnings(step: HubStep): HubStep {
     const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings];
     return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };

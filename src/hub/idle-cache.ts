@@ -20,8 +20,9 @@ export class IdleCache<Step> {
 }
 
 /**
- * A digest of the refs and heartbeat states. A heartbeat that arrives on time leaves the digest unchanged, or a large
- * fleet would never be idle. Only a cluster that is late, silent or recovering changes it.
+ * A digest of the refs and heartbeat states, which tells whether a poll found anything new. A heartbeat that arrives on
+ * time leaves the digest unchanged, or a large fleet would never be idle. Heartbeats affect the digest only for a
+ * cluster that is late, silent or recovering.
  */
 export function digestFleet(
   { state: { refs, ledger, outages, replayed }, unreachable }: HubSnapshot,

@@ -10,7 +10,10 @@ export interface WebhookOptions extends WebhookReceiver {
 
 /** The shortest pause between two steps when a webhook announces a push to the source branch. */
 const SOURCE_PUSH_DELAY_MS = 250;
-/** The same for a status branch. It is longer, because a large fleet pushes reports all the time. */
+/**
+ * The shortest pause between two steps when a webhook announces a push to a status branch. It is longer, because a
+ * large fleet pushes reports all the time.
+ */
 const REPORT_PUSH_DELAY_MS = 3000;
 
 /** The hub's /webhook route: a push to the source branch or to a status branch starts the next step early. */

@@ -21,7 +21,10 @@ export class NetworkError extends Error {
     this.#received = options?.received;
   }
 
-  /** The start of a successful response that was truncated. A getter, because a logger would print a plain field. */
+  /**
+   * The start of a successful response that was truncated. This is a getter, because logging the error would dump a
+   * plain field's whole buffer.
+   */
   get received(): Buffer | undefined {
     return this.#received;
   }

@@ -32,7 +32,7 @@ export function openHttpStream(route: RequestOptions, request: HttpStreamRequest
         'user-agent': `gitmada/${VERSION}`,
         ...(route.headers as OutgoingHttpHeaders),
         ...headers,
-        // Node does not add this to a DELETE, whose body the server would then not read.
+        // Node does not set Content-Length on a DELETE, and without that header the server would not read the body.
         ...(body && { 'content-length': body.length }),
       },
       timeout: stallTimeoutMs,

@@ -12,7 +12,10 @@ export class Throttle {
 
   constructor(private readonly clock: Clock) {}
 
-  /** Throws while the origin is paused. Waiting here instead would later send a push that was decided on stale data. */
+  /**
+   * Throws if the origin has asked us to pause and that time has not passed. It does not wait, because a push that was
+   * sent minutes later would carry a decision made from stale data.
+   */
   check(origin: string): void {
     const seconds = Math.ceil(((this.#pausedUntil.get(origin) ?? -Infinity) - this.clock.elapsed()) / 1000);
     if (seconds > 0) {

@@ -3,12 +3,18 @@ import type { Ledger } from '../api/ledger/ledger.js';
 import type { Seal } from '../api/protocol/secrets.js';
 import type { SealPlan } from './plan.js';
 
-/** Records a finished plan in the ledger of the decision numbered `sequence`. Returns `decided` itself if nothing changes. */
+/**
+ * Writes a completed SealPlan into `decided`, the ledger of the decision numbered `sequence`. Returns `decided` itself
+ * if nothing changes.
+ */
 export function applySealPlan(decided: Ledger, plan: SealPlan, sequence: number): Ledger {
   return withSealedSince(withSeals(decided, plan), plan.exposed, sequence);
 }
 
-/** Puts the plan's seals into the ledger. Unchanged maps keep their identity, so that they are not written again. */
+/**
+ * Puts the plan's seals (each Secret's encrypted copies, by cluster) into the ledger. An unchanged Map stays the same
+ * object, which is how later code knows that it need not be written to git again.
+ */
 function withSeals(decided: Ledger, plan: SealPlan): Ledger {
   const seals = new Map<ResourceKey, ReadonlyMap<string, Seal>>();
   for (const [secret, sealed] of plan.seals) {
@@ -19,8 +25,9 @@ function withSeals(decided: Ledger, plan: SealPlan): Ledger {
 }
 
 /**
- * Records, as `sealedSince`, the decision from which each work branch has held no plaintext Secret. The hub then drops
- * the branch's older history. Clusters in the source repository are skipped, since the source holds the plaintext
+ * Sets each member's `sealedSince`: the decision from which its work branch has held no plaintext Secret. The hub then
+ * drops the branch's older history, which may hold plaintext. `exposed` names the clusters that still have some.
+ * Clusters without a separate state repository are skipped, since their repository holds the plaintext in the source
  * anyway.
  */
 function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence: number): Ledger {

@@ -6,9 +6,10 @@ import { bytesOf } from '../state/work-file.js';
 import type { SealRequest } from './plan.js';
 
 /**
- * How much one step may seal. Writing and pushing a seal takes longer than encrypting it, so count and size are limited
- * as well as time. The limits are low because an unrelated edit may wait for two steps: the current one, and its own.
- * `totalBytes` limits all seals in the ledger together.
+ * How much one step of the hub may seal. A seal is one Secret encrypted for one cluster. Writing and pushing a seal
+ * takes longer than encrypting it, so count and size are limited as well as time. The limits are low because sealing
+ * delays unrelated edits: an edit may wait for the step that is running, and then for the step that handles it.
+ * `totalBytes` is not per step, but limits all seals in the ledger together.
  */
 export const SEALING_BUDGET = { ms: 1000, seals: 2000, bytes: 8 * 2 ** 20, totalBytes: MAX_WORKS_BYTES };
 
@@ -41,7 +42,10 @@ export class SealingBudget {
     return this.#seals >= seals || this.#bytes >= bytes || this.clock.elapsed() >= this.#deadline;
   }
 
-  /** The decision applies the same limit, but cannot for Secrets that were delivered before they needed sealing. */
+  /**
+   * Whether the ledger's seals are still below `totalBytes`. `decide` applies the same limit when it renders a Secret,
+   * but that misses Secrets that were delivered in plaintext and only later need sealing.
+   */
   hasRoomFor({ oldSeal }: SealRequest): boolean {
     return this.#totalBytes - sizeOf(oldSeal) < SEALING_BUDGET.totalBytes;
   }

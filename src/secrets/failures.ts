@@ -23,8 +23,8 @@ const FAILURE_MESSAGES: Record<SealFailureReason, string> = {
   NoRecipient: `the Cluster has no key to seal it to. ${HOW_TO_ADD_AGE_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace that key`,
   CiphertextGone:
-    'the source no longer has these values. Release the change to this Secret that is being held, or revert that change',
-  SealsTooLarge: `the sealed copies of all Secrets would pass ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
+    'the source no longer has the encrypted values of the released version. A newer change to this Secret is being held: release that change, or revert it',
+  SealsTooLarge: `the sealed copies of all Secrets would exceed ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
   MissingAgeKey: 'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file',
 };
 
@@ -49,8 +49,9 @@ export function describeSealFailures(failures: readonly SealFailure[], ledger: L
 }
 
 /**
- * A cluster without a key is not reported if the decision has already done so, if its work branch has the values anyway,
- * or if it is leaving the fleet: then there is no Cluster that a key could be added to.
+ * Whether a failure needs its own diagnostic. A missing age key (`NoRecipient`) needs none if the binding already has a
+ * wait that says so, if the cluster's work branch has the same values in plaintext anyway, or if the cluster is leaving
+ * the fleet, so that there is no Cluster object to add a key to.
  */
 function needsReporting({ request, reason }: SealFailure, { bindings, members }: Ledger): boolean {
   if (reason !== 'NoRecipient') return true;

@@ -46,7 +46,10 @@ export class HubAgeKeys {
     return found;
   }
 
-  /** Decrypts a SOPS file to its values in base64, by token. If there is any error, no values are returned. */
+  /**
+   * Decrypts a SOPS file. Returns each value in base64, keyed by its token: the placeholder that stands for that value
+   * in the Work. If there is any error, no values are returned.
+   */
   async open(file: EncryptedFile): Promise<{ values: ReadonlyMap<Token, string>; errors: readonly Diagnostic[] }> {
     const opened = await openSops(file, this.#identities);
     const values = new Map<Token, string>();
@@ -76,8 +79,8 @@ export class HubAgeKeys {
   }
 
   /**
-   * An HMAC of the value under each age key. There is one per key, so that a stored hash still matches after a key is
-   * added.
+   * Hashes that let the ledger record whether a Secret's plaintext has changed, without revealing it. There is one HMAC
+   * for each of the hub's age keys, so that a stored hash still matches after a key is added.
    */
   keyedHashes(value: unknown): string[] {
     const text = canonicalJson(value);

@@ -34,13 +34,13 @@ export class SealPlan {
   readonly exposed = new Set<string>();
   readonly #recipients = new Map<string, SealRequest['recipients']>();
   /**
-   * Clusters that get Secrets in plaintext: they have no age key, and their Works are read by no other site, or only by
-   * sites that can read the source too.
+   * Clusters that get Secrets in plaintext. They have no age key to encrypt to, and plaintext reveals nothing new:
+   * either no other cluster can read their work branch, or only clusters that can read the source too.
    */
   readonly #plaintextAllowed: ClusterSet;
   /**
-   * Clusters whose state repository another site can read. A leaving cluster counts as a reader: it is no longer in the
-   * source, but its agent still has access.
+   * Clusters that share their state repository with another cluster, whose agent could read their Secrets. A leaving
+   * cluster counts as a reader: it is no longer in the source, but its agent still has access.
    */
   readonly #sharingRepository: ClusterSet;
 
@@ -110,7 +110,9 @@ export class SealPlan {
     const isPlaintext = showsValues(request);
     const mustHide = isPlaintext && (isMoving || (!recipients && this.#sharingRepository.has(cluster)));
     if (!delivered || mustHide || (delivered.work !== work.id && isWithheld(delivered))) {
-      // A Work with SOPS tokens is never published as it is. A plaintext Work would be, so it needs a placeholder.
+      // Give the cluster a placeholder Work with no values. A new Secret from a SOPS file needs none: its Work holds
+      // only tokens in place of values, and is never published without a seal. A plaintext Work with no seal would be
+      // published as it is.
       if (delivered || !contents.hasTokens) this.put(request, withheld(work));
       return;
     }
@@ -120,8 +122,8 @@ export class SealPlan {
 }
 
 /**
- * Whether the old seal holds the same values for the same keys. A seal also stays valid if the cluster lists no keys
- * any more.
+ * Whether the previous seal can be reused: it holds the same values, encrypted to the cluster's current age keys. A
+ * seal also stays valid if the cluster lists no keys any more.
  */
 export function isSealCurrent({
   oldSeal,

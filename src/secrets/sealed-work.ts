@@ -6,7 +6,8 @@ import { objectAt, stringAt } from '../base/json.js';
 import { encodeWork, storedWork } from '../state/work-file.js';
 
 /**
- * kapp, Rancher and others copy the whole object into these annotations, so an exported Secret has its values there.
+ * kapp, Rancher and others copy the whole object into these annotations. A Secret that was exported from a cluster may
+ * have its plaintext values there, so sealing removes them.
  */
 const LAST_APPLIED_ANNOTATIONS = [
   'kapp.k14s.io/original',
@@ -23,8 +24,8 @@ export function sealedWork({ work }: WorkFile, ciphertext: string | undefined): 
     ...work,
     manifest: {
       ...withoutLastApplied(manifest),
-      // Mask fields that a Secret should not have too, as a misspelt one may hold values. The API server rejects them
-      // by name.
+      // Also mask the values of fields that a Secret should not have, as a misspelt `stringData` holds secret values
+      // too. The field names stay, so that the API server's error names the mistake.
       ...placeholders(strayFieldsOf(manifest)),
       data: { ...objectAt(manifest, 'data'), ...placeholders(valuesOf(manifest).map(([name]) => name)) },
       [SEALED_FIELD]: ciphertext,

@@ -47,8 +47,9 @@ export class Sealer {
     if (!recipients) return 'NoRecipient';
     const values = await ensure(this.#plaintexts, work, () => this.#plaintextOf(secret, work));
     if (typeof values === 'string') return values;
-    // Re-encrypting a SOPS file gives unchanged values new tokens. A keyed hash of the plaintext detects that, so that
-    // the old ciphertext is kept. For a plain Secret, `contents.digest` already identifies the values.
+    // A token is a placeholder made from a value's SOPS ciphertext, so re-encrypting the file changes the tokens even
+    // if no value changed. Compare a keyed hash of the plaintext instead, and keep the old seal's ciphertext if it
+    // matches. For a Secret without SOPS, `contents.digest` already identifies the values.
     const hashes = contents.hasTokens ? this.keys.keyedHashes([values, recipients.list]) : [];
     const seal = (ciphertext: string): Seal => ({
       work: work.id,
@@ -78,8 +79,9 @@ export class Sealer {
   }
 
   /**
-   * Tries every file that has the token. "sops updatekeys" changes a file's recipients but not its tokens, so the hub
-   * may be able to decrypt only one version.
+   * Decrypts the SOPS value that a token stands for. The current source and past ones may each have a version of its
+   * file. "sops updatekeys" changes a file's recipients but not its tokens, so the hub may be able to decrypt only one
+   * version, and tries them all.
    */
   async #decrypt(token: Token): Promise<{ value: string } | SealFailureReason> {
     this.#files ??= filesByToken(this.sources);

@@ -22,7 +22,10 @@ import { type Encrypters, type SealFailureReason, Sealer } from './sealer.js';
  * leaves the rest to later steps. Without a clock, everything is sealed at once.
  */
 export class Sealing {
-  /** Kept between steps while seals are pending, so that the costly key agreement runs once for each cluster. */
+  /**
+   * One encryption function for each set of cluster keys. Kept between steps while seals are pending, so that age's
+   * costly key agreement runs only once for each cluster.
+   */
   readonly #encrypters: Encrypters = new Map();
 
   constructor(private readonly clock: Clock | undefined) {}
@@ -85,7 +88,8 @@ class SealingStep {
     const [waiting, failures]: [SealRequest[], SealFailure[]] = [[], []];
     for (const request of byPriority(plan.requests, { before, decided, interpreter })) {
       const known = this.#made.get(request.work.id)?.get(request.cluster);
-      // A plaintext Secret must not follow its cluster to another repository, so that seal is made even over budget.
+      // Postpone the seal if the budget is spent. The exception is a plaintext Secret of a cluster that is moving to
+      // another state repository: it is sealed even over budget, so that the plaintext never reaches that repository.
       if (!known && this.budget.isSpent && mayWait(request) && !(request.isMoving && showsValues(request))) {
         plan.keep(request);
         waiting.push(request);

@@ -113,7 +113,7 @@ function parseEntries(text: string, file: string): Credential[] {
   return credentials;
 }
 
-/** The first issue: the path of the field at fault, and what to do about it. */
+/** Describes the first schema error: the path of the field at fault, and what to do about it. */
 function describeSchemaError({ issues: [issue] }: z.ZodError): { path: (string | number)[]; message: string } {
   const path = (issue?.path ?? []) as (string | number)[];
   const problem = [path.slice(1).join('.'), issue?.message].filter(Boolean).join(': ');
@@ -130,7 +130,7 @@ function credentialOf(entry: z.infer<typeof ENTRIES>[number], folder: string): C
   if (prefix.kind === 'ssh' && (!sshKeyFile || tokenFile || githubApp))
     throw new Error('An ssh prefix takes an sshKeyFile, and no tokenFile or githubApp.');
   if (prefix.kind === 'http' && (!tokenFile === !githubApp || sshKeyFile || knownHostsFile))
-    throw new Error('An https prefix takes either a tokenFile or a githubApp, and nothing for ssh.');
+    throw new Error('An https prefix takes either a tokenFile or a githubApp, and no sshKeyFile or knownHostsFile.');
   const absolute = (path: string | undefined): string | undefined => path && resolve(folder, path);
   return {
     prefix,

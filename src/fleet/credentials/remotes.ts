@@ -27,7 +27,8 @@ export function remoteFrom(flags: RepoFlags): Remote {
 export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
   const location = asUsage('--repo: ', () => parseLocation(flags.repo));
   const credentials = new CredentialResolver(flags, location, env);
-  // The resolver has taken a password in the URL as an ordinary credential, so open the URL without it.
+  // If --repo contains a password, CredentialResolver has stored it and supplies it for each request. So open the URL
+  // without the password.
   const main = openRemote(
     location.kind === 'http' && location.password ? location.url : flags.repo,
     credentials.remoteOptions,
@@ -62,7 +63,10 @@ export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
 function namedBySource(url: string, main: RepoLocation): RepoLocation {
   const location = parseLocation(url);
   if (location.kind === 'local' && main.kind !== 'local') {
-    throw new GitError('InvalidUrl', 'A source that is not local cannot name a local repository. Write a whole URL.');
+    throw new GitError(
+      'InvalidUrl',
+      'A source on a git server cannot name a local path as a repository. Write a whole URL, with https:// or ssh://.',
+    );
   }
   if (location.kind === 'http' && location.password) {
     throw new GitError('InvalidUrl', 'An address in the source cannot hold a password. Use --credentials-file.');

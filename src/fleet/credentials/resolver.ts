@@ -154,7 +154,10 @@ function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): st
   if (caFile === undefined) return undefined;
   const own = readSetting(caFile, '--ca-file');
   if (!own.includes('-----BEGIN CERTIFICATE-----')) {
-    throw new GitError('Unauthorized', `--ca-file: ${caFile} holds no certificate in PEM form.`);
+    throw new GitError(
+      'Unauthorized',
+      `--ca-file: ${caFile} holds no certificate in PEM form. Give a file with a "BEGIN CERTIFICATE" block.`,
+    );
   }
   const extra = env.NODE_EXTRA_CA_CERTS;
   return extra && existsSync(extra) ? `${own}\n${readSetting(extra, 'NODE_EXTRA_CA_CERTS')}` : own;

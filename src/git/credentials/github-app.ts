@@ -20,7 +20,7 @@ export interface GitHubAppSettings {
 
 interface InstallationToken {
   readonly token: string;
-  /** In `Clock.elapsed` time. */
+  /** When the token expires, by the monotonic clock (`Clock.elapsed`). */
   readonly expiresAt: number;
 }
 
@@ -30,7 +30,10 @@ const RENEW_BEFORE_MS = 10 * 60_000;
 const JWT_BACKDATE_SECONDS = 60;
 const JWT_LIFE_SECONDS = 9 * 60;
 const TOLERATED_SKEW_MS = 30_000;
-/** A refused token may simply lack access to the repository, so a new one is requested at most this often. */
+/**
+ * When the git host answers 401, the token is discarded only if it is older than this. The App may simply lack access
+ * to the repository, and would then request a new token at every poll.
+ */
 const REFUSED_REUSE_MS = 60_000;
 
 /** Exchanges a GitHub App's private key for installation tokens, and caches one token per repository owner. */
@@ -157,7 +160,8 @@ function apiOf({ origin, hostname }: URL): string {
 
 function failure(url: string, { status, headers }: HttpResponse): GitError {
   const prefix = `The GitHub App got HTTP ${status} from ${url}.`;
-  if (status >= 500 || isThrottled(status, headers)) return new GitError('Unreachable', prefix);
+  if (status >= 500 || isThrottled(status, headers))
+    return new GitError('Unreachable', `${prefix} GitHub's API is failing or rate-limiting requests.`);
   const hint = status === 401 ? "Check the App's ID and key." : 'Check that the App is installed on the repository.';
   return new GitError('Unauthorized', `${prefix} ${hint}`);
 }

@@ -86,8 +86,8 @@ function encodeEntry({ name, mode, oid }: TreeEntry): EncodedEntry {
 }
 
 /**
- * The encoded entries of the previous tree, for reuse. The hub writes one version of a folder per cluster, mostly from
- * the same entries. 50,000 trees take 0.46 s with this cache, and 1.4 s without.
+ * The entries of the last tree that `encodeTree` encoded, for reuse by the next call. The hub writes one version of a
+ * folder per cluster, mostly from the same entries. 50,000 trees take 0.46 s with this cache, and 1.4 s without.
  */
 let last: { readonly entries: readonly TreeEntry[]; readonly encoded: readonly EncodedEntry[] } = {
   entries: [],
@@ -116,7 +116,8 @@ export function decodeTree(data: Buffer): TreeEntry[] {
     const space = data.indexOf(0x20, offset);
     const nul = data.indexOf(0, offset);
     const end = nul + 1 + OID_BYTES;
-    if (space < 0 || nul < space || end > data.length) throw new GitError('Corrupt', 'A git tree is malformed.');
+    if (space < 0 || nul < space || end > data.length)
+      throw new GitError('Corrupt', 'A git tree is malformed. Check the repository with "git fsck".');
     if (entries.length === LIMITS.listedEntries)
       throw new GitError('TooLarge', `A git tree has more than ${LIMITS.listedEntries} entries.`);
     entries.push({
@@ -145,7 +146,10 @@ function canonicalMode(octal: string): FileMode {
     case 0o160000:
       return SUBMODULE_MODE;
     default:
-      throw new GitError('Corrupt', 'A git tree has an entry with an unknown mode.');
+      throw new GitError(
+        'Corrupt',
+        'A git tree has an entry with an unknown mode. Check the repository with "git fsck".',
+      );
   }
 }
 
@@ -179,7 +183,8 @@ export function decodeCommit(data: Buffer): Commit {
     headers.filter((line) => line.startsWith(`${key} `)).map((line) => line.slice(key.length + 1));
   const [tree = ''] = values('tree');
   const parents = values('parent');
-  if (![tree, ...parents].every(isOid)) throw new GitError('Corrupt', 'A git commit is malformed.');
+  if (![tree, ...parents].every(isOid))
+    throw new GitError('Corrupt', 'A git commit is malformed. Check the repository with "git fsck".');
   const { name, email } = decodePerson(values('author')[0]);
   return {
     tree,

@@ -27,7 +27,11 @@ function deflateOnce(data: Buffer): Buffer {
  * new one.
  */
 export async function saveSnapshot(file: string, store: ObjectStore, commit: Oid): Promise<void> {
-  if (!store.hasWholeCommit(commit)) throw new GitError('MissingObject', `Commit ${commit} is not complete.`);
+  if (!store.hasWholeCommit(commit))
+    throw new GitError(
+      'MissingObject',
+      `Commit ${commit} cannot be saved to ${file}, because some of its files were not fetched.`,
+    );
   const pack = writePack(store, store.reachable([commit]), deflateOnce);
   const temporary = `${file}.${RUN_ID}.${randomUUID()}.tmp`;
   await mkdir(dirname(file), { recursive: true });

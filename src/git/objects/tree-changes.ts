@@ -33,8 +33,9 @@ export function treeChanges(
 }
 
 /**
- * A fast path for trees with the same names and modes, which returns undefined for any others. The trees of different
- * clusters usually differ in only an id or two. Comparing bytes avoids decoding the rest: 0.5 s for 1,000 clusters.
+ * A fast path for two trees whose entries have the same names and modes. Returns undefined for any other pair. The
+ * trees of different clusters usually differ in only an id or two, so comparing bytes and decoding only those entries
+ * saves 0.5 s for 1,000 clusters.
  */
 function changedInPlace(tree: Buffer, other: Buffer): ChangedEntry[] | undefined {
   if (tree.length !== other.length) return undefined;

@@ -3,8 +3,8 @@ import type { ObjectStore } from '../object-store.js';
 import { type Oid, SUBMODULE_MODE, TREE_MODE, decodeTree } from './codec.js';
 
 /**
- * The approximate memory that an object uses besides its data. Counting this also keeps 512 MiB of tiny objects below
- * the limit of 2 million objects in a pack.
+ * The approximate memory that an object uses besides its data. Counting this also means that a tree measured at up to
+ * 512 MiB has fewer than 2 million objects, the most that one pack may hold (`LIMITS.packObjects`).
  */
 const OVERHEAD_BYTES = 300;
 

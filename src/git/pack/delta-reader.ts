@@ -1,8 +1,8 @@
 import { GitError } from '../errors.js';
 
 /**
- * Rebuilds an object from its base and a delta. `reserve` is called with the size before allocation, and throws if that
- * is too large.
+ * Rebuilds an object from its base and a delta. `reserve` is called with the object's size before it is allocated, and
+ * throws if that is too large.
  */
 export function applyDelta(base: Buffer, delta: Buffer, reserve: (bytes: number) => void): Buffer {
   let offset = 0;
@@ -42,5 +42,8 @@ export function applyDelta(base: Buffer, delta: Buffer, reserve: (bytes: number)
 }
 
 function malformed(): never {
-  throw new GitError('Corrupt', 'A git pack holds a malformed delta.');
+  throw new GitError(
+    'Corrupt',
+    'A git pack holds a malformed delta. If this repeats, check the repository with "git fsck".',
+  );
 }

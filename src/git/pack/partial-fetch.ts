@@ -4,9 +4,9 @@ import type { ObjectStore } from '../object-store.js';
 import { type GitObject, type Oid, SUBMODULE_MODE, TREE_MODE, decodeCommit, decodeTree } from '../objects/codec.js';
 
 /**
- * The complete objects from fetches that were cut off. They are kept outside the store, where `retain` would drop them,
- * until their commits are complete. Each object's id is computed from its content, so the pack's missing checksum does
- * not matter.
+ * Holds the objects that arrived whole in fetches that were cut off, until their commits are complete. They are kept
+ * outside the ObjectStore, whose garbage collection (`retain`) would drop them. A truncated pack has no checksum, but
+ * that does not matter, because each object's id is computed from its content.
  */
 export class PartialFetch {
   readonly objects = new Map<Oid, GitObject>();
@@ -32,8 +32,8 @@ export class PartialFetch {
   }
 
   /**
-   * The objects that these commits are known to lack. Once all their trees are present, this also discards unrelated
-   * objects.
+   * The ids of the objects that these commits still need, as far as the trees that have arrived show. Once all the
+   * trees are present, this also discards the saved objects that the commits do not refer to.
    */
   missing(commits: readonly Oid[], store: ObjectStore): Record<'commits' | 'trees' | 'blobs', Oid[]> {
     const find = (oid: Oid): GitObject | undefined =>

@@ -16,8 +16,8 @@ export interface PackPlan {
 }
 
 /**
- * Caches the objects of the `known` commits. A large fleet's branches take several pushes, all with the same ledger
- * commit as `known`.
+ * Caches the ids of all objects under `known`, the commits that the remote already has. Publishing a large fleet's
+ * branches takes several pushes, and each names the same ledger commit as `known`.
  */
 const lastKnown = new WeakMap<ObjectStore, { readonly commits: string; readonly objects: ReadonlySet<Oid> }>();
 
@@ -42,8 +42,8 @@ export function planPack(store: ObjectStore, { updates, known = [] }: PushReques
     oid !== undefined && store.has(oid) && store.read(oid).type === type ? oid : undefined;
 
   /**
-   * Adds an object to the pack, or returns false if that is unnecessary. `similar` must be on the remote or earlier in
-   * the pack.
+   * Adds an object to the pack, or returns false if the pack or the remote already has it. `similar` becomes its delta
+   * base, so it must be on the remote or earlier in the pack.
    */
   const add = (oid: Oid, similar: Oid | undefined): boolean => {
     if (similar !== undefined && !objects.has(similar)) onRemote.add(similar);

@@ -1,6 +1,6 @@
-// isomorphic-git is not used for packs, as it needs a git directory. Its `indexPack` also silently drops objects whose
-// delta base is missing, and took 663 ms for 3,000 objects, against 81 ms here. Its `packObjects` took 6.8 s for 7,000,
-// against 1.2 s.
+// Decodes git pack files. isomorphic-git is not used for packs, as it needs a git directory. Its `indexPack` also
+// silently drops objects whose delta base is missing, and took 663 ms for 3,000 objects, against 81 ms here. Its
+// `packObjects` took 6.8 s for 7,000 objects, against 1.2 s with writer.ts.
 import { constants, inflateSync } from 'node:zlib';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
@@ -87,7 +87,8 @@ function resolveEntries(
   // `ready` grows as deltas are resolved, so a delta chain of any length needs no recursion.
   for (const object of ready) {
     const oid = hashObject(object.type, object.data);
-    // Reuse the stored buffer. A separate state repository sends Works that the store already has from the ledger.
+    // If the store already has this object, share its buffer to save memory. That is common: a state repository sends
+    // Works that were already fetched with the ledger.
     if (store.has(oid)) object.data = store.read(oid).data;
     objects.set(oid, object);
     resolveDeltasOn(object.offset, object);
@@ -106,7 +107,10 @@ export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitOb
     const { type, data } = objects.get(oid) ?? store.read(oid);
     if (type !== 'commit') throw new GitError('Unsupported', `Git object ${oid} is a ${type}, not a commit.`);
     if (!store.hasWholeTree(decodeCommit(data).tree)) {
-      throw new GitError('MissingObject', `Commit ${oid} came without some of its files.`);
+      throw new GitError(
+        'MissingObject',
+        `Commit ${oid} came without some of its files. Check the repository with "git fsck".`,
+      );
     }
     return data;
   });
@@ -114,8 +118,9 @@ export function storeCommits(store: ObjectStore, objects: ReadonlyMap<Oid, GitOb
 }
 
 /**
- * Objects from this size up are inflated into a buffer of exactly their size. zlib then allocates a second buffer,
- * which for smaller objects costs more than letting the store copy them.
+ * Objects of at least this size are inflated into a buffer of exactly their size, which the store can keep without
+ * copying. When a buffer fills exactly, zlib allocates a second one, and for smaller objects that costs more than the
+ * copy would.
  */
 const EXACT_BUFFER_BYTES = 2 ** 16;
 
@@ -165,7 +170,10 @@ class PackReader {
   reserve(bytes: number): void {
     this.#reserved += bytes;
     if (bytes > LIMITS.objectBytes) {
-      throw new GitError('TooLarge', `The repository has a file larger than ${formatMib(LIMITS.objectBytes)}.`);
+      throw new GitError(
+        'TooLarge',
+        `The repository has a file larger than ${formatMib(LIMITS.objectBytes)}. Remove that file from the branch.`,
+      );
     }
     if (this.#reserved > this.#limit) {
       throw new GitError('TooLarge', `The fetched files come to more than ${formatMib(this.#limit)}.`);
@@ -219,5 +227,9 @@ class PackReader {
 }
 
 function corrupt(why: string, options?: ErrorOptions): GitError {
-  return new GitError('Corrupt', `A git pack is damaged: ${why}.`, options);
+  return new GitError(
+    'Corrupt',
+    `A git pack is damaged: ${why}. If this repeats, check the repository with "git fsck".`,
+    options,
+  );
 }

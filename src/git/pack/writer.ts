@@ -9,8 +9,8 @@ import { storedBlock } from './stored-block.js';
 /** Deltas and trees up to this size are not compressed. They consist mostly of object ids, which do not compress. */
 const SMALL_BYTES = 512;
 /**
- * A file with no delta base uses the first file with the same prefix of this length, such as another cluster's
- * Work for the same resource.
+ * If a file has no planned delta base, its base is the first file in the pack that starts with the same bytes, such as
+ * another cluster's Work for the same resource. This is how many bytes are compared.
  */
 const SIMILAR_PREFIX_BYTES = 128;
 

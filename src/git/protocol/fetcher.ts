@@ -11,7 +11,10 @@ import type { FetchRequest } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
 import { type FetchFormat, decodeFetch, decodeFetchStart } from './fetch-format.js';
 
-/** Keeps requests small enough for the same bad link. Each id takes about 25 bytes in a compressed request. */
+/**
+ * Keeps each request small enough to get through the unreliable link that cut off the response. Each id takes about 25
+ * bytes in a compressed request.
+ */
 const MAX_OBJECTS_PER_REQUEST = 512;
 
 interface FetchProgress {
@@ -62,7 +65,10 @@ export class Fetcher {
       // Some servers refuse requests for single objects, so the commit may be fine. Report a retryable error: the next
       // call starts over.
       if (reason !== 'MissingObject') throw error;
-      throw new GitError('Unreachable', 'The response was cut off, and the server did not send the rest.');
+      throw new GitError(
+        'Unreachable',
+        'The response was cut off, and the server did not send the rest. If this repeats, check the network link to the git server.',
+      );
     }
   }
 
@@ -79,8 +85,8 @@ export class Fetcher {
       try {
         storeCommits(store, readPack(pack, store, { limit: maxBytes, used: 0 }), wants);
       } catch (error) {
-        // The pack relies on objects that we lack, perhaps because the store was pruned meanwhile. Fetch again without
-        // haves.
+        // The server left out objects of the commits that we said we have, but the store lacks them, perhaps because it
+        // was garbage-collected meanwhile. Fetch again, claiming to have nothing.
         if (known.length === 0 || !(error instanceof GitError) || error.reason !== 'MissingObject') throw error;
         await fetchWithHaves([]);
       }

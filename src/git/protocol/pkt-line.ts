@@ -47,8 +47,9 @@ export class PacketReader {
   }
 
   /**
-   * Splits the side-band packets up to the next flush into data and the server's messages. The data is compacted in
-   * place, which overwrites the response, because a copy would double the memory of a large fetch.
+   * Splits the packets up to the next flush by their first byte, git's "side band": 1 is data, 2 a message from the
+   * server, and 3 a fatal error. The data is compacted in place, which overwrites the response, because a copy would
+   * double the memory of a large fetch.
    */
   sideBands(): { data: Buffer; messages: string } {
     const data = this.rest();
@@ -101,7 +102,11 @@ export class PacketReader {
 
   /** Skips `bytes` bytes, and returns the offset where they start. */
   #advance(bytes: number): number {
-    if (this.#offset + bytes > this.data.length) throw new GitError('Protocol', "The server's response was cut off.");
+    if (this.#offset + bytes > this.data.length)
+      throw new GitError(
+        'Protocol',
+        "The server's response was cut off. If this repeats, check the timeouts of the git server and of any proxy in front of it.",
+      );
     return (this.#offset += bytes) - bytes;
   }
 }
@@ -123,7 +128,10 @@ function textOf(packet: Buffer): string {
 }
 
 export function unexpectedResponse(): GitError {
-  return new GitError('Protocol', "The server's response does not follow git's protocol.");
+  return new GitError(
+    'Protocol',
+    "The git server's response does not follow git's protocol. Check that the URL is a git repository's, and that no proxy or login page answers in its place.",
+  );
 }
 
 /** Wraps an error message that the server sent. */

@@ -18,8 +18,8 @@ export function checkUpdates(updates: readonly RefUpdate[]): void {
 export const PUSH_CAPABILITIES: ReadonlySet<string> = new Set(['report-status', 'side-band-64k', 'quiet', 'atomic']);
 
 /**
- * Encodes the ref updates that precede the pack. The side band is requested for hooks' messages, and for keep-alives
- * while hooks run.
+ * Encodes the ref updates that precede the pack. Asks for git's side band, a second channel in the response, on which
+ * the server sends the output of its hooks, and keep-alives while they run.
  */
 export function encodePush(updates: readonly RefUpdate[], atomic: boolean, offered = PUSH_CAPABILITIES): Buffer {
   const requested = [...PUSH_CAPABILITIES].filter((name) => offered.has(name) && (atomic || name !== 'atomic'));
@@ -56,7 +56,11 @@ export function decodePush(response: Buffer, updates: readonly RefUpdate[]): Map
   return new Map(
     updates.map(({ ref }): [string, PushResult] => {
       const result = reported.get(ref);
-      if (!result) throw new GitError('Protocol', `The server's report does not say what became of ${ref}.`);
+      if (!result)
+        throw new GitError(
+          'Protocol',
+          `The server's report does not say what became of ${ref}. The push may or may not have landed.`,
+        );
       return [ref, result.ok ? { ok: true } : { ok: false, reason: explainRefusal(ref, result.reason, messageLines) }];
     }),
   );

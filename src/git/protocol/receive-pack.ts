@@ -43,7 +43,8 @@ export class ReceivePack {
     // Detect the version first. A host that lacks atomic pushes may silently ignore the request for one.
     if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
     const oneByOne = atomic && !(await this.#capabilities(signal)).has('atomic');
-    // The updates that the server may not compare properly: deletions, and the refs of an atomic push.
+    // Find the updates whose compare-and-swap the server may skip (see `#compareFirst`): deletions, and the refs of an
+    // atomic push. We check their old values ourselves.
     const atRisk = updates.filter(
       ({ from, to }) => to === undefined || (atomic && !isPolled && (oneByOne || from !== undefined)),
     );
@@ -68,8 +69,9 @@ export class ReceivePack {
   }
 
   /**
-   * Sends a thin pack, as git does, and falls back to a full pack if the server cannot unpack it. Asking beforehand
-   * would mean downloading the advertisement, which lists every ref.
+   * Sends a thin pack (one with deltas against objects that the server already has), as git does. Falls back to a
+   * self-contained pack if the server cannot unpack that. Asking beforehand would mean downloading the server's
+   * advertisement, which lists every ref.
    */
   async #send(
     updates: readonly RefUpdate[],
@@ -97,16 +99,17 @@ export class ReceivePack {
       }
     }
     const results = await send(packObjects(objects, { bases }));
-    // Stop using thin packs only if the full pack succeeded. If a ref had moved, the server may simply have lacked our
-    // delta bases.
+    // Stop using thin packs only if the self-contained pack succeeded. If that was refused too, a ref may have moved,
+    // and the server may support thin packs but have lacked our delta bases.
     if (triesThin && [...results.values()].every(({ ok }) => ok)) this.#acceptsThinPacks = false;
     return results;
   }
 
   /**
-   * Checks the updates against the current refs, and returns results for those that must not be sent. This works around
-   * git 2.39: when it lacks a ref's old object, as after a restore from backup, it deletes the ref without comparing,
-   * and lets the rest of an atomic push through. Seeing the ref at that object proves that the server has it.
+   * Checks each update's expected old commit against the current ref, and returns results for the updates that must not
+   * be sent. This works around git 2.39: if the server lacks the expected commit, as after a restore from backup, it
+   * deletes the ref without comparing, and lets the rest of an atomic push through. Seeing the ref at that commit
+   * proves that the server has it.
    */
   async #compareFirst(atRisk: readonly RefUpdate[], signal?: AbortSignal): Promise<Map<string, PushResult>> {
     const names = atRisk.map(({ ref }) => ref);

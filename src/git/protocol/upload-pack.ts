@@ -79,8 +79,8 @@ export class UploadPack {
     try {
       return (await this.#advertise(signal)).advertisement.version !== assumed;
     } catch (error) {
-      // On another vague error, let the caller report its original one. Any specific error is more useful, so throw
-      // that.
+      // If the version check fails with a vague error too, let the caller report its original error. A specific error,
+      // such as a refused token, is more useful, so throw that.
       if (isUnexplained(error)) return false;
       throw error;
     }

@@ -16,8 +16,8 @@ export interface Advertisement {
 }
 
 /**
- * From each row, the first capability that the server offers is requested. Azure Repos requires one form of
- * `multi_ack`.
+ * The capabilities that a fetch asks for. Each row lists alternatives, best first, and the first that the server offers
+ * is requested. Azure Repos requires one form of `multi_ack`.
  */
 const FETCH_CAPABILITIES = [
   ['multi_ack_detailed', 'multi_ack'],

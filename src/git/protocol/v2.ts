@@ -43,8 +43,8 @@ export function encodeFetch(wants: readonly Oid[], haves: readonly Oid[]): Buffe
     'no-progress',
     'deepen 1',
     ...wants.map((oid) => `want ${checkOid(oid)}`),
-    // Without `shallow`, the server assumes that we also have each have's ancestors, and sends nothing for a rewound
-    // branch.
+    // `have` names a commit that we hold, and `shallow` says that we lack its ancestors. Without `shallow`, the server
+    // would send nothing for a branch that was reset to one of those ancestors.
     ...haves.flatMap((oid) => [`shallow ${oid}`, `have ${oid}`]),
     'done',
   ]);

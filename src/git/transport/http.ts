@@ -125,7 +125,10 @@ export class HttpTransport implements GitTransport {
       const moved = redirectedBase(url, location, call.suffix);
       base = { url: moved, trusted: base.trusted && new URL(moved).origin === url.origin };
     }
-    throw new GitError('Protocol', `The server redirected more than ${MAX_REDIRECTS} times.`);
+    throw new GitError(
+      'Protocol',
+      `The server redirected more than ${MAX_REDIRECTS} times. Check the repository's URL, and any proxy in front of the server.`,
+    );
   }
 
   async #login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
@@ -147,7 +150,10 @@ export class HttpTransport implements GitTransport {
 function redirectedBase(from: URL, location: string, suffix: string): string {
   const to = URL.canParse(location, from.href) ? new URL(location, from) : undefined;
   if (!to || (to.protocol !== 'https:' && to.protocol !== from.protocol)) {
-    throw new GitError('Protocol', 'The server redirected to an address that is invalid or less secure.');
+    throw new GitError(
+      'Protocol',
+      'The server redirected to an address that is invalid or less secure. Use the final https URL of the repository.',
+    );
   }
   const target = to.origin + to.pathname + to.search;
   if (target.endsWith(suffix) && (to.search === '' || suffix.endsWith(to.search))) {
@@ -189,13 +195,20 @@ function explainStatus({ status, headers, base, moved, authenticated }: GitRespo
     return [
       'Unauthorized',
       authenticated
-        ? 'The token is wrong, has expired or lacks access.'
+        ? 'The token is wrong, has expired or lacks access. Replace it, or give it access to this repository.'
         : 'A token is needed. Give one with --token-file or GITMADA_TOKEN.',
     ];
   }
   if (status === 404) return ['NotFound', 'There is no such repository, or it needs a token that can see it.'];
   if (status === 413)
-    return ['TooLarge', 'The server, or a proxy in front of it, does not accept a request this large.'];
-  if (status === 408 || status >= 500) return ['Unreachable', 'The server is busy or failing.'];
-  return ['Protocol', 'The server refused the request.'];
+    return [
+      'TooLarge',
+      'The server, or a proxy in front of it, does not accept a request this large. Raise its limit on the size of request bodies.',
+    ];
+  if (status === 408 || status >= 500)
+    return ['Unreachable', 'The server is busy or failing. If this lasts, check the git host.'];
+  return [
+    'Protocol',
+    'The server refused the request. Check the URL, and the logs of the git server and of any proxy.',
+  ];
 }

@@ -26,8 +26,8 @@ export function hostKeysFor(text: string, { host, port }: Endpoint): HostKeys {
     lines.filter((line) => line.marker === marker && matchesHost(line.hosts, as));
 
   const revoked = [...listed('@revoked', name), ...listed('@revoked', host)];
-  // Fall back to the name without a port, as OpenSSH does. Users' files may have no entry with the port for that
-  // reason.
+  // If no line names `[host]:port`, use the lines for the bare host. OpenSSH does the same, so a user's working
+  // known_hosts file may have only those.
   const own = listed('', name);
   const trusted = (own.length > 0 ? own : listed('', host)).filter(({ blob }) => !hasKey(revoked, blob));
   return { name, trusted, revoked };

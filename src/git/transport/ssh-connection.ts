@@ -177,7 +177,9 @@ function authenticate(
       const refused = error.level === 'client-authentication';
       fail(
         refused
-          ? unauthorized(`The server accepts none of the ssh keys for ${username}.`)
+          ? unauthorized(
+              `The server accepts none of the ssh keys for ${username}. Add the public key to the repository as a deploy key, or check the user name.`,
+            )
           : fromNetworkError(connectionFailed(error)),
       );
     });
@@ -197,7 +199,7 @@ function authenticate(
       hostVerifier: (key: Buffer): boolean => {
         if (hasKey(hostKeys.trusted, key)) return true;
         const problem = hasKey(hostKeys.revoked, key)
-          ? 'is revoked.'
+          ? "is revoked. Ask the server's administrator for its new key, and add that to --known-hosts-file."
           : 'is not among the known ones. If the server really has a new key, add it to --known-hosts-file.';
         reject(unauthorized(`The host key ${fingerprintOf(key)} of ${hostKeys.name} ${problem}`));
         return false;

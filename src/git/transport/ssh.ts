@@ -83,7 +83,11 @@ export class SshTransport implements GitTransport {
    */
   async #connect(stall: StallOptions): Promise<SshConnection> {
     const { ssh, network } = this.#options;
-    if (!ssh) throw new GitError('Unauthorized', 'An ssh repository needs a key and known hosts.');
+    if (!ssh)
+      throw new GitError(
+        'Unauthorized',
+        'An ssh repository needs a key and known hosts. Give them with --ssh-key-file and --known-hosts-file.',
+      );
     const [given, { SshConnection }] = await Promise.all([ssh(this.#location), import('./ssh-connection.js')]);
     const access = JSON.stringify(given);
     const last = this.#current;

@@ -4,8 +4,9 @@ const JUMP_MS = 60_000;
 const STEADY_MS = 5 * 60_000;
 
 /**
- * Detects jumps of the wall clock by comparing it with the monotonic clock. A wall clock that stays steady after a jump
- * has been corrected. One that jumps again was only wrong for a moment, and the ledger's times should not follow it.
+ * Detects jumps of the wall clock by comparing it with the monotonic clock. If the wall clock stays steady after a
+ * jump, the new time is taken to be right. If it soon jumps again, it was only wrong for a moment, and the deadlines
+ * and schedules in the ledger should not follow it.
  */
 export class ClockMonitor {
   #last?: { readonly offset: number; readonly steadyFrom: number };

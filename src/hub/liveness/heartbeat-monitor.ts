@@ -18,7 +18,10 @@ export interface HeartbeatActivity {
   readonly periodMs: number;
   /** The heartbeat ref has moved since the last poll, which proves that the repository accepts pushes. */
   readonly hasNewHeartbeat: boolean;
-  /** Set while the heartbeat is late. The delay counts only if a push has landed in the repository this recently. */
+  /**
+   * Set while the heartbeat is late. The delay counts against the cluster only if some push has landed in its
+   * repository within this many milliseconds. Otherwise the git host, and not the cluster, may be at fault.
+   */
   readonly maxPushAgeMs?: number;
 }
 
@@ -35,12 +38,15 @@ export class HeartbeatMonitor {
   #hasReadFailed = false;
 
   /**
-   * `maxGapMs` is the most time that one poll may count, so that a hub that was itself stalled marks no cluster Silent.
-   * It is 0 for `hub --once`.
+   * `maxGapMs` is the most time that one poll may add to a cluster's timer, so that a hub that was itself paused does
+   * not wake up and mark clusters Silent. It is 0 for `hub --once`.
    */
   constructor(private readonly maxGapMs: number) {}
 
-  /** What `update` is about to find, without changing any timer. Leaves out clusters whose state repository is down. */
+  /**
+   * Says which heartbeats are new or late at this poll, without changing any timer, so that PushProbe can test their
+   * repositories before `update` counts the time. Leaves out clusters whose state repository is down.
+   */
   preview(members: Iterable<Member>, { heartbeats, outages }: HeartbeatRefs, elapsed: number): HeartbeatActivity[] {
     const gapMs = Math.min(this.maxGapMs, elapsed - (this.#lastPollAt ?? elapsed));
     return [...members].flatMap((member) => {
@@ -91,7 +97,10 @@ export class HeartbeatMonitor {
     this.#hasReadFailed = true;
   }
 
-  /** Call when the hub's own pushes keep failing. The agents' may have failed for some time, so all timers restart. */
+  /**
+   * Call when the hub's own pushes keep failing. The agents' heartbeat pushes have probably been failing too, through
+   * no fault of their clusters, so all timers restart.
+   */
   reset(): void {
     this.#timers.clear();
   }

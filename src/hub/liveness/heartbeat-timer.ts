@@ -1,4 +1,5 @@
-// Times one cluster's heartbeats. A cluster is late after half of its silence threshold, and silent after all of it.
+// Times one cluster's heartbeats. A cluster is silent after MISSED_HEARTBEATS periods without a heartbeat (its
+// threshold), and late after half of that time.
 import type { Liveness, Member } from '../../api/ledger/ledger.js';
 import { type HeartbeatState, MISSED_HEARTBEATS, expectsHeartbeats } from '../../decide/members/members.js';
 
@@ -6,7 +7,10 @@ import { type HeartbeatState, MISSED_HEARTBEATS, expectsHeartbeats } from '../..
 const HEARTBEATS_TO_RETURN = 2;
 /** The most extra time that a cluster gets after an outage of the git host. An agent may be in backoff for this long. */
 const MAX_GRACE_MS = 150_000;
-/** While a cluster stays silent, its repository is probed again after this fraction of the silence so far. */
+/**
+ * While a cluster stays silent, the hub keeps testing that its repository accepts pushes, ever less often. The pause
+ * between tests is this fraction of the silence so far, and at least one heartbeat period.
+ */
 const REPROBE_FRACTION = 1 / 30;
 
 export interface HeartbeatTimer {
@@ -19,8 +23,9 @@ export interface HeartbeatTimer {
   /** Heartbeats in a row since the cluster was marked Silent. */
   readonly streak: number;
   /**
-   * A cluster that has recovered counts as late for this much longer. After a large outage clusters return one by one, and
-   * the first ones must not take the fleet below the large-outage threshold, which would evict the rest.
+   * A cluster that has recovered still counts as late for this much longer. Failover is suspended while too much of the
+   * fleet is late or silent. Clusters return from such an outage one by one, and the first to return must not lift that
+   * suspension, or the workloads of the others would be evicted just before they return too.
    */
   readonly probationMs: number;
   /** A new heartbeat has been seen since the hub started, or since it last failed to reach the cluster's repository. */
@@ -80,8 +85,9 @@ export function heartbeatStateOf(timer: HeartbeatTimer, liveness: Liveness, isDa
 }
 
 /**
- * The most time that one poll may count. A cluster must be late for a whole heartbeat period before it is silent, because
- * its repository may have begun to accept pushes again only a moment ago.
+ * The most time that one poll may add to the timer. It keeps a cluster from going straight from on time to silent: the
+ * cluster must first be late for a whole heartbeat period, because its repository may have begun to accept pushes again
+ * only a moment ago.
  */
 export function maxCountableMs(timer: HeartbeatTimer | undefined): number {
   if (!timer) return Infinity;
@@ -92,7 +98,8 @@ export function maxCountableMs(timer: HeartbeatTimer | undefined): number {
 
 /**
  * How recently a push must have landed in the cluster's repository for the next `gapMs` to count against the cluster.
- * Undefined while the cluster is on time. It is 0 at the polls that would make the cluster late or silent.
+ * Undefined while the cluster is on time. At the polls that would make the cluster late or silent it is 0, which forces
+ * a fresh test push.
  */
 export function maxPushAgeMs(timer: HeartbeatTimer, gapMs: number, periodMs: number): number | undefined {
   const { sinceHeartbeatMs, thresholdMs } = timer;

@@ -19,7 +19,7 @@ const PROBE_DEADLINE_MS = 15_000;
 /** After a failed probe, the next follows within one heartbeat period, or within this time if that is shorter. */
 const MAX_RETRY_MS = 60_000;
 
-/** What is known of one repository. Times are by the monotonic clock. */
+/** The results of the test pushes (probes) to one repository. Times are by the monotonic clock. */
 interface ProbeState {
   readonly timeout: SoftTimeout<true>;
   /** When a push was last seen to land. */
@@ -132,6 +132,6 @@ export class PushProbe {
     const reason = refused.get(PROBE_REF);
     // If the ref moved in the meantime, another hub's probe has landed, which proves the same thing.
     if (reason === undefined || isStaleRefusal(reason)) return true;
-    throw new GitError('Unauthorized', `The host said: ${withNextStep(reason)}`);
+    throw new GitError('Unauthorized', `The git host refused a test push: ${withNextStep(reason)}`);
   }
 }

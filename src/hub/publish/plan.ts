@@ -52,8 +52,8 @@ export function planPublication(
 }
 
 /**
- * Whether the cluster's agent would accept this tip: it names that cluster and membership, and is no older than
- * `wanted`.
+ * Whether the cluster's agent would accept the work branch's current commit: its trailers must name the cluster and
+ * membership id in `wanted`, and a decision no older than the one in `wanted`.
  */
 function isAcceptableToAgent(
   tip: WorkTip | undefined,

@@ -146,10 +146,13 @@ export class FleetPublisher {
     if (main.lastWrite?.failure) rethrow(main.lastWrite.failure);
 
     const pushed = sum(results.map(({ landed }) => landed));
-    // Another hub may have reverted this decision meanwhile. It would have found the work branches already correct,
-    // pushed nothing and gone idle, so this hub must undo its own late push.
+    // Check that the ledger has not moved. Another hub may have reverted this decision before our push landed. That hub
+    // would have found the work branches already correct, pushed nothing and gone idle. So this hub must read again and
+    // undo its own late push.
     if (pushed > 0 && (await remote.listRefs([LEDGER_REF], signal)).get(LEDGER_REF) !== ledgerCommit)
-      throw new PushLost('Another hub decided again while this one was publishing.');
+      throw new PushLost(
+        'Another hub decided again while this one was publishing. This hub reads the new ledger and publishes again.',
+      );
     const failed = repos.filter(({ lastWrite }) => lastWrite && hasFailed(lastWrite));
     const idle = repos.filter(({ isBusy, wasBusyAtRead }) => !isBusy && !wasBusyAtRead);
     return {
@@ -189,7 +192,8 @@ export class FleetPublisher {
   async #write(repo: RepoState, job: PushJob, log: (result: WriteResult) => void): Promise<WriteResult> {
     const { clock, timeoutMs = Infinity } = this.options;
     const start = clock.elapsed();
-    // Pin the commits, because later steps prune the store while a background write may still have batches to send.
+    // Protect the commits from the store's garbage collection, which later steps run while a background write may still
+    // have batches to send.
     const unpin = job.store.pin(job.updates.flatMap(({ from, to }) => [from ?? [], to ?? []].flat()));
     repo.isBusy = true;
     try {

@@ -16,10 +16,15 @@ const TARGET_PUSH_MS = 5000;
 /** A push counts as stalled after `base`, plus `perRef` for each further ref, without an answer. */
 export const STALL_MS = { base: 5000, perRef: 500 };
 /**
- * A host's limit on refs per push is forgotten after this many full pushes. It may have been lifted, or misdetected.
+ * A detected limit on refs per push is forgotten after this many pushes of exactly that size, since the host may have
+ * lifted the limit, or we may have misdetected it.
  */
 const PUSHES_UNDER_CAP = 100;
-/** After this many single-ref pushes in a row are refused, assume that the host refuses the rest too, and give up. */
+/**
+ * After this many single-ref pushes in a row are refused, assume that the host refuses the other refs too, and give up.
+ * The count depends on what came before: a call to `push` in which nothing landed (`afterFailedCall`), a ref that
+ * landed in this call (`afterSuccess`), or neither (`atFirst`).
+ */
 const SINGLE_REF_REFUSALS = { afterFailedCall: 1, atFirst: 2, afterSuccess: 8 };
 
 export interface PushOutcome {
@@ -104,8 +109,8 @@ export class Pusher {
   }
 
   async #pushInBatches(updates: readonly RefUpdate[], call: PushCall): Promise<void> {
-    // After a call that gave up, shuffle the order. Otherwise a run of protected refs would always block those after
-    // it.
+    // If the last call to `push` gave up, shuffle the refs. Otherwise a few consecutive protected refs would make every
+    // call give up at the same place, and the refs behind them would never be tried.
     const unsent = this.#failedCalls === 0 ? [...updates] : shuffled(updates, this.#failedCalls);
     if (this.#refusesAll && call.outcome.landed.size === 0 && unsent.length > 0) {
       // The host refused everything last time. One ref is enough to find out whether it still does.
@@ -133,7 +138,9 @@ export class Pusher {
       await this.#retryAsFastForward(refused, call);
       return batch.length;
     }
-    // If two refs have already hit a rule against force-pushes, assume that it covers all refs, and skip the bisection.
+    // The host may have declined the batch for a force-push. Retry it with fast-forward commits if it is a single ref,
+    // or if two refs have already needed that: the host's rule then probably covers all refs, and bisecting would waste
+    // pushes.
     const mayContinue = batch.length === 1 || call.outcome.continued.length >= 2;
     if (mayContinue && (await this.#retryAsFastForward(batch, call))) return 0;
     if (batch.length === 1) {

@@ -16,7 +16,7 @@ const MAX_DELETION_BACKOFF_MS = 3_600_000;
 export interface WriteResult {
   /** How many refs were updated or deleted. */
   readonly landed: number;
-  /** See `PushOutcome.continued`. */
+  /** The work branches that kept their old history, because the host refused the force-push that would drop it. */
   readonly continued: readonly string[];
   /** An error for each work branch that could not be updated. */
   readonly errors: readonly HubDiagnostic[];
@@ -121,9 +121,10 @@ export class RepoWriter {
   }
 
   /**
-   * Makes sure that the repository has a default branch before a work branch is created, since the host would otherwise
-   * make that the default. Also runs before a deletion, so that a user whose default is already a work branch has
-   * another to switch to. Returns an outcome only if the work branches must not be pushed.
+   * Makes sure that a state repository has a default branch before a work branch is created. The host would otherwise
+   * make the work branch its default, and hosts refuse to delete a default branch. Also runs before a deletion, so that
+   * a user whose default is already a work branch has another to switch to. Returns an outcome only if the work
+   * branches must not be pushed.
    */
   async #prepare({ store, updates, signal }: PushJob): Promise<PushOutcome | undefined> {
     if (!this.options.mayBeEmpty || updates.every(({ from, to }) => from && to)) return undefined;
@@ -144,7 +145,8 @@ export class RepoWriter {
   async #deleteRefs(job: PushJob): Promise<PushOutcome> {
     const { clock, retryMs } = this.options;
     const outcome = await this.#deletionPusher.push(job);
-    // Hosts refuse deletions in many ways, including bare HTTP errors. Only a missing answer counts as a failure.
+    // Hosts refuse deletions in many ways, including bare HTTP errors. Treat all of them as refusals, which give a
+    // warning and are retried later. Only an unreachable host counts as a failed write.
     if (outcome.failure?.error.reason !== 'Unreachable') outcome.failure = undefined;
     for (const [cluster, updates] of groupBy(job.updates, clusterOf)) {
       const reasons = updates.flatMap(({ ref }) => {

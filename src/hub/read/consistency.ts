@@ -51,7 +51,10 @@ export function readWorkTips(
   return new Map([...refsByCluster(refs, WORK_REFS)].map(([cluster, commit]) => [cluster, read(commit)]));
 }
 
-/** An agent that refuses an older commit reports the raw commit that it accepted as `proof`. Returns that commit's stamp. */
+/**
+ * When an agent refuses a work commit that is older than the last one it accepted, its report includes the raw text of
+ * the accepted commit as `proof`. Returns the decision that this commit's trailers name, if a hub key signed it.
+ */
 function stampOfProof(proof: string | undefined, keys: readonly PublicKey[]): WorkStamp | undefined {
   const store = new ObjectStore();
   const commit = proof === undefined ? undefined : store.write('commit', proof);
@@ -78,12 +81,18 @@ export function withoutUnprovenReports(
     const signedStamps = [tips.get(cluster)?.stamp, stampOfProof(refusal?.proof, keys)];
     if (signedStamps.some((signed) => signed && proves(signed, accepted))) continue;
     reports.delete(cluster);
-    unreadable.set(cluster, `The report names decision ${accepted.sequence}, which no hub is known to have signed`);
+    unreadable.set(
+      cluster,
+      `The report names decision ${accepted.sequence}, which no hub is known to have signed. Check who can write to that branch, and whether the ledger was restored from a backup`,
+    );
   }
   return { ...state, reports, unreadable };
 }
 
-/** Whether a signed stamp shows that the hub really made the `claimed` decision, or a later one. */
+/**
+ * Whether the trailers of a `signed` work commit show that a hub really made the decision that a report has `claimed`,
+ * or a later one.
+ */
 function proves(signed: WorkStamp, claimed: WorkStamp): boolean {
   if (signed.fleetId !== claimed.fleetId) return false;
   const order = comparePositions(claimed, signed);

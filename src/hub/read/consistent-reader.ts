@@ -27,9 +27,10 @@ export class ConsistentReader {
   ) {}
 
   /**
-   * A listing of refs is not atomic, and another hub may be pushing. So a contradiction counts only if a second read shows
-   * it too. And a new source commit is used only from a listing made after the ledger was read: an earlier listing could
-   * show an older commit than the ledger's, and the hub would roll the fleet back.
+   * A listing of refs is not atomic, and another hub may be pushing. So a work branch or report that seems newer than
+   * the ledger (a `contradiction`) counts only if a second read shows it too. And a new source commit is used only from
+   * a listing made after the ledger was read: an earlier listing could show an older source commit than the one the
+   * ledger was decided from, and the hub would roll the fleet back.
    */
   async read(signal?: AbortSignal): Promise<HubSnapshot> {
     const knownLedger = this.reader.ledgerCommit;
@@ -68,7 +69,7 @@ function lastSourceTip(ledger: Ledger | undefined): Oid | undefined {
 }
 
 export function untrustedLedgerError({ refs, ledgerError }: FleetState): HubStopped {
-  const nextStep = `If a hub of yours wrote it, list that hub's key in --hub-keys, or run once with --trust-ledger ${refs.get(LEDGER_REF)}. If not, restore gitmada/ledger or run with --recover`;
+  const nextStep = `If a hub of yours wrote it, list that hub's key in --hub-keys, or run once with --trust-ledger ${refs.get(LEDGER_REF)}. If not, force-push the last genuine commit of gitmada/ledger from a clone or backup, or run with --recover to rebuild the ledger from the work branches`;
   return new HubStopped(`The ledger is not trusted. ${ledgerError?.message}. Nothing was changed. ${nextStep}.`);
 }
 
@@ -79,6 +80,6 @@ export function assertUsable({ state, contradiction }: HubSnapshot, mayRecover: 
   if (!contradiction || mayRecover) return;
   if (ledgerError?.reason === 'Untrusted') throw untrustedLedgerError(state);
   throw new HubStopped(
-    `${contradiction}. Nothing was changed. Restore gitmada/ledger, or run "gitmada hub --recover".`,
+    `${contradiction}. Nothing was changed. Restore gitmada/ledger by force-pushing it from a clone or backup that has the latest decision, or run "gitmada hub --recover" to rebuild it from the work branches.`,
   );
 }

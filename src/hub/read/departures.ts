@@ -1,5 +1,6 @@
-// The hub deletes a cluster's refs only after pushing a ledger without that cluster. So that a crash in between does
-// not orphan the refs, the ledger keeps each former member's state repository in `departures` until they are gone.
+// The hub deletes a cluster's refs only after pushing a ledger without that cluster. After a crash in between, no hub
+// would know which repository holds those refs. So the ledger's `departures` keeps each former member's state
+// repository until its refs are gone.
 import type { FormerMember, Ledger } from '../../api/ledger/ledger.js';
 import { sameJson } from '../../base/json.js';
 import type { FleetState } from '../../fleet/fleet-state.js';

@@ -2,9 +2,10 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { RememberedRuns } from '../../api/ledger/remembered-runs.js';
 
 /**
- * During a rolling upgrade, a hub of release 0.1.0 runs beside this one. It writes ledgers without `clock`, and drops
- * the remembered Job runs, so a finished Job could run again. This restores those runs from the `earlier` ledgers that
- * this hub has read or decided.
+ * The ledger's `remembered` section lists the runs of Jobs that have left the source, so that they do not run again.
+ * During a rolling upgrade, a hub of release 0.1.0 runs beside this one, and erases that section when it writes. Such a
+ * ledger is recognized by its missing `clock` field. This restores the runs from the `earlier` ledgers that this hub
+ * has read or decided.
  */
 export function withDroppedRuns(ledger: Ledger, earlier: readonly Pick<Ledger, 'fleetId' | 'remembered'>[]): Ledger {
   if (ledger.clock) return ledger;

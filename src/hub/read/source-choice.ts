@@ -37,8 +37,8 @@ export async function chooseSource({ refs, ledger }: FleetState, options: Source
   const { pinned, diagnostics: loadDiagnostics } = await loadTip(commit, options);
   const decryptionErrors = pinned ? await ageKeys.check(pinned.source) : [];
   const diagnostics = [...decryptionErrors, ...loadDiagnostics];
-  // The ledger's own source is never refused for a missing age key. Otherwise a hub without the key and a hub with it
-  // would keep undoing each other's decisions.
+  // The source that the ledger was already decided from is never refused for a missing age key (the key that decrypts
+  // SOPS files). Otherwise a hub without the key and a hub with it would keep undoing each other's decisions.
   const isInForce = commit === ledger?.source?.commit || pinned?.pin.tree === ledger?.source?.tree;
   if (pinned && (decryptionErrors.length === 0 || isInForce)) return { pinned, diagnostics };
   return refuseTip({ commit, diagnostics }, ledger, reader, branch);

@@ -32,7 +32,8 @@ export function startingLedger(
   const now = clock.now();
   const newFleetId = digest([now, clock.random(), clock.random()]);
   if (!contradiction) return emptyLedger(newFleetId);
-  // If no work branch is trusted either, the hub has probably been given a new key, and a recovery would find nothing.
+  // The ledger's signer is not trusted. If no work branch's signer is trusted either, the hub has probably been given a
+  // new key. Stop, because a recovery reads only trusted work branches and would find nothing.
   if (state.ledgerError?.reason === 'Untrusted' && ![...tips.values()].some(({ stamp }) => stamp))
     throw untrustedLedgerError(state);
 
