@@ -128,9 +128,9 @@ export function mergeGroups<Group extends { readonly clusters: ClusterSet }>(gro
 const firstOf = ({ clusters }: { readonly clusters: ClusterSet }): string => clusters.names[0] ?? '';
 
 /**
- * A quick test for groups that are already sorted and each have a different Work, and so cannot be merged. An override
- * for each cluster makes a thousand such groups. Comparing 50,000 of them as text would take 0.1 s, several times in
- * each decision.
+ * A fast path for `mergeGroups`: true if the groups are already sorted and each has a different Work, so that there is
+ * nothing to merge. Per-cluster overrides can give one resource a thousand such groups. Comparing 50,000 groups as JSON
+ * would take 0.1 s, several times in each decision.
  */
 function isMerged(
   groups: readonly { readonly clusters: ClusterSet; readonly work?: string | { id: string } }[],

@@ -17,7 +17,10 @@ export type Liveness = 'NeverReported' | 'Reporting' | 'Silent';
 export interface Member extends ClusterAccess, HeartbeatSettings {
   readonly name: string;
   readonly membershipId: string;
-  /** A report counts for this membership only if its agent has accepted this sequence or a later one. */
+  /**
+   * The sequence number of the decision that began this membership. A report whose agent has accepted only earlier
+   * decisions does not count for this membership.
+   */
   readonly since: number;
   readonly liveness: Liveness;
   /** The cluster has not reported yet, but has been given Works, which its agent may already be running. */
@@ -25,18 +28,19 @@ export interface Member extends ClusterAccess, HeartbeatSettings {
   /** While the cluster is silent: its last heartbeat commit. */
   readonly lastHeartbeat?: string;
   /**
-   * While the cluster is silent: the serial of its last heartbeat, so that a restarted hub can recognize a replayed
-   * one.
+   * While the cluster is silent: the serial number of its last heartbeat. With it, a restarted hub can tell an old
+   * heartbeat that was pushed again from a new one.
    */
   readonly lastSerial?: number;
   /**
-   * For a cluster with its own state repository: the sequence since which its Works have held no Secret in the clear.
+   * For a cluster with its own state repository: the sequence number of the decision since which its Works have held no
+   * unencrypted Secret. The history of its work branch from before then may hold one, so the hub drops that history.
    */
   readonly sealedSince?: number;
   readonly taints?: readonly TimedTaint[];
   /**
-   * Set once the Cluster has left the source. The member is then left out of scheduling and status, and stays only
-   * until it is empty.
+   * Set once the Cluster has been removed from the source. The member is then left out of scheduling and status, and
+   * stays in the ledger only until its workloads have been deleted or orphaned.
    */
   readonly leaving?: { readonly approved?: boolean; readonly keepWorkloads?: boolean; readonly emptied?: boolean };
 }
@@ -112,7 +116,10 @@ export interface Binding {
   readonly resource: ResourceRef;
   /** The template has left the source. */
   readonly removed?: boolean;
-  /** A digest of the template, by which a lazy policy notices that the template has changed. */
+  /**
+   * A digest of the template. Changes to a policy with `activationPreference: Lazy` take effect only when the template
+   * changes, which the hub detects by this digest.
+   */
   readonly template?: string;
   /**
    * The resource is placed without a policy. It is a Namespace, or a ResourceQuota made from a FederatedResourceQuota.
@@ -120,7 +127,7 @@ export interface Binding {
   readonly everywhere?: boolean;
   /** For a Job: the id of its run. */
   readonly run?: string;
-  /** For a Job that the hub fired: its CronJob. */
+  /** For a Job that the hub created on a CronJob's schedule: the key of that CronJob. */
   readonly firedBy?: ResourceKey;
   /** For a CronJob: the clusters in which it may still be firing, because they have not confirmed its removal. */
   readonly vacated?: readonly Vacated[];
@@ -150,8 +157,8 @@ export interface SourcePin {
 }
 
 /**
- * A cluster that has left, and whose refs are still to be removed from a state repository that the source may no longer
- * name.
+ * A cluster that has left the fleet, but whose work, status and heartbeat refs may still have to be deleted. Its state
+ * repository is recorded here, because the source may no longer name it.
  */
 export interface FormerMember {
   readonly name: string;
@@ -166,15 +173,21 @@ export interface FormerMember {
 export interface LedgerClock {
   /** The time of the last decision, by the clock that made it. */
   readonly at: number;
-  /** The length of each set-back of the clock that has not been undone by a jump forward, oldest first. */
+  /**
+   * By how much the clock went backwards, for each recent time that it did, oldest first. An entry is removed if a
+   * later jump forward undoes it.
+   */
   readonly setBacks?: readonly number[];
   /** When the clock was last set back, by the clock that was behind. */
   readonly setBackAt?: number;
   /** When the hub last made a decision only to record that its clock has run on without a jump. */
   readonly checkedAt?: number;
-  /** The last jump forward that was too long to be believed. Timers did not count it. */
+  /**
+   * The last time that the clock jumped forward by an implausible amount. The jump did not count as elapsed time for
+   * timers such as tolerations.
+   */
   readonly leap?: Required<SkippedPeriod>;
-  /** When the hub last looked for remembered runs that are older than `rememberJobsFor`. */
+  /** When the hub last looked for expired records of removed Jobs, under the Fleet's `rememberJobsFor`. */
   readonly sweptAt?: number;
 }
 
@@ -190,9 +203,11 @@ export interface Ledger extends LedgerPosition {
   /** The Lua rules that are sent to every agent. */
   readonly rules?: readonly LuaRule[];
   readonly clock?: LedgerClock;
-  /** Digests of the approvals and rebalancers that the hub has seen. None of them acts a second time. */
+  /**
+   * Digests of the DeletionApprovals and WorkloadRebalancers that the hub has seen, so that none acts a second time.
+   */
   readonly spent: ReadonlySet<string>;
-  /** The hub sets this after `decide`. */
+  /** Former members whose refs may still exist. `decide` cannot see refs, so the hub fills this in afterwards. */
   readonly departures?: readonly FormerMember[];
   readonly members: ReadonlyMap<string, Member>;
   readonly bindings: ReadonlyMap<ResourceKey, Binding>;

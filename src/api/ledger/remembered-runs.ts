@@ -3,17 +3,25 @@ import { LineTable } from '../../base/sorted-lines.js';
 import { clampTime } from '../../base/time.js';
 import type { Run, Share } from '../protocol/jobs.js';
 
-/** Shares that ended in the same way, one on each of these clusters. */
+/**
+ * A compact record of shares (each one cluster's part of a Job) that ended with the same state and counts. It stands
+ * for one share on each of `clusters`.
+ */
 export interface PastShares extends Pick<Share, 'ordinal' | 'completions' | 'state' | 'succeeded' | 'failed'> {
   readonly clusters: readonly string[];
-  /** Which copy of the run these shares belong to. Absent if the run was divided, or if each share was a whole copy. */
+  /**
+   * A duplicated Job runs several full copies, numbered from 0. If a copy was handed over, it has several shares, and
+   * this number ties them together. It is left out for a copy that had only one share, and for a Job that was divided
+   * among clusters.
+   */
   readonly copy?: number;
 }
 
 /** How a run ended. The name, times and UIDs are left out, so that many runs can share one stored result. */
 export interface RunResult extends Partial<Pick<Run, 'outcome' | 'divided' | 'whole' | 'copies' | 'sealed'>> {
   /**
-   * If the result has no `outcome`, these are only the shares that agents have reported, and there may have been more.
+   * The run's shares. A result without `outcome` was rebuilt from agents' reports, so it lacks the shares of any
+   * cluster that had not reported.
    */
   readonly shares: readonly PastShares[];
 }
@@ -24,7 +32,10 @@ export interface PastRun {
   readonly result: RunResult;
 }
 
-/** An id of any other form came from a damaged work branch. No Job can have it, so it is not stored. */
+/**
+ * The form of a run id. An id of any other form came from a damaged work branch and matches no Job, so it is not
+ * stored.
+ */
 const RUN_ID = /^[0-9a-f]{20}$/;
 const RESULT_ID_LENGTH = 12;
 
@@ -36,8 +47,9 @@ function parseRunLine(line: string): { removedAt: number; resultId: string } {
 }
 
 /**
- * An immutable table of the runs whose Jobs have left the source, at 45 bytes each. A method that changes nothing
- * returns the same object.
+ * Remembers the runs of Jobs that were removed from the source, so that a Job which comes back, as after a git revert,
+ * does not run again. Each run takes 45 bytes. The table is immutable, and a method that changes nothing returns the
+ * same object.
  */
 export class RememberedRuns {
   static readonly NONE = new RememberedRuns(LineTable.EMPTY, LineTable.EMPTY);

@@ -1,14 +1,18 @@
 /** Two hubs' clocks may differ by this much without either correcting the other. */
 export const CLOCK_TOLERANCE_MS = 60_000;
 
-/** If a clock was ahead by less than this, the hub simply waits until the right time has caught up. */
+/**
+ * Periods shorter than this are not recorded as skipped. If a clock was ahead by so little and is corrected, schedules
+ * simply resume once the real time has caught up.
+ */
 export const SHORTEST_SKIP_MS = 15 * 60_000;
 
 const KEPT_OF_EACH = 3;
 
 /**
- * A period in which no scheduled tick has fired, because the hub was stopped or its clock jumped. Ticks at exactly
- * `after` or `before` are not part of it.
+ * A period in which no tick (a scheduled time of a cron schedule) has fired, because the hub was stopped or its clock
+ * jumped ahead. If the clock is later set back into the period, those ticks can still fire. Ticks at exactly `after` or
+ * `before` are not part of it.
  */
 export interface SkippedPeriod {
   /** Absent if the period reaches back to before the hub knew the schedule. */

@@ -58,7 +58,10 @@ function leaderOf(
   return best?.member;
 }
 
-/** A Job loses its schedule when it finishes, a fleet CronJob has none, and a custom resource has to follow its CRD. */
+/**
+ * The rest of a group follows the clusters that its leader is assigned to. A Job loses its assignments when it
+ * finishes, a fleet CronJob has none, and a custom resource has to follow its CRD, so none of these can lead.
+ */
 function canLead(manifest: Manifest, definedKinds: ReadonlySet<string>): boolean {
   return !isJob(manifest) && !isFleetCronJob(manifest) && !definedKinds.has(groupKindOf(manifest));
 }

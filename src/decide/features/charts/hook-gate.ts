@@ -22,7 +22,8 @@ export const hookGate = defineGate({
     HookFailed: 'A hook Job has failed, or its result is unknown, so the install or upgrade is halted on the cluster.',
     ChartNotPlaced: 'No policy sends the whole Chart to the cluster, so its hooks cannot run there.',
   },
-  // A cluster begins an install or upgrade only when every earlier gate lets the Chart's record through.
+  // A cluster begins an install or upgrade when it is given the Chart's record, a ConfigMap that names the revision
+  // (see hook-plan.ts). These gates may hold that ConfigMap back, so they must run first.
   after: [suspensionGate, sealingGate],
   check(resources, { hooks: { plans }, reports }: PassContext & WithHookPlans) {
     if (plans.length === 0) return;
@@ -36,7 +37,7 @@ export const hookGate = defineGate({
 
 type Reports = PassContext['reports'];
 
-/** A wait before it is known which resource it is for. */
+/** Builds the wait for a held resource. It is a function because the message may name that resource. */
 type WaitFor = (pending: PendingChanges) => DeclaredWait;
 
 function holdChart(
@@ -52,7 +53,8 @@ function holdChart(
   const message = `The hooks of Chart ${chart} cannot run here, because no policy sends the whole Chart to this cluster. Add the Chart itself to a policy's resourceSelectors`;
   const unrecorded = hookGate.wait('ChartNotPlaced', plan.clusters.minus(recorded), message);
   for (const pending of members.values()) {
-    // This hold is brief. The next pass of the same decision sees the new record, and plans its hooks.
+    // The `starting` clusters are just being given a new revision of the Chart's record, whose hooks are not planned
+    // yet. Hold the Chart's resources there until the next pass of this same decision has planned them.
     hold(pending, hookGate.wait('Starting', starting, `Chart ${chart} is moving to another revision`));
     hold(
       pending,
@@ -70,8 +72,8 @@ function holdChart(
 }
 
 /**
- * Two kinds of change are never held: an update to a Job share that is already released, and the removal of an old hook
- * Job.
+ * Holds the changes on the wait's clusters, with two exceptions: an update to a Job that the cluster has already been
+ * given, and the removal of an old hook Job.
  */
 function hold(pending: PendingChanges, wait: DeclaredWait, changes = pending.changes): void {
   if (wait.clusters.size === 0) return;

@@ -40,7 +40,7 @@ export interface HookPlan {
 export interface PlannedHooks {
   /** The source with each record filled in for its clusters, and with a template for each hook Job that is due. */
   readonly sourceWithHooks: Source;
-  /** The records as the source has them. */
+  /** Each Chart's record ConfigMap as it is in the source, before the per-cluster data is filled in. */
   readonly records: readonly Template[];
   readonly plans: readonly HookPlan[];
 }

@@ -22,7 +22,10 @@ interface HookInputs
   readonly runs: JobRuns;
 }
 
-/** Works out which Helm hooks are due on which clusters. hook-plan.ts explains the records that this goes by. */
+/**
+ * Works out which Helm hooks are due on which clusters. It goes by each Chart's record: a ConfigMap that says which
+ * install or upgrade a cluster is going through. See hook-plan.ts.
+ */
 export function planHooks(
   { source: committed, ledger, pastSources, offline }: DecisionInputs,
   { fleet, reports }: ObservedClusters,
@@ -65,7 +68,10 @@ export function reviewHooks({ records }: PlannedHooks, before: Ledger, after: Le
 
 const revisionIn = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
 
-/** A record that a Rollout has given to a new cluster has only a revision, and counts as a first install. */
+/**
+ * Reads which install or upgrade some clusters are in from their copy of the Chart's record. When a Rollout gives a new
+ * cluster the previous revision, that record has no `event` or `visit`, and counts as a first install.
+ */
 function transitionOf(group: ReleasedGroup): Transition {
   const record = workManifest(group);
   return {
@@ -75,10 +81,14 @@ function transitionOf(group: ReleasedGroup): Transition {
   };
 }
 
-/** The transition that takes a cluster to the revision of a record's variant. */
+/** Chooses the install or upgrade that takes a cluster to the Chart revision named in `variant`. */
 type TransitionChooser = (variant: Variant, cluster: string) => Transition;
 
-/** A cluster that already has the record's revision keeps its transition. Every other cluster gets a new one. */
+/**
+ * Writes into the Chart's record ConfigMap, for each cluster, which install or upgrade (transition) it goes through. A
+ * cluster that already has the revision keeps its transition, so its hooks do not run again. Every other cluster gets a
+ * new one.
+ */
 function filledRecord(record: Template, nextTransition: TransitionChooser, { ledger, fleet }: HookInputs): Template {
   const released = ledger.bindings.get(record.key)?.released ?? [];
   const [first, ...others] = record.variants.flatMap((variant): Variant[] => {
@@ -107,7 +117,7 @@ function transitionChooser(records: readonly Template[], { ledger, fleet, runs }
   const clustersThatRan = (hooks: readonly Hook[], transition: Transition): ClusterSet =>
     ensure(clustersByTransition, transitionId(transition), () => {
       const found = hookJobsOf(hooks, transition).flatMap((job) => runs.find(job) ?? []);
-      // After a recovery, any cluster may have run them.
+      // A `sealed` run was rebuilt after the ledger was lost, so assume that every cluster has run these hooks.
       if (found.some(({ sealed }) => sealed)) return fleet.all;
       return ClusterSet.of(found.flatMap(({ shares }) => shares.map((share) => share.cluster)));
     });
@@ -144,7 +154,8 @@ function isOrdinary(manifest: Manifest): boolean {
 }
 
 /**
- * The steps for each transition that a Chart's released records name, and the templates of the hook Jobs among them.
+ * Plans the steps of each install or upgrade of a Chart that some cluster is going through, as named by the record
+ * ConfigMap that the cluster has been given. Also returns a template for each hook Job in those steps.
  */
 function planChart(
   record: Template,

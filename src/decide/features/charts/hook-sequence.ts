@@ -99,7 +99,7 @@ function jobProgress(job: Manifest, hook: string, { clusters, runs, reports }: S
     if (share.state === 'Complete' || isActive(share) || isHandedBack(share)) return undefined;
     return describeEnd(share, objectsAt(reports.get(cluster)?.works.get(keyOfManifest(job))?.status, 'conditions'));
   };
-  const fix = `Fix the Chart, or to try again give its annotation ${ANNOTATIONS.run} a new value`;
+  const fix = `Fix the Chart, or to try again give the Chart's annotation ${ANNOTATIONS.run} a new value`;
   return {
     succeeded: clusters.filter((cluster) => latest.get(cluster)?.state === 'Complete'),
     failures: [...groupBy(clusters.names, problemOn)].flatMap(([problem, names]) =>
@@ -109,7 +109,7 @@ function jobProgress(job: Manifest, hook: string, { clusters, runs, reports }: S
 }
 
 function describeEnd({ state }: Share, conditions: readonly object[]): string {
-  if (state !== 'Failed') return `is ${state}`;
+  if (state !== 'Failed') return `has ended as ${state}`;
   const reason = stringAt(
     conditions.find((condition) => stringAt(condition, 'type') === 'Failed'),
     'reason',

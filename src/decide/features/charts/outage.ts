@@ -23,9 +23,10 @@ export const chartOutageWaits = defineWaits({
 });
 
 /**
- * The source without the templates that may be wrong because a Chart is unavailable. The ledger was decided from the
- * same commit, so a template that it has no binding for was misread, as a custom resource is without the Chart's CRD.
- * And a template whose released Works come partly from an unavailable Chart lacks some of its variants.
+ * Drops the templates that may be wrong because a Chart cannot be rendered. There are two cases. The ledger was decided
+ * from the same commit, so a template without a binding must have been read differently this time, as happens to a
+ * custom resource whose CRD is in the missing Chart. And a template with a released Work from the missing Chart now
+ * lacks the variant that the Chart supplied.
  */
 export function withoutUnavailableCharts(source: Source, { bindings }: Ledger): Source {
   const { unavailableCharts: charts } = source;
@@ -37,13 +38,14 @@ export function withoutUnavailableCharts(source: Source, { bindings }: Ledger): 
 }
 
 /**
- * During an outage a missing template does not mean a removal. This gives each such binding a target that keeps its
- * Works.
+ * While a Chart cannot be rendered, a resource that is missing from the source may just be one of that Chart's. So each
+ * such resource gets a target that keeps its current Works, instead of being deleted.
  */
 export function frozenByOutage({ source, ledger, fleet }: PassContext): Map<ResourceKey, BindingTarget> {
   const { unavailableCharts, templates } = source;
   if (!unavailableCharts) return new Map();
-  // A fired Job whose CronJob is intact has lost its template by being pruned, and not through the outage.
+  // A Job that the hub created from a CronJob (`firedBy`) is not frozen if that CronJob is still there. Its template is
+  // missing because the CronJob has deleted the Job, and not because of the Chart.
   const missing = [...ledger.bindings].filter(
     ([key, { removed, firedBy = '' }]) => !templates.has(key) && !removed && !templates.has(firedBy),
   );
@@ -53,7 +55,7 @@ export function frozenByOutage({ source, ledger, fleet }: PassContext): Map<Reso
 function frozenTarget(previous: Binding, charts: readonly string[], present: ClusterSet): BindingTarget {
   const { released, granted, vacated, move, ...binding } = previous;
   const wanted = restrictGroups(withoutSuspensionMarks(released), present);
-  const message = `${describeResource(binding.resource)} stays as it is while Chart ${charts.join(' and ')} cannot be rendered`;
+  const message = `${describeResource(binding.resource)} stays as it is while Chart ${charts.join(' and ')} cannot be rendered. Check that the hub can reach the chart's repository`;
   const waits = [
     // After the outage, the gates read these waits in order to keep holding the same deletions.
     ...restrictGroups(binding.waits, present).filter((wait) => deletionApprovalGate.matches(wait)),

@@ -25,7 +25,8 @@ const INHERITED: readonly string[] = [
 export const firedKeyOf = ({ variants }: FiredJob): ResourceKey => keyOfManifest(variants[0].manifest);
 
 /**
- * The CronJob and the tick that a Job with this name would have been fired for. Undefined if the name has another form.
+ * Parses a Job name of the form `CRONJOB-MINUTES` into the CronJob's key and the tick (the scheduled time) that the Job
+ * would have been created for. Undefined if the name has another form.
  */
 export function cronOriginOf({ namespace, name }: ResourceRef): { cronJob: ResourceKey; tick: number } | undefined {
   const [, owner, minutes] = /^(.+)-([1-9]\d{7})$/.exec(name) ?? [];

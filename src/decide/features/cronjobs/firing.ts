@@ -21,14 +21,23 @@ import { type CronProblem, isCronJob, isFleetCronJob } from './spec.js';
 import type { CronState } from './state.js';
 import { type RunOf, fireDue, isWaitingForCluster, prune } from './ticks.js';
 
-/** When firing passes from the hub to the clusters or back, their clocks may differ by this much. */
+/**
+ * A pause for when the hub takes a CronJob over from the clusters, or hands it back. Their clocks may differ by this
+ * much, so without the pause both could fire the same tick.
+ */
 const CLOCK_MARGIN_MS = 30_000;
 
 /** What the hub has done about the fleet's CronJobs in one pass. */
 export interface CronFiring extends Pick<Ledger, 'crons'> {
-  /** Fleet CronJobs that fire nothing, and whose copies in clusters stay, until the problem is fixed. */
+  /**
+   * The fleet CronJobs that cannot be fired, each with its problem. Until the problem is fixed, the hub creates no Jobs
+   * for the CronJob, and any copies of the CronJob in clusters stay there.
+   */
   readonly problems: ReadonlyMap<ResourceKey, CronProblem>;
-  /** CronJobs that are no longer the hub's to fire, but that no cluster may be given yet. */
+  /**
+   * CronJobs that are going back from the hub to the clusters, but must not be sent to any cluster yet. The hub's last
+   * tick is too recent, or its Jobs are still running and `concurrencyPolicy` allows no overlap.
+   */
   readonly stillOnHub: ReadonlySet<ResourceKey>;
 }
 
@@ -115,7 +124,8 @@ function returnToClusters(template: Template, before: CronState | undefined, { n
 }
 
 /**
- * Firing comes early in a pass. This asks for another pass if a later stage has changed something that firing reads.
+ * A decision runs its stages in one or more passes, and CronJobs fire early in each pass. This asks for another pass if
+ * a later stage may have unblocked a tick, by changing a fired Job's run or removing a CronJob from its last cluster.
  */
 export function reviewFiring({ observed }: JobRuns, before: Ledger, after: Ledger): StageEffects {
   const stateOf = (run: Run | undefined): string => `${run?.outcome} ${run?.shares.some(isActive) ?? false}`;

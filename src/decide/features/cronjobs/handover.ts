@@ -37,7 +37,7 @@ function holdUntilRemoved(pending: PendingChanges, context: PassContext & WithCr
     const { clusters } = change;
     if (old.size > 0) pending.hold(change, awaitingRemoval(old, clusters, `${subject} is added here`));
     else if (context.firing.stillOnHub.has(key)) {
-      const message = `${subject} is added once the hub's last tick is safely past, and the hub's runs have ended if it allows no overlap`;
+      const message = `${subject} is moving from the hub to this cluster. It is added shortly after the last scheduled time that the hub fired and, unless its concurrencyPolicy is Allow, once the hub's Jobs have ended`;
       pending.hold(change, cronHandoverGate.wait('HubFiring', clusters, message));
     }
   }
@@ -45,11 +45,14 @@ function holdUntilRemoved(pending: PendingChanges, context: PassContext & WithCr
 
 function awaitingRemoval(old: ClusterSet, clusters: ClusterSet, nextStep: string): DeclaredWait {
   const wayOut = `If that agent is gone for good, run "gitmada unjoin ${old.size === 1 ? old.toString() : 'NAME'} --forget". To go ahead at the risk of a tick firing twice, annotate the CronJob ${ANNOTATIONS.jobHandover}: Force`;
-  const message = `${nextStep} once ${old.toString()} has reported it removed. ${wayOut}`;
+  const message = `${nextStep} once ${old.toString()} has reported it removed, so that it does not fire in two places. ${wayOut}`;
   return cronHandoverGate.wait('AwaitingRemoval', clusters, message);
 }
 
-/** The earlier removals that are still unconfirmed, and the removals that this decision releases. */
+/**
+ * The clusters that may still be firing the CronJob, for the ledger's `vacated`: those that have not confirmed an
+ * earlier removal of it, and those that this decision removes it from.
+ */
 function removalsToConfirm(pending: PendingChanges, context: PassContext): Pick<Binding, 'vacated'> | undefined {
   const template = context.source.templates.get(pending.key);
   if (isForced(template)) return undefined;

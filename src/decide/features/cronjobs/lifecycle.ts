@@ -53,7 +53,8 @@ export function cronJobLifecycle({ problems }: CronFiring): Lifecycle {
 export function withFiredJobRules(jobs: Lifecycle): Lifecycle {
   return {
     ...jobs,
-    // The policy may have changed since the Job was fired. The diagnostic for that is on the CronJob.
+    // Since the Job was fired, its policy may have been edited to run it on several clusters. The Job then only waits.
+    // The error is reported once, on the CronJob.
     obstacleTo: (template, claim, { fleet }) =>
       template.firedBy && claim && waitForFix(template, duplicationProblem(primaryManifest(template), claim, fleet)),
     releaseRules(binding, context) {
@@ -71,7 +72,8 @@ function hasLiveCronJob(binding: Pick<Binding, 'firedBy'> | undefined, { source 
 }
 
 /**
- * A run that its CronJob has pruned need not be remembered. The CronJob's record of ticks keeps it from firing again.
+ * Tells whether a removed Job was deleted by its CronJob, as under the history limits. The ledger need not remember
+ * such a run, because the CronJob's record of fired ticks already keeps it from running again.
  */
 export function isPrunedRun(context: PassContext): (run: Run) => boolean {
   return ({ resource }) => hasLiveCronJob(context.ledger.bindings.get(keyOf(resource)), context);

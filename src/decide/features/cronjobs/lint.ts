@@ -39,7 +39,7 @@ export function firableSpec(template: Template, source: Source, fleet: FleetView
   const clash = clashes.get(template.key)?.variants[0];
   if (clash) {
     const { file, line } = clash.location;
-    const message = `the Job ${clash.manifest.metadata.name} (${file}:${line}) is named like one of its runs. Rename one of the two`;
+    const message = `the Job ${clash.manifest.metadata.name} (${file}:${line}) is named like one of the Jobs that this CronJob creates. Rename the Job or the CronJob`;
     return { code: 'JobNameClash', message };
   }
   const manifest = primaryManifest(template);

@@ -53,7 +53,7 @@ export function duplicationProblem(
     .map((affinity) => fleet.matching(affinity))
     .find(({ size }) => size > 1);
   if (single || !clusters) return undefined;
-  const fix = `Give it replicaScheduling.replicaSchedulingType: Divided, or annotate the CronJob ${ANNOTATIONS.jobScope}: EveryCluster`;
+  const fix = `Give the policy replicaScheduling.replicaSchedulingType: Divided, or annotate the CronJob ${ANNOTATIONS.jobScope}: EveryCluster`;
   return {
     code: 'DuplicatedRuns',
     message: `${describePolicy(policy)} would run each tick on all of ${clusters.toString()}. ${fix}`,

@@ -22,7 +22,7 @@ export const cronPreservationGate = defineGate({
     for (const pending of resources.filter(({ rules, binding }) => rules.runsOnHub && isCronJob(binding.resource))) {
       const waits = pending.previous?.waits ?? [];
       const alreadyUnmarked = clustersOf(waits.filter((wait) => cronPreservationGate.matches(wait, 'WasPreserved')));
-      const message = `${pending.subject} is removed once the agent has confirmed that it is no longer to be preserved`;
+      const message = `${pending.subject} is moving to the hub. This cluster's copy is removed once the agent has confirmed that it will delete the copy, and not leave it running`;
       for (const deletion of pending.deletions) {
         const { work } = deletion.from.work;
         const last = { ...deletion.from, work: encodeWork({ ...work, preserveOnDeletion: false }) };

@@ -8,9 +8,9 @@ import { isFleetCronJob } from './spec.js';
 import type { CronState, FiredJob, SkippedTicks } from './state.js';
 
 /**
- * The lost ledger may have fired any tick up to now, so none of those ticks fires. A Job on a work branch that is named
- * like one of a CronJob's runs is assigned to that CronJob again, so that it counts as running and is pruned in its
- * turn.
+ * Rebuilds the state of the fleet CronJobs after the ledger was lost. Any tick (scheduled time) up to now may already
+ * have fired, so only later ticks fire. A Job on a work branch that is named like one of a CronJob's Jobs is assigned
+ * to that CronJob again, so that `concurrencyPolicy` and the history limits apply to it.
  */
 export function recoverCrons(evidence: RecoveryEvidence, { bindings }: Ledger): Ledger['crons'] {
   const { source, earlier } = evidence;
@@ -39,9 +39,11 @@ function recoveredState(
 ): CronState {
   const lastTick = Math.max(known?.lastTick ?? 0, jobs.at(-1)?.tick ?? 0) || undefined;
   const fired = [lastTick ?? 0, ...jobs.map(({ tick }) => tick), ...(known?.skipped ?? []).map(({ before }) => before)];
-  // This hub's clock may be ahead. If it is corrected, the ticks since the last decision can fire after all.
+  // Record the time since the last published decision as skipped. If this hub's clock is ahead and is later corrected,
+  // the ticks in that period can then still fire.
   const skipped: SkippedTicks[] = [{ after: publishedAt, before: now, state: 'Unwatched' }];
-  // Or an earlier clock was ahead. Then the ticks between now and the first one that it fired are still to come.
+  // A recorded tick that lies in the future was fired by a clock that was ahead. The ticks between now and the first
+  // such tick have not fired, so mark that period as resumed to let them fire.
   const future = fired.filter((time) => time > now);
   if (future.length > 0) skipped.push({ after: now, before: Math.min(...future), state: 'Resumed' });
   return { resource, since: now, lastTick, skipped, lastSuccess: known?.lastSuccess, jobs };

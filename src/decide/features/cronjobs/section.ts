@@ -77,6 +77,7 @@ export const cronsSection: LedgerSection<Ledger['crons']> = {
   }),
   recover: recoverCrons,
   linkBindings: linkFiredJobs,
-  // Ticks stay where they are, so that none can fire twice. skipped-ticks.ts deals with a clock that has jumped.
+  // Recorded ticks are not shifted when the hub's clock jumps, because a tick could then fire twice. skipped-ticks.ts
+  // deals with such jumps instead.
   shiftTimes: noTimes,
 };

@@ -2,8 +2,9 @@ import { CLOCK_TOLERANCE_MS, SHORTEST_SKIP_MS, periodContains, trimSkipped } fro
 import type { CronSchedule } from '../../../base/cron/schedule.js';
 import type { CronState, SkippedTicks } from './state.js';
 
-// A hub whose clock is ahead fires a tick from the future, and skips the ticks before it. The ledger records such
-// skipped periods, so that their ticks can still fire once the clock is corrected, while no tick ever fires twice.
+// A tick is one scheduled time of a CronJob. A hub whose clock is ahead fires a tick from the future, and skips the
+// ticks before it. The ledger records such skipped periods, so that their ticks can still fire once the clock is
+// corrected, while no tick ever fires twice.
 
 const DAY = 86_400_000;
 
@@ -27,8 +28,9 @@ export function withClockAt(state: CronState, now: number, startedAt: number | u
   const period = skipped.find(({ after = -Infinity, before }) => after < now && now < before - CLOCK_TOLERANCE_MS);
   if (!period || period.state === 'Resumed') return state;
   if (period.state === 'Unwatched' && !isPlausible(period, state, now, startedAt)) return state;
-  // Ticks before `now` are resumed too only if the clock went back by over a day. A small dip must not fire an old
-  // tick.
+  // If the period ends over a day from now, the clock was far ahead, so the whole period is resumed and a tick that was
+  // missed in it can fire at once. Otherwise only the part after `now` is resumed, so that a small step back of the
+  // clock does not fire an old tick.
   const resumesWhole = period.state === undefined && period.before - now > DAY;
   const parts: SkippedTicks[] = resumesWhole
     ? [{ ...period, state: 'Resumed' }]
@@ -40,8 +42,8 @@ export function withClockAt(state: CronState, now: number, startedAt: number | u
 }
 
 /**
- * Release 0.1.0 did not record skipped periods. This takes the gap around `now` between the ticks that are known to
- * have fired.
+ * Ledgers from release 0.1.0 have no skipped periods. Guess one: the gap between the last tick that is known to have
+ * fired before `now`, and the first one after `now`.
  */
 function guessSkipped({ since = 0, lastTick = since, jobs }: CronState, now: number): SkippedTicks[] {
   const known = [since, lastTick, ...jobs.map(({ tick }) => tick)].sort((a, b) => a - b);
@@ -50,8 +52,9 @@ function guessSkipped({ since = 0, lastTick = since, jobs }: CronState, now: num
 }
 
 /**
- * A cluster or a lost ledger may have fired the ticks of an unwatched period. So such a period is resumed only if no
- * known time shows that this hub's clock is behind.
+ * Whether to believe a clock that has gone back into an `Unwatched` period. A cluster, or a hub whose ledger was lost,
+ * may already have fired that period's ticks. So the clock is not believed if a recorded time, such as the start of the
+ * latest Job, is still in its future.
  */
 function isPlausible({ after }: SkippedTicks, state: CronState, now: number, startedAt: number | undefined): boolean {
   const knownTime = startedAt ?? (after === undefined ? (state.lastSuccess ?? state.lastTick) : undefined);
@@ -71,13 +74,15 @@ export function withTick(state: CronState, tick: number, schedule: CronSchedule,
 }
 
 /**
- * Makes the hub responsible for a CronJob's ticks after `from`. If the clock was set back by `behindMs`, it may be the
- * wrong clock. So the time up to the other clock's is entered as a resumed period: whichever clock is right, no earlier
- * tick fires.
+ * Makes the hub fire a CronJob's ticks after `from`. `behindMs` is how far the hub's clock has been set back, and
+ * either the old or the new time may be the right one. So `since` is set by the old time, and the gap between the two
+ * is recorded as a resumed period. Ticks in the gap fire while the clock stays back, but not if it jumps forward again.
  */
 export function startFiring(state: CronState, from: number, behindMs: number): CronState {
   const { lastTick, skipped = [] } = state;
-  // The hub has fired this CronJob before, with a clock that was ahead. The periods that it skipped then are kept.
+  // `lastTick` is later than `from`, so the hub fired this CronJob earlier with a clock that was ahead. Normally no
+  // tick before `lastTick` may fire. Keep the parts of the skipped periods that lie after `from`, so that their ticks
+  // still can.
   if (lastTick !== undefined && lastTick > from) return { ...state, since: from, skipped: skippedFrom(skipped, from) };
   const periods: SkippedTicks[] = [{ after: lastTick, before: from, state: 'Unwatched' }];
   if (behindMs > 0) periods.push({ after: from, before: from + behindMs, state: 'Resumed' });

@@ -33,7 +33,10 @@ const CONCURRENCY = ['Allow', 'Forbid', 'Replace'] as const;
 const COUNTS = ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'];
 /** No API server ever validates a fleet CronJob, so the hub has to refuse unknown fields itself. */
 const FIELDS = ['schedule', 'timeZone', 'concurrencyPolicy', 'suspend', 'jobTemplate', ...COUNTS];
-/** A Job's name may have 63 characters, and 11 of those are needed for the tick. */
+/**
+ * The longest CronJob name, as in Kubernetes. A Job's name may have 63 characters, and 11 of those are reserved for the
+ * suffix with the scheduled time.
+ */
 const NAME_LIMIT = 52;
 
 /** Reads a fleet CronJob's spec, or says what is wrong with it. */
@@ -48,9 +51,9 @@ function shapeProblem(cronJob: Manifest): string | undefined {
   if (excess) return `the object ${excess}`;
   const spec = objectAt(cronJob, 'spec') ?? {};
   if (cronJob.metadata.name.length > NAME_LIMIT)
-    return `its name is longer than ${NAME_LIMIT} characters, which leaves no room for the tick in its Jobs' names. Shorten it`;
+    return `its name is longer than ${NAME_LIMIT} characters, which leaves no room for the scheduled time in its Jobs' names. Shorten it`;
   const unknown = Object.keys(spec).find((field) => !FIELDS.includes(field));
-  if (unknown) return `spec.${unknown} is not a field of a CronJob. Those are ${FIELDS.join(', ')}`;
+  if (unknown) return `spec.${unknown} is not a field of a CronJob. The valid fields are ${FIELDS.join(', ')}`;
   if (typeof spec.schedule !== 'string') return 'spec.schedule must be text, such as "0 3 * * *"';
   if (typeof (spec.timeZone ?? '') !== 'string') return 'spec.timeZone must be text, such as Europe/Berlin';
   if (typeof (spec.suspend ?? false) !== 'boolean') return 'spec.suspend must be true or false';

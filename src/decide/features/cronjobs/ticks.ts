@@ -25,14 +25,14 @@ export function prune(
   const failed = finished.filter((job) => runOf(job).outcome !== 'Complete');
   const oldest = (jobs: FiredJob[], keep: number): FiredJob[] => jobs.slice(0, Math.max(0, jobs.length - keep));
   const dropped = new Set([...oldest(succeeded, limits.keepSucceeded), ...oldest(failed, limits.keepFailed)]);
-  // Take the latest success, and not the highest time so far. A time from a clock that was once ahead would stay for
-  // ever.
+  // Use the time of the most recently fired successful Job, and not the maximum of all times seen. With a maximum, one
+  // time from a clock that was ahead would stay in `lastSuccess` for ever.
   const latest = succeeded.at(-1);
   const lastSuccess = latest ? (latestOf(runOf(latest), 'completionTime') ?? latest.tick) : state.lastSuccess;
   return { ...state, lastSuccess, jobs: state.jobs.filter((job) => !dropped.has(job)) };
 }
 
-/** The latest such time among a run's shares, by the clusters' own clocks. */
+/** The latest start or completion time among a run's shares, by the clusters' own clocks. */
 function latestOf({ shares }: Run, field: 'startTime' | 'completionTime'): number | undefined {
   return shares.reduce((latest, share) => Math.max(latest, Date.parse(share[field] ?? '') || 0), 0) || undefined;
 }

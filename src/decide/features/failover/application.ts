@@ -47,7 +47,8 @@ export function applicationCauses(
       const period = member?.heartbeatSeconds ?? 0;
       // After an outage of the hub or the git host, the report may be outdated. Wait for a heartbeat that confirms it.
       const nextHeartbeat = heartbeatStates.get(cluster)?.unconfirmed ? now + period * 1000 : 0;
-      // An agent that takes turns to push may report that the workload is healthy again up to one period late.
+      // In a large fleet, agents take turns to push their reports, once per heartbeat period. News that the workload is
+      // healthy again can then be one period late, so the toleration is extended by that much.
       const seconds = tolerationSeconds + (member && takesTurns(member) ? period : 0);
       const dueAt = Math.max(endOfToleration(since, seconds * 1000, health), nextHeartbeat);
       return { cluster, reason: 'ApplicationFailure', ...(dueAt > now && { dueAt, wait }) };

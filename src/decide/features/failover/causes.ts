@@ -12,7 +12,7 @@ export interface EvictionCause {
   readonly reason: Eviction['reason'];
   /** When the eviction becomes due. Absent if it is due now, and Infinity if time alone will not make it due. */
   readonly dueAt?: number;
-  /** Why the eviction is not due yet. `text` continues the name of the resource. */
+  /** Why the eviction is not due yet. The message is the resource's name followed by `text`. */
   readonly wait?: { readonly reason: EvictionWaitReason; readonly text: string };
 }
 
@@ -21,7 +21,10 @@ export interface FleetHealth extends Pick<PassContext, 'members' | 'heartbeatSta
   readonly draining: ClusterSet;
   /** The clusters that are silent, draining or tainted NoExecute. Only these can make a policy's resources leave. */
   readonly troubled: ClusterSet;
-  /** The time of the last decision, if this hub's clock is behind that and the ledger has not been adjusted to it. */
+  /**
+   * Set if the last decision was made by a clock that is ahead of this hub's, and the ledger's times have not been
+   * shifted back to match. It is the time of that decision, by that clock.
+   */
   readonly aheadAt?: number;
 }
 
@@ -35,8 +38,8 @@ export function fleetHealth({ fleet, members, heartbeatStates, now }: PassContex
 }
 
 /**
- * When a toleration ends. If a hub whose clock is ahead has seen it both begin and end, it stays ended. Otherwise two
- * hubs with different clocks would keep undoing each other's decisions.
+ * When a toleration that began at `since` ends. If a hub whose clock is ahead has seen the toleration both begin and
+ * end, it counts as ended now. Otherwise two hubs with different clocks would keep undoing each other's evictions.
  */
 export function endOfToleration(since: number, lengthMs: number, { now, aheadAt = -Infinity }: FleetHealth): number {
   const end = since + lengthMs;
@@ -100,8 +103,8 @@ function causesOn(cluster: string, spec: PropagationSpec, isOutage: boolean, hea
 }
 
 /**
- * Only silence that this hub has itself watched counts. So a restart of the hub, or an outage of the git host, evicts
- * nothing.
+ * The cause of eviction for a silent cluster. The toleration counts only the time for which this hub process has itself
+ * watched the silence. So a restart of the hub, or an outage of the git host, evicts nothing.
  */
 function silenceCause(cluster: string, toleratedMs: number, isOutage: boolean, health: FleetHealth): EvictionCause[] {
   if (toleratedMs === Infinity) return [];

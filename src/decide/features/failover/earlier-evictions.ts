@@ -8,7 +8,10 @@ import type { ScheduleRequest } from '../../../scheduler/schedule.js';
 import type { PassContext } from '../../model/context.js';
 import type { EvictionSubject } from '../../place/evictor.js';
 
-/** The `basis` of an eviction that has ended, and is on record only until its old copy is confirmed to be gone. */
+/**
+ * Replaces the digest in an eviction's `basis` once an edit or a rebalance has ended the eviction. The record then no
+ * longer bars its clusters, and is kept only until the evicted copy is confirmed to be gone.
+ */
 const ENDED = '';
 
 /**
@@ -25,8 +28,8 @@ export function barredClusters(evictions: readonly Eviction[], reason: Eviction[
 }
 
 /**
- * The earlier evictions that still matter, because they keep the resource out of a cluster or their old copy is not
- * gone.
+ * The evictions from earlier decisions that must stay in the ledger: they still keep the resource out of a cluster, or
+ * the copy on the old cluster is not gone yet.
  */
 export function evictionsInForce(subject: EvictionSubject, request: ScheduleRequest, context: PassContext): Eviction[] {
   const { members, fleet, sequence } = context;
@@ -35,12 +38,14 @@ export function evictionsInForce(subject: EvictionSubject, request: ScheduleRequ
     const purged = eviction.purged || isPurged(eviction, subject.binding, context) || undefined;
     const isRebalanced = request.fresh && eviction.sequence !== sequence;
     const hasEnded = isRebalanced || basis !== evictionBasis(subject, reason);
-    // The new copy keeps the state that it was given, even if the cluster that the state came from is forgotten.
+    // `state` holds the labels that `statePreservation` carried over to the replacement copy. Keep the record, so that
+    // the copy keeps those labels even after the old cluster has been removed from the fleet.
     if (state && !hasEnded) return [{ ...eviction, purged }];
     // A copy that `purgeMode: Never` keeps for inspection must not delay the removal of a cluster that has left.
     const clusters = eviction.clusters.filter((name) => (purgeMode === 'Never' ? fleet.all : members).has(name));
     if (!hasEnded && barsReturn(reason, request)) return [{ ...eviction, clusters, purged }];
-    // Under `Directly`, even an ended eviction stays on record while its old copy may still be running.
+    // With `purgeMode: Directly`, the new copy must wait until the old one is gone. So even an ended eviction stays on
+    // record while its old copy may still be running.
     if (purged || (hasEnded && purgeMode !== 'Directly')) return [];
     return [{ ...eviction, clusters, basis: hasEnded ? ENDED : basis }];
   });
@@ -55,8 +60,8 @@ function barsReturn(reason: Eviction['reason'], { replicas, placement }: Schedul
 }
 
 /**
- * Whether every agent has accepted the eviction and has nothing left of the resource. Former members are not waited
- * for.
+ * Whether the evicted copies are gone: the agent of each evicted cluster has accepted the decision that evicted the
+ * resource, and no longer reports the object. A cluster that has left the fleet is not waited for.
  */
 function isPurged(eviction: Eviction, binding: Binding | undefined, { members, reports }: PassContext): boolean {
   if (!binding) return false;

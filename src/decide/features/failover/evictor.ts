@@ -29,7 +29,7 @@ export function failoverEvictor(context: PassContext, clock: AdjustedClock): Evi
 
   return (subject, request, scheduler) => {
     const { spec } = subject.claim;
-    // A resource that runs once is not moved for being unhealthy. Its own retry limit deals with failing pods.
+    // A Job (a binding with a `run`) is not moved for being unhealthy. Its `backoffLimit` deals with failing pods.
     const application = subject.binding?.run === undefined ? spec.failover?.application : undefined;
     const ofClusters = health.troubled.size === 0 ? [] : causesOf(spec);
     if (ofClusters.length === 0 && !application && subject.evictions.length === 0)

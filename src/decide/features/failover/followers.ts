@@ -9,9 +9,10 @@ import { evictedFrom } from '../../model/evictions.js';
 import { primaryManifest } from '../../model/manifests.js';
 
 /**
- * Returns a lookup of the clusters that a resource leaves because of an eviction. That may be its own eviction, the
- * eviction of a workload that it is a dependency of, or that of an object of its Chart that it is placed together with.
- * A resource that is wanted nowhere any more is being deleted, not moved, and gets no clusters.
+ * Returns a function that gives the clusters which a resource is leaving because of an eviction. The evicted object may
+ * be the resource itself, a workload that needs the resource as a dependency, or another object of the same Chart that
+ * is placed together with it. If no cluster is to have the resource any more, it is being deleted and not moved, so the
+ * result is empty.
  */
 export function clustersLeftByEviction(
   evicted: readonly DesiredBinding[],
@@ -32,8 +33,8 @@ export function clustersLeftByEviction(
     const { binding, wanted, previous } = desired;
     if (wanted.length === 0) return ClusterSet.EMPTY;
     const withParents = ClusterSet.union((binding.requiredBy ?? []).map(({ resource }) => clustersLeftBy(resource)));
-    // Where the dependency's own policy or another workload had placed it too, the eviction does not explain its
-    // removal.
+    // The clusters where this dependency was also placed by its own policy, or for a workload that was not evicted. The
+    // eviction alone would not remove it from those, so a removal there must have another cause.
     const placedOtherwise = ClusterSet.union([
       clustersOf(previous?.schedule?.assignments ?? []),
       ...(previous?.requiredBy ?? []).map(({ resource, clusters }) => clusters.minus(clustersLeftBy(resource))),

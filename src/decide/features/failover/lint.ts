@@ -7,7 +7,8 @@ import { MISSED_HEARTBEATS } from '../../members/members.js';
 import { silenceTolerationMs } from './causes.js';
 
 /**
- * A toleration starts only once a cluster is found silent. With slow heartbeats, that takes longer than the toleration.
+ * Warns about a policy whose toleration for silence is shorter than its clusters' heartbeat period. The toleration
+ * starts only after several missed heartbeats, so failover takes much longer than the policy suggests.
  */
 export function checkTolerations({ source: { policies, clusters }, ledger: { members } }: LintInputs): Diagnostic[] {
   return policies.flatMap((policy) => {

@@ -18,7 +18,7 @@ export interface EvictionAttempt {
   readonly scheduling?: ScheduleResult;
   readonly evictions?: readonly Eviction[];
   readonly wait?: DeclaredWait;
-  /** The attempt got as far as asking the rate limit. */
+  /** The eviction asked for a token under `evictionsPerMinute`, whether or not it got one. */
   readonly hasRequested?: boolean;
 }
 
@@ -49,12 +49,12 @@ export function tryToEvict(
       return stay(
         causes,
         'NoState',
-        `should leave this cluster, but its status there has no label value at ${eviction.missing}`,
+        `should leave this cluster, but its status there has no valid label value at ${eviction.missing} to carry to the next cluster. Check the jsonPath in its policy's statePreservation`,
       );
     evictions.push(eviction);
   }
-  // A resource that runs once stays in its cluster while it drains. It then already has its eviction, and needs no
-  // other.
+  // A Job stays on an evicted cluster until its running pods finish, so the same cause comes up in later decisions. If
+  // the eviction is already recorded, do not record it again or charge it to the rate limit.
   if (clustersOfCauses(leaving).minus(clustersOf(subject.evictions)).size === 0) return { scheduling };
   if (isEvictionAllowed(subject.earlierRequests, context)) return { scheduling, evictions, hasRequested: true };
   const waiting = stay(
@@ -65,15 +65,15 @@ export function tryToEvict(
   return { ...waiting, hasRequested: true };
 }
 
-/** The reporting clusters that a schedule adds. */
+/** The clusters that the schedule assigns, that do not have the resource yet, and whose agents are reporting. */
 function gainedBy(scheduling: ScheduleResult, { placed }: Trial, { reporting }: PassContext): ClusterSet {
   return assignedBy(scheduling).minus(placed).intersect(reporting);
 }
 
 /**
- * The causes to act on, and the schedule without their clusters. Divided replicas can always move to the remaining
- * clusters. But removing a whole copy helps nobody unless another cluster takes its place, so such a copy stays, unless
- * a NoExecute taint demands that it leaves.
+ * Chooses which of the due evictions to carry out, and returns the schedule without their clusters. Divided replicas
+ * can always move to the remaining clusters. But removing a full copy of a duplicated resource helps nobody unless
+ * another cluster takes its place, so such a copy stays, unless a NoExecute taint demands that it leaves.
  */
 function worthLeaving(
   due: readonly EvictionCause[],
@@ -85,7 +85,8 @@ function worthLeaving(
   const withoutAll = trial.without(clustersOfCauses(due));
   if (trial.isDivided || isReplaced(due, withoutAll)) return { leaving: due, scheduling: withoutAll };
 
-  // The copies on draining clusters stay, so those clusters count as available when the failed ones are considered.
+  // No new cluster would replace the copies, so those on draining clusters stay. Try again with only the other causes
+  // (silence, taints and ill health), and with the draining clusters still available to the scheduler.
   const failed = due.filter(({ reason }) => reason !== 'Draining');
   const withoutFailed = failed.length < due.length ? trial.without(clustersOfCauses(failed)) : withoutAll;
   // If no other cluster fits, the causes are kept, so that the status shows NoDestination.
@@ -95,7 +96,8 @@ function worthLeaving(
 }
 
 /**
- * Whether a copy would be replaced. A cluster that would get a copy anyway, as after an edit or a join, replaces none.
+ * Whether one of the `gained` clusters takes the place of a cluster that is `leaving`. A cluster that would get a copy
+ * even without the eviction, for example because it has just joined, is not a replacement.
  */
 function hasReplacement(gained: ClusterSet, leaving: ClusterSet, { without }: Trial): boolean {
   if (gained.size === 0) return false;
@@ -104,9 +106,9 @@ function hasReplacement(gained: ClusterSet, leaving: ClusterSet, { without }: Tr
 }
 
 /**
- * The assigned clusters that are fit to take over. The check for mass silence needs three quiet clusters. So that
- * smaller fleets are protected too, a resource never fails over from a silent cluster to one whose own heartbeat is
- * late.
+ * The assigned clusters that are fit to take over the resource. A resource never fails over from a silent cluster to
+ * one whose own heartbeat is late, because both may be cut off by the same network fault. This protects fleets that are
+ * too small for `isLargeOutage`, which needs three quiet clusters.
  */
 function destinationsOf(
   scheduling: ScheduleResult,
@@ -119,7 +121,8 @@ function destinationsOf(
 }
 
 /**
- * The record for some causes with the same reason, or the JSONPath at which state that must be preserved is missing.
+ * Builds one eviction record from `causes`, which all have the same reason. If `statePreservation` needs a value that
+ * the workload's status lacks, returns that value's JSONPath as `missing` instead.
  */
 function newEviction(
   subject: EvictionSubject,

@@ -16,9 +16,10 @@ export const purgeGate = defineGate({
   check(resources, { source }) {
     const evicted = resources.filter(({ binding }) => binding.evictions);
     if (evicted.length === 0) return;
-    // A run is handed over by its own rules, and has no old copy to purge.
+    // Jobs (bindings with a `run`) ignore purgeMode. They move by handing over their remaining completions.
     for (const pending of evicted) if (pending.binding.run === undefined) holdForPurgeMode(pending);
-    // A policy or a drain has asked for the eviction, so neither it nor what moves along with it is an accident.
+    // The deletion budget guards against accidental deletions. An eviction was asked for by a policy or a drain, so
+    // deleting the evicted resource, and the objects that move with it, does not count against the budget.
     const leftByEviction = clustersLeftByEviction(evicted, source);
     for (const pending of resources)
       if (pending.deletions.length > 0) pending.exemptFromBudget = leftByEviction(pending);
@@ -31,11 +32,11 @@ function holdForPurgeMode(pending: PendingChanges): void {
   for (const change of pending.changes) {
     const { clusters, from, to } = change;
     if (!to) {
-      const message = `${pending.subject} was evicted from here and is kept, as purgeMode: Never asks. To remove it, edit it or its policy, or rebalance it`;
+      const message = `${pending.subject} was evicted from here and is kept, as purgeMode: Never asks. To remove this copy, edit the resource or its policy, or add a WorkloadRebalancer for it`;
       // mutant: keep-evicted-copy
       pending.hold(change, purgeGate.wait('Kept', kept, message));
     } else if (/* mutant: purge-first */ purging.size > 0 && (!from || (to.replicas ?? 0) > (from.replicas ?? 0))) {
-      const message = `${pending.subject} starts here once ${purging.toString()} has confirmed that the old copy is gone. For a cluster that never will, run "gitmada unjoin --forget"`;
+      const message = `${pending.subject} starts here once ${purging.toString()} has confirmed that the old copy is gone. If the old cluster is gone for good, run "gitmada unjoin NAME --forget"`;
       pending.hold(change, purgeGate.wait('AwaitingPurge', clusters, message));
     }
   }

@@ -15,7 +15,7 @@ export const evictionRateSection: LedgerSection<Ledger['evictionsPaidAt']> = {
   equal: sameJson,
   storage: { headerSchema: z.number().optional() },
   recover: () => undefined,
-  // The bucket needs as long to fill as it did at the last decision.
+  // When the hub's clock has jumped, move `fullAt` with it, so that the remaining time to refill stays the same.
   shiftTimes: (fullAt, { timer, decidedAt }) =>
     fullAt !== undefined && fullAt > decidedAt ? timer(decidedAt) + fullAt - decidedAt : fullAt,
 };

@@ -20,7 +20,10 @@ interface TrialInputs {
   readonly request: ScheduleRequest;
   readonly scheduler: Scheduler;
   readonly placed: ClusterSet;
-  /** The causes that are due, including those on clusters that the resource is not in. */
+  /**
+   * The causes of eviction that are due now. Causes on clusters that do not have the resource are included, so that the
+   * resource is not moved to such a cluster.
+   */
   readonly due: readonly EvictionCause[];
   readonly earlier: readonly Eviction[];
 }
@@ -51,8 +54,8 @@ export function trialFor({ request, scheduler, placed, due, earlier }: TrialInpu
 }
 
 /**
- * The scheduler never returns to an earlier entry of `clusterAffinities`. An evicted resource may, if nothing else
- * fits.
+ * The scheduler normally tries only the entry of `clusterAffinities` that is in use, and later ones. If none of those
+ * fits an evicted resource, this wrapper tries again from the first entry.
  */
 function fromAnyTerm(scheduler: Scheduler): Scheduler {
   return (request) => {
@@ -64,8 +67,9 @@ function fromAnyTerm(scheduler: Scheduler): Scheduler {
 }
 
 /**
- * Schedules without `excluded`, and without the clusters that earlier evictions bar. If nothing fits, a cluster that
- * was left for being unreachable and is reporting again may be used after all. One where the workload failed may not.
+ * Schedules without `excluded`, and without the clusters that earlier evictions keep the resource out of. If nothing
+ * fits, tries again with the clusters that were evicted for being unreachable and are now reporting again. A cluster on
+ * which the workload itself failed stays excluded.
  */
 function scheduleExcluding(
   excluded: ClusterSet,

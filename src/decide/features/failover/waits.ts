@@ -17,7 +17,7 @@ export const evictionWaits = defineWaits({
 
 export type EvictionWaitReason = keyof typeof evictionWaits.reasons;
 
-/** `text` continues the name of the resource. */
+/** Builds a wait whose message is the resource's name followed by `text`. */
 export function evictionWait(
   resource: ResourceRef,
   reason: EvictionWaitReason,

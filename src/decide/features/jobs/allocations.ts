@@ -36,7 +36,8 @@ export function withOutcome(run: Run): Run {
   if (run.outcome || run.shares.some(isActive)) return run;
   if (run.completions === 0) return { ...run, outcome: 'Complete' };
   const ended = allocationsOf(run).filter(({ remaining }) => remaining === 0);
-  // A recovered run is given no new copy. If it has none, no copy will ever end.
+  // A run that was rebuilt after the ledger was lost (`sealed`) never starts another copy of the Job. If it has no
+  // copies, it would wait for ever, so end it as Lost.
   if (run.sealed && run.copies === 0) return { ...run, outcome: 'Lost' };
   if (ended.length < Math.max(1, run.copies)) return run;
   const states = new Set<string>(

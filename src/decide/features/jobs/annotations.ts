@@ -14,7 +14,8 @@ export const runsOnEveryCluster = ({ metadata }: Manifest): boolean =>
   metadata.annotations?.[ANNOTATIONS.jobScope] === 'EveryCluster';
 
 /**
- * Whether a cluster that joins later gets a copy of this run. After a recovery it does not, since it may have had one.
+ * Whether a cluster that joins later also runs this Job. That is never so for a run that was rebuilt after the ledger
+ * was lost (`sealed`), because the cluster may have run the Job already.
  */
 export const followsNewClusters = (run: Run, job: Manifest): boolean =>
   runsOnEveryCluster(job) && !run.divided && !run.sealed;

@@ -18,8 +18,8 @@ const strength = (withdrawal: Withdrawal | undefined): number => (withdrawal ? W
  */
 export function withdraw(run: Run, { handover, mustLeave, reports }: WithdrawOptions): Run {
   const mark = (share: Share): Share => {
-    // A share that was told to drain or stop keeps leaving even if its cluster is allowed again. A share that is
-    // withdrawn only if it has not started does not.
+    // A share marked `Drain` or `Stop` keeps leaving even if the placement allows its cluster again. A share marked
+    // `IfUnstarted` counts as leaving only while the placement still excludes its cluster.
     const leaving = isActive(share) && (mustLeave(share.cluster) || strength(share.withdraw) >= strength('Drain'));
     if (handover === 'Force' && share.state === 'Lost') return { ...share, state: 'Forced' };
     if (!leaving) return share;

@@ -38,7 +38,8 @@ export function runIdOf(job: Manifest): string {
 }
 
 /**
- * A ledger can store only whole, non-negative counts, but a recovery has to record even a Job whose counts are invalid.
+ * Rounds and clamps a count to a non-negative 32-bit integer, since the ledger can store nothing else. A recovery has
+ * to record every Job in the source, even one whose counts are invalid.
  */
 const asCount = (value: number): number => Math.min(Math.max(Math.ceil(value), 0), 2 ** 31 - 1);
 

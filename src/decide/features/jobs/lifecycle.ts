@@ -9,7 +9,10 @@ import type { JobRuns } from './runs.js';
 import { jobRequest } from './scheduling.js';
 import { placeShares } from './shares.js';
 
-/** A Job that has a run moves by handing its remaining work over, and is in no cluster once that run is over. */
+/**
+ * A Job moves by handing its remaining completions over to another cluster. Once its run is over, it is normal for the
+ * Job to be placed on no cluster.
+ */
 const RUN_RULES: ReleaseRules = { ...STANDARD_RELEASE_RULES, moves: 'Handover', mayBeUnplaced: true };
 
 /**

@@ -18,7 +18,7 @@ import type { ReleasedShares } from './works.js';
 const HOW_TO_RERUN = `To start a new run, give the annotation ${ANNOTATIONS.run} a new value`;
 
 export function editedJobMessage({ resource }: Run): string {
-  return `${describeResource(resource)} has been placed, and Kubernetes does not let this part of a Job's spec change. ${HOW_TO_RERUN}`;
+  return `${describeResource(resource)} has been placed, so an edit to its spec is not applied: Kubernetes does not let that part of a Job's spec change. ${HOW_TO_RERUN}`;
 }
 
 /** The most important thing to tell a Job's author about its run, if there is anything. */
@@ -43,11 +43,11 @@ export function checkRun(
   }
   const hasWorks = run.shares.some((share) => isActive(share) || releasedWorkOf(run, share));
   if (run.outcome && run.shares.length > 0 && !hasWorks) {
-    const message = `${job} has had its run (${run.outcome}), and does not run again. ${HOW_TO_RERUN}.`;
+    const message = `${job} has already run (${run.outcome}), and does not run again. ${HOW_TO_RERUN}.`;
     return [warningAt(location, 'JobAlreadyRan', message)];
   }
   if (isPaused(manifest) && run.shares.some(isActive)) {
-    const message = `${job} gets no new share, but its existing shares keep running: Kubernetes does not count a pod that succeeds while its Job is being suspended, and would run it again.`;
+    const message = `${job} is suspended or has a parallelism of 0, so it gets no new share, but its existing shares keep running: Kubernetes does not count a pod that succeeds while its Job is being suspended, and would run it again.`;
     return [warningAt(location, 'JobNotSuspended', message)];
   }
   return [];
@@ -56,8 +56,9 @@ export function checkRun(
 const podTemplateOf = ({ work }: WorkFile): string => canonicalJson(valueAt(work.manifest, 'spec', 'template'));
 
 /**
- * Only a Job's first variant identifies its run. So an edit to another variant never reaches a cluster that has a
- * share.
+ * A template has several variants if it is written differently for different clusters, as with Kustomize overlays. Only
+ * the first variant identifies a Job's run. So an edit to the pods of another variant starts no new run, and never
+ * reaches a cluster that already has a share. This warns about such edits.
  */
 export function checkVariantEdits(placement: ResourcePlacement, context: PassContext): Diagnostic[] {
   const [first, ...others] = placement.template.variants;
@@ -66,7 +67,7 @@ export function checkVariantEdits(placement: ResourcePlacement, context: PassCon
   const fix =
     chartOf(first.manifest) === undefined
       ? `give ${ANNOTATIONS.run} a new value in the first entry of spec.sources that has it`
-      : "change it by the Chart's own values";
+      : "change the Job through the Chart's own values, and not only through per-cluster values";
   // These Works are only compared, so they must not count towards the size limit.
   const unmetered = { ...context, sizes: undefined };
   return others.flatMap(({ targetCluster, location }) => {

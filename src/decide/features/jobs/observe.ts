@@ -30,8 +30,8 @@ export function endShare(share: Share, state: Share['state'], report: ShareRepor
 function observeShare(run: Run, share: Share, report: ShareReport | undefined, member: Member | undefined): Share {
   const ended = report && endedByReport(run, share, report);
   if (ended) return ended;
-  // The cluster has joined anew or is no longer managed. Even an unclaimed share is lost: a claim may have been under
-  // way.
+  // The cluster has left the fleet or joined it again since it got the share, so no further report on the share will
+  // count. Even a share that was not reported as started is Lost, because the agent may have been starting it.
   if (member?.membershipId !== share.membershipId || member.leaving?.keepWorkloads)
     return endShare(share, 'Lost', report);
   return report ? { ...share, state: 'Started', uid: report.uid } : share;

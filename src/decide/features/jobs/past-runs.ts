@@ -12,8 +12,8 @@ import { withReportedShares } from './reported-runs.js';
 export function resultOf(run: Run): RunResult {
   const { outcome = 'Cancelled', divided, whole, copies, sealed, shares } = run;
   const facts = { outcome, divided, whole, copies, sealed };
-  // A divided run that is complete is never reopened. Its shares are dropped, since they would make almost every result
-  // unique.
+  // A divided run that is complete never runs again, so one placeholder replaces its shares. Equal results are stored
+  // only once, and the real cluster names and counts would make almost every result unique.
   if (divided && outcome === 'Complete' && shares.length > 1) {
     const { completions } = run;
     return { ...facts, shares: [{ clusters: [''], ordinal: 0, completions, succeeded: completions, state: outcome }] };
@@ -23,8 +23,8 @@ export function resultOf(run: Run): RunResult {
     const isHandedOn = !divided && byCopy.get(copy)?.length !== 1;
     const counts = { succeeded, failed: state === 'Complete' ? undefined : failed };
     const past = { ordinal, completions, state, ...counts, copy: isHandedOn ? copy : undefined };
-    // Shares of a copy that moved are not merged with others. Their order matters, because the last one says where the
-    // copy is.
+    // Equal shares are merged by `kind`. If a copy of the Job was handed over, each of its shares gets a unique `kind`
+    // instead. That keeps them in order, and the last one says which cluster has the copy now.
     return { cluster, past, kind: isHandedOn ? index : canonicalJson(past) };
   });
   const groups = [...groupBy(described, ({ kind }) => kind).values()].flatMap((alike) =>

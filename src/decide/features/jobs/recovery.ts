@@ -35,8 +35,8 @@ export function recoverRuns(evidence: RecoveryEvidence, { members, remembered }:
   const earlier = evidence.earlier?.runs ?? new Map<string, Run>();
   const found = findShares(evidence);
   const sharesOf = (run: Run): FoundShare[] => found.get(run.id) ?? [];
-  // A finished run may have been reopened since the stale ledger. It is trusted only if no branch has a newer share of
-  // it.
+  // `earlier` comes from an outdated copy of the ledger. A run that had finished there may have been given more shares
+  // since. So its record is reused only if it lists every share that the work branches have for that run.
   const finished = [...earlier.values()].filter((run) => run.outcome && hasAllShares(run, sharesOf(run)));
   const runs = new Map<string, Run>(finished.map((run) => [run.id, { ...run, sealed: true }]));
   const areBranchesOld = [...evidence.reports.keys()].some((cluster) => isAheadOfBranch(cluster, evidence));
@@ -81,15 +81,16 @@ function guessShape(
   const copies = runsOnEveryCluster(job) ? 1 : (known?.copies ?? 1);
   if (known?.shares.length) return { divided: known.divided, copies };
   const placement = policies.policiesFor(job)[0]?.policy.spec.placement ?? {};
-  // The policy may have changed since the run was split. Parts that were taken for whole copies would end the run
-  // early.
+  // The policy may have changed since the run was split, so also look at the shares: if each has fewer completions than
+  // the Job, the run was divided. Mistaking those shares for full copies would end the run early.
   const areParts = found.length > 0 && found.every(({ manifest }) => sizesOf(manifest).completions < run.completions);
   const isDividing = strategyOf(jobPlacement(job, placement)) !== 'Duplicated';
   return { divided: isDividing || (areParts && !runsOnEveryCluster(job)), copies };
 }
 
 /**
- * Rebuilds the remembered runs from those of the stale ledger, and from the shares that agents say they have started.
+ * Rebuilds the records of removed Jobs' runs after the ledger was lost. It uses an outdated copy of the ledger, if
+ * there is one, and the lists of started shares in the agents' reports.
  */
 export function recoverRemembered(
   { earlier, reports, now }: RecoveryEvidence,
@@ -97,8 +98,8 @@ export function recoverRemembered(
 ): RememberedRuns | undefined {
   const known = new Map(earlier?.remembered?.entries());
   const reported = reportedResults(withoutForeignRuns(reports, earlier ?? { fleetId, members: new Map() }));
-  // A Job that agents have reported may have come back and left again since the stale ledger, so it counts as removed
-  // now.
+  // A Job that agents have reported may have returned to the source and been removed again since the outdated ledger
+  // was written. Count it as removed now, so that `rememberJobsFor` does not expire its record early.
   const recovered = [...known].map(([id, { removedAt, result }]) => {
     return [id, { removedAt: reported.has(id) ? now : removedAt, result: { ...result, sealed: true } }] as const;
   });
@@ -128,7 +129,8 @@ export function linkRuns({ bindings, runs }: Ledger, { branches }: RecoveryEvide
 }
 
 /**
- * Later decisions render only the Jobs in the source. An open Work of any other Job could otherwise still be started.
+ * Sets a share's Work to the phase `Closed` unless the recovered run has that share as active. Later decisions update
+ * the Works only of Jobs that are in the source, so an agent could otherwise still start a removed Job.
  */
 function closedIfOver(file: WorkFile, cluster: string, runs: Ledger['runs']): WorkFile {
   const spec = file.work.share;
@@ -186,7 +188,8 @@ function rebuildShare({ cluster, manifest, spec }: FoundShare, copy: number, evi
   };
   const reported = evidence.reports.get(cluster)?.works.get(keyOfManifest(manifest))?.share;
   const report = reported?.id === spec.id ? reported : undefined;
-  // A share on an outdated branch may have finished or moved since. Only a newer report that claims it rules that out.
+  // If the work branches are outdated, as after a restore from backup, this share may have finished or moved since. It
+  // stays active only if a report that is newer than the branch says that the agent is still running it.
   const isStillClaimed = report?.state === 'Claimed' && isAheadOfBranch(cluster, evidence);
   if (spec.phase !== 'Closed' && (!evidence.areBranchesOld || isStillClaimed)) return share;
   // The share keeps its reported counts even if it is `Lost`, so that a forced handover does not repeat those

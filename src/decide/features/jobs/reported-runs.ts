@@ -10,9 +10,10 @@ import { withOutcome } from './allocations.js';
 import { parseShareId } from './identity.js';
 
 /**
- * The reports without the shares that a cluster ran for another fleet, where an equal Job is a different run. The
- * clusters that this fleet was created with keep those shares, because a fleet that has lost all its state starts again
- * under a new id with the same clusters.
+ * Each report lists the shares that its cluster has ever started. This removes the shares that were started for another
+ * fleet, because they must not stop this fleet from running an identical Job. Clusters that joined in this fleet's
+ * first decision (`since === 1`) keep their whole list: the other fleet may be this same one, which lost all its state
+ * and started again under a new id.
  */
 export function withoutForeignRuns(
   reports: ReadonlyMap<string, Report>,

@@ -15,7 +15,8 @@ import { reportedResults, withoutForeignRuns } from './reported-runs.js';
 /** Updates each run in the ledger from the clusters' reports. */
 export function observeRuns(inputs: DecisionInputs, { members }: ObservedClusters): JobRuns {
   const { ledger, now, source } = inputs;
-  // These are matched against the old members, so the last report of a cluster that is forgotten now still counts.
+  // Reports are matched against the members of the previous ledger, so the last report of a cluster that this decision
+  // removes from the fleet still counts.
   const reports = currentReports(ledger, inputs.reports);
   const observed = new Map([...ledger.runs].map(([id, run]) => [id, observeRun(run, members, reports)]));
   const history = { forMs: source.fleet.rememberJobsMs, reports: withoutForeignRuns(inputs.reports, ledger) };
@@ -26,7 +27,10 @@ export function observeRuns(inputs: DecisionInputs, { members }: ObservedCluster
 interface RunHistory {
   /** The Fleet's `rememberJobsFor`. Without it, a run is remembered for ever. */
   readonly forMs: number | undefined;
-  /** These include reports from earlier memberships, because a Job that a cluster has run stays run. */
+  /**
+   * The agents' reports, for their lists of started shares. Reports from a cluster's earlier membership are included,
+   * so that joining again does not make a cluster repeat a Job.
+   */
   readonly reports: ReadonlyMap<string, Report>;
 }
 
@@ -57,7 +61,8 @@ export class JobRuns {
     const id = runIdOf(job);
     const binding = this.ledger.bindings.get(key);
     const current = this.observed.get(binding?.run ?? '');
-    // Nobody can edit a Job that the hub fired. If its id differs, a recovery has regenerated its manifest.
+    // A Job that the hub created from a CronJob is not in git, so nobody can have edited it. If its id differs from the
+    // recorded run's, a recovery has regenerated its manifest, and it is still the same run.
     if (current && binding?.firedBy !== undefined) return { run: reopened(current, job, false), isEdited: false };
     if (current && current.id !== id && current.token === runTokenOf(job) && current.shares.length > 0)
       return { run: current, isEdited: true };
@@ -87,7 +92,11 @@ export class JobRuns {
   }
 }
 
-/** Only two things open a finished run again, and each takes an annotation: forcing a lost run, and `EveryCluster`. */
+/**
+ * Clears a finished run's outcome, so that it can get new shares, in two cases: the run is Lost and the Job is
+ * annotated for a `Force` handover, or the Job is annotated `EveryCluster` and clusters that join later must run it
+ * too.
+ */
 function reopened(run: Run, job: Manifest, takesNewClusters: boolean): Run {
   const reopens = takesNewClusters || (run.outcome === 'Lost' && handoverOf(job) === 'Force');
   return { ...run, removedAt: undefined, outcome: reopens ? undefined : run.outcome };

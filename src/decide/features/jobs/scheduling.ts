@@ -25,8 +25,8 @@ export function jobPlacement(job: Manifest, placement: Placement): Placement {
 export function jobRequest(request: ScheduleRequest, job: Manifest, run: Run, fleet: FleetView): ScheduleRequest {
   const placement = jobPlacement(job, request.placement);
   const duplicated = strategyOf(placement) === 'Duplicated';
-  // If every selected cluster gets a copy, each copy waits for its own cluster. Otherwise only clusters that can start
-  // now are chosen.
+  // If every selected cluster runs a full copy, a cluster that is not reporting is still assigned, and its copy waits
+  // for it. Otherwise the scheduler has a choice, and the filter below keeps new work on reporting clusters.
   if (duplicated && !placement.spreadConstraints?.length) return { ...request, placement };
 
   const reporting = fleet.withLiveness('Reporting');
@@ -54,7 +54,10 @@ function allAtOnce({ request = {} }: ScheduleRequest, pods: number): ScheduleReq
   return formatAmounts(new Map(amounts));
 }
 
-/** The rejections that make a running share leave its cluster. Other filters only keep new shares out. */
+/**
+ * The scheduler's reasons for rejecting a cluster that also make a running share leave that cluster. Any other reason
+ * only keeps new shares out.
+ */
 const EXCLUDING = ['ClusterAffinity', 'NoVariant', 'SpreadConstraint', 'ClusterEviction'];
 
 /** The clusters on which a running share may stay. */
@@ -67,6 +70,8 @@ export function allowedClusters(
   const rules =
     strategyOf(placement) === 'Static' ? (placement.replicaScheduling?.weightPreference?.staticWeightList ?? []) : [];
   const weighted = ClusterSet.union(rules.map(({ targetCluster }) => fleet.matching(targetCluster)));
-  // Where no candidate has a weight, they all weigh the same.
+  // With static weights, a share must leave a cluster that has no weight. But if no candidate cluster has a weight, the
+  // scheduler weighs them all equally. That shows as an assignment outside `weighted`, and then no share leaves for
+  // lack of a weight.
   return clustersOf(schedule.assignments).minus(weighted).size === 0 ? allowed.intersect(weighted) : allowed;
 }

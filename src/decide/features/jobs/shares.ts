@@ -101,7 +101,8 @@ function renderWholeJob(
   const isFrozen = !scheduling && waits.length > 0;
   if (!claim || isFrozen) return new Map();
   const clusters = clustersOf([...released, ...(schedule?.assignments ?? [])]);
-  // A Job that the hub fired is never preserved. Its CronJob's history limit could otherwise never delete it.
+  // A Job that the hub created from a CronJob ignores `preserveResourcesOnDeletion`. Otherwise the CronJob's history
+  // limits could never delete it from the cluster.
   const options = { ...workOptionsOf([claim]), ...(template.firedBy && { preserveOnDeletion: false }) };
   const groups = renderWorks({ ...placement, template: asSelected(template) }, [{ clusters }], options, context);
   return new Map(groups.flatMap((group) => group.clusters.names.map((cluster) => [cluster, group] as const)));
@@ -139,7 +140,8 @@ function advanceRun(
   const allowed = allowedClusters(scheduling, placement, fleet);
   const mustLeave = (cluster: string): boolean => assigned.size > 0 && !allowed.has(cluster) && !suspended.has(cluster);
   const sizes = sizesOf(job);
-  // A run takes its sizes from the Job until its first share is placed. After that only some of them may change.
+  // Until the first share is placed, the run follows every edit to the Job's counts and to whether the policy divides
+  // it. After that only `backoffLimit` and `parallelism` can change, which happens below.
   const sized = before.shares.length === 0 ? { ...before, ...sizes, divided: !duplicates } : before;
   const withdrawn = withdraw(
     { ...sized, backoffLimit: sizes.backoffLimit },
@@ -158,8 +160,9 @@ function advanceRun(
 }
 
 /**
- * A finished share keeps its Work, so that its Job and the Job's logs stay in the cluster until the template is
- * removed. The Work of a share that was handed back is dropped.
+ * Builds the Work of each share. A finished share keeps its Work, so that its Job and the Job's logs stay in the
+ * cluster until the template is removed. If a share was withdrawn so that its remaining completions can run elsewhere,
+ * its Work is dropped.
  */
 function shareWorks(
   run: Run,

@@ -76,7 +76,11 @@ function newShare(plan: PlannedShare, ordinal: number, run: Run, options: SplitO
   };
 }
 
-/** The time to start counts from when the hub first saw the run. For work that is handed over, it counts from now. */
+/**
+ * The time by which a share must start, if the Job has the start-within annotation. The allowed delay counts from when
+ * the hub first saw the run. It counts from now for work that is handed over, and for an `EveryCluster` Job, whose
+ * clusters may join at any time.
+ */
 function startDeadline({ allocation }: PlannedShare, run: Run, options: SplitOptions): number | undefined {
   if (options.startWithinMs === undefined) return undefined;
   const isHandedOver = allocation !== undefined && allocation.shares.length > 0;
@@ -105,7 +109,8 @@ function divideRemaining(run: Run, { assigned, sizesFor, tieBreak }: SplitOption
   const free = new Map(
     [...ready].map(([cluster, pods]) => [cluster, Math.max(0, pods - podsOf(activeOn.get(cluster)))]),
   );
-  // While the active shares use all of the run's parallelism, nothing is placed. The end of one of them makes room.
+  // The Job's `parallelism` limits its pods across the whole fleet, so new shares get only the pods that active shares
+  // do not use. If that is none, no share is planned, and the remaining completions wait until an active share ends.
   const newPods = Math.min(allocation.remaining, run.parallelism - podsOf(active));
   const parallelisms = webster(newPods, sum(free.values()) > 0 ? free : ready, tieBreak);
   const completions = webster(allocation.remaining, parallelisms, tieBreak);
@@ -114,7 +119,10 @@ function divideRemaining(run: Run, { assigned, sizesFor, tieBreak }: SplitOption
   );
 }
 
-/** The number of copies never grows after the policy has stopped duplicating, or after the ledger was recovered. */
+/**
+ * How many full copies of the Job a duplicated run should have. The number never grows after the policy has stopped
+ * duplicating, or after the run was rebuilt from a lost ledger (`sealed`).
+ */
 function copiesWanted(run: Run, { assigned, duplicates, everyCluster }: SplitOptions): number {
   const allocations = allocationsOf(run);
   if (run.sealed && everyCluster)
@@ -135,7 +143,8 @@ function assignCopies(run: Run, { assigned, sizesFor, everyCluster }: SplitOptio
   const allocations = allocationsOf(run);
   const occupied = new Set(allocations.filter(({ remaining }) => remaining === 0).map(lastClusterOf));
   const unfinished = allocations.filter(({ remaining }) => remaining > 0);
-  // A copy goes back to its last cluster if it can. Where several had the same one, the others count as `displaced`.
+  // An unfinished copy continues on the cluster that had it last, if that cluster is still assigned. If several copies
+  // were last on the same cluster, the map keeps one, and the others end up in `displaced` to go elsewhere.
   const unfinishedOn = new Map(unfinished.map((allocation) => [lastClusterOf(allocation), allocation]));
   const preference = (cluster: string): number =>
     2 * Number(unfinishedOn.has(cluster)) + Number(sizesFor(cluster) !== undefined);

@@ -53,7 +53,7 @@ export function startWait({ resource }: Run, reason: StartObstacle, cluster: str
 
 const HANDOVER_MESSAGES: Record<keyof typeof jobHandoverWaits.reasons, string> = {
   Draining:
-    'is being withdrawn from this cluster. The rest is placed once the running pods have finished and the agent has reported their count',
+    'is being withdrawn from this cluster. Its remaining completions are placed once the running pods have finished and the agent has reported their count',
   AgentSilent: `is being withdrawn, but the cluster is silent and may still be running it. Wait for the agent, or annotate the Job ${ANNOTATIONS.jobHandover}: Force`,
   FinishesInPlace: 'finishes where it is, because an Indexed or work-queue Job cannot move once it has started',
 };

@@ -31,7 +31,10 @@ export interface WithRolloutPlans {
 }
 
 interface AdvanceInputs {
-  /** Rollouts select and digest the source as it was committed, without generated templates or scheduled counts. */
+  /**
+   * Rollouts use the source in here, which is as it was committed. It lacks the Jobs that the hub generates and the
+   * replica counts that CronFederatedHPAs set, so neither changes a Rollout's revision.
+   */
   readonly inputs: DecisionInputs;
   readonly context: PassContext;
   readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>;
@@ -73,7 +76,8 @@ function advanceOne(rollout: Rollout, resources: readonly DesiredBinding[], give
   const last = ledger.rollouts.get(rollout.name);
   // The resources of a Chart that cannot be rendered are frozen. They would look up to date and complete the Rollout.
   if (last && source.unavailableCharts) return { record: last };
-  // A recovery gives every cluster a new membership. At first, only the reports from the old memberships exist.
+  // A recovery gives every cluster a new membership, and `context.reports` leaves out reports from old memberships.
+  // Right after a recovery those are the only evidence of progress, so use the unfiltered reports.
   const reports = last?.recoveredAt === undefined ? context.reports : inputs.reports;
   const revision = currentRevision(resources, given);
   const stable = stableRevision(rollout, last, inputs);
@@ -104,8 +108,9 @@ function currentRevision(resources: readonly DesiredBinding[], { inputs, placeme
   const keys = resources.map(({ key }) => key);
   const templates = keys.flatMap((key) => inputs.source.templates.get(key) ?? []);
   const revision = rolloutRevisionOf(inputs.source, templates, inputs.interpreter);
-  // An edit to a frozen resource reaches no cluster. The revision must change again when the resource is unfrozen, so
-  // that the edit then still goes through the stages.
+  // A resource is frozen, and keeps its old Works, while no policy may act on it. An edit to it then reaches no
+  // cluster. Including the frozen keys makes the revision change again when the resource is unfrozen, so that the edit
+  // then still goes through the stages.
   const frozen = keys.filter((key) => {
     const placement = placements.get(key);
     return placement !== undefined && placement.frozen.size > 0 && !placement.requiredBy;
@@ -114,8 +119,8 @@ function currentRevision(resources: readonly DesiredBinding[], { inputs, placeme
 }
 
 /**
- * A Rollout's last completed revision. For a new Rollout that is the source which the fleet was on. If the new Rollout
- * replaces an unfinished one, it is the last completed revision of that one.
+ * A Rollout's last completed revision. A new Rollout has none, and uses the source of the previous decision. But if it
+ * replaces an unfinished Rollout, as after a rename, it takes over that Rollout's last completed revision.
  */
 function stableRevision(
   rollout: Rollout,
@@ -129,8 +134,8 @@ function stableRevision(
   );
   const tree = ((last ?? replaced)?.stable ?? (replaced ? undefined : ledger.source))?.tree;
   if (tree === undefined) return undefined;
-  // The hub loads an earlier source only after the ledger has named its tree, so the digest may follow a decision
-  // later.
+  // The hub loads an earlier source only if the ledger names its git tree. So record just the tree for now. The next
+  // decision has that source, and computes the revision.
   const past = pastSources?.get(tree);
   if (!past) return { tree };
   const templates = [...past.templates.values()].filter(

@@ -36,7 +36,8 @@ export interface ClusterRolloutStatus {
 type StatusOf = (cluster: string) => ClusterRolloutStatus;
 
 /**
- * The status of each cluster that has, should have or has lost any of the resources. `admitted` have the new revision.
+ * The status of each cluster that has, should have or has lost any of the resources. `admitted` are the clusters that
+ * the Rollout has already allowed to take the new revision.
  */
 export function clusterStatuses(
   resources: readonly DesiredBinding[],
@@ -87,19 +88,24 @@ function isHealthy({ share, applied, health }: WorkReport): boolean {
   return share ? share.state === 'Complete' : applied && health === 'Healthy';
 }
 
-/** Some reasons for not being applied pass by themselves, such as an old object that is still terminating. */
+/**
+ * Describes a reported failure that must halt the Rollout. Returns undefined if there is none, or if the problem passes
+ * by itself, such as an old object that is still terminating.
+ */
 function failureOf(resource: ResourceRef, report: WorkReport): string | undefined {
   const { share, applied, reason, message = reason ?? '' } = report;
   if (share?.state === 'Failed') return `${describeResource(resource)} has failed`;
   if (applied || !workReasonInfo(reason).failsRollout) return undefined;
-  // The result goes in the middle of a sentence. An agent's message names the resource, except from release 0.1.0.
+  // The caller builds "On CLUSTER, <result>. Push a fix, or revert", so drop the final period and lower-case a leading
+  // "Cannot". Agents of release 0.1.0 do not name the resource in their messages, so add the name if it is missing.
   const name = describeResource(resource);
   const clause = message.replace(/\.$/, '');
   return clause.includes(name) ? clause.replace(/^Cannot /, 'cannot ') : `${name} is not applied: ${clause}`;
 }
 
 /**
- * A removal is done once the agent has made it. If another gate holds the removal, the Rollout does not wait for it.
+ * Notes the progress of a resource that the new revision deletes. A cluster counts as healthy once its agent no longer
+ * reports the object. If another gate holds the deletion, as for an approval, the Rollout does not wait for it.
  */
 function noteRemoval(
   { key, before, previous }: DesiredBinding,

@@ -35,7 +35,7 @@ export const rolloutGate = defineGate({
     StableDependency: 'The object is kept on the cluster because a workload on the previous revision refers to it.',
   },
   after: [suspensionGate],
-  // These gates must also see the stable Works that this gate gives out.
+  // This gate can give a cluster Works of the last completed revision. These gates must check those Works too.
   before: [sealingGate, deletionApprovalGate, makeBeforeBreakGate, inUseGate],
   check(resources, context: PassContext & WithRolloutPlans): GateResult {
     if (context.rollouts.length === 0) return {};
@@ -52,7 +52,8 @@ export const rolloutGate = defineGate({
 });
 
 /**
- * Holds one resource's changes on the clusters that the Rollout has not reached. Returns the stable Works it has used.
+ * Holds one resource's changes on the clusters that the Rollout has not reached. Such a cluster that does not have the
+ * resource yet gets the Work of the last completed (stable) revision. Returns those Works.
  */
 function holdNewRevision(pending: PendingChanges, { record, stable }: RolloutPlan, context: PassContext): StableWork[] {
   const { key, binding } = pending;
@@ -89,7 +90,10 @@ function holdUpdate(pending: PendingChanges, change: WorkChange, wait: DeclaredW
   else pending.hold(change, wait);
 }
 
-/** Gives clusters that do not have the resource yet its stable Works. A cluster for which there is none has to wait. */
+/**
+ * Gives the last completed revision (`stable`) of a resource to clusters that do not have the resource yet. If that
+ * revision has no Work for a cluster, the cluster gets nothing until the Rollout reaches it.
+ */
 function createFromStable(
   pending: PendingChanges,
   change: WorkChange,
@@ -114,7 +118,7 @@ function removedResource({ key, resource }: StableDependency, { ledger, approved
 
 function addStableDependency(pending: PendingChanges, dependency: StableDependency, stable: StableSource): void {
   const clusters = dependency.clusters.minus(clustersOf([...pending.before, ...pending.wanted]));
-  const message = `${pending.subject} is here for ${describeResource(dependency.parent.resource)}, which is on the previous revision`;
+  const message = `${pending.subject} is kept on this cluster because ${describeResource(dependency.parent.resource)} is still on the previous revision, which refers to it`;
   for (const group of stable.dependencyWorks(dependency, clusters))
     pending.add(group, rolloutGate.wait('StableDependency', group.clusters, message));
 }

@@ -113,17 +113,20 @@ function awaitReports(
   const unreported = involved.filter(({ liveness }) => liveness === 'NeverReported');
   const wakeAt = (recoveredAt ?? -Infinity) + deadlineMs;
   if (unreported.length > 0 && now < wakeAt) {
-    const message = `The ledger was recovered. Waiting for ${namesOf(unreported)} to report, until ${timestampOf(wakeAt)}`;
+    const message = `The ledger was recovered, so the Rollout allows until ${timestampOf(wakeAt)} for ${namesOf(unreported)} to report`;
     return { state: 'Waiting', message, wakeAt, recoveredAt };
   }
   if (proven === true || awaited.size > 0 || involved.length === 0) return undefined;
   const isSuspended = involved.every(({ suspended }) => suspended);
-  const what = isSuspended ? 'dispatching to resume' : "one of the Rollout's clusters to report";
-  return { state: 'Waiting', message: `Waiting for ${what}` };
+  const message = isSuspended
+    ? "A policy suspends dispatching to each of the Rollout's clusters. Lift the suspension to continue"
+    : "The new revision cannot be tested until one of the Rollout's clusters reports. Check that their agents are running";
+  return { state: 'Waiting', message };
 }
 
 /**
- * Admits more clusters, including those of earlier stages that have come back, and says what the stage still waits for.
+ * Lets more clusters take the new revision, and returns what the stage still waits for. That includes clusters of
+ * earlier stages that were skipped while silent or suspended, and are now back.
  */
 function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop | undefined {
   const { stages, awaited, updated, now } = run;
@@ -143,13 +146,16 @@ function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop |
     const message = `The stage is healthy, and soaks until ${timestampOf(soakEnd)}`;
     return { state: 'Soaking', message, wakeAt: Math.min(soakEnd, opensAt), healthySince };
   }
-  // Completing the Rollout releases every cluster. So the last stage also waits for the windows of clusters that were
-  // late.
+  // Completing the Rollout gives the revision to every cluster, whatever its windows. So the last stage also waits for
+  // clusters of earlier stages that were skipped, are now back, and have not had an open window yet.
   const toAdmit = index === stages.length - 1 ? [...awaited.values()].flat() : clusters;
   const outside = toAdmit.filter((cluster) => !updated.has(cluster));
   if (outside.length === 0) return undefined;
-  const when = opensAt === Infinity ? ', and none ever will' : `. The next is at ${timestampOf(opensAt)}`;
-  const message = `Waiting for a window to open for ${namesOf(outside)}${when}`;
+  const when =
+    opensAt === Infinity
+      ? ", and none will ever open. Correct the windows of the Rollout's stages"
+      : `. The next is at ${timestampOf(opensAt)}`;
+  const message = `No window is open for ${namesOf(outside)}${when}`;
   return { state: 'Waiting', message, wakeAt: opensAt, healthySince };
 }
 

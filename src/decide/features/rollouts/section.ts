@@ -55,8 +55,8 @@ export const rolloutsSection: LedgerSection<Ledger['rollouts']> = {
       };
     },
   }),
-  // Of a stale ledger's records, only the completed revisions can be trusted. The progress is inferred in the next
-  // decision.
+  // After the ledger is lost, only each Rollout's last completed revision is taken from an outdated copy of it. The
+  // next decision works out the Rollout's progress from the work branches and reports.
   recover: ({ source, earlier, now }) =>
     new Map(
       source.rollouts.map(({ name }) => {

@@ -23,9 +23,10 @@ export class StableSource {
     private readonly placements: ReadonlyMap<ResourceKey, ResourcePlacement>,
   ) {}
 
-  /** Whether a Job's current run needs no staging, because the stable revision asks for the same run. */
+  /** Whether a Job may bypass the Rollout's stages, because the last completed revision asks for the same run. */
   hasRun({ key, binding, wanted }: DesiredBinding): boolean {
-    // A Helm hook is due only on clusters that have its Chart's new record, and the Rollout stages that record.
+    // A Helm hook runs only on clusters that have been given the ConfigMap that records the Chart's new revision. The
+    // Rollout already holds that ConfigMap back, so the hook Job need not be held too.
     if (wanted.some((group) => isHookRun(workManifest(group)))) return true;
     const template = this.source?.templates.get(key);
     return template !== undefined && runIdOf(primaryManifest(template)) === binding.run;
@@ -67,7 +68,8 @@ export class StableSource {
   }
 
   /**
-   * `totalReplicas` is today's count for the whole fleet. Scaling is no part of a revision, so it replaces the old one.
+   * Renders a resource as it was in the last completed revision. `totalReplicas` is its current replica count for the
+   * whole fleet, which replaces the old count because a Rollout does not hold back scaling.
    */
   #render(
     subject: Omit<RenderSubject, 'template'>,

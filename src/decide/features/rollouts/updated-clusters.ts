@@ -13,7 +13,10 @@ export interface RolloutCluster extends ClusterRolloutStatus {
   readonly timeZone: string | undefined;
 }
 
-/** A Rollout waits only for these clusters. The others get the new revision when they are back. */
+/**
+ * Whether the Rollout waits for this cluster to become healthy. Silent and suspended clusters are skipped, and get the
+ * new revision when they are back.
+ */
 export const isAwaited = ({ involved, liveness, suspended }: RolloutCluster): boolean =>
   involved && liveness === 'Reporting' && !suspended;
 
@@ -69,7 +72,8 @@ export class UpdatedClusters {
    */
   reasonToHalt(isProven: boolean): string | undefined {
     const evicted = this.marked('Evicted');
-    if (evicted.length > 0) return `The new revision failed on ${namesOf(evicted)}, and failover has moved it away`;
+    if (evicted.length > 0)
+      return `The new revision failed on ${namesOf(evicted)}, and failover has moved the workload away`;
     const failed = [
       ...this.marked('Failed'),
       ...this.unavailable().filter((cluster) => cluster.failure ?? this.timing.now >= this.deadlineOf([cluster])),

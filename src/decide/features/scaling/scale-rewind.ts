@@ -7,11 +7,16 @@ const DAY = 86_400_000;
 export const YEAR_MS = 366 * DAY;
 
 export interface RewoundRecord extends ScaleRecord {
-  /** The times in `seen` only say how far back to look for the latest tick. No tick since then was skipped. */
+  /**
+   * The times in `seen` were set a year back, only to search for the most recent tick (scheduled time). The hub did not
+   * really miss that year, so `fireRules` must not record it as a skipped period.
+   */
   readonly looksBack?: boolean;
 }
 
-/** The scalers' records, with any firing undone that happened only because the hub's clock was ahead. */
+/**
+ * The ledger's CronFederatedHPA records, with any firing undone that happened only because the hub's clock was ahead.
+ */
 export function rewindScales(
   { ledger, isDeferred, distrustsFuture = false }: AdjustedClock,
   now: number,
@@ -20,7 +25,10 @@ export function rewindScales(
   return new Map([...ledger.scales].map(([key, record]) => [key, rewound(record, now, distrustsFuture)]));
 }
 
-/** A record is rewound only into a period that it lists as skipped. So a clock that is just behind repeats no tick. */
+/**
+ * If `now` lies in a period that the record lists as skipped, the clock had jumped ahead and has been corrected, so the
+ * state from before the jump is restored. A clock that is merely behind lands in no such period, and repeats no firing.
+ */
 function rewound(record: ScaleRecord, now: number, distrustsFuture: boolean): RewoundRecord {
   const { target, skipped = [] } = record;
   const period = skipped.find((each) => periodContains(each, now) && now < each.before - CLOCK_TOLERANCE_MS);
@@ -28,7 +36,8 @@ function rewound(record: ScaleRecord, now: number, distrustsFuture: boolean): Re
   const rest = { target, skipped: earlier.length > 0 ? earlier : undefined };
   if (period) return { ...rest, seen: period.seen, fired: period.fired };
   if (!distrustsFuture || (record.fired?.at ?? now) < now + DAY) return record;
-  // The record does not hold the state from before that firing. So, as after a recovery, the latest past tick applies.
+  // The last firing is a day or more in the future, and no saved state from before it applies. Start over as after a
+  // recovery: look back a year, so that the most recent scheduled time in the past sets the replica count.
   return {
     ...rest,
     looksBack: true,

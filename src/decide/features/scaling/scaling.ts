@@ -17,7 +17,8 @@ import { type RewoundRecord, YEAR_MS, rewindScales } from './scale-rewind.js';
 import { scaleTemplate } from './templates.js';
 
 /**
- * The value holds the records that are in effect. The record of a scaler that fails is stored, but is not among them.
+ * `value.scales` holds the scale records to apply to workloads. If a CronFederatedHPA fails, its previous record stays
+ * in the ledger but is left out of `value`, so the workload gets the replica count from the source.
  */
 type Scaling = StageResult<Pick<Ledger, 'scales'>>;
 
@@ -79,7 +80,7 @@ function advanceRecord(
   const manifest = primaryManifest(template);
   const base = isJob(manifest) ? undefined : interpreter.replicas(manifest)?.count;
   if (base === undefined)
-    throw new Error('that has no replicas to set. Correct scaleTargetRef, or add a Lua rule for its kind');
+    throw new Error('that object has no replicas to set. Correct scaleTargetRef, or add a Lua rule for its kind');
   const record = fireRules(scalers, withBase(before, base), base, time);
   // The result is not needed here. Trying it makes a failing Lua rule an error of this scaler.
   if (record.fired) scaleTemplate(template, record.fired.replicas, interpreter);
@@ -87,8 +88,9 @@ function advanceRecord(
 }
 
 /**
- * `base` is the count in the source. Editing it ends the last firing. The period that was recorded for a single late
- * tick is dropped too, so that a clock which is set back does not make that tick act again.
+ * `base` is the replica count in the source. If it was edited since the last firing, the edit wins and that firing is
+ * forgotten. The states saved for single late firings (`isOneTick`) are dropped too. Otherwise setting the clock back
+ * could repeat such a firing, and override the edit.
  */
 function withBase(record: RewoundRecord, base: number): RewoundRecord {
   if (!record.fired || record.fired.base === base) return record;
@@ -96,16 +98,21 @@ function withBase(record: RewoundRecord, base: number): RewoundRecord {
   return { ...record, fired: undefined, skipped: skipped?.length ? skipped : undefined };
 }
 
-/** After a recovery each scaler's latest tick counts as fired, unless the clusters run the count from the source. */
+/**
+ * Rebuilds the scale records after the ledger was lost. The rule of each CronFederatedHPA that was due most recently
+ * counts as fired, unless the work branches show that the clusters run the replica count from the source.
+ */
 export function recoverScales({ source, interpreter, now }: RecoveryEvidence, { bindings }: Ledger): Ledger['scales'] {
   const applyAt = (last: Ledger['scales'], time: number): Ledger['scales'] =>
     applyScalers(source, last, interpreter, { now: time, decidedAt: -Infinity }).records?.scales ?? last;
   const records = applyAt(applyAt(new Map(), now - YEAR_MS), now);
   return new Map(
-    // The year above is only a range in which to find the latest tick. It must not be recorded as a skipped period.
+    // Looking back a year only served to find the most recent firing. The hub did not miss that year, so drop the
+    // `skipped` period that was recorded for it.
     Array.from(records, ([key, { skipped, ...record }]) => [key, record] as const).filter(([key, { fired }]) => {
       const groups = bindings.get(key)?.released ?? [];
-      // The Works do not say whether the workload is duplicated or divided, so either reading may match.
+      // The Works do not say whether the workload is duplicated or divided. So `count` matches if every cluster has
+      // that many replicas, or if the clusters have that many in total.
       const isRunning = (count: number): boolean =>
         groups.every(({ replicas }) => replicas === count) ||
         sum(groups.map(({ clusters, replicas = 0 }) => clusters.size * replicas)) === count;
@@ -137,7 +144,8 @@ function activeRules(scalers: readonly CronScaler[]): ActiveRule[] {
 }
 
 /**
- * A rule's ticks count from when the hub first saw the rule. If a stopped hub has missed several, only the last acts.
+ * Fires the rule with the most recent due tick (scheduled time). Ticks from before the hub first saw a rule are
+ * ignored. If the hub was stopped and has missed several ticks, only the last one sets the replica count.
  */
 function fireRules(
   scalers: readonly CronScaler[],

@@ -30,8 +30,8 @@ export const scalesSection: LedgerSection<Ledger['scales']> = {
   equal: sameEntries(sameJson),
   storage: inListFile('scales.json', scaleSchema, { keyOf: ({ target }) => keyOf(target), isRequired: true }),
   recover: recoverScales,
-  // The time at which the hub first saw a rule follows the clock. A tick that has fired stays, so that it fires only
-  // once.
+  // When the hub's clock has jumped, move the times at which rules were first seen along with it. Times up to the last
+  // firing are not moved, because moving them back would let that firing happen again.
   shiftTimes: shiftEntries((record, shift) => {
     const shifted = (time: number): number => (time <= (record.fired?.at ?? -Infinity) ? time : shift.timestamp(time));
     const seen = Object.entries(record.seen).map(([rule, time]) => [rule, shifted(time)] as const);

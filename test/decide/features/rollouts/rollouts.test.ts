@@ -308,7 +308,10 @@ describe('policies', () => {
     const fleet = await running();
     fleet.fixed = under({ suspension: { dispatching: true } });
     await fleet.push(web(2));
-    expect([fleet.record.message, fleet.versions]).toEqual(['Waiting for dispatching to resume', '1 1 1']);
+    expect([fleet.record.message, fleet.versions]).toEqual([
+      "A policy suspends dispatching to each of the Rollout's clusters. Lift the suspension to continue",
+      '1 1 1',
+    ]);
     fleet.fixed = under({ suspension: { dispatchingOnClusters: { clusterNames: ['b'] } } });
     await fleet.push(web(2));
     expect(fleet.versions).toBe('2 1 1');
