@@ -30,9 +30,9 @@ interface DetachOptions {
 }
 
 /**
- * Stops a cluster's agent, and removes its finalizer from Jobs and pods so that they can be deleted without it. Labels,
- * share ids and the inventory stay, so an agent that is installed later recognizes each Job and does not start it
- * again.
+ * Stops a cluster's agent, and removes its finalizer from Jobs and pods so that they can be deleted once the agent is
+ * gone. gitmada's labels, each Job's share id and the agent's inventory of managed objects stay in the cluster. So an
+ * agent that is installed later recognizes each Job, and does not start it again.
  */
 export async function detachAgent(kube: KubeApi, { deployment, namespace, timeoutMs }: DetachOptions): Promise<void> {
   const deadline = systemClock.elapsed() + timeoutMs;

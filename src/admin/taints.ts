@@ -32,7 +32,9 @@ export async function changeTaints(
     // too, and taints from an alias or a Kustomize patch cannot be edited here.
     if (!isMap(spec) || spec.anchor || list.anchor || list.items.length !== taints.length) {
       const where = `${join(dir, cluster.location.file)}:${cluster.location.line}`;
-      throw new Error(`${where}: the taints of ${name} are shared, or set elsewhere. Edit them by hand.`);
+      throw new Error(
+        `${where}: the taints of ${name} are shared through a YAML anchor, or set by an alias or a Kustomize patch. Edit them by hand.`,
+      );
     }
     list.items = [...list.items.filter((_, index) => isKept(index)), ...added.map((each) => document.createNode(each))];
     if (list.items.length > 0) spec.set('taints', list);

@@ -23,7 +23,8 @@ function watched<Value>(flag: string, file: string, parse: (text: string) => Val
 }
 
 /**
- * The keys that a hub or an agent signs and verifies commits with. Each follows its file, so keys can be rotated live.
+ * The keys that a hub or an agent signs and verifies commits with. Each key is read again when its file changes, so
+ * keys can be rotated without a restart.
  */
 export function keysFrom(
   { signingKey, hubKeys, sourceSigners }: KeyFlags,
@@ -34,7 +35,10 @@ export function keysFrom(
   const listed = hubKeys === undefined ? undefined : watched('--hub-keys', hubKeys, parseKeyList, logger);
   const source =
     sourceSigners === undefined ? undefined : watched('--source-signers', sourceSigners, parseKeyList, logger);
-  if (!signing) logger.warn('Running unsigned: there is no --signing-key.');
+  if (!signing)
+    logger.warn(
+      'Running unsigned: there is no --signing-key. Commits from this process cannot be told from forged ones.',
+    );
   if (role === 'agent') {
     if (!listed) logger.warn('There are no --hub-keys, so whoever can write to the work branch controls this cluster.');
     return { signing, hub: listed };

@@ -41,7 +41,10 @@ export class Monitoring {
     // `kubectl exec ... gitmada agent --dry-run` inherits GITMADA_LISTEN from the pod, where the running agent already
     // has that port.
     if (flags.dryRun) return undefined;
-    if (flags.once) throw new UsageError('--listen: with --once, the process is gone before a request could come.');
+    if (flags.once)
+      throw new UsageError(
+        '--listen: with --once, the process is gone before a request could come. Remove one of the two flags.',
+      );
     const { Metrics } = await import('../runtime/metrics.js');
     return new Monitoring(new Metrics(role), address, clock);
   }

@@ -67,8 +67,8 @@ function isGithubCloud({ host }: URL): boolean {
 
 function apiOf(kind: ForgeKind, repo: URL): string {
   if (kind === 'github' && isGithubCloud(repo)) return `https://api.${repo.host}`;
-  // Gitea may be served under a path, which precedes `owner/name`. So may GitLab, but such a path looks just like a
-  // group.
+  // Gitea may be served under a path prefix, as in https://host/git/owner/name, so keep the segments before
+  // `owner/name`. GitLab may have a prefix too, but it cannot be told from a group's name, so none is assumed.
   const base = kind === 'gitea' ? repo.pathname.split('/').slice(0, -2).join('/') : '';
   return repo.origin + base + API_PATHS[kind];
 }

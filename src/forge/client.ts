@@ -1,5 +1,5 @@
-// The forges' SDKs are not used. gitmada makes the same seven calls on all three, with one rule for where a token may
-// be sent.
+// The HTTP client for the APIs of GitHub, GitLab and Gitea (the forges). Their SDKs are not used: gitmada makes the
+// same seven calls on all three, and one client can enforce one rule for where a token may be sent.
 import type { ZodType } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
 import { tryParseJson } from '../base/json.js';
@@ -29,7 +29,7 @@ const MAX_REDIRECTS = 5;
 const HINTS: Partial<Record<number, string>> = {
   401: 'The token is wrong or has expired.',
   403: 'The token lacks a permission. See docs/guides/forges.md.',
-  404: 'Check the API URL, the project and the number, and that the token may see them.',
+  404: 'Check the API URL, the project and any pull request number, and that the token may see them.',
 };
 
 /** A JSON client for one forge's API. The token is never sent to another origin. Callers do their own retries. */
@@ -63,7 +63,9 @@ export class ForgeClient {
       if (next === undefined) return items;
       url.search = next;
     }
-    throw new ForgeError(`${url.pathname} has more than ${MAX_PAGES} pages.`);
+    throw new ForgeError(
+      `${url.pathname} has more than ${MAX_PAGES} pages. gitmada reads no more than that from the forge's API.`,
+    );
   }
 
   async #login(): Promise<Login> {
@@ -138,8 +140,8 @@ export class ForgeClient {
 }
 
 /**
- * A GitError here comes from reading `--ca-file`. Retrying fixes neither that, a malformed proxy nor an oversized
- * response.
+ * Whether a failed request is worth retrying. It is not if `--ca-file` cannot be read (the only source of a GitError
+ * here), if the proxy setting is malformed, or if the response was too large.
  */
 function isTransient(error: unknown): boolean {
   const isClassified = error instanceof NetworkError || error instanceof GitError;

@@ -38,8 +38,8 @@ export function upsertPlanComment(options: PlanCommentOptions): Promise<CommentO
 async function upsert({ forge, pullRequest, path, markdown }: PlanCommentOptions): Promise<CommentOutcome> {
   const marker = `<!-- gitmada plan ${digest(posix.join('/', path, '/')).slice(0, 16)} -->`;
   const body = `${marker}\n\n${markdown.trimEnd()}`;
-  // Match the author as well as the marker. Anyone can copy the marker, and a maintainer's token could overwrite their
-  // comment.
+  // Match the author as well as the marker. Anyone can copy the marker into a comment, and with a maintainer's token we
+  // would then overwrite that person's comment.
   const self = await forge.self();
   const [first, ...extras] = (await forge.comments(pullRequest))
     .filter((comment) => comment.author === self && comment.body.startsWith(marker))

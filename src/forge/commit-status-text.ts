@@ -50,8 +50,8 @@ function statusOf({ failed, healthy, reason, placements, clusters }: CommitProgr
 }
 
 /**
- * Stays pending while a state repository is down. The hub then has only stale reports from it, which cannot prove
- * success.
+ * The commit's status, kept pending while a state repository is down or a cluster's report is unreadable. The hub then
+ * lacks current reports from those clusters, so it cannot claim success. A failure is still shown.
  */
 function statusGivenOutages(progress: CommitProgress, diagnostics: readonly Diagnostic[]): CommitStatus {
   const outage = diagnostics.find(({ code }) => code === 'StateRepoDown');

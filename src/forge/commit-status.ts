@@ -22,13 +22,16 @@ export interface CommitStatusOptions {
 interface Tracked {
   wanted: CommitStatus;
   /**
-   * Whether the commit is the branch's tip or the one that the fleet runs. Any other is dropped once its final status
-   * is posted.
+   * Whether the commit is the source branch's tip, or the commit that the fleet runs. Any other commit stops being
+   * tracked once its final status is posted.
    */
   isCurrent: boolean;
-  /** The commit was current before this process started. It may have no status, if statuses were turned off then. */
+  /**
+   * The fleet ran this commit before this hub process started. If the commit has no status, because statuses were
+   * turned off then, it is not given a `superseded` status either.
+   */
   readonly isInherited?: boolean;
-  /** The status that the forge was last synced to, and when, by `Clock.elapsed`. */
+  /** The last `wanted` status that `#sync` finished handling, and the `Clock.elapsed` time at which it finished. */
   synced?: { readonly status: CommitStatus; readonly at: number };
   posts: number;
 }

@@ -102,7 +102,10 @@ async function forgeFrom(
   signal?: AbortSignal,
 ): Promise<Forge> {
   const { kind, apiUrl, project } = locateForge(givenBy(flags), webUrlOf(flags.repo), ci);
-  if (kind === undefined) throw new UsageError(`Say which forge this is, with --forge ${FORGE_KINDS.join('|')}.`);
+  if (kind === undefined)
+    throw new UsageError(
+      `The kind of git host cannot be told from the repository. Say which forge this is, with --forge ${FORGE_KINDS.join('|')}.`,
+    );
   if (apiUrl === undefined) throw new UsageError('The repository has no http(s) URL. Name the API with --forge-url.');
   if (project === undefined || !isProjectName(kind, project))
     throw new UsageError('Name the project with --forge-project, as OWNER/NAME.');

@@ -30,8 +30,8 @@ export function withGitLabWebhooks(remote: Remote): Remote {
         signal,
       );
       const outcomes = [...results.values()];
-      // If every ref was refused, report the last ref as refused too. The hub detects a host's push limits from a total
-      // refusal.
+      // If the host refused every ref of the first push, skip the second push and report its ref as refused too. The
+      // hub detects that a push exceeds the host's limits only when all of its refs are refused.
       if (outcomes[0] && outcomes.every(({ ok }) => !ok)) return results.set(last.ref, outcomes[0]);
       return new Map([...results, ...(await remote.push(store, { ...request, updates: [last] }, signal))]);
     },

@@ -6,7 +6,7 @@ import type { Preview } from './preview.js';
 
 /** The deletions that one DeletionApproval would grant. */
 export interface DeletionsToApprove {
-  /** Each with every cluster from which it would be deleted. */
+  /** The resources to delete, each with every cluster from which it would be deleted. */
   readonly resources: readonly { readonly resource: ResourceRef; readonly clusters: ClusterSet }[];
   /** Clusters that have left the source, each with the number of resources that it still runs. */
   readonly clusters: readonly { readonly name: string; readonly resourceCount: number }[];

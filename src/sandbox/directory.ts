@@ -6,7 +6,10 @@ import { systemClock } from '../runtime/clock.js';
 import { run } from './process.js';
 import { SANDBOX_FOLDERS } from './sandbox.js';
 
-/** This file marks a folder as a sandbox. It records how many folders of the path `sandbox up` had to create. */
+/**
+ * This file marks a folder as a sandbox. It records how many folders of the path `sandbox up` had to create, so that
+ * `sandbox down` removes only those folders.
+ */
 const MARKER = 'gitmada-sandbox.json';
 
 /**

@@ -7,7 +7,10 @@ import { type JournalEntry, SimulatedPod, podPath } from './simulated-pod.js';
 export interface Kubelet {
   /** Ends a running pod now, and resolves once the API server has stored the pod's final status. */
   finish(namespace: string, name: string, outcome: 'Succeeded' | 'Failed'): Promise<void>;
-  /** Every start and end of a pod, oldest first. A pod that starts has a `Started` entry, and at most one more. */
+  /**
+   * Every start and end of a pod, oldest first. A pod that starts has a `Started` entry and, once it ends, one entry
+   * with its outcome.
+   */
   journal(): JournalEntry[];
 }
 

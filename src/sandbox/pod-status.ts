@@ -18,8 +18,8 @@ export interface PodBehavior {
 export type PodOutcome = 'Succeeded' | 'Failed' | 'Killed';
 
 /**
- * When the kubelet first saw a pod, and when its containers started and ended. The API server may not know of these
- * yet.
+ * When the kubelet first saw a pod, and when its containers started and ended. The kubelet may not have reported these
+ * times to the API server yet.
  */
 export interface PodHistory {
   readonly seenAt: number;

@@ -9,8 +9,8 @@ export interface Ports {
 }
 
 /**
- * Below the ephemeral port range. An outgoing connection could otherwise take a server's port while the server
- * restarts.
+ * The sandbox's ports start here, below the kernel's ephemeral port range. Within that range, an outgoing connection
+ * could take a server's port while the server restarts.
  */
 const FIRST_PORT = 20_000;
 const BLOCK_SIZE = 4;

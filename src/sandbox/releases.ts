@@ -69,7 +69,10 @@ async function downloadChecked(url: string, checksumUrl: string, file: string): 
   await download(checksumUrl, sumsFile);
   const expected = checksumOf(basename(file), await readFile(sumsFile, 'utf8'));
   await rm(sumsFile);
-  if (!expected) throw new Error(`${checksumUrl} holds no checksum for ${basename(file)}.`);
+  if (!expected)
+    throw new Error(
+      `${checksumUrl} holds no checksum for ${basename(file)}. Without it, a download cannot be verified.`,
+    );
   const actual = await download(url, file);
   if (actual !== expected)
     throw new Error(`${url} has the checksum ${actual}, but ${expected} is published. Try again.`);

@@ -123,7 +123,8 @@ export class SimulatedPod {
   }
 
   async #tryReport(): Promise<boolean> {
-    // Read together with the status, so that the Pod is deleted only after its terminal phase has been reported.
+    // Read `#terminating` at the same moment as the status, before any `await`. Otherwise a deletion that starts during
+    // the PATCH would delete the Pod before its terminal phase has been reported.
     const terminating = this.#terminating;
     const status = podStatus(this.#object, this.#history);
     const patch = JSON.stringify({ metadata: { uid: this.#identity.uid }, status });
@@ -142,8 +143,8 @@ export class SimulatedPod {
   }
 
   /**
-   * Like a real kubelet, this sends no `propagationPolicy`. One would override a Foreground or Orphan deletion under
-   * way.
+   * Like a real kubelet, send no `propagationPolicy`. Setting that option would override a Foreground or Orphan
+   * deletion that is under way.
    */
   #deleteOptions(): JsonObject {
     return { preconditions: { uid: this.#identity.uid } };

@@ -32,12 +32,15 @@ export class FleetStatus {
     this.#current = currentReports(ledger, reports);
   }
 
-  /** The cluster's report, unless it dates from an earlier membership of that cluster. */
+  /**
+   * The cluster's report. Undefined if there is none, or if it was written before the cluster left the fleet and joined
+   * again.
+   */
   reportOf(cluster: string): Report | undefined {
     return this.#current.get(cluster);
   }
 
-  /** The Works of a binding that are on the work branches of clusters that are not leaving. */
+  /** The Works that the hub has released for a binding, leaving out the clusters that are leaving the fleet. */
   released(binding: Binding): ReleasedGroup[] {
     return restrictGroups(binding.released, this.clusters);
   }
@@ -48,8 +51,8 @@ export class FleetStatus {
    */
   itemOf(binding: Binding, group: ReleasedGroup, clusterName: string): ClusterItem {
     const entry = this.#current.get(clusterName)?.works.get(objectKeyOf(binding, group));
-    // The hub rewrites the Work of a Job share to acknowledge its progress. That asks nothing new of the cluster, so a
-    // report on the same share is still current.
+    // The hub rewrites the Work of a Job share to acknowledge the share's progress, which changes the Work's id. The
+    // new Work asks nothing new of the cluster, so a report with the same share id is still current.
     const sameShare = entry?.share !== undefined && entry.share.id === group.work.work.share?.id;
     const isCurrent = entry !== undefined && (entry.work === group.work.id || sameShare);
     const failure = this.readFailures.get(clusterName);

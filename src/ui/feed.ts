@@ -17,8 +17,9 @@ import { snapshotOf } from './snapshot.js';
 export class FleetFeed {
   readonly #log: DecisionLog;
   /**
-   * The repeated decision that explanations are made from. The key stays the same object until the ledger or a report
-   * changes, so the decision is made once per change.
+   * Caches the result of `decideAgain`, which reruns the hub's decision to learn the reasons for each placement. The
+   * key, an observation's `statuses`, stays the same object until the ledger, a report or the set of silent clusters
+   * changes. So the decision is rerun at most once per change.
    */
   readonly #decisionsByStatus = new WeakMap<FleetObservation['statuses'], Decision>();
   #latest?: { readonly observation: FleetObservation; readonly json: string; readonly version: string };

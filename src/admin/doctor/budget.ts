@@ -28,10 +28,13 @@ export function checkBudget({ source, clustersByRepo, flags }: Inspection): Find
     // Round away floating-point error, which could put a fleet that is exactly at the limit above it.
     const share = Number((heartbeats / budget).toFixed(6));
     if (share > 1) findings.push(failure('budget', `${message} The heartbeats alone are too many.`, fix));
-    else if (share > 0.5) findings.push(warning('budget', `${message} Under half is left for works and reports.`, fix));
+    else if (share > 0.5)
+      findings.push(
+        warning('budget', `${message} The heartbeats leave under half of that push budget for Works and reports.`, fix),
+      );
     if (polls > POLLS_PER_MINUTE) {
       const seconds = Math.ceil(((clusters.length + 1) * 60) / POLLS_PER_MINUTE);
-      const tooMany = `${url} gets ${rate(polls)} polls a minute, and a host may limit them from ${POLLS_PER_MINUTE}.`;
+      const tooMany = `${url} gets ${rate(polls)} polls a minute, and a git host may throttle more than ${POLLS_PER_MINUTE} a minute.`;
       findings.push(warning('budget', tooMany, `Give the agents --interval ${seconds}s, or more state repositories.`));
     }
     return findings.length > 0 ? findings : [ok('budget', message)];

@@ -6,7 +6,8 @@ import type { Inspection } from './inspection.js';
 
 /** Clock skew below this is harmless, since cron schedules and `start-within` deadlines work in minutes. */
 const TOLERATED_MS = 30_000;
-const FIX_CLOCKS = "Synchronize the clocks with NTP. Schedules, Jobs' deadlines and the ages in status go by them.";
+const FIX_CLOCKS =
+  "Synchronize the clocks with NTP. Cron schedules, Jobs' deadlines and the ages that gitmada status shows depend on them.";
 
 /** `server` is the API server's time. `before` and `after` are this machine's times around the request that read it. */
 export function checkServerClock(before: number, server: number | undefined, after: number): Finding {
@@ -45,8 +46,10 @@ export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom:
     );
   }
   if (behind.length > 0) {
-    const message = `The ledger calls ${listNames(behind.map(([cluster]) => cluster))} reporting, but by this clock the heartbeats are overdue.`;
+    const message = `The heartbeats of ${listNames(behind.map(([cluster]) => cluster))} are overdue by this machine's clock, but the hub still records them as reporting.`;
     findings.push(warning('clock', message, `Check that the hub is running. If it is: ${FIX_CLOCKS}`));
   }
-  return findings.length > 0 || tips.size === 0 ? findings : [ok('clock', 'The dates of the commits fit this clock.')];
+  return findings.length > 0 || tips.size === 0
+    ? findings
+    : [ok('clock', "The dates of the latest gitmada commits agree with this machine's clock.")];
 }

@@ -15,7 +15,7 @@ const FIXES: Partial<Record<GitErrorReason, string>> = {
   Unreachable: 'Check the host name, the network and any proxy. A private CA needs --ca-file.',
   Unauthorized: 'Pass a credential that may read and write this repository: see "gitmada doctor --help".',
   NotFound: 'Check the URL, create the repository, or give a credential that can see it.',
-  InvalidUrl: 'Correct the address.',
+  InvalidUrl: 'Correct the repository URL, in --repo or in the source.',
 };
 
 export function gitFailure(check: string, error: unknown): Finding {
@@ -57,8 +57,8 @@ interface Writer {
   readonly cluster?: string;
   readonly probeBranch?: boolean;
   /**
-   * Whether this is a separate state repository. If it is empty, doctor may create its default branch, as the hub
-   * would. In the source repository that is left to the user.
+   * Whether `remote` is a separate state repository. If a state repository is empty, doctor may create its default
+   * branch, as the hub would. Doctor never creates the first branch of the source repository.
    */
   readonly isStateRepo: boolean;
 }

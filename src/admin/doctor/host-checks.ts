@@ -75,12 +75,19 @@ async function checkForge(flags: HostFlags, env: NodeJS.ProcessEnv): Promise<Fin
   return [...(await checkStatuses(flags, tip, env)), ...(await checkSchedule(flags, remote, tip, refs.get('HEAD')))];
 }
 
-/** Tests the token by reading a commit status. It posts none, because a status cannot be deleted. */
+/** Tests the token by reading a commit status. Posting is not tested, because a status cannot be deleted afterwards. */
 async function checkStatuses(flags: HostFlags, commit: Oid, env: NodeJS.ProcessEnv): Promise<Finding[]> {
   try {
     const forge = await statusForgeFrom(flags, new AbortController().signal, env);
     await forge?.status({ commit, branch: flags.branch, name: statusName(flags.path) });
-    return forge ? [ok('forge.statuses', "The forge's API lets this credential read commit statuses.")] : [];
+    return forge
+      ? [
+          ok(
+            'forge.statuses',
+            "The forge's API lets this credential read commit statuses. Posting was not tested, because a status cannot be deleted.",
+          ),
+        ]
+      : [];
   } catch (error) {
     const fix =
       'Check --forge-url, and let the token or GitHub App write commit statuses. --forge none turns them off.';

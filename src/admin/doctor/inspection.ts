@@ -34,8 +34,8 @@ export interface DoctorFlags extends RepoFlags {
 }
 
 /**
- * Everything that doctor could read from the repositories, and the findings from reading them. The source and the
- * ledger are absent if `--repo` is a state repository, as it may be for an agent.
+ * Everything that doctor could read from the repositories, and the findings from reading them. An agent's `--repo` may
+ * be a state repository, which holds only work, status and heartbeat refs. `source` and `ledger` are then absent.
  */
 export class Inspection {
   readonly findings: Finding[] = [];

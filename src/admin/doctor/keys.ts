@@ -80,7 +80,11 @@ export async function checkKeys(inspection: Inspection, keys: KeyFiles): Promise
 }
 
 const unsigned = (role: 'hub' | 'agent'): Finding =>
-  warning('keys.signing', `The ${role} runs unsigned.`, `Give the ${role} a --signing-key.`);
+  warning(
+    'keys.signing',
+    `The ${role} runs unsigned, so its commits cannot be told from forged ones.`,
+    `Give the ${role} a --signing-key.`,
+  );
 const FROM_SOURCE = "Run doctor with the source repository as --repo, and this agent's key files.";
 
 function hubSigning({ flags, tips, store }: Inspection, { signing, hub = [] }: KeyFiles): Finding | undefined {
@@ -134,7 +138,11 @@ function agentSigning({ flags, cluster }: Inspection, { signing }: KeyFiles): Fi
   }
   if (!signing) return undefined;
   if (!cluster)
-    return skipped('keys.signing', 'Only the source shows whether the Cluster lists the signing key.', FROM_SOURCE);
+    return skipped(
+      'keys.signing',
+      'The signing key was not checked against the keys that the Cluster lists, because doctor did not find the Cluster.',
+      FROM_SOURCE,
+    );
   if (listed?.includes(signing.publicKey)) return ok('keys.signing', 'The Cluster lists the signing key.');
   const fix = `Add to the Cluster's ${ANNOTATIONS.agentKeys}: ${signing.publicKey}`;
   return listed

@@ -35,7 +35,11 @@ interface Permission {
 function basePermissions(namespace: string): Permission[] {
   const namespaces = [namespace];
   const watching = ['list', 'watch'];
-  const forSelf = { verbs: ['list'], purpose: 'to delete RBAC without deleting its own', optional: true };
+  const forSelf = {
+    verbs: ['list'],
+    purpose: 'to delete RBAC objects without removing its own permissions',
+    optional: true,
+  };
   return [
     { type: types.LEASES, verbs: ['get', 'create', 'patch'], namespaces, purpose: 'for its Lease' },
     { type: types.CONFIG_MAPS, verbs: ['list', 'create', 'patch'], namespaces, purpose: 'for its inventory' },
@@ -52,7 +56,7 @@ function basePermissions(namespace: string): Permission[] {
 }
 
 function permissionsForKind(type: ResourceType, namespaces: readonly string[] | undefined): Permission[] {
-  const purpose = 'for its Works';
+  const purpose = 'to apply and delete the resources placed on this cluster';
   const needs: Permission[] = [
     { type, verbs: ['list', 'watch'], purpose: 'to see drift and health' },
     { type, verbs: ['get', 'create', 'patch', 'delete'], namespaces, purpose },

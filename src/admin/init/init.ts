@@ -69,7 +69,10 @@ async function loadOrCreate(dir: string): Promise<Source> {
   throw new SourceErrors(message, dir, diagnostics);
 }
 
-/** Refuses a `--state-repo` that could only be set by editing an existing file. */
+/**
+ * Refuses a `--state-repo` that could only be set by editing the existing Fleet file, since `init` never changes a
+ * file.
+ */
 function checkStateRepo(dir: string, { fleet }: Source, stateRepo: string | undefined): void {
   if (stateRepo === undefined || stateRepo === fleet.stateRepo) return;
   const file = join(dir, fleet.location?.file ?? 'fleet.yaml');

@@ -14,7 +14,7 @@ export function forgeNotes(
     installFrom === undefined &&
       "Set the repository's variable GITMADA_PACKAGE to the URL of a gitmada repository or tarball.",
     branch !== 'main' &&
-      `A schedule runs only from the default branch. Unless that is ${branch}, commit .${forge}/workflows/gitmada-hub.yaml to both.`,
+      `A schedule runs only from the default branch. Unless that is ${branch}, commit .${forge}/workflows/gitmada-hub.yaml to both ${branch} and the default branch.`,
     hasNewKeys &&
       "For the hub's job, put the text of its keys in the secrets GITMADA_HUB_SIGNING_KEY and GITMADA_HUB_AGE_KEY.",
   ];

@@ -20,7 +20,10 @@ export interface Enrolment {
   readonly newKeys?: KeyPair;
 }
 
-/** Works out a site's Cluster and keys after one step, and writes nothing. Repeating a step changes nothing more. */
+/**
+ * Works out a site's Cluster and keys after one step, and writes nothing. Join makes the first keys, Rotate adds new
+ * keys beside them, and Retire drops all but the newest. Repeating a step changes nothing more.
+ */
 export async function enrol(
   site: Site,
   known: Cluster | undefined,

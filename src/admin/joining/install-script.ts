@@ -12,7 +12,11 @@ export interface Install {
    * may point to any site.
    */
   readonly context: string;
-  /** The owner's keys, oldest first. The newest is used for signing, and the age keys of all of them for decrypting. */
+  /**
+   * The public signing keys of this hub or agent, oldest first. Each identifies a saved pair of a signing key and an
+   * age key. The script installs only the newest signing key, but every age key, so that older Secrets can still be
+   * decrypted.
+   */
   readonly keys: readonly PublicKey[];
   /** The repository's URL. Without it, the user must pass `--set repo=URL`. */
   readonly repo?: string;

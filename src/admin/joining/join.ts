@@ -73,7 +73,7 @@ async function writeInstallScripts(
   for (const { cluster, owner, keys } of enrolments) {
     if (!store.has(owner, keys.at(-1) ?? '')) {
       reporter.note(
-        `${cluster.name} gets no script: its keys are not in ${store.dir}. Check --keys-dir, or use --rotate.`,
+        `${cluster.name} gets no install script: its keys are not in ${store.dir}. Check --keys-dir, or use --rotate.`,
       );
       continue;
     }
@@ -102,7 +102,7 @@ function nextSteps(step: JoinStep, commands: readonly string[], store: KeyStore)
   if (step === 'Retire')
     return ['1. Commit and merge the source.', '2. Take the old age key out of the cluster:', ...run];
   return [
-    '1. Commit and merge the source, and let "gitmada wait" return. The hub then takes both the old and the new keys.',
+    '1. Commit and merge the source, and let "gitmada wait" return. The hub then accepts both the old and the new keys.',
     '2. Give the agent the new keys. It needs no restart:',
     ...run,
     '3. Once the agent has reported with them, within a few minutes, run this command with --retire in place of --rotate.',

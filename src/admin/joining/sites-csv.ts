@@ -10,7 +10,10 @@ const MAX_COLUMNS = 200;
 const TITLE_ROWS = 30;
 const DELIMITERS = [',', ';', '\t', '|'];
 
-/** The headings that can name the cluster, best first. If a file has several of them, the others become labels. */
+/**
+ * The headings that can mark the column of cluster names, in order of preference. If a file has several of them, the
+ * most preferred gives the name and the other columns become labels.
+ */
 const NAME_COLUMNS = ['name', 'clustername', 'cluster', 'sitename', 'site'];
 type Field = Exclude<keyof Site, 'labels'>;
 const FIELDS = new Map<string, Field>([

@@ -78,7 +78,8 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
     logger.info({ server: kube.server, repo: remote.url }, 'Starting the agent');
     if (!command.once) return await serve(agent, logger, signal);
     const failures = await agent.runOnce(signal);
-    for (const failure of failures) logger.error({ failure }, 'The run had a failure');
+    for (const failure of failures)
+      logger.error({ failure }, 'The run of "agent --once" had a failure, so it exits with code 1');
     return failures.length > 0 ? 1 : 0;
   } catch (error) {
     logFailure(logger, error, signal, 'The agent has stopped');

@@ -2,7 +2,7 @@ import type { Command, Option } from 'commander';
 import { completionWords } from '../../status/get/kind-names.js';
 
 interface CommandEntry {
-  /** The words that lead to the command, such as `gitmada sandbox up`. */
+  /** The words that a user types to run the command, such as `gitmada sandbox up`. */
   readonly path: string;
   readonly commands: readonly Command[];
   readonly options: readonly Option[];

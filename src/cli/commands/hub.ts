@@ -97,7 +97,8 @@ function checkSourceFlags({ branch, path }: HubFlags): void {
 }
 
 /**
- * Runs a step of the hub on every poll, until the signal aborts. A failed step is retried, unless the hub must stop.
+ * Runs one hub step (read git, decide, push) on every poll, until the signal aborts. A failed step is retried, unless
+ * it throws HubStopped, which ends the process.
  */
 async function keepDeciding(
   { hub, monitor, statuses, logger }: { hub: Hub; monitor?: HubMonitor; statuses?: CommitStatusPoster; logger: Logger },

@@ -24,7 +24,7 @@ export interface PlanFlags extends CommentFlags {
   readonly exitCode?: 'changes' | 'risk';
 }
 
-/** The exit code when the plan has what `--exit-code` asks about. */
+/** The exit code if `--exit-code changes` finds a change in the plan, or `--exit-code risk` finds a risk. */
 const EXIT_CODE_GATED = 3;
 
 export async function plan(dir: string, flags: PlanFlags): Promise<number> {

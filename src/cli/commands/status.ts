@@ -27,8 +27,8 @@ export async function status(flags: StatusFlags, signal = flags.watch ? stopSign
 const CLEAR_SCREEN = '\u001b[H\u001b[2J';
 
 /**
- * On a terminal, redraws the screen after every poll. Into a pipe, or as JSON, prints the status only when more than
- * its times has changed.
+ * On a terminal, redraws the screen after every poll. For a pipe or JSON output, prints the status again only when a
+ * field other than the timestamps `time` and `lastHeard` has changed.
  */
 async function watch(
   watcher: FleetWatcher,

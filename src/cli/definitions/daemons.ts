@@ -84,7 +84,7 @@ export function defineDaemons(program: Command): void {
       'agent --repo ./fleet --cluster eu-1 --dry-run',
     ],
   }).action(async (flags: AgentFlags) => {
-    // This must come before the agent's modules are loaded, or loading them would already grow the heap.
+    // Limit heap growth before the agent's modules are imported, because importing them would already grow the heap.
     if (!flags.once) (await import('../../runtime/small-heap.js')).keepHeapSmall();
     const { remoteFrom } = await import('../../fleet/credentials/remotes.js');
     const signal = stopSignal();

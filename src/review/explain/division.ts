@@ -55,7 +55,7 @@ function byWeight(placement: Placement, schedule: Schedule, among: ClusterSet, v
   const weights = weightsOf(placement, among, view);
   const total = sum(weights.values());
   return {
-    message: `Each cluster's exact share is ${replicas} × its weight / ${total}. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then by a hash`,
+    message: `Each cluster's exact share is ${replicas} × its weight / ${total}. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then to one that is not 16 replicas ahead of its equals over earlier workloads, then by a hash of resource and cluster`,
     rows: groupClusters(among.names, (name) => {
       const weight = weights.get(name) ?? 0;
       const exact = Math.round((1000 * replicas * weight) / (total || 1)) / 1000;
@@ -83,7 +83,7 @@ function byCapacity(
   const history =
     schedule.reason === 'Success'
       ? "The counts were fixed earlier, from the room at that time, and a change in room alone moves nothing. The room shown is today's"
-      : "The room shown is today's, before what is promised to other resources";
+      : "The room shown is today's, without subtracting replicas that other resources were assigned but have not started";
   return {
     message: `${rule}. ${history}`,
     rows: groupClusters(among.names, (name) => ({

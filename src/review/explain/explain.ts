@@ -21,7 +21,7 @@ import type { Explanation, GateWait, ReportGroup } from './explanation.js';
 import { overridesOf } from './overrides.js';
 import { explainPolicies } from './policies.js';
 
-/** The parts of a `LiveFleet` that an explanation needs. */
+/** The inputs of an explanation: the source that the hub last decided from, the ledger and the clusters' reports. */
 export interface ExplainInputs extends PinnedSource {
   readonly fleet: FleetStatus;
   readonly state: ObservedFleet;
@@ -178,7 +178,7 @@ function notesOn(key: ResourceKey, binding: Binding, decision: Decision, { ledge
   const notes = [
     ledger.refused && 'The hub refuses the newest source commit, so this explains the last commit that it accepted',
     outcome(decision.ledger.bindings.get(key)) !== outcome(binding) &&
-      "The hub's next decision will change this resource. The counts here are the present ones, and the reasons are the next decision's",
+      "The hub's next decision will change this resource. The replica counts shown are the present ones, but the reasons shown come from that next decision",
     binding.firedBy !== undefined && `The hub started this Job for ${describeResource(identityOf(binding.firedBy))}`,
     ...(binding.evictions ?? []).map(
       ({ clusters, reason }) => `The resource was evicted from ${clusters.toString()}: ${reason}`,

@@ -92,7 +92,10 @@ function nearMiss(selector: ResourceSelector, { apiVersion, kind, metadata }: Ma
   return misses.length === 1 ? misses[0] : undefined;
 }
 
-/** One entry for each difference in kind or apiVersion. An entry is undefined if the difference looks deliberate. */
+/**
+ * One message for each way in which the selector's kind or apiVersion differs from the resource's. An entry is
+ * undefined if the difference does not look like a typo, and the selector then counts as no near miss.
+ */
 function typeMisses(selector: ResourceSelector, apiVersion: string, kind: string): (string | undefined)[] {
   const misses: (string | undefined)[] = [];
   if (selector.kind !== '*' && selector.kind !== kind)

@@ -32,8 +32,8 @@ export function clustersWithSameWait(binding: Binding | undefined, { gate, reaso
 }
 
 /**
- * The waits of `after` that `before` does not have, each cut down to the clusters on which it is new. A wait with no
- * clusters is new if its gate and reason are.
+ * The waits of `after` that `before` does not have, each cut down to the clusters on which it is new. A wait that lists
+ * no clusters concerns the whole resource, and is new if `before` has no wait with the same gate and reason.
  */
 export function newWaits({ before, after }: Pick<BindingPair, 'before' | 'after'>): Wait[] {
   return after.waits.flatMap((wait) => {

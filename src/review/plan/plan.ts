@@ -103,8 +103,9 @@ const HUB_BEHIND: PlanItem = {
 const identityOfDiagnostic = ({ code, file, message }: Diagnostic): string => JSON.stringify([code, file, message]);
 
 /**
- * The live ledger, with this version's text for each scheduling failure that stays the same. A hub of another version
- * words those differently, which must not count as a decision that the hub has yet to make.
+ * The live ledger, with each scheduling failure's message taken from `decided` where the failure's reason is the same.
+ * The running hub may be another gitmada version that words these messages differently, and the plan must not show a
+ * change of wording as a pending decision.
  */
 function withWordingOf(decided: Ledger, live: Ledger): Ledger {
   const bindings = new Map(live.bindings);

@@ -1,7 +1,7 @@
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Risk } from './types.js';
 
-/** A risk for one resource, before the resource is filled in. */
+/** A `Risk` without its `resource` field, which `risksOf` adds. */
 export interface ResourceRisk extends Omit<Risk, 'resource' | 'clusters'> {
   readonly clusters: ClusterSet;
 }

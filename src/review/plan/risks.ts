@@ -48,7 +48,8 @@ function clustersToDeleteFrom({ released, target, waits }: Binding): ClusterSet 
 
 function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): ResourceRisk[] {
   const { before, after } = pair;
-  // While a Job's run stays the same, only withdrawn shares are deleted, and `jobRisks` already lists those as moves.
+  // While a Job keeps the same run, a Work is deleted only when a cluster's share of the run is withdrawn. `jobRisks`
+  // already lists each withdrawal as a move, so do not list it again as a deletion.
   const sameRun = after.run !== undefined && after.run === before.run && !after.removed;
   const gone = sameRun ? [] : changesBetween(before.released, after.released).filter(({ to }) => !to);
   const preserved = clustersOf(gone.filter(({ from }) => from?.work.work.preserveOnDeletion));

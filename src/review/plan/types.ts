@@ -3,8 +3,8 @@ import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { RolloutSummary } from '../../status/features/rollouts.js';
 
 /**
- * A statement about a resource or, without one, about whole clusters. `reason` is a stable code, and later versions may
- * add codes.
+ * One entry of a plan. It is about `resource` or, if that is absent, about whole clusters. `reason` is a stable code,
+ * and later versions may add codes.
  */
 export interface PlanItem {
   readonly resource?: ResourceRef;
@@ -66,8 +66,8 @@ export interface BranchRefusal {
   readonly commit?: string;
   readonly diagnostics: readonly Diagnostic[];
   /**
-   * A plan cannot check the cause, such as a missing signature or key. So it cannot tell whether the change fixes it
-   * either.
+   * True if only the hub can check the cause of the refusal, such as a missing commit signature or decryption key. The
+   * plan then cannot tell whether the proposed change fixes it.
    */
   readonly onlyHubKnows: boolean;
 }

@@ -32,7 +32,7 @@ export function unevaluated(
     ...where(
       (name) => !reporting.has(name) && !unreadable.has(name) && !outages.has(name),
       'NoReport',
-      'No report yet, so capacity and served APIs are unknown. Jobs, and replicas divided by capacity, wait for one',
+      'No report yet, so capacity and served APIs are unknown. Jobs, and replicas divided by capacity, wait for the first report',
     ),
     ...where(
       (name) => outages.has(name),

@@ -15,11 +15,12 @@ function activeJobs(key: ResourceKey, fleet: FleetStatus): FiredJob[] {
   return (crons.get(key)?.jobs ?? []).filter((job) => !fleet.runOf(bindings.get(firedKeyOf(job)))?.outcome);
 }
 
-/** The status of a CronJob that the hub fires, in the shape of a Kubernetes CronJob's `status`. */
+/** The status of a CronJob whose Jobs the hub creates on schedule, in the shape of a Kubernetes CronJob's `status`. */
 export function cronStatus(key: ResourceKey, fleet: FleetStatus): object {
   const { lastTick: highest, lastSuccess, skipped, jobs } = fleet.ledger.crons.get(key) ?? {};
-  // After the hub's clock was ahead and has been corrected, the highest tick on record is in the future. Show the tick
-  // of the newest Job instead.
+  // A tick is one scheduled time of the CronJob. A skipped period in the state Resumed means that the hub's clock was
+  // ahead and has been corrected. The highest tick on record is then in the future, so show the tick of the newest Job
+  // instead.
   const lastTick = skipped?.some(({ state }) => state === 'Resumed') ? jobs?.at(-1)?.tick : highest;
   const active = activeJobs(key, fleet).map(({ variants }) => refOf(variants[0].manifest));
   return {
@@ -41,7 +42,7 @@ export function cronCells(cronJob: Manifest, status: object | undefined, now: nu
   };
 }
 
-/** A tick that has still not fired after this long gets a message that says why. */
+/** If the hub has started no Job this long after a scheduled time, `cronMessage` says why. */
 const OVERDUE_MS = 30_000;
 
 /** Explains why the hub has not started a Job for the CronJob's latest scheduled time. Empty if nothing is overdue. */
@@ -54,7 +55,7 @@ export function cronMessage({ key, variants }: Template, fleet: FleetStatus, now
   if (ahead) return ahead;
   const due = spec.schedule.latest(firesAfter(state, now), now - OVERDUE_MS);
   if (due === undefined) return '';
-  const tick = `The tick of ${timestampOf(due)}`;
+  const tick = `The run scheduled for ${timestampOf(due)}`;
   if (now - due > spec.deadlineMs) return `${tick} missed its starting deadline`;
   const [running] = spec.concurrency === 'Forbid' ? activeJobs(key, fleet) : [];
   return running

@@ -43,7 +43,10 @@ export function shareStatus(run: Run, share: Share, entry: WorkReport | undefine
   };
 }
 
-/** `recorded` is what the agent or the ledger has stored for the share, and `live` is the `status` of its Job. */
+/**
+ * A share's pod counts and times. `recorded` is the share's record in the agent's report or the ledger, and `live` is
+ * the `status` of the share's Kubernetes Job.
+ */
 function podCounts(
   recorded: Share | ShareReport,
   live: JsonObject | undefined,
@@ -102,8 +105,9 @@ export function completionsOf(run: Run): number {
 }
 
 /**
- * Combines all the shares on one cluster into one status item. `pending` is the status of the Work of a share that is
- * still open. Without one, the item counts as applied, since ended shares need no further report.
+ * Combines all of a Job's shares on one cluster into one status item. If the hub has not yet closed one of those
+ * shares, `pending` is the status of that share's Work. Without `pending` the item counts as applied, since the agent
+ * need not report on a share that has ended.
  */
 export function jobItem(
   clusterName: string,

@@ -10,7 +10,10 @@ export interface GroupKind {
   readonly kind: string;
 }
 
-/** The lists of `gitmada get` that are not plain resources from the source, each with its other names. */
+/**
+ * The words after `gitmada get` that list gitmada's own objects instead of a kind of manifest in the source. Each maps
+ * to its aliases.
+ */
 const LIST_ALIASES = {
   clusters: ['cluster'],
   bindings: ['binding'],

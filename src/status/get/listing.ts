@@ -29,7 +29,8 @@ const ROWS_OF: Record<ListName, (context: ListingContext) => ListRow[]> = {
 
 /** All the rows for `gitmada get WORD`, before any filter by name, namespace or label. */
 export function listRows(word: string, given: ListingContext): ListRow[] {
-  // Show the source as the hub sees it: with scheduled replica counts, and with the Jobs that it has fired.
+  // Show the source as the hub sees it: with the replica counts that CronFederatedHPAs have set, and with the Jobs that
+  // the hub has created for CronJobs.
   const context = { ...given, source: expandSource(given.source, given.fleet.ledger, given.interpreter) };
   const list = resolveList(word);
   return list ? ROWS_OF[list](context) : templateRows(resolveKind(word, context.source, LIST_WORDS), context);

@@ -14,7 +14,7 @@ export interface RowQuery {
 
 export interface SelectedRows {
   readonly rows: readonly ListRow[];
-  /** The same rows, as one list for each word that has any. */
+  /** The same rows, split into one table for each requested kind. A kind with no rows has no table. */
   readonly tables: readonly (readonly ListRow[])[];
 }
 

@@ -21,7 +21,11 @@ export interface PastDecision {
 export function describeDecision(before: Ledger | undefined, after: Ledger, time: number): PastDecision {
   const about = { sequence: after.sequence, time, commit: after.source?.commit };
   if (!before && after.sequence > 1)
-    return { ...about, notes: ['The history of the ledger starts again here'], changes: new Map() };
+    return {
+      ...about,
+      notes: ['The history of the ledger starts again here, so earlier decisions cannot be shown'],
+      changes: new Map(),
+    };
   const notes = [...sourceNotes(before, after), ...memberNotes(before, after)];
   return { ...about, notes, changes: resourceChanges(before, after) };
 }

@@ -24,7 +24,8 @@ const CONCERNS = [
 ] as const;
 
 /**
- * One problem in `gitmada status`. `resources` or `clusters` may be empty, and both are for a problem with the source.
+ * One problem in `gitmada status`. `resources` is empty for a problem of whole clusters, and `clusters` is empty for a
+ * problem of a whole resource. Both are empty for a problem with the source or the hub.
  */
 export interface Concern {
   readonly state: (typeof CONCERNS)[number];
@@ -35,7 +36,10 @@ export interface Concern {
   readonly clusters: readonly string[];
 }
 
-/** Everything that needs attention. The worst state comes first, and within a state the concern that affects most. */
+/**
+ * Everything that needs attention, worst state first. Within a state, the concern with the greatest number of resources
+ * × clusters comes first.
+ */
 export function concernsOf(observation: FleetObservation): Concern[] {
   const reach = ({ clusters, resources }: Concern): number => (clusters.length || 1) * (resources.length || 1);
   return [ofSource, ofClock, ofClusters, ofResources]

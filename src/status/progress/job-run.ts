@@ -14,8 +14,8 @@ import {
 import { StatusGrouper } from './status-groups.js';
 
 /**
- * The status of a Job on each cluster. Where its shares have ended, the ledger decides. Where one is still active, the
- * status follows `reported`, which is the status of the Job's Works.
+ * The status of a Job on each cluster. If all of a cluster's shares have ended, their outcome in the ledger gives the
+ * status. If a share is still active, the status comes from `reported`: the agents' reports on the Job's Works.
  */
 export function groupsOfRun(
   binding: Binding,

@@ -66,7 +66,10 @@ export const SILENT_APPLIED = { ...SILENT, applied: true };
 export const bySeverity = (a: { state: PlacementState }, b: { state: PlacementState }): number =>
   PLACEMENT_STATES.indexOf(a.state) - PLACEMENT_STATES.indexOf(b.state);
 
-/** A wait is Held and keeps its own message, whichever gate it comes from. A few waits are also failures. */
+/**
+ * The status of a placement that a gate holds back: Held, with the wait's own message. A render error is Failed
+ * instead. A render error, a halt and a failed hook are `final`, because only a new commit ends them.
+ */
 export function statusOfWait({ gate, reason, message }: Wait): PlacementStatus {
   const held = placementStatus('Held', false, reason, message);
   if (gate === renderWaits.name) return { ...held, state: 'Failed', final: true };

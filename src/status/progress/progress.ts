@@ -125,8 +125,9 @@ function describeWorst(worst: ResourceGroup | undefined, halt: string | undefine
 }
 
 /**
- * Describes a halted Rollout that affects these groups: it holds a change back, or a cluster that it has updated is not
- * healthy. The second case matters in the last stage, where nothing is left to hold back.
+ * Describes a halted Rollout that affects `open`, the groups that are not healthy. It does so if it holds a change
+ * back, or if a cluster that it has already updated is not healthy. The second test catches a halt in the last stage,
+ * where no cluster is left to hold back.
  */
 function describeHalt({ rollouts }: Ledger, open: readonly StatusGroup[]): string | undefined {
   const notHealthy = clustersOf(open);

@@ -5,7 +5,7 @@ import { type PlacementStatus, type StatusGroup, bySeverity } from './placement-
 /** Collects the clusters of one resource into groups of equal status. */
 export class StatusGrouper {
   readonly #clusters = new Map<PlacementStatus, string[]>();
-  /** The first status object seen with each content. */
+  /** Maps the JSON of a status to the first object that had it, so that equal statuses share one key in `#clusters`. */
   readonly #byContent = new Map<string, PlacementStatus>();
 
   add(cluster: string, status: PlacementStatus): void {
@@ -20,7 +20,8 @@ export class StatusGrouper {
   }
 
   /**
-   * `all` is the set of every added cluster. Usually they form one group, and reusing that set saves sorting the names.
+   * Returns one group for each distinct status. `all`, if given, must be the set of every added cluster. Usually all
+   * clusters have the same status, and reusing that set saves sorting their names.
    */
   groups(all?: ClusterSet): StatusGroup[] {
     return [...this.#clusters].map(([status, names]) => ({

@@ -36,8 +36,8 @@ const waiting = (message: string): WaitResult => ({ outcome: 'Waiting', message 
 const failed = (message: string): WaitResult => ({ outcome: 'Failed', message });
 
 /**
- * Git errors that point to wrong flags, so the wait ends at once. If the repository has already answered once, they are
- * retried, since the host may only be restarting.
+ * Git errors that point to wrong flags, so the wait ends at once. Once the awaited commit has been found in the
+ * repository, the flags are known to work, so these errors are retried: the host may only be restarting.
  */
 const MISCONFIGURED = ['Unauthorized', 'NotFound', 'InvalidUrl', 'Unsupported'];
 
@@ -97,7 +97,8 @@ class Waiter {
       return failed(`${shortCommit(target)} is no longer on ${branch}.`);
     if (source && (await this.#ancestry.contains(source.commit, target, signal)))
       return this.#checkProgress(observation, target);
-    // Fail only if the refused commit is still the tip. A later commit may fix the error, and then contains this one.
+    // Fail only if the commit that the hub refused is still the branch's tip. A newer commit may fix the error, and the
+    // hub would then apply the awaited commit as part of it.
     if (refused && refused.commit === observation.tip) return failed(describeSourceRefusal(refused));
     return waiting(`The hub has not decided on ${shortCommit(target)} yet`);
   }

@@ -16,8 +16,8 @@ interface Frame {
 }
 
 /**
- * Draws only the visible rows and columns, since a fleet may have a million cells. They go into a sticky pane, while an
- * empty element of the grid's full size provides the scroll bars.
+ * Draws only the visible rows and columns, since a fleet may have a million cells. They are drawn in a pane with
+ * `position: sticky`, while an empty element of the grid's full size provides the scroll bars.
  */
 export function drawGrid(model: GridModel, view: PageView, now: number): void {
   const scroller = byId('grid');

@@ -22,7 +22,7 @@ const now = (): number => Date.now() + skewMs;
 function warning(): string {
   const dataAge = shown && now() - shown.readAt;
   const old = dataAge === undefined ? '' : ` What you see is ${age(dataAge)} old.`;
-  if (serverLost) return `"gitmada ui" does not answer.${old}`;
+  if (serverLost) return `"gitmada ui" does not answer. Check that it is still running.${old}`;
   if (feedStatus?.error) return `The fleet cannot be read.${old} ${feedStatus.error}`;
   return feedStatus && dataAge && dataAge > 2 * feedStatus.intervalMs + SLOW_READ_MS
     ? `The repository is slow to answer.${old}`

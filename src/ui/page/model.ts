@@ -27,8 +27,8 @@ export interface Cell {
 }
 
 /**
- * The order of the rows. Silent sorts late, because one silent cluster affects most rows and would bury those with a
- * problem of their own.
+ * The order of the rows by state. Silent sorts late, because one silent cluster affects most rows, and they would bury
+ * the resources that have a problem of their own.
  */
 const URGENCY: CellState[] = [
   ...CELL_STATES.filter((state) => state !== 'Silent' && state !== 'Healthy'),

@@ -96,7 +96,7 @@ describe('explain', () => {
         d   no       The cluster does not match the cluster affinity
 
       Replicas: 7, by weight
-        Each cluster's exact share is 7 × its weight / 3. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then by a hash.
+        Each cluster's exact share is 7 × its weight / 3. Webster's method rounds the shares so that they add up; a tie goes to the cluster with fewer replicas, then to the one that had the replica, then to one that is not 16 replicas ahead of its equals over earlier workloads, then by a hash of resource and cluster.
         EACH OF   WEIGHT   EXACT   REPLICAS
         a         2        4.667   5
         b         1        2.333   2

@@ -55,8 +55,8 @@ export function diffsOf(
 }
 
 /**
- * Diffs of the CronJobs that the hub fires itself. They have no Work to compare, so their source manifests are compared
- * instead.
+ * Diffs of the CronJobs whose Jobs the hub creates on schedule. Such a CronJob is sent to no cluster and has no Work to
+ * compare, so its manifests in the two sources are compared instead.
  */
 export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: Source): ManifestDiff[] {
   return [...crons].flatMap(([key, { resource }]) => {
@@ -77,8 +77,8 @@ export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: 
 }
 
 /**
- * Changes that this source introduces but that a gate holds back for now. The plan shows them, because merging approves
- * them too.
+ * Changes that the proposed source introduces but that a gate holds back for now. The plan shows them, because after
+ * the merge they go out as soon as the gate opens, with no further review.
  */
 function heldChanges({ before, after }: BindingPair, placement: ResourcePlacement | undefined): WorkChange[] {
   if (after.waits.length === 0) return [];

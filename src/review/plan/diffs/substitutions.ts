@@ -12,7 +12,9 @@ export class Substitutions {
   readonly #variables: readonly string[];
   readonly #clusters: ReadonlyMap<string, Cluster>;
 
-  /** If several sources have the same Cluster, the last one is used. */
+  /**
+   * `sources` are the current source and then the proposed one. If both define a Cluster, the later definition is used.
+   */
   constructor(sources: readonly Source[]) {
     const policies = sources.flatMap(({ overrides }) => overrides.filter(({ substitute }) => substitute));
     this.#variables = variablesIn(policies.flatMap(({ rules }) => rules.map(({ overriders }) => overriders)));

@@ -58,7 +58,10 @@ export async function readPlanInputs(reader: FleetReader, request: PlanRequest):
     }
     return { state, ...baseline, proposed: await fromWorkTree, caveats };
   }
-  if (!clone || ref === undefined) throw new Error(`--ref needs a clone to merge in, and ${dir} is in none.`);
+  if (!clone || ref === undefined)
+    throw new Error(
+      `--ref needs a clone to merge in, and ${dir} is in none. Run the command in a git clone, or leave out --ref.`,
+    );
   if (tip === undefined)
     throw new Error(`${reader.remote.url} has no branch "${branch}". Name the source branch with --branch.`);
   const merged = await mergeOnto({ clone, reader, ref, branch, tip });
@@ -106,7 +109,8 @@ async function currentSource(
 }
 
 /**
- * Whether `path` is the folder that the hub reads. True if a transient error, such as a missing Helm, hides the answer.
+ * Whether `path` is the folder that the hub reads. Returns true if a transient error, such as a missing Helm, prevents
+ * the comparison, so that the plan gives no false warning about `--path`.
  */
 async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string): Promise<boolean> {
   const [atPath, inForce] = [await reader.sourceAt(pin.commit, path), await reader.source(pin)];
