@@ -1,5 +1,5 @@
 // Lint rules about what may import what. docs/internals/architecture.md explains the layers.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync, readdirSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path/posix';
 import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
@@ -66,7 +66,8 @@ const featureOf = (file) => /^decide\/features\/([^/]+)\//.exec(file)?.[1];
 /** A path under src/ for a relative import, or else the module's name. */
 const resolve = (from, specifier) =>
   specifier.startsWith('.') ? join(dirname(from), specifier).replace(/\.js$/, '.ts') : specifier;
-const isOurs = (target) => target.endsWith('.ts') && existsSync(join(SOURCE, target));
+const FILES = new Set(readdirSync(SOURCE, { recursive: true }).map((path) => path.replaceAll('\\', '/')));
+const isOurs = (target) => target.endsWith('.ts') && FILES.has(target);
 
 const imports = new Map();
 
@@ -84,10 +85,11 @@ function importsOf(file) {
 
 /** The shortest chain of imports from a file to one that `isWanted`. */
 function chainFrom(start, isWanted) {
-  const chains = new Map([[start, [start]]]);
-  for (const [file, chain] of chains) {
-    if (isWanted(file)) return chain;
-    for (const next of importsOf(file)) if (!chains.has(next)) chains.set(next, [...chain, next]);
+  const importerOf = new Map([[start, undefined]]);
+  const chainTo = (file) => (file === undefined ? [] : [...chainTo(importerOf.get(file)), file]);
+  for (const file of importerOf.keys()) {
+    if (isWanted(file)) return chainTo(file);
+    for (const next of importsOf(file)) if (!importerOf.has(next)) importerOf.set(next, file);
   }
 }
 

@@ -67,7 +67,7 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   heartbeat: {
     on: 'Cluster',
     description:
-      'The heartbeat period, such as `30s`, and at least `1s`. The agent then reports without waiting for a turn. Defaults to a period that fits `Fleet.spec.pushesPerMinute`.',
+      'The heartbeat period, such as `30s`, and at least `1s`. The agent then reports each change at once, where it would otherwise wait for its slot in the period. Defaults to a period that fits `Fleet.spec.pushesPerMinute`.',
   },
   timeZone: { on: 'Cluster', description: 'The IANA time zone of its rollout windows. Defaults to UTC.' },
   agentKeys: {
@@ -104,7 +104,7 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   startWithin: {
     on: 'Job, CronJob',
     description:
-      'A duration, such as `1h`. A share that has not started by then is `Expired`, and is not placed elsewhere. The time counts from when the hub first saw the run, or for a remainder, from when it was placed.',
+      'A duration, such as `1h`. A share that has not started by then is `Expired`, and is not placed elsewhere. The time counts from when the hub first saw the run, or, for completions that were moved to another cluster, from when they were moved.',
   },
   cron: { on: 'CronJob', description: 'With `Fleet`, the hub fires the CronJob once for the whole fleet.' },
   share: { on: 'Jobs in a cluster', description: 'Set by the agent to the id of the share that the Job carries out.' },

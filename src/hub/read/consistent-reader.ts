@@ -80,6 +80,6 @@ export function assertUsable({ state, contradiction }: HubSnapshot, mayRecover: 
   if (!contradiction || mayRecover) return;
   if (ledgerError?.reason === 'Untrusted') throw untrustedLedgerError(state);
   throw new HubStopped(
-    `${contradiction}. Nothing was changed. Restore gitmada/ledger by force-pushing it from a clone or backup that has the latest decision, or run "gitmada hub --recover" to rebuild it from the work branches.`,
+    `${contradiction.replace(/\.$/, '')}. Nothing was changed. Restore gitmada/ledger by force-pushing it from a clone or backup that has the latest decision, or run "gitmada hub --recover" to rebuild it from the work branches.`,
   );
 }

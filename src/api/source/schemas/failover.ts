@@ -56,7 +56,7 @@ export const failover: z.ZodType<Failover> = fields({
       .default('Gracefully')
       .transform((mode) => (mode === 'Immediately' ? 'Directly' : mode === 'Graciously' ? 'Gracefully' : mode))
       .describe(
-        'As for `cluster`, and `Never` keeps the old copy. `Immediately` and `Graciously` are older names for `Directly` and `Gracefully`. Defaults to `Gracefully`.',
+        'As for `cluster`, and `Never` keeps the old copy. `Immediately` and `Graciously` are older names for `Directly` and `Gracefully`.',
       ),
     gracePeriodSeconds: z
       .int()
