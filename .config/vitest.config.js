@@ -24,7 +24,7 @@ function filesOf(project) {
     .map((path) => `test/${path}`);
 }
 
-const unit = (name) => ({ name, include: filesOf(name), testTimeout: 180_000, hookTimeout: 300_000, maxWorkers: 2 });
+const unit = (name) => ({ name, include: filesOf(name), testTimeout: 180_000, hookTimeout: 300_000, maxWorkers: 3 });
 
 /** Node itself loads src/, once for each worker. Loading and warming it up again for each file would cost more than most tests. */
 const SHARED_MODULES = {

@@ -1,11 +1,15 @@
-import { basename } from 'node:path';
 import { BaseSequencer } from 'vitest/node';
 
-/** The slowest live files, slowest first. */
-const LONGEST = ['package', 'jobs', 'fleet', 'agent-jobs', 'gitea', 'install', 'upgrade', 'deletions', 'tutorial'];
+/** The slowest files, slowest first. The live tests start after all others have ended. */
+const LONGEST = [
+  ...['simulation/simulation', 'simulation/mutants', 'decide/features/charts/hooks', 'decide/properties'],
+  ...['decide/features/jobs/properties', 'source/helm/charts', 'git/remote', 'secrets/plain', 'fuzz/parsers'],
+  ...['live/package', 'live/jobs', 'live/fleet', 'live/agent-jobs', 'live/install', 'live/upgrade', 'live/gitea'],
+  ...['live/deletions', 'live/agent-apply', 'live/policies', 'live/tutorial', 'live/failover', 'live/agent-daemon'],
+];
 
-function rankOf({ project, moduleId }) {
-  const rank = project.name === 'live' ? LONGEST.indexOf(basename(moduleId, '.test.ts')) : -1;
+function rankOf({ moduleId }) {
+  const rank = LONGEST.findIndex((name) => moduleId.endsWith(`/test/${name}.test.ts`));
   return rank < 0 ? LONGEST.length : rank;
 }
 

@@ -32,7 +32,7 @@ export function defineWaits<Reason extends string>(definition: WaitDefinition<Re
   const { name } = definition;
   return {
     ...definition,
-    wait: (reason, clusters, message) => ({ clusters, gate: name, reason: reason as string, message }) as DeclaredWait,
+    wait: (reason, clusters, message) => ({ clusters, gate: name, reason, message }) as Wait as DeclaredWait,
     matches: ({ gate, reason }, ...reasons) =>
       gate === name && (reasons.length === 0 || reasons.includes(reason as Reason)),
   };
