@@ -99,5 +99,5 @@ export function describeFailure({ seed, violation, minimised }: Failure): string
   const found = `Seed ${seed} fails. ${describeViolation(violation)}`;
   if (!minimised) return found;
   const replay = 'Save this, and run it with --replay FILE --trace:';
-  return `${found}\nShrunken: ${describeViolation(minimised.violation)}\n${replay}\n${formatHistory(minimised.history)}\n`;
+  return `${found}\nMinimised: ${describeViolation(minimised.violation)}\n${replay}\n${formatHistory(minimised.history)}\n`;
 }

@@ -187,7 +187,9 @@ it('notices clocks that are ahead or behind', async () => {
   await rig.hub().step();
   await rig.force(heartbeatRef('a'), writeHeartbeat(rig.store, 'a', Date.now() + 3_600_000));
   await rig.force(heartbeatRef('b'), writeHeartbeat(rig.store, 'b', Date.now() - 3_600_000));
-  expect(await doctor(rig.path, 'clock')).toMatch(/warning.*ahead.*heartbeat\/a\.\n.*\nwarning.*calls b reporting/);
+  expect(await doctor(rig.path, 'clock')).toMatch(
+    /warning.*ahead.*heartbeat\/a\.\n.*\nwarning.*heartbeats of b are overdue.*reporting/,
+  );
   expect(checkServerClock(0, 100_000, 90_000).status).toBe('ok');
   expect(checkServerClock(100_000, 0, 100_100).message).toContain('behind');
 });
