@@ -1,7 +1,7 @@
 // Encodes and decodes git objects. isomorphic-git 1.45 does not export its codecs, and offers them only through
 // asynchronous calls on a git directory. Importing it costs 150 ms of CPU and 19 MB, and writing 1,000 branches through
 // it took 12.9 s, against 1.2 s here.
-import { createHash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 import { GitError } from '../errors.js';
 import { LIMITS, formatMib } from '../limits.js';
 
@@ -48,11 +48,20 @@ export function checkOid(text: string): Oid {
   return text;
 }
 
+/**
+ * A small object is assembled in this buffer and hashed in one call. Creating a Hash object for each, and collecting it
+ * again, shows in the cold start of `npm run bench -- fleet`.
+ */
+const scratch = Buffer.alloc(16_384);
+
 export function hashObject(type: ObjectType, data: Uint8Array | string): Oid {
-  return createHash('sha1')
-    .update(`${type} ${Buffer.byteLength(data)}\0`)
-    .update(data)
-    .digest('hex');
+  const size = Buffer.byteLength(data);
+  const header = `${type} ${size}\0`;
+  if (header.length + size > scratch.length) return createHash('sha1').update(header).update(data).digest('hex');
+  scratch.write(header, 'latin1');
+  if (typeof data === 'string') scratch.write(data, header.length);
+  else scratch.set(data, header.length);
+  return hash('sha1', scratch.subarray(0, header.length + size));
 }
 
 /** Every name that Windows or macOS treats as `.git`, after the characters in IGNORED_BY_MACOS are removed. */
