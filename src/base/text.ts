@@ -29,7 +29,7 @@ export class EncodingError extends Error {
 }
 
 const NOT_TEXT = 'The file is not UTF-8 or UTF-16 text. Save it as UTF-8';
-const NO_MARK = 'The file holds zero bytes, as UTF-16 without a byte order mark does. Save it as UTF-8';
+const NO_MARK = 'The file contains NUL bytes, so it is probably UTF-16 without a byte order mark. Save it as UTF-8';
 
 /**
  * Detects UTF-16 without a byte order mark. ASCII text in UTF-16 decodes as valid UTF-8, with a zero after each

@@ -14,8 +14,9 @@ import { refusedSection, rulesSection, sourceSection } from './ledger/source.js'
 import { spentSection } from './ledger/spent.js';
 
 /**
- * Every section of the ledger. To add one, copy features/scaling/section.ts, which declares its field of `Ledger` and
- * everything about it, and list it here. The compiler refuses a field without an entry, and an entry with a part
+ * Every section of the ledger. To add one, write a file like features/scaling/section.ts, which declares its field of
+ * `Ledger` and everything about it, and list it here. Leave out `isRequired`: existing ledgers lack the new section.
+ * The compiler refuses a field without an entry, and an entry with a part
  * missing. Recovery goes through the list in order, so a section can read those above it.
  */
 const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } = {

@@ -5,9 +5,6 @@ import type { Interpreter } from './interpreter.js';
 import { reflectStatus } from './reflection.js';
 import { replicas, reviseReplicas } from './replicas.js';
 
-export { podDependencies } from './dependencies.js';
-export { podRequests, podTemplateRequirements } from './requirements.js';
-
 /** The interpreter without Lua: rules for Kubernetes' own kinds, and generic conventions for every other kind. */
 export const builtinInterpreter: Interpreter = {
   at: () => builtinInterpreter,

@@ -11,6 +11,7 @@ import { findEntry, listFiles } from '../git/trees.js';
 import { StateError, checked, listOf, parseJson, readJson, writeJson } from './format.js';
 import { internedClusterSet, internedPolicy, internedWork } from './interned.js';
 
+/** The git object store, under the name by which sections get it: they may not import git/ themselves. */
 export type LedgerStore = ObjectStore;
 
 export interface StoredFile {

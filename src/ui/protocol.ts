@@ -3,7 +3,7 @@
 
 export type CellState = 'Failed' | 'Unhealthy' | 'Held' | 'Deleting' | 'Silent' | 'Pending' | 'Progressing' | 'Healthy';
 
-/** The answer to `/api/pulse`. Keep it small, because the page polls it at least every two seconds. */
+/** The answer to `/api/feed`. Keep it small, because the page polls it at least every two seconds. */
 export interface FeedStatus {
   readonly repository: string;
   /** A hash of the snapshot. The page fetches the snapshot again when this changes. Absent before the first read. */

@@ -80,7 +80,7 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
     const query = new URLSearchParams(url.slice(path.length));
     const resource = query.get('resource') || undefined;
     switch (path) {
-      case '/api/pulse':
+      case '/api/feed':
         return json(feed.status);
       case '/api/fleet':
         return feed.snapshot

@@ -1,3 +1,4 @@
+import { readFileSync, readdirSync } from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { clustersOf } from '../../src/api/ledger/cluster-set.js';
 import { defineGate } from '../../src/decide/model/gate.js';
@@ -19,6 +20,22 @@ describe('the list of gates', () => {
     expect(GATES.slice(0, index), 'earlier gates').toEqual(expect.arrayContaining([...(gate.after ?? [])]));
     expect(GATES.slice(index + 1), 'later gates').toEqual(expect.arrayContaining([...(gate.before ?? [])]));
     if (gate.isLast) expect(GATES.slice(index + 1), `gates after ${gate.name}, which must be last`).toEqual([]);
+  });
+
+  it('lists every gate and every other definition of waits', async () => {
+    const folder = new URL('../../src/decide/', import.meta.url);
+    const files = readdirSync(folder, { recursive: true, encoding: 'utf8' })
+      .filter((path) => path.endsWith('.ts'))
+      .filter((path) => /= define(Gate|Waits)\b/.test(readFileSync(new URL(path, folder), 'utf8')));
+    const modules = await Promise.all(files.map((path) => import(new URL(path, folder).href)));
+    const defined = modules.flatMap((module) => Object.values<any>(module)).filter(({ wait }) => wait);
+    const listed = new Set(waitReasons().map(({ summary }) => summary));
+    expect(defined.length).toBeGreaterThan(GATES.length);
+    const unlisted = defined.filter((each) => (each.check ? !GATES.includes(each) : !listed.has(each.summary)));
+    expect(
+      unlisted.map(({ name }) => name),
+      'missing from GATES or PLACEMENT_WAITS',
+    ).toEqual([]);
   });
 
   it('declares each reason once, with a description', () => {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { builtinInterpreter, podTemplateRequirements } from '../../src/kinds/builtin.js';
+import { builtinInterpreter } from '../../src/kinds/builtin.js';
+import { podTemplateRequirements } from '../../src/kinds/requirements.js';
 import { manifest, type Kind } from './manifests.js';
 
 const { replicas, reviseReplicas } = builtinInterpreter;

@@ -3,7 +3,8 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { loadSnapshot } from '../../src/git/objects/snapshot-file.js';
 import { listFiles } from '../../src/git/trees.js';
-import { base64, everyObject, expectNoTrace, keyed, secret, useKeys } from '../secrets/keys.js';
+import { expectNoTrace, keyed, useKeys } from '../secrets/keys.js';
+import { base64, everyObject, secret } from '../support/secrets.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { cluster, configMap, policy } from '../support/manifests.js';
 

@@ -5,7 +5,8 @@ import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { openRemote } from '../../src/git/open.js';
 import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
 import { git } from '../git/fixtures.js';
-import { base64, secret, useKeys } from '../secrets/keys.js';
+import { useKeys } from '../secrets/keys.js';
+import { base64, secret } from '../support/secrets.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { cluster, policy } from '../support/manifests.js';
 

@@ -6,7 +6,8 @@ import { LEDGER_REF } from '../../src/state/refs.js';
 import { encodeWork } from '../../src/state/work-file.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, deployment, on, policy } from '../support/manifests.js';
-import { keyed, secret, useKeys } from './keys.js';
+import { keyed, useKeys } from './keys.js';
+import { secret } from '../support/secrets.js';
 
 const { key } = useKeys();
 const NAMES = ['s1', 's2', 's3'];

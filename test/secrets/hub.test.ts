@@ -6,7 +6,8 @@ import { LEDGER_REF, workRef } from '../../src/state/refs.js';
 import { readFleet } from '../../src/status/read/read-fleet.js';
 import { HubRig } from '../hub/rig.js';
 import { cluster, configMap, on, policy, yamlOf } from '../support/manifests.js';
-import { base64, everyObject, expectNoTrace, keyed, secret, useKeys } from './keys.js';
+import { expectNoTrace, keyed, useKeys } from './keys.js';
+import { base64, everyObject, secret } from '../support/secrets.js';
 
 const { key, encrypt, open, write } = useKeys();
 const [FIRST, SECOND] = ['correct-horse-battery-staple', 'tr0ub4dor-and-three-more'];

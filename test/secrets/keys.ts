@@ -6,8 +6,6 @@ import { cluster } from '../support/manifests.js';
 import { formsOf, keyring } from '../support/secrets.js';
 import { tool } from '../support/tools.js';
 
-export { ONLY_DATA, base64, everyObject, formsOf, secret } from '../support/secrets.js';
-
 export const keyed = (name, ...keys) =>
   cluster(name, { annotations: { 'gitmada.io/age-recipients': keys.map(({ recipient }) => recipient).join(', ') } });
 

@@ -10,7 +10,8 @@ import { withDirectReads } from '../hub/bare-repository.js';
 import { HubRig } from '../hub/rig.js';
 import { usePrograms } from '../source/programs.js';
 import { cluster, configMap, policy, yamlOf } from '../support/manifests.js';
-import { base64, everyObject, expectNoTrace, keyed, secret, useKeys } from './keys.js';
+import { expectNoTrace, keyed, useKeys } from './keys.js';
+import { base64, everyObject, secret } from '../support/secrets.js';
 
 usePrograms();
 const { key, encrypt, open } = useKeys();

@@ -10,7 +10,8 @@ import { HubAgeKeys } from '../../src/secrets/keys.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { cluster, configMap, yamlOf } from '../support/manifests.js';
 import { tool } from '../support/tools.js';
-import { ONLY_DATA, base64, expectNoTrace, secret, useKeys } from './keys.js';
+import { expectNoTrace, useKeys } from './keys.js';
+import { ONLY_DATA, base64, secret } from '../support/secrets.js';
 
 const { key, encrypt, decrypt, write } = useKeys();
 const PASSWORD = 'correct-horse-battery-staple';

@@ -2,8 +2,6 @@ import { ensure } from '../collections.js';
 import { clampTime } from '../time.js';
 import { type Calendar, CronError, parseCalendar, parseInterval } from './syntax.js';
 
-export { CronError } from './syntax.js';
-
 /**
  * A cron schedule that fires at the same times as a Kubernetes CronJob, which uses the Go library robfig/cron. Times
  * are milliseconds since 1970.

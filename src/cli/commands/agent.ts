@@ -7,8 +7,8 @@ import { countEvents, describeAgent } from '../../agent/metrics.js';
 import type { AgentOptions } from '../../agent/options.js';
 import { EventRecorder } from '../../agent/report/event-recorder.js';
 import type { AgentEvent } from '../../agent/report/events.js';
+import { startResyncTimer } from '../../agent/resync-timer.js';
 import { agentWebhook } from '../../agent/webhook.js';
-import { messageOf } from '../../api/diagnostics.js';
 import type { Remote } from '../../git/remote.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
@@ -36,8 +36,6 @@ export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFl
   readonly logger: Logger;
   readonly signal: AbortSignal;
 }
-
-const RESYNC_MINUTES = 10;
 
 /** Runs the agent, and returns the exit code. */
 export async function agentCommand(command: AgentCommandOptions): Promise<number> {
@@ -98,20 +96,11 @@ async function printDryRun(options: AgentOptions, signal: AbortSignal): Promise<
 }
 
 async function serve(agent: Agent, logger: Logger, signal: AbortSignal): Promise<number> {
-  const { schedule } = await import('node-cron');
-  // Pick a random moment, so that the agents of a fleet do not all resync at once.
-  const offset = (range: number): number => Math.floor(systemClock.random() * range);
-  const pattern = `${offset(60)} ${offset(RESYNC_MINUTES)}-59/${RESYNC_MINUTES} * * * *`;
-  // node-cron prints to the console by default, which would put plain text among the JSON log lines.
-  const note = (message: unknown): void =>
-    logger.debug({ detail: messageOf(message) }, 'Message from the resync timer');
-  const resync = schedule(pattern, () => agent.resync(), {
-    logger: { debug: note, info: note, warn: note, error: note },
-  });
+  const stopTimer = await startResyncTimer(() => agent.resync(), systemClock, logger);
   try {
     await agent.run(signal);
   } finally {
-    await resync.destroy();
+    await stopTimer();
   }
   logger.info('Stopped');
   return 0;

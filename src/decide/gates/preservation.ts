@@ -1,5 +1,4 @@
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { withoutMarks } from '../../api/kubernetes/keep-marks.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
@@ -8,7 +7,7 @@ import type { Work } from '../../api/protocol/work.js';
 import { encodeWork } from '../../state/work-file.js';
 import type { PassContext } from '../model/context.js';
 import type { DesiredBinding } from '../model/desired-binding.js';
-import { evictedFrom } from '../model/evictions.js';
+import { evictedFrom, wasEvictedAsUnhealthy } from '../model/evictions.js';
 import { defineGate } from '../model/gate.js';
 import type { PendingChanges } from '../model/pending-changes.js';
 import type { DeclaredWait } from '../model/waits.js';
@@ -84,9 +83,7 @@ function copiesThatMustGo({ binding, wanted, before, rules }: DesiredBinding): C
   if (rules.runsOnHub) return current;
   if (binding.claim?.spec.preserveResourcesOnDeletion) return ClusterSet.EMPTY;
   if (rules.moves === 'BreakBeforeMake') return clustersOf(wanted).minus(current).size > 0 ? current : ClusterSet.EMPTY;
-  const isWorkload =
-    binding.schedule?.replicas !== undefined ||
-    binding.evictions?.some(({ reason }) => reason === 'ApplicationFailure');
+  const isWorkload = binding.schedule?.replicas !== undefined || wasEvictedAsUnhealthy(binding);
   return isWorkload ? evictedFrom(binding, 'Directly') : ClusterSet.EMPTY;
 }
 
@@ -103,7 +100,7 @@ function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context
     const preserved = byPolicy || work.preserveOnDeletion ? deletion.clusters : deletion.clusters.intersect(marked);
     const rest =
       preserved.size > 0
-        ? holdUntilReported(pending, deletion, asPreserved(pending.key, work, context), waitOn(preserved), context)
+        ? holdUntilReported(pending, deletion, asPreserved(pending, work, context), waitOn(preserved), context)
         : deletion;
     // With the `cascade: Orphan` annotation the object is deleted but its dependents, such as pods, stay. The agent
     // must have seen that annotation before the Work goes.
@@ -112,12 +109,9 @@ function holdUntilPreserved(pending: PendingChanges, marked: ClusterSet, context
   }
 }
 
-function asPreserved(key: ResourceKey, work: Work, { source }: PassContext): Work {
-  const isSkipped = source.skippedHooks?.has(key) || isSkippedHook(work.manifest);
-  // The Job is now known to be another tool's hook, of a type that gitmada never runs. A cluster that has started its
-  // share of the Job may finish it, but a cluster that was offline must not start its share now.
-  if (isSkipped && work.share?.phase === 'Open' && !work.share.withdraw)
-    return { ...work, preserveOnDeletion: true, share: { ...work.share, withdraw: 'IfUnstarted' } };
+function asPreserved({ key, rules }: PendingChanges, last: Work, { source }: PassContext): Work {
+  const isSkipped = source.skippedHooks?.has(key) || isSkippedHook(last.manifest);
+  const work = isSkipped ? rules.asSkippedHook(last) : last;
   return work.preserveOnDeletion ? work : { ...work, preserveOnDeletion: true };
 }
 

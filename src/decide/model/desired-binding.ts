@@ -1,5 +1,6 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import type { Binding, ReleasedGroup } from '../../api/ledger/ledger.js';
+import type { Work } from '../../api/protocol/work.js';
 
 /** How the gates treat a resource. The resource's lifecycle chooses these rules, so that no gate tests for a kind. */
 export interface ReleaseRules {
@@ -22,6 +23,11 @@ export interface ReleaseRules {
   readonly isDisposable: boolean;
   /** A policy or an annotation may ask for the object to be orphaned instead of deleted. */
   readonly canBePreserved: boolean;
+  /**
+   * Changes the last Work of a resource that turns out to be another tool's hook, of a type that gitmada never applies.
+   * The object is orphaned in any case. This may also keep it from starting.
+   */
+  readonly asSkippedHook: (work: Work) => Work;
 }
 
 export const STANDARD_RELEASE_RULES: ReleaseRules = {
@@ -30,6 +36,7 @@ export const STANDARD_RELEASE_RULES: ReleaseRules = {
   mayBeUnplaced: false,
   isDisposable: false,
   canBePreserved: true,
+  asSkippedHook: (work) => work,
 };
 
 /** What should be true of one resource, if no gate objects. */

@@ -14,3 +14,8 @@ export function evictedFrom({ evictions = [] }: Pick<Binding, 'evictions'>, mode
 export function awaitingEviction({ waits }: Pick<Binding, 'waits'>): ClusterSet {
   return clustersOf(waits.filter(({ gate }) => gate === EVICTION_GATE));
 }
+
+/** Only something that runs can be unhealthy, so such a resource is a workload even if its kind has no replica count. */
+export function wasEvictedAsUnhealthy({ evictions = [] }: Pick<Binding, 'evictions'>): boolean {
+  return evictions.some(({ reason }) => reason === 'ApplicationFailure');
+}

@@ -42,7 +42,8 @@ export function explainPolicies(
     best &&
     describePolicy(claim.policy) === describePolicy(best.policy) &&
     digestCached(claim.spec) === digestCached(best.policy.spec);
-  const message = 'The policy stays in force, in the version that last took effect';
+  const message =
+    'The resource still follows the version of this policy that last took effect, although the policy has since changed or no longer wins';
   const kept: PolicyVerdict[] =
     claim && !current ? [{ policy: describePolicy(claim.policy), verdict: 'Kept', message }] : [];
 

@@ -34,7 +34,7 @@ export function jobRisks(pair: BindingPair, before: Ledger, after: Ledger): Reso
     ...[...later].map(([why, same]) => ({
       clusters: clustersOf(same),
       reason: 'JobStarts',
-      message: `Starts later. ${why}`,
+      message: `The Job starts later. ${why}`,
     })),
   ];
 }
@@ -49,13 +49,20 @@ function shareRisk(run: Run, share: Share, earlier: Share | undefined): Pick<Ris
   const { completions, parallelism, state, withdraw } = share;
   if (!earlier) {
     const size = run.whole ? 'whole' : `with ${plural(completions, 'completion')}`;
-    return isActive(share) ? { reason: 'JobStarts', message: `Starts ${size}, ${parallelism} at a time` } : undefined;
+    return isActive(share)
+      ? { reason: 'JobStarts', message: `The Job starts ${size}, ${parallelism} at a time` }
+      : undefined;
   }
   if (!isActive(earlier)) return undefined;
-  if (state === 'Cancelled') return { reason: 'JobCancelled', message: 'Is stopped before it has finished' };
+  if (state === 'Cancelled') return { reason: 'JobCancelled', message: 'The Job is stopped before it has finished' };
   if (state === 'Forced')
-    return { reason: 'JobMoves', message: 'Is withdrawn by force, so some of its pods may run twice' };
-  if (state === 'Lost') return { reason: 'JobCancelled', message: "The cluster's share is given up as lost" };
+    return { reason: 'JobMoves', message: 'The Job is withdrawn by force, so some of its pods may run twice' };
+  if (state === 'Lost')
+    return {
+      reason: 'JobCancelled',
+      message:
+        "The hub stops waiting for this cluster's share of the Job and marks it Lost, because it cannot tell how much ran",
+    };
   if (withdraw && withdraw !== earlier.withdraw)
     return { reason: 'JobMoves', message: `The cluster's share is withdrawn, ${WITHDRAWALS[withdraw]}` };
   return undefined;

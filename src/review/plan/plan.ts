@@ -144,7 +144,9 @@ function fleetChanges(before: Ledger, after: Ledger): PlanItem[] {
     );
   const rulesChange = canonicalJson(before.rules) !== canonicalJson(after.rules);
   return [
-    ...(joining.length > 0 ? [{ clusters: joining, reason: 'ClusterJoins', message: 'Added to the fleet' }] : []),
+    ...(joining.length > 0
+      ? [{ clusters: joining, reason: 'ClusterJoins', message: 'The cluster is added to the fleet' }]
+      : []),
     ...crons(before, after, 'CronStarts', 'The hub starts firing the CronJob'),
     ...crons(after, before, 'CronStops', 'The hub stops firing the CronJob'),
     ...(rulesChange ? [{ clusters: [], reason: 'RulesChange', message: 'Every agent is sent new Lua rules' }] : []),

@@ -65,8 +65,12 @@ function deletionRisks(pair: BindingPair, unmanaged: ClusterSet): ResourceRisk[]
       'Deleted',
       rest.size > 0 && !after.run ? `Is deleted there, and runs on ${rest.toString()}` : 'Is deleted',
     ),
-    ...riskOn(ClusterSet.union([orphaned, orphanedLater]), 'Unmanaged', 'Is left running, and no longer managed'),
-    ...riskOn(later.minus(orphanedLater), 'DeletedLater', 'Is deleted later, once its wait ends'),
+    ...riskOn(
+      ClusterSet.union([orphaned, orphanedLater]),
+      'Unmanaged',
+      'The object is left running, and is no longer managed',
+    ),
+    ...riskOn(later.minus(orphanedLater), 'DeletedLater', 'The object is deleted later, once its wait ends'),
     ...newWaits(pair)
       .filter((wait) => deletionApprovalGate.matches(wait))
       .map(({ clusters, message }) => ({ clusters, reason: 'HeldDeletion', message, needsApproval: true })),
@@ -80,9 +84,13 @@ function placementRisks(pair: BindingPair): ResourceRisk[] {
     .map(({ clusters, message }) => ({ clusters, reason: 'RenderFailed', message }));
   const { message } = after.schedule ?? {};
   if (message !== undefined && message !== before.schedule?.message)
-    found.push({ clusters: ClusterSet.EMPTY, reason: 'Unschedulable', message: `Cannot be scheduled. ${message}` });
+    found.push({
+      clusters: ClusterSet.EMPTY,
+      reason: 'Unschedulable',
+      message: `The resource cannot be scheduled. ${message}`,
+    });
   const total = ({ target }: Binding): number => sum(target.map(({ replicas = 1 }) => replicas));
   if (!after.run && total(before) > 0 && total(after) === 0)
-    found.push(...riskOn(clustersOf(after.target), 'ScaledToZero', 'Is scaled to no replicas at all'));
+    found.push(...riskOn(clustersOf(after.target), 'ScaledToZero', 'The workload is scaled to no replicas at all'));
   return found;
 }

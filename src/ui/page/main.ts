@@ -102,7 +102,7 @@ function go(changes: Partial<PageView>, how: 'pushState' | 'replaceState' = 'pus
 
 async function refresh(): Promise<void> {
   try {
-    feedStatus = await fetchApi<FeedStatus>('pulse');
+    feedStatus = await fetchApi<FeedStatus>('feed');
     skewMs = feedStatus.now - Date.now();
     const { version, readAt = 0 } = feedStatus;
     if (version !== undefined && version !== shown?.version)

@@ -3,7 +3,7 @@ import { age, badge, byId, make, updateChildren } from './dom.js';
 import { type PageView, leadsTo } from './view.js';
 
 export async function fetchApi<Answer>(path: string): Promise<Answer> {
-  const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(path === 'pulse' ? 15_000 : 60_000) });
+  const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(path === 'feed' ? 15_000 : 60_000) });
   if (!response.ok) throw new Error(await response.text());
   return (await response.json()) as Answer;
 }

@@ -12,7 +12,8 @@ import { signingStore } from '../../../src/state/trust.js';
 import { recordingProxy, temporaryFolder } from '../../git/fixtures.js';
 import { enforce, noDeletions, noForcePushes, noPushes, onlyCommitter } from '../../hub/publish/host-rules.js';
 import { HubRig, basics } from '../../hub/rig.js';
-import { keyed, secret, useKeys } from '../../secrets/keys.js';
+import { keyed, useKeys } from '../../secrets/keys.js';
+import { secret } from '../../support/secrets.js';
 import { cluster, policy, yamlOf } from '../../support/manifests.js';
 
 const FOLDER = temporaryFolder();

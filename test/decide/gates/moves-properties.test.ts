@@ -21,7 +21,7 @@ const placements = fc.oneof(
     .tuple(someClusters, fc.constantFrom({}, dynamic))
     .map(([names, division]) => ({ ...orderedAffinities(...names), ...division })),
 );
-const policies = fc.record({ placement: placements, patience: fc.constantFrom(undefined, 0, 20) });
+const policies = fc.record({ placement: placements, tolerationSeconds: fc.constantFrom(undefined, 0, 20) });
 const marks = fc.constantFrom({}, DRAINED, { taints: [{ key: 'repair', effect: 'NoExecute' }] });
 const events = fc.oneof(
   fc.tuple(fc.constant('edit'), policies),
@@ -37,8 +37,8 @@ const histories = fc.record({
   events: fc.array(events, { minLength: 4, maxLength: 14, size: 'max' }),
 });
 
-function objectsOf(replicas, { placement, patience }) {
-  const tolerations = patience === undefined ? {} : tolerating(patience);
+function objectsOf(replicas, { placement, tolerationSeconds }) {
+  const tolerations = tolerationSeconds === undefined ? {} : tolerating(tolerationSeconds);
   return [deployment('web', replicas), policy('web', undefined, { ...placement, ...tolerations })];
 }
 

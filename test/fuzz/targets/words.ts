@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
 import { formatQuantity, parseQuantity } from '../../../src/api/kubernetes/quantity.js';
-import { CronError, parseCron } from '../../../src/base/cron/schedule.js';
+import { parseCron } from '../../../src/base/cron/schedule.js';
+import { CronError } from '../../../src/base/cron/syntax.js';
 import { parseDuration } from '../../../src/base/duration.js';
 import { depthUnder } from '../../../src/git/credentials/url-prefix.js';
 import { GitError } from '../../../src/git/errors.js';

@@ -93,7 +93,7 @@ describe('what a plan says', () => {
     const placed = (name) => [policy('all', undefined, { ...on(name), ...divided() }), task];
     const fleet = await running();
     expect((await planOn(fleet, clusters, placed('eu-1'))).risks).toMatchObject([
-      { reason: 'JobStarts', clusters: ['eu-1'], message: 'Starts with 4 completions, 2 at a time' },
+      { reason: 'JobStarts', clusters: ['eu-1'], message: 'The Job starts with 4 completions, 2 at a time' },
     ]);
     await fleet.commit(clusters, placed('eu-1'));
     fleet.reportShares('eu-1', 'task', 'Claimed');

@@ -84,7 +84,7 @@ it('predicts what the hub commits, through a history of random changes', async (
     );
 
     const risky = (reason) =>
-      plan.risks.filter((risk) => risk.reason === reason && !risk.message.startsWith('Starts later'));
+      plan.risks.filter((risk) => risk.reason === reason && !risk.message.startsWith('The Job starts later'));
     const isJob = (slot) => slot.includes('/Job/');
     expect(slots(risky('Deleted')), why).toEqual(changed.filter((slot) => !after.has(slot)));
     expect(slots(risky('JobStarts')), why).toEqual(changed.filter((slot) => isJob(slot) && !before.has(slot)));

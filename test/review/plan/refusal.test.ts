@@ -40,7 +40,9 @@ describe('plan, while the hub refuses the source branch', () => {
     if (hasSeen) await rig.hub().step();
 
     const fixed = await planner(rig, yamlOf(basics('two')))('--exit-code', 'risk');
-    expect(fixed.stdout).toMatch(/^The hub is refusing the source branch, and this source does not have that error\./);
+    expect(fixed.stdout).toMatch(
+      /^The hub is refusing the source branch because of an error that the proposed source no longer has\./,
+    );
     expect(fixed.stdout).toMatch(/Why the hub is refusing the branch\n {2}all\.yaml:\d+: error/);
     expect(fixed.code).toBe(0);
 

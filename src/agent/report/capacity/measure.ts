@@ -1,7 +1,7 @@
 import { type Amounts, parseQuantity } from '../../../api/kubernetes/quantity.js';
 import type { ClusterStatus, ResourceList } from '../../../api/source/cluster.js';
 import { objectAt, objectsAt, stringAt, valueAt } from '../../../base/json.js';
-import { podRequests } from '../../../kinds/builtin.js';
+import { podRequests } from '../../../kinds/requirements.js';
 import type { KubeApi, LiveObject, ResourceType } from '../../../kube/api.js';
 import { PODS } from '../../../kube/builtin-types.js';
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { CronError, parseCron } from '../../../base/cron/schedule.js';
+import { parseCron } from '../../../base/cron/schedule.js';
+import { CronError } from '../../../base/cron/syntax.js';
 import { parseDuration } from '../../../base/duration.js';
 import { rule } from './check.js';
 

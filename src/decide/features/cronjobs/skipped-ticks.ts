@@ -11,7 +11,10 @@ const DAY = 86_400_000;
 /** Every tick up to this time has fired or been given up, except for the ticks in `skipped`. */
 export const reachedBy = ({ since = 0, lastTick = 0 }: CronState): number => Math.max(since, lastTick);
 
-/** The skipped period that the hub is now firing in, if the clock has been set back into one. */
+/**
+ * A clock that jumps ahead skips scheduled times. If the clock has since been set back into such a period, and the hub
+ * has resumed firing in it, this returns the period.
+ */
 export const resumedAt = ({ skipped }: CronState, now: number): SkippedTicks | undefined =>
   skipped?.find((period) => period.state === 'Resumed' && periodContains(period, now));
 

@@ -1,7 +1,8 @@
 import { type Manifest, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { measureObject } from '../../../api/kubernetes/object-limits.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import { CronError, type CronSchedule, parseCron } from '../../../base/cron/schedule.js';
+import { type CronSchedule, parseCron } from '../../../base/cron/schedule.js';
+import { CronError } from '../../../base/cron/syntax.js';
 import { objectAt, valueAt } from '../../../base/json.js';
 import { cachedPerObject } from '../../model/derived.js';
 

@@ -9,11 +9,20 @@ import type { JobRuns } from './runs.js';
 import { jobRequest } from './scheduling.js';
 import { placeShares } from './shares.js';
 
+const JOB_RULES: ReleaseRules = {
+  ...STANDARD_RELEASE_RULES,
+  // A cluster that has started its share of the Job may finish it, but a cluster that was offline must not start it now.
+  asSkippedHook: (work) =>
+    work.share?.phase === 'Open' && !work.share.withdraw
+      ? { ...work, share: { ...work.share, withdraw: 'IfUnstarted' } }
+      : work,
+};
+
 /**
  * A Job moves by handing its remaining completions over to another cluster. Once its run is over, it is normal for the
  * Job to be placed on no cluster.
  */
-const RUN_RULES: ReleaseRules = { ...STANDARD_RELEASE_RULES, moves: 'Handover', mayBeUnplaced: true };
+const RUN_RULES: ReleaseRules = { ...JOB_RULES, moves: 'Handover', mayBeUnplaced: true };
 
 /**
  * A Job runs once. The scheduler chooses its clusters, and each of them gets a share of the run as a Work of its own.
@@ -33,6 +42,6 @@ export function jobLifecycle(runs: JobRuns): Lifecycle {
       return { request: jobRequest(request, primaryManifest(template), run, fleet), alsoOn };
     },
     render: (placement, context) => placeShares(placement, runs, context),
-    releaseRules: ({ run }) => (run === undefined ? STANDARD_RELEASE_RULES : RUN_RULES),
+    releaseRules: ({ run }) => (run === undefined ? JOB_RULES : RUN_RULES),
   };
 }

@@ -60,7 +60,9 @@ export function outline(plan: Plan): Outline {
 function refusalHeadline({ refusal, accepted }: Plan): string[] {
   if (!refusal) return [];
   const isFixed = accepted && !refusal.onlyHubKnows;
-  return [`The hub is refusing the source branch${isFixed ? ', and this source does not have that error' : ''}.`];
+  return [
+    `The hub is refusing the source branch${isFixed ? ' because of an error that the proposed source no longer has' : ''}.`,
+  ];
 }
 
 /**
