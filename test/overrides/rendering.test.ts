@@ -128,10 +128,10 @@ describe('substitution', () => {
     ['labels.tier', ['a', 'b'], 'the label tier'],
     ['labels.constructor', [], 'the label constructor'],
     ['zone', ['a'], 'exactly one zone'],
-  ])('fails only the clusters without %s', async (variable, placed, mend) => {
+  ])('fails only the clusters without %s', async (variable, placed, fix) => {
     const fleet = await filled(`\${cluster.${variable}}`);
     expect(Object.keys(fleet.placed('x'))).toEqual(placed);
-    expect(errorsOf(fleet)).toMatchObject([{ code: 'OverrideFailed', message: expect.stringContaining(mend) }]);
+    expect(errorsOf(fleet)).toMatchObject([{ code: 'OverrideFailed', message: expect.stringContaining(fix) }]);
   });
 });
 
