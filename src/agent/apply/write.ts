@@ -1,6 +1,5 @@
 // The requests that apply one object, and the dry-run requests that preview them.
 import type { Manifest } from '../../api/kubernetes/identity.js';
-import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { desiredManifest } from '../desired/desired-state.js';
@@ -11,9 +10,9 @@ import type { HandlerContext } from '../handlers/handler.js';
 import { ourFields } from '../live/fingerprint.js';
 import { type Observation, observeObject } from '../live/observation.js';
 import type { ObjectState } from './decide-write.js';
-import { describeRuleFailure } from './failures.js';
 import { HANDOVER_MANAGER, MANAGER } from './managers.js';
 import type { ObjectReading } from './read.js';
+import { withRetainedFields } from './retain/retain.js';
 import { managedFieldsAfterTakeover } from './takeover.js';
 
 /**
@@ -144,21 +143,4 @@ function withPrecondition(manifest: Manifest, precondition: Precondition): Manif
 function withReplicas(manifest: Manifest, replicas: number | undefined): Manifest {
   const spec = objectAt(manifest, 'spec');
   return spec ? { ...manifest, spec: { ...spec, replicas } } : manifest;
-}
-
-/**
- * Runs the kind's Lua retention rule, which copies values from the live object. Without a rule, returns `manifest`
- * itself.
- */
-function withRetainedFields(manifest: Manifest, live: LiveObject, { rules }: HandlerContext): Manifest {
-  const { interpreter } = rules;
-  if (!interpreter.retains(manifest)) return manifest;
-  try {
-    const kept = interpreter.retain(manifest, live);
-    const labels = { ...kept.metadata.labels, [LABELS.fleet]: manifest.metadata.labels?.[LABELS.fleet] ?? '' };
-    // A script may return the live object's whole metadata, and the API server rejects an apply that has managedFields.
-    return { ...kept, metadata: { ...kept.metadata, labels, managedFields: undefined, resourceVersion: undefined } };
-  } catch (cause) {
-    throw new Error(describeRuleFailure(cause, live), { cause });
-  }
 }
