@@ -56,6 +56,7 @@ const resources = z.record(z.string(), z.string()).optional();
 const headerSchema = z.object({
   cluster: z.string(),
   agentVersion: z.string(),
+  features: listOf(z.string()).optional(),
   accepted: stampSchema.optional(),
   foreignPages: listOf(z.int()).optional(),
   refusal: z.object({ commit: z.string(), reason: z.string(), message: z.string(), proof: text }).optional(),

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
+import { ALL_AGENT_FEATURES } from '../../src/api/protocol/agent-features.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { ObjectStore } from '../../src/git/object-store.js';
 import { openRemote } from '../../src/git/open.js';
@@ -128,6 +129,7 @@ export class HubRig {
     const tree = writeReportTree(this.store, {
       cluster: name,
       agentVersion: 'test',
+      features: ALL_AGENT_FEATURES,
       accepted: stamp,
       status: {},
       works: new Map([...works].map(([key, { id }]) => [key, { work: id, applied: true, health: 'Healthy' }])),

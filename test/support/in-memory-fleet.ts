@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
 import { objectKeyOf } from '../../src/api/ledger/ledger.js';
+import { ALL_AGENT_FEATURES } from '../../src/api/protocol/agent-features.js';
 import { decide } from '../../src/decide/decide.js';
 import { emptyLedger } from '../../src/decide/ledger/empty.js';
 import { DecisionCache } from '../../src/decide/model/cache.js';
@@ -63,7 +64,15 @@ export class InMemoryFleet {
   }
 
   /** Has a cluster's agent report that it applied its work branch. `about` can change the entry for each Work. */
-  report(cluster, { status = this.reports.get(cluster)?.status ?? {}, about = () => ({}), deletions = [] } = {}) {
+  report(
+    cluster,
+    {
+      status = this.reports.get(cluster)?.status ?? {},
+      about = () => ({}),
+      deletions = [],
+      features = ALL_AGENT_FEATURES,
+    } = {},
+  ) {
     const { fleetId, epoch, sequence, members, bindings } = this.ledger;
     const works = new Map();
     for (const binding of bindings.values()) {
@@ -80,7 +89,7 @@ export class InMemoryFleet {
       sequence,
       ledgerCommit: 'none',
     };
-    this.reports.set(cluster, { cluster, agentVersion: 'test', accepted, status, works, deletions });
+    this.reports.set(cluster, { cluster, agentVersion: 'test', features, accepted, status, works, deletions });
   }
 
   /** Has these clusters report all their Works healthy, and decides. A move needs that to finish. */

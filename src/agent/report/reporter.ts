@@ -1,3 +1,4 @@
+import { ALL_AGENT_FEATURES } from '../../api/protocol/agent-features.js';
 import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
@@ -137,6 +138,7 @@ export class StatusReporter {
     return {
       cluster: options.cluster,
       agentVersion: VERSION,
+      features: ALL_AGENT_FEATURES,
       accepted,
       refusal: commits.refusal,
       status,

@@ -35,6 +35,8 @@ export const LABEL_DESCRIPTIONS: Record<keyof typeof LABELS, KeyDescription> = {
 export const ANNOTATIONS = {
   cascade: 'gitmada.io/cascade',
   hold: 'gitmada.io/hold',
+  ignoreFields: 'gitmada.io/ignore-fields',
+  recreate: 'gitmada.io/recreate',
   heartbeat: 'gitmada.io/heartbeat',
   timeZone: 'gitmada.io/time-zone',
   agentKeys: 'gitmada.io/agent-keys',
@@ -63,6 +65,16 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
     on: 'A live object or Namespace',
     description:
       'With any value, the agent neither changes nor deletes the object, or anything in the Namespace. Set it with kubectl.',
+  },
+  ignoreFields: {
+    on: 'Any resource, Chart',
+    description:
+      'JSON pointers, separated by commas, with `*` for any element or key: `/spec/selector, /webhooks/*/failurePolicy`. The agent sets these fields when it creates the object, and then leaves them to others.',
+  },
+  recreate: {
+    on: 'Any resource, Chart',
+    description:
+      'With `"true"`, the agent deletes and creates the object when only an immutable field stands in the way of a change.',
   },
   heartbeat: {
     on: 'Cluster',

@@ -50,6 +50,8 @@ export interface WorkReports extends Iterable<[ResourceKey, WorkReport]> {
 export interface Report {
   readonly cluster: string;
   readonly agentVersion: string;
+  /** See `AGENT_FEATURES`. Absent from 0.1.0 agents, and a newer agent may list names that this version lacks. */
+  readonly features?: readonly string[];
   /** The last work commit that the agent accepted. Absent if it never accepted one. */
   readonly accepted?: WorkStamp;
   /** Set while the agent refuses the tip of its work branch. */
