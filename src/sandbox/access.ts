@@ -27,10 +27,27 @@ function tokenOf(secret: string, role: UserRole): string {
   return `${role}-${secret}`;
 }
 
+/**
+ * API priority and fairness never limits `system:masters`. The agent is in the group of service accounts instead, so
+ * that it is queued and throttled like one that the chart installed.
+ */
+function groupOf(role: UserRole): string {
+  return role === 'agent' ? 'system:serviceaccounts' : 'system:masters';
+}
+
+/** Makes the agent cluster-admin, which the other users are through their group. */
+export const AGENT_BINDING = {
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRoleBinding',
+  metadata: { name: 'sandbox-agent' },
+  roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'cluster-admin' },
+  subjects: [{ apiGroup: 'rbac.authorization.k8s.io', kind: 'User', name: USERS.agent }],
+};
+
 /** The content of the API server's `--token-auth-file`. */
 export function tokenAuthFile(secret: string): string {
   const roles = Object.keys(USERS) as UserRole[];
-  return roles.map((role) => `${tokenOf(secret, role)},${USERS[role]},${role},system:masters\n`).join('');
+  return roles.map((role) => `${tokenOf(secret, role)},${USERS[role]},${role},${groupOf(role)}\n`).join('');
 }
 
 export function clientAs({ url, certificate, secret }: ApiServerAccess, role: UserRole): ApiClient {

@@ -1,7 +1,7 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type ApiServerAccess, USERS, clientAs, tokenAuthFile, writeKubeconfig } from './access.js';
+import { AGENT_BINDING, type ApiServerAccess, USERS, clientAs, tokenAuthFile, writeKubeconfig } from './access.js';
 import { auditPolicy } from './audit.js';
 import { type Ports, reservePorts } from './ports.js';
 import { type Daemon, startDaemon, waitUntilReady } from './process.js';
@@ -68,6 +68,7 @@ export class LocalControlPlane implements ControlPlane {
     await rm(this.#path('etcd'), { recursive: true, force: true });
     this.#run('etcd', this.#etcdFlags());
     await this.restartApiServer();
+    await this.#authorizeAgent();
     await this.startControllers();
   }
 
@@ -102,6 +103,13 @@ export class LocalControlPlane implements ControlPlane {
     await this.#write('tokens.csv', tokenAuthFile(this.#secret));
     await this.#write('audit-policy.json', JSON.stringify(auditPolicy([USERS.admin, USERS.agent])));
     await this.#write('audit.log', '');
+  }
+
+  async #authorizeAgent(): Promise<void> {
+    const client = clientAs(this.access, 'admin');
+    await client
+      .expect('POST', `/apis/${AGENT_BINDING.apiVersion}/clusterrolebindings`, AGENT_BINDING)
+      .finally(() => client.disconnect());
   }
 
   /** Uses SIGKILL, because no data needs saving, and on SIGTERM the API server waits a minute for its watchers. */
@@ -173,7 +181,6 @@ export class LocalControlPlane implements ControlPlane {
       // This plugin taints new nodes as not ready. Only the node lifecycle controller, which is off, removes the taint.
       '--disable-admission-plugins=TaintNodesByCondition',
       '--allow-privileged',
-      '--enable-priority-and-fairness=false',
       '--profiling=false',
     ];
   }
