@@ -27,6 +27,8 @@ const entrySchema = z.object({
       generation: z.number().optional(),
       /** The live `spec.replicas`, if an admission webhook changed the count that we applied. */
       replicas: z.number().optional(),
+      /** Which fields the manifest set, without their values. See `packFields`. */
+      fields: z.string().optional(),
     })
     .optional(),
   /** For a Job: the share's id, a copy of its status (`slot`), and the most pods that the Job is known to have had. */
@@ -58,6 +60,20 @@ const shardSchema = z.record(z.string(), entrySchema);
 
 /** Even with the longest possible names, this many entries fit in a ConfigMap's 1 MiB. */
 const SHARD_ENTRIES = 500;
+/** The room that a full shard has left for each entry's `applied.fields`. */
+const FIELDS_LENGTH = 600;
+
+/** A shard as it is stored. If the field sets of its entries would not fit, the long ones are left out. */
+function storedForm(entries: ReadonlyMap<ResourceKey, InventoryEntry>): Record<ResourceKey, InventoryEntry> {
+  const lengthOf = ({ applied }: InventoryEntry): number => applied?.fields?.length ?? 0;
+  const total = [...entries.values()].reduce((sum, entry) => sum + lengthOf(entry), 0);
+  if (total <= SHARD_ENTRIES * FIELDS_LENGTH) return Object.fromEntries(entries);
+  const shortened = (entry: InventoryEntry): InventoryEntry =>
+    entry.applied && lengthOf(entry) > FIELDS_LENGTH
+      ? { ...entry, applied: { ...entry.applied, fields: undefined } }
+      : entry;
+  return Object.fromEntries([...entries].map(([key, entry]) => [key, shortened(entry)]));
+}
 
 interface Shard {
   readonly name: string;
@@ -176,12 +192,7 @@ export class Inventory {
     for (const shard of this.#shards.filter(({ changed }) => changed)) {
       shard.changed = false;
       try {
-        shard.version = await this.records.write(
-          'inventory',
-          shard.name,
-          shard.version,
-          Object.fromEntries(shard.entries),
-        );
+        shard.version = await this.records.write('inventory', shard.name, shard.version, storedForm(shard.entries));
       } catch (error) {
         shard.changed = true;
         throw error;
