@@ -189,7 +189,7 @@ export class LocalControlPlane implements ControlPlane {
     return [
       // Simulated nodes send no heartbeats, so the node lifecycle controller would evict their pods. They attach no
       // volumes either, so the attach-detach controller would wake ten times a second for nothing.
-      '--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller',
+      '--controllers=*,-nodelifecycle,-attachdetach',
       `--service-account-private-key-file=${this.#path('service-account.key')}`,
       `--root-ca-file=${this.#path('certs/apiserver.crt')}`,
       // Without this flag, the controller manager creates a folder under /usr/libexec.

@@ -39,7 +39,7 @@ async function locate(name) {
   if (!Object.hasOwn(PACKAGES, name)) throw new Error(`${name} is not on PATH, and tools.ts lists no package for it.`);
   const { conda, debian } = PACKAGES[name];
   const failures = [];
-  for (const install of [conda && (() => fromCondaForge(name, conda)), debian && (() => fromDebian(name, debian))]) {
+  for (const install of [conda && (() => condaProgram(name, conda)), debian && (() => fromDebian(name, debian))]) {
     try {
       if (install) return await install();
     } catch (error) {
@@ -59,7 +59,8 @@ async function locate(name) {
   );
 }
 
-async function fromCondaForge(name, pkg) {
+/** The path of a program from conda-forge. `packages` are installed once, into a folder of the cache named for `pkg`. */
+export async function condaProgram(name, pkg, packages = [pkg]) {
   const root = join(cacheDir(process.env), `${pkg}-${process.platform}-${process.arch}`);
   const inInstall = (dir) => dir && which(name, [join(dir, 'env', 'bin'), join(dir, 'env', 'sbin')]);
   const cached = async () => inInstall(await currentInstall(root));
@@ -68,7 +69,7 @@ async function fromCondaForge(name, pkg) {
     if (!installer) throw new Error('None of micromamba, mamba and conda is on PATH.');
     await publishInstall(root, async (dir) => {
       const channel = ['--override-channels', '--channel', 'conda-forge'];
-      await run(installer, ['create', '--yes', '--quiet', '--prefix', join(dir, 'env'), ...channel, pkg]);
+      await run(installer, ['create', '--yes', '--quiet', '--prefix', join(dir, 'env'), ...channel, ...packages]);
       if (!inInstall(dir)) throw new Error(`conda-forge's ${pkg} has no ${name}.`);
     });
     return cached();
