@@ -258,19 +258,6 @@ describe('the Lease', () => {
     broken = false;
     await until(async () => expect((await r.get(r.configMap('one'))).data.a).toBe('1'));
   });
-
-  it('of a crashed agent soon passes to one with the same state', async () => {
-    const r = rig('crash');
-    const localState = await r.stateDir();
-    await r.sync([], {}, { localState });
-    await r.patch(leaseOf(r), { spec: { holderIdentity: `${localState.id}_dead`, leaseDurationSeconds: 600 } });
-    await r.sync(
-      [r.configMap('one')],
-      {},
-      { localState: await r.stateDir(), lease: { durationSeconds: 15, renewMs: 200 } },
-    );
-    expect(await holder(r)).toBeUndefined();
-  });
 });
 
 describe('the client', () => {

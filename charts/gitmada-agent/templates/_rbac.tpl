@@ -61,7 +61,7 @@ subjects:
 {{/* In its own namespace: the inventory and the Lease. */}}
 {{- define "gitmada.rules.books" -}}
 - { apiGroups: [''], resources: [configmaps], verbs: [get, list, create, patch] }
-- { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch] }
+- { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete] }
 - { apiGroups: ['', events.k8s.io], resources: [events], verbs: [create, patch] }
 {{- end }}
 

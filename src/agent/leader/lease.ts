@@ -14,11 +14,6 @@ const DEFAULT_TIMING: LeaseTiming = { durationSeconds: 15, renewMs: 2000 };
  * over.
  */
 const USABLE_FRACTION = 2 / 3;
-/**
- * A holder that used our own state directory is most likely this agent before a crash. Its Lease is taken after this
- * many missed renewals, instead of after the full duration.
- */
-const PREDECESSOR_RENEWALS = 2.5;
 const WRITE = { fieldManager: MANAGER };
 
 /**
@@ -35,9 +30,9 @@ export class Lease {
   #otherHolder: { holder: string; version: string; since: number } | undefined;
 
   constructor(private readonly options: AgentOptions) {
-    const { clock, localState, namespace } = options;
+    const { clock, namespace } = options;
     this.timing = options.lease ?? DEFAULT_TIMING;
-    this.#identity = `${localState?.id ?? 'agent'}_${Math.floor(clock.random() * 2 ** 48).toString(36)}`;
+    this.#identity = `agent_${Math.floor(clock.random() * 2 ** 48).toString(36)}`;
     this.#address = { type: LEASES, namespace, name: 'gitmada-agent' };
   }
 
@@ -61,11 +56,15 @@ export class Lease {
     );
   }
 
-  /** Tries once to take the Lease. Returns false if another agent holds it. */
-  async acquire(signal: AbortSignal): Promise<boolean> {
+  /**
+   * Tries once to take the Lease. Returns false if another agent holds it, or if `isWanted` declines. `isWanted` is
+   * called only if the Lease is free, and before anything is written.
+   */
+  async acquire(signal: AbortSignal, isWanted?: () => boolean | Promise<boolean>): Promise<boolean> {
     const { kube, clock } = this.options;
     const live = await kube.get(this.#address, signal);
     if (live && !this.#isFree(live)) return false;
+    if (isWanted && !(await isWanted())) return false;
     const since = clock.elapsed();
     const spec = { ...this.#renewal(), acquireTime: this.#microTime() };
     try {
@@ -111,15 +110,12 @@ export class Lease {
   }
 
   #isFree(live: LiveObject): boolean {
-    const { clock, localState } = this.options;
+    const { clock } = this.options;
     const holder = stringAt(live, 'spec', 'holderIdentity');
     if (!holder || holder === this.#identity) return true;
     const version = live.metadata.resourceVersion;
     if (this.#otherHolder?.version !== version) this.#otherHolder = { holder, version, since: clock.elapsed() };
-    const expiryMs =
-      localState && holder.startsWith(`${localState.id}_`)
-        ? this.timing.renewMs * PREDECESSOR_RENEWALS
-        : (numberAt(live, 'spec', 'leaseDurationSeconds') ?? this.timing.durationSeconds) * 1000;
+    const expiryMs = (numberAt(live, 'spec', 'leaseDurationSeconds') ?? this.timing.durationSeconds) * 1000;
     return clock.elapsed() - this.#otherHolder.since >= expiryMs;
   }
 

@@ -80,7 +80,6 @@ export function startHub(world: World, name: string): Host {
 function stateDirOf(process: Process, id: string, disk: Site['disks']): LocalState {
   const io = () => new Promise<void>((resolve) => process.after(2, resolve));
   return {
-    id,
     async load(store) {
       await io();
       const saved = disk.get(id);
