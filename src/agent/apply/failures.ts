@@ -1,6 +1,7 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { type Manifest, type ResourceKey, groupKindOf } from '../../api/kubernetes/identity.js';
 import { objectsAt, stringAt } from '../../base/json.js';
+import { blockerOf } from '../../kube/admission.js';
 import { KubeError } from '../../kube/errors.js';
 import { groupKindAt } from './stages.js';
 
@@ -13,7 +14,12 @@ const IMMUTABLE = /immutable|may not (be )?change|updates to .* are forbidden/;
  */
 export function describeFailure(error: unknown, key: ResourceKey): string {
   if (!(error instanceof KubeError) || error.status === 0) return messageOf(error);
-  const text = groupKindAt(key) === 'Secret' ? withoutValues(error) : error.message;
+  const blocker = blockerOf(error);
+  // The error of a failed call has ports and times in it, which would make each retry a new report.
+  if (blocker && blocker.denial === undefined)
+    return `failed calling ${blocker.name.replace('admission ', '')}, which ${blocker.problem}. Repair or remove that webhook.`;
+  const denier = blocker ? `${blocker.name} ${blocker.problem}. ` : '';
+  const text = groupKindAt(key) === 'Secret' ? denier + withoutValues(error) : error.message;
   // Some validation errors print Go pointers, which would make each retry a new report and a push. The length and first
   // digits of a pointer depend on the API server's architecture.
   const stable = text.replace(/\b0x[0-9a-f]{7,16}\b/g, '0x…');

@@ -32,3 +32,17 @@ it('is short, and the same for each retry', () => {
   expect(of('0xc000123abc')).toBe(of('0xc000999000'));
   expect(of('')).toMatch(/^.{1,1100} why$/);
 });
+
+it('names a webhook that cannot be called, in the same words on each retry and for a Secret too', () => {
+  const of = (cause: string, key: string) =>
+    describeFailure(new KubeError(500, 'InternalError', `failed calling webhook "check.example.com": ${cause}`), key);
+  const text = of('read tcp 10.0.0.1:41234->10.0.0.2:443: connection reset by peer', '/ConfigMap/a/b');
+  expect(text).toContain('failed calling webhook "check.example.com"');
+  expect(of('context deadline exceeded', '/Secret/a/b')).toBe(text);
+});
+
+it('names the webhook that denies a Secret, and withholds its reason', () => {
+  const error = new KubeError(400, 'Unknown', 'admission webhook "check.example.com" denied the request: hunter2');
+  expect(describeFailure(error, '/Secret/a/b')).toContain('admission webhook "check.example.com" denies');
+  expect(describeFailure(error, '/Secret/a/b')).not.toContain('hunter2');
+});

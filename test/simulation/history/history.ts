@@ -131,6 +131,19 @@ export type Fault =
   | { do: 'replay'; cluster: string }
   /** The cluster's controllers do nothing for a while. */
   | { do: 'stall'; cluster: string; seconds: number }
+  /**
+   * An admission webhook breaks. It `covers` these kinds, or else all, in one `namespace`, or else everywhere. Without
+   * `seconds` it stays broken after the other faults have stopped. `hang-and-allow` has `failurePolicy: Ignore`.
+   */
+  | {
+      do: 'admission';
+      cluster: string;
+      how: 'refuse' | 'deny' | 'hang' | 'hang-and-allow';
+      covers?: string[];
+      namespace?: string;
+      hangSeconds?: number;
+      seconds?: number;
+    }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
   /** Restores the backup that was taken `back` steps ago. */

@@ -96,6 +96,9 @@ export class Faults {
       case 'stall':
         site.stalledUntil = world.scheduler.now + fault.seconds * SECOND;
         return true;
+      case 'admission':
+        site.admission.break(fault);
+        return true;
       case 'compact':
         site.model.compact();
         site.model.endWatches();

@@ -2,6 +2,7 @@ import { type Call, type Fault, FAULT_EFFECTS, type FaultEffect } from '../histo
 import { Process } from '../runtime/process.js';
 import { Random } from '../runtime/random.js';
 import { SECOND } from '../runtime/scheduler.js';
+import type { Verdict } from './admission.js';
 import type { World } from './world.js';
 
 type Failpoint = Pick<Extract<Fault, { do: 'failpoint' }>, 'call' | 'about' | 'skip' | 'effect' | 'seconds'>;
@@ -21,6 +22,8 @@ export interface Request<Answer> {
   readonly hangs?: boolean;
   /** Replaces the request's object with one that another user owns. */
   readonly swap?: () => boolean;
+  /** Calls the cluster's admission webhook, once the request has arrived. */
+  readonly admit?: () => Verdict | undefined;
 }
 
 /** A client gives up on a silent server after this long. */
@@ -119,12 +122,13 @@ export class Host {
       const fail = () => answer(Math.min(ms, TIMEOUT_MS), () => reject(request.unreachable()));
       if (effect === 'lose-request') return void fail();
 
-      const arrive = async () => {
+      const carryOut = async (refusal?: Error) => {
         // An API server drops the request of a client that has hung up. A git server may not notice.
         if (signal?.aborted && server === 'kube') return;
         if (effect === 'swap' && request.swap?.()) world.count('objects swapped under a request');
         let settle;
         try {
+          if (refusal) throw refusal;
           const result = await request.serve();
           settle = () => resolve(result);
         } catch (error) {
@@ -135,6 +139,12 @@ export class Host {
         if (effect === 'lose-answer') fail();
         else if (effect !== 'crash-after') answer(effect === 'delay-answer' ? ms : this.latency(), settle);
         else if (process.alive) this.kill(ms);
+      };
+      const arrive = () => {
+        const { waitMs, error } = request.admit?.() ?? {};
+        if (!waitMs) return carryOut(error);
+        // The API server cancels the call to the webhook, and the write, when a dead process's connection closes.
+        world.scheduler.after(waitMs, () => process.alive && carryOut(error));
       };
       const delayMs = effect === 'delay' ? ms : this.latency();
       world.scheduler.after(server === 'kube' ? Math.min(delayMs, LONGEST_KUBE_DELAY_MS) : delayMs, arrive);

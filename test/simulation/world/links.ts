@@ -87,6 +87,7 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
         signal,
         serve: () => api[verb](address, rest[0], verb === 'delete' ? undefined : rest[1]),
         unreachable: kubeUnreachable,
+        admit: () => site.admission.verdictOn(address),
         routine: address.type.kind === 'Lease',
         swap: site.appAt(key) && (() => site.createForeign(site.appAt(key))),
       });

@@ -5,6 +5,7 @@ import type { App } from '../history/history.js';
 import { ModelCluster } from '../model/cluster.js';
 import { Random } from '../runtime/random.js';
 import { START_TIME, SECOND, type Timer } from '../runtime/scheduler.js';
+import { Admission } from './admission.js';
 import { AGENT_NAMESPACE, startAgent } from './daemons.js';
 import type { Host } from './host.js';
 import { BAD_IMAGE, manifestOf } from './source-files.js';
@@ -28,6 +29,7 @@ export const isBad = (deployment): boolean => deployment.spec.template.spec.cont
 export class Site {
   readonly model: ModelCluster;
   readonly pods: Host[];
+  readonly admission: Admission;
   readonly disks = new Map<string, { commit: string; objects: GitObject[] }>();
   /** For each agent pod, a function that triggers its periodic resync. */
   readonly resyncs = new Map<string, () => void>();
@@ -47,6 +49,7 @@ export class Site {
   ) {
     const { history, scheduler } = world;
     let ids = 0;
+    this.admission = new Admission(world);
     this.#random = new Random(history.seed, name);
     this.model = new ModelCluster({
       clock: { now: () => START_TIME + Math.floor(scheduler.now) },
