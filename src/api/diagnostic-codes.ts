@@ -75,6 +75,8 @@ export const DIAGNOSTIC_CODES = {
     'A policy or a quota names a cluster that is not in the source, so correct the name or add the Cluster.',
   UnknownWorkload:
     'A WorkloadRebalancer or a CronFederatedHPA names a workload that is not in the source, so correct or remove the reference.',
+  UnmatchedPointer:
+    'A pointer in gitmada.io/ignore-fields matches no field but is close to one that does, so check its spelling.',
 
   // Kustomize and Helm
   BuildFailed:

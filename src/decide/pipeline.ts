@@ -37,6 +37,7 @@ import { type WithRolloutPlans, advanceRollouts } from './features/rollouts/adva
 import { rolloutGate } from './features/rollouts/gate.js';
 import { advanceScalers } from './features/scaling/scaling.js';
 import { withScales } from './features/scaling/templates.js';
+import { agentUpgradeGate } from './gates/agent-upgrade.js';
 import { deletionApprovalGate } from './gates/deletion-approval.js';
 import { earlierHoldsGate } from './gates/earlier-holds.js';
 import { inUseGate } from './gates/in-use.js';
@@ -80,6 +81,7 @@ export const GATES: readonly Gate<GateContext>[] = [
   cronHandoverGate,
   purgeGate,
   rolloutGate,
+  agentUpgradeGate,
   sealingGate,
   hookGate,
   preservationGate,

@@ -39,7 +39,7 @@ function bindingAfterGates<Context>(
   context: Context,
 ): Binding | undefined {
   const { binding } = pending;
-  const released = withSuspensionMarks(pending.released, binding.claim);
+  const released = withSuspensionMarks(pending.released, binding.claim, pending.suspendedOn);
   let gateState: Partial<Binding> | undefined;
   for (const { stateToKeep } of gates) {
     const state = stateToKeep?.(pending, context);

@@ -1,9 +1,11 @@
+import { ignoredFieldsOf, isIgnored } from '../../api/kubernetes/ignored-fields.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt, stringAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { uidsOf } from '../inventory.js';
+import { REPLICAS, SCALED_OBJECTS, isKeda, scaledFieldsOf, scalersOf } from '../live/autoscalers.js';
 import { type Observation, observeObject } from '../live/observation.js';
 import { describeUncollected } from '../prune/dependents.js';
 import { type ObjectState, type WriteKind, decideWrite, isOurs } from './decide-write.js';
@@ -26,7 +28,9 @@ export function objectStateOf(
   { inventory, cache, scaled }: HandlerContext,
 ): ObjectState {
   const { key, work } = desired;
-  const retainsReplicas = stringAt(work.manifest, 'metadata', 'labels', LABELS.retainReplicas) === 'true';
+  const retainsReplicas =
+    stringAt(work.manifest, 'metadata', 'labels', LABELS.retainReplicas) === 'true' ||
+    isIgnored(ignoredFieldsOf(work.manifest), ...REPLICAS);
   return {
     desired,
     live,
@@ -46,21 +50,35 @@ export async function readAndDecide(
   isAbsent = false,
 ): Promise<ObjectReading> {
   const { kube, lookups, rules, cache } = context;
-  const { key, address, work } = desired;
+  const { key, address } = desired;
   const [object, namespace] = await Promise.all([isAbsent ? undefined : kube.get(address), lookups.namespaceOf(key)]);
   const live = object && observeObject(object, rules.interpreter);
   cache.checkAgainstRead(address.type, key, live);
   const cached = objectStateOf(desired, live, context);
-  const rescales = live?.replicas !== undefined && live.replicas !== numberAt(work.manifest, 'spec', 'replicas');
   const state = {
     ...cached,
     namespaceHeld: namespace === 'Held',
-    autoscaled: cached.autoscaled || (rescales && (await lookups.isAutoscaled(key))),
+    autoscaled: cached.autoscaled || (object !== undefined && (await hasLiveAutoscaler(desired, object, context))),
   };
   const decision = decideWrite(state);
   const { entry } = state;
   const message = decision === 'Create' && entry && (await describeUncollected(key, uidsOf(entry), lookups));
   return { object, state, decision: message ? { applied: false, reason: 'Collecting', message } : decision };
+}
+
+/** Asks the API server only if the answer matters: if a write would change the count. */
+async function hasLiveAutoscaler(
+  { key, work }: ServedObject,
+  object: LiveObject,
+  { lookups, catalog }: HandlerContext,
+): Promise<boolean> {
+  const replicas = numberAt(object, ...REPLICAS);
+  const rescales = replicas !== undefined && replicas !== numberAt(work.manifest, ...REPLICAS);
+  if (!rescales && scaledFieldsOf(object).length === 0) return false;
+  if (await lookups.isAutoscaled(key)) return true;
+  // KEDA may have been installed since the last API discovery.
+  if (!catalog.findAny(SCALED_OBJECTS) && scalersOf(object).length === 0) return false;
+  return (await lookups.hasScaledObject(key)) ?? scalersOf(object).some(isKeda);
 }
 
 /**

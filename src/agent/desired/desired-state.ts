@@ -13,6 +13,7 @@ import { digest, objectAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, ResourceType } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
+import { withoutPlaceholderBundles } from '../apply/retain/ca-bundles.js';
 import type { InventoryEntry } from '../inventory.js';
 
 /** A Work, resolved against the kinds that this cluster serves. */
@@ -157,7 +158,7 @@ export function desiredManifest({ work: { manifest }, address, fleet }: ServedOb
   // A controller fills in the rules of an aggregated ClusterRole. Applying the usual `rules: []` would keep emptying
   // them.
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && manifest.aggregationRule) delete body.rules;
-  return body;
+  return withoutPlaceholderBundles(body);
 }
 
 /**

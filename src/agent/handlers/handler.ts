@@ -20,7 +20,7 @@ export interface HandlerContext {
   readonly kube: KubeApi;
   readonly catalog: Catalog;
   readonly desiredState: DesiredState;
-  /** The workloads that HorizontalPodAutoscalers in the work commit scale. */
+  /** The workloads that HorizontalPodAutoscalers and ScaledObjects in the work commit scale. */
   readonly scaled: ReadonlySet<ResourceKey>;
   readonly inventory: Inventory;
   readonly cache: ClusterCache;

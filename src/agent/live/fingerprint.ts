@@ -1,7 +1,10 @@
 import { groupKindOf } from '../../api/kubernetes/identity.js';
+import { ignoredFieldsOf } from '../../api/kubernetes/ignored-fields.js';
 import { type Json, type JsonObject, canonicalJson, digest, isObject, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { isOurApply, managedFields } from '../apply/managers.js';
+import { Ownership } from '../apply/retain/ownership.js';
+import { sharedValues } from '../apply/retain/shared-values.js';
 
 /**
  * The API server does not store an empty `annotations` or `labels` map. If we applied one, whoever adds the first key
@@ -18,7 +21,7 @@ const EMPTY_METADATA = /\/f:metadata\/f:(annotations|labels)$/;
 export function fingerprint(object: LiveObject): string {
   // Leave out a Secret's values. The hash is stored in a ConfigMap, where it could be used to guess them.
   const root = groupKindOf(object) === 'Secret' ? { metadata: object.metadata } : object;
-  const owned: Record<string, Json> = {};
+  const owned: JsonObject = {};
   const walk = (fields: JsonObject, value: Json | undefined, path: string): void => {
     for (const [step, below] of Object.entries(fields)) {
       const here = `${path}/${step}`;
@@ -31,6 +34,7 @@ export function fingerprint(object: LiveObject): string {
     }
   };
   walk(ourFields(object) ?? {}, root, '');
+  for (const [path, rest] of sharedValues(root, ignoredFieldsOf(object), Ownership.of(object))) owned[path] = rest;
   return digest(owned);
 }
 

@@ -5,9 +5,9 @@ import type { ObjectAddress, KubeApi, LiveObject, ListQuery, ResourceType } from
 import { AUTOSCALERS, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
 import { createNamespace } from '../apply/namespaces.js';
-import { scaledBy } from './autoscalers.js';
+import { SCALED_OBJECTS, scaledBy } from './autoscalers.js';
 import { ExistenceCheck } from './existence-check.js';
-import { isHeld } from './observation.js';
+import { isHeld, terminationOf } from './observation.js';
 
 /**
  * Lists objects page by page, and keeps only what `pick` returns for each, so that a large list takes little memory.
@@ -51,6 +51,7 @@ export class Lookups {
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
+  readonly #scaledByKeda = new Map<string, Promise<ResourceKey[] | undefined>>();
   readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
   /** `newObjects` are the objects of the stage that have no inventory entry yet. */
@@ -88,6 +89,23 @@ export class Lookups {
       ),
     );
     return (await scaled).includes(key);
+  }
+
+  /**
+   * Whether one of KEDA's ScaledObjects targets the workload. Undefined if the agent's RBAC forbids the list. These are
+   * not watched, since they matter only while paused: the workload is then requeued, and checked again.
+   */
+  async hasScaledObject(key: ResourceKey): Promise<boolean | undefined> {
+    const { namespace } = identityOf(key);
+    if (!namespace) return false;
+    const targetOf = (object: LiveObject): ResourceKey[] => (terminationOf(object) ? [] : [scaledBy(object)]);
+    const scaled = ensure(this.#scaledByKeda, namespace, () =>
+      collect(this.kube, { type: SCALED_OBJECTS, namespace }, targetOf).catch((error): ResourceKey[] | undefined => {
+        if (hasStatus(error, 403, 404)) return error.status === 404 ? [] : undefined;
+        throw error;
+      }),
+    );
+    return (await scaled)?.includes(key);
   }
 
   /**

@@ -20,6 +20,8 @@ export interface Chart {
   readonly labels?: Record<string, string>;
   /** The Chart's `gitmada.io/run` annotation. Changing it runs the hooks again. */
   readonly run?: string;
+  /** The annotations that the Chart passes on to its objects. */
+  readonly passed?: Record<string, string>;
   readonly origin: { readonly path: string } | RemoteChart;
   readonly values: JsonObject;
   readonly valuesByCluster: readonly { readonly targetCluster: ClusterAffinity; readonly values: JsonObject }[];

@@ -25,6 +25,8 @@ export class PendingChanges implements DesiredBinding {
   readonly granted: ClusterSet;
   /** Clusters on which an earlier gate knows the deletion to be intended, so that the deletion budget ignores it. */
   exemptFromBudget = ClusterSet.EMPTY;
+  /** Clusters whose agents must neither apply nor repair the released Work. */
+  suspendedOn = ClusterSet.EMPTY;
   /** The replica move in progress. The make-before-break gate sets it. */
   move: Binding['move'];
 

@@ -10,15 +10,19 @@ export function suspendedAmong(clusters: ClusterSet, claim: Claim | undefined): 
   return named ? clusters.intersect(ClusterSet.of(named)) : ClusterSet.EMPTY;
 }
 
-/** Marks the Works of suspended clusters as suspended, so that their agents also stop repairing drift. */
+/**
+ * Marks the Works of suspended clusters as suspended, so that their agents also stop repairing drift. `others` are
+ * clusters that a gate suspends, whatever the policy says.
+ */
 export function withSuspensionMarks(
   groups: readonly ReleasedGroup[],
   claim: Claim | undefined,
+  others: ClusterSet,
 ): readonly ReleasedGroup[] {
-  if (!claim?.spec.suspension) return groups;
+  if (!claim?.spec.suspension && others.size === 0) return groups;
   return mergeGroups(
     groups.flatMap((group) => {
-      const clusters = suspendedAmong(group.clusters, claim);
+      const clusters = ClusterSet.union([suspendedAmong(group.clusters, claim), group.clusters.intersect(others)]);
       if (clusters.size === 0) return [group];
       const marked = { ...group, clusters, suspended: true, work: encodeWork({ ...group.work.work, suspended: true }) };
       return [marked, { ...group, clusters: group.clusters.minus(clusters) }];

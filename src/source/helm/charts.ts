@@ -64,7 +64,7 @@ export class ChartRenderer {
   }
 
   async #render(chart: Chart, values: JsonObject, contents: ChartContents): Promise<ParsedFile> {
-    const { name, namespace, kubeVersion, apiVersions, disableHooks, labels, run, location } = chart;
+    const { name, namespace, kubeVersion, apiVersions, disableHooks, labels, run, passed, location } = chart;
     const inputs = [...contents].map(([path, each]) => [path, 'id' in each ? [each.path, each.id] : keyOfChart(each)]);
     const key = digest([inputs.sort(), name, namespace, kubeVersion, apiVersions, disableHooks, values]);
     const rendering = await this.#renderings.build(key, async () => {
@@ -78,7 +78,7 @@ export class ChartRenderer {
       }
       return renderChart(chart, values, { contents, files }, this.options);
     });
-    return ensure(this.#outputs, digest([key, labels, run, location]), () =>
+    return ensure(this.#outputs, digest([key, labels, run, passed, location]), () =>
       readHelmOutput(chart, rendering, contents),
     );
   }

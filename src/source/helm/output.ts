@@ -2,9 +2,11 @@ import { type Diagnostic, type SourceLocation, errorAt, warningAt } from '../../
 import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { annotationsPassedTo } from '../../api/source/chart-annotations.js';
 import { type Chart, HOOK_EVENTS, chartAnnotations, recordNameOf } from '../../api/source/chart.js';
 import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
 import { forGeneratedSecret } from '../build/generated-secrets.js';
+import { ignoredFieldTypos } from '../parse/ignored-field-typos.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
 import type { ChartContents } from './contents.js';
@@ -47,6 +49,9 @@ export function readHelmOutput(
     }
   }
 
+  const manifests = output.templates.map(({ manifest }) => manifest);
+  for (const { code, message } of ignoredFieldTypos(chart.passed?.[ANNOTATIONS.ignoreFields], manifests))
+    output.diagnostics.push(warningAt(chart.location, code, `In ${nameOf(chart)}, ${message}`));
   if (hooks.some(({ weight }) => weight > -Infinity)) output.templates.push(revisionRecordOf(chart, digests, hooks));
   if (schemaSkipped) {
     const message = `The values of ${nameOf(chart)} are not checked, because a schema in the chart refers to a URL or another file. Check them against the chart's documentation.`;
@@ -92,7 +97,9 @@ function readRenderedObject(
 
 function templateOf(chart: Chart, manifest: Manifest, isHook: boolean, location: SourceLocation): ParsedTemplate {
   const object = isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest;
-  return new ParsedTemplate(annotate(object, chartAnnotations(chart)), location, chart.namespace);
+  // A hook's Job is created anew for each run, and never updated.
+  const passed = isHook && isJob(object) ? {} : annotationsPassedTo(object, chart.passed);
+  return new ParsedTemplate(annotate(object, { ...passed, ...chartAnnotations(chart) }), location, chart.namespace);
 }
 
 /** The events and the weight of a hook, or of a file in `crds/`. Undefined for an object that is applied normally. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { groupOf, type ResourceRef } from '../../api/kubernetes/identity.js';
-import { misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
+import { annotationsForManifests, misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
 import { checkSchema, type Locate, type FieldProblem } from '../../api/source/schemas/check.js';
 import { apiVersion, kind } from '../../api/source/schemas/names.js';
 import { findOwnKind, type DeclaredObjects, type OwnKind } from '../../api/source/schemas/own-kinds.js';
@@ -70,7 +70,8 @@ function readDeclaration(
     return undefined;
   }
   const { value, problems } = checkSchema<object | ((locate: Locate) => object)>(own.schema, object);
-  [...problems, ...misplacedAnnotations(own, object), ...(own.warnings?.(object) ?? [])].forEach(report);
+  const misplaced = [...misplacedAnnotations(own, object), ...annotationsForManifests(own.kind, object)];
+  [...problems, ...misplaced, ...(own.warnings?.(object) ?? [])].forEach(report);
   if (value === undefined) return undefined;
   const name = stringAt(object, 'metadata', 'name') ?? '';
   const namespace = own.namespaced && (stringAt(object, 'metadata', 'namespace') || 'default');

@@ -1,10 +1,12 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
+import { ignoredFieldsOf } from '../../../api/kubernetes/ignored-fields.js';
 import { ANNOTATIONS, FINALIZER, LABELS } from '../../../api/kubernetes/well-known.js';
 import { FOLLOWED_FIELDS } from '../../../api/protocol/jobs.js';
 import { type JsonObject, numberAt, objectAt, valueAt } from '../../../base/json.js';
 import type { ObjectAddress, KubeApi, LiveObject } from '../../../kube/api.js';
 import { JOBS } from '../../../kube/builtin-types.js';
 import { MANAGER, managedFields } from '../../apply/managers.js';
+import { withLiveValues } from '../../apply/retain/keep-live.js';
 import { collect } from '../../live/lookups.js';
 import { OWN_ANNOTATIONS, TALLY, UNRELEASED, hasFinalizer, isTerminating, isUnreleased } from './job-state.js';
 import { listPods, otherFinalizers, removePodFinalizers } from './pods.js';
@@ -104,7 +106,8 @@ export function releasePatch(manifest: Manifest, job: LiveObject): JobPatch {
  * The patch that makes a Job's mutable fields match its manifest, or undefined if they do. `isActive` is false once the
  * share has ended.
  */
-export function updatePatch(manifest: Manifest, job: LiveObject, isActive: boolean): JobPatch | undefined {
+export function updatePatch(written: Manifest, job: LiveObject, isActive: boolean): JobPatch | undefined {
+  const manifest = withLiveValues(written, job, ignoredFieldsOf(written));
   const owned = managedFields(job).filter(({ manager, subresource }) => manager === MANAGER && !subresource);
   const changesAt = (path: string[], names: readonly string[]): JsonObject | undefined => {
     const changes = names.flatMap((name): [string, JsonObject[string]][] => {

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { type JsonObject, isObject } from '../../../base/json.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
+import { passedAnnotationsOf } from '../chart-annotations.js';
 import type { Chart } from '../chart.js';
 import { fields, rule } from './check.js';
 import { envelope, metadata } from './metadata.js';
@@ -102,6 +103,7 @@ export const chartSchema: z.ZodType<Omit<Chart, 'location'>> = fields({
     namespace,
     labels,
     run: annotations?.[ANNOTATIONS.run],
+    passed: passedAnnotationsOf(annotations),
     origin: originOf(written),
     values: written.values ?? {},
     valuesByCluster: written.valuesByCluster,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseDuration } from '../../../base/duration.js';
 import { didYouMean } from '../../../base/suggest.js';
+import { ignoreFieldsProblem } from '../../kubernetes/ignored-fields.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
 import { parseAgentKeys, stateRepoProblem } from '../../protocol/cluster-access.js';
 import { fields, ignored, rule } from './check.js';
@@ -41,6 +42,7 @@ const VALUE_CHECKS = new Map<string, (value: string) => string | undefined>([
       parseAgentKeys(value) ? undefined : 'must list public keys of the form "ssh-ed25519 AAAA…", one a line.',
   ],
   [ANNOTATIONS.stateRepo, stateRepoProblem],
+  [ANNOTATIONS.ignoreFields, ignoreFieldsProblem],
   [
     ANNOTATIONS.run,
     (value) =>

@@ -1,6 +1,7 @@
 import { type JsonObject, objectAt, valueAt } from '../../../base/json.js';
 import { groupKindOf } from '../../kubernetes/identity.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
+import { isPassedAnnotation } from '../chart-annotations.js';
 import { checkSchema, formatPath, type FieldProblem } from './check.js';
 import { annotations } from './metadata.js';
 
@@ -54,4 +55,14 @@ export function checkJobTemplate(object: JsonObject & { apiVersion: string; kind
     ...misplacedAnnotations({ apiVersion: object.apiVersion, kind: 'Job' }, object, job),
     ...onPods,
   ];
+}
+
+/** Finds the annotations that are meant for a manifest on an object that configures the fleet, such as a policy. */
+export function annotationsForManifests(kind: string, object: JsonObject): FieldProblem[] {
+  const keys = kind === 'Chart' ? [] : Object.keys(objectAt(object, 'metadata', 'annotations') ?? {});
+  return keys.filter(isPassedAnnotation).map((key) => {
+    const path = ['metadata', 'annotations', key];
+    const message = `${formatPath(path)} has no effect here. Move it to the manifest or its Chart, or add it with an annotationsOverrider.`;
+    return { path, code: 'InvalidAnnotation', message };
+  });
 }

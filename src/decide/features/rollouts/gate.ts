@@ -4,6 +4,7 @@ import type { ReleasedGroup } from '../../../api/ledger/ledger.js';
 import type { RolloutRecord } from '../../../api/source/rollout.js';
 import { ensure } from '../../../base/collections.js';
 import type { Interpreter } from '../../../kinds/interpreter.js';
+import { agentUpgradeGate } from '../../gates/agent-upgrade.js';
 import { deletionApprovalGate } from '../../gates/deletion-approval.js';
 import { inUseGate } from '../../gates/in-use.js';
 import { makeBeforeBreakGate } from '../../gates/make-before-break.js';
@@ -36,7 +37,7 @@ export const rolloutGate = defineGate({
   },
   after: [suspensionGate],
   // This gate can give a cluster Works of the last completed revision. These gates must check those Works too.
-  before: [sealingGate, deletionApprovalGate, makeBeforeBreakGate, inUseGate],
+  before: [agentUpgradeGate, sealingGate, deletionApprovalGate, makeBeforeBreakGate, inUseGate],
   check(resources, context: PassContext & WithRolloutPlans): GateResult {
     if (context.rollouts.length === 0) return {};
     const byKey = new Map(resources.map((pending) => [pending.key, pending]));

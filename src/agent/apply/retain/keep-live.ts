@@ -1,0 +1,91 @@
+// Copies the live values of ignored fields into a manifest.
+import type { Manifest } from '../../../api/kubernetes/identity.js';
+import { ANY, type Pointer, endsHere, pointersBelow } from '../../../api/kubernetes/ignored-fields.js';
+import { type Json, type JsonObject, isObject, valueAt } from '../../../base/json.js';
+import type { LiveObject } from '../../../kube/api.js';
+import { masked } from './mask.js';
+import { Ownership } from './ownership.js';
+import { pairElements } from './pair-elements.js';
+
+/**
+ * Maps whose entries are independent of each other. An ignored entry stays even if the manifest lacks the whole map.
+ * Elsewhere an ignored field goes with its parent: a probe's delay is invalid without the probe.
+ */
+const PLAIN_MAPS = new Set([
+  ...['metadata', 'labels', 'annotations', 'spec', 'data', 'binaryData'],
+  ...['resources', 'limits', 'requests', 'selector', 'nodeSelector'],
+]);
+
+/** One place in the object: the manifest's value, the live value, and what is left of the pointers that lead there. */
+interface Place {
+  readonly wanted: Json | undefined;
+  readonly live: Json | undefined;
+  readonly pointers: readonly Pointer[];
+  readonly ownership: Ownership;
+}
+
+/** A copy of the manifest in which each field at `pointers` has its live value, or is absent if it is absent there. */
+export function withLiveValues(manifest: Manifest, live: LiveObject, pointers: readonly Pointer[]): Manifest {
+  return mergeMaps(manifest, live, { pointers, ownership: Ownership.of(live) }) as Manifest;
+}
+
+function merge(place: Place): Json | undefined {
+  const { wanted, live, pointers } = place;
+  if (endsHere(pointers)) return live;
+  if (pointers.length === 0) return wanted;
+  const isUnset = wanted === undefined || wanted === null;
+  let merged;
+  if (Array.isArray(live) && (isUnset || Array.isArray(wanted))) merged = mergeLists(wanted ?? [], live, place);
+  else if (isObject(live) && (isUnset || isObject(wanted))) merged = mergeMaps(wanted ?? {}, live, place);
+  else return wanted;
+  return isUnset && Object.keys(merged).length === 0 ? wanted : merged;
+}
+
+function mergeMaps(
+  wanted: JsonObject,
+  live: JsonObject,
+  { pointers, ownership }: Pick<Place, 'pointers' | 'ownership'>,
+): JsonObject {
+  const entries = [...new Set([...Object.keys(wanted), ...Object.keys(live)])].map((key) => {
+    const below = pointersBelow(pointers, key);
+    if (below.length === 0) return [key, valueAt(wanted, key)] as const;
+    const place = {
+      wanted: valueAt(wanted, key),
+      live: valueAt(live, key),
+      pointers: below,
+      ownership: ownership.below(`f:${key}`),
+    };
+    const isElement = pointers.every(([head]) => head === ANY || head !== key);
+    return [key, endsHere(below) ? place.live : mergeParent(key, place, isElement)] as const;
+  });
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+}
+
+/** Merges the value of a key that has ignored fields within it. `isElement` says that only a `*` matched the key. */
+function mergeParent(key: string, place: Place, isElement: boolean): Json | undefined {
+  const { wanted, live, pointers } = place;
+  const isPlainMap = PLAIN_MAPS.has(key);
+  const standsAlone = (value: Json | undefined): boolean =>
+    (isElement && !isPlainMap) || masked(value, pointers) !== undefined;
+  // A parent that git adds is created with its ignored fields. But one that has nothing else, such as the `data` of a
+  // ConfigMap with one key, is missing because someone removed the ignored field.
+  if (live === undefined) return standsAlone(wanted) ? wanted : undefined;
+  const isRemovedByGit = (wanted ?? undefined) === undefined && isObject(live) && !isPlainMap && standsAlone(live);
+  return isRemovedByGit ? wanted : merge(place);
+}
+
+function mergeLists(wanted: readonly Json[], live: readonly Json[], { pointers, ownership }: Place): Json[] {
+  const pairs = pairElements(wanted, live, pointers, ownership.listKeys);
+  const isIgnoredAt = (index: number): boolean => endsHere(pointersBelow(pointers, index));
+  const merged = wanted.flatMap((item, index) => {
+    const counterpart = live[pairs.get(index) ?? -1];
+    if (counterpart === undefined) return [item];
+    const below = pointersBelow(pointers, index);
+    return [
+      merge({ wanted: item, live: counterpart, pointers: below, ownership: ownership.ofElement(counterpart) }) ?? item,
+    ];
+  });
+  // A pointer may name an element that someone else appends, such as one more argument.
+  const paired = new Set(pairs.values());
+  return [...merged, ...live.filter((_, index) => index >= wanted.length && !paired.has(index) && isIgnoredAt(index))];
+}
