@@ -18,6 +18,17 @@ export function describeRefusedCommit({ commit, message }: WorkRefusal): string 
   return `Refused work commit ${commit}: ${message}`;
 }
 
+export function logMissingBranch({ logger, remote, cluster }: AgentOptions): void {
+  logger.warn({ repo: remote.url, ref: workRef(cluster) }, `The work branch is missing. ${MISSING_BRANCH_FIX}`);
+}
+
+/** Logs a new refusal, and records an Event for it. */
+export function noteRefusal(refusal: WorkRefusal, { logger, onEvent }: AgentOptions): void {
+  const { commit, reason, message } = refusal;
+  logger.warn({ commit, reason, err: new Error(message) }, 'Refused the work commit');
+  onEvent?.({ reason: 'WorkRefused', message: describeRefusedCommit(refusal) });
+}
+
 interface CommitAcceptorParts {
   readonly options: AgentOptions;
   readonly feed: WorkFeed;
@@ -61,10 +72,8 @@ export class CommitAcceptor {
    */
   async consider(refs: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<void> {
     const { options, feed } = this.parts;
-    const ref = workRef(options.cluster);
-    const tip = refs.get(ref);
-    if (tip === undefined && !this.isBranchMissing)
-      options.logger.warn({ repo: options.remote.url, ref }, `The work branch is missing. ${MISSING_BRANCH_FIX}`);
+    const tip = refs.get(workRef(options.cluster));
+    if (tip === undefined && !this.isBranchMissing) logMissingBranch(options);
     this.isBranchMissing = tip === undefined;
     if (tip !== undefined && tip === this.refusal?.commit && feed.stillRefuses(this.refusal)) return;
 
@@ -79,10 +88,8 @@ export class CommitAcceptor {
       await this.#accept(read, { orphanUnlisted: await this.#hubMayHaveForgottenObjects(read, signal) });
       return undefined;
     }
-    const { reason, message } = read;
-    options.logger.warn({ commit: tip, reason, err: new Error(message) }, 'Refused the work commit');
-    options.onEvent?.({ reason: 'WorkRefused', message: describeRefusedCommit(read) });
-    return { ...read, proof: reason === 'Stale' ? accepted.proof : undefined };
+    noteRefusal(read, options);
+    return { ...read, proof: read.reason === 'Stale' ? accepted.proof : undefined };
   }
 
   /**
