@@ -2,16 +2,25 @@ import { setMaxListeners } from 'node:events';
 import { formatPosition } from '../api/protocol/work.js';
 import { fence } from '../kube/fence.js';
 import type { HealthState } from '../runtime/health.js';
+import { backoff } from '../runtime/backoff.js';
 import { poll } from '../runtime/poll.js';
+import { describeRefusedCommit } from './desired/commit-acceptor.js';
 import { WorkFeed } from './desired/work-feed.js';
 import { Leader, type LeaderProgress } from './leader/leader.js';
 import { Lease } from './leader/lease.js';
 import { runStepsOnce } from './leader/once.js';
 import { Superseded } from './leader/superseded.js';
 import type { AgentOptions } from './options.js';
+import { Standby } from './standby/standby.js';
+import { StartupCheck } from './standby/startup-check.js';
 
 /** After a stop signal, requests in flight get this long to finish and to be recorded in the inventory. */
 const STOP_GRACE_MS = 5000;
+/**
+ * A leader that fails its startup check releases the Lease after this many Lease durations, in case an agent that works
+ * is waiting for it. Each time that none takes it, the next release comes twice as late, up to the second figure.
+ */
+const [FIRST_RELEASE_DURATIONS, LATEST_RELEASE_DURATIONS] = [2, 20];
 
 /** `Disconnected`: the agent has not reached the API server yet, or cannot use its Lease or its ConfigMaps there. */
 export const ROLES = ['Leading', 'Standby', 'Disconnected'] as const;
@@ -23,22 +32,26 @@ export const ROLES = ['Leading', 'Standby', 'Disconnected'] as const;
 export class Agent implements HealthState {
   readonly #lease: Lease;
   readonly #feed: WorkFeed;
+  readonly #check: StartupCheck;
   #leader: Leader | undefined;
-  #isStandby = false;
+  #standby: Standby | undefined;
+  #releases = 0;
 
   constructor(private readonly options: AgentOptions) {
     this.#lease = new Lease(options);
-    this.#feed = new WorkFeed(options);
+    this.#feed = new WorkFeed(options, () => this.#lease.assertHeld());
+    this.#check = new StartupCheck(options);
   }
 
   get role(): (typeof ROLES)[number] {
     if (this.#leader) return 'Leading';
-    return this.#isStandby ? 'Standby' : 'Disconnected';
+    return this.#standby?.isConnected ? 'Standby' : 'Disconnected';
   }
 
-  /** Undefined unless this agent is the leader. */
+  /** Undefined unless this agent is the leader, or refuses its work branch and has nothing to enforce. */
   get progress(): LeaderProgress | undefined {
-    return this.#leader?.progress;
+    const refusal = this.#standby?.refusal;
+    return this.#leader?.progress ?? (refusal && { refusal });
   }
 
   get isStuck(): boolean {
@@ -46,17 +59,19 @@ export class Agent implements HealthState {
   }
 
   /**
-   * A standby counts as ready. In a rolling update the old pod keeps the Lease until the new pod is ready, so the
-   * update would otherwise never finish.
+   * In a rolling update the old pod is stopped once the new one is ready. So an agent is ready only after its startup
+   * check, even if it enforces a saved commit. And a standby can be ready, since the old pod holds the Lease until then.
    */
   get readiness(): HealthState['readiness'] {
-    if (this.role === 'Standby') return { ready: true, why: 'Standing by: another agent holds the Lease.' };
-    if (!this.progress)
+    if (this.role === 'Disconnected')
       return {
         ready: false,
         why: "Not managing the cluster: the agent cannot reach the API server, or cannot use its Lease or ConfigMaps. See the agent's log.",
       };
-    const { stamp } = this.progress;
+    const { stamp, refusal } = this.progress ?? {};
+    const problem = refusal && !stamp ? describeRefusedCommit(refusal) : this.#check.problem;
+    if (problem !== undefined) return { ready: false, why: problem };
+    if (this.role === 'Standby') return { ready: true, why: 'Standing by: another agent holds the Lease.' };
     if (!stamp) return { ready: false, why: "The agent has not accepted a work commit yet. See the agent's log." };
     return { ready: true, why: `Enforcing decision ${formatPosition(stamp)}.` };
   }
@@ -64,19 +79,13 @@ export class Agent implements HealthState {
   /** Competes for the Lease until the signal aborts, and manages the cluster whenever this agent holds the Lease. */
   async run(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
-    let loggedHolder: string | undefined;
     const step = async (): Promise<void> => {
-      this.#isStandby = /* mutant: standby */ !(await this.#lease.acquire(signal));
-      if (!this.#isStandby) {
-        await this.#lead(signal, (leader, stop, end) => leader.serve(stop, end));
-      } else if (loggedHolder !== this.#lease.otherHolder) {
-        logger.info({ holder: (loggedHolder = this.#lease.otherHolder) }, 'Standing by: another agent holds the Lease');
-      }
+      const isHeld = await (this.#standby = this.#newStandby()).acquire(signal);
+      this.#standby = undefined;
+      if (isHeld) await this.#serve(signal);
     };
-    const onError = (err: unknown, retryInMs: number): void => {
-      this.#isStandby = false;
+    const onError = (err: unknown, retryInMs: number): void =>
       logger.warn({ err, retryInMs }, 'Not managing the cluster');
-    };
     await poll(step, { intervalMs: this.#lease.timing.renewMs / 2, clock, signal, onError });
   }
 
@@ -85,7 +94,10 @@ export class Agent implements HealthState {
     const { clock, logger } = this.options;
     const { durationSeconds, renewMs } = this.#lease.timing;
     // Wait long enough for the Lease of a crashed agent to expire.
-    const deadline = clock.elapsed() + durationSeconds * 1000 + 2 * renewMs;
+    const waitMs = durationSeconds * 1000 + 2 * renewMs;
+    const failures = await this.#newStandby().failuresWithoutCommit(clock.elapsed() + waitMs, signal);
+    if (failures) return failures;
+    const deadline = clock.elapsed() + waitMs;
     let hasWaited = false;
     while (!(await this.#lease.acquire(signal))) {
       if (!hasWaited) logger.info({ holder: this.#lease.otherHolder }, 'Waiting: another agent holds the Lease');
@@ -102,6 +114,45 @@ export class Agent implements HealthState {
   /** Lists and checks every managed object again, in case a watch has missed an event. */
   resync(): void {
     this.#leader?.reconciler.resync();
+  }
+
+  #newStandby(): Standby {
+    return new Standby({ options: this.options, lease: this.#lease, feed: this.#feed, check: this.#check });
+  }
+
+  /** Leads until the signal aborts, the Lease is lost, or another agent may be able to do better. */
+  async #serve(signal: AbortSignal): Promise<void> {
+    const { clock, logger } = this.options;
+    const check = this.#check;
+    const stopLeading = new AbortController();
+    const stop = (): void => stopLeading.abort(signal.reason);
+    signal.addEventListener('abort', stop);
+    if (signal.aborted) stop();
+    const durations = backoff(this.#releases + 1, FIRST_RELEASE_DURATIONS, LATEST_RELEASE_DURATIONS);
+    const releaseAt = clock.elapsed() + durations * this.#lease.timing.durationSeconds * 1000;
+    const release = (why: string | undefined): void => {
+      logger.info({ why }, 'Releasing the Lease, in case another agent can manage the cluster');
+      stopLeading.abort(new Error('The agent has released the Lease'));
+    };
+
+    // Decide only between two polls. At any other time, a release could cut short a large fetch again and again.
+    const afterPoll = async ({ commits }: Leader, stop: AbortSignal, failure?: { error: unknown }): Promise<void> => {
+      const { refusal, enforced, isBranchMissing } = commits;
+      if (refusal && !enforced) return release(describeRefusedCommit(refusal));
+      const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
+      if (failure) check.noteError(failure.error);
+      else await check.advance({ refusal, acceptable }, { checksLease: false }, stop);
+      if (check.hasPassed || clock.elapsed() < releaseAt) return;
+      this.#releases++;
+      release(check.problem);
+    };
+    try {
+      await this.#lead(stopLeading.signal, (leader, stop, end) =>
+        leader.serve(stop, end, (failure) => afterPoll(leader, stop, failure)),
+      );
+    } finally {
+      signal.removeEventListener('abort', stop);
+    }
   }
 
   /**

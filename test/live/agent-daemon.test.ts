@@ -191,7 +191,7 @@ describe('reports', () => {
     const landed: string[] = [];
     remote.push.mockImplementation(async (...args) => {
       const results = await r.remote.push(...args);
-      landed.push(...results.keys());
+      landed.push(...[...results].flatMap(([ref, { ok }]) => (ok ? ref : [])));
       return results.has(statusRef(CLUSTER)) ? fail() : results;
     });
     r.start({ remote });
@@ -212,14 +212,16 @@ describe('the Lease', () => {
     const remote = remoteWith(r);
     r.start({ lease, remote, clock: { ...systemClock, now: () => Date.now() + 86_400_000 } });
     await logged(r, 'Standing by');
+    await until(() => expect(remote.push).toHaveResolved());
     await expectRepair(r);
     expect(await holder(r)).toBe(leader);
-    expect(remote.push).not.toHaveBeenCalled();
+    // Its one push checks that it may write, and moves no ref.
+    expect(remote.push.mock.settledResults.map(({ value }) => [...value.values()])).toMatchObject([[{ ok: false }]]);
 
     await first.stop();
     await r.publish([r.configMap('two')]);
     await r.reported();
-    expect(remote.push).toHaveBeenCalled();
+    expect(remote.push.mock.calls.length).toBeGreaterThan(1);
   });
 
   it('once taken, ends our writes, and is taken back when it expires', async () => {

@@ -49,7 +49,7 @@ export const MUTANTS: Record<string, Mutant> = {
   lease: {
     breaks: 'sequences',
     patches: {
-      standby: (node) => `(${node.getText()}, false)`,
+      standby: (node) => `(${node.getText()}, true)`,
       'renew-lease': (node) => `Promise.resolve().${node.expression.name.text}()`,
       'assert-lease': 'undefined',
       'confirm-lease': 'undefined',

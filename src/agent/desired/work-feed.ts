@@ -1,6 +1,7 @@
 import type { RefusalReason } from '../../api/protocol/reasons.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
+import { sameJson } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -20,37 +21,68 @@ export type WorkRefusal = NonNullable<Report['refusal']> & { readonly reason: Re
  */
 export class WorkFeed {
   readonly #store = new ObjectStore();
+  /** The last commit that this agent accepted, or found on disk. */
   #saved: WorkSnapshot | undefined;
+  /** The last commit that `read` returned, which a standby has fetched but cannot accept. */
+  #fetched: WorkSnapshot | undefined;
+  /** The last read of the disk, and the cluster's accepted stamp at that time. */
+  #diskRead: { readonly accepted: WorkStamp | undefined; readonly done: Promise<void> } | undefined;
+  /** The hub's settings in the last commit that could be parsed, even if it was refused. */
+  lastSettings: WorkSnapshot['settings'] | undefined;
 
-  constructor(private readonly options: AgentOptions) {}
+  /** `beforeSave` throws unless this agent is the leader, since a standby may share the state directory. */
+  constructor(
+    private readonly options: AgentOptions,
+    private readonly beforeSave?: () => void,
+  ) {}
 
   /**
-   * Returns the saved work commit, but only if it is for the same fleet and cluster as `accepted` and is not older.
-   * `accepted` is the cluster's own record of the last accepted commit. The check is needed because a state directory
-   * may be out of date, or come from another cluster.
+   * Returns a commit that may be enforced without asking git, from memory or from disk. `accepted` is the cluster's own
+   * record of the last accepted commit.
    */
   async restore(accepted: WorkStamp | undefined): Promise<WorkSnapshot | undefined> {
-    const { localState, logger, cluster } = this.options;
+    const inMemory = this.#inMemory(accepted);
+    if (inMemory) return inMemory;
+    // A leader that shares the directory saves each commit before it records the stamp, so one read per stamp is enough.
+    if (!this.#diskRead || !sameJson(this.#diskRead.accepted, accepted))
+      this.#diskRead = { accepted, done: this.#readDisk(accepted) };
+    await this.#diskRead.done;
+    return this.#inMemory(accepted);
+  }
+
+  #inMemory(accepted: WorkStamp | undefined): WorkSnapshot | undefined {
+    if (this.#saved && this.#isCurrent(this.#saved, accepted)) return this.#saved;
+    // A fetched commit that is newer than the accepted one must first be checked for a rewind, which needs git.
+    return sameJson(this.#fetched?.stamp, accepted) ? this.#fetched : undefined;
+  }
+
+  /** A state directory may be out of date, or come from another cluster or fleet. */
+  #isCurrent({ stamp }: WorkSnapshot, accepted: WorkStamp | undefined): boolean {
+    return accepted !== undefined && !reasonToRefuse(stamp, accepted, { cluster: this.options.cluster });
+  }
+
+  async #readDisk(accepted: WorkStamp | undefined): Promise<void> {
+    const { localState, logger } = this.options;
+    const before = this.#saved;
     try {
-      const onDisk = this.#saved ? undefined : await localState?.load(this.#store);
-      if (onDisk) this.#saved = readWorkCommit(this.#store, onDisk);
+      const commit = await localState?.load(this.#store);
+      if (!commit || this.#saved !== before) return;
+      this.#saved = readWorkCommit(this.#store, commit, before);
+      if (!this.#isCurrent(this.#saved, accepted))
+        logger.info(
+          { commit },
+          'Ignoring the work commit saved on disk, because it is not the last one that this cluster accepted. The agent waits for the work branch instead',
+        );
     } catch (error) {
       logger.warn({ err: error }, 'Cannot read the saved work commit. The agent waits for the work branch instead');
     }
-    if (!this.#saved) return undefined;
-    if (accepted && !reasonToRefuse(this.#saved.stamp, accepted, { cluster })) return this.#saved;
-    logger.info(
-      { commit: this.#saved.commit },
-      'Ignoring the work commit saved on disk, because it is not the last one that this cluster accepted. The agent waits for the work branch instead',
-    );
-    return undefined;
   }
 
   /**
    * Fetches a commit, and returns its content or the reason to refuse it. A failed fetch throws, and is not a refusal.
    */
   async read(commit: Oid, accepted: WorkStamp | undefined, signal: AbortSignal): Promise<WorkSnapshot | WorkRefusal> {
-    const haves = this.#saved ? [this.#saved.commit] : [];
+    const haves = [...new Set([this.#saved, this.#fetched].flatMap((snapshot) => snapshot?.commit ?? []))];
     this.#store.retain([...haves, commit]);
     if (!this.#store.hasWholeCommit(commit)) {
       await this.options.remote.fetch(this.#store, { wants: [commit], haves }, signal);
@@ -64,9 +96,10 @@ export class WorkFeed {
           reason: signatureProblem.reason,
           message: `${signatureProblem.message}. Check the agent's --hub-keys.`,
         };
-      const snapshot = readWorkCommit(this.#store, commit, this.#saved);
+      const snapshot = readWorkCommit(this.#store, commit, this.#fetched ?? this.#saved);
+      this.lastSettings = snapshot.settings;
       const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
-      return refusal ? { commit, ...refusal } : snapshot;
+      return refusal ? { commit, ...refusal } : (this.#fetched = snapshot);
     } catch (error) {
       if (!(error instanceof StateError || error instanceof GitError)) throw error;
       return { commit, reason: error.reason === 'NewerFormat' ? 'NewerFormat' : 'Malformed', message: error.message };
@@ -100,7 +133,9 @@ export class WorkFeed {
 
   async save(snapshot: WorkSnapshot): Promise<void> {
     if (this.#saved?.commit === snapshot.commit) return;
+    this.beforeSave?.();
     this.#saved = snapshot;
+    this.#fetched = undefined;
     this.#store.retain([snapshot.commit]);
     try {
       await this.options.localState?.save(this.#store, snapshot.commit);

@@ -100,8 +100,15 @@ export class Leader {
     if (this.commits.refusal !== refusalBefore) this.reporter.wake();
   }
 
-  /** Runs each step in a loop of its own, so that a slow link to git never delays the repair of drift. */
-  async serve(signal: AbortSignal, onSuperseded: (error: Superseded) => void): Promise<void> {
+  /**
+   * Runs each step in a loop of its own, so that a slow link to git never delays the repair of drift. `afterPoll` runs
+   * after each poll of git, with its error if it failed.
+   */
+  async serve(
+    signal: AbortSignal,
+    onSuperseded: (error: Superseded) => void,
+    afterPoll: (failure?: { readonly error: unknown }) => Promise<void>,
+  ): Promise<void> {
     const { clock, logger, intervalMs, pollTrigger } = this.#options;
     const { reporter } = this;
     const loop = (
@@ -115,8 +122,17 @@ export class Leader {
     };
 
     const polled = new Trigger(clock);
+    const fetch = async (): Promise<void> => {
+      try {
+        await this.fetch(signal).finally(() => polled.fire());
+      } catch (error) {
+        if (!signal.aborted) await afterPoll({ error });
+        throw error;
+      }
+      await afterPoll();
+    };
     await Promise.all([
-      loop('fetch', () => this.fetch(signal).finally(() => polled.fire()), { intervalMs, trigger: pollTrigger }),
+      loop('fetch', fetch, { intervalMs, trigger: pollTrigger }),
       polled
         .wait(FIRST_POLL_WAIT_MS, signal)
         .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS })),

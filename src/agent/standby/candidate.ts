@@ -1,0 +1,96 @@
+import type { WorkStamp } from '../../api/protocol/work.js';
+import { sameJson } from '../../base/json.js';
+import type { Oid } from '../../git/objects/codec.js';
+import { heartbeatRef, workRef } from '../../state/refs.js';
+import type { WorkSnapshot } from '../../state/work-branch.js';
+import { AcceptedStamp, reasonToRefuse } from '../acceptance.js';
+import { logMissingBranch, noteRefusal } from '../desired/commit-acceptor.js';
+import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
+import { Inventory } from '../inventory.js';
+import type { AgentOptions } from '../options.js';
+import { Records } from '../records.js';
+import { refsToPoll } from '../report/own-refs.js';
+import type { RefusedTip } from './refusal-reporter.js';
+import type { PolledTip } from './startup-check.js';
+
+/** Used if the refused commit cannot be read, and so gives no period. */
+const DEFAULT_HEARTBEAT_SECONDS = 60;
+
+/** What an agent without the Lease would enforce if it had it. This class only reads, from the cluster, disk and git. */
+export class Candidate {
+  #accepted: Pick<AcceptedStamp, 'stamp' | 'proof'> | undefined;
+  #hasSavedCommit = false;
+  #tip: WorkSnapshot | WorkRefusal | undefined;
+  /** The accepted stamp that `#tip` was judged against. */
+  #judgedAgainst: WorkStamp | undefined;
+  #refs: ReadonlyMap<string, Oid> | undefined;
+
+  constructor(
+    private readonly options: AgentOptions,
+    private readonly feed: WorkFeed,
+  ) {}
+
+  get hasReadRecords(): boolean {
+    return this.#accepted !== undefined;
+  }
+
+  /** Whether the agent has a commit that this cluster may run, as of the last reads. */
+  get hasCommit(): boolean {
+    const tip = this.#tip;
+    if (this.#hasSavedCommit) return true;
+    return tip !== undefined && 'stamp' in tip && !reasonToRefuse(tip.stamp, this.#accepted?.stamp, this.options);
+  }
+
+  /** Set if the agent refuses the tip of its work branch, and has no earlier commit to enforce. */
+  get refused(): RefusedTip | undefined {
+    const [refusal, refs] = [this.#refusal, this.#refs];
+    if (!refusal || !refs || this.#hasSavedCommit) return undefined;
+    const heartbeatSeconds = this.feed.lastSettings?.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS;
+    return { refusal, refs, accepted: this.#accepted?.stamp, heartbeatSeconds };
+  }
+
+  /** Reads which commit the cluster has accepted, and looks for a copy of it. Throws if a record is unusable. */
+  async readRecords(signal: AbortSignal): Promise<void> {
+    const records = new Records(this.options.kube, this.options.namespace);
+    const [accepted] = await Promise.all([AcceptedStamp.load(records), this.hasReadRecords || Inventory.load(records)]);
+    signal.throwIfAborted();
+    this.#hasSavedCommit = (await this.feed.restore(accepted.stamp)) !== undefined;
+    this.#accepted = accepted;
+  }
+
+  /** Call after `readRecords`. In the other order, a commit that the leader accepts meanwhile would look like a rewind. */
+  async readBranch(signal: AbortSignal): Promise<PolledTip> {
+    const { options, feed } = this;
+    const { stamp, proof } = this.#accepted ?? {};
+    const refs = await options.remote.listRefs([...refsToPoll(options.cluster), heartbeatRef(options.cluster)], signal);
+    const commit = refs.get(workRef(options.cluster));
+    if (commit === undefined) {
+      if (this.#tip || !this.#refs) logMissingBranch(options);
+      this.#tip = undefined;
+    } else if (!this.#isJudged(commit, stamp)) {
+      const read = await feed.read(commit, stamp, signal);
+      if ('stamp' in read) this.#tip = read;
+      else this.#refuse({ ...read, proof: read.reason === 'Stale' ? proof : undefined });
+      this.#judgedAgainst = stamp;
+    }
+    this.#refs = refs;
+    return this.#refusal ? { refusal: this.#refusal } : { acceptable: commit };
+  }
+
+  get #refusal(): WorkRefusal | undefined {
+    return this.#tip && !('stamp' in this.#tip) ? this.#tip : undefined;
+  }
+
+  /** A refusal that has not changed keeps its identity (`===`), so that it is logged and reported once. */
+  #refuse(refusal: WorkRefusal): void {
+    if (sameJson(refusal, this.#refusal)) return;
+    this.#tip = refusal;
+    noteRefusal(refusal, this.options);
+  }
+
+  #isJudged(commit: Oid, accepted: WorkStamp | undefined): boolean {
+    const tip = this.#tip;
+    if (tip?.commit !== commit || !sameJson(accepted, this.#judgedAgainst)) return false;
+    return 'stamp' in tip || this.feed.stillRefuses(tip);
+  }
+}

@@ -1,0 +1,171 @@
+import { messageOf } from '../../api/diagnostics.js';
+import { GitError } from '../../git/errors.js';
+import { poll } from '../../runtime/poll.js';
+import { Trigger } from '../../runtime/trigger.js';
+import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
+import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
+import { STEP_FAILURES } from '../leader/leader.js';
+import type { Lease } from '../leader/lease.js';
+import type { AgentOptions } from '../options.js';
+import { Candidate } from './candidate.js';
+import { RefusalReporter } from './refusal-reporter.js';
+import type { StartupCheck } from './startup-check.js';
+
+/** An agent whose startup check has not passed leaves a free Lease to the others for this many renewal periods. */
+const DEFERENCE_RENEWALS = 2.5;
+/** Beside a leader, a standby that has passed its check polls git only once in this many intervals. */
+const IDLE_INTERVALS = 6;
+
+export interface StandbyParts {
+  readonly options: AgentOptions;
+  readonly lease: Lease;
+  readonly feed: WorkFeed;
+  readonly check: StartupCheck;
+}
+
+/**
+ * An agent while it does not hold the Lease. It takes the Lease only if it has a commit to enforce, so an agent of
+ * another fleet, or one that never reached git, cannot lock out the agent that manages the cluster.
+ */
+export class Standby {
+  /** Whether the last read of the Lease succeeded. */
+  isConnected = false;
+  readonly #candidate: Candidate;
+  readonly #reporter: RefusalReporter;
+  readonly #pollNow: Trigger;
+  readonly #tryNow: Trigger;
+  #freeSince: number | undefined;
+  #polledAt = -Infinity;
+  #hasPollFailed = false;
+  #loggedHolder: string | undefined;
+
+  constructor(private readonly parts: StandbyParts) {
+    const { options, feed } = parts;
+    this.#candidate = new Candidate(options, feed);
+    this.#reporter = new RefusalReporter(options);
+    this.#pollNow = options.pollTrigger ?? new Trigger(options.clock);
+    this.#tryNow = new Trigger(options.clock);
+  }
+
+  /** Set if the agent refuses its work branch, and has no earlier commit to enforce. */
+  get refusal(): WorkRefusal | undefined {
+    return this.#candidate.refused?.refusal;
+  }
+
+  /** Resolves to true once this agent holds the Lease, or to false if the signal aborts first. */
+  async acquire(outer: AbortSignal): Promise<boolean> {
+    const { options, lease, check } = this.parts;
+    const { clock, logger, intervalMs } = options;
+    const done = new AbortController();
+    const { signal } = done;
+    const stop = (): void => done.abort(outer.reason);
+    outer.addEventListener('abort', stop);
+    if (outer.aborted) stop();
+    let isHeld = false;
+    const tryLease = async (): Promise<void> => {
+      isHeld = await this.#tryLease(signal);
+      if (isHeld) done.abort(new Error('The agent has acquired the Lease'));
+    };
+    const onLeaseError = (err: unknown, retryInMs: number): void => {
+      [this.isConnected, this.#freeSince] = [false, undefined];
+      logger.warn({ err, retryInMs }, 'Not managing the cluster');
+    };
+    const onPollError = (err: unknown, retryInMs: number): void => {
+      check.noteError(err);
+      this.#hasPollFailed = true;
+      logger.warn({ err, retryInMs }, err instanceof GitError ? STEP_FAILURES.fetch : 'Cannot prepare to lead');
+    };
+    // Two loops, so that a git host that hangs cannot keep the agent from enforcing its saved commit. Only the first is
+    // awaited: a read of the cluster's records takes no signal, and the Lease must be renewed soon.
+    void poll(() => this.#poll(signal), { intervalMs, clock, signal, trigger: this.#pollNow, onError: onPollError });
+    const timing = { intervalMs: lease.timing.renewMs / 2, trigger: this.#tryNow };
+    await poll(tryLease, { ...timing, clock, signal, onError: onLeaseError });
+    outer.removeEventListener('abort', stop);
+    return isHeld;
+  }
+
+  /**
+   * For `--once`: returns the failures of a run that has nothing to enforce, or undefined if it should go on to take
+   * the Lease. A refusal is reported first, which may have to wait until `deadline` for a crashed agent's Lease.
+   */
+  async failuresWithoutCommit(deadline: number, signal: AbortSignal): Promise<string[] | undefined> {
+    const { options, lease } = this.parts;
+    const candidate = this.#candidate;
+    await candidate.readRecords(signal);
+    const failures: string[] = [];
+    const attempt = (name: 'fetch' | 'report', step: Promise<unknown>): Promise<unknown> =>
+      step.catch((error: unknown) => {
+        signal.throwIfAborted();
+        return failures.push(`${STEP_FAILURES[name]}: ${messageOf(error)}`);
+      });
+    if (!candidate.hasCommit) await attempt('fetch', candidate.readBranch(signal));
+    if (candidate.hasCommit) return undefined;
+    const { refused } = candidate;
+    if (!refused) return failures.length > 0 ? failures : [describeMissingBranch(options)];
+
+    failures.push(describeRefusedCommit(refused.refusal));
+    for (;;) {
+      let isFree = false as boolean;
+      await lease.acquire(signal, () => !(isFree = true));
+      const isOver = (await attempt('report', this.#reporter.report(refused, isFree, signal))) !== undefined;
+      if (isOver || isFree || options.clock.elapsed() > deadline) return failures;
+      await options.clock.sleep(lease.timing.renewMs, signal);
+    }
+  }
+
+  async #tryLease(signal: AbortSignal): Promise<boolean> {
+    const { options, lease } = this.parts;
+    let isFree = false as boolean;
+    const isHeld = /* mutant: standby */ await lease.acquire(signal, () => {
+      isFree = true;
+      return this.#wantsFreeLease(signal);
+    });
+    this.isConnected = true;
+    if (isFree) return isHeld;
+    this.#freeSince = undefined;
+    if (this.#loggedHolder !== lease.otherHolder)
+      options.logger.info({ holder: lease.otherHolder }, 'Standing by: another agent holds the Lease');
+    this.#loggedHolder = lease.otherHolder;
+    return isHeld;
+  }
+
+  async #wantsFreeLease(signal: AbortSignal): Promise<boolean> {
+    const { options, lease, check } = this.parts;
+    const candidate = this.#candidate;
+    const now = options.clock.elapsed();
+    const hasJustBecomeFree = this.#freeSince === undefined;
+    this.#freeSince ??= now;
+    if (hasJustBecomeFree && (candidate.refused || this.#hasPollFailed)) this.#pollNow.fire();
+    // During a rolling update the old pod may lose the Lease for a moment, and must get it back.
+    const defers = !check.hasPassed && now - this.#freeSince < DEFERENCE_RENEWALS * lease.timing.renewMs;
+    if (defers) return false;
+
+    // The last leader may have accepted a newer commit since the last poll, or one from another fleet.
+    const hadCommit = candidate.hasCommit;
+    if (hadCommit || !candidate.hasReadRecords) await candidate.readRecords(signal);
+    if (hadCommit && !candidate.hasCommit) this.#pollNow.fire();
+    return candidate.hasCommit;
+  }
+
+  /** Keeps the candidate current, runs the startup check, and reports a refusal. Returns the time until the next poll. */
+  async #poll(signal: AbortSignal): Promise<number | undefined> {
+    const { options, check } = this.parts;
+    const { clock, logger, intervalMs } = options;
+    const candidate = this.#candidate;
+    const isIdle = check.hasPassed && candidate.hasCommit && this.#freeSince === undefined;
+    if (isIdle && clock.elapsed() < this.#polledAt + IDLE_INTERVALS * intervalMs) return undefined;
+    this.#polledAt = clock.elapsed();
+    await candidate.readRecords(signal);
+    const tip = await candidate.readBranch(signal);
+    this.#hasPollFailed = false;
+    await check.advance(tip, { checksLease: this.#freeSince === undefined }, signal);
+    if (this.#freeSince !== undefined && candidate.hasCommit) this.#tryNow.fire();
+
+    const { refused } = candidate;
+    if (!refused) return undefined;
+    return this.#reporter.report(refused, this.#freeSince !== undefined, signal).catch((err: unknown) => {
+      if (!signal.aborted) logger.warn({ err }, STEP_FAILURES.report);
+      return undefined;
+    });
+  }
+}
