@@ -68,7 +68,7 @@ export type Cascade = (typeof CASCADES)[number];
  * The UID and the propagation policy are required, so that no caller can delete a recreated object of the same name, or
  * leave its dependents to the server's default.
  */
-export interface DeleteOptions {
+export interface DeleteOptions extends Pick<WriteOptions, 'beforeRetry'> {
   readonly uid: string;
   readonly propagationPolicy: Cascade;
   readonly resourceVersion?: string;
@@ -77,6 +77,8 @@ export interface DeleteOptions {
 export interface WriteOptions {
   readonly fieldManager: string;
   readonly dryRun?: boolean;
+  /** Runs before the request is sent again, as after a 429. Throwing cancels the write. */
+  readonly beforeRetry?: () => void;
 }
 
 /**
@@ -84,7 +86,7 @@ export interface WriteOptions {
  */
 export interface KubeApi {
   version(signal?: AbortSignal): Promise<string>;
-  /** The user that the server authenticates us as. Undefined if the server does not allow a SelfSubjectReview. */
+  /** The user that the server authenticates us as. Undefined if neither the server nor our token tells. */
   username(signal?: AbortSignal): Promise<string | undefined>;
   discover(signal?: AbortSignal): Promise<DiscoveryResult>;
   /**

@@ -14,7 +14,8 @@ export const PODS = type('v1', 'Pod', true);
 export const REPLICA_SETS = type('apps/v1', 'ReplicaSet', true);
 export const JOBS = type('batch/v1', 'Job', true);
 export const LEASES = type('coordination.k8s.io/v1', 'Lease', true);
-export const AUTOSCALERS = type('autoscaling/v2', 'HorizontalPodAutoscaler', true);
+/** Only `scaleTargetRef` is read. Every autoscaler has that in v1, and servers before 1.23 lack v2. */
+export const AUTOSCALERS = type('autoscaling/v1', 'HorizontalPodAutoscaler', true);
 export const CRDS = type('apiextensions.k8s.io/v1', 'CustomResourceDefinition', false);
 export const ROLE_BINDINGS = type('rbac.authorization.k8s.io/v1', 'RoleBinding', true);
 export const CLUSTER_ROLE_BINDINGS = type('rbac.authorization.k8s.io/v1', 'ClusterRoleBinding', false);

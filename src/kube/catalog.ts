@@ -10,17 +10,24 @@ interface Kind {
 /** The kinds that a cluster serves, as found by discovery. The equivalent of client-go's RESTMapper. */
 export class Catalog {
   readonly types: readonly ResourceType[];
+  readonly #minorVersion: number;
   readonly #unavailable: readonly string[];
   readonly #byGroupKind: ReadonlyMap<string, readonly ResourceType[]>;
 
   /**
    * An API version that did not respond keeps its kinds from the `earlier` catalog, so an outage does not look like a
-   * removal.
+   * removal. `version` is the server's, such as `v1.29.4+k3s1`.
    */
-  constructor({ types, unavailable }: DiscoveryResult, earlier?: Catalog) {
+  constructor({ types, unavailable }: DiscoveryResult, earlier?: Catalog, version = '') {
+    this.#minorVersion = Number(/^v?1\.(\d+)/.exec(version)?.[1] ?? Infinity);
     this.types = [...types, ...(earlier?.types ?? []).filter(({ apiVersion }) => unavailable.includes(apiVersion))];
     this.#unavailable = unavailable;
     this.#byGroupKind = groupBy(this.types, groupKindOf);
+  }
+
+  /** Whether the server is older than Kubernetes 1.`minor`. A version that cannot be read counts as new. */
+  isOlderThan(minor: number): boolean {
+    return this.#minorVersion < minor;
   }
 
   /** Finds the kind in exactly this API version. */

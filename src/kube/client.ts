@@ -1,10 +1,12 @@
 import { type Json, isObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import type { Clock } from '../runtime/clock.js';
-import type { KubeApi, LiveObject, WatchEvent, WriteOptions } from './api.js';
+import type { KubeApi, LiveObject, ObjectAddress, WatchEvent, WriteOptions } from './api.js';
+import { LEASES } from './builtin-types.js';
 import { loadCredentials } from './credentials.js';
 import { discover } from './discovery.js';
 import { KubeError, hasReason, hasStatus, statusError } from './errors.js';
 import type { KubeconfigSelection } from './kubeconfig.js';
+import { serviceAccountOf } from './token-subject.js';
 import { type KubeRequest, KubeTransport } from './transport.js';
 import { collectionPath, objectPath } from './wire.js';
 
@@ -22,6 +24,11 @@ export interface KubeClient extends KubeApi {
 }
 
 const PAGE_SIZE = '250';
+/**
+ * A busy server raises `Retry-After` up to 32 seconds, which is longer than a Lease lasts. Losing the Lease would add to
+ * the load, because the next leader lists everything again.
+ */
+const LONGEST_LEASE_THROTTLE_MS = 1000;
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
 function checkObject(body: Json): LiveObject {
@@ -35,6 +42,13 @@ function checkObject(body: Json): LiveObject {
 
 function writeQuery({ fieldManager, dryRun }: WriteOptions): KubeRequest['query'] {
   return { fieldManager, dryRun: dryRun ? 'All' : undefined, fieldValidation: 'Strict' };
+}
+
+function retriesFor(
+  { type }: ObjectAddress,
+  { beforeRetry }: Pick<WriteOptions, 'beforeRetry'> = {},
+): Pick<KubeRequest, 'beforeRetry' | 'longestThrottleMs'> {
+  return { beforeRetry, longestThrottleMs: type === LEASES ? LONGEST_LEASE_THROTTLE_MS : undefined };
 }
 
 /** Reads the kubeconfig, but sends nothing until the first call. */
@@ -64,14 +78,14 @@ export function connect(options: KubeClientOptions): KubeClient {
         });
         return stringAt(review, 'status', 'userInfo', 'username');
       } catch (error) {
-        if (hasStatus(error, 403, 404)) return undefined;
+        if (hasStatus(error, 403, 404)) return serviceAccountOf(await credentials.current());
         throw error;
       }
     },
 
     async get(address, signal) {
       try {
-        return checkObject(await send({ method: 'GET', path: objectPath(address), signal }));
+        return checkObject(await send({ method: 'GET', path: objectPath(address), ...retriesFor(address), signal }));
       } catch (error) {
         if (hasReason(error, 'NotFound')) return undefined;
         throw error;
@@ -118,26 +132,54 @@ export function connect(options: KubeClientOptions): KubeClient {
 
     create: async (address, body, write, signal) =>
       checkObject(
-        await send({ method: 'POST', path: collectionPath(address), query: writeQuery(write), body, signal }),
+        await send({
+          method: 'POST',
+          path: collectionPath(address),
+          query: writeQuery(write),
+          body,
+          ...retriesFor(address, write),
+          signal,
+        }),
       ),
 
     async apply(address, body, write, signal) {
       const query = { ...writeQuery(write), force: 'true' };
       const contentType = 'application/apply-patch+yaml';
-      return checkObject(await send({ method: 'PATCH', path: objectPath(address), query, contentType, body, signal }));
+      return checkObject(
+        await send({
+          method: 'PATCH',
+          path: objectPath(address),
+          query,
+          contentType,
+          body,
+          ...retriesFor(address, write),
+          signal,
+        }),
+      );
     },
 
     async patch(address, body, write, signal) {
       const query = writeQuery(write);
       const contentType = 'application/merge-patch+json';
-      return checkObject(await send({ method: 'PATCH', path: objectPath(address), query, contentType, body, signal }));
+      return checkObject(
+        await send({
+          method: 'PATCH',
+          path: objectPath(address),
+          query,
+          contentType,
+          body,
+          ...retriesFor(address, write),
+          signal,
+        }),
+      );
     },
 
-    async delete(address, { uid, resourceVersion, propagationPolicy }, signal) {
+    async delete(address, deletion, signal) {
+      const { uid, resourceVersion, propagationPolicy } = deletion;
       const preconditions = { uid, resourceVersion };
       const body = { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy, preconditions };
       try {
-        await send({ method: 'DELETE', path: objectPath(address), body, signal });
+        await send({ method: 'DELETE', path: objectPath(address), body, ...retriesFor(address, deletion), signal });
       } catch (error) {
         if (!hasReason(error, 'NotFound')) throw error;
       }

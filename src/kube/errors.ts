@@ -20,10 +20,15 @@ export class KubeError extends Error {
   }
 }
 
+/** API priority and fairness answers in plain text, with no `Status`. */
+const THROTTLED =
+  "The API server is overloaded, and keeps answering 429 Too Many Requests. If that lasts, give the agent's priority level more concurrency shares";
+
 /** Converts a Kubernetes `Status` object to an error. Accepts any body, because a proxy may have responded instead. */
 export function statusError(status: unknown, httpStatus = 500): KubeError {
   const code = numberAt(status, 'code') ?? httpStatus;
   const details = objectAt(status, 'details');
+  if (code === 429 && !details) return new KubeError(code, 'TooManyRequests', THROTTLED);
   // When an object is missing, the server names it in `details`. Any other 404 means that the path is not served, and
   // must not be read as proof that the object is gone.
   const unserved = code === 404 && stringAt(details, 'name') === undefined;

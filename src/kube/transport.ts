@@ -4,7 +4,7 @@ import { urlToHttpOptions } from 'node:url';
 import { messageOf } from '../api/diagnostics.js';
 import { type Json, tryParseJson } from '../base/json.js';
 import { openHttpStream } from '../net/http-stream.js';
-import { retryAfterMs } from '../net/retry-after.js';
+import { isThrottled, retryAfterMs } from '../net/retry-after.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeCredentials } from './credentials.js';
@@ -20,6 +20,10 @@ export interface KubeRequest {
   readonly accept?: string;
   /** The request fails if no bytes move for this long. */
   readonly stallTimeoutMs: number;
+  /** The longest wait before a retry, whatever `Retry-After` says. Default: `LONGEST_THROTTLE_MS`. */
+  readonly longestThrottleMs?: number;
+  /** Runs before each retry, and cancels the request by throwing. */
+  readonly beforeRetry?: () => void;
   readonly signal?: AbortSignal;
 }
 
@@ -28,7 +32,13 @@ const LONGEST_THROTTLE_MS = 15_000;
 /** Shorter than the idle timeout of common load balancers, which drop connections without closing them. */
 const IDLE_CONNECTION_MS = 30_000;
 
-/** Sends JSON requests to one API server, over keep-alive connections. Retries after a 429, and once after a 401. */
+/** Carries what `beforeRetry` threw to the caller, which must not mistake it for a network error. */
+class RetryCancelled extends Error {}
+
+/**
+ * Sends JSON requests to one API server, over keep-alive connections. Retries when the server asks for that, as with a
+ * 429, and once after a 401.
+ */
 export class KubeTransport {
   readonly #pool: http.Agent;
 
@@ -71,6 +81,7 @@ export class KubeTransport {
   #toKubeError(cause: unknown, { signal }: KubeRequest): unknown {
     if (signal?.aborted) return signal.reason;
     if (cause instanceof KubeError) return cause;
+    if (cause instanceof RetryCancelled) return cause.cause;
     // JSON.parse quotes its input in the error, and the response may contain a Secret.
     const problem =
       cause instanceof SyntaxError
@@ -83,6 +94,7 @@ export class KubeTransport {
     for (let attempt = 1; ; attempt++) {
       request.signal?.throwIfAborted();
       const options = await this.credentials.current();
+      if (attempt > 1) checkRetry(request);
       const response = await this.#send(request, options);
       const status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
@@ -90,10 +102,11 @@ export class KubeTransport {
       const error = statusError(tryParseJson(await readText(response)), status);
       if (status === 401 && attempt === 1) {
         this.credentials.refused(options);
-      } else if (status === 429 && attempt < THROTTLED_ATTEMPTS) {
+      } else if (isThrottled(status, response.headers) && attempt < THROTTLED_ATTEMPTS) {
         const retryAfter = retryAfterMs(response.headers, this.clock.now()) ?? 0;
         const backoffMs = jitter(backoff(attempt, 100, LONGEST_THROTTLE_MS), this.clock);
-        await this.clock.sleep(Math.min(retryAfter + backoffMs, LONGEST_THROTTLE_MS), request.signal);
+        const { longestThrottleMs = LONGEST_THROTTLE_MS } = request;
+        await this.clock.sleep(Math.min(retryAfter + backoffMs, longestThrottleMs), request.signal);
       } else throw error;
     }
   }
@@ -123,6 +136,14 @@ export class KubeTransport {
       signal: request.signal,
     });
     return response.setEncoding('utf8');
+  }
+}
+
+function checkRetry({ beforeRetry }: KubeRequest): void {
+  try {
+    beforeRetry?.();
+  } catch (cause) {
+    throw new RetryCancelled('The retry was cancelled', { cause });
   }
 }
 

@@ -7,10 +7,11 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
+import { CONFIG_MAPS, LEASES } from '../../src/kube/builtin-types.js';
 import { Catalog } from '../../src/kube/catalog.js';
 import { connect } from '../../src/kube/client.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
+import { fence } from '../../src/kube/fence.js';
 import { Informer } from '../../src/kube/informer.js';
 import { decodeBody, encodeBody, objectPath } from '../../src/kube/wire.js';
 import { systemClock } from '../../src/runtime/clock.js';
@@ -140,6 +141,89 @@ describe('configuration', () => {
     );
     await Promise.all([1, 2, 3].map(() => kube.get(address)));
     expect([...seen]).toEqual([expect.stringMatching(/^Bearer \d+$/)]);
+  });
+});
+
+describe('a throttled request', () => {
+  const WRITE = { fieldManager: 'test' };
+  const drain = async (items: AsyncIterable<unknown>) => {
+    for await (const item of items) expect(item).toBeDefined();
+  };
+  const WRITES = {
+    create: (kube) => kube.create(address, object('one'), WRITE),
+    apply: (kube) => kube.apply(address, object('one'), WRITE),
+    patch: (kube) => kube.patch(address, {}, WRITE),
+    delete: (kube) => kube.delete(address, { uid: 'uid', propagationPolicy: 'Background' }),
+  };
+  const READS = {
+    get: (kube) => kube.get(address),
+    list: (kube) => drain(kube.list(address)),
+    watch: (kube) => drain(kube.watch(address, '1')),
+    version: (kube) => kube.version(),
+  };
+
+  /** The server refuses the first requests as API priority and fairness does. Waits are recorded, and take no time. */
+  async function throttled(refusals: number, status = 429, retryAfter = '8') {
+    const [waits, requests] = [[], []];
+    const sleep = (ms: number, signal?: AbortSignal) =>
+      signal ? systemClock.sleep(ms, signal) : Promise.resolve(void waits.push(Math.floor(ms / 1000)));
+    const { kube } = await serve(
+      (url, response) => {
+        if (requests.push(url) > refusals) respond(response, { ...object('one'), object: object('one') });
+        else
+          response.writeHead(status, { 'retry-after': retryAfter }).end('Too many requests, please try again later.');
+      },
+      { clock: { ...systemClock, sleep } },
+    );
+    return { kube, waits, requests };
+  }
+
+  it.each(Object.entries({ ...READS, ...WRITES }))('to %s waits as asked, and is sent again', async (_, call) => {
+    for (const status of [429, 503]) {
+      const { kube, waits } = await throttled(2, status);
+      await call(kube);
+      expect(waits).toEqual([8, 8]);
+    }
+  });
+
+  it.each(Object.entries(WRITES))('to %s is not sent again once either fence has closed', async (_, call) => {
+    for (const closes of [0, 1]) {
+      const { kube, requests } = await throttled(1);
+      const closed = new Error('A newer commit has been accepted');
+      const guard = (index: number) => () => {
+        if (index === closes && requests.length > 0) throw closed;
+      };
+      await expect(call(fence(fence(kube, guard(0)), guard(1)))).rejects.toBe(closed);
+      expect(requests).toHaveLength(1);
+    }
+  });
+
+  it('for the Lease is sent again before the Lease runs out', async () => {
+    const { kube, waits } = await throttled(3, 429, '32');
+    await kube.patch({ ...address, type: LEASES }, {}, WRITE);
+    expect(waits).toEqual([1, 1, 1]);
+  });
+
+  it('fails in the end with the cause and the next step', async () => {
+    const { kube, requests } = await throttled(Infinity);
+    const failure = { status: 429, reason: 'TooManyRequests', message: expect.stringContaining('priority level') };
+    await expect(kube.get(address)).rejects.toMatchObject(failure);
+    expect(requests).toHaveLength(6);
+  });
+});
+
+describe('the username, on a server that cannot be asked for it', () => {
+  const tokenOf = (sub: string) => `e30.${Buffer.from(JSON.stringify({ sub })).toString('base64url')}.c2ln`;
+  const ACCOUNT = 'system:serviceaccount:ops:agent';
+
+  it.each([
+    ["a ServiceAccount's token", { token: tokenOf(ACCOUNT) }, ACCOUNT],
+    ['an impersonated ServiceAccount', { token: tokenOf(ACCOUNT), as: `${ACCOUNT}-2` }, `${ACCOUNT}-2`],
+    ['an OIDC token, whose subject need not be the username', { token: tokenOf('1234') }, undefined],
+    ['an opaque token', { token: 'a.b.c' }, undefined],
+  ])('for %s', async (_, user, username) => {
+    const { kube } = await serve((_, response) => respond(response, {}, 404), { user });
+    expect(await kube.username()).toBe(username);
   });
 });
 

@@ -1,8 +1,12 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
 import { writeFiles } from '../../src/git/trees.js';
+import { connect } from '../../src/kube/client.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
 import { CLUSTER, type AgentRig, until, useCluster } from './agent-rig.js';
+import { throttleAgent } from './flow-control.js';
 
 const rig = useCluster();
 const fail = () => Promise.reject(new Error('The link is down'));
@@ -273,6 +277,36 @@ describe('the client', () => {
       const unserved = r.kube.get({ type: { ...type, apiVersion }, namespace: r.ns, name: 'w' });
       await expect(unserved).rejects.toMatchObject({ reason: 'NotServed' });
     }
-    expect(await r.kube.username()).toBe('gitmada-agent');
+  });
+
+  it('knows which ServiceAccount it runs as', async () => {
+    const r = rig('account');
+    const account = r.object('v1', 'ServiceAccount', 'agent');
+    await r.sync([account]);
+    const { status } = (await r.member.request('POST', `${r.path(account)}/token`, { spec: {} })).body as any;
+    const kubeconfig = join(r.dir, 'kubeconfig');
+    writeFileSync(
+      kubeconfig,
+      readFileSync(r.member.agentKubeconfig, 'utf8').replace(/token: .*/, `token: ${status.token}`),
+    );
+    const kube = connect({ kubeconfig, clock: systemClock });
+    expect(await kube.username().finally(() => kube.close())).toBe('system:serviceaccount:account:agent');
+  });
+
+  it('converges, and keeps the Lease, in a priority level that rejects what it cannot run at once', async () => {
+    const r = rig('throttled');
+    const rejections = await throttleAgent(r.member, { type: 'Reject' });
+    const items = Array.from({ length: 40 }, (_, index) => r.configMap(`item-${index}`));
+    await r.publish(items);
+    r.start();
+    await until(async () =>
+      expect([...(await r.report()).works].filter(([, { applied }]) => applied)).toHaveLength(40),
+    );
+    const leader = await holder(r);
+    await expectRepair(r, 'item-0');
+    await r.publish(items.slice(0, 20));
+    await until(async () => expect(await r.inventory()).toHaveLength(20));
+    expect(await rejections()).toBeGreaterThan(0);
+    expect([await holder(r), r.logs.filter((line) => JSON.parse(line).level >= 40)]).toEqual([leader, []]);
   });
 });

@@ -129,6 +129,9 @@ export const BUILTIN_KINDS: ReadonlyMap<string, Kind> = new Map(
   ].map((kind) => [groupKindOf(kind.type), kind]),
 );
 
+/** Built-in kinds in another version than the preferred one. As for custom kinds, only the name differs. */
+export const OLDER_VERSIONS = [builtin('autoscaling/v1', 'HorizontalPodAutoscaler', 'Namespaced', { status: {} })];
+
 export const isEstablished = ({ status }: any): boolean =>
   status.conditions?.some(({ type }: any) => type === 'Established') ?? false;
 

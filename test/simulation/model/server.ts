@@ -11,7 +11,7 @@ import { KubeError } from '../../../src/kube/errors.js';
 import { isReleased, markDeleted } from './deletion.js';
 import type { Cause, DeleteOptions, Write } from './events.js';
 import { isEmpty } from './field-sets.js';
-import { BUILTIN_KINDS, DEFINITIONS, type Kind, customKinds, definedBy } from './kinds.js';
+import { BUILTIN_KINDS, OLDER_VERSIONS, DEFINITIONS, type Kind, customKinds, definedBy } from './kinds.js';
 import { forbiddenChange, raisesGeneration } from './kinds.js';
 import { applyOnto, recordUpdate } from './ownership.js';
 import type { Storage } from './storage.js';
@@ -56,7 +56,11 @@ export class ApiServer {
   ) {}
 
   kinds(): Kind[] {
-    return [...BUILTIN_KINDS.values(), ...[...this.storage.ofKind(DEFINITIONS).values()].flatMap(customKinds)];
+    return [
+      ...BUILTIN_KINDS.values(),
+      ...OLDER_VERSIONS,
+      ...[...this.storage.ofKind(DEFINITIONS).values()].flatMap(customKinds),
+    ];
   }
 
   kindOf(type: { apiVersion: string; kind: string }): Kind {
