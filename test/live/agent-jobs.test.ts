@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { dryRun } from '../../src/agent/dry-run/dry-run.js';
 import { generateSigningKey, parseSigningKey } from '../../src/crypto/ssh-keys.js';
 import { statusRef, workRef } from '../../src/state/refs.js';
-import { CLUSTER, FLEET_LABEL, until, useCluster } from './agent-rig.js';
+import { type AgentRig, CLUSTER, FLEET_LABEL, until, useCluster } from './agent-rig.js';
 import {
   FINALIZER,
   crashAt,
@@ -25,6 +25,8 @@ import {
 
 const rig = useCluster();
 const PAST = '2020-01-01T00:00:00Z';
+/** Kubernetes 1.25 and 1.26 put an annotation of their own on every Job. */
+const ours = (annotations = {}) => Object.entries(annotations).filter(([name]) => name.startsWith('gitmada.io/'));
 
 describe('starting a share', () => {
   it('claims, releases, reports the outcome, and only then drops the finalizer', async () => {
@@ -34,7 +36,7 @@ describe('starting a share', () => {
     const { stop } = r.start();
     await finish(r, (await waitForRunningPods(r, good, 1))[0]!);
     const { uid, finalizers, annotations } = (await r.get(good)).metadata;
-    expect([finalizers, annotations]).toEqual([[FINALIZER], { 'gitmada.io/share': 'good-0' }]);
+    expect([finalizers, ours(annotations)]).toEqual([[FINALIZER], [['gitmada.io/share', 'good-0']]]);
     await waitForShare(r, good, { id: 'good-0', state: 'Claimed', uid, succeeded: 1 });
     await finish(r, (await waitForRunningPods(r, good, 1))[0]!);
     const times = { startTime: expect.any(String), completionTime: expect.any(String) };
@@ -391,6 +393,39 @@ describe('withdrawing a share', () => {
   });
 });
 
+// These also pass on the real versions, with `npm run test:kubernetes`.
+describe('an old Kubernetes', () => {
+  const on = (r: AgentRig, version: string) => ({ kube: { ...r.kube, version: async () => version } });
+
+  it('that cannot suspend a Job starts none, says why, and applies the rest', async () => {
+    const r = rig('no-suspend');
+    const job = jobOf(r, 'job');
+    await r.publish([share(job), r.configMap('one')]);
+    expect(await r.once(on(r, 'v1.21.14+k3s1'))).toEqual([expect.stringContaining('Upgrade the cluster')]);
+    expect(await r.reportOn(job)).toMatchObject({ applied: false, reason: 'KubernetesTooOld' });
+    expect([await r.get(job), await shareStatus(r, job)]).toEqual([undefined, undefined]);
+    expect(await r.reportOn(r.configMap('one'))).toMatchObject({ applied: true });
+  });
+
+  it('that cannot count pods lets a withdrawn Job finish, and loses one that is deleted by hand', async () => {
+    const r = rig('no-tracking');
+    const old = on(r, 'v1.24.17-eks-5e0fdde');
+    const [moved, deleted] = ['moved', 'deleted'].map((name) => jobOf(r, name, { completions: 2 }));
+    await r.sync([share(moved), share(deleted)], {}, old);
+    for (const job of [moved, deleted]) await waitForRunningPods(r, job, 1);
+    await r.delete(deleted);
+    await r.sync([share(moved, { withdraw: 'Stop' }), share(deleted)], {}, old);
+    expect(await r.reportOn(moved)).toMatchObject({ reason: 'KubernetesTooOld', share: { state: 'Claimed' } });
+    expect(await shareStatus(r, deleted)).toMatchObject({ state: 'Lost' });
+    await waitUntilGone(r, deleted);
+
+    for (let count = 0; count < 2; count++) await finish(r, (await waitForRunningPods(r, moved, 1))[0]!);
+    r.start(old);
+    await waitForShare(r, moved, { state: 'Complete', succeeded: 2 });
+    expect(podsInJournal(r, moved)).toHaveLength(2);
+  });
+});
+
 describe('when the Work goes', () => {
   async function inEveryState(name: string) {
     const r = rig(name);
@@ -422,7 +457,7 @@ describe('when the Work goes', () => {
     await r.sync([], { settings: { keepWorkloads: true } });
     for (const job of [draining, unreleased]) await waitUntilGone(r, job);
     const { labels, annotations, finalizers } = (await r.get(live)).metadata;
-    expect([labels?.[FLEET_LABEL], annotations, finalizers]).toEqual([undefined, undefined, undefined]);
+    expect([labels?.[FLEET_LABEL], ours(annotations), finalizers]).toEqual([undefined, [], undefined]);
     expect([podsInJournal(r, live, 'Killed'), await r.inventory()]).toEqual([[], []]);
   });
 

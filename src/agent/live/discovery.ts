@@ -15,7 +15,7 @@ export interface ClusterDiscovery {
 
 export async function discoverCluster(kube: KubeApi, earlier?: ClusterDiscovery): Promise<ClusterDiscovery> {
   const [kubernetesVersion, discovery] = await Promise.all([kube.version(), kube.discover()]);
-  const catalog = new Catalog(discovery, earlier?.catalog);
+  const catalog = new Catalog(discovery, earlier?.catalog, kubernetesVersion);
   const apiEnablements = [...groupBy(catalog.types, ({ apiVersion }) => apiVersion)]
     .sort(([a], [b]) => compareText(a, b))
     .map(([groupVersion, types]) => ({

@@ -102,6 +102,11 @@ export const WORK_REASONS = {
     ...FAILURE,
     description: "The Job's Work has no share id, which is what keeps a Job from running twice, so upgrade the hub.",
   },
+  KubernetesTooOld: {
+    ...FAILURE,
+    failsRollout: true,
+    description: "The cluster's Kubernetes is too old to start or withdraw the Job safely, so upgrade the cluster.",
+  },
   Lost: {
     ...FAILURE,
     description: 'The Job or its pods disappeared before the result was recorded, and the Job is not run again.',

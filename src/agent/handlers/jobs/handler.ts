@@ -14,12 +14,13 @@ import { DRY_RUN_WRITE, type ChangePreview } from '../../dry-run/change.js';
 import { isHeld } from '../../live/observation.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handler.js';
 import { SHARE_WRITES, type ShareWrite, performAction } from './actions.js';
-import { hasFinalizer } from './job-state.js';
+import { hasFinalizer, isTerminating } from './job-state.js';
 import { dropFinalizer, orphanJob } from './job-writes.js';
 import { isOfLaterShare } from './later-runs.js';
+import { tooOldFor } from './old-kubernetes.js';
 import { deleteLeftoverPods, podsLeftBy, removePodFinalizers } from './pods.js';
 import { isFinal } from './pushed-shares.js';
-import { type ShareReading, readShare } from './reading.js';
+import { type ShareReading, readShare, recordShare } from './reading.js';
 import { applyStatusOf, previewShareResult, resultOfShare, shareEndEvent } from './results.js';
 
 /** How many steps, including those that end in a conflict, one share gets in a pass. The next pass continues. */
@@ -112,12 +113,23 @@ async function resultOrWrite(reading: ShareReading, context: HandlerContext): Pr
     // deadline passes.
     return { ...resultOfShare(reading, applyStatus, context), watched: isWatched && applyStatus.reason !== 'Starting' };
   }
+  const tooOld = tooOldFor(reading, context.catalog);
+  if (tooOld) return resultOnOldKubernetes(reading, tooOld, context);
   const applied = applyStatus.applied && action !== 'Sync';
   const held = await holdOn(reading, context);
   if (held) return resultOfShare(reading, { applied, reason: 'Held', message: describeHold(desired, held) }, context);
   if (desired.work.suspended && write.obeysSuspension)
     return resultOfShare(reading, { applied, reason: 'Suspended', message: describeSuspension(desired) }, context);
   return write;
+}
+
+/** A Job that someone has deleted can never finish. If its pods cannot be counted either, its share is lost. */
+function resultOnOldKubernetes(reading: ShareReading, tooOld: ApplyStatus, context: HandlerContext): ApplyResult {
+  const { job, status } = reading;
+  if (!job || !status || !isTerminating(job)) return resultOfShare(reading, tooOld, context);
+  const lost: ShareReading = { ...reading, status: { ...status, state: 'Lost' }, action: 'AwaitPush' };
+  recordShare(lost, context);
+  return resultOfShare(lost, applyStatusOf(lost), context);
 }
 
 async function holdOn(

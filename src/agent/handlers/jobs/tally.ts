@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { objectsAt, stringAt, valueAt } from '../../../base/json.js';
+import { numberAt, objectsAt, stringAt, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
 import { TALLY, annotationOf, countsOf, hasFinalizer, isTerminating, uncountedUids } from './job-state.js';
 import { ownerUids } from './pods.js';
@@ -44,9 +44,20 @@ const statusesOf = (pod: LiveObject): unknown[] =>
 
 export const isTracked = (pod: LiveObject): boolean => hasFinalizer(pod, TRACKING_FINALIZER);
 
+/**
+ * Before Kubernetes 1.27, a deleted pod can stay Pending or Running for good. The kubelet shows that it has stopped
+ * such a pod only by deleting it again, with no grace period.
+ */
+const isStoppedByOldKubelet = (pod: LiveObject): boolean =>
+  annotationOf(pod, REMOVED) !== undefined &&
+  numberAt(pod, 'metadata', 'deletionGracePeriodSeconds') === 0 &&
+  (numberAt(pod, 'spec', 'terminationGracePeriodSeconds') ?? 0) > 0 &&
+  !statusesOf(pod).some((status) => valueAt(status, 'state', 'running'));
+
 /** A terminating pod without a node counts as ended, since it can no longer be scheduled. */
 export const hasEnded = (pod: LiveObject): boolean =>
-  ['Succeeded', 'Failed'].includes(phaseOf(pod) ?? '') || (isTerminating(pod) && !stringAt(pod, 'spec', 'nodeName'));
+  ['Succeeded', 'Failed'].includes(phaseOf(pod) ?? '') ||
+  (isTerminating(pod) && (!stringAt(pod, 'spec', 'nodeName') || isStoppedByOldKubelet(pod)));
 
 export const hasStarted = (pod: LiveObject): boolean =>
   phaseOf(pod) !== 'Pending' ||

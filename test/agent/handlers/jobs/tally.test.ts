@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { sumUp, tallyAfterDeletion } from '../../../../src/agent/handlers/jobs/tally.js';
+import { hasEnded, sumUp, tallyAfterDeletion } from '../../../../src/agent/handlers/jobs/tally.js';
 
 describe('the count of a Job that was deleted by hand at second 100', () => {
   const at = (second: number) => new Date(second * 1000).toISOString();
@@ -26,5 +26,23 @@ describe('the count of a Job that was deleted by hand at second 100', () => {
     const pods = ends.map(pod);
     const tally = tallyAfterDeletion(job, pods, seen);
     expect(tally && sumUp(tally, job, pods).succeeded).toBe(total);
+  });
+});
+
+describe('a deleted pod that a kubelet before 1.27 leaves in its phase', () => {
+  it.each([
+    { when: 'the kubelet has confirmed that it stopped', ended: true },
+    { when: 'its grace period is running', grace: 30, ended: false },
+    { when: 'it never had a grace period', specGrace: 0, ended: false },
+    { when: 'it was force-deleted while a container ran', state: { running: {} }, ended: false },
+    { when: 'the drain did not delete it', annotations: {}, ended: false },
+  ])('has ended: $ended, when $when', ({ grace = 0, specGrace = 30, state = { waiting: {} }, ended, ...rest }) => {
+    const { annotations = { 'gitmada.io/removed': 'true' } } = rest;
+    const pod: any = {
+      metadata: { annotations, deletionTimestamp: '2030-01-01T00:00:00Z', deletionGracePeriodSeconds: grace },
+      spec: { nodeName: 'node', terminationGracePeriodSeconds: specGrace },
+      status: { phase: 'Pending', containerStatuses: [{ state }] },
+    };
+    expect(hasEnded(pod)).toBe(ended);
   });
 });
