@@ -14,8 +14,7 @@ const union = (own: string, passed: string): string => [...new Set([own, passed]
 
 const PASSED_ANNOTATIONS = new Map<string, PassedAnnotation>([
   [ANNOTATIONS.ignoreFields, { merge: union }],
-  // A changed Job is a new run, and is replaced under the rules for Jobs.
-  [ANNOTATIONS.recreate, { merge: (own) => own, notFor: ['Job.batch'] }],
+  [ANNOTATIONS.recreate, { merge: (own) => own, notFor: ['Job.batch', 'CronJob.batch', 'Namespace'] }],
 ]);
 
 export const isPassedAnnotation = (key: string): boolean => PASSED_ANNOTATIONS.has(key);

@@ -29,11 +29,14 @@ export function ignoredFieldTypos(annotation: string | undefined, objects: reado
 /** The pointer with its mistakes corrected, as far as the values have its fields. */
 function corrected(pointer: Pointer, values: readonly Json[]): Pointer {
   const [segment, ...rest] = pointer;
-  if (segment === undefined || values.length === 0) return pointer;
+  if (segment === undefined) return pointer;
   const follow = (step: string, remaining: Pointer): Pointer => [
     step,
     ...corrected(remaining, childrenAt(values, step)),
   ];
+  // The key of a label or annotation is often written without escaping its slash.
+  if (['labels', 'annotations'].includes(segment) && rest.length === 2 && rest[0]?.includes('.'))
+    return [segment, rest.join('/')];
   if (childrenAt(values, segment).length > 0) return follow(segment, rest);
 
   const items = values.flatMap((value) => (Array.isArray(value) ? value : []));
@@ -43,10 +46,6 @@ function corrected(pointer: Pointer, values: readonly Json[]): Pointer {
     return follow(ANY, named ? rest : pointer);
   }
   const keys = new Set(values.flatMap((value) => (isObject(value) ? Object.keys(value) : [])));
-  const [next, ...after] = rest;
-  // The key of a label or annotation has at most one slash, and is often written without the escape.
-  if (next !== undefined && segment.includes('.') && values.every(isTextMap))
-    return follow(`${segment}/${next}`, after);
   // The keys of a map of texts are the user's own, and are often alike: tls.crt and ca.crt.
   const similar = values.every(isTextMap) ? undefined : suggest(segment, keys);
   return similar === undefined ? pointer : follow(similar, rest);

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import { groupOf, type ResourceRef } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { annotationsForManifests, misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
 import { checkSchema, type Locate, type FieldProblem } from '../../api/source/schemas/check.js';
 import { apiVersion, kind } from '../../api/source/schemas/names.js';
 import { findOwnKind, type DeclaredObjects, type OwnKind } from '../../api/source/schemas/own-kinds.js';
 import { digest, stringAt, type JsonObject } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
+import { ignoredFieldTypos } from './ignored-field-typos.js';
 import { withoutKarmadaMetadata } from './karmada-metadata.js';
 import { readTemplate, type ParsedTemplate } from './template.js';
 
@@ -43,7 +45,10 @@ export function readObject(
   else if (groupOf(type.apiVersion) === 'kustomize.config.k8s.io') {
     const message = 'Kustomize reads a kustomization only from a file named kustomization.yaml. Rename the file.';
     report({ path: [], code: 'InvalidKustomization', message });
-  } else return readTemplate({ ...withoutKarmadaMetadata(object), ...type }, locate([]), report);
+  } else {
+    ignoredFieldTypos(stringAt(object, 'metadata', 'annotations', ANNOTATIONS.ignoreFields), [object]).forEach(report);
+    return readTemplate({ ...withoutKarmadaMetadata(object), ...type }, locate([]), report);
+  }
   return undefined;
 }
 
