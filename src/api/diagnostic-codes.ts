@@ -67,6 +67,7 @@ export const DIAGNOSTIC_CODES = {
   DuplicateFleet: 'The source has more than one Fleet, so merge them into one.',
   DuplicateResource: 'One object is defined twice for the same cluster, so remove or rename one definition.',
   DuplicateRule: 'Two ResourceInterpreterCustomizations define the same operation for one kind, so remove one.',
+  DuplicateVariable: 'A container defines an environment variable twice and the last value wins, so remove the other.',
   KindCaseMismatch: 'Two kinds of one API group differ only in letter case, so spell them alike.',
   LabelCase:
     'Clusters or selectors spell one label value in different letter cases, which do not match, so spell them alike.',

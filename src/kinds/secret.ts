@@ -1,7 +1,7 @@
 import type { Manifest } from '../api/kubernetes/identity.js';
 import { SOPS_START, isToken, tokenIn } from '../api/protocol/secrets.js';
 import type { FieldProblem } from '../api/source/schemas/check.js';
-import { isObject, objectAt, stringAt, type Json, type JsonObject } from '../base/json.js';
+import { isObject, objectAt, stringAt, valueAt, type Json, type JsonObject } from '../base/json.js';
 
 /**
  * Validates a Secret's `data` and `stringData`. The messages quote neither values nor keys, because a missing space
@@ -38,6 +38,10 @@ function checkEntry(field: string, key: string, value: Json | undefined): Omit<F
     return { code: 'InvalidName', message: `A key in ${field} must be at most 253 letters, digits, "-", "_" and ".".` };
   }
   if (field === 'data' && value === null) return undefined;
+  if (value === null) {
+    const message = 'A key in stringData has no value. Write "" for an empty one, and quote one that starts with "#".';
+    return { severity: 'warning', code: 'InvalidValue', message };
+  }
   if (typeof value !== 'string')
     return { code: 'WrongType', message: `A value in ${field} must be a string. Quote it.` };
   if (field === 'data' && !isBase64(value.replace(/[\r\n]/g, ''))) {
@@ -60,9 +64,10 @@ export function isBase64(text: string): boolean {
  */
 export function foldSecret(secret: Manifest): Manifest {
   const { stringData, ...rest } = secret;
-  const encoded = Object.entries(isObject(stringData) ? stringData : {}).flatMap(([key, value]) =>
-    typeof value === 'string' ? [[key, Buffer.from(value).toString('base64')] as const] : [],
-  );
+  const encoded = Object.entries(isObject(stringData) ? stringData : {}).flatMap(([key, value]): [string, Json][] => {
+    if (typeof value === 'string') return [[key, Buffer.from(value).toString('base64')]];
+    return value === null && valueAt(secret, 'data', key) === undefined ? [[key, null]] : [];
+  });
   return encoded.length === 0
     ? rest
     : { ...rest, data: { ...objectAt(secret, 'data'), ...Object.fromEntries(encoded) } };

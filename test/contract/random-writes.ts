@@ -1,10 +1,9 @@
 // Generates random writes to one object, and reduces the result of each to a form that can be compared between
 // clusters.
 import fc from 'fast-check';
-import { managedFieldsAfterTakeover } from '../../src/agent/apply/takeover.js';
 import { fingerprint } from '../../src/agent/live/fingerprint.js';
 import { isObject } from '../../src/base/json.js';
-import { HOLD, type Scene, answerTo, batch, withMetadata } from './subject.js';
+import { HOLD, type Scene, answerTo, batch, ownersAfterAdoption, withMetadata } from './subject.js';
 
 export const WIDGET_GROUP = 'random.example.com';
 const MANAGERS = ['gitmada', 'gitmada', 'helm', 'bob'];
@@ -142,7 +141,7 @@ function send(s: Scene, object, { verb, body, metadata, fieldManager, dryRun }, 
   if (verb === 'apply') return s.apply(withMetadata({ ...object, ...body }, { ...metadata, ...guard }), options);
   if (verb === 'delete') return s.delete(object, { ...guard, uid: guard.uid ?? live?.metadata.uid ?? 'none' });
   if (verb === 'takeOver')
-    return s.patch(object, { metadata: { managedFields: live && managedFieldsAfterTakeover(live) } }, options);
+    return s.patch(object, { metadata: { managedFields: live && ownersAfterAdoption(live, object) } }, options);
   const subresource = verb === 'status' ? verb : undefined;
   return s.patch(object, { ...body, metadata: { ...metadata, ...guard } }, { ...options, subresource });
 }

@@ -1,4 +1,6 @@
 import { expect } from 'vitest';
+import { FieldSet } from '../../src/agent/apply/merge/field-set.js';
+import { ownersForApply } from '../../src/agent/apply/merge/ownership.js';
 import type { ObjectAddress, KubeApi, LiveObject, ListQuery } from '../../src/kube/api.js';
 import { PODS } from '../../src/kube/builtin-types.js';
 import { job, widgetCrd } from '../support/manifests.js';
@@ -126,3 +128,9 @@ export class Scene {
 }
 
 export type Cases = Record<string, (scene: Scene) => Promise<void>>;
+
+/** The `managedFields` that the agent gives an object before it adopts it. */
+export function ownersAfterAdoption(live, manifest) {
+  const intent = { manifest, body: manifest, previous: new FieldSet(), isAdoption: true };
+  return ownersForApply(live, { ...intent, servedVersions: [live.apiVersion] });
+}

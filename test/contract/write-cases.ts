@@ -1,9 +1,8 @@
 // Creating, patching and applying.
 import { expect } from 'vitest';
-import { managedFieldsAfterTakeover } from '../../src/agent/apply/takeover.js';
 import { fingerprint, ourFields } from '../../src/agent/live/fingerprint.js';
 import { configMap, deployment } from '../support/manifests.js';
-import { type Cases, answerTo, batch, withMetadata } from './subject.js';
+import { type Cases, answerTo, batch, ownersAfterAdoption, withMetadata } from './subject.js';
 
 const US = { fieldManager: 'gitmada' };
 const one = (data = { a: '1' }, metadata = {}) => configMap('one', data, metadata);
@@ -95,7 +94,7 @@ export const writeCases: Cases = {
 
   async "a takeover makes an earlier applier's fields ours to remove"(s) {
     const theirs = await s.create(one({ a: '1', b: '2' }, { labels: { x: 'y' } }), { fieldManager: 'kubectl-create' });
-    const taken = await s.patch(one(), { metadata: { managedFields: managedFieldsAfterTakeover(theirs) } }, US);
+    const taken = await s.patch(one(), { metadata: { managedFields: ownersAfterAdoption(theirs, one()) } }, US);
     expect(managers(taken)).toEqual(['gitmada Apply']);
     const live = await s.apply(one(), US);
     expect([live.data, live.metadata.labels]).toEqual([{ a: '1' }, undefined]);

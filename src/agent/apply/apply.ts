@@ -2,11 +2,12 @@ import { hasStatus } from '../../kube/errors.js';
 import { describeKey } from '../describe.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import { diffFields } from '../dry-run/field-diff.js';
+import { previewWrite } from '../dry-run/write-preview.js';
 import type { Handler, HandlerContext, PendingWrite, WriteNotice } from '../handlers/handler.js';
 import type { WriteKind } from './decide-write.js';
 import { type ObjectReading, objectStateOf, readAndDecide, resultFromCache, applyResultOf } from './read.js';
 import type { ApplyResult } from './results.js';
-import { previewWrite, recordApplied, writeObject } from './write.js';
+import { recordApplied, writeObject } from './write.js';
 
 const ATTEMPTS = 3;
 

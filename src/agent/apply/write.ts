@@ -1,119 +1,89 @@
-// The requests that apply one object, and the dry-run requests that preview them.
+// Writes one object, and records the write in the inventory.
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import { numberAt, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { desiredManifest } from '../desired/desired-state.js';
-import { DRY_RUN_WRITE, type ChangePreview } from '../dry-run/change.js';
-import { changesPods, diffFields } from '../dry-run/field-diff.js';
-import { takeoverPatch } from '../dry-run/takeover-preview.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { ourFields } from '../live/fingerprint.js';
 import { type Observation, observeObject } from '../live/observation.js';
 import type { ObjectState } from './decide-write.js';
-import { HANDOVER_MANAGER, MANAGER } from './managers.js';
+import { HANDOVER_MANAGER } from './managers.js';
+import { type Target, createObject, updateObject, withManagedFields, withPrecondition } from './merge/converge.js';
+import { FieldSet, valueAtPath } from './merge/field-set.js';
+import { normalize } from './merge/nulls.js';
+import { type Intent, lastAppliedByKubectl, ownersForApply } from './merge/ownership.js';
+import { packFields, unpackFields } from './merge/remembered-fields.js';
 import type { ObjectReading } from './read.js';
 import { withRetainedFields } from './retain/retain.js';
-import { managedFieldsAfterTakeover } from './takeover.js';
 
-/**
- * A resourceVersion that no object has. A server-side apply with it creates an absent object, and gets a conflict if
- * the object exists. So an object that someone has created since our read is not overwritten.
- */
-const ONLY_IF_ABSENT = '1';
-const NEW_PODS = 'The pod template would change: expect its pods to be replaced.';
-
-export async function writeObject(
-  { object, state, decision }: ObjectReading,
-  context: HandlerContext,
-): Promise<LiveObject> {
+export async function writeObject(reading: ObjectReading, context: HandlerContext): Promise<LiveObject> {
   const { kube, lookups, inventory } = context;
-  const { desired, entry, live } = state;
+  const { desired, entry, live } = reading.state;
   const manifest = desiredManifest(desired);
+  const target = { kube, address: desired.address };
   // The agent applied this object before, and now the object or its fleet label has vanished. If a wipe or a restore of
   // the cluster did that, the stored inventory entry is gone too, and an object without an entry would never be
   // deleted. So check the stored inventory first.
   if (entry?.uid !== undefined && /* mutant: is-unlabelled */ live?.fleet === undefined)
     await /* mutant: confirm-inventory */ inventory.confirm();
-  if (!object) {
+  if (!reading.object) {
     await lookups.ensureNamespaceOf(desired.key);
-    const body = withPrecondition(manifest, /* mutant: only-if-absent */ { resourceVersion: ONLY_IF_ABSENT });
-    return kube.apply(desired.address, body, { fieldManager: MANAGER });
+    return createObject(target, normalize(manifest));
   }
 
-  const update = (current: LiveObject): Promise<LiveObject> => updateObject(manifest, current, state, context);
-  if (decision !== 'Adopt') return update(object);
-
-  const takeOverFields = async (current: LiveObject): Promise<LiveObject | undefined> => {
-    const managedFields = managedFieldsAfterTakeover(current);
-    const metadata = { resourceVersion: current.metadata.resourceVersion, managedFields };
-    return managedFields && kube.patch(desired.address, { metadata }, { fieldManager: MANAGER });
+  const read = await withManagedFields(target, reading.object);
+  const object = reading.state.autoscaled ? await handOverReplicas(target, read) : read;
+  const { intent, copiesLiveValues } = intentFor(object, reading, context);
+  // Values that were copied from the live object must not overwrite newer ones.
+  const update = (current: LiveObject): Promise<LiveObject> => {
+    const { uid, resourceVersion } = current.metadata;
+    return updateObject(target, current, intent, copiesLiveValues ? { uid, resourceVersion } : { uid });
   };
-  const adopted = await update((await takeOverFields(object)) ?? object);
-  // If the object had no managedFields, our first apply has just given its old fields to the manager
-  // `before-first-apply`. Take those over too, and apply again to remove the ones that the manifest lacks.
-  const takenOverAgain = await takeOverFields(adopted);
-  return takenOverAgain ? update(takenOverAgain) : adopted;
+  const written = await update(object);
+  // Someone may have added a field by hand between our read and our apply. The result of this write is what later
+  // counts as free of drift, so that field must go now.
+  return /* mutant: recheck-owners */ ownersForApply(written, intent) ? update(written) : written;
 }
 
-async function updateObject(
-  manifest: Manifest,
-  live: LiveObject,
-  { desired: { address }, autoscaled }: ObjectState,
+export function intentFor(
+  object: LiveObject,
+  { state: { desired, entry, autoscaled }, decision }: ObjectReading,
   context: HandlerContext,
-): Promise<LiveObject> {
-  const { uid, resourceVersion, name, namespace } = live.metadata;
-  const apply = (body: Manifest, precondition: Precondition, fieldManager = MANAGER): Promise<LiveObject> =>
-    context.kube.apply(address, withPrecondition(body, precondition), { fieldManager });
-  const body = withRetainedFields(manifest, live, context);
-  // If a Lua retention rule has copied values from the live object into `body`, require the same resourceVersion too,
-  // so that those copies cannot overwrite newer values.
-  if (!autoscaled) return apply(body, body === manifest ? { uid } : { uid, resourceVersion });
-
-  // We stop applying `spec.replicas` of an autoscaled object. If we were its only owner, the API server would then
-  // reset it to 1, so first give the live count a second owner.
-  const replicas = numberAt(live, 'spec', 'replicas');
-  if (replicas !== undefined && valueAt(ourFields(live), 'f:spec', 'f:replicas')) {
-    const count = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace }, spec: { replicas } };
-    await apply(count, { uid, resourceVersion }, HANDOVER_MANAGER);
-  }
-  return apply(withReplicas(body, undefined), { uid });
+): { intent: Intent; copiesLiveValues: boolean } {
+  const manifest = desiredManifest(desired);
+  const retained = withRetainedFields(manifest, object, context);
+  const isAdoption = decision === 'Adopt';
+  const packed = /* mutant: remembered-fields */ entry?.applied?.fields;
+  const remembered = packed === undefined ? undefined : unpackFields(packed);
+  const intent = {
+    manifest,
+    body: normalize(autoscaled ? withReplicas(retained, undefined) : retained, object),
+    previous: isAdoption ? lastAppliedByKubectl(object) : (remembered ?? FieldSet.parse(ourFields(object))),
+    isAdoption,
+    servedVersions: context.catalog.versionsOf(object).map(({ apiVersion }) => apiVersion),
+  };
+  return { intent, copiesLiveValues: retained !== manifest };
 }
 
 /**
- * What `writeObject` would change, by server-side dry runs. One dry run cannot see the effect of another, so where the
- * real write takes two requests, this asks for their combined result. Undefined if no value would change.
+ * We stop applying `spec.replicas` of an autoscaled object. If we were its only owner, the API server would then reset
+ * it to 1, so first give the live count a second owner.
  */
-export async function previewWrite(
-  { object, state: { desired, autoscaled }, decision }: ObjectReading,
-  context: HandlerContext,
-  signal: AbortSignal,
-): Promise<ChangePreview | undefined> {
-  if ((await context.lookups.namespaceOf(desired.key)) === 'Missing')
-    return { action: 'create', details: ['Not validated: the namespace does not exist yet.'] };
-  // Use the unwrapped client. During `--dry-run`, `context.kube` refuses every write, even a server-side dry run.
-  const { kube } = context.options;
-  const manifest = desiredManifest(desired);
-  if (!object) {
-    await kube.apply(desired.address, manifest, DRY_RUN_WRITE, signal);
-    return { action: 'create', details: [] };
-  }
-
-  const retained = withRetainedFields(manifest, object, context);
-  const body = autoscaled ? withReplicas(retained, numberAt(object, 'spec', 'replicas')) : retained;
-  const applied = await kube.apply(desired.address, body, DRY_RUN_WRITE, signal);
-  const patch = decision === 'Adopt' ? takeoverPatch(object, applied) : undefined;
-  const next = patch ? await kube.patch(desired.address, patch, DRY_RUN_WRITE, signal) : applied;
-  const details = [...diffFields(object, next), ...(changesPods(object, next) ? [NEW_PODS] : [])];
-  if (decision === 'Adopt') return { action: 'adopt', details };
-  return details.length > 0 ? { action: 'change', details } : undefined;
+async function handOverReplicas({ kube, address }: Target, live: LiveObject): Promise<LiveObject> {
+  const { uid, resourceVersion, name, namespace } = live.metadata;
+  const replicas = numberAt(live, 'spec', 'replicas');
+  if (replicas === undefined || !valueAt(ourFields(live), 'f:spec', 'f:replicas')) return live;
+  const count = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace }, spec: { replicas } };
+  return kube.apply(address, withPrecondition(count, { uid, resourceVersion }), { fieldManager: HANDOVER_MANAGER });
 }
 
 /** Notes in the inventory what an apply returned, which is the baseline for detecting drift. */
 export function recordApplied(
   written: LiveObject,
-  { desired, autoscaled }: ObjectState,
+  state: ObjectState,
   { inventory, rules }: HandlerContext,
 ): Observation {
+  const { desired, autoscaled } = state;
   const live = observeObject(written, rules.interpreter);
   const requested = numberAt(desired.work.manifest, 'spec', 'replicas');
   const isChangedByAdmission = !autoscaled && requested !== undefined && requested !== live.replicas;
@@ -126,21 +96,22 @@ export function recordApplied(
       fingerprint: live.fingerprint,
       generation: live.generation,
       replicas: isChangedByAdmission ? live.replicas : undefined,
+      fields: fieldsOfManifest(written, state),
     },
   });
   return live;
 }
 
-interface Precondition {
-  readonly uid?: string;
-  readonly resourceVersion?: string;
+function fieldsOfManifest(written: LiveObject, { desired, live }: ObjectState): string | undefined {
+  const ours = ourFields(written);
+  if (!ours || !live) return ours && packFields(ours);
+  // An update also applies the values that it copies from the live object. Those are not ours to remove later.
+  const manifest = desiredManifest(desired);
+  const fromManifest = FieldSet.parse(ours).filter((path) => valueAtPath(manifest, path) !== undefined);
+  return packFields(fromManifest.toFieldsV1());
 }
 
-function withPrecondition(manifest: Manifest, precondition: Precondition): Manifest {
-  return { ...manifest, metadata: { ...manifest.metadata, ...precondition } };
-}
-
-function withReplicas(manifest: Manifest, replicas: number | undefined): Manifest {
+export function withReplicas(manifest: Manifest, replicas: number | undefined): Manifest {
   const spec = objectAt(manifest, 'spec');
   return spec ? { ...manifest, spec: { ...spec, replicas } } : manifest;
 }

@@ -166,7 +166,7 @@ export function desiredManifest({ work: { manifest }, address, fleet }: ServedOb
  * would prevent that, so we copy them ourselves.
  */
 function labelsOf(manifest: Manifest): Manifest['metadata']['labels'] {
-  const { labels = {} } = manifest.metadata;
+  const labels = manifest.metadata.labels ?? {};
   if (Object.keys(labels).length > 0 || !['Job.batch', 'ReplicationController'].includes(groupKindOf(manifest)))
     return labels;
   return objectAt(manifest, 'spec', 'template', 'metadata', 'labels') as Manifest['metadata']['labels'];

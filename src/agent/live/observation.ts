@@ -6,6 +6,7 @@ import type { Interpreter } from '../../kinds/interpreter.js';
 import type { LiveObject } from '../../kube/api.js';
 import { describeRuleFailure } from '../apply/failures.js';
 import { NAMESPACE_MANAGER, managedFields } from '../apply/managers.js';
+import { handAdditionsDigest } from '../apply/merge/hand-additions.js';
 import { fingerprint } from './fingerprint.js';
 
 export interface Termination {
@@ -19,6 +20,7 @@ export interface Observation {
   readonly generation?: number;
   /** The value of the label `gitmada.io/fleet`. */
   readonly fleet?: string;
+  /** Changes when one of our fields does, or when a person adds to a pod template or to RBAC rules. */
   readonly fingerprint: string;
   readonly replicas?: number;
   /** The object has the annotation `gitmada.io/hold`. */
@@ -40,7 +42,7 @@ export function observeObject(object: LiveObject, interpreter: Interpreter): Obs
     uid: object.metadata.uid,
     generation: object.metadata.generation,
     fleet: fleetOf(object),
-    fingerprint: fingerprint(object),
+    fingerprint: fingerprint(object) + /* mutant: hand-additions */ (handAdditionsDigest(object, () => false) ?? ''),
     replicas: numberAt(object, 'spec', 'replicas'),
     held: isHeld(object),
     implicit: managedFields(object).some(({ manager }) => manager === NAMESPACE_MANAGER),

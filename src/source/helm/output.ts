@@ -96,10 +96,21 @@ function readRenderedObject(
 }
 
 function templateOf(chart: Chart, manifest: Manifest, isHook: boolean, location: SourceLocation): ParsedTemplate {
-  const object = isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest;
+  const object = withEmptyValues(isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest);
   // A hook's Job is created anew for each run, and never updated.
   const passed = isHook && isJob(object) ? {} : annotationsPassedTo(object, chart.passed);
   return new ParsedTemplate(annotate(object, { ...passed, ...chartAnnotations(chart) }), location, chart.namespace);
+}
+
+/**
+ * A template writes an empty value as `key:`, which is null. kubectl would drop that key, but Helm stores it as "", and
+ * the chart's pods may refer to it.
+ */
+function withEmptyValues(manifest: Manifest): Manifest {
+  const values = Object.entries(objectAt(manifest, 'data') ?? {});
+  if (!['ConfigMap', 'Secret'].includes(groupKindOf(manifest)) || values.every(([, value]) => value !== null))
+    return manifest;
+  return { ...manifest, data: Object.fromEntries(values.map(([key, value]) => [key, value ?? ''])) };
 }
 
 /** The events and the weight of a hook, or of a file in `crds/`. Undefined for an object that is applied normally. */

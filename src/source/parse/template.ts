@@ -14,6 +14,7 @@ import { digest, objectAt, stringAt, type JsonObject } from '../../base/json.js'
 import { suggest } from '../../base/suggest.js';
 import { isNeverPropagated, pruneManifest } from '../../kinds/prune.js';
 import { BUILT_IN_KINDS, builtInScope, type Scopes } from '../../kinds/scope.js';
+import { duplicateVariableWarnings } from '../../kinds/duplicates.js';
 import { foldSecret, secretProblems } from '../../kinds/secret.js';
 import { hookWarnings } from './skipped-hooks.js';
 
@@ -82,6 +83,7 @@ export function readTemplate(
     ...checkSchema(schemaOf(object), { metadata: object.metadata ?? undefined }).problems,
     ...misplacedAnnotations(object, object),
     ...checkJobTemplate(object),
+    ...duplicateVariableWarnings(object),
     ...(isSecret ? secretProblems(object) : []),
   ];
   problems.forEach(report);

@@ -3,6 +3,7 @@
 import type { LiveObject } from '../../../kube/api.js';
 import { type WriteKind, describeTermination } from '../../apply/decide-write.js';
 import { MANAGER } from '../../apply/managers.js';
+import { normalize } from '../../apply/merge/nulls.js';
 import type { ApplyStatus } from '../../apply/results.js';
 import { describeKey } from '../../describe.js';
 import type { ChangePreview } from '../../dry-run/change.js';
@@ -88,7 +89,7 @@ export async function performAction(
   if (action === 'OrphanOtherRun') return live && orphanJob(live, kube);
   if (!job) {
     await lookups.ensureNamespaceOf(desired.key);
-    await kube.create(desired.address, unreleasedManifest(manifest), { fieldManager: MANAGER });
+    await kube.create(desired.address, unreleasedManifest(normalize(manifest)), { fieldManager: MANAGER });
   } else if (action === 'Release') {
     // The claim, which records that this cluster starts the Job, is already on the status branch. Store it in the
     // cluster too before resuming the Job, so that losing either copy cannot make the Job run twice.

@@ -1,5 +1,6 @@
 import type { ShareSpec } from '../../../api/protocol/jobs.js';
 import { hasReason, hasStatus } from '../../../kube/errors.js';
+import { normalize } from '../../apply/merge/nulls.js';
 import {
   type ApplyResult,
   type ApplyStatus,
@@ -174,7 +175,7 @@ async function previewWrite(
   signal: AbortSignal,
 ): Promise<ChangePreview | undefined> {
   if (kind === 'Create' && (await lookups.namespaceOf(desired.key)) !== 'Missing') {
-    await options.kube.create(desired.address, desiredManifest(desired), DRY_RUN_WRITE, signal);
+    await options.kube.create(desired.address, normalize(desiredManifest(desired)), DRY_RUN_WRITE, signal);
   }
   const stopsPods = preview?.action === 'withdraw' && share.withdraw === 'Stop';
   return stopsPods ? { ...preview, details: [...preview.details, 'Running pods would be stopped.'] } : preview;
