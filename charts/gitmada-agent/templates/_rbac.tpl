@@ -30,6 +30,7 @@ subjects:
 # Holds, autoscaled workloads, and the Jobs of CronJobs.
 - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
 - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch] }
+- { apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list] }
 - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
 # Capacity.
 - { apiGroups: [''], resources: [nodes, pods], verbs: [list] }
