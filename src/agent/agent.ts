@@ -70,7 +70,7 @@ export class Agent implements HealthState {
       };
     const { stamp, refusal } = this.progress ?? {};
     const problem = refusal && !stamp ? describeRefusedCommit(refusal) : this.#check.problem;
-    if (problem !== undefined) return { ready: false, why: problem };
+    if (/* mutant: startup-check */ problem !== undefined) return { ready: false, why: problem };
     if (this.role === 'Standby') return { ready: true, why: 'Standing by: another agent holds the Lease.' };
     if (!stamp) return { ready: false, why: "The agent has not accepted a work commit yet. See the agent's log." };
     return { ready: true, why: `Enforcing decision ${formatPosition(stamp)}.` };
@@ -81,6 +81,7 @@ export class Agent implements HealthState {
     const { clock, logger } = this.options;
     const step = async (): Promise<void> => {
       const isHeld = await (this.#standby = this.#newStandby()).acquire(signal);
+      if (this.#standby.lastLeader !== undefined) this.#releases = 0;
       this.#standby = undefined;
       if (isHeld) await this.#serve(signal);
     };
@@ -142,7 +143,7 @@ export class Agent implements HealthState {
       const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
       if (failure) check.noteError(failure.error);
       else await check.advance({ refusal, acceptable }, { checksLease: false }, stop);
-      if (check.hasPassed || clock.elapsed() < releaseAt) return;
+      if (/* mutant: keeps-lease */ check.hasPassed || clock.elapsed() < releaseAt) return;
       this.#releases++;
       release(check.problem);
     };

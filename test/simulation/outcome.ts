@@ -9,6 +9,7 @@ export type Invariant =
   | 'foreign'
   | 'status'
   | 'sequences'
+  | 'agents'
   | 'secrets'
   | 'convergence'
   | 'quiet'
@@ -35,6 +36,9 @@ export const MILESTONES = [
   'decisions',
   'decisions by a second hub',
   'Leases taken by a second pod',
+  'Leases taken by a flawed pod',
+  'agents replaced by a rolling update',
+  'refusals reported by a misplaced agent',
   'broken commits refused',
   'older work commits refused',
   'hubs that stopped for a recovery',

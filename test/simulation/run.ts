@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { checkAgents } from './checks/agents.js';
 import { checkBudget } from './checks/budget.js';
 import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
@@ -44,6 +45,7 @@ class Simulation {
     const damage = new Damage(world, journal);
     const jobs = new JobCheck(world, journal, damage);
     checkSequences(world, journal);
+    checkAgents(world);
     checkForeign(world, journal);
     checkSecrets(world, journal);
     checkBudget(world, journal);

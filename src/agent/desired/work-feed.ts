@@ -53,7 +53,7 @@ export class WorkFeed {
   #inMemory(accepted: WorkStamp | undefined): WorkSnapshot | undefined {
     if (this.#saved && this.#isCurrent(this.#saved, accepted)) return this.#saved;
     // A fetched commit that is newer than the accepted one must first be checked for a rewind, which needs git.
-    return sameJson(this.#fetched?.stamp, accepted) ? this.#fetched : undefined;
+    return /* mutant: fetched-was-accepted */ sameJson(this.#fetched?.stamp, accepted) ? this.#fetched : undefined;
   }
 
   /** A state directory may be out of date, or come from another cluster or fleet. */
@@ -133,7 +133,7 @@ export class WorkFeed {
 
   async save(snapshot: WorkSnapshot): Promise<void> {
     if (this.#saved?.commit === snapshot.commit) return;
-    this.beforeSave?.();
+    /* mutant: only-the-leader-saves */ this.beforeSave?.();
     this.#saved = snapshot;
     this.#fetched = undefined;
     this.#store.retain([snapshot.commit]);

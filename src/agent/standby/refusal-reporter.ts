@@ -68,7 +68,7 @@ export class RefusalReporter {
     const isOnlyRefusal = shown !== undefined && showsOnlyRefusal(shown);
     if (commit !== undefined && shown && !isOnlyRefusal) {
       const isAbandoned = await this.#isAbandoned({ commit, report: shown }, tip, isLeaseFree, signal);
-      if (!isAbandoned) return undefined;
+      if (/* mutant: status-in-use */ !isAbandoned) return undefined;
     }
 
     this.#replaceable = commit;

@@ -30,6 +30,8 @@ export interface StandbyParts {
 export class Standby {
   /** Whether the last read of the Lease succeeded. */
   isConnected = false;
+  /** The last other agent that was seen to hold the Lease. */
+  lastLeader: string | undefined;
   readonly #candidate: Candidate;
   readonly #reporter: RefusalReporter;
   readonly #pollNow: Trigger;
@@ -37,7 +39,6 @@ export class Standby {
   #freeSince: number | undefined;
   #polledAt = -Infinity;
   #hasPollFailed = false;
-  #loggedHolder: string | undefined;
 
   constructor(private readonly parts: StandbyParts) {
     const { options, feed } = parts;
@@ -123,9 +124,9 @@ export class Standby {
     this.isConnected = true;
     if (isFree) return isHeld;
     this.#freeSince = undefined;
-    if (this.#loggedHolder !== lease.otherHolder)
+    if (this.lastLeader !== lease.otherHolder)
       options.logger.info({ holder: lease.otherHolder }, 'Standing by: another agent holds the Lease');
-    this.#loggedHolder = lease.otherHolder;
+    this.lastLeader = lease.otherHolder;
     return isHeld;
   }
 
@@ -138,13 +139,13 @@ export class Standby {
     if (hasJustBecomeFree && (candidate.refused || this.#hasPollFailed)) this.#pollNow.fire();
     // During a rolling update the old pod may lose the Lease for a moment, and must get it back.
     const defers = !check.hasPassed && now - this.#freeSince < DEFERENCE_RENEWALS * lease.timing.renewMs;
-    if (defers) return false;
+    if (/* mutant: defer-to-ready-agents */ defers) return false;
 
     // The last leader may have accepted a newer commit since the last poll, or one from another fleet.
     const hadCommit = candidate.hasCommit;
     if (hadCommit || !candidate.hasReadRecords) await candidate.readRecords(signal);
     if (hadCommit && !candidate.hasCommit) this.#pollNow.fire();
-    return candidate.hasCommit;
+    return /* mutant: has-commit */ candidate.hasCommit;
   }
 
   /** Keeps the candidate current, runs the startup check, and reports a refusal. Returns the time until the next poll. */

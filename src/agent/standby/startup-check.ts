@@ -51,7 +51,7 @@ export class StartupCheck {
     if (clock.elapsed() < this.#retryAt) return;
     try {
       if (checksLease) await this.#checkLeaseRights(signal);
-      await checkPushAccess(this.options, tip.acceptable, signal);
+      await /* mutant: check-push-access */ checkPushAccess(this.options, tip.acceptable, signal);
       this.problem = undefined;
     } catch (err) {
       if (signal.aborted) return;

@@ -1,5 +1,6 @@
 import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
+import { withExtraAgents } from './extra-agents.js';
 import {
   type App,
   CLUSTERS,
@@ -186,6 +187,7 @@ export function generateHistory(seed: number): History {
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'fix' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
+  const all = withExtraAgents({ seed, setup: d.setup, steps });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
-  return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps }));
+  return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps: all }));
 }

@@ -144,6 +144,10 @@ export type Fault =
       hangSeconds?: number;
       seconds?: number;
     }
+  /** A rolling update of the cluster's agent. The new pod is `a-3`, and with a `flaw` it must never become ready. */
+  | { do: 'upgrade'; cluster: string; flaw?: 'no-git' | 'read-only' | 'hub-keys' }
+  /** Another agent is installed in the cluster by mistake, and refuses its own work branch for this reason. */
+  | { do: 'misplace-agent'; cluster: string; reason: 'OtherFleet' | 'OtherCluster' | 'WrongCluster' }
   | { do: 'compact' | 'resync' | 'rewind-work'; cluster: string }
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
   /** Restores the backup that was taken `back` steps ago. */

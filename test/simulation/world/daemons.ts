@@ -2,6 +2,7 @@
 import { Agent } from '../../../src/agent/agent.js';
 import { unsealing } from '../../../src/agent/apply/unseal.js';
 import type { LocalState } from '../../../src/agent/desired/local-state.js';
+import type { AgentOptions } from '../../../src/agent/options.js';
 import type { GitObject } from '../../../src/git/objects/codec.js';
 import { Hub } from '../../../src/hub/hub.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
@@ -9,6 +10,7 @@ import type { Logger } from '../../../src/runtime/logger.js';
 import { poll } from '../../../src/runtime/poll.js';
 import { Trigger } from '../../../src/runtime/trigger.js';
 import type { CommitKeys } from '../../../src/state/trust.js';
+import type { MemoryRepository } from '../model/repository.js';
 import type { Process } from '../runtime/process.js';
 import { MINUTE, SECOND } from '../runtime/scheduler.js';
 import { Host } from './host.js';
@@ -77,7 +79,7 @@ export function startHub(world: World, name: string): Host {
 }
 
 /** The agent's state folder on its pod's volume. A save is atomic, and a crash may come before or after it. */
-function stateDirOf(process: Process, id: string, disk: Site['disks']): LocalState {
+function stateDirOf(process: Process, id: string, disk: Site['disks'], onSave: () => void): LocalState {
   const io = () => new Promise<void>((resolve) => process.after(2, resolve));
   return {
     async load(store) {
@@ -87,6 +89,7 @@ function stateDirOf(process: Process, id: string, disk: Site['disks']): LocalSta
       return saved?.commit;
     },
     async save(store, commit) {
+      onSave();
       const objects: GitObject[] = [...store.reachable([commit])].map((oid) => store.read(oid));
       await io();
       disk.set(id, { commit, objects });
@@ -94,11 +97,21 @@ function stateDirOf(process: Process, id: string, disk: Site['disks']): LocalSta
   };
 }
 
-export function startAgent(world: World, site: Site, name: string): Host {
+/** How an agent differs from the cluster's first one. */
+interface Variation {
+  /** The pod whose state volume it shares. */
+  readonly volume?: string;
+  readonly repository?: MemoryRepository;
+  readonly change?: (options: AgentOptions) => Partial<AgentOptions>;
+}
+
+export function startAgent(world: World, site: Site, name: string, variation: Variation = {}): Host {
+  const { volume = name, repository = world.stateRepository, change } = variation;
+  const onSave = () => world.emit('saving', name, site);
   return new Host(world, name, (process, host) => {
-    const agent = new Agent({
+    const options: AgentOptions = {
       kube: unsealing(kubeLink(host, process, site), site.name),
-      remote: gitLink(host, process, world.stateRepository),
+      remote: gitLink(host, process, repository),
       clock: process.clock,
       logger: loggerOf(host),
       cluster: site.name,
@@ -106,9 +119,11 @@ export function startAgent(world: World, site: Site, name: string): Host {
       intervalMs: INTERVAL_MS,
       lease: LEASE,
       keys: keysOf(world, site.name),
-      localState: world.history.setup.stateDir ? stateDirOf(process, name, site.disks) : undefined,
+      localState: world.history.setup.stateDir ? stateDirOf(process, volume, site.disks, onSave) : undefined,
       onEvent: ({ reason, message }) => world.log(name, [`Event ${reason}: ${message}`]),
-    });
+    };
+    const agent = new Agent({ ...options, ...change?.(options) });
+    site.agents.set(name, agent);
     site.resyncs.set(name, () => process.after(0, () => agent.resync()));
     return agent.run(process.stopping.signal);
   });

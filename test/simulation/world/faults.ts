@@ -5,6 +5,7 @@ import type { Fault } from '../history/history.js';
 import type { ClusterSnapshot } from '../model/cluster.js';
 import type { RepositorySnapshot } from '../model/repository.js';
 import { SECOND } from '../runtime/scheduler.js';
+import { addForeignAgent, upgradeAgent } from './extra-agents.js';
 import type { Host } from './host.js';
 import type { Site } from './site.js';
 import type { World } from './world.js';
@@ -99,6 +100,10 @@ export class Faults {
       case 'admission':
         site.admission.break(fault);
         return true;
+      case 'upgrade':
+        return upgradeAgent(world, site, fault.flaw);
+      case 'misplace-agent':
+        return addForeignAgent(world, site, fault.reason);
       case 'compact':
         site.model.compact();
         site.model.endWatches();

@@ -1,3 +1,4 @@
+import type { Agent } from '../../../src/agent/agent.js';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import type { GitObject } from '../../../src/git/objects/codec.js';
 import type { LiveObject } from '../../../src/kube/api.js';
@@ -30,6 +31,8 @@ export class Site {
   readonly model: ModelCluster;
   readonly pods: Host[];
   readonly admission: Admission;
+  /** The latest process of each agent pod. */
+  readonly agents = new Map<string, Agent>();
   readonly disks = new Map<string, { commit: string; objects: GitObject[] }>();
   /** For each agent pod, a function that triggers its periodic resync. */
   readonly resyncs = new Map<string, () => void>();

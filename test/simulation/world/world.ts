@@ -24,6 +24,8 @@ const withErrors = (_: string, value: unknown) =>
  * - `site` (site): a cluster was created;
  * - `log` (text): a daemon logged a line;
  * - `cluster-reset` (site): a cluster was wiped or restored;
+ * - `unfit-agent` (pod, flaw): an agent was added that cannot manage its cluster;
+ * - `saving` (pod, site): an agent is writing to its state directory;
  * - `fault` (fault): a fault was injected;
  * - `rewind` (refs): these refs were rewound or deleted;
  * - `deciding` (commit, listings): a hub is pushing this ledger commit, after these listings of the status refs;
