@@ -138,7 +138,8 @@ export class Agent implements HealthState {
 
     // Decide only between two polls. At any other time, a release could cut short a large fetch again and again.
     const afterPoll = async ({ commits }: Leader, stop: AbortSignal, failure?: { error: unknown }): Promise<void> => {
-      const { refusal, enforced, isBranchMissing } = commits;
+      const { enforced, isBranchMissing } = commits;
+      const refusal = commits.refusal ?? (enforced && this.#feed.checkSignature(enforced.commit));
       if (refusal && !enforced) return release(describeRefusedCommit(refusal));
       const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
       if (failure) check.noteError(failure.error);

@@ -89,13 +89,8 @@ export class WorkFeed {
     }
     try {
       // Check the signature first, so that the content of an untrusted commit is never parsed.
-      const signatureProblem = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
-      if (signatureProblem)
-        return {
-          commit,
-          reason: signatureProblem.reason,
-          message: `${signatureProblem.message}. Check the agent's --hub-keys.`,
-        };
+      const untrusted = this.checkSignature(commit);
+      if (untrusted) return untrusted;
       const snapshot = readWorkCommit(this.#store, commit, this.#fetched ?? this.#saved);
       this.lastSettings = snapshot.settings;
       const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
@@ -104,6 +99,12 @@ export class WorkFeed {
       if (!(error instanceof StateError || error instanceof GitError)) throw error;
       return { commit, reason: error.reason === 'NewerFormat' ? 'NewerFormat' : 'Malformed', message: error.message };
     }
+  }
+
+  /** The refusal for a commit that no hub key has signed. A commit from disk is enforced without this check. */
+  checkSignature(commit: Oid): WorkRefusal | undefined {
+    const problem = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
+    return problem && { commit, reason: problem.reason, message: `${problem.message}. Check the agent's --hub-keys.` };
   }
 
   /** Whether a commit that `read` has returned does not descend from the accepted one. */
@@ -119,7 +120,7 @@ export class WorkFeed {
     if (reason !== 'UntrustedKey') return true;
     // The commit may be gone from the store: trying to read a later commit evicts it, even if that fetch fails. Return
     // false then, so that the caller fetches and checks it again.
-    return this.#store.has(commit) && distrust(this.#store.read(commit).data, this.options.keys?.hub?.()) !== undefined;
+    return this.#store.has(commit) && this.checkSignature(commit) !== undefined;
   }
 
   /**
