@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { MANAGER } from '../../agent/apply/managers.js';
 import { EVENTS } from '../../agent/report/event-recorder.js';
+import { SCALED_OBJECTS } from '../../agent/live/autoscalers.js';
 import { groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
 import { groupBy } from '../../base/collections.js';
 import { stringAt, valueAt } from '../../base/json.js';
@@ -76,6 +77,8 @@ export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnap
   const catalog = new Catalog(await kube.discover());
   const manifests = [...(work?.works.values() ?? [])].map((file) => file.work.manifest);
   const needs = basePermissions(namespace);
+  const keda = catalog.findAny(SCALED_OBJECTS);
+  if (keda) needs.push({ type: keda, verbs: ['list'], purpose: 'to leave paused workloads alone', optional: true });
   const unserved: string[] = [];
   for (const [kind, ofKind] of groupBy(manifests, groupKindOf)) {
     const type = ofKind[0] && catalog.findAny(ofKind[0]);

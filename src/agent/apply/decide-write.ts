@@ -1,3 +1,4 @@
+import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt } from '../../base/json.js';
 import { describeKey } from '../describe.js';
@@ -15,6 +16,8 @@ export interface ObjectState {
   readonly namespaceHeld: boolean;
   /** An autoscaler, or someone else, owns `spec.replicas`. */
   readonly autoscaled: boolean;
+  /** An autoscaler owns this field, which is where a custom kind without `spec.replicas` keeps its count. */
+  readonly scaledField?: Pointer;
 }
 
 /** `Update` follows a change to the Work. `Repair` undoes drift: a change that was made in the cluster. */

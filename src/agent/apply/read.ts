@@ -1,15 +1,12 @@
-import { ignoredFieldsOf, isIgnored } from '../../api/kubernetes/ignored-fields.js';
-import { LABELS } from '../../api/kubernetes/well-known.js';
-import { numberAt, stringAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { uidsOf } from '../inventory.js';
-import { REPLICAS, SCALED_OBJECTS, isKeda, scaledFieldsOf, scalersOf } from '../live/autoscalers.js';
 import { type Observation, observeObject } from '../live/observation.js';
 import { describeUncollected } from '../prune/dependents.js';
 import { type ObjectState, type WriteKind, decideWrite, isOurs } from './decide-write.js';
 import type { ApplyResult, ApplyStatus } from './results.js';
+import { isAutoscaledInCache, readScaling } from './retain/scaling.js';
 
 /** An object as just read from the API server, and the write that it needs or the reason that it gets none. */
 export interface ObjectReading {
@@ -25,18 +22,16 @@ export interface ObjectReading {
 export function objectStateOf(
   desired: ServedObject,
   live: Observation | undefined,
-  { inventory, cache, scaled }: HandlerContext,
+  context: HandlerContext,
 ): ObjectState {
-  const { key, work } = desired;
-  const retainsReplicas =
-    stringAt(work.manifest, 'metadata', 'labels', LABELS.retainReplicas) === 'true' ||
-    isIgnored(ignoredFieldsOf(work.manifest), ...REPLICAS);
+  const { inventory, cache } = context;
+  const { key } = desired;
   return {
     desired,
     live,
     entry: inventory.get(key),
     namespaceHeld: cache.isNamespaceHeld(key),
-    autoscaled: retainsReplicas || scaled.has(key) || cache.isAutoscaled(key),
+    autoscaled: isAutoscaledInCache(desired, context),
   };
 }
 
@@ -58,27 +53,12 @@ export async function readAndDecide(
   const state = {
     ...cached,
     namespaceHeld: namespace === 'Held',
-    autoscaled: cached.autoscaled || (object !== undefined && (await hasLiveAutoscaler(desired, object, context))),
+    ...(object && (await readScaling(desired, object, context))),
   };
   const decision = decideWrite(state);
   const { entry } = state;
   const message = decision === 'Create' && entry && (await describeUncollected(key, uidsOf(entry), lookups));
   return { object, state, decision: message ? { applied: false, reason: 'Collecting', message } : decision };
-}
-
-/** Asks the API server only if the answer matters: if a write would change the count. */
-async function hasLiveAutoscaler(
-  { key, work }: ServedObject,
-  object: LiveObject,
-  { lookups, catalog }: HandlerContext,
-): Promise<boolean> {
-  const replicas = numberAt(object, ...REPLICAS);
-  const rescales = replicas !== undefined && replicas !== numberAt(work.manifest, ...REPLICAS);
-  if (!rescales && scaledFieldsOf(object).length === 0) return false;
-  if (await lookups.isAutoscaled(key)) return true;
-  // KEDA may have been installed since the last API discovery.
-  if (!catalog.findAny(SCALED_OBJECTS) && scalersOf(object).length === 0) return false;
-  return (await lookups.hasScaledObject(key)) ?? scalersOf(object).some(isKeda);
 }
 
 /**

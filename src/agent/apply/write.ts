@@ -14,9 +14,14 @@ import { normalize } from './merge/nulls.js';
 import { type Intent, lastAppliedByKubectl, ownersForApply } from './merge/ownership.js';
 import { packFields, unpackFields } from './merge/remembered-fields.js';
 import type { ObjectReading } from './read.js';
+import { disownFieldsOfOthers } from './retain/disown.js';
 import { withRetainedFields } from './retain/retain.js';
 
 export async function writeObject(reading: ObjectReading, context: HandlerContext): Promise<LiveObject> {
+  return disownFieldsOfOthers(await createOrUpdate(reading, context), reading.state, context);
+}
+
+async function createOrUpdate(reading: ObjectReading, context: HandlerContext): Promise<LiveObject> {
   const { kube, lookups, inventory } = context;
   const { desired, entry, live } = reading.state;
   const manifest = desiredManifest(desired);
@@ -47,11 +52,12 @@ export async function writeObject(reading: ObjectReading, context: HandlerContex
 
 export function intentFor(
   object: LiveObject,
-  { state: { desired, entry, autoscaled }, decision }: ObjectReading,
+  { state, decision }: ObjectReading,
   context: HandlerContext,
 ): { intent: Intent; copiesLiveValues: boolean } {
+  const { desired, entry, autoscaled } = state;
   const manifest = desiredManifest(desired);
-  const retained = withRetainedFields(manifest, object, context);
+  const retained = withRetainedFields(manifest, object, state, context);
   const isAdoption = decision === 'Adopt';
   const packed = /* mutant: remembered-fields */ entry?.applied?.fields;
   const remembered = packed === undefined ? undefined : unpackFields(packed);

@@ -1,9 +1,8 @@
 import { type Manifest, type ResourceKey, groupKindOf, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
-import { type Json, type JsonObject, isObject, sameJson, stringAt, valueAt } from '../../base/json.js';
-import type { LiveObject, ResourceType } from '../../kube/api.js';
+import { objectsAt, stringAt } from '../../base/json.js';
+import type { ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS } from '../../kube/builtin-types.js';
-import { managedFields } from '../apply/managers.js';
 import type { DesiredState } from '../desired/desired-state.js';
 
 /** KEDA deletes its HorizontalPodAutoscaler while a ScaledObject is paused, and sets the count itself. */
@@ -42,25 +41,8 @@ export function scaledByListed({ objects }: DesiredState): Set<ResourceKey> {
   );
 }
 
-/**
- * The fields other than `spec.replicas` that were written through the scale subresource. A CRD can map that to any
- * field, such as `spec.instances`.
- */
-export function scaledFieldsOf(object: LiveObject): Pointer[] {
-  const leavesOf = (fields: Json | undefined, pointer: Pointer): Pointer[] => {
-    const steps = Object.keys(isObject(fields) ? fields : {}).filter((step) => step.startsWith('f:'));
-    if (steps.length === 0) return [pointer];
-    return steps.flatMap((step) => leavesOf(valueAt(fields, step), [...pointer, step.slice(2)]));
-  };
-  return scalersOf(object)
-    .flatMap(({ fieldsV1 }) => leavesOf(fieldsV1, []))
-    .filter((pointer) => pointer.length > 1 && !sameJson(pointer, REPLICAS));
+/** The field that the scale subresource of a CRD writes in one of its versions, such as `spec.instances`. */
+export function scaleFieldIn(crd: Manifest, apiVersion: string): Pointer | undefined {
+  const version = objectsAt(crd, 'spec', 'versions').find(({ name }) => name === apiVersion.split('/')[1]);
+  return stringAt(version, 'subresources', 'scale', 'specReplicasPath')?.split('.').slice(1);
 }
-
-/** The `managedFields` entries of those who have set the object's current count through the scale subresource. */
-export function scalersOf(object: LiveObject): JsonObject[] {
-  return managedFields(object).filter(({ subresource }) => subresource === 'scale');
-}
-
-/** The API server names a field manager after its program, which in KEDA's images is `keda`. */
-export const isKeda = (entry: JsonObject): boolean => /^keda\b/.test(stringAt(entry, 'manager') ?? '');

@@ -1,10 +1,8 @@
 import { groupKindOf } from '../../api/kubernetes/identity.js';
-import { ignoredFieldsOf } from '../../api/kubernetes/ignored-fields.js';
 import { type Json, type JsonObject, canonicalJson, digest, isObject, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { isOurApply, managedFields } from '../apply/managers.js';
-import { Ownership } from '../apply/retain/ownership.js';
-import { sharedValues } from '../apply/retain/shared-values.js';
+import { sharedValues } from '../apply/retain/owned-paths.js';
 
 /**
  * The API server does not store an empty `annotations` or `labels` map. If we applied one, whoever adds the first key
@@ -34,7 +32,7 @@ export function fingerprint(object: LiveObject): string {
     }
   };
   walk(ourFields(object) ?? {}, root, '');
-  for (const [path, rest] of sharedValues(root, ignoredFieldsOf(object), Ownership.of(object))) owned[path] = rest;
+  for (const [path, rest] of sharedValues(object, root)) owned[`/${path.join('/')}`] = rest;
   return digest(owned);
 }
 

@@ -1,11 +1,12 @@
-import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, groupOf, identityOf } from '../../api/kubernetes/identity.js';
+import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
 import { ensure } from '../../base/collections.js';
 import { objectsAt, stringAt } from '../../base/json.js';
 import type { ObjectAddress, KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
-import { AUTOSCALERS, NAMESPACES } from '../../kube/builtin-types.js';
+import { AUTOSCALERS, CRDS, NAMESPACES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
 import { createNamespace } from '../apply/namespaces.js';
-import { SCALED_OBJECTS, scaledBy } from './autoscalers.js';
+import { SCALED_OBJECTS, scaleFieldIn, scaledBy } from './autoscalers.js';
 import { ExistenceCheck } from './existence-check.js';
 import { isHeld, terminationOf } from './observation.js';
 
@@ -52,6 +53,7 @@ export class Lookups {
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
   readonly #scaledByKeda = new Map<string, Promise<ResourceKey[] | undefined>>();
+  readonly #scaleFields = new Map<string, Promise<Pointer | undefined>>();
   readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
   /** `newObjects` are the objects of the stage that have no inventory entry yet. */
@@ -106,6 +108,18 @@ export class Lookups {
       }),
     );
     return (await scaled)?.includes(key);
+  }
+
+  /** Undefined if the kind has no CRD or no scale subresource, or the agent's RBAC forbids the read. */
+  scaleFieldOf({ apiVersion, plural }: ResourceType): Promise<Pointer | undefined> {
+    return ensure(this.#scaleFields, `${apiVersion}/${plural}`, async () => {
+      const crd = await this.kube
+        .get({ type: CRDS, name: `${plural}.${groupOf(apiVersion)}` })
+        .catch((error): undefined => {
+          if (!hasStatus(error, 403)) throw error;
+        });
+      return crd && scaleFieldIn(crd, apiVersion);
+    });
   }
 
   /**

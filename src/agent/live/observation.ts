@@ -7,6 +7,7 @@ import type { LiveObject } from '../../kube/api.js';
 import { describeRuleFailure } from '../apply/failures.js';
 import { NAMESPACE_MANAGER, managedFields } from '../apply/managers.js';
 import { handAdditionsDigest } from '../apply/merge/hand-additions.js';
+import { ignoredPathsOf } from '../apply/retain/owned-paths.js';
 import { fingerprint } from './fingerprint.js';
 
 export interface Termination {
@@ -42,7 +43,8 @@ export function observeObject(object: LiveObject, interpreter: Interpreter): Obs
     uid: object.metadata.uid,
     generation: object.metadata.generation,
     fleet: fleetOf(object),
-    fingerprint: fingerprint(object) + /* mutant: hand-additions */ (handAdditionsDigest(object, () => false) ?? ''),
+    fingerprint:
+      fingerprint(object) + /* mutant: hand-additions */ (handAdditionsDigest(object, ignoredPathsOf(object)) ?? ''),
     replicas: numberAt(object, 'spec', 'replicas'),
     held: isHeld(object),
     implicit: managedFields(object).some(({ manager }) => manager === NAMESPACE_MANAGER),

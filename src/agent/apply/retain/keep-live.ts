@@ -3,8 +3,9 @@ import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ANY, type Pointer, endsHere, pointersBelow } from '../../../api/kubernetes/ignored-fields.js';
 import { type Json, type JsonObject, isObject, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
+import { type FieldPath, type FieldSet, valueAtPath } from '../merge/field-set.js';
 import { masked } from './mask.js';
-import { Ownership } from './ownership.js';
+import { ownedByAnyone } from './owned-paths.js';
 import { pairElements } from './pair-elements.js';
 
 /**
@@ -21,12 +22,13 @@ interface Place {
   readonly wanted: Json | undefined;
   readonly live: Json | undefined;
   readonly pointers: readonly Pointer[];
-  readonly ownership: Ownership;
+  readonly path: FieldPath;
+  readonly owned: FieldSet;
 }
 
 /** A copy of the manifest in which each field at `pointers` has its live value, or is absent if it is absent there. */
 export function withLiveValues(manifest: Manifest, live: LiveObject, pointers: readonly Pointer[]): Manifest {
-  return mergeMaps(manifest, live, { pointers, ownership: Ownership.of(live) }) as Manifest;
+  return mergeMaps(manifest, live, { pointers, path: [], owned: ownedByAnyone(live) }) as Manifest;
 }
 
 function merge(place: Place): Json | undefined {
@@ -44,7 +46,7 @@ function merge(place: Place): Json | undefined {
 function mergeMaps(
   wanted: JsonObject,
   live: JsonObject,
-  { pointers, ownership }: Pick<Place, 'pointers' | 'ownership'>,
+  { pointers, path, owned }: Omit<Place, 'wanted' | 'live'>,
 ): JsonObject {
   const entries = [...new Set([...Object.keys(wanted), ...Object.keys(live)])].map((key) => {
     const below = pointersBelow(pointers, key);
@@ -53,7 +55,8 @@ function mergeMaps(
       wanted: valueAt(wanted, key),
       live: valueAt(live, key),
       pointers: below,
-      ownership: ownership.below(`f:${key}`),
+      path: [...path, `f:${key}`],
+      owned,
     };
     const isElement = pointers.every(([head]) => head === ANY || head !== key);
     return [key, endsHere(below) ? place.live : mergeParent(key, place, isElement)] as const;
@@ -74,18 +77,20 @@ function mergeParent(key: string, place: Place, isElement: boolean): Json | unde
   return isRemovedByGit ? wanted : merge(place);
 }
 
-function mergeLists(wanted: readonly Json[], live: readonly Json[], { pointers, ownership }: Place): Json[] {
-  const pairs = pairElements(wanted, live, pointers, ownership.listKeys);
-  const isIgnoredAt = (index: number): boolean => endsHere(pointersBelow(pointers, index));
-  const merged = wanted.flatMap((item, index) => {
+function mergeLists(wanted: readonly Json[], live: Json[], { pointers, path, owned }: Place): Json[] {
+  const steps = owned.stepsBelow(path).filter((step) => step.startsWith('k:'));
+  const listKeys = steps[0] === undefined ? undefined : Object.keys(JSON.parse(steps[0].slice(2)) as JsonObject);
+  const stepOf = new Map(steps.map((step) => [valueAtPath(live, [step]), step]));
+  const pairs = pairElements(wanted, live, pointers, listKeys);
+  const merged = wanted.map((item, index) => {
     const counterpart = live[pairs.get(index) ?? -1];
-    if (counterpart === undefined) return [item];
-    const below = pointersBelow(pointers, index);
-    return [
-      merge({ wanted: item, live: counterpart, pointers: below, ownership: ownership.ofElement(counterpart) }) ?? item,
-    ];
+    if (counterpart === undefined) return item;
+    const below = { pointers: pointersBelow(pointers, index), path: [...path, stepOf.get(counterpart) ?? ''], owned };
+    return merge({ wanted: item, live: counterpart, ...below }) ?? item;
   });
   // A pointer may name an element that someone else appends, such as one more argument.
   const paired = new Set(pairs.values());
-  return [...merged, ...live.filter((_, index) => index >= wanted.length && !paired.has(index) && isIgnoredAt(index))];
+  const isAppended = (index: number): boolean =>
+    index >= wanted.length && !paired.has(index) && endsHere(pointersBelow(pointers, index));
+  return [...merged, ...live.filter((_, index) => isAppended(index))];
 }

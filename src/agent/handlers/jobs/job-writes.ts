@@ -107,7 +107,8 @@ export function releasePatch(manifest: Manifest, job: LiveObject): JobPatch {
  * share has ended.
  */
 export function updatePatch(written: Manifest, job: LiveObject, isActive: boolean): JobPatch | undefined {
-  const manifest = withLiveValues(written, job, ignoredFieldsOf(written));
+  const ignored = ignoredFieldsOf(written);
+  const manifest = ignored.length > 0 ? withLiveValues(written, job, ignored) : written;
   const owned = managedFields(job).filter(({ manager, subresource }) => manager === MANAGER && !subresource);
   const changesAt = (path: string[], names: readonly string[]): JsonObject | undefined => {
     const changes = names.flatMap((name): [string, JsonObject[string]][] => {
