@@ -1,10 +1,10 @@
 import { AcceptedStamp } from '../agent/acceptance.js';
+import { FallbackRecords } from '../agent/fallback/fallback-records.js';
 import { MANAGER } from '../agent/apply/managers.js';
 import { hasFinalizer } from '../agent/handlers/jobs/job-state.js';
 import { patchJob } from '../agent/handlers/jobs/job-writes.js';
 import { otherFinalizers, removePodFinalizers } from '../agent/handlers/jobs/pods.js';
 import { collect } from '../agent/live/lookups.js';
-import { Records } from '../agent/records.js';
 import { messageOf } from '../api/diagnostics.js';
 import { LABELS } from '../api/kubernetes/well-known.js';
 import { numberAt, objectsAt, stringAt } from '../base/json.js';
@@ -83,7 +83,8 @@ function leaseWatcher(kube: KubeApi, namespace: string): () => Promise<string | 
 }
 
 async function removeFinalizers(kube: KubeApi, namespace: string): Promise<string | undefined> {
-  const fleet = (await AcceptedStamp.load(new Records(kube, namespace))).stamp?.fleetId;
+  const records = await FallbackRecords.open(kube, { namespace, clock: systemClock });
+  const fleet = (await AcceptedStamp.load(records)).stamp?.fleetId;
   // Leave alone the Jobs of another fleet, whose agent may run in the same cluster, and the pods of those Jobs.
   const foreign = new Set<unknown>();
   const jobs = await collect(kube, { type: JOBS }, (job): LiveObject[] => {

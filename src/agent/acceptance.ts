@@ -4,7 +4,7 @@ import { type WorkStamp, comparePositions, formatPosition } from '../api/protoco
 import { canonicalJson } from '../base/json.js';
 import { workRef } from '../state/refs.js';
 import { stampSchema } from '../state/work-branch.js';
-import type { Records } from './records.js';
+import type { RecordStore } from './records.js';
 
 export interface StampRefusal {
   readonly reason: RefusalReason;
@@ -54,7 +54,7 @@ const recordSchema = z.intersection(stampSchema, z.object({ proof: z.string().op
  */
 export class AcceptedStamp {
   private constructor(
-    private readonly records: Records,
+    private readonly records: RecordStore,
     public stamp: WorkStamp | undefined,
     /**
      * The text of the accepted commit, if it was signed. It proves to a hub that was restored from a backup that the
@@ -64,7 +64,7 @@ export class AcceptedStamp {
     private version: string | undefined,
   ) {}
 
-  static async load(records: Records): Promise<AcceptedStamp> {
+  static async load(records: RecordStore): Promise<AcceptedStamp> {
     const record = (await records.read('accepted', recordSchema)).find(({ name }) => name === NAME);
     return new AcceptedStamp(records, record && stampSchema.parse(record.value), record?.value.proof, record?.version);
   }

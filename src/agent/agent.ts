@@ -6,6 +6,7 @@ import { backoff } from '../runtime/backoff.js';
 import { poll } from '../runtime/poll.js';
 import { describeRefusedCommit } from './desired/commit-acceptor.js';
 import { WorkFeed } from './desired/work-feed.js';
+import { Blocked } from './fallback/blockage.js';
 import { Leader, type LeaderProgress } from './leader/leader.js';
 import { Lease } from './leader/lease.js';
 import { runStepsOnce } from './leader/once.js';
@@ -92,13 +93,24 @@ export class Agent implements HealthState {
 
   /** Fetches, applies, deletes and reports once. Returns a message for each failure, or throws if it cannot begin. */
   async runOnce(signal: AbortSignal): Promise<string[]> {
-    const { clock, logger } = this.options;
+    const { clock } = this.options;
     const { durationSeconds, renewMs } = this.#lease.timing;
     // Wait long enough for the Lease of a crashed agent to expire.
     const waitMs = durationSeconds * 1000 + 2 * renewMs;
-    const failures = await this.#newStandby().failuresWithoutCommit(clock.elapsed() + waitMs, signal);
+    const standby = this.#newStandby();
+    const failures = await standby.failuresWithoutCommit(clock.elapsed() + waitMs, signal);
     if (failures) return failures;
-    const deadline = clock.elapsed() + waitMs;
+    try {
+      await this.#awaitLease(clock.elapsed() + waitMs, signal);
+    } catch (error) {
+      if (error instanceof Blocked) return standby.reportBlocked(error, signal);
+      throw error;
+    }
+    return this.#lead(signal, (leader, stop) => runStepsOnce(leader, this.options, stop));
+  }
+
+  async #awaitLease(deadline: number, signal: AbortSignal): Promise<void> {
+    const { clock, logger } = this.options;
     let hasWaited = false;
     while (!(await this.#lease.acquire(signal))) {
       if (!hasWaited) logger.info({ holder: this.#lease.otherHolder }, 'Waiting: another agent holds the Lease');
@@ -107,9 +119,8 @@ export class Agent implements HealthState {
         throw new Error(
           `Another agent (${this.#lease.otherHolder}) is managing this cluster. Stop that agent before running with --once.`,
         );
-      await clock.sleep(renewMs / 4, signal);
+      await clock.sleep(this.#lease.timing.renewMs / 4, signal);
     }
-    return this.#lead(signal, (leader, stop) => runStepsOnce(leader, this.options, stop));
   }
 
   /** Lists and checks every managed object again, in case a watch has missed an event. */
@@ -140,7 +151,8 @@ export class Agent implements HealthState {
     const afterPoll = async ({ commits }: Leader, stop: AbortSignal, failure?: { error: unknown }): Promise<void> => {
       const { enforced, isBranchMissing } = commits;
       const refusal = commits.refusal ?? (enforced && this.#feed.checkSignature(enforced.commit));
-      if (refusal && !enforced) return release(describeRefusedCommit(refusal));
+      // Admission control would block any other agent just the same.
+      if (refusal && refusal.reason !== 'Blocked' && !enforced) return release(describeRefusedCommit(refusal));
       const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
       if (failure) check.noteError(failure.error);
       else await check.advance({ refusal, acceptable }, { checksLease: false }, stop);
@@ -186,7 +198,14 @@ export class Agent implements HealthState {
     const kube = fence(options.kube, assertHeld, abortRequests.signal);
     try {
       options.logger.info('Acquired the Lease, and now leading');
-      this.#leader = await Leader.begin({ kube, assertHeld, confirmLease, feed: this.#feed, options });
+      this.#leader = await Leader.begin({
+        kube,
+        assertHeld,
+        confirmLease,
+        lease: this.#lease,
+        feed: this.#feed,
+        options,
+      });
       const result = await work(this.#leader, stop.signal, end);
       if (stop.signal.reason instanceof Superseded) throw stop.signal.reason;
       return result;

@@ -2,10 +2,11 @@ import { z } from 'zod';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import { sameJson } from '../base/json.js';
+import { oneAtATime } from '../runtime/one-at-a-time.js';
 import { shareCountsSchema } from '../state/shared-schemas.js';
 import { StartedLog } from './handlers/jobs/started-log.js';
 import { Superseded } from './leader/superseded.js';
-import type { Records } from './records.js';
+import type { RecordStore } from './records.js';
 
 const shareStatusSchema = shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) });
 
@@ -90,16 +91,17 @@ interface Shard {
 export class Inventory {
   readonly #shards: Shard[] = [];
   readonly #shardOf = new Map<ResourceKey, Shard>();
-  #lastFlush: Promise<unknown> = Promise.resolve();
+  /** A read that overlapped one of our writes would take that write for another agent's. */
+  readonly #inTurn = oneAtATime();
   #queuedConfirmation: Promise<void> | undefined;
 
   private constructor(
-    private readonly records: Records,
+    private readonly records: RecordStore,
     /** The log of started Job shares. Each `flush` stores it too. */
     readonly started: StartedLog,
   ) {}
 
-  static async load(records: Records): Promise<Inventory> {
+  static async load(records: RecordStore): Promise<Inventory> {
     const inventory = new Inventory(records, await StartedLog.load(records));
     for (const { name, version, value } of await records.read('inventory', shardSchema)) {
       const entries = new Map(Object.entries(value).filter(([key]) => !inventory.#shardOf.has(key)));
@@ -141,16 +143,18 @@ export class Inventory {
 
   /** When this resolves, every change made before the call is stored in the cluster. */
   flush(): Promise<void> {
-    const flush = this.#lastFlush.then(() => this.#writeChanged());
-    this.#lastFlush = flush.catch(() => undefined);
-    return flush;
+    return this.#inTurn(() => this.#writeChanged());
   }
 
   /**
    * Compares the stored shards with those in memory. Throws Superseded if another agent has written any. Shards that
    * someone has deleted are written again by the next flush.
    */
-  async verify(): Promise<void> {
+  verify(): Promise<void> {
+    return this.#inTurn(() => this.#verify());
+  }
+
+  async #verify(): Promise<void> {
     // Check the Lease too. A new leader deletes an object before it removes the entry, so the inventory's ConfigMaps
     // can look unchanged after it has begun to act.
     const [stored] = await Promise.all([this.records.read('inventory', z.unknown()), this.records.confirmLeadership()]);
@@ -175,14 +179,11 @@ export class Inventory {
    * flush. Concurrent callers share one read.
    */
   confirm(): Promise<void> {
-    if (this.#queuedConfirmation) return this.#queuedConfirmation;
-    const confirmation = this.#lastFlush.then(async () => {
+    return (this.#queuedConfirmation ??= this.#inTurn(async () => {
       this.#queuedConfirmation = undefined;
-      await this.verify();
+      await this.#verify();
       await this.#writeChanged();
-    });
-    this.#lastFlush = confirmation.catch(() => undefined);
-    return (this.#queuedConfirmation = confirmation);
+    }));
   }
 
   async #writeChanged(): Promise<void> {

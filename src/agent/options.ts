@@ -13,6 +13,8 @@ export interface LeaseTiming {
   readonly renewMs: number;
 }
 
+export const DEFAULT_LEASE_TIMING: LeaseTiming = { durationSeconds: 15, renewMs: 2000 };
+
 /** The agent's settings, and all its access to the outside. Tests and the simulation pass fakes here. */
 export interface AgentOptions {
   readonly kube: KubeApi;

@@ -1,5 +1,6 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import { canonicalJson, stringAt } from '../base/json.js';
+import { blockerOf } from '../kube/admission.js';
 import type { KubeApi, LiveObject } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
@@ -9,13 +10,17 @@ import { Superseded } from './leader/superseded.js';
 const FORMAT = '1';
 const RECORD_LABEL = 'gitmada.io/record';
 
-export type RecordKind = 'accepted' | 'inventory' | 'runs';
+export const RECORD_KINDS = ['accepted', 'inventory', 'runs'] as const;
+export type RecordKind = (typeof RECORD_KINDS)[number];
 
 export interface StoredRecord<Value> {
   readonly name: string;
   readonly version: string;
   readonly value: Value;
 }
+
+/** Where the inventory, the accepted stamp and the log of started Jobs are kept. */
+export type RecordStore = Pick<Records, 'confirmLeadership' | 'read' | 'write'>;
 
 /** The agent's own state in the cluster: JSON documents in ConfigMaps, each written by compare-and-swap. */
 export class Records {
@@ -46,13 +51,25 @@ export class Records {
     return records;
   }
 
+  /** The JSON of one record as it is stored. Throws if the record is damaged. */
+  async readJson(kind: RecordKind, name: string): Promise<{ version: string; json: string } | undefined> {
+    const object = await this.kube.get({ type: CONFIG_MAPS, namespace: this.namespace, name });
+    if (!object) return undefined;
+    this.#decode(kind, object, z.unknown());
+    return { version: object.metadata.resourceVersion, json: stringAt(object, 'data', 'json') ?? '' };
+  }
+
   /**
    * Replaces the record if it is still at `version`, or creates it if `version` is undefined. Returns the new version.
    */
-  async write(kind: RecordKind, name: string, version: string | undefined, value: unknown): Promise<string> {
+  write(kind: RecordKind, name: string, version: string | undefined, value: unknown): Promise<string> {
+    return this.writeJson(kind, name, version, canonicalJson(value));
+  }
+
+  async writeJson(kind: RecordKind, name: string, version: string | undefined, json: string): Promise<string> {
     const { kube, namespace } = this;
     const address = { type: CONFIG_MAPS, namespace, name };
-    const data = { format: FORMAT, json: canonicalJson(value) };
+    const data = { format: FORMAT, json };
     const options = { fieldManager: MANAGER };
     const create = (): Promise<LiveObject> => {
       const metadata = { name, namespace, labels: { [RECORD_LABEL]: kind } };
@@ -60,14 +77,15 @@ export class Records {
     };
     const replace = (resourceVersion: string): Promise<LiveObject> =>
       kube.patch(address, { metadata: { resourceVersion }, data }, options).catch(async (error: unknown) => {
-        if (!hasStatus(error, 404)) throw error;
+        if (!hasStatus(error, 404) || blockerOf(error)) throw error;
         await this.confirmLeadership();
         return create();
       });
     try {
       return (await (version === undefined ? create() : replace(version))).metadata.resourceVersion;
     } catch (error) {
-      if (hasStatus(error, 409))
+      // A webhook can deny a request with any status.
+      if (hasStatus(error, 409) && !blockerOf(error))
         throw new Superseded(`ConfigMap ${namespace}/${name} was changed by someone else after the agent read it`);
       throw error;
     }

@@ -8,10 +8,10 @@ import { NAMESPACE_MANAGER } from './managers.js';
  * namespace gets neither the label `gitmada.io/fleet` nor an entry in the agent's inventory of managed objects, so the
  * agent never deletes it.
  */
-export async function createNamespace(kube: KubeApi, name: string): Promise<void> {
+export async function createNamespace(kube: KubeApi, name: string, signal?: AbortSignal): Promise<void> {
   const manifest = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
   try {
-    await kube.create({ type: NAMESPACES, name }, manifest, { fieldManager: NAMESPACE_MANAGER });
+    await kube.create({ type: NAMESPACES, name }, manifest, { fieldManager: NAMESPACE_MANAGER }, signal);
   } catch (error) {
     if (!hasReason(error, 'AlreadyExists')) throw error;
   }

@@ -3,6 +3,7 @@ import type { Oid } from '../../git/objects/codec.js';
 import { workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import type { AcceptedStamp } from '../acceptance.js';
+import { Blocked } from '../fallback/blockage.js';
 import type { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import type { Reconciler } from '../reconciler.js';
@@ -27,6 +28,19 @@ export function noteRefusal(refusal: WorkRefusal, { logger, onEvent }: AgentOpti
   const { commit, reason, message } = refusal;
   logger.warn({ commit, reason, err: new Error(message) }, 'Refused the work commit');
   onEvent?.({ reason: 'WorkRefused', message: describeRefusedCommit(refusal) });
+}
+
+/** The refusal of a commit by an agent that is blocked. It is the `earlier` one if nothing has changed. */
+export function blockedRefusal(
+  commit: Oid,
+  { message }: Blocked,
+  earlier: WorkRefusal | undefined,
+  options: AgentOptions,
+): WorkRefusal {
+  if (earlier?.commit === commit && earlier.message === message) return earlier;
+  const refusal = { commit, reason: 'Blocked', message } as const;
+  noteRefusal(refusal, options);
+  return refusal;
 }
 
 interface CommitAcceptorParts {
@@ -63,7 +77,7 @@ export class CommitAcceptor {
   /** Enforces the commit that was saved before a restart, so that the agent works without a network. */
   async restoreSaved(): Promise<void> {
     const saved = await this.parts.feed.restore(this.acceptedStamp);
-    if (saved) await this.#accept(saved, { orphanUnlisted: false });
+    if (saved) this.refusal = await this.#acceptUnlessBlocked(saved, { orphanUnlisted: false });
   }
 
   /**
@@ -75,7 +89,8 @@ export class CommitAcceptor {
     const tip = refs.get(workRef(options.cluster));
     if (tip === undefined && !this.isBranchMissing) logMissingBranch(options);
     this.isBranchMissing = tip === undefined;
-    if (tip !== undefined && tip === this.refusal?.commit && feed.stillRefuses(this.refusal)) return;
+    const { refusal } = this;
+    if (refusal && tip === refusal.commit && refusal.reason !== 'Blocked' && feed.stillRefuses(refusal)) return;
 
     const isNew = tip !== undefined && tip !== this.enforced?.commit;
     this.refusal = isNew ? await this.#acceptOrRefuse(tip, signal) : undefined;
@@ -84,10 +99,8 @@ export class CommitAcceptor {
   async #acceptOrRefuse(tip: Oid, signal: AbortSignal): Promise<WorkRefusal | undefined> {
     const { options, feed, accepted } = this.parts;
     const read = await feed.read(tip, accepted.stamp, signal);
-    if ('stamp' in read) {
-      await this.#accept(read, { orphanUnlisted: await this.#hubMayHaveForgottenObjects(read, signal) });
-      return undefined;
-    }
+    if ('stamp' in read)
+      return this.#acceptUnlessBlocked(read, { orphanUnlisted: await this.#hubMayHaveForgottenObjects(read, signal) });
     noteRefusal(read, options);
     return { ...read, proof: read.reason === 'Stale' ? accepted.proof : undefined };
   }
@@ -101,6 +114,20 @@ export class CommitAcceptor {
     const { stamp } = accepted;
     const dropsAny = inventory.keys().some((key) => !snapshot.works.has(key));
     return stamp !== undefined && dropsAny && (await feed.divergesFrom(snapshot, stamp, signal));
+  }
+
+  /** A commit whose stamp cannot be stored is refused, since the next agent could then go back to an older one. */
+  async #acceptUnlessBlocked(
+    snapshot: WorkSnapshot,
+    how: { orphanUnlisted: boolean },
+  ): Promise<WorkRefusal | undefined> {
+    try {
+      await this.#accept(snapshot, how);
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof Blocked)) throw error;
+      return blockedRefusal(snapshot.commit, error, this.refusal, this.parts.options);
+    }
   }
 
   async #accept(snapshot: WorkSnapshot, { orphanUnlisted }: { orphanUnlisted: boolean }): Promise<void> {

@@ -10,6 +10,7 @@ import { describeKey } from '../describe.js';
 import { describeMissingBranch } from '../desired/commit-acceptor.js';
 import { type DesiredObject, buildDesiredState, isServed } from '../desired/desired-state.js';
 import { WorkFeed } from '../desired/work-feed.js';
+import { FallbackRecords } from '../fallback/fallback-records.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';
 import { PushedShares } from '../handlers/jobs/pushed-shares.js';
@@ -23,7 +24,6 @@ import type { AgentOptions } from '../options.js';
 import { forEachUntil } from '../parallel.js';
 import { markDropped } from '../prune/dropped-entries.js';
 import { RemovalPlanner } from '../prune/removal-plan.js';
-import { Records } from '../records.js';
 import { StatusPublisher } from '../report/publisher.js';
 import type { DryRunChange, ChangePreview } from './change.js';
 
@@ -72,7 +72,7 @@ async function loadContext(options: AgentOptions, signal: AbortSignal): Promise<
     throw new Error('The dry run tried to write, and was stopped. This is a bug in gitmada.');
   };
   const kube = fence(options.kube, refuse, signal);
-  const records = new Records(kube, options.namespace);
+  const records = await FallbackRecords.open(kube, options);
   const [accepted, inventory, { catalog }, refs] = await Promise.all([
     AcceptedStamp.load(records),
     Inventory.load(records),

@@ -5,14 +5,16 @@ import { Trigger } from '../../runtime/trigger.js';
 import { AcceptedStamp } from '../acceptance.js';
 import { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
+import { describeBlockage } from '../fallback/blockage.js';
+import { FallbackRecords } from '../fallback/fallback-records.js';
 import { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { Reconciler } from '../reconciler.js';
-import { Records } from '../records.js';
 import { refsToPoll } from '../report/own-refs.js';
 import { StatusPublisher } from '../report/publisher.js';
 import { StatusReporter } from '../report/reporter.js';
+import type { Lease } from './lease.js';
 import { Superseded } from './superseded.js';
 
 /** The least time between two reconcile passes, so that a burst of watch events leads to few passes. */
@@ -24,6 +26,10 @@ const FIRST_PASS_RETRY_MS = 500;
  * If the remote is slow, reconciling begins after this long anyway.
  */
 const FIRST_POLL_WAIT_MS = 3000;
+/** The ConfigMaps that admission control blocks are tried again at least once in this many renewals of the Lease. */
+const LONGEST_MOVE_RETRY_RENEWALS = 5;
+/** The API server takes up to a second to notice that a webhook or an admission policy has changed. */
+const ADMISSION_LAG_MS = 1500;
 
 /** What the log, and the output of `--once`, say when one of the leader's steps throws. */
 export const STEP_FAILURES = {
@@ -32,6 +38,7 @@ export const STEP_FAILURES = {
   reconcile: 'Cannot reconcile',
   report: 'Cannot report',
   measure: 'Cannot measure capacity',
+  moveBack: "Cannot write the agent's ConfigMaps. The agent goes on with its fallback",
 } as const;
 
 export type LeaderStep = keyof typeof STEP_FAILURES;
@@ -43,6 +50,7 @@ export interface LeaderParts {
   readonly assertHeld: () => void;
   /** Reads the Lease from the cluster, and throws Superseded if this agent no longer holds it. */
   readonly confirmLease: () => Promise<unknown>;
+  readonly lease: Pick<Lease, 'blocker' | 'retry' | 'timing'>;
   readonly feed: WorkFeed;
   readonly options: AgentOptions;
 }
@@ -65,29 +73,65 @@ export class Leader {
   readonly reporter: StatusReporter;
   readonly #options: AgentOptions;
   readonly #publisher: StatusPublisher;
+  readonly #lease: LeaderParts['lease'];
+  readonly #records: FallbackRecords;
+  #lastBlockage: string | undefined;
 
-  private constructor({ kube, options, feed, assertHeld }: LeaderParts, accepted: AcceptedStamp, inventory: Inventory) {
+  private constructor(
+    { kube, options, feed, assertHeld, lease }: LeaderParts,
+    records: FallbackRecords,
+    accepted: AcceptedStamp,
+    inventory: Inventory,
+  ) {
     const reconciler = new Reconciler(kube, inventory, options);
     const commits = new CommitAcceptor({ options, feed, accepted, inventory, reconciler });
     const publisher = new StatusPublisher(options, reconciler.pushedShares, assertHeld);
     this.reconciler = reconciler;
     this.commits = commits;
-    this.reporter = new StatusReporter({ kube, options, commits, inventory, publisher });
+    this.reporter = new StatusReporter({ kube, options, commits, inventory, publisher, blockage: () => this.blockage });
     this.#options = options;
     this.#publisher = publisher;
+    this.#lease = lease;
+    this.#records = records;
   }
 
   /** Loads the agent's records from the cluster, and the work commit that was saved on disk. */
   static async begin(parts: LeaderParts): Promise<Leader> {
-    const records = new Records(parts.kube, parts.options.namespace, parts.confirmLease);
+    const records = await FallbackRecords.open(parts.kube, parts.options, parts.confirmLease);
     const [accepted, inventory] = await Promise.all([AcceptedStamp.load(records), Inventory.load(records)]);
-    const leader = new Leader(parts, accepted, inventory);
+    const leader = new Leader(parts, records, accepted, inventory);
     await leader.commits.restoreSaved();
     return leader;
   }
 
   get progress(): LeaderProgress {
     return { stamp: this.commits.enforced?.stamp, refusal: this.commits.refusal, lastResult: this.reporter.lastResult };
+  }
+
+  /** Names the webhook, policy or quota that blocks the agent's ConfigMaps or its Lease, if one does. */
+  get blockage(): string | undefined {
+    const blocker = this.#records.blocker ?? this.#lease.blocker;
+    return blocker && describeBlockage(blocker, this.#options.namespace);
+  }
+
+  /**
+   * For `--once`, whose commit may just have repaired or removed what blocks the agent: returns to the ConfigMaps and
+   * the Lease if that is possible now. Otherwise `blockage` says why not.
+   */
+  async leaveFallback(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#options;
+    const records = this.#records;
+    const attempt = (): Promise<unknown> =>
+      Promise.all([
+        this.#lease.retry(),
+        records.moveBack().catch((error: unknown) => {
+          if (error instanceof Superseded || !records.blocker) throw error;
+        }),
+      ]);
+    await attempt();
+    if (!records.usesFallback && this.blockage === undefined) return;
+    await clock.sleep(ADMISSION_LAG_MS, signal);
+    await attempt();
   }
 
   /** Polls the remote once, and accepts or refuses the tip of the work branch. */
@@ -111,6 +155,7 @@ export class Leader {
   ): Promise<void> {
     const { clock, logger, intervalMs, pollTrigger } = this.#options;
     const { reporter } = this;
+    const { renewMs } = this.#lease.timing;
     const loop = (
       name: LeaderStep,
       step: () => Promise<number | void>,
@@ -144,7 +189,21 @@ export class Leader {
         longestRetryMs: () => reporter.heartbeatSettings.heartbeatSeconds * 1000,
       }),
       loop('measure', () => reporter.measureCapacityIfDue(signal), { intervalMs }),
+      loop('moveBack', () => this.#moveBack(), {
+        intervalMs: renewMs,
+        longestRetryMs: () => LONGEST_MOVE_RETRY_RENEWALS * renewMs,
+      }),
     ]);
+  }
+
+  /** Tries to empty the fallback, and has the report follow any change in what blocks the agent. */
+  async #moveBack(): Promise<void> {
+    try {
+      await this.#records.moveBack();
+    } finally {
+      if (this.blockage !== this.#lastBlockage) this.reporter.wake();
+      this.#lastBlockage = this.blockage;
+    }
   }
 
   /** Runs a pass, and waits until there is more to do. Returns how much longer the next pass must wait. */

@@ -1,80 +1,99 @@
-import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
-import type { ObjectAddress, LiveObject } from '../../kube/api.js';
-import { LEASES, NAMESPACES } from '../../kube/builtin-types.js';
+import type { JsonObject } from '../../base/json.js';
+import { type Blocker, blockerOf, mayBeAdmission } from '../../kube/admission.js';
 import { hasStatus } from '../../kube/errors.js';
-import { withTimeout } from '../../runtime/timeout.js';
-import { MANAGER } from '../apply/managers.js';
-import { createNamespace } from '../apply/namespaces.js';
-import type { AgentOptions, LeaseTiming } from '../options.js';
+import { TIMED_OUT, TimeoutError, waitAtMost, withTimeout } from '../../runtime/timeout.js';
+import { Blockage, Blocked } from '../fallback/blockage.js';
+import { isRefusal } from '../fallback/fallback-object.js';
+import { type AgentOptions, DEFAULT_LEASE_TIMING, type LeaseTiming } from '../options.js';
+import { Expiry, type LockReading } from './expiry.js';
+import { FallbackLock, type Lock } from './fallback-lock.js';
+import { LeaseObject } from './lease-object.js';
 import { Superseded } from './superseded.js';
 
-const DEFAULT_TIMING: LeaseTiming = { durationSeconds: 15, renewMs: 2000 };
 /**
  * The leader stops writing after this fraction of the Lease's duration, so that its requests end before a standby takes
  * over.
  */
 const USABLE_FRACTION = 2 / 3;
-const WRITE = { fieldManager: MANAGER };
+const RELEASE_TIMEOUT_MS = 3000;
+
+/** A webhook can deny a request with any status, so the status alone does not show a lost race. */
+const isConflict = (error: unknown): boolean => hasStatus(error, 404, 409) && !blockerOf(error);
+
+const idOf = (lease: LockReading | undefined): string => `${lease?.holder}@${lease?.version}`;
 
 /**
- * Leader election: only the holder may write to the cluster and to its status branch. Expiry is measured on each
- * agent's own clock. The timestamps in the Lease object are only informative, because the clocks of two machines may
- * differ.
+ * Leader election: only the holder may write to the cluster and to its status branch.
+ *
+ * While admission control blocks the Lease, the leader renews a fallback lock instead. An agent may take either one
+ * only if both are free. It writes one and then reads the other again, so of two agents that take one each, at least
+ * one sees the other and gives up.
  */
 export class Lease {
   readonly timing: LeaseTiming;
+  /** The agent that held the Lease when `acquire` last failed. */
+  otherHolder: string | undefined;
   readonly #identity: string;
-  readonly #address: ObjectAddress;
-  #version = '';
+  readonly #lease: LeaseObject;
+  readonly #lock: FallbackLock;
+  readonly #leaseExpiry: Expiry;
+  readonly #lockExpiry: Expiry;
+  readonly #blockage = new Blockage();
+  /** The Lease as this agent last wrote it, or as it was when this agent took the fallback lock. */
+  #known: LockReading | undefined;
+  #usesLock = false;
   #validUntil = -Infinity;
-  #otherHolder: { holder: string; version: string; since: number } | undefined;
+  /** The write to the Lease that is in flight. It is left running, since only its error can name a hanging webhook. */
+  #writing: { readonly done: Promise<void>; readonly control: AbortController } | undefined;
 
   constructor(private readonly options: AgentOptions) {
-    const { clock, namespace } = options;
-    this.timing = options.lease ?? DEFAULT_TIMING;
+    const { clock } = options;
+    this.timing = options.lease ?? DEFAULT_LEASE_TIMING;
     this.#identity = `agent_${Math.floor(clock.random() * 2 ** 48).toString(36)}`;
-    this.#address = { type: LEASES, namespace, name: 'gitmada-agent' };
+    this.#lease = new LeaseObject(options);
+    this.#lock = new FallbackLock(options);
+    this.#leaseExpiry = new Expiry(clock, this.#identity, this.timing.durationSeconds);
+    this.#lockExpiry = new Expiry(clock, this.#identity, this.timing.durationSeconds);
   }
 
-  /** The agent that held the Lease when `acquire` last failed. */
-  get otherHolder(): string | undefined {
-    return this.#otherHolder?.holder;
+  /** What stopped the last write of the Lease. */
+  get blocker(): Blocker | undefined {
+    return this.#blockage.blocker;
   }
 
   assertHeld(): void {
-    if (this.options.clock.elapsed() >= this.#validUntil)
+    if (this.#msLeft() <= 0)
       throw new Superseded('The Lease gitmada-agent was not renewed in time, or has been released');
   }
 
   /** Reads the Lease, and throws Superseded unless this agent still holds it. */
-  async confirm(signal: AbortSignal): Promise<LiveObject> {
-    const live = await this.options.kube.get(this.#address, signal);
-    if (live && stringAt(live, 'spec', 'holderIdentity') === this.#identity) return live;
-    this.#validUntil = -Infinity;
-    throw new Superseded(
-      live ? 'Another agent has taken the Lease gitmada-agent' : 'The Lease gitmada-agent was deleted',
-    );
+  async confirm(signal: AbortSignal): Promise<LockReading | undefined> {
+    const lock = this.#usesLock ? await this.#lock.read(signal) : undefined;
+    if (lock && lock.holder !== this.#identity) throw this.#lose("Another agent has taken the agent's fallback lock");
+    return this.#confirmLease(lock !== undefined, signal);
   }
 
   /**
    * Tries once to take the Lease. Returns false if another agent holds it, or if `isWanted` declines. `isWanted` is
-   * called only if the Lease is free, and before anything is written.
+   * called only if the Lease is free, and before anything is written. Throws Blocked if admission control blocks the
+   * Lease, and the fallback lock cannot be written either.
    */
   async acquire(signal: AbortSignal, isWanted?: () => boolean | Promise<boolean>): Promise<boolean> {
-    const { kube, clock } = this.options;
-    const live = await kube.get(this.#address, signal);
-    if (live && !this.#isFree(live)) return false;
-    if (isWanted && !(await isWanted())) return false;
-    const since = clock.elapsed();
-    const spec = { ...this.#renewal(), acquireTime: this.#microTime() };
+    const lease = await this.#lease.read(signal);
+    this.otherHolder = this.#leaseExpiry.otherHolder(lease);
+    if (this.#leaseExpiry.wasRenewedWithin(2 * this.timing.renewMs)) return false;
+    const lock = await this.#lock.read(signal);
+    if (lease && lock?.releasedLease === idOf(lease)) this.otherHolder = undefined;
+    this.otherHolder = this.#lockExpiry.otherHolder(lock) ?? this.otherHolder;
+    if (this.otherHolder !== undefined || (isWanted && !(await isWanted()))) return false;
+
+    this.#known = lease;
     try {
-      this.#noteRenewal(
-        live ? await this.#patchAt(live.metadata.resourceVersion, spec, signal) : await this.#create(spec, signal),
-        since,
-      );
+      this.#validUntil = await this.#take(lock, signal);
       return true;
     } catch (error) {
-      if (hasStatus(error, 409)) return false;
+      await this.release();
+      if (error instanceof Superseded || isConflict(error)) return false;
       throw error;
     }
   }
@@ -82,14 +101,12 @@ export class Lease {
   /** Renews until the signal aborts. Throws Superseded as soon as the Lease is lost or has run out. */
   async keepRenewing(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
-    const left = (): number => this.#validUntil - clock.elapsed();
     for (;;) {
-      await clock.sleep(Math.max(0, Math.min(this.timing.renewMs, left())), signal);
+      await clock.sleep(Math.max(0, Math.min(this.timing.renewMs, this.#msLeft())), signal);
       if (signal.aborted) return;
       this.assertHeld();
-      const since = clock.elapsed();
       try {
-        this.#noteRenewal(await withTimeout(left(), clock, (limit) => this.#update(this.#renewal(), limit)), since);
+        await withTimeout(this.#msLeft(), clock, (limit) => this.#renew(limit));
       } catch (error) {
         if (error instanceof Superseded) throw error;
         logger.warn({ err: error }, 'Cannot renew the Lease. The agent stops writing if the Lease runs out');
@@ -97,57 +114,190 @@ export class Lease {
     }
   }
 
+  /** Brings `blocker` up to date, without waiting for the next renewal. */
+  async retry(): Promise<void> {
+    if (this.#usesLock || this.blocker) await (this.#writing?.done ?? this.#startRenewal()).catch(() => undefined);
+  }
+
   /** Lets a standby take over at once. If the release fails, the standby waits for the Lease to expire. */
   async release(): Promise<void> {
     const { clock, logger } = this.options;
-    if (clock.elapsed() >= this.#validUntil) return;
+    const wasHeld = this.#msLeft() > 0;
     this.#validUntil = -Infinity;
+    this.#writing?.control.abort(new Error('The agent has released the Lease'));
+    await this.#writing?.done.catch(() => undefined);
     try {
-      await withTimeout(3000, clock, (limit) => this.#update({ holderIdentity: null }, limit));
+      const isReleased = !wasHeld || (await this.#releaseLease());
+      if (this.#usesLock || !isReleased)
+        await withTimeout(RELEASE_TIMEOUT_MS, clock, (limit) => this.#releaseLock(isReleased, limit));
     } catch (error) {
       logger.warn({ err: error }, 'Cannot release the Lease. A standby has to wait until it expires');
     }
+    this.#usesLock = false;
   }
 
-  #isFree(live: LiveObject): boolean {
-    const { clock } = this.options;
-    const holder = stringAt(live, 'spec', 'holderIdentity');
-    if (!holder || holder === this.#identity) return true;
-    const version = live.metadata.resourceVersion;
-    if (this.#otherHolder?.version !== version) this.#otherHolder = { holder, version, since: clock.elapsed() };
-    const expiryMs = (numberAt(live, 'spec', 'leaseDurationSeconds') ?? this.timing.durationSeconds) * 1000;
-    return clock.elapsed() - this.#otherHolder.since >= expiryMs;
+  /** Takes the Lease, or else the fallback lock. Returns the time until which this agent may write. */
+  async #take(lock: Lock | undefined, signal: AbortSignal): Promise<number> {
+    const until = this.#deadline();
+    const spec = { ...this.#renewal(), acquireTime: this.#microTime() };
+    const write = this.#startWrite((limit) => this.#lease.write(this.#known, spec, limit));
+    if (!(await this.#isPrompt(write, (until - this.options.clock.elapsed()) / 2))) {
+      const lockedUntil = await this.#writeLock(lock, write, signal);
+      if (lockedUntil !== undefined) return lockedUntil;
+    }
+    const after = await this.#lock.read(signal);
+    if (after?.holder && after.version !== lock?.version) {
+      // Hold the Lease for the moment, so that `release` frees it.
+      this.#validUntil = until;
+      throw new Superseded("Another agent has taken the agent's fallback lock");
+    }
+    if (after) await this.#lock.delete(after, signal);
+    return until;
+  }
+
+  async #renew(signal: AbortSignal): Promise<void> {
+    const earlier = this.#writing?.done;
+    const write = earlier ?? this.#startRenewal();
+    const isRenewed = !earlier && (await this.#isPrompt(write, this.#msLeft() / 2));
+    if (isRenewed && !this.#usesLock) return;
+    const lock = await this.#lock.read(signal);
+    if (lock ? lock.holder && lock.holder !== this.#identity : this.#usesLock && !isRenewed)
+      throw this.#lose("The agent's fallback lock was deleted, or taken by another agent");
+    if (!isRenewed) return this.#extend(await this.#writeLock(lock, write, signal));
+    if (lock) await this.#lock.delete(lock, signal);
+    this.#usesLock = false;
+  }
+
+  /** Whether a write of the Lease succeeds within `ms`. False if admission control may be why it does not. */
+  async #isPrompt(write: Promise<void>, ms: number): Promise<boolean> {
+    try {
+      return (await waitAtMost(ms, this.options.clock, write)) !== TIMED_OUT;
+    } catch (error) {
+      // A leader on the fallback lock needs no Lease, whatever is wrong with it.
+      if (mayBeAdmission(error) || (this.#usesLock && !(error instanceof Superseded))) return false;
+      throw error;
+    }
   }
 
   /**
-   * Extends the time for which this agent may write. It counts from `since`, the moment before the renewal was sent,
-   * because that is the earliest at which a standby can have started its own expiry timer.
+   * Writes the fallback lock, and returns the time until which this agent may write. If the agent may not write the
+   * lock, this waits for the `write` of the Lease instead, and returns undefined if that succeeds.
    */
-  #noteRenewal(live: LiveObject, since: number): void {
-    this.#version = live.metadata.resourceVersion;
-    this.#validUntil = since + this.timing.durationSeconds * 1000 * USABLE_FRACTION;
-    this.#otherHolder = undefined;
+  async #writeLock(lock: Lock | undefined, write: Promise<void>, signal: AbortSignal): Promise<number | undefined> {
+    const until = this.#deadline();
+    const { durationSeconds } = this.timing;
+    try {
+      await this.#lock.write(lock, { holder: this.#identity, durationSeconds, renewTime: this.#microTime() }, signal);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      await this.#awaitWithoutLock(write, signal);
+      return undefined;
+    }
+    this.#usesLock = true;
+    await this.#confirmLease(true, signal);
+    return until;
   }
 
-  async #update(spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
+  /**
+   * With the fallback lock, it is enough that nobody has written the Lease since it expired. An older agent knows no
+   * such lock, and takes the Lease as soon as it can, so the holder of the lock gives way.
+   */
+  async #confirmLease(hasLock: boolean, signal: AbortSignal): Promise<LockReading | undefined> {
+    const known = this.#known;
+    const lease = await this.#lease.read(signal);
+    if (lease?.holder === this.#identity || (hasLock && idOf(lease) === idOf(known))) return lease;
+    throw this.#lose(lease ? 'Another agent has taken the Lease gitmada-agent' : 'The Lease gitmada-agent was deleted');
+  }
+
+  async #awaitWithoutLock(write: Promise<void>, signal: AbortSignal): Promise<void> {
+    const abort = (): void => this.#writing?.control.abort(signal.reason);
+    signal.addEventListener('abort', abort);
     try {
-      return await this.#patchAt(this.#version, spec, signal);
+      await write;
     } catch (error) {
-      if (!hasStatus(error, 404, 409)) throw error;
+      const { blocker } = this;
+      throw blocker && mayBeAdmission(error) ? new Blocked(blocker, this.options.namespace, 'Refused') : error;
+    } finally {
+      signal.removeEventListener('abort', abort);
+    }
+  }
+
+  /** False if admission control may be why the Lease cannot be released. */
+  async #releaseLease(): Promise<boolean> {
+    if (this.#usesLock && this.blocker) return false;
+    try {
+      await withTimeout(RELEASE_TIMEOUT_MS, this.options.clock, (limit) =>
+        this.#update({ holderIdentity: null }, limit),
+      );
+      return true;
+    } catch (error) {
+      if (mayBeAdmission(error) || error instanceof TimeoutError) return false;
+      throw error;
+    }
+  }
+
+  /** If the Lease could not be released, a lock stays behind to say that the next agent need not wait for it. */
+  async #releaseLock(isLeaseReleased: boolean, signal: AbortSignal): Promise<void> {
+    const lock = await this.#lock.read(signal);
+    if (lock?.holder && lock.holder !== this.#identity) return;
+    if (!isLeaseReleased && this.#known?.holder)
+      await this.#lock.write(lock, { releasedLease: idOf(this.#known) }, signal);
+    else if (lock) await this.#lock.delete(lock, signal);
+  }
+
+  #startRenewal(): Promise<void> {
+    return this.#startWrite((signal) => this.#update(this.#renewal(), signal));
+  }
+
+  #startWrite(send: (signal: AbortSignal) => Promise<LockReading>): Promise<void> {
+    const until = this.#deadline();
+    const control = new AbortController();
+    const write = async (): Promise<void> => {
+      try {
+        this.#known = await send(control.signal);
+        this.#blockage.clear();
+        this.#extend(until);
+      } catch (error) {
+        this.#blockage.note(error);
+        throw error;
+      } finally {
+        this.#writing = undefined;
+      }
+    };
+    this.#writing = { done: write(), control };
+    return this.#writing.done;
+  }
+
+  async #update(spec: JsonObject, signal: AbortSignal): Promise<LockReading> {
+    try {
+      return await this.#lease.write(this.#known, spec, signal);
+    } catch (error) {
+      if (!isConflict(error)) throw error;
     }
     // The conflict may come from an earlier renewal of our own whose response was lost. Check the holder, and retry.
-    return this.#patchAt((await this.confirm(signal)).metadata.resourceVersion, spec, signal);
+    return this.#lease.write(await this.confirm(signal), spec, signal);
   }
 
-  #patchAt(resourceVersion: string, spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
-    return this.options.kube.patch(this.#address, { metadata: { resourceVersion }, spec }, WRITE, signal);
+  /**
+   * Until when a write that is sent now lets this agent lead. It counts from before the write, because that is the
+   * earliest at which a standby can have started its own expiry timer.
+   */
+  #deadline(): number {
+    return this.options.clock.elapsed() + this.timing.durationSeconds * 1000 * USABLE_FRACTION;
   }
 
-  async #create(spec: JsonObject, signal: AbortSignal): Promise<LiveObject> {
-    const { kube, namespace } = this.options;
-    if (!(await kube.get({ type: NAMESPACES, name: namespace }, signal))) await createNamespace(kube, namespace);
-    const metadata = { name: this.#address.name, namespace };
-    return kube.create(this.#address, { apiVersion: LEASES.apiVersion, kind: 'Lease', metadata, spec }, WRITE, signal);
+  /** A write that ends after the Lease has run out or was lost does not bring it back. */
+  #extend(until = -Infinity): void {
+    if (this.#msLeft() > 0) this.#validUntil = Math.max(this.#validUntil, until);
+  }
+
+  #msLeft(): number {
+    return this.#validUntil - this.options.clock.elapsed();
+  }
+
+  #lose(why: string): Superseded {
+    this.#validUntil = -Infinity;
+    return new Superseded(why);
   }
 
   #renewal(): JsonObject {

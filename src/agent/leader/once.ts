@@ -43,7 +43,10 @@ export async function runStepsOnce(leader: Leader, options: AgentOptions, signal
     }
     await reporter.pushHeartbeat(signal);
   };
+  await attempt('moveBack', leader.leaveFallback(signal));
   if (!result.isProvisional) await attempt('report', report());
+  // A commit that is refused for this reason has been named above.
+  if (leader.blockage !== undefined && commits.refusal?.reason !== 'Blocked') failures.push(leader.blockage);
   return [...failures, ...failuresIn(result), ...(result.inventoryError ? [result.inventoryError] : [])];
 }
 

@@ -1,4 +1,5 @@
 import { ALL_AGENT_FEATURES } from '../../api/protocol/agent-features.js';
+import { blockageCondition } from '../../api/protocol/blockage.js';
 import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
@@ -30,6 +31,8 @@ interface StatusReporterParts {
   readonly commits: Pick<CommitAcceptor, 'enforced' | 'refusal' | 'acceptedStamp' | 'hasSeenCommit'>;
   readonly inventory: Inventory;
   readonly publisher: StatusPublisher;
+  /** Names the webhook, policy or quota that blocks the agent's Lease or ConfigMaps, if one does. */
+  readonly blockage?: () => string | undefined;
 }
 
 /** Turns reconcile results into reports, and decides when to push a report or a heartbeat. */
@@ -135,13 +138,14 @@ export class StatusReporter {
     const { options, commits, inventory } = this.parts;
     // A newer commit may have been accepted since the pass. The report must name the commit that the pass enforced.
     const accepted = stamp ?? commits.acceptedStamp;
+    const blockage = this.parts.blockage?.();
     return {
       cluster: options.cluster,
       agentVersion: VERSION,
       features: ALL_AGENT_FEATURES,
       accepted,
       refusal: commits.refusal,
-      status,
+      status: blockage === undefined ? status : { ...status, conditions: [blockageCondition(blockage)] },
       works,
       deletions,
       ...inventory.started.report(accepted?.fleetId),

@@ -4,11 +4,12 @@ import type { Oid } from '../../git/objects/codec.js';
 import { heartbeatRef, workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import { AcceptedStamp, reasonToRefuse } from '../acceptance.js';
-import { logMissingBranch, noteRefusal } from '../desired/commit-acceptor.js';
+import { blockedRefusal, logMissingBranch, noteRefusal } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
+import type { Blocked } from '../fallback/blockage.js';
+import { FallbackRecords } from '../fallback/fallback-records.js';
 import { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
-import { Records } from '../records.js';
 import { refsToPoll } from '../report/own-refs.js';
 import type { RefusedTip } from './refusal-reporter.js';
 import type { PolledTip } from './startup-check.js';
@@ -24,6 +25,7 @@ export class Candidate {
   /** The accepted stamp that `#tip` was judged against. */
   #judgedAgainst: WorkStamp | undefined;
   #refs: ReadonlyMap<string, Oid> | undefined;
+  #blocked: WorkRefusal | undefined;
 
   constructor(
     private readonly options: AgentOptions,
@@ -43,15 +45,26 @@ export class Candidate {
 
   /** Set if the agent refuses the tip of its work branch, and has no earlier commit to enforce. */
   get refused(): RefusedTip | undefined {
-    const [refusal, refs] = [this.#refusal, this.#refs];
-    if (!refusal || !refs || this.#hasSavedCommit) return undefined;
+    return this.#hasSavedCommit ? undefined : this.#refusedFor(this.#refusal);
+  }
+
+  /** What to report for an agent that cannot lead at all. Undefined until the work branch has been read. */
+  refusedWhile(blocked: Blocked): RefusedTip | undefined {
+    const commit = this.#tip?.commit;
+    if (commit === undefined) return undefined;
+    return this.#refusedFor((this.#blocked = blockedRefusal(commit, blocked, this.#blocked, this.options)));
+  }
+
+  #refusedFor(refusal: WorkRefusal | undefined): RefusedTip | undefined {
+    const refs = this.#refs;
+    if (!refusal || !refs) return undefined;
     const heartbeatSeconds = this.feed.lastSettings?.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS;
     return { refusal, refs, accepted: this.#accepted?.stamp, heartbeatSeconds };
   }
 
   /** Reads which commit the cluster has accepted, and looks for a copy of it. Throws if a record is unusable. */
   async readRecords(signal: AbortSignal): Promise<void> {
-    const records = new Records(this.options.kube, this.options.namespace);
+    const records = await FallbackRecords.open(this.options.kube, this.options);
     const [accepted] = await Promise.all([AcceptedStamp.load(records), this.hasReadRecords || Inventory.load(records)]);
     signal.throwIfAborted();
     this.#hasSavedCommit = (await this.feed.restore(accepted.stamp)) !== undefined;

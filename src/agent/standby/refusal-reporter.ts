@@ -9,11 +9,11 @@ import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
 import type { WorkRefusal } from '../desired/work-feed.js';
+import { FallbackRecords } from '../fallback/fallback-records.js';
 import { PushedShares } from '../handlers/jobs/pushed-shares.js';
 import { Inventory } from '../inventory.js';
 import { discoverCluster } from '../live/discovery.js';
 import type { AgentOptions } from '../options.js';
-import { Records } from '../records.js';
 import { StatusPublisher } from '../report/publisher.js';
 import { StatusReporter } from '../report/reporter.js';
 
@@ -119,9 +119,9 @@ export class RefusalReporter {
 
   async #pushReport({ refusal, accepted }: RefusedTip, signal: AbortSignal): Promise<void> {
     const { options } = this;
-    const { kube, namespace } = options;
+    const { kube } = options;
     const [inventory, { status }] = await Promise.all([
-      Inventory.load(new Records(kube, namespace)),
+      FallbackRecords.open(kube, options).then((records) => Inventory.load(records)),
       discoverCluster(kube),
     ]);
     const commits = { enforced: undefined, refusal, acceptedStamp: accepted, hasSeenCommit: true };

@@ -4,6 +4,7 @@ import { poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
+import { Blocked } from '../fallback/blockage.js';
 import { STEP_FAILURES } from '../leader/leader.js';
 import type { Lease } from '../leader/lease.js';
 import type { AgentOptions } from '../options.js';
@@ -39,6 +40,8 @@ export class Standby {
   #freeSince: number | undefined;
   #polledAt = -Infinity;
   #hasPollFailed = false;
+  /** Set while the Lease is free, and admission control keeps this agent from taking it. */
+  #blocked: Blocked | undefined;
 
   constructor(private readonly parts: StandbyParts) {
     const { options, feed } = parts;
@@ -68,7 +71,10 @@ export class Standby {
       if (isHeld) done.abort(new Error('The agent has acquired the Lease'));
     };
     const onLeaseError = (err: unknown, retryInMs: number): void => {
-      [this.isConnected, this.#freeSince] = [false, undefined];
+      if (err instanceof Blocked && !this.#blocked) this.#pollNow.fire();
+      this.#blocked = err instanceof Blocked ? err : undefined;
+      this.isConnected = false;
+      if (!this.#blocked) this.#freeSince = undefined;
       logger.warn({ err, retryInMs }, 'Not managing the cluster');
     };
     const onPollError = (err: unknown, retryInMs: number): void => {
@@ -114,6 +120,19 @@ export class Standby {
     }
   }
 
+  /** For `--once`: reports that the agent cannot take the Lease, and returns the run's failures. */
+  async reportBlocked(blocked: Blocked, signal: AbortSignal): Promise<string[]> {
+    try {
+      await this.#candidate.readBranch(signal);
+      const refused = this.#candidate.refusedWhile(blocked);
+      if (refused) await this.#reporter.report(refused, true, signal);
+      return [blocked.message];
+    } catch (error) {
+      signal.throwIfAborted();
+      return [blocked.message, `${STEP_FAILURES.report}: ${messageOf(error)}`];
+    }
+  }
+
   async #tryLease(signal: AbortSignal): Promise<boolean> {
     const { options, lease } = this.parts;
     let isFree = false as boolean;
@@ -122,6 +141,7 @@ export class Standby {
       return this.#wantsFreeLease(signal);
     });
     this.isConnected = true;
+    this.#blocked = undefined;
     if (isFree) return isHeld;
     this.#freeSince = undefined;
     if (this.lastLeader !== lease.otherHolder)
@@ -162,7 +182,7 @@ export class Standby {
     await check.advance(tip, { checksLease: this.#freeSince === undefined }, signal);
     if (this.#freeSince !== undefined && candidate.hasCommit) this.#tryNow.fire();
 
-    const { refused } = candidate;
+    const refused = this.#blocked ? candidate.refusedWhile(this.#blocked) : candidate.refused;
     if (!refused) return undefined;
     return this.#reporter.report(refused, this.#freeSince !== undefined, signal).catch((err: unknown) => {
       if (!signal.aborted) logger.warn({ err }, STEP_FAILURES.report);

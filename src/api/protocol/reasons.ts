@@ -187,6 +187,10 @@ export const REFUSAL_REASONS = {
   Stale: {
     description: 'The commit is older than one that the cluster has accepted, as after git was restored from a backup.',
   },
+  Blocked: {
+    description:
+      "Admission control blocks the agent's Lease or ConfigMaps, and the agent cannot use its fallback, so repair the webhook, policy or quota that the message names.",
+  },
   OtherFleet: {
     description: 'The commit is from another fleet, which may take over only if the agent has `--adopt-fleet ID`.',
   },

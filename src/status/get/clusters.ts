@@ -1,4 +1,5 @@
 import type { Member } from '../../api/ledger/ledger.js';
+import { blockageIn } from '../../api/protocol/blockage.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import { formatAge } from '../../base/duration.js';
@@ -32,7 +33,7 @@ function cellsOf(member: Member, { fleet, heartbeats, now }: ListingContext): Ce
     READY: ready.status,
     VERSION: report?.status.kubernetesVersion ?? '',
     HEARTBEAT: heartbeat === undefined ? noHeartbeat : `${formatAge(now - heartbeat)} ago`,
-    MESSAGE: fleet.reports.get(name)?.refusal?.message ?? ready.message ?? deletions,
+    MESSAGE: fleet.reports.get(name)?.refusal?.message ?? ready.message ?? blockageIn(report)?.message ?? deletions,
   };
 }
 

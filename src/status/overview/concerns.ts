@@ -1,6 +1,7 @@
 import { formatDiagnostic } from '../../api/diagnostics.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
+import { blockageIn } from '../../api/protocol/blockage.js';
 import { isStuckDeletion } from '../../api/protocol/report.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
@@ -105,7 +106,8 @@ export function clusterProblem(member: Member, { fleet, silent }: FleetObservati
       "The cluster's heartbeat is overdue, so its last report is not trusted. Check that its agent and the hub are running",
     );
   if (report.refusal) return problem('Failed', 'WorkRefused', describeWorkRefusal(report.refusal));
-  const { status, reason = 'NotReady', message = 'The cluster is not ready' } = readiness(member, fleet);
+  const condition = blockageIn(report) ?? readiness(member, fleet);
+  const { status, reason = 'NotReady', message = 'The cluster is not ready' } = condition;
   return status === 'False' ? problem('Unhealthy', reason, message) : undefined;
 }
 

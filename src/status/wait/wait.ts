@@ -1,5 +1,7 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import { blockageIn } from '../../api/protocol/blockage.js';
+import { groupBy } from '../../base/collections.js';
 import { didYouMean } from '../../base/suggest.js';
 import { shortCommit } from '../../base/words.js';
 import { GitError } from '../../git/errors.js';
@@ -53,14 +55,15 @@ export async function waitForCommit(watcher: FleetWatcher, options: WaitOptions)
   while (!signal.aborted) {
     try {
       last = await waiter.check();
-      if (last.outcome !== 'Waiting') return last;
     } catch (error) {
       if (signal.aborted) break;
       if (error instanceof GitError && MISCONFIGURED.includes(error.reason) && !waiter.target) throw error;
       last = waiting(messageOf(error));
     }
-    const lines = [...(last.notes ?? []), last.message];
+    const isOver = last.outcome !== 'Waiting';
+    const lines = [...(last.notes ?? []), ...(isOver ? [] : [last.message])];
     for (const line of lines) if (!previousLines.includes(line)) say(line);
+    if (isOver) return last;
     previousLines = lines;
     await clock.sleep(jitter(intervalMs, clock), signal);
   }
@@ -115,18 +118,22 @@ class Waiter {
 
     const progress = progressOfDecided(fleet, { clusters: asked.minus(ignored), silent, statuses });
     const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
+    const notes = describeBlockages(asked.minus(silent), observation);
     if (progress[goal]) {
       const later = progress.commit === target ? '' : ` as part of ${shortCommit(progress.commit)}`;
-      return { outcome: 'Done', message: `${shortCommit(target)} is ${goal}${later}: ${counts}` };
+      return { outcome: 'Done', message: `${shortCommit(target)} is ${goal}${later}: ${counts}`, notes };
     }
     if (hasFailedForGood(progress, goal, observation, asked.minus(ignored))) return failed(progress.reason);
-    return {
-      ...waiting(`${counts}. ${progress.reason}`),
-      notes: summarizeRollouts(fleet.ledger)
-        .filter(({ stage }) => stage)
-        .map(describeRollout),
-    };
+    const rollouts = summarizeRollouts(fleet.ledger).filter(({ stage }) => stage);
+    return { ...waiting(`${counts}. ${progress.reason}`), notes: [...notes, ...rollouts.map(describeRollout)] };
   }
+}
+
+/** A line for each webhook, policy or quota that blocks the own state of these clusters' agents. */
+function describeBlockages({ names }: ClusterSet, { fleet }: FleetObservation): string[] {
+  return [...groupBy(names, (name) => blockageIn(fleet.reportOf(name))?.message)].flatMap(([message, clusters]) =>
+    message === undefined ? [] : `On ${ClusterSet.of(clusters).toString()}: ${message}`,
+  );
 }
 
 /**

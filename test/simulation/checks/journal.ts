@@ -8,10 +8,10 @@ import { LEDGER_REF, WORK_REFS } from '../../../src/state/refs.js';
 import { storedWork } from '../../../src/state/work-file.js';
 import type { Write } from '../model/cluster.js';
 import type { RefChange } from '../model/repository.js';
-import { AGENT_NAMESPACE } from '../world/daemons.js';
 import type { Site } from '../world/site.js';
 import type { Approval, Source } from '../world/source.js';
 import type { World } from '../world/world.js';
+import { FALLBACK_LOCK, StoredStamps, isFallback, isLock } from './stamps.js';
 
 /** A ledger commit. The checks read only its trailers, so that they do not depend on what the hub decided. */
 export interface Decision extends LedgerPosition {
@@ -52,13 +52,14 @@ const parsedWorks = new Map<string, Work & { id: string }>();
 
 /**
  * Records and traces what happened, as the git and API servers saw it. The checks listen to its events: `decision`,
- * `release` (with the previous release), `acceptance` (with the site) and `write` (with the site).
+ * `release` (with the previous release), `acceptance` (with the site), `stamp` and `write` (with the site).
  */
 export class Journal extends EventEmitter {
   readonly decisions: Decision[] = [];
   readonly releases: Release[] = [];
   /** The work commits that each cluster's agent has accepted, oldest first. */
   readonly acceptances = new Map<string, Acceptance[]>();
+  readonly #stamps = new StoredStamps();
   readonly #byCommit = new Map<string, Release>();
 
   constructor(private readonly world: World) {
@@ -158,7 +159,9 @@ export class Journal extends EventEmitter {
   #onWrite(site: Site, write: Write): void {
     const { world } = this;
     const { actor, verb, key, before, after } = write;
-    if (key.includes('/Lease/')) {
+    if (key === FALLBACK_LOCK) world.count('writes of the fallback lock');
+    if (isFallback(key)) world.count(after ? 'writes of the fallback records' : 'fallback records moved back');
+    if (isLock(key)) {
       const holder = after?.spec.holderIdentity;
       if (actor.endsWith('-2') && before && holder && before.spec.holderIdentity !== holder)
         world.count('Leases taken by a second pod');
@@ -166,12 +169,13 @@ export class Journal extends EventEmitter {
     }
     world.note(`${actor} in ${site.name}: ${verb} ${key}${after ? '' : ', now gone'}`);
     world.lastChangeAt = world.scheduler.now;
-    if (key === `/ConfigMap/${AGENT_NAMESPACE}/gitmada-accepted` && after) this.#onAcceptance(site, after.data.json);
-    this.emit('write', write, site);
+    const stamps = this.#stamps.changedBy(write, site);
+    if (stamps) this.emit('stamp', stamps, write, site);
+    if (stamps?.isAcceptance) this.#onAcceptance(site, stamps.is.ledgerCommit);
+    if (!isFallback(key)) this.emit('write', write, site);
   }
 
-  #onAcceptance(site: Site, record: string): void {
-    const { ledgerCommit } = JSON.parse(record);
+  #onAcceptance(site: Site, ledgerCommit: string): void {
     const release = this.releases.findLast(
       (each) => each.cluster === site.name && each.decision.commit === ledgerCommit,
     );

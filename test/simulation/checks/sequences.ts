@@ -14,6 +14,7 @@ import {
   isAgent,
   formatPosition,
 } from './journal.js';
+import type { StampChange } from './stamps.js';
 
 /** Checks that the ledger, each work branch and each cluster's accepted commit only move forwards. */
 export function checkSequences(world: World, journal: Journal): void {
@@ -37,27 +38,31 @@ export function checkSequences(world: World, journal: Journal): void {
       );
   });
 
+  const resetAt = new Map<Site, number>();
+  world.on('cluster-reset', (site: Site) => resetAt.set(site, world.scheduler.now));
+  // A wipe or restore also resets the Lease. The old leader notices only at its next renewal, so until then there may
+  // be two leaders.
+  const mayShareCluster = (site: Site) =>
+    world.scheduler.now < (resetAt.get(site) ?? -Infinity) + LEASE.durationSeconds * SECOND;
+
   // Compare with the previous record in the cluster, since a wipe or a restore legitimately resets that record.
-  journal.on('write', ({ actor, key, before, after }: Write, site: Site) => {
-    if (!isAgent(actor) || !key.endsWith('/gitmada-accepted') || !before || !after) return;
-    const [was, is] = [before, after].map(({ data }) => JSON.parse(data.json));
-    if (isAfter(was, is)) violate(`${site.name} accepted decision ${formatPosition(is)} after ${formatPosition(was)}`);
+  journal.on('stamp', ({ was, is, isAcrossObjects }: StampChange, { actor }: Write, site: Site) => {
+    // No compare-and-swap covers both the ConfigMap and its fallback, so only the Lease keeps two agents apart there.
+    if (!isAgent(actor) || !was || (isAcrossObjects && mayShareCluster(site))) return;
+    if (!is) violate(`${site.name} forgot that it had accepted decision ${formatPosition(was)}`);
+    else if (isAfter(was, is))
+      violate(`${site.name} accepted decision ${formatPosition(is)} after ${formatPosition(was)}`);
   });
 
   // Once an object matches the accepted commit, no agent (such as a former leader) may revert it.
   const upToDate = new Map<string, Acceptance>();
-  const resetAt = new Map<Site, number>();
-  world.on('cluster-reset', (site: Site) => resetAt.set(site, world.scheduler.now));
   journal.on('write', ({ actor, verb, key, after }: Write, site: Site) => {
     const accepted = journal.acceptances.get(site.name)?.at(-1);
     const wanted = accepted?.release.works.get(key)?.manifest.metadata.annotations[REVISION];
     if (!isAgent(actor) || verb !== 'apply' || !wanted) return;
     const { uid, annotations } = after.metadata;
-    // A wipe or restore also resets the Lease. The old leader notices only at its next renewal, so until then there may
-    // be two leaders.
-    const mayShareCluster = world.scheduler.now < (resetAt.get(site) ?? -Infinity) + LEASE.durationSeconds * SECOND;
     if (annotations[REVISION] === wanted) upToDate.set(uid, accepted);
-    else if (upToDate.get(uid) === accepted && !mayShareCluster)
+    else if (upToDate.get(uid) === accepted && !mayShareCluster(site))
       violate(`${actor} reverted ${key} from ${wanted} to ${annotations[REVISION]}`);
   });
   world.on('log', (text: string) => text.includes('"Stale"') && world.count('older work commits refused'));

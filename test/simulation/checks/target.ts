@@ -24,6 +24,7 @@ import {
 } from '../world/source.js';
 import { SOURCE_REF } from '../world/user.js';
 import type { World } from '../world/world.js';
+import { fallbackProblems } from './admission.js';
 import type { JobCheck } from './jobs.js';
 import { type Decision, type Journal, isAgent } from './journal.js';
 import type { Reasons } from './reasons.js';
@@ -110,6 +111,7 @@ export class TargetCheck {
     return [
       ...this.#unexplained(gaps, source),
       ...[...world.sites.values()].flatMap((site) => this.#problemsOn(site, source, gaps)),
+      ...[...world.sites.values()].flatMap((site) => fallbackProblems(site, this.status)),
     ];
   }
 

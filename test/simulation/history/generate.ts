@@ -11,6 +11,7 @@ import {
   TOOLS,
   type UserAction,
 } from './history.js';
+import { withOutages } from './outages.js';
 import { scenarioFor } from './scenarios.js';
 
 /** The delays between steps, in seconds. Hubs and agents poll once a minute, and a cluster is Silent after eight. */
@@ -187,7 +188,7 @@ export function generateHistory(seed: number): History {
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'fix' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
-  const all = withExtraAgents({ seed, setup: d.setup, steps });
+  const all = withOutages({ seed, setup: d.setup, steps: withExtraAgents({ seed, setup: d.setup, steps }) });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps: all }));
 }

@@ -114,6 +114,7 @@ export const BUILTIN_KINDS: ReadonlyMap<string, Kind> = new Map(
     builtin('v1', 'Secret', 'Namespaced', SECRET),
     builtin('v1', 'Service', 'Namespaced', { status: { loadBalancer: {} } }),
     builtin('v1', 'ServiceAccount', 'Namespaced'),
+    builtin('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding', 'Cluster', { generation: 'spec' }),
     builtin('apps/v1', 'Deployment', 'Namespaced', { ...WORKLOAD, generation: 'annotations' }),
     builtin('apps/v1', 'ReplicaSet', 'Namespaced', WORKLOAD),
     builtin('apps/v1', 'StatefulSet', 'Namespaced', WORKLOAD),

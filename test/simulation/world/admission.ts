@@ -29,6 +29,11 @@ export class Admission {
     this.#outage = { ...outage, until: this.world.scheduler.now + (outage.seconds ?? Infinity) * SECOND };
   }
 
+  /** The outage that goes on after the other faults have stopped, if there is one. */
+  get lasting(): Outage | undefined {
+    return this.#outage?.until === Infinity ? this.#outage : undefined;
+  }
+
   /** Undefined if the webhook is not called, or works. */
   verdictOn({ type, namespace }: ObjectAddress): Verdict | undefined {
     const outage = this.#outage;

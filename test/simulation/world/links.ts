@@ -4,6 +4,7 @@ import type { Remote } from '../../../src/git/remote.js';
 import type { ObjectAddress, KubeApi } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { HEARTBEAT_REFS, LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
+import { isLock } from '../checks/stamps.js';
 import type { Call } from '../history/history.js';
 import type { MemoryRepository } from '../model/repository.js';
 import { keyAt } from '../model/server.js';
@@ -88,7 +89,7 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
         serve: () => api[verb](address, rest[0], verb === 'delete' ? undefined : rest[1]),
         unreachable: kubeUnreachable,
         admit: () => site.admission.verdictOn(address),
-        routine: address.type.kind === 'Lease',
+        routine: isLock(key),
         swap: site.appAt(key) && (() => site.createForeign(site.appAt(key))),
       });
     };
@@ -103,7 +104,7 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
     discover: (signal) => read('discovery', signal, discover, true),
     get(address, signal) {
       const get = () => (site.readSinceReset?.add(keyAt(address)), api.get(address));
-      return read(`get ${address.name}`, signal, get, address.type.kind === 'Lease');
+      return read(`get ${address.name}`, signal, get, isLock(keyAt(address)) || address.name.startsWith('gitmada-'));
     },
     async *list(query, signal) {
       const page = () => api.list(query)[Symbol.asyncIterator]().next();

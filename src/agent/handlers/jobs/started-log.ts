@@ -11,7 +11,7 @@ import {
 } from '../../../api/protocol/started-shares.js';
 import { linesOf, linesStarting, sortedText } from '../../../base/sorted-lines.js';
 import { Superseded } from '../../leader/superseded.js';
-import type { Records } from '../../records.js';
+import type { RecordStore } from '../../records.js';
 
 const PREFIX = 'gitmada-runs-';
 const pageSchema = z.object({ serial: z.int().min(0), fleetId: z.string(), shares: z.string().refine(isStartedPage) });
@@ -42,12 +42,12 @@ function mayHaveRun({ state, succeeded = 0 }: ShareReport): boolean {
  */
 export class StartedLog {
   private constructor(
-    private readonly records: Records,
+    private readonly records: RecordStore,
     /** Oldest first. */
     private readonly pages: Page[],
   ) {}
 
-  static async load(records: Records): Promise<StartedLog> {
+  static async load(records: RecordStore): Promise<StartedLog> {
     const pages = (await records.read('runs', pageSchema, PREFIX))
       .filter(({ name, value }) => name === nameOf(value))
       .map(({ version, value }) => ({ ...value, version, changed: false }));
