@@ -64,7 +64,7 @@ groups:
   - name: gitmada-git
     rules:
       - alert: GitmadaRepositoryUnreachable
-        # An agent that stands by does not poll.
+        # An agent that stands by polls seldom, and its leader raises the alert.
         expr: >-
           time() - gitmada_git_last_poll_timestamp_seconds > 900
           unless on (job, instance) gitmada_agent_state{state="Leading"} == 0

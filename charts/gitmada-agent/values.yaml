@@ -23,6 +23,7 @@ persistence:
   enabled: false
   size: 1Gi
   storageClass: ''
+  # ReadWriteOnce or ReadWriteMany. During an upgrade, two pods mount it.
   existingClaim: ''
 
 keys:
@@ -53,6 +54,8 @@ listen: { host: 0.0.0.0, port: 8080 }
 # More variables, such as HTTPS_PROXY or any GITMADA_*, written as in a pod.
 extraEnv: []
 
+# In an upgrade, how long a new pod must stay ready before an old one is stopped.
+minReadySeconds: 30
 resources:
   requests: { cpu: 50m, memory: 128Mi }
   limits: { memory: 512Mi }

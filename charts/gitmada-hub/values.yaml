@@ -43,6 +43,8 @@ listen: { host: 0.0.0.0, port: 8080 }
 # More variables, such as HTTPS_PROXY or any GITMADA_*, written as in a pod.
 extraEnv: []
 
+# In an upgrade, how long a new pod must stay ready before an old one is stopped.
+minReadySeconds: 30
 resources:
   requests: { cpu: 200m, memory: 512Mi }
   limits: { memory: 2Gi }

@@ -71,6 +71,13 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
     expect(await contexts({})).toEqual(each({ runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }));
   });
 
+  test('stops an old pod only once a new one has stayed ready', async () => {
+    const specOf = async (values) => (await render(role, values)).find(({ kind }) => kind === 'Deployment').spec;
+    const strategy = { type: 'RollingUpdate', rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+    expect(await specOf({ minReadySeconds: null })).toMatchObject({ strategy, minReadySeconds: 30 });
+    expect(await specOf({ minReadySeconds: 0 })).toMatchObject({ strategy, minReadySeconds: 0 });
+  });
+
   test('has a read-only pod with probes and a limit, whose variables stay text', async () => {
     const pod = podOf(await render(role, { git: { username: '$(HOME) "x"\n' } }));
     expect(pod.securityContext.runAsNonRoot).toBe(true);
@@ -126,6 +133,29 @@ test.each([
   const objects = await render('agent', { persistence });
   expect(objects.filter(({ kind }) => kind === 'PersistentVolumeClaim')).toHaveLength(claims);
   expect(podOf(objects).volumes.at(-1).persistentVolumeClaim?.claimName).toBe(claimName);
+  expect(podOf(objects).affinity?.podAffinity !== undefined).toBe(claimName !== undefined);
+});
+
+test("a pod with a state volume prefers the old pod's node, and keeps the user's affinity", async () => {
+  const preferred = 'preferredDuringSchedulingIgnoredDuringExecution';
+  const own = { weight: 1, podAffinityTerm: { topologyKey: 'zone' } };
+  const affinity = { nodeAffinity: { [preferred]: [] }, podAffinity: { [preferred]: [own] } };
+  const objects = await render('agent', { affinity, persistence: { enabled: true } });
+  const { selector } = objects.find(({ kind }) => kind === 'Deployment').spec;
+  const added = { weight: 100, podAffinityTerm: { topologyKey: 'kubernetes.io/hostname', labelSelector: selector } };
+  expect(podOf(objects).affinity).toEqual({ ...affinity, podAffinity: { [preferred]: [own, added] } });
+  expect(podOf(objects, 'Job').affinity).toEqual(affinity);
+});
+
+test("new hub keys leave the old agent pod's ConfigMap as it is", async () => {
+  const mounted = async (hubKeys) => {
+    const objects = await render('agent', { hubKeys });
+    const { metadata, data } = objects.find(({ kind }) => kind === 'ConfigMap');
+    expect(podOf(objects).volumes).toContainEqual({ name: 'trust', configMap: { name: metadata.name } });
+    expect([data['hub-keys'], metadata.annotations]).toEqual([hubKeys[0], { 'helm.sh/resource-policy': 'keep' }]);
+    return metadata.name;
+  };
+  expect(await mounted([generateSigningKey('next').publicKey])).not.toBe(await mounted([KEY]));
 });
 
 test('both charts build their pods from the same text', () => {

@@ -6,9 +6,12 @@ import { startDaemon } from '../../src/sandbox/process.js';
 
 /**
  * Runs a live workload's container as a process: its command, its variables, its volumes as folders, and its
- * ServiceAccount's token. `remount` brings the volumes up to date, as a kubelet does now and then.
+ * ServiceAccount's token. `remount` brings the volumes up to date, as a kubelet does now and then. `script` is the
+ * `gitmada` of the image, and `listen` replaces the address, since pods here share one network. A claim is a folder in
+ * `root`, which outlives the pod.
  */
-export async function runPod(member, { metadata: { namespace, name }, spec: { template } }, root) {
+export async function runPod(member, { metadata: { namespace, name }, spec: { template } }, root, options = {}) {
+  const { script = builtScript('cli/main.js'), listen } = options;
   const dir = mkdtempSync(join(root, `${name}-`));
   const { containers, volumes = [], serviceAccountName, automountServiceAccountToken } = template.spec;
   const [{ command, env, volumeMounts = [] }] = containers;
@@ -29,9 +32,12 @@ export async function runPod(member, { metadata: { namespace, name }, spec: { te
   await remount();
 
   const isMounted = (value) => volumeMounts.some(({ mountPath }) => value.startsWith(mountPath));
-  const variables = Object.fromEntries(
-    env.map(({ name, value }) => [name, isMounted(value) ? join(dir, value) : value]),
-  );
+  const pathOf = (value) => {
+    const volume = volumeMounts.find(({ mountPath }) => mountPath === value)?.name;
+    const claim = volumes.find(({ name }) => name === volume)?.persistentVolumeClaim?.claimName;
+    return claim ? join(root, 'claims', claim) : join(dir, value);
+  };
+  const variables = Object.fromEntries(env.map(({ name, value }) => [name, isMounted(value) ? pathOf(value) : value]));
   // A process cannot be given /var/run/secrets, so the token goes in a kubeconfig.
   const KUBECONFIG = join(dir, 'kubeconfig');
   if (automountServiceAccountToken !== false) {
@@ -40,9 +46,9 @@ export async function runPod(member, { metadata: { namespace, name }, spec: { te
     config.users[0].user = { token: body.status.token };
     writeFileSync(KUBECONFIG, JSON.stringify(config));
   }
-  const daemon = startDaemon(process.execPath, [builtScript('cli/main.js'), ...command.slice(1)], {
+  const daemon = startDaemon(process.execPath, [script, ...command.slice(1)], {
     logFile: join(dir, 'log'),
-    env: { ...variables, KUBECONFIG },
+    env: { ...variables, ...(listen && { GITMADA_LISTEN: listen }), KUBECONFIG },
   });
   return { name, daemon, remount, url: `http://${variables.GITMADA_LISTEN}` };
 }

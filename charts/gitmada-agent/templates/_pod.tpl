@@ -70,7 +70,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 - name: keys
   secret: { secretName: {{ .Values.keys.secret | quote }}, defaultMode: 288 } # 0440
 - name: trust
-  configMap: { name: {{ .Release.Name }}-trust }
+  configMap: { name: {{ include "gitmada.trust" . }} }
 {{- if or (ne .Values.git.auth "none") .Values.git.credentialsKey }}
 - name: git
   secret: { secretName: {{ .Values.git.secret | quote }}, defaultMode: 288 }
@@ -109,6 +109,15 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: { drop: [ALL] }
+{{- end }}
+
+{{/* An old pod is stopped only when a new one has been ready for minReadySeconds. */}}
+{{- define "gitmada.strategy" -}}
+strategy:
+  type: RollingUpdate
+  rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+{{- /* "helm upgrade --reuse-values" leaves out a default that the installed chart lacked. */}}
+minReadySeconds: {{ int (dig "minReadySeconds" 30 .Values.AsMap) }}
 {{- end }}
 
 {{- define "gitmada.probes" -}}

@@ -1,3 +1,8 @@
+{{- with .Values.persistence.existingClaim }}
+{{- if has "ReadWriteOncePod" (dig "spec" "accessModes" list (lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .)) }}
+{{- fail (printf "The claim %s is ReadWriteOncePod, so a new pod could never start beside the old one. Name a ReadWriteOnce claim, or set persistence.existingClaim to '' and persistence.enabled to true. The new volume fills itself from git" .) }}
+{{- end }}
+{{- end }}
 {{- if and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -8,8 +8,7 @@ metadata:
     gitmada.io/cluster: {{ .Values.cluster | quote }}
 spec:
   replicas: 1
-  # A second pod would only stand by, and could not share the volume.
-  strategy: { type: Recreate }
+  {{- include "gitmada.strategy" . | nindent 2 }}
   selector:
     matchLabels: {{- include "gitmada.selector" . | nindent 6 }}
   template:
@@ -18,16 +17,18 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ .Release.Name }}
-      {{- include "gitmada.pod" . | nindent 6 }}
+      {{- $values := merge (dict "affinity" (include "gitmada.affinity" . | fromJson)) (omit .Values.AsMap "affinity") }}
+      {{- include "gitmada.pod" (dict "Values" $values "Capabilities" .Capabilities) | nindent 6 }}
       containers:
         - name: agent
           command: [gitmada, agent]
           {{- include "gitmada.container" . | nindent 10 }}
           {{- include "gitmada.probes" . | nindent 10 }}
           env:
-            {{- include "gitmada.commonEnv" . | trim | nindent 12 }}
+            {{- /* GITMADA_CLUSTER comes first, so that an override policy can address it. */}}
             {{- $own := dict "GITMADA_CLUSTER" .Values.cluster "GITMADA_SYSTEM_NAMESPACE" .Release.Namespace "GITMADA_STATE_DIR" "/var/lib/gitmada" }}
             {{- include "gitmada.env" $own | trim | nindent 12 }}
+            {{- include "gitmada.commonEnv" . | trim | nindent 12 }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -37,8 +38,8 @@ spec:
       volumes:
         {{- include "gitmada.volumes" . | nindent 8 }}
         - name: state
-          {{- if or .Values.persistence.enabled .Values.persistence.existingClaim }}
-          persistentVolumeClaim: { claimName: {{ .Values.persistence.existingClaim | default .Release.Name | quote }} }
+          {{- with include "gitmada.claim" . }}
+          persistentVolumeClaim: { claimName: {{ quote . }} }
           {{- else }}
           emptyDir: { sizeLimit: {{ .Values.persistence.size | quote }} }
           {{- end }}

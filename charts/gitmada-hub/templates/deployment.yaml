@@ -6,6 +6,7 @@ metadata:
   labels: {{- include "gitmada.labels" . | nindent 4 }}
 spec:
   replicas: {{ int .Values.replicas }}
+  {{- include "gitmada.strategy" . | nindent 2 }}
   selector:
     matchLabels: {{- include "gitmada.selector" . | nindent 6 }}
   template:

@@ -1,7 +1,8 @@
+{{- define "gitmada.trust" }}{{ .Release.Name }}-trust{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ .Release.Name }}-trust
+  name: {{ include "gitmada.trust" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gitmada.labels" . | nindent 4 }}
 data:
