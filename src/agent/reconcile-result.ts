@@ -1,5 +1,6 @@
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
 import { deletionReasonInfo, workReasonInfo } from '../api/protocol/reasons.js';
+import type { Report } from '../api/protocol/report.js';
 import type { WorkStamp } from '../api/protocol/work.js';
 import type { ClusterStatus } from '../api/source/cluster.js';
 import { compareText } from '../base/json.js';
@@ -17,6 +18,11 @@ export interface ReconcileResult {
   readonly status: ClusterStatus;
   readonly works: ReadonlyMap<ResourceKey, AgentWorkReport>;
   readonly deletions: readonly AgentDeletionReport[];
+  /**
+   * The log of started Job shares as of this pass. A newer one would cost a push of its own, and the report that lets
+   * the Job start would then have to wait for the next.
+   */
+  readonly started?: Pick<Report, 'started' | 'foreignPages'>;
   /** Absent while no commit is being enforced. */
   readonly shares?: ListedShares;
   /** The pass began before the status branch had been read, so it skipped the Jobs. It must not be reported. */
@@ -30,7 +36,7 @@ export function collectReports(
   results: ReadonlyMap<ResourceKey, ApplyResult>,
   pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
   context: HandlerContext,
-): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions'>> {
+): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started'>> {
   const { desiredState, inventory, cache } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();
@@ -49,7 +55,8 @@ export function collectReports(
     if (desiredState.objects.has(owner) && inventory.get(owner))
       deletions.push({ key, reason: 'Terminating', ...termination });
   }
-  return { works, shares, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
+  const started = inventory.started.report(desiredState.snapshot.stamp.fleetId);
+  return { works, shares, started, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
 }
 
 /** The messages of the applies and deletions that make `agent --once` fail. */

@@ -1,53 +1,40 @@
-import { messageOf } from '../api/diagnostics.js';
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
-import type { KubeApi, ObjectAddress, ResourceType } from '../kube/api.js';
+import type { KubeApi } from '../kube/api.js';
 import { fence } from '../kube/fence.js';
 import { Watchdog } from '../runtime/health.js';
 import { Trigger } from '../runtime/trigger.js';
 import type { WorkSnapshot } from '../state/work-branch.js';
-import { Applier } from './apply/applier.js';
-import { applyStage, inStages } from './apply/stages.js';
-import { type DesiredState, buildDesiredState } from './desired/desired-state.js';
+import { CommitResolver, type Resolution } from './desired/commit-resolver.js';
+import type { DesiredState } from './desired/desired-state.js';
 import type { HandlerContext } from './handlers/handler.js';
 import { PushedShares } from './handlers/jobs/pushed-shares.js';
 import type { Inventory } from './inventory.js';
-import { Superseded } from './leader/superseded.js';
-import { scaledByListed } from './live/autoscalers.js';
-import { ClusterCache } from './live/cluster-cache.js';
-import { type ClusterDiscovery, DiscoveryCache } from './live/discovery.js';
-import { KindRules } from './live/kind-rules.js';
+import type { ClusterDiscovery } from './live/discovery.js';
 import { Lookups } from './live/lookups.js';
-import { kindsToWatch } from './live/watched-kinds.js';
 import type { AgentOptions } from './options.js';
-import { markDropped } from './prune/dropped-entries.js';
-import { Pruner } from './prune/pruner.js';
-import { type ReconcileResult, collectReports } from './reconcile-result.js';
-import { WorkQueue } from './work-queue.js';
+import type { ReconcileResult } from './reconcile-result.js';
+import { saveInventory } from './save-inventory.js';
+import { Scheduler } from './schedule/scheduler.js';
 
 /**
  * Makes the cluster match the accepted work commit. Each pass handles only the "dirty" objects: those that a new
- * commit, a watch event or the end of a backoff has marked.
+ * commit, a watch event or the end of a backoff has marked. A pass does not wait for requests that hang. They go on in
+ * the background, and their end starts another pass.
  */
 export class Reconciler {
   readonly pushedShares = new PushedShares((keys) => this.#markSharesDirty(keys));
   readonly watchdog: Watchdog;
   readonly #wakeUp: Trigger;
-  readonly #rules: KindRules;
-  readonly #cache: ClusterCache;
-  readonly #discovery: DiscoveryCache;
-  readonly #queue: WorkQueue;
-  readonly #applier: Applier;
-  readonly #pruner: Pruner;
+  readonly #resolver: CommitResolver;
+  readonly #scheduler: Scheduler;
   readonly #probedJobs = new Set<string>();
   readonly #dirty = new Set<ResourceKey>();
   readonly #beforeNextPass: (() => void)[] = [];
   #accepted: WorkSnapshot | undefined;
-  #desiredState: DesiredState | undefined;
-  /** All kinds that need a watch. Set only while some of those watches are put off until the next pass. */
-  #kindsToWatchNext: readonly ResourceType[] | undefined;
-  #scaled = new Set<ResourceKey>();
   #isResyncRequested = false;
   #hasShareChanges = false;
+  /** A request for an earlier commit has ended since the pass began, so the pass may have missed what it did. */
+  #hasLateRequest = false;
 
   constructor(
     private readonly kube: KubeApi,
@@ -56,20 +43,23 @@ export class Reconciler {
   ) {
     this.watchdog = new Watchdog(options.clock);
     this.#wakeUp = new Trigger(options.clock);
-    this.#queue = new WorkQueue(options.clock);
-    this.#applier = new Applier(this.#queue);
-    this.#pruner = new Pruner(this.#queue);
-    this.#rules = new KindRules(options.clock);
-    this.#discovery = new DiscoveryCache(kube, options);
-    this.#cache = new ClusterCache(kube, options, this.#rules, {
+    this.#resolver = new CommitResolver(kube, inventory, options, {
       changed: (key) => this.#markDirty([key]),
       namespaceChanged: (name) => this.#markDirty(this.#keys().filter((key) => identityOf(key).namespace === name)),
+      loaded: () => this.#wakeUp.fire(),
+    });
+    this.#scheduler = new Scheduler(options, {
+      interrupted: (key) => this.#markDirty([key]),
+      ended: (isSuperseded) => {
+        this.#hasLateRequest ||= isSuperseded;
+        this.#wakeUp.fire();
+      },
     });
   }
 
   /** How many writes and removals have succeeded so far. */
   get changeCount(): number {
-    return this.#applier.writes + this.#pruner.removals;
+    return this.#scheduler.applier.writes + this.#scheduler.pruner.removals;
   }
 
   /**
@@ -81,12 +71,13 @@ export class Reconciler {
   }
 
   /**
-   * Switches to a new commit. A running pass over the previous commit stops at its next object or write. `beforePass`
-   * runs after that pass has stopped, and before the next one begins.
+   * Switches to a new commit. Nothing more is written for the previous commit. `beforePass` runs after a pass over that
+   * commit has stopped, and before the next one begins.
    */
   enforce(snapshot: WorkSnapshot, beforePass?: () => void): void {
     if (beforePass) this.#beforeNextPass.push(beforePass);
     this.#accepted = snapshot;
+    this.#scheduler.tasks.cancelQueued();
     this.#wakeUp.fire();
   }
 
@@ -98,24 +89,60 @@ export class Reconciler {
 
   /** Ends every backoff, so that the next pass retries all objects that are waiting. */
   retryNow(): void {
-    this.#markDirty(this.#queue.reset());
+    this.#markDirty(this.#scheduler.queue.reset());
   }
 
   /** Resolves when a pass would have something to do. */
   waitForWork(signal: AbortSignal): Promise<void> {
-    return this.#wakeUp.wait(Math.min(this.#queue.msUntilDue(), this.#discovery.msUntilDue()), signal);
+    const scheduler = this.#scheduler;
+    const waitMs = Math.min(
+      scheduler.queue.msUntilDue(),
+      scheduler.msUntilDue(),
+      this.#resolver.discovery.msUntilDue(),
+    );
+    return this.#wakeUp.wait(waitMs, signal);
+  }
+
+  /** Waits for the requests that passes have left running, and stores what they did. Call before giving up the Lease. */
+  async drain(): Promise<void> {
+    const { tasks } = this.#scheduler;
+    if (!tasks.hasStalls) return;
+    await tasks.drain();
+    await saveInventory(this.inventory, this.options);
   }
 
   stop(): void {
-    this.#cache.stop();
+    this.#scheduler.tasks.cancelQueued();
+    this.#resolver.cache.stop();
   }
 
   /**
    * Returns nothing if a newer commit or the signal interrupted the pass. A partial result must not be reported, since
-   * it could tell the hub that no deletion is pending.
+   * it could tell the hub that no deletion is pending. Also returns nothing while slow requests may be about to end.
    */
   pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
+    for (const key of this.#scheduler.queue.due()) this.#dirty.add(key);
     return this.watchdog.watch(() => this.#pass(signal));
+  }
+
+  /**
+   * A pass that also waits for its slow requests, for `--once`. If they get no answer for `giveUpAfterMs`, or once the
+   * `deadline` has passed, the objects that are queued behind them are not tried.
+   */
+  async passToEnd(
+    { giveUpAfterMs, deadline }: { giveUpAfterMs: number; deadline: number },
+    signal: AbortSignal,
+  ): Promise<ReconcileResult> {
+    const scheduler = this.#scheduler;
+    scheduler.tasks.limiter.giveUpAfterMs = giveUpAfterMs;
+    let result = await this.pass(signal);
+    for (;;) {
+      signal.throwIfAborted();
+      const isBusy = scheduler.isBusy || this.#resolver.discovery.isRunning;
+      if (result && (!isBusy || this.options.clock.elapsed() > deadline)) return result;
+      await this.#wakeUp.wait(scheduler.msUntilDue(), signal);
+      result = await this.watchdog.watch(() => this.#pass(signal));
+    }
   }
 
   async #pass(signal: AbortSignal): Promise<ReconcileResult | undefined> {
@@ -128,154 +155,76 @@ export class Reconciler {
     };
     const wereSharesKnown = this.pushedShares.known;
     this.#hasShareChanges = false;
-    await this.#refreshCache(snapshot, signal);
-
-    const earlierDiscovery = this.#discovery.last;
-    const discovery = await this.#discovery.get({ refresh: this.#needsDiscovery(snapshot) });
-    const { status } = discovery;
+    const discovery = await this.#refresh(snapshot, signal);
+    const { status, catalog } = discovery;
     if (!snapshot) return { stamp: undefined, status, works: new Map(), deletions: [] };
-    const desiredState =
-      discovery === earlierDiscovery && this.#desiredState?.snapshot === snapshot
-        ? this.#desiredState
-        : await this.#updateDesiredState(snapshot, discovery, signal);
+    if (this.#hasLateRequest) this.#resolver.invalidate();
+    this.#hasLateRequest = false;
+    const desiredState = await this.#resolver.resolve(snapshot, catalog, (changes) => this.#track(changes), signal);
 
-    const due = new Set(this.#dirty);
-    this.#dirty.clear();
+    const scheduler = this.#scheduler;
+    const context = this.#context(desiredState, discovery);
+    const awaitingList = new Set([...this.#dirty].filter((key) => this.#awaitsList(key, context)));
+    const due = new Set([...this.#dirty].filter((key) => !awaitingList.has(key)));
+    for (const key of due) this.#dirty.delete(key);
     let isComplete = false;
-    let inventoryError;
+    let isWithheld, inventoryError;
     try {
-      await this.#applyAndPrune(due, desiredState, discovery, shouldStop);
-      inventoryError = await this.#saveInventory();
+      await scheduler.run(due, context, shouldStop);
+      isWithheld = !shouldStop() && scheduler.shouldWithholdResult();
+      if (!isWithheld) inventoryError = await saveInventory(this.inventory, this.options);
       isComplete = !shouldStop();
     } finally {
       if (!isComplete) this.#markDirty(due);
     }
-    if (this.#kindsToWatchNext) this.#wakeUp.fire();
-    if (!isComplete) return undefined;
+    if (this.#resolver.hasWatchesToStart) this.#wakeUp.fire();
+    if (!isComplete || isWithheld || awaitingList.size > 0 || context.cache.isListingRelatedKinds) return undefined;
+    if (/* mutant: late-request */ this.#hasLateRequest) return undefined;
 
-    const reports = collectReports(this.#applier.results, this.#pruner.pending, this.#context(desiredState, discovery));
+    const reports = scheduler.collectReports(context);
     const isProvisional = !wereSharesKnown && reports.shares.size > 0;
     return { stamp: snapshot.stamp, status, ...reports, inventoryError, isProvisional };
   }
 
-  /** Restarts the informers if a resync or new Lua rules call for it, and starts those that the last pass put off. */
-  async #refreshCache(snapshot: WorkSnapshot | undefined, signal: AbortSignal): Promise<void> {
+  /** Restarts the informers if a resync or new Lua rules call for it, and returns the kinds that the cluster serves. */
+  async #refresh(snapshot: WorkSnapshot | undefined, signal: AbortSignal): Promise<ClusterDiscovery> {
     if (this.#isResyncRequested) {
       await this.inventory.verify();
       this.#isResyncRequested = false;
-      this.#clearCache();
-      this.#discovery.expire();
+      this.#resolver.reset();
     }
-    const isNewCommit = snapshot !== this.#desiredState?.snapshot;
-    // If the commit changes the Lua rules, empty the cache, whose health and status values came from the old rules.
-    if (isNewCommit && (await this.#rules.load(snapshot?.settings.rules))) this.#clearCache();
-    for (const key of this.#queue.due()) this.#dirty.add(key);
-
-    const kinds = this.#desiredState && this.#kindsToWatchNext;
-    this.#kindsToWatchNext = undefined;
-    if (kinds) await this.#cache.watchKinds(kinds, signal);
+    const { applier, pruner } = this.#scheduler;
+    const lacksKind = [...this.#dirty].some(
+      (key) => (applier.log.results.get(key)?.report ?? pruner.pending.get(key)?.[0])?.reason === 'UnknownKind',
+    );
+    return this.#resolver.refresh(snapshot, { lacksKind, hasDropped: pruner.pending.size > 0 }, signal);
   }
 
-  #clearCache(): void {
-    this.#cache.stop();
-    this.#desiredState = undefined;
-  }
-
-  /** Whether API discovery must be repeated before its period is over. */
-  #needsDiscovery(snapshot: WorkSnapshot | undefined): boolean {
-    const lacksKind = (key: ResourceKey): boolean =>
-      (this.#applier.results.get(key)?.report ?? this.#pruner.pending.get(key)?.[0])?.reason === 'UnknownKind';
-    return this.#mayUseOtherKinds(snapshot) || [...this.#dirty].some(lacksKind);
+  #track({ changed, dropped, isNewCommit }: Resolution): void {
+    this.#scheduler.track(this.#resolver.desiredState?.objects ?? new Map(), dropped);
+    this.#markDirty(changed);
+    // Each pending deletion needs an attempt before the next report, or the report would leave it out.
+    this.#markDirty(dropped.filter((key) => isNewCommit || this.#scheduler.pruner.pending.get(key)?.length === 0));
+    if (isNewCommit) this.retryNow();
   }
 
   /**
-   * Whether a new commit may involve kinds that the last API discovery did not find. False for a commit that only edits
-   * existing objects in served versions, so that such a commit need not wait for discovery.
+   * Whether the object is left for a later pass, because the first list of its kind has not ended. That list most likely
+   * shows that the object needs nothing, and so saves a read.
    */
-  #mayUseOtherKinds(snapshot: WorkSnapshot | undefined): boolean {
-    const earlier = this.#desiredState?.snapshot;
-    if (snapshot === earlier) return false;
-    if (!snapshot || snapshot.works.size !== earlier?.works.size || this.#pruner.pending.size > 0) return true;
-    for (const [key, { work }] of snapshot.works) {
-      if (!earlier.works.has(key) || !this.#discovery.last?.catalog.find(work.manifest)) return true;
-    }
-    return false;
-  }
-
-  /**
-   * Resolves the commit against the kinds that the cluster serves, marks the changed objects dirty, and starts watches.
-   */
-  async #updateDesiredState(
-    snapshot: WorkSnapshot,
-    { catalog }: ClusterDiscovery,
-    signal: AbortSignal,
-  ): Promise<DesiredState> {
-    const { inventory } = this;
-    const earlier = this.#desiredState;
-    const desiredState = (this.#desiredState = buildDesiredState(snapshot, catalog, earlier));
-    const { objects } = desiredState;
-    const dropped = markDropped({ inventory, desiredState });
-    this.#pruner.track(dropped);
-    for (const key of this.#applier.results.keys()) {
-      if (objects.has(key)) continue;
-      this.#applier.results.delete(key);
-      this.#queue.forget(key);
-    }
-
-    const scaledBefore = this.#scaled;
-    this.#scaled = scaledByListed(desiredState);
-    this.#markDirty([...scaledBefore].filter((key) => !this.#scaled.has(key)));
-    const changed = [...objects.values()].filter((desired) => desired !== earlier?.objects.get(desired.key));
-    this.#markDirty(changed.map(({ key }) => key));
-    if (snapshot !== earlier?.snapshot) this.#markDirty([...dropped, ...this.#queue.reset()]);
-
-    const { now, later } = kindsToWatch({ desiredState, inventory, catalog }, dropped);
-    this.#kindsToWatchNext = later.length > 0 ? [...now, ...later] : undefined;
-    await this.#cache.watchKinds(now, signal);
-    return desiredState;
-  }
-
-  async #applyAndPrune(
-    due: ReadonlySet<ResourceKey>,
-    desiredState: DesiredState,
-    discovery: ClusterDiscovery,
-    shouldStop: () => boolean,
-  ): Promise<void> {
-    for (const stage of inStages(due, applyStage)) {
-      const objects = stage.flatMap((key) => desiredState.objects.get(key) ?? []);
-      const newObjects = objects.flatMap(({ key, address }) => (address && !this.inventory.get(key) ? [address] : []));
-      await this.#applier.run(objects, this.#context(desiredState, discovery, newObjects), shouldStop);
-    }
-    await this.#pruner.run(due, this.#applier.results, this.#context(desiredState, discovery), shouldStop);
-  }
-
-  /**
-   * Stores the inventory. Returns the text of a failure instead of throwing, so that the pass is still reported and
-   * shows which objects are blocked.
-   */
-  async #saveInventory(): Promise<string | undefined> {
-    try {
-      await this.inventory.flush();
-      this.inventory.started.assertStored();
-      return undefined;
-    } catch (err) {
-      if (err instanceof Superseded) throw err;
-      const { logger, namespace } = this.options;
-      logger.warn(
-        { err, namespace },
-        'Cannot store the inventory. New objects wait until its ConfigMaps can be written',
-      );
-      return `Cannot store the inventory: ${messageOf(err)}`;
-    }
+  #awaitsList(key: ResourceKey, { desiredState, inventory, cache }: HandlerContext): boolean {
+    const desired = desiredState.objects.get(key);
+    if (!desired?.address || !cache.isListing(desired.address.type)) return false;
+    return inventory.get(key)?.applied?.digest === desired.digest && !this.#scheduler.applier.log.isRetry(desired);
   }
 
   #keys(): ResourceKey[] {
-    return [...(this.#desiredState?.objects.keys() ?? []), ...this.#pruner.pending.keys()];
+    return [...(this.#resolver.desiredState?.objects.keys() ?? []), ...this.#scheduler.pruner.pending.keys()];
   }
 
   #markDirty(keys: Iterable<ResourceKey>): void {
     for (const key of keys) {
-      if (!this.#desiredState?.objects.has(key) && !this.#pruner.pending.has(key)) continue;
+      if (!this.#resolver.desiredState?.objects.has(key) && !this.#scheduler.pruner.pending.has(key)) continue;
       this.#dirty.add(key);
       this.#wakeUp.fire();
     }
@@ -285,19 +234,16 @@ export class Reconciler {
   #markSharesDirty(workKeys: readonly ResourceKey[] | undefined): void {
     if (workKeys?.length === 0) return;
     const changed = workKeys && new Set(workKeys);
-    for (const { key, workKey, work } of this.#desiredState?.objects.values() ?? []) {
+    for (const { key, workKey, work } of this.#resolver.desiredState?.objects.values() ?? []) {
       if (!work.share || changed?.has(workKey) === false) continue;
       this.#hasShareChanges = true;
       this.#markDirty([key]);
     }
   }
 
-  #context(
-    desiredState: DesiredState,
-    { catalog }: ClusterDiscovery,
-    newObjects?: readonly ObjectAddress[],
-  ): HandlerContext {
+  #context(desiredState: DesiredState, { catalog }: ClusterDiscovery): HandlerContext {
     const { inventory, options } = this;
+    const { scaled, cache, rules } = this.#resolver;
     // Check the commit right before each write. While a read was in flight, a newer commit may have been accepted that
     // brings back an object that is about to be deleted, or withdraws a Job.
     const kube = fence(this.kube, () => {
@@ -310,10 +256,10 @@ export class Reconciler {
       options,
       catalog,
       desiredState,
-      scaled: this.#scaled,
-      cache: this.#cache,
-      lookups: new Lookups(kube, newObjects),
-      rules: this.#rules,
+      scaled,
+      cache,
+      lookups: new Lookups(kube),
+      rules,
       pushedShares: this.pushedShares,
       probedJobs: this.#probedJobs,
     };

@@ -31,9 +31,21 @@ export class WorkQueue {
 
   constructor(private readonly clock: Clock) {}
 
+  get hasFailures(): boolean {
+    return this.#failures.size > 0;
+  }
+
+  /** The objects whose last write failed. */
+  failedKeys(): ResourceKey[] {
+    return [...this.#failures.keys()];
+  }
+
+  /** Returns each object once when it is due. Its next `requeue` continues its backoff. */
   due(): ResourceKey[] {
     const now = this.clock.elapsed();
-    return [...this.#requeued].filter(([, { until }]) => until <= now).map(([key]) => key);
+    const due = [...this.#requeued].filter(([, { until }]) => until <= now);
+    for (const [key, { count }] of due) this.#requeued.set(key, { count, until: Infinity });
+    return due.map(([key]) => key);
   }
 
   /** The time until the next object is due, or Infinity if none is queued. */

@@ -85,6 +85,8 @@ export interface WriteOptions {
  * The Kubernetes API calls that gitmada makes. Each throws a KubeError, or the signal's reason if the signal aborts.
  */
 export interface KubeApi {
+  /** Whether the server has just turned a request away because it is busy. The client sends that request again. */
+  readonly isThrottled?: () => boolean;
   version(signal?: AbortSignal): Promise<string>;
   /** The user that the server authenticates us as. Undefined if neither the server nor our token tells. */
   username(signal?: AbortSignal): Promise<string | undefined>;

@@ -62,6 +62,7 @@ export function connect(options: KubeClientOptions): KubeClient {
   return {
     server: credentials.server.origin,
     close: () => transport.close(),
+    isThrottled: () => transport.isThrottled,
 
     version: async (signal) => stringAt(await send({ method: 'GET', path: '/version', signal }), 'gitVersion') ?? '',
 

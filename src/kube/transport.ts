@@ -29,6 +29,8 @@ export interface KubeRequest {
 
 const THROTTLED_ATTEMPTS = 6;
 const LONGEST_THROTTLE_MS = 15_000;
+/** The client still counts as throttled for this long after a retry is sent. */
+const RETRY_ANSWER_MS = 1000;
 /** Shorter than the idle timeout of common load balancers, which drop connections without closing them. */
 const IDLE_CONNECTION_MS = 30_000;
 
@@ -41,6 +43,7 @@ class RetryCancelled extends Error {}
  */
 export class KubeTransport {
   readonly #pool: http.Agent;
+  #throttledUntil = -Infinity;
 
   constructor(
     private readonly credentials: KubeCredentials,
@@ -48,6 +51,10 @@ export class KubeTransport {
   ) {
     const { Agent } = credentials.server.protocol === 'http:' ? http : https;
     this.#pool = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+  }
+
+  get isThrottled(): boolean {
+    return this.clock.elapsed() < this.#throttledUntil;
   }
 
   async json(request: KubeRequest): Promise<Json> {
@@ -106,7 +113,9 @@ export class KubeTransport {
         const retryAfter = retryAfterMs(response.headers, this.clock.now()) ?? 0;
         const backoffMs = jitter(backoff(attempt, 100, LONGEST_THROTTLE_MS), this.clock);
         const { longestThrottleMs = LONGEST_THROTTLE_MS } = request;
-        await this.clock.sleep(Math.min(retryAfter + backoffMs, longestThrottleMs), request.signal);
+        const waitMs = Math.min(retryAfter + backoffMs, longestThrottleMs);
+        this.#throttledUntil = Math.max(this.#throttledUntil, this.clock.elapsed() + waitMs + RETRY_ANSWER_MS);
+        await this.clock.sleep(waitMs, request.signal);
       } else throw error;
     }
   }

@@ -6,7 +6,7 @@ export const clock = {
   sleep: (ms, signal) =>
     new Promise((resolve) => {
       const wake = () => (clearTimeout(timer), signal?.removeEventListener('abort', wake), resolve());
-      const timer = setTimeout(wake, signal?.aborted ? 0 : Math.ceil(ms));
+      const timer = setTimeout(wake, signal?.aborted ? 0 : Math.min(Math.ceil(ms), 2 ** 31 - 1));
       signal?.addEventListener('abort', wake);
     }),
 };

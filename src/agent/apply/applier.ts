@@ -1,130 +1,205 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { hasReason } from '../../kube/errors.js';
 import { describeKey } from '../describe.js';
 import { type DesiredObject, type ServedObject, isServed, newEntry } from '../desired/desired-state.js';
 import type { HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';
 import { Superseded } from '../leader/superseded.js';
-import { forEachUntil } from '../parallel.js';
-import { type AgentEvent, subjectAt } from '../report/events.js';
-import type { WorkQueue } from '../work-queue.js';
+import type { Outcome } from '../schedule/limiter.js';
+import { type Scheduling, type Stage, withFreshLookups } from '../schedule/scheduling.js';
+import { serverFaultOf } from '../schedule/server-fault.js';
+import type { Step } from '../schedule/tasks.js';
+import { ApplyLog, emit } from './apply-log.js';
 import { describeFailure } from './failures.js';
-import { type ApplyResult, isFailure, notApplied, unknownKind } from './results.js';
-import { interleaveKinds } from './stages.js';
+import { type ApplyResult, notApplied, unknownKind } from './results.js';
+import { interleaveKinds, isInterceptor } from './stages.js';
 
-type PendingWrites = readonly (readonly [ServedObject, PendingWrite])[];
+type Prepared = readonly [ServedObject, PendingWrite];
 
-/** Applies the objects of the work commit through their handlers, and keeps the latest result for each. */
+/** Applies the objects of the work commit through their handlers. */
 export class Applier {
-  readonly results = new Map<ResourceKey, ApplyResult>();
+  readonly log: ApplyLog;
   /** How many writes have succeeded so far. */
   writes = 0;
 
-  constructor(private readonly queue: WorkQueue) {}
+  constructor(private readonly scheduling: Scheduling) {
+    this.log = new ApplyLog(scheduling.waits);
+  }
 
   /**
    * Applies one stage, which is a group of objects that need no order among themselves. Reads them all, gives each
-   * object that needs a write an inventory entry, and then makes the writes.
+   * object that needs a write an inventory entry, and then makes the writes. An object whose read or write is slow goes
+   * through the same steps by itself, after this has returned.
    */
-  async run(objects: readonly DesiredObject[], context: HandlerContext, shouldStop: () => boolean): Promise<void> {
-    const pending = await this.#prepare(objects, context, shouldStop);
-    if (pending.length === 0 || shouldStop()) return;
+  async run(objects: readonly DesiredObject[], stage: Stage): Promise<void> {
+    const { tasks } = this.scheduling;
+    const pending: Prepared[] = [];
+    let isCollecting = true;
+    const read = (desired: DesiredObject): Step =>
+      this.#step(desired, 'read', async (isStale) => {
+        const current = isStale ? withFreshLookups(stage) : stage;
+        const prepared = await this.#prepare(desired, current);
+        if (!isPrepared(prepared)) return prepared;
+        if (!isCollecting) return this.#writeStep(prepared, current);
+        pending.push(prepared);
+        return 'Answered';
+      });
+    // An object that is known to need a slow write is read only when its turn comes. Otherwise each commit would cost a
+    // read of every such object.
+    const first = (desired: DesiredObject): Step =>
+      this.log.isRetry(desired) && tasks.limiter.isSlow('write', desired.key)
+        ? this.#step(desired, 'write', () => this.#prepareAndWrite(desired, withFreshLookups(stage)))
+        : read(desired);
+    await tasks.run(objects.map(first), stage.pass);
+    isCollecting = false;
+    if (pending.length === 0 || stage.pass.shouldStop()) return;
 
     // If the inventory cannot be stored, each pending object fails below with that error, and nothing is written.
-    const stored = storeEntries(pending, context);
+    const stored = storeEntries(pending, stage.context);
     await stored.catch((error: unknown) => {
       if (error instanceof Superseded) throw error;
     });
-
-    const ordered = interleaveKinds(pending, ([{ key }]) => key);
-    await forEachUntil(ordered, shouldStop, async ([desired, write]) => {
-      try {
-        await stored;
-        await this.#write(desired, write, context);
-      } catch (error) {
-        if (shouldStop()) return;
-        this.#record(desired, failure(desired, error, write.before), context);
-        this.queue.recordFailure(desired.key, write.before.uid);
-      }
-    });
+    const steps = interleaveKinds(pending, ([{ key }]) => key).map((each) => this.#writeStep(each, stage, stored));
+    await tasks.run(steps, stage.pass);
   }
 
-  /** Records the result of each object that needs no write, and returns the writes that may go ahead now. */
-  async #prepare(
-    objects: readonly DesiredObject[],
-    context: HandlerContext,
-    shouldStop: () => boolean,
-  ): Promise<PendingWrites> {
-    const pending: [ServedObject, PendingWrite][] = [];
-    await forEachUntil(objects, shouldStop, async (desired) => {
-      if (!isServed(desired)) return this.#finish(desired, unknownKind(desired, context.catalog), context);
-      try {
-        const step = await handlerOf(desired.key).prepare(desired, context);
-        if (!('run' in step)) this.#finish(desired, step, context);
-        else if (!this.#deferWrite(desired, step, context)) pending.push([desired, step]);
-      } catch (error) {
-        if (!shouldStop()) this.#finish(desired, failure(desired, error), context);
+  #step(desired: DesiredObject, verb: Step['verb'], run: Step['run']): Step {
+    return { key: desired.key, verb, isRetry: this.log.isRetry(desired), run };
+  }
+
+  #writeStep(prepared: Prepared, stage: Stage, stored?: Promise<void>): Step {
+    const [desired, write] = prepared;
+    const run: Step['run'] = (isStale) =>
+      isStale ? this.#prepareAndWrite(desired, withFreshLookups(stage)) : this.#tryWrite(prepared, stage, stored);
+    const probe: Step['probe'] = async (signal) => {
+      if ((await stage.context.lookups.namespaceOf(desired.key)) === 'Missing') return false;
+      await write.preview(signal);
+      return true;
+    };
+    return { ...this.#step(desired, 'write', run), probe };
+  }
+
+  async #prepareAndWrite(desired: DesiredObject, stage: Stage): Promise<Outcome> {
+    const prepared = await this.#prepare(desired, stage);
+    if (isPrepared(prepared)) return this.#tryWrite(prepared, stage);
+    return prepared === 'Answered' ? 'NotSent' : prepared;
+  }
+
+  /** Returns the object's write if that may go ahead now. Otherwise records the object's result. */
+  async #prepare(desired: DesiredObject, stage: Stage): Promise<Prepared | Outcome> {
+    const { context, pass } = stage;
+    if (!isServed(desired)) {
+      this.#finish(desired, unknownKind(desired, context.catalog), context);
+      return 'NotSent';
+    }
+    try {
+      const step = await handlerOf(desired.key).prepare(desired, context);
+      if (pass.shouldStop()) return 'Answered';
+      if (!('run' in step)) this.#finish(desired, step, context);
+      else if (!this.#deferWrite(desired, step, context) && !this.#waitForOthers(desired, step, stage))
+        return [desired, step];
+      return 'Answered';
+    } catch (error) {
+      const fault = serverFaultOf(error, desired.key);
+      if (!pass.shouldStop()) {
+        this.log.record(desired, failure(desired, error), context, fault);
+        this.scheduling.queue.requeue(desired.key);
       }
-    });
-    return pending;
+      return fault ?? 'Answered';
+    }
   }
 
   /** Returns true if the object is in a backoff, so that its write has to wait. */
   #deferWrite(desired: DesiredObject, { before }: PendingWrite, context: HandlerContext): boolean {
-    const cause = this.queue.deferWrite(desired.key, before.uid);
+    const cause = this.scheduling.queue.deferWrite(desired.key, before.uid);
     if (cause === 'Contested') {
       const message =
         `Something in the cluster keeps changing ${describeKey(desired.key)}, so repairs are backing off. ` +
         'Find the other writer in its managedFields, and stop it or remove the field from the manifest.';
-      this.#record(desired, notApplied(desired, cause, message, before), context);
+      this.log.record(desired, notApplied(desired, cause, message, before), context);
     }
     return cause !== undefined;
   }
 
+  /** Returns true if the write has to wait for an object that an earlier stage has left behind. */
+  #waitForOthers(desired: ServedObject, write: PendingWrite, { context, prerequisites }: Stage): boolean {
+    const { waits, queue } = this.scheduling;
+    const { key, work } = desired;
+    // A repair brings back only what was there before, and a Job's configuration matters only before it is claimed.
+    const isClaimedOrClosed = work.share && (write.before.report.share || work.share.phase !== 'Open');
+    if (isClaimedOrClosed || wasAppliedBefore(desired, write, context)) return false;
+    const blocker = waits.find(key, () =>
+      /* mutant: write-prerequisites */ prerequisites.ofWrite(desired, write.kind === 'Create'),
+    );
+    if (!blocker) return false;
+    const message = `Applying ${describeKey(key)} waits until ${describeKey(blocker)}, which it needs, is applied.`;
+    this.log.record(desired, notApplied(desired, 'Blocked', message, write.before), context);
+    waits.add(key, blocker);
+    queue.forget(key);
+    return true;
+  }
+
+  /** `stored` settles when the object's inventory entry is stored. Without it, this stores the entry. */
+  async #tryWrite(prepared: Prepared, { context, pass }: Stage, stored?: Promise<void>): Promise<Outcome> {
+    const [desired, write] = prepared;
+    try {
+      await (stored ?? storeEntries([prepared], context));
+      await this.#write(desired, write, context);
+      return 'Answered';
+    } catch (error) {
+      const fault = serverFaultOf(error, desired.key);
+      if (pass.shouldStop()) return fault ?? 'NotSent';
+      this.log.record(desired, failure(desired, error, write.before), context, fault);
+      this.scheduling.queue.recordFailure(desired.key, write.before.uid);
+      return fault ?? 'Answered';
+    }
+  }
+
   async #write(desired: ServedObject, write: PendingWrite, context: HandlerContext): Promise<void> {
+    const { queue, waits, onInterceptorChanged } = this.scheduling;
     const { key } = desired;
-    const wasAppliedBefore = write.kind === 'Repair' || context.inventory.get(key)?.applied?.digest === desired.digest;
+    const isReapplied = wasAppliedBefore(desired, write, context);
     const result = await write.run();
-    const isRepair = wasAppliedBefore && !result.retained;
+    const isRepair = isReapplied && !result.retained;
     const notice = write.noticeOf(result, isRepair);
     if (notice) {
       this.writes++;
-      this.queue.recordWrite(key, isRepair);
+      queue.recordWrite(key, isRepair);
+      waits.noteSuccess(key);
+      if (isInterceptor(key)) onInterceptorChanged();
       context.options.logger.info({ resource: describeKey(key) }, notice.log);
       emit(notice.event, desired, result, context);
     }
-    // `#record` emits an Event when an object's result differs from its previous result. The first reconcile pass has
-    // no previous result, so compare with the state from just before the write. Otherwise `--once` would never record
-    // that a Job was withdrawn.
-    if (!this.results.has(key))
+    // The log emits an Event when an object's result differs from its previous result. The first reconcile pass has no
+    // previous result, so compare with the state from just before the write. Otherwise `--once` would never record that
+    // a Job was withdrawn.
+    if (!this.log.results.has(key))
       emit(handlerOf(key).eventOnChange?.(key, write.before, result), desired, result, context);
     this.#finish(desired, result, context);
   }
 
   /** Records a result, and requeues the object unless an informer will announce its next change. */
   #finish(desired: DesiredObject, result: ApplyResult, context: HandlerContext): void {
-    this.#record(desired, result, context);
-    if (result.watched) this.queue.forget(desired.key);
-    else this.queue.requeue(desired.key);
-  }
-
-  /** Keeps the result for the next report. A failure is logged only if it differs from the object's previous one. */
-  #record(desired: DesiredObject, result: ApplyResult, context: HandlerContext): void {
-    const { key } = desired;
-    const before = this.results.get(key);
-    const { reason, message } = result.report;
-    if (isFailure(result.report) && before?.report.message !== message) {
-      // Log the report's message and never the original error, which may quote the values of a Secret.
-      context.options.logger.warn({ resource: describeKey(key), reason, err: new Error(message) }, 'Not applied');
-      emit({ reason: 'ApplyFailed', message: `${reason}: ${message}` }, desired, result, context);
-    }
-    if (before) emit(handlerOf(key).eventOnChange?.(key, before, result), desired, result, context);
-    this.results.set(key, result);
+    const { queue } = this.scheduling;
+    this.log.record(desired, result, context);
+    if (result.watched) queue.forget(desired.key);
+    else queue.requeue(desired.key);
   }
 }
 
+function isPrepared(value: Prepared | Outcome): value is Prepared {
+  return Array.isArray(value);
+}
+
+function wasAppliedBefore(
+  { key, digest }: ServedObject,
+  { kind }: PendingWrite,
+  { inventory }: HandlerContext,
+): boolean {
+  return kind === 'Repair' || inventory.get(key)?.applied?.digest === digest;
+}
+
 /** Stores an inventory entry for each object before it is written, so that a crash cannot leave an untracked object. */
-function storeEntries(pending: PendingWrites, { inventory, desiredState }: HandlerContext): Promise<void> {
+function storeEntries(pending: readonly Prepared[], { inventory, desiredState }: HandlerContext): Promise<void> {
   // When a failed create or adoption is retried, the object's entry is already stored, so `flush` would write nothing.
   // If the cluster was wiped in between, the object would then have no stored entry. So a retry calls `confirm`, which
   // reads the inventory back and rewrites any missing part.
@@ -135,15 +210,6 @@ function storeEntries(pending: PendingWrites, { inventory, desiredState }: Handl
     else isRetry ||= entry.uid === undefined && (kind === 'Create' || kind === 'Adopt');
   }
   return /* mutant: is-retry */ isRetry ? inventory.confirm() : /* mutant: flush-before-apply */ inventory.flush();
-}
-
-function emit(
-  event: AgentEvent | undefined,
-  { key, work }: DesiredObject,
-  { uid }: ApplyResult,
-  { options }: HandlerContext,
-): void {
-  if (event) options.onEvent?.({ ...event, subject: subjectAt(key, work.manifest.apiVersion, uid) });
 }
 
 function failure(desired: DesiredObject, error: unknown, before?: ApplyResult): ApplyResult {

@@ -46,12 +46,23 @@ export function hasOutsideController(key: ResourceKey): boolean {
   return identityOf(key).group.includes('.') && ![CRD, ...RBAC, ...INTERCEPTORS].includes(groupKindAt(key));
 }
 
-/** Objects are applied in stages, lowest first. Each stage ends before the next begins. */
+export function isInterceptor(key: ResourceKey): boolean {
+  return configuresAdmission(key) || INTERCEPTORS.includes(groupKindAt(key));
+}
+
+export function configuresAdmission(key: ResourceKey): boolean {
+  return key.startsWith('admissionregistration.k8s.io/');
+}
+
+export const APPLY_STAGES = [0, 1, 2, 3] as const;
+export const [, CONFIGURATION_STAGE, WORKLOAD_STAGE] = APPLY_STAGES;
+
+/** Objects are applied in stages, lowest first. */
 export function applyStage(key: ResourceKey): number {
   const kind = groupKindAt(key);
   if (kind === NAMESPACE || kind === CRD) return 0;
-  if (CONFIGURATION.includes(kind)) return 1;
-  return INTERCEPTORS.includes(kind) ? 3 : 2;
+  if (CONFIGURATION.includes(kind)) return CONFIGURATION_STAGE;
+  return INTERCEPTORS.includes(kind) ? 3 : WORKLOAD_STAGE;
 }
 
 /** The reverse of the apply order, except that custom resources go before the workloads that may be their operators. */

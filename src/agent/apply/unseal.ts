@@ -12,6 +12,7 @@ import type { KubeApi } from '../../kube/api.js';
  */
 export function unsealing(kube: KubeApi, keyFile: string | undefined): KubeApi {
   return {
+    isThrottled: kube.isThrottled,
     version: (...args) => kube.version(...args),
     username: (...args) => kube.username(...args),
     discover: (...args) => kube.discover(...args),

@@ -180,7 +180,8 @@ export class Leader {
       loop('fetch', fetch, { intervalMs, trigger: pollTrigger }),
       polled
         .wait(FIRST_POLL_WAIT_MS, signal)
-        .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS })),
+        .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS }))
+        .then(() => this.reconciler.drain()),
       loop('report', () => reporter.reportAndWait(signal), {
         intervalMs: reporter.gapMs,
         // Retry at least once per heartbeat period. A hub that starts just after a git outage does not know of the

@@ -16,6 +16,14 @@ const MOST_REPORTS = 4;
 
 /** Returns a message for each thing that failed. */
 export async function runStepsOnce(leader: Leader, options: AgentOptions, signal: AbortSignal): Promise<string[]> {
+  try {
+    return await runSteps(leader, options, signal);
+  } finally {
+    await leader.reconciler.drain();
+  }
+}
+
+async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSignal): Promise<string[]> {
   const { commits, reconciler, reporter } = leader;
   const failures: string[] = [];
   const attempt = (name: LeaderStep, step: Promise<unknown>): Promise<unknown> =>
@@ -60,9 +68,7 @@ async function reconcileUntilSettled(
   let progressAt = clock.elapsed();
   for (;;) {
     const changesBefore = reconciler.changeCount;
-    const result = await reconciler.pass(signal);
-    signal.throwIfAborted();
-    if (!result) continue;
+    const result = await reconciler.passToEnd({ giveUpAfterMs: settleTimeoutMs, deadline }, signal);
     const madeProgress = reconciler.changeCount > changesBefore;
     if (madeProgress) progressAt = clock.elapsed();
     const needsAnotherPass = madeProgress

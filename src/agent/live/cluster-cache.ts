@@ -4,6 +4,7 @@ import { objectsAt, sameJson } from '../../base/json.js';
 import type { KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS, JOBS, NAMESPACES } from '../../kube/builtin-types.js';
 import { Informer, type InformerOptions } from '../../kube/informer.js';
+import { waitAtMost } from '../../runtime/timeout.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { scaledBy } from './autoscalers.js';
@@ -14,6 +15,8 @@ export interface CacheListeners {
   changed(key: ResourceKey): void;
   /** The annotation `gitmada.io/hold` was added to a namespace, or removed from it. */
   namespaceChanged(name: string): void;
+  /** A first list has ended, or has taken too long. */
+  readonly loaded?: () => void;
 }
 
 /** A Job that is being deleted, with the key of the CronJob that owns it. */
@@ -21,9 +24,9 @@ export interface TerminatingJob extends Termination {
   readonly owner: ResourceKey;
 }
 
-/**
- * How long a pass waits for an informer's first list. Until the list ends, objects of that kind are read one by one.
- */
+/** How long a whole pass waits for the first lists of new informers. */
+const PASS_WAIT_MS = 500;
+/** How long the unchanged objects of a kind wait for its first list. Then they are read one by one until it ends. */
 const LIST_WAIT_MS = 10_000;
 
 /** After this many failures of a watch in a row (about 12 seconds), its objects are requeued to be read one by one. */
@@ -50,6 +53,7 @@ export class ClusterCache {
   #autoscalers: Informer<ResourceKey> | undefined;
   #jobs: Informer<TerminatingJob> | undefined;
   #scaled: Set<ResourceKey> | undefined;
+  readonly #listing = new Set<object | undefined>();
   #starting: Promise<void>[] = [];
 
   constructor(
@@ -80,7 +84,16 @@ export class ClusterCache {
 
     const listed = new Trigger(this.options.clock);
     void Promise.all(this.#starting.splice(0)).then(() => listed.fire());
-    await listed.wait(LIST_WAIT_MS, signal);
+    await listed.wait(PASS_WAIT_MS, signal);
+  }
+
+  /** Whether the first list of this kind, or of a kind that affects it, is still worth waiting for. */
+  isListing(type: ResourceType): boolean {
+    return this.#listing.has(this.#managed.get(idOf(type))) || this.isListingRelatedKinds;
+  }
+
+  get isListingRelatedKinds(): boolean {
+    return [this.#holds, this.#autoscalers, this.#jobs].some((informer) => this.#listing.has(informer));
   }
 
   cached(type: ResourceType, key: ResourceKey): Observation | undefined {
@@ -156,7 +169,12 @@ export class ClusterCache {
       if (failures === STALE_AFTER_FAILURES) for (const key of informer.values.keys()) this.listeners.changed(key);
     };
     const informer: Informer<Value> = new Informer({ kube: this.kube, clock, query, project, onChange, onError });
-    this.#starting.push(informer.started);
+    this.#listing.add(informer);
+    const listed = waitAtMost(LIST_WAIT_MS, clock, informer.started).then(() => {
+      this.#listing.delete(informer);
+      this.listeners.loaded?.();
+    });
+    this.#starting.push(listed);
     return informer;
   }
 }

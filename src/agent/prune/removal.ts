@@ -16,12 +16,14 @@ const ATTEMPTS = 8;
 
 /**
  * Deletes or orphans one dropped object, as far as that is possible now. Returns what it is still waiting for. An empty
- * list means that the removal is complete, and the inventory entry is gone.
+ * list means that the removal is complete, and the inventory entry is gone. `findBlocker` names an object that must
+ * be written or removed before this one is deleted.
  */
 export async function remove(
   key: ResourceKey,
   planner: RemovalPlanner,
   context: HandlerContext,
+  findBlocker: () => ResourceKey | undefined,
 ): Promise<AgentDeletionReport[]> {
   const { inventory } = context;
   const handler = handlerOf(key);
@@ -38,6 +40,8 @@ export async function remove(
       if (left.length === 0) inventory.delete(key);
       return left;
     }
+    const blocker = removal.action === 'Delete' && findBlocker();
+    if (blocker) return [{ key, reason: 'Waiting', message: describeBlocker(key, blocker, context) }];
     if (removal.action === 'Delete' && handler.cleanUp) await storeForCleanUp(key, entry, removal, context);
     await carryOut(key, removal, handler, context).catch((error: unknown) => {
       if (!hasStatus(error, 409) && !hasReason(error, 'NotFound')) throw error;
@@ -46,6 +50,13 @@ export async function remove(
   throw new Error(
     'Something in the cluster keeps changing or re-creating the object. Find that controller and stop it.',
   );
+}
+
+function describeBlocker(key: ResourceKey, blocker: ResourceKey, { desiredState }: HandlerContext): string {
+  const awaited = desiredState.objects.has(blocker)
+    ? 'which may replace or use it, is applied'
+    : 'which may use it, is gone';
+  return `Deleting ${describeKey(key)} waits until ${describeKey(blocker)}, ${awaited}.`;
 }
 
 /** `Handler.cleanUp` needs the object's UID and cascade after the object is gone, so store them before deleting it. */

@@ -58,6 +58,17 @@ export const WORK_REASONS = {
     isSettling: true,
     description: 'The object, or an earlier run of the Job, is being deleted, and the agent waits until it is gone.',
   },
+  Blocked: {
+    ...WAIT,
+    failsOnce: true,
+    description:
+      'The object waits for a slow answer from the API server, or for an object that it needs and that a webhook holds up.',
+  },
+  Unanswered: {
+    ...FAILURE,
+    description:
+      'Requests for objects of this kind or namespace hang, so repair or remove the webhook that covers them while the agent keeps retrying.',
+  },
   Collecting: {
     ...WAIT,
     failsOnce: true,
