@@ -59,6 +59,7 @@ const headerSchema = z.object({
   features: listOf(z.string()).optional(),
   accepted: stampSchema.optional(),
   foreignPages: listOf(z.int()).optional(),
+  pushBudget: z.object({ fullAt: z.number(), isSpent: z.boolean().optional() }).optional(),
   refusal: z.object({ commit: z.string(), reason: z.string(), message: z.string(), proof: text }).optional(),
   deletions: listOf(
     z.object({

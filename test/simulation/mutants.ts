@@ -132,6 +132,10 @@ export const MUTANTS: Record<string, Mutant> = {
   'refusal-of-replays': { breaks: 'failover', patches: { 'is-replay': 'false', 'higher-serial': 'true' } },
   'silence-after-a-recovery': { breaks: 'failover', patches: { 'had-works': 'false' } },
   'stand-in-for-a-copy': { breaks: 'deletions', patches: { 'gains-a-cluster': 'true' } },
+  'push-budget': {
+    breaks: 'pushes',
+    patches: { 'is-flapping': 'false', 'waits-for-token': 'false', 'budget-is-spent': 'false' },
+  },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

@@ -11,6 +11,7 @@ export type Invariant =
   | 'sequences'
   | 'agents'
   | 'secrets'
+  | 'pushes'
   | 'convergence'
   | 'quiet'
   | 'crash';
@@ -78,6 +79,7 @@ export const MILESTONES = [
   'Secrets applied',
   'plain Secrets sealed',
   'Secrets held for a cluster without a key',
+  'workloads shown as flapping',
   'healthy placements checked',
   'histories that ended on target',
   'histories that ended waiting',

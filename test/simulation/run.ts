@@ -10,6 +10,7 @@ import { JobCheck } from './checks/jobs.js';
 import { Journal } from './checks/journal.js';
 import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
+import { checkPushes } from './checks/pushes.js';
 import { Reasons } from './checks/reasons.js';
 import { checkSecrets } from './checks/secrets.js';
 import { checkSequences } from './checks/sequences.js';
@@ -52,6 +53,7 @@ class Simulation {
     checkInUse(world, journal);
     checkOrphans(world, journal);
     checkSilence(world);
+    checkPushes(world);
     checkOverrides(world, journal);
     new DeletionCheck(world, journal);
     this.#status = new StatusCheck(world, journal, jobs);

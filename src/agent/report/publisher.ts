@@ -5,7 +5,7 @@ import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
-import { writeHeartbeat } from '../../state/heartbeat.js';
+import { readHeartbeat, writeHeartbeat } from '../../state/heartbeat.js';
 import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../state/status-branch.js';
@@ -13,7 +13,7 @@ import { distrust, signingStore } from '../../state/trust.js';
 import type { ListedShares, PushedShares } from '../handlers/jobs/pushed-shares.js';
 import type { AgentOptions } from '../options.js';
 import { OwnRefs } from './own-refs.js';
-import { type ReportSchedule, isUrgent } from './schedule.js';
+import type { PlannedPush, ReportPacer, ShownReport } from './pacer.js';
 
 /**
  * Reads and writes the commits of a cluster's status branch and heartbeat ref. It keeps `pushedShares` equal to the Job
@@ -25,6 +25,8 @@ export class StatusPublisher {
   readonly #refs: OwnRefs;
   /** The status commit that `pushedShares` was last updated from. */
   #sharesCommit: Oid | undefined;
+  /** The report in that commit, if it can be read. */
+  #shown: ShownReport | undefined;
   /**
    * Each status and heartbeat commit has a rising serial number. This is the highest that the agent has written or
    * found on its refs, even in a commit signed with an earlier key. New commits must exceed it, because the hub treats
@@ -65,49 +67,63 @@ export class StatusPublisher {
 
   /**
    * Makes the status branch show this report, merged with the Job statuses that are already there. Returns whether that
-   * took a push. If the `schedule` gives each agent its own time slots ("turns"), a report that is not urgent waits for
-   * this agent's turn, and a heartbeat goes in the same push.
+   * took a push. A `pacer` can make the report wait, and can add a heartbeat to its push.
    */
   async report(
     ours: Report,
     listed: ListedShares | undefined,
     signal: AbortSignal,
-    schedule?: ReportSchedule,
+    pacer?: Pick<ReportPacer, 'prepare' | 'plan' | 'reportShown' | 'heartbeatPushed'>,
   ): Promise<boolean> {
     const { cluster, clock } = this.options;
     const startedAt = clock.elapsed();
-    const withHeartbeat = schedule?.takesTurns === true && this.#refs.canPushTogether;
-    let report = ours;
-    let isWaitingForTurn = false;
+    let planned: PlannedPush | undefined;
+    let isWaiting = false;
 
-    const nextCommit = async (previous: Oid | undefined): Promise<Oid | undefined> => {
-      const shown = (await this.#readTip(previous, signal)) ? previous : undefined;
-      report = this.pushedShares.mergeInto(ours, listed);
-      const tree = writeReportTree(this.#store, report);
-      if (shown && this.#store.readCommit(shown).tree === tree) {
-        this.#reportSerial = this.#serialOf(shown);
+    const plan = async (tip: Oid | undefined): Promise<PlannedPush | undefined> => {
+      const usable = (await this.#readTip(tip, signal)) ? tip : undefined;
+      const merged = this.pushedShares.mergeInto(ours, listed);
+      const report = pacer?.prepare(this.#shown, merged) ?? merged;
+      isWaiting = false;
+      if (usable && this.#store.readCommit(usable).tree === writeReportTree(this.#store, report)) {
+        this.#reportSerial = this.#serialOf(usable);
         return undefined;
       }
-      isWaitingForTurn = schedule?.requestTurn() === false && !isUrgent(this.#reportIn(shown), report);
-      if (isWaitingForTurn) return undefined;
-      return writeStatusCommit(this.#store, { tree, cluster, previous, serial: this.#nextSerial(), now: clock.now() });
+      const push = pacer ? pacer.plan(this.#shown?.report, report) : { report, withHeartbeat: false };
+      isWaiting = !push;
+      return push;
     };
     const [status, heartbeat] = await this.#refs.compareAndSwap(signal, async (tips) => {
-      if (withHeartbeat) await this.#fetchLastHeartbeat(tips, signal);
-      const from = tips.get(statusRef(cluster));
-      const to = await nextCommit(from);
-      if (to === undefined || to === from) return [];
-      const update = { ref: statusRef(cluster), from, to };
-      return withHeartbeat ? [update, this.#heartbeatUpdate(tips, this.#serialOf(to))] : [update];
+      planned = await plan(tips.get(statusRef(cluster)));
+      return planned ? this.#updatesFor(planned, tips, signal) : [];
     });
 
-    if (!isWaitingForTurn) schedule?.reportPushed();
-    if (!status?.to) return false;
+    if (!isWaiting) pacer?.reportShown(status !== undefined);
+    if (!status?.to || !planned) return false;
     this.#sharesCommit = status.to;
+    this.#shown = { report: planned.report, time: clock.now() };
     this.#reportSerial = this.#serialOf(status.to);
-    this.pushedShares.update(report);
-    if (heartbeat) schedule?.heartbeatPushed(startedAt);
+    this.pushedShares.update(planned.report);
+    if (heartbeat) pacer?.heartbeatPushed(startedAt);
     return true;
+  }
+
+  async #updatesFor(push: PlannedPush, tips: ReadonlyMap<string, Oid>, signal: AbortSignal): Promise<RefUpdate[]> {
+    const { cluster, clock } = this.options;
+    const withHeartbeat = push.withHeartbeat && this.#refs.canPushTogether;
+    if (withHeartbeat) await this.#fetchLastHeartbeat(tips, signal);
+    const [ref, tree] = [statusRef(cluster), writeReportTree(this.#store, push.report)];
+    const [from, serial] = [tips.get(ref), this.#nextSerial()];
+    const to = writeStatusCommit(this.#store, { tree, cluster, previous: from, serial, now: clock.now() });
+    return withHeartbeat ? [{ ref, from, to }, this.#heartbeatUpdate(tips, serial)] : [{ ref, from, to }];
+  }
+
+  /** The time of the last heartbeat, by the clock of the agent that pushed it. */
+  async lastHeartbeatTime(signal: AbortSignal): Promise<number | undefined> {
+    const ref = heartbeatRef(this.options.cluster);
+    const tip = (await this.#refs.tips(signal)).get(ref);
+    if (tip === undefined || !(await this.#fetchOwnCommit(tip, signal, ref))) return undefined;
+    return readHeartbeat(this.#store, tip).time;
   }
 
   /** Returns false if nothing was pushed, because the work branch is missing. */
@@ -145,9 +161,9 @@ export class StatusPublisher {
     return readCommitOrder(this.#store, commit).serial;
   }
 
-  #reportIn(commit: Oid | undefined): Report | undefined {
+  #reportIn(commit: Oid): Report | undefined {
     try {
-      return commit === undefined ? undefined : readReport(this.#store, commit);
+      return readReport(this.#store, commit);
     } catch (error) {
       if (error instanceof StateError || error instanceof GitError) return undefined;
       throw error;
@@ -158,9 +174,9 @@ export class StatusPublisher {
   async #readTip(tip: Oid | undefined, signal: AbortSignal): Promise<boolean> {
     const isUsable = tip !== undefined && (await this.#fetchOwnCommit(tip, signal));
     if (this.pushedShares.known && tip === this.#sharesCommit) return isUsable;
-    let report;
+    this.#shown = undefined;
     try {
-      if (isUsable) report = readReport(this.#store, tip);
+      if (isUsable) this.#shown = { report: readReport(this.#store, tip), time: this.#store.readCommit(tip).time };
       else if (tip !== undefined && this.#store.hasWholeCommit(tip))
         this.pushedShares.noteUnverifiedClaims(readReport(this.#store, tip));
     } catch (err) {
@@ -168,7 +184,7 @@ export class StatusPublisher {
       this.options.logger.warn({ err, commit: tip }, 'Cannot read the status branch. The next report replaces it');
     }
     this.#sharesCommit = isUsable ? tip : undefined;
-    this.pushedShares.update(report);
+    this.pushedShares.update(this.#shown?.report);
     return isUsable;
   }
 

@@ -10,6 +10,7 @@ import type { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { CapacityMonitor } from './capacity/monitor.js';
+import { ReportPacer } from './pacer.js';
 import type { StatusPublisher } from './publisher.js';
 import { ReportSchedule } from './schedule.js';
 
@@ -40,12 +41,15 @@ export class StatusReporter {
   lastResult: ReconcileResult | undefined;
   readonly #capacity: CapacityMonitor;
   readonly #schedule: ReportSchedule;
+  readonly #pacer: ReportPacer;
   readonly #changed: Trigger;
+  #isHeartbeatRestored = false;
 
   constructor(private readonly parts: StatusReporterParts) {
     const { kube, options, publisher } = parts;
     this.#capacity = new CapacityMonitor({ kube, options, published: (signal) => publisher.status(signal) });
     this.#schedule = new ReportSchedule(options.cluster, options.clock);
+    this.#pacer = new ReportPacer(this.#schedule, options.clock);
     this.#changed = new Trigger(options.clock);
   }
 
@@ -61,6 +65,7 @@ export class StatusReporter {
   /** Hands the result of a pass to the report loop. */
   submit(result: ReconcileResult): void {
     this.lastResult = result;
+    this.#pacer.observe(result.works);
     this.wake();
   }
 
@@ -83,13 +88,13 @@ export class StatusReporter {
   }
 
   /**
-   * Updates the status branch, and returns whether that took a push. With a `schedule` the report may have to wait for
-   * this agent's turn, and heartbeats keep going while capacity is measured.
+   * Updates the status branch, and returns whether that took a push. With a `pacer` the report may have to wait, and
+   * heartbeats keep going while capacity is measured.
    */
-  async pushReport(result: ReconcileResult, signal: AbortSignal, schedule?: ReportSchedule): Promise<boolean> {
-    const whileWaiting = schedule && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
+  async pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
+    const whileWaiting = pacer && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
     const report = await this.#capacity.addTo(this.#reportOf(result), signal, whileWaiting);
-    return this.parts.publisher.report(report, result.shares, signal, schedule);
+    return this.parts.publisher.report(report, result.shares, signal, pacer);
   }
 
   pushHeartbeat(signal: AbortSignal): Promise<boolean> {
@@ -102,8 +107,8 @@ export class StatusReporter {
    */
   async reportAndWait(signal: AbortSignal): Promise<number> {
     const { intervalMs } = this.parts.options;
-    const schedule = this.#schedule;
-    schedule.configure(this.heartbeatSettings);
+    const pacer = this.#pacer;
+    this.#schedule.configure(this.heartbeatSettings);
 
     const result = this.#reportableResult();
     if (result?.isProvisional) {
@@ -111,12 +116,13 @@ export class StatusReporter {
       await this.#changed.wait(intervalMs, signal);
       return FIRST_JOB_REPORT_MS;
     }
-    const hasPushed = result && (await this.pushReport(result, signal, schedule));
+    if (result) await this.#prepareSchedule(signal);
+    const hasPushed = result && (await this.pushReport(result, signal, pacer));
     await this.#pushHeartbeatIfDue(signal);
-    const idleMs = schedule.msUntilNext() > 0 ? schedule.msUntilNext() : intervalMs;
+    const idleMs = pacer.msUntilNext() > 0 ? pacer.msUntilNext() : intervalMs;
     if (hasPushed) return Math.min(idleMs, this.gapMs);
     await this.#changed.wait(idleMs, signal);
-    return Math.min(DEBOUNCE_MS, Math.max(0, schedule.msUntilNext()) || DEBOUNCE_MS);
+    return Math.min(DEBOUNCE_MS, Math.max(0, pacer.msUntilNext()) || DEBOUNCE_MS);
   }
 
   /**
@@ -129,9 +135,25 @@ export class StatusReporter {
   }
 
   async #pushHeartbeatIfDue(signal: AbortSignal): Promise<void> {
-    if (!this.#schedule.isHeartbeatDue || !this.parts.commits.hasSeenCommit) return;
+    if (!this.parts.commits.hasSeenCommit) return;
+    await this.#prepareSchedule(signal);
+    if (!this.#schedule.isHeartbeatDue) return;
     const startedAt = this.parts.options.clock.elapsed();
     if (await this.pushHeartbeat(signal)) this.#schedule.heartbeatPushed(startedAt);
+  }
+
+  /**
+   * Gives the schedule the current settings and, once, the time of the last heartbeat. Otherwise each restart
+   * could cost a heartbeat.
+   */
+  async #prepareSchedule(signal: AbortSignal): Promise<void> {
+    const { publisher, options } = this.parts;
+    this.#schedule.configure(this.heartbeatSettings);
+    if (this.#isHeartbeatRestored) return;
+    const time = await publisher.lastHeartbeatTime(signal);
+    this.#isHeartbeatRestored = true;
+    const ageMs = options.clock.now() - (time ?? Infinity);
+    if (ageMs >= 0) this.#schedule.restoreHeartbeat(options.clock.elapsed() - ageMs);
   }
 
   #reportOf({ stamp, status, works, deletions }: ReconcileResult): Report {

@@ -1,5 +1,4 @@
 import { type HeartbeatSettings, takesTurns } from '../../api/protocol/heartbeat-period.js';
-import type { Report } from '../../api/protocol/report.js';
 import { digest } from '../../base/json.js';
 import type { Clock } from '../../runtime/clock.js';
 
@@ -12,20 +11,6 @@ import type { Clock } from '../../runtime/clock.js';
 const REPORT_PERIODS = 2 / 3;
 
 /**
- * Whether a report must be pushed without waiting for a turn. That is so if a Job is waiting to start or has ended, if
- * a healthy workload has stopped being healthy, or if the agent has found that the hub's ledger was restored from a
- * backup.
- */
-export function isUrgent(shown: Report | undefined, next: Report): boolean {
-  if (next.refusal?.reason === 'Stale' && shown?.refusal?.reason !== 'Stale') return true;
-  return [...next.works].some(([key, { work, health, share }]) => {
-    const before = shown?.works.get(key);
-    if (share && (share.id !== before?.share?.id || share.state !== before.share.state)) return true;
-    return before?.work === work && before.health === 'Healthy' && health !== 'Healthy';
-  });
-}
-
-/**
  * When an agent may push. If many agents share a repository, each gets its own "turns": moments derived from its
  * cluster's name and the time of day. So agents that start together, or apply the same change, do not push together. An
  * agent that is late for a turn may still use it.
@@ -35,6 +20,7 @@ export class ReportSchedule {
   readonly #phase: number;
   #periodMs = 0;
   #takesTurns = false;
+  #hubAllowsLateFailures = false;
   #lastHeartbeatAt = -Infinity;
   #heartbeatAt: number | undefined;
   #reportAt: number | undefined;
@@ -51,6 +37,16 @@ export class ReportSchedule {
     if (periodMs !== this.#periodMs || isTakingTurns !== this.#takesTurns)
       this.#heartbeatAt = this.#reportAt = undefined;
     [this.#periodMs, this.#takesTurns] = [periodMs, isTakingTurns];
+    this.#hubAllowsLateFailures = heartbeat.takesTurns === true;
+  }
+
+  get periodMs(): number {
+    return this.#periodMs;
+  }
+
+  /** A hub that writes the setting `takesTurns` also reads `pushBudget` in reports. Release 0.1.0 does neither. */
+  get hubAllowsLateFailures(): boolean {
+    return this.#hubAllowsLateFailures;
   }
 
   get takesTurns(): boolean {
@@ -59,9 +55,10 @@ export class ReportSchedule {
 
   /**
    * False while a report is waiting for its turn, because a heartbeat tells the hub that the status branch is current.
+   * Without turns, a waiting report goes out with the heartbeat.
    */
   get isHeartbeatDue(): boolean {
-    return this.#reportAt === undefined && this.msUntilNext() <= 0;
+    return !(this.takesTurns && this.#reportAt !== undefined) && this.#heartbeatDue() <= this.clock.elapsed();
   }
 
   /** The time until the waiting report's turn, or until the next heartbeat if no report is waiting. */
@@ -71,10 +68,16 @@ export class ReportSchedule {
 
   /** Returns whether a report may be pushed now. If not, the report is booked for the next turn. */
   requestTurn(): boolean {
-    if (!this.takesTurns) return true;
     const gapMs = REPORT_PERIODS * this.#periodMs;
     this.#reportAt ??= Math.min(this.#turnAfter(this.clock.elapsed(), gapMs), this.#heartbeatDue() + gapMs / 2);
     return this.#reportAt <= this.clock.elapsed();
+  }
+
+  /** `requestTurn` for an agent without turns. The report is booked for then, or for the next heartbeat if sooner. */
+  requestAfter(waitMs: number): boolean {
+    const now = this.clock.elapsed();
+    this.#reportAt = Math.min(this.#reportAt ?? Infinity, now + waitMs, this.#heartbeatDue());
+    return this.#reportAt <= now;
   }
 
   /** Call when the status branch is up to date, whether or not that took a push. */
@@ -85,6 +88,13 @@ export class ReportSchedule {
   heartbeatPushed(at: number): void {
     this.#lastHeartbeatAt = at;
     this.#heartbeatAt = undefined;
+  }
+
+  /** Takes over an earlier agent's last heartbeat. A turn that is booked stays, unless it is too close to that one. */
+  restoreHeartbeat(at: number): void {
+    const booked = this.#heartbeatAt;
+    this.heartbeatPushed(at);
+    if (booked !== undefined && booked >= at + this.#periodMs / 2) this.#heartbeatAt = booked;
   }
 
   #heartbeatDue(): number {

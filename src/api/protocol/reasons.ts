@@ -48,6 +48,11 @@ export const WORK_REASONS = {
     description:
       'Another controller changed the object five times in a row, so drift is repaired up to five minutes apart until you stop that controller or drop the field.',
   },
+  Flapping: {
+    ...WAIT,
+    description:
+      'The object keeps switching between healthy and unhealthy, and is not shown as healthy until that has stopped for two heartbeat periods.',
+  },
   RuleFailed: {
     ...FAILURE,
     description: 'A Lua rule for health or status threw an error, so health is `Unknown` until you fix the rule.',

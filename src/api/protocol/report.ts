@@ -67,6 +67,13 @@ export interface Report {
     readonly proof?: string;
   };
   readonly status: ClusterStatus;
+  /** The agent's allowance of pushes outside its schedule. Absent from 0.1.0 agents, and until some of it is used. */
+  readonly pushBudget?: {
+    /** When the allowance is whole again, in milliseconds since 1970 by the agent's clock. */
+    readonly fullAt: number;
+    /** The agent's next failure waits for its turn, so `Healthy` in this report may be up to a period out of date. */
+    readonly isSpent?: boolean;
+  };
   readonly works: WorkReports;
   readonly deletions: readonly DeletionReport[];
   /** The Job shares that the cluster has started, kept long after their Works are gone. Absent from 0.1.0 agents. */

@@ -91,7 +91,11 @@ function unhealthyReplacement(pending: PendingChanges, context: PassContext): Re
   const pairs = pairGroups(before, wanted);
   if (!pairs.some(loses)) return undefined;
   const arriving = clustersOf(pairs.filter(gains));
-  const healthy = clustersReporting(pending, context, ({ applied, health }) => applied && health === 'Healthy');
+  // An agent that has spent its push budget reports failures late, so its copy may be broken already.
+  const doubtful = clustersOf(wanted).filter((name) => context.reports.get(name)?.pushBudget?.isSpent === true);
+  const healthy = clustersReporting(pending, context, ({ applied, health }) => applied && health === 'Healthy').minus(
+    doubtful,
+  );
   const everGained = ClusterSet.union([arriving, previous?.move?.gaining ?? ClusterSet.EMPTY]);
   const stillWanted = everGained.intersect(clustersOf(wanted));
   const destinations =

@@ -28,10 +28,10 @@ async function underRules(...rules) {
   const rig = await HubRig.published();
   const { stamp: accepted } = await rig.work('a');
   const heartbeats = [];
-  const schedule = {
-    takesTurns: true,
-    requestTurn: () => true,
-    reportPushed: () => undefined,
+  const pacer = {
+    prepare: (_, report) => report,
+    plan: (_, report) => ({ report, withHeartbeat: true }),
+    reportShown: () => undefined,
     heartbeatPushed: (at) => heartbeats.push(at),
   };
   const start = (keys) => {
@@ -43,7 +43,7 @@ async function underRules(...rules) {
     const report = { cluster: 'a', accepted, status: {}, works: new Map(), deletions: [] };
     return {
       heartbeat: () => publisher.heartbeat(signal),
-      report: (agentVersion) => publisher.report({ ...report, agentVersion }, undefined, signal, schedule),
+      report: (agentVersion) => publisher.report({ ...report, agentVersion }, undefined, signal, pacer),
     };
   };
   const length = async (ref) => Number(await rig.git('rev-list', '--count', ref));

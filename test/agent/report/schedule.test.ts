@@ -1,73 +1,12 @@
-// Real agents on model clusters and a repository in memory, in virtual time.
-import { randomUUID } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
-import { pino } from 'pino';
-import { afterEach, beforeEach, expect, it, onTestFinished, vi } from 'vitest';
-import { Agent } from '../../../src/agent/agent.js';
-import { isUrgent } from '../../../src/agent/report/schedule.js';
+import { expect, it } from 'vitest';
+import { changeBetween } from '../../../src/agent/report/changes.js';
 import { takesTurns } from '../../../src/api/protocol/heartbeat-period.js';
-import { heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
+import { statusRef } from '../../../src/state/refs.js';
 import { readReport } from '../../../src/state/status-branch.js';
-import { writeWorkCommit, writeWorkTree } from '../../../src/state/work-branch.js';
-import { encodeWork } from '../../../src/state/work-file.js';
-import { ModelCluster } from '../../simulation/model/cluster.js';
-import { MemoryRepository } from '../../simulation/model/repository.js';
-import { deployment } from '../../support/manifests.js';
 import { clock } from '../timer-clock.js';
+import { WEB, startAgents, useVirtualTime } from './virtual-agents.js';
 
-const WEB = 'apps/Deployment/default/web';
-
-beforeEach(() => void vi.useFakeTimers({ now: Date.parse('2030-01-01T00:00:00Z') }));
-afterEach(() => void vi.useRealTimers());
-
-/** They all start in one instant, and so poll in step. */
-function startAgents(count, heartbeatSeconds, settings = {}) {
-  const repository = new MemoryRepository();
-  const { store } = repository;
-  const names = Array.from({ length: count }, (_, index) => `edge-${index}`);
-  const clusters = names.map(() => new ModelCluster({ clock, newId: randomUUID }));
-  const [pushes, heartbeats] = [[], new Map(names.map((name) => [heartbeatRef(name), [0]]))];
-  repository.onRef(({ ref }) => heartbeats.get(ref)?.push(clock.elapsed()));
-
-  function release(sequence) {
-    const manifest = deployment('web', 1, { image: `web:${sequence}`, metadata: { namespace: 'default' } });
-    const work = encodeWork({ manifest, conflictResolution: 'Abort', preserveOnDeletion: false, suspended: false });
-    const tree = writeWorkTree(store, { heartbeatSeconds, ...settings }, [work]);
-    for (const cluster of names) {
-      const stamp = { fleetId: 'fleet', cluster, membershipId: 'first', epoch: 1, sequence, ledgerCommit: 'abc' };
-      repository.setRef(
-        workRef(cluster),
-        writeWorkCommit(store, { tree, stamp, previous: undefined, now: clock.now() }),
-      );
-    }
-  }
-  release(1);
-
-  const stop = new AbortController();
-  setMaxListeners(0, stop.signal);
-  onTestFinished(() => stop.abort());
-  const common = { clock, logger: pino({ level: 'silent' }), namespace: 'default', intervalMs: 10_000 };
-  names.forEach((cluster, index) => {
-    const plain = repository.remote(cluster);
-    const remote = { ...plain, push: (...args) => (pushes.push(clock.elapsed()), plain.push(...args)) };
-    const lease = { durationSeconds: 900, renewMs: 120_000 };
-    void new Agent({ ...common, cluster, remote, lease, kube: clusters[index].api('agent') }).run(stop.signal);
-  });
-
-  async function pass(seconds) {
-    for (let second = 0; second < seconds; second++) {
-      await vi.advanceTimersByTimeAsync(1000);
-      for (const cluster of clusters) cluster.settle();
-    }
-  }
-  function shown() {
-    const reports = names
-      .map((name) => repository.refs.get(statusRef(name)))
-      .map((tip) => tip && readReport(store, tip));
-    return new Set(reports.map((report) => `${report?.accepted.sequence} ${report?.works.get(WEB).health}`));
-  }
-  return { repository, clusters, pushes, heartbeats, release, pass, shown };
-}
+useVirtualTime();
 
 it('keeps the most clusters that a period allows within the budget, when they start and change together', async () => {
   // At 120 pushes a minute, a 41st cluster would double the period.
@@ -126,15 +65,12 @@ it('reports at once that its work branch was rewound', async () => {
 });
 
 it("takes a Job's claim and outcome for urgent, and not its counts", () => {
-  const withShare = (share) => ({ works: new Map([['job', { work: 'w', health: 'Unknown', share }]]) });
+  const withShare = (share) => ({ status: {}, works: new Map([['job', { work: 'w', health: 'Unknown', share }]]) });
   const claimed = withShare({ id: 'a', state: 'Claimed' });
   const later = [{ succeeded: 1 }, { state: 'Complete' }, { id: 'b' }];
-  expect(isUrgent(undefined, claimed)).toBe(true);
-  expect(later.map((change) => isUrgent(claimed, withShare({ id: 'a', state: 'Claimed', ...change })))).toEqual([
-    false,
-    true,
-    true,
-  ]);
+  expect(changeBetween(undefined, claimed)).toBe('Urgent');
+  const changes = later.map((change) => changeBetween(claimed, withShare({ id: 'a', state: 'Claimed', ...change })));
+  expect(changes).toEqual(['Counts', 'Urgent', 'Urgent']);
 });
 
 it('goes by the period where the settings say nothing of turns', () => {

@@ -40,6 +40,17 @@ describe('make-before-break', () => {
     expect(fleet.placed('web')).toEqual({ b: 4 });
   });
 
+  it('does not trust a healthy replacement whose agent may report a failure late', async () => {
+    const fleet = await moving();
+    fleet.report('b');
+    for (const name of 'ab')
+      fleet.reports.set(name, { ...fleet.reports.get(name), pushBudget: { fullAt: 0, isSpent: true } });
+    fleet.decide();
+    expect(fleet.waits('web')).toEqual(AWAITING);
+    fleet.reportHealthy('b');
+    expect(fleet.placed('web')).toEqual({ b: 4 });
+  });
+
   it('does not begin its grace period again and again while another gate holds the loss', async () => {
     const fleet = await moving();
     fleet.reportUnhealthy('b');

@@ -1,6 +1,7 @@
 import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
+import { flappingFor } from './flapping.js';
 import {
   type App,
   CLUSTERS,
@@ -185,6 +186,7 @@ export function generateHistory(seed: number): History {
     return { after, ...d.weighted(makers, ([weight]) => weight)[1](d) };
   });
   steps.unshift(...(scenario?.opening ?? []));
+  steps.push(...flappingFor({ seed, setup: d.setup, apps: d.apps }));
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'fix' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));

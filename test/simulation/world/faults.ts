@@ -1,7 +1,7 @@
 import { ensure } from '../../../src/base/collections.js';
 import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { isAgent } from '../checks/journal.js';
-import type { Fault } from '../history/history.js';
+import type { App, Fault } from '../history/history.js';
 import type { ClusterSnapshot } from '../model/cluster.js';
 import type { RepositorySnapshot } from '../model/repository.js';
 import { SECOND } from '../runtime/scheduler.js';
@@ -89,6 +89,8 @@ export class Faults {
       case 'make-unhealthy':
       case 'make-healthy':
         return Boolean(app) && site.setUnhealthy(app, fault.do === 'make-unhealthy');
+      case 'flap':
+        return Boolean(app) && this.#flap(site, app, fault);
       case 'die':
         site.setDead(true);
         return true;
@@ -138,6 +140,15 @@ export class Faults {
         return true;
       }
     }
+  }
+
+  #flap(site: Site, app: App, { every, seconds }: Extract<Fault, { do: 'flap' }>): boolean {
+    const changes = 2 * Math.floor(seconds / every / 2);
+    for (let change = 0; change < changes; change++)
+      this.world.scheduler.after(change * every * SECOND, () =>
+        site.setUnhealthy(app, change % 2 === 0 && this.world.faulty),
+      );
+    return app.kind === 'Deployment';
   }
 
   #replay(site: Site, round = 0): boolean {

@@ -90,7 +90,7 @@ function rolloutClusters(
   resources: readonly DesiredBinding[],
   context: PassContext,
 ): RolloutCluster[] {
-  const { fleet, ledger } = context;
+  const { fleet, ledger, members, reports } = context;
   const targets = rollout.stages.map(({ targetCluster }) => fleet.matching(targetCluster));
   const admitted = clustersOf(ledger.rollouts.get(rollout.name)?.admitted ?? []);
   return [...clusterStatuses(resources, admitted, context)]
@@ -100,7 +100,9 @@ function rolloutClusters(
       const { liveness, annotations } = fleet.get(name);
       const stage = targets.findIndex((clusters) => clusters.has(name));
       const timeZone = annotations[ANNOTATIONS.timeZone];
-      return { ...status, name, stage: stage < 0 ? targets.length : stage, liveness, timeZone };
+      const periodMs = (members.get(name)?.heartbeatSeconds ?? 0) * 1000;
+      const failureDelayMs = reports.get(name)?.pushBudget?.isSpent ? periodMs : undefined;
+      return { ...status, name, stage: stage < 0 ? targets.length : stage, liveness, timeZone, failureDelayMs };
     });
 }
 

@@ -141,7 +141,9 @@ function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop |
     const wakeAt = Math.min(updated.deadlineOf(unavailable), opensAt);
     return halt(record, run) ?? { state: 'Progressing', message, wakeAt, healthySince };
   }
-  const soakEnd = (healthySince ?? -Infinity) + (stages[index]?.soakMs ?? 0);
+  // A failure at the end of the soak must have had the time to be reported.
+  const delayMs = Math.max(0, ...clusters.map(({ failureDelayMs = 0 }) => failureDelayMs));
+  const soakEnd = (healthySince ?? -Infinity) + (stages[index]?.soakMs ?? 0) + delayMs;
   if (now < soakEnd) {
     const message = `The stage is healthy, and soaks until ${timestampOf(soakEnd)}`;
     return { state: 'Soaking', message, wakeAt: Math.min(soakEnd, opensAt), healthySince };

@@ -11,6 +11,8 @@ export interface RolloutCluster extends ClusterRolloutStatus {
   readonly stage: number;
   readonly liveness: Liveness;
   readonly timeZone: string | undefined;
+  /** How late the agent may report a failure. Absent if it reports one at once. */
+  readonly failureDelayMs?: number;
 }
 
 /**

@@ -76,6 +76,18 @@ describe('stages', () => {
     expect(fleet.versions).toBe('2 2 2');
   });
 
+  it('soak a heartbeat period longer while an agent may report a failure late', async () => {
+    const fleet = await running([stage('canary', ['a'], { soak: '1h' }), stage('production')]);
+    await fleet.push(web(2));
+    fleet.applyAndReport('a');
+    fleet.reports.set('a', { ...fleet.reports.get('a'), pushBudget: { fullAt: 0, isSpent: true } });
+    const periodMs = fleet.ledger.members.get('a').heartbeatSeconds * 1000;
+    expect(fleet.wait(HOUR).wakeAt).toBe(fleet.now + periodMs);
+    expect(fleet.versions).toBe('2 1 1');
+    fleet.wait(periodMs);
+    expect(fleet.versions).toBe('2 2 2');
+  });
+
   it('do not cut a soak short when its cluster falls silent', async () => {
     const fleet = await running([stage('canary', ['a'], { soak: '1h' }), stage('production')]);
     await fleet.push(web(2));

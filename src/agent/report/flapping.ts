@@ -1,0 +1,110 @@
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import type { WorkReason } from '../../api/protocol/reasons.js';
+import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
+import type { WorkId } from '../../api/protocol/work.js';
+import type { Clock } from '../../runtime/clock.js';
+import { describeKey } from '../describe.js';
+import { hasFailed } from './changes.js';
+
+/** A Work is flapping once it has failed this often, with no stable time in between. */
+const FAILURES_UNTIL_FLAPPING = 3;
+const FLAPPING = 'Flapping' satisfies WorkReason;
+
+export interface FlapSettings {
+  /** A Work stops flapping once its health has not changed for this long. */
+  readonly stableMs: number;
+  /** Show a flapping Work as `Unhealthy` while it is. Otherwise it is always `Unknown`, which takes no pushes. */
+  readonly showsUnhealthy: boolean;
+}
+
+interface History {
+  readonly work: WorkId;
+  readonly failures: number;
+  readonly changedAt: number;
+}
+
+/**
+ * Keeps a Work whose health keeps changing from being reported as healthy. Each failure of a Work that is shown as
+ * healthy needs a push, so only the good news is held back. The Work is shown as `Unknown` meanwhile: no Rollout or move
+ * goes ahead on that, and unlike `Unhealthy` it does not count towards a failover.
+ */
+export class FlapDamper {
+  /** Only Works that have failed recently. */
+  readonly #histories = new Map<ResourceKey, History>();
+  /** Works whose failure waits for a turn. The hub must learn of it even if it is over by then, to restart a soak. */
+  readonly #unreported = new Map<ResourceKey, WorkId>();
+  #previous: WorkReports | undefined;
+
+  constructor(
+    private readonly clock: Pick<Clock, 'elapsed'>,
+    private readonly settings: () => FlapSettings,
+  ) {}
+
+  /** Call with the result of every reconcile pass. */
+  observe(works: WorkReports): void {
+    this.#forgetStable();
+    for (const [key, now] of works) {
+      const before = this.#previous?.get(key);
+      if (now.share || before?.work !== now.work || (before.health === 'Healthy') === (now.health === 'Healthy'))
+        continue;
+      const failures = (this.#historyOf(key, now)?.failures ?? 0) + Number(hasFailed(before, now));
+      if (failures > 0) this.#histories.set(key, { work: now.work, failures, changedAt: this.clock.elapsed() });
+    }
+    this.#previous = works;
+  }
+
+  /** Continues from the report that an earlier agent pushed. No change of health is known after that push. */
+  restore(shown: WorkReports, changedAt: number): void {
+    for (const [key, { work, reason }] of shown) {
+      if (reason !== FLAPPING) continue;
+      this.#histories.set(key, { work, changedAt, ...this.#histories.get(key), failures: FAILURES_UNTIL_FLAPPING });
+    }
+  }
+
+  /** Remembers these failures until the next call. Pass none once a report has been pushed. */
+  setUnreported(keys: readonly ResourceKey[], works?: WorkReports): void {
+    this.#unreported.clear();
+    for (const key of keys) this.#unreported.set(key, works?.get(key)?.work ?? '');
+  }
+
+  /** The Works as they are to be reported. */
+  apply(works: WorkReports): WorkReports {
+    this.#forgetStable();
+    if (this.#histories.size + this.#unreported.size === 0) return works;
+    return new Map(Array.from(works, ([key, report]) => [key, this.#damped(key, report)]));
+  }
+
+  /** The time until some Work may stop flapping, which needs a new report. */
+  msUntilStable(): number {
+    let changedAt = Infinity;
+    for (const history of this.#histories.values())
+      if (history.failures >= FAILURES_UNTIL_FLAPPING) changedAt = Math.min(changedAt, history.changedAt);
+    return changedAt + this.settings().stableMs - this.clock.elapsed();
+  }
+
+  #damped(key: ResourceKey, report: WorkReport): WorkReport {
+    const { stableMs, showsUnhealthy } = this.settings();
+    const isHealthy = report.health === 'Healthy';
+    const isFlapping =
+      /* mutant: is-flapping */ (this.#historyOf(key, report)?.failures ?? 0) >= FAILURES_UNTIL_FLAPPING;
+    if (!isFlapping && !(isHealthy && this.#unreported.get(key) === report.work)) return report;
+    const health = showsUnhealthy && !isHealthy ? report.health : 'Unknown';
+    // An error says more than that the Work is flapping.
+    if (report.reason !== undefined || !report.applied) return { ...report, health };
+    if (!isFlapping)
+      return { ...report, health, message: `${describeKey(key)} has been unhealthy since the last report.` };
+    const message = `${describeKey(key)} keeps switching between healthy and unhealthy, and counts as healthy again after ${stableMs / 1000} s without a failure. Check its pods' readiness and restarts.`;
+    return { ...report, health, reason: FLAPPING, message };
+  }
+
+  /** A new version of a Work starts afresh, since it may be the fix. */
+  #historyOf(key: ResourceKey, { work }: WorkReport): History | undefined {
+    const history = this.#histories.get(key);
+    return history?.work === work ? history : undefined;
+  }
+
+  #forgetStable(): void {
+    const since = this.clock.elapsed() - this.settings().stableMs;
+    for (const [key, { changedAt }] of this.#histories) if (changedAt <= since) this.#histories.delete(key);
+  }
+}
