@@ -156,7 +156,7 @@ export class StatusReporter {
     if (ageMs >= 0) this.#schedule.restoreHeartbeat(options.clock.elapsed() - ageMs);
   }
 
-  #reportOf({ stamp, status, works, deletions }: ReconcileResult): Report {
+  #reportOf({ stamp, status, works, deletions, started }: ReconcileResult): Report {
     const { options, commits, inventory } = this.parts;
     // A newer commit may have been accepted since the pass. The report must name the commit that the pass enforced.
     const accepted = stamp ?? commits.acceptedStamp;
@@ -170,7 +170,7 @@ export class StatusReporter {
       status: blockage === undefined ? status : { ...status, conditions: [blockageCondition(blockage)] },
       works,
       deletions,
-      ...inventory.started.report(accepted?.fleetId),
+      ...(started ?? inventory.started.report(accepted?.fleetId)),
     };
   }
 }
