@@ -2,8 +2,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
+import { generateIdentity } from 'age-encryption';
 import { describe, expect, it } from 'vitest';
+import { unsealing } from '../../src/agent/apply/unseal.js';
 import { dryRun } from '../../src/agent/dry-run/dry-run.js';
+import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
+import { SEALED, SEALED_FIELD } from '../../src/api/protocol/secrets.js';
+import { encrypt, recipientOf } from '../../src/crypto/age.js';
 import { KubeError } from '../../src/kube/errors.js';
 import { widgetCrd } from '../support/manifests.js';
 import { type AgentRig, until, useCluster, work } from './agent-rig.js';
@@ -20,6 +25,9 @@ async function expectNoWrite(rig: AgentRig) {
   expect(await rig.once()).toEqual([]);
   expect((await writes()).filter(({ objectRef }) => objectRef.namespace !== rig.systemNamespace)).toEqual([]);
 }
+
+const clientWith = (rig: AgentRig, methods: object) =>
+  new Proxy(rig.kube, { get: (real, name) => methods[name] ?? real[name].bind(real) });
 
 function kubectl(rig: AgentRig, ...args: string[]) {
   return rig.member.kubectl(['-n', rig.ns, ...args]);
@@ -78,6 +86,26 @@ describe('gitmada.io/ignore-fields', () => {
 
     await rig.sync([config('2', {})]);
     expect((await rig.get(config('2'))).data).toEqual({ changed: '2', removed: '2', added: 'theirs', ours: '2' });
+  });
+
+  it('keeps one key of a sealed Secret, and records no value', async () => {
+    const rig = rigFor('ignored-sealed');
+    const identity = await generateIdentity();
+    writeFileSync(join(rig.dir, 'key'), identity);
+    const kube = unsealing(rig.kube, join(rig.dir, 'key'));
+    const secret = rig.object('v1', 'Secret', 'app', { metadata: ignoring('/data/theirs') });
+    const sealed = async (v: string) => {
+      const values = JSON.stringify({ secret: keyOfManifest(secret), data: { ours: btoa(v), theirs: btoa(v) } });
+      const ciphertext = await encrypt(values, [await recipientOf(identity)]);
+      return { ...secret, data: { ours: SEALED, theirs: SEALED }, [SEALED_FIELD]: ciphertext };
+    };
+    const rotated = btoa('rotated-password');
+    await rig.sync([await sealed('1')], {}, { kube });
+    await rig.patch(secret, { data: { theirs: rotated } });
+    await rig.sync([await sealed('2')], {}, { kube });
+    expect((await rig.get(secret)).data).toEqual({ ours: btoa('2'), theirs: rotated });
+    const records = await rig.member.request('GET', `/api/v1/namespaces/${rig.systemNamespace}/configmaps`);
+    expect(JSON.stringify([rig.logs, records.body])).not.toContain(rotated);
   });
 
   it('keeps what was there before the annotation or an adoption, even if the field is immutable', async () => {
@@ -186,6 +214,19 @@ describe('gitmada.io/ignore-fields', () => {
     await rig.patch(widget(), { spec: { routes: routes({ added: 6, canary: 40, stable: 60 }) } });
     await rig.sync([rig.crd(), widget()]);
     expect((await rig.get(widget())).spec).toEqual({ size: 1 });
+  });
+
+  it('does not overwrite a value that changes between the read and the write', async () => {
+    const rig = rigFor('ignored-race');
+    const config = (ours: string) => rig.configMap('app', { ours, theirs: 'git' }, ignoring('/data/theirs'));
+    await rig.sync([config('1')]);
+    let hasRaced = false;
+    const apply: AgentRig['kube']['apply'] = async (address, ...rest) => {
+      if (address.name === 'app' && !hasRaced) hasRaced = await rig.patch(config(''), { data: { theirs: 'newer' } });
+      return rig.kube.apply(address, ...rest);
+    };
+    await rig.sync([config('2')], {}, { kube: clientWith(rig, { apply }) });
+    expect((await rig.get(config(''))).data).toEqual({ ours: '2', theirs: 'newer' });
   });
 
   it('leaves the fields of a running Job alone', async () => {
@@ -330,7 +371,7 @@ describe("a ScaledObject's target", () => {
       if (query.type.kind !== 'ScaledObject') return rig.kube.list(query, signal);
       throw new KubeError(403, 'Forbidden', 'forbidden');
     };
-    const kube = new Proxy(rig.kube, { get: (real, name) => (name === 'list' ? list : real[name].bind(real)) });
+    const kube = clientWith(rig, { list });
     const both = ['paused', 'by-hand'].map((name) => rig.deployment(name));
     await rig.sync([work(keda, { conflictResolution: 'Overwrite' }), ...both]);
     await scale(rig, both[0], 2);

@@ -3,6 +3,7 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type Binding, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import { ensure } from '../../base/collections.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
+import { agentUpgradeGate } from '../../decide/gates/agent-upgrade.js';
 import { type FleetStatus, describeWorkRefusal } from '../fleet-status.js';
 import { withoutSubject } from '../subjects.js';
 import { groupsOfRun } from './job-run.js';
@@ -63,8 +64,10 @@ class ReportMatcher {
     for (const wait of binding.waits) {
       const clusters = wait.clusters.intersect(fleet.clusters);
       // A policy with `activationPreference: Lazy` is meant to wait, so that wait is no problem.
-      if (wait.reason !== 'LazyActivation' && (clusters.size > 0 || wait.clusters.size === 0))
-        groups.push({ ...statusOfWait(wait), clusters });
+      if (wait.reason === 'LazyActivation' || (clusters.size === 0 && wait.clusters.size > 0)) continue;
+      // The first of two equal states is shown. An older agent reports only that its Work is suspended, and not why.
+      if (agentUpgradeGate.matches(wait)) groups.unshift({ ...statusOfWait(wait), clusters });
+      else groups.push({ ...statusOfWait(wait), clusters });
     }
     const { reason = 'Success', message = 'The resource cannot be scheduled' } = binding.schedule ?? {};
     if (reason !== 'Success' && !binding.removed)

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { resourceStatusesOf } from '../../../src/status/progress/resource-status.js';
 import { InMemoryFleet } from '../../support/in-memory-fleet.js';
 import { cluster, configMap, deployment, divided, job, policy } from '../../support/manifests.js';
 
@@ -68,8 +69,10 @@ test('a Work that an older agent already has is suspended, and can still be dele
   expect(other.works('old')).toEqual([]);
 });
 
-test('an upgrade ends the suspension', async () => {
+test('status gives the reason for the suspension, and an upgrade ends it', async () => {
   const fleet = await running(...base, configMap('app', {}, IGNORING));
+  fleet.report('old', { features: [], about: () => ({ applied: false, reason: 'Suspended', health: 'Unknown' }) });
+  expect(resourceStatusesOf(fleet.status)[0].groups.map(({ reason }) => reason)).toEqual(['AgentTooOld', 'Healthy']);
   fleet.reportHealthy('old');
   expect([suspended(fleet, 'old'), fleet.waits('app')]).toEqual([[false], []]);
 });
