@@ -39,6 +39,22 @@ const entrySchema = z.object({
    * when its ledger was restored from a backup. That live Job is orphaned instead of deleted.
    */
   spared: z.string().optional(),
+  /** The last time that the object was deleted to change an immutable field. This is stored before the deletion. */
+  recreation: z
+    .object({
+      /** The id of the Work that called for it, and how many objects that Work has replaced. */
+      work: z.string(),
+      count: z.number(),
+      /** The UID of the deleted object. */
+      uid: z.string(),
+      /** What remains to be done, if anything. */
+      step: z.enum(['Create', 'RestartPods']).optional(),
+      /** The replica count that the new object takes over. */
+      replicas: z.number().optional(),
+      /** If the old workload's pods were left running: its selector, as JSON. */
+      selector: z.string().optional(),
+    })
+    .optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
   /** The earliest decision that is known to list the object. For a Job, the earliest that lists this share. */

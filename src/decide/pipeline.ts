@@ -43,6 +43,7 @@ import { earlierHoldsGate } from './gates/earlier-holds.js';
 import { inUseGate } from './gates/in-use.js';
 import { makeBeforeBreakGate } from './gates/make-before-break.js';
 import { preservationGate } from './gates/preservation.js';
+import { recreateApprovalGate } from './gates/recreate-approval.js';
 import { renderFailureGate } from './gates/render-failure.js';
 import { sealingGate } from './gates/sealing.js';
 import { suspensionGate } from './gates/suspension.js';
@@ -87,6 +88,7 @@ export const GATES: readonly Gate<GateContext>[] = [
   preservationGate,
   cronPreservationGate,
   deletionApprovalGate,
+  recreateApprovalGate,
   makeBeforeBreakGate,
   inUseGate,
 ];

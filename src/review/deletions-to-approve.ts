@@ -2,12 +2,18 @@ import type { ResourceRef } from '../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf } from '../api/ledger/cluster-set.js';
 import type { Binding, Wait } from '../api/ledger/ledger.js';
 import { deletionApprovalGate } from '../decide/gates/deletion-approval.js';
+import { recreateApprovalGate } from '../decide/gates/recreate-approval.js';
 import type { Preview } from './preview.js';
 
 /** The deletions that one DeletionApproval would grant. */
 export interface DeletionsToApprove {
   /** The resources to delete, each with every cluster from which it would be deleted. */
-  readonly resources: readonly { readonly resource: ResourceRef; readonly clusters: ClusterSet }[];
+  readonly resources: readonly {
+    readonly resource: ResourceRef;
+    readonly clusters: ClusterSet;
+    /** Those of `clusters` on which the object is created again, to change an immutable field. */
+    readonly recreatedOn: ClusterSet;
+  }[];
   /** Clusters that have left the source, each with the number of resources that it still runs. */
   readonly clusters: readonly { readonly name: string; readonly resourceCount: number }[];
 }
@@ -40,7 +46,11 @@ export function deletionsToApprove({ before, decision }: Preview, only?: readonl
     resources: held
       .filter(({ resource }) => isChosen(namesOf(resource)))
       // Approving a resource grants its deletion on every cluster, so list the clusters that have left too.
-      .map((binding) => ({ resource: binding.resource, clusters: clustersOf(heldDeletions(binding)) })),
+      .map((binding) => ({
+        resource: binding.resource,
+        clusters: clustersOf(heldDeletions(binding)),
+        recreatedOn: clustersOf(binding.waits.filter((wait) => recreateApprovalGate.matches(wait, 'Recreate'))),
+      })),
     clusters: left
       .filter((name) => isChosen(clusterNames(name)))
       .map((name) => ({

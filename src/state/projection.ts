@@ -3,6 +3,7 @@
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
+import type { ApprovedRecreation } from '../api/protocol/work.js';
 import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
@@ -90,6 +91,19 @@ function writeVariants(store: ObjectStore, children: readonly FleetPath[]): Vari
   });
 }
 
+/** By cluster, the grants whose Works are released there. A sealed Secret goes by the id of the cluster's own copy. */
+function approvedRecreations(ledger: Ledger): Map<string, ApprovedRecreation[]> {
+  const byCluster = new Map<string, ApprovedRecreation[]>();
+  for (const binding of ledger.bindings.values()) {
+    for (const { cluster, work, uid } of binding.recreateGrants ?? []) {
+      const group = binding.released.find((each) => each.work.id === work && each.clusters.has(cluster));
+      const [delivery] = group ? deliveriesOf(ledger, binding, { ...group, clusters: ClusterSet.of([cluster]) }) : [];
+      if (delivery) ensure(byCluster, cluster, () => []).push({ work: delivery.work.id, uid });
+    }
+  }
+  return byCluster;
+}
+
 /** Returns, by cluster, the tree that its work branch should have. The store must hold the ledger's commit. */
 export function projectLedger(
   store: ObjectStore,
@@ -101,9 +115,10 @@ export function projectLedger(
   memo.sweep();
   const works = new Map(variants.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
   const trees = new Map<string, Oid>();
+  const recreations = approvedRecreations(ledger);
   for (const { name, heartbeatSeconds, takesTurns, leaving } of ledger.members.values()) {
     const settings = { heartbeatSeconds, takesTurns, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };
-    trees.set(name, writeWorkRoot(store, settings, works.get(name)));
+    trees.set(name, writeWorkRoot(store, { ...settings, recreate: recreations.get(name) }, works.get(name)));
   }
   return trees;
 }

@@ -48,6 +48,7 @@ const settingsSchema: z.ZodType<WorkSettings> = z.object({
   takesTurns: z.boolean().optional(),
   keepWorkloads: z.boolean().optional(),
   rules: rulesSchema.optional(),
+  recreate: z.array(z.object({ work: z.string(), uid: z.string().optional() })).optional(),
 });
 
 /** The parsed contents of one work commit: everything that the hub asks of one cluster. */

@@ -150,7 +150,7 @@ export class AgentRig {
   path({ apiVersion, kind, metadata: { namespace, name } }: any) {
     const scope = namespace ? `/namespaces/${namespace}` : '';
     const root = apiVersion.includes('/') ? 'apis' : 'api';
-    return `/${root}/${apiVersion}${scope}/${kind.toLowerCase()}s/${encodeURIComponent(name)}`;
+    return `/${root}/${apiVersion}${scope}/${kind.toLowerCase().replace(/s$/, 'se')}s/${encodeURIComponent(name)}`;
   }
 
   async get(manifest: any): Promise<any> {

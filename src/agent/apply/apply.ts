@@ -4,10 +4,20 @@ import type { ServedObject } from '../desired/desired-state.js';
 import { diffFields } from '../dry-run/field-diff.js';
 import { previewWrite } from '../dry-run/write-preview.js';
 import type { Handler, HandlerContext, PendingWrite, WriteNotice } from '../handlers/handler.js';
+import {
+  awaitsCreation,
+  podRestart,
+  recreatedNotice,
+  restartsPods,
+  withRecreatingStatus,
+  writeOrRecreate,
+} from '../recreate/create-new.js';
+import { deleteIfImmutable, previewIfImmutable } from '../recreate/delete-old.js';
 import type { WriteKind } from './decide-write.js';
 import { type ObjectReading, objectStateOf, readAndDecide, resultFromCache, applyResultOf } from './read.js';
 import type { ApplyResult } from './results.js';
-import { recordApplied, writeObject } from './write.js';
+import { fieldsOfOthers } from './retain/retain.js';
+import { recordApplied } from './write.js';
 
 const ATTEMPTS = 3;
 
@@ -22,17 +32,24 @@ const LOG_MESSAGES: Record<WriteKind, string> = {
 export const applyHandler: Handler = { prepare };
 
 async function prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite> {
-  const cached = resultFromCache(desired, context);
-  if (cached) return cached;
+  const cached = restartsPods(desired, context) ? undefined : resultFromCache(desired, context);
+  if (cached) return withRecreatingStatus(cached, desired, context);
   const reading = await readAndDecide(desired, context, await context.lookups.existence.isKnownAbsent(desired.address));
   const { state, decision } = reading;
-  if (typeof decision !== 'string') return applyResultOf(state, decision);
+  if (typeof decision !== 'string') {
+    const restart = decision.applied && !decision.reason ? podRestart(reading, context) : undefined;
+    return restart ?? withRecreatingStatus(applyResultOf(state, decision), desired, context);
+  }
   return {
     kind: decision,
     before: applyResultOf(state, { applied: false }),
     run: () => writeWithRetries(reading, context),
-    preview: (signal) => previewWrite(reading, context, signal),
-    noticeOf: ({ report }, isRepair) => (report.applied ? noticeOf(desired, decision, isRepair) : undefined),
+    preview: (signal) =>
+      previewWrite(reading, context, signal).catch((error: unknown) => previewIfImmutable(error, reading, context)),
+    noticeOf: ({ report, recreated }, isRepair) => {
+      if (!report.applied) return undefined;
+      return recreated ? recreatedNotice(desired) : noticeOf(desired, decision, isRepair);
+    },
   };
 }
 
@@ -44,19 +61,29 @@ async function writeWithRetries(first: ObjectReading, context: HandlerContext): 
   const { desired } = first.state;
   let reading = first;
   for (let attempt = 1; ; attempt++) {
-    const { object, state, decision } = reading;
-    if (typeof decision !== 'string') return applyResultOf(state, decision);
+    const { state, decision } = reading;
+    if (typeof decision !== 'string') return withRecreatingStatus(applyResultOf(state, decision), desired, context);
     try {
-      const written = await writeObject(reading, context);
-      const live = recordApplied(written, state, context);
-      const hasRetentionRule = context.rules.interpreter.retains(written);
-      const retained = hasRetentionRule && object && diffFields(object, written).length === 0;
-      return { ...applyResultOf(objectStateOf(desired, live, context), { applied: true }), retained };
+      const result = await write(reading, context).catch((error: unknown) => {
+        if (attempt > ATTEMPTS) throw error;
+        return deleteIfImmutable(error, reading, context);
+      });
+      if (result !== 'Changed') return result;
     } catch (error) {
-      if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-      reading = await readAndDecide(desired, context);
+      if (!hasStatus(error, 409) || attempt >= ATTEMPTS) throw error;
     }
+    reading = await readAndDecide(desired, context);
   }
+}
+
+async function write(reading: ObjectReading, context: HandlerContext): Promise<ApplyResult> {
+  const { object, state } = reading;
+  const written = await writeOrRecreate(reading, context);
+  const live = recordApplied(written, state, context);
+  const copiesLiveValues = context.rules.interpreter.retains(written) || fieldsOfOthers(written, state).length > 0;
+  const retained = copiesLiveValues && object && diffFields(object, written).length === 0;
+  const result = applyResultOf(objectStateOf(state.desired, live, context), { applied: true });
+  return { ...result, retained, recreated: awaitsCreation(state) };
 }
 
 function noticeOf({ key }: ServedObject, kind: WriteKind, isRepair: boolean): WriteNotice {

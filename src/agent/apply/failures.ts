@@ -6,7 +6,6 @@ import { KubeError } from '../../kube/errors.js';
 import { groupKindAt } from './stages.js';
 
 const MESSAGE_LIMIT = 1000;
-const IMMUTABLE = /immutable|may not (be )?change|updates to .* are forbidden/;
 
 /**
  * The text of an error about an object, safe to log and to push to git: short, the same on each retry, and without a
@@ -24,11 +23,7 @@ export function describeFailure(error: unknown, key: ResourceKey): string {
   // digits of a pointer depend on the API server's architecture.
   const stable = text.replace(/\b0x[0-9a-f]{7,16}\b/g, '0x…');
   const half = MESSAGE_LIMIT / 2;
-  const short = stable.length > MESSAGE_LIMIT ? `${stable.slice(0, half)} … ${stable.slice(-half)}` : stable;
-  const immutable = error.status === 422 && IMMUTABLE.test(error.message);
-  return immutable
-    ? `${short} (An immutable field differs. Revert that field, rename the object, or delete the object by hand.)`
-    : short;
+  return stable.length > MESSAGE_LIMIT ? `${stable.slice(0, half)} … ${stable.slice(-half)}` : stable;
 }
 
 /**

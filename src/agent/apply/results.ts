@@ -10,7 +10,7 @@ export type AgentWorkReport = WorkReport<WorkReason>;
 export type AgentDeletionReport = DeletionReport<DeletionReason>;
 
 /** Whether an object matches its Work, and the reason if it does not. */
-export type ApplyStatus = Pick<AgentWorkReport, 'applied' | 'reason' | 'message'>;
+export type ApplyStatus = Pick<AgentWorkReport, 'applied' | 'reason' | 'message' | 'immutableUid'>;
 
 /** The result of reconciling one object that the work commit lists. */
 export interface ApplyResult {
@@ -24,6 +24,8 @@ export interface ApplyResult {
    * live object, so it does not count as a repair of drift.
    */
   readonly retained?: boolean;
+  /** The write created the object in place of one that was deleted to change an immutable field. */
+  readonly recreated?: boolean;
 }
 
 export function isFailure({ applied, reason }: WorkReport): boolean {

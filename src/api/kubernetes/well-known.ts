@@ -74,7 +74,7 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   recreate: {
     on: 'Any resource, Chart',
     description:
-      'With `"true"`, the agent deletes and creates the object when only an immutable field stands in the way of a change.',
+      'With `"true"`, the agent deletes and creates the object when only an immutable field stands in the way of a change. One that holds data needs approval. A role binding needs no annotation, and `"false"` turns that off. Jobs, CronJobs and Namespaces are never recreated.',
   },
   heartbeat: {
     on: 'Cluster',

@@ -108,6 +108,16 @@ export interface Vacated {
   readonly sequence: number;
 }
 
+/** One cluster's permission to delete an object that holds data, and create it again from this very Work. */
+export interface RecreateGrant {
+  readonly cluster: string;
+  readonly work: WorkId;
+  /** The object that may be deleted. Absent if the approval came before the agent had reported one. */
+  readonly uid?: string;
+  /** The sequence of the decision that took the approval. */
+  readonly sequence: number;
+}
+
 /**
  * Everything that has been decided about one resource. A binding lasts as long as its template or any of its Works
  * does.
@@ -144,6 +154,7 @@ export interface Binding {
   readonly waits: readonly Wait[];
   /** The clusters on which the deletion is approved, but is still held by another gate. */
   readonly granted?: ClusterSet;
+  readonly recreateGrants?: readonly RecreateGrant[];
 }
 
 /** The source commit that a decision was made from. */

@@ -19,6 +19,8 @@ export const AGENT_FEATURES = {
     isNeededBy: ({ manifest }) =>
       Boolean(stringAt(manifest, 'metadata', 'annotations', ANNOTATIONS.ignoreFields)?.trim()),
   },
+  // An older agent just keeps failing on the immutable field, so nothing is held. `plan` names the upgrade.
+  Recreate: { usage: ANNOTATIONS.recreate, isNeededBy: () => false },
 } as const satisfies Record<string, AgentFeatureInfo>;
 
 export type AgentFeature = keyof typeof AGENT_FEATURES;

@@ -81,6 +81,18 @@ export const WORK_REASONS = {
     description:
       'The workload was deleted, and is created again once the garbage collector has begun to delete its ReplicaSets, pods or Jobs.',
   },
+  Recreating: {
+    ...WAIT,
+    failsOnce: true,
+    isSettling: true,
+    description: 'The object is being deleted to change an immutable field, and is created again once it is gone.',
+  },
+  NeedsApproval: {
+    ...WAIT,
+    state: 'Held',
+    description:
+      'Recreating the object to change an immutable field would lose data, so revert the change, or run `gitmada approve` and commit the result.',
+  },
   Held: {
     ...WAIT,
     state: 'Held',
@@ -235,6 +247,7 @@ export const EVENT_REASONS = {
   Updated: { ...APPLY, description: 'The agent updated the object to match its Work.' },
   Adopted: { ...APPLY, description: 'The agent took over an existing object, under `conflictResolution: Overwrite`.' },
   DriftRepaired: { ...APPLY, description: 'The object was changed or deleted in the cluster, and has been restored.' },
+  Recreated: { ...APPLY, description: 'The agent created the object again, to change an immutable field.' },
   JobStarted: { ...APPLY, description: "The agent recorded the Job's start in git, and resumed the Job." },
   JobWithdrawn: {
     type: 'Normal',
@@ -242,6 +255,10 @@ export const EVENT_REASONS = {
     description: 'The Job was withdrawn from this cluster, and the message says how many of its pods had succeeded.',
   },
   Deleted: { ...REMOVAL, description: 'The agent deleted the object, because its Work is gone.' },
+  DeletedToRecreate: {
+    ...REMOVAL,
+    description: 'The agent deleted the object in order to recreate it, and the message names the immutable field.',
+  },
   LetGo: { ...REMOVAL, description: 'The agent orphaned the object, which stays in the cluster unmanaged.' },
   ApplyFailed: { ...ERROR, description: 'The object could not be applied, and repeats of one error make no Event.' },
   DeleteFailed: { ...ERROR, description: 'The object could not be deleted, and repeats of one error make no Event.' },

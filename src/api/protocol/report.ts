@@ -19,6 +19,8 @@ export interface WorkReport<Reason extends string = string> {
   /** Usually why the Work is not applied. See `WORK_REASONS`. */
   readonly reason?: Reason;
   readonly message?: string;
+  /** The UID of the live object, if it is not updated only because an immutable field differs. */
+  readonly immutableUid?: string;
   readonly health: Health;
   /** The fields of the object's status that are reported for its kind, by a built-in rule or a Lua rule. */
   readonly status?: JsonObject;

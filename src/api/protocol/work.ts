@@ -38,6 +38,13 @@ export interface WorkSettings extends HeartbeatSettings {
   readonly keepWorkloads?: boolean;
   /** The Lua rules that an agent runs. */
   readonly rules?: readonly LuaRule[];
+  readonly recreate?: readonly ApprovedRecreation[];
+}
+
+/** Lets the agent recreate an object that holds data, from this Work alone. See `RecreateGrant`. */
+export interface ApprovedRecreation {
+  readonly work: WorkId;
+  readonly uid?: string;
 }
 
 /** The position of one decision in the ledger's history. */

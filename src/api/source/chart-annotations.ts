@@ -1,6 +1,7 @@
 // The annotations that a Chart passes on to the objects that it renders, so that nobody has to fork a chart for one.
 import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
 import { splitPointers } from '../kubernetes/ignored-fields.js';
+import { NEVER_RECREATED } from '../kubernetes/recreation.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 
 interface PassedAnnotation {
@@ -14,7 +15,7 @@ const union = (own: string, passed: string): string => [...new Set([own, passed]
 
 const PASSED_ANNOTATIONS = new Map<string, PassedAnnotation>([
   [ANNOTATIONS.ignoreFields, { merge: union }],
-  [ANNOTATIONS.recreate, { merge: (own) => own, notFor: ['Job.batch', 'CronJob.batch', 'Namespace'] }],
+  [ANNOTATIONS.recreate, { merge: (own) => own, notFor: [...NEVER_RECREATED.keys()] }],
 ]);
 
 export const isPassedAnnotation = (key: string): boolean => PASSED_ANNOTATIONS.has(key);

@@ -18,7 +18,11 @@ export async function approve(dir: string, flags: ApproveFlags): Promise<void> {
   if (resources.length + clusters.length === 0) return say('No deletion waits for an approval. Nothing was written.');
 
   say('This approves the deletion of:');
-  for (const each of resources) say(`  ${describeResource(each.resource)} on ${each.clusters.toString()}`);
+  for (const { resource, clusters: all, recreatedOn } of resources) {
+    const [subject, deletedOn] = [describeResource(resource), all.minus(recreatedOn)];
+    if (deletedOn.size > 0) say(`  ${subject} on ${deletedOn.toString()}`);
+    if (recreatedOn.size > 0) say(`  ${subject} on ${recreatedOn.toString()}, to create it again from the manifest`);
+  }
   for (const { name, resourceCount } of clusters)
     say(`  all ${plural(resourceCount, 'resource')} on ${name}, which has left`);
   const file = await folder.addApproval('delete', {

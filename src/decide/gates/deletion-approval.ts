@@ -1,5 +1,6 @@
 import { type Manifest, type ResourceRef, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import { confirmMarkOf, describeMark } from '../../api/kubernetes/keep-marks.js';
+import { DATA_KINDS } from '../../api/kubernetes/recreation.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import { stringAt } from '../../base/json.js';
@@ -102,13 +103,6 @@ function newDeletions(pending: PendingChanges, context: PassContext): ClusterSet
   const heldNow = clustersOf(pending.deletions.flatMap((deletion) => objections(pending, deletion, context)));
   return clustersOf(pending.objectDeletions).minus(ClusterSet.union([heldBefore.intersect(heldNow), pending.granted]));
 }
-
-const DATA_KINDS = new Set([
-  'Namespace',
-  'CustomResourceDefinition.apiextensions.k8s.io',
-  'PersistentVolumeClaim',
-  'PersistentVolume',
-]);
 
 function holdsData(manifest: Manifest): boolean {
   const kind = groupKindOf(manifest);

@@ -46,4 +46,5 @@ export const bindingSchema: z.ZodType<Binding> = z.object({
   // Any gate and reason are accepted, so that a later release can add some without a new format.
   waits: z.array(z.object({ clusters, gate: z.string(), reason: z.string(), message: z.string() })),
   granted: clusters.optional(),
+  recreateGrants: z.array(z.object({ cluster: z.string(), work: z.string(), uid: text, sequence: count })).optional(),
 } satisfies Record<keyof Binding, z.ZodType>);

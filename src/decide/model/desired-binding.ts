@@ -42,7 +42,7 @@ export const STANDARD_RELEASE_RULES: ReleaseRules = {
 /** What should be true of one resource, if no gate objects. */
 export interface BindingTarget {
   /** The next binding, without the fields that the gates decide. */
-  readonly binding: Omit<Binding, 'released' | 'granted' | 'vacated' | 'move'>;
+  readonly binding: Omit<Binding, 'released' | 'granted' | 'vacated' | 'move' | 'recreateGrants'>;
   /** The Works that the clusters should have, in the form that `mergeGroups` returns. */
   readonly wanted: readonly ReleasedGroup[];
   /** The resource's binding in the last ledger. */

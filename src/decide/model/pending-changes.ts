@@ -1,6 +1,6 @@
 import { type ResourceKey, describeResource } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf, mergeGroups } from '../../api/ledger/cluster-set.js';
-import type { Binding, ReleasedGroup, Wait } from '../../api/ledger/ledger.js';
+import type { Binding, RecreateGrant, ReleasedGroup, Wait } from '../../api/ledger/ledger.js';
 import { sameJsonCached } from '../../base/json.js';
 import type { ApprovedDeletions } from '../members/clusters.js';
 import type { DesiredBinding, ReleaseRules } from './desired-binding.js';
@@ -29,6 +29,8 @@ export class PendingChanges implements DesiredBinding {
   suspendedOn = ClusterSet.EMPTY;
   /** The replica move in progress. The make-before-break gate sets it. */
   move: Binding['move'];
+  /** The approved recreations that are not done yet. The recreate-approval gate sets them. */
+  recreateGrants: readonly RecreateGrant[] = [];
 
   #changes: readonly WorkChange[];
   /** Works that are not part of any remaining change: unchanged ones, and those that a gate has held or added. */

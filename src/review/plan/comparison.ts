@@ -11,8 +11,8 @@ export interface BindingPair {
   readonly after: Binding;
 }
 
-const outcomeOf = ({ target, released, waits, schedule, run, removed }: Binding): string =>
-  canonicalJson([target, released, waits, schedule?.message, run, removed]);
+const outcomeOf = ({ target, released, waits, schedule, run, removed, recreateGrants }: Binding): string =>
+  canonicalJson([target, released, waits, schedule?.message, run, removed, recreateGrants]);
 
 /** The resources whose placement, waits or Job run differ between two ledgers, sorted by key. */
 export function differingPairs(before: Ledger, after: Ledger): BindingPair[] {

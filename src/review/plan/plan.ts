@@ -52,12 +52,14 @@ export function makePlan({ state, current, proposed, refusal, now, caveats = [] 
     return withoutSecrets({ ...NOTHING, ...refused, refusal, diagnostics: introduced }, secrets);
   }
   const substitutions = new Substitutions(sources);
-  const effects = effectsOf(baseLedger, decision, substitutions);
+  const effects = effectsOf(baseLedger, decision, state, substitutions);
   const caused = {
     ...effects,
     diffs: [...effects.diffs, ...cronDiffs(decision.ledger, base.source, proposed.usable.source)],
   };
-  const anyway = base.decision ? effectsOf(withWordingOf(baseLedger, live), base.decision, substitutions) : NOTHING;
+  const anyway = base.decision
+    ? effectsOf(withWordingOf(baseLedger, live), base.decision, state, substitutions)
+    : NOTHING;
   const isHubBehind = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
   const plan: Plan = {
     ...caused,
@@ -117,10 +119,16 @@ function withWordingOf(decided: Ledger, live: Ledger): Ledger {
   return { ...live, bindings };
 }
 
-function effectsOf(before: Ledger, { ledger: after, placements }: Decision, substitutions: Substitutions): PlanEffects {
+function effectsOf(
+  before: Ledger,
+  decision: Decision,
+  { reports }: FleetState,
+  substitutions: Substitutions,
+): PlanEffects {
+  const { ledger: after, placements } = decision;
   const pairs = differingPairs(before, after);
   return {
-    risks: risksOf(pairs, before, after),
+    risks: risksOf(pairs, before, decision, reports),
     fleet: fleetChanges(before, after),
     placements: pairs
       .map((pair) => ({ resource: pair.resource, moves: movesOf(pair) }))

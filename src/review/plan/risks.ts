@@ -1,10 +1,13 @@
 import { ClusterSet, clustersOf, restrictGroups } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
+import type { Report } from '../../api/protocol/report.js';
 import { sum } from '../../base/collections.js';
+import type { Decision } from '../../decide/decide.js';
 import { deletionApprovalGate } from '../../decide/gates/deletion-approval.js';
 import { renderWaits } from '../../decide/model/render-errors.js';
 import { changesBetween } from '../../decide/model/work-changes.js';
 import { type BindingPair, newWaits } from './comparison.js';
+import { immutableRisks } from './immutable-risks.js';
 import { jobRisks } from './job-risks.js';
 import { type ResourceRisk, riskOn } from './resource-risk.js';
 import type { Risk } from './types.js';
@@ -12,19 +15,38 @@ import type { Risk } from './types.js';
 /** The waits of these gates are listed as risks, and so are left out of the plan's waits. */
 export const RISKY_GATES: readonly string[] = ['HeldDeletion', 'RenderFailed', 'JobStart'];
 
-const ORDER = ['JobStarts', 'JobMoves', 'JobCancelled', 'ClusterLeaves', 'Deleted', 'HeldDeletion', 'DeletedLater'];
+const ORDER = [
+  'JobStarts',
+  'JobMoves',
+  'JobCancelled',
+  'ClusterLeaves',
+  'Deleted',
+  'Recreated',
+  'HeldDeletion',
+  'DeletedLater',
+];
 
 /**
  * The effects that cannot be undone or will not work. Jobs come first, then deletions, then resources that cannot be
  * placed.
  */
-export function risksOf(pairs: readonly BindingPair[], before: Ledger, after: Ledger): Risk[] {
+export function risksOf(
+  pairs: readonly BindingPair[],
+  before: Ledger,
+  { ledger: after, placements }: Decision,
+  reports: ReadonlyMap<string, Report>,
+): Risk[] {
   const rank = ({ reason }: Risk): number => (ORDER.includes(reason) ? ORDER.indexOf(reason) : ORDER.length);
   const unmanaged = ClusterSet.of(before.members.keys()).filter(
     (name) => !after.members.has(name) || after.members.get(name)?.leaving?.keepWorkloads === true,
   );
   const ofResources = pairs.flatMap((pair) =>
-    [...jobRisks(pair, before, after), ...deletionRisks(pair, unmanaged), ...placementRisks(pair)].map((found) => ({
+    [
+      ...jobRisks(pair, before, after),
+      ...deletionRisks(pair, unmanaged),
+      ...immutableRisks(pair, placements.get(pair.key), reports),
+      ...placementRisks(pair),
+    ].map((found) => ({
       ...found,
       resource: pair.resource,
       clusters: found.clusters.names,

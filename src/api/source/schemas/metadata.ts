@@ -23,6 +23,7 @@ const CHOICES = new Map<string, readonly string[]>([
   [ANNOTATIONS.cron, ['Fleet']],
   [ANNOTATIONS.substitute, ['true', 'false']],
   [ANNOTATIONS.images, ['All']],
+  [ANNOTATIONS.recreate, ['true', 'false']],
 ]);
 
 const durationProblem = (value: string): string | undefined =>

@@ -1,5 +1,6 @@
 import { type JsonObject, objectAt, valueAt } from '../../../base/json.js';
 import { groupKindOf } from '../../kubernetes/identity.js';
+import { NEVER_RECREATED } from '../../kubernetes/recreation.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
 import { isPassedAnnotation } from '../chart-annotations.js';
 import { checkSchema, formatPath, type FieldProblem } from './check.js';
@@ -29,13 +30,25 @@ export function misplacedAnnotations(
   base: readonly string[] = [],
 ): FieldProblem[] {
   const path = [...base, 'metadata', 'annotations'];
-  return Object.keys(objectAt(object, ...path) ?? {}).flatMap((key) => {
+  return Object.keys(objectAt(object, ...path) ?? {}).flatMap((key): FieldProblem | FieldProblem[] => {
+    if (key === ANNOTATIONS.recreate) return base.length === 0 ? neverRecreatedWarnings(type, object) : [];
     const readers = KINDS_BY_ANNOTATION.get(key);
     if (!readers || readers.includes(groupKindOf(type))) return [];
     const kinds = readers.map((groupKind) => groupKind.split('.')[0]).join(' or ');
     const message = `${formatPath([...path, key])} has no effect here. Move it to the metadata of the ${kinds}, or remove it.`;
     return { path: [...path, key], code: 'InvalidAnnotation', message };
   });
+}
+
+/** This is only a warning, because a kustomization's `commonAnnotations` puts the annotation on every object. */
+function neverRecreatedWarnings(type: { apiVersion: string; kind: string }, object: JsonObject): FieldProblem[] {
+  const path = ['metadata', 'annotations', ANNOTATIONS.recreate];
+  const because = NEVER_RECREATED.get(groupKindOf(type));
+  if (!because || valueAt(object, ...path) !== 'true') return [];
+  const next =
+    groupKindOf(type) === 'Job.batch' ? `To run an edited Job, change ${ANNOTATIONS.run} instead` : 'Remove it';
+  const message = `${ANNOTATIONS.recreate} has no effect on a ${type.kind}, because ${because}. ${next}.`;
+  return [{ severity: 'warning', path, code: 'InvalidAnnotation', message }];
 }
 
 /** Checks the annotations nested in a Job or CronJob: those of the `jobTemplate` and of the pod template. */

@@ -53,7 +53,7 @@ export function frozenByOutage({ source, ledger, fleet }: PassContext): Map<Reso
 }
 
 function frozenTarget(previous: Binding, charts: readonly string[], present: ClusterSet): BindingTarget {
-  const { released, granted, vacated, move, ...binding } = previous;
+  const { released, granted, vacated, move, recreateGrants, ...binding } = previous;
   const wanted = restrictGroups(withoutSuspensionMarks(released), present);
   const message = `${describeResource(binding.resource)} stays as it is while Chart ${charts.join(' and ')} cannot be rendered. Check that the hub can reach the chart's repository`;
   const waits = [

@@ -1,0 +1,95 @@
+// Decides whether an object whose immutable field differs is recreated. This only reads and makes dry runs, so
+// `agent --dry-run` uses it too.
+import { groupKindOf } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { stringAt } from '../../base/json.js';
+import {
+  alternativeFor,
+  asksToRecreate,
+  isRoleBinding,
+  objectionToRecreating,
+  reasonToApproveRecreating,
+} from '../../api/kubernetes/recreation.js';
+import { CASCADES, type Cascade, type LiveObject } from '../../kube/api.js';
+import type { ObjectState } from '../apply/decide-write.js';
+import type { HandlerContext } from '../handlers/handler.js';
+import { problemWithCreating } from './create-check.js';
+import { describeLiveData, describeUse } from './data.js';
+import { isNeededByAgent } from './own-rights.js';
+
+export type Recreation =
+  | { readonly action: 'Recreate'; readonly cascade: Cascade }
+  /** `because` follows that word in the message. */
+  | { readonly action: 'AwaitApproval'; readonly because: string }
+  /** `why` says what stands in the way, and the next step. */
+  | { readonly action: 'Refuse'; readonly why: string };
+
+/** How often one Work may replace objects that someone else keeps creating in place of ours. */
+const MOST_RECREATIONS = 3;
+
+const refuse = (why: string): Recreation => ({ action: 'Refuse', why });
+
+export async function decideRecreation(
+  state: ObjectState,
+  live: LiveObject,
+  fields: readonly string[],
+  context: HandlerContext,
+): Promise<Recreation> {
+  const { desired } = state;
+  const { manifest } = desired.work;
+  const { kind } = manifest;
+  if (await isNeededByAgent(desired, live, context))
+    return refuse(`The ${kind} is never recreated, because the agent needs it to run. ${alternativeFor(manifest)}`);
+  const cascade = cascadeOf(state, live);
+  if (!cascade) return refuse(`Set its annotation ${ANNOTATIONS.cascade} to one of ${CASCADES.join(', ')}`);
+  const liveData = isRoleBinding(live) ? undefined : await describeLiveData(desired, live, cascade, context);
+  const objection = /* mutant: objection-to-recreating */ objectionToRecreating(desired.work, live, fields);
+  if (objection) return refuse(liveData && !asksToRecreate(manifest) ? alternativeFor(manifest) : objection);
+  if (/* mutant: recreate-loop */ wouldLoop(state, live)) {
+    return refuse(
+      `The ${kind} was already recreated from this manifest, and an admission webhook or a controller has set another value again. Use that value in the manifest, or list the field in ${ANNOTATIONS.ignoreFields}`,
+    );
+  }
+  // The unfenced client, because `context.kube` refuses even a server-side dry run during `--dry-run`.
+  const problem = await /* mutant: dry-run-create */ problemWithCreating(desired, live, context.options.kube);
+  if (problem) return refuse(`The ${kind} is not recreated, because the new one could not be created: ${problem}`);
+  const use = await describeUse(live, context);
+  if (use) return refuse(use);
+
+  const because = reasonToApproveRecreating(live, manifest) ?? liveData;
+  if (because && !(/* mutant: recreate-approved */ isApproved(state, live, context)))
+    return { action: 'AwaitApproval', because };
+  return { action: 'Recreate', cascade };
+}
+
+/** Undefined if someone has set an invalid value in the cluster. */
+function cascadeOf({ desired }: ObjectState, live: LiveObject): Cascade | undefined {
+  if (groupKindOf(live) === 'StatefulSet.apps') return 'Orphan';
+  const [requested = 'Background'] = [desired.work.manifest, live].flatMap(
+    (object) => stringAt(object, 'metadata', 'annotations', ANNOTATIONS.cascade) ?? [],
+  );
+  return CASCADES.find((known) => known.toLowerCase() === requested.toLowerCase());
+}
+
+/** Whether this Work has replaced an earlier object already, so that doing it again would lead to the same result. */
+function wouldLoop({ desired, entry }: ObjectState, { metadata: { uid } }: LiveObject): boolean {
+  const last = entry?.recreation;
+  if (last?.work !== desired.id || last.uid === uid) return false;
+  return uid === entry?.uid || last.count >= MOST_RECREATIONS;
+}
+
+/**
+ * An approval names one Work and one UID. If it was committed together with the change, the hub knew no UID, and it
+ * covers the object that we applied from an earlier manifest. The new object is neither, so it is never covered.
+ */
+function isApproved({ desired, entry }: ObjectState, live: LiveObject, { desiredState }: HandlerContext): boolean {
+  const { uid } = live.metadata;
+  const isFromEarlierManifest =
+    entry?.uid === uid &&
+    entry.applied !== undefined &&
+    entry.applied.digest !== desired.digest &&
+    (entry.recreation?.work !== desired.id || entry.recreation.uid === uid);
+  return (desiredState.snapshot.settings.recreate ?? []).some(
+    (approval) => approval.work === desired.id && (approval.uid ? approval.uid === uid : isFromEarlierManifest),
+  );
+}
