@@ -153,6 +153,9 @@ export const writeCases: Cases = {
         message: expect.stringMatching(/immutable/),
       });
     }
+    await expect(s.patch(web, changes[2][1])).rejects.toMatchObject({
+      details: { causes: [{ field: 'spec.selector', message: expect.stringMatching(/field is immutable$/) }] },
+    });
     expect(await answerTo(s.patch(job, { spec: { parallelism: 2, ttlSecondsAfterFinished: 9 } }))).toBe('ok');
     expect(await answerTo(s.apply(deployment('bad', -1)))).toBe('422 Invalid');
     expect(await answerTo(s.create(withMetadata(batch(), { name: 'x'.repeat(64) })))).toBe('422 Invalid');

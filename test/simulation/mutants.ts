@@ -131,6 +131,16 @@ export const MUTANTS: Record<string, Mutant> = {
   'keep-marks': { breaks: 'deletions', patches: { 'ignore-keep-marks': 'true' } },
   'refusal-of-replays': { breaks: 'failover', patches: { 'is-replay': 'false', 'higher-serial': 'true' } },
   'silence-after-a-recovery': { breaks: 'failover', patches: { 'had-works': 'false' } },
+  'consent-to-recreating': { breaks: 'deletions', patches: { 'objection-to-recreating': 'undefined' } },
+  'dry-run-before-recreating': { breaks: 'deletions', patches: { 'dry-run-create': 'undefined' } },
+  'approval-of-recreating': { breaks: 'deletions', patches: { 'recreate-approved': 'true' } },
+  'approval-of-one-change': { breaks: 'deletions', patches: { 'grant-for-one-work': 'true' } },
+  'approval-of-one-object': { breaks: 'deletions', patches: { 'grant-for-one-object': 'true' } },
+  'recreating-once': { breaks: 'deletions', patches: { 'recreate-loop': 'false' } },
+  'uid-precondition-in-recreating': {
+    breaks: 'foreign',
+    patches: { 'recreate-options': withFields('uid: undefined, resourceVersion: undefined') },
+  },
   'stand-in-for-a-copy': { breaks: 'deletions', patches: { 'gains-a-cluster': 'true' } },
   'push-budget': {
     breaks: 'pushes',

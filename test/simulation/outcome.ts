@@ -55,6 +55,8 @@ export const MILESTONES = [
   'deletions',
   'deletions held',
   'deletions that needed an approval',
+  'objects replaced',
+  'claims replaced with an approval',
   'objects orphaned',
   'objects kept for the mark of another tool',
   'conflicts with foreign objects',

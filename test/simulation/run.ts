@@ -12,6 +12,7 @@ import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
 import { checkPushes } from './checks/pushes.js';
 import { Reasons } from './checks/reasons.js';
+import { Replacements } from './checks/replacements.js';
 import { checkSecrets } from './checks/secrets.js';
 import { checkSequences } from './checks/sequences.js';
 import { checkSilence } from './checks/silence.js';
@@ -55,10 +56,11 @@ class Simulation {
     checkSilence(world);
     checkPushes(world);
     checkOverrides(world, journal);
-    new DeletionCheck(world, journal);
+    const replacements = new Replacements(world, journal);
+    new DeletionCheck(world, journal, replacements);
     this.#status = new StatusCheck(world, journal, jobs);
     new EvictionCheck(world, journal);
-    const reasons = new Reasons(world, journal, this.#status, damage);
+    const reasons = new Reasons(world, journal, this.#status, damage, replacements);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);
   }
 

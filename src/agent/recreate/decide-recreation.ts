@@ -2,6 +2,7 @@
 // `agent --dry-run` uses it too.
 import { groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import type { ApprovedRecreation } from '../../api/protocol/work.js';
 import { stringAt } from '../../base/json.js';
 import {
   alternativeFor,
@@ -89,7 +90,9 @@ function isApproved({ desired, entry }: ObjectState, live: LiveObject, { desired
     entry.applied !== undefined &&
     entry.applied.digest !== desired.digest &&
     (entry.recreation?.work !== desired.id || entry.recreation.uid === uid);
+  const coversObject = (approval: ApprovedRecreation): boolean =>
+    approval.uid ? approval.uid === uid : isFromEarlierManifest;
   return (desiredState.snapshot.settings.recreate ?? []).some(
-    (approval) => approval.work === desired.id && (approval.uid ? approval.uid === uid : isFromEarlierManifest),
+    (approval) => approval.work === desired.id && /* mutant: grant-for-one-object */ coversObject(approval),
   );
 }

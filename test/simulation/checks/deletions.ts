@@ -6,6 +6,7 @@ import { OTHER_USER, type Site } from '../world/site.js';
 import { APP, REVISION, type Source, appIn, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Acceptance, type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
+import type { Replacements } from './replacements.js';
 
 /** An agent's reconcile pass may still send requests for the old commit this long after a newer one was accepted. */
 export const LONGEST_PASS_MS = 5 * MINUTE;
@@ -46,6 +47,7 @@ export class DeletionCheck {
   constructor(
     private readonly world: World,
     private readonly journal: Journal,
+    private readonly replacements: Replacements,
   ) {
     journal.on('write', (write: Write, site: Site) => isAgent(write.actor) && this.#onWrite(write, site));
     journal.on('write', ({ actor, verb, before }: Write) => {
@@ -71,8 +73,24 @@ export class DeletionCheck {
         ? `with the cascade policy ${deletion?.propagationPolicy}, not ${cascade}`
         : before.kind === 'Pod'
           ? this.#problemWithStopping(before, app, site)
-          : this.#problemWith({ app, key, object: before, cluster: site.name });
+          : this.#problemWithEither({ app, key, object: before, cluster: site.name });
     if (problem) world.violate('deletions', `${actor} deleted ${key}, ${problem}`);
+  }
+
+  /** An object with an immutable field may be deleted because its Work is gone, or in order to be created again. */
+  #problemWithEither(deletion: Deletion): string | undefined {
+    const { app, object, cluster, key } = deletion;
+    const isListed = this.journal.acceptances.get(cluster)?.at(-1)?.release.works.has(key);
+    const asReplacement = () => this.replacements.problemWith(app, object, cluster, this.#earliestCause(object));
+    if (!app.fixed) return this.#problemWith(deletion);
+    if (!isListed) return this.#problemWith(deletion) && asReplacement() && this.#problemWith(deletion);
+    const problem = asReplacement();
+    return problem && this.#problemWith(deletion) && problem;
+  }
+
+  /** A commit that was replaced before this time cannot be the cause of the object's deletion. */
+  #earliestCause({ metadata: { uid } }: LiveObject): number {
+    return Math.max(this.world.scheduler.now - LONGEST_PASS_MS, this.#createdAt.get(uid) ?? 0);
   }
 
   /** With the Drain handover, a running pod must be allowed to finish. */
@@ -94,7 +112,7 @@ export class DeletionCheck {
     // A Job that was never released has run no pod, so deleting it loses nothing.
     if (object.metadata.annotations['gitmada.io/unreleased']) return undefined;
     const accepted = this.journal.acceptances.get(cluster) ?? [];
-    const since = Math.max(this.world.scheduler.now - LONGEST_PASS_MS, this.#createdAt.get(object.metadata.uid) ?? 0);
+    const since = this.#earliestCause(object);
     const dropping = accepted.filter(({ release }, index) => {
       const work = workFor(deletion, release);
       return (accepted[index + 1]?.at ?? Infinity) >= since && (!work || work.share?.withdraw);

@@ -10,7 +10,8 @@ export function checkForeign(world: World, journal: Journal): void {
     if (actor === OTHER_USER && !before && after) foreign.add(after.metadata.uid);
     if (!isAgent(actor) || !before || !foreign.has(before.metadata.uid)) return;
     const app = site.appAt(key);
-    if (!app.overwrite || app.kind === 'Job' || verb === 'delete')
+    // Adopting an object whose immutable field differs replaces it. `DeletionCheck` judges that deletion.
+    if (!app.overwrite || app.kind === 'Job' || (verb === 'delete' && !app.fixed))
       return world.violate('foreign', `${actor} sent a ${verb} to ${key}, which another user created`);
     if (verb === 'apply' && foreign.delete(before.metadata.uid)) world.count('foreign objects adopted');
   });

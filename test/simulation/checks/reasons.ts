@@ -20,6 +20,7 @@ import type { Damage } from './damage.js';
 import { approves } from './deletions.js';
 import { usersIn } from './in-use.js';
 import type { Decision, Journal } from './journal.js';
+import type { Replacements } from './replacements.js';
 import type { StatusCheck } from './status.js';
 
 /** A reason that the status gives for an app differing from the source, on one cluster or as a whole. */
@@ -77,7 +78,12 @@ export class Reasons {
     AwaitingPurge: (context) => context.app.purge === 'Directly' && this.#isOldCopyStuck(context),
     NoRecipient: (context) => this.#lacksKey(context),
     // The Work of a Secret that can be neither sealed nor sent in the clear has no values.
-    ApplyFailed: (context) => this.#lacksKey(context),
+    ApplyFailed: (context) =>
+      this.#lacksKey(context) ||
+      this.replacements.fails(context.app, this.world.sites.get(context.cluster), context.source),
+    NeedsApproval: (context) => this.#tests.Recreate(context),
+    Recreate: ({ app, cluster, source }) =>
+      this.replacements.awaitsApproval(app, this.world.sites.get(cluster), source),
     FailsElsewhere: (context) => this.#lacksKey({ ...context, cluster: this.world.history.setup.keyless }),
     NoPolicy: (context) => this.#wasRecoveredWithoutPolicy(context),
     JobFailed: (context) => this.#mayHaveFailed(context),
@@ -88,6 +94,7 @@ export class Reasons {
     private readonly journal: Journal,
     private readonly status: StatusCheck,
     private readonly damage: Damage,
+    private readonly replacements: Replacements,
   ) {
     world.on('site', ({ model }: Site) =>
       model.onPod(({ event, pod: { metadata } }) => {

@@ -12,6 +12,7 @@ import {
   TOOLS,
   type UserAction,
 } from './history.js';
+import { withImmutableChanges } from './immutable.js';
 import { withOutages } from './outages.js';
 import { scenarioFor } from './scenarios.js';
 
@@ -192,5 +193,5 @@ export function generateHistory(seed: number): History {
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
   const all = withOutages({ seed, setup: d.setup, steps: withExtraAgents({ seed, setup: d.setup, steps }) });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
-  return JSON.parse(JSON.stringify({ seed, setup: d.setup, apps: d.apps, steps: all }));
+  return JSON.parse(JSON.stringify(withImmutableChanges({ seed, setup: d.setup, apps: d.apps, steps: all })));
 }

@@ -1,10 +1,13 @@
 export const CLUSTERS: readonly string[] = ['a', 'b', 'c'];
 export const TOOLS = ['Argo CD', 'Flux', 'Helm', 'kapp', 'cli-utils'] as const;
 
+/** The values of an immutable field. Admission treats the last two as `admitCreation` says. */
+export type Fixed = 'one' | 'two' | 'three' | 'denied' | 'mutated';
+
 /** One resource of the source, and its policy. Steps change `absent`, `on`, `replicas`, `uses` and `overriddenOn`. */
 export interface App {
   readonly name: string;
-  readonly kind: 'ConfigMap' | 'Deployment' | 'Job' | 'Namespace' | 'PersistentVolumeClaim' | 'Secret';
+  readonly kind: 'ConfigMap' | 'Deployment' | 'Job' | 'Namespace' | 'PersistentVolumeClaim' | 'RoleBinding' | 'Secret';
   readonly namespace?: string;
   readonly absent?: boolean;
   /** The clusters that the policy names. Default: every cluster. */
@@ -42,6 +45,10 @@ export interface App {
   readonly keep?: (typeof TOOLS)[number];
   readonly overwrite?: boolean;
   readonly cascade?: 'Foreground' | 'Orphan';
+  /** The value of an immutable field, if the app is to have one. */
+  readonly fixed?: Fixed;
+  /** The app has the annotation `gitmada.io/recreate`. */
+  readonly recreate?: boolean;
   /** A Secret that is not encrypted in the source. */
   readonly plain?: boolean;
   readonly parallelism?: number;
@@ -93,6 +100,7 @@ export type FaultEffect = (typeof FAULT_EFFECTS)[number] | 'swap';
 
 export type UserAction =
   | { do: 'edit'; app: string; bad?: boolean }
+  | { do: 'change-fixed'; app: string; to: Fixed; approved?: boolean }
   | { do: 'scale'; app: string; replicas: number }
   | { do: 'place'; app: string; on?: string[] }
   | { do: 'override'; app: string; on?: string[] }
@@ -165,7 +173,7 @@ export type Fault =
 export type Step = (UserAction | Fault) & { after: number; cue?: string };
 
 const ACTIONS =
-  'edit scale place override use add force remove revert fix force-push break join drain uncordon unjoin approve';
+  'edit change-fixed scale place override use add force remove revert fix force-push break join drain uncordon unjoin approve';
 
 export const isFault = (step: UserAction | Fault): step is Fault => !ACTIONS.split(' ').includes(step.do);
 

@@ -21,6 +21,8 @@ export interface ModelClusterOptions {
    * Default: one node with 8 cores, 32Gi and 110 pods. Agents report this capacity, but the model does not enforce it.
    */
   readonly nodes?: Nodes;
+  /** Admission of a new object, which may change it or throw. */
+  readonly admit?: (object: LiveObject) => LiveObject;
 }
 
 export type ClusterSnapshot = StorageSnapshot;

@@ -109,7 +109,10 @@ export const BUILTIN_KINDS: ReadonlyMap<string, Kind> = new Map(
     builtin('v1', 'Event', 'Namespaced'),
     builtin('v1', 'Namespace', 'Cluster', NAMESPACE),
     builtin('v1', 'Node', 'Cluster', { status: {} }),
-    builtin('v1', 'PersistentVolumeClaim', 'Namespaced', { status: { phase: 'Pending' } }),
+    builtin('v1', 'PersistentVolumeClaim', 'Namespaced', {
+      status: { phase: 'Pending' },
+      immutable: ['spec.selector'],
+    }),
     builtin('v1', 'Pod', 'Namespaced', { status: { phase: 'Pending' }, generation: 'spec' }),
     builtin('v1', 'Secret', 'Namespaced', SECRET),
     builtin('v1', 'Service', 'Namespaced', { status: { loadBalancer: {} } }),

@@ -30,8 +30,13 @@ const notFound = (kind: string, name: string) =>
   new KubeError(404, 'NotFound', `${kind} "${name}" not found`, { name });
 const conflict = (name: string, why: string) =>
   new KubeError(409, 'Conflict', `Operation cannot be fulfilled on "${name}": ${why}`);
-const invalid = ({ kind, metadata }: Manifest, why: string) =>
-  new KubeError(422, 'Invalid', `${kind} "${metadata.name}" is invalid: ${why}`);
+/** `why` is `FIELD: MESSAGE`. */
+function invalid({ kind, metadata }: Manifest, why: string) {
+  const [, field, message] = /^([\w.]+): (.*)$/s.exec(why) ?? [];
+  return new KubeError(422, 'Invalid', `${kind} "${metadata.name}" is invalid: ${why}`, {
+    causes: [{ field, message }],
+  });
+}
 
 /** Removes the empty metadata maps and lists that a real API server does not store. */
 function tidy(object: any): LiveObject {
@@ -52,7 +57,11 @@ export class ApiServer {
 
   constructor(
     readonly storage: Storage,
-    readonly options: { readonly clock: { now(): number }; readonly newId: () => string },
+    readonly options: {
+      readonly clock: { now(): number };
+      readonly newId: () => string;
+      readonly admit?: (object: LiveObject) => LiveObject;
+    },
   ) {}
 
   kinds(): Kind[] {
@@ -198,7 +207,8 @@ export class ApiServer {
       generation: kind.generation && 1,
     };
     const fresh = tidy({ ...given, metadata, ...(kind.builtin && { status: kind.status }) });
-    const object = kind.prepare?.(fresh) ?? fresh;
+    const admitted = this.options.admit?.(fresh) ?? fresh;
+    const object = kind.prepare?.(admitted) ?? admitted;
     const problem = kind.validate?.(object);
     if (problem) throw invalid(object, problem);
     if (this.storage.get(keyOfManifest(object))) {

@@ -9,6 +9,7 @@ import { START_TIME, SECOND, type Timer } from '../runtime/scheduler.js';
 import { Admission } from './admission.js';
 import { AGENT_NAMESPACE, startAgent } from './daemons.js';
 import type { Host } from './host.js';
+import { admitCreation } from './immutable.js';
 import { BAD_IMAGE, manifestOf } from './source-files.js';
 import { APP, REVISION, keyOfApp, namespaceOf } from './source.js';
 import type { World } from './world.js';
@@ -57,6 +58,7 @@ export class Site {
     this.model = new ModelCluster({
       clock: { now: () => START_TIME + Math.floor(scheduler.now) },
       newId: () => `${name}-uid-${++ids}`,
+      admit: admitCreation,
     });
     world.on('cluster-reset', (site: Site) => site === this && (this.readSinceReset = new Set()));
     this.model.breakDeployments(isBad);
@@ -123,6 +125,7 @@ export class Site {
       ttl: undefined,
       cascade: undefined,
       keep: undefined,
+      recreate: undefined,
       uses: undefined,
     });
     if (app.kind === 'Secret') manifest.data = { password: btoa(OTHER_USER) };

@@ -1,5 +1,6 @@
 import * as manifests from '../../support/manifests.js';
 import type { App, Setup } from '../history/history.js';
+import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
 import { APP, type AppState, REVISION, type Source, USES, headOf } from './source.js';
@@ -23,11 +24,15 @@ const ours = (kind: string, name: string, spec: object) => ({
 });
 
 /** An app's object. Whatever its kind, the revision is in its content as well as in an annotation. */
-export function manifestOf(app: AppState, apps: readonly App[] = []) {
+export const manifestOf = (app: AppState, apps: readonly App[] = []) =>
+  withFixed(plainManifestOf(app, apps), app.fixed);
+
+function plainManifestOf(app: AppState, apps: readonly App[]) {
   const { name, kind, revision, replicas } = app;
   const annotations = {
     [REVISION]: revision,
     ...KEEP_MARKS[app.keep],
+    ...(app.recreate && { 'gitmada.io/recreate': 'true' }),
     ...(app.cascade && { 'gitmada.io/cascade': app.cascade }),
   };
   const metadata = { ...headOf(app).metadata, labels: { [APP]: name }, annotations };
@@ -42,7 +47,7 @@ export function manifestOf(app: AppState, apps: readonly App[] = []) {
     const image = `${app.bad ? BAD_IMAGE : name}:${revision}`;
     return manifests.deployment(name, replicas, { metadata, image, volumes, requests: app.large && { cpu: '3' } });
   }
-  if (kind === 'Namespace') return head;
+  if (kind === 'Namespace' || kind === 'RoleBinding') return head;
   Object.assign(
     annotations,
     { 'gitmada.io/run': revision },

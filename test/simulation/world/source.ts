@@ -24,8 +24,8 @@ export interface Source {
   readonly broken?: string;
 }
 
-const API_VERSIONS = { Deployment: 'apps/v1', Job: 'batch/v1' };
-const GROUPS = { Deployment: 'apps', Job: 'batch' };
+const API_VERSIONS = { Deployment: 'apps/v1', Job: 'batch/v1', RoleBinding: 'rbac.authorization.k8s.io/v1' };
+const GROUPS = { Deployment: 'apps', Job: 'batch', RoleBinding: 'rbac.authorization.k8s.io' };
 
 export const REVISION = 'example.com/revision';
 export const APP = 'example.com/app';

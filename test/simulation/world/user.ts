@@ -67,6 +67,10 @@ export class User {
         const bad = (action.bad && ofKind('Deployment').length > 0) || undefined;
         return changing(target, { revision: `r${++this.#edits}`, bad, absent: undefined });
       }
+      case 'change-fixed': {
+        const changed = changing(target, { revision: `r${++this.#edits}`, fixed: action.to, absent: undefined });
+        return approving(changed, action.approved ? { apps: target } : {});
+      }
       case 'scale':
         return changing(ofKind('Deployment'), { replicas: action.replicas });
       case 'place': {
