@@ -19,6 +19,8 @@ export const DEFAULT_LEASE_TIMING: LeaseTiming = { durationSeconds: 15, renewMs:
 export interface AgentOptions {
   readonly kube: KubeApi;
   readonly remote: Remote;
+  /** Says so while `remote` works only with a credential that a restart would lose. The agent is then not ready. */
+  readonly credentialProblem?: () => string | undefined;
   readonly clock: Clock;
   readonly logger: Logger;
   /** The cluster's name in the fleet. */

@@ -22,6 +22,7 @@ import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
 export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFlags {
   readonly remote: Remote;
+  readonly credentialProblem?: AgentOptions['credentialProblem'];
   readonly cluster: string;
   readonly kubeconfig?: string;
   readonly context?: string;
@@ -70,7 +71,13 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
       count?.(event);
     };
     const pollTrigger = new Trigger(clock);
-    const agent = new Agent({ ...options, localState, onEvent, pollTrigger });
+    const agent = new Agent({
+      ...options,
+      localState,
+      onEvent,
+      pollTrigger,
+      credentialProblem: command.credentialProblem,
+    });
     if (monitoring) describeAgent(monitoring.metrics, agent, clock);
     server = await monitoring?.serve(agent, logger, secret && [agentWebhook({ secret, logger }, cluster, pollTrigger)]);
     logger.info({ server: kube.server, repo: remote.url }, 'Starting the agent');

@@ -86,17 +86,19 @@ export function defineDaemons(program: Command): void {
   }).action(async (flags: AgentFlags) => {
     // Limit heap growth before the agent's modules are imported, because importing them would already grow the heap.
     if (!flags.once) (await import('../../runtime/small-heap.js')).keepHeapSmall();
-    const { remoteFrom } = await import('../../fleet/credentials/remotes.js');
+    const { remoteWithFallback } = await import('../../fleet/credentials/last-working.js');
     const signal = stopSignal();
     const [{ agentCommand }, { createLogger }] = await Promise.all([
       import('../commands/agent.js'),
       import('../../runtime/logger.js'),
     ]);
     const logger = createLogger('agent', flags.logLevel);
+    const { remote, problem } = remoteWithFallback(flags, logger.child({ cluster: flags.cluster }));
     exitWith(
       await agentCommand({
         ...flags,
-        remote: remoteFrom(flags),
+        remote,
+        credentialProblem: problem,
         namespace: flags.systemNamespace,
         intervalMs: flags.interval,
         logger,

@@ -63,12 +63,17 @@ export function readSetting(file: string, what: string): string {
   }
 }
 
+export type ReadSetting = typeof readSetting;
+
 /** The credentials listed in `--credentials-file`. */
 export class CredentialsFile {
   #text: string | undefined;
   #entries: readonly Credential[] = [];
 
-  constructor(private readonly file: string) {}
+  constructor(
+    private readonly file: string,
+    private readonly readText = readSetting,
+  ) {}
 
   get lastRead(): readonly Credential[] {
     return this.#entries;
@@ -76,7 +81,7 @@ export class CredentialsFile {
 
   /** Reads the file, and parses it again only if its text has changed. */
   read(): readonly Credential[] {
-    const text = readSetting(this.file, '--credentials-file');
+    const text = this.readText(this.file, '--credentials-file');
     if (text !== this.#text) this.#entries = parseEntries(text, this.file);
     this.#text = text;
     return this.#entries;

@@ -2,6 +2,7 @@ import { GitError } from '../../git/errors.js';
 import { type RepoLocation, parseLocation } from '../../git/location.js';
 import { openRemote } from '../../git/open.js';
 import type { Remote } from '../../git/remote.js';
+import type { ReadSetting } from './file.js';
 import type { RepoFlags } from './flags.js';
 import { CredentialResolver, asUsage } from './resolver.js';
 
@@ -24,9 +25,9 @@ export function remoteFrom(flags: RepoFlags): Remote {
   return remotesFrom(flags).main;
 }
 
-export function remotesFrom(flags: RepoFlags, env = process.env): Remotes {
+export function remotesFrom(flags: RepoFlags, env = process.env, read?: ReadSetting): Remotes {
   const location = asUsage('--repo: ', () => parseLocation(flags.repo));
-  const credentials = new CredentialResolver(flags, location, env);
+  const credentials = new CredentialResolver(flags, location, env, read);
   // If --repo contains a password, CredentialResolver has stored it and supplies it for each request. So open the URL
   // without the password.
   const main = openRemote(

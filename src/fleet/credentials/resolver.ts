@@ -13,7 +13,15 @@ import {
 import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
 import { systemClock } from '../../runtime/clock.js';
-import { type Credential, CredentialsFile, GITHUB_APP, chooseCredential, parsePrefix, readSetting } from './file.js';
+import {
+  type Credential,
+  CredentialsFile,
+  GITHUB_APP,
+  type ReadSetting,
+  chooseCredential,
+  parsePrefix,
+  readSetting,
+} from './file.js';
 import type { RepoFlags } from './flags.js';
 import { usersKnownHosts, usersSshAccess } from './ssh.js';
 
@@ -24,6 +32,7 @@ import { usersKnownHosts, usersSshAccess } from './ssh.js';
 export class CredentialResolver {
   readonly #flags: RepoFlags;
   readonly #env: NodeJS.ProcessEnv;
+  readonly #read: ReadSetting;
   readonly #fromFlags: readonly Credential[];
   readonly #file: CredentialsFile | undefined;
   readonly #main: RepoLocation;
@@ -31,16 +40,17 @@ export class CredentialResolver {
   readonly #network: Network;
   readonly #apps = new Map<string, { readonly privateKey: string; readonly app: GitHubApp }>();
 
-  constructor(flags: RepoFlags, main: RepoLocation, env: NodeJS.ProcessEnv) {
+  constructor(flags: RepoFlags, main: RepoLocation, env: NodeJS.ProcessEnv, read = readSetting) {
     const { credentialPrefix, credentialsFile } = flags;
     this.#flags = flags;
     this.#env = env;
+    this.#read = read;
     this.#main = main;
     this.#prefix = credentialPrefix ? asUsage('--credential-prefix: ', () => parsePrefix(credentialPrefix)) : undefined;
     this.#fromFlags = credentialsOf(flags, main, this.#prefix);
-    this.#file = credentialsFile ? new CredentialsFile(credentialsFile) : undefined;
+    this.#file = credentialsFile ? new CredentialsFile(credentialsFile, read) : undefined;
     asUsage('', () => this.#file?.read());
-    this.#network = networkFrom(flags, env);
+    this.#network = networkFrom(flags, env, read);
   }
 
   get remoteOptions(): RemoteOptions {
@@ -73,10 +83,10 @@ export class CredentialResolver {
     const location = parseLocation(url);
     const { username, token, tokenFile, githubApp } = (location.kind === 'http' && this.#choose(location)) || {};
     if (!githubApp) {
-      const password = (tokenFile ? readSetting(tokenFile, 'the token file') : token)?.trim();
+      const password = (tokenFile ? this.#read(tokenFile, 'the token file') : token)?.trim();
       return password ? { username, password } : undefined;
     }
-    const privateKey = readSetting(githubApp.keyFile, "the GitHub App's key");
+    const privateKey = this.#read(githubApp.keyFile, "the GitHub App's key");
     const name = JSON.stringify(githubApp);
     let known = this.#apps.get(name);
     if (known?.privateKey !== privateKey) {
@@ -89,7 +99,7 @@ export class CredentialResolver {
   async #sshAccess(location: SshLocation): Promise<SshAccess> {
     const credential = this.#choose(location);
     const knownHostsFile = credential?.knownHostsFile ?? this.#flags.knownHostsFile;
-    const knownHosts = knownHostsFile && readSetting(knownHostsFile, 'the known hosts');
+    const knownHosts = knownHostsFile && this.#read(knownHostsFile, 'the known hosts');
     if (!credential && this.#mayUseUsersKeys(location)) {
       const own = await usersSshAccess(location, this.#env);
       return { ...own, knownHosts: knownHosts ?? own.knownHosts };
@@ -98,7 +108,7 @@ export class CredentialResolver {
       host: location.host,
       port: location.port ?? SSH_PORT,
       username: location.username || credential?.username || 'git',
-      keys: credential?.sshKeyFile ? [readSetting(credential.sshKeyFile, 'the ssh key')] : [],
+      keys: credential?.sshKeyFile ? [this.#read(credential.sshKeyFile, 'the ssh key')] : [],
       knownHosts: knownHosts ?? usersKnownHosts(this.#env),
     };
   }
@@ -115,8 +125,12 @@ export class CredentialResolver {
 }
 
 /** A Network that uses the environment's proxies and trusts the CAs in `--ca-file`. */
-export function networkFrom({ caFile }: Pick<RepoFlags, 'caFile'>, env: NodeJS.ProcessEnv): Network {
-  return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env)) });
+export function networkFrom(
+  { caFile }: Pick<RepoFlags, 'caFile'>,
+  env: NodeJS.ProcessEnv,
+  read = readSetting,
+): Network {
+  return new Network({ env, authorities: () => Promise.resolve(readAuthorities(caFile, env, read)) });
 }
 
 function credentialsOf(
@@ -150,9 +164,9 @@ function githubAppOf(flags: RepoFlags): Credential['githubApp'] {
 }
 
 /** Passing CAs explicitly makes Node ignore NODE_EXTRA_CA_CERTS, so those certificates are appended here. */
-function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
+function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv, read: ReadSetting): string | undefined {
   if (caFile === undefined) return undefined;
-  const own = readSetting(caFile, '--ca-file');
+  const own = read(caFile, '--ca-file');
   if (!own.includes('-----BEGIN CERTIFICATE-----')) {
     throw new GitError(
       'Unauthorized',
@@ -160,7 +174,7 @@ function readAuthorities(caFile: string | undefined, env: NodeJS.ProcessEnv): st
     );
   }
   const extra = env.NODE_EXTRA_CA_CERTS;
-  return extra && existsSync(extra) ? `${own}\n${readSetting(extra, 'NODE_EXTRA_CA_CERTS')}` : own;
+  return extra && existsSync(extra) ? `${own}\n${read(extra, 'NODE_EXTRA_CA_CERTS')}` : own;
 }
 
 /** Turns a GitError from `read` into a UsageError, so that a wrong flag ends the command with exit code 2. */
