@@ -5,6 +5,7 @@ import { writeFiles } from '../../src/git/trees.js';
 import { connect } from '../../src/kube/client.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
+import { deployment } from '../support/manifests.js';
 import { CLUSTER, type AgentRig, until, useCluster } from './agent-rig.js';
 import { throttleAgent } from './flow-control.js';
 
@@ -308,5 +309,38 @@ describe('the client', () => {
     await until(async () => expect(await r.inventory()).toHaveLength(20));
     expect(await rejections()).toBeGreaterThan(0);
     expect([await holder(r), r.logs.filter((line) => JSON.parse(line).level >= 40)]).toEqual([leader, []]);
+  });
+});
+
+describe("the agent's own pod", () => {
+  it('outlives a second bad upgrade that comes before it is available, and keeps the ConfigMap that it mounts', async () => {
+    const r = rig('self');
+    const metadata = { namespace: r.systemNamespace };
+    const release = (version, behavior) => {
+      const ca = r.configMap(`ca-${version}`, {}, metadata);
+      const volumes = [{ name: 'ca', configMap: { name: ca.metadata.name } }];
+      const agent = deployment('agent', 1, { metadata, image: `agent:${version}`, volumes });
+      Object.assign(agent.spec, {
+        minReadySeconds: 3,
+        strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } },
+      });
+      agent.spec.template.metadata.annotations = { 'sandbox.gitmada.io/behavior': behavior };
+      return r.publish([agent, ca]);
+    };
+    const runs = (...versions) =>
+      until(async () => {
+        const { body } = await r.member.request('GET', `/api/v1/namespaces/${r.systemNamespace}/pods`);
+        expect(body.items.map(({ spec }) => spec.containers[0].image).sort()).toEqual(
+          versions.map((n) => `agent:${n}`),
+        );
+      });
+    await release(1, 'run');
+    r.start();
+    await runs(1);
+    await release(2, 'pending');
+    await runs(1, 2);
+    await release(3, 'pending');
+    await runs(1, 3);
+    expect((await r.get(r.configMap('ca-1', {}, metadata))).metadata.labels).toBeUndefined();
   });
 });

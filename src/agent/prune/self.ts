@@ -1,13 +1,17 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { objectsAt, stringAt } from '../../base/json.js';
+import { podDependencies } from '../../kinds/dependencies.js';
 import type { KubeApi, LiveObject } from '../../kube/api.js';
-import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../kube/builtin-types.js';
+import { CLUSTER_ROLE_BINDINGS, PODS, ROLE_BINDINGS } from '../../kube/builtin-types.js';
+import { hasStatus } from '../../kube/errors.js';
 import { CONTROLLER_PARTS, NAMESPACE, RBAC, groupKindAt } from '../apply/stages.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 
 /** Besides its workload and RBAC, an agent needs the Secrets with its credentials, and its volume. */
 const AGENT_PARTS = [...CONTROLLER_PARTS, 'Secret', 'PersistentVolumeClaim'];
+
+const PRIORITY_CLASS = 'PriorityClass.scheduling.k8s.io';
 
 interface AgentIdentity {
   readonly user: string | undefined;
@@ -29,6 +33,8 @@ export async function isPartOfAgent(
   { kube, options: { namespace: systemNamespace } }: HandlerContext,
 ): Promise<boolean> {
   const kind = groupKindAt(key);
+  if (kind === PRIORITY_CLASS || (kind === 'ConfigMap' && identityOf(key).namespace === systemNamespace))
+    return isUsedByPod(object, kube, systemNamespace);
   if (kind !== NAMESPACE && !AGENT_PARTS.includes(kind)) return false;
   const user = await username();
   const [, accountNamespace, account] = /^system:serviceaccount:(.+):(.+)$/.exec(user ?? '') ?? [];
@@ -42,6 +48,29 @@ export async function isPartOfAgent(
   // run as that account are protected.
   const runsAs = stringAt(object, 'spec', 'template', 'spec', 'serviceAccountName');
   return namespace === accountNamespace && (kind === 'ServiceAccount' ? name : runsAs) === account;
+}
+
+/**
+ * Whether a pod beside the agent's Lease refers to this ConfigMap or PriorityClass. During an upgrade the old pod does,
+ * after the work commit has stopped doing so, and could not be started again without it.
+ */
+async function isUsedByPod(
+  { kind, metadata: { name } }: LiveObject,
+  kube: KubeApi,
+  namespace: string,
+): Promise<boolean> {
+  const uses = (pod: LiveObject): boolean =>
+    kind === 'PriorityClass'
+      ? stringAt(pod, 'spec', 'priorityClassName') === name
+      : podDependencies(pod, namespace).some((used) => used.kind === kind && used.name === name);
+  const users = await collect(kube, { type: PODS, namespace }, (pod) => [uses(pod)]).catch(
+    (error: unknown): boolean[] => {
+      // Listing pods is an optional right, which the agent's chart always grants.
+      if (hasStatus(error, 403)) return [];
+      throw error;
+    },
+  );
+  return users.includes(true);
 }
 
 /** Whether the object is a binding that names the agent, or a role that such a binding refers to. */
