@@ -6,7 +6,7 @@ import { patchJob } from '../agent/handlers/jobs/job-writes.js';
 import { otherFinalizers, removePodFinalizers } from '../agent/handlers/jobs/pods.js';
 import { collect } from '../agent/live/lookups.js';
 import { messageOf } from '../api/diagnostics.js';
-import { LABELS } from '../api/kubernetes/well-known.js';
+import { ANNOTATIONS, LABELS } from '../api/kubernetes/well-known.js';
 import { numberAt, objectsAt, stringAt } from '../base/json.js';
 import { plural } from '../base/words.js';
 import type { KubeApi, LiveObject, ResourceType } from '../kube/api.js';
@@ -58,8 +58,11 @@ async function scaleDown(kube: KubeApi, namespace: string, name: string): Promis
   const address = { type: DEPLOYMENTS, namespace, name };
   let live = await kube.get(address);
   if (!live) return undefined;
+  // An agent that manages its own Deployment would take the new count for drift, and undo it.
+  const isManaged = stringAt(live, 'metadata', 'labels', LABELS.fleet) !== undefined;
+  const metadata = isManaged ? { annotations: { [ANNOTATIONS.hold]: 'gitmada detach' } } : {};
   if (numberAt(live, 'spec', 'replicas') !== 0)
-    live = await kube.patch(address, { spec: { replicas: 0 } }, { fieldManager: MANAGER });
+    live = await kube.patch(address, { metadata, spec: { replicas: 0 } }, { fieldManager: MANAGER });
   const isSeen = numberAt(live, 'status', 'observedGeneration') === live.metadata.generation;
   return isSeen && !numberAt(live, 'status', 'replicas') ? undefined : `The Deployment ${name} still has pods.`;
 }

@@ -76,7 +76,7 @@ elif [ -n "\${TOKEN_FILE:-}" ]; then
 elif ! kube get secret ${release}-git >/dev/null 2>&1; then
   echo "There is no Secret ${release}-git. Unless git.secret names another, set TOKEN_FILE or SSH_KEY_FILE and run this again." >&2
 fi
-
+${role === 'agent' ? STOP_IF_MANAGED : ''}
 helm upgrade --install ${release} "$charts"/${release} --kube-context "$context" --namespace "$namespace" \\
   --reset-then-reuse-values --values - "$@" <<'VALUES'
 ${JSON.stringify({ ...values, repo, keys: { secret: `${release}-keys` } }, null, 2)}
@@ -90,8 +90,18 @@ if [ -n "$installed" ] && [ "$installed" != ${shellWord(cluster)} ]; then
   echo "The context $context has the agent of $installed. Set KUBE_CONTEXT, or uninstall that agent." >&2
   exit 1
 fi
+arguments=$#
 put namespace "$namespace"
 put_keys`;
+
+const STOP_IF_MANAGED = `
+# An agent that manages its own chart would undo what Helm changes.
+fleet=$(kube get deployment gitmada-agent --ignore-not-found --output 'jsonpath={.metadata.labels.gitmada\\.io/fleet}')
+if [ -n "$fleet" ]; then
+  echo "The Secrets are up to date. Helm was not run, because this agent's chart comes from git: change its values there." >&2
+  exit $((arguments > 0))
+fi
+`;
 
 const HUB_KEYS = `put namespace "$namespace"
 # Keys that are there may have been rotated since.
