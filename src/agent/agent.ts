@@ -2,7 +2,6 @@ import { setMaxListeners } from 'node:events';
 import { formatPosition } from '../api/protocol/work.js';
 import { fence } from '../kube/fence.js';
 import type { HealthState } from '../runtime/health.js';
-import { backoff } from '../runtime/backoff.js';
 import { poll } from '../runtime/poll.js';
 import { describeRefusedCommit } from './desired/commit-acceptor.js';
 import { WorkFeed } from './desired/work-feed.js';
@@ -10,6 +9,7 @@ import { Blocked } from './fallback/blockage.js';
 import { Leader, type LeaderProgress } from './leader/leader.js';
 import { Lease } from './leader/lease.js';
 import { runStepsOnce } from './leader/once.js';
+import { StepDown } from './leader/step-down.js';
 import { Superseded } from './leader/superseded.js';
 import type { AgentOptions } from './options.js';
 import { Standby } from './standby/standby.js';
@@ -17,11 +17,6 @@ import { StartupCheck } from './standby/startup-check.js';
 
 /** After a stop signal, requests in flight get this long to finish and to be recorded in the inventory. */
 const STOP_GRACE_MS = 5000;
-/**
- * A leader that fails its startup check releases the Lease after this many Lease durations, in case an agent that works
- * is waiting for it. Each time that none takes it, the next release comes twice as late, up to the second figure.
- */
-const [FIRST_RELEASE_DURATIONS, LATEST_RELEASE_DURATIONS] = [2, 20];
 
 /** `Disconnected`: the agent has not reached the API server yet, or cannot use its Lease or its ConfigMaps there. */
 export const ROLES = ['Leading', 'Standby', 'Disconnected'] as const;
@@ -34,14 +29,16 @@ export class Agent implements HealthState {
   readonly #lease: Lease;
   readonly #feed: WorkFeed;
   readonly #check: StartupCheck;
+  readonly #stepDown: StepDown;
   #leader: Leader | undefined;
   #standby: Standby | undefined;
-  #releases = 0;
 
   constructor(private readonly options: AgentOptions) {
     this.#lease = new Lease(options);
     this.#feed = new WorkFeed(options, () => this.#lease.assertHeld());
     this.#check = new StartupCheck(options);
+    const leaseDurationMs = this.#lease.timing.durationSeconds * 1000;
+    this.#stepDown = new StepDown({ clock: options.clock, leaseDurationMs, feed: this.#feed, check: this.#check });
   }
 
   get role(): (typeof ROLES)[number] {
@@ -70,7 +67,8 @@ export class Agent implements HealthState {
         why: "Not managing the cluster: the agent cannot reach the API server, or cannot use its Lease or ConfigMaps. See the agent's log.",
       };
     const { stamp, refusal } = this.progress ?? {};
-    const problem = refusal && !stamp ? describeRefusedCommit(refusal) : this.#check.problem;
+    const problem =
+      refusal && !stamp ? describeRefusedCommit(refusal) : (this.#check.problem ?? this.options.credentialProblem?.());
     if (/* mutant: startup-check */ problem !== undefined) return { ready: false, why: problem };
     if (this.role === 'Standby') return { ready: true, why: 'Standing by: another agent holds the Lease.' };
     if (!stamp) return { ready: false, why: "The agent has not accepted a work commit yet. See the agent's log." };
@@ -82,7 +80,7 @@ export class Agent implements HealthState {
     const { clock, logger } = this.options;
     const step = async (): Promise<void> => {
       const isHeld = await (this.#standby = this.#newStandby()).acquire(signal);
-      if (this.#standby.lastLeader !== undefined) this.#releases = 0;
+      this.#stepDown.begin({ followsAnother: this.#standby.lastLeader !== undefined });
       this.#standby = undefined;
       if (isHeld) await this.#serve(signal);
     };
@@ -134,35 +132,18 @@ export class Agent implements HealthState {
 
   /** Leads until the signal aborts, the Lease is lost, or another agent may be able to do better. */
   async #serve(signal: AbortSignal): Promise<void> {
-    const { clock, logger } = this.options;
-    const check = this.#check;
     const stopLeading = new AbortController();
     const stop = (): void => stopLeading.abort(signal.reason);
     signal.addEventListener('abort', stop);
     if (signal.aborted) stop();
-    const durations = backoff(this.#releases + 1, FIRST_RELEASE_DURATIONS, LATEST_RELEASE_DURATIONS);
-    const releaseAt = clock.elapsed() + durations * this.#lease.timing.durationSeconds * 1000;
     const release = (why: string | undefined): void => {
-      logger.info({ why }, 'Releasing the Lease, in case another agent can manage the cluster');
+      if (why === undefined) return;
+      this.options.logger.info({ why }, 'Releasing the Lease, in case another agent can manage the cluster');
       stopLeading.abort(new Error('The agent has released the Lease'));
-    };
-
-    // Decide only between two polls. At any other time, a release could cut short a large fetch again and again.
-    const afterPoll = async ({ commits }: Leader, stop: AbortSignal, failure?: { error: unknown }): Promise<void> => {
-      const { enforced, isBranchMissing } = commits;
-      const refusal = commits.refusal ?? (enforced && this.#feed.checkSignature(enforced.commit));
-      // Admission control would block any other agent just the same.
-      if (refusal && refusal.reason !== 'Blocked' && !enforced) return release(describeRefusedCommit(refusal));
-      const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
-      if (failure) check.noteError(failure.error);
-      else await check.advance({ refusal, acceptable }, { checksLease: false }, stop);
-      if (/* mutant: keeps-lease */ check.hasPassed || clock.elapsed() < releaseAt) return;
-      this.#releases++;
-      release(check.problem);
     };
     try {
       await this.#lead(stopLeading.signal, (leader, stop, end) =>
-        leader.serve(stop, end, (failure) => afterPoll(leader, stop, failure)),
+        leader.serve(stop, end, (failure) => this.#stepDown.afterPoll(leader.commits, failure, stop).then(release)),
       );
     } finally {
       signal.removeEventListener('abort', stop);

@@ -3,9 +3,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
+import { checkPushAccess } from '../../src/agent/standby/push-check.js';
+import { ObjectStore } from '../../src/git/object-store.js';
+import { openRemote } from '../../src/git/open.js';
+import { systemClock } from '../../src/runtime/clock.js';
 import { builtScript } from '../../src/sandbox/built-script.js';
 import { environmentWithout, startDaemon } from '../../src/sandbox/process.js';
 import { cloneWorkingCopy } from '../../src/sandbox/working-copy.js';
+import { writeHeartbeat } from '../../src/state/heartbeat.js';
+import { heartbeatRef, workRef } from '../../src/state/refs.js';
 import { leaseMember } from '../support/control-planes/lease.js';
 import { startGitea } from '../support/gitea.js';
 import { gitmada } from '../support/gitmada.js';
@@ -206,4 +212,22 @@ test('an empty state repository gets a default branch, and a work branch that is
   const { commit, said } = await publish('b', 'three', approval('a', { clusters: ['a'], forget: true }));
   expect(said).toMatch(new RegExp(`LeftoverRef.*${state} refused to delete refs/heads/${work}`));
   expect(await ops.api('GET', `/repos/ops/source/commits/${commit}/statuses`)).toMatchObject([{ status: 'pending' }]);
+});
+
+test("a standby's push check tells a writer from a reader, and moves no ref", async () => {
+  await ops.api('POST', '/user/repos', { name: 'state', private: true, auto_init: true });
+  const as = ({ token }) => openRemote(`${gitea.url}/ops/state.git`, { token: async () => token });
+  const store = new ObjectStore();
+  const create = (ref, to) => as(ops).push(store, { updates: [{ ref, from: undefined, to }] });
+  const [work, heartbeat] = [0, 1].map((time) => writeHeartbeat(store, 'a', time));
+  const check = async (permission) => {
+    await ops.api('PUT', '/repos/ops/state/collaborators/bot', { permission });
+    await checkPushAccess({ remote: as(bot), cluster: 'a', clock: systemClock }, work, new AbortController().signal);
+  };
+  await create(workRef('a'), work);
+  await check('write');
+  await create(heartbeatRef('a'), heartbeat);
+  await check('write');
+  await expect(check('read')).rejects.toThrow(/push/);
+  expect([...(await as(ops).listRefs([heartbeatRef('a')])).values()]).toEqual([heartbeat]);
 });

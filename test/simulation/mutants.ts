@@ -55,6 +55,7 @@ export const MUTANTS: Record<string, Mutant> = {
       'confirm-lease': 'undefined',
     },
   },
+  'whole-lease-duration': { breaks: 'agents', patches: { 'lease-expiry': (node) => `${node.getText()} / 3` } },
   'readiness-needs-git': { breaks: 'agents', patches: { 'startup-check': 'false' } },
   'readiness-needs-a-push': { breaks: 'agents', patches: { 'check-push-access': 'undefined' } },
   'lease-needs-a-commit': { breaks: 'agents', patches: { 'has-commit': 'true' } },

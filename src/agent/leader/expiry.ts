@@ -27,7 +27,7 @@ export class Expiry {
     const now = this.clock.elapsed();
     if (this.#seen?.version !== version || this.#seen.holder !== holder)
       this.#seen = { version, holder, since: now, isRenewal: this.#seen !== undefined };
-    return now - this.#seen.since < durationSeconds * 1000 ? holder : undefined;
+    return now - this.#seen.since < /* mutant: lease-expiry */ durationSeconds * 1000 ? holder : undefined;
   }
 
   /** Whether another agent was seen to renew the lock within the last `ms`. */

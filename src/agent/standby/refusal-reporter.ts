@@ -98,8 +98,9 @@ export class RefusalReporter {
     // The report comes from another Kubernetes cluster, or from this one before it changed its fleet or name.
     const ownKey = keys?.signing?.().publicKey;
     const hasOurKey = !distrust(this.#store.read(commit).data, ownKey === undefined ? undefined : [ownKey]);
-    if (hasOurKey && isLeaseFree) return true;
-    if (!hasOurKey && refusal.reason !== 'OtherFleet') return false;
+    const isOtherFleet = refusal.reason === 'OtherFleet';
+    if (hasOurKey && isOtherFleet && isLeaseFree) return true;
+    if (!hasOurKey && !isOtherFleet) return false;
     const heartbeat = refs.get(heartbeatRef(cluster)) ?? commit;
     await remote.fetch(this.#store, { wants: [heartbeat], haves: [] }, signal);
     return clock.now() - this.#store.readCommit(heartbeat).time > MISSED_HEARTBEATS * heartbeatSeconds * 1000;
