@@ -163,7 +163,11 @@ describe('gitmada.io/ignore-fields', () => {
       webhooks(
         rig,
         'Validating',
-        ['a', 'b'].map((name) => ({ name: `${name}.example.com`, failurePolicy: 'Fail' })),
+        ['a', 'b'].map((name) => ({
+          name: `${name}.example.com`,
+          failurePolicy: 'Fail',
+          clientConfig: { caBundle: INJECTED },
+        })),
       ),
     );
     await kubectl(
@@ -176,10 +180,10 @@ describe('gitmada.io/ignore-fields', () => {
       '[{"op":"replace","path":"/webhooks/2/failurePolicy","value":"Fail"}]',
     );
     await expectNoWrite(rig);
-    await rig.sync([open('new', 'b', 'a')]);
+    await rig.sync([open('new', 'c', 'a')]);
     expect((await rig.get(open())).webhooks.map(({ name, failurePolicy }) => `${name} ${failurePolicy}`)).toEqual([
       'new.example.com Ignore',
-      'b.example.com Fail',
+      'c.example.com Fail',
       'a.example.com Fail',
     ]);
   });
@@ -329,6 +333,24 @@ describe("a ScaledObject's target", () => {
     rig.object('keda.sh/v1alpha1', 'ScaledObject', name, { spec: { scaleTargetRef: { name, ...ref } } });
   const scale = (rig: AgentRig, manifest: object, replicas: number) =>
     rig.member.request('PATCH', `${rig.path(manifest)}/scale?fieldManager=keda`, { spec: { replicas } });
+
+  it("gets git's count while the cluster has no KEDA, and once the ScaledObject has left the commit", async () => {
+    const rig = rigFor('keda-listed');
+    const web = (replicas: number) => rig.deployment('web', { replicas });
+    const count = async () => (await rig.get(web(0))).spec.replicas;
+    await rig.sync([web(1)]);
+    await rig.publish([web(2), scaler(rig, 'web')]);
+    expect(await rig.once()).toHaveLength(1);
+    expect(await count()).toBe(2);
+
+    await rig.sync([keda, web(2), scaler(rig, 'web')]);
+    await scale(rig, web(0), 0);
+    await rig.sync([keda, web(3), scaler(rig, 'web')]);
+    expect(await count()).toBe(0);
+    await rig.sync([keda, web(3)]);
+    expect(await count()).toBe(3);
+    await rig.sync([]);
+  });
 
   it('keeps its count, even if KEDA comes later, until the ScaledObject is gone', async () => {
     const rig = rigFor('keda-live');

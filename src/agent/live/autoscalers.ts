@@ -1,6 +1,6 @@
 import { type Manifest, type ResourceKey, groupKindOf, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
-import { objectsAt, stringAt } from '../../base/json.js';
+import { numberAt, objectsAt, stringAt } from '../../base/json.js';
 import type { ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS } from '../../kube/builtin-types.js';
 import type { DesiredState } from '../desired/desired-state.js';
@@ -31,14 +31,16 @@ export function scaledBy(autoscaler: Manifest, namespace = autoscaler.metadata.n
 
 /**
  * The workloads that the autoscalers in the work commit scale. An autoscaler counts even before it exists in the
- * cluster, because it may be applied after its workload.
+ * cluster, because it may be applied after its workload. But while a cluster has no KEDA, a count in git is enforced.
  */
 export function scaledByListed({ objects }: DesiredState): Set<ResourceKey> {
-  return new Set(
-    [...objects.values()]
-      .filter(({ work }) => AUTOSCALER_KINDS.includes(groupKindOf(work.manifest)) && !work.suspended)
-      .map(({ key, work }) => scaledBy(work.manifest, identityOf(key).namespace)),
-  );
+  const targets = [...objects.values()].flatMap(({ key, work: { manifest, suspended }, address }) => {
+    if (!AUTOSCALER_KINDS.includes(groupKindOf(manifest)) || suspended) return [];
+    const target = scaledBy(manifest, identityOf(key).namespace);
+    const lacksKeda = manifest.kind === SCALED_OBJECTS.kind && !address;
+    return lacksKeda && numberAt(objects.get(target)?.work.manifest, ...REPLICAS) !== undefined ? [] : [target];
+  });
+  return new Set(targets);
 }
 
 /** The field that the scale subresource of a CRD writes in one of its versions, such as `spec.instances`. */

@@ -1,4 +1,4 @@
-import { type ResourceKey, groupOf, identityOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, groupOf, identityOf, keyOfManifest } from '../../api/kubernetes/identity.js';
 import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
 import { ensure } from '../../base/collections.js';
 import { objectsAt, stringAt } from '../../base/json.js';
@@ -33,6 +33,11 @@ export interface Dependent {
   readonly templateHash: string | undefined;
 }
 
+interface Scaler {
+  readonly key: ResourceKey;
+  readonly target: ResourceKey;
+}
+
 function asDependent({ metadata }: LiveObject): Dependent {
   const owners = objectsAt(metadata, 'ownerReferences').map((owner) => ({
     name: stringAt(owner, 'name') ?? '',
@@ -52,7 +57,7 @@ export class Lookups {
   readonly #namespaces = new Map<string, Promise<'Missing' | 'Held' | 'Open'>>();
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
-  readonly #scaledByKeda = new Map<string, Promise<ResourceKey[] | undefined>>();
+  readonly #scaledObjects = new Map<string, Promise<Scaler[] | undefined>>();
   readonly #scaleFields = new Map<string, Promise<Pointer | undefined>>();
   readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
@@ -94,20 +99,21 @@ export class Lookups {
   }
 
   /**
-   * Whether one of KEDA's ScaledObjects targets the workload. Undefined if the agent's RBAC forbids the list. These are
+   * The keys of KEDA's ScaledObjects that target the workload. Undefined if the agent's RBAC forbids the list. These are
    * not watched, since they matter only while paused: the workload is then requeued, and checked again.
    */
-  async hasScaledObject(key: ResourceKey): Promise<boolean | undefined> {
+  async scaledObjectsOf(key: ResourceKey): Promise<ResourceKey[] | undefined> {
     const { namespace } = identityOf(key);
-    if (!namespace) return false;
-    const targetOf = (object: LiveObject): ResourceKey[] => (terminationOf(object) ? [] : [scaledBy(object)]);
-    const scaled = ensure(this.#scaledByKeda, namespace, () =>
-      collect(this.kube, { type: SCALED_OBJECTS, namespace }, targetOf).catch((error): ResourceKey[] | undefined => {
+    if (!namespace) return [];
+    const pick = (object: LiveObject): Scaler[] =>
+      terminationOf(object) ? [] : [{ key: keyOfManifest(object), target: scaledBy(object) }];
+    const scalers = await ensure(this.#scaledObjects, namespace, () =>
+      collect(this.kube, { type: SCALED_OBJECTS, namespace }, pick).catch((error): Scaler[] | undefined => {
         if (hasStatus(error, 403, 404)) return error.status === 404 ? [] : undefined;
         throw error;
       }),
     );
-    return (await scaled)?.includes(key);
+    return scalers?.filter(({ target }) => target === key).map((scaler) => scaler.key);
   }
 
   /** Undefined if the kind has no CRD or no scale subresource, or the agent's RBAC forbids the read. */

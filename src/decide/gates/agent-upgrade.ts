@@ -1,5 +1,5 @@
 import { type ResourceKey, keyOf } from '../../api/kubernetes/identity.js';
-import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { ReleasedGroup } from '../../api/ledger/ledger.js';
 import { AGENT_FEATURES, type AgentFeature } from '../../api/protocol/agent-features.js';
 import type { Work } from '../../api/protocol/work.js';
@@ -11,27 +11,53 @@ import type { WorkChange } from '../model/work-changes.js';
 import { rescaleGroup, sameRevision } from '../render/rescale.js';
 import { makeBeforeBreakGate } from './make-before-break.js';
 
-const UPGRADE = "Upgrade the agent to the hub's version";
-
 export const agentUpgradeGate = defineGate({
   name: 'AgentUpgrade',
   summary: 'Holds Works that an older agent would misread, and new revisions of the workloads that use those objects.',
   reasons: {
     AgentTooOld: "The Work needs a feature that the cluster's agent does not report, so upgrade the agent.",
+    AgentUnknown: "The Work needs a feature, and the cluster's report, which lists them, is missing or unreadable.",
   },
   before: [makeBeforeBreakGate],
-  check(resources, { lacking, interpreter }) {
-    for (const [feature, clusters] of lacking) {
-      const held = new Map<ResourceKey, DeclaredWait>();
+  check(resources, { agents: { lacking, unknown }, interpreter }) {
+    for (const [feature, known] of lacking) {
+      if (known.size + unknown.size === 0) continue;
+      const held = new Map<ResourceKey, DeclaredWait[]>();
       for (const pending of resources) {
-        const wait = holdChanges(pending, feature, clusters, interpreter);
-        if (wait) held.set(pending.key, wait);
-        suspendReleased(pending, feature, clusters.minus(wait?.clusters ?? ClusterSet.EMPTY), clusters);
+        // A report that goes missing must not end a hold.
+        const old = ClusterSet.union([known, unknown.intersect(tooOldBefore(pending))]);
+        const waits = [
+          holdChanges(pending, feature, old, 'AgentTooOld', interpreter),
+          holdChanges(pending, feature, unknown.minus(old), 'AgentUnknown', interpreter),
+        ].flat();
+        if (waits.length > 0) held.set(pending.key, waits);
+        suspendReleased(pending, feature, old);
       }
       if (held.size > 0) for (const pending of resources) holdIfUsing(pending, held, interpreter);
     }
   },
 });
+
+const EXPLANATIONS = {
+  AgentTooOld: "which the cluster's agent is too old to support. Upgrade the agent to the hub's version",
+  AgentUnknown:
+    "and the hub has no report that says whether the cluster's agent supports it. Check that the agent runs and can push",
+};
+type Reason = keyof typeof EXPLANATIONS;
+
+function waitFor(
+  { subject }: PendingChanges,
+  feature: AgentFeature,
+  clusters: ClusterSet,
+  reason: Reason,
+): DeclaredWait {
+  const message = `${subject} uses ${AGENT_FEATURES[feature].usage}, ${EXPLANATIONS[reason]}`;
+  return agentUpgradeGate.wait(reason, clusters, message);
+}
+
+function tooOldBefore({ previous }: PendingChanges): ClusterSet {
+  return clustersOf(previous?.waits.filter((wait) => agentUpgradeGate.matches(wait, 'AgentTooOld')) ?? []);
+}
 
 /** The objects of the agent's own chart are never held, since they may be the very upgrade that is waited for. */
 const isAgent = ({ manifest }: Work): boolean =>
@@ -41,30 +67,23 @@ function needs({ work: { work } }: ReleasedGroup, feature: AgentFeature): boolea
   return AGENT_FEATURES[feature].isNeededBy(work) && !isAgent(work);
 }
 
-/** A Job that a cluster already has must go on to its end, or be withdrawn, whatever else its Work says. */
-const continuesJob = ({ from, to }: WorkChange): boolean =>
-  to?.work.work.share !== undefined && to.work.work.share.id === from?.work.work.share?.id;
-
-function tooOld({ subject }: PendingChanges, feature: AgentFeature, clusters: ClusterSet): DeclaredWait {
-  const message = `${subject} uses ${AGENT_FEATURES[feature].usage}, which the cluster's agent is too old to support. ${UPGRADE}`;
-  return agentUpgradeGate.wait('AgentTooOld', clusters, message);
-}
-
-/** Returns the wait, with all the clusters on which a change was held. */
+/** Holds the changes on `among` that need the feature, and returns their waits. */
 function holdChanges(
   pending: PendingChanges,
   feature: AgentFeature,
-  old: ClusterSet,
+  among: ClusterSet,
+  reason: Reason,
   interpreter: Interpreter,
-): DeclaredWait | undefined {
-  const held: ClusterSet[] = [];
-  for (const change of pending.changes) {
-    const clusters = change.clusters.intersect(old);
-    if (clusters.size === 0 || !change.to || !needs(change.to, feature) || continuesJob(change)) continue;
-    holdRevision(pending, change, tooOld(pending, feature, clusters), interpreter);
-    held.push(clusters);
-  }
-  return held.length > 0 ? tooOld(pending, feature, ClusterSet.union(held)) : undefined;
+): DeclaredWait[] {
+  return pending.changes.flatMap((change) => {
+    const clusters = change.clusters.intersect(among);
+    if (clusters.size === 0 || !change.to || !needs(change.to, feature)) return [];
+    // A new count goes out, and so does the next step of a Job that the cluster has, such as its withdrawal.
+    if (sameRevision(change.from, change.to, interpreter)) return [];
+    const wait = waitFor(pending, feature, clusters, reason);
+    holdRevision(pending, change, wait, interpreter);
+    return [wait];
+  });
 }
 
 /** The clusters keep the revision that they have, but get the new replica count, so that failover goes on. */
@@ -81,28 +100,22 @@ function holdRevision(
 
 /**
  * A cluster has such a Work already if its agent was rolled back, or had not reported yet. Taking the Work away would
- * delete the object, so it is suspended, which every agent understands. `unexplained` are the `old` clusters that have
- * no wait yet.
+ * delete the object, so it is suspended, which every agent understands.
  */
-function suspendReleased(
-  pending: PendingChanges,
-  feature: AgentFeature,
-  unexplained: ClusterSet,
-  old: ClusterSet,
-): void {
+function suspendReleased(pending: PendingChanges, feature: AgentFeature, old: ClusterSet): void {
+  if (old.size === 0) return;
   for (const group of pending.released) {
     const clusters = group.clusters.intersect(old);
     if (clusters.size === 0 || !needs(group, feature) || group.work.work.share) continue;
     pending.suspendedOn = ClusterSet.union([pending.suspendedOn, clusters]);
-    const silent = clusters.intersect(unexplained);
-    if (silent.size > 0) pending.note(tooOld(pending, feature, silent));
+    pending.note(waitFor(pending, feature, clusters, 'AgentTooOld'));
   }
 }
 
 /** A workload's new revision may not start without the ConfigMap or Secret that is held. */
 function holdIfUsing(
   pending: PendingChanges,
-  held: ReadonlyMap<ResourceKey, DeclaredWait>,
+  held: ReadonlyMap<ResourceKey, readonly DeclaredWait[]>,
   interpreter: Interpreter,
 ): void {
   for (let change of pending.changes) {

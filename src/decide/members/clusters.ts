@@ -1,12 +1,12 @@
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
-import { ALL_AGENT_FEATURES, type AgentFeature, hasFeature } from '../../api/protocol/agent-features.js';
 import type { Report } from '../../api/protocol/report.js';
 import { matchesAffinity } from '../../api/source/affinity.js';
 import { compareText } from '../../base/json.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
 import type { DecisionInputs } from '../model/inputs.js';
 import type { Grants } from '../model/requests.js';
+import { type AgentSupport, agentSupportOf } from './agent-features.js';
 import { currentReports, nextMembers } from './members.js';
 import { taintsOf, timedTaints } from './taints.js';
 
@@ -28,8 +28,7 @@ export interface ObservedClusters {
   /** Clusters that have left the source and keep their objects. Their Works are dropped, and nothing is deleted. */
   readonly abandoned: ClusterSet;
   readonly approved: ApprovedDeletions;
-  /** The clusters whose agents are known to lack a feature, for each feature that has any. */
-  readonly lacking: ReadonlyMap<AgentFeature, ClusterSet>;
+  readonly agents: AgentSupport;
 }
 
 /** Works out which clusters have joined, left, fallen silent or come back, and which taints they have. */
@@ -63,21 +62,6 @@ export function observeClusters(inputs: DecisionInputs, grants: Grants): Observe
   const approvedToLeave = leaving.filter((name) => members.get(name)?.leaving?.approved === true);
   const approved = { resources: grants.resources, clusters: ClusterSet.union([grants.clusters, approvedToLeave]) };
   const reporting = fleet.withLiveness('Reporting');
-  const lacking = lackingFeatures(fleet.all, inputs.reports);
-  return { members, reports, fleet, reporting, leaving, abandoned, approved, lacking };
-}
-
-/**
- * A report from before a recovery or a new join counts too, since the agent is most likely still the same. A cluster
- * that has never reported is taken to have a current agent, or its first sync would need a second round.
- */
-function lackingFeatures(clusters: ClusterSet, reports: ReadonlyMap<string, Report>): Map<AgentFeature, ClusterSet> {
-  const entries = ALL_AGENT_FEATURES.map((feature) => {
-    const lacks = (name: string): boolean => {
-      const report = reports.get(name);
-      return report !== undefined && !hasFeature(report, feature);
-    };
-    return [feature, clusters.filter(lacks)] as const;
-  });
-  return new Map(entries.filter(([, lacking]) => lacking.size > 0));
+  const agents = agentSupportOf(members, inputs.reports);
+  return { members, reports, fleet, reporting, leaving, abandoned, approved, agents };
 }

@@ -85,6 +85,16 @@ test('a report from before the cluster joined again still counts', async () => {
   expect(fleet.waits('app')).toEqual(HELD);
 });
 
+test('a missing report ends no hold, and lets no such change out', async () => {
+  const fleet = await running(...base, configMap('app', {}, IGNORING));
+  fleet.reports.clear();
+  await fleet.commit(...base, configMap('app', {}, IGNORING), configMap('new', {}, IGNORING));
+  expect([suspended(fleet, 'new'), suspended(fleet, 'old'), fleet.waits('app')]).toEqual([[false], [true], HELD]);
+  expect(fleet.waits('new')).toEqual(['AgentUpgrade/AgentUnknown on new,old']);
+  fleet.reportHealthy('new');
+  expect(fleet.placed('new')).toEqual({ new: true });
+});
+
 test("the agent's own objects are not held", async () => {
   const fleet = await running(...base);
   const metadata = { ...IGNORING, labels: { 'app.kubernetes.io/name': 'gitmada-agent' } };

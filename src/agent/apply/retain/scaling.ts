@@ -1,5 +1,5 @@
 // Whether someone other than git decides an object's replica count.
-import type { Manifest } from '../../../api/kubernetes/identity.js';
+import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ignoredFieldsOf, isIgnored } from '../../../api/kubernetes/ignored-fields.js';
 import { LABELS } from '../../../api/kubernetes/well-known.js';
 import { numberAt, sameJson, stringAt } from '../../../base/json.js';
@@ -44,20 +44,21 @@ export async function readScaling(
 async function hasLiveAutoscaler(
   { key, work }: ServedObject,
   object: LiveObject,
-  { lookups, catalog, options }: HandlerContext,
+  context: HandlerContext,
 ): Promise<boolean> {
+  const { lookups, catalog, options } = context;
   const hasKeda = catalog.findAny(SCALED_OBJECTS) !== undefined;
   const replicas = numberAt(object, ...REPLICAS);
   if (replicas === undefined || replicas === numberAt(work.manifest, ...REPLICAS)) {
     // A custom kind may keep its count in another field.
-    return hasKeda && !builtInScope(object) && (await lookups.hasScaledObject(key)) === true;
+    return hasKeda && !builtInScope(object) && (await hasScaledObject(key, context)) === true;
   }
   if (await lookups.isAutoscaled(key)) return true;
 
   // KEDA may have been installed since the last API discovery. Whoever scales to zero leaves no entry in managedFields.
   const scalers = managedFields(object).filter(({ subresource }) => subresource === 'scale');
   if (!hasKeda && scalers.length === 0 && replicas > 0) return false;
-  const isTarget = await lookups.hasScaledObject(key);
+  const isTarget = await hasScaledObject(key, context);
   if (isTarget !== undefined || !hasKeda) return isTarget === true;
   // The API server names a field manager after its program, which in KEDA's images is `keda`.
   if (scalers.some((entry) => /^keda\b/.test(stringAt(entry, 'manager') ?? ''))) return true;
@@ -68,4 +69,13 @@ async function hasLiveAutoscaler(
     );
   }
   return false;
+}
+
+/** A ScaledObject that the agent is about to delete does not count, so that one `--once` run restores git's count. */
+async function hasScaledObject(key: ResourceKey, { lookups, inventory }: HandlerContext): Promise<boolean | undefined> {
+  const stays = (scaler: ResourceKey): boolean => {
+    const entry = inventory.get(scaler);
+    return entry?.dropped === undefined || entry.preserve === true;
+  };
+  return (await lookups.scaledObjectsOf(key))?.some(stays);
 }
