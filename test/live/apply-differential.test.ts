@@ -5,11 +5,12 @@ import { expect, it } from 'vitest';
 import { sameJson } from '../../src/base/json.js';
 import { Random } from '../simulation/runtime/random.js';
 import { until, useCluster, work } from './agent-rig.js';
-import { DEFINITIONS, KINDS } from './differential/kinds.js';
+import { DEFINITIONS, KINDS, type Kind } from './differential/kinds.js';
 import { Twins } from './differential/twins.js';
 
 const SEED = Number(process.env.DIFFERENTIAL_SEED ?? 1);
 const STEPS = Number(process.env.DIFFERENTIAL_STEPS ?? 10);
+const ONLY = process.env.DIFFERENTIAL_KINDS?.split(',');
 const rig = useCluster();
 
 it(`converges wherever kubectl apply does, with seed ${SEED}`, { timeout: 60_000 + STEPS * 20_000 }, async () => {
@@ -34,32 +35,22 @@ it(`converges wherever kubectl apply does, with seed ${SEED}`, { timeout: 60_000
   });
   expect(served.length).toBeGreaterThanOrEqual(15);
 
-  const random = new Random(SEED, 'twins');
-  let made = 0;
-  const newTwins = (kind) => new Twins(kind, `t${++made}x`, r, new Random(SEED, `twins ${made}`));
+  const made = new Map<Kind, number>();
+  const newTwins = (kind: Kind) => {
+    made.set(kind, (made.get(kind) ?? 0) + 1);
+    const name = `t${KINDS.indexOf(kind)}x${made.get(kind)}x`;
+    return new Twins(kind, name, r, new Random(SEED, name));
+  };
   // Kinds with more slots get more twins.
-  let all = served.flatMap((kind) => Array.from({ length: Math.ceil(kind.slots.length / 5) }, () => newTwins(kind)));
+  let all = served
+    .filter(({ kind }) => ONLY?.includes(kind) ?? true)
+    .flatMap((kind) => Array.from({ length: Math.ceil(kind.slots.length / 5) }, () => newTwins(kind)));
   const applied = new Set<Twins>();
   const counts = { compared: 0, refusedByKubectl: 0, takenOnlyByAgent: 0 };
 
   for (let step = 0; step < STEPS; step++) {
-    const plans = all
-      .filter((twins) => applied.has(twins))
-      .map((twins) => ({ twins, draws: [0.25, 0.45, 0.8].map((p) => random.chance(p)) }));
-    await pMap(
-      plans,
-      async ({ twins, draws: [damages, editsByHand, editsManifest] }) => {
-        if (damages) await twins.damageOwners();
-        if (editsByHand) await twins.editByHand();
-        if (editsManifest) twins.editManifest();
-        twins.history.push('apply');
-      },
-      { concurrency: 8 },
-    );
-
-    // Some of the agent's twins are created by kubectl too, and adopted in the next step.
-    const toAdopt = all.filter((twins) => !applied.has(twins) && random.chance(0.3));
-    for (const twins of toAdopt) twins.history.push('created by kubectl');
+    await pMap(all, (twins) => applied.has(twins) && twins.edit(), { concurrency: 8 });
+    const toAdopt = all.filter((twins) => !applied.has(twins) && twins.isAdopted);
     const managed = all.filter((twins) => !toAdopt.includes(twins));
     await r.publish(managed.map((twins) => work(twins.manifestOf('agent'), { conflictResolution: 'Overwrite' })));
     const [refusals, failures] = await Promise.all([
@@ -83,6 +74,7 @@ it(`converges wherever kubectl apply does, with seed ${SEED}`, { timeout: 60_000
         counts.compared++;
         const story = `${twins.kind.kind} ${twins.name}\n${twins.history.join('\n')}\n`;
         const { agent, kubectl } = await twins.comparable();
+        if (!sameJson(agent,kubectl)) console.log('DEBUG', twins.name, JSON.stringify(await twins.get('agent')));
         expect.soft(failure, story).toBeUndefined();
         if (!failure) expect.soft(agent, story).toEqual(kubectl);
         return failure !== undefined || !sameJson(agent, kubectl);

@@ -13,6 +13,7 @@ import { FieldSet, valueAtPath } from './merge/field-set.js';
 import { normalize } from './merge/nulls.js';
 import { type Intent, lastAppliedByKubectl, ownersForApply } from './merge/ownership.js';
 import { packFields, unpackFields } from './merge/remembered-fields.js';
+import { fieldsSetBy } from './merge/untracked.js';
 import type { ObjectReading } from './read.js';
 import { disownFieldsOfOthers } from './retain/disown.js';
 import { withRetainedFields } from './retain/retain.js';
@@ -110,9 +111,10 @@ export function recordApplied(
 
 function fieldsOfManifest(written: LiveObject, { desired, live }: ObjectState): string | undefined {
   const ours = ourFields(written);
-  if (!ours || !live) return ours && packFields(ours);
-  // An update also applies the values that it copies from the live object. Those are not ours to remove later.
+  if (ours && !live) return packFields(ours);
   const manifest = desiredManifest(desired);
+  if (!ours) return packFields(fieldsSetBy(manifest).toFieldsV1());
+  // An update also applies the values that it copies from the live object. Those are not ours to remove later.
   const fromManifest = FieldSet.parse(ours).filter((path) => valueAtPath(manifest, path) !== undefined);
   return packFields(fromManifest.toFieldsV1());
 }

@@ -7,6 +7,7 @@ import type { LiveObject } from '../../kube/api.js';
 import { describeRuleFailure } from '../apply/failures.js';
 import { NAMESPACE_MANAGER, managedFields } from '../apply/managers.js';
 import { handAdditionsDigest } from '../apply/merge/hand-additions.js';
+import { contentDigest } from '../apply/merge/untracked.js';
 import { ignoredPathsOf } from '../apply/retain/owned-paths.js';
 import { fingerprint } from './fingerprint.js';
 
@@ -39,12 +40,12 @@ export interface Observation {
 }
 
 export function observeObject(object: LiveObject, interpreter: Interpreter): Observation {
+  const additions = /* mutant: hand-additions */ handAdditionsDigest(object, ignoredPathsOf(object));
   return {
     uid: object.metadata.uid,
     generation: object.metadata.generation,
     fleet: fleetOf(object),
-    fingerprint:
-      fingerprint(object) + /* mutant: hand-additions */ (handAdditionsDigest(object, ignoredPathsOf(object)) ?? ''),
+    fingerprint: contentDigest(object) ?? fingerprint(object) + (additions ?? ''),
     replicas: numberAt(object, 'spec', 'replicas'),
     held: isHeld(object),
     implicit: managedFields(object).some(({ manager }) => manager === NAMESPACE_MANAGER),

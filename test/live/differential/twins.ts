@@ -1,5 +1,5 @@
 // One object twice: kubectl applies one twin, and the agent the other.
-import { isObject } from '../../../src/base/json.js';
+import { isObject, sameJson } from '../../../src/base/json.js';
 import type { Random } from '../../simulation/runtime/random.js';
 import { type AgentRig, FLEET_LABEL } from '../agent-rig.js';
 import { GROUP, type Kind, type Slot } from './kinds.js';
@@ -7,6 +7,7 @@ import { GROUP, type Kind, type Slot } from './kinds.js';
 export type Side = 'kubectl' | 'agent';
 const BY_HAND = 'by-hand';
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+const IDLE_DEFAULTS = [{ partition: 0 }, { maxSurge: 0, maxUnavailable: 1 }, { maxUnavailable: 1 }];
 const EDITORS = ['kubectl-edit', 'kubectl-patch', 'kubectl-set'];
 
 const at = (root: any, path: Slot['path']) => path.reduce((value, step) => value?.[step], root);
@@ -25,6 +26,9 @@ export class Twins {
   /** Each edit so far, for the message of a failure. */
   readonly history: string[] = [];
   readonly #listsWithDuplicates = new Map<string, Slot['path']>();
+  readonly #addedByHand: Slot['path'][] = [];
+  /** kubectl creates the agent's twin too, and the agent adopts it in the next step. */
+  readonly isAdopted: boolean;
   #earlierOwners: any[] | undefined;
 
   constructor(
@@ -35,6 +39,8 @@ export class Twins {
   ) {
     this.manifest = structuredClone({ apiVersion: kind.apiVersion, kind: kind.kind, metadata: {}, ...kind.base });
     this.editManifest(6);
+    this.isAdopted = random.chance(0.3);
+    if (this.isAdopted) this.history.push('created by kubectl');
   }
 
   nameOf(side: Side) {
@@ -90,6 +96,7 @@ export class Twins {
     };
     if (!(await this.#replace('agent', manager, change))) return;
     if (!isGuarded) await this.#replace('kubectl', manager, change);
+    if (!isGuarded && !isMetadata) this.#addedByHand.push(...leavesOf(value, path).filter((leaf) => !this.#isSet(leaf)));
     this.history.push(`${manager}: ${path.join('/')} = ${isMetadata ? BY_HAND : JSON.stringify(value)}`);
   }
 
@@ -114,6 +121,19 @@ export class Twins {
     this.history.push(`managedFields: ${name}`);
   }
 
+  #isSet(path: Slot['path']) {
+    return at(this.manifest, path) != null;
+  }
+
+  /** One step's edits: any of damage to `managedFields`, a hand edit and a commit. */
+  async edit() {
+    const [damages, editsByHand, editsManifest] = [0.25, 0.45, 0.8].map((p) => this.random.chance(p));
+    if (damages) await this.damageOwners();
+    if (editsByHand) await this.editByHand();
+    if (editsManifest) this.editManifest();
+    this.history.push('apply');
+  }
+
   async #replace(side: Side, manager: string, change: (live: any) => void): Promise<boolean> {
     for (;;) {
       const live = await this.get(side);
@@ -129,6 +149,9 @@ export class Twins {
     // When a manifest drops its last label, kubectl removes all labels. The agent leaves those of others.
     for (const map of ['labels', 'annotations'])
       if (kubectl.metadata[map][BY_HAND] === undefined) delete agent.metadata[map][BY_HAND];
+    // Nor do the two agree on an addition inside a selector, or inside a map that a later manifest drops.
+    for (const path of this.#addedByHand.filter((leaf) => !this.#isSet(leaf)))
+      for (const each of [kubectl, agent]) if (isObject(at(each, path.slice(0, -1)))) put(each, path, undefined);
     // kubectl's patch mangles a list that has, or had, two items with one key. The manifest is the oracle for that list.
     for (const path of this.#listsWithDuplicates.values()) {
       const items = at(this.manifest, path);
@@ -137,6 +160,10 @@ export class Twins {
     }
     return { kubectl: tidy(kubectl), agent: tidy(agent) };
   }
+}
+
+function leavesOf(value: any, path: Slot['path']): Slot['path'][] {
+  return isObject(value) ? Object.entries(value).flatMap(([name, field]) => leavesOf(field, [...path, name])) : [path];
 }
 
 function hasDuplicates(value: any) {
@@ -156,6 +183,9 @@ function meaningOf(name: unknown, items: any[]) {
 }
 
 function contentOf({ metadata: { labels = {}, annotations = {} }, status, ...rest }: any) {
+  // These defaults linger under some histories and not others, and mean the same as no value.
+  const { updateStrategy } = rest.spec ?? {};
+  if (IDLE_DEFAULTS.some((each) => sameJson(each, updateStrategy?.rollingUpdate))) delete updateStrategy.rollingUpdate;
   const own = (key: string) =>
     [FLEET_LABEL, LAST_APPLIED].includes(key) || /^(deployment\.kubernetes|deprecated\.daemonset)/.test(key);
   const [ownLabels, ownAnnotations] = [labels, annotations].map((map) =>

@@ -130,10 +130,9 @@ class Merger {
  * over each of them, instead of leaving one.
  */
 export function hasDuplicateItems(live: LiveObject): boolean {
-  // `managedFields` has such items as one, without any fields inside.
   const owned = FieldSet.union(managedFields(live).map(fieldsOf));
   return owned.paths.some((path) => {
-    if (!path.at(-1)?.startsWith('k:') || owned.stepsBelow(path).length > 0) return false;
+    if (!path.at(-1)?.startsWith('k:')) return false;
     const [list, first] = [valueAtPath(live, path.slice(0, -1)), valueAtPath(live, path)];
     return (
       Array.isArray(list) &&

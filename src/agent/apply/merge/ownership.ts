@@ -43,7 +43,7 @@ export function ownersForApply(live: LiveObject, intent: Intent): JsonObject[] |
   const entries = managedFields(live);
   // The API server converts the object to each entry's version, so one for a version that is gone fails every apply.
   const isStale = (entry: JsonObject): boolean => !intent.servedVersions.includes(stringAt(entry, 'apiVersion') ?? '');
-  const isMerged = (entry: JsonObject): boolean => isOurWrite(entry) || (intent.isAdoption && isEarlierApplier(entry));
+  const isMerged = (entry: JsonObject): boolean => isOurWrite(entry) || isInherited(entry, intent);
   const ours = FieldSet.union(entries.filter(isOurWrite).map(fieldsOf));
   const merged = FieldSet.union(entries.filter(isMerged).map(fieldsOf));
   const others = entries.filter((entry) => !isMerged(entry)).map((entry) => ({ entry, fields: fieldsOf(entry) }));
@@ -73,6 +73,14 @@ export function ownersForApply(live: LiveObject, intent: Intent): JsonObject[] |
   );
   // The API server ignores an empty list, and reads this one as "no entries".
   return result.length > 0 ? result : [{}];
+}
+
+/**
+ * `before-first-apply` has all the fields of an object that had no `managedFields`, whoever set them. If kubectl's
+ * annotation says which of them were applied, only those are ours to remove.
+ */
+function isInherited(entry: JsonObject, { isAdoption, previous }: Intent): boolean {
+  return isAdoption && isEarlierApplier(entry) && (entry.manager !== 'before-first-apply' || previous.size === 0);
 }
 
 /** The entries as if we had applied `body`, for an object that was written by a create or a patch instead. */
