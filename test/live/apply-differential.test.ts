@@ -74,7 +74,6 @@ it(`converges wherever kubectl apply does, with seed ${SEED}`, { timeout: 60_000
         counts.compared++;
         const story = `${twins.kind.kind} ${twins.name}\n${twins.history.join('\n')}\n`;
         const { agent, kubectl } = await twins.comparable();
-        if (!sameJson(agent,kubectl)) console.log('DEBUG', twins.name, JSON.stringify(await twins.get('agent')));
         expect.soft(failure, story).toBeUndefined();
         if (!failure) expect.soft(agent, story).toEqual(kubectl);
         return failure !== undefined || !sameJson(agent, kubectl);

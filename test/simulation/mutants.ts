@@ -33,6 +33,8 @@ export const MUTANTS: Record<string, Mutant> = {
     patches: { 'delete-options': withFields('uid: undefined, resourceVersion: undefined') },
   },
   'create-only-if-absent': { breaks: 'foreign', patches: { 'only-if-absent': '{}' } },
+  'hand-additions': { breaks: 'convergence', patches: { 'hand-additions': 'undefined' } },
+  'fields-of-the-last-manifest': { breaks: 'convergence', patches: { 'remembered-fields': 'undefined' } },
   conflict: { breaks: 'foreign', patches: { 'needs-adoption': 'false' } },
   'cascade-policy': { breaks: 'deletions', patches: { 'delete-options': withFields('propagationPolicy: undefined') } },
   'held-deletions': { breaks: 'deletions', patches: { 'hold-deletions': 'undefined' } },

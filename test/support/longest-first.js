@@ -5,7 +5,15 @@ const LONGEST = [
   ...['simulation/simulation', 'simulation/mutants', 'decide/features/charts/hooks', 'decide/properties'],
   ...['decide/features/jobs/properties', 'source/helm/charts', 'git/remote', 'secrets/plain', 'fuzz/parsers'],
   ...['live/package', 'live/jobs', 'live/fleet', 'live/agent-jobs', 'live/install', 'live/upgrade', 'live/gitea'],
-  ...['live/deletions', 'live/agent-apply', 'live/policies', 'live/tutorial', 'live/failover', 'live/agent-daemon'],
+  ...[
+    'live/apply-differential',
+    'live/deletions',
+    'live/agent-apply',
+    'live/policies',
+    'live/tutorial',
+    'live/failover',
+    'live/agent-daemon',
+  ],
 ];
 
 function rankOf({ moduleId }) {

@@ -48,7 +48,7 @@ async function createOrUpdate(reading: ObjectReading, context: HandlerContext): 
   const written = await update(object);
   // Someone may have added a field by hand between our read and our apply. The result of this write is what later
   // counts as free of drift, so that field must go now.
-  return /* mutant: recheck-owners */ ownersForApply(written, intent) ? update(written) : written;
+  return ownersForApply(written, intent) ? update(written) : written;
 }
 
 export function intentFor(

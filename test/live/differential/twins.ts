@@ -96,7 +96,8 @@ export class Twins {
     };
     if (!(await this.#replace('agent', manager, change))) return;
     if (!isGuarded) await this.#replace('kubectl', manager, change);
-    if (!isGuarded && !isMetadata) this.#addedByHand.push(...leavesOf(value, path).filter((leaf) => !this.#isSet(leaf)));
+    if (!isGuarded && !isMetadata)
+      this.#addedByHand.push(...leavesOf(value, path).filter((leaf) => !this.#isSet(leaf)));
     this.history.push(`${manager}: ${path.join('/')} = ${isMetadata ? BY_HAND : JSON.stringify(value)}`);
   }
 

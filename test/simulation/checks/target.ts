@@ -4,6 +4,7 @@ import { WORK_REFS, workRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
+import { leftoverIn } from '../world/hand-edits.js';
 import { type Site, isOurs } from '../world/site.js';
 import {
   type AppState,
@@ -291,6 +292,8 @@ export class TargetCheck {
 
   #differenceOf(object: LiveObject, app: AppState, { name }: Site, source: Source): string | undefined {
     if (revisionOf(object) !== app.revision) return `is at ${revisionOf(object)}, not ${app.revision}`;
+    const leftover = leftoverIn(object);
+    if (leftover) return leftover;
     const override = object.metadata.annotations[OVERRIDE];
     if (override !== overrideOn(app, name)) return override ? 'still has its override' : 'lacks its override';
     if (!app.divided && object.spec?.replicas !== app.replicas) return `has ${object.spec.replicas} replicas`;

@@ -2,6 +2,7 @@ import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
 import { flappingFor } from './flapping.js';
+import { withHandEdits } from './hand-edits.js';
 import {
   type App,
   CLUSTERS,
@@ -193,5 +194,7 @@ export function generateHistory(seed: number): History {
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
   const all = withOutages({ seed, setup: d.setup, steps: withExtraAgents({ seed, setup: d.setup, steps }) });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
-  return JSON.parse(JSON.stringify(withImmutableChanges({ seed, setup: d.setup, apps: d.apps, steps: all })));
+  return JSON.parse(
+    JSON.stringify(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+  );
 }

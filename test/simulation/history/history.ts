@@ -5,11 +5,15 @@ export const TOOLS = ['Argo CD', 'Flux', 'Helm', 'kapp', 'cli-utils'] as const;
 export type Fixed = 'one' | 'two' | 'three' | 'denied' | 'mutated';
 
 /** One resource of the source, and its policy. Steps change `absent`, `on`, `replicas`, `uses` and `overriddenOn`. */
+export type HandEdit = 'add-command' | 'edit-field' | 'replace-owners';
+
 export interface App {
   readonly name: string;
   readonly kind: 'ConfigMap' | 'Deployment' | 'Job' | 'Namespace' | 'PersistentVolumeClaim' | 'RoleBinding' | 'Secret';
   readonly namespace?: string;
   readonly absent?: boolean;
+  /** Each revision has a field that the next one drops. */
+  readonly dropsFields?: boolean;
   /** The clusters that the policy names. Default: every cluster. */
   readonly on?: readonly string[];
   /** A Deployment's replicas, or a Job's completions. */
@@ -130,6 +134,7 @@ export type Fault =
   | { do: 'wrong-clock'; who: string; seconds: number }
   /** The repository of the work branches serves reads, and accepts no push. */
   | { do: 'host-outage'; how: 'refuse' | 'hang'; seconds: number }
+  | { do: 'edit-by-hand'; cluster: string; app: string; how: HandEdit }
   | { do: 'create-foreign' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
   /** Sets whether a Deployment is unhealthy in this cluster, whatever its revision. */
   | { do: 'make-unhealthy' | 'make-healthy'; cluster: string; app: string }

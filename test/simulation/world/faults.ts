@@ -6,8 +6,9 @@ import type { ClusterSnapshot } from '../model/cluster.js';
 import type { RepositorySnapshot } from '../model/repository.js';
 import { SECOND } from '../runtime/scheduler.js';
 import { addForeignAgent, upgradeAgent } from './extra-agents.js';
+import { editByHand } from './hand-edits.js';
 import type { Host } from './host.js';
-import type { Site } from './site.js';
+import { OTHER_USER, type Site } from './site.js';
 import type { World } from './world.js';
 
 interface Backup {
@@ -84,6 +85,8 @@ export class Faults {
         return Boolean(app) && site.createForeign(app);
       case 'drift':
         return Boolean(app) && site.drift(app);
+      case 'edit-by-hand':
+        return Boolean(app) && site.managed(app).length > 0 && editByHand(OTHER_USER, site.model, app, fault.how);
       case 'delete-by-hand':
         return Boolean(app) && site.deleteByHand(app);
       case 'make-unhealthy':

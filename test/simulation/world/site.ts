@@ -126,6 +126,7 @@ export class Site {
       cascade: undefined,
       keep: undefined,
       recreate: undefined,
+      dropsFields: undefined,
       uses: undefined,
     });
     if (app.kind === 'Secret') manifest.data = { password: btoa(OTHER_USER) };

@@ -1,5 +1,6 @@
 import * as manifests from '../../support/manifests.js';
 import type { App, Setup } from '../history/history.js';
+import { fieldOfRevision } from './hand-edits.js';
 import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
@@ -31,6 +32,7 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
   const { name, kind, revision, replicas } = app;
   const annotations = {
     [REVISION]: revision,
+    ...(app.dropsFields && { [fieldOfRevision(revision)]: 'yes' }),
     ...KEEP_MARKS[app.keep],
     ...(app.recreate && { 'gitmada.io/recreate': 'true' }),
     ...(app.cascade && { 'gitmada.io/cascade': app.cascade }),

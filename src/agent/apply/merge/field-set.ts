@@ -104,12 +104,12 @@ function childAt(value: Json | undefined, step: string): Json | undefined {
   );
 }
 
-/** The shortest start of the path that the value lacks. Undefined if the value has the whole path. */
+/** The shortest start of the path that the value lacks, or has as null. Undefined if the value has the whole path. */
 export function firstMissing(root: Json, path: FieldPath): FieldPath | undefined {
   let value: Json | undefined = root;
   for (const [index, step] of path.entries()) {
     value = childAt(value, step);
-    if (value === undefined) return path.slice(0, index + 1);
+    if (value === undefined || value === null) return path.slice(0, index + 1);
   }
   return undefined;
 }

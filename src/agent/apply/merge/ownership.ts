@@ -49,7 +49,7 @@ export function ownersForApply(live: LiveObject, intent: Intent): JsonObject[] |
   const others = entries.filter((entry) => !isMerged(entry)).map((entry) => ({ entry, fields: fieldsOf(entry) }));
 
   const isUnwanted = (path: FieldPath): boolean =>
-    valueAtPath(intent.body, path) === undefined && valueAtPath(live, path) !== undefined;
+    (valueAtPath(intent.body, path) ?? null) === null && valueAtPath(live, path) !== undefined;
   const isKept = keeper(live, intent, ours);
   const taken = takenFields(live, intent, others).filter(isUnwanted);
   const unwanted = FieldSet.union([merged.filter(isUnwanted), taken]);
