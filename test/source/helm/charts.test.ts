@@ -39,6 +39,10 @@ describe('a chart in the source', () => {
     expect(await keysOf({ ...chart, 'web/Chart.yaml': release })).toEqual(['/ConfigMap/apps/web']);
   });
 
+  it('keeps a key whose value is empty, as Helm does', async () => {
+    expect(await dataOf(withChart(holding('{{ .Values.none }}')))).toBe('');
+  });
+
   it('is told the capabilities that the Chart sets', async () => {
     const template = holding(
       '{{ .Capabilities.KubeVersion.Minor }}-{{ .Capabilities.APIVersions.Has "example.com/v1" }}',

@@ -138,3 +138,9 @@ describe('Secrets', () => {
     expect(JSON.stringify(diagnostics)).not.toContain('8675309');
   });
 });
+
+it('takes a key without a value in stringData, with a warning', async () => {
+  const text = 'apiVersion: v1\nkind: Secret\nmetadata: { name: a }\nstringData:\n  token:\n';
+  expect((await load({ 'a.yaml': text })).diagnostics).toMatchObject([{ severity: 'warning', line: 5 }]);
+  expect((await manifestOf(text)).data).toEqual({ token: null });
+});
