@@ -179,7 +179,7 @@ export class Reconciler {
     }
     if (this.#resolver.hasWatchesToStart) this.#wakeUp.fire();
     if (!isComplete || isWithheld || awaitingList.size > 0 || context.cache.isListingRelatedKinds) return undefined;
-    if (/* mutant: late-request */ this.#hasLateRequest) return undefined;
+    if (this.#hasLateRequest) return undefined;
 
     const reports = scheduler.collectReports(context);
     const isProvisional = !wereSharesKnown && reports.shares.size > 0;

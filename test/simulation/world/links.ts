@@ -77,12 +77,18 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
   const api = site.model.api(host.name);
   const read = <Answer>(what: string, signal, serve: () => Answer | Promise<Answer>, routine = false) =>
     host.send(process, { call: 'kube-read', what, signal, serve, routine, unreachable: kubeUnreachable });
+  /** A missing Namespace is left out, because the agent may create it for several objects at once. */
+  const writing = new Set<string>();
   const write =
     (verb: 'create' | 'apply' | 'patch' | 'delete') =>
     (address: ObjectAddress, ...rest) => {
       const key = keyAt(address);
       const signal = rest[verb === 'delete' ? 1 : 2];
-      return host.send(process, {
+      const isExclusive = site.appAt(key) && address.type.kind !== 'Namespace' && !rest[1]?.dryRun;
+      if (isExclusive && writing.has(key))
+        world.violate('isolation', `${host.name} has two writes of ${key} in flight`);
+      if (isExclusive) writing.add(key);
+      const sent = host.send(process, {
         call: verb === 'delete' ? 'delete' : 'write',
         what: `${verb} ${key}`,
         signal,
@@ -92,6 +98,7 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
         routine: isLock(key),
         swap: site.appAt(key) && (() => site.createForeign(site.appAt(key))),
       });
+      return isExclusive ? sent.finally(() => writing.delete(key)) : sent;
     };
   // Discovery returns only the kinds that the history uses. Every report lists them, so more would slow the run.
   const discover = async () => {
