@@ -35,6 +35,8 @@ export class Reconciler {
   #hasShareChanges = false;
   /** A request for an earlier commit has ended since the pass began, so the pass may have missed what it did. */
   #hasLateRequest = false;
+  /** The last pass left its result, and the storing of the inventory, until its slow requests end. */
+  #isWithheld = false;
 
   constructor(
     private readonly kube: KubeApi,
@@ -106,7 +108,7 @@ export class Reconciler {
   /** Waits for the requests that passes have left running, and stores what they did. Call before giving up the Lease. */
   async drain(): Promise<void> {
     const { tasks } = this.#scheduler;
-    if (!tasks.hasStalls) return;
+    if (!tasks.hasStalls && !this.#isWithheld) return;
     await tasks.drain();
     await saveInventory(this.inventory, this.options);
   }
@@ -168,18 +170,18 @@ export class Reconciler {
     const due = new Set([...this.#dirty].filter((key) => !awaitingList.has(key)));
     for (const key of due) this.#dirty.delete(key);
     let isComplete = false;
-    let isWithheld, inventoryError;
+    let inventoryError;
     try {
       await scheduler.run(due, context, shouldStop);
-      isWithheld = !shouldStop() && scheduler.shouldWithholdResult();
-      if (!isWithheld) inventoryError = await saveInventory(this.inventory, this.options);
+      this.#isWithheld = !shouldStop() && scheduler.shouldWithholdResult();
+      if (!this.#isWithheld) inventoryError = await saveInventory(this.inventory, this.options);
       isComplete = !shouldStop();
     } finally {
       if (!isComplete) this.#markDirty(due);
     }
     if (this.#resolver.hasWatchesToStart) this.#wakeUp.fire();
-    if (!isComplete || isWithheld || awaitingList.size > 0 || context.cache.isListingRelatedKinds) return undefined;
-    if (this.#hasLateRequest) return undefined;
+    const isListing = awaitingList.size > 0 || context.cache.isListingRelatedKinds;
+    if (!isComplete || isListing || this.#isWithheld || this.#hasLateRequest) return undefined;
 
     const reports = scheduler.collectReports(context);
     const isProvisional = !wereSharesKnown && reports.shares.size > 0;

@@ -55,8 +55,8 @@ export class Prerequisites {
       namespaceAt(other) === namespace || identityOf(other).name === name;
     yield* this.#ofKind(kind).filter((other) => isNew(other) && isAlike(other));
     // Rights that move to another role are granted before the old ones are taken away.
-    if (RBAC.includes(kind))
-      yield* RBAC.flatMap((each) => this.#ofKind(each)).filter((other) => ['', namespace].includes(namespaceAt(other)));
+    const isNewGrant = (other: ResourceKey): boolean => isNew(other) && ['', namespace].includes(namespaceAt(other));
+    if (RBAC.includes(kind)) yield* RBAC.flatMap((each) => this.#ofKind(each)).filter(isNewGrant);
     if (!namespace || mayRunPods(key)) return;
     yield* [...this.#inNamespace(namespace), ...dropped].filter(
       (other) => namespaceAt(other) === namespace && mayRunPods(other),

@@ -151,10 +151,11 @@ export class Tasks {
         const isSuperseded = pass.shouldStop();
         if (next && !isSuperseded) {
           task.step = next;
-          return this.limiter.add([this.#jobFor(task)]);
+          this.limiter.add([this.#jobFor(task)]);
+        } else {
+          this.#remove(task);
+          if (isSuperseded || task.isOutdated) this.listeners.interrupted(step.key);
         }
-        this.#remove(task);
-        if (isSuperseded || task.isOutdated) this.listeners.interrupted(step.key);
         if (task.isInBackground) this.listeners.ended(isSuperseded);
       },
     };
