@@ -7,6 +7,7 @@ export type Invariant =
   | 'failover'
   | 'overrides'
   | 'foreign'
+  | 'isolation'
   | 'status'
   | 'sequences'
   | 'agents'
@@ -34,6 +35,7 @@ export const MILESTONES = [
   'stale listings of refs',
   'watch events missed',
   'objects swapped under a request',
+  'changes beside a hanging webhook',
   'decisions',
   'decisions by a second hub',
   'Leases taken by a second pod',

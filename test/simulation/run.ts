@@ -6,6 +6,7 @@ import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
 import { checkForeign } from './checks/foreign.js';
 import { checkInUse } from './checks/in-use.js';
+import { IsolationCheck } from './checks/isolation.js';
 import { JobCheck } from './checks/jobs.js';
 import { Journal } from './checks/journal.js';
 import { checkOrphans } from './checks/orphans.js';
@@ -52,6 +53,7 @@ class Simulation {
     checkSecrets(world, journal);
     checkBudget(world, journal);
     checkInUse(world, journal);
+    new IsolationCheck(world, journal);
     checkOrphans(world, journal);
     checkSilence(world);
     checkPushes(world);

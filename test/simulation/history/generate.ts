@@ -3,6 +3,7 @@ import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
 import { flappingFor } from './flapping.js';
 import { withHandEdits } from './hand-edits.js';
+import { hangingOpening } from './hangs.js';
 import {
   type App,
   CLUSTERS,
@@ -189,6 +190,7 @@ export function generateHistory(seed: number): History {
   });
   steps.unshift(...(scenario?.opening ?? []));
   steps.push(...flappingFor({ seed, setup: d.setup, apps: d.apps }));
+  steps.unshift(...hangingOpening({ seed, setup: d.setup, apps: d.apps }));
   if (d.chance(0.7)) steps.push({ after: d.pick(GAPS), do: 'fix' });
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
