@@ -76,11 +76,13 @@ export async function encrypt(plaintext: string, recipients: readonly string[]):
 
 /** Returns undefined if the file is damaged, or was not encrypted to any of the identities. */
 export async function decrypt(armored: string, identities: readonly string[]): Promise<Buffer | undefined> {
-  const { Decrypter, armor } = await library();
+  const { Decrypter } = await library();
   try {
     const decrypter = new Decrypter();
     for (const identity of identities) decrypter.addIdentity(identity);
-    return Buffer.from(await decrypter.decrypt(armor.decode(armored)));
+    // On Node 20, the library's `armor.decode` turns each character into a number, which takes many times the memory.
+    const file = Buffer.from(armored.replace(/-----(BEGIN|END) AGE ENCRYPTED FILE-----/g, ''), 'base64');
+    return Buffer.from(await decrypter.decrypt(file));
   } catch {
     return undefined;
   }

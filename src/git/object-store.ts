@@ -70,6 +70,11 @@ export class ObjectStore {
     return this.#objects.size;
   }
 
+  /** The approximate memory that the objects take. */
+  get bytes(): number {
+    return this.#bytes;
+  }
+
   /**
    * Whether the store has grown by half since the last garbage collection (`retain`). That walks every tree, so callers
    * with large stores run it only when this is true.

@@ -6,6 +6,7 @@ import { loadCredentials } from './credentials.js';
 import { discover } from './discovery.js';
 import { KubeError, hasReason, hasStatus, statusError } from './errors.js';
 import type { KubeconfigSelection } from './kubeconfig.js';
+import { PageSizer } from './pages.js';
 import { serviceAccountOf } from './token-subject.js';
 import { type KubeRequest, KubeTransport } from './transport.js';
 import { collectionPath, objectPath } from './wire.js';
@@ -23,7 +24,6 @@ export interface KubeClient extends KubeApi {
   close(): void;
 }
 
-const PAGE_SIZE = '250';
 /**
  * A busy server raises `Retry-After` up to 32 seconds, which is longer than a Lease lasts. Losing the Lease would add to
  * the load, because the next leader lists everything again.
@@ -96,12 +96,16 @@ export function connect(options: KubeClientOptions): KubeClient {
     async *list(query, signal) {
       const { apiVersion, kind } = query.type;
       const accept = query.metadataOnly ? METADATA_LIST : undefined;
+      const [path, pages] = [collectionPath(query), new PageSizer()];
       let next: string | undefined;
       do {
         const exact = query.at && !next ? { resourceVersion: query.at, resourceVersionMatch: 'Exact' } : {};
-        const parameters = { labelSelector: query.labelSelector, limit: PAGE_SIZE, continue: next, ...exact };
+        const parameters = { labelSelector: query.labelSelector, continue: next, ...exact };
         const page = checkObject(
-          await send({ method: 'GET', path: collectionPath(query), query: parameters, accept, signal }),
+          await pages.read((limit, maxBytes) => {
+            const request = { path, query: { ...parameters, limit: String(limit) }, accept, signal };
+            return transport.sizedJson({ method: 'GET', ...request, stallTimeoutMs: timeoutMs }, maxBytes);
+          }),
         );
         // In lists of built-in kinds, the server leaves `apiVersion` and `kind` out of each item.
         const items = objectsAt(page, 'items').map((item) => checkObject({ ...item, apiVersion, kind }));

@@ -7,7 +7,7 @@ export class KubeError extends Error {
    * @param status The HTTP status, or 0 if no complete response arrived. In that case a write may or may not have
    * happened.
    * @param reason A Kubernetes reason such as `Conflict` or `Invalid`, or one of ours: `Unreachable`, `NotServed`,
-   * `BadConfig`.
+   * `BadConfig`, `TooLarge`.
    */
   constructor(
     readonly status: number,

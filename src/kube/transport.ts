@@ -7,8 +7,10 @@ import { openHttpStream } from '../net/http-stream.js';
 import { isThrottled, retryAfterMs } from '../net/retry-after.js';
 import { backoff, jitter } from '../runtime/backoff.js';
 import type { Clock } from '../runtime/clock.js';
+import { makeRoomFor } from '../runtime/collect-garbage.js';
 import type { KubeCredentials } from './credentials.js';
 import { KubeError, statusError } from './errors.js';
+import type { SizedJson } from './pages.js';
 import { decodeBody, encodeBody } from './wire.js';
 
 export interface KubeRequest {
@@ -58,8 +60,14 @@ export class KubeTransport {
   }
 
   async json(request: KubeRequest): Promise<Json> {
+    return (await this.sizedJson(request, Infinity)).body;
+  }
+
+  /** Fails with the reason `TooLarge` as soon as the response exceeds `maxBytes`. */
+  async sizedJson(request: KubeRequest, maxBytes: number): Promise<SizedJson> {
     try {
-      return decodeBody(await readText(await this.#open(request)));
+      const text = await readText(await this.#open(request), maxBytes);
+      return { body: decode(text), size: text.length };
     } catch (error) {
       throw this.#toKubeError(error, request);
     }
@@ -73,9 +81,9 @@ export class KubeTransport {
         const lines = (chunk as string).split('\n');
         lines[0] = rest + lines[0];
         rest = lines.pop() ?? '';
-        for (const line of lines) if (line.trim()) yield decodeBody(line);
+        for (const line of lines) if (line.trim()) yield decode(line);
       }
-      if (rest.trim()) yield decodeBody(rest);
+      if (rest.trim()) yield decode(rest);
     } catch (error) {
       throw this.#toKubeError(error, request);
     }
@@ -156,8 +164,16 @@ function checkRetry({ beforeRetry }: KubeRequest): void {
   }
 }
 
-async function readText(response: IncomingMessage): Promise<string> {
+async function readText(response: IncomingMessage, maxBytes = Infinity): Promise<string> {
   let text = '';
-  for await (const chunk of response) text += chunk as string;
+  for await (const chunk of response) {
+    text += chunk as string;
+    if (text.length > maxBytes) throw new KubeError(0, 'TooLarge', `The response is larger than ${maxBytes} bytes.`);
+  }
   return text;
+}
+
+function decode(text: string): Json {
+  makeRoomFor(text.length);
+  return decodeBody(text);
 }

@@ -116,7 +116,7 @@ export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSn
   for (const { path, mode, oid } of listFiles(store, tree)) {
     if (path !== WORKS_FOLDER && !path.startsWith(`${WORKS_FOLDER}/`)) continue;
     if (mode !== '100644') throw new StateError('Malformed', `${path} is not a plain file`);
-    const file = known.get(oid) ?? storedWork(oid, store.readBlob(oid).toString());
+    const file = known.get(oid) ?? storedWork(oid, store.readBlob(oid));
     const key = keyOfManifest(file.work.manifest);
     if (works.has(key)) throw new StateError('Malformed', `${path} is a second Work for ${key}`);
     works.set(key, file);

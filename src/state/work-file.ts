@@ -62,10 +62,14 @@ export function workObject(work: Work): Manifest & { spec: JsonObject } {
   };
 }
 
+const LARGE_WORK = 64 * 1024;
+
 function decodeWork(id: WorkId, text: string): Work {
   let object;
   try {
     object = parseStoredYaml(text);
+    // Parsed strings are slices of the text, and any one of them would keep all of it in memory.
+    if (text.length > LARGE_WORK) object = structuredClone(object);
   } catch (cause) {
     throw new StateError('Malformed', `Work ${id} is not YAML: ${messageOf(cause)}`, { cause });
   }

@@ -10,6 +10,7 @@ import { type Row, table } from './results.js';
 const SUITES = [
   'cluster',
   'memory',
+  'large',
   'wire',
   'fleet',
   'scheduling',

@@ -227,6 +227,34 @@ describe('the username, on a server that cannot be asked for it', () => {
   });
 });
 
+describe('a list', () => {
+  const sized = (bytes: number, count: number) => Array(count).fill(bytes);
+
+  /** Returns the number of items in each page that the client yields. */
+  async function pagesOf(sizes: number[], obeysLimit = true) {
+    const items = sizes.map((bytes, index) => ({ ...object(`item-${index}`), data: { a: 'x'.repeat(bytes) } }));
+    const { kube } = await serve(({ searchParams }, response) => {
+      const from = Number(searchParams.get('continue'));
+      const to = obeysLimit ? from + Number(searchParams.get('limit')) : Infinity;
+      const metadata = { resourceVersion: '1', continue: to < items.length ? String(to) : undefined };
+      respond(response, { metadata, items: items.slice(from, to) });
+    });
+    const pages = [];
+    for await (const page of kube.list(address)) pages.push(page.items.map(({ metadata }) => metadata.name));
+    expect(pages.flat()).toEqual(items.map(({ metadata }) => metadata.name));
+    return pages.map(({ length }) => length);
+  }
+
+  it('has small pages where the objects are large, and only there', async () => {
+    const pages = await pagesOf([...sized(10, 250), ...sized(600_000, 12), ...sized(10, 600)]);
+    expect([pages.slice(0, 4), pages.slice(4).includes(250)]).toEqual([[250, 4, 4, 4], true]);
+  });
+
+  it('is read whole from a server that ignores the limit', async () => {
+    expect(await pagesOf(sized(1_000_000, 5), false)).toEqual([5]);
+  });
+});
+
 describe('requests', () => {
   it('share a connection, keep the path prefix, and wait as a 429 asks', async () => {
     const seen: any[] = [];

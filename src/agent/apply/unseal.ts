@@ -4,6 +4,7 @@ import { SEALED, SEALED_FIELD, SOPS_START, tokenIn } from '../../api/protocol/se
 import { objectAt, stringAt } from '../../base/json.js';
 import { decrypt, readIdentities, recipientOf } from '../../crypto/age.js';
 import type { KubeApi } from '../../kube/api.js';
+import { makeRoomFor } from '../../runtime/collect-garbage.js';
 
 /**
  * Wraps a client so that each sealed Secret is decrypted just before its request is sent. No other part of the agent
@@ -61,6 +62,7 @@ async function open(sealed: string, keyFile: string | undefined): Promise<unknow
       `The Secret is sealed, and the agent has no key. Start the agent with --age-key-file, and list that key's public key in the Cluster's ${ANNOTATIONS.ageRecipients}.`,
     );
   const identities = await readIdentities(keyFile);
+  makeRoomFor(sealed.length);
   const plaintext = await decrypt(sealed, identities);
   if (!plaintext) {
     const ours = (await Promise.all(identities.map(recipientOf))).join(', ');

@@ -5,6 +5,7 @@ import { sameJson } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
+import { makeRoomFor } from '../../runtime/collect-garbage.js';
 import { StateError } from '../../state/format.js';
 import { distrust, signerOf } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
@@ -85,12 +86,14 @@ export class WorkFeed {
     const haves = [...new Set([this.#saved, this.#fetched].flatMap((snapshot) => snapshot?.commit ?? []))];
     this.#store.retain([...haves, commit]);
     if (!this.#store.hasWholeCommit(commit)) {
+      makeRoomFor(this.#store.bytes);
       await this.options.remote.fetch(this.#store, { wants: [commit], haves }, signal);
     }
     try {
       // Check the signature first, so that the content of an untrusted commit is never parsed.
       const untrusted = this.checkSignature(commit);
       if (untrusted) return untrusted;
+      makeRoomFor(this.#store.bytes);
       const snapshot = readWorkCommit(this.#store, commit, this.#fetched ?? this.#saved);
       this.lastSettings = snapshot.settings;
       const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
@@ -138,6 +141,7 @@ export class WorkFeed {
     this.#saved = snapshot;
     this.#fetched = undefined;
     this.#store.retain([snapshot.commit]);
+    makeRoomFor(this.#store.bytes);
     try {
       await this.options.localState?.save(this.#store, snapshot.commit);
     } catch (error) {

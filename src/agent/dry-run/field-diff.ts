@@ -1,5 +1,6 @@
 import { type Manifest, groupKindOf } from '../../api/kubernetes/identity.js';
 import { type Json, canonicalJson, isObject, stringAt, valueAt } from '../../base/json.js';
+import { plural } from '../../base/words.js';
 
 const KEPT_BY_SERVER = /^\.(status|metadata\.(managedFields|resourceVersion|generation|uid|creationTimestamp))$/;
 /**
@@ -8,11 +9,14 @@ const KEPT_BY_SERVER = /^\.(status|metadata\.(managedFields|resourceVersion|gene
  */
 const SECRET_PARTS = /^\.(data|stringData|metadata\.annotations)\b/;
 const VALUE_LIMIT = 200;
+/** A new version of a large CRD can differ in thousands of descriptions. */
+const MOST_LINES = 500;
 
 /** One line for each field that differs: `+ path: new`, `- path: old` or `~ path: old -> new`. */
 export function diffFields(live: Manifest, next: Manifest): string[] {
   const isSecret = groupKindOf(live) === 'Secret';
   const lines: string[] = [];
+  let count = 0;
   const compare = (before: Json | undefined, after: Json | undefined, path: string): void => {
     if (KEPT_BY_SERVER.test(path)) return;
     const children = childrenOf(before, after);
@@ -23,6 +27,7 @@ export function diffFields(live: Manifest, next: Manifest): string[] {
     )
       return;
 
+    if (++count > MOST_LINES) return;
     const show = (value: Json): string => {
       const text = isSecret && SECRET_PARTS.test(path) ? '(hidden)' : canonicalJson(value);
       return text.length > VALUE_LIMIT ? `${text.slice(0, VALUE_LIMIT)}…` : text;
@@ -33,7 +38,7 @@ export function diffFields(live: Manifest, next: Manifest): string[] {
     );
   };
   compare(live, next, '');
-  return lines;
+  return count > MOST_LINES ? [...lines, `… and ${plural(count - MOST_LINES, 'more field')}`] : lines;
 }
 
 /**

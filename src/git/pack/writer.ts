@@ -1,6 +1,6 @@
 import { constants, deflateSync } from 'node:zlib';
 import type { ObjectStore } from '../object-store.js';
-import type { GitObject, Oid } from '../objects/codec.js';
+import { type GitObject, OID_BYTES, type Oid } from '../objects/codec.js';
 import { DeltaWriter } from './delta-writer.js';
 import { HEADER_BYTES, REF_DELTA, TYPES, checksum } from './format.js';
 import type { PackPlan } from './plan.js';
@@ -57,8 +57,9 @@ export function packObjects(
     const isMostlyIds = delta !== undefined || object.type === 'tree';
     parts.push(isMostlyIds && data.length <= SMALL_BYTES ? storedBlock(data) : compress(data));
   }
-  const body = Buffer.concat(parts);
-  return Buffer.concat([body, checksum(body)]);
+  const pack = Buffer.concat([...parts, Buffer.alloc(OID_BYTES)]);
+  checksum(pack.subarray(0, -OID_BYTES)).copy(pack, pack.length - OID_BYTES);
+  return pack;
 }
 
 /** Encodes a self-contained pack of these objects. */

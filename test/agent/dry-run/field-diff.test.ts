@@ -9,6 +9,15 @@ const manifest = (kind: string, rest: object, metadata = {}): any => ({
 });
 
 describe('diffFields', () => {
+  it('shows the first 500 differences, and counts the rest', () => {
+    const data = (value: string) => Object.fromEntries(Array.from({ length: 502 }, (_, index) => [index, value]));
+    const lines = diffFields(
+      manifest('ConfigMap', { data: data('old') }),
+      manifest('ConfigMap', { data: data('new') }),
+    );
+    expect([lines.length, lines.at(-1)]).toEqual([501, '… and 2 more fields']);
+  });
+
   it('names list items by name, unless their order changed', () => {
     const pod = (...names: string[]) => manifest('Pod', { spec: { env: names.map((name) => ({ name })) } });
     expect(diffFields(pod('a', 'b'), pod('b'))).toEqual(['- spec.env[a].name: "a"']);
