@@ -26,8 +26,8 @@ export class Applier {
   }
 
   /**
-   * Applies one stage, which is a group of objects that need no order among themselves. Reads them all, gives each
-   * object that needs a write an inventory entry, and then makes the writes. An object whose read or write is slow goes
+   * Applies one stage, which is a group of objects that need no order among themselves. Finds out which need a
+   * write, gives each of those an inventory entry, and then makes the writes. An object whose read or write is slow goes
    * through the same steps by itself, after this has returned.
    */
   async run(objects: readonly DesiredObject[], stage: Stage): Promise<void> {
@@ -49,17 +49,33 @@ export class Applier {
       this.log.isRetry(desired) && tasks.limiter.isSlow('write', desired.key)
         ? this.#step(desired, 'write', () => this.#prepareAndWrite(desired, withFreshLookups(stage)))
         : read(desired);
-    await tasks.run(objects.map(first), stage.pass);
+    const edited = new Set(objects.filter((desired) => this.#isEdited(desired, stage.context)));
+    await tasks.run(objects.filter((desired) => !edited.has(desired)).map(first), stage.pass);
     isCollecting = false;
-    if (pending.length === 0 || stage.pass.shouldStop()) return;
+    if (pending.length + edited.size === 0 || stage.pass.shouldStop()) return;
 
     // If the inventory cannot be stored, each pending object fails below with that error, and nothing is written.
     const stored = storeEntries(pending, stage.context);
     await stored.catch((error: unknown) => {
       if (error instanceof Superseded) throw error;
     });
-    const steps = interleaveKinds(pending, ([{ key }]) => key).map((each) => this.#writeStep(each, stage, stored));
-    await tasks.run(steps, stage.pass);
+    const steps = [
+      ...pending.map((each) => this.#writeStep(each, stage, stored)),
+      ...[...edited].map((desired) => this.#editStep(desired, stage, stored)),
+    ];
+    await tasks.run(
+      interleaveKinds(steps, ({ key }) => key),
+      stage.pass,
+    );
+  }
+
+  /**
+   * Whether the commit changes an object that the agent has applied before. Such an object has its inventory entry, so
+   * it is read only right before its write. If the first writes hang, the stage then ends without reading all the rest.
+   */
+  #isEdited(desired: DesiredObject, { inventory }: HandlerContext): boolean {
+    const applied = inventory.get(desired.key)?.applied;
+    return applied !== undefined && applied.digest !== desired.digest && !this.log.currentResultOf(desired);
   }
 
   #step(desired: DesiredObject, verb: Step['verb'], run: Step['run']): Step {
@@ -70,17 +86,18 @@ export class Applier {
     const [desired, write] = prepared;
     const run: Step['run'] = (isStale) =>
       isStale ? this.#prepareAndWrite(desired, withFreshLookups(stage)) : this.#tryWrite(prepared, stage, stored);
-    const probe: Step['probe'] = async (signal) => {
-      if ((await stage.context.lookups.namespaceOf(desired.key)) === 'Missing') return false;
-      await write.preview(signal);
-      return true;
-    };
-    return { ...this.#step(desired, 'write', run), probe };
+    return { ...this.#step(desired, 'write', run), probe: (signal) => probe(desired, stage.context, signal, write) };
   }
 
-  async #prepareAndWrite(desired: DesiredObject, stage: Stage): Promise<Outcome> {
+  #editStep(desired: DesiredObject, stage: Stage, stored: Promise<void>): Step {
+    const run: Step['run'] = (isStale) =>
+      isStale ? this.#prepareAndWrite(desired, withFreshLookups(stage)) : this.#prepareAndWrite(desired, stage, stored);
+    return { ...this.#step(desired, 'write', run), probe: (signal) => probe(desired, stage.context, signal) };
+  }
+
+  async #prepareAndWrite(desired: DesiredObject, stage: Stage, stored?: Promise<void>): Promise<Outcome> {
     const prepared = await this.#prepare(desired, stage);
-    if (isPrepared(prepared)) return this.#tryWrite(prepared, stage);
+    if (isPrepared(prepared)) return this.#tryWrite(prepared, stage, stored);
     return prepared === 'Answered' ? 'NotSent' : prepared;
   }
 
@@ -184,6 +201,21 @@ export class Applier {
     if (result.watched) queue.forget(desired.key);
     else queue.requeue(desired.key);
   }
+}
+
+/** Sends the object's write as a dry run. False if it needs no write, or cannot have a dry run. */
+async function probe(
+  desired: DesiredObject,
+  context: HandlerContext,
+  signal: AbortSignal,
+  prepared?: PendingWrite,
+): Promise<boolean> {
+  if (!isServed(desired)) return false;
+  const write = prepared ?? (await handlerOf(desired.key).prepare(desired, context));
+  if (!('run' in write) || (await context.lookups.namespaceOf(desired.key)) === 'Missing') return false;
+  signal.throwIfAborted();
+  await write.preview(signal);
+  return true;
 }
 
 function isPrepared(value: Prepared | Outcome): value is Prepared {

@@ -13,6 +13,7 @@ import { clock } from '../timer-clock.js';
 
 const LATENCY_MS = 10;
 
+export const isWrite = ({ verb }) => verb === 'write' || verb === 'delete';
 export const advance = (ms) => vi.advanceTimersByTimeAsync(ms);
 
 /** A model cluster whose API server answers in 10 ms, except for the requests that `rig.webhook` covers. */
@@ -34,7 +35,8 @@ export function hangingRig() {
     /** When each report was pushed, and what it said. */
     reports: [],
     requests: [],
-    mostInFlight: 0,
+    /** The most writes that were in flight at once, dry runs included. */
+    mostWrites: 0,
     /** The objects that had two writes in flight at once. */
     overlaps: [],
     options: undefined,
@@ -90,10 +92,11 @@ export function hangingRig() {
   async function send(verb, address, signal, serve, dryRun = false) {
     const { type, namespace = '', name } = address;
     const request = { verb, key: name && keyAt(address), dryRun };
-    const writes = (other) => ['write', 'delete'].includes(other.verb) && !other.dryRun && other.key === request.key;
+    const writes = (other) => isWrite(other) && !other.dryRun && other.key === request.key;
     if (writes(request) && [...inFlight].some(writes)) rig.overlaps.push(request.key);
     rig.requests.push(request);
-    rig.mostInFlight = Math.max(rig.mostInFlight, inFlight.add(request).size);
+    inFlight.add(request);
+    rig.mostWrites = Math.max(rig.mostWrites, [...inFlight].filter(isWrite).length);
     try {
       await clock.sleep(LATENCY_MS, signal);
       const { covers, timeoutMs = 10_000, failsOpen, url = 'https://check.hooks.svc:443/' } = rig.webhook ?? {};

@@ -4,7 +4,7 @@ import { Agent } from '../../../src/agent/agent.js';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { configMap, deployment, job, namespace } from '../../support/manifests.js';
 import { clock } from '../timer-clock.js';
-import { advance, hangingRig } from './hanging-rig.js';
+import { advance, hangingRig, isWrite } from './hanging-rig.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const settings = (space, value, name = 'settings') => configMap(name, { value }, { namespace: space });
@@ -20,7 +20,6 @@ const hook = (webhooks = []) => ({
   webhooks,
 });
 
-const isWrite = ({ verb }) => verb === 'write' || verb === 'delete';
 const inHanging = (request) => isWrite(request) && request.namespace.startsWith('hang');
 const configInHanging = (request) => inHanging(request) && request.kind === 'ConfigMap';
 const imageOf = (object) => object?.spec.template.spec.containers[0].image;
@@ -59,9 +58,18 @@ describe.each([
     rig.release([...hanging, ...others('3'), task]);
     expect(await rig.timeUntil(() => isChanged('3') && !rig.live(old[0]))).toBeLessThan(1000);
     expect(await rig.timeUntil(() => rig.live(task)?.spec.suspend === false)).toBeLessThan(2000);
-    expect(rig.mostInFlight).toBeLessThanOrEqual(44);
+    expect(rig.mostWrites).toBeLessThanOrEqual(44);
     expect(rig.overlaps).toEqual([]);
   });
+});
+
+it('does not read every edited object before it goes on elsewhere', async () => {
+  const rig = hangingRig();
+  await rig.begin([...many('1'), web('other', '1')]);
+  rig.webhook = { covers: inHanging };
+  rig.release([...many('2'), web('other', '2')]);
+  await rig.timeUntil(() => imageOf(rig.live(web('other'))) === '2');
+  expect(rig.requests.filter(({ verb, key }) => verb === 'read' && key.includes('ConfigMap/hang'))).toHaveLength(16);
 });
 
 it('lets the commit that removes the webhook through, and then the objects that it held up', async () => {
