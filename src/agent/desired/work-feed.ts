@@ -75,6 +75,7 @@ export class WorkFeed {
           'Ignoring the work commit saved on disk, because it is not the last one that this cluster accepted. The agent waits for the work branch instead',
         );
     } catch (error) {
+      this.#diskRead = undefined;
       logger.warn({ err: error }, 'Cannot read the saved work commit. The agent waits for the work branch instead');
     }
   }
@@ -106,6 +107,8 @@ export class WorkFeed {
 
   /** The refusal for a commit that no hub key has signed. A commit from disk is enforced without this check. */
   checkSignature(commit: Oid): WorkRefusal | undefined {
+    // A commit leaves the store only for a later one, which has passed this check.
+    if (!this.#store.has(commit)) return undefined;
     const problem = distrust(this.#store.read(commit).data, this.options.keys?.hub?.());
     return problem && { commit, reason: problem.reason, message: `${problem.message}. Check the agent's --hub-keys.` };
   }

@@ -47,10 +47,13 @@ export class StepDown {
     // Admission control that blocks this agent would block any other just the same.
     if (refused && refused.reason !== 'Blocked' && !enforced) return describeRefusedCommit(refused);
     if (check.hasPassed) return undefined;
-    const refusal = refused ?? (enforced && feed.checkSignature(enforced.commit));
-    const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
-    if (failure) check.noteError(failure.error);
-    else await check.advance({ refusal, acceptable }, { checksLease: false }, signal);
+    if (failure) {
+      check.noteError(failure.error);
+    } else {
+      const refusal = refused ?? (enforced && feed.checkSignature(enforced.commit));
+      const acceptable = refusal || isBranchMissing ? undefined : enforced?.commit;
+      await check.advance({ refusal, acceptable }, { checksLease: false }, signal);
+    }
     if (/* mutant: keeps-lease */ check.problem === undefined || clock.elapsed() < this.#dueAt) return undefined;
     this.#releases++;
     return check.problem;
