@@ -109,7 +109,8 @@ export const WORK_REASONS = {
   },
   Waiting: {
     ...WAIT,
-    description: 'The agent leaves the Job alone until it has read the status branch, or a newer work commit.',
+    description:
+      'The agent leaves a Job alone until it has read the status branch or a newer work commit, and its own Deployment until a pod is available.',
   },
   Busy: {
     ...FAILURE,
