@@ -63,6 +63,7 @@ export const MILESTONES = [
   'objects kept for the mark of another tool',
   'conflicts with foreign objects',
   'foreign objects adopted',
+  'writes that kept ignored fields',
   'clusters that fell silent',
   'evictions from a silent cluster',
   'evictions from a drained cluster',

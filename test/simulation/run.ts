@@ -5,6 +5,7 @@ import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
 import { checkForeign } from './checks/foreign.js';
+import { checkIgnoredFields } from './checks/ignored-fields.js';
 import { checkInUse } from './checks/in-use.js';
 import { IsolationCheck } from './checks/isolation.js';
 import { JobCheck } from './checks/jobs.js';
@@ -49,6 +50,7 @@ class Simulation {
     const jobs = new JobCheck(world, journal, damage);
     checkSequences(world, journal);
     checkAgents(world);
+    checkIgnoredFields(world, journal);
     checkForeign(world, journal);
     checkSecrets(world, journal);
     checkBudget(world, journal);

@@ -43,7 +43,12 @@ async function createOrUpdate(reading: ObjectReading, context: HandlerContext): 
   // Values that were copied from the live object must not overwrite newer ones.
   const update = (current: LiveObject): Promise<LiveObject> => {
     const { uid, resourceVersion } = current.metadata;
-    return updateObject(target, current, intent, copiesLiveValues ? { uid, resourceVersion } : { uid });
+    return updateObject(
+      target,
+      current,
+      intent,
+      /* mutant: copies-live-values */ copiesLiveValues ? { uid, resourceVersion } : { uid },
+    );
   };
   const written = await update(object);
   // Someone may have added a field by hand between our read and our apply. The result of this write is what later

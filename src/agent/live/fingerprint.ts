@@ -32,7 +32,7 @@ export function fingerprint(object: LiveObject): string {
     }
   };
   walk(ourFields(object) ?? {}, root, '');
-  for (const [path, rest] of sharedValues(object, root)) owned[`/${path.join('/')}`] = rest;
+  for (const [path, rest] of sharedValues(object, root)) owned[`/${path.join('/')}`] = /* mutant: shared-value */ rest;
   return digest(owned);
 }
 

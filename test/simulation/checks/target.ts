@@ -23,6 +23,7 @@ import {
   strongest,
   wants,
 } from '../world/source.js';
+import { hasDriftedToleration } from '../world/tuning.js';
 import { SOURCE_REF } from '../world/user.js';
 import type { World } from '../world/world.js';
 import { fallbackProblems } from './admission.js';
@@ -292,7 +293,7 @@ export class TargetCheck {
 
   #differenceOf(object: LiveObject, app: AppState, { name }: Site, source: Source): string | undefined {
     if (revisionOf(object) !== app.revision) return `is at ${revisionOf(object)}, not ${app.revision}`;
-    const leftover = leftoverIn(object);
+    const leftover = hasDriftedToleration(object) ? 'has drifted beside an ignored field' : leftoverIn(object);
     if (leftover) return leftover;
     const override = object.metadata.annotations[OVERRIDE];
     if (override !== overrideOn(app, name)) return override ? 'still has its override' : 'lacks its override';

@@ -1,3 +1,4 @@
+import { withTunedApps } from '../world/tuning.js';
 import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
@@ -197,6 +198,8 @@ export function generateHistory(seed: number): History {
   const all = withOutages({ seed, setup: d.setup, steps: withExtraAgents({ seed, setup: d.setup, steps }) });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
-    JSON.stringify(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+    JSON.stringify(
+      withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+    ),
   );
 }

@@ -53,6 +53,8 @@ export interface App {
   readonly fixed?: Fixed;
   /** The app has the annotation `gitmada.io/recreate`. */
   readonly recreate?: boolean;
+  /** A Deployment with `gitmada.io/ignore-fields`, whose ignored fields another controller keeps changing. */
+  readonly tuned?: boolean;
   /** A Secret that is not encrypted in the source. */
   readonly plain?: boolean;
   readonly parallelism?: number;

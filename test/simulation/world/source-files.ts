@@ -5,6 +5,7 @@ import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
 import { APP, type AppState, REVISION, type Source, USES, headOf } from './source.js';
+import { withIgnoredFields } from './tuning.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
 export const BAD_IMAGE = 'crashes';
@@ -47,7 +48,13 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
     const { volumes, forLua } = referencesOf(app, apps);
     Object.assign(annotations, app.uses && { [USES]: app.uses.join(' ') }, forLua);
     const image = `${app.bad ? BAD_IMAGE : name}:${revision}`;
-    return manifests.deployment(name, replicas, { metadata, image, volumes, requests: app.large && { cpu: '3' } });
+    const deployment = manifests.deployment(name, replicas, {
+      metadata,
+      image,
+      volumes,
+      requests: app.large && { cpu: '3' },
+    });
+    return app.tuned ? withIgnoredFields(deployment, revision) : deployment;
   }
   if (kind === 'Namespace' || kind === 'RoleBinding') return head;
   Object.assign(

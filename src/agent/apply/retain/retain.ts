@@ -34,7 +34,7 @@ export function withRetainedFields(
   if (state.live?.implicit && state.live.fleet === undefined) return retained;
   // The count needs no copy, because the write leaves it out.
   const pointers = fieldsOfOthers(live, state).filter((pointer) => !sameJson(pointer, REPLICAS));
-  return pointers.length > 0 ? withLiveValues(retained, live, pointers) : retained;
+  return pointers.length > 0 ? /* mutant: keep-live-values */ withLiveValues(retained, live, pointers) : retained;
 }
 
 /** The fields that are ignored, injected or autoscaled. An index in a pointer is that of the manifest's element. */
