@@ -14,7 +14,8 @@ const EMPTY_METADATA = /\/f:metadata\/f:(annotations|labels)$/;
  * A hash of the fields that we own in a live object, and of their values. Drift is a fingerprint that differs from the
  * one that our last apply returned: whoever changes or removes a field also takes it out of our `managedFields` entry.
  * Comparing with the manifest instead would mistake defaults, normalised values and admission webhooks for drift.
- * `spec.replicas` is left out, because an autoscaler may own it. It is compared separately.
+ * `spec.replicas` is left out, because an autoscaler may own it. It is compared separately. An atomic value with
+ * ignored fields in it counts by the rest of its content, whoever owns it.
  */
 export function fingerprint(object: LiveObject): string {
   // Leave out a Secret's values. The hash is stored in a ConfigMap, where it could be used to guess them.
