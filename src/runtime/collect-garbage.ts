@@ -12,7 +12,7 @@ export function collectGarbage(): void {
 
 /** From about this size, V8 allocates a string apart from other objects, and is slow to notice when it is garbage. */
 const LARGE_BYTES = 128 * 1024;
-const MOST_GROWTH_BYTES = 16 * 2 ** 20;
+const MOST_GROWTH_BYTES = 8 * 2 ** 20;
 /** The memory in use after the last collection. */
 let liveBytes = 0;
 
@@ -24,7 +24,7 @@ export function makeRoomFor(bytes: number): void {
   if (bytes < LARGE_BYTES) return;
   const used = usedBytes();
   liveBytes = Math.min(liveBytes, used);
-  if (used - liveBytes < Math.max(MOST_GROWTH_BYTES, liveBytes / 5)) return;
+  if (used - liveBytes < Math.max(MOST_GROWTH_BYTES, liveBytes / 10)) return;
   collectGarbage();
   liveBytes = usedBytes();
 }

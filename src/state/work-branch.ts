@@ -106,8 +106,16 @@ export function readWorkStamp(store: ObjectStore, commit: Oid): WorkStamp {
   return checked("The commit's Gitmada-* trailers", stampSchema, Object.fromEntries(fields));
 }
 
-/** Reads a whole work commit, or throws a StateError. Works that are already in `earlier` are not parsed again. */
-export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSnapshot): WorkSnapshot {
+/**
+ * Reads a whole work commit, or throws a StateError. Works that are already in `earlier` are not parsed again.
+ * `beforeParse` gets the size of each other one.
+ */
+export function readWorkCommit(
+  store: ObjectStore,
+  commit: Oid,
+  earlier?: WorkSnapshot,
+  beforeParse?: (bytes: number) => void,
+): WorkSnapshot {
   const { tree, time } = store.readCommit(commit);
   const settings = readHeader(store, tree, SETTINGS_FILE, settingsSchema);
   const stamp = readWorkStamp(store, commit);
@@ -116,6 +124,7 @@ export function readWorkCommit(store: ObjectStore, commit: Oid, earlier?: WorkSn
   for (const { path, mode, oid } of listFiles(store, tree)) {
     if (path !== WORKS_FOLDER && !path.startsWith(`${WORKS_FOLDER}/`)) continue;
     if (mode !== '100644') throw new StateError('Malformed', `${path} is not a plain file`);
+    if (!known.has(oid)) beforeParse?.(store.readBlob(oid).length);
     const file = known.get(oid) ?? storedWork(oid, store.readBlob(oid));
     const key = keyOfManifest(file.work.manifest);
     if (works.has(key)) throw new StateError('Malformed', `${path} is a second Work for ${key}`);

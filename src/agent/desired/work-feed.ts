@@ -68,7 +68,7 @@ export class WorkFeed {
     try {
       const commit = await localState?.load(this.#store);
       if (!commit || this.#saved !== before) return;
-      this.#saved = readWorkCommit(this.#store, commit, before);
+      this.#saved = readWorkCommit(this.#store, commit, before, makeRoomFor);
       if (!this.#isCurrent(this.#saved, accepted))
         logger.info(
           { commit },
@@ -94,8 +94,7 @@ export class WorkFeed {
       // Check the signature first, so that the content of an untrusted commit is never parsed.
       const untrusted = this.checkSignature(commit);
       if (untrusted) return untrusted;
-      makeRoomFor(this.#store.bytes);
-      const snapshot = readWorkCommit(this.#store, commit, this.#fetched ?? this.#saved);
+      const snapshot = readWorkCommit(this.#store, commit, this.#fetched ?? this.#saved, makeRoomFor);
       this.lastSettings = snapshot.settings;
       const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
       return refusal ? { commit, ...refusal } : (this.#fetched = snapshot);

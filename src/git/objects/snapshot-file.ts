@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, open, readFile, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { deflateSync } from 'node:zlib';
 import { GitError } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
 import { readPack, storeCommits } from '../pack/reader.js';
@@ -15,10 +16,19 @@ const RUN_ID = randomUUID();
  * unchanged Works again took a third of the agent's time for one change.
  */
 const deflated = new WeakMap<Buffer, Buffer>();
+const LARGE_BYTES = 64 * 1024;
+/** Large objects that hardly compress, such as sealed Secrets. They are saved as they are, and need no cached copy. */
+const incompressible = new WeakSet<Buffer>();
 
 function deflateOnce(data: Buffer): Buffer {
-  const result = deflated.get(data) ?? deflate(data);
-  deflated.set(data, result);
+  if (incompressible.has(data)) return deflateSync(data, { level: 0, chunkSize: data.length + LARGE_BYTES });
+  const cached = deflated.get(data);
+  if (cached) return cached;
+  const result = deflate(data);
+  if (data.length < LARGE_BYTES) deflated.set(data, result);
+  else if (result.length > data.length / 2) incompressible.add(data);
+  // The result is a view of a buffer as large as the object, so keep a copy instead.
+  else deflated.set(data, Buffer.from(result));
   return result;
 }
 
