@@ -1,3 +1,4 @@
+import { armor } from '../loading/age.js';
 import type { Write } from '../model/cluster.js';
 import { PLAIN_MARK, SECRET_MARK, passwordOf, recipientOf } from '../world/keys.js';
 import type { Site } from '../world/site.js';
@@ -38,7 +39,8 @@ export function checkSecrets(world: World, journal: Journal): void {
 
   journal.on('release', ({ cluster, decision, works }: Release) => {
     for (const [key, { manifest }] of works) {
-      const recipients = String(manifest.sealedData).match(/age1\w+/g) ?? [];
+      const recipients = armor.decode(manifest.sealedData ?? '').match(/age1\w+/g) ?? [];
+      if (manifest.sealedData && recipients.length === 0) world.violate('secrets', `${key} is sealed to nobody`);
       if (recipients.some((recipient) => recipient !== recipientOf(cluster)))
         world.violate('secrets', `Another cluster's key can decrypt ${key} on the work branch of ${cluster}`);
       if (manifest.kind !== 'Secret') continue;

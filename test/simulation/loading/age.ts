@@ -19,8 +19,8 @@ export const identityToRecipient = (identity: string) =>
   `age1${[...stream(identity, 58)].map((byte) => BECH32[byte % 32]).join('')}`;
 
 export const armor = {
-  encode: (file: string) => `${BEGIN}\n${file}\n${END}\n`,
-  decode: (text: string) => text.trim().slice(BEGIN.length, -END.length).trim(),
+  encode: (file: string) => `${BEGIN}\n${btoa(file)}\n${END}\n`,
+  decode: (text: string) => Buffer.from(text.trim().slice(BEGIN.length, -END.length), 'base64').toString(),
 };
 
 export class Encrypter {
@@ -50,8 +50,8 @@ export class Decrypter {
     this.#identities.push(identity);
   }
 
-  decrypt(file: string): Buffer {
-    const [header, body] = file.split('\n');
+  decrypt(file: Buffer): Buffer {
+    const [header, body] = file.toString().split('\n');
     if (!this.#identities.some((identity) => header.includes(identityToRecipient(identity))))
       throw new Error('No identity matches');
     return masked(Buffer.from(body, 'base64'), header);
