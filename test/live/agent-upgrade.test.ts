@@ -26,6 +26,13 @@ const until = (what, condition) =>
     throw new Error([cause.message, ...logs].join('\n'), { cause });
   });
 
+async function helm(site, args, given = undefined) {
+  await run(await tool('helm'), [...args, `--namespace=${NAMESPACE}`, ...(given ? ['--values=-'] : [])], {
+    input: JSON.stringify(given),
+    env: { HOME: fleet.dir, KUBECONFIG: fleet.member(site).kubeconfig },
+  });
+}
+
 async function install(site, released) {
   const member = fleet.member(site);
   const current = builtScript('cli/main.js');
@@ -43,14 +50,12 @@ async function install(site, released) {
   await member.request('POST', '/api/v1/namespaces', { metadata: { name: NAMESPACE } });
   for (const [name, stringData] of Object.entries(secrets))
     await member.request('POST', `/api/v1/namespaces/${NAMESPACE}/secrets`, { metadata: { name }, stringData });
-  const spec = { capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'], hostPath: { path: '/state' } };
+  const claimRef = { namespace: NAMESPACE, name: 'gitmada-agent' };
+  const spec = { claimRef, capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'], hostPath: { path: '/state' } };
   await member.request('POST', '/api/v1/persistentvolumes', { metadata: { name: 'state' }, spec });
 
   const chart = join(released, '../../../charts/gitmada-agent');
-  await run(await tool('helm'), ['install', 'gitmada-agent', chart, `--namespace=${NAMESPACE}`, '--values=-'], {
-    input: JSON.stringify({ ...values, image: 'agent:1', cluster: site }),
-    env: { HOME: fleet.dir, KUBECONFIG: member.kubeconfig },
-  });
+  await helm(site, ['install', 'gitmada-agent', chart], { ...values, image: 'agent:1', cluster: site });
   await until(`${site} has an agent`, async () => (await fleet.live(site, DEPLOYMENT)).status.availableReplicas);
 }
 
@@ -101,6 +106,22 @@ async function leads(site) {
   const kubelet = kubelets.get(site);
   await until(`${site} is managed`, async () => (await kubelet.probe(kubelet.running()[0])).text.includes('Enforcing'));
 }
+
+it('keeps the released agent running through a bad upgrade by Helm, which refuses a claim for one pod', async () => {
+  const before = processes();
+  const upgrade = (changes) =>
+    helm('store', ['upgrade', 'gitmada-agent', 'charts/gitmada-agent', '--reuse-values'], changes);
+  const spec = { accessModes: ['ReadWriteOncePod'], resources: { requests: { storage: '1Gi' } } };
+  const claims = `/api/v1/namespaces/${NAMESPACE}/persistentvolumeclaims`;
+  await fleet.member('store').request('POST', claims, { metadata: { name: 'single' }, spec });
+  await expect(upgrade({ persistence: { existingClaim: 'single' } })).rejects.toThrow(/single is ReadWriteOncePod/);
+
+  await upgrade({ image: 'agent:typo' });
+  await runs('store', 'agent:1', 'agent:typo');
+  await helm('store', ['rollback', 'gitmada-agent']);
+  await runs('store', 'agent:1');
+  expect(processes()).toEqual(before);
+});
 
 it('keeps the released agent running when the first upgrade cannot start, and replaces it with one that can', async () => {
   const before = processes();

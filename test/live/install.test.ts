@@ -77,6 +77,8 @@ async function uninstallAgent() {
   const hook = await start(await found('/apis/batch/v1/namespaces/gitmada-system/jobs/gitmada-agent-detach'));
   const scaled = '/apis/apps/v1/namespaces/gitmada-system/deployments/gitmada-agent';
   await until(async () => expect((await live(scaled)).spec.replicas).toBe(0));
+  const { labels, annotations } = (await live(scaled)).metadata;
+  expect('gitmada.io/hold' in annotations).toBe('gitmada.io/fleet' in labels);
   await agent.daemon.stop('SIGTERM');
   expect(await hook.daemon.exited, await hook.daemon.log()).toBe(0);
   await until(async () => {
@@ -174,6 +176,14 @@ test('keys rotate under a running agent', async () => {
   await member.request('DELETE', '/api/v1/namespaces/shop/secrets/db');
   await until(async () => expect((await inShop('secrets', 'db')).data).toEqual({ password: btoa('x') }));
   await until(async () => expect(await readyReplicas()).toBe(1));
+});
+
+test('the script leaves Helm out if the agent manages its own chart', async () => {
+  const path = '/apis/apps/v1/namespaces/gitmada-system/deployments/gitmada-agent';
+  await member.request('PATCH', path, { metadata: { labels: { 'gitmada.io/fleet': 'fleet' } } });
+  await script('clusters/site-1');
+  await expect(script('clusters/site-1', '--set', 'image=other')).rejects.toThrow(/chart comes from git/);
+  expect((await live(path)).spec.template.spec.containers[0].image).toBe('registry.test/gitmada:1');
 });
 
 test('uninstalling leaves workloads running and no finalizer, and a narrowed reinstall repeats no Job', async () => {
