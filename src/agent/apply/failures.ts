@@ -17,6 +17,9 @@ export function describeFailure(error: unknown, key: ResourceKey): string {
   // The error of a failed call has ports and times in it, which would make each retry a new report.
   if (blocker && blocker.denial === undefined)
     return `failed calling ${blocker.name.replace('admission ', '')}, which ${blocker.problem}. Repair or remove that webhook.`;
+  const [, converted] = /conversion webhook for (\S+, Kind=\w+) failed: Post /.exec(error.message) ?? [];
+  if (converted)
+    return `failed calling the conversion webhook for ${converted}. Repair that webhook, or remove it from the CustomResourceDefinition.`;
   const denier = blocker ? `${blocker.name} ${blocker.problem}. ` : '';
   const text = groupKindAt(key) === 'Secret' ? denier + withoutValues(error) : error.message;
   // Some validation errors print Go pointers, which would make each retry a new report and a push. The length and first

@@ -9,6 +9,7 @@ import { CRD, NAMESPACE, groupKindAt } from '../apply/stages.js';
 import { describeKey } from '../describe.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
+import { versionsToTry } from './conversion.js';
 
 // Argo CD, Flux, Helm, kapp and cli-utils have annotations and labels ("marks") that protect an object from deletion.
 // Users also set them on the live object, where the hub cannot see them, so the agent checks them before it deletes.
@@ -71,7 +72,8 @@ export async function describeMarkedContents(
 function queriesForContents(key: ResourceKey, container: LiveObject, catalog: HandlerContext['catalog']): ListQuery[] {
   if (groupKindAt(key) === CRD) {
     const kind = stringAt(container, 'spec', 'names', 'kind') ?? '';
-    const [type] = catalog.versionsOf({ apiVersion: `${stringAt(container, 'spec', 'group')}/any`, kind });
+    const served = catalog.versionsOf({ apiVersion: `${stringAt(container, 'spec', 'group')}/any`, kind });
+    const [type] = versionsToTry(container, served) ?? served;
     return type ? [{ type }] : [];
   }
   if (groupKindAt(key) !== NAMESPACE) return [];

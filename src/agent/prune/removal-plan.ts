@@ -1,13 +1,16 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { ensure } from '../../base/collections.js';
+import type { LiveObject } from '../../kube/api.js';
 import { CRDS } from '../../kube/builtin-types.js';
-import { KubeError } from '../../kube/errors.js';
+import { KubeError, hasStatus } from '../../kube/errors.js';
 import type { ApplyResult } from '../apply/results.js';
-import { groupKindAt } from '../apply/stages.js';
+import { groupKindAt, hasOutsideController } from '../apply/stages.js';
 import { addressAt } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';
 import type { InventoryEntry } from '../inventory.js';
 import { fleetOf } from '../live/observation.js';
+import { inFirstReadable, versionsToTry } from './conversion.js';
 import { DeletionOrder } from './deletion-order.js';
 import { CREATED_BEFORE_REJOINING, reasonToKeep } from './dropped-entries.js';
 import { type FoundObject, type Removal, type RuleContext, decideRemoval } from './removal-rules.js';
@@ -18,6 +21,7 @@ import { type FoundObject, type Removal, type RuleContext, decideRemoval } from 
  */
 export class RemovalPlanner {
   readonly #context: RuleContext;
+  readonly #definitions = new Map<string, Promise<LiveObject | undefined>>();
 
   constructor(context: HandlerContext, dropped: Iterable<ResourceKey>, results: ReadonlyMap<ResourceKey, ApplyResult>) {
     let username: Promise<string | undefined> | undefined;
@@ -54,8 +58,23 @@ export class RemovalPlanner {
     }
     // The scope of a kind changes only if its CRD is deleted and created again, which deletes all its objects.
     if (type.namespaced !== (namespace !== '')) return undefined;
-    const address = addressAt(key, type);
-    const object = await kube.get(address);
-    return object && { address, object };
+    const versions = catalog.versionsOf(type);
+    const definition =
+      versions.length > 1 && hasOutsideController(key) ? await this.#definitionOf(`${plural}.${group}`) : undefined;
+    const [first = type, ...others] = versionsToTry(definition, versions) ?? [];
+    return inFirstReadable([first, ...others], async (version) => {
+      const address = addressAt(key, version);
+      const object = await kube.get(address);
+      return object && { address, object };
+    });
+  }
+
+  #definitionOf(name: string): Promise<LiveObject | undefined> {
+    return ensure(this.#definitions, name, () =>
+      this.#context.kube.get({ type: CRDS, name }).catch((error: unknown) => {
+        if (hasStatus(error, 403)) return undefined;
+        throw error;
+      }),
+    );
   }
 }

@@ -46,3 +46,10 @@ it('names the webhook that denies a Secret, and withholds its reason', () => {
   expect(describeFailure(error, '/Secret/a/b')).toContain('admission webhook "check.example.com" denies');
   expect(describeFailure(error, '/Secret/a/b')).not.toContain('hunter2');
 });
+
+it('names a conversion webhook that cannot be called, in the same words on each retry', () => {
+  const of = (port: number) =>
+    described(`conversion webhook for example.com/v1, Kind=Widget failed: Post "https://a": read tcp 10.0.0.1:${port}`);
+  expect(of(41234)).toContain('conversion webhook for example.com/v1, Kind=Widget');
+  expect(of(41234)).toBe(of(41235));
+});
