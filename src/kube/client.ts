@@ -1,5 +1,6 @@
 import { type Json, isObject, objectsAt, stringAt, valueAt } from '../base/json.js';
 import type { Clock } from '../runtime/clock.js';
+import { blockerOf } from './admission.js';
 import type { KubeApi, LiveObject, ObjectAddress, WatchEvent, WriteOptions } from './api.js';
 import { LEASES } from './builtin-types.js';
 import { loadCredentials } from './credentials.js';
@@ -79,8 +80,12 @@ export function connect(options: KubeClientOptions): KubeClient {
         });
         return stringAt(review, 'status', 'userInfo', 'username');
       } catch (error) {
-        if (hasStatus(error, 403, 404)) return serviceAccountOf(await credentials.current());
-        throw error;
+        const isBlocked = blockerOf(error) !== undefined;
+        if (!isBlocked && !hasStatus(error, 403, 404)) throw error;
+        const account = serviceAccountOf(await credentials.current());
+        // A webhook for all resources also covers the review. The name will be known again once that works.
+        if (isBlocked && account === undefined) throw error;
+        return account;
       }
     },
 

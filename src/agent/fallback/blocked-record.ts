@@ -43,8 +43,9 @@ export class BlockedRecord {
     this.#stored = { json: stored?.json };
   }
 
-  /** Frees the memory of a record that has left the fallback. */
-  forgetContent(): void {
+  /** Call when the fallback is gone. A record that changed back to what its ConfigMap holds leaves without a write. */
+  leaveFallback(): void {
+    this.blockage.clear();
     this.json = this.#stored = undefined;
   }
 

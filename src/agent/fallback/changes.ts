@@ -46,7 +46,11 @@ export interface PendingRecord {
 }
 
 const digestOf = (json: string | undefined): string => digest(json ?? '');
-const entriesOf = (json: string | undefined): Entries => entriesSchema.safeParse(tryParseJson(json ?? '')).data ?? {};
+
+function entriesOf(json: string | undefined): Entries {
+  const entries = tryParseJson(json ?? '');
+  return isObject(entries) ? (entries as Entries) : {};
+}
 
 const mapEntries = (entries: Entries, change: (entry: JsonObject, key: string) => JsonObject): Entries =>
   Object.fromEntries(Object.entries(entries).map(([key, entry]) => [key, change(entry, key)]));
@@ -70,11 +74,11 @@ function changeOf({ kind, name, json, bases }: PendingRecord, omitted: (typeof O
   for (const [key, entry] of Object.entries(entries)) {
     const earlier = shards.map((shard) => shard[key]);
     const isNew = earlier.includes(undefined);
-    const fields = [...new Set([entry, ...earlier].flatMap((each) => Object.keys(each ?? {})))].filter(
-      (field) =>
-        !omitted(entry).includes(field) &&
-        (isNew ? field in entry : earlier.some((each) => !sameJson(each?.[field], entry[field]))),
-    );
+    const isChanged = (field: string): boolean => earlier.some((each) => !sameJson(each?.[field], entry[field]));
+    const left = omitted(entry);
+    const fields = (
+      isNew ? Object.keys(entry) : Object.keys(Object.assign({}, entry, ...earlier) as JsonObject).filter(isChanged)
+    ).filter((field) => !left.includes(field));
     if (fields.length > 0)
       change[isNew ? 'value' : 'changed'][key] = Object.fromEntries(fields.map((each) => [each, entry[each] ?? null]));
   }
@@ -85,7 +89,7 @@ function changeOf({ kind, name, json, bases }: PendingRecord, omitted: (typeof O
 export function encodeChanges(records: readonly PendingRecord[], writing: RecordKind): string | undefined {
   for (const omitted of OMISSIONS) {
     const changes = records.map((record) => changeOf(record, omitted));
-    const text = gzipSync(canonicalJson({ format: 1, changes })).toString('base64');
+    const text = gzipSync(JSON.stringify({ format: 1, changes })).toString('base64');
     if (text.length <= ROOM[writing]) return text;
   }
   return undefined;

@@ -65,7 +65,7 @@ export class FallbackRecords implements RecordStore {
   ): Promise<FallbackRecords> {
     const records = new FallbackRecords(kube, settings, confirmLease);
     const fallback = (records.#fallback = await records.#object.read());
-    for (const change of fallback ? changesIn(fallback) : []) {
+    for (const change of /* mutant: read-the-fallback */ fallback ? changesIn(fallback) : []) {
       const stored = await records.#records.readJson(change.kind, change.name);
       const record = new BlockedRecord(records.#records, change.kind, change.name, stored?.version);
       record.noteStored(stored);
@@ -75,9 +75,9 @@ export class FallbackRecords implements RecordStore {
     return records;
   }
 
-  /** What stopped the last write of a ConfigMap that is still out of date. */
-  get blocker(): Blocker | undefined {
-    return [...this.#blocked.values()].find(({ blockage }) => blockage.blocker)?.blockage.blocker;
+  /** What has stopped the writes of the ConfigMaps that are still out of date. */
+  get blockers(): Blocker[] {
+    return [...this.#blocked.values()].flatMap(({ blockage }) => blockage.blockers);
   }
 
   get usesFallback(): boolean {
@@ -117,14 +117,13 @@ export class FallbackRecords implements RecordStore {
     this.#assertCurrent();
     const json = canonicalJson(value);
     const record = this.#blocked.get(name) ?? new BlockedRecord(this.#records, kind, name, version);
-    const writeConfigMap = async (): Promise<string> => {
-      const written = await record.write(json);
-      if (record.json === undefined && !this.usesFallback) this.#blocked.delete(name);
-      return written;
+    const direct = /* mutant: stay-on-the-fallback */ this.usesFallback ? undefined : record.write(json);
+    const stored = (newVersion: string): string => {
+      if (record.json === undefined) this.#blocked.delete(name);
+      return newVersion;
     };
-    const direct = this.usesFallback ? undefined : writeConfigMap();
     const written = direct && (await this.#unlessBlocked(direct));
-    if (written !== undefined) return written;
+    if (written !== undefined) return stored(written);
 
     this.#blocked.set(name, record);
     try {
@@ -137,10 +136,10 @@ export class FallbackRecords implements RecordStore {
         if (!mayBeAdmission(failure)) throw failure;
         return undefined;
       });
-      if (lateVersion !== undefined) return lateVersion;
-      const { blocker } = this;
-      if (!blocker) throw error;
-      throw new Blocked(blocker, this.settings.namespace, error instanceof FallbackFull ? 'Full' : 'Refused');
+      if (lateVersion !== undefined) return stored(lateVersion);
+      const { blockers } = this;
+      if (blockers.length === 0) throw error;
+      throw new Blocked(blockers, this.settings.namespace, error instanceof FallbackFull ? 'Full' : 'Refused');
     }
   }
 
@@ -167,10 +166,11 @@ export class FallbackRecords implements RecordStore {
     await this.#inTurn(async () => {
       const fallback = this.#fallback;
       const records = [...this.#blocked.values()];
-      if (!fallback || records.some((record) => record.writing ?? record.pending())) return;
+      if (!fallback || /* mutant: all-moved-back */ records.some((record) => record.writing ?? record.pending()))
+        return;
       await this.#changeFallback(() => this.#object.delete(fallback));
       this.#fallback = undefined;
-      for (const record of records) record.forgetContent();
+      for (const record of records) record.leaveFallback();
     });
   }
 

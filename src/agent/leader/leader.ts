@@ -50,7 +50,7 @@ export interface LeaderParts {
   readonly assertHeld: () => void;
   /** Reads the Lease from the cluster, and throws Superseded if this agent no longer holds it. */
   readonly confirmLease: () => Promise<unknown>;
-  readonly lease: Pick<Lease, 'blocker' | 'retry' | 'timing'>;
+  readonly lease: Pick<Lease, 'blockers' | 'retry' | 'timing'>;
   readonly feed: WorkFeed;
   readonly options: AgentOptions;
 }
@@ -75,7 +75,9 @@ export class Leader {
   readonly #publisher: StatusPublisher;
   readonly #lease: LeaderParts['lease'];
   readonly #records: FallbackRecords;
+  readonly #moveNow: Trigger;
   #lastBlockage: string | undefined;
+  #lastChangeCount = 0;
 
   private constructor(
     { kube, options, feed, assertHeld, lease }: LeaderParts,
@@ -93,6 +95,7 @@ export class Leader {
     this.#publisher = publisher;
     this.#lease = lease;
     this.#records = records;
+    this.#moveNow = new Trigger(options.clock);
   }
 
   /** Loads the agent's records from the cluster, and the work commit that was saved on disk. */
@@ -110,8 +113,7 @@ export class Leader {
 
   /** Names the webhook, policy or quota that blocks the agent's ConfigMaps or its Lease, if one does. */
   get blockage(): string | undefined {
-    const blocker = this.#records.blocker ?? this.#lease.blocker;
-    return blocker && describeBlockage(blocker, this.#options.namespace);
+    return describeBlockage([...this.#records.blockers, ...this.#lease.blockers], this.#options.namespace);
   }
 
   /**
@@ -121,17 +123,16 @@ export class Leader {
   async leaveFallback(signal: AbortSignal): Promise<void> {
     const { clock } = this.#options;
     const records = this.#records;
-    const attempt = (): Promise<unknown> =>
-      Promise.all([
-        this.#lease.retry(),
-        records.moveBack().catch((error: unknown) => {
-          if (error instanceof Superseded || !records.blocker) throw error;
-        }),
-      ]);
+    const attempt = async (): Promise<{ error: unknown } | undefined> => {
+      const [moved] = await Promise.allSettled([records.moveBack(), this.#lease.retry()]);
+      if (moved.status === 'rejected' && moved.reason instanceof Superseded) throw moved.reason;
+      return moved.status === 'rejected' ? { error: moved.reason } : undefined;
+    };
     await attempt();
     if (!records.usesFallback && this.blockage === undefined) return;
     await clock.sleep(ADMISSION_LAG_MS, signal);
-    await attempt();
+    const failure = await attempt();
+    if (failure && this.blockage === undefined) throw failure.error;
   }
 
   /** Polls the remote once, and accepts or refuses the tip of the work branch. */
@@ -192,6 +193,7 @@ export class Leader {
       loop('measure', () => reporter.measureCapacityIfDue(signal), { intervalMs }),
       loop('moveBack', () => this.#moveBack(), {
         intervalMs: renewMs,
+        trigger: this.#moveNow,
         longestRetryMs: () => LONGEST_MOVE_RETRY_RENEWALS * renewMs,
       }),
     ]);
@@ -212,6 +214,10 @@ export class Leader {
     const { clock } = this.#options;
     const result = await this.reconciler.pass(signal);
     if (result) this.reporter.submit(result);
+    // One of the changes may have repaired or removed the webhook.
+    if (this.#records.usesFallback && this.reconciler.changeCount > this.#lastChangeCount)
+      void clock.sleep(ADMISSION_LAG_MS, signal).then(() => this.#moveNow.fire(ADMISSION_LAG_MS));
+    this.#lastChangeCount = this.reconciler.changeCount;
     const endedAt = clock.elapsed();
     await this.reconciler.waitForWork(signal);
     return endedAt + PASS_GAP_MS - clock.elapsed();

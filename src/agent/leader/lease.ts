@@ -56,9 +56,9 @@ export class Lease {
     this.#lockExpiry = new Expiry(clock, this.#identity, this.timing.durationSeconds);
   }
 
-  /** What stopped the last write of the Lease. */
-  get blocker(): Blocker | undefined {
-    return this.#blockage.blocker;
+  /** What has stopped the writes of the Lease since the last one that succeeded. */
+  get blockers(): Blocker[] {
+    return this.#blockage.blockers;
   }
 
   assertHeld(): void {
@@ -84,7 +84,7 @@ export class Lease {
     if (this.#leaseExpiry.wasRenewedWithin(2 * this.timing.renewMs)) return false;
     const lock = await this.#lock.read(signal);
     if (lease && lock?.releasedLease === idOf(lease)) this.otherHolder = undefined;
-    this.otherHolder = this.#lockExpiry.otherHolder(lock) ?? this.otherHolder;
+    this.otherHolder = /* mutant: lock-is-held */ this.#lockExpiry.otherHolder(lock) ?? this.otherHolder;
     if (this.otherHolder !== undefined || (isWanted && !(await isWanted()))) return false;
 
     this.#known = lease;
@@ -114,9 +114,10 @@ export class Lease {
     }
   }
 
-  /** Brings `blocker` up to date, without waiting for the next renewal. */
+  /** Brings `blockers` up to date, without waiting for the next renewal. */
   async retry(): Promise<void> {
-    if (this.#usesLock || this.blocker) await (this.#writing?.done ?? this.#startRenewal()).catch(() => undefined);
+    if (this.#usesLock || this.blockers.length > 0)
+      await (this.#writing?.done ?? this.#startRenewal()).catch(() => undefined);
   }
 
   /** Lets a standby take over at once. If the release fails, the standby waits for the Lease to expire. */
@@ -145,7 +146,7 @@ export class Lease {
       const lockedUntil = await this.#writeLock(lock, write, signal);
       if (lockedUntil !== undefined) return lockedUntil;
     }
-    const after = await this.#lock.read(signal);
+    const after = /* mutant: lock-after-lease */ await this.#lock.read(signal);
     if (after?.holder && after.version !== lock?.version) {
       // Hold the Lease for the moment, so that `release` frees it.
       this.#validUntil = until;
@@ -194,7 +195,7 @@ export class Lease {
       return undefined;
     }
     this.#usesLock = true;
-    await this.#confirmLease(true, signal);
+    await /* mutant: lease-after-lock */ this.#confirmLease(true, signal);
     return until;
   }
 
@@ -215,8 +216,7 @@ export class Lease {
     try {
       await write;
     } catch (error) {
-      const { blocker } = this;
-      throw blocker && mayBeAdmission(error) ? new Blocked(blocker, this.options.namespace, 'Refused') : error;
+      throw mayBeAdmission(error) ? new Blocked(this.blockers, this.options.namespace, 'Refused') : error;
     } finally {
       signal.removeEventListener('abort', abort);
     }
@@ -224,7 +224,7 @@ export class Lease {
 
   /** False if admission control may be why the Lease cannot be released. */
   async #releaseLease(): Promise<boolean> {
-    if (this.#usesLock && this.blocker) return false;
+    if (this.#usesLock && this.blockers.length > 0) return false;
     try {
       await withTimeout(RELEASE_TIMEOUT_MS, this.options.clock, (limit) =>
         this.#update({ holderIdentity: null }, limit),

@@ -1,6 +1,7 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { objectsAt, stringAt } from '../../base/json.js';
 import { podDependencies } from '../../kinds/dependencies.js';
+import { blockerOf } from '../../kube/admission.js';
 import type { KubeApi, LiveObject } from '../../kube/api.js';
 import { CLUSTER_ROLE_BINDINGS, PODS, ROLE_BINDINGS } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
@@ -36,7 +37,11 @@ export async function isPartOfAgent(
   if (kind === PRIORITY_CLASS || (kind === 'ConfigMap' && identityOf(key).namespace === systemNamespace))
     return isUsedByPod(object, kube, systemNamespace);
   if (kind !== NAMESPACE && !AGENT_PARTS.includes(kind)) return false;
-  const user = await username();
+  const user = await username().catch((error: unknown) => {
+    // Only a user other than a ServiceAccount can be unknown for this reason, and such an agent needs only its RBAC.
+    if (blockerOf(error) && !RBAC.includes(kind)) return undefined;
+    throw error;
+  });
   const [, accountNamespace, account] = /^system:serviceaccount:(.+):(.+)$/.exec(user ?? '') ?? [];
   const { namespace, name } = identityOf(key);
   if (kind === NAMESPACE) return name === systemNamespace || name === accountNamespace;
