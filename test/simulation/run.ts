@@ -10,6 +10,7 @@ import { checkInUse } from './checks/in-use.js';
 import { IsolationCheck } from './checks/isolation.js';
 import { JobCheck } from './checks/jobs.js';
 import { Journal } from './checks/journal.js';
+import { checkLeaders } from './checks/leaders.js';
 import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
 import { checkPushes } from './checks/pushes.js';
@@ -51,6 +52,7 @@ class Simulation {
     checkSequences(world, journal);
     checkAgents(world);
     checkIgnoredFields(world, journal);
+    checkLeaders(world);
     checkForeign(world, journal);
     checkSecrets(world, journal);
     checkBudget(world, journal);

@@ -6,6 +6,7 @@ import { LEASE } from '../world/daemons.js';
 import type { Site } from '../world/site.js';
 import type { World } from '../world/world.js';
 import { isAgent } from './journal.js';
+import { FALLBACK_LOCK, lockIn } from './stamps.js';
 
 const DURATION_MS = LEASE.durationSeconds * SECOND;
 
@@ -23,11 +24,19 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
   let leader: string | undefined;
   /** `heldSince` is when the Lease was last free or expired. */
   let [writtenAt, heldSince, resetAt] = [-Infinity, Infinity, -Infinity];
+  let lockedAt = -Infinity;
   world.on('cluster-reset', (reset: Site) => reset === site && (resetAt = heldSince = scheduler.now));
   // A wipe or restore frees the Lease before its holder knows.
   const mayHaveTwoLeaders = () => scheduler.now < resetAt + 2 * DURATION_MS;
 
   site.model.onWrite(({ actor, key, before, after }: Write) => {
+    if (key === FALLBACK_LOCK && isAgent(actor)) {
+      // The lock stands in for the Lease, so it says who leads. `checkLeaders` checks how it changes hands.
+      const { holder, releasedLease } = lockIn(after);
+      if (holder && holder !== lockIn(before).holder) heldSince = scheduler.now;
+      if (holder) [leader, lockedAt] = [actor, scheduler.now];
+      if (releasedLease) [writtenAt, heldSince] = [-Infinity, Infinity];
+    }
     if (!key.endsWith('/gitmada-agent') || !key.includes('/Lease/') || !isAgent(actor)) return;
     const [was, is] = [before, after].map((lease) => lease?.spec.holderIdentity);
     const idleMs = scheduler.now - writtenAt;
@@ -46,7 +55,7 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
   });
 
   world.on('saving', (pod: string, at: Site) => {
-    const isLeaseCurrent = scheduler.now < writtenAt + DURATION_MS;
+    const isLeaseCurrent = scheduler.now < Math.max(writtenAt, lockedAt) + DURATION_MS;
     if (at === site && pod !== leader && isLeaseCurrent && !mayHaveTwoLeaders())
       violate(`${pod} wrote to its state directory while ${leader} was the leader`);
   });

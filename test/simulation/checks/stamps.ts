@@ -12,6 +12,9 @@ export const [FALLBACK_LOCK, FALLBACK_RECORDS] = ['lock', 'records'].map(fallbac
 export const isLock = (key: string) => key.includes('/Lease/') || key === FALLBACK_LOCK;
 export const isFallback = (key: string) => key === FALLBACK_RECORDS;
 
+export const lockIn = (object): { holder?: string; releasedLease?: string } =>
+  JSON.parse(object?.metadata.annotations['gitmada.io/fallback'] ?? '{}');
+
 export interface StampChange {
   readonly was: WorkStamp | undefined;
   readonly is: WorkStamp | undefined;

@@ -16,7 +16,7 @@ export interface Request<Answer> {
   /** What the server does once the request has arrived. */
   readonly serve: () => Answer | Promise<Answer>;
   readonly unreachable: () => Error;
-  /** A frequent call, such as a heartbeat or a Lease renewal. It gets random faults, but triggers no failpoint. */
+  /** A frequent call, such as a heartbeat or a Lease renewal. It triggers only a failpoint that names it. */
   readonly routine?: boolean;
   /** The server accepts the connection, and neither acts nor responds. */
   readonly hangs?: boolean;
@@ -167,12 +167,10 @@ export class Host {
       world.count('pushes that hung');
       return { effect: 'lose-request', ms: TIMEOUT_MS };
     }
-    const waiting = routine
-      ? []
-      : this.failpoints.filter(
-          (failpoint) =>
-            failpoint.call === call && what.includes(failpoint.about ?? '') && (failpoint.effect !== 'swap' || swap),
-        );
+    const waiting = this.failpoints.filter(
+      ({ call: wanted, about, effect }) =>
+        wanted === call && (about ? what.includes(about) : !routine) && (effect !== 'swap' || swap),
+    );
     const triggered = waiting.filter((failpoint) => failpoint.skip-- <= 0)[0];
     const isUnlucky = world.faulty && random.chance(world.history.setup.flaky ?? 0);
     if (!triggered && !isUnlucky) return {};

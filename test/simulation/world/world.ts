@@ -104,6 +104,7 @@ export class World extends EventEmitter {
     this.note(`${who} logs ${text}`);
     if (BUG.test(text)) this.violate('crash', `${who} logged: ${text}`);
     this.emit('log', text);
+    if (text.includes('now leading')) this.emit('leading', who);
   }
 
   count(milestone: Milestone): void {
