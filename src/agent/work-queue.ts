@@ -91,8 +91,7 @@ export class WorkQueue {
   deferWrite(key: ResourceKey, uid: string | undefined): 'Failed' | 'Contested' | undefined {
     const now = this.clock.elapsed();
     const failure = this.#failures.get(key);
-    // The backoff applies only to the same UID. Users fix an immutable field by deleting the object, and should not
-    // then have to wait.
+    // The backoff applies only to the same UID. An object that has taken the failing one's place need not wait.
     const failed = failure && failure.uid === uid && failure.until > now;
     const wait = failed ? failure : this.#repairs.get(key);
     if (!wait || wait.until <= now) return undefined;

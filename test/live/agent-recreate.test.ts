@@ -189,12 +189,16 @@ describe('gitmada.io/recreate', () => {
       service('out-of-range', ip && '10.9.9.9'),
       workload(r, 'Deployment', 'unasked', tier, { replicas: 0, metadata: {} }),
       claim(r, tier, {}),
+      workload(r, 'Deployment', 'agent', tier, {
+        replicas: 0,
+        metadata: { ...RECREATE, namespace: r.systemNamespace },
+      }),
     ];
     await r.sync([...all('a', undefined, 0), service('other', undefined)]);
     const next = all('b', (await r.get(service('other', ''))).spec.clusterIP, -1);
     await r.publish([...next, service('other', undefined)]);
     const writes = await r.recordWrites();
-    expect(await r.once()).toHaveLength(5);
+    expect(await r.once()).toHaveLength(6);
     expect(deletionsIn(await writes())).toEqual([]);
     expect(await Promise.all(next.map((each) => messageOn(r, each)))).toEqual([
       expect.stringContaining('spec.replicas: Invalid value'),
@@ -204,6 +208,7 @@ describe('gitmada.io/recreate', () => {
         /spec.selector is immutable. Revert the change, or set the annotation gitmada.io\/recreate/,
       ),
       expect.stringMatching(/^(?!.*(delet|recreate)).*spec.storageClassName is immutable. Revert the change/is),
+      expect.stringContaining('the agent needs it to run'),
     ]);
   });
 
@@ -348,6 +353,30 @@ describe('an object that holds data', () => {
       reason: 'NeedsApproval',
       immutableUid: theirs.metadata.uid,
     });
+  });
+
+  it('stays, even with an approval, while a pod uses the claim or the CRD has a kept object', async () => {
+    const r = rig('in-use');
+    const crd = (scope) => ({ ...r.crd(scope), metadata: { ...r.crd().metadata, ...RECREATE } });
+    await r.sync([crd('Namespaced'), claim(r, 'a')]);
+    const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+    const spec = { nodeName: 'elsewhere', volumes, containers: [{ name: 'app', image: 'app:1' }] };
+    await until(() => r.create(r.object('v1', 'Pod', 'user', { spec })));
+    const kept = r.widget('kept', { annotations: { 'helm.sh/resource-policy': 'keep' } });
+    await until(() => r.create(kept));
+
+    const next = [crd('Cluster'), claim(r, 'b')];
+    await r.publish(next);
+    await r.once();
+    const reports = await Promise.all(next.map((each) => r.reportOn(each)));
+    await r.publish(next, { settings: { recreate: reports.map(({ work }) => ({ work })) } });
+    expect(await r.once()).toEqual([
+      expect.stringContaining('Widget in-use/kept is marked'),
+      expect.stringContaining('while a pod uses it'),
+    ]);
+    await r.delete(kept);
+    await r.once();
+    expect((await r.get(next[0])).spec.scope).toBe('Cluster');
   });
 
   it('includes a Secret with generated keys, and a custom resource with a finalizer or claims', async () => {

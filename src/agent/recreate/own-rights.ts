@@ -33,6 +33,7 @@ export async function isNeededByAgent(
   context: HandlerContext,
 ): Promise<boolean> {
   const { kube, desiredState } = context;
+  if (!isRoleBinding(live) && live.metadata.namespace === context.options.namespace) return true;
   const agent = isRoleBinding(live) ? await identityOfAgent(context.options.kube) : undefined;
   if (!agent) return isPartOfAgent(key, live, () => kube.username(), context);
   if (!binds(live, agent) || agent.groups.includes('system:masters')) return false;

@@ -101,7 +101,8 @@ function requestOf(pending: PendingChanges, copy: Copy): Request | undefined {
   if (from.id === to.id) return expectedEarlier(pending, copy);
 
   const change = immutableChange(from, to, entry);
-  if (!change || objectionToRecreating(to.work, from.work.manifest, change.fields)) return undefined;
+  if (!change || change.mayBeRevert || objectionToRecreating(to.work, from.work.manifest, change.fields))
+    return undefined;
   const because = reasonToApproveRecreating(from.work.manifest, to.work.manifest);
   if (because) return { message: recreateApprovalMessage(pending.subject, because, change.fields), uid: change.uid };
   return change.uid ? asked : undefined;

@@ -10,6 +10,8 @@ export interface ImmutableChange {
   readonly fields: readonly string[];
   /** The live object, if its agent has reported it. */
   readonly uid?: string;
+  /** The cluster could not apply the earlier Work, so the hub does not know the live values, and this may be the revert. */
+  readonly mayBeRevert?: boolean;
 }
 
 const contentOf = (manifest: Manifest): object => ({ ...manifest, metadata: undefined });
@@ -22,8 +24,7 @@ export function immutableChange(
 ): ImmutableChange | undefined {
   const [before, after] = [from.work.manifest, to.work.manifest];
   const uid = report?.work === from.id ? report.immutableUid : undefined;
-  // If the cluster could not apply `from`, the hub does not know the live values, and any edit may be the revert.
-  if (uid) return sameJson(contentOf(before), contentOf(after)) ? { fields: [], uid } : undefined;
+  if (uid) return { fields: [], uid, mayBeRevert: !sameJson(contentOf(before), contentOf(after)) };
   const fields = changedImmutableFields(before, after);
   return fields.length > 0 ? { fields } : undefined;
 }

@@ -15,6 +15,7 @@ import { recreateApprovalGate } from '../../decide/gates/recreate-approval.js';
 import type { ResourcePlacement } from '../../decide/model/placement.js';
 import { type ImmutableChange, immutableChange } from '../../decide/model/recreation.js';
 import { changesBetween } from '../../decide/model/work-changes.js';
+import { builtInScope } from '../../kinds/scope.js';
 import type { BindingPair } from './comparison.js';
 import type { ResourceRisk } from './resource-risk.js';
 
@@ -37,7 +38,8 @@ export function immutableRisks(
     return affected.names.flatMap((cluster) => {
       const report = reports.get(cluster);
       const change = immutableChange(from.work, to.work, report?.works.get(key));
-      return change ? [{ cluster, ...findingOf(change, from.work.work, to.work.work, report) }] : [];
+      const finding = change && findingOf(change, from.work.work, to.work.work, report);
+      return finding ? [{ cluster, ...finding }] : [];
     });
   });
   return [...groupBy([...found, ...newlyApproved(pair, found)], ({ message }) => message)].map(([message, same]) => ({
@@ -59,23 +61,34 @@ function newlyApproved(
     .map(({ cluster }) => ({ cluster, reason: 'Recreated', message }));
 }
 
-function findingOf({ fields }: ImmutableChange, from: Work, to: Work, report: Report | undefined): Finding {
+function findingOf(
+  { fields, mayBeRevert }: ImmutableChange,
+  from: Work,
+  to: Work,
+  report: Report | undefined,
+): Finding | undefined {
   const cause = fields.length > 0 ? describeImmutable(fields) : 'an immutable field differs';
   const rights = isRoleBinding(to.manifest) ? ', and the old role stays granted' : '';
   const isOldAgent = report !== undefined && !hasFeature(report, 'Recreate');
   const objection =
-    objectionToRecreating(to, from.manifest, fields) ??
+    objectionToRecreating(to, from.manifest, isRoleBinding(to.manifest) ? ['roleRef'] : fields) ??
     (isOldAgent ? "Upgrade the cluster's agent, which is too old to recreate objects" : undefined);
+  const approval = reasonToApproveRecreating(from.manifest, to.manifest);
+  if (mayBeRevert) {
+    const message = `Is deleted and created again, unless this change restores its immutable fields${effectOf(to)}`;
+    return (objection ?? approval) ? undefined : { reason: 'Recreated', message };
+  }
   if (objection)
     return { reason: 'ImmutableField', message: `The update will fail${rights}, because ${cause}. ${objection}` };
-  const approval = reasonToApproveRecreating(from.manifest, to.manifest);
-  const effect = approval ? `. That is approved, although ${approval}` : effectOnPods(to);
+  const effect = approval ? `. That is approved, although ${approval}` : effectOf(to);
   return { reason: 'Recreated', message: `Is deleted and created again, because ${cause}${effect}` };
 }
 
-function effectOnPods({ manifest }: Work): string {
+function effectOf({ manifest }: Work): string {
   const kind = groupKindOf(manifest);
   if (kind === 'StatefulSet.apps') return '. Its pods and claims are kept';
+  if (kind === 'Secret' || kind === 'ConfigMap' || !builtInScope(manifest))
+    return '. If it holds data that was set in the cluster, that waits for an approval';
   if (kind === 'Service') return '. The addresses and ports that the cluster gave it may change';
   if (!['Deployment.apps', 'DaemonSet.apps', 'ReplicaSet.apps'].includes(kind)) return '';
   return manifest.metadata.annotations?.[ANNOTATIONS.cascade] === 'Orphan'

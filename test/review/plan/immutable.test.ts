@@ -66,6 +66,16 @@ it('says that an approved claim is deleted, and that an old agent cannot recreat
   ]);
 });
 
+it('warns of an edit that sets the annotation after a failure, but not of a plain revert', async () => {
+  const fleet = new InMemoryFleet();
+  const base = [cluster('a'), policy('all', [web('a')])];
+  await fleet.commit(...base, web('b'));
+  fleet.report('a', { about: () => ({ applied: false, reason: 'ApplyFailed', immutableUid: 'uid' }) });
+  expect((await planOn(fleet, ...base, web('a'))).risks).toEqual([]);
+  for (const tier of ['b', 'c'])
+    expect((await planOn(fleet, ...base, web(tier, RECREATE))).risks).toMatchObject([{ reason: 'Recreated' }]);
+});
+
 it('refuses a bad value of the annotation, and warns that it does not rerun a Job', async () => {
   const { diagnostics } = await load(
     web('a', { 'gitmada.io/recreate': 'yes' }),
