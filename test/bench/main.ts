@@ -11,6 +11,7 @@ const SUITES = [
   'cluster',
   'memory',
   'large',
+  'hanging',
   'wire',
   'fleet',
   'scheduling',
