@@ -3,7 +3,7 @@ import { NetworkError } from './errors.js';
 
 const MIB = 2 ** 20;
 /** Larger responses move to one big buffer, because joining chunks at the end would need twice the memory. */
-const MAX_CHUNKED_BYTES = 16 * MIB;
+const MAX_CHUNKED_BYTES = 4 * MIB;
 
 /** Collects a server's response in memory, up to a limit. */
 export class ResponseBuffer {
