@@ -88,6 +88,16 @@ describe('gitmada.io/ignore-fields', () => {
     expect((await rig.get(config('2'))).data).toEqual({ changed: '2', removed: '2', added: 'theirs', ours: '2' });
   });
 
+  it.each(['/data', '/data/a'])('keeps %s when another applier withdraws its own key beside it', async (pointer) => {
+    const rig = rigFor(`withdrawn-${pointer.length}`);
+    const map = rig.configMap('shared', { a: 'first' }, ignoring(pointer));
+    await rig.sync([map]);
+    await applyAsOther(rig, rig.configMap('shared', { b: 'theirs' }));
+    await applyAsOther(rig, rig.object('v1', 'ConfigMap', 'shared'));
+    expect((await rig.get(map)).data).toEqual({ a: 'first' });
+    await expectNoWrite(rig);
+  });
+
   it('keeps one key of a sealed Secret, and records no value', async () => {
     const rig = rigFor('ignored-sealed');
     const identity = await generateIdentity();

@@ -28,6 +28,11 @@ export function isOurWrite({ manager, subresource }: JsonObject): boolean {
   return manager === MANAGER && !subresource;
 }
 
+/** The entry that holds kept fields. The count of an autoscaled object is in another, written by an apply. */
+export function isHandover({ manager, operation }: JsonObject): boolean {
+  return manager === HANDOVER_MANAGER && operation === 'Update';
+}
+
 /** The field managers of tools that apply whole manifests. */
 const APPLIERS = new Set([
   'before-first-apply',

@@ -8,6 +8,7 @@ import {
   MANAGER,
   fieldsOf,
   isEarlierApplier,
+  isHandover,
   isOurApply,
   isOurWrite,
   isPerson,
@@ -94,6 +95,12 @@ export function ownersAfterPatch(written: LiveObject, body: Manifest): JsonObjec
   );
   const mine = FieldSet.union(entries.map(fieldsOf)).filter(isWanted);
   return entriesOf([...withHandover(others, handedOver), { entry: ourEntry(entries), fields: mine }], written);
+}
+
+/** The entries once our apply owns only `ours`, and `handedOver` has gone to the manager of kept fields. */
+export function ownersAfterRelease(live: LiveObject, ours: FieldSet, handedOver: FieldSet): JsonObject[] {
+  const owners = managedFields(live).map((entry) => ({ entry, fields: isOurApply(entry) ? ours : fieldsOf(entry) }));
+  return entriesOf(withHandover(owners, handedOver), live);
 }
 
 /** The fields that kubectl's annotation says were last applied. */
@@ -187,11 +194,10 @@ function droppedPart(body: Manifest, path: FieldPath): FieldPath {
 
 /** A kept field needs an owner, or it would be removed together with the last of our fields beside it. */
 function withHandover(owners: readonly Owner[], fields: FieldSet): Owner[] {
-  const isHandover = ({ entry }: Owner): boolean => entry.manager === HANDOVER_MANAGER && entry.operation === 'Update';
-  const earlier = owners.filter(isHandover);
+  const earlier = owners.filter(({ entry }) => isHandover(entry));
   const entry = earlier[0]?.entry ?? { manager: HANDOVER_MANAGER, operation: 'Update' };
   const handover = { entry, fields: FieldSet.union([fields, ...earlier.map((owner) => owner.fields)]) };
-  return [...owners.filter((owner) => !isHandover(owner)), handover];
+  return [...owners.filter((owner) => !isHandover(owner.entry)), handover];
 }
 
 function ourEntry(entries: readonly JsonObject[]): JsonObject {

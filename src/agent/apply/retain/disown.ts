@@ -9,8 +9,9 @@ import { describeKey } from '../../describe.js';
 import type { HandlerContext } from '../../handlers/handler.js';
 import { fingerprint, ourFields } from '../../live/fingerprint.js';
 import type { ObjectState } from '../decide-write.js';
-import { MANAGER, isOurApply, managedFields } from '../managers.js';
+import { MANAGER } from '../managers.js';
 import { type FieldPath, FieldSet, isItemStep } from '../merge/field-set.js';
+import { ownersAfterRelease } from '../merge/ownership.js';
 import { coversPath } from './owned-paths.js';
 import { fieldsOfOthers } from './retain.js';
 
@@ -35,8 +36,7 @@ export async function disownFieldsOfOthers(
     const owned = FieldSet.parse(ourFields(current));
     const rest = withoutFields(owned, work.manifest, pointers);
     if (rest.size === owned.size) return current;
-    const fieldsV1 = rest.toFieldsV1();
-    const entries = managedFields(current).map((entry) => (isOurApply(entry) ? { ...entry, fieldsV1 } : entry));
+    const entries = ownersAfterRelease(current, rest, abandonedMaps(owned, rest));
     const metadata = { resourceVersion: current.metadata.resourceVersion, managedFields: entries };
     try {
       return await kube.patch(address, { metadata }, { fieldManager: MANAGER });
@@ -69,6 +69,15 @@ function withoutFields(owned: FieldSet, manifest: Manifest, pointers: readonly P
     owned.stepsBelow(path).length > 0 && rest.stepsBelow(path).every((step) => isEmptied([...path, step]));
   // A map that is left without children would count as ours in its entirety.
   return rest.filter((path) => isItemStep(path.at(-1)) || !isEmptied(path));
+}
+
+/**
+ * Top-level maps, such as `data`, in which we no longer own anything. Such a map needs an owner: when another applier
+ * withdraws the last owned key, the API server removes the whole map, with the keys that nobody owns.
+ */
+function abandonedMaps(owned: FieldSet, rest: FieldSet): FieldSet {
+  const tops = owned.stepsBelow([]).map((step) => [step]);
+  return new FieldSet(tops.filter((path) => owned.stepsBelow(path).length > 0 && !rest.touches(path)));
 }
 
 function isKeyField(path: FieldPath): boolean {

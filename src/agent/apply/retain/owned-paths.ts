@@ -2,7 +2,7 @@
 import { type Pointer, endsHere, ignoredFieldsOf, pointersBelow } from '../../../api/kubernetes/ignored-fields.js';
 import type { Json } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
-import { fieldsOf, managedFields } from '../managers.js';
+import { fieldsOf, isHandover, managedFields } from '../managers.js';
 import { type FieldPath, FieldSet, isItemStep, valueAtPath } from '../merge/field-set.js';
 import { masked } from './mask.js';
 
@@ -17,7 +17,7 @@ interface Position {
  * list, and which values the API server treats as atomic.
  */
 export function ownedByAnyone(object: LiveObject): FieldSet {
-  const entries = managedFields(object).filter(({ subresource }) => subresource !== 'status');
+  const entries = managedFields(object).filter((entry) => entry.subresource !== 'status' && !isHandover(entry));
   return FieldSet.union(entries.map(fieldsOf));
 }
 
