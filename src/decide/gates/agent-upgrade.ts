@@ -3,8 +3,11 @@ import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { ReleasedGroup } from '../../api/ledger/ledger.js';
 import { AGENT_FEATURES, type AgentFeature } from '../../api/protocol/agent-features.js';
 import type { Work } from '../../api/protocol/work.js';
+import { chartOf, isHookRun, recordNameOf } from '../../api/source/chart.js';
+import { groupBy } from '../../base/collections.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import { defineGate } from '../model/gate.js';
+import { workManifest } from '../model/manifests.js';
 import type { PendingChanges } from '../model/pending-changes.js';
 import type { DeclaredWait } from '../model/waits.js';
 import type { WorkChange } from '../model/work-changes.js';
@@ -33,7 +36,10 @@ export const agentUpgradeGate = defineGate({
         if (waits.length > 0) held.set(pending.key, waits);
         suspendReleased(pending, feature, old);
       }
-      if (held.size > 0) for (const pending of resources) holdIfUsing(pending, held, interpreter);
+      if (held.size === 0) continue;
+      for (const pending of resources) holdIfUsing(pending, held, interpreter);
+      for (const [chart, members] of groupBy(resources, chartOfResource))
+        if (chart !== undefined) holdRestOfChart(chart, members, held, interpreter);
     }
   },
 });
@@ -78,7 +84,7 @@ function holdChanges(
   return pending.changes.flatMap((change) => {
     const clusters = change.clusters.intersect(among);
     if (clusters.size === 0 || !change.to || !needs(change.to, feature)) return [];
-    // A new count goes out, and so does the next step of a Job that the cluster has, such as its withdrawal.
+    // A change of the replica count alone is not held. Nor is a change to a Job that the cluster already has.
     if (sameRevision(change.from, change.to, interpreter)) return [];
     const wait = waitFor(pending, feature, clusters, reason);
     holdRevision(pending, change, wait, interpreter);
@@ -99,8 +105,8 @@ function holdRevision(
 }
 
 /**
- * A cluster has such a Work already if its agent was rolled back, or had not reported yet. Taking the Work away would
- * delete the object, so it is suspended, which every agent understands.
+ * A cluster may already have a Work that needs the feature: its agent was downgraded, or had not reported yet. Taking
+ * the Work away would delete the object, so it is suspended, which every agent understands.
  */
 function suspendReleased(pending: PendingChanges, feature: AgentFeature, old: ClusterSet): void {
   if (old.size === 0) return;
@@ -124,6 +130,43 @@ function holdIfUsing(
     for (const wait of objectsUsedBy(to.work.work, interpreter).flatMap((key) => held.get(key) ?? [])) {
       const message = `${pending.subject} is waiting for an object that it needs. ${wait.message}`;
       change = holdRevision(pending, change, { ...wait, message }, interpreter);
+    }
+  }
+}
+
+function chartOfResource({ binding, wanted, before }: PendingChanges): string | undefined {
+  const manifest = [...wanted, ...before].slice(0, 1).map(workManifest)[0];
+  return manifest && !binding.everywhere && !isHookRun(manifest) ? chartOf(manifest) : undefined;
+}
+
+/**
+ * While one of a Chart's objects is held on a cluster, none of the others is deleted there, since the held one may be
+ * its replacement. An upgrade with hooks is held entirely, or a migration would run months before the code that needs it.
+ */
+function holdRestOfChart(
+  chart: string,
+  members: readonly PendingChanges[],
+  held: ReadonlyMap<ResourceKey, readonly DeclaredWait[]>,
+  interpreter: Interpreter,
+): void {
+  // Only a Chart with hooks has this ConfigMap, and a change to it starts the hooks.
+  const recordName = recordNameOf(chart.slice(chart.indexOf('/') + 1));
+  const record = members.find(({ binding }) => binding.resource.name === recordName);
+  const startingHooks = clustersOf(record?.changes.filter(({ to }) => to) ?? []);
+  let covered = ClusterSet.EMPTY;
+  for (const cause of members.flatMap(({ key }) => held.get(key) ?? [])) {
+    const clusters = cause.clusters.minus(covered);
+    if (clusters.size === 0) continue;
+    covered = ClusterSet.union([covered, clusters]);
+    const wait = { ...cause, clusters, message: `Another object of Chart ${chart} is held. ${cause.message}` };
+    const upgradeWait = { ...wait, clusters: clusters.intersect(startingHooks) };
+    for (const pending of members) {
+      for (const change of pending.changes) {
+        const { from, to } = change;
+        if (!to) pending.hold(change, wait);
+        else if (!isAgent(to.work.work) && !sameRevision(from, to, interpreter))
+          holdRevision(pending, change, upgradeWait, interpreter);
+      }
     }
   }
 }

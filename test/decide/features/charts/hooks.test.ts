@@ -341,3 +341,27 @@ it('leaves out what Argo CD would run on failure or skip, and keeps what it woul
     { manifest: { metadata: { name: 'kept' } } },
   ]);
 });
+
+it('runs no migration where the upgrade behind it is held for an older agent', async () => {
+  const fleet = await installed();
+  fleet.report('b', { features: [] });
+  const before = fleet.works('b');
+  const ignoring = { annotations: { 'gitmada.io/ignore-fields': '/data/token' } };
+  await fleet.release('v2', { template: `${TEMPLATE}\n---\n${yamlOf(configMap('shared', {}, ignoring))}` });
+  expect(fleet.works('b').filter(({ share }) => share && share.phase !== 'Closed')).toEqual([]);
+  expect(fleet.works('b').filter(({ share }) => !share)).toEqual(before.filter(({ share }) => !share));
+  expect(fleet.waits('app')).toContain('AgentUpgrade/AgentTooOld on b');
+  for (const name of 'ab') expect(fleet.play(name)).toEqual(upgrade('v1', 'v2'));
+});
+
+it("keeps a Chart's renamed object while the new one is held for an older agent", async () => {
+  const fleet = await ChartFleet.start();
+  const templateOf = (name, metadata = {}) =>
+    yamlOf(configMap('app', { version: name }), configMap(name, {}, metadata));
+  await fleet.release('v1', { template: templateOf('old') });
+  fleet.report('b', { features: [] });
+  await fleet.release('v2', { template: templateOf('new', { annotations: { 'gitmada.io/ignore-fields': '/data' } }) });
+  expect([fleet.placed('old'), fleet.placed('new'), fleet.version('b')]).toEqual([{ b: true }, { a: true }, 'new']);
+  fleet.reportHealthy('b');
+  expect(fleet.manifest('b', 'old')).toBeUndefined();
+});
