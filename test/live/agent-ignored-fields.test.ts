@@ -88,6 +88,36 @@ describe('gitmada.io/ignore-fields', () => {
     expect((await rig.get(config('2'))).data).toEqual({ changed: '2', removed: '2', added: 'theirs', ours: '2' });
   });
 
+  it('sets a key that git adds under a final *, once, and only if nobody else has set it', async () => {
+    const rig = rigFor('ignored-new-keys');
+    const config = (data: object) => rig.configMap('app', data, ignoring('/data/*'));
+    const live = async () => (await rig.get(config({}))).data;
+    await rig.sync([config({ removed: '1' })]);
+    await rig.patch(config({}), { data: { removed: null, taken: 'theirs' } });
+    await rig.sync([config({ removed: '2', taken: '2', added: '2', brief: '2' })]);
+    expect(await live()).toEqual({ taken: 'theirs', added: '2', brief: '2' });
+
+    await rig.patch(config({}), { data: { brief: null } });
+    await expectNoWrite(rig);
+    await rig.sync([config({ removed: '3', added: '3', brief: '3' })]);
+    expect(await live()).toEqual({ taken: 'theirs', added: '2' });
+
+    // Git stops mentioning the map, to leave all of it to the others.
+    await rig.patch(config({}), { data: { added: 'theirs' } });
+    await rig.sync([rig.object('v1', 'ConfigMap', 'app')]);
+    expect(await live()).toEqual({ taken: 'theirs', added: 'theirs' });
+  });
+
+  it('hides no drift if the annotation was added by hand', async () => {
+    const rig = rigFor('ignored-by-hand');
+    const web = rig.deployment('web', { replicas: 0 });
+    await rig.sync([web]);
+    await kubectl(rig, 'annotate', 'deployment', 'web', 'gitmada.io/ignore-fields=/spec/template');
+    await kubectl(rig, 'set', 'env', 'deployment', 'web', 'DEBUG=1');
+    await rig.once();
+    expect((await rig.get(web)).spec.template.spec.containers[0].env).toBeUndefined();
+  });
+
   it.each(['/data', '/data/a'])('keeps %s when another applier withdraws its own key beside it', async (pointer) => {
     const rig = rigFor(`withdrawn-${pointer.length}`);
     const map = rig.configMap('shared', { a: 'first' }, ignoring(pointer));

@@ -16,6 +16,7 @@ import { packFields, unpackFields } from './merge/remembered-fields.js';
 import { fieldsSetBy } from './merge/untracked.js';
 import type { ObjectReading } from './read.js';
 import { disownFieldsOfOthers } from './retain/disown.js';
+import { ignoredKeyFields } from './retain/new-keys.js';
 import { withRetainedFields } from './retain/retain.js';
 
 export async function writeObject(reading: ObjectReading, context: HandlerContext): Promise<LiveObject> {
@@ -116,12 +117,13 @@ export function recordApplied(
 
 function fieldsOfManifest(written: LiveObject, { desired, live }: ObjectState): string | undefined {
   const ours = ourFields(written);
-  if (ours && !live) return packFields(ours);
   const manifest = desiredManifest(desired);
+  const ignoredKeys = ignoredKeyFields(manifest);
+  if (ours && !live && ignoredKeys.size === 0) return packFields(ours);
   if (!ours) return packFields(fieldsSetBy(manifest).toFieldsV1());
   // An update also applies the values that it copies from the live object. Those are not ours to remove later.
   const fromManifest = FieldSet.parse(ours).filter((path) => valueAtPath(manifest, path) !== undefined);
-  return packFields(fromManifest.toFieldsV1());
+  return packFields(FieldSet.union([fromManifest, ignoredKeys]).toFieldsV1());
 }
 
 export function withReplicas(manifest: Manifest, replicas: number | undefined): Manifest {

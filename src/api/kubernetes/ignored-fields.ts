@@ -1,5 +1,5 @@
 // The annotation gitmada.io/ignore-fields: which fields it names, and which values it may have.
-import { stringAt } from '../../base/json.js';
+import { type Json, isObject, stringAt, valueAt } from '../../base/json.js';
 import { type Manifest, groupKindOf } from './identity.js';
 import { ANNOTATIONS } from './well-known.js';
 
@@ -32,7 +32,7 @@ export function formatPointer(pointer: Pointer): string {
 
 export const isIndex = (segment: string): boolean => /^(0|[1-9]\d*)$/.test(segment);
 
-/** The labels and annotations that steer gitmada always follow git, even where a `*` would match them. */
+/** gitmada's own labels and annotations always follow git, even where a `*` would match them. */
 export const isOwnKey = (key: string): boolean => key.startsWith('gitmada.io/');
 
 /** What is wrong with the annotation's value, as the end of a sentence that starts with its name. */
@@ -73,6 +73,43 @@ export function ignoreFieldsOf(object: Manifest): string | undefined {
 
 /** The fields that an object leaves to others. None if its annotation is invalid. */
 export function ignoredFieldsOf(object: Manifest): Pointer[] {
+  return writtenPointersOf(object).map(normalized);
+}
+
+/** The paths of the object's map keys that a final `*` matches. Maps within lists are not searched. */
+export function ignoredKeysOf(object: Manifest): Pointer[] {
+  const keysIn = (value: Json | undefined, pointers: readonly Pointer[], path: Pointer): Pointer[] => {
+    if (pointers.length === 0 || value === undefined || value === null) return [];
+    if (endsHere(pointers)) return [path];
+    const entries = isObject(value) ? Object.entries(value) : [];
+    return entries.flatMap(([key, child]) => keysIn(child, pointersBelow(pointers, key), [...path, key]));
+  };
+  const wildcards = writtenPointersOf(object).filter((pointer) => pointer.at(-1) === ANY);
+  return keysIn(object, wildcards, []);
+}
+
+const DATA_FIELDS = ['data', 'stringData', 'binaryData'];
+/** The top-level fields that a manifest often leaves out for someone else to fill in. */
+const OPTIONAL_FIELDS = new Map([
+  ['ConfigMap', DATA_FIELDS],
+  ['Secret', DATA_FIELDS],
+  ['ServiceAccount', ['secrets', 'imagePullSecrets']],
+  ['Endpoints', ['subsets']],
+  ['EndpointSlice', ['endpoints', 'ports']],
+  ['Role', ['rules']],
+  ['ClusterRole', ['rules']],
+  ['RoleBinding', ['subjects']],
+  ['ClusterRoleBinding', ['subjects']],
+  ['MutatingWebhookConfiguration', ['webhooks']],
+  ['ValidatingWebhookConfiguration', ['webhooks']],
+]);
+
+/** Whether the pointer starts at a field that this object has or may get. `/webhooks` does not, for a Service. */
+export function canApplyTo(object: Manifest, [top = '']: Pointer): boolean {
+  return valueAt(object, top) !== undefined || (OPTIONAL_FIELDS.get(object.kind)?.includes(top) ?? false);
+}
+
+function writtenPointersOf(object: Manifest): Pointer[] {
   const value = ignoreFieldsOf(object);
   if (value === undefined || ignoreFieldsProblem(value)) return [];
   const isSecret = groupKindOf(object) === 'Secret';
@@ -81,7 +118,7 @@ export function ignoredFieldsOf(object: Manifest): Pointer[] {
     .flatMap(([top = '', ...rest]) => {
       // Manifests are applied without their status, and a Secret's `stringData` is stored as `data`.
       if (top === 'status') return [];
-      return [normalized([isSecret && top === 'stringData' ? 'data' : top, ...rest])];
+      return [[isSecret && top === 'stringData' ? 'data' : top, ...rest]];
     });
 }
 
@@ -95,7 +132,10 @@ function normalized(pointer: Pointer): Pointer {
   return top === 'metadata' && ['labels', 'annotations'].includes(field) && !key ? [...trimmed, ANY] : trimmed;
 }
 
-/** What is left of the pointers that lead through one key or index. An empty pointer means that it is ignored itself. */
+/**
+ * Steps into one key or index: keeps the pointers whose first segment matches it, without that segment. If one of the
+ * results is empty, the value at that key or index is ignored as a whole, which is what `endsHere` tests.
+ */
 export function pointersBelow(pointers: readonly Pointer[], step: string | number): Pointer[] {
   const matches = ([head, next]: Pointer): boolean =>
     head === String(step) || (head === ANY && (next !== undefined || !isOwnKey(String(step))));

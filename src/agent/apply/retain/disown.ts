@@ -28,7 +28,8 @@ export async function disownFieldsOfOthers(
   { kube, options }: HandlerContext,
 ): Promise<LiveObject> {
   const { address, key, work } = state.desired;
-  // The write has removed any bundle that git dropped. One that is left and is not in git is a copy, whoever owns it.
+  // Without the inventory entry, every live caBundle that is not in git counts as injected. That is right here, because
+  // the write has just removed any bundle that git dropped.
   const pointers = fieldsOfOthers(written, { ...state, entry: undefined });
   if (pointers.length === 0) return written;
   let current: LiveObject | undefined = written;

@@ -17,7 +17,7 @@ const PLAIN_MAPS = new Set([
   ...['resources', 'limits', 'requests', 'selector', 'nodeSelector'],
 ]);
 
-/** One place in the object: the manifest's value, the live value, and what is left of the pointers that lead there. */
+/** One place in the object: the manifest's value, the live value, and the ignored fields relative to this place. */
 interface Place {
   readonly wanted: Json | undefined;
   readonly live: Json | undefined;

@@ -1,12 +1,13 @@
 // Relates JSON pointers to the paths in `managedFields`.
 import { type Pointer, endsHere, ignoredFieldsOf, pointersBelow } from '../../../api/kubernetes/ignored-fields.js';
-import type { Json } from '../../../base/json.js';
+import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
+import { type Json, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
-import { fieldsOf, isHandover, managedFields } from '../managers.js';
+import { fieldsOf, isHandover, isOurWrite, managedFields } from '../managers.js';
 import { type FieldPath, FieldSet, isItemStep, valueAtPath } from '../merge/field-set.js';
 import { masked } from './mask.js';
 
-/** A value, and what is left of the pointers that lead to it. */
+/** A value within an object, and the ignored fields as pointers relative to that value. */
 interface Position {
   readonly value: Json | undefined;
   readonly pointers: readonly Pointer[];
@@ -19,6 +20,15 @@ interface Position {
 export function ownedByAnyone(object: LiveObject): FieldSet {
   const entries = managedFields(object).filter((entry) => entry.subresource !== 'status' && !isHandover(entry));
   return FieldSet.union(entries.map(fieldsOf));
+}
+
+/** An annotation that someone has added in the cluster does not count, or it would hide their other edits. */
+function ignoredByGit(object: LiveObject): Pointer[] {
+  const pointers = ignoredFieldsOf(object);
+  const path = ['fieldsV1', 'f:metadata', 'f:annotations', `f:${ANNOTATIONS.ignoreFields}`];
+  const isOurs =
+    pointers.length > 0 && managedFields(object).some((entry) => isOurWrite(entry) && valueAt(entry, ...path));
+  return isOurs ? pointers : [];
 }
 
 function follow({ value, pointers }: Position, step: string): Position {
@@ -35,7 +45,7 @@ export function coversPath(pointers: readonly Pointer[], root: Json, path: Field
 
 /** Returns a function that says whether a path of the object is ignored, or is a list or map with ignored parts. */
 export function ignoredPathsOf(object: LiveObject): (path: FieldPath) => boolean {
-  const root: Position = { value: object, pointers: ignoredFieldsOf(object) };
+  const root: Position = { value: object, pointers: ignoredByGit(object) };
   return (path) => {
     const { value, pointers } = path.reduce(follow, root);
     return endsHere(pointers) || (pointers.length > 0 && typeof value === 'object');
@@ -48,7 +58,7 @@ export function ignoredPathsOf(object: LiveObject): (path: FieldPath) => boolean
  * each list or map in `root` that has ignored parts, with that rest if it is atomic.
  */
 export function sharedValues(object: LiveObject, root: Json): [FieldPath, Json | undefined][] {
-  const ignored = ignoredFieldsOf(object);
+  const ignored = ignoredByGit(object);
   if (ignored.length === 0) return [];
   const owned = ownedByAnyone(object);
   const within = (parent: Position, parentPath: FieldPath): [FieldPath, Json | undefined][] =>

@@ -15,6 +15,7 @@ import type { ObjectState } from '../decide-write.js';
 import { describeRuleFailure } from '../failures.js';
 import { injectedFields, withoutAbandonedBundle } from './ca-bundles.js';
 import { withLiveValues } from './keep-live.js';
+import { withNewKeys } from './new-keys.js';
 
 /**
  * Returns `manifest` itself if no part of the result depends on the live object. Otherwise the write must require the
@@ -32,15 +33,21 @@ export function withRetainedFields(
   const retained = withoutAbandonedBundle(withLuaRetention(manifest, live, context), live);
   // A namespace that the agent made only to hold another object gets its manifest now, which counts as its creation.
   if (state.live?.implicit && state.live.fleet === undefined) return retained;
-  // The count needs no copy, because the write leaves it out.
+  // `spec.replicas` is not copied, because the write leaves that field out when others own it.
   const pointers = fieldsOfOthers(live, state).filter((pointer) => !sameJson(pointer, REPLICAS));
-  return pointers.length > 0 ? /* mutant: keep-live-values */ withLiveValues(retained, live, pointers) : retained;
+  if (pointers.length === 0) return retained;
+  return withNewKeys(
+    /* mutant: keep-live-values */ withLiveValues(retained, live, pointers),
+    retained,
+    live,
+    state.entry,
+  );
 }
 
 /** The fields that are ignored, injected or autoscaled. An index in a pointer is that of the manifest's element. */
 export function fieldsOfOthers(live: LiveObject, { desired, entry, scaledField }: ObjectState): Pointer[] {
   const { manifest } = desired.work;
-  // A Chart gives all of its pointers to all of its objects, so many name a field that the kind does not have.
+  // An override may give one list of pointers to objects of many kinds.
   const exists = ([top = '']: Pointer): boolean => (valueAt(manifest, top) ?? valueAt(live, top)) !== undefined;
   return [
     ...ignoredFieldsOf(manifest).filter(exists),
