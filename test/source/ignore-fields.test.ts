@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { deployment, job, policy, yamlOf } from '../support/manifests.js';
+import { configMap, deployment, job, policy, yamlOf } from '../support/manifests.js';
 import { errorsOf, load, sourceOf } from './fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from './programs.js';
 
@@ -64,7 +64,13 @@ describe('a Chart', () => {
   const hook = job('migrate', { metadata: { annotations: { 'helm.sh/hook': 'pre-upgrade' } } });
   const tree = (annotations) => ({
     'app/Chart.yaml': CHART_YAML,
-    'app/templates/a.yaml': yamlOf(web('/spec/paused, /data'), deployment('plain', 1), job('once'), hook),
+    'app/templates/a.yaml': yamlOf(
+      web('/spec/paused, /data'),
+      deployment('plain', 1),
+      job('once'),
+      configMap('map'),
+      hook,
+    ),
     'release.yaml': chartOf('app', { path: 'app' }, { annotations }),
   });
   const variantsOf = async (annotations) =>
@@ -86,10 +92,17 @@ describe('a Chart', () => {
       return rest;
     };
     expect(passed('web')).toEqual({ [KEY]: '/spec/paused, /data, /spec/replicas', 'gitmada.io/recreate': 'true' });
-    expect(passed('plain')).toEqual({ [KEY]: '/data, /spec/replicas', 'gitmada.io/recreate': 'true' });
-    expect(passed('once')).toEqual({ [KEY]: '/data, /spec/replicas' });
+    expect(passed('plain')).toEqual({ [KEY]: '/spec/replicas', 'gitmada.io/recreate': 'true' });
+    expect(passed('map')).toEqual({ [KEY]: '/data', 'gitmada.io/recreate': 'true' });
+    expect(passed('once')).toEqual({ [KEY]: '/spec/replicas' });
     // The record of the revision, and the hooks with it.
     expect(after['gitmada.chart.app']).toEqual({ ...before['gitmada.chart.app'], location: expect.anything() });
+  });
+
+  it('leaves an object as it is if no pointer can apply to its kind', async () => {
+    expect((await variantsOf({ [KEY]: '/webhooks/*/failurePolicy' })).plain.manifest).toEqual(
+      (await variantsOf({})).plain.manifest,
+    );
   });
 
   it('is checked against all of its objects', async () => {
