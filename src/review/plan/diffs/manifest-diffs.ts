@@ -10,6 +10,7 @@ import { type WorkChange, changesBetween, pairGroups } from '../../../decide/mod
 import { maskSecretForDiff } from '../../../status/redaction.js';
 import type { BindingPair } from '../comparison.js';
 import type { ManifestDiff } from '../types.js';
+import { ignoredEditsNote } from './ignored-edits.js';
 import { type DiffLine, diffYaml } from './line-diff.js';
 import type { Substitutions } from './substitutions.js';
 
@@ -35,7 +36,12 @@ export function diffsOf(
   const alreadyRunning = new Set(staying.flatMap(({ from, to }) => (from ? [textOf(to ?? from)] : [])));
   const diffs = changes.flatMap(({ clusters, from, to, held }): ClusterDiff[] => {
     if (!to || (!from && alreadyRunning.has(textOf(to)))) return [];
-    const lines = diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest));
+    const { manifest, share } = to.work.work;
+    const lines = [
+      // A Job's new run is a new object, which gets all of the manifest's values.
+      ...(from && !share ? ignoredEditsNote(from.work.work.manifest, manifest) : []),
+      ...diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest)),
+    ];
     return lines.length > 0 ? [{ clusters, lines, held, action: from ? 'update' : 'create' }] : [];
   });
 
