@@ -61,28 +61,57 @@ function review(pending: PendingChanges, { reports, approved, sequence }: PassCo
   const earlier = new Map(pending.previous?.recreateGrants?.map((grant) => [grant.cluster, grant]));
   const grants: RecreateGrant[] = [];
   const waiting: { cluster: string; message: string }[] = [];
-  for (const { clusters, from, to } of pairGroups(pending.before, pending.wanted)) {
-    if (!from || !to || !asksToRecreate(workManifest(to))) continue;
-    for (const cluster of clusters.names) {
-      const copy = { cluster, from: from.work, to: to.work, report: reports.get(cluster) };
-      const grant = earlier.get(cluster);
-      if (grant && /* mutant: grant-for-one-work */ grant.work === to.work.id && !isSpent(grant, pending, copy)) {
-        grants.push({ ...grant, work: to.work.id });
-        continue;
-      }
-      const request = requestOf(pending, copy);
-      if (!request) continue;
-      if (approved.resources.has(pending.key) || approved.clusters.has(cluster))
-        grants.push({ cluster, work: to.work.id, uid: request.uid, sequence });
-      else waiting.push({ cluster, message: request.message });
+  const unasked: Copy[] = [];
+  const isApproved = approved.resources.has(pending.key);
+  for (const copy of copiesOf(pending, reports)) {
+    const { cluster, to } = copy;
+    const grant = earlier.get(cluster);
+    if (grant && /* mutant: grant-for-one-work */ grant.work === to.id && !isSpent(grant, pending, copy)) {
+      grants.push({ ...grant, work: to.id });
+      continue;
     }
+    const request = requestOf(pending, copy);
+    if (!request) unasked.push(copy);
+    else if (isApproved || approved.clusters.has(cluster))
+      grants.push({ cluster, work: to.id, uid: request.uid, sequence });
+    else waiting.push({ cluster, message: request.message });
   }
+  if (isApproved && grants.length === 0) grants.push(...grantsForNewChange(pending, unasked, sequence));
   pending.recreateGrants = grants.sort((a, b) => compareText(a.cluster, b.cluster));
   for (const [message, alike] of groupBy(waiting, (each) => each.message))
     pending.note(recreateApprovalGate.wait('Recreate', ClusterSet.of(alike.map(({ cluster }) => cluster)), message));
 }
 
-/** A grant ends once its Work is applied, or once the agent has seen it and still asks, as for another object. */
+/** The copies whose wanted Work has the annotation `gitmada.io/recreate`. */
+function copiesOf({ before, wanted }: PendingChanges, reports: PassContext['reports']): Copy[] {
+  return [...pairGroups(before, wanted)].flatMap(({ clusters, from, to }) =>
+    from && to && asksToRecreate(workManifest(to))
+      ? clusters.names.map((cluster) => ({ cluster, from: from.work, to: to.work, report: reports.get(cluster) }))
+      : [],
+  );
+}
+
+/**
+ * For an approval that names the resource, although no cluster asks for one. The hub cannot foresee every recreation,
+ * such as that of a custom resource. So the approval covers the change that it was committed with, unless the resource
+ * is also leaving a cluster, which may be all that was meant.
+ */
+function grantsForNewChange(pending: PendingChanges, copies: readonly Copy[], sequence: number): RecreateGrant[] {
+  if (clustersOf(pending.before).minus(clustersOf(pending.wanted)).size > 0) return [];
+  return copies
+    .filter((copy) => copy.from.id !== copy.to.id && !wasWanted(pending, copy))
+    .map(({ cluster, to }) => ({ cluster, work: to.id, sequence }));
+}
+
+/** Whether the last decision already wanted this Work on the cluster. */
+function wasWanted({ previous }: PendingChanges, { cluster, to }: Copy): boolean {
+  return clustersOf(previous?.target.filter(({ work }) => work === to.id) ?? []).has(cluster);
+}
+
+/**
+ * A grant ends once its Work is applied. It also ends if the agent has seen it and still asks for an approval, which
+ * means that the object in the cluster is not the one that was approved.
+ */
 function isSpent(grant: RecreateGrant, { key }: PendingChanges, { report }: Copy): boolean {
   const entry = report?.works.get(key);
   if (entry?.work !== grant.work) return false;
@@ -109,10 +138,9 @@ function requestOf(pending: PendingChanges, copy: Copy): Request | undefined {
 }
 
 /** Once the Work is released, the hub has no earlier Work to compare it with. So the wait stays until the agent reports. */
-function expectedEarlier({ previous }: PendingChanges, { cluster, to }: Copy): Request | undefined {
-  const wait = previous?.waits.find(
-    (each) => recreateApprovalGate.matches(each, 'Recreate') && each.clusters.has(cluster),
+function expectedEarlier(pending: PendingChanges, copy: Copy): Request | undefined {
+  const wait = pending.previous?.waits.find(
+    (each) => recreateApprovalGate.matches(each, 'Recreate') && each.clusters.has(copy.cluster),
   );
-  const isSameWork = wait && clustersOf(previous?.target.filter(({ work }) => work === to.id) ?? []).has(cluster);
-  return isSameWork ? { message: wait.message } : undefined;
+  return wait && wasWanted(pending, copy) ? { message: wait.message } : undefined;
 }

@@ -4,7 +4,7 @@ import { deletionsToApprove } from '../../../src/review/deletions-to-approve.js'
 import { writeLedger } from '../../../src/state/ledger-branch.js';
 import { projectLedger } from '../../../src/state/projection.js';
 import { InMemoryFleet } from '../../support/in-memory-fleet.js';
-import { approval, cluster, policy } from '../../support/manifests.js';
+import { approval, cluster, on, policy } from '../../support/manifests.js';
 
 const claim = (storageClassName, annotations: object = { 'gitmada.io/recreate': 'true' }) => ({
   apiVersion: 'v1',
@@ -67,6 +67,20 @@ describe('recreating a claim', () => {
       await fleet.commit(...base, claim(later), approved());
       expect([fleet.waits('data'), sentTo(fleet, 'a')]).toEqual([WAITS, undefined]);
     }
+  });
+
+  it('takes an approval that is committed with a change whose effect only the cluster knows', async () => {
+    const sized = (storage) => ({ ...claim(''), spec: { resources: { requests: { storage } } } });
+    const fleet = await fleetWith(sized('3Gi'));
+    await fleet.commit(...base, sized('2Gi'), approved());
+    expect(sentTo(fleet, 'a')).toEqual([{ work: workOf(fleet) }]);
+    fleet.reportHealthy('a', 'b');
+    expect(sentTo(fleet, 'a')).toBeUndefined();
+
+    // This approval is for the deletion on b.
+    const onlyA = policy('all', [claim('')], on('a'));
+    await fleet.commit(cluster('a'), cluster('b'), onlyA, sized('1Gi'), approved('move'));
+    expect(sentTo(fleet, 'a')).toBeUndefined();
   });
 
   it('asks again if the agent has seen the approval, and finds another object', async () => {
