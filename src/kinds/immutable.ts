@@ -95,11 +95,24 @@ export function changedImmutableFields(from: Manifest, to: Manifest): string[] {
     .filter(({ path }) => !isIgnored(ignoredFieldsOf(to), ...path.split('.')))
     .filter((each) => {
       const [before, after] = [valueOf(each, from), valueOf(each, to)];
+      if (each.path === 'spec.clusterIP' && dropsHeadless(from, to)) return true;
       // The cluster never assigns "None", so a Service that turns headless is sure to differ.
       const isUnknown = each.isAssigned && (after === undefined || (before === undefined && after !== 'None'));
       return !isUnknown && !sameJson(before, after);
     })
     .map(({ path }) => path);
+}
+
+/** Whether a headless Service's manifest now asks for a cluster IP. An update keeps "None", in most cases with no error. */
+export function dropsHeadless(from: Manifest, to: Manifest): boolean {
+  return (
+    groupKindOf(to) === 'Service' &&
+    stringAt(from, 'spec', 'clusterIP') === 'None' &&
+    stringAt(to, 'spec', 'type') !== 'ExternalName' &&
+    ['clusterIP', 'clusterIPs'].every(
+      (name) => withoutEmpty(valueAt(to, 'spec', name)) === undefined && !isIgnored(ignoredFieldsOf(to), 'spec', name),
+    )
+  );
 }
 
 function valueOf({ path, normalize, default: byDefault }: ImmutableField, object: Manifest): Json | undefined {

@@ -25,3 +25,7 @@ export const SECRETS = type('v1', 'Secret', true);
 export const CLAIMS = type('v1', 'PersistentVolumeClaim', true);
 export const VOLUMES = type('v1', 'PersistentVolume', false);
 export const CONTROLLER_REVISIONS = type('apps/v1', 'ControllerRevision', true);
+export const SERVICES = type('v1', 'Service', true);
+export const WEBHOOK_CONFIGURATIONS = ['Mutating', 'Validating'].map((stage) =>
+  type('admissionregistration.k8s.io/v1', `${stage}WebhookConfiguration`, false),
+);

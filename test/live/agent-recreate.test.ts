@@ -7,6 +7,7 @@ import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { connect } from '../../src/kube/client.js';
 import { KubeError } from '../../src/kube/errors.js';
 import { systemClock } from '../../src/runtime/clock.js';
+import { configMapWebhook } from '../support/config-map-webhook.js';
 import { until, useCluster, work } from './agent-rig.js';
 
 const rig = useCluster();
@@ -241,6 +242,82 @@ describe('gitmada.io/recreate', () => {
     expect(await messageOn(r, next[0])).toContain('already recreated from this manifest');
   });
 
+  it('makes a Service stop being headless, which an update would skip without an error', async () => {
+    const r = rig('headless');
+    const service = (name, clusterIP, metadata) =>
+      r.object('v1', 'Service', name, { metadata, spec: { clusterIP, ports: [{ port: 80 }] } });
+    const annotated = (more) => ({ annotations: { ...RECREATE.annotations, ...more } });
+    const all = (clusterIP) => [
+      service('asked', clusterIP, RECREATE),
+      service('unasked', clusterIP, {}),
+      service('kept', clusterIP, annotated({ 'helm.sh/resource-policy': 'keep' })),
+      service('ignored', clusterIP, annotated({ 'gitmada.io/ignore-fields': '/spec/clusterIP' })),
+    ];
+    await r.sync(all('None'));
+    await r.publish(all(undefined));
+    const changes = await dryRun(r.options(), new AbortController().signal);
+    expect(changes.filter(({ action }) => action === 'replace')).toMatchObject([{ key: keyOfManifest(all('')[0]) }]);
+    expect(await r.once()).toEqual([]);
+    const addresses = await Promise.all(all('').map(async (each) => (await r.get(each)).spec.clusterIP));
+    expect(addresses).toEqual([expect.stringMatching(/^\d/), 'None', 'None', 'None']);
+  });
+
+  it("follows a CRD's rules: one that fixes a value, however it is worded, and none that orders values", async () => {
+    const r = rig('rules');
+    const crd = r.crd();
+    const guarded = (rule) => ({ type: 'integer', 'x-kubernetes-validations': [rule] });
+    const properties = {
+      computed: guarded({ rule: 'self == oldSelf', messageExpression: "'Stays at %d for good'.format([oldSelf])" }),
+      version: guarded({ rule: 'self >= oldSelf', message: 'The version cannot be changed to an older one' }),
+      root: { type: 'integer' },
+    };
+    Object.assign(crd.spec.versions[0].schema.openAPIV3Schema, {
+      properties: { spec: { type: 'object', properties } },
+      'x-kubernetes-validations': [{ rule: 'self.spec.root == oldSelf.spec.root', message: 'Choose it once' }],
+    });
+    const widget = (name, value, metadata: object = RECREATE) => ({
+      ...r.widget(name, metadata),
+      spec: { root: 0, [name]: value },
+    });
+    const all = (value) => Object.keys(properties).map((name) => widget(name, value));
+    await r.sync([crd, ...all(2)]);
+    await r.publish([crd, ...all(1)]);
+    expect(await r.once()).toEqual([expect.stringContaining('cannot be changed to an older one')]);
+
+    await r.publish([crd, widget('computed', 1), widget('root', 3, {}), widget('version', 2)]);
+    expect(await r.once()).toEqual([expect.stringContaining('Widget rules/root: content is immutable')]);
+    const get = (address, ...rest) =>
+      address.type.kind === crd.kind && address.name === crd.metadata.name
+        ? Promise.reject(new KubeError(403, 'Forbidden', 'May not read the CRD'))
+        : r.kube.get(address, ...rest);
+    expect(await r.once({ kube: { ...r.kube, get } })).toEqual([expect.stringContaining('Choose it once')]);
+  });
+
+  it('does not stop a webhook that would have to admit its own replacement', async () => {
+    const r = rig('own-webhook');
+    const metadata = { annotations: { ...RECREATE.annotations, 'gitmada.io/cascade': 'Orphan' } };
+    const service = (clusterIP) =>
+      r.object('v1', 'Service', 'hook', {
+        metadata: RECREATE,
+        spec: { clusterIP, selector: { app: 'hook' }, ports: [{ port: 443 }] },
+      });
+    const deployment = (name, tier, more = {}) => workload(r, 'Deployment', name, tier, { replicas: 0, ...more });
+    await r.sync([service(undefined), deployment('hook', 'a'), deployment('other', 'a')]);
+    const configuration = configMapWebhook(r.ns, { service: { namespace: r.ns, name: 'hook' } }, 1);
+    Object.assign(configuration.webhooks[0].rules[0], { apiGroups: ['*'], resources: ['pods', 'endpointslices'] });
+    await r.create(configuration);
+    onTestFinished(() => r.delete(configuration));
+
+    await r.publish([service('None'), deployment('hook', 'b'), deployment('other', 'b')]);
+    const writes = await r.recordWrites();
+    expect((await r.once()).sort()).toEqual([
+      expect.stringMatching(/Deployment own-webhook\/hook.*webhook check.example.com.*gitmada.io\/cascade: Orphan/),
+      expect.stringMatching(/Service own-webhook\/hook.*webhook check.example.com/),
+    ]);
+    expect(deletionsIn(await writes()).map(({ objectRef }) => objectRef.name)).toEqual(['other']);
+    await r.sync([service(undefined), deployment('hook', 'b', { metadata }), deployment('other', 'b')]);
+  });
+
   it('leaves no pod without an owner, and keeps a count that the manifest does not set', async () => {
     const r = rig('workloads');
     const metadata = { annotations: { ...RECREATE.annotations, 'gitmada.io/cascade': 'Orphan' } };
@@ -377,6 +454,26 @@ describe('an object that holds data', () => {
     await r.delete(kept);
     await r.once();
     expect((await r.get(next[0])).spec.scope).toBe('Cluster');
+  });
+
+  it('includes a built-in object that owns a claim, and values that a Lua rule retains', async () => {
+    const r = rig('owners');
+    const script = 'function Retain(desired, observed) desired.data = observed.data return desired end';
+    const settings = { rules: [{ apiVersion: 'v1', kind: 'Secret', operation: 'retention', script }] };
+    const all = (v) => [
+      workload(r, 'Deployment', 'operator', v, { replicas: 0 }),
+      r.object('v1', 'Secret', 'db', { metadata: RECREATE, type: `example.com/${v}`, stringData: { key: 'changeme' } }),
+    ];
+    await r.sync(all('a'), { settings });
+    const [operator, secret] = all('b');
+    const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'operator', uid: await uidOf(r, operator) };
+    await r.create(claim(r, 'a', { ownerReferences: [owner] }));
+    await r.patch(secret, { stringData: { key: 'generated' } });
+    await r.sync(all('b'), { settings });
+    expect(await Promise.all(all('b').map((each) => messageOn(r, each)))).toEqual([
+      expect.stringContaining('needs approval, because PersistentVolumeClaim owners/data would be deleted'),
+      expect.stringContaining('needs approval, because the values of key were set in the cluster'),
+    ]);
   });
 
   it('includes a Secret with generated keys, and a custom resource with a finalizer or claims', async () => {

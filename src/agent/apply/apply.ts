@@ -13,6 +13,7 @@ import {
   writeOrRecreate,
 } from '../recreate/create-new.js';
 import { deleteIfImmutable, previewIfImmutable } from '../recreate/delete-old.js';
+import { deleteIfHeadless, previewIfHeadless } from '../recreate/headless.js';
 import type { WriteKind } from './decide-write.js';
 import { type ObjectReading, objectStateOf, readAndDecide, resultFromCache, applyResultOf } from './read.js';
 import type { ApplyResult } from './results.js';
@@ -45,7 +46,10 @@ async function prepare(desired: ServedObject, context: HandlerContext): Promise<
     before: applyResultOf(state, { applied: false }),
     run: () => writeWithRetries(reading, context),
     preview: (signal) =>
-      previewWrite(reading, context, signal).catch((error: unknown) => previewIfImmutable(error, reading, context)),
+      previewWrite(reading, context, signal).then(
+        async (preview) => (await previewIfHeadless(reading, context)) ?? preview,
+        (error: unknown) => previewIfImmutable(error, reading, context),
+      ),
     noticeOf: ({ report, recreated }, isRepair) => {
       if (!report.applied) return undefined;
       return recreated ? recreatedNotice(desired) : noticeOf(desired, decision, isRepair);
@@ -64,10 +68,12 @@ async function writeWithRetries(first: ObjectReading, context: HandlerContext): 
     const { state, decision } = reading;
     if (typeof decision !== 'string') return withRecreatingStatus(applyResultOf(state, decision), desired, context);
     try {
-      const result = await write(reading, context).catch((error: unknown) => {
-        if (attempt > ATTEMPTS) throw error;
-        return deleteIfImmutable(error, reading, context);
-      });
+      const result =
+        (await deleteIfHeadless(reading, context)) ??
+        (await write(reading, context).catch((error: unknown) => {
+          if (attempt > ATTEMPTS) throw error;
+          return deleteIfImmutable(error, reading, context);
+        }));
       if (result !== 'Changed') return result;
     } catch (error) {
       if (!hasStatus(error, 409) || attempt >= ATTEMPTS) throw error;

@@ -29,7 +29,7 @@ const NEW_PODS = 'The pod template would change: expect its pods to be replaced.
 export async function previewWrite(
   reading: ObjectReading,
   context: HandlerContext,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<ChangePreview | undefined> {
   const { desired, autoscaled } = reading.state;
   if ((await context.lookups.namespaceOf(desired.key)) === 'Missing')

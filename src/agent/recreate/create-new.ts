@@ -36,6 +36,7 @@ export async function writeOrRecreate(reading: ObjectReading, context: HandlerCo
   if (!record) return writeObject(reading, context);
   if (!awaitsCreation(reading.state)) {
     const written = await writeObject(reading, context);
+    // The record has no more use if the old object was updated after all, or a later Work has been applied.
     const isObsolete = written.metadata.uid === record.uid || (record.work !== desired.id && !record.step);
     if (isObsolete) context.inventory.update(desired.key, { recreation: undefined });
     return written;
@@ -50,6 +51,7 @@ export async function writeOrRecreate(reading: ObjectReading, context: HandlerCo
   return written;
 }
 
+/** Creates the workload with the old one's replica count, if that is to be kept. */
 async function writeWithReplicas(
   reading: ObjectReading,
   { work, replicas }: RecreationRecord,

@@ -2,15 +2,18 @@
 import { type Manifest, describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
 import { ignoredFieldsOf, isIgnored } from '../../api/kubernetes/ignored-fields.js';
 import { describeMark, keepMarkOf } from '../../api/kubernetes/keep-marks.js';
+import { asksToRecreate } from '../../api/kubernetes/recreation.js';
 import { ensure } from '../../base/collections.js';
 import { objectAt, objectsAt, stringAt, valueAt } from '../../base/json.js';
 import { builtInScope } from '../../kinds/scope.js';
 import type { Cascade, LiveObject } from '../../kube/api.js';
 import { CLAIMS, JOBS, NAMESPACES, PODS, SECRETS, VOLUMES } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
+import type { ObjectState } from '../apply/decide-write.js';
+import { withRetainedFields } from '../apply/retain/retain.js';
 import { CRD, groupKindAt } from '../apply/stages.js';
 import { describeKey } from '../describe.js';
-import { type ServedObject, desiredManifest } from '../desired/desired-state.js';
+import { desiredManifest } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { ourFields } from '../live/fingerprint.js';
 import { collect } from '../live/lookups.js';
@@ -18,39 +21,52 @@ import { isHeld } from '../live/observation.js';
 
 /** Why the object's content in this cluster calls for an approval. The text follows "because". */
 export async function describeLiveData(
-  desired: ServedObject,
+  state: ObjectState,
   live: LiveObject,
   cascade: Cascade,
   context: HandlerContext,
 ): Promise<string | undefined> {
+  const manifest = desiredManifest(state.desired);
   if (['Secret', 'ConfigMap'].includes(groupKindOf(live))) {
-    const keys = keysOfOthers(desiredManifest(desired), live);
+    const keys = keysOfOthers(manifest, withRetainedFields(manifest, live, state, context), live);
     if (keys.length > 0)
       return `the values of ${keys.slice(0, 5).join(', ')} were set in the cluster and would be lost`;
   }
-  if (builtInScope(live)) return undefined;
-  // An operator's finalizer is how it tears down what it made, which may be a database outside the cluster.
+  const isBuiltIn = Boolean(builtInScope(live));
+  // Few built-in objects own data, so search only if this one is to be recreated.
+  if (isBuiltIn && !asksToRecreate(manifest)) return undefined;
+  // An operator's finalizer deletes what the operator made, which may be a database outside the cluster.
   const [finalizer] = live.metadata.finalizers ?? [];
-  if (finalizer) return `its finalizer ${finalizer} may delete what the ${live.kind} stands for`;
-  return cascade === 'Orphan' ? undefined : describeOwnedData(live, context);
+  if (finalizer && !isBuiltIn)
+    return `its finalizer ${finalizer} may delete the resources that this ${live.kind} manages`;
+  return cascade === 'Orphan' ? undefined : describeOwnedData(live, isBuiltIn, context);
 }
 
-/** The keys that someone else has added, or has filled in where the manifest leaves them empty or ignores them. */
-function keysOfOthers(manifest: Manifest, live: LiveObject): string[] {
+/**
+ * The keys that someone else has added or filled in. `retained` is the manifest with the live values that an update
+ * would keep, because they are ignored or a Lua rule retains them.
+ */
+function keysOfOthers(manifest: Manifest, retained: Manifest, live: LiveObject): string[] {
   const ignored = ignoredFieldsOf(manifest);
   return ['data', 'binaryData'].flatMap((map) =>
     Object.entries(objectAt(live, map) ?? {}).flatMap(([key, value]) => {
       const written = valueAt(manifest, map, key);
       const isOurs = valueAt(ourFields(live), `f:${map}`, `f:${key}`) !== undefined;
-      return value && value !== written && (isIgnored(ignored, map, key) || (!written && !isOurs)) ? [key] : [];
+      const isKept = isIgnored(ignored, map, key) || valueAt(retained, map, key) === value;
+      return value && value !== written && (isKept || (!written && !isOurs)) ? [key] : [];
     }),
   );
 }
 
 /** Finds a claim, volume, Secret, Job or Namespace that the garbage collector would delete after the object. */
-async function describeOwnedData(live: LiveObject, context: HandlerContext): Promise<string | undefined> {
+async function describeOwnedData(
+  live: LiveObject,
+  isBuiltIn: boolean,
+  context: HandlerContext,
+): Promise<string | undefined> {
   const { namespace, uid } = live.metadata;
-  const leadsToObject = ownerSearch(uid, context);
+  // What a workload's pods own, such as the claim of an ephemeral volume, is lost whenever a pod is replaced.
+  const leadsToObject = ownerSearch(uid, isBuiltIn ? 'Pod' : undefined, context);
   try {
     for (const type of [CLAIMS, SECRETS, JOBS, ...(namespace ? [] : [VOLUMES, NAMESPACES])]) {
       const owned = await collect(context.kube, { type, namespace, metadataOnly: true }, (object) =>
@@ -61,17 +77,26 @@ async function describeOwnedData(live: LiveObject, context: HandlerContext): Pro
     }
     return undefined;
   } catch (error) {
+    if (isBuiltIn && hasStatus(error, 403, 404)) return undefined;
     if (hasStatus(error, 403)) return 'the agent lacks the rights to see whether it owns claims, Secrets or Jobs';
     throw error;
   }
 }
 
-/** Returns a test of whether `uid` is among an object's owners, or their owners in turn. Each owner is read once. */
-function ownerSearch(uid: string, { kube, catalog }: HandlerContext): (object: LiveObject) => Promise<boolean> {
+/**
+ * Returns a test of whether `uid` is among an object's owners, or their owners in turn. Each owner is read once, and
+ * those of the kind `skipped` do not count.
+ */
+function ownerSearch(
+  uid: string,
+  skipped: string | undefined,
+  { kube, catalog }: HandlerContext,
+): (object: LiveObject) => Promise<boolean> {
   const owners = new Map<string, Promise<LiveObject | undefined>>();
   const search = async (object: LiveObject, seen: Set<string>): Promise<boolean> => {
     for (const reference of objectsAt(object, 'metadata', 'ownerReferences')) {
       const owner = reference as { apiVersion: string; kind: string; name: string; uid: string };
+      if (owner.kind === skipped) continue;
       if (owner.uid === uid) return true;
       const type = catalog.findAny(owner);
       if (!type || seen.has(owner.uid)) continue;
@@ -101,7 +126,7 @@ export async function describeUse(live: LiveObject, context: HandlerContext): Pr
     ),
   );
   return users.length > 0
-    ? 'The claim is not recreated while a pod uses it. Revert the change, or scale its workload to 0 first'
+    ? 'The claim is not recreated while a pod uses it. Revert the change. For other storage, add a claim with a new name and copy the data'
     : undefined;
 }
 

@@ -17,6 +17,7 @@ import type { HandlerContext } from '../handlers/handler.js';
 import { problemWithCreating } from './create-check.js';
 import { describeLiveData, describeUse } from './data.js';
 import { isNeededByAgent } from './own-rights.js';
+import { describeOwnWebhook } from './own-webhook.js';
 
 export type Recreation =
   | { readonly action: 'Recreate'; readonly cascade: Cascade }
@@ -25,7 +26,7 @@ export type Recreation =
   /** `why` says what stands in the way, and the next step. */
   | { readonly action: 'Refuse'; readonly why: string };
 
-/** How often one Work may replace objects that someone else keeps creating in place of ours. */
+/** If someone else keeps creating the object with the old value, one Work replaces it at most this many times. */
 const MOST_RECREATIONS = 3;
 
 const refuse = (why: string): Recreation => ({ action: 'Refuse', why });
@@ -43,7 +44,7 @@ export async function decideRecreation(
     return refuse(`The ${kind} is never recreated, because the agent needs it to run. ${alternativeFor(manifest)}`);
   const cascade = cascadeOf(state, live);
   if (!cascade) return refuse(`Set its annotation ${ANNOTATIONS.cascade} to one of ${CASCADES.join(', ')}`);
-  const liveData = isRoleBinding(live) ? undefined : await describeLiveData(desired, live, cascade, context);
+  const liveData = isRoleBinding(live) ? undefined : await describeLiveData(state, live, cascade, context);
   const objection = /* mutant: objection-to-recreating */ objectionToRecreating(desired.work, live, fields);
   if (objection) return refuse(liveData && !asksToRecreate(manifest) ? alternativeFor(manifest) : objection);
   if (/* mutant: recreate-loop */ wouldLoop(state, live)) {
@@ -54,7 +55,7 @@ export async function decideRecreation(
   // The unfenced client, because `context.kube` refuses even a server-side dry run during `--dry-run`.
   const problem = await /* mutant: dry-run-create */ problemWithCreating(desired, live, context.options.kube);
   if (problem) return refuse(`The ${kind} is not recreated, because the new one could not be created: ${problem}`);
-  const use = await describeUse(live, context);
+  const use = (await describeOwnWebhook(manifest, live, cascade, context.kube)) ?? (await describeUse(live, context));
   if (use) return refuse(use);
 
   const because = reasonToApproveRecreating(live, manifest) ?? liveData;
@@ -80,8 +81,8 @@ function wouldLoop({ desired, entry }: ObjectState, { metadata: { uid } }: LiveO
 }
 
 /**
- * An approval names one Work and one UID. If it was committed together with the change, the hub knew no UID, and it
- * covers the object that we applied from an earlier manifest. The new object is neither, so it is never covered.
+ * An approval names a Work, and the UID of the object that may be deleted. If it was committed together with the change,
+ * it has no UID, and covers only an object that we applied from an earlier manifest. So it never covers the new object.
  */
 function isApproved({ desired, entry }: ObjectState, live: LiveObject, { desiredState }: HandlerContext): boolean {
   const { uid } = live.metadata;

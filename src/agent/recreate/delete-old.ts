@@ -1,5 +1,5 @@
 // The first half of recreating an object: after a refused update, delete it, or say why not.
-import { groupKindOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, groupKindOf } from '../../api/kubernetes/identity.js';
 import { numberAt } from '../../base/json.js';
 import { describeImmutable, isRoleBinding, recreateApprovalMessage } from '../../api/kubernetes/recreation.js';
 import type { Cascade, LiveObject } from '../../kube/api.js';
@@ -60,7 +60,11 @@ export async function previewIfImmutable(
     const { message = '' } = statusOf(recreation, error, fields, state);
     return { action: recreation.action === 'Refuse' ? 'fail' : 'wait', details: [message] };
   }
-  const detail = `${describeImmutable(fields)}, so the object would be deleted with cascade ${recreation.cascade} and created again.`;
+  return previewOf(fields, recreation.cascade);
+}
+
+export function previewOf(fields: readonly string[], cascade: Cascade): ChangePreview {
+  const detail = `${describeImmutable(fields)}, so the object would be deleted with cascade ${cascade} and created again.`;
   return { action: 'replace', details: [detail] };
 }
 
@@ -71,17 +75,19 @@ function statusOf(
   { desired: { key, work } }: ObjectState,
 ): ApplyStatus {
   const subject = describeKey(key);
-  if (recreation.action === 'AwaitApproval') {
-    const message = `${recreateApprovalMessage(subject, recreation.because, fields)}.`;
-    return { applied: false, reason: 'NeedsApproval', message };
-  }
+  if (recreation.action === 'AwaitApproval') return approvalStatus(key, recreation.because, fields);
   const rights = isRoleBinding(work.manifest) ? ', so the old role is still granted' : '';
   const next = recreation.why.replace(/\.$/, '');
   const message = `Cannot apply ${subject}: ${describeImmutable(fields)}${rights}. ${next}. (${describeFailure(error, key)})`;
   return { applied: false, reason: 'ApplyFailed', message };
 }
 
-async function deleteOld(
+export function approvalStatus(key: ResourceKey, because: string, fields: readonly string[]): ApplyStatus {
+  const message = `${recreateApprovalMessage(describeKey(key), because, fields)}.`;
+  return { applied: false, reason: 'NeedsApproval', message };
+}
+
+export async function deleteOld(
   state: ObjectState,
   object: LiveObject,
   { fields, cascade }: { fields: readonly string[]; cascade: Cascade },

@@ -42,9 +42,10 @@ interface SetPod {
 }
 
 /**
- * A running pod cannot gain a volume. When a claim template is added, the StatefulSet's controller keeps failing to
- * update the first such pod, and never rolls any. So this deletes those pods one at a time, lowest first, as the
- * controller creates none above a pod that it is stuck on. Returns true once no such pod is left.
+ * A running pod cannot gain a volume. After a claim template is added, the StatefulSet's controller keeps failing to
+ * update the first pod that lacks the claim, and never rolls any. So this deletes those pods one at a time. It starts at
+ * the lowest ordinal, because the controller does not get past the pod that it fails on, and would not replace a later
+ * one. Returns true once every pod has all its claims.
  */
 export async function restartPodsThatLackClaims(set: LiveObject, kube: KubeApi): Promise<boolean> {
   const { namespace, name } = set.metadata;

@@ -11,10 +11,12 @@ import { hasFeature } from '../../api/protocol/agent-features.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { Work } from '../../api/protocol/work.js';
 import { groupBy } from '../../base/collections.js';
+import { stringAt } from '../../base/json.js';
 import { recreateApprovalGate } from '../../decide/gates/recreate-approval.js';
 import type { ResourcePlacement } from '../../decide/model/placement.js';
 import { type ImmutableChange, immutableChange } from '../../decide/model/recreation.js';
 import { changesBetween } from '../../decide/model/work-changes.js';
+import { dropsHeadless } from '../../kinds/immutable.js';
 import { builtInScope } from '../../kinds/scope.js';
 import type { BindingPair } from './comparison.js';
 import type { ResourceRisk } from './resource-risk.js';
@@ -49,13 +51,13 @@ export function immutableRisks(
   }));
 }
 
-/** The clusters on which the change only approves a recreation that has been waiting. */
+/** The clusters on which the change approves a recreation that is not listed yet, such as one that has been waiting. */
 function newlyApproved(
   { before, after }: BindingPair,
   listed: readonly { cluster: string }[],
 ): (Finding & { cluster: string })[] {
   const known = new Set([...(before.recreateGrants ?? []), ...listed].map(({ cluster }) => cluster));
-  const message = 'Is deleted and created again, as approved';
+  const message = 'Is deleted and created again if an immutable field differs, as approved';
   return (after.recreateGrants ?? [])
     .filter(({ cluster }) => !known.has(cluster))
     .map(({ cluster }) => ({ cluster, reason: 'Recreated', message }));
@@ -78,8 +80,10 @@ function findingOf(
     const message = `Is deleted and created again, unless this change restores its immutable fields${effectOf(to)}`;
     return (objection ?? approval) ? undefined : { reason: 'Recreated', message };
   }
-  if (objection)
-    return { reason: 'ImmutableField', message: `The update will fail${rights}, because ${cause}. ${objection}` };
+  const isAccepted = (stringAt(to.manifest, 'spec', 'type') ?? 'ClusterIP') === 'ClusterIP';
+  const outcome =
+    isAccepted && dropsHeadless(from.manifest, to.manifest) ? 'The Service stays headless' : 'The update will fail';
+  if (objection) return { reason: 'ImmutableField', message: `${outcome}${rights}, because ${cause}. ${objection}` };
   const effect = approval ? `. That is approved, although ${approval}` : effectOf(to);
   return { reason: 'Recreated', message: `Is deleted and created again, because ${cause}${effect}` };
 }

@@ -41,6 +41,7 @@ it.each([
   ['a claim template', set('a', { x: 1 }), set('a', { x: 2 }, RECREATE), /^Recreated: .*pods and claims are kept/],
   ['the name of a claim template', set('a', {}), set('b', {}, RECREATE), /^HeldDeletion: .*empty volumes/],
   ['a Service to headless', service(undefined), service('None'), /^ImmutableField: .*spec.clusterIP/],
+  ['a Service from headless', service('None'), service(undefined), /^ImmutableField: The Service stays headless/],
   ['an immutable ConfigMap', frozen('a'), frozen('b'), /^ImmutableField: .*data is immutable/],
 ])('names a change of %s as a risk', async (_, from, to, risk) => {
   expect(await risksOf(from, to)).toEqual([expect.stringMatching(risk)]);
