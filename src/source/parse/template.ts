@@ -16,6 +16,7 @@ import { isNeverPropagated, pruneManifest } from '../../kinds/prune.js';
 import { BUILT_IN_KINDS, builtInScope, type Scopes } from '../../kinds/scope.js';
 import { duplicateVariableWarnings } from '../../kinds/duplicates.js';
 import { foldSecret, secretProblems } from '../../kinds/secret.js';
+import { withoutNullMetadata } from './null-metadata.js';
 import { hookWarnings } from './skipped-hooks.js';
 
 type Typed = JsonObject & { apiVersion: string; kind: string };
@@ -64,10 +65,11 @@ const NAMED_BY_SUBDOMAIN = z.object({ metadata: metadata(dnsSubdomain) });
 const NAMED_FREELY = z.object({ metadata: metadata(objectName) });
 
 export function readTemplate(
-  object: Typed,
+  document: Typed,
   location: SourceLocation,
   report: (problem: FieldProblem) => void,
 ): ParsedTemplate | undefined {
+  const object = withoutNullMetadata(document, report);
   if (isNeverPropagated(object)) {
     const message = `A ${object.kind} belongs to one cluster and is never propagated. Remove it.`;
     report({ severity: 'warning', path: ['kind'], code: 'NeverPropagated', message });

@@ -144,3 +144,23 @@ it('takes a key without a value in stringData, with a warning', async () => {
   expect((await load({ 'a.yaml': text })).diagnostics).toMatchObject([{ severity: 'warning', line: 5 }]);
   expect((await manifestOf(text)).data).toEqual({ token: null });
 });
+
+describe('a label or annotation without a value', () => {
+  it('is read as kubectl reads it, with a warning', async () => {
+    const metadata = { labels: { a: null, b: '1' }, annotations: { c: null } };
+    const files = { 'a.yaml': object('v1', 'ConfigMap', metadata) };
+    expect((await load(files)).diagnostics).toMatchObject([{ severity: 'warning' }, { severity: 'warning' }]);
+    const { labels, annotations } = (await manifestOf(files['a.yaml'])).metadata;
+    expect({ labels, annotations }).toEqual({ labels: { b: '1' }, annotations: { c: '' } });
+  });
+
+  it("is taken in a CronJob's Job template", async () => {
+    const spec = { schedule: '0 0 * * *', jobTemplate: { metadata: { annotations: { a: null } } } };
+    expect((await load({ 'a.yaml': { ...object('batch/v1', 'CronJob'), spec } })).diagnostics).toEqual([]);
+  });
+
+  it("is refused if it is one of gitmada's", async () => {
+    const annotations = { 'gitmada.io/recreate': null };
+    expect(await errorsOf({ 'a.yaml': object('v1', 'ConfigMap', { annotations }) })).toHaveLength(1);
+  });
+});

@@ -1,4 +1,4 @@
-import { type JsonObject, objectAt, valueAt } from '../../../base/json.js';
+import { type JsonObject, isObject, objectAt, valueAt } from '../../../base/json.js';
 import { groupKindOf } from '../../kubernetes/identity.js';
 import { NEVER_RECREATED } from '../../kubernetes/recreation.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
@@ -58,7 +58,11 @@ export function checkJobTemplate(object: JsonObject & { apiVersion: string; kind
   const onPods = misplacedAnnotations({ apiVersion: 'v1', kind: 'Pod' }, object, [...job, 'spec', 'template']);
   if (job.length === 0) return onPods;
   const base = [...job, 'metadata', 'annotations'];
-  const { problems } = checkSchema(annotations, valueAt(object, ...base) ?? {});
+  const written = valueAt(object, ...base) ?? {};
+  // kubectl leaves out an annotation that is null, and so does the agent.
+  const isSet = ([key, value]: [string, unknown]): boolean => value !== null || key.startsWith('gitmada.io/');
+  const set = isObject(written) ? Object.fromEntries(Object.entries(written).filter(isSet)) : written;
+  const { problems } = checkSchema(annotations, set);
   return [
     ...problems.map((problem) => ({
       ...problem,

@@ -46,6 +46,8 @@ export function jobOf(cronJob: Manifest): Manifest {
   const template = objectAt(cronJob, 'spec', 'jobTemplate');
   const own: Partial<Manifest['metadata']> | undefined = objectAt(template, 'metadata');
   const inherited = Object.fromEntries(Object.entries(annotations).filter(([key]) => INHERITED.includes(key)));
+  // Kubernetes never sees an annotation that is null in the template, so its own Jobs would lack it too.
+  const written = Object.entries(own?.annotations ?? {}).filter(([, value]) => typeof value === 'string');
   return {
     apiVersion: 'batch/v1',
     kind: 'Job',
@@ -53,7 +55,7 @@ export function jobOf(cronJob: Manifest): Manifest {
       namespace,
       name,
       ...(own?.labels && { labels: own.labels }),
-      annotations: { ...inherited, ...own?.annotations },
+      annotations: { ...inherited, ...Object.fromEntries(written) },
     },
     spec: template?.spec,
   };
