@@ -2,7 +2,7 @@
 // such a list and the last value wins, but server-side apply refuses it.
 import type { Manifest } from '../api/kubernetes/identity.js';
 import type { FieldProblem } from '../api/source/schemas/check.js';
-import { type Json, type JsonObject, isObject, stringAt, valueAt } from '../base/json.js';
+import { type Json, type JsonObject, isObject, sameJson, stringAt, valueAt } from '../base/json.js';
 
 const POD_SPECS = [
   ['spec'],
@@ -59,13 +59,24 @@ export function duplicateVariableWarnings(manifest: JsonObject): FieldProblem[] 
   );
 }
 
-/** Drops the definitions that have no effect. Returns `manifest` itself if there are none. */
-export function withoutShadowedVariables(manifest: Manifest): Manifest {
-  return variablesIn(manifest).reduce((result, { path, env }) => {
-    const dropped = shadowed(env);
-    const kept = env.filter((_, index) => !dropped.has(index));
-    return dropped.size > 0 ? (replaced(result, path, kept) as Manifest) : result;
+/**
+ * Drops the definitions that have no effect. Returns `manifest` itself if there are none. A container that `live`
+ * already runs with the same list keeps them, or adopting a workload would restart its pods for nothing.
+ */
+export function withoutShadowedVariables(manifest: Manifest, live?: Manifest): Manifest {
+  return variablesIn(manifest).reduce((result, variables) => {
+    const dropped = shadowed(variables.env);
+    if (dropped.size === 0 || (live && variablesIn(live).some((each) => isSameList(each, variables)))) return result;
+    const kept = variables.env.filter((_, index) => !dropped.has(index));
+    return replaced(result, variables.path, kept) as Manifest;
   }, manifest);
+}
+
+/** `valueFrom` is not compared, because the API server adds defaults to it. */
+function isSameList(a: Variables, b: Variables): boolean {
+  const pairsOf = ({ env }: Variables): Json[] =>
+    env.map((variable) => ['name', 'value'].map((field) => stringAt(variable, field) ?? ''));
+  return a.container === b.container && sameJson(pairsOf(a), pairsOf(b));
 }
 
 function replaced(value: Json | undefined, [step, ...rest]: Variables['path'], replacement: Json): Json {

@@ -1,6 +1,8 @@
 // Ordinary edits that server-side apply alone gets wrong. apply-differential.test.ts covers their combinations.
+import { rootCertificates } from 'node:tls';
 import { describe, expect, it, vi } from 'vitest';
 import { dryRun, formatChanges } from '../../src/agent/dry-run/dry-run.js';
+import { KubeError } from '../../src/kube/errors.js';
 import { type AgentRig, until, useCluster, work } from './agent-rig.js';
 
 const rig = useCluster();
@@ -40,6 +42,54 @@ describe('what kubectl takes', () => {
     const writes = await r.recordWrites();
     await r.sync([web(r, { spec: { strategy: { type: 'Recreate' } }, container: { image: 'app:2' } })]);
     expect((await writes()).filter(({ objectRef }) => objectRef?.name === 'web')).toHaveLength(1);
+  });
+
+  it('removes a part that the manifest drops, if what others have added to it cannot stand alone', async () => {
+    const r = rig('dropped');
+    const crd = r.crd();
+    const webhook = { conversionReviewVersions: ['v1'], clientConfig: { url: 'https://127.0.0.1:1/' } };
+    const before = web(r, {
+      spec: { strategy: { rollingUpdate: { maxSurge: 2 } } },
+      pod: { volumes: [{ name: 'data', configMap: { name: 'data' } }] },
+      container: { livenessProbe: { tcpSocket: { port: 80 } } },
+    });
+    await r.sync([before, { ...crd, spec: { ...crd.spec, conversion: { strategy: 'Webhook', webhook } } }]);
+    const caBundle = btoa(rootCertificates[0]);
+    await r.patch(crd, { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } });
+    await patchAs(r, 'kubectl-edit', before, { spec: { strategy: { rollingUpdate: { maxUnavailable: 3 } } } });
+    const tuned = { name: 'app', livenessProbe: { timeoutSeconds: 9 }, env: [{ name: 'HASH', value: '1' }] };
+    const optional = { name: 'data', configMap: { optional: true } };
+    await patchAs(r, 'tuner', before, inPod({ containers: [tuned], volumes: [optional] }));
+
+    const volumes = [{ name: 'data', emptyDir: {} }];
+    await r.sync([web(r, { spec: { strategy: { type: 'Recreate' } }, pod: { volumes } }), crd]);
+    const after = await r.get(before);
+    expect(after.spec.strategy).toEqual({ type: 'Recreate' });
+    expect(podOf(after).volumes).toEqual(volumes);
+    expect(podOf(after).containers[0].livenessProbe).toBeUndefined();
+    expect(podOf(after).containers[0].env).toEqual(tuned.env);
+    expect((await r.get(crd)).spec.conversion).toEqual({ strategy: 'None' });
+  });
+
+  it('reads an empty protocol or volumeName as no value', async () => {
+    const r = rig('empty');
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } }, volumeName: '' };
+    const claim = r.object('v1', 'PersistentVolumeClaim', 'data', { spec });
+    const withPort = (name: string) => web(r, { container: { ports: [{ name, containerPort: 80, protocol: '' }] } });
+    await r.sync([claim, withPort('old')]);
+    await r.patch(claim, { spec: { volumeName: 'bound' } });
+    await r.sync([claim, withPort('new')]);
+    expect((await r.get(claim)).spec.volumeName).toBe('bound');
+    expect(podOf(await r.get(web(r))).containers[0].ports).toMatchObject([{ name: 'new' }]);
+  });
+
+  it('creates and patches where an aggregated API server has no server-side apply', async () => {
+    const r = rig('unsupported');
+    const apply = () => Promise.reject(new KubeError(415, 'UnsupportedMediaType', 'Unsupported Media Type'));
+    for (const data of [{ a: '1', b: '1' }, { a: '2' }]) {
+      await r.sync([r.configMap('settings', data)], {}, { kube: { ...r.kube, apply } });
+      expect((await r.get(r.configMap('settings'))).data).toEqual(data);
+    }
   });
 
   it("reads null as no value, but keeps one that a custom kind's schema allows", async () => {
@@ -90,15 +140,15 @@ describe('what kubectl takes', () => {
     await patchAs(r, 'injector', web(r), inPod({ containers: [sidecar] }));
     const before = (await r.get(web(r))).spec;
     const mistakes = [
-      [web(r), 'Not found: "logs"'],
-      [web(r, { pod, container: { imagee: 'x' } }), 'imagee'],
-      [web(r, { pod, container: { env: [{ name: 'A', value: 1 }] } }), 'expected string'],
+      [web(r), /Not found: "logs"/],
+      [web(r, { pod, container: { imagee: 'x', portz: [] } }), /imagee.*portz/],
+      [web(r, { pod, container: { env: [{ name: 'A', value: 1 }] } }), /expected string/],
     ];
     for (const [manifest, words] of mistakes) {
       await r.publish([manifest]);
       const failures = await r.once();
-      expect(failures).toEqual([expect.stringContaining(words)]);
-      await r.patch(manifest, { metadata: { labels: { touched: words.slice(0, 3) } } });
+      expect(failures).toEqual([expect.stringMatching(words)]);
+      await r.patch(manifest, { metadata: { labels: { touched: words.source.slice(0, 3) } } });
       expect(await r.once()).toEqual(failures);
     }
     expect((await r.get(web(r))).spec).toEqual(before);
@@ -159,6 +209,21 @@ describe('hand additions', () => {
 });
 
 describe('adoption', () => {
+  it('changes neither a running pod that defines a variable twice, nor keys that a Secret cannot lose', async () => {
+    const r = rig('unchanged');
+    const deployment = web(r, { container: { env: ['default', 'mine'].map((value) => ({ name: 'MODE', value })) } });
+    const frozen = r.object('v1', 'Secret', 'frozen', { immutable: true, data: { a: 'MQ==' } });
+    const tls = r.object('v1', 'Secret', 'tls', { type: 'kubernetes.io/tls' });
+    const data = { a: 'MQ==', 'tls.crt': 'MQ==', 'tls.key': 'MQ==' };
+    const earlier = [r.namespace(), deployment, { ...frozen, data }, { ...tls, data }];
+    await r.member.kubectl(['create', '-f', '-'], earlier.map((each) => JSON.stringify(each)).join('\n'));
+    const { template } = (await r.get(deployment)).spec;
+    await r.sync([deployment, frozen, tls].map(adopting));
+    expect((await r.get(deployment)).spec.template).toEqual(template);
+    expect((await r.get(frozen)).data).toEqual(data);
+    expect(Object.keys((await r.get(tls)).data)).toEqual(['tls.crt', 'tls.key']);
+  });
+
   const owners = { 'kubectl-create': undefined, nobody: [{}] };
 
   it.each(Object.entries(owners))('keeps what is bound or allocated, if %s owns it', async (name, managedFields) => {

@@ -21,12 +21,23 @@ export function describeFailure(error: unknown, key: ResourceKey): string {
   if (converted)
     return `failed calling the conversion webhook for ${converted}. Repair that webhook, or remove it from the CustomResourceDefinition.`;
   const denier = blocker ? `${blocker.name} ${blocker.problem}. ` : '';
-  const text = groupKindAt(key) === 'Secret' ? denier + withoutValues(error) : error.message;
+  const text = groupKindAt(key) === 'Secret' ? denier + withoutValues(error) : withSortedCauses(error);
   // Some validation errors print Go pointers, which would make each retry a new report and a push. The length and first
   // digits of a pointer depend on the API server's architecture.
   const stable = text.replace(/\b0x[0-9a-f]{7,16}\b/g, '0x…');
   const half = MESSAGE_LIMIT / 2;
   return stable.length > MESSAGE_LIMIT ? `${stable.slice(0, half)} … ${stable.slice(-half)}` : stable;
+}
+
+/** The API server lists what is wrong with the keys of a map in random order, which would make each retry a new report. */
+function withSortedCauses({ message, details }: KubeError): string {
+  const causes = objectsAt(details, 'causes').map(
+    (cause) => `${stringAt(cause, 'field')}: ${stringAt(cause, 'message')}`,
+  );
+  const listed = [...new Set(causes)];
+  return message
+    .replace(`[${listed.join(', ')}]`, () => `[${listed.toSorted().join(', ')}]`)
+    .replace(/(?<=: errors:\n).*/s, (lines) => lines.split('\n').sort().join('\n'));
 }
 
 /**
@@ -46,7 +57,8 @@ export function describeRuleFailure(error: unknown, object: Manifest): string {
 function withoutValues({ status, reason, details }: KubeError): string {
   const fields = objectsAt(details, 'causes')
     .map((cause) => [stringAt(cause, 'field'), stringAt(cause, 'reason')].filter(Boolean).join(': '))
-    .filter(Boolean);
+    .filter(Boolean)
+    .sort();
   const where = fields.length > 0 ? ` for ${fields.join(', ')}` : '';
   return `The API server answered ${status} ${reason}${where}. The server's message is withheld, because it may quote the Secret's values.`;
 }

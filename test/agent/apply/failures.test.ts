@@ -53,3 +53,17 @@ it('names a conversion webhook that cannot be called, in the same words on each 
   expect(of(41234)).toContain('conversion webhook for example.com/v1, Kind=Widget');
   expect(of(41234)).toBe(of(41235));
 });
+
+it('lists several causes in one order, whichever the API server chose', () => {
+  const invalid = (...fields: string[]) => {
+    const causes = fields.map((field) => ({ field, message: 'Required value' }));
+    const message = `Widget "w" is invalid: [${fields.map((field) => `${field}: Required value`).join(', ')}]`;
+    return new KubeError(422, 'Invalid', message, { causes });
+  };
+  for (const key of ['example.com/Widget/a/w', '/Secret/a/b'])
+    expect(describeFailure(invalid('b', 'a'), key)).toBe(describeFailure(invalid('a', 'b'), key));
+  expect(describeFailure(invalid('b', 'a'), 'example.com/Widget/a/w')).toBe(invalid('a', 'b').message);
+  expect(described('failed: errors:\n  .b: expected string\n  .a: expected string')).toBe(
+    'failed: errors:\n  .a: expected string\n  .b: expected string',
+  );
+});

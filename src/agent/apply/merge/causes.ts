@@ -19,8 +19,12 @@ export function causesOf({ details }: KubeError): Cause[] {
   });
 }
 
-/** Server-side apply could not read the manifest or the live object, as when a list has two items with one key. */
+/**
+ * Server-side apply could not read the manifest or the live object, as when a list has two items with one key. Or the
+ * kind comes from an aggregated API server that has no server-side apply, and answers 415.
+ */
 export function isUnmergeable(error: unknown): error is KubeError {
+  if (hasStatus(error, 415)) return true;
   return hasStatus(error, 400, 500) && /failed to (create typed|merge config|prune fields|convert)/.test(error.message);
 }
 

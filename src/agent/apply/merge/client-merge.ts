@@ -6,7 +6,7 @@ import { fieldsOf, isOurWrite, managedFields } from '../managers.js';
 import type { Pointer } from './causes.js';
 import { type FieldPath, FieldSet, isItemStep, keyValueOf, valueAtPath } from './field-set.js';
 
-/** A part of the live object that the manifest lacks. */
+/** A field or list item of the live object that the manifest lacks. */
 export interface Leftover {
   readonly path: FieldPath;
   /** Where the part is, or would be, in the merged object. */
@@ -27,8 +27,8 @@ const inside = ({ path, pointer }: Place, step: string, name: string | number): 
 });
 
 /**
- * The body wins. A part that it lacks is removed if only we own it, and otherwise stays. For the parts in `reversed`
- * it is the other way round. `entries` are the object's `managedFields`, which also tell how each list is keyed.
+ * Values in `body` replace the live ones. A leftover is removed if only we own it, and otherwise stays. Listing one in
+ * `reversed` inverts that choice. `entries` are the object's `managedFields`, which also tell how each list is keyed.
  */
 export function mergeOnClient(
   live: Manifest,
@@ -78,11 +78,24 @@ class Merger {
   #leftover(value: Json, place: Place): Json | undefined {
     const { path } = place;
     const isTheirs = isItemStep(path.at(-1)) ? this.theirs.has(path) : this.theirs.touches(path);
-    if (isTheirs && this.ours.stepsBelow(path).length > 0)
-      return this.#merge(value, Array.isArray(value) ? [] : {}, place);
+    if (isTheirs && this.ours.stepsBelow(path).length > 0) return this.#sharedLeftover(value, place);
     const isRemoved = (this.ours.touches(path) && !isTheirs) !== this.reversed.has(path);
     this.leftovers.push({ ...place, isRemoved });
     return isRemoved ? undefined : value;
+  }
+
+  /**
+   * A part in which both we and others own fields. Theirs stay. But they may be invalid without ours, as a probe's
+   * timeout is without its handler, so a map below the top level can also be removed whole, as kubectl would remove it.
+   */
+  #sharedLeftover(value: Json, place: Place): Json | undefined {
+    if (Array.isArray(value)) return this.#merge(value, [], place);
+    if (place.path.length > 1) {
+      const isRemoved = this.reversed.has(place.path);
+      this.leftovers.push({ ...place, isRemoved });
+      if (isRemoved) return undefined;
+    }
+    return this.#merge(value, {}, place);
   }
 
   #mergeItems(live: readonly Json[], wanted: Json[], place: Place): Json[] {

@@ -44,7 +44,8 @@ export async function createObject(target: Target, manifest: Manifest): Promise<
   const outcome = await tryApply(target, manifest, /* mutant: only-if-absent */ { resourceVersion: ONLY_IF_ABSENT });
   if (outcome.applied) return outcome.applied;
   const { error, body } = outcome;
-  if (!isUnmergeable(error) || hasUnknownField(error)) throw error;
+  if (hasUnknownField(error)) throw await withAllUnknownFields(target, body, error);
+  if (!isUnmergeable(error)) throw error;
   const created = await kube
     .create(address, body, { fieldManager: MANAGER, dryRun }, signal)
     .catch((second: unknown) => {
@@ -107,7 +108,8 @@ export async function findPatch(
   entries: readonly JsonObject[],
   refusal: KubeError | undefined,
 ): Promise<{ patch: JsonObject; result: LiveObject }> {
-  if (refusal && (!mayPatch(live) || hasUnknownField(refusal))) throw refusal;
+  if (refusal && hasUnknownField(refusal)) throw await withAllUnknownFields(target, intent.body, refusal);
+  if (refusal && !mayPatch(live)) throw refusal;
   const { kube, address, signal } = target;
   const dryRun = (patch: JsonObject): Promise<LiveObject> =>
     kube.patch(address, patch, { fieldManager: MANAGER, dryRun: true }, signal);
@@ -116,6 +118,18 @@ export async function findPatch(
   // The error for a patch that cannot be decoded quotes the whole object, and would differ on each retry.
   const isUndecodable = causesOf(found.error).some(({ pointer }) => pointer[0] === 'patch');
   throw refusal && isUndecodable ? refusal : found.error;
+}
+
+/**
+ * An apply names only one unknown field, picked at random, so its error would differ on each retry. The dry run of a
+ * create names them all, whether or not the object exists.
+ */
+async function withAllUnknownFields(target: Target, body: Manifest, refusal: KubeError): Promise<KubeError> {
+  const { kube, address, signal } = target;
+  return kube.create(address, body, { fieldManager: MANAGER, dryRun: true }, signal).then(
+    () => refusal,
+    (error: unknown) => (hasStatus(error, 400) && error.message.includes('unknown field') ? error : refusal),
+  );
 }
 
 /** `body` is what was sent last. */

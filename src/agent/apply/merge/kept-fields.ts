@@ -1,6 +1,7 @@
 // The fields that stay in a live object although its manifest lacks them.
 import { groupKindOf } from '../../../api/kubernetes/identity.js';
 import { markKeysOf } from '../../../api/kubernetes/keep-marks.js';
+import { stringAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
 import { type FieldPath, isItemStep } from './field-set.js';
 
@@ -52,6 +53,13 @@ const RULES: readonly Rule[] = [
   rule('IfNeverApplied', 'metadata (finalizers|ownerReferences)'),
 ];
 
+const REQUIRED_SECRET_KEYS = new Map([
+  ['kubernetes.io/tls', 'tls.crt|tls.key'],
+  ['kubernetes.io/dockerconfigjson', '.dockerconfigjson'],
+  ['kubernetes.io/dockercfg', '.dockercfg'],
+  ['kubernetes.io/ssh-auth', 'ssh-privatekey'],
+]);
+
 /** Returns a function that says whether, and when, a field of this object stays. */
 export function keptFieldsOf(object: LiveObject): (path: FieldPath) => Keep | undefined {
   const kind = groupKindOf(object);
@@ -67,6 +75,10 @@ function rulesFromContent(object: LiveObject, kind: string): Rule[] {
   const rules = markKeysOf(object).map((key) => rule('IfNeverApplied', `metadata (labels|annotations) ${key}`));
   if (kind === 'Secret' && object.type === 'kubernetes.io/service-account-token')
     rules.push(rule('Always', 'data (token|ca.crt|namespace)'));
+  // The API server would refuse to remove these keys, and the Secret could never be adopted.
+  if (kind === 'Secret' && object.immutable === true) rules.push(rule('IfNeverApplied', 'data'));
+  const requiredKeys = kind === 'Secret' && REQUIRED_SECRET_KEYS.get(stringAt(object, 'type') ?? '');
+  if (requiredKeys) rules.push(rule('IfNeverApplied', `data (${requiredKeys})`));
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) rules.push(rule('IfShared', 'rules'));
   return rules;
 }

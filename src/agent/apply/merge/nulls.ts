@@ -18,13 +18,23 @@ export function isBuiltIn({ apiVersion }: Manifest): boolean {
  */
 export function normalize(manifest: Manifest, live?: Manifest): Manifest {
   const builtIn = isBuiltIn(manifest);
-  const cleaned = withoutNulls(manifest, [], (pointer) => {
+  const cleaned = replaceFields(manifest, null, [], (pointer) => {
     if (!builtIn && pointer[0] !== 'metadata') return null;
     if (pointer.length === 3 && pointer[0] === 'metadata' && pointer[1] === 'annotations') return '';
     // A chart often renders an empty value as null, and Helm stores that as "". Pods may refer to the key, so it stays.
     return valueAt(live, ...pointer) === '' ? '' : undefined;
   }) as Manifest;
-  return builtIn ? withoutShadowedVariables(cleaned) : cleaned;
+  return builtIn ? withoutShadowedVariables(withoutEmptyStrings(cleaned) as Manifest, live) : cleaned;
+}
+
+/**
+ * Fields in which "" means "no value", and which Kubernetes then fills in. Applying the "" would unbind a claim or a
+ * pod, or add a second port beside the one whose protocol has defaulted to TCP.
+ */
+const FILLED_IN_IF_EMPTY = /^(spec (volumeName|nodeName)|.* ports \d+ protocol)$/;
+
+function withoutEmptyStrings(manifest: Manifest): Json {
+  return replaceFields(manifest, '', [], (pointer) => (FILLED_IN_IF_EMPTY.test(pointer.join(' ')) ? undefined : ''));
 }
 
 /** Drops the nulls that the error names. Returns `body` itself if it names none. */
@@ -34,25 +44,34 @@ export function withoutRefusedNulls(body: Manifest, error: KubeError): Manifest 
     fields.length > 0
       ? fields.some((field) => field.join('.') === pointer.join('.'))
       : error.message.includes(`.${pointer.at(-1)}:`);
-  const named = withoutNulls(body, [], (pointer) => (isNamed(pointer) ? undefined : null));
+  const named = replaceFields(body, null, [], (pointer) => (isNamed(pointer) ? undefined : null));
   if (named !== body) return named as Manifest;
   // Some rules, such as `oneOf`, name the object that holds the null.
   const isInside = (pointer: Pointer): boolean =>
     fields.some((field) => field.length === pointer.length - 1 && startsWith(pointer, field));
-  return withoutNulls(body, [], (pointer) => (isInside(pointer) ? undefined : null)) as Manifest;
+  return replaceFields(body, null, [], (pointer) => (isInside(pointer) ? undefined : null)) as Manifest;
 }
 
-/** Replaces each null field by what `replace` returns for it. Parts that do not change are shared with `value`. */
-function withoutNulls(value: Json, pointer: Pointer, replace: (pointer: Pointer) => Json | undefined): Json {
+/**
+ * Replaces each field that equals `empty` by what `replace` returns for it, and drops the field if that is undefined.
+ * Parts that do not change are shared with `value`.
+ */
+function replaceFields(
+  value: Json,
+  empty: null | '',
+  pointer: Pointer,
+  replace: (pointer: Pointer) => Json | undefined,
+): Json {
   if (Array.isArray(value)) {
-    const items = value.map((item, index) => withoutNulls(item, [...pointer, String(index)], replace));
+    const items = value.map((item, index) => replaceFields(item, empty, [...pointer, String(index)], replace));
     return items.every((item, index) => item === value[index]) ? value : items;
   }
   if (!isObject(value)) return value;
   let isChanged = false;
   const fields = Object.entries(value).flatMap(([name, field]): [string, JsonObject[string]][] => {
-    if (typeof field !== 'object') return [[name, field]];
-    const next = field === null ? replace([...pointer, name]) : withoutNulls(field, [...pointer, name], replace);
+    if (field !== empty && typeof field !== 'object') return [[name, field]];
+    const here = [...pointer, name];
+    const next = field === empty ? replace(here) : replaceFields(field, empty, here, replace);
     isChanged ||= next !== field;
     return next === undefined ? [] : [[name, next]];
   });
