@@ -224,6 +224,20 @@ describe('adoption', () => {
     expect(Object.keys((await r.get(tls)).data)).toEqual(['tls.crt', 'tls.key']);
   });
 
+  it('keeps a load balancer until a manifest drops or changes its type', async () => {
+    const r = rig('balancer');
+    const service = (spec = {}) => r.object('v1', 'Service', 'web', { spec: { ports: [{ port: 80 }], ...spec } });
+    await r.create(r.namespace());
+    const balanced = service({ type: 'LoadBalancer', externalTrafficPolicy: 'Local', loadBalancerIP: '127.0.0.9' });
+    await r.member.kubectl(['create', '-f', '-'], JSON.stringify(balanced));
+    const { spec } = await r.get(balanced);
+    await r.sync([adopting(service())]);
+    expect((await r.get(balanced)).spec).toEqual(spec);
+    await r.sync([balanced]);
+    await r.sync([service()]);
+    expect((await r.get(balanced)).spec.type).toBe('ClusterIP');
+  });
+
   const owners = { 'kubectl-create': undefined, nobody: [{}] };
 
   it.each(Object.entries(owners))('keeps what is bound or allocated, if %s owns it', async (name, managedFields) => {

@@ -10,8 +10,9 @@ import { type FieldPath, isItemStep } from './field-set.js';
  *   volume or a Service off its address.
  * - `IfShared`: the field goes when a manifest drops it, but never if someone else owns it too.
  * - `IfNeverApplied`: the field goes when a manifest drops it, but never because an earlier tool had set it.
+ * - `UnlessDropped`: as `IfNeverApplied`, except that kubectl's last applied manifest counts as a previous manifest.
  */
-export type Keep = 'Always' | 'IfShared' | 'IfNeverApplied';
+export type Keep = 'Always' | 'IfShared' | 'IfNeverApplied' | 'UnlessDropped';
 
 interface Rule {
   readonly keep: Keep;
@@ -79,6 +80,9 @@ function rulesFromContent(object: LiveObject, kind: string): Rule[] {
   if (kind === 'Secret' && object.immutable === true) rules.push(rule('IfNeverApplied', 'data'));
   const requiredKeys = kind === 'Secret' && REQUIRED_SECRET_KEYS.get(stringAt(object, 'type') ?? '');
   if (requiredKeys) rules.push(rule('IfNeverApplied', `data (${requiredKeys})`));
+  // Resetting these would release the Service's node ports, or its load balancer and external address.
+  if (kind === 'Service' && ['NodePort', 'LoadBalancer'].includes(stringAt(object, 'spec', 'type') ?? ''))
+    rules.push(rule('UnlessDropped', 'spec (type|externalTrafficPolicy|loadBalancerIP)'));
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) rules.push(rule('IfShared', 'rules'));
   return rules;
 }

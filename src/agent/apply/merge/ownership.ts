@@ -142,7 +142,7 @@ function takenFields(live: LiveObject, { previous, manifest }: Intent, others: r
 
 function keeper(
   live: LiveObject,
-  { body, previous, isAdoption }: Intent,
+  { manifest, body, previous, isAdoption }: Intent,
   ours: FieldSet,
 ): (path: FieldPath) => boolean {
   const keptAs = keptFieldsOf(live);
@@ -155,6 +155,7 @@ function keeper(
     Always: () => true,
     IfShared: (path) => isAdoption || shared.touches(path) || !ours.has(path),
     IfNeverApplied: (path) => isAdoption || !previous.has(path),
+    UnlessDropped: (path) => !previous.has(path) && valueAtPath(manifest, path) !== null,
   };
   return (path) => {
     const keep = keptAs(path);
