@@ -25,6 +25,8 @@ const entrySchema = z.object({
     .object({
       digest: z.string(),
       fingerprint: z.string(),
+      /** See `itemOrderDigest`. Absent if the order does not matter, or an agent of 0.1.0 made the apply. */
+      order: z.string().optional(),
       generation: z.number().optional(),
       /** The live `spec.replicas`, if an admission webhook changed the count that we applied. */
       replicas: z.number().optional(),

@@ -186,6 +186,16 @@ describe('hand additions', () => {
     expect((await r.get(web(r))).metadata.labels.team).toBe('a');
   });
 
+  it('include a new order of init containers', async () => {
+    const r = rig('reordered');
+    const initContainers = ['migrate', 'seed'].map((name) => ({ name, image: 'init:1' }));
+    await r.sync([web(r, { pod: { initContainers } })]);
+    const before = podOf(await r.get(web(r))).initContainers;
+    await r.patch(web(r), inPod({ initContainers: before.toReversed() }));
+    expect(await r.once()).toEqual([]);
+    expect(podOf(await r.get(web(r))).initContainers).toEqual(before);
+  });
+
   it('stay while the object is on hold', async () => {
     const r = rig('kept');
     await r.sync([web(r)]);
@@ -209,6 +219,17 @@ describe('hand additions', () => {
 });
 
 describe('adoption', () => {
+  it("keeps a Secret's other keys if nothing says who set them", async () => {
+    const r = rig('unowned');
+    const secret = (data: object) => r.object('v1', 'Secret', 'db', { data });
+    await r.create(r.namespace());
+    await r.create(secret({ user: 'YQ==', generated: 'Yg==' }));
+    await r.patch(secret({}), { metadata: { managedFields: [{}] } });
+    await r.sync([adopting(secret({ user: 'Yw==' }))]);
+    await r.sync([secret({})]);
+    expect((await r.get(secret({}))).data).toEqual({ generated: 'Yg==' });
+  });
+
   it('changes neither a running pod that defines a variable twice, nor keys that a Secret cannot lose', async () => {
     const r = rig('unchanged');
     const deployment = web(r, { container: { env: ['default', 'mine'].map((value) => ({ name: 'MODE', value })) } });

@@ -62,7 +62,7 @@ function neededWrite(state: ObjectState): WriteKind | undefined {
   if (!isOurs(state)) return live.implicit && live.fleet === undefined ? 'Update' : 'Adopt';
   if (entry?.applied?.digest !== desired.digest) return 'Update';
   if (entry.uid !== live.uid || entry.applied.fingerprint !== live.fingerprint) return 'Repair';
-  if (live.fleet !== desired.fleet) return 'Repair';
+  if (live.fleet !== desired.fleet || (entry.applied.order ?? live.order) !== live.order) return 'Repair';
   const replicas = entry.applied.replicas ?? numberAt(desired.work.manifest, 'spec', 'replicas');
   return autoscaled || replicas === undefined || replicas === live.replicas ? undefined : 'Repair';
 }

@@ -107,6 +107,7 @@ export function recordApplied(
     applied: {
       digest: desired.digest,
       fingerprint: live.fingerprint,
+      order: live.order,
       generation: live.generation,
       replicas: isChangedByAdmission ? live.replicas : undefined,
       fields: fieldsOfManifest(written, state),

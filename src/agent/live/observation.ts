@@ -7,9 +7,10 @@ import type { LiveObject } from '../../kube/api.js';
 import { describeRuleFailure } from '../apply/failures.js';
 import { NAMESPACE_MANAGER, managedFields } from '../apply/managers.js';
 import { handAdditionsDigest } from '../apply/merge/hand-additions.js';
+import { itemOrderDigest } from '../apply/merge/item-order.js';
 import { contentDigest } from '../apply/merge/untracked.js';
 import { ignoredPathsOf } from '../apply/retain/owned-paths.js';
-import { fingerprint } from './fingerprint.js';
+import { fingerprint, ourFields } from './fingerprint.js';
 
 export interface Termination {
   readonly since: string;
@@ -24,6 +25,8 @@ export interface Observation {
   readonly fleet?: string;
   /** Changes when one of our fields does, or when a person adds to a pod template or to RBAC rules. */
   readonly fingerprint: string;
+  /** Changes when someone reorders our containers or variables. */
+  readonly order?: string;
   readonly replicas?: number;
   /** The object has the annotation `gitmada.io/hold`. */
   readonly held: boolean;
@@ -46,6 +49,7 @@ export function observeObject(object: LiveObject, interpreter: Interpreter): Obs
     generation: object.metadata.generation,
     fleet: fleetOf(object),
     fingerprint: contentDigest(object) ?? fingerprint(object) + (additions ?? ''),
+    order: itemOrderDigest(object, ourFields(object)),
     replicas: numberAt(object, 'spec', 'replicas'),
     held: isHeld(object),
     implicit: managedFields(object).some(({ manager }) => manager === NAMESPACE_MANAGER),

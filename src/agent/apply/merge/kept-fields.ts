@@ -3,6 +3,7 @@ import { groupKindOf } from '../../../api/kubernetes/identity.js';
 import { markKeysOf } from '../../../api/kubernetes/keep-marks.js';
 import { stringAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
+import { managedFields } from '../managers.js';
 import { type FieldPath, isItemStep } from './field-set.js';
 
 /**
@@ -80,6 +81,9 @@ function rulesFromContent(object: LiveObject, kind: string): Rule[] {
   if (kind === 'Secret' && object.immutable === true) rules.push(rule('IfNeverApplied', 'data'));
   const requiredKeys = kind === 'Secret' && REQUIRED_SECRET_KEYS.get(stringAt(object, 'type') ?? '');
   if (requiredKeys) rules.push(rule('IfNeverApplied', `data (${requiredKeys})`));
+  // Nothing says whether a tool or a controller set the keys of such a Secret, and a lost value may be the only copy.
+  if (kind === 'Secret' && managedFields(object).some(({ manager }) => manager === 'before-first-apply'))
+    rules.push(rule('UnlessDropped', 'data'));
   // Resetting these would release the Service's node ports, or its load balancer and external address.
   if (kind === 'Service' && ['NodePort', 'LoadBalancer'].includes(stringAt(object, 'spec', 'type') ?? ''))
     rules.push(rule('UnlessDropped', 'spec (type|externalTrafficPolicy|loadBalancerIP)'));
