@@ -18,6 +18,8 @@ export interface ReconcileResult {
   readonly status: ClusterStatus;
   readonly works: ReadonlyMap<ResourceKey, AgentWorkReport>;
   readonly deletions: readonly AgentDeletionReport[];
+  /** By Work, the `metadata.generation` of the live object, for the kinds that have one. */
+  readonly generations?: ReadonlyMap<ResourceKey, number>;
   /**
    * The log of started Job shares as of this pass. A newer one would cost a push of its own, and the report that lets
    * the Job start would then have to wait for the next.
@@ -36,13 +38,15 @@ export function collectReports(
   results: ReadonlyMap<ResourceKey, ApplyResult>,
   pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
   context: HandlerContext,
-): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started'>> {
+): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations'>> {
   const { desiredState, inventory, cache } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();
+  const generations = new Map<ResourceKey, number>();
   for (const desired of desiredState.objects.values()) {
     const { key, workKey, work } = desired;
-    const report = results.get(key)?.report;
+    const { report, generation } = results.get(key) ?? {};
+    if (generation !== undefined) generations.set(workKey, generation);
     if (work.share) shares.set(workKey, work.share.id);
     // The record that a Job has started keeps it from running twice, so it must stay in the report even if the last
     // attempt to read or write the Job failed.
@@ -56,7 +60,12 @@ export function collectReports(
       deletions.push({ key, reason: 'Terminating', ...termination });
   }
   const started = inventory.started.report(desiredState.snapshot.stamp.fleetId);
-  return { works, shares, started, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
+  return { works, shares, started, generations, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
+}
+
+/** How many Works are not applied, and how many deletions are pending. */
+export function countUnfinished({ works, deletions }: ReconcileResult): number {
+  return [...works.values()].filter(({ applied }) => !applied).length + deletions.length;
 }
 
 /** The messages of the applies and deletions that make `agent --once` fail. */

@@ -82,5 +82,9 @@ export function applyResultOf(state: ObjectState, applyStatus: ApplyStatus): App
   const health = applyStatus.applied && live ? live.health : 'Unknown';
   const status = isOurs(state) ? live?.status : undefined;
   const problem = applyStatus.applied ? live?.problem : undefined;
-  return { uid: live?.uid, report: { work: desired.id, ...problem, ...applyStatus, health, status } };
+  return {
+    uid: live?.uid,
+    generation: live?.generation,
+    report: { work: desired.id, ...problem, ...applyStatus, health, status },
+  };
 }

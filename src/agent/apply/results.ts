@@ -17,6 +17,8 @@ export interface ApplyResult {
   readonly report: AgentWorkReport;
   /** The UID of the live object of that name, whether or not this fleet manages it. */
   readonly uid?: string;
+  /** The `metadata.generation` of that object. */
+  readonly generation?: number;
   /** An informer will announce any change to the object. Otherwise the object is requeued with a backoff. */
   readonly watched?: boolean;
   /**

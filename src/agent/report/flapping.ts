@@ -1,14 +1,22 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import type { WorkReason } from '../../api/protocol/reasons.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import type { WorkId } from '../../api/protocol/work.js';
 import type { Clock } from '../../runtime/clock.js';
+import { groupKindAt } from '../apply/stages.js';
 import { describeKey } from '../describe.js';
 import { hasFailed } from './changes.js';
 
 /** A Work is flapping once it has failed this often, with no stable time in between. */
 const FAILURES_UNTIL_FLAPPING = 3;
 const FLAPPING = 'Flapping' satisfies WorkReason;
+const DISRUPTION_BUDGET = 'PodDisruptionBudget.policy';
+
+export interface ObservedPass {
+  readonly works: WorkReports;
+  /** By Work, the `metadata.generation` of the live object. */
+  readonly generations?: ReadonlyMap<ResourceKey, number>;
+}
 
 export interface FlapSettings {
   /** A Work stops flapping once its health has not changed for this long. */
@@ -27,13 +35,17 @@ interface History {
  * Keeps a Work whose health keeps changing from being reported as healthy. Each failure of a Work that is shown as
  * healthy needs a push, so only the good news is held back. The Work is shown as `Unknown` meanwhile: no Rollout or move
  * goes ahead on that, and unlike `Unhealthy` it does not count towards a failover.
+ *
+ * Waiting for the pods of a scale-up or of a new node is no failure, and neither is an apply that is pending.
  */
 export class FlapDamper {
   /** Only Works that have failed recently. */
   readonly #histories = new Map<ResourceKey, History>();
   /** Works whose failure waits for a turn. The hub must learn of it even if it is over by then, to restart a soak. */
   readonly #unreported = new Map<ResourceKey, WorkId>();
-  #previous: WorkReports | undefined;
+  /** Works that are not healthy just now, for a reason that does not count as a failure. */
+  readonly #excused = new Set<ResourceKey>();
+  #previous: ObservedPass | undefined;
 
   constructor(
     private readonly clock: Pick<Clock, 'elapsed'>,
@@ -41,16 +53,27 @@ export class FlapDamper {
   ) {}
 
   /** Call with the result of every reconcile pass. */
-  observe(works: WorkReports): void {
+  observe(pass: ObservedPass): void {
+    const previous = this.#previous ?? pass;
+    this.#previous = pass;
     this.#forgetStable();
-    for (const [key, now] of works) {
-      const before = this.#previous?.get(key);
+    for (const [key, now] of pass.works) {
+      const before = previous.works.get(key);
       if (now.share || before?.work !== now.work || (before.health === 'Healthy') === (now.health === 'Healthy'))
         continue;
-      const failures = (this.#historyOf(key, now)?.failures ?? 0) + Number(hasFailed(before, now));
-      if (failures > 0) this.#histories.set(key, { work: now.work, failures, changedAt: this.clock.elapsed() });
+      this.#noteChange(key, before, now, pass.generations?.get(key) !== previous.generations?.get(key));
     }
-    this.#previous = works;
+    for (const key of this.#excused)
+      if ((pass.works.get(key)?.health ?? 'Healthy') === 'Healthy') this.#excused.delete(key);
+  }
+
+  /** Call when a Work has become healthy, or has stopped being so. `hasNewSpec` is true after a scale-up, for one. */
+  #noteChange(key: ResourceKey, before: WorkReport, now: WorkReport, hasNewSpec: boolean): void {
+    const isFailure = hasFailed(before, now);
+    if (isFailure && (!now.applied || hasNewSpec || hasOtherNodes(before, now))) this.#excused.add(key);
+    if (this.#excused.has(key)) return;
+    const failures = (this.#historyOf(key, now)?.failures ?? 0) + Number(isFailure);
+    if (failures > 0) this.#histories.set(key, { work: now.work, failures, changedAt: this.clock.elapsed() });
   }
 
   /** Continues from the report that an earlier agent pushed. No change of health is known after that push. */
@@ -85,8 +108,7 @@ export class FlapDamper {
   #damped(key: ResourceKey, report: WorkReport): WorkReport {
     const { stableMs, showsUnhealthy } = this.settings();
     const isHealthy = report.health === 'Healthy';
-    const isFlapping =
-      /* mutant: is-flapping */ (this.#historyOf(key, report)?.failures ?? 0) >= FAILURES_UNTIL_FLAPPING;
+    const isFlapping = /* mutant: is-flapping */ this.#isFlapping(key, report);
     if (!isFlapping && !(isHealthy && this.#unreported.get(key) === report.work)) return report;
     const health = showsUnhealthy && !isHealthy ? report.health : 'Unknown';
     // An error says more than that the Work is flapping.
@@ -95,6 +117,21 @@ export class FlapDamper {
       return { ...report, health, message: `${describeKey(key)} has been unhealthy since the last report.` };
     const message = `${describeKey(key)} keeps switching between healthy and unhealthy, and counts as healthy again after ${stableMs / 1000} s without a failure. Check its pods' readiness and restarts.`;
     return { ...report, health, reason: FLAPPING, message };
+  }
+
+  /**
+   * An ordinary rolling update can break a PodDisruptionBudget once for each batch of pods. So one counts as flapping
+   * only beside a workload that does.
+   */
+  #isFlapping(key: ResourceKey, report: WorkReport): boolean {
+    if ((this.#historyOf(key, report)?.failures ?? 0) < FAILURES_UNTIL_FLAPPING) return false;
+    if (groupKindAt(key) !== DISRUPTION_BUDGET) return true;
+    return [...this.#histories].some(
+      ([other, { failures }]) =>
+        failures >= FAILURES_UNTIL_FLAPPING &&
+        groupKindAt(other) !== DISRUPTION_BUDGET &&
+        identityOf(other).namespace === identityOf(key).namespace,
+    );
   }
 
   /** A new version of a Work starts afresh, since it may be the fix. */
@@ -107,4 +144,9 @@ export class FlapDamper {
     const since = this.clock.elapsed() - this.settings().stableMs;
     for (const [key, { changedAt }] of this.#histories) if (changedAt <= since) this.#histories.delete(key);
   }
+}
+
+/** Whether a DaemonSet is to run on another number of nodes than before. */
+function hasOtherNodes(before: WorkReport, now: WorkReport): boolean {
+  return before.status?.desiredNumberScheduled !== now.status?.desiredNumberScheduled;
 }

@@ -1,9 +1,10 @@
 // Keeps an agent within its share of the push budget. The hub chooses the heartbeat period so that heartbeats take at
-// most half of the budget, which makes an agent's share two pushes per period, or more.
-import type { Report, WorkReports } from '../../api/protocol/report.js';
+// most half of the budget, which makes an agent's share two pushes per period, or more. In a large fleet each agent
+// reports in "turns", which are time slots of its own (schedule.ts). Pushes outside them take tokens (push-budget.ts).
+import type { Report } from '../../api/protocol/report.js';
 import type { Clock } from '../../runtime/clock.js';
 import { type Change, changeBetween, failedSince } from './changes.js';
-import { FlapDamper } from './flapping.js';
+import { FlapDamper, type ObservedPass } from './flapping.js';
 import { PushBudget } from './push-budget.js';
 import type { ReportSchedule } from './schedule.js';
 
@@ -11,7 +12,7 @@ import type { ReportSchedule } from './schedule.js';
 const WITH_TURNS = { tokens: 3, refillPeriods: 2 };
 /** Without turns, heartbeats take one push per period, and reports the other. */
 const WITHOUT_TURNS = { tokens: 12, refillPeriods: 1 };
-/** Counts leave this many tokens for changes of health. */
+/** A report in which only counts have changed must leave this many tokens, for changes of health. */
 const RESERVED_TOKENS = 2;
 /** Without turns or tokens, health is reported this often: once per period, at the shortest that the hub derives. */
 const HEALTH_GAP_MS = 10_000;
@@ -48,8 +49,8 @@ export class ReportPacer {
     });
   }
 
-  observe(works: WorkReports): void {
-    this.#damper.observe(works);
+  observe(pass: ObservedPass): void {
+    this.#damper.observe(pass);
   }
 
   /** The time until there may be something to push, even if the cluster does not change. */

@@ -65,7 +65,7 @@ export class StatusReporter {
   /** Hands the result of a pass to the report loop. */
   submit(result: ReconcileResult): void {
     this.lastResult = result;
-    this.#pacer.observe(result.works);
+    this.#pacer.observe(result);
     this.wake();
   }
 

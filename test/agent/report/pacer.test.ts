@@ -110,6 +110,17 @@ it('shows the health of a fix at once, and a flapping workload that stays down a
   expect(shown()).toEqual(new Set(['2 Healthy']));
 });
 
+it('shows a workload as healthy as soon as an autoscaler has finished scaling it up in steps', async () => {
+  const metadata = { labels: { 'resourcetemplate.karmada.io/retain-replicas': 'true' } };
+  const { cluster, pass, shown } = await running(60, {}, { metadata });
+  for (const replicas of [2, 4, 8, 16]) {
+    cluster.patch('hpa', WEB, { spec: { replicas } });
+    await pass(15, (second) => cluster.setHealthy(WEB, second >= 3));
+  }
+  await pass(10);
+  expect(shown()).toEqual(new Set(['1 Healthy']));
+});
+
 describe('when one workload after another fails', () => {
   const apps = appsOf(24);
 
