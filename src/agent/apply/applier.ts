@@ -90,8 +90,11 @@ export class Applier {
   }
 
   #editStep(desired: DesiredObject, stage: Stage, stored: Promise<void>): Step {
+    // A slow deletion for an earlier commit may have ended since the stage began, and removed the object's entry.
     const run: Step['run'] = (isStale) =>
-      isStale ? this.#prepareAndWrite(desired, withFreshLookups(stage)) : this.#prepareAndWrite(desired, stage, stored);
+      isStale || !stage.context.inventory.get(desired.key)
+        ? this.#prepareAndWrite(desired, withFreshLookups(stage))
+        : this.#prepareAndWrite(desired, stage, stored);
     return { ...this.#step(desired, 'write', run), probe: (signal) => probe(desired, stage.context, signal) };
   }
 
