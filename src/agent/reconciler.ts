@@ -12,7 +12,7 @@ import type { Inventory } from './inventory.js';
 import type { ClusterDiscovery } from './live/discovery.js';
 import { Lookups } from './live/lookups.js';
 import type { AgentOptions } from './options.js';
-import type { ReconcileResult } from './reconcile-result.js';
+import { type ReconcileResult, countUnfinished } from './reconcile-result.js';
 import { saveInventory } from './save-inventory.js';
 import { Scheduler } from './schedule/scheduler.js';
 
@@ -35,7 +35,9 @@ export class Reconciler {
   #hasShareChanges = false;
   /** A request for an earlier commit has ended since the pass began, so the pass may have missed what it did. */
   #hasLateRequest = false;
-  /** The last pass left its result, and the storing of the inventory, until its slow requests end. */
+  /** A slow request has ended since the pass began, so objects that waited for it may need another pass. */
+  #hasEndedRequest = false;
+  /** The last pass returned no result and did not store the inventory, because slow requests were about to end. */
   #isWithheld = false;
 
   constructor(
@@ -53,6 +55,7 @@ export class Reconciler {
     this.#scheduler = new Scheduler(options, {
       interrupted: (key) => this.#markDirty([key]),
       ended: (isSuperseded) => {
+        this.#hasEndedRequest = true;
         this.#hasLateRequest ||= isSuperseded;
         this.#wakeUp.fire();
       },
@@ -128,20 +131,25 @@ export class Reconciler {
   }
 
   /**
-   * A pass that also waits for its slow requests, for `--once`. If they get no answer for `giveUpAfterMs`, or once the
-   * `deadline` has passed, the objects that are queued behind them are not tried.
+   * A pass that also waits for its slow requests, for `--once`. If they get no answer for `giveUpAfterMs`, the objects
+   * that are queued behind them are not tried. It also ends once no further object has been finished for `timeoutMs`, as
+   * when a controller keeps undoing a slow write.
    */
   async passToEnd(
-    { giveUpAfterMs, deadline }: { giveUpAfterMs: number; deadline: number },
+    { giveUpAfterMs, timeoutMs }: { giveUpAfterMs: number; timeoutMs: number },
     signal: AbortSignal,
   ): Promise<ReconcileResult> {
     const scheduler = this.#scheduler;
     scheduler.tasks.limiter.giveUpAfterMs = giveUpAfterMs;
+    const { clock } = this.options;
+    let [fewestUnfinished, deadline] = [Infinity, Infinity];
     let result = await this.pass(signal);
     for (;;) {
       signal.throwIfAborted();
-      const isBusy = scheduler.isBusy || this.#resolver.discovery.isRunning;
-      if (result && (!isBusy || this.options.clock.elapsed() > deadline)) return result;
+      const unfinished = result ? countUnfinished(result) : Infinity;
+      if (unfinished < fewestUnfinished) [fewestUnfinished, deadline] = [unfinished, clock.elapsed() + timeoutMs];
+      const isBusy = scheduler.isBusy || this.#hasEndedRequest || this.#resolver.discovery.isRunning;
+      if (result && (!isBusy || clock.elapsed() > deadline)) return result;
       await this.#wakeUp.wait(scheduler.msUntilDue(), signal);
       result = await this.watchdog.watch(() => this.#pass(signal));
     }
@@ -156,7 +164,7 @@ export class Reconciler {
       return signal.aborted || this.#accepted !== snapshot;
     };
     const wereSharesKnown = this.pushedShares.known;
-    this.#hasShareChanges = false;
+    this.#hasShareChanges = this.#hasEndedRequest = false;
     const discovery = await this.#refresh(snapshot, signal);
     const { status, catalog } = discovery;
     if (!snapshot) return { stamp: undefined, status, works: new Map(), deletions: [] };

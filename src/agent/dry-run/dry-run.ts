@@ -26,6 +26,7 @@ import { markDropped } from '../prune/dropped-entries.js';
 import { RemovalPlanner } from '../prune/removal-plan.js';
 import { StatusPublisher } from '../report/publisher.js';
 import type { DryRunChange, ChangePreview } from './change.js';
+import { WebhookTimeouts } from './timeouts.js';
 
 /** What the agent would do with the tip of the work branch. A dry run takes no Lease and stores nothing. */
 export async function dryRun(options: AgentOptions, signal: AbortSignal): Promise<DryRunChange[]> {
@@ -45,8 +46,9 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
   };
 
   const results = new Map<ResourceKey, ApplyResult>();
+  const timeouts = new WebhookTimeouts(options.clock);
   await forEachUntil([...desiredState.objects.values()], isAborted, (desired) =>
-    add(desired.key, previewApply(desired, results, context, signal)),
+    add(desired.key, previewApply(desired, { results, timeouts }, context, signal)),
   );
   const dropped = markDropped(context);
   for (const stage of inStages(dropped, removalStage)) {
@@ -113,7 +115,7 @@ const failing = ({ report }: ApplyResult): ChangePreview => ({ action: 'fail', d
  */
 async function previewApply(
   desired: DesiredObject,
-  results: Map<ResourceKey, ApplyResult>,
+  { results, timeouts }: { results: Map<ResourceKey, ApplyResult>; timeouts: WebhookTimeouts },
   context: HandlerContext,
   signal: AbortSignal,
 ): Promise<ChangePreview | undefined> {
@@ -121,7 +123,7 @@ async function previewApply(
   const handler = handlerOf(desired.key);
   const step = await handler.prepare(desired, context);
   results.set(desired.key, 'run' in step ? step.before : step);
-  if ('run' in step) return step.preview(signal);
+  if ('run' in step) return timeouts.preview(desired.key, () => step.preview(signal));
   return handler.previewResult?.(desired, step, context) ?? previewResult(step);
 }
 

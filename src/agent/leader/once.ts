@@ -8,7 +8,7 @@ import { type Leader, type LeaderStep, STEP_FAILURES } from './leader.js';
 import { Superseded } from './superseded.js';
 
 const DEFAULT_SETTLE_TIMEOUT_MS = 15_000;
-/** Even while passes keep making progress, reconciling ends after this many times `settleTimeoutMs`. */
+/** Even while passes keep making progress, no new one starts after this many times `settleTimeoutMs`. */
 const MOST_SETTLE_TIMEOUTS = 20;
 const PAUSE_BETWEEN_PASSES_MS = 250;
 /** The counts of a running Job may change without end, so the run pushes at most this many reports. */
@@ -64,11 +64,12 @@ async function reconcileUntilSettled(
   { clock, settleTimeoutMs = DEFAULT_SETTLE_TIMEOUT_MS }: AgentOptions,
   signal: AbortSignal,
 ): Promise<ReconcileResult> {
-  const deadline = clock.elapsed() + MOST_SETTLE_TIMEOUTS * settleTimeoutMs;
+  const timeoutMs = MOST_SETTLE_TIMEOUTS * settleTimeoutMs;
+  const deadline = clock.elapsed() + timeoutMs;
   let progressAt = clock.elapsed();
   for (;;) {
     const changesBefore = reconciler.changeCount;
-    const result = await reconciler.passToEnd({ giveUpAfterMs: settleTimeoutMs, deadline }, signal);
+    const result = await reconciler.passToEnd({ giveUpAfterMs: settleTimeoutMs, timeoutMs }, signal);
     const madeProgress = reconciler.changeCount > changesBefore;
     if (madeProgress) progressAt = clock.elapsed();
     const needsAnotherPass = madeProgress

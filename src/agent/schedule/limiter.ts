@@ -28,7 +28,7 @@ const MOST_PROBES = 12;
 /** `NotSent`: the job had no need to send its request, so it shows nothing about its group. */
 export type Outcome = 'Answered' | 'NotSent' | ServerFault;
 
-/** The requests for one object, which are sent one after another. */
+/** The requests for one object, which are sent one after another. Unrelated to Kubernetes Jobs. */
 export interface Job {
   readonly key: ResourceKey;
   readonly verb: Verb;
@@ -55,7 +55,8 @@ interface Running {
 
 /**
  * Decides when each job starts. Sixteen run at a time. Those that turn out slow stop counting towards the sixteen, so
- * that other groups go on, and the slow groups share sixteen places of their own.
+ * that other groups go on, and the slow groups share sixteen places of their own. A group (request-groups.ts) is
+ * "suspect" if a slow one has the same kind or namespace, and it has had no prompt answer itself.
  */
 export class Limiter {
   readonly #groups = new RequestGroups<Job>();

@@ -40,7 +40,7 @@ export class RequestGroups<Job> {
   }
 
   of(verb: Verb, key: ResourceKey): RequestGroup<Job> {
-    const id = idOf(verb, key);
+    const id = groupIdOf(verb, key);
     return ensure(this.#groups, id, () => {
       const { group, kind, namespace } = identityOf(key);
       const scopes = [`${verb} ${group}/${kind}`, ...(namespace ? [`${verb} ${namespace}`] : [])];
@@ -49,7 +49,7 @@ export class RequestGroups<Job> {
   }
 
   find(verb: Verb, key: ResourceKey): RequestGroup<Job> | undefined {
-    return this.#groups.get(idOf(verb, key));
+    return this.#groups.get(groupIdOf(verb, key));
   }
 
   isSlow(group: RequestGroup<Job>): boolean {
@@ -99,6 +99,6 @@ export class RequestGroups<Job> {
   }
 }
 
-function idOf(verb: Verb, key: ResourceKey): string {
+export function groupIdOf(verb: Verb, key: ResourceKey): string {
   return `${verb} ${key.slice(0, key.lastIndexOf('/'))}`;
 }

@@ -1,7 +1,10 @@
 // A webhook that hangs, on a model cluster and a virtual clock.
 import { describe, expect, it } from 'vitest';
 import { Agent } from '../../../src/agent/agent.js';
+import { dryRun } from '../../../src/agent/dry-run/dry-run.js';
+import { collect } from '../../../src/agent/live/lookups.js';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
+import { CONFIG_MAPS } from '../../../src/kube/builtin-types.js';
 import { configMap, deployment, job, namespace } from '../../support/manifests.js';
 import { clock } from '../timer-clock.js';
 import { advance, hangingRig, isWrite } from './hanging-rig.js';
@@ -253,6 +256,33 @@ describe('a write that hangs and then lands', () => {
     expect(pending.works.get(keyOfManifest(object())).applied).toBe(false);
     expect(rig.live(object())).toBeDefined();
   });
+
+  it('is followed by a new inventory entry, before the create, if it ends while the pass reads other objects', async () => {
+    const rig = hangingRig();
+    const inventoryAtCreate = [];
+    for (const verb of ['create', 'apply']) {
+      const send = rig.options.kube[verb];
+      rig.options.kube[verb] = async (address, ...rest) => {
+        if (address.namespace === 'hang-0') {
+          const stored = await collect(rig.cluster.api('test'), { type: CONFIG_MAPS, namespace: 'default' }, (each) => [
+            each,
+          ]);
+          inventoryAtCreate.push(JSON.stringify(stored).includes(keyOfManifest(object())));
+        }
+        return send(address, ...rest);
+      };
+    }
+    await rig.begin([object('1')]);
+    rig.webhook = { covers: inHanging, timeoutMs: 3000, failsOpen: true };
+    rig.release([]);
+    await rig.timeUntil(() => rig.requests.some(({ verb }) => verb === 'delete'));
+    await advance(2750);
+    rig.webhook = { covers: ({ verb, namespace }) => verb === 'read' && namespace === 'other', failsOpen: true };
+    rig.release([object('2'), settings('other', '1')]);
+    await advance(5000);
+    expect(rig.live(object()).data.value).toBe('2');
+    expect(new Set(inventoryAtCreate)).toEqual(new Set([true]));
+  });
 });
 
 it('does not call an object healthy while the repair of its drift hangs', async () => {
@@ -301,5 +331,44 @@ describe('--once', () => {
   it('waits for writes that are slow but succeed', async () => {
     const { failures } = await runOnce({ covers: inHanging, failsOpen: true }, many('1', { count: 50 }));
     expect(failures).toEqual([]);
+  });
+
+  it('has no time limit while slow writes keep succeeding', async () => {
+    const rig = hangingRig();
+    rig.options.settleTimeoutMs = 500;
+    rig.webhook = { covers: inHanging, timeoutMs: 6000, failsOpen: true };
+    rig.release([...many('1', { count: 70 }), web('hang-0', '1', 'c9')]);
+    let failures;
+    void new Agent(rig.options).runOnce(new AbortController().signal).then((result) => (failures = result));
+    await rig.timeUntil(() => failures);
+    expect(failures).toEqual([]);
+  });
+});
+
+describe('--dry-run', () => {
+  async function preview(timeoutMs, covers) {
+    const rig = hangingRig();
+    const others = (version) => [settings('other', version), web('hang-0', version)];
+    (await rig.begin([...many('1'), ...others('1')])).abort();
+    await advance(1000);
+    rig.webhook = { covers, timeoutMs };
+    rig.release([...many('2'), ...others('2')]);
+    let changes;
+    void dryRun(rig.options, new AbortController().signal).then((result) => (changes = result));
+    const tookMs = await rig.timeUntil(() => changes);
+    return { tookMs, withAction: (action) => changes.filter((change) => change.action === action) };
+  }
+
+  it('waits for one timeout, and names the webhook for every object of that kind and namespace', async () => {
+    const { tookMs, withAction } = await preview(10_000, configInHanging);
+    expect(tookMs).toBeLessThan(12_000);
+    const details = withAction('fail').map(({ details }) => details);
+    expect(details).toEqual(times(100, () => [expect.stringContaining('check.example.com')]));
+    expect(withAction('change')).toHaveLength(2);
+  });
+
+  it('tries every object if the webhook fails at once', async () => {
+    const { withAction } = await preview(0, (request) => configInHanging(request) && request.name === 'c0');
+    expect([withAction('fail').length, withAction('change').length]).toEqual([1, 101]);
   });
 });
