@@ -1,18 +1,22 @@
 import { AcceptedStamp } from '../agent/acceptance.js';
-import { FallbackRecords } from '../agent/fallback/fallback-records.js';
 import { MANAGER } from '../agent/apply/managers.js';
+import { FallbackRecords } from '../agent/fallback/fallback-records.js';
 import { hasFinalizer } from '../agent/handlers/jobs/job-state.js';
 import { patchJob } from '../agent/handlers/jobs/job-writes.js';
 import { otherFinalizers, removePodFinalizers } from '../agent/handlers/jobs/pods.js';
+import { Expiry } from '../agent/leader/expiry.js';
+import { FallbackLock, idOf } from '../agent/leader/fallback-lock.js';
+import { LeaseObject } from '../agent/leader/lease-object.js';
 import { collect } from '../agent/live/lookups.js';
+import { DEFAULT_LEASE_TIMING } from '../agent/options.js';
 import { messageOf } from '../api/diagnostics.js';
 import { ANNOTATIONS, LABELS } from '../api/kubernetes/well-known.js';
 import { numberAt, objectsAt, stringAt } from '../base/json.js';
 import { plural } from '../base/words.js';
 import type { KubeApi, LiveObject, ResourceType } from '../kube/api.js';
-import { JOBS, LEASES, PODS } from '../kube/builtin-types.js';
+import { JOBS, PODS } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
-import { systemClock } from '../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
 
 const DEPLOYMENTS: ResourceType = {
   apiVersion: 'apps/v1',
@@ -27,6 +31,7 @@ interface DetachOptions {
   readonly deployment?: string;
   readonly namespace: string;
   readonly timeoutMs: number;
+  readonly clock: Clock;
 }
 
 /**
@@ -34,8 +39,9 @@ interface DetachOptions {
  * gone. gitmada's labels, each Job's share id and the agent's inventory of managed objects stay in the cluster. So an
  * agent that is installed later recognizes each Job, and does not start it again.
  */
-export async function detachAgent(kube: KubeApi, { deployment, namespace, timeoutMs }: DetachOptions): Promise<void> {
-  const deadline = systemClock.elapsed() + timeoutMs;
+export async function detachAgent(kube: KubeApi, options: DetachOptions): Promise<void> {
+  const { deployment, namespace, timeoutMs, clock } = options;
+  const deadline = clock.elapsed() + timeoutMs;
   /** Retries `attempt` until it returns undefined. Until then it returns a message that says what it is waiting for. */
   const until = async (attempt: () => Promise<string | undefined>): Promise<void> => {
     for (;;) {
@@ -44,14 +50,14 @@ export async function detachAgent(kube: KubeApi, { deployment, namespace, timeou
         return messageOf(error);
       });
       if (waiting === undefined) return;
-      if (systemClock.elapsed() > deadline) throw new Error(`Gave up detaching the agent. ${waiting}`);
-      await systemClock.sleep(RETRY_MS);
+      if (clock.elapsed() > deadline) throw new Error(`Gave up detaching the agent. ${waiting}`);
+      await clock.sleep(RETRY_MS);
     }
   };
   if (deployment !== undefined) await until(() => scaleDown(kube, namespace, deployment));
   // Wait until the agent has really stopped, or it would put the finalizer back.
-  await until(leaseWatcher(kube, namespace));
-  await until(() => removeFinalizers(kube, namespace));
+  await until(leaseWatcher(kube, options));
+  await until(() => removeFinalizers(kube, options));
 }
 
 async function scaleDown(kube: KubeApi, namespace: string, name: string): Promise<string | undefined> {
@@ -68,25 +74,25 @@ async function scaleDown(kube: KubeApi, namespace: string, name: string): Promis
 }
 
 /**
- * Returns a check that passes once the agent's Lease is released or has expired. Expiry counts because an agent on a
- * dead node never releases it.
+ * Returns a check that passes once the agent's Lease is released or has expired, and so has the lock that stands in
+ * for the Lease while admission control blocks it. Expiry counts because an agent on a dead node releases neither.
  */
-function leaseWatcher(kube: KubeApi, namespace: string): () => Promise<string | undefined> {
-  let seen = { version: '', since: 0 };
+function leaseWatcher(kube: KubeApi, { namespace, clock }: DetachOptions): () => Promise<string | undefined> {
+  const [leaseObject, lockObject] = [new LeaseObject({ kube, namespace }), new FallbackLock({ kube, namespace })];
+  const newExpiry = (): Expiry => new Expiry(clock, 'detach', DEFAULT_LEASE_TIMING.durationSeconds);
+  const [leaseExpiry, lockExpiry] = [newExpiry(), newExpiry()];
   return async () => {
-    const lease = await kube.get({ type: LEASES, namespace, name: 'gitmada-agent' });
-    const holder = stringAt(lease, 'spec', 'holderIdentity');
-    if (!lease || !holder) return undefined;
-    const version = lease.metadata.resourceVersion;
-    if (version !== seen.version) seen = { version, since: systemClock.elapsed() };
-    const hasExpired =
-      systemClock.elapsed() - seen.since >= (numberAt(lease, 'spec', 'leaseDurationSeconds') ?? 0) * 1000;
-    return hasExpired ? undefined : `The agent ${holder} still holds the Lease. Stop that agent first.`;
+    // The lock comes first: an agent that returns to the Lease writes that, and then deletes the lock.
+    const lock = await lockObject.read();
+    const lease = await leaseObject.read();
+    const leaseHolder = lock?.releasedLease === idOf(lease) ? undefined : leaseExpiry.otherHolder(lease);
+    const holder = lockExpiry.otherHolder(lock) ?? leaseHolder;
+    return holder && `The agent ${holder} still holds the Lease. Stop that agent first.`;
   };
 }
 
-async function removeFinalizers(kube: KubeApi, namespace: string): Promise<string | undefined> {
-  const records = await FallbackRecords.open(kube, { namespace, clock: systemClock });
+async function removeFinalizers(kube: KubeApi, options: DetachOptions): Promise<string | undefined> {
+  const records = await FallbackRecords.open(kube, options);
   const fleet = (await AcceptedStamp.load(records)).stamp?.fleetId;
   // Leave alone the Jobs of another fleet, whose agent may run in the same cluster, and the pods of those Jobs.
   const foreign = new Set<unknown>();

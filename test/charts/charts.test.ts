@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { UNBLOCKABLE_TYPES } from '../../src/agent/fallback/fallback-object.js';
 import { createProgram } from '../../src/cli/program.js';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { VERSION } from '../../src/runtime/version.js';
@@ -163,4 +164,18 @@ test('both charts build their pods from the same text', () => {
     readFileSync(`charts/gitmada-${role}/templates/_pod.tpl`, 'utf8'),
   );
   expect(hub).toBe(agent);
+});
+
+test.each([{}, NARROW])("the detach hook may read the agent's fallback objects, with rbac %j", async (rbac) => {
+  const rules = (await render('agent', { rbac })).flatMap(({ metadata, rules = [] }) =>
+    metadata.name.endsWith('-detach') ? rules : [],
+  );
+  const mayGet = (resource, name) =>
+    rules.some(
+      ({ resources, verbs, resourceNames = [name] }) =>
+        resources.includes(resource) && verbs.includes('get') && resourceNames.includes(name),
+    );
+  for (const resource of [...UNBLOCKABLE_TYPES.map(({ plural }) => plural), 'leases'])
+    expect([mayGet(resource, 'gitmada-lock.ops'), mayGet(resource, 'gitmada-records.ops')]).toEqual([true, true]);
+  expect(mayGet('configmaps', 'gitmada-accepted')).toBe(true);
 });

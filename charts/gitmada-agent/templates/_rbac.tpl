@@ -69,7 +69,15 @@ subjects:
 {{- define "gitmada.rules.stopping" -}}
 - { apiGroups: [apps], resources: [deployments], resourceNames: [{{ .Release.Name }}], verbs: [get, patch] }
 - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
-- { apiGroups: [''], resources: [configmaps], verbs: [list] }
+- { apiGroups: [''], resources: [configmaps], verbs: [get, list] }
+{{- end }}
+
+{{/* The objects that stand in for the Lease and the ConfigMaps while admission control blocks those. */}}
+{{- define "gitmada.rules.fallback" -}}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicybindings, validatingwebhookconfigurations]
+  resourceNames: [gitmada-lock.{{ .Release.Namespace }}, gitmada-records.{{ .Release.Namespace }}]
+  verbs: [get]
 {{- end }}
 
 {{/* Takes the verbs. */}}

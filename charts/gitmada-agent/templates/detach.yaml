@@ -9,7 +9,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gitmada.labels" . | nindent 4 }}
 {{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.stopping" .) "namespace" .Release.Namespace) $hook) }}
-{{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.finalizers" (ternary "list" "list, patch" $isNarrow))) $hook) }}
+{{- $finalizers := include "gitmada.rules.finalizers" (ternary "list" "list, patch" $isNarrow) }}
+{{ include "gitmada.grant" (merge (dict "rules" (print $finalizers "\n" (include "gitmada.rules.fallback" .))) $hook) }}
 {{- range .Values.rbac.namespaces }}
 {{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.finalizers" "patch") "namespace" .) $hook) }}
 {{- end }}

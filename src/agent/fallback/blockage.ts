@@ -4,7 +4,7 @@ import { type Blocker, blockerOf, mayBeAdmission } from '../../kube/admission.js
 
 const UNNAMED = 'API server';
 const DENIAL_LIMIT = 300;
-/** Of several broken webhooks, the API server names a random one. So a name is kept until it is missed this often. */
+/** Of several broken webhooks, the API server names a random one. A name is forgotten after this many errors without it. */
 const MISSES = 20;
 
 /** Remembers what blocks one object's writes. The answer changes only with the cause, as each change costs a push. */

@@ -85,11 +85,14 @@ function changeOf({ kind, name, json, bases }: PendingRecord, omitted: (typeof O
   return { ...change, removed: [...new Set(shards.flatMap(Object.keys))].filter((key) => !(key in entries)) };
 }
 
+export function textOf(changes: readonly Change[]): string {
+  return gzipSync(JSON.stringify({ format: 1, changes })).toString('base64');
+}
+
 /** The text for the fallback object. Undefined if there is no room for a write of the kind `writing`. */
 export function encodeChanges(records: readonly PendingRecord[], writing: RecordKind): string | undefined {
   for (const omitted of OMISSIONS) {
-    const changes = records.map((record) => changeOf(record, omitted));
-    const text = gzipSync(JSON.stringify({ format: 1, changes })).toString('base64');
+    const text = textOf(records.map((record) => changeOf(record, omitted)));
     if (text.length <= ROOM[writing]) return text;
   }
   return undefined;

@@ -80,9 +80,19 @@ export class FallbackObject {
     return fallbackOf(current.address, await this.kube.patch(current.address, { metadata }, WRITE, signal));
   }
 
-  /** Throws status 409 if `current` is out of date. */
-  delete({ address, uid, version }: Fallback, signal?: AbortSignal): Promise<void> {
-    return this.kube.delete(address, { uid, resourceVersion: version, propagationPolicy: 'Background' }, signal);
+  /**
+   * Deletes the object. If the agent may not, this sets its text to `emptyText` instead, and returns what is left.
+   * Throws status 409 if `current` is out of date.
+   */
+  async clear(current: Fallback, emptyText: string, signal?: AbortSignal): Promise<Fallback | undefined> {
+    const { address, uid, version: resourceVersion } = current;
+    try {
+      await this.kube.delete(address, { uid, resourceVersion, propagationPolicy: 'Background' }, signal);
+      return undefined;
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      return current.text === emptyText ? current : this.write(current, emptyText, signal);
+    }
   }
 
   async #create(text: string, signal?: AbortSignal): Promise<Fallback> {

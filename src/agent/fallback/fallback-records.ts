@@ -12,12 +12,12 @@ import { type AgentOptions, DEFAULT_LEASE_TIMING } from '../options.js';
 import { type RecordKind, type RecordStore, Records, type StoredRecord } from '../records.js';
 import { Blocked } from './blockage.js';
 import { BlockedRecord } from './blocked-record.js';
-import { type Change, applyChange, decodeChanges, encodeChanges } from './changes.js';
+import { type Change, applyChange, decodeChanges, encodeChanges, textOf } from './changes.js';
 import { type Fallback, FallbackObject, UNBLOCKABLE_TYPES, describeFallback, isRefusal } from './fallback-object.js';
 
 /** A Lease is the last resort, for an agent that may write nothing cluster-scoped. */
 const TYPES = [...UNBLOCKABLE_TYPES, LEASES];
-/** A version that no owner of a record holds. */
+/** Given as the version of a ConfigMap that someone else has written, so that it differs from the caller's. */
 const WRITTEN_BY_ANOTHER = 'changed';
 
 type Settings = Pick<AgentOptions, 'namespace' | 'clock' | 'lease'>;
@@ -45,6 +45,8 @@ export class FallbackRecords implements RecordStore {
   /** Orders the writes of the fallback object, and the choice of what each ConfigMap is to hold. */
   readonly #inTurn = oneAtATime();
   #fallback: Fallback | undefined;
+  /** A fallback object that is no longer in use, and that the agent may not delete. */
+  #leftEmpty: Fallback | undefined;
   /** Set once the agent no longer knows what the fallback object holds. */
   #superseded: Superseded | undefined;
 
@@ -168,7 +170,7 @@ export class FallbackRecords implements RecordStore {
       const records = [...this.#blocked.values()];
       if (!fallback || /* mutant: all-moved-back */ records.some((record) => record.writing ?? record.pending()))
         return;
-      await this.#changeFallback(() => this.#object.delete(fallback));
+      this.#leftEmpty = await this.#changeFallback(() => this.#object.clear(fallback, textOf([])));
       this.#fallback = undefined;
       for (const record of records) record.leaveFallback();
     });
@@ -196,7 +198,7 @@ export class FallbackRecords implements RecordStore {
     );
     const text = encodeChanges(pending, record.kind);
     if (text === undefined) throw new FallbackFull("The agent's fallback is full");
-    this.#fallback = await this.#changeFallback(() => this.#object.write(this.#fallback, text));
+    this.#fallback = await this.#changeFallback(() => this.#object.write(this.#fallback ?? this.#leftEmpty, text));
     record.json = json;
   }
 

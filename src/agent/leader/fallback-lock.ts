@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { canonicalJson, tryParseJson } from '../../base/json.js';
 import { type Fallback, FallbackObject, UNBLOCKABLE_TYPES } from '../fallback/fallback-object.js';
 import type { AgentOptions } from '../options.js';
+import type { LockReading } from './expiry.js';
 
 const lockSchema = z.object({
   holder: z.string().optional(),
@@ -14,6 +15,9 @@ const lockSchema = z.object({
 export type LockContent = z.infer<typeof lockSchema>;
 export type Lock = Fallback & LockContent;
 
+/** Identifies one state of the Lease, as in a lock's `releasedLease`. */
+export const idOf = (lease: LockReading | undefined): string => `${lease?.holder}@${lease?.version}`;
+
 /** Stands in for the Lease while admission control blocks that. See `Lease` for how the two exclude each other. */
 export class FallbackLock {
   readonly #object: FallbackObject;
@@ -22,7 +26,7 @@ export class FallbackLock {
     this.#object = new FallbackObject(kube, namespace, 'lock', UNBLOCKABLE_TYPES);
   }
 
-  async read(signal: AbortSignal): Promise<Lock | undefined> {
+  async read(signal?: AbortSignal): Promise<Lock | undefined> {
     const found = await this.#object.read(signal);
     // A lock that cannot be read counts as held, until it has stayed the same for the Lease's duration.
     return found && { ...found, ...(lockSchema.safeParse(tryParseJson(found.text)).data ?? { holder: 'unknown' }) };
@@ -32,7 +36,8 @@ export class FallbackLock {
     await this.#object.write(current, canonicalJson(content), signal);
   }
 
-  delete(current: Lock, signal: AbortSignal): Promise<void> {
-    return this.#object.delete(current, signal);
+  /** Deletes the lock, or leaves it without a holder if the agent may not delete it. */
+  async clear(current: Lock, signal: AbortSignal): Promise<void> {
+    await this.#object.clear(current, '{}', signal);
   }
 }

@@ -38,7 +38,7 @@ export const STEP_FAILURES = {
   reconcile: 'Cannot reconcile',
   report: 'Cannot report',
   measure: 'Cannot measure capacity',
-  moveBack: "Cannot write the agent's ConfigMaps. The agent goes on with its fallback",
+  moveBack: "Cannot write the agent's ConfigMaps, so the agent keeps its state in the fallback object gitmada-records",
 } as const;
 
 export type LeaderStep = keyof typeof STEP_FAILURES;

@@ -22,7 +22,7 @@ export class LeaseObject {
     this.#address = { type: LEASES, namespace: options.namespace, name: 'gitmada-agent' };
   }
 
-  async read(signal: AbortSignal): Promise<LockReading | undefined> {
+  async read(signal?: AbortSignal): Promise<LockReading | undefined> {
     const live = await this.options.kube.get(this.#address, signal);
     return live && readingOf(live);
   }

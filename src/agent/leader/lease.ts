@@ -6,7 +6,7 @@ import { Blockage, Blocked } from '../fallback/blockage.js';
 import { isRefusal } from '../fallback/fallback-object.js';
 import { type AgentOptions, DEFAULT_LEASE_TIMING, type LeaseTiming } from '../options.js';
 import { Expiry, type LockReading } from './expiry.js';
-import { FallbackLock, type Lock } from './fallback-lock.js';
+import { FallbackLock, type Lock, idOf } from './fallback-lock.js';
 import { LeaseObject } from './lease-object.js';
 import { Superseded } from './superseded.js';
 
@@ -16,11 +16,10 @@ import { Superseded } from './superseded.js';
  */
 const USABLE_FRACTION = 2 / 3;
 const RELEASE_TIMEOUT_MS = 3000;
+const LOCK_TAKEN = 'Another agent has taken the lock that stands in for the Lease gitmada-agent';
 
 /** A webhook can deny a request with any status, so the status alone does not show a lost race. */
 const isConflict = (error: unknown): boolean => hasStatus(error, 404, 409) && !blockerOf(error);
-
-const idOf = (lease: LockReading | undefined): string => `${lease?.holder}@${lease?.version}`;
 
 /**
  * Leader election: only the holder may write to the cluster and to its status branch.
@@ -42,6 +41,8 @@ export class Lease {
   /** The Lease as this agent last wrote it, or as it was when this agent took the fallback lock. */
   #known: LockReading | undefined;
   #usesLock = false;
+  /** Set before a renewal writes the lock, since a write that fails may have happened all the same. */
+  #mayHaveWrittenLock = false;
   #validUntil = -Infinity;
   /** The write to the Lease that is in flight. It is left running, since only its error can name a hanging webhook. */
   #writing: { readonly done: Promise<void>; readonly control: AbortController } | undefined;
@@ -68,9 +69,9 @@ export class Lease {
 
   /** Reads the Lease, and throws Superseded unless this agent still holds it. */
   async confirm(signal: AbortSignal): Promise<LockReading | undefined> {
-    const lock = this.#usesLock ? await this.#lock.read(signal) : undefined;
-    if (lock && lock.holder !== this.#identity) throw this.#lose("Another agent has taken the agent's fallback lock");
-    return this.#confirmLease(lock !== undefined, signal);
+    const holder = this.#usesLock ? (await this.#lock.read(signal))?.holder : undefined;
+    if (holder && holder !== this.#identity) throw this.#lose(LOCK_TAKEN);
+    return this.#confirmLease(holder === this.#identity, signal);
   }
 
   /**
@@ -129,12 +130,12 @@ export class Lease {
     await this.#writing?.done.catch(() => undefined);
     try {
       const isReleased = !wasHeld || (await this.#releaseLease());
-      if (this.#usesLock || !isReleased)
+      if (this.#usesLock || this.#mayHaveWrittenLock || !isReleased)
         await withTimeout(RELEASE_TIMEOUT_MS, clock, (limit) => this.#releaseLock(isReleased, limit));
     } catch (error) {
       logger.warn({ err: error }, 'Cannot release the Lease. A standby has to wait until it expires');
     }
-    this.#usesLock = false;
+    this.#usesLock = this.#mayHaveWrittenLock = false;
   }
 
   /** Takes the Lease, or else the fallback lock. Returns the time until which this agent may write. */
@@ -148,11 +149,11 @@ export class Lease {
     }
     const after = /* mutant: lock-after-lease */ await this.#lock.read(signal);
     if (after?.holder && after.version !== lock?.version) {
-      // Hold the Lease for the moment, so that `release` frees it.
+      // `release` frees only a Lease that counts as held.
       this.#validUntil = until;
-      throw new Superseded("Another agent has taken the agent's fallback lock");
+      throw new Superseded(LOCK_TAKEN);
     }
-    if (after) await this.#lock.delete(after, signal);
+    if (after) await this.#lock.clear(after, signal);
     return until;
   }
 
@@ -160,13 +161,16 @@ export class Lease {
     const earlier = this.#writing?.done;
     const write = earlier ?? this.#startRenewal();
     const isRenewed = !earlier && (await this.#isPrompt(write, this.#msLeft() / 2));
-    if (isRenewed && !this.#usesLock) return;
+    if (isRenewed && !this.#usesLock && !this.#mayHaveWrittenLock) return;
     const lock = await this.#lock.read(signal);
-    if (lock ? lock.holder && lock.holder !== this.#identity : this.#usesLock && !isRenewed)
-      throw this.#lose("The agent's fallback lock was deleted, or taken by another agent");
-    if (!isRenewed) return this.#extend(await this.#writeLock(lock, write, signal));
-    if (lock) await this.#lock.delete(lock, signal);
-    this.#usesLock = false;
+    if (lock?.holder ? lock.holder !== this.#identity : this.#usesLock && !isRenewed)
+      throw this.#lose(lock?.holder ? LOCK_TAKEN : 'The lock that stands in for the Lease gitmada-agent was deleted');
+    if (!isRenewed) {
+      this.#mayHaveWrittenLock = true;
+      return this.#extend(await this.#writeLock(lock, write, signal));
+    }
+    if (lock) await this.#lock.clear(lock, signal);
+    this.#usesLock = this.#mayHaveWrittenLock = false;
   }
 
   /** Whether a write of the Lease succeeds within `ms`. False if admission control may be why it does not. */
@@ -242,7 +246,7 @@ export class Lease {
     if (lock?.holder && lock.holder !== this.#identity) return;
     if (!isLeaseReleased && this.#known?.holder)
       await this.#lock.write(lock, { releasedLease: idOf(this.#known) }, signal);
-    else if (lock) await this.#lock.delete(lock, signal);
+    else if (lock) await this.#lock.clear(lock, signal);
   }
 
   #startRenewal(): Promise<void> {

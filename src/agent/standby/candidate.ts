@@ -17,7 +17,7 @@ import type { PolledTip } from './startup-check.js';
 /** Used if the refused commit cannot be read, and so gives no period. */
 const DEFAULT_HEARTBEAT_SECONDS = 60;
 
-/** What an agent without the Lease would enforce if it had it. This class only reads, from the cluster, disk and git. */
+/** Finds the commit that a standby would enforce if it became the leader. This class only reads, from the cluster, disk and git. */
 export class Candidate {
   #accepted: Pick<AcceptedStamp, 'stamp' | 'proof'> | undefined;
   #hasSavedCommit = false;
@@ -62,10 +62,13 @@ export class Candidate {
     return { refusal, refs, accepted: this.#accepted?.stamp, heartbeatSeconds };
   }
 
-  /** Reads which commit the cluster has accepted, and looks for a copy of it. Throws if a record is unusable. */
-  async readRecords(signal: AbortSignal): Promise<void> {
+  /**
+   * Reads which commit the cluster has accepted, and looks for a copy of it. Throws if a record is unusable. The
+   * inventory is read only to see that this agent can, so once is enough.
+   */
+  async readRecords(signal: AbortSignal, { checksInventory = !this.hasReadRecords } = {}): Promise<void> {
     const records = await FallbackRecords.open(this.options.kube, this.options);
-    const [accepted] = await Promise.all([AcceptedStamp.load(records), this.hasReadRecords || Inventory.load(records)]);
+    const [accepted] = await Promise.all([AcceptedStamp.load(records), checksInventory && Inventory.load(records)]);
     signal.throwIfAborted();
     this.#hasSavedCommit = (await this.feed.restore(accepted.stamp)) !== undefined;
     this.#accepted = accepted;

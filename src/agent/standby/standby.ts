@@ -82,8 +82,9 @@ export class Standby {
       this.#hasPollFailed = true;
       logger.warn({ err, retryInMs }, err instanceof GitError ? STEP_FAILURES.fetch : 'Cannot prepare to lead');
     };
-    // Two loops, so that a git host that hangs cannot keep the agent from enforcing its saved commit. Only the first is
-    // awaited: a read of the cluster's records takes no signal, and the Lease must be renewed soon.
+    // Git and the Lease are polled separately, so that a git host that hangs cannot keep the agent from enforcing its
+    // saved commit. The poll of git is not awaited: it may be in a read that cannot be aborted, and a Lease that has
+    // just been taken must be renewed soon.
     void poll(() => this.#poll(signal), { intervalMs, clock, signal, trigger: this.#pollNow, onError: onPollError });
     const timing = { intervalMs: lease.timing.renewMs / 2, trigger: this.#tryNow };
     await poll(tryLease, { ...timing, clock, signal, onError: onLeaseError });
@@ -98,7 +99,7 @@ export class Standby {
   async failuresWithoutCommit(deadline: number, signal: AbortSignal): Promise<string[] | undefined> {
     const { options, lease } = this.parts;
     const candidate = this.#candidate;
-    await candidate.readRecords(signal);
+    await candidate.readRecords(signal, { checksInventory: false });
     const failures: string[] = [];
     const attempt = (name: 'fetch' | 'report', step: Promise<unknown>): Promise<unknown> =>
       step.catch((error: unknown) => {

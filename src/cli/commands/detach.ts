@@ -19,6 +19,7 @@ export async function detach(flags: DetachFlags): Promise<void> {
       deployment: flags.deployment,
       namespace: flags.systemNamespace,
       timeoutMs: flags.timeout,
+      clock,
     });
     say(`The agent has stopped, and no Job or pod of its fleet has the finalizer ${FINALIZER}.`);
   } finally {

@@ -1,5 +1,7 @@
 import { expect, it, vi } from 'vitest';
+import { Agent } from '../../../src/agent/agent.js';
 import { blockageIn } from '../../../src/api/protocol/blockage.js';
+import { KubeError } from '../../../src/kube/errors.js';
 import { heartbeatRef, statusRef } from '../../../src/state/refs.js';
 import { blockedRig, callFailure } from './rig.js';
 
@@ -148,4 +150,76 @@ it.for([
   rig.release(2, service('two'));
   expect(await rig.once()).toEqual([expect.stringContaining(NAME)]);
   expect([services(rig), rig.report().refusal.reason]).toEqual([['one'], 'Blocked']);
+});
+
+it.for([
+  ['a Lease', ['ConfigMap'], CLUSTER_SCOPED],
+  ['cluster-scoped objects', ['ConfigMap', 'Lease'], undefined],
+])('stops using %s as its fallback, even if it may not delete that', async ([, kinds, forbidden]) => {
+  const rig = blockedRig();
+  const remove = rig.kube.delete;
+  rig.kube.delete = (address, ...rest) =>
+    address.name.startsWith('gitmada-')
+      ? Promise.reject(new KubeError(403, 'Forbidden', 'cannot delete resource'))
+      : remove(address, ...rest);
+  const { stop } = await running(rig);
+  for (const sequence of [2, 4]) {
+    rig.block(kinds as string[], forbidden as RegExp);
+    rig.release(sequence, service(`blocked-${sequence}`));
+    await wait(20);
+    expect(services(rig)).toEqual([`blocked-${sequence}`]);
+    rig.block([]);
+    await wait(20);
+    const left = fallbacks(rig);
+    rig.release(sequence + 1, service('repaired'));
+    await wait(20);
+    expect([services(rig), fallbacks(rig)]).toEqual([['repaired'], left]);
+  }
+  stop.abort();
+  await wait(1);
+  rig.release(6, service('six'));
+  expect([await rig.once(), services(rig)]).toEqual([[], ['six']]);
+});
+
+it('deletes a lock that a slow API server created without answering', async () => {
+  const rig = await running();
+  rig.admission.check = async ({ name }, send) => {
+    if (name === 'gitmada-agent') return new Promise((resolve) => setTimeout(resolve, 5000));
+    rig.block([]);
+    await send();
+    throw new KubeError(504, 'Timeout', 'The request did not complete in time');
+  };
+  await wait(60);
+  expect(fallbacks(rig)).toEqual([]);
+});
+
+it('hands over to a new pod while a webhook blocks the Lease and the ConfigMaps', async () => {
+  const rig = await running();
+  rig.block(['ConfigMap', 'Lease']);
+  rig.release(2, service('two'));
+  await wait(20);
+  const clock = { ...rig.options.clock, random: () => 0.51 };
+  const [next, stop] = [new Agent({ ...rig.options, clock, kube: rig.kube }), new AbortController()];
+  void next.run(stop.signal);
+  await wait(60);
+  expect([next.role, next.readiness.ready]).toEqual(['Standby', true]);
+
+  rig.stop.abort();
+  await wait(3);
+  expect(next.readiness).toEqual({ ready: true, why: 'Enforcing decision 1.2.' });
+  rig.release(3, service('three'));
+  await wait(20);
+  stop.abort();
+  expect(services(rig)).toEqual(['three']);
+});
+
+it('reads the inventory only as the leader with --once', async () => {
+  const rig = blockedRig();
+  const list = vi.spyOn(rig.kube, 'list');
+  rig.release(1, service('one'));
+  await rig.once();
+  const reads = () => list.mock.calls.filter(([query]) => query.labelSelector?.endsWith('=inventory')).length;
+  const before = reads();
+  await rig.once();
+  expect(reads() - before).toBe(1);
 });
