@@ -60,7 +60,7 @@ it('an agent converges at 64 kbit/s through cuts and stalls, lives through an ou
 
   await rig.stopAll();
   await server.stop();
-  expect(readdirSync(state).sort()).toEqual(['edge.id', 'edge.pack']);
+  expect(readdirSync(state).sort()).toEqual(['edge.pack']);
   expect(statSync(join(state, 'edge.pack')).size).toBeLessThan(60_000);
   expect(readdirSync(rig.repo, { recursive: true }).filter((name) => /\.lock$|tmp_/.test(`${name}`))).toEqual([]);
   await git(rig.repo, 'fsck', '--strict');

@@ -215,13 +215,13 @@ test('an empty state repository gets a default branch, and a work branch that is
 });
 
 test("a standby's push check tells a writer from a reader, and moves no ref", async () => {
-  await ops.api('POST', '/user/repos', { name: 'state', private: true, auto_init: true });
-  const as = ({ token }) => openRemote(`${gitea.url}/ops/state.git`, { token: async () => token });
+  await ops.api('POST', '/user/repos', { name: 'standby', private: true, auto_init: true });
+  const as = ({ token }) => openRemote(`${gitea.url}/ops/standby.git`, { token: async () => token });
   const store = new ObjectStore();
   const create = (ref, to) => as(ops).push(store, { updates: [{ ref, from: undefined, to }] });
   const [work, heartbeat] = [0, 1].map((time) => writeHeartbeat(store, 'a', time));
   const check = async (permission) => {
-    await ops.api('PUT', '/repos/ops/state/collaborators/bot', { permission });
+    await ops.api('PUT', '/repos/ops/standby/collaborators/bot', { permission });
     await checkPushAccess({ remote: as(bot), cluster: 'a', clock: systemClock }, work, new AbortController().signal);
   };
   await create(workRef('a'), work);

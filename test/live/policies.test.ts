@@ -109,7 +109,7 @@ test('a small pod that goes, and then a restart of the agent, cause no report', 
   const once = ['agent', '--cluster', 'east', '--kubeconfig', east.agentKubeconfig, '--once'];
   expect(await fleet.gitmada(once)).toMatchObject({ code: 0 });
   fleet.sandbox.startAgent('east');
-  expect(await ref('gitmada/status/east')).toBe(before);
+  expect(await git(fleet.sandbox.repo.path, 'log', '--patch', `${before}..gitmada/status/east`)).toBe('');
 });
 
 test('a Deployment brings its ConfigMap and Secret, and takes them along when it moves', async () => {

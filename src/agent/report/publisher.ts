@@ -83,7 +83,7 @@ export class StatusPublisher {
     const plan = async (tip: Oid | undefined): Promise<PlannedPush | undefined> => {
       const usable = (await this.#readTip(tip, signal)) ? tip : undefined;
       const merged = this.pushedShares.mergeInto(ours, listed);
-      const report = pacer?.prepare(this.#shown, merged) ?? merged;
+      const report = pacer?.prepare(this.#shown, merged) ?? withBudgetOf(this.#shown?.report, merged);
       isWaiting = false;
       if (usable && this.#store.readCommit(usable).tree === writeReportTree(this.#store, report)) {
         this.#reportSerial = this.#serialOf(usable);
@@ -214,4 +214,10 @@ export class StatusPublisher {
   async #isTip(commit: Oid, ref: string, signal: AbortSignal): Promise<boolean> {
     return (await this.options.remote.listRefs([ref], signal)).get(ref) === commit;
   }
+}
+
+/** `--once` spends none of the push budget. It keeps a daemon's record of it, because dropping that would take a push. */
+function withBudgetOf(shown: Report | undefined, report: Report): Report {
+  const fullAt = shown?.pushBudget?.fullAt;
+  return fullAt === undefined ? report : { pushBudget: { fullAt }, ...report };
 }

@@ -23,6 +23,16 @@ it('lists the refs again once a restore has taken away the status commit that it
   expect(await publisher.status(signal)).toMatchObject({ kubernetesVersion: 'restored' });
 });
 
+it('does not push, as --once, only to drop the budget that a daemon has recorded', async () => {
+  const rig = await HubRig.published();
+  const { stamp: accepted } = await rig.work('a');
+  const report = { cluster: 'a', accepted, status: {}, works: new Map(), deletions: [] };
+  const start = () =>
+    new StatusPublisher({ remote: rig.remote, cluster: 'a', clock: systemClock }, new PushedShares(), () => undefined);
+  expect(await start().report({ ...report, pushBudget: { fullAt: 1000 } }, undefined, signal)).toBe(true);
+  expect(await start().report(report, undefined, signal)).toBe(false);
+});
+
 /** `start` returns a new publisher that pushes a heartbeat with each report, as an agent that takes turns does. */
 async function underRules(...rules) {
   const rig = await HubRig.published();
