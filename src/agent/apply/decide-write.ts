@@ -61,8 +61,11 @@ function neededWrite(state: ObjectState): WriteKind | undefined {
   if (!live) return 'Create';
   if (!isOurs(state)) return live.implicit && live.fleet === undefined ? 'Update' : 'Adopt';
   if (entry?.applied?.digest !== desired.digest) return 'Update';
-  if (entry.uid !== live.uid || entry.applied.fingerprint !== live.fingerprint) return 'Repair';
-  if (live.fleet !== desired.fleet || (entry.applied.order ?? live.order) !== live.order) return 'Repair';
+  if (entry.uid !== live.uid || live.fleet !== desired.fleet || hasDrifted(entry.applied, live)) return 'Repair';
   const replicas = entry.applied.replicas ?? numberAt(desired.work.manifest, 'spec', 'replicas');
   return autoscaled || replicas === undefined || replicas === live.replicas ? undefined : 'Repair';
+}
+
+function hasDrifted({ fingerprint, order }: NonNullable<InventoryEntry['applied']>, live: Observation): boolean {
+  return fingerprint !== live.fingerprint || (order !== undefined && order !== live.order);
 }

@@ -39,7 +39,8 @@ function fallbackOf(address: ObjectAddress, { metadata }: LiveObject): Fallback 
 }
 
 /** Whether the write certainly did not happen, and would be refused again: by RBAC, by admission, or for its kind. */
-export const isRefusal = (error: unknown): boolean => hasStatus(error, 403) || blockerOf(error) !== undefined;
+export const isRefusal = (error: unknown): error is KubeError =>
+  hasStatus(error, 403) || blockerOf(error) !== undefined;
 
 /**
  * One text that the agent keeps in the cluster, by compare-and-swap, while admission control blocks its usual place.
@@ -100,7 +101,7 @@ export class FallbackObject {
     // With the namespace as its owner, the object goes when the agent's other state does.
     const uid = (await kube.get({ type: NAMESPACES, name: namespace }, signal))?.metadata.uid;
     const ownerReferences = uid ? [{ apiVersion: 'v1', kind: 'Namespace', name: namespace, uid }] : [];
-    let refusal: unknown;
+    let refusal: KubeError | undefined;
     for (const address of this.#addresses) {
       const { type, name } = address;
       const manifest: Manifest = {

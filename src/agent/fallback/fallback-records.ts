@@ -155,7 +155,7 @@ export class FallbackRecords implements RecordStore {
     const writes = await this.#inTurn(() =>
       Array.from(this.#blocked.values(), (record) => {
         const pending = record.pending();
-        return (record.writing ?? (pending && record.write(pending.json)))?.then(
+        return Promise.resolve(record.writing ?? (pending && record.write(pending.json))).then(
           () => undefined,
           (error: unknown) => ({ error }),
         );
@@ -168,7 +168,10 @@ export class FallbackRecords implements RecordStore {
     await this.#inTurn(async () => {
       const fallback = this.#fallback;
       const records = [...this.#blocked.values()];
-      if (!fallback || /* mutant: all-moved-back */ records.some((record) => record.writing ?? record.pending()))
+      if (
+        !fallback ||
+        /* mutant: all-moved-back */ records.some((record) => record.writing !== undefined || record.pending())
+      )
         return;
       this.#leftEmpty = await this.#changeFallback(() => this.#object.clear(fallback, textOf([])));
       this.#fallback = undefined;

@@ -26,7 +26,7 @@ it('lists the refs again once a restore has taken away the status commit that it
 it('does not push, as --once, only to drop the budget that a daemon has recorded', async () => {
   const rig = await HubRig.published();
   const { stamp: accepted } = await rig.work('a');
-  const report = { cluster: 'a', accepted, status: {}, works: new Map(), deletions: [] };
+  const report = { cluster: 'a', agentVersion: 'test', accepted, status: {}, works: new Map(), deletions: [] };
   const start = () =>
     new StatusPublisher({ remote: rig.remote, cluster: 'a', clock: systemClock }, new PushedShares(), () => undefined);
   expect(await start().report({ ...report, pushBudget: { fullAt: 1000 } }, undefined, signal)).toBe(true);

@@ -45,7 +45,7 @@ export async function createObject(target: Target, manifest: Manifest): Promise<
   if (outcome.applied) return outcome.applied;
   const { error, body } = outcome;
   if (hasUnknownField(error)) throw await withAllUnknownFields(target, body, error);
-  if (!isUnmergeable(error)) throw error;
+  if (!isUnmergeable(outcome.error)) throw error;
   const created = await kube
     .create(address, body, { fieldManager: MANAGER, dryRun }, signal)
     .catch((second: unknown) => {

@@ -33,7 +33,7 @@ function holdersOf(object: Manifest): BundleHolder[] {
   const kind = groupKindOf(object);
   if (WEBHOOK_KINDS.includes(kind)) {
     return objectsAt(object, 'webhooks').flatMap(({ name, clientConfig: value }, index) => {
-      const steps = ['f:webhooks', `k:${JSON.stringify({ name: String(name as string) })}`, 'f:clientConfig'];
+      const steps = ['f:webhooks', `k:${JSON.stringify({ name })}`, 'f:clientConfig'];
       return isObject(value) ? [{ value, pointer: ['webhooks', String(index), 'clientConfig'], steps }] : [];
     });
   }
