@@ -64,7 +64,11 @@ export async function restartPodsThatLackClaims(set: LiveObject, kube: KubeApi):
     (pod) => pod && claimTemplateNames(set).some((template) => !pod.claims.includes(`${template}-${pod.name}`)),
   );
   if (!next) return true;
-  const isDue = pods.slice(0, pods.indexOf(next)).every((pod) => pod?.isReady && !pod.isTerminating);
+  const isUp = (pod: SetPod | undefined): boolean => pod !== undefined && pod.isReady && !pod.isTerminating;
+  const [earlier, later] = [pods.slice(0, pods.indexOf(next)), pods.slice(pods.indexOf(next) + 1)];
+  // Stopping a ready pod while another is down could cost a quorum. A missing later pod is not waited for, because the
+  // controller would not create it.
+  const isDue = earlier.every(isUp) && (!next.isReady || later.every((pod) => !pod || isUp(pod)));
   if (isDue && next.isOwned && !next.isTerminating)
     await kube.delete({ type: PODS, namespace, name: next.name }, { uid: next.uid, propagationPolicy: 'Background' });
   return false;
