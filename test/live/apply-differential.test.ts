@@ -75,7 +75,7 @@ it(`converges wherever kubectl apply does, with seed ${SEED}`, { timeout: 60_000
         const story = `${twins.kind.kind} ${twins.name}\n${twins.history.join('\n')}\n`;
         const { agent, kubectl } = await twins.comparable();
         expect.soft(failure, story).toBeUndefined();
-        if (!failure) expect.soft(agent, story).toEqual(kubectl);
+        if (!failure && !twins.isUntraceable) expect.soft(agent, story).toEqual(kubectl);
         return failure !== undefined || !sameJson(agent, kubectl);
       },
       { concurrency: 8 },

@@ -91,8 +91,10 @@ export class FallbackRecords implements RecordStore {
     await this.#records.confirmLeadership();
     await this.#inTurn(async () => {
       this.#assertCurrent();
-      const fallback = this.#fallback;
-      if (fallback && (await this.#object.read())?.text !== fallback.text)
+      // Read it even if none is in use, because a restore of the cluster can bring an old one back.
+      const [found, known] = [await this.#object.read(), this.#fallback];
+      const fallback = known ?? /* mutant: unexpected-fallback */ found;
+      if (fallback && found?.text !== (known ?? this.#leftEmpty)?.text)
         throw this.#giveUp(`${describeFallback(fallback)} was changed by someone else after the agent read it`);
     });
   }

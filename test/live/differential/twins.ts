@@ -7,7 +7,12 @@ import { GROUP, type Kind, type Slot } from './kinds.js';
 export type Side = 'kubectl' | 'agent';
 const BY_HAND = 'by-hand';
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
-const IDLE_DEFAULTS = [{ partition: 0 }, { maxSurge: 0, maxUnavailable: 1 }, { maxUnavailable: 1 }];
+const IDLE_DEFAULTS = [
+  { partition: 0 },
+  { maxSurge: 0, maxUnavailable: 1 },
+  { maxUnavailable: 1 },
+  { maxSurge: 0, maxUnavailable: 0 },
+];
 const EDITORS = ['kubectl-edit', 'kubectl-patch', 'kubectl-set'];
 
 const at = (root: any, path: Slot['path']) => path.reduce((value, step) => value?.[step], root);
@@ -29,6 +34,8 @@ export class Twins {
   readonly #addedByHand: Slot['path'][] = [];
   /** kubectl creates the agent's twin too, and the agent adopts it in the next step. */
   readonly isAdopted: boolean;
+  /** An older API server drops all managedFields when a hand edit adds a duplicate key, so nothing shows who made it. */
+  isUntraceable = false;
   #earlierOwners: any[] | undefined;
 
   constructor(
@@ -86,6 +93,8 @@ export class Twins {
     const isMetadata = path[0] === 'metadata';
     // Outside those places kubectl removes a hand edit under a null on each apply, and the agent only when it writes.
     if (!isGuarded && !isMetadata && JSON.stringify(at(this.manifest, path) ?? null).includes('null')) return;
+    // kubectl replaces a custom kind's list whole, and the agent leaves the items and fields that others have added.
+    if (!isGuarded && this.kind.apiVersion.includes(GROUP) && ['ports', 'tags'].includes(`${path.at(-1)}`)) return;
     // The API server does not record who edits an object that has no managedFields.
     if (isGuarded && !(await this.get('agent')).metadata.managedFields) return;
     const value = this.random.pick(values.filter((each) => each !== null));
@@ -96,6 +105,7 @@ export class Twins {
     };
     if (!(await this.#replace('agent', manager, change))) return;
     if (!isGuarded) await this.#replace('kubectl', manager, change);
+    this.isUntraceable = isGuarded && !(await this.get('agent')).metadata.managedFields;
     if (!isGuarded && !isMetadata)
       this.#addedByHand.push(...leavesOf(value, path).filter((leaf) => !this.#isSet(leaf)));
     this.history.push(`${manager}: ${path.join('/')} = ${isMetadata ? BY_HAND : JSON.stringify(value)}`);
@@ -183,7 +193,8 @@ function meaningOf(name: unknown, items: any[]) {
   return env;
 }
 
-function contentOf({ metadata: { labels = {}, annotations = {} }, status, ...rest }: any) {
+function contentOf({ metadata: { labels = {}, annotations = {} }, status, secrets, ...rest }: any) {
+  // `secrets` is left out because, before Kubernetes 1.24, each ServiceAccount gets a token with a random name.
   // These defaults linger under some histories and not others, and mean the same as no value.
   const { updateStrategy } = rest.spec ?? {};
   if (IDLE_DEFAULTS.some((each) => sameJson(each, updateStrategy?.rollingUpdate))) delete updateStrategy.rollingUpdate;

@@ -4,6 +4,7 @@ import type { App, Fault } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { SECOND } from '../runtime/scheduler.js';
 import { AGENT_NAMESPACE } from '../world/daemons.js';
+import { fixedOf } from '../world/immutable.js';
 import { OTHER_USER, type Site, isOurs } from '../world/site.js';
 import { REVISION, apiVersionOf, keyOfApp, namespaceOf, refersTo } from '../world/source.js';
 import type { World } from '../world/world.js';
@@ -68,6 +69,8 @@ export class IsolationCheck {
     const wanted = revisionOf(this.#manifestOf(app, site));
     if (!this.#applies(site) || !wanted || app.kind === 'Job' || app.namespace || app.uses) return;
     if (!live() || !isOurs(live()) || live().metadata.deletionTimestamp || revisionOf(live()) === wanted) return;
+    // A change to an immutable field is refused, or waits for an approval, whether or not a webhook hangs.
+    if (fixedOf(live()) !== fixedOf(this.#manifestOf(app, site))) return;
     if (this.#isCovered(app, site) || !world.history.apps.some((other) => this.#isCovered(other, site))) return;
     world.scheduler.after(LONGEST_DELAY_MS, () => {
       if (!this.#applies(site) || revisionOf(this.#manifestOf(app, site)) !== wanted) return;

@@ -134,7 +134,10 @@ class Merger {
     if (steps.length === 0) return undefined;
     if (steps.some((step) => step.startsWith('v:'))) return (item) => stepFor('v:', item);
     const keys = [...new Set([...known.keys()].flatMap((text) => Object.keys(JSON.parse(text) as JsonObject)))];
-    return (item) => stepFor('k:', Object.fromEntries(keys.map((key) => [key, keyValueOf(item, key)])));
+    // An item that lacks a key is listed under the key's default.
+    return (item) =>
+      steps.find((step) => valueAtPath([item], [step]) !== undefined) ??
+      stepFor('k:', Object.fromEntries(keys.map((key) => [key, keyValueOf(item, key)])));
   }
 }
 

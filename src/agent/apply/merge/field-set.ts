@@ -97,11 +97,12 @@ function childAt(value: Json | undefined, step: string): Json | undefined {
   const selector = JSON.parse(step.slice(2)) as Json;
   if (step.startsWith('v:') || !isObject(selector)) return value.find((item) => sameJson(item, selector));
   const keys = Object.entries(selector);
-  // A manifest may leave out a key that has a default, so an item also matches if it only lacks keys.
-  return (
-    value.find((item) => keys.every(([key, wanted]) => sameJson(keyValueOf(item, key), wanted))) ??
-    value.find((item) => keys.every(([key, wanted]) => sameJson(keyValueOf(item, key) ?? wanted, wanted)))
-  );
+  const has = (item: Json, [key, wanted]: (typeof keys)[number]): boolean =>
+    sameJson(keyValueOf(item, key) ?? '', wanted);
+  // A manifest may leave out a key that has a default, so an item also matches if it has some keys and lacks the rest.
+  const hasOrLacks = (item: Json): boolean =>
+    keys.some((key) => has(item, key)) && keys.every((key) => has(item, key) || keyValueOf(item, key[0]) === undefined);
+  return value.find((item) => keys.every((key) => has(item, key))) ?? value.find(hasOrLacks);
 }
 
 /** The shortest start of the path that the value lacks, or has as null. Undefined if the value has the whole path. */

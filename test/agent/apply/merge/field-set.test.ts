@@ -13,6 +13,12 @@ describe('a field set', () => {
     expect(FieldSet.parse(FIELDS).toFieldsV1()).toEqual(FIELDS);
   });
 
+  it('finds an item without its key only under the empty key', () => {
+    const secrets = [{}];
+    expect(valueAtPath(secrets, ['k:{"name":""}'])).toBe(secrets[0]);
+    expect(valueAtPath(secrets, ['k:{"name":"a"}'])).toBeUndefined();
+  });
+
   it('tells a port without a protocol from the UDP port of that number', () => {
     const ports = [{ port: 53 }];
     expect(valueAtPath(ports, ['k:{"port":53,"protocol":"TCP"}'])).toBe(ports[0]);
