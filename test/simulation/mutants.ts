@@ -161,6 +161,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'records-in-the-fallback': { breaks: 'sequences', patches: { 'read-the-fallback': 'false' } },
   'all-writes-to-the-fallback': { breaks: 'sequences', patches: { 'stay-on-the-fallback': 'false' } },
   'restored-fallback': { breaks: 'convergence', patches: { 'unexpected-fallback': 'undefined' } },
+  'counts-of-a-stalled-job': { breaks: 'status', patches: { 'counts-of-this-run': 'false' } },
   'fallback-until-moved-back': { breaks: 'sequences', patches: { 'all-moved-back': 'false' } },
   'fallback-lock': { breaks: 'agents', patches: { 'lock-is-held': 'undefined' } },
   'lease-after-the-lock': { breaks: 'agents', patches: { 'lease-after-lock': 'undefined' } },

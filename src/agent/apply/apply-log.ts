@@ -60,7 +60,9 @@ export class ApplyLog {
     const shown = this.currentResultOf(desired)?.report.reason;
     // A failure stays in the report while the object is retried. Only its cause may be added.
     if (shown === 'ApplyFailed' || (shown === 'Unanswered' && (!fault || this.waits.faultOf(key)))) return;
-    const before = this.results.get(key);
+    // An earlier Work of a Job may be for another run, whose pod counts must not be shown as this run's.
+    const isJob = /* mutant: counts-of-this-run */ desired.work.share !== undefined;
+    const before = isJob ? this.currentResultOf(desired) : this.results.get(key);
     const { uid, report } =
       fault || isOverdue
         ? notApplied(desired, 'Unanswered', describeUnanswered('apply', key, fault), before)
