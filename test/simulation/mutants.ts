@@ -162,6 +162,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'all-writes-to-the-fallback': { breaks: 'sequences', patches: { 'stay-on-the-fallback': 'false' } },
   'restored-fallback': { breaks: 'convergence', patches: { 'unexpected-fallback': 'undefined' } },
   'counts-of-a-stalled-job': { breaks: 'status', patches: { 'counts-of-this-run': 'false' } },
+  'restored-lock': { breaks: 'convergence', patches: { 'stray-lock': 'false' } },
   'fallback-until-moved-back': { breaks: 'sequences', patches: { 'all-moved-back': 'false' } },
   'fallback-lock': { breaks: 'agents', patches: { 'lock-is-held': 'undefined' } },
   'lease-after-the-lock': { breaks: 'agents', patches: { 'lease-after-lock': 'undefined' } },

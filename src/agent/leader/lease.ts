@@ -16,6 +16,8 @@ import { Superseded } from './superseded.js';
  */
 const USABLE_FRACTION = 2 / 3;
 const RELEASE_TIMEOUT_MS = 3000;
+/** How often a leader that needs no fallback lock looks for one, since a restore of the cluster can bring one back. */
+const STRAY_LOCK_CHECK_MS = 600_000;
 const LOCK_TAKEN = 'Another agent has taken the lock that stands in for the Lease gitmada-agent';
 
 /** A webhook can deny a request with any status, so the status alone does not show a lost race. */
@@ -43,6 +45,7 @@ export class Lease {
   #usesLock = false;
   /** Set before a renewal writes the lock, since a write that fails may have happened all the same. */
   #mayHaveWrittenLock = false;
+  #lockReadAt = 0;
   #validUntil = -Infinity;
   /** The write to the Lease that is in flight. It is left running, since only its error can name a hanging webhook. */
   #writing: { readonly done: Promise<void>; readonly control: AbortController } | undefined;
@@ -84,6 +87,7 @@ export class Lease {
     this.otherHolder = this.#leaseExpiry.otherHolder(lease);
     if (this.#leaseExpiry.wasRenewedWithin(2 * this.timing.renewMs)) return false;
     const lock = await this.#lock.read(signal);
+    this.#lockReadAt = this.options.clock.elapsed();
     if (lease && lock?.releasedLease === idOf(lease)) this.otherHolder = undefined;
     this.otherHolder = /* mutant: lock-is-held */ this.#lockExpiry.otherHolder(lock) ?? this.otherHolder;
     if (this.otherHolder !== undefined || (isWanted && !(await isWanted()))) return false;
@@ -161,8 +165,9 @@ export class Lease {
     const earlier = this.#writing?.done;
     const write = earlier ?? this.#startRenewal();
     const isRenewed = !earlier && (await this.#isPrompt(write, this.#msLeft() / 2));
-    if (isRenewed && !this.#usesLock && !this.#mayHaveWrittenLock) return;
+    if (isRenewed && !this.#mayFindLock()) return;
     const lock = await this.#lock.read(signal);
+    this.#lockReadAt = this.options.clock.elapsed();
     if (lock?.holder ? lock.holder !== this.#identity : this.#usesLock && !isRenewed)
       throw this.#lose(lock?.holder ? LOCK_TAKEN : 'The lock that stands in for the Lease gitmada-agent was deleted');
     if (!isRenewed) {
@@ -171,6 +176,11 @@ export class Lease {
     }
     if (lock) await this.#lock.clear(lock, signal);
     this.#usesLock = this.#mayHaveWrittenLock = false;
+  }
+
+  #mayFindLock(): boolean {
+    const isCheckDue = /* mutant: stray-lock */ this.options.clock.elapsed() - this.#lockReadAt > STRAY_LOCK_CHECK_MS;
+    return this.#usesLock || this.#mayHaveWrittenLock || isCheckDue;
   }
 
   /** Whether a write of the Lease succeeds within `ms`. False if admission control may be why it does not. */
