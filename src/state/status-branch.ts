@@ -94,6 +94,7 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
     message: text,
     immutableUid: z.string().max(64).optional(),
     health: z.enum(['Healthy', 'Unhealthy', 'Unknown']),
+    wanted: z.int().nonnegative().optional(),
     share: shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) }).optional(),
     status: z.custom<JsonObject>((status) => isObject(status) && isShallow(status, STATUS_DEPTH_LIMIT)).optional(),
   }),

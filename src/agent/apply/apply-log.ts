@@ -1,5 +1,4 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import type { WorkReason } from '../../api/protocol/reasons.js';
 import { describeKey } from '../describe.js';
 import type { DesiredObject } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
@@ -8,9 +7,9 @@ import { type AgentEvent, subjectAt } from '../report/events.js';
 import type { ServerFault } from '../schedule/server-fault.js';
 import { describeSlowRequest, describeUnanswered } from '../schedule/stall-reports.js';
 import type { Waits } from '../schedule/waits.js';
-import { type ApplyResult, isFailure, notApplied } from './results.js';
+import { type AgentWorkReport, type ApplyResult, isFailure, notApplied } from './results.js';
 
-const RETRIED: readonly (WorkReason | undefined)[] = ['ApplyFailed', 'Blocked', 'Unanswered'];
+const RETRIED: readonly AgentWorkReport['reason'][] = ['ApplyFailed', 'Blocked', 'Unanswered'];
 
 /** Keeps the latest result of each object for the next report, and announces changes in logs and Events. */
 export class ApplyLog {

@@ -1,4 +1,6 @@
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import type { CauseReason } from '../../api/protocol/cause-reasons.js';
+import type { HealthReason } from '../../api/protocol/health-reasons.js';
 import { type DeletionReason, type WorkReason, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import type { Catalog } from '../../kube/catalog.js';
@@ -6,7 +8,7 @@ import { describeKey } from '../describe.js';
 import type { DesiredObject, DesiredState } from '../desired/desired-state.js';
 
 /** Reports as this agent writes them, with no reason code but those declared in reasons.ts. */
-export type AgentWorkReport = WorkReport<WorkReason>;
+export type AgentWorkReport = WorkReport<WorkReason | HealthReason | CauseReason>;
 export type AgentDeletionReport = DeletionReport<DeletionReason>;
 
 /** Whether an object matches its Work, and the reason if it does not. */

@@ -16,12 +16,14 @@ export interface WorkReport<Reason extends string = string> {
    */
   readonly work: WorkId;
   readonly applied: boolean;
-  /** Usually why the Work is not applied. See `WORK_REASONS`. */
+  /** Why the Work is not applied (`WORK_REASONS`), or not healthy (`HEALTH_REASONS` and `CAUSE_REASONS`). */
   readonly reason?: Reason;
   readonly message?: string;
   /** The UID of the live object, if it is not updated only because an immutable field differs. */
   readonly immutableUid?: string;
   readonly health: Health;
+  /** The live workload's replica count, which an autoscaler or a person may have set. Absent from 0.1.0 agents. */
+  readonly wanted?: number;
   /** The fields of the object's status that are reported for its kind, by a built-in rule or a Lua rule. */
   readonly status?: JsonObject;
   /** Set for a Job, from the moment that the agent records its start until its Work leaves the work branch. */

@@ -1,5 +1,6 @@
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Wait } from '../../api/ledger/ledger.js';
+import { healthStateOf } from '../../api/protocol/health-state.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import { renderWaits } from '../../decide/model/render-errors.js';
@@ -57,6 +58,7 @@ export const placementStatus = (
 export const HEALTHY = placementStatus('Healthy', true, 'Healthy', '');
 const UNHEALTHY = placementStatus('Unhealthy', true, 'Unhealthy', 'Applied, but not healthy');
 const PROGRESSING = placementStatus('Progressing', true, 'HealthUnknown', 'Applied, and not known to be healthy yet');
+const BY_HEALTH = { Healthy: HEALTHY, Unhealthy: UNHEALTHY, Progressing: PROGRESSING };
 export const RUNNING = placementStatus('Progressing', true, 'Running', 'The Job has not finished yet');
 export const PENDING = placementStatus('Pending', false, 'NotApplied', 'Not applied yet');
 export const NOT_DELETED = placementStatus('Pending', false, 'NotDeleted', 'Not deleted yet');
@@ -84,7 +86,7 @@ export function statusOfReport({ applied, health, reason, message }: WorkReport)
       reason ?? 'ApplyFailed',
       message ?? 'The agent could not apply the resource',
     );
-  const plain = health === 'Healthy' ? HEALTHY : health === 'Unhealthy' ? UNHEALTHY : PROGRESSING;
+  const plain = BY_HEALTH[healthStateOf({ health, reason })];
   return message === undefined ? plain : { ...plain, reason: reason ?? plain.reason, message };
 }
 

@@ -1,0 +1,13 @@
+import { CAUSE_REASONS } from './cause-reasons.js';
+import { HEALTH_REASONS, type HealthReasonInfo } from './health-reasons.js';
+import type { WorkReport } from './report.js';
+
+const REASONS = new Map<string | undefined, HealthReasonInfo>(Object.entries({ ...HEALTH_REASONS, ...CAUSE_REASONS }));
+
+/** What the views show for an applied object. The health alone decides if the reason is missing or not known here. */
+export function healthStateOf({ health, reason }: Pick<WorkReport, 'health' | 'reason'>): HealthReasonInfo['state'] {
+  if (health === 'Healthy') return 'Healthy';
+  const state = REASONS.get(reason)?.state;
+  if (state !== undefined && state !== 'Healthy') return state;
+  return health === 'Unhealthy' ? 'Unhealthy' : 'Progressing';
+}
