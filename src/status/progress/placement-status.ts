@@ -1,9 +1,11 @@
+import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Wait } from '../../api/ledger/ledger.js';
 import { healthStateOf } from '../../api/protocol/health-state.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import { renderWaits } from '../../decide/model/render-errors.js';
+import { type Impact, impactOf } from './live-replicas.js';
 
 /** The states that a resource can have on one cluster, worst first. */
 export const PLACEMENT_STATES = [
@@ -29,6 +31,8 @@ export interface PlacementStatus {
    */
   readonly reason: string;
   readonly message: string;
+  /** For a workload that is `Unhealthy`: what still serves. The message starts with it. */
+  readonly impact?: Impact;
   /** The failure will not go away by itself. Only a new source commit can fix it. */
   readonly final?: boolean;
   /** For an object that is being deleted, its `deletionTimestamp`. */
@@ -56,6 +60,8 @@ export const placementStatus = (
 });
 
 export const HEALTHY = placementStatus('Healthy', true, 'Healthy', '');
+/** Nothing waits for it, but no view may call it healthy. */
+export const NO_STATUS = placementStatus('Healthy', true, 'NoStatus', 'Applied, and the kind has no status');
 const UNHEALTHY = placementStatus('Unhealthy', true, 'Unhealthy', 'Applied, but not healthy');
 const PROGRESSING = placementStatus('Progressing', true, 'HealthUnknown', 'Applied, and not known to be healthy yet');
 const BY_HEALTH = { Healthy: HEALTHY, Unhealthy: UNHEALTHY, Progressing: PROGRESSING };
@@ -78,7 +84,15 @@ export function statusOfWait({ gate, reason, message }: Wait): PlacementStatus {
   return reason === 'Halted' || reason === 'HookFailed' ? { ...held, final: true } : held;
 }
 
-export function statusOfReport({ applied, health, reason, message }: WorkReport): PlacementStatus {
+const IMPACT_TEXT: Record<Impact, string> = {
+  Outage: 'No pod is ready',
+  Partial: 'Some pods are not ready',
+  UpdateStuck: 'The update is stuck, and the old pods still serve',
+};
+
+/** `resource` and `assigned`, the hub's replica count for the cluster, are needed to tell the impact of a failure. */
+export function statusOfReport(report: WorkReport, resource?: ResourceRef, assigned?: number): PlacementStatus {
+  const { applied, reason, message } = report;
   if (!applied)
     return placementStatus(
       workReasonInfo(reason).state,
@@ -86,8 +100,18 @@ export function statusOfReport({ applied, health, reason, message }: WorkReport)
       reason ?? 'ApplyFailed',
       message ?? 'The agent could not apply the resource',
     );
-  const plain = BY_HEALTH[healthStateOf({ health, reason })];
-  return message === undefined ? plain : { ...plain, reason: reason ?? plain.reason, message };
+  const state = healthStateOf(report);
+  if (state === 'Healthy' && reason === NO_STATUS.reason) return NO_STATUS;
+  const plain = BY_HEALTH[state];
+  const status = message === undefined ? plain : { ...plain, reason: reason ?? plain.reason, message };
+  const impact = state === 'Unhealthy' ? impactOf(report, assigned, resource) : undefined;
+  return impact ? { ...status, impact, message: describeImpact(impact, message) } : status;
+}
+
+function describeImpact(impact: Impact, cause: string | undefined): string {
+  if (cause !== undefined) return `${IMPACT_TEXT[impact]}: ${cause}`;
+  // An agent that gives no reasons reports a normal rolling update in the same way as a stuck one.
+  return impact === 'UpdateStuck' ? 'The update has not finished, and the old pods still serve' : IMPACT_TEXT[impact];
 }
 
 export function statusOfDeletion({ reason, message, finalizers = [], since }: DeletionReport): PlacementStatus {

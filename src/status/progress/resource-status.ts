@@ -88,7 +88,8 @@ class ReportMatcher {
         /* mutant: same-work */ (entry.work === group.work.id || (share !== undefined && entry.share?.id === share));
       if (this.silent.has(cluster))
         grouper.add(cluster, this.#orReadFailure(cluster, current && entry.applied ? SILENT_APPLIED : SILENT));
-      else grouper.add(cluster, current ? statusOfReport(entry) : this.#orWorkRefusal(cluster, PENDING));
+      else if (current) grouper.add(cluster, statusOfReport(entry, binding.resource, group.replicas));
+      else grouper.add(cluster, this.#orWorkRefusal(cluster, PENDING));
     }
     return grouper.groups(group.clusters);
   }
