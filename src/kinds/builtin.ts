@@ -1,6 +1,6 @@
 import { aggregateStatus } from './aggregation.js';
 import { dependencies } from './dependencies.js';
-import { health } from './health.js';
+import { health } from './health/health.js';
 import type { Interpreter } from './interpreter.js';
 import { reflectStatus } from './reflection.js';
 import { replicas, reviseReplicas } from './replicas.js';

@@ -1,5 +1,6 @@
 import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
 import { type LabelSelector, matchesLabels } from '../api/kubernetes/selectors.js';
+import type { HealthVerdict } from '../api/protocol/health-reasons.js';
 import type { Health } from '../api/protocol/report.js';
 import type { ResourceList } from '../api/source/cluster.js';
 import type { LuaRule } from '../api/source/rules.js';
@@ -65,7 +66,7 @@ export interface Interpreter {
   /** The manifest to apply: `desired`, with the fields that a retention rule copies from the live object. */
   retain(desired: Manifest, live: Manifest): Manifest;
   /** Throws if a Lua rule fails. The caller then reports the health as Unknown, with the error's message. */
-  health(live: Manifest): Health;
+  health(live: Manifest): HealthVerdict;
   /**
    * The part of a live object's status that the agent reports. Every change to it costs a commit, so noisy fields are
    * dropped.

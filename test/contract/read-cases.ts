@@ -1,7 +1,7 @@
 // Discovery, lists and watches.
 import { expect } from 'vitest';
 import { sumNodes } from '../../src/agent/report/capacity/measure.js';
-import { health } from '../../src/kinds/health.js';
+import { health } from '../../src/kinds/health/health.js';
 import { CONFIG_MAPS } from '../../src/kube/builtin-types.js';
 import { BUILTIN_KINDS } from '../simulation/model/kinds.js';
 import { configMap, deployment } from '../support/manifests.js';
@@ -101,7 +101,7 @@ export const readCases: Cases = {
 
     const definition = await s.apply(widgetDefinition(group));
     await s.subject.until(async () =>
-      expect([await isServed(), health(await s.get(definition))]).toEqual([true, 'Healthy']),
+      expect([await isServed(), health(await s.get(definition)).health]).toEqual([true, 'Healthy']),
     );
     const { uid } = (await s.apply(widget('v1'))).metadata;
     expect(await s.get(widget('v2'))).toMatchObject({ apiVersion: `${group}/v2`, metadata: { uid } });
@@ -123,10 +123,11 @@ export const readCases: Cases = {
       [1, 'web:2'],
     ]) {
       const applied = await s.apply(deployment('web', replicas, { image }));
-      expect(health(applied)).toBe('Unhealthy');
+      expect(health(applied).health).toBe('Unhealthy');
       const counts = { replicas, updatedReplicas: replicas, readyReplicas: replicas, availableReplicas: replicas };
       expect(
-        health(await s.becomes(applied, { status: { observedGeneration: applied.metadata.generation, ...counts } })),
+        health(await s.becomes(applied, { status: { observedGeneration: applied.metadata.generation, ...counts } }))
+          .health,
       ).toBe('Healthy');
     }
   },

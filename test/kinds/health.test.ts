@@ -85,6 +85,6 @@ const cases: Record<string, [string, ...Parameters<typeof manifest>][]> = {
 
 for (const [health, rows] of Object.entries(cases)) {
   test.each(rows)(`${health} when %s: %s`, (_, ...live) =>
-    expect(builtinInterpreter.health(manifest(...live))).toBe(health),
+    expect(builtinInterpreter.health(manifest(...live)).health).toBe(health),
   );
 }

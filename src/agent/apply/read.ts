@@ -81,10 +81,14 @@ export function applyResultOf(state: ObjectState, applyStatus: ApplyStatus): App
   const { desired, live } = state;
   const health = applyStatus.applied && live ? live.health : 'Unknown';
   const status = isOurs(state) ? live?.status : undefined;
-  const problem = applyStatus.applied ? live?.problem : undefined;
+  const why = applyStatus.applied && live ? (live.problem ?? healthReasonOf(live)) : undefined;
   return {
     uid: live?.uid,
     generation: live?.generation,
-    report: { work: desired.id, ...problem, ...applyStatus, health, status },
+    report: { work: desired.id, ...why, ...applyStatus, health, status },
   };
+}
+
+function healthReasonOf({ reason, message }: Observation): Pick<Observation, 'reason' | 'message'> | undefined {
+  return reason && { reason, message };
 }

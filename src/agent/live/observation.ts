@@ -1,6 +1,6 @@
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
-import type { Health } from '../../api/protocol/report.js';
+import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
 import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { LiveObject } from '../../kube/api.js';
@@ -18,7 +18,7 @@ export interface Termination {
 }
 
 /** The summary of a live object that the informer cache keeps instead of the object, to save memory. */
-export interface Observation {
+export interface Observation extends HealthVerdict {
   readonly uid: string;
   readonly generation?: number;
   /** The value of the label `gitmada.io/fleet`. */
@@ -36,7 +36,6 @@ export interface Observation {
    */
   readonly implicit: boolean;
   readonly termination?: Termination;
-  readonly health: Health;
   readonly status?: JsonObject;
   /** Set if a Lua rule for health or status threw an error. */
   readonly problem?: { readonly reason: 'RuleFailed'; readonly message: string };
@@ -58,11 +57,14 @@ export function observeObject(object: LiveObject, interpreter: Interpreter): Obs
   };
 }
 
-function interpret(object: LiveObject, interpreter: Interpreter): Pick<Observation, 'health' | 'status' | 'problem'> {
+function interpret(
+  object: LiveObject,
+  interpreter: Interpreter,
+): Pick<Observation, keyof HealthVerdict | 'status' | 'problem'> {
   let status;
   try {
     status = interpreter.reflectStatus(object);
-    return { health: interpreter.health(object), status };
+    return { ...interpreter.health(object), status };
   } catch (error) {
     const name = describeResource({ ...object.metadata, kind: object.kind });
     const message = `Cannot compute the health or status of ${name}: ${describeRuleFailure(error, object)}`;

@@ -6,6 +6,8 @@ export interface HealthReasonInfo {
   readonly description: string;
   /** What the views show. A workload that is rolling out is `Unhealthy`, as in Karmada, and shown as `Progressing`. */
   readonly state: 'Unhealthy' | 'Progressing' | 'Healthy';
+  /** The object's controller has declared the failure, and waiting will not end it. A Rollout halts at once. */
+  readonly isFinal?: boolean;
 }
 
 export const HEALTH_REASONS = {
@@ -13,14 +15,96 @@ export const HEALTH_REASONS = {
     state: 'Progressing',
     description: 'The workload is starting or replacing pods, and nothing has failed so far.',
   },
+  ProgressDeadlineExceeded: {
+    state: 'Unhealthy',
+    isFinal: true,
+    description:
+      "The Deployment's update has made no progress for `progressDeadlineSeconds`. Commit a fix, or revert the change.",
+  },
+  ReplicaFailure: {
+    state: 'Unhealthy',
+    description: 'The API server refuses to create the pods. Fix the error in the message.',
+  },
+  NoPodReady: {
+    state: 'Unhealthy',
+    description: 'None of the pods is ready.',
+  },
+  PodsNotReady: {
+    state: 'Unhealthy',
+    description: 'Some of the pods are not ready.',
+  },
+  Paused: {
+    state: 'Progressing',
+    description: 'The object is paused or suspended before it has finished, and stays so until you resume it.',
+  },
+  BeingDeleted: {
+    state: 'Unhealthy',
+    description: 'Someone has deleted the object in the cluster, and it waits for its finalizers.',
+  },
+  NoAddress: {
+    state: 'Unhealthy',
+    description:
+      "The LoadBalancer Service or the Ingress has no address. Check the cluster's load balancer or ingress controller.",
+  },
+  ClaimNotBound: {
+    state: 'Unhealthy',
+    description: 'The PersistentVolumeClaim has no volume. Check its StorageClass and the provisioner.',
+  },
+  BudgetNotMet: {
+    state: 'Unhealthy',
+    description: 'Fewer pods are healthy than the PodDisruptionBudget asks for.',
+  },
+  JobRunning: {
+    state: 'Progressing',
+    description: 'The Job has not finished yet.',
+  },
+  BackoffLimitExceeded: {
+    state: 'Unhealthy',
+    isFinal: true,
+    description: "The Job's pods have failed more often than `backoffLimit` allows.",
+  },
+  DeadlineExceeded: {
+    state: 'Unhealthy',
+    isFinal: true,
+    description: 'The Job or Pod has run for longer than `activeDeadlineSeconds`.',
+  },
+  JobFailed: {
+    state: 'Unhealthy',
+    isFinal: true,
+    description: 'The Job has failed for another reason, such as its `podFailurePolicy`.',
+  },
+  Degraded: {
+    state: 'Unhealthy',
+    isFinal: true,
+    description: "The object's controller has given up, as with an aborted canary. Commit a fix, or revert the change.",
+  },
+  NotReady: {
+    state: 'Unhealthy',
+    description:
+      "The object's controller reports a problem, and may still get past it. The message has the condition or field.",
+  },
+  Reconciling: {
+    state: 'Progressing',
+    description: "The object's controller is still working on it. The message has the condition or field.",
+  },
+  StaleStatus: {
+    state: 'Progressing',
+    description:
+      'The status is about an earlier version of the object. If this lasts, check that its controller is running.',
+  },
   AwaitingStatus: {
     state: 'Progressing',
     description:
       'The object should get a status and has none yet. If this lasts, check that its controller is running.',
   },
+  RuleNotMet: {
+    state: 'Unhealthy',
+    description: 'Your Lua rule for health returned false.',
+  },
   NoStatus: {
     state: 'Healthy',
-    description: 'The kind seems never to get a status, so nothing waits for one. Views show "no status".',
+    description:
+      'The kind seems never to get a status that tells its health, so nothing waits for one. Views show "no status".',
   },
 } as const satisfies Record<string, HealthReasonInfo>;
 

@@ -1,7 +1,9 @@
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import { type Amounts, addAmounts, formatAmounts } from '../../api/kubernetes/quantity.js';
 import type { LabelSelector, Requirement } from '../../api/kubernetes/selectors.js';
+import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
 import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
+import { HEALTHY, unhealthy } from '../health/verdicts.js';
 import type { Dependency, ReplicaRequirements, Replicas } from '../interpreter.js';
 import { MAX_STATUS_BYTES, reflectStatus } from '../reflection.js';
 import { milliOf } from './kube.js';
@@ -86,9 +88,9 @@ function toSelector({ matchLabels = {}, matchExpressions, ...unknown }: JsonObje
   return { matchLabels, ...(matchExpressions && { matchExpressions }) } as LabelSelector;
 }
 
-export function toHealth(value: Value): 'Healthy' | 'Unhealthy' {
+export function toHealth(value: Value): HealthVerdict {
   if (typeof value !== 'boolean') throw unexpected(value, 'true or false');
-  return value ? 'Healthy' : 'Unhealthy';
+  return value ? HEALTHY : unhealthy('RuleNotMet', 'The Lua rule for health returned false.');
 }
 
 /** A status that is over the size limit is shrunk in the same way as the status of a kind without a Lua rule. */

@@ -122,7 +122,10 @@ it('unions dependencies, and refuses a selector that it would misread', async ()
 describe('status', () => {
   it('takes only a boolean for health', async () => {
     const interpreter = await load({ healthInterpretation: 'function InterpretHealth(w) return w.spec.ok end' });
-    expect([true, false].map((ok) => interpreter.health(widget({ ok })))).toEqual(['Healthy', 'Unhealthy']);
+    expect([true, false].map((ok) => interpreter.health(widget({ ok })))).toMatchObject([
+      { health: 'Healthy' },
+      { health: 'Unhealthy', reason: 'RuleNotMet' },
+    ]);
     expect(() => interpreter.health(widget({ ok: 'yes' }))).toThrow('the script returned a string, not true or false');
   });
 
