@@ -79,7 +79,7 @@ interface KnownKind extends GroupKind {
 }
 
 /** The built-in kinds, the kinds of the source's resources, and the kinds that its CRDs define. */
-function knownKinds({ templates }: Pick<Source, 'templates'>): KnownKind[] {
+export function knownKinds({ templates }: Pick<Source, 'templates'>): KnownKind[] {
   const known = new Map<string, KnownKind>();
   const add = ({ group, kind }: GroupKind, used: boolean, names: string[] = []): void => {
     const before = known.get(`${kind}.${group}`) ?? { used: false, names: [kind.toLowerCase(), pluralName(kind)] };

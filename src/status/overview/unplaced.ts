@@ -1,0 +1,51 @@
+import type { Manifest, ResourceKey } from '../../api/kubernetes/identity.js';
+import { LABELS } from '../../api/kubernetes/well-known.js';
+import type { Binding, Ledger } from '../../api/ledger/ledger.js';
+import { describePolicy } from '../../api/source/policy.js';
+import type { Source } from '../../api/source/source.js';
+import { cachedPerObject } from '../../decide/model/derived.js';
+import { primaryManifest } from '../../decide/model/manifests.js';
+import { nearMiss } from '../near-miss.js';
+
+/** A search for a near miss tries every selector of the source, so only this many resources get one. */
+const NEAR_MISS_SEARCHES = 100;
+
+export interface UnplacedResource {
+  readonly key: ResourceKey;
+  /** Says what to change. Resources with the same near miss, or with none, have equal messages. */
+  readonly message: string;
+}
+
+const messagesOf = cachedPerObject<Source, Map<ResourceKey, string>>(() => new Map());
+
+/** The resources of the source that go to no cluster, because no policy selects them and nothing depends on them. */
+export function unplacedResources(source: Source, { bindings }: Pick<Ledger, 'bindings'>): UnplacedResource[] {
+  const messages = messagesOf(source);
+  return [...source.templates].flatMap(([key, template]) => {
+    const manifest = primaryManifest(template);
+    if (isPlaced(bindings.get(key)) || isUnplacedOnPurpose(manifest)) return [];
+    const policies = messages.size < NEAR_MISS_SEARCHES ? source.policies : [];
+    const message = messages.get(key) ?? describeUnplaced(manifest, policies);
+    messages.set(key, message);
+    return { key, message };
+  });
+}
+
+function isPlaced(binding: Binding | undefined): boolean {
+  const { claim, schedule, requiredBy, waits = [] } = binding ?? {};
+  return (claim ?? schedule ?? requiredBy ?? waits[0]) !== undefined;
+}
+
+/** A PriorityClass may be there only for a policy's `schedulePriority`, and the label forbids every policy. */
+const isUnplacedOnPurpose = ({ kind, metadata }: Manifest): boolean =>
+  kind === 'PriorityClass' || metadata.labels?.[LABELS.claimedBy] !== undefined;
+
+function describeUnplaced(manifest: Manifest, policies: Source['policies']): string {
+  const lead = 'No policy selects the resource, so no cluster gets it';
+  for (const policy of policies) {
+    const [miss] = policy.spec.resourceSelectors.flatMap((selector) => nearMiss(selector, manifest) ?? []);
+    const { file, line } = policy.location;
+    if (miss) return `${lead}. ${describePolicy(policy)} (${file}:${line}) nearly does. ${miss}. Correct the selector`;
+  }
+  return `${lead}. Add a ${manifest.metadata.namespace === undefined ? 'Cluster' : ''}PropagationPolicy, or remove the resource`;
+}
