@@ -17,14 +17,20 @@ const CREDENTIALS: readonly Rewrite[] = [
   [/(?<![^\s"'(=])[\w.-]{1,64}:[^\s/]+@(?!sha\d+:)(?=[a-z\d])/gi, ''],
   [/(:\/\/[^\s?"']{1,500})\?[^\s"']*?(?=[:,.)]?(?:[\s"']|$))/g, '$1'],
   [/(hooks\.slack\.com|webhook\.office\.com|discord(?:app)?\.com\/api\/webhooks|api\.telegram\.org)\/[^\s"']*/g, '$1'],
-  [/\b(Authorization\\?"?[:=] ?\[?\\?"?)(?:Bearer |Basic |Token )?(?!(?:failed|denied)\b)[\w.~+/=-]{6,}/gi, '$1<redacted>'],
+  [
+    /\b(Authorization\\?"?[:=] ?\[?\\?"?)(?:Bearer |Basic |Token )?(?!(?:failed|denied)\b)[\w.~+/=-]{6,}/gi,
+    '$1<redacted>',
+  ],
   [/\b(Bearer|Basic) (?![a-z]{1,15}\b(?![\d=+/_-]|\.\w))[\w.~+/=-]{6,}/g, '$1 <redacted>'],
   [/\bbearer (?=[\w.~+/=-]*\d)[\w.~+/=-]{8,}/g, 'bearer <redacted>'],
   [new RegExp(String.raw`(${SECRET_KEY}(?: ?= ?|\\?["']: ?))${VALUE}`, 'gi'), '$1<redacted>'],
   [new RegExp(String.raw`(pass(?:word|wd|phrase): ?)${VALUE}`, 'gi'), '$1<redacted>'],
   // In "cannot get token: unauthorized", what follows the colon is the error and not the token.
   [/((?:token|key|secret): ?)[\w.+/=-]{12,}/gi, redactIfRandom],
-  [/\b(?:eyJ[\w-]{8,}\.[\w.-]+|(?:gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hv[sb]\.)[\w-]{10,}|A[KS]IA[A-Z\d]{16})/g, '<redacted>'],
+  [
+    /\b(?:eyJ[\w-]{8,}\.[\w.-]+|(?:gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hv[sb]\.)[\w-]{10,}|A[KS]IA[A-Z\d]{16})/g,
+    '<redacted>',
+  ],
 ];
 
 const CLOCK = String.raw`\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d)?(?: (?:[A-Z]{1,3}T|UTC)\b)?`;
@@ -38,19 +44,34 @@ const TIMES: readonly Rewrite[] = [
   [new RegExp(String.raw`\b${WEEKDAY}(?:\d\d? ${MONTH} \d{4}|${MONTH} \d\d?) ${CLOCK}(?: \d{4}\b)?`, 'g'), '<time>'],
   [new RegExp(String.raw`${WORD_START}${CLOCK}(?![\w:])`, 'g'), '<time>'],
   // "500m" alone is an amount of CPU.
-  [new RegExp(String.raw`${WORD_START}(?:\d+[dhm]){0,3}\d+(?:\.\d+)?(?:[nuµm]?s|h|(?<=[dh]\d+)m)(?![\w-])`, 'g'), '<duration>'],
-  [/\b(after|for|in|since|over) \d+[md]\b|\b\d+[md](?= ago\b)/g, (_, word) => (word ? `${word} <duration>` : '<duration>')],
-  [new RegExp(String.raw`${WORD_START}\d+(?:\.\d+)? (?:(?:milli)?second|sec|minute|min|hour|day)s?\b`, 'g'), '<duration>'],
+  [
+    new RegExp(String.raw`${WORD_START}(?:\d+[dhm]){0,3}\d+(?:\.\d+)?(?:[nuµm]?s|h|(?<=[dh]\d+)m)(?![\w-])`, 'g'),
+    '<duration>',
+  ],
+  [
+    /\b(after|for|in|since|over) \d+[md]\b|\b\d+[md](?= ago\b)/g,
+    (_, word) => (word ? `${word} <duration>` : '<duration>'),
+  ],
+  [
+    new RegExp(String.raw`${WORD_START}\d+(?:\.\d+)? (?:(?:milli)?second|sec|minute|min|hour|day)s?\b`, 'g'),
+    '<duration>',
+  ],
 ];
 
 const IDS: readonly Rewrite[] = [
   [/(?<![\da-f])[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}(?![\da-f])/gi, '<id>'],
-  [/((?:request|trace|correlation|operation|host|span)[-_ ]?id\\?"?(?:[:=] ?| (?=\S*\d))\\?["']?)[\w+/=:.-]*[\w+/=]/gi, '$1<id>'],
+  [
+    /((?:request|trace|correlation|operation|host|span)[-_ ]?id\\?"?(?:[:=] ?| (?=\S*\d))\\?["']?)[\w+/=:.-]*[\w+/=]/gi,
+    '$1<id>',
+  ],
   // Containers and sandboxes. A digest or a revision says what is deployed, and stays.
   [/(?<![\w:@-])(?:[\da-f]{64}|[\da-f]{32})\b|\b0xc[\da-f]{9}\b/g, '<id>'],
   [/\b(resourceVersion:? ?"?)\d+/gi, '$1<n>'],
   [/ ?\(x\d+ over [^)]{1,30}\)/g, ''],
-  [/\b(attempts?|retry|retries|try|restarts?|(?:retry|restart|failure) ?count)([:=]? ?#?)\d+(?:(?:\/| of )\d+)?\b/gi, '$1$2<n>'],
+  [
+    /\b(attempts?|retry|retries|try|restarts?|(?:retry|restart|failure) ?count)([:=]? ?#?)\d+(?:(?:\/| of )\d+)?\b/gi,
+    '$1$2<n>',
+  ],
   [/(?<![\w.:/-])(?<!(?:code|status):? )\d+(?= (?:times?|attempts?|retries|tries|restarts?|consecutive)\b)/g, '<n>'],
 ];
 
@@ -68,8 +89,17 @@ const ADDRESSES: readonly Rewrite[] = [
 const SUFFIX = '[bcdfghj-np-tv-xz24-9]{5}';
 const NAME_END = String.raw`(?![a-z\d-]|[:/]\w)`;
 const NAMES: readonly Rewrite[] = [
-  [new RegExp(String.raw`(?<=(?<![\w:.-])[a-z\d][a-z\d.-]{0,62})-[4-9bcdf]{6,10}(?:-${SUFFIX})?${NAME_END}`, 'g'), '-*'],
-  [new RegExp(String.raw`(\b[Pp]ods?[ /:="'\\]{1,4}(?:[a-z\d-]{1,63}/)?[a-z\d.-]{1,63}?)(?:-\d{8})?-${SUFFIX}${NAME_END}`, 'g'), '$1-*'],
+  [
+    new RegExp(String.raw`(?<=(?<![\w:.-])[a-z\d][a-z\d.-]{0,62})-[4-9bcdf]{6,10}(?:-${SUFFIX})?${NAME_END}`, 'g'),
+    '-*',
+  ],
+  [
+    new RegExp(
+      String.raw`(\b[Pp]ods?[ /:="'\\]{1,4}(?:[a-z\d-]{1,63}/)?[a-z\d.-]{1,63}?)(?:-\d{8})?-${SUFFIX}${NAME_END}`,
+      'g',
+    ),
+    '$1-*',
+  ],
 ];
 
 const REWRITES = [...CREDENTIALS, ...TIMES, ...IDS, ...ADDRESSES, ...NAMES];

@@ -59,8 +59,11 @@ test.each([
   expect(stableMessage(text)).toBe(text);
 });
 
-test.each(['a', 'a ', '1', '1:', '://', 'a:', 'pod a-', '😀', '1.', 'token: '])('a flood of %j is cut short', (unit) => {
-  const message = stableMessage(unit.repeat(500_000));
-  expect(message.length).toBeLessThanOrEqual(MESSAGE_LIMIT);
-  expect(message).not.toMatch(/\p{Cs}/u);
-});
+test.each(['a', 'a ', '1', '1:', '://', 'a:', 'pod a-', '😀', '1.', 'token: '])(
+  'a flood of %j is cut short',
+  (unit) => {
+    const message = stableMessage(unit.repeat(500_000));
+    expect(message.length).toBeLessThanOrEqual(MESSAGE_LIMIT);
+    expect(message).not.toMatch(/\p{Cs}/u);
+  },
+);

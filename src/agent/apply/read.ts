@@ -85,10 +85,16 @@ export function applyResultOf(state: ObjectState, applyStatus: ApplyStatus): App
   return {
     uid: live?.uid,
     generation: live?.generation,
-    report: { work: desired.id, ...why, ...applyStatus, health, status },
+    report: { work: desired.id, ...why, ...applyStatus, health, ...(isOurs(state) && wantedOf(live)), status },
   };
 }
 
 function healthReasonOf({ reason, message }: Observation): Pick<Observation, 'reason' | 'message'> | undefined {
   return reason && { reason, message };
+}
+
+/** A custom kind may have any number in `spec.replicas`, and a report with one that is no count could not be read. */
+function wantedOf(live: Observation | undefined): { wanted: number } | undefined {
+  const wanted = live?.replicas;
+  return wanted !== undefined && Number.isSafeInteger(wanted) && wanted >= 0 ? { wanted } : undefined;
 }

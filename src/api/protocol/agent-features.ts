@@ -21,6 +21,8 @@ export const AGENT_FEATURES = {
   },
   // An older agent just keeps failing on the immutable field, so nothing is held. `plan` names the upgrade.
   Recreate: { usage: ANNOTATIONS.recreate, isNeededBy: () => false },
+  // An older agent reports health without a reason, so nothing is held. The views name the upgrade.
+  Reasons: { usage: 'reasons for its health', isNeededBy: () => false },
 } as const satisfies Record<string, AgentFeatureInfo>;
 
 export type AgentFeature = keyof typeof AGENT_FEATURES;
