@@ -117,6 +117,10 @@ export const DIAGNOSTIC_CODES = {
     'A Secret must be sealed again but the source no longer has its values, so let the waiting change through or revert it.',
   EncryptedField:
     "SOPS encrypted something other than a Secret's values, so encrypt the file again with encrypted_regex: '^(data|stringData)$'.",
+  InlineCredential:
+    "A Notifier's URL, token or signing key is written in its manifest, so move it to a SOPS Secret or a file of the hub.",
+  InvalidNotifierSecret:
+    "A Notifier's Secret is missing, not encrypted, of another type or without a needed key, so change it as the message says.",
   InvalidRecipient:
     "A Cluster's gitmada.io/age-recipients holds a key that cannot be encrypted to, so replace that key.",
   MissingAgeKey:

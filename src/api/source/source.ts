@@ -4,6 +4,7 @@ import type { EncryptedFile } from '../protocol/secrets.js';
 import type { Hook } from './chart.js';
 import type { Cluster, ResourceList } from './cluster.js';
 import type { ClusterTaintPolicy } from './taint-policy.js';
+import type { Notifier } from './notifier.js';
 import type { OverridePolicy } from './override.js';
 import type { ClusterAffinity, PropagationPolicy } from './policy.js';
 import type { CronScaler, Rollout } from './rollout.js';
@@ -134,6 +135,7 @@ export interface Source {
   readonly scalers: readonly CronScaler[];
   readonly approvals: readonly DeletionApproval[];
   readonly rebalancers: readonly WorkloadRebalancer[];
+  readonly notifiers: readonly Notifier[];
   /** The Lua rules. Each `location` is the line of the rule's `luaScript` field. */
   readonly rules: readonly (LuaRule & { readonly location: SourceLocation })[];
   readonly templates: ReadonlyMap<ResourceKey, Template>;

@@ -13,6 +13,7 @@ import { clustersWithSameWait, differingPairs, newWaits } from './comparison.js'
 import { cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
 import { Substitutions } from './diffs/substitutions.js';
 import { movesOf } from './moves.js';
+import { notifierChanges } from './notifier-changes.js';
 import { refusalRisks } from './refusal.js';
 import { RISKY_GATES, risksOf } from './risks.js';
 import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, PlannedWork } from './types.js';
@@ -55,6 +56,7 @@ export function makePlan({ state, current, proposed, refusal, now, caveats = [] 
   const effects = effectsOf(baseLedger, decision, state, substitutions);
   const caused = {
     ...effects,
+    fleet: [...effects.fleet, ...notifierChanges(base.source?.notifiers, proposed.usable.source.notifiers)],
     diffs: [...effects.diffs, ...cronDiffs(decision.ledger, base.source, proposed.usable.source)],
   };
   const anyway = base.decision

@@ -6,6 +6,7 @@ import { compareText } from '../../base/json.js';
 import { definedKind, Scopes } from '../../kinds/scope.js';
 import { withoutSkippedHooks } from '../parse/skipped-hooks.js';
 import { labelCaseWarnings } from './label-case.js';
+import { isNotifierSecret, resolveNotifiers } from './notifiers.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
 import { resolveScaleTargets } from './scale-targets.js';
 import { type SourcePart, declarationsOf, definedTwice, joinVariants, placeOf } from './variants.js';
@@ -29,7 +30,8 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
 
   const [clusters, fleets, quotas] = [declared('clusters'), declared('fleets'), declared('quotas')];
   const { templates: joined, diagnostics: overlaps } = joinVariants(files, scopes, clusters);
-  const { templates: plain, skipped } = withoutSkippedHooks(joined);
+  const { templates: plain, skipped } = withoutSkippedHooks(joined.filter((each) => !isNotifierSecret(each)));
+  const { notifiers, diagnostics: ofNotifiers } = resolveNotifiers(declared('notifiers'), joined);
   const ofQuotas = new Map(quotas.flatMap((quota) => quotaTemplate(quota) ?? []).map((each) => [each.key, each]));
   const templates = [...plain, ...ofQuotas.values()].sort((a, b) => compareText(a.key, b.key));
   const rules = declared('customizations')
@@ -51,6 +53,7 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
 
   const diagnostics = [
     ...overlaps,
+    ...ofNotifiers,
     ...duplicates(objects, ({ key }) => key).map(([first, later]) => definedTwice(later.key, first, later)),
     ...duplicates(kinds, ({ group, kind }) => `${group}/${kind.toLowerCase()}`)
       .filter(([first, later]) => first.kind !== later.kind)
@@ -89,6 +92,7 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
     overrides: declared('overrides'),
     rollouts: declared('rollouts'),
     taintPolicies: declared('taintPolicies'),
+    notifiers,
     scalers,
     quotas,
     rules: rules.map(({ rule }) => rule),

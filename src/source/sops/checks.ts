@@ -1,10 +1,11 @@
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
 import { type Manifest, describeResource, groupKindOf, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { type Token, mentionsToken, recipientsOf, tokenIn } from '../../api/protocol/secrets.js';
+import { type Token, isToken, mentionsToken, recipientsOf, tokenIn } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { canonicalJson, objectAt } from '../../base/json.js';
 import { isRecipient } from '../../crypto/age.js';
+import { sopsFileOf } from './notifier-files.js';
 
 /**
  * The checks on Secrets that need the whole source: that each placeholder token for an encrypted value ended up as a
@@ -21,6 +22,12 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
       if (problem)
         found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(identityOf(key))} ${problem}`));
     }
+  }
+  for (const notifier of source.notifiers) {
+    const tokens = Object.values(notifier.encrypted ?? {});
+    if (tokens.length === 0 || !tokens.every(isToken) || sopsFileOf(notifier, source)) continue;
+    const message = `Notifier ${notifier.name} names Secret ${notifier.secretName}, whose values were not encrypted for it. Write that Secret, with its type and all its keys, in one SOPS file.`;
+    found.push(errorAt(notifier.location, 'InvalidNotifierSecret', message));
   }
   for (const cluster of source.clusters) {
     const index = (await Promise.all(recipientsOf(cluster).map(isRecipient))).indexOf(false);

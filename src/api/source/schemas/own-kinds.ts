@@ -7,6 +7,7 @@ import { API_VERSIONS } from '../../kubernetes/well-known.js';
 import type { Chart } from '../chart.js';
 import type { Cluster } from '../cluster.js';
 import type { ClusterTaintPolicy } from '../taint-policy.js';
+import type { Notifier } from '../notifier.js';
 import type { OverridePolicy } from '../override.js';
 import type { PropagationPolicy } from '../policy.js';
 import type { Rollout } from '../rollout.js';
@@ -19,6 +20,7 @@ import { type WrittenScaler, cronScalerSchema } from './cron-scaler.js';
 import { type Customization, customizationSchema } from './customization.js';
 import { taintPolicySchema } from './failover.js';
 import { fleetSchema } from './fleet.js';
+import { notifierSchema } from './notifier.js';
 import { clusterOverridePolicySchema, overridePolicySchema, overrideWarnings } from './override.js';
 import { clusterPropagationPolicySchema, propagationPolicySchema } from './propagation.js';
 import { quotaSchema } from './quota.js';
@@ -36,6 +38,7 @@ export interface DeclaredObjects {
   rebalancers: WorkloadRebalancer;
   customizations: Customization;
   rollouts: Rollout;
+  notifiers: Notifier;
   taintPolicies: ClusterTaintPolicy;
   scalers: WrittenScaler;
   fleets: { readonly settings: FleetSettings; readonly location: SourceLocation };
@@ -72,6 +75,7 @@ export const OWN_KINDS: readonly OwnKind[] = [
   { apiVersion: gitmada, kind: 'DeletionApproval', into: 'approvals', schema: approvalSchema },
   { apiVersion: gitmada, kind: 'Chart', namespaced: true, into: 'charts', schema: chartSchema },
   { apiVersion: gitmada, kind: 'Rollout', into: 'rollouts', schema: rolloutSchema },
+  { apiVersion: gitmada, kind: 'Notifier', into: 'notifiers', schema: notifierSchema },
   {
     apiVersion: policy,
     kind: 'OverridePolicy',
