@@ -2,7 +2,7 @@ import { type JsonObject, isObject, objectAt, objectsAt, stringAt } from '../bas
 import { systemClock as clock } from '../runtime/clock.js';
 import type { ApiClient } from './api-client.js';
 import { type Nodes, nodeNames, registerNodes } from './nodes.js';
-import { type JournalEntry, SimulatedPod, podPath } from './simulated-pod.js';
+import { type JournalEntry, SimulatedPod, podPath } from './pods/simulated-pod.js';
 
 export interface Kubelet {
   /** Ends a running pod now, and resolves once the API server has stored the pod's final status. */
@@ -39,6 +39,7 @@ export class SimulatedKubelet implements Kubelet {
     const object = await this.#client.expect('GET', podPath(namespace, name));
     // The caller may know of the pod before the kubelet's watch has delivered it.
     const pod = isObject(object) ? (this.#pods.get(uidOf(object)) ?? this.#observe(object)) : undefined;
+    await pod?.settled();
     if (!pod?.running) throw new Error(`Pod ${namespace}/${name} is not running, so it cannot finish.`);
     await pod.finish(outcome);
   }

@@ -82,7 +82,7 @@ describe('pods', () => {
     ['typo', 'Never', 'Pending', 'False', { waiting: { message: expect.stringContaining('not "typo"') } }, []],
   ])('%s with restartPolicy %s, then deleted', async (behavior, restartPolicy, phase, ready, state, events) => {
     const name = `${behavior}-${restartPolicy.toLowerCase()}`;
-    const initContainers = [{ name: 'init', image: 'app' }];
+    const initContainers = phase === 'Pending' ? [] : [{ name: 'init', image: 'app' }];
     await createPod(name, { behavior, after: '200ms' }, { restartPolicy, initContainers }, { finalizers: ['a.io/b'] });
     await eventually(() => statusOf(name)).toMatchObject({ phase, containerStatuses: [{ state }] });
     const { conditions } = await statusOf(name);
@@ -110,6 +110,100 @@ describe('pods', () => {
   });
 });
 
+describe('failures', () => {
+  const main = (fields) => ({ containers: [{ name: 'main', image: 'app', ...fields }] });
+  const eventsAbout = async (name) =>
+    (await get(`/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=${name}`)).items;
+  const hasEvent = (name, event) => eventually(() => eventsAbout(name)).toContainEqual(expect.objectContaining(event));
+  const apply = (...items) =>
+    member.kubectl(['apply', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  const conditionsOf = async (path) => (await get(path)).status.conditions ?? [];
+  const hasCondition = (path, reason, text) =>
+    eventually(() => conditionsOf(path)).toContainEqual(
+      expect.objectContaining({ reason, message: expect.stringContaining(text) }),
+    );
+
+  test("the API server takes the nodes' statuses and Events, and a pod starts when its Secret appears", async () => {
+    const livenessProbe = { httpGet: { port: 80 }, failureThreshold: 1 };
+    const volumes = [{ name: 'key', secret: { secretName: 'late' } }];
+    const always = { restartPolicy: 'Always' };
+    await createPod('no-image', {}, main({ image: 'app:missing' }));
+    await createPod(
+      'dead',
+      { behavior: 'fail-liveness', 'back-off': '200ms' },
+      { ...always, ...main({ livenessProbe }) },
+    );
+    await createPod('no-env', {}, { ...always, ...main({ envFrom: [{ secretRef: { name: 'late' } }] }) });
+    await createPod(
+      'no-volume',
+      {},
+      { ...always, volumes, ...main({ volumeMounts: [{ name: 'key', mountPath: '/k' }] }) },
+    );
+    await createPod('too-slow', { behavior: 'run' }, { activeDeadlineSeconds: 1 });
+
+    await hasEvent('dead', {
+      reason: 'Killing',
+      count: expect.toSatisfy((count) => count > 1),
+      source: { component: 'kubelet', host: 'node-1' },
+      involvedObject: expect.objectContaining({ kind: 'Pod', fieldPath: 'spec.containers{main}' }),
+    });
+    await hasEvent('no-volume', { reason: 'FailedMount' });
+    await eventually(() => statusOf('too-slow')).toMatchObject({ phase: 'Failed', reason: 'DeadlineExceeded' });
+    await eventually(() => member.kubectl(['get', 'pods', 'no-image', 'dead', 'no-env', 'no-volume'])).toMatch(
+      /ImagePullBackOff.*CrashLoopBackOff.*CreateContainerConfigError.*ContainerCreating/s,
+    );
+
+    await member.request('POST', '/api/v1/namespaces/default/secrets', { metadata: { name: 'late' } });
+    await eventually(() => Promise.all(['no-env', 'no-volume'].map(phaseOf))).toEqual(['Running', 'Running']);
+    expect(eventsOf('no-volume')).toEqual(['Started']);
+    for (const name of ['no-image', 'dead']) await member.request('DELETE', `${PODS}/${name}`);
+  });
+
+  test('the real controllers report ServiceAccounts, quotas, claims, deadlines and restarts', async () => {
+    const metadata = (name) => ({ name, namespace: 'failing' });
+    const deployment = (name, spec) => ({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: metadata(name),
+      spec: { selector: { matchLabels: { name } }, template: { metadata: { labels: { name } }, spec } },
+    });
+    const job = (name, behavior, spec) => {
+      const annotations = { 'sandbox.gitmada.io/behavior': behavior, 'sandbox.gitmada.io/after': '0s' };
+      const template = { metadata: { annotations }, spec: { restartPolicy: 'OnFailure', ...main() } };
+      return { apiVersion: 'batch/v1', kind: 'Job', metadata: metadata(name), spec: { ...spec, template } };
+    };
+    const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    await apply(
+      { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'failing' } },
+      {
+        apiVersion: 'v1',
+        kind: 'ResourceQuota',
+        metadata: metadata('none'),
+        spec: { hard: { pods: 0 }, scopes: ['NotBestEffort'] },
+      },
+      { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: metadata('data'), spec: claim },
+      deployment('no-account', { ...main(), serviceAccountName: 'absent' }),
+      deployment('no-volume', { ...main(), volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] }),
+      job('slow', 'run', { activeDeadlineSeconds: 1 }),
+      job('crashing', 'crash', { backoffLimit: 1 }),
+    );
+    // A quota only holds once its controller has given it a status.
+    await eventually(
+      async () => (await get('/api/v1/namespaces/failing/resourcequotas/none')).status.hard,
+    ).toBeDefined();
+    await apply(deployment('over-quota', main({ resources: { requests: { cpu: '1m' } } })));
+
+    const deployments = '/apis/apps/v1/namespaces/failing/deployments';
+    await hasCondition(`${deployments}/no-account`, 'FailedCreate', 'serviceaccount "absent" not found');
+    await hasCondition(`${deployments}/over-quota`, 'FailedCreate', 'exceeded quota: none');
+    await hasCondition('/apis/batch/v1/namespaces/failing/jobs/slow', 'DeadlineExceeded', 'deadline');
+    await hasCondition('/apis/batch/v1/namespaces/failing/jobs/crashing', 'BackoffLimitExceeded', 'backoff limit');
+    const pods = '/api/v1/namespaces/failing/pods';
+    const waiting = async () => (await get(`${pods}?labelSelector=name=no-volume`)).items[0]?.status.conditions?.[0];
+    await eventually(async () => (await waiting())?.message).toContain('unbound immediate PersistentVolumeClaims');
+  });
+});
+
 test('capacity decides what is scheduled, and a node that goes takes its pods along', async () => {
   const containers = [{ name: 'main', image: 'app', resources: { requests: { cpu: '3' } } }];
   await createPod('big', { behavior: 'run' }, { containers, nodeSelector: { 'kubernetes.io/hostname': 'node-2' } });
@@ -130,7 +224,10 @@ test('the audit log tells users apart and has the options of a DELETE, but no Se
   await member.request('DELETE', '/api/v1/namespaces/default/secrets/key', { propagationPolicy: 'Orphan' });
   const writes = async () =>
     (await member.audit())
-      .filter(({ objectRef, user }) => objectRef?.resource === 'secrets' && !user.username.startsWith('system:'))
+      .filter(
+        ({ objectRef, user }) =>
+          objectRef?.resource === 'secrets' && objectRef.name === 'key' && !user.username.startsWith('system:'),
+      )
       .map(({ user, verb, requestObject }) => [user.username, verb, requestObject?.propagationPolicy]);
   await eventually(writes).toEqual([
     ['gitmada-agent', 'create', undefined],

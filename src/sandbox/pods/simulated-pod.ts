@@ -1,14 +1,10 @@
-import { type JsonObject, objectAt, stringAt } from '../base/json.js';
-import { systemClock as clock } from '../runtime/clock.js';
-import type { ApiClient } from './api-client.js';
-import {
-  type PodOutcome,
-  type PodHistory,
-  outcomeOnStop,
-  podStatus,
-  restartsAlways,
-  behaviorOf,
-} from './pod-status.js';
+import { type JsonObject, isObject, objectAt, stringAt } from '../../base/json.js';
+import { systemClock as clock } from '../../runtime/clock.js';
+import type { ApiClient } from '../api-client.js';
+import { EventRecorder } from './event-recorder.js';
+import { PodLifecycle, type PodOutcome } from './lifecycle.js';
+import { podStatus } from './pod-status.js';
+import { type FindObject, type Reference, podReferences } from './references.js';
 
 export interface JournalEntry {
   readonly namespace: string;
@@ -39,8 +35,11 @@ export class SimulatedPod {
   readonly #client: ApiClient;
   readonly #record: (entry: JournalEntry) => void;
   readonly #removed = new AbortController();
+  readonly #lifecycle: PodLifecycle;
+  readonly #events: EventRecorder;
   #object: JsonObject;
-  #history: PodHistory = { seenAt: clock.now() };
+  #journaled: JournalEntry['event'] | undefined;
+  #lookup: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #reporting: Promise<void> = Promise.resolve();
   #reported = '';
@@ -54,10 +53,12 @@ export class SimulatedPod {
     this.#object = object;
     this.#client = client;
     this.#record = record;
+    this.#lifecycle = new PodLifecycle(object, clock.now());
+    this.#events = new EventRecorder(client);
   }
 
   get running(): boolean {
-    return this.#history.startedAt !== undefined && !this.#history.end;
+    return this.#journaled === 'Started';
   }
 
   get #terminating(): boolean {
@@ -67,10 +68,12 @@ export class SimulatedPod {
   /** Call this with each new version of the Pod object. A change of its annotations changes the simulated behavior. */
   update(object: JsonObject): void {
     this.#object = object;
-    clearTimeout(this.#timer);
-    if (this.#terminating) this.#end(this.running ? outcomeOnStop(object) : 'Killed');
-    else if (!this.#history.end) this.#followBehavior();
-    void this.#report();
+    this.#sync();
+  }
+
+  /** Resolves once the pod has had its chance to start, which takes requests if it uses a ConfigMap or Secret. */
+  async settled(): Promise<void> {
+    await this.#lookup;
   }
 
   finish(outcome: PodOutcome): Promise<void> {
@@ -88,29 +91,55 @@ export class SimulatedPod {
     this.#removed.abort();
   }
 
-  #followBehavior(): void {
-    const { behavior, afterMs } = behaviorOf(this.#object);
-    if (behavior === 'pending') return;
-    const startedAt = this.#history.startedAt ?? clock.now();
-    if (!this.running) {
-      this.#history = { ...this.#history, startedAt };
-      this.#addToJournal('Started');
-    }
-    if (behavior !== 'succeed' && behavior !== 'fail') return;
-    const leftMs = startedAt + afterMs - clock.now();
-    if (leftMs > 0) this.#timer = setTimeout(() => this.update(this.#object), Math.min(leftMs, LONGEST_WAIT_MS));
-    else this.#end(behavior === 'succeed' ? 'Succeeded' : 'Failed', restartsAlways(this.#object));
+  #sync(find?: FindObject): void {
+    clearTimeout(this.#timer);
+    const now = clock.now();
+    const { events, wakeAt, needsObjects } = this.#lifecycle.sync(this.#object, now, find);
+    if (wakeAt < Infinity) this.#timer = setTimeout(() => this.#sync(), Math.min(wakeAt - now, LONGEST_WAIT_MS));
+    for (const event of events) void this.#events.record(this.#object, event, now);
+    this.#updateJournal();
+    if (needsObjects) this.#lookup ??= this.#syncWithObjects();
+    else void this.#report();
   }
 
-  /** Records the pod's outcome. A later call keeps the first outcome, and only updates `crashLoop`. */
-  #end(how: PodOutcome, crashLoop = false): void {
+  async #syncWithObjects(): Promise<void> {
+    const { signal } = this.#removed;
+    let find: FindObject | undefined;
+    while (!signal.aborted && !(find = await this.#readObjects().catch(() => undefined))) {
+      void this.#report();
+      await clock.sleep(RETRY_MS, signal);
+    }
+    this.#lookup = undefined;
+    this.#sync(find);
+  }
+
+  async #readObjects(): Promise<FindObject> {
+    const pathOf = ({ kind, name }: Reference): string =>
+      `/api/v1/namespaces/${this.#identity.namespace}/${kind.toLowerCase()}s/${encodeURIComponent(name)}`;
+    const found = new Map<string, JsonObject>();
+    for (const path of new Set(podReferences(this.#object).map(pathOf))) {
+      const { status, body } = await this.#client.request('GET', path);
+      if (status === 200 && isObject(body)) found.set(path, body);
+      else if (status !== 404) throw new Error(`GET ${path} failed with HTTP ${status}.`);
+    }
+    return (reference) => found.get(pathOf(reference));
+  }
+
+  #end(how: PodOutcome): void {
     clearTimeout(this.#timer);
-    if (this.running) this.#addToJournal(how);
-    this.#history = { ...this.#history, end: { how, at: clock.now(), ...this.#history.end, crashLoop } };
+    this.#lifecycle.end(how, clock.now());
+    this.#updateJournal();
+  }
+
+  #updateJournal(): void {
+    const { hasStarted, outcome } = this.#lifecycle;
+    if (hasStarted && !this.#journaled) this.#addToJournal('Started');
+    if (outcome && this.running) this.#addToJournal(outcome);
   }
 
   #addToJournal(event: JournalEntry['event']): void {
     const labels = (objectAt(this.#object, 'metadata', 'labels') ?? {}) as Record<string, string>;
+    this.#journaled = event;
     this.#record({ ...this.#identity, labels, event });
   }
 
@@ -126,7 +155,7 @@ export class SimulatedPod {
     // Read `#terminating` at the same moment as the status, before any `await`. Otherwise a deletion that starts during
     // the PATCH would delete the Pod before its terminal phase has been reported.
     const terminating = this.#terminating;
-    const status = podStatus(this.#object, this.#history);
+    const status = podStatus(this.#lifecycle);
     const patch = JSON.stringify({ metadata: { uid: this.#identity.uid }, status });
     if (patch !== this.#reported) {
       if (!(await this.#send('PATCH', '/status', patch, 'application/strategic-merge-patch+json'))) return false;
