@@ -58,6 +58,7 @@ const FEATURE_MAY_IMPORT = {
   scaling: ['jobs'],
   rollouts: ['jobs', 'scaling'],
   charts: ['jobs', 'cronjobs'],
+  changes: ['jobs', 'rollouts'],
 };
 
 const folderOf = (file) => file.split('/')[0];

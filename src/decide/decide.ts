@@ -7,7 +7,7 @@ import { sameLedger } from './ledger/equality.js';
 import { DecisionCache } from './model/cache.js';
 import type { DecisionInputs } from './model/inputs.js';
 import { type WorkChange, changesBetween } from './model/work-changes.js';
-import { type PassResult, runPass } from './pipeline.js';
+import { type PassResult, finishDecision, runPass } from './pipeline.js';
 
 export interface Decision extends Pick<PassResult, 'diagnostics' | 'placements' | 'wakeAt'> {
   /** The next ledger. If nothing changed, this is the same object as `inputs.ledger`. */
@@ -31,7 +31,7 @@ export function decide(inputs: DecisionInputs, cache = new DecisionCache()): Dec
   const { pass, isStable } = runUntilStable(inputs, cache);
   cache.sweep();
   const converged = isStable && pass.isPlacementStable;
-  const ledger = nextLedger(inputs.ledger, pass.ledger);
+  const ledger = nextLedger(inputs, pass);
   return {
     ledger,
     changes: ledger === inputs.ledger ? [] : workChanges(inputs.ledger, ledger),
@@ -62,14 +62,15 @@ export function withNextSequence(before: Ledger, next: Ledger): Ledger {
 }
 
 /** Reuses each unchanged binding, or the whole unchanged ledger, so that callers can find the changes with `===`. */
-function nextLedger(before: Ledger, after: Ledger): Ledger {
+function nextLedger(inputs: DecisionInputs, pass: PassResult): Ledger {
+  const [before, after] = [inputs.ledger, pass.ledger];
   const bindings = new Map(
     [...after.bindings].map(([key, binding]) => {
       const old = before.bindings.get(key);
       return [key, old && sameBinding(old, binding) ? old : binding];
     }),
   );
-  const next = { ...after, bindings };
+  const next = finishDecision(inputs, { ...after, bindings }, pass);
   return before.sequence > 0 && sameLedger(before, next) ? before : withNextSequence(before, next);
 }
 

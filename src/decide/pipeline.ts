@@ -6,6 +6,7 @@ import type { Ledger } from '../api/ledger/ledger.js';
 import type { Source } from '../api/source/source.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { adjustClock } from './clock/clock-changes.js';
+import { recordChanges } from './features/changes/record.js';
 import { chartGroups } from './features/charts/groups.js';
 import { hookGate } from './features/charts/hook-gate.js';
 import type { WithHookPlans } from './features/charts/hook-plan.js';
@@ -171,6 +172,12 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
     lint({ source: inputs.source, placements: [...placements.values()], ledger }, LINT_CHECKS),
   ]);
   return { ledger, placements, isPlacementStable, diagnostics: sortDiagnostics(diagnostics), wakeAt, rerun };
+}
+
+/** Adds the records that compare a whole decision, after its last pass, with the one before. */
+export function finishDecision(inputs: DecisionInputs, ledger: Ledger, { placements }: PassResult): Ledger {
+  const changes = recordChanges({ inputs, ledger, placements });
+  return changes === ledger.changes ? ledger : { ...ledger, changes };
 }
 
 /**

@@ -1,4 +1,5 @@
 import type { Ledger } from '../api/ledger/ledger.js';
+import { changesSection } from './features/changes/section.js';
 import { cronsSection } from './features/cronjobs/section.js';
 import { evictionRateSection } from './features/failover/section.js';
 import { rememberedSection } from './features/jobs/remembered-section.js';
@@ -35,6 +36,7 @@ const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } 
   rollouts: rolloutsSection,
   scales: scalesSection,
   evictionsPaidAt: evictionRateSection,
+  changes: changesSection,
 };
 
 export const SECTION_NAMES = Object.keys(SECTIONS) as SectionName[];

@@ -17,7 +17,7 @@ export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> 
 type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused'>>;
 
 /** The inputs that only a running hub has. Other callers get estimates. */
-type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady'>;
+type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady' | 'forkPoint'>;
 
 /**
  * Builds the inputs of `decide`. The hub and the commands `plan`, `explain`, `approve`, `validate` and `render` all use
@@ -32,15 +32,17 @@ export function inputsFrom(
   const offline = fleet === 'offline';
   const state: ObservedFleet = offline ? { repo: '', reports: new Map(), heartbeats: new Map() } : fleet;
   const { repo, reports, pastSources = new Map() } = state;
-  const { ledger, heartbeatStates, isClockSteady } = hub ?? {
+  const { ledger, heartbeatStates, isClockSteady, forkPoint } = hub ?? {
     ledger: state.ledger ?? emptyLedger(offline ? 'offline' : 'preview'),
     heartbeatStates: estimateHeartbeatStates(state, now),
     isClockSteady: false,
+    forkPoint: undefined,
   };
   return {
     source,
     interpreter,
     pin: pin ?? ledger.source,
+    forkPoint,
     refused,
     pastSources,
     ledger,

@@ -17,6 +17,7 @@ import { LEDGER_REF } from '../state/refs.js';
 import type { HubSnapshot } from './read/consistent-reader.js';
 import { withDepartures } from './read/departures.js';
 import { withDroppedRuns } from './read/dropped-runs.js';
+import { findForkPoint } from './read/fork-point.js';
 import { type UsableSourceChoice, refuseTip } from './read/source-choice.js';
 import { startingLedger } from './read/starting-ledger.js';
 import type { Signing } from './signing.js';
@@ -124,7 +125,8 @@ export class Decider {
   async #decideFrom(before: Ledger, request: DecisionRequest): Promise<UnsealedDecision> {
     const { snapshot, heartbeatStates, isClockSteady } = request;
     const { pinned, refused, diagnostics } = await this.#withoutRejectedCommit(request.choice, before);
-    const hubInputs = { ledger: before, heartbeatStates, isClockSteady };
+    const forkPoint = await findForkPoint(pinned.pin.commit, before, this.reader, this.options.clock);
+    const hubInputs = { ledger: before, heartbeatStates, isClockSteady, forkPoint };
     const inputs = inputsFrom(snapshot.state, { ...pinned, refused }, this.options.clock.now(), hubInputs);
     return { request, inputs, decision: decide(inputs, this.#cache), sourceDiagnostics: diagnostics };
   }

@@ -12,6 +12,11 @@ export interface DecisionInputs {
   readonly source: Source;
   /** The commit that `source` was read from. The decision only copies this into the ledger. */
   readonly pin: SourcePin | undefined;
+  /**
+   * The newest commit of `commitHistory(ledger)` that `pin` contains. It matters only if `pin` is new, which counts as
+   * changing everything if this is undefined.
+   */
+  readonly forkPoint: string | undefined;
   /** Why a newer commit could not be used. The decision only copies this into the ledger. */
   readonly refused: Ledger['refused'];
   /** Earlier sources that the ledger refers to, by git tree id. A cluster may be kept on one of these revisions. */

@@ -1,0 +1,79 @@
+// A commit can break a resource without changing its Work. This finds the resources for which that is likely.
+import { type Manifest, type ResourceKey, groupKindOf } from '../../../api/kubernetes/identity.js';
+import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
+import type { Ledger } from '../../../api/ledger/ledger.js';
+import { chartOf } from '../../../api/source/chart.js';
+import { groupBy } from '../../../base/collections.js';
+import { canonicalJson } from '../../../base/json.js';
+import { type Dependency, type Interpreter, matchesDependency } from '../../../kinds/interpreter.js';
+import { primaryManifest } from '../../model/manifests.js';
+import type { ResourcePlacement } from '../../model/placement.js';
+
+/** An object that a commit changed or removed on some clusters. */
+export interface ChangedObject {
+  readonly manifest: Manifest;
+  readonly clusters: ClusterSet;
+  /** A workload is no one's dependency, so a commit that changes only workloads needs no search. */
+  readonly isWorkload: boolean;
+}
+
+export interface Affected {
+  readonly key: ResourceKey;
+  readonly clusters: ClusterSet;
+}
+
+/** The resources that refer to a changed object, on the clusters where it changed. */
+export function usersOf(
+  changed: readonly ChangedObject[],
+  placements: readonly ResourcePlacement[],
+  interpreter: Interpreter,
+): Affected[] {
+  const objects = changed.filter(({ isWorkload }) => !isWorkload);
+  const namespaces = new Set(objects.map(({ manifest }) => manifest.metadata.namespace));
+  const byKind = groupBy(objects, ({ manifest }) => groupKindOf(manifest));
+  const byName = groupBy(objects, ({ manifest }) => `${groupKindOf(manifest)}/${manifest.metadata.name}`);
+  const matching = (dependency: Dependency): ChangedObject[] => {
+    const kind = groupKindOf(dependency);
+    const candidates = dependency.name ? byName.get(`${kind}/${dependency.name}`) : byKind.get(kind);
+    return (candidates ?? []).filter(({ manifest }) => matchesDependency(manifest, dependency));
+  };
+  const dependenciesOf = (manifest: Manifest): Dependency[] => {
+    try {
+      return interpreter.dependencies(manifest);
+    } catch {
+      // A Lua rule has failed, which placement reports where it matters.
+      return [];
+    }
+  };
+  return (objects.length > 0 ? placements : [])
+    .filter(({ resource }) => namespaces.has(resource.namespace) || interpreter.refersAcrossNamespaces(resource))
+    .flatMap(({ key, rendered }) =>
+      rendered.flatMap(({ work, clusters }) =>
+        (work ? dependenciesOf(work.work.manifest) : [])
+          .flatMap(matching)
+          .map((used) => ({ key, clusters: used.clusters.intersect(clusters) })),
+      ),
+    );
+}
+
+/** The objects of each Chart that has a changed object. A Helm release works only as a whole. */
+export function restOfCharts(changed: readonly ChangedObject[], placements: readonly ResourcePlacement[]): Affected[] {
+  const charts = new Map(
+    [...groupBy(changed, ({ manifest }) => chartOf(manifest))].flatMap(([chart, objects]) =>
+      chart === undefined ? [] : [[chart, clustersOf(objects)] as const],
+    ),
+  );
+  return placements.flatMap(({ key, template, rendered }) => {
+    const clusters = charts.get(chartOf(primaryManifest(template)) ?? '');
+    return clusters ? { key, clusters: clusters.intersect(clustersOf(rendered)) } : [];
+  });
+}
+
+/** The resources of each kind whose Lua rules for the agents were added, edited or removed. */
+export function underChangedRules(before: Ledger, after: Ledger, placements: readonly ResourcePlacement[]): Affected[] {
+  const rules = groupBy([...(before.rules ?? []), ...(after.rules ?? [])], (rule) => canonicalJson(rule));
+  const kinds = new Set([...rules.values()].flatMap((same) => (same.length === 1 ? same.map(groupKindOf) : [])));
+  return placements
+    .filter(({ resource }) => kinds.has(groupKindOf(resource)))
+    .map(({ key, rendered }) => ({ key, clusters: clustersOf(rendered) }));
+}
