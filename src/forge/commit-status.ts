@@ -1,4 +1,5 @@
 import { type Diagnostic, messageOf } from '../api/diagnostics.js';
+import { commitHistory } from '../api/ledger/commit-changes.js';
 import type { HubView } from '../fleet/fleet-state.js';
 import type { Oid } from '../git/objects/codec.js';
 import { backoff } from '../runtime/backoff.js';
@@ -6,7 +7,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { Trigger } from '../runtime/trigger.js';
 import type { CommitStatus, Forge } from './api.js';
-import { statusName, statusesOf, superseded } from './commit-status-text.js';
+import { statusName, statusOfEarlier, statusesOf } from './commit-status-text.js';
 import { ForgeError } from './errors.js';
 import { withRetries } from './retry.js';
 
@@ -21,14 +22,15 @@ export interface CommitStatusOptions {
 
 interface Tracked {
   wanted: CommitStatus;
-  /**
-   * Whether the commit is the source branch's tip, or the commit that the fleet runs. Any other commit stops being
-   * tracked once its final status is posted.
-   */
+  /** Whether the commit is the source branch's tip, or the commit that the fleet runs. */
   isCurrent: boolean;
+  /** An earlier commit whose status will not change again. It stops being tracked once that is posted. */
+  isClosed?: boolean;
+  /** See `EarlierStatus`. */
+  isOverwritten?: boolean;
   /**
    * The fleet ran this commit before this hub process started. If the commit has no status, because statuses were
-   * turned off then, it is not given a `superseded` status either.
+   * turned off then, it is not given one now.
    */
   readonly isInherited?: boolean;
   /** The last `wanted` status that `#sync` finished handling, and the `Clock.elapsed` time at which it finished. */
@@ -46,6 +48,8 @@ const IMMEDIATE_POSTS = 50;
 const MIN_DELAY_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
 const FLUSH_MAX_WAIT_MS = 10_000;
+/** How many earlier commits a new process asks the forge about. `hub --once` does so at every run. */
+const INHERITED_COMMITS = 20;
 
 /** Posts the fleet's progress as commit statuses. Runs in its own loop, so that a slow forge never delays the hub. */
 export class CommitStatusPoster {
@@ -61,19 +65,21 @@ export class CommitStatusPoster {
   /** Records the statuses that a hub step calls for. `run` or `flush` posts them. */
   observe(view: HubView | undefined, diagnostics: readonly Diagnostic[]): void {
     if (!view || view === this.#view) return;
-    const current = statusesOf(view, diagnostics);
-    const successor = superseded(view.ledger?.source?.commit);
-    if (!this.#view && view.inherited !== undefined)
-      this.#commits.set(view.inherited, { wanted: successor, isCurrent: false, isInherited: true, posts: 0 });
-    this.#view = view;
-    for (const [commit, tracked] of this.#commits) {
-      tracked.isCurrent = current.has(commit);
-      if (!tracked.isCurrent && tracked.wanted.state === 'pending') tracked.wanted = successor;
+    const current = statusesOf(view, diagnostics, this.options.clock.now());
+    for (const commit of this.#view ? [] : inheritedCommits(view)) {
+      if (current.has(commit)) continue;
+      const { status: wanted, isOverwritten } = statusOfEarlier(view, commit);
+      this.#commits.set(commit, { wanted, isOverwritten, isCurrent: false, isInherited: true, posts: 0 });
     }
+    this.#view = view;
     for (const [commit, wanted] of current) {
       const tracked = this.#commits.get(commit);
-      if (tracked) tracked.wanted = wanted;
+      if (tracked) Object.assign(tracked, { wanted, isClosed: false });
       else this.#commits.set(commit, { wanted, isCurrent: true, posts: 0 });
+    }
+    for (const [commit, tracked] of this.#commits) {
+      tracked.isCurrent = current.has(commit);
+      if (!tracked.isCurrent) updateEarlier(tracked, commit, view);
     }
     this.#trigger.fire(MIN_DELAY_MS);
   }
@@ -107,7 +113,7 @@ export class CommitStatusPoster {
     const { clock } = this.options;
     for (const [commit, tracked] of [...this.#commits].reverse()) {
       if (dueAt(tracked) <= clock.elapsed()) await this.#sync(commit, tracked);
-      if (!tracked.isCurrent && dueAt(tracked) === Infinity) this.#commits.delete(commit);
+      if (tracked.isClosed && dueAt(tracked) === Infinity) this.#commits.delete(commit);
     }
     const next = [...this.#commits.values()].reduce((soonest, each) => Math.min(soonest, dueAt(each)), Infinity);
     return next - clock.elapsed();
@@ -121,8 +127,9 @@ export class CommitStatusPoster {
     try {
       const shown = await forge.status(key);
       ({ wanted } = tracked);
-      const isOpen = shown ? shown.state === 'pending' : !tracked.isInherited;
-      if (wanted.state === 'superseded' ? isOpen : !isSame(shown, wanted)) {
+      const isOpen = tracked.isCurrent || mayReplace(shown, tracked);
+      if (!isOpen) tracked.isClosed = true;
+      if (isOpen && !isSame(shown, wanted)) {
         await forge.setStatus(key, wanted);
         tracked.posts++;
         logger.info({ commit, ...wanted }, 'Posted a commit status');
@@ -147,10 +154,37 @@ export class CommitStatusPoster {
   }
 }
 
-function dueAt({ wanted, synced, posts, isCurrent }: Tracked): number {
+/** The commits that an earlier process may have left pending, oldest first. */
+function inheritedCommits({ ledger, inherited }: HubView): Set<Oid> {
+  const withChanges = (ledger ? commitHistory(ledger) : []).filter(
+    ({ everything, joined, changed }) => everything === true || joined !== undefined || changed.length > 0,
+  );
+  const commits = withChanges.slice(-INHERITED_COMMITS).map(({ commit }) => commit);
+  return new Set(inherited === undefined ? commits : [...commits, inherited]);
+}
+
+/** A commit that was live stays a success once the fleet has moved on, whatever breaks later. */
+function updateEarlier(tracked: Tracked, commit: Oid, view: HubView): void {
+  if (tracked.isClosed) return;
+  if (tracked.wanted.state !== 'success') {
+    const { status, isOverwritten } = statusOfEarlier(view, commit);
+    tracked.isOverwritten = isOverwritten;
+    if (tracked.wanted.state !== 'failure' || !isOverwritten) tracked.wanted = status;
+  }
+  const { state } = tracked.wanted;
+  tracked.isClosed = state === 'failure' ? tracked.isOverwritten : state !== 'pending';
+}
+
+/** Whether the status that the forge shows for an earlier commit may still change. */
+function mayReplace(shown: CommitStatus | undefined, { isInherited, isOverwritten }: Tracked): boolean {
+  if (!shown) return !isInherited;
+  return shown.state === 'pending' || (shown.state === 'failure' && !isOverwritten);
+}
+
+function dueAt({ wanted, synced, posts, isClosed }: Tracked): number {
   if (!synced) return -Infinity;
   if (isSame(synced.status, wanted)) return Infinity;
-  const isImmediate = !isCurrent || (wanted.state !== synced.status.state && posts < IMMEDIATE_POSTS);
+  const isImmediate = isClosed === true || (wanted.state !== synced.status.state && posts < IMMEDIATE_POSTS);
   return synced.at + (isImmediate ? 0 : posts * PAUSE_PER_POST_MS);
 }
 

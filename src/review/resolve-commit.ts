@@ -3,6 +3,8 @@ import { UsageError } from '../base/usage-error.js';
 import type { FleetWatcher } from '../status/read/watcher.js';
 import { LocalClone } from './plan/inputs/local-clone.js';
 
+export class UnknownCommit extends Error {}
+
 /**
  * Resolves the argument of `gitmada wait` to a commit id or a prefix of one. A name is looked up in the local clone
  * first, as git would, and then among the repository's branches. Undefined stands for the tip of the source branch.
@@ -17,6 +19,6 @@ export async function resolveCommit(name: string, { reader, branch }: FleetWatch
   if (local !== undefined || name === branch) return local;
   const ref = `refs/heads/${name}`;
   const tip = (await reader.remote.listRefs([ref])).get(ref);
-  if (tip === undefined) throw new Error(`Neither this folder's clone nor ${reader.remote.url} has "${name}".`);
+  if (tip === undefined) throw new UnknownCommit(`Neither this folder's clone nor ${reader.remote.url} has "${name}".`);
   return tip;
 }

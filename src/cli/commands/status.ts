@@ -6,20 +6,26 @@ import { poll } from '../../runtime/poll.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
 import { type Overview, overviewOf } from '../../status/overview/overview.js';
 import { formatOverview } from '../../status/overview/text.js';
-import type { FleetWatcher } from '../../status/read/watcher.js';
+import { select } from '../../status/selection/selection.js';
 import { printData, say } from '../output.js';
+import { type SelectionFlags, selectionFrom } from '../selection-flags.js';
 import { type WatchFlags, watcherFrom } from '../watch-flags.js';
 
-export interface StatusFlags extends WatchFlags {
+export interface StatusFlags extends WatchFlags, SelectionFlags {
   readonly watch?: boolean;
   readonly all?: boolean;
   readonly output: string;
 }
 
 export async function status(flags: StatusFlags, signal = flags.watch ? stopSignal() : undefined): Promise<void> {
+  const selection = selectionFrom(flags);
   const watcher = await watcherFrom(flags);
-  const first = overviewOf(await watcher.observe(signal));
-  if (flags.watch && signal) await watch(watcher, first, flags, signal);
+  const look = async (): Promise<Overview> => {
+    const observation = await watcher.observe(signal);
+    return overviewOf(observation, select(observation, selection));
+  };
+  const first = await look();
+  if (flags.watch && signal) await watch(look, first, flags, signal);
   else if (flags.output === 'json') printData(first, 'json');
   else process.stdout.write(formatOverview(first, flags.all ?? false));
 }
@@ -31,7 +37,7 @@ const CLEAR_SCREEN = '\u001b[H\u001b[2J';
  * field other than the timestamps `time` and `lastHeard` has changed.
  */
 async function watch(
-  watcher: FleetWatcher,
+  look: () => Promise<Overview>,
   first: Overview,
   { all = false, output, interval }: StatusFlags,
   signal: AbortSignal,
@@ -54,7 +60,7 @@ async function watch(
     printed = withoutTimes;
   };
   const step = async (): Promise<void> => {
-    latest = overviewOf(await watcher.observe(signal));
+    latest = await look();
     show();
   };
   const onError = (error: unknown): void => {

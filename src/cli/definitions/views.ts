@@ -25,6 +25,17 @@ function watchFlags(): Option[] {
   ];
 }
 
+function selectionFlags(): Option[] {
+  return [
+    flag('-n, --namespace <name>', 'only this namespace, and the objects of its Charts'),
+    flag('-l, --selector <query>', 'only what has these labels, or whose Chart has them').argParser(labelQuery),
+    flag('--cluster <names>', 'only these clusters, with commas between').argParser((names, before: string[] = []) => [
+      ...before,
+      ...names.split(',').map(parseClusterName),
+    ]),
+  ];
+}
+
 export function defineViews(program: Command): void {
   define(program, {
     usage: 'get <what> [name]',
@@ -50,32 +61,32 @@ export function defineViews(program: Command): void {
   );
 
   define(program, {
-    usage: 'status',
+    usage: 'status [kind/name...]',
     summary: 'Show whether the source is live, and what is in the way, worst first',
     flags: [
       ...watchFlags(),
+      ...selectionFlags(),
       flag('-w, --watch', 'keep the status up to date'),
       flag('--all', 'list every concern and cluster, however many'),
       outputFlag('text', 'json'),
     ],
-    examples: ['status', 'status --watch', "status -o json | jq '.concerns[0]'"],
-  }).action(async (flags: StatusFlags) => (await import('../commands/status.js')).status(flags));
+    examples: ['status', 'status --watch', 'status deploy/web chart/redis -n shop', "status -o json | jq '.concerns[0]'"],
+  }).action(async (names: string[], flags: StatusFlags) => (await import('../commands/status.js')).status({ ...flags, names }));
 
   define(program, {
-    usage: 'wait [commit]',
-    summary: "Block until a source commit is applied or healthy; by default, the source branch's tip",
+    usage: 'wait [commit] [kind/name...]',
+    summary: "Block until what a source commit changed is applied or healthy; by default, the source branch's tip",
     flags: [
       ...watchFlags(),
       flag('--for <goal>', 'what to wait for').choices(['applied', 'healthy']).default('healthy'),
       durationFlag('--timeout <duration>', 'when to give up', '10m'),
-      flag('--cluster <names>', 'only these clusters, with commas between').argParser(
-        (names, before: string[] = []) => [...before, ...names.split(',').map(parseClusterName)],
-      ),
+      flag('--all', 'judge the whole fleet, and not only what the commit changed'),
+      ...selectionFlags(),
       flag('--ignore-silent', 'do not wait for clusters that are not reporting'),
     ],
-    examples: ['wait', 'wait HEAD --for applied --timeout 5m', 'wait --cluster eu-1,eu-2 --ignore-silent'],
-  }).action(async (commit: string | undefined, flags: WaitFlags) =>
-    (await import('../commands/wait.js')).wait(commit, flags),
+    examples: ['wait', 'wait HEAD --for applied --timeout 5m', 'wait HEAD deploy/web -n shop', 'wait --all', 'wait --cluster eu-1,eu-2 --ignore-silent'],
+  }).action(async (commit: string | undefined, names: string[], flags: WaitFlags) =>
+    (await import('../commands/wait.js')).wait(commit, { ...flags, names }),
   );
 
   define(program, {

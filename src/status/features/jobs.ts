@@ -1,3 +1,4 @@
+import { healthStateOf } from '../../api/protocol/health-state.js';
 import { type Run, type Share, type ShareReport, isActive } from '../../api/protocol/jobs.js';
 import type { Health, WorkReport } from '../../api/protocol/report.js';
 import type { Condition } from '../../api/source/cluster.js';
@@ -20,6 +21,8 @@ export interface ShareStatus extends Pick<
   readonly active: number;
   readonly succeeded: number;
   readonly failed: number;
+  /** Why the share failed, or why its pods cannot run, if its agent says so. */
+  readonly cause?: string;
 }
 
 /**
@@ -40,7 +43,12 @@ export function shareStatus(run: Run, share: Share, entry: WorkReport | undefine
     state,
     withdraw,
     ...podCounts(reported ?? share, reported && entry?.status, silent),
+    cause: entry?.share?.id === shareIdOf(run, share) && !(silent && isActive(share)) ? causeIn(entry) : undefined,
   };
+}
+
+function causeIn(entry: WorkReport): string | undefined {
+  return entry.applied && healthStateOf(entry) === 'Unhealthy' ? entry.message : undefined;
 }
 
 /**
@@ -121,7 +129,8 @@ export function jobItem(
     : (['Failed', 'Lost', 'Expired', 'Complete'] as const).find((each) => states.has(each));
   const bad = states.has('Failed') || states.has('Lost') || states.has('Expired');
   const health: Health = bad ? 'Unhealthy' : outcome === 'Complete' ? 'Healthy' : 'Unknown';
-  const appliedMessage = pending?.appliedMessage ?? (outcome && OUTCOME_CONDITIONS[outcome].message);
+  const cause = shares.find(({ state, cause: each }) => state === 'Failed' && each !== undefined)?.cause;
+  const appliedMessage = cause ?? pending?.appliedMessage ?? (outcome && OUTCOME_CONDITIONS[outcome].message);
   return { clusterName, applied: pending?.applied ?? true, appliedMessage, health, status: jobStatus(shares, outcome) };
 }
 

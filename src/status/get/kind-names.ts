@@ -79,13 +79,14 @@ interface KnownKind extends GroupKind {
 }
 
 /** The built-in kinds, the kinds of the source's resources, and the kinds that its CRDs define. */
-export function knownKinds({ templates }: Pick<Source, 'templates'>): KnownKind[] {
+export function knownKinds({ templates }: Pick<Source, 'templates'>, others: readonly GroupKind[] = []): KnownKind[] {
   const known = new Map<string, KnownKind>();
   const add = ({ group, kind }: GroupKind, used: boolean, names: string[] = []): void => {
     const before = known.get(`${kind}.${group}`) ?? { used: false, names: [kind.toLowerCase(), pluralName(kind)] };
     known.set(`${kind}.${group}`, { group, kind, used: used || before.used, names: [...before.names, ...names] });
   };
   for (const builtIn of BUILT_IN_KINDS) add(builtIn, false, SHORT_NAMES[builtIn.kind]?.split(' '));
+  for (const other of others) add(other, true);
   for (const template of templates.values()) {
     const manifest = primaryManifest(template);
     add({ group: groupOf(manifest.apiVersion), kind: manifest.kind }, true);
@@ -102,14 +103,16 @@ function namesInCrd(crd: Manifest): string[] {
 
 /**
  * Finds the kind that a word on the command line names, as kubectl does: `deploy`, `Deployment` or `deployments.apps`.
- * `otherWords` are further candidates for the suggestion after a typo.
+ * `otherWords` are further candidates for the suggestion after a typo, and `otherKinds` are in use though the
+ * source lacks them.
  */
 export function resolveKind(
   word: string,
   source: Pick<Source, 'templates'>,
   otherWords: readonly string[] = [],
+  otherKinds: readonly GroupKind[] = [],
 ): GroupKind {
-  const known = knownKinds(source);
+  const known = knownKinds(source, otherKinds);
   const [name = '', ...rest] = word.toLowerCase().split('.');
   const named = known.filter(
     ({ names, group }) => names.includes(name) && (rest.length === 0 || rest.join('.') === group),

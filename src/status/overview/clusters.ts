@@ -1,7 +1,7 @@
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { isoTime } from '../../base/time.js';
-import { PLACEMENT_STATES, type PlacementState } from '../progress/placement-status.js';
+import { PLACEMENT_STATES, type PlacementState, type PlacementStatus, hasNoStatus } from '../progress/placement-status.js';
 import type { FleetObservation } from '../read/watcher.js';
 import { clusterProblem } from './concerns.js';
 
@@ -13,6 +13,8 @@ export interface ClusterSummary {
   readonly wanted: number;
   readonly applied: number;
   readonly healthy: number;
+  /** The part of `healthy` whose kinds have no status. */
+  readonly noStatus: number;
 }
 
 interface Tally {
@@ -21,6 +23,7 @@ interface Tally {
   wanted: number;
   applied: number;
   healthy: number;
+  noStatus: number;
 }
 
 /** One summary for each member cluster, worst first. */
@@ -28,9 +31,9 @@ export function summarizeClusters(observation: FleetObservation): ClusterSummary
   const { fleet, statuses, lastHeard } = observation;
   const tallies = new Map<string, Tally>();
   const tallyOf = (name: string): Tally =>
-    ensure(tallies, name, () => ({ rank: PLACEMENT_STATES.indexOf('Healthy'), wanted: 0, applied: 0, healthy: 0 }));
+    ensure(tallies, name, () => ({ rank: PLACEMENT_STATES.indexOf('Healthy'), wanted: 0, applied: 0, healthy: 0, noStatus: 0 }));
   // Most resources share one set of clusters, so count per set first, and visit the names of each set only once.
-  const bySet: Map<ClusterSet, { state: PlacementState; applied: boolean }[]> = groupBy(
+  const bySet: Map<ClusterSet, PlacementStatus[]> = groupBy(
     statuses.flatMap(({ groups }) => groups),
     ({ clusters }) => clusters,
   );
@@ -38,11 +41,13 @@ export function summarizeClusters(observation: FleetObservation): ClusterSummary
     const rank = groups.reduce((worst, { state }) => Math.min(worst, PLACEMENT_STATES.indexOf(state)), Infinity);
     const applied = groups.filter((group) => group.applied).length;
     const healthy = groups.filter(({ state }) => state === 'Healthy').length;
+    const noStatus = groups.filter(hasNoStatus).length;
     for (const tally of clusters.names.map(tallyOf)) {
       tally.rank = Math.min(tally.rank, rank);
       tally.wanted += groups.length;
       tally.applied += applied;
       tally.healthy += healthy;
+      tally.noStatus += noStatus;
     }
   }
   const order = ({ state }: ClusterSummary): number =>

@@ -1,13 +1,17 @@
 import { formatDiagnostic } from '../../api/diagnostics.js';
-import { clustersOf } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import { blockageIn } from '../../api/protocol/blockage.js';
 import { isStuckDeletion } from '../../api/protocol/report.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
 import { clockWaits } from '../clock-waits.js';
+import type { Judgement } from '../commit/verdict.js';
 import { describeWorkRefusal } from '../fleet-status.js';
 import { HEARTBEATS_STOPPED, NEVER_REPORTED, readiness } from '../objects/cluster.js';
+import type { Impact } from '../progress/live-replicas.js';
+import { isProblem, outagesFirst } from '../progress/placement-status.js';
+import type { ResourceStatus } from '../progress/resource-status.js';
 import type { FleetObservation } from '../read/watcher.js';
 
 /** The states that a concern can have, worst first. */
@@ -35,18 +39,45 @@ export interface Concern {
   /** Resource keys, as `group/kind/namespace/name`. */
   readonly resources: readonly string[];
   readonly clusters: readonly string[];
+  readonly impact?: Impact;
+  /** The commit in force did not change what this is about, so it is no part of that commit's verdict. */
+  readonly standing?: boolean;
 }
 
+/** What the hub and the views both know about the fleet. */
+export type FleetSnapshot = Pick<FleetObservation, 'fleet' | 'silent' | 'now'>;
+
 /**
- * Everything that needs attention, worst state first. Within a state, the concern with the greatest number of resources
- * × clusters comes first.
+ * Everything that needs attention: outages, and then the worst state first. Within a state, the concern with the
+ * greatest number of resources × clusters comes first. `clusters` are those whose own problems are listed.
  */
-export function concernsOf(observation: FleetObservation): Concern[] {
-  const reach = ({ clusters, resources }: Concern): number => (clusters.length || 1) * (resources.length || 1);
-  return [ofSource, ofClock, ofClusters, ofResources]
-    .flatMap((find) => find(observation))
-    .sort((a, b) => CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a));
+export function concernsOf(observation: FleetObservation, judgement: Judgement, clusters?: ClusterSet): Concern[] {
+  const reach = ({ clusters: names, resources }: Concern): number => (names.length || 1) * (resources.length || 1);
+  const { scope } = judgement;
+  return [
+    ...ofSource(observation),
+    ...ofClock(observation),
+    ...ofClusters(observation, scope.clusters),
+    ...ofResources(scope.statuses, observation.now),
+    ...standingConcerns(observation, judgement, clusters),
+  ].sort(
+    (a, b) => outagesFirst(a, b) || CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a),
+  );
 }
+
+/** The concerns about clusters and placements that a commit did not change. */
+export function standingConcerns(
+  snapshot: FleetSnapshot,
+  { scope, others }: Judgement,
+  clusters = ClusterSet.of(snapshot.fleet.ledger.members.keys()),
+): Concern[] {
+  return [...ofClusters(snapshot, clusters.minus(scope.clusters)), ...ofResources(others, snapshot.now)].map(
+    (concern) => ({ ...concern, standing: true }),
+  );
+}
+
+/** Earlier changes that are still under way are standing concerns too, but no problem. */
+export const isStandingProblem = (concern: Concern): boolean => concern.standing === true && isProblem(concern);
 
 function ofSource({ fleet: { ledger }, tip, branch }: FleetObservation): Concern[] {
   const about = { resources: [], clusters: [] };
@@ -56,6 +87,10 @@ function ofSource({ fleet: { ledger }, tip, branch }: FleetObservation): Concern
     reason: each.code,
     message: formatDiagnostic(each),
   }));
+  if (tip === undefined && concerns.length === 0) {
+    const message = `The repository has no branch "${branch}". Name the source branch with --branch`;
+    return [{ ...about, state: 'Failed', reason: 'NoSuchBranch', message }];
+  }
   if (tip === undefined || tip === (ledger.refused ?? ledger.source)?.commit) return concerns;
   const message = `The hub has not decided on ${shortCommit(tip)}, the tip of ${branch}. If this lasts, check that the hub is running`;
   return [...concerns, { ...about, state: 'Pending', reason: 'HubBehind', message }];
@@ -79,7 +114,7 @@ const problem = (state: Concern['state'], reason: string, message: string): Clus
 });
 
 /** The first problem of a cluster itself, as opposed to the resources on it. */
-export function clusterProblem(member: Member, { fleet, silent }: FleetObservation): ClusterProblem | undefined {
+export function clusterProblem(member: Member, { fleet, silent }: FleetSnapshot): ClusterProblem | undefined {
   const { name, leaving, liveness } = member;
   if (leaving?.approved)
     return problem(
@@ -112,10 +147,10 @@ export function clusterProblem(member: Member, { fleet, silent }: FleetObservati
 }
 
 /** Clusters with the same problem share one concern. */
-function ofClusters(observation: FleetObservation): Concern[] {
+function ofClusters(snapshot: FleetSnapshot, clusters: ClusterSet): Concern[] {
   const concerns = new Map<string, Concern & { clusters: string[] }>();
-  for (const member of observation.fleet.ledger.members.values()) {
-    const found = clusterProblem(member, observation);
+  for (const member of snapshot.fleet.ledger.members.values()) {
+    const found = clusters.has(member.name) ? clusterProblem(member, snapshot) : undefined;
     if (!found) continue;
     ensure(concerns, JSON.stringify(found), () => ({ ...found, resources: [], clusters: [] })).clusters.push(
       member.name,
@@ -125,7 +160,7 @@ function ofClusters(observation: FleetObservation): Concern[] {
 }
 
 /** Resources with the same problem on the same clusters share one concern. */
-function ofResources({ statuses, now }: FleetObservation): Concern[] {
+function ofResources(statuses: readonly ResourceStatus[], now: number): Concern[] {
   const open = statuses.flatMap(({ key, groups }) =>
     groups.flatMap(({ state, ...group }) => {
       // A silent cluster or a refused work branch is listed once by `ofClusters`, and not again for each resource.
@@ -139,10 +174,11 @@ function ofResources({ statuses, now }: FleetObservation): Concern[] {
     JSON.stringify([state, reason, message, state === 'Pending' ? '' : clusters.id]),
   );
   return [...byCause.values()].flatMap((list) =>
-    list.slice(0, 1).map(({ state, reason, message }) => ({
+    list.slice(0, 1).map(({ state, reason, message, impact }) => ({
       state,
       reason,
       message,
+      impact,
       resources: [...new Set(list.map(({ key }) => key))],
       clusters: clustersOf(list).names,
     })),

@@ -1,7 +1,9 @@
 import { isoTime } from '../../base/time.js';
+import { type CommitVerdict, judgementOf } from '../commit/verdict.js';
 import { type RolloutSummary, summarizeRollouts } from '../features/rollouts.js';
-import { type CommitProgress, progressOf } from '../progress/progress.js';
+import { type CommitProgress, progressOf, withRefusal } from '../progress/progress.js';
 import type { FleetObservation } from '../read/watcher.js';
+import type { Selected } from '../selection/selection.js';
 import { type ClusterSummary, summarizeClusters } from './clusters.js';
 import { type Concern, concernsOf } from './concerns.js';
 
@@ -9,21 +11,36 @@ import { type Concern, concernsOf } from './concerns.js';
 export interface Overview {
   readonly time: string;
   readonly decision: { readonly sequence: number; readonly commit?: string; readonly time?: string };
+  /** Set if only a part of the fleet is shown. All of that part is judged, so no concern is standing. */
+  readonly selection?: string;
+  /** The whole fleet, or the whole selection. */
   readonly progress: CommitProgress;
+  /** Only what the newest commit changed. */
+  readonly commit: CommitVerdict;
   readonly rollouts: readonly RolloutSummary[];
   readonly concerns: readonly Concern[];
   readonly clusters: readonly ClusterSummary[];
 }
 
-export function overviewOf(observation: FleetObservation): Overview {
-  const { fleet, now, decidedAt, silent, statuses } = observation;
-  const { sequence, source } = fleet.ledger;
+export function overviewOf(observation: FleetObservation, selected?: Selected): Overview {
+  const { fleet, now, decidedAt, silent } = observation;
+  const { ledger } = fleet;
+  const { statuses, clusters, rollouts } = selected ?? { statuses: observation.statuses };
+  const scope = { silent, statuses, clusters, rollouts };
+  const judgement = judgementOf(fleet, { ...scope, everything: selected !== undefined });
+  const { verdict } = judgement;
   return {
     time: new Date(now).toISOString(),
-    decision: { sequence, commit: source?.commit, time: decidedAt === undefined ? undefined : isoTime(decidedAt) },
-    progress: progressOf(fleet, { silent, statuses }),
-    rollouts: summarizeRollouts(fleet.ledger),
-    concerns: concernsOf(observation),
-    clusters: summarizeClusters(observation),
+    decision: {
+      sequence: ledger.sequence,
+      commit: ledger.source?.commit,
+      time: decidedAt === undefined ? undefined : isoTime(decidedAt),
+    },
+    selection: selected?.description,
+    progress: progressOf(fleet, scope),
+    commit: ledger.refused ? { ...withRefusal(verdict, ledger), state: 'Failed' } : verdict,
+    rollouts: summarizeRollouts(ledger).filter(({ name }) => rollouts?.includes(name) ?? true),
+    concerns: concernsOf(observation, judgement, clusters),
+    clusters: summarizeClusters({ ...observation, statuses }).filter(({ name }) => clusters?.has(name) ?? true),
   };
 }

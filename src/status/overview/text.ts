@@ -1,48 +1,81 @@
 import { groupBy } from '../../base/collections.js';
 import { formatAge } from '../../base/duration.js';
 import { formatTable, printable } from '../../base/table.js';
-import { shortCommit } from '../../base/words.js';
+import { plural, shortCommit } from '../../base/words.js';
 import { describeRollout } from '../features/rollouts.js';
+import { isProblem, outagesFirst } from '../progress/placement-status.js';
 import type { CommitProgress } from '../progress/progress.js';
 import { describeResources, nameClusters } from '../subjects.js';
 import type { ClusterSummary } from './clusters.js';
-import type { Concern } from './concerns.js';
+import { type Concern, isStandingProblem } from './concerns.js';
 import type { Overview } from './overview.js';
 
 const LINES_PER_STATE = 8;
 /** Up to this many clusters get a line each. In a larger fleet, clusters in the same state share a line. */
 const CLUSTER_LINES = 20;
 
-export function describeCounts({
-  placements: { wanted, applied, healthy },
-  clusters: { total, done, silent },
-}: CommitProgress): string {
-  return `${applied}/${wanted} applied, ${healthy}/${wanted} healthy, ${done}/${total} clusters done${silent > 0 ? `, ${silent} silent` : ''}`;
+export function describeCounts({ placements, clusters: { total, done, silent } }: CommitProgress): string {
+  const { wanted, applied } = placements;
+  return `${applied}/${wanted} applied, ${describeHealthy(placements)}, ${done}/${total} clusters done${silent > 0 ? `, ${silent} silent` : ''}`;
 }
 
-function verdictOf({ failed, healthy, applied }: CommitProgress): string {
-  return failed ? 'failing' : healthy ? 'healthy' : applied ? 'applied, but not healthy yet' : 'not fully applied';
+type HealthCounts = Pick<CommitProgress['placements'], 'wanted' | 'healthy' | 'noStatus'>;
+
+/** `8/8 healthy, 2 no status`. An object without a status is on neither side of the fraction. */
+export function describeHealthy({ wanted, healthy, noStatus }: HealthCounts, word = ' healthy'): string {
+  return `${healthy - noStatus}/${wanted - noStatus}${word}${noStatus > 0 ? `, ${noStatus} no status` : ''}`;
 }
 
-export function describeHeadline({ progress, decision }: Overview): string {
-  return progress.commit === decision.commit
-    ? `Commit ${shortCommit(decision.commit)} is ${verdictOf(progress)}`
-    : `The hub refuses ${progress.commit ? `commit ${shortCommit(progress.commit)}` : 'the source'}. The fleet stays on ${shortCommit(decision.commit)}`;
+/** The word for a goal that has been reached. What has no status is not called healthy. */
+export const healthyOrLive = ({ placements }: CommitProgress): string => (placements.noStatus > 0 ? 'live' : 'healthy');
+
+function verdictOf(progress: CommitProgress): string {
+  const { failed, healthy, applied } = progress;
+  if (failed) return 'failing';
+  return healthy ? healthyOrLive(progress) : applied ? 'applied, but not healthy yet' : 'not fully applied';
 }
+
+/** For a selected resource that was deleted, or that is meant to have no Works. */
+export const NOWHERE = 'on no cluster, as the source asks';
+
+export const describeStanding = (count: number): string => plural(count, 'standing problem');
+
+export function describeHeadline({ progress, commit, decision, concerns, selection }: Overview): string {
+  const id = shortCommit(decision.commit);
+  if (progress.commit !== decision.commit)
+    return `The hub refuses ${progress.commit ? `commit ${shortCommit(progress.commit)}` : 'the source'}. The fleet stays on ${id}`;
+  if (selection !== undefined) {
+    const isNowhere = commit.healthy && commit.clusters.total === 0;
+    return `At commit ${id}, ${selection} is ${isNowhere ? NOWHERE : verdictOf(commit)}`;
+  }
+  const standing = concerns.filter(isStandingProblem).length;
+  const isAllWell = progress.healthy && standing === 0;
+  if (commit.state !== 'Live')
+    return `Commit ${id} is ${verdictOf(commit)}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
+  if (isAllWell) {
+    // A cluster can be silent or refuse its work branch while it has nothing to run.
+    const hasOwnProblem = concerns.some((each) => each.clusters.length > 0 && isProblem(each));
+    return hasOwnProblem ? `Commit ${id} is live, but a cluster needs attention` : `Commit ${id} is ${verdictOf(progress)}`;
+  }
+  const own = commit.placements.wanted > 0 ? 'is live' : 'changed no resource';
+  return `Commit ${id} ${own}, but ${standing > 0 ? `the fleet has ${describeStanding(standing)}` : 'earlier changes are still under way'}`;
+}
+
+const lines = (list: readonly string[]): string => list.map((line) => `${printable(line)}\n`).join('');
 
 export function formatOverview(overview: Overview, all: boolean): string {
-  const { time, decision, progress, rollouts, concerns, clusters } = overview;
+  const { time, decision, progress, commit, rollouts, concerns, clusters } = overview;
   const now = Date.parse(time);
   const age = decision.time ? `, ${formatAge(now - Date.parse(decision.time))} ago` : '';
-  const lines = (list: readonly string[]): string => list.map((line) => `${printable(line)}\n`).join('');
+  const [own, whole] = [describeCounts(commit), describeCounts(progress)];
+  const isApart = commit.placements.wanted > 0 && commit.placements.wanted < progress.placements.wanted;
   const sections = [
-    lines([`${describeHeadline(overview)} (decision ${decision.sequence}${age})`, describeCounts(progress)]),
+    lines([
+      `${describeHeadline(overview)} (decision ${decision.sequence}${age})`,
+      ...(isApart ? [`Its changes:  ${own}`, `Whole fleet:  ${whole}`] : [whole]),
+    ]),
     lines(rollouts.map(describeRollout)),
-    ...[...groupBy(concerns, ({ state }) => state)].map(([state, list]) => {
-      const shown = all ? list : list.slice(0, LINES_PER_STATE);
-      const more = list.length > shown.length ? [`  and ${list.length - shown.length} more (--all shows them)`] : [];
-      return lines([state, ...shown.map((concern) => `  ${describeConcern(concern, all)}`), ...more]);
-    }),
+    ...concernSections(concerns, all),
     clusters.length === 0
       ? 'The fleet has no clusters.\n'
       : all || clusters.length <= CLUSTER_LINES
@@ -52,7 +85,21 @@ export function formatOverview(overview: Overview, all: boolean): string {
   return sections.filter(Boolean).join('\n');
 }
 
-function describeConcern({ resources, clusters, message }: Concern, all: boolean): string {
+/** Outages come first, whichever commit caused them. Then come the commit's own concerns, and then the standing ones. */
+function concernSections(concerns: readonly Concern[], all: boolean): string[] {
+  const headingOf = ({ state, impact, standing }: Concern): string =>
+    `${impact === 'Outage' ? impact : state}${standing ? ' (not changed by this commit)' : ''}`;
+  const sorted = concerns.toSorted(
+    (a, b) => outagesFirst(a, b) || Number(a.standing ?? false) - Number(b.standing ?? false),
+  );
+  return [...groupBy(sorted, headingOf)].map(([heading, list]) => {
+    const shown = all ? list : list.slice(0, LINES_PER_STATE);
+    const more = list.length > shown.length ? [`  and ${list.length - shown.length} more (--all shows them)`] : [];
+    return lines([heading, ...shown.map((concern) => `  ${describeConcern(concern, all)}`), ...more]);
+  });
+}
+
+export function describeConcern({ resources, clusters, message }: Concern, all = false): string {
   const what = all ? resources.map((key) => describeResources([key])).join(', ') : describeResources(resources);
   const where = all ? clusters.join(', ') : nameClusters(clusters);
   const subject = [what, where].filter(Boolean).join(' on ');
@@ -63,8 +110,8 @@ function eachCluster(clusters: readonly ClusterSummary[], now: number): string {
   return formatTable([
     ['CLUSTER', 'STATE', 'APPLIED', 'HEALTHY', 'REPORTED'],
     ...clusters.map((cluster) => {
-      const { name, state, wanted, applied, healthy } = cluster;
-      const counts = state === 'Leaving' ? ['', ''] : [`${applied}/${wanted}`, `${healthy}/${wanted}`];
+      const { name, state, wanted, applied } = cluster;
+      const counts = state === 'Leaving' ? ['', ''] : [`${applied}/${wanted}`, describeHealthy(cluster, '')];
       return [name, state, ...counts, describeAges([cluster], now)];
     }),
   ]);

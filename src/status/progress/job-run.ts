@@ -1,7 +1,9 @@
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Binding } from '../../api/ledger/ledger.js';
+import { isCauseReason } from '../../api/protocol/cause-reasons.js';
 import type { Run } from '../../api/protocol/jobs.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
+import { findCondition } from '../../kinds/status-fields.js';
 import {
   HEALTHY,
   PENDING,
@@ -10,6 +12,7 @@ import {
   type StatusGroup,
   bySeverity,
   placementStatus,
+  withUpgradeHint,
 } from './placement-status.js';
 import { StatusGrouper } from './status-groups.js';
 
@@ -22,12 +25,13 @@ export function groupsOfRun(
   { outcome }: Run,
   items: readonly ClusterItem[],
   reported: readonly StatusGroup[],
+  givesReasons: (cluster: string) => boolean,
 ): StatusGroup[] {
   const grouper = new StatusGrouper();
   const worstFirst = reported.toSorted(bySeverity);
   for (const item of items) {
-    const { clusterName, health, appliedMessage = 'The Job failed' } = item;
-    if (health === 'Unhealthy') grouper.add(clusterName, jobFailure(appliedMessage));
+    const { clusterName, health } = item;
+    if (health === 'Unhealthy') grouper.add(clusterName, failureOf(item, givesReasons(clusterName)));
     else grouper.add(clusterName, health === 'Healthy' || outcome ? HEALTHY : statusOfActiveShare(item, worstFirst));
   }
   const groups = grouper.groups();
@@ -37,6 +41,9 @@ export function groupsOfRun(
   return [...groups, { ...jobFailure(`The Job's run ended as ${outcome}`), clusters: ClusterSet.EMPTY }];
 }
 
+/** What an agent says about a Job that the ledger counts as running, besides the causes that it finds in pods. */
+const OWN_REASONS: readonly string[] = ['Paused', 'BackoffLimitExceeded', 'DeadlineExceeded', 'JobFailed'];
+
 function statusOfActiveShare(
   { clusterName, applied }: ClusterItem,
   worstFirst: readonly StatusGroup[],
@@ -45,7 +52,14 @@ function statusOfActiveShare(
     (each) => each.clusters.has(clusterName) && (each.state === 'Silent' || each.applied === applied),
   );
   const { clusters, ...status } = group ?? { ...PENDING, clusters: ClusterSet.EMPTY };
-  return applied && status.state !== 'Silent' ? RUNNING : status;
+  if (!applied || status.state === 'Silent') return status;
+  return isCauseReason(status.reason) || OWN_REASONS.includes(status.reason) ? status : RUNNING;
+}
+
+function failureOf({ appliedMessage = 'The Job failed', status }: ClusterItem, givesReasons: boolean): PlacementStatus {
+  const failure = jobFailure(appliedMessage);
+  // A share that was lost or never started has no cause for a newer agent to find.
+  return givesReasons || findCondition(status, 'Failed')?.reason !== 'JobFailed' ? failure : withUpgradeHint(failure);
 }
 
 const jobFailure = (message: string): PlacementStatus => ({

@@ -4,6 +4,9 @@ import type { Wait } from '../../api/ledger/ledger.js';
 import { healthStateOf } from '../../api/protocol/health-state.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
+import { makeBeforeBreakGate } from '../../decide/gates/make-before-break.js';
+import { preservationGate } from '../../decide/gates/preservation.js';
+import { sealingGate } from '../../decide/gates/sealing.js';
 import { renderWaits } from '../../decide/model/render-errors.js';
 import { type Impact, impactOf } from './live-replicas.js';
 
@@ -71,8 +74,27 @@ export const NOT_DELETED = placementStatus('Pending', false, 'NotDeleted', 'Not 
 export const SILENT = placementStatus('Silent', false, 'Silent', 'The cluster is not reporting');
 export const SILENT_APPLIED = { ...SILENT, applied: true };
 
+export const hasNoStatus = ({ state, reason }: PlacementStatus): boolean =>
+  state === 'Healthy' && reason === NO_STATUS.reason;
+
 export const bySeverity = (a: { state: PlacementState }, b: { state: PlacementState }): number =>
   PLACEMENT_STATES.indexOf(a.state) - PLACEMENT_STATES.indexOf(b.state);
+
+export const outagesFirst = (a: { impact?: Impact }, b: { impact?: Impact }): number =>
+  Number(b.impact === 'Outage') - Number(a.impact === 'Outage');
+
+/** The waits of a release that is going well. */
+const ROUTINE_WAITS = new Set<string>([
+  ...['Progressing', 'Soaking', 'Waiting', 'StableDependency'],
+  ...['Starting', 'AwaitingApply', 'AwaitingHook'],
+  ...[makeBeforeBreakGate, sealingGate, preservationGate].flatMap(({ reasons }) => Object.keys(reasons)),
+]);
+
+/** Whether a state needs a person, as opposed to being fine or a step of a change that is under way. */
+export function isProblem({ state, reason }: { readonly state: string; readonly reason: string }): boolean {
+  if (state === 'Held') return !ROUTINE_WAITS.has(reason);
+  return !['Healthy', 'Progressing', 'Pending', 'Deleting'].includes(state);
+}
 
 /**
  * The status of a placement that a gate holds back: Held, with the wait's own message. A render error is Failed
@@ -112,6 +134,17 @@ function describeImpact(impact: Impact, cause: string | undefined): string {
   if (cause !== undefined) return `${IMPACT_TEXT[impact]}: ${cause}`;
   // An agent that gives no reasons reports a normal rolling update in the same way as a stuck one.
   return impact === 'UpdateStuck' ? 'The update has not finished, and the old pods still serve' : IMPACT_TEXT[impact];
+}
+
+/** A status's message without the impact that leads it. */
+export function causeOf({ impact, message }: PlacementStatus): string {
+  const lead = impact ? `${IMPACT_TEXT[impact]}: ` : '';
+  return message.startsWith(lead) ? message.slice(lead.length) : message;
+}
+
+/** Adds the next step to an unhealthy status from an agent that is too old to give reasons. */
+export function withUpgradeHint(status: PlacementStatus): PlacementStatus {
+  return { ...status, message: `${status.message}. Upgrade the agent to see why` };
 }
 
 export function statusOfDeletion({ reason, message, finalizers = [], since }: DeletionReport): PlacementStatus {

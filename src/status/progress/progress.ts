@@ -1,11 +1,11 @@
 import { formatDiagnostic } from '../../api/diagnostics.js';
 import { type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { type ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { sum } from '../../base/collections.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { type StatusGroup, bySeverity } from './placement-status.js';
+import { type StatusGroup, bySeverity, hasNoStatus, outagesFirst } from './placement-status.js';
 import { type ResourceStatus, resourceStatusesOf, silentClusters } from './resource-status.js';
 
 /**
@@ -22,6 +22,8 @@ export interface CommitProgress {
     readonly wanted: number;
     readonly applied: number;
     readonly healthy: number;
+    /** The part of `healthy` whose kinds have no status, so that nothing shows whether they work. */
+    readonly noStatus: number;
     readonly failed: number;
   };
   /** A cluster is done when it is reporting and every resource on it is healthy. */
@@ -40,19 +42,40 @@ export interface CommitProgress {
   readonly reason: string;
 }
 
-type ResourceGroup = StatusGroup & { readonly key: ResourceKey };
+export type ResourceGroup = StatusGroup & { readonly key: ResourceKey };
 
 export interface ProgressScope {
   /** Count only these clusters. Default: all. */
   readonly clusters?: ClusterSet;
   readonly silent?: ClusterSet;
   readonly statuses?: readonly ResourceStatus[];
+  /** The Rollouts whose halt counts even if it holds nothing back. Default: all. */
+  readonly rollouts?: readonly string[];
+  /** Clusters that must report even if they have nothing to run. Default: all of `clusters`, if none ever has. */
+  readonly awaited?: ClusterSet;
+}
+
+export function withDefaults(fleet: FleetStatus, scope: ProgressScope): Required<ProgressScope> {
+  const {
+    clusters = fleet.clusters,
+    silent = silentClusters(fleet),
+    statuses = resourceStatusesOf(fleet, silent),
+    rollouts = [...fleet.ledger.rollouts.keys()],
+    awaited = neverReported(fleet, clusters) === clusters ? clusters : ClusterSet.EMPTY,
+  } = scope;
+  return { clusters, silent, statuses, rollouts, awaited };
+}
+
+export function neverReported({ ledger, reports }: FleetStatus, clusters: ClusterSet): ClusterSet {
+  return clusters.filter((name) => !reports.has(name) && ledger.members.get(name)?.liveness === 'NeverReported');
 }
 
 /** The progress of the newest commit that the hub has seen. If the hub refused that commit, it has failed. */
 export function progressOf(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
-  const { refused } = fleet.ledger;
-  const progress = progressOfDecided(fleet, scope);
+  return withRefusal(progressOfDecided(fleet, scope), fleet.ledger);
+}
+
+export function withRefusal<Progress extends CommitProgress>(progress: Progress, { refused }: Ledger): Progress {
   if (!refused) return progress;
   return {
     ...progress,
@@ -72,11 +95,19 @@ export function describeSourceRefusal({ diagnostics: [first, ...others] }: NonNu
 
 /** The progress of the last commit that the hub accepted, even if it has refused a newer one. */
 export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {}): CommitProgress {
-  const {
-    clusters = fleet.clusters,
-    silent = silentClusters(fleet),
-    statuses = resourceStatusesOf(fleet, silent),
-  } = scope;
+  return assess(fleet, withDefaults(fleet, scope)).progress;
+}
+
+export interface Assessment {
+  readonly progress: CommitProgress;
+  /** The group that the progress's reason describes, if it describes one. */
+  readonly worst?: ResourceGroup;
+}
+
+export function assess(
+  fleet: FleetStatus,
+  { clusters, silent, statuses, rollouts, awaited }: Required<ProgressScope>,
+): Assessment {
   const groups = statuses
     // A Job that a CronJob fired is not part of any commit, so it must not keep the commit pending or fail it.
     .filter(({ binding }) => binding?.firedBy === undefined)
@@ -92,16 +123,19 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
     wanted: count(() => true),
     applied: count(({ applied }) => applied),
     healthy: count(({ state }) => state === 'Healthy'),
+    noStatus: count(hasNoStatus),
     failed: count(({ state }) => state === 'Failed'),
   };
   const open = groups.filter(({ state }) => state !== 'Healthy');
   const [worst] = open.sort(
     (a, b) =>
-      Number(b.final ?? false) - Number(a.final ?? false) || bySeverity(a, b) || b.clusters.size - a.clusters.size,
+      Number(b.final ?? false) - Number(a.final ?? false) || outagesFirst(a, b) || bySeverity(a, b) || b.clusters.size - a.clusters.size,
   );
-  const halt = describeHalt(fleet.ledger, open);
+  const halt = describeHalt(fleet.ledger, rollouts, open);
   const final = halt !== undefined || (worst?.final ?? false);
-  return {
+  // A permanent failure of a resource is the likely cause of a halt, and so says more than the halt does.
+  const described = halt === undefined || (worst?.final && worst.state === 'Failed') ? worst : undefined;
+  const progress = {
     commit: fleet.ledger.source?.commit,
     placements,
     clusters: {
@@ -109,19 +143,18 @@ export function progressOfDecided(fleet: FleetStatus, scope: ProgressScope = {})
       done: clusters.minus(clustersOf(open)).minus(silent).size,
       silent: clusters.intersect(silent).size,
     },
-    applied: placements.applied === placements.wanted,
-    healthy: !worst,
+    applied: placements.applied === placements.wanted && awaited.size === 0,
+    healthy: !worst && awaited.size === 0,
     failed: final || placements.failed > 0,
     final,
-    reason: describeWorst(worst, halt),
+    reason: oneLine(described ? describeGroup(described) : (halt ?? describeNoProblem(awaited, placements.noStatus))),
   };
+  return { progress, worst: described };
 }
 
-function describeWorst(worst: ResourceGroup | undefined, halt: string | undefined): string {
-  if (!worst) return 'Everything is applied and healthy';
-  // A permanent failure of a resource is the likely cause of a halt, and so says more than the halt does.
-  const isPermanentFailure = worst.final && worst.state === 'Failed';
-  return oneLine(halt === undefined || isPermanentFailure ? describeGroup(worst) : halt);
+function describeNoProblem(awaited: ClusterSet, noStatus: number): string {
+  if (awaited.size > 0) return `No agent has reported from ${awaited.toString()} yet. Run "gitmada join" to install one`;
+  return noStatus > 0 ? 'Everything is applied, and healthy where it has a status' : 'Everything is applied and healthy';
 }
 
 /**
@@ -129,23 +162,23 @@ function describeWorst(worst: ResourceGroup | undefined, halt: string | undefine
  * back, or if a cluster that it has already updated is not healthy. The second test catches a halt in the last stage,
  * where no cluster is left to hold back.
  */
-function describeHalt({ rollouts }: Ledger, open: readonly StatusGroup[]): string | undefined {
+function describeHalt({ rollouts }: Ledger, names: readonly string[], open: readonly StatusGroup[]): string | undefined {
   const notHealthy = clustersOf(open);
+  const holds = (name: string): boolean =>
+    open.some(({ reason, message }) => reason === 'Halted' && message.startsWith(`Rollout ${name} `));
   const halted = [...rollouts.values()].find(
-    ({ state, admitted }) =>
+    ({ name, state, admitted }) =>
       state === 'Halted' &&
-      (clustersOf(admitted).intersect(notHealthy).size > 0 || open.some(({ reason }) => reason === 'Halted')),
+      ((names.includes(name) && clustersOf(admitted).intersect(notHealthy).size > 0) || holds(name)),
   );
   return halted && `Rollout ${halted.name} is halted at stage ${halted.stageName}. ${halted.message}`;
 }
 
-function describeGroup({ key, clusters, reason, message }: ResourceGroup): string {
+function describeGroup({ key, clusters, state, applied, message }: ResourceGroup): string {
   const where = clusters.size > 0 ? ` on ${clusters.toString()}` : '';
-  // A failed Job also fails every later commit, whose author may not know the Job. So say how to clear the failure.
-  const text =
-    reason === 'JobFailed'
-      ? `${message.replace(/\.$/, '')}. Remove the Job, or change its ${ANNOTATIONS.run}`
-      : message;
+  // A Job's failure lasts until the source changes, so say how to clear it.
+  const isFailedJob = state === 'Failed' && applied;
+  const text = isFailedJob ? `${message.replace(/\.$/, '')}. Remove the Job, or change its ${ANNOTATIONS.run}` : message;
   return `${describeResource(identityOf(key))}${where}: ${text}`;
 }
 

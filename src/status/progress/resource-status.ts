@@ -1,6 +1,8 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type Binding, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
+import { hasFeature } from '../../api/protocol/agent-features.js';
+import type { WorkReport } from '../../api/protocol/report.js';
 import { ensure } from '../../base/collections.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
 import { agentUpgradeGate } from '../../decide/gates/agent-upgrade.js';
@@ -18,6 +20,7 @@ import {
   statusOfDeletion,
   statusOfReport,
   statusOfWait,
+  withUpgradeHint,
 } from './placement-status.js';
 import { StatusGrouper, keepWorstPerCluster } from './status-groups.js';
 
@@ -60,7 +63,7 @@ class ReportMatcher {
     const { fleet } = this;
     const reported = fleet.released(binding).flatMap((group) => this.#ofWork(binding, group));
     const run = fleet.runOf(binding);
-    const groups = run ? groupsOfRun(binding, run, fleet.items(binding), reported) : reported;
+    const groups = run ? groupsOfRun(binding, run, fleet.items(binding), reported, this.#givesReasons) : reported;
     for (const wait of binding.waits) {
       const clusters = wait.clusters.intersect(fleet.clusters);
       // A policy with `activationPreference: Lazy` is meant to wait, so that wait is no problem.
@@ -75,11 +78,24 @@ class ReportMatcher {
     return groups;
   }
 
+  readonly #givesReasons = (cluster: string): boolean => {
+    const report = this.fleet.reportOf(cluster);
+    return report === undefined || hasFeature(report, 'Reasons');
+  };
+
   #ofWork(binding: Binding, group: ReleasedGroup): StatusGroup[] {
     const key = objectKeyOf(binding, group);
     // Reading a Work's content parses its YAML, so do that only for Jobs, which alone have shares.
     const share = isJob(binding.resource) ? group.work.work.share?.id : undefined;
     const grouper = new StatusGrouper();
+    // Clusters with equal reports share their entries, so one cause on 500 clusters is put into words once.
+    const known = new Map<WorkReport, PlacementStatus>();
+    const statusOf = (entry: WorkReport, cluster: string): PlacementStatus => {
+      if (entry.applied && entry.health === 'Healthy') return statusOfReport(entry);
+      const status = ensure(known, entry, () => statusOfReport(entry, binding.resource, group.replicas));
+      const lacksReason = status.state === 'Unhealthy' && entry.message === undefined && !this.#givesReasons(cluster);
+      return lacksReason ? withUpgradeHint(status) : status;
+    };
     for (const cluster of group.clusters.names) {
       const entry = this.fleet.reportOf(cluster)?.works.get(key);
       if (entry) this.#matched.set(cluster, (this.#matched.get(cluster) ?? 0) + 1);
@@ -88,7 +104,7 @@ class ReportMatcher {
         /* mutant: same-work */ (entry.work === group.work.id || (share !== undefined && entry.share?.id === share));
       if (this.silent.has(cluster))
         grouper.add(cluster, this.#orReadFailure(cluster, current && entry.applied ? SILENT_APPLIED : SILENT));
-      else if (current) grouper.add(cluster, statusOfReport(entry, binding.resource, group.replicas));
+      else if (current) grouper.add(cluster, statusOf(entry, cluster));
       else grouper.add(cluster, this.#orWorkRefusal(cluster, PENDING));
     }
     return grouper.groups(group.clusters);

@@ -1,25 +1,19 @@
 import { messageOf } from '../../api/diagnostics.js';
-import { ClusterSet } from '../../api/ledger/cluster-set.js';
-import { blockageIn } from '../../api/protocol/blockage.js';
-import { groupBy } from '../../base/collections.js';
-import { didYouMean } from '../../base/suggest.js';
+import { commitHistory } from '../../api/ledger/commit-changes.js';
 import { shortCommit } from '../../base/words.js';
 import { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { jitter } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
-import { describeRollout, summarizeRollouts } from '../features/rollouts.js';
-import { describeCounts } from '../overview/text.js';
-import { type CommitProgress, describeSourceRefusal, progressOfDecided } from '../progress/progress.js';
+import { describeSourceRefusal } from '../progress/progress.js';
 import type { FleetObservation, FleetWatcher } from '../read/watcher.js';
+import type { Selection } from '../selection/selection.js';
 import { ANCESTRY_LIMIT, Ancestry } from './ancestry.js';
+import { type WaitGoal, type WaitResult, checkProgress, failed, waiting } from './check-progress.js';
 
-export interface WaitOptions {
+export interface WaitOptions extends Selection, WaitGoal {
   /** A commit id, or a prefix of one. Default: the source branch's tip. */
   readonly commit?: string;
-  readonly goal: 'applied' | 'healthy';
-  readonly clusters?: readonly string[];
-  readonly ignoreSilent?: boolean;
   readonly intervalMs: number;
   readonly clock: Pick<Clock, 'sleep' | 'random'>;
   /** Aborted when the wait times out. */
@@ -27,15 +21,6 @@ export interface WaitOptions {
   /** Called with each line of progress that differs from the previous poll. */
   readonly say: (line: string) => void;
 }
-
-export interface WaitResult {
-  readonly outcome: 'Done' | 'Failed' | 'Waiting';
-  readonly message: string;
-  readonly notes?: readonly string[];
-}
-
-const waiting = (message: string): WaitResult => ({ outcome: 'Waiting', message });
-const failed = (message: string): WaitResult => ({ outcome: 'Failed', message });
 
 /**
  * Git errors that point to wrong flags, so the wait ends at once. Once the awaited commit has been found in the
@@ -99,66 +84,22 @@ class Waiter {
     if (observation.tip !== undefined && !(await this.#ancestry.contains(observation.tip, target, signal)))
       return failed(`${shortCommit(target)} is no longer on ${branch}.`);
     if (source && (await this.#ancestry.contains(source.commit, target, signal)))
-      return this.#checkProgress(observation, target);
+      return checkProgress(observation, target, await this.#decidedAs(target, observation), this.options);
     // Fail only if the commit that the hub refused is still the branch's tip. A newer commit may fix the error, and the
     // hub would then apply the awaited commit as part of it.
     if (refused && refused.commit === observation.tip) return failed(describeSourceRefusal(refused));
     return waiting(`The hub has not decided on ${shortCommit(target)} yet`);
   }
 
-  #checkProgress(observation: FleetObservation, target: Oid): WaitResult {
-    const { fleet, silent, statuses } = observation;
-    const { goal, clusters: names, ignoreSilent } = this.options;
-    const unknown = names?.find((name) => !fleet.clusters.has(name));
-    if (unknown !== undefined)
-      return failed(`The fleet has no cluster "${unknown}".${didYouMean(unknown, fleet.clusters.names)}`);
-    const asked = names ? ClusterSet.of(names) : fleet.clusters;
-    const ignored = ignoreSilent ? ignorable(asked, observation) : ClusterSet.EMPTY;
-    if (ignored.size > 0 && ignored === asked) return waiting(`No cluster is reporting: ${ignored.toString()}`);
-
-    const progress = progressOfDecided(fleet, { clusters: asked.minus(ignored), silent, statuses });
-    const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
-    const notes = describeBlockages(asked.minus(silent), observation);
-    if (progress[goal]) {
-      const later = progress.commit === target ? '' : ` as part of ${shortCommit(progress.commit)}`;
-      return { outcome: 'Done', message: `${shortCommit(target)} is ${goal}${later}: ${counts}`, notes };
-    }
-    if (hasFailedForGood(progress, goal, observation, asked.minus(ignored))) return failed(progress.reason);
-    const rollouts = summarizeRollouts(fleet.ledger).filter(({ stage }) => stage);
-    return { ...waiting(`${counts}. ${progress.reason}`), notes: [...notes, ...rollouts.map(describeRollout)] };
+  /**
+   * The first commit that the hub decided from and that contains `target`. The hub may have skipped `target` itself.
+   * Undefined if the ledger's records do not go back far enough to tell.
+   */
+  async #decidedAs(target: Oid, { fleet }: FleetObservation): Promise<Oid | undefined> {
+    const commits = commitHistory(fleet.ledger).map(({ commit }) => commit);
+    if (commits.includes(target)) return target;
+    for (let at = commits.length - 1; at > 0; at--)
+      if (!(await this.#ancestry.contains(commits[at - 1] as Oid, target, this.options.signal))) return commits[at];
+    return undefined;
   }
-}
-
-/** A line for each webhook, policy or quota that blocks the own state of these clusters' agents. */
-function describeBlockages({ names }: ClusterSet, { fleet }: FleetObservation): string[] {
-  return [...groupBy(names, (name) => blockageIn(fleet.reportOf(name))?.message)].flatMap(([message, clusters]) =>
-    message === undefined ? [] : `On ${ClusterSet.of(clusters).toString()}: ${message}`,
-  );
-}
-
-/**
- * The clusters that `--ignore-silent` skips. One whose report cannot be read is not skipped: it may be reporting
- * failures.
- */
-function ignorable(asked: ClusterSet, { fleet, silent }: FleetObservation): ClusterSet {
-  return asked.intersect(silent).filter((name) => !fleet.readFailures.has(name));
-}
-
-/** Whether the goal cannot be reached without a new commit, and no new commit is waiting for the hub. */
-function hasFailedForGood(
-  progress: CommitProgress,
-  goal: WaitOptions['goal'],
-  { fleet, tip, statuses }: FleetObservation,
-  clusters: ClusterSet,
-): boolean {
-  const hasNewerCommit = tip !== undefined && tip !== (fleet.ledger.refused ?? progress).commit;
-  if (!progress.final || hasNewerCommit) return false;
-  if (goal === 'healthy') return true;
-  // A failed Job counts as applied, so only a permanent failure to apply ends `--for applied`.
-  return statuses.some(({ groups }) =>
-    groups.some(
-      (group) =>
-        group.final && !group.applied && (group.clusters.size === 0 || group.clusters.intersect(clusters).size > 0),
-    ),
-  );
 }

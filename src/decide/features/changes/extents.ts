@@ -45,9 +45,10 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     if (object) objects.push({ ...object, clusters });
   }
   const placements = [...commit.placements.values()].filter(({ key }) => inputs.source.templates.has(key));
+  // A Job that has ended reads its ConfigMaps no more.
   const affected = [
     ...indirect,
-    ...usersOf(objects, placements, inputs.interpreter.at(inputs.now)),
+    ...usersOf(objects, placements.filter(({ run }) => !run?.outcome), inputs.interpreter.at(inputs.now)),
     ...restOfCharts(objects, placements),
     ...underChangedRules(before, ledger, placements),
   ];

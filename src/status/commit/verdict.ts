@@ -1,0 +1,133 @@
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import { commitHistory } from '../../api/ledger/commit-changes.js';
+import { HEALTH_REASONS, type HealthReasonInfo } from '../../api/protocol/health-reasons.js';
+import type { FleetStatus } from '../fleet-status.js';
+import {
+  type Assessment,
+  type CommitProgress,
+  type ProgressScope,
+  type ResourceGroup,
+  assess,
+  neverReported,
+  withDefaults,
+} from '../progress/progress.js';
+import type { ResourceStatus } from '../progress/resource-status.js';
+import { Coverage } from './coverage.js';
+
+/** A commit's progress, counting only what it changed. `gitmada status` prints this as JSON, so fields must not change. */
+export interface CommitVerdict extends CommitProgress {
+  /**
+   * `Failed` need not last unless `final` is set. `Superseded` means that later commits have changed the same resources,
+   * so that this commit's versions will never be live.
+   */
+  readonly state: 'Live' | 'Pending' | 'Failed' | 'Superseded';
+  /** The first later commit that has changed some of the same resources. */
+  readonly overwrittenBy?: string;
+}
+
+export interface Judgement {
+  readonly verdict: CommitVerdict;
+  /** The placements that the verdict's reason describes, unless it describes a halted Rollout or the clusters. */
+  readonly worst?: ResourceGroup;
+  /** What the commit answers for. */
+  readonly scope: Required<ProgressScope>;
+  /** The placements that it does not answer for. */
+  readonly others: readonly ResourceStatus[];
+}
+
+export interface JudgeOptions extends ProgressScope {
+  /** Default: the commit in force. One that `commitHistory` lacks answers for the whole fleet. */
+  readonly commit?: string;
+  /** Judge everything in the scope, whatever the commit changed. */
+  readonly everything?: boolean;
+}
+
+/** Judges a commit by what it changed. */
+export function judgeCommit(fleet: FleetStatus, options: JudgeOptions = {}): CommitVerdict {
+  return judgementOf(fleet, options).verdict;
+}
+
+export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Judgement {
+  const { commit = fleet.ledger.source?.commit ?? '', everything } = options;
+  const history = everything ? [] : commitHistory(fleet.ledger);
+  const at = history.findIndex((each) => each.commit === commit);
+  const record = history[at] ?? { commit, sequence: 0, everything: true, changed: [] };
+  const coverage = new Coverage(record, at < 0 ? [] : history.slice(at + 1));
+  const whole = withDefaults(fleet, options);
+  const { inside, outside } = everything ? { inside: whole.statuses, outside: [] } : coverage.divide(whole.statuses);
+  const scope = record.everything ? { ...whole, statuses: inside } : narrowed(fleet, whole, inside, coverage);
+  const { progress, worst, state, overwrittenBy } = judgeChanges(fleet, scope, coverage, whole.statuses);
+  const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
+  return { verdict, worst, scope, others: outside };
+}
+
+type Outcome = Assessment & Pick<CommitVerdict, 'state' | 'overwrittenBy'>;
+
+/**
+ * A commit of which a part was changed again is live once that part is, in the later version. If the later version
+ * fails, that is not this commit's failure.
+ */
+function judgeChanges(
+  fleet: FleetStatus,
+  scope: Required<ProgressScope>,
+  coverage: Coverage,
+  all: readonly ResourceStatus[],
+): Outcome {
+  const together = outcomeOf(fleet, scope);
+  if (coverage.later.length === 0) return together;
+  const { inside: overwritten, outside: own } = coverage.divideByLater(scope.statuses);
+  const { keys } = coverage;
+  const present = new Set(all.map(({ key }) => key));
+  const gone = keys.filter((key) => !present.has(key));
+  const overwrittenBy = coverage.overwriterOf([...gone, ...overwritten.map(({ key }) => key)]);
+  if (overwrittenBy === undefined) return together;
+
+  const superseded = { ...together, state: 'Superseded' as const, overwrittenBy };
+  const left = new Set(own.map(({ key }) => key));
+  if (!coverage.record.joined && keys.every((key) => !left.has(key) && coverage.overwriterOf([key]))) return superseded;
+  if (together.state !== 'Failed') return { ...together, overwrittenBy };
+  const rest = outcomeOf(fleet, { ...scope, statuses: own });
+  if (rest.state === 'Live') return superseded;
+  const { reason, failed, final } = rest.progress;
+  return { ...rest, progress: { ...together.progress, reason, failed, final }, overwrittenBy };
+}
+
+function outcomeOf(fleet: FleetStatus, scope: Required<ProgressScope>): Outcome {
+  const { progress, worst } = assess(fleet, scope);
+  const failed = progress.failed || hasGivenUp(scope.statuses, scope.clusters);
+  return { progress: { ...progress, failed }, worst, state: failed ? 'Failed' : progress.healthy ? 'Live' : 'Pending' };
+}
+
+/** Limits a scope to the clusters and Rollouts that a commit's changes reach. */
+function narrowed(
+  fleet: FleetStatus,
+  whole: Required<ProgressScope>,
+  statuses: readonly ResourceStatus[],
+  { record }: Coverage,
+): Required<ProgressScope> {
+  const { joined = ClusterSet.EMPTY, rollouts = [] } = record;
+  const reached = ClusterSet.union([joined, clustersOf(statuses.flatMap(({ groups }) => groups))]);
+  return {
+    ...whole,
+    statuses,
+    clusters: whole.clusters.intersect(reached),
+    rollouts: whole.rollouts.filter((name) => rollouts.includes(name)),
+    awaited: ClusterSet.union([whole.awaited, neverReported(fleet, joined.intersect(whole.clusters))]),
+  };
+}
+
+const FINAL_REASONS = new Set(
+  Object.entries<HealthReasonInfo>(HEALTH_REASONS).flatMap(([reason, { isFinal }]) => (isFinal ? reason : [])),
+);
+
+/** Whether a controller has declared an object failed, as when a Deployment has passed its progress deadline. */
+function hasGivenUp(statuses: readonly ResourceStatus[], clusters: ClusterSet): boolean {
+  return statuses.some(
+    ({ binding, groups }) =>
+      binding?.firedBy === undefined &&
+      groups.some(
+        (group) =>
+          group.state === 'Unhealthy' && FINAL_REASONS.has(group.reason) && group.clusters.intersect(clusters).size > 0,
+      ),
+  );
+}
