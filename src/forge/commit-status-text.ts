@@ -33,7 +33,11 @@ const fleetOf = cachedPerObject((view: HubView) => {
  * The status to show on the source branch's tip. If the hub refused the tip, also the status of the commit that the
  * fleet still runs.
  */
-export function statusesOf(view: HubView, diagnostics: readonly Diagnostic[], now = Date.now()): Map<Oid, CommitStatus> {
+export function statusesOf(
+  view: HubView,
+  diagnostics: readonly Diagnostic[],
+  now = Date.now(),
+): Map<Oid, CommitStatus> {
   const { tip, ledger } = view;
   const statuses = new Map<Oid, CommitStatus>();
   const errors = diagnostics.filter(({ severity }) => severity === 'error');
@@ -41,7 +45,10 @@ export function statusesOf(view: HubView, diagnostics: readonly Diagnostic[], no
   if (whole && ledger?.source) {
     const judgement = judgementOf(whole.fleet, whole);
     const standing = standingConcerns({ ...whole, now }, judgement).filter(isStandingProblem).length;
-    statuses.set(ledger.source.commit, obstacleTo(judgement, whole.fleet, diagnostics) ?? statusOf(judgement, standing));
+    statuses.set(
+      ledger.source.commit,
+      obstacleTo(judgement, whole.fleet, diagnostics) ?? statusOf(judgement, standing),
+    );
   }
   if (ledger?.refused?.commit !== undefined)
     statuses.set(ledger.refused.commit, failure(describeSourceRefusal(ledger.refused)));

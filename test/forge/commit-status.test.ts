@@ -101,7 +101,7 @@ test("a cluster's error is the reason, cut to what GitHub takes", async () => {
   const entry = { work: id, applied: false, reason: 'Invalid', message: 'No 🚀\n'.repeat(90), health: 'Unknown' };
   await rig.report('a', { works: new Map([[key, entry]]) });
   await step();
-  expect(history(commit).at(-1)).toMatch(/^failure: ConfigMap .* on a: No \uFFFD No.*…$/);
+  expect(history(commit).at(-1)).toMatch(/^failure: ConfigMap default\/app: No \uFFFD No.*…$/);
 });
 
 test('a work branch that the host refuses is a failure', async () => {

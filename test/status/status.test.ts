@@ -50,7 +50,7 @@ test('it says when the hub is behind, or refuses the source', async () => {
   expect(await textOf(rig)).toMatch(/^The hub refuses commit [^]*Refused\n {2}all.yaml:2/);
   const { concerns, clusters } = JSON.parse((await run('status', '--repo', rig.path, '-o', 'json')).stdout);
   expect(concerns.map(({ state }) => state)).toEqual(['Refused', 'Silent']);
-  expect(clusters[0]).toEqual({ name: 'a', state: 'Silent', wanted: 1, applied: 0, healthy: 0 });
+  expect(clusters[0]).toEqual({ name: 'a', state: 'Silent', wanted: 1, applied: 0, healthy: 0, noStatus: 0 });
 });
 
 test('--watch prints a line of JSON for each change', async () => {

@@ -32,7 +32,10 @@ export async function wait(first: string | undefined, flags: WaitFlags): Promise
 }
 
 /** `feature/x` and `deploy/web` look alike, so a first argument is a resource only if no branch or tag has that name. */
-async function commitOrName(first: string | undefined, watcher: FleetWatcher): Promise<{ commit?: string; name?: string }> {
+async function commitOrName(
+  first: string | undefined,
+  watcher: FleetWatcher,
+): Promise<{ commit?: string; name?: string }> {
   if (first === undefined) return {};
   try {
     return { commit: await resolveCommit(first, watcher) };

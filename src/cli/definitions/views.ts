@@ -70,8 +70,15 @@ export function defineViews(program: Command): void {
       flag('--all', 'list every concern and cluster, however many'),
       outputFlag('text', 'json'),
     ],
-    examples: ['status', 'status --watch', 'status deploy/web chart/redis -n shop', "status -o json | jq '.concerns[0]'"],
-  }).action(async (names: string[], flags: StatusFlags) => (await import('../commands/status.js')).status({ ...flags, names }));
+    examples: [
+      'status',
+      'status --watch',
+      'status deploy/web chart/redis -n shop',
+      "status -o json | jq '.concerns[0]'",
+    ],
+  }).action(async (names: string[], flags: StatusFlags) =>
+    (await import('../commands/status.js')).status({ ...flags, names }),
+  );
 
   define(program, {
     usage: 'wait [commit] [kind/name...]',
@@ -84,7 +91,13 @@ export function defineViews(program: Command): void {
       ...selectionFlags(),
       flag('--ignore-silent', 'do not wait for clusters that are not reporting'),
     ],
-    examples: ['wait', 'wait HEAD --for applied --timeout 5m', 'wait HEAD deploy/web -n shop', 'wait --all', 'wait --cluster eu-1,eu-2 --ignore-silent'],
+    examples: [
+      'wait',
+      'wait HEAD --for applied --timeout 5m',
+      'wait HEAD deploy/web -n shop',
+      'wait --all',
+      'wait --cluster eu-1,eu-2 --ignore-silent',
+    ],
   }).action(async (commit: string | undefined, names: string[], flags: WaitFlags) =>
     (await import('../commands/wait.js')).wait(commit, { ...flags, names }),
   );

@@ -28,7 +28,7 @@ export async function findForkPoint(
   const isDone = (): boolean => seen.has(known.at(-1) as Oid) || seen.size > MAX_SKIPPED_COMMITS;
   const search = async (signal: AbortSignal): Promise<void> => {
     const unknown = (commits: Iterable<Oid>): Oid[] => [...commits].filter((commit) => !known.includes(commit));
-    for (let [haves, wants] = [[tip], unknown(seen)]; wants.length > 0 && !isDone(); ) {
+    for (let [haves, wants] = [[tip], unknown(seen)]; wants.length > 0 && !isDone();) {
       await remote.main.fetch(store, { wants, haves }, signal);
       const parents = new Set(parentsOf(wants).filter((parent) => !seen.has(parent)));
       for (const parent of parents) seen.add(parent);

@@ -87,7 +87,8 @@ function extentsFor(record: CommitChanges, { key, binding }: ResourceStatus): re
   const group = binding?.run === undefined ? undefined : binding.released[0];
   const manifest = group && workManifest(group);
   const [namespace, name] = (manifest && isHookRun(manifest) ? chartOf(manifest) : undefined)?.split('/') ?? [];
-  const owner = name === undefined ? key : keyOf({ apiVersion: 'v1', kind: 'ConfigMap', namespace, name: recordNameOf(name) });
+  const owner =
+    name === undefined ? key : keyOf({ apiVersion: 'v1', kind: 'ConfigMap', namespace, name: recordNameOf(name) });
   return extentsOf(record).get(owner) ?? [];
 }
 

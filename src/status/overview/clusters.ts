@@ -1,7 +1,12 @@
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { isoTime } from '../../base/time.js';
-import { PLACEMENT_STATES, type PlacementState, type PlacementStatus, hasNoStatus } from '../progress/placement-status.js';
+import {
+  PLACEMENT_STATES,
+  type PlacementState,
+  type PlacementStatus,
+  hasNoStatus,
+} from '../progress/placement-status.js';
 import type { FleetObservation } from '../read/watcher.js';
 import { clusterProblem } from './concerns.js';
 
@@ -31,7 +36,13 @@ export function summarizeClusters(observation: FleetObservation): ClusterSummary
   const { fleet, statuses, lastHeard } = observation;
   const tallies = new Map<string, Tally>();
   const tallyOf = (name: string): Tally =>
-    ensure(tallies, name, () => ({ rank: PLACEMENT_STATES.indexOf('Healthy'), wanted: 0, applied: 0, healthy: 0, noStatus: 0 }));
+    ensure(tallies, name, () => ({
+      rank: PLACEMENT_STATES.indexOf('Healthy'),
+      wanted: 0,
+      applied: 0,
+      healthy: 0,
+      noStatus: 0,
+    }));
   // Most resources share one set of clusters, so count per set first, and visit the names of each set only once.
   const bySet: Map<ClusterSet, PlacementStatus[]> = groupBy(
     statuses.flatMap(({ groups }) => groups),

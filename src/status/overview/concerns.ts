@@ -54,22 +54,23 @@ export type FleetSnapshot = Pick<FleetObservation, 'fleet' | 'silent' | 'now'>;
 export function concernsOf(observation: FleetObservation, judgement: Judgement, clusters?: ClusterSet): Concern[] {
   const reach = ({ clusters: names, resources }: Concern): number => (names.length || 1) * (resources.length || 1);
   const { scope } = judgement;
+  const { ledger, clusters: staying } = observation.fleet;
+  const leaving = (clusters ?? ClusterSet.of(ledger.members.keys())).minus(staying);
   return [
     ...ofSource(observation),
     ...ofClock(observation),
-    ...ofClusters(observation, scope.clusters),
+    // A leaving cluster is no part of any verdict, though the commit in force may be the one that removed it.
+    ...ofClusters(observation, ClusterSet.union([scope.clusters, leaving])),
     ...ofResources(scope.statuses, observation.now),
     ...standingConcerns(observation, judgement, clusters),
-  ].sort(
-    (a, b) => outagesFirst(a, b) || CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a),
-  );
+  ].sort((a, b) => outagesFirst(a, b) || CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a));
 }
 
 /** The concerns about clusters and placements that a commit did not change. */
 export function standingConcerns(
   snapshot: FleetSnapshot,
   { scope, others }: Judgement,
-  clusters = ClusterSet.of(snapshot.fleet.ledger.members.keys()),
+  clusters = snapshot.fleet.clusters,
 ): Concern[] {
   return [...ofClusters(snapshot, clusters.minus(scope.clusters)), ...ofResources(others, snapshot.now)].map(
     (concern) => ({ ...concern, standing: true }),

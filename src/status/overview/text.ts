@@ -55,7 +55,9 @@ export function describeHeadline({ progress, commit, decision, concerns, selecti
   if (isAllWell) {
     // A cluster can be silent or refuse its work branch while it has nothing to run.
     const hasOwnProblem = concerns.some((each) => each.clusters.length > 0 && isProblem(each));
-    return hasOwnProblem ? `Commit ${id} is live, but a cluster needs attention` : `Commit ${id} is ${verdictOf(progress)}`;
+    return hasOwnProblem
+      ? `Commit ${id} is live, but a cluster needs attention`
+      : `Commit ${id} is ${verdictOf(progress)}`;
   }
   const own = commit.placements.wanted > 0 ? 'is live' : 'changed no resource';
   return `Commit ${id} ${own}, but ${standing > 0 ? `the fleet has ${describeStanding(standing)}` : 'earlier changes are still under way'}`;

@@ -93,7 +93,7 @@ const ROUTINE_WAITS = new Set<string>([
 /** Whether a state needs a person, as opposed to being fine or a step of a change that is under way. */
 export function isProblem({ state, reason }: { readonly state: string; readonly reason: string }): boolean {
   if (state === 'Held') return !ROUTINE_WAITS.has(reason);
-  return !['Healthy', 'Progressing', 'Pending', 'Deleting'].includes(state);
+  return reason !== 'Draining' && !['Healthy', 'Progressing', 'Pending', 'Deleting'].includes(state);
 }
 
 /**

@@ -129,7 +129,10 @@ export function assess(
   const open = groups.filter(({ state }) => state !== 'Healthy');
   const [worst] = open.sort(
     (a, b) =>
-      Number(b.final ?? false) - Number(a.final ?? false) || outagesFirst(a, b) || bySeverity(a, b) || b.clusters.size - a.clusters.size,
+      Number(b.final ?? false) - Number(a.final ?? false) ||
+      outagesFirst(a, b) ||
+      bySeverity(a, b) ||
+      b.clusters.size - a.clusters.size,
   );
   const halt = describeHalt(fleet.ledger, rollouts, open);
   const final = halt !== undefined || (worst?.final ?? false);
@@ -153,8 +156,11 @@ export function assess(
 }
 
 function describeNoProblem(awaited: ClusterSet, noStatus: number): string {
-  if (awaited.size > 0) return `No agent has reported from ${awaited.toString()} yet. Run "gitmada join" to install one`;
-  return noStatus > 0 ? 'Everything is applied, and healthy where it has a status' : 'Everything is applied and healthy';
+  if (awaited.size > 0)
+    return `No agent has reported from ${awaited.toString()} yet. Run "gitmada join" to install one`;
+  return noStatus > 0
+    ? 'Everything is applied, and healthy where it has a status'
+    : 'Everything is applied and healthy';
 }
 
 /**
@@ -162,7 +168,11 @@ function describeNoProblem(awaited: ClusterSet, noStatus: number): string {
  * back, or if a cluster that it has already updated is not healthy. The second test catches a halt in the last stage,
  * where no cluster is left to hold back.
  */
-function describeHalt({ rollouts }: Ledger, names: readonly string[], open: readonly StatusGroup[]): string | undefined {
+function describeHalt(
+  { rollouts }: Ledger,
+  names: readonly string[],
+  open: readonly StatusGroup[],
+): string | undefined {
   const notHealthy = clustersOf(open);
   const holds = (name: string): boolean =>
     open.some(({ reason, message }) => reason === 'Halted' && message.startsWith(`Rollout ${name} `));
@@ -178,7 +188,9 @@ function describeGroup({ key, clusters, state, applied, message }: ResourceGroup
   const where = clusters.size > 0 ? ` on ${clusters.toString()}` : '';
   // A Job's failure lasts until the source changes, so say how to clear it.
   const isFailedJob = state === 'Failed' && applied;
-  const text = isFailedJob ? `${message.replace(/\.$/, '')}. Remove the Job, or change its ${ANNOTATIONS.run}` : message;
+  const text = isFailedJob
+    ? `${message.replace(/\.$/, '')}. Remove the Job, or change its ${ANNOTATIONS.run}`
+    : message;
   return `${describeResource(identityOf(key))}${where}: ${text}`;
 }
 

@@ -1,14 +1,9 @@
 // The resources that a selection chooses from, and what a `KIND/NAME` stands for among them.
-import {
-  type Identity,
-  type Manifest,
-  type ResourceKey,
-  identityOf,
-  keyOf,
-} from '../../api/kubernetes/identity.js';
+import { messageOf } from '../../api/diagnostics.js';
+import { type Identity, type Manifest, type ResourceKey, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import { commitHistory } from '../../api/ledger/commit-changes.js';
 import { selectableAs } from '../../api/source/chart.js';
-import { messageOf } from '../../api/diagnostics.js';
+import { printable } from '../../base/table.js';
 import { rolloutsSelecting } from '../../decide/features/rollouts/selection.js';
 import { primaryManifest, workManifest } from '../../decide/model/manifests.js';
 import { LIST_WORDS, type ListName, resolveKind, resolveList } from '../get/kind-names.js';
@@ -16,7 +11,12 @@ import { listRows } from '../get/listing.js';
 import type { FleetObservation } from '../read/watcher.js';
 
 /** A selection names something that does not exist, or matches nothing. */
-export class SelectionError extends Error {}
+export class SelectionError extends Error {
+  /** A suggestion may quote a name from a cluster's report. */
+  constructor(message: string) {
+    super(printable(message));
+  }
+}
 
 export interface Candidate extends Identity {
   readonly key: ResourceKey;
@@ -88,7 +88,13 @@ function namesInList(list: ListName, candidates: readonly Candidate[], observati
       }));
     default:
       return listRows(list, observation).flatMap(({ view, about }) =>
-        about ? [view.metadata.name, about.name].map((name) => ({ name, namespace: about.namespace ?? '', key: keyOf(about) })) : [],
+        about
+          ? [view.metadata.name, about.name].map((name) => ({
+              name,
+              namespace: about.namespace ?? '',
+              key: keyOf(about),
+            }))
+          : [],
       );
   }
 }

@@ -83,7 +83,10 @@ function withClustersApart({ names = [], namespace, selector = [], clusters = []
 }
 
 function describe({ names, namespace, selector, clusters }: FullSelection): string {
-  const listed = shortList(names.map(({ word, name }) => `${word}/${name}`), 3);
+  const listed = shortList(
+    names.map(({ word, name }) => `${word}/${name}`),
+    3,
+  );
   const parts = [
     names.length === 1 ? listed : names.length > 1 ? `each of ${listed}` : 'everything',
     selector.length > 0 && 'with those labels',
@@ -132,7 +135,10 @@ function keysNamed(
   const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
   const hint = named[0]
     ? ` Did you mean -n ${named[0].namespace}?`
-    : didYouMean(name, all.map((each) => each.name)) || ` "gitmada get ${word}" lists the names.`;
+    : didYouMean(
+        name,
+        all.map((each) => each.name),
+      ) || ` "gitmada get ${word}" lists the names.`;
   throw new SelectionError(`The fleet has no ${word}/${name}${where}.${hint}`);
 }
 

@@ -55,11 +55,14 @@ export function checkProgress(
   const { scope, verdict } = judgement;
   // Ignoring every cluster that the commit reaches would leave no evidence that it works.
   const isUnseen = verdict.placements.wanted === 0 && scope.statuses.length > 0 && scope.clusters.size === 0;
-  if (ignored.size > 0 && (ignored === asked || isUnseen)) return waiting(`No cluster ${ignored === asked ? '' : 'that the commit changes '}is reporting: ${ignored.toString()}`);
+  if (ignored.size > 0 && (ignored === asked || isUnseen))
+    return waiting(
+      `No cluster ${ignored === asked ? '' : 'that the commit changes '}is reporting: ${ignored.toString()}`,
+    );
 
   const progress = progressOfDecided(fleet, scope);
   const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
-  const standing = standingConcerns(observation, judgement, selected && asked).filter(isStandingProblem);
+  const standing = standingConcerns(observation, judgement, asked.minus(ignored)).filter(isStandingProblem);
   const notes = [
     ...describeBlockages(scope.clusters.minus(silent), observation),
     ...standing
@@ -68,7 +71,8 @@ export function checkProgress(
       .map((concern) => `Not changed by this commit: ${describeConcern(concern)}`),
   ];
   if (progress[goal]) {
-    const rest = standing.length > 0 ? `. The fleet has ${describeStanding(standing.length)}, which "gitmada status" lists` : '';
+    const rest =
+      standing.length > 0 ? `. The fleet has ${describeStanding(standing.length)}, which "gitmada status" lists` : '';
     const isEmpty = progress.placements.wanted === 0 && scope.clusters.size === 0;
     const done = describeDone({ target, goal, selected, progress }, isEmpty, answeredBy(judgement));
     return { outcome: 'Done', message: `${done}${isEmpty ? '' : `: ${counts}`}${rest}`, notes };
@@ -85,7 +89,14 @@ function judge(
   commit: string | undefined,
 ): Judgement {
   const everything = selected !== undefined || commit === undefined;
-  return judgementOf(fleet, { statuses, ...selected, clusters, silent, commit: everything ? undefined : commit, everything });
+  return judgementOf(fleet, {
+    statuses,
+    ...selected,
+    clusters,
+    silent,
+    commit: everything ? undefined : commit,
+    everything,
+  });
 }
 
 /** The commit whose versions of the resources were judged. */

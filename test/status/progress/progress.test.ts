@@ -28,7 +28,7 @@ test('a report on an older Work does not count, and a rolling Deployment is no f
   expect(progressOf(fleet.status)).toMatchObject({
     applied: true,
     healthy: false,
-    reason: 'Deployment default/web on a: Applied, but not healthy',
+    reason: 'Deployment default/web on a: No pod is ready',
   });
 });
 

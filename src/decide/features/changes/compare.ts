@@ -30,7 +30,11 @@ export const blockingWaits = ({ waits }: Omit<Binding, 'resource'>): Wait[] =>
 const isLazy = (wait: Wait): boolean => policyWaits.matches(wait, 'LazyActivation');
 
 /** `isEdited` says that the template or its overrides changed, for a binding that does not show it. */
-export function compareBindings(before: Binding | undefined, after: Binding | undefined, isEdited: boolean): Difference {
+export function compareBindings(
+  before: Binding | undefined,
+  after: Binding | undefined,
+  isEdited: boolean,
+): Difference {
   const [old, next] = [before ?? NOTHING, after ?? NOTHING];
   const isRun = isJob(((before ?? after) as Binding).resource);
   const hasNewTemplate = isEdited || old.template !== next.template || (next.run ?? old.run) !== old.run;

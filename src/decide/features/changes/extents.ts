@@ -48,7 +48,11 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
   // A Job that has ended reads its ConfigMaps no more.
   const affected = [
     ...indirect,
-    ...usersOf(objects, placements.filter(({ run }) => !run?.outcome), inputs.interpreter.at(inputs.now)),
+    ...usersOf(
+      objects,
+      placements.filter(({ run }) => !run?.outcome),
+      inputs.interpreter.at(inputs.now),
+    ),
     ...restOfCharts(objects, placements),
     ...underChangedRules(before, ledger, placements),
   ];
@@ -70,7 +74,9 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
 function isGenerated(key: ResourceKey, binding: Binding, { inputs, placements }: NewCommit): boolean {
   if (!isJob(binding.resource) || inputs.source.templates.has(key)) return false;
   const [group] = inputs.ledger.bindings.get(key)?.released ?? [];
-  return binding.firedBy !== undefined || placements.has(key) || (group !== undefined && isHookRun(workManifest(group)));
+  return (
+    binding.firedBy !== undefined || placements.has(key) || (group !== undefined && isHookRun(workManifest(group)))
+  );
 }
 
 function changedObject(
