@@ -6,10 +6,26 @@ import { decideAgain, explainResource } from '../review/explain/explain.js';
 import { jitter } from '../runtime/backoff.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import { DecisionLog } from '../status/history/decision-log.js';
+import { type Overview, overviewOf } from '../status/overview/overview.js';
 import type { FleetObservation, FleetWatcher } from '../status/read/watcher.js';
-import type { FeedStatus, PanelSection } from './protocol.js';
-import { clusterSections, decisionSections, resourceSections } from './sections.js';
+import { describeMissingBranch } from './branch-problem.js';
+import { liveCounts } from './live-counts.js';
+import { clusterSections } from './panels/cluster.js';
+import { decisionSections } from './panels/decisions.js';
+import { fleetSections } from './panels/fleet.js';
+import { unknownSelection } from './panels/not-found.js';
+import { resourceSections } from './panels/resource.js';
+import { rolloutSections } from './panels/rollout.js';
+import type { FeedStatus, GridSnapshot, LiveCounts, PanelSection, Selection } from './protocol.js';
 import { snapshotOf } from './snapshot.js';
+
+interface Reading {
+  readonly observation: FleetObservation;
+  readonly overview: Overview;
+  readonly snapshot: GridSnapshot;
+  readonly json: string;
+  readonly version: string;
+}
 
 /**
  * Polls the fleet and keeps the latest result for the dashboard. All open pages share this one poll of the repository.
@@ -22,13 +38,16 @@ export class FleetFeed {
    * changes. So the decision is rerun at most once per change.
    */
   readonly #decisionsByStatus = new WeakMap<FleetObservation['statuses'], Decision>();
-  #latest?: { readonly observation: FleetObservation; readonly json: string; readonly version: string };
+  #latest?: Reading;
   #error?: string;
+  #branchProblem?: string;
 
+  /** `warn` hears of each problem once, when it begins. */
   constructor(
     readonly watcher: FleetWatcher,
     readonly intervalMs: number,
     readonly signal: AbortSignal,
+    readonly warn: (problem: string) => void = () => {},
   ) {
     this.#log = new DecisionLog(watcher.reader.remote.main);
   }
@@ -39,28 +58,38 @@ export class FleetFeed {
    */
   async run(): Promise<void> {
     while (!this.signal.aborted) {
-      try {
-        const observation = await this.watcher.observe(this.signal);
-        const json = JSON.stringify(snapshotOf(observation));
-        this.#latest = { observation, json, version: createHash('sha256').update(json).digest('hex') };
-        this.#error = undefined;
-      } catch (error) {
-        this.#error = messageOf(error);
-      }
+      await this.poll();
       await clock.sleep(jitter(this.intervalMs, clock), this.signal);
     }
   }
 
+  async poll(): Promise<void> {
+    const known = [this.#error, this.#branchProblem];
+    try {
+      const observation = await this.watcher.observe(this.signal);
+      if (observation.tip !== undefined) this.#branchProblem = undefined;
+      else this.#branchProblem ??= await describeMissingBranch(this.watcher, this.signal);
+      this.#latest = readingOf(observation);
+      this.#error = undefined;
+    } catch (error) {
+      this.#error = messageOf(error);
+    }
+    for (const problem of [this.#error, this.#branchProblem])
+      if (problem !== undefined && !known.includes(problem) && !this.signal.aborted) this.warn(problem);
+  }
+
   get status(): FeedStatus {
     const { version, observation } = this.#latest ?? {};
-    const { reader, now } = this.watcher;
+    const { reader, branch, now } = this.watcher;
     return {
       repository: reader.remote.url,
+      branch,
       version,
       now: now(),
       readAt: observation?.now,
       intervalMs: this.intervalMs,
       error: this.#error,
+      branchProblem: this.#branchProblem,
     };
   }
 
@@ -69,18 +98,45 @@ export class FleetFeed {
     return this.#latest?.json;
   }
 
-  detail(key: string | undefined, cluster: string | undefined): PanelSection[] {
-    const observation = this.#latest?.observation;
-    if (!observation) return [];
-    if (key === undefined) return clusterSections(observation, cluster ?? '');
-    const decision = ensure(this.#decisionsByStatus, observation.statuses, () =>
-      decideAgain(observation, observation.now),
-    );
-    return resourceSections(observation, key, cluster, explainResource(observation, key, observation.now, decision));
+  /** `rows` and `columns` are indexes into the snapshot's resources and clusters, since names would not fit in a URL. */
+  counts(rows: readonly number[], columns: readonly number[]): LiveCounts {
+    if (!this.#latest) return [];
+    const { observation, snapshot } = this.#latest;
+    const keys = rows.flatMap((index) => snapshot.resources[index]?.key ?? []);
+    const clusters = columns.flatMap((index) => snapshot.clusters[index]?.name ?? []);
+    return liveCounts(observation, keys, clusters);
+  }
+
+  detail(selection: Selection): PanelSection[] {
+    if (!this.#latest) return [];
+    const { observation, overview } = this.#latest;
+    const { resource, cluster, rollout } = selection;
+    const unknown = unknownSelection(observation, selection);
+    if (unknown) return unknown;
+    if (rollout !== undefined) return rolloutSections(observation, rollout);
+    if (resource === undefined)
+      return cluster === undefined
+        ? fleetSections(observation, overview)
+        : clusterSections(observation, cluster, overview);
+    const { statuses, now } = observation;
+    const decision = ensure(this.#decisionsByStatus, statuses, () => decideAgain(observation, now));
+    return resourceSections(observation, resource, cluster, explainResource(observation, resource, now, decision));
   }
 
   async decisions(key: string | undefined): Promise<PanelSection[]> {
     const tip = this.#latest?.observation.ledgerCommit;
     return tip === undefined ? [] : decisionSections(await this.#log.recent(tip, this.signal), key);
   }
+}
+
+function readingOf(observation: FleetObservation): Reading {
+  const overview = overviewOf(observation);
+  const snapshot = snapshotOf(observation, overview);
+  const json = JSON.stringify(snapshot);
+  // A report can change a count or a panel and leave the snapshot as it was, so the refs are part of the version.
+  const hash = createHash('sha256').update(json);
+  hash.update(
+    JSON.stringify([observation.tip, overview.concerns.map(({ state }) => state), ...observation.state.refs]),
+  );
+  return { observation, overview, snapshot, json, version: hash.digest('hex') };
 }

@@ -5,6 +5,7 @@ import { type AddressInfo, isIP } from 'node:net';
 import { extname } from 'node:path';
 import { messageOf } from '../api/diagnostics.js';
 import type { FleetFeed } from './feed.js';
+import { cutLists } from './panels/cut-lists.js';
 
 export interface ListenOptions {
   readonly address: string;
@@ -38,6 +39,9 @@ const HEADERS = {
   'referrer-policy': 'no-referrer',
   'x-content-type-options': 'nosniff',
 };
+
+/** The most rows, columns or open lists that one request can name. No screen has room for more. */
+const LIST_LIMIT = 400;
 
 const refusal = (status: number, message: string): Answer => [status, 'text/plain', `${message}\n`];
 const json = (value: object): Answer => [200, 'application/json', JSON.stringify(value)];
@@ -78,7 +82,8 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
     if (method !== 'GET') return refusal(405, 'The dashboard is read-only.');
     const [path = ''] = url.split('?', 1);
     const query = new URLSearchParams(url.slice(path.length));
-    const resource = query.get('resource') || undefined;
+    const [resource, cluster, rollout] = ['resource', 'cluster', 'rollout'].map((name) => query.get(name) || undefined);
+    const list = (name: string): string[] => query.get(name)?.split(',', LIST_LIMIT) ?? [];
     switch (path) {
       case '/api/feed':
         return json(feed.status);
@@ -86,10 +91,12 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
         return feed.snapshot
           ? [200, 'application/json', feed.snapshot]
           : refusal(503, 'The fleet has not been read yet.');
+      case '/api/counts':
+        return json(feed.counts(list('rows').map(Number), list('columns').map(Number)));
       case '/api/detail':
-        return json(feed.detail(resource, query.get('cluster') || undefined));
+        return json(cutLists(feed.detail({ resource, cluster, rollout }), new Set(list('open'))));
       case '/api/decisions':
-        return json(await feed.decisions(resource));
+        return json(cutLists(await feed.decisions(resource), new Set(list('open'))));
       default:
         return assets.get(path) ?? refusal(404, 'There is no such page.');
     }

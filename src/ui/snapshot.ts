@@ -1,70 +1,67 @@
-import { identityOf } from '../api/kubernetes/identity.js';
+import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
 import type { ClusterSet } from '../api/ledger/cluster-set.js';
+import type { Source } from '../api/source/source.js';
 import { ensure } from '../base/collections.js';
+import { cachedPerObject } from '../decide/model/derived.js';
+import { primaryManifest } from '../decide/model/manifests.js';
+import { knownKinds } from '../status/get/kind-names.js';
 import { overviewOf } from '../status/overview/overview.js';
-import { describeCounts, describeHeadline } from '../status/overview/text.js';
 import type { FleetObservation } from '../status/read/watcher.js';
-import { describeResources, nameClusters } from '../status/subjects.js';
+import { headlineOf } from './headline.js';
 import type { GridSnapshot } from './protocol.js';
+import { worstFirst } from './row-group.js';
+import { rowsOf } from './rows.js';
 
-const NOTICE_LIMIT = 40;
-
-export function snapshotOf(observation: FleetObservation): GridSnapshot {
-  const overview = overviewOf(observation);
-  const { progress, concerns, decision, rollouts } = overview;
-  const declared = new Map(observation.source.clusters.map((cluster) => [cluster.name, cluster]));
+export function snapshotOf(observation: FleetObservation, overview = overviewOf(observation)): GridSnapshot {
+  const { source, lastHeard } = observation;
+  const declared = new Map(source.clusters.map((cluster) => [cluster.name, cluster]));
+  const down = new Set(overview.concerns.flatMap(({ impact, clusters }) => (impact === 'Outage' ? clusters : [])));
   const clusters = overview.clusters.map(({ name, state }) => {
     const { labels, spec: { region, provider } = {} } = declared.get(name) ?? {};
     return {
       name,
-      state,
-      heardAt: observation.lastHeard.get(name),
+      state: down.has(name) ? ('Outage' as const) : state,
+      heardAt: lastHeard.get(name),
       labels: { ...(region && { region }), ...(provider && { provider }), ...labels },
     };
   });
   const sets = new Map<ClusterSet, number>();
-  const messages = new Map<string, number>();
+  const texts = new Map<string, number>();
   const indexIn = <Key>(table: Map<Key, number>, key: Key): number => ensure(table, key, () => table.size);
-  const resources = observation.statuses.map(({ key, binding, groups }) => {
-    const { kind, namespace, name } = identityOf(key);
-    const counted = binding?.run === undefined ? (binding?.released ?? []) : [];
-    return {
-      key,
-      kind,
-      namespace,
-      name,
-      groups: groups.map(
-        (group) => [group.state, indexIn(sets, group.clusters), indexIn(messages, group.message)] as const,
+  const rows = rowsOf(observation);
+  const resources = [...rows].map(([key, groups]) => ({
+    key,
+    labels: labelsOf(source, key).map((label) => indexIn(texts, label)),
+    groups: groups
+      .toSorted(worstFirst)
+      .map(
+        ({ look, clusters: set, reason, message }) =>
+          [look, indexIn(sets, set), indexIn(texts, reason), indexIn(texts, message)] as const,
       ),
-      replicas: counted.flatMap((group) =>
-        group.replicas === undefined ? [] : [[group.replicas, indexIn(sets, group.clusters)] as const],
-      ),
-    };
-  });
+  }));
   const columns = new Map(clusters.map(({ name }, index) => [name, index]));
   return {
-    headline: describeHeadline(overview),
-    state: progress.failed ? 'Failed' : progress.healthy ? 'Healthy' : 'Progressing',
-    counts: describeCounts(progress),
-    sequence: decision.sequence,
+    ...headlineOf(overview),
+    sequence: overview.decision.sequence,
     clusters,
     sets: [...sets.keys()].map((set) => bitsOf(set, columns)),
-    messages: [...messages.keys()],
+    texts: [...texts.keys()],
+    kinds: kindNames(source, [...rows.keys()]),
     resources,
-    rollouts: rollouts.map(({ name, state, stage, message }) => ({
-      state,
-      subject: [name, stage].filter(Boolean).join(' · '),
-      message,
-    })),
-    notices: concerns.slice(0, NOTICE_LIMIT).map(({ state, message, resources: keys, clusters: names }) => ({
-      state,
-      subject: [describeResources(keys), nameClusters(names)].filter(Boolean).join(' on '),
-      message,
-      resource: keys[0],
-      cluster: keys.length === 0 || names.length === 1 ? names[0] : undefined,
-    })),
-    noticesLeftOut: Math.max(0, concerns.length - NOTICE_LIMIT),
   };
+}
+
+function labelsOf({ templates }: Source, key: ResourceKey): string[] {
+  const template = templates.get(key);
+  return Object.entries((template && primaryManifest(template).metadata.labels) ?? {}).map((pair) => pair.join('='));
+}
+
+const kindsOf = cachedPerObject((source: Source) => knownKinds(source));
+
+function kindNames(source: Source, keys: readonly ResourceKey[]): GridSnapshot['kinds'] {
+  const used = new Set(keys.map(identityOf).map(({ group, kind }) => `${group}/${kind}`));
+  const entries = kindsOf(source).map(({ group, kind, names }) => [`${group}/${kind}`, names] as const);
+  return Object.fromEntries(entries.filter(([kind]) => used.has(kind)));
 }
 
 /** Encodes a set of clusters as a base64 bitmap, with one bit for each column. */
@@ -74,5 +71,5 @@ function bitsOf({ names }: ClusterSet, columns: ReadonlyMap<string, number>): st
     const index = columns.get(name);
     if (index !== undefined) bits[index >> 3] = (bits[index >> 3] ?? 0) | (1 << (index & 7));
   }
-  return bits.toString('base64');
+  return bits.reverse().toString('base64');
 }

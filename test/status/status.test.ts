@@ -74,11 +74,12 @@ test('past decisions are described, newest first', async () => {
   await rig.commit(basics('two'));
   await rig.hub().step();
   const decisions = await log.recent(await rig.tip(LEDGER_REF));
+  const clusters = expect.objectContaining({ names: ['a', 'b'] });
   expect(decisions.map(({ changes }) => changes.get('/ConfigMap/default/app'))).toEqual([
-    ['Updated on a, b'],
-    ['Placed on a, b'],
+    [{ text: 'Updated', clusters }],
+    [{ text: 'Placed', clusters }],
   ]);
-  expect(decisions[1].notes).toContain('Joined: a, b');
+  expect(decisions[1].notes).toContainEqual({ text: 'Joined', clusters });
 });
 
 test('status and wait show a rollout that is under way', async () => {

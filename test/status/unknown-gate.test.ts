@@ -5,8 +5,8 @@ import { explainResource } from '../../src/review/explain/explain.js';
 import { overviewOf } from '../../src/status/overview/overview.js';
 import { formatOverview } from '../../src/status/overview/text.js';
 import { waitForCommit } from '../../src/status/wait/wait.js';
-import { resourceSections } from '../../src/ui/sections.js';
-import { snapshotOf } from '../../src/ui/snapshot.js';
+import { fleetSections } from '../../src/ui/panels/fleet.js';
+import { resourceSections } from '../../src/ui/panels/resource.js';
 import { run } from '../cli/run.js';
 import { HubRig } from '../hub/rig.js';
 import { InMemoryFleet } from '../support/in-memory-fleet.js';
@@ -49,8 +49,10 @@ test('every view shows the wait of a gate that it has never heard of, with its m
   });
 
   const key = '/ConfigMap/default/one';
-  expect(snapshotOf(observation).notices).toMatchObject([{ state: 'Held', message: shown }]);
-  expect(resourceSections(observation, key, 'a', explainResource(observation, key, rig.time))).toContainEqual(
-    expect.objectContaining({ title: 'Waiting for', lines: [{ lead: 'ChangeFreeze on a', text: shown }] }),
-  );
+  expect(fleetSections(observation, overviewOf(observation))).toMatchObject([
+    { lines: [{ state: 'Held', text: shown }] },
+  ]);
+  expect(resourceSections(observation, key, 'a', explainResource(observation, key, rig.time))[0].lines).toMatchObject([
+    { state: 'Held', clusters: ['a'], text: shown },
+  ]);
 });

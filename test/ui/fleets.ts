@@ -108,9 +108,14 @@ export async function troubledShop() {
   fleet.paper.reportShares('austin', 'migrate', 'Failed', { succeeded: 1, failed: 4 });
   const metrics = { reason: 'NoStatus', message: 'The kind has no status' };
   const rolling = { ...crashing(2, 2), reason: 'RollingOut', message: 'The new pods are starting' };
+  const gaveUp = {
+    health: 'Unhealthy',
+    reason: 'BackoffLimitExceeded',
+    message: 'The Job has reached its backoff limit',
+  };
   fleet.report('berlin', { metrics, checkout: crashing(3) });
   fleet.report('paris', { metrics, checkout: crashing(3, 3), mailer: ready(0) });
-  fleet.report('austin', { metrics, search: rolling });
+  fleet.report('austin', { metrics, search: rolling, migrate: gaveUp });
   return fleet.publish();
 }
 

@@ -14,7 +14,7 @@ export interface UiFlags extends WatchFlags {
 export async function ui(flags: UiFlags): Promise<void> {
   if (flags.port > 65_535) throw new UsageError('--port: the highest port is 65535.');
   const signal = stopSignal();
-  const feed = new FleetFeed(await watcherFrom(flags), flags.interval, signal);
+  const feed = new FleetFeed(await watcherFrom(flags), flags.interval, signal, (problem) => say(`warning: ${problem}`));
   const { url, loopback, close } = await serveDashboard(feed, flags);
   if (!loopback) say('warning: the page has no login, so whoever can reach this address can see the fleet.');
   process.stdout.write(`${url}\n`);

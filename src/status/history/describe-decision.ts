@@ -1,5 +1,5 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger, Member } from '../../api/ledger/ledger.js';
 import type { Work } from '../../api/protocol/work.js';
 import { groupBy } from '../../base/collections.js';
@@ -7,15 +7,20 @@ import { shortCommit } from '../../base/words.js';
 import { type WorkChange, changesBetween } from '../../decide/model/work-changes.js';
 import { withoutSubject } from '../subjects.js';
 
+/** One change, such as `Updated`, and the clusters on which it was made. */
+export interface Change {
+  readonly text: string;
+  readonly clusters?: ClusterSet;
+}
+
 /** What one commit of the ledger changed. */
 export interface PastDecision {
   readonly sequence: number;
   readonly time: number;
   readonly commit?: string;
   /** Changes to the source commit and to the member clusters. */
-  readonly notes: readonly string[];
-  /** For each resource that changed, lines such as `Updated on a, b`. */
-  readonly changes: ReadonlyMap<ResourceKey, readonly string[]>;
+  readonly notes: readonly Change[];
+  readonly changes: ReadonlyMap<ResourceKey, readonly Change[]>;
 }
 
 export function describeDecision(before: Ledger | undefined, after: Ledger, time: number): PastDecision {
@@ -23,10 +28,10 @@ export function describeDecision(before: Ledger | undefined, after: Ledger, time
   if (!before && after.sequence > 1)
     return {
       ...about,
-      notes: ['The history of the ledger starts again here, so earlier decisions cannot be shown'],
+      notes: [{ text: 'The history of the ledger starts again here, so earlier decisions cannot be shown' }],
       changes: new Map(),
     };
-  const notes = [...sourceNotes(before, after), ...memberNotes(before, after)];
+  const notes = [...sourceNotes(before, after).map((text) => ({ text })), ...memberNotes(before, after)];
   return { ...about, notes, changes: resourceChanges(before, after) };
 }
 
@@ -38,18 +43,18 @@ function sourceNotes(before: Ledger | undefined, { source, refused }: Ledger): s
   return notes;
 }
 
-function memberNotes(before: Ledger | undefined, after: Ledger): string[] {
+function memberNotes(before: Ledger | undefined, after: Ledger): Change[] {
   const names = new Set([...(before?.members.keys() ?? []), ...after.members.keys()]);
   const byEvent = groupBy(names, (name) => memberEvent(before?.members.get(name), after.members.get(name)));
-  return [...byEvent].flatMap(([event, clusters]) => (event ? `${event}: ${ClusterSet.of(clusters).toString()}` : []));
+  return [...byEvent].flatMap(([text, clusters]) => (text ? { text, clusters: ClusterSet.of(clusters) } : []));
 }
 
-function resourceChanges(before: Ledger | undefined, after: Ledger): Map<ResourceKey, string[]> {
-  const linesFor = (key: ResourceKey): string[] => {
+function resourceChanges(before: Ledger | undefined, after: Ledger): Map<ResourceKey, Change[]> {
+  const linesFor = (key: ResourceKey): Change[] => {
     const binding = after.bindings.get(key);
     const run = binding?.run ?? '';
     const outcome = after.runs.get(run)?.outcome;
-    if (outcome && !before?.runs.get(run)?.outcome) return [`The Job's run ended: ${outcome}`];
+    if (outcome && !before?.runs.get(run)?.outcome) return [{ text: `The Job's run ended: ${outcome}` }];
     return describeChanges(before?.bindings.get(key), binding);
   };
   const keys = new Set([...after.bindings.keys(), ...(before?.bindings.keys() ?? [])]);
@@ -64,15 +69,14 @@ function memberEvent(before: Member | undefined, after: Member | undefined): str
   return after.liveness === 'Silent' ? 'Fell silent' : 'Reporting';
 }
 
-function describeChanges(before: Binding | undefined, after: Binding | undefined): string[] {
+function describeChanges(before: Binding | undefined, after: Binding | undefined): Change[] {
   const changes = groupBy(changesBetween(before?.released ?? [], after?.released ?? []), verbOf);
   const known = new Set(before?.waits.map(({ message }) => message));
   const newWaits = (after?.waits ?? []).filter(({ message }) => !known.has(message));
+  const reasons = new Set(newWaits.map(({ message }) => withoutSubject(message, after?.resource)));
   return [
-    ...[...changes].map(
-      ([verb, list]) => `${verb} on ${ClusterSet.union(list.map(({ clusters }) => clusters)).toString()}`,
-    ),
-    ...new Set(newWaits.map(({ message }) => withoutSubject(message, after?.resource))),
+    ...[...changes].map(([text, list]) => ({ text, clusters: clustersOf(list) })),
+    ...[...reasons].map((text) => ({ text })),
   ];
 }
 

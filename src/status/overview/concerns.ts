@@ -13,6 +13,7 @@ import type { Impact } from '../progress/live-replicas.js';
 import { isProblem, outagesFirst } from '../progress/placement-status.js';
 import type { ResourceStatus } from '../progress/resource-status.js';
 import type { FleetObservation } from '../read/watcher.js';
+import { unplacedResources } from './unplaced.js';
 
 /** The states that a concern can have, worst first. */
 const CONCERNS = [
@@ -63,6 +64,7 @@ export function concernsOf(observation: FleetObservation, judgement: Judgement, 
     ...ofClusters(observation, ClusterSet.union([scope.clusters, leaving])),
     ...ofResources(scope.statuses, observation.now),
     ...standingConcerns(observation, judgement, clusters),
+    ...(clusters ? [] : ofUnplaced(observation)),
   ].sort((a, b) => outagesFirst(a, b) || CONCERNS.indexOf(a.state) - CONCERNS.indexOf(b.state) || reach(b) - reach(a));
 }
 
@@ -95,6 +97,16 @@ function ofSource({ fleet: { ledger }, tip, branch }: FleetObservation): Concern
   if (tip === undefined || tip === (ledger.refused ?? ledger.source)?.commit) return concerns;
   const message = `The hub has not decided on ${shortCommit(tip)}, the tip of ${branch}. If this lasts, check that the hub is running`;
   return [...concerns, { ...about, state: 'Pending', reason: 'HubBehind', message }];
+}
+
+function ofUnplaced({ source, fleet }: FleetObservation): Concern[] {
+  return [...groupBy(unplacedResources(source, fleet.ledger), ({ message }) => message)].map(([message, list]) => ({
+    state: 'Held',
+    reason: 'NotPlaced',
+    message,
+    resources: list.map(({ key }) => key),
+    clusters: [],
+  }));
 }
 
 function ofClock({ fleet, now }: FleetObservation): Concern[] {

@@ -40,6 +40,14 @@ export const NOWHERE = 'on no cluster, as the source asks';
 
 export const describeStanding = (count: number): string => plural(count, 'standing problem');
 
+/** A problem that no placement shows. */
+function caveatOf(concerns: readonly Concern[]): string | undefined {
+  // A cluster can be silent or refuse its work branch while it has nothing to run.
+  if (concerns.some((each) => each.clusters.length > 0 && isProblem(each))) return 'a cluster needs attention';
+  const unplaced = concerns.flatMap(({ reason, resources }) => (reason === 'NotPlaced' ? resources : []));
+  return unplaced.length > 0 ? `no policy places ${plural(unplaced.length, 'resource')}` : undefined;
+}
+
 export function describeHeadline({ progress, commit, decision, concerns, selection }: Overview): string {
   const id = shortCommit(decision.commit);
   if (progress.commit !== decision.commit)
@@ -53,11 +61,8 @@ export function describeHeadline({ progress, commit, decision, concerns, selecti
   if (commit.state !== 'Live')
     return `Commit ${id} is ${verdictOf(commit)}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
   if (isAllWell) {
-    // A cluster can be silent or refuse its work branch while it has nothing to run.
-    const hasOwnProblem = concerns.some((each) => each.clusters.length > 0 && isProblem(each));
-    return hasOwnProblem
-      ? `Commit ${id} is live, but a cluster needs attention`
-      : `Commit ${id} is ${verdictOf(progress)}`;
+    const caveat = caveatOf(concerns);
+    return `Commit ${id} is ${caveat === undefined ? verdictOf(progress) : `live, but ${caveat}`}`;
   }
   const own = commit.placements.wanted > 0 ? 'is live' : 'changed no resource';
   return `Commit ${id} ${own}, but ${standing > 0 ? `the fleet has ${describeStanding(standing)}` : 'earlier changes are still under way'}`;

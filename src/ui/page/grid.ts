@@ -1,115 +1,205 @@
-import { SIGNS, age, byId, make, updateChildren } from './dom.js';
-import type { Cell, GridColumn, GridModel, GridRow } from './model.js';
-import { type PageView, leadsTo } from './view.js';
+import type { LiveCount, LiveCounts } from '../protocol.js';
+import { Fetched } from './api.js';
+import type { GridColumn } from './columns.js';
+import { type Position, clamp, moveCursor, scrollToShow } from './cursor.js';
+import { PHONE, byId, make, withAttributes } from './dom.js';
+import { type Frame, drawCell, drawHead, drawLabel, drawWholeRow } from './grid-cells.js';
+import { type GridLayout, layoutOf } from './grid-layout.js';
+import { shortNames } from './grid-names.js';
+import type { GridModel, GridRow } from './model.js';
+import { follow, link } from './navigation.js';
+import { redraw } from './redraw.js';
+import { NO_FILTERS } from './url-state.js';
+import { plural } from './words.js';
 
-const ROW_PX = 30;
-const NARROWEST_PX = 26;
-/** From this width on, a column shows numbers in its cells, and its heading is horizontal. */
-const WIDE_PX = 72;
-const WIDEST_PX = 132;
+/** The part of the grid that is in sight. `rows` and `columns` count only those that are wholly visible. */
+interface Viewport {
+  readonly layout: GridLayout;
+  readonly first: Position;
+  readonly rows: number;
+  readonly columns: number;
+}
 
-interface Frame {
+export interface GridContent {
   readonly model: GridModel;
-  readonly view: PageView;
+  readonly version: string;
   readonly now: number;
-  readonly wide: boolean;
 }
 
 /**
  * Draws only the visible rows and columns, since a fleet may have a million cells. They are drawn in a pane with
- * `position: sticky`, while an empty element of the grid's full size provides the scroll bars.
+ * `position: sticky`, while an empty element of the grid's full size provides the scroll bars. Cells come and go, so
+ * the focus stays on the grid, and `aria-activedescendant` points to the cell under the keyboard's cursor.
  */
-export function drawGrid(model: GridModel, view: PageView, now: number): void {
-  const scroller = byId('grid');
-  const { clientWidth, clientHeight } = scroller;
-  const { rows, columns } = model;
-  const labelPx = Math.min(360, Math.round(clientWidth * 0.45));
-  const fitPx = Math.floor((clientWidth - labelPx - 8) / Math.max(1, columns.length));
-  const wide = fitPx >= WIDE_PX;
-  const columnPx = Math.min(wide ? WIDEST_PX : 40, Math.max(NARROWEST_PX, fitPx));
-  const longest = Math.max(0, ...columns.map(({ title }) => title.length));
-  const headPx = wide ? 52 : Math.min(170, 44 + longest * 7);
-  const sizes = {
-    label: labelPx,
-    column: columnPx,
-    row: ROW_PX,
-    head: headPx,
-    width: labelPx + (columns.length + (fitPx < NARROWEST_PX ? 1 : 0)) * columnPx,
-    height: headPx + (rows.length + 1) * ROW_PX,
-    'pane-width': clientWidth,
-    'pane-height': clientHeight,
+export class Grid {
+  readonly #element = byId('grid');
+  readonly #counts = new Fetched<LiveCounts>(() => this.#draw());
+  #content?: GridContent;
+  #cursor: Position = { row: 0, column: 0 };
+
+  constructor() {
+    this.#element.addEventListener('scroll', () => this.#draw(), { passive: true });
+    new ResizeObserver(() => this.#draw()).observe(this.#element);
+    this.#element.addEventListener('keydown', (event) => this.#onKey(event));
+    this.#element.addEventListener('pointerdown', ({ target }) => {
+      const place = target instanceof Element ? target.closest<HTMLElement>('[data-at]')?.dataset.at : undefined;
+      if (place) this.#cursor = JSON.parse(place) as Position;
+    });
+  }
+
+  show(content: GridContent): void {
+    const [before, { model }] = [this.#content?.model, content];
+    if (before && before !== model) this.#cursor = samePlace(this.#cursor, before, model);
+    this.#content = content;
+    this.#draw();
+  }
+
+  scrollToStart(): void {
+    this.#cursor = { row: 0, column: 0 };
+    this.#element.scrollTo(0, 0);
+    this.#draw();
+  }
+
+  /** Moves the cursor and the focus to a place, and scrolls it into sight. */
+  focus(place = this.#cursor): void {
+    if (!this.#content) return;
+    const { layout, first, rows, columns } = this.#measure(this.#content.model);
+    this.#cursor = place;
+    this.#element.scrollTo(
+      scrollToShow(place.column, first.column, columns) * layout.column,
+      scrollToShow(place.row, first.row, rows) * layout.row,
+    );
+    this.#element.focus();
+    this.#draw();
+  }
+
+  open(place = this.#cursor): void {
+    this.focus(place);
+    follow(this.#element.querySelector<HTMLElement>('.cursor'));
+  }
+
+  #onKey(event: KeyboardEvent): void {
+    const model = this.#content?.model;
+    if (!model || event.altKey || event.metaKey) return;
+    const size = { rows: model.rows.length, columns: model.columns.length, page: this.#measure(model).rows };
+    const place = moveCursor(this.#cursor, event, size);
+    if (!place && event.key !== 'Enter' && event.key !== ' ') return;
+    event.preventDefault();
+    if (place) this.focus(place);
+    else this.open();
+  }
+
+  #measure({ rows, columns }: GridModel): Viewport {
+    const element = this.#element;
+    const layout = layoutOf(
+      element.clientWidth,
+      columns.map(({ title }) => title),
+      PHONE.matches,
+    );
+    const { row, column, label, head } = layout;
+    const width = label + columns.length * column;
+    // The pane moves by whole cells, so one more cell's room is needed to scroll the last one into sight.
+    const extent = {
+      width: width > element.clientWidth ? width + column : width,
+      height: head + (rows.length + 1) * row,
+    };
+    const setSizes = (sizes: Record<string, number>): void =>
+      Object.entries(sizes).forEach(([name, px]) => element.style.setProperty(`--${name}`, `${px}px`));
+    setSizes({ row, column, label, head, ...extent });
+    const { clientWidth, clientHeight, scrollTop, scrollLeft } = element;
+    setSizes({ 'pane-width': clientWidth, 'pane-height': clientHeight });
+    return {
+      layout,
+      first: {
+        row: Math.max(0, Math.round(scrollTop / row - 0.4)),
+        column: Math.max(0, Math.round(scrollLeft / column - 0.4)),
+      },
+      rows: Math.floor((clientHeight - head) / row),
+      columns: Math.floor((clientWidth - label) / column),
+    };
+  }
+
+  #draw(): void {
+    if (!this.#content) return;
+    const { model, version, now } = this.#content;
+    const { layout, first, ...whole } = this.#measure(model);
+    const rows = model.rows.slice(first.row, first.row + whole.rows + 1);
+    const columns = model.columns.slice(first.column, first.column + whole.columns + 1);
+    const { isWide } = layout;
+    const countOf = this.#countsIn(rows, columns, version);
+    const frame = { model, now, isWide, countOf, ...shortNames(model, layout, PHONE.matches) };
+    const size = `${plural(model.rows.length, 'resource')} × ${plural(model.clusterCount, 'cluster')}`;
+    const corner = withAttributes(make('div', 'corner', size), { role: 'columnheader', 'aria-colindex': 1 });
+    const heads = columns.map((each, index) => this.#placed(drawHead(each, frame), -1, first.column + index));
+    redraw(byId('pane'), [
+      withAttributes(make('div', 'heads', corner, ...heads), { role: 'row', 'aria-rowindex': 1 }),
+      ...rows.map((row, index) => this.#drawRow(row, { ...first, row: first.row + index }, columns, frame)),
+    ]);
+    redraw(byId('empty'), model.rows.length === 0 ? describeEmpty(model) : []);
+    this.#element.classList.toggle('wide', isWide);
+    withAttributes(this.#element, {
+      'aria-rowcount': model.rows.length + 1,
+      'aria-colcount': model.columns.length + 1,
+      'aria-activedescendant': this.#element.querySelector('.cursor')?.id,
+    });
+  }
+
+  #drawRow(row: GridRow, at: Position, columns: readonly GridColumn[], frame: Frame): HTMLElement {
+    const whole = frame.model.wholeRow(row);
+    const cells = whole
+      ? [this.#placed(drawWholeRow(row, whole), at.row, Math.max(0, this.#cursor.column))]
+      : columns.map((column, index) => this.#placed(drawCell(row, column, frame), at.row, at.column + index));
+    const element = make('div', 'row', this.#placed(drawLabel(row, frame), at.row, -1), ...cells);
+    return withAttributes(element, { role: 'row', 'aria-rowindex': at.row + 2 });
+  }
+
+  #placed(cell: HTMLElement, row: number, column: number): HTMLElement {
+    cell.classList.toggle('cursor', row === this.#cursor.row && column === this.#cursor.column);
+    const at = JSON.stringify({ row, column });
+    return withAttributes(cell, { id: `at-${row + 1}-${column + 1}`, 'aria-colindex': column + 2, 'data-at': at });
+  }
+
+  #countsIn(rows: readonly GridRow[], columns: readonly GridColumn[], version: string): Frame['countOf'] {
+    const indexes = columns.flatMap(({ cluster }) => cluster?.index ?? []);
+    if (rows.length === 0 || indexes.length === 0) return () => undefined;
+    const path = `counts?rows=${rows.map(({ index }) => index).join()}&columns=${indexes.join()}`;
+    const counts = new Map<string, LiveCount>();
+    for (const count of this.#counts.get('', path, version).answer ?? [])
+      for (const [key, clusters] of count.cells) for (const name of clusters) counts.set(`${name} ${key}`, count);
+    return (row, column) => counts.get(`${column.title} ${row.resource.key}`);
+  }
+}
+
+/** Keeps the cursor on its resource and cluster when a new snapshot orders them differently. */
+function samePlace({ row, column }: Position, before: GridModel, after: GridModel): Position {
+  const [key, title] = [before.rows[row]?.resource.key, before.columns[column]?.title];
+  const or = (found: number, old: number, count: number): number => (found < 0 ? clamp(old, -1, count - 1) : found);
+  return {
+    row: or(
+      after.rows.findIndex(({ resource }) => resource.key === key),
+      row,
+      after.rows.length,
+    ),
+    column: or(
+      after.columns.findIndex((each) => each.title === title),
+      column,
+      after.columns.length,
+    ),
   };
-  for (const [name, px] of Object.entries(sizes)) scroller.style.setProperty(`--${name}`, `${px}px`);
-  scroller.classList.toggle('wide', wide);
-
-  const firstRow = Math.floor(scroller.scrollTop / ROW_PX);
-  const firstColumn = Math.floor(scroller.scrollLeft / columnPx);
-  const visibleColumns = columns.slice(firstColumn, firstColumn + Math.ceil((clientWidth - labelPx) / columnPx));
-  const frame = { model, view, now, wide };
-  const corner = make(
-    'div',
-    'corner',
-    `${rows.length.toLocaleString('en')} resources × ${model.clusterCount.toLocaleString('en')} clusters`,
-  );
-  const nothing = model.snapshot.resources.length === 0 ? 'Nothing is placed yet.' : 'Nothing matches these filters.';
-  updateChildren(byId('pane'), [
-    make('div', 'heads', corner, ...visibleColumns.map((column) => drawHead(column, frame))),
-    ...rows
-      .slice(firstRow, firstRow + Math.ceil((clientHeight - headPx) / ROW_PX))
-      .map((row) =>
-        make(
-          'div',
-          row.resource.key === view.resource ? 'row chosen' : 'row',
-          drawLabel(row),
-          ...visibleColumns.map((column) => drawCell(row, column, frame)),
-        ),
-      ),
-    ...(rows.length === 0 ? [make('p', 'empty', nothing)] : []),
-  ]);
 }
 
-function drawHead({ title, state, cluster, members, select }: GridColumn, { view, now, wide }: Frame): HTMLElement {
-  const heard = cluster?.heardAt === undefined ? 'no report' : `${age(now - cluster.heardAt)} ago`;
-  const note = cluster ? heard : `${members.length} clusters`;
-  const sign = make('span', `sign ${state}`, wide ? `${SIGNS[state]} ${note}` : SIGNS[state]);
-  const head = make('button', title === view.cluster ? 'head chosen' : 'head', make('span', 'title', title), sign);
-  head.title = `${title}: ${cluster?.state ?? state}, ${note}`;
-  return leadsTo(head, { resource: '', ...select });
-}
-
-function drawLabel({ resource: { key, kind, namespace, name }, counts, state: worst }: GridRow): HTMLElement {
-  const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
-  const label = make(
-    'button',
-    'label',
-    make('span', `sign ${worst}`, SIGNS[worst]),
-    make('span', 'name', namespace ? make('span', 'faint', `${namespace}/`) : undefined, name),
-    make('span', 'kind faint', kind),
-    make('span', 'count faint', `${counts.get('Healthy') ?? 0}/${total}`),
-  );
-  label.title = `${kind} ${name}: ${[...counts].map(([state, count]) => `${count} ${state}`).join(', ')}`;
-  return leadsTo(label, { resource: key, cluster: '' });
-}
-
-function drawCell(row: GridRow, column: GridColumn, { model, view, wide }: Frame): HTMLElement {
-  const { key, name } = row.resource;
-  const found = model.cell(row, column);
-  const cell = found ? drawStatus(found, column, wide) : make('div', 'cell absent');
-  cell.title = `${name} on ${column.title}: ${found ? describeCell(found, column) : 'not placed here'}`;
-  cell.classList.toggle('chosen', key === view.resource && column.title === view.cluster);
-  return leadsTo(cell, { ...column.select, resource: key });
-}
-
-/** The number in a cell: replicas in the column of one cluster, and clusters in the column of a group. */
-const figureOf = (cell: Cell, column: GridColumn): number | undefined => (column.cluster ? cell.replicas : cell.count);
-
-function drawStatus(cell: Cell, column: GridColumn, wide: boolean): HTMLElement {
-  const figure = wide ? figureOf(cell, column) : undefined;
-  return make('div', `cell ${cell.state}`, SIGNS[cell.state] + (figure === undefined ? '' : ` ${figure}`));
-}
-
-function describeCell(cell: Cell, column: GridColumn): string {
-  const figure = figureOf(cell, column);
-  const counted = figure === undefined ? '' : ` (${figure} ${column.cluster ? 'replicas' : 'clusters'})`;
-  return `${cell.state}${counted}${cell.message ? `\n${cell.message}` : ''}`;
+function describeEmpty({ snapshot, view, columns }: GridModel): HTMLElement[] {
+  if (snapshot.resources.length === 0) return [make('p', '', 'Nothing is placed yet.')];
+  const asked = [view.q, view.clusters].filter(Boolean).map((text) => `"${text}"`);
+  const others = view.state || view.namespace ? ['these filters'] : [];
+  const what = columns.length > 0 ? 'No resource is on the clusters that match' : 'Nothing matches';
+  return [
+    make('p', '', `${what} ${[...asked, ...others].join(' with ')}.`),
+    make(
+      'p',
+      'faint',
+      'Search by name, deploy/NAME, namespace, cluster, region, label=value or reason. Commas mean "or".',
+    ),
+    link(NO_FILTERS, 'Clear the filters'),
+  ];
 }

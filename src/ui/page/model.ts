@@ -1,58 +1,34 @@
-import type { CellState, ClusterColumn, GridSnapshot, ResourceRow } from '../protocol.js';
-import { CELL_STATES, styleOf } from './dom.js';
-import type { PageView } from './view.js';
+import type { CellGroup, CellState, GridSnapshot, Look, ResourceRow } from '../protocol.js';
+import { ALL, type ClusterBits, NONE, countBits, decodeBits } from './cluster-bits.js';
+import { type GridColumn, columnsOf } from './columns.js';
+import type { Position } from './cursor.js';
+import { ALL_LOOKS, rankOf, stateOf } from './looks.js';
+import { Search, searchClusters } from './search.js';
+import type { PageView } from './url-state.js';
+import { type ResourceName, nameOf } from './words.js';
 
-/** A column of the grid: one cluster or, when grouped by a label, all clusters with the same value of it. */
-export interface GridColumn {
-  readonly title: string;
-  readonly state: CellState;
-  readonly members: readonly number[];
-  readonly cluster?: ClusterColumn;
-  readonly select: Partial<PageView>;
-}
-
-export interface GridRow {
+export interface GridRow extends ResourceName {
   readonly resource: ResourceRow;
-  /** The number of clusters in each state, worst first, among those that pass the cluster filter. */
-  readonly counts: ReadonlyMap<CellState, number>;
-  readonly state: CellState;
+  /** The resource's place in the snapshot. */
+  readonly index: number;
+  /** The number of clusters with each look, worst first, among those that pass the filters for clusters. */
+  readonly counts: ReadonlyMap<Look, number>;
+  readonly look: Look;
 }
 
 export interface Cell {
-  readonly state: CellState;
+  readonly look: Look;
   readonly message: string;
-  /** How many of the column's clusters are in that state. */
+  /** How many of the column's clusters have that look. */
   readonly count: number;
-  readonly replicas?: number;
 }
 
-/**
- * The order of the rows by state. Silent sorts late, because one silent cluster affects most rows, and they would bury
- * the resources that have a problem of their own.
- */
-const URGENCY: CellState[] = [
-  ...CELL_STATES.filter((state) => state !== 'Silent' && state !== 'Healthy'),
-  'Silent',
-  'Healthy',
-];
-const rank = (state: CellState): number => CELL_STATES.indexOf(state);
+/** One silent or leaving cluster affects most rows, which would bury the resources that have a problem of their own. */
+const LATE: readonly Look[] = ['Leaving', 'Kept', 'Silent', 'Healthy', 'NoStatus'];
+const ROW_ORDER = [...ALL_LOOKS.filter((look) => !LATE.includes(look)), ...LATE];
 const compare = new Intl.Collator('en', { numeric: true }).compare;
-const wordsOf = (text: string): string[] =>
-  text
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .filter(Boolean);
-const labelOf = ({ labels }: ClusterColumn, key: string): string =>
-  Object.hasOwn(labels, key) ? (labels[key] ?? '') : '';
-
-function matches(cluster: ClusterColumn, word: string): boolean {
-  const [key, value] = word.split('=');
-  if (value === undefined) return cluster.name.includes(word);
-  return (
-    labelOf(cluster, Object.keys(cluster.labels).find((each) => each.toLowerCase() === key) ?? '').toLowerCase() ===
-    value
-  );
-}
+const add = <Key>(tally: Map<Key, number>, key: Key, count: number): unknown =>
+  count > 0 && tally.set(key, (tally.get(key) ?? 0) + count);
 
 /** The rows and columns of a snapshot after the page's filters. A cell is computed only when it is drawn. */
 export class GridModel {
@@ -61,92 +37,105 @@ export class GridModel {
   readonly clusterCount: number;
   /** The number of placements in each state, before the state filter is applied. */
   readonly totals = new Map<CellState, number>();
-  readonly #sets: readonly string[];
+  readonly #sets: readonly ClusterBits[];
+  readonly #search: Search;
+  readonly #allowed: ClusterBits;
+  /** The clusters on which a row that passes the filters has each look. */
+  readonly #found = new Map<Look, ClusterBits>();
+  readonly #sizes = new Map<ClusterBits, number>();
 
   constructor(
     readonly snapshot: GridSnapshot,
-    view: PageView,
+    readonly view: PageView,
   ) {
-    this.#sets = snapshot.sets.map((set) => atob(set));
-    const clusterWords = wordsOf(view.clusters);
-    const shown = [...snapshot.clusters.entries()].filter(([, cluster]) =>
-      clusterWords.every((word) => matches(cluster, word)),
-    );
-    const sizes = this.#sets.map((bits, set) =>
-      // An empty set marks a status of the whole resource, such as a scheduling failure. Count it once.
-      [...bits].every((byte) => byte === '\0') ? 1 : shown.filter(([index]) => this.#has(set, index)).length,
-    );
-    const words = wordsOf(view.q);
-    const rows = snapshot.resources
-      .filter(
-        ({ key, namespace }) =>
-          (!view.namespace || namespace === view.namespace) && words.every((word) => key.toLowerCase().includes(word)),
-      )
-      .map((resource) => {
-        const counts = new Map<CellState, number>();
-        for (const [state, set] of resource.groups)
-          for (const tally of sizes[set] ? [counts, this.totals] : [])
-            tally.set(state, (tally.get(state) ?? 0) + (sizes[set] ?? 0));
-        return { resource, counts, state: URGENCY.find((state) => counts.has(state)) ?? 'Healthy' };
-      });
+    this.#sets = snapshot.sets.map(decodeBits);
+    this.#search = new Search(snapshot, view.q);
+    this.#allowed = searchClusters(snapshot.clusters, view.clusters);
+    const isByName = view.sort === 'name';
+    const named = new Set(snapshot.resources.filter((resource) => this.#search.names(resource)));
+    const rowRank = ({ look, resource }: GridRow): number =>
+      isByName ? 0 : ROW_ORDER.indexOf(look) - (named.has(resource) ? ROW_ORDER.length : 0);
+    this.rows = snapshot.resources
+      .flatMap((resource, index) => this.#rowOf(resource, index) ?? [])
+      .sort((a, b) => rowRank(a) - rowRank(b) || compare(a.path, b.path) || compare(a.kind, b.kind));
 
-    const states = view.state.split(',').filter(Boolean);
-    const isWanted = (state: CellState): boolean => states.length === 0 || states.includes(state);
-    const byState = (a: CellState, b: CellState, order = CELL_STATES): number =>
-      view.sort === 'name' ? 0 : order.indexOf(a) - order.indexOf(b);
-    const nameOf = ({ resource }: GridRow): string => `${resource.namespace} ${resource.name} ${resource.kind}`;
-    this.rows = rows
-      .filter(({ counts }) => [...counts.keys()].some(isWanted))
-      .sort((a, b) => byState(a.state, b.state, URGENCY) || compare(nameOf(a), nameOf(b)));
-
-    const narrowed = states.length > 0 || words.length > 0 || view.namespace !== '';
-    const inUse = [
-      ...new Set(
-        this.rows.flatMap(({ resource }) => resource.groups.filter(([state]) => isWanted(state)).map(([, set]) => set)),
-      ),
-    ];
-    const clusters = narrowed ? shown.filter(([index]) => inUse.some((set) => this.#has(set, index))) : shown;
-    this.clusterCount = clusters.length;
-    this.columns = columnsOf(clusters, view.by).sort((a, b) => byState(a.state, b.state) || compare(a.title, b.title));
-  }
-
-  #has(set: number, cluster: number): boolean {
-    return ((this.#sets[set]?.charCodeAt(cluster >> 3) ?? 0) & (1 << (cluster & 7))) !== 0;
-  }
-
-  cell({ resource }: GridRow, { members, cluster }: GridColumn): Cell | undefined {
-    const among = (set: number): number => members.reduce((count, member) => count + Number(this.#has(set, member)), 0);
-    const worst = resource.groups.find(([, set]) => members.some((member) => this.#has(set, member)));
-    if (!worst) return undefined;
-    const [state, , message] = worst;
-    return {
-      state,
-      message: this.snapshot.messages[message] ?? '',
-      count: resource.groups.reduce((count, [each, set]) => count + (each === state ? among(set) : 0), 0),
-      replicas: cluster && resource.replicas.find(([, set]) => among(set) > 0)?.[0],
-    };
-  }
-}
-
-function columnsOf(clusters: readonly [number, ClusterColumn][], by: string): GridColumn[] {
-  if (!by)
-    return clusters.map(([index, cluster]) => ({
-      title: cluster.name,
-      state: styleOf(cluster.state),
-      members: [index],
-      cluster,
-      select: { cluster: cluster.name },
+    // A cluster that the search names is shown even if it has no resource.
+    const unused = view.state || view.namespace ? NONE : this.#search.clustersFor(undefined, []);
+    const shown = [...this.#found.values()].reduce((all, bits) => all | bits, unused) & this.#allowed;
+    const ranked = columnsOf(snapshot.clusters, shown, view).map((column) => ({
+      column,
+      rank: isByName ? 0 : this.#rankOf(column, unused === ALL),
     }));
-  const groups = new Map<string, { state: CellState; members: number[] }>();
-  for (const [index, cluster] of clusters) {
-    const group = groups.get(labelOf(cluster, by)) ?? { state: 'Healthy', members: [] };
-    groups.set(labelOf(cluster, by), group);
-    group.members.push(index);
-    if (rank(styleOf(cluster.state)) < rank(group.state)) group.state = styleOf(cluster.state);
+    ranked.sort((a, b) => a.rank - b.rank || compare(a.column.title, b.column.title));
+    this.columns = ranked.map(({ column }) => column);
+    this.clusterCount = countBits(this.columns.reduce((all, { bits }) => all | bits, NONE));
   }
-  return [...groups].map(([value, group]) => ({
-    ...group,
-    title: value || `no ${by}`,
-    select: { by: '', clusters: `${by}=${value}`, cluster: '' },
-  }));
+
+  /** Also adds the row to `totals` and `#found`. Undefined if the filters hide it. */
+  #rowOf(resource: ResourceRow, index: number): GridRow | undefined {
+    const name = nameOf(resource.key);
+    if (this.view.namespace && name.namespace !== this.view.namespace) return undefined;
+    const states = this.view.state.split(',').filter(Boolean);
+    const inScope = this.#search.clustersFor(resource, resource.groups);
+    const counts = new Map<Look, number>();
+    let isShown = false;
+    for (const group of inScope === NONE ? [] : resource.groups) {
+      const [look, set] = group;
+      const matched = this.#search.clustersFor(resource, [group]);
+      const size = this.#sizeOf(set, matched);
+      add(counts, look, this.#sizeOf(set, inScope));
+      add(this.totals, stateOf(look), size);
+      if (size === 0 || (states.length > 0 && !states.includes(stateOf(look)))) continue;
+      isShown = true;
+      this.#found.set(look, (this.#found.get(look) ?? NONE) | (this.#bits(set) & matched));
+    }
+    const look = ROW_ORDER.find((each) => counts.has(each));
+    return isShown && look ? { ...name, resource, index, counts, look } : undefined;
+  }
+
+  #bits(set: number): ClusterBits {
+    return this.#sets[set] ?? NONE;
+  }
+
+  #sizeOf(set: number, among: ClusterBits): number {
+    // An empty set marks a status of the whole resource, such as a scheduling failure. Count it once.
+    if (this.#bits(set) === NONE) return Number(among === ALL);
+    const bits = this.#bits(set) & among & this.#allowed;
+    const size = this.#sizes.get(bits) ?? countBits(bits);
+    this.#sizes.set(bits, size);
+    return size;
+  }
+
+  /** Columns are ordered by their worst cell among the rows shown. With all rows, a cluster's own problem counts too. */
+  #rankOf({ look, bits }: GridColumn, hasAllRows: boolean): number {
+    const worst = ALL_LOOKS.find((each) => ((this.#found.get(each) ?? NONE) & bits) !== NONE) ?? 'NoStatus';
+    return Math.min(rankOf(worst), hasAllRows ? rankOf(look) : Infinity);
+  }
+
+  cell({ resource: { groups } }: GridRow, { bits }: GridColumn): Cell | undefined {
+    const here = groups.filter(([, set]) => (this.#bits(set) & bits) !== NONE);
+    if (!here[0]) return undefined;
+    const [look] = here[0];
+    const alike = here.reduce((all, [each, set]) => (each === look ? all | this.#bits(set) : all), NONE);
+    return this.#cellOf(here[0], countBits(alike & bits));
+  }
+
+  /** The status of a resource that is on no cluster, which takes the place of the row's cells. */
+  wholeRow({ resource: { groups } }: GridRow): Cell | undefined {
+    return groups[0] && groups.every(([, set]) => this.#bits(set) === NONE) ? this.#cellOf(groups[0], 0) : undefined;
+  }
+
+  #cellOf([look, , , message]: CellGroup, count: number): Cell {
+    return { look, count, message: this.snapshot.texts[message] ?? '' };
+  }
+
+  /** What Enter in a search field opens: a cluster if only clusters were asked for, or else the first resource. */
+  firstResult(): Position | undefined {
+    const [row] = this.rows;
+    const byClusters = this.#search.clustersFor(undefined, []);
+    const hasOnlyClusters = !row || this.#search.clustersFor(row.resource, row.resource.groups) === byClusters;
+    if (hasOnlyClusters && (!row || (byClusters & this.#allowed) !== ALL))
+      return this.columns.length > 0 ? { row: -1, column: 0 } : undefined;
+    return { row: 0, column: this.clusterCount === 1 && this.columns[0]?.cluster ? 0 : -1 };
+  }
 }

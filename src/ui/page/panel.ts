@@ -1,148 +1,127 @@
-import type { GridSnapshot, Notice, PanelLine, PanelSection } from '../protocol.js';
-import { age, badge, byId, make, updateChildren } from './dom.js';
-import { type PageView, leadsTo } from './view.js';
+import type { PanelSection } from '../protocol.js';
+import { Fetched } from './api.js';
+import { PHONE, byId, make, withAttributes } from './dom.js';
+import type { GridContent } from './grid.js';
+import { leadsTo, link } from './navigation.js';
+import { drawSection } from './panel-sections.js';
+import { redraw } from './redraw.js';
+import { type PageView, SELECTION, formatView, select } from './url-state.js';
+import { nameOf } from './words.js';
 
-export async function fetchApi<Answer>(path: string): Promise<Answer> {
-  const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(path === 'feed' ? 15_000 : 60_000) });
-  if (!response.ok) throw new Error(await response.text());
-  return (await response.json()) as Answer;
-}
+/** The newest this many "and N more" lists stay open, so that the request stays within the server's limit. */
+const OPEN_LISTS = 400;
 
-function drawLine({ state, lead, text, time }: PanelLine, now: number): HTMLElement {
-  const when = time === undefined ? undefined : make('span', 'when faint', `${age(now - time)} ago`);
-  return make(
-    'div',
-    'line',
-    when,
-    state ? badge(state) : undefined,
-    lead ? make('strong', '', lead) : undefined,
-    ...text
-      .split('\n')
-      .filter(Boolean)
-      .map((part) => make('p', '', part)),
-  );
-}
+type Sections = Fetched<readonly PanelSection[]>;
 
-function drawSection({ title, lines = [], table }: PanelSection, now: number): HTMLElement {
-  const rows = table?.map((cells, index) =>
-    make('tr', '', ...cells.map((cell) => make(index === 0 ? 'th' : 'td', '', cell))),
-  );
-  return make(
-    'section',
-    '',
-    make('h3', '', title),
-    ...lines.map((line) => drawLine(line, now)),
-    rows && make('table', '', ...rows),
-  );
-}
-
-function drawNotice({ state, subject, message, resource = '', cluster = '' }: Notice): HTMLElement {
-  const line = drawLine({ state, lead: subject, text: message }, 0);
-  return resource || cluster ? leadsTo(make('button', 'notice', line), { resource, cluster }) : line;
-}
-
-function drawOverview({ notices, noticesLeftOut, rollouts }: GridSnapshot): HTMLElement[] {
-  const end =
-    notices.length === 0
-      ? 'Nothing needs attention.'
-      : noticesLeftOut > 0
-        ? `${noticesLeftOut} more. Use the filters, or gitmada status --all.`
-        : '';
-  return [
-    ...(rollouts.length > 0 ? [make('section', '', make('h3', '', 'Rollouts'), ...rollouts.map(drawNotice))] : []),
-    make(
-      'section',
-      '',
-      make('h3', '', 'Needs attention'),
-      ...notices.map(drawNotice),
-      end ? make('p', 'faint', end) : undefined,
-    ),
-  ];
-}
-
-function drawTitle({ resource, cluster }: PageView): HTMLElement {
-  const [, kind, namespace, name] = resource.split('/');
-  const close = leadsTo(make('button', 'close', '✕'), { resource: '', cluster: '' });
-  close.ariaLabel = 'Close';
-  const everywhere =
-    resource && cluster ? leadsTo(make('button', 'link', 'Show all clusters'), { cluster: '' }) : undefined;
-  const title = resource ? [namespace, name].filter(Boolean).join('/') : cluster;
-  return make(
-    'header',
-    '',
-    close,
-    make('span', 'faint', resource ? `${kind}${cluster && ` on ${cluster}`} ` : 'Cluster'),
-    everywhere,
-    make('h2', '', title),
-  );
-}
-
-/**
- * A part of the panel whose content comes from the server. It is fetched again when the fleet changes. An answer that
- * arrives after the selection has changed is dropped.
- */
-class FetchedSections {
-  #path = '';
-  #version?: string;
-  #busy = false;
-  #sections: readonly PanelSection[] = [];
+/** One of the two panels: the details of the selection, or the overview of the fleet. */
+class PanelBody {
+  readonly #detail: Sections;
+  readonly #decisions: Sections;
+  #selection = '';
+  #open: string[] = [];
 
   constructor(
-    readonly title: string,
-    readonly redraw: () => void,
-  ) {}
-
-  sections(path: string, version: string): readonly PanelSection[] {
-    if (path !== this.#path) {
-      this.#path = path;
-      this.#version = undefined;
-      this.#sections = [{ title: this.title, lines: [{ text: 'Loading…' }] }];
-    }
-    if (version !== this.#version && !this.#busy) void this.#load(path, version);
-    return this.#sections;
+    readonly element: HTMLElement,
+    onChange: () => void,
+  ) {
+    [this.#detail, this.#decisions] = [new Fetched(onChange), new Fetched(onChange)];
+    element.addEventListener('click', ({ target }) => {
+      const id = target instanceof HTMLElement ? target.dataset.open : undefined;
+      if (id === undefined) return;
+      this.#open = [...this.#open, id].slice(-OPEN_LISTS);
+      onChange();
+    });
   }
 
-  async #load(path: string, version: string): Promise<void> {
-    this.#busy = true;
-    const answer = await fetchApi<PanelSection[]>(path).catch((error: unknown) => String(error));
-    this.#busy = false;
-    if (path !== this.#path) return this.redraw();
-    // After a failure, leave the version unset, so that the next poll fetches again.
-    if (typeof answer === 'string')
-      this.#sections = [{ title: this.title, lines: [{ text: `${this.title} could not be loaded. ${answer}` }] }];
-    else {
-      this.#sections = answer;
-      this.#version = version;
-      this.redraw();
+  draw(view: PageView, { model, version, now }: GridContent): void {
+    const selection = formatView(view, SELECTION);
+    if (selection !== this.#selection) [this.#selection, this.#open] = [selection, []];
+    const load = (fetched: Sections, path: string, title: string, asOf: string): readonly PanelSection[] => {
+      const { answer, error } = fetched.get(selection, `${path}?${selection}&open=${this.#open.join()}`, asOf);
+      const note = error === undefined ? 'Loading…' : `${title} could not be loaded. ${error}`;
+      return answer && error === undefined ? answer : [{ title, lines: [{ text: note }] }, ...(answer ?? [])];
+    };
+    const detail = load(this.#detail, 'detail', 'Status', version);
+    const hasDecisions = selection === '' || (view.resource !== '' && detail[0]?.title !== 'Not found');
+    const decisions = hasDecisions
+      ? load(this.#decisions, 'decisions', 'Recent decisions', String(model.snapshot.sequence))
+      : [];
+    for (const [selector, sections] of [
+      ['.sections', detail],
+      ['.decisions', decisions],
+    ] as const) {
+      const parent = this.element.querySelector<HTMLElement>(selector);
+      if (parent)
+        redraw(
+          parent,
+          sections.map((section) => drawSection(section, { view, now })),
+        );
     }
   }
 }
 
 /**
- * The panel beside the grid. It shows details of the selected resource or cluster, or else everything that needs
- * attention.
+ * The panels beside the grid. The overview stays drawn while the details hide it, so that closing them can return the
+ * focus to the link that opened them.
  */
-export class Panel {
-  readonly #detail: FetchedSections;
-  readonly #decisions: FetchedSections;
+export class Panels {
+  readonly #overview: PanelBody;
+  readonly #details: PanelBody;
+  #selection = '';
+  #opener: Element | null = null;
 
-  constructor(redraw: () => void) {
-    this.#detail = new FetchedSections('Status', redraw);
-    this.#decisions = new FetchedSections('Recent decisions', redraw);
+  constructor(onChange: () => void) {
+    this.#overview = new PanelBody(byId('overview'), onChange);
+    this.#details = new PanelBody(byId('details'), onChange);
+    leadsTo(byId('backdrop'), select());
   }
 
-  draw(snapshot: GridSnapshot, version: string, view: PageView, now: number): void {
-    const { resource, cluster } = view;
-    const chosen = resource !== '' || cluster !== '';
-    const details = chosen
-      ? this.#detail.sections(`detail?${new URLSearchParams({ resource, cluster })}`, version)
-      : [];
-    const decisions =
-      resource || !cluster
-        ? this.#decisions.sections(`decisions?${new URLSearchParams({ resource })}`, String(snapshot.sequence))
-        : [];
-    const draw = (section: PanelSection): HTMLElement => drawSection(section, now);
-    updateChildren(byId('detail'), chosen ? [drawTitle(view), ...details.map(draw)] : drawOverview(snapshot));
-    updateChildren(byId('decisions'), decisions.map(draw));
+  draw(content: GridContent): void {
+    const { view } = content.model;
+    const [before, selection] = [this.#selection, formatView(view, SELECTION)];
+    const [details, focused] = [this.#details.element, document.activeElement];
+    const hasFocus = details.contains(focused);
+    this.#selection = selection;
+    if (selection) {
+      redraw(byId('details-title'), drawTitle(view));
+      this.#details.draw(view, content);
+    }
+    this.#setOpen(selection !== '');
+    if (selection === before) return selection ? undefined : this.#overview.draw(view, content);
+
+    details.scrollTop = 0;
+    if (selection && !hasFocus) this.#opener = focused;
+    // Beside the grid, the focus stays where it is, so that the arrows go on to the next cell.
+    const isFocusHidden = PHONE.matches || hasFocus || this.#overview.element.contains(focused);
+    if (selection && isFocusHidden) details.focus({ preventScroll: true });
+    if (selection) return;
+    if (hasFocus || focused === document.body) this.#returnFocus();
+    this.#overview.draw(view, content);
   }
+
+  #setOpen(isOpen: boolean): void {
+    const covers = isOpen && PHONE.matches;
+    document.body.classList.toggle('selected', isOpen);
+    withAttributes(this.#details.element, { role: covers ? 'dialog' : undefined, 'aria-modal': covers || undefined });
+    for (const id of ['main', 'overview']) byId(id).inert = covers;
+  }
+
+  #returnFocus(): void {
+    const opener = this.#opener;
+    const isUsable = opener instanceof HTMLElement && opener.isConnected && opener !== document.body;
+    (isUsable ? opener : byId('grid')).focus({ preventScroll: true });
+  }
+}
+
+function drawTitle({ resource, cluster, rollout }: PageView): (HTMLElement | string)[] {
+  const { kind, path } = nameOf(resource);
+  const [what, name] = rollout ? ['Rollout', rollout] : resource ? [kind || 'Resource', path] : ['Cluster', cluster];
+  const isCell = !rollout && resource !== '' && cluster !== '';
+  const where = isCell
+    ? [' on ', link(select({ cluster }), cluster), ' · ', link({ cluster: '' }, 'All clusters')]
+    : [];
+  return [
+    make('div', '', make('p', 'faint', what, ...where), withAttributes(make('h2', '', name), { id: 'details-name' })),
+    withAttributes(leadsTo(make('button', 'close', '✕'), select()), { 'aria-label': 'Close' }),
+  ];
 }

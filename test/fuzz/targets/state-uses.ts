@@ -16,7 +16,10 @@ import { listRows } from '../../../src/status/get/listing.js';
 import { overviewOf } from '../../../src/status/overview/overview.js';
 import { formatOverview } from '../../../src/status/overview/text.js';
 import { FleetWatcher } from '../../../src/status/read/watcher.js';
-import { clusterSections, resourceSections } from '../../../src/ui/sections.js';
+import { clusterSections } from '../../../src/ui/panels/cluster.js';
+import { fleetSections } from '../../../src/ui/panels/fleet.js';
+import { resourceSections } from '../../../src/ui/panels/resource.js';
+import { rolloutSections } from '../../../src/ui/panels/rollout.js';
 import { snapshotOf } from '../../../src/ui/snapshot.js';
 
 const LISTS = ['clusters', 'bindings', 'works', 'deletions', 'rollouts', 'cronfhpa', 'deployments', 'jobs', 'cronjobs'];
@@ -70,7 +73,8 @@ export async function useState(store, commits, { fleet, publicKey }) {
   if (!state.ledger.source) return;
   const look = await new FleetWatcher(reader, 'main', () => now).observe();
   formatOverview(overviewOf(look), true);
-  JSON.stringify([snapshotOf(look), clusterSections(look, 'a')]);
+  JSON.stringify([snapshotOf(look), clusterSections(look, 'a'), fleetSections(look, overviewOf(look))]);
+  for (const name of look.fleet.ledger.rollouts.keys()) rolloutSections(look, name);
   for (const list of LISTS) {
     const views = listRows(list, look).map(({ view }) => view);
     void [canonicalJson(views), stringifyYaml(views)];

@@ -59,7 +59,7 @@ test.each([
         concerns: [{ state, clusters: ['b'], message }],
         clusters: [{ name: 'b', state, healthy: 0 }, { state: 'Healthy' }],
       });
-      expect(snapshotOf(observation).messages).toContainEqual(message);
+      expect(snapshotOf(observation).texts).toContainEqual(message);
       const stop = new AbortController();
       const clock = { random: () => 0.5, sleep: async () => stop.abort() };
       const options = { goal: 'healthy', ignoreSilent: true, intervalMs: 1, clock, signal: stop.signal, say() {} };

@@ -4,7 +4,7 @@ import { timestampOf } from '../../../base/time.js';
 import { type RolloutCluster, UpdatedClusters, inferAdmitted, isAwaited, namesOf } from './updated-clusters.js';
 
 /** The implicit last stage, for the clusters that no stage targets. */
-const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
+export const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
 
 export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'stable'> {
   /** The git tree of the source that has this revision. */

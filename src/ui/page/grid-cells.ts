@@ -1,0 +1,84 @@
+// Draws the parts of the grid: a cluster's heading, a resource's name, and a cell.
+import type { LiveCount } from '../protocol.js';
+import { countBits } from './cluster-bits.js';
+import type { GridColumn } from './columns.js';
+import { make, sign, withAttributes } from './dom.js';
+import { LOOKS } from './looks.js';
+import type { Cell, GridModel, GridRow } from './model.js';
+import { leadsTo } from './navigation.js';
+import { labelOf } from './search.js';
+import { select } from './url-state.js';
+import { age, number, plural } from './words.js';
+
+export interface Frame {
+  readonly model: GridModel;
+  readonly now: number;
+  readonly isWide: boolean;
+  readonly shortTitle: (column: GridColumn) => string;
+  readonly shortPath: (row: GridRow) => string;
+  readonly countOf: (row: GridRow, column: GridColumn) => LiveCount | undefined;
+}
+
+function described(element: HTMLElement, role: string, description: string, isChosen: boolean): HTMLElement {
+  return withAttributes(element, { role, title: description, 'aria-label': description, 'aria-selected': isChosen });
+}
+
+export function drawHead(column: GridColumn, { model: { view }, now, isWide, shortTitle }: Frame): HTMLElement {
+  const { title, look, cluster, bits, opens } = column;
+  const heard = cluster?.heardAt === undefined ? 'no report' : `${age(now - cluster.heardAt)} ago`;
+  const note = cluster ? heard : plural(countBits(bits), 'cluster');
+  const region = cluster ? labelOf(cluster, 'region') : '';
+  const head = make(
+    'div',
+    'head',
+    make('span', 'title', shortTitle(column)),
+    isWide && make('span', 'region faint', region),
+    make('span', `note ${look}`, sign(look), isWide && ` ${note}`),
+  );
+  const description = `${title}${region && ` in ${region}`}: ${LOOKS[look].label}, ${note}`;
+  return leadsTo(described(head, 'columnheader', description, title === view.cluster), { ...select(), ...opens });
+}
+
+export function drawLabel(row: GridRow, { model: { view }, shortPath }: Frame): HTMLElement {
+  const { resource, kind, path, counts, look } = row;
+  const count = (...looks: string[]): number =>
+    [...counts].reduce((sum, [each, n]) => sum + (looks.includes(each) ? n : 0), 0);
+  const judged = count(...counts.keys()) - count('NoStatus', 'NotPlaced', 'Leaving', 'Kept');
+  const label = make(
+    'div',
+    'label',
+    sign(look),
+    make('span', 'name', shortPath(row)),
+    make('span', 'kind faint', kind),
+    make('span', 'count faint', judged > 0 && `${count('Healthy')}/${judged}`),
+  );
+  const tally = [...counts].map(([each, n]) =>
+    each === 'NotPlaced' ? LOOKS[each].label : `${n} ${LOOKS[each].label}`,
+  );
+  described(label, 'rowheader', `${kind} ${path}: ${tally.join(', ')}`, resource.key === view.resource);
+  return leadsTo(label, select({ resource: resource.key }));
+}
+
+export function drawCell(row: GridRow, column: GridColumn, frame: Frame): HTMLElement {
+  const { model, isWide, countOf } = frame;
+  const { key } = row.resource;
+  const found = model.cell(row, column);
+  const count = found && (column.cluster ? countOf(row, column) : groupCount(found));
+  const note = (column.cluster && found && LOOKS[found.look].note) ?? count?.short;
+  const cell = found
+    ? make('div', `cell ${found.look}`, LOOKS[found.look].sign, isWide && note && ` ${note}`)
+    : make('div', 'cell absent');
+  const facts = found ? [LOOKS[found.look].label, count?.long, found.message] : ['not placed here'];
+  const description = `${row.name} on ${column.title}: ${facts.filter(Boolean).join('. ')}`;
+  described(cell, 'gridcell', description, key === model.view.resource && column.title === model.view.cluster);
+  return leadsTo(cell, { ...select({ resource: key }), ...column.opens });
+}
+
+const groupCount = ({ count }: Cell): LiveCount => ({ short: number(count), long: plural(count, 'cluster') });
+
+/** One wide cell, for a resource that is on no cluster. */
+export function drawWholeRow({ resource, name }: GridRow, { look, message }: Cell): HTMLElement {
+  const cell = make('div', `cell whole ${look}`, `${LOOKS[look].label}: ${message}`);
+  described(cell, 'gridcell', `${name}: ${LOOKS[look].label}. ${message}`, false);
+  return leadsTo(cell, select({ resource: resource.key }));
+}

@@ -1,0 +1,74 @@
+// What a person can do about a wait: how to go on, and how to undo it.
+import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import type { Ledger, Member, Wait } from '../../api/ledger/ledger.js';
+import { shellWord } from '../../base/shell.js';
+import type { NextStep, PanelLine } from '../protocol.js';
+
+const UNDO = 'To undo, revert the commit that asked for the change.';
+/** An approval of more resources than this names none, and covers everything that waits. */
+const NAMED_IN_APPROVAL = 3;
+
+/** For each gate but the one for approvals: what ends its waits, beyond what their messages say. */
+export const GATE_STEPS: Readonly<Record<string, string>> = {
+  AgentUpgrade: `The change goes out once the cluster's agent is upgraded and reports. ${UNDO}`,
+  CronHandover: `The move goes on by itself once the old copy has stopped. ${UNDO}`,
+  Eviction: "Repair the cluster or the workload. To move at another time, change the policy's tolerations or failover.",
+  Hook: `The Chart goes on once its hooks succeed. If one has failed, push a fix. ${UNDO}`,
+  InUse: 'To go on, remove what still uses the object. To undo, put the object back in the source.',
+  JobHandover: `The Job moves once the cluster reports that its running pods have ended. ${UNDO}`,
+  JobStart: 'The Job starts once its cluster reports and nothing suspends it. To cancel the Job, remove it.',
+  MakeBeforeBreak: `The old copy goes once the new one is healthy, so check the new one. ${UNDO}`,
+  Policy: `Correct the policy or the resource, and commit. ${UNDO}`,
+  Preservation: "The wait ends once the cluster's agent reports, so check that it runs. The object is safe until then.",
+  RenderFailed: `The clusters keep what they have. Push a fix. ${UNDO}`,
+  Rollout: 'The Rollout gets here by itself, unless it halts. To undo, revert to its last completed revision.',
+  Sealing: 'The hub seals the Secret by itself. If this lasts, check that the hub is running.',
+  Suspension: `The change goes out once you remove the suspension from the policy. ${UNDO}`,
+};
+
+const SCHEDULING_STEP = `Change the policy's placement, or add or repair a cluster that fits. ${UNDO}`;
+
+/** The steps for resources that share a status. Empty unless the hub is holding them. */
+export function stepsFor(ledger: Ledger, keys: readonly ResourceKey[], reason: string): NextStep[] {
+  const binding = ledger.bindings.get(keys[0] ?? '');
+  const wait = binding?.waits.find((each) => each.reason === reason);
+  if (wait) return stepsOfWait(wait, keys, binding?.removed === true);
+  return binding?.schedule?.reason === reason ? [{ text: SCHEDULING_STEP }] : [];
+}
+
+function stepsOfWait({ gate, reason }: Wait, keys: readonly ResourceKey[], isRemoved: boolean): NextStep[] {
+  if (gate !== 'HeldDeletion') return Object.hasOwn(GATE_STEPS, gate) ? [{ text: GATE_STEPS[gate] ?? '' }] : [];
+  const names = keys.map(identityOf).map(({ kind, namespace, name }) => [kind.toLowerCase(), namespace, name]);
+  const only = names.map((parts) => parts.filter(Boolean).join('/')).join();
+  const command = keys.length > NAMED_IN_APPROVAL ? 'gitmada approve' : `gitmada approve --only ${shellWord(only)}`;
+  const undo = isRemoved ? 'To undo, put the resource back in the source, as with git revert.' : UNDO;
+  return [
+    {
+      text: `To ${reason === 'Recreate' ? 'recreate' : 'delete'}, run this in your clone and push the result:`,
+      command,
+    },
+    { text: `${undo} Nothing has been deleted yet.` },
+  ];
+}
+
+export function leavingSteps({ name, leaving }: Pick<Member, 'name' | 'leaving'>): NextStep[] {
+  if (!leaving) return [];
+  const unjoin = `gitmada unjoin ${name}`;
+  const forget = { text: 'If its agent is gone, to forget the cluster:', command: `${unjoin} --forget` };
+  if (leaving.approved) return [forget];
+  return [
+    { text: 'To delete its objects, run this in your clone and push the result:', command: unjoin },
+    { text: 'To leave them all running, unmanaged:', command: `${unjoin} --keep-workloads` },
+    forget,
+    { text: 'To undo, put the Cluster back in the source, as with git revert.' },
+  ];
+}
+
+/** Adds the steps to a line about some resources. A message's own words on approving give way to the exact command. */
+export function withSteps(line: PanelLine, ledger: Ledger, keys: readonly ResourceKey[]): PanelLine {
+  const steps = stepsFor(ledger, keys, line.reason ?? '');
+  const text = steps[0]?.command
+    ? line.text?.replace(/\. If that is intended, run "gitmada approve".*$/, '')
+    : line.text;
+  return steps.length > 0 ? { ...line, text, steps } : line;
+}

@@ -1,0 +1,104 @@
+import { expect, test } from 'vitest';
+import { waitReasons } from '../../../src/decide/pipeline.js';
+import { overviewOf } from '../../../src/status/overview/overview.js';
+import { clusterSections } from '../../../src/ui/panels/cluster.js';
+import { cutLists } from '../../../src/ui/panels/cut-lists.js';
+import { fleetSections } from '../../../src/ui/panels/fleet.js';
+import { GATE_STEPS } from '../../../src/ui/panels/next-steps.js';
+import { unknownSelection } from '../../../src/ui/panels/not-found.js';
+import { rolloutSections } from '../../../src/ui/panels/rollout.js';
+import { approval, configMap, on, policy } from '../../support/manifests.js';
+import { CRASH, SHOP_CLUSTERS, WrittenFleet, crashing, removedCluster, stagedRelease } from '../fleets.js';
+
+const overviewSections = (observation) => fleetSections(observation, overviewOf(observation));
+const titles = (sections) => sections.map(({ title }) => title);
+
+test('every list that is cut says how much is missing, and can be opened whole', () => {
+  const names = (count) => Array.from({ length: count }, (_, index) => `name-${index}`);
+  const line = (text) => ({
+    text,
+    resources: names(9),
+    clusters: names(20),
+    lines: names(6).map((lead) => ({ lead })),
+  });
+  const rows = names(15).map((name) => [{ clusters: [name, ...names(7)] }]);
+  const sections = [{ title: 'Status', lines: names(11).map(line), table: { rows } }];
+  expect(cutLists(sections, new Set())).toMatchObject([
+    {
+      moreLines: { count: 3 },
+      lines: { 0: { moreResources: { count: 7 }, moreClusters: { count: 17 }, moreLines: { count: 3 } }, length: 8 },
+      table: { moreRows: { count: 3 }, rows: { 0: [{ moreClusters: { count: 5 } }], length: 12 } },
+    },
+  ]);
+  const open = new Set<string>();
+  const idsOfCuts = () => [...JSON.stringify(cutLists(sections, open)).matchAll(/"id":"(\w+)"/g)].map(([, id]) => id);
+  for (let depth = 0; depth < 2; depth++) for (const id of idsOfCuts()) open.add(id);
+  expect(idsOfCuts()).toEqual([]);
+  expect(cutLists(sections, open)).toMatchObject(sections);
+});
+
+test('every gate says how to go on', () => {
+  const gates = new Set(waitReasons().map(({ gate }) => gate));
+  expect([...Object.keys(GATE_STEPS), 'HeldDeletion'].sort()).toEqual([...gates].sort());
+});
+
+test('a suspension and a placement that nothing fits say how to go on and how to undo', async () => {
+  const [held, lost] = [configMap('held'), configMap('lost')];
+  const suspended = policy('held', [held], {}, { suspension: { dispatching: true } });
+  const fleet = await WrittenFleet.of(SHOP_CLUSTERS, held, lost, suspended, policy('lost', [lost], on('mars')));
+  fleet.reportAlike(['berlin', 'paris', 'austin']);
+  const lines = overviewSections(await (await fleet.publish()).observe()).flatMap((each) => each.lines);
+  expect(lines.map(({ reason, steps }) => [reason, steps[0].text]).sort()).toEqual([
+    ['NoClusterFit', expect.stringMatching(/^Change the policy's placement.*To undo/)],
+    ['SuspendDispatching', expect.stringMatching(/remove the suspension.*To undo/)],
+  ]);
+});
+
+test('what is forecast for a removed cluster is what the hub does after the approval', async () => {
+  const fleet = await removedCluster();
+  const listed = async (word) =>
+    clusterSections(await fleet.observe(), 'austin')
+      .filter(({ title }) => title.includes(word))
+      .flatMap(({ lines }) => lines.flatMap(({ resources }) => resources));
+  const [deleted, kept] = [await listed('would delete'), await listed('would keep')];
+  await fleet.commit(fleet.source, approval('go', { clusters: ['austin'] }));
+  await fleet.publish();
+  expect(await listed('To be kept')).toEqual(kept);
+  const preserved = fleet.paper.works('austin').filter(({ preserveOnDeletion }) => preserveOnDeletion);
+  expect(preserved.map(({ manifest }) => manifest.metadata.name)).toEqual(['ledger', 'vault']);
+  expect([kept, deleted].map((keys) => keys.map((key) => key.split('/')[3]).sort())).toEqual([
+    ['ledger', 'vault'],
+    ['shop', 'web'],
+  ]);
+});
+
+test('a halted Rollout shows the stage, the cluster and the cause', async () => {
+  const fleet = await stagedRelease(crashing(2, 2));
+  expect(rolloutSections(await fleet.observe(), 'release')[0].lines[0].steps).toHaveLength(2);
+  fleet.paper.now += 3_600_000;
+  const [status, canary, europe] = rolloutSections(await (await fleet.publish()).observe(), 'release');
+  expect(status.lines).toMatchObject([
+    {
+      state: 'Halted',
+      steps: [{ text: expect.stringContaining('push a fix') }, { text: expect.stringContaining('revert') }],
+    },
+  ]);
+  expect(canary.lines).toMatchObject([
+    { state: 'Halted' },
+    { state: 'UpdateStuck', clusters: ['berlin'], text: expect.stringContaining(CRASH) },
+  ]);
+  expect(europe.lines).toMatchObject([{ state: 'Queued' }, { lead: 'Not updated yet', clusters: ['paris'] }]);
+});
+
+test('clusters that wait for a healthy Rollout need no attention, and unknown names get a suggestion', async () => {
+  const observation = await (await stagedRelease()).observe();
+  const sections = overviewSections(observation);
+  expect(titles(sections)).toEqual(['Needs attention', 'Rollouts', 'In progress']);
+  expect(sections[0].lines).toEqual([{ text: 'Nothing needs attention.' }]);
+
+  const linesFor = (selection) => unknownSelection(observation, selection)?.[0].lines;
+  expect(linesFor({ resource: 'apps/Deployment/default/web', cluster: 'paris' })).toBeUndefined();
+  expect(linesFor({ resource: 'deployment/web' })[1].resources).toEqual(['apps/Deployment/default/web']);
+  expect(linesFor({ cluster: 'pariss' })[1].to).toEqual({ cluster: 'paris' });
+  expect(linesFor({ rollout: 'x' })).toEqual([{ text: expect.stringContaining('The fleet has no rollout "x".') }]);
+});
