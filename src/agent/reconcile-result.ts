@@ -6,6 +6,8 @@ import type { ClusterStatus } from '../api/source/cluster.js';
 import { compareText } from '../base/json.js';
 import { type AgentDeletionReport, type AgentWorkReport, type ApplyResult, duplicate } from './apply/results.js';
 import { CRD, groupKindAt } from './apply/stages.js';
+import type { WorkloadRef } from './causes/lookup.js';
+import { WORKLOAD_KINDS } from './causes/workload.js';
 import { describeKey } from './describe.js';
 import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
@@ -20,6 +22,8 @@ export interface ReconcileResult {
   readonly deletions: readonly AgentDeletionReport[];
   /** By Work, the `metadata.generation` of the live object, for the kinds that have one. */
   readonly generations?: ReadonlyMap<ResourceKey, number>;
+  /** By Work, the objects that may have pods. */
+  readonly workloads?: ReadonlyMap<ResourceKey, WorkloadRef>;
   /**
    * The log of started Job shares as of this pass. A newer one would cost a push of its own, and the report that lets
    * the Job start would then have to wait for the next.
@@ -38,14 +42,18 @@ export function collectReports(
   results: ReadonlyMap<ResourceKey, ApplyResult>,
   pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
   context: HandlerContext,
-): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations'>> {
+): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads'>> {
   const { desiredState, inventory, cache } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();
   const generations = new Map<ResourceKey, number>();
+  const workloads = new Map<ResourceKey, WorkloadRef>();
   for (const desired of desiredState.objects.values()) {
-    const { key, workKey, work } = desired;
-    const { report, generation } = results.get(key) ?? {};
+    const { key, workKey, work, address } = desired;
+    const { report, generation, uid } = results.get(key) ?? {};
+    // A custom kind with a replica count may be a workload too.
+    if (address?.namespace && (report?.wanted !== undefined || WORKLOAD_KINDS.has(groupKindAt(key))))
+      workloads.set(workKey, { address, uid: report?.share?.uid ?? uid });
     if (generation !== undefined) generations.set(workKey, generation);
     if (work.share) shares.set(workKey, work.share.id);
     // The record that a Job has started keeps it from running twice, so it must stay in the report even if the last
@@ -60,7 +68,7 @@ export function collectReports(
       deletions.push({ key, reason: 'Terminating', ...termination });
   }
   const started = inventory.started.report(desiredState.snapshot.stamp.fleetId);
-  return { works, shares, started, generations, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
+  return { works, shares, started, generations, workloads, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
 }
 
 /** How many Works are not applied, and how many deletions are pending. */

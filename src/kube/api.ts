@@ -24,6 +24,8 @@ export interface ListQuery {
   /** Undefined means all namespaces. */
   readonly namespace?: string;
   readonly labelSelector?: string;
+  /** Lists only. */
+  readonly fieldSelector?: string;
   /** Lists only. Reads at exactly this resource version instead of the latest. */
   readonly at?: string;
   /** Lists only. Asks the server to send just the metadata of each item. */
@@ -46,6 +48,8 @@ export interface LiveObject extends Manifest {
 export interface ListPage {
   readonly items: readonly LiveObject[];
   readonly resourceVersion: string;
+  /** Another page follows. */
+  readonly hasMore?: boolean;
 }
 
 /** A `BOOKMARK` carries only `metadata.resourceVersion`. */

@@ -11,6 +11,7 @@ const type = (apiVersion: string, kind: string, namespaced: boolean): ResourceTy
 export const CONFIG_MAPS = type('v1', 'ConfigMap', true);
 export const NAMESPACES = type('v1', 'Namespace', false);
 export const PODS = type('v1', 'Pod', true);
+export const CORE_EVENTS = type('v1', 'Event', true);
 export const REPLICA_SETS = type('apps/v1', 'ReplicaSet', true);
 export const JOBS = type('batch/v1', 'Job', true);
 export const LEASES = type('coordination.k8s.io/v1', 'Lease', true);

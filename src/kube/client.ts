@@ -105,7 +105,7 @@ export function connect(options: KubeClientOptions): KubeClient {
       let next: string | undefined;
       do {
         const exact = query.at && !next ? { resourceVersion: query.at, resourceVersionMatch: 'Exact' } : {};
-        const parameters = { labelSelector: query.labelSelector, continue: next, ...exact };
+        const parameters = { labelSelector: query.labelSelector, fieldSelector: query.fieldSelector, continue: next, ...exact };
         const page = checkObject(
           await pages.read((limit, maxBytes) => {
             const request = { path, query: { ...parameters, limit: String(limit) }, accept, signal };
@@ -114,8 +114,8 @@ export function connect(options: KubeClientOptions): KubeClient {
         );
         // In lists of built-in kinds, the server leaves `apiVersion` and `kind` out of each item.
         const items = objectsAt(page, 'items').map((item) => checkObject({ ...item, apiVersion, kind }));
-        yield { items, resourceVersion: page.metadata.resourceVersion };
         next = stringAt(page, 'metadata', 'continue');
+        yield { items, resourceVersion: page.metadata.resourceVersion, ...(next && { hasMore: true }) };
       } while (next);
     },
 

@@ -191,6 +191,7 @@ export class Leader {
         longestRetryMs: () => reporter.heartbeatSettings.heartbeatSeconds * 1000,
       }),
       loop('measure', () => reporter.measureCapacityIfDue(signal), { intervalMs }),
+      reporter.findCauses(signal),
       loop('moveBack', () => this.#moveBack(), {
         intervalMs: renewMs,
         trigger: this.#moveNow,

@@ -45,7 +45,7 @@ async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSign
     // A Job starts only after a report has announced it, and loses our finalizer only after a report has its outcome.
     // So reconcile again after such a push, and report the new state too.
     for (let round = 1; ; round++) {
-      await reporter.pushReport(result, signal);
+      await reporter.reportOnce(result, signal);
       if (!reconciler.hasShareChanges || round === MOST_REPORTS) break;
       result = await reconcileUntilSettled(reconciler, options, signal);
     }

@@ -1,4 +1,7 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { isCauseReason } from '../../api/protocol/cause-reasons.js';
+import { healthStateOf } from '../../api/protocol/health-state.js';
+import { WORK_REASONS } from '../../api/protocol/reasons.js';
 import type { Report, WorkReport } from '../../api/protocol/report.js';
 import { sameJson } from '../../base/json.js';
 
@@ -8,10 +11,11 @@ import { sameJson } from '../../base/json.js';
  * - `Commit`: the agent has accepted another commit.
  * - `News`: anything not named below, such as an apply that fails or a deletion that ends.
  * - `Health`: the health of an unchanged Work.
+ * - `Cause`: why an unchanged Work is not healthy.
  * - `Counts`: replica and Job counts, messages and capacity.
  * - `Flapping`: the counts of Works that are shown as flapping.
  */
-const CHANGES = ['Urgent', 'Commit', 'News', 'Health', 'Counts', 'Flapping'] as const;
+const CHANGES = ['Urgent', 'Commit', 'News', 'Health', 'Cause', 'Counts', 'Flapping'] as const;
 export type Change = (typeof CHANGES)[number];
 
 /** The most pressing difference. */
@@ -24,6 +28,14 @@ export function changeBetween(shown: Report | undefined, next: Report): Change {
 /** The Works that the status branch shows as healthy, and that no longer are. */
 export function failedSince(shown: Report | undefined, next: Report): ResourceKey[] {
   return [...next.works].flatMap(([key, work]) => (hasFailed(shown?.works.get(key), work) ? [key] : []));
+}
+
+/** Whether a Work that the status branch shows without a cause has one now. */
+export function hasFirstCause(shown: Report | undefined, next: Report): boolean {
+  return [...next.works].some(([key, { work, reason }]) => {
+    const before = shown?.works.get(key);
+    return before?.work === work && isCauseReason(reason) && !isCauseReason(before.reason);
+  });
 }
 
 export function hasFailed(before: WorkReport | undefined, { work, health }: WorkReport): boolean {
@@ -45,8 +57,20 @@ function newsIn({ works, status, started = new Map(), pushBudget, ...rest }: Rep
 function changeOfWork(before: WorkReport | undefined, now: WorkReport): Change | undefined {
   const { work, applied, reason, health, share } = now;
   if (share && (share.id !== before?.share?.id || share.state !== before.share.state)) return 'Urgent';
-  if (before?.work !== work || before.applied !== applied || before.reason !== reason) return 'News';
+  if (before?.work !== work || before.applied !== applied || workReasonOf(before) !== workReasonOf(now)) return 'News';
   if (before.health !== health) return 'Health';
+  if (hasOtherCause(before, now)) return 'Cause';
   if (sameJson(before, now)) return undefined;
   return reason === 'Flapping' ? 'Flapping' : 'Counts';
+}
+
+/** The reasons for health change as often as pods do, so unlike the agent's own they are no `News`. */
+export function workReasonOf({ reason }: WorkReport): string | undefined {
+  return reason !== undefined && Object.hasOwn(WORK_REASONS, reason) ? reason : undefined;
+}
+
+function hasOtherCause(before: WorkReport, now: WorkReport): boolean {
+  if (before.reason === now.reason && before.message === now.message) return false;
+  const isFailing = (report: WorkReport): boolean => healthStateOf(report) === 'Unhealthy';
+  return workReasonOf(now) === undefined && (isFailing(before) || isFailing(now));
 }

@@ -1,15 +1,18 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { isCauseReason } from '../../api/protocol/cause-reasons.js';
 import type { WorkReason } from '../../api/protocol/reasons.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import type { WorkId } from '../../api/protocol/work.js';
 import type { Clock } from '../../runtime/clock.js';
 import { groupKindAt } from '../apply/stages.js';
 import { describeKey } from '../describe.js';
-import { hasFailed } from './changes.js';
+import { hasFailed, workReasonOf } from './changes.js';
 
 /** A Work is flapping once it has failed this often, with no stable time in between. */
 const FAILURES_UNTIL_FLAPPING = 3;
 const FLAPPING = 'Flapping' satisfies WorkReason;
+const UNTIL_HEALTHY = 'without a failure.';
+const NO_CAUSE = "Check its pods' readiness and restarts.";
 const DISRUPTION_BUDGET = 'PodDisruptionBudget.policy';
 
 export interface ObservedPass {
@@ -29,6 +32,8 @@ interface History {
   readonly work: WorkId;
   readonly failures: number;
   readonly changedAt: number;
+  /** The message of its cause. This stays the same while the Work is flapping, since each change would cost a push. */
+  readonly cause?: string;
 }
 
 /**
@@ -59,9 +64,10 @@ export class FlapDamper {
     this.#forgetStable();
     for (const [key, now] of pass.works) {
       const before = previous.works.get(key);
-      if (now.share || before?.work !== now.work || (before.health === 'Healthy') === (now.health === 'Healthy'))
-        continue;
-      this.#noteChange(key, before, now, pass.generations?.get(key) !== previous.generations?.get(key));
+      if (now.share || before?.work !== now.work) continue;
+      if ((before.health === 'Healthy') !== (now.health === 'Healthy'))
+        this.#noteChange(key, before, now, pass.generations?.get(key) !== previous.generations?.get(key));
+      if (isCauseReason(now.reason)) this.#noteCause(key, now);
     }
     for (const key of this.#excused)
       if ((pass.works.get(key)?.health ?? 'Healthy') === 'Healthy') this.#excused.delete(key);
@@ -72,15 +78,24 @@ export class FlapDamper {
     const isFailure = hasFailed(before, now);
     if (isFailure && (!now.applied || hasNewSpec || hasOtherNodes(before, now))) this.#excused.add(key);
     if (this.#excused.has(key)) return;
-    const failures = (this.#historyOf(key, now)?.failures ?? 0) + Number(isFailure);
-    if (failures > 0) this.#histories.set(key, { work: now.work, failures, changedAt: this.clock.elapsed() });
+    const history = this.#historyOf(key, now);
+    const failures = (history?.failures ?? 0) + Number(isFailure);
+    if (failures > 0) this.#histories.set(key, { ...history, work: now.work, failures, changedAt: this.clock.elapsed() });
+  }
+
+  #noteCause(key: ResourceKey, report: WorkReport): void {
+    const history = this.#historyOf(key, report);
+    if (!history || (history.cause !== undefined && history.failures >= FAILURES_UNTIL_FLAPPING)) return;
+    this.#histories.set(key, { ...history, cause: report.message });
   }
 
   /** Continues from the report that an earlier agent pushed. No change of health is known after that push. */
   restore(shown: WorkReports, changedAt: number): void {
-    for (const [key, { work, reason }] of shown) {
+    for (const [key, { work, reason, message }] of shown) {
       if (reason !== FLAPPING) continue;
-      this.#histories.set(key, { work, changedAt, ...this.#histories.get(key), failures: FAILURES_UNTIL_FLAPPING });
+      const cause = message?.split(`${UNTIL_HEALTHY} `)[1];
+      const known = { work, changedAt, ...this.#histories.get(key), failures: FAILURES_UNTIL_FLAPPING };
+      this.#histories.set(key, { ...known, cause: cause === NO_CAUSE ? undefined : cause });
     }
   }
 
@@ -112,10 +127,10 @@ export class FlapDamper {
     if (!isFlapping && !(isHealthy && this.#unreported.get(key) === report.work)) return report;
     const health = showsUnhealthy && !isHealthy ? report.health : 'Unknown';
     // An error says more than that the Work is flapping.
-    if (report.reason !== undefined || !report.applied) return { ...report, health };
+    if (workReasonOf(report) !== undefined || !report.applied) return { ...report, health };
     if (!isFlapping)
-      return { ...report, health, message: `${describeKey(key)} has been unhealthy since the last report.` };
-    const message = `${describeKey(key)} keeps switching between healthy and unhealthy, and counts as healthy again after ${stableMs / 1000} s without a failure. Check its pods' readiness and restarts.`;
+      return { ...report, health, reason: undefined, message: `${describeKey(key)} has been unhealthy since the last report.` };
+    const message = `${describeKey(key)} keeps switching between healthy and unhealthy, and counts as healthy again after ${stableMs / 1000} s ${UNTIL_HEALTHY} ${this.#historyOf(key, report)?.cause ?? NO_CAUSE}`;
     return { ...report, health, reason: FLAPPING, message };
   }
 

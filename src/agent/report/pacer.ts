@@ -3,7 +3,7 @@
 // reports in "turns", which are time slots of its own (schedule.ts). Pushes outside them take tokens (push-budget.ts).
 import type { Report } from '../../api/protocol/report.js';
 import type { Clock } from '../../runtime/clock.js';
-import { type Change, changeBetween, failedSince } from './changes.js';
+import { type Change, changeBetween, failedSince, hasFirstCause } from './changes.js';
 import { FlapDamper, type ObservedPass } from './flapping.js';
 import { PushBudget } from './push-budget.js';
 import type { ReportSchedule } from './schedule.js';
@@ -14,6 +14,8 @@ const WITH_TURNS = { tokens: 3, refillPeriods: 2 };
 const WITHOUT_TURNS = { tokens: 12, refillPeriods: 1 };
 /** A report in which only counts have changed must leave this many tokens, for changes of health. */
 const RESERVED_TOKENS = 2;
+/** A report of a cause needs this many tokens, and so leaves one for a change of health. */
+const CAUSE_TOKENS = 2;
 /** Without turns or tokens, health is reported this often: once per period, at the shortest that the hub derives. */
 const HEALTH_GAP_MS = 10_000;
 /** Health that changes less often than this fits into the agent's share. */
@@ -89,7 +91,8 @@ export class ReportPacer {
   #planWithTurns(change: Change, shown: Report | undefined, next: Report): PlannedPush | undefined {
     if (this.schedule.requestTurn() || change === 'Urgent') return { report: next, withHeartbeat: true };
     const failed = failedSince(shown, next);
-    if (failed.length === 0) return undefined;
+    const mayTellCause = this.#budgetIn(next).msUntilTokens(CAUSE_TOKENS) === 0 && hasFirstCause(shown, next);
+    if (failed.length === 0 && !mayTellCause) return undefined;
     // The hub trusts `Healthy` unless the report that it has says otherwise. Only then may a failure wait.
     if (/* mutant: budget-is-spent */ shown?.pushBudget?.isSpent && next.pushBudget?.isSpent) {
       this.#damper.setUnreported(failed, next.works);
@@ -107,6 +110,7 @@ export class ReportPacer {
     const budget = this.#budgetIn(next);
     const waitMs = {
       Health: Math.min(budget.msUntilTokens(1), this.#lastPushAt + HEALTH_GAP_MS - this.clock.elapsed()),
+      Cause: budget.msUntilTokens(CAUSE_TOKENS),
       Counts: budget.msUntilTokens(1 + RESERVED_TOKENS),
       Flapping: Infinity,
     }[change];

@@ -1,5 +1,4 @@
 import type { Report } from '../../api/protocol/report.js';
-import type { ClusterStatus } from '../../api/source/cluster.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -59,10 +58,10 @@ export class StatusPublisher {
     });
   }
 
-  /** The cluster's status as the status branch shows it, if the branch can be read. */
-  async status(signal: AbortSignal): Promise<ClusterStatus | undefined> {
+  /** The report that the status branch shows, if the branch can be read. */
+  async published(signal: AbortSignal): Promise<Report | undefined> {
     const tip = (await this.#refs.tips(signal)).get(statusRef(this.options.cluster));
-    return tip !== undefined && (await this.#fetchOwnCommit(tip, signal)) ? this.#reportIn(tip)?.status : undefined;
+    return tip !== undefined && (await this.#fetchOwnCommit(tip, signal)) ? this.#reportIn(tip) : undefined;
   }
 
   /**

@@ -5,6 +5,7 @@ import type { Report } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
+import { CauseFinder } from '../causes/finder.js';
 import type { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
@@ -23,6 +24,8 @@ const DEBOUNCE_MS = 250;
 const FIRST_JOB_REPORT_MS = 25;
 /** After pushing a report, the agent pauses for one poll interval, but never for longer than this. */
 const LONGEST_REPORT_GAP_MS = 10_000;
+/** How long `--once` looks for causes before it reports. */
+const ONCE_LOOKUP_MS = 5000;
 /** Used until a work commit brings the hub's settings. */
 const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
 
@@ -40,6 +43,7 @@ interface StatusReporterParts {
 export class StatusReporter {
   lastResult: ReconcileResult | undefined;
   readonly #capacity: CapacityMonitor;
+  readonly #causes: CauseFinder;
   readonly #schedule: ReportSchedule;
   readonly #pacer: ReportPacer;
   readonly #changed: Trigger;
@@ -47,7 +51,8 @@ export class StatusReporter {
 
   constructor(private readonly parts: StatusReporterParts) {
     const { kube, options, publisher } = parts;
-    this.#capacity = new CapacityMonitor({ kube, options, published: (signal) => publisher.status(signal) });
+    this.#capacity = new CapacityMonitor({ kube, options, published: async (signal) => (await publisher.published(signal))?.status });
+    this.#causes = new CauseFinder(kube, options);
     this.#schedule = new ReportSchedule(options.cluster, options.clock);
     this.#pacer = new ReportPacer(this.#schedule, options.clock);
     this.#changed = new Trigger(options.clock);
@@ -65,7 +70,17 @@ export class StatusReporter {
   /** Hands the result of a pass to the report loop. */
   submit(result: ReconcileResult): void {
     this.lastResult = result;
-    this.#pacer.observe(result);
+    this.#causes.observe(result);
+    this.#noteWorks();
+  }
+
+  /** Looks for the causes of unhealthy workloads until the signal aborts. */
+  findCauses(signal: AbortSignal): Promise<void> {
+    return this.#causes.run(signal, () => this.#noteWorks());
+  }
+
+  #noteWorks(): void {
+    this.#pacer.observe({ works: this.#causes.works, generations: this.lastResult?.generations });
     this.wake();
   }
 
@@ -87,11 +102,23 @@ export class StatusReporter {
     return this.parts.publisher.readShares(signal);
   }
 
+  /** For `--once`: looks for causes, and updates the status branch. */
+  async reportOnce(result: ReconcileResult, signal: AbortSignal): Promise<void> {
+    this.#causes.observe(result);
+    await this.#restoreCauses(signal);
+    await this.#causes.lookOnce(ONCE_LOOKUP_MS, signal);
+    await this.#pushReport({ ...result, works: this.#causes.works }, signal);
+  }
+
+  async #restoreCauses(signal: AbortSignal): Promise<void> {
+    if (!this.#causes.isRestored) this.#causes.restore((await this.parts.publisher.published(signal))?.works);
+  }
+
   /**
    * Updates the status branch, and returns whether that took a push. With a `pacer` the report may have to wait, and
    * heartbeats keep going while capacity is measured.
    */
-  async pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
+  async #pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
     const whileWaiting = pacer && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
     const report = await this.#capacity.addTo(this.#reportOf(result), signal, whileWaiting);
     return this.parts.publisher.report(report, result.shares, signal, pacer);
@@ -110,6 +137,7 @@ export class StatusReporter {
     const pacer = this.#pacer;
     this.#schedule.configure(this.heartbeatSettings);
 
+    if (!this.#causes.isRestored && this.#reportableResult()) await this.#restoreCauses(signal);
     const result = this.#reportableResult();
     if (result?.isProvisional) {
       await this.readShares(signal);
@@ -117,7 +145,7 @@ export class StatusReporter {
       return FIRST_JOB_REPORT_MS;
     }
     if (result) await this.#prepareSchedule(signal);
-    const hasPushed = result && (await this.pushReport(result, signal, pacer));
+    const hasPushed = result && (await this.#pushReport(result, signal, pacer));
     await this.#pushHeartbeatIfDue(signal);
     const idleMs = pacer.msUntilNext() > 0 ? pacer.msUntilNext() : intervalMs;
     if (hasPushed) return Math.min(idleMs, this.gapMs);
@@ -131,7 +159,8 @@ export class StatusReporter {
    */
   #reportableResult(): ReconcileResult | undefined {
     const { refusal, enforced } = this.parts.commits;
-    return this.lastResult?.stamp || (refusal && !enforced) ? this.lastResult : undefined;
+    const result = this.lastResult;
+    return result && (result.stamp || (refusal && !enforced)) ? { ...result, works: this.#causes.works } : undefined;
   }
 
   async #pushHeartbeatIfDue(signal: AbortSignal): Promise<void> {

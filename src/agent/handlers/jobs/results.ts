@@ -8,7 +8,7 @@ import type { ApplyResult, ApplyStatus } from '../../apply/results.js';
 import { describeKey } from '../../describe.js';
 import type { ServedObject } from '../../desired/desired-state.js';
 import type { ChangePreview } from '../../dry-run/change.js';
-import { observeObject, terminationOf } from '../../live/observation.js';
+import { type Observation, observeObject, terminationOf } from '../../live/observation.js';
 import type { AgentEvent } from '../../report/events.js';
 import type { HandlerContext } from '../handler.js';
 import { isUnreleased } from './job-state.js';
@@ -59,12 +59,13 @@ export function resultOfShare(reading: ShareReading, applyStatus: ApplyStatus, c
   const { desired, share, status, job, live } = reading;
   const observed = job && job.metadata.uid === status?.uid ? observeObject(job, context.rules.interpreter) : undefined;
   const applied = applyStatus.applied || share.phase === 'Closed';
+  const health = healthOf(status, applied ? observed?.health : undefined);
   const report = {
     work: desired.id,
-    ...observed?.problem,
+    ...(observed?.problem ?? (applied && healthReasonOf(status, observed))),
     ...applyStatus,
     applied,
-    health: healthOf(status, applied ? observed?.health : undefined),
+    health,
     status: observed && !observed.termination ? observed.status : recordedCounts(status),
     share: status,
   };
@@ -74,6 +75,16 @@ export function resultOfShare(reading: ShareReading, applyStatus: ApplyStatus, c
 /** The health of a share that has ended follows from its outcome alone, even if the Job has since changed or gone. */
 function healthOf(status: ShareReport | undefined, liveHealth: Health | undefined): Health {
   return (status && isFinal(status) ? HEALTH[status.state] : liveHealth) ?? 'Unknown';
+}
+
+/** The Job's own reason, unless that is at odds with the share's outcome. */
+function healthReasonOf(
+  status: ShareReport | undefined,
+  observed: Observation | undefined,
+): Pick<Observation, 'reason' | 'message'> | undefined {
+  const own = observed?.reason && !observed.termination ? { reason: observed.reason, message: observed.message } : undefined;
+  if (status?.state !== 'Failed') return isFinal(status) ? undefined : own;
+  return (observed?.health === 'Unhealthy' ? own : undefined) ?? { reason: 'JobFailed', message: 'The Job has failed.' };
 }
 
 /** Stands in for the `status` of a Job that is gone or terminating. */

@@ -1,0 +1,179 @@
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
+import { sameJson } from '../../base/json.js';
+import { TokenBucket } from '../../base/token-bucket.js';
+import type { KubeApi } from '../../kube/api.js';
+import { withTimeout } from '../../runtime/timeout.js';
+import { Trigger } from '../../runtime/trigger.js';
+import type { AgentWorkReport } from '../apply/results.js';
+import type { AgentOptions } from '../options.js';
+import { forEachUntil } from '../parallel.js';
+import type { ReconcileResult } from '../reconcile-result.js';
+import { MINUTE } from './cause.js';
+import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
+import { Lookup, type WorkloadRef } from './lookup.js';
+
+const MOST_LOOKUPS = 3;
+/** Twenty requests a second, after a burst of 200. */
+const REQUEST_GAP_MS = 50;
+const BURST_MS = 200 * REQUEST_GAP_MS;
+
+type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations'>;
+
+interface Case {
+  /** The Work, or for a Job the share, whose Work changes as it goes. */
+  readonly version: string;
+  readonly diagnosis: Diagnosis;
+  readonly ref: WorkloadRef;
+  report: AgentWorkReport;
+  isLooking: boolean;
+}
+
+const versionOf = ({ work, share }: WorkReport): string => share?.id ?? work;
+
+/**
+ * Finds out why workloads are not healthy, in a loop of its own, and adds that to their reports. It sends no request
+ * while all are healthy, and neither a pass nor a report ever waits for it.
+ */
+export class CauseFinder {
+  readonly #cases = new Map<ResourceKey, Case>();
+  readonly #requests = new TokenBucket(REQUEST_GAP_MS, BURST_MS);
+  readonly #wakeUp: Trigger;
+  /** What the status branch showed at the start, for the Works that no pass has shown as applied since. */
+  #shown: Map<ResourceKey, WorkReport> | undefined;
+  #pass: Pass = { works: new Map() };
+  #lookups = 0;
+  #isFailing = false;
+
+  constructor(
+    private readonly kube: Pick<KubeApi, 'get' | 'list'>,
+    private readonly options: Pick<AgentOptions, 'clock' | 'logger'>,
+  ) {
+    this.#wakeUp = new Trigger(options.clock);
+  }
+
+  get isRestored(): boolean {
+    return this.#shown !== undefined;
+  }
+
+  /** Continues from the status branch. Nothing is looked up before this call. */
+  restore(shown: WorkReports | undefined): void {
+    this.#shown = new Map([...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'));
+    this.observe(this.#pass);
+  }
+
+  /** Call with the result of every reconcile pass. */
+  observe(pass: Pass): void {
+    const previous = this.#pass;
+    this.#pass = pass;
+    if (!this.#shown) return;
+    const now = this.options.clock.elapsed();
+    for (const [key, known] of this.#cases) {
+      const [live, ref] = [pass.works.get(key), pass.workloads?.get(key) ?? known.ref];
+      const isReplaced = !live?.share && ref.uid !== undefined && ref.uid !== known.ref.uid;
+      if (!live || versionOf(live) !== known.version || isReplaced) this.#cases.delete(key);
+      else known.diagnosis.observe(live, now);
+    }
+    for (const [key, ref] of pass.workloads ?? []) if (!this.#cases.has(key)) this.#open(key, ref, previous, now);
+    this.#refresh();
+    if (this.#cases.size > 0) this.#wakeUp.fire();
+  }
+
+  /** The Works of the last pass, with the causes that are known by now. */
+  get works(): ReconcileResult['works'] {
+    if (this.#cases.size === 0) return this.#pass.works;
+    const works = new Map(this.#pass.works);
+    for (const [key, { report }] of this.#cases) works.set(key, report);
+    return works;
+  }
+
+  /** Looks until the signal aborts, and calls `onChange` whenever `works` has changed. Never rejects. */
+  async run(signal: AbortSignal, onChange: () => void): Promise<void> {
+    const { clock } = this.options;
+    const pace = async (): Promise<void> => {
+      while (!this.#requests.take(clock.elapsed()) && !signal.aborted)
+        await clock.sleep(this.#requests.nextTokenAt(clock.elapsed()) - clock.elapsed(), signal);
+    };
+    while (!signal.aborted) {
+      if (this.#refresh()) onChange();
+      const now = clock.elapsed();
+      for (const due of this.#dueBy(now).slice(0, MOST_LOOKUPS - this.#lookups))
+        void this.#look(due, pace, signal).then(() => this.#wakeUp.fire());
+      let nextAt = Infinity;
+      for (const { diagnosis, isLooking } of this.#cases.values()) {
+        const canLook = !isLooking && this.#lookups < MOST_LOOKUPS;
+        nextAt = Math.min(nextAt, diagnosis.changesAt(now), canLook ? diagnosis.lookAt : Infinity);
+      }
+      await this.#wakeUp.wait(Math.min(Math.max(1, nextAt - now), 60 * MINUTE), signal);
+    }
+  }
+
+  /** For `--once`: looks at each workload that needs it, for at most `timeoutMs` in all. */
+  async lookOnce(timeoutMs: number, signal: AbortSignal): Promise<void> {
+    const due = this.#dueBy(this.options.clock.elapsed() + FIRST_GAP_MS);
+    const lookAtAll = (limit: AbortSignal): Promise<void> =>
+      forEachUntil(due, () => limit.aborted, (each) => this.#look(each, () => Promise.resolve(), limit));
+    if (due.length > 0) await withTimeout(timeoutMs, this.options.clock, lookAtAll, signal);
+    for (const { diagnosis } of due) diagnosis.dropUnconfirmed();
+    this.#refresh();
+  }
+
+  #open(key: ResourceKey, ref: WorkloadRef, previous: Pass, now: number): void {
+    const live = this.#pass.works.get(key);
+    if (!live?.applied) return;
+    const earlier = this.#shown?.get(key);
+    const shown = earlier && versionOf(earlier) === versionOf(live) ? earlier : undefined;
+    const isInDoubt = live.health === 'Healthy' && shown !== undefined && mayBeRestarting(shown);
+    // A failed Job that is being deleted has another reason until it is gone, and then needs the one that was shown.
+    if (!live.share || isUnexplained(live)) this.#shown?.delete(key);
+    if (!isUnexplained(live) && !isInDoubt) return;
+    const before = previous.works.get(key);
+    const isFailure =
+      before?.work === live.work &&
+      before.health === 'Healthy' &&
+      previous.generations?.get(key) === this.#pass.generations?.get(key) &&
+      before.status?.desiredNumberScheduled === live.status?.desiredNumberScheduled;
+    const diagnosis = new Diagnosis(live, { isFailure, shown }, now);
+    this.#cases.set(key, { version: versionOf(live), diagnosis, ref, report: live, isLooking: false });
+  }
+
+  /** Brings each case's report up to date, and returns whether any has changed. */
+  #refresh(): boolean {
+    const now = this.options.clock.elapsed();
+    let hasChanged = false;
+    for (const [key, known] of this.#cases) {
+      const report = known.diagnosis.report(now);
+      hasChanged ||= !sameJson(known.report, report);
+      known.report = report;
+      if (known.diagnosis.isOver(now)) this.#cases.delete(key);
+    }
+    return hasChanged;
+  }
+
+  #dueBy(time: number): Case[] {
+    return [...this.#cases.values()]
+      .filter(({ diagnosis, isLooking }) => !isLooking && diagnosis.lookAt <= time)
+      .sort(({ diagnosis: a }, { diagnosis: b }) => Number(b.isUrgent) - Number(a.isUrgent) || a.lookAt - b.lookAt);
+  }
+
+  async #look(known: Case, pace: () => Promise<void>, signal: AbortSignal): Promise<void> {
+    const { kube, options } = this;
+    const { clock, logger } = options;
+    const { diagnosis, ref, report } = known;
+    known.isLooking = true;
+    this.#lookups++;
+    try {
+      const finding = await new Lookup({ kube, pace, signal, now: () => clock.now() }, ref, diagnosis.leads).run();
+      diagnosis.noteFinding(finding, report, clock.elapsed(), clock.now());
+      this.#isFailing = false;
+    } catch (err) {
+      if (!this.#isFailing && !signal.aborted)
+        logger.warn({ err }, 'Cannot find out why a workload is not healthy. Retrying');
+      this.#isFailing = true;
+      diagnosis.noteFailedLookup(clock.elapsed());
+    } finally {
+      known.isLooking = false;
+      this.#lookups--;
+    }
+  }
+}
