@@ -68,7 +68,14 @@ export function collectReports(
       deletions.push({ key, reason: 'Terminating', ...termination });
   }
   const started = inventory.started.report(desiredState.snapshot.stamp.fleetId);
-  return { works, shares, started, generations, workloads, deletions: deletions.sort((a, b) => compareText(a.key, b.key)) };
+  return {
+    works,
+    shares,
+    started,
+    generations,
+    workloads,
+    deletions: deletions.sort((a, b) => compareText(a.key, b.key)),
+  };
 }
 
 /** How many Works are not applied, and how many deletions are pending. */

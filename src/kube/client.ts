@@ -105,7 +105,12 @@ export function connect(options: KubeClientOptions): KubeClient {
       let next: string | undefined;
       do {
         const exact = query.at && !next ? { resourceVersion: query.at, resourceVersionMatch: 'Exact' } : {};
-        const parameters = { labelSelector: query.labelSelector, fieldSelector: query.fieldSelector, continue: next, ...exact };
+        const parameters = {
+          labelSelector: query.labelSelector,
+          fieldSelector: query.fieldSelector,
+          continue: next,
+          ...exact,
+        };
         const page = checkObject(
           await pages.read((limit, maxBytes) => {
             const request = { path, query: { ...parameters, limit: String(limit) }, accept, signal };

@@ -68,7 +68,7 @@ it('signs its status and heartbeat, and replaces a status that it did not sign, 
   const report = { cluster: 'a', agentVersion: 'test', accepted: stamp, status: {}, works: new Map(), deletions: [] };
   await rig.report('a', report);
   const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
-  expect(await publisher.status(signal)).toBeUndefined();
+  expect(await publisher.published(signal)).toBeUndefined();
   expect([
     await publisher.report(report, undefined, signal),
     await publisher.report(report, undefined, signal),

@@ -56,6 +56,9 @@ subjects:
 # Withdrawing a Job, and removing its pods.
 - { apiGroups: [''], resources: [pods], verbs: [patch, delete] }
 - { apiGroups: [batch], resources: [jobs/status], verbs: [patch] }
+# Why a workload is not healthy.
+- { apiGroups: [''], resources: [events], verbs: [list] }
+- { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get] }
 - { apiGroups: ['', events.k8s.io], resources: [events], verbs: [create, patch] }
 {{- end }}
 

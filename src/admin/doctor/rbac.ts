@@ -1,8 +1,9 @@
 import pMap from 'p-map';
 import { MANAGER } from '../../agent/apply/managers.js';
+import { WORKLOAD_KINDS } from '../../agent/causes/workload.js';
 import { EVENTS } from '../../agent/report/event-recorder.js';
 import { SCALED_OBJECTS } from '../../agent/live/autoscalers.js';
-import { groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
+import { type Manifest, groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
 import { groupBy } from '../../base/collections.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { type KubeApi, MAX_CONCURRENT_REQUESTS, type ResourceType } from '../../kube/api.js';
@@ -51,7 +52,12 @@ function basePermissions(namespace: string): Permission[] {
     { type: types.ROLE_BINDINGS, ...forSelf },
     { type: types.CLUSTER_ROLE_BINDINGS, ...forSelf },
     { type: NODES, verbs: ['list'], purpose: 'to report capacity', optional: true },
-    { type: types.PODS, verbs: ['list'], purpose: 'to report capacity', optional: true },
+    {
+      type: types.PODS,
+      verbs: ['list'],
+      purpose: 'to report capacity and why a workload is not healthy',
+      optional: true,
+    },
     { type: EVENTS, verbs: ['create', 'patch'], purpose: 'to record Events', optional: true },
   ];
 }
@@ -72,6 +78,16 @@ function permissionsForKind(type: ResourceType, namespaces: readonly string[] | 
   ];
 }
 
+function permissionsForCauses(manifests: readonly Manifest[]): Permission[] {
+  const workloads = manifests.filter((manifest) => WORKLOAD_KINDS.has(groupKindOf(manifest)));
+  const namespaces = [...new Set(workloads.map(({ metadata }) => metadata.namespace ?? 'default'))];
+  const need = { namespaces, purpose: 'to say why a workload is not healthy', optional: true };
+  return [
+    { type: types.CORE_EVENTS, verbs: ['list'], ...need },
+    { type: types.CLAIMS, verbs: ['get'], ...need },
+  ];
+}
+
 /** Checks the agent's permissions with SelfSubjectAccessReviews, which store nothing in the cluster. */
 export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnapshot | undefined): Promise<Finding[]> {
   const catalog = new Catalog(await kube.discover());
@@ -79,6 +95,7 @@ export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnap
   const needs = basePermissions(namespace);
   const keda = catalog.findAny(SCALED_OBJECTS);
   if (keda) needs.push({ type: keda, verbs: ['list'], purpose: 'to leave paused workloads alone', optional: true });
+  needs.push(...permissionsForCauses(manifests));
   const unserved: string[] = [];
   for (const [kind, ofKind] of groupBy(manifests, groupKindOf)) {
     const type = ofKind[0] && catalog.findAny(ofKind[0]);

@@ -148,6 +148,8 @@ export class Diagnosis {
     const { live } = this;
     const shown = this.#shown as AgentWorkReport | undefined;
     if (shown && live.health === 'Healthy' && this.#awaitsFirstLookup) return { ...shown, work: live.work };
+    // A failed Job that is being deleted, as by its TTL, has still failed for the same reason.
+    if (this.#outcome && live.reason === 'Terminating') return { ...live, ...this.#verdict(live, now) };
     const held = this.#hold.report(live, this.#cause.current, now);
     return isUnexplained(held) ? { ...held, ...this.#verdict(held, now) } : held;
   }
@@ -179,7 +181,10 @@ export class Diagnosis {
   #verdict(own: AgentWorkReport, now: number): Verdict {
     if (this.#outcome) {
       const cause = this.#lastTrouble?.message;
-      return { ...this.#outcome, message: sentences(this.#outcome.message, cause, !cause && this.#missingRight(own, now)) };
+      return {
+        ...this.#outcome,
+        message: sentences(this.#outcome.message, cause, !cause && this.#missingRight(own, now)),
+      };
     }
     const shown = this.#shown;
     if (shown && shown.reason === own.reason && !this.#cause.current) return { message: shown.message };

@@ -112,7 +112,11 @@ export class CauseFinder {
   async lookOnce(timeoutMs: number, signal: AbortSignal): Promise<void> {
     const due = this.#dueBy(this.options.clock.elapsed() + FIRST_GAP_MS);
     const lookAtAll = (limit: AbortSignal): Promise<void> =>
-      forEachUntil(due, () => limit.aborted, (each) => this.#look(each, () => Promise.resolve(), limit));
+      forEachUntil(
+        due,
+        () => limit.aborted,
+        (each) => this.#look(each, () => Promise.resolve(), limit),
+      );
     if (due.length > 0) await withTimeout(timeoutMs, this.options.clock, lookAtAll, signal);
     for (const { diagnosis } of due) diagnosis.dropUnconfirmed();
     this.#refresh();

@@ -13,6 +13,7 @@ const UNHEALTHY_MS = MINUTE;
 export class RecoveryHold {
   /** The report from when the workload was last at its worst. */
   #low: AgentWorkReport | undefined;
+  #last: AgentWorkReport | undefined;
   #lowCause: string | undefined;
   #betterSince: number | undefined;
   #holdMs = 0;
@@ -22,10 +23,10 @@ export class RecoveryHold {
   }
 
   observe(live: AgentWorkReport, cause: Cause | undefined, now: number): void {
-    const low = this.#low;
-    this.#holdMs = cause?.holdMs ?? 0;
+    const [low, last] = [this.#low, this.#last];
+    [this.#last, this.#holdMs] = [live, cause?.holdMs ?? 0];
     if (low && isBetter(live, low)) {
-      this.#betterSince ??= now;
+      if (this.#betterSince === undefined || (last && isBetter(live, last))) this.#betterSince = now;
       // The lookup that finds the loop may end after the container is back.
       if (live.health === 'Healthy' || now < this.#betterSince + this.#holdMs) return;
     }

@@ -3,9 +3,11 @@
 import { stableMessage } from '../../kinds/stable-message.js';
 import { type Cause, sentences } from './cause.js';
 
-const LIMIT_RANGE = /(?:maximum|minimum) \S+ usage per (?:Container|Pod|PersistentVolumeClaim) is|max limit to request ratio/;
+const LIMIT_RANGE =
+  /(?:maximum|minimum) \S+ usage per (?:Container|Pod|PersistentVolumeClaim) is|max limit to request ratio/;
 /** The controller's own words, and the name of the pod or claim, which differs at each attempt. */
-const PREAMBLE = /^(?:Error creating: |create (?:Pod|Claim) .{1,600}? failed error: )?(?:\w+ "[^"]*" is (?:forbidden|invalid): )?/i;
+const PREAMBLE =
+  /^(?:Error creating: |create (?:Pod|Claim) .{1,600}? failed error: )?(?:\w+ "[^"]*" is (?:forbidden|invalid): )?/i;
 
 export function causeOfRefusal(text: string): Cause {
   const account = /serviceaccount "([\w.-]+)" not found/.exec(text)?.[1];
@@ -23,7 +25,10 @@ export function causeOfRefusal(text: string): Cause {
     return { reason: 'QuotaExceeded', message: sentences(`ResourceQuota ${strict} refuses the ${what}: ${demand}`) };
   if (LIMIT_RANGE.test(error)) {
     const limits = error.replace(/^\[|\]$/g, '').split(/, (?=maximum|minimum)/);
-    return { reason: 'QuotaExceeded', message: sentences(`A LimitRange refuses the ${what}: ${limits.sort().join('; ')}`) };
+    return {
+      reason: 'QuotaExceeded',
+      message: sentences(`A LimitRange refuses the ${what}: ${limits.sort().join('; ')}`),
+    };
   }
   return { reason: 'PodsRefused', message: sentences(`The ${what} cannot be created: ${error}`) };
 }

@@ -55,7 +55,8 @@ export class Survey {
   /** Whether there is no need to read further pods of a large workload. */
   get isConclusive(): boolean {
     return this.#suspects.some(
-      ({ revision, cause, pod }) => revision === 'Newest' && isDue(cause, this.now) && (this.#isFailedJob || !hasEnded(pod)),
+      ({ revision, cause, pod }) =>
+        revision === 'Newest' && isDue(cause, this.now) && (this.#isFailedJob || !hasEnded(pod)),
     );
   }
 
@@ -113,7 +114,11 @@ export class Survey {
     if (this.#suspects.length > 0 || this.#isFailedJob || isCustom(workload)) return undefined;
     const dueAt = lastChangeOf(workload) + patienceOf(workload);
     if (isUnobserved(workload))
-      return { reason: 'PodsStuck', message: 'The controller has not seen the change. Check kube-controller-manager.', dueAt };
+      return {
+        reason: 'PodsStuck',
+        message: 'The controller has not seen the change. Check kube-controller-manager.',
+        dueAt,
+      };
     if (this.#livePods >= wantedPods(workload)) return undefined;
     return { reason: 'PodsStuck', message: 'The controller has not created the pods.', dueAt };
   }

@@ -27,7 +27,8 @@ export type Revision = 'Newest' | 'Earlier';
 
 export const isJob = (workload: LiveObject): boolean => groupKindOf(workload) === 'Job.batch';
 export const isCustom = (workload: LiveObject): boolean => !WORKLOAD_KINDS.has(groupKindOf(workload));
-export const mayHaveReplicaSets = (workload: LiveObject): boolean => workload.kind === 'Deployment' || isCustom(workload);
+export const mayHaveReplicaSets = (workload: LiveObject): boolean =>
+  workload.kind === 'Deployment' || isCustom(workload);
 
 /** Undefined if the workload has no selector, since an empty one would list every pod in the namespace. */
 export function podSelectorOf(workload: LiveObject): string | undefined {
@@ -81,7 +82,10 @@ export function revisionOf(
 function isOutdated({ metadata: { labels } }: LiveObject, workload: LiveObject): boolean {
   const [own, newest] =
     workload.kind === 'DaemonSet'
-      ? [labels?.['pod-template-generation'], workload.metadata.annotations?.['deprecated.daemonset.template.generation']]
+      ? [
+          labels?.['pod-template-generation'],
+          workload.metadata.annotations?.['deprecated.daemonset.template.generation'],
+        ]
       : [labels?.['controller-revision-hash'], stringAt(workload, 'status', 'updateRevision')];
   // OpenKruise labels its pods with just the hash at the end of the revision's name.
   return own !== undefined && newest !== undefined && own !== newest && !newest.endsWith(`-${own}`);

@@ -80,7 +80,8 @@ export class FlapDamper {
     if (this.#excused.has(key)) return;
     const history = this.#historyOf(key, now);
     const failures = (history?.failures ?? 0) + Number(isFailure);
-    if (failures > 0) this.#histories.set(key, { ...history, work: now.work, failures, changedAt: this.clock.elapsed() });
+    if (failures > 0)
+      this.#histories.set(key, { ...history, work: now.work, failures, changedAt: this.clock.elapsed() });
   }
 
   #noteCause(key: ResourceKey, report: WorkReport): void {
@@ -129,7 +130,12 @@ export class FlapDamper {
     // An error says more than that the Work is flapping.
     if (workReasonOf(report) !== undefined || !report.applied) return { ...report, health };
     if (!isFlapping)
-      return { ...report, health, reason: undefined, message: `${describeKey(key)} has been unhealthy since the last report.` };
+      return {
+        ...report,
+        health,
+        reason: undefined,
+        message: `${describeKey(key)} has been unhealthy since the last report.`,
+      };
     const message = `${describeKey(key)} keeps switching between healthy and unhealthy, and counts as healthy again after ${stableMs / 1000} s ${UNTIL_HEALTHY} ${this.#historyOf(key, report)?.cause ?? NO_CAUSE}`;
     return { ...report, health, reason: FLAPPING, message };
   }

@@ -51,7 +51,11 @@ export class StatusReporter {
 
   constructor(private readonly parts: StatusReporterParts) {
     const { kube, options, publisher } = parts;
-    this.#capacity = new CapacityMonitor({ kube, options, published: async (signal) => (await publisher.published(signal))?.status });
+    this.#capacity = new CapacityMonitor({
+      kube,
+      options,
+      published: async (signal) => (await publisher.published(signal))?.status,
+    });
     this.#causes = new CauseFinder(kube, options);
     this.#schedule = new ReportSchedule(options.cluster, options.clock);
     this.#pacer = new ReportPacer(this.#schedule, options.clock);
@@ -107,7 +111,7 @@ export class StatusReporter {
     this.#causes.observe(result);
     await this.#restoreCauses(signal);
     await this.#causes.lookOnce(ONCE_LOOKUP_MS, signal);
-    await this.#pushReport({ ...result, works: this.#causes.works }, signal);
+    await this.pushReport({ ...result, works: this.#causes.works }, signal);
   }
 
   async #restoreCauses(signal: AbortSignal): Promise<void> {
@@ -118,7 +122,7 @@ export class StatusReporter {
    * Updates the status branch, and returns whether that took a push. With a `pacer` the report may have to wait, and
    * heartbeats keep going while capacity is measured.
    */
-  async #pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
+  async pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
     const whileWaiting = pacer && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
     const report = await this.#capacity.addTo(this.#reportOf(result), signal, whileWaiting);
     return this.parts.publisher.report(report, result.shares, signal, pacer);
@@ -145,7 +149,7 @@ export class StatusReporter {
       return FIRST_JOB_REPORT_MS;
     }
     if (result) await this.#prepareSchedule(signal);
-    const hasPushed = result && (await this.#pushReport(result, signal, pacer));
+    const hasPushed = result && (await this.pushReport(result, signal, pacer));
     await this.#pushHeartbeatIfDue(signal);
     const idleMs = pacer.msUntilNext() > 0 ? pacer.msUntilNext() : intervalMs;
     if (hasPushed) return Math.min(idleMs, this.gapMs);

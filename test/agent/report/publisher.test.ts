@@ -19,8 +19,8 @@ it('lists the refs again once a restore has taken away the status commit that it
   };
   const options = { remote, cluster: 'a', clock: systemClock, logger: pino({ level: 'silent' }) };
   const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
-  await expect(publisher.status(signal)).rejects.toThrow();
-  expect(await publisher.status(signal)).toMatchObject({ kubernetesVersion: 'restored' });
+  await expect(publisher.published(signal)).rejects.toThrow();
+  expect((await publisher.published(signal))?.status).toMatchObject({ kubernetesVersion: 'restored' });
 });
 
 it('does not push, as --once, only to drop the budget that a daemon has recorded', async () => {

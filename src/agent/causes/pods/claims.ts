@@ -13,7 +13,10 @@ const RETRYING_MS = 30 * SECOND;
 /** The errors of Kubernetes' own volume controller, which retrying does not help. */
 const BINDING_ERRORS: Wordings = [
   [/storageclass\.storage\.k8s\.io "([\w.-]+)" not found/, 'StorageClass $1 does not exist'],
-  [/no persistent volumes available for this claim and no storage class is set/, 'No volume fits, and the claim has no StorageClass'],
+  [
+    /no persistent volumes available for this claim and no storage class is set/,
+    'No volume fits, and the claim has no StorageClass',
+  ],
 ];
 
 export function claimNamesOf(pod: LiveObject): string[] {
@@ -43,12 +46,23 @@ function causeOfClaim({ name, object, events }: ClaimFacts, pod: LiveObject): Ca
     return { reason: 'UnboundClaim', message, dueAt: podAt + SETTLE_MS };
   }
   const waiting = provisioningCause(claim, podAt);
-  const failure = latestEvent(events, ({ reason }) => ['ProvisioningFailed', 'FailedBinding', 'VolumeMismatch'].includes(reason));
+  const failure = latestEvent(events, ({ reason }) =>
+    ['ProvisioningFailed', 'FailedBinding', 'VolumeMismatch'].includes(reason),
+  );
   if (!failure) {
     const provisioner = object.metadata.annotations?.['volume.kubernetes.io/storage-provisioner'];
-    return { ...waiting, message: sentences(waiting.message, provisioner && stableMessage(`The provisioner ${provisioner} has not made one`)) };
+    return {
+      ...waiting,
+      message: sentences(
+        waiting.message,
+        provisioner && stableMessage(`The provisioner ${provisioner} has not made one`),
+      ),
+    };
   }
   const known = wordingOf(failure.message, BINDING_ERRORS);
-  const message = sentences(waiting.message, known ?? `The error is: ${stableMessage(withoutPodName(failure.message, pod), 200)}`);
+  const message = sentences(
+    waiting.message,
+    known ?? `The error is: ${stableMessage(withoutPodName(failure.message, pod), 200)}`,
+  );
   return { ...waiting, message, dueAt: Math.max(podAt, failure.firstAt) + (known ? SETTLE_MS : RETRYING_MS) };
 }

@@ -16,7 +16,10 @@ const UNKNOWN_END = ['Unknown', 'ContainerStatusUnknown'];
 const SIGNALLED = [137, 143];
 
 const START_ERRORS: Wordings = [
-  [/runAsNonRoot and image will run as root|breaks non-root policy/, 'The pod has runAsNonRoot, and the container would run as root'],
+  [
+    /runAsNonRoot and image will run as root|breaks non-root policy/,
+    'The pod has runAsNonRoot, and the container would run as root',
+  ],
   [/runAsNonRoot and image has non-numeric user/, "The pod has runAsNonRoot, and the image's user is not a number"],
   [/OOM-killed|memory limit too low/, 'The memory limit is too low'],
   [/exec format error/i, "The command is not built for the node's platform"],
@@ -42,7 +45,11 @@ export function containerCause(container: Container, facts: PodFacts): Cause | u
     return referenceCause(error, facts) ?? startFailure(container, `${reason} ${error}`, facts);
   }
   const isUnready = objectAt(status, 'state', 'running') && status.ready !== true && !isInit && !facts.isBatch;
-  return imageCause(container, facts) ?? exitCause(container, facts) ?? (isUnready ? readinessCause(container, facts) : undefined);
+  return (
+    imageCause(container, facts) ??
+    exitCause(container, facts) ??
+    (isUnready ? readinessCause(container, facts) : undefined)
+  );
 }
 
 function startFailure({ title }: Container, error: string, { pod }: PodFacts): Cause {
@@ -57,7 +64,9 @@ function exitCause(container: Container, facts: PodFacts): Cause | undefined {
   const end = lastFailure(container, facts);
   if (!end) return undefined;
   if (NEVER_RAN.includes(stringAt(end, 'reason') ?? ''))
-    return objectAt(status, 'state', 'running') ? undefined : { ...startFailure(container, messageIn(end), facts), dueAt: undefined };
+    return objectAt(status, 'state', 'running')
+      ? undefined
+      : { ...startFailure(container, messageIn(end), facts), dueAt: undefined };
 
   const ranMs = Math.max(0, timeAt(end, 'finishedAt') - timeAt(end, 'startedAt'));
   const running = objectAt(status, 'state', 'running');
@@ -75,7 +84,10 @@ function lastFailure({ status, restartPolicy }: Container, { pod }: PodFacts): J
   const [current, earlier] = ['state', 'lastState'].map((state) => objectAt(status, state, 'terminated'));
   const isStopped = (end: JsonObject): boolean =>
     UNKNOWN_END.includes(stringAt(end, 'reason') ?? '') ||
-    (Boolean(pod.metadata.deletionTimestamp) && end === current && end.reason !== 'OOMKilled' && SIGNALLED.includes(numberAt(end, 'exitCode') ?? 0));
+    (Boolean(pod.metadata.deletionTimestamp) &&
+      end === current &&
+      end.reason !== 'OOMKilled' &&
+      SIGNALLED.includes(numberAt(end, 'exitCode') ?? 0));
   const end = current && !isStopped(current) ? current : earlier;
   if (!end || isStopped(end)) return undefined;
   // A Job's sidecars are stopped when its work is done.

@@ -17,12 +17,24 @@ const PULL_FAILURES = new Map([
 /** The errors of containerd, CRI-O and Docker. They quote URLs with tokens, so none is passed on. */
 const PULL_ERRORS: Wordings = [
   [/toomanyrequests|too many requests/i, 'The registry limits the rate of pulls'],
-  [/no match for platform|no (?:matching manifest|image found in (?:manifest list|image index))/, "The image is not built for the node's platform"],
+  [
+    /no match for platform|no (?:matching manifest|image found in (?:manifest list|image index))/,
+    "The image is not built for the node's platform",
+  ],
   [/no space left on device/, "The node's disk is full"],
   [/x509:|tls: failed to verify|HTTP response to HTTPS client/, "The node does not accept the registry's TLS setup"],
-  [/repository does not exist or may require|requested access to the resource is denied/, 'The repository does not exist, or needs credentials. Check the name and imagePullSecrets'],
-  [/unauthorized|forbidden|denied|authentication required|authorization failed|no basic auth|invalid username/i, 'The registry denies access. Check imagePullSecrets'],
-  [/no such host|dial tcp|i\/o timeout|connection re(?:fused|set)|handshake timeout|deadline exceeded|Client\.Timeout|unreachable|unavailable|Bad Gateway/i, 'The registry cannot be reached'],
+  [
+    /repository does not exist or may require|requested access to the resource is denied/,
+    'The repository does not exist, or needs credentials. Check the name and imagePullSecrets',
+  ],
+  [
+    /unauthorized|forbidden|denied|authentication required|authorization failed|no basic auth|invalid username/i,
+    'The registry denies access. Check imagePullSecrets',
+  ],
+  [
+    /no such host|dial tcp|i\/o timeout|connection re(?:fused|set)|handshake timeout|deadline exceeded|Client\.Timeout|unreachable|unavailable|Bad Gateway/i,
+    'The registry cannot be reached',
+  ],
   [/not ?found|manifest unknown|name unknown/i, 'The image was not found'],
 ];
 
@@ -35,7 +47,10 @@ export function imageCause({ name, spec, status }: Container, { pod, events }: P
   if (reason === 'InvalidImageName') return { reason, message: `The image name "${shown}" is not valid.` };
 
   // Before Kubernetes 1.32, the message of a back-off leaves out the error.
-  const event = latestEvent(events, (each) => each.container === name && each.message.startsWith(`Failed to pull image "${image}"`));
+  const event = latestEvent(
+    events,
+    (each) => each.container === name && each.message.startsWith(`Failed to pull image "${image}"`),
+  );
   const errors = [messageIn(objectAt(status, 'state', 'waiting')), event?.message ?? ''];
   const known = errors.map((error) => wordingOf(error.replaceAll(image, ''), PULL_ERRORS));
   const detail = PULL_FAILURES.get(reason) ?? known.find(Boolean);

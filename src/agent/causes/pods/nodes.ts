@@ -14,7 +14,8 @@ const EVICTIONS: Wordings = [
   [/ephemeral (?:local )?storage (?:usage exceeds|limit)/, 'The pod used more ephemeral storage than its limit'],
   [/node (?:shutdown|is shutting down)/, 'The node shut down'],
 ];
-const REJECTIONS = /^(?:OutOf[\w./-]+|NodeAffinity|NodePorts|UnexpectedAdmissionError|TopologyAffinityError|SysctlForbidden|AppArmor)$/;
+const REJECTIONS =
+  /^(?:OutOf[\w./-]+|NodeAffinity|NodePorts|UnexpectedAdmissionError|TopologyAffinityError|SysctlForbidden|AppArmor)$/;
 
 /** For a pod in the phase Failed. */
 export function evictionCause({ status }: LiveObject): Cause | undefined {
@@ -22,7 +23,8 @@ export function evictionCause({ status }: LiveObject): Cause | undefined {
   if (reason === 'NodeLost') return NODE_LOST;
   if (REJECTIONS.test(reason)) return { reason: 'Evicted', message: `A node rejected a pod: ${reason}.` };
   const disruption = findCondition(status, 'DisruptionTarget');
-  if (!['Evicted', 'Terminated', 'NodeShutdown', 'Preempting'].includes(reason) && disruption?.status !== 'True') return undefined;
+  if (!['Evicted', 'Terminated', 'NodeShutdown', 'Preempting'].includes(reason) && disruption?.status !== 'True')
+    return undefined;
   if (['DeletionByTaintManager', 'DeletionByPodGC'].includes(stringAt(disruption, 'reason') ?? '')) return NODE_LOST;
   return { reason: 'Evicted', message: sentences('A pod was evicted', wordingOf(messageIn(status), EVICTIONS)) };
 }

@@ -54,7 +54,10 @@ function startingCause(facts: PodFacts): Cause | undefined {
 function stoppingCause(facts: PodFacts): Cause {
   const { metadata } = facts.pod;
   const finalizers = metadata.finalizers?.toSorted().join(', ');
-  const step = sentences('A pod does not finish terminating', finalizers ? `The pod has the finalizers ${finalizers}` : 'Check its node');
+  const step = sentences(
+    'A pod does not finish terminating',
+    finalizers ? `The pod has the finalizers ${finalizers}` : 'Check its node',
+  );
   return stuck(facts, step, timeAt(metadata, 'deletionTimestamp'));
 }
 

@@ -28,7 +28,8 @@ export function readinessCause(container: Container, facts: PodFacts): Cause | u
   const failsAfterMs = (numberAt(probe, 'periodSeconds') ?? 10) * (numberAt(probe, 'failureThreshold') ?? 3) * SECOND;
   const delayMs = (numberAt(probe, 'initialDelaySeconds') ?? 0) * SECOND + startupAllowanceMs(container);
   // The condition has changed since the start only if the container was ready in between.
-  const wasReady = timeAt(findCondition(facts.pod.status, 'ContainersReady'), 'lastTransitionTime') > startedAt + 2 * SECOND;
+  const wasReady =
+    timeAt(findCondition(facts.pod.status, 'ContainersReady'), 'lastTransitionTime') > startedAt + 2 * SECOND;
   const dueAt = startedAt + delayMs + Math.max(SHORTEST_START_MS, START_ALLOWANCE * failsAfterMs);
   return { ...probeFailure('readiness', container, facts), dueAt: wasReady ? undefined : dueAt, needsEvents: true };
 }
@@ -44,7 +45,10 @@ export function startupAllowanceMs({ spec }: Container): number {
 /** The probe for which the kubelet ended the run that began at `startedAt`. Only an Event tells that from a crash. */
 export function killingProbe({ name }: Container, startedAt: number, { events }: PodFacts): ProbeKind | undefined {
   const pattern = /^Container (\S+) failed (liveness|startup) probe/;
-  const event = latestEvent(events, ({ reason, message }) => reason === 'Killing' && pattern.exec(message)?.[1] === name);
+  const event = latestEvent(
+    events,
+    ({ reason, message }) => reason === 'Killing' && pattern.exec(message)?.[1] === name,
+  );
   return event && event.lastAt > startedAt - EVENT_LAG_MS ? (pattern.exec(event.message)?.[2] as ProbeKind) : undefined;
 }
 
@@ -61,7 +65,8 @@ export function probeFailure(kind: ProbeKind, container: Container, { events }: 
 }
 
 function describeProbe(probe: unknown): string {
-  const portOf = (action: string): string => `port ${stringAt(probe, action, 'port') ?? numberAt(probe, action, 'port')}`;
+  const portOf = (action: string): string =>
+    `port ${stringAt(probe, action, 'port') ?? numberAt(probe, action, 'port')}`;
   const path = shorten(oneLine(stringAt(probe, 'httpGet', 'path')?.split('?')[0] ?? '/'), 100);
   if (valueAt(probe, 'httpGet')) return `GET ${path} on ${portOf('httpGet')}`;
   if (valueAt(probe, 'tcpSocket')) return `TCP ${portOf('tcpSocket')}`;

@@ -18,5 +18,8 @@ export function referenceCause(error: string, { pod }: PodFacts, volume?: string
   if (kind) return missing(kindOf(kind), `${kind} ${owner} has no key ${key}.`);
   const [, source, item] = /references non-existent (secret|config) key(?:: ([\w.-]+))?/.exec(error) ?? [];
   if (!source) return undefined;
-  return missing(kindOf(source), `The ${kindOf(source)} of volume ${volume} ${item ? `has no key ${item}` : 'lacks a key'}.`);
+  return missing(
+    kindOf(source),
+    `The ${kindOf(source)} of volume ${volume} ${item ? `has no key ${item}` : 'lacks a key'}.`,
+  );
 }

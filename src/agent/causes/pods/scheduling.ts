@@ -23,15 +23,22 @@ export function schedulingCause(facts: PodFacts): Cause | undefined {
   const condition = findCondition(pod.status, 'PodScheduled');
   const text = condition?.status === 'False' ? messageIn(condition) : '';
   // A claim that waits for its first consumer is unbound because the pod has no node, and not the other way round.
-  const claim = text === '' || /PersistentVolumeClaim|VolumeBinding|persistent volumes to bind/i.test(text) ? claimCause(facts) : undefined;
+  const claim =
+    text === '' || /PersistentVolumeClaim|VolumeBinding|persistent volumes to bind/i.test(text)
+      ? claimCause(facts)
+      : undefined;
   if (claim || text === '') return claim;
-  if (text.includes('unbound immediate PersistentVolumeClaims')) return provisioningCause('A PersistentVolumeClaim', createdAt);
+  if (text.includes('unbound immediate PersistentVolumeClaims'))
+    return provisioningCause('A PersistentVolumeClaim', createdAt);
 
   const isRoomComing =
-    stringAt(pod, 'status', 'nominatedNodeName') ?? latestEvent(events, ({ reason }) => NODE_IS_COMING.includes(reason));
+    stringAt(pod, 'status', 'nominatedNodeName') ??
+    latestEvent(events, ({ reason }) => NODE_IS_COMING.includes(reason));
   return {
     reason: 'Unschedulable',
-    message: sentences(stableMessage(`No node can take a pod: ${schedulerCauses(withoutPodName(text, pod)).join('; ')}`)),
+    message: sentences(
+      stableMessage(`No node can take a pod: ${schedulerCauses(withoutPodName(text, pod)).join('; ')}`),
+    ),
     dueAt: createdAt + (isRoomComing ? patienceMs : SCHEDULING_MS),
     needsEvents: true,
   };
@@ -59,5 +66,7 @@ function schedulerCauses(text: string): string[] {
  * between clusters, and matter only if no other node is left.
  */
 function isBystander(cause: string): boolean {
-  return /didn't match Pod's node affinity|didn't satisfy plugin\(s\) \[NodeAffinity\]|taint node-role\.kubernetes\.io\/|taint (?:CriticalAddonsOnly|ToBeDeletedByClusterAutoscaler)/.test(cause);
+  return /didn't match Pod's node affinity|didn't satisfy plugin\(s\) \[NodeAffinity\]|taint node-role\.kubernetes\.io\/|taint (?:CriticalAddonsOnly|ToBeDeletedByClusterAutoscaler)/.test(
+    cause,
+  );
 }

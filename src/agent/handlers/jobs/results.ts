@@ -1,8 +1,10 @@
 // What reports, Events and dry runs say about a share that needs no write.
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import type { HealthVerdict } from '../../../api/protocol/health-reasons.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import type { Health } from '../../../api/protocol/report.js';
 import { plural } from '../../../base/words.js';
+import { job as jobHealth } from '../../../kinds/health/workloads.js';
 import { describeTermination } from '../../apply/decide-write.js';
 import type { ApplyResult, ApplyStatus } from '../../apply/results.js';
 import { describeKey } from '../../describe.js';
@@ -16,6 +18,7 @@ import { isFinal } from './pushed-shares.js';
 import type { ShareReading } from './reading.js';
 
 const HEALTH: Partial<Record<ShareReport['state'], Health>> = { Complete: 'Healthy', Failed: 'Unhealthy' };
+const FAILED: HealthVerdict = { health: 'Unhealthy', reason: 'JobFailed', message: 'The Job has failed.' };
 
 function describeLoss(key: ResourceKey): string {
   return (
@@ -62,7 +65,7 @@ export function resultOfShare(reading: ShareReading, applyStatus: ApplyStatus, c
   const health = healthOf(status, applied ? observed?.health : undefined);
   const report = {
     work: desired.id,
-    ...(observed?.problem ?? (applied && healthReasonOf(status, observed))),
+    ...(observed?.problem ?? (applied && healthReasonOf(reading, observed))),
     ...applyStatus,
     applied,
     health,
@@ -77,14 +80,17 @@ function healthOf(status: ShareReport | undefined, liveHealth: Health | undefine
   return (status && isFinal(status) ? HEALTH[status.state] : liveHealth) ?? 'Unknown';
 }
 
-/** The Job's own reason, unless that is at odds with the share's outcome. */
+/** A failed Job's reason comes from its conditions alone, since its TTL may delete it before the agent has read it. */
 function healthReasonOf(
-  status: ShareReport | undefined,
+  { status, job }: ShareReading,
   observed: Observation | undefined,
 ): Pick<Observation, 'reason' | 'message'> | undefined {
-  const own = observed?.reason && !observed.termination ? { reason: observed.reason, message: observed.message } : undefined;
-  if (status?.state !== 'Failed') return isFinal(status) ? undefined : own;
-  return (observed?.health === 'Unhealthy' ? own : undefined) ?? { reason: 'JobFailed', message: 'The Job has failed.' };
+  if (status?.state === 'Failed') {
+    const { health, ...why } = observed && job ? jobHealth(job) : FAILED;
+    return health === 'Unhealthy' ? why : FAILED;
+  }
+  if (isFinal(status) || !observed?.reason || observed.termination) return undefined;
+  return { reason: observed.reason, message: observed.message };
 }
 
 /** Stands in for the `status` of a Job that is gone or terminating. */
