@@ -10,6 +10,8 @@ export interface ResourceType {
   readonly kind: string;
   readonly plural: string;
   readonly namespaced: boolean;
+  /** Whether the kind has a status subresource. Only discovery sets this. */
+  readonly hasStatus?: boolean;
 }
 
 export interface ObjectAddress {

@@ -62,20 +62,22 @@ function aggregatedVersion(group: string | undefined, version: JsonObject): Vers
       kind: stringAt(resource, 'responseKind', 'kind') ?? '',
       plural: stringAt(resource, 'resource') ?? '',
       namespaced: resource.scope === 'Namespaced',
+      hasStatus: objectsAt(resource, 'subresources').some(({ subresource }) => subresource === 'status'),
     }));
   return { apiVersion, types };
 }
 
 async function readVersion(apiVersion: string, read: Read): Promise<Version> {
   try {
-    const types = objectsAt(await read(versionPath(apiVersion)), 'resources')
-      .filter(isReadable)
-      .map((resource) => ({
-        apiVersion,
-        kind: stringAt(resource, 'kind') ?? '',
-        plural: stringAt(resource, 'name') ?? '',
-        namespaced: resource.namespaced === true,
-      }));
+    const resources = objectsAt(await read(versionPath(apiVersion)), 'resources');
+    const names = new Set(resources.map(({ name }) => name));
+    const types = resources.filter(isReadable).map((resource) => ({
+      apiVersion,
+      kind: stringAt(resource, 'kind') ?? '',
+      plural: stringAt(resource, 'name') ?? '',
+      namespaced: resource.namespaced === true,
+      hasStatus: names.has(`${stringAt(resource, 'name')}/status`),
+    }));
     return { apiVersion, types: types.filter(({ plural }) => !plural.includes('/')) };
   } catch (error) {
     if (error instanceof KubeError) return { apiVersion };

@@ -338,7 +338,7 @@ describe('discovery', () => {
     const up = new Catalog(await kube.discover());
     versions = [{ version: 'v1', freshness: 'Stale' }];
     const down = new Catalog(await kube.discover(), up);
-    expect(down.find(metrics)?.plural).toBe('pods');
+    expect(down.find(metrics)).toMatchObject({ plural: 'pods', hasStatus: false });
     expect(down.isPartial(metrics)).toBe(true);
     expect(up.isPartial(metrics)).toBe(false);
     versions = [];
@@ -355,7 +355,10 @@ describe('discovery', () => {
     const { kube } = await serve(({ pathname }, response) =>
       respond(response, pages[pathname] ?? {}, pages[pathname] ? 200 : 503),
     );
-    expect(await kube.discover()).toEqual({ types: [CONFIG_MAPS], unavailable: [metrics.apiVersion] });
+    expect(await kube.discover()).toEqual({
+      types: [{ ...CONFIG_MAPS, hasStatus: true }],
+      unavailable: [metrics.apiVersion],
+    });
   });
 });
 

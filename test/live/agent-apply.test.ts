@@ -154,6 +154,45 @@ describe('applying', () => {
     expect(await r.once()).toEqual([expect.stringContaining('same object')]);
   });
 
+  it('waits for the status of a custom kind only if its CRD provides for one', async () => {
+    const r = rig('status');
+    const widget = r.widget('w');
+    const crd = (version: object) => {
+      const plain = r.crd();
+      Object.assign(plain.spec.versions[0], version);
+      return plain;
+    };
+    const judged = (health: string, reason: string | undefined) =>
+      until(async () => {
+        const report = await r.reportOn(widget);
+        expect([report?.applied, report?.health, report?.reason]).toEqual([true, health, reason]);
+      });
+    await r.sync([crd({}), widget]);
+    await judged('Healthy', 'NoStatus');
+
+    const subresources = { status: {} };
+    const properties = {
+      spec: { type: 'object', properties: { size: { type: 'integer' } } },
+      status: { type: 'object' },
+    };
+    await r.sync([crd({ subresources, schema: { openAPIV3Schema: { type: 'object', properties } } }), widget]);
+    await until(async () => {
+      const { types } = await r.kube.discover();
+      expect(types.find(({ apiVersion }) => apiVersion === widget.apiVersion)?.hasStatus).toBe(true);
+    });
+    expect(await r.once()).toEqual([]);
+    await judged('Healthy', 'NoStatus');
+
+    await r.sync([crd({ subresources }), widget]);
+    r.start();
+    await judged('Unknown', 'AwaitingStatus');
+    await r.patch(widget, { status: { phase: 'Failed', message: 'no such size' } }, '/status');
+    await judged('Unhealthy', 'Degraded');
+    expect((await r.reportOn(widget))?.message).toBe('status.phase is Failed: no such size');
+    await r.patch(widget, { status: { phase: 'Ready', message: null } }, '/status');
+    await judged('Healthy', undefined);
+  });
+
   it('keeps an object whose Work moves to another API group that serves it too', async () => {
     const r = rig('groups');
     const about = { kind: 'Pod', name: 'x', namespace: r.ns };

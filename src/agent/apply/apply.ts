@@ -15,6 +15,7 @@ import {
 import { deleteIfImmutable, previewIfImmutable } from '../recreate/delete-old.js';
 import { deleteIfHeadless, previewIfHeadless } from '../recreate/headless.js';
 import type { WriteKind } from './decide-write.js';
+import { unlessNoStatusComes } from './missing-status.js';
 import { type ObjectReading, objectStateOf, readAndDecide, resultFromCache, applyResultOf } from './read.js';
 import type { ApplyResult } from './results.js';
 import { fieldsOfOthers } from './retain/retain.js';
@@ -30,7 +31,13 @@ const LOG_MESSAGES: Record<WriteKind, string> = {
 };
 
 /** The handler for every kind but Jobs: server-side apply. */
-export const applyHandler: Handler = { prepare };
+export const applyHandler: Handler = {
+  async prepare(desired, context) {
+    const step = await prepare(desired, context);
+    if ('report' in step) return unlessNoStatusComes(step, desired, context);
+    return { ...step, run: async () => unlessNoStatusComes(await step.run(), desired, context) };
+  },
+};
 
 async function prepare(desired: ServedObject, context: HandlerContext): Promise<ApplyResult | PendingWrite> {
   const cached = restartsPods(desired, context) ? undefined : resultFromCache(desired, context);

@@ -102,7 +102,9 @@ function resolveWork(
   const key = liveKeyOf(ref, catalog);
   const type = catalog.find(ref);
   const known = earlier?.objects.get(key);
-  if (known?.id === id && known.fleet === fleet && known.address?.type.plural === type?.plural) return known;
+  const knownType = known?.address?.type;
+  const isSameType = knownType?.plural === type?.plural && knownType?.hasStatus === type?.hasStatus;
+  if (known?.id === id && known.fleet === fleet && isSameType) return known;
   return {
     key,
     workKey,

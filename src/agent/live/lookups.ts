@@ -58,7 +58,7 @@ export class Lookups {
   readonly #created = new Map<string, Promise<void>>();
   readonly #scaled = new Map<string, Promise<ResourceKey[]>>();
   readonly #scaledObjects = new Map<string, Promise<Scaler[] | undefined>>();
-  readonly #scaleFields = new Map<string, Promise<Pointer | undefined>>();
+  readonly #definitions = new Map<string, Promise<LiveObject | undefined>>();
   readonly #dependents = new Map<string, Promise<Dependent[] | undefined>>();
 
   /** `newObjects` are the objects of the stage that have no inventory entry yet. */
@@ -117,15 +117,19 @@ export class Lookups {
   }
 
   /** Undefined if the kind has no CRD or no scale subresource, or the agent's RBAC forbids the read. */
-  scaleFieldOf({ apiVersion, plural }: ResourceType): Promise<Pointer | undefined> {
-    return ensure(this.#scaleFields, `${apiVersion}/${plural}`, async () => {
-      const crd = await this.kube
-        .get({ type: CRDS, name: `${plural}.${groupOf(apiVersion)}` })
-        .catch((error): undefined => {
-          if (!hasStatus(error, 403)) throw error;
-        });
-      return crd && scaleFieldIn(crd, apiVersion);
-    });
+  async scaleFieldOf(type: ResourceType): Promise<Pointer | undefined> {
+    const crd = await this.definitionOf(type);
+    return crd && scaleFieldIn(crd, type.apiVersion);
+  }
+
+  /** Undefined if the kind has no CRD, or the agent's RBAC forbids the read. */
+  definitionOf({ apiVersion, plural }: ResourceType): Promise<LiveObject | undefined> {
+    const name = `${plural}.${groupOf(apiVersion)}`;
+    return ensure(this.#definitions, name, () =>
+      this.kube.get({ type: CRDS, name }).catch((error): undefined => {
+        if (!hasStatus(error, 403)) throw error;
+      }),
+    );
   }
 
   /**

@@ -8,6 +8,8 @@ export interface HealthReasonInfo {
   readonly state: 'Unhealthy' | 'Progressing' | 'Healthy';
   /** The object's controller has declared the failure, and waiting will not end it. A Rollout halts at once. */
   readonly isFinal?: boolean;
+  /** The object may still serve, or is configuration that a move would not fix. Application failover leaves it. */
+  readonly preventsFailover?: boolean;
 }
 
 export const HEALTH_REASONS = {
@@ -83,6 +85,12 @@ export const HEALTH_REASONS = {
     description:
       "The object's controller reports a problem, and may still get past it. The message has the condition or field.",
   },
+  Impaired: {
+    state: 'Unhealthy',
+    preventsFailover: true,
+    description:
+      'One condition or part of the object reports a problem, and the whole is not said to be down. Application failover ignores this.',
+  },
   Reconciling: {
     state: 'Progressing',
     description: "The object's controller is still working on it. The message has the condition or field.",
@@ -97,9 +105,18 @@ export const HEALTH_REASONS = {
     description:
       'The object should get a status and has none yet. If this lasts, check that its controller is running.',
   },
+  UnrecognizedStatus: {
+    state: 'Progressing',
+    description: 'The phase or state is in words that gitmada does not know. Write a Lua rule for the kind.',
+  },
   RuleNotMet: {
     state: 'Unhealthy',
     description: 'Your Lua rule for health returned false.',
+  },
+  NoMetrics: {
+    state: 'Healthy',
+    description:
+      'The autoscaler gets no metrics, so it only keeps the replicas within its bounds. Nothing waits for it.',
   },
   NoStatus: {
     state: 'Healthy',

@@ -11,3 +11,12 @@ export function healthStateOf({ health, reason }: Pick<WorkReport, 'health' | 'r
   if (state !== undefined && state !== 'Healthy') return state;
   return health === 'Unhealthy' ? 'Unhealthy' : 'Progressing';
 }
+
+/** Whether the report is of a failure that the object's controller has declared final. */
+export function isFinalFailure({ applied, reason }: Pick<WorkReport, 'applied' | 'reason'>): boolean {
+  return applied && REASONS.get(reason)?.isFinal === true;
+}
+
+export function countsTowardsFailover({ health, reason }: Pick<WorkReport, 'health' | 'reason'>): boolean {
+  return health === 'Unhealthy' && !REASONS.get(reason)?.preventsFailover;
+}

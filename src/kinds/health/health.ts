@@ -1,34 +1,56 @@
+// The health of a live object, unless its kind has a Lua rule: by Kubernetes' own rules, by a row of the table, or by
+// the conventions.
 import { groupKindOf, type Manifest } from '../../api/kubernetes/identity.js';
 import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
-import { numberAt, stringAt } from '../../base/json.js';
-import { findCondition, isConditionTrue } from '../status-fields.js';
+import { stringAt } from '../../base/json.js';
+import { builtInScope } from '../scope.js';
+import { MESSAGE_LIMIT, shorten } from '../stable-message.js';
+import { byChecks } from './checks.js';
+import { byConventions, isSuspended } from './conventions.js';
+import { isSpecNewerThanStatus, isStatusCurrent } from './generations.js';
 import { KUBERNETES_RULES } from './kubernetes.js';
-import { HEALTHY, STALE, describeCondition, unhealthy, unknown } from './verdicts.js';
+import { lacksStatus, withoutEvidence, withoutStatus } from './no-status.js';
+import type { HealthRow } from './row.js';
+import { rowOf } from './table.js';
+import { HEALTHY, STALE, unhealthy, unknown } from './verdicts.js';
+
+/** Kubernetes' own kinds that have a Ready condition, and no rule. */
+const CONVENTIONAL = ['Node', 'ServiceCIDR.networking.k8s.io'];
+const SUSPENDED = unknown(
+  'Paused',
+  'The spec pauses the object, so its controller has not acted on the latest change.',
+);
 
 export function health(live: Manifest): HealthVerdict {
   const groupKind = groupKindOf(live);
-  const verdict = (KUBERNETES_RULES.get(groupKind) ?? byConventions)(live);
+  const isPlain = builtInScope(live) && (!CONVENTIONAL.includes(groupKind) || lacksStatus(live));
+  const verdict = KUBERNETES_RULES.get(groupKind)?.(live) ?? (isPlain ? HEALTHY : customHealth(live, rowOf(live)));
   // An object that is being deleted is unhealthy. The exception is a completed Job, which may just have reached its
   // `ttlSecondsAfterFinished`. Calling that Job unhealthy could trigger failover.
   const succeeded = groupKind === 'Job.batch' && verdict.health === 'Healthy';
-  if (!stringAt(live, 'metadata', 'deletionTimestamp') || succeeded) return verdict;
-  return unhealthy('BeingDeleted', 'The object is being deleted.');
+  if (stringAt(live, 'metadata', 'deletionTimestamp') && !succeeded)
+    return unhealthy('BeingDeleted', 'The object is being deleted.');
+  return verdict.message ? { ...verdict, message: shorten(verdict.message, MESSAGE_LIMIT) } : verdict;
 }
 
-function byConventions(live: Manifest): HealthVerdict {
-  const { status } = live;
-  const [ready, stalled, reconciling] = ['Ready', 'Stalled', 'Reconciling'].map((type) => findCondition(status, type));
-  if (isBehind(status, live) || isBehind(ready, live)) return STALE;
-  if (stalled?.status === 'True') return unhealthy('Degraded', describeCondition(stalled));
-  if (ready?.status === 'False') return unhealthy('NotReady', describeCondition(ready));
-  if (reconciling && isConditionTrue(status, 'Reconciling'))
-    return unknown('Reconciling', describeCondition(reconciling));
-  return ready && ready.status !== 'True' ? unknown('Reconciling', describeCondition(ready)) : HEALTHY;
+/** Pass no row to see what the conventions alone make of the object. */
+export function customHealth(live: Manifest, row: HealthRow | undefined): HealthVerdict {
+  const fixed = row?.staticIf && byChecks([row.staticIf], live);
+  if (fixed) return fixed;
+  if (lacksStatus(live)) return withoutStatus(live, row);
+  const verdict = byChecks(row?.checks ?? [], live) ?? byConventions(live);
+  const isCurrent = isStatusCurrent(live);
+  // Nothing says that the controller of a kind with an optional status follows each change.
+  if (isCurrent === false && (verdict ?? row?.status !== 'Optional')) return whileStale(live, verdict);
+  // A failure of the previous spec must not halt the Rollout of its fix.
+  if (verdict?.reason === 'Degraded' && isCurrent === undefined && isSpecNewerThanStatus(live))
+    return { ...verdict, reason: 'NotReady' };
+  return verdict ?? withoutEvidence(row);
 }
 
-function isBehind(statusOrCondition: unknown, live: Manifest): boolean {
-  const text = stringAt(statusOrCondition, 'observedGeneration') ?? '';
-  const observed = /^\d+$/.test(text) ? Number(text) : numberAt(statusOrCondition, 'observedGeneration');
-  const generation = numberAt(live, 'metadata', 'generation');
-  return observed !== undefined && generation !== undefined && observed !== generation;
+/** Some controllers advance `observedGeneration` only when they succeed, so an earlier failure may well be the cause. */
+function whileStale(live: Manifest, earlier: HealthVerdict | undefined): HealthVerdict {
+  if (isSuspended(live)) return SUSPENDED;
+  if (earlier?.health !== 'Unhealthy' || earlier.reason === 'Reconciling') return STALE;
+  return { ...STALE, message: `${STALE.message} The earlier status: ${earlier.message}` };
 }

@@ -3,6 +3,7 @@ import type { Manifest } from '../../api/kubernetes/identity.js';
 import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
 import { objectsAt, stringAt } from '../../base/json.js';
 import { counter, findCondition, isConditionTrue } from '../status-fields.js';
+import { autoscaler } from './autoscaler.js';
 import { HEALTHY, STALE, describeCondition, unhealthy, unknown } from './verdicts.js';
 import { daemonSet, deployment, isCurrent, job, pod, replicaSet, statefulSet } from './workloads.js';
 
@@ -19,6 +20,7 @@ export const KUBERNETES_RULES = new Map<string, (live: Manifest) => HealthVerdic
   ['PersistentVolumeClaim', claim],
   ['PersistentVolume', volume],
   ['PodDisruptionBudget.policy', disruptionBudget],
+  ['HorizontalPodAutoscaler.autoscaling', autoscaler],
   ['CustomResourceDefinition.apiextensions.k8s.io', customResourceDefinition],
   ['APIService.apiregistration.k8s.io', apiService],
 ]);

@@ -1,5 +1,6 @@
 import type { HealthReason, HealthVerdict } from '../../api/protocol/health-reasons.js';
-import { type JsonObject, stringAt } from '../../base/json.js';
+import { type Json, type JsonObject, stringAt } from '../../base/json.js';
+import { stableMessage } from '../stable-message.js';
 
 export const HEALTHY: HealthVerdict = { health: 'Healthy' };
 
@@ -15,12 +16,15 @@ export const STALE = unknown('StaleStatus', 'The controller has not seen the lat
 
 /** Such as `Ready=False (DoesNotExist): Issuing certificate as Secret does not exist`. */
 export function describeCondition(condition: JsonObject): string {
-  const [type, status, reason, message] = ['type', 'status', 'reason', 'message'].map((key) =>
-    stringAt(condition, key),
+  const [type, reason, message] = ['type', 'reason', 'message'].map((key) => stringAt(condition, key));
+  const status = typeof condition.status === 'object' ? undefined : condition.status;
+  return stableMessage(
+    `${type}${status === undefined ? '' : `=${status}`}${reason ? ` (${reason})` : ''}${message ? `: ${message}` : ''}`,
   );
-  return stableMessage(`${type}=${status}${reason ? ` (${reason})` : ''}${message ? `: ${message}` : ''}`);
 }
 
-export function stableMessage(text: string): string {
-  return text.replace(/\s+/g, ' ').slice(0, 300);
+/** Such as `status.phase is Failed: the image does not exist`. */
+export function describeField(path: string, value: Json | undefined, detail?: string): string {
+  const stated = value !== undefined && typeof value !== 'object' ? `${path} is ${value}` : path;
+  return stableMessage(detail ? `${stated}: ${detail}` : `${stated}.`);
 }

@@ -3,8 +3,9 @@
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
 import { numberAt, stringAt, valueAt } from '../../base/json.js';
+import { stableMessage } from '../stable-message.js';
 import { counter, findCondition, isConditionTrue } from '../status-fields.js';
-import { HEALTHY, describeCondition, stableMessage, unhealthy, unknown } from './verdicts.js';
+import { HEALTHY, describeCondition, unhealthy, unknown } from './verdicts.js';
 
 const ROLLING_OUT = unhealthy('RollingOut', 'Pods are being started or replaced.');
 const NO_POD_READY = unhealthy('NoPodReady', 'No pod is ready.');
@@ -26,9 +27,13 @@ export function deployment(live: Manifest): HealthVerdict {
   return deploymentFailure(live) ?? (!isPaused && isUpdating(live, rolledOut) ? ROLLING_OUT : shortOfPods(live));
 }
 
-function deploymentFailure({ status }: Manifest): HealthVerdict | undefined {
+function deploymentFailure(live: Manifest): HealthVerdict | undefined {
+  const { status } = live;
   const refused = replicaFailure(status);
   if (findCondition(status, 'Progressing')?.reason !== 'ProgressDeadlineExceeded') return refused;
+  // With Recreate, the condition is that of the previous update until the old pods are gone.
+  const isRecreating = stringAt(live, 'spec', 'strategy', 'type') === 'Recreate' && !counter(status, 'updatedReplicas');
+  if (isRecreating && !refused) return NO_POD_READY;
   const cause = refused ? ` ${refused.message}` : '';
   return unhealthy('ProgressDeadlineExceeded', `The update made no progress within its deadline.${cause}`);
 }

@@ -1,5 +1,6 @@
 import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import { type Binding, objectKeyOf } from '../../../api/ledger/ledger.js';
+import { countsTowardsFailover } from '../../../api/protocol/health-state.js';
 import { takesTurns } from '../../../api/protocol/heartbeat-period.js';
 import { type StateRule, parseJsonPath } from '../../../api/source/failover.js';
 import { type JsonObject, isObject } from '../../../base/json.js';
@@ -21,7 +22,7 @@ export function unhealthyClusters(
         const report = reports.get(cluster)?.works.get(objectKeyOf(binding, group));
         if (
           report?.work !== group.work.id ||
-          report.health !== 'Unhealthy' ||
+          !countsTowardsFailover(report) ||
           members.get(cluster)?.liveness !== 'Reporting'
         )
           return [];

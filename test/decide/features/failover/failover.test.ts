@@ -235,6 +235,19 @@ describe('application failover', () => {
     expect(fleet.reportUnhealthy('a').wakeAt).toBe(fleet.now + 100_000);
   });
 
+  it('moves a workload that never finishes rolling out, and leaves an object that is only impaired', async () => {
+    for (const [reason, placed] of [
+      ['RollingOut', { a: 6, b: 6 }],
+      ['Impaired', { a: 6 }],
+    ]) {
+      const fleet = await OutageFleet.running('ab', web, watching());
+      fleet.report('a', { about: () => ({ health: 'Unhealthy', reason }) });
+      fleet.decide();
+      fleet.advanceSeconds(60);
+      expect(fleet.placed('web')).toEqual(placed);
+    }
+  });
+
   it('counts how long one Work has been unhealthy without a break, on a cluster that is reporting', async () => {
     const fleet = await OutageFleet.running('ab', web, watching());
     const newer = deployment('web', 6, { image: 'nginx:1.28' });

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
-import { builtinInterpreter } from '../../src/kinds/builtin.js';
-import { conditions, manifest } from './manifests.js';
+import { builtinInterpreter } from '../../../src/kinds/builtin.js';
+import { conditions, manifest } from '../manifests.js';
+import { has, judged } from './objects.js';
 
 const current = { observedGeneration: 2 };
 const three = { replicas: 3 };
@@ -41,8 +42,7 @@ const cases: Record<string, [string, ...Parameters<typeof manifest>][]> = {
     ['met', 'PodDisruptionBudget', {}, { ...current, currentHealthy: 2, desiredHealthy: 2 }],
     ['established', 'CustomResourceDefinition', {}, conditions({ Established: 'True' })],
     ['there', 'ConfigMap'],
-    ['ready', 'Widget', {}, { ...current, ...conditions({ Ready: 'True', Stalled: 'False' }) }],
-    ['using a hash for a generation', 'Widget', {}, { observedGeneration: '7f9c' }],
+    ['never scheduled', 'CronJob', {}, {}],
   ],
   Unhealthy: [
     ['not yet observed', 'Deployment', three, { ...pods(3, 3, 3), observedGeneration: 1 }],
@@ -63,23 +63,12 @@ const cases: Record<string, [string, ...Parameters<typeof manifest>][]> = {
     ['in conflict', 'CustomResourceDefinition', {}, conditions({ NamesAccepted: 'False' })],
     ['unavailable', 'APIService', {}, conditions({ Available: 'False' })],
     ['terminating', 'ConfigMap', {}, {}, terminating],
-    ['stalled', 'Widget', {}, conditions({ Stalled: 'True' })],
-    ['retrying', 'Widget', {}, conditions({ Ready: 'False', Reconciling: 'True' })],
   ],
   Unknown: [
     ['paused half way', 'Deployment', { ...three, paused: true }, pods(3, 1, 3)],
     ['running', 'Job', {}, { active: 1, ...conditions({ Complete: 'False' }) }],
     ['new', 'PodDisruptionBudget'],
     ['new', 'CustomResourceDefinition'],
-    ['reconciling', 'Widget', {}, conditions({ Ready: 'True', Reconciling: 'True' })],
-    ['unsure', 'Widget', {}, conditions({ Ready: 'Unknown' })],
-    ['behind', 'Widget', {}, { observedGeneration: '1', ...conditions({ Ready: 'True' }) }],
-    [
-      'behind in its condition',
-      'Widget',
-      {},
-      { conditions: [{ type: 'Ready', status: 'True', observedGeneration: 1 }] },
-    ],
   ],
 };
 
@@ -88,3 +77,55 @@ for (const [health, rows] of Object.entries(cases)) {
     expect(builtinInterpreter.health(manifest(...live)).health).toBe(health),
   );
 }
+
+const ready = (readyReplicas: number) => ({ readyReplicas });
+const finished = has('Progressing=True/NewReplicaSetAvailable');
+const stuck = has('Progressing=False/ProgressDeadlineExceeded');
+const recreate = { ...three, strategy: { type: 'Recreate' } };
+const hpa = 'HorizontalPodAutoscaler';
+const noRequests = {
+  conditions: [
+    { type: 'ScalingActive', status: 'False', reason: 'FailedGetResourceMetric', message: 'missing request for cpu' },
+  ],
+};
+
+test.each<[string, ...Parameters<typeof manifest>]>([
+  ['Unhealthy/RollingOut', 'Deployment', three, { ...pods(3, 3, 0), ...stuck, observedGeneration: 1 }],
+  ['Unhealthy/RollingOut', 'Deployment', three, { ...pods(3, 3, 0), ...has('Progressing=True/ReplicaSetUpdated') }],
+  ['Unhealthy/RollingOut', 'Deployment', three, { ...pods(2, 2, 2), ...finished }],
+  ['Unhealthy/RollingOut', 'Deployment', three, { ...pods(3, 3, 2), ...ready(3), ...finished }],
+  ['Unhealthy/NoPodReady', 'Deployment', three, { ...pods(3, 3, 0), ...finished }],
+  ['Unhealthy/PodsNotReady', 'Deployment', three, { ...pods(3, 3, 2), ...ready(2), ...finished }],
+  ['Unhealthy/ProgressDeadlineExceeded', 'Deployment', three, { ...pods(4, 1, 3), ...stuck }],
+  ['Unhealthy/ProgressDeadlineExceeded', 'Deployment', recreate, { ...pods(3, 3, 0), ...stuck }],
+  ['Unhealthy/NoPodReady', 'Deployment', recreate, { ...pods(3, 0, 0), ...stuck }],
+  ['Unhealthy/ReplicaFailure', 'Deployment', three, { ...current, ...has('ReplicaFailure=True/FailedCreate') }],
+  ['Unknown/Paused', 'Deployment', { ...three, paused: true }, pods(3, 1, 3)],
+  ['Unhealthy/BeingDeleted', 'Deployment', three, pods(3, 3, 3), terminating],
+  ['Unhealthy/RollingOut', 'StatefulSet', three, { ...pods(3, 3, 2), currentRevision: 'a', updateRevision: 'b' }],
+  ['Unhealthy/PodsNotReady', 'StatefulSet', three, { ...pods(3, 3, 2), ...ready(2) }],
+  ['Unhealthy/RollingOut', 'DaemonSet', {}, daemons(1, 3)],
+  ['Unhealthy/NoPodReady', 'DaemonSet', {}, daemons(3, 0)],
+  ['Unhealthy/BackoffLimitExceeded', 'Job', {}, has('Failed=True/BackoffLimitExceeded')],
+  ['Unhealthy/DeadlineExceeded', 'Job', {}, has('Failed=True/DeadlineExceeded')],
+  ['Unhealthy/JobFailed', 'Job', {}, has('Failed=True/PodFailurePolicy')],
+  ['Unknown/JobRunning', 'Job', {}, { active: 1 }],
+  ['Unknown/Paused', 'Job', { suspend: true }],
+  ['Unhealthy/Degraded', 'Pod', {}, { phase: 'Failed', reason: 'Evicted' }],
+  ['Unhealthy/NoAddress', 'Ingress'],
+  ['Unhealthy/ClaimNotBound', 'PersistentVolumeClaim', {}, pending],
+  ['Healthy', hpa, {}, has('AbleToScale=True', 'ScalingActive=True', 'ScalingLimited=True')],
+  ['Healthy', hpa, {}, has('AbleToScale=True', 'ScalingActive=False/ScalingDisabled')],
+  ['Healthy/NoStatus', hpa, {}, { desiredReplicas: 0 }],
+  ['Healthy/NoMetrics', hpa, {}, has('AbleToScale=True', 'ScalingActive=False/FailedGetResourceMetric')],
+  ['Unhealthy/Impaired', hpa, {}, has('AbleToScale=False/FailedGetScale')],
+  ['Unhealthy/Impaired', hpa, {}, has('ScalingActive=False/AmbiguousSelector')],
+  ['Unhealthy/Impaired', hpa, {}, noRequests],
+])('%s: a %s with %j and %j', (verdict, ...live) => expect(judged(manifest(...live))).toBe(verdict));
+
+test('an autoscaler in v1 has its conditions in an annotation', () => {
+  const annotations = { 'autoscaling.alpha.kubernetes.io/conditions': JSON.stringify(noRequests.conditions) };
+  expect(judged({ ...manifest(hpa, {}, {}, { annotations }), apiVersion: 'autoscaling/v1' })).toBe(
+    'Unhealthy/Impaired',
+  );
+});
