@@ -1,9 +1,11 @@
 import { type ResourceRef, describeResource } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { type ReleasedGroup, objectKeyOf } from '../../../api/ledger/ledger.js';
+import { healthStateOf, isFinalFailure } from '../../../api/protocol/health-state.js';
 import { workReasonInfo } from '../../../api/protocol/reasons.js';
 import type { WorkReport } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
+import { MESSAGE_LIMIT, oneLine, shorten } from '../../../kinds/stable-message.js';
 import type { PassContext } from '../../model/context.js';
 import type { DesiredBinding } from '../../model/desired-binding.js';
 import { suspendedAmong } from '../../model/suspension.js';
@@ -21,6 +23,8 @@ export interface ClusterRolloutStatus {
   healthy: boolean;
   /** A failure that waiting will not fix. */
   failure?: string;
+  /** The report that best explains why the cluster is not healthy. */
+  cause?: Cause;
   /** The cluster has the new revision of a workload, and is about to get another replica count for it. */
   resizing?: boolean;
   /** A policy suspends dispatching to the cluster, so the Rollout skips it as it skips a silent cluster. */
@@ -31,6 +35,11 @@ export interface ClusterRolloutStatus {
    * Set if this very decision evicts a resource from the cluster. It tells whether the workload's health is the cause.
    */
   evicting?: 'Unhealthy' | 'Otherwise';
+}
+
+interface Cause {
+  readonly resource: ResourceRef;
+  readonly report: WorkReport;
 }
 
 type StatusOf = (cluster: string) => ClusterRolloutStatus;
@@ -82,6 +91,21 @@ function noteReport(status: ClusterRolloutStatus, resource: ResourceRef, report:
   status.reported &&= report !== undefined;
   status.healthy &&= report !== undefined && isHealthy(report);
   status.failure ??= report && failureOf(resource, report);
+  if (!report?.message || isHealthy(report)) return;
+  // A resource that is still progressing often only waits for the one that has failed.
+  const hasFailed = (each: WorkReport): boolean => !each.applied || healthStateOf(each) === 'Unhealthy';
+  if (!status.cause || (hasFailed(report) && !hasFailed(status.cause.report))) status.cause = { resource, report };
+}
+
+/** Why a cluster that has failed is not healthy, as a clause for "On CLUSTER, <clause>. Push a fix, or revert". */
+export function describeFailure({ failure, cause }: ClusterRolloutStatus): string {
+  const why = cause ? `. ${describeResource(cause.resource)}${causeIn(cause.report)}` : '';
+  return failure ?? `the new revision has not become healthy${why}`;
+}
+
+/** Agents of release 0.1.0 give no message for an object that is applied. */
+function causeIn({ message }: WorkReport): string {
+  return message ? `: ${shorten(oneLine(message), 2 * MESSAGE_LIMIT).replace(/\.$/, '')}` : '';
 }
 
 function isHealthy({ share, applied, health }: WorkReport): boolean {
@@ -94,7 +118,9 @@ function isHealthy({ share, applied, health }: WorkReport): boolean {
  */
 function failureOf(resource: ResourceRef, report: WorkReport): string | undefined {
   const { share, applied, reason, message = reason ?? '' } = report;
-  if (share?.state === 'Failed') return `${describeResource(resource)} has failed`;
+  // A Job that is withdrawn fails too, so only its share tells whether the revision is to blame.
+  const hasFailed = share ? share.state === 'Failed' : isFinalFailure(report);
+  if (hasFailed) return `${describeResource(resource)} has failed${causeIn(report)}`;
   if (applied || !workReasonInfo(reason).failsRollout) return undefined;
   // The caller builds "On CLUSTER, <result>. Push a fix, or revert", so drop the final period and lower-case a leading
   // "Cannot". Agents of release 0.1.0 do not name the resource in their messages, so add the name if it is missing.

@@ -2,7 +2,7 @@ import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Liveness } from '../../../api/ledger/ledger.js';
 import type { AdmittedCluster, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
-import type { ClusterRolloutStatus } from './cluster-status.js';
+import { type ClusterRolloutStatus, describeFailure } from './cluster-status.js';
 import { nextOpening } from './windows.js';
 
 export interface RolloutCluster extends ClusterRolloutStatus {
@@ -80,8 +80,7 @@ export class UpdatedClusters {
       ...this.marked('Failed'),
       ...this.unavailable().filter((cluster) => cluster.failure ?? this.timing.now >= this.deadlineOf([cluster])),
     ];
-    const why = failed.find(({ failure }) => failure)?.failure ?? 'the new revision has not become healthy';
-    if (failed.length > 0) return `On ${namesOf(failed)}, ${why}`;
+    if (failed.length > 0) return describeFailed(failed);
     // A revision that takes down the cluster's agent must not be mistaken for an ordinary outage of that cluster.
     const vanished = this.marked('Vanished');
     const isHealthySomewhere =
@@ -118,6 +117,17 @@ export class UpdatedClusters {
   toRecord(): RolloutRecord['admitted'] {
     return mergeGroups([...this.entries].map(([name, entry]) => ({ ...entry, clusters: ClusterSet.of([name]) })));
   }
+}
+
+/** Gives one cause: a failure that waiting will not fix, if there is one, and then the one on the most clusters. */
+function describeFailed(failed: readonly RolloutCluster[]): string {
+  const clusters = [...new Set(failed)];
+  const certain = clusters.filter(({ failure }) => failure);
+  const groups = [...groupBy(certain.length > 0 ? certain : clusters, describeFailure)];
+  const [why, alike] = groups.reduce((most, group) => (group[1].length > most[1].length ? group : most));
+  const named = new Set(alike);
+  const others = clusters.filter((cluster) => !named.has(cluster));
+  return `On ${namesOf(alike)}, ${why}${others.length > 0 ? `. The revision has also failed on ${namesOf(others)}` : ''}`;
 }
 
 /**

@@ -176,6 +176,36 @@ describe('a halt', () => {
     );
   });
 
+  const says = (reason, message) => ({ about: () => ({ health: 'Unhealthy', reason, message }) });
+
+  it('comes at once when a controller has given up, and gives its cause', async () => {
+    const fleet = await running();
+    await fleet.push(web(2));
+    fleet.report('a', says('ProgressDeadlineExceeded', 'The update made\nno progress.'));
+    fleet.decide();
+    expect([fleet.record.state, fleet.versions]).toEqual(['Halted', '2 1 1']);
+    expect(fleet.record.message).toBe(
+      'On a, Deployment default/web has failed: The update made no progress. Push a fix, or revert',
+    );
+    await fleet.push(web(3));
+    expect(fleet.record.state).toBe('Progressing');
+  });
+
+  it('waits for the deadline with a failure that often passes, and then gives the commonest cause', async () => {
+    const fleet = await running([stage('all', undefined, { maxUnavailable: 3 })]);
+    await fleet.push(web(2));
+    fleet.report('a', says('RollingOut', 'Pods are being started.'));
+    for (const name of ['b', 'c']) fleet.report(name, says('CrashLoopBackOff', 'Container web exits with 1.'));
+    fleet.decide();
+    fleet.wait(9 * MINUTE);
+    expect(fleet.record.state).toBe('Progressing');
+    fleet.wait(MINUTE);
+    expect(fleet.record.message).toBe(
+      'On b, c, the new revision has not become healthy. Deployment default/web: Container web exits with 1. ' +
+        'The revision has also failed on a. Push a fix, or revert',
+    );
+  });
+
   it("names the resource once if the agent's message already names it", async () => {
     const fleet = await running();
     await fleet.push(web(2));
