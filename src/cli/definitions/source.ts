@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { InitFlags } from '../../admin/init/init.js';
 import { FORGE_KINDS } from '../../forge/address.js';
+import type { HealthFlags } from '../commands/health.js';
 import { flag, outputFlag, parseClusterName } from '../flags.js';
 import { define, exitWith } from './define.js';
 import { keysDirFlag } from './joining.js';
@@ -48,5 +49,14 @@ export function defineSourceCommands(program: Command): void {
     examples: ['render', "render fleet -o json | jq '.bindings[].spec.clusters'"],
   }).action(async (dir: string = '.', flags: { output: string }) =>
     exitWith(await (await import('../commands/render.js')).renderCommand(dir, flags)),
+  );
+
+  define(program, {
+    usage: 'health <file...>',
+    summary: 'Judge the health of objects that carry a status, as an agent would. The file - is standard input',
+    flags: [flag('--source <dir>', "also use this source's Lua rules and CRDs"), outputFlag('text', 'json')],
+    examples: ['health canary.yaml', 'health - --source fleet -o json'],
+  }).action(async (files: string[], flags: HealthFlags) =>
+    exitWith(await (await import('../commands/health.js')).health(files, flags)),
   );
 }

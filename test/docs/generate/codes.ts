@@ -6,6 +6,8 @@ import {
   LABELS,
   LABEL_DESCRIPTIONS,
 } from '../../../src/api/kubernetes/well-known.js';
+import { CAUSE_REASONS } from '../../../src/api/protocol/cause-reasons.js';
+import { HEALTH_REASONS, type HealthReasonInfo } from '../../../src/api/protocol/health-reasons.js';
 import { DELETION_REASONS, EVENT_REASONS, REFUSAL_REASONS, WORK_REASONS } from '../../../src/api/protocol/reasons.js';
 import { GATES, waitReasons } from '../../../src/decide/pipeline.js';
 import { code, page, table } from './markdown.js';
@@ -51,6 +53,16 @@ function reasonTable(reasons: Record<string, { description: string }>, column?: 
   );
 }
 
+const healthTable = (reasons: Record<string, HealthReasonInfo>) =>
+  table(
+    ['Reason', 'State', 'Meaning'],
+    sorted(reasons).map(([name, { state, isFinal, description }]) => [
+      code(name),
+      isFinal ? `${state}, final` : state,
+      description,
+    ]),
+  );
+
 /** Several definitions can share one gate name. Each then has its own summary and table under that heading. */
 function gateSections(): string[] {
   const waits = waitReasons();
@@ -67,7 +79,7 @@ function gateSections(): string[] {
 export const reasonsPage = () =>
   page(
     'Reasons',
-    'the gates of src/decide and src/api/protocol/reasons.ts',
+    'the gates of src/decide and the reasons in src/api/protocol',
     'These codes appear in `status`, `get`, `explain`, `plan` and Events. They are stable, and new ones may be added.',
     '## Gates',
     'The hub records a gate and a reason for each change that it holds back. The gates run in this order:',
@@ -76,6 +88,12 @@ export const reasonsPage = () =>
     '## Works',
     'An agent reports these about an object. The [state](../guides/status.md#states) is what `gitmada status` shows while the object is not applied.',
     reasonTable(WORK_REASONS, 'state'),
+    '## Health',
+    'An agent reports these about an applied object, from [its status](health.md). A Rollout halts at once on a final one.',
+    healthTable(HEALTH_REASONS),
+    '## Causes',
+    'An agent reports these about a workload or Job that is not healthy, from its pods and Events.',
+    healthTable(CAUSE_REASONS),
     '## Pending deletions',
     'An agent reports these about an object that is still there after its Work is gone.',
     reasonTable(DELETION_REASONS, 'state'),

@@ -1,6 +1,7 @@
 import { schemaFiles } from '../../../src/cli/commands/schema.js';
 import { annotationsPage, diagnosticsPage, reasonsPage } from './codes.js';
 import { commandsPage } from './commands.js';
+import { healthPage } from './health.js';
 import { kindsPage } from './kinds.js';
 import { metricsPage } from './metrics.js';
 
@@ -10,6 +11,7 @@ export async function generatedFiles(): Promise<Map<string, string>> {
     ['docs/reference/annotations.md', annotationsPage()],
     ['docs/reference/commands.md', commandsPage()],
     ['docs/reference/diagnostics.md', diagnosticsPage()],
+    ['docs/reference/health.md', healthPage()],
     ['docs/reference/kinds.md', kindsPage()],
     ['docs/reference/metrics.md', await metricsPage()],
     ['docs/reference/reasons.md', reasonsPage()],
