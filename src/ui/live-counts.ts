@@ -47,7 +47,9 @@ function podCount({ fleet, silent }: Observed, binding: Binding, cluster: string
   const entry = fleet.reportOf(cluster)?.works.get(objectKeyOf(binding, group));
   const count = entry && reportedCount(entry, assigned, binding);
   if (!count) return assigned === undefined ? undefined : { short: '', long: `${assigned} assigned, no live count` };
-  if (silent.has(cluster)) return { short: '', long: `${count.long}, at the last report` };
+  // Nothing tells whether a leaving cluster has fallen silent.
+  if (silent.has(cluster) || !fleet.clusters.has(cluster))
+    return { short: '', long: `${count.long}, at the last report` };
   return entry.work === group.work.id ? count : { ...count, long: `${count.long}, before the update` };
 }
 

@@ -212,8 +212,7 @@ test('ages grow when every agent has stopped, and also while the server hangs', 
   await shows('#details tr', 'Reported3m ago');
   await shows('.head', '3m ago');
 
-  await page.route('**/api/feed', () => {});
-  await page.waitForRequest('**/api/feed');
+  await new Promise((hangs) => void page.route('**/api/feed', hangs));
   await page.clock.fastForward('10:00');
   await shows('#details tr', 'Reported13m ago');
   await shows('#live', 'Not live');

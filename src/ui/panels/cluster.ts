@@ -6,8 +6,8 @@ import type { FATES } from '../leaving.js';
 import type { PanelLine, PanelSection, PanelValue } from '../protocol.js';
 import { isFine } from '../row-group.js';
 import { rowsOf } from '../rows.js';
-import { leavingSteps, withSteps } from './next-steps.js';
-import { type KeyedGroup, byCause, section, statusLine } from './section.js';
+import { leavingSteps, lineWithSteps } from './next-steps.js';
+import { type KeyedGroup, byCause, section } from './section.js';
 
 const FATE_TITLES: Record<keyof typeof FATES, string> = {
   WouldDelete: 'An approval would delete',
@@ -34,7 +34,7 @@ export function clusterSections(
   };
   const problems = byCause(here.filter((group) => !isFine(group))).map((list) => {
     const resources = list.map(({ key }) => key);
-    return withSteps({ ...statusLine(list[0]), resources }, ledger, resources);
+    return { ...lineWithSteps(list[0], ledger, resources), resources };
   });
   return [
     ...section('Status', [status]),

@@ -4,9 +4,9 @@ import { isProblem } from '../../status/progress/placement-status.js';
 import type { FleetObservation } from '../../status/read/watcher.js';
 import type { PanelLine, PanelSection } from '../protocol.js';
 import { rowsOf } from '../rows.js';
-import { leavingSteps, withSteps } from './next-steps.js';
+import { leavingSteps, lineWithSteps } from './next-steps.js';
 import { rolloutLine } from './rollout.js';
-import { section, statusLine } from './section.js';
+import { section } from './section.js';
 
 /** The panel when nothing is selected: the concerns of `gitmada status`, by what they ask of the reader. */
 export function fleetSections(observation: FleetObservation, { concerns, rollouts }: Overview): PanelSection[] {
@@ -33,8 +33,9 @@ function concernLine(
   const group = rowsOf(observation)
     .get(resources[0] ?? '')
     ?.find((each) => each.reason === reason && each.message === message);
-  const line = { ...(group && state !== 'Stuck' ? statusLine(group) : { state, text: message }), resources, clusters };
-  if (state !== 'Leaving') return withSteps(line, ledger, resources);
+  const status = group ? lineWithSteps(group, ledger, resources) : { state, text: message };
+  const line = { ...status, ...(state === 'Stuck' && { state }), resources, clusters };
+  if (state !== 'Leaving') return line;
   const [name = '', another] = clusters;
   const leaving = ledger.members.get(name)?.leaving;
   const forecast = leaving?.approved

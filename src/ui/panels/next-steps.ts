@@ -1,8 +1,12 @@
 // What a person can do about a wait: how to go on, and how to undo it.
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
-import type { Ledger, Member, Wait } from '../../api/ledger/ledger.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import type { Binding, Ledger, Member, Wait } from '../../api/ledger/ledger.js';
+import { DELETION_REASONS, WORK_REASONS } from '../../api/protocol/reasons.js';
 import { shellWord } from '../../base/shell.js';
 import type { NextStep, PanelLine } from '../protocol.js';
+import type { RowGroup } from '../row-group.js';
+import { statusLine } from './section.js';
 
 const UNDO = 'To undo, revert the commit that asked for the change.';
 /** An approval of more resources than this names none, and covers everything that waits. */
@@ -28,12 +32,41 @@ export const GATE_STEPS: Readonly<Record<string, string>> = {
 
 const SCHEDULING_STEP = `Change the policy's placement, or add or repair a cluster that fits. ${UNDO}`;
 
-/** The steps for resources that share a status. Empty unless the hub is holding them. */
-export function stepsFor(ledger: Ledger, keys: readonly ResourceKey[], reason: string): NextStep[] {
-  const binding = ledger.bindings.get(keys[0] ?? '');
+const FINALIZER_STEP =
+  'The deletion cannot be undone. If it lasts, get the controller of each finalizer running again in the cluster.';
+const JOB_STEP = `To run the Job again, change its annotation ${ANNOTATIONS.run}. To give up on it, remove it.`;
+
+type Status = Omit<RowGroup, 'clusters'>;
+
+/** The line for resources that share a status, with the steps that end it. */
+export function lineWithSteps(status: Status, ledger: Ledger, keys: readonly ResourceKey[]): PanelLine {
+  const steps = stepsFor(status, ledger.bindings.get(keys[0] ?? ''), keys);
+  // The exact command takes the place of the message's own words on approving.
+  const text = steps[0]?.command ? status.message.replace(/\. If that is intended, run .*$/, '') : status.message;
+  return { ...statusLine(status), text, steps };
+}
+
+function stepsFor(status: Status, binding: Binding | undefined, keys: readonly ResourceKey[]): NextStep[] {
+  const { reason } = status;
+  const isRemoved = !binding || binding.removed === true;
   const wait = binding?.waits.find((each) => each.reason === reason);
-  if (wait) return stepsOfWait(wait, keys, binding?.removed === true);
-  return binding?.schedule?.reason === reason ? [{ text: SCHEDULING_STEP }] : [];
+  if (wait) return stepsOfWait(wait, keys, isRemoved);
+  if (binding?.schedule?.reason === reason) return [{ text: SCHEDULING_STEP }];
+  // A Job that a CronJob fired is in no file, and the next tick runs it again.
+  if (reason === 'JobFailed' && binding?.run !== undefined && binding.firedBy === undefined)
+    return [{ text: JOB_STEP }];
+  const text = stepOfAgentWait(status, isRemoved);
+  return text === undefined ? [] : [{ text }];
+}
+
+/** The description of an agent's reason says what the agent waits for. */
+function stepOfAgentWait({ look, reason }: Status, isRemoved: boolean): string | undefined {
+  if (look !== 'Held' && look !== 'Deleting') return undefined;
+  if (reason === 'Terminating') return FINALIZER_STEP;
+  const reasons = Object.entries<{ description: string }>(
+    isRemoved || look === 'Deleting' ? DELETION_REASONS : WORK_REASONS,
+  );
+  return reasons.find(([code]) => code === reason)?.[1].description.replaceAll('`', '');
 }
 
 function stepsOfWait({ gate, reason }: Wait, keys: readonly ResourceKey[], isRemoved: boolean): NextStep[] {
@@ -62,13 +95,4 @@ export function leavingSteps({ name, leaving }: Pick<Member, 'name' | 'leaving'>
     forget,
     { text: 'To undo, put the Cluster back in the source, as with git revert.' },
   ];
-}
-
-/** Adds the steps to a line about some resources. A message's own words on approving give way to the exact command. */
-export function withSteps(line: PanelLine, ledger: Ledger, keys: readonly ResourceKey[]): PanelLine {
-  const steps = stepsFor(ledger, keys, line.reason ?? '');
-  const text = steps[0]?.command
-    ? line.text?.replace(/\. If that is intended, run "gitmada approve".*$/, '')
-    : line.text;
-  return steps.length > 0 ? { ...line, text, steps } : line;
 }

@@ -7,9 +7,9 @@ import { counterOf } from '../live-counts.js';
 import type { PanelLine, PanelSection } from '../protocol.js';
 import { worstFirst } from '../row-group.js';
 import { rowsOf } from '../rows.js';
-import { withSteps } from './next-steps.js';
+import { lineWithSteps } from './next-steps.js';
 import { rolloutLine } from './rollout.js';
-import { fileAndLine, section, statusLine } from './section.js';
+import { fileAndLine, section } from './section.js';
 
 interface OnClusters {
   readonly clusters: readonly string[];
@@ -34,20 +34,16 @@ export function resourceSections(
   if (!explanation) return section('Status', [...status, { text: 'The resource is not in the source.' }]);
   const { summary, notes, location, policies, rollouts, diagnostics, overrides } = explanation;
   const absent = cluster === undefined ? summary : `The resource is not placed on ${cluster}.`;
+  // A cluster shows only its worst status, which may hide a wait. A leaving cluster's line already covers its wait.
   const waits = narrow(explanation.waits, cluster)
-    .map(({ gate, reason, clusters, message }) => ({
-      lead: gate,
-      reason,
-      clusters,
-      text: withoutSubject(message, explanation.resource),
-    }))
-    .filter(({ reason }) => reason !== 'ClusterLeft' && !status.some((line) => line.reason === reason));
+    .filter(({ reason }) => reason !== 'ClusterLeft' && !status.some((line) => line.reason === reason))
+    .map(({ reason, clusters, message }) => {
+      const wait = { look: 'Held', reason, message: withoutSubject(message, explanation.resource) } as const;
+      return { ...lineWithSteps(wait, observation.fleet.ledger, [key]), clusters };
+    });
   return [
     ...section('Status', [...(status.length > 0 ? status : [{ text: absent }]), ...notes.map((text) => ({ text }))]),
-    ...section(
-      'Also waiting for',
-      waits.map((line) => withSteps(line, observation.fleet.ledger, [key])),
-    ),
+    ...section('Also waiting for', waits),
     ...jobSection(explanation, cluster),
     ...section('Rollouts', rollouts.map(rolloutLine)),
     ...section('Source', [
@@ -80,7 +76,7 @@ function statusLines(observation: FleetObservation, key: string, cluster: string
   const groups = (rowsOf(observation).get(key) ?? []).toSorted(worstFirst);
   const named = groups.map((group) => ({ ...group, clusters: group.clusters.names }));
   return narrow(named, cluster).map(({ clusters, ...group }) => {
-    const line = withSteps(statusLine(group), observation.fleet.ledger, [key]);
+    const line = lineWithSteps(group, observation.fleet.ledger, [key]);
     const counts = [...groupBy(clusters, (name) => countOn(name)?.long)];
     if (counts.length <= 1) return { ...line, lead: counts[0]?.[0], clusters };
     const lines = counts.map(([lead, names]) => ({ lead, clusters: names }));

@@ -14,15 +14,15 @@ test.each([
   ],
   [
     ['retail-store-production-7', 'retail-store-production-17'],
-    ['retail-…7', 'retail-…17'],
+    ['retail-store-…7', 'retail-store-…17'],
   ],
   [
     ['monitoring/prometheus-eu-server-config', 'monitoring/prometheus-us-server-config'],
-    ['…eu-…config', '…us-…config'],
+    ['…prometheus-eu-…', '…prometheus-us-…'],
   ],
   [
     ['averyveryverylongnamewithoutdashes1', 'averyveryverylongnamewithoutdashes2'],
-    ['…ithoutdashes1', '…ithoutdashes2'],
+    ['aver…houtdashes1', 'aver…houtdashes2'],
   ],
 ])('%j become %j', (names, expected) => {
   expect(shortened(names, 16)).toEqual(expected);

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { waitReasons } from '../../../src/decide/pipeline.js';
 import { overviewOf } from '../../../src/status/overview/overview.js';
 import { clusterSections } from '../../../src/ui/panels/cluster.js';
@@ -54,6 +55,17 @@ test('a suspension and a placement that nothing fits say how to go on and how to
   ]);
 });
 
+test('what an agent holds back or cannot finish deleting says how to go on', async () => {
+  const fleet = await WrittenFleet.of(SHOP_CLUSTERS[0], policy('all'), configMap('held'));
+  const deletion = { key: '/Secret/default/old', reason: 'Terminating', since: '2029-01-01T00:00:00Z' };
+  fleet.paper.report('berlin', { about: () => ({ applied: false, reason: 'Held' }), deletions: [deletion] });
+  const lines = overviewSections(await (await fleet.publish()).observe()).flatMap((each) => each.lines);
+  expect(lines.map(({ state, steps }) => [state, steps[0].text])).toEqual([
+    ['Stuck', expect.stringContaining('the controller of each finalizer')],
+    ['Held', expect.stringContaining('until you remove gitmada.io/hold')],
+  ]);
+});
+
 test('what is forecast for a removed cluster is what the hub does after the approval', async () => {
   const fleet = await removedCluster();
   const listed = async (word) =>
@@ -61,15 +73,22 @@ test('what is forecast for a removed cluster is what the hub does after the appr
       .filter(({ title }) => title.includes(word))
       .flatMap(({ lines }) => lines.flatMap(({ resources }) => resources));
   const [deleted, kept] = [await listed('would delete'), await listed('would keep')];
+  // An agent deletes or keeps an object by the last version of its Work that it saw.
+  const isKept = new Map();
+  const follow = () => {
+    for (const work of fleet.paper.works('austin')) isKept.set(keyOfManifest(work.manifest), work.preserveOnDeletion);
+    fleet.report('austin');
+    fleet.paper.decide();
+  };
+  follow();
   await fleet.commit(fleet.source, approval('go', { clusters: ['austin'] }));
   await fleet.publish();
-  expect(await listed('To be kept')).toEqual(kept);
-  const preserved = fleet.paper.works('austin').filter(({ preserveOnDeletion }) => preserveOnDeletion);
-  expect(preserved.map(({ manifest }) => manifest.metadata.name)).toEqual(['ledger', 'vault']);
-  expect([kept, deleted].map((keys) => keys.map((key) => key.split('/')[3]).sort())).toEqual([
-    ['ledger', 'vault'],
-    ['shop', 'web'],
-  ]);
+  expect(await listed('To be kept')).toContain('/Namespace//vault');
+  for (let round = 0; round < 3; round++) follow();
+  expect(fleet.paper.works('austin')).toEqual([]);
+  expect(kept).toEqual([...isKept.keys()].filter((key) => isKept.get(key)));
+  expect(deleted).toEqual([...isKept.keys()].filter((key) => !isKept.get(key)));
+  expect([kept.length, deleted.length]).toEqual([2, 2]);
 });
 
 test('a halted Rollout shows the stage, the cluster and the cause', async () => {
