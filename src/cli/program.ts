@@ -11,6 +11,7 @@ import { defineReview } from './definitions/review.js';
 import { defineSandbox } from './definitions/sandbox.js';
 import { defineSourceCommands } from './definitions/source.js';
 import { defineViews } from './definitions/views.js';
+import { adviceFor } from './kubectl-commands.js';
 
 /**
  * Defines every command and flag. A command's code is imported only when it runs, which keeps start-up fast and the
@@ -36,7 +37,11 @@ export function createProgram(): Command {
 /** Runs one command. An error is printed, and sets the exit code: 2 for wrong usage, and otherwise 1. */
 export async function runCommandLine(args: readonly string[]): Promise<void> {
   try {
-    await createProgram().parseAsync(args, { from: 'user' });
+    const program = createProgram();
+    const [command = ''] = args;
+    const advice = program.commands.some((each) => each.name() === command) ? undefined : adviceFor(command);
+    if (advice !== undefined) throw new UsageError(`gitmada has no command "${command}". ${advice}`);
+    await program.parseAsync(args, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError) {
       // commander has already printed the help or the error.

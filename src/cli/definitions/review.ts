@@ -36,7 +36,7 @@ export function defineReview(program: Command): void {
 
   define(program, {
     usage: 'explain <kind/name> [name]',
-    summary: 'Say why a resource is where it is, why it is not elsewhere, and what it waits for',
+    summary: 'Say why a resource is failing or waiting, why it is where it is, and why it is not elsewhere',
     flags: [
       ...repoFlags({ inClone: true }),
       flag('-n, --namespace <name>', "the resource's namespace"),

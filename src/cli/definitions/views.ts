@@ -53,6 +53,8 @@ export function defineViews(program: Command): void {
     examples: [
       'get clusters',
       'get deployment web -n shop -o yaml',
+      'get pods -n shop',
+      'get events --cluster eu-1',
       'get works --cluster eu-1',
       'get deploy,svc -l app=web -o name',
     ],

@@ -12,19 +12,22 @@ import { bestPrecision } from '../../scheduler/claim.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
 import { completionsOf } from '../../status/features/jobs.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
-import { type FleetStatus, describeWorkRefusal } from '../../status/fleet-status.js';
+import type { FleetStatus } from '../../status/fleet-status.js';
+import { describeState } from '../../status/get/cells.js';
+import { ClusterStates, hasNoStatus } from '../../status/objects/cluster-states.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
-import { groupClusters } from '../group-clusters.js';
 import { explainClusters } from './clusters.js';
 import { divisionOf } from './division.js';
 import type { Explanation, GateWait, ReportGroup } from './explanation.js';
 import { overridesOf } from './overrides.js';
 import { explainPolicies } from './policies.js';
+import { reportsOf } from './reports.js';
 
 /** The inputs of an explanation: the source that the hub last decided from, the ledger and the clusters' reports. */
 export interface ExplainInputs extends PinnedSource {
   readonly fleet: FleetStatus;
   readonly state: ObservedFleet;
+  readonly heartbeats?: ReadonlyMap<string, number>;
 }
 
 /**
@@ -51,7 +54,9 @@ export function explainResource(
   if (!binding) return undefined;
   const { manifest, location } = manifestOf(binding, placement);
   const run = fleet.runOf(binding);
-  const reports = reportsOf(binding, fleet);
+  const states = new ClusterStates(live, now);
+  const reports = reportsOf(binding, fleet, states);
+  const failingJobs = states.of(binding).filter(({ resource }) => resource);
   const waits = binding.waits.map(({ clusters, gate, reason, message }) => ({
     clusters: clusters.names,
     gate,
@@ -63,7 +68,10 @@ export function explainResource(
     location,
     commit: fleet.ledger.source?.commit,
     summary: run?.outcome ? `The Job's run has ended: ${run.outcome}` : summarize(binding, reports, waits, fleet),
-    notes: notesOn(key, binding, decision, fleet),
+    notes: [
+      ...failingJobs.map((job) => describeState(job).replace(/\.$/, '')),
+      ...notesOn(key, binding, decision, fleet),
+    ],
     policies: manifest ? explainPolicies(manifest, binding, withFiredJob(source, placement)) : [],
     ...explainScheduling(binding, placement, live),
     overrides: placement ? overridesOf(placement, source) : [],
@@ -129,25 +137,6 @@ function viewOf({ clusters }: Source, fleet: FleetStatus): FleetView {
   );
 }
 
-function reportsOf(binding: Binding, fleet: FleetStatus): ReportGroup[] {
-  const items = new Map(fleet.items(binding).map((item) => [item.clusterName, item]));
-  const severity = ({ applied, health }: ReportGroup): number =>
-    health === 'Unhealthy' ? 3 : !applied ? 2 : Number(health !== 'Healthy');
-  return groupClusters([...items.keys()], (name) => {
-    const { applied = false, health = 'Unknown', appliedMessage } = items.get(name) ?? {};
-    return {
-      applied,
-      health,
-      message: fleet.reportOf(name) || fleet.readFailures.has(name) || applied ? appliedMessage : noReport(name, fleet),
-    };
-  }).sort((a, b) => severity(b) - severity(a));
-}
-
-function noReport(cluster: string, { reports }: FleetStatus): string {
-  const refusal = reports.get(cluster)?.refusal;
-  return refusal ? describeWorkRefusal(refusal) : 'The cluster has not reported yet';
-}
-
 function summarize(
   { removed, schedule, claim, target }: Binding,
   reports: readonly ReportGroup[],
@@ -157,11 +146,17 @@ function summarize(
   const count = (groups: readonly { clusters: readonly string[] }[]): number =>
     new Set(groups.flatMap(({ clusters }) => clusters)).size;
   const placed = count(reports);
-  const healthy = count(reports.filter(({ health }) => health === 'Healthy'));
+  const noStatus = count(reports.filter(hasNoStatus));
+  const healthy = count(reports.filter(({ state }) => state === 'Healthy')) - noStatus;
+  const health = [
+    (healthy > 0 || noStatus === 0) && `healthy on ${healthy}`,
+    noStatus > 0 && `no status on ${noStatus}`,
+  ];
   const facts = [
     removed && 'The resource has left the source',
     schedule?.message,
-    placed > 0 && `Applied on ${count(reports.filter(({ applied }) => applied))} of ${placed}, healthy on ${healthy}`,
+    placed > 0 &&
+      `Applied on ${count(reports.filter(({ applied }) => applied))} of ${placed}, ${health.filter(Boolean).join(', ')}`,
     placed === 0 &&
       !removed &&
       !claim &&

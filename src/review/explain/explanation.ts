@@ -4,6 +4,7 @@ import type { Health } from '../../api/protocol/report.js';
 import type { Strategy } from '../../scheduler/divide.js';
 import type { ShareStatus } from '../../status/features/jobs.js';
 import type { RolloutSummary } from '../../status/features/rollouts.js';
+import type { ClusterState } from '../../status/objects/cluster-states.js';
 
 /** One reason, and the clusters to which it applies. `reason` is a stable code, and later versions may add codes. */
 export interface ClusterReason {
@@ -56,7 +57,7 @@ export interface OverrideUse extends SourceLocation {
   readonly clusters: readonly string[];
 }
 
-export interface ReportGroup {
+export interface ReportGroup extends Pick<ClusterState, 'state' | 'reason' | 'impact' | 'ready' | 'wanted'> {
   readonly clusters: readonly string[];
   readonly applied: boolean;
   readonly health: Health;

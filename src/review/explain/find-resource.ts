@@ -18,7 +18,7 @@ export function findResource(
 ): ResourceKey {
   const keys = new Set([...source.templates.keys(), ...fleet.ledger.bindings.keys()]);
   const all = [...keys].map((key) => ({ key, ...identityOf(key) }));
-  const { group, kind } = kindOf(word, name, source, all);
+  const { group, kind } = kindOf(word, source, all);
   const ofKind = all.filter((each) => each.kind === kind && each.group === group);
   const named = ofKind.filter((each) => each.name === name);
   const [first, another] = named;
@@ -38,7 +38,7 @@ export function findResource(
   );
 }
 
-function kindOf(word: string, name: string, source: Source, all: readonly Candidate[]): GroupKind {
+function kindOf(word: string, source: Source, all: readonly Candidate[]): GroupKind {
   try {
     return resolveKind(word, source);
   } catch (error) {
@@ -46,10 +46,6 @@ function kindOf(word: string, name: string, source: Source, all: readonly Candid
     // ledger, waiting to be deleted.
     const match = all.find(({ kind }) => kind.toLowerCase() === word.toLowerCase());
     if (match && !source.templates.has(match.key)) return match;
-    if (match || !/^charts?$/i.test(word)) throw error;
-    throw new Error(
-      `Each resource of a Chart is placed by itself. Explain one of those in "gitmada get chart ${name} -o yaml".`,
-      { cause: error },
-    );
+    throw error;
   }
 }

@@ -1,15 +1,19 @@
 import { type SourceLocation, formatDiagnostic } from '../../api/diagnostics.js';
 import { describeResource } from '../../api/kubernetes/identity.js';
+import { CAUSE_REASONS } from '../../api/protocol/cause-reasons.js';
+import { HEALTH_REASONS } from '../../api/protocol/health-reasons.js';
 import { formatTable, printable } from '../../base/table.js';
 import { shortCommit } from '../../base/words.js';
+import { isFailing, readyText, reasonText, stateText } from '../../status/objects/cluster-states.js';
 import { nameClusters, withoutSubject } from '../../status/subjects.js';
 import { rolloutEntry } from '../plan/format/outline.js';
-import type { DivisionExplanation, Explanation } from './explanation.js';
+import type { DivisionExplanation, Explanation, ReportGroup } from './explanation.js';
 
 type Rows = readonly (readonly string[])[];
 
 const VERDICTS = { Won: 'won', Kept: 'in force', Lost: 'lost', NearMiss: 'near miss' };
 const STRATEGIES = { Duplicated: 'copied', Static: 'by weight', Dynamic: 'by capacity', Aggregated: 'packed' };
+const REASONS = new Map(Object.entries({ ...HEALTH_REASONS, ...CAUSE_REASONS }));
 
 const fileAndLine = ({ file, line }: Partial<SourceLocation>): string => (file === undefined ? '' : `${file}:${line}`);
 const table = (rows: Rows): string[] => formatTable(rows).split('\n').slice(0, -1);
@@ -32,14 +36,9 @@ export function explanationText(explanation: Explanation): string {
     placed ? `yes${replicas === undefined ? '' : `, ${replicas}${clusters.length > 1 ? ' each' : ''}`}` : 'no',
     message,
   ]);
-  const reports = explanation.reports.map(({ clusters, applied, health, message = '' }) => [
-    nameClusters(clusters),
-    applied ? 'applied' : 'not applied',
-    health,
-    message,
-  ]);
   return [
     head.map((line) => `${printable(line)}\n`).join(''),
+    section('Reports', reportLines(explanation.reports)),
     section(
       'Policies',
       table(policies.map((each) => [VERDICTS[each.verdict], each.policy, fileAndLine(each), each.message])),
@@ -53,7 +52,6 @@ export function explanationText(explanation: Explanation): string {
       ),
     ),
     job ? jobText(job) : '',
-    section('Reports', table(reports)),
     section(
       'Waiting',
       explanation.waits.map(
@@ -67,6 +65,26 @@ export function explanationText(explanation: Explanation): string {
     ),
     section('Problems', explanation.diagnostics.map(formatDiagnostic)),
   ].join('');
+}
+
+/** One line for each state, and then what each failure's reason means. */
+function reportLines(reports: readonly ReportGroup[]): string[] {
+  const rows = reports.map((report) => [
+    nameClusters(report.clusters),
+    report.applied ? 'applied' : 'not applied',
+    stateText(report),
+    report.wanted === undefined ? '' : `${readyText(report)} ready`,
+    reasonText(report),
+    report.message ?? '',
+  ]);
+  const filled = rows.map((row) => row.filter((_, column) => rows.some((each) => each[column])));
+  const reasons = new Set(reports.filter(isFailing).map(({ reason }) => reason));
+  const meanings = [...reasons].flatMap((reason) => {
+    // The reason of a failed Job stands for every way in which it can fail, and the message says which.
+    const meaning = reason === 'JobFailed' ? undefined : REASONS.get(reason)?.description;
+    return meaning === undefined ? [] : `${reason}: ${meaning}`;
+  });
+  return [...table(filled), ...meanings];
 }
 
 function divisionText({ strategy, replicas, message, rows }: DivisionExplanation): string {

@@ -2,25 +2,31 @@ import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import { chartOf } from '../../api/source/chart.js';
 import { groupBy } from '../../base/collections.js';
-import { firstProblem, isOnChosenCluster } from '../get/bindings.js';
-import { countCells, listCell } from '../get/cells.js';
+import { chosenItems, hubMessage, isOnChosenCluster } from '../get/bindings.js';
+import { countCells, listCell, stateCells } from '../get/cells.js';
 import type { ListRow, ListingContext } from '../get/row.js';
+import { statesView, worstFirst } from '../objects/cluster-states.js';
 
 /**
  * The rows of `gitmada get charts`. A Chart has no binding of its own, so its row sums the resources that it renders.
  */
 export function chartRows(context: ListingContext): ListRow[] {
-  const { fleet, source, cluster } = context;
+  const { fleet, source, cluster, states } = context;
   const byChart = groupBy(source.templates.values(), ({ variants }) => chartOf(variants[0].manifest));
   return [...byChart].flatMap(([chart, templates]) => {
     const [namespace = '', name] = chart?.split('/') ?? [];
     const bindings = templates.flatMap(({ key }) => fleet.ledger.bindings.get(key) ?? []);
     if (name === undefined || (cluster !== undefined && !bindings.some((each) => isOnChosenCluster(each, context))))
       return [];
-    const parts = bindings.map((binding) => ({ binding, items: fleet.items(binding) }));
-    const message = parts.map(({ binding, items }) => firstProblem(binding, items, fleet)).find(Boolean);
+    const parts = worstFirst(bindings.flatMap((binding) => states.ofPart(binding)));
+    const worst = stateCells(parts, bindings.map((binding) => hubMessage(binding, context)).find(Boolean));
     const clusters = clustersOf(bindings.flatMap((binding) => fleet.released(binding)));
-    const status = { resources: templates.map(({ key }) => key), clusters: clusters.names, message };
+    const status = {
+      resources: templates.map(({ key }) => key),
+      clusters: clusters.names,
+      message: worst.MESSAGE || undefined,
+      clusterStates: statesView(parts),
+    };
     return {
       view: { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', metadata: { name, namespace }, status },
       cells: {
@@ -28,8 +34,11 @@ export function chartRows(context: ListingContext): ListRow[] {
         NAME: name,
         RESOURCES: String(templates.length),
         CLUSTERS: listCell(clusters.names, ','),
-        ...countCells(parts.flatMap(({ items }) => items)),
-        MESSAGE: message ?? '',
+        ...countCells(
+          bindings.flatMap((binding) => chosenItems(binding, context)),
+          bindings.flatMap((binding) => states.reported(binding)),
+        ),
+        ...worst,
       },
       wide: {},
     };

@@ -1,10 +1,13 @@
 import { type ResourceRef, keyOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Binding } from '../../api/ledger/ledger.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { bindingView, listClusters, visibleBindings } from '../objects/binding.js';
-import { countCells, listCell } from './cells.js';
+import { statesView } from '../objects/cluster-states.js';
+import { withStatus } from '../objects/object-view.js';
+import { countCells, listCell, stateCells } from './cells.js';
 import type { ListRow, ListingContext } from './row.js';
 
 export function bindingRows(context: ListingContext, isWanted: (resource: ResourceRef) => boolean): ListRow[] {
@@ -14,8 +17,8 @@ export function bindingRows(context: ListingContext, isWanted: (resource: Resour
     .map((binding) => {
       const { resource, schedule, claim } = binding;
       const labels = source.templates.get(keyOf(resource))?.variants[0].manifest.metadata.labels;
-      const view = bindingView(binding, fleet, labels);
-      const items = fleet.items(binding);
+      const states = context.states.of(binding);
+      const view = withStatus(bindingView(binding, fleet, labels), { clusterStates: statesView(states) });
       return {
         view,
         about: resource,
@@ -24,8 +27,8 @@ export function bindingRows(context: ListingContext, isWanted: (resource: Resour
           NAME: view.metadata.name,
           SCHEDULED: schedule ? (schedule.reason === 'Success' ? 'True' : 'False') : '',
           CLUSTERS: placementCell(binding, fleet),
-          ...countCells(items),
-          MESSAGE: firstProblem(binding, items, fleet),
+          ...countCells(chosenItems(binding, context), context.states.reported(binding)),
+          ...stateCells(states, hubMessage(binding, context)),
         },
         wide: { POLICY: claim?.policy.name ?? '' },
       };
@@ -47,17 +50,22 @@ export function placementCell(binding: Binding | undefined, fleet: FleetStatus):
   );
 }
 
-/** For the MESSAGE column: the first reason why a resource is not running where it should, or an empty string. */
-export function firstProblem(binding: Binding | undefined, items: readonly ClusterItem[], fleet: FleetStatus): string {
+/** The items of `fleet.items` that a table counts. */
+export function chosenItems(binding: Binding | undefined, { fleet, cluster }: ListingContext): ClusterItem[] {
+  const items = binding ? fleet.items(binding) : [];
+  return cluster === undefined ? items : items.filter(({ clusterName }) => clusterName === cluster);
+}
+
+/** The first reason why the hub does not run a resource where it should, or an empty string. */
+export function hubMessage(binding: Binding | undefined, { fleet, cluster }: ListingContext): string {
   if (!binding) return '';
   const { waits, released, schedule, requiredBy } = binding;
-  const wait = waits.find(({ clusters }) => clusters.size === 0 || clusters.intersect(fleet.clusters).size > 0);
+  const chosen = cluster === undefined ? fleet.clusters : ClusterSet.of([cluster]);
+  const wait = waits.find(({ clusters }) => clusters.size === 0 || clusters.intersect(chosen).size > 0);
   if (!wait && released.length === 0 && fleet.runOf(binding)?.outcome)
     return `The Job has had its run. To run it again, give the annotation ${ANNOTATIONS.run} a new value`;
   if (schedule?.message !== undefined) return schedule.message;
   if (wait) return wait.message;
-  const item = items.find(({ appliedMessage }) => appliedMessage);
-  if (item) return `${item.clusterName}: ${item.appliedMessage}`;
   return !schedule && !requiredBy && released.length === 0
     ? 'No policy selects the resource. Add a PropagationPolicy for it'
     : '';

@@ -47,11 +47,14 @@ const SHORT_NAMES: Partial<Record<string, string>> = {
   CustomResourceDefinition: 'crd crds',
   DaemonSet: 'ds',
   Deployment: 'deploy',
+  Endpoints: 'ep',
+  Event: 'ev',
   HorizontalPodAutoscaler: 'hpa',
   Ingress: 'ing',
   LimitRange: 'limits',
   Namespace: 'ns',
   NetworkPolicy: 'netpol',
+  Node: 'no',
   PersistentVolume: 'pv',
   PersistentVolumeClaim: 'pvc',
   Pod: 'po',
@@ -67,6 +70,7 @@ const SHORT_NAMES: Partial<Record<string, string>> = {
 
 function pluralName(kind: string): string {
   const singular = kind.toLowerCase();
+  if (kind === 'Endpoints') return singular;
   if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
   return singular + (/(s|x|ch|sh)$/.test(singular) ? 'es' : 's');
 }

@@ -2,6 +2,7 @@ import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { Source } from '../../api/source/source.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { FleetStatus } from '../fleet-status.js';
+import type { ClusterStates } from '../objects/cluster-states.js';
 import type { ObjectView } from '../objects/object-view.js';
 import type { Cells } from './cells.js';
 
@@ -16,7 +17,7 @@ export interface ListRow {
   readonly about?: ResourceRef;
 }
 
-export interface ListingContext {
+export interface ListingInputs {
   readonly fleet: FleetStatus;
   readonly source: Source;
   readonly interpreter: Interpreter;
@@ -25,4 +26,8 @@ export interface ListingContext {
   readonly now: number;
   /** From `--cluster`: list only the objects on this cluster. */
   readonly cluster?: string;
+}
+
+export interface ListingContext extends ListingInputs {
+  readonly states: ClusterStates;
 }

@@ -2,7 +2,7 @@ import { keyOf } from '../../api/kubernetes/identity.js';
 import { type LabelQuery, matchesQuery } from '../../api/kubernetes/label-query.js';
 import { didYouMean } from '../../base/suggest.js';
 import { listRows } from './listing.js';
-import type { ListRow, ListingContext } from './row.js';
+import type { ListRow, ListingInputs } from './row.js';
 
 export interface RowQuery {
   /** The kinds or lists, as the user wrote them. */
@@ -16,17 +16,23 @@ export interface SelectedRows {
   readonly rows: readonly ListRow[];
   /** The same rows, split into one table for each requested kind. A kind with no rows has no table. */
   readonly tables: readonly (readonly ListRow[])[];
+  /** The error, if a name is given and nothing has it. */
+  readonly notFound?: string;
 }
 
-/** The rows that `gitmada get` prints. Throws if a name is given and nothing has it. */
-export function selectRows({ words, name, namespace, selector }: RowQuery, context: ListingContext): SelectedRows {
+/** The rows that `gitmada get` prints. */
+export function selectRows({ words, name, namespace, selector }: RowQuery, context: ListingInputs): SelectedRows {
   const isWanted = (row: ListRow, word: string): boolean =>
     (namespace === undefined || isIn(row, namespace, word)) &&
     (!selector || matchesQuery(selector, labelsOf(row, context)));
   const lists = words.map((word) => listRows(word, context).filter((row) => isWanted(row, word)));
-  const rows = name === undefined ? lists.flat() : named(lists.flat(), words.join(), name, namespace);
+  const rows = name === undefined ? lists.flat() : named(lists.flat(), name);
   const chosen = new Set(rows);
-  return { rows, tables: lists.map((list) => list.filter((row) => chosen.has(row))).filter((list) => list.length > 0) };
+  const tables = lists.map((list) => list.filter((row) => chosen.has(row))).filter((list) => list.length > 0);
+  if (name === undefined || rows.length > 0) return { rows, tables };
+  const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
+  const names = lists.flat().map(({ view }) => view.metadata.name);
+  return { rows, tables, notFound: `${words.join()} "${name}" not found${where}.${didYouMean(name, names)}` };
 }
 
 /**
@@ -39,24 +45,15 @@ function isIn({ view, about }: ListRow, namespace: string, word: string): boolea
 }
 
 /** The labels that `-l` matches. A binding or a Work has those of its resource. */
-function labelsOf({ view, about }: ListRow, { source }: ListingContext): Record<string, string> {
+function labelsOf({ view, about }: ListRow, { source }: ListingInputs): Record<string, string> {
   const template = about && source.templates.get(keyOf(about));
   return { ...template?.variants[0].manifest.metadata.labels, ...view.metadata.labels };
 }
 
 /** The rows with this name. If several namespaces have it, `default` is preferred, and otherwise all are returned. */
-function named(rows: readonly ListRow[], word: string, name: string, namespace: string | undefined): ListRow[] {
+function named(rows: readonly ListRow[], name: string): ListRow[] {
   const exact = rows.filter(({ view }) => view.metadata.name === name);
   const found = exact.length > 0 ? exact : rows.filter(({ about }) => about?.name === name);
-  if (found.length === 0) {
-    const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
-    throw new Error(
-      `${word} "${name}" not found${where}.${didYouMean(
-        name,
-        rows.map(({ view }) => view.metadata.name),
-      )}`,
-    );
-  }
   const inDefault = found.filter(({ view }) => view.metadata.namespace === 'default');
   const clusterWide = found.filter(({ view }) => view.metadata.namespace === undefined);
   return inDefault.length > 0 ? [...inDefault, ...clusterWide] : found;

@@ -1,5 +1,4 @@
 import { groupOf } from '../../api/kubernetes/identity.js';
-import type { Binding } from '../../api/ledger/ledger.js';
 import type { Template } from '../../api/source/source.js';
 import { sum } from '../../base/collections.js';
 import { numberAt } from '../../base/json.js';
@@ -7,11 +6,11 @@ import { isCronJob, isFleetCronJob } from '../../decide/features/cronjobs/spec.j
 import { primaryManifest } from '../../decide/model/manifests.js';
 import { cronCells, cronMessage } from '../features/cronjobs.js';
 import { jobCells } from '../features/jobs.js';
-import { listClusters } from '../objects/binding.js';
-import type { ObjectView } from '../objects/object-view.js';
+import { type ClusterState, statesView } from '../objects/cluster-states.js';
+import { type ObjectView, withStatus } from '../objects/object-view.js';
 import { templateView } from '../objects/template.js';
-import { firstProblem, isOnChosenCluster, placementCell } from './bindings.js';
-import { type Cells, countCells } from './cells.js';
+import { chosenItems, hubMessage, isOnChosenCluster, placementCell } from './bindings.js';
+import { type Cells, countCells, stateCells } from './cells.js';
 import type { GroupKind } from './kind-names.js';
 import type { ListRow, ListingContext } from './row.js';
 
@@ -23,10 +22,11 @@ export function templateRows({ group, kind }: GroupKind, context: ListingContext
     const binding = fleet.ledger.bindings.get(template.key);
     if (manifest.kind !== kind || groupOf(manifest.apiVersion) !== group) return [];
     if (!isOnChosenCluster(binding, context)) return [];
-    const view = templateView(template, fleet, interpreter);
+    const states = context.states.of(binding);
+    const view = withStatus(templateView(template, fleet, interpreter), { clusterStates: statesView(states) });
     return {
       view,
-      cells: cellsOf(template, binding, view, context),
+      cells: cellsOf(template, view, states, context),
       wide: { POLICY: binding?.claim?.policy.name ?? '', FILE: `${location.file}:${location.line}` },
     };
   });
@@ -34,23 +34,38 @@ export function templateRows({ group, kind }: GroupKind, context: ListingContext
 
 function cellsOf(
   template: Template,
-  binding: Binding | undefined,
   view: ObjectView,
-  { fleet, now }: ListingContext,
+  states: readonly ClusterState[],
+  context: ListingContext,
 ): Cells {
+  const { fleet, now } = context;
   const manifest = primaryManifest(template);
   const { namespace, name } = manifest.metadata;
-  const items = binding ? fleet.items(binding) : [];
+  const binding = fleet.ledger.bindings.get(template.key);
   const run = fleet.runOf(binding);
-  const ready = numberAt(view.status, 'readyReplicas');
-  const desired = sum(listClusters(binding ? fleet.released(binding) : []).map(({ replicas = 0 }) => replicas));
+  const identity = { ...(namespace !== undefined && { NAMESPACE: namespace }), NAME: name };
+  const { STATE, ...problem } = stateCells(states, hubMessage(binding, context) || cronMessage(template, fleet, now));
+  if (run) return { ...identity, ...jobCells(run, fleet.shares(run)), ...problem };
+  const reported = binding ? context.states.reported(binding) : [];
   return {
-    ...(namespace !== undefined && { NAMESPACE: namespace }),
-    NAME: name,
-    ...(ready !== undefined && { READY: `${ready}/${desired}` }),
+    ...identity,
+    ...readyCell(view, reported),
     ...(isCronJob(manifest) && cronCells(manifest, view.status, now)),
-    ...(run ? jobCells(run, fleet.shares(run)) : { CLUSTERS: placementCell(binding, fleet), ...countCells(items) }),
+    CLUSTERS: placementCell(binding, fleet),
+    ...countCells(chosenItems(binding, context), reported),
     ...(isFleetCronJob(manifest) && { CLUSTERS: '<fleet>', APPLIED: '', HEALTHY: '' }),
-    MESSAGE: firstProblem(binding, items, fleet) || cronMessage(template, fleet, now),
+    STATE,
+    ...problem,
   };
+}
+
+/** The pods that are known to be ready, and those that the clusters want. */
+function readyCell({ status }: ObjectView, reported: readonly ClusterState[]): Cells {
+  const summed = numberAt(status, 'readyReplicas');
+  const counted = reported.filter(({ ready }) => ready !== undefined);
+  if (counted.length === 0 && (summed ?? numberAt(status, 'numberReady')) === undefined) return {};
+  // A Lua rule may compute `readyReplicas` from fields that have other names.
+  const isFromRule = counted.length === 0 && reported.some(({ state }) => state !== 'Silent' && state !== 'Pending');
+  const ready = isFromRule ? (summed ?? 0) : sum(counted.map(({ ready = 0 }) => ready));
+  return { READY: `${ready}/${sum(reported.map(({ wanted = 0 }) => wanted))}` };
 }

@@ -5,7 +5,7 @@ import type { Run } from '../../api/protocol/jobs.js';
 import { compareText } from '../../base/json.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { type ObjectView, makeCondition } from './object-view.js';
+import { type ObjectView, makeCondition, withoutHealthMessage } from './object-view.js';
 
 function bindingName({ name, kind }: ResourceRef): string {
   return `${name}-${kind}`.toLowerCase().replaceAll(':', '.');
@@ -71,7 +71,7 @@ export function bindingView(binding: Binding, fleet: FleetStatus, labels?: Recor
         ...(scheduled ? [scheduled] : []),
         makeCondition('FullyApplied', applied, applied ? 'FullyAppliedSuccess' : 'FullyAppliedFailed'),
       ],
-      aggregatedStatus: items,
+      aggregatedStatus: items.map((item) => withoutHealthMessage(item, keyOf(resource), fleet)),
       waits: listWaits(binding),
     },
   };

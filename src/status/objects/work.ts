@@ -1,9 +1,9 @@
 import { groupOf } from '../../api/kubernetes/identity.js';
-import type { Binding, Ledger, ReleasedGroup } from '../../api/ledger/ledger.js';
+import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import { workObject } from '../../state/work-file.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { redactSecret } from '../redaction.js';
-import { type ObjectView, makeCondition } from './object-view.js';
+import { type ObjectView, makeCondition, withoutHealthMessage } from './object-view.js';
 
 const WORK_NAMESPACE_PREFIX = 'karmada-es-';
 
@@ -16,7 +16,8 @@ export function workView(binding: Binding, group: ReleasedGroup, cluster: string
   const object = workObject(fleet ? { ...work, manifest: redactSecret(work.manifest) } : work);
   const view = { ...object, metadata: { ...object.metadata, namespace: WORK_NAMESPACE_PREFIX + cluster } };
   if (!fleet) return view;
-  const { applied, appliedMessage, health, status } = fleet.itemOf(binding, group, cluster);
+  const item = fleet.itemOf(binding, group, cluster);
+  const { applied, appliedMessage, health, status } = withoutHealthMessage(item, objectKeyOf(binding, group), fleet);
   const { apiVersion, kind, metadata } = work.manifest;
   const version = apiVersion.split('/').at(-1);
   const identifier = {

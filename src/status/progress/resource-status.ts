@@ -163,3 +163,11 @@ export function resourceStatusesOf(fleet: FleetStatus, silent = silentClusters(f
     return { key, binding: fleet.ledger.bindings.get(key), groups: keepWorstPerCluster(shortened) };
   });
 }
+
+/** The status of one resource, without the objects that its clusters have yet to delete. */
+export function groupsOfBinding(fleet: FleetStatus, binding: Binding, silent: ClusterSet): StatusGroup[] {
+  const groups = new ReportMatcher(fleet, silent).groupsOf(binding);
+  return keepWorstPerCluster(
+    groups.map((each) => ({ ...each, message: withoutSubject(each.message, binding.resource) })),
+  );
+}

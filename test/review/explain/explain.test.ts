@@ -76,7 +76,7 @@ describe('explain', () => {
       overridePolicy('tag', [image]),
     ];
     const fleet = await running(objects);
-    fleet.report('a');
+    fleet.report('a', { about: () => ({ wanted: 5, status: { replicas: 5, readyReplicas: 5 } }) });
     const explanation = explain(fleet, web);
     expect(yamlOf(clusters, objects).split('\n')[explanation.overrides[0].line - 1]).toMatch(
       /- (overriders|targetCluster):/,
@@ -85,6 +85,10 @@ describe('explain', () => {
     expect(explanationText(explanation)).toMatchInlineSnapshot(`
       "Deployment default/web (all.yaml:29)
       Applied on 1 of 2, healthy on 1.
+
+      Reports
+        b   not applied   Pending   ?/2 ready   NotApplied   Not applied yet
+        a   applied       Healthy   5/5 ready
 
       Policies
         won   PropagationPolicy default/web   all.yaml:49   The policy selects the resource by name, with priority 0
@@ -104,10 +108,6 @@ describe('explain', () => {
 
       Overrides, in order
         all.yaml:81: OverridePolicy default/tag on b: replace image tag
-
-      Reports
-        b   not applied   Unknown   Not applied yet
-        a   applied       Healthy
       "
     `);
   });

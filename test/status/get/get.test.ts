@@ -56,8 +56,14 @@ test('a Chart is listed as the sum of its resources, and a lack of helm is said'
   await rig.hub().step();
   await rig.report('a');
   const ask = (...args) => run(...args, '--repo', rig.path);
-  expect((await ask('get', 'charts')).stdout).toMatch(/\ndefault +till +2 +a,b +2\/4 +2\/4 +b: Not applied yet\n$/);
-  expect((await ask('explain', 'chart/till')).stderr).toContain('gitmada get chart till');
+  expect((await ask('get', 'charts')).stdout).toMatch(
+    /\ndefault +till +2 +a,b +2\/4 +2\/4 +Silent +ConfigMap default\/one on b: The cluster is not reporting\n$/,
+  );
+  expect(await ask('explain', 'chart/till')).toMatchObject({
+    stdout: expect.stringMatching(/^ConfigMap default\/one /),
+    stderr: expect.stringContaining('gitmada get chart till'),
+  });
+  expect((await ask('explain', 'chart/tilt')).stderr).toContain('Did you mean "till"');
 
   vi.stubEnv(
     'PATH',

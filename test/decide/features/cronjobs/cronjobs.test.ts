@@ -68,6 +68,20 @@ describe('firing', () => {
     expect([fleet.ticks, fleet.ledger.crons.size]).toEqual([[], 0]);
   });
 
+  it('shows a failed run on the CronJob, until a later run has ended', async () => {
+    const fleet = await CronFleet.with(cronJob('t'), over(['a']));
+    const message = () => fleet.rows('cj')[0].cells.MESSAGE;
+    fleet.at(1);
+    fleet.end(1, 'Failed');
+    fleet.at(2);
+    expect(message()).toMatch(new RegExp(`^Job default/${nameAt(1)} on a: .*failed`));
+    expect(fleet.rows('cj')[0].view.status.clusterStates).toMatchObject([
+      { state: 'Failed', resource: { name: nameAt(1) } },
+    ]);
+    fleet.end(2);
+    expect(message()).toBe('');
+  });
+
   it('prunes past the deletion budget without approval', async () => {
     const fleet = await CronFleet.with(cronJob('t', { successfulJobsHistoryLimit: 20 }), over(['a']));
     for (let minute = 1; minute <= 12; minute++) {
