@@ -40,7 +40,7 @@ test('alike changes share a line, and a query keeps the clusters and deleted res
   expect(events()).toEqual([
     '2m ago|ConfigMap default/one, ConfigMap default/two|a, b|Placed',
     '2m ago|Deployment default/web|a|Placed ×1',
-    '1m ago|ConfigMap default/two|a, b|Removed',
+    '60s ago|ConfigMap default/two|a, b|Removed',
     'now|-|a, b|No heartbeat',
   ]);
   expect(events({ name: 'web-5d4f8c7b9-x2xkq' })).toEqual([
@@ -49,7 +49,7 @@ test('alike changes share a line, and a query keeps the clusters and deleted res
   ]);
   expect(events({ name: 'two', cluster: 'b' })).toEqual([
     '2m ago|ConfigMap default/two|b|Placed',
-    '1m ago|ConfigMap default/two|b|Removed',
+    '60s ago|ConfigMap default/two|b|Removed',
   ]);
   expect(events({ namespace: 'other' })).toEqual([]);
 });
