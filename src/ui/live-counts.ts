@@ -17,7 +17,7 @@ export function counterOf(observed: Observed, key: ResourceKey): (cluster: strin
   if (!binding) return () => undefined;
   if (!run) return (cluster) => podCount(observed, binding, cluster);
   const shares = groupBy(fleet.shares(run), ({ cluster }) => cluster);
-  return (cluster) => completionCount(shares.get(cluster));
+  return (cluster) => completionCount(shares.get(cluster), fleet.clusters.has(cluster));
 }
 
 /** The counts of some cells. Cells with equal counts are listed together. */
@@ -34,10 +34,10 @@ export function liveCounts(observed: Observed, keys: readonly ResourceKey[], clu
   return [...counts.values()].map((count) => ({ ...count, cells: [...count.cells] }));
 }
 
-function completionCount(shares: readonly ShareStatus[] | undefined): LiveCount | undefined {
+function completionCount(shares: readonly ShareStatus[] | undefined, isStaying: boolean): LiveCount | undefined {
   if (!shares) return undefined;
   const short = `${sum(shares.map(({ succeeded }) => succeeded))}/${sum(shares.map(({ completions }) => completions))}`;
-  return { short, long: `${short} completions` };
+  return { short: isStaying ? short : '', long: `${short} completions` };
 }
 
 function podCount({ fleet, silent }: Observed, binding: Binding, cluster: string): LiveCount | undefined {

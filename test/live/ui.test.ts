@@ -12,10 +12,12 @@ import * as fleets from '../ui/fleets.js';
 
 const { CRASH, MARKUP, SERVICES, SHOP_CLUSTERS, WrittenFleet } = fleets;
 const open = useBrowser();
-const openFleet = async ({ rig }, query = '', options = {}) => {
-  const served = await serve(rig);
+const openFleet = async ({ rig }, query = '', options: any = {}) => {
+  const served = await serve(rig, { intervalMs: options.intervalMs });
   return { ...served, ...(await open(served.url + query, options)) };
 };
+/** For a fleet that the test changes, so that the page asks often. */
+const CHANGING = { intervalMs: 250 };
 const cell = (name, on) => `.cell[title^="${name} on ${on}:"]`;
 
 describe('a fleet in trouble', () => {
@@ -47,6 +49,8 @@ describe('a fleet in trouble', () => {
     await shows(cell('mailer', 'berlin'), '✓ 2/2');
     await page.click(cell('mailer', 'paris'));
     await shows('#details .line', '0/0 ready (2 assigned)');
+    await page.setViewportSize({ width: 320, height: 600 });
+    await shows(cell('mailer', 'paris'), /^0$/);
   });
 
   test('history has one entry for each real change, and Back and Forward restore it', async () => {
@@ -104,7 +108,7 @@ describe('a fleet in trouble', () => {
 
   test('the focus survives a redraw, and returns to the link that opened a panel', async () => {
     const fleet = await fleets.troubledShop();
-    const { page, feed, shows } = await openFleet(fleet);
+    const { page, feed, shows } = await openFleet(fleet, '', CHANGING);
     const focused = () => page.evaluate(() => document.activeElement.textContent);
     await page.locator('#overview a', { hasText: 'Deployment shop/search' }).first().focus();
     fleet.report('paris', { prices: { applied: false, message: 'Denied' }, checkout: fleets.crashing(3, 3) });
@@ -165,6 +169,20 @@ describe('300 clusters with long names', () => {
     expect(await cursor()).toMatch(`${SERVICES[3]} on retail-store-production-cluster-300`);
   });
 
+  test('the cursor stays on its cell when a change reorders the grid', async () => {
+    const fleet = await fleets.manyStores();
+    const { page, feed, shows } = await openFleet(fleet, '', CHANGING);
+    await shows('.corner', '300 clusters');
+    await page.locator('#q').press('ArrowDown');
+    fleet.reportAlike(fleets.STORES.slice(0, 60));
+    await fleet.publish();
+    await feed.poll();
+    await shows('.chip.Unhealthy', '60');
+    expect(await page.getAttribute('#grid:focus .cursor', 'title')).toMatch(
+      `${SERVICES[3]} on ${fleets.STORES[0]}: Healthy`,
+    );
+  });
+
   test('one cause on 120 clusters is one line, whose list can be expanded', async () => {
     const { page, shows, texts, eventually } = await openFleet(stores);
     const lines = '#overview .sections .line';
@@ -194,6 +212,7 @@ test('a removed Namespace says how to approve the deletion, and how to undo it',
 
 test('a removed Cluster shows what the approval would delete and keep', async () => {
   const { page, shows, texts } = await openFleet(await fleets.removedCluster());
+  await shows('#overview', '2 objects to delete, and 2 to keep');
   await page.locator('.head', { hasText: 'austin' }).click();
   await shows('#details', 'gitmada unjoin austin --keep-workloads');
   const listed = (title) => page.locator('#details section', { hasText: title }).locator('a').allTextContents();
@@ -205,7 +224,7 @@ test('a removed Cluster shows what the approval would delete and keep', async ()
 
 test('ages grow when every agent has stopped, and also while the server hangs', async () => {
   const fleet = await fleets.misspeltSelector();
-  const { page, feed, shows } = await openFleet(fleet, '?cluster=paris', { hasOwnClock: true });
+  const { page, feed, shows } = await openFleet(fleet, '?cluster=paris', { ...CHANGING, hasOwnClock: true });
   await shows('#details tr', /Reported\ds ago\nRegioneurope/);
   fleet.rig.time += 180_000;
   await feed.poll();
@@ -264,7 +283,7 @@ test('text from manifests and clusters stays text, changes arrive, and lost cont
     fleet.report('b', { web: { applied: false, reason: 'ApplyFailed', message: MARKUP } });
     await fleet.publish();
   }
-  const { page, feed, close, shows } = await openFleet(fleet);
+  const { page, feed, close, shows } = await openFleet(fleet, '', CHANGING);
   await shows('#headline', 'is failing');
   await shows('#overview', MARKUP);
   await page.click('.cell.Failed');

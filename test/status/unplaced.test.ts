@@ -8,7 +8,7 @@ test('status names a resource that a misspelt selector misses, and the selector'
   const text = formatOverview(overviewOf(await (await misspeltSelector()).observe()), false);
   expect(text).toMatch(/^Commit \w+ is live, but no policy places 1 resource/);
   expect(text).toMatch(
-    /Deployment default\/checkout: No policy selects .* default\/web \(shop\/all.yaml:\d+\) nearly does. The selector asks for the name chekout/,
+    /Deployment default\/checkout: No policy selects .* default\/web \(shop\/all.yaml:\d+\) nearly selects it. The selector asks for the name chekout/,
   );
 });
 

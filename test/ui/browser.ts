@@ -10,7 +10,7 @@ export const DESKTOP = { width: 1400, height: 800 };
 export const PHONE = { width: 390, height: 800 };
 
 /** Serves a repository's dashboard. It reads the repository once, and again whenever the test calls `feed.poll`. */
-export async function serve(rig, { intervalMs = 250, watcher = watcherOf(rig), ...options } = {}) {
+export async function serve(rig, { intervalMs = 5000, watcher = watcherOf(rig), ...options } = {}) {
   const feed = new FleetFeed(watcher, intervalMs, new AbortController().signal);
   await feed.poll();
   const dashboard = await serveDashboard(feed, { address: '127.0.0.1', port: 0, ...options });

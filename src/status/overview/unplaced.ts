@@ -41,11 +41,17 @@ const isUnplacedOnPurpose = ({ kind, metadata }: Manifest): boolean =>
   kind === 'PriorityClass' || metadata.labels?.[LABELS.claimedBy] !== undefined;
 
 function describeUnplaced(manifest: Manifest, policies: Source['policies']): string {
-  const lead = 'No policy selects the resource, so no cluster gets it';
+  const kind = manifest.metadata.namespace === undefined ? 'ClusterPropagationPolicy' : 'PropagationPolicy';
+  const step = describeNearMiss(manifest, policies) ?? `Add a ${kind}, or remove the resource`;
+  return `No policy selects the resource, so no cluster gets it. ${step}`;
+}
+
+/** Names the first policy that would select the resource but for one detail. */
+export function describeNearMiss(manifest: Manifest, policies: Source['policies']): string | undefined {
   for (const policy of policies) {
     const [miss] = policy.spec.resourceSelectors.flatMap((selector) => nearMiss(selector, manifest) ?? []);
     const { file, line } = policy.location;
-    if (miss) return `${lead}. ${describePolicy(policy)} (${file}:${line}) nearly does. ${miss}. Correct the selector`;
+    if (miss) return `${describePolicy(policy)} (${file}:${line}) nearly selects it. ${miss}. Correct the selector`;
   }
-  return `${lead}. Add a ${manifest.metadata.namespace === undefined ? 'Cluster' : ''}PropagationPolicy, or remove the resource`;
+  return undefined;
 }

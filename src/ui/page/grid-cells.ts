@@ -5,9 +5,9 @@ import type { GridColumn } from './columns.js';
 import { make, sign, withAttributes } from './dom.js';
 import { LOOKS } from './looks.js';
 import type { Cell, GridModel, GridRow } from './model.js';
-import { leadsTo } from './navigation.js';
+import { leadsTo, link } from './navigation.js';
 import { labelOf } from './search.js';
-import { select } from './url-state.js';
+import { NO_FILTERS, select } from './url-state.js';
 import { age, number, plural } from './words.js';
 
 export interface Frame {
@@ -59,19 +59,22 @@ export function drawLabel(row: GridRow, { model: { view }, shortPath }: Frame): 
   return leadsTo(label, select({ resource: resource.key }));
 }
 
-export function drawCell(row: GridRow, column: GridColumn, frame: Frame): HTMLElement {
-  const { model, isWide, countOf } = frame;
+export function drawCell(row: GridRow, column: GridColumn, { model, isWide, countOf }: Frame): HTMLElement {
   const { key } = row.resource;
   const found = model.cell(row, column);
   const count = found && (column.cluster ? countOf(row, column) : groupCount(found));
-  const note = (column.cluster && found && LOOKS[found.look].note) ?? count?.short;
-  const cell = found
-    ? make('div', `cell ${found.look}`, LOOKS[found.look].sign, isWide && note && ` ${note}`)
-    : make('div', 'cell absent');
+  const cell = found ? make('div', `cell ${found.look}`, cellText(found, count, isWide)) : make('div', 'cell absent');
   const facts = found ? [LOOKS[found.look].label, count?.long, found.message] : ['not placed here'];
   const description = `${row.name} on ${column.title}: ${facts.filter(Boolean).join('. ')}`;
   described(cell, 'gridcell', description, key === model.view.resource && column.title === model.view.cluster);
   return leadsTo(cell, { ...select({ resource: key }), ...column.opens });
+}
+
+function cellText({ look }: Cell, count: LiveCount | undefined, isWide: boolean): string {
+  const { sign: symbol, note } = LOOKS[look];
+  if (isWide) return count?.short ? `${symbol} ${count.short}` : (note ?? symbol);
+  // A tick alone would hide that the workload has been scaled to nothing.
+  return look === 'Healthy' && count?.short === '0/0' ? '0' : symbol;
 }
 
 const groupCount = ({ count }: Cell): LiveCount => ({ short: number(count), long: plural(count, 'cluster') });
@@ -81,4 +84,21 @@ export function drawWholeRow({ resource, name }: GridRow, { look, message }: Cel
   const cell = make('div', `cell whole ${look}`, `${LOOKS[look].label}: ${message}`);
   described(cell, 'gridcell', `${name}: ${LOOKS[look].label}. ${message}`, false);
   return leadsTo(cell, select({ resource: resource.key }));
+}
+
+/** Says why the grid has no rows. */
+export function drawEmpty({ snapshot, view, columns }: GridModel): HTMLElement[] {
+  if (snapshot.resources.length === 0) return [make('p', '', 'Nothing is placed yet.')];
+  const asked = [view.q, view.clusters].filter(Boolean).map((text) => `"${text}"`);
+  const others = view.state || view.namespace ? ['these filters'] : [];
+  const what = columns.length > 0 ? 'No resource is on the clusters that match' : 'Nothing matches';
+  return [
+    make('p', '', `${what} ${[...asked, ...others].join(' with ')}.`),
+    make(
+      'p',
+      'faint',
+      'Search by name, deploy/NAME, namespace, cluster, region, label=value or reason. Commas mean "or".',
+    ),
+    link(NO_FILTERS, 'Clear the filters'),
+  ];
 }

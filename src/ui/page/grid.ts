@@ -1,15 +1,13 @@
-import type { LiveCount, LiveCounts } from '../protocol.js';
-import { Fetched } from './api.js';
+import { CellCounts } from './cell-counts.js';
 import type { GridColumn } from './columns.js';
 import { type Position, clamp, moveCursor, scrollToShow } from './cursor.js';
 import { PHONE, byId, make, withAttributes } from './dom.js';
-import { type Frame, drawCell, drawHead, drawLabel, drawWholeRow } from './grid-cells.js';
+import { type Frame, drawCell, drawEmpty, drawHead, drawLabel, drawWholeRow } from './grid-cells.js';
 import { type GridLayout, layoutOf } from './grid-layout.js';
 import { shortNames } from './grid-names.js';
 import type { GridModel, GridRow } from './model.js';
-import { follow, link } from './navigation.js';
+import { follow } from './navigation.js';
 import { redraw } from './redraw.js';
-import { NO_FILTERS } from './url-state.js';
 import { plural } from './words.js';
 
 /** The part of the grid that is in sight. `rows` and `columns` count only those that are wholly visible. */
@@ -33,7 +31,7 @@ export interface GridContent {
  */
 export class Grid {
   readonly #element = byId('grid');
-  readonly #counts = new Fetched<LiveCounts>(() => this.#draw());
+  readonly #counts = new CellCounts(() => this.#draw());
   #content?: GridContent;
   #cursor: Position = { row: 0, column: 0 };
 
@@ -41,6 +39,11 @@ export class Grid {
     this.#element.addEventListener('scroll', () => this.#draw(), { passive: true });
     new ResizeObserver(() => this.#draw()).observe(this.#element);
     this.#element.addEventListener('keydown', (event) => this.#onKey(event));
+    this.#element.addEventListener('keyup', ({ key }) => {
+      // Tab has just brought the focus here, and the cursor may have been scrolled out of sight.
+      if (key === 'Tab' && this.#content && !this.#element.querySelector('.cursor'))
+        this.focus(this.#measure(this.#content.model).first);
+    });
     this.#element.addEventListener('pointerdown', ({ target }) => {
       const place = target instanceof Element ? target.closest<HTMLElement>('[data-at]')?.dataset.at : undefined;
       if (place) this.#cursor = JSON.parse(place) as Position;
@@ -49,9 +52,12 @@ export class Grid {
 
   show(content: GridContent): void {
     const [before, { model }] = [this.#content?.model, content];
-    if (before && before !== model) this.#cursor = samePlace(this.#cursor, before, model);
+    const isReordered = before !== undefined && before !== model;
+    const isFollowed = isReordered && this.#element.matches(':focus-visible:has(.cursor)');
+    if (isReordered) this.#cursor = samePlace(this.#cursor, before, model);
     this.#content = content;
-    this.#draw();
+    if (isFollowed) this.focus();
+    else this.#draw();
   }
 
   scrollToStart(): void {
@@ -126,7 +132,7 @@ export class Grid {
     const rows = model.rows.slice(first.row, first.row + whole.rows + 1);
     const columns = model.columns.slice(first.column, first.column + whole.columns + 1);
     const { isWide } = layout;
-    const countOf = this.#countsIn(rows, columns, version);
+    const countOf = this.#counts.of(rows, columns, version);
     const frame = { model, now, isWide, countOf, ...shortNames(model, layout, PHONE.matches) };
     const size = `${plural(model.rows.length, 'resource')} × ${plural(model.clusterCount, 'cluster')}`;
     const corner = withAttributes(make('div', 'corner', size), { role: 'columnheader', 'aria-colindex': 1 });
@@ -135,7 +141,7 @@ export class Grid {
       withAttributes(make('div', 'heads', corner, ...heads), { role: 'row', 'aria-rowindex': 1 }),
       ...rows.map((row, index) => this.#drawRow(row, { ...first, row: first.row + index }, columns, frame)),
     ]);
-    redraw(byId('empty'), model.rows.length === 0 ? describeEmpty(model) : []);
+    redraw(byId('empty'), model.rows.length === 0 ? drawEmpty(model) : []);
     this.#element.classList.toggle('wide', isWide);
     withAttributes(this.#element, {
       'aria-rowcount': model.rows.length + 1,
@@ -158,16 +164,6 @@ export class Grid {
     const at = JSON.stringify({ row, column });
     return withAttributes(cell, { id: `at-${row + 1}-${column + 1}`, 'aria-colindex': column + 2, 'data-at': at });
   }
-
-  #countsIn(rows: readonly GridRow[], columns: readonly GridColumn[], version: string): Frame['countOf'] {
-    const indexes = columns.flatMap(({ cluster }) => cluster?.index ?? []);
-    if (rows.length === 0 || indexes.length === 0) return () => undefined;
-    const path = `counts?rows=${rows.map(({ index }) => index).join()}&columns=${indexes.join()}`;
-    const counts = new Map<string, LiveCount>();
-    for (const count of this.#counts.get('', path, version).answer ?? [])
-      for (const [key, clusters] of count.cells) for (const name of clusters) counts.set(`${name} ${key}`, count);
-    return (row, column) => counts.get(`${column.title} ${row.resource.key}`);
-  }
 }
 
 /** Keeps the cursor on its resource and cluster when a new snapshot orders them differently. */
@@ -186,20 +182,4 @@ function samePlace({ row, column }: Position, before: GridModel, after: GridMode
       after.columns.length,
     ),
   };
-}
-
-function describeEmpty({ snapshot, view, columns }: GridModel): HTMLElement[] {
-  if (snapshot.resources.length === 0) return [make('p', '', 'Nothing is placed yet.')];
-  const asked = [view.q, view.clusters].filter(Boolean).map((text) => `"${text}"`);
-  const others = view.state || view.namespace ? ['these filters'] : [];
-  const what = columns.length > 0 ? 'No resource is on the clusters that match' : 'Nothing matches';
-  return [
-    make('p', '', `${what} ${[...asked, ...others].join(' with ')}.`),
-    make(
-      'p',
-      'faint',
-      'Search by name, deploy/NAME, namespace, cluster, region, label=value or reason. Commas mean "or".',
-    ),
-    link(NO_FILTERS, 'Clear the filters'),
-  ];
 }

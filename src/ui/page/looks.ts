@@ -4,7 +4,7 @@ interface LookInfo {
   /** Keeps the looks apart for people who cannot tell the colours apart. */
   readonly sign: string;
   readonly label: string;
-  /** What a wide cell says after the sign, in place of a count. */
+  /** What a wide cell says in place of the sign, if it has no count. */
   readonly note?: string;
   /** The state that counts and filters this look, if it is not a state itself. */
   readonly state?: CellState;
@@ -19,8 +19,8 @@ export const LOOKS: Readonly<Record<Look, LookInfo>> = {
   Held: { sign: 'II', label: 'Held' },
   NotPlaced: { sign: '∅', label: 'Not placed' },
   Deleting: { sign: '−', label: 'Deleting' },
-  Leaving: { sign: '→', label: 'Leaving', note: 'delete' },
-  Kept: { sign: '=', label: 'Kept', note: 'keep', state: 'Leaving' },
+  Leaving: { sign: '→', label: 'Leaving', note: 'to delete' },
+  Kept: { sign: '=', label: 'Kept', note: 'to keep', state: 'Leaving' },
   Silent: { sign: '?', label: 'Silent' },
   Pending: { sign: '○', label: 'Pending' },
   Progressing: { sign: '◐', label: 'Progressing' },

@@ -46,17 +46,9 @@ class PanelBody {
     const decisions = hasDecisions
       ? load(this.#decisions, 'decisions', 'Recent decisions', String(model.snapshot.sequence))
       : [];
-    for (const [selector, sections] of [
-      ['.sections', detail],
-      ['.decisions', decisions],
-    ] as const) {
-      const parent = this.element.querySelector<HTMLElement>(selector);
-      if (parent)
-        redraw(
-          parent,
-          sections.map((section) => drawSection(section, { view, now })),
-        );
-    }
+    const draw = (section: PanelSection): HTMLElement => drawSection(section, { view, now });
+    redraw(byId(`${this.element.id}-sections`), detail.map(draw));
+    redraw(byId(`${this.element.id}-decisions`), decisions.map(draw));
   }
 }
 
@@ -79,24 +71,27 @@ export class Panels {
   draw(content: GridContent): void {
     const { view } = content.model;
     const [before, selection] = [this.#selection, formatView(view, SELECTION)];
-    const [details, focused] = [this.#details.element, document.activeElement];
-    const hasFocus = details.contains(focused);
+    const focused = document.activeElement;
+    const hasFocus = this.#details.element.contains(focused);
     this.#selection = selection;
     if (selection) {
       redraw(byId('details-title'), drawTitle(view));
       this.#details.draw(view, content);
     }
     this.#setOpen(selection !== '');
-    if (selection === before) return selection ? undefined : this.#overview.draw(view, content);
+    if (selection !== before) this.#moveFocus(focused, hasFocus);
+    if (!selection) this.#overview.draw(view, content);
+  }
 
+  /** Call this after the selection has changed. `hasFocus` says whether `focused` was in the details. */
+  #moveFocus(focused: Element | null, hasFocus: boolean): void {
+    const [selection, details] = [this.#selection, this.#details.element];
     details.scrollTop = 0;
     if (selection && !hasFocus) this.#opener = focused;
     // Beside the grid, the focus stays where it is, so that the arrows go on to the next cell.
     const isFocusHidden = PHONE.matches || hasFocus || this.#overview.element.contains(focused);
     if (selection && isFocusHidden) details.focus({ preventScroll: true });
-    if (selection) return;
-    if (hasFocus || focused === document.body) this.#returnFocus();
-    this.#overview.draw(view, content);
+    if (!selection && (hasFocus || focused === document.body)) this.#returnFocus();
   }
 
   #setOpen(isOpen: boolean): void {

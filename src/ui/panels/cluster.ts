@@ -21,8 +21,7 @@ export function clusterSections(
   name: string,
   { clusters } = overviewOf(observation),
 ): PanelSection[] {
-  const { ledger } = observation.fleet;
-  const member = ledger.members.get(name);
+  const member = observation.fleet.ledger.members.get(name);
   if (!member) return [];
   const here = [...rowsOf(observation)].flatMap(([key, groups]) =>
     groups.filter((group) => group.clusters.has(name)).map((group) => ({ ...group, key })),
@@ -34,7 +33,7 @@ export function clusterSections(
   };
   const problems = byCause(here.filter((group) => !isFine(group))).map((list) => {
     const resources = list.map(({ key }) => key);
-    return { ...lineWithSteps(list[0], ledger, resources), resources };
+    return { ...lineWithSteps(list[0], observation, resources), resources };
   });
   return [
     ...section('Status', [status]),

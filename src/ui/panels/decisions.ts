@@ -4,7 +4,9 @@ import type { Change, PastDecision } from '../../status/history/describe-decisio
 import type { PanelLine, PanelSection } from '../protocol.js';
 import { section } from './section.js';
 
-const changeLine = ({ text, clusters }: Change): PanelLine => ({ lead: text, clusters: clusters?.names });
+/** A change on some clusters is a word or two, and leads its line. Any other is a sentence. */
+const changeLine = ({ text, clusters }: Change): PanelLine =>
+  clusters ? { lead: text, clusters: clusters.names } : { text };
 
 /** What the last decisions changed in the whole fleet, or with `key` in one resource. */
 export function decisionSections(decisions: readonly PastDecision[], key: string | undefined): PanelSection[] {

@@ -1,9 +1,12 @@
 // What a person can do about a wait: how to go on, and how to undo it.
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import type { Binding, Ledger, Member, Wait } from '../../api/ledger/ledger.js';
+import type { Binding, Member, Wait } from '../../api/ledger/ledger.js';
 import { DELETION_REASONS, WORK_REASONS } from '../../api/protocol/reasons.js';
 import { shellWord } from '../../base/shell.js';
+import { primaryManifest } from '../../decide/model/manifests.js';
+import { describeNearMiss } from '../../status/overview/unplaced.js';
+import type { FleetObservation } from '../../status/read/watcher.js';
 import type { NextStep, PanelLine } from '../protocol.js';
 import type { RowGroup } from '../row-group.js';
 import { statusLine } from './section.js';
@@ -39,8 +42,15 @@ const JOB_STEP = `To run the Job again, change its annotation ${ANNOTATIONS.run}
 type Status = Omit<RowGroup, 'clusters'>;
 
 /** The line for resources that share a status, with the steps that end it. */
-export function lineWithSteps(status: Status, ledger: Ledger, keys: readonly ResourceKey[]): PanelLine {
-  const steps = stepsFor(status, ledger.bindings.get(keys[0] ?? ''), keys);
+export function lineWithSteps(
+  status: Status,
+  { fleet, source }: FleetObservation,
+  keys: readonly ResourceKey[],
+): PanelLine {
+  const [key = ''] = keys;
+  const template = status.reason === 'NoPolicy' ? source.templates.get(key) : undefined;
+  const miss = template && describeNearMiss(primaryManifest(template), source.policies);
+  const steps = miss ? [{ text: `${miss}.` }] : stepsFor(status, fleet.ledger.bindings.get(key), keys);
   // The exact command takes the place of the message's own words on approving.
   const text = steps[0]?.command ? status.message.replace(/\. If that is intended, run .*$/, '') : status.message;
   return { ...statusLine(status), text, steps };
@@ -80,11 +90,11 @@ function stepsOfWait({ gate, reason }: Wait, keys: readonly ResourceKey[], isRem
       text: `To ${reason === 'Recreate' ? 'recreate' : 'delete'}, run this in your clone and push the result:`,
       command,
     },
-    { text: `${undo} Nothing has been deleted yet.` },
+    { text: `${undo} Until you do either, the object stays.` },
   ];
 }
 
-export function leavingSteps({ name, leaving }: Pick<Member, 'name' | 'leaving'>): NextStep[] {
+export function leavingSteps({ name, leaving }: Member): NextStep[] {
   if (!leaving) return [];
   const unjoin = `gitmada unjoin ${name}`;
   const forget = { text: 'If its agent is gone, to forget the cluster:', command: `${unjoin} --forget` };

@@ -39,7 +39,7 @@ export function resourceSections(
     .filter(({ reason }) => reason !== 'ClusterLeft' && !status.some((line) => line.reason === reason))
     .map(({ reason, clusters, message }) => {
       const wait = { look: 'Held', reason, message: withoutSubject(message, explanation.resource) } as const;
-      return { ...lineWithSteps(wait, observation.fleet.ledger, [key]), clusters };
+      return { ...lineWithSteps(wait, observation, [key]), clusters };
     });
   return [
     ...section('Status', [...(status.length > 0 ? status : [{ text: absent }]), ...notes.map((text) => ({ text }))]),
@@ -76,7 +76,7 @@ function statusLines(observation: FleetObservation, key: string, cluster: string
   const groups = (rowsOf(observation).get(key) ?? []).toSorted(worstFirst);
   const named = groups.map((group) => ({ ...group, clusters: group.clusters.names }));
   return narrow(named, cluster).map(({ clusters, ...group }) => {
-    const line = lineWithSteps(group, observation.fleet.ledger, [key]);
+    const line = lineWithSteps(group, observation, [key]);
     const counts = [...groupBy(clusters, (name) => countOn(name)?.long)];
     if (counts.length <= 1) return { ...line, lead: counts[0]?.[0], clusters };
     const lines = counts.map(([lead, names]) => ({ lead, clusters: names }));

@@ -66,6 +66,15 @@ test('what an agent holds back or cannot finish deleting says how to go on', asy
   ]);
 });
 
+test('a selector that is misspelt after it has worked is named too', async () => {
+  const source = (name) => [SHOP_CLUSTERS[0], configMap('prices'), policy('web', [configMap(name)])];
+  const fleet = await WrittenFleet.of(source('prices'));
+  fleet.report('berlin');
+  await fleet.commit(source('pirces'));
+  const lines = overviewSections(await (await fleet.publish()).observe()).flatMap((each) => each.lines);
+  expect(lines).toMatchObject([{ reason: 'NoPolicy', steps: [{ text: expect.stringContaining('the name pirces') }] }]);
+});
+
 test('what is forecast for a removed cluster is what the hub does after the approval', async () => {
   const fleet = await removedCluster();
   const listed = async (word) =>
