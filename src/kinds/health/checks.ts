@@ -64,7 +64,7 @@ function describe(
 /** The values at a path. An empty text counts as no value. */
 function matchesOf(live: Manifest, path: string): Match[] {
   const steps = path.match(/conditions\[[^\]]+\]|\[[^\]]+\]|[^.[]+/g) ?? [];
-  let matches: Match[] = [{ value: live as unknown as JsonObject, holder: {} }];
+  let matches: Match[] = [{ value: live, holder: {} }];
   for (const step of steps) {
     matches = matches.flatMap(({ value: parent }) => {
       const holder = isObject(parent) ? parent : {};

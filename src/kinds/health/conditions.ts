@@ -77,7 +77,7 @@ type Reading = Omit<Finding, 'describe'>;
 function read(condition: JsonObject): Reading | undefined {
   const type = stringAt(condition, 'type') ?? '';
   const reason = stringAt(condition, 'reason') ?? '';
-  const why = condition.severity === 'Error' ? 'Failing' : meaningOf(reason);
+  const why = meaningOfReason(condition, reason);
   const meaning = meaningOfType(type);
   const truth = truthOf(condition);
   if (truth === true) return readTrue(type, meaning, why, reason);
@@ -88,6 +88,16 @@ function read(condition: JsonObject): Reading | undefined {
   const isNote = truth === undefined && reason !== '' && why === undefined && !ESSENTIAL.test(type);
   if (isGoal && !isNote) return readUnmet(type, truth, meaning, why);
   return truth === false ? readFalse(type, meaning, why) : undefined;
+}
+
+function meaningOfReason(condition: JsonObject, reason: string): Meaning | undefined {
+  if (condition.severity === 'Error') return 'Failing';
+  const meaning = meaningOf(reason);
+  // Some controllers name the step in the reason, and its result only in the message.
+  if (meaning === 'Working' && /^(error|failed)\b/i.test(stringAt(condition, 'message') ?? '')) return 'Failing';
+  // With the status Unknown, a reason such as Knative's `RevisionMissing` is part of an ordinary start.
+  const isStarting = truthOf(condition) === undefined && isFailure(meaning) && !/error|fail/i.test(reason);
+  return isStarting ? 'Working' : meaning;
 }
 
 const isFailure = (meaning: Meaning | undefined): meaning is 'Final' | 'Failing' =>

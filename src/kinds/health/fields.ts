@@ -50,16 +50,19 @@ function levelOf(meaning: Meaning | undefined): Level {
 
 function scalarFindings(holder: JsonObject, key: string, value: Json | undefined, path: string): Finding[] {
   const describe = (): string => describeField(path, value, detailIn(holder));
-  const flag = typeof value === 'string' && /^(true|false)$/i.test(value) ? /^t/i.test(value) : value;
-  if (flag === true && FAILURE_FLAG.test(key)) return [{ level: 'Failing', describe }];
-  if (typeof flag === 'boolean')
-    return FLAG.test(key) || STATE.test(key) ? [{ level: flag ? 'Good' : 'NotReady', describe, isSummary: true }] : [];
+  if (typeof value === 'boolean' || (typeof value === 'string' && /^(true|false)$/i.test(value)))
+    return flagFindings(key, /^t/i.test(String(value)), describe);
   if (typeof value !== 'string' || value === '' || !(STATE.test(key) || PART_STATE.test(key))) return [];
   const finding = { level: levelOf(meaningOf(value)), describe, isSummary: true };
   if (STATE.test(key)) return [finding];
   // A step such as `upgradeStatus` may be "NotStarted" or "Unknown" for good.
   const isMinor = /^(not_? ?\w+|unknown|pending)$/i.test(value) && !/ready/i.test(value);
   return BY_CHOICE.test(value) ? [] : asPart({ ...finding, isMinor });
+}
+
+function flagFindings(key: string, flag: boolean, describe: () => string): Finding[] {
+  if (flag && FAILURE_FLAG.test(key)) return [{ level: 'Failing', describe }];
+  return FLAG.test(key) || STATE.test(key) ? [{ level: flag ? 'Good' : 'NotReady', describe, isSummary: true }] : [];
 }
 
 /** One part may be switched off, or have failed for good, while the whole goes on. */

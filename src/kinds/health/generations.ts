@@ -32,14 +32,13 @@ export function isStatusCurrent(live: Manifest): boolean | undefined {
   return summary ?? overall ?? areCurrent(conditions, live);
 }
 
-/** Whether `managedFields` shows that the spec has changed since anyone last changed the status. */
-export function isSpecNewerThanStatus(live: Manifest): boolean {
+/** Which of the two was changed last, if `managedFields` tells. Its times are in whole seconds. */
+export function lastChanged(live: Manifest): 'Spec' | 'Status' | undefined {
   const lastWriteTo = (field: string): number =>
-    Math.max(
-      ...objectsAt(live, 'metadata', 'managedFields')
-        .filter((entry) => valueAt(entry, 'fieldsV1', field))
-        .map((entry) => Date.parse(stringAt(entry, 'time') ?? '')),
-    );
-  const statusAt = lastWriteTo('f:status');
-  return statusAt > 0 && lastWriteTo('f:spec') > statusAt;
+    objectsAt(live, 'metadata', 'managedFields')
+      .filter((entry) => valueAt(entry, 'fieldsV1', field))
+      .reduce((last, entry) => Math.max(last, Date.parse(stringAt(entry, 'time') ?? '') || 0), 0);
+  const [specAt, statusAt] = [lastWriteTo('f:spec'), lastWriteTo('f:status')];
+  if (!specAt || !statusAt || specAt === statusAt) return undefined;
+  return specAt > statusAt ? 'Spec' : 'Status';
 }

@@ -7,7 +7,7 @@ import { builtInScope } from '../scope.js';
 import { MESSAGE_LIMIT, shorten } from '../stable-message.js';
 import { byChecks } from './checks.js';
 import { byConventions, isSuspended } from './conventions.js';
-import { isSpecNewerThanStatus, isStatusCurrent } from './generations.js';
+import { isStatusCurrent, lastChanged } from './generations.js';
 import { KUBERNETES_RULES } from './kubernetes.js';
 import { lacksStatus, withoutEvidence, withoutStatus } from './no-status.js';
 import type { HealthRow } from './row.js';
@@ -42,15 +42,19 @@ export function customHealth(live: Manifest, row: HealthRow | undefined): Health
   const isCurrent = isStatusCurrent(live);
   // Nothing says that the controller of a kind with an optional status follows each change.
   if (isCurrent === false && (verdict ?? row?.status !== 'Optional')) return whileStale(live, verdict);
-  // A failure of the previous spec must not halt the Rollout of its fix.
-  if (verdict?.reason === 'Degraded' && isCurrent === undefined && isSpecNewerThanStatus(live))
-    return { ...verdict, reason: 'NotReady' };
-  return verdict ?? withoutEvidence(row);
+  if (!verdict) return withoutEvidence(row);
+  return !isCurrent && lastChanged(live) === 'Spec' ? notFinal(verdict) : verdict;
 }
 
-/** Some controllers advance `observedGeneration` only when they succeed, so an earlier failure may well be the cause. */
-function whileStale(live: Manifest, earlier: HealthVerdict | undefined): HealthVerdict {
+/** A failure that may be that of the previous spec must not halt the Rollout of its own fix. */
+function notFinal(verdict: HealthVerdict): HealthVerdict {
+  return verdict.reason === 'Degraded' ? { ...verdict, reason: 'NotReady' } : verdict;
+}
+
+/** Some controllers advance `observedGeneration` only when they succeed, so a failure may well be about the new spec. */
+function whileStale(live: Manifest, verdict: HealthVerdict | undefined): HealthVerdict {
   if (isSuspended(live)) return SUSPENDED;
-  if (earlier?.health !== 'Unhealthy' || earlier.reason === 'Reconciling') return STALE;
-  return { ...STALE, message: `${STALE.message} The earlier status: ${earlier.message}` };
+  if (verdict?.health !== 'Unhealthy' || verdict.reason === 'Reconciling') return STALE;
+  if (lastChanged(live) === 'Status') return notFinal(verdict);
+  return { ...STALE, message: `${STALE.message} The earlier status: ${verdict.message}` };
 }

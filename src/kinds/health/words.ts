@@ -32,10 +32,10 @@ const PAUSED = setOf(`
 const DONE = setOf('complete completed done finished succeed succeeded success successful successfully');
 const GOOD = setOf(`
   accepted activated active admitted alive allocated applied approved assigned attached authenticated authorized
-  available bound cached compliant configured connected created current deployed enabled enforced established executed exists
+  available bound built cached compliant configured connected created current deployed enabled enforced established executed exists
   following forwarding found functional generated good green healthy idle imported ingested initialised initialized
-  inservice installed inuse issued latest leading listening live loaded migrated mounted normal ok okay online operating operational
-  passed passing present primary processed programmed promoted protected provisioned published reachable ready
+  inservice installed inuse issued latest leader leading listening live loaded managed migrated mounted normal ok okay online open operating operational
+  pass passed passing present primary processed programmed promoted protected provisioned published reachable ready
   reconciled registered replicating resolved restored running satisfied scheduled secured serving stable standby started steady streaming
   sync synced synchronised synchronized up updated upgraded uptodate valid validated verified watching working`);
 const DOUBTFUL = setOf('partially warn warning warnings');

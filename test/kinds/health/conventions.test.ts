@@ -82,6 +82,7 @@ const cases: Record<string, [status: object, spec?: object][]> = {
   'Healthy/NoStatus': [[{ url: 'https://example.com' }], [{ observedGeneration: 2 }]],
   'Unknown/Reconciling': [
     [has('Ready=Unknown')],
+    [has('Ready=Unknown/RevisionMissing', 'RoutesReady=Unknown/RevisionMissing')],
     [has('Available=True', 'ScalingDown=True')],
     [has('Ready=True', 'Reconciling=True')],
     [has('Ready=True~2', 'Progressing=True/ReplicaSetUpdated~1')],
@@ -107,6 +108,8 @@ const cases: Record<string, [status: object, spec?: object][]> = {
     [has('Ready=False')],
     [has('Ready=True~1', 'Ready=False~2')],
     [has('NotReady=True')],
+    [has('Ready=Unknown/TriggerError')],
+    [{ conditions: [{ type: 'Ready', status: 'False', reason: 'Migrating', message: 'Error: checksum mismatch' }] }],
     [has('Available=False')],
     [has('Reconciling=True/ProgressingWithRetry', 'Ready=False/GitOperationFailed', 'FetchFailed=True')],
     [{ observedGeneration: -1, ...has('Ready=False/ArtifactFailed@2') }],
@@ -154,13 +157,16 @@ test('Running is the goal of a server, and not of something that runs once', () 
   ]);
 });
 
-test('a failure is not final if the spec has changed since it was written', () => {
+test('the order in which spec and status were written tells which spec a failure is about', () => {
   const written = (specAt: number, statusAt: number) => ({
     managedFields: [
       { time: `2030-01-01T00:00:0${specAt}Z`, fieldsV1: { 'f:spec': {} } },
       { time: `2030-01-01T00:00:0${statusAt}Z`, fieldsV1: { 'f:status': {} } },
     ],
   });
+  const behind = { phase: 'Failed', observedGeneration: 1 };
+  expect(judged(object('Widget', behind, {}, written(1, 2)))).toBe('Unhealthy/NotReady');
+  expect(judged(object('Widget', behind, {}, written(2, 1)))).toBe('Unknown/StaleStatus');
   expect(judged(object('Widget', { phase: 'Failed' }, {}, written(1, 1)))).toBe('Unhealthy/Degraded');
   expect(judged(object('Widget', { phase: 'Failed' }, {}, written(2, 1)))).toBe('Unhealthy/NotReady');
   expect(judged(object('Widget', { phase: 'Failed', observedGeneration: 2 }, {}, written(2, 1)))).toBe(

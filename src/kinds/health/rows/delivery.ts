@@ -91,6 +91,8 @@ export const DELIVERY_ROWS: readonly HealthRow[] = [
     ],
   },
   { groups: 'flagger.app', kinds: 'AlertProvider MetricTemplate', status: 'Optional' },
+  // A scale set gets a status only when it first has a runner.
+  { groups: 'actions.github.com', kinds: 'AutoscalingRunnerSet', status: 'Optional' },
   { groups: 'helm.cattle.io k3s.cattle.io', status: 'Optional' },
 
   { groups: 'tekton.dev triggers.tekton.dev', status: 'Optional' },

@@ -27,7 +27,7 @@ export const NETWORK_ROWS: readonly HealthRow[] = [
   { groups: 'install.istio.io', status: 'Optional' },
   { groups: 'traefik.io traefik.containo.us', status: 'Optional' },
   { groups: 'linkerd.io policy.linkerd.io', status: 'Optional' },
-  { groups: 'getambassador.io', status: 'Optional' },
+  { groups: 'apisix.apache.org getambassador.io', status: 'Optional' },
   { groups: 'kuma.io', status: 'Optional' },
   // The ingress controller writes a status only to the objects of its own class that are in use.
   { groups: 'configuration.konghq.com', status: 'Optional' },
@@ -55,12 +55,15 @@ export const NETWORK_ROWS: readonly HealthRow[] = [
     kinds: 'CiliumLoadBalancerIPPool',
     status: 'Optional',
     // The other conditions hold counts, and are always Unknown.
-    checks: [{ path: 'status.conditions[cilium.io/PoolConflict].status', Impaired: ['True'], otherwise: 'Healthy' }],
+    checks: [
+      { path: 'status.conditions[cilium.io/PoolConflict].status', Impaired: ['True'] },
+      { path: 'status.conditions[*].type', otherwise: 'Healthy' },
+    ],
   },
   { groups: 'crd.projectcalico.org projectcalico.org', status: 'Optional' },
   { groups: 'policy.networking.k8s.io k8s.cni.cncf.io', status: 'Optional' },
   { groups: 'metallb.io frrk8s.metallb.io', status: 'Optional' },
-  { groups: 'externaldns.k8s.io', status: 'Optional' },
+  { groups: 'externaldns.k8s.io multicluster.x-k8s.io', status: 'Optional' },
   { groups: 'elbv2.k8s.aws gateway.k8s.aws vpcresources.k8s.aws', status: 'Optional' },
   { groups: 'cloud.google.com networking.gke.io', kinds: 'BackendConfig FrontendConfig', status: 'Optional' },
 ];

@@ -134,6 +134,7 @@ export const PLATFORM_ROWS: readonly HealthRow[] = [
     kinds: 'IngressController',
     status: 'Required',
     checks: [
+      { path: 'status.conditions[Degraded].status', Impaired: ['True'] },
       {
         path: 'status.availableReplicas',
         is: 'less',
