@@ -32,12 +32,32 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The agent of {{ $labels.cluster }} refuses its work branch. Run gitmada status.
+      # If the scrape adds the hub's own namespace, Prometheus renames the resource's to exported_namespace.
+      - alert: GitmadaOutage
+        expr: >-
+          max by (job, namespace, cluster) (
+            label_replace(gitmada_hub_problems{impact="Outage"}, "namespace", "$1", "exported_namespace", "(.+)")
+          ) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $value }} workloads in {{ $labels.namespace }} on {{ $labels.cluster }} have no ready pod.
+            Run gitmada status.
       - alert: GitmadaPlacementsFailing
-        expr: max by (job, state) (gitmada_hub_placements{state=~"Failed|Unhealthy"}) > 0
+        expr: >-
+          max by (job, namespace, cluster, state, impact) (
+            label_replace(
+              gitmada_hub_problems{state=~"Failed|Unhealthy", impact!="Outage"},
+              "namespace", "$1", "exported_namespace", "(.+)"
+            )
+          ) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $value }} placements are {{ $labels.state }}. Run gitmada status.'
+          summary: >-
+            {{ $value }} resources{{ with $labels.namespace }} in {{ . }}{{ end }} are {{ $labels.state }}
+            {{- with $labels.cluster }} on {{ . }}{{ end }}. Run gitmada status.
       - alert: GitmadaDeletionsHeld
         expr: max by (job) (gitmada_hub_held_deletions) > 0
         for: 1h

@@ -8,17 +8,24 @@ import type { Clock } from '../runtime/clock.js';
 import type { Metrics, Sample } from '../runtime/metrics.js';
 import { FleetStatus } from '../status/fleet-status.js';
 import { PLACEMENT_STATES, type PlacementState } from '../status/progress/placement-status.js';
-import { resourceStatusesOf } from '../status/progress/resource-status.js';
+import { type ResourceStatus, resourceStatusesOf } from '../status/progress/resource-status.js';
 import { readFailuresOf } from '../status/read/read-failures.js';
+import { MAX_PROBLEM_SERIES, OTHER, PROBLEM_LABELS, problemSeries } from './problem-series.js';
 
 const LIVENESS: readonly Liveness[] = ['Reporting', 'Silent', 'NeverReported'];
+
+interface CachedStatus {
+  readonly view: HubView;
+  readonly fleet: FleetStatus;
+  samples?: { readonly placements: Sample[]; readonly problems: Sample[] };
+}
 
 /** The gauges that describe the fleet. Each is computed from the hub's latest view when Prometheus scrapes it. */
 export class FleetGauges {
   /**
    * The fleet's status for the current view. It is computed at the first scrape, so that it never delays a decision.
    */
-  #statusCache?: { readonly view: HubView; readonly fleet: FleetStatus; placements?: Sample[] };
+  #statusCache?: CachedStatus;
 
   constructor(
     private readonly hub: { readonly view: HubView | undefined },
@@ -30,7 +37,7 @@ export class FleetGauges {
     this.#registerClusterMetrics(metrics);
   }
 
-  #fleetStatus(): { readonly fleet: FleetStatus; placements?: Sample[] } | undefined {
+  #fleetStatus(): CachedStatus | undefined {
     const { view } = this.hub;
     if (!view?.ledger) return undefined;
     if (this.#statusCache?.view !== view)
@@ -70,11 +77,21 @@ export class FleetGauges {
       'hub_placements',
       `Pairs of a resource and a cluster, by state: ${PLACEMENT_STATES.join(', ')}.`,
       ['state'],
-      () => {
-        const status = this.#fleetStatus();
-        return status ? (status.placements ??= placements(status.fleet)) : [];
-      },
+      () => this.#samples()?.placements ?? [],
     );
+    metrics.gauges(
+      'hub_problems',
+      `Placements that are Failed, Unhealthy, or Held for a person. The impact is Outage, Partial, UpdateStuck or empty. Only problems have a series, and beyond ${MAX_PROBLEM_SERIES} series, clusters and then namespaces are merged as ${OTHER}.`,
+      PROBLEM_LABELS,
+      () => this.#samples()?.problems ?? [],
+    );
+  }
+
+  #samples(): CachedStatus['samples'] {
+    const status = this.#fleetStatus();
+    if (!status || status.samples) return status?.samples;
+    const statuses = resourceStatusesOf(status.fleet);
+    return (status.samples = { placements: placements(statuses), problems: problemSeries(statuses) });
   }
 
   #registerClusterMetrics(metrics: Metrics): void {
@@ -130,9 +147,9 @@ function lostShares({ runs }: Ledger): number {
   return current.flatMap(({ shares }) => shares.filter(({ state }) => state === 'Lost')).length;
 }
 
-function placements(fleet: FleetStatus): Sample[] {
+function placements(statuses: readonly ResourceStatus[]): Sample[] {
   const counts = new Map<PlacementState, number>();
-  for (const { groups } of resourceStatusesOf(fleet)) {
+  for (const { groups } of statuses) {
     // A resource that no cluster can take has an empty set of clusters. Count it once, so that it shows in the metric.
     for (const { state, clusters } of groups) counts.set(state, (counts.get(state) ?? 0) + (clusters.size || 1));
   }

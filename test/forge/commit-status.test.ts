@@ -2,6 +2,7 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { CommitStatusPoster } from '../../src/forge/commit-status.js';
 import { HubRig, basics } from '../hub/rig.js';
+import { cluster, configMap, policy } from '../support/manifests.js';
 import { instantClock, startForge } from './servers.js';
 
 /** A hub on a real repository, with its statuses going to a forge. `restart` is a new process. */
@@ -152,4 +153,34 @@ test('a daemon decides while the forge hangs, waits out its rate limit, and then
   await vi.waitUntil(() => server.statuses.length === 2, { timeout: 30_000 });
   expect(clock.slept).toContain(777_000);
   expect([...history(first), ...history(second)].map((each) => each.split(':')[0])).toEqual(['error', 'pending']);
+});
+
+test.each([false, true])('a commit gets its own result after an unrelated one (restarts: %s)', async (restarts) => {
+  const { rig, restart, clock, step, history } = await setUp('github');
+  const next = async () => {
+    if (restarts) restart();
+    clock.time += 60_000;
+    await step();
+  };
+  const report = async (broken = undefined) => {
+    const entry = (key, id) => ({ work: id, applied: !key.endsWith(broken), health: 'Healthy' });
+    const works = new Map([...(await rig.work('a')).works].map(([key, { id }]) => [key, entry(key, id)]));
+    await rig.report('a', { works });
+    await next();
+  };
+  const source = (one, two) => [cluster('a'), policy('all'), configMap('one', { one }), configMap('two', { two })];
+  const states = (commit) => [...new Set(history(commit).map((each) => each.split(':')[0]))].join(' ');
+  await rig.commit(source('1', '1'));
+  await next();
+  const first = await rig.commitOnTop(source('2', '1'));
+  await next();
+  const second = await rig.commitOnTop(source('2', '2'));
+  await next();
+  await report('one');
+  expect([first, second].map(states)).toEqual(['pending failure', 'pending success']);
+  await report();
+  expect(states(first)).toBe('pending failure success');
+  const posts = history(first).length;
+  await report('one');
+  expect(history(first)).toHaveLength(posts);
 });

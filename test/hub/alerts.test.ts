@@ -16,6 +16,7 @@ const RULES = parse(readFileSync(FILE, 'utf8')).groups.flatMap(({ rules }) => ru
 const [ZERO, ONE, NOW] = ['0x30', '1x30', '0+300x30'];
 const POLL = 'gitmada_git_last_poll_timestamp_seconds{repository="r"}';
 const pushes = (result) => `gitmada_git_requests_total{operation="push",result="${result}"}`;
+const problem = (labels) => `gitmada_hub_problems{namespace="shop",cluster="a",${labels}}`;
 const flips = (series) => [{ [series]: ONE }, { [series]: ZERO }];
 
 /** For each alert: series, a sample every five minutes, on which it fires, and then others on which it does not. */
@@ -31,9 +32,16 @@ const CASES = {
   GitmadaSourceRefused: flips('gitmada_hub_source_refused'),
   GitmadaClusterSilent: flips('gitmada_hub_cluster_silent{cluster="a"}'),
   GitmadaWorkRefused: flips('gitmada_hub_cluster_work_refused{cluster="a"}'),
+  GitmadaOutage: [
+    { [problem('state="Unhealthy",impact="Outage"')]: ONE },
+    { [problem('state="Unhealthy",impact="UpdateStuck"')]: ONE },
+    { [problem('state="Unhealthy",impact="Outage"')]: '1x10 stale' },
+  ],
   GitmadaPlacementsFailing: [
-    { 'gitmada_hub_placements{state="Failed"}': ONE },
-    { 'gitmada_hub_placements{state="Pending"}': ONE },
+    { [problem('state="Failed"')]: ONE },
+    { [problem('state="Held"')]: ONE },
+    { [problem('state="Unhealthy",impact="Outage"')]: ONE },
+    { 'gitmada_hub_placements{state="Progressing"}': ONE },
   ],
   GitmadaDeletionsHeld: flips('gitmada_hub_held_deletions'),
   GitmadaDeletionStuck: flips('gitmada_hub_cluster_stuck_deletions{cluster="a"}'),
@@ -72,7 +80,30 @@ it('has rules that promtool accepts, each of which fires when it should and only
       ],
     })),
   );
+  const routed = (alertname, severity, labels, summary) => ({
+    alertname,
+    eval_time: '1h',
+    exp_alerts: [
+      { exp_labels: { severity, namespace: 'shop', cluster: 'a', ...labels }, exp_annotations: { summary } },
+    ],
+  });
+  // Two hubs, scraped as the Prometheus Operator does it, must make one alert for the resource's own namespace.
+  const scraped = ['pod="x"', 'pod="y"'].flatMap((pod) =>
+    ['state="Unhealthy",impact="Outage"', 'state="Failed"'].map((labels) => ({
+      series: `gitmada_hub_problems{namespace="hub",exported_namespace="shop",cluster="a",${pod},${labels}}`,
+      values: '2x30',
+    })),
+  );
+  const routing = {
+    name: 'routing',
+    interval: '5m',
+    input_series: scraped,
+    alert_rule_test: [
+      routed('GitmadaOutage', 'critical', {}, '2 workloads in shop on a have no ready pod. Run gitmada status.'),
+      routed('GitmadaPlacementsFailing', 'warning', { state: 'Failed' }, '2 resources in shop are Failed on a. Run gitmada status.'),
+    ],
+  };
   const file = join(FOLDER, 'tests.yaml');
-  writeFileSync(file, JSON.stringify({ rule_files: [FILE], evaluation_interval: '5m', tests }));
+  writeFileSync(file, JSON.stringify({ rule_files: [FILE], evaluation_interval: '5m', tests: [...tests, routing] }));
   await promtool(['test', 'rules', file]);
 });

@@ -112,6 +112,11 @@ it('shows what needs a person, names no resource, and satisfies promtool', async
   });
   expect(await text()).not.toMatch(/shop|old-6/);
   await promtool(['check', 'metrics'], await text());
+  const held = 'gitmada_hub_problems{namespace="",cluster="a",state="Held",impact=""}';
+  expect((await scrape())[held]).toBe(1);
+  await rig.commit([...rest, namespace('shop')]);
+  await monitor.step();
+  expect(Object.keys(await scrape()).join()).not.toContain('gitmada_hub_problems');
 });
 
 it('drops the series of a cluster that is forgotten, and counts the share that was lost with it', async () => {

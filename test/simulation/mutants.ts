@@ -33,6 +33,7 @@ export const MUTANTS: Record<string, Mutant> = {
     patches: { 'delete-options': withFields('uid: undefined, resourceVersion: undefined') },
   },
   'create-only-if-absent': { breaks: 'foreign', patches: { 'only-if-absent': '{}' } },
+  'deletions-of-a-commit': { breaks: 'status', patches: { 'removed-by-commit': 'undefined' } },
   'hand-additions': { breaks: 'convergence', patches: { 'hand-additions': 'undefined' } },
   'fields-of-the-last-manifest': { breaks: 'convergence', patches: { 'remembered-fields': 'undefined' } },
   conflict: { breaks: 'foreign', patches: { 'needs-adoption': 'false' } },

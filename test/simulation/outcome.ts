@@ -86,6 +86,7 @@ export const MILESTONES = [
   'Secrets held for a cluster without a key',
   'workloads shown as flapping',
   'healthy placements checked',
+  'commits live after a later one arrived',
   'histories that ended on target',
   'histories that ended waiting',
 ] as const;

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { checkAgents } from './checks/agents.js';
 import { checkBudget } from './checks/budget.js';
+import { checkCommits } from './checks/commits.js';
 import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
@@ -65,6 +66,7 @@ class Simulation {
     const replacements = new Replacements(world, journal);
     new DeletionCheck(world, journal, replacements);
     this.#status = new StatusCheck(world, journal, jobs);
+    checkCommits(world);
     new EvictionCheck(world, journal);
     const reasons = new Reasons(world, journal, this.#status, damage, replacements);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);

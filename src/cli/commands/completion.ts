@@ -11,11 +11,18 @@ interface CommandEntry {
   readonly takesPath: boolean;
 }
 
+/** Names are not offered, since reading them needs the repository. So `KIND/NAME` is completed up to the slash. */
+function wordsFor({ registeredArguments }: Command): string[] {
+  const names = registeredArguments.map((each) => each.name());
+  if (names[0] === 'what') return completionWords();
+  return names.includes('kind/name') ? completionWords().map((word) => `${word}/`) : [];
+}
+
 function entriesOf(command: Command, path = command.name()): CommandEntry[] {
   const help = command.createHelp();
   const [first] = command.registeredArguments;
   const commands = help.visibleCommands(command);
-  const words = first?.argChoices ?? (first?.name() === 'what' ? completionWords() : []);
+  const words = first?.argChoices ?? wordsFor(command);
   const entry = {
     path,
     commands,
@@ -84,6 +91,7 @@ ${cases(entries)}
   COMPREPLY=()
   if [[ $files ]]; then compopt -o filenames 2>/dev/null; fi
   while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen \${files:+-f} -W "$offer" -- "$current")
+  if [[ ! $files && \${COMPREPLY[0]} == */ ]]; then compopt -o nospace 2>/dev/null; fi
 }
 complete -F _gitmada gitmada
 `;
@@ -98,7 +106,7 @@ _gitmada() {
     ${descend(entries)}
   done
 ${cases(entries)}
-  if [[ -n $files ]]; then _files; else compadd -- \${=offer}; fi
+  if [[ -n $files ]]; then _files; elif [[ $offer == */ ]]; then compadd -S '' -- \${=offer}; else compadd -- \${=offer}; fi
 }
 if [[ $funcstack[1] == _gitmada ]]; then _gitmada "$@"; else compdef _gitmada gitmada; fi
 `;

@@ -8,7 +8,7 @@ import { commitFiles } from '../../git/fixtures.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { rollout } from '../../review/plan-rig.js';
 import { JobFleet } from '../../support/job-fleet.js';
-import { cluster, job, yamlOf } from '../../support/manifests.js';
+import { cluster, configMap, job, yamlOf } from '../../support/manifests.js';
 import { memoryRig, publish, watcherOf } from '../status-rig.js';
 
 const MAIN = 'refs/heads/main';
@@ -173,4 +173,42 @@ test('a failed Job ends a wait for health at once, and a failed apply does not',
     message: expect.stringMatching(/migrate on a.*gitmada.io\/run$/),
   });
   expect((await wait(rig, { goal: 'applied' })).outcome).toBe('Waiting');
+});
+
+test('a commit that the hub skipped is judged with the one that contains it, and an amended one as a whole', async () => {
+  const rig = await HubRig.published({ usesGit: 'whenNeeded' });
+  const hub = rig.hub();
+  const source = (value, ...more) => yamlOf(basics(value), ...more.map((name) => configMap(name)));
+  const report = async (broken) => {
+    const entry = (key, id) => [key, { work: id, applied: !key.endsWith(broken), health: 'Healthy' }];
+    for (const name of 'ab')
+      await rig.report(name, { works: new Map([...(await rig.work(name)).works].map(([key, { id }]) => entry(key, id))) });
+  };
+  const skipped = await push(rig, source('one', 'x'));
+  await push(rig, source('one', 'x', 'y'));
+  const parent = await push(rig, source('one', 'x', 'y', 'z'));
+  await hub.step();
+  await push(rig, source('two', 'x', 'y', 'z'));
+  await hub.step();
+  await report('app');
+  expect((await wait(rig, { commit: skipped })).message).toContain(`as part of ${parent.slice(0, 10)}: 6/6 applied`);
+
+  await rig.force(MAIN, commitFiles(rig.store, { 'all.yaml': source('two', 'x', 'y', 'z') }, [parent], 'Amended\n'));
+  await hub.step();
+  expect(await wait(rig, {})).toMatchObject({ outcome: 'Waiting', message: expect.stringMatching(/^0\/2 applied/) });
+});
+
+test('the first argument is a commit if a branch has that name, and otherwise a resource', async () => {
+  const rig = await HubRig.published({ usesGit: 'whenNeeded' });
+  await reportAll(rig);
+  await rig.git('branch', 'feature/x', 'main');
+  const ask = (...args) => runInProcess(['wait', ...args, '--repo', rig.path], { cwd: rig.path });
+  expect((await ask('feature/x')).stdout).toMatch(/^\w{10} is healthy/);
+  for (const args of [['cm/app'], ['feature/x', 'cm/app'], ['cm/app', 'ConfigMap/app', '-n', 'default']])
+    expect((await ask(...args)).stdout).toMatch(/^At commit .*cm\/app.* is healthy/);
+  expect(await ask('feature/y')).toMatchObject({ code: 1, stderr: expect.stringContaining('No branch or tag') });
+
+  await push(rig, yamlOf(basics(), configMap('new')));
+  const steps = [() => rig.hub().step(), () => reportAll(rig)];
+  expect(await wait(rig, { names: [{ word: 'cm', name: 'new' }] }, ...steps)).toMatchObject({ outcome: 'Done', stepsLeft: 0 });
 });

@@ -1,11 +1,13 @@
 // A commit can break a resource without changing its Work. This finds the resources for which that is likely.
 import { type Manifest, type ResourceKey, groupKindOf } from '../../../api/kubernetes/identity.js';
-import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
+import { recipientsOf } from '../../../api/protocol/secrets.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
-import { canonicalJson } from '../../../base/json.js';
+import { canonicalJson, digest } from '../../../base/json.js';
 import { type Dependency, type Interpreter, matchesDependency } from '../../../kinds/interpreter.js';
+import type { DecisionInputs } from '../../model/inputs.js';
 import { primaryManifest } from '../../model/manifests.js';
 import type { ResourcePlacement } from '../../model/placement.js';
 
@@ -76,4 +78,20 @@ export function underChangedRules(before: Ledger, after: Ledger, placements: rea
   return placements
     .filter(({ resource }) => kinds.has(groupKindOf(resource)))
     .map(({ key, rendered }) => ({ key, clusters: clustersOf(rendered) }));
+}
+
+/** The Secrets that must be sealed for a cluster's new keys, and everything on a cluster that has a new state repository. */
+export function underChangedAccess({ ledger: before, source }: DecisionInputs, after: Ledger): Affected[] {
+  // A cluster without a key keeps its old seals for good, and shows a render error instead.
+  const withKeys = source.clusters.filter((cluster) => before.seals && recipientsOf(cluster).length > 0);
+  const recipients = new Map(withKeys.map((cluster) => [cluster.name, digest(recipientsOf(cluster))]));
+  const resealed = [...(before.seals ?? [])].map(([key, seals]) => {
+    const stale = [...seals].filter(([name, seal]) => recipients.has(name) && seal.recipients !== recipients.get(name));
+    return { key, clusters: ClusterSet.of(stale.map(([name]) => name)) };
+  });
+  const moved = ClusterSet.of(after.members.keys()).filter(
+    (name) => before.members.has(name) && before.members.get(name)?.stateRepo !== after.members.get(name)?.stateRepo,
+  );
+  const bindings = moved.size > 0 ? [...after.bindings] : [];
+  return [...resealed, ...bindings.map(([key, { target }]) => ({ key, clusters: moved.intersect(clustersOf(target)) }))];
 }
