@@ -14,6 +14,7 @@ import type { Impact } from '../status/progress/live-replicas.js';
 import { causeOf, isProblem } from '../status/progress/placement-status.js';
 import { type ResourceGroup, describeSourceRefusal, withDefaults } from '../status/progress/progress.js';
 import { readFailuresOf } from '../status/read/read-failures.js';
+import { describeResources } from '../status/subjects.js';
 import type { CommitStatus } from './api.js';
 
 /** GitHub's limit on the length of a description, which is the lowest among the forges. */
@@ -76,16 +77,17 @@ function superseded(by: Oid | undefined): CommitStatus {
   return { state: 'superseded', description: `Superseded${by ? ` by ${shortCommit(by)}` : ''} before it was live` };
 }
 
-function statusOf({ verdict, worst }: Judgement, standing: number): CommitStatus {
+function statusOf({ verdict, worst, unplaced }: Judgement, standing: number): CommitStatus {
   const { state, reason, placements, clusters, overwrittenBy } = verdict;
   if (state === 'Superseded') return superseded(overwrittenBy);
   if (state === 'Failed') return failure(describeProblem(reason, worst));
   const done = `${clusters.done}/${clusters.total} clusters done`;
   if (state === 'Live') {
-    const own = clusters.total > 0 ? `${describeHealthy(placements)}, ${done}` : 'Changed no resource';
+    const own = clusters.total > 0 ? `${describeHealthy(placements)}, ${done}` : 'Changed nothing in the clusters';
     const later = overwrittenBy === undefined ? '' : `, partly as changed by ${shortCommit(overwrittenBy)}`;
     const rest = standing > 0 ? `. The fleet has ${describeStanding(standing)}` : '';
-    return { state: 'success', description: own + later + rest };
+    const nowhere = unplaced.length > 0 ? `. No policy selects ${describeResources(unplaced)}` : '';
+    return { state: 'success', description: toDescription(own + later + nowhere + rest) };
   }
   const { applied, wanted, healthy, noStatus } = placements;
   const counts = `${applied}/${wanted} applied, ${healthy - noStatus} healthy, ${done}`;

@@ -1,7 +1,9 @@
+import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import { commitHistory } from '../../api/ledger/commit-changes.js';
 import { HEALTH_REASONS, type HealthReasonInfo } from '../../api/protocol/health-reasons.js';
 import type { FleetStatus } from '../fleet-status.js';
+import { isPlaced } from '../overview/unplaced.js';
 import {
   type Assessment,
   type CommitProgress,
@@ -33,6 +35,8 @@ export interface Judgement {
   readonly scope: Required<ProgressScope>;
   /** The placements that it does not answer for. */
   readonly others: readonly ResourceStatus[];
+  /** The resources that the commit added or edited, and that no policy selects. They do not hold it up. */
+  readonly unplaced: readonly ResourceKey[];
 }
 
 export interface JudgeOptions extends ProgressScope {
@@ -58,7 +62,14 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const scope = record.everything ? { ...whole, statuses: inside } : narrowed(fleet, whole, inside, coverage);
   const { progress, worst, state, overwrittenBy } = judgeChanges(fleet, scope, coverage, whole.statuses);
   const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
-  return { verdict, worst, scope, others: outside };
+  return { verdict, worst, scope, others: outside, unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
+}
+
+function isUnplaced({ ledger }: FleetStatus, key: ResourceKey): boolean {
+  const binding = ledger.bindings.get(key);
+  // A PriorityClass may be there only for a policy's `schedulePriority`.
+  if (!binding || binding.removed || binding.resource.kind === 'PriorityClass') return false;
+  return binding.target.length === 0 && !isPlaced(binding);
 }
 
 type Outcome = Assessment & Pick<CommitVerdict, 'state' | 'overwrittenBy'>;

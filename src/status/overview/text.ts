@@ -40,14 +40,6 @@ export const NOWHERE = 'on no cluster, as the source asks';
 
 export const describeStanding = (count: number): string => plural(count, 'standing problem');
 
-/** A problem that no placement shows. */
-function caveatOf(concerns: readonly Concern[]): string | undefined {
-  // A cluster can be silent or refuse its work branch while it has nothing to run.
-  if (concerns.some((each) => each.clusters.length > 0 && isProblem(each))) return 'a cluster needs attention';
-  const unplaced = concerns.flatMap(({ reason, resources }) => (reason === 'NotPlaced' ? resources : []));
-  return unplaced.length > 0 ? `no policy places ${plural(unplaced.length, 'resource')}` : undefined;
-}
-
 export function describeHeadline({ progress, commit, decision, concerns, selection }: Overview): string {
   const id = shortCommit(decision.commit);
   if (progress.commit !== decision.commit)
@@ -57,15 +49,23 @@ export function describeHeadline({ progress, commit, decision, concerns, selecti
     return `At commit ${id}, ${selection} is ${isNowhere ? NOWHERE : verdictOf(commit)}`;
   }
   const standing = concerns.filter(isStandingProblem).length;
-  const isAllWell = progress.healthy && standing === 0;
   if (commit.state !== 'Live')
     return `Commit ${id} is ${verdictOf(commit)}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
-  if (isAllWell) {
-    const caveat = caveatOf(concerns);
-    return `Commit ${id} is ${caveat === undefined ? verdictOf(progress) : `live, but ${caveat}`}`;
-  }
-  const own = commit.placements.wanted > 0 ? 'is live' : 'changed no resource';
-  return `Commit ${id} ${own}, but ${standing > 0 ? `the fleet has ${describeStanding(standing)}` : 'earlier changes are still under way'}`;
+  const caveat = caveatOf(concerns, progress);
+  if (caveat === undefined) return `Commit ${id} is ${verdictOf(progress)}`;
+  return `Commit ${id} ${commit.clusters.total > 0 ? 'is live' : 'changed nothing in the clusters'}, but ${caveat}`;
+}
+
+/** What keeps the fleet from being well though the newest commit is live. */
+function caveatOf(concerns: readonly Concern[], { healthy }: CommitProgress): string | undefined {
+  const standing = concerns.filter(isStandingProblem).length;
+  const unplaced = concerns.flatMap(({ reason, resources }) => (reason === 'NotPlaced' ? resources : []));
+  if (unplaced.length > 0) return `no policy places ${plural(unplaced.length, 'resource')}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
+  if (standing > 0) return `the fleet has ${describeStanding(standing)}`;
+  // A cluster can be silent or refuse its work branch while it has nothing to run.
+  const problem = concerns.find(isProblem);
+  if (problem) return `${problem.clusters.length > 0 ? 'a cluster' : 'the source'} needs attention`;
+  return healthy ? undefined : 'earlier changes are still under way';
 }
 
 const lines = (list: readonly string[]): string => list.map((line) => `${printable(line)}\n`).join('');

@@ -31,7 +31,7 @@ export function unplacedResources(source: Source, { bindings }: Pick<Ledger, 'bi
   });
 }
 
-function isPlaced(binding: Binding | undefined): boolean {
+export function isPlaced(binding: Binding | undefined): boolean {
   const { claim, schedule, requiredBy, waits = [] } = binding ?? {};
   return (claim ?? schedule ?? requiredBy ?? waits[0]) !== undefined;
 }

@@ -91,7 +91,7 @@ class ReportMatcher {
     // Clusters with equal reports share their entries, so one cause on 500 clusters is put into words once.
     const known = new Map<WorkReport, PlacementStatus>();
     const statusOf = (entry: WorkReport, cluster: string): PlacementStatus => {
-      if (entry.applied && entry.health === 'Healthy') return statusOfReport(entry);
+      if (entry.health === 'Healthy' && entry.reason === undefined) return statusOfReport(entry);
       const status = ensure(known, entry, () => statusOfReport(entry, binding.resource, group.replicas));
       const lacksReason = status.state === 'Unhealthy' && entry.message === undefined && !this.#givesReasons(cluster);
       return lacksReason ? withUpgradeHint(status) : status;

@@ -193,7 +193,7 @@ function statusesOf(
     ...found,
     ...unplaced.map(({ key, message }) => ({
       key,
-      groups: [{ ...placementStatus('Held', false, 'NoPolicy', message), final: true, clusters: ClusterSet.EMPTY }],
+      groups: [{ ...placementStatus('Held', false, 'NotPlaced', message), final: true, clusters: ClusterSet.EMPTY }],
     })),
   ];
 }

@@ -12,6 +12,7 @@ import { type CommitProgress, progressOfDecided } from '../progress/progress.js'
 import type { FleetObservation } from '../read/watcher.js';
 import { SelectionError } from '../selection/candidates.js';
 import { type Selected, type Selection, select } from '../selection/selection.js';
+import { describeResources } from '../subjects.js';
 
 export interface WaitGoal {
   readonly goal: 'applied' | 'healthy';
@@ -65,6 +66,7 @@ export function checkProgress(
   const standing = standingConcerns(observation, judgement, asked.minus(ignored)).filter(isStandingProblem);
   const notes = [
     ...describeBlockages(scope.clusters.minus(silent), observation),
+    ...judgement.unplaced.slice(0, STANDING_NOTES).map((key) => `No policy selects ${describeResources([key])}, so no cluster gets it`),
     ...standing
       .sort(outagesFirst)
       .slice(0, STANDING_NOTES)
@@ -112,7 +114,7 @@ function describeDone({ target, goal, selected, progress }: Reached, isEmpty: bo
   const word = goal === 'healthy' ? healthyOrLive(progress) : goal;
   if (selected) return `At commit ${shortCommit(by)}, ${selected.description} is ${isEmpty ? NOWHERE : word}`;
   const later = by === target ? '' : ` as part of ${shortCommit(by)}`;
-  return `${shortCommit(target)} is ${word}${later}${isEmpty ? ': it has no resource to wait for' : ''}`;
+  return `${shortCommit(target)} is ${word}${later}${isEmpty ? ': it changed nothing in the clusters' : ''}`;
 }
 
 /** A line for each webhook, policy or quota that blocks the own state of these clusters' agents. */

@@ -55,8 +55,8 @@ describe('an old failure', () => {
   test('leaves a commit that changes no manifest a success that says so', async () => {
     const fleet = await fleetOf(everywhere(map('old')), { old: REJECTED });
     await fleet.push('readme', everywhere(map('old')));
-    expect(forgeStatus(fleet).description).toBe('Changed no resource. The fleet has 1 standing problem');
-    expect(fleet.text()).toMatch(/^Commit readme changed no resource, but the fleet has 1 standing problem/);
+    expect(forgeStatus(fleet).description).toBe('Changed nothing in the clusters. The fleet has 1 standing problem');
+    expect(fleet.text()).toMatch(/^Commit readme changed nothing in the clusters, but the fleet has 1 standing problem/);
   });
 
   test('is the problem of a commit that touches the resource, and ends with a revert', async () => {
@@ -277,6 +277,14 @@ test('a live commit is not any more once its change breaks, and has failed once 
   expect([{}, CRASH, deadline].map(stateWith)).toEqual(['Live', 'Pending', 'Failed']);
 });
 
+test('a commit whose resource no policy selects says so in every view', async () => {
+  const fleet = await fleetOf(CLUSTERS);
+  await fleet.push('A', [CLUSTERS, web()]);
+  expect(forgeStatus(fleet).description).toContain('No policy selects Deployment default/web');
+  expect(fleet.wait().notes).toEqual(['No policy selects Deployment default/web, so no cluster gets it']);
+  expect(fleet.text()).toMatch(/^Commit A changed nothing in the clusters, but no policy places 1 resource/);
+});
+
 test('no commit is live while no cluster has ever reported', async () => {
   const fleet = new CommitFleet();
   for (const name of ['first', 'readme']) {
@@ -286,7 +294,7 @@ test('no commit is live while no cluster has ever reported', async () => {
     expect(fleet.wait({ goal: 'applied' }).outcome).toBe('Waiting');
   }
   fleet.sync('a');
-  expect(fleet.text()).toMatch(/^Commit readme changed no resource, but the fleet has 1 standing problem/);
+  expect(fleet.text()).toMatch(/^Commit readme changed nothing in the clusters, but the fleet has 1 standing problem/);
 });
 
 test('the ledger keeps a bounded number of commits', async () => {
