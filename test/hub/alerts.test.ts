@@ -100,7 +100,12 @@ it('has rules that promtool accepts, each of which fires when it should and only
     input_series: scraped,
     alert_rule_test: [
       routed('GitmadaOutage', 'critical', {}, '2 workloads in shop on a have no ready pod. Run gitmada status.'),
-      routed('GitmadaPlacementsFailing', 'warning', { state: 'Failed' }, '2 resources in shop are Failed on a. Run gitmada status.'),
+      routed(
+        'GitmadaPlacementsFailing',
+        'warning',
+        { state: 'Failed' },
+        '2 resources in shop are Failed on a. Run gitmada status.',
+      ),
     ],
   };
   const file = join(FOLDER, 'tests.yaml');

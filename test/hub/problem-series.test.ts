@@ -28,16 +28,19 @@ test('only what needs a person has a series', () => {
 test.each([
   [50, 1000, 51],
   [3000, 100, 901],
-])('%i namespaces on %i clusters stay under the limit, with the true total', (namespaces, clusters, namespaceValues) => {
-  const all = ClusterSet.of(names('c', clusters));
-  const series = problemSeries([
-    ...names('n', namespaces).map((namespace) => status(namespace, [], 'Failed', { clusters: all })),
-    status('zoo', ['c1'], 'Unhealthy', { impact: 'Outage' }),
-  ]);
-  expect(series.length).toBeLessThanOrEqual(MAX_PROBLEM_SERIES);
-  expect(new Set(series.map(([labels]) => JSON.stringify(labels))).size).toBe(series.length);
-  expect(sum(series.map(([, count]) => count))).toBe(namespaces * clusters + 1);
-  expect(new Set(series.map(([{ namespace }]) => namespace)).size).toBe(namespaceValues);
-  expect(series[0][0]).toMatchObject({ namespace: 'zoo', cluster: 'c1' });
-  expect(series.at(-1)[0].cluster).toBe(OTHER);
-});
+])(
+  '%i namespaces on %i clusters stay under the limit, with the true total',
+  (namespaces, clusters, namespaceValues) => {
+    const all = ClusterSet.of(names('c', clusters));
+    const series = problemSeries([
+      ...names('n', namespaces).map((namespace) => status(namespace, [], 'Failed', { clusters: all })),
+      status('zoo', ['c1'], 'Unhealthy', { impact: 'Outage' }),
+    ]);
+    expect(series.length).toBeLessThanOrEqual(MAX_PROBLEM_SERIES);
+    expect(new Set(series.map(([labels]) => JSON.stringify(labels))).size).toBe(series.length);
+    expect(sum(series.map(([, count]) => count))).toBe(namespaces * clusters + 1);
+    expect(new Set(series.map(([{ namespace }]) => namespace)).size).toBe(namespaceValues);
+    expect(series[0][0]).toMatchObject({ namespace: 'zoo', cluster: 'c1' });
+    expect(series.at(-1)[0].cluster).toBe(OTHER);
+  },
+);

@@ -60,7 +60,8 @@ export function describeHeadline({ progress, commit, decision, concerns, selecti
 function caveatOf(concerns: readonly Concern[], { healthy }: CommitProgress): string | undefined {
   const standing = concerns.filter(isStandingProblem).length;
   const unplaced = concerns.flatMap(({ reason, resources }) => (reason === 'NotPlaced' ? resources : []));
-  if (unplaced.length > 0) return `no policy places ${plural(unplaced.length, 'resource')}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
+  if (unplaced.length > 0)
+    return `no policy places ${plural(unplaced.length, 'resource')}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
   if (standing > 0) return `the fleet has ${describeStanding(standing)}`;
   // A cluster can be silent or refuse its work branch while it has nothing to run.
   const problem = concerns.find(isProblem);
@@ -79,7 +80,7 @@ export function formatOverview(overview: Overview, all: boolean): string {
   const sections = [
     lines([
       `${describeHeadline(overview)} (decision ${decision.sequence}${age})`,
-      ...(isApart ? [`Its changes:  ${own}`, `Whole fleet:  ${whole}`] : [whole]),
+      ...(isApart ? [`This commit:  ${own}`, `Whole fleet:  ${whole}`] : [whole]),
     ]),
     lines(rollouts.map(describeRollout)),
     ...concernSections(concerns, all),

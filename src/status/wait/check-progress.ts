@@ -5,7 +5,7 @@ import { groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
 import { type Judgement, judgementOf } from '../commit/verdict.js';
 import { describeRollout, summarizeRollouts } from '../features/rollouts.js';
-import { isStandingProblem, standingConcerns } from '../overview/concerns.js';
+import { type Concern, isStandingProblem, standingConcerns } from '../overview/concerns.js';
 import { NOWHERE, describeConcern, describeCounts, describeStanding, healthyOrLive } from '../overview/text.js';
 import { outagesFirst } from '../progress/placement-status.js';
 import { type CommitProgress, progressOfDecided } from '../progress/progress.js';
@@ -32,7 +32,8 @@ export interface WaitResult {
 export const waiting = (message: string): WaitResult => ({ outcome: 'Waiting', message });
 export const failed = (message: string): WaitResult => ({ outcome: 'Failed', message });
 
-const STANDING_NOTES = 5;
+/** Of each sort. */
+const MAX_NOTES = 5;
 
 /** `decidedAs` is the commit whose record has the changes of `target`. Without one, the whole fleet is judged. */
 export function checkProgress(
@@ -41,80 +42,88 @@ export function checkProgress(
   decidedAs: string | undefined,
   options: WaitGoal & Selection,
 ): WaitResult {
-  let selected;
   try {
-    selected = select(observation, options, decidedAs);
+    return checkScope(observation, {
+      ...options,
+      target,
+      decidedAs,
+      selected: select(observation, options, decidedAs),
+    });
   } catch (error) {
     if (error instanceof SelectionError) return { ...failed(error.message), isUnmatched: true };
     throw error;
   }
-  const { fleet, silent } = observation;
-  const { goal, ignoreSilent } = options;
+}
+
+interface Request extends WaitGoal {
+  readonly target: string;
+  readonly decidedAs: string | undefined;
+  readonly selected: Selected | undefined;
+}
+
+function checkScope(observation: FleetObservation, request: Request): WaitResult {
+  const { fleet } = observation;
+  const { goal, ignoreSilent, selected } = request;
   const asked = selected?.clusters ?? fleet.clusters;
   const ignored = ignoreSilent ? ignorable(asked, observation) : ClusterSet.EMPTY;
-  const judgement = judge(observation, asked.minus(ignored), selected, options.all ? undefined : decidedAs);
-  const { scope, verdict } = judgement;
-  // Ignoring every cluster that the commit reaches would leave no evidence that it works.
-  const isUnseen = verdict.placements.wanted === 0 && scope.statuses.length > 0 && scope.clusters.size === 0;
-  if (ignored.size > 0 && (ignored === asked || isUnseen))
-    return waiting(
-      `No cluster ${ignored === asked ? '' : 'that the commit changes '}is reporting: ${ignored.toString()}`,
-    );
-
+  if (ignored.size > 0 && ignored === asked) return waiting(`No cluster is reporting: ${ignored.toString()}`);
+  const judgement = judge(observation, asked.minus(ignored), request);
+  const { scope } = judgement;
   const progress = progressOfDecided(fleet, scope);
+  // Ignoring every cluster that the commit reaches would leave no evidence that it works.
+  if (ignored.size > 0 && isEmpty(progress) && scope.statuses.length > 0)
+    return waiting(`No cluster that the commit changes is reporting: ${ignored.toString()}`);
+
   const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
   const standing = standingConcerns(observation, judgement, asked.minus(ignored)).filter(isStandingProblem);
-  const notes = [
-    ...describeBlockages(scope.clusters.minus(silent), observation),
-    ...judgement.unplaced.slice(0, STANDING_NOTES).map((key) => `No policy selects ${describeResources([key])}, so no cluster gets it`),
-    ...standing
-      .sort(outagesFirst)
-      .slice(0, STANDING_NOTES)
-      .map((concern) => `Not changed by this commit: ${describeConcern(concern)}`),
-  ];
+  const notes = notesOn(judgement, standing, observation);
   if (progress[goal]) {
-    const rest =
-      standing.length > 0 ? `. The fleet has ${describeStanding(standing.length)}, which "gitmada status" lists` : '';
-    const isEmpty = progress.placements.wanted === 0 && scope.clusters.size === 0;
-    const done = describeDone({ target, goal, selected, progress }, isEmpty, answeredBy(judgement));
-    return { outcome: 'Done', message: `${done}${isEmpty ? '' : `: ${counts}`}${rest}`, notes };
+    const message = describeDone(request, judgement, progress, counts) + mentionStanding(standing);
+    return { outcome: 'Done', message, notes };
   }
   if (hasFailedForGood(progress, goal, observation, judgement)) return { ...failed(progress.reason), notes };
   const rollouts = summarizeRollouts(fleet.ledger).filter(({ name, stage }) => stage && scope.rollouts.includes(name));
   return { ...waiting(`${counts}. ${progress.reason}`), notes: [...notes, ...rollouts.map(describeRollout)] };
 }
 
-function judge(
-  { fleet, silent, statuses }: FleetObservation,
-  clusters: ClusterSet,
-  selected: Selected | undefined,
-  commit: string | undefined,
-): Judgement {
-  const everything = selected !== undefined || commit === undefined;
-  return judgementOf(fleet, {
-    statuses,
-    ...selected,
-    clusters,
-    silent,
-    commit: everything ? undefined : commit,
-    everything,
-  });
+function judge(observation: FleetObservation, clusters: ClusterSet, { all, decidedAs, selected }: Request): Judgement {
+  const { fleet, silent, statuses } = observation;
+  const everything = all === true || selected !== undefined || decidedAs === undefined;
+  const commit = everything ? undefined : decidedAs;
+  return judgementOf(fleet, { statuses, ...selected, clusters, silent, commit, everything });
 }
 
-/** The commit whose versions of the resources were judged. */
-const answeredBy = ({ verdict }: Judgement): string | undefined => verdict.overwrittenBy ?? verdict.commit;
+const isEmpty = ({ placements, clusters }: CommitProgress): boolean => placements.wanted === 0 && clusters.total === 0;
 
-interface Reached extends Pick<WaitGoal, 'goal'> {
-  readonly target: string;
-  readonly selected: Selected | undefined;
-  readonly progress: CommitProgress;
+function notesOn(
+  { scope, unplaced }: Judgement,
+  standing: readonly Concern[],
+  observation: FleetObservation,
+): string[] {
+  return [
+    ...describeBlockages(scope.clusters.minus(scope.silent), observation),
+    ...unplaced
+      .slice(0, MAX_NOTES)
+      .map((key) => `No policy selects ${describeResources([key])}, so no cluster gets it`),
+    ...standing
+      .toSorted(outagesFirst)
+      .slice(0, MAX_NOTES)
+      .map((concern) => `Not changed by this commit: ${describeConcern(concern)}`),
+  ];
 }
 
-function describeDone({ target, goal, selected, progress }: Reached, isEmpty: boolean, by: string | undefined): string {
+const mentionStanding = ({ length }: readonly Concern[]): string =>
+  length > 0 ? `. The fleet has ${describeStanding(length)}, which "gitmada status" lists` : '';
+
+function describeDone(request: Request, { verdict }: Judgement, progress: CommitProgress, counts: string): string {
+  const { target, goal, selected } = request;
   const word = goal === 'healthy' ? healthyOrLive(progress) : goal;
-  if (selected) return `At commit ${shortCommit(by)}, ${selected.description} is ${isEmpty ? NOWHERE : word}`;
+  // The commit whose versions of the resources were judged.
+  const by = verdict.overwrittenBy ?? verdict.commit;
+  if (selected)
+    return `At commit ${shortCommit(by)}, ${selected.description} is ${isEmpty(progress) ? NOWHERE : `${word}: ${counts}`}`;
   const later = by === target ? '' : ` as part of ${shortCommit(by)}`;
-  return `${shortCommit(target)} is ${word}${later}${isEmpty ? ': it changed nothing in the clusters' : ''}`;
+  return `${shortCommit(target)} is ${word}${later}: ${isEmpty(progress) ? 'no cluster has a change to wait for' : counts}`;
 }
 
 /** A line for each webhook, policy or quota that blocks the own state of these clusters' agents. */

@@ -52,7 +52,8 @@ export class CommitFleet extends JobFleet {
     let before;
     while (before !== this.ledger.sequence) {
       before = this.ledger.sequence;
-      for (const name of names.length > 0 ? names : this.status.clusters.names) this.report(name, { about: about(name) });
+      for (const name of names.length > 0 ? names : this.status.clusters.names)
+        this.report(name, { about: about(name) });
       this.decide();
     }
   }

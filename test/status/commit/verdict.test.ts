@@ -2,7 +2,17 @@ import { describe, expect, test } from 'vitest';
 import { decide } from '../../../src/decide/decide.js';
 import { MAX_COMMITS } from '../../../src/decide/features/changes/record.js';
 import { statusesOf } from '../../../src/forge/commit-status-text.js';
-import { approval, cluster, clusterPolicy, configMap, deployment, job, namespace, on, policy } from '../../support/manifests.js';
+import {
+  approval,
+  cluster,
+  clusterPolicy,
+  configMap,
+  deployment,
+  job,
+  namespace,
+  on,
+  policy,
+} from '../../support/manifests.js';
 import { CRASH, CommitFleet, REJECTED } from './rig.js';
 
 const CLUSTERS = [cluster('a'), cluster('b')];
@@ -56,7 +66,9 @@ describe('an old failure', () => {
     const fleet = await fleetOf(everywhere(map('old')), { old: REJECTED });
     await fleet.push('readme', everywhere(map('old')));
     expect(forgeStatus(fleet).description).toBe('Changed nothing in the clusters. The fleet has 1 standing problem');
-    expect(fleet.text()).toMatch(/^Commit readme changed nothing in the clusters, but the fleet has 1 standing problem/);
+    expect(fleet.text()).toMatch(
+      /^Commit readme changed nothing in the clusters, but the fleet has 1 standing problem/,
+    );
   });
 
   test('is the problem of a commit that touches the resource, and ends with a revert', async () => {
@@ -142,7 +154,10 @@ describe('a commit answers for', () => {
     expect(fleet.wait()).toMatchObject({ outcome: 'Done', notes: [expect.stringContaining('b: The cluster')] });
     await fleet.push('B', [everywhere(map('app')), override('app', 'a', setValue('3'))]);
     fleet.overdue = ['a'];
-    expect(fleet.wait({ ignoreSilent: true })).toMatchObject({ outcome: 'Waiting', message: expect.stringContaining('No cluster that the commit changes') });
+    expect(fleet.wait({ ignoreSilent: true })).toMatchObject({
+      outcome: 'Waiting',
+      message: expect.stringContaining('No cluster that the commit changes'),
+    });
   });
 
   test('a deletion until it is approved and done, as does the approval', async () => {
@@ -180,7 +195,10 @@ describe('a commit answers for', () => {
     ['changes', [map('settings', 2)]],
     ['removes', []],
   ])('a workload whose ConfigMap it %s', async (_, settings) => {
-    const workloads = [web('web:1', { volumes: [{ name: 'v', configMap: { name: 'settings' } }] }), deployment('other', 1)];
+    const workloads = [
+      web('web:1', { volumes: [{ name: 'v', configMap: { name: 'settings' } }] }),
+      deployment('other', 1),
+    ];
     const fleet = await fleetOf(everywhere(map('settings'), workloads), { web: CRASH, other: REJECTED });
     await fleet.push('A', everywhere(settings, workloads));
     fleet.sync();
@@ -190,7 +208,11 @@ describe('a commit answers for', () => {
   test('its change on the cluster to which failover takes it', async () => {
     const placement = { spreadConstraints: [{ spreadByField: 'cluster', minGroups: 1, maxGroups: 1 }] };
     const failover = { application: { decisionConditions: { tolerationSeconds: 60 }, purgeMode: 'Directly' } };
-    const source = (image) => [CLUSTERS, web(image), policy('web', [web()], placement, { failover, propagateDeps: true })];
+    const source = (image) => [
+      CLUSTERS,
+      web(image),
+      policy('web', [web()], placement, { failover, propagateDeps: true }),
+    ];
     const fleet = await fleetOf(source('web:1'));
     const [from] = Object.keys(fleet.placed('web'));
     await fleet.push('A', source('web:2'));
@@ -207,7 +229,13 @@ describe('a commit answers for', () => {
   });
 
   test('a refused work branch only if its change is behind it', async () => {
-    const source = (one, two) => [CLUSTERS, map('one', one), map('two', two), policy('one', [map('one')], on('a')), policy('two', [map('two')], on('b'))];
+    const source = (one, two) => [
+      CLUSTERS,
+      map('one', one),
+      map('two', two),
+      policy('one', [map('one')], on('a')),
+      policy('two', [map('two')], on('b')),
+    ];
     const fleet = await fleetOf(source(1, 1));
     const refusal = { commit: 'abc', reason: 'NewerFormat', message: 'Upgrade the agent' };
     fleet.reports.set('b', { ...fleet.reports.get('b'), refusal });
@@ -228,7 +256,8 @@ describe('a commit answers for', () => {
         stages: [{ name: 'canary', targetCluster: { clusterNames: ['a'] } }, { name: 'rest' }],
       },
     };
-    const source = (image, value, replicas = 2) => everywhere(deployment('web', replicas, { image }), map('app', value), rollout);
+    const source = (image, value, replicas = 2) =>
+      everywhere(deployment('web', replicas, { image }), map('app', value), rollout);
     const fleet = await fleetOf(source('web:1', 1));
     await fleet.push('A', source('web:2', 1));
     fleet.broken = { web: CRASH };
@@ -308,12 +337,18 @@ test('the ledger keeps a bounded number of commits', async () => {
 });
 
 describe('reasons', () => {
-  const counters = (replicas, updatedReplicas, readyReplicas) => ({ status: { replicas, updatedReplicas, readyReplicas } });
+  const counters = (replicas, updatedReplicas, readyReplicas) => ({
+    status: { replicas, updatedReplicas, readyReplicas },
+  });
 
   test.each([
     [{ ...CRASH, ...counters(2, 2, 0) }, 'Outage', `No pod is ready: ${CRASH.message}`],
     [{ ...CRASH, ...counters(2, 2, 1) }, 'Partial', `Some pods are not ready: ${CRASH.message}`],
-    [{ ...CRASH, ...counters(3, 1, 2) }, 'UpdateStuck', `The update is stuck, and the old pods still serve: ${CRASH.message}`],
+    [
+      { ...CRASH, ...counters(3, 1, 2) },
+      'UpdateStuck',
+      `The update is stuck, and the old pods still serve: ${CRASH.message}`,
+    ],
     [{ ...CRASH, ...counters(5, 5, 4), wanted: 5 }, 'Partial', `Some pods are not ready: ${CRASH.message}`],
     [{ health: 'Unhealthy', reason: 'RollingOut', message: 'Starting', ...counters(2, 2, 0) }, undefined, 'Starting'],
   ])('%j has the impact %s', async (entry, impact, message) => {
@@ -345,7 +380,9 @@ describe('reasons', () => {
     const entry = { ...CRASH, message: `${CRASH.message}\u001b[2J`, ...counters(3, 1, 2) };
     const fleet = await fleetOf([clusters, policy('all'), deployment(name, 2)], { [name]: entry });
     const { description } = forgeStatus(fleet);
-    expect(description).toMatch(/^Deployment default\/checkout-x+… is stuck updating: Container app keeps exiting with code 3/);
+    expect(description).toMatch(
+      /^Deployment default\/checkout-x+… is stuck updating: Container app keeps exiting with code 3/,
+    );
     expect(description.length).toBeLessThanOrEqual(140);
     expect(description + fleet.text()).not.toContain('\u001b');
   });
@@ -360,13 +397,18 @@ describe('reasons', () => {
     for (const name of 'ab') fleet.reportShares(name, 'task', 'Failed');
     fleet.broken = { task: { ...CRASH, reason: 'BackoffLimitExceeded' } };
     fleet.sync();
-    expect(fleet.wait()).toMatchObject({ outcome: 'Failed', message: expect.stringContaining('code 3. Remove the Job') });
+    expect(fleet.wait()).toMatchObject({
+      outcome: 'Failed',
+      message: expect.stringContaining('code 3. Remove the Job'),
+    });
   });
 
   test('what has no status blocks nothing, and is not called healthy', async () => {
     const entry = { reason: 'NoStatus', message: 'No status' };
     const fleet = await fleetOf(everywhere(map('app'), map('monitor')), { monitor: entry });
-    expect(fleet.text()).toMatch(/^Commit first is live .*\n4\/4 applied, 2\/2 healthy, 2 no status, 2\/2 clusters done/);
+    expect(fleet.text()).toMatch(
+      /^Commit first is live .*\n4\/4 applied, 2\/2 healthy, 2 no status, 2\/2 clusters done/,
+    );
     expect(fleet.wait()).toMatchObject({ outcome: 'Done', message: expect.stringMatching(/^first is live/) });
     expect(forgeStatus(fleet).description).toBe('2/2 healthy, 2 no status, 2/2 clusters done');
   });

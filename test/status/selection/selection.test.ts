@@ -53,7 +53,12 @@ test.each([
   ['widget/old cluster/b', 'Widget/old'],
 ])('%s selects %s', (text, expected) => {
   const keys = select(fleet.observation, written(text)).statuses.map(({ key }) => key.split('/'));
-  expect(keys.map(([, kind, , name]) => `${kind}/${name}`).sort().join(' ')).toBe(expected);
+  expect(
+    keys
+      .map(([, kind, , name]) => `${kind}/${name}`)
+      .sort()
+      .join(' '),
+  ).toBe(expected);
 });
 
 test.each([
@@ -93,7 +98,8 @@ test("a Chart's objects are found through their Works if Helm is missing", () =>
   const { observation } = fleet;
   const templates = new Map([...observation.source.templates].filter(([key]) => !/cache|redis/.test(key)));
   const withoutHelm = { ...observation, source: { ...observation.source, templates } };
-  for (const text of ['chart/redis', '-l team=data']) expect(select(withoutHelm, written(text)).statuses).toHaveLength(2);
+  for (const text of ['chart/redis', '-l team=data'])
+    expect(select(withoutHelm, written(text)).statuses).toHaveLength(2);
 });
 
 test('a resource that the commit deletes is waited for until it is gone', () => {

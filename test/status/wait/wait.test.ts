@@ -182,7 +182,9 @@ test('a commit that the hub skipped is judged with the one that contains it, and
   const report = async (broken) => {
     const entry = (key, id) => [key, { work: id, applied: !key.endsWith(broken), health: 'Healthy' }];
     for (const name of 'ab')
-      await rig.report(name, { works: new Map([...(await rig.work(name)).works].map(([key, { id }]) => entry(key, id))) });
+      await rig.report(name, {
+        works: new Map([...(await rig.work(name)).works].map(([key, { id }]) => entry(key, id))),
+      });
   };
   const skipped = await push(rig, source('one', 'x'));
   await push(rig, source('one', 'x', 'y'));
@@ -210,5 +212,8 @@ test('the first argument is a commit if a branch has that name, and otherwise a 
 
   await push(rig, yamlOf(basics(), configMap('new')));
   const steps = [() => rig.hub().step(), () => reportAll(rig)];
-  expect(await wait(rig, { names: [{ word: 'cm', name: 'new' }] }, ...steps)).toMatchObject({ outcome: 'Done', stepsLeft: 0 });
+  expect(await wait(rig, { names: [{ word: 'cm', name: 'new' }] }, ...steps)).toMatchObject({
+    outcome: 'Done',
+    stepsLeft: 0,
+  });
 });

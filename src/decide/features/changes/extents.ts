@@ -10,7 +10,14 @@ import { primaryManifest, workManifest } from '../../model/manifests.js';
 import type { ResourcePlacement } from '../../model/placement.js';
 import { isJob } from '../jobs/identity.js';
 import { cannotSchedule, compareBindings, evicted } from './compare.js';
-import { type Affected, type ChangedObject, restOfCharts, underChangedAccess, underChangedRules, usersOf } from './related.js';
+import {
+  type Affected,
+  type ChangedObject,
+  restOfCharts,
+  underChangedAccess,
+  underChangedRules,
+  usersOf,
+} from './related.js';
 
 /** The decision that a new commit leads to. Bindings that did not change are the same objects as in `inputs.ledger`. */
 export interface NewCommit {
@@ -63,7 +70,11 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     const targeted = clustersOf(binding?.target ?? []);
     // An evicted cluster leaves the target later, and so may any cluster once scheduling succeeds.
     const staying = !binding || cannotSchedule(binding) ? ClusterSet.EMPTY : targeted.minus(evicted(binding));
-    return { resources: [key], except: targeted.minus(clusters).intersect(members), removed: /* mutant: removed-by-commit */ clusters.minus(staying) };
+    return {
+      resources: [key],
+      except: targeted.minus(clusters).intersect(members),
+      removed: /* mutant: removed-by-commit */ clusters.minus(staying),
+    };
   };
   const indirectly = [...groupBy(affected, ({ key }) => key)]
     .map(([key, list]) => ({ key, clusters: clustersOf(list).intersect(members) }))

@@ -93,5 +93,8 @@ export function underChangedAccess({ ledger: before, source }: DecisionInputs, a
     (name) => before.members.has(name) && before.members.get(name)?.stateRepo !== after.members.get(name)?.stateRepo,
   );
   const bindings = moved.size > 0 ? [...after.bindings] : [];
-  return [...resealed, ...bindings.map(([key, { target }]) => ({ key, clusters: moved.intersect(clustersOf(target)) }))];
+  return [
+    ...resealed,
+    ...bindings.map(([key, { target }]) => ({ key, clusters: moved.intersect(clustersOf(target)) })),
+  ];
 }
