@@ -43,12 +43,14 @@ export function shareStatus(run: Run, share: Share, entry: WorkReport | undefine
     state,
     withdraw,
     ...podCounts(reported ?? share, reported && entry?.status, silent),
-    cause: entry?.share?.id === shareIdOf(run, share) && !(silent && isActive(share)) ? causeIn(entry) : undefined,
+    cause: silent && isActive(share) ? undefined : causeIn(entry, shareIdOf(run, share)),
   };
 }
 
-function causeIn(entry: WorkReport): string | undefined {
-  return entry.applied && healthStateOf(entry) === 'Unhealthy' ? entry.message : undefined;
+function causeIn(entry: WorkReport | undefined, shareId: string): string | undefined {
+  return entry?.share?.id === shareId && entry.applied && healthStateOf(entry) === 'Unhealthy'
+    ? entry.message
+    : undefined;
 }
 
 /**

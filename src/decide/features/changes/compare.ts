@@ -18,13 +18,16 @@ export interface Difference {
   readonly indirect?: ClusterSet;
 }
 
-const NOTHING: Omit<Binding, 'resource'> = { target: [], released: [], waits: [] };
+type Decided = Omit<Binding, 'resource'>;
 
-export const cannotSchedule = ({ schedule, removed }: Omit<Binding, 'resource'>): boolean =>
+const NOTHING: Decided = { target: [], released: [], waits: [] };
+const REMOVED: Decided = { ...NOTHING, removed: true };
+
+export const cannotSchedule = ({ schedule, removed }: Decided): boolean =>
   schedule !== undefined && schedule.reason !== 'Success' && !removed;
 
 /** The waits that keep a resource from getting the Work which its template asks for. */
-export const blockingWaits = ({ waits }: Omit<Binding, 'resource'>): Wait[] =>
+export const blockingWaits = ({ waits }: Decided): Wait[] =>
   waits.filter((wait) => wait.gate === renderWaits.name || (policyWaits.matches(wait) && !isLazy(wait)));
 
 const isLazy = (wait: Wait): boolean => policyWaits.matches(wait, 'LazyActivation');
@@ -35,22 +38,16 @@ export function compareBindings(
   after: Binding | undefined,
   isEdited: boolean,
 ): Difference {
-  const [old, next] = [before ?? NOTHING, after ?? NOTHING];
+  const [old, next] = [before ?? NOTHING, after ?? REMOVED];
   const isRun = isJob(((before ?? after) as Binding).resource);
   const hasNewTemplate = isEdited || old.template !== next.template || (next.run ?? old.run) !== old.run;
-  const targeted = clustersOf(next.target);
-  const waiting = clustersOf(next.waits);
-  const parts = isRun
-    ? [hasNewTemplate ? clustersOf([...old.target, ...next.target, ...next.waits]) : differingJobs(old, next)]
-    : [differing(old.target, next.target, ({ replicas, work }) => `${replicas} ${work}`)];
-  // A cluster that is frozen, or for which rendering fails, shows no new target.
-  if (hasNewTemplate) parts.push(waiting.intersect(targeted), clustersOf(blockingWaits(next)));
-  if (!old.removed && (next.removed ?? !after)) parts.push(clustersOf(old.released));
-  parts.push(evicted(next).minus(evicted(old)));
   // While scheduling fails, the clusters keep what they have. Whatever they get later is this commit's change.
   const isUnscheduled = cannotSchedule(next) && (hasNewTemplate || !isSameRequest(old, next));
-  if (isUnscheduled) parts.push(targeted);
-  const direct = ClusterSet.union(parts);
+  const direct = ClusterSet.union([
+    isRun ? differingJobs(old, next, hasNewTemplate) : differingTargets(old, next, hasNewTemplate),
+    isUnscheduled ? clustersOf(next.target) : ClusterSet.EMPTY,
+    leaving(old, next),
+  ]);
   const indirect = ClusterSet.union([
     differing(waitsForCommit(old), waitsForCommit(next), ({ gate, reason }) => `${gate} ${reason}`),
     differing(suspended(old), suspended(next), () => ''),
@@ -61,25 +58,38 @@ export function compareBindings(
   };
 }
 
-const isSameRequest = (old: typeof NOTHING, next: typeof NOTHING): boolean =>
-  cannotSchedule(old) && sameJson(old.claim, next.claim);
+function differingTargets(old: Decided, next: Decided, hasNewTemplate: boolean): ClusterSet {
+  const targets = differing(old.target, next.target, ({ replicas, work }) => `${replicas} ${work}`);
+  if (!hasNewTemplate) return targets;
+  // A cluster that is frozen, or for which rendering fails, shows no new target.
+  const waiting = clustersOf(next.waits).intersect(clustersOf(next.target));
+  return ClusterSet.union([targets, waiting, clustersOf(blockingWaits(next))]);
+}
+
+/** The clusters that are newly evicted, or that still have a resource which has just left the source. */
+function leaving(old: Decided, next: Decided): ClusterSet {
+  return next.removed && !old.removed ? clustersOf(old.released) : evicted(next).minus(evicted(old));
+}
+
+const isSameRequest = (old: Decided, next: Decided): boolean => cannotSchedule(old) && sameJson(old.claim, next.claim);
 
 export const evicted = ({ evictions = [] }: Pick<Binding, 'evictions'>): ClusterSet => clustersOf(evictions);
 
-const suspended = ({ released }: typeof NOTHING): Group[] => released.filter((group) => group.suspended);
+const suspended = ({ released }: Decided): Group[] => released.filter((group) => group.suspended);
 
 /**
  * The waits that only a commit begins or ends. Any other wait ends by itself, and may do so in the same decision as an
  * unrelated commit arrives.
  */
-function waitsForCommit(binding: typeof NOTHING): Wait[] {
+function waitsForCommit(binding: Decided): Wait[] {
   const gates = [deletionApprovalGate, recreateApprovalGate, suspensionGate];
   const held = binding.waits.filter((wait) => wait.reason === 'Halted' || gates.some((gate) => gate.matches(wait)));
   return [...held, ...blockingWaits(binding)];
 }
 
 /** A Job's Work is rewritten at each step of its run, so compare the manifests. */
-function differingJobs(old: typeof NOTHING, next: typeof NOTHING): ClusterSet {
+function differingJobs(old: Decided, next: Decided, hasNewTemplate: boolean): ClusterSet {
+  if (hasNewTemplate) return clustersOf([...old.target, ...next.target, ...next.waits]);
   if (sameJson(old.target, next.target)) return ClusterSet.EMPTY;
   const started = differing(old.released, next.released, ({ work }) => digestCached(work.work.manifest));
   return ClusterSet.union([started, differing(old.target, next.target, () => '')]);
