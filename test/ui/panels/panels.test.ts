@@ -93,7 +93,7 @@ test('what is forecast for a removed cluster is what the hub does after the appr
   await fleet.commit(fleet.source, approval('go', { clusters: ['austin'] }));
   await fleet.publish();
   expect(await listed('To be kept')).toContain('/Namespace//vault');
-  for (let round = 0; round < 3; round++) follow();
+  for (let round = 0; round < 3 && fleet.paper.ledger.members.has('austin'); round++) follow();
   expect(fleet.paper.works('austin')).toEqual([]);
   expect(kept).toEqual([...isKept.keys()].filter((key) => isKept.get(key)));
   expect(deleted).toEqual([...isKept.keys()].filter((key) => !isKept.get(key)));
