@@ -159,6 +159,8 @@ export const MUTANTS: Record<string, Mutant> = {
     breaks: 'pushes',
     patches: { 'is-flapping': 'false', 'waits-for-token': 'false', 'budget-is-spent': 'false' },
   },
+  'recovery-from-a-crash-loop': { breaks: 'pushes', patches: { 'holds-recovery': 'true' } },
+  'causes-after-a-restart': { breaks: 'pushes', patches: { 'shown-causes': '[]' } },
   'records-in-the-fallback': { breaks: 'sequences', patches: { 'read-the-fallback': 'false' } },
   'all-writes-to-the-fallback': { breaks: 'sequences', patches: { 'stay-on-the-fallback': 'false' } },
   'restored-fallback': { breaks: 'convergence', patches: { 'unexpected-fallback': 'undefined' } },

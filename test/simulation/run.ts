@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { checkAgents } from './checks/agents.js';
 import { checkBudget } from './checks/budget.js';
 import { checkCommits } from './checks/commits.js';
+import { checkCauses } from './checks/causes.js';
 import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
@@ -62,6 +63,7 @@ class Simulation {
     checkOrphans(world, journal);
     checkSilence(world);
     checkPushes(world);
+    checkCauses(world);
     checkOverrides(world, journal);
     const replacements = new Replacements(world, journal);
     new DeletionCheck(world, journal, replacements);

@@ -173,9 +173,12 @@ export class Diagnosis {
     }
     this.#shown = shown;
     this.#hold.restore(shown as AgentWorkReport);
-    if (!isCauseReason(reason)) return;
-    this.#lastTrouble = { reason, message };
-    this.#cause.restore(this.#lastTrouble, this.since);
+    const preface = prefaceOf(this.live);
+    if (isCauseReason(reason)) this.#lastTrouble = { reason, message };
+    // Under a final reason, the cause's own reason is not shown. The next lookup that bears the cause out supplies it.
+    else if (preface && reason === this.live.reason && message.startsWith(`${preface} `) && message !== this.live.message)
+      this.#lastTrouble = { reason: 'PodsStuck', message: message.slice(preface.length + 1) };
+    if (this.#lastTrouble) this.#cause.restore(this.#lastTrouble, this.since);
   }
 
   #verdict(own: AgentWorkReport, now: number): Verdict {
@@ -205,11 +208,18 @@ export class Diagnosis {
   }
 }
 
-/** A final reason stays, since Rollouts halt on it. So does what an operator says about its own kind. */
 function withCause(own: AgentWorkReport, cause: Cause, note: string | false | undefined): Verdict {
-  if (!infoOf(own.reason)?.isFinal && own.reason !== 'NotReady')
-    return { reason: cause.reason, message: sentences(cause.message, note) };
+  const preface = prefaceOf(own);
+  const message = sentences(preface, cause.message, note && !cause.message.includes(note) && note);
+  return preface === undefined ? { reason: cause.reason, message } : { message };
+}
+
+/**
+ * What goes before the cause, if the workload's own reason stays. A final one does, since Rollouts halt on it, and so
+ * does what an operator says about its own kind.
+ */
+function prefaceOf({ reason, message }: AgentWorkReport): string | undefined {
+  if (!infoOf(reason)?.isFinal && reason !== 'NotReady') return undefined;
   // After its first sentence, a Deployment's message quotes the error that the cause puts more briefly.
-  const verdict = own.reason === 'ProgressDeadlineExceeded' ? own.message?.split('. ')[0] : own.message;
-  return { message: sentences(verdict, cause.message, note) };
+  return sentences(reason === 'ProgressDeadlineExceeded' ? message?.split('. ')[0] : message);
 }

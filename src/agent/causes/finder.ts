@@ -11,9 +11,10 @@ import { forEachUntil } from '../parallel.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { MINUTE } from './cause.js';
 import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
-import { Lookup, type WorkloadRef } from './lookup.js';
+import { type Finding, Lookup, type WorkloadRef } from './lookup.js';
 
 const MOST_LOOKUPS = 3;
+const LOOKUP_TIMEOUT_MS = 2 * MINUTE;
 /** Twenty requests a second, after a burst of 200. */
 const REQUEST_GAP_MS = 50;
 const BURST_MS = 200 * REQUEST_GAP_MS;
@@ -26,6 +27,8 @@ interface Case {
   readonly diagnosis: Diagnosis;
   readonly ref: WorkloadRef;
   report: AgentWorkReport;
+  /** When `report` has to be worked out again, even if no pass brings news. */
+  staleAt: number;
   isLooking: boolean;
 }
 
@@ -58,7 +61,7 @@ export class CauseFinder {
 
   /** Continues from the status branch. Nothing is looked up before this call. */
   restore(shown: WorkReports | undefined): void {
-    this.#shown = new Map([...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'));
+    this.#shown = new Map(/* mutant: shown-causes */ [...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'));
     this.observe(this.#pass);
   }
 
@@ -91,18 +94,21 @@ export class CauseFinder {
   async run(signal: AbortSignal, onChange: () => void): Promise<void> {
     const { clock } = this.options;
     const pace = async (): Promise<void> => {
-      while (!this.#requests.take(clock.elapsed()) && !signal.aborted)
-        await clock.sleep(this.#requests.nextTokenAt(clock.elapsed()) - clock.elapsed(), signal);
+      // Each request books its own moment, so that the lookups take turns.
+      const now = clock.elapsed();
+      const sendAt = Math.max(now, Math.ceil(this.#requests.nextTokenAt(now)));
+      this.#requests.take(sendAt);
+      if (sendAt > now) await clock.sleep(sendAt - now, signal);
     };
     while (!signal.aborted) {
-      if (this.#refresh()) onChange();
       const now = clock.elapsed();
+      if (this.#refresh(({ staleAt }) => staleAt <= now)) onChange();
       for (const due of this.#dueBy(now).slice(0, MOST_LOOKUPS - this.#lookups))
         void this.#look(due, pace, signal).then(() => this.#wakeUp.fire());
       let nextAt = Infinity;
-      for (const { diagnosis, isLooking } of this.#cases.values()) {
+      for (const { diagnosis, isLooking, staleAt } of this.#cases.values()) {
         const canLook = !isLooking && this.#lookups < MOST_LOOKUPS;
-        nextAt = Math.min(nextAt, diagnosis.changesAt(now), canLook ? diagnosis.lookAt : Infinity);
+        nextAt = Math.min(nextAt, staleAt, canLook ? diagnosis.lookAt : Infinity);
       }
       await this.#wakeUp.wait(Math.min(Math.max(1, nextAt - now), 60 * MINUTE), signal);
     }
@@ -138,17 +144,18 @@ export class CauseFinder {
       previous.generations?.get(key) === this.#pass.generations?.get(key) &&
       before.status?.desiredNumberScheduled === live.status?.desiredNumberScheduled;
     const diagnosis = new Diagnosis(live, { isFailure, shown }, now);
-    this.#cases.set(key, { version: versionOf(live), diagnosis, ref, report: live, isLooking: false });
+    this.#cases.set(key, { version: versionOf(live), diagnosis, ref, report: live, staleAt: now, isLooking: false });
   }
 
-  /** Brings each case's report up to date, and returns whether any has changed. */
-  #refresh(): boolean {
+  /** Brings the cases' reports up to date, and returns whether any has changed. */
+  #refresh(isStale: (known: Case) => boolean = () => true): boolean {
     const now = this.options.clock.elapsed();
     let hasChanged = false;
     for (const [key, known] of this.#cases) {
+      if (!isStale(known)) continue;
       const report = known.diagnosis.report(now);
       hasChanged ||= !sameJson(known.report, report);
-      known.report = report;
+      [known.report, known.staleAt] = [report, known.diagnosis.changesAt(now)];
       if (known.diagnosis.isOver(now)) this.#cases.delete(key);
     }
     return hasChanged;
@@ -167,7 +174,9 @@ export class CauseFinder {
     known.isLooking = true;
     this.#lookups++;
     try {
-      const finding = await new Lookup({ kube, pace, signal, now: () => clock.now() }, ref, diagnosis.leads).run();
+      const lookUp = (limit: AbortSignal): Promise<Finding | undefined> =>
+ new Lookup({ kube, pace, signal: limit, now: () => clock.now() }, ref, diagnosis.leads).run();
+      const finding = await withTimeout(LOOKUP_TIMEOUT_MS, clock, lookUp, signal);
       diagnosis.noteFinding(finding, report, clock.elapsed(), clock.now());
       this.#isFailing = false;
     } catch (err) {
@@ -176,7 +185,7 @@ export class CauseFinder {
       this.#isFailing = true;
       diagnosis.noteFailedLookup(clock.elapsed());
     } finally {
-      known.isLooking = false;
+      [known.isLooking, known.staleAt] = [false, -Infinity];
       this.#lookups--;
     }
   }

@@ -26,7 +26,7 @@ export class SteadyCause {
     const current = this.#current;
     const same = current && causes.find(({ message }) => current.message.startsWith(message));
     this.#isConfirmed = same !== undefined;
-    if (current && same) [this.#current, this.#seenAt] = [{ ...current, holdMs: same.holdMs }, now];
+    if (current && same) [this.#current, this.#seenAt] = [{ ...same, message: current.message }, now];
     const best = causes.find((cause) => isDue(cause, wallNow));
     if (best && (!current || this.#yieldsTo(best, current, now))) {
       if (current) this.#earlier = [current.message, ...this.#earlier].slice(0, MOST_EARLIER);

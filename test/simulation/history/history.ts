@@ -140,8 +140,11 @@ export type Fault =
   | { do: 'create-foreign' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
   /** Sets whether a Deployment is unhealthy in this cluster, whatever its revision. */
   | { do: 'make-unhealthy' | 'make-healthy'; cluster: string; app: string }
-  /** A Deployment changes between unhealthy and healthy `every` so many seconds, and is healthy in the end. */
-  | { do: 'flap'; cluster: string; app: string; every: number; seconds: number }
+  /**
+   * A Deployment changes between unhealthy and healthy `every` so many seconds, and is healthy in the end. If it
+   * `crashes`, it is healthy only for moments.
+   */
+  | { do: 'flap'; cluster: string; app: string; every: number; seconds: number; crashes?: boolean }
   /** The cluster's agents stay down after the other faults have stopped, until its workloads have failed over. */
   | { do: 'die'; cluster: string }
   /** While the cluster is dead, its heartbeat and status refs keep being reset to earlier signed commits. */

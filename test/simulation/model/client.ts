@@ -1,5 +1,6 @@
 import { groupKindOf } from '../../../src/api/kubernetes/identity.js';
 import { type LabelQuery, matchesQuery, parseLabelQuery } from '../../../src/api/kubernetes/label-query.js';
+import { valueAt } from '../../../src/base/json.js';
 import type { KubeApi, LiveObject, ListPage, ListQuery, WatchEvent } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { type ApiServer, inVersion, keyAt } from './server.js';
@@ -74,7 +75,8 @@ async function* watch(server: ApiServer, query: ListQuery, version: string, sign
   }
 }
 
-export function clientOf(server: ApiServer, actor: string): KubeApi {
+/** `unstored` gives further objects for a list. */
+export function clientOf(server: ApiServer, actor: string, unstored = (_: ListQuery): LiveObject[] => []): KubeApi {
   const call = async <T>(signal: AbortSignal | undefined, work: () => T) => (signal?.throwIfAborted(), work());
   return {
     version: (signal) => call(signal, () => VERSION),
@@ -83,7 +85,10 @@ export function clientOf(server: ApiServer, actor: string): KubeApi {
     get: (address, signal) => call(signal, () => server.get(address)),
     async *list(query, signal) {
       signal?.throwIfAborted();
-      yield list(server, query);
+      const page = list(server, query);
+      const [path, value] = query.fieldSelector?.split('=') ?? [];
+      const items = [...page.items, ...unstored(query)];
+      yield { ...page, items: path ? items.filter((item) => valueAt(item, ...path.split('.')) === value) : items };
     },
     watch: (query, version, signal) => watch(server, query, version, signal),
     create: (address, body, options, signal) => call(signal, () => server.create(actor, address, body, options)),

@@ -7,6 +7,7 @@ import { deploymentController } from './controllers/deployments.js';
 import { definitionController, garbageCollector, namespaceController } from './controllers/garbage.js';
 import { expiryOf, jobController, ttlController } from './controllers/jobs.js';
 import { Kubelet, type Nodes } from './controllers/kubelet.js';
+import { DeploymentPods, type Trouble } from './deployment-pods.js';
 import type { DeleteOptions, PodEvent, Transition, Write } from './events.js';
 import { ApiServer } from './server.js';
 import { Storage, type StorageSnapshot } from './storage.js';
@@ -34,6 +35,8 @@ const MOST_ROUNDS = 1000;
  * not copies, so never modify one. test/contract compares the model with a real control plane.
  */
 export class ModelCluster {
+  /** By Deployment, the troubles that its pods have shown to those who listed them. */
+  readonly troublesSeen = new Map<ResourceKey, Set<Trouble>>();
   readonly #options: ModelClusterOptions;
   readonly #storage = new Storage();
   readonly #server: ApiServer;
@@ -41,7 +44,8 @@ export class ModelCluster {
   readonly #jobs: ReturnType<typeof jobController>;
   readonly #controllers: readonly Controller[];
   readonly #unhealthy = new Set<(deployment: LiveObject) => boolean>();
-  readonly #unhealthyKeys = new Set<ResourceKey>();
+  readonly #unhealthyKeys = new Map<ResourceKey, Trouble>();
+  readonly #pods: DeploymentPods;
   #pending: { transitions: readonly Transition[]; changes: number; until: number } | undefined;
 
   constructor(options: ModelClusterOptions) {
@@ -49,8 +53,12 @@ export class ModelCluster {
     const server = (this.#server = new ApiServer(this.#storage, options));
     this.#kubelet = new Kubelet(server);
     this.#jobs = jobController(server);
-    const isHealthy = (deployment: LiveObject) =>
-      !this.#unhealthyKeys.has(keyOfManifest(deployment)) && ![...this.#unhealthy].some((rule) => rule(deployment));
+    const isHealthy = (deployment: LiveObject) => !this.troubleOf(deployment);
+    this.#pods = new DeploymentPods(options.clock, (deployment) => {
+      const trouble = this.troubleOf(deployment);
+      if (trouble) this.#noteTrouble(keyOfManifest(deployment), trouble);
+      return trouble;
+    });
     this.#controllers = [
       definitionController(server),
       deploymentController(server, isHealthy),
@@ -68,7 +76,7 @@ export class ModelCluster {
    * A watch gives what the log holds after its version, then waits. It ends only by its signal or `endWatches`.
    */
   api(actor: string): KubeApi {
-    return clientOf(this.#server, actor);
+    return clientOf(this.#server, actor, (query) => this.#pods.list(query, this.#storage.ofKind('Deployment.apps').values()));
   }
 
   /** Called as each write is made. A listener must not write. */
@@ -161,10 +169,22 @@ export class ModelCluster {
   }
 
   /** An unhealthy Deployment gets no available replicas, from its controller's next step on. */
-  setHealthy(key: ResourceKey, healthy: boolean): void {
+  setHealthy(key: ResourceKey, healthy: boolean, trouble: Trouble = 'Probe'): void {
     this.#pending = undefined;
+    if (healthy && this.#unhealthyKeys.get(key) === 'Crash') this.#pods.restarted(key);
     if (healthy) this.#unhealthyKeys.delete(key);
-    else this.#unhealthyKeys.add(key);
+    else this.#unhealthyKeys.set(key, trouble);
+    // A container that has been restarted still shows its crash.
+    if (!healthy && trouble === 'Crash') this.#noteTrouble(key, trouble);
+  }
+
+  troubleOf(deployment: LiveObject): Trouble | undefined {
+    const isBroken = [...this.#unhealthy].some((rule) => rule(deployment));
+    return isBroken ? 'Image' : this.#unhealthyKeys.get(keyOfManifest(deployment));
+  }
+
+  #noteTrouble(key: ResourceKey, trouble: Trouble): void {
+    this.troublesSeen.set(key, (this.troublesSeen.get(key) ?? new Set<Trouble>()).add(trouble));
   }
 
   /** Makes every matching Deployment unhealthy, such as those with a bad image. Returns a function that undoes this. */

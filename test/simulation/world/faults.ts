@@ -3,12 +3,14 @@ import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../../src/state
 import { isAgent } from '../checks/journal.js';
 import type { App, Fault } from '../history/history.js';
 import type { ClusterSnapshot } from '../model/cluster.js';
+import { RUN_MS } from '../model/deployment-pods.js';
 import type { RepositorySnapshot } from '../model/repository.js';
 import { SECOND } from '../runtime/scheduler.js';
 import { addForeignAgent, upgradeAgent } from './extra-agents.js';
 import { editByHand } from './hand-edits.js';
 import type { Host } from './host.js';
 import { OTHER_USER, type Site } from './site.js';
+import { keyOfApp } from './source.js';
 import type { World } from './world.js';
 
 interface Backup {
@@ -93,7 +95,7 @@ export class Faults {
       case 'make-healthy':
         return Boolean(app) && site.setUnhealthy(app, fault.do === 'make-unhealthy');
       case 'flap':
-        return Boolean(app) && this.#flap(site, app, fault);
+        return Boolean(app) && (fault.crashes ? this.#crashLoop(site, app, fault) : this.#flap(site, app, fault));
       case 'die':
         site.setDead(true);
         return true;
@@ -152,6 +154,20 @@ export class Faults {
         site.setUnhealthy(app, change % 2 === 0 && this.world.faulty),
       );
     return app.kind === 'Deployment';
+  }
+
+  #crashLoop(site: Site, app: App, { every, seconds }: Extract<Fault, { do: 'flap' }>): boolean {
+    const { scheduler } = this.world;
+    const [key, until] = [keyOfApp(app), scheduler.now + seconds * SECOND];
+    const crash = () => {
+      if (!this.world.faulty || scheduler.now > until) return void site.crashLoops.delete(key);
+      site.setUnhealthy(app, true, 'Crash');
+      scheduler.after(every * SECOND, () => (site.setUnhealthy(app, false), scheduler.after(RUN_MS, crash)));
+    };
+    if (app.kind !== 'Deployment' || site.unhealthy.has(app.name)) return false;
+    site.crashLoops.set(key, scheduler.now);
+    crash();
+    return true;
   }
 
   #replay(site: Site, round = 0): boolean {

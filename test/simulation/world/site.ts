@@ -4,6 +4,7 @@ import type { GitObject } from '../../../src/git/objects/codec.js';
 import type { LiveObject } from '../../../src/kube/api.js';
 import type { App } from '../history/history.js';
 import { ModelCluster } from '../model/cluster.js';
+import type { Trouble } from '../model/deployment-pods.js';
 import { Random } from '../runtime/random.js';
 import { START_TIME, SECOND, type Timer } from '../runtime/scheduler.js';
 import { Admission } from './admission.js';
@@ -43,6 +44,8 @@ export class Site {
   readSinceReset: Set<string> | undefined;
   /** The names of the Deployments that cannot become healthy here. */
   readonly unhealthy = new Set<string>();
+  /** The keys of the Deployments that are in a crash loop, and since when. */
+  readonly crashLoops = new Map<string, number>();
   stalledUntil = 0;
   readonly #random: Random;
   #tick: Timer | undefined;
@@ -79,10 +82,10 @@ export class Site {
     }
   }
 
-  setUnhealthy(app: App, isUnhealthy: boolean): boolean {
+  setUnhealthy(app: App, isUnhealthy: boolean, trouble?: Trouble): boolean {
     if (app.kind !== 'Deployment' || this.unhealthy.has(app.name) === isUnhealthy) return false;
     this.unhealthy[isUnhealthy ? 'add' : 'delete'](app.name);
-    this.model.setHealthy(keyOfApp(app), !isUnhealthy);
+    this.model.setHealthy(keyOfApp(app), !isUnhealthy, trouble);
     this.scheduleControllers();
     return true;
   }

@@ -1,0 +1,77 @@
+import { isCauseReason } from '../../../src/api/protocol/cause-reasons.js';
+import type { WorkReport, WorkReports } from '../../../src/api/protocol/report.js';
+import { statusRef } from '../../../src/state/refs.js';
+import { readReport } from '../../../src/state/status-branch.js';
+import type { Fault } from '../history/history.js';
+import { PRIVATE_TEXT, type Trouble } from '../model/deployment-pods.js';
+import { MINUTE, SECOND } from '../runtime/scheduler.js';
+import type { Site } from '../world/site.js';
+import type { World } from '../world/world.js';
+import { isAgent } from './journal.js';
+
+export const REASON_OF: Record<Trouble, string> = {
+  Image: 'ImagePullBackOff',
+  Probe: 'ProbeFailed',
+  Crash: 'CrashLoopBackOff',
+};
+
+const HARMLESS: readonly Fault['do'][] = ['flap', 'crash', 'terminate'];
+/** The other faults may strike at any later time, or bring back an old object or report. */
+const PASSING: readonly Fault['do'][] = ['make-unhealthy', 'make-healthy', 'partition', 'freeze', 'drift', 'host-outage'];
+
+/**
+ * Checks that a reported cause is one that the workload has had, and that its report does not change while the cause
+ * lasts, not across a restart either. `TargetCheck` checks that the cause is there in the end.
+ */
+export function checkCauses(world: World): void {
+  const { flaky, slow } = world.history.setup;
+  const { stateRepository: repository, scheduler } = world;
+  let calmFrom = flaky || slow ? Infinity : 0;
+  world.on('fault', (fault: Fault) => {
+    if (HARMLESS.includes(fault.do)) return;
+    const ms = PASSING.includes(fault.do) ? ('seconds' in fault ? fault.seconds * SECOND : 0) + MINUTE : Infinity;
+    calmFrom = Math.max(calmFrom, scheduler.now + ms);
+  });
+
+  world.on('site', (site: Site) => {
+    let shown: { works: WorkReports; at: number } | undefined;
+    repository.onRef(({ ref, to, actor }) => {
+      if (ref !== statusRef(site.name)) return;
+      const earlier = shown;
+      shown = to && isAgent(actor) ? { works: readReport(repository.store, to).works, at: scheduler.now } : undefined;
+      for (const [key, now] of shown?.works ?? []) {
+        checkTruth(world, site, key, now);
+        const before = earlier?.works.get(key);
+        if (!before || earlier.at < calmFrom || !now.applied || !lasts(site, key, before, now, earlier.at)) continue;
+        if (before.reason !== now.reason || before.message !== now.message || before.health !== now.health)
+          world.violate(
+            'pushes',
+            `${key} on ${site.name} went from "${before.message}" to ${now.health} "${now.message}", though its cause is the same`,
+          );
+      }
+    });
+  });
+}
+
+function checkTruth(world: World, site: Site, key: string, { reason, message = '', share }: WorkReport): void {
+  if (message.includes(PRIVATE_TEXT)) world.violate('secrets', `The report of ${key} quotes a pod: ${message}`);
+  if (share?.state === 'Failed' && message.includes('exit code 1.')) world.countOnce('failed Jobs with a cause', key);
+  // A wrong clock, or controllers that stall, can make any pod seem stuck.
+  if (!isCauseReason(reason) || reason === 'PodsStuck') return;
+  world.countOnce(reason === 'CrashLoopBackOff' ? 'crash loops reported' : 'other causes reported', key);
+  const troubles = [...(site.model.troublesSeen.get(key) ?? [])];
+  if (!troubles.some((trouble) => REASON_OF[trouble] === reason))
+    world.violate('status', `${key} on ${site.name} is shown with ${reason}, but has only had [${troubles}]`);
+}
+
+/** Whether `before` named a cause that has been true ever since it was pushed. */
+function lasts(site: Site, key: string, before: WorkReport, now: WorkReport, since: number): boolean {
+  if (before.share) return before.share.id === now.share?.id && before.message?.includes('exit code');
+  const deployment = site.model.get(key);
+  if (before.work !== now.work || now.reason === 'Flapping' || deployment?.kind !== 'Deployment') return false;
+  const loop = site.crashLoops.get(key);
+  if (before.reason === REASON_OF.Crash) return loop !== undefined && loop <= since;
+  return before.reason === REASON_OF.Image && before.message.includes(`${imageOf(deployment)}.`);
+}
+
+const imageOf = (deployment): string => deployment.spec.template.spec.containers[0].image;
