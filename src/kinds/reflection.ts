@@ -33,10 +33,23 @@ export function reflectStatus(live: Manifest): JsonObject | undefined {
   if (groupKind === 'Service' && stringAt(live, 'spec', 'type') !== 'LoadBalancer') return undefined;
   const counters = COUNTERS.get(groupKind) ?? [];
   const fields = [...counters, ...(OTHER_FIELDS.get(groupKind) ?? [])];
-  const whole = objectAt(live, 'status') ?? {};
+  const own = objectAt(live, 'status') ?? {};
+  const whole = groupKind === 'Pod' ? withoutContainerMessages(own) : own;
   const status = withoutNoise(fields.length > 0 ? pick(whole, fields) : whole, MAX_DEPTH);
   if (Object.keys(status).length === 0) return undefined;
   return bytesOf(status) <= MAX_STATUS_BYTES ? status : shrink(status, counters);
+}
+
+/** A termination message can be the end of the container's log, and a runtime's error can quote its environment. */
+function withoutContainerMessages(status: JsonObject): JsonObject {
+  const strip = (value: Json): Json => {
+    if (Array.isArray(value)) return value.map(strip);
+    if (!isObject(value)) return value;
+    const kept = Object.entries(value).filter(([key]) => key !== 'message');
+    return Object.fromEntries(kept.map(([key, child]) => [key, strip(child ?? null)]));
+  };
+  const lists = Object.keys(status).filter((key) => /containerStatuses$/i.test(key));
+  return { ...status, ...Object.fromEntries(lists.map((key) => [key, strip(status[key] ?? null)])) };
 }
 
 function withoutNoise(object: JsonObject, depth: number): JsonObject {

@@ -1,10 +1,11 @@
 // Real controllers and a real scheduler produce each cause. Only the kubelet is the sandbox's.
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { keyOfManifest } from '../../src/api/kubernetes/identity.js';
 import { statusRef } from '../../src/state/refs.js';
-import { type AgentRig, CLUSTER, until, useCluster, work } from './agent-rig.js';
+import { type AgentRig, CLUSTER, useCluster, work } from './agent-rig.js';
 
 const rig = useCluster();
+const until = (check: () => Promise<void>) => vi.waitFor(check, { timeout: 90_000, interval: 500 });
 
 const acts = (behavior: string, more: object = {}) =>
   Object.fromEntries(
@@ -156,7 +157,7 @@ it('reports every cause, and pushes nothing while they last, even after a restar
   await r.create({ ...r.namespace(), metadata: { name: `${r.ns}-secure`, labels } });
   await r.publish(
     all.map(([item]) => item),
-    { settings: { heartbeatSeconds: 2 } },
+    { settings: { heartbeatSeconds: 3 } },
   );
 
   const keys = all.map(([item]) => keyOfManifest(item.manifest ?? item));
@@ -167,27 +168,36 @@ it('reports every cause, and pushes nothing while they last, even after a restar
       keys.map((key) => [key, { reason: works.get(key)?.reason, message: works.get(key)?.message }]),
     );
   };
-  const first = r.start();
+  const first = r.start({ intervalMs: 1000 });
   await until(async () => expect(await shown()).toEqual(expected));
   expect(await r.get(r.job('migrate'))).toBeUndefined();
   expect(await r.reportOn(r.job('stuck'))).toMatchObject({ health: 'Unknown', share: { state: 'Claimed' } });
   expect(await r.reportOn(r.deployment('blinks'))).toMatchObject({ health: 'Unhealthy', wanted: 2 });
 
   // New pods have new names, and begin their back-offs again, so they are ready every second or so.
-  const before = await r.report();
-  const tip = await r.tip(statusRef(CLUSTER));
   const restarts = async () => {
     const pods = (await r.list('pods')).filter(({ metadata }) => metadata.labels.app === 'blinks');
     return Math.max(...pods.map(({ status }) => status.containerStatuses?.[0].restartCount ?? 0));
   };
   await r.member.kubectl(['-n', r.ns, 'delete', 'pods', '-l', 'app=blinks']);
-  await until(async () => expect(await restarts()).toBeGreaterThanOrEqual(3));
+  const seen = new Set<string>();
+  const untilRestart = (count: number) =>
+    until(async () => {
+      seen.add(JSON.stringify(await shown()));
+      expect(await restarts()).toBeGreaterThanOrEqual(count);
+    });
+  // The number of pods dips while they are replaced, which may take a push.
+  await untilRestart(3);
+  const before = await r.report();
+  const tip = await r.tip(statusRef(CLUSTER));
+  await untilRestart(4);
   await first.stop();
-  const second = r.start();
-  await until(async () => expect(await restarts()).toBeGreaterThanOrEqual(5));
+  const second = r.start({ intervalMs: 1000 });
+  await untilRestart(5);
+  expect(seen.size).toBe(1);
   await second.stop();
   expect(await r.once()).toEqual([]);
-  expect(await r.report()).toEqual(before);
+  expect(new Map((await r.report()).works)).toEqual(new Map(before.works));
   expect(await r.tip(statusRef(CLUSTER))).toBe(tip);
 
   // Without the status branch, one run finds the same again, but for what only the branch remembered.

@@ -192,6 +192,8 @@ export class Diagnosis {
     const shown = this.#shown;
     if (shown && shown.reason === own.reason && !this.#cause.current) return { message: shown.message };
     const cause = this.#cause.current;
+    // A Lua rule can fail a workload whose pods are fine.
+    if (cause?.reason === 'PodsStuck' && own.reason === 'RuleNotMet') return {};
     if (cause) return withCause(own, cause, cause.reason === 'PodsStuck' && this.#missingRight(own, now));
     const note = this.#missingRight(own, now);
     if (note) return { message: sentences(own.message, note) };
@@ -219,7 +221,7 @@ function withCause(own: AgentWorkReport, cause: Cause, note: string | false | un
  * does what an operator says about its own kind.
  */
 function prefaceOf({ reason, message }: AgentWorkReport): string | undefined {
-  if (!infoOf(reason)?.isFinal && reason !== 'NotReady') return undefined;
+  if (!infoOf(reason)?.isFinal && reason !== 'NotReady' && reason !== 'Impaired') return undefined;
   // After its first sentence, a Deployment's message quotes the error that the cause puts more briefly.
   return sentences(reason === 'ProgressDeadlineExceeded' ? message?.split('. ')[0] : message);
 }

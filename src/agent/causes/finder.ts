@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import { sameJson } from '../../base/json.js';
@@ -7,13 +8,13 @@ import { withTimeout } from '../../runtime/timeout.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentWorkReport } from '../apply/results.js';
 import type { AgentOptions } from '../options.js';
-import { forEachUntil } from '../parallel.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { MINUTE } from './cause.js';
 import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
 import { type Finding, Lookup, type WorkloadRef } from './lookup.js';
 
 const MOST_LOOKUPS = 3;
+const MOST_LOOKUPS_ONCE = 8;
 const LOOKUP_TIMEOUT_MS = 2 * MINUTE;
 /** Twenty requests a second, after a burst of 200. */
 const REQUEST_GAP_MS = 50;
@@ -117,12 +118,9 @@ export class CauseFinder {
   /** For `--once`: looks at each workload that needs it, for at most `timeoutMs` in all. */
   async lookOnce(timeoutMs: number, signal: AbortSignal): Promise<void> {
     const due = this.#dueBy(this.options.clock.elapsed() + FIRST_GAP_MS);
-    const lookAtAll = (limit: AbortSignal): Promise<void> =>
-      forEachUntil(
-        due,
-        () => limit.aborted,
-        (each) => this.#look(each, () => Promise.resolve(), limit),
-      );
+    const unpaced = (): Promise<void> => Promise.resolve();
+    const lookAtAll = (limit: AbortSignal): Promise<unknown> =>
+      pMap(due, (each) => (limit.aborted ? undefined : this.#look(each, unpaced, limit)), { concurrency: MOST_LOOKUPS_ONCE });
     if (due.length > 0) await withTimeout(timeoutMs, this.options.clock, lookAtAll, signal);
     for (const { diagnosis } of due) diagnosis.dropUnconfirmed();
     this.#refresh();

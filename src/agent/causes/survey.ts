@@ -1,10 +1,10 @@
-import { objectsAt } from '../../base/json.js';
+import { numberAt } from '../../base/json.js';
 import { findCondition, isConditionTrue } from '../../kinds/status-fields.js';
 import type { LiveObject } from '../../kube/api.js';
 import { type Cause, MINUTE, SECOND, SETTLE_MS, compareCauses, isDue, messageIn, sentences, timeAt } from './cause.js';
 import { type SeenEvent, latestEvent } from './events.js';
 import { podCause } from './pods/pod-cause.js';
-import { type PodFacts, hasEnded, phaseOf } from './pods/pod-facts.js';
+import { type PodFacts, hasEnded, lastTransitionOf, phaseOf } from './pods/pod-facts.js';
 import { causeOfRefusal } from './refusals.js';
 import { type Revision, isCustom, isJob, isUnobserved, lastChangeOf, patienceOf, wantedPods } from './workload.js';
 
@@ -111,23 +111,26 @@ export class Survey {
     // A StatefulSet's controller sometimes tries to create a pod twice.
     if (event && !event.message.includes('already exists'))
       return { ...causeOfRefusal(event.message), dueAt: this.#isFailedJob ? undefined : event.firstAt + SETTLE_MS };
-    if (this.#suspects.length > 0 || this.#isFailedJob || isCustom(workload)) return undefined;
-    const dueAt = lastChangeOf(workload) + patienceOf(workload);
-    if (isUnobserved(workload))
-      return {
-        reason: 'PodsStuck',
-        message: 'The controller has not seen the change. Check kube-controller-manager.',
-        dueAt,
-      };
-    if (this.#livePods >= wantedPods(workload)) return undefined;
-    return { reason: 'PodsStuck', message: 'The controller has not created the pods.', dueAt };
+    return this.#suspects.length > 0 || this.#isFailedJob ? undefined : this.#idleController();
+  }
+
+  /** With no pod in trouble and none refused, the workload can only be waiting for its controller. */
+  #idleController(): Cause | undefined {
+    const { workload } = this;
+    const isShort = this.#livePods < wantedPods(workload);
+    if (isCustom(workload) || workload.kind === 'Pod' || (isJob(workload) && !isShort)) return undefined;
+    const step = isShort && !isUnobserved(workload) ? 'has not created the pods' : 'makes no progress';
+    const waitMs = patienceOf(workload) + (numberAt(workload, 'spec', 'minReadySeconds') ?? 0) * SECOND;
+    const message = `The controller ${step}. Check kube-controller-manager.`;
+    return { reason: 'PodsStuck', message, dueAt: lastChangeOf(workload) + waitMs };
   }
 
   #isHistory(pod: LiveObject, revision: Revision): boolean {
-    if (isUnobserved(this.workload)) return true;
-    if (phaseOf(pod) !== 'Failed' || isJob(this.workload) || this.workload.kind === 'Pod') return false;
-    const changes = objectsAt(pod, 'status', 'conditions').map((condition) => timeAt(condition, 'lastTransitionTime'));
-    return revision === 'Earlier' || Math.max(createdAt(pod), ...changes) < this.now - FAILED_POD_MS;
+    const { workload, now } = this;
+    if (isUnobserved(workload)) return true;
+    if (phaseOf(pod) !== 'Failed' || pod.metadata.deletionTimestamp) return false;
+    if (isJob(workload) || workload.kind === 'Pod') return false;
+    return revision === 'Earlier' || lastTransitionOf(pod) < now - FAILED_POD_MS;
   }
 
   /** Of a Job's failed pods, only the last one counts. */

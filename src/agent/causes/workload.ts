@@ -101,7 +101,9 @@ export function wantedPods(workload: LiveObject): number {
   const { spec, status } = workload;
   if (workload.kind === 'DaemonSet') return numberAt(status, 'desiredNumberScheduled') ?? 1;
   if (!isJob(workload)) return numberAt(spec, 'replicas') ?? 1;
-  if (valueAt(spec, 'suspend') === true) return 0;
+  // Another controller, such as MultiKueue, may run the pods in another cluster.
+  const isElsewhere = ![undefined, 'kubernetes.io/job-controller'].includes(stringAt(spec, 'managedBy'));
+  if (valueAt(spec, 'suspend') === true || isElsewhere) return 0;
   const succeeded = counter(status, 'succeeded');
   const left = (numberAt(spec, 'completions') ?? (succeeded > 0 ? 0 : Infinity)) - succeeded;
   return Math.min(numberAt(spec, 'parallelism') ?? 1, left);

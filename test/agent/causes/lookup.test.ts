@@ -83,15 +83,17 @@ test.each([
   ['Evicted: A pod was evicted. The node was low on memory.', evicted(60), creating()],
   ['NodeLost: A pod is on a node that is not ready.', readyPod({ status: { conditions: [condition('Ready', 'False'), condition('ContainersReady', 'True')] } })],
   ["PodsStuck: A pod's containers have not been created.", creating({ age: 4000 })],
+  ['PodsStuck: The controller makes no progress. Check kube-controller-manager.', readyPod()],
   ['PodsStuck: Init container setup has not finished.', init(running(700))],
   ['PodsStuck: A pod does not finish terminating. The pod has the finalizers a.io/b.', readyPod({ metadata: { deletionTimestamp: ago(700), finalizers: ['a.io/b'] } })],
-  ['PodsStuck: The controller has not created the pods.', pod({ owner: 'another', state: crashing(1) })],
+  ['PodsStuck: The controller has not created the pods. Check kube-controller-manager.', pod({ owner: 'another', state: crashing(1) })],
 ])('%s', async (expected, ...objects) => {
   expect(await causeIn(...objects)).toBe(expected);
 });
 
 test.each([
   ['a container that is being created', creating()],
+  ['a pod that a drain evicts', pod({ metadata: { deletionTimestamp: ago(1) }, status: { phase: 'Failed', conditions: [condition('DisruptionTarget', 'True')] } })],
   ['a readiness probe that has not passed yet', pod({ container: { readinessProbe: probe }, state: running(40) }), event('Unhealthy', 'Readiness probe failed: x')],
   ['a startup probe that has not passed yet', pod({ container: { readinessProbe: probe, startupProbe: probe }, state: { ...running(200), started: false } })],
   ['a claim that is being provisioned', unbound(60), claim],
@@ -99,7 +101,7 @@ test.each([
   ['a pod for which a node is coming', unscheduled(noCpu), event('TriggeredScaleUp', 'pod triggered scale-up')],
   ['a pod that waits for another to stop', unscheduled(noCpu), readyPod({ name: 'old', metadata: { deletionTimestamp: ago(-20) } })],
   ['a container that is back after a reboot', pod({ state: { ...crashing(255, { reason: 'Unknown' }), ...running(3) } })],
-  ['a crash that is long over', readyPod({ state: { ...crashing(1), ...running(200), ready: true } })],
+  ['a crash that is long over', readyPod({ state: { ...crashing(1), ...running(200), ready: true } }), creating({ name: 'web-1' })],
   ['an init container that has succeeded at last', init({ ...crashing(1), state: ended(0) })],
   ['an old eviction', evicted(4000), creating()],
   ["an Event about an earlier pod of the name", creating(), mount('secret "tls" not found', { uid: 'earlier' })],

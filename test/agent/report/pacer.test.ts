@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { statusRef } from '../../../src/state/refs.js';
 import { clock } from '../timer-clock.js';
 import { WEB, keyOf, startAgents, useVirtualTime } from './virtual-agents.js';
 
@@ -56,6 +57,7 @@ describe.each([
       await excessIn(periods, (second) => (flap(4 * period)(second), seen.add(report().works.get(WEB).health))),
     ).toBeLessThanOrEqual(0);
     expect([seen.has('Healthy'), report().works.get(WEB).reason]).toEqual([false, 'Flapping']);
+    expect(report().works.get(WEB).message).toContain('fails its readiness probe');
 
     for (const app of apps) cluster.setHealthy(keyOf(app), true);
     await pass(3 * period);
@@ -156,5 +158,20 @@ describe('when one workload after another fails', () => {
 
   it('no failure waits under a hub of release 0.1.0, which would trust the old report', async () => {
     expect((await failInTurn({})).late).toEqual([]);
+  });
+});
+
+describe.each([
+  ['in turns', 320, TURNS],
+  ['without turns', 300, {}],
+])('an agent that reports %s', (_, period, settings) => {
+  it('names the cause of a failure at once, and pushes no report for a crash loop or a restart', async () => {
+    const { cluster, pass, report, restart, repository } = await running(period, settings);
+    cluster.setHealthy(WEB, false, 'Crash');
+    await pass(12);
+    expect(report().works.get(WEB)).toMatchObject({ health: 'Unhealthy', reason: 'CrashLoopBackOff', wanted: 1 });
+    const tip = repository.refs.get(statusRef('edge-0'));
+    await pass(period, (second) => (cluster.setHealthy(WEB, second % 20 < 4, 'Crash'), second === 102 && restart()));
+    expect(repository.refs.get(statusRef('edge-0'))).toBe(tip);
   });
 });

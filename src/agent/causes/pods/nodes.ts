@@ -2,9 +2,10 @@
 import { objectsAt, stringAt } from '../../../base/json.js';
 import { findCondition, isConditionTrue } from '../../../kinds/status-fields.js';
 import type { LiveObject } from '../../../kube/api.js';
-import { type Cause, type Wordings, messageIn, sentences, wordingOf } from '../cause.js';
+import { type Cause, SETTLE_MS, type Wordings, messageIn, sentences, wordingOf } from '../cause.js';
+import { lastTransitionOf } from './pod-facts.js';
 
-export const NODE_LOST: Cause = { reason: 'NodeLost', message: 'A pod is on a node that is not ready.' };
+const NODE_LOST: Cause = { reason: 'NodeLost', message: 'A pod is on a node that is not ready.' };
 
 /** The kubelet's messages have the amounts that were in use, which differ each time. */
 const EVICTIONS: Wordings = [
@@ -30,13 +31,12 @@ export function evictionCause({ status }: LiveObject): Cause | undefined {
 }
 
 /** When a node stops reporting, its controller clears each pod's Ready condition, and leaves the containers' alone. */
-export function isOnLostNode(pod: LiveObject): boolean {
-  if (stringAt(pod, 'status', 'reason') === 'NodeLost') return true;
-  return (
-    findCondition(pod.status, 'Ready')?.status === 'False' &&
-    isConditionTrue(pod.status, 'ContainersReady') &&
-    unmetGates(pod).length === 0
-  );
+export function lostNodeCause(pod: LiveObject): Cause | undefined {
+  if (stringAt(pod, 'status', 'reason') === 'NodeLost') return NODE_LOST;
+  const isCleared = findCondition(pod.status, 'Ready')?.status === 'False' && isConditionTrue(pod.status, 'ContainersReady');
+  if (!isCleared || unmetGates(pod).length > 0) return undefined;
+  // A pod looks the same for a moment after its last readiness gate has opened.
+  return { ...NODE_LOST, dueAt: lastTransitionOf(pod) + SETTLE_MS };
 }
 
 export function unmetGates(pod: LiveObject): string[] {

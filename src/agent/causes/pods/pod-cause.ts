@@ -3,8 +3,8 @@ import { stableMessage } from '../../../kinds/stable-message.js';
 import { isConditionTrue } from '../../../kinds/status-fields.js';
 import { type Cause, compareCauses, sentences, timeAt } from '../cause.js';
 import { containerCause } from './containers.js';
-import { NODE_LOST, evictionCause, isOnLostNode, unmetGates } from './nodes.js';
-import { type PodFacts, containersOf, isScheduled, phaseOf } from './pod-facts.js';
+import { evictionCause, lostNodeCause, unmetGates } from './nodes.js';
+import { type PodFacts, containersOf, hasEnded, isScheduled, phaseOf } from './pod-facts.js';
 import { startupAllowanceMs } from './probes.js';
 import { schedulingCause } from './scheduling.js';
 import { setupCause } from './setup.js';
@@ -15,11 +15,12 @@ import { setupCause } from './setup.js';
  */
 export function podCause(facts: PodFacts): Cause | undefined {
   const { pod, isBatch } = facts;
-  if (phaseOf(pod) === 'Succeeded') return undefined;
-  if (phaseOf(pod) === 'Failed') return evictionCause(pod) ?? causeInContainers(facts);
-  if (isOnLostNode(pod)) return NODE_LOST;
+  const lost = hasEnded(pod) ? undefined : lostNodeCause(pod);
+  if (lost) return lost;
   // The Job controller deletes the pods of a Job that has failed, and they may still show why.
   if (pod.metadata.deletionTimestamp && !isBatch) return stoppingCause(facts);
+  if (phaseOf(pod) === 'Succeeded') return undefined;
+  if (phaseOf(pod) === 'Failed') return evictionCause(pod) ?? causeInContainers(facts);
   if (!isScheduled(pod)) {
     const scheduler = stringAt(pod, 'spec', 'schedulerName') ?? 'default-scheduler';
     return schedulingCause(facts) ?? stuck(facts, `The scheduler ${scheduler} has not placed a pod`);

@@ -1,5 +1,6 @@
 import { type JsonObject, objectsAt, stringAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
+import { timeAt } from '../cause.js';
 import type { SeenEvent } from '../events.js';
 
 /** A claim that a pod uses. `object` is undefined if it does not exist. */
@@ -52,6 +53,11 @@ export function containersOf(pod: LiveObject): Container[] {
 export const phaseOf = (pod: LiveObject): string => stringAt(pod, 'status', 'phase') ?? 'Pending';
 export const hasEnded = (pod: LiveObject): boolean => ['Succeeded', 'Failed'].includes(phaseOf(pod));
 export const isScheduled = (pod: LiveObject): boolean => Boolean(stringAt(pod, 'spec', 'nodeName'));
+
+export function lastTransitionOf(pod: LiveObject): number {
+  const times = objectsAt(pod, 'status', 'conditions').map((condition) => timeAt(condition, 'lastTransitionTime'));
+  return Math.max(timeAt(pod.metadata, 'creationTimestamp'), ...times);
+}
 
 /** The names of a StatefulSet's claims, and of ephemeral ones, contain the pod's. */
 export function withoutPodName(text: string, { metadata }: LiveObject): string {
