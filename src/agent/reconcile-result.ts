@@ -9,6 +9,7 @@ import { CRD, groupKindAt } from './apply/stages.js';
 import type { WorkloadRef } from './causes/lookup.js';
 import { WORKLOAD_KINDS } from './causes/workload.js';
 import { describeKey } from './describe.js';
+import type { DesiredObject } from './desired/desired-state.js';
 import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 import { shareStatusOf } from './handlers/jobs/reading.js';
@@ -49,11 +50,11 @@ export function collectReports(
   const generations = new Map<ResourceKey, number>();
   const workloads = new Map<ResourceKey, WorkloadRef>();
   for (const desired of desiredState.objects.values()) {
-    const { key, workKey, work, address } = desired;
-    const { report, generation, uid } = results.get(key) ?? {};
-    // A custom kind with a replica count may be a workload too.
-    if (address?.namespace && (report?.wanted !== undefined || WORKLOAD_KINDS.has(groupKindAt(key))))
-      workloads.set(workKey, { address, uid: report?.share?.uid ?? uid });
+    const { key, workKey, work } = desired;
+    const result = results.get(key);
+    const { report, generation } = result ?? {};
+    const workload = result && workloadOf(desired, result);
+    if (workload) workloads.set(workKey, workload);
     if (generation !== undefined) generations.set(workKey, generation);
     if (work.share) shares.set(workKey, work.share.id);
     // The record that a Job has started keeps it from running twice, so it must stay in the report even if the last
@@ -76,6 +77,12 @@ export function collectReports(
     workloads,
     deletions: deletions.sort((a, b) => compareText(a.key, b.key)),
   };
+}
+
+/** A custom kind with a replica count may be a workload too. */
+function workloadOf({ key, address }: DesiredObject, { report, uid }: ApplyResult): WorkloadRef | undefined {
+  const mayHavePods = report.wanted !== undefined || WORKLOAD_KINDS.has(groupKindAt(key));
+  return address?.namespace && mayHavePods ? { address, uid: report.share?.uid ?? uid } : undefined;
 }
 
 /** How many Works are not applied, and how many deletions are pending. */

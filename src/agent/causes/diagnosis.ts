@@ -176,7 +176,12 @@ export class Diagnosis {
     const preface = prefaceOf(this.live);
     if (isCauseReason(reason)) this.#lastTrouble = { reason, message };
     // Under a final reason, the cause's own reason is not shown. The next lookup that bears the cause out supplies it.
-    else if (preface && reason === this.live.reason && message.startsWith(`${preface} `) && message !== this.live.message)
+    else if (
+      preface &&
+      reason === this.live.reason &&
+      message.startsWith(`${preface} `) &&
+      message !== this.live.message
+    )
       this.#lastTrouble = { reason: 'PodsStuck', message: message.slice(preface.length + 1) };
     if (this.#lastTrouble) this.#cause.restore(this.#lastTrouble, this.since);
   }

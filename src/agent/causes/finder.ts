@@ -9,6 +9,7 @@ import { Trigger } from '../../runtime/trigger.js';
 import type { AgentWorkReport } from '../apply/results.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
+import { hasFailed } from '../report/changes.js';
 import { MINUTE } from './cause.js';
 import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
 import { type Finding, Lookup, type WorkloadRef } from './lookup.js';
@@ -34,6 +35,13 @@ interface Case {
 }
 
 const versionOf = ({ work, share }: WorkReport): string => share?.id ?? work;
+
+/** Whether the workload was healthy in the pass before, and has neither a new spec nor other nodes to run on. */
+function hasJustFailed(key: ResourceKey, previous: Pass, pass: Pass): boolean {
+  const [before, live] = [previous.works.get(key), pass.works.get(key)];
+  if (!live || !hasFailed(before, live) || previous.generations?.get(key) !== pass.generations?.get(key)) return false;
+  return before?.status?.desiredNumberScheduled === live.status?.desiredNumberScheduled;
+}
 
 /**
  * Finds out why workloads are not healthy, in a loop of its own, and adds that to their reports. It sends no request
@@ -62,7 +70,9 @@ export class CauseFinder {
 
   /** Continues from the status branch. Nothing is looked up before this call. */
   restore(shown: WorkReports | undefined): void {
-    this.#shown = new Map(/* mutant: shown-causes */ [...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'));
+    this.#shown = new Map(
+      /* mutant: shown-causes */ [...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'),
+    );
     this.observe(this.#pass);
   }
 
@@ -120,7 +130,9 @@ export class CauseFinder {
     const due = this.#dueBy(this.options.clock.elapsed() + FIRST_GAP_MS);
     const unpaced = (): Promise<void> => Promise.resolve();
     const lookAtAll = (limit: AbortSignal): Promise<unknown> =>
-      pMap(due, (each) => (limit.aborted ? undefined : this.#look(each, unpaced, limit)), { concurrency: MOST_LOOKUPS_ONCE });
+      pMap(due, (each) => (limit.aborted ? undefined : this.#look(each, unpaced, limit)), {
+        concurrency: MOST_LOOKUPS_ONCE,
+      });
     if (due.length > 0) await withTimeout(timeoutMs, this.options.clock, lookAtAll, signal);
     for (const { diagnosis } of due) diagnosis.dropUnconfirmed();
     this.#refresh();
@@ -135,13 +147,7 @@ export class CauseFinder {
     // A failed Job that is being deleted has another reason until it is gone, and then needs the one that was shown.
     if (!live.share || isUnexplained(live)) this.#shown?.delete(key);
     if (!isUnexplained(live) && !isInDoubt) return;
-    const before = previous.works.get(key);
-    const isFailure =
-      before?.work === live.work &&
-      before.health === 'Healthy' &&
-      previous.generations?.get(key) === this.#pass.generations?.get(key) &&
-      before.status?.desiredNumberScheduled === live.status?.desiredNumberScheduled;
-    const diagnosis = new Diagnosis(live, { isFailure, shown }, now);
+    const diagnosis = new Diagnosis(live, { isFailure: hasJustFailed(key, previous, this.#pass), shown }, now);
     this.#cases.set(key, { version: versionOf(live), diagnosis, ref, report: live, staleAt: now, isLooking: false });
   }
 
@@ -173,7 +179,7 @@ export class CauseFinder {
     this.#lookups++;
     try {
       const lookUp = (limit: AbortSignal): Promise<Finding | undefined> =>
- new Lookup({ kube, pace, signal: limit, now: () => clock.now() }, ref, diagnosis.leads).run();
+        new Lookup({ kube, pace, signal: limit, now: () => clock.now() }, ref, diagnosis.leads).run();
       const finding = await withTimeout(LOOKUP_TIMEOUT_MS, clock, lookUp, signal);
       diagnosis.noteFinding(finding, report, clock.elapsed(), clock.now());
       this.#isFailing = false;

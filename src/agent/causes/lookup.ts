@@ -69,10 +69,8 @@ export class Lookup {
       const cause = await this.#examine(suspect, survey);
       if (cause && !(isCustom(workload) && cause.reason === 'PodsStuck')) causes.push(cause);
     }
-    const isComplete = this.#missingRight !== 'list pods' && !(this.#isLarge && survey.isConclusive);
-    const events = isComplete && survey.needsWorkloadEvents ? await this.#eventsOf(workload) : [];
-    const missing = survey.causeOfMissingPods(events);
-    if (missing && (isComplete || missing.reason !== 'PodsStuck')) causes.push(missing);
+    const missing = await this.#causeOfMissingPods(workload, survey);
+    if (missing) causes.push(missing);
     return {
       causes: causes.sort((a, b) => compareCauses(a, b, now())),
       hasPods: survey.pods > 0,
@@ -80,6 +78,14 @@ export class Lookup {
       culprit: this.#isLarge ? survey.suspects.find(({ cause }) => isDue(cause, now()))?.pod.metadata.name : undefined,
       missingRight: this.#missingRight,
     };
+  }
+
+  /** Unless all pods have been listed, only the workload's own conditions can show that some are missing. */
+  async #causeOfMissingPods(workload: LiveObject, survey: Survey): Promise<Cause | undefined> {
+    const isComplete = this.#missingRight !== 'list pods' && !(this.#isLarge && survey.isConclusive);
+    const events = isComplete && survey.needsWorkloadEvents ? await this.#eventsOf(workload) : [];
+    const cause = survey.causeOfMissingPods(events);
+    return isComplete || cause?.reason !== 'PodsStuck' ? cause : undefined;
   }
 
   async #survey(workload: LiveObject): Promise<Survey | undefined> {

@@ -31,9 +31,14 @@ export class RecoveryHold {
       if (live.health === 'Healthy' || now < this.#betterSince + this.#holdMs) return;
     }
     this.#betterSince = undefined;
-    const isSamePod = low && cause && cause.message === this.#lowCause && isPodIn(phaseOf(low), live);
+    this.#setLow(live, cause?.message);
+  }
+
+  #setLow(live: AgentWorkReport, cause: string | undefined): void {
+    const low = this.#low;
+    const isSamePod = low && cause !== undefined && cause === this.#lowCause && isPodIn(phaseOf(low), live);
     this.#low = live.applied && !live.share ? { ...live, status: isSamePod ? low.status : live.status } : undefined;
-    this.#lowCause = cause?.message;
+    this.#lowCause = cause;
   }
 
   report(live: AgentWorkReport, cause: Cause | undefined, now: number): AgentWorkReport {

@@ -80,7 +80,11 @@ test('a long wait for recovery does not count towards a failover, and a new vers
 
 test('the text stays while pods are replaced and Events expire, and follows another cause within a minute', async () => {
   const backingOff = pod({ state: waiting('ImagePullBackOff') });
-  const { show, setPods, texts } = start([workload(), backingOff, event('Failed', 'Failed to pull image "shop/web:2": not found')]);
+  const { show, setPods, texts } = start([
+    workload(),
+    backingOff,
+    event('Failed', 'Failed to pull image "shop/web:2": not found'),
+  ]);
   show(DOWN);
   await pass(100);
   for (const next of [backingOff, pod({ age: 0, state: waiting('ContainerCreating') }), noImage('not found')]) {
@@ -104,10 +108,17 @@ test('two exit codes that take turns do not change places each time', async () =
 });
 
 describe('after a restart', () => {
-  const shown = { health: 'Unhealthy', reason: 'CrashLoopBackOff', message: 'Container app keeps crashing with exit code 2.' };
+  const shown = {
+    health: 'Unhealthy',
+    reason: 'CrashLoopBackOff',
+    message: 'Container app keeps crashing with exit code 2.',
+  };
 
   test.each([DOWN, HEALTHY])('the report stays as it was, when the workload is $health', async (live) => {
-    const { show, texts } = start([workload(), pod({ state: crashing(1) }), pod({ name: 'web-1', state: crashing(2) })], shown);
+    const { show, texts } = start(
+      [workload(), pod({ state: crashing(1) }), pod({ name: 'web-1', state: crashing(2) })],
+      shown,
+    );
     show(live);
     await pass(10);
     expect(texts).toEqual([exits(2)]);
@@ -161,12 +172,15 @@ test.each([
   kube.forbidden = [kind];
   show(DOWN);
   await pass(2);
-  expect(texts.at(-1)).toBe(`Unhealthy NoPodReady No pod is ready. To see why, allow the agent to ${right} in this namespace.`);
+  expect(texts.at(-1)).toBe(
+    `Unhealthy NoPodReady No pod is ready. To see why, allow the agent to ${right} in this namespace.`,
+  );
 });
 
 test('a workload whose lookups hang is not shown as rolling out for long', async () => {
   const { show, kube, texts } = start([workload()]);
-  kube.get = ((_, signal) => new Promise((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)))) as any;
+  kube.get = ((_, signal) =>
+    new Promise((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)))) as any;
   show(DOWN);
   await pass(130);
   expect(texts.at(-1)).toBe('Unhealthy NoPodReady No pod is ready.');
@@ -174,7 +188,9 @@ test('a workload whose lookups hang is not shown as rolling out for long', async
 
 test('500 unhealthy workloads all get their cause, at 20 requests a second', async () => {
   const names = Array.from({ length: 500 }, (_, index) => (index ? `app-${index}` : 'web'));
-  const { show, kube, finder } = start(names.flatMap((name) => [workload('StatefulSet', { name }), pod({ app: name, state: crashing(1) })]));
+  const { show, kube, finder } = start(
+    names.flatMap((name) => [workload('StatefulSet', { name }), pod({ app: name, state: crashing(1) })]),
+  );
   show(DOWN);
   await pass(45);
   expect(new Set([...finder.works.values()].map(({ reason }) => reason))).toEqual(new Set(['CrashLoopBackOff']));

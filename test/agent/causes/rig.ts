@@ -7,7 +7,10 @@ import { KubeError } from '../../../src/kube/errors.js';
 export const NOW = Date.parse('2030-01-01T00:00:00Z');
 export const ago = (seconds: number) => new Date(NOW - seconds * 1000).toISOString();
 
-export function workload(kind = 'StatefulSet', { name = 'web', spec = {}, status = {}, metadata = {}, age = 3600 } = {}): any {
+export function workload(
+  kind = 'StatefulSet',
+  { name = 'web', spec = {}, status = {}, metadata = {}, age = 3600 } = {},
+): any {
   return {
     apiVersion: kind === 'Job' ? 'batch/v1' : 'apps/v1',
     kind,
@@ -18,7 +21,18 @@ export function workload(kind = 'StatefulSet', { name = 'web', spec = {}, status
 }
 
 /** `container` and `state` are the spec and the status of the container `app`. */
-export function pod({ name = 'web-0', app = 'web', owner = app, age = 300, labels = {}, metadata = {}, spec = {}, status = {}, container = {}, state = undefined }: any = {}): any {
+export function pod({
+  name = 'web-0',
+  app = 'web',
+  owner = app,
+  age = 300,
+  labels = {},
+  metadata = {},
+  spec = {},
+  status = {},
+  container = {},
+  state = undefined,
+}: any = {}): any {
   return {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -53,7 +67,10 @@ export const readyPod = (more = {}) =>
 export const unscheduled = (message: string, { spec = {}, ...more }: any = {}) =>
   pod({
     spec: { nodeName: undefined, ...spec },
-    status: { phase: 'Pending', conditions: [condition('PodScheduled', 'False', { reason: 'Unschedulable', message })] },
+    status: {
+      phase: 'Pending',
+      conditions: [condition('PodScheduled', 'False', { reason: 'Unschedulable', message })],
+    },
     ...more,
   });
 

@@ -17,7 +17,14 @@ export const REASON_OF: Record<Trouble, string> = {
 
 const HARMLESS: readonly Fault['do'][] = ['flap', 'crash', 'terminate'];
 /** The other faults may strike at any later time, or bring back an old object or report. */
-const PASSING: readonly Fault['do'][] = ['make-unhealthy', 'make-healthy', 'partition', 'freeze', 'drift', 'host-outage'];
+const PASSING: readonly Fault['do'][] = [
+  'make-unhealthy',
+  'make-healthy',
+  'partition',
+  'freeze',
+  'drift',
+  'host-outage',
+];
 
 /**
  * Checks that a reported cause is one that the workload has had, and that its report does not change while the cause

@@ -8,7 +8,15 @@ export function flappingFor({ seed, setup, apps }: Omit<History, 'steps'>): Step
   if (deployments.length === 0 || !random.chance(0.08)) return [];
   const { name: app, on = setup.clusters } = random.pick(deployments);
   return [
-    { after: 130, do: 'flap', cluster: random.pick(on), app, every: random.pick([7, 15, 50]), seconds: 600, crashes: random.chance(0.5) },
+    {
+      after: 130,
+      do: 'flap',
+      cluster: random.pick(on),
+      app,
+      every: random.pick([7, 15, 50]),
+      seconds: 600,
+      crashes: random.chance(0.5),
+    },
     { after: 600, do: 'fix' },
   ];
 }

@@ -76,7 +76,9 @@ export class ModelCluster {
    * A watch gives what the log holds after its version, then waits. It ends only by its signal or `endWatches`.
    */
   api(actor: string): KubeApi {
-    return clientOf(this.#server, actor, (query) => this.#pods.list(query, this.#storage.ofKind('Deployment.apps').values()));
+    return clientOf(this.#server, actor, (query) =>
+      this.#pods.list(query, this.#storage.ofKind('Deployment.apps').values()),
+    );
   }
 
   /** Called as each write is made. A listener must not write. */

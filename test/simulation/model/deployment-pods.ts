@@ -66,7 +66,9 @@ export class DeploymentPods {
     const states = {
       Image: [
         { waiting: { reason: 'ErrImagePull', message: error } },
-        { waiting: { reason: 'ImagePullBackOff', message: `Back-off pulling image "${image}": ErrImagePull: ${error}` } },
+        {
+          waiting: { reason: 'ImagePullBackOff', message: `Back-off pulling image "${image}": ErrImagePull: ${error}` },
+        },
       ],
       Crash: [crash, { waiting: { reason: 'CrashLoopBackOff', message: `back-off ${now}s restarting` } }],
     };

@@ -1,6 +1,7 @@
 // Containers that cannot start, or that exit. A termination message is the application's own text, and a runtime's
 // error can quote an environment variable, so neither is passed on.
 import { type JsonObject, numberAt, objectAt, stringAt } from '../../../base/json.js';
+import { counter } from '../../../kinds/status-fields.js';
 import { type Cause, MINUTE, SECOND, type Wordings, messageIn, sentences, timeAt, wordingOf } from '../cause.js';
 import { imageCause } from './image-pull.js';
 import type { Container, PodFacts } from './pod-facts.js';
@@ -63,14 +64,12 @@ function exitCause(container: Container, facts: PodFacts): Cause | undefined {
   const { status, restartPolicy } = container;
   const end = lastFailure(container, facts);
   if (!end) return undefined;
+  const running = objectAt(status, 'state', 'running');
   if (NEVER_RAN.includes(stringAt(end, 'reason') ?? ''))
-    return objectAt(status, 'state', 'running')
-      ? undefined
-      : { ...startFailure(container, messageIn(end), facts), dueAt: undefined };
+    return running ? undefined : { ...startFailure(container, messageIn(end), facts), dueAt: undefined };
 
   const ranMs = Math.max(0, timeAt(end, 'finishedAt') - timeAt(end, 'startedAt'));
-  const running = objectAt(status, 'state', 'running');
-  const earlierRuns = (numberAt(status, 'restartCount') ?? 0) - Number(running !== undefined);
+  const earlierRuns = counter(status, 'restartCount') - Number(running !== undefined);
   const isLooping = restartPolicy !== 'Never' && ranMs < LOOPING_RUN_MS[earlierRuns > 0 ? 1 : 0];
   const recoveryMs = isLooping ? 1.5 * ranMs + RECOVERY_MARGIN_MS : MINUTE;
   const hasRecovered = facts.now - timeAt(running, 'startedAt') > recoveryMs || (!isLooping && status.ready === true);

@@ -33,7 +33,8 @@ export function evictionCause({ status }: LiveObject): Cause | undefined {
 /** When a node stops reporting, its controller clears each pod's Ready condition, and leaves the containers' alone. */
 export function lostNodeCause(pod: LiveObject): Cause | undefined {
   if (stringAt(pod, 'status', 'reason') === 'NodeLost') return NODE_LOST;
-  const isCleared = findCondition(pod.status, 'Ready')?.status === 'False' && isConditionTrue(pod.status, 'ContainersReady');
+  const isCleared =
+    findCondition(pod.status, 'Ready')?.status === 'False' && isConditionTrue(pod.status, 'ContainersReady');
   if (!isCleared || unmetGates(pod).length > 0) return undefined;
   // A pod looks the same for a moment after its last readiness gate has opened.
   return { ...NODE_LOST, dueAt: lastTransitionOf(pod) + SETTLE_MS };
