@@ -2,10 +2,11 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { afterAll, expect, it } from 'vitest';
 import { describeFailure } from './campaign.js';
 import { MUTANTS } from './mutants.js';
+import { node24 } from './node-24.js';
 import { forkSearcher } from './searchers.js';
 
 const names = Object.keys(MUTANTS);
-const searcher = forkSearcher(names);
+const searcher = forkSearcher(names, await node24());
 afterAll(() => searcher.stop());
 
 /** To replace a history, save the one that `npm run simulate -- --mutant NAME --runs 10000` prints. */

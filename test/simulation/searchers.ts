@@ -9,9 +9,9 @@ export interface Searcher {
 }
 
 /** Runs searches in a child process, in which any one of `mutants` can be switched on for a search. */
-export function forkSearcher(mutants: readonly string[]): Searcher {
+export function forkSearcher(mutants: readonly string[], execPath = process.execPath): Searcher {
   const execArgv = ['--import', new URL('../support/typescript.js', import.meta.url).href];
-  const worker = fork(new URL('./worker.ts', import.meta.url), mutants, { execArgv });
+  const worker = fork(new URL('./worker.ts', import.meta.url), mutants, { execPath, execArgv });
   const exited = once(worker, 'exit');
   const failure = async () => Promise.reject(new Error(`The simulation's process exited with ${(await exited)[0]}.`));
   return {
