@@ -40,10 +40,12 @@ export interface PinnedSource {
   readonly pin: SourcePin;
 }
 
-/** The fleet after the hub's last step, for metrics and commit statuses. */
+/** The fleet after the hub's last step, for metrics, commit statuses and notifications. */
 export interface HubView extends Pick<FleetState, 'ledger' | 'reports' | 'unreadable' | 'outages'> {
   /** The tip of the source branch. */
   readonly tip?: Oid;
   /** The source commit that the fleet was on when this hub process started. */
   readonly inherited?: Oid;
+  /** The source that `ledger` was decided from. */
+  readonly source?: Source;
 }

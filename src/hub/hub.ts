@@ -125,6 +125,11 @@ export class Hub {
     return this.#view;
   }
 
+  /** The age keys that the last step read. */
+  get ageKeys(): HubAgeKeys | undefined {
+    return this.#ageKeys;
+  }
+
   /**
    * Reconciles once: read, decide, push. If a push does not land, as when another hub pushed first, the step starts
    * again from a fresh read. The hub never merges two decisions.
@@ -223,8 +228,8 @@ export class Hub {
   async #chooseSource(state: FleetState, ageKeys: HubAgeKeys): Promise<SourceChoice> {
     const { branch, path } = this.options;
     const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, ageKeys, branch, path });
-    const { inherited } = this.#view ?? { inherited: state.ledger?.source?.commit };
-    this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited };
+    const { inherited, source }: Partial<HubView> = this.#view ?? { inherited: state.ledger?.source?.commit };
+    this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited, source };
     return choice;
   }
 
@@ -236,7 +241,9 @@ export class Hub {
       commit = await this.#publisher.commit(ledger, commit, refs.get(this.#sourceRef), signal);
       this.#log.decision(decision.before, decision);
     }
-    this.#view &&= { ...this.#view, ledger };
+    // The decision may have refused the chosen source, and fallen back to the one before.
+    const { pin, source } = decision.request.choice.pinned;
+    this.#view &&= { ...this.#view, ledger, ...(pin.commit === ledger.source?.commit && { source }) };
     return commit;
   }
 

@@ -8,6 +8,8 @@ export const HEARTBEAT_REFS = 'refs/gitmada/heartbeat/';
  * heartbeats' prefix, so that the host applies the same rules. `_probe` is not a valid cluster name.
  */
 export const PROBE_REF = `${HEARTBEAT_REFS}_probe`;
+/** What the Notifiers have been told. Like a heartbeat, it is no branch, and so starts no CI job. */
+export const NOTIFICATIONS_REF = 'refs/gitmada/notifications';
 
 export const workRef = (cluster: string): string => WORK_REFS + cluster;
 export const statusRef = (cluster: string): string => STATUS_REFS + cluster;

@@ -2,6 +2,7 @@ import { hasErrors } from '../../api/diagnostics.js';
 import { UsageError } from '../../base/usage-error.js';
 import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { remoteFrom } from '../../fleet/credentials/remotes.js';
+import { networkFrom } from '../../fleet/credentials/resolver.js';
 import { CommitStatusPoster } from '../../forge/commit-status.js';
 import { type ForgeFlags, forgeKindFrom, statusForgeFrom } from '../../forge/from-flags.js';
 import { withGitLabWebhooks } from '../../forge/gitlab-webhooks.js';
@@ -10,11 +11,15 @@ import { Hub } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
 import { HubStopped } from '../../hub/read/consistency.js';
 import { webhookRoute } from '../../hub/webhook.js';
+import { postThrough } from '../../notify/delivery/post.js';
+import { notificationMetrics } from '../../notify/metrics.js';
+import { Notifications } from '../../notify/notifications.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { type Logger, createLogger } from '../../runtime/logger.js';
 import { poll } from '../../runtime/poll.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
 import { Trigger } from '../../runtime/trigger.js';
+import type { CommitKeys } from '../../state/trust.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import type { LoopFlags } from '../flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
@@ -29,6 +34,7 @@ export interface HubFlags
   readonly recover?: boolean;
   readonly trustLedger?: string;
   readonly ageKeyFile?: string;
+  readonly notifierDir?: string;
   readonly listen?: string;
 }
 
@@ -40,25 +46,30 @@ export async function hub(flags: HubFlags): Promise<number> {
   const direct = metered(remoteFrom(flags), monitoring);
   const remote = (await forgeKindFrom(flags)) === 'gitlab' ? withGitLabWebhooks(direct) : direct;
   const logger = createLogger('hub', flags.logLevel);
-  const hub = createHub(flags, remote, logger);
+  const keys = { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) };
+  const hub = createHub(flags, { remote, keys, logger });
+  const notifications = createNotifications(flags, { remote, keys, logger }, monitoring);
   const ended = new AbortController();
-  const forgeSignal = AbortSignal.any([signal, ended.signal]);
-  const forge = await statusForgeFrom(flags, forgeSignal);
-  const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: forgeSignal });
+  const whileRunning = AbortSignal.any([signal, ended.signal]);
+  const forge = await statusForgeFrom(flags, whileRunning);
+  const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: whileRunning });
   const trigger = new Trigger(clock);
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
   const secret = monitor && (await webhookSecretFrom(flags));
   const routes = secret && [webhookRoute({ secret, branch, trigger, logger })];
   const server = monitor && (await monitoring.serve(monitor, logger, routes));
   logger.info({ repo: remote.url, branch, path, commitStatuses: forge !== undefined }, 'Starting the hub');
+  let notifying: Promise<void> | undefined;
   try {
     if (once) {
       const { diagnostics } = await hub.step(signal);
       statuses?.observe(hub.view, diagnostics);
-      await statuses?.flush();
+      notifications.observe(hub, diagnostics, clock.elapsed());
+      await Promise.all([statuses?.flush(), notifications.flush(signal)]);
       return hasErrors(diagnostics) ? 1 : 0;
     }
-    await keepDeciding({ hub, monitor, statuses, logger }, { intervalMs, clock, signal, trigger });
+    notifying = notifications.run(whileRunning);
+    await keepDeciding({ hub, monitor, statuses, notifications, logger }, { intervalMs, clock, signal, trigger });
     logger.info('Stopped');
     return 0;
   } catch (error) {
@@ -66,11 +77,29 @@ export async function hub(flags: HubFlags): Promise<number> {
     return 1;
   } finally {
     ended.abort();
-    await server?.close();
+    await Promise.all([server?.close(), notifying]);
   }
 }
 
-function createHub(flags: HubFlags, remote: Remote, logger: Logger): Hub {
+interface Shared {
+  readonly remote: Remote;
+  readonly keys: CommitKeys;
+  readonly logger: Logger;
+}
+
+function createNotifications(flags: HubFlags, shared: Shared, monitoring: Monitoring | undefined): Notifications {
+  const notifications: Notifications = new Notifications({
+    ...shared,
+    clock,
+    post: postThrough(networkFrom(flags, process.env)),
+    folder: flags.notifierDir,
+    isOnce: flags.once ?? false,
+    onResult: monitoring && notificationMetrics(monitoring.metrics, () => notifications.state),
+  });
+  return notifications;
+}
+
+function createHub(flags: HubFlags, { remote, keys, logger }: Shared): Hub {
   const { branch, path, recover, once, interval: intervalMs } = flags;
   const ageKeyFile = flags.ageKeyFile ?? (process.env.SOPS_AGE_KEY_FILE || undefined);
   return new Hub({
@@ -79,7 +108,7 @@ function createHub(flags: HubFlags, remote: Remote, logger: Logger): Hub {
     path,
     recover,
     ageKeyFile,
-    keys: { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) },
+    keys,
     trustLedger: flags.trustLedger,
     clock,
     logger,
@@ -101,13 +130,15 @@ function checkSourceFlags({ branch, path }: HubFlags): void {
  * it throws HubStopped, which ends the process.
  */
 async function keepDeciding(
-  { hub, monitor, statuses, logger }: { hub: Hub; monitor?: HubMonitor; statuses?: CommitStatusPoster; logger: Logger },
+  { hub, monitor, statuses, notifications, logger }: { hub: Hub; monitor?: HubMonitor; statuses?: CommitStatusPoster; notifications: Notifications; logger: Logger },
   options: Omit<Parameters<typeof poll>[1], 'onError'>,
 ): Promise<void> {
   void statuses?.run();
   const step = async (): Promise<number | undefined> => {
+    const startedAt = clock.elapsed();
     const { wakeAt, diagnostics } = await (monitor ?? hub).step(options.signal);
     statuses?.observe(hub.view, diagnostics);
+    notifications.observe(hub, diagnostics, startedAt);
     return wakeAt === undefined ? undefined : wakeAt - clock.now();
   };
   const onError = (err: unknown, retryInMs: number): void => {

@@ -46,6 +46,7 @@ export function defineDaemons(program: Command): void {
       flag('--source-signers <file>', 'take only a source commit that one of these SSH public keys has signed'),
       flag('--trust-ledger <commit>', "take this ledger commit as the hub's own, as when signing is turned on"),
       flag('--age-key-file <file>', 'the age keys that decrypt SOPS files; default: $SOPS_AGE_KEY_FILE'),
+      flag('--notifier-dir <folder>', "the files with Notifiers' URLs and tokens, which spec.hubFiles names"),
       ...committerFlags(),
       ...loopFlags('decide once, publish and exit'),
       ...forgeFlags('none'),

@@ -1,14 +1,17 @@
 import { countEvents, describeAgent } from '../../../src/agent/metrics.js';
 import { Monitoring } from '../../../src/cli/monitoring.js';
 import { HubMonitor } from '../../../src/hub/metrics.js';
+import { notificationMetrics } from '../../../src/notify/metrics.js';
 import { systemClock } from '../../../src/runtime/clock.js';
 import { code, page, table } from './markdown.js';
 
 /** Registers a daemon's metrics as its command does. Nothing listens, and no metric is ever read. */
 async function metricsOf(role: 'hub' | 'agent') {
   const monitoring = await Monitoring.from({ listen: '127.0.0.1:0' }, role, systemClock);
-  if (role === 'hub') new HubMonitor(undefined, monitoring, systemClock);
-  else {
+  if (role === 'hub') {
+    new HubMonitor(undefined, monitoring, systemClock);
+    notificationMetrics(monitoring.metrics, undefined);
+  } else {
     countEvents(monitoring.metrics);
     describeAgent(monitoring.metrics, undefined, systemClock);
   }

@@ -1,0 +1,47 @@
+// Where a problem that was announced is over. That takes evidence: a cluster that is silent, or is still rolling out,
+// is in neither result.
+import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import type { FleetStatus } from '../../status/fleet-status.js';
+import type { StatusGroup } from '../../status/progress/placement-status.js';
+import type { ResourceStatus } from '../../status/progress/resource-status.js';
+import { NO_CLUSTER } from './problem.js';
+
+export interface Ending {
+  readonly recovered: ClusterSet;
+  /** The clusters that no longer have the resource, or have left the fleet. */
+  readonly removed: ClusterSet;
+}
+
+export const NOT_OVER: Ending = { recovered: ClusterSet.EMPTY, removed: ClusterSet.EMPTY };
+
+/** `statuses` has one entry for most resources, one for each Job of a fleet CronJob, and none for a removed resource. */
+export function workloadEnding(fleet: FleetStatus, statuses: readonly ResourceStatus[], clusters: ClusterSet): Ending {
+  const groups = statuses.flatMap(({ groups }) => groups);
+  const healthy = ClusterSet.union(statuses.flatMap((status) => status.groups.map((it) => healthyIn(fleet, status, it))));
+  const isUnscheduled = groups.some((group) => group.clusters.size === 0);
+  const whole = clusters.intersect(NO_CLUSTER);
+  const removed = clusters.minus(NO_CLUSTER).minus(clustersOf(groups));
+  return {
+    recovered: ClusterSet.union([clusters.intersect(healthy), healthy.size > 0 && !isUnscheduled ? whole : ClusterSet.EMPTY]),
+    // After a recovery of the ledger, a cluster's leftover objects are unknown until it reports.
+    removed: ClusterSet.union([
+      removed.filter((name) => !fleet.clusters.has(name) || isReporting(fleet, name)),
+      groups.length === 0 ? whole : ClusterSet.EMPTY,
+    ]),
+  };
+}
+
+/** While a gate holds a change, the status shows the hold. The version that the cluster runs may still be healthy. */
+function healthyIn(fleet: FleetStatus, { binding }: ResourceStatus, { state, clusters }: StatusGroup): ClusterSet {
+  if (state === 'Healthy') return clusters;
+  if (state !== 'Held' || !binding) return ClusterSet.EMPTY;
+  const healthy = fleet.items(binding).filter(({ applied, health }) => applied && health === 'Healthy');
+  return clusters.intersect(ClusterSet.of(healthy.map(({ clusterName }) => clusterName)));
+}
+
+export function clusterEnding(fleet: FleetStatus, clusters: ClusterSet): Ending {
+  return { recovered: clusters.filter((name) => isReporting(fleet, name)), removed: clusters.minus(fleet.clusters) };
+}
+
+const isReporting = (fleet: FleetStatus, name: string): boolean =>
+  fleet.clusters.has(name) && fleet.ledger.members.get(name)?.liveness === 'Reporting' && !fleet.readFailures.has(name);
