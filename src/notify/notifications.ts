@@ -8,7 +8,7 @@ import { Trigger } from '../runtime/trigger.js';
 import type { HubAgeKeys } from '../secrets/keys.js';
 import { AlertSender } from './delivery/alert-sender.js';
 import { Channel, type DeliveryResult } from './delivery/channel.js';
-import { CredentialError, CredentialReader } from './delivery/credentials.js';
+import { CredentialError, CredentialReader, type HubFiles } from './delivery/credentials.js';
 import { OutboxSender } from './delivery/outbox-sender.js';
 import type { Post } from './delivery/post.js';
 import { MINUTE, SECOND } from './events/problem.js';
@@ -29,8 +29,7 @@ const ALERT_LIFETIME_MS = { running: 60 * MINUTE, once: 25 * 60 * MINUTE };
 
 export interface NotificationsOptions extends RecordRefOptions {
   readonly post: Post;
-  /** --notifier-dir. */
-  readonly folder?: string;
+  readonly files?: HubFiles;
   readonly isOnce: boolean;
   readonly onResult?: (notifier: string, result: DeliveryResult) => void;
 }
@@ -63,7 +62,7 @@ export class Notifications {
   constructor(private readonly options: NotificationsOptions) {
     this.#recorder = new Recorder(options);
     this.#observer = new Observer(options);
-    this.#credentials = new CredentialReader(options.folder);
+    this.#credentials = new CredentialReader(options.files);
     this.#trigger = new Trigger(options.clock);
   }
 

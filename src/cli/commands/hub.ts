@@ -11,6 +11,7 @@ import { Hub } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
 import { HubStopped } from '../../hub/read/consistency.js';
 import { webhookRoute } from '../../hub/webhook.js';
+import { hubFilesIn } from '../../notify/delivery/hub-files.js';
 import { postThrough } from '../../notify/delivery/post.js';
 import { notificationMetrics } from '../../notify/metrics.js';
 import { Notifications } from '../../notify/notifications.js';
@@ -92,7 +93,7 @@ function createNotifications(flags: HubFlags, shared: Shared, monitoring: Monito
     ...shared,
     clock,
     post: postThrough(networkFrom(flags, process.env)),
-    folder: flags.notifierDir,
+    files: flags.notifierDir === undefined ? undefined : hubFilesIn(flags.notifierDir),
     isOnce: flags.once ?? false,
     onResult: monitoring && notificationMetrics(monitoring.metrics, () => notifications.state),
   });

@@ -1,15 +1,12 @@
-import { readFile, stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { unescape } from 'node:querystring';
 import { CREDENTIAL_KEYS, type CredentialKey, type Notifier } from '../../api/source/notifier.js';
 import type { Source } from '../../api/source/source.js';
 import { digest } from '../../base/json.js';
-import { EncodingError, decodeText } from '../../base/text.js';
+import { decodeText } from '../../base/text.js';
 import { isBase64 } from '../../kinds/secret.js';
 import type { HubAgeKeys } from '../../secrets/keys.js';
 import { sopsFileOf } from '../../source/sops/notifier-files.js';
 
-const MAX_FILE_BYTES = 16 * 1024;
 const KEY_PREFIX = 'whsec_';
 const MIN_KEY_BYTES = 24;
 
@@ -33,30 +30,32 @@ export class CredentialError extends Error {
   override readonly name = 'CredentialError';
 }
 
+/** Reads one file of --notifier-dir, or gives undefined if there is none. Throws a CredentialError. */
+export type HubFiles = (name: string) => Promise<string | undefined>;
+
 type Values = Partial<Record<CredentialKey, string>>;
 
 /** Reads Notifiers' credentials. Files are read at each use, so that they can be replaced without a restart. */
 export class CredentialReader {
   readonly #decrypted = new WeakMap<Notifier, { keys: HubAgeKeys; values: Values }>();
 
-  /** `folder` is --notifier-dir. */
-  constructor(private readonly folder: string | undefined) {}
+  constructor(private readonly files: HubFiles | undefined) {}
 
   /** Throws a CredentialError. */
   async read(notifier: Notifier, source: Source, keys: HubAgeKeys | undefined): Promise<Credentials> {
     const { hubFiles, secretName } = notifier;
     const nameOf = (key: CredentialKey): string =>
       hubFiles === undefined ? `The key "${key}" of Secret ${secretName}` : `The file ${hubFiles}.${key} in --notifier-dir`;
-    const values = hubFiles === undefined ? await this.#decrypt(notifier, source, keys) : await this.#readFiles(hubFiles, nameOf);
+    const values = hubFiles === undefined ? await this.#decrypt(notifier, source, keys) : await this.#readFiles(hubFiles);
     return parse(notifier, values, nameOf);
   }
 
-  async #readFiles(name: string, nameOf: (key: CredentialKey) => string): Promise<Values> {
-    const { folder } = this;
-    if (folder === undefined)
+  async #readFiles(name: string): Promise<Values> {
+    const { files } = this;
+    if (!files)
       throw new CredentialError('The Notifier sets hubFiles, and the hub has no --notifier-dir. Start the hub with that flag');
     const values: Values = {};
-    for (const key of CREDENTIAL_KEYS) values[key] = await readSmallFile(join(folder, `${name}.${key}`), nameOf(key));
+    for (const key of CREDENTIAL_KEYS) values[key] = await files(`${name}.${key}`);
     return values;
   }
 
@@ -75,19 +74,6 @@ export class CredentialReader {
     this.#decrypted.set(notifier, { keys, values });
     return values;
   }
-}
-
-async function readSmallFile(path: string, name: string): Promise<string | undefined> {
-  try {
-    // Reading a pipe would never end.
-    const stats = await stat(path);
-    if (stats.isFile() && stats.size <= MAX_FILE_BYTES) return decodeText(await readFile(path)).text;
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === 'ENOENT') return undefined;
-    throw new CredentialError(`${name} cannot be read: ${error instanceof EncodingError ? error.message : code}`);
-  }
-  throw new CredentialError(`${name} is not a plain file of at most 16 KiB. Put only the value in it`);
 }
 
 const wordsOf = (text = ''): string[] => text.split(/\s+/).filter(Boolean);
