@@ -43,6 +43,7 @@ function due<Each extends Candidate>(all: Each[], record: NotifierRecord, prefix
   return [...groupBy(all, ({ event }) => event)].flatMap(([event, alike]) => {
     const isRecent = moment.now - (record.announcedAt[prefix + event] ?? -Infinity) < GATHER_AGAIN_MS + GATHER_MS;
     const isMoreComing = !moment.isOnce && alike.some(({ overdueMs }) => overdueMs < 0 && overdueMs >= -MINUTE);
+    moment.timers.isClose ||= isMoreComing;
     const isLate = alike.some(({ overdueMs }) => overdueMs >= (isRecent ? GATHER_AGAIN_MS : GATHER_MS));
     return isMoreComing && !isLate ? [] : alike.filter(({ overdueMs }) => overdueMs >= 0);
   });

@@ -58,6 +58,8 @@ export class Notifications {
   readonly #trigger: Trigger;
   readonly #sending = new AbortController();
   #observation?: Observation;
+  /** An urgent change could not be written yet. */
+  #isBehind = false;
 
   constructor(private readonly options: NotificationsOptions) {
     this.#recorder = new Recorder(options);
@@ -81,7 +83,7 @@ export class Notifications {
     const { view, ageKeys } = hub;
     if (!view?.ledger || !view.source) return;
     this.#observation = { view, ledger: view.ledger, source: view.source, ageKeys, diagnostics, at };
-    if (this.#hasWork()) this.#trigger.fire(SECOND);
+    if (this.#hasWork() && (this.#isBehind || this.#observer.isWorthApplying(view))) this.#trigger.fire(SECOND);
   }
 
   /** Sends until the signal aborts. Never rejects. */
@@ -187,7 +189,8 @@ export class Notifications {
     const record = this.#mapped(observed.record, ({ outbox }, each) => outbox.claim(each, claim));
     const claimed = [...this.#receivers].flatMap(([name, it]) => (record.notifiers.get(name)?.claim?.id === claim ? it : []));
     const urgency = observed.isUrgent || claimed.length > 0 ? 'Urgent' : 'Quiet';
-    const isNeeded = recorder.needsRepair || !isSame(record, recorder.record, this.options.isOnce);
+    this.#isBehind = urgency === 'Urgent' || outcomes !== undefined;
+    const isNeeded = this.#isBehind || recorder.needsRepair || !isSame(record, recorder.record, this.options.isOnce);
     return isNeeded && recorder.mayWrite(urgency) && (urgency === 'Urgent' || !outcomes) ? { record, urgency, claimed, claim } : outcomes;
   }
 

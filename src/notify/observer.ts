@@ -31,8 +31,14 @@ export class Observer {
   #timers: ReadonlyMap<string, Cohorts> = new Map();
   #cached?: { readonly view: HubView; readonly findings: FleetFindings };
   #behindSince?: number;
+  #isClose = false;
 
   constructor(private readonly options: { readonly clock: Clock; readonly isOnce: boolean }) {}
+
+  /** Whether applying this view now could change the record. Otherwise once a minute is enough. */
+  isWorthApplying(view: HubView): boolean {
+    return this.#isClose || view !== this.#cached?.view;
+  }
 
   /** `foreignAt` is when another hub was last seen to have written the record. */
   apply(record: FleetRecord, observation: Observation, foreignAt: number): { record: FleetRecord; isUrgent: boolean } {
@@ -49,7 +55,7 @@ export class Observer {
       notifiers.set(name, advanced.record);
       isUrgent ||= advanced.isUrgent;
     }
-    this.#timers = timers.running;
+    [this.#timers, this.#isClose] = [timers.running, timers.isClose];
     const { fleetId, epoch, sequence } = observation.ledger;
     const stored = isOnce && timers.running.size > 0 ? timers.running : undefined;
     return { record: { ...record, notifiers, position: { fleetId, epoch, sequence }, timers: stored }, isUrgent };

@@ -7,6 +7,8 @@ export type Ages = readonly { readonly clusters: ClusterSet; readonly ageMs: num
 /** Measures how long conditions last, from one look at the fleet to the next. A timer that is not read is reset. */
 export class Timers {
   readonly running = new Map<string, Cohorts>();
+  /** A timer is about to run out, so the fleet should be looked at again soon, even if it does not change. */
+  isClose = false;
 
   constructor(
     private readonly earlier: ReadonlyMap<string, Cohorts>,

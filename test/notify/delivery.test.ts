@@ -7,6 +7,8 @@ import { deployment } from '../support/manifests.js';
 import { CRASH, MINUTE, NotifyRig, SECOND, notifier } from './rig.js';
 
 const HOUR = 60 * MINUTE;
+/** Longer than any claim. */
+const A_WHILE = 12 * MINUTE;
 const FAILING = 'Deployment default/web is failing on a';
 const RECOVERED = 'Deployment default/web has recovered on a';
 const DOWN = { message: 'The receiver answered HTTP 503' };
@@ -31,12 +33,12 @@ describe('two hubs', () => {
     rig.startHub({ skewMs });
     rig.answer = ({ process }) => process.clock.sleep(14 * SECOND);
     crash(rig);
-    expect(await rig.titlesAfter(HOUR)).toEqual([FAILING]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([FAILING]);
     const { pushes } = rig;
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.pushes).toBe(pushes);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual([RECOVERED]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([RECOVERED]);
     expect(warnings(rig)).toEqual([]);
     expect(rig.repository.store.readCommit(rig.repository.refs.get(REF)).parents).toEqual([]);
   });
@@ -49,7 +51,6 @@ describe('two hubs', () => {
     const rig = await start({ hubs: 2 });
     rig.answer = ({ process }) => {
       [process.alive, rig.answer] = [false, () => undefined];
-      process.notifications = undefined;
       // The dead process never sees the answer.
       if (!failure) rig.received.push(rig.requests.at(-1));
       return new Promise(() => undefined);
@@ -57,7 +58,7 @@ describe('two hubs', () => {
     crash(rig);
     expect(await rig.titlesAfter(6 * MINUTE)).toEqual(Array(copies).fill(FAILING));
     expect(new Set(rig.requests.slice(1).map(({ headers }) => headers['webhook-id'])).size).toBe(1);
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
   });
 
   it('send no recovery from the old view of a hub that can no longer read the fleet', async () => {
@@ -66,7 +67,7 @@ describe('two hubs', () => {
     rig.startHub({ view: (view) => (seen++ < 3 ? view : undefined) });
     await rig.pass(MINUTE);
     crash(rig);
-    expect(await rig.titlesAfter(HOUR)).toEqual([FAILING]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([FAILING]);
   });
 
   it('leave the outbox to the one that has the credentials', async () => {
@@ -75,7 +76,7 @@ describe('two hubs', () => {
     crash(rig);
     expect(await rig.titlesAfter(3 * MINUTE)).toEqual([FAILING]);
     const { pushes } = rig;
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.pushes).toBe(pushes);
   });
 });
@@ -93,7 +94,7 @@ it('repeats nothing after a restart, and announces what happened meanwhile', asy
   expect(await rig.titlesAfter(MINUTE)).toEqual([FAILING]);
   rig.report();
   rig.startHub();
-  expect(await rig.titlesAfter(HOUR)).toEqual([RECOVERED]);
+  expect(await rig.titlesAfter(A_WHILE)).toEqual([RECOVERED]);
 });
 
 it('sends its message once if the answer to the claim is lost', async () => {
@@ -110,7 +111,7 @@ it('sends its message once if the answer to the claim is lost', async () => {
   losses = 1;
   crash(rig);
   expect(await rig.titlesAfter(2 * MINUTE)).toEqual([FAILING]);
-  expect(await rig.titlesAfter(HOUR)).toEqual([]);
+  expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
 });
 
 describe('a receiver', () => {
@@ -136,7 +137,7 @@ describe('a receiver', () => {
     const rig = await start({ hubs: 2 });
     rig.answer = () => ((rig.answer = () => undefined), { ...DOWN, retryAfterMs });
     crash(rig);
-    expect(await rig.titlesAfter(HOUR)).toEqual([FAILING]);
+    expect(await rig.titlesAfter(retryAfterMs + A_WHILE)).toEqual([FAILING]);
     const [first, second] = rig.requests.slice(-2);
     expect(second.at - first.at).toBeGreaterThanOrEqual(retryAfterMs);
   });
@@ -145,13 +146,13 @@ describe('a receiver', () => {
     const rig = await start();
     rig.answer = ({ to }) => (to === 'ops' ? { message: 'HTTP 404', isPermanent: true } : undefined);
     crash(rig);
-    await rig.pass(3 * HOUR);
+    await rig.pass(HOUR);
     expect(rig.requests).toHaveLength(1 + 3);
     rig.report();
-    await rig.pass(3 * HOUR);
+    await rig.pass(HOUR);
     expect(rig.requests).toHaveLength(1 + 4);
     rig.files['ops.url'] = 'https://new.invalid/hook';
-    expect(await rig.titlesAfter(20 * SECOND)).toEqual([FAILING, RECOVERED]);
+    expect(await rig.titlesAfter(MINUTE)).toEqual([FAILING, RECOVERED]);
   });
 
   it('that rejects one message still gets the next', async () => {
@@ -217,7 +218,7 @@ describe('the ref', () => {
     rig.hubs[0].alive = false;
     damage[how](rig, earlier);
     rig.startHub({ keys });
-    expect(await rig.titlesAfter(HOUR)).toEqual([how === 'rewound' ? FAILING : 'Notifier ops works. 1 problem is open']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([how === 'rewound' ? FAILING : 'Notifier ops works. 1 problem is open']);
   });
 
   it('is signed again with a new key, so that the old one can go', async () => {
@@ -227,7 +228,7 @@ describe('the ref', () => {
     await rig.pass(MINUTE);
     during.alive = false;
     rig.startHub({ keys: keysOf('new') });
-    expect([await rig.titlesAfter(HOUR), warnings(rig)]).toEqual([[], []]);
+    expect([await rig.titlesAfter(A_WHILE), warnings(rig)]).toEqual([[], []]);
   });
 
   it('that the host refuses loses no page, and is written once the host takes it', async () => {
@@ -235,14 +236,14 @@ describe('the ref', () => {
     rig.repository.accepts = () => false;
     crash(rig);
     expect(await rig.titlesAfter(4 * MINUTE)).toEqual([FAILING]);
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     expect(warnings(rig)).toEqual([expect.stringContaining('Could not push the record')]);
     expect(rig.hubs[0].notifications.state.isUnrecorded).toBe(true);
     rig.repository.accepts = () => true;
     await rig.pass(5 * MINUTE);
     rig.hubs[0].alive = false;
     rig.startHub();
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
   });
 
   it('grows by fast-forwards on a host that refuses force-pushes', async () => {
@@ -257,7 +258,7 @@ describe('the ref', () => {
     const rig = await start();
     const newer = rig.repository.commit(REF, { 'notifications.json': '{"formatVersion":2}' }, { parents: [] });
     crash(rig);
-    expect(await rig.titlesAfter(HOUR)).toEqual([FAILING]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([FAILING]);
     expect(rig.repository.refs.get(REF)).toBe(newer);
   });
 

@@ -2,7 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { approval, cluster, clusterPolicy, configMap, deployment, job, namespace, on } from '../support/manifests.js';
 import { CRASH, MINUTE, NotifyRig, ROLLING, SECOND, notifier } from './rig.js';
 
-const HOUR = 60 * MINUTE;
+/** Longer than any grace. */
+const A_WHILE = 16 * MINUTE;
 const web = (image = 'web:1') => deployment('web', 2, { image, metadata: { namespace: 'shop' } });
 const many = (count, prefix) => Array.from({ length: count }, (_, index) => `${prefix}${String(index).padStart(3, '0')}`);
 const rollout = (spec = {}) => ({
@@ -40,13 +41,13 @@ describe('a commit', () => {
       await rig.pass(4 * MINUTE);
       rig.report({}, [name]);
     }
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Commit is live']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Commit is live']);
   });
 
   it('is not announced if it changes nothing', async () => {
     const rig = await NotifyRig.of(['a'], [web(), configMap('x')]);
     await rig.commit(configMap('x'), web());
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
   });
 
   it('is live without a silent cluster, which the message names', async () => {
@@ -65,13 +66,13 @@ describe('a commit', () => {
     await rig.commit(web('web:2'));
     rig.report({ web: { applied: false, reason: 'ApplyFailed', message: 'denied by policy' } }, ['a']);
     rig.report({}, ['b']);
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.take()).toMatchObject([{ event: 'CommitFailed', lines: ['Deployment shop/web on a: denied by policy'] }]);
     rig.setSilent(['a']);
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.setSilent(['a'], false);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Commit is live']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Commit is live']);
   });
 
   it('is live beside an older failure, and a slow one is announced after a later one', async () => {
@@ -93,7 +94,7 @@ describe('a commit', () => {
       const error = { severity: 'error', code: 'InvalidYaml', file: 'web.yaml', line: 3, message: 'Bad indent.' };
       rig.fleet.refused = { commit, diagnostics: [error] };
       rig.decide();
-      await rig.pass(HOUR);
+      await rig.pass(A_WHILE);
       expect(rig.take()).toMatchObject([
         { title: `Commit ${commit.slice(0, 10)} is refused`, lines: [expect.stringContaining('web.yaml:3: error: Bad indent.')] },
       ]);
@@ -109,7 +110,7 @@ describe('a failing workload', () => {
         rig.report(changes, rig.names.slice(at, at + 50));
         await rig.pass(MINUTE);
       }
-      await rig.pass(HOUR);
+      await rig.pass(A_WHILE);
       return rig.take();
     };
     expect(await inWaves({ web: CRASH })).toMatchObject([
@@ -126,7 +127,7 @@ describe('a failing workload', () => {
       rig.report(Object.fromEntries(names.slice(0, count).map((name) => [name, CRASH])));
       await rig.pass(20 * SECOND);
     }
-    expect(await rig.titlesAfter(HOUR)).toEqual(['200 Deployments are failing on a']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['200 Deployments are failing on a']);
   });
 
   it('is announced after ten minutes if its agent gives no reason', async () => {
@@ -139,28 +140,28 @@ describe('a failing workload', () => {
   it('is announced if no cluster fits it', async () => {
     const rig = await NotifyRig.of(['a'], [], only('WorkloadFailed', 'WorkloadRecovered'));
     await rig.commit(web(), clusterPolicy('all', undefined, on('nowhere')));
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web is failing']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web is failing']);
     await rig.commit(web());
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web has recovered']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web has recovered']);
   });
 
   it('is announced again when it later spreads, or becomes an outage', async () => {
     const rig = await NotifyRig.of(['a', 'b'], [web()]);
     const partly = { ...CRASH, status: { replicas: 2, updatedReplicas: 2, readyReplicas: 1 } };
     rig.report({ web: partly }, ['a']);
-    expect(await rig.titlesAfter(HOUR)).toHaveLength(1);
+    expect(await rig.titlesAfter(A_WHILE)).toHaveLength(1);
     rig.report({ web: partly }, ['b']);
     expect(await rig.titlesAfter(2 * MINUTE)).toEqual(['Deployment shop/web is failing on a, b']);
     rig.report({ web: CRASH }, ['b']);
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.take()).toMatchObject([{ items: [{ impact: 'Outage', clusters: ['b'] }] }]);
   });
 
   it('does not flood while it flaps, or while its reason changes', async () => {
     const rig = await failing();
-    for (let round = 0; round < 40; round++) {
+    for (let round = 0; round < 12; round++) {
       rig.report({}, ['a']);
       await rig.pass(3 * MINUTE);
       rig.report({ web: { ...CRASH, reason: round % 2 ? 'OOMKilled' : CRASH.reason } }, ['a']);
@@ -168,20 +169,20 @@ describe('a failing workload', () => {
     }
     expect(rig.take().map(({ event }) => event)).toEqual(['WorkloadRecovered', 'WorkloadFailed']);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web has recovered on a']);
+    expect(await rig.titlesAfter(2 * A_WHILE)).toEqual(['Deployment shop/web has recovered on a']);
   });
 
   it('has not recovered while its cluster is silent, has yet to apply a fix, or rolls that out', async () => {
     const rig = await failing();
     rig.setSilent(['a']);
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.setSilent(['a'], false);
     await rig.commit(web('web:2'));
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.report({ web: ROLLING });
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web has recovered on a']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web has recovered on a']);
   });
 
   it('recovers on the clusters that report, and says which do not', async () => {
@@ -190,7 +191,7 @@ describe('a failing workload', () => {
     await rig.pass(5 * MINUTE);
     rig.setSilent(['a']);
     rig.report({}, ['b']);
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.take()).toMatchObject([
       { title: 'Deployment shop/web has recovered on b', lines: ['Not known to have recovered on a'] },
     ]);
@@ -199,16 +200,16 @@ describe('a failing workload', () => {
   it('is closed as removed, once the cluster has deleted it', async () => {
     const rig = await failing();
     await rig.commit();
-    expect(await rig.titlesAfter(HOUR)).toEqual([]);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.report();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web was failing, and has been removed on a']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web was failing, and has been removed on a']);
   });
 
   it("quotes no plain Secret's value", async () => {
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'db' }, stringData: { password: 'hunter22' } };
     const rig = await NotifyRig.of(['a'], [secret]);
     rig.report({ db: { applied: false, reason: 'ApplyFailed', message: 'hunter22 is too weak' } });
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     expect(rig.take()).toMatchObject([{ lines: ['(hidden) is too weak'] }]);
   });
 });
@@ -221,7 +222,7 @@ describe('clusters', () => {
         rig.setSilent(rig.names.slice(at, at + 100), isSilent);
         await rig.pass(20 * SECOND);
       }
-      expect(await rig.titlesAfter(HOUR)).toEqual([title]);
+      expect(await rig.titlesAfter(A_WHILE)).toEqual([title]);
     }
   });
 
@@ -231,7 +232,7 @@ describe('clusters', () => {
       rig.setSilent([name]);
       await rig.pass(15 * SECOND);
     }
-    await rig.pass(HOUR);
+    await rig.pass(A_WHILE);
     const counts = rig.take().map(({ items }) => items[0].clusterCount);
     expect([counts.length, counts.reduce((a, b) => a + b)]).toEqual([3, 40]);
   });
@@ -239,10 +240,10 @@ describe('clusters', () => {
   it('that leave need one approval, and do not count as returned', async () => {
     const rig = await NotifyRig.of(['a', 'b'], [web(), configMap('x')], only('ClusterSilent', 'ClusterReturned', 'ApprovalNeeded'));
     rig.setSilent(['b']);
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Cluster b is silent']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster b is silent']);
     rig.clusters = [cluster('a')];
     await rig.commit(...rig.objects);
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Cluster b needs an approval', 'Cluster b was silent, and has left the fleet']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster b needs an approval', 'Cluster b was silent, and has left the fleet']);
   });
 
   it('that refuse their work branch are announced as clusters', async () => {
@@ -250,19 +251,19 @@ describe('clusters', () => {
     await rig.commit(web('web:2'), configMap('x'));
     rig.fleet.reports.set('a', { ...rig.fleet.reports.get('a'), refusal: { reason: 'Unsigned', message: 'Not signed' } });
     rig.decide();
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Cluster a is failing']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster a is failing']);
   });
 });
 
 it('announces a held deletion once, with the way to approve or undo it', async () => {
   const rig = await NotifyRig.of(['a', 'b'], [namespace('shop')], only('ApprovalNeeded'));
   await rig.commit();
-  await rig.pass(HOUR);
+  await rig.pass(A_WHILE);
   expect(rig.take()).toMatchObject([
     { title: 'Namespace shop needs an approval on a, b', next: expect.stringMatching(/^Revert.*gitmada approve$/) },
   ]);
   await rig.commit(approval('yes', { resources: [namespace('shop')] }));
-  expect(await rig.titlesAfter(HOUR)).toEqual([]);
+  expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
 });
 
 it('announces a recreation that needs approval', async () => {
@@ -274,7 +275,7 @@ it('announces a recreation that needs approval', async () => {
   });
   const rig = await NotifyRig.of(['a'], [claim('slow')], only('ApprovalNeeded'));
   await rig.commit(claim('fast'));
-  await rig.pass(HOUR);
+  await rig.pass(A_WHILE);
   expect(rig.take()).toMatchObject([{ items: [{ reason: 'Recreate', clusters: ['a'] }] }]);
 });
 
@@ -288,7 +289,7 @@ describe('a Rollout', () => {
       rig.report({ web: CRASH }, ['a']);
       await rig.pass(11 * MINUTE);
       rig.decide();
-      expect(await rig.titlesAfter(HOUR)).toEqual(['Rollout careful has halted']);
+      expect(await rig.titlesAfter(A_WHILE)).toEqual(['Rollout careful has halted']);
     }
   });
 
@@ -299,7 +300,7 @@ describe('a Rollout', () => {
     const rig = await NotifyRig.of(['a', 'b'], [web()], events);
     await rig.commit(web('web:2'), rollout(spec), clusterPolicy('all', undefined, {}, policySpec));
     expect(rig.fleet.ledger.rollouts.get('careful').state).toBe('Waiting');
-    expect(await rig.titlesAfter(HOUR)).toEqual(titles);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(titles);
   });
 });
 
@@ -315,7 +316,7 @@ describe('a Job', () => {
       await rig.commit(migrate(`run-${index}`));
       rig.report();
       end(rig, 'migrate', state);
-      expect(await rig.titlesAfter(HOUR)).toEqual(words ? [`Job default/migrate ${words} on a`] : []);
+      expect(await rig.titlesAfter(A_WHILE)).toEqual(words ? [`Job default/migrate ${words} on a`] : []);
     }
   });
 
@@ -344,7 +345,7 @@ describe('selectors', () => {
     ];
     const policies = [clusterPolicy('web', [web()]), clusterPolicy('db', [db], on('a'))];
     const rig = await NotifyRig.of(['a', cluster('b', { labels: { at: 'edge' } })], [web(), db, policies], { notifiers });
-    const told = async () => (await rig.pass(HOUR), rig.take().map((each) => `${each.notifier} ${each.event}`).sort());
+    const told = async () => (await rig.pass(A_WHILE), rig.take().map((each) => `${each.notifier} ${each.event}`).sort());
     rig.report({ db: CRASH });
     expect(await told()).toEqual(['tier WorkloadFailed']);
     rig.report({ web: CRASH }, ['a']);
@@ -364,14 +365,14 @@ describe('selectors', () => {
     // As if Helm had rendered it.
     variant.manifest = { ...variant.manifest, metadata: { ...variant.manifest.metadata, annotations: chart } };
     rig.report({ '*': CRASH });
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Deployment shop/web is failing on a']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web is failing on a']);
   });
 
   it('that no longer match end an incident without a recovery', async () => {
     const rig = await failing();
     rig.notifiers = [notifier('ops', { namespaces: ['other'] })];
     await rig.commit(web());
-    expect(await rig.titlesAfter(HOUR)).toEqual(['Notifier ops works. No problem is open']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Notifier ops works. No problem is open']);
   });
 });
 
@@ -379,12 +380,12 @@ it('greets a new Notifier with one summary of the standing problems, and later a
   const rig = await NotifyRig.of(['a', 'b'], many(30, 'app').map((name) => deployment(name, 1)), { notifiers: [] });
   rig.report({ '*': CRASH }, ['a']);
   rig.setSilent(['b']);
-  await rig.pass(HOUR);
+  await rig.pass(A_WHILE);
   expect(rig.pushes).toBe(0);
   rig.notifiers = [notifier()];
   await rig.commit(...rig.objects);
-  expect(await rig.titlesAfter(HOUR)).toEqual(['Notifier ops works. 31 problems are open']);
+  expect(await rig.titlesAfter(A_WHILE)).toEqual(['Notifier ops works. 31 problems are open']);
   rig.setSilent(['b'], false);
-  await rig.pass(HOUR);
+  await rig.pass(A_WHILE);
   expect(rig.take().map(({ event }) => event)).toContain('ClusterReturned');
 });

@@ -1,9 +1,11 @@
+import { onTestFinished, vi } from 'vitest';
 import { ClusterSet } from '../../src/api/ledger/cluster-set.js';
 import { decide } from '../../src/decide/decide.js';
 import { hashObject } from '../../src/git/objects/codec.js';
 import { linesOf } from '../../src/notify/messages.js';
 import { Notifications } from '../../src/notify/notifications.js';
 import { NOTIFICATIONS_REF } from '../../src/state/refs.js';
+import { LightAbortController } from '../simulation/loading/abort.js';
 import { MemoryRepository } from '../simulation/model/repository.js';
 import { Process } from '../simulation/runtime/process.js';
 import { Random } from '../simulation/runtime/random.js';
@@ -57,9 +59,12 @@ export class NotifyRig {
   answer = (_request) => undefined;
   #view;
   #taken = 0;
+  #hubs = 0;
 
   /** A healthy fleet, whose Notifiers have sent their greetings. */
   static async of(clusters, objects, { notifiers = [notifier()], hubs = 1, ...options } = {}) {
+    vi.stubGlobal('AbortController', LightAbortController);
+    onTestFinished(() => void vi.unstubAllGlobals());
     const rig = new NotifyRig();
     rig.repository.onRef(({ ref }) => ref === NOTIFICATIONS_REF && rig.pushes++);
     rig.clusters = clusters.map((each) => (typeof each === 'string' ? cluster(each) : each));
@@ -137,8 +142,8 @@ export class NotifyRig {
   }
 
   /** Returns the hub's process. `view` can replace what the hub sees. */
-  startHub({ skewMs = 0, view = () => this.#view, ...options } = {}) {
-    const process = new Process(this.scheduler, new Random(this.scheduler.events, String(this.scheduler.now + ++processes)), () => skewMs);
+  startHub({ skewMs = 0, view = (latest) => latest, ...options } = {}) {
+    const process = new Process(this.scheduler, new Random(++this.#hubs, 'hub'), () => skewMs);
     const notifications = this.#notifications(process, options);
     const poll = () => {
       const seen = view(this.#view);
@@ -180,4 +185,3 @@ export class NotifyRig {
   }
 }
 
-let processes = 0;

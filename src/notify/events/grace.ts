@@ -31,5 +31,5 @@ export function graceOf({ state, reason, impact, final, clusters }: StatusGroup,
   if (state === 'Failed') return GRACE_MS.retried + periodMs;
   const isDiagnosed = Object.hasOwn(CAUSE_REASONS, reason) && !PASSING_CAUSES.includes(reason);
   if (clusters.size > 0 && (isDiagnosed || reason === 'Flapping')) return GRACE_MS.diagnosed;
-  return (impact === 'Outage' ? GRACE_MS.retried : GRACE_MS.slow) + periodMs;
+  return (reason === 'NoPodReady' ? GRACE_MS.retried : GRACE_MS.slow) + periodMs;
 }
