@@ -9,7 +9,15 @@ import { type Draft, type Finding, draftsOf, itemsOf, limited } from './messages
 import { enqueue } from './outbox.js';
 import type { NotifierRecord } from './record/record.js';
 
-const NEW: NotifierRecord = { digest: '', greetedAt: 0, incidents: [], ended: [], live: [], announcedAt: {}, outbox: [] };
+const NEW: NotifierRecord = {
+  digest: '',
+  greetedAt: 0,
+  incidents: [],
+  ended: [],
+  live: [],
+  announcedAt: {},
+  outbox: [],
+};
 
 export interface Advanced {
   readonly record: NotifierRecord;
@@ -24,22 +32,38 @@ export function advance(notifier: Notifier, findings: Findings, moment: Moment, 
   const commits = findings.commits(start.live, start.incidents);
   const closed = closeIncidents(start, (incident) => findings.endingOf(incident, commits.undecided), moment);
   const opened = openIncidents(closed.record, [...findings.problems, ...commits.failed], moment, isGreeting);
-  const live = (notifier.events.includes('CommitLive') ? commits.live : []).map(
-    ({ commit, message }): Finding => ({ event: 'CommitLive', subject: commitSubject(commit), clusters: NO_CLUSTER, reason: 'Live', message }),
-  );
+  const live = (notifier.events.includes('CommitLive') ? commits.live : []).map(({ commit, message }): Finding => ({
+    event: 'CommitLive',
+    subject: commitSubject(commit),
+    clusters: NO_CLUSTER,
+    reason: 'Live',
+    message,
+  }));
   const endings = closed.ended.flatMap((each) => endingsOf(each, notifier));
   const drafts = isGreeting
     ? [greeting(notifier, opened.record), ...draftsOf(endings)]
     : draftsOf([...endings, ...opened.news, ...live]);
   const next = { ...opened.record, live: commits.live.length > 0 ? commits.known : start.live };
-  const record = notifier.type === 'Alertmanager' ? next : enqueue(next, drafts, { ...moment, commit: findings.commit });
-  return { record, isUrgent: drafts.length + closed.ended.length + commits.live.length > 0 || record.outbox.length > before.outbox.length };
+  const record =
+    notifier.type === 'Alertmanager' ? next : enqueue(next, drafts, { ...moment, commit: findings.commit });
+  return {
+    record,
+    isUrgent:
+      drafts.length + closed.ended.length + commits.live.length > 0 || record.outbox.length > before.outbox.length,
+  };
 }
 
 /** Forgets the incidents that the Notifier no longer selects, and the failures of its old receiver. */
 function reconfigured(before: NotifierRecord, notifier: Notifier, findings: Findings, now: number): NotifierRecord {
-  const { claim, attempts, failure, overflow, outbox, ...rest } = narrowed(before, (each) => findings.selected(each), now);
-  const pending = notifier.type === 'Alertmanager' ? { outbox: [] } : { overflow, outbox: outbox.filter(({ event }) => event !== 'NotifierReady') };
+  const { claim, attempts, failure, overflow, outbox, ...rest } = narrowed(
+    before,
+    (each) => findings.selected(each),
+    now,
+  );
+  const pending =
+    notifier.type === 'Alertmanager'
+      ? { outbox: [] }
+      : { overflow, outbox: outbox.filter(({ event }) => event !== 'NotifierReady') };
   // A hub may be sending the outbox at this moment, so a claim stays unless its turn has failed.
   return { ...rest, ...pending, claim: failure ? undefined : claim, digest: notifier.digest, greetedAt: now };
 }

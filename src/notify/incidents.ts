@@ -50,7 +50,10 @@ function due<Each extends Candidate>(all: Each[], record: NotifierRecord, prefix
 }
 
 const stamped = (record: NotifierRecord, prefix: string, all: Candidate[], now: number): Record<string, number> =>
-  Object.fromEntries([...Object.entries(record.announcedAt), ...all.map(({ event }) => [prefix + event, now])]) as Record<string, number>;
+  Object.fromEntries([
+    ...Object.entries(record.announcedAt),
+    ...all.map(({ event }) => [prefix + event, now]),
+  ]) as Record<string, number>;
 
 /**
  * Opens and extends incidents, and returns the problems to announce. With `isGreeting`, every problem that the Notifier
@@ -76,9 +79,14 @@ export function openIncidents(
   }
   const announced = due(candidates, record, '', moment);
   const ended = groupBy(record.ended, incidentId);
-  for (const [id, news] of groupBy(announced.map(({ problem }) => problem), incidentId)) {
+  for (const [id, news] of groupBy(
+    announced.map(({ problem }) => problem),
+    incidentId,
+  )) {
     const start = incidents.get(id) ?? opened(news, now);
-    const isBack = ended.get(id)?.some(({ clusters, endedAt }) => now - endedAt < REMEMBER_MS && clustersOf(news).intersect(clusters).size > 0);
+    const isBack = ended
+      .get(id)
+      ?.some(({ clusters, endedAt }) => now - endedAt < REMEMBER_MS && clustersOf(news).intersect(clusters).size > 0);
     const [{ reason, message, impact }] = news as [Problem];
     const grown = news.reduce((incident, problem) => extended(incident, problem, now), start);
     incidents.set(id, { ...grown, reason, message, impact, announcedAt: now, ...(isBack && { isFlapping: true }) });
@@ -138,7 +146,10 @@ export function closeIncidents(
 ): { record: NotifierRecord; ended: Ended[] } {
   const candidates = record.incidents.flatMap((incident) => {
     const { recovered, removed } = endingOf(incident);
-    const ages = moment.timers.agesOf(`${moment.name} end of ${incidentId(incident)}`, ClusterSet.union([recovered, removed]));
+    const ages = moment.timers.agesOf(
+      `${moment.name} end of ${incidentId(incident)}`,
+      ClusterSet.union([recovered, removed]),
+    );
     const { clusters, overdueMs } = cleared(incident, ages, moment);
     const ending = { recovered: recovered.intersect(clusters), removed: removed.intersect(clusters) };
     const remaining = incident.clusters.minus(clusters);
@@ -147,7 +158,10 @@ export function closeIncidents(
   const ended = due(candidates, record, 'end of ', moment);
   const announcedAt = stamped(record, 'end of ', ended, moment.now);
   const remaining = new Map(ended.map((each) => [each.incident, each.remaining]));
-  return { record: { ...narrowed(record, (each) => remaining.get(each) ?? each.clusters, moment.now), announcedAt }, ended };
+  return {
+    record: { ...narrowed(record, (each) => remaining.get(each) ?? each.clusters, moment.now), announcedAt },
+    ended,
+  };
 }
 
 /** A recovery that reaches the clusters one by one is announced when it is complete, or has stopped spreading. */
@@ -162,13 +176,22 @@ function cleared(incident: Incident, ages: Ages, moment: Moment): { clusters: Cl
 }
 
 /** Limits each incident to some of its clusters, and remembers the rest as ended. */
-export function narrowed(record: NotifierRecord, keep: (incident: Incident) => ClusterSet, now: number): NotifierRecord {
+export function narrowed(
+  record: NotifierRecord,
+  keep: (incident: Incident) => ClusterSet,
+  now: number,
+): NotifierRecord {
   const [incidents, ended]: [Incident[], EndedIncident[]] = [[], []];
   for (const incident of record.incidents) {
     const clusters = keep(incident);
     if (clusters.size > 0) incidents.push({ ...incident, clusters, outage: incident.outage.intersect(clusters) });
-    if (clusters !== incident.clusters) ended.push({ ...incident, clusters: incident.clusters.minus(clusters), endedAt: now });
+    if (clusters !== incident.clusters)
+      ended.push({ ...incident, clusters: incident.clusters.minus(clusters), endedAt: now });
   }
   if (ended.length === 0) return record;
-  return { ...record, incidents, ended: [...record.ended.filter(({ endedAt }) => now - endedAt < REMEMBER_MS), ...ended] };
+  return {
+    ...record,
+    incidents,
+    ended: [...record.ended.filter(({ endedAt }) => now - endedAt < REMEMBER_MS), ...ended],
+  };
 }

@@ -28,17 +28,29 @@ const STATUS = 'Run: gitmada status';
 
 /** What the title says of one subject and of several, and the next step. */
 const WORDING: Record<Exclude<MessageEvent, 'NotifierReady' | 'Summary'>, readonly [string, string, string]> = {
-  SourceRefused: ['is refused', 'are refused', 'The fleet stays on the last good commit. Push a fix. To see every error, run: gitmada validate'],
+  SourceRefused: [
+    'is refused',
+    'are refused',
+    'The fleet stays on the last good commit. Push a fix. To see every error, run: gitmada validate',
+  ],
   CommitFailed: ['has failed', 'have failed', `Push a fix, or revert the commit. ${STATUS}`],
   CommitLive: ['is live', 'are live', ''],
   WorkloadFailed: ['is failing', 'are failing', STATUS],
   WorkloadRecovered: ['has recovered', 'have recovered', ''],
   WorkloadRemoved: ['was failing, and has been removed', 'were failing, and have been removed', ''],
   JobFailed: ['has failed', 'have failed', `To run a Job again, change its annotation ${ANNOTATIONS.run}. ${STATUS}`],
-  JobLost: ['has lost a share', 'have lost a share', `A lost share is not run again. Check what it did before you change ${ANNOTATIONS.run}. ${STATUS}`],
+  JobLost: [
+    'has lost a share',
+    'have lost a share',
+    `A lost share is not run again. Check what it did before you change ${ANNOTATIONS.run}. ${STATUS}`,
+  ],
   RolloutHalted: ['has halted', 'have halted', STATUS],
   RolloutWaiting: ['is waiting for a person', 'are waiting for a person', 'Run: gitmada get rollouts'],
-  ApprovalNeeded: ['needs an approval', 'need an approval', 'Revert the change, or commit the file that this command writes: gitmada approve'],
+  ApprovalNeeded: [
+    'needs an approval',
+    'need an approval',
+    'Revert the change, or commit the file that this command writes: gitmada approve',
+  ],
   ClusterSilent: ['is silent', 'are silent', `Check the agent, and its way to the git host. ${STATUS}`],
   ClusterReturned: ['is reporting again', 'are reporting again', ''],
   ClusterRemoved: ['was silent, and has left the fleet', 'were silent, and have left the fleet', ''],
@@ -49,7 +61,10 @@ const wordingOf = (event: MessageEvent): readonly [string, string, string] =>
 
 /** One line of at most `maxBytes` in JSON, without control or invisible characters. */
 export function clip(text: string, maxBytes: number): string {
-  const line = printable(text.slice(0, 4 * maxBytes)).replace(/[\p{Cs}\p{Cf}]/gu, '\uFFFD').replace(/\s+/g, ' ').trim();
+  const line = printable(text.slice(0, 4 * maxBytes))
+    .replace(/[\p{Cs}\p{Cf}]/gu, '\uFFFD')
+    .replace(/\s+/g, ' ')
+    .trim();
   const sizeOf = (part: string): number => Buffer.byteLength(JSON.stringify(part)) - 2;
   if (sizeOf(line) <= maxBytes) return line;
   let [kept, room] = ['', maxBytes - sizeOf('…')];
@@ -110,7 +125,10 @@ export function nextStepOf(event: MessageEvent, about: readonly { readonly subje
   const step = wordingOf(event)[2];
   const [subject, another] = new Map(about.map((each) => [each.subject.key, each.subject])).values();
   if (another || subject?.key === undefined) return step;
-  const words = [`${subject.kind.toLowerCase()}/${subject.name}`, ...(subject.namespace ? ['-n', subject.namespace] : [])];
+  const words = [
+    `${subject.kind.toLowerCase()}/${subject.name}`,
+    ...(subject.namespace ? ['-n', subject.namespace] : []),
+  ];
   return step.replace(STATUS, () => clip(`Run: gitmada explain ${words.map(shellWord).join(' ')}`, MAX_TEXT_BYTES));
 }
 

@@ -132,7 +132,9 @@ export class Notifications {
       if (isFresh && !this.#change(observation)) return;
       await this.#update(() => this.#change(observation), signal);
       // Alerts do no harm when they are repeated, so a run that could not push still sends them.
-      this.#sendAlerts(isOnce ? this.#observer.apply(this.#recorder.record, observation, 0).record : this.#recorder.record);
+      this.#sendAlerts(
+        isOnce ? this.#observer.apply(this.#recorder.record, observation, 0).record : this.#recorder.record,
+      );
     } catch (err) {
       logger.error({ err }, 'A step of the notifications failed, and will be retried');
     }
@@ -169,15 +171,19 @@ export class Notifications {
   async #update(changeOf: () => Change | undefined, signal: AbortSignal): Promise<void> {
     for (let races = 0; races < MAX_RACES && (await this.#recorder.read(signal)); races++) {
       const change = changeOf();
-      const outcomes = [...this.#receivers.values()].map(({ channel }) => ({ channel, outcome: channel.outcome }));
-      for (const { outbox } of change?.claimed ?? []) outbox.claiming(change?.claim ?? '');
-      const result = change && (await this.#recorder.write(change.record, change.urgency, signal));
-      if (result === 'Lost') continue;
-      if (!change || result === 'Failed') return;
-      for (const { channel, outcome } of outcomes) if (channel.outcome === outcome) channel.outcome = undefined;
-      for (const { notifier, outbox } of change.claimed) outbox.takeTurn(notifier, change.record.notifiers.get(notifier.name)?.outbox);
-      return;
+      if (!change || (await this.#write(change, signal)) !== 'Lost') return;
     }
+  }
+
+  async #write({ record, urgency, claimed, claim }: Change, signal: AbortSignal): ReturnType<Recorder['write']> {
+    // A delivery may end during the push. Its outcome is then left for the next one.
+    const outcomes = [...this.#receivers.values()].map(({ channel }) => ({ channel, outcome: channel.outcome }));
+    for (const { outbox } of claimed) outbox.claiming(claim);
+    const result = await this.#recorder.write(record, urgency, signal);
+    if (result !== 'Done') return result;
+    for (const { channel, outcome } of outcomes) if (channel.outcome === outcome) channel.outcome = undefined;
+    for (const { notifier, outbox } of claimed) outbox.takeTurn(notifier, record.notifiers.get(notifier.name)?.outbox);
+    return result;
   }
 
   /** The next write, if one is needed and the push budget allows it. */
@@ -187,11 +193,15 @@ export class Notifications {
     const observed = this.#observer.apply(outcomes?.record ?? recorder.record, observation, recorder.foreignAt);
     const claim = this.options.clock.random().toString(36).slice(2);
     const record = this.#mapped(observed.record, ({ outbox }, each) => outbox.claim(each, claim));
-    const claimed = [...this.#receivers].flatMap(([name, it]) => (record.notifiers.get(name)?.claim?.id === claim ? it : []));
+    const claimed = [...this.#receivers].flatMap(([name, it]) =>
+      record.notifiers.get(name)?.claim?.id === claim ? it : [],
+    );
     const urgency = observed.isUrgent || claimed.length > 0 ? 'Urgent' : 'Quiet';
     this.#isBehind = urgency === 'Urgent' || outcomes !== undefined;
     const isNeeded = this.#isBehind || recorder.needsRepair || !isSame(record, recorder.record, this.options.isOnce);
-    return isNeeded && recorder.mayWrite(urgency) && (urgency === 'Urgent' || !outcomes) ? { record, urgency, claimed, claim } : outcomes;
+    return isNeeded && recorder.mayWrite(urgency) && (urgency === 'Urgent' || !outcomes)
+      ? { record, urgency, claimed, claim }
+      : outcomes;
   }
 
   /** The write that records only what this hub's deliveries have led to. */
@@ -214,7 +224,11 @@ export class Notifications {
 
   #sendAlerts({ notifiers, position }: FleetRecord): void {
     const { clock, isOnce } = this.options;
-    const context = { fleet: position?.fleetId ?? '', now: clock.now(), lifetimeMs: ALERT_LIFETIME_MS[isOnce ? 'once' : 'running'] };
+    const context = {
+      fleet: position?.fleetId ?? '',
+      now: clock.now(),
+      lifetimeMs: ALERT_LIFETIME_MS[isOnce ? 'once' : 'running'],
+    };
     for (const [name, { notifier, alerts }] of this.#receivers) {
       const record = notifier.type === 'Alertmanager' ? notifiers.get(name) : undefined;
       if (record) alerts.send(alertsOf(record, { ...context, notifier: name }));
@@ -224,6 +238,9 @@ export class Notifications {
 
 /** A later position alone is not worth a push. */
 function isSame(a: FleetRecord, b: FleetRecord, withTimers: boolean): boolean {
-  const contentOf = ({ notifiers, timers = new Map() }: FleetRecord): unknown => [[...notifiers], withTimers && [...timers]];
+  const contentOf = ({ notifiers, timers = new Map() }: FleetRecord): unknown => [
+    [...notifiers],
+    withTimers && [...timers],
+  ];
   return sameJson(contentOf(a), contentOf(b));
 }

@@ -47,7 +47,9 @@ export class Observer {
     const now = clock.now();
     const timers = isOnce ? new Timers(record.timers ?? new Map(), now) : new Timers(this.#timers, observation.at);
     const notifiers = new Map<string, NotifierRecord>();
-    let isUrgent = [...record.notifiers.keys()].some((name) => !observation.source.notifiers.some((it) => it.name === name));
+    let isUrgent = [...record.notifiers.keys()].some(
+      (name) => !observation.source.notifiers.some((it) => it.name === name),
+    );
     for (const notifier of observation.source.notifiers) {
       const { name } = notifier;
       const findings = this.#findingsOf(observation).for(notifier);
@@ -65,11 +67,14 @@ export class Observer {
   #isBehind({ position }: FleetRecord, { ledger, at }: Observation, foreignAt: number): boolean {
     const { clock, isOnce } = this.options;
     const isEarlier =
-      position?.fleetId === ledger.fleetId && (ledger.epoch - position.epoch || ledger.sequence - position.sequence) < 0;
+      position?.fleetId === ledger.fleetId &&
+      (ledger.epoch - position.epoch || ledger.sequence - position.sequence) < 0;
     this.#behindSince = isEarlier ? (this.#behindSince ?? at) : undefined;
     // `hub --once` has no time to wait, and has just read the ledger.
     if (isOnce) return false;
-    return (isEarlier && at - (this.#behindSince ?? at) < CATCH_UP_MS) || (foreignAt > at && clock.elapsed() - at > MINUTE);
+    return (
+      (isEarlier && at - (this.#behindSince ?? at) < CATCH_UP_MS) || (foreignAt > at && clock.elapsed() - at > MINUTE)
+    );
   }
 
   #findingsOf({ view, ledger, source, diagnostics }: Observation): FleetFindings {

@@ -19,10 +19,15 @@ interface Stamp {
 }
 
 /** Queues messages. Those over the rate limit, or over the outbox's size, are counted and later sent as one summary. */
-export function enqueue(record: NotifierRecord, drafts: readonly Draft[], { name, now, commit }: Stamp): NotifierRecord {
+export function enqueue(
+  record: NotifierRecord,
+  drafts: readonly Draft[],
+  { name, now, commit }: Stamp,
+): NotifierRecord {
   if (drafts.length === 0 && !record.overflow) return record;
   // A time in the future is from a hub whose clock was ahead.
-  const fullAt = record.fullAt !== undefined && record.fullAt <= now + 2 * BURST * REFILL_MS ? record.fullAt : undefined;
+  const fullAt =
+    record.fullAt !== undefined && record.fullAt <= now + 2 * BURST * REFILL_MS ? record.fullAt : undefined;
   const bucket = new TokenBucket(REFILL_MS, BURST * REFILL_MS, fullAt);
   const outbox = [...record.outbox];
   const hasRoom = (): boolean => outbox.length < BURST && bucket.take(now);
@@ -38,7 +43,10 @@ export function enqueue(record: NotifierRecord, drafts: readonly Draft[], { name
     add(summaryOf(overflow, record));
     overflow = undefined;
   }
-  const attempts = drafts.length > 0 && record.failure?.isPermanent ? Math.min(record.attempts ?? 0, MAX_PERMANENT_ATTEMPTS - 1) : record.attempts;
+  const attempts =
+    drafts.length > 0 && record.failure?.isPermanent
+      ? Math.min(record.attempts ?? 0, MAX_PERMANENT_ATTEMPTS - 1)
+      : record.attempts;
   return { ...record, outbox, overflow, fullAt: bucket.fullAt, attempts };
 }
 
@@ -53,9 +61,13 @@ function folded({ counts, items }: Overflow = { counts: {}, items: [] }, draft: 
 
 /** Lists the problems that are still open first, since those need someone. The latest other items fill the rest. */
 function summaryOf({ counts, items }: Overflow, { incidents }: NotifierRecord): Draft {
-  const open = itemsOf(incidents.filter(({ event }) => event in counts).toSorted((a, b) => b.announcedAt - a.announcedAt));
+  const open = itemsOf(
+    incidents.filter(({ event }) => event in counts).toSorted((a, b) => b.announcedAt - a.announcedAt),
+  );
   const isListed = (item: Overflow['items'][number]): boolean =>
-    open.some(({ event, reason, message }) => event === item.event && reason === item.reason && message === item.message);
+    open.some(
+      ({ event, reason, message }) => event === item.event && reason === item.reason && message === item.message,
+    );
   const all = [...open, ...items.filter((item) => !isListed(item))];
   const tally = Object.entries(counts).map(([event, count]) => `${count} ${event}`);
   return {

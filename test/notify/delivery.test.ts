@@ -47,7 +47,10 @@ describe('two hubs', () => {
     expect((await start({ hubs: 2 })).greetings).toHaveLength(1);
   });
 
-  it.each([['before', DOWN, 1], ['after', undefined, 2]])('lose no page if one dies just %s it sends', async (_, failure, copies) => {
+  it.each([
+    ['before', DOWN, 1],
+    ['after', undefined, 2],
+  ])('lose no page if one dies just %s it sends', async (_, failure, copies) => {
     const rig = await start({ hubs: 2 });
     rig.answer = ({ process }) => {
       [process.alive, rig.answer] = [false, () => undefined];
@@ -157,7 +160,8 @@ describe('a receiver', () => {
 
   it('that rejects one message still gets the next', async () => {
     const rig = await start();
-    rig.answer = ({ body }) => (body.type === 'source.refused' ? { message: 'HTTP 400', isPermanent: true, isRejected: true } : undefined);
+    rig.answer = ({ body }) =>
+      body.type === 'source.refused' ? { message: 'HTTP 400', isPermanent: true, isRejected: true } : undefined;
     refuse(rig, 1);
     crash(rig);
     expect(await rig.titlesAfter(2 * MINUTE)).toEqual([FAILING]);
@@ -181,7 +185,12 @@ describe('a receiver', () => {
 });
 
 it('summarises what is over the rate limit, and keeps to a sixth of the push budget', async () => {
-  const fleet = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'f' }, spec: { pushesPerMinute: 36 } };
+  const fleet = {
+    apiVersion: 'gitmada.io/v1alpha1',
+    kind: 'Fleet',
+    metadata: { name: 'f' },
+    spec: { pushesPerMinute: 36 },
+  };
   const rig = await NotifyRig.of(['a'], [fleet, deployment('web', 1)]);
   for (let commit = 0; commit < 120; commit++) {
     refuse(rig, commit);
@@ -205,21 +214,26 @@ describe('the ref', () => {
     forged: ({ repository }) => repository.commit(REF, repository.files(REF), { parents: [] }),
   };
 
-  it.each(Object.keys(damage))('that is %s is repaired by a running hub, and costs a new hub one summary', async (how) => {
-    const keys = keysOf('hub');
-    const rig = await start({ keys });
-    const earlier = rig.repository.refs.get(REF);
-    crash(rig);
-    await rig.titlesAfter(5 * MINUTE);
-    damage[how](rig, earlier);
-    expect(await rig.titlesAfter(5 * MINUTE)).toEqual([]);
-    expect(warnings(rig)).toEqual([expect.stringContaining('cannot be used, and is replaced')]);
-    expect(rig.repository.files(REF)['notifiers.json']).toContain('CrashLoopBackOff');
-    rig.hubs[0].alive = false;
-    damage[how](rig, earlier);
-    rig.startHub({ keys });
-    expect(await rig.titlesAfter(A_WHILE)).toEqual([how === 'rewound' ? FAILING : 'Notifier ops works. 1 problem is open']);
-  });
+  it.each(Object.keys(damage))(
+    'that is %s is repaired by a running hub, and costs a new hub one summary',
+    async (how) => {
+      const keys = keysOf('hub');
+      const rig = await start({ keys });
+      const earlier = rig.repository.refs.get(REF);
+      crash(rig);
+      await rig.titlesAfter(5 * MINUTE);
+      damage[how](rig, earlier);
+      expect(await rig.titlesAfter(5 * MINUTE)).toEqual([]);
+      expect(warnings(rig)).toEqual([expect.stringContaining('cannot be used, and is replaced')]);
+      expect(rig.repository.files(REF)['notifiers.json']).toContain('CrashLoopBackOff');
+      rig.hubs[0].alive = false;
+      damage[how](rig, earlier);
+      rig.startHub({ keys });
+      expect(await rig.titlesAfter(A_WHILE)).toEqual([
+        how === 'rewound' ? FAILING : 'Notifier ops works. 1 problem is open',
+      ]);
+    },
+  );
 
   it('is signed again with a new key, so that the old one can go', async () => {
     const rig = await start({ keys: keysOf('old') });
@@ -264,7 +278,9 @@ describe('the ref', () => {
 
   it('forgets a removed Notifier, and is then not even listed', async () => {
     let listings = 0;
-    const rig = await start({ remote: (plain) => ({ ...plain, listRefs: (...args) => (listings++, plain.listRefs(...args)) }) });
+    const rig = await start({
+      remote: (plain) => ({ ...plain, listRefs: (...args) => (listings++, plain.listRefs(...args)) }),
+    });
     rig.notifiers = [];
     await rig.commit(...rig.objects);
     await rig.pass(MINUTE);

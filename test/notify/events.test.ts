@@ -5,7 +5,8 @@ import { CRASH, MINUTE, NotifyRig, ROLLING, SECOND, notifier } from './rig.js';
 /** Longer than any grace. */
 const A_WHILE = 16 * MINUTE;
 const web = (image = 'web:1') => deployment('web', 2, { image, metadata: { namespace: 'shop' } });
-const many = (count, prefix) => Array.from({ length: count }, (_, index) => `${prefix}${String(index).padStart(3, '0')}`);
+const many = (count, prefix) =>
+  Array.from({ length: count }, (_, index) => `${prefix}${String(index).padStart(3, '0')}`);
 const rollout = (spec = {}) => ({
   apiVersion: 'gitmada.io/v1alpha1',
   kind: 'Rollout',
@@ -57,7 +58,7 @@ describe('a commit', () => {
     rig.report({}, ['a']);
     await rig.pass(MINUTE);
     expect(rig.take().map(({ lines }) => lines)).toEqual([
-      ['Its changes are in place on 1 cluster. Not reporting, and so not counted: b'],
+      ["The commit's changes are in place on 1 cluster. Not reporting, and so not counted: b"],
     ]);
   });
 
@@ -67,7 +68,9 @@ describe('a commit', () => {
     rig.report({ web: { applied: false, reason: 'ApplyFailed', message: 'denied by policy' } }, ['a']);
     rig.report({}, ['b']);
     await rig.pass(A_WHILE);
-    expect(rig.take()).toMatchObject([{ event: 'CommitFailed', lines: ['Deployment shop/web on a: denied by policy'] }]);
+    expect(rig.take()).toMatchObject([
+      { event: 'CommitFailed', lines: ['Deployment shop/web on a: denied by policy'] },
+    ]);
     rig.setSilent(['a']);
     expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
     rig.setSilent(['a'], false);
@@ -96,7 +99,10 @@ describe('a commit', () => {
       rig.decide();
       await rig.pass(A_WHILE);
       expect(rig.take()).toMatchObject([
-        { title: `Commit ${commit.slice(0, 10)} is refused`, lines: [expect.stringContaining('web.yaml:3: error: Bad indent.')] },
+        {
+          title: `Commit ${commit.slice(0, 10)} is refused`,
+          lines: [expect.stringContaining('web.yaml:3: error: Bad indent.')],
+        },
       ]);
     }
   });
@@ -114,7 +120,11 @@ describe('a failing workload', () => {
       return rig.take();
     };
     expect(await inWaves({ web: CRASH })).toMatchObject([
-      { event: 'WorkloadFailed', items: [{ reason: CRASH.reason }], next: 'Run: gitmada explain deployment/web -n shop' },
+      {
+        event: 'WorkloadFailed',
+        items: [{ reason: CRASH.reason }],
+        next: 'Run: gitmada explain deployment/web -n shop',
+      },
     ]);
     expect(await inWaves({})).toMatchObject([{ event: 'WorkloadRecovered', items: [{ clusterCount: 500 }] }]);
     expect(rig.pushes).toBeLessThan(15);
@@ -122,7 +132,10 @@ describe('a failing workload', () => {
 
   it('shares one message with 200 others that fail within a minute', async () => {
     const names = many(200, 'app');
-    const rig = await NotifyRig.of(['a'], names.map((name) => deployment(name, 1)));
+    const rig = await NotifyRig.of(
+      ['a'],
+      names.map((name) => deployment(name, 1)),
+    );
     for (const count of [50, 100, 150, 200]) {
       rig.report(Object.fromEntries(names.slice(0, count).map((name) => [name, CRASH])));
       await rig.pass(20 * SECOND);
@@ -217,7 +230,10 @@ describe('a failing workload', () => {
 describe('clusters', () => {
   it('that fall silent together are one message, and so is their return', async () => {
     const rig = await NotifyRig.of(many(300, 'c'), [web()]);
-    for (const [isSilent, title] of [[true, '300 Clusters are silent'], [false, '300 Clusters are reporting again']]) {
+    for (const [isSilent, title] of [
+      [true, '300 Clusters are silent'],
+      [false, '300 Clusters are reporting again'],
+    ]) {
       for (let at = 0; at < 300; at += 100) {
         rig.setSilent(rig.names.slice(at, at + 100), isSilent);
         await rig.pass(20 * SECOND);
@@ -238,18 +254,28 @@ describe('clusters', () => {
   });
 
   it('that leave need one approval, and do not count as returned', async () => {
-    const rig = await NotifyRig.of(['a', 'b'], [web(), configMap('x')], only('ClusterSilent', 'ClusterReturned', 'ApprovalNeeded'));
+    const rig = await NotifyRig.of(
+      ['a', 'b'],
+      [web(), configMap('x')],
+      only('ClusterSilent', 'ClusterReturned', 'ApprovalNeeded'),
+    );
     rig.setSilent(['b']);
     expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster b is silent']);
     rig.clusters = [cluster('a')];
     await rig.commit(...rig.objects);
-    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster b needs an approval', 'Cluster b was silent, and has left the fleet']);
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([
+      'Cluster b needs an approval',
+      'Cluster b was silent, and has left the fleet',
+    ]);
   });
 
   it('that refuse their work branch are announced as clusters', async () => {
     const rig = await NotifyRig.of(['a'], [web()], only('WorkloadFailed'));
     await rig.commit(web('web:2'), configMap('x'));
-    rig.fleet.reports.set('a', { ...rig.fleet.reports.get('a'), refusal: { reason: 'Unsigned', message: 'Not signed' } });
+    rig.fleet.reports.set('a', {
+      ...rig.fleet.reports.get('a'),
+      refusal: { reason: 'Unsigned', message: 'Not signed' },
+    });
     rig.decide();
     expect(await rig.titlesAfter(A_WHILE)).toEqual(['Cluster a is failing']);
   });
@@ -340,12 +366,22 @@ describe('selectors', () => {
   it('give each Notifier only its own failures, recoveries, commits and clusters', async () => {
     const notifiers = [
       notifier('shop', { namespaces: ['shop'] }),
-      notifier('tier', { resourceSelectors: [{ apiVersion: '*', kind: '*', labelSelector: { matchLabels: { tier: 'db' } } }] }),
+      notifier('tier', {
+        resourceSelectors: [{ apiVersion: '*', kind: '*', labelSelector: { matchLabels: { tier: 'db' } } }],
+      }),
       notifier('edge', { targetCluster: { labelSelector: { matchLabels: { at: 'edge' } } } }),
     ];
     const policies = [clusterPolicy('web', [web()]), clusterPolicy('db', [db], on('a'))];
-    const rig = await NotifyRig.of(['a', cluster('b', { labels: { at: 'edge' } })], [web(), db, policies], { notifiers });
-    const told = async () => (await rig.pass(A_WHILE), rig.take().map((each) => `${each.notifier} ${each.event}`).sort());
+    const rig = await NotifyRig.of(['a', cluster('b', { labels: { at: 'edge' } })], [web(), db, policies], {
+      notifiers,
+    });
+    const told = async () => (
+      await rig.pass(A_WHILE),
+      rig
+        .take()
+        .map((each) => `${each.notifier} ${each.event}`)
+        .sort()
+    );
     rig.report({ db: CRASH });
     expect(await told()).toEqual(['tier WorkloadFailed']);
     rig.report({ web: CRASH }, ['a']);
@@ -377,7 +413,11 @@ describe('selectors', () => {
 });
 
 it('greets a new Notifier with one summary of the standing problems, and later announces their end', async () => {
-  const rig = await NotifyRig.of(['a', 'b'], many(30, 'app').map((name) => deployment(name, 1)), { notifiers: [] });
+  const rig = await NotifyRig.of(
+    ['a', 'b'],
+    many(30, 'app').map((name) => deployment(name, 1)),
+    { notifiers: [] },
+  );
   rig.report({ '*': CRASH }, ['a']);
   rig.setSilent(['b']);
   await rig.pass(A_WHILE);

@@ -56,7 +56,7 @@ export class NotifyRig {
   pushes = 0;
   files = {};
   /** Decides what a receiver does with a request. */
-  answer = (_request) => undefined;
+  answer = () => undefined;
   #view;
   #taken = 0;
   #hubs = 0;
@@ -95,7 +95,13 @@ export class NotifyRig {
     fleet.now = START_TIME + this.scheduler.now;
     fleet.decide();
     const { ledger, reports, loaded } = fleet;
-    this.#view = { ledger, reports: new Map(reports), unreadable: new Map(), outages: new Map(), source: loaded.source };
+    this.#view = {
+      ledger,
+      reports: new Map(reports),
+      unreadable: new Map(),
+      outages: new Map(),
+      source: loaded.source,
+    };
   }
 
   /** Has clusters report every Work as healthy, except as `changes` says by name, or for all under `*`. */
@@ -115,11 +121,20 @@ export class NotifyRig {
   }
 
   #notifications(process, { remote = (plain) => plain, ...options }) {
-    const log = (level, own) => (fields, text) => this.logs.push({ level, ...own, ...(text ? fields : {}), text: text ?? fields });
-    const loggerOf = (own) => ({ info: log('info', own), warn: log('warn', own), error: log('error', own), child: loggerOf });
+    const log = (level, own) => (fields, text) =>
+      this.logs.push({ level, ...own, ...(text ? fields : {}), text: text ?? fields });
+    const loggerOf = (own) => ({
+      info: log('info', own),
+      warn: log('warn', own),
+      error: log('error', own),
+      child: loggerOf,
+    });
     const later = () => new Promise((resolve) => process.after(20, resolve));
     const direct = this.repository.remote('hub');
-    const slow = ['listRefs', 'fetch', 'push'].map((name) => [name, (...args) => later().then(() => direct[name](...args))]);
+    const slow = ['listRefs', 'fetch', 'push'].map((name) => [
+      name,
+      (...args) => later().then(() => direct[name](...args)),
+    ]);
     return new Notifications({
       remote: remote({ url: direct.url, ...Object.fromEntries(slow) }),
       clock: process.clock,
@@ -127,11 +142,20 @@ export class NotifyRig {
       isOnce: false,
       files: async (name) => {
         const [base, key] = name.split('.');
-        return name in this.files ? this.files[name] : { url: `https://${base}.invalid/hook`, 'signing-key': SIGNING_KEY }[key];
+        return name in this.files
+          ? this.files[name]
+          : { url: `https://${base}.invalid/hook`, 'signing-key': SIGNING_KEY }[key];
       },
       post: async ({ url }, { body, headers }, signal) => {
         await later();
-        const request = { to: url.host.split('.')[0], body: JSON.parse(body), headers, at: this.scheduler.now, process, signal };
+        const request = {
+          to: url.host.split('.')[0],
+          body: JSON.parse(body),
+          headers,
+          at: this.scheduler.now,
+          process,
+          signal,
+        };
         this.requests.push(request);
         const failure = await this.answer(request);
         if (!failure) this.received.push(request);
@@ -162,7 +186,11 @@ export class NotifyRig {
     notifications.observe({ view: this.#view }, [], 0);
     let tookMs;
     void notifications.flush(process.stopping.signal).then(() => (tookMs = process.clock.elapsed()));
-    await this.scheduler.runFor(10 * MINUTE, () => undefined, () => tookMs !== undefined);
+    await this.scheduler.runFor(
+      10 * MINUTE,
+      () => undefined,
+      () => tookMs !== undefined,
+    );
     process.alive = false;
     return tookMs;
   }
@@ -184,4 +212,3 @@ export class NotifyRig {
     return this.take().map(({ title }) => title.replace(/Commit [\da-f]{10}/, 'Commit'));
   }
 }
-

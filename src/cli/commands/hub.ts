@@ -131,7 +131,13 @@ function checkSourceFlags({ branch, path }: HubFlags): void {
  * it throws HubStopped, which ends the process.
  */
 async function keepDeciding(
-  { hub, monitor, statuses, notifications, logger }: { hub: Hub; monitor?: HubMonitor; statuses?: CommitStatusPoster; notifications: Notifications; logger: Logger },
+  {
+    hub,
+    monitor,
+    statuses,
+    notifications,
+    logger,
+  }: { hub: Hub; monitor?: HubMonitor; statuses?: CommitStatusPoster; notifications: Notifications; logger: Logger },
   options: Omit<Parameters<typeof poll>[1], 'onError'>,
 ): Promise<void> {
   void statuses?.run();

@@ -27,7 +27,9 @@ export class AlertSender {
     if (!credentials || delivery || (!isNew && startAt < this.#last.nextAt)) return;
     const alerts = [...firing, ...resolved.filter((alert) => !this.#resolved.has(keyOf(alert)))];
     this.channel.start(async () => {
-      const results = await Promise.all(credentials.endpoints.map((it) => this.#sendTo(it, alerts, startAt + RETRY_FOR_MS)));
+      const results = await Promise.all(
+        credentials.endpoints.map((it) => this.#sendTo(it, alerts, startAt + RETRY_FOR_MS)),
+      );
       const failed = results.find(Boolean);
       const waitMs = Math.min(Math.max(failed?.retryAfterMs ?? 0, RESEND_MS), LONGEST_RETRY_AFTER_MS);
       this.#last = { content, nextAt: startAt + waitMs };

@@ -45,15 +45,20 @@ export class CredentialReader {
   async read(notifier: Notifier, source: Source, keys: HubAgeKeys | undefined): Promise<Credentials> {
     const { hubFiles, secretName } = notifier;
     const nameOf = (key: CredentialKey): string =>
-      hubFiles === undefined ? `The key "${key}" of Secret ${secretName}` : `The file ${hubFiles}.${key} in --notifier-dir`;
-    const values = hubFiles === undefined ? await this.#decrypt(notifier, source, keys) : await this.#readFiles(hubFiles);
+      hubFiles === undefined
+        ? `The key "${key}" of Secret ${secretName}`
+        : `The file ${hubFiles}.${key} in --notifier-dir`;
+    const values =
+      hubFiles === undefined ? await this.#decrypt(notifier, source, keys) : await this.#readFiles(hubFiles);
     return parse(notifier, values, nameOf);
   }
 
   async #readFiles(name: string): Promise<Values> {
     const { files } = this;
     if (!files)
-      throw new CredentialError('The Notifier sets hubFiles, and the hub has no --notifier-dir. Start the hub with that flag');
+      throw new CredentialError(
+        'The Notifier sets hubFiles, and the hub has no --notifier-dir. Start the hub with that flag',
+      );
     const values: Values = {};
     for (const key of CREDENTIAL_KEYS) values[key] = await files(`${name}.${key}`);
     return values;
@@ -65,7 +70,9 @@ export class CredentialReader {
     const file = sopsFileOf(notifier, source);
     const opened = file && (await keys?.open(file));
     if (!keys || !opened || opened.errors.length > 0)
-      throw new CredentialError(`Secret ${notifier.secretName} cannot be used. ${opened?.errors[0]?.message ?? ''}`.replace(/[. ]+$/, ''));
+      throw new CredentialError(
+        `Secret ${notifier.secretName} cannot be used. ${opened?.errors[0]?.message ?? ''}`.replace(/[. ]+$/, ''),
+      );
     const values: Values = {};
     for (const key of CREDENTIAL_KEYS) {
       const encoded = opened.values.get(notifier.encrypted?.[key] ?? '');
@@ -84,12 +91,22 @@ function parse({ type }: Notifier, values: Values, nameOf: (key: CredentialKey) 
   };
   const [urls, token, keys] = [wordsOf(values.url), values.token?.trim() ?? '', wordsOf(values['signing-key'])];
   if (urls.length === 0) refuse('url', "is missing or empty. Put the receiver's URL in it");
-  if (urls.length > (type === 'Alertmanager' ? 10 : 1) || !urls.every((url) => /^https?:\/\//i.test(url) && URL.canParse(url)))
+  if (
+    urls.length > (type === 'Alertmanager' ? 10 : 1) ||
+    !urls.every((url) => /^https?:\/\//i.test(url) && URL.canParse(url))
+  )
     refuse('url', 'must hold one URL that starts with https:// or http://, and nothing else');
   if (!/^[!-~]*$/.test(token)) refuse('token', 'must hold one word of ASCII characters, without "Bearer"');
   if (type === 'Webhook' && (keys.length === 0 || !keys.every(isSigningKey)))
-    refuse('signing-key', `must hold a key of at least ${MIN_KEY_BYTES} bytes in base64. Make one with: echo ${KEY_PREFIX}$(openssl rand -base64 32)`);
-  return { id: digest(values), endpoints: urls.map((url) => endpointOf(new URL(url), token)), signingKeys: keys.map(decodeKey) };
+    refuse(
+      'signing-key',
+      `must hold a key of at least ${MIN_KEY_BYTES} bytes in base64. Make one with: echo ${KEY_PREFIX}$(openssl rand -base64 32)`,
+    );
+  return {
+    id: digest(values),
+    endpoints: urls.map((url) => endpointOf(new URL(url), token)),
+    signingKeys: keys.map(decodeKey),
+  };
 }
 
 const withoutPrefix = (key: string): string => (key.startsWith(KEY_PREFIX) ? key.slice(KEY_PREFIX.length) : key);

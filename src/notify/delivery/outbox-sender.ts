@@ -48,15 +48,20 @@ export class OutboxSender {
 
   /** The record with a claim of ours, if it is time for a turn. */
   claim(record: NotifierRecord, id: string): NotifierRecord {
-    const credentials = this.channel.credentials;
-    if (!credentials || this.channel.delivery || record.outbox.length === 0) return record;
-    const { attempts = 0, failure, claim } = record;
-    const isUntried = credentials.id !== this.#triedWith;
-    if (failure?.isPermanent && attempts >= MAX_PERMANENT_ATTEMPTS && !isUntried) return record;
-    const isOurs = claim?.id === this.#own?.id && (isUntried || !this.#own?.isUsed);
-    if (claim && !isOurs && /* mutant: respect-claim */ !this.#hasExpired(claim)) return record;
+    if (!this.#isDue(record)) return record;
+    const { attempts = 0 } = record;
     const holdMs = Math.max(SHORTEST_HOLD_MS, backoff(attempts + 1, MINUTE, LONGEST_HOLD_MS));
     return { ...record, attempts: attempts + 1, claim: { id, at: this.channel.options.clock.now(), holdMs } };
+  }
+
+  #isDue({ outbox, attempts = 0, failure, claim }: NotifierRecord): boolean {
+    const { credentials, delivery } = this.channel;
+    if (!credentials || delivery || outbox.length === 0) return false;
+    const isUntried = credentials.id !== this.#triedWith;
+    if (failure?.isPermanent && attempts >= MAX_PERMANENT_ATTEMPTS && !isUntried) return false;
+    if (!claim) return true;
+    const isOurs = claim.id === this.#own?.id && (isUntried || !this.#own.isUsed);
+    return isOurs || /* mutant: respect-claim */ this.#hasExpired(claim);
   }
 
   /** Hubs' clocks may differ, so a running hub also times a claim from when it first saw it. */

@@ -70,6 +70,8 @@ function describeError(error: unknown): string {
   if (error.reason !== 'Unreachable') return "The receiver's answer is damaged or too large. Check the Notifier's URL";
   const code = /^[A-Z_\d]{4,60}$/.exec(String((error.cause as NodeJS.ErrnoException | undefined)?.code))?.[0];
   if (code === undefined) return `The receiver did not answer within ${TIMEOUT_MS / 1000} s. The hub keeps trying`;
-  const next = /SELF_SIGNED|UNABLE_TO_/.test(code) ? 'To trust a private CA, name its file with --ca-file' : 'The hub keeps trying';
+  const next = /SELF_SIGNED|UNABLE_TO_/.test(code)
+    ? 'To trust a private CA, name its file with --ca-file'
+    : 'The hub keeps trying';
   return `The receiver cannot be reached (${code}). ${next}`;
 }

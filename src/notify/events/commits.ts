@@ -54,12 +54,17 @@ export class CommitJudge {
   }
 
   #judge(commit: string, clusters: ClusterSet): CommitVerdict {
-    const rollouts = [...this.fleet.ledger.rollouts.keys()].filter((name) => this.selection.has({ kind: 'Rollout', name }));
+    const rollouts = [...this.fleet.ledger.rollouts.keys()].filter((name) =>
+      this.selection.has({ kind: 'Rollout', name }),
+    );
     return judgeCommit(this.fleet, { commit, clusters, rollouts, statuses: this.#statuses });
   }
 }
 
 function live({ clusters: { done } }: CommitVerdict, absent: ClusterSet): CommitOutcome {
-  const where = done > 0 ? `Its changes are in place on ${plural(done, 'cluster')}` : 'Its deletions are done';
-  return { state: 'Live', message: absent.size > 0 ? `${where}. Not reporting, and so not counted: ${absent.toString()}` : where };
+  const where = done > 0 ? `The commit's changes are in place on ${plural(done, 'cluster')}` : "The commit's deletions are done";
+  return {
+    state: 'Live',
+    message: absent.size > 0 ? `${where}. Not reporting, and so not counted: ${absent.toString()}` : where,
+  };
 }

@@ -17,12 +17,17 @@ export const NOT_OVER: Ending = { recovered: ClusterSet.EMPTY, removed: ClusterS
 /** `statuses` has one entry for most resources, one for each Job of a fleet CronJob, and none for a removed resource. */
 export function workloadEnding(fleet: FleetStatus, statuses: readonly ResourceStatus[], clusters: ClusterSet): Ending {
   const groups = statuses.flatMap(({ groups }) => groups);
-  const healthy = ClusterSet.union(statuses.flatMap((status) => status.groups.map((it) => healthyIn(fleet, status, it))));
+  const healthy = ClusterSet.union(
+    statuses.flatMap((status) => status.groups.map((it) => healthyIn(fleet, status, it))),
+  );
   const isUnscheduled = groups.some((group) => group.clusters.size === 0);
   const whole = clusters.intersect(NO_CLUSTER);
   const removed = clusters.minus(NO_CLUSTER).minus(clustersOf(groups));
   return {
-    recovered: ClusterSet.union([clusters.intersect(healthy), healthy.size > 0 && !isUnscheduled ? whole : ClusterSet.EMPTY]),
+    recovered: ClusterSet.union([
+      clusters.intersect(healthy),
+      healthy.size > 0 && !isUnscheduled ? whole : ClusterSet.EMPTY,
+    ]),
     // After a recovery of the ledger, a cluster's leftover objects are unknown until it reports.
     removed: ClusterSet.union([
       removed.filter((name) => !fleet.clusters.has(name) || isReporting(fleet, name)),

@@ -94,13 +94,17 @@ export class Findings {
   ): { live: { commit: string; message: string }[]; failed: Problem[]; undecided: string[]; known: string[] } {
     const { history } = this.#judge;
     const isWanted = this.notifier.events.some((event) => event === 'CommitLive' || event === 'CommitFailed');
-    const failedBefore = new Set(incidents.flatMap(({ event, subject }) => (event === 'CommitFailed' ? subject.name : [])));
+    const failedBefore = new Set(
+      incidents.flatMap(({ event, subject }) => (event === 'CommitFailed' ? subject.name : [])),
+    );
     const judged = history
       .filter(({ commit }) => isWanted && !announced.includes(commit))
       .map((changes) => {
         const { commit } = changes;
         const hasFailed = failedBefore.has(commitSubject(commit).name);
-        const outcome = ensure(this.#outcomes, `${commit} ${hasFailed}`, () => this.#judge.outcomeOf(changes, hasFailed));
+        const outcome = ensure(this.#outcomes, `${commit} ${hasFailed}`, () =>
+          this.#judge.outcomeOf(changes, hasFailed),
+        );
         return { commit, ...this.#orUnpublished(commit, outcome) };
       });
     const live = judged.flatMap((each) => (each.state === 'Live' ? each : []));
@@ -110,7 +114,9 @@ export class Findings {
       return [this.all.redacted({ ...about, reason: 'Failed', message: each.message, graceMs: each.graceMs })];
     });
     const undecided = judged.flatMap(({ state, commit }) => (state === 'Pending' || state === 'Failed' ? commit : []));
-    const known = history.map(({ commit }) => commit).filter((it) => announced.includes(it) || live.some(({ commit }) => commit === it));
+    const known = history
+      .map(({ commit }) => commit)
+      .filter((it) => announced.includes(it) || live.some(({ commit }) => commit === it));
     return { live, failed, undecided, known };
   }
 
@@ -132,7 +138,8 @@ export class Findings {
       return subject.key === undefined
         ? clusterEnding(fleet, clusters)
         : workloadEnding(fleet, byOwner.get(subject.key) ?? [], clusters);
-    const isUndecided = event === 'CommitFailed' && undecided.some((commit) => commitSubject(commit).name === subject.name);
+    const isUndecided =
+      event === 'CommitFailed' && undecided.some((commit) => commitSubject(commit).name === subject.name);
     return isUndecided ? NOT_OVER : { recovered: clusters, removed: ClusterSet.EMPTY };
   }
 }

@@ -22,7 +22,17 @@ export const GRACE_MS = {
 const HEALTH = new Map<string, HealthReasonInfo>(Object.entries(HEALTH_REASONS));
 /** Causes that healthy pods also show while they start. */
 const PASSING_CAUSES: readonly string[] = [
-'Unschedulable','ProbeFailed','MissingSecret','MissingConfigMap','MissingServiceAccount','UnboundClaim','VolumeFailed','PodSandboxFailed','Evicted','NodeLost'];
+  'Unschedulable',
+  'ProbeFailed',
+  'MissingSecret',
+  'MissingConfigMap',
+  'MissingServiceAccount',
+  'UnboundClaim',
+  'VolumeFailed',
+  'PodSandboxFailed',
+  'Evicted',
+  'NodeLost',
+];
 
 /** `periodMs` is the longest heartbeat period. A report that the problem has passed can wait that long for its turn. */
 export function graceOf({ state, reason, impact, final, clusters }: StatusGroup, periodMs: number): number {

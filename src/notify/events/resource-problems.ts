@@ -40,7 +40,14 @@ export function workloadProblems(fleet: FleetStatus, statuses: readonly Resource
       .map((group): Problem => {
         const { reason, message, impact } = group;
         const about = { event: 'WorkloadFailed', subject: subjectOf(ownerOf(status)) } as const;
-        return { ...about, clusters: clustersOrNone(group), reason, message, impact, graceMs: graceOf(group, periodMs) };
+        return {
+          ...about,
+          clusters: clustersOrNone(group),
+          reason,
+          message,
+          impact,
+          graceMs: graceOf(group, periodMs),
+        };
       }),
   );
 }
@@ -82,17 +89,15 @@ export function approvalProblems({ ledger, clusters: staying }: FleetStatus): Pr
   return [...ledger.bindings].flatMap(([key, { resource, waits }]) =>
     waits
       .filter((wait) => deletionApprovalGate.matches(wait) || recreateApprovalGate.matches(wait))
-      .map(
-        ({ clusters, reason, message }): Problem => ({
-          event: 'ApprovalNeeded',
-          subject: subjectOf(key),
-          // A cluster that is leaving is announced once, and not for each resource on it.
-          clusters: clusters.intersect(staying),
-          reason,
-          message: withoutSubject(message, resource),
-          graceMs: GRACE_MS.certain,
-        }),
-      )
+      .map(({ clusters, reason, message }): Problem => ({
+        event: 'ApprovalNeeded',
+        subject: subjectOf(key),
+        // A cluster that is leaving is announced once, and not for each resource on it.
+        clusters: clusters.intersect(staying),
+        reason,
+        message: withoutSubject(message, resource),
+        graceMs: GRACE_MS.certain,
+      }))
       .filter(({ clusters }) => clusters.size > 0),
   );
 }

@@ -73,7 +73,11 @@ export class Selection {
     if (template) return primaryManifest(template);
     if (binding?.released[0]) return workManifest(binding.released[0]);
     const { group, kind, namespace, name } = identityOf(key);
-    return { apiVersion: binding?.resource.apiVersion ?? (group ? `${group}/v1` : 'v1'), kind, metadata: { namespace, name } };
+    return {
+      apiVersion: binding?.resource.apiVersion ?? (group ? `${group}/v1` : 'v1'),
+      kind,
+      metadata: { namespace, name },
+    };
   }
 
   /** Every cluster has every Namespace, so a Namespace does not make a cluster count. */

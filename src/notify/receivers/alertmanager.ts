@@ -34,7 +34,8 @@ interface AlertContext {
 
 export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, context: AlertContext): Alerts {
   const { notifier, fleet, now, lifetimeMs } = context;
-  const byLabels = (alerts: Alert[]): Map<string, Alert> => new Map(alerts.map((it) => [JSON.stringify(it.labels), it]));
+  const byLabels = (alerts: Alert[]): Map<string, Alert> =>
+    new Map(alerts.map((it) => [JSON.stringify(it.labels), it]));
   const firing = byLabels(incidents.flatMap((incident) => alertsOfIncident(incident, now + lifetimeMs, context)));
   const resolved = byLabels(ended.flatMap((incident) => alertsOfIncident(incident, incident.endedAt, context)));
   const greeting: Alert = {
@@ -56,7 +57,10 @@ export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, contex
 function alertsOfIncident(incident: Incident, endsAt: number, { notifier, fleet }: AlertContext): Alert[] {
   const { event, subject, origin, reason, impact, since } = incident;
   const first = ClusterSet.of(origin === undefined ? [] : [origin]).intersect(incident.clusters);
-  const parts = [{ cluster: origin, clusters: first }, { cluster: undefined, clusters: incident.clusters.minus(first) }];
+  const parts = [
+    { cluster: origin, clusters: first },
+    { cluster: undefined, clusters: incident.clusters.minus(first) },
+  ];
   const { kind, name, namespace = kind === 'Namespace' ? name : undefined } = subject;
   const severity = CRITICAL.includes(event) ? 'critical' : 'warning';
   // A fix that fails too is a new commit, and should not resolve the alert.

@@ -38,7 +38,11 @@ function forSlack(text: string, maxLength: number): string {
 }
 
 function slackMessage({ title, lines, footer }: Text): object {
-  const plain = (text: string, maxLength = 2 * MAX_LINE_BYTES): object => ({ type: 'plain_text', text: forSlack(text, maxLength), emoji: false });
+  const plain = (text: string, maxLength = 2 * MAX_LINE_BYTES): object => ({
+    type: 'plain_text',
+    text: forSlack(text, maxLength),
+    emoji: false,
+  });
   const isCut = forSlack(title, Infinity).length > SLACK_HEADER_LENGTH;
   return {
     // With blocks, Slack shows `text` only in notifications.
@@ -73,7 +77,10 @@ function teamsMessage({ title, lines, footer }: Text, event: MessageEvent): obje
       block(footer, { isSubtle: true, size: 'small' }),
     ],
   };
-  return { type: 'message', attachments: [{ contentType: 'application/vnd.microsoft.card.adaptive', contentUrl: null, content }] };
+  return {
+    type: 'message',
+    attachments: [{ contentType: 'application/vnd.microsoft.card.adaptive', contentUrl: null, content }],
+  };
 }
 
 /** Follows the Standard Webhooks specification. */
@@ -83,6 +90,11 @@ function webhookPayload(notifier: string, message: Message, keys: readonly Buffe
   const type = event.replace(/\B(?=[A-Z])/g, '.').toLowerCase();
   const body = JSON.stringify({ type, timestamp: isoTime(time), data });
   const timestamp = String(Math.floor(now / 1000));
-  const signatures = keys.map((key) => `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')}`);
-  return { body, headers: { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') } };
+  const signatures = keys.map(
+    (key) => `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')}`,
+  );
+  return {
+    body,
+    headers: { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') },
+  };
 }

@@ -18,9 +18,25 @@ const named = z.object({ kind: text, namespace: text.optional(), name: text });
 const event = z.enum([...NOTIFIER_EVENTS, 'WorkloadRemoved', 'ClusterRemoved', 'NotifierReady', 'Summary']);
 const cause = { reason: text, message: text, impact: text.optional() };
 const items = listOf(
-  z.object({ event, subjects: listOf(named), subjectCount: count, clusters: listOf(text), clusterCount: count, ...cause }),
+  z.object({
+    event,
+    subjects: listOf(named),
+    subjectCount: count,
+    clusters: listOf(text),
+    clusterCount: count,
+    ...cause,
+  }),
 );
-const message = z.object({ id: text, event, time, title: text, items, omitted: count, next: text, commit: text.optional() });
+const message = z.object({
+  id: text,
+  event,
+  time,
+  title: text,
+  items,
+  omitted: count,
+  next: text,
+  commit: text.optional(),
+});
 
 const header = z.object({
   serial: count,
@@ -64,7 +80,10 @@ function bodySchema(sets: Record<string, string[]>): z.ZodType<Pick<FleetRecord,
   });
   const mapOf = <Value>(value: z.ZodType<Value>): z.ZodType<Map<string, Value>> =>
     listOf(z.tuple([text, value])).transform((entries) => new Map(entries));
-  return z.object({ notifiers: mapOf(notifier), timers: mapOf(listOf(z.object({ clusters, since: time }))).optional() });
+  return z.object({
+    notifiers: mapOf(notifier),
+    timers: mapOf(listOf(z.object({ clusters, since: time }))).optional(),
+  });
 }
 
 export function writeRecordTree(store: ObjectStore, { serial, position, notifiers, timers }: FleetRecord): Oid {
@@ -73,7 +92,9 @@ export function writeRecordTree(store: ObjectStore, { serial, position, notifier
     ...incidents.flatMap(({ clusters, outage }) => [clusters, outage]),
     ...[...(timers?.values() ?? [])].flat().map(({ clusters }) => clusters),
   ]);
-  const clusterSets = Object.fromEntries([...sets].filter(({ size }) => size !== 1).map(({ id, names }) => [id, names]));
+  const clusterSets = Object.fromEntries(
+    [...sets].filter(({ size }) => size !== 1).map(({ id, names }) => [id, names]),
+  );
   const blob = (value: unknown): Oid => store.writeBlob(`${JSON.stringify(value)}\n`);
   return writeFiles(
     store,

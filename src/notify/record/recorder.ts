@@ -83,7 +83,11 @@ export class Recorder {
         return hasLanded ? 'Done' : 'Lost';
       } catch (error) {
         (this.#failing ??= { since: clock.elapsed(), count: 0 }).count++;
-        this.#warn(error, signal, 'Could not push the record of notifications. If this lasts, each hub sends on its own, and "hub --once" sends only alerts');
+        this.#warn(
+          error,
+          signal,
+          'Could not push the record of notifications. If this lasts, each hub sends on its own, and "hub --once" sends only alerts',
+        );
       }
     }
     if (!this.isUnrecorded) return 'Failed';
