@@ -1,10 +1,8 @@
 // The built hub, real git, real SOPS and a real Alertmanager.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { builtScript } from '../../src/sandbox/built-script.js';
-import { environmentWithout } from '../../src/sandbox/process.js';
+import { reservePorts } from '../../src/sandbox/ports.js';
+import { environmentWithout, startDaemon } from '../../src/sandbox/process.js';
 import { temporaryFolder } from '../git/fixtures.js';
 import { samplesOf } from '../hub/promtool.js';
 import { HubRig } from '../hub/rig.js';
@@ -25,29 +23,31 @@ beforeAll(async () => {
   for (const name of ['sops', 'age-keygen', 'prometheus-alertmanager']) programs[name] = await tool(name);
 }, 600_000);
 
-function start(program, args) {
-  const child = spawn(program, args, { env: environmentWithout('GITMADA_') });
-  const daemon = { output: '', exited: once(child, 'exit'), stop: (signal) => (child.kill(signal), daemon.exited) };
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (daemon.output += chunk));
+function start(name, program, args) {
+  const daemon = startDaemon(program, args, { logFile: `${FOLDER}/${name}.log`, env: environmentWithout('GITMADA_') });
   onTestFinished(() => daemon.stop('SIGKILL'));
   return daemon;
 }
 
 async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
+  const ports = await reservePorts();
+  onTestFinished(() => ports.release());
+  return ports.apiServer;
 }
 
 /** Pages of the namespace shop go to `/shop`, and all others to `/rest`. */
 async function startAlertmanager(pager) {
   const receivers = ['shop', 'rest'].map((name) => ({ name, webhook_configs: [{ url: `${pager}/${name}` }] }));
   const routes = [{ matchers: ['namespace="shop"'], receiver: 'shop' }];
-  const route = { receiver: 'rest', group_by: ['alertname', 'namespace'], group_wait: '200ms', group_interval: '500ms', routes };
+  const route = {
+    receiver: 'rest',
+    group_by: ['alertname', 'namespace'],
+    group_wait: '200ms',
+    group_interval: '500ms',
+    routes,
+  };
   const address = `127.0.0.1:${await freePort()}`;
-  start(programs['prometheus-alertmanager'], [
+  start('alertmanager', programs['prometheus-alertmanager'], [
     `--config.file=${keys.write('alertmanager.yaml', JSON.stringify({ route, receivers }))}`,
     `--storage.path=${FOLDER}/data`,
     `--web.listen-address=${address}`,
@@ -68,7 +68,9 @@ it('pages through Alertmanager by namespace and resolves, while another receiver
   await rig.forceFiles('refs/heads/main', {
     'secret.yaml': keys.encrypt(secret('teams', { url: `${broken.url}/${MARK}` }, { type: 'gitmada.io/notifier' })),
     'all.yaml': yamlOf(
-      cluster('a', { annotations: { 'gitmada.io/heartbeat': '1h', 'gitmada.io/age-recipients': keys.key('a').recipient } }),
+      cluster('a', {
+        annotations: { 'gitmada.io/heartbeat': '1h', 'gitmada.io/age-recipients': keys.key('a').recipient },
+      }),
       clusterPolicy('everything'),
       apps.map(([namespace, name]) => deployment(name, 1, { metadata: { namespace } })),
       notifier('pager', { type: 'Alertmanager', events: ['WorkloadFailed'] }),
@@ -78,14 +80,26 @@ it('pages through Alertmanager by namespace and resolves, while another receiver
   });
   const flags = ['hub', '--repo', rig.path, '--notifier-dir', FOLDER, '--age-key-file', keys.key('hub').file];
   const listen = `127.0.0.1:${await freePort()}`;
-  const hub = start(process.execPath, [builtScript('cli/main.js'), ...flags, '--interval', '1s', '--listen', listen]);
+  const hub = start('hub', process.execPath, [
+    builtScript('cli/main.js'),
+    ...flags,
+    '--interval',
+    '1s',
+    '--listen',
+    listen,
+  ]);
   const pages = () =>
     pager.requests.map(({ path, body }) => {
       const { status, alerts } = JSON.parse(body);
       return `${path} ${status} ${alerts.map(({ labels }) => labels.name ?? labels.alertname).sort()}`;
     });
   const said = () => chat.requests.map(({ body }) => JSON.parse(body).text);
-  await eventually(() => expect([pages(), said()]).toEqual([['/rest firing GitmadaNotifierReady'], ['Notifier chat works. No problem is open']]));
+  await eventually(() =>
+    expect([pages(), said()]).toEqual([
+      ['/rest firing GitmadaNotifierReady'],
+      ['Notifier chat works. No problem is open'],
+    ]),
+  );
 
   const { works } = await rig.work('a');
   expect(works.size).toBe(apps.length);
@@ -94,8 +108,17 @@ it('pages through Alertmanager by namespace and resolves, while another receiver
   await eventually(() => expect(pages().slice(1).sort()).toEqual(['/rest firing db', '/shop firing cart,web']));
   expect(JSON.parse(pager.requests.find(({ body }) => body.includes('"db"')).body).alerts).toMatchObject([
     {
-      labels: { alertname: 'GitmadaWorkloadFailed', severity: 'critical', cluster: 'a', namespace: 'data', kind: 'Deployment' },
-      annotations: { description: 'No pod is ready: No progress', next_step: 'Run: gitmada explain deployment/db -n data' },
+      labels: {
+        alertname: 'GitmadaWorkloadFailed',
+        severity: 'critical',
+        cluster: 'a',
+        namespace: 'data',
+        kind: 'Deployment',
+      },
+      annotations: {
+        description: 'No pod is ready: No progress',
+        next_step: 'Run: gitmada explain deployment/db -n data',
+      },
     },
   ]);
   const metrics = await (await fetch(`http://${listen}/metrics`)).text();
@@ -103,8 +126,8 @@ it('pages through Alertmanager by namespace and resolves, while another receiver
     'gitmada_hub_notifier_failing{notifier="teams"}': 1,
     'gitmada_hub_notifier_failing{notifier="pager"}': 0,
   });
-  await eventually(() => expect(hub.output).toMatch(/"chat".*"WorkloadFailed".*Sent a notification/));
-  expect(await hub.stop('SIGTERM')).toEqual([0, null]);
+  await eventually(async () => expect(await hub.log()).toMatch(/"chat".*"WorkloadFailed".*Sent a notification/));
+  expect(await hub.stop('SIGTERM')).toBe(0);
 
   await rig.report('a');
   const again = await gitmada([...flags, '--once']);
@@ -114,7 +137,15 @@ it('pages through Alertmanager by namespace and resolves, while another receiver
 
   const status = await gitmada(['status', '--repo', rig.path]);
   expect(status.stderr).toContain('warning: Notifier teams cannot deliver. The receiver answered HTTP 404');
-  const shown = [hub.output, again.stdout, again.stderr, status.stdout, status.stderr, metrics, everyObject(rig.path)].join();
-  expect(hub.output).toContain('Could not send a notification');
+  const shown = [
+    await hub.log(),
+    again.stdout,
+    again.stderr,
+    status.stdout,
+    status.stderr,
+    metrics,
+    everyObject(rig.path),
+  ].join();
+  expect(await hub.log()).toContain('Could not send a notification');
   expect([...formsOf(MARK), broken.url, chat.url].filter((form) => shown.includes(form))).toEqual([]);
 });

@@ -17,7 +17,8 @@ import { CRASH, MINUTE, NotifyRig, SIGNING_KEY, notifier } from './rig.js';
 
 const FOLDER = temporaryFolder();
 const NOW = Date.parse('2030-01-01T00:00:00Z');
-const HOSTILE = '<!channel> <https://evil.example|bank> [a](https://evil.example) *b* & {{DATE(2030-01-01T00:00:00Z)}}\u202e\n# c';
+const HOSTILE =
+  '<!channel> <https://evil.example|bank> [a](https://evil.example) *b* & {{DATE(2030-01-01T00:00:00Z)}}\u202e\n# c';
 
 function messageOf(findings) {
   const all = findings.map(({ name = 'web', clusters = ['a'], message = 'Exits' }) => ({
@@ -53,7 +54,11 @@ describe('payloads', () => {
   it('for Teams are an Adaptive Card of text runs, which read no Markdown', () => {
     const { type, attachments } = JSON.parse(bodyOf('Teams', messageOf([{ message: HOSTILE }])));
     const [{ contentType, content }] = attachments;
-    expect([type, contentType, content.type]).toEqual(['message', 'application/vnd.microsoft.card.adaptive', 'AdaptiveCard']);
+    expect([type, contentType, content.type]).toEqual([
+      'message',
+      'application/vnd.microsoft.card.adaptive',
+      'AdaptiveCard',
+    ]);
     expect(new Set(content.body.flatMap((block) => [block.type, ...block.inlines.map((run) => run.type)]))).toEqual(
       new Set(['RichTextBlock', 'TextRun']),
     );
@@ -64,7 +69,12 @@ describe('payloads', () => {
     for (const message of [largest(filler), messageOf([{ name: filler.repeat(253) }])]) {
       const { blocks } = JSON.parse(bodyOf('Slack', message));
       const lengths = blocks.map(({ text, elements }) => (text ?? elements[0]).text.length);
-      expect([blocks.length <= 50, lengths[0] <= 150, Math.max(...lengths) <= 3000, Math.min(...lengths) > 0]).not.toContain(false);
+      expect([
+        blocks.length <= 50,
+        lengths[0] <= 150,
+        Math.max(...lengths) <= 3000,
+        Math.min(...lengths) > 0,
+      ]).not.toContain(false);
       expect(bodyOf('Slack', message)).not.toMatch(/\\ud[89a-f]|&\w*…/);
       expect(2 * Buffer.byteLength(bodyOf('Teams', message))).toBeLessThan(28_000);
       expect(Buffer.byteLength(bodyOf('Webhook', message))).toBeLessThan(20_000);
@@ -78,7 +88,9 @@ describe('payloads', () => {
     expect(headers).toEqual({
       'webhook-id': 'msg_1',
       'webhook-timestamp': String(NOW / 1000 + 5),
-      'webhook-signature': keys.map((key) => `v1,${createHmac('sha256', key).update(signed).digest('base64')}`).join(' '),
+      'webhook-signature': keys
+        .map((key) => `v1,${createHmac('sha256', key).update(signed).digest('base64')}`)
+        .join(' '),
     });
     expect(JSON.parse(body)).toEqual({
       type: 'workload.failed',
@@ -113,11 +125,16 @@ it('sends alerts again before they expire, with labels that stay as a failure sp
   const alertsAfter = async (ms) => {
     const from = rig.received.length;
     await rig.pass(ms);
-    return rig.received.slice(from).map(({ body, at }) =>
-      body
-        .filter(({ labels }) => labels.alertname === 'GitmadaWorkloadFailed')
-        .map(({ labels, endsAt }) => `${labels.cluster ?? 'others'} ${Date.parse(endsAt) > NOW + at ? 'firing' : 'resolved'}`),
-    );
+    return rig.received
+      .slice(from)
+      .map(({ body, at }) =>
+        body
+          .filter(({ labels }) => labels.alertname === 'GitmadaWorkloadFailed')
+          .map(
+            ({ labels, endsAt }) =>
+              `${labels.cluster ?? 'others'} ${Date.parse(endsAt) > NOW + at ? 'firing' : 'resolved'}`,
+          ),
+      );
   };
   rig.report({ web: CRASH }, ['a']);
   expect((await alertsAfter(2 * MINUTE)).at(-1)).toEqual(['a firing']);
@@ -125,7 +142,11 @@ it('sends alerts again before they expire, with labels that stay as a failure sp
   await rig.pass(4 * MINUTE);
   const { pushes } = rig;
   const later = await alertsAfter(10 * MINUTE);
-  expect([later.length >= 9, new Set(later.map(String)), rig.pushes]).toEqual([true, new Set(['a firing,others firing']), pushes]);
+  expect([later.length >= 9, new Set(later.map(String)), rig.pushes]).toEqual([
+    true,
+    new Set(['a firing,others firing']),
+    pushes,
+  ]);
   rig.report();
   expect((await alertsAfter(5 * MINUTE)).filter((alerts) => !String(alerts).includes('firing')).flat()).toEqual([
     'a resolved',
@@ -135,15 +156,25 @@ it('sends alerts again before they expire, with labels that stay as a failure sp
 
 describe('a request', () => {
   const post = (url, env = {}) =>
-    postThrough(new Network({ env }))({ url: new URL(`${url}/hook/s3cret?sig=s3cret`), authorization: 'Bearer s3cret' }, { body: '{}' }, undefined);
+    postThrough(new Network({ env }))(
+      { url: new URL(`${url}/hook/s3cret?sig=s3cret`), authorization: 'Bearer s3cret' },
+      { body: '{}' },
+      undefined,
+    );
   const echoing = (status, headers = {}, body = undefined) =>
-    startReceiver((request, response) => response.writeHead(status, 's3cret', headers).end(body ?? JSON.stringify(request)));
+    startReceiver((request, response) =>
+      response.writeHead(status, 's3cret', headers).end(body ?? JSON.stringify(request)),
+    );
 
   it('carries the token and the JSON, and any 2xx is a success', async () => {
     const { url, requests } = await echoing(202);
     expect(await post(url)).toBeUndefined();
     expect(requests).toMatchObject([
-      { path: '/hook/s3cret?sig=s3cret', body: '{}', headers: { authorization: 'Bearer s3cret', 'content-type': 'application/json' } },
+      {
+        path: '/hook/s3cret?sig=s3cret',
+        body: '{}',
+        headers: { authorization: 'Bearer s3cret', 'content-type': 'application/json' },
+      },
     ]);
   });
 
@@ -159,7 +190,9 @@ describe('a request', () => {
   });
 
   it("keeps Slack's own error code", async () => {
-    expect((await post((await echoing(410, {}, 'channel_is_archived')).url)).message).toContain('(channel_is_archived)');
+    expect((await post((await echoing(410, {}, 'channel_is_archived')).url)).message).toContain(
+      '(channel_is_archived)',
+    );
   });
 
   it('follows no redirect', async () => {
@@ -173,7 +206,9 @@ describe('a request', () => {
     await post('http://receiver.invalid', { HTTP_PROXY: proxy.url });
     expect(proxy.requests).toMatchObject([{ path: 'http://receiver.invalid/hook/s3cret?sig=s3cret' }]);
     await gone.close();
-    expect(await post(gone.url)).toEqual({ message: 'The receiver cannot be reached (ECONNREFUSED). The hub keeps trying' });
+    expect(await post(gone.url)).toEqual({
+      message: 'The receiver cannot be reached (ECONNREFUSED). The hub keeps trying',
+    });
   });
 });
 
@@ -188,8 +223,15 @@ describe("the hub's files", () => {
 
   it.each([undefined, 'utf-8', 'utf-16le'])('may end in CRLF, and have the byte order mark of %s', async (mark) => {
     const saved = (text) => encodeText({ text: `${text}\r\n`, mark });
-    const { endpoints, signingKeys } = await read({ url: saved(URL_TEXT), token: saved('t'), 'signing-key': saved(SIGNING_KEY) }, 'Webhook');
-    expect([endpoints[0].url.href, endpoints[0].authorization, signingKeys]).toEqual([URL_TEXT, 'Bearer t', [Buffer.alloc(32, 7)]]);
+    const { endpoints, signingKeys } = await read(
+      { url: saved(URL_TEXT), token: saved('t'), 'signing-key': saved(SIGNING_KEY) },
+      'Webhook',
+    );
+    expect([endpoints[0].url.href, endpoints[0].authorization, signingKeys]).toEqual([
+      URL_TEXT,
+      'Bearer t',
+      [Buffer.alloc(32, 7)],
+    ]);
   });
 
   it("may list Alertmanager's replicas, with a login", async () => {

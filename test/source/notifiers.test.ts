@@ -21,11 +21,18 @@ beforeAll(async () => {
   files.app = keys.encrypt(secret('app', { url: 'https://db.invalid', token: 's3cret' }));
 }, 600_000);
 
-const notifier = (spec) => `apiVersion: gitmada.io/v1alpha1\nkind: Notifier\nmetadata: { name: ops }\nspec:\n  ${spec.join('\n  ')}\n`;
+const notifier = (spec) =>
+  `apiVersion: gitmada.io/v1alpha1\nkind: Notifier\nmetadata: { name: ops }\nspec:\n  ${spec.join('\n  ')}\n`;
 const slack = (name) => notifier(['type: Slack', `secretRef: { name: ${name} }`]);
-const load = (texts) => new SourceLoader().load(sourceFiles(Object.fromEntries(Object.entries(texts).map(([name, text]) => [`${name}.yaml`, text]))));
+const load = (texts) =>
+  new SourceLoader().load(
+    sourceFiles(Object.fromEntries(Object.entries(texts).map(([name, text]) => [`${name}.yaml`, text]))),
+  );
 const errorsOf = async (texts) =>
-  (await load(texts)).diagnostics.filter(({ severity }) => severity === 'error').map(formatDiagnostic).join('\n');
+  (await load(texts)).diagnostics
+    .filter(({ severity }) => severity === 'error')
+    .map(formatDiagnostic)
+    .join('\n');
 
 it("keeps a Notifier's Secret from every policy, even while no Notifier names it", async () => {
   const { source, diagnostics } = await load({ ...files, ops: slack('slack') });
@@ -35,7 +42,10 @@ it("keeps a Notifier's Secret from every policy, even while no Notifier names it
 });
 
 it.each([
-  [['type: Slack', 'url: https://s3cret.invalid'], /^ops.yaml:6: error: spec.url cannot be written here.*\[InlineCredential\]$/],
+  [
+    ['type: Slack', 'url: https://s3cret.invalid'],
+    /^ops.yaml:6: error: spec.url cannot be written here.*\[InlineCredential\]$/,
+  ],
   [['type: Slack', 'hubFiles: a', 'token: s3cret'], /^ops.yaml:7: error: spec.token cannot be written here/],
   [['type: Slack', 'hubFiles: https://s3cret.invalid'], /^ops.yaml:6: error: spec.hubFiles must be/],
   [['type: Slack', 'hubFiles: ../keys/s3cret'], /^ops.yaml:6: error: spec.hubFiles must be/],
@@ -54,21 +64,31 @@ it.each([
 });
 
 it('refuses a Secret that is not encrypted, which the ledger would copy', async () => {
-  const errors = await errorsOf({ plain: yamlOf(secret('plain', { url: 'https://s3cret.invalid' }, TYPE)), ops: slack('plain') });
+  const errors = await errorsOf({
+    plain: yamlOf(secret('plain', { url: 'https://s3cret.invalid' }, TYPE)),
+    ops: slack('plain'),
+  });
   expect(errors).toMatch(/^plain.yaml:1: error: Secret plain is for a Notifier, and is not fully encrypted[^\n]*$/);
   expect(errors).not.toContain('s3cret');
 });
 
 it("refuses a Secret that is put together from an application's values, or from two Notifiers'", async () => {
   const { source } = await load({ ...files, ops: slack('slack') });
-  const [ours, app] = [source.notifiers[0].encrypted, Object.fromEntries(tokensOf(source.templates.get('/Secret/default/app').variants[0].manifest))];
+  const [ours, app] = [
+    source.notifiers[0].encrypted,
+    Object.fromEntries(tokensOf(source.templates.get('/Secret/default/app').variants[0].manifest)),
+  ];
   const other = (await load({ ...files, ops: slack('other') })).source.notifiers[0].encrypted;
   for (const values of [app, { ...other, token: app.token }, { ...other, token: ours.token }, { url: ours.token }])
-    expect(await errorsOf({ ...files, mixed: yamlOf(secret('mixed', values, TYPE)), ops: slack('mixed') })).toContain('were not encrypted for it');
+    expect(await errorsOf({ ...files, mixed: yamlOf(secret('mixed', values, TYPE)), ops: slack('mixed') })).toContain(
+      'were not encrypted for it',
+    );
 });
 
 it('has plan name a Notifier that is added, changed or removed', async () => {
-  const [first, second] = await Promise.all(['slack', 'other'].map(async (name) => (await load({ ...files, ops: slack(name) })).source.notifiers));
+  const [first, second] = await Promise.all(
+    ['slack', 'other'].map(async (name) => (await load({ ...files, ops: slack(name) })).source.notifiers),
+  );
   const reasons = (before, after) => notifierChanges(before, after).map(({ reason }) => reason);
   expect([reasons([], first), reasons(first, first), reasons(first, second), reasons(first, [])]).toEqual([
     ['NotifierAdded'],

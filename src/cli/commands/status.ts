@@ -1,11 +1,13 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { formatAge } from '../../base/duration.js';
 import { printable } from '../../base/table.js';
+import { notifierFailures } from '../../notify/failures.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import { poll } from '../../runtime/poll.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
 import { type Overview, overviewOf } from '../../status/overview/overview.js';
 import { formatOverview } from '../../status/overview/text.js';
+import type { FleetObservation } from '../../status/read/watcher.js';
 import { select } from '../../status/selection/selection.js';
 import { printData, say } from '../output.js';
 import { type SelectionFlags, selectionFrom } from '../selection-flags.js';
@@ -20,11 +22,12 @@ export interface StatusFlags extends WatchFlags, SelectionFlags {
 export async function status(flags: StatusFlags, signal = flags.watch ? stopSignal() : undefined): Promise<void> {
   const selection = selectionFrom(flags);
   const watcher = await watcherFrom(flags);
-  const look = async (): Promise<Overview> => {
-    const observation = await watcher.observe(signal);
-    return overviewOf(observation, select(observation, selection));
-  };
-  const first = await look();
+  const overview = (seen: FleetObservation): Overview => overviewOf(seen, select(seen, selection));
+  const look = async (): Promise<Overview> => overview(await watcher.observe(signal));
+  const observation = await watcher.observe(signal);
+  const first = overview(observation);
+  for (const line of await notifierFailures(watcher.reader.remote.main, observation.source, signal))
+    say(`warning: ${printable(line)}`);
   if (flags.watch && signal) await watch(look, first, flags, signal);
   else if (flags.output === 'json') printData(first, 'json');
   else process.stdout.write(formatOverview(first, flags.all ?? false));

@@ -62,7 +62,8 @@ export class CommitJudge {
 }
 
 function live({ clusters: { done } }: CommitVerdict, absent: ClusterSet): CommitOutcome {
-  const where = done > 0 ? `The commit's changes are in place on ${plural(done, 'cluster')}` : "The commit's deletions are done";
+  const where =
+    done > 0 ? `The commit's changes are in place on ${plural(done, 'cluster')}` : "The commit's deletions are done";
   return {
     state: 'Live',
     message: absent.size > 0 ? `${where}. Not reporting, and so not counted: ${absent.toString()}` : where,
