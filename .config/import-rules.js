@@ -35,13 +35,12 @@ const MAY_IMPORT = {
   status: [...reading, 'fleet'],
   review: views,
   forge: [...views, 'review'],
-  notify: [...views, 'secrets'],
   hub: [...views, 'forge', 'secrets'],
   agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
   admin: daemons,
   ui: [...views, 'review'],
   sandbox: [...daemons, 'admin'],
-  cli: [...daemons, 'notify', 'admin', 'ui', 'sandbox'],
+  cli: [...daemons, 'admin', 'ui', 'sandbox'],
 };
 
 /** No file in these does I/O, or imports a file that does. */

@@ -58,6 +58,18 @@ groups:
           summary: >-
             {{ $value }} resources{{ with $labels.namespace }} in {{ . }}{{ end }} are {{ $labels.state }}
             {{- with $labels.cluster }} on {{ . }}{{ end }}. Run gitmada status.
+      - alert: GitmadaNotifierFailing
+        expr: max by (job, notifier) (gitmada_hub_notifier_failing) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Notifier {{ $labels.notifier }} cannot deliver. Run gitmada status.
+      - alert: GitmadaNotificationsUnrecorded
+        expr: gitmada_hub_notifications_unrecorded == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} cannot push refs/gitmada/notifications, and may repeat messages. Run gitmada doctor.'
       - alert: GitmadaDeletionsHeld
         expr: max by (job) (gitmada_hub_held_deletions) > 0
         for: 1h

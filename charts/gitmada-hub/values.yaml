@@ -14,6 +14,9 @@ forge: ''
 webhook:
   # A Secret with "secret". With it, the Service takes push webhooks at /webhook.
   secret: ''
+notifiers:
+  # A Secret with the files that Notifiers name in spec.hubFiles: "NAME.url", "NAME.token" and "NAME.signing-key".
+  secret: ''
 
 keys:
   # Required: a Secret with "signing-key" and "age-key".

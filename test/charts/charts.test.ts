@@ -36,7 +36,7 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
   test.each(['token', 'ssh', 'githubApp'])('with %s sets only real flags, and mounts each file whole', async (auth) => {
     const githubApp = { id: '1', installationId: '2', api: 'https://api.git.test' };
     const git = { auth, githubApp, username: 'u', credentialPrefix: 'p', credentialsKey: 'c', caConfigMap: 'ca' };
-    const own = role === 'hub' ? { sourceSigners: [KEY], forge: 'gitea', webhook: { secret: 'hook' } } : {};
+    const own = role === 'hub' ? { sourceSigners: [KEY], forge: 'gitea', webhook: { secret: 'hook' }, notifiers: { secret: 'chat' } } : {};
     const objects = await render(role, { git, hubKeys: [KEY], ...own });
     const pod = podOf(objects);
     const { options } = createProgram().commands.find((command) => command.name() === role);

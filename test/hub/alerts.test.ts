@@ -43,6 +43,8 @@ const CASES = {
     { [problem('state="Unhealthy",impact="Outage"')]: ONE },
     { 'gitmada_hub_placements{state="Progressing"}': ONE },
   ],
+  GitmadaNotifierFailing: flips('gitmada_hub_notifier_failing{notifier="ops"}'),
+  GitmadaNotificationsUnrecorded: flips('gitmada_hub_notifications_unrecorded'),
   GitmadaDeletionsHeld: flips('gitmada_hub_held_deletions'),
   GitmadaDeletionStuck: flips('gitmada_hub_cluster_stuck_deletions{cluster="a"}'),
   GitmadaJobShareLost: flips('gitmada_hub_lost_shares'),

@@ -1,3 +1,5 @@
+{{- /* "helm upgrade --reuse-values" leaves out a default that the installed chart lacked. */ -}}
+{{- $notifiers := dig "notifiers" "secret" "" .Values.AsMap -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,6 +35,7 @@ spec:
             {{- $own := dict "GITMADA_BRANCH" .Values.branch "GITMADA_PATH" .Values.path "GITMADA_FORGE" .Values.forge }}
             {{- $_ := set $own "GITMADA_SOURCE_SIGNERS" (and .Values.sourceSigners "/etc/gitmada/trust/source-signers") }}
             {{- $_ = set $own "GITMADA_WEBHOOK_SECRET_FILE" (and .Values.webhook.secret "/etc/gitmada/webhook/secret") }}
+            {{- $_ = set $own "GITMADA_NOTIFIER_DIR" (and $notifiers "/etc/gitmada/notifiers") }}
             {{- include "gitmada.env" $own | trim | nindent 12 }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
@@ -42,9 +45,17 @@ spec:
             {{- if .Values.webhook.secret }}
             - { name: webhook, mountPath: /etc/gitmada/webhook, readOnly: true }
             {{- end }}
+            {{- if $notifiers }}
+            - { name: notifiers, mountPath: /etc/gitmada/notifiers, readOnly: true }
+            {{- end }}
       volumes:
         {{- include "gitmada.volumes" . | nindent 8 }}
         {{- with .Values.webhook.secret }}
         - name: webhook
           secret: { secretName: {{ quote . }}, defaultMode: 288 }
+        {{- end }}
+        {{- with $notifiers }}
+        # Optional, so that a missing Secret fails the Notifiers, and does not stop the hub.
+        - name: notifiers
+          secret: { secretName: {{ quote . }}, defaultMode: 288, optional: true }
         {{- end }}
