@@ -36,7 +36,10 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
   test.each(['token', 'ssh', 'githubApp'])('with %s sets only real flags, and mounts each file whole', async (auth) => {
     const githubApp = { id: '1', installationId: '2', api: 'https://api.git.test' };
     const git = { auth, githubApp, username: 'u', credentialPrefix: 'p', credentialsKey: 'c', caConfigMap: 'ca' };
-    const own = role === 'hub' ? { sourceSigners: [KEY], forge: 'gitea', webhook: { secret: 'hook' }, notifiers: { secret: 'chat' } } : {};
+    const own =
+      role === 'hub'
+        ? { sourceSigners: [KEY], forge: 'gitea', webhook: { secret: 'hook' }, notifiers: { secret: 'chat' } }
+        : {};
     const objects = await render(role, { git, hubKeys: [KEY], ...own });
     const pod = podOf(objects);
     const { options } = createProgram().commands.find((command) => command.name() === role);
@@ -46,7 +49,7 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
     const { volumeMounts } = pod.containers[0];
     expect(volumeMounts.map(({ name }) => name)).toEqual(pod.volumes.map(({ name }) => name));
     for (const path of [HOME, ...Object.values(env)].filter((value) => value.startsWith('/')))
-      expect(volumeMounts.map(({ mountPath }) => mountPath)).toContain(path.replace(/^(\/etc\/.*)\/.*/, '$1'));
+      expect(volumeMounts.map(({ mountPath }) => mountPath)).toContain(path.replace(/^(\/etc\/gitmada\/.*)\/.*/, '$1'));
     expect(JSON.stringify(objects)).not.toMatch(/subPath|"kind":"Secret"/);
   });
 
