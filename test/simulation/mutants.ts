@@ -35,6 +35,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'create-only-if-absent': { breaks: 'foreign', patches: { 'only-if-absent': '{}' } },
   'deletions-of-a-commit': { breaks: 'status', patches: { 'removed-by-commit': 'undefined' } },
   'hand-additions': { breaks: 'convergence', patches: { 'hand-additions': 'undefined' } },
+  'halt-on-final-failure': { breaks: 'status', patches: { 'final-failure': 'false' } },
   'fields-of-the-last-manifest': { breaks: 'convergence', patches: { 'remembered-fields': 'undefined' } },
   conflict: { breaks: 'foreign', patches: { 'needs-adoption': 'false' } },
   'ignored-fields': { breaks: 'foreign', patches: { 'keep-live-values': (call) => call.arguments[0].getText() } },

@@ -100,6 +100,7 @@ export class StatusCheck {
           .shares(run)
           .map(({ succeeded }, index) => ({ succeeded, uid: run.shares[index].uid ?? this.#claimOf(run, index) })),
       );
+    this.#checkHalts(this.shown);
     this.#countMilestones(this.shown);
     this.world.emit('status', this.shown, decision);
   }
@@ -154,6 +155,15 @@ export class StatusCheck {
           'status',
           `${key} is shown healthy on ${cluster} at ${revision}, which the source has replaced`,
         );
+    }
+  }
+
+  /** A Rollout halts at once if a controller has given up, and otherwise only at its own deadline. */
+  #checkHalts({ fleet }: ShownStatus): void {
+    for (const { state, message = '' } of fleet.ledger.rollouts.values()) {
+      if (state !== 'Halted') continue;
+      const [isAtOnce, gaveUp] = [/Deployment \S+ has failed/.test(message), message.includes('made no progress')];
+      if (isAtOnce !== gaveUp) this.world.violate('status', `A Rollout has halted at the wrong time: ${message}`);
     }
   }
 

@@ -54,6 +54,8 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
       volumes,
       requests: app.large && { cpu: '3' },
     });
+    // The controller gives up on every other bad revision, and the rest are only never ready.
+    if (app.bad && /[13579]$/.test(revision)) Object.assign(deployment.spec, { progressDeadlineSeconds: 1 });
     return app.tuned ? withIgnoredFields(deployment, revision) : deployment;
   }
   if (kind === 'Namespace' || kind === 'RoleBinding') return head;

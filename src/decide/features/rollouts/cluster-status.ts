@@ -119,7 +119,7 @@ function isHealthy({ share, applied, health }: WorkReport): boolean {
 function failureOf(resource: ResourceRef, report: WorkReport): string | undefined {
   const { share, applied, reason, message = reason ?? '' } = report;
   // A Job that is withdrawn fails too, so only its share tells whether the revision is to blame.
-  const hasFailed = share ? share.state === 'Failed' : isFinalFailure(report);
+  const hasFailed = share ? share.state === 'Failed' : /* mutant: final-failure */ isFinalFailure(report);
   if (hasFailed) return `${describeResource(resource)} has failed${causeIn(report)}`;
   if (applied || !workReasonInfo(reason).failsRollout) return undefined;
   // The caller builds "On CLUSTER, <result>. Push a fix, or revert", so drop the final period and lower-case a leading
