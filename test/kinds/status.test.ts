@@ -131,7 +131,7 @@ test('no shape of status makes a rule throw', () => {
     fc.property(status, (value) => {
       for (const kind of Object.keys(API_VERSIONS) as Kind[]) {
         const live = manifest(kind, { type: 'LoadBalancer' }, value);
-        expect(['Healthy', 'Unhealthy', 'Unknown']).toContain(health(live));
+        expect(['Healthy', 'Unhealthy', 'Unknown']).toContain(health(live).health);
         expect(() => aggregateStatus(live, items([value, reflectStatus(live)]))).not.toThrow();
       }
     }),

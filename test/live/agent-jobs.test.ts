@@ -488,7 +488,7 @@ describe('Lua rules', () => {
     expect(await r.reportOn(odd)).toMatchObject(failed);
     await r.publish([good, odd], { settings: { rules: [health('return false')] } });
     await r.reported();
-    expect([(await r.reportOn(good))?.health, (await r.reportOn(odd))?.message]).toEqual(['Unhealthy', undefined]);
+    expect([(await r.reportOn(good))?.health, (await r.reportOn(odd))?.reason]).toEqual(['Unhealthy', 'RuleNotMet']);
   });
 
   it('retain what is live, however often it changes', async () => {

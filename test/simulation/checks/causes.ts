@@ -9,10 +9,11 @@ import type { Site } from '../world/site.js';
 import type { World } from '../world/world.js';
 import { isAgent } from './journal.js';
 
-export const REASON_OF: Record<Trouble, string> = {
-  Image: 'ImagePullBackOff',
-  Probe: 'ProbeFailed',
-  Crash: 'CrashLoopBackOff',
+/** By their text, because a Deployment that has passed its deadline keeps that reason. */
+export const TEXT_OF: Record<Trouble, string> = {
+  Image: 'Cannot pull the image',
+  Probe: 'fails its readiness probe',
+  Crash: 'keeps crashing with exit code 3',
 };
 
 const HARMLESS: readonly Fault['do'][] = ['flap', 'crash', 'terminate'];
@@ -50,7 +51,8 @@ export function checkCauses(world: World): void {
         checkTruth(world, site, key, now);
         const before = earlier?.works.get(key);
         if (!before || earlier.at < calmFrom || !now.applied || !lasts(site, key, before, now, earlier.at)) continue;
-        if (before.reason !== now.reason || before.message !== now.message || before.health !== now.health)
+        // Passing the deadline puts a sentence before the cause.
+        if (!now.message?.endsWith(before.message) || before.health !== now.health)
           world.violate(
             'pushes',
             `${key} on ${site.name} went from "${before.message}" to ${now.health} "${now.message}", though its cause is the same`,
@@ -63,12 +65,13 @@ export function checkCauses(world: World): void {
 function checkTruth(world: World, site: Site, key: string, { reason, message = '', share }: WorkReport): void {
   if (message.includes(PRIVATE_TEXT)) world.violate('secrets', `The report of ${key} quotes a pod: ${message}`);
   if (share?.state === 'Failed' && message.includes('exit code 1.')) world.countOnce('failed Jobs with a cause', key);
+  const trouble = (Object.keys(TEXT_OF) as Trouble[]).find((each) => message.includes(TEXT_OF[each]));
   // A wrong clock, or controllers that stall, can make any pod seem stuck.
-  if (!isCauseReason(reason) || reason === 'PodsStuck') return;
-  world.countOnce(reason === 'CrashLoopBackOff' ? 'crash loops reported' : 'other causes reported', key);
+  if (!trouble && (!isCauseReason(reason) || reason === 'PodsStuck')) return;
+  world.countOnce(trouble === 'Crash' ? 'crash loops reported' : 'other causes reported', key);
   const troubles = [...(site.model.troublesSeen.get(key) ?? [])];
-  if (!troubles.some((trouble) => REASON_OF[trouble] === reason))
-    world.violate('status', `${key} on ${site.name} is shown with ${reason}, but has only had [${troubles}]`);
+  if (!troubles.includes(trouble))
+    world.violate('status', `${key} on ${site.name} is shown with "${message}", but has only had [${troubles}]`);
 }
 
 /** Whether `before` named a cause that has been true ever since it was pushed. */
@@ -77,8 +80,8 @@ function lasts(site: Site, key: string, before: WorkReport, now: WorkReport, sin
   const deployment = site.model.get(key);
   if (before.work !== now.work || now.reason === 'Flapping' || deployment?.kind !== 'Deployment') return false;
   const loop = site.crashLoops.get(key);
-  if (before.reason === REASON_OF.Crash) return loop !== undefined && loop <= since;
-  return before.reason === REASON_OF.Image && before.message.includes(`${imageOf(deployment)}.`);
+  if (before.reason === 'CrashLoopBackOff') return loop !== undefined && loop <= since;
+  return Boolean(before.message?.includes(`${TEXT_OF.Image} ${imageOf(deployment)}.`));
 }
 
 const imageOf = (deployment): string => deployment.spec.template.spec.containers[0].image;

@@ -26,7 +26,7 @@ import {
 import { hasDriftedToleration } from '../world/tuning.js';
 import { SOURCE_REF } from '../world/user.js';
 import type { World } from '../world/world.js';
-import { REASON_OF } from './causes.js';
+import { TEXT_OF } from './causes.js';
 import { fallbackProblems } from './admission.js';
 import type { JobCheck } from './jobs.js';
 import { type Decision, type Journal, isAgent } from './journal.js';
@@ -347,7 +347,7 @@ export class TargetCheck {
     const [object] = site.managed(app);
     const actual = object && (isHealthy(object) ? 'Healthy' : 'Unhealthy');
     const trouble = object?.kind === 'Deployment' && actual === 'Unhealthy' && site.model.troubleOf(object);
-    if (group?.state === actual && (!trouble || group.reason === REASON_OF[trouble])) return undefined;
+    if (group?.state === actual && (!trouble || group.message.includes(TEXT_OF[trouble]))) return undefined;
     return `${app.name} on ${site.name} is ${actual ?? 'absent'}, and is shown as ${group?.state} ${group?.reason}`;
   }
 }
