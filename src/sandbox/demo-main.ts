@@ -75,6 +75,19 @@ async function demo(sandbox: Sandbox): Promise<void> {
   await until('the replicas have moved', () => webRuns(1, 5));
   await show('get deployments');
 
+  heading('Release an image that does not exist, and push');
+  const web = await readFile(join(EXAMPLE, 'shop/web.yaml'), 'utf8');
+  await copy.commit('Upgrade web', { 'shop/web.yaml': web.replace(/image: \S+/, '$&-missing') });
+  await until('both clusters say why', async () => {
+    const states = objectsAt(await get('deployment web -n shop'), 'status', 'clusterStates');
+    return states.length > 0 && states.every(({ reason }) => reason === 'ImagePullBackOff');
+  });
+  await show('get pods');
+
+  heading('Revert that');
+  await copy.commit('Revert "Upgrade web"', { 'shop/web.yaml': web });
+  await show('wait');
+
   heading('Delete the Job from git, and push');
   await copy.commit('Remove the migration', { 'shop/migrate.yaml': null });
   await until("the Job's pod is gone", async () => (await pods('member-1', 'job-name')) === 0);

@@ -5,7 +5,7 @@ export const CAUSE_REASONS = {
   ImagePullBackOff: {
     state: 'Unhealthy',
     description:
-      "A container's image cannot be pulled. The message has the image, and whether it was not found, access was denied or the registry was unreachable.",
+      "A container's image cannot be pulled. Check its name and tag, the pull secret, and that the site can reach the registry.",
   },
   InvalidImageName: {
     state: 'Unhealthy',

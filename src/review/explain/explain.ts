@@ -10,10 +10,11 @@ import type { PinnedSource } from '../../fleet/fleet-state.js';
 import { type ObservedFleet, inputsFrom } from '../../fleet/inputs-from.js';
 import { bestPrecision } from '../../scheduler/claim.js';
 import { FleetView } from '../../scheduler/fleet-view.js';
+import { lastRunMessage } from '../../status/features/cronjobs.js';
 import { completionsOf } from '../../status/features/jobs.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import type { FleetStatus } from '../../status/fleet-status.js';
-import { describeState } from '../../status/get/cells.js';
+import { describeState } from '../../status/get/state-cells.js';
 import { ClusterStates, hasNoStatus } from '../../status/objects/cluster-states.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { explainClusters } from './clusters.js';
@@ -168,9 +169,11 @@ function summarize(
   return facts.filter(Boolean).join('. ') || 'No cluster has the resource';
 }
 
-function notesOn(key: ResourceKey, binding: Binding, decision: Decision, { ledger }: FleetStatus): string[] {
+function notesOn(key: ResourceKey, binding: Binding, decision: Decision, fleet: FleetStatus): string[] {
+  const { ledger } = fleet;
   const outcome = (each?: Binding): string => canonicalJson([each?.target ?? [], each?.released ?? []]);
   const notes = [
+    lastRunMessage(key, fleet) || undefined,
     ledger.refused && 'The hub refuses the newest source commit, so this explains the last commit that it accepted',
     outcome(decision.ledger.bindings.get(key)) !== outcome(binding) &&
       "The hub's next decision will change this resource. The replica counts shown are the present ones, but the reasons shown come from that next decision",

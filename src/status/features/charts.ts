@@ -3,8 +3,9 @@ import { clustersOf } from '../../api/ledger/cluster-set.js';
 import { chartOf } from '../../api/source/chart.js';
 import { groupBy } from '../../base/collections.js';
 import { chosenItems, hubMessage, isOnChosenCluster } from '../get/bindings.js';
-import { countCells, listCell, stateCells } from '../get/cells.js';
+import { listCell } from '../get/cells.js';
 import type { ListRow, ListingContext } from '../get/row.js';
+import { countCells, stateCells } from '../get/state-cells.js';
 import { statesView, worstFirst } from '../objects/cluster-states.js';
 
 /**

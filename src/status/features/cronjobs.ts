@@ -1,11 +1,12 @@
 import { type Manifest, type ResourceKey, refOf } from '../../api/kubernetes/identity.js';
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Template } from '../../api/source/source.js';
 import { formatAge } from '../../base/duration.js';
 import { objectsAt, stringAt, valueAt } from '../../base/json.js';
 import { timestampOf } from '../../base/time.js';
 import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
 import { firesAfter } from '../../decide/features/cronjobs/skipped-ticks.js';
-import { cronSpecOf } from '../../decide/features/cronjobs/spec.js';
+import { cronSpecOf, isCronJob } from '../../decide/features/cronjobs/spec.js';
 import type { FiredJob } from '../../decide/features/cronjobs/state.js';
 import { cronClockWait } from '../clock-waits.js';
 import type { FleetStatus } from '../fleet-status.js';
@@ -40,6 +41,28 @@ export function cronCells(cronJob: Manifest, status: object | undefined, now: nu
     ACTIVE: String(objectsAt(status, 'active').length),
     'LAST SCHEDULE': last ? formatAge(now - Date.parse(last)) : '<none>',
   };
+}
+
+export const LAST_RUN_FAILED =
+  'The last run did not succeed. The cluster starts these Jobs itself, and does not report why';
+
+/** Those of `clusters` that fire the CronJob themselves, and whose last run has ended without success. */
+export function lastRunFailedOn(key: ResourceKey, fleet: FleetStatus, clusters = fleet.clusters): ClusterSet {
+  const binding = fleet.ledger.bindings.get(key);
+  if (!binding || !isCronJob(binding.resource)) return ClusterSet.EMPTY;
+  const failed = fleet.items(binding).filter(({ status }) => {
+    const [started = '', succeeded = ''] = ['lastScheduleTime', 'lastSuccessfulTime'].map((each) =>
+      stringAt(status, each),
+    );
+    return objectsAt(status, 'active').length === 0 && succeeded < started;
+  });
+  return ClusterSet.of(failed.map(({ clusterName }) => clusterName)).intersect(clusters);
+}
+
+/** `lastRunFailedOn` as one line, or an empty string. */
+export function lastRunMessage(key: ResourceKey, fleet: FleetStatus, cluster?: string): string {
+  const failed = lastRunFailedOn(key, fleet, cluster === undefined ? undefined : ClusterSet.of([cluster]));
+  return failed.size > 0 ? `${failed.toString()}: ${LAST_RUN_FAILED}` : '';
 }
 
 /** If the hub has started no Job this long after a scheduled time, `cronMessage` says why. */

@@ -7,8 +7,9 @@ import type { FleetStatus } from '../fleet-status.js';
 import { bindingView, listClusters, visibleBindings } from '../objects/binding.js';
 import { statesView } from '../objects/cluster-states.js';
 import { withStatus } from '../objects/object-view.js';
-import { countCells, listCell, stateCells } from './cells.js';
+import { listCell } from './cells.js';
 import type { ListRow, ListingContext } from './row.js';
+import { countCells, stateCells } from './state-cells.js';
 
 export function bindingRows(context: ListingContext, isWanted: (resource: ResourceRef) => boolean): ListRow[] {
   const { fleet, source } = context;

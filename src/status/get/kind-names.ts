@@ -1,4 +1,5 @@
 import { type Manifest, groupOf } from '../../api/kubernetes/identity.js';
+import { OWN_KINDS } from '../../api/source/schemas/own-kinds.js';
 import type { Source } from '../../api/source/source.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { didYouMean } from '../../base/suggest.js';
@@ -123,6 +124,11 @@ export function resolveKind(
   );
   const [match, other] = named.some(({ used }) => used) ? named.filter(({ used }) => used) : named;
   if (!match) {
+    const own = OWN_KINDS.find(({ kind }) => [kind.toLowerCase(), pluralName(kind)].includes(name));
+    if (own && !resolveList(name))
+      throw new Error(
+        `The kind ${own.kind} goes to no cluster, and has no status. "gitmada explain KIND/NAME" shows what applies to a resource, and "gitmada validate" checks the source.`,
+      );
     const words = [...otherWords, ...known.flatMap(({ names }) => names)];
     throw new Error(`The source has no kind called "${word}".${didYouMean(name, words)}`);
   }

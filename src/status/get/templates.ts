@@ -4,15 +4,16 @@ import { sum } from '../../base/collections.js';
 import { numberAt } from '../../base/json.js';
 import { isCronJob, isFleetCronJob } from '../../decide/features/cronjobs/spec.js';
 import { primaryManifest } from '../../decide/model/manifests.js';
-import { cronCells, cronMessage } from '../features/cronjobs.js';
+import { cronCells, cronMessage, lastRunMessage } from '../features/cronjobs.js';
 import { jobCells } from '../features/jobs.js';
 import { type ClusterState, statesView } from '../objects/cluster-states.js';
 import { type ObjectView, withStatus } from '../objects/object-view.js';
 import { templateView } from '../objects/template.js';
 import { chosenItems, hubMessage, isOnChosenCluster, placementCell } from './bindings.js';
-import { type Cells, countCells, stateCells } from './cells.js';
+import type { Cells } from './cells.js';
 import type { GroupKind } from './kind-names.js';
 import type { ListRow, ListingContext } from './row.js';
+import { countCells, stateCells } from './state-cells.js';
 
 /** The rows for an ordinary kind from the source, such as Deployments. */
 export function templateRows({ group, kind }: GroupKind, context: ListingContext): ListRow[] {
@@ -44,7 +45,8 @@ function cellsOf(
   const binding = fleet.ledger.bindings.get(template.key);
   const run = fleet.runOf(binding);
   const identity = { ...(namespace !== undefined && { NAMESPACE: namespace }), NAME: name };
-  const { STATE, ...problem } = stateCells(states, hubMessage(binding, context) || cronMessage(template, fleet, now));
+  const fromCron = cronMessage(template, fleet, now) || lastRunMessage(template.key, fleet, context.cluster);
+  const { STATE, ...problem } = stateCells(states, hubMessage(binding, context) || fromCron);
   if (run) return { ...identity, ...jobCells(run, fleet.shares(run)), ...problem };
   const reported = binding ? context.states.reported(binding) : [];
   return {

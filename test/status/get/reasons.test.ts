@@ -238,6 +238,8 @@ test.each([
   ['get endpoints', 0, 'gitmada get pods'],
   ['get endpointslices', 0, 'gitmada get pods'],
   ['explain node/a', 1, 'gitmada get clusters'],
+  ['get ep', 0, 'gitmada get pods'],
+  ['get propagationpolicies', 1, 'PropagationPolicy goes to no cluster'],
   ['logs web', 2, 'gitmada get pods'],
   ['describe pod web', 2, 'gitmada explain'],
   ['rollout undo', 2, 'git revert'],

@@ -35,8 +35,11 @@ export function eventCells(
   context: ListingContext,
 ): Cells[] {
   const narrow = narrowing(query, context);
+  const isNarrowed = (query.name ?? query.namespace ?? query.selector ?? context.cluster) !== undefined;
   const past = decisions.toReversed().flatMap((decision) => {
     const entries = entriesOf(decision, context.now).flatMap(narrow);
+    // In a narrowed list, a commit that changed nothing of it is noise.
+    if (isNarrowed && entries.every(({ resources, clusters }) => resources.length + clusters.size === 0)) return [];
     const [first] = entries;
     const left = entries.length - LINES_PER_DECISION;
     if (!first || left < 2) return entries;

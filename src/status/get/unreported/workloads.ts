@@ -4,9 +4,12 @@ import type { Binding } from '../../../api/ledger/ledger.js';
 import type { Source } from '../../../api/source/source.js';
 import { sum } from '../../../base/collections.js';
 import { objectAt } from '../../../base/json.js';
+import { isCronJob } from '../../../decide/features/cronjobs/spec.js';
 import { isJob } from '../../../decide/features/jobs/identity.js';
 import { primaryManifest } from '../../../decide/model/manifests.js';
+import { LAST_RUN_FAILED, lastRunFailedOn } from '../../features/cronjobs.js';
 import { type ClusterState, readyText, reasonText, stateText } from '../../objects/cluster-states.js';
+import { NO_STATUS } from '../../progress/placement-status.js';
 import { isOnChosenCluster } from '../bindings.js';
 import type { Cells } from '../cells.js';
 import type { ListingContext } from '../row.js';
@@ -25,8 +28,22 @@ export function workloadCells(query: RowQuery, context: ListingContext): Cells[]
     (binding) => runsPods(binding, context.source) && isSelected(binding, query, context),
   );
   return (query.name === undefined ? workloads : ownersOf(query.name, workloads)).flatMap((binding) =>
-    context.states.of(binding).map((state) => cellsOf(binding, state, context)),
+    context.states
+      .of(binding)
+      .flatMap((state) => (isCronJob(binding.resource) ? byLastRun(binding, state, context) : state))
+      .map((state) => cellsOf(binding, state, context)),
   );
+}
+
+/** A CronJob is healthy once it is applied, which says nothing about its pods. */
+function byLastRun({ resource }: Binding, state: ClusterState, { fleet }: ListingContext): ClusterState[] {
+  if (state.state !== 'Healthy') return [state];
+  const failed = lastRunFailedOn(keyOf(resource), fleet, state.clusters);
+  const parts: ClusterState[] = [
+    { clusters: failed, state: 'Failed', reason: 'JobFailed', message: LAST_RUN_FAILED },
+    { ...NO_STATUS, clusters: state.clusters.minus(failed) },
+  ];
+  return parts.filter(({ clusters }) => clusters.size > 0);
 }
 
 const manifestOf = ({ resource }: Pick<Binding, 'resource'>, { templates }: Source): Manifest | undefined => {
@@ -37,8 +54,8 @@ const manifestOf = ({ resource }: Pick<Binding, 'resource'>, { templates }: Sour
 /** A CronJob that the hub fires has no pods of its own, and its Jobs are listed. */
 function runsPods(binding: Binding, source: Source): boolean {
   const { resource, released } = binding;
+  if (isCronJob(resource)) return released.length > 0;
   const kind = groupKindOf(resource);
-  if (kind === 'CronJob.batch') return released.length > 0;
   const hasTemplate = objectAt(manifestOf(binding, source), 'spec', 'template', 'spec') !== undefined;
   const hasReplicas = released.some(({ replicas }) => replicas !== undefined);
   return POD_OWNERS.includes(kind) || (kind !== 'Pod' && (hasTemplate || hasReplicas));

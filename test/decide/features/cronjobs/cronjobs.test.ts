@@ -2,7 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { keyOfManifest } from '../../../../src/api/kubernetes/identity.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { decideOffline } from '../../../../src/fleet/loading.js';
-import { listRows } from '../../../../src/status/get/listing.js';
+import { listRows, listingContext } from '../../../../src/status/get/listing.js';
+import { workloadCells } from '../../../../src/status/get/unreported/workloads.js';
 import { cronJob } from '../../../support/cron-jobs.js';
 import { sourceFiles } from '../../../support/in-memory-fleet.js';
 import { JobFleet } from '../../../support/job-fleet.js';
@@ -80,6 +81,23 @@ describe('firing', () => {
     ]);
     fleet.end(2);
     expect(message()).toBe('');
+  });
+
+  it("says where the last run of a cluster's own CronJob did not succeed", async () => {
+    const fleet = await CronFleet.with(plain, policy('p', [plain]));
+    const lastScheduleTime = '2030-01-01T00:01:00Z';
+    const statuses = {
+      a: { lastScheduleTime, lastSuccessfulTime: '2030-01-01T00:00:05Z' },
+      b: { lastScheduleTime, lastSuccessfulTime: '2030-01-01T00:01:05Z' },
+      c: { lastScheduleTime, active: [{ name: 't-1' }] },
+    };
+    for (const name of NAMES) fleet.report(name, { about: () => ({ status: statuses[name] }) });
+    expect(fleet.rows('cj')[0].cells.MESSAGE).toMatch(/^a: The last run did not succeed/);
+    const context = listingContext({ ...fleet.loaded, fleet: fleet.status, now: fleet.now });
+    expect(workloadCells({}, context)).toMatchObject([
+      { CLUSTERS: 'a', STATE: 'Failed' },
+      { CLUSTERS: 'b, c', STATE: 'no status' },
+    ]);
   });
 
   it('prunes past the deletion budget without approval', async () => {
