@@ -2,7 +2,7 @@
 import { type ResourceKey, type ResourceRef, keyOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type Binding, objectKeyOf } from '../../api/ledger/ledger.js';
-import { sum } from '../../base/collections.js';
+import { ensure, sum } from '../../base/collections.js';
 import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { type LiveReplicas, liveReplicas } from '../progress/live-replicas.js';
@@ -25,6 +25,7 @@ export class ClusterStates {
   readonly silent: ClusterSet;
   readonly #fleet: FleetStatus;
   readonly #only: ClusterSet | undefined;
+  readonly #known = new Map<Binding, ClusterState[]>();
 
   constructor(live: Pick<LiveFleet, 'fleet'> & Partial<Pick<LiveFleet, 'heartbeats'>>, now: number, cluster?: string) {
     const { fleet, heartbeats = new Map<string, number>() } = live;
@@ -35,7 +36,10 @@ export class ClusterStates {
 
   /** Worst first. A CronJob that the hub fires has the problems of its Jobs. */
   of(binding: Binding | undefined): ClusterState[] {
-    if (!binding) return [];
+    return binding ? ensure(this.#known, binding, () => this.#read(binding)) : [];
+  }
+
+  #read(binding: Binding): ClusterState[] {
     const own = groupsOfBinding(this.#fleet, binding, this.silent).flatMap((group) => {
       const { state, reason, message, impact } = group;
       const clusters = this.#only ? group.clusters.intersect(this.#only) : group.clusters;
@@ -47,7 +51,9 @@ export class ClusterStates {
 
   /** What the clusters report on the Works that they have, even if a gate holds a newer one back. */
   reported(binding: Binding): ClusterState[] {
-    return this.of({ ...binding, waits: [], schedule: undefined }).filter(({ resource }) => !resource);
+    const isHeld = binding.waits.length > 0 || (binding.schedule?.reason ?? 'Success') !== 'Success';
+    const states = isHeld ? this.#read({ ...binding, waits: [], schedule: undefined }) : this.of(binding);
+    return states.filter(({ resource }) => !resource);
   }
 
   /** The states of a resource that is a part of another. */

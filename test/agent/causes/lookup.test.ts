@@ -146,6 +146,10 @@ test.each([
     }),
   ],
   [
+    'ContainerCannotRun: Container app cannot start. A sandbox.gitmada.io annotation of the pod is wrong. See docs/guides/sandbox.md.',
+    pod({ state: waiting('CreateContainerConfigError', 'sandbox.gitmada.io/behavior must be one of run, not "x".') }),
+  ],
+  [
     'ContainerCannotRun: Container app cannot start.',
     pod({ state: waiting('RunContainerError', 'invalid environment variable "KEY=hunter2"') }),
   ],
