@@ -143,7 +143,9 @@ test('a pull request gets one comment, and its merge wakes the hub and turns to 
 
   const agent = start('agent', '--cluster', 'edge', '--kubeconfig', member.agentKubeconfig, '--interval', '1s');
   await until(async () =>
-    expect((await statuses(merged)).at(-1)).toBe('gitmada/fleet success: 3/3 healthy, 1/1 clusters done'),
+    expect((await statuses(merged)).at(-1)).toBe(
+      'gitmada/fleet success: 3/3 healthy, 1/1 clusters done. No policy selects ConfigMap default/stray',
+    ),
   );
   const { body } = await member.request('GET', '/apis/apps/v1/namespaces/default/deployments/hello');
   expect(body.status.readyReplicas).toBe(5);

@@ -75,7 +75,7 @@ function checkScope(observation: FleetObservation, request: Request): WaitResult
     return waiting(`No cluster that the commit changes is reporting: ${ignored.toString()}`);
 
   const counts = describeCounts(progress) + (ignored.size > 0 ? `, ignoring silent ${ignored.toString()}` : '');
-  const standing = standingConcerns(observation, judgement, asked.minus(ignored)).filter(isStandingProblem);
+  const standing = standingConcerns(observation, judgement, asked.minus(ignored));
   const notes = notesOn(judgement, standing, observation);
   if (progress[goal]) {
     const message = describeDone(request, judgement, progress, counts) + mentionStanding(standing);
@@ -106,14 +106,18 @@ function notesOn(
       .slice(0, MAX_NOTES)
       .map((key) => `No policy selects ${describeResources([key])}, so no cluster gets it`),
     ...standing
-      .toSorted(outagesFirst)
+      .filter(isStandingProblem)
+      .sort(outagesFirst)
       .slice(0, MAX_NOTES)
       .map((concern) => `Not changed by this commit: ${describeConcern(concern)}`),
   ];
 }
 
-const mentionStanding = ({ length }: readonly Concern[]): string =>
-  length > 0 ? `. The fleet has ${describeStanding(length)}, which "gitmada status" lists` : '';
+function mentionStanding(standing: readonly Concern[]): string {
+  const { length } = standing.filter(isStandingProblem);
+  if (length > 0) return `. The fleet has ${describeStanding(length)}, which "gitmada status" lists`;
+  return standing.length > 0 ? '. Other changes are still under way, and --all waits for them' : '';
+}
 
 function describeDone(request: Request, { verdict }: Judgement, progress: CommitProgress, counts: string): string {
   const { target, goal, selected } = request;

@@ -8,6 +8,7 @@ import {
   clusterPolicy,
   configMap,
   deployment,
+  divided,
   job,
   namespace,
   on,
@@ -125,6 +126,13 @@ describe('a commit that is still rolling out', () => {
     expect(fleet.wait({}, 'A').message).toMatch(/^A is healthy as part of B/);
   });
 
+  test('is mentioned by a wait for a later commit that changes nothing', async () => {
+    const fleet = await fleetOf(everywhere(map('app')));
+    for (const name of ['A', 'readme']) await fleet.push(name, everywhere(map('app', 2)));
+    expect(fleet.wait()).toMatchObject({ outcome: 'Done', message: expect.stringContaining('still under way') });
+    expect(fleet.text()).toMatch(/^Commit readme changed nothing in the clusters, but earlier changes are still/);
+  });
+
   test('is superseded by one that deletes what it added', async () => {
     const fleet = await fleetOf(everywhere(map('one')));
     await fleet.push('A', everywhere(map('one'), map('new')));
@@ -169,6 +177,26 @@ describe('a commit answers for', () => {
     expect(fleet.states.slice(1)).toEqual(['A Pending', 'B Pending']);
     fleet.sync();
     expect(fleet.states.slice(1)).toEqual(['A Live', 'B Live']);
+  });
+
+  test("the deletion of a Job's later share, which has a name of its own", async () => {
+    const fleet = await fleetOf(everywhere());
+    const source = (...names) => [
+      CLUSTERS,
+      policy('all', undefined, { ...on(...names), ...divided() }),
+      job('task', { completions: 4, parallelism: 4 }),
+    ];
+    await fleet.push('A', source('a', 'b'));
+    await fleet.push('B', source('a'));
+    fleet.reportShares('b', 'task', 'NeverStarted');
+    fleet.reportShares('a', 'task', 'Complete');
+    const { name } = fleet.binding('task').released.find((group) => group.name);
+    await fleet.push('C', [everywhere(), approval('ok', { resources: [job('task')] })]);
+    for (const each of 'ab') fleet.reportShares(each, 'task', 'Complete');
+    fleet.sync();
+    expect(fleet.verdict().state).toBe('Live');
+    fleet.report('a', { deletions: [{ key: `batch/Job/default/${name}`, reason: 'Terminating' }] });
+    expect(fleet.verdict().state).toBe('Pending');
   });
 
   test('an edit that a render error keeps from every Work, but not for the error alone', async () => {

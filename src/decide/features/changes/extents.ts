@@ -1,7 +1,7 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { CommitChanges, ResourceChange } from '../../../api/ledger/commit-changes.js';
-import type { Binding, Ledger } from '../../../api/ledger/ledger.js';
+import { type Binding, type Ledger, objectKeyOf } from '../../../api/ledger/ledger.js';
 import { isHookRun } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
 import { compareText } from '../../../base/json.js';
@@ -48,6 +48,7 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     if (!clusters || (clusters.size === 0 && difference.direct !== clusters && old?.template === next?.template))
       continue;
     direct.push({ key, clusters });
+    indirect.push(...renamedObjects(old));
     const object = changedObject(key, old, next, inputs);
     if (object) objects.push({ ...object, clusters });
   }
@@ -80,6 +81,12 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     .map(([key, list]) => ({ key, clusters: clustersOf(list).intersect(members) }))
     .filter(({ key, clusters }) => clusters.minus(directly.get(key) ?? ClusterSet.EMPTY).size > 0);
   return [...direct.map(extentOf), ...indirectly.map((each) => ({ ...extentOf(each), indirect: true }))];
+}
+
+/** A Job's later shares have names of their own, under which clusters report them while they are being deleted. */
+function renamedObjects(binding: Binding | undefined): Affected[] {
+  const groups = binding?.released.filter(({ name }) => name !== undefined) ?? [];
+  return groups.map((group) => ({ key: objectKeyOf(binding as Binding, group), clusters: group.clusters }));
 }
 
 /** The Jobs of fleet CronJobs and of Helm hooks come and go without a commit. */
