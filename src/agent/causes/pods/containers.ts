@@ -17,7 +17,7 @@ const UNKNOWN_END = ['Unknown', 'ContainerStatusUnknown'];
 const SIGNALLED = [137, 143];
 
 const START_ERRORS: Wordings = [
-  [/^sandbox\.gitmada\.io\//, 'A sandbox.gitmada.io annotation of the pod is wrong. See docs/guides/sandbox.md'],
+  [/\bsandbox\.gitmada\.io\//, 'A sandbox.gitmada.io annotation of the pod is wrong. See docs/guides/sandbox.md'],
   [
     /runAsNonRoot and image will run as root|breaks non-root policy/,
     'The pod has runAsNonRoot, and the container would run as root',
