@@ -17,7 +17,7 @@ export function counterOf(observed: Observed, key: ResourceKey): (cluster: strin
   if (!binding) return () => undefined;
   if (!run) return (cluster) => podCount(observed, binding, cluster);
   const shares = groupBy(fleet.shares(run), ({ cluster }) => cluster);
-  return (cluster) => completionCount(shares.get(cluster), fleet.clusters.has(cluster));
+  return (cluster) => completionCount(observed, cluster, shares.get(cluster));
 }
 
 /** The counts of some cells. Cells with equal counts are listed together. */
@@ -27,30 +27,39 @@ export function liveCounts(observed: Observed, keys: readonly ResourceKey[], clu
     const countOn = counterOf(observed, key);
     for (const cluster of clusters) {
       const count = countOn(cluster);
-      const cells = count && ensure(counts, count.long, () => ({ ...count, cells: new Map() })).cells;
+      const cells =
+        count && ensure(counts, count.long, () => ({ ...count, cells: new Map<ResourceKey, string[]>() })).cells;
       if (cells) ensure(cells, key, (): string[] => []).push(cluster);
     }
   }
   return [...counts.values()].map((count) => ({ ...count, cells: [...count.cells] }));
 }
 
-function completionCount(shares: readonly ShareStatus[] | undefined, isStaying: boolean): LiveCount | undefined {
-  if (!shares) return undefined;
-  const short = `${sum(shares.map(({ succeeded }) => succeeded))}/${sum(shares.map(({ completions }) => completions))}`;
-  return { short: isStaying ? short : '', long: `${short} completions` };
+/** Nothing tells whether a leaving cluster has fallen silent, so its counts are not called live either. */
+function qualified({ fleet, silent }: Observed, cluster: string, count: LiveCount): LiveCount {
+  const isLive = fleet.clusters.has(cluster) && !silent.has(cluster);
+  return isLive ? count : { short: '', long: `${count.long}, at the last report` };
 }
 
-function podCount({ fleet, silent }: Observed, binding: Binding, cluster: string): LiveCount | undefined {
+function completionCount(
+  observed: Observed,
+  cluster: string,
+  shares: readonly ShareStatus[] | undefined,
+): LiveCount | undefined {
+  if (!shares) return undefined;
+  const short = `${sum(shares.map(({ succeeded }) => succeeded))}/${sum(shares.map(({ completions }) => completions))}`;
+  return qualified(observed, cluster, { short, long: `${short} completions` });
+}
+
+function podCount(observed: Observed, binding: Binding, cluster: string): LiveCount | undefined {
   const group = binding.released.find(({ clusters }) => clusters.has(cluster));
   if (!group) return undefined;
   const assigned = group.replicas;
-  const entry = fleet.reportOf(cluster)?.works.get(objectKeyOf(binding, group));
+  const entry = observed.fleet.reportOf(cluster)?.works.get(objectKeyOf(binding, group));
   const count = entry && reportedCount(entry, assigned, binding);
   if (!count) return assigned === undefined ? undefined : { short: '', long: `${assigned} assigned, no live count` };
-  // Nothing tells whether a leaving cluster has fallen silent.
-  if (silent.has(cluster) || !fleet.clusters.has(cluster))
-    return { short: '', long: `${count.long}, at the last report` };
-  return entry.work === group.work.id ? count : { ...count, long: `${count.long}, before the update` };
+  const isCurrent = entry.work === group.work.id;
+  return qualified(observed, cluster, isCurrent ? count : { ...count, long: `${count.long}, before the update` });
 }
 
 function reportedCount(entry: WorkReport, assigned: number | undefined, { resource }: Binding): LiveCount | undefined {

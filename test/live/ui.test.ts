@@ -56,6 +56,8 @@ describe('a fleet in trouble', () => {
   test('history has one entry for each real change, and Back and Forward restore it', async () => {
     const { page, url, shows, eventually } = await openFleet(shop);
     const entries = () => page.evaluate(() => history.length);
+    // The browser keeps only 50 entries, and other tests have used the page.
+    await (await page.context().newCDPSession(page)).send('Page.resetNavigationHistory');
     const start = await entries();
     await page.click(cell('search', 'paris'));
     await page.click(cell('search', 'paris'));

@@ -6,7 +6,7 @@ import { watcherOf } from '../status/status-rig.js';
 import { tool } from '../support/tools.js';
 
 const OFFLINE = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map((name) => `--disable-${name}`);
-export const DESKTOP = { width: 1400, height: 800 };
+const DESKTOP = { width: 1400, height: 800 };
 export const PHONE = { width: 390, height: 800 };
 
 /** Serves a repository's dashboard. It reads the repository once, and again whenever the test calls `feed.poll`. */
@@ -25,28 +25,34 @@ export async function serve(rig, { intervalMs = 5000, watcher = watcherOf(rig), 
  * loads anything from elsewhere.
  */
 export function useBrowser() {
-  let browser, context;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: await tool('chromium'), args: [...OFFLINE, '--no-first-run'] });
-    context = await browser.newContext({ viewport: DESKTOP });
-  });
-  afterAll(() => browser?.close());
-
-  return async function open(url, { viewport = undefined, hasOwnClock = false } = {}) {
-    // A clock belongs to a whole context, and `browser.newPage` makes a new one.
-    const page = await (hasOwnClock ? browser.newPage({ viewport: DESKTOP }) : context.newPage());
-    const problems = [];
+  let browser, shared;
+  let problems = [];
+  async function newPage() {
+    const page = await browser.newPage();
+    page.setDefaultTimeout(60_000);
     page.on('pageerror', (error) => problems.push(error.message));
     page.on('console', (message) => {
+      // A page goes on polling a server that its test has closed.
       if (message.type() === 'error' && !message.text().includes('net::ERR_')) problems.push(message.text());
     });
     page.on('request', (each) => new URL(each.url()).hostname !== '127.0.0.1' && problems.push(each.url()));
+    return page;
+  }
+  beforeAll(async () => {
+    browser = await chromium.launch({ executablePath: await tool('chromium'), args: [...OFFLINE, '--no-first-run'] });
+    // Each new page would start a process.
+    shared = await newPage();
+  });
+  afterAll(() => browser?.close());
+
+  return async function open(url, { viewport = DESKTOP, hasOwnClock = false } = {}) {
+    const page = hasOwnClock ? await newPage() : shared;
+    problems = [];
     onTestFinished(async () => {
-      await page.close();
+      if (hasOwnClock) await page.close();
       expect(problems).toEqual([]);
     });
-    page.setDefaultTimeout(60_000);
-    if (viewport) await page.setViewportSize(viewport);
+    await page.setViewportSize(viewport);
     if (hasOwnClock) await page.clock.install();
     await page.goto(url);
     const texts = (selector) => page.locator(selector).allTextContents();

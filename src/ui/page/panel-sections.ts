@@ -23,19 +23,24 @@ export function drawSection({ title, lines, moreLines, table }: PanelSection, co
 }
 
 function drawLine(line: PanelLine, context: PanelContext): HTMLElement {
-  const { state, lead, to, reason, text, time, steps = [], lines = [], moreLines } = line;
-  const title = lead && make('strong', '', to ? link(select(to), lead) : lead);
-  const parts = [state && badge(state), title, ...drawSubject(line, context)].filter(Boolean);
-  const when = time && drawMoment(time, context);
+  const { reason, text, time, steps = [], lines = [], moreLines } = line;
   return make(
     'div',
     'line',
-    parts.length > 0 && make('div', 'subject', !time?.label && when, ...parts.flatMap((part) => [part, ' '])),
-    (text ?? reason) && make('p', '', reason && make('code', 'reason', reason), reason && ' ', text),
-    time?.label && make('p', '', `${time.label}: `, when),
+    drawHeading(line, context),
+    (text ?? reason) && make('p', '', reason && make('code', 'reason', `${reason} `), text),
+    time?.label && make('p', '', `${time.label}: `, drawMoment(time, context)),
     lines.length > 0 && make('div', 'inner', ...lines.map((each) => drawLine(each, context)), drawMore(moreLines)),
     steps.length > 0 && make('ul', 'steps', ...steps.map(drawStep)),
   );
+}
+
+function drawHeading(line: PanelLine, context: PanelContext): Child {
+  const { state, lead, to, time } = line;
+  const title = lead && make('strong', '', to ? link(select(to), lead) : lead);
+  const parts = [state && badge(state), title, ...drawSubject(line, context)].filter(Boolean);
+  const when = time && !time.label && drawMoment(time, context);
+  return parts.length > 0 && make('div', 'subject', when, ...parts.flatMap((part) => [part, ' ']));
 }
 
 /** `Deployment shop/web and 3 more on a, b, c and 4 more`, in which each name is a link. */

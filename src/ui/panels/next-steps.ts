@@ -28,7 +28,7 @@ export const GATE_STEPS: Readonly<Record<string, string>> = {
   Policy: `Correct the policy or the resource, and commit. ${UNDO}`,
   Preservation: "The wait ends once the cluster's agent reports, so check that it runs. The object is safe until then.",
   RenderFailed: `The clusters keep what they have. Push a fix. ${UNDO}`,
-  Rollout: 'The Rollout gets here by itself, unless it halts. To undo, revert to its last completed revision.',
+  Rollout: 'Open the Rollout to see its stages and what comes next. To undo, revert to its last completed revision.',
   Sealing: 'The hub seals the Secret by itself. If this lasts, check that the hub is running.',
   Suspension: `The change goes out once you remove the suspension from the policy. ${UNDO}`,
 };

@@ -18,9 +18,11 @@ export interface StageView extends RolloutStage {
   readonly isCurrent: boolean;
   /** The stage's clusters that have, or are to have, one of the Rollout's resources. */
   readonly clusters: ClusterSet;
-  /** Those that may take the new revision. They are either `healthy`, or in `problems`. */
+  /** Those that may take the new revision. Each is `healthy`, `noStatus`, or in `problems`. */
   readonly updated: ClusterSet;
   readonly healthy: ClusterSet;
+  /** None of the Rollout's resources on these clusters has a status to judge by. */
+  readonly noStatus: ClusterSet;
   readonly problems: readonly KeyedGroup[];
   /** Those that are reporting, and have to wait for their turn. */
   readonly waiting: ClusterSet;
@@ -38,7 +40,10 @@ export function stagesOf(
   const open = following.flatMap(([key]) =>
     (rows.get(key) ?? []).flatMap((each) => (isFine(each) ? [] : { ...each, key })),
   );
-  const admitted = record.state === 'Complete' ? fleet.clusters : clustersOf(record.admitted);
+  const proven = clustersOf(
+    following.flatMap(([key]) => rows.get(key)?.filter(({ look }) => look === 'Healthy') ?? []),
+  );
+  const admitted = record.state === 'Complete' ? fleet.clusters.minus(silent) : clustersOf(record.admitted);
   let rest = clustersOf(following.flatMap(([, { target, released }]) => [...target, ...released]));
   rest = rest.intersect(fleet.clusters);
 
@@ -54,8 +59,9 @@ export function stagesOf(
     const isCurrent = record.state !== 'Complete' && index === record.stage;
     const passed = updated.size > 0 ? 'Complete' : 'Skipped';
     const state = isCurrent ? record.state : record.state === 'Complete' || index < record.stage ? passed : 'Queued';
-    const [healthy, waiting] = [updated.minus(clustersOf(problems)), clusters.minus(judged)];
-    return [{ ...stage, state, isCurrent, clusters, updated, healthy, problems, waiting }];
+    const fine = updated.minus(clustersOf(problems));
+    const [healthy, noStatus, waiting] = [fine.intersect(proven), fine.minus(proven), clusters.minus(judged)];
+    return [{ ...stage, state, isCurrent, clusters, updated, healthy, noStatus, problems, waiting }];
   });
   return { stages, resources: following.map(([key]) => key) };
 }

@@ -73,6 +73,7 @@ function stageLines(stage: StageView, { healthySince }: RolloutRecord): PanelLin
   }));
   const rest = [
     { state: 'Healthy', clusters: stage.healthy.names },
+    { state: 'NoStatus', clusters: stage.noStatus.names },
     { lead: 'Not updated yet', clusters: waiting.names },
   ];
   return [summary, ...troubled, ...rest.filter((line) => line.clusters.length > 0)];

@@ -118,6 +118,11 @@ test('a halted Rollout shows the stage, the cluster and the cause', async () => 
   expect(europe.lines).toMatchObject([{ state: 'Queued' }, { lead: 'Not updated yet', clusters: ['paris'] }]);
 });
 
+test('a stage whose resources have no status is not called healthy', async () => {
+  const [, canary] = rolloutSections(await (await stagedRelease({ reason: 'NoStatus' })).observe(), 'release');
+  expect(canary.lines.slice(1)).toEqual([{ state: 'NoStatus', clusters: ['berlin'] }]);
+});
+
 test('clusters that wait for a healthy Rollout need no attention, and unknown names get a suggestion', async () => {
   const observation = await (await stagedRelease()).observe();
   const sections = overviewSections(observation);
