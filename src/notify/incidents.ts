@@ -15,7 +15,7 @@ const CLEAR_MS = MINUTE;
 const PARTLY_CLEAR_MS = 10 * MINUTE;
 const FLAPPING_CLEAR_MS = 30 * MINUTE;
 /** How long an incident that has ended is remembered. If it comes back in this time, it is flapping. */
-export const REMEMBER_MS = 60 * MINUTE;
+const REMEMBER_MS = 60 * MINUTE;
 /** A message waits for others of its event that are due within a minute, but only this long. */
 const GATHER_MS = 90 * SECOND;
 /** It waits longer if the event was announced lately, so that a slow wave of failures makes few messages. */
@@ -36,12 +36,15 @@ interface Candidate {
   readonly overdueMs: number;
 }
 
+/** A stored time may be far in the future, from a hub whose clock was wrong. That must not silence anything. */
+const isWithin = (ms: number, time: number, now: number): boolean => Math.abs(now - time) < ms;
+
 const waitOf = (ms: number, { isOnce }: Moment): number => (isOnce && ms <= MINUTE ? 0 : ms);
 
 /** The candidates to announce now. `prefix` tells the ends of an event from its starts in `announcedAt`. */
 function due<Each extends Candidate>(all: Each[], record: NotifierRecord, prefix: string, moment: Moment): Each[] {
   return [...groupBy(all, ({ event }) => event)].flatMap(([event, alike]) => {
-    const isRecent = moment.now - (record.announcedAt[prefix + event] ?? -Infinity) < GATHER_AGAIN_MS + GATHER_MS;
+    const isRecent = isWithin(GATHER_AGAIN_MS + GATHER_MS, record.announcedAt[prefix + event] ?? 0, moment.now);
     const isMoreComing = !moment.isOnce && alike.some(({ overdueMs }) => overdueMs < 0 && overdueMs >= -MINUTE);
     moment.timers.isClose ||= isMoreComing;
     const isLate = alike.some(({ overdueMs }) => overdueMs >= (isRecent ? GATHER_AGAIN_MS : GATHER_MS));
@@ -86,7 +89,7 @@ export function openIncidents(
     const start = incidents.get(id) ?? opened(news, now);
     const isBack = ended
       .get(id)
-      ?.some(({ clusters, endedAt }) => now - endedAt < REMEMBER_MS && clustersOf(news).intersect(clusters).size > 0);
+      ?.some(({ clusters, endedAt }) => isWithin(REMEMBER_MS, endedAt, now) && clustersOf(news).intersect(clusters).size > 0);
     const [{ reason, message, impact }] = news as [Problem];
     const grown = news.reduce((incident, problem) => extended(incident, problem, now), start);
     incidents.set(id, { ...grown, reason, message, impact, announcedAt: now, ...(isBack && { isFlapping: true }) });
@@ -107,7 +110,7 @@ function lasting(problem: Problem, ages: Ages, moment: Moment): { problem: Probl
 }
 
 function isNews({ clusters, reason, impact }: Problem, incident: Incident, now: number): boolean {
-  const isJoining = now - incident.grewAt < JOIN_MS && now - incident.announcedAt < LONGEST_JOIN_MS;
+  const isJoining = isWithin(JOIN_MS, incident.grewAt, now) && isWithin(LONGEST_JOIN_MS, incident.announcedAt, now);
   const isNewReason = !incident.reasons.includes(reason);
   if (impact === 'Outage' && clusters.minus(incident.outage).size > 0 && (incident.outage.size === 0 || !isJoining))
     return true;
@@ -192,6 +195,6 @@ export function narrowed(
   return {
     ...record,
     incidents,
-    ended: [...record.ended.filter(({ endedAt }) => now - endedAt < REMEMBER_MS), ...ended],
+    ended: [...record.ended.filter(({ endedAt }) => isWithin(REMEMBER_MS, endedAt, now)), ...ended],
   };
 }

@@ -171,6 +171,9 @@ export const MUTANTS: Record<string, Mutant> = {
   'fallback-lock': { breaks: 'agents', patches: { 'lock-is-held': 'undefined' } },
   'lease-after-the-lock': { breaks: 'agents', patches: { 'lease-after-lock': 'undefined' } },
   'lock-after-the-lease': { breaks: 'agents', patches: { 'lock-after-lease': 'undefined' } },
+  'claim-on-the-outbox': { breaks: 'notifications', patches: { 'respect-claim': 'true' } },
+  'takeover-of-the-outbox': { breaks: 'notifications', patches: { 'respect-claim': 'false' } },
+  'evidence-of-recovery': { breaks: 'notifications', patches: { recovered: "state !== 'Unhealthy'" } },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

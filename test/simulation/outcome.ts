@@ -13,6 +13,7 @@ export type Invariant =
   | 'agents'
   | 'secrets'
   | 'pushes'
+  | 'notifications'
   | 'convergence'
   | 'quiet'
   | 'crash';
@@ -88,6 +89,8 @@ export const MILESTONES = [
   'crash loops reported',
   'other causes reported',
   'failed Jobs with a cause',
+  'failures announced',
+  'recoveries announced',
   'healthy placements checked',
   'commits live after a later one arrived',
   'histories that ended on target',

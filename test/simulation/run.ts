@@ -13,6 +13,7 @@ import { IsolationCheck } from './checks/isolation.js';
 import { JobCheck } from './checks/jobs.js';
 import { Journal } from './checks/journal.js';
 import { checkLeaders } from './checks/leaders.js';
+import { NotificationCheck } from './checks/notifications.js';
 import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
 import { checkPushes } from './checks/pushes.js';
@@ -36,6 +37,8 @@ const IDLE_MS = 80 * SECOND;
 const QUIET_MS = 150 * SECOND;
 /** The timeout for a failover. A cluster is Silent after eight minutes, and each hub restart begins that wait again. */
 const FAILOVER_MS = 40 * MINUTE;
+/** The longest grace, and the longest that a dead hub's claim holds. */
+const NOTIFICATION_MS = 30 * MINUTE;
 const DEADLINE_MS = 60 * MINUTE;
 /** The limit that detects a livelock. A typical history has a few thousand events. */
 const MAX_EVENTS = 400_000;
@@ -46,6 +49,7 @@ class InvariantViolated extends Error {}
 class Simulation {
   readonly #status: StatusCheck;
   readonly #target: TargetCheck;
+  readonly #notifications: NotificationCheck;
 
   constructor(private readonly world: World) {
     const journal = new Journal(world);
@@ -63,6 +67,7 @@ class Simulation {
     checkOrphans(world, journal);
     checkSilence(world);
     checkPushes(world);
+    this.#notifications = new NotificationCheck(world);
     checkCauses(world);
     checkOverrides(world, journal);
     const replacements = new Replacements(world, journal);
@@ -95,6 +100,16 @@ class Simulation {
     for (const host of world.hosts) host.heal();
     await this.#awaitFailover();
     await this.#settle();
+    await this.#awaitNotifications();
+  }
+
+  /** Whatever fails for good must be announced, however the hubs and the receiver fared before. */
+  async #awaitNotifications(): Promise<void> {
+    const deadline = this.world.scheduler.now + NOTIFICATION_MS;
+    for (let missing; (missing = this.#notifications.unannounced()).length > 0;) {
+      if (this.world.scheduler.now > deadline) this.world.violate('notifications', `Nobody was told of ${missing}`);
+      await this.#wait(MINUTE);
+    }
   }
 
   #wait(ms: number, isOver?: () => boolean): Promise<void> {

@@ -38,7 +38,7 @@ export function workloadEnding(fleet: FleetStatus, statuses: readonly ResourceSt
 
 /** While a gate holds a change, the status shows the hold. The version that the cluster runs may still be healthy. */
 function healthyIn(fleet: FleetStatus, { binding }: ResourceStatus, { state, clusters }: StatusGroup): ClusterSet {
-  if (state === 'Healthy') return clusters;
+  if (/* mutant: recovered */ state === 'Healthy') return clusters;
   if (state !== 'Held' || !binding) return ClusterSet.EMPTY;
   const healthy = fleet.items(binding).filter(({ applied, health }) => applied && health === 'Healthy');
   return clusters.intersect(ClusterSet.of(healthy.map(({ clusterName }) => clusterName)));

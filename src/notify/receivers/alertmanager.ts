@@ -37,7 +37,7 @@ export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, contex
   const byLabels = (alerts: Alert[]): Map<string, Alert> =>
     new Map(alerts.map((it) => [JSON.stringify(it.labels), it]));
   const firing = byLabels(incidents.flatMap((incident) => alertsOfIncident(incident, now + lifetimeMs, context)));
-  const resolved = byLabels(ended.flatMap((incident) => alertsOfIncident(incident, incident.endedAt, context)));
+  const resolved = byLabels(ended.flatMap((incident) => alertsOfIncident(incident, Math.min(incident.endedAt, now), context)));
   const greeting: Alert = {
     labels: { alertname: 'GitmadaNotifierReady', severity: 'info', notifier, fleet },
     annotations: { summary: `Notifier ${notifier} works` },
@@ -45,7 +45,7 @@ export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, contex
     endsAt: isoTime(greetedAt + GREETING_MS),
   };
   return {
-    firing: [...firing.values(), ...(now < greetedAt + GREETING_MS ? [greeting] : [])],
+    firing: [...firing.values(), ...(Math.abs(now - greetedAt) < GREETING_MS ? [greeting] : [])],
     resolved: [...resolved].flatMap(([labels, alert]) => (firing.has(labels) ? [] : alert)),
   };
 }

@@ -16,6 +16,7 @@ import {
   type UserAction,
 } from './history.js';
 import { withImmutableChanges } from './immutable.js';
+import { withNotifier } from './notifier.js';
 import { withOutages } from './outages.js';
 import { scenarioFor } from './scenarios.js';
 
@@ -199,7 +200,7 @@ export function generateHistory(seed: number): History {
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
     JSON.stringify(
-      withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+      withNotifier(withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all })))),
     ),
   );
 }

@@ -85,6 +85,8 @@ export interface Setup {
   readonly rollout?: boolean;
   /** A Lua rule says what Deployments refer to, in any namespace. */
   readonly lua?: boolean;
+  /** The source has a Notifier. An unreliable receiver is slow and often fails, until the faults stop. */
+  readonly notifier?: 'reliable' | 'unreliable';
   /** `deletionBudget.minimum`. */
   readonly budget?: number;
   /** `slow` is the fraction of calls that take seconds, and `flaky` the fraction that get a random fault. */

@@ -16,6 +16,7 @@ import { MINUTE, SECOND } from '../runtime/scheduler.js';
 import { Host } from './host.js';
 import { signingKeyOf } from './keys.js';
 import { gitLink, kubeLink } from './links.js';
+import { notificationsOf } from './notifier.js';
 import type { Site } from './site.js';
 import type { World } from './world.js';
 
@@ -57,10 +58,15 @@ export function startHub(world: World, name: string): Host {
       clock,
       logger,
     });
+    const shared = { remote: gitLink(host, process, world.repository), keys: keysOf(world, 'hub'), logger };
+    const notifications = world.history.setup.notifier && notificationsOf(host, process, shared);
+    const notifying = notifications?.run(signal);
     const trigger = new Trigger(clock);
     sendWebhook = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
     const step = async () => {
+      const startedAt = clock.elapsed();
       const { wakeAt, diagnostics } = await hub.step(signal);
+      notifications?.observe(hub, diagnostics, startedAt);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
       if (!world.isHubStuck) stops = 0;
       return wakeAt === undefined ? undefined : wakeAt - clock.now();
@@ -75,6 +81,9 @@ export function startHub(world: World, name: string): Host {
       world.lastChangeAt = world.scheduler.now;
       stops++;
     });
+    if (!notifying) return;
+    process.stopping.abort();
+    await notifying;
   });
 }
 

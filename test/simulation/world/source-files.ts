@@ -3,6 +3,7 @@ import type { App, Setup } from '../history/history.js';
 import { fieldOfRevision } from './hand-edits.js';
 import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
+import { NOTIFIER_FILE } from './notifier.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
 import { APP, type AppState, REVISION, type Source, USES, headOf } from './source.js';
 import { withIgnoredFields } from './tuning.js';
@@ -127,6 +128,7 @@ export function filesOf(source: Source, setup: Setup): Record<string, string> {
     const owner = source.apps.find(({ name }) => name === app.policy) ?? app;
     files[`${owner.name}-policy.yaml`] ??= yamlOf(policyOf(owner, source.apps));
   }
+  if (setup.notifier) files['notifier.yaml'] = NOTIFIER_FILE;
   if (setup.lua) files['rules.yaml'] = yamlOf(referenceRule);
   for (const { name, apps, clusters, how } of source.approvals) {
     files[`${name}.yaml`] = yamlOf(
