@@ -158,8 +158,7 @@ export const DIAGNOSTIC_CODES = {
   OtherScheduler: 'A policy names a scheduler other than default-scheduler, so remove its schedulerName.',
   SchedulerError:
     "A policy's spreadConstraints cannot be met by the clusters that fit, so relax the constraints or add clusters.",
-  SelectsNothing:
-    'A resource selector of a policy or a Rollout matches no resource, so correct or remove the selector.',
+  SelectsNothing: 'A selector of a policy, a Rollout or a Notifier matches nothing, so correct or remove the selector.',
   SpreadIgnored: 'Static weights ignore spreadConstraints, so remove the constraints or divide by dynamicWeight.',
   TolerationTooShort:
     'A toleration is shorter than the heartbeat period and failover will take longer than it says, so shorten gitmada.io/heartbeat or raise tolerationSeconds.',

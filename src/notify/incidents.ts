@@ -89,7 +89,9 @@ export function openIncidents(
     const start = incidents.get(id) ?? opened(news, now);
     const isBack = ended
       .get(id)
-      ?.some(({ clusters, endedAt }) => isWithin(REMEMBER_MS, endedAt, now) && clustersOf(news).intersect(clusters).size > 0);
+      ?.some(
+        ({ clusters, endedAt }) => isWithin(REMEMBER_MS, endedAt, now) && clustersOf(news).intersect(clusters).size > 0,
+      );
     const [{ reason, message, impact }] = news as [Problem];
     const grown = news.reduce((incident, problem) => extended(incident, problem, now), start);
     incidents.set(id, { ...grown, reason, message, impact, announcedAt: now, ...(isBack && { isFlapping: true }) });

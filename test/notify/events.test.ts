@@ -404,6 +404,18 @@ describe('selectors', () => {
     expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web is failing on a']);
   });
 
+  it('that match nothing draw a warning', async () => {
+    const resourceSelectors = [{ apiVersion: 'apps/v1', kind: 'Deployment', name: 'wep' }];
+    const spec = { namespaces: ['shop', 'shopp'], resourceSelectors, targetCluster: { clusterNames: ['z'] } };
+    const rig = await NotifyRig.of(['a'], [web()], { notifiers: [notifier('ops', spec)], hubs: 0 });
+    const warnings = rig.fleet.decision.diagnostics.filter(({ code }) => code === 'SelectsNothing');
+    expect(warnings.map(({ message }) => message).sort()).toEqual([
+      'Notifier ops selects the namespace shopp, which has no resource. Did you mean "shop"?',
+      'The targetCluster of Notifier ops matches no cluster. Correct or remove it.',
+      expect.stringContaining('resourceSelectors[0] of Notifier ops (apps/v1 Deployment wep) matches nothing'),
+    ]);
+  });
+
   it('that no longer match end an incident without a recovery', async () => {
     const rig = await failing();
     rig.notifiers = [notifier('ops', { namespaces: ['other'] })];

@@ -1,9 +1,12 @@
 import { type Diagnostic, type SourceLocation, warningAt } from '../../api/diagnostics.js';
-import type { Manifest } from '../../api/kubernetes/identity.js';
+import { type Manifest, identityOf } from '../../api/kubernetes/identity.js';
+import { matchesAffinity } from '../../api/source/affinity.js';
 import { selectableAs } from '../../api/source/chart.js';
+import type { Notifier } from '../../api/source/notifier.js';
 import { type ResourceSelector, describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
 import { concatenated } from '../../base/collections.js';
+import { didYouMean } from '../../base/suggest.js';
 import { cachedPerObject } from '../model/derived.js';
 import type { LintCheck } from './lint.js';
 import { TemplateFinder } from './near-misses.js';
@@ -35,10 +38,8 @@ export function selectorCheck(withGenerated: (manifest: Manifest) => Manifest[])
   };
 }
 
-function unmatchedSelectors(
-  { templates, policies, overrides }: Source,
-  withGenerated: (manifest: Manifest) => Manifest[],
-): SelectorWarning[] {
+function unmatchedSelectors(source: Source, withGenerated: (manifest: Manifest) => Manifest[]): SelectorWarning[] {
+  const { templates, policies, overrides, notifiers } = source;
   const finder = TemplateFinder.of(
     [...templates.values()]
       .flatMap(({ variants }) => variants.flatMap((variant) => [variant, ...(variant.hooks ?? [])]))
@@ -63,6 +64,10 @@ function unmatchedSelectors(
   const mayRelabel = overrides.some(({ namespace }) => namespace === undefined);
   return [
     ...policies.flatMap((policy) => unmatched(describePolicy(policy), policy.spec.resourceSelectors, policy.location)),
+    ...notifiers.flatMap((notifier) => [
+      ...unmatched(`Notifier ${notifier.name}`, notifier.resourceSelectors ?? [], notifier.location),
+      ...unmatchedByNotifier(notifier, source).map((diagnostic) => ({ diagnostic })),
+    ]),
     ...overrides.flatMap((policy) => {
       const name = describePolicy(policy, 'OverridePolicy');
       return unmatched(name, policy.resourceSelectors, policy.location).map(({ selector, diagnostic }) => ({
@@ -71,4 +76,19 @@ function unmatchedSelectors(
       }));
     }),
   ];
+}
+
+/** A Notifier with a misspelt selector passes its test message, and then stays quiet through an outage. */
+function unmatchedByNotifier({ name, namespaces, targetCluster, location }: Notifier, source: Source): Diagnostic[] {
+  const identities = namespaces ? [...source.templates.keys()].map(identityOf) : [];
+  const used = new Set(identities.map((each) => (each.kind === 'Namespace' ? each.name : each.namespace)));
+  const messages = (namespaces ?? [])
+    .filter((namespace) => !used.has(namespace))
+    .map(
+      (namespace) =>
+        `Notifier ${name} selects the namespace ${namespace}, which has no resource.${didYouMean(namespace, used) || ' Correct or remove it.'}`,
+    );
+  if (targetCluster && !source.clusters.some((cluster) => matchesAffinity(targetCluster, cluster)))
+    messages.push(`The targetCluster of Notifier ${name} matches no cluster. Correct or remove it.`);
+  return messages.map((message) => warningAt(location, 'SelectsNothing', message));
 }

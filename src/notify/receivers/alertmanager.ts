@@ -37,7 +37,9 @@ export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, contex
   const byLabels = (alerts: Alert[]): Map<string, Alert> =>
     new Map(alerts.map((it) => [JSON.stringify(it.labels), it]));
   const firing = byLabels(incidents.flatMap((incident) => alertsOfIncident(incident, now + lifetimeMs, context)));
-  const resolved = byLabels(ended.flatMap((incident) => alertsOfIncident(incident, Math.min(incident.endedAt, now), context)));
+  const resolved = byLabels(
+    ended.flatMap((incident) => alertsOfIncident(incident, Math.min(incident.endedAt, now), context)),
+  );
   const greeting: Alert = {
     labels: { alertname: 'GitmadaNotifierReady', severity: 'info', notifier, fleet },
     annotations: { summary: `Notifier ${notifier} works` },

@@ -200,7 +200,9 @@ export function generateHistory(seed: number): History {
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
     JSON.stringify(
-      withNotifier(withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all })))),
+      withNotifier(
+        withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+      ),
     ),
   );
 }
