@@ -60,7 +60,7 @@ export function conditionFindings(conditions: readonly JsonObject[]): Finding[] 
   return conditions.flatMap((condition) => {
     const reading = read(condition);
     if (!reading) return [];
-    const isMinor = isLeftOver(condition, settledAt) || reading.isMinor;
+    const isMinor = isLeftOver(condition, settledAt) || isAside(condition) || reading.isMinor;
     return { ...reading, isMinor, describe: () => describeCondition(condition) };
   });
 }
@@ -70,6 +70,12 @@ function isLeftOver(condition: JsonObject, readyAt: number): boolean {
   const isKeptUp = /Progressing|Reconciling|Degraded|Paused|Suspended/.test(stringAt(condition, 'type') ?? '');
   const isEarlier = timeOf(condition) > 0 && timeOf(condition) < readyAt;
   return isEarlier && truthOf(condition) === true && !isKeptUp && !isSummaryCondition(condition);
+}
+
+/** A condition about a past backup, or one that its controller marks as mere information. */
+function isAside(condition: JsonObject): boolean {
+  const isAboutBackups = /Backup/.test(stringAt(condition, 'type') ?? '');
+  return !isSummaryCondition(condition) && (isAboutBackups || condition.severity === 'Info');
 }
 
 type Reading = Omit<Finding, 'describe'>;
@@ -124,7 +130,10 @@ function readTrue(
 }
 
 function hasEnded(type: string, why: Meaning | undefined, reason: string): boolean {
-  return why === 'Done' || (type === 'Progressing' && why === 'Good' && !/Updated|Created|Started|Found/.test(reason));
+  return (
+    why === 'Done' ||
+    (/^(Progress|Reconcil)ing$/.test(type) && why === 'Good' && !/Updated|Created|Started|Found/.test(reason))
+  );
 }
 
 function readSummary(type: string, truth: false | undefined, why: Meaning | undefined): Reading {

@@ -7,7 +7,8 @@ import type { HealthRow } from './row.js';
 import { HEALTHY, unknown } from './verdicts.js';
 
 /** Code generators give such kinds a status subresource, which then stays unused, or is used only after a first run. */
-const CONFIGURATION = /.(Template|Class|Config|Configuration|Param(eter)?s|Settings|Defaults|Catalog)$|Schedule$|^Cron/;
+const CONFIGURATION =
+  /.(Catalog|Class|Config|Configuration|Defaults|Filter|Hook|Options|Param(eter)?s|Profile|Settings|Template)$|Schedule$|^Cron/;
 
 const AWAITED = unknown('AwaitingStatus', 'The object has no status yet. Check that its controller is running.');
 const PRESUMABLY_AWAITED = unknown(

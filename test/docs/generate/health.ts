@@ -65,6 +65,7 @@ export const healthPage = () =>
     '## Conventions',
     'The gravest finding decides. `Running` counts as healthy, except for kinds whose name ends in `Run`, `Job`, `Backup` or another word for something that runs once.',
     table(['Field', 'What counts'], CONVENTIONS),
+    'A failure is not final if the spec was written after it. Only `managedFields` tells that, so for `gitmada health` pass `--show-managed-fields` to kubectl.',
     '## Custom kinds',
     'The listed fields of the status are read first, and the conventions decide the rest. Where the third column is empty, [the definition and name of the kind](../guides/health.md#when-an-object-has-no-status) decide.',
     table(['API group', 'Kinds', 'Without a status', 'Fields'], rows()),

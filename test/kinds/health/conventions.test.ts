@@ -43,6 +43,16 @@ const cases: Record<string, [status: object, spec?: object][]> = {
     [has('Available=True', 'Progressing=True/NewReplicaSetAvailable', 'Degraded=False')],
     [has('Degraded=False/LastCheckFailed')],
     [has('NoErrors=True')],
+    [has('Ready=True', 'Reconciling=True/Reconciled', 'LastBackupSucceeded=False/LastBackupFailed')],
+    [
+      {
+        phase: 'Ready',
+        conditions: [
+          { type: 'Deprecated', status: 'True' },
+          { type: 'SinkError', severity: 'Info' },
+        ],
+      },
+    ],
     [has('Ready=True', 'DeadLetterSinkResolved=True', 'FailureDomainsReady=True', 'ScaleDownAllowed=True')],
     [has('Ready=True', 'Syncing=True', 'ServiceBinding=True')],
     [{ phase: 'Running', ...has('Creating=True~1', 'Running=True~2') }],
@@ -123,6 +133,8 @@ const cases: Record<string, [status: object, spec?: object][]> = {
     [has('Ready=True', 'Synced=False/ReconcileError')],
     [has('Available=True~2', 'Degraded=True~1')],
     [has('NoErrors=False')],
+    [has('Ready=True', 'UpgradeSucceeded=False/UpgradeFailed')],
+    [has('BackupSucceeded=False/UploadFailed')],
     [has('ComparisonError=')],
     [has('Configured=True', 'DashboardSynchronized=False')],
     [{ phase: 'Running', error: 'the volume is full' }],

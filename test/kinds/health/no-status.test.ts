@@ -27,7 +27,7 @@ const kinds = {
     ProviderConfig.aws.upbound.io Composition.apiextensions.crossplane.io KongPlugin.configuration.konghq.com
     CleanupPolicy.kyverno.io K8sRequiredLabels.constraints.gatekeeper.sh Task.tekton.dev AppProject.argoproj.io
     Instrumentation.opentelemetry.io SecretProviderClass.secrets-store.csi.x-k8s.io ReferenceGrant.gateway.networking.k8s.io`,
-  'Healthy/NoStatus': 'MachineTemplate ProxyClass AgentConfig BackupSchedule CronTask',
+  'Healthy/NoStatus': 'MachineTemplate ProxyClass AgentConfig BackupSchedule CronTask TuningProfile BackupHook',
   'Unknown/AwaitingStatus': `Certificate.cert-manager.io HTTPRoute.gateway.networking.k8s.io Workflow.argoproj.io
     GatewayClass.gateway.networking.k8s.io EC2NodeClass.karpenter.k8s.aws Bucket.s3.aws.upbound.io
     Configuration.pkg.crossplane.io HelmRepository.source.toolkit.fluxcd.io Prometheus.monitoring.coreos.com`,
