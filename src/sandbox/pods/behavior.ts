@@ -75,17 +75,23 @@ export function behaviorOf(pod: JsonObject): PodBehavior {
   if (code !== undefined && !isExitCode(code)) return mustBe('exit-code', 'a whole number from 0 to 255');
 
   const container = annotationOf(pod, 'container');
+  const problem = containerProblem(pod, behavior, container);
+  if (problem !== undefined) return invalid(problem);
+  return { behavior, container, afterMs, backOffMs, exitCode: code === undefined ? undefined : Number(code) };
+}
+
+/** Why the pod has no container that can have the behavior. */
+function containerProblem(pod: JsonObject, behavior: Behavior, container: string | undefined): string | undefined {
   const main = objectsAt(pod, 'spec', 'containers');
   const all = [...objectsAt(pod, 'spec', 'initContainers'), ...main];
   const chosen = container === undefined ? main : all.filter(({ name }) => name === container);
   if (container !== undefined && chosen.length === 0) {
-    return mustBe('container', `one of ${all.map((each) => stringAt(each, 'name')).join(', ')}`);
+    const names = all.map((each) => stringAt(each, 'name')).join(', ');
+    return `${PREFIX}container must be one of ${names}, not "${container}".`;
   }
   const probe = FAILING_PROBES[behavior];
-  if (probe && !chosen.some((each) => objectAt(each, probeField(probe)))) {
-    return invalid(`${PREFIX}behavior is ${behavior}, but the container has no ${probeField(probe)}. Add one.`);
-  }
-  return { behavior, container, afterMs, backOffMs, exitCode: code === undefined ? undefined : Number(code) };
+  if (!probe || chosen.some((each) => objectAt(each, probeField(probe)))) return undefined;
+  return `${PREFIX}behavior is ${behavior}, but the container has no ${probeField(probe)}. Add one.`;
 }
 
 function isExitCode(text: string): boolean {
