@@ -56,17 +56,27 @@ export async function get(what: string, given: string | undefined, flags: GetFla
   const unreported = isNamedOne
     ? []
     : query.words.flatMap((word) => (word === 'all' ? [] : (unreportedKind(word, live.source) ?? [])));
-  const isTable = flags.output === 'table' || flags.output === 'wide';
-  const standIns = new Set<string>();
-  for (const kind of unreported) {
-    if (isTable && kind.standIn) standIns.add(await standInTable(kind, reader, query, inputs));
-    else say(`${kind.note} ${kind.instead}`);
-  }
-  standIns.delete('');
-  if (selected.notFound !== undefined && standIns.size === 0) throw new Error(selected.notFound);
-  print(selected, [...standIns], query, flags.output);
+  const standIns = await explainUnreported(unreported, flags.output, (kind) =>
+    standInTable(kind, reader, query, inputs),
+  );
+  if (selected.notFound !== undefined && standIns.length === 0) throw new Error(selected.notFound);
+  print(selected, standIns, query, flags.output);
   if (selected.rows.length === 0 && unreported.length === 0 && !['json', 'yaml'].includes(flags.output))
     say(`No resources found${query.namespace === undefined ? '' : ` in the namespace ${query.namespace}`}.`);
+}
+
+/** Returns the tables that stand in for these kinds. Output for scripts has none, and gets only a note on stderr. */
+async function explainUnreported(
+  kinds: readonly UnreportedKind[],
+  output: string,
+  tableFor: (kind: UnreportedKind) => Promise<string>,
+): Promise<string[]> {
+  const tables = new Set<string>();
+  for (const kind of kinds) {
+    if (kind.standIn && (output === 'table' || output === 'wide')) tables.add(await tableFor(kind));
+    else say(`${kind.note} ${kind.instead}`);
+  }
+  return [...tables].filter(Boolean);
 }
 
 /** Says what is shown in the place of a kind that agents do not report, and returns that table. It may be empty. */
