@@ -35,12 +35,13 @@ const MAY_IMPORT = {
   status: [...reading, 'fleet'],
   review: views,
   forge: [...views, 'review'],
+  notify: [...views, 'secrets'],
   hub: [...views, 'forge', 'secrets'],
   agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
   admin: daemons,
   ui: [...views, 'review'],
   sandbox: [...daemons, 'admin'],
-  cli: [...daemons, 'admin', 'ui', 'sandbox'],
+  cli: [...daemons, 'notify', 'admin', 'ui', 'sandbox'],
 };
 
 /** No file in these does I/O, or imports a file that does. */

@@ -44,12 +44,14 @@ export async function hub(flags: HubFlags): Promise<number> {
   checkSourceFlags(flags);
   const signal = stopSignal();
   const monitoring = await Monitoring.from(flags, 'hub', clock);
-  const direct = metered(remoteFrom(flags), monitoring);
+  const plain = remoteFrom(flags);
+  const direct = metered(plain, monitoring);
   const remote = (await forgeKindFrom(flags)) === 'gitlab' ? withGitLabWebhooks(direct) : direct;
   const logger = createLogger('hub', flags.logLevel);
   const keys = { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) };
   const hub = createHub(flags, { remote, keys, logger });
-  const notifications = createNotifications(flags, { remote, keys, logger }, monitoring);
+  // A metered request counts as progress of the hub's step, and would hide a hung step from /healthz.
+  const notifications = createNotifications(flags, { remote: plain, keys, logger }, monitoring);
   const ended = new AbortController();
   const whileRunning = AbortSignal.any([signal, ended.signal]);
   const forge = await statusForgeFrom(flags, whileRunning);
