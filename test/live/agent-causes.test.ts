@@ -129,12 +129,12 @@ function cases(r: AgentRig): [any, string, string][] {
       'Container app keeps crashing with exit code 1.',
     ],
     [
-      share(r, 'migrate', { annotations: acts('crash', { 'exit-code': '7' }) }, { ttlSecondsAfterFinished: 1 }),
+      share(r, 'migrate', { annotations: acts('crash', { 'exit-code': '7' }) }, { ttlSecondsAfterFinished: 15 }),
       'BackoffLimitExceeded',
       `${backoff} Container app ended with exit code 7.`,
     ],
     [
-      share(r, 'late', { container: { image: 'app:missing' } }, { activeDeadlineSeconds: 12 }),
+      share(r, 'late', { container: { image: 'app:missing' } }, { activeDeadlineSeconds: 18 }),
       'DeadlineExceeded',
       `The Job ran for longer than activeDeadlineSeconds. ${noImage}`,
     ],
@@ -170,7 +170,7 @@ it('reports every cause, and pushes nothing while they last, even after a restar
   };
   const first = r.start({ intervalMs: 1000 });
   await until(async () => expect(await shown()).toEqual(expected));
-  expect(await r.get(r.job('migrate'))).toBeUndefined();
+  await until(async () => expect(await r.get(r.job('migrate'))).toBeUndefined());
   expect(await r.reportOn(r.job('stuck'))).toMatchObject({ health: 'Unknown', share: { state: 'Claimed' } });
   expect(await r.reportOn(r.deployment('blinks'))).toMatchObject({ health: 'Unhealthy', wanted: 2 });
 

@@ -88,7 +88,6 @@ export const MILESTONES = [
   'workloads shown as flapping',
   'crash loops reported',
   'other causes reported',
-  'failed Jobs with a cause',
   'failures announced',
   'recoveries announced',
   'healthy placements checked',

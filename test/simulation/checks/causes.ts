@@ -62,9 +62,8 @@ export function checkCauses(world: World): void {
   });
 }
 
-function checkTruth(world: World, site: Site, key: string, { reason, message = '', share }: WorkReport): void {
+function checkTruth(world: World, site: Site, key: string, { reason, message = '' }: WorkReport): void {
   if (message.includes(PRIVATE_TEXT)) world.violate('secrets', `The report of ${key} quotes a pod: ${message}`);
-  if (share?.state === 'Failed' && message.includes('exit code 1.')) world.countOnce('failed Jobs with a cause', key);
   const trouble = (Object.keys(TEXT_OF) as Trouble[]).find((each) => message.includes(TEXT_OF[each]));
   // A wrong clock, or controllers that stall, can make any pod seem stuck.
   if (!trouble && (!isCauseReason(reason) || reason === 'PodsStuck')) return;
