@@ -29,6 +29,13 @@ export interface ResourceChange extends ChangeExtent {
   readonly resources: readonly ResourceKey[];
 }
 
+/** Resources that have left the source, with the labels and the Chart's annotations that they all had. */
+export interface DeletedResources {
+  readonly resources: readonly ResourceKey[];
+  readonly labels: Record<string, string>;
+  readonly annotations: Record<string, string>;
+}
+
 /** What one source commit changed, together with any commits before it that the hub skipped. */
 export interface CommitChanges {
   readonly commit: string;
@@ -41,6 +48,9 @@ export interface CommitChanges {
   /** The Rollouts to which the commit gave a new revision. */
   readonly rollouts?: readonly string[];
   readonly changed: readonly ResourceChange[];
+  readonly deleted?: readonly DeletedResources[];
+  /** The decision that changed the agents' Lua rules. A report from before it has the old rules' verdicts. */
+  readonly rulesSequence?: number;
   /**
    * For each resource that could not be placed or rendered: a digest of its template and overrides. No Work shows an
    * edit to such a resource, so the next commit is compared with this.

@@ -6,9 +6,10 @@ import type { Oid } from '../../git/objects/codec.js';
 import type { Clock } from '../../runtime/clock.js';
 import { TimeoutError, withTimeout } from '../../runtime/timeout.js';
 
-/** Each commit that the hub skipped costs one small fetch, and the decision waits for the search. */
+/** Each commit that the hub skipped costs one small fetch. */
 const MAX_SKIPPED_COMMITS = 200;
-const SEARCH_TIMEOUT_MS = 10_000;
+/** The decision waits for the search, and may be a failover. */
+const SEARCH_TIMEOUT_MS = 2000;
 
 /**
  * The newest of the ledger's commits that `tip` contains. That is the commit in force, unless the branch was

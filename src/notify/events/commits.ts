@@ -38,8 +38,7 @@ export class CommitJudge {
     const selected = changed.filter(({ resources }) => resources.some((key) => this.selection.hasResource(key)));
     if (!everything && !joined && selected.length === 0) return { state: 'Superseded' };
     const whole = this.#judge(commit, this.#clusters);
-    if (whole.state === 'Failed')
-      return { state: 'Failed', message: whole.reason, graceMs: whole.final ? GRACE_MS.certain : GRACE_MS.retried };
+    if (whole.state === 'Failed') return { state: 'Failed', message: whole.reason, graceMs: graceOfFailure(whole) };
     if (whole.state === 'Superseded') return { state: 'Superseded' };
     const removes = selected.some(({ removed }) => removed && removed.intersect(this.#clusters).size > 0);
     if (whole.state === 'Live')
@@ -59,6 +58,12 @@ export class CommitJudge {
     );
     return judgeCommit(this.fleet, { commit, clusters, rollouts, statuses: this.#statuses });
   }
+}
+
+/** Without a failed placement, the commit has failed for a cause in its pods, which a new node or volume may end. */
+function graceOfFailure({ final, placements }: CommitVerdict): number {
+  if (final) return GRACE_MS.certain;
+  return placements.failed > 0 ? GRACE_MS.retried : GRACE_MS.slow;
 }
 
 function live({ clusters: { done } }: CommitVerdict, absent: ClusterSet): CommitOutcome {

@@ -112,7 +112,10 @@ interface Part {
   readonly isWhole: boolean;
 }
 
-function divide(statuses: readonly ResourceStatus[], partOf: (status: ResourceStatus) => Part | undefined): Division {
+export function divide(
+  statuses: readonly ResourceStatus[],
+  partOf: (status: ResourceStatus) => Part | undefined,
+): Division {
   const [inside, outside]: [ResourceStatus[], ResourceStatus[]] = [[], []];
   for (const status of statuses) {
     const part = partOf(status);

@@ -1,9 +1,9 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
-import { commitHistory } from '../../api/ledger/commit-changes.js';
-import { HEALTH_REASONS, type HealthReasonInfo } from '../../api/protocol/health-reasons.js';
+import { type CommitChanges, commitHistory } from '../../api/ledger/commit-changes.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { isPlaced } from '../overview/unplaced.js';
+import { PENDING, type StatusGroup } from '../progress/placement-status.js';
 import {
   type Assessment,
   type CommitProgress,
@@ -15,6 +15,7 @@ import {
 } from '../progress/progress.js';
 import type { ResourceStatus } from '../progress/resource-status.js';
 import { Coverage } from './coverage.js';
+import { hasBrokenObject } from './failures.js';
 
 /** A commit's progress, counting only what it changed. `gitmada status` prints this as JSON, so fields must not change. */
 export interface CommitVerdict extends CommitProgress {
@@ -59,7 +60,8 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const coverage = new Coverage(record, at < 0 ? [] : history.slice(at + 1));
   const whole = withDefaults(fleet, options);
   const { inside, outside } = everything ? { inside: whole.statuses, outside: [] } : coverage.divide(whole.statuses);
-  const scope = record.everything ? { ...whole, statuses: inside } : narrowed(fleet, whole, inside, coverage);
+  const statuses = underNewRules(fleet, inside, record);
+  const scope = record.everything ? { ...whole, statuses } : narrowed(fleet, whole, statuses, coverage);
   const { progress, worst, state, overwrittenBy } = judgeChanges(fleet, scope, coverage, whole.statuses);
   const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
   return { verdict, worst, scope, others: outside, unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
@@ -105,7 +107,7 @@ function judgeChanges(
 
 function outcomeOf(fleet: FleetStatus, scope: Required<ProgressScope>): Outcome {
   const { progress, worst } = assess(fleet, scope);
-  const failed = progress.failed || hasGivenUp(scope.statuses, scope.clusters);
+  const failed = progress.failed || hasBrokenObject(scope);
   return { progress: { ...progress, failed }, worst, state: failed ? 'Failed' : progress.healthy ? 'Live' : 'Pending' };
 }
 
@@ -127,18 +129,23 @@ function narrowed(
   };
 }
 
-const FINAL_REASONS = new Set(
-  Object.entries<HealthReasonInfo>(HEALTH_REASONS).flatMap(([reason, { isFinal }]) => (isFinal ? reason : [])),
-);
-
-/** Whether a controller has declared an object failed, as when a Deployment has passed its progress deadline. */
-function hasGivenUp(statuses: readonly ResourceStatus[], clusters: ClusterSet): boolean {
-  return statuses.some(
-    ({ binding, groups }) =>
-      binding?.firedBy === undefined &&
-      groups.some(
-        (group) =>
-          group.state === 'Unhealthy' && FINAL_REASONS.has(group.reason) && group.clusters.intersect(clusters).size > 0,
-      ),
-  );
+/** New Lua rules change no Work, so only the decision that a report names tells which rules it was judged by. */
+function underNewRules(
+  fleet: FleetStatus,
+  statuses: readonly ResourceStatus[],
+  { rulesSequence }: CommitChanges,
+): readonly ResourceStatus[] {
+  if (rulesSequence === undefined) return statuses;
+  const behind = fleet.clusters.filter((name) => (fleet.reportOf(name)?.accepted?.sequence ?? 0) < rulesSequence);
+  if (behind.size === 0) return statuses;
+  const split = (group: StatusGroup): StatusGroup[] => {
+    const stale = group.applied && group.state !== 'Silent' ? group.clusters.intersect(behind) : ClusterSet.EMPTY;
+    if (stale.size === 0) return [group];
+    const parts = [
+      { ...group, clusters: group.clusters.minus(stale) },
+      { ...PENDING, clusters: stale },
+    ];
+    return parts.filter(({ clusters }) => clusters.size > 0);
+  };
+  return statuses.map((status) => ({ ...status, groups: status.groups.flatMap(split) }));
 }

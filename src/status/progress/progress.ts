@@ -184,7 +184,7 @@ function describeHalt(
   return halted && `Rollout ${halted.name} is halted at stage ${halted.stageName}. ${halted.message}`;
 }
 
-function describeGroup({ key, clusters, state, applied, message }: ResourceGroup): string {
+export function describeGroup({ key, clusters, state, applied, message }: ResourceGroup): string {
   const where = clusters.size > 0 ? ` on ${clusters.toString()}` : '';
   // A Job's failure lasts until the source changes, so say how to clear it.
   const isFailedJob = state === 'Failed' && applied;

@@ -1,7 +1,7 @@
 // The resources that a selection chooses from, and what a `KIND/NAME` stands for among them.
 import { messageOf } from '../../api/diagnostics.js';
 import { type Identity, type Manifest, type ResourceKey, identityOf, keyOf } from '../../api/kubernetes/identity.js';
-import { commitHistory } from '../../api/ledger/commit-changes.js';
+import { type DeletedResources, commitHistory } from '../../api/ledger/commit-changes.js';
 import { selectableAs } from '../../api/source/chart.js';
 import { printable } from '../../base/table.js';
 import { rolloutsSelecting } from '../../decide/features/rollouts/selection.js';
@@ -20,7 +20,7 @@ export class SelectionError extends Error {
 
 export interface Candidate extends Identity {
   readonly key: ResourceKey;
-  /** Absent once the hub has deleted the resource's Works. Its labels and its Chart are then unknown. */
+  /** Once the hub has deleted the resource's Works, this has only the labels and the Chart, if the ledger recalls them. */
   readonly manifest?: Manifest;
   /** The Chart that rendered the resource. */
   readonly chart?: Manifest;
@@ -40,13 +40,23 @@ export function candidatesOf({ source, fleet, statuses }: FleetObservation, sinc
     ...statuses.map(({ key }) => key),
     ...recent.flatMap(({ changed }) => changed.flatMap(({ resources }) => resources)),
   ]);
+  const deleted = new Map(
+    history.flatMap((record) => record.deleted ?? []).flatMap((each) => each.resources.map((key) => [key, each])),
+  );
   return [...keys].map((key) => {
     const [template, binding] = [source.templates.get(key), fleet.ledger.bindings.get(key)];
     const group = binding?.released[0];
     const manifest = template ? primaryManifest(template) : group && workManifest(group);
     const rollout = manifest && binding?.firedBy === undefined ? rolloutsSelecting(manifest, source)[0] : undefined;
-    return { ...identityOf(key), key, manifest, chart: manifest && selectableAs(manifest)[1], rollout: rollout?.name };
+    const known = manifest ?? standInFor(key, deleted.get(key));
+    return { ...identityOf(key), key, manifest: known, chart: known && selectableAs(known)[1], rollout: rollout?.name };
   });
+}
+
+function standInFor(key: ResourceKey, deleted: DeletedResources | undefined): Manifest | undefined {
+  if (!deleted) return undefined;
+  const [{ kind, name }, { labels, annotations }] = [identityOf(key), deleted];
+  return { apiVersion: '', kind, metadata: { name, labels, annotations } };
 }
 
 /** A resource, and one name by which a `KIND/NAME` can ask for it. */

@@ -1,30 +1,37 @@
 // One look at a commit that the hub has decided on: has it reached the goal of `gitmada wait`, or can it no longer?
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import { commitHistory } from '../../api/ledger/commit-changes.js';
 import { blockageIn } from '../../api/protocol/blockage.js';
 import { groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
+import { givenUpOn } from '../commit/failures.js';
 import { type Judgement, judgementOf } from '../commit/verdict.js';
 import { describeRollout, summarizeRollouts } from '../features/rollouts.js';
 import { type Concern, isStandingProblem, standingConcerns } from '../overview/concerns.js';
 import { NOWHERE, describeConcern, describeCounts, describeStanding, healthyOrLive } from '../overview/text.js';
 import { outagesFirst } from '../progress/placement-status.js';
-import { type CommitProgress, progressOfDecided } from '../progress/progress.js';
+import { type CommitProgress, describeGroup, progressOfDecided } from '../progress/progress.js';
 import type { FleetObservation } from '../read/watcher.js';
 import { SelectionError } from '../selection/candidates.js';
 import { type Selected, type Selection, select } from '../selection/selection.js';
 import { describeResources } from '../subjects.js';
+import type { EarlierChanges } from './earlier-changes.js';
 
 export interface WaitGoal {
   readonly goal: 'applied' | 'healthy';
   /** Judge the whole fleet, and not only what the commit changed. A selection is always judged whole. */
   readonly all?: boolean;
   readonly ignoreSilent?: boolean;
+  /** Set if the wait covers these as well. */
+  readonly earlier?: EarlierChanges;
 }
 
 export interface WaitResult {
   readonly outcome: 'Done' | 'Failed' | 'Waiting';
   readonly message: string;
   readonly notes?: readonly string[];
+  /** Describes a version of the commit's that its controller has given up on. */
+  readonly givenUp?: string;
   /** The selection matches nothing. */
   readonly isUnmatched?: boolean;
 }
@@ -81,16 +88,20 @@ function checkScope(observation: FleetObservation, request: Request): WaitResult
     const message = describeDone(request, judgement, progress, counts) + mentionStanding(standing);
     return { outcome: 'Done', message, notes };
   }
-  if (hasFailedForGood(progress, goal, observation, judgement)) return { ...failed(progress.reason), notes };
   const rollouts = summarizeRollouts(fleet.ledger).filter(({ name, stage }) => stage && scope.rollouts.includes(name));
-  return { ...waiting(`${counts}. ${progress.reason}`), notes: [...notes, ...rollouts.map(describeRollout)] };
+  const open = { ...waiting(`${counts}. ${progress.reason}`), notes: [...notes, ...rollouts.map(describeRollout)] };
+  if (hasNewerCommit(observation)) return open;
+  if (progress.final && (goal === 'healthy' || cannotBeApplied(scope))) return { ...failed(progress.reason), notes };
+  return { ...open, givenUp: describeGivenUp(request, observation, judgement) };
 }
 
-function judge(observation: FleetObservation, clusters: ClusterSet, { all, decidedAs, selected }: Request): Judgement {
+function judge(observation: FleetObservation, clusters: ClusterSet, request: Request): Judgement {
+  const { all, decidedAs, selected, earlier } = request;
   const { fleet, silent, statuses } = observation;
   const everything = all === true || selected !== undefined || decidedAs === undefined;
   const commit = everything ? undefined : decidedAs;
-  return judgementOf(fleet, { statuses, ...selected, clusters, silent, commit, everything });
+  const judgement = judgementOf(fleet, { statuses, ...selected, clusters, silent, commit, everything });
+  return earlier?.addTo(judgement, observation, clusters) ?? judgement;
 }
 
 const isEmpty = ({ placements, clusters }: CommitProgress): boolean => placements.wanted === 0 && clusters.total === 0;
@@ -145,17 +156,23 @@ function ignorable(asked: ClusterSet, { fleet, silent }: FleetObservation): Clus
   return asked.intersect(silent).filter((name) => !fleet.readFailures.has(name));
 }
 
-/** Whether the goal cannot be reached without a new commit, and no new commit is waiting for the hub. */
-function hasFailedForGood(
-  progress: CommitProgress,
-  goal: WaitGoal['goal'],
-  { fleet, tip }: FleetObservation,
-  { scope: { statuses, clusters } }: Judgement,
-): boolean {
-  const hasNewerCommit = tip !== undefined && tip !== (fleet.ledger.refused ?? progress).commit;
-  if (!progress.final || hasNewerCommit) return false;
-  if (goal === 'healthy') return true;
-  // A failed Job counts as applied, so only a permanent failure to apply ends `--for applied`.
+/** A newer commit may be the fix, so no failure ends the wait until the hub has seen it. */
+const hasNewerCommit = ({ fleet: { ledger }, tip }: FleetObservation): boolean =>
+  tip !== undefined && tip !== (ledger.refused ?? ledger.source)?.commit;
+
+function describeGivenUp(
+  { goal, decidedAs }: Request,
+  { fleet }: FleetObservation,
+  { scope }: Judgement,
+): string | undefined {
+  const history = commitHistory(fleet.ledger);
+  const at = history.findIndex(({ commit }) => commit === decidedAs);
+  const givenUp = goal === 'healthy' && at >= 0 ? givenUpOn(history.slice(at), scope) : undefined;
+  return givenUp && describeGroup(givenUp);
+}
+
+/** A failed Job counts as applied, so only a permanent failure to apply ends `--for applied`. */
+function cannotBeApplied({ statuses, clusters }: Judgement['scope']): boolean {
   return statuses.some(({ groups }) =>
     groups.some(
       (group) =>

@@ -10,9 +10,10 @@ import type { FleetObservation, FleetWatcher } from '../read/watcher.js';
 import type { Selection } from '../selection/selection.js';
 import { ANCESTRY_LIMIT, Ancestry } from './ancestry.js';
 import { type WaitGoal, type WaitResult, checkProgress, failed, waiting } from './check-progress.js';
+import { EarlierChanges } from './earlier-changes.js';
 
 export interface WaitOptions extends Selection, WaitGoal {
-  /** A commit id, or a prefix of one. Default: the source branch's tip. */
+  /** A commit id, or a prefix of one. Default: the source branch's tip, and the earlier changes that are under way. */
   readonly commit?: string;
   readonly intervalMs: number;
   readonly clock: Pick<Clock, 'sleep' | 'random'>;
@@ -28,13 +29,16 @@ export interface WaitOptions extends Selection, WaitGoal {
  */
 const MISCONFIGURED = ['Unauthorized', 'NotFound', 'InvalidUrl', 'Unsupported'];
 
+/** Just after an update, a controller can still show its verdict on the version before. */
+const GIVEN_UP_MS = 30_000;
+
 /**
  * Polls until the commit reaches the goal or fails. If the signal aborts first, the outcome is `Waiting`, and the
  * message says what was still missing.
  */
 export async function waitForCommit(watcher: FleetWatcher, options: WaitOptions): Promise<WaitResult> {
   const { signal, clock, intervalMs, say } = options;
-  const waiter = new Waiter(watcher, options);
+  const waiter = new Waiter(watcher, options.commit ? options : { ...options, earlier: new EarlierChanges() });
   let last = waiting('The repository has not answered');
   let previousLines: readonly string[] = [];
   while (!signal.aborted) {
@@ -59,6 +63,7 @@ class Waiter {
   /** The full id of the commit to wait for, once it has been found on the branch. */
   target?: Oid;
   readonly #ancestry: Ancestry;
+  #givenUpSince?: number;
 
   constructor(
     readonly watcher: FleetWatcher,
@@ -83,12 +88,21 @@ class Waiter {
     const { source, refused } = observation.fleet.ledger;
     if (observation.tip !== undefined && !(await this.#ancestry.contains(observation.tip, target, signal)))
       return failed(`${shortCommit(target)} is no longer on ${branch}.`);
-    if (source && (await this.#ancestry.contains(source.commit, target, signal)))
-      return checkProgress(observation, target, await this.#decidedAs(target, observation), this.options);
+    if (source && (await this.#ancestry.contains(source.commit, target, signal))) {
+      const decidedAs = await this.#decidedAs(target, observation);
+      return this.#orGivenUp(checkProgress(observation, target, decidedAs, this.options), observation.now);
+    }
     // Fail only if the commit that the hub refused is still the branch's tip. A newer commit may fix the error, and the
     // hub would then apply the awaited commit as part of it.
     if (refused && refused.commit === observation.tip) return failed(describeSourceRefusal(refused));
     return waiting(`The hub has not decided on ${shortCommit(target)} yet`);
+  }
+
+  #orGivenUp(result: WaitResult, now: number): WaitResult {
+    const { givenUp, notes } = result;
+    const since = this.#givenUpSince ?? now;
+    this.#givenUpSince = givenUp === undefined ? undefined : since;
+    return givenUp !== undefined && now - since >= GIVEN_UP_MS ? { ...failed(givenUp), notes } : result;
   }
 
   /**

@@ -230,7 +230,7 @@ describe('a commit answers for', () => {
     const fleet = await fleetOf(everywhere(map('settings'), workloads), { web: CRASH, other: REJECTED });
     await fleet.push('A', everywhere(settings, workloads));
     fleet.sync();
-    expect(fleet.verdict()).toMatchObject({ state: 'Pending', reason: expect.stringContaining('default/web') });
+    expect(fleet.verdict()).toMatchObject({ state: 'Failed', reason: expect.stringContaining('default/web') });
   });
 
   test('its change on the cluster to which failover takes it', async () => {
@@ -250,8 +250,49 @@ describe('a commit answers for', () => {
     fleet.now += 120_000;
     fleet.sync();
     expect(fleet.placed('web')).not.toHaveProperty(from);
-    expect(fleet.states.slice(1)).toEqual(['A Pending', 'readme Live']);
+    expect(fleet.states.slice(1)).toEqual(['A Failed', 'readme Live']);
     fleet.broken = {};
+    fleet.sync();
+    expect(fleet.verdict('A').state).toBe('Live');
+  });
+
+  test('the kinds whose Lua rules it changes, once the agents have judged by the new rules', async () => {
+    const rule = {
+      apiVersion: 'config.karmada.io/v1alpha1',
+      kind: 'ResourceInterpreterCustomization',
+      metadata: { name: 'deployments' },
+      spec: {
+        target: { apiVersion: 'apps/v1', kind: 'Deployment' },
+        customizations: { healthInterpretation: { luaScript: 'function InterpretHealth(o) return false end' } },
+      },
+    };
+    const fleet = await fleetOf(everywhere(web(), map('old')), { old: REJECTED });
+    await fleet.push('A', everywhere(web(), map('old'), rule));
+    fleet.sync('a');
+    expect(fleet.verdict()).toMatchObject({ state: 'Pending', placements: { wanted: 2, healthy: 1 } });
+    fleet.sync();
+    // An amended commit changes no work branch, so no agent reports again.
+    await fleet.push('amended', everywhere(web(), map('old'), rule), 'first');
+    expect(fleet.verdict()).toMatchObject({ state: 'Live', placements: { wanted: 2 } });
+  });
+
+  test('its workload as a schedule scales it later, which is no part of a later commit', async () => {
+    const scaler = {
+      apiVersion: 'autoscaling.karmada.io/v1alpha1',
+      kind: 'CronFederatedHPA',
+      metadata: { name: 'web' },
+      spec: {
+        scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' },
+        rules: [{ name: 'up', schedule: '5 0 * * *', timeZone: 'UTC', targetReplicas: 9 }],
+      },
+    };
+    const fleet = await fleetOf(everywhere(web(), scaler));
+    for (const name of ['A', 'readme']) await fleet.push(name, everywhere(web('web:2'), scaler));
+    fleet.sync();
+    fleet.now += 301_000;
+    fleet.decide();
+    expect(fleet.placed('web')).toEqual({ a: 9, b: 9 });
+    expect(fleet.states.slice(1)).toEqual(['A Pending', 'readme Live']);
     fleet.sync();
     expect(fleet.verdict('A').state).toBe('Live');
   });
@@ -307,7 +348,7 @@ describe('a commit answers for', () => {
     fleet.broken.app = REJECTED;
     fleet.sync();
     await fleet.push('amended', everywhere(map('app', 2), map('old')), 'first');
-    expect(fleet.states).toEqual(['first Pending', 'amended Failed']);
+    expect(fleet.states).toEqual(['first Failed', 'amended Failed']);
     expect(fleet.verdict().placements.wanted).toBe(2);
     await fleet.push('unrelated', everywhere(map('app', 2), map('old')), 'unknown');
     expect(fleet.verdict().placements.wanted).toBe(4);
@@ -326,12 +367,45 @@ describe('a commit answers for', () => {
   });
 });
 
-test('a live commit is not any more once its change breaks, and has failed once the controller gives up', async () => {
-  const fleet = await fleetOf(everywhere());
-  await fleet.push('A', everywhere(web()));
-  const stateWith = (entry) => ((fleet.broken = { web: entry }), fleet.sync(), fleet.verdict().state);
-  const deadline = { ...CRASH, reason: 'ProgressDeadlineExceeded' };
-  expect([{}, CRASH, deadline].map(stateWith)).toEqual(['Live', 'Pending', 'Failed']);
+describe('an unhealthy workload', () => {
+  const stuck = { status: { replicas: 3, updatedReplicas: 1, readyReplicas: 2 } };
+
+  test.each([
+    ['Deployment', 'CrashLoopBackOff', 'Failed'],
+    ['Deployment', 'ProgressDeadlineExceeded', 'Failed'],
+    ['Deployment', 'Unschedulable', 'Pending'],
+    ['StatefulSet', 'Unschedulable', 'Failed'],
+    ['StatefulSet', 'PodsNotReady', 'Pending'],
+    ['DaemonSet', 'PodsStuck', 'Failed'],
+    ['DaemonSet', undefined, 'Pending'],
+  ])('that is a %s with the reason %s leaves the commit %s, until it recovers', async (kind, reason, state) => {
+    const fleet = await fleetOf(everywhere());
+    await fleet.push('A', everywhere({ ...web(), kind }));
+    const stateWith = (entry) => ((fleet.broken = { web: entry }), fleet.sync(), fleet.verdict().state);
+    expect([{}, { ...CRASH, ...stuck, reason }, {}].map(stateWith)).toEqual(['Live', state, 'Live']);
+  });
+
+  test('that is a Job does not fail the commit while it retries', async () => {
+    const fleet = await fleetOf(everywhere(), { task: { ...CRASH, reason: 'ContainerFailed' } });
+    await fleet.push('A', everywhere(job('task')));
+    for (const name of 'ab') fleet.reportShares(name, 'task', 'Claimed');
+    fleet.sync();
+    expect(fleet.verdict()).toMatchObject({ state: 'Pending', reason: expect.stringContaining('code 3') });
+  });
+
+  test('fails neither the commit that mends its ConfigMap before that is applied, nor a wait for it', async () => {
+    const source = (image, value) =>
+      everywhere(map('settings', value), web(image, { volumes: [{ name: 'v', configMap: { name: 'settings' } }] }));
+    const fleet = await fleetOf(source('web:1', 1), { web: { ...CRASH, reason: 'ProgressDeadlineExceeded' } });
+    await fleet.push('A', source('web:2', 1));
+    fleet.sync();
+    expect(fleet.wait().givenUp).toContain('Deployment default/web on a, b');
+    await fleet.push('fix', source('web:2', 2));
+    expect(fleet.verdict().state).toBe('Pending');
+    fleet.sync();
+    for (const commit of ['A', 'fix'])
+      expect(fleet.wait({}, commit)).toMatchObject({ outcome: 'Waiting', givenUp: undefined });
+  });
 });
 
 test('a commit whose resource no policy selects says so in every view', async () => {
@@ -362,6 +436,19 @@ test('the ledger keeps a bounded number of commits', async () => {
     ({ ledger } = decide({ ...loaded, ...next, ledger, reports, now, heartbeatStates }));
   }
   expect([ledger.changes.size, [...ledger.changes.keys()][0]]).toEqual([MAX_COMMITS, 'c1']);
+});
+
+test('a commit whose record was dropped for its size answers for the whole fleet', async () => {
+  const fleet = await fleetOf(everywhere(map('old')), { old: REJECTED });
+  const source = everywhere(map('old'), map('app'));
+  await fleet.push('huge', source);
+  const resources = Array.from({ length: 20_001 }, (_, index) => `/ConfigMap/default/gone-${index}`);
+  const huge = { ...fleet.ledger.changes.get('huge'), changed: [{ resources }] };
+  fleet.ledger = { ...fleet.ledger, changes: new Map([['huge', huge]]) };
+  await fleet.push('B', source);
+  expect(fleet.states).toEqual(['huge Live', 'B Live']);
+  await fleet.push('C', source);
+  expect([...fleet.states, fleet.verdict('huge').state]).toEqual(['B Live', 'C Live', 'Failed']);
 });
 
 describe('reasons', () => {
@@ -421,7 +508,7 @@ describe('reasons', () => {
     for (const name of 'ab') fleet.reportShares(name, 'task', 'Claimed');
     fleet.broken = { task: { health: 'Unknown', reason: 'ImagePullBackOff', message: 'No such image' } };
     fleet.sync();
-    expect(fleet.verdict()).toMatchObject({ state: 'Pending', reason: 'Job default/task on a, b: No such image' });
+    expect(fleet.verdict()).toMatchObject({ state: 'Failed', reason: 'Job default/task on a, b: No such image' });
     for (const name of 'ab') fleet.reportShares(name, 'task', 'Failed');
     fleet.broken = { task: { ...CRASH, reason: 'BackoffLimitExceeded' } };
     fleet.sync();

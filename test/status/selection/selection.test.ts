@@ -88,7 +88,7 @@ test('everything that is selected is judged, changed or not, and the whole statu
   expect(fleet.overview(written('deploy/web'))).toMatchObject({
     selection: 'deploy/web',
     progress: { healthy: false, placements: { wanted: 1 }, clusters: { total: 1 } },
-    commit: { state: 'Pending' },
+    commit: { state: 'Failed' },
     concerns: [expect.not.objectContaining({ standing: true })],
     clusters: [{ name: 'a', state: 'Unhealthy', wanted: 1 }],
   });
@@ -109,4 +109,19 @@ test('a resource that the commit deletes is waited for until it is gone', () => 
     outcome: 'Done',
     message: 'At commit A, widget/old is on no cluster, as the source asks',
   });
+});
+
+test('a deleted resource still matches its labels and its Chart, until it is gone', async () => {
+  const fleet = Object.assign(new CommitFleet(), { files });
+  const labelled = (name, app) => configMap(name, {}, { namespace: 'shop', labels: { app } });
+  const [kept, dropped, db] = [labelled('kept', 'web'), labelled('dropped', 'web'), labelled('db', 'db')];
+  const rest = [cluster('a'), kept, db, clusterPolicy('all', [chart, kept, dropped, db])];
+  await fleet.push('first', [rest, chart, dropped]);
+  fleet.sync();
+  for (const name of ['A', 'readme']) await fleet.push(name, rest);
+  const outcomes = (commit) =>
+    ['-l app=web', 'chart/redis', '-l team=data', '-l app=db'].map((text) => fleet.wait(written(text), commit).outcome);
+  expect(outcomes('readme')).toEqual(['Waiting', 'Waiting', 'Waiting', 'Done']);
+  fleet.sync();
+  expect(outcomes('A')).toEqual(['Done', 'Done', 'Done', 'Done']);
 });

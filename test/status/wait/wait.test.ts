@@ -8,9 +8,12 @@ import { commitFiles } from '../../git/fixtures.js';
 import { HubRig, basics } from '../../hub/rig.js';
 import { rollout } from '../../review/plan-rig.js';
 import { JobFleet } from '../../support/job-fleet.js';
-import { cluster, configMap, job, yamlOf } from '../../support/manifests.js';
+import { cluster, configMap, job, policy, yamlOf } from '../../support/manifests.js';
+import { keyed, useKeys } from '../../secrets/keys.js';
+import { secret } from '../../support/secrets.js';
 import { memoryRig, publish, watcherOf } from '../status-rig.js';
 
+const { key, encrypt } = useKeys();
 const MAIN = 'refs/heads/main';
 const push = async (rig, text) => rig.force(MAIN, commitFiles(rig.store, { 'all.yaml': text }, [await rig.tip(MAIN)]));
 const reportAll = async (rig) => void (await rig.report('a'), await rig.report('b'));
@@ -216,4 +219,91 @@ test('the first argument is a commit if a branch has that name, and otherwise a 
     outcome: 'Done',
     stepsLeft: 0,
   });
+});
+
+/** A fleet whose first commit is live, and whose second has been decided on. */
+async function releasing() {
+  const rig = memoryRig();
+  const hub = rig.hub();
+  const commit = async (text) => [await push(rig, text), await hub.step()][0];
+  await rig.commit(basics());
+  await hub.step();
+  await reportAll(rig);
+  const release = await commit(yamlOf(basics('two')));
+  const fail = async (reason) => {
+    const { works } = await rig.work('a');
+    const entry = { applied: true, health: 'Unhealthy', reason, message: 'No good' };
+    await rig.report('a', { works: new Map([...works].map(([key, { id }]) => [key, { ...entry, work: id }])) });
+    await rig.report('b');
+  };
+  return { rig, commit, release, fail };
+}
+
+test('without a commit, it covers the earlier changes that were under way, even if they then fail', async () => {
+  const { rig, commit, fail } = await releasing();
+  const readme = await commit(`# A comment\n${yamlOf(basics('two'))}`);
+  expect((await wait(rig, { commit: readme })).outcome).toBe('Done');
+  expect(await wait(rig, {}, () => fail('NotReady'))).toMatchObject({
+    outcome: 'Waiting',
+    message: expect.stringContaining('app on a: No good'),
+  });
+  expect(await wait(rig, {})).toMatchObject({ outcome: 'Done', message: expect.stringContaining('1 standing') });
+});
+
+test('it fails once a controller has given up for half a minute', async () => {
+  const { rig, fail } = await releasing();
+  const later = () => (rig.time += 20_000);
+  await fail('Degraded');
+  const steps = [later, () => fail('NotReady'), later, () => fail('Degraded'), later, later];
+  expect(await wait(rig, {}, ...steps)).toMatchObject({
+    outcome: 'Failed',
+    message: 'ConfigMap default/app on a: No good',
+    stepsLeft: 0,
+  });
+});
+
+test('a slow search for skipped commits delays the decision only briefly, and the tip answers for everything', async () => {
+  const { rig } = await releasing();
+  await reportAll(rig);
+  const skipped = await push(rig, `# One\n${yamlOf(basics('two'))}`);
+  const commit = await push(rig, `# Two\n${yamlOf(basics('two'))}`);
+  let waited = 0;
+  let onStall = () => undefined;
+  const stalled = new Promise((resolve) => (onStall = () => resolve(undefined)));
+  const fetch = (proceed, _, { wants }, signal) =>
+    wants.includes(skipped)
+      ? new Promise((_, reject) => (signal.addEventListener('abort', () => reject(signal.reason)), onStall()))
+      : proceed();
+  await rig.hub({ around: { fetch }, sleep: (ms) => stalled.then(() => void (waited += ms)) }).step();
+  expect(waited).toBe(2000);
+  expect((await wait(rig, { commit })).message).toContain('2/2 healthy');
+});
+
+test("it waits for a SOPS Secret's new value, a cluster's new key, and its new state repository", async () => {
+  const rig = await HubRig.create({ usesGit: 'whenNeeded' });
+  const hub = rig.hub({ ageKeyFile: key('hub').file });
+  const [a, b] = [keyed('a', key('a')), keyed('b', key('b'))];
+  let files = { fleet: yamlOf(a, b, policy('all'), configMap('app')), db: encrypt(secret('db', { password: 'one' })) };
+  const change = async (changes) => {
+    files = { ...files, ...changes };
+    const parents = [await rig.tip(MAIN)].filter(Boolean);
+    await rig.force(MAIN, commitFiles(rig.store, { 'fleet.yaml': files.fleet, 'db.yaml': files.db }, parents));
+    await hub.step();
+    const { said, outcome } = await wait(rig, { commit: await rig.tip(MAIN) }, () => reportAll(rig));
+    return `${said[0]?.split(',')[0]}, then ${outcome}`;
+  };
+  const withB = (other) => ({ fleet: yamlOf(a, other, policy('all'), configMap('app')) });
+  await change({});
+  expect(await change({ db: encrypt(secret('db', { password: 'two' })) })).toBe('0/2 applied, then Done');
+  const rekeyed = keyed('b', key('new'));
+  expect(await change(withB(rekeyed))).toBe('0/1 applied, then Done');
+  const other = await HubRig.create();
+  const moved = {
+    ...rekeyed,
+    metadata: {
+      ...rekeyed.metadata,
+      annotations: { ...rekeyed.metadata.annotations, 'gitmada.io/state-repo': other.path },
+    },
+  };
+  expect(await change(withB(moved))).toBe('0/2 applied, then Waiting');
 });

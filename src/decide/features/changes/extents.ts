@@ -123,6 +123,8 @@ export function withEverythingListed(record: CommitChanges, { ledger, reports }:
   return {
     commit: record.commit,
     sequence: record.sequence,
+    deleted: record.deleted,
+    rulesSequence: record.rulesSequence,
     rollouts: ledger.rollouts.size > 0 ? [...ledger.rollouts.keys()] : undefined,
     changed: mergeChanges([{ resources: [...keys], removed: stayingMembers(ledger) }]),
   };

@@ -4,8 +4,10 @@ import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import { type CommitChanges, commitHistory } from '../../../api/ledger/commit-changes.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { sum } from '../../../base/collections.js';
+import { sameJson } from '../../../base/json.js';
 import { rolloutRevisionOf } from '../rollouts/revisions.js';
 import { blockingWaits, cannotSchedule } from './compare.js';
+import { deletedResources } from './deleted.js';
 import {
   type NewCommit,
   changedResources,
@@ -25,7 +27,15 @@ export function recordChanges(decided: NewCommit): Ledger['changes'] {
   const { inputs } = decided;
   const { ledger: before, pin } = inputs;
   if (!pin || pin.commit === before.source?.commit) return before.changes;
-  const base = { commit: pin.commit, sequence: before.sequence + 1, blocked: blockedResources(decided) };
+  const sequence = before.sequence + 1;
+  const base = {
+    commit: pin.commit,
+    sequence,
+    blocked: blockedResources(decided),
+    deleted: orAbsent(deletedResources(before, decided.ledger)),
+    // A recovered ledger has forgotten its rules, though the work branches may have the same ones.
+    rulesSequence: !before.source || sameJson(before.rules, decided.ledger.rules) ? undefined : sequence,
+  };
   const history = commitHistory(before);
   const at = history.findIndex(({ commit }) => commit === inputs.forkPoint);
   if (at < 0) return byCommit([{ ...base, everything: true, changed: [] }]);
@@ -34,16 +44,20 @@ export function recordChanges(decided: NewCommit): Ledger['changes'] {
   // fleet as it is, and still be the one that broke it.
   const listed = history.map((record) => withEverythingListed(record, inputs));
   const kept = listed.slice(0, history[at]?.commit === pin.commit ? at : at + 1);
-  const parts = [...listed.slice(kept.length), compareWithLast(decided, history.at(-1)?.blocked, base.blocked)];
-  const rollouts = [...new Set(parts.flatMap((part) => part.rollouts ?? []))];
+  const replaced = listed.slice(kept.length);
+  const parts = [...replaced, compareWithLast(decided, history.at(-1)?.blocked, base.blocked)];
   const record = {
     ...base,
     joined: orNone(ClusterSet.union(parts.flatMap((part) => part.joined ?? []))),
-    rollouts: rollouts.length > 0 ? rollouts : undefined,
+    rollouts: orAbsent([...new Set(parts.flatMap((part) => part.rollouts ?? []))]),
+    deleted: orAbsent([...replaced, base].flatMap((part) => part.deleted ?? [])),
+    rulesSequence: [...replaced, base].flatMap((part) => part.rulesSequence ?? []).at(-1),
     changed: mergeChanges(parts.flatMap(({ changed }) => changed)),
   };
   return byCommit(withinLimits([...kept.map(withoutBlocked), record]));
 }
+
+const orAbsent = <Each>(list: readonly Each[]): readonly Each[] | undefined => (list.length > 0 ? list : undefined);
 
 const byCommit = (records: readonly CommitChanges[]): Ledger['changes'] =>
   new Map(records.map((record) => [record.commit, record]));
@@ -78,7 +92,7 @@ function blockedResources({ inputs: { source, interpreter }, ledger }: NewCommit
     if (!template || !(cannotSchedule(binding) || blockingWaits(binding).length > 0)) return [];
     return { resource, digest: rolloutRevisionOf(source, [template], interpreter) };
   });
-  return blocked.length > 0 ? blocked : undefined;
+  return orAbsent(blocked);
 }
 
 /** The last two commits are kept whatever their size, so that a huge change survives one commit after it. */

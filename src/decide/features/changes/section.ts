@@ -9,6 +9,8 @@ const FOLDER = 'changes';
 const { flag, count, list } = stored;
 const clusters = stored.clusters.optional();
 
+const strings = z.record(z.string(), z.string());
+
 const recordSchema: z.ZodType<CommitChanges> = z.object({
   commit: z.string(),
   sequence: count,
@@ -16,6 +18,8 @@ const recordSchema: z.ZodType<CommitChanges> = z.object({
   joined: clusters,
   rollouts: list(z.string()).optional(),
   changed: list(z.object({ resources: list(z.string()), except: clusters, removed: clusters, indirect: flag })),
+  deleted: list(z.object({ resources: list(z.string()), labels: strings, annotations: strings })).optional(),
+  rulesSequence: count.optional(),
   blocked: list(z.object({ resource: z.string(), digest: z.string() })).optional(),
 } satisfies Record<keyof CommitChanges, z.ZodType>);
 
