@@ -11,13 +11,13 @@ const ESSENTIAL =
   /^(accepted|admitted|applied|completed?|deployed|established|programmed|reconciled|resolvedrefs|synced|valid)$/i;
 /** Types that are False on a healthy object that is idle, or that has nothing to upgrade to. */
 const OPTIONAL =
-  /Active$|Enabled$|Found$|Warnings$|^(Idle|Updated|Primary|Standby|Running)$|(Update|Upgrade|Version)s?Available$/;
+  /Active$|Enabled$|Found$|Warnings$|^(Idle|Updated|Primary|Standby|Running|Started)$|(Update|Upgrade|Version)s?Available$/;
 /** Reasons for which a condition is False by choice. */
 export const BY_CHOICE =
   /disabled|skipped|unmanaged|not_?(required|needed|enabled|configured|applicable|requested|managed)/i;
 /** Types of work that hold up even an object that is ready. Others, such as `Syncing`, may be True for good. */
 const CHANGE =
-  /Progress|Reconciling|Rolling|Updat|Upgrad|Creating|Deleting|Installing|Provisioning|Restarting|^Scaling|^Pending$/;
+  /Progress|Reconciling|Rolling|Updat|Upgrad|Creating|Deleting|Installing|Provisioning|Replacing|Restarting|^Scaling|^Pending$/;
 const MAX_CONDITIONS = 200;
 
 /** The latest condition of each type. Some controllers append a condition for each change, and keep the old ones. */
@@ -90,10 +90,14 @@ function read(condition: JsonObject): Reading | undefined {
   const isGoal = (meaning === 'Good' || meaning === 'Done') && !OPTIONAL.test(type);
   if (SUMMARY.test(type)) return readSummary(type, truth, why);
   if (BY_CHOICE.test(reason)) return undefined;
-  // Some controllers keep a number in the message of a condition that is always Unknown.
-  const isNote = truth === undefined && reason !== '' && why === undefined && !ESSENTIAL.test(type);
-  if (isGoal && !isNote) return readUnmet(type, truth, meaning, why);
+  if (truth === undefined && isNote(type, why, reason)) return undefined;
+  if (isGoal) return readUnmet(type, truth, meaning, why);
   return truth === false ? readFalse(type, meaning, why) : undefined;
+}
+
+/** Some conditions are Unknown for good, and only hold a number, or a remark on a check that has passed. */
+function isNote(type: string, why: Meaning | undefined, reason: string): boolean {
+  return why === 'Done' || (reason !== '' && why === undefined && !ESSENTIAL.test(type));
 }
 
 function meaningOfReason(condition: JsonObject, reason: string): Meaning | undefined {
@@ -119,21 +123,31 @@ function readTrue(
   // `FetchFailed` is one step that is tried again, and `Failed` is the end.
   if (/^(Failed|Stalled|Aborted)$/.test(type)) return { level: 'Final' };
   if (isFailure(meaning)) return { level: 'Failing', isSummary: /^(NotReady|Unavailable|Unhealthy)$/.test(type) };
-  if (meaning === 'Paused') return { level: 'Paused', isMinor: !/^(Paused|Suspended)$/.test(type) };
+  if (meaning === 'Paused') return readStopped(type, why);
   if (meaning === 'Doubtful') return type.startsWith('Partially') ? { level: 'NotReady', isMinor: true } : undefined;
   // Like a Deployment, many kinds keep `Progressing=True` after the end, and change only its reason.
   if (meaning === 'Working')
     return hasEnded(type, why, reason) ? undefined : { level: 'Working', isMinor: !CHANGE.test(type) };
-  if (SUMMARY.test(type)) return { level: 'Good', isSummary: true };
-  if (meaning === undefined && !isGood(why)) return undefined;
-  return { level: 'Good' };
+  return readMet(type, meaning, why);
+}
+
+function readStopped(type: string, why: Meaning | undefined): Reading | undefined {
+  if (/^(Paused|Suspended)$/.test(type)) return { level: 'Paused' };
+  return why === 'Done' ? undefined : { level: 'Paused', isMinor: true };
+}
+
+function readMet(type: string, meaning: Meaning | undefined, why: Meaning | undefined): Reading | undefined {
+  // `Completed=True` may say only that a run has ended, and its reason how.
+  if (/^(Completed?|Done|Finished)$/.test(type) && isFailure(why)) return { level: why };
+  // Operators that are made with Ansible sum up a good run as `Running=True (Successful)`.
+  if (SUMMARY.test(type) || (type === 'Running' && why === 'Done')) return { level: 'Good', isSummary: true };
+  if (meaning !== undefined || isGood(why)) return { level: 'Good' };
+  return isFailure(why) ? { level: 'Failing', isMinor: true } : undefined;
 }
 
 function hasEnded(type: string, why: Meaning | undefined, reason: string): boolean {
-  return (
-    why === 'Done' ||
-    (/^(Progress|Reconcil)ing$/.test(type) && why === 'Good' && !/Updated|Created|Started|Found/.test(reason))
-  );
+  const staysTrue = /^(Progress|Reconcil)ing$/.test(type) || !CHANGE.test(type);
+  return why === 'Done' || (staysTrue && why === 'Good' && !/Updated|Created|Started|Found/.test(reason));
 }
 
 function readSummary(type: string, truth: false | undefined, why: Meaning | undefined): Reading {
@@ -157,6 +171,8 @@ function readUnmet(type: string, truth: false | undefined, meaning: Meaning, why
 function readFalse(type: string, meaning: Meaning | undefined, why: Meaning | undefined): Reading | undefined {
   // The reason of `Degraded=False` may be left from the last failure.
   if (isFailure(meaning)) return { level: 'Good' };
+  // A step in words that are not known, such as `RolledOut=False (Progressing)`.
+  if (meaning === undefined && why === 'Working' && /ed(Out)?$/.test(type)) return { level: 'Working', isMinor: true };
   if (!isFailure(why)) return undefined;
   if (type === 'Progressing') return { level: why, isMinor: why !== 'Final' };
   return { level: 'Failing', isMinor: true };

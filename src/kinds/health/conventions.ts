@@ -7,7 +7,7 @@ import { countFindings } from './counts.js';
 import { fieldFindings, messageFindings, partsOf } from './fields.js';
 import { type Finding, verdictOf } from './findings.js';
 import { areCurrent } from './generations.js';
-import { describeField } from './verdicts.js';
+import { describeCondition, describeField } from './verdicts.js';
 import { meaningOf } from './words.js';
 
 /** Where the Gateway API keeps the conditions that each Gateway or listener gives an object. */
@@ -62,9 +62,19 @@ function hasRunToEnd(status: JsonObject): boolean {
 }
 
 function runFindings({ kind, spec, status }: Manifest): Finding[] {
+  if (!RUNS_ONCE.test(kind) || valueAt(spec, 'schedule')) return [];
   const key = ['phase', 'state', 'status'].find((each) => /^(running|started)$/i.test(stringAt(status, each) ?? ''));
-  if (!key || !RUNS_ONCE.test(kind) || valueAt(spec, 'schedule')) return [];
-  return [{ level: 'Working', describe: () => describeField(`status.${key}`, valueAt(status, key)) }];
+  if (key) return [{ level: 'Working', describe: () => describeField(`status.${key}`, valueAt(status, key)) }];
+  const running = stillRunning(latestConditions(status));
+  return running ? [{ level: 'Working', describe: () => describeCondition(running), isMinor: true }] : [];
+}
+
+/** Some controllers leave `Running=True` after the end, and add a condition or change its reason. */
+function stillRunning(conditions: readonly JsonObject[]): JsonObject | undefined {
+  const holding = conditions.filter(truthOf);
+  const running = holding.find(({ type }) => type === 'Running');
+  const words = [stringAt(running, 'reason'), ...holding.map((each) => stringAt(each, 'type'))];
+  return words.some((word) => meaningOf(word ?? '') === 'Done') ? undefined : running;
 }
 
 /** The findings in the conditions of the object's parts, such as a route's parents. */

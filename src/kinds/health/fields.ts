@@ -12,7 +12,7 @@ const FLAG =
 const FAILURE_FLAG = /^(is|has)?(failed|error|errors|degraded|aborted|abort)$/i;
 const ERROR = /(^err|error|failure|problem)s?_?(message|msg|reason|description|detail|summary|text)?s?$/i;
 /** Fields that list the object's parts, each with a state of its own. */
-const PARTS = /(statuses|components|members|health)$/i;
+const PARTS = /(statuses|components|members|modules|health)$/i;
 /** Fields about the past or about a wish, and not about the present. */
 const NOT_NOW = /^(last(?!Operation)|prev|old|desired|target|requested|expected|observedSpec)|history/i;
 const MAX_PARTS = 100;

@@ -37,7 +37,7 @@ export function health(live: Manifest): HealthVerdict {
 export function customHealth(live: Manifest, row: HealthRow | undefined): HealthVerdict {
   const fixed = row?.staticIf && byChecks([row.staticIf], live);
   if (fixed) return fixed;
-  if (lacksStatus(live)) return withoutStatus(live, row);
+  if (lacksStatus(live)) return row?.status === 'Required' && isSuspended(live) ? SUSPENDED : withoutStatus(live, row);
   const verdict = byChecks(row?.checks ?? [], live) ?? byConventions(live);
   const isCurrent = isStatusCurrent(live);
   // Nothing says that the controller of a kind with an optional status follows each change.

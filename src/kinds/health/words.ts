@@ -9,12 +9,12 @@ const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split
 const FINAL = setOf('failed aborted stalled fatal');
 const FAILING = setOf(`
   abnormal abort alarm backoff bad blocked broken canceled cancelled cannot conflict conflicted conflicting conflicts
-  corrupt corrupted crash crashed crashing crashloop critical dead degraded denied disconnected down err errored error
-  errors evicted exceeded exhausted expired fail failing fails failure failures fault faulted faulty forbidden impaired
-  inaccessible incompatible inconclusive inconsistent insufficient invalid killed lost malformed misconfiguration
-  misconfigured mismatch missing noncompliant offline oom orphaned outage problem problems red refused rejected revoked
-  stuck terminal timedout timeout unable unauthorized unrecoverable unresolvable unschedulable unsupported violated
-  violation`);
+  corrupt corrupted crash crashed crashing crashloop critical dead degraded denied disconnected down err error
+  errored errors evicted exceeded exhausted expired fail failing fails failure failures fault faulted faulty
+  forbidden impaired inaccessible incompatible inconclusive inconsistent infeasible insufficient interrupted invalid
+  irreconcilable killed lost malformed misconfiguration misconfigured mismatch missing noncompliant offline oom
+  orphaned outage problem problems red refused rejected revoked rolledback stuck terminal timedout timeout unable
+  unauthorized unrecoverable unresolvable unschedulable unsupported violated violation`);
 const WORKING = setOf(`
   activating adding adopting applying attaching awaiting binding booting bootstrapping building cleaning cloning
   configuring connecting creating deleting deploying deprovisioning destroying downgrading draining expanding
@@ -25,19 +25,25 @@ const WORKING = setOf(`
   uninstalling updating upgrading validating verifying wait waiting`);
 /** These mean work in progress only as a whole phase, or as its last word. */
 const UNSETTLED = setOf(`
-  create delete incomplete init initial initiated install needed new outdated partial requested required retry stale
-  submitted unknown update upgrade yellow`);
+  create delete incomplete init initial initialization initiated install needed new outdated partial requested
+  required retry stale submitted unknown update upgrade yellow`);
 const PAUSED = setOf(`
-  deactivated disabled halted hibernated hibernating inactive paused shutdown sleeping stopped suspended terminated`);
-const DONE = setOf('complete completed done finished succeed succeeded success successful successfully');
+  deactivated disabled halted hibernated hibernating inactive paused shutdown sleeping stopped suspended terminated
+  unmanaged`);
+/** With the misspellings that controllers have released. */
+const DONE = setOf(`
+  complete completed done finished succeded succeed succeeded success successful successfully suceeded`);
 const GOOD = setOf(`
-  accepted activated active admitted alive allocated applied approved assigned attached authenticated authorized
-  available bound built cached compliant configured connected created current deployed enabled enforced established executed exists
-  following forwarding found functional generated good green healthy idle imported ingested initialised initialized
-  inservice installed inuse issued latest leader leading listening live loaded managed migrated mounted normal ok okay online open operating operational
-  pass passed passing present primary processed programmed promoted protected provisioned published reachable ready
-  reconciled registered replicating resolved restored running satisfied scheduled secured serving stable standby started steady streaming
-  sync synced synchronised synchronized up updated upgraded uptodate valid validated verified watching working`);
+  accepted accepting activated active admitted alive allocated applied approved assigned attached authenticated
+  authorized available bound built cached claimed collecting compliant configured connected consuming created current
+  deployed distributed effective enabled enforced enforcing ensured established executed exists exported following
+  formed forwarding found fulfilled functional generated good green happy healthy idle imported ingested initialised
+  initialized inservice installed inuse issued latest leader leading licensed listening live loaded managed migrated
+  mirroring mounted normal ok okay online open operating operational pass passed passing polling present primary
+  processed programmed promoted propagated protected protecting provisioned published reachable ready realized
+  receiving reconciled registered replicating resolved restored running satisfied scheduled secondary secured serving
+  stable standby started steady streaming sync synced synchronised synchronized up updated upgraded uptodate valid
+  validated verified watching working`);
 const DOUBTFUL = setOf('partially warn warning warnings');
 const WAITING = /^(a?wait|pending)/;
 const NEGATIONS = setOf('no non not without out never');
@@ -49,11 +55,16 @@ export function wordsOf(text: string): string[] {
   const words = text.slice(0, 256).match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? [];
   const joined = words.slice(0, MAX_WORDS).join(' ').toLowerCase();
   return joined
-    .replace(/\b(back off|timed out|time out|up to date|in service|in use)\b/g, (phrase) => phrase.replaceAll(' ', ''))
+    .replace(/\b(back off|rolled back|timed out|time out|up to date|in service|in use)\b/g, (phrase) =>
+      phrase.replaceAll(' ', ''),
+    )
     .replace(/\b(setting|scaling|shutting|spinning|tearing|rolling) (up|down|out|back)\b/g, 'updating')
     .replace(/\b(scaled?|cool|dead) (down|letter)\b/g, '')
     .replace(/\bout of date\b|\boutofdate\b/g, 'outdated')
-    .replace(/\b(?:un|not|outof)(?=([a-z]+))/g, (prefix, rest: string) => (isGood(rest) ? 'not ' : prefix))
+    .replace(/\b(?:un|not|outof)(?=([a-z]+))/g, (prefix, rest: string) =>
+      isGood(rest) && !isKnown(prefix + rest) ? 'not ' : prefix,
+    )
+    .replace(/\bpartial (?=[a-z])/g, 'partially ')
     .split(' ')
     .filter((word) => word !== '' && word !== 'of' && word !== 'yet');
 }
@@ -104,13 +115,16 @@ function isWorking(words: readonly string[]): boolean {
 /** What a condition of this type says when it is True. Unlike a phase, an unknown word in -ing says nothing. */
 export function meaningOfType(type: string): Meaning | undefined {
   const words = wordsOf(type);
+  const [first = ''] = words;
   const last = words.at(-1) ?? '';
   const isNegated = words.some((word) => NEGATIONS.has(word));
   // `FailureDomainsReady` and `ConflictsResolved` are good news.
-  if (!isNegated && words[0] !== 'partially' && /^(ready|resolved|healthy|valid)$/.test(last)) return 'Good';
+  if (!isNegated && first !== 'partially' && /^(ready|resolved|healthy|valid)$/.test(last)) return 'Good';
   const meaning = meaningOf(type);
   if (meaning !== 'Working') return meaning;
   if (isNegated) return words.some(isGood) ? 'Working' : undefined;
-  if (WORKING.has(last) || WAITING.test(words[0] ?? '') || type === 'RollingUpdate') return 'Working';
-  return isGood(last) ? 'Good' : undefined;
+  if (WORKING.has(last) || WAITING.test(first)) return 'Working';
+  if (isGood(last)) return 'Good';
+  // `UpdatingVersion` is work, and `ScalingLimited` is a fact about it.
+  return WORKING.has(first) && !/(ed|ble)$/.test(last) ? 'Working' : undefined;
 }

@@ -9,15 +9,17 @@ const phases = {
     Cluster in healthy state, ClusterRunning, UpgradeComplete, ProvisioningSucceeded, NoErrors, NoErrorsFound, OK,
     NoUpdateNeeded, AtLatestKnown, IN_SERVICE, Replicating, Created, RUNNING_PHASE, Online, LoggingEnabled, Scheduled,
     Reconciled, Idle, Watching, Available, SUCCESS, Applied, HEALTH_OK, Installed, PoolingReady, Cached, Mounted,
-    CREATE_COMPLETE, ReconcileSuccess, Deployed successfully, Setup complete, Secured, ReadyToUse, Serving, Synced`,
+    CREATE_COMPLETE, ReconcileSuccess, Deployed successfully, Setup complete, Secured, ReadyToUse, Serving, Synced,
+    Realized, Secondary, Enforcing`,
   'Unknown/Reconciling': `Pending, creating, UPDATING, InProgress, IN_PROGRESS, in progress, ScalingUp, RollingUpdate,
     WaitingForPodsToBeReady, NotStarted, NotYetCreated, Initializing, Unknown, UpgradeRequired, PENDING_RERUN, Queued, ScalingDown,
     Defragmenting, Setting up primary, yellow, New, CreatingReplicas, Submitted, Terminating, Incomplete, OutOfDate`,
   'Unhealthy/NotReady': `Error, NotReady, NOT_READY, notready, Unhealthy, Unavailable, Degraded, degraded, Invalid, red,
     OutOfSync, CrashLoopBackOff, ReconcileError, Failure, FailedRetrying, Rejected, NonCompliant, TimedOut, HEALTH_WARN,
-    NoEndpointsAvailable, NotAllPodsReady, NotFoundError, Unreachable, Offline, QuotaExceeded, PartiallyReady`,
+    NoEndpointsAvailable, NotAllPodsReady, NotFoundError, Unreachable, Offline, QuotaExceeded, PartiallyReady,
+    PartialReady, RolledBack, Interrupted`,
   'Unhealthy/Degraded': 'Failed, FAILED, CreateFailed, UPDATE_FAILED, Aborted, ProgressDeadlineExceeded',
-  'Unknown/Paused': 'Paused, Suspended, Stopped, Hibernated',
+  'Unknown/Paused': 'Paused, Suspended, Stopped, Hibernated, Unmanaged',
   'Unknown/UnrecognizedStatus': 'Blue, RolesMaxLimitReached, 第一',
 };
 
@@ -43,6 +45,11 @@ const cases: Record<string, [status: object, spec?: object][]> = {
     [has('Available=True', 'Progressing=True/NewReplicaSetAvailable', 'Degraded=False')],
     [has('Degraded=False/LastCheckFailed')],
     [has('NoErrors=True')],
+    [has('Running=True/Successful', 'Successful=False/Successful', 'Failure=False')],
+    [has('Done=True', 'Started=False')],
+    [has('Completed=True', 'Stopped=True/InstallationCompleted')],
+    [has('Ready=True', 'Valid=Unknown/ValidationSucceeded')],
+    [has('Synced=True', 'Scheduling=True/ScheduleActive')],
     [has('Ready=True', 'Reconciling=True/Reconciled', 'LastBackupSucceeded=False/LastBackupFailed')],
     [
       {
@@ -92,6 +99,11 @@ const cases: Record<string, [status: object, spec?: object][]> = {
   'Healthy/NoStatus': [[{ url: 'https://example.com' }], [{ observedGeneration: 2 }]],
   'Unknown/Reconciling': [
     [has('Ready=Unknown')],
+    [has('Running=True/Running', 'Successful=False/Successful')],
+    [has('Ready=True', 'UpdatingVersion=True')],
+    [has('Ready=True', 'RollingRestart=True')],
+    [has('Applied=True', 'PlacementRolledOut=False/Progressing')],
+    [{ modules: [{ state: 'Processing' }] }],
     [has('Ready=Unknown/RevisionMissing', 'RoutesReady=Unknown/RevisionMissing')],
     [has('Available=True', 'ScalingDown=True')],
     [has('Ready=True', 'Reconciling=True')],
@@ -133,6 +145,7 @@ const cases: Record<string, [status: object, spec?: object][]> = {
     [has('Ready=True', 'Synced=False/ReconcileError')],
     [has('Available=True~2', 'Degraded=True~1')],
     [has('NoErrors=False')],
+    [has('Deployed=True', 'DuplicateAddresses=True/ValidationError')],
     [has('Ready=True', 'UpgradeSucceeded=False/UpgradeFailed')],
     [has('BackupSucceeded=False/UploadFailed')],
     [has('ComparisonError=')],
@@ -147,6 +160,7 @@ const cases: Record<string, [status: object, spec?: object][]> = {
   'Unhealthy/Degraded': [
     [has('Stalled=True')],
     [has('Failed=True')],
+    [has('Ready=True', 'Completed=True/Failed')],
     [has('Succeeded=False/Failed')],
     [has('Available=True', 'Progressing=False/ProgressDeadlineExceeded')],
     [{ ready: true, failureMessage: 'the instance is gone' }],
@@ -167,6 +181,11 @@ test('Running is the goal of a server, and not of something that runs once', () 
     'Unknown',
     'Unknown',
   ]);
+});
+
+test('a condition Running holds up something that runs once, until the status says that it has ended', () => {
+  const statuses = [has('Running=True'), has('Running=True', 'Complete=True'), has('Running=True/Successful')];
+  expect(statuses.map((status) => health(object('Backup', status)).health)).toEqual(['Unknown', 'Healthy', 'Healthy']);
 });
 
 test('the order in which spec and status were written tells which spec a failure is about', () => {

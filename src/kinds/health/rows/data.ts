@@ -11,7 +11,11 @@ export const DATA_ROWS: readonly HealthRow[] = [
       { path: 'status.conditions[ContinuousArchiving].status', Impaired: ['False'] },
       {
         path: 'status.phase',
-        Reconciling: ['Failing over', 'Switchover in progress', 'Setting up primary'],
+        Reconciling: [
+          'Failing over',
+          'Primary instance is being restarted in-place',
+          'Primary instance is being restarted without a switchover',
+        ],
         Paused: ['Waiting for user action', 'Cluster upgrade delayed'],
       },
     ],
@@ -32,6 +36,17 @@ export const DATA_ROWS: readonly HealthRow[] = [
       },
     ],
   },
+  // The list of errors is a history.
+  {
+    groups: 'clickhouse.altinity.com clickhouse-keeper.altinity.com',
+    checks: [{ path: 'status.status', Healthy: ['Completed'] }],
+  },
+  {
+    groups: 'k8s.mariadb.com',
+    checks: [{ path: 'status.conditions[Complete].reason', Healthy: ['CronJobScheduled'] }],
+  },
+  // The conditions are a log of the request's steps.
+  { groups: 'ops.kubedb.com', status: 'Required', checks: [{ path: 'status.phase', Healthy: ['Successful'] }] },
   { groups: 'acid.zalan.do', kinds: 'OperatorConfiguration PostgresTeam', status: 'Optional' },
   {
     groups: 'pxc.percona.com psmdb.percona.com ps.percona.com pgv2.percona.com',
@@ -76,6 +91,7 @@ export const DATA_ROWS: readonly HealthRow[] = [
     checks: [
       { path: 'status.conditions[ReconcileSuccess].reason', Reconciling: ['Initializing'] },
       { path: 'status.conditions[ReconcileSuccess].status', Impaired: ['False'] },
+      { path: 'status.conditions[AllReplicasReady].reason', Healthy: ['ScaledToZero'] },
       { path: 'status.conditions[ClusterAvailable].status', NotReady: ['False'] },
       { path: 'status.conditions[AllReplicasReady].status', Healthy: ['True'], otherwise: 'Reconciling' },
     ],

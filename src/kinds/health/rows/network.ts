@@ -6,8 +6,15 @@ const GLOO_STATES = { Healthy: ['Accepted', 1], Reconciling: ['Pending', 0], Imp
 export const NETWORK_ROWS: readonly HealthRow[] = [
   {
     groups: 'gateway.networking.k8s.io',
-    kinds: 'Gateway GatewayClass GRPCRoute HTTPRoute ListenerSet TCPRoute TLSRoute UDPRoute',
+    kinds: 'Gateway GRPCRoute HTTPRoute ListenerSet TCPRoute TLSRoute UDPRoute',
     status: 'Required',
+  },
+  {
+    groups: 'gateway.networking.k8s.io',
+    kinds: 'GatewayClass',
+    status: 'Required',
+    // A controller may accept the class with `SupportedVersion=False`, if the CRDs are newer than it is.
+    checks: [{ path: 'status.conditions[Accepted].status', Healthy: ['True'] }],
   },
   // A policy gets a status only once a route uses its target.
   { groups: 'gateway.networking.k8s.io', kinds: 'BackendTLSPolicy ReferenceGrant', status: 'Optional' },

@@ -12,6 +12,8 @@ export const PLATFORM_ROWS: readonly HealthRow[] = [
       { path: 'status.conditions[Issuing].reason', NotReady: ['Failed'] },
     ],
   },
+  // An Order is "ready" when it still has to be signed.
+  { groups: 'acme.cert-manager.io', checks: [{ path: 'status.state', Reconciling: ['ready'] }] },
   { groups: 'external-secrets.io', status: 'Required' },
   { groups: 'generators.external-secrets.io secrets-store.csi.x-k8s.io', status: 'Optional' },
   { groups: 'secrets.hashicorp.com', kinds: 'CSISecrets VaultAuthGlobal', status: 'Optional' },
@@ -28,6 +30,7 @@ export const PLATFORM_ROWS: readonly HealthRow[] = [
     status: 'Optional',
     checks: [
       { path: 'status.byPod[*].errors[*].message', otherwise: 'Impaired' },
+      { path: 'status.byPod[*].connectionErrors[*].message', otherwise: 'Impaired' },
       { path: 'status.created', Reconciling: [false] },
       // Violations are those of other objects.
       { path: 'status.byPod[*].id', otherwise: 'Healthy' },
@@ -93,9 +96,29 @@ export const PLATFORM_ROWS: readonly HealthRow[] = [
   { groups: 'karpenter.sh karpenter.k8s.aws', kinds: 'AWSNodeTemplate Provisioner', status: 'Optional' },
   {
     groups: 'cluster.x-k8s.io',
-    kinds: 'Cluster Machine MachineDeployment MachinePool',
+    kinds: 'Cluster MachineDeployment MachinePool',
     status: 'Required',
     checks: [{ path: 'status.phase', Degraded: ['Failed'], detail: 'status.failureMessage' }],
+  },
+  {
+    groups: 'cluster.x-k8s.io machine.openshift.io',
+    kinds: 'Machine',
+    status: 'Required',
+    // A machine that is only Provisioned has not joined as a node.
+    checks: [
+      { path: 'status.phase', Reconciling: ['Provisioned'], Degraded: ['Failed'], detail: 'status.failureMessage' },
+    ],
+  },
+  {
+    groups: 'provisioning.cattle.io management.cattle.io',
+    kinds: 'Cluster',
+    status: 'Required',
+    // Rancher sets a step's condition to True when the step is over, so a healthy cluster has `Pending=True`.
+    checks: [
+      { path: 'status.conditions[Stalled].status', NotReady: ['True'] },
+      { path: 'status.conditions[Updated].status', Reconciling: ['Unknown'], Impaired: ['False'] },
+      { path: 'status.conditions[Ready].status', Healthy: ['True'] },
+    ],
   },
   { groups: 'kueue.x-k8s.io', kinds: 'Cohort ResourceFlavor Topology WorkloadPriorityClass', status: 'Optional' },
   { groups: 'nfd.k8s-sigs.io', status: 'Optional' },
@@ -106,10 +129,17 @@ export const PLATFORM_ROWS: readonly HealthRow[] = [
     checks: [
       { path: 'status.conditions[ResolutionFailed].status', NotReady: ['True'] },
       { path: 'status.conditions[InstallPlanFailed].status', NotReady: ['True'] },
+      { path: 'status.conditions[BundleUnpackFailed].status', NotReady: ['True'] },
       // With manual approval, an installed operator has a pending upgrade most of the time.
       { path: 'status.installedCSV', otherwise: 'Healthy' },
-      { path: 'status.state', otherwise: 'Reconciling' },
+      { path: 'status.state', Healthy: ['AtLatestKnown'], NotReady: ['UpgradeFailed'], otherwise: 'Reconciling' },
     ],
+  },
+  {
+    groups: 'operators.coreos.com',
+    kinds: 'ClusterServiceVersion InstallPlan',
+    status: 'Required',
+    checks: [{ path: 'status.phase', Reconciling: ['InstallReady'], Paused: ['RequiresApproval'] }],
   },
   {
     groups: 'operators.coreos.com',

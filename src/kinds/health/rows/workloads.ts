@@ -62,7 +62,7 @@ export const WORKLOAD_ROWS: readonly HealthRow[] = [
       {
         path: 'status.applicationState.state',
         // A streaming application never completes.
-        Healthy: ['RUNNING', 'COMPLETED'],
+        Healthy: ['RUNNING', 'COMPLETED', 'SUSPENDED'],
         NotReady: ['FAILING', 'SUBMISSION_FAILED'],
         Degraded: ['FAILED'],
         otherwise: 'Reconciling',
@@ -79,8 +79,13 @@ export const WORKLOAD_ROWS: readonly HealthRow[] = [
     kinds: 'FlinkDeployment FlinkSessionJob',
     status: 'Required',
     checks: [
-      { path: 'status.lifecycleState', Healthy: ['SUSPENDED'], Reconciling: ['UPGRADING'], Impaired: ['ROLLED_BACK'] },
-      { path: 'status.jobStatus.state', Healthy: ['SUSPENDED', 'FINISHED'] },
+      {
+        path: 'status.lifecycleState',
+        Healthy: ['SUSPENDED'],
+        Reconciling: ['CREATED', 'UPGRADING'],
+        Impaired: ['ROLLED_BACK'],
+      },
+      { path: 'status.jobStatus.state', Healthy: ['SUSPENDED', 'FINISHED'], Reconciling: ['CREATED'] },
       { path: 'status.jobManagerDeploymentStatus', Reconciling: ['DEPLOYING', 'DEPLOYED_NOT_READY'] },
     ],
   },
@@ -138,6 +143,20 @@ export const WORKLOAD_ROWS: readonly HealthRow[] = [
     kinds: 'DataVolume',
     // Like a claim, a volume that waits for its first consumer is as it should be.
     checks: [{ path: 'status.phase', Healthy: ['Succeeded', 'WaitForFirstConsumer', 'PendingPopulation'] }],
+  },
+  { groups: 'jobset.x-k8s.io', status: 'Required' },
+  {
+    groups: 'k6.io',
+    kinds: 'TestRun',
+    status: 'Required',
+    checks: [{ path: 'status.stage', Healthy: ['finished'], Degraded: ['error'], otherwise: 'Reconciling' }],
+  },
+  {
+    groups: 'core.oam.dev',
+    kinds: 'Application',
+    status: 'Required',
+    // `Ready` stays True from the last good run.
+    checks: [{ path: 'status.status', Reconciling: ['runningWorkflow'], Paused: ['workflowSuspending'] }],
   },
   { groups: 'dapr.io', status: 'Optional' },
 ];
