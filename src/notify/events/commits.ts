@@ -38,7 +38,8 @@ export class CommitJudge {
     const selected = changed.filter(({ resources }) => resources.some((key) => this.selection.hasResource(key)));
     if (!everything && !joined && selected.length === 0) return { state: 'Superseded' };
     const whole = this.#judge(commit, this.#clusters);
-    if (whole.state === 'Failed') return { state: 'Failed', message: whole.reason, graceMs: graceOfFailure(whole) };
+    if (whole.state === 'Failed')
+      return { state: 'Failed', message: whole.reason, graceMs: whole.final ? GRACE_MS.certain : GRACE_MS.retried };
     if (whole.state === 'Superseded') return { state: 'Superseded' };
     const removes = selected.some(({ removed }) => removed && removed.intersect(this.#clusters).size > 0);
     if (whole.state === 'Live')
@@ -56,14 +57,9 @@ export class CommitJudge {
     const rollouts = [...this.fleet.ledger.rollouts.keys()].filter((name) =>
       this.selection.has({ kind: 'Rollout', name }),
     );
-    return judgeCommit(this.fleet, { commit, clusters, rollouts, statuses: this.#statuses });
+    // WorkloadFailed announces a cause, once it has lasted on one cluster.
+    return judgeCommit(this.fleet, { commit, clusters, rollouts, statuses: this.#statuses, toleratesCauses: true });
   }
-}
-
-/** Without a failed placement, the commit has failed for a cause in its pods, which a new node or volume may end. */
-function graceOfFailure({ final, placements }: CommitVerdict): number {
-  if (final) return GRACE_MS.certain;
-  return placements.failed > 0 ? GRACE_MS.retried : GRACE_MS.slow;
 }
 
 function live({ clusters: { done } }: CommitVerdict, absent: ClusterSet): CommitOutcome {

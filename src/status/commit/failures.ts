@@ -28,9 +28,9 @@ function unhealthyIn({ statuses, clusters }: Scope): ResourceGroup[] {
  * Whether a controller has given up, or an agent has found a cause. Waiting for the former is not enough: only a
  * Deployment has a deadline, and only while it updates.
  */
-export function hasBrokenObject(scope: Scope): boolean {
+export function hasBrokenObject(scope: Scope, toleratesCauses = false): boolean {
   return unhealthyIn(scope).some(
-    (group) => isFinalFailure(group) || (isCauseReason(group.reason) && !isRoutine(group)),
+    (group) => isFinalFailure(group) || (!toleratesCauses && isCauseReason(group.reason) && !isRoutine(group)),
   );
 }
 

@@ -45,6 +45,8 @@ export interface JudgeOptions extends ProgressScope {
   readonly commit?: string;
   /** Judge everything in the scope, whatever the commit changed. */
   readonly everything?: boolean;
+  /** A cause in the pods, such as a crash loop, leaves the commit pending until a controller gives up. */
+  readonly toleratesCauses?: boolean;
 }
 
 /** Judges a commit by what it changed. */
@@ -62,7 +64,8 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const { inside, outside } = everything ? { inside: whole.statuses, outside: [] } : coverage.divide(whole.statuses);
   const statuses = underNewRules(fleet, inside, record);
   const scope = record.everything ? { ...whole, statuses } : narrowed(fleet, whole, statuses, coverage);
-  const { progress, worst, state, overwrittenBy } = judgeChanges(fleet, scope, coverage, whole.statuses);
+  const judge: Judge = (part) => outcomeOf(fleet, part, options);
+  const { progress, worst, state, overwrittenBy } = judgeChanges(judge, scope, coverage, whole.statuses);
   const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
   return { verdict, worst, scope, others: outside, unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
 }
@@ -75,18 +78,19 @@ function isUnplaced({ ledger }: FleetStatus, key: ResourceKey): boolean {
 }
 
 type Outcome = Assessment & Pick<CommitVerdict, 'state' | 'overwrittenBy'>;
+type Judge = (scope: Required<ProgressScope>) => Outcome;
 
 /**
  * A commit of which a part was changed again is live once that part is, in the later version. If the later version
  * fails, that is not this commit's failure.
  */
 function judgeChanges(
-  fleet: FleetStatus,
+  judge: Judge,
   scope: Required<ProgressScope>,
   coverage: Coverage,
   all: readonly ResourceStatus[],
 ): Outcome {
-  const together = outcomeOf(fleet, scope);
+  const together = judge(scope);
   if (coverage.later.length === 0) return together;
   const { inside: overwritten, outside: own } = coverage.divideByLater(scope.statuses);
   const { keys } = coverage;
@@ -99,15 +103,15 @@ function judgeChanges(
   const left = new Set(own.map(({ key }) => key));
   if (!coverage.record.joined && keys.every((key) => !left.has(key) && coverage.overwriterOf([key]))) return superseded;
   if (together.state !== 'Failed') return { ...together, overwrittenBy };
-  const rest = outcomeOf(fleet, { ...scope, statuses: own });
+  const rest = judge({ ...scope, statuses: own });
   if (rest.state === 'Live') return superseded;
   const { reason, failed, final } = rest.progress;
   return { ...rest, progress: { ...together.progress, reason, failed, final }, overwrittenBy };
 }
 
-function outcomeOf(fleet: FleetStatus, scope: Required<ProgressScope>): Outcome {
+function outcomeOf(fleet: FleetStatus, scope: Required<ProgressScope>, { toleratesCauses }: JudgeOptions): Outcome {
   const { progress, worst } = assess(fleet, scope);
-  const failed = progress.failed || hasBrokenObject(scope);
+  const failed = progress.failed || hasBrokenObject(scope, toleratesCauses);
   return { progress: { ...progress, failed }, worst, state: failed ? 'Failed' : progress.healthy ? 'Live' : 'Pending' };
 }
 
