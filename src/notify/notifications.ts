@@ -12,7 +12,7 @@ import { CredentialError, CredentialReader, type HubFiles } from './delivery/cre
 import { OutboxSender } from './delivery/outbox-sender.js';
 import type { Post } from './delivery/post.js';
 import { MINUTE, SECOND } from './events/problem.js';
-import { type Observation, Observer } from './observer.js';
+import { type Look, type Observation, Observer } from './observer.js';
 import { alertsOf } from './receivers/alertmanager.js';
 import type { RecordRefOptions } from './record/record-ref.js';
 import type { FleetRecord, NotifierRecord } from './record/record.js';
@@ -122,10 +122,10 @@ export class Notifications {
   }
 
   async #step(signal: AbortSignal): Promise<void> {
-    const observation = this.#observation;
-    if (!observation || !this.#hasWork()) return;
+    if (!this.#observation || !this.#hasWork()) return;
     const { clock, logger, remote, isOnce } = this.options;
     try {
+      const observation = await this.#observer.look(this.#observation);
       await this.#follow(observation);
       this.#recorder.pushesPerMinute = observation.source.fleet.pushesPerMinute ?? defaultPushesPerMinute(remote.url);
       const isFresh = clock.elapsed() - this.#recorder.readAt < READ_MS - SECOND;
@@ -187,7 +187,7 @@ export class Notifications {
   }
 
   /** The next write, if one is needed and the push budget allows it. */
-  #change(observation: Observation): Change | undefined {
+  #change(observation: Look): Change | undefined {
     const recorder = this.#recorder;
     const outcomes = this.#outcomes();
     const observed = this.#observer.apply(outcomes?.record ?? recorder.record, observation, recorder.foreignAt);

@@ -1,10 +1,13 @@
 import type { Diagnostic } from '../api/diagnostics.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import type { Source } from '../api/source/source.js';
+import { sameJson } from '../base/json.js';
+import { inSlices } from '../base/steps.js';
 import type { HubView } from '../fleet/fleet-state.js';
 import type { Clock } from '../runtime/clock.js';
 import type { HubAgeKeys } from '../secrets/keys.js';
 import { FleetStatus } from '../status/fleet-status.js';
+import { resourceStatusSteps } from '../status/progress/resource-status.js';
 import { readFailuresOf } from '../status/read/read-failures.js';
 import { advance } from './advance.js';
 import { FleetFindings } from './events/findings.js';
@@ -26,6 +29,10 @@ export interface Observation {
   readonly at: number;
 }
 
+export interface Look extends Observation {
+  readonly findings: FleetFindings;
+}
+
 /** Applies the hub's observations to the record. Time counts only between observations, so an old one proves nothing. */
 export class Observer {
   #timers: ReadonlyMap<string, Cohorts> = new Map();
@@ -40,8 +47,22 @@ export class Observer {
     return this.#isClose || view !== this.#cached?.view;
   }
 
+  /** Finds what is wrong in the fleet. This shares the hub's event loop, so it lets the hub's step go first. */
+  async look(observation: Observation): Promise<Look> {
+    const { view, ledger, source, diagnostics } = observation;
+    if (this.#cached?.view !== view) {
+      const [fleet, earlier] = [new FleetStatus(ledger, view.reports, readFailuresOf(view)), this.#cached?.findings];
+      const statuses =
+        earlier && showsTheSame(earlier.fleet, fleet)
+          ? earlier.statuses
+          : await inSlices(resourceStatusSteps(fleet), this.options.clock);
+      this.#cached = { view, findings: new FleetFindings(fleet, statuses, source, diagnostics) };
+    }
+    return { ...observation, findings: this.#cached.findings };
+  }
+
   /** `foreignAt` is when another hub was last seen to have written the record. */
-  apply(record: FleetRecord, observation: Observation, foreignAt: number): { record: FleetRecord; isUrgent: boolean } {
+  apply(record: FleetRecord, observation: Look, foreignAt: number): { record: FleetRecord; isUrgent: boolean } {
     const { clock, isOnce } = this.options;
     if (this.#isBehind(record, observation, foreignAt)) return { record, isUrgent: false };
     const now = clock.now();
@@ -52,7 +73,7 @@ export class Observer {
     );
     for (const notifier of observation.source.notifiers) {
       const { name } = notifier;
-      const findings = this.#findingsOf(observation).for(notifier);
+      const findings = observation.findings.for(notifier);
       const advanced = advance(notifier, findings, { name, now, timers, isOnce }, record.notifiers.get(name));
       notifiers.set(name, advanced.record);
       isUrgent ||= advanced.isUrgent;
@@ -76,12 +97,11 @@ export class Observer {
       (isEarlier && at - (this.#behindSince ?? at) < CATCH_UP_MS) || (foreignAt > at && clock.elapsed() - at > MINUTE)
     );
   }
-
-  #findingsOf({ view, ledger, source, diagnostics }: Observation): FleetFindings {
-    if (this.#cached?.view !== view) {
-      const fleet = new FleetStatus(ledger, view.reports, readFailuresOf(view));
-      this.#cached = { view, findings: new FleetFindings(fleet, source, diagnostics) };
-    }
-    return this.#cached.findings;
-  }
 }
+
+/** Most views differ only in their heartbeats. */
+const showsTheSame = (a: FleetStatus, b: FleetStatus): boolean =>
+  a.ledger === b.ledger &&
+  a.reports.size === b.reports.size &&
+  [...a.reports].every(([name, report]) => b.reports.get(name) === report) &&
+  sameJson([...a.readFailures], [...b.readFailures]);

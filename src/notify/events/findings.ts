@@ -5,7 +5,7 @@ import type { Notifier } from '../../api/source/notifier.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import type { FleetStatus } from '../../status/fleet-status.js';
-import { type ResourceStatus, resourceStatusesOf } from '../../status/progress/resource-status.js';
+import type { ResourceStatus } from '../../status/progress/resource-status.js';
 import { secretValues, withoutSecrets } from '../../status/redaction.js';
 import { CommitJudge, type CommitOutcome } from './commits.js';
 import { type Ending, NOT_OVER, clusterEnding, workloadEnding } from './endings.js';
@@ -19,7 +19,6 @@ type Announced = Omit<Problem, 'graceMs'>;
 
 /** What one look at the fleet shows. It is computed once, and shared by all Notifiers. */
 export class FleetFindings {
-  readonly statuses: readonly ResourceStatus[];
   readonly byOwner: ReadonlyMap<ResourceKey, readonly ResourceStatus[]>;
   readonly problems: readonly Problem[];
   readonly #byNotifier = new Map<Notifier, Findings>();
@@ -27,10 +26,10 @@ export class FleetFindings {
 
   constructor(
     readonly fleet: FleetStatus,
+    readonly statuses: readonly ResourceStatus[],
     readonly source: Source,
     readonly diagnostics: readonly Diagnostic[] = [],
   ) {
-    this.statuses = resourceStatusesOf(fleet);
     this.byOwner = groupBy(this.statuses, ownerOf);
     this.problems = [
       ...sourceProblems(fleet.ledger),

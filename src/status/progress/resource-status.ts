@@ -4,6 +4,7 @@ import { type Binding, type ReleasedGroup, objectKeyOf } from '../../api/ledger/
 import { hasFeature } from '../../api/protocol/agent-features.js';
 import type { WorkReport } from '../../api/protocol/report.js';
 import { ensure } from '../../base/collections.js';
+import { type Steps, atOnce } from '../../base/steps.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
 import { agentUpgradeGate } from '../../decide/gates/agent-upgrade.js';
 import { type FleetStatus, describeWorkRefusal } from '../fleet-status.js';
@@ -153,15 +154,27 @@ class ReportMatcher {
  * cluster and waits for nothing is left out.
  */
 export function resourceStatusesOf(fleet: FleetStatus, silent = silentClusters(fleet)): ResourceStatus[] {
+  return atOnce(resourceStatusSteps(fleet, silent));
+}
+
+/** The same, a resource at a time. A large fleet takes a second. */
+export function* resourceStatusSteps(fleet: FleetStatus, silent = silentClusters(fleet)): Steps<ResourceStatus[]> {
   const matcher = new ReportMatcher(fleet, silent);
-  const groups = new Map([...fleet.ledger.bindings].map(([key, binding]) => [key, matcher.groupsOf(binding)]));
+  const groups = new Map<ResourceKey, StatusGroup[]>();
+  for (const [key, binding] of fleet.ledger.bindings) {
+    groups.set(key, matcher.groupsOf(binding));
+    yield;
+  }
   for (const [key, grouper] of matcher.leftovers()) groups.set(key, [...(groups.get(key) ?? []), ...grouper.groups()]);
-  return [...groups].flatMap(([key, list]) => {
-    if (list.length === 0) return [];
+  const statuses: ResourceStatus[] = [];
+  for (const [key, list] of groups) {
+    if (list.length === 0) continue;
     const resource = identityOf(key);
     const shortened = list.map((group) => ({ ...group, message: withoutSubject(group.message, resource) }));
-    return { key, binding: fleet.ledger.bindings.get(key), groups: keepWorstPerCluster(shortened) };
-  });
+    statuses.push({ key, binding: fleet.ledger.bindings.get(key), groups: keepWorstPerCluster(shortened) });
+    yield;
+  }
+  return statuses;
 }
 
 /** The status of one resource, without the objects that its clusters have yet to delete. */
