@@ -37,7 +37,11 @@ export function health(live: Manifest): HealthVerdict {
 export function customHealth(live: Manifest, row: HealthRow | undefined): HealthVerdict {
   const fixed = row?.staticIf && byChecks([row.staticIf], live);
   if (fixed) return fixed;
-  if (lacksStatus(live)) return row?.status === 'Required' && isSuspended(live) ? SUSPENDED : withoutStatus(live, row);
+  if (!lacksStatus(live)) return byStatus(live, row);
+  return row?.status === 'Required' && isSuspended(live) ? SUSPENDED : withoutStatus(live, row);
+}
+
+function byStatus(live: Manifest, row: HealthRow | undefined): HealthVerdict {
   const verdict = byChecks(row?.checks ?? [], live) ?? byConventions(live);
   const isCurrent = isStatusCurrent(live);
   // Nothing says that the controller of a kind with an optional status follows each change.
