@@ -97,7 +97,8 @@ export class Sealer {
 function filesByToken(sources: readonly Source[]): Map<Token, EncryptedFile[]> {
   const files = new Map<Token, EncryptedFile[]>();
   for (const file of sources.flatMap(({ encrypted = [] }) => encrypted)) {
-    for (const value of file.values) if ('token' in value) ensure(files, value.token, () => []).push(file);
+    // An override or a Lua rule can write any token, and the loader does not see what they write.
+    for (const value of file.values) if ('token' in value && !value.isForNotifier) ensure(files, value.token, () => []).push(file);
   }
   return files;
 }

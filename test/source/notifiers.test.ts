@@ -2,12 +2,16 @@ import { beforeAll, expect, it } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
 import { tokensOf } from '../../src/api/protocol/secrets.js';
 import { notifierChanges } from '../../src/review/plan/notifier-changes.js';
+import { Sealer } from '../../src/secrets/sealer.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { temporaryFolder } from '../git/fixtures.js';
 import { sourceFiles } from '../support/in-memory-fleet.js';
 import { yamlOf } from '../support/manifests.js';
 import { keyring, secret } from '../support/secrets.js';
 import { tool } from '../support/tools.js';
+import { usePrograms } from './programs.js';
+
+usePrograms();
 
 const TYPE = { type: 'gitmada.io/notifier' };
 const programs = {};
@@ -83,6 +87,27 @@ it("refuses a Secret that is put together from an application's values, or from 
     expect(await errorsOf({ ...files, mixed: yamlOf(secret('mixed', values, TYPE)), ops: slack('mixed') })).toContain(
       'were not encrypted for it',
     );
+});
+
+it("refuses a kustomization that would send a Notifier's Secret to a cluster", async () => {
+  const built = (patches) => ({
+    'app/slack': files.slack,
+    'app/kustomization': JSON.stringify({ resources: ['slack.yaml'], patches }),
+  });
+  expect(await errorsOf({ ...built([]), ops: slack('slack') })).toBe('');
+  const patch = JSON.stringify([{ op: 'replace', path: '/type', value: 'Opaque' }]);
+  expect(await errorsOf(built([{ target: { kind: 'Secret' }, patch }]))).toMatch(
+    /Secret default\/slack holds a value of a Notifier's Secret/,
+  );
+});
+
+it("seals no value of a Notifier's Secret, whatever put its placeholder in a Work", async () => {
+  const { source } = await load({ ...files, ops: slack('slack') });
+  const { url } = source.notifiers[0].encrypted;
+  const manifest = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'copy' }, data: { url: btoa(url) } };
+  const opener = { open: async () => ({ values: new Map([[url, btoa('s3cret')]]) }) };
+  const request = { secret: '/Secret/default/copy', work: { work: { manifest } }, recipients: {} };
+  expect(await new Sealer([source], opener, new Map()).seal(request)).toBe('CiphertextGone');
 });
 
 it('has plan name a Notifier that is added, changed or removed', async () => {

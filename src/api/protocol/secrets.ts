@@ -59,6 +59,8 @@ export interface EncryptedValue {
   readonly path: readonly string[];
   readonly token: Token;
   readonly line: number;
+  /** The value was written in a Notifier's Secret, so it must reach no cluster. */
+  readonly isForNotifier?: boolean;
 }
 
 /** All that is needed to decrypt a SOPS file and check its MAC. */

@@ -1,11 +1,12 @@
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
 import { type Manifest, describeResource, groupKindOf, identityOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { type Token, isToken, mentionsToken, recipientsOf, tokenIn } from '../../api/protocol/secrets.js';
+import { type Token, isToken, mentionsToken, recipientsOf, tokenIn, tokensOf } from '../../api/protocol/secrets.js';
+import { NOTIFIER_SECRET_TYPE } from '../../api/source/notifier.js';
 import type { Source } from '../../api/source/source.js';
 import { canonicalJson, objectAt } from '../../base/json.js';
 import { isRecipient } from '../../crypto/age.js';
-import { sopsFileOf } from './notifier-files.js';
+import { notifierValuesIn, sopsFileOf } from './notifier-files.js';
 
 /**
  * The checks on Secrets that need the whole source: that each placeholder token for an encrypted value ended up as a
@@ -15,10 +16,11 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   const known = new Set(
     (source.encrypted ?? []).flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
   );
+  const hubOnly = new Set((source.encrypted ?? []).flatMap(notifierValuesIn).map(({ token }) => token));
   const found: Diagnostic[] = [];
   for (const { key, variants } of source.templates.values()) {
     for (const { manifest, location } of variants) {
-      const problem = findStrayToken(manifest, known);
+      const problem = findStrayToken(manifest, known) ?? findNotifierToken(manifest, hubOnly);
       if (problem)
         found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(identityOf(key))} ${problem}`));
     }
@@ -49,6 +51,12 @@ function findStrayToken(manifest: Manifest, known: ReadonlySet<Token>): string |
   );
   return inData || mentionedIn(manifest, data !== undefined)
     ? "uses an encrypted value where it cannot be decrypted: only a whole value in a Secret's data can be. Refer to the Secret instead of copying from it."
+    : undefined;
+}
+
+function findNotifierToken(manifest: Manifest, hubOnly: ReadonlySet<Token>): string | undefined {
+  return hubOnly.size > 0 && tokensOf(manifest).some(([, token]) => hubOnly.has(token))
+    ? `holds a value of a Notifier's Secret, which must reach no cluster. Do not copy from a Secret of the type ${NOTIFIER_SECRET_TYPE}, or change its type.`
     : undefined;
 }
 

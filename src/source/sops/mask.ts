@@ -12,6 +12,7 @@ import {
 import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
 import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../../api/protocol/secrets.js';
+import { NOTIFIER_SECRET_TYPE } from '../../api/source/notifier.js';
 import { type Json, objectsAt, stringAt, valueAt } from '../../base/json.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { typeOfCiphertext } from '../../crypto/sops.js';
@@ -151,7 +152,8 @@ class Masker {
         .update(JSON.stringify([path, node.source]))
         .digest('hex'),
     );
-    this.values.push({ ciphertext: node.source, path, token, line: this.#lines.linePos(start).line });
+    const mark = String(owner.get('type')) === NOTIFIER_SECRET_TYPE && { isForNotifier: true };
+    this.values.push({ ciphertext: node.source, path, token, line: this.#lines.linePos(start).line, ...mark });
     this.#edits.push({ start, end, text: `"${field === 'data' ? Buffer.from(token).toString('base64') : token}"` });
   }
 
