@@ -31,7 +31,10 @@ export function advance(notifier: Notifier, findings: Findings, moment: Moment, 
   const start = isGreeting ? reconfigured(before, notifier, findings, moment.now) : before;
   const commits = findings.commits(start.live, start.incidents);
   const closed = closeIncidents(start, (incident) => findings.endingOf(incident, commits.undecided), moment);
-  const opened = openIncidents(closed.record, [...findings.problems, ...commits.failed], moment, isGreeting);
+  // Only a first greeting lists problems that have not lasted. As alerts, or after an edit, those would be false pages.
+  // `hub --once` may be unable to record its timers, and so takes them for alerts too.
+  const takesAll = before === NEW && (notifier.type !== 'Alertmanager' || moment.isOnce);
+  const opened = openIncidents(closed.record, [...findings.problems, ...commits.failed], moment, takesAll);
   const live = (notifier.events.includes('CommitLive') ? commits.live : []).map(({ commit, message }): Finding => ({
     event: 'CommitLive',
     subject: commitSubject(commit),
@@ -41,7 +44,7 @@ export function advance(notifier: Notifier, findings: Findings, moment: Moment, 
   }));
   const endings = closed.ended.flatMap((each) => endingsOf(each, notifier));
   const drafts = isGreeting
-    ? [greeting(notifier, opened.record), ...draftsOf(endings)]
+    ? [greeting(notifier, opened.record), ...draftsOf([...endings, ...(takesAll ? [] : opened.news)])]
     : draftsOf([...endings, ...opened.news, ...live]);
   const next = { ...opened.record, live: commits.live.length > 0 ? commits.known : start.live };
   const record =

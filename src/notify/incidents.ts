@@ -59,14 +59,14 @@ const stamped = (record: NotifierRecord, prefix: string, all: Candidate[], now: 
   ]) as Record<string, number>;
 
 /**
- * Opens and extends incidents, and returns the problems to announce. With `isGreeting`, every problem that the Notifier
+ * Opens and extends incidents, and returns the problems to announce. With `takesAll`, every problem that the Notifier
  * does not know yet is taken at once, because the greeting lists them.
  */
 export function openIncidents(
   record: NotifierRecord,
   problems: readonly Problem[],
   moment: Moment,
-  isGreeting = false,
+  takesAll = false,
 ): { record: NotifierRecord; news: Problem[] } {
   const { now } = moment;
   const incidents = new Map(record.incidents.map((incident) => [incidentId(incident), incident]));
@@ -74,7 +74,7 @@ export function openIncidents(
   for (const [id, alike] of groupBy(problems, incidentId)) {
     const ages = moment.timers.agesOf(`${moment.name} ${id}`, clustersOf(alike));
     for (const each of alike) {
-      const { problem, overdueMs } = isGreeting ? { problem: each, overdueMs: 0 } : lasting(each, ages, moment);
+      const { problem, overdueMs } = takesAll ? { problem: each, overdueMs: 0 } : lasting(each, ages, moment);
       const incident = incidents.get(id);
       if (!incident || isNews(problem, incident, now)) candidates.push({ event: problem.event, overdueMs, problem });
       else if (overdueMs >= 0) incidents.set(id, extended(incident, problem, now));

@@ -121,8 +121,9 @@ export function draftsOf(findings: readonly Finding[]): Draft[] {
   });
 }
 
-export function nextStepOf(event: MessageEvent, about: readonly { readonly subject: Subject }[]): string {
-  const step = wordingOf(event)[2];
+function nextStepOf(event: MessageEvent, about: readonly { readonly subject: Subject }[]): string {
+  const isCron = event.startsWith('Job') && about.every(({ subject }) => subject.kind === 'CronJob');
+  const step = isCron ? `The CronJob runs again at its next tick. ${STATUS}` : wordingOf(event)[2];
   const [subject, another] = new Map(about.map((each) => [each.subject.key, each.subject])).values();
   if (another || subject?.key === undefined) return step;
   const words = [

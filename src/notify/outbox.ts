@@ -9,7 +9,7 @@ import type { NotifierRecord } from './record/record.js';
 /** A Notifier sends up to this many messages at once, and then one a minute. Its outbox holds as many. */
 export const BURST = 20;
 const REFILL_MS = MINUTE;
-/** After this many turns that ended in a permanent failure, only a new message or new credentials bring another. */
+/** After this many turns that ended in a permanent failure, the next is rare, unless a message or the credentials are new. */
 export const MAX_PERMANENT_ATTEMPTS = 3;
 
 interface Stamp {

@@ -98,7 +98,8 @@ function filesByToken(sources: readonly Source[]): Map<Token, EncryptedFile[]> {
   const files = new Map<Token, EncryptedFile[]>();
   for (const file of sources.flatMap(({ encrypted = [] }) => encrypted)) {
     // An override or a Lua rule can write any token, and the loader does not see what they write.
-    for (const value of file.values) if ('token' in value && !value.isForNotifier) ensure(files, value.token, () => []).push(file);
+    for (const value of file.values)
+      if ('token' in value && !value.isForNotifier) ensure(files, value.token, () => []).push(file);
   }
   return files;
 }

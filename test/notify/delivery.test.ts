@@ -149,13 +149,32 @@ describe('a receiver', () => {
     const rig = await start();
     rig.answer = ({ to }) => (to === 'ops' ? { message: 'HTTP 404', isPermanent: true } : undefined);
     crash(rig);
-    await rig.pass(HOUR);
+    await rig.pass(HOUR / 2);
     expect(rig.requests).toHaveLength(1 + 3);
     rig.report();
-    await rig.pass(HOUR);
+    await rig.pass(HOUR / 2);
     expect(rig.requests).toHaveLength(1 + 4);
     rig.files['ops.url'] = 'https://new.invalid/hook';
     expect(await rig.titlesAfter(MINUTE)).toEqual([FAILING, RECOVERED]);
+  });
+
+  it.each([400, 404])('that answers %d to everything for a while gets the page once it is mended', async (status) => {
+    const rig = await start();
+    rig.answer = () => ({ message: `HTTP ${status}`, isPermanent: true, isRejected: status === 400 });
+    crash(rig);
+    await rig.pass(A_WHILE);
+    expect(rig.requests).toHaveLength(1 + 3);
+    rig.answer = () => undefined;
+    expect(await rig.titlesAfter(HOUR / 2)).toEqual([FAILING]);
+  });
+
+  it('that rejects more messages than the outbox holds still gets a page', async () => {
+    const rig = await start();
+    rig.answer = ({ body }) =>
+      body.type === 'workload.failed' ? undefined : { message: 'HTTP 400', isPermanent: true, isRejected: true };
+    for (let commit = 0; commit < 22; commit++) await (refuse(rig, commit), rig.pass(MINUTE));
+    crash(rig);
+    expect(await rig.titlesAfter(3 * MINUTE)).toEqual([FAILING]);
   });
 
   it('that rejects one message still gets the next', async () => {

@@ -218,6 +218,15 @@ describe('a failing workload', () => {
     expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web was failing, and has been removed on a']);
   });
 
+  it('is not called removed while its cluster waits for the approval to leave', async () => {
+    const rig = await failing();
+    rig.clusters.shift();
+    await rig.commit(web());
+    expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
+    await rig.commit(web(), approval('yes', { clusters: ['a'] }));
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web was failing, and has been removed on a']);
+  });
+
   it("quotes no plain Secret's value", async () => {
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'db' }, stringData: { password: 'hunter22' } };
     const rig = await NotifyRig.of(['a'], [secret]);
@@ -333,6 +342,12 @@ describe('a Rollout', () => {
 describe('a Job', () => {
   const events = only('JobFailed', 'JobLost', 'WorkloadFailed');
   const migrate = (run) => job('migrate', { metadata: { annotations: { 'gitmada.io/run': run } } });
+  const cronJob = {
+    apiVersion: 'batch/v1',
+    kind: 'CronJob',
+    metadata: { name: 'report', annotations: { 'gitmada.io/cron': 'Fleet' } },
+    spec: { schedule: '*/5 * * * *', jobTemplate: { spec: job('report').spec } },
+  };
   const end = (rig, name, state) => (rig.fleet.reportShares('a', name, state), rig.decide());
 
   it('is announced once for each run that fails or is lost', async () => {
@@ -347,15 +362,32 @@ describe('a Job', () => {
   });
 
   it('of a fleet CronJob that fails at every tick is one message', async () => {
-    const spec = { schedule: '*/5 * * * *', jobTemplate: { spec: job('report').spec } };
-    const metadata = { name: 'report', annotations: { 'gitmada.io/cron': 'Fleet' } };
-    const rig = await NotifyRig.of(['a'], [{ apiVersion: 'batch/v1', kind: 'CronJob', metadata, spec }], events);
+    const rig = await NotifyRig.of(['a'], [cronJob], events);
     for (let tick = 0; tick < 6; tick++) {
       await rig.pass(5 * MINUTE);
       rig.decide();
       for (const { share } of rig.fleet.works('a')) end(rig, share.job, 'Failed');
     }
-    expect(await rig.titlesAfter(MINUTE)).toEqual(['CronJob default/report has failed on a']);
+    await rig.pass(MINUTE);
+    const next = 'The CronJob runs again at its next tick. Run: gitmada explain cronjob/report -n default';
+    expect(rig.take()).toMatchObject([{ title: 'CronJob default/report has failed on a', next }]);
+  });
+
+  it('of a fleet CronJob that cannot start has not recovered because an earlier run succeeded', async () => {
+    const rig = await NotifyRig.of(['a'], [cronJob], only('WorkloadFailed', 'WorkloadRecovered'));
+    const endAll = (state) => rig.fleet.works('a').forEach(({ share }) => end(rig, share.job, state));
+    await rig.pass(5 * MINUTE);
+    rig.decide();
+    endAll('Complete');
+    await rig.pass(5 * MINUTE);
+    rig.decide();
+    rig.report({ '*': { applied: false, reason: 'ApplyFailed', message: 'A webhook denies it' } });
+    expect(await rig.titlesAfter(A_WHILE)).toEqual(['CronJob default/report is failing on a']);
+    rig.setSilent(['a']);
+    expect(await rig.titlesAfter(3 * MINUTE)).toEqual([]);
+    rig.setSilent(['a'], false);
+    endAll('Complete');
+    expect(await rig.titlesAfter(3 * MINUTE)).toEqual(['CronJob default/report has recovered on a']);
   });
 });
 
@@ -440,4 +472,19 @@ it('greets a new Notifier with one summary of the standing problems, and later a
   rig.setSilent(['b'], false);
   await rig.pass(A_WHILE);
   expect(rig.take().map(({ event }) => event)).toContain('ClusterReturned');
+});
+
+it.each([
+  ['is edited', [notifier()], notifier('ops', { namespaces: ['shop'] })],
+  ['for Alertmanager is added', [], notifier('ops', { type: 'Alertmanager' })],
+])('takes no passing state for a failure when a Notifier %s', async (_, notifiers, changed) => {
+  const rig = await NotifyRig.of(['a'], [web()], { notifiers });
+  rig.report({ web: { health: 'Unhealthy' } });
+  rig.notifiers = [changed];
+  await rig.commit(web());
+  await rig.pass(2 * MINUTE);
+  expect(JSON.stringify(rig.received.at(-1).body)).toContain('Notifier ops works');
+  expect(JSON.stringify(rig.received.map(({ body }) => body))).not.toContain('WorkloadFailed');
+  await rig.pass(A_WHILE);
+  expect(JSON.stringify(rig.received.map(({ body }) => body))).toContain('WorkloadFailed');
 });

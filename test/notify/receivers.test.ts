@@ -154,6 +154,19 @@ it('sends alerts again before they expire, with labels that stay as a failure sp
   ]);
 });
 
+it.each([-180, 180])("times alerts by Alertmanager's clock, if the hub's is off by %d minutes", async (minutes) => {
+  const notifiers = [notifier('pager', { type: 'Alertmanager' })];
+  const rig = await NotifyRig.of(['a'], [deployment('web', 1)], { notifiers, skewMs: minutes * MINUTE });
+  rig.report({ web: CRASH });
+  await rig.pass(3 * MINUTE);
+  const minutesLeft = rig.received.flatMap(({ body, at }) =>
+    body
+      .filter(({ labels }) => labels.alertname === 'GitmadaWorkloadFailed')
+      .map(({ endsAt }) => Math.round((Date.parse(endsAt) - NOW - at) / MINUTE)),
+  );
+  expect(new Set(minutesLeft)).toEqual(new Set([60]));
+});
+
 describe('a request', () => {
   const post = (url, env = {}) =>
     postThrough(new Network({ env }))(
@@ -187,6 +200,13 @@ describe('a request', () => {
     const failure = await post((await echoing(status, { 'retry-after': '7' })).url);
     expect(failure).toEqual({ message: expect.stringContaining(`HTTP ${status}`), ...expected });
     expect(JSON.stringify(failure)).not.toMatch(/s3cret|127\./);
+  });
+
+  it("tells the receiver's time", async () => {
+    const { url } = await echoing(200, { date: new Date(NOW).toUTCString() });
+    const times = [];
+    await postThrough(new Network({ env: {} }))({ url: new URL(url) }, { body: '[]', onTime: (it) => times.push(it) });
+    expect(times).toEqual([NOW]);
   });
 
   it("keeps Slack's own error code", async () => {

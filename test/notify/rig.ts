@@ -146,8 +146,9 @@ export class NotifyRig {
           ? this.files[name]
           : { url: `https://${base}.invalid/hook`, 'signing-key': SIGNING_KEY }[key];
       },
-      post: async ({ url }, { body, headers }, signal) => {
+      post: async ({ url }, { body, headers, onTime }, signal) => {
         await later();
+        onTime?.(START_TIME + this.scheduler.now);
         const request = {
           to: url.host.split('.')[0],
           body: JSON.parse(body),

@@ -9,6 +9,9 @@ const RESEND_MS = 30 * SECOND;
 const RETRY_FOR_MS = 10 * SECOND;
 const LONGEST_RETRY_AFTER_MS = 10 * MINUTE;
 
+/** A smaller difference between the clocks does no harm, and may only be the request's delay. */
+const MIN_SKEW_MS = MINUTE;
+
 const keyOf = ({ labels, endsAt }: Alert): string => JSON.stringify([labels, endsAt]);
 
 /** Alertmanager merges equal alerts, so every hub sends them all, without a claim: at each change, and every minute. */
@@ -16,6 +19,11 @@ export class AlertSender {
   #last = { content: '', nextAt: -Infinity };
   /** The resolutions that were delivered. */
   #resolved = new Set<string>();
+  /**
+   * How far each replica's clock is ahead of the hub's. Alertmanager compares an alert's end with its own clock, so a hub
+   * that is an hour behind would otherwise resolve every alert that it sends.
+   */
+  readonly #skewsMs = new Map<string, number>();
 
   constructor(private readonly channel: Channel) {}
 
@@ -41,10 +49,20 @@ export class AlertSender {
   }
 
   async #sendTo(endpoint: Endpoint, alerts: readonly Alert[], endAt: number): Promise<PostFailure | undefined> {
-    for (const payload of alertBatches(alerts)) {
-      const failure = await this.channel.send(alertsEndpoint(endpoint), () => payload, endAt);
-      if (failure) return failure;
-    }
-    return undefined;
+    const { href } = endpoint.url;
+    const onTime = (time: number): void => {
+      const skewMs = time - this.channel.options.clock.now();
+      this.#skewsMs.set(href, Math.abs(skewMs) < MIN_SKEW_MS ? 0 : skewMs);
+    };
+    const sendAll = async (some: readonly Alert[]): Promise<PostFailure | undefined> => {
+      for (const payload of alertBatches(some, this.#skewsMs.get(href) ?? 0)) {
+        const failure = await this.channel.send(alertsEndpoint(endpoint), () => ({ ...payload, onTime }), endAt);
+        if (failure) return failure;
+      }
+      if (!this.#skewsMs.has(href)) this.#skewsMs.set(href, 0);
+      return undefined;
+    };
+    // The first request has no alerts, and only asks for the time.
+    return (this.#skewsMs.has(href) ? undefined : await sendAll([])) ?? sendAll(alerts);
   }
 }

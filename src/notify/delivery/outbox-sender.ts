@@ -1,7 +1,7 @@
 import type { Notifier } from '../../api/source/notifier.js';
 import { backoff } from '../../runtime/backoff.js';
 import { MINUTE, SECOND } from '../events/problem.js';
-import { MAX_PERMANENT_ATTEMPTS } from '../outbox.js';
+import { BURST, MAX_PERMANENT_ATTEMPTS } from '../outbox.js';
 import { payloadOf } from '../receivers/payloads.js';
 import type { Claim, Message, NotifierRecord } from '../record/record.js';
 import type { Channel } from './channel.js';
@@ -16,6 +16,10 @@ const LONGEST_RETRY_AFTER_MS = 60 * MINUTE;
 /** Slack and Teams take about one message a second. */
 const PAUSE_MS = SECOND;
 const REMEMBERED_MESSAGES = 200;
+/** Rejected messages must leave room in the outbox for one that the receiver takes. */
+const KEPT_REJECTED = BURST / 2;
+/** A receiver can be mended without the hub's knowledge, so even a permanent failure is tried again after this long. */
+const REST_MS = 30 * MINUTE;
 
 /**
  * Sends a Notifier's outbox. A hub first claims a turn by pushing, then sends, and then records what it sent. If it dies
@@ -40,7 +44,8 @@ export class OutboxSender {
     const settled = { ...record, outbox: record.outbox.filter(({ id }) => !this.#done.includes(id)) };
     if (outcome?.claim === undefined || record.claim?.id !== outcome.claim) return settled;
     const { failure, claim, at } = outcome;
-    if (!failure || failure.isRejected) return { ...settled, claim: undefined, attempts: undefined };
+    if (!failure) return { ...settled, claim: undefined, attempts: undefined };
+    if (failure.isRejected) return { ...settled, claim: undefined };
     const holdMs = Math.ceil(Math.min(failure.retryAfterMs ?? 0, LONGEST_RETRY_AFTER_MS));
     const isLonger = at + holdMs > record.claim.at + record.claim.holdMs;
     return isLonger ? { ...settled, claim: { id: `${claim}+`, at, holdMs } } : settled;
@@ -54,14 +59,20 @@ export class OutboxSender {
     return { ...record, attempts: attempts + 1, claim: { id, at: this.channel.options.clock.now(), holdMs } };
   }
 
-  #isDue({ outbox, attempts = 0, failure, claim }: NotifierRecord): boolean {
+  #isDue(record: NotifierRecord): boolean {
+    const { outbox, claim } = record;
     const { credentials, delivery } = this.channel;
     if (!credentials || delivery || outbox.length === 0) return false;
     const isUntried = credentials.id !== this.#triedWith;
-    if (failure?.isPermanent && attempts >= MAX_PERMANENT_ATTEMPTS && !isUntried) return false;
+    if (!isUntried && this.#isResting(record)) return false;
     if (!claim) return true;
     const isOurs = claim.id === this.#own?.id && (isUntried || !this.#own.isUsed);
     return isOurs || /* mutant: respect-claim */ this.#hasExpired(claim);
+  }
+
+  #isResting({ failure, attempts = 0 }: NotifierRecord): boolean {
+    const sinceMs = this.channel.options.clock.elapsed() - (this.#own?.at ?? -Infinity);
+    return failure?.isPermanent === true && attempts >= MAX_PERMANENT_ATTEMPTS && sinceMs < REST_MS;
   }
 
   /** Hubs' clocks may differ, so a running hub also times a claim from when it first saw it. */
@@ -92,19 +103,29 @@ export class OutboxSender {
     { endpoints: [endpoint], signingKeys }: Credentials,
     endAt: number,
   ): Promise<PostFailure | undefined> {
-    const { clock, signal, logger, onResult } = this.channel.options;
+    const { clock, signal } = this.channel.options;
+    const rejected: Message[] = [];
     let failure: PostFailure | undefined;
     for (const [index, message] of outbox.entries()) {
       if (index > 0) await clock.sleep(PAUSE_MS, signal);
       if (!endpoint || signal.aborted || clock.elapsed() > endAt) break;
       failure = await this.channel.send(endpoint, () => payloadOf(notifier, message, signingKeys, clock.now()), endAt);
       if (failure && !failure.isRejected) break;
-      this.#done = [...this.#done.slice(1 - REMEMBERED_MESSAGES), message.id];
-      const fields = { id: message.id, event: message.event };
-      if (failure) logger.warn(fields, 'The receiver rejects a notification, which is dropped');
-      else logger.info(fields, 'Sent a notification');
-      onResult(failure ? 'Dropped' : 'Sent');
+      if (failure) rejected.push(message);
+      else this.#finish(message, 'Sent');
+      // A wrong signing key, or a Teams workflow that is turned off, is answered with 400 too. So the fault is known to
+      // be the message's only once the receiver takes a later one.
+      const kept = failure ? KEPT_REJECTED : 0;
+      for (const each of rejected.splice(0, rejected.length - kept)) this.#finish(each, 'Dropped');
     }
     return failure;
+  }
+
+  #finish({ id, event }: Message, result: 'Sent' | 'Dropped'): void {
+    const { logger, onResult } = this.channel.options;
+    this.#done = [...this.#done.slice(1 - REMEMBERED_MESSAGES), id];
+    if (result === 'Sent') logger.info({ id, event }, 'Sent a notification');
+    else logger.warn({ id, event }, 'The receiver rejects a notification, which is dropped');
+    onResult(result);
   }
 }

@@ -4,7 +4,7 @@ import { STATUS_CODES } from 'node:http';
 import { NetworkError } from '../../net/errors.js';
 import { type HttpResponse, sendHttp } from '../../net/http-client.js';
 import type { Network } from '../../net/network.js';
-import { retryAfterMs } from '../../net/retry-after.js';
+import { retryAfterMs, serverTime } from '../../net/retry-after.js';
 import type { DeliveryFailure } from '../record/record.js';
 import type { Endpoint } from './credentials.js';
 
@@ -14,6 +14,8 @@ const MAX_RESPONSE_BYTES = 2 ** 20;
 export interface Payload {
   readonly body: string;
   readonly headers?: Readonly<Record<string, string>>;
+  /** Is told the time by the receiver's clock, if the answer has one. */
+  readonly onTime?: (time: number) => void;
 }
 
 export interface PostFailure extends DeliveryFailure {
@@ -26,7 +28,7 @@ export interface PostFailure extends DeliveryFailure {
 export type Post = (endpoint: Endpoint, payload: Payload, signal: AbortSignal) => Promise<PostFailure | undefined>;
 
 export function postThrough(network: Network): Post {
-  return async ({ url, authorization }, { body, headers }, signal) => {
+  return async ({ url, authorization }, { body, headers, onTime }, signal) => {
     try {
       const response = await sendHttp(network, {
         url,
@@ -39,6 +41,8 @@ export function postThrough(network: Network): Post {
         maxResponseBytes: MAX_RESPONSE_BYTES,
         signal,
       });
+      const time = serverTime(response.headers, 0);
+      if (time > 0) onTime?.(time);
       return failureOf(response);
     } catch (error) {
       return { message: describeError(error) };
@@ -48,7 +52,7 @@ export function postThrough(network: Network): Post {
 
 /** The errors that Slack documents for incoming webhooks, which it sends as the whole body. */
 const SLACK_ERRORS =
-  /^(invalid_(payload|token|blocks)|no_(service(_id)?|team|text|active_hooks)|channel_(not_found|is_archived)|action_prohibited|team_disabled|posting_to_general_channel_denied)$/;
+  /^(invalid_(payload|token|blocks)|no_(service(_id)?|team|text|active_hooks)|channel_(not_found|is_archived)|user_not_found|action_prohibited|team_disabled|posting_to_general_channel_denied)$/;
 
 function failureOf({ status, headers, body }: HttpResponse): PostFailure | undefined {
   if (status >= 200 && status < 300) return undefined;
@@ -59,7 +63,11 @@ function failureOf({ status, headers, body }: HttpResponse): PostFailure | undef
   if (status < 400)
     return { message: `${answer}, and redirects are not followed. Give the Notifier the final URL`, isPermanent: true };
   const isRejected = [400, 413, 422].includes(status) && code !== 'invalid_token';
-  return { message: `${answer}. Check the Notifier's type, URL and token`, isPermanent: true, isRejected };
+  return {
+    message: `${answer}. Check the receiver, and the Notifier's type and credentials`,
+    isPermanent: true,
+    isRejected,
+  };
 }
 
 function describeError(error: unknown): string {

@@ -17,9 +17,7 @@ export const NOT_OVER: Ending = { recovered: ClusterSet.EMPTY, removed: ClusterS
 /** `statuses` has one entry for most resources, one for each Job of a fleet CronJob, and none for a removed resource. */
 export function workloadEnding(fleet: FleetStatus, statuses: readonly ResourceStatus[], clusters: ClusterSet): Ending {
   const groups = statuses.flatMap(({ groups }) => groups);
-  const healthy = ClusterSet.union(
-    statuses.flatMap((status) => status.groups.map((it) => healthyIn(fleet, status, it))),
-  );
+  const healthy = healthyInLatest(fleet, statuses);
   const isUnscheduled = groups.some((group) => group.clusters.size === 0);
   const whole = clusters.intersect(NO_CLUSTER);
   const removed = clusters.minus(NO_CLUSTER).minus(clustersOf(groups));
@@ -28,12 +26,33 @@ export function workloadEnding(fleet: FleetStatus, statuses: readonly ResourceSt
       clusters.intersect(healthy),
       healthy.size > 0 && !isUnscheduled ? whole : ClusterSet.EMPTY,
     ]),
-    // After a recovery of the ledger, a cluster's leftover objects are unknown until it reports.
     removed: ClusterSet.union([
-      removed.filter((name) => !fleet.clusters.has(name) || isReporting(fleet, name)),
+      removed.filter((name) => isKnownToBeGone(fleet, name)),
       groups.length === 0 ? whole : ClusterSet.EMPTY,
     ]),
   };
+}
+
+/**
+ * After a recovery of the ledger, a cluster's leftover objects are unknown until it reports. A cluster that leaves keeps
+ * its workloads until that is approved.
+ */
+function isKnownToBeGone(fleet: FleetStatus, name: string): boolean {
+  const member = fleet.ledger.members.get(name);
+  return !member || (member.leaving ? Boolean(member.leaving.approved) : isReporting(fleet, name));
+}
+
+/** Of a fleet CronJob's runs, the newest that is no longer under way counts. An older success proves nothing. */
+function healthyInLatest(fleet: FleetStatus, statuses: readonly ResourceStatus[]): ClusterSet {
+  const createdAt = ({ binding }: ResourceStatus): number => fleet.runOf(binding)?.createdAt ?? 0;
+  let [healthy, decided] = [ClusterSet.EMPTY, ClusterSet.EMPTY];
+  for (const status of statuses.toSorted((a, b) => createdAt(b) - createdAt(a))) {
+    const own = ClusterSet.union(status.groups.map((it) => healthyIn(fleet, status, it)));
+    const settled = status.groups.filter(({ state }) => state !== 'Pending' && state !== 'Progressing');
+    healthy = ClusterSet.union([healthy, own.minus(decided)]);
+    decided = ClusterSet.union([decided, clustersOf(settled)]);
+  }
+  return healthy;
 }
 
 /** While a gate holds a change, the status shows the hold. The version that the cluster runs may still be healthy. */

@@ -56,7 +56,7 @@ export function alertsOf({ incidents, ended, greetedAt }: NotifierRecord, contex
  * Labels identify an alert, so they must not change while it fires. An incident that began on one cluster has an alert
  * with that cluster's name. All its other clusters share one alert without a name.
  */
-function alertsOfIncident(incident: Incident, endsAt: number, { notifier, fleet }: AlertContext): Alert[] {
+function alertsOfIncident(incident: Incident, endsAt: number, { notifier, fleet, now }: AlertContext): Alert[] {
   const { event, subject, origin, reason, impact, since } = incident;
   const first = ClusterSet.of(origin === undefined ? [] : [origin]).intersect(incident.clusters);
   const parts = [
@@ -80,16 +80,18 @@ function alertsOfIncident(incident: Incident, endsAt: number, { notifier, fleet 
           impact,
           cluster_count: String(realClusters(clusters).length),
         },
-        startsAt: isoTime(Math.min(since, endsAt)),
+        startsAt: isoTime(Math.min(since, now, endsAt)),
         endsAt: isoTime(endsAt),
       })),
     );
 }
 
 /** There is always one batch. An empty one shows whether Alertmanager can be reached, before an alert depends on it. */
-export function alertBatches(alerts: readonly Alert[]): Payload[] {
+export function alertBatches(alerts: readonly Alert[], skewMs: number): Payload[] {
+  const shift = (time: string): string => isoTime(Date.parse(time) + skewMs);
+  const shifted = alerts.map((it) => ({ ...it, startsAt: shift(it.startsAt), endsAt: shift(it.endsAt) }));
   return Array.from({ length: Math.ceil(alerts.length / BATCH) || 1 }, (_, index) => ({
-    body: JSON.stringify(alerts.slice(index * BATCH, (index + 1) * BATCH)),
+    body: JSON.stringify(shifted.slice(index * BATCH, (index + 1) * BATCH)),
   }));
 }
 
