@@ -8,10 +8,19 @@ import type { FleetObservation } from '../status/read/watcher.js';
 import type { RowGroup } from './row-group.js';
 
 export const FATES = {
-  WouldDelete: { look: 'Leaving', message: 'The cluster has left the source. An approval would delete the object' },
+  WouldDelete: { look: 'ToDelete', message: 'The cluster has left the source. An approval would delete the object' },
   WouldKeep: { look: 'Kept', message: 'The cluster has left the source. An approval would leave the object in place' },
-  WillDelete: { look: 'Leaving', message: 'The cluster is leaving, and its agent will delete the object' },
+  WillDelete: { look: 'ToDelete', message: 'The cluster is leaving, and its agent will delete the object' },
   WillKeep: { look: 'Kept', message: 'The cluster is leaving, and its agent will leave the object in place' },
+} as const;
+
+/** A forecast reruns the hub's decision, which takes about a millisecond for each resource and holds up the server. */
+const QUICK_FORECAST_RESOURCES = 200;
+
+const NOT_FORECAST = {
+  look: 'Leaving',
+  reason: 'Leaving',
+  message: 'The cluster has left the source. Open the cluster for what an approval would delete and keep',
 } as const;
 
 const cache = new WeakMap<Ledger, Map<ResourceKey, RowGroup[]>>();
@@ -21,11 +30,28 @@ export function leavingGroups(observation: FleetObservation): ReadonlyMap<Resour
   return ensure(cache, observation.fleet.ledger, () => forecast(observation));
 }
 
-function forecast(observation: FleetObservation): Map<ResourceKey, RowGroup[]> {
-  const { members, bindings } = observation.fleet.ledger;
+/** For the views that follow every decision: `leavingGroups`, but without a forecast where that would be slow. */
+export function quickLeavingGroups(observation: FleetObservation): ReadonlyMap<ResourceKey, readonly RowGroup[]> {
+  const { ledger } = observation.fleet;
+  const { leaving, approved } = leavingClusters(ledger);
+  if (leaving === approved || ledger.bindings.size <= QUICK_FORECAST_RESOURCES) return leavingGroups(observation);
+  return new Map(
+    [...ledger.bindings].flatMap(([key, { released }]) => {
+      const clusters = clustersOf(released).intersect(leaving);
+      return clusters.size > 0 ? [[key, [{ ...NOT_FORECAST, clusters }]] as const] : [];
+    }),
+  );
+}
+
+function leavingClusters({ members }: Ledger): Record<'leaving' | 'approved' | 'keeping', ClusterSet> {
   const those = (test: (leaving: NonNullable<Member['leaving']>) => boolean | undefined): ClusterSet =>
     ClusterSet.of([...members.values()].flatMap(({ name, leaving }) => (leaving && test(leaving) ? name : [])));
-  const [leaving, approved, keeping] = [those(() => true), those((l) => l.approved), those((l) => l.keepWorkloads)];
+  return { leaving: those(() => true), approved: those((l) => l.approved), keeping: those((l) => l.keepWorkloads) };
+}
+
+function forecast(observation: FleetObservation): Map<ResourceKey, RowGroup[]> {
+  const { bindings } = observation.fleet.ledger;
+  const { leaving, approved, keeping } = leavingClusters(observation.fleet.ledger);
   const fates = new Map<ResourceKey, RowGroup[]>();
   if (leaving.size === 0) return fates;
   const afterwards = ledgerIfApproved(observation, leaving.minus(approved));

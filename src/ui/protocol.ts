@@ -15,8 +15,8 @@ export type CellState =
   | 'NoStatus'
   | 'Healthy';
 
-/** How a cell is drawn. `Outage` and `UpdateStuck` are cases of `Unhealthy`, and `Kept` is a case of `Leaving`. */
-export type Look = CellState | 'Outage' | 'UpdateStuck' | 'Kept';
+/** How a cell is drawn. `Outage` and `UpdateStuck` are cases of `Unhealthy`, `ToDelete` and `Kept` of `Leaving`. */
+export type Look = CellState | 'Outage' | 'UpdateStuck' | 'ToDelete' | 'Kept';
 
 /** The answer to `/api/feed`. Keep it small, because the page polls it at least every two seconds. */
 export interface FeedStatus {

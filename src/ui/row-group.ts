@@ -18,6 +18,7 @@ const WORST_FIRST: readonly Look[] = [
   'NotPlaced',
   'Deleting',
   'Leaving',
+  'ToDelete',
   'Kept',
   'Silent',
   'Pending',

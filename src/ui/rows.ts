@@ -4,7 +4,7 @@ import { ensure } from '../base/collections.js';
 import { unplacedResources } from '../status/overview/unplaced.js';
 import { NO_STATUS, type PlacementStatus } from '../status/progress/placement-status.js';
 import type { FleetObservation } from '../status/read/watcher.js';
-import { leavingGroups } from './leaving.js';
+import { quickLeavingGroups } from './leaving.js';
 import type { Look } from './protocol.js';
 import type { RowGroup } from './row-group.js';
 
@@ -26,7 +26,7 @@ export function rowsOf(observation: FleetObservation): Rows {
       groupsOf(key).push({ look: 'NotPlaced', reason: 'NotPlaced', message, clusters: ClusterSet.EMPTY });
     for (const { key, groups } of statuses)
       for (const group of groups) groupsOf(key).push({ ...group, look: lookOf(group) });
-    for (const [key, groups] of leavingGroups(observation)) groupsOf(key).push(...groups);
+    for (const [key, groups] of quickLeavingGroups(observation)) groupsOf(key).push(...groups);
     return rows;
   });
 }

@@ -43,7 +43,7 @@ export function drawLabel(row: GridRow, { model: { view }, shortPath }: Frame): 
   const { resource, kind, path, counts, look } = row;
   const count = (...looks: string[]): number =>
     [...counts].reduce((sum, [each, n]) => sum + (looks.includes(each) ? n : 0), 0);
-  const judged = count(...counts.keys()) - count('NoStatus', 'NotPlaced', 'Leaving', 'Kept');
+  const judged = count(...counts.keys()) - count('NoStatus', 'NotPlaced', 'Leaving', 'ToDelete', 'Kept');
   const label = make(
     'div',
     'label',

@@ -24,7 +24,7 @@ export interface Cell {
 }
 
 /** One silent or leaving cluster affects most rows, which would bury the resources that have a problem of their own. */
-const LATE: readonly Look[] = ['Leaving', 'Kept', 'Silent', 'Healthy', 'NoStatus'];
+const LATE: readonly Look[] = ['Leaving', 'ToDelete', 'Kept', 'Silent', 'Healthy', 'NoStatus'];
 const ROW_ORDER = [...ALL_LOOKS.filter((look) => !LATE.includes(look)), ...LATE];
 const compare = new Intl.Collator('en', { numeric: true }).compare;
 const add = <Key>(tally: Map<Key, number>, key: Key, count: number): unknown =>

@@ -2,7 +2,7 @@ import { plural } from '../../base/words.js';
 import { clusterProblem } from '../../status/overview/concerns.js';
 import { overviewOf } from '../../status/overview/overview.js';
 import type { FleetObservation } from '../../status/read/watcher.js';
-import type { FATES } from '../leaving.js';
+import { type FATES, leavingGroups } from '../leaving.js';
 import type { PanelLine, PanelSection, PanelValue } from '../protocol.js';
 import { isFine } from '../row-group.js';
 import { rowsOf } from '../rows.js';
@@ -23,7 +23,7 @@ export function clusterSections(
 ): PanelSection[] {
   const member = observation.fleet.ledger.members.get(name);
   if (!member) return [];
-  const here = [...rowsOf(observation)].flatMap(([key, groups]) =>
+  const here = [...(member.leaving ? leavingGroups(observation) : rowsOf(observation))].flatMap(([key, groups]) =>
     groups.filter((group) => group.clusters.has(name)).map((group) => ({ ...group, key })),
   );
   const status = {

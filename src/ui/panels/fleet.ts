@@ -5,7 +5,6 @@ import type { Concern } from '../../status/overview/concerns.js';
 import type { Overview } from '../../status/overview/overview.js';
 import { isProblem } from '../../status/progress/placement-status.js';
 import type { FleetObservation } from '../../status/read/watcher.js';
-import { leavingGroups } from '../leaving.js';
 import type { Look, PanelLine, PanelSection } from '../protocol.js';
 import { rowsOf } from '../rows.js';
 import { lineWithSteps } from './next-steps.js';
@@ -46,8 +45,10 @@ function concernLine(observation: FleetObservation, concern: Concern): PanelLine
 /** The commands that delete are left to the cluster's panel, where they stand beside the list of what they delete. */
 function forecast(observation: FleetObservation, names: readonly string[]): string {
   const clusters = ClusterSet.of(names);
-  const groups = [...leavingGroups(observation).values()].flat();
+  const groups = [...rowsOf(observation).values()].flat();
   const count = (look: Look): number =>
     sum(groups.map((group) => (group.look === look ? group.clusters.intersect(clusters).size : 0)));
-  return `${plural(count('Leaving'), 'object')} to delete, and ${count('Kept')} to keep. Open the cluster for the lists, and for how to go on or undo.`;
+  if (count('Leaving') > 0)
+    return 'Open the cluster for what an approval would delete and keep, and for how to go on or undo.';
+  return `${plural(count('ToDelete'), 'object')} to delete, and ${count('Kept')} to keep. Open the cluster for the lists, and for how to go on or undo.`;
 }

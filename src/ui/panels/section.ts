@@ -15,7 +15,7 @@ export const fileAndLine = ({ file, line }: Partial<SourceLocation> = {}): strin
 
 /** The start of a line about a status. A reason that only repeats the state is left out. */
 export function statusLine({ look, reason, message }: Omit<RowGroup, 'clusters'>): PanelLine {
-  const isPlain = isFine({ look }) || [look, 'Unhealthy'].includes(reason) || look === 'Leaving' || look === 'Kept';
+  const isPlain = isFine({ look }) || [look, 'Unhealthy'].includes(reason) || look === 'ToDelete' || look === 'Kept';
   return { state: look, reason: isPlain ? undefined : reason, text: message };
 }
 

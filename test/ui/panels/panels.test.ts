@@ -8,6 +8,7 @@ import { fleetSections } from '../../../src/ui/panels/fleet.js';
 import { GATE_STEPS } from '../../../src/ui/panels/next-steps.js';
 import { unknownSelection } from '../../../src/ui/panels/not-found.js';
 import { rolloutSections } from '../../../src/ui/panels/rollout.js';
+import { snapshotOf } from '../../../src/ui/snapshot.js';
 import { approval, configMap, on, policy } from '../../support/manifests.js';
 import { CRASH, SHOP_CLUSTERS, WrittenFleet, crashing, removedCluster, stagedRelease } from '../fleets.js';
 
@@ -98,6 +99,25 @@ test('what is forecast for a removed cluster is what the hub does after the appr
   expect(kept).toEqual([...isKept.keys()].filter((key) => isKept.get(key)));
   expect(deleted).toEqual([...isKept.keys()].filter((key) => !isKept.get(key)));
   expect([kept.length, deleted.length]).toEqual([2, 2]);
+});
+
+test('a large fleet runs the forecast for a removed cluster only when that cluster is opened', async () => {
+  const maps = Array.from({ length: 200 }, (_, index) => configMap(`map-${index}`));
+  const objects = [policy('all'), maps, configMap('ledger', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } })];
+  const fleet = await WrittenFleet.of(SHOP_CLUSTERS.slice(0, 2), objects);
+  fleet.reportAlike(['berlin', 'paris']);
+  await fleet.commit(SHOP_CLUSTERS[0], objects);
+  const observation = await (await fleet.publish()).observe();
+  // A decision cannot run without the interpreter.
+  const undecidable = { ...observation, interpreter: undefined };
+  const looks = snapshotOf(undecidable).resources.flatMap(({ groups }) => groups.map(([look]) => look));
+  expect(new Set(looks)).toEqual(new Set(['Leaving', 'Healthy']));
+  expect(overviewSections(undecidable)[0].lines[0].steps[0].text).toMatch(/^Open the cluster/);
+  expect(() => clusterSections(undecidable, 'paris')).toThrow(TypeError);
+  expect(titles(clusterSections(observation, 'paris')).slice(1, 3)).toEqual([
+    'An approval would delete 200 objects',
+    'An approval would keep 1 object',
+  ]);
 });
 
 test('a halted Rollout shows the stage, the cluster and the cause', async () => {
