@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../api/diagnostics.js';
 import { ensure } from '../base/collections.js';
+import { listsShortenedBy } from '../base/words.js';
 import type { Decision } from '../decide/decide.js';
 import { decideAgain, explainResource } from '../review/explain/explain.js';
 import { jitter } from '../runtime/backoff.js';
@@ -11,6 +12,7 @@ import type { FleetObservation, FleetWatcher } from '../status/read/watcher.js';
 import { describeMissingBranch } from './branch-problem.js';
 import { liveCounts } from './live-counts.js';
 import { clusterSections } from './panels/cluster.js';
+import { cutLists } from './panels/cut-lists.js';
 import { decisionSections } from './panels/decisions.js';
 import { fleetSections } from './panels/fleet.js';
 import { unknownSelection } from './panels/not-found.js';
@@ -38,6 +40,7 @@ export class FleetFeed {
    * changes. So the decision is rerun at most once per change.
    */
   readonly #decisionsByStatus = new WeakMap<FleetObservation['statuses'], Decision>();
+  readonly #listsByStatus = new WeakMap<FleetObservation['statuses'], ReadonlyMap<string, readonly string[]>>();
   #latest?: Reading;
   #error?: string;
   #branchProblem?: string;
@@ -107,9 +110,32 @@ export class FleetFeed {
     return liveCounts(observation, keys, clusters);
   }
 
-  detail(selection: Selection): PanelSection[] {
-    if (!this.#latest) return [];
-    const { observation, overview } = this.#latest;
+  /** The panel for a selection. `open` has the ids of the lists that are to be given whole. */
+  detail(selection: Selection, open: ReadonlySet<string>): PanelSection[] {
+    const reading = this.#latest;
+    if (!reading) return [];
+    let sections: PanelSection[] = [];
+    const ownLists = listsShortenedBy(() => (sections = this.#sections(reading, selection)));
+    return cutLists(sections, open, (text) => ownLists.get(text) ?? this.#hubLists(reading).get(text));
+  }
+
+  async decisions(key: string | undefined, open: ReadonlySet<string>): Promise<PanelSection[]> {
+    const reading = this.#latest;
+    const tip = reading?.observation.ledgerCommit;
+    if (!reading || tip === undefined) return [];
+    const sections = decisionSections(await this.#log.recent(tip, this.signal), key);
+    return cutLists(sections, open, (text) => this.#hubLists(reading).get(text));
+  }
+
+  /** The ledger has only the text of the hub's messages. To decide again writes them again, from the whole lists. */
+  #hubLists({ observation }: Reading): ReadonlyMap<string, readonly string[]> {
+    const { statuses, now } = observation;
+    return ensure(this.#listsByStatus, statuses, () =>
+      listsShortenedBy(() => this.#decisionsByStatus.set(statuses, decideAgain(observation, now))),
+    );
+  }
+
+  #sections({ observation, overview }: Reading, selection: Selection): PanelSection[] {
     const { resource, cluster, rollout } = selection;
     const unknown = unknownSelection(observation, selection);
     if (unknown) return unknown;
@@ -121,11 +147,6 @@ export class FleetFeed {
     const { statuses, now } = observation;
     const decision = ensure(this.#decisionsByStatus, statuses, () => decideAgain(observation, now));
     return resourceSections(observation, resource, cluster, explainResource(observation, resource, now, decision));
-  }
-
-  async decisions(key: string | undefined): Promise<PanelSection[]> {
-    const tip = this.#latest?.observation.ledgerCommit;
-    return tip === undefined ? [] : decisionSections(await this.#log.recent(tip, this.signal), key);
   }
 }
 

@@ -122,6 +122,8 @@ export interface PanelLine {
   readonly moreClusters?: More;
   readonly reason?: string;
   readonly text?: string;
+  /** `text` in pieces, if it holds a shortened list of clusters. */
+  readonly parts?: readonly PanelValue[];
   readonly time?: Moment;
   readonly steps?: readonly NextStep[];
   /** Lines that belong to this one, such as the clusters of a Rollout's stage by their state. */

@@ -5,7 +5,6 @@ import { type AddressInfo, isIP } from 'node:net';
 import { extname } from 'node:path';
 import { messageOf } from '../api/diagnostics.js';
 import type { FleetFeed } from './feed.js';
-import { cutLists } from './panels/cut-lists.js';
 
 export interface ListenOptions {
   readonly address: string;
@@ -94,9 +93,9 @@ export async function serveDashboard(feed: FleetFeed, options: ListenOptions): P
       case '/api/counts':
         return json(feed.counts(list('rows').map(Number), list('columns').map(Number)));
       case '/api/detail':
-        return json(cutLists(feed.detail({ resource, cluster, rollout }), new Set(list('open'))));
+        return json(feed.detail({ resource, cluster, rollout }, new Set(list('open'))));
       case '/api/decisions':
-        return json(cutLists(await feed.decisions(resource), new Set(list('open'))));
+        return json(await feed.decisions(resource, new Set(list('open'))));
       default:
         return assets.get(path) ?? refusal(404, 'There is no such page.');
     }

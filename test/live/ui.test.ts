@@ -185,14 +185,17 @@ describe('300 clusters with long names', () => {
     );
   });
 
-  test('one cause on 120 clusters is one line, whose list can be expanded', async () => {
+  test('one cause on 120 clusters is one line, and lists expand, also inside a message', async () => {
     const { page, shows, texts, eventually } = await openFleet(stores);
-    const lines = '#overview .sections .line';
+    const lines = '#overview .sections .line:has(.Outage)';
     await shows(lines, CRASH);
     expect(await texts(lines)).toHaveLength(1);
-    await page.locator(lines).getByRole('button', { name: 'and 117 more' }).press('Enter');
+    await page.locator(lines).getByRole('button', { name: 'and 119 more' }).press('Enter');
     await eventually(() => page.locator(`${lines} a`).count()).toBe(121);
     expect(await page.evaluate(() => document.activeElement.textContent)).toMatch(/^retail-store/);
+    await shows('#overview .line:has(.Held) p', /each of retail-store-production-cluster-1 and 299 more does not match/);
+    await page.getByRole('button', { name: 'and 299 more' }).press('Enter');
+    await eventually(() => page.locator('#overview .line:has(.Held) p a').count()).toBe(300);
   });
 });
 
@@ -300,6 +303,8 @@ test('text from manifests and clusters stays text, changes arrive, and lost cont
   await fleet.publish();
   await feed.poll();
   await shows(cell('web', 'b'), '✓ 3/3');
+  // The page may still be asking for the last decisions, which must not fail while the repository is away.
+  await feed.decisions(undefined, new Set());
   const { path } = fleet.rig;
   renameSync(path, `${path}-away`);
   await feed.poll().finally(() => renameSync(`${path}-away`, path));

@@ -25,15 +25,16 @@ export async function serve(rig, { intervalMs = 5000, watcher = watcherOf(rig), 
  * loads anything from elsewhere.
  */
 export function useBrowser() {
-  let browser, shared;
+  let browser, shared, origin;
   let problems = [];
   async function newPage() {
     const page = await browser.newPage();
     page.setDefaultTimeout(60_000);
     page.on('pageerror', (error) => problems.push(error.message));
     page.on('console', (message) => {
-      // A page goes on polling a server that its test has closed.
-      if (message.type() === 'error' && !message.text().includes('net::ERR_')) problems.push(message.text());
+      // A page goes on polling a server that its test has closed, whose port another test may have taken since.
+      const isLate = message.text().includes('net::ERR_') || !page.url().startsWith(origin);
+      if (message.type() === 'error' && !isLate) problems.push(message.text());
     });
     page.on('request', (each) => new URL(each.url()).hostname !== '127.0.0.1' && problems.push(each.url()));
     return page;
@@ -47,7 +48,7 @@ export function useBrowser() {
 
   return async function open(url, { viewport = DESKTOP, hasOwnClock = false } = {}) {
     const page = hasOwnClock ? await newPage() : shared;
-    problems = [];
+    [problems, origin] = [[], `${new URL(url).origin}/`];
     onTestFinished(async () => {
       if (hasOwnClock) await page.close();
       expect(problems).toEqual([]);

@@ -1,7 +1,7 @@
 import { commitFiles } from '../git/fixtures.js';
 import { memoryRig, publish, reportLike, watcherOf } from '../status/status-rig.js';
 import { JobFleet } from '../support/job-fleet.js';
-import { cluster, configMap, deployment, divided, job, namespace, policy, yamlOf } from '../support/manifests.js';
+import { cluster, configMap, deployment, divided, job, namespace, on, policy, yamlOf } from '../support/manifests.js';
 
 export const MARKUP = '<img src=x onerror="document.title=1"> **bold** [link](x)';
 export const CRASH = 'Container main keeps exiting with code 137';
@@ -124,11 +124,12 @@ export const SERVICES = ['api', 'worker', 'scheduler'].flatMap((role) =>
   ['east', 'west'].map((side) => `payments-reconciliation-service-${role}-${side}-deployment`),
 );
 
-/** 300 clusters and some services, all with long names that begin alike. One service crashes on 120 clusters. */
+/** 300 clusters and some services, all with long names that begin alike. One service crashes on 120, and a ConfigMap fits none. */
 export async function manyStores() {
   const fleet = await WrittenFleet.of(
     STORES.map((name, index) => cluster(name, { region: ['north', 'south', 'coast'][index % 3] })),
     policy('all'),
+    policy('nowhere', [configMap('settings-1')], on('mars')),
     SERVICES.map((name) => deployment(name, 2)),
     Array.from({ length: 40 }, (_, index) => configMap(`settings-${index + 1}`)),
   );

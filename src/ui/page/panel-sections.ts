@@ -23,12 +23,13 @@ export function drawSection({ title, lines, moreLines, table }: PanelSection, co
 }
 
 function drawLine(line: PanelLine, context: PanelContext): HTMLElement {
-  const { reason, text, time, steps = [], lines = [], moreLines } = line;
+  const { reason, text, parts = [text ?? ''], time, steps = [], lines = [], moreLines } = line;
+  const sentence = parts.flatMap((part) => drawValue(part, context));
   return make(
     'div',
     'line',
     drawHeading(line, context),
-    (text ?? reason) && make('p', '', reason && make('code', 'reason', `${reason} `), text),
+    (text ?? reason) && make('p', '', reason && make('code', 'reason', `${reason} `), ...sentence),
     time?.label && make('p', '', `${time.label}: `, drawMoment(time, context)),
     lines.length > 0 && make('div', 'inner', ...lines.map((each) => drawLine(each, context)), drawMore(moreLines)),
     steps.length > 0 && make('ul', 'steps', ...steps.map(drawStep)),
@@ -46,14 +47,14 @@ function drawHeading(line: PanelLine, context: PanelContext): Child {
 /** `Deployment shop/web and 3 more on a, b, c and 4 more`, in which each name is a link. */
 function drawSubject(line: PanelLine, { view }: PanelContext): Child[] {
   const { resources = [], moreResources, clusters = [], moreClusters, lead } = line;
-  const onlyOf = (names: readonly string[]): string | undefined => (names.length === 1 ? names[0] : undefined);
+  const onlyCluster = clusters.length === 1 && !moreClusters ? clusters[0] : undefined;
   const resourceLinks = resources.map((resource) => {
     const { kind, path } = nameOf(resource);
-    return link(select({ resource, cluster: onlyOf(clusters) ?? view.cluster }), `${kind} ${path}`);
+    return link(select({ resource, cluster: onlyCluster ?? view.cluster }), `${kind} ${path}`);
   });
   // The panel's title already names its cluster.
-  const others = onlyOf(clusters) === view.cluster ? [] : clusters;
-  const resource = onlyOf(resources) ?? view.resource;
+  const others = onlyCluster === view.cluster ? [] : clusters;
+  const resource = resources.length === 1 ? resources[0] : view.resource;
   const clusterLinks = others.map((cluster) => link(select({ resource, cluster }), cluster));
   return [
     drawList(resourceLinks, moreResources),
@@ -79,15 +80,16 @@ function drawStep({ text, command }: NextStep): HTMLElement {
   return make('li', '', text, command && make('code', 'command', command));
 }
 
+function drawValue(value: PanelValue, context: PanelContext): Child[] {
+  if (typeof value === 'string') return [value];
+  if ('at' in value) return [drawMoment(value, context)];
+  const isChosen = !value.moreClusters && value.clusters?.join() === context.view.cluster;
+  return isChosen ? [context.view.cluster] : drawSubject(value, context);
+}
+
 function drawTable({ head, rows, total }: PanelTable, context: PanelContext): HTMLElement {
-  const drawValue = (value: PanelValue): Child[] => {
-    if (typeof value === 'string') return [value];
-    if ('at' in value) return [drawMoment(value, context)];
-    const isChosen = value.clusters?.join() === context.view.cluster;
-    return isChosen ? [context.view.cluster] : drawSubject(value, context);
-  };
   const drawRow = (values: readonly PanelValue[], headings: number): HTMLElement =>
-    make('tr', '', ...values.map((value, index) => make(index < headings ? 'th' : 'td', '', ...drawValue(value))));
+    make('tr', '', ...values.map((value, index) => make(index < headings ? 'th' : 'td', '', ...drawValue(value, context))));
   return make(
     'table',
     '',
