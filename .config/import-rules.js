@@ -39,7 +39,7 @@ const MAY_IMPORT = {
   hub: [...views, 'forge', 'secrets'],
   agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
   admin: daemons,
-  ui: [...views, 'review'],
+  ui: [...views, 'review', 'notify/failures.ts'],
   sandbox: [...daemons, 'admin'],
   cli: [...daemons, 'notify', 'admin', 'ui', 'sandbox'],
 };

@@ -3,6 +3,7 @@ import { messageOf } from '../api/diagnostics.js';
 import { ensure } from '../base/collections.js';
 import { listsShortenedBy } from '../base/words.js';
 import type { Decision } from '../decide/decide.js';
+import { notifierFailures } from '../notify/failures.js';
 import { decideAgain, explainResource } from '../review/explain/explain.js';
 import { jitter } from '../runtime/backoff.js';
 import { systemClock as clock } from '../runtime/clock.js';
@@ -21,7 +22,12 @@ import { rolloutSections } from './panels/rollout.js';
 import type { FeedStatus, GridSnapshot, LiveCounts, PanelSection, Selection } from './protocol.js';
 import { snapshotOf } from './snapshot.js';
 
+/** The Notifiers' record is fetched whole, so it is read less often than the fleet. */
+const NOTIFIER_CHECK_MS = 60_000;
+
 interface Reading {
+  /** The warnings that `gitmada status` prints beside the overview. */
+  readonly warnings: readonly string[];
   readonly observation: FleetObservation;
   readonly overview: Overview;
   readonly snapshot: GridSnapshot;
@@ -41,6 +47,7 @@ export class FleetFeed {
    */
   readonly #decisionsByStatus = new WeakMap<FleetObservation['statuses'], Decision>();
   readonly #listsByStatus = new WeakMap<FleetObservation['statuses'], ReadonlyMap<string, readonly string[]>>();
+  #notifiers?: { readonly source: FleetObservation['source']; readonly at: number; readonly failures: string[] };
   #latest?: Reading;
   #error?: string;
   #branchProblem?: string;
@@ -72,13 +79,21 @@ export class FleetFeed {
       const observation = await this.watcher.observe(this.signal);
       if (observation.tip !== undefined) this.#branchProblem = undefined;
       else this.#branchProblem ??= await describeMissingBranch(this.watcher, this.signal);
-      this.#latest = readingOf(observation);
+      this.#latest = readingOf(observation, await this.#notifierFailures(observation));
       this.#error = undefined;
     } catch (error) {
       this.#error = messageOf(error);
     }
     for (const problem of [this.#error, this.#branchProblem])
       if (problem !== undefined && !known.includes(problem) && !this.signal.aborted) this.warn(problem);
+  }
+
+  async #notifierFailures({ source, now }: FleetObservation): Promise<string[]> {
+    if (this.#notifiers?.source !== source || Math.abs(now - this.#notifiers.at) >= NOTIFIER_CHECK_MS) {
+      const failures = await notifierFailures(this.watcher.reader.remote.main, source, this.signal);
+      this.#notifiers = { source, at: now, failures };
+    }
+    return this.#notifiers.failures;
   }
 
   get status(): FeedStatus {
@@ -135,14 +150,14 @@ export class FleetFeed {
     );
   }
 
-  #sections({ observation, overview }: Reading, selection: Selection): PanelSection[] {
+  #sections({ observation, overview, warnings }: Reading, selection: Selection): PanelSection[] {
     const { resource, cluster, rollout } = selection;
     const unknown = unknownSelection(observation, selection);
     if (unknown) return unknown;
     if (rollout !== undefined) return rolloutSections(observation, rollout);
     if (resource === undefined)
       return cluster === undefined
-        ? fleetSections(observation, overview)
+        ? fleetSections(observation, overview, warnings)
         : clusterSections(observation, cluster, overview);
     const { statuses, now } = observation;
     const decision = ensure(this.#decisionsByStatus, statuses, () => decideAgain(observation, now));
@@ -150,14 +165,14 @@ export class FleetFeed {
   }
 }
 
-function readingOf(observation: FleetObservation): Reading {
+function readingOf(observation: FleetObservation, warnings: readonly string[]): Reading {
   const overview = overviewOf(observation);
   const snapshot = snapshotOf(observation, overview);
   const json = JSON.stringify(snapshot);
   // A report can change a count or a panel and leave the snapshot as it was, so the refs are part of the version.
   const hash = createHash('sha256').update(json);
   hash.update(
-    JSON.stringify([observation.tip, overview.concerns.map(({ state }) => state), ...observation.state.refs]),
+    JSON.stringify([observation.tip, warnings, overview.concerns.map(({ state }) => state), ...observation.state.refs]),
   );
-  return { observation, overview, snapshot, json, version: hash.digest('hex') };
+  return { warnings, observation, overview, snapshot, json, version: hash.digest('hex') };
 }

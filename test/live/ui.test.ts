@@ -193,7 +193,10 @@ describe('300 clusters with long names', () => {
     await page.locator(lines).getByRole('button', { name: 'and 119 more' }).press('Enter');
     await eventually(() => page.locator(`${lines} a`).count()).toBe(121);
     expect(await page.evaluate(() => document.activeElement.textContent)).toMatch(/^retail-store/);
-    await shows('#overview .line:has(.Held) p', /each of retail-store-production-cluster-1 and 299 more does not match/);
+    await shows(
+      '#overview .line:has(.Held) p',
+      /each of retail-store-production-cluster-1 and 299 more does not match/,
+    );
     await page.getByRole('button', { name: 'and 299 more' }).press('Enter');
     await eventually(() => page.locator('#overview .line:has(.Held) p a').count()).toBe(300);
   });
@@ -254,8 +257,8 @@ test('a Rollout shows its stages, their clusters, the soak and the next step', a
   await page.getByRole('link', { name: 'release · canary (1 of 3)' }).click();
   await shows('#details', 'Next: stage europe starts when the soak ends');
   expect((await texts('#details section')).slice(1, 4)).toEqual([
-    expect.stringMatching(/^Stage 1: canary.*Soaking 1 of 1 cluster updated.*Soak 60m.*in (59|60)m.*Healthy berlin/),
-    expect.stringMatching(/^Stage 2: europe.*Queued 0 of 1 cluster updated.*Soak 30m.*Not updated yet on paris/),
+    expect.stringMatching(/^Stage 1: canary.*Soaking 1 of 1 cluster reached.*Soak 60m.*in (59|60)m.*Healthy berlin/),
+    expect.stringMatching(/^Stage 2: europe.*Queued 0 of 1 cluster reached.*Soak 30m.*Not updated yet on paris/),
     expect.stringMatching(/^Stage 3: the rest.*Queued.*No soak.*Not updated yet on austin/),
   ]);
 });
@@ -285,12 +288,12 @@ test('text from manifests and clusters stays text, changes arrive, and lost cont
       deployment('web', replicas),
     );
     fleet.report('a');
-    fleet.report('b', { web: { applied: false, reason: 'ApplyFailed', message: MARKUP } });
+    fleet.report('b', { web: { applied: false, reason: 'ApplyFailed', message: `${MARKUP}\u202e!` } });
     await fleet.publish();
   }
   const { page, feed, close, shows } = await openFleet(fleet, '', CHANGING);
   await shows('#headline', 'is failing');
-  await shows('#overview', MARKUP);
+  await shows('#overview', `${MARKUP} !`);
   await page.click('.cell.Failed');
   await shows('#details', MARKUP);
   await shows('#details', 'PropagationPolicy default/all');
@@ -341,6 +344,7 @@ test('1,000 clusters by 1,000 resources: little is sent, and only what is in sig
   await page.selectOption('#by', 'region');
   await shows('.row', 'map-555');
   const cells = await page.locator('.row').first().locator('.cell').allTextContents();
+  expect(await page.locator('.head').first().innerText()).toMatch(/^r1\s+250 clusters\s+! Unhealthy$/);
   expect(cells).toEqual(['! 1', '✓ 250', '✓ 250', '✓ 250']);
 });
 

@@ -1,9 +1,11 @@
 const RETRY_MS = 2000;
+/** One of these in a cluster's message would turn the rest of the sentence around. */
+const DIRECTION_CONTROLS = /[\u202a-\u202e\u2066-\u2069]/g;
 
 export async function fetchApi<Answer>(path: string): Promise<Answer> {
   const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(path === 'feed' ? 15_000 : 60_000) });
   if (!response.ok) throw new Error(await response.text());
-  return (await response.json()) as Answer;
+  return JSON.parse((await response.text()).replace(DIRECTION_CONTROLS, ' ')) as Answer;
 }
 
 export interface Loaded<Answer> {

@@ -26,16 +26,17 @@ function described(element: HTMLElement, role: string, description: string, isCh
 export function drawHead(column: GridColumn, { model: { view }, now, isWide, shortTitle }: Frame): HTMLElement {
   const { title, look, cluster, bits, opens } = column;
   const heard = cluster?.heardAt === undefined ? 'no report' : `${age(now - cluster.heardAt)} ago`;
-  const note = cluster ? heard : plural(countBits(bits), 'cluster');
   const region = cluster ? labelOf(cluster, 'region') : '';
+  // Beside the sign, a group's size would read as the number of clusters in that state.
+  const size = plural(countBits(bits), 'cluster');
   const head = make(
     'div',
     'head',
     make('span', 'title', shortTitle(column)),
-    isWide && make('span', 'region faint', region),
-    make('span', `note ${look}`, sign(look), isWide && ` ${note}`),
+    isWide && make('span', 'region faint', cluster ? region : size),
+    make('span', `note ${look}`, sign(look), isWide && ` ${cluster ? heard : LOOKS[look].label}`),
   );
-  const description = `${title}${region && ` in ${region}`}: ${LOOKS[look].label}, ${note}`;
+  const description = `${title}${region && ` in ${region}`}: ${LOOKS[look].label}, ${cluster ? heard : size}`;
   return leadsTo(described(head, 'columnheader', description, title === view.cluster), { ...select(), ...opens });
 }
 

@@ -38,6 +38,7 @@ const LOOK_OF_OTHER_STATES = new Map<string, Look>([
   ['Refused', 'Failed'],
   ['Halted', 'Failed'],
   ['Stuck', 'Unhealthy'],
+  ['Warning', 'Unhealthy'],
   ['Waiting', 'Held'],
   ['Skipped', 'Silent'],
   ['Queued', 'Pending'],

@@ -89,7 +89,11 @@ function drawValue(value: PanelValue, context: PanelContext): Child[] {
 
 function drawTable({ head, rows, total }: PanelTable, context: PanelContext): HTMLElement {
   const drawRow = (values: readonly PanelValue[], headings: number): HTMLElement =>
-    make('tr', '', ...values.map((value, index) => make(index < headings ? 'th' : 'td', '', ...drawValue(value, context))));
+    make(
+      'tr',
+      '',
+      ...values.map((value, index) => make(index < headings ? 'th' : 'td', '', ...drawValue(value, context))),
+    );
   return make(
     'table',
     '',

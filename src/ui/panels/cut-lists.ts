@@ -34,7 +34,10 @@ export function cutLists(
     return open.has(id) ? [items] : [items.slice(0, shown), { id, count: items.length - shown }];
   }
 
-  function cutClusters(names: readonly string[] | undefined, place: Place): Pick<PanelLine, 'clusters' | 'moreClusters'> {
+  function cutClusters(
+    names: readonly string[] | undefined,
+    place: Place,
+  ): Pick<PanelLine, 'clusters' | 'moreClusters'> {
     const [clusters, moreClusters] = cut(names ?? [], clustersShown(names ?? []), place);
     return { clusters, moreClusters };
   }

@@ -14,13 +14,23 @@ import { section } from './section.js';
 const STANDING_OUTAGE = 'A standing problem, not from this commit.';
 
 /** The panel when nothing is selected: the concerns of `gitmada status`, by what they ask of the reader. */
-export function fleetSections(observation: FleetObservation, { concerns, rollouts }: Overview): PanelSection[] {
+export function fleetSections(
+  observation: FleetObservation,
+  { concerns, rollouts }: Overview,
+  warnings: readonly string[] = [],
+): PanelSection[] {
   const linesOf = (list: readonly Concern[]): PanelLine[] => list.map((concern) => concernLine(observation, concern));
   const problems = concerns.filter(isProblem);
-  const pressing = linesOf(problems.filter((concern) => !canWait(concern)));
+  const pressing = [
+    ...linesOf(problems.filter((concern) => !canWait(concern))),
+    ...warnings.map((text) => ({ state: 'Warning', text })),
+  ];
   const unfinishedFirst = rollouts.toSorted((a, b) => Number(a.state === 'Complete') - Number(b.state === 'Complete'));
   return [
-    ...section('Needs attention', problems.length > 0 ? pressing : [{ text: 'Nothing needs attention.' }]),
+    ...section(
+      'Needs attention',
+      problems.length + warnings.length > 0 ? pressing : [{ text: 'Nothing needs attention.' }],
+    ),
     ...section('Standing problems, not from this commit', linesOf(problems.filter(canWait))),
     ...section('Rollouts', unfinishedFirst.map(rolloutLine)),
     ...section('In progress', linesOf(concerns.filter((concern) => !isProblem(concern)))),

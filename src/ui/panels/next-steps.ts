@@ -39,6 +39,8 @@ const FINALIZER_STEP =
   'The deletion cannot be undone. If it lasts, get the controller of each finalizer running again in the cluster.';
 const JOB_STEP = `To run the Job again, change its annotation ${ANNOTATIONS.run}. To give up on it, remove it.`;
 
+const NO_CAUSE_STEP = 'The agent gave no cause. If it is older than the hub, upgrade it to get one.';
+
 type Status = Omit<RowGroup, 'clusters'>;
 
 /** The line for resources that share a status, with the steps that end it. */
@@ -62,6 +64,7 @@ function stepsFor(status: Status, binding: Binding | undefined, keys: readonly R
   const wait = binding?.waits.find((each) => each.reason === reason);
   if (wait) return stepsOfWait(wait, keys, isRemoved);
   if (binding?.schedule?.reason === reason) return [{ text: SCHEDULING_STEP }];
+  if (reason === 'Unhealthy') return [{ text: NO_CAUSE_STEP }];
   // A Job that a CronJob fired is in no file, and the next tick runs it again.
   if (reason === 'JobFailed' && binding?.run !== undefined && binding.firedBy === undefined)
     return [{ text: JOB_STEP }];
@@ -83,13 +86,15 @@ function stepsOfWait({ gate, reason }: Wait, keys: readonly ResourceKey[], isRem
   if (gate !== 'HeldDeletion') return Object.hasOwn(GATE_STEPS, gate) ? [{ text: GATE_STEPS[gate] ?? '' }] : [];
   const names = keys.map(identityOf).map(({ kind, namespace, name }) => [kind.toLowerCase(), namespace, name]);
   const only = names.map((parts) => parts.filter(Boolean).join('/')).join();
-  const command = keys.length > NAMED_IN_APPROVAL ? 'gitmada approve' : `gitmada approve --only ${shellWord(only)}`;
+  const isForAll = keys.length > NAMED_IN_APPROVAL;
+  const command = isForAll ? 'gitmada approve' : `gitmada approve --only ${shellWord(only)}`;
   const undo = isRemoved ? 'To undo, put the resource back in the source, as with git revert.' : UNDO;
   return [
     {
       text: `To ${reason === 'Recreate' ? 'recreate' : 'delete'}, run this in your clone and push the result:`,
       command,
     },
+    ...(isForAll ? [{ text: 'That also approves whatever else waits, so read what it lists before you push.' }] : []),
     { text: `${undo} Until you do either, the object stays.` },
   ];
 }

@@ -41,6 +41,7 @@ export function resourceSections(
       const wait = { look: 'Held', reason, message: withoutSubject(message, explanation.resource) } as const;
       return { ...lineWithSteps(wait, observation, [key]), clusters };
     });
+  const unsaid = diagnostics.filter(({ code }) => !status.some(({ reason }) => reason === code));
   return [
     ...section('Status', [...(status.length > 0 ? status : [{ text: absent }]), ...notes.map((text) => ({ text }))]),
     ...section('Also waiting for', waits),
@@ -52,7 +53,7 @@ export function resourceSections(
         lead: `${each.verdict}: ${each.policy}`,
         text: `${each.message} ${each.file ? `(${fileAndLine(each)})` : ''}`,
       })),
-      ...diagnostics.map((each) => ({ text: formatDiagnostic(each) })),
+      ...unsaid.map((each) => ({ text: formatDiagnostic(each) })),
     ]),
     ...section(
       'Placement',

@@ -62,7 +62,7 @@ function stageLines(stage: StageView, { healthySince }: RolloutRecord): PanelLin
   const isSoaking = stage.isCurrent && soakMs > 0 && healthySince !== undefined;
   const summary = {
     state,
-    lead: `${updated.size} of ${plural(clusters.size, 'cluster')} updated`,
+    lead: `${updated.size} of ${plural(clusters.size, 'cluster')} reached`,
     text: terms.join(' · '),
     time: isSoaking ? { label: 'End of soak', at: healthySince + soakMs } : undefined,
   };

@@ -14,11 +14,15 @@ test.each([
   ],
   [
     ['retail-store-production-7', 'retail-store-production-17'],
-    ['retail-store-…7', 'retail-store-…17'],
+    ['retail-store…7', 'retail-store…17'],
   ],
   [
     ['monitoring/prometheus-eu-server-config', 'monitoring/prometheus-us-server-config'],
-    ['…prometheus-eu-…', '…prometheus-us-…'],
+    ['…prometheus-eu…', '…prometheus-us…'],
+  ],
+  [
+    ['reconciliation-gateway-blue', 'reconciliation-gateway-blue-v2'],
+    ['…blue', '…v2'],
   ],
   [
     ['averyveryverylongnamewithoutdashes1', 'averyveryverylongnamewithoutdashes2'],

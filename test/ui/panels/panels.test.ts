@@ -9,7 +9,7 @@ import { GATE_STEPS } from '../../../src/ui/panels/next-steps.js';
 import { unknownSelection } from '../../../src/ui/panels/not-found.js';
 import { rolloutSections } from '../../../src/ui/panels/rollout.js';
 import { snapshotOf } from '../../../src/ui/snapshot.js';
-import { approval, configMap, on, policy } from '../../support/manifests.js';
+import { approval, configMap, namespace, on, policy } from '../../support/manifests.js';
 import { CRASH, SHOP_CLUSTERS, WrittenFleet, crashing, removedCluster, stagedRelease } from '../fleets.js';
 
 const overviewSections = (observation) => fleetSections(observation, overviewOf(observation));
@@ -67,6 +67,20 @@ test('what an agent holds back or cannot finish deleting says how to go on', asy
   ]);
 });
 
+test('an approval that names no resource says that it covers everything that waits', async () => {
+  const fleet = await WrittenFleet.of(
+    SHOP_CLUSTERS[0],
+    [...'abcd'].map((name) => namespace(name)),
+  );
+  fleet.report('berlin');
+  await fleet.commit(SHOP_CLUSTERS[0]);
+  const [{ steps }] = overviewSections(await (await fleet.publish()).observe())[0].lines;
+  expect(steps.slice(0, 2)).toMatchObject([
+    { command: 'gitmada approve' },
+    { text: expect.stringContaining('also approves whatever else waits') },
+  ]);
+});
+
 test('a selector that is misspelt after it has worked is named too', async () => {
   const source = (name) => [SHOP_CLUSTERS[0], configMap('prices'), policy('web', [configMap(name)])];
   const fleet = await WrittenFleet.of(source('prices'));
@@ -103,7 +117,11 @@ test('what is forecast for a removed cluster is what the hub does after the appr
 
 test('a large fleet runs the forecast for a removed cluster only when that cluster is opened', async () => {
   const maps = Array.from({ length: 200 }, (_, index) => configMap(`map-${index}`));
-  const objects = [policy('all'), maps, configMap('ledger', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } })];
+  const objects = [
+    policy('all'),
+    maps,
+    configMap('ledger', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }),
+  ];
   const fleet = await WrittenFleet.of(SHOP_CLUSTERS.slice(0, 2), objects);
   fleet.reportAlike(['berlin', 'paris']);
   await fleet.commit(SHOP_CLUSTERS[0], objects);
