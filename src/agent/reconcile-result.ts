@@ -13,6 +13,7 @@ import type { DesiredObject } from './desired/desired-state.js';
 import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 import { shareStatusOf } from './handlers/jobs/reading.js';
+import type { CronRuns } from './live/cron-runs.js';
 
 /** The state of every Work and pending deletion after a complete reconcile pass. */
 export interface ReconcileResult {
@@ -25,6 +26,8 @@ export interface ReconcileResult {
   readonly generations?: ReadonlyMap<ResourceKey, number>;
   /** By Work, the objects that may have pods. */
   readonly workloads?: ReadonlyMap<ResourceKey, WorkloadRef>;
+  /** By Work, the runs of each CronJob. */
+  readonly cronRuns?: ReadonlyMap<ResourceKey, CronRuns>;
   /**
    * The log of started Job shares as of this pass. A newer one would cost a push of its own, and the report that lets
    * the Job start would then have to wait for the next.
@@ -43,8 +46,8 @@ export function collectReports(
   results: ReadonlyMap<ResourceKey, ApplyResult>,
   pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
   context: HandlerContext,
-): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads'>> {
-  const { desiredState, inventory, cache } = context;
+): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads' | 'cronRuns'>> {
+  const { desiredState, inventory } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();
   const generations = new Map<ResourceKey, number>();
@@ -63,11 +66,7 @@ export function collectReports(
   }
   for (const desired of desiredState.duplicates) works.set(desired.workKey, duplicate(desired, desiredState).report);
 
-  const deletions = [...pendingDeletions.values()].flat();
-  for (const [key, { owner, ...termination }] of cache.terminatingJobs) {
-    if (desiredState.objects.has(owner) && inventory.get(owner))
-      deletions.push({ key, reason: 'Terminating', ...termination });
-  }
+  const deletions = [...[...pendingDeletions.values()].flat(), ...terminatingRuns(context)];
   const started = inventory.started.report(desiredState.snapshot.stamp.fleetId);
   return {
     works,
@@ -75,8 +74,25 @@ export function collectReports(
     started,
     generations,
     workloads,
+    cronRuns: cronRunsOf(results, context),
     deletions: deletions.sort((a, b) => compareText(a.key, b.key)),
   };
+}
+
+function terminatingRuns({ desiredState, inventory, cache }: HandlerContext): AgentDeletionReport[] {
+  return [...cache.cronJobRuns].flatMap(([key, { owner, termination }]): AgentDeletionReport[] =>
+    termination && desiredState.objects.has(owner) && inventory.get(owner)
+      ? [{ key, reason: 'Terminating', ...termination }]
+      : [],
+  );
+}
+
+function cronRunsOf(
+  results: ReadonlyMap<ResourceKey, ApplyResult>,
+  { desiredState, cache }: HandlerContext,
+): Map<ResourceKey, CronRuns> {
+  const cronJobs = [...desiredState.objects.values()].filter(({ work }) => work.manifest.kind === 'CronJob');
+  return new Map(cronJobs.map(({ key, workKey }) => [workKey, cache.runsOf(key, results.get(key)?.uid)]));
 }
 
 /** A custom kind with a replica count may be a workload too. */

@@ -34,6 +34,17 @@ function share(r: AgentRig, name: string, pod: object, spec: object = {}) {
   return work(job, { share: { id: name, job: name, phase: 'Open' } });
 }
 
+const cronJob = (r: AgentRig, name: string) =>
+  r.object('batch/v1', 'CronJob', name, { spec: { schedule: '0 0 1 1 *', jobTemplate: { spec: r.job('').spec } } });
+
+/** Does what the CronJob controller would, without the wait for a full minute. */
+async function fire(r: AgentRig, name: string, pod: object) {
+  const { uid } = (await r.get(cronJob(r, name))).metadata;
+  const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'CronJob', name, uid, controller: true }];
+  const spec = { backoffLimit: 0, template: template(name, { restartPolicy: 'Never', ...pod }) };
+  await r.create(r.job(`${name}-31557600`, spec, { ownerReferences }));
+}
+
 /** Each workload, with the reason and message that it must get. */
 function cases(r: AgentRig): [any, string, string][] {
   const deployment = (name: string, pod: object, spec?: object) => workload(r, 'Deployment', name, pod, spec);
@@ -138,6 +149,12 @@ function cases(r: AgentRig): [any, string, string][] {
       'DeadlineExceeded',
       `The Job ran for longer than activeDeadlineSeconds. ${noImage}`,
     ],
+    [
+      cronJob(r, 'backup'),
+      'LastRunFailed',
+      `The last run failed. ${backoff} Container app ended with exit code 9.`,
+    ],
+    [cronJob(r, 'report'), 'LastRunStuck', `The last run got stuck. ${noImage}`],
     [share(r, 'stuck', tooBig), 'Unschedulable', noRoom],
     [share(r, 'refused', { serviceAccountName: 'absent' }), 'MissingServiceAccount', noAccount],
   ];
@@ -169,6 +186,8 @@ it('reports every cause, and pushes nothing while they last, even after a restar
     );
   };
   const first = r.start({ intervalMs: 1000 });
+  await until(() => fire(r, 'backup', { annotations: acts('crash', { 'exit-code': '9' }) }));
+  await until(() => fire(r, 'report', { container: { image: 'app:missing' } }));
   await until(async () => expect(await shown()).toEqual(expected));
   await until(async () => expect(await r.get(r.job('migrate'))).toBeUndefined());
   expect(await r.reportOn(r.job('stuck'))).toMatchObject({ health: 'Unknown', share: { state: 'Claimed' } });

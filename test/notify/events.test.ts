@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { cronJob } from '../support/cron-jobs.js';
 import { approval, cluster, clusterPolicy, configMap, deployment, job, namespace, on } from '../support/manifests.js';
 import { CRASH, MINUTE, NotifyRig, ROLLING, SECOND, notifier } from './rig.js';
 
@@ -389,6 +390,17 @@ describe('a Job', () => {
     endAll('Complete');
     expect(await rig.titlesAfter(3 * MINUTE)).toEqual(['CronJob default/report has recovered on a']);
   });
+});
+
+it("a cluster's own CronJob whose runs fail is one message, and another when a run succeeds", async () => {
+  const backup = cronJob('backup', { fleet: false });
+  const rig = await NotifyRig.of(['a', 'b'], [backup], only('WorkloadFailed', 'WorkloadRecovered', 'CommitFailed'));
+  rig.report({ backup: { health: 'Healthy', reason: 'LastRunFailed', message: 'The last run failed.' } });
+  expect(await rig.titlesAfter(2 * MINUTE)).toEqual(['CronJob default/backup is failing on a, b']);
+  expect(await rig.titlesAfter(A_WHILE)).toEqual([]);
+  rig.report({});
+  await rig.pass(A_WHILE);
+  expect(rig.take()).toMatchObject([{ event: 'WorkloadRecovered' }]);
 });
 
 describe('selectors', () => {

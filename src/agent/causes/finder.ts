@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { isAboutRun } from '../../api/protocol/health-state.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import { sameJson } from '../../base/json.js';
 import { TokenBucket } from '../../base/token-bucket.js';
@@ -7,12 +8,14 @@ import type { KubeApi } from '../../kube/api.js';
 import { withTimeout } from '../../runtime/timeout.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentWorkReport } from '../apply/results.js';
+import type { CronRuns } from '../live/cron-runs.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { hasFailed } from '../report/changes.js';
 import { MINUTE } from './cause.js';
 import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
 import { type Finding, Lookup, type WorkloadRef } from './lookup.js';
+import { RunDiagnosis } from './run-diagnosis.js';
 
 const MOST_LOOKUPS = 3;
 const MOST_LOOKUPS_ONCE = 8;
@@ -21,18 +24,29 @@ const LOOKUP_TIMEOUT_MS = 2 * MINUTE;
 const REQUEST_GAP_MS = 50;
 const BURST_MS = 200 * REQUEST_GAP_MS;
 
-type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations'>;
+type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations' | 'cronRuns'>;
 
 interface Case {
-  /** The Work, or for a Job the share, whose Work changes as it goes. */
-  readonly version: string;
-  readonly diagnosis: Diagnosis;
-  readonly ref: WorkloadRef;
+  readonly diagnosis: Diagnosis | RunDiagnosis;
   report: AgentWorkReport;
   /** When `report` has to be worked out again, even if no pass brings news. */
   staleAt: number;
   isLooking: boolean;
 }
+
+interface WorkloadCase extends Case {
+  /** The Work, or for a Job the share, whose Work changes as it goes. */
+  readonly version: string;
+  readonly diagnosis: Diagnosis;
+  readonly ref: WorkloadRef;
+}
+
+/** Outlives the versions of its CronJob, since only a run can show that a change is the fix. */
+interface CronCase extends Case {
+  readonly diagnosis: RunDiagnosis;
+}
+
+type AnyCase = WorkloadCase | CronCase;
 
 const versionOf = ({ work, share }: WorkReport): string => share?.id ?? work;
 
@@ -48,7 +62,7 @@ function hasJustFailed(key: ResourceKey, previous: Pass, pass: Pass): boolean {
  * while all are healthy, and neither a pass nor a report ever waits for it.
  */
 export class CauseFinder {
-  readonly #cases = new Map<ResourceKey, Case>();
+  readonly #cases = new Map<ResourceKey, AnyCase>();
   readonly #requests = new TokenBucket(REQUEST_GAP_MS, BURST_MS);
   readonly #wakeUp: Trigger;
   /** What the status branch showed at the start, for the Works that no pass has shown as applied since. */
@@ -71,7 +85,7 @@ export class CauseFinder {
   /** Continues from the status branch. Nothing is looked up before this call. */
   restore(shown: WorkReports | undefined): void {
     this.#shown = new Map(
-      /* mutant: shown-causes */ [...(shown ?? [])].filter(([, { health }]) => health !== 'Healthy'),
+      /* mutant: shown-causes */ [...(shown ?? [])].filter(([, each]) => each.health !== 'Healthy' || isAboutRun(each)),
     );
     this.observe(this.#pass);
   }
@@ -82,15 +96,36 @@ export class CauseFinder {
     this.#pass = pass;
     if (!this.#shown) return;
     const now = this.options.clock.elapsed();
+    this.#observeCases(pass, now);
+    for (const [key, ref] of pass.workloads ?? []) if (!this.#cases.has(key)) this.#open(key, ref, previous, now);
+    for (const [key, runs] of pass.cronRuns ?? []) this.#observeRuns(key, runs, now);
+    this.#refresh();
+    if (this.#cases.size > 0) this.#wakeUp.fire();
+  }
+
+  #observeCases(pass: Pass, now: number): void {
     for (const [key, known] of this.#cases) {
+      if (!('ref' in known)) {
+        if (!pass.cronRuns?.has(key)) this.#cases.delete(key);
+        continue;
+      }
       const [live, ref] = [pass.works.get(key), pass.workloads?.get(key) ?? known.ref];
       const isReplaced = !live?.share && ref.uid !== undefined && ref.uid !== known.ref.uid;
       if (!live || versionOf(live) !== known.version || isReplaced) this.#cases.delete(key);
       else known.diagnosis.observe(live, now);
     }
-    for (const [key, ref] of pass.workloads ?? []) if (!this.#cases.has(key)) this.#open(key, ref, previous, now);
-    this.#refresh();
-    if (this.#cases.size > 0) this.#wakeUp.fire();
+  }
+
+  #observeRuns(key: ResourceKey, runs: CronRuns, now: number): void {
+    const live = this.#pass.works.get(key);
+    if (!live) return void this.#cases.delete(key);
+    const known = this.#cases.get(key)?.diagnosis;
+    if (known instanceof RunDiagnosis) return known.observe(live, runs);
+    if (!live.applied) return;
+    const diagnosis = new RunDiagnosis(this.options.clock, live, this.#shown?.get(key));
+    this.#shown?.delete(key);
+    diagnosis.observe(live, runs);
+    this.#cases.set(key, { diagnosis, report: live, staleAt: now, isLooking: false });
   }
 
   /** The Works of the last pass, with the causes that are known by now. */
@@ -134,7 +169,7 @@ export class CauseFinder {
         concurrency: MOST_LOOKUPS_ONCE,
       });
     if (due.length > 0) await withTimeout(timeoutMs, this.options.clock, lookAtAll, signal);
-    for (const { diagnosis } of due) diagnosis.dropUnconfirmed();
+    for (const { diagnosis } of due) if (diagnosis instanceof Diagnosis) diagnosis.dropUnconfirmed();
     this.#refresh();
   }
 
@@ -165,16 +200,17 @@ export class CauseFinder {
     return hasChanged;
   }
 
-  #dueBy(time: number): Case[] {
+  #dueBy(time: number): AnyCase[] {
     return [...this.#cases.values()]
       .filter(({ diagnosis, isLooking }) => !isLooking && diagnosis.lookAt <= time)
       .sort(({ diagnosis: a }, { diagnosis: b }) => Number(b.isUrgent) - Number(a.isUrgent) || a.lookAt - b.lookAt);
   }
 
-  async #look(known: Case, pace: () => Promise<void>, signal: AbortSignal): Promise<void> {
+  async #look(known: AnyCase, pace: () => Promise<void>, signal: AbortSignal): Promise<void> {
     const { kube, options } = this;
     const { clock, logger } = options;
-    const { diagnosis, ref, report } = known;
+    const { diagnosis, report } = known;
+    const ref = 'ref' in known ? known.ref : known.diagnosis.beginLookup();
     known.isLooking = true;
     this.#lookups++;
     try {

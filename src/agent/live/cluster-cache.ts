@@ -1,6 +1,6 @@
 import { type ResourceKey, identityOf, keyOf } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
-import { objectsAt, sameJson } from '../../base/json.js';
+import { sameJson } from '../../base/json.js';
 import type { KubeApi, LiveObject, ListQuery, ResourceType } from '../../kube/api.js';
 import { AUTOSCALERS, JOBS, NAMESPACES } from '../../kube/builtin-types.js';
 import { Informer, type InformerOptions } from '../../kube/informer.js';
@@ -8,8 +8,9 @@ import { waitAtMost } from '../../runtime/timeout.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { scaledBy } from './autoscalers.js';
+import { type CronRun, CronRunLog, type CronRuns, asCronRun } from './cron-runs.js';
 import type { KindRules } from './kind-rules.js';
-import { type Observation, type Termination, isHeld, observeObject, terminationOf } from './observation.js';
+import { type Observation, isHeld, observeObject } from './observation.js';
 
 export interface CacheListeners {
   changed(key: ResourceKey): void;
@@ -17,11 +18,6 @@ export interface CacheListeners {
   namespaceChanged(name: string): void;
   /** A first list has ended, or has taken too long. */
   readonly loaded?: () => void;
-}
-
-/** A Job that is being deleted, with the key of the CronJob that owns it. */
-export interface TerminatingJob extends Termination {
-  readonly owner: ResourceKey;
 }
 
 /** How long a whole pass waits for the first lists of new informers. */
@@ -32,15 +28,9 @@ const LIST_WAIT_MS = 10_000;
 /** After this many failures of a watch in a row (about 12 seconds), its objects are requeued to be read one by one. */
 const STALE_AFTER_FAILURES = 7;
 
-const idOf = ({ apiVersion, plural }: ResourceType): string => `${apiVersion}/${plural}`;
+const CRON_JOBS = 'batch/v1/cronjobs';
 
-function asTerminatingJob(job: LiveObject): TerminatingJob | undefined {
-  const termination = terminationOf(job);
-  const name = objectsAt(job, 'metadata', 'ownerReferences').find(({ kind }) => kind === 'CronJob')?.name;
-  if (!termination || typeof name !== 'string') return undefined;
-  const owner = keyOf({ apiVersion: JOBS.apiVersion, kind: 'CronJob', namespace: job.metadata.namespace, name });
-  return { ...termination, owner };
-}
+const idOf = ({ apiVersion, plural }: ResourceType): string => `${apiVersion}/${plural}`;
 
 /**
  * The informers of the agent. They say which objects have changed, and save a GET for each unchanged object. A write is
@@ -51,7 +41,8 @@ export class ClusterCache {
   readonly #contradicted = new WeakSet<Observation>();
   #holds: Informer<true> | undefined;
   #autoscalers: Informer<ResourceKey> | undefined;
-  #jobs: Informer<TerminatingJob> | undefined;
+  #jobs: Informer<CronRun> | undefined;
+  readonly #runs = new CronRunLog();
   #scaled: Set<ResourceKey> | undefined;
   readonly #listing = new Set<object | undefined>();
   #starting: Promise<void>[] = [];
@@ -80,7 +71,7 @@ export class ClusterCache {
         this.#startInformer(query, project, (key) => this.listeners.changed(key)),
       );
     }
-    this.#watchRelatedKinds(wanted.has('batch/v1/cronjobs'));
+    this.#watchRelatedKinds(wanted.has(CRON_JOBS));
 
     const listed = new Trigger(this.options.clock);
     void Promise.all(this.#starting.splice(0)).then(() => listed.fire());
@@ -121,14 +112,20 @@ export class ClusterCache {
     return (this.#scaled ??= new Set(this.#autoscalers?.values.values())).has(key);
   }
 
-  get terminatingJobs(): ReadonlyMap<ResourceKey, TerminatingJob> {
-    return this.#jobs?.values ?? new Map<ResourceKey, TerminatingJob>();
+  /** The Jobs of all the cluster's CronJobs, while the fleet has any. */
+  get cronJobRuns(): ReadonlyMap<ResourceKey, CronRun> {
+    return this.#jobs?.values ?? new Map<ResourceKey, CronRun>();
+  }
+
+  runsOf(cronJob: ResourceKey, uid: string | undefined): CronRuns {
+    return this.#runs.of(cronJob, uid);
   }
 
   /** Stops all informers and empties the cache. The next `watchKinds` lists everything again. */
   stop(): void {
     for (const informer of [...this.#managed.values(), this.#holds, this.#autoscalers, this.#jobs]) informer?.stop();
     this.#managed.clear();
+    this.#runs.clear();
     this.#holds = this.#autoscalers = this.#jobs = this.#scaled = undefined;
   }
 
@@ -145,14 +142,21 @@ export class ClusterCache {
       for (const key of [now, before]) if (key) this.listeners.changed(key);
     });
     if (hasCronJobs) {
-      this.#jobs ??= this.#startInformer({ type: JOBS }, asTerminatingJob, (_, now, before) => {
-        const owner = (now ?? before)?.owner;
-        if (owner) this.listeners.changed(owner);
-      });
+      this.#jobs ??= this.#startInformer({ type: JOBS }, asCronRun, (_, now, before) => this.#noteRun(now, before));
     } else {
       this.#jobs?.stop();
       this.#jobs = undefined;
+      this.#runs.clear();
     }
+  }
+
+  #noteRun(now: CronRun | undefined, before: CronRun | undefined): void {
+    this.#runs.note(now, before);
+    const owner = (now ?? before)?.owner;
+    if (owner === undefined) return;
+    const cronJobs = this.#managed.get(CRON_JOBS);
+    const mayBeOurs = !cronJobs?.isSynced || cronJobs.values.has(owner);
+    if ((now?.termination ?? before?.termination) || (mayBeOurs && !sameJson(now, before))) this.listeners.changed(owner);
   }
 
   #startInformer<Value>(

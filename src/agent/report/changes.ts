@@ -1,6 +1,6 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { isCauseReason } from '../../api/protocol/cause-reasons.js';
-import { healthStateOf } from '../../api/protocol/health-state.js';
+import { healthStateOf, isAboutRun } from '../../api/protocol/health-state.js';
 import { WORK_REASONS } from '../../api/protocol/reasons.js';
 import type { Report, WorkReport } from '../../api/protocol/report.js';
 import { sameJson } from '../../base/json.js';
@@ -71,6 +71,6 @@ export function workReasonOf({ reason }: WorkReport): string | undefined {
 
 function hasOtherCause(before: WorkReport, now: WorkReport): boolean {
   if (before.reason === now.reason && before.message === now.message) return false;
-  const isFailing = (report: WorkReport): boolean => healthStateOf(report) === 'Unhealthy';
+  const isFailing = (report: WorkReport): boolean => healthStateOf(report) === 'Unhealthy' || isAboutRun(report);
   return workReasonOf(now) === undefined && (isFailing(before) || isFailing(now));
 }

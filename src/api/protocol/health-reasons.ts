@@ -10,6 +10,8 @@ export interface HealthReasonInfo {
   readonly isFinal?: boolean;
   /** The object may still serve, or is configuration that a move would not fix. Application failover leaves it. */
   readonly preventsFailover?: boolean;
+  /** About a Job that a CronJob started. The CronJob's health stays `Healthy`, and no commit answers for the run. */
+  readonly isAboutRun?: boolean;
 }
 
 export const HEALTH_REASONS = {
@@ -74,6 +76,18 @@ export const HEALTH_REASONS = {
     state: 'Unhealthy',
     isFinal: true,
     description: 'The Job has failed for another reason, such as its `podFailurePolicy`.',
+  },
+  LastRunFailed: {
+    state: 'Unhealthy',
+    isAboutRun: true,
+    description:
+      'The last Job that the cluster started for this CronJob has failed. This lasts until a run succeeds, and holds nothing up.',
+  },
+  LastRunStuck: {
+    state: 'Unhealthy',
+    isAboutRun: true,
+    description:
+      'A Job that the cluster started for this CronJob cannot start or keep its pods. This lasts until a run gets going, and holds nothing up.',
   },
   Degraded: {
     state: 'Unhealthy',

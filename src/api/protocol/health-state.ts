@@ -17,6 +17,8 @@ export function isFinalFailure({ applied, reason }: Pick<WorkReport, 'applied' |
   return applied && REASONS.get(reason)?.isFinal === true;
 }
 
+export const isAboutRun = ({ reason }: Pick<WorkReport, 'reason'>): boolean => REASONS.get(reason)?.isAboutRun === true;
+
 export function countsTowardsFailover({ health, reason }: Pick<WorkReport, 'health' | 'reason'>): boolean {
   return health === 'Unhealthy' && !REASONS.get(reason)?.preventsFailover;
 }

@@ -1,6 +1,7 @@
 // Where a problem that was announced is over. That takes evidence: a cluster that is silent, or is still rolling out,
 // is in neither result.
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import { isAboutRun } from '../../api/protocol/health-state.js';
 import type { FleetStatus } from '../../status/fleet-status.js';
 import type { StatusGroup } from '../../status/progress/placement-status.js';
 import type { ResourceStatus } from '../../status/progress/resource-status.js';
@@ -56,11 +57,13 @@ function healthyInLatest(fleet: FleetStatus, statuses: readonly ResourceStatus[]
 }
 
 /** While a gate holds a change, the status shows the hold. The version that the cluster runs may still be healthy. */
-function healthyIn(fleet: FleetStatus, { binding }: ResourceStatus, { state, clusters }: StatusGroup): ClusterSet {
+function healthyIn(fleet: FleetStatus, { key, binding }: ResourceStatus, { state, clusters }: StatusGroup): ClusterSet {
   if (/* mutant: recovered */ state === 'Healthy') return clusters;
   if (state !== 'Held' || !binding) return ClusterSet.EMPTY;
   const healthy = fleet.items(binding).filter(({ applied, health }) => applied && health === 'Healthy');
-  return clusters.intersect(ClusterSet.of(healthy.map(({ clusterName }) => clusterName)));
+  return clusters
+    .intersect(ClusterSet.of(healthy.map(({ clusterName }) => clusterName)))
+    .filter((name) => !isAboutRun(fleet.reportOf(name)?.works.get(key) ?? {}));
 }
 
 export function clusterEnding(fleet: FleetStatus, clusters: ClusterSet): Ending {

@@ -15,6 +15,7 @@ import {
 } from '../progress/progress.js';
 import type { ResourceStatus } from '../progress/resource-status.js';
 import { Coverage } from './coverage.js';
+import { withoutCronRuns } from './cron-runs.js';
 import { hasBrokenObject } from './failures.js';
 
 /** A commit's progress, counting only what it changed. `gitmada status` prints this as JSON, so fields must not change. */
@@ -61,13 +62,14 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const record = history[at] ?? { commit, sequence: 0, everything: true, changed: [] };
   const coverage = new Coverage(record, at < 0 ? [] : history.slice(at + 1));
   const whole = withDefaults(fleet, options);
-  const { inside, outside } = everything ? { inside: whole.statuses, outside: [] } : coverage.divide(whole.statuses);
+  const { inside: judged, outside: runs } = withoutCronRuns(whole.statuses);
+  const { inside, outside } = everything ? { inside: judged, outside: [] } : coverage.divide(judged);
   const statuses = underNewRules(fleet, inside, record);
   const scope = record.everything ? { ...whole, statuses } : narrowed(fleet, whole, statuses, coverage);
   const judge: Judge = (part) => outcomeOf(fleet, part, options);
   const { progress, worst, state, overwrittenBy } = judgeChanges(judge, scope, coverage, whole.statuses);
   const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
-  return { verdict, worst, scope, others: outside, unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
+  return { verdict, worst, scope, others: [...outside, ...runs], unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
 }
 
 function isUnplaced({ ledger }: FleetStatus, key: ResourceKey): boolean {

@@ -1,5 +1,6 @@
 import { type Manifest, type ResourceKey, refOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import { isAboutRun } from '../../api/protocol/health-state.js';
 import type { Template } from '../../api/source/source.js';
 import { formatAge } from '../../base/duration.js';
 import { objectsAt, stringAt, valueAt } from '../../base/json.js';
@@ -44,13 +45,17 @@ export function cronCells(cronJob: Manifest, status: object | undefined, now: nu
 }
 
 export const LAST_RUN_FAILED =
-  'The last run did not succeed. The cluster starts these Jobs itself, and does not report why';
+  'The last run did not succeed, and the agent does not report why';
 
-/** Those of `clusters` that fire the CronJob themselves, and whose last run has ended without success. */
+/**
+ * Those of `clusters` whose last run of the CronJob has ended without success, going by its own status. This is all there
+ * is to know if the agent is of 0.1.0, or never saw the Job.
+ */
 export function lastRunFailedOn(key: ResourceKey, fleet: FleetStatus, clusters = fleet.clusters): ClusterSet {
   const binding = fleet.ledger.bindings.get(key);
   if (!binding || !isCronJob(binding.resource)) return ClusterSet.EMPTY;
-  const failed = fleet.items(binding).filter(({ status }) => {
+  const failed = fleet.items(binding).filter(({ clusterName, status }) => {
+    if (isAboutRun(fleet.reportOf(clusterName)?.works.get(key) ?? {})) return false;
     const [started = '', succeeded = ''] = ['lastScheduleTime', 'lastSuccessfulTime'].map((each) =>
       stringAt(status, each),
     );

@@ -11,7 +11,7 @@ import { type Concern, concernsOf } from './concerns.js';
 export interface Overview {
   readonly time: string;
   readonly decision: { readonly sequence: number; readonly commit?: string; readonly time?: string };
-  /** Set if only a part of the fleet is shown. All of that part is judged, so no concern is standing. */
+  /** Set if only a part of the fleet is shown. All of that part is judged, so only a CronJob's run is standing. */
   readonly selection?: string;
   /** The whole fleet, or the whole selection. */
   readonly progress: CommitProgress;

@@ -44,11 +44,11 @@ export function describeHeadline({ progress, commit, decision, concerns, selecti
   const id = shortCommit(decision.commit);
   if (progress.commit !== decision.commit)
     return `The hub refuses ${progress.commit ? `commit ${shortCommit(progress.commit)}` : 'the source'}. The fleet stays on ${id}`;
+  const standing = concerns.filter(isStandingProblem).length;
   if (selection !== undefined) {
     const isNowhere = commit.healthy && commit.clusters.total === 0;
-    return `At commit ${id}, ${selection} is ${isNowhere ? NOWHERE : verdictOf(commit)}`;
+    return `At commit ${id}, ${selection} is ${isNowhere ? NOWHERE : verdictOf(commit)}${standing > 0 ? `, with ${describeStanding(standing)}` : ''}`;
   }
-  const standing = concerns.filter(isStandingProblem).length;
   if (commit.state !== 'Live')
     return `Commit ${id} is ${verdictOf(commit)}${standing > 0 ? `, and the fleet has ${describeStanding(standing)}` : ''}`;
   const caveat = caveatOf(concerns, progress);

@@ -1,7 +1,7 @@
 import type { ResourceRef } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Wait } from '../../api/ledger/ledger.js';
-import { healthStateOf } from '../../api/protocol/health-state.js';
+import { healthStateOf, isAboutRun } from '../../api/protocol/health-state.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import { makeBeforeBreakGate } from '../../decide/gates/make-before-break.js';
@@ -122,7 +122,7 @@ export function statusOfReport(report: WorkReport, resource?: ResourceRef, assig
       reason ?? 'ApplyFailed',
       message ?? 'The agent could not apply the resource',
     );
-  const state = healthStateOf(report);
+  const state = isAboutRun(report) ? 'Unhealthy' : healthStateOf(report);
   if (state === 'Healthy' && reason === NO_STATUS.reason) return NO_STATUS;
   const plain = BY_HEALTH[state];
   const status = message === undefined ? plain : { ...plain, reason: reason ?? plain.reason, message };

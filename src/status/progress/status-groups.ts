@@ -1,4 +1,5 @@
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
+import { isAboutRun } from '../../api/protocol/health-state.js';
 import { ensure } from '../../base/collections.js';
 import { type PlacementStatus, type StatusGroup, bySeverity } from './placement-status.js';
 
@@ -40,7 +41,9 @@ export function keepWorstPerCluster(groups: readonly StatusGroup[]): StatusGroup
   const seen = new Set<string>();
   const unapplied = clustersOf(groups.filter(({ applied }) => !applied));
   const grouper = new StatusGrouper();
-  for (const { clusters, ...status } of groups.toSorted(bySeverity)) {
+  // No commit waits for a CronJob's run, so one that has failed must not hide a change that is held back.
+  const sorted = groups.toSorted((a, b) => Number(isAboutRun(a)) - Number(isAboutRun(b)) || bySeverity(a, b));
+  for (const { clusters, ...status } of sorted) {
     const notApplied = { ...status, applied: false };
     for (const name of clusters.names) {
       if (!seen.has(name)) grouper.add(name, status.applied && unapplied.has(name) ? notApplied : status);

@@ -16,7 +16,8 @@ const KUBERNETES = [
   ],
   ['CustomResourceDefinition, APIService', 'It is established, or available'],
   ['Node, ServiceCIDR', 'The conventions say so'],
-  ['Any other, such as ConfigMap and CronJob', 'It exists'],
+  ['CronJob', 'It exists. The views also show [a failed run](../guides/cronjobs.md#when-a-clusters-own-run-fails)'],
+  ['Any other, such as ConfigMap', 'It exists'],
 ];
 
 const CONVENTIONS = [
