@@ -46,7 +46,9 @@ export function collectReports(
   results: ReadonlyMap<ResourceKey, ApplyResult>,
   pendingDeletions: ReadonlyMap<ResourceKey, readonly AgentDeletionReport[]>,
   context: HandlerContext,
-): Required<Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads' | 'cronRuns'>> {
+): Required<
+  Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads' | 'cronRuns'>
+> {
   const { desiredState, inventory } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();

@@ -9,6 +9,7 @@ type Rewrite = readonly [pattern: RegExp, replacement: string | ((match: string,
 
 const SECRET_KEY = String.raw`(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|signature|(?:api|access|account|private|secret)[-_]?key)`;
 const VALUE = String.raw`(?:\\?"[^"]*"?|'[^']*'?|[^\s,;&]+)`;
+const QUOTED = String.raw`"(?:[^"\\]|\\.)*"?`;
 
 const CREDENTIALS: readonly Rewrite[] = [
   [/-----BEGIN [A-Z ]{1,40}-----.*?(?:-----END [A-Z ]{1,40}-----|$)/g, '<redacted>'],
@@ -25,6 +26,25 @@ const CREDENTIALS: readonly Rewrite[] = [
   [/\bbearer (?=[\w.~+/=-]*\d)[\w.~+/=-]{8,}/g, 'bearer <redacted>'],
   [new RegExp(String.raw`(${SECRET_KEY}(?: ?= ?|\\?["']: ?))${VALUE}`, 'gi'), '$1<redacted>'],
   [new RegExp(String.raw`(pass(?:word|wd|phrase): ?)${VALUE}`, 'gi'), '$1<redacted>'],
+  [
+    new RegExp(
+      String.raw`(\b(?:[A-Z\d]{1,30}_){0,5}(?:PASS|SECRET|TOKEN|PASSWORD)(?:_[A-Z\d]{1,30}){0,5}=)${VALUE}`,
+      'g',
+    ),
+    '$1<redacted>',
+  ],
+  [new RegExp(String.raw`(--[a-z-]{0,30}${SECRET_KEY} )(?!-|(?:is|or|and|must|flag)\b)[^\s\]]+`, 'g'), '$1<redacted>'],
+  [/(\bpass(?:word|phrase) )(?:"[^"]*"?|'[^']*'?)/gi, '$1<redacted>'],
+  // The API server and webhooks quote the value that they refuse, or the whole variable.
+  [
+    new RegExp(String.raw`(\b(?:env|args|command|data|stringData)[[.]\S{0,300} \w+ value: )${QUOTED}`, 'g'),
+    '$1<redacted>',
+  ],
+  [
+    new RegExp(String.raw`(\bName:"[^"]{0,300}", Value:|"name": ?"[^"]{0,300}", ?"value": ?)${QUOTED}`, 'g'),
+    '$1<redacted>',
+  ],
+  [/(?<![\w+/-])[\w+/-]{40,}={0,2}/g, (word) => (isRandom(word) ? '<redacted>' : word)],
   // In "cannot get token: unauthorized", what follows the colon is the error and not the token.
   [/((?:token|key|secret): ?)[\w.+/=-]{12,}/gi, redactIfRandom],
   [
@@ -90,7 +110,7 @@ const SUFFIX = '[bcdfghj-np-tv-xz24-9]{5}';
 const NAME_END = String.raw`(?![a-z\d-]|[:/]\w)`;
 const NAMES: readonly Rewrite[] = [
   [
-    new RegExp(String.raw`(?<=(?<![\w:.-])[a-z\d][a-z\d.-]{0,62})-[4-9bcdf]{6,10}(?:-${SUFFIX})?${NAME_END}`, 'g'),
+    new RegExp(String.raw`(?<=(?<![\w:.-])[a-z\d][a-z\d.-]{0,62})-[4-9bcdf]{6,10}(?:-(?:${SUFFIX})?)?${NAME_END}`, 'g'),
     '-*',
   ],
   [
@@ -129,6 +149,13 @@ export function shorten(line: string, limit: number): string {
   if (line.length <= limit) return line;
   const space = line.lastIndexOf(' ', limit - 1);
   return `${line.slice(0, space > limit / 2 ? space : limit - 1).replace(/\p{Cs}$/u, '')}…`;
+}
+
+/** Base64 changes between cases and digits far more often than a path or a name in camel case does. */
+function isRandom(word: string): boolean {
+  const [upperRuns, syllables] = [word.match(/[A-Z]+/g) ?? [], word.match(/[a-z]{3,}/g) ?? []];
+  const isMixed = /\d/.test(word) && /[a-z]/.test(word) && upperRuns.length > word.length / 8;
+  return isMixed && syllables.join('').length < word.length / 2;
 }
 
 function redactIfRandom(match: string, key: string): string {

@@ -33,6 +33,14 @@ test.each([
   'host=db password=hunter2 sslmode=off',
   'DB_PASSWORD="my hunter2"',
   'password: hunter2',
+  'DB_PASS=hunter2 and SECRET_KEY_BASE=hunter2',
+  'args [--db-password hunter2 --token hunter2]',
+  'wrong password "hunter2" for bob',
+  'spec.containers[0].env[1].value: Invalid value: "my \\"hunter2": must be ASCII',
+  'data[url]: Invalid value: "hunter2": too short',
+  'Invalid value: core.EnvVar{Name:"DSN", Value:"hunter2", ValueFrom:nil}',
+  'denied {"name":"DSN","value":"hunter2"}',
+  `key is ${'Ab1+'.repeat(9)}hunter2==`,
   '{"client_secret": "hunter2"}',
   String.raw`body "{\"token\":\"hunter2\"}"`,
   'bad token: s.hunter2AbCdEfGh123',
@@ -55,6 +63,10 @@ test.each([
   'requested: cpu=500m, memory=512Mi, in 10.0.0.0/16',
   'no basic auth credentials, and Basic authentication is off',
   'pod db-0 of ops@example.com',
+  'spec.ports[0].name: Invalid value: "HTTP": must be lower case',
+  'bypass=true, and --token is required',
+  'cannot get /subscriptions/a1/resourceGroups/MC_shop_eu1/providers/Microsoft.Compute/disks',
+  'InvalidParameterCombination2WithVeryLongErrorCodeNameHere',
 ])('what a person needs stays: %s', (text) => {
   expect(stableMessage(text)).toBe(text);
 });

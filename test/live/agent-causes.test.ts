@@ -149,11 +149,7 @@ function cases(r: AgentRig): [any, string, string][] {
       'DeadlineExceeded',
       `The Job ran for longer than activeDeadlineSeconds. ${noImage}`,
     ],
-    [
-      cronJob(r, 'backup'),
-      'LastRunFailed',
-      `The last run failed. ${backoff} Container app ended with exit code 9.`,
-    ],
+    [cronJob(r, 'backup'), 'LastRunFailed', `The last run failed. ${backoff} Container app ended with exit code 9.`],
     [cronJob(r, 'report'), 'LastRunStuck', `The last run got stuck. ${noImage}`],
     [share(r, 'stuck', tooBig), 'Unschedulable', noRoom],
     [share(r, 'refused', { serviceAccountName: 'absent' }), 'MissingServiceAccount', noAccount],

@@ -18,6 +18,8 @@ export interface Cause {
   readonly dueAt?: number;
   /** For a container that keeps restarting: how long it has to stay up to count as recovered. */
   readonly holdMs?: number;
+  /** That container has exited only once, which need not be the start of a loop. */
+  readonly isFirstExit?: boolean;
   /** The pod's Events may tell more. */
   readonly needsEvents?: boolean;
 }

@@ -17,6 +17,7 @@ export class RecoveryHold {
   #lowCause: string | undefined;
   #betterSince: number | undefined;
   #holdMs = 0;
+  #hasRelapsed = false;
 
   restore(shown: AgentWorkReport): void {
     [this.#low, this.#lowCause] = [shown.share ? undefined : { ...shown, reason: 'PodsNotReady' }, shown.message];
@@ -30,6 +31,7 @@ export class RecoveryHold {
       // The lookup that finds the loop may end after the container is back.
       if (live.health === 'Healthy' || now < this.#betterSince + this.#holdMs) return;
     }
+    this.#hasRelapsed ||= last?.health === 'Healthy' && live.health !== 'Healthy';
     this.#betterSince = undefined;
     this.#setLow(live, cause?.message);
   }
@@ -48,7 +50,9 @@ export class RecoveryHold {
     const lastedMs = now - this.#betterSince;
     if (/* mutant: holds-recovery */ lastedMs >= this.#holdMs) return live;
     if (live.health !== 'Healthy') return { ...live, status: low.status };
-    return lastedMs < UNHEALTHY_MS ? low : { ...low, health: 'Unknown' };
+    // One ordinary restart must not count towards a failover.
+    const isLoop = !cause.isFirstExit || this.#hasRelapsed;
+    return isLoop && lastedMs < UNHEALTHY_MS ? low : { ...low, health: 'Unknown' };
   }
 
   changesAt(now: number): number {

@@ -7,12 +7,12 @@ const LIMIT_RANGE =
   /(?:maximum|minimum) \S+ usage per (?:Container|Pod|PersistentVolumeClaim) is|max limit to request ratio/;
 /** The controller's own words, and the name of the pod or claim, which differs at each attempt. */
 const PREAMBLE =
-  /^(?:Error creating: |create (?:Pod|Claim) .{1,600}? failed error: )?(?:\w+ "[^"]*" is (?:forbidden|invalid): )?/i;
+  /^(?:Error creating: |create (?:Pod|Claim) .{1,600}? failed error: (?:failed to create PVC \S+ )?)?(?:\w+ "[^"]*" is (?:forbidden|invalid): )?/i;
 
 export function causeOfRefusal(text: string): Cause {
   const account = /serviceaccount "([\w.-]+)" not found/.exec(text)?.[1];
   if (account) return { reason: 'MissingServiceAccount', message: `ServiceAccount ${account} does not exist.` };
-  const what = /^create Claim /i.test(text) ? 'claims' : 'pods';
+  const what = /^create Claim |failed to create PVC /i.test(text) ? 'claims' : 'pods';
   const [, quota, requested = ''] = /exceeded quota: ([\w.-]+), requested: (\S+),/.exec(text) ?? [];
   if (quota) {
     const resources = requested.split(',').map((amount) => amount.split('=')[0]);

@@ -91,7 +91,10 @@ export class RunDiagnosis {
   /** The Job to look at now. */
   beginLookup(): WorkloadRef {
     const run = (this.#lookingAt = this.isUrgent ? this.#failed : this.#suspect);
-    return { address: { type: JOBS, namespace: run && identityOf(run.owner).namespace, name: run?.name ?? '' }, uid: run?.uid };
+    return {
+      address: { type: JOBS, namespace: run && identityOf(run.owner).namespace, name: run?.name ?? '' },
+      uid: run?.uid,
+    };
   }
 
   noteFinding(finding: Finding | undefined): void {

@@ -1,4 +1,3 @@
-import { numberAt } from '../../base/json.js';
 import { findCondition, isConditionTrue } from '../../kinds/status-fields.js';
 import type { LiveObject } from '../../kube/api.js';
 import { type Cause, MINUTE, SECOND, SETTLE_MS, compareCauses, isDue, messageIn, sentences, timeAt } from './cause.js';
@@ -6,7 +5,17 @@ import { type SeenEvent, latestEvent } from './events.js';
 import { podCause } from './pods/pod-cause.js';
 import { type PodFacts, hasEnded, lastTransitionOf, phaseOf } from './pods/pod-facts.js';
 import { causeOfRefusal } from './refusals.js';
-import { type Revision, isCustom, isJob, isUnobserved, lastChangeOf, patienceOf, wantedPods } from './workload.js';
+import {
+  type Revision,
+  isCustom,
+  isJob,
+  isUnobserved,
+  keepsEarlierPods,
+  lastChangeOf,
+  minReadyMs,
+  patienceOf,
+  wantedPods,
+} from './workload.js';
 
 /** How many pods with different troubles are kept, and have their Events read. */
 const MOST_SUSPECTS = 3;
@@ -91,7 +100,10 @@ export class Survey {
     if (cause.reason === 'Unschedulable' && this.#isStopping) return notBefore(cause, this.now + SETTLE_MS);
     if (revision === 'Newest') return cause;
     const message = sentences(cause.message, !pod.metadata.deletionTimestamp && 'The pod is of an earlier revision');
-    return notBefore({ ...cause, message }, lastChangeOf(this.workload) + REPLACEMENT_MS);
+    // Where the pod has to go before the workload is healthy, that health is no pause between two crashes.
+    const holdMs = keepsEarlierPods(this.workload) ? cause.holdMs : undefined;
+    const dueAt = lastChangeOf(this.workload) + minReadyMs(this.workload) + REPLACEMENT_MS;
+    return notBefore({ ...cause, message, holdMs }, dueAt);
   }
 
   /** Deployments, ReplicaSets and ReplicationControllers have a condition for this. The other kinds have only Events. */
@@ -120,7 +132,7 @@ export class Survey {
     const isShort = this.#livePods < wantedPods(workload);
     if (isCustom(workload) || workload.kind === 'Pod' || (isJob(workload) && !isShort)) return undefined;
     const step = isShort && !isUnobserved(workload) ? 'has not created the pods' : 'makes no progress';
-    const waitMs = patienceOf(workload) + (numberAt(workload, 'spec', 'minReadySeconds') ?? 0) * SECOND;
+    const waitMs = patienceOf(workload) + minReadyMs(workload);
     const message = `The controller ${step}. Check kube-controller-manager.`;
     return { reason: 'PodsStuck', message, dueAt: lastChangeOf(workload) + waitMs };
   }

@@ -115,6 +115,14 @@ export function patienceOf(workload: LiveObject): number {
   return seconds < 2 ** 31 - 1 ? seconds * SECOND : PATIENCE_MS;
 }
 
+export const minReadyMs = (workload: LiveObject): number => counter(workload.spec, 'minReadySeconds') * SECOND;
+
+/** Whether the workload can be healthy while it has pods of an earlier revision. */
+export function keepsEarlierPods(workload: LiveObject): boolean {
+  const strategy = objectAt(workload, 'spec', 'updateStrategy');
+  return isCustom(workload) || strategy?.type === 'OnDelete' || counter(strategy?.rollingUpdate, 'partition') > 0;
+}
+
 /** When the spec or the status was last written. The object itself tells, so that `--once` knows too. */
 export function lastChangeOf({ metadata }: LiveObject): number {
   const times = objectsAt(metadata, 'managedFields').map((entry) => timeAt(entry, 'time'));

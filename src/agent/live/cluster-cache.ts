@@ -156,7 +156,8 @@ export class ClusterCache {
     if (owner === undefined) return;
     const cronJobs = this.#managed.get(CRON_JOBS);
     const mayBeOurs = !cronJobs?.isSynced || cronJobs.values.has(owner);
-    if ((now?.termination ?? before?.termination) || (mayBeOurs && !sameJson(now, before))) this.listeners.changed(owner);
+    if ((now?.termination ?? before?.termination) || (mayBeOurs && !sameJson(now, before)))
+      this.listeners.changed(owner);
   }
 
   #startInformer<Value>(

@@ -40,6 +40,7 @@ export function graceOf({ state, reason, impact, final, clusters }: StatusGroup,
   if (reason === 'Unhealthy') return (impact === 'Outage' ? GRACE_MS.slow : GRACE_MS.unexplained) + periodMs;
   if (state === 'Failed') return GRACE_MS.retried + periodMs;
   const isDiagnosed = Object.hasOwn(CAUSE_REASONS, reason) && !PASSING_CAUSES.includes(reason);
-  if (clusters.size > 0 && (isDiagnosed || reason === 'Flapping' || reason === 'LastRunFailed')) return GRACE_MS.diagnosed;
+  if (clusters.size > 0 && (isDiagnosed || reason === 'Flapping' || reason === 'LastRunFailed'))
+    return GRACE_MS.diagnosed;
   return (reason === 'NoPodReady' ? GRACE_MS.retried : GRACE_MS.slow) + periodMs;
 }

@@ -69,7 +69,13 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const judge: Judge = (part) => outcomeOf(fleet, part, options);
   const { progress, worst, state, overwrittenBy } = judgeChanges(judge, scope, coverage, whole.statuses);
   const verdict = { state, ...progress, commit: commit || undefined, overwrittenBy };
-  return { verdict, worst, scope, others: [...outside, ...runs], unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)) };
+  return {
+    verdict,
+    worst,
+    scope,
+    others: [...outside, ...runs],
+    unplaced: coverage.keys.filter((key) => isUnplaced(fleet, key)),
+  };
 }
 
 function isUnplaced({ ledger }: FleetStatus, key: ResourceKey): boolean {

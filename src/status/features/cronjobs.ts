@@ -44,8 +44,7 @@ export function cronCells(cronJob: Manifest, status: object | undefined, now: nu
   };
 }
 
-export const LAST_RUN_FAILED =
-  'The last run did not succeed, and the agent does not report why';
+export const LAST_RUN_FAILED = 'The last run did not succeed, and the agent does not report why';
 
 /**
  * Those of `clusters` whose last run of the CronJob has ended without success, going by its own status. This is all there

@@ -156,7 +156,10 @@ test('a refusal does not name the run', async () => {
 
 test('a new agent keeps the report until the CronJob shows a success', async () => {
   const shown = { work: 'v0', applied: true, health: 'Healthy', reason: 'LastRunFailed', message: 'Too often.' };
-  const { texts, show, status } = start(shown, { lastScheduleTime: time(), lastSuccessfulTime: '2029-01-01T00:00:00Z' });
+  const { texts, show, status } = start(shown, {
+    lastScheduleTime: time(),
+    lastSuccessfulTime: '2029-01-01T00:00:00Z',
+  });
   show();
   await pass(600);
   expect(texts).toEqual(['LastRunFailed Too often.']);

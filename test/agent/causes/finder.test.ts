@@ -68,6 +68,21 @@ test('a crash loop is not healthy between crashes, and is once the container has
   expect(texts.at(-1)).toBe('Healthy');
 });
 
+test.each([
+  [2, 'Unknown', 13],
+  [29, 'Unknown', 54],
+  [40, 'Healthy', 0],
+])('one restart after %i s leaves a workload %s, for %i s', async (ran, health, seconds) => {
+  const { show, finder } = start([workload(), pod({ state: { state: ended(1, { ran }), restartCount: 0 } })]);
+  show(HEALTHY);
+  show(DOWN);
+  await pass(1);
+  show(HEALTHY);
+  expect(finder.works.get('web').health).toBe(health);
+  await pass(seconds);
+  expect(finder.works.get('web').health).toBe('Healthy');
+});
+
 test('a long wait for recovery does not count towards a failover, and a new version ends it', async () => {
   const { show, texts } = start([workload(), pod({ state: crashing(1, { ran: 120 }) })]);
   show(DOWN);

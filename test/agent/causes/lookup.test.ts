@@ -62,6 +62,10 @@ describe('an image', () => {
     ],
     [`${containerd}: 429 Too Many Requests - Server message: toomanyrequests`, 'limits the rate'],
     [`rpc error: code = NotFound desc = ${containerd}: no match for platform in manifest: not found`, 'platform'],
+    [`${containerd}: unexpected EOF`, 'cannot be reached'],
+    [`${containerd}: unexpected status from HEAD request to https://r/v2/: 504 Gateway Timeout`, 'cannot be reached'],
+    [`${crio}: received unexpected HTTP status: 500 Internal Server Error`, 'cannot be reached'],
+    ['short-name "shop/web:2" did not resolve to an alias', 'needs the name of a registry'],
     [`${containerd}: tls: failed to verify certificate: x509: certificate signed by unknown authority`, 'TLS'],
   ])('has one text for the pull and its back-off: %s', async (error, detail) => {
     const failed = await causeIn(pod({ state: waiting('ErrImagePull', error) }));
@@ -317,7 +321,71 @@ test.each([
   expect(await causeIn(failed, creating({ age: 5 }))).toBe('starting');
 });
 
+const tally = (causes: string) => [unscheduled(`0/5 nodes are available: ${causes}. preemption: 0/5 nodes`)];
+const refused = (message: string) => [event('FailedCreate', message, { uid: 'web' })];
+const cannotRun = (error: string) => [pod({ state: waiting('CreateContainerError', error) })];
+const unprovisioned = (node: string, blob: string) => [
+  unbound(100),
+  { ...claim, metadata: { ...claim.metadata, annotations: { 'volume.kubernetes.io/selected-node': node } } },
+  event('ProvisioningFailed', `config doesn't contain node ${node}: ${blob.repeat(12)}`, { uid: 'claim', first: 90 }),
+];
+const noRoom = 'persistentvolumeclaims "data-web-0" is forbidden: exceeded quota: q, requested: storage=5Gi, used: 2Gi';
+
+test.each([
+  ['Insufficient cpu', tally('5 Insufficient cpu'), tally('2 Insufficient cpu, 3 node(s) had untolerated taint(s)')],
+  [
+    'Insufficient cpu',
+    tally("1 Insufficient cpu, 4 node(s) didn't satisfy plugin(s) [NodeAffinity]"),
+    tally('1 Insufficient cpu, 4 node is filtered out by the prefilter result'),
+  ],
+  ['Insufficient cpu', tally('5 Insufficient cpu'), [unscheduled('0/2 nodes are unavailable: 2 Insufficient cpu.')]],
+  [
+    "PersistentVolume's node affinity",
+    tally('5 node(s) had volume node affinity conflict'),
+    tally("2 node(s) didn't match PersistentVolume's node affinity"),
+  ],
+  [
+    'no room for the claims',
+    refused(`create Claim data-web-0 for Pod web-0 in StatefulSet web failed error: ${noRoom}`),
+    refused(`Create Pod web-0 in StatefulSet web failed error: failed to create PVC data-web-0: ${noRoom}`),
+  ],
+  [
+    'Pod/shop/web-* was blocked',
+    refused('Error creating: resource Pod/shop/web-6d4f8c7b59- was blocked'),
+    refused('Error creating: resource Pod/shop/web-7ddd5f85b5-r4jq4 was blocked'),
+  ],
+  ["doesn't contain node", unprovisioned('edge-1', 'aB3_x'), unprovisioned('worker', 'Zq-9k')],
+  [
+    'not executable',
+    cannotRun('unable to start container process: exec: "/app": permission denied'),
+    cannotRun('container create failed: open executable: Operation not permitted'),
+  ],
+  [
+    'user does not exist',
+    cannotRun('failed to generate spec: no users found'),
+    cannotRun('unable to find user app: no matching entries in passwd file'),
+  ],
+])('two clusters give one line for "%s"', async (words, one, other) => {
+  expect(await causeIn(...one)).toContain(words);
+  expect(await causeIn(...other)).toBe(await causeIn(...one));
+});
+
+test('a node that rejects a pod for any reason is named', async () => {
+  const status = { phase: 'Failed', reason: 'PodOSNotSupported', message: 'Pod was rejected: Failed to admit pod' };
+  expect(await causeIn(pod({ age: 9, status }))).toBe('Evicted: A node rejected a pod: PodOSNotSupported.');
+});
+
 describe('revisions', () => {
+  test('a crashing pod of an earlier revision neither fails an update that is going on, nor holds its end back', async () => {
+    const old = pod({ labels: { 'controller-revision-hash': 'web-1' }, state: crashing(1) });
+    const first = async (spec: object, age?: number) =>
+      (await look(new Objects([workload('StatefulSet', { spec, age, status: { updateRevision: 'web-2' } }), old])))
+        .causes[0];
+    expect(isDue(await first({ minReadySeconds: 120 }, 100), NOW)).toBe(false);
+    expect((await first({})).holdMs).toBeUndefined();
+    expect((await first({ updateStrategy: { type: 'OnDelete' } })).holdMs).toBeGreaterThan(0);
+  });
+
   const replicaSet = (uid: string, revision: string, owner = 'web') => ({
     ...pod({ name: uid, owner, metadata: { annotations: { 'deployment.kubernetes.io/revision': revision } } }),
     apiVersion: 'apps/v1',

@@ -60,9 +60,8 @@ function causeOfClaim({ name, object, events }: ClaimFacts, pod: LiveObject): Ca
     };
   }
   const known = wordingOf(failure.message, BINDING_ERRORS);
-  const message = sentences(
-    waiting.message,
-    known ?? `The error is: ${stableMessage(withoutPodName(failure.message, pod), 200)}`,
-  );
+  const node = object.metadata.annotations?.['volume.kubernetes.io/selected-node'];
+  const error = withoutPodName(failure.message, pod).replace(/[\w.-]*\w/g, (word) => (word === node ? '<node>' : word));
+  const message = sentences(waiting.message, known ?? `The error is: ${stableMessage(error, 200)}`);
   return { ...waiting, message, dueAt: Math.max(podAt, failure.firstAt) + (known ? SETTLE_MS : RETRYING_MS) };
 }

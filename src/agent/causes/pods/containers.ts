@@ -27,14 +27,18 @@ const START_ERRORS: Wordings = [
   [/exec format error/i, "The command is not built for the node's platform"],
   [/error mounting|subPath/, 'A volume cannot be mounted at its path'],
   [/executable file .{0,300}not found|exec: .*no such file or directory/, 'The command was not found in the image'],
-  [/exec: .*(?:permission denied|is a directory)/, 'The command is not executable'],
+  [
+    /exec: .*(?:permission denied|is a directory)|open executable: (?:Permission|Operation)/,
+    'The command is not executable',
+  ],
+  [/no users found|no matching entries in passwd file/, "The image's user does not exist in its /etc/passwd"],
   [/no command specified/, 'Neither the image nor the pod has a command'],
   [/PostStartHook|lifecycle hook/i, 'The postStart hook fails'],
   [/no space left on device/, "The node's disk is full"],
 ];
 
 /** A container is in a crash loop if its first run was shorter than the first, or a later one than the second. */
-const LOOPING_RUN_MS = [MINUTE, 5 * MINUTE] as const;
+const LOOPING_RUN_MS = [30 * SECOND, 5 * MINUTE] as const;
 /** A container has recovered once it has outlived its last run by half, and by this much. */
 const RECOVERY_MARGIN_MS = 10 * SECOND;
 
@@ -76,7 +80,9 @@ function exitCause(container: Container, facts: PodFacts): Cause | undefined {
   const hasRecovered = facts.now - timeAt(running, 'startedAt') > recoveryMs || (!isLooping && status.ready === true);
   if (running && hasRecovered) return undefined;
   const cause = describeExit(container, end, isLooping, facts);
-  return cause && isLooping && restartPolicy === 'Always' ? { ...cause, holdMs: recoveryMs } : cause;
+  return cause && isLooping && restartPolicy === 'Always'
+    ? { ...cause, holdMs: recoveryMs, isFirstExit: earlierRuns <= 0 }
+    : cause;
 }
 
 /** The end of the latest run, unless that was in order. */

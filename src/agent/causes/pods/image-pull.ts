@@ -32,9 +32,10 @@ const PULL_ERRORS: Wordings = [
     'The registry denies access. Check imagePullSecrets',
   ],
   [
-    /no such host|dial tcp|i\/o timeout|connection re(?:fused|set)|handshake timeout|deadline exceeded|Client\.Timeout|unreachable|unavailable|Bad Gateway/i,
+    /no such host|dial tcp|i\/o timeout|connection re(?:fused|set)|handshake timeout|deadline exceeded|Client\.Timeout|unreachable|unavailable|Bad Gateway|Gateway Time-?out|Internal Server Error|\bEOF\b/i,
     'The registry cannot be reached',
   ],
+  [/short[- ]name/, "The node needs the name of a registry in the image's name"],
   [/not ?found|manifest unknown|name unknown/i, 'The image was not found'],
 ];
 

@@ -22,7 +22,8 @@ const REJECTIONS =
 export function evictionCause({ status }: LiveObject): Cause | undefined {
   const reason = stringAt(status, 'reason') ?? '';
   if (reason === 'NodeLost') return NODE_LOST;
-  if (REJECTIONS.test(reason)) return { reason: 'Evicted', message: `A node rejected a pod: ${reason}.` };
+  const isRejected = messageIn(status).startsWith('Pod was rejected: ') && /^(?!Evicted$)\w{1,63}$/.test(reason);
+  if (isRejected || REJECTIONS.test(reason)) return { reason: 'Evicted', message: `A node rejected a pod: ${reason}.` };
   const disruption = findCondition(status, 'DisruptionTarget');
   if (!['Evicted', 'Terminated', 'NodeShutdown', 'Preempting'].includes(reason) && disruption?.status !== 'True')
     return undefined;

@@ -49,12 +49,13 @@ export function schedulingCause(facts: PodFacts): Cause | undefined {
  * …", sorted by the counts. What follows the first full stop is about making room, and no cause.
  */
 function schedulerCauses(text: string): string[] {
-  const tally = /^0\/\d+ nodes are available: (.*?)(?:\.+ |\.*$)/.exec(text)?.[1];
+  const tally = /^0\/\d+ nodes are (?:un)?available: (.*?)(?:\.+ |\.*$)/.exec(text)?.[1];
   if (tally === undefined) return [text.replace(/\bnode "[^"]*"/g, 'a node')];
   const causes = tally.split(/, (?=\d+ )/).map((cause) =>
     cause
       .replace(/^\d+ /, '')
       .replace(/^node\(s\) (?:were )?/, 'nodes ')
+      .replace('had volume node affinity conflict', "didn't match PersistentVolume's node affinity")
       .replace(/\{([^:}]*): [^}]*\}(?:, that the pod didn't tolerate)?/, '$1'),
   );
   const own = causes.filter((cause) => !isBystander(cause));
@@ -63,10 +64,10 @@ function schedulerCauses(text: string): string[] {
 
 /**
  * Nodes that were never meant for the pod, such as a control plane, or all but one for a DaemonSet's pod. They differ
- * between clusters, and matter only if no other node is left.
+ * between clusters, and matter only if no other node is left. Newer schedulers do not say which taint a node has.
  */
 function isBystander(cause: string): boolean {
-  return /didn't match Pod's node affinity|didn't satisfy plugin\(s\) \[NodeAffinity\]|taint node-role\.kubernetes\.io\/|taint (?:CriticalAddonsOnly|ToBeDeletedByClusterAutoscaler)/.test(
+  return /didn't match Pod's node affinity|didn't satisfy plugin\(s\) \[NodeAffinity\]|filtered out by the prefilter|taint\(s\)|taint node-role\.kubernetes\.io\/|taint (?:CriticalAddonsOnly|ToBeDeletedByClusterAutoscaler)/.test(
     cause,
   );
 }
