@@ -38,7 +38,7 @@ const MAY_IMPORT = {
   notify: [...views, 'secrets'],
   hub: [...views, 'forge', 'secrets'],
   agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
-  admin: daemons,
+  admin: [...daemons, 'notify'],
   ui: [...views, 'review', 'notify/failures.ts'],
   sandbox: [...daemons, 'admin'],
   cli: [...daemons, 'notify', 'admin', 'ui', 'sandbox'],

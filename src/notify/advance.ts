@@ -44,7 +44,7 @@ export function advance(notifier: Notifier, findings: Findings, moment: Moment, 
   }));
   const endings = closed.ended.flatMap((each) => endingsOf(each, notifier));
   const drafts = isGreeting
-    ? [greeting(notifier, opened.record), ...draftsOf([...endings, ...(takesAll ? [] : opened.news)])]
+    ? [greeting(notifier, opened.record, findings), ...draftsOf([...endings, ...(takesAll ? [] : opened.news)])]
     : draftsOf([...endings, ...opened.news, ...live]);
   const next = { ...opened.record, live: commits.live.length > 0 ? commits.known : start.live };
   const record =
@@ -71,11 +71,12 @@ function reconfigured(before: NotifierRecord, notifier: Notifier, findings: Find
   return { ...rest, ...pending, claim: failure ? undefined : claim, digest: notifier.digest, greetedAt: now };
 }
 
-function greeting({ name }: Notifier, { incidents }: NotifierRecord): Draft {
+function greeting({ name }: Notifier, { incidents }: NotifierRecord, { problems }: Findings): Draft {
   const standing = incidents.length > 0 ? plural(incidents.length, 'problem is', 'problems are') : 'No problem is';
   return {
     event: 'NotifierReady',
-    title: `Notifier ${name} works. ${standing} open`,
+    // A problem that has not lasted yet is not listed, and is not denied either.
+    title: `Notifier ${name} works${incidents.length === 0 && problems.length > 0 ? '' : `. ${standing} open`}`,
     ...limited(itemsOf(incidents)),
     next: incidents.length > 0 ? 'Run: gitmada status' : '',
   };

@@ -404,7 +404,6 @@ it("a cluster's own CronJob whose runs fail is one message, and another when a r
 });
 
 describe('selectors', () => {
-  const chart = { 'gitmada.io/chart': 'shop/store' };
   const db = deployment('db', 1, { metadata: { namespace: 'data', labels: { tier: 'db' } } });
 
   it('give each Notifier only its own failures, recoveries, commits and clusters', async () => {
@@ -436,16 +435,6 @@ describe('selectors', () => {
     expect(await told()).toEqual(['shop WorkloadRecovered', 'tier CommitLive']);
     rig.setSilent(['b']);
     expect(await told()).toEqual(['edge ClusterSilent', 'shop ClusterSilent']);
-  });
-
-  it("select a Chart's objects by the Chart", async () => {
-    const resourceSelectors = [{ apiVersion: 'gitmada.io/v1alpha1', kind: 'Chart', name: 'store' }];
-    const rig = await NotifyRig.of(['a'], [web(), db], { notifiers: [notifier('ops', { resourceSelectors })] });
-    const [variant] = rig.fleet.loaded.source.templates.get('apps/Deployment/shop/web').variants;
-    // As if Helm had rendered it.
-    variant.manifest = { ...variant.manifest, metadata: { ...variant.manifest.metadata, annotations: chart } };
-    rig.report({ '*': CRASH });
-    expect(await rig.titlesAfter(A_WHILE)).toEqual(['Deployment shop/web is failing on a']);
   });
 
   it('that match nothing draw a warning', async () => {
@@ -496,7 +485,9 @@ it.each([
   await rig.commit(web());
   await rig.pass(2 * MINUTE);
   expect(JSON.stringify(rig.received.at(-1).body)).toContain('Notifier ops works');
-  expect(JSON.stringify(rig.received.map(({ body }) => body))).not.toContain('WorkloadFailed');
+  expect(JSON.stringify(rig.received.slice(rig.greetings.length).map(({ body }) => body))).not.toMatch(
+    /WorkloadFailed|No problem/,
+  );
   await rig.pass(A_WHILE);
   expect(JSON.stringify(rig.received.map(({ body }) => body))).toContain('WorkloadFailed');
 });

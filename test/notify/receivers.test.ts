@@ -9,7 +9,7 @@ import { CredentialReader } from '../../src/notify/delivery/credentials.js';
 import { hubFilesIn } from '../../src/notify/delivery/hub-files.js';
 import { postThrough } from '../../src/notify/delivery/post.js';
 import { draftsOf } from '../../src/notify/messages.js';
-import { payloadOf } from '../../src/notify/receivers/payloads.js';
+import { payloadOf, signatureHeaders } from '../../src/notify/receivers/payloads.js';
 import { temporaryFolder } from '../git/fixtures.js';
 import { deployment } from '../support/manifests.js';
 import { startReceiver } from './receiver.js';
@@ -79,6 +79,12 @@ describe('payloads', () => {
       expect(2 * Buffer.byteLength(bodyOf('Teams', message))).toBeLessThan(28_000);
       expect(Buffer.byteLength(bodyOf('Webhook', message))).toBeLessThan(20_000);
     }
+  });
+
+  it("for a webhook match the test vector of Standard Webhooks' libraries", () => {
+    const key = Buffer.from('MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw', 'base64');
+    const headers = signatureHeaders('msg_p5jXN8AQM9LWM0D4loKWxJek', '{"test": 2432232314}', [key], 1614265330_000);
+    expect(headers['webhook-signature']).toBe('v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=');
   });
 
   it('for a webhook are signed as Standard Webhooks says, with each key', () => {

@@ -1,12 +1,16 @@
+import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, it } from 'vitest';
 import { formatDiagnostic } from '../../src/api/diagnostics.js';
 import { tokensOf } from '../../src/api/protocol/secrets.js';
+import { emptyLedger } from '../../src/decide/ledger/empty.js';
+import { Selection } from '../../src/notify/events/selection.js';
 import { notifierChanges } from '../../src/review/plan/notifier-changes.js';
 import { Sealer } from '../../src/secrets/sealer.js';
+import { readDirectory } from '../../src/source/directory.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { temporaryFolder } from '../git/fixtures.js';
 import { sourceFiles } from '../support/in-memory-fleet.js';
-import { yamlOf } from '../support/manifests.js';
+import { configMap, yamlOf } from '../support/manifests.js';
 import { keyring, secret } from '../support/secrets.js';
 import { tool } from '../support/tools.js';
 import { usePrograms } from './programs.js';
@@ -108,6 +112,25 @@ it("seals no value of a Notifier's Secret, whatever put its placeholder in a Wor
   const opener = { open: async () => ({ values: new Map([[url, btoa('s3cret')]]) }) };
   const request = { secret: '/Secret/default/copy', work: { work: { manifest } }, recipients: {} };
   expect(await new Sealer([source], opener, new Map()).seal(request)).toBe('CiphertextGone');
+});
+
+it('selects by a Chart all that Helm renders for it, in any namespace', async () => {
+  const selectors = [
+    'resourceSelectors: [{ apiVersion: gitmada.io/v1alpha1, kind: Chart, name: gateway }]',
+    'namespaces: [helm]',
+  ];
+  const own = sourceFiles({
+    'other.yaml': yamlOf(configMap('other')),
+    'ops.yaml': selectors
+      .map((each, index) => notifier(['type: Slack', 'hubFiles: a', each]).replace('ops', `ops${index}`))
+      .join('---\n'),
+  });
+  const example = await readDirectory(fileURLToPath(new URL('../../examples/helm', import.meta.url)));
+  const { source } = await new SourceLoader().load([...example, ...own]);
+  const keys = [...source.templates.keys()];
+  expect(keys.join()).toMatch(/Role\/kube-system\//);
+  const unselected = (each) => keys.filter((key) => !new Selection(each, source, emptyLedger('f')).hasResource(key));
+  expect(source.notifiers.map(unselected)).toEqual(Array(2).fill(['/ConfigMap/default/other']));
 });
 
 it('has plan name a Notifier that is added, changed or removed', async () => {

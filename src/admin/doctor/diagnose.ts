@@ -9,6 +9,7 @@ import { checkWriting } from './git-access.js';
 import { checkHosts } from './host-checks.js';
 import { type DoctorFlags, Inspection } from './inspection.js';
 import { checkKeys, readKeyFiles } from './keys.js';
+import { checkNotifiers } from './notifiers.js';
 import { apiServerTime, checkRbac } from './rbac.js';
 
 /** Runs every check of `gitmada doctor`. A failed check skips only the checks that depend on it. */
@@ -29,7 +30,11 @@ export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
       ...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo: remote !== inspection.main })),
     );
   findings.push(...(await checkHosts(flags, inspection.writableRepos)));
-  findings.push(...(await checkKeys(inspection, keys)), ...checkBudget(inspection));
+  findings.push(
+    ...(await checkKeys(inspection, keys)),
+    ...(await checkNotifiers(inspection)),
+    ...checkBudget(inspection),
+  );
   return [...findings, ...(flags.cluster === undefined ? [] : await checkCluster(inspection)), ...clocks];
 }
 

@@ -29,6 +29,7 @@ export interface DoctorFlags extends RepoFlags {
   readonly signingKey?: string;
   readonly hubKeys?: string;
   readonly ageKeyFile?: string;
+  readonly notifierDir?: string;
   readonly interval: number;
   readonly probeBranch?: boolean;
 }

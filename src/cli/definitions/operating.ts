@@ -23,6 +23,7 @@ export function defineOperating(program: Command): void {
       flag('--signing-key <file>', 'the private key that the hub or agent signs with'),
       flag('--hub-keys <file>', "the hub's public keys"),
       flag('--age-key-file <file>', 'the age keys of the hub or agent'),
+      flag('--notifier-dir <folder>', "the hub's files with Notifiers' URLs and tokens"),
       ...committerFlags(),
       durationFlag('--interval <duration>', 'how often the hub and the agents poll', '10s'),
       flag('--probe-branch', "also test the host's rules for branches, on a scratch branch that is then deleted"),

@@ -89,12 +89,13 @@ function webhookPayload(notifier: string, message: Message, keys: readonly Buffe
   const data = { id, notifier, event, title, commit, items, omitted, next };
   const type = event.replace(/\B(?=[A-Z])/g, '.').toLowerCase();
   const body = JSON.stringify({ type, timestamp: isoTime(time), data });
+  return { body, headers: signatureHeaders(id, body, keys, now) };
+}
+
+export function signatureHeaders(id: string, body: string, keys: readonly Buffer[], now: number): Payload['headers'] {
   const timestamp = String(Math.floor(now / 1000));
   const signatures = keys.map(
     (key) => `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')}`,
   );
-  return {
-    body,
-    headers: { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') },
-  };
+  return { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') };
 }

@@ -56,6 +56,19 @@ it('finds no problem in a sound fleet, and leaves its refs as they were', async 
   expect(await rig.refs()).toBe(before);
 });
 
+it("reads each Notifier's files, and quotes none", async () => {
+  const spec = { type: 'Slack', hubFiles: 'ops' };
+  const ops = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Notifier', metadata: { name: 'ops' }, spec };
+  const rig = await published([basics(), ops].flat());
+  const saidOf = (url) => (
+    writeFileSync(join(FOLDER, 'ops.url'), url),
+    doctor(rig.path, 'notifiers', { notifierDir: FOLDER })
+  );
+  expect(await doctor(rig.path, 'notifiers')).toMatch(/^FAILURE.*Notifier ops cannot send.*no --notifier-dir/);
+  expect(await saidOf('hooks.invalid/s3cret')).toMatch(/^FAILURE(?!.*s3cret).*ops.url in --notifier-dir must hold/s);
+  expect(await saidOf('https://hooks.invalid/s3cret')).toMatch(/^ok/);
+});
+
 it('names the rule of a host that is in the way', async () => {
   const rig = await published(basics());
   const before = await rig.refs();
