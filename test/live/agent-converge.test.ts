@@ -115,6 +115,21 @@ describe('what kubectl takes', () => {
     expect(podOf(await r.get(web(r))).containers).toMatchObject([{ image: 'app:1', ports, env: [env[1]] }]);
   });
 
+  it('removes a list with duplicate keys, after a restore left it with no owner and another edit came first', async () => {
+    const r = rig('restored-owners');
+    const imagePullSecrets = [{ name: 'a' }, { name: 'a' }];
+    const hostAliases = ['a', 'b'].map((name) => ({ ip: '127.0.0.2', hostnames: [name] }));
+    await r.sync([web(r, { pod: { imagePullSecrets } })]);
+    const { managedFields } = (await r.get(web(r))).metadata;
+    await r.sync([web(r, { pod: { imagePullSecrets, hostAliases } })]);
+    await r.member.request('PATCH', `/apis/apps/v1/namespaces/${r.ns}/deployments/web`, {
+      metadata: { managedFields },
+    });
+    await r.sync([web(r, { pod: { imagePullSecrets, hostAliases, nodeSelector: { disk: 'ssd' } } })]);
+    await r.sync([web(r, { pod: { imagePullSecrets } })]);
+    expect(podOf(await r.get(web(r))).hostAliases).toBeUndefined();
+  });
+
   it('restores a port whose number was edited, and keeps the address', async () => {
     const r = rig('keys');
     const service = r.object('v1', 'Service', 'web', { spec: { ports: [{ name: 'http', port: 80 }] } });

@@ -8,6 +8,7 @@ import { type KubeError, hasStatus } from '../../../kube/errors.js';
 import { MANAGER, managedFields } from '../managers.js';
 import { hasDuplicateItems } from './client-merge.js';
 import { causesOf, hasUnknownField, isRefusal, isUnmergeable } from './causes.js';
+import { FieldSet } from './field-set.js';
 import { withoutRefusedNulls } from './nulls.js';
 import { type Intent, ownersAfterPatch, ownersForApply } from './ownership.js';
 import { searchPatch } from './patch-search.js';
@@ -83,7 +84,7 @@ export async function updateObject(
   }
 
   const { patch } = await findPatch(target, live, { ...intent, body }, entries ?? managedFields(live), refusal);
-  const patched = await recordOwnership(target, await patchAt(target, live, patch), body);
+  const patched = await recordOwnership(target, await patchAt(target, live, patch), body, intent.previous);
   // The apply changes no value now. It leaves our entry exact, unless the manifest is one that it cannot read at all.
   return (await tryApply(target, body, { uid: patched.metadata.uid })).applied ?? patched;
 }
@@ -157,11 +158,16 @@ function patchAt({ kube, address }: Target, live: LiveObject, patch: JsonObject)
 }
 
 /** Turns our create or patch into an apply in `managedFields`, which is where drift detection looks. */
-async function recordOwnership(target: Target, written: LiveObject, body: Manifest): Promise<LiveObject> {
+async function recordOwnership(
+  target: Target,
+  written: LiveObject,
+  body: Manifest,
+  previous = new FieldSet(),
+): Promise<LiveObject> {
   let live = written;
   for (let attempt = 1; managedFields(live).length > 0; attempt++) {
     try {
-      return await patchAt(target, live, { metadata: { managedFields: ownersAfterPatch(live, body) } });
+      return await patchAt(target, live, { metadata: { managedFields: ownersAfterPatch(live, body, previous) } });
     } catch (error) {
       // A controller usually writes the status right after our write. Any other change needs a new decision.
       const again = hasStatus(error, 409) && attempt < OWNERSHIP_ATTEMPTS && (await target.kube.get(target.address));

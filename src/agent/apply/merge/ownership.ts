@@ -85,7 +85,7 @@ function isInherited(entry: JsonObject, { isAdoption, previous }: Intent): boole
 }
 
 /** The entries as if we had applied `body`, for an object that was written by a create or a patch instead. */
-export function ownersAfterPatch(written: LiveObject, body: Manifest): JsonObject[] {
+export function ownersAfterPatch(written: LiveObject, body: Manifest, previous: FieldSet): JsonObject[] {
   const entries = managedFields(written);
   const keptAs = keptFieldsOf(written);
   const isWanted = (path: FieldPath): boolean => valueAtPath(body, path) !== undefined;
@@ -93,7 +93,8 @@ export function ownersAfterPatch(written: LiveObject, body: Manifest): JsonObjec
   const handedOver = FieldSet.union(entries.filter(isOurWrite).map(fieldsOf)).filter(
     (path) => !isWanted(path) && keptAs(path) === 'Always',
   );
-  const mine = FieldSet.union(entries.map(fieldsOf)).filter(isWanted);
+  // A patch claims only what it changes. A field that has lost its owner, as in a restore, is known only from `previous`.
+  const mine = FieldSet.union([previous, ...entries.map(fieldsOf)]).filter(isWanted);
   return entriesOf([...withHandover(others, handedOver), { entry: ourEntry(entries), fields: mine }], written);
 }
 
