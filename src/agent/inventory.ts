@@ -32,6 +32,8 @@ const entrySchema = z.object({
       replicas: z.number().optional(),
       /** Which fields the manifest set, without their values. See `packFields`. */
       fields: z.string().optional(),
+      /** A healthy status that may be about the previous spec, and when the spec changed. See `oldStatusAfter`. */
+      oldStatus: z.object({ digest: z.string(), at: z.number() }).optional(),
     })
     .optional(),
   /** For a Job: the share's id, a copy of its status (`slot`), and the most pods that the Job is known to have had. */

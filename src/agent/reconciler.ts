@@ -131,9 +131,9 @@ export class Reconciler {
   }
 
   /**
-   * A pass that also waits for its slow requests, for `--once`. If they get no answer for `giveUpAfterMs`, the objects
-   * that are queued behind them are not tried. It also ends once no further object has been finished for `timeoutMs`, as
-   * when a controller keeps undoing a slow write.
+   * A pass that also waits for its slow requests and for `UnchangedStatus` to end, for `--once`. If requests get no
+   * answer for `giveUpAfterMs`, the objects that are queued behind them are not tried. It also ends once no further object
+   * has been finished for `timeoutMs`, as when a controller keeps undoing a slow write.
    */
   async passToEnd(
     { giveUpAfterMs, timeoutMs }: { giveUpAfterMs: number; timeoutMs: number },

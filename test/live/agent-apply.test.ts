@@ -191,6 +191,8 @@ describe('applying', () => {
     expect((await r.reportOn(widget))?.message).toBe('status.phase is Failed: no such size');
     await r.patch(widget, { status: { phase: 'Ready', message: null } }, '/status');
     await judged('Healthy', undefined);
+    await r.publish([crd({ subresources }), { ...widget, spec: { size: 2 } }]);
+    await judged('Unknown', 'UnchangedStatus');
   });
 
   it('keeps an object whose Work moves to another API group that serves it too', async () => {

@@ -12,6 +12,7 @@ import { ApplyLog, emit } from './apply-log.js';
 import { describeFailure } from './failures.js';
 import { type ApplyResult, notApplied, unknownKind } from './results.js';
 import { interleaveKinds, isInterceptor } from './stages.js';
+import type { UnchangedStatuses } from './unchanged-status.js';
 
 type Prepared = readonly [ServedObject, PendingWrite];
 
@@ -21,7 +22,10 @@ export class Applier {
   /** How many writes have succeeded so far. */
   writes = 0;
 
-  constructor(private readonly scheduling: Scheduling) {
+  constructor(
+    private readonly scheduling: Scheduling,
+    private readonly unchanged: UnchangedStatuses,
+  ) {
     this.log = new ApplyLog(scheduling.waits);
   }
 
@@ -200,9 +204,10 @@ export class Applier {
   /** Records a result, and requeues the object unless an informer will announce its next change. */
   #finish(desired: DesiredObject, result: ApplyResult, context: HandlerContext): void {
     const { queue } = this.scheduling;
-    this.log.record(desired, result, context);
-    if (result.watched) queue.forget(desired.key);
-    else queue.requeue(desired.key);
+    const { key } = desired;
+    this.log.record(desired, this.unchanged.apply(key, result, context.inventory.get(key)), context);
+    if (result.watched) queue.forget(key);
+    else queue.requeue(key);
   }
 }
 

@@ -18,6 +18,7 @@ import type { ObjectReading } from './read.js';
 import { disownFieldsOfOthers } from './retain/disown.js';
 import { ignoredKeyFields } from './retain/new-keys.js';
 import { withRetainedFields } from './retain/retain.js';
+import { oldStatusAfter } from './unchanged-status.js';
 
 export async function writeObject(reading: ObjectReading, context: HandlerContext): Promise<LiveObject> {
   return disownFieldsOfOthers(await createOrUpdate(reading, context), reading.state, context);
@@ -94,7 +95,7 @@ async function handOverReplicas({ kube, address }: Target, live: LiveObject): Pr
 export function recordApplied(
   written: LiveObject,
   state: ObjectState,
-  { inventory, rules }: HandlerContext,
+  { inventory, rules, options }: HandlerContext,
 ): Observation {
   const { desired, autoscaled } = state;
   const live = observeObject(written, rules.interpreter);
@@ -111,6 +112,7 @@ export function recordApplied(
       generation: live.generation,
       replicas: isChangedByAdmission ? live.replicas : undefined,
       fields: fieldsOfManifest(written, state),
+      oldStatus: oldStatusAfter(written, live, state, options.clock.now()),
     },
   });
   return live;

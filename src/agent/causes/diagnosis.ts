@@ -22,7 +22,11 @@ const MISSING_RIGHT_MS = MINUTE;
 /** The workload's own status says that pods are missing, and cannot tell whether they have failed or are starting. */
 const SHORT_OF_PODS: readonly (string | undefined)[] = ['NoPodReady', 'PodsNotReady'] satisfies HealthReason[];
 /** With these reasons, the pods are not the point. */
-const DELIBERATE: readonly (string | undefined)[] = ['Paused', 'BeingDeleted'] satisfies HealthReason[];
+const DELIBERATE: readonly (string | undefined)[] = [
+  'Paused',
+  'BeingDeleted',
+  'UnchangedStatus',
+] satisfies HealthReason[];
 const RESTARTING: readonly (string | undefined)[] = ['CrashLoopBackOff', 'OOMKilled', 'ProbeFailed'];
 const STARTING = { reason: 'RollingOut', message: 'Pods are being started or replaced.' } as const;
 

@@ -3,6 +3,7 @@ import { ensure } from '../../base/collections.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Applier } from '../apply/applier.js';
 import { APPLY_STAGES, applyStage, inStages, removalStage } from '../apply/stages.js';
+import { UnchangedStatuses } from '../apply/unchanged-status.js';
 import type { DesiredState } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { Lookups } from '../live/lookups.js';
@@ -31,6 +32,7 @@ export class Scheduler {
   readonly #clock: Clock;
   readonly #waits: Waits;
   readonly #stallTimer: StallTimer;
+  readonly #unchanged: UnchangedStatuses;
   readonly #prerequisites = new WeakMap<DesiredState, Prerequisites>();
   #context: HandlerContext | undefined;
   #passes = 0;
@@ -49,19 +51,20 @@ export class Scheduler {
         this.#retryAt = clock.elapsed() + INTERCEPTOR_DELAY_MS;
     };
     const scheduling = { queue, tasks, waits, onInterceptorChanged };
-    this.applier = new Applier(scheduling);
+    this.#unchanged = new UnchangedStatuses(clock);
+    this.applier = new Applier(scheduling, this.#unchanged);
     this.pruner = new Pruner(scheduling, this.applier.log.results);
     this.#stallTimer = new StallTimer(clock, tasks);
   }
 
-  /** Whether requests are running, or retries are about to start. */
+  /** Whether requests are running, retries are about to start, or a controller still has time to update a status. */
   get isBusy(): boolean {
-    return this.tasks.limiter.oldestStart !== undefined || this.#retryAt < Infinity;
+    return this.tasks.limiter.oldestStart !== undefined || this.#retryAt < Infinity || this.#unchanged.isWaiting;
   }
 
   /** The time until a pass would have something to do or to report, apart from the objects in `queue`. */
   msUntilDue(): number {
-    return Math.min(this.#stallTimer.msUntilDue(), this.#retryAt - this.#clock.elapsed());
+    return Math.min(this.#stallTimer.msUntilDue(), this.#unchanged.msUntilDue(), this.#retryAt - this.#clock.elapsed());
   }
 
   /** Sets which objects are listed and which await removal, and forgets all others. */
@@ -83,7 +86,7 @@ export class Scheduler {
     const prerequisites = ensure(this.#prerequisites, desiredState, () => new Prerequisites(desiredState));
     const stageWith = (lookups: Lookups): Stage => ({ pass, prerequisites, context: { ...context, lookups } });
     const addReleased = (): void => this.#waits.released().forEach((key) => due.add(key));
-    for (const key of this.#endBackoffs()) due.add(key);
+    for (const key of [...this.#endBackoffs(), ...this.#unchanged.takeDue()]) due.add(key);
 
     for (const stage of APPLY_STAGES) {
       addReleased();

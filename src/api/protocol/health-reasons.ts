@@ -114,6 +114,11 @@ export const HEALTH_REASONS = {
     description:
       'The status is about an earlier version of the object. If this lasts, check that its controller is running.',
   },
+  UnchangedStatus: {
+    state: 'Progressing',
+    description:
+      'The spec has just changed, and the healthy status has not, and has no `observedGeneration`. This ends within 15 seconds.',
+  },
   AwaitingStatus: {
     state: 'Progressing',
     description:

@@ -41,7 +41,7 @@ export function hangingRig() {
     overlaps: [],
     options: undefined,
     /** Pushes a work commit, and makes the agent poll. */
-    release(manifests) {
+    release(manifests, settings = {}) {
       const works = manifests.map((manifest) => {
         const share = manifest.kind === 'Job' ? { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' } : undefined;
         return encodeWork({
@@ -52,7 +52,7 @@ export function hangingRig() {
           suspended: false,
         });
       });
-      const tree = writeWorkTree(repository.store, { heartbeatSeconds: 60 }, works);
+      const tree = writeWorkTree(repository.store, { heartbeatSeconds: 60, ...settings }, works);
       const stamp = {
         fleetId: 'f',
         cluster: 'a',
@@ -91,7 +91,7 @@ export function hangingRig() {
 
   async function send(verb, address, signal, serve, dryRun = false) {
     const { type, namespace = '', name } = address;
-    const request = { verb, key: name && keyAt(address), dryRun };
+    const request = { verb, kind: type.kind, key: name && keyAt(address), dryRun };
     const writes = (other) => isWrite(other) && !other.dryRun && other.key === request.key;
     if (writes(request) && [...inFlight].some(writes)) rig.overlaps.push(request.key);
     rig.requests.push(request);

@@ -40,6 +40,27 @@ describe('make-before-break', () => {
     expect(fleet.placed('web')).toEqual({ b: 4 });
   });
 
+  it.each([
+    ['Healthy', 'NoStatus', []],
+    ['Unknown', 'AwaitingStatus', AWAITING],
+    ['Unknown', 'UnchangedStatus', AWAITING],
+    ['Unhealthy', 'Impaired', AWAITING],
+  ])(
+    'for a replacement that is %s with %s, has the waits %j until the grace period ends',
+    async (health, reason, waits) => {
+      const widget = { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, spec: { size: 1 } };
+      const placed = (cluster) => policy('w', [widget], on(cluster));
+      const fleet = await OutageFleet.running('abc', widget, placed('a'));
+      await fleet.setResources(widget, placed('b'));
+      fleet.report('b', { about: () => ({ health, reason }) });
+      fleet.decide();
+      fleet.advanceSeconds(599);
+      expect(fleet.waits('w')).toEqual(waits);
+      fleet.advanceSeconds(1);
+      expect(fleet.placed('w')).toEqual({ b: true });
+    },
+  );
+
   it('does not trust a healthy replacement whose agent may report a failure late', async () => {
     const fleet = await moving();
     fleet.report('b');

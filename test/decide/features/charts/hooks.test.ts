@@ -85,11 +85,13 @@ class ChartFleet extends JobFleet {
   }
 
   /** Plays a cluster's agent until nothing more comes. Gives each hook with the version of the app that it found. */
-  play(name, failing = '') {
+  play(name, failing = '', verdict = {}) {
     const seen: string[] = [];
     for (let round = 0; round < 12; round++) {
       const before = this.ledger;
-      this.report(name);
+      this.report(name, {
+        about: ({ share }) => (share ? { share: this.shareReports.get(`${name} ${share.id}`) } : verdict),
+      });
       const isSettled = this.decide().ledger === before;
       const open = this.works(name).filter(({ share }) => share && share.phase !== 'Closed');
       expect(open.length).toBeLessThan(2);
@@ -120,6 +122,17 @@ async function installed() {
   for (const name of 'ab') expect(fleet.play(name)).toEqual(install('v1'));
   return fleet;
 }
+
+// As with Helm without --wait. A post-install hook is often what makes the chart's other resources healthy.
+it.each([
+  ['Unknown', 'AwaitingStatus'],
+  ['Healthy', 'NoStatus'],
+  ['Unhealthy', 'Impaired'],
+])('runs the next hook once objects are applied, even if they are %s with %s', async (health, reason) => {
+  const fleet = await ChartFleet.start();
+  await fleet.release('v1');
+  expect(fleet.play('a', '', { health, reason })).toEqual(install('v1'));
+});
 
 it('runs hooks in order through upgrades and reverts, on each cluster at its own pace', async () => {
   const fleet = await installed();
