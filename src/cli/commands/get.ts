@@ -38,6 +38,8 @@ const STAND_INS = {
   },
 };
 
+const isTable = (output: string): boolean => output === 'table' || output === 'wide';
+
 export async function get(what: string, given: string | undefined, flags: GetFlags): Promise<void> {
   const query = queryFrom(what, given, flags);
   const reader = await fleetReaderFor(flags);
@@ -59,7 +61,9 @@ export async function get(what: string, given: string | undefined, flags: GetFla
   const standIns = await explainUnreported(unreported, flags.output, (kind) =>
     standInTable(kind, reader, query, inputs),
   );
-  if (selected.notFound !== undefined && standIns.length === 0) throw new Error(selected.notFound);
+  // A resource can exist and have no events.
+  const showsEvents = isTable(flags.output) && unreported.some(({ standIn }) => standIn === 'events');
+  if (selected.notFound !== undefined && standIns.length === 0 && !showsEvents) throw new Error(selected.notFound);
   print(selected, standIns, query, flags.output);
   if (selected.rows.length === 0 && unreported.length === 0 && !['json', 'yaml'].includes(flags.output))
     say(`No resources found${query.namespace === undefined ? '' : ` in the namespace ${query.namespace}`}.`);
@@ -73,7 +77,7 @@ async function explainUnreported(
 ): Promise<string[]> {
   const tables = new Set<string>();
   for (const kind of kinds) {
-    if (kind.standIn && (output === 'table' || output === 'wide')) tables.add(await tableFor(kind));
+    if (kind.standIn && isTable(output)) tables.add(await tableFor(kind));
     else say(`${kind.note} ${kind.instead}`);
   }
   return [...tables].filter(Boolean);

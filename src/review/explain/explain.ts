@@ -2,6 +2,7 @@ import type { Diagnostic, SourceLocation } from '../../api/diagnostics.js';
 import { type Manifest, type ResourceKey, describeResource, identityOf } from '../../api/kubernetes/identity.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Binding } from '../../api/ledger/ledger.js';
+import { chartOf } from '../../api/source/chart.js';
 import type { Source } from '../../api/source/source.js';
 import { canonicalJson } from '../../base/json.js';
 import { type Decision, decide } from '../../decide/decide.js';
@@ -72,6 +73,7 @@ export function explainResource(
     notes: [
       ...failingJobs.map((job) => describeState(job).replace(/\.$/, '')),
       ...notesOn(key, binding, decision, fleet),
+      ...chartNote(placement),
     ],
     policies: manifest ? explainPolicies(manifest, binding, withFiredJob(source, placement)) : [],
     ...explainScheduling(binding, placement, live),
@@ -91,6 +93,12 @@ function manifestOf(
   placement: ResourcePlacement | undefined,
 ): { manifest?: Manifest; location?: SourceLocation } {
   return placement?.template.variants[0] ?? { manifest: binding.released[0]?.work.work.manifest };
+}
+
+/** The location of a Chart's resource is a template, which is seldom the file to edit. */
+function chartNote(placement: ResourcePlacement | undefined): string[] {
+  const chart = placement && chartOf(placement.template.variants[0].manifest);
+  return chart === undefined ? [] : [`The Chart ${chart} renders the resource. To change it, edit that Chart's values`];
 }
 
 /** A Job that the hub fired for a CronJob is in no source file. Add it, so that policies can be matched against it. */

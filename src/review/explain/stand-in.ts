@@ -1,10 +1,9 @@
 // A Chart and a workload's pod are placed by no policy, so `explain` takes the resource that says most about them.
 import { type ResourceKey, describeResource, keyOf } from '../../api/kubernetes/identity.js';
-import { chartOf } from '../../api/source/chart.js';
-import { groupBy } from '../../base/collections.js';
 import { didYouMean } from '../../base/suggest.js';
 import { unreportedKind } from '../../status/get/unreported/kinds.js';
 import { podOwners } from '../../status/get/unreported/workloads.js';
+import { chartParts } from '../../status/objects/chart-parts.js';
 import { ClusterStates, worstFirst } from '../../status/objects/cluster-states.js';
 import type { LiveFleet } from '../../status/read/read-fleet.js';
 import { findResource } from './find-resource.js';
@@ -35,18 +34,14 @@ export function findSubject(
 }
 
 function worstOfChart(live: LiveFleet, name: string, namespace: string | undefined, now: number): Subject {
-  const byChart = groupBy(live.source.templates.values(), ({ variants }) => chartOf(variants[0].manifest) ?? '');
-  const charts = [...byChart.keys()].flatMap((chart) => {
-    const [itsNamespace = '', itsName] = chart.split('/');
-    return itsName === undefined ? [] : { chart, namespace: itsNamespace, name: itsName };
-  });
+  const charts = chartParts(live.source, live.fleet.ledger);
   const found = onlyOne(
     `Chart "${name}"`,
     charts.filter((each) => each.name === name),
     namespace,
   );
-  const templates = found && byChart.get(found.chart);
-  if (!found || !templates?.[0]) {
+  const first = found?.resources[0];
+  if (!found || first === undefined) {
     const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
     throw new Error(
       `Chart "${name}" not found${where}.${didYouMean(
@@ -56,10 +51,10 @@ function worstOfChart(live: LiveFleet, name: string, namespace: string | undefin
     );
   }
   const states = new ClusterStates(live, now);
-  const [worst] = worstFirst(templates.flatMap(({ key }) => states.ofPart(live.fleet.ledger.bindings.get(key))));
+  const [worst] = worstFirst(found.bindings.flatMap((binding) => states.ofPart(binding)));
   return {
-    key: worst?.resource ? keyOf(worst.resource) : templates[0].key,
-    note: `Each resource of a Chart is placed by itself, and this is the one in the worst state. "gitmada get chart ${name} -n ${found.namespace} -o yaml" lists them all.`,
+    key: worst?.resource ? keyOf(worst.resource) : first,
+    note: `Each resource of a Chart is placed by itself, and this is the one in the worst state. For the problems of all of them, run "gitmada status chart/${name} -n ${found.namespace}".`,
   };
 }
 

@@ -1,29 +1,22 @@
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
-import { chartOf } from '../../api/source/chart.js';
-import { groupBy } from '../../base/collections.js';
 import { chosenItems, hubMessage, isOnChosenCluster } from '../get/bindings.js';
 import { listCell } from '../get/cells.js';
 import type { ListRow, ListingContext } from '../get/row.js';
 import { countCells, stateCells } from '../get/state-cells.js';
+import { chartParts } from '../objects/chart-parts.js';
 import { statesView, worstFirst } from '../objects/cluster-states.js';
 
-/**
- * The rows of `gitmada get charts`. A Chart has no binding of its own, so its row sums the resources that it renders.
- */
+/** The rows of `gitmada get charts`. Each sums the Chart's resources. */
 export function chartRows(context: ListingContext): ListRow[] {
   const { fleet, source, cluster, states } = context;
-  const byChart = groupBy(source.templates.values(), ({ variants }) => chartOf(variants[0].manifest));
-  return [...byChart].flatMap(([chart, templates]) => {
-    const [namespace = '', name] = chart?.split('/') ?? [];
-    const bindings = templates.flatMap(({ key }) => fleet.ledger.bindings.get(key) ?? []);
-    if (name === undefined || (cluster !== undefined && !bindings.some((each) => isOnChosenCluster(each, context))))
-      return [];
+  return chartParts(source, fleet.ledger).flatMap(({ namespace, name, resources, bindings }) => {
+    if (cluster !== undefined && !bindings.some((each) => isOnChosenCluster(each, context))) return [];
     const parts = worstFirst(bindings.flatMap((binding) => states.ofPart(binding)));
     const worst = stateCells(parts, bindings.map((binding) => hubMessage(binding, context)).find(Boolean));
     const clusters = clustersOf(bindings.flatMap((binding) => fleet.released(binding)));
     const status = {
-      resources: templates.map(({ key }) => key),
+      resources,
       clusters: clusters.names,
       message: worst.MESSAGE || undefined,
       clusterStates: statesView(parts),
@@ -33,7 +26,7 @@ export function chartRows(context: ListingContext): ListRow[] {
       cells: {
         NAMESPACE: namespace,
         NAME: name,
-        RESOURCES: String(templates.length),
+        RESOURCES: String(resources.length),
         CLUSTERS: listCell(clusters.names, ','),
         ...countCells(
           bindings.flatMap((binding) => chosenItems(binding, context)),

@@ -1,12 +1,13 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
-import { type Binding, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
+import { type Binding, type ReleasedGroup, type Wait, objectKeyOf } from '../../api/ledger/ledger.js';
 import { hasFeature } from '../../api/protocol/agent-features.js';
 import type { WorkReport } from '../../api/protocol/report.js';
 import { ensure } from '../../base/collections.js';
 import { type Steps, atOnce } from '../../base/steps.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
 import { agentUpgradeGate } from '../../decide/gates/agent-upgrade.js';
+import { deletionApprovalGate } from '../../decide/gates/deletion-approval.js';
 import { type FleetStatus, describeWorkRefusal } from '../fleet-status.js';
 import { withoutSubject } from '../subjects.js';
 import { groupsOfRun } from './job-run.js';
@@ -47,6 +48,16 @@ export function silentClusters(fleet: FleetStatus, overdue = ClusterSet.EMPTY): 
   );
 }
 
+/** A failure outranks a wait. But people remove what is broken, and then the next step is the approval, not a repair. */
+function withHeldDeletion(groups: StatusGroup[], wait: Wait): StatusGroup[] {
+  return groups.flatMap((group) => {
+    const [held, rest] = [group.clusters.intersect(wait.clusters), group.clusters.minus(wait.clusters)];
+    if (held.size === 0 || (group.state !== 'Failed' && group.state !== 'Unhealthy')) return group;
+    const message = `${group.message.replace(/\.$/, '')}. ${wait.message}`;
+    return [{ ...group, clusters: held, message }, ...(rest.size > 0 ? [{ ...group, clusters: rest }] : [])];
+  });
+}
+
 /** Matches the ledger's released Works with the entries of the clusters' reports. */
 class ReportMatcher {
   /**
@@ -64,7 +75,8 @@ class ReportMatcher {
     const { fleet } = this;
     const reported = fleet.released(binding).flatMap((group) => this.#ofWork(binding, group));
     const run = fleet.runOf(binding);
-    const groups = run ? groupsOfRun(binding, run, fleet.items(binding), reported, this.#givesReasons) : reported;
+    const own = run ? groupsOfRun(binding, run, fleet.items(binding), reported, this.#givesReasons) : reported;
+    const groups = binding.waits.filter((wait) => deletionApprovalGate.matches(wait)).reduce(withHeldDeletion, own);
     for (const wait of binding.waits) {
       const clusters = wait.clusters.intersect(fleet.clusters);
       // A policy with `activationPreference: Lazy` is meant to wait, so that wait is no problem.

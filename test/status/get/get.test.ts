@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { LABELS } from '../../../src/api/kubernetes/well-known.js';
 import { run } from '../../cli/run.js';
 import { HubRig } from '../../hub/rig.js';
 import { cluster, configMap, deployment, policy, yamlOf } from '../../support/manifests.js';
@@ -48,22 +49,36 @@ test('a Chart is listed as the sum of its resources, and a lack of helm is said'
     metadata: { name: 'till' },
     spec: { path: 'till' },
   };
-  await rig.forceFiles('refs/heads/main', {
-    'all.yaml': yamlOf(cluster('a'), cluster('b'), policy('all'), chart, configMap('other')),
-    'till/Chart.yaml': 'apiVersion: v2\nname: till\nversion: 1.0.0\n',
-    'till/templates/all.yaml': yamlOf(configMap('one'), configMap('two')),
-  });
-  await rig.hub().step();
-  await rig.report('a');
+  const release = async (...objects) => {
+    await rig.forceFiles('refs/heads/main', {
+      'all.yaml': yamlOf(cluster('a'), cluster('b'), policy('all'), chart, configMap('other')),
+      'till/Chart.yaml': 'apiVersion: v2\nname: till\nversion: 1.0.0\n',
+      'till/templates/all.yaml': yamlOf(...objects),
+    });
+    await rig.hub().step();
+    await rig.report('a');
+  };
+  const guarded = configMap('two');
+  guarded.metadata.labels = { [LABELS.deletionProtected]: 'Always' };
+  await release(configMap('one'), guarded);
   const ask = (...args) => run(...args, '--repo', rig.path);
   expect((await ask('get', 'charts')).stdout).toMatch(
     /\ndefault +till +2 +a,b +2\/4 +2\/4 +Silent +ConfigMap default\/one on b: The cluster is not reporting\n$/,
   );
   expect(await ask('explain', 'chart/till')).toMatchObject({
-    stdout: expect.stringMatching(/^ConfigMap default\/one /),
-    stderr: expect.stringContaining('gitmada get chart till'),
+    stdout: expect.stringMatching(/^ConfigMap default\/one .*\n.*\nThe Chart default\/till renders/),
+    stderr: expect.stringContaining('gitmada status chart/till -n default'),
   });
+  for (const name of ['chart/till', 'till']) {
+    const { stdout } = await ask('get', 'events', name);
+    expect(stdout).toMatch(/ConfigMap default\/one, ConfigMap default\/two +a, b +Placed/);
+    expect(stdout).not.toContain('default/other');
+  }
   expect((await ask('explain', 'chart/tilt')).stderr).toContain('Did you mean "till"');
+
+  // What the Chart has dropped still counts while its deletion is held.
+  await release(configMap('one'));
+  expect((await ask('get', 'charts', '--cluster', 'a')).stdout).toMatch(/ Held +Protected +Deleting ConfigMap default\/two /);
 
   vi.stubEnv(
     'PATH',

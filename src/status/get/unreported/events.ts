@@ -1,5 +1,4 @@
-import { type ResourceKey, identityOf, keyOf } from '../../../api/kubernetes/identity.js';
-import { matchesQuery } from '../../../api/kubernetes/label-query.js';
+import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { groupBy } from '../../../base/collections.js';
 import { formatAge } from '../../../base/duration.js';
@@ -9,7 +8,7 @@ import { describeResources } from '../../subjects.js';
 import type { Cells } from '../cells.js';
 import type { ListingContext } from '../row.js';
 import type { RowQuery } from '../select.js';
-import { ownersOf, podLabels } from './workloads.js';
+import { type EventSubjects, eventSubjects } from './event-subjects.js';
 
 /** One line of `get events`. It is about whole clusters if it has no resources, and about the source if it has neither. */
 interface Entry {
@@ -34,7 +33,8 @@ export function eventCells(
   query: RowQuery,
   context: ListingContext,
 ): Cells[] {
-  const narrow = narrowing(query, context);
+  const subjects = eventSubjects(query, context);
+  const narrow = narrowing(query, subjects, context);
   const isNarrowed = (query.name ?? query.namespace ?? query.selector ?? context.cluster) !== undefined;
   const past = decisions.toReversed().flatMap((decision) => {
     const entries = entriesOf(decision, context.now).flatMap(narrow);
@@ -49,6 +49,11 @@ export function eventCells(
   const present = concerns
     .toReversed()
     .flatMap((concern) => narrow({ ...concern, when: 'now', clusters: ClusterSet.of(concern.clusters) }));
+  // Saying that nothing is failing would be a false comfort after a typo.
+  if (query.name !== undefined && subjects.bindings.length + past.length + present.length === 0) {
+    const where = query.namespace === undefined ? '' : ` in the namespace ${query.namespace}`;
+    throw new Error(`No placed resource or Chart matches "${query.name}"${where}. "gitmada get bindings" lists what is placed.`);
+  }
   return [...past, ...present].map(({ when, state, reason, resources, clusters, message }) => ({
     WHEN: when,
     STATE: state,
@@ -87,29 +92,13 @@ function entriesOf({ time, notes, changes }: PastDecision, now: number): Entry[]
 /** Cuts an entry down to what the query selects. A cluster's own entries count if a selected resource is there. */
 function narrowing(
   { name, namespace, selector }: RowQuery,
-  { fleet, source, cluster }: ListingContext,
+  { bindings, has }: EventSubjects,
+  { cluster }: ListingContext,
 ): (entry: Entry) => Entry[] {
   const isSelective = (name ?? namespace ?? selector) !== undefined;
-  const candidates = [...fleet.ledger.bindings.values()].filter(
-    (binding) =>
-      (namespace === undefined || binding.resource.namespace === namespace) &&
-      (!selector || matchesQuery(selector, podLabels(binding, source))),
-  );
-  const chosen = name === undefined ? candidates : ownersOf(name, candidates);
-  const keys = new Set(chosen.map(({ resource }) => keyOf(resource)));
-  // A resource that has been deleted has no binding, but its key still tells its namespace and name.
-  const isChosen = (key: ResourceKey): boolean => {
-    const identity = identityOf(key);
-    return (
-      keys.has(key) ||
-      (!selector &&
-        (namespace ?? identity.namespace) === identity.namespace &&
-        (name ?? identity.name) === identity.name)
-    );
-  };
-  const hosts = clustersOf(chosen.flatMap(({ released }) => released));
+  const hosts = clustersOf(bindings.flatMap(({ released }) => released));
   return (entry) => {
-    const resources = entry.resources.filter(isChosen);
+    const resources = entry.resources.filter(has);
     let { clusters } = entry;
     if (cluster !== undefined) clusters = clusters.filter((each) => each === cluster);
     if (isSelective && entry.resources.length === 0) clusters = clusters.intersect(hosts);
