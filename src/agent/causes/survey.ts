@@ -7,6 +7,7 @@ import { type PodFacts, hasEnded, lastTransitionOf, phaseOf } from './pods/pod-f
 import { causeOfRefusal } from './refusals.js';
 import {
   type Revision,
+  blocksOnUnreadyPod,
   isCustom,
   isJob,
   isUnobserved,
@@ -99,7 +100,7 @@ export class Survey {
     // A pod that is stopping may be about to make room.
     if (cause.reason === 'Unschedulable' && this.#isStopping) return notBefore(cause, this.now + SETTLE_MS);
     if (revision === 'Newest') return cause;
-    const message = sentences(cause.message, !pod.metadata.deletionTimestamp && 'The pod is of an earlier revision');
+    const message = sentences(cause.message, !pod.metadata.deletionTimestamp && earlierRevisionNote(this.workload));
     // Where the pod has to go before the workload is healthy, that health is no pause between two crashes.
     const holdMs = keepsEarlierPods(this.workload) ? cause.holdMs : undefined;
     const dueAt = lastChangeOf(this.workload) + minReadyMs(this.workload) + REPLACEMENT_MS;
@@ -168,4 +169,10 @@ const createdAt = ({ metadata }: LiveObject): number => timeAt(metadata, 'creati
 
 function notBefore(cause: Cause, time: number): Cause {
   return { ...cause, dueAt: Math.max(cause.dueAt ?? 0, time) };
+}
+
+function earlierRevisionNote(workload: LiveObject): string {
+  return blocksOnUnreadyPod(workload)
+    ? 'The pod is of an earlier revision, and blocks the update. Delete it, or set podManagementPolicy: Parallel'
+    : 'The pod is of an earlier revision';
 }

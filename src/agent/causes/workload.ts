@@ -123,6 +123,12 @@ export function keepsEarlierPods(workload: LiveObject): boolean {
   return isCustom(workload) || strategy?.type === 'OnDelete' || counter(strategy?.rollingUpdate, 'partition') > 0;
 }
 
+/** With `OrderedReady`, the default, a StatefulSet replaces no pod while one is unready, not even that one. */
+export const blocksOnUnreadyPod = (workload: LiveObject): boolean =>
+  workload.kind === 'StatefulSet' &&
+  !keepsEarlierPods(workload) &&
+  stringAt(workload, 'spec', 'podManagementPolicy') !== 'Parallel';
+
 /** When the spec or the status was last written. The object itself tells, so that `--once` knows too. */
 export function lastChangeOf({ metadata }: LiveObject): number {
   const times = objectsAt(metadata, 'managedFields').map((entry) => timeAt(entry, 'time'));

@@ -409,8 +409,10 @@ describe('revisions', () => {
     const status = { updateRevision: 'web-2' };
     expect(await causeOf(workload('StatefulSet', { status, age: 5 }), broken)).toBe('starting');
     expect(await causeOf(workload('StatefulSet', { status }), broken)).toMatch(
-      /exit code 1\. The pod is of an earlier revision\.$/,
+      /exit code 1\. The pod is of an earlier revision, and blocks the update\. .*Parallel\.$/,
     );
+    for (const spec of [{ podManagementPolicy: 'Parallel' }, { updateStrategy: { type: 'OnDelete' } }])
+      expect(await causeOf(workload('StatefulSet', { status, spec }), broken)).toMatch(/an earlier revision\.$/);
   });
 
   test('a custom kind with a selector is looked into as well', async () => {

@@ -52,7 +52,8 @@ test('alike changes share a line, and a query keeps the clusters and deleted res
     '60s ago|ConfigMap default/two|b|Removed',
   ]);
   expect(events({ namespace: 'other' })).toEqual([]);
-  for (const name of ['deploy/web', 'pod/web-5d4f8c7b9-x2xkq']) expect(events({ name })).toEqual(events({ name: 'web' }));
+  for (const name of ['deploy/web', 'pod/web-5d4f8c7b9-x2xkq'])
+    expect(events({ name })).toEqual(events({ name: 'web' }));
   expect(events({ name: 'cm/two' })).toEqual(events({ name: 'two' }));
   for (const name of ['wbe', 'cm/web', 'chart/web']) expect(() => events({ name })).toThrow('No placed resource');
 });

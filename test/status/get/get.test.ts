@@ -78,7 +78,9 @@ test('a Chart is listed as the sum of its resources, and a lack of helm is said'
 
   // What the Chart has dropped still counts while its deletion is held.
   await release(configMap('one'));
-  expect((await ask('get', 'charts', '--cluster', 'a')).stdout).toMatch(/ Held +Protected +Deleting ConfigMap default\/two /);
+  expect((await ask('get', 'charts', '--cluster', 'a')).stdout).toMatch(
+    / Held +Protected +Deleting ConfigMap default\/two /,
+  );
 
   vi.stubEnv(
     'PATH',

@@ -52,7 +52,9 @@ export function eventCells(
   // Saying that nothing is failing would be a false comfort after a typo.
   if (query.name !== undefined && subjects.bindings.length + past.length + present.length === 0) {
     const where = query.namespace === undefined ? '' : ` in the namespace ${query.namespace}`;
-    throw new Error(`No placed resource or Chart matches "${query.name}"${where}. "gitmada get bindings" lists what is placed.`);
+    throw new Error(
+      `No placed resource or Chart matches "${query.name}"${where}. "gitmada get bindings" lists what is placed.`,
+    );
   }
   return [...past, ...present].map(({ when, state, reason, resources, clusters, message }) => ({
     WHEN: when,
