@@ -146,6 +146,7 @@ export class Notifications {
       if (!source.notifiers.some((each) => each.name === name)) this.#receivers.delete(name);
     for (const notifier of source.notifiers) {
       const receiver = this.#receivers.get(notifier.name) ?? this.#newReceiver(notifier);
+      if (receiver.notifier.digest !== notifier.digest) receiver.channel.reportAgain();
       this.#receivers.set(notifier.name, Object.assign(receiver, { notifier }));
       const credentials = await this.#credentials.read(notifier, source, ageKeys).catch((error: unknown) => {
         if (error instanceof CredentialError) return error;
@@ -192,7 +193,8 @@ export class Notifications {
     const outcomes = this.#outcomes();
     const observed = this.#observer.apply(outcomes?.record ?? recorder.record, observation, recorder.foreignAt);
     const claim = this.options.clock.random().toString(36).slice(2);
-    const record = this.#mapped(observed.record, ({ outbox }, each) => outbox.claim(each, claim));
+    // The record of a new or edited Notifier starts without a failure, so it needs the outcome again.
+    const record = this.#mapped(observed.record, (it, each) => it.outbox.claim(it.channel.withOutcome(each), claim));
     const claimed = [...this.#receivers].flatMap(([name, it]) =>
       record.notifiers.get(name)?.claim?.id === claim ? it : [],
     );
@@ -210,7 +212,8 @@ export class Notifications {
     const record = this.#mapped(before, ({ channel, outbox }, each) => outbox.settle(channel.withOutcome(each)));
     if (!isSame(record, before, false))
       return this.#recorder.mayWrite('Outcome') ? { record, urgency: 'Outcome', claimed: [], claim: '' } : undefined;
-    for (const [name, { channel }] of this.#receivers) if (before.notifiers.has(name)) channel.outcome = undefined;
+    for (const [name, { channel, notifier }] of this.#receivers)
+      if (before.notifiers.get(name)?.digest === notifier.digest) channel.outcome = undefined;
     return undefined;
   }
 

@@ -84,6 +84,16 @@ describe('two hubs', () => {
   });
 });
 
+it('shows in status that a new Notifier has no file, and still does once the Notifier is edited', async () => {
+  const rig = await start({ files: async () => undefined });
+  const missing = [expect.stringContaining('The file ops.url in --notifier-dir is missing')];
+  expect(await failuresOf(rig)).toEqual(missing);
+  rig.notifiers = [notifier('ops', { namespaces: ['default'] })];
+  await rig.commit(...rig.objects);
+  await rig.pass(MINUTE);
+  expect(await failuresOf(rig)).toEqual(missing);
+});
+
 it('repeats nothing after a restart, and announces what happened meanwhile', async () => {
   const rig = await start();
   crash(rig);

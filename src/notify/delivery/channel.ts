@@ -46,6 +46,11 @@ export class Channel {
     if (isBroken && !this.delivery) this.#report({ message: credentials.message, isPermanent: true });
   }
 
+  /** Has the next outcome recorded, even if it is the same as the last. */
+  reportAgain(): void {
+    this.#reported = undefined;
+  }
+
   /** The record with this hub's outcome in it. */
   withOutcome(record: NotifierRecord): NotifierRecord {
     if (!this.outcome) return record;
