@@ -1,5 +1,5 @@
 import { ClusterSet, clustersOf, restrictGroups } from '../api/ledger/cluster-set.js';
-import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../api/ledger/ledger.js';
+import { type Binding, type Ledger, type ReleasedGroup, type Wait, objectKeyOf } from '../api/ledger/ledger.js';
 import type { Run } from '../api/protocol/jobs.js';
 import type { Report } from '../api/protocol/report.js';
 import { groupBy } from '../base/collections.js';
@@ -114,8 +114,7 @@ export class FleetStatus {
    * and every cluster has applied it.
    */
   isFullyApplied(binding: Binding, items = this.items(binding)): boolean {
-    const holds = binding.waits.filter((wait) => !policyWaits.matches(wait) && !evictionWaits.matches(wait));
-    const waiting = clustersOf(holds).intersect(this.clusters);
+    const waiting = clustersOf(holdsOf(binding)).intersect(this.clusters);
     const placed = clustersOf(this.released(binding));
     return (
       placed.size > 0 &&
@@ -124,6 +123,11 @@ export class FleetStatus {
       items.every(({ applied }) => applied)
     );
   }
+}
+
+/** The waits that keep a change from a cluster. */
+export function holdsOf({ waits }: Binding): Wait[] {
+  return waits.filter((wait) => !policyWaits.matches(wait) && !evictionWaits.matches(wait));
 }
 
 export function describeWorkRefusal({ message }: NonNullable<Report['refusal']>): string {

@@ -7,8 +7,7 @@ import { ensure } from '../../base/collections.js';
 import { type Steps, atOnce } from '../../base/steps.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
 import { agentUpgradeGate } from '../../decide/gates/agent-upgrade.js';
-import { deletionApprovalGate } from '../../decide/gates/deletion-approval.js';
-import { type FleetStatus, describeWorkRefusal } from '../fleet-status.js';
+import { type FleetStatus, describeWorkRefusal, holdsOf } from '../fleet-status.js';
 import { withoutSubject } from '../subjects.js';
 import { groupsOfRun } from './job-run.js';
 import {
@@ -48,8 +47,8 @@ export function silentClusters(fleet: FleetStatus, overdue = ClusterSet.EMPTY): 
   );
 }
 
-/** A failure outranks a wait. But people remove what is broken, and then the next step is the approval, not a repair. */
-function withHeldDeletion(groups: StatusGroup[], wait: Wait): StatusGroup[] {
+/** A failure outranks a wait. But the held change may be the fix or the removal, so the message has both. */
+function withHold(groups: StatusGroup[], wait: Wait): StatusGroup[] {
   return groups.flatMap((group) => {
     const [held, rest] = [group.clusters.intersect(wait.clusters), group.clusters.minus(wait.clusters)];
     if (held.size === 0 || (group.state !== 'Failed' && group.state !== 'Unhealthy')) return group;
@@ -76,7 +75,7 @@ class ReportMatcher {
     const reported = fleet.released(binding).flatMap((group) => this.#ofWork(binding, group));
     const run = fleet.runOf(binding);
     const own = run ? groupsOfRun(binding, run, fleet.items(binding), reported, this.#givesReasons) : reported;
-    const groups = binding.waits.filter((wait) => deletionApprovalGate.matches(wait)).reduce(withHeldDeletion, own);
+    const groups = holdsOf(binding).reduce(withHold, own);
     for (const wait of binding.waits) {
       const clusters = wait.clusters.intersect(fleet.clusters);
       // A policy with `activationPreference: Lazy` is meant to wait, so that wait is no problem.

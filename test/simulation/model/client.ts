@@ -76,7 +76,11 @@ async function* watch(server: ApiServer, query: ListQuery, version: string, sign
 }
 
 /** `unstored` gives further objects for a list. */
-export function clientOf(server: ApiServer, actor: string, unstored = (_: ListQuery): LiveObject[] => []): KubeApi {
+export function clientOf(
+  server: ApiServer,
+  actor: string,
+  unstored: (query: ListQuery) => LiveObject[] = () => [],
+): KubeApi {
   const call = async <T>(signal: AbortSignal | undefined, work: () => T) => (signal?.throwIfAborted(), work());
   return {
     version: (signal) => call(signal, () => VERSION),
