@@ -179,6 +179,18 @@ describe('a commit answers for', () => {
     expect(fleet.states.slice(1)).toEqual(['A Live', 'B Live']);
   });
 
+  test('a removal on a cluster where an earlier commit began the deletion', async () => {
+    const fleet = await fleetOf(everywhere(map('app')));
+    const onA = [CLUSTERS, policy('all', undefined, on('a'))];
+    await fleet.push('A', [onA, map('app')]);
+    fleet.sync();
+    await fleet.push('B', onA);
+    fleet.sync();
+    expect(fleet.verdict().state).toBe('Live');
+    fleet.report('b', { deletions: [{ key: '/ConfigMap/default/app', reason: 'Terminating' }] });
+    expect(fleet.verdict().state).toBe('Pending');
+  });
+
   test("the deletion of a Job's later share, which has a name of its own", async () => {
     const fleet = await fleetOf(everywhere());
     const source = (...names) => [

@@ -47,7 +47,8 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     // A cluster that joins or leaves changes the target of most resources, which is no change to them elsewhere.
     if (!clusters || (clusters.size === 0 && difference.direct !== clusters && old?.template === next?.template))
       continue;
-    direct.push({ key, clusters });
+    // A removed resource must be gone everywhere, also where an earlier commit began its deletion.
+    direct.push({ key, clusters: isInSource(old) && !isInSource(next) ? members : clusters });
     indirect.push(...renamedObjects(old));
     const object = changedObject(key, old, next, inputs);
     if (object) objects.push({ ...object, clusters });
@@ -82,6 +83,8 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     .filter(({ key, clusters }) => clusters.minus(directly.get(key) ?? ClusterSet.EMPTY).size > 0);
   return [...direct.map(extentOf), ...indirectly.map((each) => ({ ...extentOf(each), indirect: true }))];
 }
+
+const isInSource = (binding: Binding | undefined): boolean => binding !== undefined && !binding.removed;
 
 /** A Job's later shares have names of their own, under which clusters report them while they are being deleted. */
 function renamedObjects(binding: Binding | undefined): Affected[] {
