@@ -2,7 +2,7 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { afterAll, expect, it } from 'vitest';
 import { describeFailure } from './campaign.js';
 import { MUTANTS } from './mutants.js';
-import { node24 } from './node-24.js';
+import { node24 } from '../support/node-24.js';
 import { forkSearcher } from './searchers.js';
 
 const names = Object.keys(MUTANTS);

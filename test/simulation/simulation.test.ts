@@ -6,7 +6,7 @@ import { ALLOWANCES } from './allowances.js';
 import { describeFailure } from './campaign.js';
 import { simulate, simulateAsJson } from './command.js';
 import { generateHistory } from './history/generate.js';
-import { node24 } from './node-24.js';
+import { node24 } from '../support/node-24.js';
 import { MILESTONES } from './outcome.js';
 
 const RUNS = 300;

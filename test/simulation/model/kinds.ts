@@ -100,7 +100,8 @@ const NAMESPACE: Partial<Kind> = {
 
 function builtin(apiVersion: string, kind: string, scope: 'Namespaced' | 'Cluster', rules: Partial<Kind> = {}): Kind {
   const plural = `${kind.toLowerCase()}s`;
-  return { type: { apiVersion, kind, plural, namespaced: scope === 'Namespaced' }, builtin: true, ...rules };
+  const hasStatus = rules.status !== undefined;
+  return { type: { apiVersion, kind, plural, namespaced: scope === 'Namespaced', hasStatus }, builtin: true, ...rules };
 }
 
 export const BUILTIN_KINDS: ReadonlyMap<string, Kind> = new Map(
@@ -150,6 +151,7 @@ export function customKinds(definition: any): Kind[] {
       kind: names.kind,
       plural: names.plural,
       namespaced: scope !== 'Cluster',
+      hasStatus: version.subresources?.status !== undefined,
     },
     builtin: false,
     status: version.subresources?.status,

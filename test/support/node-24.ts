@@ -1,4 +1,4 @@
-import { condaProgram } from '../support/tools.js';
+import { condaProgram } from './tools.js';
 
 /** The path of Node 24 or later. The images run on it, and the simulation takes half the time that it does on Node 20. */
 export async function node24(): Promise<string> {
