@@ -47,8 +47,7 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
     // A cluster that joins or leaves changes the target of most resources, which is no change to them elsewhere.
     if (!clusters || (clusters.size === 0 && difference.direct !== clusters && old?.template === next?.template))
       continue;
-    // A removed resource must be gone everywhere, also where an earlier commit began its deletion.
-    direct.push({ key, clusters: isInSource(old) && !isInSource(next) ? members : clusters });
+    direct.push({ key, clusters: withEarlierDeletions(clusters, members, old, next) });
     indirect.push(...renamedObjects(old));
     const object = changedObject(key, old, next, inputs);
     if (object) objects.push({ ...object, clusters });
@@ -84,7 +83,10 @@ export function changedResources(commit: NewCommit, edited: ReadonlySet<Resource
   return [...direct.map(extentOf), ...indirectly.map((each) => ({ ...extentOf(each), indirect: true }))];
 }
 
-const isInSource = (binding: Binding | undefined): boolean => binding !== undefined && !binding.removed;
+/** A resource that leaves the source must go from every member, also where an earlier commit began its deletion. */
+function withEarlierDeletions(changed: ClusterSet, members: ClusterSet, old?: Binding, next?: Binding): ClusterSet {
+  return old && !old.removed && (!next || next.removed) ? members : changed;
+}
 
 /** A Job's later shares have names of their own, under which clusters report them while they are being deleted. */
 function renamedObjects(binding: Binding | undefined): Affected[] {
