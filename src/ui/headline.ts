@@ -1,6 +1,6 @@
 import { plural } from '../base/words.js';
 import type { Overview } from '../status/overview/overview.js';
-import { describeCounts, describeHeadline } from '../status/overview/text.js';
+import { describeCounts, describeHeadline, isPartOfFleet } from '../status/overview/text.js';
 import { isProblem } from '../status/progress/placement-status.js';
 import type { GridSnapshot } from './protocol.js';
 
@@ -10,7 +10,6 @@ import type { GridSnapshot } from './protocol.js';
  */
 export function headlineOf(overview: Overview): Pick<GridSnapshot, 'headline' | 'state' | 'counts' | 'outage'> {
   const { commit, progress, concerns } = overview;
-  const isApart = commit.placements.wanted > 0 && commit.placements.wanted < progress.placements.wanted;
   const whole = describeCounts(progress);
   const down = concerns.filter(({ impact }) => impact === 'Outage');
   const count = (field: 'resources' | 'clusters'): number => new Set(down.flatMap((each) => each[field])).size;
@@ -18,7 +17,7 @@ export function headlineOf(overview: Overview): Pick<GridSnapshot, 'headline' | 
   return {
     headline: describeHeadline(overview),
     state: down.length > 0 ? 'Outage' : stateOf(overview),
-    counts: isApart ? [`This commit: ${describeCounts(commit)}`, `Whole fleet: ${whole}`] : [whole],
+    counts: isPartOfFleet(overview) ? [`This commit: ${describeCounts(commit)}`, `Whole fleet: ${whole}`] : [whole],
     outage: down.length > 0 ? outage : undefined,
   };
 }

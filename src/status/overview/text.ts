@@ -71,16 +71,20 @@ function caveatOf(concerns: readonly Concern[], { healthy }: CommitProgress): st
 
 const lines = (list: readonly string[]): string => list.map((line) => `${printable(line)}\n`).join('');
 
+/** Whether the commit changed some of the fleet but not all, so that its own counts are worth a line. */
+export function isPartOfFleet({ commit, progress }: Overview): boolean {
+  return commit.placements.wanted > 0 && commit.placements.wanted < progress.placements.wanted;
+}
+
 export function formatOverview(overview: Overview, all: boolean): string {
   const { time, decision, progress, commit, rollouts, concerns, clusters } = overview;
   const now = Date.parse(time);
   const age = decision.time ? `, ${formatAge(now - Date.parse(decision.time))} ago` : '';
   const [own, whole] = [describeCounts(commit), describeCounts(progress)];
-  const isApart = commit.placements.wanted > 0 && commit.placements.wanted < progress.placements.wanted;
   const sections = [
     lines([
       `${describeHeadline(overview)} (decision ${decision.sequence}${age})`,
-      ...(isApart ? [`This commit:  ${own}`, `Whole fleet:  ${whole}`] : [whole]),
+      ...(isPartOfFleet(overview) ? [`This commit:  ${own}`, `Whole fleet:  ${whole}`] : [whole]),
     ]),
     lines(rollouts.map(describeRollout)),
     ...concernSections(concerns, all),
