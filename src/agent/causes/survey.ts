@@ -16,6 +16,7 @@ import {
   minReadyMs,
   patienceOf,
   wantedPods,
+  createdAt,
 } from './workload.js';
 
 /** How many pods with different troubles are kept, and have their Events read. */
@@ -164,8 +165,6 @@ export class Survey {
     );
   }
 }
-
-const createdAt = ({ metadata }: LiveObject): number => timeAt(metadata, 'creationTimestamp');
 
 function notBefore(cause: Cause, time: number): Cause {
   return { ...cause, dueAt: Math.max(cause.dueAt ?? 0, time) };

@@ -25,6 +25,7 @@ const OPERATORS = new Map([
 
 export type Revision = 'Newest' | 'Earlier';
 
+export const createdAt = ({ metadata }: LiveObject): number => timeAt(metadata, 'creationTimestamp');
 export const isJob = (workload: LiveObject): boolean => groupKindOf(workload) === 'Job.batch';
 export const isCustom = (workload: LiveObject): boolean => !WORKLOAD_KINDS.has(groupKindOf(workload));
 export const mayHaveReplicaSets = (workload: LiveObject): boolean =>
@@ -54,7 +55,6 @@ export function isOwnedBy({ metadata }: LiveObject, uid: string): boolean {
 export function newestFirst(replicaSets: readonly LiveObject[]): LiveObject[] {
   const revisionOf = ({ metadata }: LiveObject): number =>
     Number(Object.entries(metadata.annotations ?? {}).find(([key]) => key.endsWith('/revision'))?.[1]) || 0;
-  const createdAt = ({ metadata }: LiveObject): number => timeAt(metadata, 'creationTimestamp');
   return replicaSets.toSorted((a, b) => revisionOf(b) - revisionOf(a) || createdAt(b) - createdAt(a));
 }
 

@@ -2,7 +2,8 @@ import { describeResource } from '../../api/kubernetes/identity.js';
 import { sum } from '../../base/collections.js';
 import { plural } from '../../base/words.js';
 import type { ClusterItem } from '../../kinds/interpreter.js';
-import { type ClusterState, hasNoStatus, isFailing, reasonText, stateText } from '../objects/cluster-states.js';
+import { type ClusterState, isFailing, reasonText, stateText } from '../objects/cluster-states.js';
+import { hasNoStatus } from '../progress/placement-status.js';
 import type { Cells } from './cells.js';
 
 /**

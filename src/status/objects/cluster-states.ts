@@ -6,7 +6,7 @@ import { ensure, sum } from '../../base/collections.js';
 import { firedKeyOf } from '../../decide/features/cronjobs/fired-jobs.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { type LiveReplicas, liveReplicas } from '../progress/live-replicas.js';
-import { NO_STATUS, type StatusGroup, bySeverity } from '../progress/placement-status.js';
+import { type StatusGroup, bySeverity, hasNoStatus } from '../progress/placement-status.js';
 import { groupsOfBinding, silentClusters } from '../progress/resource-status.js';
 import type { LiveFleet } from '../read/read-fleet.js';
 import { overdueClusters } from '../read/watcher.js';
@@ -106,8 +106,6 @@ export function worstFirst(states: readonly ClusterState[]): ClusterState[] {
 type Stated = Pick<ClusterState, 'state' | 'reason'>;
 
 export const isFailing = ({ state }: Stated): boolean => state === 'Failed' || state === 'Unhealthy';
-
-export const hasNoStatus = ({ state, reason }: Stated): boolean => state === 'Healthy' && reason === NO_STATUS.reason;
 
 export const stateText = (each: Stated): string => (hasNoStatus(each) ? 'no status' : each.state);
 

@@ -74,7 +74,7 @@ export const NOT_DELETED = placementStatus('Pending', false, 'NotDeleted', 'Not 
 export const SILENT = placementStatus('Silent', false, 'Silent', 'The cluster is not reporting');
 export const SILENT_APPLIED = { ...SILENT, applied: true };
 
-export const hasNoStatus = ({ state, reason }: PlacementStatus): boolean =>
+export const hasNoStatus = ({ state, reason }: Pick<PlacementStatus, 'state' | 'reason'>): boolean =>
   state === 'Healthy' && reason === NO_STATUS.reason;
 
 export const bySeverity = (a: { state: PlacementState }, b: { state: PlacementState }): number =>
