@@ -1,10 +1,9 @@
 import { groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
-import { matchesAffinity } from '../../api/source/affinity.js';
 import type { Chart } from '../../api/source/chart.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { ClusterAffinity } from '../../api/source/policy.js';
-import { ensure, groupBy } from '../../base/collections.js';
-import { type JsonObject, compareText, digest, isObject, objectAt } from '../../base/json.js';
+import { ensure } from '../../base/collections.js';
+import { type JsonObject, digest } from '../../base/json.js';
 import type { SourcePart } from '../assemble/variants.js';
 import { BuildCache, tryBuild } from '../build/failure.js';
 import { type BuildOptions, readInput } from '../build/workspace.js';
@@ -13,13 +12,10 @@ import { LoadCache } from '../load-cache.js';
 import type { ParsedFile } from '../parse/parse-file.js';
 import { type ChartContents, chartContentsOf } from './contents.js';
 import { fetchChart, keyOfChart } from './download.js';
+import { renderMasked } from './masking/index.js';
 import { readHelmOutput } from './output.js';
-import { type HelmOutput, renderChart } from './render.js';
-
-interface ValueSet {
-  readonly values: JsonObject;
-  readonly targetCluster?: ClusterAffinity;
-}
+import type { HelmOutput } from './run.js';
+import { type ValueSet, valueSetsOf } from './values.js';
 
 /** Renders Charts with Helm. Results are cached, so Helm runs again only when a chart's files or values change. */
 export class ChartRenderer {
@@ -76,7 +72,7 @@ export class ChartRenderer {
             : this.#archives.build(keyOfChart(each), () => fetchChart(each, this.options));
         files.set(path, await fetch);
       }
-      return renderChart(chart, values, { contents, files }, this.options);
+      return renderMasked({ chart, values, inputs: { contents, files }, isUpgrade: false, previous: [] }, this.options);
     });
     return ensure(this.#outputs, digest([key, labels, run, passed, location]), () =>
       readHelmOutput(chart, rendering, contents),
@@ -86,55 +82,4 @@ export class ChartRenderer {
   endLoad(): void {
     for (const cache of [this.#archives, this.#renderings, this.#outputs]) cache.endLoad();
   }
-}
-
-/**
- * Groups the clusters by the `valuesByCluster` entries that they match, and merges each group's values. The group that
- * matches no entry comes first, because the scheduler looks only at an object's first variant, and should see the one
- * rendered from the Chart's own `values`.
- */
-function valueSetsOf(
-  { values, valuesByCluster }: Chart,
-  scope: ClusterAffinity | undefined,
-  clusters: readonly Cluster[],
-): ValueSet[] {
-  if (valuesByCluster.length === 0) return [{ values, targetCluster: scope }];
-  const entriesOf = (cluster: Cluster): Chart['valuesByCluster'] =>
-    valuesByCluster.filter(({ targetCluster }) => matchesAffinity(targetCluster, cluster));
-  const alike = groupBy(
-    clusters.filter((cluster) => !scope || matchesAffinity(scope, cluster)),
-    (cluster) =>
-      entriesOf(cluster)
-        .map((entry) => String(valuesByCluster.indexOf(entry)).padStart(6))
-        .join(),
-  );
-  return [...alike]
-    .sort(([a], [b]) => compareText(a, b))
-    .map(([, members]) => {
-      const entries = entriesOf(members[0] as Cluster);
-      // Describe the group by a selector and not by its members' names, so that the variant does not change when a
-      // cluster joins the group.
-      const affinity = entries.at(-1)?.targetCluster ?? scope ?? {};
-      const own = new Set(members);
-      const others = clusters.filter((cluster) => !own.has(cluster) && matchesAffinity(affinity, cluster));
-      return {
-        values: entries.reduce((merged, entry) => merge(merged, entry.values), values),
-        targetCluster: {
-          ...affinity,
-          exclude: [...(affinity.exclude ?? []), ...others.map(({ name }) => name).sort()],
-        },
-      };
-    });
-}
-
-/**
- * Merges values as Helm merges values files: mappings merge, and anything else replaces. A null is kept, because it
- * tells Helm to remove the chart's default.
- */
-function merge(base: JsonObject, over: JsonObject): JsonObject {
-  const merged = Object.entries(over).map(([key, value]) => {
-    const under = objectAt(base, key);
-    return [key, under && isObject(value) ? merge(under, value) : value] as const;
-  });
-  return { ...base, ...Object.fromEntries(merged) };
 }

@@ -15,6 +15,12 @@ import { type InputFile, type SourceTree, isWithin, resolvePath } from '../files
  */
 export type ChartContents = ReadonlyMap<string, InputFile | RemoteChart>;
 
+/** A chart's contents, and the bytes of each entry. */
+export interface ChartInputs {
+  readonly contents: ChartContents;
+  readonly files: ReadonlyMap<string, Buffer>;
+}
+
 const MAX_DEPTH = 10;
 
 export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): ChartContents {

@@ -10,7 +10,7 @@ import { ignoredFieldTypos } from '../parse/ignored-field-typos.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
 import type { ChartContents } from './contents.js';
-import { type HelmOutput, type RenderedObject, locateTemplate } from './render.js';
+import { type HelmOutput, type RenderedObject, locateTemplate } from './run.js';
 
 const HOOK = 'helm.sh/hook';
 const USE_EXISTING = 'Have the chart use an existing Secret, and commit that one encrypted with SOPS and age.';
