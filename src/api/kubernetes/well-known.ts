@@ -37,6 +37,7 @@ export const ANNOTATIONS = {
   hold: 'gitmada.io/hold',
   ignoreFields: 'gitmada.io/ignore-fields',
   recreate: 'gitmada.io/recreate',
+  dependsOn: 'gitmada.io/depends-on',
   heartbeat: 'gitmada.io/heartbeat',
   timeZone: 'gitmada.io/time-zone',
   agentKeys: 'gitmada.io/agent-keys',
@@ -75,6 +76,11 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
     on: 'Any resource, Chart',
     description:
       'With `"true"`, the agent deletes and creates the object when only an immutable field stands in the way of a change. One that holds data needs approval. A role binding needs no annotation, and `"false"` turns that off. Jobs, CronJobs and Namespaces are never recreated.',
+  },
+  dependsOn: {
+    on: 'Any resource, Chart',
+    description:
+      '`KIND/NAME` or `NAMESPACE/KIND/NAME`, separated by commas: `Job/migrate, ops/Chart/operator`. The object is created or changed only once those are healthy, and is deleted before them.',
   },
   heartbeat: {
     on: 'Cluster',

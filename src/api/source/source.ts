@@ -23,6 +23,8 @@ export interface Variant {
   /** A digest of the manifest without its location, so that moving the manifest to another file is no change. */
   readonly digest: string;
   readonly location: SourceLocation;
+  /** The kustomization file whose build gave this variant, if any. See `unitOf`. */
+  readonly kustomization?: string;
   /** The clusters that this variant is for. Absent means all. */
   readonly targetCluster?: ClusterAffinity;
   /**

@@ -71,7 +71,7 @@ export async function buildKustomization(inputs: KustomizationInputs, options: B
   const diagnostics = parsed.diagnostics.map((each) =>
     each.severity === 'error' ? { ...each, message: `${each.message} (As built by ${inputs.file}.)` } : each,
   );
-  return { ...parsed, diagnostics };
+  return { ...parsed, templates: parsed.templates.map((each) => each.builtFrom(inputs.file)), diagnostics };
 }
 
 /**

@@ -29,6 +29,7 @@ export type ParsedHook = Pick<Hook, 'events' | 'weight'> & { readonly template: 
  */
 export class ParsedTemplate {
   #resolved?: Template;
+  #kustomization?: string;
 
   constructor(
     readonly manifest: Manifest,
@@ -38,6 +39,13 @@ export class ParsedTemplate {
     /** Set only on the ConfigMap that records a Chart's revision: the chart's hooks. */
     private readonly hooks?: readonly ParsedHook[],
   ) {}
+
+  /** The same template, as the output of this kustomization file. */
+  builtFrom(kustomization: string): ParsedTemplate {
+    const built = new ParsedTemplate(this.manifest, this.location, this.defaultNamespace, this.hooks);
+    built.#kustomization = kustomization;
+    return built;
+  }
 
   /**
    * Fills in the default namespace, or drops the namespace if the kind is cluster-scoped. Repeated calls return the
@@ -55,7 +63,8 @@ export class ParsedTemplate {
     const sameHooks = hooks?.every(({ manifest }, index) => manifest === last?.hooks?.[index]?.manifest) ?? true;
     if (this.#resolved && last?.manifest.metadata.namespace === namespace && sameHooks) return this.#resolved;
     const manifest = { ...this.manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };
-    const variant = { manifest, digest: digest(manifest), location: this.location, ...(hooks && { hooks }) };
+    const origin = { location: this.location, ...(this.#kustomization && { kustomization: this.#kustomization }) };
+    const variant = { manifest, digest: digest(manifest), ...origin, ...(hooks && { hooks }) };
     return (this.#resolved = { key: keyOfManifest(manifest), variants: [variant] });
   }
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseDuration } from '../../../base/duration.js';
 import { didYouMean } from '../../../base/suggest.js';
+import { dependsOnProblem } from '../../kubernetes/depends-on.js';
 import { ignoreFieldsProblem } from '../../kubernetes/ignored-fields.js';
 import { ANNOTATIONS } from '../../kubernetes/well-known.js';
 import { parseAgentKeys, stateRepoProblem } from '../../protocol/cluster-access.js';
@@ -44,6 +45,7 @@ const VALUE_CHECKS = new Map<string, (value: string) => string | undefined>([
   ],
   [ANNOTATIONS.stateRepo, stateRepoProblem],
   [ANNOTATIONS.ignoreFields, ignoreFieldsProblem],
+  [ANNOTATIONS.dependsOn, dependsOnProblem],
   [
     ANNOTATIONS.run,
     (value) =>
