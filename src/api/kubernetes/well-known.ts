@@ -127,7 +127,7 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   cron: { on: 'CronJob', description: 'With `Fleet`, the hub fires the CronJob once for the whole fleet.' },
   share: { on: 'Jobs in a cluster', description: 'Set by the agent to the id of the share that the Job carries out.' },
   substitute: {
-    on: 'Override policies',
+    on: 'Override policies, Charts',
     description:
       'With `"true"`, variables such as `${cluster.name}` are filled in. `"false"` says that such text is meant literally.',
   },

@@ -13,21 +13,36 @@ export interface RemoteChart {
   readonly plainHttp?: boolean;
 }
 
-/** A Chart object, which stands for one Helm release. The release has the Chart's name and namespace. */
+/** An entry of a Chart's `valuesByCluster`. */
+export interface ClusterValues {
+  readonly targetCluster: ClusterAffinity;
+  readonly version?: string;
+  readonly valuesFiles: readonly string[];
+  readonly values: JsonObject;
+}
+
+/** A Chart object, which stands for one Helm release in the Chart's namespace. */
 export interface Chart {
   readonly name: string;
   readonly namespace: string;
+  /** `.Release.Name`. It is the Chart's name unless the Chart sets another. */
+  readonly releaseName: string;
   readonly labels?: Record<string, string>;
   /** The Chart's `gitmada.io/run` annotation. Changing it runs the hooks again. */
   readonly run?: string;
   /** The annotations that the Chart passes on to its objects. */
   readonly passed?: Record<string, string>;
   readonly origin: { readonly path: string } | RemoteChart;
+  /** Paths from the top of the source. The files are merged in order, and `values` over them. */
+  readonly valuesFiles: readonly string[];
   readonly values: JsonObject;
-  readonly valuesByCluster: readonly { readonly targetCluster: ClusterAffinity; readonly values: JsonObject }[];
+  readonly valuesByCluster: readonly ClusterValues[];
+  /** Whether `${cluster.…}` in the values is filled in. Undefined if the Chart does not say. */
+  readonly substitute?: boolean;
   readonly kubeVersion?: string;
   readonly apiVersions: readonly string[];
   readonly disableHooks: boolean;
+  readonly skipCRDs: boolean;
   readonly location: SourceLocation;
 }
 

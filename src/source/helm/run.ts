@@ -47,7 +47,7 @@ export function locateTemplate(template: string, contents: ChartContents, line =
 /** Runs `helm template` once. */
 export async function runHelm(request: HelmRequest, options: BuildOptions): Promise<HelmOutput> {
   const { inputs, values } = request;
-  const { name, namespace, kubeVersion, apiVersions, disableHooks } = request.chart;
+  const { name, namespace, kubeVersion, apiVersions, disableHooks, releaseName, skipCRDs } = request.chart;
   const { contents, files } = inputs;
   const chart = `Chart ${namespace}/${name}`;
   const schemaSkipped = traitsOf(inputs, values).hasRemoteSchema;
@@ -55,12 +55,12 @@ export async function runHelm(request: HelmRequest, options: BuildOptions): Prom
     'template',
     `--namespace=${namespace}`,
     '--values=values.yaml',
-    '--include-crds',
+    ...(skipCRDs ? [] : ['--include-crds']),
     ...(kubeVersion === undefined ? [] : [`--kube-version=${kubeVersion}`]),
     ...apiVersions.map((version) => `--api-versions=${version}`),
     ...(disableHooks ? ['--no-hooks'] : []),
     ...(schemaSkipped ? ['--skip-schema-validation'] : []),
-    ...['--', name, files.has('chart.tgz') ? './chart.tgz' : './chart'],
+    ...['--', releaseName, files.has('chart.tgz') ? './chart.tgz' : './chart'],
   ];
   const outcome = await Workspace.use(options, async (workspace) => {
     for (const [path, content] of files) await workspace.write(path, content);

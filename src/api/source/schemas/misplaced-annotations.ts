@@ -16,7 +16,7 @@ const KINDS_BY_ANNOTATION = new Map<string, readonly string[]>([
   [ANNOTATIONS.jobHandover, JOBS],
   [ANNOTATIONS.startWithin, JOBS],
   [ANNOTATIONS.cron, ['CronJob.batch']],
-  [ANNOTATIONS.substitute, OVERRIDES],
+  [ANNOTATIONS.substitute, [...OVERRIDES, 'Chart.gitmada.io']],
   [ANNOTATIONS.images, OVERRIDES],
 ]);
 

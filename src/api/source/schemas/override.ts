@@ -70,19 +70,20 @@ function checkLabels({ overriders, path }: WrittenRule, substitute: boolean, rej
   });
 }
 
+/** What is wrong with a variable, if anything. It is not quoted, because its text may be a Secret's value. */
+export function variableProblem(variable: string): string | undefined {
+  const keyed = keyedVariable(variable);
+  if (keyed ? labelKey.safeParse(keyed.key.toLowerCase()).success : CLUSTER_FIELDS.includes(variable)) return undefined;
+  const hint = didYouMean(variable, CLUSTER_FIELDS);
+  const known = `${CLUSTER_FIELDS.join(', ')}, labels.KEY or annotations.KEY`;
+  return `has a \${cluster.…} that is unknown or not closed.${hint} Use ${known}, or write $\${ for a literal \${.`;
+}
+
 function checkVariables(item: unknown, path: YamlPath, reject: Reject): void {
   if (path.at(-1) === 'value') {
     for (const variable of variablesIn(item)) {
-      const keyed = keyedVariable(variable);
-      if (keyed ? labelKey.safeParse(keyed.key.toLowerCase()).success : CLUSTER_FIELDS.includes(variable)) continue;
-      // The message does not quote the variable, because this text may be a Secret's value.
-      const hint = didYouMean(variable, CLUSTER_FIELDS);
-      const known = `${CLUSTER_FIELDS.join(', ')}, labels.KEY or annotations.KEY`;
-      reject(
-        path,
-        `has a \${cluster.…} that is unknown or not closed.${hint} Use ${known}, or write $\${ for a literal \${.`,
-        'UnknownVariable',
-      );
+      const problem = variableProblem(variable);
+      if (problem) reject(path, problem, 'UnknownVariable');
     }
   } else if (Array.isArray(item)) item.forEach((each, index) => checkVariables(each, [...path, index], reject));
   else if (isObject(item)) for (const [key, each] of Object.entries(item)) checkVariables(each, [...path, key], reject);
