@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { SHARE_REPORT_STATES } from '../api/protocol/jobs.js';
 import type { Report, WorkReport, WorkReports } from '../api/protocol/report.js';
+import type { LiveValuesReport } from '../api/protocol/sealed-fields.js';
 import { STARTED_PAGES, isStartedPage } from '../api/protocol/started-shares.js';
 import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
 import { SweptCache, groupBy, sum } from '../base/collections.js';
@@ -85,6 +86,11 @@ const apisSchema: z.ZodType<ApiEnablement[]> = listOf(
   z.object({ groupVersion: z.string(), resources: listOf(z.object({ name: z.string(), kind: z.string() })) }),
 );
 
+const LIVE_VALUES_FILE = 'live-values.json';
+const liveValuesSchema: z.ZodType<LiveValuesReport[]> = listOf(
+  z.object({ chart: z.string(), id: z.string().max(64), ciphertext: z.string() }),
+);
+
 const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
   z.string(),
   z.object({
@@ -103,13 +109,14 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
 /**
  * Writes the tree of a status branch. Equal reports give equal tree ids, so an agent can tell that it need not push.
  */
-export function writeReportTree(store: ObjectStore, { status, works, started, ...header }: Report): Oid {
+export function writeReportTree(store: ObjectStore, { status, works, started, liveValues, ...header }: Report): Oid {
   const { apiEnablements, ...cluster } = status;
   const files = new Map([
     ['agent.json', writeJson(store, { formatVersion: FORMAT_VERSION, ...header })],
     ['cluster.json', writeJson(store, cluster)],
   ]);
   if (apiEnablements) files.set('apis.json', writeJson(store, apiEnablements));
+  if (liveValues) files.set(LIVE_VALUES_FILE, writeJson(store, liveValues));
   for (const [shard, entries] of groupBy(works, ([key]) => shardOf(key))) {
     files.set(`works/${shard}`, writeJson(store, Object.fromEntries(entries)));
   }
@@ -206,5 +213,8 @@ export function readReport(store: ObjectStore, commit: Oid, cache = new ReportCa
         for (const [key, at] of indexes) yield [key, reports[at] as WorkReport];
     },
   };
-  return { ...header, status, works, ...readStarted(store, tree, cache) };
+  const liveValues = findEntry(store, tree, LIVE_VALUES_FILE) && {
+    liveValues: read(LIVE_VALUES_FILE, blobAt(store, tree, LIVE_VALUES_FILE), liveValuesSchema),
+  };
+  return { ...header, status, works, ...readStarted(store, tree, cache), ...liveValues };
 }

@@ -3,6 +3,7 @@
 import { stringAt } from '../../base/json.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Report } from './report.js';
+import { hasSealedFields } from './sealed-fields.js';
 import type { Work } from './work.js';
 
 export interface AgentFeatureInfo {
@@ -23,6 +24,10 @@ export const AGENT_FEATURES = {
   Recreate: { usage: ANNOTATIONS.recreate, isNeededBy: () => false },
   // An older agent reports health without a reason, so nothing is held. The views name the upgrade.
   Reasons: { usage: 'reasons for its health', isNeededBy: () => false },
+  SealedFields: {
+    usage: 'generated or encrypted Helm values',
+    isNeededBy: ({ manifest }) => hasSealedFields(manifest),
+  },
 } as const satisfies Record<string, AgentFeatureInfo>;
 
 export type AgentFeature = keyof typeof AGENT_FEATURES;

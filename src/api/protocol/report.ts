@@ -3,6 +3,7 @@ import type { ResourceKey } from '../kubernetes/identity.js';
 import type { ClusterStatus } from '../source/cluster.js';
 import type { ShareReport } from './jobs.js';
 import { deletionReasonInfo } from './reasons.js';
+import type { LiveValuesReport } from './sealed-fields.js';
 import type { StartedShares } from './started-shares.js';
 import type { WorkId, WorkStamp } from './work.js';
 
@@ -84,6 +85,8 @@ export interface Report {
   readonly started?: StartedShares;
   /** The numbers of the pages in `started` whose shares ran for an earlier fleet, not the one in `accepted`. */
   readonly foreignPages?: readonly number[];
+  /** The releases whose generated values wait for the hub, sorted by Chart. Absent if there are none. */
+  readonly liveValues?: readonly LiveValuesReport[];
 }
 
 /** A deletion that has been in progress for longer than this counts as stuck. */
