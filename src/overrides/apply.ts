@@ -2,7 +2,7 @@ import { withoutAgentMetadata } from '../api/kubernetes/agent-metadata.js';
 import { z } from 'zod';
 import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
 import { tokenIn } from '../api/protocol/secrets.js';
-import { substituteVariables, keyedVariable, variablesIn } from '../api/source/override-variables.js';
+import { substituteVariables, neededFor, variablesIn } from '../api/source/override-variables.js';
 import { checkSchema } from '../api/source/schemas/check.js';
 import { metadata } from '../api/source/schemas/metadata.js';
 import { isApiVersion, isLabelKey, isLabelValue, objectName } from '../api/source/schemas/names.js';
@@ -78,16 +78,10 @@ function missingVariable({
     .map(([name]) => name)
     .sort();
   if (variable === undefined) return undefined;
-  const keyed = keyedVariable(variable);
-  const lacks = keyed
-    ? `the ${keyed.map.slice(0, -1)} ${keyed.key}`
-    : variable === 'zone'
-      ? 'exactly one zone'
-      : `spec.${variable}`;
   const entry = editsOf(rule.overriders).find(({ written }) => variablesIn(written).includes(variable))?.entry ?? '';
   return {
     entry,
-    reason: `\${cluster.${variable}} has no value. Give the Cluster ${lacks}, or exclude that Cluster in the rule's targetCluster.`,
+    reason: `\${cluster.${variable}} has no value. Give the Cluster ${neededFor(variable)}, or exclude that Cluster in the rule's targetCluster.`,
   };
 }
 

@@ -14,6 +14,7 @@ import { checkAllFiles, checkUsedFiles } from './files/size-limits.js';
 import type { SourceFile } from './files/source-file.js';
 import { SourceTree, type UsedPaths } from './files/tree.js';
 import { ChartRenderer } from './helm/charts.js';
+import { valuesFilesOf, withValuesFiles } from './helm/values-files.js';
 import type { KustomizationInputs } from './kustomize/inputs.js';
 import { Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
 import { LoadCache } from './load-cache.js';
@@ -48,18 +49,19 @@ export class SourceLoader {
   /** Keyed by content id and path, because a parsed object records its own location. */
   readonly #parsed = new LoadCache<ParsedFile>();
   readonly #sops = new SopsFiles();
+  readonly #forBuilds: BuildOptions;
   readonly #kustomizer: Kustomizer;
   readonly #charts: ChartRenderer;
 
   constructor(options: LoaderOptions = {}) {
-    const forBuilds = {
+    this.#forBuilds = {
       env: process.env,
       ...DEFAULT_LIMITS,
       ...options,
       contentOf: (file: SourceFile) => this.#contentOf(file),
     };
-    this.#kustomizer = new Kustomizer(forBuilds);
-    this.#charts = new ChartRenderer(forBuilds);
+    this.#kustomizer = new Kustomizer(this.#forBuilds);
+    this.#charts = new ChartRenderer(this.#forBuilds);
   }
 
   /**
@@ -161,12 +163,14 @@ export class SourceLoader {
     }
 
     const roots = sources ?? [];
-    const files = plain.flatMap(({ path, parsed }): (SourcePart & { source?: SourceRoot })[] => {
-      const above = sourcesOf(path, roots);
-      return above.length === 0
-        ? [parsed]
-        : above.map((source) => ({ ...parsed, source, builtBy: `the spec.sources entry ${source.path || '.'}` }));
-    });
+    const files = withoutValuesFiles(plain, built).flatMap(
+      ({ path, parsed }): (SourcePart & { source?: SourceRoot })[] => {
+        const above = sourcesOf(path, roots);
+        return above.length === 0
+          ? [parsed]
+          : above.map((source) => ({ ...parsed, source, builtBy: `the spec.sources entry ${source.path || '.'}` }));
+      },
+    );
     const rank = ({ source }: { source?: SourceRoot }): number => (source ? roots.indexOf(source) : -1);
     const parts = [...files, ...built]
       .sort((a, b) => rank(a) - rank(b))
@@ -209,7 +213,11 @@ export class SourceLoader {
     const twice = [...groupBy(charts, ({ key }) => key)].flatMap(([key, alike]) => overlaps.among(key, alike));
     if (twice.length > 0) return [onlyDiagnostics(twice)];
     const rendered = await Promise.all(
-      charts.map(({ chart, targetCluster }) => this.#charts.render(chart, targetCluster, clusters, tree)),
+      charts.map(async ({ chart: written, targetCluster }) => {
+        const { chart, diagnostics } = await withValuesFiles(written, tree, this.#forBuilds);
+        const parts = chart ? await this.#charts.render(chart, targetCluster, clusters, tree) : [];
+        return [onlyDiagnostics(diagnostics), ...parts];
+      }),
     );
     return rendered.flat();
   }
@@ -220,6 +228,20 @@ function declared<List extends keyof DeclaredObjects>(
   list: List,
 ): DeclaredObjects[List][] {
   return declarationsOf(parts).flatMap(({ into, value }) => (into === list ? [value as DeclaredObjects[List]] : []));
+}
+
+/**
+ * Leaves out the Charts' values files, which can look like damaged manifests. One that does define an object stays, and
+ * is refused when the Chart reads it.
+ */
+function withoutValuesFiles<File extends { path: string; parsed: ParsedFile }>(
+  plain: readonly File[],
+  built: readonly SourcePart[],
+): File[] {
+  const paths = new Set(declared([...plain.map(({ parsed }) => parsed), ...built], 'charts').flatMap(valuesFilesOf));
+  return plain.filter(
+    ({ path, parsed }) => !paths.has(path) || parsed.declarations.length + parsed.templates.length > 0,
+  );
 }
 
 function sourcesIn(parts: readonly SourcePart[]): readonly SourceRoot[] | undefined {

@@ -49,6 +49,13 @@ export function keyedVariable(variable: string): { map: 'labels' | 'annotations'
   return map && { map, key: variable.slice(map.length + 1) };
 }
 
+/** For messages: what a Cluster needs for the variable to have a value. */
+export function neededFor(variable: string): string {
+  const keyed = keyedVariable(variable);
+  if (keyed) return `the ${keyed.map.slice(0, -1)} ${keyed.key}`;
+  return variable === 'zone' ? 'exactly one zone' : `spec.${variable}`;
+}
+
 /**
  * The value of a `${cluster.…}` variable, or undefined if the cluster has none. A cluster with several zones has no
  * `zone`.

@@ -5,7 +5,7 @@ import type { ClusterAffinity } from '../../api/source/policy.js';
 import { ensure } from '../../base/collections.js';
 import { type JsonObject, digest } from '../../base/json.js';
 import type { SourcePart } from '../assemble/variants.js';
-import { BuildCache, tryBuild } from '../build/failure.js';
+import { BuildCache, fail, tryBuild } from '../build/failure.js';
 import { type BuildOptions, readInput } from '../build/workspace.js';
 import type { SourceTree } from '../files/tree.js';
 import { LoadCache } from '../load-cache.js';
@@ -14,7 +14,7 @@ import { type ChartContents, chartContentsOf } from './contents.js';
 import { fetchChart, keyOfChart } from './download.js';
 import { renderMasked } from './masking/index.js';
 import { readHelmOutput } from './output.js';
-import type { HelmOutput } from './run.js';
+import { type HelmOutput, settingsOf } from './run.js';
 import { type ValueSet, valueSetsOf } from './values.js';
 
 /** Renders Charts with Helm. Results are cached, so Helm runs again only when a chart's files or values change. */
@@ -33,10 +33,21 @@ export class ChartRenderer {
     tree: SourceTree,
   ): Promise<SourcePart[]> {
     const name = `${chart.namespace}/${chart.name}`;
-    let contents: ChartContents | undefined;
-    const partOf = async ({ values, targetCluster }: ValueSet): Promise<SourcePart> => ({
+    const contents = new Map<string, ChartContents>();
+    const partOf = async ({
+      chart,
+      values,
+      targetCluster,
+      problem,
+    }: Omit<ValueSet, 'clusters'>): Promise<SourcePart> => ({
       ...(await tryBuild(chart.location, () =>
-        this.#render(chart, values, (contents ??= chartContentsOf(chart, tree))),
+        problem === undefined
+          ? this.#render(
+              chart,
+              values,
+              ensure(contents, digest(chart.origin), () => chartContentsOf(chart, tree)),
+            )
+          : fail(undefined, 'UnknownVariable', `${problem}.`),
       )),
       targetCluster,
       chart: name,
@@ -54,15 +65,19 @@ export class ChartRenderer {
     // The hub tells whether a Job has changed, and so must run again, by the Job's first variant. So always put first
     // the variant that the Chart's own `values` give, even if no cluster uses it. Otherwise the first variant could
     // change when a cluster joins or leaves, and the Job would run again on every other cluster.
-    const own = await partOf({ values: chart.values, targetCluster: { exclude: clusters.map((each) => each.name) } });
+    const own = await partOf({
+      chart,
+      values: chart.values,
+      targetCluster: { exclude: clusters.map((each) => each.name) },
+    });
     const templates = own.templates.filter(({ manifest }) => jobs.has(keyOfManifest(manifest)));
     return [{ ...own, templates, diagnostics: own.diagnostics.filter(({ transient }) => transient) }, ...parts];
   }
 
   async #render(chart: Chart, values: JsonObject, contents: ChartContents): Promise<ParsedFile> {
-    const { name, namespace, kubeVersion, apiVersions, disableHooks, labels, run, passed, location } = chart;
+    const { labels, run, passed, location } = chart;
     const inputs = [...contents].map(([path, each]) => [path, 'id' in each ? [each.path, each.id] : keyOfChart(each)]);
-    const key = digest([inputs.sort(), name, namespace, kubeVersion, apiVersions, disableHooks, values]);
+    const key = digest([inputs.sort(), settingsOf(chart), values]);
     const rendering = await this.#renderings.build(key, async () => {
       const files = new Map<string, Buffer>();
       for (const [path, each] of contents) {

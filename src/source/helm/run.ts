@@ -44,6 +44,18 @@ export function locateTemplate(template: string, contents: ChartContents, line =
   return file && 'path' in file ? { file: file.path, line } : undefined;
 }
 
+/** The fields of a Chart that Helm's output depends on, besides its contents and values. For cache keys. */
+export function settingsOf({
+  releaseName,
+  namespace,
+  kubeVersion,
+  apiVersions,
+  disableHooks,
+  skipCRDs,
+}: Chart): object {
+  return { releaseName, namespace, kubeVersion, apiVersions, disableHooks, skipCRDs };
+}
+
 /** Runs `helm template` once. */
 export async function runHelm(request: HelmRequest, options: BuildOptions): Promise<HelmOutput> {
   const { inputs, values } = request;

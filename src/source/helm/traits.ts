@@ -1,4 +1,5 @@
 import type { JsonObject } from '../../base/json.js';
+import { scalarsIn } from '../build/stderr.js';
 import { type ChartInputs, refersOutside, textsIn } from './contents.js';
 
 /** What a chart's text, its dependencies and its values mention. Each trait errs towards true. Plain JSON. */
@@ -16,7 +17,7 @@ export interface ChartTraits {
 }
 
 export function traitsOf({ files }: ChartInputs, values: JsonObject): ChartTraits {
-  const texts = [...textsIn(files.values()), JSON.stringify(values)];
+  const texts = [...textsIn(files.values()), ...scalarsIn(values)];
   const mentions = (pattern: RegExp): boolean => texts.some((text) => pattern.test(text));
   return {
     mayGenerate: true,
