@@ -137,8 +137,8 @@ export const DIAGNOSTIC_CODES = {
     "A Secret stays sealed to a cluster's old keys because it cannot be sealed again, so fix the cause that the message gives.",
   StrayEncryptedValue:
     "An encrypted value is somewhere other than a Secret's data in an intact SOPS file, so commit it as such a Secret.",
-  UnsupportedSopsKeys:
-    'A SOPS file has no age recipient or uses key groups, so add the hub\'s age recipient and run "sops updatekeys".',
+  UnsupportedSopsKeys: 'A SOPS file has no age, KMS or Vault key, so add one and run "sops updatekeys".',
+  SopsKeyUnavailable: 'The hub could not decrypt a SOPS file through its KMS or Vault, and keeps trying.',
 
   // Policies and scheduling
   MissingOverride:

@@ -1,8 +1,7 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import { decrypt, recipientOf } from './age.js';
 
-// This file implements SOPS decryption itself. Running the sops program instead would pass plaintext through a pipe,
-// and add a binary to the container image.
+// This file implements SOPS decryption with age itself, so that only keys in a KMS or Vault need the sops program.
 
 interface Ciphertext {
   readonly ciphertext: string;

@@ -25,7 +25,8 @@ const FAILURE_MESSAGES: Record<SealFailureReason, string> = {
   CiphertextGone:
     'the source no longer has the encrypted values of the released version. A newer change to this Secret is being held: release that change, or revert it',
   SealsTooLarge: `the sealed copies of all Secrets would exceed ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
-  MissingAgeKey: 'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file',
+  MissingAgeKey:
+    'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file, or check the KMS or Vault that has it',
 };
 
 /** One diagnostic for each Secret and reason, naming all the clusters that it applies to. */

@@ -1,4 +1,5 @@
 import { createHmac, hkdfSync } from 'node:crypto';
+import pMap from 'p-map';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import type { EncryptedFile, Token } from '../api/protocol/secrets.js';
 import type { Source } from '../api/source/source.js';
@@ -6,15 +7,24 @@ import { canonicalJson, digest } from '../base/json.js';
 import { AgeError, readIdentities } from '../crypto/age.js';
 import { openSops } from '../crypto/sops.js';
 import { isBase64 } from '../kinds/secret.js';
+import { RemoteKeys } from './remote-keys.js';
+import type { SopsProgramResult } from './sops-program.js';
+
+/**
+ * The value that Kustomize would read from the output of "sops decrypt". SOPS writes a line break there as `\n`, and
+ * Kustomize drops the carriage return that SOPS kept from a Windows line ending.
+ */
+const asInEnvFile = (value: Buffer): Buffer => Buffer.from(value.toString().replaceAll('\n', '\\n').replace(/\r$/, ''));
 
 const TAMPERED_NEXT_STEP = 'Restore the file, and change it only with "sops edit".';
 
-/** The age keys from one read of --age-key-file. They decrypt the source's SOPS files. No plaintext is cached here. */
+/** The age keys from one read of --age-key-file. They decrypt the source's SOPS files, and `RemoteKeys` the rest. */
 export class HubAgeKeys {
   /** Changes whenever the keys do. It is a digest of private keys, so it must never be stored or logged. */
   readonly id: string;
   readonly #identities: readonly string[];
   readonly #errorsByFile = new WeakMap<EncryptedFile, readonly Diagnostic[]>();
+  readonly #remoteKeys: RemoteKeys;
   #hashKeys?: readonly Buffer[];
 
   private constructor(
@@ -22,6 +32,7 @@ export class HubAgeKeys {
     private readonly readError?: string,
   ) {
     this.#identities = identities;
+    this.#remoteKeys = new RemoteKeys(identities);
     this.id = digest([identities, readError]);
   }
 
@@ -41,9 +52,9 @@ export class HubAgeKeys {
 
   /** Returns the errors of every SOPS file in the source that cannot be fully decrypted. */
   async check({ encrypted = [] }: Source): Promise<Diagnostic[]> {
-    const found: Diagnostic[] = [];
-    for (const file of encrypted) found.push(...(this.#errorsByFile.get(file) ?? (await this.open(file)).errors));
-    return found;
+    const errorsOf = async (file: EncryptedFile): Promise<readonly Diagnostic[]> =>
+      this.#errorsByFile.get(file) ?? (await this.open(file)).errors;
+    return (await pMap(encrypted, errorsOf, { concurrency: 4 })).flat();
   }
 
   /**
@@ -51,12 +62,13 @@ export class HubAgeKeys {
    * in the Work. If there is any error, no values are returned.
    */
   async open(file: EncryptedFile): Promise<{ values: ReadonlyMap<Token, string>; errors: readonly Diagnostic[] }> {
-    const opened = await openSops(file, this.#identities);
+    const opened = await this.#decrypt(file);
     const values = new Map<Token, string>();
     const errors: Diagnostic[] = [];
     if ('plaintexts' in opened) {
       for (const [{ token, path, line }, bytes] of opened.plaintexts) {
-        const encoded = path.at(-2) === 'data' ? bytes.toString().replace(/[\r\n]/g, '') : bytes.toString('base64');
+        const text = file.isEnvFile ? asInEnvFile(bytes) : bytes;
+        const encoded = path.at(-2) === 'data' ? text.toString().replace(/[\r\n]/g, '') : text.toString('base64');
         values.set(token, encoded);
         const message =
           'A value in a Secret\'s data must be base64. Encode it, or move it to stringData, with "sops edit".';
@@ -68,6 +80,9 @@ export class HubAgeKeys {
     } else if (opened.failure === 'WrongMac') {
       const message = `The MAC of the SOPS file is wrong: the file was edited, merged or joined to another after it was encrypted. ${TAMPERED_NEXT_STEP}`;
       errors.push(errorAt(file, 'SopsTampered', message));
+    } else if (opened.failure === 'Unavailable') {
+      const error = errorAt(file, 'SopsKeyUnavailable', `The SOPS file cannot be decrypted. ${opened.why}`);
+      return { values, errors: [{ ...error, transient: true }] };
     } else {
       const why =
         this.readError ??
@@ -76,6 +91,12 @@ export class HubAgeKeys {
     }
     this.#errorsByFile.set(file, errors);
     return { values: errors.length > 0 ? new Map() : values, errors };
+  }
+
+  /** Tries the age keys first, since they need no server. */
+  async #decrypt(file: EncryptedFile): Promise<SopsProgramResult> {
+    const opened = await openSops(file, this.#identities);
+    return 'failure' in opened && opened.failure === 'NoKey' && file.keyGroups ? this.#remoteKeys.open(file) : opened;
   }
 
   /**

@@ -2,6 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect } from 'vitest';
+import { tokenIn } from '../../src/api/protocol/secrets.js';
+import { loadSource } from '../../src/fleet/loading.js';
+import { HubAgeKeys } from '../../src/secrets/keys.js';
 import { cluster } from '../support/manifests.js';
 import { formsOf, keyring } from '../support/secrets.js';
 import { tool } from '../support/tools.js';
@@ -30,4 +33,26 @@ export function expectNoTrace(plaintexts, texts) {
       where,
     ).toEqual([]);
   }
+}
+
+/** Each Secret's data as the hub reads it, and all that is wrong. */
+export async function readSecrets(files, keyFile, loader = undefined) {
+  const entries = Object.entries(typeof files === 'string' ? { 's.yaml': files } : files);
+  const { usable, diagnostics } = await loadSource(
+    entries.map(([path, text]) => ({ path, kind: 'file', read: () => Buffer.from(text) })),
+    loader,
+  );
+  const keys = await HubAgeKeys.read(keyFile);
+  const problems = [...diagnostics, ...(usable ? await keys.check(usable.source) : [])];
+  const opened = await Promise.all((usable?.source.encrypted ?? []).map((file) => keys.open(file)));
+  const values = new Map(opened.flatMap((each) => [...each.values]));
+  const secrets = [...(usable?.source.templates.values() ?? [])]
+    .map(({ variants }) => variants[0].manifest)
+    .filter(({ kind }) => kind === 'Secret')
+    .map(({ metadata, data = {} }) => [
+      metadata.name,
+      Object.fromEntries(Object.entries(data).map(([name, value]) => [name, values.get(tokenIn(value)) ?? value])),
+    ]);
+  const errors = problems.filter(({ severity }) => severity === 'error');
+  return { secrets: Object.fromEntries(secrets), errors, problems, source: usable?.source };
 }

@@ -1,42 +1,19 @@
 import { delimiter, dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { tokenIn } from '../../src/api/protocol/secrets.js';
 import { objectAt } from '../../src/base/json.js';
 import { parseYamlDocuments } from '../../src/base/yaml/index.js';
 import { readIdentities } from '../../src/crypto/age.js';
-import { loadSource } from '../../src/fleet/loading.js';
 import { foldSecret } from '../../src/kinds/secret.js';
-import { HubAgeKeys } from '../../src/secrets/keys.js';
 import { SourceLoader } from '../../src/source/loader.js';
 import { cluster, configMap, yamlOf } from '../support/manifests.js';
 import { tool } from '../support/tools.js';
-import { expectNoTrace, useKeys } from './keys.js';
+import { expectNoTrace, readSecrets, useKeys } from './keys.js';
 import { ONLY_DATA, base64, secret } from '../support/secrets.js';
 
 const { key, encrypt, decrypt, write } = useKeys();
 const PASSWORD = 'correct-horse-battery-staple';
 
-/** Each Secret's data as the hub reads it, and all that is wrong. */
-async function read(files, loader = undefined) {
-  const entries = Object.entries(typeof files === 'string' ? { 's.yaml': files } : files);
-  const { usable, diagnostics } = await loadSource(
-    entries.map(([path, text]) => ({ path, kind: 'file', read: () => Buffer.from(text) })),
-    loader,
-  );
-  const keys = await HubAgeKeys.read(key('hub').file);
-  const problems = [...diagnostics, ...(usable ? await keys.check(usable.source) : [])];
-  const opened = await Promise.all((usable?.source.encrypted ?? []).map((file) => keys.open(file)));
-  const values = new Map(opened.flatMap((each) => [...each.values]));
-  const secrets = [...(usable?.source.templates.values() ?? [])]
-    .map(({ variants }) => variants[0].manifest)
-    .filter(({ kind }) => kind === 'Secret')
-    .map(({ metadata, data = {} }) => [
-      metadata.name,
-      Object.fromEntries(Object.entries(data).map(([name, value]) => [name, values.get(tokenIn(value)) ?? value])),
-    ]);
-  const errors = problems.filter(({ severity }) => severity === 'error');
-  return { secrets: Object.fromEntries(secrets), errors, problems, source: usable?.source };
-}
+const read = (files, loader = undefined) => readSecrets(files, key('hub').file, loader);
 
 const bySops = (text, name) =>
   Object.fromEntries(
@@ -169,11 +146,6 @@ describe('a file that sops refuses is refused', () => {
 
 describe('what cannot be used says how to fix it', () => {
   const regex = "encrypted_regex: '^(data|stringData)$'";
-  const shamir = () => {
-    const groups = ['hub', 'alice'].map((name) => ({ age: [key(name).recipient] }));
-    const config = write('groups.yaml', yamlOf({ creation_rules: [{ key_groups: groups }] }));
-    return encrypt(simple(), { to: [], args: ['--config', config, ...ONLY_DATA] });
-  };
   test.each([
     ['everything encrypted', () => encrypt(simple(), { args: [] }), 'EncryptedField', regex],
     ['metadata', () => encrypt(simple(), { args: ['--encrypted-regex', 'name'] }), 'EncryptedField', regex],
@@ -182,7 +154,6 @@ describe('what cannot be used says how to fix it', () => {
     ['a boolean', () => encrypt(secret('db', { on: true })), 'WrongType', 'Quote it'],
     ['data', () => encrypt(secret('db', undefined, { data: { a: PASSWORD } })), 'InvalidValue', 'must be base64'],
     ['another key', () => encrypt(simple(), { to: ['alice'] }), 'MissingAgeKey', 'sops updatekeys'],
-    ['key groups', shamir, 'UnsupportedSopsKeys', 'Shamir'],
     ['no age key', () => encrypt(simple()).replace('    age:', '    pgp:'), 'UnsupportedSopsKeys', 'no age recipient'],
     [
       'ciphertext in base64',
@@ -215,5 +186,49 @@ describe('what cannot be used says how to fix it', () => {
       expect(message).toMatch(/Line 1 of|is a key, not a file/);
       expect(message).not.toContain(identity.slice(16, 40));
     }
+  });
+});
+
+describe('files of a secretGenerator', () => {
+  const ENV = `# The database\nPASSWORD=${PASSWORD}\nQUOTED="a b=c"\nLINES=a\\nb\nEMPTY=\nHOST_unencrypted=db\n`;
+  const encryptEnv = (text = ENV) => encrypt(text, { name: 'db.env', args: [] });
+  const build = async (files, kustomization) => {
+    const loader = new SourceLoader({ env: { PATH: dirname(await tool('kustomize')) } });
+    const options = { generatorOptions: { disableNameSuffixHash: true }, ...kustomization };
+    return read({ 'kustomization.yaml': yamlOf(options), ...files }, loader);
+  };
+  const fromEnv = (text) => build({ 'db.env': text }, { secretGenerator: [{ name: 'db', envs: ['db.env'] }] });
+
+  test.each([
+    ['as SOPS wrote it', () => encryptEnv()],
+    ['checked out on Windows', () => `\ufeff${encryptEnv().replaceAll('\n', '\r\n')}`],
+    ['written on Windows', () => encryptEnv(ENV.replaceAll('\n', '\r\n').replace(/(EMPTY=|=db)\r/g, '$1'))],
+  ])('an encrypted .env file, %s, gives what the plain one does', async (_, text) => {
+    const { secrets, errors, source } = await fromEnv(text());
+    expect(errors).toEqual([]);
+    expect(secrets.db.PASSWORD).toBe(base64(PASSWORD));
+    expect(secrets).toEqual((await fromEnv(ENV)).secrets);
+    expectNoTrace([PASSWORD], { templates: JSON.stringify([...source.templates]) });
+  });
+
+  test.each([
+    ['an added line', (text) => `MORE=x\n${text}`],
+    ['a renamed key', (text) => text.replace('PASSWORD=', 'OTHER=')],
+    ['a merge conflict', (text) => `<<<<<<< HEAD\n${text}`],
+    ['a path from a manifest', (text) => text.replace('PASSWORD=', 'stringData:url=')],
+  ])('an encrypted .env file with %s is refused', async (_, change) => {
+    expect((await fromEnv(change(encryptEnv()))).errors).toMatchObject([{ code: 'SopsTampered', file: 'db.env' }]);
+  });
+
+  test('an encrypted .env file cannot fill a ConfigMap', async () => {
+    const { errors } = await build({ 'a.env': encryptEnv() }, { configMapGenerator: [{ name: 'a', envs: ['a.env'] }] });
+    expect(errors).toMatchObject([{ code: 'StrayEncryptedValue' }]);
+  });
+
+  test('a file that is encrypted whole becomes one value', async () => {
+    const plain = `first\r\n${PASSWORD}\n`;
+    const files = { 'tls.key': encrypt(plain, { name: 'tls.key', args: [] }) };
+    const { secrets } = await build(files, { secretGenerator: [{ name: 'tls', files: ['tls.key'] }] });
+    expect(secrets).toEqual({ tls: { 'tls.key': base64(plain) } });
   });
 });

@@ -33,10 +33,10 @@ export function keyring(dir, programs) {
     key,
     write,
     /** Objects, or text, as sops encrypts them. */
-    encrypt(content, { to = ['hub'], args = ONLY_DATA, name = 'plain.yaml' } = {}) {
+    encrypt(content, { to = ['hub'], args = ONLY_DATA, name = 'plain.yaml', env = {} } = {}) {
       const recipients = to.length > 0 ? ['--age', to.map((each) => key(each).recipient).join()] : [];
       const file = write(name, typeof content === 'string' ? content : yamlOf(content));
-      return run('sops', ['--encrypt', ...recipients, ...args, file]);
+      return run('sops', ['--encrypt', ...recipients, ...args, file], { env });
     },
     decrypt: (text, name = 'encrypted.yaml') =>
       run('sops', ['--decrypt', write(name, text)], { env: { SOPS_AGE_KEY_FILE: key('hub').file } }),

@@ -10,6 +10,7 @@ const PACKAGES = {
   'age-keygen': { conda: 'age', debian: 'age' },
   argocd: { conda: 'argocd-cli' },
   chromium: { debian: 'chromium' },
+  'docker-registry': { debian: 'docker-registry' },
   gitea: { conda: 'gitea' },
   helm: { conda: 'kubernetes-helm' },
   ip: { debian: 'iproute2' },
@@ -21,6 +22,7 @@ const PACKAGES = {
   ssh: { conda: 'openssh', debian: 'openssh-client' },
   'ssh-keygen': { conda: 'openssh', debian: 'openssh-client' },
   sshd: { conda: 'openssh', debian: 'openssh-server' },
+  vault: { conda: 'vault' },
 };
 
 const found = new Map();

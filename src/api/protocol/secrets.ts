@@ -3,6 +3,7 @@ import { compareText, digest, objectAt } from '../../base/json.js';
 import { type Manifest, type ResourceKey, groupKindOf } from '../kubernetes/identity.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Cluster } from '../source/cluster.js';
+import type { SopsKeyGroup } from '../source/sops-keys.js';
 import type { WorkFile, WorkId } from './work.js';
 
 /**
@@ -70,6 +71,9 @@ export interface EncryptedFile {
   readonly line: number;
   /** The file's data key, encrypted once for each age recipient. */
   readonly keys: readonly { readonly recipient: string; readonly enc: string }[];
+  /** Set if a key is in a KMS or Vault, or the data key is split: all usable keys, and how many groups must open. */
+  readonly keyGroups?: { readonly groups: readonly SopsKeyGroup[]; readonly threshold: number };
+  readonly isEnvFile?: boolean;
   readonly mac: string;
   readonly lastModified: string;
   readonly macOnlyEncrypted: boolean;

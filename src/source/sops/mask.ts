@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import {
   LineCounter,
   type ParsedNode,
@@ -11,12 +10,13 @@ import {
 } from 'yaml';
 import type { DiagnosticCode } from '../../api/diagnostic-codes.js';
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
-import { type EncryptedFile, type EncryptedValue, SOPS_START, tokenFor } from '../../api/protocol/secrets.js';
+import { type EncryptedFile, type EncryptedValue, SOPS_START } from '../../api/protocol/secrets.js';
 import { NOTIFIER_SECRET_TYPE } from '../../api/source/notifier.js';
-import { type Json, objectsAt, stringAt, valueAt } from '../../base/json.js';
+import { valueAt } from '../../base/json.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { typeOfCiphertext } from '../../crypto/sops.js';
 import { looksLikeManifest } from '../parse/recognize.js';
+import { encryptedValue, readSopsMetadata } from './metadata.js';
 
 export type Masked = { readonly text: string; readonly encrypted?: EncryptedFile } | { readonly refusal: Diagnostic };
 
@@ -35,32 +35,13 @@ export function maskSops(file: string, text: string): Masked {
   // Return the text unchanged. The parser that runs next reports syntax errors, and skips a file without manifests.
   if (!first || errors.length > 0 || !documents.some(({ value }) => looksLikeManifest(value))) return { text };
 
-  const place = { file, line: first.lineOf(['sops']) };
-  const block = valueAt(first.value, 'sops');
-  const keys = objectsAt(block, 'age').map((entry) => ({
-    recipient: stringAt(entry, 'recipient') ?? '',
-    enc: stringAt(entry, 'enc') ?? '',
-  }));
-  if (keys.length === 0) return { refusal: errorAt(place, 'UnsupportedSopsKeys', withoutAge(block)) };
+  const metadata = readSopsMetadata(valueAt(first.value, 'sops'), { file, line: first.lineOf(['sops']) });
+  if ('severity' in metadata) return { refusal: metadata };
 
   const masker = new Masker(file, text);
   masker.run();
   if (masker.refusal) return { refusal: masker.refusal };
-  const encrypted = {
-    ...place,
-    keys,
-    mac: stringAt(block, 'mac') ?? '',
-    lastModified: stringAt(block, 'lastmodified') ?? '',
-    macOnlyEncrypted: valueAt(block, 'mac_only_encrypted') === true,
-    values: masker.values,
-  };
-  return { text: masker.text, encrypted };
-}
-
-function withoutAge(block: Json | undefined): string {
-  return objectsAt(block, 'key_groups').length > 0
-    ? 'The file\'s key is split among key groups (Shamir), which is not supported. Put the hub\'s age recipient in a single group, and run "sops updatekeys".'
-    : 'The file is encrypted to no age recipient, and the hub uses no other kind of key. Add the hub\'s recipient to .sops.yaml, and run "sops updatekeys".';
+  return { text: masker.text, encrypted: { ...metadata, values: masker.values } };
 }
 
 /**
@@ -120,7 +101,7 @@ class Masker {
       }
     } else if (!isScalar(node)) this.#refuseEdit(node.range[0]);
     else if (node.source.startsWith(SOPS_START)) this.#mask(node, path, parents);
-    else this.values.push(bytesOf(node));
+    else this.values.push(sopsBytesOf(node));
   }
 
   #mask(node: Scalar.Parsed, path: readonly string[], parents: readonly ParsedNode[]): void {
@@ -147,13 +128,10 @@ class Masker {
     if (!TEXT_TYPES.includes(type)) {
       return this.#refuse(start, 'WrongType', `A value in ${field} must be a string. Quote it, with "sops edit".`);
     }
-    const token = tokenFor(
-      createHash('sha256')
-        .update(JSON.stringify([path, node.source]))
-        .digest('hex'),
-    );
+    const value = encryptedValue(node.source, path, this.#lines.linePos(start).line);
+    const { token } = value;
     const mark = String(owner.get('type')) === NOTIFIER_SECRET_TYPE && { isForNotifier: true };
-    this.values.push({ ciphertext: node.source, path, token, line: this.#lines.linePos(start).line, ...mark });
+    this.values.push({ ...value, ...mark });
     this.#edits.push({ start, end, text: `"${field === 'data' ? Buffer.from(token).toString('base64') : token}"` });
   }
 
@@ -174,7 +152,7 @@ class Masker {
  * The bytes that SOPS feeds into its MAC for an unencrypted value. SOPS wrote the file, so each scalar is already in
  * SOPS's normal form.
  */
-function bytesOf({ source, type, tag }: Scalar.Parsed): Uint8Array {
+export function sopsBytesOf({ source, type, tag }: Scalar.Parsed): Uint8Array {
   if (tag?.endsWith(':binary')) return Buffer.from(source, 'base64');
   if (type !== 'PLAIN') return Buffer.from(source);
   if (source === 'null' || source === '~') return Buffer.alloc(0);

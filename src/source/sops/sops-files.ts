@@ -4,13 +4,14 @@ import type { Source } from '../../api/source/source.js';
 import { decodeFile, readBytes } from '../files/read.js';
 import type { SourceFile } from '../files/source-file.js';
 import { LoadCache } from '../load-cache.js';
+import { maskGeneratorFile } from './generator-files.js';
 import { maskSops } from './mask.js';
 
 function read(file: SourceFile): { content: Uint8Array | Diagnostic; encrypted?: EncryptedFile } {
   const content = readBytes(file);
   const text = content instanceof Uint8Array ? decodeFile(file.path, content) : undefined;
   if (typeof text !== 'string') return { content };
-  const masked = maskSops(file.path, text);
+  const masked = maskGeneratorFile(file.path, text) ?? maskSops(file.path, text);
   if ('refusal' in masked) return { content: masked.refusal };
   return masked.encrypted ? { content: Buffer.from(masked.text), encrypted: masked.encrypted } : { content };
 }
