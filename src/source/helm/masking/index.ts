@@ -6,14 +6,15 @@ import type { YamlPath } from '../../../base/yaml/index.js';
 import { fail } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
 import type { ChartContents } from '../contents.js';
-import { type HelmOutput, type HelmRequest, type RenderedObject, locateTemplate, runHelm } from '../run.js';
+import { type HelmRequest, type RenderedObject, locateTemplate, runHelm } from '../run.js';
 import { traitsOf } from '../traits.js';
+import type { MaskedOutput } from './masked-output.js';
 
 /**
  * Renders a chart. Helm runs twice, and differing output is an error: a random or time-based value would change the
  * Works each time the hub restarts.
  */
-export async function renderMasked(request: HelmRequest, options: BuildOptions): Promise<HelmOutput> {
+export async function renderMasked(request: HelmRequest, options: BuildOptions): Promise<MaskedOutput> {
   const { chart, inputs, values } = request;
   const first = await runHelm(request, options);
   // Wait a second, or both runs could print the same time and hide the difference.

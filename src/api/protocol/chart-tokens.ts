@@ -1,0 +1,82 @@
+// The tokens that stand for generated and encrypted values in a chart's objects, of any kind and in any field.
+import { ensure } from '../../base/collections.js';
+import { type Json, isObject } from '../../base/json.js';
+import { leavesOf, mapLeaves } from '../../base/leaves.js';
+import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
+import { formatPointer } from '../kubernetes/ignored-fields.js';
+import { type Token, isToken, tokenIn } from './secrets.js';
+
+/** A field that both a generated and an encrypted value flow into counts as generated. */
+export type TokenSort = 'generated' | 'encrypted';
+
+export interface ChartTokenParts {
+  readonly sort: TokenSort;
+  /**
+   * A hash of the field's content apart from what is generated. It changes with a setting in a config file that also
+   * holds a password, and not with an unrelated value of the Chart.
+   */
+  readonly content: string;
+  /** A hash of the render's values id, the object and the field. */
+  readonly id: string;
+}
+
+const CHART_TOKEN = /^ENC\[gitmada:(generated|encrypted):([\da-f]{12}):([\da-f]{20})\]$/;
+
+export function chartTokenFor({ sort, content, id }: ChartTokenParts): Token {
+  return `ENC[gitmada:${sort}:${content.slice(0, 12)}:${id.slice(0, 20)}]`;
+}
+
+/** Undefined for any other text, and for the token of a value in a SOPS file. */
+export function chartTokenParts(token: string): ChartTokenParts | undefined {
+  const [, sort, content = '', id = ''] = CHART_TOKEN.exec(token) ?? [];
+  return sort === undefined ? undefined : { sort: sort as TokenSort, content, id };
+}
+
+export const isChartToken = (token: string): boolean => CHART_TOKEN.test(token);
+
+export const sortOfToken = (token: Token): TokenSort => chartTokenParts(token)?.sort ?? 'encrypted';
+
+/** Whether the path is that of a value in a Secret's `data`, where values and tokens are written in base64. */
+export function isSecretData(object: Json, path: readonly string[]): boolean {
+  return path.length === 2 && path[0] === 'data' && isObject(object) && isSecret(object as Manifest);
+}
+
+const isSecret = (object: Manifest): boolean =>
+  typeof object.apiVersion === 'string' && groupKindOf(object) === 'Secret';
+
+function tokenAt(object: Json, leaf: Json, path: readonly string[]): Token | undefined {
+  if (typeof leaf !== 'string') return undefined;
+  return isSecretData(object, path) ? tokenIn(leaf) : isToken(leaf) ? leaf : undefined;
+}
+
+export interface TokenField {
+  readonly pointer: string;
+  readonly token: Token;
+}
+
+const fields = new WeakMap<Manifest, readonly TokenField[]>();
+
+/** Every field of a manifest that is a token, from a chart or from a SOPS file. The manifest must never be mutated. */
+export function tokenFieldsOf(manifest: Manifest): readonly TokenField[] {
+  return ensure(fields, manifest, () =>
+    leavesOf(manifest).flatMap(({ path, leaf }) => {
+      const token = tokenAt(manifest, leaf, path);
+      return token === undefined ? [] : { pointer: formatPointer(path), token };
+    }),
+  );
+}
+
+/**
+ * Replaces each token with what `valueOf` gives, as it is: in a Secret's `data`, that should be base64. A token is kept
+ * if it gives undefined.
+ */
+export function replaceTokens<Value extends Json>(
+  object: Value,
+  valueOf: (token: Token, path: readonly string[]) => Json | undefined,
+): Value {
+  return mapLeaves(object, (leaf, path) => {
+    const token = tokenAt(object, leaf, path);
+    const value = token === undefined ? undefined : valueOf(token, path);
+    return value === undefined ? leaf : value;
+  });
+}

@@ -1,0 +1,33 @@
+import type { TokenSort } from '../../../api/protocol/chart-tokens.js';
+import type { Token } from '../../../api/protocol/secrets.js';
+import type { HelmOutput } from '../run.js';
+
+/** Helm's output with a token in each generated or encrypted field. It holds no secret, and is plain JSON. */
+export interface MaskedOutput extends HelmOutput {
+  /** Absent if the output has no token. */
+  readonly masked?: Masked;
+  /** What could not be checked or hidden, as whole sentences. */
+  readonly warnings?: readonly string[];
+  /** Encrypted values were not decrypted, so this output may be shown, but neither stored nor released. */
+  readonly hasStandIns?: boolean;
+}
+
+export interface Masked {
+  /**
+   * A digest of the chart's files, the release's name and values, and the output. Real values that were rendered under
+   * one id stay valid for as long as it does.
+   */
+  readonly valuesId: string;
+  readonly fields: readonly MaskedField[];
+}
+
+export interface MaskedField {
+  readonly token: Token;
+  readonly sort: TokenSort;
+  /** An index into `objects`. */
+  readonly object: number;
+  /** A JSON pointer. The `stringData` of a Secret with tokens is moved into its `data`. */
+  readonly pointer: string;
+  /** This upgrade generates the field anew, because the chart does not look it up. */
+  readonly isRenewed?: boolean;
+}

@@ -1,0 +1,68 @@
+// Telling which objects of two renders are the same, and renaming them.
+import { type Manifest, describeResource } from '../../../api/kubernetes/identity.js';
+import { isSecretData } from '../../../api/protocol/chart-tokens.js';
+import { groupBy } from '../../../base/collections.js';
+import { type Json, isObject, objectAt, stringAt } from '../../../base/json.js';
+import { mapLeaves } from '../../../base/leaves.js';
+import { foldSecret } from '../../../kinds/secret.js';
+import type { RenderedObject } from '../run.js';
+
+export const nameOf = (value: Json): string => stringAt(value, 'metadata', 'name') ?? '';
+export const kindOf = (value: Json): string => stringAt(value, 'kind') ?? '';
+
+export function describeObject({ value, template }: RenderedObject): string {
+  return `${describeResource({ kind: kindOf(value) || 'an object', name: nameOf(value) })} (${template})`;
+}
+
+const placeOf = ({ value, template }: RenderedObject): string => `${template}\0${kindOf(value)}`;
+
+export const identityOfObject = (object: RenderedObject): string =>
+  [placeOf(object), stringAt(object.value, 'metadata', 'namespace'), nameOf(object.value)].join('\0');
+
+/**
+ * For each of `ours`, the same object in `theirs`, whatever their order. Objects whose names differ are matched by
+ * their order in their template.
+ */
+export function counterpartsIn(
+  ours: readonly RenderedObject[],
+  theirs: readonly RenderedObject[],
+): (RenderedObject | undefined)[] {
+  const byIdentity = groupBy(theirs, identityOfObject);
+  const named = ours.map((object) => byIdentity.get(identityOfObject(object))?.shift());
+  const taken = new Set(named);
+  const byPlace = groupBy(
+    theirs.filter((object) => !taken.has(object)),
+    placeOf,
+  );
+  return ours.map((object, index) => named[index] ?? byPlace.get(placeOf(object))?.shift());
+}
+
+/** Moves a Secret's `stringData` into `data`, unless it is malformed and the loader must still report that. */
+export function folded(object: RenderedObject): RenderedObject {
+  const { value } = object;
+  const texts = Object.values(objectAt(value, 'stringData') ?? {});
+  const isWellFormed = texts.length > 0 && texts.every((text) => typeof text === 'string' || text === null);
+  if (!isWellFormed || !isSecretData(value, ['data', ''])) return object;
+  return { ...object, value: foldSecret(value as Manifest) };
+}
+
+/** Replaces names wherever they occur in an object's text, including inside a Secret's base64. */
+export function withNamesReplaced(object: RenderedObject, names: ReadonlyMap<string, string>): RenderedObject {
+  if (names.size === 0) return object;
+  const longestFirst = [...names.keys()].sort((a, b) => b.length - a.length);
+  const pattern = new RegExp(longestFirst.map((name) => name.replace(/[^\w]/g, '\\$&')).join('|'), 'g');
+  const replace = (text: string): string => text.replace(pattern, (name) => names.get(name) ?? name);
+  const value = mapLeaves(object.value, (leaf, path) => {
+    if (typeof leaf !== 'string') return leaf;
+    if (!isSecretData(object.value, path)) return replace(leaf);
+    const bytes = Buffer.from(leaf, 'base64').toString('latin1');
+    return replace(bytes) === bytes ? leaf : Buffer.from(replace(bytes), 'latin1').toString('base64');
+  });
+  return { ...object, value };
+}
+
+export function withName(object: RenderedObject, name: string): RenderedObject {
+  const { value } = object;
+  if (!isObject(value) || nameOf(value) === name) return object;
+  return { ...object, value: { ...value, metadata: { ...objectAt(value, 'metadata'), name } } };
+}
