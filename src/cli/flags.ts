@@ -56,9 +56,16 @@ export function repoFlags({ inClone = false } = {}): Option[] {
     flag('--github-app-api <url>', "default: the API of the repository's host"),
     flag('--ssh-key-file <file>', 'a private key for an ssh repository; default: ssh-agent and ~/.ssh'),
     flag('--known-hosts-file <file>', "the ssh servers' public keys; default: ~/.ssh/known_hosts"),
-    flag('--ca-file <file>', 'more certificate authorities to trust, for git hosts and proxies'),
+    flag('--ca-file <file>', 'more certificate authorities to trust, for git hosts, chart repositories and proxies'),
     flag('--credential-prefix <url>', 'use these credentials for every repository under this URL, not only --repo'),
-    flag('--credentials-file <file>', 'credentials for other repositories, by URL prefix'),
+    flag('--credentials-file <file>', 'credentials for other git and chart repositories, by URL prefix'),
+  ];
+}
+
+export function chartAccessFlags(): Option[] {
+  return [
+    flag('--credentials-file <file>', 'credentials for chart repositories and registries, by URL prefix'),
+    flag('--ca-file <file>', 'more certificate authorities to trust, for chart repositories'),
   ];
 }
 

@@ -54,7 +54,7 @@ export class FleetReader {
     this.#access = new AccessTable(options.readsFormerMembers ?? false);
     this.#fetcher = new RefFetcher(this.remote, this.store);
     this.#ledgers = new LedgerReader(this.store, options);
-    this.#sources = new SourceCache(this.store, () => this.#ledgers.last?.ledger);
+    this.#sources = new SourceCache(this.store, () => this.#ledgers.last?.ledger, remote.chartAccess);
     this.#verifier = new ReportVerifier(this.store);
     this.#replays = new ReplayGuard(this.store);
   }

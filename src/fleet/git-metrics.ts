@@ -40,9 +40,10 @@ export class GitMetrics {
 
   /** Wraps a remote so that its requests are counted, along with those of the state repositories that it opens. */
   metered(remote: Remote): Remote {
-    const { url, open } = remote;
+    const { url, open, chartAccess } = remote;
     return {
       url,
+      chartAccess,
       open: open && ((other) => this.metered(open(other))),
       listRefs: (names, signal) => this.#measure(url, 'poll', () => remote.listRefs(names, signal)),
       fetch: (store, request, signal) => this.#measure(url, 'fetch', () => remote.fetch(store, request, signal)),

@@ -8,6 +8,7 @@ import { readText } from '../source/files/read.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import type { UsedPaths } from '../source/files/tree.js';
 import { SourceLoader } from '../source/loader.js';
+import { type ChartAccessFlags, chartAccessFrom, chartAccessFromEnv } from './credentials/charts.js';
 import { inputsFrom } from './inputs-from.js';
 
 export interface LoadedSource {
@@ -25,7 +26,7 @@ export interface LoadedSource {
 
 export async function loadSource(
   files: readonly SourceFile[],
-  loader = new SourceLoader(),
+  loader = new SourceLoader({ chartAccess: chartAccessFromEnv() }),
   options?: { isStored: boolean },
 ): Promise<LoadedSource> {
   const { partial, source = partial, used, diagnostics } = await loader.load(files, options);
@@ -72,8 +73,9 @@ function locateInScript(
 export async function decideOffline(
   files: readonly SourceFile[],
   now: number,
+  flags: ChartAccessFlags = {},
 ): Promise<LoadedSource & { decision?: Decision }> {
-  const { usable, diagnostics } = await loadSource(files);
+  const { usable, diagnostics } = await loadSource(files, new SourceLoader({ chartAccess: chartAccessFrom(flags) }));
   if (!usable) return { diagnostics };
   const decision = decide(inputsFrom('offline', usable, now));
   return { usable, decision, diagnostics: sortDiagnostics([...diagnostics, ...decision.diagnostics]) };

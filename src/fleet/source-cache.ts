@@ -6,6 +6,7 @@ import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { findEntry } from '../git/trees.js';
+import type { ChartAccess } from '../runtime/chart-access.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import { SourceLoader } from '../source/loader.js';
 import type { PinnedSource } from './fleet-state.js';
@@ -27,7 +28,7 @@ interface CachedSource {
 
 /** Loads sources from git trees, and keeps the recent ones, since a load may run Helm and Kustomize. */
 export class SourceCache {
-  readonly #loader = new SourceLoader();
+  readonly #loader: SourceLoader;
   /**
    * Most recently used first. Has room for the source of each Rollout's last completed revision, plus two: while the
    * source branch's tip is refused, the hub loads both that tip and the last good commit at every step.
@@ -39,7 +40,10 @@ export class SourceCache {
   constructor(
     private readonly store: ObjectStore,
     private readonly lastLedger: () => Ledger | undefined,
-  ) {}
+    chartAccess?: ChartAccess,
+  ) {
+    this.#loader = new SourceLoader({ chartAccess });
+  }
 
   /** The source in the folder `path` of a fetched commit. */
   async atCommit(commit: Oid, path: string): Promise<SourceReadResult> {

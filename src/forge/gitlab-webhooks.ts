@@ -13,9 +13,10 @@ const MOST_BRANCHES_WITH_WEBHOOKS = 3;
  * 1,000 clusters.
  */
 export function withGitLabWebhooks(remote: Remote): Remote {
-  const { url, open } = remote;
+  const { url, open, chartAccess } = remote;
   return {
     url,
+    chartAccess,
     open: open && ((other) => (hostOf(other) === hostOf(url) ? withGitLabWebhooks(open(other)) : open(other))),
     listRefs: (names, signal) => remote.listRefs(names, signal),
     fetch: (store, request, signal) => remote.fetch(store, request, signal),

@@ -1,4 +1,5 @@
 import type { Network } from '../net/network.js';
+import type { ChartAccess } from '../runtime/chart-access.js';
 import type { SshLocation } from './location.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects/codec.js';
@@ -62,6 +63,8 @@ export interface Remote {
    * that URL.
    */
   readonly open?: (url: string) => Remote;
+  /** The credentials for the chart repositories that the source names. */
+  readonly chartAccess?: ChartAccess;
   /** Queries the host's protocol features. Only remotes from `openRemote` have this method. */
   features?(signal?: AbortSignal): Promise<HostFeatures>;
   /** Lists refs in one request. A name that ends in `/` matches as a prefix, and any other name matches exactly. */

@@ -1,11 +1,12 @@
 import { hasErrors } from '../../api/diagnostics.js';
 import { plural } from '../../base/words.js';
+import type { ChartAccessFlags } from '../../fleet/credentials/charts.js';
 import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { formatDiagnostics, printData, say } from '../output.js';
 
-export async function validate(dir: string, { output }: { output: string }): Promise<number> {
-  const { usable, diagnostics } = await decideOffline(await readDirectory(dir), Date.now());
+export async function validate(dir: string, { output, ...access }: ChartAccessFlags & { output: string }): Promise<number> {
+  const { usable, diagnostics } = await decideOffline(await readDirectory(dir), Date.now(), access);
   if (output === 'json') printData({ diagnostics }, output);
   else process.stdout.write(formatDiagnostics(diagnostics, dir));
 

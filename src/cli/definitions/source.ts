@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { InitFlags } from '../../admin/init/init.js';
 import { FORGE_KINDS } from '../../forge/address.js';
 import type { HealthFlags } from '../commands/health.js';
-import { flag, outputFlag, parseClusterName } from '../flags.js';
+import { chartAccessFlags, flag, outputFlag, parseClusterName } from '../flags.js';
 import { define, exitWith } from './define.js';
 import { keysDirFlag } from './joining.js';
 
@@ -36,7 +36,7 @@ export function defineSourceCommands(program: Command): void {
   define(program, {
     usage: 'validate [dir]',
     summary: 'List every problem in a source, with file and line',
-    flags: [outputFlag('text', 'json')],
+    flags: [outputFlag('text', 'json'), ...chartAccessFlags()],
     examples: ['validate', 'validate fleet -o json'],
   }).action(async (dir: string = '.', flags: { output: string }) =>
     exitWith(await (await import('../commands/validate.js')).validate(dir, flags)),
@@ -45,7 +45,7 @@ export function defineSourceCommands(program: Command): void {
   define(program, {
     usage: 'render [dir]',
     summary: 'Print the bindings and Works that a source gives if every Cluster is ready',
-    flags: [outputFlag('yaml', 'json')],
+    flags: [outputFlag('yaml', 'json'), ...chartAccessFlags()],
     examples: ['render', "render fleet -o json | jq '.bindings[].spec.clusters'"],
   }).action(async (dir: string = '.', flags: { output: string }) =>
     exitWith(await (await import('../commands/render.js')).renderCommand(dir, flags)),

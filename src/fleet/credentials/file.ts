@@ -12,6 +12,8 @@ export interface Credential {
   readonly prefix: ServerLocation;
   /** The credential applies only to the repository at `prefix`, and not to paths below it. */
   readonly exact?: boolean;
+  /** The prefix was written as `oci://`, and `prefix` is its https address. The credential is only for charts. */
+  readonly isRegistry?: boolean;
   readonly username?: string;
   readonly token?: string;
   readonly tokenFile?: string;
@@ -108,7 +110,7 @@ function parseEntries(text: string, file: string): Credential[] {
     try {
       const credential = credentialOf(entry, dirname(file));
       const { url } = credential.prefix;
-      if (credentials.some(({ prefix }) => prefix.url === url))
+      if (credentials.some(({ prefix, isRegistry }) => prefix.url === url && isRegistry === credential.isRegistry))
         throw new Error('This prefix is listed twice. Remove one entry.');
       credentials.push(credential);
     } catch (error) {
@@ -131,7 +133,9 @@ function describeSchemaError({ issues: [issue] }: z.ZodError): { path: (string |
 /** Checks that the entry's fields suit its prefix, and resolves its paths against `folder`. */
 function credentialOf(entry: z.infer<typeof ENTRIES>[number], folder: string): Credential {
   const { username, tokenFile, githubApp, sshKeyFile, knownHostsFile } = entry;
-  const prefix = parsePrefix(entry.prefix);
+  const isRegistry = entry.prefix.startsWith('oci://');
+  const prefix = parsePrefix(entry.prefix.replace(/^oci:/, 'https:'));
+  if (isRegistry && !tokenFile) throw new Error('An oci prefix takes a tokenFile, and mostly a username.');
   if (prefix.kind === 'ssh' && (!sshKeyFile || tokenFile || githubApp))
     throw new Error('An ssh prefix takes an sshKeyFile, and no tokenFile or githubApp.');
   if (prefix.kind === 'http' && (!tokenFile === !githubApp || sshKeyFile || knownHostsFile))
@@ -139,6 +143,7 @@ function credentialOf(entry: z.infer<typeof ENTRIES>[number], folder: string): C
   const absolute = (path: string | undefined): string | undefined => path && resolve(folder, path);
   return {
     prefix,
+    ...(isRegistry && { isRegistry }),
     username,
     tokenFile: absolute(tokenFile),
     githubApp: githubApp && { ...githubApp, keyFile: resolve(folder, githubApp.keyFile) },

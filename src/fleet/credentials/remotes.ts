@@ -43,7 +43,7 @@ export function remotesFrom(flags: RepoFlags, env = process.env, read?: ReadSett
     return remote;
   };
   return {
-    main: Object.assign(main, { open }),
+    main: Object.assign(main, { open, chartAccess: credentials.chartAccess }),
     open,
     hasCredential(url) {
       try {

@@ -12,7 +12,9 @@ import {
 } from '../../git/location.js';
 import type { Login, RemoteOptions, SshAccess } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
+import type { ChartAccess } from '../../runtime/chart-access.js';
 import { systemClock } from '../../runtime/clock.js';
+import { chartAccessFrom } from './charts.js';
 import {
   type Credential,
   CredentialsFile,
@@ -53,6 +55,10 @@ export class CredentialResolver {
     this.#network = networkFrom(flags, env, read);
   }
 
+  get chartAccess(): ChartAccess {
+    return chartAccessFrom(this.#flags, this.#fromFlags, this.#read);
+  }
+
   get remoteOptions(): RemoteOptions {
     return {
       network: this.#network,
@@ -71,12 +77,12 @@ export class CredentialResolver {
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
     }
-    const all = [...this.#fromFlags, ...(this.#file?.lastRead ?? [])];
+    const all = [...this.#fromFlags, ...forGit(this.#file?.lastRead)];
     return chooseCredential(all, address) !== undefined || this.#mayUseUsersKeys(address);
   }
 
   #choose(address: ServerLocation): Credential | undefined {
-    return chooseCredential([...this.#fromFlags, ...(this.#file?.read() ?? [])], address);
+    return chooseCredential([...this.#fromFlags, ...forGit(this.#file?.read())], address);
   }
 
   async login(url: string, signal?: AbortSignal): Promise<Login | undefined> {
@@ -123,6 +129,8 @@ export class CredentialResolver {
     return isOnMainHost || (this.#prefix !== undefined && depthUnder(address, this.#prefix) !== undefined);
   }
 }
+
+const forGit = (all: readonly Credential[] = []): Credential[] => all.filter(({ isRegistry }) => !isRegistry);
 
 /** A Network that uses the environment's proxies and trusts the CAs in `--ca-file`. */
 export function networkFrom(

@@ -6,6 +6,7 @@ import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import pLimit from 'p-limit';
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { SOPS_START } from '../../api/protocol/secrets.js';
+import type { ChartAccess } from '../../runtime/chart-access.js';
 import type { SourceFile } from '../files/source-file.js';
 import { fail, failTransiently, orFail } from './failure.js';
 
@@ -16,6 +17,7 @@ export interface BuildOptions {
    * settings for chart downloads. The programs inherit no other variable from it.
    */
   readonly env: NodeJS.ProcessEnv;
+  readonly chartAccess?: ChartAccess;
   readonly timeLimitMs: number;
   readonly outputLimitBytes: number;
   readonly contentOf: (file: SourceFile) => Promise<Uint8Array | Diagnostic>;
