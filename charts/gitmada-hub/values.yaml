@@ -45,6 +45,8 @@ logLevel: info
 listen: { host: 0.0.0.0, port: 8080 }
 # More variables, such as HTTPS_PROXY or any GITMADA_*, written as in a pod.
 extraEnv: []
+# An existing ServiceAccount, such as one with a cloud identity for a KMS. Its Kubernetes token is not mounted.
+serviceAccountName: ''
 
 # In an upgrade, how long a new pod must stay ready before an old one is stopped.
 minReadySeconds: 30

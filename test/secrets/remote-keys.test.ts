@@ -6,6 +6,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vi
 import { RemoteKeys } from '../../src/secrets/remote-keys.js';
 import { decryptWithSops } from '../../src/secrets/sops-program.js';
 import { SourceLoader } from '../../src/source/loader.js';
+import { filesOf } from '../source/fixtures.js';
 import { yamlOf } from '../support/manifests.js';
 import { ONLY_DATA, base64, secret } from '../support/secrets.js';
 import { tool } from '../support/tools.js';
@@ -155,4 +156,14 @@ test('a failure is tried again in the background, and a success is never asked f
   changing.PATH = '/nowhere';
   elapsed += 3_600_000;
   expect(await keys.open(file)).toHaveProperty('plaintexts');
+});
+
+test('a file that a kustomization builds again is not opened again', async () => {
+  const loader = new SourceLoader({ env });
+  const text = toVault();
+  const fileWith = async (namePrefix) => {
+    const files = filesOf({ 'kustomization.yaml': yamlOf({ resources: ['s.yaml'], namePrefix }), 's.yaml': text });
+    return (await loader.load(files)).source.encrypted[0];
+  };
+  expect(await fileWith('a-')).toBe(await fileWith('b-'));
 });

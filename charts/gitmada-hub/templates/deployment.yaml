@@ -18,6 +18,9 @@ spec:
     spec:
       # The hub talks to no cluster, not even this one.
       automountServiceAccountToken: false
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       {{- include "gitmada.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1

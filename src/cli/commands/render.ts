@@ -9,7 +9,10 @@ import { bindingView, visibleBindings } from '../../status/objects/binding.js';
 import { worksByCluster } from '../../status/objects/work.js';
 import { formatDiagnostics, printData } from '../output.js';
 
-export async function renderCommand(dir: string, { output, ...access }: ChartAccessFlags & { output: string }): Promise<number> {
+export async function renderCommand(
+  dir: string,
+  { output, ...access }: ChartAccessFlags & { output: string },
+): Promise<number> {
   const { decision, diagnostics } = await decideOffline(await readDirectory(dir), Date.now(), access);
   const ledger = decision?.ledger ?? emptyLedger('');
   const fleet = new FleetStatus(ledger, new Map());

@@ -5,7 +5,10 @@ import { decideOffline } from '../../fleet/loading.js';
 import { readDirectory } from '../../source/directory.js';
 import { formatDiagnostics, printData, say } from '../output.js';
 
-export async function validate(dir: string, { output, ...access }: ChartAccessFlags & { output: string }): Promise<number> {
+export async function validate(
+  dir: string,
+  { output, ...access }: ChartAccessFlags & { output: string },
+): Promise<number> {
   const { usable, diagnostics } = await decideOffline(await readDirectory(dir), Date.now(), access);
   if (output === 'json') printData({ diagnostics }, output);
   else process.stdout.write(formatDiagnostics(diagnostics, dir));

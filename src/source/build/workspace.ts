@@ -80,7 +80,12 @@ export class Workspace {
    * Runs a program in the workspace. The folder's random path is removed from stderr, so that the same failure always
    * gives the same message. The hub stores that message in the ledger, where each change costs a commit.
    */
-  run(name: 'helm' | 'kustomize', args: readonly string[], variables: NodeJS.ProcessEnv = {}): Promise<ProgramResult> {
+  run(
+    name: 'helm' | 'kustomize',
+    args: readonly string[],
+    variables: NodeJS.ProcessEnv = {},
+    input = '',
+  ): Promise<ProgramResult> {
     const { env, timeLimitMs, outputLimitBytes } = this.options;
     const home = join(this.dir, 'home');
     const program = findProgram(name, env);
@@ -94,7 +99,9 @@ export class Workspace {
       signal: this.#stop.signal,
     } as const;
     return new Promise<[{ code?: unknown; killed?: boolean; signal?: unknown } | null, string, string]>((resolve) => {
-      execFile(program, args, options, (...ending) => resolve(ending)).stdin?.end();
+      const { stdin } = execFile(program, args, options, (...ending) => resolve(ending));
+      // A program that ends before it has read its input is reported by its exit code.
+      stdin?.on('error', () => undefined).end(input);
     }).then(([error, output, stderr]) => {
       if (!error) return { output };
       if (error.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')

@@ -45,7 +45,11 @@ function accessFor(chart: RemoteChart, { chartAccess }: BuildOptions): Repositor
   }
 }
 
-function pull(chart: RemoteChart, access: RepositoryAccess, options: BuildOptions): Promise<Buffer | { stderr: string }> {
+function pull(
+  chart: RemoteChart,
+  access: RepositoryAccess,
+  options: BuildOptions,
+): Promise<Buffer | { stderr: string }> {
   return Workspace.use(options, async (workspace) => {
     const into = join(workspace.dir, 'pulled');
     await mkdir(into);
@@ -71,7 +75,7 @@ function pull(chart: RemoteChart, access: RepositoryAccess, options: BuildOption
   });
 }
 
-/** The login goes into files of the workspace, because other users of the machine can read a program's arguments. */
+/** The password is never an argument, which other users of the machine could read. */
 async function runPull(
   workspace: Workspace,
   { repository, name, version, plainHttp }: RemoteChart,
@@ -92,14 +96,11 @@ async function runPull(
     await workspace.write('registries.json', JSON.stringify({ auths: login ? registryLogin(repository, login) : {} }));
     return pullFrom('--registry-config=registries.json', '--', `${repository}/${name}`);
   }
+  if (!login) return pullFrom(`--repo=${repository}`, '--', name);
   // Helm sends a repository's login only to that scheme, host and port, wherever its index says that a chart is.
-  await workspace.write('repositories.json', JSON.stringify({ repositories: [{ name: 'chart', url: repository, ...login }] }));
-  const config = '--repository-config=repositories.json';
-  const updated = await workspace.run('helm', ['repo', 'update', config], variables);
-  // Helm 3 prints the cause of a failed update, and exits with 0.
-  const cause = /Unable to get an update.*\n(.*)/.exec('output' in updated ? updated.output : '')?.[1];
-  if (cause !== undefined) return { stderr: cause };
-  return 'stderr' in updated ? updated : pullFrom(config, '--', `chart/${name}`);
+  const add = ['repo', 'add', `--username=${login.username}`, '--password-stdin', '--', 'private', repository];
+  const added = await workspace.run('helm', add, variables, login.password);
+  return 'stderr' in added ? added : pullFrom('--', `private/${name}`);
 }
 
 function registryLogin(repository: string, { username, password }: Login): Record<string, { auth: string }> {

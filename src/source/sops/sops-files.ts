@@ -28,7 +28,8 @@ export class SopsFiles {
   /** A file's content, with a placeholder token in place of each value that SOPS encrypted. */
   contentOf(file: SourceFile): Uint8Array | Diagnostic {
     const { content, encrypted } = read(file);
-    const found = encrypted ? [encrypted] : [];
+    // Keep the same object for the same file. The hub remembers by it what a KMS has opened.
+    const found = this.#known(file) ?? (encrypted ? [encrypted] : []);
     if (file.id === undefined) this.#unnamed.set(file, found);
     else this.#named.set(`${file.id}\0${file.path}`, found);
     return content;

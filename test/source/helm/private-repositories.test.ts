@@ -63,10 +63,15 @@ beforeAll(async () => {
     http: { addr: registry, tls: { certificate: join(dir, 'charts.pem'), key: join(dir, 'charts.key') } },
     auth: { htpasswd: { realm: 'charts', path: write('htpasswd', HTPASSWD) } },
   };
-  const server = spawn(await tool('docker-registry'), ['serve', write('registry.yaml', yamlOf(config))], { stdio: 'ignore' });
+  const server = spawn(await tool('docker-registry'), ['serve', write('registry.yaml', yamlOf(config))], {
+    stdio: 'ignore',
+  });
   closing.push(() => server.kill('SIGKILL'));
   const login = [`--ca-file=${certificate.caFile}`, '--username=hub', `--password=${PASSWORD}`];
-  await vi.waitFor(() => helm('push', 'app-1.0.0.tgz', `oci://${registry}/ops`, ...login), { timeout: 60_000, interval: 200 });
+  await vi.waitFor(() => helm('push', 'app-1.0.0.tgz', `oci://${registry}/ops`, ...login), {
+    timeout: 60_000,
+    interval: 200,
+  });
 }, 600_000);
 afterAll(() => closing.forEach((close) => close()));
 
@@ -99,9 +104,16 @@ test.each([
 });
 
 test("the hub's own token is used under --credential-prefix", async () => {
-  const flags = { repo: `https://${registry}/ops/fleet.git`, username: 'hub', token: PASSWORD, caFile: certificate.caFile };
+  const flags = {
+    repo: `https://${registry}/ops/fleet.git`,
+    username: 'hub',
+    token: PASSWORD,
+    caFile: certificate.caFile,
+  };
   const url = `oci://${registry}/ops`;
-  expect(await load(url, remoteFrom({ ...flags, credentialPrefix: `https://${registry}/ops` }).chartAccess)).toBe('private');
+  expect(await load(url, remoteFrom({ ...flags, credentialPrefix: `https://${registry}/ops` }).chartAccess)).toBe(
+    'private',
+  );
   expect(remoteFrom(flags).chartAccess(`${url}/app`, { plainHttp: false }).login).toBeUndefined();
 });
 
