@@ -38,6 +38,11 @@ export const ANNOTATIONS = {
   ignoreFields: 'gitmada.io/ignore-fields',
   recreate: 'gitmada.io/recreate',
   dependsOn: 'gitmada.io/depends-on',
+  restartOnChange: 'gitmada.io/restart-on-change',
+  podConfig: 'gitmada.io/pod-config',
+  restarts: 'gitmada.io/restarts',
+  sealed: 'gitmada.io/sealed',
+  lineage: 'gitmada.io/lineage',
   heartbeat: 'gitmada.io/heartbeat',
   timeZone: 'gitmada.io/time-zone',
   agentKeys: 'gitmada.io/agent-keys',
@@ -81,6 +86,27 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
     on: 'Any resource, Chart',
     description:
       '`KIND/NAME` or `NAMESPACE/KIND/NAME`, separated by commas: `Job/migrate, ops/Chart/operator`. The object is created or changed only once those are healthy, and is deleted before them.',
+  },
+  restartOnChange: {
+    on: 'Deployment, StatefulSet, DaemonSet, a custom kind with `spec.template`, Chart',
+    description: 'With `"true"`, the pods roll when git changes the data of a ConfigMap or Secret that they read.',
+  },
+  podConfig: {
+    on: 'Workloads in a cluster',
+    description: 'Set by the agent for `gitmada.io/restart-on-change`: keyed hashes of the data that the pods have.',
+  },
+  restarts: {
+    on: 'Pod templates in a cluster',
+    description: 'Raised by the agent to roll the pods for `gitmada.io/restart-on-change`.',
+  },
+  sealed: {
+    on: 'Objects in a cluster',
+    description:
+      "Set by the agent on an object with a Chart's generated or encrypted values. The value salts the hashes in the agent's inventory.",
+  },
+  lineage: {
+    on: 'Objects in a cluster',
+    description: "Set by the agent to say which of the hub's renders the generated values came from.",
   },
   heartbeat: {
     on: 'Cluster',

@@ -1,6 +1,7 @@
 // Agents can be months older than the hub. Each agent reports the features that it has, and the hub holds back a Work
 // that needs one which the agent lacks. Add a row for anything in a Work that an older agent would misread.
 import { stringAt } from '../../base/json.js';
+import { restartsOnChange } from '../kubernetes/restart-on-change.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Report } from './report.js';
 import { hasSealedFields } from './sealed-fields.js';
@@ -28,6 +29,7 @@ export const AGENT_FEATURES = {
     usage: 'generated or encrypted Helm values',
     isNeededBy: ({ manifest }) => hasSealedFields(manifest),
   },
+  RestartOnChange: { usage: ANNOTATIONS.restartOnChange, isNeededBy: ({ manifest }) => restartsOnChange(manifest) },
 } as const satisfies Record<string, AgentFeatureInfo>;
 
 export type AgentFeature = keyof typeof AGENT_FEATURES;

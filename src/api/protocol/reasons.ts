@@ -69,6 +69,17 @@ export const WORK_REASONS = {
     description:
       'The object waits for a slow answer from the API server, or for an object that it needs and that a webhook holds up.',
   },
+  AdoptingValues: {
+    ...WAIT,
+    failsOnce: true,
+    description:
+      'The cluster already has values that the Chart would generate, such as a password, and the object waits until the hub has taken them over.',
+  },
+  WaitingForConfig: {
+    ...WAIT,
+    description:
+      'The workload has `gitmada.io/restart-on-change`, and its pods roll once the ConfigMap or Secret in the message is applied.',
+  },
   Unanswered: {
     ...FAILURE,
     description:

@@ -1,6 +1,6 @@
 // A sealed Work of any kind, and what an agent reports when the cluster already has generated values of its own.
 import { type Json, canonicalJson, isObject } from '../../base/json.js';
-import { type Manifest, type ResourceKey, groupKindOf } from '../kubernetes/identity.js';
+import { type Manifest, type ResourceKey, type ResourceRef, groupKindOf } from '../kubernetes/identity.js';
 import { type Pointer, formatPointer } from '../kubernetes/ignored-fields.js';
 import { SEALED, SEALED_FIELD, mentionsToken } from './secrets.js';
 import type { WorkId } from './work.js';
@@ -24,6 +24,17 @@ export interface Generated {
   readonly lineage: Lineage;
   /** The hub's age public key, which the agent encrypts live values to. */
   readonly recipient: string;
+  /**
+   * The release's objects with generated values, other than Jobs. The hub holds their Works back while a hook runs, and
+   * the hook must not start with a password that differs from the one in the live Secret.
+   */
+  readonly release?: readonly GeneratedObject[];
+}
+
+export interface GeneratedObject {
+  readonly ref: ResourceRef;
+  /** Into the object as Helm rendered it, before any override. */
+  readonly pointers: readonly string[];
 }
 
 /** Which live values the generated values of one release on one cluster may replace. */
@@ -61,8 +72,8 @@ export interface LiveValues {
 export interface LiveFields {
   /** The key of the Work. */
   readonly object: ResourceKey;
-  /** The sealed Work that the pointers belong to. */
-  readonly work: WorkId;
+  /** The sealed Work that the pointers belong to. Absent if they are those of `Generated.release`. */
+  readonly work?: WorkId;
   /** By that Work's generated pointers. A field that the live object lacks is left out. */
   readonly values: Readonly<Record<string, Json>>;
   /** Stands for these values in `Lineage.replaces`. */

@@ -2,6 +2,7 @@
 import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
 import { canApplyTo, parsePointer, splitPointers } from '../kubernetes/ignored-fields.js';
 import { NEVER_RECREATED } from '../kubernetes/recreation.js';
+import { isRollingKind } from '../kubernetes/restart-on-change.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 
 interface PassedAnnotation {
@@ -22,9 +23,13 @@ function pointersFor(manifest: Manifest, passed: string): string | undefined {
 const unlessNeverRecreated = (manifest: Manifest, passed: string): string | undefined =>
   NEVER_RECREATED.has(groupKindOf(manifest)) ? undefined : passed;
 
+const ifRolling = (manifest: Manifest, passed: string): string | undefined =>
+  isRollingKind(manifest) ? passed : undefined;
+
 const PASSED_ANNOTATIONS = new Map<string, PassedAnnotation>([
   [ANNOTATIONS.ignoreFields, { merge: union, valueFor: pointersFor }],
   [ANNOTATIONS.recreate, { merge: (own) => own, valueFor: unlessNeverRecreated }],
+  [ANNOTATIONS.restartOnChange, { merge: (own) => own, valueFor: ifRolling }],
 ]);
 
 export const isPassedAnnotation = (key: string): boolean => PASSED_ANNOTATIONS.has(key);

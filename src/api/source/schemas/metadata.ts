@@ -25,6 +25,7 @@ const CHOICES = new Map<string, readonly string[]>([
   [ANNOTATIONS.substitute, ['true', 'false']],
   [ANNOTATIONS.images, ['All']],
   [ANNOTATIONS.recreate, ['true', 'false']],
+  [ANNOTATIONS.restartOnChange, ['true', 'false']],
 ]);
 
 const durationProblem = (value: string): string | undefined =>
