@@ -16,21 +16,25 @@ export interface ChartTokenParts {
    * holds a password, and not with an unrelated value of the Chart.
    */
   readonly content: string;
-  /** A hash of the render's values id, the object and the field. */
-  readonly id: string;
+  /** The render's values id, which changes with the chart and with any of its values. */
+  readonly valuesId: string;
+  /** A hash of the object's name and the field's pointer. It is the same in every render of a release. */
+  readonly field: string;
 }
 
-const CHART_TOKEN = /^ENC\[gitmada:(generated|encrypted):([\da-f]{12}):([\da-f]{20})\]$/;
+const CHART_TOKEN = /^ENC\[gitmada:(generated|encrypted):([\da-f]{12}):([\da-f]{20}):([\da-f]{12})\]$/;
 
-export function chartTokenFor({ sort, content, id }: ChartTokenParts): Token {
-  return `ENC[gitmada:${sort}:${content.slice(0, 12)}:${id.slice(0, 20)}]`;
+export function chartTokenFor({ sort, content, valuesId, field }: ChartTokenParts): Token {
+  return `ENC[gitmada:${sort}:${content.slice(0, 12)}:${valuesId.slice(0, 20)}:${field.slice(0, 12)}]`;
 }
 
 /** Undefined for any other text, and for the token of a value in a SOPS file. */
 export function chartTokenParts(token: string): ChartTokenParts | undefined {
-  const [, sort, content = '', id = ''] = CHART_TOKEN.exec(token) ?? [];
-  return sort === undefined ? undefined : { sort: sort as TokenSort, content, id };
+  const [, sort, content = '', valuesId = '', field = ''] = CHART_TOKEN.exec(token) ?? [];
+  return sort === undefined ? undefined : { sort: sort as TokenSort, content, valuesId, field };
 }
+
+export const valuesIdOf = (token: Token): string | undefined => chartTokenParts(token)?.valuesId;
 
 export const isChartToken = (token: string): boolean => CHART_TOKEN.test(token);
 
@@ -78,5 +82,13 @@ export function replaceTokens<Value extends Json>(
     const token = tokenAt(object, leaf, path);
     const value = token === undefined ? undefined : valueOf(token, path);
     return value === undefined ? leaf : value;
+  });
+}
+
+/** Leaves out of each token what changes with unrelated values, so that two renders of an object can be compared. */
+export function withoutValuesIds<Value extends Json>(object: Value): Value {
+  return replaceTokens(object, (token) => {
+    const parts = chartTokenParts(token);
+    return parts && `${parts.sort}:${parts.content}`;
   });
 }

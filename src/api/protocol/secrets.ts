@@ -19,7 +19,7 @@ export type Token = string;
 const TOKEN_START = 'ENC[gitmada:';
 const ENCODED_TOKEN_START = Buffer.from(TOKEN_START).toString('base64');
 /** The second form is a token in a chart's output. See chart-tokens.ts. */
-const TOKEN = /^ENC\[gitmada:([\da-f]{32}|(generated|encrypted):[\da-f]{12}:[\da-f]{20})\]$/;
+const TOKEN = /^ENC\[gitmada:([\da-f]{32}|(generated|encrypted):[\da-f]{12}:[\da-f]{20}:[\da-f]{12})\]$/;
 
 export const SOPS_START = 'ENC[AES256_GCM,';
 
