@@ -28,7 +28,10 @@ export function usePrograms() {
       const script = `#!/bin/sh\necho "${name} $1 $PWD $(export -p | while read -r line; do printf '%s ' "$line"; done)" >> '${log}'\nexec '${path}' "$@"\n`;
       writeFileSync(join(bin, name), script, { mode: 0o755 });
     }
-    const runs = () => readFileSync(log, 'utf8').split('\n').filter(Boolean);
+    const runs = () =>
+      readFileSync(log, 'utf8')
+        .split('\n')
+        .filter((line) => line && !line.startsWith('helm version'));
     return { env: { PATH: bin, GITMADA_CACHE_DIR: join(bin, 'cache') }, runs };
   };
   return { paths, folder, watched };

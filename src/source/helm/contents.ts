@@ -1,5 +1,4 @@
 import { posix } from 'node:path';
-import { gunzipSync } from 'node:zlib';
 import type { SourceLocation } from '../../api/diagnostics.js';
 import type { Chart, RemoteChart } from '../../api/source/chart.js';
 import { CHART_NAME, EXACT_VERSION, REPOSITORY } from '../../api/source/schemas/chart.js';
@@ -95,66 +94,4 @@ function readYaml(path: string, tree: SourceTree): YamlDocument | undefined {
   const { documents, errors } = parseYamlDocuments(orFail(readText(orFail(tree.input(entry)))));
   if (errors[0]) fail({ file: path, line: errors[0].line }, errors[0].code, errors[0].reason);
   return documents[0];
-}
-
-const MAX_UNPACKED_BYTES = 100 * 2 ** 20;
-const BLOCK = 512;
-
-/**
- * Yields the text of each file, unpacking .tgz archives recursively. Nothing is written to disk, so unsafe names and
- * links in an archive do no harm.
- */
-export function* textsIn(
-  files: Iterable<Buffer>,
-  budget = { bytes: MAX_UNPACKED_BYTES },
-  depth = 0,
-): Generator<string> {
-  for (const file of files) {
-    const unpacked = file[0] === 0x1f && file[1] === 0x8b && depth <= 2 * MAX_DEPTH ? unzip(file, budget) : undefined;
-    if (unpacked) yield* textsIn(entriesOf(unpacked), budget, depth + 1);
-    else yield file.toString();
-  }
-}
-
-function unzip(file: Buffer, budget: { bytes: number }): Buffer {
-  try {
-    const unpacked = gunzipSync(file, { maxOutputLength: Math.max(1, budget.bytes) });
-    budget.bytes -= unpacked.length;
-    return unpacked;
-  } catch {
-    return fail(
-      undefined,
-      'InvalidArchive',
-      `The chart has an archive that is damaged, or unpacks to over ${MAX_UNPACKED_BYTES / 2 ** 20} MiB. Replace the archive.`,
-    );
-  }
-}
-
-function* entriesOf(tar: Buffer): Generator<Buffer> {
-  for (let at = 0; at + BLOCK <= tar.length;) {
-    const size = Math.max(0, parseInt(tar.toString('latin1', at + 124, at + 136), 8) || 0);
-    if (size > 0) yield tar.subarray(at + BLOCK, at + BLOCK + size);
-    at += BLOCK * (1 + Math.ceil(size / BLOCK));
-  }
-}
-
-/** Whether the text is a JSON schema with a `$ref` or `$schema` that would make Helm fetch a URL or read a file. */
-export function refersOutside(text: string): boolean {
-  if (!/^\s*\{/.test(text)) return false;
-  let found = false;
-  try {
-    JSON.parse(text.trim(), (key, value: unknown) => {
-      if (typeof value !== 'string') return value;
-      if (/^\$(ref|dynamicRef|recursiveRef)$/.test(key) && !value.startsWith('#')) found = true;
-      if (
-        key === '$schema' &&
-        !/^https?:\/\/json-schema\.org\/(draft-0[467]\/|draft\/20(19-09|20-12)\/)?schema#?$/.test(value)
-      )
-        found = true;
-      return value;
-    });
-  } catch {
-    return false;
-  }
-  return found;
 }

@@ -1,20 +1,17 @@
 import type { SourceLocation } from '../../api/diagnostics.js';
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import type { Chart } from '../../api/source/chart.js';
-import type { ApiEnablement } from '../../api/source/cluster.js';
-import type { Json, JsonObject } from '../../base/json.js';
-import { parseYamlDocuments, stringifyYaml } from '../../base/yaml/index.js';
+import { type Json, type JsonObject, objectAt, stringAt, valueAt } from '../../base/json.js';
+import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail } from '../build/failure.js';
-import { scalarsIn, redactStderr } from '../build/stderr.js';
-import { type BuildOptions, Workspace } from '../build/workspace.js';
+import { redactStderr, scalarsIn } from '../build/stderr.js';
+import type { BuildOptions } from '../build/workspace.js';
+import { type Capabilities, type ServedApis, apisDefinedBy, canAskAbout, servedApisOf } from './capabilities.js';
 import type { ChartContents, ChartInputs } from './contents.js';
-import { traitsOf } from './traits.js';
+import { helmTemplate } from './program.js';
+import { crdApisOf, renderedKindsOf, traitsOf } from './traits.js';
 
-/** What a cluster tells a chart about itself. */
-export interface Capabilities {
-  readonly kubernetesVersion: string;
-  readonly apis: readonly ApiEnablement[];
-}
+export type { Capabilities };
 
 export interface HelmRequest {
   readonly chart: Chart;
@@ -25,6 +22,11 @@ export interface HelmRequest {
   readonly isUpgrade: boolean;
   /** The objects that the chart's `lookup` finds. */
   readonly previous: readonly Manifest[];
+  /**
+   * Renders offline with Helm's own version and APIs, as earlier hubs did, whose Works a fleet may still run.
+   * `capabilities` and `previous` then have no effect.
+   */
+  readonly usesHelmDefaults?: true;
 }
 
 export interface RenderedObject {
@@ -56,34 +58,91 @@ export function settingsOf({
   return { releaseName, namespace, kubeVersion, apiVersions, disableHooks, skipCRDs };
 }
 
-/** Runs `helm template` once. */
+/** Renders a chart as `helm install` or `helm upgrade` would on a cluster with these capabilities and objects. */
 export async function runHelm(request: HelmRequest, options: BuildOptions): Promise<HelmOutput> {
-  const { inputs, values } = request;
-  const { name, namespace, kubeVersion, apiVersions, disableHooks, releaseName, skipCRDs } = request.chart;
-  const { contents, files } = inputs;
-  const chart = `Chart ${namespace}/${name}`;
-  const schemaSkipped = traitsOf(inputs, values).hasRemoteSchema;
-  const args = [
-    'template',
-    `--namespace=${namespace}`,
-    '--values=values.yaml',
-    ...(skipCRDs ? [] : ['--include-crds']),
-    ...(kubeVersion === undefined ? [] : [`--kube-version=${kubeVersion}`]),
-    ...apiVersions.map((version) => `--api-versions=${version}`),
-    ...(disableHooks ? ['--no-hooks'] : []),
-    ...(schemaSkipped ? ['--skip-schema-validation'] : []),
-    ...['--', releaseName, files.has('chart.tgz') ? './chart.tgz' : './chart'],
-  ];
-  const outcome = await Workspace.use(options, async (workspace) => {
-    for (const [path, content] of files) await workspace.write(path, content);
-    await workspace.write('values.yaml', stringifyYaml(values));
-    return workspace.run('helm', args);
-  });
-  if ('output' in outcome) return { objects: objectsOf(outcome.output, chart, contents), schemaSkipped };
+  const { chart, inputs, values } = request;
+  const { asksFor, hasRemoteSchema: schemaSkipped } = traitsOf(inputs, values);
+  const { version, apis } = servedApisOf(chart, request.capabilities);
+  const render = (own: readonly string[]): Promise<RenderedObject[]> =>
+    renderFor({ version, apis: [...apis, ...own] }, request, options);
+
+  // `helm install` creates the CRDs in `crds/` before it renders. Only the output tells which dependencies are enabled,
+  // so assume that all are, and render again if that was wrong.
+  const canSeeCrds =
+    !chart.skipCRDs && !request.usesHelmDefaults && (asksFor.exact.length > 0 || asksFor.domains !== undefined);
+  const assumed = canSeeCrds ? crdApisOf(inputs).filter((api) => !apis.includes(api) && canAskAbout(asksFor, api)) : [];
+  const objects = await render(assumed);
+  const defined = new Set(objects.flatMap(({ value }) => apisDefinedBy(value)));
+  const own = assumed.filter((api) => defined.has(api));
+  return { objects: own.length === assumed.length ? objects : await render(own), schemaSkipped };
+}
+
+async function renderFor(
+  served: ServedApis,
+  request: HelmRequest,
+  options: BuildOptions,
+  triesLeft = 2,
+): Promise<RenderedObject[]> {
+  const { chart, inputs, values, previous } = request;
+  const kinds = renderedKindsOf(inputs);
+  const release = { name: chart.releaseName, namespace: chart.namespace };
+  const rendered = [...kinds];
+  const cluster = request.usesHelmDefaults ? undefined : { ...served, previous, rendered };
+  const outcome = await helmTemplate(
+    { release, cluster, files: inputs.files, values, flags: flagsOf(request) },
+    options,
+  );
+  const subject = `Chart ${chart.namespace}/${chart.name}`;
+  if ('output' in outcome) return objectsOf(outcome.output, subject, inputs.contents);
+
+  const unexpected = unservedKindsIn(outcome.error).filter((api) => !rendered.includes(api));
+  for (const api of unexpected) kinds.add(api);
+  if (unexpected.length > 0 && triesLeft > 0) return renderFor(served, request, options, triesLeft - 1);
+  // A vendor's suffix, as in v1.31.2-eks-7f9249a, counts as a pre-release, which `kubeVersion: ">=1.25.0"` rules out.
+  const version = served.version.replace(/-.*/, '');
+  if (version !== served.version && outcome.error.startsWith('chart requires kubeVersion'))
+    return renderFor({ ...served, version }, request, options);
   const [, template = '', line = '1'] =
-    /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.stderr) ?? [];
-  const reason = redactStderr(outcome.stderr, scalarsIn(values));
-  return fail(locateTemplate(template, contents, Number(line)), 'HelmFailed', `Helm cannot render ${chart}: ${reason}`);
+    /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.error) ?? [];
+  const reason = redactStderr(outcome.error, [...scalarsIn(values), ...previous.flatMap(secretsIn)]);
+  return fail(
+    locateTemplate(template, inputs.contents, Number(line)),
+    'HelmFailed',
+    `Helm cannot render ${subject}: ${reason}`,
+  );
+}
+
+function flagsOf({ chart, inputs, values, isUpgrade, usesHelmDefaults }: HelmRequest): string[] {
+  const offline = [
+    ...(chart.kubeVersion === undefined ? [] : [`--kube-version=${chart.kubeVersion}`]),
+    ...chart.apiVersions.map((version) => `--api-versions=${version}`),
+  ];
+  return [
+    ...(chart.skipCRDs ? [] : ['--include-crds']),
+    ...(chart.disableHooks ? ['--no-hooks'] : []),
+    ...(traitsOf(inputs, values).hasRemoteSchema ? ['--skip-schema-validation'] : []),
+    ...(isUpgrade ? ['--is-upgrade'] : []),
+    ...(usesHelmDefaults ? offline : []),
+  ];
+}
+
+function unservedKindsIn(error: string): string[] {
+  if (!error.startsWith('unable to build kubernetes objects')) return [];
+  return [...error.matchAll(/no matches for kind "([^"]+)" in version "([^"]+)"/g)].map(
+    ([, kind, apiVersion]) => `${apiVersion}/${kind}`,
+  );
+}
+
+/** A word that is shorter is no password, and removing it would only garble the message. */
+const SHORTEST_SECRET = 8;
+
+/** What a chart could have looked up and then quoted in an error. A generated value can be in any kind of object. */
+function secretsIn(manifest: Manifest): string[] {
+  const { kind, metadata } = manifest;
+  const rest = { ...manifest, apiVersion: null, kind: null, metadata: metadata.annotations };
+  if (kind !== 'Secret') return scalarsIn(rest).filter(({ length }) => length >= SHORTEST_SECRET);
+  const decoded = scalarsIn(objectAt(manifest, 'data')).map((text) => Buffer.from(text, 'base64').toString());
+  return [...scalarsIn(rest), ...decoded];
 }
 
 function objectsOf(output: string, chart: string, contents: ChartContents): RenderedObject[] {
@@ -92,6 +151,18 @@ function objectsOf(output: string, chart: string, contents: ChartContents): Rend
     const { documents, errors } = parseYamlDocuments(section);
     if (errors[0])
       fail(locateTemplate(template, contents), errors[0].code, `In ${template} of ${chart}: ${errors[0].reason}`);
-    return documents.map(({ value }) => ({ value, template }));
+    return documents
+      .filter(({ value }) => !isTest(value) && !isEmptyList(value))
+      .map(({ value }) => ({ value, template }));
   });
 }
+
+/** Only `helm test` runs these. `--skip-tests` would also leave out an object that is an install hook as well. */
+function isTest(value: Json): boolean {
+  const events = stringAt(value, 'metadata', 'annotations', 'helm.sh/hook');
+  return events?.split(',').every((event) => /^test(-success)?$/i.test(event.trim())) ?? false;
+}
+
+/** What a template gives when it ranges over nothing under `items:`. */
+const isEmptyList = (value: Json): boolean =>
+  valueAt(value, 'items') === null && (stringAt(value, 'kind') ?? '').endsWith('List');
