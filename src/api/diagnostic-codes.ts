@@ -91,6 +91,8 @@ export const DIAGNOSTIC_CODES = {
     "A Helm hook's Job failed and halts the chart on those clusters, so fix the Chart or change its gitmada.io/run to try again.",
   HookNotRun:
     'An object is a Helm or Argo CD hook for an event that gitmada never runs, so remove that annotation if the object should be applied.',
+  IgnoredDependency:
+    "A chart's dependency is in its charts/ folder, but git ignores it and the hub will not get it, so commit it with git add --force.",
   InvalidArchive: 'A chart archive is damaged or unpacks to more than 100 MiB, so replace the archive.',
   InvalidKustomization:
     'A kustomization is misnamed, duplicated, or lists a folder that it cannot use, so change it as the message says.',

@@ -1,7 +1,8 @@
 import * as fs from 'node:fs';
-import { join, relative, sep } from 'node:path';
+import { join, posix, relative, sep } from 'node:path';
+import { ensure } from '../base/collections.js';
 import { compareText } from '../base/json.js';
-import { ancestorsOf, IgnoreRules } from './files/ignore-rules.js';
+import { ancestorsOf, IgnoreRules, parentOf } from './files/ignore-rules.js';
 import { MAX_FILE_BYTES, MAX_FILES, type SourceFile } from './files/source-file.js';
 import { cloneRoot, gitFoldersOf } from './files/work-tree.js';
 
@@ -13,6 +14,8 @@ export async function readDirectory(dir: string): Promise<SourceFile[]> {
   const root = await resolveFolder(dir);
   const { top, start, rules } = rulesAbove(root);
   const files: SourceFile[] = [];
+  /** By the path of a Chart.yaml: the entries of its `charts/` folder that git ignores, or that folder itself. */
+  const ignored = new Map<string, string[]>();
   let tracked: Set<string> | undefined;
 
   const visit = async (folder: string): Promise<void> => {
@@ -21,9 +24,12 @@ export async function readDirectory(dir: string): Promise<SourceFile[]> {
       // One file past the limit is enough for the loader to refuse the source.
       if (entry.name === '.git' || files.length > MAX_FILES) continue;
       const inTop = folder === '' ? entry.name : `${folder}/${entry.name}`;
-      if (rules.ignores(inTop, entry.isDirectory()) && !(tracked ??= await trackedPaths(top)).has(inTop)) continue;
       const onDisk = join(top, inTop);
       const path = inTop.slice(start === '' ? 0 : start.length + 1);
+      if (rules.ignores(inTop, entry.isDirectory()) && !(tracked ??= await trackedPaths(top)).has(inTop)) {
+        for (const chart of chartsThatVendor(path)) ensure(ignored, chart, () => []).push(path);
+        continue;
+      }
       if (entry.isFile()) files.push({ path, kind: 'file', ...onDiskFile(onDisk) });
       else if (entry.isSymbolicLink()) files.push({ path, kind: 'symlink', read: () => readLink(onDisk) });
       else if (entry.isDirectory() && !isRepository(onDisk)) await visit(inTop);
@@ -31,7 +37,27 @@ export async function readDirectory(dir: string): Promise<SourceFile[]> {
     }
   };
   await visit(start);
-  return files.sort((a, b) => compareText(a.path, b.path));
+  return files
+    .map((file) => {
+      const paths = ignored.get(file.path);
+      return paths ? { ...file, ignoredDependencies: () => paths.flatMap((path) => filesAt(root, path)) } : file;
+    })
+    .sort((a, b) => compareText(a.path, b.path));
+}
+
+/** Where a Chart.yaml would be, if this path is its `charts/` folder or an entry of that folder. */
+function chartsThatVendor(path: string): string[] {
+  return [path, parentOf(path)]
+    .filter((folder) => posix.basename(folder) === 'charts')
+    .map((folder) => posix.join(parentOf(folder), 'Chart.yaml'));
+}
+
+/** The regular files at or under a path. Links are not followed. */
+function filesAt(root: string, path: string): SourceFile[] {
+  const onDisk = join(root, path);
+  const stats = fs.lstatSync(onDisk, { throwIfNoEntry: false });
+  if (stats?.isDirectory()) return fs.readdirSync(onDisk).flatMap((name) => filesAt(root, `${path}/${name}`));
+  return stats?.isFile() ? [{ path, kind: 'file', ...onDiskFile(onDisk) }] : [];
 }
 
 async function resolveFolder(dir: string): Promise<string> {

@@ -14,6 +14,7 @@ import { checkAllFiles, checkUsedFiles } from './files/size-limits.js';
 import type { SourceFile } from './files/source-file.js';
 import { SourceTree, type UsedPaths } from './files/tree.js';
 import { ChartRenderer } from './helm/charts.js';
+import { ignoredDependencyWarnings } from './helm/contents.js';
 import { valuesFilesOf, withValuesFiles } from './helm/values-files.js';
 import type { KustomizationInputs } from './kustomize/inputs.js';
 import { Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
@@ -216,7 +217,7 @@ export class SourceLoader {
       charts.map(async ({ chart: written, targetCluster }) => {
         const { chart, diagnostics } = await withValuesFiles(written, tree, this.#forBuilds);
         const parts = chart ? await this.#charts.render(chart, targetCluster, clusters, tree) : [];
-        return [onlyDiagnostics(diagnostics), ...parts];
+        return [onlyDiagnostics([...diagnostics, ...ignoredDependencyWarnings(written, tree)]), ...parts];
       }),
     );
     return rendered.flat();

@@ -10,6 +10,8 @@ export interface SourceFile {
   readonly id?: string;
   /** The size in bytes, if that is known without reading the file. */
   readonly size?: number;
+  /** For a Helm chart's Chart.yaml on disk: the files in its `charts/` folder that git ignores. */
+  readonly ignoredDependencies?: () => SourceFile[];
   /** The content, or a link's target. */
   read(): Uint8Array;
 }

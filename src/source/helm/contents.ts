@@ -1,12 +1,13 @@
 import { posix } from 'node:path';
-import type { SourceLocation } from '../../api/diagnostics.js';
+import { type Diagnostic, type SourceLocation, warningAt } from '../../api/diagnostics.js';
 import type { Chart, RemoteChart } from '../../api/source/chart.js';
-import { CHART_NAME, EXACT_VERSION, REPOSITORY } from '../../api/source/schemas/chart.js';
-import { objectsAt, stringAt } from '../../base/json.js';
-import { type YamlDocument, parseYamlDocuments } from '../../base/yaml/index.js';
-import { fail, orFail } from '../build/failure.js';
+import { stringAt } from '../../base/json.js';
+import { BuildError, fail, orFail } from '../build/failure.js';
 import { readText } from '../files/read.js';
-import { type InputFile, type SourceTree, isWithin, resolvePath } from '../files/tree.js';
+import type { SourceFile } from '../files/source-file.js';
+import { type InputFile, type SourceTree, isWithin } from '../files/tree.js';
+import { type Dependency, dependenciesOf, isCopyOf, readYaml } from './dependencies.js';
+import { helmIgnores } from './helmignore.js';
 
 /**
  * The inputs for Helm, by their path in the workspace: either files under the folder `chart`, or the archive
@@ -26,72 +27,109 @@ export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): 
   if (!('path' in origin)) return new Map([['chart.tgz', origin]]);
   const archive = tree.get(origin.path);
   if (archive) return new Map([['chart.tgz', orFail(tree.input(archive))]]);
-  const contents = new Map<string, InputFile | RemoteChart>();
+  return new ChartFolder(origin.path, location, tree).contents;
+}
 
-  const add = (folder: string, into: string, from: SourceLocation, depth: number): void => {
+/** Warns of each dependency that is read from disk, and that the hub will have to download because git ignores it. */
+export function ignoredDependencyWarnings({ origin, location }: Chart, tree: SourceTree): Diagnostic[] {
+  if (!('path' in origin) || !tree.all.some(({ ignoredDependencies }) => ignoredDependencies)) return [];
+  try {
+    return new ChartFolder(origin.path, location, tree).warnings;
+  } catch (error) {
+    // The render reports it.
+    if (error instanceof BuildError) return [];
+    throw error;
+  }
+}
+
+/** Gathers a chart's folder and its dependencies, as `helm dependency build` would leave them. */
+class ChartFolder {
+  readonly contents = new Map<string, InputFile | RemoteChart>();
+  readonly warnings: Diagnostic[] = [];
+
+  constructor(
+    folder: string,
+    from: SourceLocation,
+    private readonly tree: SourceTree,
+  ) {
+    this.#add(folder, 'chart', from, 0);
+  }
+
+  #add(folder: string, into: string, from: SourceLocation, depth: number): void {
     const file = posix.join(folder, 'Chart.yaml');
-    const described =
-      readYaml(file, tree) ??
+    if (!readYaml(file, this.tree))
       fail(from, 'MissingFile', `The source has no ${file}. A Chart's path starts at the top of the source.`);
-    if (depth > MAX_DEPTH)
-      fail(
-        from,
-        'TooDeeplyNested',
-        `Dependencies nest more than ${MAX_DEPTH} deep, or form a cycle. Remove this dependency.`,
-      );
-    for (const each of tree.all) {
-      // A chart at the top of the source shares its folder with the fleet's manifests, so take only the chart's
-      // standard files.
-      if (folder === '' ? !OF_A_CHART.test(each.path) : !isWithin(each.path, folder)) continue;
-      contents.set(posix.join(into, posix.relative(`/${folder}`, `/${each.path}`)), orFail(tree.input(each)));
+    if (depth > MAX_DEPTH) {
+      const message = `Dependencies nest more than ${MAX_DEPTH} deep, or form a cycle. Remove this dependency.`;
+      fail(from, 'TooDeeplyNested', message);
     }
-    // List the committed files before adding any dependency, because a dependency that is committed in charts/ is not
-    // downloaded. If Chart.yaml lists two versions of one chart under different aliases, the first version's entry in
-    // `contents` would otherwise make the second look committed.
-    const committed = [...contents.keys()];
-    const locked = objectsAt(readYaml(posix.join(folder, 'Chart.lock'), tree)?.value, 'dependencies');
-    objectsAt(described.value, 'dependencies').forEach((dependency, index) => {
-      const place = { file, line: described.lineOf(['dependencies', index]) };
-      const [name = '', repository = '', wanted = ''] = ['name', 'repository', 'version'].map((field) =>
-        stringAt(dependency, field),
-      );
-      if (!CHART_NAME.test(name))
-        fail(place, 'InvalidName', 'A dependency needs the name of a chart. Set its name field.');
-      const local = repository.startsWith('file://') ? resolvePath(folder, repository.slice('file://'.length)) : '';
-      if (local === undefined)
-        fail(
-          place,
-          'LeavesSource',
-          `The dependency ${name} is outside the source. Copy that chart into the source, and correct its file:// path.`,
-        );
-      const slot = `${into}/charts/${name}`;
-      const isVendored = (path: string): boolean =>
-        path.startsWith(slot) && /^(\/|(-v?\d[^/]*)?\.tgz$)/.test(path.slice(slot.length));
-      if (repository === '' || committed.some(isVendored)) return;
-      if (repository.startsWith('file://')) return add(local, slot, place, depth + 1);
-      const version = EXACT_VERSION.test(wanted)
-        ? wanted
-        : (stringAt(
-            locked.find((each) => each.name === name),
-            'version',
-          ) ?? '');
-      if (!REPOSITORY.test(repository) || !EXACT_VERSION.test(version)) {
-        const message = `The dependency ${name} needs a repository URL without credentials, and an exact version here or in Chart.lock. Or commit it in charts/.`;
-        fail(place, 'UnpinnedDependency', message);
-      }
-      contents.set(`${slot}-${version}.tgz`, { repository: repository.replace(/\/+$/, ''), name, version });
-    });
-  };
-  add(origin.path, 'chart', location, 0);
-  return contents;
+    // A chart at the top of the source shares its folder with the fleet's manifests, so take only the chart's standard
+    // files.
+    const files = this.tree.all.filter(({ path }) => (folder === '' ? OF_A_CHART.test(path) : isWithin(path, folder)));
+    const rules = this.tree.get(posix.join(folder, '.helmignore'));
+    const ignores = helmIgnores(rules ? orFail(readText(orFail(this.tree.input(rules)))) : '');
+    this.#copy(
+      files.filter((each) => each === rules || !ignores(within(folder, each))),
+      folder,
+      into,
+    );
+
+    const charts = posix.join(folder, 'charts');
+    const vendored = files.map((each) => within(charts, each));
+    // Helm knows a dependency by the name in its Chart.yaml, which need not be that of its folder.
+    const names = vendored
+      .filter((path) => /^[^/._][^/]*\/Chart\.yaml$/.test(path))
+      .map((path) => stringAt(readYaml(posix.join(charts, path), this.tree)?.value, 'name'));
+    const missing = dependenciesOf(folder, this.tree).filter(
+      ({ name }) => !names.includes(name) && !vendored.some((path) => isCopyOf(name, path)),
+    );
+    const onDisk = this.#addIgnored(folder, into, missing);
+    for (const dependency of missing.filter((each) => !onDisk.includes(each))) this.#obtain(dependency, into, depth);
+  }
+
+  #copy(files: readonly SourceFile[], folder: string, into: string): void {
+    for (const each of files) this.contents.set(posix.join(into, within(folder, each)), orFail(this.tree.input(each)));
+  }
+
+  #obtain({ name, place, hasRepository, folder, remote }: Dependency, into: string, depth: number): void {
+    if (!hasRepository) return;
+    if (folder === null) {
+      const message = `The dependency ${name} is outside the source. Copy that chart into the source, and correct its file:// path.`;
+      fail(place, 'LeavesSource', message);
+    }
+    if (folder !== undefined) return this.#add(folder, `${into}/charts/${name}`, place, depth + 1);
+    if (!remote) {
+      const message = `The dependency ${name} needs a repository URL without credentials, and an exact version here or in a committed lock file. Or commit it in charts/, which the chart's .gitignore may hide.`;
+      fail(place, 'UnpinnedDependency', message);
+    }
+    this.contents.set(`${into}/charts/${name}-${remote.version}.tgz`, remote);
+  }
+
+  /** Adds the dependencies that are in `charts/` on disk but that git ignores, and returns them. */
+  #addIgnored(folder: string, into: string, missing: readonly Dependency[]): Dependency[] {
+    const charts = posix.join(folder, 'charts');
+    const ignored = this.tree.get(posix.join(folder, 'Chart.yaml'))?.ignoredDependencies?.() ?? [];
+    const copyOf = ({ name, remote }: Dependency): SourceFile[] =>
+      ignored.filter((each) => isCopyOf(name, within(charts, each), remote?.version));
+    const found = missing.filter((each) => typeof each.folder !== 'string' && copyOf(each).length > 0);
+    const [first] = found;
+    if (!first) return [];
+    const names = [...new Set(found.map(({ name }) => name))].join(', ');
+    const problem = `git ignores the copy of ${names} in ${charts}`;
+    const fix = `Run "git add --force ${charts}", or take it out of .gitignore.`;
+    const lost = found.find(({ remote, hasRepository }) => !remote || !hasRepository);
+    if (lost) {
+      const message = `${problem}, and the hub cannot download ${lost.name}, which has no repository URL or no exact version. ${fix}`;
+      fail(lost.place, 'IgnoredDependency', message);
+    }
+    const message = `${problem}. It is used here, but the hub will download its own. ${fix}`;
+    this.warnings.push(warningAt(first.place, 'IgnoredDependency', message));
+    this.#copy(found.flatMap(copyOf), folder, into);
+    return found;
+  }
 }
 
-const OF_A_CHART = /^(Chart\.(yaml|lock)$|values\.(yaml|schema\.json)$|\.helmignore$|(templates|crds|charts|files)\/)/;
+const within = (folder: string, { path }: SourceFile): string => posix.relative(`/${folder}`, `/${path}`);
 
-function readYaml(path: string, tree: SourceTree): YamlDocument | undefined {
-  const entry = tree.get(path);
-  if (!entry) return undefined;
-  const { documents, errors } = parseYamlDocuments(orFail(readText(orFail(tree.input(entry)))));
-  if (errors[0]) fail({ file: path, line: errors[0].line }, errors[0].code, errors[0].reason);
-  return documents[0];
-}
+const OF_A_CHART =
+  /^((Chart|requirements)\.(yaml|lock)$|values\.(yaml|schema\.json)$|\.helmignore$|(templates|crds|charts|files)\/)/;
