@@ -56,6 +56,7 @@ const FEATURE_MAY_IMPORT = {
   jobs: [],
   cronjobs: ['jobs'],
   failover: [],
+  'chart-values': [],
   scaling: ['jobs'],
   rollouts: ['jobs', 'scaling'],
   charts: ['jobs', 'cronjobs'],

@@ -115,6 +115,8 @@ export const DIAGNOSTIC_CODES = {
     "A kustomization is not built because the Fleet's spec.sources omits it, so add it there or to .gitmadaignore.",
 
   // Secrets
+  AdoptionFailed:
+    'The hub cannot take over the generated values that a cluster already has, so fix the cause that the message names.',
   CiphertextGone:
     'A Secret must be sealed again but the source no longer has its values, so let the waiting change through or revert it.',
   EncryptedField:

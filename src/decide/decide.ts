@@ -9,7 +9,7 @@ import type { DecisionInputs } from './model/inputs.js';
 import { type WorkChange, changesBetween } from './model/work-changes.js';
 import { type PassResult, finishDecision, runPass } from './pipeline.js';
 
-export interface Decision extends Pick<PassResult, 'diagnostics' | 'placements' | 'wakeAt'> {
+export interface Decision extends Pick<PassResult, 'diagnostics' | 'placements' | 'wakeAt' | 'valuesRequests'> {
   /** The next ledger. If nothing changed, this is the same object as `inputs.ledger`. */
   readonly ledger: Ledger;
   /** The Works that the work branches gain, lose or replace. */
@@ -39,6 +39,7 @@ export function decide(inputs: DecisionInputs, cache = new DecisionCache()): Dec
     diagnostics: converged ? pass.diagnostics : [...pass.diagnostics, NOT_CONVERGED],
     placements: pass.placements,
     wakeAt: pass.wakeAt,
+    valuesRequests: pass.valuesRequests,
   };
 }
 

@@ -7,6 +7,8 @@ import type { Source } from '../api/source/source.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import { adjustClock } from './clock/clock-changes.js';
 import { recordChanges } from './features/changes/record.js';
+import { chartValuesGate } from './features/chart-values/gate.js';
+import { recordChartValues } from './features/chart-values/retention.js';
 import { chartGroups } from './features/charts/groups.js';
 import { hookGate } from './features/charts/hook-gate.js';
 import type { WithHookPlans } from './features/charts/hook-plan.js';
@@ -65,6 +67,7 @@ import type { ResourcePlacement } from './model/placement.js';
 import { renderWaits } from './model/render-errors.js';
 import { takeRequests } from './model/requests.js';
 import { combine } from './model/stage.js';
+import type { ValuesRequest } from './model/values-requests.js';
 import { type WaitDefinition, type WaitReason, describeWaits } from './model/waits.js';
 import { policyWaits } from './place/claims.js';
 import { desiredBindings } from './place/desired.js';
@@ -83,6 +86,7 @@ export const GATES: readonly Gate<GateContext>[] = [
   cronHandoverGate,
   purgeGate,
   rolloutGate,
+  chartValuesGate,
   agentUpgradeGate,
   sealingGate,
   hookGate,
@@ -122,6 +126,7 @@ export interface PassResult {
   readonly diagnostics: readonly Diagnostic[];
   /** When the decision will change even if no input does, in milliseconds since 1970. */
   readonly wakeAt?: number;
+  readonly valuesRequests: readonly ValuesRequest[];
   /** Some stage has asked for another pass. */
   readonly rerun: boolean;
 }
@@ -163,15 +168,16 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
     recordMembers(inputs, clusters, released.value),
     recordRuns(context, runs, placements, released.value, isPrunedRun(context)),
     recordEvictionRate(context, evictionRequests),
+    recordChartValues(context, released.value),
   ]);
   const ledger = { ...inputs.ledger, ...stages.records };
-  const { diagnostics, wakeAt, rerun } = combine([
+  const { diagnostics, records, ...effects } = combine([
     stages,
     reviewHooks(hooks, inputs.ledger, ledger),
     reviewFiring(runs, inputs.ledger, ledger),
     lint({ source: inputs.source, placements: [...placements.values()], ledger }, LINT_CHECKS),
   ]);
-  return { ledger, placements, isPlacementStable, diagnostics: sortDiagnostics(diagnostics), wakeAt, rerun };
+  return { ledger, placements, isPlacementStable, diagnostics: sortDiagnostics(diagnostics), ...effects };
 }
 
 /** Adds the records that compare a whole decision, after its last pass, with the one before. */

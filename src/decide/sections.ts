@@ -1,5 +1,6 @@
 import type { Ledger } from '../api/ledger/ledger.js';
 import { changesSection } from './features/changes/section.js';
+import { chartValuesSection } from './features/chart-values/section.js';
 import { cronsSection } from './features/cronjobs/section.js';
 import { evictionRateSection } from './features/failover/section.js';
 import { rememberedSection } from './features/jobs/remembered-section.js';
@@ -30,6 +31,7 @@ const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } 
   members: membersSection,
   bindings: bindingsSection,
   seals: sealsSection,
+  chartValues: chartValuesSection,
   remembered: rememberedSection,
   runs: runsSection,
   crons: cronsSection,

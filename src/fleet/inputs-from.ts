@@ -49,6 +49,7 @@ export function inputsFrom(
     reports,
     heartbeatStates,
     unsealed: undefined,
+    valuesOutlook: undefined,
     now,
     isClockSteady,
     repo,

@@ -9,6 +9,7 @@ import type { FleetState } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import { ValuesKeeper } from '../secrets/chart-values/keeper.js';
 import type { HubAgeKeys } from '../secrets/keys.js';
 import { Sealing } from '../secrets/sealing.js';
 import { writeLedgerTree } from '../state/ledger-branch.js';
@@ -55,6 +56,7 @@ interface DeciderOptions {
   readonly branch: string;
   /** Absent for `hub --once`, which must seal every Secret in its only step. */
   readonly intervalMs?: number;
+  readonly recover?: boolean;
 }
 
 /**
@@ -64,6 +66,7 @@ interface DeciderOptions {
 export class Decider {
   readonly #cache = new DecisionCache();
   readonly #sealing: Sealing;
+  readonly #values: ValuesKeeper;
   /**
    * The last source commit whose resulting ledger failed `verifyReadable`. It is remembered so that the hub does not
    * decide from it, and fail again, at every step.
@@ -80,6 +83,7 @@ export class Decider {
     private readonly options: DeciderOptions,
   ) {
     this.#sealing = new Sealing(options.intervalMs === undefined ? undefined : options.clock);
+    this.#values = new ValuesKeeper({ ...options, releasesOf: () => [], dropsUnreadable: options.recover });
   }
 
   decide(request: DecisionRequest): Promise<UnsealedDecision> {
@@ -128,7 +132,8 @@ export class Decider {
     const forkPoint = await findForkPoint(pinned.pin.commit, before, this.reader, this.options.clock);
     const hubInputs = { ledger: before, heartbeatStates, isClockSteady, forkPoint };
     const inputs = inputsFrom(snapshot.state, { ...pinned, refused }, this.options.clock.now(), hubInputs);
-    return { request, inputs, decision: decide(inputs, this.#cache), sourceDiagnostics: diagnostics };
+    const decided = await this.#values.decide(inputs, request.ageKeys, (each) => decide(each, this.#cache));
+    return { request, ...decided, sourceDiagnostics: diagnostics };
   }
 
   /** Falls back to the ledger's source if the chosen commit is known to lead to an unreadable ledger. */

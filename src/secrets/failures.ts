@@ -23,24 +23,24 @@ const FAILURE_MESSAGES: Record<SealFailureReason, string> = {
   NoRecipient: `the Cluster has no key to seal it to. ${HOW_TO_ADD_AGE_KEY}`,
   InvalidRecipient: `${ANNOTATIONS.ageRecipients} holds a key that cannot be encrypted to. Replace that key`,
   CiphertextGone:
-    'the source no longer has the encrypted values of the released version. A newer change to this Secret is being held: release that change, or revert it',
+    'the source no longer has the encrypted values of the released version. A newer change to it is being held: release that change, or revert it',
   SealsTooLarge: `the sealed copies of all Secrets would exceed ${formatMib(SEALING_BUDGET.totalBytes)}. Make Secrets smaller, or place them on fewer clusters`,
   MissingAgeKey:
-    'the hub cannot decrypt its SOPS file. Add the key for that file to --age-key-file, or check the KMS or Vault that has it',
+    'the hub cannot decrypt its SOPS file or stored values. Add the key for those to --age-key-file, or check the KMS or Vault that has it',
 };
 
 /** One diagnostic for each Secret and reason, naming all the clusters that it applies to. */
 export function describeSealFailures(failures: readonly SealFailure[], ledger: Ledger, source: Source): Diagnostic[] {
   const groups = groupBy(
     failures.filter((failure) => needsReporting(failure, ledger)),
-    ({ request, reason, isStale }) => `${request.secret} ${reason} ${isStale}`,
+    ({ request, reason, isStale }) => `${request.resource} ${reason} ${isStale}`,
   );
   return [...groups.values()].flatMap((group) =>
-    group.slice(0, 1).map(({ request: { secret }, reason, isStale }) => {
-      const location = source.templates.get(secret)?.variants[0].location;
+    group.slice(0, 1).map(({ request: { resource: key }, reason, isStale }) => {
+      const location = source.templates.get(key)?.variants[0].location;
       const clusters = ClusterSet.of(group.map(({ request }) => request.cluster)).toString();
       const what = isStale ? 'stays sealed to the old keys of' : 'is not sent to';
-      const resource = describeResource(identityOf(secret));
+      const resource = describeResource(identityOf(key));
       const message = `${resource} ${what} ${clusters}: ${FAILURE_MESSAGES[reason]}.`;
       const diagnostic = isStale ? warningAt(location, 'StaleSeal', message) : errorAt(location, reason, message);
       // The hub logs `resource` as a field.
@@ -56,7 +56,7 @@ export function describeSealFailures(failures: readonly SealFailure[], ledger: L
  */
 function needsReporting({ request, reason }: SealFailure, { bindings, members }: Ledger): boolean {
   if (reason !== 'NoRecipient') return true;
-  const { secret, cluster } = request;
-  const isReported = bindings.get(secret)?.waits.some((wait) => wait.reason === reason && wait.clusters.has(cluster));
+  const { resource, cluster } = request;
+  const isReported = bindings.get(resource)?.waits.some((wait) => wait.reason === reason && wait.clusters.has(cluster));
   return !isReported && !isAlreadyPublished(request) && !members.get(cluster)?.leaving;
 }

@@ -3,8 +3,8 @@ import pMap from 'p-map';
 import { type Diagnostic, errorAt } from '../api/diagnostics.js';
 import type { EncryptedFile, Token } from '../api/protocol/secrets.js';
 import type { Source } from '../api/source/source.js';
-import { canonicalJson, digest } from '../base/json.js';
-import { AgeError, readIdentities } from '../crypto/age.js';
+import { canonicalJson, digest, tryParseJson } from '../base/json.js';
+import { AgeError, decrypt, readIdentities, recipientOf } from '../crypto/age.js';
 import { openSops } from '../crypto/sops.js';
 import { isBase64 } from '../kinds/secret.js';
 import { RemoteKeys } from './remote-keys.js';
@@ -25,6 +25,7 @@ export class HubAgeKeys {
   readonly #identities: readonly string[];
   readonly #errorsByFile = new WeakMap<EncryptedFile, readonly Diagnostic[]>();
   readonly #remoteKeys: RemoteKeys;
+  #recipients?: Promise<string[]>;
   #hashKeys?: readonly Buffer[];
 
   private constructor(
@@ -97,6 +98,17 @@ export class HubAgeKeys {
   async #decrypt(file: EncryptedFile): Promise<SopsProgramResult> {
     const opened = await openSops(file, this.#identities);
     return 'failure' in opened && opened.failure === 'NoKey' && file.keyGroups ? this.#remoteKeys.open(file) : opened;
+  }
+
+  /** The public keys, in the order of the file. The hub encrypts to the first. */
+  recipients(): Promise<string[]> {
+    return (this.#recipients ??= Promise.all(this.#identities.map(recipientOf)));
+  }
+
+  /** Opens an age file that holds JSON. Undefined if no key opens it, or it holds something else. */
+  async decryptJson(ciphertext: string): Promise<unknown> {
+    const plaintext = await decrypt(ciphertext, this.#identities);
+    return plaintext && tryParseJson(plaintext.toString());
   }
 
   /**

@@ -1,23 +1,32 @@
-import { type ResourceKey, groupKindOf } from '../api/kubernetes/identity.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
+import type { ChartValues } from '../api/ledger/chart-values.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
-import type { Binding, Ledger } from '../api/ledger/ledger.js';
-import { type Seal, type SecretContents, recipientsOf, secretContentsOf } from '../api/protocol/secrets.js';
+import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../api/ledger/ledger.js';
+import { type Seal, recipientsOf } from '../api/protocol/secrets.js';
+import { type SecretContents, mayBeSealed, secretContentsOf, valuesIdsOf } from '../api/protocol/work-contents.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { Source } from '../api/source/source.js';
+import { ensure } from '../base/collections.js';
 import { digest } from '../base/json.js';
 import { clustersSharingRepository } from '../decide/render/sealable.js';
+import { valuesWith } from './chart-values/stored.js';
 import { isWithheld, withheld } from './sealed-work.js';
 
 /**
- * A request to seal one Secret for one cluster. Made when the last ledger has no seal for its current Work and keys.
+ * A request to seal one Work for one cluster. Made when the last ledger has no seal for that Work and today's keys.
  */
 export interface SealRequest {
-  readonly secret: ResourceKey;
+  /** The key of the binding. */
+  readonly resource: ResourceKey;
+  /** The key of the Work's manifest, which differs for a Job's later shares. */
+  readonly object: ResourceKey;
   readonly cluster: string;
   readonly work: WorkFile;
   readonly contents: SecretContents;
   /** The cluster's age public keys, and their digest. Absent if the Cluster lists none. */
   readonly recipients?: { readonly list: readonly string[]; readonly id: string };
+  /** The cluster's values for the chart's tokens in the Work. */
+  readonly chartValues?: ChartValues;
   /** The last ledger's seal for this cluster. */
   readonly oldSeal?: Seal;
   /** The Work that the last ledger released to this cluster. */
@@ -56,47 +65,55 @@ export class SealPlan {
     const keyless = source.clusters.map(({ name }) => name).filter((name) => !this.#recipients.has(name));
     this.#sharingRepository = clustersSharingRepository([...decided.members.values()]);
     this.#plaintextAllowed = ClusterSet.of(keyless).minus(this.#sharingRepository);
-    for (const [key, binding] of decided.bindings)
-      if (groupKindOf(binding.resource) === 'Secret') this.#add(key, binding);
-  }
-
-  #add(secret: ResourceKey, { released }: Binding): void {
-    const earlier = this.before.seals?.get(secret);
-    const seals = new Map<string, Seal>();
-    this.seals.set(secret, seals);
-    for (const { clusters, work } of released) {
-      const contents = secretContentsOf(work);
-      const sentAsIs = contents.hasTokens
-        ? ClusterSet.EMPTY
-        : contents.isSealable
-          ? /* mutant: clusters-without-keys */ clusters.intersect(this.#plaintextAllowed)
-          : clusters;
-      if (contents.showsValues) for (const cluster of sentAsIs.names) this.exposed.add(cluster);
-      for (const cluster of clusters.minus(sentAsIs).names) {
-        const request = {
-          secret,
-          cluster,
-          work,
-          contents,
-          recipients: this.#recipients.get(cluster),
-          oldSeal: earlier?.get(cluster),
-        };
-        if (request.oldSeal?.work === work.id && isSealCurrent(request)) seals.set(cluster, request.oldSeal);
-        else this.requests.push({ ...request, ...this.#previousStateOf(secret, cluster) });
-      }
+    for (const [key, binding] of decided.bindings) {
+      for (const group of binding.released)
+        if (mayBeSealed(binding.resource, group.work)) this.#add(key, binding, group);
     }
   }
 
-  #previousStateOf(secret: ResourceKey, cluster: string): Pick<SealRequest, 'oldWork' | 'isMoving'> {
+  #add(resource: ResourceKey, binding: Binding, { clusters, work, name }: ReleasedGroup): void {
+    const object = objectKeyOf(binding, { name });
+    const earlier = this.before.seals?.get(object);
+    const seals = ensure(this.seals, object, () => new Map<string, Seal>());
+    const contents = secretContentsOf(work);
+    const [valuesId] = valuesIdsOf(work);
+    const sentAsIs = contents.hasTokens
+      ? ClusterSet.EMPTY
+      : contents.isSealable
+        ? /* mutant: clusters-without-keys */ clusters.intersect(this.#plaintextAllowed)
+        : clusters;
+    if (contents.showsValues) for (const cluster of sentAsIs.names) this.exposed.add(cluster);
+    for (const cluster of clusters.minus(sentAsIs).names) {
+      const request = {
+        resource,
+        object,
+        cluster,
+        work,
+        contents,
+        recipients: this.#recipients.get(cluster),
+        chartValues: valuesId === undefined ? undefined : valuesWith(this.decided.chartValues, valuesId, cluster),
+        oldSeal: earlier?.get(cluster),
+      };
+      if (request.oldSeal?.work === work.id && isSealCurrent(request)) seals.set(cluster, request.oldSeal);
+      else this.requests.push({ ...request, ...this.#previousStateOf(resource, name, cluster) });
+    }
+  }
+
+  #previousStateOf(
+    resource: ResourceKey,
+    name: string | undefined,
+    cluster: string,
+  ): Pick<SealRequest, 'oldWork' | 'isMoving'> {
     const { before, decided } = this;
+    const released = before.bindings.get(resource)?.released;
     return {
-      oldWork: before.bindings.get(secret)?.released.find(({ clusters }) => clusters.has(cluster))?.work,
+      oldWork: released?.find((group) => group.name === name && group.clusters.has(cluster))?.work,
       isMoving: before.members.get(cluster)?.stateRepo !== decided.members.get(cluster)?.stateRepo,
     };
   }
 
-  put({ secret, cluster }: SealRequest, seal: Seal): void {
-    this.seals.get(secret)?.set(cluster, seal);
+  put({ object, cluster }: SealRequest, seal: Seal): void {
+    this.seals.get(object)?.set(cluster, seal);
   }
 
   /**
@@ -110,8 +127,8 @@ export class SealPlan {
     const isPlaintext = showsValues(request);
     const mustHide = isPlaintext && (isMoving || (!recipients && this.#sharingRepository.has(cluster)));
     if (!delivered || mustHide || (delivered.work !== work.id && isWithheld(delivered))) {
-      // Give the cluster a placeholder Work with no values. A new Secret from a SOPS file needs none: its Work holds
-      // only tokens in place of values, and is never published without a seal. A plaintext Work with no seal would be
+      // Give the cluster a placeholder Work with no values. A new Work with tokens needs none, since it
+      // is never published without a seal. A plaintext Work with no seal would be
       // published as it is.
       if (delivered || !contents.hasTokens) this.put(request, withheld(work));
       return;
@@ -125,12 +142,18 @@ export class SealPlan {
  * Whether the previous seal can be reused: it holds the same values, encrypted to the cluster's current age keys. A
  * seal also stays valid if the cluster lists no keys any more.
  */
-export function isSealCurrent({
-  oldSeal,
-  contents,
-  recipients,
-}: Pick<SealRequest, 'oldSeal' | 'contents' | 'recipients'>): boolean {
-  return oldSeal?.tokens === contents.digest && (!recipients || recipients.id === oldSeal.recipients);
+export function isSealCurrent(
+  request: Pick<SealRequest, 'oldSeal' | 'contents' | 'recipients' | 'chartValues'>,
+): boolean {
+  const { oldSeal, contents, recipients, chartValues } = request;
+  if (oldSeal?.tokens !== contents.digest) return false;
+  if (!recipients) return true;
+  return recipients.id === oldSeal.recipients && (!chartValues || valuesStampOf(request) === oldSeal.valuesStamp);
+}
+
+/** Changes when the same tokens may stand for other values, as after an adoption, or the hub has a new key. */
+export function valuesStampOf({ chartValues }: Pick<SealRequest, 'chartValues'>): string | undefined {
+  return chartValues && `${chartValues.lineage.id} ${chartValues.recipient.slice(-12)}`;
 }
 
 /** Whether the cluster's work branch already holds these exact values in plaintext, so the new Work reveals nothing. */

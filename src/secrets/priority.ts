@@ -7,7 +7,7 @@ import type { SealRequest } from './plan.js';
 
 /** Lower numbers are sealed first. */
 const PRIORITY = {
-  /** A workload that is failing over needs this Secret on its new cluster. */
+  /** A workload that is failing over needs this Work on its new cluster. */
   failover: 0,
   /** The Secret changed in this step. */
   newChange: 1,
@@ -24,14 +24,14 @@ export function byPriority(
 ): SealRequest[] {
   if (requests.length === 0) return [];
   const neededForFailover = new Set<ResourceKey>(
-    [...decided.bindings.values()]
-      .filter(({ evictions, move }) => evictions ?? move)
-      .flatMap(({ released }) => released.flatMap(({ work }) => secretsUsedBy(work, interpreter))),
+    [...decided.bindings]
+      .filter(([, { evictions, move }]) => evictions ?? move)
+      .flatMap(([key, { released }]) => [key, ...released.flatMap(({ work }) => secretsUsedBy(work, interpreter))]),
   );
-  const priorityOf = ({ secret, work, oldWork }: SealRequest): number => {
+  const priorityOf = ({ resource, work, oldWork }: SealRequest): number => {
     if (oldWork?.id === work.id) return PRIORITY.alreadyDelivered;
-    if (neededForFailover.has(secret)) return PRIORITY.failover;
-    const hasWaited = before.bindings.get(secret)?.waits.some((wait) => sealingGate.matches(wait));
+    if (neededForFailover.has(resource)) return PRIORITY.failover;
+    const hasWaited = before.bindings.get(resource)?.waits.some((wait) => sealingGate.matches(wait));
     return hasWaited ? PRIORITY.backlog : PRIORITY.newChange;
   };
   return [...groupBy(requests, priorityOf)].sort(([a], [b]) => a - b).flatMap(([, group]) => group);

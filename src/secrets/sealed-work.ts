@@ -1,4 +1,5 @@
-import type { Manifest } from '../api/kubernetes/identity.js';
+import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
+import { isChartToken, replaceTokens } from '../api/protocol/chart-tokens.js';
 import { SEALED, SEALED_FIELD, type Seal, strayFieldsOf, valuesOf } from '../api/protocol/secrets.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import { ensure } from '../base/collections.js';
@@ -15,24 +16,31 @@ const LAST_APPLIED_ANNOTATIONS = [
   'banzaicloud.com/last-applied',
 ];
 
-/** The Work with a placeholder for each of the Secret's values, and the ciphertext of them all in one extra field. */
+const isSecret = (manifest: Manifest): boolean => groupKindOf(manifest) === 'Secret';
+
+/** Every value of a Secret is sealed, and of other kinds only a chart's tokens. */
+export const secretValuesOf = (manifest: Manifest): [key: string, value: string][] =>
+  isSecret(manifest) ? valuesOf(manifest) : [];
+
+/** The Work with a placeholder for each secret value, and the ciphertext of them all in one extra field. */
 export function sealedWork({ work }: WorkFile, ciphertext: string | undefined): WorkFile {
-  const { manifest } = work;
-  const placeholders = (names: readonly string[]): Record<string, string> =>
-    Object.fromEntries(names.map((name) => [name, SEALED]));
-  const { id, text } = encodeWork({
-    ...work,
-    manifest: {
-      ...withoutLastApplied(manifest),
-      // Also mask the values of fields that a Secret should not have, as a misspelt `stringData` holds secret values
-      // too. The field names stay, so that the API server's error names the mistake.
-      ...placeholders(strayFieldsOf(manifest)),
-      data: { ...objectAt(manifest, 'data'), ...placeholders(valuesOf(manifest).map(([name]) => name)) },
-      [SEALED_FIELD]: ciphertext,
-    },
-  });
+  const masked = replaceTokens(work.manifest, (token) => (isChartToken(token) ? SEALED : undefined));
+  const manifest = { ...(isSecret(masked) ? maskedSecret(masked) : masked), [SEALED_FIELD]: ciphertext };
+  const { id, text } = encodeWork({ ...work, manifest });
   // Keep only the text, and drop the parsed manifest. A ledger may hold 100,000 seals, and the hub seldom reads one.
   return storedWork(id, text);
+}
+
+function maskedSecret(secret: Manifest): Manifest {
+  const placeholders = (names: readonly string[]): Record<string, string> =>
+    Object.fromEntries(names.map((name) => [name, SEALED]));
+  return {
+    ...withoutLastApplied(secret),
+    // Also mask the values of fields that a Secret should not have, as a misspelt `stringData` holds secret values
+    // too. The field names stay, so that the API server's error names the mistake.
+    ...placeholders(strayFieldsOf(secret)),
+    data: { ...objectAt(secret, 'data'), ...placeholders(valuesOf(secret).map(([name]) => name)) },
+  };
 }
 
 function withoutLastApplied(manifest: Manifest): Manifest {

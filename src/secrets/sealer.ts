@@ -1,21 +1,22 @@
-import type { ResourceKey } from '../api/kubernetes/identity.js';
-import {
-  type EncryptedFile,
-  type Seal,
-  type SealedValues,
-  type Token,
-  isToken,
-  valuesOf,
-} from '../api/protocol/secrets.js';
+import { keyOfManifest } from '../api/kubernetes/identity.js';
+import { formatPointer } from '../api/kubernetes/ignored-fields.js';
+import type { ValuesRevision } from '../api/ledger/chart-values.js';
+import { isChartToken, sortOfToken, valuesIdOf } from '../api/protocol/chart-tokens.js';
+import type { SealedFields } from '../api/protocol/sealed-fields.js';
+import { type EncryptedFile, type Seal, type SealedValues, type Token, isToken } from '../api/protocol/secrets.js';
+import { chartFieldsOf, valuesIdsOf } from '../api/protocol/work-contents.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { Source } from '../api/source/source.js';
 import { ensure } from '../base/collections.js';
-import { canonicalJson } from '../base/json.js';
+import { type Json, digest } from '../base/json.js';
 import { type Encrypt, batchEncrypter } from '../crypto/age-batch.js';
 import { AgeError } from '../crypto/age.js';
+import { generatedObjectsOf } from './chart-values/fields.js';
+import { type OpenRevision, openRevision } from './chart-values/stored.js';
 import type { HubAgeKeys } from './keys.js';
-import type { SealRequest } from './plan.js';
-import { ciphertextOf, sealedWork } from './sealed-work.js';
+import { paddedJson } from './padding.js';
+import { type SealRequest, valuesStampOf } from './plan.js';
+import { ciphertextOf, sealedWork, secretValuesOf } from './sealed-work.js';
 
 /** Why a seal cannot be made. */
 export type SealFailureReason =
@@ -24,17 +25,20 @@ export type SealFailureReason =
 /** Encryption functions, by the digest of their recipients. */
 export type Encrypters = Map<string, Promise<Encrypt>>;
 
-const PADDING = 256;
-
-/** Pads JSON with trailing spaces. Otherwise the length of the ciphertext would reveal the length of a password. */
-function padded(json: string): string {
-  return json.padEnd(Math.ceil(json.length / PADDING) * PADDING);
+interface Payload {
+  readonly plaintext: SealedValues | SealedFields;
+  /** What decides whether the old ciphertext still serves. */
+  readonly essence: unknown;
+  /** The hub's own key, for a Work that recovery must be able to read. */
+  readonly alsoTo?: string;
+  readonly lineage?: string;
 }
 
-/** Encrypts Secrets for clusters. An instance caches decrypted values, so it is discarded after one decision. */
+/** Encrypts Works for clusters. An instance caches decrypted values, so it is discarded after one decision. */
 export class Sealer {
   readonly #opened = new Map<EncryptedFile, ReturnType<HubAgeKeys['open']>>();
-  readonly #plaintexts = new Map<WorkFile, Promise<SealedValues | SealFailureReason>>();
+  readonly #data = new Map<WorkFile, Promise<SealedValues['data'] | SealFailureReason>>();
+  readonly #revisions = new Map<string, Promise<OpenRevision | undefined>>();
   #files?: Map<Token, EncryptedFile[]>;
 
   constructor(
@@ -43,39 +47,91 @@ export class Sealer {
     private readonly encrypters: Encrypters,
   ) {}
 
-  async seal({ secret, work, contents, recipients, oldSeal }: SealRequest): Promise<Seal | SealFailureReason> {
+  async seal(request: SealRequest): Promise<Seal | SealFailureReason> {
+    const { work, contents, recipients, oldSeal } = request;
     if (!recipients) return 'NoRecipient';
-    const values = await ensure(this.#plaintexts, work, () => this.#plaintextOf(secret, work));
-    if (typeof values === 'string') return values;
-    // A token is a placeholder made from a value's SOPS ciphertext, so re-encrypting the file changes the tokens even
-    // if no value changed. Compare a keyed hash of the plaintext instead, and keep the old seal's ciphertext if it
-    // matches. For a Secret without SOPS, `contents.digest` already identifies the values.
-    const hashes = contents.hasTokens ? this.keys.keyedHashes([values, recipients.list]) : [];
+    const payload = await this.#payloadOf(request);
+    if (typeof payload === 'string') return payload;
+    const { plaintext, essence, alsoTo, lineage } = payload;
+    const list = alsoTo === undefined ? recipients.list : [...new Set([...recipients.list, alsoTo])];
+    // Tokens change when a SOPS file is encrypted again or a Chart is upgraded, even if no value does. Compare a keyed
+    // hash of the plaintext instead, and keep the old seal's ciphertext if it matches. For a Secret without tokens,
+    // `contents.digest` already identifies the values.
+    const hashes = contents.hasTokens ? this.keys.keyedHashes([essence, list]) : [];
     const seal = (ciphertext: string): Seal => ({
       work: work.id,
       file: sealedWork(work, ciphertext),
       tokens: contents.digest,
       recipients: recipients.id,
       keyedHash: hashes[0],
+      valuesStamp: valuesStampOf(request),
+      lineage,
     });
-    if (oldSeal && hashes.includes(oldSeal.keyedHash ?? '')) return seal(ciphertextOf(oldSeal));
+    if (oldSeal && hashes.includes(oldSeal.keyedHash ?? ''))
+      return { ...seal(ciphertextOf(oldSeal)), lineage: oldSeal.lineage };
     try {
-      const encrypt = await ensure(this.encrypters, recipients.id, () => batchEncrypter(recipients.list));
-      return seal(/* mutant: encrypt */ encrypt(padded(canonicalJson(values))));
+      const encrypt = await ensure(this.encrypters, digest(list), () => batchEncrypter(list));
+      return seal(/* mutant: encrypt */ encrypt(paddedJson(plaintext)));
     } catch (error) {
       if (error instanceof AgeError) return 'InvalidRecipient';
       throw error;
     }
   }
 
-  async #plaintextOf(secret: ResourceKey, { work }: WorkFile): Promise<SealedValues | SealFailureReason> {
+  async #payloadOf(request: SealRequest): Promise<Payload | SealFailureReason> {
+    const { object, work } = request;
+    const data = await ensure(this.#data, work, () => this.#dataOf(work));
+    if (typeof data === 'string') return data;
+    if (valuesIdsOf(work).length > 0) return this.#chartPayloadOf(request, data);
+    const plaintext = { secret: object, data };
+    return { plaintext, essence: plaintext };
+  }
+
+  async #chartPayloadOf(
+    { work, chartValues }: SealRequest,
+    data: SealedValues['data'],
+  ): Promise<Payload | SealFailureReason> {
+    if (!chartValues) return 'CiphertextGone';
+    const { manifest } = work.work;
+    const values: Record<string, Json> = Object.fromEntries(
+      Object.entries(data).map(([name, value]) => [formatPointer(['data', name]), value]),
+    );
+    const fields = chartFieldsOf(manifest);
+    const revisions = new Set<OpenRevision>();
+    for (const { pointer, token } of fields) {
+      const revision = chartValues.revisions.find(({ id }) => id === valuesIdOf(token));
+      const opened = revision && (await this.#open(revision));
+      const field = opened?.fields.find((each) => each.token === token);
+      if (!opened || !field) return revision && !opened ? 'MissingAgeKey' : 'CiphertextGone';
+      values[pointer] = field.value;
+      revisions.add(opened);
+    }
+    const object = keyOfManifest(manifest);
+    const pointers = fields.filter(({ token }) => sortOfToken(token) === 'generated').map(({ pointer }) => pointer);
+    const { recipient, lineage, adopted } = chartValues;
+    if (pointers.length === 0) return { plaintext: { object, values }, essence: [object, values], alsoTo: recipient };
+    const replaces = [...lineage.replaces, ...[...revisions].flatMap(({ marks }) => marks)];
+    const release = generatedObjectsOf([...revisions].flatMap((each) => each.fields));
+    const generated = { pointers, recipient, release, lineage: { id: lineage.id, replaces } };
+    // A new lineage alone changes no file. An adoption does, since the agent waits for its marks.
+    const essence = [object, values, pointers, adopted];
+    return { plaintext: { object, values, generated }, essence, alsoTo: recipient, lineage: lineage.id };
+  }
+
+  #open(revision: ValuesRevision): Promise<OpenRevision | undefined> {
+    return ensure(this.#revisions, revision.ciphertext, () => openRevision(revision, this.keys));
+  }
+
+  /** A Secret's values that are the same on every cluster, which are all but a chart's. */
+  async #dataOf({ work }: WorkFile): Promise<SealedValues['data'] | SealFailureReason> {
     const data: [string, string][] = [];
-    for (const [name, value] of valuesOf(work.manifest)) {
+    for (const [name, value] of secretValuesOf(work.manifest)) {
+      if (isChartToken(value)) continue;
       const found = isToken(value) ? await this.#decrypt(value) : { value };
       if (typeof found === 'string') return found;
       data.push([name, found.value]);
     }
-    return { secret, data: Object.fromEntries(data) };
+    return Object.fromEntries(data);
   }
 
   /**

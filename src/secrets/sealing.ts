@@ -63,7 +63,7 @@ export class Sealing {
 const isChange = ({ work, oldWork }: SealRequest): boolean => oldWork?.id !== work.id;
 
 function clustersBySecret(requests: readonly SealRequest[]): Map<ResourceKey, ClusterSet> {
-  const bySecret = [...groupBy(requests, ({ secret }) => secret)];
+  const bySecret = [...groupBy(requests, ({ resource }) => resource)];
   return new Map(bySecret.map(([secret, some]) => [secret, ClusterSet.of(some.map(({ cluster }) => cluster))]));
 }
 

@@ -3,6 +3,7 @@
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
+import { mayBeSealed } from '../api/protocol/work-contents.js';
 import type { ApprovedRecreation } from '../api/protocol/work.js';
 import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
@@ -31,7 +32,7 @@ interface FleetPath {
 export type ProjectionMemo = SweptCache<{ children?: readonly FleetPath[]; folder?: FleetPath }>;
 
 /**
- * Caches each binding's files: first by the binding, and then by its sealed copies if it is a Secret that has any, or
+ * Caches each binding's files: first by the binding, and then by its sealed copies if it has any, or
  * else by the binding again.
  */
 const filesByBinding = new WeakMap<Binding, WeakMap<object, FleetPath[]>>();
@@ -45,6 +46,9 @@ function filesOf(ledger: Ledger, binding: Binding): FleetPath[] {
         .flatMap((group) => deliveriesOf(ledger, binding, group))
         .map(({ clusters, work }) => ({ clusters, oid: work.id })),
     }));
+  // A Job's later shares have names, and so seals, of their own.
+  if (binding.released.some((group) => group.name !== undefined && mayBeSealed(binding.resource, group.work)))
+    return list();
   const sealed = ledger.seals?.get(keyOf(binding.resource));
   return ensure(
     ensure(filesByBinding, binding, () => new WeakMap<object, FleetPath[]>()),

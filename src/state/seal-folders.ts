@@ -15,7 +15,7 @@ const MAX_SEALS_IN_WORKS = 8;
 
 /** The files and folders that store a ledger's seals. */
 export interface StoredSeals {
-  /** One record for each Secret, under `seals/`. */
+  /** One record for each sealed object, under `seals/`. */
   readonly files: { path: string[]; oid: Oid }[];
   /** The sealed Works that the caller must add to `works/`. */
   readonly works: WorkFile[];
@@ -39,7 +39,8 @@ export function writeSeals(store: ObjectStore, seals: Seals = new Map()): Stored
         (stored = { record, folder: sealed.size > MAX_SEALS_IN_WORKS ? writeWorks(store, sealed) : undefined }),
       );
     }
-    const [namespace, , name] = resourcePath(secret);
+    const [namespace, kind, ownName] = resourcePath(secret);
+    const name = kind === 'Secret' ? ownName : `${kind}_${ownName}`;
     files.push({ path: ['seals', namespace, `${name}.json`], oid: stored.record });
     if (stored.folder) folders.push({ name: `${namespace}_${name}`, mode: '040000', oid: stored.folder });
     else works.push(...[...sealed.values()].map(({ file }) => file));

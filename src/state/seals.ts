@@ -1,35 +1,44 @@
 import { z } from 'zod';
-import { type ResourceKey, groupKindOf, keyOf } from '../api/kubernetes/identity.js';
+import type { ResourceKey } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
-import type { Binding, Ledger, ReleasedGroup } from '../api/ledger/ledger.js';
+import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../api/ledger/ledger.js';
 import type { Report, WorkReport } from '../api/protocol/report.js';
-import { type Seal, type Seals, secretContentsOf } from '../api/protocol/secrets.js';
+import type { Seal, Seals } from '../api/protocol/secrets.js';
+import { mayBeSealed, secretContentsOf } from '../api/protocol/work-contents.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import { ensure } from '../base/collections.js';
 import { internedWork } from './interned.js';
 
 /**
- * The files that go on the work branches for one released Work. A cluster that has a sealed copy of a Secret gets that
- * copy. The other clusters get the Work itself, unless it has placeholders (tokens) for SOPS-encrypted values: such a
+ * The files that go on the work branches for one released Work. A cluster that has a sealed copy gets that
+ * copy. The other clusters get the Work itself, unless it has placeholders (tokens) for secret values: such a
  * Work is never published.
  */
 export function deliveriesOf(
   { seals }: Ledger,
   { resource }: Binding,
-  { clusters, work }: ReleasedGroup,
+  { clusters, work, name }: ReleasedGroup,
 ): { clusters: ClusterSet; work: WorkFile }[] {
-  if (groupKindOf(resource) !== 'Secret') return [{ clusters, work }];
-  const sealed = seals?.get(keyOf(resource));
-  const deliveries = clusters.names.flatMap((name) => {
-    const seal = sealed?.get(name);
-    return seal ? [{ clusters: ClusterSet.of([name]), work: seal.file }] : [];
+  if (!mayBeSealed(resource, work)) return [{ clusters, work }];
+  const sealed = seals?.get(objectKeyOf({ resource }, { name }));
+  const deliveries = clusters.names.flatMap((cluster) => {
+    const seal = sealed?.get(cluster);
+    return seal ? [{ clusters: ClusterSet.of([cluster]), work: seal.file }] : [];
   });
-  const rest = secretContentsOf(work).hasTokens ? ClusterSet.EMPTY : clusters.filter((name) => !sealed?.has(name));
+  const rest = secretContentsOf(work).hasTokens ? ClusterSet.EMPTY : clusters.filter((each) => !sealed?.has(each));
   return rest.size > 0 ? [...deliveries, { clusters: rest, work }] : deliveries;
 }
 
 const text = z.string().optional();
-const sealSchema = z.object({ work: z.string(), file: internedWork, tokens: text, recipients: text, keyedHash: text });
+const sealSchema = z.object({
+  work: z.string(),
+  file: internedWork,
+  tokens: text,
+  recipients: text,
+  keyedHash: text,
+  valuesStamp: text,
+  lineage: text,
+});
 
 export const sealsSchema: z.ZodType<[ResourceKey, Map<string, Seal>]> = z
   .object({ secret: z.string(), clusters: z.record(z.string(), sealSchema) })

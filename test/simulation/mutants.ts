@@ -120,7 +120,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'configuration-before-workloads': { breaks: 'isolation', patches: { 'write-prerequisites': '[]' } },
   'users-before-deletions': { breaks: 'isolation', patches: { 'removal-prerequisites': '[]' } },
   'slow-requests-in-reports': { breaks: 'isolation', patches: { 'stalls-in-reports': '[]' } },
-  sealing: { breaks: 'secrets', patches: { encrypt: (node) => node.arguments[0].arguments[0].getText() } },
+  sealing: { breaks: 'secrets', patches: { encrypt: (node) => node.arguments[0].getText() } },
   'sealing-of-plain-secrets': { breaks: 'secrets', patches: { 'clusters-without-keys': receiver } },
   'hold-without-a-key': { breaks: 'secrets', patches: { 'shared-repository': 'false' } },
   'budget-beside-an-eviction': {

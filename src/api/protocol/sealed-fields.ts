@@ -1,8 +1,9 @@
 // A sealed Work of any kind, and what an agent reports when the cluster already has generated values of its own.
-import { type Json, canonicalJson, isObject } from '../../base/json.js';
+import { type Json, isObject } from '../../base/json.js';
 import { type Manifest, type ResourceKey, type ResourceRef, groupKindOf } from '../kubernetes/identity.js';
 import { type Pointer, formatPointer } from '../kubernetes/ignored-fields.js';
-import { SEALED, SEALED_FIELD, mentionsToken } from './secrets.js';
+import { SEALED, SEALED_FIELD } from './secrets.js';
+import { chartFieldsOf } from './work-contents.js';
 import type { WorkId } from './work.js';
 
 /**
@@ -96,5 +97,5 @@ export function sealedPointersOf(manifest: Manifest): string[] {
 /** Whether the manifest is sealed as `SealedFields`, and not as `SealedValues`. */
 export function hasSealedFields(manifest: Manifest): boolean {
   const rest = groupKindOf(manifest) === 'Secret' ? { ...manifest, data: undefined } : manifest;
-  return mentionsToken(canonicalJson(rest)) || sealedPointersOf(rest).length > 0;
+  return chartFieldsOf(manifest).length > 0 || sealedPointersOf(rest).length > 0;
 }

@@ -1,5 +1,4 @@
-import { ensure } from '../../base/collections.js';
-import { compareText, digest, objectAt } from '../../base/json.js';
+import { compareText, objectAt } from '../../base/json.js';
 import { type Manifest, type ResourceKey, groupKindOf } from '../kubernetes/identity.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Cluster } from '../source/cluster.js';
@@ -116,64 +115,35 @@ export function strayFieldsOf(secret: Manifest): string[] {
   );
 }
 
-/** A summary of the values in a Secret's Work, from which the hub decides whether and how to seal it. */
-export interface SecretContents {
-  readonly values: ReturnType<typeof valuesOf>;
-  /** A digest of `values`. It is stored only in the ledger, next to the Work that it was computed from. */
-  readonly digest: string;
-  readonly hasTokens: boolean;
-  /** The Work holds at least one value in plaintext. */
-  readonly showsValues: boolean;
-  /**
-   * False if the Secret has no values, or is already sealed, as a Work that was recovered from a work branch can be.
-   */
-  readonly isSealable: boolean;
-}
-
-const contents = new WeakMap<WorkFile, SecretContents>();
-
-export function secretContentsOf(file: WorkFile): SecretContents {
-  return ensure(contents, file, () => {
-    const { manifest } = file.work;
-    const values = valuesOf(manifest);
-    const hasTokens = values.some(([, value]) => isToken(value));
-    const showsValues = values.some(([, value]) => !isToken(value)) || strayFieldsOf(manifest).length > 0;
-    const isSealed = Object.values(objectAt(manifest, 'data') ?? {}).includes(SEALED);
-    return {
-      values,
-      digest: digest(values),
-      hasTokens,
-      showsValues,
-      isSealable: !isSealed && (hasTokens || showsValues),
-    };
-  });
-}
-
 export interface SealedValues {
   readonly secret: ResourceKey;
   readonly data: Readonly<Record<string, string>>;
 }
 
-/** A Secret's Work encrypted for one cluster. That cluster's work branch holds this instead of the released Work. */
+/** A Work encrypted for one cluster. That cluster's work branch holds this instead of the released Work. */
 export interface Seal {
   /**
-   * The id of the unsealed Work that this seal was made from. While the Secret's released Work cannot be sealed, the
+   * The id of the unsealed Work that this seal was made from. While the released Work cannot be sealed, the
    * cluster keeps its old seal, so this names an earlier version.
    */
   readonly work: WorkId;
   readonly file: WorkFile;
   /**
-   * Digests of the Secret's values (tokens for the encrypted ones) and of the recipients. While both are unchanged, the
+   * Digests of the Work's values (tokens for the encrypted ones) and of the recipients. While both are unchanged, the
    * hub reuses this seal without decrypting anything.
    */
   readonly tokens?: string;
   readonly recipients?: string;
   /**
-   * For a SOPS Secret: a hash of the plaintext and the recipients, keyed so that only the hub can compute it. It lets
-   * the hub keep this seal when the SOPS file is re-encrypted with the same values.
+   * For a Work with tokens: a hash of the plaintext and the recipients, keyed so that only the hub can compute it. It
+   * lets the hub keep this seal when the tokens change and the values do not.
    */
   readonly keyedHash?: string;
+  /** For a Work with a chart's tokens: the state of the cluster's stored values that this seal was checked against. */
+  readonly valuesStamp?: string;
+  /** The id of the lineage in the ciphertext, which the agent notes on the live object. */
+  readonly lineage?: string;
 }
 
-/** Seals by the Secret's key, and then by cluster name. */
+/** Seals by the key of the sealed object, and then by cluster name. */
 export type Seals = ReadonlyMap<ResourceKey, ReadonlyMap<string, Seal>>;

@@ -4,7 +4,6 @@ import type { EncryptedFile } from '../protocol/secrets.js';
 import type { Hook } from './chart.js';
 import type { Cluster, ResourceList } from './cluster.js';
 import type { ClusterTaintPolicy } from './taint-policy.js';
-import type { MaskedRelease } from './masked-release.js';
 import type { Notifier } from './notifier.js';
 import type { OverridePolicy } from './override.js';
 import type { ClusterAffinity, PropagationPolicy } from './policy.js';
@@ -158,6 +157,4 @@ export interface Source {
    * of each token.
    */
   readonly encrypted?: readonly EncryptedFile[];
-  /** The renders of Charts that have generated or encrypted values. */
-  readonly maskedReleases?: readonly MaskedRelease[];
 }

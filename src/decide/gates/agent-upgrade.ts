@@ -51,8 +51,8 @@ const EXPLANATIONS = {
 };
 type Reason = keyof typeof EXPLANATIONS;
 
-function waitFor(
-  { subject }: PendingChanges,
+export function upgradeWait(
+  subject: string,
   feature: AgentFeature,
   clusters: ClusterSet,
   reason: Reason,
@@ -86,14 +86,14 @@ function holdChanges(
     if (clusters.size === 0 || !change.to || !needs(change.to, feature)) return [];
     // A change of the replica count alone is not held. Nor is a change to a Job that the cluster already has.
     if (sameRevision(change.from, change.to, interpreter)) return [];
-    const wait = waitFor(pending, feature, clusters, reason);
+    const wait = upgradeWait(pending.subject, feature, clusters, reason);
     holdRevision(pending, change, wait, interpreter);
     return [wait];
   });
 }
 
 /** The clusters keep the revision that they have, but get the new replica count, so that failover goes on. */
-function holdRevision(
+export function holdRevision(
   pending: PendingChanges,
   change: WorkChange,
   wait: DeclaredWait,
@@ -114,7 +114,7 @@ function suspendReleased(pending: PendingChanges, feature: AgentFeature, old: Cl
     const clusters = group.clusters.intersect(old);
     if (clusters.size === 0 || !needs(group, feature) || group.work.work.share) continue;
     pending.suspendedOn = ClusterSet.union([pending.suspendedOn, clusters]);
-    pending.note(waitFor(pending, feature, clusters, 'AgentTooOld'));
+    pending.note(upgradeWait(pending.subject, feature, clusters, 'AgentTooOld'));
   }
 }
 

@@ -44,11 +44,14 @@ function holdIfUsing(
   }
 }
 
+/** A ConfigMap is sealed too, if a chart has put a generated or encrypted value into it. */
 export function secretsUsedBy({ work }: WorkFile, interpreter: Interpreter): ResourceKey[] {
   try {
     return interpreter
       .dependencies(work.manifest)
-      .flatMap(({ name, ...rest }) => (name && rest.kind === 'Secret' ? [keyOf({ ...rest, name })] : []));
+      .flatMap(({ name, ...rest }) =>
+        name && ['Secret', 'ConfigMap'].includes(rest.kind) ? [keyOf({ ...rest, name })] : [],
+      );
   } catch {
     // A Lua rule has failed. Placement reports that error if the policy propagates dependencies.
     return [];

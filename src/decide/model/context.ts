@@ -15,7 +15,9 @@ export type ExpandedSource = Source & { readonly [EXPANDED]: true };
 
 /** What placement and the gates may read. Nothing in it changes during a pass, apart from entries in the cache. */
 export interface PassContext
-  extends ObservedClusters, Pick<DecisionInputs, 'interpreter' | 'now' | 'heartbeatStates' | 'unsealed'> {
+  extends
+    ObservedClusters,
+    Pick<DecisionInputs, 'interpreter' | 'now' | 'heartbeatStates' | 'unsealed' | 'valuesOutlook' | 'offline'> {
   readonly source: ExpandedSource;
   /** The ledger that this pass starts from. */
   readonly ledger: Ledger;
@@ -33,11 +35,23 @@ export function passInputs(given: DecisionInputs, ledger: Ledger): DecisionInput
 }
 
 export function passContext(
-  { ledger, interpreter, now, heartbeatStates = new Map(), unsealed }: DecisionInputs,
+  { ledger, interpreter, now, heartbeatStates = new Map(), unsealed, valuesOutlook, offline }: DecisionInputs,
   clusters: ObservedClusters,
   source: ExpandedSource,
   cache: DecisionCache,
 ): PassContext {
   const sequence = ledger.sequence + 1;
-  return { ...clusters, source, ledger, sequence, interpreter, now, heartbeatStates, unsealed, cache };
+  return {
+    ...clusters,
+    source,
+    ledger,
+    sequence,
+    interpreter,
+    now,
+    heartbeatStates,
+    unsealed,
+    valuesOutlook,
+    offline,
+    cache,
+  };
 }

@@ -5,6 +5,7 @@ import type { Report } from '../../api/protocol/report.js';
 import type { Source } from '../../api/source/source.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { HeartbeatState } from '../members/members.js';
+import type { ValuesOutlook } from './values-requests.js';
 
 /** Everything that a decision depends on. No field is optional, so that `inputsFrom` cannot forget one. */
 export interface DecisionInputs {
@@ -26,8 +27,10 @@ export interface DecisionInputs {
   /** Each cluster's latest report, by cluster name. Some may date from an earlier membership of the cluster. */
   readonly reports: ReadonlyMap<string, Report>;
   readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
-  /** For each Secret, the clusters for which the hub has not had time to seal it. The Sealing gate holds those. */
+  /** For each resource, the clusters for which the hub has not had time to seal it. The Sealing gate holds those. */
   readonly unsealed: ReadonlyMap<ResourceKey, ClusterSet> | undefined;
+  /** Only a hub has this. Without it, no change waits for a Chart's real values. */
+  readonly valuesOutlook: ValuesOutlook | undefined;
   /** Milliseconds since 1970. */
   readonly now: number;
   /** The hub's clock has run for some minutes without a jump, so a long gap since the last decision is real time. */

@@ -1,6 +1,7 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { concatenated, earliest } from '../../base/collections.js';
+import type { ValuesRequest } from './values-requests.js';
 
 /** What a stage contributes to a decision, apart from the value that it hands to later stages. */
 export interface StageEffects {
@@ -11,6 +12,8 @@ export interface StageEffects {
   readonly wakeAt?: number;
   /** The stage has read something that this pass may have changed since, so it asks for another pass. */
   readonly rerun?: boolean;
+  /** The renders that the hub should run, because changes wait for them. */
+  readonly valuesRequests?: readonly ValuesRequest[];
 }
 
 export interface StageResult<Value> extends StageEffects {
@@ -26,5 +29,6 @@ export function combine(stages: readonly StageEffects[]): CombinedEffects {
     diagnostics: concatenated(stages, ({ diagnostics = [] }) => diagnostics),
     wakeAt: earliest(stages.map(({ wakeAt }) => wakeAt)),
     rerun: stages.some(({ rerun }) => rerun),
+    valuesRequests: concatenated(stages, ({ valuesRequests = [] }) => valuesRequests),
   };
 }

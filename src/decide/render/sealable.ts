@@ -4,7 +4,8 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
 import { stateRepoOf } from '../../api/protocol/cluster-access.js';
-import { recipientsOf, secretContentsOf } from '../../api/protocol/secrets.js';
+import { recipientsOf } from '../../api/protocol/secrets.js';
+import { hasBrokenToken, secretContentsOf, valuesIdsOf } from '../../api/protocol/work-contents.js';
 import type { FleetSettings, Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
@@ -64,7 +65,8 @@ function splitByKey(
   { source, fleet }: { readonly source: Source; readonly fleet: FleetView },
 ): RenderedGroup[] {
   const { work, ...rest } = group;
-  if (!work || !secretContentsOf(work).isSealable) return [group];
+  // The gate ChartValues holds the whole Chart of a Secret that has its tokens.
+  if (!work || !secretContentsOf(work).isSealable || valuesIdsOf(work).length > 0) return [group];
   const { hasTokens } = secretContentsOf(work);
   const keyless = group.clusters.intersect(keylessIn(fleet));
   const clusters = hasTokens ? keyless : keyless.intersect(sharingClusters(source.clusters)(source.fleet));
@@ -77,7 +79,18 @@ function splitByKey(
   ].filter((each) => each.clusters.size > 0);
 }
 
-/** How many of these clusters get a sealed copy of a Secret. */
+/** An override that edits text, such as an image's registry, sees only the token, and would make it unrecognizable. */
+export function failBrokenTokens(groups: readonly RenderedGroup[], location: SourceLocation): readonly RenderedGroup[] {
+  if (!groups.some(({ work }) => work && hasBrokenToken(work))) return groups;
+  return groups.map((group) => {
+    const { work, ...rest } = group;
+    if (!work || !hasBrokenToken(work)) return group;
+    const message = `${describeResource(refOf(work.work.manifest))}: an override edits part of a field that holds a generated or encrypted value. Replace the whole field, or change it through the Chart's values.`;
+    return { ...rest, error: renderError(location, 'RenderFailed', message) };
+  });
+}
+
+/** How many of these clusters get a sealed copy of a Work. */
 export function sealedCopies(clusters: ClusterSet, fleet: FleetView): number {
   return clusters.size - clusters.intersect(keylessIn(fleet)).size;
 }

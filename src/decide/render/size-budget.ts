@@ -1,7 +1,7 @@
 import { type ResourceKey, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
-import { secretContentsOf } from '../../api/protocol/secrets.js';
+import { mayBeSealed, secretContentsOf } from '../../api/protocol/work-contents.js';
 import type { WorkFile } from '../../api/protocol/work.js';
 import { sum } from '../../base/collections.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
@@ -40,16 +40,16 @@ const distinctBytes = cachedPerObject((groups: Groups): number =>
   sum([...new Set(groups.map(({ work }) => work))].map((work) => (work ? workSize(work) : 0))),
 );
 
-/** How much some Works of a resource add to the ledger. A Secret also has a sealed copy for each cluster with a key. */
+/** How much some Works of a resource add to the ledger. A sealed one has a copy for each cluster with a key. */
 export function storedBytes({ resource, hasWorkPerCluster }: SizedResource, groups: Groups, fleet: FleetView): number {
   const total = (each: (work: WorkFile, clusters: ClusterSet) => number): number =>
     sum(groups.map(({ clusters, work }) => (work ? each(work, clusters) : 0)));
-  if (hasWorkPerCluster) return total((work, { size }) => workSize(work) * size);
-  if (groupKindOf(resource) !== 'Secret') return distinctBytes(groups);
-  return total((work, clusters) => {
-    const copies = secretContentsOf(work).isSealable ? sealedCopies(clusters, fleet) : 0;
-    return workSize(work) + copies * sealedBytes(bytesOf(work));
-  });
+  const sealed = total((work, clusters) =>
+    mayBeSealed(resource, work) && secretContentsOf(work).isSealable
+      ? sealedCopies(clusters, fleet) * sealedBytes(bytesOf(work))
+      : 0,
+  );
+  return sealed + (hasWorkPerCluster ? total((work, { size }) => workSize(work) * size) : distinctBytes(groups));
 }
 
 /**

@@ -21,7 +21,7 @@ import { cachedPerObject } from '../model/derived.js';
 import type { RenderedGroup } from '../model/placement.js';
 import { type RenderError, renderError } from '../model/render-errors.js';
 import type { RenderContext, WorkOptions } from './context.js';
-import { failWithoutKey } from './sealable.js';
+import { failBrokenTokens, failWithoutKey } from './sealable.js';
 import { SizeMeter, workSize } from './size-budget.js';
 
 /** One variant of a template, to be rendered for some clusters that all get the same number of replicas. */
@@ -62,7 +62,8 @@ export function renderVariant(request: VariantRequest, context: RenderContext): 
     const cached = cache.renderings.get(key, () => ({ bytes: 0 }));
     if (!cached.groups && cached.bytes <= maxBytes)
       Object.assign(cached, renderAfresh(request, base.make, index, cache));
-    return cached.groups && cached.bytes <= maxBytes ? failWithoutKey(cached.groups, location, context) : undefined;
+    if (!cached.groups || cached.bytes > maxBytes) return undefined;
+    return failWithoutKey(failBrokenTokens(cached.groups, location), location, context);
   } catch (error) {
     const message = `${describeResource(resource)}: ${messageOf(error)}`;
     return [{ clusters, replicas, error: renderError(location, 'RenderFailed', message) }];

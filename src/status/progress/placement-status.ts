@@ -86,7 +86,7 @@ export const outagesFirst = (a: { impact?: Impact }, b: { impact?: Impact }): nu
 /** The waits of a release that is going well. */
 const ROUTINE_WAITS = new Set<string>([
   ...['Progressing', 'Soaking', 'Waiting', 'StableDependency'],
-  ...['Starting', 'AwaitingApply', 'AwaitingHook'],
+  ...['Starting', 'AwaitingApply', 'AwaitingHook', 'AwaitingValues'],
   ...[makeBeforeBreakGate, sealingGate, preservationGate].flatMap(({ reasons }) => Object.keys(reasons)),
 ]);
 

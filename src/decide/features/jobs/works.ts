@@ -1,6 +1,7 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
 import type { ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { FOLLOWED_FIELDS, type Run, type Share, type ShareSpec, isActive } from '../../../api/protocol/jobs.js';
+import { SEALED_FIELD } from '../../../api/protocol/secrets.js';
 import type { Work, WorkFile } from '../../../api/protocol/work.js';
 import { type JsonObject, canonicalJson, numberAt, objectAt, valueAt } from '../../../base/json.js';
 import { encodeWork } from '../../../state/work-file.js';
@@ -38,8 +39,10 @@ function shareWork(run: Run, share: Share, fixed: Work, latest: Work): Work {
   const spec = specWithSizes(fixed.manifest, share, run.whole);
   if (share.backoffLimit !== undefined) spec.backoffLimit = share.backoffLimit;
   for (const field of FOLLOWED_FIELDS) spec[field] = valueAt(latest.manifest, 'spec', field);
-  const metadata = { ...latest.manifest.metadata, name: shareNameOf(run, share) ?? run.resource.name };
-  return { ...latest, manifest: { ...latest.manifest, metadata, spec }, share: shareSpecOf(run, share) };
+  // A Work that was recovered from a work branch may be sealed, and its ciphertext fits only its own fields.
+  const { manifest } = fixed.manifest[SEALED_FIELD] === undefined ? latest : fixed;
+  const metadata = { ...manifest.metadata, name: shareNameOf(run, share) ?? run.resource.name };
+  return { ...latest, manifest: { ...manifest, metadata, spec }, share: shareSpecOf(run, share) };
 }
 
 function shareSpecOf(run: Run, share: Share): ShareSpec {
