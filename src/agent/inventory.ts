@@ -57,8 +57,12 @@ const entrySchema = z.object({
       replicas: z.number().optional(),
       /** If the old workload's pods were left running: its selector, as JSON. */
       selector: z.string().optional(),
+      /** The old workload's annotation gitmada.io/pod-config. */
+      podConfig: z.string().optional(),
     })
     .optional(),
+  /** The Work is sealed, so an error about the object may quote a secret. */
+  sealed: z.boolean().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),
   /** The earliest decision that is known to list the object. For a Job, the earliest that lists this share. */

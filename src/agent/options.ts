@@ -37,6 +37,8 @@ export interface AgentOptions {
   readonly adoptFleet?: string;
   /** The agent's signing key, and the hub's public keys that work commits must be signed with. */
   readonly keys?: CommitKeys;
+  /** The file with the age keys that open sealed Works. */
+  readonly ageKeyFile?: string;
   /** Called for each write, removal and new failure. It must neither block nor throw. */
   readonly onEvent?: (event: AgentEvent) => void;
   readonly lease?: LeaseTiming;

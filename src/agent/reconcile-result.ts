@@ -1,6 +1,7 @@
 import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
 import { deletionReasonInfo, workReasonInfo } from '../api/protocol/reasons.js';
 import type { Report } from '../api/protocol/report.js';
+import type { LiveValuesReport } from '../api/protocol/sealed-fields.js';
 import type { WorkStamp } from '../api/protocol/work.js';
 import type { ClusterStatus } from '../api/source/cluster.js';
 import { compareText } from '../base/json.js';
@@ -14,6 +15,7 @@ import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 import { shareStatusOf } from './handlers/jobs/reading.js';
 import type { CronRuns } from './live/cron-runs.js';
+import type { Redactor } from './sealed/redactor.js';
 
 /** The state of every Work and pending deletion after a complete reconcile pass. */
 export interface ReconcileResult {
@@ -28,6 +30,9 @@ export interface ReconcileResult {
   readonly workloads?: ReadonlyMap<ResourceKey, WorkloadRef>;
   /** By Work, the runs of each CronJob. */
   readonly cronRuns?: ReadonlyMap<ResourceKey, CronRuns>;
+  /** By Work, for those that are sealed. */
+  readonly redactors?: ReadonlyMap<ResourceKey, Redactor>;
+  readonly liveValues?: Report['liveValues'];
   /**
    * The log of started Job shares as of this pass. A newer one would cost a push of its own, and the report that lets
    * the Job start would then have to wait for the next.
@@ -48,7 +53,8 @@ export function collectReports(
   context: HandlerContext,
 ): Required<
   Pick<ReconcileResult, 'works' | 'shares' | 'deletions' | 'started' | 'generations' | 'workloads' | 'cronRuns'>
-> {
+> &
+  Pick<ReconcileResult, 'redactors' | 'liveValues'> {
   const { desiredState, inventory } = context;
   const works = new Map<ResourceKey, AgentWorkReport>();
   const shares = new Map<ResourceKey, string>();
@@ -77,8 +83,24 @@ export function collectReports(
     generations,
     workloads,
     cronRuns: cronRunsOf(results, context),
+    ...sealedPartsOf(results, context),
     deletions: deletions.sort((a, b) => compareText(a.key, b.key)),
   };
+}
+
+function sealedPartsOf(
+  results: ReadonlyMap<ResourceKey, ApplyResult>,
+  { desiredState }: HandlerContext,
+): Pick<ReconcileResult, 'redactors' | 'liveValues'> {
+  const redactors = new Map<ResourceKey, Redactor>();
+  const byChart = new Map<string, LiveValuesReport>();
+  for (const { key, workKey } of desiredState.objects.values()) {
+    const { redactor, liveValues } = results.get(key) ?? {};
+    if (redactor) redactors.set(workKey, redactor);
+    if (liveValues) byChart.set(liveValues.chart, liveValues);
+  }
+  const liveValues = [...byChart.values()].sort((a, b) => compareText(a.chart, b.chart));
+  return { redactors, ...(liveValues.length > 0 && { liveValues }) };
 }
 
 function terminatingRuns({ desiredState, inventory, cache }: HandlerContext): AgentDeletionReport[] {

@@ -179,7 +179,7 @@ async function agentAge(
     try {
       await unseal(manifest, flags.ageKeyFile);
     } catch (error) {
-      return failure('keys.age', `Secret ${manifest.metadata.name}: ${messageOf(error)}`, fix);
+      return failure('keys.age', `${manifest.kind} ${manifest.metadata.name}: ${messageOf(error)}`, fix);
     }
   }
   if (sealed.length > 0) return ok('keys.age', 'The age key opens every sealed Secret of the work branch.');

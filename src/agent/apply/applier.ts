@@ -8,6 +8,7 @@ import type { Outcome } from '../schedule/limiter.js';
 import { type Scheduling, type Stage, withFreshLookups } from '../schedule/scheduling.js';
 import { serverFaultOf } from '../schedule/server-fault.js';
 import type { Step } from '../schedule/tasks.js';
+import { holdsSealedValues } from '../sealed/marks.js';
 import { ApplyLog, emit } from './apply-log.js';
 import { describeFailure } from './failures.js';
 import { type ApplyResult, notApplied, unknownKind } from './results.js';
@@ -123,7 +124,7 @@ export class Applier {
         return [desired, step];
       return 'Answered';
     } catch (error) {
-      const fault = serverFaultOf(error, desired.key);
+      const fault = serverFaultOf(error, desired.key, holdsSealedValues(desired.work.manifest));
       if (!pass.shouldStop()) {
         this.log.record(desired, failure(desired, error), context, fault);
         this.scheduling.queue.requeue(desired.key);
@@ -170,7 +171,7 @@ export class Applier {
       await this.#write(desired, write, context);
       return 'Answered';
     } catch (error) {
-      const fault = serverFaultOf(error, desired.key);
+      const fault = serverFaultOf(error, desired.key, holdsSealedValues(desired.work.manifest));
       if (pass.shouldStop()) return fault ?? 'NotSent';
       this.log.record(desired, failure(desired, error, write.before), context, fault);
       this.scheduling.queue.recordFailure(desired.key, write.before.uid);
@@ -255,5 +256,6 @@ function storeEntries(pending: readonly Prepared[], { inventory, desiredState }:
 function failure(desired: DesiredObject, error: unknown, before?: ApplyResult): ApplyResult {
   const { key } = desired;
   const reason = hasReason(error, 'NotServed') ? 'UnknownKind' : 'ApplyFailed';
-  return notApplied(desired, reason, `Cannot apply ${describeKey(key)}: ${describeFailure(error, key)}`, before);
+  const text = describeFailure(error, key, holdsSealedValues(desired.work.manifest));
+  return notApplied(desired, reason, `Cannot apply ${describeKey(key)}: ${text}`, before);
 }

@@ -6,6 +6,7 @@ import { desiredManifest } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { ourFields } from '../live/fingerprint.js';
 import { type Observation, observeObject } from '../live/observation.js';
+import { restartsOf, withRestarts } from '../restart/pod-config.js';
 import type { ObjectState } from './decide-write.js';
 import { HANDOVER_MANAGER } from './managers.js';
 import { type Target, createObject, updateObject, withManagedFields, withPrecondition } from './merge/converge.js';
@@ -39,6 +40,9 @@ async function createOrUpdate(reading: ObjectReading, context: HandlerContext): 
     return createObject(target, normalize(manifest));
   }
 
+  // The object may have appeared since its release was checked.
+  if (desired.sealed?.mayReplace(reading.object) === false)
+    throw new Error('It has just got generated values from elsewhere. The agent will try again, and keep them.');
   const read = await withManagedFields(target, reading.object);
   const object = reading.state.autoscaled ? await handOverReplicas(target, read) : read;
   const { intent, copiesLiveValues } = intentFor(object, reading, context);
@@ -65,7 +69,8 @@ export function intentFor(
 ): { intent: Intent; copiesLiveValues: boolean } {
   const { desired, entry, autoscaled } = state;
   const manifest = desiredManifest(desired);
-  const retained = withRetainedFields(manifest, object, state, context);
+  // The count is the agent's own, even among annotations that are left to others.
+  const retained = withRestarts(withRetainedFields(manifest, object, state, context), restartsOf(manifest));
   const isAdoption = decision === 'Adopt';
   const packed = /* mutant: remembered-fields */ entry?.applied?.fields;
   const remembered = packed === undefined ? undefined : unpackFields(packed);
@@ -101,6 +106,7 @@ export function recordApplied(
   const live = observeObject(written, rules.interpreter);
   const requested = numberAt(desired.work.manifest, 'spec', 'replicas');
   const isChangedByAdmission = !autoscaled && requested !== undefined && requested !== live.replicas;
+  const status = desired.sealed ? desired.sealed.redactor.status(live.status) : live.status;
   inventory.update(desired.key, {
     apiVersion: desired.address.type.apiVersion,
     fleet: desired.fleet,
@@ -112,7 +118,7 @@ export function recordApplied(
       generation: live.generation,
       replicas: isChangedByAdmission ? live.replicas : undefined,
       fields: fieldsOfManifest(written, state),
-      oldStatus: oldStatusAfter(written, live, state, options.clock.now()),
+      oldStatus: oldStatusAfter(written, { ...live, status }, state, options.clock.now()),
     },
   });
   return live;
@@ -120,9 +126,11 @@ export function recordApplied(
 
 function fieldsOfManifest(written: LiveObject, { desired, live }: ObjectState): string | undefined {
   const ours = ourFields(written);
-  const manifest = desiredManifest(desired);
+  // The path of a list element holds the value of its key. Against the sealed manifest, such a path is dropped below.
+  const work = { ...desired.work, manifest: desired.sealed?.manifest ?? desired.work.manifest };
+  const manifest = desiredManifest({ ...desired, work });
   const ignoredKeys = ignoredKeyFields(manifest);
-  if (ours && !live && ignoredKeys.size === 0) return packFields(ours);
+  if (ours && !live && !desired.sealed && ignoredKeys.size === 0) return packFields(ours);
   if (!ours) return packFields(fieldsSetBy(manifest).toFieldsV1());
   // An update also applies the values that it copies from the live object. Those are not ours to remove later.
   const fromManifest = FieldSet.parse(ours).filter((path) => valueAtPath(manifest, path) !== undefined);

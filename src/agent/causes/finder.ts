@@ -24,7 +24,7 @@ const LOOKUP_TIMEOUT_MS = 2 * MINUTE;
 const REQUEST_GAP_MS = 50;
 const BURST_MS = 200 * REQUEST_GAP_MS;
 
-type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations' | 'cronRuns'>;
+type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations' | 'cronRuns' | 'redactors'>;
 
 interface Case {
   readonly diagnosis: Diagnosis | RunDiagnosis;
@@ -132,7 +132,8 @@ export class CauseFinder {
   get works(): ReconcileResult['works'] {
     if (this.#cases.size === 0) return this.#pass.works;
     const works = new Map(this.#pass.works);
-    for (const [key, { report }] of this.#cases) works.set(key, report);
+    for (const [key, { report }] of this.#cases)
+      works.set(key, this.#pass.redactors?.get(key)?.report(report) ?? report);
     return works;
   }
 

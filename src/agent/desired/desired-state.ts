@@ -9,12 +9,15 @@ import {
 } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
 import type { Work, WorkFile, WorkId, WorkStamp } from '../../api/protocol/work.js';
-import { digest, objectAt, stringAt } from '../../base/json.js';
-import type { ObjectAddress, ResourceType } from '../../kube/api.js';
+import { type Json, digest, objectAt, sameJson, stringAt } from '../../base/json.js';
+import type { LiveObject, ObjectAddress, ResourceType } from '../../kube/api.js';
 import type { Catalog } from '../../kube/catalog.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import { withoutPlaceholderBundles } from '../apply/retain/ca-bundles.js';
 import type { InventoryEntry } from '../inventory.js';
+import { triggerWorksOf } from '../restart/triggers.js';
+import { holdsSealedValues } from '../sealed/marks.js';
+import type { Redactor } from '../sealed/redactor.js';
 
 /** A Work, resolved against the kinds that this cluster serves. */
 export interface DesiredObject {
@@ -28,16 +31,27 @@ export interface DesiredObject {
   readonly work: Work;
   readonly fleet: string;
   /**
-   * A hash of the fleet id, the manifest and the kind's Lua retention rules. The object needs an update when this
-   * changes.
+   * A hash of the fleet id, the manifest, the kind's Lua retention rules and `follows`. The object needs an update
+   * when this changes.
    */
   readonly digest: string;
+  /** For gitmada.io/restart-on-change: the Works of the ConfigMaps and Secrets that the pods read. */
+  readonly follows?: readonly WorkId[];
   /** Absent while the cluster does not serve the kind in this version. */
   readonly address: ObjectAddress | undefined;
 }
 
 export interface ServedObject extends DesiredObject {
   readonly address: ObjectAddress;
+  /** Set if the manifest in `work` has been opened, and so holds values that must not leave the cluster. */
+  readonly sealed?: {
+    /** As the work branch has it. */
+    readonly manifest: Manifest;
+    readonly values: readonly Json[];
+    readonly redactor: Redactor;
+    /** False if the live object has generated values that the hub has not seen. */
+    readonly mayReplace: (live: LiveObject) => boolean;
+  };
 }
 
 /** An accepted work commit, resolved against the kinds that this cluster serves. */
@@ -104,20 +118,22 @@ function resolveWork(
   const known = earlier?.objects.get(key);
   const knownType = known?.address?.type;
   const isSameType = knownType?.plural === type?.plural && knownType?.hasStatus === type?.hasStatus;
-  if (known?.id === id && known.fleet === fleet && isSameType) return known;
+  const follows = /* mutant: followed-works */ triggerWorksOf(work.manifest, snapshot.works);
+  if (known?.id === id && known.fleet === fleet && isSameType && sameJson(known.follows ?? [], follows)) return known;
   return {
     key,
     workKey,
     id,
     work,
     fleet,
-    digest: digest([fleet, work.manifest, ...retentionScripts(snapshot, ref)]),
+    digest: digest([fleet, work.manifest, ...retentionScripts(snapshot, ref), ...follows]),
+    ...(follows.length > 0 && { follows }),
     address: type && addressAt(key, type),
   };
 }
 
 /** Adds or drops the namespace, according to the scope that the kind has in this cluster. */
-function liveKeyOf(ref: ResourceRef, catalog: Catalog): ResourceKey {
+export function liveKeyOf(ref: ResourceRef, catalog: Catalog): ResourceKey {
   const namespaced = catalog.findAny(ref)?.namespaced ?? ref.namespace !== undefined;
   return keyOf({ ...ref, namespace: namespaced ? (ref.namespace ?? 'default') : undefined });
 }
@@ -129,12 +145,13 @@ function liveKeyOf(ref: ResourceRef, catalog: Catalog): ResourceKey {
 export function deletionSettingsOf(
   { work }: DesiredObject,
   stamp: WorkStamp,
-): Pick<InventoryEntry, 'membership' | 'preserve' | 'cascade' | 'dropped'> {
+): Pick<InventoryEntry, 'membership' | 'preserve' | 'cascade' | 'dropped' | 'sealed'> {
   return {
     membership: stamp.membershipId,
     preserve: work.preserveOnDeletion || undefined,
     cascade: stringAt(work.manifest, 'metadata', 'annotations', ANNOTATIONS.cascade),
     dropped: undefined,
+    sealed: holdsSealedValues(work.manifest) || undefined,
   };
 }
 

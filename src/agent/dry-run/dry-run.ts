@@ -25,6 +25,7 @@ import { forEachUntil } from '../parallel.js';
 import { markDropped } from '../prune/dropped-entries.js';
 import { RemovalPlanner } from '../prune/removal-plan.js';
 import { StatusPublisher } from '../report/publisher.js';
+import { holdsSealedValues } from '../sealed/marks.js';
 import type { DryRunChange, ChangePreview } from './change.js';
 import { WebhookTimeouts } from './timeouts.js';
 
@@ -40,7 +41,7 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
   const add = async (key: ResourceKey, previewing: Promise<ChangePreview | undefined>): Promise<void> => {
     const preview = await previewing.catch((error): ChangePreview => ({
       action: 'fail',
-      details: [describeFailure(error, key)],
+      details: [describeFailure(error, key, isSealed(key, context))],
     }));
     if (preview) changes.push({ key, ...preview });
   };
@@ -107,6 +108,11 @@ async function loadContext(options: AgentOptions, signal: AbortSignal): Promise<
   };
 }
 
+function isSealed(key: ResourceKey, { desiredState, inventory }: HandlerContext): boolean {
+  const manifest = desiredState.objects.get(key)?.work.manifest;
+  return inventory.get(key)?.sealed ?? (manifest !== undefined && holdsSealedValues(manifest));
+}
+
 const failing = ({ report }: ApplyResult): ChangePreview => ({ action: 'fail', details: [report.message ?? ''] });
 
 /**
@@ -124,6 +130,8 @@ async function previewApply(
   const step = await handler.prepare(desired, context);
   results.set(desired.key, 'run' in step ? step.before : step);
   if ('run' in step) return timeouts.preview(desired.key, () => step.preview(signal));
+  const { preview } = step;
+  if (preview) return timeouts.preview(desired.key, () => preview(signal));
   return handler.previewResult?.(desired, step, context) ?? previewResult(step);
 }
 

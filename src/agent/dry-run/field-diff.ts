@@ -13,7 +13,7 @@ const VALUE_LIMIT = 200;
 const MOST_LINES = 500;
 
 /** One line for each field that differs: `+ path: new`, `- path: old` or `~ path: old -> new`. */
-export function diffFields(live: Manifest, next: Manifest): string[] {
+export function diffFields(live: Manifest, next: Manifest, mayShow?: (value: Json) => boolean): string[] {
   const isSecret = groupKindOf(live) === 'Secret';
   const lines: string[] = [];
   let count = 0;
@@ -29,7 +29,8 @@ export function diffFields(live: Manifest, next: Manifest): string[] {
 
     if (++count > MOST_LINES) return;
     const show = (value: Json): string => {
-      const text = isSecret && SECRET_PARTS.test(path) ? '(hidden)' : canonicalJson(value);
+      const isHidden = (isSecret && SECRET_PARTS.test(path)) || mayShow?.(value) === false;
+      const text = isHidden ? '(hidden)' : canonicalJson(value);
       return text.length > VALUE_LIMIT ? `${text.slice(0, VALUE_LIMIT)}…` : text;
     };
     const values = [before, after].filter((value) => value !== undefined).map(show);

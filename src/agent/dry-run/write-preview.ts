@@ -2,7 +2,7 @@
 // real write takes several requests, this asks for their combined result.
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import { SEALED_FIELD } from '../../api/protocol/secrets.js';
-import { type JsonObject, numberAt, objectAt, valueAt } from '../../base/json.js';
+import { type Json, type JsonObject, numberAt, objectAt, valueAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { managedFields } from '../apply/managers.js';
 import { hasDuplicateItems, mergeOnClient } from '../apply/merge/client-merge.js';
@@ -18,8 +18,10 @@ import { normalize } from '../apply/merge/nulls.js';
 import { type Intent, ownersForApply } from '../apply/merge/ownership.js';
 import type { ObjectReading } from '../apply/read.js';
 import { intentFor, withReplicas } from '../apply/write.js';
-import { desiredManifest } from '../desired/desired-state.js';
+import { type ServedObject, desiredManifest } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
+import { saltOf } from '../sealed/marks.js';
+import { leavesOf } from '../sealed/redactor.js';
 import type { ChangePreview } from './change.js';
 import { changesPods, diffFields } from './field-diff.js';
 
@@ -45,9 +47,24 @@ export async function previewWrite(
   const { intent } = intentFor(live, reading, context);
   const body = autoscaled ? withReplicas(intent.body, numberAt(live, 'spec', 'replicas')) : intent.body;
   const next = await previewUpdate(target, live, { ...intent, body });
-  const details = [...diffFields(live, next), ...(changesPods(live, next) ? [NEW_PODS] : [])];
+  const details = [
+    ...diffFields(live, next, showableValues(desired, live)),
+    ...(changesPods(live, next) ? [NEW_PODS] : []),
+  ];
   if (intent.isAdoption) return { action: 'adopt', details };
   return details.length > 0 ? { action: 'change', details } : undefined;
+}
+
+/**
+ * Of an object that has or had sealed values, only what the work branch shows anyway is printed. A live secret may be
+ * anywhere else, as in an argument that has moved.
+ */
+function showableValues(desired: ServedObject, live: LiveObject): ((value: Json) => boolean) | undefined {
+  const { sealed, work, fleet } = desired;
+  if (!sealed && saltOf(live) === undefined) return undefined;
+  const known = new Set([fleet, ...leavesOf(sealed?.manifest ?? work.manifest)]);
+  for (const leaf of sealed?.values.flatMap(leavesOf) ?? []) known.delete(leaf);
+  return (value) => leavesOf(value).every((leaf) => known.has(leaf));
 }
 
 async function previewUpdate(target: Target, live: LiveObject, intent: Intent): Promise<Manifest> {

@@ -1,7 +1,7 @@
 import { describeResource } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, LABELS } from '../../api/kubernetes/well-known.js';
 import type { HealthVerdict } from '../../api/protocol/health-reasons.js';
-import { type JsonObject, numberAt, stringAt } from '../../base/json.js';
+import { type JsonObject, digest, numberAt, stringAt } from '../../base/json.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { LiveObject } from '../../kube/api.js';
 import { describeRuleFailure } from '../apply/failures.js';
@@ -10,6 +10,8 @@ import { handAdditionsDigest } from '../apply/merge/hand-additions.js';
 import { itemOrderDigest } from '../apply/merge/item-order.js';
 import { contentDigest } from '../apply/merge/untracked.js';
 import { ignoredPathsOf } from '../apply/retain/owned-paths.js';
+import { saltOf } from '../sealed/marks.js';
+import { withoutFreeText } from '../sealed/redactor.js';
 import { fingerprint, ourFields } from './fingerprint.js';
 
 export interface Termination {
@@ -43,12 +45,15 @@ export interface Observation extends HealthVerdict {
 
 export function observeObject(object: LiveObject, interpreter: Interpreter): Observation {
   const additions = /* mutant: hand-additions */ handAdditionsDigest(object, ignoredPathsOf(object));
+  const salt = saltOf(object);
+  const salted = (hash: string): string => (salt === undefined ? hash : digest([salt, hash]));
+  const order = itemOrderDigest(object, ourFields(object));
   return {
     uid: object.metadata.uid,
     generation: object.metadata.generation,
     fleet: fleetOf(object),
-    fingerprint: contentDigest(object) ?? fingerprint(object) + (additions ?? ''),
-    order: itemOrderDigest(object, ourFields(object)),
+    fingerprint: salted(contentDigest(object) ?? fingerprint(object) + (additions ?? '')),
+    order: order && salted(order),
     replicas: numberAt(object, 'spec', 'replicas'),
     held: isHeld(object),
     implicit: managedFields(object).some(({ manager }) => manager === NAMESPACE_MANAGER),
@@ -63,7 +68,8 @@ function interpret(
 ): Pick<Observation, keyof HealthVerdict | 'status' | 'problem'> {
   let status;
   try {
-    status = interpreter.reflectStatus(object);
+    const reflected = interpreter.reflectStatus(object);
+    status = saltOf(object) === undefined ? reflected : withoutFreeText(reflected, object);
     return { ...interpreter.health(object), status };
   } catch (error) {
     const name = describeResource({ ...object.metadata, kind: object.kind });

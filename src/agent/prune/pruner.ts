@@ -92,9 +92,10 @@ export class Pruner {
       queue.requeue(key);
       return reports[0]?.reason === 'Terminating' ? 'Answered' : 'NotSent';
     } catch (error) {
-      const fault = serverFaultOf(error, key);
+      const isSealed = context.inventory.get(key)?.sealed;
+      const fault = serverFaultOf(error, key, isSealed);
       if (pass.shouldStop()) return fault ?? 'NotSent';
-      this.#record(key, [failure(key, error)], context, fault);
+      this.#record(key, [failure(key, error, isSealed)], context, fault);
       queue.requeue(key);
       return fault ?? 'Answered';
     }
@@ -139,7 +140,7 @@ export class Pruner {
   }
 }
 
-function failure(key: ResourceKey, error: unknown): AgentDeletionReport {
+function failure(key: ResourceKey, error: unknown, isSealed?: boolean): AgentDeletionReport {
   const reason = hasReason(error, 'NotServed') ? 'UnknownKind' : 'DeleteFailed';
-  return { key, reason, message: `Cannot delete ${describeKey(key)}: ${describeFailure(error, key)}` };
+  return { key, reason, message: `Cannot delete ${describeKey(key)}: ${describeFailure(error, key, isSealed)}` };
 }

@@ -22,7 +22,7 @@ export async function problemWithCreating(
     await kube.create(desired.address, manifest, DRY_RUN_WRITE);
   } catch (error) {
     if (!(error instanceof KubeError) || error.status === 0) throw error;
-    if (!hasReason(error, 'AlreadyExists')) return describeFailure(error, desired.key);
+    if (!hasReason(error, 'AlreadyExists')) return describeFailure(error, desired.key, desired.sealed !== undefined);
   }
   return groupKindOf(manifest) === 'Service' ? describeTakenAddress(desired, live, kube) : undefined;
 }

@@ -2,6 +2,7 @@
 // `agent --dry-run` uses it too.
 import { groupKindOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { sealedPointersOf } from '../../api/protocol/sealed-fields.js';
 import type { ApprovedRecreation } from '../../api/protocol/work.js';
 import { stringAt } from '../../base/json.js';
 import {
@@ -42,6 +43,11 @@ export async function decideRecreation(
   const { kind } = manifest;
   if (await isNeededByAgent(desired, live, context))
     return refuse(`The ${kind} is never recreated, because the agent needs it to run. ${alternativeFor(manifest)}`);
+  // The inventory would have to keep the old selector.
+  if (desired.sealed && sealedPointersOf(desired.sealed.manifest).some((each) => each.startsWith('/spec/selector/')))
+    return refuse(
+      `The ${kind} is not recreated, because its selector is generated or encrypted. Delete it with kubectl`,
+    );
   const cascade = cascadeOf(state, live);
   if (!cascade) return refuse(`Set its annotation ${ANNOTATIONS.cascade} to one of ${CASCADES.join(', ')}`);
   const liveData = isRoleBinding(live) ? undefined : await describeLiveData(state, live, cascade, context);

@@ -13,6 +13,7 @@ import { describeKey } from '../describe.js';
 import type { ChangePreview } from '../dry-run/change.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { subjectAt } from '../report/events.js';
+import { podConfigTextOf } from '../restart/pod-config.js';
 import { type Recreation, decideRecreation } from './decide-recreation.js';
 import { adoptsOrphans, selectorOf } from './orphans.js';
 import { immutableFieldsIn } from './refusal.js';
@@ -72,13 +73,13 @@ function statusOf(
   recreation: Exclude<Recreation, { action: 'Recreate' }>,
   error: unknown,
   fields: readonly string[],
-  { desired: { key, work } }: ObjectState,
+  { desired: { key, work, sealed } }: ObjectState,
 ): ApplyStatus {
   const subject = describeKey(key);
   if (recreation.action === 'AwaitApproval') return approvalStatus(key, recreation.because, fields);
   const rights = isRoleBinding(work.manifest) ? ', so the old role is still granted' : '';
   const next = recreation.why.replace(/\.$/, '');
-  const message = `Cannot apply ${subject}: ${describeImmutable(fields)}${rights}. ${next}. (${describeFailure(error, key)})`;
+  const message = `Cannot apply ${subject}: ${describeImmutable(fields)}${rights}. ${next}. (${describeFailure(error, key, sealed !== undefined)})`;
   return { applied: false, reason: 'ApplyFailed', message };
 }
 
@@ -106,6 +107,7 @@ export async function deleteOld(
       count: (last?.count ?? 0) + (last?.uid === uid ? 0 : 1),
       step: 'Create',
       replicas: replicasToKeep(state, object, context),
+      podConfig: podConfigTextOf(object),
       selector: cascade === 'Orphan' && adoptsOrphans(key) ? JSON.stringify(selectorOf(object)) : undefined,
     },
   });

@@ -81,7 +81,7 @@ export class StatusPublisher {
 
     const plan = async (tip: Oid | undefined): Promise<PlannedPush | undefined> => {
       const usable = (await this.#readTip(tip, signal)) ? tip : undefined;
-      const merged = this.pushedShares.mergeInto(ours, listed);
+      const merged = withShownCiphertexts(this.pushedShares.mergeInto(ours, listed), this.#shown?.report);
       const report = pacer?.prepare(this.#shown, merged) ?? withBudgetOf(this.#shown?.report, merged);
       isWaiting = false;
       if (usable && this.#store.readCommit(usable).tree === writeReportTree(this.#store, report)) {
@@ -219,4 +219,10 @@ export class StatusPublisher {
 function withBudgetOf(shown: Report | undefined, report: Report): Report {
   const fullAt = shown?.pushBudget?.fullAt;
   return fullAt === undefined ? report : { pushBudget: { fullAt }, ...report };
+}
+
+/** Each encryption of the same live values gives another ciphertext, which is not worth a push. */
+function withShownCiphertexts(report: Report, shown: Report | undefined): Report {
+  const liveValues = report.liveValues?.map((ours) => shown?.liveValues?.find(({ id }) => id === ours.id) ?? ours);
+  return liveValues ? { ...report, liveValues } : report;
 }

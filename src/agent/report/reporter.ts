@@ -189,7 +189,7 @@ export class StatusReporter {
     if (ageMs >= 0) this.#schedule.restoreHeartbeat(options.clock.elapsed() - ageMs);
   }
 
-  #reportOf({ stamp, status, works, deletions, started }: ReconcileResult): Report {
+  #reportOf({ stamp, status, works, deletions, started, liveValues }: ReconcileResult): Report {
     const { options, commits, inventory } = this.parts;
     // A newer commit may have been accepted since the pass. The report must name the commit that the pass enforced.
     const accepted = stamp ?? commits.acceptedStamp;
@@ -203,6 +203,7 @@ export class StatusReporter {
       status: blockage === undefined ? status : { ...status, conditions: [blockageCondition(blockage)] },
       works,
       deletions,
+      ...(liveValues && { liveValues }),
       ...(started ?? inventory.started.report(accepted?.fleetId)),
     };
   }

@@ -2,7 +2,7 @@ import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ensure } from '../../base/collections.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Applier } from '../apply/applier.js';
-import { APPLY_STAGES, applyStage, inStages, removalStage } from '../apply/stages.js';
+import { APPLY_STAGES, WORKLOAD_STAGE, applyStage, inStages, removalStage } from '../apply/stages.js';
 import { UnchangedStatuses } from '../apply/unchanged-status.js';
 import type { DesiredState } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
@@ -10,6 +10,7 @@ import { Lookups } from '../live/lookups.js';
 import type { AgentOptions } from '../options.js';
 import { Pruner } from '../prune/pruner.js';
 import { collectReports } from '../reconcile-result.js';
+import { isApplied } from '../restart/handler.js';
 import { WorkQueue } from '../work-queue.js';
 import { Prerequisites } from './prerequisites.js';
 import type { Stage } from './scheduling.js';
@@ -90,6 +91,7 @@ export class Scheduler {
 
     for (const stage of APPLY_STAGES) {
       addReleased();
+      if (stage === WORKLOAD_STAGE) for (const key of this.#dueToRestart(context)) due.add(key);
       const objects = [...due].flatMap((key) => (applyStage(key) === stage && desiredState.objects.get(key)) || []);
       const newObjects = objects.flatMap(({ key, address }) => (address && !inventory.get(key) ? [address] : []));
       await this.applier.run(objects, stageWith(new Lookups(kube, newObjects)));
@@ -140,6 +142,12 @@ export class Scheduler {
     }
     for (const key of keys) this.queue.forget(key);
     return keys;
+  }
+
+  /** The workloads that have waited for a ConfigMap or Secret which is now applied. */
+  *#dueToRestart(context: HandlerContext): Iterable<ResourceKey> {
+    for (const [key, { awaitsConfig }] of this.applier.log.results)
+      if (awaitsConfig?.some((other) => isApplied(other, context))) yield key;
   }
 
   #forget(key: ResourceKey): void {

@@ -18,9 +18,9 @@ export interface ServerFault {
 const SERVICE_HOST = /https:\/\/[a-z0-9-]+\.([a-z0-9-]+)\.svc\b/;
 const SERVICE_NAME = /service "[^"]*"/;
 
-export function serverFaultOf(error: unknown, key: ResourceKey): ServerFault | undefined {
+export function serverFaultOf(error: unknown, key: ResourceKey, isSealed?: boolean): ServerFault | undefined {
   if (!(error instanceof KubeError) || (error.status > 0 && error.status < 500)) return undefined;
-  const message = describeFailure(error, key);
+  const message = describeFailure(error, key, isSealed);
   const blocker = blockerOf(error);
   if (blocker?.denial !== undefined) return undefined;
   const [, namespace] = SERVICE_HOST.exec(error.message) ?? [];

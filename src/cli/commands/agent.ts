@@ -52,6 +52,7 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
     kube = connect({ kubeconfig: command.kubeconfig, context: command.context, clock });
     const options = {
       kube: unsealing(kube, command.ageKeyFile),
+      ageKeyFile: command.ageKeyFile,
       remote,
       clock,
       logger,

@@ -120,6 +120,7 @@ export function startAgent(world: World, site: Site, name: string, variation: Va
   return new Host(world, name, (process, host) => {
     const options: AgentOptions = {
       kube: unsealing(kubeLink(host, process, site), site.name),
+      ageKeyFile: site.name,
       remote: gitLink(host, process, repository),
       clock: process.clock,
       logger: loggerOf(host),

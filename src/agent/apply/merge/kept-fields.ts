@@ -46,6 +46,8 @@ const RULES: readonly Rule[] = [
   rule('Always', 'spec finalizers|metadata labels kubernetes.io/metadata.name', 'Namespace'),
   rule('Always', 'metadata annotations (deployment.kubernetes.io/…|deprecated.daemonset.template.generation)'),
   rule('Always', 'metadata annotations kubernetes.io/service-account.uid', 'Secret'),
+  // Removing it would roll the pods.
+  rule('Always', 'spec template metadata annotations gitmada.io/restarts'),
   rule('IfShared', 'spec replicas'),
   rule('IfShared', '…annotations kubectl.kubernetes.io/restartedAt'),
   rule('IfShared', '(webhooks * clientConfig|spec|spec conversion webhook clientConfig) caBundle'),

@@ -11,6 +11,7 @@ import { sameJson, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
 import type { HandlerContext } from '../../handlers/handler.js';
 import { REPLICAS } from '../../live/autoscalers.js';
+import { holdsSealedValues } from '../../sealed/marks.js';
 import type { ObjectState } from '../decide-write.js';
 import { describeRuleFailure } from '../failures.js';
 import { injectedFields, withoutAbandonedBundle } from './ca-bundles.js';
@@ -66,6 +67,6 @@ function withLuaRetention(manifest: Manifest, live: LiveObject, { rules }: Handl
     // A script may return the live object's whole metadata, and the API server rejects an apply that has managedFields.
     return { ...kept, metadata: { ...kept.metadata, labels, managedFields: undefined, resourceVersion: undefined } };
   } catch (cause) {
-    throw new Error(describeRuleFailure(cause, live), { cause });
+    throw new Error(describeRuleFailure(cause, holdsSealedValues(manifest) ? manifest : live), { cause });
   }
 }
