@@ -30,6 +30,7 @@ export const DIAGNOSTIC_CODES = {
     'The source commit is too large or malformed and cannot be read, so remove what the message names and commit again.',
 
   // YAML
+  CrdNotApplied: "A CRD in a chart's crds/ folder differs from another definition of it, so set skipCRDs on one Chart.",
   DuplicateKey: 'A mapping has the same key twice, so remove one of the two.',
   InvalidYaml: 'A file is not valid YAML or JSON, so fix the syntax at the line given.',
   MissingSeparator: 'Two objects are written in one YAML document, so put --- between them.',

@@ -11,9 +11,13 @@ import { chartValuesGate } from './features/chart-values/gate.js';
 import { recordChartValues } from './features/chart-values/retention.js';
 import { chartGroups } from './features/charts/groups.js';
 import { hookGate } from './features/charts/hook-gate.js';
-import type { WithHookPlans } from './features/charts/hook-plan.js';
+import { withHookRules } from './features/charts/hook-objects.js';
 import { planHooks, reviewHooks } from './features/charts/hook-planning.js';
 import { chartOutageWaits, frozenByOutage } from './features/charts/outage.js';
+import type { WithHookPlans } from './features/charts/planned-hooks.js';
+import { deleteHookWaits, removalGate } from './features/charts/removal/gate.js';
+import { joinUsers, splitByUser } from './features/charts/sharing.js';
+import { syncGate } from './features/charts/sync/gate.js';
 import { withFiredJobs } from './features/cronjobs/fired-jobs.js';
 import { type CronFiring, type WithCronFiring, fireCronJobs, reviewFiring } from './features/cronjobs/firing.js';
 import { cronHandoverGate } from './features/cronjobs/handover.js';
@@ -71,6 +75,7 @@ import type { ValuesRequest } from './model/values-requests.js';
 import { type WaitDefinition, type WaitReason, describeWaits } from './model/waits.js';
 import { policyWaits } from './place/claims.js';
 import { desiredBindings } from './place/desired.js';
+import { STANDARD_LIFECYCLE } from './place/lifecycle.js';
 import { place } from './place/place.js';
 import type { PlacementRules } from './place/rules.js';
 import { release } from './release.js';
@@ -90,11 +95,13 @@ export const GATES: readonly Gate<GateContext>[] = [
   agentUpgradeGate,
   sealingGate,
   hookGate,
+  syncGate,
   preservationGate,
   cronPreservationGate,
   deletionApprovalGate,
   recreateApprovalGate,
   makeBeforeBreakGate,
+  removalGate,
   inUseGate,
 ];
 
@@ -105,6 +112,7 @@ const PLACEMENT_WAITS: readonly WaitDefinition[] = [
   renderWaits,
   editedJobWaits,
   chartOutageWaits,
+  deleteHookWaits,
   evictionWaits,
   jobStartWaits,
   jobHandoverWaits,
@@ -151,9 +159,11 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
   const context = passContext(inputs, clusters, expanded, cache);
 
   // Place: work out which Works each cluster should have.
-  const rules = placementRules(context, { clock: clock.value, runs, firing: firing.value });
-  const placed = place(context, rules, requests.value.rebalanced);
-  const { placements, isPlacementStable, evictionRequests } = placed.value;
+  const perUser = splitByUser(context);
+  const rules = placementRules(perUser, { clock: clock.value, runs, firing: firing.value });
+  const placed = place(perUser, rules, requests.value.rebalanced);
+  const { isPlacementStable, evictionRequests } = placed.value;
+  const placements = joinUsers(placed.value.placements, context, rules.policies);
   const desired = desiredBindings(context, rules, placements, frozenByOutage(context));
 
   // Release: let out the changes that no gate holds.
@@ -205,7 +215,9 @@ function placementRules(
 ): PlacementRules {
   return {
     policies: new CronPolicyIndex(context.source),
-    lifecycles: [withFiredJobRules(jobLifecycle(runs)), cronJobLifecycle(firing)],
+    lifecycles: [withFiredJobRules(jobLifecycle(runs)), cronJobLifecycle(firing), STANDARD_LIFECYCLE].map(
+      withHookRules,
+    ),
     evictor: failoverEvictor(context, clock),
     coScheduledGroups: chartGroups,
   };

@@ -1,6 +1,8 @@
 import type { Ledger } from '../api/ledger/ledger.js';
 import { changesSection } from './features/changes/section.js';
 import { chartValuesSection } from './features/chart-values/section.js';
+import { deleteHooksSection } from './features/charts/removal/section.js';
+import { syncsSection } from './features/charts/sync/section.js';
 import { cronsSection } from './features/cronjobs/section.js';
 import { evictionRateSection } from './features/failover/section.js';
 import { rememberedSection } from './features/jobs/remembered-section.js';
@@ -35,6 +37,8 @@ const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } 
   remembered: rememberedSection,
   runs: runsSection,
   crons: cronsSection,
+  deleteHooks: deleteHooksSection,
+  syncs: syncsSection,
   rollouts: rolloutsSection,
   scales: scalesSection,
   evictionsPaidAt: evictionRateSection,

@@ -1,7 +1,7 @@
 import type { Manifest } from '../api/kubernetes/identity.js';
 import { matchesLabels } from '../api/kubernetes/selectors.js';
 import { LABELS } from '../api/kubernetes/well-known.js';
-import { isHookRun, selectableAs } from '../api/source/chart.js';
+import { isHookRun, isTemporaryHook, selectableAs } from '../api/source/chart.js';
 import type { PropagationPolicy, ResourceSelector } from '../api/source/policy.js';
 import { ensure, groupBy } from '../base/collections.js';
 import { compareText } from '../base/json.js';
@@ -82,7 +82,7 @@ export class PolicyIndex {
           closest(policy.spec.resourceSelectors, itself),
           chart ? closest(policy.spec.resourceSelectors, chart) : 0,
         ];
-        const effective = isHookRun(template) ? forHooks(policy) : policy;
+        const effective = isHookRun(template) || isTemporaryHook(template) ? forHooks(policy) : policy;
         return ofChart > own
           ? { policy: effective, precision: ofChart, byChart: true }
           : { policy: effective, precision: own };

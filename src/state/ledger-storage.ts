@@ -40,7 +40,7 @@ interface HeaderStorage<Value> {
 }
 
 /** Any other section has files of its own. `read` must also cope with a ledger from before the section existed. */
-interface FileStorage<Value> {
+export interface FileStorage<Value> {
   readonly write: (value: Value, store: LedgerStore) => StoredParts;
   readonly read: (tree: LedgerTree) => Value;
   /** A folder whose files can each be read alone. Before it pushes a ledger, the hub reads back those that changed. */
@@ -178,7 +178,7 @@ export function inRecordFolder<Item>(
   folder: string,
   itemSchema: z.ZodType<Item>,
   { keyOf, pathOf, toJson = (item): Item => item }: RecordFolderOptions<Item>,
-): SectionStorage<ReadonlyMap<string, Item>> {
+): FileStorage<ReadonlyMap<string, Item>> {
   return {
     recordFolder: folder,
     write: (map, store) => ({

@@ -1,14 +1,27 @@
 import { stringAt } from '../../base/json.js';
-import { HOOK_EVENTS } from '../source/chart.js';
+import { HELM_HOOK, HOOK_EVENTS } from '../source/chart.js';
 
-const ARGO_HOOK = 'argocd.argoproj.io/hook';
-const HELM_HOOK = 'helm.sh/hook';
+export const ARGO_HOOK = 'argocd.argoproj.io/hook';
 
-/** Argo CD applies hooks of these phases in every sync, so gitmada can apply them as ordinary objects. */
+/** Argo CD applies hooks of these phases in every sync. */
 const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'];
 const OTHER_PHASES = ['SyncFail', 'PreDelete', 'PostDelete', 'Skip'];
 /** The Helm hook events whose objects are applied. `crd-install` is from Helm 2; Argo CD applies those objects too. */
 const HELM_APPLIED: readonly string[] = [...HOOK_EVENTS, 'crd-install'];
+
+/** The comma-separated events in one of an object's annotations. */
+export const listedIn = (object: unknown, key: string): string[] =>
+  (stringAt(object, 'metadata', 'annotations', key) ?? '')
+    .split(',')
+    .map((event) => event.trim())
+    .filter(Boolean);
+
+/** The phases in which a Job or Pod runs as an Argo CD sync hook. Empty for any other object. */
+export function syncPhasesOf(object: unknown): string[] {
+  const type = `${stringAt(object, 'apiVersion')} ${stringAt(object, 'kind')}`;
+  if (type !== 'batch/v1 Job' && type !== 'v1 Pod') return [];
+  return SYNC_PHASES.filter((phase) => listedIn(object, ARGO_HOOK).includes(phase));
+}
 
 /** The events in an object's Helm or Argo CD hook annotation that never happen in gitmada, such as `pre-delete`. */
 export interface UnsupportedHook {
@@ -23,12 +36,7 @@ export interface UnsupportedHook {
  * takes precedence over Helm's, and an object that lists only unknown events is not applied.
  */
 export function unsupportedHookOf(object: unknown): UnsupportedHook | undefined {
-  const listed = (key: string): string[] =>
-    (stringAt(object, 'metadata', 'annotations', key) ?? '')
-      .split(',')
-      .map((event) => event.trim())
-      .filter(Boolean);
-  const [argo, helm] = [listed(ARGO_HOOK), listed(HELM_HOOK)];
+  const [argo, helm] = [listedIn(object, ARGO_HOOK), listedIn(object, HELM_HOOK)];
   if (helm.length === 0 || argo.some((event) => [...SYNC_PHASES, ...OTHER_PHASES].includes(event))) {
     const events = argo.filter((event) => !SYNC_PHASES.includes(event));
     return events.length > 0 ? { annotation: ARGO_HOOK, events, isSkipped: events.length === argo.length } : undefined;

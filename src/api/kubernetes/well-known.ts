@@ -60,6 +60,7 @@ export const ANNOTATIONS = {
   chart: 'gitmada.io/chart',
   chartLabels: 'gitmada.io/chart-labels',
   hook: 'gitmada.io/hook',
+  deleteHook: 'gitmada.io/delete-hook',
 } as const;
 
 export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescription> = {
@@ -166,7 +167,8 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
     on: 'Objects rendered by a Chart',
     description: "Set by the hub to the Chart's labels, if it has any.",
   },
-  hook: { on: 'Jobs of Helm hooks', description: "Set by the hub to the hook's name, without the suffix of its run." },
+  hook: { on: 'Hooks', description: "Set by the hub to the hook's name, without the suffix of its run." },
+  deleteHook: { on: 'Objects of Helm delete hooks', description: 'Set by the hub, in place of `helm.sh/hook`.' },
 };
 
 /** The agent keeps this finalizer on a Job until the Job's outcome has been pushed to the status branch. */

@@ -155,6 +155,14 @@ export interface Binding {
   /** The clusters on which the deletion is approved, but is still held by another gate. */
   readonly granted?: ClusterSet;
   readonly recreateGrants?: readonly RecreateGrant[];
+  /** Set if several Charts, or a Chart and a file, define the resource. The fields above then sum these up. */
+  readonly users?: readonly BindingUser[];
+}
+
+/** How one of the definitions of a shared resource was placed. */
+export interface BindingUser extends Pick<Binding, 'template' | 'claim' | 'schedule' | 'evictions' | 'unhealthy'> {
+  /** The Chart's `namespace/name`, or '' for a file. */
+  readonly name: string;
 }
 
 /** The source commit that a decision was made from. */

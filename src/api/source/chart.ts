@@ -1,8 +1,10 @@
 import { ensure } from '../../base/collections.js';
 import type { JsonObject } from '../../base/json.js';
 import type { SourceLocation } from '../diagnostics.js';
-import type { Manifest } from '../kubernetes/identity.js';
-import { ANNOTATIONS, API_VERSIONS } from '../kubernetes/well-known.js';
+import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
+import { markKeysOf } from '../kubernetes/keep-marks.js';
+import { DATA_KINDS } from '../kubernetes/recreation.js';
+import { ANNOTATIONS, API_VERSIONS, LABELS } from '../kubernetes/well-known.js';
 import type { ClusterAffinity } from './policy.js';
 
 /** A chart in an HTTP repository or an OCI registry. `repository` does not hold the chart's name. */
@@ -48,9 +50,15 @@ export interface Chart {
 
 export const HOOK_EVENTS = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
 
-/** An object that is applied in a step of its own during a Helm install or upgrade: a hook, or a file in `crds/`. */
+export const DELETE_EVENTS = ['pre-delete', 'post-delete'] as const;
+
+export type HookEvent = (typeof HOOK_EVENTS)[number] | (typeof DELETE_EVENTS)[number];
+
+export const HELM_HOOK = 'helm.sh/hook';
+
+/** An object that Helm applies in a step of its own: a hook, or a file in `crds/`. */
 export interface Hook {
-  readonly events: readonly (typeof HOOK_EVENTS)[number][];
+  readonly events: readonly HookEvent[];
   /**
    * Lower weights run first, as with `helm.sh/hook-weight`. The files in `crds/` get `-Infinity`, to precede every
    * hook.
@@ -58,6 +66,17 @@ export interface Hook {
   readonly weight: number;
   readonly manifest: Manifest;
   readonly location: SourceLocation;
+}
+
+/** What a Chart renders for some clusters, apart from its templates. */
+export interface ChartRelease {
+  /** The Chart, as `namespace/name`. */
+  readonly chart: string;
+  /** The Helm release, as `namespace/releaseName`. */
+  readonly release: string;
+  readonly targetCluster?: ClusterAffinity;
+  /** These are no part of the Chart's revision, so changing them runs no other hook. */
+  readonly deleteHooks: readonly Hook[];
 }
 
 /**
@@ -69,8 +88,27 @@ export const recordNameOf = (chart: string): string => `gitmada.chart.${chart}`;
 /** `namespace/name` of the Chart that rendered an object. */
 export const chartOf = ({ metadata }: Manifest): string | undefined => metadata.annotations?.[ANNOTATIONS.chart];
 
-/** Whether the manifest is a Job that gitmada created to run a chart's hook. */
+/** Whether gitmada created the object to run a hook: the Job of any hook, or any object of a delete hook. */
 export const isHookRun = ({ metadata }: Manifest): boolean => metadata.annotations?.[ANNOTATIONS.hook] !== undefined;
+
+export const isDeleteHook = ({ metadata }: Manifest): boolean =>
+  metadata.annotations?.[ANNOTATIONS.deleteHook] !== undefined;
+
+/** Whether a Chart renders the object as an install or upgrade hook. */
+export const isHelmHook = (manifest: Manifest): boolean =>
+  chartOf(manifest) !== undefined && Boolean(manifest.metadata.annotations?.[HELM_HOOK]);
+
+/**
+ * Whether the object only serves a Chart's hook Jobs, and is deleted once they have succeeded. An object that holds
+ * data, or that is marked to be kept, stays whatever its `helm.sh/hook-delete-policy` says.
+ */
+export function isTemporaryHook(manifest: Manifest): boolean {
+  const { annotations, labels } = manifest.metadata;
+  if (!annotations?.['helm.sh/hook-delete-policy']?.toLowerCase().includes('hook-succeeded')) return false;
+  const kind = groupKindOf(manifest);
+  const isProtected = labels?.[LABELS.deletionProtected] !== undefined || markKeysOf(manifest).length > 0;
+  return isHelmHook(manifest) && kind !== 'Job.batch' && !DATA_KINDS.has(kind) && !isProtected;
+}
 
 /**
  * The annotations that tie a rendered object to its Chart. They are stored in the Work, so a policy that selects the
@@ -93,14 +131,13 @@ const standIns = new WeakMap<Manifest, readonly Manifest[]>();
  */
 export function selectableAs(manifest: Manifest): readonly Manifest[] {
   const chart = chartOf(manifest);
-  if (chart === undefined) return [manifest];
+  if (chart === undefined && !isHookRun(manifest)) return [manifest];
   return ensure(standIns, manifest, () => {
     const { [ANNOTATIONS.chartLabels]: pairs, [ANNOTATIONS.hook]: hook } = manifest.metadata.annotations ?? {};
+    const itself = hook === undefined ? manifest : { ...manifest, metadata: { ...manifest.metadata, name: hook } };
+    if (chart === undefined) return [itself];
     const [namespace, name = ''] = chart.split('/');
     const labels = Object.fromEntries((pairs?.split(',') ?? []).map((pair) => pair.split('=') as [string, string]));
-    return [
-      hook === undefined ? manifest : { ...manifest, metadata: { ...manifest.metadata, name: hook } },
-      { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', metadata: { namespace, name, labels } },
-    ];
+    return [itself, { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', metadata: { namespace, name, labels } }];
   });
 }

@@ -1,12 +1,12 @@
 import type { SourceLocation } from '../diagnostics.js';
 import type { Manifest, ResourceKey, ResourceRef } from '../kubernetes/identity.js';
 import type { EncryptedFile } from '../protocol/secrets.js';
-import type { Hook } from './chart.js';
+import type { ChartRelease, Hook } from './chart.js';
 import type { Cluster, ResourceList } from './cluster.js';
 import type { ClusterTaintPolicy } from './taint-policy.js';
 import type { Notifier } from './notifier.js';
 import type { OverridePolicy } from './override.js';
-import type { ClusterAffinity, PropagationPolicy } from './policy.js';
+import type { ClusterAffinity, PolicyRef, PropagationPolicy, PropagationSpec } from './policy.js';
 import type { CronScaler, Rollout } from './rollout.js';
 import type { LuaRule } from './rules.js';
 
@@ -32,6 +32,10 @@ export interface Variant {
    * `Source.templates`, because they run only on an install or upgrade.
    */
   readonly hooks?: readonly Hook[];
+  /** The variant comes from a chart's `crds/`. As with Helm, it gives way to any other definition of the object. */
+  readonly isInCrds?: boolean;
+  /** Set on a delete hook, whose Chart and policy may be gone: what stands in for the policy. */
+  readonly claim?: { readonly policy: PolicyRef; readonly spec: PropagationSpec };
 }
 
 /** A kustomization or a folder, and the clusters that its objects are for. */
@@ -48,6 +52,11 @@ export interface SourceRoot {
 export interface Template {
   readonly key: ResourceKey;
   readonly variants: readonly [Variant, ...Variant[]];
+  /**
+   * Several Charts, or a Chart and a file, define the object, so its variants may be for the same clusters. Each of
+   * those users is scheduled under its own policy.
+   */
+  readonly isShared?: boolean;
   /** The template needs no policy: each variant goes straight to the clusters of its `targetCluster`. */
   readonly direct?: boolean;
   /**
@@ -141,6 +150,8 @@ export interface Source {
   /** The Lua rules. Each `location` is the line of the rule's `luaScript` field. */
   readonly rules: readonly (LuaRule & { readonly location: SourceLocation })[];
   readonly templates: ReadonlyMap<ResourceKey, Template>;
+  /** One for each render of a Chart. Absent if there is none. */
+  readonly releases?: readonly ChartRelease[];
   /**
    * Objects that are annotated as hooks for events that gitmada never runs, such as `pre-delete`. They are not applied,
    * but a cluster that already has one keeps it.

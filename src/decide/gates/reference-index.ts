@@ -1,6 +1,7 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { type Manifest, type ResourceKey, groupKindOf, keyOf, refOf } from '../../api/kubernetes/identity.js';
 import type { ReleasedGroup } from '../../api/ledger/ledger.js';
+import { isHookRun } from '../../api/source/chart.js';
 import { ensure, groupBy } from '../../base/collections.js';
 import { definedGroupKind } from '../../kinds/definitions.js';
 import { type Dependency, type Interpreter, matchesDependency } from '../../kinds/interpreter.js';
@@ -83,6 +84,8 @@ export class ReferenceIndex {
 
   #dependenciesOf(work: StayingWork): Dependency[] {
     const manifest = workManifest(work);
+    // A hook's Job stays for its logs, and needs nothing once it has ended.
+    if (work.work.work.share?.phase === 'Closed' && isHookRun(manifest)) return [];
     try {
       return this.interpreter.dependencies(manifest);
     } catch (error) {

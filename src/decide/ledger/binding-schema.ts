@@ -27,18 +27,22 @@ const evictionSchema = z.object({
   state: z.object({ cluster: z.string(), labels: z.record(z.string(), z.string()) }).optional(),
 });
 
-export const bindingSchema: z.ZodType<Binding> = z.object({
-  resource,
-  removed: flag,
+const placed = {
   template: text,
-  everywhere: flag,
-  run: text,
-  firedBy: text,
-  vacated: z.array(z.object({ clusters, sequence: count })).optional(),
   claim: z.object({ policy: z.object({ namespace: text, name: z.string() }), spec: stored.policy }).optional(),
   schedule: scheduleSchema.optional(),
   evictions: z.array(evictionSchema).optional(),
   unhealthy: z.array(z.object({ clusters, since: z.number() })).optional(),
+};
+
+export const bindingSchema: z.ZodType<Binding> = z.object({
+  resource,
+  removed: flag,
+  everywhere: flag,
+  run: text,
+  firedBy: text,
+  vacated: z.array(z.object({ clusters, sequence: count })).optional(),
+  ...placed,
   move: z.object({ gaining: clusters, since: z.number().optional() }).optional(),
   requiredBy: z.array(z.object({ resource, clusters })).optional(),
   target: z.array(assignment.extend({ name: text, work: text })),
@@ -47,4 +51,5 @@ export const bindingSchema: z.ZodType<Binding> = z.object({
   waits: z.array(z.object({ clusters, gate: z.string(), reason: z.string(), message: z.string() })),
   granted: clusters.optional(),
   recreateGrants: z.array(z.object({ cluster: z.string(), work: z.string(), uid: text, sequence: count })).optional(),
+  users: z.array(z.object({ name: z.string(), ...placed })).optional(),
 } satisfies Record<keyof Binding, z.ZodType>);

@@ -27,12 +27,15 @@ export const bindingsSection: LedgerSection<Ledger['bindings']> = {
   storage: { recordFolder: FOLDER, write: writeBindings, read: readBindings },
   recover: recoverBindings,
   shiftTimes: shiftEntries((binding, shift) => {
-    const { move, unhealthy } = binding;
+    const { move, unhealthy, users } = binding;
     if (!move && !unhealthy) return binding;
+    const shifted = (timers: Binding['unhealthy']): Binding['unhealthy'] =>
+      timers?.map((each) => shiftSince(each, shift));
     return {
       ...binding,
       move: move && shiftSince(move, shift),
-      unhealthy: unhealthy?.map((each) => shiftSince(each, shift)),
+      unhealthy: shifted(unhealthy),
+      users: users?.map((user) => ({ ...user, unhealthy: shifted(user.unhealthy) })),
     };
   }),
 };
@@ -52,24 +55,36 @@ function writeBindings(bindings: Ledger['bindings'], store: LedgerStore): Stored
     files.push(cachedFile(store, binding, () => bindingFile(store, key, binding)));
     for (const set of clusterSetsOf(binding)) clusterSets.add(set);
     for (const { work } of binding.released) works.add(work);
-    if (binding.claim) policies.add(binding.claim.spec);
+    for (const { claim } of [binding, ...(binding.users ?? [])]) if (claim) policies.add(claim.spec);
   }
   return { files, clusterSets, policies, works };
 }
 
 function bindingFile(store: LedgerStore, key: ResourceKey, binding: Binding): StoredFile {
-  const { claim } = binding;
   const [namespace, kind, name] = resourcePath(key);
-  const withPolicyId = { ...binding, claim: claim && { ...claim, spec: digestCached(claim.spec) } };
-  return jsonFile(store, [FOLDER, namespace, kind, `${name}.json`], withPolicyId);
+  const withPolicyId = ({ claim, ...rest }: Pick<Binding, 'claim'>): object => ({
+    ...rest,
+    claim: claim && { ...claim, spec: digestCached(claim.spec) },
+  });
+  const json = { ...withPolicyId(binding), users: binding.users?.map(withPolicyId) };
+  return jsonFile(store, [FOLDER, namespace, kind, `${name}.json`], json);
 }
 
 /** The sets that a binding refers to by id. A set of one cluster is stored as that cluster's name. */
 function clusterSetsOf(binding: Binding): ClusterSet[] {
   const { schedule, requiredBy, target, released, waits, vacated, evictions, unhealthy, granted, move } = binding;
-  const groups = [schedule?.assignments, requiredBy, target, released, waits, vacated, evictions, unhealthy].flatMap(
-    (each): readonly { clusters: ClusterSet }[] => each ?? [],
-  );
+  const ofUsers = (binding.users ?? []).flatMap((user) => [user.schedule?.assignments, user.evictions, user.unhealthy]);
+  const groups = [
+    schedule?.assignments,
+    requiredBy,
+    target,
+    released,
+    waits,
+    vacated,
+    evictions,
+    unhealthy,
+    ...ofUsers,
+  ].flatMap((each): readonly { clusters: ClusterSet }[] => each ?? []);
   const sets = [...groups.map(({ clusters }) => clusters), granted, move?.gaining];
   return sets.filter((set): set is ClusterSet => set !== undefined && set.size !== 1);
 }

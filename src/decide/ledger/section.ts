@@ -5,7 +5,7 @@ import type { WorkFile, WorkSettings, WorkStamp } from '../../api/protocol/work.
 import type { FleetSettings, Source } from '../../api/source/source.js';
 import { digestCached } from '../../base/json.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
-import type { SectionStorage } from '../../state/ledger-storage.js';
+import type { FileStorage, SectionStorage } from '../../state/ledger-storage.js';
 import type { ClockShift } from '../model/clock.js';
 
 /** The fields of a ledger, apart from those that identify it. */
@@ -74,6 +74,20 @@ export function sameEntries<Value>(
         const old = before.get(key);
         return old !== undefined && (old === value || same(old, value));
       }));
+}
+
+/** The storage of a section that is a map, and is absent from the ledger while it is empty. */
+export function optionalMap<Item>(
+  storage: FileStorage<ReadonlyMap<string, Item>>,
+): FileStorage<ReadonlyMap<string, Item> | undefined> {
+  return {
+    ...storage,
+    write: (map = new Map(), store) => storage.write(map, store),
+    read(tree) {
+      const map = storage.read(tree);
+      return map.size > 0 ? map : undefined;
+    },
+  };
 }
 
 /** Like `sameJson`, but quicker for large records that are compared again and again. */

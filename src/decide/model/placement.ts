@@ -23,7 +23,7 @@ export interface RenderedGroup extends Group {
  */
 export interface ResourcePlacement extends Pick<
   Binding,
-  'resource' | 'everywhere' | 'claim' | 'schedule' | 'evictions' | 'unhealthy' | 'requiredBy'
+  'resource' | 'everywhere' | 'claim' | 'schedule' | 'evictions' | 'unhealthy' | 'requiredBy' | 'users'
 > {
   readonly key: ResourceKey;
   readonly template: Template;

@@ -11,6 +11,7 @@ export const renderWaits = defineWaits({
     ObjectTooLarge: 'After overrides, the object is larger than an API server accepts.',
     WorksTooLarge: "The resource would take the total size of the fleet's Works past the limit.",
     HookNotRun: "An override marks the object as another tool's hook, of a type that is never applied.",
+    DuplicateResource: 'Two Charts, or a Chart and a file, send different definitions of the object to one cluster.',
     NoRecipient: 'The Secret has to be sealed, and the Cluster has no age key.',
   },
 });

@@ -84,6 +84,7 @@ function matchPolicy(
   const { variants } = template;
   const manifest = primaryManifest(template);
   const templateDigest = variants.length === 1 ? userDigest(variants[0]) : digest(variants.map(userDigest));
+  if (variants[0].claim) return { claim: variants[0].claim, templateDigest };
   const policy = policies.policiesFor(manifest)[0]?.policy;
   const lastClaim = previous?.claim;
   if (!policy) {

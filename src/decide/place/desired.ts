@@ -100,6 +100,7 @@ export function bindingOf(placement: ResourcePlacement): BindingTarget['binding'
     requiredBy,
     evictions,
     unhealthy,
+    users: placement.users,
     target,
     waits: [...placement.waits, ...failures],
   };

@@ -27,7 +27,7 @@ interface RoundState {
   readonly capacity: CapacityTracker;
   readonly workloadGroups: WorkloadGroups;
   /** The CustomResourceDefinitions scheduled so far, by the kind that they define. */
-  readonly definitions: Map<string, ResourcePlacement>;
+  readonly definitions: Map<string, ResourcePlacement[]>;
   readonly scheduled: Map<ResourceKey, ResourcePlacement>;
   evictionRequests: number;
 }
@@ -80,7 +80,8 @@ function scheduleOnce(claimed: ClaimedTemplate, inputs: SchedulingInputs, state:
     const leader = inputs.groups.get(key)?.leader;
     if (leader && leader !== claimed) scheduleOnce(leader, inputs, state);
     const placement = scheduleTemplate(claimed, inputs, state);
-    if (claimed.definedKind) state.definitions.set(claimed.definedKind, placement);
+    if (claimed.definedKind)
+      ensure(state.definitions, claimed.definedKind, (): ResourcePlacement[] => []).push(placement);
     noteWorkloadGroup(state, placement);
     return placement;
   });
@@ -153,7 +154,7 @@ function runScheduler(
     replicas: replicas?.count,
     request: replicas?.requirements?.resourceRequest,
     filters: [
-      ...templateFilters(template, state.definitions.get(groupKindOf(manifest)), fleet),
+      ...templateFilters(template, state.definitions.get(groupKindOf(manifest)) ?? [], fleet),
       ...state.workloadGroups.filters(key, manifest, placement, fleet.all),
     ],
     previous,

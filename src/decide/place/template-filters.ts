@@ -12,16 +12,16 @@ export function clustersWithVariant({ variants }: Template, fleet: FleetView): C
 }
 
 /**
- * What a template itself requires of a cluster. `definition` is the placement of its CRD, if the source has that CRD.
+ * What a template itself requires of a cluster. `definitions` are the placements of its CRD in the source.
  */
 export function templateFilters(
   template: Template,
-  definition: ResourcePlacement | undefined,
+  definitions: readonly ResourcePlacement[],
   fleet: FleetView,
 ): Filter[] {
   const { apiVersion, kind } = primaryManifest(template);
-  const isDefined = definition && servesVersion(primaryManifest(definition.template), apiVersion);
-  const gettingDefinition = clustersOf((isDefined ? definition.schedule?.assignments : undefined) ?? []);
+  const serving = definitions.filter((each) => servesVersion(primaryManifest(each.template), apiVersion));
+  const gettingDefinition = clustersOf(serving.flatMap(({ schedule }) => schedule?.assignments ?? []));
   return [
     {
       reason: 'NoVariant',

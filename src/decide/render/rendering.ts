@@ -25,9 +25,12 @@ export function renderWorks(
   const maxBytes = context.sizes?.availableTo(key) ?? MAX_WORKS_BYTES;
   let bytes = 0;
   for (const { clusters: assigned, replicas } of assignments) {
+    let rest = assigned;
     for (const variant of template.variants) {
-      const clusters = assigned.intersect(context.fleet.matching(variant.targetCluster));
+      const clusters = rest.intersect(context.fleet.matching(variant.targetCluster));
       if (clusters.size === 0) continue;
+      // Only the variants of a shared template overlap, and the first one then counts.
+      if (template.isShared) rest = rest.minus(clusters);
       const request = {
         resource,
         template,

@@ -5,6 +5,7 @@ import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../.
 import { compareText } from '../../base/json.js';
 import { definedKind, Scopes } from '../../kinds/scope.js';
 import { withoutSkippedHooks } from '../parse/skipped-hooks.js';
+import { resolveHook } from '../parse/template.js';
 import { labelCaseWarnings } from './label-case.js';
 import { isNotifierSecret, resolveNotifiers } from './notifiers.js';
 import { quotaTemplate, quotaWarnings } from './quotas.js';
@@ -102,6 +103,7 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
     approvals: declared('approvals').map((approval) => withNamespaces(approval, scopes)),
     templates: new Map(templates.map((template) => [template.key, template])),
     ...(skipped.size > 0 && { skippedHooks: skipped }),
+    ...releasesOf(files, scopes),
   };
   const clusterNames = new Set(clusters.map(({ name }) => name));
   const warnings = [
@@ -110,6 +112,15 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
     ...labelCaseWarnings(source, declared('charts')),
   ];
   return { source, diagnostics: [...diagnostics, ...unresolved, ...warnings] };
+}
+
+function releasesOf(parts: readonly SourcePart[], scopes: Scopes): Pick<Source, 'releases'> {
+  const releases = parts.flatMap(({ release, targetCluster }) =>
+    release
+      ? { ...release, targetCluster, deleteHooks: release.deleteHooks.map((hook) => resolveHook(hook, scopes)) }
+      : [],
+  );
+  return releases.length > 0 ? { releases } : {};
 }
 
 function rebalancerWarnings({ rebalancers, templates }: Source): Diagnostic[] {

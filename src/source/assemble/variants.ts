@@ -1,6 +1,16 @@
 import { type Diagnostic, type SourceLocation, errorAt } from '../../api/diagnostics.js';
-import { type ResourceKey, describeResource, identityOf, keyOf } from '../../api/kubernetes/identity.js';
+import { syncPhasesOf } from '../../api/kubernetes/foreign-hooks.js';
+import {
+  type Manifest,
+  type ResourceKey,
+  describeResource,
+  groupKindOf,
+  identityOf,
+  keyOf,
+} from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { matchesAffinity } from '../../api/source/affinity.js';
+import { chartOf } from '../../api/source/chart.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { ClusterAffinity } from '../../api/source/policy.js';
 import type { Template, Variant } from '../../api/source/source.js';
@@ -81,6 +91,12 @@ export class Overlaps {
   }
 }
 
+/** A Job has one run for the whole fleet, and so has each tick of a fleet CronJob. Two Charts cannot both own that. */
+const canBeShared = (manifest: Manifest): boolean =>
+  groupKindOf(manifest) !== 'Job.batch' &&
+  syncPhasesOf(manifest).length === 0 &&
+  manifest.metadata.annotations?.[ANNOTATIONS.cron] === undefined;
+
 /** Merges all definitions of each object into one template, whose variants are in the order of `parts`. */
 export function joinVariants(
   parts: readonly SourcePart[],
@@ -94,9 +110,12 @@ export function joinVariants(
   const diagnostics: Diagnostic[] = [];
   const templates = [...groupBy(written, ({ template }) => template.key)].map(([key, alike]): Template => {
     if (alike.length === 1 && alike[0] && !alike[0].targetCluster) return alike[0].template;
-    for (const overlap of overlaps.among(key, alike)) diagnostics.push(overlap);
+    const users = [...groupBy(alike, ({ template }) => chartOf(template.variants[0].manifest)).values()];
+    const isShared = users.length > 1 && alike.every(({ template }) => canBeShared(template.variants[0].manifest));
+    // Whether two users of a shared object meet on a cluster depends on their policies, so `decide` checks that.
+    for (const own of isShared ? users : [alike]) diagnostics.push(...overlaps.among(key, own));
     const variants = alike.map(({ template, targetCluster }) => ({ ...template.variants[0], targetCluster }));
-    return { key, variants: variants as Variant[] as [Variant, ...Variant[]] };
+    return { key, variants: variants as Variant[] as [Variant, ...Variant[]], ...(isShared && { isShared }) };
   });
   return { templates, diagnostics };
 }

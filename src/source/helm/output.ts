@@ -1,22 +1,35 @@
 import { type Diagnostic, type SourceLocation, errorAt, warningAt } from '../../api/diagnostics.js';
-import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
+import { ARGO_HOOK, isSkippedHook, listedIn } from '../../api/kubernetes/foreign-hooks.js';
+import { asJob, namedHook } from '../../api/kubernetes/hook-jobs.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
+import { withoutMarks } from '../../api/kubernetes/keep-marks.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { annotationsPassedTo } from '../../api/source/chart-annotations.js';
-import { type Chart, HOOK_EVENTS, chartAnnotations, recordNameOf } from '../../api/source/chart.js';
+import {
+  type Chart,
+  DELETE_EVENTS,
+  HELM_HOOK,
+  HOOK_EVENTS,
+  chartAnnotations,
+  recordNameOf,
+} from '../../api/source/chart.js';
 import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
 import { forGeneratedSecret } from '../build/generated-secrets.js';
 import { ignoredFieldTypos } from '../parse/ignored-field-typos.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
 import type { ChartContents } from './contents.js';
+import { type Definition, byObject, distinctJobs, isHookJob, winnerOf } from './duplicates.js';
 import { type HelmOutput, type RenderedObject, locateTemplate } from './run.js';
 
-const HOOK = 'helm.sh/hook';
 const USE_EXISTING = 'Have the chart use an existing Secret, and commit that one encrypted with SOPS and age.';
 const IN_CRDS = /^(charts\/[^/]+\/)*crds\//;
 
-type HookEvents = ParsedHook['events'];
+/** Definitions, and the problems that were found in reading them. */
+interface Read {
+  readonly definitions: Definition[];
+  readonly diagnostics: Diagnostic[];
+}
 
 /**
  * Turns Helm's output into resource templates. A chart with hooks also gets a ConfigMap that records its revision, a
@@ -28,78 +41,154 @@ export function readHelmOutput(
   { objects, schemaSkipped }: HelmOutput,
   contents: ChartContents,
 ): ParsedFile {
-  const output: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
-  const hooks: ParsedHook[] = [];
-  const digests: string[] = [];
+  const locate = ({ template }: RenderedObject): SourceLocation => locateTemplate(template, contents) ?? chart.location;
+  const read = objects.map((object) => readInstalled(chart, object, locate(object)));
+  const definitions = read.flatMap((each) => each.definitions);
+  const { templates, hooks } = templatesOf(chart, definitions.map(asApplied(chart)));
+  const removal = deleteHooksOf(
+    chart,
+    objects.map((object) => readDeleteHook(chart, object, locate(object))),
+  );
+  const diagnostics = [...read, removal].flatMap((each) => each.diagnostics);
 
-  for (const object of objects) {
-    const location = locateTemplate(object.template, contents) ?? chart.location;
-    const { manifests, events, diagnostics } = readRenderedObject(chart, object, location);
-    output.diagnostics.push(...diagnostics);
-    for (const manifest of manifests) {
-      // The revision is a digest of these digests. It includes even a hook that is never applied because of its Argo CD
-      // annotation. Leaving that hook out would change the revision that clusters already have, and so run the other
-      // hooks again.
-      digests.push(digest(manifest));
-      const template = templateOf(chart, manifest, events.length > 0, location);
-      const timing = hookTimingOf(manifest, events, object.template);
-      if (timing) hooks.push({ ...timing, template });
-      // A hook's Job is left out of the templates, because it runs only on an install or an upgrade.
-      if (events.length === 0 || !isJob(template.manifest)) output.templates.push(template);
-    }
-  }
-
-  const manifests = output.templates.map(({ manifest }) => manifest);
+  const manifests = templates.map(({ manifest }) => manifest);
   for (const { code, message } of ignoredFieldTypos(chart.passed?.[ANNOTATIONS.ignoreFields], manifests))
-    output.diagnostics.push(warningAt(chart.location, code, `In ${nameOf(chart)}, ${message}`));
-  if (hooks.some(({ weight }) => weight > -Infinity)) output.templates.push(revisionRecordOf(chart, digests, hooks));
+    diagnostics.push(warningAt(chart.location, code, `In ${nameOf(chart)}, ${message}`));
+  // The revision includes even a hook that is never applied because of its Argo CD annotation, and no delete hook.
+  // Anything else would change the revision that clusters already have, and so run the other hooks again.
+  const digests = definitions.map(({ manifest }) => digest(manifest));
+  if (hooks.some(({ weight }) => weight > -Infinity)) templates.push(revisionRecordOf(chart, digests, hooks));
   if (schemaSkipped) {
     const message = `The values of ${nameOf(chart)} are not checked, because a schema in the chart refers to a URL or another file. Check them against the chart's documentation.`;
-    output.diagnostics.push(warningAt(chart.location, 'SchemaSkipped', message));
+    diagnostics.push(warningAt(chart.location, 'SchemaSkipped', message));
   }
-  return output;
+  const { namespace, name, releaseName } = chart;
+  const release = { chart: `${namespace}/${name}`, release: `${namespace}/${releaseName}`, deleteHooks: removal.hooks };
+  return { templates, declarations: [], diagnostics, release };
 }
 
 const nameOf = ({ namespace, name }: Chart): string => `Chart ${namespace}/${name}`;
 const isJob = (manifest: Manifest): boolean => groupKindOf(manifest) === 'Job.batch';
+const hookEventsOf = (value: Json): string[] => listedIn(value, HELM_HOOK).map((event) => event.toLowerCase());
+const RUN_EVENTS: readonly string[] = [...HOOK_EVENTS, ...DELETE_EVENTS];
 
-/** Validates one rendered document. `events` are its supported hook events; a hook that has none gives no manifests. */
-function readRenderedObject(
+/** Reads a document as part of an install or upgrade. A hook for other events gives no definition. */
+function readInstalled(chart: Chart, object: RenderedObject, location: SourceLocation): Read {
+  const listed = hookEventsOf(object.value);
+  const events = HOOK_EVENTS.filter((event) => listed.includes(event));
+  const isInstalled = listed.length === 0 || events.length > 0;
+  const read = isInstalled ? readObject(chart, object, events, location) : { definitions: [], diagnostics: [] };
+  const unsupported = listed.filter((event) => !RUN_EVENTS.includes(event));
+  if (unsupported.length === 0) return read;
+  const subject = describeResource({
+    kind: stringAt(object.value, 'kind') ?? '',
+    name: stringAt(object.value, 'metadata', 'name') ?? object.template,
+  });
+  const message = `${subject} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install, upgrade and delete hooks are run by gitmada. If you need this hook, run it yourself.`;
+  return { ...read, diagnostics: [warningAt(location, 'HookNotRun', message), ...read.diagnostics] };
+}
+
+/**
+ * Reads a document as a delete hook, if it is one. The annotations that call it a hook are replaced, because agents
+ * never delete an object that Helm or Argo CD would run only on a deletion.
+ */
+function readDeleteHook(chart: Chart, { value, template }: RenderedObject, location: SourceLocation): Read {
+  const events = DELETE_EVENTS.filter((event) => hookEventsOf(value).includes(event));
+  if (events.length === 0 || !isObject(value) || listedIn(value, ARGO_HOOK).includes('Skip'))
+    return { definitions: [], diagnostics: [] };
+  const annotations = Object.entries(objectAt(value, 'metadata', 'annotations') ?? {}).filter(
+    ([key]) => key !== HELM_HOOK && !key.startsWith('argocd.argoproj.io/'),
+  );
+  const metadata = { ...objectAt(value, 'metadata'), annotations: Object.fromEntries(annotations) };
+  return readObject(chart, { value: { ...value, metadata }, template }, events, location);
+}
+
+/** A fault in a delete hook does not refuse the commit, since it keeps nothing from being installed. */
+function deleteHooksOf(chart: Chart, read: readonly Read[]): { hooks: ParsedHook[]; diagnostics: Diagnostic[] } {
+  const diagnostics = read.flatMap((each) => each.diagnostics);
+  const error = diagnostics.find(({ severity }) => severity === 'error');
+  if (error) {
+    const message = `No delete hook of ${nameOf(chart)} is run, because one is not valid. ${error.message}`;
+    return { hooks: [], diagnostics: [{ ...error, severity: 'warning', code: 'HookNotRun', message }] };
+  }
+  const definitions = read.flatMap((each) => each.definitions).map(asApplied(chart));
+  const hooks = byObject(definitions, chart.namespace)
+    .flatMap((alike) => (alike.every(isHookJob) ? distinctJobs(alike) : alike))
+    .map(({ manifest, events, weight, location }) => {
+      const marks = { [ANNOTATIONS.hook]: manifest.metadata.name, [ANNOTATIONS.deleteHook]: 'true' };
+      const template = new ParsedTemplate(annotate(withoutMarks(manifest), marks), location, chart.namespace);
+      return { events, weight, template };
+    });
+  return { hooks, diagnostics };
+}
+
+/** Validates one rendered document. */
+function readObject(
   chart: Chart,
   { value, template: file }: RenderedObject,
+  events: Definition['events'],
   location: SourceLocation,
-): { manifests: Manifest[]; events: HookEvents; diagnostics: Diagnostic[] } {
-  const diagnostics: Diagnostic[] = [];
-  const listed = hookEventsOf(value);
-  const events = HOOK_EVENTS.filter((event) => listed.includes(event));
-  const unsupported = listed.filter((event) => !events.some((each) => each === event));
-  if (unsupported.length > 0) {
-    const object = describeResource({
-      kind: stringAt(value, 'kind') ?? '',
-      name: stringAt(value, 'metadata', 'name') ?? file,
-    });
-    const message = `${object} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install and upgrade hooks are run by gitmada. If you need this hook, run it yourself.`;
-    diagnostics.push(warningAt(location, 'HookNotRun', message));
-    if (events.length === 0) return { manifests: [], events, diagnostics };
-  }
-
+): Read {
   const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
-  const written = events.length > 0 ? namedHook(value) : value;
+  const written = events.length > 0 && isObject(value) ? namedHook(value) : value;
   readDocument(location.file, { value: written, duplicateKeys: [], lineOf: () => location.line }, read);
-  for (const each of read.diagnostics.map((found) => forGeneratedSecret(found, value, USE_EXISTING)))
-    diagnostics.push({ ...each, message: `In ${file} of ${nameOf(chart)}: ${each.message}` });
+  const diagnostics = read.diagnostics
+    .map((found) => forGeneratedSecret(found, value, USE_EXISTING))
+    .map((each) => ({ ...each, message: `In ${file} of ${nameOf(chart)}: ${each.message}` }));
   for (const { ref } of read.declarations) {
     const message = `${nameOf(chart)} renders ${describeResource(ref)}, but a chart may not hold objects that configure the fleet. Move the object out of the chart, into a file of the source.`;
     diagnostics.push(errorAt(location, 'NotAllowed', message));
   }
-  return { manifests: read.templates.map(({ manifest }) => manifest), events, diagnostics };
+  const isInCrds = events.length === 0 && IN_CRDS.test(file);
+  const definitions = read.templates.map(({ manifest }) => {
+    const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
+    return { manifest, location, events, weight: Number.isInteger(weight) ? weight : 0, isInCrds };
+  });
+  return { definitions, diagnostics };
 }
 
-function templateOf(chart: Chart, manifest: Manifest, isHook: boolean, location: SourceLocation): ParsedTemplate {
-  const object = withEmptyValues(isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest);
-  // A hook's Job is created anew for each run, and never updated.
-  const passed = isHook && isJob(object) ? {} : annotationsPassedTo(object, chart.passed);
-  return new ParsedTemplate(annotate(object, { ...passed, ...chartAnnotations(chart) }), location, chart.namespace);
+const asApplied =
+  (chart: Chart) =>
+  (definition: Definition): Definition => {
+    const { manifest, events } = definition;
+    const isHook = events.length > 0;
+    const object = withEmptyValues(isHook ? asJob(manifest) : isJob(manifest) ? withRun(manifest) : manifest);
+    // A hook's Job is created anew for each run, and never updated.
+    const passed = isHook && isJob(object) ? {} : annotationsPassedTo(object, chart.passed);
+    return { ...definition, manifest: annotate(object, { ...passed, ...chartAnnotations(chart) }) };
+  };
+
+/** One template for each object, and the steps of an install or upgrade. A hook's Job is only in the steps. */
+function templatesOf(
+  chart: Chart,
+  definitions: readonly Definition[],
+): { templates: ParsedTemplate[]; hooks: ParsedHook[] } {
+  const templates: ParsedTemplate[] = [];
+  const hooks: ParsedHook[] = [];
+  const parsed = ({ manifest, location, isInCrds }: Definition): ParsedTemplate =>
+    new ParsedTemplate(manifest, location, chart.namespace, { isInCrds });
+  for (const alike of byObject(definitions, chart.namespace)) {
+    const applied = alike.filter(({ manifest }) => !isSkippedHook(manifest));
+    for (const job of distinctJobs(applied.filter(isHookJob)))
+      hooks.push({ events: job.events, weight: job.weight, template: parsed(job) });
+    const winner = winnerOf((applied.length > 0 ? applied : alike).filter((each) => !isHookJob(each)));
+    if (!winner) continue;
+    const template = parsed(winner);
+    templates.push(template);
+    for (const each of applied.filter((other) => !isHookJob(other))) {
+      const step = stepOf(each, winner);
+      if (step)
+        hooks.push({ ...step, template: each === winner || winner.events.length === 0 ? template : parsed(each) });
+    }
+  }
+  return { templates, hooks };
+}
+
+/** When a hook or a file in `crds/` is applied. An object that is also an ordinary one needs no step after the others. */
+function stepOf(definition: Definition, winner: Definition): Omit<ParsedHook, 'template'> | undefined {
+  if (definition.isInCrds) return { events: ['pre-install', 'pre-upgrade'], weight: -Infinity };
+  const events = definition.events.filter((event) => winner.events.length > 0 || event.startsWith('pre-'));
+  return events.length > 0 ? { events, weight: definition.weight } : undefined;
 }
 
 /**
@@ -113,23 +202,10 @@ function withEmptyValues(manifest: Manifest): Manifest {
   return { ...manifest, data: Object.fromEntries(values.map(([key, value]) => [key, value ?? ''])) };
 }
 
-/** The events and the weight of a hook, or of a file in `crds/`. Undefined for an object that is applied normally. */
-function hookTimingOf(manifest: Manifest, events: HookEvents, file: string): Omit<ParsedHook, 'template'> | undefined {
-  if (isSkippedHook(manifest)) return undefined;
-  const weight = Number(manifest.metadata.annotations?.['helm.sh/hook-weight'] ?? 0);
-  if (events.length > 0) return { events, weight: Number.isInteger(weight) ? weight : 0 };
-  return IN_CRDS.test(file) ? { events: ['pre-install', 'pre-upgrade'], weight: -Infinity } : undefined;
-}
-
 function revisionRecordOf(chart: Chart, digests: readonly string[], hooks: readonly ParsedHook[]): ParsedTemplate {
   const data = { revision: digest([chart.namespace, chart.name, chart.run, digests.toSorted()]) };
   const record = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: recordNameOf(chart.name) }, data };
-  return new ParsedTemplate(annotate(record, chartAnnotations(chart)), chart.location, chart.namespace, hooks);
-}
-
-function hookEventsOf(value: Json): string[] {
-  const events = stringAt(value, 'metadata', 'annotations', HOOK)?.split(',') ?? [];
-  return events.map((event) => event.trim().toLowerCase()).filter(Boolean);
+  return new ParsedTemplate(annotate(record, chartAnnotations(chart)), chart.location, chart.namespace, { hooks });
 }
 
 function annotate(manifest: Manifest, annotations: Record<string, string>): Manifest {
@@ -137,29 +213,6 @@ function annotate(manifest: Manifest, annotations: Record<string, string>): Mani
     ...manifest,
     metadata: { ...manifest.metadata, annotations: { ...manifest.metadata.annotations, ...annotations } },
   };
-}
-
-/**
- * Makes a name from the `generateName` of a hook that has no name. gitmada appends its own suffix to each run of a
- * hook, so each run still gets a distinct name.
- */
-function namedHook(value: Json): Json {
-  const { generateName, ...metadata } = objectAt(value, 'metadata') ?? {};
-  if (!isObject(value) || typeof generateName !== 'string' || metadata.name) return value;
-  return { ...value, metadata: { ...metadata, name: generateName.replace(/[.-]+$/, '') } };
-}
-
-/**
- * Wraps a hook that is a bare Pod in a Job. Helm waits for such a Pod to finish, as it does for a Job, but Job is the
- * only kind that gitmada can run exactly once.
- */
-function asJob(manifest: Manifest): Manifest {
-  if (groupKindOf(manifest) !== 'Pod') return manifest;
-  const { labels, annotations } = manifest.metadata;
-  const restartPolicy = stringAt(manifest, 'spec', 'restartPolicy') === 'OnFailure' ? 'OnFailure' : 'Never';
-  const template = { metadata: { labels, annotations }, spec: { ...objectAt(manifest, 'spec'), restartPolicy } };
-  const spec = restartPolicy === 'Never' ? { backoffLimit: 0, template } : { template };
-  return { apiVersion: 'batch/v1', kind: 'Job', metadata: manifest.metadata, spec };
 }
 
 /**

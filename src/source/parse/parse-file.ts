@@ -1,4 +1,5 @@
 import { errorAt, warningAt, type Diagnostic, type SourceLocation } from '../../api/diagnostics.js';
+import type { ChartRelease } from '../../api/source/chart.js';
 import type { FieldProblem } from '../../api/source/schemas/check.js';
 import { isObject, stringAt, type Json } from '../../base/json.js';
 import { LINE_END, lineAt } from '../../base/text.js';
@@ -7,13 +8,15 @@ import { OR_IGNORE } from '../files/read.js';
 import { readObject, type Declaration } from './object.js';
 import { causeOn, JSON_COMMENT, jsonCommentLine, ODD_SPACE, oddlyIndented } from './paste-errors.js';
 import { isEncrypted, isToolConfiguration, looksLikeManifest, mayHoldManifest } from './recognize.js';
-import type { ParsedTemplate } from './template.js';
+import type { ParsedHook, ParsedTemplate } from './template.js';
 
 /** The objects and diagnostics of one file, before any check that needs other files. */
 export interface ParsedFile {
   readonly templates: ParsedTemplate[];
   readonly declarations: Declaration[];
   readonly diagnostics: Diagnostic[];
+  /** Set on the output of a Chart. */
+  readonly release?: Pick<ChartRelease, 'chart' | 'release'> & { readonly deleteHooks: readonly ParsedHook[] };
 }
 
 export function parseFile(file: string, text: string): ParsedFile {

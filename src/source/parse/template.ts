@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import type { SourceLocation } from '../../api/diagnostics.js';
 import { withoutAgentMetadata } from '../../api/kubernetes/agent-metadata.js';
-import { isSkippedHook } from '../../api/kubernetes/foreign-hooks.js';
+import { isSkippedHook, syncPhasesOf } from '../../api/kubernetes/foreign-hooks.js';
+import { namedHook } from '../../api/kubernetes/hook-jobs.js';
 import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { Hook } from '../../api/source/chart.js';
@@ -9,7 +10,7 @@ import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas
 import { checkSchema, type FieldProblem } from '../../api/source/schemas/check.js';
 import { metadata } from '../../api/source/schemas/metadata.js';
 import { dnsLabel, dnsSubdomain, objectName } from '../../api/source/schemas/names.js';
-import type { Template } from '../../api/source/source.js';
+import type { Template, Variant } from '../../api/source/source.js';
 import { digest, objectAt, stringAt, type JsonObject } from '../../base/json.js';
 import { suggest } from '../../base/suggest.js';
 import { isNeverPropagated, pruneManifest } from '../../kinds/prune.js';
@@ -36,13 +37,17 @@ export class ParsedTemplate {
     readonly location: SourceLocation,
     /** The namespace to use if the manifest names none, such as a Chart's namespace. Absent means `default`. */
     private readonly defaultNamespace?: string,
-    /** Set only on the ConfigMap that records a Chart's revision: the chart's hooks. */
-    private readonly hooks?: readonly ParsedHook[],
+    /** See these fields of `Variant`. */
+    private readonly ofChart: { readonly hooks?: readonly ParsedHook[]; readonly isInCrds?: boolean } = {},
   ) {}
+
+  get #flags(): Pick<Variant, 'isInCrds'> {
+    return this.ofChart.isInCrds ? { isInCrds: true } : {};
+  }
 
   /** The same template, as the output of this kustomization file. */
   builtFrom(kustomization: string): ParsedTemplate {
-    const built = new ParsedTemplate(this.manifest, this.location, this.defaultNamespace, this.hooks);
+    const built = new ParsedTemplate(this.manifest, this.location, this.defaultNamespace, this.ofChart);
     built.#kustomization = kustomization;
     return built;
   }
@@ -55,18 +60,20 @@ export class ParsedTemplate {
     const { namespace: written, ...metadata } = this.manifest.metadata;
     const scoped = scopes.namespaceOf(this.manifest, written);
     const namespace = scoped === undefined ? undefined : (written ?? this.defaultNamespace ?? scoped);
-    const hooks = this.hooks?.map(({ template, ...hook }) => {
-      const [{ manifest, location }] = template.resolve(scopes).variants;
-      return { ...hook, manifest, location };
-    });
+    const hooks = this.ofChart.hooks?.map((hook) => resolveHook(hook, scopes));
     const last = this.#resolved?.variants[0];
     const sameHooks = hooks?.every(({ manifest }, index) => manifest === last?.hooks?.[index]?.manifest) ?? true;
     if (this.#resolved && last?.manifest.metadata.namespace === namespace && sameHooks) return this.#resolved;
     const manifest = { ...this.manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };
     const origin = { location: this.location, ...(this.#kustomization && { kustomization: this.#kustomization }) };
-    const variant = { manifest, digest: digest(manifest), ...origin, ...(hooks && { hooks }) };
+    const variant = { manifest, digest: digest(manifest), ...origin, ...this.#flags, ...(hooks && { hooks }) };
     return (this.#resolved = { key: keyOfManifest(manifest), variants: [variant] });
   }
+}
+
+export function resolveHook({ template, ...hook }: ParsedHook, scopes: Scopes): Hook {
+  const [{ manifest, location }] = template.resolve(scopes).variants;
+  return { ...hook, manifest, location };
 }
 
 const NAMED_BY_LABEL = z.object({ metadata: metadata(dnsLabel) });
@@ -78,7 +85,7 @@ export function readTemplate(
   location: SourceLocation,
   report: (problem: FieldProblem) => void,
 ): ParsedTemplate | undefined {
-  const object = withoutNullMetadata(document, report);
+  const object = withoutNullMetadata(syncPhasesOf(document).length > 0 ? namedHook(document) : document, report);
   if (isNeverPropagated(object)) {
     const message = `A ${object.kind} belongs to one cluster and is never propagated. Remove it.`;
     report({ severity: 'warning', path: ['kind'], code: 'NeverPropagated', message });
@@ -109,7 +116,12 @@ export function readTemplate(
   );
 }
 
-const CHART_ANNOTATIONS: readonly string[] = [ANNOTATIONS.chart, ANNOTATIONS.chartLabels, ANNOTATIONS.hook];
+const CHART_ANNOTATIONS: readonly string[] = [
+  ANNOTATIONS.chart,
+  ANNOTATIONS.chartLabels,
+  ANNOTATIONS.hook,
+  ANNOTATIONS.deleteHook,
+];
 
 /**
  * Removes the annotations that tie an object to a Chart. A user may export a chart's live object into the source, and

@@ -1,6 +1,8 @@
+import { syncPhasesOf } from '../../api/kubernetes/foreign-hooks.js';
 import type { Manifest, ResourceKey } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import type { Binding, Ledger } from '../../api/ledger/ledger.js';
+import { isTemporaryHook } from '../../api/source/chart.js';
 import { describePolicy } from '../../api/source/policy.js';
 import type { Source } from '../../api/source/source.js';
 import { cachedPerObject } from '../../decide/model/derived.js';
@@ -23,13 +25,18 @@ export function unplacedResources(source: Source, { bindings }: Pick<Ledger, 'bi
   const messages = messagesOf(source);
   return [...source.templates].flatMap(([key, template]) => {
     const manifest = primaryManifest(template);
-    if (isPlaced(bindings.get(key)) || isUnplacedOnPurpose(manifest)) return [];
+    if (isDormantHook(manifest, bindings.get(key)) || isPlaced(bindings.get(key)) || isUnplacedOnPurpose(manifest))
+      return [];
     const policies = messages.size < NEAR_MISS_SEARCHES ? source.policies : [];
     const message = messages.get(key) ?? describeUnplaced(manifest, policies);
     messages.set(key, message);
     return { key, message };
   });
 }
+
+/** A sync hook runs under other names, and a temporary hook object is there only while its Chart's hooks run. */
+export const isDormantHook = (manifest: Manifest, binding: Binding | undefined): boolean =>
+  !binding && (isTemporaryHook(manifest) || syncPhasesOf(manifest).length > 0);
 
 export function isPlaced(binding: Binding | undefined): boolean {
   const { claim, schedule, requiredBy, waits = [] } = binding ?? {};

@@ -44,9 +44,10 @@ describe("Argo CD's hooks", () => {
     ['PreSync', 0],
     ['Sync,PostSync', 0],
     ['PostSync,SyncFail', 1],
-  ])('are applied for %s', async (events, warnings) => {
+  ])('run once in each phase of %s', async (events, warnings) => {
     const { applied, warnedAt } = await outcomeOf(job('migrate', { metadata: hook(events) }));
-    expect([applied, warnedAt.length]).toEqual([['migrate'], warnings]);
+    const runs = events.split(',').filter((event) => event !== 'SyncFail');
+    expect([applied, warnedAt.length]).toEqual([runs.map(() => expect.stringMatching(/^migrate-\w{8}$/)), warnings]);
   });
 
   it('are left out whatever their kind, and need no name', async () => {

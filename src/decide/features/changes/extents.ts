@@ -2,7 +2,7 @@ import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { CommitChanges, ResourceChange } from '../../../api/ledger/commit-changes.js';
 import { type Binding, type Ledger, objectKeyOf } from '../../../api/ledger/ledger.js';
-import { isHookRun } from '../../../api/source/chart.js';
+import { isHelmHook, isHookRun } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
 import { compareText } from '../../../base/json.js';
 import type { DecisionInputs } from '../../model/inputs.js';
@@ -97,6 +97,9 @@ function renamedObjects(binding: Binding | undefined): Affected[] {
 /** The Jobs of fleet CronJobs and of Helm hooks come and go without a commit. */
 function isGenerated(key: ResourceKey, binding: Binding, { inputs, placements }: NewCommit): boolean {
   if (!isJob(binding.resource) || inputs.source.templates.has(key)) return false;
+  const template = placements.get(key)?.template;
+  // A sync hook or a delete hook has no record ConfigMap that could stand for it, so its Job is part of the commit.
+  if (template && isHookRun(primaryManifest(template)) && !isHelmHook(primaryManifest(template))) return false;
   const [group] = inputs.ledger.bindings.get(key)?.released ?? [];
   return (
     binding.firedBy !== undefined || placements.has(key) || (group !== undefined && isHookRun(workManifest(group)))

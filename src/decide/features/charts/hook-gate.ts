@@ -1,7 +1,7 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { objectKeyOf } from '../../../api/ledger/ledger.js';
-import { chartOf, isHookRun } from '../../../api/source/chart.js';
+import { isHookRun } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
 import { sealingGate } from '../../gates/sealing.js';
 import { suspensionGate } from '../../gates/suspension.js';
@@ -10,7 +10,9 @@ import { defineGate } from '../../model/gate.js';
 import { workManifest } from '../../model/manifests.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
 import type { DeclaredWait } from '../../model/waits.js';
-import type { HookPlan, HookSequence, WithHookPlans } from './hook-plan.js';
+import type { HookPlan, HookSequence } from './hook-plan.js';
+import type { WithHookPlans } from './planned-hooks.js';
+import { sharedOn, userOf, worksOf } from './users.js';
 
 export const hookGate = defineGate({
   name: 'Hook',
@@ -27,46 +29,63 @@ export const hookGate = defineGate({
   after: [suspensionGate, sealingGate],
   check(resources, { hooks: { plans }, reports }: PassContext & WithHookPlans) {
     if (plans.length === 0) return;
-    const byChart = groupBy(resources, ({ binding, wanted, before }) => {
-      const group = wanted[0] ?? before[0];
-      return group && !binding.everywhere ? chartOf(workManifest(group)) : undefined;
-    });
+    const byChart = groupBy(resources.flatMap(membersOf), ({ chart }) => chart);
     for (const plan of plans) holdChart(plan, byChart.get(plan.chart) ?? [], reports);
   },
 });
+
+/** A resource as part of a Chart. */
+export interface Member {
+  readonly pending: PendingChanges;
+  readonly chart?: string;
+  /** For a shared resource: the clusters on which it is this Chart's alone. Elsewhere the Chart never holds it. */
+  readonly own?: ClusterSet;
+}
+
+function membersOf(pending: PendingChanges): Member[] {
+  const { binding, wanted, before } = pending;
+  const first = wanted[0] ?? before[0];
+  if (!first || binding.everywhere) return [];
+  if (!binding.users) return [{ pending, chart: userOf(workManifest(first)) }];
+  return binding.users.map(({ name }) => {
+    const dropped = clustersOf(worksOf(before, name)).minus(clustersOf(wanted));
+    const own = ClusterSet.union([clustersOf(worksOf(wanted, name)), dropped]).minus(sharedOn(binding));
+    return { pending, chart: name, own };
+  });
+}
 
 type Reports = PassContext['reports'];
 
 /** Builds the wait for a held resource. It is a function because the message may name that resource. */
 type WaitFor = (pending: PendingChanges) => DeclaredWait;
 
-function holdChart(
-  { chart, sequences, ...plan }: HookPlan,
-  resources: readonly PendingChanges[],
-  reports: Reports,
-): void {
-  const members = new Map(resources.map((pending) => [pending.key, pending]));
-  const record = members.get(plan.record);
+function holdChart({ chart, sequences, ...plan }: HookPlan, resources: readonly Member[], reports: Reports): void {
+  const members = new Map(resources.map((member) => [member.pending.key, member]));
+  const record = members.get(plan.record)?.pending;
   members.delete(plan.record);
   const recorded = clustersOf(record?.released ?? []);
-  const starting = recorded.intersect(clustersOf(record?.changes ?? []));
+  const starting = recorded.intersect(clustersOf(record?.changes.filter(({ to }) => to) ?? []));
   const message = `The hooks of Chart ${chart} cannot run here, because no policy sends the whole Chart to this cluster. Add the Chart itself to a policy's resourceSelectors`;
   const unrecorded = hookGate.wait('ChartNotPlaced', plan.clusters.minus(recorded), message);
-  for (const pending of members.values()) {
+  for (const member of members.values()) {
     // The `starting` clusters are just being given a new revision of the Chart's record, whose hooks are not planned
     // yet. Hold the Chart's resources there until the next pass of this same decision has planned them.
-    hold(pending, hookGate.wait('Starting', starting, `Chart ${chart} is moving to another revision`));
+    hold(member, hookGate.wait('Starting', starting, `Chart ${chart} is moving to another revision`));
     hold(
-      pending,
+      member,
       unrecorded,
-      pending.changes.filter(({ to }) => to),
+      member.pending.changes.filter(({ to }) => to),
     );
   }
   const underWay = clustersOf(record?.wanted ?? [])
     .intersect(recorded)
     .minus(starting);
   for (const sequence of sequences) {
-    const failures = holdLaterSteps({ ...sequence, clusters: sequence.clusters.intersect(underWay) }, members, reports);
+    const { failures } = holdLaterSteps(
+      { ...sequence, clusters: sequence.clusters.intersect(underWay) },
+      members,
+      reports,
+    );
     for (const failure of failures) record?.note(failure);
   }
 }
@@ -75,7 +94,8 @@ function holdChart(
  * Holds the changes on the wait's clusters, with two exceptions: an update to a Job that the cluster has already been
  * given, and the removal of an old hook Job.
  */
-function hold(pending: PendingChanges, wait: DeclaredWait, changes = pending.changes): void {
+function hold({ pending, own }: Member, given: DeclaredWait, changes = pending.changes): void {
+  const wait = own ? { ...given, clusters: given.clusters.intersect(own) } : given;
   if (wait.clusters.size === 0) return;
   for (const change of changes) {
     const { from, to } = change;
@@ -85,22 +105,27 @@ function hold(pending: PendingChanges, wait: DeclaredWait, changes = pending.cha
   }
 }
 
-/** Holds each step on the clusters where an earlier step has not ended. Returns the waits for failed hooks. */
-function holdLaterSteps(
+/** Holds each step on the clusters where an earlier step has not ended. Returns the waits for failed hooks, and the clusters that have reached the last step. */
+export function holdLaterSteps(
   { clusters, steps, isOlderRevision }: HookSequence,
-  members: ReadonlyMap<ResourceKey, PendingChanges>,
+  members: ReadonlyMap<ResourceKey, Member>,
   reports: Reports,
-): DeclaredWait[] {
+): { failures: DeclaredWait[]; reached: ClusterSet } {
   const inSteps = new Set(steps.flatMap(({ keys = [] }) => keys));
   const ordinary = [...members.values()].filter(
-    ({ key, wanted: [group] }) => !inSteps.has(key) && !(group && isHookRun(workManifest(group))),
+    ({
+      pending: {
+        key,
+        wanted: [group],
+      },
+    }) => !inSteps.has(key) && !(group && isHookRun(workManifest(group))),
   );
   const allFailures: DeclaredWait[] = [];
   const obstacles: WaitFor[] = [];
   let reached = clusters;
   for (const [index, { description, keys, job }] of steps.entries()) {
     const own = keys?.flatMap((key) => members.get(key) ?? []) ?? ordinary;
-    for (const pending of own) for (const obstacle of obstacles) hold(pending, obstacle(pending));
+    for (const member of own) for (const obstacle of obstacles) hold(member, obstacle(member.pending));
     if (!job && index === steps.length - 1) break;
     // Once the Job of this or a later step has succeeded, the step counts as ended even if an override changes its
     // objects.
@@ -108,7 +133,8 @@ function holdLaterSteps(
     const stuck = reached
       .minus(beyond)
       .filter(
-        (cluster) => job !== undefined || !own.every((each) => isApplied(each, cluster, isOlderRevision, reports)),
+        (cluster) =>
+          job !== undefined || !own.every(({ pending }) => isApplied(pending, cluster, isOlderRevision, reports)),
       );
     const failures = (job?.failures ?? []).map(({ clusters: failed, message }) =>
       hookGate.wait('HookFailed', failed.intersect(stuck), message),
@@ -120,7 +146,7 @@ function holdLaterSteps(
     );
     reached = reached.minus(stuck);
   }
-  return allFailures;
+  return { failures: allFailures, reached };
 }
 
 /**

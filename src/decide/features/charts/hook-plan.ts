@@ -4,7 +4,6 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import type { Wait } from '../../../api/ledger/ledger.js';
-import type { Source, Template } from '../../../api/source/source.js';
 
 /** One step of an install or upgrade. A step ends when its objects are applied, or when its Job has succeeded. */
 export interface HookStep {
@@ -34,18 +33,4 @@ export interface HookPlan {
   /** The clusters for which the Chart has hooks. */
   readonly clusters: ClusterSet;
   readonly sequences: readonly HookSequence[];
-}
-
-/** The result of `planHooks`. */
-export interface PlannedHooks {
-  /** The source with each record filled in for its clusters, and with a template for each hook Job that is due. */
-  readonly sourceWithHooks: Source;
-  /** Each Chart's record ConfigMap as it is in the source, before the per-cluster data is filled in. */
-  readonly records: readonly Template[];
-  readonly plans: readonly HookPlan[];
-}
-
-/** For the context of a gate that needs the result of `planHooks`. */
-export interface WithHookPlans {
-  readonly hooks: PlannedHooks;
 }

@@ -1,11 +1,12 @@
 import { warningAt } from '../../../api/diagnostics.js';
 import type { Manifest } from '../../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
-import { type Hook, chartOf, isHookRun } from '../../../api/source/chart.js';
-import type { Template, Variant } from '../../../api/source/source.js';
+import { type Hook, chartOf } from '../../../api/source/chart.js';
+import type { Source, Template, Variant } from '../../../api/source/source.js';
 import { ensure, groupBy } from '../../../base/collections.js';
-import { canonicalJson, digest, stringAt } from '../../../base/json.js';
+import { canonicalJson, digest, objectAt, stringAt } from '../../../base/json.js';
 import type { ObservedClusters } from '../../members/clusters.js';
 import type { DecisionInputs } from '../../model/inputs.js';
 import { primaryManifest, workManifest } from '../../model/manifests.js';
@@ -13,9 +14,15 @@ import type { StageEffects } from '../../model/stage.js';
 import { clustersWithVariant } from '../../place/template-filters.js';
 import type { JobRuns } from '../jobs/runs.js';
 import { hookGate } from './hook-gate.js';
-import type { HookPlan, HookSequence, PlannedHooks } from './hook-plan.js';
+import { addTemplate, dropTemporaryHooks, hookObjectsOf } from './hook-objects.js';
+import type { HookPlan, HookSequence } from './hook-plan.js';
 import { type Transition, hookJobsOf, sequenceOf, transitionId } from './hook-sequence.js';
 import { withoutUnavailableCharts } from './outage.js';
+import type { PlannedHooks } from './planned-hooks.js';
+import { planRemovals } from './removal/plan.js';
+import { planSyncs } from './sync/plan.js';
+import { unitsOf } from './sync/units.js';
+import { installedCharts } from './installed.js';
 
 interface HookInputs
   extends Pick<DecisionInputs, 'ledger' | 'pastSources'>, Pick<ObservedClusters, 'fleet' | 'reports'> {
@@ -33,27 +40,32 @@ export function planHooks(
 ): PlannedHooks {
   const source = withoutUnavailableCharts(committed, ledger);
   const records = [...source.templates.values()].filter(({ variants }) => variants.every(({ hooks }) => hooks));
-  if (records.length === 0) return { sourceWithHooks: source, records, plans: [] };
-
   const inputs = { ledger, pastSources, fleet, reports, runs };
-  const nextTransition = transitionChooser(records, inputs);
+  const { steps: removalSteps, templates: deleteHooks } = planRemovals(committed, inputs);
+  const planned = { records, removalSteps, isOffline: offline };
+  if (records.length + deleteHooks.length + unitsOf(committed).length === 0)
+    return { ...planned, sourceWithHooks: source, plans: [], syncs: [] };
+
+  const nextTransition = transitionChooser(source, inputs);
   const templates = new Map(source.templates);
+  dropTemporaryHooks(templates);
   const plans = records.map((record) => {
-    const { plan, jobs } = planChart(record, inputs);
-    for (const template of [filledRecord(record, nextTransition, inputs), ...jobs])
-      templates.set(template.key, template);
+    const { plan, due } = planChart(record, inputs);
+    templates.set(record.key, filledRecord(record, nextTransition, inputs));
+    for (const template of due) addTemplate(templates, template);
     return plan;
   });
-  // Offline, no cluster will ever report a hook as done. So nothing is held, and the output shows the final state.
-  return { sourceWithHooks: { ...source, templates }, records, plans: offline ? [] : plans };
+  const syncs = planSyncs(committed, templates, inputs);
+  for (const template of deleteHooks) addTemplate(templates, template);
+  return { ...planned, sourceWithHooks: { ...source, templates }, plans: offline ? [] : plans, syncs };
 }
 
 /** Warns about failed hooks. Asks for another pass if this one has changed anything that `planHooks` reads. */
-export function reviewHooks({ records }: PlannedHooks, before: Ledger, after: Ledger): StageEffects {
+export function reviewHooks({ records, sourceWithHooks }: PlannedHooks, before: Ledger, after: Ledger): StageEffects {
   if (records.length === 0) return {};
   const diagnostics = records.flatMap(({ key, variants: [{ location }] }) =>
     (after.bindings.get(key)?.waits ?? [])
-      .filter((wait) => hookGate.matches(wait))
+      .filter((wait) => hookGate.matches(wait, 'HookFailed'))
       .map(({ clusters, message }) =>
         warningAt(location, 'HookFailed', `Halted on ${clusters.toString()}. ${message}.`),
       ),
@@ -61,7 +73,7 @@ export function reviewHooks({ records }: PlannedHooks, before: Ledger, after: Le
   const stateIn = ({ bindings }: Ledger): string =>
     canonicalJson([
       records.map(({ key }) => bindings.get(key)?.released ?? []),
-      [...installedCharts(bindings, records)].sort(),
+      [...installedCharts(bindings, sourceWithHooks)].sort(),
     ]);
   return { diagnostics, rerun: after.runs.size !== before.runs.size || stateIn(after) !== stateIn(before) };
 }
@@ -98,7 +110,7 @@ function filledRecord(record: Template, nextTransition: TransitionChooser, { led
       return { cluster, data: group ? transitionOf(group) : nextTransition(variant, cluster) };
     });
     return [...groupBy(transitions, ({ data }) => transitionId(data)).values()].map((alike) => {
-      const manifest = { ...variant.manifest, data: alike[0]?.data };
+      const manifest = { ...variant.manifest, data: { ...objectAt(variant.manifest, 'data'), ...alike[0]?.data } };
       const targetCluster = { clusterNames: alike.map(({ cluster }) => cluster) };
       return { ...variant, manifest, digest: digest(manifest), targetCluster };
     });
@@ -111,7 +123,7 @@ function filledRecord(record: Template, nextTransition: TransitionChooser, { led
  * however many attempts that takes. Its `visit` is the lowest number under which the cluster has not run these hooks
  * before.
  */
-function transitionChooser(records: readonly Template[], { ledger, fleet, runs }: HookInputs): TransitionChooser {
+function transitionChooser(source: Source, { ledger, fleet, runs }: HookInputs): TransitionChooser {
   let installed: Map<string | undefined, ClusterSet> | undefined;
   const clustersByTransition = new Map<string, ClusterSet>();
   const clustersThatRan = (hooks: readonly Hook[], transition: Transition): ClusterSet =>
@@ -122,7 +134,7 @@ function transitionChooser(records: readonly Template[], { ledger, fleet, runs }
       return ClusterSet.of(found.flatMap(({ shares }) => shares.map((share) => share.cluster)));
     });
   return ({ manifest, hooks = [] }, cluster) => {
-    installed ??= installedCharts(ledger.bindings, records);
+    installed ??= installedCharts(ledger.bindings, source);
     const event = installed.get(chartOf(manifest))?.has(cluster) ? 'upgrade' : 'install';
     for (let visit = 1; ; visit++) {
       const transition = { revision: revisionIn(manifest), event, visit: String(visit) } as const;
@@ -132,51 +144,31 @@ function transitionChooser(records: readonly Template[], { ledger, fleet, runs }
 }
 
 /**
- * By Chart: the clusters that have one of its ordinary resources. Namespaces and CRDs go out before hooks, and do not
- * count.
- */
-function installedCharts(
-  bindings: Ledger['bindings'],
-  records: readonly Template[],
-): Map<string | undefined, ClusterSet> {
-  const recordKeys = new Set(records.map(({ key }) => key));
-  const groups = [...bindings].flatMap(([key, { resource, everywhere, released }]) =>
-    everywhere || recordKeys.has(key) || resource.kind === 'CustomResourceDefinition'
-      ? []
-      : released.filter((group) => isOrdinary(workManifest(group))),
-  );
-  const byChart = groupBy(groups, (group) => chartOf(workManifest(group)));
-  return new Map([...byChart].map(([chart, alike]) => [chart, clustersOf(alike)]));
-}
-
-function isOrdinary(manifest: Manifest): boolean {
-  return chartOf(manifest) !== undefined && !isHookRun(manifest) && !manifest.metadata.annotations?.['helm.sh/hook'];
-}
-
-/**
  * Plans the steps of each install or upgrade of a Chart that some cluster is going through, as named by the record
- * ConfigMap that the cluster has been given. Also returns a template for each hook Job in those steps.
+ * ConfigMap that the cluster has been given. Also returns the templates of the hooks that are due in those steps.
  */
 function planChart(
   record: Template,
   { ledger, pastSources, fleet, reports, runs }: HookInputs,
-): { plan: HookPlan; jobs: Template[] } {
+): { plan: HookPlan; due: Template[] } {
   const chart = chartOf(primaryManifest(record)) ?? '';
   const olderRecords = [...(pastSources?.values() ?? [])].flatMap(({ templates }) => templates.get(record.key) ?? []);
   const hooksOf = (revision: string, from: readonly Template[]): readonly Hook[] | undefined =>
     from.flatMap(({ variants }) => variants).find(({ manifest }) => revisionIn(manifest) === revision)?.hooks;
   const released = ledger.bindings.get(record.key)?.released ?? [];
   const sequences: HookSequence[] = [];
-  const jobs: Template[] = [];
+  const due: Template[] = [];
+  const fix = `Fix the Chart, or to try again give the Chart's annotation ${ANNOTATIONS.run} a new value`;
   for (const alike of groupBy(released, (group) => transitionId(transitionOf(group))).values()) {
     const transition = transitionOf(alike[0] as ReleasedGroup);
     const clusters = clustersOf(alike).intersect(fleet.all);
     const current = hooksOf(transition.revision, [record]);
     const hooks = current ?? hooksOf(transition.revision, olderRecords);
     if (!hooks || clusters.size === 0) continue;
-    const sequence = sequenceOf(hooks, { chart, transition, clusters, runs, reports });
-    sequences.push({ clusters, steps: sequence.steps, isOlderRevision: !current });
-    jobs.push(...sequence.jobs);
+    const token = transitionId(transition);
+    const { steps, jobs } = sequenceOf(hooks, transition, { chart, token, clusters, runs, reports, fix });
+    sequences.push({ clusters, steps, isOlderRevision: !current });
+    due.push(...jobs, ...hookObjectsOf(hooks, transition.event, { clusters, steps }, ledger.bindings));
   }
-  return { plan: { chart, record: record.key, clusters: clustersWithVariant(record, fleet), sequences }, jobs };
+  return { plan: { chart, record: record.key, clusters: clustersWithVariant(record, fleet), sequences }, due };
 }

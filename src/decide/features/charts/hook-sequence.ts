@@ -1,12 +1,18 @@
-import { type Manifest, describeResource, keyOfManifest, refOf } from '../../../api/kubernetes/identity.js';
+import {
+  type Manifest,
+  type ResourceKey,
+  describeResource,
+  keyOfManifest,
+  refOf,
+} from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import { type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
-import type { Hook } from '../../../api/source/chart.js';
-import type { Template } from '../../../api/source/source.js';
+import type { Hook, HookEvent } from '../../../api/source/chart.js';
+import type { Template, Variant } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
-import { compareText, digest, objectsAt, stringAt } from '../../../base/json.js';
+import { compareText, digest, digestCached, objectsAt, stringAt } from '../../../base/json.js';
 import { isJob } from '../jobs/identity.js';
 import type { JobRuns } from '../jobs/runs.js';
 import type { HookStep } from './hook-plan.js';
@@ -23,49 +29,80 @@ export const transitionId = ({ revision, event, visit }: Transition): string => 
 
 const NAME_LIMIT = 63;
 
-interface SequenceInputs {
+export interface Sequence {
+  readonly steps: HookStep[];
+  readonly jobs: Template[];
+}
+
+export interface SequenceInputs {
   readonly chart: string;
-  readonly transition: Transition;
+  /** Tells this run of the hooks from every other on the same cluster. */
+  readonly token: string;
+  /** The next step after a hook has failed. */
+  readonly fix: string;
   readonly clusters: ClusterSet;
   readonly runs: JobRuns;
   readonly reports: ReadonlyMap<string, Report>;
 }
 
 /** The steps of one install or upgrade in Helm's order, and a template for each hook Job among them. */
-export function sequenceOf(hooks: readonly Hook[], inputs: SequenceInputs): { steps: HookStep[]; jobs: Template[] } {
-  const jobs: Template[] = [];
-  const stepsOf = (phase: 'pre' | 'post'): HookStep[] => {
-    const event = `${phase}-${inputs.transition.event}` as const;
-    const due = hooks.filter(({ events }) => events.includes(event));
-    return [...groupBy(due, ({ weight }) => weight)]
-      .sort(([a], [b]) => a - b)
-      .flatMap(([weight, alike]) => {
-        // An object that is a hook of both phases is applied in the first, and needs no step in the second.
-        const objects = alike.filter(
-          ({ manifest, events }) =>
-            !isJob(manifest) && (phase === 'pre' || !events.includes(`pre-${inputs.transition.event}`)),
-        );
-        const subject = weight === -Infinity ? 'the CRDs' : `the ${event} hooks of weight ${weight}`;
-        const keys = objects.map(({ manifest }) => keyOfManifest(manifest));
-        const jobSteps = alike
-          .filter(({ manifest }) => isJob(manifest))
-          .sort((a, b) => compareText(a.manifest.metadata.name, b.manifest.metadata.name))
-          .map(({ manifest: written, location }): HookStep => {
-            const manifest = hookJobOf(written, event, inputs.transition);
-            const key = keyOfManifest(manifest);
-            const targetCluster = { clusterNames: inputs.clusters.names };
-            jobs.push({ key, variants: [{ manifest, digest: digest(manifest), location, targetCluster }] });
-            const hook = `${event} hook ${describeResource(refOf(manifest))} of Chart ${inputs.chart}`;
-            return { description: `the ${hook}`, keys: [key], job: jobProgress(manifest, hook, inputs) };
-          });
-        return keys.length > 0
-          ? [{ description: `${subject} of Chart ${inputs.chart} to be applied`, keys }, ...jobSteps]
-          : jobSteps;
-      });
-  };
+export function sequenceOf(hooks: readonly Hook[], transition: Transition, inputs: SequenceInputs): Sequence {
+  const applied = new Set<ResourceKey>();
+  const [pre, post] = (['pre', 'post'] as const).map((phase) =>
+    eventSequence(hooks, `${phase}-${transition.event}`, inputs, applied),
+  ) as [Sequence, Sequence];
   const others = { description: `the other resources of Chart ${inputs.chart} to be applied` };
-  return { steps: [...stepsOf('pre'), others, ...stepsOf('post')], jobs };
+  return { steps: [...pre.steps, others, ...post.steps], jobs: [...pre.jobs, ...post.jobs] };
 }
+
+/**
+ * The steps of one event, by weight. An object that several hooks define is applied in the first of their steps, so
+ * `applied` collects the objects that have a step already.
+ */
+export function eventSequence(
+  hooks: readonly Hook[],
+  event: HookEvent,
+  inputs: SequenceInputs,
+  applied: Set<ResourceKey>,
+): Sequence {
+  const jobs: Template[] = [];
+  const due = hooks.filter(({ events }) => events.includes(event));
+  const steps = [...groupBy(due, ({ weight }) => weight)]
+    .sort(([a], [b]) => a - b)
+    .flatMap(([weight, alike]) => {
+      const objects = alike.filter(({ manifest }) => !isJob(manifest));
+      const keys = [...new Set(objects.map(({ manifest }) => keyOfManifest(manifest)))].filter(
+        (key) => !applied.has(key),
+      );
+      for (const key of keys) applied.add(key);
+      const jobSteps = alike
+        .filter(({ manifest }) => isJob(manifest))
+        .sort((a, b) => compareText(a.manifest.metadata.name, b.manifest.metadata.name))
+        .map(({ manifest: written, location }): HookStep => {
+          const manifest = hookJobOf(written, event, inputs.token);
+          const template = templateFor({ manifest, location }, inputs.clusters);
+          jobs.push(template);
+          const hook = `${event} hook ${describeResource(refOf(manifest))} of Chart ${inputs.chart}`;
+          return { description: `the ${hook}`, keys: [template.key], job: jobProgress(manifest, hook, inputs) };
+        });
+      const subject = weight === -Infinity ? 'the CRDs' : `the ${event} hooks of weight ${weight}`;
+      return keys.length > 0
+        ? [{ description: `${subject} of Chart ${inputs.chart} to be applied`, keys }, ...jobSteps]
+        : jobSteps;
+    });
+  return { steps, jobs };
+}
+
+/** A template that sends one hook to these clusters. */
+export function templateFor(variant: Omit<Variant, 'digest'>, { names }: ClusterSet): Template {
+  const { manifest } = variant;
+  const targetCluster = { clusterNames: names };
+  return { key: keyOfManifest(manifest), variants: [{ ...variant, digest: digestCached(manifest), targetCluster }] };
+}
+
+/** Those of `clusters` on which every Job of these steps has succeeded. */
+export const succeededOn = (steps: readonly HookStep[], clusters: ClusterSet): ClusterSet =>
+  steps.reduce((rest, { job }) => (job ? rest.intersect(job.succeeded) : rest), clusters);
 
 /** The hook Jobs that a transition runs. */
 export function hookJobsOf(hooks: readonly Hook[], transition: Transition): Manifest[] {
@@ -73,7 +110,9 @@ export function hookJobsOf(hooks: readonly Hook[], transition: Transition): Mani
   return hooks
     .filter(({ manifest }) => isJob(manifest))
     .flatMap(({ manifest, events }) =>
-      due.filter((event) => events.includes(event)).map((event) => hookJobOf(manifest, event, transition)),
+      due
+        .filter((event) => events.includes(event))
+        .map((event) => hookJobOf(manifest, event, transitionId(transition))),
     );
 }
 
@@ -81,16 +120,19 @@ export function hookJobsOf(hooks: readonly Hook[], transition: Transition): Mani
  * The Job that runs a hook for one transition. A Job name can have only one run at a time, but clusters may be in
  * different transitions, so each transition gets a name of its own.
  */
-function hookJobOf(job: Manifest, event: string, transition: Transition): Manifest {
+export function hookJobOf(job: Manifest, event: string, token: string): Manifest {
   const { name, annotations } = job.metadata;
-  const token = transitionId(transition);
   const suffix = `-${digest([name, event, token]).slice(0, 8)}`;
   const marks = { [ANNOTATIONS.hook]: name, [ANNOTATIONS.run]: token, [ANNOTATIONS.jobScope]: 'EveryCluster' };
   const stem = name.slice(0, NAME_LIMIT - suffix.length).replace(/[.-]+$/, '');
   return { ...job, metadata: { ...job.metadata, name: stem + suffix, annotations: { ...annotations, ...marks } } };
 }
 
-function jobProgress(job: Manifest, hook: string, { clusters, runs, reports }: SequenceInputs): HookStep['job'] {
+export function jobProgress(
+  job: Manifest,
+  hook: string,
+  { clusters, runs, reports, fix }: Omit<SequenceInputs, 'chart' | 'token'>,
+): NonNullable<HookStep['job']> {
   const run = runs.find(job);
   const latest = new Map(run?.shares.map((share) => [share.cluster, share]));
   const problemOn = (cluster: string): string | undefined => {
@@ -99,7 +141,6 @@ function jobProgress(job: Manifest, hook: string, { clusters, runs, reports }: S
     if (share.state === 'Complete' || isActive(share) || isHandedBack(share)) return undefined;
     return describeEnd(share, objectsAt(reports.get(cluster)?.works.get(keyOfManifest(job))?.status, 'conditions'));
   };
-  const fix = `Fix the Chart, or to try again give the Chart's annotation ${ANNOTATIONS.run} a new value`;
   return {
     succeeded: clusters.filter((cluster) => latest.get(cluster)?.state === 'Complete'),
     failures: [...groupBy(clusters.names, problemOn)].flatMap(([problem, names]) =>

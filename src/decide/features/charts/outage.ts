@@ -31,9 +31,13 @@ export const chartOutageWaits = defineWaits({
 export function withoutUnavailableCharts(source: Source, { bindings }: Ledger): Source {
   const { unavailableCharts: charts } = source;
   if (!charts) return source;
-  const intact = [...source.templates].filter(([key]) =>
-    bindings.get(key)?.released.every((group) => !charts.has(chartOf(workManifest(group)) ?? '')),
-  );
+  const isIntact = ({ released, users = [] }: Binding): boolean =>
+    released.every((group) => !charts.has(chartOf(workManifest(group)) ?? '')) &&
+    users.every(({ name }) => !charts.has(name));
+  const intact = [...source.templates].filter(([key]) => {
+    const binding = bindings.get(key);
+    return binding && isIntact(binding);
+  });
   return { ...source, templates: new Map(intact) };
 }
 

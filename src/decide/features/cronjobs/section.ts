@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { type Manifest, type ResourceKey, keyOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, keyOf } from '../../../api/kubernetes/identity.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import type { ClusterAffinity } from '../../../api/source/policy.js';
-import { YamlError } from '../../../base/yaml/error.js';
-import { parseStoredYaml, stringifyYaml } from '../../../base/yaml/index.js';
+import { stringifyYaml } from '../../../base/yaml/index.js';
 import { inRecordFolder, stored } from '../../../state/ledger-storage.js';
 import { resourcePath } from '../../../state/paths.js';
 import { type LedgerSection, noTimes, sameDigest, sameEntries } from '../../ledger/section.js';
+import { storedManifest } from '../../ledger/stored-manifest.js';
 import { cachedPerObject } from '../../model/derived.js';
 import { linkFiredJobs, recoverCrons } from './recovery.js';
 import type { CronState, FiredJob } from './state.js';
@@ -30,13 +30,8 @@ const affinitySchema = z.looseObject({
   fieldSelector: z.looseObject({ matchExpressions: requirements }).optional(),
 });
 
-const namedObject = z.object({ apiVersion: z.string(), kind: z.string(), metadata: z.object({ name: z.string() }) });
-
 const variantSchema = z.object({
-  manifest: z
-    .string()
-    .transform(tryParseYaml)
-    .pipe(z.custom<Manifest>((value) => namedObject.safeParse(value).success)),
+  manifest: storedManifest,
   targetCluster: affinitySchema.transform((value) => value as ClusterAffinity).optional(),
 });
 
@@ -49,16 +44,6 @@ const cronSchema: z.ZodType<CronState> = z.object({
   jobs: z.array(z.object({ tick: z.number(), variants: z.tuple([variantSchema], variantSchema) })),
 });
 
-function tryParseYaml(text: string): unknown {
-  try {
-    return parseStoredYaml(text);
-  } catch (error) {
-    if (error instanceof YamlError) return undefined;
-    throw error;
-  }
-}
-
-/** A fired Job's manifest is stored as YAML text, because `JSON.parse` would round a 64-bit integer in it. */
 const storedJob = cachedPerObject((job: FiredJob): object => ({
   ...job,
   variants: job.variants.map((variant) => ({ ...variant, manifest: stringifyYaml(variant.manifest) })),

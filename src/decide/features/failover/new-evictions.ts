@@ -1,3 +1,4 @@
+import { keyOf } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Eviction, PurgePolicy } from '../../../api/source/failover.js';
 import type { PropagationSpec } from '../../../api/source/policy.js';
@@ -132,7 +133,7 @@ function newEviction(
 ): Eviction | { missing: string } {
   const { cluster, reason } = causes[0] as EvictionCause;
   const { purgeMode, statePreservation } = purgePolicyOf(subject.claim.spec, reason);
-  const status = reports.get(cluster)?.works.get(subject.key)?.status;
+  const status = reports.get(cluster)?.works.get(keyOf(subject.resource))?.status;
   const preserved = statePreservation && preservedState(statePreservation.rules, status);
   if (preserved && 'missing' in preserved) return preserved;
   // The state is right only if the new copy starts after the old one has stopped, which only `Directly` ensures.

@@ -1,5 +1,6 @@
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { type Manifest, describeResource } from '../../../api/kubernetes/identity.js';
+import { isDeleteHook } from '../../../api/source/chart.js';
 import type { Rollout } from '../../../api/source/rollout.js';
 import type { Source } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
@@ -23,8 +24,9 @@ export function assignResources(
     const { key, binding, before } = resource;
     const template = source.templates.get(key);
     const manifest = template ? primaryManifest(template) : before[0] && workManifest(before[0]);
-    // A Job that the hub fires follows no Rollout, since every tick would be a new revision.
-    const [first, second] = manifest && binding.firedBy === undefined ? rolloutsSelecting(manifest, source) : [];
+    // A Job that the hub fires follows no Rollout, since every tick would be a new revision. Nor does a delete hook.
+    const [first, second] =
+      manifest && binding.firedBy === undefined && !isDeleteHook(manifest) ? rolloutsSelecting(manifest, source) : [];
     if (first) ensure(resourcesOf, first, (): DesiredBinding[] => []).push(resource);
     if (first && second && template) {
       const message = `Rollout ${second.name} selects ${describeResource(binding.resource)}, which follows only Rollout ${first.name}, the first by name. Narrow the resourceSelectors of one of the two.`;

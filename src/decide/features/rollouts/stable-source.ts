@@ -1,8 +1,8 @@
 import { type ResourceKey, type ResourceRef, keyOf, refOf } from '../../../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Assignment, ReleasedGroup } from '../../../api/ledger/ledger.js';
-import { isHookRun } from '../../../api/source/chart.js';
-import type { Source } from '../../../api/source/source.js';
+import { chartOf, isHookRun } from '../../../api/source/chart.js';
+import type { Source, Template } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
 import type { PassContext } from '../../model/context.js';
 import type { DesiredBinding } from '../../model/desired-binding.js';
@@ -38,7 +38,8 @@ export class StableSource {
     if (!placement) return [];
     const { conflictResolution, preserveOnDeletion } = work.work;
     const total = placement.run ? undefined : placement.schedule?.replicas;
-    return this.#render(placement, total, { clusters, replicas }, { conflictResolution, preserveOnDeletion });
+    const subject = { ...placement, chart: chartOf(work.work.manifest) };
+    return this.#render(subject, total, { clusters, replicas }, { conflictResolution, preserveOnDeletion });
   }
 
   /**
@@ -72,14 +73,16 @@ export class StableSource {
    * whole fleet, which replaces the old count because a Rollout does not hold back scaling.
    */
   #render(
-    subject: Omit<RenderSubject, 'template'>,
+    subject: Omit<RenderSubject, 'template'> & { readonly chart?: string },
     totalReplicas: number | undefined,
     { clusters, replicas }: Assignment,
     options: WorkOptions,
   ): ReleasedGroup[] {
     const { source, context } = this;
-    const old = source?.templates.get(subject.key);
-    if (!source || !old) return [];
+    const whole = source?.templates.get(subject.key);
+    if (!source || !whole) return [];
+    const [own, ...others] = whole.variants.filter(({ manifest }) => chartOf(manifest) === subject.chart);
+    const old: Template = whole.isShared && own ? { key: whole.key, variants: [own, ...others] } : whole;
     try {
       const template = totalReplicas === undefined ? old : scaleTemplate(old, totalReplicas, context.interpreter);
       const groups = renderWorks({ ...subject, template }, [{ clusters, replicas }], options, { ...context, source });

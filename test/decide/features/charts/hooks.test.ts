@@ -327,7 +327,7 @@ it('warns of other hooks, runs a Pod as a Job, and can leave all out', async () 
   );
   const tree = (spec) => ({
     'app/Chart.yaml': CHART_YAML,
-    'app/templates/all.yaml': yamlOf(task('wipe', 'pre-delete'), pod),
+    'app/templates/all.yaml': yamlOf(task('wipe', 'pre-rollback'), pod),
     'release.yaml': chartOf('web', { path: 'app', ...spec }),
   });
   const { source, diagnostics } = await load(tree({}));
