@@ -83,7 +83,11 @@ export class Decider {
     private readonly options: DeciderOptions,
   ) {
     this.#sealing = new Sealing(options.intervalMs === undefined ? undefined : options.clock);
-    this.#values = new ValuesKeeper({ ...options, releasesOf: () => [], dropsUnreadable: options.recover });
+    this.#values = new ValuesKeeper({
+      ...options,
+      findRelease: () => Promise.resolve(undefined),
+      dropsUnreadable: options.recover,
+    });
   }
 
   decide(request: DecisionRequest): Promise<UnsealedDecision> {

@@ -11,14 +11,15 @@ import type { ValuesOutlook } from '../../decide/model/values-requests.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
 import type { HubAgeKeys } from '../keys.js';
-import { type Operation, PRIORITY, type ReleasesOf, type SharedRenders, operationsFor } from './operations.js';
+import type { FindRelease } from './masked-release.js';
+import { type Operation, PRIORITY, type SharedRenders, operationsFor } from './operations.js';
 import { TaskQueue } from './queue.js';
 import type { Outcome } from './release-renderer.js';
 
 export interface KeeperOptions {
   readonly clock: Clock;
   readonly logger: Logger;
-  readonly releasesOf: ReleasesOf;
+  readonly findRelease: FindRelease;
   /** Asks for another step. Without it, as in `hub --once`, a decision waits for the renders that it needs. */
   readonly wake?: () => void;
   /** Forget values that none of the hub's keys opens. Agents then report the live ones. */
@@ -67,13 +68,13 @@ export class ValuesKeeper {
     keys: HubAgeKeys,
     decide: (inputs: DecisionInputs) => Decision,
   ): Promise<{ inputs: DecisionInputs; decision: Decision }> {
-    const { clock, wake, releasesOf } = this.options;
+    const { clock, wake, findRelease } = this.options;
     const recipients = await keys.recipients();
     for (let round = 1; ; round++) {
       const ledger = this.#withFinished(given.ledger, recipients);
       const inputs = { ...given, ledger, valuesOutlook: { recipients, failures: this.#failures() } };
       const decision = decide(inputs);
-      const operations = operationsFor(inputs, decision, { keys, recipients, releasesOf, shared: this.#shared });
+      const operations = operationsFor(inputs, decision, { keys, recipients, findRelease, shared: this.#shared });
       this.#schedule(operations, given, decision.ledger);
       this.#decidedAt = clock.elapsed();
       if (wake || this.#queue.size === 0 || round === MAX_ROUNDS) {
@@ -90,8 +91,7 @@ export class ValuesKeeper {
     const isLost = ({ recipient }: ChartValues): boolean => recipients.length > 0 && !recipients.includes(recipient);
     const kept = this.options.dropsUnreadable ? stored.filter((each) => !isLost(each)) : stored;
     for (const [key, { bases, values }] of this.#finished) {
-      if (/* mutant: values-basis */ !bases.includes(versionOf(ledger.chartValues?.get(key))) || isLost(values))
-        this.#finished.delete(key);
+      if (!bases.includes(versionOf(ledger.chartValues?.get(key))) || isLost(values)) this.#finished.delete(key);
     }
     if (kept.length === stored.length && this.#finished.size === 0) return ledger;
     return { ...ledger, chartValues: allOf([...kept, ...[...this.#finished.values()].map(({ values }) => values)]) };

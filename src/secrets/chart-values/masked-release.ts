@@ -1,19 +1,22 @@
 import type { Manifest, ResourceRef } from '../../api/kubernetes/identity.js';
 import type { Token } from '../../api/protocol/secrets.js';
+import type { Source } from '../../api/source/source.js';
 import type { Json } from '../../base/json.js';
 
 /** A render of a Chart whose output holds tokens. Only the hub, which has a key, can get the values behind them. */
 export interface MaskedRelease {
-  /** The Chart's `namespace/name`. */
-  readonly chart: string;
-  /** `valuesIdOf` each of its tokens. Renders that differ only in what the chart ignores have the same id. */
-  readonly id: string;
   readonly isUpgrade: boolean;
   readonly usesLookup: boolean;
   readonly hasGenerated: boolean;
   /** Runs Helm once, with real values. Each call generates new ones, unless the chart looks them up. */
   readonly render: (request: RealRenderRequest) => Promise<RealRender | Failure>;
 }
+
+/** Finds the render of a Chart that has a values id. Undefined if none of the sources has it any more. */
+export type FindRelease = (
+  sources: readonly Source[],
+  wanted: { readonly chart: string; readonly cluster: string; readonly id: string },
+) => Promise<MaskedRelease | Failure | undefined>;
 
 export interface RealRenderRequest {
   readonly isUpgrade: boolean;

@@ -1,7 +1,6 @@
 import { type ChartValues, chartValuesKey } from '../../api/ledger/chart-values.js';
 import { type Ledger, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import { chartOf } from '../../api/source/chart.js';
-import type { Source } from '../../api/source/source.js';
 import { ensure, groupBy, sum } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
 import type { Decision } from '../../decide/decide.js';
@@ -10,11 +9,8 @@ import type { DecisionInputs } from '../../decide/model/inputs.js';
 import { workManifest } from '../../decide/model/manifests.js';
 import { MAX_WORKS_BYTES } from '../../decide/render/size-budget.js';
 import type { HubAgeKeys } from '../keys.js';
-import type { Failure, MaskedRelease, RealRender } from './masked-release.js';
+import type { Failure, FindRelease, MaskedRelease, RealRender } from './masked-release.js';
 import { type Outcome, ReleaseRenderer, type ReleaseState } from './release-renderer.js';
-
-/** The renders of a source that have tokens. Of those with one values id, the one for `cluster` comes first. */
-export type ReleasesOf = (source: Source, cluster: string) => readonly MaskedRelease[];
 
 /** Lower numbers run first. */
 export const PRIORITY = { failover: 0, adoption: 1, change: 2, newKey: 3 };
@@ -33,7 +29,7 @@ export interface Operation {
 interface Means {
   readonly keys: HubAgeKeys;
   readonly recipients: readonly string[];
-  readonly releasesOf: ReleasesOf;
+  readonly findRelease: FindRelease;
   readonly shared: SharedRenders;
 }
 
@@ -83,15 +79,14 @@ const worksByChart = cachedPerObject((bindings: Ledger['bindings']) =>
 function stateReader(
   { source, pastSources }: DecisionInputs,
   { bindings, chartValues, seals }: Ledger,
-  { keys, recipient, releasesOf, shared }: Means & { readonly recipient: string },
+  { keys, recipient, findRelease, shared }: Means & { readonly recipient: string },
 ): (release: Operation['release']) => ReleaseState {
   let totalBytes: number | undefined;
   return ({ chart, cluster }) => {
     const groups = (worksByChart(bindings).get(chart) ?? []).filter(({ clusters }) => clusters.has(cluster));
-    const releaseOf = (id: string): MaskedRelease | undefined => {
-      const releases = [source, ...pastSources.values()].flatMap((each) => releasesOf(each, cluster));
-      const release = releases.find((each) => each.id === id && each.chart === chart);
-      return release && sharing(release, shared);
+    const releaseOf = async (id: string): ReturnType<FindRelease> => {
+      const found = await findRelease([source, ...pastSources.values()], { chart, cluster, id });
+      return found && 'render' in found ? sharing(found, id, shared) : found;
     };
     totalBytes ??= sum([...(chartValues?.values() ?? [])].map(bytesOf));
     const stored = chartValues?.get(chartValuesKey({ chart, cluster }));
@@ -115,12 +110,12 @@ const bytesOf = ({ revisions }: ChartValues): number => sum(revisions.map(({ cip
 export type SharedRenders = Map<string, Promise<RealRender | Failure>>;
 
 /** A chart that generates nothing renders the same for every cluster in which it looks up the same. */
-function sharing(release: MaskedRelease, shared: SharedRenders): MaskedRelease {
+function sharing(release: MaskedRelease, id: string, shared: SharedRenders): MaskedRelease {
   if (release.hasGenerated) return release;
   return {
     ...release,
     render: (request) => {
-      const key = digest([release.id, request.isUpgrade, release.usesLookup ? request.previous : []]);
+      const key = digest([id, request.isUpgrade, release.usesLookup ? request.previous : []]);
       return ensure(shared, key, () => release.render(request));
     },
   };

@@ -13,7 +13,7 @@ import { paddedJson } from '../padding.js';
 import { dataObjectsOf, isGenerated, placeOf, runsOnce, valuesByToken } from './fields.js';
 import { keepLive } from './keep-live.js';
 import { type LiveValues, noLiveValues, recoveredValues, reportedValues } from './live-values.js';
-import type { Failure, MaskedRelease, RealField, RealRender } from './masked-release.js';
+import type { Failure, FindRelease, MaskedRelease, RealField, RealRender } from './masked-release.js';
 import { type OpenRevision, openRevision } from './stored.js';
 
 /** One Chart on one cluster, as the latest decision has it. */
@@ -25,7 +25,7 @@ export interface ReleaseState {
   readonly released: readonly Work[];
   /** The lineage ids in the cluster's sealed Works. An object keeps its id for as long as its values stay the same. */
   readonly sealedLineages: readonly string[];
-  readonly releaseOf: (id: string) => MaskedRelease | undefined;
+  readonly releaseOf: (id: string) => ReturnType<FindRelease>;
   /** The most that one revision may take. */
   readonly maxBytes: number;
   readonly keys: HubAgeKeys;
@@ -90,11 +90,11 @@ export class ReleaseRenderer {
   }
 
   async #add(id: string, recovered: LiveValues, wanted: readonly Manifest[]): Promise<void> {
-    const release = this.state.releaseOf(id);
+    const release = orThrow(await this.state.releaseOf(id));
     if (!release) throw new ValuesError('The source no longer has that revision of the Chart. Commit a change to it.');
     const live = { ...recovered, byToken: new Map([...this.#stillReleased(id), ...recovered.byToken]) };
     const previous = this.#previousObjects({ ...live, byToken: recovered.byToken });
-    const first = rendered(await this.#render(release, previous));
+    const first = orThrow(await this.#render(release, previous));
     const fields = this.#carriedOver(first) ?? (await this.#keepLive(first, release, { live, previous, wanted }));
     const marks = this.#marksWith(recovered);
     this.#revisions.delete(id);
@@ -116,7 +116,7 @@ export class ReleaseRenderer {
   }
 
   async #renderForAdoption(id: string, open: OpenRevision, live: LiveValues): Promise<readonly RealField[]> {
-    const release = this.state.releaseOf(id);
+    const release = orThrow(await this.state.releaseOf(id));
     // A held Work of a revision that the source no longer has cannot be rendered again.
     if (!release) return withLive(open.fields, live);
     const previous = this.#previousObjects(live);
@@ -125,7 +125,7 @@ export class ReleaseRenderer {
     if (!('failure' in first)) return this.#keepLive(first, release, { live, previous, wanted });
     // A chart may refuse a live Secret that lacks one of its keys. An install generates them all.
     const install = { ...release, render: () => release.render({ isUpgrade: false, previous: [] }) };
-    return this.#keepLive(rendered(await install.render()), install, { live, previous, wanted });
+    return this.#keepLive(orThrow(await install.render()), install, { live, previous, wanted });
   }
 
   /** A chart that is told of an upgrade may refuse to generate a password, or render an empty one. */
@@ -144,7 +144,7 @@ export class ReleaseRenderer {
   ): Promise<readonly RealField[]> {
     const valueOf = (field: RealField): Json | undefined => liveValueOf(field, live);
     if (fields.every((field) => (valueOf(field) ?? field.value) === field.value)) return fields;
-    const again = rendered(await this.#render(release, previous));
+    const again = orThrow(await this.#render(release, previous));
     return keepLive(fields, again.fields, { valueOf, previous, wanted });
   }
 
@@ -213,8 +213,8 @@ export class ReleaseRenderer {
 
 export type Outcome = ChartValues | Failure;
 
-function rendered(result: RealRender | Failure): RealRender {
-  if ('failure' in result) throw new ValuesError(result.failure);
+function orThrow<Result extends object | undefined>(result: Result | Failure): Result {
+  if (result && 'failure' in result) throw new ValuesError(result.failure);
   return result;
 }
 

@@ -90,7 +90,7 @@ function valuesObstacle(
     const detail = `they are stored under the age key ${values.recipient}, which the hub does not have. Add that key to the hub's --age-key-file. If it is lost, run the hub once with --recover, which takes the values from the cluster`;
     return { reason: 'NoHubKey', detail };
   }
-  const ids = /* mutant: await-values */ lackedIds(need, values);
+  const ids = lackedIds(need, values);
   if (ids.length === 0) return undefined;
   const failure = valuesOutlook.failures.get(chartValuesKey(release));
   const hasFailed = failure?.ids.some((id) => ids.includes(id));

@@ -70,7 +70,7 @@ function hooksOf(key: string, record: ReleasedGroup, source: Source): Manifest[]
 export function lackedIds({ gained, kept }: Need, values: ChartValues | undefined): string[] {
   const isLacked = (id: string): boolean => {
     const revision = values?.revisions.find((each) => each.id === id);
-    return !revision || /* mutant: superseded-values */ (revision.isSuperseded === true && gained.has(id));
+    return !revision || (revision.isSuperseded === true && gained.has(id));
   };
   return [...new Set([...gained, ...kept])].filter(isLacked).sort();
 }

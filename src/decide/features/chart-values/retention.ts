@@ -29,8 +29,7 @@ export function recordChartValues(
     const { chart, cluster } = values;
     const isUsed = ({ id }: ValuesRevision): boolean => inUse.get(id)?.some((each) => each.has(cluster)) ?? false;
     // The values outlive a failover away from the cluster, whose volumes may still hold a database with that password.
-    const isWanted =
-      /* mutant: keep-values-while-away */ chartsIn(source.templates).has(chart) || hasWorksOf(chart, bindings, source);
+    const isWanted = chartsIn(source.templates).has(chart) || hasWorksOf(chart, bindings, source);
     if (!members.has(cluster) || !(isWanted || values.revisions.some(isUsed))) return [];
     return retained(values, moves.get(`${chart} ${cluster}`), isUsed);
   });
