@@ -131,38 +131,27 @@ function keysIn(value: unknown): string[] {
   return [...(Array.isArray(value) ? [] : Object.keys(value)), ...Object.values(value).flatMap(keysIn)];
 }
 
+const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/.source;
+const STRINGS = new RegExp(`\\\\.|${STRING}`, 'g');
+/** A template's comment, or an action and its text. A `}}` inside a string does not end the action. */
+const ACTIONS = new RegExp(
+  `\\{\\{(?:- )?/\\*[^]*?(?:\\*/|$)|\\{\\{((?:[^"\`}\\\\]+|\\\\.|${STRING}|\`[^\`]*\`|\\}(?!\\})|["\`\\\\])*)`,
+  'g',
+);
+
 function scan(text: string, { signs, apis, domains }: Mentions, isValues: boolean): void {
   // A helper's text, such as that of `{{ define "group" }}example.com{{ end }}`, can become an argument too.
   if (isValues || text.includes('{{'))
     for (const [name] of text.matchAll(/[\w$.-]+/g))
       if (/^[a-z\d.-]*[a-z\d]\.[a-z]+$/.test(name.slice(-100))) domains.add(domainOf(name));
-  for (const action of actionsIn(text)) {
+  for (const [, action = ''] of text.matchAll(ACTIONS)) {
     // A string that holds an action of its own may be passed to `tpl`.
-    const code = action.replace(/"(?:[^"\\\n]|\\.)*"/g, (string) => (string.includes('{{') ? string : '""'));
+    const code = action.replace(STRINGS, (string) => (string.includes('{{') ? string : '""'));
     for (const [sign, pattern] of Object.entries(IN_CODE)) if (pattern.test(code)) signs.add(sign as Sign);
     for (const [sign, pattern] of Object.entries(IN_ACTION)) if (pattern.test(action)) signs.add(sign as Sign);
     for (const [, api = ''] of action.matchAll(/APIVersions\.Has +"([^"\\]*)"/g)) apis.add(api);
   }
 }
-
-/** How many `}}` inside strings one action may have. */
-const MAX_EXTENSIONS = 20;
-
-/** The text of each `{{ }}` that is not a comment. Where an action's end is unclear, more is taken rather than less. */
-function* actionsIn(text: string): Generator<string> {
-  const endAfter = (at: number): number => (text.indexOf('}}', at) + 1 || text.length + 1) - 1;
-  for (let start = text.indexOf('{{'); start >= 0;) {
-    const first = endAfter(start);
-    let end = first;
-    if (!/^\{\{(- )?\/\*/.test(text.slice(start, start + 6))) {
-      for (let more = MAX_EXTENSIONS; more > 0 && endsInString(text.slice(start, end)); more--) end = endAfter(end + 2);
-      yield text.slice(start + 2, end);
-    }
-    start = text.indexOf('{{', first + 2);
-  }
-}
-
-const endsInString = (action: string): boolean => /["`]/.test(action.replace(/"(?:[^"\\\n]|\\.)*"|`[^`]*`/g, ''));
 
 /** Whether the text is a JSON schema with a `$ref` or `$schema` that would make Helm fetch a URL or read a file. */
 function refersOutside(text: string): boolean {
