@@ -111,7 +111,9 @@ export const DIAGNOSTIC_CODES = {
     "A chart's values schema refers to a URL or another file and is not applied, so check the values yourself.",
   UnpinnedDependency:
     'A chart dependency has no exact version or no usable repository, so pin it in Chart.lock or commit it in charts/.',
-  UnstableOutput: 'A chart renders differently each time, as with a random password, so give that field a fixed value.',
+  UnstableOutput: 'Which objects, keys or list items a chart renders is random or depends on the clock, so set the value that fixes it.',
+  EncryptedValueReadable: 'An encrypted value sets a field that the hub needs to read, such as replicas, so move it to a file that is not encrypted.',
+  RenderedWithStandIns: "Without the hub's key a Chart is rendered with stand-ins for its encrypted values, so the hub's result may differ.",
   UnusedKustomization:
     "A kustomization is not built because the Fleet's spec.sources omits it, so add it there or to .gitmadaignore.",
 
@@ -121,7 +123,7 @@ export const DIAGNOSTIC_CODES = {
   CiphertextGone:
     'A Secret must be sealed again but the source no longer has its values, so let the waiting change through or revert it.',
   EncryptedField:
-    "SOPS encrypted something other than a Secret's values, so encrypt the file again with encrypted_regex: '^(data|stringData)$'.",
+    "SOPS encrypted a manifest's field other than a Secret's values, or a Chart's value that becomes a name or a key, so leave that unencrypted.",
   InlineCredential:
     "A Notifier's URL, token or signing key is written in its manifest, so move it to a SOPS Secret or a file of the hub.",
   InvalidNotifierSecret:

@@ -3,6 +3,7 @@
 // object is recreated.
 import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
 import { ignoredFieldsOf, isIgnored } from '../api/kubernetes/ignored-fields.js';
+import { withEarlierTokens } from '../api/protocol/chart-tokens.js';
 import { type Json, isObject, objectAt, objectsAt, sameJson, stringAt, valueAt } from '../base/json.js';
 
 interface ImmutableField {
@@ -88,7 +89,9 @@ const FROZEN_FIELDS = new Map<string, readonly ImmutableField[]>([
 ]);
 
 /** The paths, such as `spec.selector`, of the well-known immutable fields in which two versions of an object differ. */
-export function changedImmutableFields(from: Manifest, to: Manifest): string[] {
+export function changedImmutableFields(from: Manifest, next: Manifest): string[] {
+  // A chart's tokens change with any of its values, and what they stand for need not.
+  const to = withEarlierTokens(next, from);
   const kind = groupKindOf(to);
   const frozen = from.immutable === true ? FROZEN_FIELDS.get(kind) : undefined;
   return [...(IMMUTABLE_FIELDS.get(kind) ?? []), ...(frozen ?? [])]

@@ -1,18 +1,21 @@
 import { withoutAgentMetadata } from '../api/kubernetes/agent-metadata.js';
 import { z } from 'zod';
 import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
-import { tokenIn } from '../api/protocol/secrets.js';
+import { replaceTokens } from '../api/protocol/chart-tokens.js';
+import { isToken, tokenIn } from '../api/protocol/secrets.js';
 import { substituteVariables, neededFor, variablesIn } from '../api/source/override-variables.js';
 import { checkSchema } from '../api/source/schemas/check.js';
 import { metadata } from '../api/source/schemas/metadata.js';
 import { isApiVersion, isLabelKey, isLabelValue, objectName } from '../api/source/schemas/names.js';
 import { ensure } from '../base/collections.js';
 import { isObject, objectAt, sameJson, stringAt, valueAt } from '../base/json.js';
+import { leafAt } from '../base/leaves.js';
 import { pruneManifest } from '../kinds/prune.js';
 import { foldSecret, secretProblems, unfoldSecret } from '../kinds/secret.js';
 import { type OverrideEdit, editsOf } from './overriders.js';
 import { OverrideError, segmentsOf } from './patch.js';
 import type { MatchedRule } from './selection.js';
+import { INSIDE_HIDDEN_VALUE, refuseNewTokens } from './tokens.js';
 
 /**
  * Why an override rule could not be applied. It is cached with the rendering, so it holds no policy name or line
@@ -48,7 +51,9 @@ export function applyRules(template: Manifest, steps: readonly MatchedRule[]): O
     if (!Array.isArray(edits)) return { failure: { step, ...edits } };
     for (const edit of edits) {
       try {
-        manifest = applyEdit(manifest, edit);
+        const edited = applyEdit(manifest, edit);
+        refuseNewTokens(manifest, edited);
+        manifest = edited;
       } catch (error) {
         if (!(error instanceof OverrideError)) throw error;
         return { failure: { step, entry: edit.entry, reason: error.message } };
@@ -86,6 +91,8 @@ function missingVariable({
 }
 
 function applyEdit(before: Manifest, { entry, path = '', apply }: OverrideEdit): Manifest {
+  const parsed = entry.startsWith('fieldOverrider') ? leafAt(before, segmentsOf(path)) : undefined;
+  if (typeof parsed === 'string' && isToken(parsed)) throw new OverrideError(INSIDE_HIDDEN_VALUE);
   if (groupKindOf(before) !== 'Secret') return validated(before, apply(before));
   const [field, key, inside] = segmentsOf(path);
   const readsValue = entry.startsWith('fieldOverrider') || inside !== undefined;
@@ -125,7 +132,7 @@ function validated(before: Manifest, after: Manifest): Manifest {
       `the entry changes ${changed}, which would make a different object. Give that object a manifest of its own.`,
     );
   if (after.metadata === before.metadata || gainsOnlyValidLabels(before.metadata, after.metadata)) return after;
-  const [problem] = checkSchema(METADATA, { metadata: after.metadata }).problems;
+  const [problem] = checkSchema(METADATA, replaceTokens({ metadata: after.metadata }, () => 'token')).problems;
   if (problem) throw new OverrideError(`after this entry, ${problem.message}`);
   // zod skips a key named `__proto__`, so the schema has not checked it.
   const hidden = ['labels', 'annotations'].find((map) =>

@@ -69,7 +69,8 @@ export class HubAgeKeys {
     if ('plaintexts' in opened) {
       for (const [{ token, path, line }, bytes] of opened.plaintexts) {
         const text = file.isEnvFile ? asInEnvFile(bytes) : bytes;
-        const encoded = path.at(-2) === 'data' ? text.toString().replace(/[\r\n]/g, '') : text.toString('base64');
+        const isEncoded = path.at(-2) === 'data' && !file.isValuesFile;
+        const encoded = isEncoded ? text.toString().replace(/[\r\n]/g, '') : text.toString('base64');
         values.set(token, encoded);
         const message =
           'A value in a Secret\'s data must be base64. Encode it, or move it to stringData, with "sops edit".';

@@ -83,7 +83,8 @@ export class SourceLoader {
 
     const assembled = assemble([...written, ...rendered]);
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
-    const source = { ...assembled.source, encrypted: this.#sops.of(assembled.source, used, files) };
+    const valuesFiles = new Set(rendered.flatMap(({ encrypted = [] }) => encrypted));
+    const source = { ...assembled.source, encrypted: [...this.#sops.of(assembled.source, used, files), ...valuesFiles] };
     for (const { file } of source.encrypted) tree.used.files.add(file);
     const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Check the total size again, now that the files that kustomizations and charts refer to are known. The ledger
@@ -197,7 +198,7 @@ export class SourceLoader {
     return warnings;
   }
 
-  async #renderCharts(parts: readonly SourcePart[], tree: SourceTree): Promise<SourcePart[]> {
+  async #renderCharts(parts: readonly SourcePart[], tree: SourceTree): Promise<(SourcePart & Pick<Chart, 'encrypted'>)[]> {
     const charts = parts.flatMap(({ declarations, targetCluster, builtBy }) =>
       declarations
         .filter(({ into }) => into === 'charts')
@@ -215,9 +216,10 @@ export class SourceLoader {
     if (twice.length > 0) return [onlyDiagnostics(twice)];
     const rendered = await Promise.all(
       charts.map(async ({ chart: written, targetCluster }) => {
-        const { chart, diagnostics } = await withValuesFiles(written, tree, this.#forBuilds);
+        const { chart, diagnostics } = await withValuesFiles(written, tree, this.#forBuilds, this.#sops);
         const parts = chart ? await this.#charts.render(chart, targetCluster, clusters, tree) : [];
-        return [onlyDiagnostics([...diagnostics, ...ignoredDependencyWarnings(written, tree)]), ...parts];
+        const own = onlyDiagnostics([...diagnostics, ...ignoredDependencyWarnings(written, tree)]);
+        return [{ ...own, encrypted: chart?.encrypted }, ...parts];
       }),
     );
     return rendered.flat();

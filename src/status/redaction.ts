@@ -1,7 +1,11 @@
 import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
+import { formatPointer, isIndex } from '../api/kubernetes/ignored-fields.js';
 import type { Ledger } from '../api/ledger/ledger.js';
+import { chartTokenParts, isContentChanged, replaceTokens, sortOfToken, tokenFieldsOf, valuesIdOf } from '../api/protocol/chart-tokens.js';
+import { type Token, tokenIn } from '../api/protocol/secrets.js';
 import type { Source } from '../api/source/source.js';
 import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../base/json.js';
+import { mapLeaves } from '../base/leaves.js';
 
 const HIDDEN = '(hidden)';
 /** Secret values shorter than this are not removed from messages, because they would also match ordinary words. */
@@ -9,19 +13,46 @@ const SHORTEST_SCRUBBED = 4;
 
 export const isSecret = (object: { apiVersion: string; kind: string }): boolean => groupKindOf(object) === 'Secret';
 
-/** Replaces the values of a Secret with a placeholder, and keeps their keys. Other kinds are returned unchanged. */
-export function redactSecret(manifest: Manifest): Manifest {
-  const data = objectAt(manifest, 'data');
-  if (!isSecret(manifest) || !data) return manifest;
-  return { ...manifest, data: Object.fromEntries(Object.keys(data).map((key) => [key, HIDDEN])) };
+/** Puts `(generated)` or `(encrypted)` in place of each token. */
+export const withTokensNamed = (manifest: Manifest): Manifest => replaceTokens(manifest, (token) => `(${sortOfToken(token)})`);
+
+/** Names each token, and replaces the other values of a Secret with a placeholder. */
+export function redact(manifest: Manifest): Manifest {
+  const [shown, data] = [withTokensNamed(manifest), objectAt(manifest, 'data')];
+  if (!isSecret(manifest) || !data) return shown;
+  const textOf = (key: string): Json => (chartTokenParts(tokenIn(data[key]) ?? '') && valueAt(shown, 'data', key)) ?? HIDDEN;
+  return { ...shown, data: Object.fromEntries(Object.keys(data).map((key) => [key, textOf(key)])) };
+}
+
+/**
+ * A manifest for a diff with `earlier`. A chart's token is named, and says whether its field changes. `renewed` are the
+ * tokens of the fields that an upgrade generates anew.
+ */
+export function maskForDiff(manifest: Manifest, earlier?: Manifest, renewed?: ReadonlySet<Token>): JsonObject {
+  const before = earlier ? tokenFieldsOf(earlier) : [];
+  const names = new Map<string, string>();
+  const named = replaceTokens(manifest, (token, path) => {
+    const parts = chartTokenParts(token);
+    if (!parts) return undefined;
+    // A field keeps its content when an item is inserted above it in a list.
+    const pointer = formatPointer(path);
+    const old =
+      before.find((each) => each.pointer === pointer && !isContentChanged(each.token, token)) ??
+      before.find((each) => path.some(isIndex) && isContentChanged(each.token, token) === false) ??
+      before.find((each) => each.pointer === pointer);
+    const isRenewed = old && valuesIdOf(old.token) !== parts.valuesId && renewed?.has(token);
+    const note = isRenewed ? ' anew' : old && isContentChanged(old.token, token) ? ', changed' : '';
+    names.set(pointer, `(${parts.sort}${note})`);
+    return names.get(pointer);
+  });
+  return isSecret(manifest) ? mapLeaves(maskSecret(manifest, earlier), (leaf, path) => names.get(formatPointer(path)) ?? leaf) : named;
 }
 
 /**
  * Hides a Secret's values for a diff, and marks each value that differs from `earlier`. Every field is hidden except
  * those known to be harmless, because tools copy values into annotations, and a misspelt `stringData` holds values too.
  */
-export function maskSecretForDiff(manifest: Manifest, earlier?: Manifest): JsonObject {
-  if (!isSecret(manifest)) return manifest;
+function maskSecret(manifest: Manifest, earlier?: Manifest): JsonObject {
   const hide = (value: Json | undefined, old: Json | undefined, depth: number): Json => {
     if (depth === 0 || !isObject(value))
       return old === undefined || canonicalJson(old) === canonicalJson(value) ? HIDDEN : '(hidden, changed)';

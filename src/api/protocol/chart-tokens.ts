@@ -1,7 +1,7 @@
 // The tokens that stand for generated and encrypted values in a chart's objects, of any kind and in any field.
 import { ensure } from '../../base/collections.js';
 import { type Json, isObject } from '../../base/json.js';
-import { leavesOf, mapLeaves } from '../../base/leaves.js';
+import { leafAt, leavesOf, mapLeaves } from '../../base/leaves.js';
 import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
 import { formatPointer } from '../kubernetes/ignored-fields.js';
 import { type Token, isToken, tokenIn } from './secrets.js';
@@ -34,9 +34,17 @@ export function chartTokenParts(token: string): ChartTokenParts | undefined {
   return sort === undefined ? undefined : { sort: sort as TokenSort, content, valuesId, field };
 }
 
+/** Starts the `content` of an encrypted field that was rendered without the hub's key. */
+export const FROM_STAND_INS = '000000';
+
 export const valuesIdOf = (token: Token): string | undefined => chartTokenParts(token)?.valuesId;
 
 export const isChartToken = (token: string): boolean => CHART_TOKEN.test(token);
+
+const STARTS = ['ENC[gitmada:generated', 'ENC[gitmada:encrypted'].flatMap((start) => [start, btoa(start)]);
+
+/** Whether a chart's token starts anywhere in the text, as it is or in base64. */
+export const mentionsChartToken = (text: string): boolean => STARTS.some((start) => text.includes(start));
 
 export const sortOfToken = (token: Token): TokenSort => chartTokenParts(token)?.sort ?? 'encrypted';
 
@@ -90,5 +98,23 @@ export function withoutValuesIds<Value extends Json>(object: Value): Value {
   return replaceTokens(object, (token) => {
     const parts = chartTokenParts(token);
     return parts && `${parts.sort}:${parts.content}`;
+  });
+}
+
+/** Whether a field's content differs between two renders. Undefined if only one of them had the hub's key. */
+export function isContentChanged(before: Token, after: Token): boolean | undefined {
+  const [one, other] = [before, after].map(chartTokenParts);
+  if (!one || !other) return before !== after;
+  if (one.content.startsWith(FROM_STAND_INS) !== other.content.startsWith(FROM_STAND_INS)) return undefined;
+  return one.content !== other.content;
+}
+
+/** The manifest with the token of `earlier` in each field whose content is not known to have changed. */
+export function withEarlierTokens(manifest: Manifest, earlier: Manifest): Manifest {
+  const byField = new Map(tokenFieldsOf(earlier).map(({ pointer, token }) => [pointer, token]));
+  if (byField.size === 0) return manifest;
+  return replaceTokens(manifest, (token, path) => {
+    const old = byField.get(formatPointer(path));
+    return old === undefined || isContentChanged(old, token) ? undefined : leafAt(earlier, path);
   });
 }

@@ -74,6 +74,8 @@ export interface EncryptedFile {
   /** Set if a key is in a KMS or Vault, or the data key is split: all usable keys, and how many groups must open. */
   readonly keyGroups?: { readonly groups: readonly SopsKeyGroup[]; readonly threshold: number };
   readonly isEnvFile?: boolean;
+  /** A Chart's values file. Its values reach a cluster only through Helm. */
+  readonly isValuesFile?: boolean;
   readonly mac: string;
   readonly lastModified: string;
   readonly macOnlyEncrypted: boolean;

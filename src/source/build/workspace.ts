@@ -5,10 +5,18 @@ import { tmpdir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import pLimit from 'p-limit';
 import type { Diagnostic } from '../../api/diagnostics.js';
-import { SOPS_START } from '../../api/protocol/secrets.js';
+import { type EncryptedFile, SOPS_START, type Token } from '../../api/protocol/secrets.js';
 import type { ChartAccess } from '../../runtime/chart-access.js';
 import type { SourceFile } from '../files/source-file.js';
 import { fail, failTransiently, orFail } from './failure.js';
+
+/** The hub's keys, as far as a chart with encrypted values files needs them. */
+export interface Decrypter {
+  /** Each value in base64, or the reasons why the file does not open. */
+  open(file: EncryptedFile): Promise<{ values: ReadonlyMap<Token, string>; errors: readonly Diagnostic[] }>;
+  /** Hashes that only the hub can compute, one for each of its age keys. */
+  keyedHashes(value: unknown): string[];
+}
 
 /** The environment and limits for Helm and Kustomize builds. */
 export interface BuildOptions {
@@ -18,6 +26,8 @@ export interface BuildOptions {
    */
   readonly env: NodeJS.ProcessEnv;
   readonly chartAccess?: ChartAccess;
+  /** Without one, a chart is rendered with stand-ins for its encrypted values. */
+  readonly decrypter?: Decrypter;
   readonly timeLimitMs: number;
   readonly outputLimitBytes: number;
   readonly contentOf: (file: SourceFile) => Promise<Uint8Array | Diagnostic>;

@@ -1,5 +1,6 @@
 import { type Diagnostic, type SourceLocation, errorAt, warningAt } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { type EncryptedFile, SOPS_START } from '../../api/protocol/secrets.js';
 import type { Chart, ClusterValues } from '../../api/source/chart.js';
 import { variablesIn } from '../../api/source/override-variables.js';
 import { formatPath } from '../../api/source/schemas/check.js';
@@ -8,14 +9,25 @@ import { type Json, type JsonObject, isObject, stringAt } from '../../base/json.
 import { type YamlPath, parseYamlDocuments } from '../../base/yaml/index.js';
 import { BuildError, fail, orFail } from '../build/failure.js';
 import { type BuildOptions, readInput } from '../build/workspace.js';
-import { decodeFile } from '../files/read.js';
+import { decodeFile, readText } from '../files/read.js';
 import type { SourceTree } from '../files/tree.js';
+import { LIST_COMMENT } from '../sops/mask.js';
+import type { SopsFiles } from '../sops/sops-files.js';
 import { mergeValues } from './values.js';
+
+declare module '../../api/source/chart.js' {
+  interface Chart {
+    /** The SOPS files among the values files, once those are read. Their tokens are in the values. */
+    readonly encrypted?: readonly EncryptedFile[];
+  }
+}
 
 /** Values from one place: a document of a values file, or a Chart's own `values`. */
 interface Layer {
   readonly values: JsonObject;
   readonly locate: (path: YamlPath) => SourceLocation;
+  /** The SOPS file that the tokens in `values` stand for. */
+  readonly encrypted?: EncryptedFile;
 }
 
 export const valuesFilesOf = (chart: Chart): string[] =>
@@ -29,12 +41,13 @@ export async function withValuesFiles(
   chart: Chart,
   tree: SourceTree,
   options: BuildOptions,
+  sops: SopsFiles,
 ): Promise<{ chart?: Chart; diagnostics: Diagnostic[] }> {
   const diagnostics: Diagnostic[] = [];
   const read = new Map<string, Layer[]>();
   for (const path of new Set(valuesFilesOf(chart))) {
     try {
-      read.set(path, await readValuesFile(path, chart, tree, options));
+      read.set(path, await readValuesFile(path, chart, tree, { options, sops }));
     } catch (error) {
       if (!(error instanceof BuildError)) throw error;
       diagnostics.push(error.diagnostic);
@@ -53,10 +66,12 @@ export async function withValuesFiles(
   const valuesByCluster = chart.valuesByCluster.flatMap((entry) =>
     layersOf(entry).map((values) => ({ ...entry, values })),
   );
-  return { chart: { ...chart, values: layersOf(chart).reduce(mergeValues), valuesByCluster }, diagnostics };
+  const encrypted = [...read.values()].flatMap(([first]) => first?.encrypted ?? []);
+  const values = layersOf(chart).reduce(mergeValues);
+  return { chart: { ...chart, values, valuesByCluster, ...(encrypted.length > 0 && { encrypted }) }, diagnostics };
 }
 
-async function readValuesFile(file: string, chart: Chart, tree: SourceTree, options: BuildOptions): Promise<Layer[]> {
+async function readValuesFile(file: string, chart: Chart, tree: SourceTree, { options, sops }: { options: BuildOptions; sops: SopsFiles }): Promise<Layer[]> {
   const entry =
     tree.get(file) ??
     fail(
@@ -64,7 +79,12 @@ async function readValuesFile(file: string, chart: Chart, tree: SourceTree, opti
       'MissingFile',
       `The source has no values file ${file || '.'}. A path in valuesFiles starts at the top of the source, and names a file that git does not ignore.`,
     );
-  const text = orFail(decodeFile(file, await readInput(orFail(tree.input(entry)), options)));
+  const input = orFail(tree.input(entry));
+  const written = orFail(readText(input));
+  const masked = written.includes(SOPS_START) ? sops.valuesOf(file, written) : { text: written };
+  if ('refusal' in masked) throw new BuildError(masked.refusal);
+  const { encrypted } = masked;
+  const text = encrypted ? masked.text : orFail(decodeFile(file, await readInput(input, options)));
   const { documents, errors } = parseYamlDocuments(text);
   if (errors[0]) fail({ file, line: errors[0].line }, errors[0].code, errors[0].reason);
   return documents.map((document) => {
@@ -76,8 +96,14 @@ async function readValuesFile(file: string, chart: Chart, tree: SourceTree, opti
       const message = `Chart ${chart.namespace}/${chart.name} lists this file in valuesFiles, but it holds a manifest. Put the values alone in a file, or in the Chart's values.`;
       fail(locate([]), 'InvalidValue', message);
     }
-    return { values: value, locate };
+    return { values: encrypted ? (withoutComments(value) as JsonObject) : value, locate, encrypted };
   });
+}
+
+function withoutComments(value: Json): Json {
+  if (Array.isArray(value)) return value.filter((item) => item !== LIST_COMMENT).map(withoutComments);
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, child = null]) => [key, withoutComments(child)]));
 }
 
 function checkVariables({ namespace, name, substitute }: Chart, { values, locate }: Layer): Diagnostic[] {

@@ -1,9 +1,12 @@
 import { type Diagnostic, errorAt } from '../../api/diagnostics.js';
-import { type Manifest, describeResource, groupKindOf, identityOf } from '../../api/kubernetes/identity.js';
+import { type Manifest, describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { isChartToken, replaceTokens, tokenFieldsOf } from '../../api/protocol/chart-tokens.js';
 import { type Token, isToken, mentionsToken, recipientsOf, tokenIn, tokensOf } from '../../api/protocol/secrets.js';
+import { chartOf } from '../../api/source/chart.js';
 import { NOTIFIER_SECRET_TYPE } from '../../api/source/notifier.js';
 import type { Source } from '../../api/source/source.js';
+import { ensure } from '../../base/collections.js';
 import { canonicalJson, objectAt } from '../../base/json.js';
 import { isRecipient } from '../../crypto/age.js';
 import { notifierValuesIn, sopsFileOf } from './notifier-files.js';
@@ -14,15 +17,15 @@ import { notifierValuesIn, sopsFileOf } from './notifier-files.js';
  */
 export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   const known = new Set(
-    (source.encrypted ?? []).flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
+    (source.encrypted ?? []).filter(({ isValuesFile }) => !isValuesFile).flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
   );
   const hubOnly = new Set((source.encrypted ?? []).flatMap(notifierValuesIn).map(({ token }) => token));
   const found: Diagnostic[] = [];
-  for (const { key, variants } of source.templates.values()) {
-    for (const { manifest, location } of variants) {
+  for (const { variants } of source.templates.values()) {
+    for (const { manifest, location } of variants.flatMap((variant) => [variant, ...(variant.hooks ?? [])])) {
       const problem = findStrayToken(manifest, known) ?? findNotifierToken(manifest, hubOnly);
       if (problem)
-        found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(identityOf(key))} ${problem}`));
+        found.push(errorAt(location, 'StrayEncryptedValue', `${describeResource(refOf(manifest))} ${problem}`));
     }
   }
   for (const notifier of source.notifiers) {
@@ -41,11 +44,13 @@ export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   return found;
 }
 
+/** A chart's own tokens are in order: its render was refused if any was written into the chart or its values. */
 function findStrayToken(manifest: Manifest, known: ReadonlySet<Token>): string | undefined {
-  const data = groupKindOf(manifest) === 'Secret' ? Object.values(objectAt(manifest, 'data') ?? {}) : undefined;
-  if (data?.some((value) => !known.has(tokenIn(value) ?? '') && tokenIn(value) !== undefined))
-    return 'holds the placeholder of an encrypted value, as "gitmada render" prints it. Commit the SOPS file instead.';
+  const fields = tokenFieldsOf(manifest).filter(({ token }) => !isChartToken(token) || !chartOf(manifest));
+  if (fields.some(({ token }) => !known.has(token)))
+    return 'holds the placeholder of a generated or encrypted value. Commit the SOPS file instead, or refer to the Secret that holds the value.';
   if (known.size === 0) return undefined;
+  const data = groupKindOf(manifest) === 'Secret' ? Object.values(objectAt(manifest, 'data') ?? {}) : undefined;
   const inData = data?.some(
     (value) => typeof value === 'string' && !tokenIn(value) && mentionsToken(Buffer.from(value, 'base64').toString()),
   );
@@ -63,8 +68,8 @@ function findNotifierToken(manifest: Manifest, hubOnly: ReadonlySet<Token>): str
 const mentions = new WeakMap<Manifest, boolean>();
 
 function mentionedIn(manifest: Manifest, isSecret: boolean): boolean {
-  const answer =
-    mentions.get(manifest) ?? mentionsToken(canonicalJson(isSecret ? { ...manifest, data: undefined } : manifest));
-  mentions.set(manifest, answer);
-  return answer;
+  return ensure(mentions, manifest, () => {
+    const rest = isSecret ? { ...manifest, data: undefined } : manifest;
+    return mentionsToken(canonicalJson(replaceTokens(rest, (token) => (isChartToken(token) ? '' : undefined))));
+  });
 }

@@ -44,6 +44,30 @@ export function maskSops(file: string, text: string): Masked {
   return { text: masker.text, encrypted: { ...metadata, values: masker.values } };
 }
 
+/** SOPS writes a comment between the items of a list as one more item. This takes its place, for the reader to drop. */
+export const LIST_COMMENT = 'ENC[comment]';
+
+/** Does for a Chart's values file what `maskSops` does for manifests. Here a value of any type may be encrypted. */
+export function maskSopsValues(file: string, text: string): Masked {
+  if (!text.includes(SOPS_START)) return { text };
+  const { documents, errors } = parseYamlDocuments(text);
+  const first = documents.find(({ value }) => valueAt(value, 'sops', 'mac') !== undefined);
+  if (!first || errors.length > 0) return { text };
+  const metadata = readSopsMetadata(valueAt(first.value, 'sops'), { file, line: first.lineOf(['sops']) });
+  if ('severity' in metadata) return { refusal: metadata };
+
+  const masker = new Masker(file, text, true);
+  masker.run();
+  if (masker.refusal) return { refusal: masker.refusal };
+  // The MAC covers a file's plain values run together, and not their keys. So this finds a Notifier's Secret even after
+  // it was edited to look like a values file.
+  if (Buffer.concat(masker.values.filter((value) => value instanceof Uint8Array)).includes(NOTIFIER_SECRET_TYPE)) {
+    const message = "This file holds a Notifier's Secret, which must reach no cluster. Remove it from valuesFiles.";
+    return { refusal: errorAt(metadata, 'StrayEncryptedValue', message) };
+  }
+  return { text: masker.text, encrypted: { ...metadata, isValuesFile: true, values: masker.values } };
+}
+
 /**
  * Collects a SOPS file's values and replaces the encrypted ones. It walks the syntax tree, because SOPS computes its
  * MAC over the values in written order, and a JavaScript object reorders numeric keys.
@@ -57,6 +81,7 @@ class Masker {
   constructor(
     private readonly file: string,
     private readonly written: string,
+    private readonly isValuesFile = false,
   ) {}
 
   get text(): string {
@@ -100,8 +125,17 @@ class Masker {
         else this.#refuseEdit(key.range[0]);
       }
     } else if (!isScalar(node)) this.#refuseEdit(node.range[0]);
-    else if (node.source.startsWith(SOPS_START)) this.#mask(node, path, parents);
-    else this.values.push(sopsBytesOf(node));
+    else if (!node.source.startsWith(SOPS_START)) this.values.push(sopsBytesOf(node));
+    else if (this.isValuesFile) this.#maskAny(node, path);
+    else this.#mask(node, path, parents);
+  }
+
+  #maskAny({ source, range: [start, end] }: Scalar.Parsed, path: readonly string[]): void {
+    const type = typeOfCiphertext(source);
+    if (type === undefined) return this.#refuseEdit(start);
+    const value = encryptedValue(source, path, this.#lines.linePos(start).line);
+    if (type !== 'comment') this.values.push(value);
+    this.#edits.push({ start, end, text: `"${type === 'comment' ? LIST_COMMENT : value.token}"` });
   }
 
   #mask(node: Scalar.Parsed, path: readonly string[], parents: readonly ParsedNode[]): void {

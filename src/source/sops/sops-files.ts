@@ -1,11 +1,14 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
 import { type EncryptedFile, tokensOf } from '../../api/protocol/secrets.js';
+import { isChartToken } from '../../api/protocol/chart-tokens.js';
 import type { Source } from '../../api/source/source.js';
+import { ensure } from '../../base/collections.js';
+import { digest } from '../../base/json.js';
 import { decodeFile, readBytes } from '../files/read.js';
 import type { SourceFile } from '../files/source-file.js';
 import { LoadCache } from '../load-cache.js';
 import { maskGeneratorFile } from './generator-files.js';
-import { maskSops } from './mask.js';
+import { type Masked, maskSops, maskSopsValues } from './mask.js';
 
 function read(file: SourceFile): { content: Uint8Array | Diagnostic; encrypted?: EncryptedFile } {
   const content = readBytes(file);
@@ -24,6 +27,12 @@ export class SopsFiles {
   /** Keyed by content id and path. A file without an id is kept in `#unnamed`, by object identity. */
   readonly #named = new LoadCache<EncryptedFile[]>();
   readonly #unnamed = new WeakMap<SourceFile, EncryptedFile[]>();
+  readonly #valuesFiles = new LoadCache<Masked>();
+
+  /** The text of a Chart's values file, with tokens. The same text gives the same object, as in `contentOf`. */
+  valuesOf(path: string, text: string): Masked {
+    return ensure(this.#valuesFiles, digest([path, text]), () => maskSopsValues(path, text));
+  }
 
   /** A file's content, with a placeholder token in place of each value that SOPS encrypted. */
   contentOf(file: SourceFile): Uint8Array | Diagnostic {
@@ -50,7 +59,7 @@ export class SopsFiles {
     };
     const missing = new Set(
       [...source.templates.values()].flatMap(({ variants }) =>
-        variants.flatMap(({ manifest }) => tokensOf(manifest).map(([, token]) => token)),
+        variants.flatMap(({ manifest }) => tokensOf(manifest).flatMap(([, token]) => (isChartToken(token) ? [] : token))),
       ),
     );
     const supplies = ({ values }: EncryptedFile): boolean =>
@@ -59,7 +68,7 @@ export class SopsFiles {
     const found = [...new Set(used.flatMap(encryptedIn))];
     found.forEach(supplies);
     for (const file of all) if (missing.size > 0) found.push(...encryptedIn(file).filter(supplies));
-    this.#named.endLoad();
+    for (const cache of [this.#named, this.#valuesFiles]) cache.endLoad();
     return found;
   }
 }

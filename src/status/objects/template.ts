@@ -5,7 +5,7 @@ import type { Interpreter } from '../../kinds/interpreter.js';
 import { cronStatus } from '../features/cronjobs.js';
 import { completionsOf, jobStatus } from '../features/jobs.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { redactSecret } from '../redaction.js';
+import { redact } from '../redaction.js';
 import { listWaits } from './binding.js';
 import { type ObjectView, makeCondition } from './object-view.js';
 
@@ -20,7 +20,7 @@ export function templateView(
 ): ObjectView {
   const binding = fleet.ledger.bindings.get(key);
   if (isFleetCronJob(manifest))
-    return { ...manifest, status: { ...cronStatus(key, fleet), waits: binding && listWaits(binding) } };
+    return { ...redact(manifest), status: { ...cronStatus(key, fleet), waits: binding && listWaits(binding) } };
   const run = fleet.runOf(binding);
   if (binding && run) {
     const shares = fleet.shares(run);
@@ -31,16 +31,16 @@ export function templateView(
       shares,
       waits: listWaits(binding),
     };
-    return { ...manifest, status: { ...jobStatus(shares, run.outcome), run: about } };
+    return { ...redact(manifest), status: { ...jobStatus(shares, run.outcome), run: about } };
   }
   try {
     return {
-      ...redactSecret(manifest),
+      ...redact(manifest),
       status: interpreter.aggregateStatus(manifest, binding ? fleet.items(binding) : []),
     };
   } catch (error) {
     return {
-      ...redactSecret(manifest),
+      ...redact(manifest),
       status: { conditions: [makeCondition('StatusAggregated', false, 'InterpreterFailed', messageOf(error))] },
     };
   }

@@ -2,18 +2,18 @@ import { groupOf } from '../../api/kubernetes/identity.js';
 import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
 import { workObject } from '../../state/work-file.js';
 import type { FleetStatus } from '../fleet-status.js';
-import { redactSecret } from '../redaction.js';
+import { redact, withTokensNamed } from '../redaction.js';
 import { type ObjectView, makeCondition, withoutHealthMessage } from './object-view.js';
 
 const WORK_NAMESPACE_PREFIX = 'karmada-es-';
 
 /**
- * A Work in one cluster's execution namespace. Without `fleet`, the view is exactly what the hub would write, for
- * `render`. With `fleet`, for `get`, it has a status, and a Secret's values are hidden.
+ * A Work in one cluster's execution namespace. Without `fleet`, the view is what the hub would write, with its
+ * tokens named, for `render`. With `fleet`, for `get`, it has a status, and a Secret's values are hidden.
  */
 export function workView(binding: Binding, group: ReleasedGroup, cluster: string, fleet?: FleetStatus): ObjectView {
   const { work } = group.work;
-  const object = workObject(fleet ? { ...work, manifest: redactSecret(work.manifest) } : work);
+  const object = workObject({ ...work, manifest: (fleet ? redact : withTokensNamed)(work.manifest) });
   const view = { ...object, metadata: { ...object.metadata, namespace: WORK_NAMESPACE_PREFIX + cluster } };
   if (!fleet) return view;
   const item = fleet.itemOf(binding, group, cluster);

@@ -7,6 +7,7 @@ import {
   refOf,
 } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
+import { withoutValuesIds } from '../../../api/protocol/chart-tokens.js';
 import type { Run, Share } from '../../../api/protocol/jobs.js';
 import { digest, numberAt, objectAt, stringAt, valueAt } from '../../../base/json.js';
 
@@ -30,11 +31,11 @@ export const runTokenOf = ({ metadata }: Manifest): string => metadata.annotatio
 
 /**
  * The id of the run that a Job asks for. Stored ledgers hold these ids, so the formula must never change: a Job that
- * got another id would run again.
+ * got another id would run again. A chart's tokens count only by their content, since the rest changes with any value.
  */
 export function runIdOf(job: Manifest): string {
   const fixed = Object.entries(objectAt(job, 'spec') ?? {}).filter(([field]) => !MUTABLE_FIELDS.includes(field));
-  return digest([keyOfManifest(job), Object.fromEntries(fixed), runTokenOf(job)]);
+  return digest([keyOfManifest(job), withoutValuesIds(Object.fromEntries(fixed)), runTokenOf(job)]);
 }
 
 /**

@@ -2,6 +2,7 @@ import { type Diagnostic, errorAt, warningAt } from '../../../api/diagnostics.js
 import { describeResource } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf, restrictGroups } from '../../../api/ledger/cluster-set.js';
+import { withoutValuesIds } from '../../../api/protocol/chart-tokens.js';
 import { type Run, isActive } from '../../../api/protocol/jobs.js';
 import type { WorkFile } from '../../../api/protocol/work.js';
 import { chartOf, isHookRun } from '../../../api/source/chart.js';
@@ -53,7 +54,7 @@ export function checkRun(
   return [];
 }
 
-const podTemplateOf = ({ work }: WorkFile): string => canonicalJson(valueAt(work.manifest, 'spec', 'template'));
+const podTemplateOf = ({ work }: WorkFile): string => canonicalJson(withoutValuesIds(valueAt(work.manifest, 'spec', 'template') ?? null));
 
 /**
  * A template has several variants if it is written differently for different clusters, as with Kustomize overlays. Only

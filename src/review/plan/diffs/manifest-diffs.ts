@@ -1,13 +1,14 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
+import { withEarlierTokens } from '../../../api/protocol/chart-tokens.js';
 import type { Source } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
 import { objectAt } from '../../../base/json.js';
 import { stringifyYaml } from '../../../base/yaml/index.js';
 import type { ResourcePlacement } from '../../../decide/model/placement.js';
 import { type WorkChange, changesBetween, pairGroups } from '../../../decide/model/work-changes.js';
-import { maskSecretForDiff } from '../../../status/redaction.js';
+import { maskForDiff } from '../../../status/redaction.js';
 import type { BindingPair } from '../comparison.js';
 import type { ManifestDiff } from '../types.js';
 import { ignoredEditsNote } from './ignored-edits.js';
@@ -39,7 +40,7 @@ export function diffsOf(
     const { manifest, share } = to.work.work;
     const lines = [
       // A Job's new run is a new object, which gets all of the manifest's values.
-      ...(from && !share ? ignoredEditsNote(from.work.work.manifest, manifest) : []),
+      ...(from && !share ? ignoredEditsNote(from.work.work.manifest, withEarlierTokens(manifest, from.work.work.manifest)) : []),
       ...diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest)),
     ];
     return lines.length > 0 ? [{ clusters, lines, held, action: from ? 'update' : 'create' }] : [];
@@ -69,7 +70,7 @@ export function cronDiffs({ crons }: Ledger, before: Source | undefined, after: 
     const [from = '', to = ''] = [before, after].map((source) =>
       source?.templates
         .get(key)
-        ?.variants.map(({ manifest }) => stringifyYaml(manifest))
+        ?.variants.map(({ manifest }) => stringifyYaml(maskForDiff(manifest)))
         .join('---\n'),
     );
     if (to === '' || to === from) return [];
@@ -104,7 +105,7 @@ function heldChanges({ before, after }: BindingPair, placement: ResourcePlacemen
  * different counts would split one diff into many.
  */
 function textOf({ work: { work }, replicas }: ReleasedGroup, earlier?: Manifest): string {
-  const manifest = maskSecretForDiff(work.manifest, earlier);
+  const manifest = maskForDiff(work.manifest, earlier);
   const spec = objectAt(manifest, 'spec');
   const placed = replicas !== undefined && spec?.replicas === replicas;
   const options = [

@@ -1,58 +1,151 @@
-import { setTimeout as delay } from 'node:timers/promises';
-import { describeResource } from '../../../api/kubernetes/identity.js';
-import { formatPath } from '../../../api/source/schemas/check.js';
-import { type Json, canonicalJson, digest, stringAt } from '../../../base/json.js';
-import type { YamlPath } from '../../../base/yaml/index.js';
+// Turns Helm's output into one that is the same on every run, and holds no generated or encrypted value.
+import { formatPointer } from '../../../api/kubernetes/ignored-fields.js';
+import { isChartToken, mentionsChartToken, tokenFieldsOf } from '../../../api/protocol/chart-tokens.js';
+import { canonicalJson, compareText, digest } from '../../../base/json.js';
+import { leafAt } from '../../../base/leaves.js';
 import { fail } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
-import type { ChartContents } from '../contents.js';
-import { type HelmRequest, type RenderedObject, locateTemplate, runHelm } from '../run.js';
+import { type HelmRequest, type RenderedObject, locateTemplate } from '../run.js';
 import { traitsOf } from '../traits.js';
+import { type Place, keyOfPlace } from './differences.js';
+import { withPlaintexts } from './encrypted-values.js';
+import { type Flows, flowsOf } from './flows.js';
+import { generatedIn, unrepeatableIn } from './generated.js';
 import type { MaskedOutput } from './masked-output.js';
+import { describeObject, folded, namedAs } from './objects.js';
+import { type FieldFinder, fieldFinder, previousWithStandIns } from './previous.js';
+import { INSTALL, Renderer, type Variation } from './renderer.js';
+import { type Hidden, withTokens } from './tokens.js';
 
-/**
- * Renders a chart. Helm runs twice, and differing output is an error: a random or time-based value would change the
- * Works each time the hub restarts.
- */
+const NO_FLOWS: Flows = { places: [], readable: [], deciding: [] };
+
+/** `request.previous` holds the objects of an earlier masked render. */
 export async function renderMasked(request: HelmRequest, options: BuildOptions): Promise<MaskedOutput> {
-  const { chart, inputs, values } = request;
-  const first = await runHelm(request, options);
-  // Wait a second, or both runs could print the same time and hide the difference.
-  if (traitsOf(inputs, values).readsClock) await delay(1000);
-  const second = await runHelm(request, options);
-  compare(first.objects, second.objects, `Chart ${chart.namespace}/${chart.name}`, inputs.contents);
-  return first;
+  const renderer = await Renderer.open(request, options);
+  const { mayGenerate, usesLookup } = traitsOf(request.inputs, withPlaintexts(request, renderer.plaintexts).values);
+  const findsTokens =
+    usesLookup && request.previous.some((object) => tokenFieldsOf(object).some(({ token }) => isChartToken(token)));
+  const installs = findsTokens ? await installsOf(renderer) : undefined;
+  const [one, other] = installs
+    ? previousWithStandIns(request.previous, installs.draws)
+    : [request.previous, request.previous];
+
+  const firstDraw: Variation = { draw: 0, previous: one };
+  const output = await renderer.render(firstDraw);
+  const { objects } = output;
+  refuseWrittenTokens(objects, request);
+  // This comes first, since it refuses a secret in a name or a key, and later messages quote those.
+  const flows = await encryptedIn(objects, renderer, firstDraw);
+  const second = mayGenerate || installs ? await renderer.render({ draw: 1, previous: other, isLenient: !!installs }) : output;
+  const generated = generatedIn(objects, second.objects, request);
+  const notes = notesOn(objects, flows, renderer);
+  if (generated.places.length + flows.places.length === 0 && !generated.keepsDraws) return { ...output, ...notes };
+
+  const again = mayGenerate && !installs ? await renderer.render(firstDraw) : output;
+  const unrepeatable = unrepeatableIn(objects, again.objects, request);
+  const samples = installs ?? samplesOf([objects, second.objects, again.objects], NO_FLOWS);
+  const places = [...generated.places, ...unrepeatable, ...flows.places];
+  const encrypted = new Set(flows.places.map(keyOfPlace));
+  const hidden = [...new Map(places.map((place) => [keyOfPlace(place), place]))]
+    .sort(([a], [b]) => compareText(a, b))
+    .map(([key, place]) => describe(objects, place, { samples, isEncrypted: encrypted.has(key) }, renderer));
+  if (hidden.length === 0) return { ...output, ...notes };
+  return { ...output, ...notes, ...withTokens(objects, hidden, request, renderer.valuesHash) };
 }
 
-function compare(
-  first: readonly RenderedObject[],
-  second: readonly RenderedObject[],
-  chart: string,
-  contents: ChartContents,
-): void {
-  const alone = (objects: readonly RenderedObject[], others: readonly RenderedObject[]): RenderedObject | undefined => {
-    const known = new Set(others.map(({ value }) => digest(value)));
-    return objects.find(({ value }) => !known.has(digest(value)));
+/** Renders in which the chart finds no earlier token: one for each draw, and the first draw again. */
+interface Samples {
+  readonly draws: readonly [FieldFinder, FieldFinder];
+  readonly again: FieldFinder;
+  /** Gives true for a field that an encrypted value flows into. */
+  readonly encrypted: FieldFinder;
+}
+
+type Objects = readonly RenderedObject[];
+
+function samplesOf([first, second, again]: readonly [Objects, Objects, Objects], flows: Flows): Samples {
+  const flagged = new Set(flows.places.map(keyOfPlace));
+  const isEncrypted = (object: number, path: readonly string[]): boolean => flagged.has(keyOfPlace({ object, path }));
+  return {
+    draws: [fieldFinder(first), fieldFinder(namedAs(first, second).objects)],
+    again: fieldFinder(again),
+    encrypted: flagged.size === 0 ? () => false : fieldFinder(first, isEncrypted),
   };
-  const [one, other] = [alone(first, second), alone(second, first)];
-  const changed = one ?? other;
-  if (!changed) return;
-  const field = formatPath(firstDifference(one?.value, other?.value)) || 'The presence';
-  const object = describeResource({
-    kind: stringAt(changed.value, 'kind') ?? 'an object',
-    name: stringAt(changed.value, 'metadata', 'name') ?? '',
-  });
-  const message = `${field} of ${object} (${changed.template}) differs between two renders of ${chart}. The template generates a random value or reads the clock. Give it a fixed value.`;
-  fail(locateTemplate(changed.template, contents), 'UnstableOutput', message);
 }
 
-function firstDifference(a: Json | undefined, b: Json | undefined): YamlPath {
-  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return [];
-  const [left, right] = [new Map(Object.entries(a)), new Map(Object.entries(b))];
-  const key = [...left.keys(), ...right.keys()].find(
-    (each) => canonicalJson(left.get(each)) !== canonicalJson(right.get(each)),
-  );
-  return key === undefined
-    ? []
-    : [Array.isArray(a) ? Number(key) : key, ...firstDifference(left.get(key), right.get(key))];
+async function installsOf(renderer: Renderer): Promise<Samples> {
+  const variation = (draw: 0 | 1): Variation => ({ draw, isLenient: true, ...INSTALL });
+  const install = async (draw: 0 | 1): Promise<Objects> => {
+    const outcome = await renderer.attempt(variation(draw));
+    return 'severity' in outcome ? [] : outcome.objects;
+  };
+  const renders = await Promise.all([install(0), install(1), install(0)]);
+  return samplesOf(renders, await encryptedIn(renders[0], renderer, variation(0)));
+}
+
+function describe(
+  objects: Objects,
+  place: Place,
+  found: { readonly samples: Samples; readonly isEncrypted: boolean },
+  renderer: Renderer,
+): Hidden {
+  const { draws, again, encrypted } = found.samples;
+  const { value } = folded(objects[place.object] as RenderedObject);
+  const [first, second, repeated] = [...draws, again].map((find) => find(value, place.path));
+  const isEncrypted = found.isEncrypted || encrypted(value, place.path) === true;
+  const isDrawn = first !== second || first !== repeated;
+  // A field that is neither drawn nor encrypted was looked up, and keeps a value that an earlier version generated.
+  const sort = isEncrypted && !isDrawn ? 'encrypted' : 'generated';
+  const sample = first === repeated ? first : undefined;
+  const content = isEncrypted && sample !== undefined ? renderer.hideContent([place.path.at(-1), sample]) : digest(sample);
+  const isRenewed = renderer.request.isUpgrade && isDrawn && leafAt(value, place.path) !== second;
+  return { ...place, sort, content, isRenewed };
+}
+
+async function encryptedIn(objects: readonly RenderedObject[], renderer: Renderer, base: Variation): Promise<Flows> {
+  if (renderer.inputs.length === 0 || objects.length === 0) return NO_FLOWS;
+  return flowsOf(objects, renderer, renderer.request, async (changes) => {
+    const outcome = await renderer.attempt({ ...base, isLenient: true, changes });
+    return 'severity' in outcome ? undefined : outcome.objects;
+  });
+}
+
+/** A token that was written into a chart or its values would copy another object's value. */
+function refuseWrittenTokens(objects: readonly RenderedObject[], { chart, inputs }: HelmRequest): void {
+  const found = objects.find((object) => mentionsChartToken(canonicalJson(object.value)));
+  if (!found) return;
+  const message = `${found.template} of Chart ${chart.namespace}/${chart.name} renders the placeholder of a generated or encrypted value. Remove it from the chart or its values, and refer to the Secret that holds the value.`;
+  fail(locateTemplate(found.template, inputs.contents), 'StrayEncryptedValue', message);
+}
+
+const MAX_LISTED = 3;
+const listed = (items: readonly string[]): string => {
+  const distinct = [...new Set(items)];
+  const more = distinct.length - MAX_LISTED;
+  return distinct.slice(0, MAX_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+};
+
+function notesOn(
+  objects: readonly RenderedObject[],
+  { readable, deciding }: Flows,
+  { request: { chart }, hasStandIns, unchecked }: Renderer,
+): Pick<MaskedOutput, 'warnings' | 'hasStandIns'> {
+  const subject = `Chart ${chart.namespace}/${chart.name}`;
+  const warnings: NonNullable<MaskedOutput['warnings']>[number][] = [];
+  if (readable.length > 0) {
+    const fields = readable.map(
+      ({ object, path }) => `${formatPointer(path)} of ${describeObject(objects[object] as RenderedObject)}`,
+    );
+    const message = `An encrypted value of ${subject} sets ${listed(fields)}. The hub needs such fields to place the object, so they are readable in its Works. Move the value to a file that is not encrypted.`;
+    warnings.push({ code: 'EncryptedValueReadable', message });
+  }
+  if (unchecked) {
+    const message = `The schema and the checks of ${subject} are skipped here, because the chart refuses the stand-ins for its encrypted values. The hub checks the real values. ${unchecked.message}`;
+    warnings.push({ code: 'RenderedWithStandIns', message });
+  }
+  if (hasStandIns && deciding.length > 0) {
+    const message = `The objects of ${subject} depend on the encrypted ${listed(deciding.map(({ path }) => path.join('.')))}. Only the hub can decrypt those, so its objects may differ from the ones shown here. To review them exactly, leave such values unencrypted.`;
+    warnings.push({ code: 'RenderedWithStandIns', message });
+  }
+  return { ...(warnings.length > 0 && { warnings }), ...(hasStandIns && { hasStandIns }) };
 }

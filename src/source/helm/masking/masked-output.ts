@@ -1,3 +1,4 @@
+import type { Diagnostic } from '../../../api/diagnostics.js';
 import type { TokenSort } from '../../../api/protocol/chart-tokens.js';
 import type { Token } from '../../../api/protocol/secrets.js';
 import type { HelmOutput } from '../run.js';
@@ -6,8 +7,8 @@ import type { HelmOutput } from '../run.js';
 export interface MaskedOutput extends HelmOutput {
   /** Absent if the output has no token. */
   readonly masked?: Masked;
-  /** What could not be checked or hidden, as whole sentences. */
-  readonly warnings?: readonly string[];
+  /** What could not be checked or hidden. */
+  readonly warnings?: readonly Pick<Diagnostic, 'code' | 'message'>[];
   /** Encrypted values were not decrypted, so this output may be shown, but neither stored nor released. */
   readonly hasStandIns?: boolean;
 }

@@ -11,7 +11,8 @@ export const nameOf = (value: Json): string => stringAt(value, 'metadata', 'name
 export const kindOf = (value: Json): string => stringAt(value, 'kind') ?? '';
 
 export function describeObject({ value, template }: RenderedObject): string {
-  return `${describeResource({ kind: kindOf(value) || 'an object', name: nameOf(value) })} (${template})`;
+  const [kind, name] = [kindOf(value), nameOf(value)];
+  return `${kind && name ? describeResource({ kind, name }) : kind || 'an object'} (${template})`;
 }
 
 const placeOf = ({ value, template }: RenderedObject): string => `${template}\0${kindOf(value)}`;
@@ -47,7 +48,7 @@ export function folded(object: RenderedObject): RenderedObject {
 }
 
 /** Replaces names wherever they occur in an object's text, including inside a Secret's base64. */
-export function withNamesReplaced(object: RenderedObject, names: ReadonlyMap<string, string>): RenderedObject {
+function withNamesReplaced(object: RenderedObject, names: ReadonlyMap<string, string>): RenderedObject {
   if (names.size === 0) return object;
   const longestFirst = [...names.keys()].sort((a, b) => b.length - a.length);
   const pattern = new RegExp(longestFirst.map((name) => name.replace(/[^\w]/g, '\\$&')).join('|'), 'g');
@@ -61,8 +62,37 @@ export function withNamesReplaced(object: RenderedObject, names: ReadonlyMap<str
   return { ...object, value };
 }
 
-export function withName(object: RenderedObject, name: string): RenderedObject {
+function withName(object: RenderedObject, name: string): RenderedObject {
   const { value } = object;
   if (!isObject(value) || nameOf(value) === name) return object;
   return { ...object, value: { ...value, metadata: { ...objectAt(value, 'metadata'), name } } };
+}
+
+/** A shorter name could occur in any text by chance. */
+const SHORTEST_REPLACED = 5;
+
+/**
+ * Gives the objects of `theirs` the names that they have in `ours`, and corrects what refers to them. `renamed` lists
+ * those of `ours` whose name differed.
+ */
+export function namedAs(
+  ours: readonly RenderedObject[],
+  theirs: readonly RenderedObject[],
+): { objects: RenderedObject[]; renamed: RenderedObject[] } {
+  const pairs = new Map(
+    counterpartsIn(ours, theirs).flatMap((other, index) => {
+      const own = ours[index] as RenderedObject;
+      return other && nameOf(other.value) !== nameOf(own.value) ? [[other, own] as const] : [];
+    }),
+  );
+  const names = new Map(
+    [...pairs]
+      .map(([other, own]) => [nameOf(other.value), nameOf(own.value)] as const)
+      .filter(([name]) => name.length >= SHORTEST_REPLACED),
+  );
+  const objects = theirs.map((object) => {
+    const [own, replaced] = [pairs.get(object), withNamesReplaced(object, names)];
+    return withName(replaced, nameOf((own ?? object).value));
+  });
+  return { objects, renamed: [...pairs.values()] };
 }

@@ -1,0 +1,86 @@
+// The values of a Chart's SOPS files: decrypted on the hub, and replaced by stand-ins wherever there is no key.
+import type { SourceLocation } from '../../../api/diagnostics.js';
+import type { EncryptedFile, Token } from '../../../api/protocol/secrets.js';
+import { type Json, type JsonObject, digest, isObject } from '../../../base/json.js';
+import { type Scalar, leafAt, leavesOf } from '../../../base/leaves.js';
+import { parseYamlDocuments } from '../../../base/yaml/index.js';
+import { typeOfCiphertext } from '../../../crypto/sops.js';
+import { orFail } from '../../build/failure.js';
+import type { Decrypter } from '../../build/workspace.js';
+import { unpacked } from '../archive.js';
+import type { HelmRequest } from '../run.js';
+
+/** An encrypted value that is in effect. */
+export interface EncryptedInput {
+  readonly token: Token;
+  readonly file: EncryptedFile;
+  readonly location: SourceLocation;
+  /** Where it is in the merged values. */
+  readonly path: readonly string[];
+  /** SOPS's name for the value's type. */
+  readonly type: string;
+}
+
+/** By token. A value that is undefined is left out, so that the chart's default applies. */
+export type Plaintexts = ReadonlyMap<Token, Scalar | undefined>;
+
+/** Only the Chart's own files count, so a token that was copied into its values decrypts nothing else. */
+export function encryptedInputsOf({ chart, values }: HelmRequest): EncryptedInput[] {
+  if (!chart.encrypted) return [];
+  const paths = new Map(leavesOf(values).map(({ leaf, path }) => [leaf, path]));
+  return chart.encrypted.flatMap((file) =>
+    file.values.flatMap((value) => {
+      const path = 'token' in value && paths.get(value.token);
+      if (!path) return [];
+      const location = { file: file.file, line: value.line };
+      return { token: value.token, file, location, path, type: typeOfCiphertext(value.ciphertext) ?? 'str' };
+    }),
+  );
+}
+
+export async function decryptInputs(inputs: readonly EncryptedInput[], decrypter: Decrypter): Promise<Plaintexts> {
+  const encoded = new Map<Token, string>();
+  for (const file of new Set(inputs.map((input) => input.file))) {
+    const { values, errors } = await decrypter.open(file);
+    errors.forEach(orFail);
+    for (const [token, value] of values) encoded.set(token, value);
+  }
+  return new Map(
+    inputs.map(({ token, type }) => [token, typed(Buffer.from(encoded.get(token) ?? '', 'base64').toString(), type)]),
+  );
+}
+
+function typed(text: string, type: string): Scalar {
+  if (type === 'bool') return /^t/i.test(text);
+  if (type === 'int' && !Number.isSafeInteger(Number(text)) && /^-?\d+$/.test(text)) return BigInt(text);
+  return type === 'int' || type === 'float' ? Number(text) : text;
+}
+
+/** The chart's own default is the best guess at a switch, a number or one of several choices. */
+export function standInsFor(inputs: readonly EncryptedInput[], request: HelmRequest): Plaintexts {
+  const defaults = [...unpacked(request.inputs.files)].flatMap(([path, content]) => {
+    if (!/^[^/]+\/(charts\/[^/]+\/)*values\.yaml$/.test(path)) return [];
+    return { chart: path.split('/').at(-2), values: parseYamlDocuments(content.toString()).documents[0]?.value };
+  });
+  const defaultsAt = (path: readonly string[]): (Json | undefined)[] =>
+    defaults.flatMap(({ chart, values }) => [leafAt(values, path), leafAt({ [chart ?? '']: values }, path)]);
+  return new Map(
+    inputs.map(({ token, type, path }) => {
+      // Charts decode some values and print others, so the text is valid base64.
+      const madeUp = typed(['int', 'float'].includes(type) ? '1' : btoa(`stand-in-${digest(token).slice(0, 9)}`), type);
+      const known = defaultsAt(path).find((value) => typeof value === typeof madeUp && value !== '');
+      return [token, (known as Scalar | undefined) ?? madeUp];
+    }),
+  );
+}
+
+export function withPlaintexts(request: HelmRequest, plaintexts: Plaintexts): HelmRequest {
+  const fill = (value: Json | undefined): Json | undefined => {
+    if (typeof value === 'string') return plaintexts.has(value) ? plaintexts.get(value) : value;
+    if (Array.isArray(value)) return value.map(fill).filter((item) => item !== undefined);
+    if (!isObject(value)) return value;
+    const entries = Object.entries(value).map(([key, child]) => [key, fill(child)] as const);
+    return Object.fromEntries(entries.filter(([, child]) => child !== undefined));
+  };
+  return plaintexts.size === 0 ? request : { ...request, values: fill(request.values) as JsonObject };
+}
