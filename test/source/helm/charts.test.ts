@@ -83,7 +83,7 @@ describe('a chart in the source', () => {
     ]);
     expect(fleet.placed('only')).toEqual({ a: true });
     await loader.load(filesOf({ ...tree, 'other.yaml': cluster('e') }));
-    expect(runs()).toHaveLength(3 * 2);
+    expect(runs()).toHaveLength(3);
   });
 
   it('goes whole by the policy that selects the Chart, unless another names a resource', async () => {
