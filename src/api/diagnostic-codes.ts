@@ -111,9 +111,12 @@ export const DIAGNOSTIC_CODES = {
     "A chart's values schema refers to a URL or another file and is not applied, so check the values yourself.",
   UnpinnedDependency:
     'A chart dependency has no exact version or no usable repository, so pin it in Chart.lock or commit it in charts/.',
-  UnstableOutput: 'Which objects, keys or list items a chart renders is random or depends on the clock, so set the value that fixes it.',
-  EncryptedValueReadable: 'An encrypted value sets a field that the hub needs to read, such as replicas, so move it to a file that is not encrypted.',
-  RenderedWithStandIns: "Without the hub's key a Chart is rendered with stand-ins for its encrypted values, so the hub's result may differ.",
+  UnstableOutput:
+    'Which objects, keys or list items a chart renders is random or depends on the clock, so set the value that fixes it.',
+  EncryptedValueReadable:
+    'An encrypted value sets a field that the hub needs to read, such as replicas, so move it to a file that is not encrypted.',
+  RenderedWithStandIns:
+    "Without the hub's key a Chart is rendered with stand-ins for its encrypted values, so the hub's result may differ.",
   UnusedKustomization:
     "A kustomization is not built because the Fleet's spec.sources omits it, so add it there or to .gitmadaignore.",
 

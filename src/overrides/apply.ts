@@ -132,7 +132,10 @@ function validated(before: Manifest, after: Manifest): Manifest {
       `the entry changes ${changed}, which would make a different object. Give that object a manifest of its own.`,
     );
   if (after.metadata === before.metadata || gainsOnlyValidLabels(before.metadata, after.metadata)) return after;
-  const [problem] = checkSchema(METADATA, replaceTokens({ metadata: after.metadata }, () => 'token')).problems;
+  const [problem] = checkSchema(
+    METADATA,
+    replaceTokens({ metadata: after.metadata }, () => 'token'),
+  ).problems;
   if (problem) throw new OverrideError(`after this entry, ${problem.message}`);
   // zod skips a key named `__proto__`, so the schema has not checked it.
   const hidden = ['labels', 'annotations'].find((map) =>

@@ -25,7 +25,9 @@ export function refuseNewTokens(before: Manifest, after: Manifest): void {
       return;
     }
     if (typeof value !== 'string' || !mentionsToken(value)) return;
-    known ??= new Set(leavesOf(before).flatMap((each) => (typeof each.leaf === 'string' ? placeOf(each.path, each.leaf) : [])));
+    known ??= new Set(
+      leavesOf(before).flatMap((each) => (typeof each.leaf === 'string' ? placeOf(each.path, each.leaf) : [])),
+    );
     if (known.has(placeOf(path, value))) return;
     throw new OverrideError(
       typeof old === 'string' && mentionsToken(old)

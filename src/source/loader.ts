@@ -84,7 +84,10 @@ export class SourceLoader {
     const assembled = assemble([...written, ...rendered]);
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
     const valuesFiles = new Set(rendered.flatMap(({ encrypted = [] }) => encrypted));
-    const source = { ...assembled.source, encrypted: [...this.#sops.of(assembled.source, used, files), ...valuesFiles] };
+    const source = {
+      ...assembled.source,
+      encrypted: [...this.#sops.of(assembled.source, used, files), ...valuesFiles],
+    };
     for (const { file } of source.encrypted) tree.used.files.add(file);
     const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Check the total size again, now that the files that kustomizations and charts refer to are known. The ledger
@@ -198,7 +201,10 @@ export class SourceLoader {
     return warnings;
   }
 
-  async #renderCharts(parts: readonly SourcePart[], tree: SourceTree): Promise<(SourcePart & Pick<Chart, 'encrypted'>)[]> {
+  async #renderCharts(
+    parts: readonly SourcePart[],
+    tree: SourceTree,
+  ): Promise<(SourcePart & Pick<Chart, 'encrypted'>)[]> {
     const charts = parts.flatMap(({ declarations, targetCluster, builtBy }) =>
       declarations
         .filter(({ into }) => into === 'charts')

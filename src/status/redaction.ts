@@ -1,7 +1,14 @@
 import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
 import { formatPointer, isIndex } from '../api/kubernetes/ignored-fields.js';
 import type { Ledger } from '../api/ledger/ledger.js';
-import { chartTokenParts, isContentChanged, replaceTokens, sortOfToken, tokenFieldsOf, valuesIdOf } from '../api/protocol/chart-tokens.js';
+import {
+  chartTokenParts,
+  isContentChanged,
+  replaceTokens,
+  sortOfToken,
+  tokenFieldsOf,
+  valuesIdOf,
+} from '../api/protocol/chart-tokens.js';
 import { type Token, tokenIn } from '../api/protocol/secrets.js';
 import type { Source } from '../api/source/source.js';
 import { type Json, type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../base/json.js';
@@ -14,13 +21,15 @@ const SHORTEST_SCRUBBED = 4;
 export const isSecret = (object: { apiVersion: string; kind: string }): boolean => groupKindOf(object) === 'Secret';
 
 /** Puts `(generated)` or `(encrypted)` in place of each token. */
-export const withTokensNamed = (manifest: Manifest): Manifest => replaceTokens(manifest, (token) => `(${sortOfToken(token)})`);
+export const withTokensNamed = (manifest: Manifest): Manifest =>
+  replaceTokens(manifest, (token) => `(${sortOfToken(token)})`);
 
 /** Names each token, and replaces the other values of a Secret with a placeholder. */
 export function redact(manifest: Manifest): Manifest {
   const [shown, data] = [withTokensNamed(manifest), objectAt(manifest, 'data')];
   if (!isSecret(manifest) || !data) return shown;
-  const textOf = (key: string): Json => (chartTokenParts(tokenIn(data[key]) ?? '') && valueAt(shown, 'data', key)) ?? HIDDEN;
+  const textOf = (key: string): Json =>
+    (chartTokenParts(tokenIn(data[key]) ?? '') && valueAt(shown, 'data', key)) ?? HIDDEN;
   return { ...shown, data: Object.fromEntries(Object.keys(data).map((key) => [key, textOf(key)])) };
 }
 
@@ -45,7 +54,9 @@ export function maskForDiff(manifest: Manifest, earlier?: Manifest, renewed?: Re
     names.set(pointer, `(${parts.sort}${note})`);
     return names.get(pointer);
   });
-  return isSecret(manifest) ? mapLeaves(maskSecret(manifest, earlier), (leaf, path) => names.get(formatPointer(path)) ?? leaf) : named;
+  return isSecret(manifest)
+    ? mapLeaves(maskSecret(manifest, earlier), (leaf, path) => names.get(formatPointer(path)) ?? leaf)
+    : named;
 }
 
 /**

@@ -71,7 +71,12 @@ export async function withValuesFiles(
   return { chart: { ...chart, values, valuesByCluster, ...(encrypted.length > 0 && { encrypted }) }, diagnostics };
 }
 
-async function readValuesFile(file: string, chart: Chart, tree: SourceTree, { options, sops }: { options: BuildOptions; sops: SopsFiles }): Promise<Layer[]> {
+async function readValuesFile(
+  file: string,
+  chart: Chart,
+  tree: SourceTree,
+  { options, sops }: { options: BuildOptions; sops: SopsFiles },
+): Promise<Layer[]> {
   const entry =
     tree.get(file) ??
     fail(

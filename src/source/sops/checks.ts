@@ -17,7 +17,9 @@ import { notifierValuesIn, sopsFileOf } from './notifier-files.js';
  */
 export async function checkSecrets(source: Source): Promise<Diagnostic[]> {
   const known = new Set(
-    (source.encrypted ?? []).filter(({ isValuesFile }) => !isValuesFile).flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
+    (source.encrypted ?? [])
+      .filter(({ isValuesFile }) => !isValuesFile)
+      .flatMap(({ values }) => values.flatMap((value) => ('token' in value ? value.token : []))),
   );
   const hubOnly = new Set((source.encrypted ?? []).flatMap(notifierValuesIn).map(({ token }) => token));
   const found: Diagnostic[] = [];

@@ -59,7 +59,9 @@ export class SopsFiles {
     };
     const missing = new Set(
       [...source.templates.values()].flatMap(({ variants }) =>
-        variants.flatMap(({ manifest }) => tokensOf(manifest).flatMap(([, token]) => (isChartToken(token) ? [] : token))),
+        variants.flatMap(({ manifest }) =>
+          tokensOf(manifest).flatMap(([, token]) => (isChartToken(token) ? [] : token)),
+        ),
       ),
     );
     const supplies = ({ values }: EncryptedFile): boolean =>

@@ -185,7 +185,11 @@ describe('errors', () => {
       /bad \*\*\*/,
       withChart(holding('{{ fail (print "bad " .Values.pw) }}'), { values: { pw: 'hunter2' } }),
     ],
-    ['app/templates/a.yaml:1 UnstableOutput', /^The structure of \/data of ConfigMap web/, withChart(holding('x\n  {{ randAlpha 9 }}: y'))],
+    [
+      'app/templates/a.yaml:1 UnstableOutput',
+      /^The structure of \/data of ConfigMap web/,
+      withChart(holding('x\n  {{ randAlpha 9 }}: y')),
+    ],
     ['app/templates/a.yaml:1 InvalidName', /of Chart apps\/web/, withChart(holding('x', 'Bad'))],
     ['app/templates/a.yaml:1 NotAllowed', /Cluster a/, withChart(yamlOf(cluster('a')))],
     ['app/Chart.yaml:5 LeavesSource', /lib/, withChart('', {}, depending('file://../../lib'))],

@@ -54,7 +54,8 @@ export function checkRun(
   return [];
 }
 
-const podTemplateOf = ({ work }: WorkFile): string => canonicalJson(withoutValuesIds(valueAt(work.manifest, 'spec', 'template') ?? null));
+const podTemplateOf = ({ work }: WorkFile): string =>
+  canonicalJson(withoutValuesIds(valueAt(work.manifest, 'spec', 'template') ?? null));
 
 /**
  * A template has several variants if it is written differently for different clusters, as with Kustomize overlays. Only

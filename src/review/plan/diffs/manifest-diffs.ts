@@ -40,7 +40,9 @@ export function diffsOf(
     const { manifest, share } = to.work.work;
     const lines = [
       // A Job's new run is a new object, which gets all of the manifest's values.
-      ...(from && !share ? ignoredEditsNote(from.work.work.manifest, withEarlierTokens(manifest, from.work.work.manifest)) : []),
+      ...(from && !share
+        ? ignoredEditsNote(from.work.work.manifest, withEarlierTokens(manifest, from.work.work.manifest))
+        : []),
       ...diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest)),
     ];
     return lines.length > 0 ? [{ clusters, lines, held, action: from ? 'update' : 'create' }] : [];

@@ -42,7 +42,8 @@ export async function decryptInputs(inputs: readonly EncryptedInput[], decrypter
   const encoded = new Map<Token, string>();
   for (const file of new Set(inputs.map((input) => input.file))) {
     const { values, errors } = await decrypter.open(file);
-    errors.forEach(orFail);
+    // A key can be added while the hub runs, so the render must be tried again.
+    for (const error of errors) orFail(error.code === 'MissingAgeKey' ? { ...error, transient: true } : error);
     for (const [token, value] of values) encoded.set(token, value);
   }
   return new Map(

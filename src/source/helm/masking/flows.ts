@@ -44,7 +44,9 @@ export async function flowsOf(
   const known = new PublicText(request);
   const probes = inputs.flatMap((input): Probe[] => {
     const value = plaintexts.get(input.token);
-    return value === undefined ? [] : [{ ...input, value, isSecret: typeof value === 'string' && !known.isChoice(value) }];
+    return value === undefined
+      ? []
+      : [{ ...input, value, isSecret: typeof value === 'string' && !known.isChoice(value) }];
   });
   const finder = new FlowFinder(objects.map(folded), request, known, render);
   const secrets = probes.filter(({ isSecret }) => isSecret);
@@ -76,7 +78,8 @@ class FlowFinder implements Flows {
     if (only && group.length === 1) return this.#traceOne(only);
     const found = await this.#compare(new Map(group.map(({ token, value }) => [token, perturbationsOf(value)[0]])));
     const isSafe = ({ path }: Place): boolean => !isInstruction(path);
-    if (found && isAligned(found) && found.changed.every(isSafe)) return found.changed.forEach((each) => this.#add(each));
+    if (found && isAligned(found) && found.changed.every(isSafe))
+      return found.changed.forEach((each) => this.#add(each));
     const half = Math.ceil(group.length / 2);
     await this.trace(group.slice(0, half));
     await this.trace(group.slice(half));
@@ -131,7 +134,9 @@ class FlowFinder implements Flows {
     if (typeof probe.value === 'boolean') return;
     const isPartOf = (name: string, value: Scalar | undefined): boolean =>
       value !== undefined && contains(name.toLowerCase(), String(value).toLowerCase());
-    const movedTo = added.some(({ value }) => [...keysIn(value), ...namesOf(value)].some((name) => isPartOf(name, other)));
+    const movedTo = added.some(({ value }) =>
+      [...keysIn(value), ...namesOf(value)].some((name) => isPartOf(name, other)),
+    );
     const isSuspect = (name: string): boolean => probe.isSecret && !this.known.explains(name);
     for (const place of changed.filter(({ path }) => isIdentity(path))) {
       const name = this.#textAt(place);

@@ -36,7 +36,8 @@ export async function renderMasked(request: HelmRequest, options: BuildOptions):
   refuseWrittenTokens(objects, request);
   // This comes first, since it refuses a secret in a name or a key, and later messages quote those.
   const flows = await encryptedIn(objects, renderer, firstDraw);
-  const second = mayGenerate || installs ? await renderer.render({ draw: 1, previous: other, isLenient: !!installs }) : output;
+  const second =
+    mayGenerate || installs ? await renderer.render({ draw: 1, previous: other, isLenient: !!installs }) : output;
   const generated = generatedIn(objects, second.objects, request);
   const notes = notesOn(objects, flows, renderer);
   if (generated.places.length + flows.places.length === 0 && !generated.keepsDraws) return { ...output, ...notes };
@@ -97,7 +98,8 @@ function describe(
   // A field that is neither drawn nor encrypted was looked up, and keeps a value that an earlier version generated.
   const sort = isEncrypted && !isDrawn ? 'encrypted' : 'generated';
   const sample = first === repeated ? first : undefined;
-  const content = isEncrypted && sample !== undefined ? renderer.hideContent([place.path.at(-1), sample]) : digest(sample);
+  const content =
+    isEncrypted && sample !== undefined ? renderer.hideContent([place.path.at(-1), sample]) : digest(sample);
   const isRenewed = renderer.request.isUpgrade && isDrawn && leafAt(value, place.path) !== second;
   return { ...place, sort, content, isRenewed };
 }

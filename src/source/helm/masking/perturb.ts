@@ -7,7 +7,8 @@ const NEXT = new Map(
   CYCLES.flatMap((cycle) => [...cycle].map((each, at) => [each, each === '9' ? '1' : (cycle[at + 1] ?? cycle[0])])),
 );
 
-const shifted = (text: string, other?: string): string => text.replace(/\S/gu, (each) => NEXT.get(each) ?? other ?? each);
+const shifted = (text: string, other?: string): string =>
+  text.replace(/\S/gu, (each) => NEXT.get(each) ?? other ?? each);
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 

@@ -13,7 +13,10 @@ import { perturbationsOf } from './perturb.js';
 export type FieldFinder = (object: Json, path: readonly string[]) => Scalar | undefined;
 
 /** With `read`, the finder gives its answer for the field, and not the field's value. */
-export function fieldFinder(objects: readonly RenderedObject[], read?: (object: number, path: readonly string[]) => Scalar): FieldFinder {
+export function fieldFinder(
+  objects: readonly RenderedObject[],
+  read?: (object: number, path: readonly string[]) => Scalar,
+): FieldFinder {
   const keyOf = (value: Json): string => `${kindOf(value)}/${nameOf(value)}`;
   const namespaceOf = (value: Json): string | undefined => stringAt(value, 'metadata', 'namespace');
   const byName = groupBy(

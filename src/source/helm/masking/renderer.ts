@@ -35,7 +35,8 @@ export class Renderer {
   static async open(request: HelmRequest, options: BuildOptions): Promise<Renderer> {
     const inputs = encryptedInputsOf(request);
     if (inputs.length === 0) return new Renderer(request, options, inputs, new Map());
-    if (options.decrypter) return new Renderer(request, options, inputs, await decryptInputs(inputs, options.decrypter));
+    if (options.decrypter)
+      return new Renderer(request, options, inputs, await decryptInputs(inputs, options.decrypter));
 
     const standIns = standInsFor(inputs, request);
     const strict = new Renderer(request, options, inputs, standIns);
