@@ -9,6 +9,7 @@ import { decodeText, encodeText } from '../base/text.js';
 import { type ObjectEdit, editObject } from '../base/yaml/edit.js';
 import { stringifyYaml } from '../base/yaml/index.js';
 import type { FleetState } from '../fleet/fleet-state.js';
+import { FleetContext } from '../fleet/load-context.js';
 import { type LoadedSource, loadSource } from '../fleet/loading.js';
 import { readDirectory } from '../source/directory.js';
 import { HEARTBEAT_REFS } from '../state/refs.js';
@@ -33,6 +34,14 @@ export class SourceFolder {
   /** The fleet in `--repo`, or else in the folder's `origin`, or else in the folder's own repository. */
   async readFleet(flags: OptionalRepoFlags): Promise<FleetState> {
     return (await fleetReaderFor(flags, this.dir)).read([HEARTBEAT_REFS]);
+  }
+
+  /** Reads the fleet, and loads the folder again, as the hub would for that fleet's clusters. */
+  async loadForFleet(flags: OptionalRepoFlags): Promise<{ state: FleetState; loaded: LoadedSource }> {
+    const reader = await fleetReaderFor(flags, this.dir);
+    const state = await reader.read([HEARTBEAT_REFS]);
+    const loaded = await reader.sources.inFiles(await readDirectory(this.dir), new FleetContext(state, Date.now()));
+    return { state, loaded };
   }
 
   /** Edits or removes a Cluster in its file, and returns the file's path. A file that ends up empty is deleted. */

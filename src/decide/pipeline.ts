@@ -9,6 +9,7 @@ import { adjustClock } from './clock/clock-changes.js';
 import { recordChanges } from './features/changes/record.js';
 import { chartValuesGate } from './features/chart-values/gate.js';
 import { recordChartValues } from './features/chart-values/retention.js';
+import { recordBuilds } from './features/charts/builds.js';
 import { chartGroups } from './features/charts/groups.js';
 import { hookGate } from './features/charts/hook-gate.js';
 import { withHookRules } from './features/charts/hook-objects.js';
@@ -18,6 +19,7 @@ import type { WithHookPlans } from './features/charts/planned-hooks.js';
 import { deleteHookWaits, removalGate } from './features/charts/removal/gate.js';
 import { joinUsers, splitByUser } from './features/charts/sharing.js';
 import { syncGate } from './features/charts/sync/gate.js';
+import { chartRenderGate } from './features/charts/render-gate.js';
 import { withFiredJobs } from './features/cronjobs/fired-jobs.js';
 import { type CronFiring, type WithCronFiring, fireCronJobs, reviewFiring } from './features/cronjobs/firing.js';
 import { cronHandoverGate } from './features/cronjobs/handover.js';
@@ -42,6 +44,7 @@ import { type JobRuns, observeRuns } from './features/jobs/runs.js';
 import { editedJobWaits, jobHandoverWaits, jobStartWaits } from './features/jobs/waits.js';
 import { type WithRolloutPlans, advanceRollouts } from './features/rollouts/advance.js';
 import { rolloutGate } from './features/rollouts/gate.js';
+import { stableTrees } from './features/rollouts/section.js';
 import { advanceScalers } from './features/scaling/scaling.js';
 import { withScales } from './features/scaling/templates.js';
 import { agentUpgradeGate } from './gates/agent-upgrade.js';
@@ -88,6 +91,7 @@ export const GATES: readonly Gate<GateContext>[] = [
   earlierHoldsGate,
   suspensionGate,
   renderFailureGate,
+  chartRenderGate,
   cronHandoverGate,
   purgeGate,
   rolloutGate,
@@ -175,6 +179,7 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
   const stages = combine([
     ...[clock, requests, scaling, firing, placed, rollouts, released],
     recordSource(inputs),
+    recordBuilds(inputs, stableTrees(rollouts.records?.rollouts?.values() ?? [])),
     recordMembers(inputs, clusters, released.value),
     recordRuns(context, runs, placements, released.value, isPrunedRun(context)),
     recordEvictionRate(context, evictionRequests),

@@ -3,6 +3,7 @@ import { changesSection } from './features/changes/section.js';
 import { chartValuesSection } from './features/chart-values/section.js';
 import { deleteHooksSection } from './features/charts/removal/section.js';
 import { syncsSection } from './features/charts/sync/section.js';
+import { buildsSection } from './features/charts/builds.js';
 import { cronsSection } from './features/cronjobs/section.js';
 import { evictionRateSection } from './features/failover/section.js';
 import { rememberedSection } from './features/jobs/remembered-section.js';
@@ -25,6 +26,7 @@ import { spentSection } from './ledger/spent.js';
  */
 const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } = {
   source: sourceSection,
+  builds: buildsSection,
   refused: refusedSection,
   rules: rulesSection,
   clock: clockSection,

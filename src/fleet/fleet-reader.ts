@@ -18,6 +18,7 @@ import { signingStore } from '../state/trust.js';
 import { AccessTable } from './access-table.js';
 import type { FleetState } from './fleet-state.js';
 import { LedgerReader, type LedgerTrust } from './ledger-reader.js';
+import type { FleetContext } from './load-context.js';
 import { RefFetcher } from './ref-fetcher.js';
 import { ReplayGuard } from './replays.js';
 import { ReportVerifier } from './report-verifier.js';
@@ -37,11 +38,11 @@ export class FleetReader {
   readonly store: ObjectStore;
   /** Routes requests for each cluster's refs to that cluster's state repository. */
   readonly remote: RoutedRemote;
+  readonly sources: SourceCache;
   readonly #access: AccessTable;
   readonly #fetcher: RefFetcher;
   readonly #ledgers: LedgerReader;
-  readonly #sources: SourceCache;
-  readonly #verifier: ReportVerifier;
+    readonly #verifier: ReportVerifier;
   readonly #replays: ReplayGuard;
   #lastRefs: ReadonlyMap<string, Oid> = new Map();
 
@@ -54,7 +55,7 @@ export class FleetReader {
     this.#access = new AccessTable(options.readsFormerMembers ?? false);
     this.#fetcher = new RefFetcher(this.remote, this.store);
     this.#ledgers = new LedgerReader(this.store, options);
-    this.#sources = new SourceCache(this.store, () => this.#ledgers.last?.ledger, remote.chartAccess);
+    this.sources = new SourceCache(this.store, { chartAccess: remote.chartAccess });
     this.#verifier = new ReportVerifier(this.store);
     this.#replays = new ReplayGuard(this.store);
   }
@@ -86,7 +87,7 @@ export class FleetReader {
       ...stored,
       ...this.#replays.filter(pushes, { refs, ledger, now }),
       outages: new Map(this.remote.outages),
-      pastSources: await this.#sources.pastSources(ledger),
+      pastSources: await this.sources.storedPastSources(ledger),
     };
   }
 
@@ -104,20 +105,21 @@ export class FleetReader {
     this.#ledgers.cache(commit, ledger);
   }
 
-  /** The source in the folder `path` of a commit that `read` has fetched. */
-  async sourceAt(commit: Oid, path: string): Promise<SourceReadResult> {
+  /** The source in the folder `path` of a commit that `read` has fetched, with its Charts rendered for `fleet`. */
+  async sourceAt(commit: Oid, path: string, fleet: FleetContext): Promise<SourceReadResult> {
     const fetchError = this.#fetcher.unfetchable.get(commit);
-    if (!fetchError) return this.#sources.atCommit(commit, path);
+    if (!fetchError) return this.sources.atCommit(commit, path, fleet);
     const message = `${fetchError.message} Move large files to another repository or to Git LFS: the hub fetches the whole commit, ignored files too.`;
     return { diagnostics: [errorAt(undefined, 'UnreadableTree', message)] };
   }
 
   /**
    * Loads the source that a ledger was decided from (`pin` is its commit and tree). This works even after a force-push
-   * to the source branch, because the ledger's tree contains a copy of the source's files.
+   * to the source branch, because the ledger's tree contains a copy of the source's files. It runs neither Helm nor
+   * Kustomize, because the ledger also has what they made.
    */
   source(pin: SourcePin): Promise<SourceReadResult> {
-    return this.#sources.atPin(pin);
+    return this.sources.stored(pin, this.#ledgers.last?.ledger);
   }
 
   /**

@@ -38,6 +38,8 @@ export interface PinnedSource {
   readonly source: Source;
   readonly interpreter: Interpreter;
   readonly pin: SourcePin;
+  /** The fleet's `pastSources`, rendered for this source's clusters. Absent if the source is as the ledger stores it. */
+  readonly pastSources?: ReadonlyMap<string, Source>;
 }
 
 /** The fleet after the hub's last step, for metrics, commit statuses and notifications. */

@@ -14,7 +14,7 @@ export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> 
  * The source to decide from. `pin` names its commit and tree. A source read from a working directory has no commit, so
  * the ledger's `pin` is kept.
  */
-type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused'>>;
+type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused' | 'pastSources'>>;
 
 /** The inputs that only a running hub has. Other callers get estimates. */
 type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady' | 'forkPoint'>;
@@ -25,13 +25,13 @@ type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isCloc
  */
 export function inputsFrom(
   fleet: ObservedFleet | 'offline',
-  { source, interpreter, pin, refused }: ChosenSource,
+  { source, interpreter, pin, refused, pastSources }: ChosenSource,
   now: number,
   hub?: HubOnlyInputs,
 ): DecisionInputs {
   const offline = fleet === 'offline';
   const state: ObservedFleet = offline ? { repo: '', reports: new Map(), heartbeats: new Map() } : fleet;
-  const { repo, reports, pastSources = new Map() } = state;
+  const { repo, reports } = state;
   const { ledger, heartbeatStates, isClockSteady, forkPoint } = hub ?? {
     ledger: state.ledger ?? emptyLedger(offline ? 'offline' : 'preview'),
     heartbeatStates: estimateHeartbeatStates(state, now),
@@ -44,7 +44,7 @@ export function inputsFrom(
     pin: pin ?? ledger.source,
     forkPoint,
     refused,
-    pastSources,
+    pastSources: pastSources ?? state.pastSources ?? new Map(),
     ledger,
     reports,
     heartbeatStates,

@@ -1,19 +1,20 @@
 import { type Diagnostic, type SourceLocation, errorAt, sortDiagnostics } from '../api/diagnostics.js';
-import type { Source } from '../api/source/source.js';
 import { LINE_END } from '../base/text.js';
 import { type Decision, decide } from '../decide/decide.js';
-import type { Interpreter } from '../kinds/interpreter.js';
 import { loadInterpreter } from '../kinds/load.js';
+import type { LoadContext } from '../source/build/context.js';
 import { readText } from '../source/files/read.js';
 import type { SourceFile } from '../source/files/source-file.js';
 import type { UsedPaths } from '../source/files/tree.js';
 import { SourceLoader } from '../source/loader.js';
 import { type ChartAccessFlags, chartAccessFrom, chartAccessFromEnv } from './credentials/charts.js';
+import type { PinnedSource } from './fleet-state.js';
 import { inputsFrom } from './inputs-from.js';
+import { FleetContext } from './load-context.js';
 
 export interface LoadedSource {
   /** Absent if the source has any error. */
-  readonly usable?: { readonly source: Source; readonly interpreter: Interpreter };
+  readonly usable?: Omit<PinnedSource, 'pin'>;
   /**
    * The source without its unavailable Charts. Set instead of `usable` if the only errors are Charts that cannot be
    * downloaded for now.
@@ -21,18 +22,20 @@ export interface LoadedSource {
   readonly partial?: LoadedSource['usable'];
   /** The files and folders that the load read. Set together with `usable` or `partial`. */
   readonly used?: UsedPaths;
+  readonly hasCharts?: boolean;
   readonly diagnostics: readonly Diagnostic[];
 }
 
+/** By default, Charts are rendered for the status that each Cluster's file gives. */
 export async function loadSource(
   files: readonly SourceFile[],
   loader = new SourceLoader({ chartAccess: chartAccessFromEnv() }),
-  options?: { isStored: boolean },
+  context: LoadContext = { fleet: new FleetContext('offline', 0).facts(true) },
 ): Promise<LoadedSource> {
-  const { partial, source = partial, used, diagnostics } = await loader.load(files, options);
-  if (!source) return { diagnostics };
+  const { partial, source = partial, used, hasCharts, diagnostics } = await loader.load(files, context);
+  if (!source) return { hasCharts, diagnostics };
   const { interpreter, problems } = await loadInterpreter(source.rules);
-  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, diagnostics };
+  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, hasCharts, diagnostics };
   const errors = problems.map(({ rule, message, line }) => {
     const location = source.rules.find((located) => located === rule)?.location;
     return errorAt(

@@ -8,13 +8,11 @@ import type { UsedPaths } from '../source/files/tree.js';
 const KINDS: Partial<Record<string, SourceFile['kind']>> = { '120000': 'symlink', [SUBMODULE_MODE]: 'submodule' };
 
 export function sourceFilesOf(store: ObjectStore, tree: Oid): SourceFile[] {
-  return listFiles(store, tree).map(({ path, mode, oid }) => ({
-    path,
-    kind: KINDS[mode] ?? 'file',
-    id: oid,
-    size: mode === SUBMODULE_MODE ? 0 : store.readBlob(oid).length,
-    read: () => store.readBlob(oid),
-  }));
+  return listFiles(store, tree).map(({ path, mode, oid }) => {
+    // Hold on to the content. A chart may be read much later, when the store has dropped this tree.
+    const content = mode === SUBMODULE_MODE ? Buffer.of() : store.readBlob(oid);
+    return { path, kind: KINDS[mode] ?? 'file', id: oid, size: content.length, read: () => content };
+  });
 }
 
 /** Returns the tree reduced to the files and folders that a load used. The result loads to the same source. */

@@ -51,6 +51,8 @@ export interface HubDecision extends Decision {
 
 interface DeciderOptions {
   readonly signing: Signing;
+  /** Makes the hub take another step soon, even if nothing changes in git. Absent if each step must finish its work. */
+  readonly wake?: () => void;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly branch: string;

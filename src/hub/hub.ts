@@ -9,6 +9,7 @@ import type { Logger } from '../runtime/logger.js';
 import { HubAgeKeys } from '../secrets/keys.js';
 import { LEDGER_REF } from '../state/refs.js';
 import type { CommitKeys } from '../state/trust.js';
+import { BackgroundWork } from './background-work.js';
 import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
 import { HubLog } from './hub-log.js';
@@ -18,8 +19,9 @@ import { HeartbeatMonitor } from './liveness/heartbeat-monitor.js';
 import { PushProbe } from './liveness/push-probe.js';
 import { FleetPublisher, type PublishResult, PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
-import { ConsistentReader, assertUsable } from './read/consistent-reader.js';
-import { type SourceChoice, chooseSource, hasTransientProblem } from './read/source-choice.js';
+import { ConsistentReader, type HubSnapshot, assertUsable } from './read/consistent-reader.js';
+import { type SourceChoice, hasTransientProblem } from './read/source-choice.js';
+import { SourceChooser } from './read/source-chooser.js';
 import { Signing } from './signing.js';
 import { StepTimer } from './step-timer.js';
 
@@ -29,6 +31,8 @@ export interface HubOptions {
   readonly path: string;
   /** How often the caller runs `step`. Omit it for `hub --once`, which never marks a cluster Silent. */
   readonly intervalMs?: number;
+  /** Asks the caller for an early step, because a slow load has ended. Without it, each step waits for its load. */
+  readonly wake?: () => void;
   /** If the first step finds the ledger lost or out of date, rebuild it from the work branches instead of stopping. */
   readonly recover?: boolean;
   /** The age keys that decrypt SOPS files. The file is read at every step, so keys can change without a restart. */
@@ -75,6 +79,8 @@ const PUSH_TIMEOUT_MS = 5000;
 export class Hub {
   readonly #reader: FleetReader;
   readonly #consistentReader: ConsistentReader;
+  readonly #background?: BackgroundWork;
+  readonly #sources: SourceChooser;
   readonly #decider: Decider;
   readonly #publisher: FleetPublisher;
   readonly #pushProbe: PushProbe;
@@ -105,7 +111,14 @@ export class Hub {
       onReadFailure: () => this.#heartbeats.noteReadFailure(),
     });
     this.#signing = new Signing(this.#reader.store, keys);
-    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing });
+    this.#background = options.wake && new BackgroundWork(options.wake);
+    this.#sources = new SourceChooser({
+      ...options,
+      reader: this.#reader,
+      signing: this.#signing,
+      background: this.#background,
+    });
+    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing, wake: this.#background?.noteEnd });
     this.#publisher = new FleetPublisher(this.#reader, {
       signing: this.#signing,
       clock,
@@ -180,7 +193,8 @@ export class Hub {
     if (unchanged) return { nothingToDecide: unchanged };
 
     const { state, contradiction } = observed.snapshot;
-    const { pinned, refused, diagnostics } = await this.#chooseSource(state, observed.ageKeys);
+    const { pinned, ...verdict } = await this.#chooseSource(observed.snapshot, observed.ageKeys);
+    const { refused, diagnostics } = verdict;
     if (!pinned || (refused && contradiction)) return { nothingToDecide: { diagnostics } };
     if (this.#reader.followSource(pinned.source)) return /* mutant: read-more-repos */ this.#read(signal);
     // If the ledger is sound, --recover is no longer needed. Check that only here, after every state repository in the
@@ -188,13 +202,13 @@ export class Hub {
     // name.
     // mutant: end-recovery
     if (!contradiction && state.ledger) this.#mayRecover = false;
-    const choice = { pinned, refused, diagnostics };
+    const choice = { ...verdict, pinned };
     return { ...observed, choice, recovering: this.#mayRecover, readAt: clock.now() };
   }
 
   /** Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. */
   async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'recovering' | 'readAt'>> {
-    const backgroundWrites = this.#publisher.beforeRead();
+    const background = [this.#publisher.beforeRead(), this.#background?.ended];
     const snapshot = await this.#consistentReader.read(signal);
     assertUsable(snapshot, this.#mayRecover);
     if (this.#signing.lacksKeyFor(snapshot.state.refs.get(LEDGER_REF))) {
@@ -208,7 +222,7 @@ export class Hub {
     const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
     const isClockSteady = this.#clockMonitor.isSteady();
     const fleetDigest = digestFleet(snapshot, heartbeatStates);
-    const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, backgroundWrites, isClockSteady].join();
+    const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
     return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint };
   }
 
@@ -225,9 +239,9 @@ export class Hub {
    * Chooses the source commit to decide from. Also updates `view`, so that metrics and commit statuses show a refused
    * commit even if no decision follows.
    */
-  async #chooseSource(state: FleetState, ageKeys: HubAgeKeys): Promise<SourceChoice> {
-    const { branch, path } = this.options;
-    const choice = await chooseSource(state, { reader: this.#reader, signing: this.#signing, ageKeys, branch, path });
+  async #chooseSource(snapshot: HubSnapshot, ageKeys: HubAgeKeys): Promise<SourceChoice> {
+    const { state } = snapshot;
+    const choice = await this.#sources.choose(snapshot, ageKeys);
     const { inherited, source }: Partial<HubView> = this.#view ?? { inherited: state.ledger?.source?.commit };
     this.#view = { ...state, tip: state.refs.get(this.#sourceRef), inherited, source };
     return choice;

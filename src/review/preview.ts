@@ -23,8 +23,8 @@ export function preview(
 ): Preview {
   if (state.ledgerError) throw new Error(`The ledger cannot be read: ${state.ledgerError.message}`);
   if (!usable) return { before: state.ledger ?? emptyLedger('preview'), diagnostics };
-  const { source, interpreter } = usable;
-  const inputs = inputsFrom(state, { source, interpreter }, now);
+  const { source, interpreter, pastSources } = usable;
+  const inputs = inputsFrom(state, { source, interpreter, pastSources }, now);
   const decision = decide(inputs, cache);
   return { before: inputs.ledger, decision, diagnostics: sortDiagnostics([...diagnostics, ...decision.diagnostics]) };
 }

@@ -5,19 +5,24 @@ import type { Chart } from '../api/source/chart.js';
 import type { DeclaredObjects } from '../api/source/schemas/own-kinds.js';
 import type { Source, SourceRoot } from '../api/source/source.js';
 import { groupBy } from '../base/collections.js';
+import { compareText } from '../base/json.js';
+import { definedKind } from '../kinds/scope.js';
 import { assemble } from './assemble/assemble.js';
 import { Overlaps, type SourcePart, declarationsOf } from './assemble/variants.js';
+import { type BuildIndex, readIndex, writeIndex } from './build/build-index.js';
+import type { FleetFacts, LoadContext } from './build/context.js';
+import { StoredValues } from './build/stored-values.js';
 import type { BuildOptions } from './build/workspace.js';
 import { decodeFile } from './files/read.js';
 import { type SelectedFiles, selectFiles } from './files/select.js';
 import { checkAllFiles, checkUsedFiles } from './files/size-limits.js';
 import type { SourceFile } from './files/source-file.js';
 import { SourceTree, type UsedPaths } from './files/tree.js';
-import { ChartRenderer } from './helm/charts.js';
+import { ChartRenderer, type RenderedCharts } from './helm/charts.js';
 import { ignoredDependencyWarnings } from './helm/contents.js';
 import { valuesFilesOf, withValuesFiles } from './helm/values-files.js';
 import type { KustomizationInputs } from './kustomize/inputs.js';
-import { Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
+import { type KustomizeOutputs, Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
 import { LoadCache } from './load-cache.js';
 import { parseFile, type ParsedFile } from './parse/parse-file.js';
 import { checkSecrets } from './sops/checks.js';
@@ -33,6 +38,8 @@ export interface LoadResult {
   readonly partial?: Source;
   /** Set with `source`: the paths that were read. A tree of only these paths loads to the same Source. */
   readonly used?: UsedPaths;
+  /** Only then can the result depend on the LoadContext's clusters and builds. */
+  readonly hasCharts?: boolean;
   readonly diagnostics: Diagnostic[];
 }
 
@@ -50,6 +57,7 @@ export class SourceLoader {
   /** Keyed by content id and path, because a parsed object records its own location. */
   readonly #parsed = new LoadCache<ParsedFile>();
   readonly #sops = new SopsFiles();
+  readonly #values = new StoredValues();
   readonly #forBuilds: BuildOptions;
   readonly #kustomizer: Kustomizer;
   readonly #charts: ChartRenderer;
@@ -61,33 +69,31 @@ export class SourceLoader {
       ...options,
       contentOf: (file: SourceFile) => this.#contentOf(file),
     };
-    this.#kustomizer = new Kustomizer(this.#forBuilds);
-    this.#charts = new ChartRenderer(this.#forBuilds);
+    this.#kustomizer = new Kustomizer(this.#forBuilds, this.#values);
+    this.#charts = new ChartRenderer(this.#forBuilds, this.#values);
   }
 
-  /**
-   * Loads and validates a source. Set `isStored` for files that were read back from the ledger's copy of the source.
-   * The size limits are skipped then, because the fleet already runs on that source and must keep running.
-   */
-  async load(files: readonly SourceFile[], { isStored = false } = {}): Promise<LoadResult> {
+  /** Loads and validates a source. */
+  async load(files: readonly SourceFile[], context: LoadContext = {}): Promise<LoadResult> {
+    const { isStored = false } = context;
     const tooLargeToFetch = isStored ? undefined : checkAllFiles(files);
     if (tooLargeToFetch) return { source: undefined, diagnostics: [tooLargeToFetch] };
     const tree = new SourceTree(files);
     const selection = selectFiles(tree);
     const excess = isStored ? undefined : checkUsedFiles(tree);
     if (excess) return { source: undefined, diagnostics: [excess] };
-    const read = await this.#readAndBuild(tree, selection);
+    const index = readIndex(context.builds, this.#values);
+    const outputs: KustomizeOutputs = { stored: index?.kustomizations ?? {}, used: new Map() };
+    const read = await this.#readAndBuild(tree, selection, outputs);
     const written = [onlyDiagnostics(selection.diagnostics), ...read];
-    const rendered = await this.#renderCharts(written, tree);
-    for (const cache of [this.#parsed, this.#kustomizer, this.#charts]) cache.endLoad();
+    const charts = await this.#renderCharts(written, tree, index, context);
+    const [rendered, hasCharts] = [charts?.parts ?? [], charts !== undefined];
+    for (const cache of [this.#parsed, this.#kustomizer, this.#charts, this.#values]) cache.endLoad();
 
     const assembled = assemble([...written, ...rendered]);
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
-    const valuesFiles = new Set(rendered.flatMap(({ encrypted = [] }) => encrypted));
-    const source = {
-      ...assembled.source,
-      encrypted: [...this.#sops.of(assembled.source, used, files), ...valuesFiles],
-    };
+    const encrypted = [...this.#sops.of(assembled.source, used, files), ...new Set(charts?.encrypted)];
+    const source = { ...assembled.source, ...charts?.ofSource, encrypted };
     for (const { file } of source.encrypted) tree.used.files.add(file);
     const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Check the total size again, now that the files that kustomizations and charts refer to are known. The ledger
@@ -100,13 +106,16 @@ export class SourceLoader {
     const diagnostics = sortDiagnostics([
       ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
     ]);
-    if (!hasErrors(diagnostics)) return { source, used: tree.used, diagnostics };
+    if (!hasErrors(diagnostics)) {
+      const builds = buildsOf(outputs, charts, context, this.#values);
+      return { source: { ...source, ...builds }, used: tree.used, hasCharts, diagnostics };
+    }
     const isPermanent = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
-    if (isPermanent) return { source: undefined, diagnostics };
+    if (isPermanent) return { source: undefined, hasCharts, diagnostics };
     const unavailableCharts = new Set(
       rendered.flatMap((part) => (hasErrors(part.diagnostics) ? (part.chart ?? []) : [])),
     );
-    return { source: undefined, partial: { ...source, unavailableCharts }, diagnostics };
+    return { source: undefined, partial: { ...source, unavailableCharts }, hasCharts, diagnostics };
   }
 
   /**
@@ -138,6 +147,7 @@ export class SourceLoader {
   async #readAndBuild(
     tree: SourceTree,
     selection: SelectedFiles,
+    outputs: KustomizeOutputs,
   ): Promise<(SourcePart & { inputs?: KustomizationInputs })[]> {
     const plain: { path: string; parsed: ParsedFile }[] = [];
     for (const file of selection.files) plain.push({ path: file.path, parsed: await this.#parse(file) });
@@ -146,7 +156,7 @@ export class SourceLoader {
       inputs: KustomizationInputs,
       source?: SourceRoot,
     ): Promise<SourcePart & { inputs: KustomizationInputs; source?: SourceRoot }> => ({
-      ...(await this.#kustomizer.build(inputs)),
+      ...(await this.#kustomizer.build(inputs, outputs)),
       inputs,
       source,
       builtBy: inputs.file,
@@ -204,7 +214,9 @@ export class SourceLoader {
   async #renderCharts(
     parts: readonly SourcePart[],
     tree: SourceTree,
-  ): Promise<(SourcePart & Pick<Chart, 'encrypted'>)[]> {
+    index: BuildIndex | undefined,
+    context: LoadContext,
+  ): Promise<(RenderedCharts & Pick<Chart, 'encrypted'>) | undefined> {
     const charts = parts.flatMap(({ declarations, targetCluster, builtBy }) =>
       declarations
         .filter(({ into }) => into === 'charts')
@@ -216,20 +228,55 @@ export class SourceLoader {
           builtBy,
         })),
     );
-    const clusters = charts.length === 0 ? [] : declared(parts, 'clusters');
-    const overlaps = new Overlaps(clusters);
+    if (charts.length === 0) return undefined;
+    const own = declared(parts, 'clusters');
+    const overlaps = new Overlaps(own);
     const twice = [...groupBy(charts, ({ key }) => key)].flatMap(([key, alike]) => overlaps.among(key, alike));
-    if (twice.length > 0) return [onlyDiagnostics(twice)];
-    const rendered = await Promise.all(
-      charts.map(async ({ chart: written, targetCluster }) => {
-        const { chart, diagnostics } = await withValuesFiles(written, tree, this.#forBuilds, this.#sops);
-        const parts = chart ? await this.#charts.render(chart, targetCluster, clusters, tree) : [];
-        const own = onlyDiagnostics([...diagnostics, ...ignoredDependencyWarnings(written, tree)]);
-        return [{ ...own, encrypted: chart?.encrypted }, ...parts];
-      }),
+    if (twice.length > 0) return { parts: [onlyDiagnostics(twice)], stored: [], ofSource: {} };
+    const read = await Promise.all(
+      charts.map(async ({ chart, targetCluster: scope }) => ({
+        scope,
+        ...(await withValuesFiles(chart, tree, this.#forBuilds, this.#sops)),
+      })),
     );
-    return rendered.flat();
+    const { fleet, isStored = false, pastBuilds = [], clusters = own } = context;
+    const rendered = await this.#charts.render({
+      definitions: read.flatMap(({ chart, scope }) => (chart ? { chart, scope } : [])),
+      clusters: clusters.toSorted((a, b) => compareText(a.name, b.name)),
+      tree,
+      index,
+      pastIndexes: pastBuilds.flatMap((builds) => readIndex(builds, this.#values) ?? []),
+      fleet,
+      isStored,
+      placedApis: (ofCharts) => placedApisIn([...parts, ...ofCharts], context),
+    });
+    const ignored = charts.flatMap(({ chart }) => ignoredDependencyWarnings(chart, tree));
+    const found = onlyDiagnostics([...read.flatMap(({ diagnostics }) => diagnostics), ...ignored]);
+    return { ...rendered, parts: [found, ...rendered.parts], encrypted: read.flatMap(({ chart }) => chart?.encrypted ?? []) };
   }
+}
+
+async function placedApisIn(
+  parts: readonly SourcePart[],
+  { fleet, clusters }: LoadContext,
+): ReturnType<FleetFacts['placedApis']> {
+  const hasDefinitions = parts.some(({ templates }) => templates.some(({ manifest }) => definedKind(manifest)));
+  if (!fleet || !hasDefinitions) return new Map();
+  const { source } = assemble(parts);
+  return fleet.placedApis({ ...source, clusters: clusters ?? source.clusters });
+}
+
+/** A load that only reads the ledger's builds passes those on. If there are none, it has rendered for no real cluster. */
+function buildsOf(
+  { used }: KustomizeOutputs,
+  charts: RenderedCharts | undefined,
+  context: LoadContext,
+  values: StoredValues,
+): Pick<Source, 'builds'> {
+  const kustomizations = Object.fromEntries([...used].sort(([a], [b]) => compareText(a, b)));
+  const builds =
+    charts && !context.fleet ? context.builds : writeIndex({ kustomizations, charts: charts?.stored ?? [] }, values);
+  return builds ? { builds } : {};
 }
 
 function declared<List extends keyof DeclaredObjects>(

@@ -87,6 +87,13 @@ export class LedgerTree {
     return this.#list(folder).map(({ path, oid }) => checked(path, schema, parseJson(this.store, oid, path)));
   }
 
+  /** The content of each file below a folder, with its path from there. A missing folder is empty. */
+  readFiles(folder: string): { path: string; data: Buffer }[] {
+    const entry = findEntry(this.store, this.tree, folder);
+    const files = entry ? listFiles(this.store, entry.oid) : [];
+    return files.map(({ path, oid }) => ({ path, data: this.store.readBlob(oid) }));
+  }
+
   /** Reads the lines of all text files below a folder. A missing folder is empty. */
   readLines(folder: string): string[] {
     return this.#list(folder).flatMap(({ path, oid }) => {

@@ -7,6 +7,7 @@ import { ensure } from '../../base/collections.js';
 import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { type Remotes, remoteFrom, remotesFrom } from '../../fleet/credentials/remotes.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
+import { FleetContext } from '../../fleet/load-context.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -132,7 +133,8 @@ export class Inspection {
   async #readSource(sourceRef: string): Promise<void> {
     const { path, cluster } = this.flags;
     const reader = new FleetReader(remoteFrom(this.flags));
-    const { refs, ledger, ledgerError } = await reader.read([sourceRef]);
+    const state = await reader.read([sourceRef]);
+    const { refs, ledger, ledgerError } = state;
     this.ledger = ledger;
     if (ledgerError) {
       const fix =
@@ -143,7 +145,7 @@ export class Inspection {
     }
     const tip = refs.get(sourceRef);
     // An agent has no --branch or --path, so check it against the source that the ledger points to.
-    const read = cluster === undefined && tip !== undefined ? await reader.sourceAt(tip, path) : undefined;
+    const read = cluster === undefined && tip !== undefined ? await reader.sourceAt(tip, path, new FleetContext(state, Date.now())) : undefined;
     this.source = (read?.pinned ?? (ledger?.source && (await reader.source(ledger.source)).pinned))?.source;
     this.#checkSource(read);
   }

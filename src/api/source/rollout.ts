@@ -61,10 +61,15 @@ export interface RolloutRecord {
   /** The revision being rolled out: a digest of the selected resources and their overrides, without replica counts. */
   readonly revision: string;
   /**
+   * Set if the Rollout selects resources of Charts. It is like `revision`, but goes by each Chart's inputs and not by its
+   * output. The revision stays while this does, so a cluster that gains an API starts no new one.
+   */
+  readonly basis?: string;
+  /**
    * The last revision that completed, and the id of the git tree of source files that renders it. The ledger branch
    * keeps that tree, so that it outlives a force-push.
    */
-  readonly stable?: { readonly revision?: string; readonly tree?: string };
+  readonly stable?: { readonly revision?: string; readonly basis?: string; readonly tree?: string };
   readonly state: (typeof ROLLOUT_STATES)[number];
   /** The index of the current stage. `stageName` is its name, for display. */
   readonly stage: number;

@@ -2,6 +2,7 @@ import type { SourceLocation } from '../diagnostics.js';
 import type { Manifest, ResourceKey, ResourceRef } from '../kubernetes/identity.js';
 import type { EncryptedFile } from '../protocol/secrets.js';
 import type { ChartRelease, Hook } from './chart.js';
+import type { Builds, ChartHold } from './builds.js';
 import type { Cluster, ResourceList } from './cluster.js';
 import type { ClusterTaintPolicy } from './taint-policy.js';
 import type { Notifier } from './notifier.js';
@@ -163,6 +164,11 @@ export interface Source {
    * as removed, or running objects would be deleted.
    */
   readonly unavailableCharts?: ReadonlySet<string>;
+  readonly chartHolds?: readonly ChartHold[];
+  /** By `namespace/name`: a digest of each Chart and its values, whatever those render for today's capabilities. */
+  readonly chartBases?: ReadonlyMap<string, string>;
+  /** What Helm and Kustomize made of this source, for the ledger to store. */
+  readonly builds?: Builds;
   /**
    * The SOPS files of the source. Secrets in `templates` hold placeholder tokens, and these files hold the ciphertext
    * of each token.

@@ -13,7 +13,8 @@ export interface ApproveFlags extends OptionalRepoFlags {
 /** Writes an approval for the deletions that would be held if the folder were merged now. */
 export async function approve(dir: string, flags: ApproveFlags): Promise<void> {
   const folder = await SourceFolder.open(dir);
-  const previewed = preview(await folder.readFleet(flags), folder.loaded, Date.now());
+  const { state, loaded } = await folder.loadForFleet(flags);
+  const previewed = preview(state, loaded, Date.now());
   const { resources, clusters } = deletionsToApprove(previewed, flags.only);
   if (resources.length + clusters.length === 0) return say('No deletion waits for an approval. Nothing was written.');
 

@@ -49,14 +49,14 @@ export async function hub(flags: HubFlags): Promise<number> {
   const remote = (await forgeKindFrom(flags)) === 'gitlab' ? withGitLabWebhooks(direct) : direct;
   const logger = createLogger('hub', flags.logLevel);
   const keys = { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) };
-  const hub = createHub(flags, { remote, keys, logger });
+  const trigger = new Trigger(clock);
+  const hub = createHub(flags, { remote, keys, logger }, trigger);
   // A metered request counts as progress of the hub's step, and would hide a hung step from /healthz.
   const notifications = createNotifications(flags, { remote: plain, keys, logger }, monitoring);
   const ended = new AbortController();
   const whileRunning = AbortSignal.any([signal, ended.signal]);
   const forge = await statusForgeFrom(flags, whileRunning);
   const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: whileRunning });
-  const trigger = new Trigger(clock);
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
   const secret = monitor && (await webhookSecretFrom(flags));
   const routes = secret && [webhookRoute({ secret, branch, trigger, logger })];
@@ -102,7 +102,7 @@ function createNotifications(flags: HubFlags, shared: Shared, monitoring: Monito
   return notifications;
 }
 
-function createHub(flags: HubFlags, { remote, keys, logger }: Shared): Hub {
+function createHub(flags: HubFlags, { remote, keys, logger }: Shared, trigger: Trigger): Hub {
   const { branch, path, recover, once, interval: intervalMs } = flags;
   const ageKeyFile = flags.ageKeyFile ?? (process.env.SOPS_AGE_KEY_FILE || undefined);
   return new Hub({
@@ -116,6 +116,7 @@ function createHub(flags: HubFlags, { remote, keys, logger }: Shared): Hub {
     clock,
     logger,
     intervalMs: once ? undefined : intervalMs,
+    wake: once ? undefined : (): void => trigger.fire(),
   });
 }
 

@@ -1,5 +1,5 @@
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
-import type { Template } from '../../api/source/source.js';
+import type { Template, Variant } from '../../api/source/source.js';
 import { servesVersion } from '../../kinds/definitions.js';
 import type { Filter } from '../../scheduler/filters.js';
 import type { FleetView } from '../../scheduler/fleet-view.js';
@@ -20,8 +20,15 @@ export function templateFilters(
   fleet: FleetView,
 ): Filter[] {
   const { apiVersion, kind } = primaryManifest(template);
-  const serving = definitions.filter((each) => servesVersion(primaryManifest(each.template), apiVersion));
-  const gettingDefinition = clustersOf(serving.flatMap(({ schedule }) => schedule?.assignments ?? []));
+  const serving = (version: string): ClusterSet => {
+    const defining = definitions.filter((each) => servesVersion(primaryManifest(each.template), version));
+    const gettingDefinition = clustersOf(defining.flatMap(({ schedule }) => schedule?.assignments ?? []));
+    return ClusterSet.union([fleet.serving(version, kind), gettingDefinition]);
+  };
+  // A chart may give each cluster the version of a kind that the cluster serves.
+  const isUniform = template.variants.every(({ manifest }) => manifest.apiVersion === apiVersion);
+  const servingOwn = ({ manifest, targetCluster }: Variant): ClusterSet =>
+    serving(manifest.apiVersion).intersect(fleet.matching(targetCluster));
   return [
     {
       reason: 'NoVariant',
@@ -31,7 +38,7 @@ export function templateFilters(
     {
       reason: 'APIEnablement',
       message: `does not serve ${kind} in ${apiVersion}`,
-      passing: ClusterSet.union([fleet.serving(apiVersion, kind), gettingDefinition]),
+      passing: isUniform ? serving(apiVersion) : ClusterSet.union(template.variants.map(servingOwn)),
       newOnly: true,
     },
   ];

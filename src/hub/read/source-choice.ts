@@ -2,7 +2,8 @@ import { type Diagnostic, errorAt, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { shortCommit } from '../../base/words.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
-import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
+import type { PinnedSource } from '../../fleet/fleet-state.js';
+import type { FleetContext } from '../../fleet/load-context.js';
 import type { SourceReadResult } from '../../fleet/source-cache.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { HubAgeKeys } from '../../secrets/keys.js';
@@ -12,7 +13,8 @@ import type { Signing } from '../signing.js';
 const MAX_STORED_ERRORS = 20;
 const MAX_STORED_MESSAGE_LENGTH = 4000;
 
-interface SourceChoiceOptions {
+export interface SourceChoiceOptions {
+  readonly fleet: FleetContext;
   readonly reader: FleetReader;
   readonly signing: Signing;
   readonly ageKeys: HubAgeKeys;
@@ -26,14 +28,15 @@ export interface SourceChoice {
   /** Set if the tip of the source branch is refused. */
   readonly refused?: Ledger['refused'];
   readonly diagnostics: readonly Diagnostic[];
+  /** The choice was made from an earlier read of the fleet, so the next step may make another. */
+  readonly isOutdated?: boolean;
 }
 
 export type UsableSourceChoice = SourceChoice & { readonly pinned: PinnedSource };
 
 /** Chooses the tip of the source branch if it has no errors, and otherwise the source of the last decision. */
-export async function chooseSource({ refs, ledger }: FleetState, options: SourceChoiceOptions): Promise<SourceChoice> {
+export async function chooseSource(commit: Oid | undefined, ledger: Ledger | undefined, options: SourceChoiceOptions): Promise<SourceChoice> {
   const { reader, ageKeys, branch } = options;
-  const commit = refs.get(`refs/heads/${branch}`);
   const { pinned, diagnostics: loadDiagnostics } = await loadTip(commit, options);
   const decryptionErrors = pinned ? await ageKeys.check(pinned.source) : [];
   const diagnostics = [...decryptionErrors, ...loadDiagnostics];
@@ -41,7 +44,18 @@ export async function chooseSource({ refs, ledger }: FleetState, options: Source
   // SOPS files). Otherwise a hub without the key and a hub with it would keep undoing each other's decisions.
   const isInForce = commit === ledger?.source?.commit || pinned?.pin.tree === ledger?.source?.tree;
   if (pinned && (decryptionErrors.length === 0 || isInForce)) return { pinned, diagnostics };
-  return refuseTip({ commit, diagnostics }, ledger, reader, branch);
+  const choice = await refuseTip({ commit, diagnostics }, ledger, reader, branch);
+  // The clusters' capabilities still count while the tip is refused, unless they are what makes the source fail.
+  const rendered = ledger?.source && (await reader.sources.atPin(ledger.source, options.fleet));
+  if (!choice.pinned || !rendered?.pinned) return choice;
+  const isOutdated = rendered.diagnostics.some(({ transient }) => transient);
+  return { ...choice, pinned: rendered.pinned, isOutdated };
+}
+
+/** What to decide from while the tip is still being loaded: the ledger's source, and the ledger's verdict on the tip. */
+export async function keepSource(ledger: Ledger, reader: FleetReader, branch: string): Promise<SourceChoice> {
+  if (ledger.refused) return refuseTip(ledger.refused, ledger, reader, branch);
+  return ledger.source ? reader.source(ledger.source) : { diagnostics: [] };
 }
 
 async function loadTip(commit: Oid | undefined, options: SourceChoiceOptions): Promise<SourceReadResult> {
@@ -52,7 +66,7 @@ async function loadTip(commit: Oid | undefined, options: SourceChoiceOptions): P
   }
   // Check the signature before loading, because loading runs Helm and Kustomize on the commit's files.
   const signatureErrors = signing.checkSource(commit);
-  return signatureErrors.length > 0 ? { diagnostics: signatureErrors } : reader.sourceAt(commit, path);
+  return signatureErrors.length > 0 ? { diagnostics: signatureErrors } : reader.sourceAt(commit, path, options.fleet);
 }
 
 /** Refuses the tip of the source branch: falls back to the ledger's source, and records the errors for `status`. */
@@ -76,6 +90,6 @@ export async function refuseTip(
 }
 
 /** Whether loading the same commit again could give another result, as when a Chart's repository was down. */
-export function hasTransientProblem({ diagnostics, pinned }: UsableSourceChoice): boolean {
-  return diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
+export function hasTransientProblem({ diagnostics, pinned, isOutdated }: UsableSourceChoice): boolean {
+  return isOutdated === true || diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
 }

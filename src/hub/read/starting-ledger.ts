@@ -52,7 +52,7 @@ export function startingLedger(
 }
 
 /** By cluster: the contents of each readable work branch that a trusted hub wrote. */
-function readWorkBranches(tips: HubSnapshot['tips'], store: ObjectStore, logger: Logger): Map<string, WorkSnapshot> {
+export function readWorkBranches(tips: HubSnapshot['tips'], store: ObjectStore, logger?: Logger): Map<string, WorkSnapshot> {
   const branches = new Map<string, WorkSnapshot>();
   let previous: WorkSnapshot | undefined;
   for (const [cluster, { commit }] of [...tips].filter(([, { stamp }]) => stamp)) {
@@ -60,7 +60,7 @@ function readWorkBranches(tips: HubSnapshot['tips'], store: ObjectStore, logger:
       branches.set(cluster, (previous = readWorkCommit(store, commit, previous)));
     } catch (error) {
       if (!(error instanceof StateError || error instanceof GitError)) throw error;
-      logger.warn({ cluster, err: error }, "The cluster's work branch cannot be read, so the recovery skips it");
+      logger?.warn({ cluster, err: error }, "The cluster's work branch cannot be read, so the recovery skips it");
     }
   }
   return branches;

@@ -1,100 +1,131 @@
-import { groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
-import type { Chart } from '../../api/source/chart.js';
-import type { Cluster } from '../../api/source/cluster.js';
-import type { ClusterAffinity } from '../../api/source/policy.js';
-import { ensure } from '../../base/collections.js';
-import { type JsonObject, digest } from '../../base/json.js';
+import type { Diagnostic } from '../../api/diagnostics.js';
+import type { ApiEnablement, Cluster } from '../../api/source/cluster.js';
+import type { Source } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
+import { digest, sameJson } from '../../base/json.js';
 import type { SourcePart } from '../assemble/variants.js';
-import { BuildCache, fail, tryBuild } from '../build/failure.js';
-import { type BuildOptions, readInput } from '../build/workspace.js';
+import type { BuildIndex } from '../build/build-index.js';
+import type { FleetFacts } from '../build/context.js';
+import { BuildError } from '../build/failure.js';
+import type { StoredValues } from '../build/stored-values.js';
+import type { BuildOptions } from '../build/workspace.js';
 import type { SourceTree } from '../files/tree.js';
-import { LoadCache } from '../load-cache.js';
-import type { ParsedFile } from '../parse/parse-file.js';
-import { type ChartContents, chartContentsOf } from './contents.js';
-import { fetchChart, keyOfChart } from './download.js';
-import { renderMasked } from './masking/index.js';
-import { readHelmOutput } from './output.js';
-import { type HelmOutput, settingsOf } from './run.js';
-import { type ValueSet, valueSetsOf } from './values.js';
+import { type ChartDefinition, ChartLoad, type RenderedChart } from './releases/chart.js';
+import { nameOf } from './releases/group.js';
+import { ChartMemory } from './releases/memory.js';
+import type { StoredChart } from './releases/model.js';
+import { RenderCaches } from './releases/renderer.js';
+import { noteRenders } from './renders.js';
 
-/** Renders Charts with Helm. Results are cached, so Helm runs again only when a chart's files or values change. */
+export interface ChartsRequest {
+  readonly definitions: readonly ChartDefinition[];
+  readonly clusters: readonly Cluster[];
+  readonly tree: SourceTree;
+  /** What the ledger has, for this source or the one before it, and for earlier ones. */
+  readonly index: BuildIndex | undefined;
+  readonly pastIndexes: readonly BuildIndex[];
+  readonly fleet: FleetFacts | undefined;
+  readonly isStored: boolean;
+  /** By cluster: the APIs of the CRDs that the source places there, if its Charts give these parts. */
+  readonly placedApis: (parts: readonly SourcePart[]) => Promise<Placed>;
+}
+
+type Placed = ReadonlyMap<string, readonly ApiEnablement[]>;
+
+export interface RenderedCharts {
+  readonly parts: readonly SourcePart[];
+  readonly stored: readonly StoredChart[];
+  readonly ofSource: Pick<Source, 'chartHolds' | 'chartBases'>;
+}
+
+/**
+ * A Chart may bring CRDs that make another render more, even further CRDs. Should a longer chain exist, the rest follows
+ * when the clusters report those APIs.
+ */
+const MAX_ROUNDS = 4;
+
+/** Renders Charts with Helm, unless the ledger or an earlier load has the result. */
 export class ChartRenderer {
-  readonly #archives = new BuildCache<Buffer>();
-  readonly #renderings = new BuildCache<HelmOutput>();
-  readonly #outputs = new LoadCache<ParsedFile>();
+  readonly #caches: RenderCaches;
 
-  constructor(private readonly options: BuildOptions) {}
-
-  /** Renders a Chart once for each group of clusters that match the same entries of `valuesByCluster`. */
-  async render(
-    chart: Chart,
-    scope: ClusterAffinity | undefined,
-    clusters: readonly Cluster[],
-    tree: SourceTree,
-  ): Promise<SourcePart[]> {
-    const name = `${chart.namespace}/${chart.name}`;
-    const contents = new Map<string, ChartContents>();
-    const partOf = async ({
-      chart,
-      values,
-      targetCluster,
-      problem,
-    }: Omit<ValueSet, 'clusters'>): Promise<SourcePart> => ({
-      ...(await tryBuild(chart.location, () =>
-        problem === undefined
-          ? this.#render(
-              chart,
-              values,
-              ensure(contents, digest(chart.origin), () => chartContentsOf(chart, tree)),
-            )
-          : fail(undefined, 'UnknownVariable', `${problem}.`),
-      )),
-      targetCluster,
-      chart: name,
-      builtBy: `Chart ${name}`,
-    });
-    const sets = valueSetsOf(chart, scope, clusters);
-    const parts = await Promise.all(sets.map(partOf));
-    const jobs = new Set(
-      parts
-        .flatMap(({ templates }) => templates)
-        .flatMap(({ manifest }) => (groupKindOf(manifest) === 'Job.batch' ? keyOfManifest(manifest) : [])),
-    );
-    if (jobs.size === 0 || sets[0]?.values === chart.values) return parts;
-
-    // The hub tells whether a Job has changed, and so must run again, by the Job's first variant. So always put first
-    // the variant that the Chart's own `values` give, even if no cluster uses it. Otherwise the first variant could
-    // change when a cluster joins or leaves, and the Job would run again on every other cluster.
-    const own = await partOf({
-      chart,
-      values: chart.values,
-      targetCluster: { exclude: clusters.map((each) => each.name) },
-    });
-    const templates = own.templates.filter(({ manifest }) => jobs.has(keyOfManifest(manifest)));
-    return [{ ...own, templates, diagnostics: own.diagnostics.filter(({ transient }) => transient) }, ...parts];
+  constructor(options: BuildOptions, values: StoredValues) {
+    this.#caches = new RenderCaches(options, values);
   }
 
-  async #render(chart: Chart, values: JsonObject, contents: ChartContents): Promise<ParsedFile> {
-    const { labels, run, passed, location } = chart;
-    const inputs = [...contents].map(([path, each]) => [path, 'id' in each ? [each.path, each.id] : keyOfChart(each)]);
-    const key = digest([inputs.sort(), settingsOf(chart), values]);
-    const rendering = await this.#renderings.build(key, async () => {
-      const files = new Map<string, Buffer>();
-      for (const [path, each] of contents) {
-        const fetch =
-          'id' in each
-            ? readInput(each, this.options)
-            : this.#archives.build(keyOfChart(each), () => fetchChart(each, this.options));
-        files.set(path, await fetch);
+  async render(request: ChartsRequest): Promise<RenderedCharts> {
+    const { definitions, clusters, tree, index, pastIndexes, fleet, isStored } = request;
+    const [current, ...past] = [index, ...pastIndexes].map((each) => groupBy(each?.charts ?? [], ({ chart }) => chart));
+    const failures = new Map<ChartDefinition, SourcePart>();
+    /** Runs one step for a Chart. If that fails, the Chart gives only the error. */
+    const guarded = async <Value>(definition: ChartDefinition, step: () => Promise<Value>): Promise<Value[]> => {
+      try {
+        return [await step()];
+      } catch (error) {
+        if (!(error instanceof BuildError)) throw error;
+        failures.set(definition, failedPart(definition, error.diagnostic));
+        return [];
       }
-      return renderMasked({ chart, values, inputs: { contents, files }, isUpgrade: false, previous: [] }, this.options);
-    });
-    return ensure(this.#outputs, digest([key, labels, run, passed, location]), () =>
-      readHelmOutput(chart, rendering, contents),
-    );
+    };
+    const prepare = async (definition: ChartDefinition): Promise<{ load: ChartLoad; readsCapabilities: boolean }> => {
+      const name = nameOf(definition.chart);
+      const memory = new ChartMemory(
+        current?.get(name) ?? [],
+        past.map((charts) => charts.get(name) ?? []),
+      );
+      const load = new ChartLoad(definition, clusters, memory, { tree, caches: this.#caches });
+      return { load, readsCapabilities: fleet !== undefined && (await load.traits()).some((each) => each.readsCapabilities) };
+    };
+    const prepared = (await Promise.all(definitions.map((each) => guarded(each, () => prepare(each))))).flat();
+    const loads = prepared.map(({ load }) => load);
+    const forEach = async (step: (load: ChartLoad) => Promise<RenderedChart>): Promise<Map<ChartLoad, RenderedChart>> => {
+      const entries = loads.map((load) => guarded(load.definition, async () => [load, await step(load)] as const));
+      return new Map((await Promise.all(entries)).flat());
+    };
+
+    let rendered;
+    if (!fleet) rendered = await forEach(async (load) => (index ? load.stored() : load.plain()));
+    else if (prepared.some(({ readsCapabilities }) => readsCapabilities)) rendered = await inRounds(forEach, fleet, request);
+    else rendered = await forEach((load) => load.next({ fleet, isStored, placed: new Map() }));
+    const all = [...rendered.values()];
+    return {
+      parts: [...all.flatMap(({ parts }) => parts), ...failures.values()],
+      stored: all.flatMap(({ stored }) => stored ?? []),
+      ofSource: fieldsOfSource(loads, all),
+    };
   }
 
   endLoad(): void {
-    for (const cache of [this.#archives, this.#renderings, this.#outputs]) cache.endLoad();
+    this.#caches.endLoad();
   }
+}
+
+/** Starts from the CRDs in the ledger's renders, so that Helm does not run if those are still right. */
+async function inRounds(
+  forEach: (step: (load: ChartLoad) => Promise<RenderedChart>) => Promise<Map<ChartLoad, RenderedChart>>,
+  fleet: FleetFacts,
+  { placedApis, isStored }: ChartsRequest,
+): Promise<Map<ChartLoad, RenderedChart>> {
+  let last = await forEach((load) => Promise.resolve(load.stored()));
+  let placed: Placed | undefined;
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const next = await placedApis([...last.values()].flatMap(({ parts }) => parts));
+    if (placed && sameJson([...placed], [...next])) break;
+    const before = last;
+    last = await forEach((load) => load.next({ fleet, isStored, placed: next, last: before.get(load) }));
+    placed = next;
+  }
+  return last;
+}
+
+function failedPart({ chart }: ChartDefinition, error: Diagnostic): SourcePart {
+  const diagnostics = [error.file ? error : { ...error, ...chart.location }];
+  return { templates: [], declarations: [], diagnostics, chart: nameOf(chart) };
+}
+
+function fieldsOfSource(loads: readonly ChartLoad[], rendered: readonly RenderedChart[]): RenderedCharts['ofSource'] {
+  const chartHolds = rendered.flatMap(({ holds }) => holds);
+  const byName = [...groupBy(loads, ({ name }) => name)];
+  const chartBases = new Map(byName.map(([name, alike]) => [name, digest(alike.map(({ basis }) => basis))]));
+  noteRenders(chartBases, rendered.flatMap(({ sets }) => sets));
+  return { chartBases, ...(chartHolds.length > 0 && { chartHolds }) };
 }

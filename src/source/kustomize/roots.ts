@@ -3,11 +3,12 @@ import type { SourceRoot } from '../../api/source/source.js';
 import { ensure } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
 import { BuildCache, tryBuild } from '../build/failure.js';
+import { type StoredValues, idOf } from '../build/stored-values.js';
 import type { BuildOptions } from '../build/workspace.js';
 import { type SourceTree, isWithin } from '../files/tree.js';
 import { LoadCache } from '../load-cache.js';
 import type { ParsedFile } from '../parse/parse-file.js';
-import { buildKustomization } from './build.js';
+import { type KustomizeOutput, readKustomizeOutput, runKustomize } from './build.js';
 import { InputWalk, type KustomizationInputs, kustomizationIn } from './inputs.js';
 import type { KustomizationPaths } from './references.js';
 
@@ -82,23 +83,42 @@ export class Kustomizations {
   }
 }
 
-/** Builds kustomizations. Results are cached, so Kustomize runs again only when an input file changes. */
+/** The builds of one load, by a digest of their files. */
+export interface KustomizeOutputs {
+  /** Those that the ledger has. */
+  readonly stored: Readonly<Record<string, KustomizeOutput>>;
+  /** Each build that the load uses is added here. */
+  readonly used: Map<string, KustomizeOutput>;
+}
+
+/** Builds kustomizations. Kustomize runs only if neither the ledger nor an earlier load has a build of the same files. */
 export class Kustomizer {
   readonly references = new LoadCache<KustomizationPaths>();
-  readonly #builds = new BuildCache<ParsedFile>();
+  readonly #outputs = new BuildCache<KustomizeOutput>();
+  readonly #parsed = new BuildCache<ParsedFile>();
 
-  constructor(private readonly options: BuildOptions) {}
+  constructor(
+    private readonly options: BuildOptions,
+    private readonly values: StoredValues,
+  ) {}
 
-  async build(inputs: KustomizationInputs): Promise<ParsedFile> {
+  async build(inputs: KustomizationInputs, { stored, used }: KustomizeOutputs): Promise<ParsedFile> {
     if (inputs.errors.length > 0) return { templates: [], declarations: [], diagnostics: [...inputs.errors] };
     const key = digest([inputs.folder, [...inputs.files.values()].map(({ path, id }) => [path, id])]);
-    return tryBuild({ file: inputs.file, line: 1 }, () =>
-      this.#builds.build(key, () => buildKustomization(inputs, this.options)),
-    );
+    return tryBuild({ file: inputs.file, line: 1 }, async () => {
+      const output = stored[key] ?? (await this.#outputs.build(key, () => this.#run(inputs)));
+      used.set(key, output);
+      return this.#parsed.build(`${key} ${idOf(output)}`, () => readKustomizeOutput(inputs, output, this.options));
+    });
+  }
+
+  async #run(inputs: KustomizationInputs): Promise<KustomizeOutput> {
+    const { values } = this;
+    const output = await runKustomize(inputs, this.options);
+    return values.intern('failure' in output ? output : { documents: output.documents.map((each) => values.intern(each)) });
   }
 
   endLoad(): void {
-    this.references.endLoad();
-    this.#builds.endLoad();
+    for (const cache of [this.references, this.#outputs, this.#parsed]) cache.endLoad();
   }
 }

@@ -45,6 +45,10 @@ export class ParsedTemplate {
     return this.ofChart.isInCrds ? { isInCrds: true } : {};
   }
 
+  withManifest(manifest: Manifest): ParsedTemplate {
+    return new ParsedTemplate(manifest, this.location, this.defaultNamespace, this.ofChart);
+  }
+
   /** The same template, as the output of this kustomization file. */
   builtFrom(kustomization: string): ParsedTemplate {
     const built = new ParsedTemplate(this.manifest, this.location, this.defaultNamespace, this.ofChart);

@@ -33,7 +33,8 @@ export function installedCharts(bindings: Ledger['bindings'], source: Source): M
   return new Map([...groupBy(byChart, ({ chart }) => chart)].map(([chart, alike]) => [chart, clustersOf(alike)]));
 }
 
-function isOrdinary(manifest: Manifest): boolean {
+/** Whether an object of a Chart is neither a hook nor the Chart's record. */
+export function isOrdinary(manifest: Manifest): boolean {
   const name = chartOf(manifest)?.split('/')[1];
   return (
     name !== undefined && manifest.metadata.name !== recordNameOf(name) && !isHookRun(manifest) && !isHelmHook(manifest)

@@ -12,7 +12,7 @@ import type { ResourcePlacement } from '../../model/placement.js';
 import { type StageEffects, type StageResult, combine } from '../../model/stage.js';
 import { clusterStatuses } from './cluster-status.js';
 import { type RolloutProgress, advanceRollout } from './progress.js';
-import { rolloutRevisionOf } from './revisions.js';
+import { rolloutBasisOf, rolloutRevisionOf } from './revisions.js';
 import { assignResources, rolloutsSelecting } from './selection.js';
 import { StableSource } from './stable-source.js';
 import type { RolloutCluster } from './updated-clusters.js';
@@ -79,10 +79,11 @@ function advanceOne(rollout: Rollout, resources: readonly DesiredBinding[], give
   // A recovery gives every cluster a new membership, and `context.reports` leaves out reports from old memberships.
   // Right after a recovery those are the only evidence of progress, so use the unfiltered reports.
   const reports = last?.recoveredAt === undefined ? context.reports : inputs.reports;
-  const revision = currentRevision(resources, given);
+  const { revision: rendered, basis } = currentRevision(resources, given);
   const stable = stableRevision(rollout, last, inputs);
+  const revision = [last, stable].find((each) => basis !== undefined && each?.basis === basis)?.revision ?? rendered;
   const clusters = rolloutClusters(rollout, resources, { ...context, reports });
-  return advanceRollout(rollout, { revision, tree: pin?.tree, last, stable, now }, clusters);
+  return advanceRollout(rollout, { revision, basis, tree: pin?.tree, last, stable, now }, clusters);
 }
 
 function rolloutClusters(
@@ -106,7 +107,7 @@ function rolloutClusters(
     });
 }
 
-function currentRevision(resources: readonly DesiredBinding[], { inputs, placements }: AdvanceInputs): string {
+function currentRevision(resources: readonly DesiredBinding[], { inputs, placements }: AdvanceInputs): Pick<RolloutRecord, 'revision' | 'basis'> {
   const keys = resources.map(({ key }) => key);
   const templates = keys.flatMap((key) => inputs.source.templates.get(key) ?? []);
   const revision = rolloutRevisionOf(inputs.source, templates, inputs.interpreter);
@@ -117,7 +118,9 @@ function currentRevision(resources: readonly DesiredBinding[], { inputs, placeme
     const placement = placements.get(key);
     return placement !== undefined && placement.frozen.size > 0 && !placement.requiredBy;
   });
-  return frozen.length > 0 ? digest([revision, frozen]) : revision;
+  const withFrozen = (own: string): string => (frozen.length > 0 ? digest([own, frozen]) : own);
+  const basis = rolloutBasisOf(inputs.source, templates, inputs.interpreter);
+  return { revision: withFrozen(revision), basis: basis && withFrozen(basis) };
 }
 
 /**
@@ -143,5 +146,5 @@ function stableRevision(
   const templates = [...past.templates.values()].filter(
     (template) => rolloutsSelecting(primaryManifest(template), source)[0] === rollout,
   );
-  return { tree, revision: rolloutRevisionOf(past, templates, interpreter) };
+  return { tree, revision: rolloutRevisionOf(past, templates, interpreter), basis: rolloutBasisOf(past, templates, interpreter) };
 }

@@ -6,7 +6,7 @@ import { type RolloutCluster, UpdatedClusters, inferAdmitted, isAwaited, namesOf
 /** The implicit last stage, for the clusters that no stage targets. */
 export const THE_REST: RolloutStage = { name: 'the rest', maxUnavailable: '100%', soakMs: 0, windows: [] };
 
-export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'stable'> {
+export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'basis' | 'stable'> {
   /** The git tree of the source that has this revision. */
   readonly tree: string | undefined;
   readonly last: RolloutRecord | undefined;
@@ -29,15 +29,15 @@ export function advanceRollout(
   inputs: RolloutInputs,
   clusters: readonly RolloutCluster[],
 ): RolloutProgress {
-  const { revision, stable, tree, last, now } = inputs;
-  const start = { name: rollout.name, revision, stable, state: 'Progressing', stage: 0, admitted: [] } as const;
-  const complete: RolloutProgress = { record: { ...start, stable: { revision, tree }, state: 'Complete' } };
+  const { revision, basis, stable, tree, last, now } = inputs;
+  const start = { name: rollout.name, revision, basis, stable, state: 'Progressing', stage: 0, admitted: [] } as const;
+  const complete: RolloutProgress = { record: { ...start, stable: { revision, basis, tree }, state: 'Complete' } };
   if (stable?.revision === revision) return complete;
   // A revision that changes no cluster needs no stages. That is the case when a Rollout is added to a running fleet.
   const isUnchanged = clusters.every(({ current }) => current);
   if (isUnchanged && (last?.state ?? 'Complete') === 'Complete') return complete;
 
-  let record: RolloutRecord = last?.revision === revision ? { ...last, stable } : start;
+  let record: RolloutRecord = last?.revision === revision ? { ...last, basis, stable } : start;
   if (record === start && last?.recoveredAt !== undefined) {
     if (isUnchanged && clusters.every(({ reported, healthy }) => healthy || !reported)) return complete;
     record = { ...start, admitted: inferAdmitted(clusters), recoveredAt: last.recoveredAt };

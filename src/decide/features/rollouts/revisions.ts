@@ -1,4 +1,5 @@
 import type { Manifest } from '../../../api/kubernetes/identity.js';
+import { chartOf } from '../../../api/source/chart.js';
 import type { OverridePolicy } from '../../../api/source/override.js';
 import type { Source, Template } from '../../../api/source/source.js';
 import { ensure } from '../../../base/collections.js';
@@ -17,16 +18,33 @@ const templateDigestsOf = cachedPerObject<Source, Map<Template, string>>(() => n
  * replica count, or moving an object to another file, does not change the revision.
  */
 export function rolloutRevisionOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string {
+  return digest([templateDigests(source, templates, interpreter), overridesFor(source, templates)]);
+}
+
+/** Like the revision, but with each Chart's inputs in place of its templates. Undefined if no template is from a Chart. */
+export function rolloutBasisOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string | undefined {
+  const { chartBases } = source;
+  if (!chartBases) return undefined;
+  const chartsOf = ({ variants }: Template): (string | undefined)[] => variants.map(({ manifest }) => chartOf(manifest));
+  const charts = new Set(templates.flatMap(chartsOf).filter((chart) => chart !== undefined));
+  if (charts.size === 0) return undefined;
+  const written = templates.filter((template) => chartsOf(template).includes(undefined));
+  const bases = [...charts].sort().map((chart) => [chart, chartBases.get(chart)]);
+  return digest([bases, templateDigests(source, written, interpreter), overridesFor(source, templates)]);
+}
+
+function templateDigests(source: Source, templates: readonly Template[], interpreter: Interpreter): string[] {
   const known = templateDigestsOf(source);
-  const overrides = source.overrides.filter((policy) =>
-    templates.some((template) => selects(policy, primaryManifest(template))),
-  );
-  return digest([
-    templates
-      .toSorted((a, b) => compareText(a.key, b.key))
-      .map((template) => ensure(known, template, () => digestWithoutCount(template, interpreter))),
-    overrides.map(({ location, rules, ...policy }) => [policy, rules.map(({ location: at, lines, ...rule }) => rule)]),
-  ]);
+  return templates
+    .toSorted((a, b) => compareText(a.key, b.key))
+    .map((template) => ensure(known, template, () => digestWithoutCount(template, interpreter)));
+}
+
+/** The override policies that can apply to some templates, without their places in the source. */
+function overridesFor({ overrides }: Source, templates: readonly Template[]): unknown[] {
+  return overrides
+    .filter((policy) => templates.some((template) => selects(policy, primaryManifest(template))))
+    .map(({ location, rules, ...policy }) => [policy, rules.map(({ location: at, lines, ...rule }) => rule)]);
 }
 
 function selects({ namespace, resourceSelectors }: OverridePolicy, manifest: Manifest): boolean {

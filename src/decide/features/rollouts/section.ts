@@ -17,7 +17,8 @@ const { text, flag, count } = stored;
 const recordSchema: z.ZodType<RolloutRecord> = z.object({
   name: z.string(),
   revision: z.string(),
-  stable: z.object({ revision: text, tree: stored.oid.optional() }).optional(),
+  basis: text,
+  stable: z.object({ revision: text, basis: text, tree: stored.oid.optional() }).optional(),
   state: z.enum(ROLLOUT_STATES),
   stage: count,
   stageName: text,

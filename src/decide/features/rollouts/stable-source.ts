@@ -75,7 +75,7 @@ export class StableSource {
   #render(
     subject: Omit<RenderSubject, 'template'> & { readonly chart?: string },
     totalReplicas: number | undefined,
-    { clusters, replicas }: Assignment,
+    { clusters: assigned, replicas }: Assignment,
     options: WorkOptions,
   ): ReleasedGroup[] {
     const { source, context } = this;
@@ -83,6 +83,9 @@ export class StableSource {
     if (!source || !whole) return [];
     const [own, ...others] = whole.variants.filter(({ manifest }) => chartOf(manifest) === subject.chart);
     const old: Template = whole.isShared && own ? { key: whole.key, variants: [own, ...others] } : whole;
+    // The variants of a Chart that is not rendered for a cluster only stand in.
+    const holds = source.chartHolds?.filter(({ chart }) => chart === chartOf(primaryManifest(old))) ?? [];
+    const clusters = assigned.minus(clustersOf(holds));
     try {
       const template = totalReplicas === undefined ? old : scaleTemplate(old, totalReplicas, context.interpreter);
       const groups = renderWorks({ ...subject, template }, [{ clusters, replicas }], options, { ...context, source });

@@ -2,8 +2,8 @@ import { join, posix, relative, resolve, sep } from 'node:path';
 import git from 'isomorphic-git';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import type { FleetReader } from '../../../fleet/fleet-reader.js';
-import type { FleetState } from '../../../fleet/fleet-state.js';
-import { type LoadedSource, loadSource } from '../../../fleet/loading.js';
+import { FleetContext } from '../../../fleet/load-context.js';
+import type { LoadedSource } from '../../../fleet/loading.js';
 import type { Oid } from '../../../git/objects/codec.js';
 import { readDirectory } from '../../../source/directory.js';
 import { cloneRoot } from '../../../source/files/work-tree.js';
@@ -43,20 +43,21 @@ export async function readPlanInputs(reader: FleetReader, request: PlanRequest):
   const { dir, ref, branch } = request;
   const { path, folder } = locateSource(request);
   const clone = LocalClone.around(dir, reader.store);
-  // Parse the local files while the fetch below is under way. The empty catch delays their error until after the fetch,
+  // List the local files while the fetch below is under way. The empty catch delays their error until after the fetch,
   // so that a problem with the repository is reported first.
-  const fromWorkTree = ref === undefined ? readDirectory(folder).then(loadSource) : undefined;
+  const fromWorkTree = ref === undefined ? readDirectory(folder) : undefined;
   fromWorkTree?.catch(() => undefined);
   const state = await reader.read([`refs/heads/${branch}`, HEARTBEAT_REFS]);
   const tip = state.refs.get(`refs/heads/${branch}`);
-  const { caveats, ...baseline } = await currentSource(reader, state, { tip, branch, path });
+  const fleet = new FleetContext(state, Date.now());
+  const { caveats, ...baseline } = await currentSource(reader, fleet, { tip, branch, path });
 
   if (fromWorkTree) {
     if (clone && tip !== undefined && !(await contains(clone, tip))) {
       const message = `The working tree lacks the newest commit of ${branch}, so the plan shows the missing commits as being undone. Pull, or plan with --ref HEAD`;
       caveats.push(caveat('Outdated', message));
     }
-    return { state, ...baseline, proposed: await fromWorkTree, caveats };
+    return { state, ...baseline, proposed: await reader.sources.inFiles(await fromWorkTree, fleet), caveats };
   }
   if (!clone || ref === undefined)
     throw new Error(
@@ -66,7 +67,7 @@ export async function readPlanInputs(reader: FleetReader, request: PlanRequest):
     throw new Error(`${reader.remote.url} has no branch "${branch}". Name the source branch with --branch.`);
   const merged = await mergeOnto({ clone, reader, ref, branch, tip });
   await clone.load(merged);
-  return { state, ...baseline, proposed: usable(await reader.sourceAt(merged, path)), caveats };
+  return { state, ...baseline, proposed: usable(await reader.sourceAt(merged, path, fleet)), caveats };
 }
 
 interface Baseline extends Pick<PlanInputs, 'current' | 'refusal'> {
@@ -79,9 +80,10 @@ interface Baseline extends Pick<PlanInputs, 'current' | 'refusal'> {
  */
 async function currentSource(
   reader: FleetReader,
-  { ledger }: FleetState,
+  fleet: FleetContext,
   { tip, branch, path }: { tip: Oid | undefined; branch: string; path: string },
 ): Promise<Baseline> {
+  const { ledger } = fleet;
   const pin = ledger?.source;
   if (!pin) return { caveats: [] };
   const lastAccepted = async (...caveats: PlanItem[]): Promise<Baseline> => ({
@@ -96,12 +98,12 @@ async function currentSource(
       ),
     );
   if (tip === pin.commit) {
-    if (await isSameFolder(reader, pin, path)) return lastAccepted();
+    if (await isSameFolder(reader, pin, path, fleet)) return lastAccepted();
     return lastAccepted(
       caveat('OtherPath', `The hub reads another folder of the repository than "${path}". Check --path`),
     );
   }
-  const newest = await reader.sourceAt(tip, path);
+  const newest = await reader.sourceAt(tip, path, fleet);
   const refusal = refusalOf({ branch, tip, errors: newest.pinned ? [] : newest.diagnostics }, ledger.refused);
   if (newest.pinned && refusal?.commit !== tip) return { current: usable(newest), refusal, caveats: [] };
   const message = `The hub refuses the newest commit of ${branch}, so the comparison is with the last commit that the hub accepted`;
@@ -112,8 +114,8 @@ async function currentSource(
  * Whether `path` is the folder that the hub reads. Returns true if a transient error, such as a missing Helm, prevents
  * the comparison, so that the plan gives no false warning about `--path`.
  */
-async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string): Promise<boolean> {
-  const [atPath, inForce] = [await reader.sourceAt(pin.commit, path), await reader.source(pin)];
+async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string, fleet: FleetContext): Promise<boolean> {
+  const [atPath, inForce] = [await reader.sourceAt(pin.commit, path, fleet), await reader.source(pin)];
   return atPath.diagnostics.some(({ transient }) => transient) || atPath.pinned?.pin.tree === inForce.pinned?.pin.tree;
 }
 
