@@ -8,9 +8,16 @@ const SOURCE = fileURLToPath(new URL('../src', import.meta.url)).replaceAll('\\'
 
 const model = ['base', 'api', 'kinds'];
 /** The files of state/ with which decide/ encodes Works, and with which each ledger section declares how it is stored. */
-const storedForms = ['work-file', 'ledger-storage', 'shared-schemas', 'format', 'paths', 'seals', 'seal-folders', 'build-folders'].map(
-  (name) => `state/${name}.ts`,
-);
+const storedForms = [
+  'work-file',
+  'ledger-storage',
+  'shared-schemas',
+  'format',
+  'paths',
+  'seals',
+  'seal-folders',
+  'build-folders',
+].map((name) => `state/${name}.ts`);
 const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decide', 'source', 'net', 'git', 'state'];
 const views = [...reading, 'fleet', 'status'];
 const daemons = [...views, 'review', 'forge', 'secrets', 'hub', 'kube', 'agent'];

@@ -42,7 +42,7 @@ export class FleetReader {
   readonly #access: AccessTable;
   readonly #fetcher: RefFetcher;
   readonly #ledgers: LedgerReader;
-    readonly #verifier: ReportVerifier;
+  readonly #verifier: ReportVerifier;
   readonly #replays: ReplayGuard;
   #lastRefs: ReadonlyMap<string, Oid> = new Map();
 

@@ -14,7 +14,8 @@ export interface ObservedFleet extends Pick<DecisionInputs, 'repo' | 'reports'> 
  * The source to decide from. `pin` names its commit and tree. A source read from a working directory has no commit, so
  * the ledger's `pin` is kept.
  */
-type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> & Partial<Pick<DecisionInputs, 'pin' | 'refused' | 'pastSources'>>;
+type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> &
+  Partial<Pick<DecisionInputs, 'pin' | 'refused' | 'pastSources'>>;
 
 /** The inputs that only a running hub has. Other callers get estimates. */
 type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady' | 'forkPoint'>;

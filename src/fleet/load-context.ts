@@ -80,7 +80,10 @@ export class FleetContext {
  * A report counts even if it is from the cluster's last membership, as every report is right after a recovery. An agent
  * that cannot reach its API server reports neither a version nor APIs.
  */
-function capabilitiesOf({ name, status: written }: Cluster, fleet: ObservedFleet | 'offline'): Capabilities | undefined {
+function capabilitiesOf(
+  { name, status: written }: Cluster,
+  fleet: ObservedFleet | 'offline',
+): Capabilities | undefined {
   const status = fleet === 'offline' ? written : fleet.reports.get(name)?.status;
   const { kubernetesVersion = '', apiEnablements: apis = NO_APIS } = status ?? {};
   return fleet === 'offline' || (kubernetesVersion !== '' && apis.length > 0) ? { kubernetesVersion, apis } : undefined;

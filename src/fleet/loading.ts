@@ -35,7 +35,8 @@ export async function loadSource(
   const { partial, source = partial, used, hasCharts, diagnostics } = await loader.load(files, context);
   if (!source) return { hasCharts, diagnostics };
   const { interpreter, problems } = await loadInterpreter(source.rules);
-  if (problems.length === 0) return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, hasCharts, diagnostics };
+  if (problems.length === 0)
+    return { [partial ? 'partial' : 'usable']: { source, interpreter }, used, hasCharts, diagnostics };
   const errors = problems.map(({ rule, message, line }) => {
     const location = source.rules.find((located) => located === rule)?.location;
     return errorAt(

@@ -75,7 +75,9 @@ export class SourceCache {
     this.#pastSourceCount = trees.length;
     if (!ledger?.source || trees.length === 0) return new Map();
     const current = sourceOf(await this.#stored(ledger.source.tree, ledger));
-    return this.#pastSources(trees, ledger.source.tree, current, (tree) => this.#stored(tree, ledger, current?.clusters));
+    return this.#pastSources(trees, ledger.source.tree, current, (tree) =>
+      this.#stored(tree, ledger, current?.clusters),
+    );
   }
 
   /** The source in the folder `path` of a fetched commit. */
@@ -125,9 +127,12 @@ export class SourceCache {
     // A ledger of gitmada 0.1.0 has no builds. Work out those of its source, to tell which Charts this one changes.
     if (inForce && !builds && pin?.tree !== inForce.tree && fleet.hasChartWorks)
       builds = sourceOf(await this.#get(inForce.tree, await this.#nextRequest(fleet, inForce)))?.builds;
-    const pastBuilds = pastTreesOf(ledger).flatMap((tree) => (tree === inForce?.tree ? [] : (ledger?.builds?.get(tree) ?? [])));
+    const pastBuilds = pastTreesOf(ledger).flatMap((tree) =>
+      tree === inForce?.tree ? [] : (ledger?.builds?.get(tree) ?? []),
+    );
     const isNewCommit = pin?.commit !== inForce?.commit;
-    const key = (): string => [fleet.key, isNewCommit, builds && idOfBuilds(builds), ...pastBuilds.map(idOfBuilds)].join();
+    const key = (): string =>
+      [fleet.key, isNewCommit, builds && idOfBuilds(builds), ...pastBuilds.map(idOfBuilds)].join();
     return { context: { isStored, builds, pastBuilds, fleet: fleet.facts(isNewCommit) }, key };
   }
 

@@ -252,7 +252,11 @@ export class SourceLoader {
     });
     const ignored = charts.flatMap(({ chart }) => ignoredDependencyWarnings(chart, tree));
     const found = onlyDiagnostics([...read.flatMap(({ diagnostics }) => diagnostics), ...ignored]);
-    return { ...rendered, parts: [found, ...rendered.parts], encrypted: read.flatMap(({ chart }) => chart?.encrypted ?? []) };
+    return {
+      ...rendered,
+      parts: [found, ...rendered.parts],
+      encrypted: read.flatMap(({ chart }) => chart?.encrypted ?? []),
+    };
   }
 }
 

@@ -145,7 +145,10 @@ export class Inspection {
     }
     const tip = refs.get(sourceRef);
     // An agent has no --branch or --path, so check it against the source that the ledger points to.
-    const read = cluster === undefined && tip !== undefined ? await reader.sourceAt(tip, path, new FleetContext(state, Date.now())) : undefined;
+    const read =
+      cluster === undefined && tip !== undefined
+        ? await reader.sourceAt(tip, path, new FleetContext(state, Date.now()))
+        : undefined;
     this.source = (read?.pinned ?? (ledger?.source && (await reader.source(ledger.source)).pinned))?.source;
     this.#checkSource(read);
   }

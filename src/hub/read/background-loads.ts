@@ -58,7 +58,8 @@ export class BackgroundLoads<Result> {
     const running = this.#loads.filter(({ hasEnded }) => !hasEnded);
     if (running.length < MAX_RUNNING && !this.#loads.some(({ tip }) => tip === order.tip))
       begun.push(this.#begin(order, order.tip, ++this.#count));
-    if (begun.length > 0) await waitAtMost(PATIENCE_MS, this.clock, Promise.allSettled(begun.map(({ result }) => result)));
+    if (begun.length > 0)
+      await waitAtMost(PATIENCE_MS, this.clock, Promise.allSettled(begun.map(({ result }) => result)));
     for (const { result, hasEnded } of begun) if (!hasEnded) result.then(this.work.noteEnd, this.work.noteEnd);
 
     const ready = this.#loads.findLast((load) => load.hasEnded && !isVoid(load) && load.basis === order.basis);
@@ -75,7 +76,14 @@ export class BackgroundLoads<Result> {
 
   #begin({ lineage, basis, load, pin }: LoadOrder<Result>, tip: Oid | undefined, rank: number): Load<Result> {
     const unpin = pin(tip);
-    const begun: Load<Result> = { tip, lineage, basis, rank, unpin, result: load(tip).finally(() => (begun.hasEnded = true)) };
+    const begun: Load<Result> = {
+      tip,
+      lineage,
+      basis,
+      rank,
+      unpin,
+      result: load(tip).finally(() => (begun.hasEnded = true)),
+    };
     this.#loads = [...this.#loads, begun].sort((a, b) => a.rank - b.rank);
     return begun;
   }

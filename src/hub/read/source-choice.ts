@@ -35,7 +35,11 @@ export interface SourceChoice {
 export type UsableSourceChoice = SourceChoice & { readonly pinned: PinnedSource };
 
 /** Chooses the tip of the source branch if it has no errors, and otherwise the source of the last decision. */
-export async function chooseSource(commit: Oid | undefined, ledger: Ledger | undefined, options: SourceChoiceOptions): Promise<SourceChoice> {
+export async function chooseSource(
+  commit: Oid | undefined,
+  ledger: Ledger | undefined,
+  options: SourceChoiceOptions,
+): Promise<SourceChoice> {
   const { reader, ageKeys, branch } = options;
   const { pinned, diagnostics: loadDiagnostics } = await loadTip(commit, options);
   const decryptionErrors = pinned ? await ageKeys.check(pinned.source) : [];
@@ -91,5 +95,9 @@ export async function refuseTip(
 
 /** Whether loading the same commit again could give another result, as when a Chart's repository was down. */
 export function hasTransientProblem({ diagnostics, pinned, isOutdated }: UsableSourceChoice): boolean {
-  return isOutdated === true || diagnostics.some(({ transient }) => transient) || pinned.source.unavailableCharts !== undefined;
+  return (
+    isOutdated === true ||
+    diagnostics.some(({ transient }) => transient) ||
+    pinned.source.unavailableCharts !== undefined
+  );
 }

@@ -34,7 +34,12 @@ export class SourceChooser {
 
     const loaded = await this.#loads.next({
       tip,
-      lineage: /* mutant: load-lineage */ [ledger.fleetId, ledger.epoch, ledger.source.commit, ledger.refused?.commit].join(),
+      lineage: /* mutant: load-lineage */ [
+        ledger.fleetId,
+        ledger.epoch,
+        ledger.source.commit,
+        ledger.refused?.commit,
+      ].join(),
       basis: [ageKeys.id, signing.id, ledger.builds && fleet.worksKey].join(),
       load,
       pin: (commit) => reader.store.pin([commit, refs.get(LEDGER_REF)].flatMap((each) => each ?? [])),

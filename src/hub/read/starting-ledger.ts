@@ -52,7 +52,11 @@ export function startingLedger(
 }
 
 /** By cluster: the contents of each readable work branch that a trusted hub wrote. */
-export function readWorkBranches(tips: HubSnapshot['tips'], store: ObjectStore, logger?: Logger): Map<string, WorkSnapshot> {
+export function readWorkBranches(
+  tips: HubSnapshot['tips'],
+  store: ObjectStore,
+  logger?: Logger,
+): Map<string, WorkSnapshot> {
   const branches = new Map<string, WorkSnapshot>();
   let previous: WorkSnapshot | undefined;
   for (const [cluster, { commit }] of [...tips].filter(([, { stamp }]) => stamp)) {

@@ -73,18 +73,24 @@ export class ChartRenderer {
         past.map((charts) => charts.get(name) ?? []),
       );
       const load = new ChartLoad(definition, clusters, memory, { tree, caches: this.#caches });
-      return { load, readsCapabilities: fleet !== undefined && (await load.traits()).some((each) => each.readsCapabilities) };
+      return {
+        load,
+        readsCapabilities: fleet !== undefined && (await load.traits()).some((each) => each.readsCapabilities),
+      };
     };
     const prepared = (await Promise.all(definitions.map((each) => guarded(each, () => prepare(each))))).flat();
     const loads = prepared.map(({ load }) => load);
-    const forEach = async (step: (load: ChartLoad) => Promise<RenderedChart>): Promise<Map<ChartLoad, RenderedChart>> => {
+    const forEach = async (
+      step: (load: ChartLoad) => Promise<RenderedChart>,
+    ): Promise<Map<ChartLoad, RenderedChart>> => {
       const entries = loads.map((load) => guarded(load.definition, async () => [load, await step(load)] as const));
       return new Map((await Promise.all(entries)).flat());
     };
 
     let rendered;
     if (!fleet) rendered = await forEach(async (load) => (index ? load.stored() : load.plain()));
-    else if (prepared.some(({ readsCapabilities }) => readsCapabilities)) rendered = await inRounds(forEach, fleet, request);
+    else if (prepared.some(({ readsCapabilities }) => readsCapabilities))
+      rendered = await inRounds(forEach, fleet, request);
     else rendered = await forEach((load) => load.next({ fleet, isStored, placed: new Map() }));
     const all = [...rendered.values()];
     return {
@@ -126,6 +132,9 @@ function fieldsOfSource(loads: readonly ChartLoad[], rendered: readonly Rendered
   const chartHolds = rendered.flatMap(({ holds }) => holds);
   const byName = [...groupBy(loads, ({ name }) => name)];
   const chartBases = new Map(byName.map(([name, alike]) => [name, digest(alike.map(({ basis }) => basis))]));
-  noteRenders(chartBases, rendered.flatMap(({ sets }) => sets));
+  noteRenders(
+    chartBases,
+    rendered.flatMap(({ sets }) => sets),
+  );
   return { chartBases, ...(chartHolds.length > 0 && { chartHolds }) };
 }

@@ -28,7 +28,9 @@ export function rendersOf({ chartBases }: Source): readonly ChartRender[] {
 
 export function noteRenders(chartBases: NonNullable<Source['chartBases']>, sets: readonly RenderedSet[]): void {
   const renders = sets.flatMap(({ renderer, groups }) => {
-    const uses = groups.flatMap(({ clusters, release }) => rendersInUse(release).map((render) => ({ clusters, render })));
+    const uses = groups.flatMap(({ clusters, release }) =>
+      rendersInUse(release).map((render) => ({ clusters, render })),
+    );
     return [...groupBy(uses, ({ render }) => idOf(render)).values()].flatMap(([first, ...others]) =>
       first
         ? {

@@ -21,15 +21,19 @@ interface WorkspaceFile {
 
 /** What Kustomize printed, one YAML document at a time, or why it failed. Plain JSON, which the ledger stores. */
 export type KustomizeOutput =
-  | { readonly documents: readonly { readonly text: string }[] }
-  | { readonly failure: Diagnostic };
+  { readonly documents: readonly { readonly text: string }[] } | { readonly failure: Diagnostic };
 
 async function readFiles(inputs: KustomizationInputs, options: BuildOptions): Promise<WorkspaceFile[]> {
   const given: WorkspaceFile[] = [];
   for (const file of inputs.files.values()) {
     const content = await readInput(file, options);
     const text = decodeFile(file.path, content);
-    given.push({ path: file.path, role: file.role, content, text: typeof text === 'string' ? text : content.toString() });
+    given.push({
+      path: file.path,
+      role: file.role,
+      content,
+      text: typeof text === 'string' ? text : content.toString(),
+    });
   }
   return given;
 }

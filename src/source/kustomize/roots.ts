@@ -115,7 +115,9 @@ export class Kustomizer {
   async #run(inputs: KustomizationInputs): Promise<KustomizeOutput> {
     const { values } = this;
     const output = await runKustomize(inputs, this.options);
-    return values.intern('failure' in output ? output : { documents: output.documents.map((each) => values.intern(each)) });
+    return values.intern(
+      'failure' in output ? output : { documents: output.documents.map((each) => values.intern(each)) },
+    );
   }
 
   endLoad(): void {

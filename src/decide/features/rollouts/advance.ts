@@ -107,7 +107,10 @@ function rolloutClusters(
     });
 }
 
-function currentRevision(resources: readonly DesiredBinding[], { inputs, placements }: AdvanceInputs): Pick<RolloutRecord, 'revision' | 'basis'> {
+function currentRevision(
+  resources: readonly DesiredBinding[],
+  { inputs, placements }: AdvanceInputs,
+): Pick<RolloutRecord, 'revision' | 'basis'> {
   const keys = resources.map(({ key }) => key);
   const templates = keys.flatMap((key) => inputs.source.templates.get(key) ?? []);
   const revision = rolloutRevisionOf(inputs.source, templates, inputs.interpreter);
@@ -146,5 +149,9 @@ function stableRevision(
   const templates = [...past.templates.values()].filter(
     (template) => rolloutsSelecting(primaryManifest(template), source)[0] === rollout,
   );
-  return { tree, revision: rolloutRevisionOf(past, templates, interpreter), basis: rolloutBasisOf(past, templates, interpreter) };
+  return {
+    tree,
+    revision: rolloutRevisionOf(past, templates, interpreter),
+    basis: rolloutBasisOf(past, templates, interpreter),
+  };
 }

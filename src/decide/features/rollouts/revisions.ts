@@ -22,10 +22,15 @@ export function rolloutRevisionOf(source: Source, templates: readonly Template[]
 }
 
 /** Like the revision, but with each Chart's inputs in place of its templates. Undefined if no template is from a Chart. */
-export function rolloutBasisOf(source: Source, templates: readonly Template[], interpreter: Interpreter): string | undefined {
+export function rolloutBasisOf(
+  source: Source,
+  templates: readonly Template[],
+  interpreter: Interpreter,
+): string | undefined {
   const { chartBases } = source;
   if (!chartBases) return undefined;
-  const chartsOf = ({ variants }: Template): (string | undefined)[] => variants.map(({ manifest }) => chartOf(manifest));
+  const chartsOf = ({ variants }: Template): (string | undefined)[] =>
+    variants.map(({ manifest }) => chartOf(manifest));
   const charts = new Set(templates.flatMap(chartsOf).filter((chart) => chart !== undefined));
   if (charts.size === 0) return undefined;
   const written = templates.filter((template) => chartsOf(template).includes(undefined));

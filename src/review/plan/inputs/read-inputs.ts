@@ -114,7 +114,12 @@ async function currentSource(
  * Whether `path` is the folder that the hub reads. Returns true if a transient error, such as a missing Helm, prevents
  * the comparison, so that the plan gives no false warning about `--path`.
  */
-async function isSameFolder(reader: FleetReader, pin: NonNullable<Ledger['source']>, path: string, fleet: FleetContext): Promise<boolean> {
+async function isSameFolder(
+  reader: FleetReader,
+  pin: NonNullable<Ledger['source']>,
+  path: string,
+  fleet: FleetContext,
+): Promise<boolean> {
   const [atPath, inForce] = [await reader.sourceAt(pin.commit, path, fleet), await reader.source(pin)];
   return atPath.diagnostics.some(({ transient }) => transient) || atPath.pinned?.pin.tree === inForce.pinned?.pin.tree;
 }

@@ -56,10 +56,12 @@ export function partsOfSet({ set, renderer, groups, spare }: RenderedSet): Sourc
   const fromSpare = isGood(spare) ? { inputs: spare.inputs, render: spare } : undefined;
   const standIn = [...releases, fromSpare, ...releases.map(({ before }) => before)].find(isRendered);
   if (!standIn) return [];
-  const given = [...(groups.length > 0 ? groups : [{ clusters: [], release: standIn }])].map(({ clusters, release }) => ({
-    clusters,
-    parsed: templatesOf(isRendered(release) ? release : standIn, renderer),
-  }));
+  const given = [...(groups.length > 0 ? groups : [{ clusters: [], release: standIn }])].map(
+    ({ clusters, release }) => ({
+      clusters,
+      parsed: templatesOf(isRendered(release) ? release : standIn, renderer),
+    }),
+  );
   return partsOf(given, set.targetCluster);
 }
 
@@ -79,7 +81,11 @@ export function holdsOf({ set, groups }: RenderedSet): ChartHold[] {
   const held = groups.flatMap(({ clusters, release }) => (release.render ? [] : { clusters, hold: holdOf(release) }));
   return [...groupBy(held, ({ hold }) => hold.message).values()].flatMap(([first, ...others]) =>
     first
-      ? { ...first.hold, chart: nameOf(chart), clusters: ClusterSet.of([first, ...others].flatMap((each) => each.clusters)) }
+      ? {
+          ...first.hold,
+          chart: nameOf(chart),
+          clusters: ClusterSet.of([first, ...others].flatMap((each) => each.clusters)),
+        }
       : [],
   );
 }
@@ -90,7 +96,11 @@ export function warningsOf({ set, groups, spare }: RenderedSet, hasStandIn: bool
   const warn = (render: Render | undefined, consequence: string): Diagnostic[] =>
     errorsOf(render, chart)
       .slice(0, 1)
-      .map((error) => ({ ...error, severity: 'warning', message: `${error.message.replace(/\.$/, '')}. ${consequence}.` }));
+      .map((error) => ({
+        ...error,
+        severity: 'warning',
+        message: `${error.message.replace(/\.$/, '')}. ${consequence}.`,
+      }));
   if (problem !== undefined) return hasStandIn ? [] : [warningAt(chart.location, 'UnknownVariable', `${problem}.`)];
   const failures = groups.flatMap(({ clusters, release: { render, failed } }) =>
     render || !hasStandIn || isTransient(failed)
