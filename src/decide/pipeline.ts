@@ -17,7 +17,7 @@ import { planHooks, reviewHooks } from './features/charts/hook-planning.js';
 import { chartOutageWaits, frozenByOutage } from './features/charts/outage.js';
 import type { WithHookPlans } from './features/charts/planned-hooks.js';
 import { deleteHookWaits, removalGate } from './features/charts/removal/gate.js';
-import { joinUsers, splitByUser } from './features/charts/sharing.js';
+import { joinUsers, reviewSharing, splitByUser } from './features/charts/sharing.js';
 import { syncGate } from './features/charts/sync/gate.js';
 import { chartRenderGate } from './features/charts/render-gate.js';
 import { withFiredJobs } from './features/cronjobs/fired-jobs.js';
@@ -189,6 +189,7 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
   const { diagnostics, records, ...effects } = combine([
     stages,
     reviewHooks(hooks, inputs.ledger, ledger),
+    reviewSharing(ledger),
     reviewFiring(runs, inputs.ledger, ledger),
     lint({ source: inputs.source, placements: [...placements.values()], ledger }, LINT_CHECKS),
   ]);

@@ -7,6 +7,7 @@ import { deletionApprovalGate } from '../../decide/gates/deletion-approval.js';
 import { renderWaits } from '../../decide/model/render-errors.js';
 import { changesBetween } from '../../decide/model/work-changes.js';
 import { type BindingPair, newWaits } from './comparison.js';
+import { deleteHookRisks } from './delete-hook-risks.js';
 import { immutableRisks } from './immutable-risks.js';
 import { jobRisks } from './job-risks.js';
 import { type ResourceRisk, riskOn } from './resource-risk.js';
@@ -16,6 +17,7 @@ import type { Risk } from './types.js';
 export const RISKY_GATES: readonly string[] = ['HeldDeletion', 'RenderFailed', 'JobStart'];
 
 const ORDER = [
+  'DeleteHooksRun',
   'JobStarts',
   'JobMoves',
   'JobCancelled',
@@ -52,7 +54,9 @@ export function risksOf(
       clusters: found.clusters.names,
     })),
   );
-  return [...departures(before, after), ...ofResources].sort((a, b) => rank(a) - rank(b));
+  return [...departures(before, after), ...deleteHookRisks(before, after), ...ofResources].sort(
+    (a, b) => rank(a) - rank(b),
+  );
 }
 
 function departures(before: Ledger, after: Ledger): Risk[] {

@@ -96,6 +96,10 @@ function readDeleteHook(chart: Chart, { value, template }: RenderedObject, locat
   const events = DELETE_EVENTS.filter((event) => hookEventsOf(value).includes(event));
   if (events.length === 0 || !isObject(value) || listedIn(value, ARGO_HOOK).includes('Skip'))
     return { definitions: [], diagnostics: [] };
+  if (stringAt(value, 'metadata', 'labels', 'app.kubernetes.io/name') === 'gitmada-agent') {
+    const message = `The delete hook of ${nameOf(chart)} is not run, because it stops the agent, which would cut the cluster off. Set disableHooks on the Chart.`;
+    return { definitions: [], diagnostics: [warningAt(location, 'HookNotRun', message)] };
+  }
   const annotations = Object.entries(objectAt(value, 'metadata', 'annotations') ?? {}).filter(
     ([key]) => key !== HELM_HOOK && !key.startsWith('argocd.argoproj.io/'),
   );

@@ -3,7 +3,7 @@
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { type ResourceKey, describeResource } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf, mergeGroups, restrictGroups } from '../../../api/ledger/cluster-set.js';
-import type { Binding, BindingUser, Claim, Schedule } from '../../../api/ledger/ledger.js';
+import type { Binding, BindingUser, Claim, Ledger, Schedule } from '../../../api/ledger/ledger.js';
 import { chartOf, isDeleteHook, isHelmHook } from '../../../api/source/chart.js';
 import type { Template, Variant } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
@@ -14,6 +14,7 @@ import { cachedPerObject } from '../../model/derived.js';
 import { primaryManifest } from '../../model/manifests.js';
 import type { RenderedGroup, ResourcePlacement } from '../../model/placement.js';
 import { renderError } from '../../model/render-errors.js';
+import type { StageEffects } from '../../model/stage.js';
 import { suspendedAmong } from '../../model/suspension.js';
 import { claimOfRemoved } from '../../place/claims.js';
 import { contentOf, userOf, worksOf } from './users.js';
@@ -83,6 +84,11 @@ export function joinUsers(
     joined.set(template.key, join(template, parts, context, policies));
   }
   return joined;
+}
+
+/** A user that has left the source is dropped from a binding in the pass after its last Work has gone. */
+export function reviewSharing({ bindings }: Ledger): StageEffects {
+  return { rerun: [...bindings.values()].some(({ users }) => users?.some(({ template }) => template === undefined)) };
 }
 
 const nameOf = ({ template }: ResourcePlacement): string => userOf(primaryManifest(template));

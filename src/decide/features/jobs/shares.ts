@@ -2,7 +2,8 @@ import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js'
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Claim, Group, ReleasedGroup } from '../../../api/ledger/ledger.js';
-import { type Run, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
+import { type Run, type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
+import { isDeleteHook, isHookRun } from '../../../api/source/chart.js';
 import type { Template } from '../../../api/source/source.js';
 import { earliest } from '../../../base/collections.js';
 import { parseDuration } from '../../../base/duration.js';
@@ -17,6 +18,7 @@ import { suspendedAmong } from '../../model/suspension.js';
 import type { DeclaredWait } from '../../model/waits.js';
 import { policyWaits } from '../../place/claims.js';
 import { releasedWorks } from '../../place/lifecycle.js';
+import { clustersWithVariant } from '../../place/template-filters.js';
 import { type RenderContext, workOptionsOf } from '../../render/context.js';
 import { renderWorks } from '../../render/rendering.js';
 import { withOutcome } from './allocations.js';
@@ -76,7 +78,7 @@ export function placeShares(
   const warnings = checkRun(run, template, { isEdited, releasedWorkOf: state.releasedWorkOf });
   return {
     ...placement,
-    ...shareWorks(run, state, context),
+    ...shareWorks(run, state, template, context),
     run,
     schedule: needsSchedule(run, template) ? schedule : { reason: 'Success', assignments: [] },
     wakeAt: earliest([progress.wakeAt, placement.wakeAt]),
@@ -167,8 +169,10 @@ function advanceRun(
 function shareWorks(
   run: Run,
   { before, releasedWorkOf, rendered }: JobState,
+  template: Template,
   { fleet, cache }: PassContext,
 ): Pick<ResourcePlacement, 'rendered' | 'dropped'> {
+  const keepsWork = keepsWorkOf(template, fleet);
   const groups: RenderedGroup[] = [];
   const dropped: Group[] = [];
   run.shares.forEach((share, index) => {
@@ -178,10 +182,20 @@ function shareWorks(
     const isNew = index >= before.shares.length && isActive(share);
     const fixed = released ?? (isNew ? fresh : undefined);
     if (released && isHandedBack(share)) dropped.push(group);
-    else if (fixed && (isActive(share) || fleet.all.has(share.cluster))) {
+    else if (fixed && keepsWork(share)) {
       const work = cachedShareWork(run, share, { fixed, latest: fresh ?? fixed }, cache);
       groups.push({ ...group, replicas: isActive(share) ? share.parallelism : undefined, work, overrides });
     }
   });
   return { rendered: mergeGroups(groups), dropped };
+}
+
+/**
+ * The template of a hook's Job lasts until the slowest cluster is done with it, so each cluster gives up its Job when
+ * the template no longer names that cluster. A delete hook that has been called off must not even finish.
+ */
+function keepsWorkOf(template: Template, fleet: PassContext['fleet']): (share: Share) => boolean {
+  const job = primaryManifest(template);
+  const clusters = isHookRun(job) ? clustersWithVariant(template, fleet) : fleet.all;
+  return (share) => clusters.has(share.cluster) || (isActive(share) && !isDeleteHook(job));
 }

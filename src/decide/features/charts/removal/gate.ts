@@ -43,7 +43,12 @@ export const removalGate = defineGate({
     const scope = { ...context, resources, stateOf, byKey: new Map(resources.map((each) => [each.key, each])) };
     const next = charts.map((chart) => advanceChart(stateOf(chart), scope)).filter(({ groups }) => groups.length > 0);
     const deleteHooks = next.length > 0 ? new Map(next.map((each) => [each.chart, each])) : undefined;
-    return { records: { deleteHooks }, rerun: !deleteHooksSection.equal(ledger.deleteHooks, deleteHooks) };
+    // Which gate holds a deletion can depend on the Works that this pass releases elsewhere.
+    const isRemoving = next.some(({ groups }) => groups.some(({ removal }) => removal));
+    const wasRemoving = [...(ledger.deleteHooks?.values() ?? [])].some(({ groups }) =>
+      groups.some(({ removal }) => removal),
+    );
+    return { records: { deleteHooks }, rerun: isRemoving || wasRemoving };
   },
 });
 
