@@ -1,6 +1,6 @@
 // What a Work holds that must not reach a work branch as it is.
 import { ensure } from '../../base/collections.js';
-import { digest, objectAt } from '../../base/json.js';
+import { compareText, digest, objectAt } from '../../base/json.js';
 import { type Leaf, leavesOf } from '../../base/leaves.js';
 import { type Manifest, type ResourceRef, groupKindOf } from '../kubernetes/identity.js';
 import { type TokenField, isChartToken, tokenFieldsOf, valuesIdOf } from './chart-tokens.js';
@@ -38,9 +38,11 @@ export function secretContentsOf(file: WorkFile): SecretContents {
   });
 }
 
-/** The fields that hold a chart's tokens. */
+/** The fields that hold a chart's tokens, sorted, since a stored Work has its keys in another order. */
 export function chartFieldsOf(manifest: Manifest): TokenField[] {
-  return tokenFieldsOf(manifest).filter(({ token }) => isChartToken(token));
+  return tokenFieldsOf(manifest)
+    .filter(({ token }) => isChartToken(token))
+    .sort((a, b) => compareText(a.pointer, b.pointer));
 }
 
 /** The renders of charts whose tokens a manifest holds, sorted. */

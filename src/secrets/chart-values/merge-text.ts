@@ -29,7 +29,7 @@ export function mergeText(fresh: string, other: string, live: string): MergedTex
   const parts = spans.map((span, index) => {
     const own = fresh.slice(span.start, span.end);
     const found = livePart(live, fresh, span, fixedBefore(index));
-    if (found !== undefined) replaced.push([own, found]);
+    if (found !== undefined) replaced.push(differenceOf(own, found));
     return fixedBefore(index) + (found ?? own);
   });
   // A single word, such as a token with a prefix, has no settings in it. Somebody may have chosen the live one by hand.
@@ -57,35 +57,52 @@ function generatedSpans(fresh: string, other: string): Span[] | undefined {
   return lines.flatMap((line, index) => {
     const at = offset;
     offset += line.length;
-    const spans = line === others[index] ? [] : spansInLine(line, others[index] ?? '');
-    return spans.map(({ start, end }) => ({ start: at + start, end: at + end }));
+    return spansInLine(line, others[index] ?? '').map((span) => shifted(span, at));
   });
 }
 
+/** How many characters two texts share at their start, and then at their end. */
+function commonEnds(one: string, other: string): [start: number, end: number] {
+  const most = Math.min(one.length, other.length);
+  let [start, end] = [0, 0];
+  while (start < most && one[start] === other[start]) start++;
+  while (start + end < most && one.at(-1 - end) === other.at(-1 - end)) end++;
+  return [start, end];
+}
+
+const wordsOf = (text: string): RegExpExecArray[] => [...text.matchAll(/[A-Za-z0-9]+/g)];
+const shifted = ({ start, end }: Span, by: number): Span => ({ start: start + by, end: end + by });
+
+/**
+ * Two random values can begin or end alike by chance. So a span reaches out to the nearest whole word that both lines
+ * have, and leaves that word only the character next to it.
+ */
 function spansInLine(line: string, other: string): Span[] {
+  if (line === other) return [];
   if (line.includes(PEM_START) && line.includes(PEM_END))
     return [{ start: line.indexOf(PEM_START) + PEM_START.length, end: line.indexOf(PEM_END) }];
-  // Words and what separates them, in turn. Base64 puts `+` and `/` at random places, so there the lists may not align.
-  const split = (text: string): string[] => text.split(/([^A-Za-z0-9]+)/);
-  const [ours, theirs] = [split(line), split(other)];
-  const isAligned = ours.length === theirs.length;
-  const first = ours.findIndex((piece, index) => piece !== theirs[index]);
-  const last = ours.findLastIndex((piece, index) => piece !== theirs[index + theirs.length - ours.length]);
-  const offsetOf = (index: number): number => ours.slice(0, index).join('').length;
-  if (first < 0 || last < first) return [{ start: 0, end: line.trimEnd().length }];
+  const [prefix, suffix] = commonEnds(line, other);
+  const words = wordsOf(line);
+  const before = words.findLast((word) => word.index + word[0].length < prefix);
+  const after = words.find(({ index }) => index > line.length - suffix);
+  const start = before ? before.index + before[0].length + 1 : 0;
+  const end = after ? after.index - 1 : line.replace(/\r?\n$/, '').length;
 
-  const spans: Span[] = [];
-  let start: number | undefined;
-  for (let index = first, end = 0; index <= last + 1; index++) {
-    const piece = ours[index] ?? '';
-    const isSame = isAligned && piece === theirs[index];
-    // Only a whole word of some length separates two generated parts. Less than that can be equal by chance.
-    const isBreak = index > last || (isSame && piece.length >= 3 && WORD.test(piece));
-    if (isBreak && start !== undefined) spans.push({ start, end });
-    if (isBreak) start = undefined;
-    else if (!isSame) [start, end] = [start ?? offsetOf(index), offsetOf(index + 1)];
+  // A longer word that both have in between separates two generated parts.
+  const theirs = wordsOf(other).filter(({ index }) => index > start && index < other.length - suffix);
+  for (const { 0: word, index } of words.filter((each) => each.index > prefix && each.index < line.length - suffix)) {
+    const at = word.length < 4 ? undefined : theirs.find((each) => each[0] === word)?.index;
+    if (at === undefined) continue;
+    const left = spansInLine(line.slice(0, index + word.length), other.slice(0, at + word.length));
+    return [...left, ...spansInLine(line.slice(index), other.slice(at)).map((span) => shifted(span, index))];
   }
-  return spans;
+  return [{ start, end }];
+}
+
+/** What differs between two parts, which is also how the value appears in other fields. */
+function differenceOf(fresh: string, live: string): [string, string] {
+  const [start, end] = commonEnds(fresh, live);
+  return [fresh.slice(start, fresh.length - end), live.slice(start, live.length - end)];
 }
 
 function positionsOf(anchor: string, text: string): number[] {
@@ -106,18 +123,17 @@ function livePart(live: string, fresh: string, { start, end }: Span, fixedBefore
     return { at: found[own.indexOf(start + 1)], isCertain: own.length === found.length };
   });
   const { at } = matches.find(({ isCertain }) => isCertain) ?? matches.find((each) => each.at !== undefined) ?? {};
-  return at === undefined ? undefined : upToEnd(theirs.slice(at), fresh.slice(end));
+  return at === undefined ? undefined : upToEnd(theirs.slice(at), fresh.slice(start, end), fresh.slice(end));
 }
 
-/** The start of `live`, up to where what follows the generated part in the render begins. */
-function upToEnd(live: string, following: string): string | undefined {
+/** The start of `live`, up to where what follows the generated part `own` in the render begins. */
+function upToEnd(live: string, own: string, following: string): string | undefined {
   if (following.startsWith(PEM_END)) return live.includes(PEM_END) ? live.slice(0, live.indexOf(PEM_END)) : undefined;
   const [line = '', rest = ''] = [live, following].map((text) => text.split(/\r?\n/, 1)[0]);
   // A live password may itself hold the character that ends it, so try the longest match first.
   if (line.endsWith(rest)) return line.slice(0, line.length - rest.length);
-  const ends = [/^[^A-Za-z0-9]+[A-Za-z0-9]*/.exec(rest)?.[0] ?? rest, rest.charAt(0)].map((each) => line.indexOf(each));
-  return line.slice(
-    0,
-    ends.find((end) => end >= 0),
-  );
+  const [separator = '', nextWord] = [rest[0], wordsOf(rest)[0]?.[0] ?? ''];
+  const ends = positionsOf(separator + nextWord, line).map((end) => end - nextWord.length - 1);
+  const end = ends.find((at) => !WORD.test(line.charAt(at + 1 + nextWord.length)));
+  return end === undefined ? line.split(separator, own.split(separator).length).join(separator) : line.slice(0, end);
 }

@@ -1,5 +1,6 @@
 import { type ChartValues, chartValuesKey } from '../../api/ledger/chart-values.js';
 import { type Ledger, type ReleasedGroup, objectKeyOf } from '../../api/ledger/ledger.js';
+import { valuesIdsOf } from '../../api/protocol/work-contents.js';
 import { chartOf } from '../../api/source/chart.js';
 import { ensure, groupBy, sum } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
@@ -91,12 +92,16 @@ function stateReader(
     totalBytes ??= sum([...(chartValues?.values() ?? [])].map(bytesOf));
     const stored = chartValues?.get(chartValuesKey({ chart, cluster }));
     const room = MAX_WORKS_BYTES - totalBytes + (stored ? bytesOf(stored) : 0);
+    // The agent must not overwrite values that the hub has lost.
+    const known = groups.filter(({ work }) =>
+      valuesIdsOf(work).every((id) => stored?.revisions.some((each) => each.id === id)),
+    );
     return {
       chart,
       cluster,
       stored,
       released: groups.map(({ work }) => work.work),
-      sealedLineages: groups.flatMap(({ key }) => seals?.get(key)?.get(cluster)?.lineage ?? []),
+      sealedLineages: known.flatMap(({ key }) => seals?.get(key)?.get(cluster)?.lineage ?? []),
       releaseOf,
       maxBytes: Math.min(MAX_REVISION_BYTES, room),
       keys,
