@@ -9,6 +9,7 @@ import type { FleetState } from '../fleet/fleet-state.js';
 import { inputsFrom } from '../fleet/inputs-from.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import { findHelmRelease } from '../secrets/chart-values/helm-releases.js';
 import { ValuesKeeper } from '../secrets/chart-values/keeper.js';
 import type { HubAgeKeys } from '../secrets/keys.js';
 import { Sealing } from '../secrets/sealing.js';
@@ -87,7 +88,7 @@ export class Decider {
     this.#sealing = new Sealing(options.intervalMs === undefined ? undefined : options.clock);
     this.#values = new ValuesKeeper({
       ...options,
-      findRelease: () => Promise.resolve(undefined),
+      findRelease: findHelmRelease,
       dropsUnreadable: options.recover,
     });
   }
