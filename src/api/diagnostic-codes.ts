@@ -248,6 +248,15 @@ export const DIAGNOSTIC_CODES = {
   UntrustedSource:
     'The source commit is not signed by one of --source-signers, so push a commit that one of them has signed.',
   WorkRefused: "An agent refuses its cluster's work branch, so fix the cause that the message quotes from the agent.",
+
+  // Moving from another tool
+  ImportHeld:
+    'What "gitmada import" wrote would deploy something else than the old tool did, so finish it and then uncomment its entry in fleet.yaml.',
+  MissingSources:
+    'Several overlays define the same objects and the Fleet has no spec.sources, so add the lines that the message gives.',
+  NotConverted: '"gitmada import" left something out, or it will behave differently, so do what the message says.',
+  OtherToolObject:
+    'The source has an object or fleet.yaml that only Flux, Argo CD or Fleet acts on, so convert it with "gitmada import".',
 } as const satisfies Record<string, string>;
 
 export type DiagnosticCode = keyof typeof DIAGNOSTIC_CODES;

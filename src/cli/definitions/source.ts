@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { ImportFlags } from '../../admin/import/import.js';
 import type { InitFlags } from '../../admin/init/init.js';
 import { FORGE_KINDS } from '../../forge/address.js';
 import type { HealthFlags } from '../commands/health.js';
@@ -32,6 +33,23 @@ export function defineSourceCommands(program: Command): void {
       'init --forge github --install-from git+https://git.example.com/tools/gitmada.git#v1',
     ],
   }).action(async (dir: string = '.', flags: InitFlags) => (await import('../commands/init.js')).init(dir, flags));
+
+  define(program, {
+    usage: 'import <tool> <dir>',
+    summary:
+      'Write a source from a repository of flux, argocd or fleet, and list what needs a hand. No file is overwritten',
+    flags: [
+      flag('--out <folder>', 'where to write the source; default: DIR-gitmada, beside the repository'),
+      flag('--cluster <name>', 'the name of the cluster that the tool runs in, if the repository gives none').argParser(
+        parseClusterName,
+      ),
+      flag('--dry-run', 'list the files and write none'),
+      outputFlag('text', 'json'),
+    ],
+    examples: ['import flux fleet-infra', 'import argocd apps --cluster eu-1 --out fleet', 'import fleet . --dry-run'],
+  }).action(async (tool: string, dir: string, flags: ImportFlags & { output: string }) =>
+    (await import('../commands/import.js')).importCommand(tool, dir, flags),
+  );
 
   define(program, {
     usage: 'validate [dir]',

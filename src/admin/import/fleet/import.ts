@@ -1,0 +1,329 @@
+import { posix } from 'node:path';
+import type { SourceLocation } from '../../../api/diagnostics.js';
+import { toolOf } from '../../../api/kubernetes/other-tools.js';
+import { matchesLabels } from '../../../api/kubernetes/selectors.js';
+import { groupBy } from '../../../base/collections.js';
+import { objectAt, stringAt, valueAt } from '../../../base/json.js';
+import { shortList } from '../../../base/words.js';
+import { isWithin } from '../../../source/files/tree.js';
+import type { App, Imported, Manifests } from '../model.js';
+import { globToRegExp, labelFrom } from '../names.js';
+import {
+  type Context,
+  NEEDS_CREDENTIALS,
+  NO_IMPERSONATION,
+  belongsToTool,
+  fieldsOf,
+  isKind,
+  keptNamespace,
+  reportLeftOut,
+  reportUnreadable,
+} from '../read/context.js';
+import { Fields } from '../read/fields.js';
+import { OTHER_REPOSITORY, OTHER_REVISION, OwnUrl, repositoryPath } from '../read/own-url.js';
+import { type Written, nameOf } from '../read/repository.js';
+import { EVERY_CLUSTER, type Target, intersect, subtract, union } from '../targets.js';
+import { type Bundle, bundleName, contentOf, isBundle } from './content.js';
+import { type Options, mergeOptions, readOptions } from './options.js';
+import { FleetClusters, GROUP } from './targets.js';
+
+/** What a GitRepo says about its bundles. */
+interface GitRepo {
+  /** Absent for bundles whose GitRepo is not in the repository. */
+  readonly name?: string;
+  readonly folders: readonly string[];
+  readonly target: Target;
+  /** The clusters of its workspace. */
+  readonly workspace: Target;
+  readonly labels?: Record<string, string>;
+  readonly namespace?: string;
+  readonly keep?: boolean;
+  readonly paused?: boolean;
+  readonly holds: readonly SourceLocation[];
+}
+
+const pathsOf = ({ value }: Written): string[] => {
+  const paths = valueAt(value, 'spec', 'paths');
+  return Array.isArray(paths) && paths.length > 0 ? paths.map(String) : [''];
+};
+
+function readGitRepo(
+  context: Context,
+  own: OwnUrl,
+  clusters: FleetClusters,
+  gitRepo: Written,
+  workspace: Target,
+): GitRepo[] {
+  const { repository } = context;
+  const fields = fieldsOf(context, gitRepo);
+  const spec = fields
+    .at('spec')
+    .skip('paths', 'clientSecretName', 'caBundle', 'insecureSkipTLSVerify', 'pollingInterval', 'disablePolling');
+  spec.skip(
+    'forceSyncGeneration',
+    'correctDrift',
+    'deleteNamespace',
+    'helmRepoURLRegex',
+    'webhookSecret',
+    'ociRegistrySecret',
+  );
+  const url = spec.string('repo') ?? '';
+  if (!pathsOf(gitRepo).some((path) => own.is({ url, path: path || '*' }))) {
+    spec.at('repo').hold(OTHER_REPOSITORY);
+    return [];
+  }
+  for (const key of ['revision', 'branch']) if (!own.isCheckedOut(spec.text(key))) spec.at(key).hold(OTHER_REVISION);
+  spec.reportIfSet({
+    serviceAccount: NO_IMPERSONATION,
+    helmSecretName: NEEDS_CREDENTIALS,
+    helmSecretNameForPaths: NEEDS_CREDENTIALS,
+  });
+  const tops = pathsOf(gitRepo).flatMap((path, index) => {
+    const found = repository.folders.filter((folder) => globToRegExp(repositoryPath(path) ?? '..').test(folder));
+    if (found.length === 0)
+      spec.at('paths', index).report('is not a folder of this repository, so nothing of it was imported.');
+    return found;
+  });
+  const isLocal = stringAt(gitRepo.value, 'metadata', 'namespace') === 'fleet-local';
+  const targets = spec.items('targets').map((target) => clusters.matching(target));
+  const selected = (): Target => (targets.length > 0 ? union(targets) : clusters.group('default', spec.at('targets')));
+  const read = {
+    name: nameOf(gitRepo.value),
+    folders: repository.folders.filter(
+      (folder) => tops.includes(folder) || (isBundle(context, folder) && tops.some((top) => isWithin(folder, top))),
+    ),
+    target: isLocal ? clusters.local : selected(),
+    workspace: isLocal ? clusters.local : workspace,
+    labels: objectAt(gitRepo.value, 'metadata', 'labels') as Record<string, string> | undefined,
+    namespace: spec.string('targetNamespace'),
+    keep: spec.boolean('keepResources'),
+    paused: spec.boolean('paused'),
+    holds: fields.holds,
+  };
+  fields.finish();
+  return [read];
+}
+
+interface Variant {
+  readonly name: string;
+  readonly target: Target;
+  readonly options: Options;
+  readonly holds: readonly SourceLocation[];
+  /** Later customizations no longer apply. */
+  readonly isSettled?: boolean;
+}
+
+/** Splits a bundle's clusters by the target customizations that apply to them. */
+function variantsOf({ context, folder, fields }: Bundle, clusters: FleetClusters, target: Target): Variant[] {
+  const isLiteral = valueAt(fields.value, 'helm', 'disablePreProcess') === true;
+  const takesAll = fields.string('targetCustomizationMode') === 'AllMatches';
+  const options = readOptions(context, fields, folder, isLiteral);
+  let variants: Variant[] = [{ name: 'default', target, options, holds: [] }];
+  for (const [index, customization] of [
+    ...fields.items('targets'),
+    ...fields.items('targetCustomizations'),
+  ].entries()) {
+    const matching = clusters.matching(customization);
+    const name = customization.string('name') ?? String(index + 1);
+    const before = fields.holds.length;
+    const [own, deploys] = [
+      readOptions(context, customization, folder, isLiteral),
+      !customization.boolean('doNotDeploy'),
+    ];
+    const holds = fields.holds.splice(before);
+    const split = (variant: Variant): Variant[] => [
+      {
+        name: variant.name === 'default' ? name : `${variant.name}-${name}`,
+        target: deploys ? intersect(variant.target, matching) : [],
+        options: mergeOptions(variant.options, own),
+        holds: [...variant.holds, ...holds],
+        isSettled: !takesAll,
+      },
+      { ...variant, target: subtract(variant.target, matching) },
+    ];
+    variants = variants
+      .flatMap((variant) => (variant.isSettled ? variant : split(variant)))
+      .filter((each) => each.target.length > 0);
+  }
+  return variants;
+}
+
+interface Converted {
+  readonly name: string;
+  readonly labels: Record<string, string>;
+  readonly fields: Fields;
+  readonly apps: readonly App[];
+}
+
+function openBundle(context: Context, folder: string, gitRepo: GitRepo): Bundle | undefined {
+  const { repository, findings } = context;
+  const file = ['fleet.yaml', 'fleet.yml']
+    .map((name) => posix.join(folder, name))
+    .find((path) => repository.tree.get(path));
+  if (file !== undefined && !repository.mapping(file)) {
+    const [error] = repository.yaml(file).errors;
+    findings.hold(
+      [],
+      { file, line: error?.line ?? 1 },
+      `The bundle was left out. ${error?.reason ?? 'Its fleet.yaml must be one YAML mapping.'}`,
+    );
+    return undefined;
+  }
+  const place = { file: file ?? repository.filesIn(folder)[0] ?? folder, line: 1 };
+  const [written = { value: {}, placeOf: () => place }] = file === undefined ? [] : repository.documents(file);
+  const fields = Fields.of(written, `Bundle ${folder || '.'}`, findings);
+  const name = fields.string('name');
+  const isNameGuessed = name === undefined && gitRepo.name === undefined;
+  return {
+    context,
+    folder,
+    fields,
+    isNameGuessed,
+    name: name ?? bundleName(gitRepo.name ?? repository.about.name, folder),
+  };
+}
+
+function namespaceFor({ namespace, defaultNamespace, namespaceLabels, namespaceAnnotations }: Options): Manifests[] {
+  if (!namespaceLabels && !namespaceAnnotations) return [];
+  return [
+    {
+      type: 'manifests',
+      objects: [keptNamespace(namespace ?? defaultNamespace ?? 'default', namespaceLabels, namespaceAnnotations)],
+      files: [],
+    },
+  ];
+}
+
+async function convertBundle(bundle: Bundle, clusters: FleetClusters, gitRepo: GitRepo): Promise<Converted> {
+  const { fields, folder, context } = bundle;
+  const overrides = fields.items('overrideTargets').map((target) => clusters.matching(target));
+  const variants = variantsOf(
+    bundle,
+    clusters,
+    intersect(overrides.length > 0 ? union(overrides) : gitRepo.target, gitRepo.workspace),
+  );
+  fields.reportIfSet({
+    rolloutStrategy: 'was not converted. Write a Rollout with its partitions as stages.',
+    imageScans: 'were not converted. Let Renovate update image tags instead.',
+  });
+  const suspended = fields.boolean('paused') || gitRepo.paused;
+  const apps: App[] = [];
+  for (const { name, target, holds, ...variant } of variants) {
+    const options = { ...variant.options, namespace: gitRepo.namespace ?? variant.options.namespace };
+    const before = fields.holds.length;
+    const content = await contentOf(bundle, options);
+    const all = [...gitRepo.holds, ...holds, ...fields.holds];
+    fields.holds.splice(before);
+    const deployed =
+      content?.type === 'manifests'
+        ? { ...content, objects: content.objects.filter((each) => !belongsToTool('fleet', each)) }
+        : content;
+    [...(deployed ? [deployed] : []), ...namespaceFor(options)].forEach((each, index) => {
+      const own = labelFrom(folder || context.repository.about.name) + (each === deployed ? '' : '-namespace');
+      const settings = {
+        keep: options.keep || gitRepo.keep,
+        recreate: options.force,
+        ignore: options.ignore,
+        suspended,
+        keepsCrds: true,
+      };
+      apps.push({
+        id: `${bundle.name}/${index}`,
+        name: own,
+        variant: name,
+        place: fields.place,
+        target,
+        content: each,
+        after: [],
+        holds: [...all],
+        ...settings,
+      });
+    });
+  }
+  return {
+    name: bundle.name,
+    labels: { ...gitRepo.labels, ...(fields.object('labels') as Record<string, string>) },
+    fields,
+    apps,
+  };
+}
+
+function addDependencies({ fields, apps }: Converted, all: readonly Converted[]): void {
+  for (const dependency of fields.items('dependsOn')) {
+    const [name, selector] = [dependency.string('name'), dependency.selector('selector')];
+    const awaited = all.filter(
+      (other) => other.fields !== fields && (selector ? matchesLabels(selector, other.labels) : other.name === name),
+    );
+    if (awaited.length === 0)
+      dependency.report(
+        "names no bundle that was imported, so nothing waits for it. A bundle's name starts with its GitRepo's. Add it to gitmada.io/depends-on.",
+      );
+    for (const app of apps) app.after.push(...awaited.flatMap((other) => other.apps));
+  }
+  fields.finish();
+}
+
+/** Bundles that no GitRepo here names. Most people keep their GitRepos in Rancher, so these are imported too. */
+function withoutGitRepo(context: Context, known: readonly GitRepo[], workspace: Target): GitRepo[] {
+  const { repository, findings } = context;
+  const covered = new Set(known.flatMap(({ folders }) => folders));
+  const folders = repository.folders.filter((folder) => isBundle(context, folder) && !covered.has(folder));
+  if (folders[0] === undefined) return [];
+  findings.add(
+    { file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? '', line: 1 },
+    `No GitRepo in the repository names ${shortList(
+      folders.map((folder) => folder || '.'),
+      3,
+    )}, so they go to every cluster. Narrow their targetCluster in fleet.yaml, or put your GitRepos in the folder and import again.`,
+  );
+  const isLoose = (path: string): boolean =>
+    ![...covered, ...folders].some((folder) => isWithin(path, folder)) && !/(^|\/)\./.test(path);
+  const loose = repository.find((object) => toolOf(object) !== 'fleet').filter(({ file }) => isLoose(file));
+  for (const [top, [first]] of groupBy(loose, ({ file }) => file.split('/')[0]))
+    findings.add(
+      first?.placeOf([]),
+      `The manifests in ${top} were left out, because they have no fleet.yaml and no GitRepo here names them. If Fleet deploys them, add either and import again.`,
+    );
+  return [{ folders, target: EVERY_CLUSTER, workspace, holds: [] }];
+}
+
+export async function importFleet(context: Context): Promise<Imported> {
+  const { repository, findings } = context;
+  const clusters = new FleetClusters(context);
+  const written = repository.find((object) => isKind(object, GROUP, 'GitRepo'));
+  const own = new OwnUrl(
+    repository,
+    written.flatMap((each) =>
+      pathsOf(each).map((path) => ({ url: stringAt(each.value, 'spec', 'repo') ?? '', path: path || '*' })),
+    ),
+  );
+  const hasLocal = written.some(({ value }) => stringAt(value, 'metadata', 'namespace') === 'fleet-local');
+  const downstream = hasLocal ? subtract(EVERY_CLUSTER, clusters.local) : EVERY_CLUSTER;
+  const known = written.flatMap((each) => readGitRepo(context, own, clusters, each, downstream));
+  const gitRepos = [...known, ...withoutGitRepo(context, known, EVERY_CLUSTER)];
+  const bundles = await Promise.all(
+    gitRepos.flatMap((gitRepo) =>
+      gitRepo.folders
+        .flatMap((folder) => openBundle(context, folder, gitRepo) ?? [])
+        .map((bundle) => convertBundle(bundle, clusters, gitRepo)),
+    ),
+  );
+  for (const bundle of bundles) addDependencies(bundle, bundles);
+  for (const other of repository.find(
+    (object) => toolOf(object) === 'fleet' && !['GitRepo', 'Cluster', 'ClusterGroup'].includes(object.kind),
+  ))
+    if (other.value.kind !== 'Bundle' || repository.reached.has(other.file))
+      reportLeftOut(context, other, 'Write what it stands for by hand.');
+  const apps = bundles.flatMap((bundle) => bundle.apps);
+  if (
+    apps[0] &&
+    repository.find((object) => isKind(object, GROUP, 'Cluster')).length === 0 &&
+    gitRepos.some(({ workspace }) => workspace === downstream || workspace === EVERY_CLUSTER)
+  )
+    findings.add(
+      undefined,
+      'Fleet\'s clusters are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels that it has in Fleet.',
+    );
+  reportUnreadable(context, /fleet\.cattle\.io/);
+  return { clusters: clusters.all, apps };
+}

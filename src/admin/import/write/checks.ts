@@ -1,0 +1,61 @@
+// What gitmada would refuse, or treat differently, among the objects of a kustomization.
+import { isSkippedHook } from '../../../api/kubernetes/foreign-hooks.js';
+import { type Manifest, groupKindOf } from '../../../api/kubernetes/identity.js';
+import { TOOL_NAMES, toolOf } from '../../../api/kubernetes/other-tools.js';
+import { SOPS_START } from '../../../api/protocol/secrets.js';
+import { type ParsedFile, readDocument } from '../../../source/parse/parse-file.js';
+import { maskSops } from '../../../source/sops/mask.js';
+import type { App, Manifests } from '../model.js';
+import { type Context, annotationOf, labelOf, subjectOf } from '../read/context.js';
+import { holdsEncryptedFile } from './objects.js';
+
+function differenceOf(object: Manifest): string | undefined {
+  const flux = (name: string): string | undefined =>
+    (
+      annotationOf(object, `kustomize.toolkit.fluxcd.io/${name}`) ??
+      labelOf(object, `kustomize.toolkit.fluxcd.io/${name}`)
+    )?.toLowerCase();
+  const tool = toolOf(object);
+  if (tool)
+    return `needs ${TOOL_NAMES[tool]}. Convert it with "gitmada import ${tool}", or keep ${TOOL_NAMES[tool]} running.`;
+  if (isSkippedHook(object)) return 'is a hook that gitmada may not run. "gitmada validate" says whether it does.';
+  if (groupKindOf(object) === 'Job.batch') return undefined;
+  if (flux('reconcile') === 'disabled' || flux('ssa') === 'ignore')
+    return 'was not applied by Flux, and gitmada applies it. Remove it from the source if it must stay as it is.';
+  if (flux('ssa') === 'ifnotpresent')
+    return 'was only created by Flux, and gitmada updates it too. List the fields that others change in gitmada.io/ignore-fields.';
+  return holdsEncryptedFile(object) && /-[a-z\d]{10}$/.test(object.metadata.name)
+    ? 'is generated from an encrypted file, so its name gets another suffix and the pods that use it restart once.'
+    : undefined;
+}
+
+/** Argo CD runs its hooks at every sync, so one more run is no surprise. Any other Job is meant to run once. */
+const runsOnce = (object: Manifest): boolean =>
+  groupKindOf(object) === 'Job.batch' && annotationOf(object, 'argocd.argoproj.io/hook') === undefined;
+
+export function checkObjects({ repository, findings }: Context, app: App, { objects, files }: Manifests): void {
+  for (const object of objects) {
+    const place = (): App['place'] => repository.locate(object, files, app.place).placeOf([]);
+    const difference = runsOnce(object)
+      ? 'is never adopted, and runs again where it is gone. Remove it from the source if it has run.'
+      : differenceOf(object);
+    if (difference) findings.add(place(), `${subjectOf(object)} ${difference}`);
+    if (object.sops !== undefined || app.holds.length > 0) continue;
+    const parsed: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
+    readDocument('', { value: object, duplicateKeys: [], lineOf: () => 1 }, parsed);
+    const error = parsed.diagnostics.find(({ severity }) => severity === 'error');
+    if (error) findings.hold(app.holds, place(), `${subjectOf(object)} would be refused: ${error.message}`);
+    else if (parsed.declarations.length > 0)
+      findings.hold(
+        app.holds,
+        place(),
+        `${subjectOf(object)} would configure the fleet, and go to no cluster. Check that you want that.`,
+      );
+  }
+  for (const file of files) {
+    const text = repository.text(file) ?? '';
+    const masked = text.includes(SOPS_START) ? maskSops(file, text) : undefined;
+    if (masked && 'refusal' in masked)
+      findings.hold(app.holds, { file, line: masked.refusal.line ?? 1 }, masked.refusal.message);
+  }
+}
