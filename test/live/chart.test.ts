@@ -2,14 +2,15 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { readDirectory } from '../../src/source/directory.js';
-import { usePrograms } from '../source/programs.js';
+import { chartOf, usePrograms } from '../source/programs.js';
 import { LiveFleet } from '../support/live-fleet.js';
-import { cluster } from '../support/manifests.js';
+import { approval, cluster, job, on, policy } from '../support/manifests.js';
 
 usePrograms();
 const EXAMPLE = fileURLToPath(new URL('../../examples/helm', import.meta.url));
 const RELEASE = readFileSync(`${EXAMPLE}/gateway/release.yaml`, 'utf8');
 const DEPLOYMENT = '/apis/apps/v1/namespaces/helm/deployments/gateway';
+const CLEANUP = job('cleanup', { metadata: { annotations: { 'helm.sh/hook': 'pre-delete' } } });
 
 let fleet;
 beforeAll(async () => {
@@ -40,7 +41,7 @@ const ROUND = ['gateway-certificate', 'gateway', 'gateway-patch'];
 it('installs a chart with CRDs, a webhook, hooks and RBAC in kube-system', async () => {
   const files = (await readDirectory(EXAMPLE)).filter(({ path }) => !path.startsWith('clusters/'));
   const texts = Object.fromEntries(files.map((file) => [file.path, Buffer.from(file.read()).toString()]));
-  await fleet.commit({ ...texts, 'clusters/b.yaml': null });
+  await fleet.commit({ ...texts, 'clusters/b.yaml': null, 'charts/gateway/templates/cleanup.yaml': CLEANUP });
   fleet.sandbox.startHub();
   await ran('a', 2);
   expect(await history('a')).toEqual(ROUND);
@@ -76,4 +77,21 @@ it('upgrades it, and installs it with its own values on a cluster that joins', a
     );
     expect((await fleet.live(member, '/apis/batch/v1/namespaces/helm/jobs')).items).toHaveLength(2);
   }
+});
+
+it('runs the pre-delete hook on a cluster that the policy drops, and leaves nothing behind', async () => {
+  await fleet.commit({
+    'gateway/policy.yaml': policy('gateway', [chartOf('gateway', {})], on('a'), { namespace: 'helm' }),
+    'approval.yaml': approval('drop-b', { clusters: ['b'] }),
+  });
+  const jobs = async () => (await fleet.live('b', '/apis/batch/v1/namespaces/helm/jobs')).items;
+  await fleet.until(
+    'b has no release',
+    async () => !(await fleet.live('b', DEPLOYMENT)) && (await jobs()).length === 0,
+  );
+  expect([(await history('b')).slice(ROUND.length), succeeded('b').at(-1)]).toEqual([
+    ['cleanup', 'gateway'],
+    'cleanup',
+  ]);
+  expect(succeeded('a')).not.toContain('cleanup');
 });

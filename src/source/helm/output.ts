@@ -70,22 +70,19 @@ export function readHelmOutput(
 const nameOf = ({ namespace, name }: Chart): string => `Chart ${namespace}/${name}`;
 const isJob = (manifest: Manifest): boolean => groupKindOf(manifest) === 'Job.batch';
 const hookEventsOf = (value: Json): string[] => listedIn(value, HELM_HOOK).map((event) => event.toLowerCase());
-const RUN_EVENTS: readonly string[] = [...HOOK_EVENTS, ...DELETE_EVENTS];
 
 /** Reads a document as part of an install or upgrade. A hook for other events gives no definition. */
 function readInstalled(chart: Chart, object: RenderedObject, location: SourceLocation): Read {
   const listed = hookEventsOf(object.value);
   const events = HOOK_EVENTS.filter((event) => listed.includes(event));
-  const isInstalled = listed.length === 0 || events.length > 0;
-  const read = isInstalled ? readObject(chart, object, events, location) : { definitions: [], diagnostics: [] };
-  const unsupported = listed.filter((event) => !RUN_EVENTS.includes(event));
-  if (unsupported.length === 0) return read;
+  if (listed.length === 0 || events.length > 0) return readObject(chart, object, events, location);
+  if (DELETE_EVENTS.some((event) => listed.includes(event))) return { definitions: [], diagnostics: [] };
   const subject = describeResource({
     kind: stringAt(object.value, 'kind') ?? '',
     name: stringAt(object.value, 'metadata', 'name') ?? object.template,
   });
-  const message = `${subject} of ${nameOf(chart)} is not run as a ${unsupported.join(' or ')} hook. Only install, upgrade and delete hooks are run by gitmada. If you need this hook, run it yourself.`;
-  return { ...read, diagnostics: [warningAt(location, 'HookNotRun', message), ...read.diagnostics] };
+  const message = `${subject} of ${nameOf(chart)} is not run as a ${listed.join(' or ')} hook. Only install, upgrade and delete hooks are run by gitmada. If you need this hook, run it yourself.`;
+  return { definitions: [], diagnostics: [warningAt(location, 'HookNotRun', message)] };
 }
 
 /**

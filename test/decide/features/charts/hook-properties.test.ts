@@ -107,6 +107,6 @@ it('runs no hook twice, and no delete hook without a removal, whatever is commit
     }
     for (const hook of history.ran) ran.add(hook);
   });
-  await fc.assert(property, { seed: 19, numRuns: Number(process.env.RUNS ?? 6) });
+  await fc.assert(property, { seed: 19, numRuns: 8 });
   expect([...ran].sort()).toEqual(['post-delete', 'pre-delete', 'pre-install', 'sync']);
 });

@@ -1,8 +1,6 @@
 import { expect, it } from 'vitest';
-import { objectKeyOf } from '../../../../src/api/ledger/ledger.js';
 import { ensure } from '../../../../src/base/collections.js';
 import { sortedText } from '../../../../src/base/sorted-lines.js';
-import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
 import { loadSource } from '../../../../src/fleet/loading.js';
 import { hashObject } from '../../../../src/git/objects/codec.js';
 import { SourceLoader } from '../../../../src/source/loader.js';
@@ -10,6 +8,7 @@ import { filesOf, load, object } from '../../../source/fixtures.js';
 import { CHART_YAML, chartOf, usePrograms } from '../../../source/programs.js';
 import { JobFleet } from '../../../support/job-fleet.js';
 import { cluster, configMap, job, on, podSpec, policy, yamlOf } from '../../../support/manifests.js';
+import { HookFleet } from './rig.js';
 
 usePrograms();
 /** A loader forgets a rendering after a few loads. With one for each version of the chart, Helm renders each once. */
@@ -67,22 +66,7 @@ class ChartFleet extends JobFleet {
     this.decide();
   }
 
-  recover() {
-    const { ledger, loaded, reports, now } = this;
-    const { fleetId, epoch, sequence, members, bindings } = ledger;
-    const branchOf = ({ name, membershipId, heartbeatSeconds }) => {
-      const works = [...bindings.values()].flatMap((binding) =>
-        binding.released
-          .filter(({ clusters }) => clusters.has(name))
-          .map((group) => [objectKeyOf(binding, group), group.work]),
-      );
-      const stamp = { fleetId, epoch, sequence, cluster: name, membershipId, ledgerCommit: 'none' };
-      return { stamp, settings: { heartbeatSeconds }, works: new Map(works) };
-    };
-    const branches = new Map([...members].map(([name, member]) => [name, branchOf(member)]));
-    this.ledger = recoverLedger({ ...loaded, branches, reports, now, newFleetId: 'test' });
-    this.decide();
-  }
+  recover = HookFleet.prototype.recover;
 
   /** Plays a cluster's agent until nothing more comes. Gives each hook with the version of the app that it found. */
   play(name, failing = '', verdict = {}) {

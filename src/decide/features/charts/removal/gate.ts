@@ -14,14 +14,7 @@ import type { HookStep } from '../hook-plan.js';
 import type { WithHookPlans } from '../planned-hooks.js';
 import { SKIP_HOOKS } from './plan.js';
 import { type Obstacle, ReleaseState, objectsByChart } from './release-state.js';
-import {
-  type ChartDeleteHooks,
-  type InstalledHooks,
-  type Removal,
-  chartRef,
-  deleteHooksSection,
-  groupIdOf,
-} from './section.js';
+import { type ChartDeleteHooks, type InstalledHooks, type Removal, chartRef, groupIdOf } from './section.js';
 
 export const removalGate = defineGate({
   name: hookGate.name,
