@@ -100,6 +100,7 @@ class FlowFinder implements Flows {
     if (first) this.#addChanged(probe, first);
     // Nothing shows what the rest depends on. So a secret hides all of it, and any other value the fields that show it.
     const unmatched = first?.unmatched ?? this.objects.map((_, object) => ({ object, path: [] }));
+    if (!first) this.#refuseIfNamed(probe, undefined, { changed: [], unmatched, added: [] });
     for (const { place, leaf } of unmatched.flatMap((each) => this.#leavesBelow(each))) {
       if (leaf === null || leaf === '' || isIdentity(place.path) || isInstruction(place.path)) continue;
       if (probe.isSecret || this.#shows(place, probe.value)) this.#add(place);

@@ -7,7 +7,7 @@ import { fail } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
 import { type HelmRequest, type RenderedObject, locateTemplate } from '../run.js';
 import { traitsOf } from '../traits.js';
-import { type Place, keyOfPlace } from './differences.js';
+import { type Place, differencesOf, keyOfPlace } from './differences.js';
 import { withPlaintexts } from './encrypted-values.js';
 import { type Flows, flowsOf } from './flows.js';
 import { generatedIn, unrepeatableIn } from './generated.js';
@@ -51,7 +51,24 @@ export async function renderMasked(request: HelmRequest, options: BuildOptions):
     .sort(([a], [b]) => compareText(a, b))
     .map(([key, place]) => describe(objects, place, { samples, isEncrypted: encrypted.has(key) }, renderer));
   if (hidden.length === 0) return { ...output, ...notes };
-  return { ...output, ...notes, ...withTokens(objects, hidden, request, renderer.valuesHash) };
+  const fields = installs ? await withRenewalsConfirmed(hidden, objects, renderer, one) : hidden;
+  return { ...output, ...notes, ...withTokens(objects, fields, request, renderer.valuesHash) };
+}
+
+/**
+ * A field can differ from the install's without being drawn again, as a checksum does if the chart quotes a value that
+ * it generates and not one that it looks up. Only what changes with the draw alone is generated anew.
+ */
+async function withRenewalsConfirmed(
+  hidden: readonly Hidden[],
+  objects: Objects,
+  renderer: Renderer,
+  previous: HelmRequest['previous'],
+): Promise<readonly Hidden[]> {
+  if (!hidden.some(({ isRenewed }) => isRenewed)) return hidden;
+  const redrawn = await renderer.render({ draw: 1, previous, isLenient: true });
+  const changed = new Set(differencesOf(objects, namedAs(objects, redrawn.objects).objects).changed.map(keyOfPlace));
+  return hidden.map((field) => ({ ...field, isRenewed: field.isRenewed && changed.has(keyOfPlace(field)) }));
 }
 
 /** Renders in which the chart finds no earlier token: one for each draw, and the first draw again. */
