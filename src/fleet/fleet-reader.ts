@@ -14,6 +14,7 @@ import {
   refsByCluster,
   statusRef,
 } from '../state/refs.js';
+import type { Decrypter } from '../source/build/workspace.js';
 import { signingStore } from '../state/trust.js';
 import { AccessTable } from './access-table.js';
 import type { FleetState } from './fleet-state.js';
@@ -31,6 +32,8 @@ interface FleetReaderOptions extends LedgerTrust {
   readonly clock?: Clock;
   /** Also read the state repositories of clusters that have left the fleet. Only the hub needs this. */
   readonly readsFormerMembers?: boolean;
+  /** Decrypts the Charts' values files. Only the hub has one. */
+  readonly decrypter?: Decrypter;
 }
 
 /** Reads a fleet from git: ledger, reports, heartbeats and sources. Repeated reads fetch and parse only what changed. */
@@ -55,7 +58,7 @@ export class FleetReader {
     this.#access = new AccessTable(options.readsFormerMembers ?? false);
     this.#fetcher = new RefFetcher(this.remote, this.store);
     this.#ledgers = new LedgerReader(this.store, options);
-    this.sources = new SourceCache(this.store, { chartAccess: remote.chartAccess });
+    this.sources = new SourceCache(this.store, { chartAccess: remote.chartAccess, decrypter: options.decrypter });
     this.#verifier = new ReportVerifier(this.store);
     this.#replays = new ReplayGuard(this.store);
   }

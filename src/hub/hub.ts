@@ -104,6 +104,11 @@ export class Hub {
       timeoutMs: intervalMs === undefined ? undefined : READ_TIMEOUT_MS,
       clock,
       readsFormerMembers: /* mutant: follows-departures */ true,
+      decrypter: {
+        // The ledger's source is loaded before the first step has read the keys.
+        open: async (file) => (this.#ageKeys ??= await HubAgeKeys.read(options.ageKeyFile)).open(file),
+        keyedHashes: (value) => this.#ageKeys?.keyedHashes(value) ?? [],
+      },
     });
     this.#consistentReader = new ConsistentReader(this.#reader, {
       sourceRef: this.#sourceRef,

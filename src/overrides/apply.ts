@@ -1,7 +1,7 @@
 import { withoutAgentMetadata } from '../api/kubernetes/agent-metadata.js';
 import { z } from 'zod';
 import { type Manifest, type ObjectMeta, groupKindOf, groupOf } from '../api/kubernetes/identity.js';
-import { replaceTokens } from '../api/protocol/chart-tokens.js';
+import { withoutTokens } from '../api/protocol/chart-tokens.js';
 import { isToken, tokenIn } from '../api/protocol/secrets.js';
 import { substituteVariables, neededFor, variablesIn } from '../api/source/override-variables.js';
 import { checkSchema } from '../api/source/schemas/check.js';
@@ -132,10 +132,7 @@ function validated(before: Manifest, after: Manifest): Manifest {
       `the entry changes ${changed}, which would make a different object. Give that object a manifest of its own.`,
     );
   if (after.metadata === before.metadata || gainsOnlyValidLabels(before.metadata, after.metadata)) return after;
-  const [problem] = checkSchema(
-    METADATA,
-    replaceTokens({ metadata: after.metadata }, () => 'token'),
-  ).problems;
+  const [problem] = checkSchema(METADATA, withoutTokens({ metadata: after.metadata })).problems;
   if (problem) throw new OverrideError(`after this entry, ${problem.message}`);
   // zod skips a key named `__proto__`, so the schema has not checked it.
   const hidden = ['labels', 'annotations'].find((map) =>

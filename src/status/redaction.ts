@@ -2,7 +2,7 @@ import { type Manifest, groupKindOf } from '../api/kubernetes/identity.js';
 import { formatPointer, isIndex } from '../api/kubernetes/ignored-fields.js';
 import type { Ledger } from '../api/ledger/ledger.js';
 import {
-  chartTokenParts,
+  isChartToken,
   isContentChanged,
   replaceTokens,
   sortOfToken,
@@ -29,34 +29,39 @@ export function redact(manifest: Manifest): Manifest {
   const [shown, data] = [withTokensNamed(manifest), objectAt(manifest, 'data')];
   if (!isSecret(manifest) || !data) return shown;
   const textOf = (key: string): Json =>
-    (chartTokenParts(tokenIn(data[key]) ?? '') && valueAt(shown, 'data', key)) ?? HIDDEN;
+    isChartToken(tokenIn(data[key]) ?? '') ? (valueAt(shown, 'data', key) ?? HIDDEN) : HIDDEN;
   return { ...shown, data: Object.fromEntries(Object.keys(data).map((key) => [key, textOf(key)])) };
 }
 
-/**
- * A manifest for a diff with `earlier`. A chart's token is named, and says whether its field changes. `renewed` are the
- * tokens of the fields that an upgrade generates anew.
- */
-export function maskForDiff(manifest: Manifest, earlier?: Manifest, renewed?: ReadonlySet<Token>): JsonObject {
+export interface TokenNotes {
+  /** The tokens of the fields that an upgrade generates anew. */
+  readonly renewed: ReadonlySet<Token>;
+  /** The tokens of the Charts whose SOPS files have changed. */
+  readonly reencrypted: ReadonlySet<Token>;
+}
+
+function noteOn(token: Token, old: Token | undefined, notes: TokenNotes | undefined): string {
+  if (old === undefined || valuesIdOf(old) === valuesIdOf(token)) return '';
+  if (notes?.renewed.has(token)) return ' anew';
+  const isChanged = isContentChanged(old, token);
+  return isChanged ? ', changed' : isChanged === undefined && notes?.reencrypted.has(token) ? ', may change' : '';
+}
+
+/** A manifest for a diff with `earlier`. A chart's token is named, and says whether its field changes. */
+export function maskForDiff(manifest: Manifest, earlier?: Manifest, notes?: TokenNotes): JsonObject {
   const before = earlier ? tokenFieldsOf(earlier) : [];
   const names = new Map<string, string>();
   const named = replaceTokens(manifest, (token, path) => {
-    const parts = chartTokenParts(token);
-    if (!parts) return undefined;
-    // A field keeps its content when an item is inserted above it in a list.
+    if (!isChartToken(token)) return undefined;
     const pointer = formatPointer(path);
-    const old =
-      before.find((each) => each.pointer === pointer && !isContentChanged(each.token, token)) ??
-      before.find((each) => path.some(isIndex) && isContentChanged(each.token, token) === false) ??
-      before.find((each) => each.pointer === pointer);
-    const isRenewed = old && valuesIdOf(old.token) !== parts.valuesId && renewed?.has(token);
-    const note = isRenewed ? ' anew' : old && isContentChanged(old.token, token) ? ', changed' : '';
-    names.set(pointer, `(${parts.sort}${note})`);
+    // A field moves when an item is inserted above it in a list.
+    const moved = before.find((each) => path.some(isIndex) && isContentChanged(each.token, token) === false);
+    const old = moved ?? before.find((each) => each.pointer === pointer);
+    names.set(pointer, `(${sortOfToken(token)}${noteOn(token, old?.token, notes)})`);
     return names.get(pointer);
   });
-  return isSecret(manifest)
-    ? mapLeaves(maskSecret(manifest, earlier), (leaf, path) => names.get(formatPointer(path)) ?? leaf)
-    : named;
+  if (!isSecret(manifest)) return named;
+  return mapLeaves(maskSecret(manifest, earlier), (leaf, path) => names.get(formatPointer(path)) ?? leaf);
 }
 
 /**

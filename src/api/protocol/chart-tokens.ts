@@ -93,6 +93,10 @@ export function replaceTokens<Value extends Json>(
   });
 }
 
+/** For checking an object's syntax: each of a chart's tokens becomes a word that is valid even as a label's value. */
+export const withoutTokens = <Value extends Json>(object: Value): Value =>
+  replaceTokens(object, (token) => (isChartToken(token) ? 'token' : undefined));
+
 /** Leaves out of each token what changes with unrelated values, so that two renders of an object can be compared. */
 export function withoutValuesIds<Value extends Json>(object: Value): Value {
   return replaceTokens(object, (token) => {

@@ -5,6 +5,7 @@ import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
 import { markKeysOf } from '../kubernetes/keep-marks.js';
 import { DATA_KINDS } from '../kubernetes/recreation.js';
 import { ANNOTATIONS, API_VERSIONS, LABELS } from '../kubernetes/well-known.js';
+import type { EncryptedFile } from '../protocol/secrets.js';
 import type { ClusterAffinity } from './policy.js';
 
 /** A chart in an HTTP repository or an OCI registry. `repository` does not hold the chart's name. */
@@ -39,6 +40,8 @@ export interface Chart {
   readonly valuesFiles: readonly string[];
   readonly values: JsonObject;
   readonly valuesByCluster: readonly ClusterValues[];
+  /** The SOPS files among the values files, once those are read. Their tokens are in the values. */
+  readonly encrypted?: readonly EncryptedFile[];
   /** Whether `${cluster.…}` in the values is filled in. Undefined if the Chart does not say. */
   readonly substitute?: boolean;
   readonly kubeVersion?: string;

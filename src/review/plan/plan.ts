@@ -10,8 +10,9 @@ import { type RolloutSummary, summarizeRollouts } from '../../status/features/ro
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { type Preview, preview } from '../preview.js';
 import { clustersWithSameWait, differingPairs, newWaits } from './comparison.js';
-import { cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
+import { type DiffContext, cronDiffs, diffsOf } from './diffs/manifest-diffs.js';
 import { Substitutions } from './diffs/substitutions.js';
+import { tokenNotesOf } from './diffs/token-notes.js';
 import { movesOf } from './moves.js';
 import { notifierChanges } from './notifier-changes.js';
 import { refusalRisks } from './refusal.js';
@@ -52,16 +53,17 @@ export function makePlan({ state, current, proposed, refusal, now, caveats = [] 
     const refused = { accepted: false, changed: false, rollouts: [], anyway: NOTHING, unevaluated: caveats, works: [] };
     return withoutSecrets({ ...NOTHING, ...refused, refusal, diagnostics: introduced }, secrets);
   }
-  const substitutions = new Substitutions(sources);
-  const effects = effectsOf(baseLedger, decision, state, substitutions);
+  const context = {
+    substitutions: new Substitutions(sources),
+    notes: tokenNotesOf(base.source, proposed.usable.source),
+  };
+  const effects = effectsOf(baseLedger, decision, state, context);
   const caused = {
     ...effects,
     fleet: [...effects.fleet, ...notifierChanges(base.source?.notifiers, proposed.usable.source.notifiers)],
     diffs: [...effects.diffs, ...cronDiffs(decision.ledger, base.source, proposed.usable.source)],
   };
-  const anyway = base.decision
-    ? effectsOf(withWordingOf(baseLedger, live), base.decision, state, substitutions)
-    : NOTHING;
+  const anyway = base.decision ? effectsOf(withWordingOf(baseLedger, live), base.decision, state, context) : NOTHING;
   const isHubBehind = [anyway.risks, anyway.fleet, anyway.placements, anyway.diffs].some(({ length }) => length > 0);
   const plan: Plan = {
     ...caused,
@@ -121,12 +123,7 @@ function withWordingOf(decided: Ledger, live: Ledger): Ledger {
   return { ...live, bindings };
 }
 
-function effectsOf(
-  before: Ledger,
-  decision: Decision,
-  { reports }: FleetState,
-  substitutions: Substitutions,
-): PlanEffects {
+function effectsOf(before: Ledger, decision: Decision, { reports }: FleetState, context: DiffContext): PlanEffects {
   const { ledger: after, placements } = decision;
   const pairs = differingPairs(before, after);
   return {
@@ -140,7 +137,7 @@ function effectsOf(
         .filter(({ gate }) => !RISKY_GATES.includes(gate))
         .map((wait) => ({ ...wait, resource: pair.resource, clusters: wait.clusters.names })),
     ),
-    diffs: pairs.flatMap((pair) => diffsOf(pair, placements.get(pair.key), substitutions)),
+    diffs: pairs.flatMap((pair) => diffsOf(pair, placements.get(pair.key), context)),
     diagnostics: [],
   };
 }

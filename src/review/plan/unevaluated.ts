@@ -1,11 +1,15 @@
 import { keyOf, refOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
+import { isChartToken } from '../../api/protocol/chart-tokens.js';
 import { tokensOf } from '../../api/protocol/secrets.js';
 import type { Source } from '../../api/source/source.js';
 import { currentReports } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
+import { rendersOf } from '../../source/helm/renders.js';
 import type { PlanEffects, PlanItem } from './types.js';
+
+const CHART = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Chart' };
 
 /**
  * Lists the information that the plan lacked, such as missing reports. `next` is the ledger that the plan predicts, and
@@ -25,7 +29,15 @@ export function unevaluated(
   };
   const noLedger = 'The repository has no ledger yet, so everything counts as new. If a hub has run, check --repo';
   const sealed = [...new Set(diffs.map(({ resource }) => keyOf(resource)))].flatMap(
-    (key) => source.templates.get(key)?.variants.find(({ manifest }) => tokensOf(manifest).length > 0) ?? [],
+    (key) =>
+      source.templates
+        .get(key)
+        ?.variants.find(({ manifest }) => tokensOf(manifest).some(([, token]) => !isChartToken(token))) ?? [],
+  );
+  const withStandIns = new Map(
+    rendersOf(source).flatMap(({ chart: { namespace, name }, output }) =>
+      output.hasStandIns ? [[`${namespace}/${name}`, { ...CHART, namespace, name }]] : [],
+    ),
   );
   return [
     ...(ledger ? [] : [{ clusters: [], reason: 'NoLedger', message: noLedger }]),
@@ -55,6 +67,13 @@ export function unevaluated(
       reason: 'Sealed',
       message:
         "The Secret's values are encrypted, and a plan has no key. Only the hub can tell whether they have changed, and whether they can be decrypted",
+    })),
+    ...[...withStandIns.values()].map((resource) => ({
+      resource,
+      clusters: [],
+      reason: 'Sealed',
+      message:
+        "Some of the Chart's values are encrypted, and a plan has no key. Only the hub can tell whether the chart accepts them, and which of the fields shown as (encrypted) change",
     })),
   ];
 }

@@ -4,6 +4,8 @@ import { asJob, namedHook } from '../../api/kubernetes/hook-jobs.js';
 import { type Manifest, describeResource, groupKindOf } from '../../api/kubernetes/identity.js';
 import { withoutMarks } from '../../api/kubernetes/keep-marks.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { tokenFieldsOf, withoutValuesIds } from '../../api/protocol/chart-tokens.js';
+import { valuesOf, isToken } from '../../api/protocol/secrets.js';
 import { annotationsPassedTo } from '../../api/source/chart-annotations.js';
 import {
   type Chart,
@@ -15,14 +17,17 @@ import {
 } from '../../api/source/chart.js';
 import { type Json, digest, isObject, objectAt, stringAt, valueAt } from '../../base/json.js';
 import { forGeneratedSecret } from '../build/generated-secrets.js';
+import { scalarsIn } from '../build/stderr.js';
 import { ignoredFieldTypos } from '../parse/ignored-field-typos.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type ParsedHook, ParsedTemplate } from '../parse/template.js';
 import type { ChartContents } from './contents.js';
 import { type Definition, byObject, distinctJobs, isHookJob, winnerOf } from './duplicates.js';
-import { type HelmOutput, type RenderedObject, locateTemplate } from './run.js';
+import type { MaskedOutput } from './masking/masked-output.js';
+import { type RenderedObject, locateTemplate } from './run.js';
 
 const USE_EXISTING = 'Have the chart use an existing Secret, and commit that one encrypted with SOPS and age.';
+const SHORTEST_PASSWORD = 6;
 const IN_CRDS = /^(charts\/[^/]+\/)*crds\//;
 
 /** Definitions, and the problems that were found in reading them. */
@@ -38,7 +43,7 @@ interface Read {
  */
 export function readHelmOutput(
   chart: Chart,
-  { objects, schemaSkipped }: HelmOutput,
+  { objects, schemaSkipped, warnings = [] }: MaskedOutput,
   contents: ChartContents,
 ): ParsedFile {
   const locate = ({ template }: RenderedObject): SourceLocation => locateTemplate(template, contents) ?? chart.location;
@@ -62,6 +67,7 @@ export function readHelmOutput(
     const message = `The values of ${nameOf(chart)} are not checked, because a schema in the chart refers to a URL or another file. Check them against the chart's documentation.`;
     diagnostics.push(warningAt(chart.location, 'SchemaSkipped', message));
   }
+  diagnostics.push(...warnings.map(({ code, message }) => warningAt(chart.location, code, message)));
   const { namespace, name, releaseName } = chart;
   const release = { chart: `${namespace}/${name}`, release: `${namespace}/${releaseName}`, deleteHooks: removal.hooks };
   return { templates, declarations: [], diagnostics, release };
@@ -133,7 +139,9 @@ function readObject(
   const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
   const written = events.length > 0 && isObject(value) ? namedHook(value) : value;
   readDocument(location.file, { value: written, duplicateKeys: [], lineOf: () => location.line }, read);
+  const isHarmless = read.templates.every(({ manifest }) => holdsOnlyTokensAndDefaults(manifest, chart));
   const diagnostics = read.diagnostics
+    .filter(({ code }) => code !== 'PlainSecret' || !isHarmless)
     .map((found) => forGeneratedSecret(found, value, USE_EXISTING))
     .map((each) => ({ ...each, message: `In ${file} of ${nameOf(chart)}: ${each.message}` }));
   for (const { ref } of read.declarations) {
@@ -146,6 +154,18 @@ function readObject(
     return { manifest, location, events, weight: Number.isInteger(weight) ? weight : 0, isInCrds };
   });
   return { definitions, diagnostics };
+}
+
+/** Beside its generated password, a Secret often has a user name or a setting that comes from the chart itself. */
+function holdsOnlyTokensAndDefaults(secret: Manifest, chart: Chart): boolean {
+  if (groupKindOf(secret) !== 'Secret' || tokenFieldsOf(secret).length === 0) return false;
+  const given = [chart, ...chart.valuesByCluster].flatMap(({ values }) => scalarsIn(values));
+  return valuesOf(secret).every(([, value]) => {
+    const text = Buffer.from(value, 'base64').toString();
+    const holds = (each: string): boolean =>
+      each === text || each === value || (each.length >= SHORTEST_PASSWORD && text.includes(each));
+    return isToken(value) || !given.some(holds);
+  });
 }
 
 const asApplied =
@@ -232,5 +252,7 @@ function withRun(job: Manifest): Manifest {
     'successPolicy',
     'backoffLimitPerIndex',
   ];
-  return annotate(job, { [ANNOTATIONS.run]: digest(fixed.map((field) => valueAt(job, 'spec', field))) });
+  return annotate(job, {
+    [ANNOTATIONS.run]: digest(withoutValuesIds(fixed.map((field) => valueAt(job, 'spec', field) ?? null))),
+  });
 }

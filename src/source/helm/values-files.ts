@@ -15,13 +15,6 @@ import { LIST_COMMENT } from '../sops/mask.js';
 import type { SopsFiles } from '../sops/sops-files.js';
 import { mergeValues } from './values.js';
 
-declare module '../../api/source/chart.js' {
-  interface Chart {
-    /** The SOPS files among the values files, once those are read. Their tokens are in the values. */
-    readonly encrypted?: readonly EncryptedFile[];
-  }
-}
-
 /** Values from one place: a document of a values file, or a Chart's own `values`. */
 interface Layer {
   readonly values: JsonObject;

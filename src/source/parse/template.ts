@@ -5,6 +5,7 @@ import { isSkippedHook, syncPhasesOf } from '../../api/kubernetes/foreign-hooks.
 import { namedHook } from '../../api/kubernetes/hook-jobs.js';
 import { groupKindOf, groupOf, keyOfManifest, type Manifest } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { withoutTokens } from '../../api/protocol/chart-tokens.js';
 import type { Hook } from '../../api/source/chart.js';
 import { checkJobTemplate, misplacedAnnotations } from '../../api/source/schemas/misplaced-annotations.js';
 import { checkSchema, type FieldProblem } from '../../api/source/schemas/check.js';
@@ -102,7 +103,7 @@ export function readTemplate(
   const isSecret = groupKindOf(object) === 'Secret';
   const problems = [
     ...typeProblems(object),
-    ...checkSchema(schemaOf(object), { metadata: object.metadata ?? undefined }).problems,
+    ...checkSchema(schemaOf(object), withoutTokens({ metadata: object.metadata ?? undefined })).problems,
     ...misplacedAnnotations(object, object),
     ...checkJobTemplate(object),
     ...duplicateVariableWarnings(object),

@@ -8,7 +8,7 @@ import { objectAt } from '../../../base/json.js';
 import { stringifyYaml } from '../../../base/yaml/index.js';
 import type { ResourcePlacement } from '../../../decide/model/placement.js';
 import { type WorkChange, changesBetween, pairGroups } from '../../../decide/model/work-changes.js';
-import { maskForDiff } from '../../../status/redaction.js';
+import { type TokenNotes, maskForDiff } from '../../../status/redaction.js';
 import type { BindingPair } from '../comparison.js';
 import type { ManifestDiff } from '../types.js';
 import { ignoredEditsNote } from './ignored-edits.js';
@@ -20,11 +20,16 @@ interface ClusterDiff extends Pick<ManifestDiff, 'action' | 'held'> {
   readonly lines: readonly DiffLine[];
 }
 
+export interface DiffContext {
+  readonly substitutions: Substitutions;
+  readonly notes: TokenNotes;
+}
+
 /** The changes to one resource's manifest. Each distinct diff is listed once, with all the clusters that get it. */
 export function diffsOf(
   pair: BindingPair,
   placement: ResourcePlacement | undefined,
-  substitutions: Substitutions,
+  { substitutions, notes }: DiffContext,
 ): ManifestDiff[] {
   const { resource, before, after } = pair;
   const changes = [
@@ -43,7 +48,7 @@ export function diffsOf(
       ...(from && !share
         ? ignoredEditsNote(from.work.work.manifest, withEarlierTokens(manifest, from.work.work.manifest))
         : []),
-      ...diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest)),
+      ...diffYaml(from ? textOf(from) : '', textOf(to, from?.work.work.manifest, notes)),
     ];
     return lines.length > 0 ? [{ clusters, lines, held, action: from ? 'update' : 'create' }] : [];
   });
@@ -106,8 +111,8 @@ function heldChanges({ before, after }: BindingPair, placement: ResourcePlacemen
  * The text of a Work for diffing. The replica count is replaced by a placeholder: the Placement section shows it, and
  * different counts would split one diff into many.
  */
-function textOf({ work: { work }, replicas }: ReleasedGroup, earlier?: Manifest): string {
-  const manifest = maskForDiff(work.manifest, earlier);
+function textOf({ work: { work }, replicas }: ReleasedGroup, earlier?: Manifest, notes?: TokenNotes): string {
+  const manifest = maskForDiff(work.manifest, earlier, notes);
   const spec = objectAt(manifest, 'spec');
   const placed = replicas !== undefined && spec?.replicas === replicas;
   const options = [

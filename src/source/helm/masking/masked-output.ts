@@ -1,4 +1,4 @@
-import type { Diagnostic } from '../../../api/diagnostics.js';
+import type { DiagnosticCode } from '../../../api/diagnostic-codes.js';
 import type { TokenSort } from '../../../api/protocol/chart-tokens.js';
 import type { Token } from '../../../api/protocol/secrets.js';
 import type { HelmOutput } from '../run.js';
@@ -8,7 +8,7 @@ export interface MaskedOutput extends HelmOutput {
   /** Absent if the output has no token. */
   readonly masked?: Masked;
   /** What could not be checked or hidden. */
-  readonly warnings?: readonly Pick<Diagnostic, 'code' | 'message'>[];
+  readonly warnings?: readonly { readonly code: DiagnosticCode; readonly message: string }[];
   /** Encrypted values were not decrypted, so this output may be shown, but neither stored nor released. */
   readonly hasStandIns?: boolean;
 }
