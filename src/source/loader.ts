@@ -21,9 +21,11 @@ import { SourceTree, type UsedPaths } from './files/tree.js';
 import { ChartRenderer, type RenderedCharts } from './helm/charts.js';
 import { ignoredDependencyWarnings } from './helm/contents.js';
 import { valuesFilesOf, withValuesFiles } from './helm/values-files.js';
+import { withoutClashes } from './kustomize/clashes.js';
 import type { KustomizationInputs } from './kustomize/inputs.js';
 import { type KustomizeOutputs, Kustomizations, Kustomizer, sourcesOf } from './kustomize/roots.js';
 import { LoadCache } from './load-cache.js';
+import { otherToolWarnings } from './other-tools.js';
 import { parseFile, type ParsedFile } from './parse/parse-file.js';
 import { checkSecrets } from './sops/checks.js';
 import { SopsFiles } from './sops/sops-files.js';
@@ -175,6 +177,8 @@ export class SourceLoader {
       );
       built = [...holdsFleet, ...(await Promise.all(named.roots.map(({ inputs, source }) => build(inputs, source))))];
       diagnostics.push(...named.diagnostics, ...kustomizations.unused(built.map(({ inputs }) => inputs)));
+    } else {
+      built = withoutClashes(built, declared([...plain.map(({ parsed }) => parsed), ...built], 'clusters'));
     }
 
     const roots = sources ?? [];
@@ -190,6 +194,7 @@ export class SourceLoader {
     const parts = [...files, ...built]
       .sort((a, b) => rank(a) - rank(b))
       .map((part) => (part.source ? { ...part, targetCluster: part.source.targetCluster } : part));
+    diagnostics.push(...otherToolWarnings(parts, selection));
     return [...parts, onlyDiagnostics([...diagnostics, ...(await this.#unlisted(selection, kustomizations))])];
   }
 

@@ -1,5 +1,5 @@
 // The objects that configure Flux, Argo CD and Fleet. Only those tools act on them, and `gitmada import` converts them.
-import { type Json, isObject, stringAt } from '../../base/json.js';
+import { type Json, stringAt } from '../../base/json.js';
 import { groupOf } from './identity.js';
 
 export const TOOL_NAMES = { flux: 'Flux', argocd: 'Argo CD', fleet: 'Fleet' } as const;
@@ -13,9 +13,4 @@ export function toolOf(object: Json | undefined): Tool | undefined {
   if (/(^|\.)fluxcd\.(io|controlplane\.io)$/.test(group)) return 'flux';
   if (group === 'argoproj.io' && ARGO_CD_KINDS.includes(stringAt(object, 'kind') ?? '')) return 'argocd';
   return group === 'fleet.cattle.io' ? 'fleet' : undefined;
-}
-
-/** Whether a document is the fleet.yaml of a Rancher Fleet bundle. gitmada's own fleet.yaml has a `kind`. */
-export function isBundleFile(path: string, value: Json): boolean {
-  return /(^|\/)fleet\.ya?ml$/.test(path) && isObject(value) && !('kind' in value) && !('apiVersion' in value);
 }
