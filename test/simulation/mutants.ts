@@ -174,6 +174,8 @@ export const MUTANTS: Record<string, Mutant> = {
   'claim-on-the-outbox': { breaks: 'notifications', patches: { 'respect-claim': 'true' } },
   'takeover-of-the-outbox': { breaks: 'notifications', patches: { 'respect-claim': 'false' } },
   'evidence-of-recovery': { breaks: 'notifications', patches: { recovered: "state !== 'Unhealthy'" } },
+  'loads-in-the-background': { breaks: 'failover', patches: { 'waits-for-load': 'true' } },
+  'lineage-of-loads': { breaks: 'sequences', patches: { 'load-lineage': "''" } },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

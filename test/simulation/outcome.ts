@@ -39,6 +39,7 @@ export const MILESTONES = [
   'changes beside a hanging webhook',
   'decisions',
   'decisions by a second hub',
+  'slow loads',
   'Leases taken by a second pod',
   'Leases taken by a flawed pod',
   'agents replaced by a rolling update',

@@ -13,6 +13,7 @@ import { IsolationCheck } from './checks/isolation.js';
 import { JobCheck } from './checks/jobs.js';
 import { Journal } from './checks/journal.js';
 import { checkLeaders } from './checks/leaders.js';
+import { checkLoads } from './checks/loads.js';
 import { NotificationCheck } from './checks/notifications.js';
 import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
@@ -59,6 +60,7 @@ class Simulation {
     checkAgents(world);
     checkIgnoredFields(world, journal);
     checkLeaders(world);
+    checkLoads(world, journal);
     checkForeign(world, journal);
     checkSecrets(world, journal);
     checkBudget(world, journal);

@@ -19,6 +19,7 @@ import { withImmutableChanges } from './immutable.js';
 import { withNotifier } from './notifier.js';
 import { withOutages } from './outages.js';
 import { scenarioFor } from './scenarios.js';
+import { withSlowLoads } from './slow-loads.js';
 
 /** The delays between steps, in seconds. Hubs and agents poll once a minute, and a cluster is Silent after eight. */
 const GAPS = [0, 0, 1, 5, 20, 45, 70, 70, 130, 200];
@@ -200,8 +201,10 @@ export function generateHistory(seed: number): History {
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
     JSON.stringify(
-      withNotifier(
-        withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+      withSlowLoads(
+        withNotifier(
+          withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+        ),
       ),
     ),
   );

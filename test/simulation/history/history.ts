@@ -134,6 +134,8 @@ export type Fault =
   | { do: 'failpoint'; who: string; call: Call; about?: string; skip: number; effect: FaultEffect; seconds: number }
   | { do: 'partition'; who: string; from: 'git' | 'kube'; how: 'refuse' | 'hang' | 'one-way'; seconds: number }
   | { do: 'stale-reads' | 'miss-events' | 'skew'; who: string; seconds: number }
+  /** Until the faults stop, the hub takes this long to load a commit that it has not loaded yet. */
+  | { do: 'slow-loads'; who: string; seconds: number }
   /** The daemon restarts with its clock off by `seconds`, and 75 seconds later restarts with the right time. */
   | { do: 'wrong-clock'; who: string; seconds: number }
   /** The repository of the work branches serves reads, and accepts no push. */

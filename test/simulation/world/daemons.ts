@@ -10,6 +10,7 @@ import type { Logger } from '../../../src/runtime/logger.js';
 import { poll } from '../../../src/runtime/poll.js';
 import { Trigger } from '../../../src/runtime/trigger.js';
 import type { CommitKeys } from '../../../src/state/trust.js';
+import { loadDelays } from '../loading/slow-loads.js';
 import type { MemoryRepository } from '../model/repository.js';
 import type { Process } from '../runtime/process.js';
 import { MINUTE, SECOND } from '../runtime/scheduler.js';
@@ -36,6 +37,24 @@ function keysOf({ history }: World, owner: string): CommitKeys | undefined {
   return history.setup.signed ? { signing: () => signingKeyOf(owner), hub: hubKeys } : undefined;
 }
 
+/** Delays the first load of each commit by `host.loadMs`. The result tells when the last long load that has ended began. */
+function slowLoadsOf(host: Host, { clock }: Process): { lastLongSince: number } {
+  const loads = { lastLongSince: -Infinity };
+  const delays = new Map<string, Promise<void> | undefined>();
+  const wait = async (commit: string, ms: number) => {
+    const since = clock.elapsed();
+    await clock.sleep(ms);
+    delays.set(commit, undefined);
+    if (ms > INTERVAL_MS) loads.lastLongSince = since;
+    host.world.count('slow loads');
+  };
+  loadDelays.set(clock, (commit) => {
+    if (!delays.has(commit)) delays.set(commit, host.loadMs > 0 ? wait(commit, host.loadMs) : undefined);
+    return delays.get(commit);
+  });
+  return loads;
+}
+
 /** Starts a hub and plays its operator: a hub that exits is restarted, and after a second exit with --recover. */
 export function startHub(world: World, name: string): Host {
   let stops = 0;
@@ -47,6 +66,8 @@ export function startHub(world: World, name: string): Host {
     const { clock, stopping } = process;
     const { signal } = stopping;
     const logger = loggerOf(host);
+    const trigger = new Trigger(clock);
+    const loads = slowLoadsOf(host, process);
     const hub = new Hub({
       remote: gitLink(host, process, world.repository),
       branch: 'main',
@@ -55,17 +76,19 @@ export function startHub(world: World, name: string): Host {
       ageKeyFile: world.hasSecrets ? 'hub' : undefined,
       keys: keysOf(world, 'hub'),
       intervalMs: INTERVAL_MS,
+      wake: () => trigger.fire(),
       clock,
       logger,
     });
     const shared = { remote: gitLink(host, process, world.repository), keys: keysOf(world, 'hub'), logger };
     const notifications = world.history.setup.notifier && notificationsOf(host, process, shared);
     const notifying = notifications?.run(signal);
-    const trigger = new Trigger(clock);
     sendWebhook = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
     const step = async () => {
       const startedAt = clock.elapsed();
+      const hadSource = hub.view?.ledger?.source !== undefined;
       const { wakeAt, diagnostics } = await hub.step(signal);
+      if (hadSource && loads.lastLongSince >= startedAt) world.emit('step-spanned-load', name);
       notifications?.observe(hub, diagnostics, startedAt);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
       if (!world.isHubStuck) stops = 0;

@@ -66,6 +66,7 @@ export class Faults {
     else if (fault.do === 'partition') host.partitions[fault.from] = { how: fault.how, until };
     else if (fault.do === 'stale-reads') host.staleUntil = until;
     else if (fault.do === 'miss-events') host.dropsEventsUntil = until;
+    else if (fault.do === 'slow-loads') host.loadMs = ms;
     else if (fault.do === 'skew') host.skewMs = ms;
     else if (fault.do === 'wrong-clock') this.#runWithWrongClock(host, ms);
   }

@@ -42,6 +42,7 @@ export class Host {
   partitions: { git?: Partition; kube?: Partition } = {};
   staleUntil = 0;
   dropsEventsUntil = 0;
+  loadMs = 0;
   /** While this is set, the process is not restarted. */
   isDead = false;
   readonly random: Random;
@@ -84,7 +85,7 @@ export class Host {
   heal(): void {
     this.failpoints = [];
     this.partitions = {};
-    this.staleUntil = this.dropsEventsUntil = 0;
+    this.staleUntil = this.dropsEventsUntil = this.loadMs = 0;
     this.start();
   }
 

@@ -28,6 +28,7 @@ const withErrors = (_: string, value: unknown) =>
  * - `saving` (pod, site): an agent is writing to its state directory;
  * - `fault` (fault): a fault was injected;
  * - `rewind` (refs): these refs were rewound or deleted;
+ * - `step-spanned-load` (hub): one step of a hub lasted from before a long load of the source until after it;
  * - `deciding` (commit, listings): a hub is pushing this ledger commit, after these listings of the status refs;
  * - `status` (shown, decision): the status was read again.
  */
