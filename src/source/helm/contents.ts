@@ -23,11 +23,14 @@ export interface ChartInputs {
 
 const MAX_DEPTH = 10;
 
-export function chartContentsOf({ origin, location }: Chart, tree: SourceTree): ChartContents {
+export function chartContentsOf({ origin, location, encrypted = [] }: Chart, tree: SourceTree): ChartContents {
   if (!('path' in origin)) return new Map([['chart.tgz', origin]]);
   const archive = tree.get(origin.path);
   if (archive) return new Map([['chart.tgz', orFail(tree.input(archive))]]);
-  return new ChartFolder(origin.path, location, tree).contents;
+  // People keep an encrypted values file beside the chart's values.yaml. Helm gets its values, and not the file.
+  const isValuesFile = (each: InputFile | RemoteChart): boolean =>
+    'path' in each && encrypted.some(({ file }) => file === each.path);
+  return new Map([...new ChartFolder(origin.path, location, tree).contents].filter(([, each]) => !isValuesFile(each)));
 }
 
 /** Warns of each dependency that is read from disk, and that the hub will have to download because git ignores it. */
