@@ -41,6 +41,8 @@ export const MUTANTS: Record<string, Mutant> = {
   'ignored-fields': { breaks: 'foreign', patches: { 'keep-live-values': (call) => call.arguments[0].getText() } },
   'version-of-ignored-fields': { breaks: 'foreign', patches: { 'copies-live-values': 'false' } },
   'drift-beside-ignored-fields': { breaks: 'convergence', patches: { 'shared-value': 'undefined' } },
+  'restart-for-new-data': { breaks: 'convergence', patches: { 'followed-works': '[]' } },
+  'data-before-the-restart': { breaks: 'restarts', patches: { 'config-before-restart': 'false' } },
   'cascade-policy': { breaks: 'deletions', patches: { 'delete-options': withFields('propagationPolicy: undefined') } },
   'held-deletions': { breaks: 'deletions', patches: { 'hold-deletions': 'undefined' } },
   'spent-approvals': { breaks: 'deletions', patches: { 'unspent-approval': 'true' } },

@@ -12,6 +12,7 @@ export type Invariant =
   | 'sequences'
   | 'agents'
   | 'secrets'
+  | 'restarts'
   | 'pushes'
   | 'notifications'
   | 'convergence'
@@ -66,6 +67,7 @@ export const MILESTONES = [
   'conflicts with foreign objects',
   'foreign objects adopted',
   'writes that kept ignored fields',
+  'pods rolled for new data',
   'clusters that fell silent',
   'evictions from a silent cluster',
   'evictions from a drained cluster',

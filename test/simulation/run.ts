@@ -20,6 +20,7 @@ import { checkOverrides } from './checks/overrides.js';
 import { checkPushes } from './checks/pushes.js';
 import { Reasons } from './checks/reasons.js';
 import { Replacements } from './checks/replacements.js';
+import { RestartCheck } from './checks/restarts.js';
 import { checkSecrets } from './checks/secrets.js';
 import { checkSequences } from './checks/sequences.js';
 import { checkSilence } from './checks/silence.js';
@@ -50,6 +51,7 @@ class InvariantViolated extends Error {}
 class Simulation {
   readonly #status: StatusCheck;
   readonly #target: TargetCheck;
+  readonly #restarts: RestartCheck;
   readonly #notifications: NotificationCheck;
 
   constructor(private readonly world: World) {
@@ -63,6 +65,7 @@ class Simulation {
     checkLoads(world, journal);
     checkForeign(world, journal);
     checkSecrets(world, journal);
+    this.#restarts = new RestartCheck(world, journal);
     checkBudget(world, journal);
     checkInUse(world, journal);
     new IsolationCheck(world, journal);
@@ -79,6 +82,10 @@ class Simulation {
     new EvictionCheck(world, journal);
     const reasons = new Reasons(world, journal, this.#status, damage, replacements);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);
+  }
+
+  #problems(): string[] {
+    return [...this.#target.problems(), ...this.#restarts.problems()];
   }
 
   async play(): Promise<void> {
@@ -155,14 +162,14 @@ class Simulation {
       await this.#wait(Math.max(20 * SECOND, world.lastChangeAt + IDLE_MS - scheduler.now));
       // A hub cannot create or recover a ledger from a broken source, so the user pushes a valid one.
       if (world.isHubStuck) world.user.pushValidSource();
-      if (scheduler.now - world.lastChangeAt < IDLE_MS || this.#target.problems().length > 0) continue;
+      if (scheduler.now - world.lastChangeAt < IDLE_MS || this.#problems().length > 0) continue;
       const since = scheduler.now;
       for (const site of sites.values()) site.resync();
       await this.#wait(QUIET_MS);
       if (world.lastChangeAt < since)
         return world.count(this.#target.isWaiting ? 'histories that ended waiting' : 'histories that ended on target');
     }
-    const problems = this.#target.problems();
+    const problems = this.#problems();
     if (scheduler.now - world.lastChangeAt < 15 * MINUTE)
       world.violate('quiet', `A hub or agent is still writing an hour after the last fault. ${problems.join('. ')}`);
     else world.violate('convergence', problems.join('. '));

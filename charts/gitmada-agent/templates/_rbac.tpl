@@ -62,8 +62,9 @@ subjects:
 - { apiGroups: ['', events.k8s.io], resources: [events], verbs: [create, patch] }
 {{- end }}
 
-{{/* In its own namespace: the inventory and the Lease. */}}
+{{/* In its own namespace: the inventory, the Lease, and the key for gitmada.io/restart-on-change. */}}
 {{- define "gitmada.rules.books" -}}
+- { apiGroups: [''], resources: [secrets], resourceNames: [gitmada-restart-key], verbs: [get, patch] }
 - { apiGroups: [''], resources: [configmaps], verbs: [get, list, create, patch] }
 - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete] }
 - { apiGroups: ['', events.k8s.io], resources: [events], verbs: [create, patch] }

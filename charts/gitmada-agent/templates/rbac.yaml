@@ -17,6 +17,14 @@ metadata:
 {{- end }}
 {{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.reading" .)) $agent) }}
 {{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.books" .) "namespace" .Release.Namespace) $agent) }}
+---
+# The agent fills this in, and so needs no right to create Secrets beside its keys.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: gitmada-restart-key
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "gitmada.labels" . | nindent 4 }}
 {{- range .Values.rbac.namespaces }}
 {{ include "gitmada.grant" (merge (dict "rules" (include "gitmada.rules.managing" $) "namespace" .) $agent) }}
 {{- end }}

@@ -1,5 +1,5 @@
 import type { Manifest, ResourceKey } from '../../api/kubernetes/identity.js';
-import { restartTriggersOf, restartsOnChange } from '../../api/kubernetes/restart-on-change.js';
+import { dataOf, restartTriggersOf, restartsOnChange } from '../../api/kubernetes/restart-on-change.js';
 import { digest, valueAt } from '../../base/json.js';
 import { type ApplyResult, notApplied } from '../apply/results.js';
 import { unseal } from '../apply/unseal.js';
@@ -9,7 +9,6 @@ import type { Handler, HandlerContext, PendingWrite } from '../handlers/handler.
 import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
 import { type Trigger, parsePodConfig, planRestart, podConfigTextOf, restartsOf, withPodConfig } from './pod-config.js';
-import { dataOf } from './triggers.js';
 
 type Step = ApplyResult | PendingWrite;
 type Hash = (value: unknown) => string;

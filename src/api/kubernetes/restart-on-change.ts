@@ -1,6 +1,7 @@
 // The annotation gitmada.io/restart-on-change: which objects it works on, and which objects they follow.
-import { type JsonObject, objectsAt, stringAt, valueAt } from '../../base/json.js';
+import { type Json, type JsonObject, objectAt, objectsAt, stringAt, valueAt } from '../../base/json.js';
 import { type Manifest, type ResourceKey, groupKindOf, groupOf, keyOf } from './identity.js';
+import { ignoredFieldsOf, isIgnored } from './ignored-fields.js';
 import { ANNOTATIONS } from './well-known.js';
 
 const ROLLING_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps'];
@@ -45,4 +46,15 @@ export function restartTriggersOf(manifest: Manifest): ResourceKey[] {
     ...keys('Secret', projections, 'secret', 'name'),
   ];
   return [...new Set(all)].sort();
+}
+
+/** The values that `holder` has for the keys that git decides in a ConfigMap or Secret. */
+export function dataOf(manifest: Manifest, holder: Manifest): Json {
+  const ignored = ignoredFieldsOf(manifest);
+  return ['data', 'binaryData'].map((map) =>
+    Object.keys(objectAt(manifest, map) ?? {})
+      .filter((name) => !isIgnored(ignored, map, name))
+      .sort()
+      .map((name) => [name, valueAt(holder, map, name) ?? '']),
+  );
 }

@@ -16,6 +16,7 @@ import { tokenNotesOf } from './diffs/token-notes.js';
 import { movesOf } from './moves.js';
 import { notifierChanges } from './notifier-changes.js';
 import { refusalRisks } from './refusal.js';
+import { restartsOf } from './restarts.js';
 import { RISKY_GATES, risksOf } from './risks.js';
 import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, PlannedWork } from './types.js';
 import { unevaluated } from './unevaluated.js';
@@ -32,7 +33,15 @@ export interface PlanInputs {
   readonly caveats?: readonly PlanItem[];
 }
 
-const NOTHING: PlanEffects = { risks: [], fleet: [], placements: [], waits: [], diffs: [], diagnostics: [] };
+const NOTHING: PlanEffects = {
+  risks: [],
+  restarts: [],
+  fleet: [],
+  placements: [],
+  waits: [],
+  diffs: [],
+  diagnostics: [],
+};
 
 /**
  * Runs the hub's decision twice from the live ledger: without the change, and with it. The difference between the two
@@ -128,6 +137,7 @@ function effectsOf(before: Ledger, decision: Decision, { reports }: FleetState, 
   const pairs = differingPairs(before, after);
   return {
     risks: risksOf(pairs, before, decision, reports),
+    restarts: restartsOf(pairs, before, decision),
     fleet: fleetChanges(before, after),
     placements: pairs
       .map((pair) => ({ resource: pair.resource, moves: movesOf(pair) }))

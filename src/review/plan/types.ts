@@ -51,6 +51,8 @@ export interface ManifestDiff {
 
 export interface PlanEffects {
   readonly risks: readonly Risk[];
+  /** The workloads that roll for gitmada.io/restart-on-change. */
+  readonly restarts: readonly PlanItem[];
   /** Changes to the fleet itself, such as a join. */
   readonly fleet: readonly PlanItem[];
   readonly placements: readonly PlacementChange[];

@@ -23,6 +23,7 @@ import {
   statusOfWait,
   withUpgradeHint,
 } from './placement-status.js';
+import { awaitedRestarts } from './restarts.js';
 import { StatusGrouper, keepWorstPerCluster } from './status-groups.js';
 
 export interface ResourceStatus {
@@ -84,6 +85,7 @@ class ReportMatcher {
       if (agentUpgradeGate.matches(wait)) groups.unshift({ ...statusOfWait(wait), clusters });
       else groups.push({ ...statusOfWait(wait), clusters });
     }
+    groups.push(...awaitedRestarts(binding, fleet, this.silent));
     const { reason = 'Success', message = 'The resource cannot be scheduled' } = binding.schedule ?? {};
     if (reason !== 'Success' && !binding.removed)
       groups.push({ ...placementStatus('Held', false, reason, message), clusters: ClusterSet.EMPTY });

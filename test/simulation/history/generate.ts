@@ -18,6 +18,7 @@ import {
 import { withImmutableChanges } from './immutable.js';
 import { withNotifier } from './notifier.js';
 import { withOutages } from './outages.js';
+import { withRestarts } from './restarts.js';
 import { scenarioFor } from './scenarios.js';
 import { withSlowLoads } from './slow-loads.js';
 
@@ -203,7 +204,9 @@ export function generateHistory(seed: number): History {
     JSON.stringify(
       withSlowLoads(
         withNotifier(
-          withTunedApps(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+          withTunedApps(
+            withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+          ),
         ),
       ),
     ),

@@ -55,6 +55,8 @@ export interface App {
   readonly recreate?: boolean;
   /** A Deployment with `gitmada.io/ignore-fields`, whose ignored fields another controller keeps changing. */
   readonly tuned?: boolean;
+  /** A Deployment with `gitmada.io/restart-on-change`. */
+  readonly restarts?: boolean;
   /** A Secret that is not encrypted in the source. */
   readonly plain?: boolean;
   readonly parallelism?: number;

@@ -6,6 +6,7 @@ const STAND_INS = [
   ['/src/crypto/age.ts', 'age-encryption', './age.ts'],
   ['/src/crypto/age.ts', 'node:fs/promises', './node.ts'],
   ['/src/secrets/sealer.ts', '../crypto/age-batch.js', './age.ts'],
+  ['/src/agent/restart/key.ts', 'node:crypto', './node.ts'],
   ['/src/source/loader.ts', 'node:timers/promises', './node.ts'],
   ['/src/hub/read/source-chooser.ts', './source-choice.js', './slow-loads.ts'],
 ];

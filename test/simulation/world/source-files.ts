@@ -37,6 +37,7 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
     ...(app.dropsFields && { [fieldOfRevision(revision)]: 'yes' }),
     ...KEEP_MARKS[app.keep],
     ...(app.recreate && { 'gitmada.io/recreate': 'true' }),
+    ...(app.restarts && { 'gitmada.io/restart-on-change': 'true' }),
     ...(app.cascade && { 'gitmada.io/cascade': app.cascade }),
   };
   const metadata = { ...headOf(app).metadata, labels: { [APP]: name }, annotations };

@@ -32,6 +32,7 @@ export function misplacedAnnotations(
   const path = [...base, 'metadata', 'annotations'];
   return Object.keys(objectAt(object, ...path) ?? {}).flatMap((key): FieldProblem | FieldProblem[] => {
     if (key === ANNOTATIONS.recreate) return base.length === 0 ? neverRecreatedWarnings(type, object) : [];
+    if (key === ANNOTATIONS.restartOnChange) return base.length === 0 ? neverRestartedWarnings(type, object) : [];
     const readers = KINDS_BY_ANNOTATION.get(key);
     if (!readers || readers.includes(groupKindOf(type))) return [];
     const kinds = readers.map((groupKind) => groupKind.split('.')[0]).join(' or ');
@@ -48,6 +49,17 @@ function neverRecreatedWarnings(type: { apiVersion: string; kind: string }, obje
   const next =
     groupKindOf(type) === 'Job.batch' ? `To run an edited Job, change ${ANNOTATIONS.run} instead` : 'Remove it';
   const message = `${ANNOTATIONS.recreate} has no effect on a ${type.kind}, because ${because}. ${next}.`;
+  return [{ severity: 'warning', path, code: 'InvalidAnnotation', message }];
+}
+
+/** A warning for the same reason. A Chart passes the annotation on, and other kinds that configure a fleet refuse it. */
+function neverRestartedWarnings(type: { apiVersion: string; kind: string }, object: JsonObject): FieldProblem[] {
+  const path = ['metadata', 'annotations', ANNOTATIONS.restartOnChange];
+  const hasPods = [...JOBS, 'Pod', 'ReplicaSet.apps', 'ReplicationController'].includes(groupKindOf(type));
+  const isConfiguration = ['ConfigMap', 'Secret'].includes(groupKindOf(type));
+  if (valueAt(object, ...path) !== 'true' || !(hasPods || isConfiguration)) return [];
+  const next = hasPods ? 'whose pods are never restarted. Remove it' : 'so move it to the workloads that read it';
+  const message = `${ANNOTATIONS.restartOnChange} has no effect on a ${type.kind}, ${next}.`;
   return [{ severity: 'warning', path, code: 'InvalidAnnotation', message }];
 }
 

@@ -1,5 +1,6 @@
 // A commit can break a resource without changing its Work. This finds the resources for which that is likely.
-import { type Manifest, type ResourceKey, groupKindOf } from '../../../api/kubernetes/identity.js';
+import { type Manifest, type ResourceKey, groupKindOf, identityOf } from '../../../api/kubernetes/identity.js';
+import { restartTriggersOf } from '../../../api/kubernetes/restart-on-change.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { recipientsOf } from '../../../api/protocol/secrets.js';
@@ -41,7 +42,9 @@ export function usersOf(
   };
   const dependenciesOf = (manifest: Manifest): Dependency[] => {
     try {
-      return interpreter.dependencies(manifest);
+      // A custom kind can restart for a ConfigMap without a Lua rule that lists it.
+      const triggers = restartTriggersOf(manifest).map((key) => ({ ...identityOf(key), apiVersion: 'v1' }));
+      return [...interpreter.dependencies(manifest), ...triggers];
     } catch {
       // A Lua rule has failed, which placement reports where it matters.
       return [];

@@ -8,6 +8,7 @@ import { ensure } from '../../../base/collections.js';
 import { MESSAGE_LIMIT, oneLine, shorten } from '../../../kinds/stable-message.js';
 import type { PassContext } from '../../model/context.js';
 import type { DesiredBinding } from '../../model/desired-binding.js';
+import { followersOf } from '../../model/restarts.js';
 import { suspendedAmong } from '../../model/suspension.js';
 import { pairGroups } from '../../model/work-changes.js';
 import { sameRevision } from '../../render/rescale.js';
@@ -61,7 +62,26 @@ export function clusterStatuses(
     else noteWanted(resource, statusOf, context);
     noteObstacles(resource, statusOf, context);
   }
+  noteRestarts(resources, statuses, context);
   return statuses;
+}
+
+/** A ConfigMap is healthy as soon as it is applied. What shows whether it works are the pods that roll for it. */
+function noteRestarts(
+  resources: readonly DesiredBinding[],
+  statuses: ReadonlyMap<string, ClusterRolloutStatus>,
+  { ledger, reports }: PassContext,
+): void {
+  const own = new Map(resources.map(({ key, binding }) => [key, binding.resource]));
+  for (const { key, binding, group } of followersOf(own, ledger)) {
+    if (own.has(key) || group.suspended) continue;
+    for (const cluster of group.clusters.names) {
+      const status = statuses.get(cluster);
+      const report = reportAbout(group, reports.get(cluster)?.works.get(key));
+      // Until the cluster has reported on the revision, the workload's health is from before the roll.
+      if (status?.involved && status.reported) noteReport(status, binding.resource, report);
+    }
+  }
 }
 
 function noteWanted({ binding, wanted, before }: DesiredBinding, statusOf: StatusOf, context: PassContext): void {

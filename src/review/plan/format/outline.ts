@@ -41,6 +41,7 @@ export function outline(plan: Plan): Outline {
     },
     { title: 'Needs approval (run gitmada approve)', alarming: true, entries: approvals.map(itemEntry) },
     { title: 'Placement', entries: placementEntries(plan) },
+    { title: 'Restarts', entries: plan.restarts.map(itemEntry) },
     { title: 'Will wait', entries: plan.waits.map(itemEntry) },
     { title: 'Rollouts', entries: plan.rollouts.map(rolloutEntry) },
     { title: 'Manifests', entries: plan.diffs.map(diffEntry) },
