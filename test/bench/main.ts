@@ -18,6 +18,7 @@ const SUITES = [
   'growth',
   'remembered',
   'sealing',
+  'charts',
   'agents',
   'yaml',
 ];

@@ -74,15 +74,22 @@ export class HubRig {
 
   /**
    * A hub on this repository. `around` intercepts methods of its remote, each as `(proceed, ...arguments)`, and
-   * `aroundOthers` those of the state repositories.
+   * `aroundOthers` those of the state repositories. `Class` may be the Hub of another release.
    */
-  hub({ around = {}, aroundOthers = {}, sleep = systemClock.sleep, usesGit = this.usesGit, ...options } = {}) {
+  hub({
+    around = {},
+    aroundOthers = {},
+    sleep = systemClock.sleep,
+    usesGit = this.usesGit,
+    Class = Hub,
+    ...options
+  } = {}) {
     const shortcut = SHORTCUTS[usesGit];
     const open = (url) => intercepted(shortcut(openRemote(url)), aroundOthers);
     const remote = { ...intercepted(shortcut(this.remote), around), open };
     const clock = { ...systemClock, now: () => this.time, elapsed: () => this.time, sleep };
     const logger = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) });
-    return new Hub({ remote, branch: 'main', path: '.', intervalMs: INTERVAL_MS, clock, logger, ...options });
+    return new Class({ remote, branch: 'main', path: '.', intervalMs: INTERVAL_MS, clock, logger, ...options });
   }
 
   async force(ref, to) {
