@@ -17,6 +17,7 @@ const storedForms = [
   'seals',
   'seal-folders',
   'build-folders',
+  'order-files',
 ].map((name) => `state/${name}.ts`);
 const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decide', 'source', 'net', 'git', 'state'];
 const views = [...reading, 'fleet', 'status'];
@@ -63,6 +64,7 @@ const FEATURE_MAY_IMPORT = {
   jobs: [],
   cronjobs: ['jobs'],
   failover: [],
+  ordering: ['jobs'],
   'chart-values': [],
   scaling: ['jobs'],
   rollouts: ['jobs', 'scaling'],

@@ -16,6 +16,7 @@ import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 import { shareStatusOf } from './handlers/jobs/reading.js';
 import type { CronRuns } from './live/cron-runs.js';
 import type { Redactor } from './sealed/redactor.js';
+import { awaitsProgress } from './ordering/wait-reports.js';
 
 /** The state of every Work and pending deletion after a complete reconcile pass. */
 export interface ReconcileResult {
@@ -143,8 +144,8 @@ export function failuresIn({ works, deletions }: ReconcileResult): string[] {
 }
 
 /**
- * Whether the cluster is about to finish something by itself: a deletion, the withdrawal of a Job, or starting to serve
- * a kind whose CRD has just been applied.
+ * Whether the cluster is about to finish something by itself: a deletion, the withdrawal of a Job, starting to serve
+ * a kind whose CRD has just been applied, or starting a dependency.
  */
 export function isSettling({ works, deletions }: ReconcileResult): boolean {
   const reports = [...works];
@@ -153,6 +154,7 @@ export function isSettling({ works, deletions }: ReconcileResult): boolean {
     .map(([key]) => identityOf(key).name.replace(/^[^.]*\./, ''));
   return (
     deletions.some(({ reason }) => deletionReasonInfo(reason).isSettling) ||
+    awaitsProgress(works) ||
     reports.some(([key, { reason }]) =>
       reason === 'UnknownKind' ? definedGroups.includes(identityOf(key).group) : workReasonInfo(reason).isSettling,
     )

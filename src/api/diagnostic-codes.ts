@@ -64,6 +64,11 @@ export const DIAGNOSTIC_CODES = {
   // Objects that contradict or miss each other
   AmbiguousTarget:
     "A CronFederatedHPA's target matches objects in several API groups, so add apiVersion to scaleTargetRef.",
+  DependencyCycle: 'Objects wait for each other in a cycle, so remove one of the dependencies that the message lists.',
+  DependencyNotPlaced: 'A dependency is placed on no cluster, so select it in a policy or remove it from depends-on.',
+  OrderIgnored:
+    "A sync wave or an entry of cli-utils' depends-on cannot be followed and is ignored, so correct it as the message says.",
+  UnknownDependency: 'gitmada.io/depends-on names something that is not in the source, so correct or remove the entry.',
   DuplicateClusterId: 'Two Clusters have the same spec.id, so give each its own.',
   DuplicateFleet: 'The source has more than one Fleet, so merge them into one.',
   DuplicateResource: 'One object is defined twice for the same cluster, so remove or rename one definition.',

@@ -42,6 +42,9 @@ import { jobLifecycle } from './features/jobs/lifecycle.js';
 import { recordRuns } from './features/jobs/record-runs.js';
 import { type JobRuns, observeRuns } from './features/jobs/runs.js';
 import { editedJobWaits, jobHandoverWaits, jobStartWaits } from './features/jobs/waits.js';
+import { deletionOrderGate } from './features/ordering/deletions.js';
+import { orderingGate } from './features/ordering/gate.js';
+import { type WithOrder, planOrder } from './features/ordering/graph.js';
 import { type WithRolloutPlans, advanceRollouts } from './features/rollouts/advance.js';
 import { rolloutGate } from './features/rollouts/gate.js';
 import { stableTrees } from './features/rollouts/section.js';
@@ -100,11 +103,13 @@ export const GATES: readonly Gate<GateContext>[] = [
   sealingGate,
   hookGate,
   syncGate,
+  orderingGate,
   preservationGate,
   cronPreservationGate,
   deletionApprovalGate,
   recreateApprovalGate,
   makeBeforeBreakGate,
+  deletionOrderGate,
   removalGate,
   inUseGate,
 ];
@@ -126,7 +131,7 @@ const PLACEMENT_WAITS: readonly WaitDefinition[] = [
 export const waitReasons = (): WaitReason[] => describeWaits([...PLACEMENT_WAITS, ...GATES]);
 
 /** What every gate gets, plus the results of earlier stages that the features' own gates ask for. */
-type GateContext = PassContext & WithHookPlans & WithCronFiring & WithRolloutPlans;
+type GateContext = PassContext & WithHookPlans & WithCronFiring & WithRolloutPlans & WithOrder;
 
 export interface PassResult {
   /** The next ledger, with its sequence not yet raised. */
@@ -172,12 +177,14 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
 
   // Release: let out the changes that no gate holds.
   const rollouts = advanceRollouts(inputs, context, placements, desired);
-  const released = release(desired, GATES, { ...context, hooks, firing: firing.value, rollouts: rollouts.value });
+  const order = planOrder(inputs, context, placements, desired);
+  const plans = { hooks, firing: firing.value, rollouts: rollouts.value, order: order.value };
+  const released = release(desired, GATES, { ...context, ...plans });
 
   // Record: assemble the next ledger from the records of every stage that has any. Then check that ledger for warnings,
   // and for a reason to run another pass.
   const stages = combine([
-    ...[clock, requests, scaling, firing, placed, rollouts, released],
+    ...[clock, requests, scaling, firing, placed, rollouts, order, released],
     recordSource(inputs),
     recordBuilds(inputs, stableTrees(rollouts.records?.rollouts?.values() ?? [])),
     recordMembers(inputs, clusters, released.value),

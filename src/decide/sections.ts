@@ -8,6 +8,7 @@ import { cronsSection } from './features/cronjobs/section.js';
 import { evictionRateSection } from './features/failover/section.js';
 import { rememberedSection } from './features/jobs/remembered-section.js';
 import { runsSection } from './features/jobs/section.js';
+import { orderingSection } from './features/ordering/section.js';
 import { rolloutsSection } from './features/rollouts/section.js';
 import { scalesSection } from './features/scaling/section.js';
 import { bindingsSection } from './ledger/bindings.js';
@@ -44,6 +45,7 @@ const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } 
   rollouts: rolloutsSection,
   scales: scalesSection,
   evictionsPaidAt: evictionRateSection,
+  ordering: orderingSection,
   changes: changesSection,
 };
 

@@ -2,12 +2,13 @@
 // once for each distinct content that it has, and not once for each cluster.
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
-import { type Binding, type Ledger, objectKeyOf } from '../api/ledger/ledger.js';
+import { type Binding, type Ledger, type OrderRecord, objectKeyOf } from '../api/ledger/ledger.js';
 import { mayBeSealed } from '../api/protocol/work-contents.js';
 import type { ApprovedRecreation } from '../api/protocol/work.js';
 import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
+import { orderPath, writeOrderFile } from './order-files.js';
 import { writeFolder } from './paths.js';
 import { deliveriesOf } from './seals.js';
 import { workPath, writeWorkRoot } from './work-branch.js';
@@ -55,6 +56,24 @@ function filesOf(ledger: Ledger, binding: Binding): FleetPath[] {
     sealed ?? binding,
     list,
   );
+}
+
+/** Stands for the folder `order` in the memo, where it must differ from every namespace's folder of Works. */
+const ORDER_KEY = '_order';
+const filesByOrderRecord = new WeakMap<OrderRecord, FleetPath>();
+
+function orderFileOf(store: ObjectStore, record: OrderRecord): FleetPath {
+  const known = filesByOrderRecord.get(record);
+  if (known?.variants.every(({ oid }) => store.has(oid))) return known;
+  const { key, groups } = record;
+  const variants = groups.map(({ clusters, ...entry }) => ({ clusters, oid: writeOrderFile(store, key, entry) }));
+  const file = { path: [ORDER_KEY, ...orderPath(key)], isFile: true, variants };
+  filesByOrderRecord.set(record, file);
+  return file;
+}
+
+function treesOf({ variants }: FleetPath): Map<string, Oid> {
+  return new Map(variants.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
 }
 
 function projectFolder(
@@ -115,14 +134,18 @@ export function projectLedger(
   memo: ProjectionMemo = new SweptCache(),
 ): Map<string, Oid> {
   const files = [...ledger.bindings.values()].flatMap((binding) => filesOf(ledger, binding));
-  const { variants } = projectFolder(store, [], files, memo);
+  const works = treesOf(projectFolder(store, [], files, memo));
+  const orderFiles = Array.from(ledger.ordering?.values() ?? [], (record) => orderFileOf(store, record));
+  const order = treesOf(projectFolder(store, [ORDER_KEY], orderFiles, memo));
   memo.sweep();
-  const works = new Map(variants.flatMap(({ clusters, oid }) => clusters.names.map((name) => [name, oid] as const)));
   const trees = new Map<string, Oid>();
   const recreations = approvedRecreations(ledger);
   for (const { name, heartbeatSeconds, takesTurns, leaving } of ledger.members.values()) {
     const settings = { heartbeatSeconds, takesTurns, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };
-    trees.set(name, writeWorkRoot(store, { ...settings, recreate: recreations.get(name) }, works.get(name)));
+    trees.set(
+      name,
+      writeWorkRoot(store, { ...settings, recreate: recreations.get(name) }, works.get(name), order.get(name)),
+    );
   }
   return trees;
 }

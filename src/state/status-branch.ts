@@ -99,6 +99,8 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
     reason: text,
     message: text,
     immutableUid: z.string().max(64).optional(),
+    waitsFor: text,
+    since: z.iso.datetime().optional(),
     health: z.enum(['Healthy', 'Unhealthy', 'Unknown']),
     wanted: z.int().nonnegative().optional(),
     share: shareCountsSchema.extend({ id: z.string(), state: z.enum(SHARE_REPORT_STATES) }).optional(),

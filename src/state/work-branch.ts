@@ -7,6 +7,7 @@ import { parseTrailers } from '../git/objects/trailers.js';
 import { listFiles } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, checked, readHeader, writeJson } from './format.js';
+import { ORDER_FOLDER, type OrderFile, readOrderFiles } from './order-files.js';
 import { resourcePath, writeFolders } from './paths.js';
 import { rulesSchema } from './shared-schemas.js';
 import { storedWork } from './work-file.js';
@@ -59,6 +60,7 @@ export interface WorkSnapshot {
   readonly time?: number;
   readonly settings: WorkSettings;
   readonly works: ReadonlyMap<ResourceKey, WorkFile>;
+  readonly order?: ReadonlyMap<ResourceKey, OrderFile>;
 }
 
 /** The parts of a Work's path below `works/`. */
@@ -71,11 +73,12 @@ export function workPath(key: ResourceKey): [string, string, string] {
  * Writes the root tree of a work branch. settings.json is always there, so an agent can tell a cluster with no Works
  * from an empty or incomplete read, and does not delete everything by mistake.
  */
-export function writeWorkRoot(store: ObjectStore, settings: WorkSettings, works: Oid | undefined): Oid {
+export function writeWorkRoot(store: ObjectStore, settings: WorkSettings, works: Oid | undefined, order?: Oid): Oid {
   const entries: TreeEntry[] = [
     { name: SETTINGS_FILE, mode: '100644', oid: writeJson(store, { formatVersion: FORMAT_VERSION, ...settings }) },
   ];
   if (works) entries.push({ name: WORKS_FOLDER, mode: '040000', oid: works });
+  if (order) entries.push({ name: ORDER_FOLDER, mode: '040000', oid: order });
   return store.writeTree(entries);
 }
 
@@ -121,7 +124,8 @@ export function readWorkCommit(
   const stamp = readWorkStamp(store, commit);
   const known = new Map([...(earlier?.works.values() ?? [])].map((file) => [file.id, file]));
   const works = new Map<ResourceKey, WorkFile>();
-  for (const { path, mode, oid } of listFiles(store, tree)) {
+  const files = listFiles(store, tree);
+  for (const { path, mode, oid } of files) {
     if (path !== WORKS_FOLDER && !path.startsWith(`${WORKS_FOLDER}/`)) continue;
     if (mode !== '100644') throw new StateError('Malformed', `${path} is not a plain file`);
     if (!known.has(oid)) beforeParse?.(store.readBlob(oid).length);
@@ -130,5 +134,6 @@ export function readWorkCommit(
     if (works.has(key)) throw new StateError('Malformed', `${path} is a second Work for ${key}`);
     works.set(key, file);
   }
-  return { commit, stamp, time, settings, works };
+  const order = readOrderFiles(store, files, earlier?.order?.values());
+  return { commit, stamp, time, settings, works, ...(order.size > 0 && { order }) };
 }

@@ -4,7 +4,7 @@ import type { Source } from '../api/source/source.js';
 import { ensure } from '../base/collections.js';
 import { cachedPerObject } from '../decide/model/derived.js';
 import { primaryManifest } from '../decide/model/manifests.js';
-import { knownKinds } from '../status/get/kind-names.js';
+import { knownKinds } from '../kinds/kind-names.js';
 import { overviewOf } from '../status/overview/overview.js';
 import type { FleetObservation } from '../status/read/watcher.js';
 import { headlineOf } from './headline.js';

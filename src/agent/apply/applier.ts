@@ -4,6 +4,7 @@ import { type DesiredObject, type ServedObject, isServed, newEntry } from '../de
 import type { HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';
 import { Superseded } from '../leader/superseded.js';
+import { DependencyWaits } from '../ordering/dependency-waits.js';
 import type { Outcome } from '../schedule/limiter.js';
 import { type Scheduling, type Stage, withFreshLookups } from '../schedule/scheduling.js';
 import { serverFaultOf } from '../schedule/server-fault.js';
@@ -20,6 +21,7 @@ type Prepared = readonly [ServedObject, PendingWrite];
 /** Applies the objects of the work commit through their handlers. */
 export class Applier {
   readonly log: ApplyLog;
+  readonly dependencies: DependencyWaits;
   /** How many writes have succeeded so far. */
   writes = 0;
 
@@ -28,6 +30,7 @@ export class Applier {
     private readonly unchanged: UnchangedStatuses,
   ) {
     this.log = new ApplyLog(scheduling.waits);
+    this.dependencies = new DependencyWaits(this.log, scheduling);
   }
 
   /**
@@ -113,15 +116,16 @@ export class Applier {
   async #prepare(desired: DesiredObject, stage: Stage): Promise<Prepared | Outcome> {
     const { context, pass } = stage;
     if (!isServed(desired)) {
-      this.#finish(desired, unknownKind(desired, context.catalog), context);
+      // The dependency may be what brings the kind's CRD.
+      if (!this.dependencies.holds(desired, context))
+        this.#finish(desired, unknownKind(desired, context.catalog), context);
       return 'NotSent';
     }
     try {
       const step = await handlerOf(desired.key).prepare(desired, context);
       if (pass.shouldStop()) return 'Answered';
       if (!('run' in step)) this.#finish(desired, step, context);
-      else if (!this.#deferWrite(desired, step, context) && !this.#waitForOthers(desired, step, stage))
-        return [desired, step];
+      else if (!this.#mustWait(desired, step, stage)) return [desired, step];
       return 'Answered';
     } catch (error) {
       const fault = serverFaultOf(error, desired.key, holdsSealedValues(desired.work.manifest));
@@ -131,6 +135,14 @@ export class Applier {
       }
       return fault ?? 'Answered';
     }
+  }
+
+  #mustWait(desired: ServedObject, write: PendingWrite, stage: Stage): boolean {
+    return (
+      this.dependencies.holds(desired, stage.context, write.before) ||
+      this.#deferWrite(desired, write, stage.context) ||
+      this.#waitForOthers(desired, write, stage)
+    );
   }
 
   /** Returns true if the object is in a backoff, so that its write has to wait. */

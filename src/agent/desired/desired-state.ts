@@ -126,10 +126,14 @@ function resolveWork(
     id,
     work,
     fleet,
-    digest: digest([fleet, work.manifest, ...retentionScripts(snapshot, ref), ...follows]),
+    digest: digestOf(work.manifest, snapshot, follows),
     ...(follows.length > 0 && { follows }),
     address: type && addressAt(key, type),
   };
+}
+
+export function digestOf(manifest: Manifest, snapshot: WorkSnapshot, follows: DesiredObject['follows'] = []): string {
+  return digest([snapshot.stamp.fleetId, manifest, ...retentionScripts(snapshot, manifest), ...follows]);
 }
 
 /** Adds or drops the namespace, according to the scope that the kind has in this cluster. */

@@ -21,6 +21,7 @@ import { discoverCluster } from '../live/discovery.js';
 import { KindRules } from '../live/kind-rules.js';
 import { Lookups } from '../live/lookups.js';
 import type { AgentOptions } from '../options.js';
+import { blockersIn, bringsRevision, describeBlocker } from '../ordering/dependency-waits.js';
 import { forEachUntil } from '../parallel.js';
 import { markDropped } from '../prune/dropped-entries.js';
 import { RemovalPlanner } from '../prune/removal-plan.js';
@@ -57,7 +58,23 @@ export async function dryRun(options: AgentOptions, signal: AbortSignal): Promis
     await forEachUntil(stage, isAborted, (key) => add(key, previewRemoval(key, planner, context)));
   }
   signal.throwIfAborted();
-  return changes.sort((a, b) => compareText(a.key, b.key));
+  return withWaits(changes, results, context).sort((a, b) => compareText(a.key, b.key));
+}
+
+/** Marks the writes that would wait for a dependency. Their errors may well be gone once that is healthy. */
+function withWaits(
+  changes: readonly DryRunChange[],
+  results: ReadonlyMap<ResourceKey, ApplyResult>,
+  context: HandlerContext,
+): DryRunChange[] {
+  const blockers = blockersIn(context, ({ key }) => results.get(key)?.report);
+  return changes.map((change) => {
+    const { key, action, details } = change;
+    const desired = ['conflict', 'skip', 'wait'].includes(action) ? undefined : context.desiredState.objects.get(key);
+    const blocker = desired && bringsRevision(desired, context, results.get(key)) && blockers?.of(desired);
+    if (!blocker) return change;
+    return { key, action: action === 'fail' ? 'wait' : action, details: [describeBlocker(key, blocker), ...details] };
+  });
 }
 
 export function formatChanges(changes: readonly DryRunChange[]): string {

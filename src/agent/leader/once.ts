@@ -2,6 +2,7 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
 import type { AgentOptions } from '../options.js';
+import { isWaiting } from '../ordering/wait-reports.js';
 import { type ReconcileResult, failuresIn, isSettling } from '../reconcile-result.js';
 import type { Reconciler } from '../reconciler.js';
 import { type Leader, type LeaderStep, STEP_FAILURES } from './leader.js';
@@ -47,7 +48,10 @@ async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSign
     for (let round = 1; ; round++) {
       await reporter.reportOnce(result, signal);
       if (!reconciler.hasShareChanges || round === MOST_REPORTS) break;
+      const waiting = countWaiting(result);
       result = await reconcileUntilSettled(reconciler, options, signal);
+      // In a chain of Jobs, each one needs its own reports.
+      if (countWaiting(result) < waiting) round = 0;
     }
     await reporter.pushHeartbeat(signal);
   };
@@ -57,6 +61,8 @@ async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSign
   if (leader.blockage !== undefined && commits.refusal?.reason !== 'Blocked') failures.push(leader.blockage);
   return [...failures, ...failuresIn(result), ...(result.inventoryError ? [result.inventoryError] : [])];
 }
+
+const countWaiting = ({ works }: ReconcileResult): number => [...works.values()].filter(isWaiting).length;
 
 /** Repeats passes while they make progress, or while the cluster is about to finish something that they wait for. */
 async function reconcileUntilSettled(

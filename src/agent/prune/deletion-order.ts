@@ -7,6 +7,7 @@ import type { ApplyResult } from '../apply/results.js';
 import { CONTROLLER_PARTS, CRD, groupKindAt, hasOutsideController } from '../apply/stages.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import type { InventoryEntry } from '../inventory.js';
+import { RemovalOrder } from '../ordering/removal-order.js';
 
 /**
  * The keys of the Namespace and the CRD whose deletion would also delete this object. The keys are built from names
@@ -24,6 +25,8 @@ const withoutGroup = (key: ResourceKey): string => key.slice(key.indexOf('/'));
  * "dropped" if it has left the commit and awaits removal. Build a new index for each stage of removals.
  */
 export class DeletionOrder {
+  /** The order that depends-on and sync waves ask for. */
+  readonly declared: RemovalOrder;
   /** For a Namespace's key, a CRD's key or a `Kind.group`: one listed object that needs it. */
   readonly #listedUsers = new Map<string, ResourceKey>();
   readonly #listedUids = new Set<string>();
@@ -39,6 +42,8 @@ export class DeletionOrder {
    * need an operator to clear its finalizers, such as a custom resource.
    */
   readonly #droppedWithOperator = new Map<string, ResourceKey>();
+  /** The same, among the objects whose deletion does not wait for a dependent's. */
+  readonly #unblockedWithOperator = new Map<string, ResourceKey>();
 
   constructor(
     { desiredState, inventory }: Pick<HandlerContext, 'desiredState' | 'inventory'>,
@@ -53,11 +58,15 @@ export class DeletionOrder {
       if (uid) this.#listedUids.add(uid);
       else this.#listedWithoutUid.set(withoutGroup(key), key);
     }
-    for (const key of [...dropped].sort()) {
+    const sorted = [...dropped].filter((key) => inventory.get(key)).sort();
+    this.declared = new RemovalOrder(desiredState, sorted, results);
+    for (const key of sorted) {
       const entry = inventory.get(key);
       if (!entry) continue;
       for (const container of containersOf(key, entry.plural)) ensure(this.#droppedContents, container, () => key);
-      if (entry.dropped && hasOutsideController(key)) ensure(this.#droppedWithOperator, entry.dropped, () => key);
+      if (!entry.dropped || !hasOutsideController(key)) continue;
+      ensure(this.#droppedWithOperator, entry.dropped, () => key);
+      if (!this.declared.dependentOf(key)) ensure(this.#unblockedWithOperator, entry.dropped, () => key);
     }
   }
 
@@ -79,10 +88,15 @@ export class DeletionOrder {
   /**
    * A dropped object that must be gone before this one is deleted. Contents go before their Namespace or CRD. Custom
    * resources go before the workloads and RBAC that were dropped with them, which may be the operator that has to clear
-   * their finalizers.
+   * their finalizers. Dependents go before their dependencies, even where those are custom resources.
    */
   predecessorOf(key: ResourceKey, { dropped = '' }: InventoryEntry): ResourceKey | undefined {
     const mayBeOperator = CONTROLLER_PARTS.includes(groupKindAt(key));
-    return this.#droppedContents.get(key) ?? (mayBeOperator ? this.#droppedWithOperator.get(dropped) : undefined);
+    const withOperator = this.declared.mayGoFirst(key) ? this.#unblockedWithOperator : this.#droppedWithOperator;
+    return (
+      this.#droppedContents.get(key) ??
+      this.declared.dependentOf(key) ??
+      (mayBeOperator ? withOperator.get(dropped) : undefined)
+    );
   }
 }

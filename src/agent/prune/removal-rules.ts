@@ -65,6 +65,7 @@ const REMOVAL_RULES: readonly RemovalRule[] = [
   orphanIfMarkedToKeep,
   waitForListedUser,
   waitForPredecessor,
+  waitForWaitingUpdate,
   orphanIfContentsAreMarked,
 ];
 
@@ -168,6 +169,13 @@ function waitForPredecessor(candidate: Candidate, { order }: RuleContext): Remov
     'Waiting',
     `Deleting ${describeKey(candidate.key)} waits until ${describeKey(first)} is gone.`,
   );
+}
+
+async function waitForWaitingUpdate(candidate: Candidate, { order, kube }: RuleContext): Promise<Removal | undefined> {
+  const waiter = await order.declared.waiterNeeding(candidate.key, candidate.object, kube);
+  if (!waiter) return undefined;
+  const message = `Deleting ${describeKey(candidate.key)} waits until ${describeKey(waiter)}, which may replace or use it, has stopped waiting for its dependencies.`;
+  return wait(candidate, 'Waiting', message);
 }
 
 async function orphanIfContentsAreMarked(candidate: Candidate, context: RuleContext): Promise<Removal | undefined> {

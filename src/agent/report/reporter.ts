@@ -9,6 +9,7 @@ import { CauseFinder } from '../causes/finder.js';
 import type { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
+import { isWaiting, withCausesOfWaits } from '../ordering/wait-reports.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { CapacityMonitor } from './capacity/monitor.js';
 import { ReportPacer } from './pacer.js';
@@ -124,7 +125,10 @@ export class StatusReporter {
    */
   async pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
     const whileWaiting = pacer && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
-    const report = await this.#capacity.addTo(this.#reportOf(result), signal, whileWaiting);
+    const works = [...result.works.values()].some(isWaiting)
+      ? withCausesOfWaits(result.works, (await this.parts.publisher.published(signal))?.works)
+      : result.works;
+    const report = await this.#capacity.addTo(this.#reportOf({ ...result, works }), signal, whileWaiting);
     return this.parts.publisher.report(report, result.shares, signal, pacer);
   }
 

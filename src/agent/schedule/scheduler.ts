@@ -13,7 +13,7 @@ import { collectReports } from '../reconcile-result.js';
 import { isApplied } from '../restart/handler.js';
 import { WorkQueue } from '../work-queue.js';
 import { Prerequisites } from './prerequisites.js';
-import type { Stage } from './scheduling.js';
+import { type Stage, withFreshLookups } from './scheduling.js';
 import { StallTimer } from './stall-reports.js';
 import { type TaskListeners, Tasks } from './tasks.js';
 import { Waits } from './waits.js';
@@ -82,34 +82,59 @@ export class Scheduler {
 
   /** Handles the objects that are `due`, and those that no longer have to wait. */
   async run(due: Set<ResourceKey>, context: HandlerContext, shouldStop: () => boolean): Promise<void> {
-    const { desiredState, inventory, kube } = (this.#context = context);
+    const { desiredState } = (this.#context = context);
     const pass = { number: ++this.#passes, shouldStop };
     const prerequisites = ensure(this.#prerequisites, desiredState, () => new Prerequisites(desiredState));
-    const stageWith = (lookups: Lookups): Stage => ({ pass, prerequisites, context: { ...context, lookups } });
-    const addReleased = (): void => this.#waits.released().forEach((key) => due.add(key));
+    const stage = { pass, prerequisites, context };
     for (const key of [...this.#endBackoffs(), ...this.#unchanged.takeDue()]) due.add(key);
 
+    // Each round may make healthy what others wait for, so a chain of dependencies can end within one pass.
+    for (let round = due; ;) {
+      await this.#apply(round, stage);
+      const released = this.applier.dependencies.takeReleased(context);
+      for (const key of [...round, ...released]) due.add(key);
+      if (released.length === 0 || shouldStop()) break;
+      round = new Set(released);
+      // These may have kept an object that their earlier versions need from being deleted.
+      for (const key of this.pruner.pending.keys()) if (this.pruner.isWaiting(key)) due.add(key);
+    }
+    // Likewise, each deletion may let that of a dependency go ahead.
+    const isOrdered = desiredState.snapshot.order !== undefined;
+    for (let round = due; ; round = new Set()) {
+      const { removals } = this.pruner;
+      await this.#remove(round, stage);
+      for (const key of round) due.add(key);
+      if (!isOrdered || this.pruner.removals === removals || shouldStop()) break;
+    }
+    this.tasks.limiter.sweep();
+  }
+
+  async #apply(due: Set<ResourceKey>, { context, ...rest }: Stage): Promise<void> {
+    const { desiredState, inventory, kube } = context;
     for (const stage of APPLY_STAGES) {
-      addReleased();
+      for (const key of this.#waits.released()) due.add(key);
       if (stage === WORKLOAD_STAGE) for (const key of this.#dueToRestart(context)) due.add(key);
       const objects = [...due].flatMap((key) => (applyStage(key) === stage && desiredState.objects.get(key)) || []);
       const newObjects = objects.flatMap(({ key, address }) => (address && !inventory.get(key) ? [address] : []));
-      await this.applier.run(objects, stageWith(new Lookups(kube, newObjects)));
+      await this.applier.run(objects, { ...rest, context: { ...context, lookups: new Lookups(kube, newObjects) } });
     }
+  }
 
+  async #remove(due: Set<ResourceKey>, stage: Stage): Promise<void> {
     const { pruner } = this;
     const removalsBefore = this.#removalsSeen;
     // A removal that ends in the background during this pass may be too late for some stages, so the next pass sees it.
     const removalsSeen = pruner.removals;
     const hadStalls = this.tasks.hasStalls;
-    for (const stage of inStages(pruner.pending.keys(), removalStage)) {
-      addReleased();
+    for (const pending of inStages(pruner.pending.keys(), removalStage)) {
+      for (const key of this.#waits.released()) due.add(key);
       const mayBeUnblocked = (key: ResourceKey): boolean => pruner.removals > removalsBefore && pruner.isWaiting(key);
-      const keys = stage.filter((key) => due.has(key) || mayBeUnblocked(key));
-      if (keys.length > 0) await pruner.run(keys, stageWith(new Lookups(kube)));
+      const keys = pending.filter((key) => due.has(key) || mayBeUnblocked(key));
+      if (keys.length > 0) await pruner.run(keys, withFreshLookups(stage));
     }
-    this.#removalsSeen = hadStalls || this.tasks.hasStalls ? removalsSeen : pruner.removals;
-    this.tasks.limiter.sweep();
+    // A dependency may be of an earlier stage than its dependent, so it needs a further look.
+    const mayHaveMissed = hadStalls || this.tasks.hasStalls || stage.context.desiredState.snapshot.order !== undefined;
+    this.#removalsSeen = mayHaveMissed ? removalsSeen : pruner.removals;
   }
 
   /** Whether the result of the pass should wait for slow requests that may be about to end. Call once per pass. */

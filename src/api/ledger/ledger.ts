@@ -2,6 +2,7 @@ import type { Diagnostic } from '../diagnostics.js';
 import { type ResourceKey, type ResourceRef, keyOf } from '../kubernetes/identity.js';
 import type { ClusterAccess } from '../protocol/cluster-access.js';
 import type { HeartbeatSettings } from '../protocol/heartbeat-period.js';
+import type { OrderEntry } from '../protocol/order.js';
 import type { Seals } from '../protocol/secrets.js';
 import type { LedgerPosition, WorkFile, WorkId } from '../protocol/work.js';
 import type { ResourceList } from '../source/cluster.js';
@@ -100,6 +101,18 @@ export interface Wait {
   /** A stable code, which is unique within the gate. */
   readonly reason: string;
   readonly message: string;
+  /** When the wait began, in milliseconds since 1970, if its gate keeps track of that. */
+  readonly since?: number;
+}
+
+export interface OrderGroup extends OrderEntry {
+  readonly clusters: ClusterSet;
+}
+
+/** How a resource takes part in the order, on each cluster where it does. It may outlast the resource's binding. */
+export interface OrderRecord {
+  readonly key: ResourceKey;
+  readonly groups: readonly OrderGroup[];
 }
 
 /** Clusters whose Work was removed by the decision with this sequence. */
@@ -232,6 +245,8 @@ export interface Ledger extends LedgerPosition {
   readonly bindings: ReadonlyMap<ResourceKey, Binding>;
   /** The sealed Works that clusters get in place of the Works of Secrets. The hub sets this after `decide`. */
   readonly seals?: Seals;
+  /** What the agents are told about depends-on and sync waves. Absent if the fleet uses neither. */
+  readonly ordering?: ReadonlyMap<ResourceKey, OrderRecord>;
 }
 
 /** The key by which work branches and reports refer to a group's object. */

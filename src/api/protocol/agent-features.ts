@@ -23,6 +23,8 @@ export const AGENT_FEATURES = {
   },
   // An older agent just keeps failing on the immutable field, so nothing is held. `plan` names the upgrade.
   Recreate: { usage: ANNOTATIONS.recreate, isNeededBy: () => false },
+  // The order is not in the Works. For an older agent, the hub awaits the dependencies itself.
+  Ordering: { usage: ANNOTATIONS.dependsOn, isNeededBy: () => false },
   // An older agent reports health without a reason, so nothing is held. The views name the upgrade.
   Reasons: { usage: 'reasons for its health', isNeededBy: () => false },
   SealedFields: {

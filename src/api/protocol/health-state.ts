@@ -1,5 +1,7 @@
-import { CAUSE_REASONS } from './cause-reasons.js';
+import { numberAt } from '../../base/json.js';
+import { CAUSE_REASONS, isCauseReason } from './cause-reasons.js';
 import { HEALTH_REASONS, type HealthReasonInfo } from './health-reasons.js';
+import { workReasonInfo } from './reasons.js';
 import type { WorkReport } from './report.js';
 
 const REASONS = new Map<string | undefined, HealthReasonInfo>(Object.entries({ ...HEALTH_REASONS, ...CAUSE_REASONS }));
@@ -16,6 +18,21 @@ export function healthStateOf({ health, reason }: Pick<WorkReport, 'health' | 'r
 export function isFinalFailure({ applied, reason }: Pick<WorkReport, 'applied' | 'reason'>): boolean {
   return applied && REASONS.get(reason)?.isFinal === true;
 }
+
+/**
+ * Whether those that depend on the object cannot expect it to turn healthy by itself. A Job retries its pods, and a
+ * rolling update may wait for a new node, so neither has failed yet.
+ */
+export function hasFailedAsDependency(report: WorkReport): boolean {
+  const { applied, reason, share, status } = report;
+  if (share) return share.state !== 'Claimed' && share.state !== 'Complete' && share.state !== 'Withdrawn';
+  if (!applied) return workReasonInfo(reason).failsRollout;
+  const awaitsNode = reason === 'Unschedulable' && (numberAt(status, 'availableReplicas') ?? 0) > 0;
+  return isFinalFailure(report) || (isCauseReason(reason) && healthStateOf(report) === 'Unhealthy' && !awaitsNode);
+}
+
+export const awaitsDependency = ({ reason }: Pick<WorkReport, 'reason'>): boolean =>
+  reason === 'AwaitingDependency' || reason === 'DependencyFailed';
 
 export const isAboutRun = ({ reason }: Pick<WorkReport, 'reason'>): boolean => REASONS.get(reason)?.isAboutRun === true;
 

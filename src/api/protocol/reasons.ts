@@ -80,6 +80,16 @@ export const WORK_REASONS = {
     description:
       'The workload has `gitmada.io/restart-on-change`, and its pods roll once the ConfigMap or Secret in the message is applied.',
   },
+  AwaitingDependency: {
+    ...WAIT,
+    state: 'Held',
+    description: 'The object is created or changed once a dependency, or an earlier sync wave, is healthy.',
+  },
+  DependencyFailed: {
+    ...WAIT,
+    state: 'Held',
+    description: 'The object waits for a dependency that has failed, so fix the object that the message names last.',
+  },
   Unanswered: {
     ...FAILURE,
     description:

@@ -22,6 +22,10 @@ export interface WorkReport<Reason extends string = string> {
   readonly message?: string;
   /** The UID of the live object, if it is not updated only because an immutable field differs. */
   readonly immutableUid?: string;
+  /** While the object waits for a dependency: the Work that is not healthy yet, if the cluster has that Work. */
+  readonly waitsFor?: ResourceKey;
+  /** When that wait began, in RFC 3339. */
+  readonly since?: string;
   readonly health: Health;
   /** The live workload's replica count, which an autoscaler or a person may have set. Absent from 0.1.0 agents. */
   readonly wanted?: number;

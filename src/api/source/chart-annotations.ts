@@ -29,6 +29,8 @@ const ifRolling = (manifest: Manifest, passed: string): string | undefined =>
 const PASSED_ANNOTATIONS = new Map<string, PassedAnnotation>([
   [ANNOTATIONS.ignoreFields, { merge: union, valueFor: pointersFor }],
   [ANNOTATIONS.recreate, { merge: (own) => own, valueFor: unlessNeverRecreated }],
+  // The hub applies this to each object and hook itself, so that a change to it changes no Work.
+  [ANNOTATIONS.dependsOn, { merge: (own) => own, valueFor: () => undefined }],
   [ANNOTATIONS.restartOnChange, { merge: (own) => own, valueFor: ifRolling }],
 ]);
 

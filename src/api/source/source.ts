@@ -67,6 +67,16 @@ export interface Template {
   readonly firedBy?: Template;
 }
 
+/** One definition of a Chart, as far as ordering needs it. */
+export interface ChartOrder {
+  /** As `namespace/name`. */
+  readonly chart: string;
+  /** The value of `gitmada.io/depends-on`. */
+  readonly dependsOn?: string;
+  readonly targetCluster?: ClusterAffinity;
+  readonly location: SourceLocation;
+}
+
 export interface FleetSettings {
   /** A decision that deletes more than `percent` of a cluster's resources, and at least `minimum`, needs approval. */
   readonly deletionBudget: { readonly percent: number; readonly minimum: number };
@@ -153,6 +163,8 @@ export interface Source {
   readonly templates: ReadonlyMap<ResourceKey, Template>;
   /** One for each render of a Chart. Absent if there is none. */
   readonly releases?: readonly ChartRelease[];
+  /** Absent if the source has no Chart. */
+  readonly chartOrder?: readonly ChartOrder[];
   /**
    * Objects that are annotated as hooks for events that gitmada never runs, such as `pre-delete`. They are not applied,
    * but a cluster that already has one keeps it.

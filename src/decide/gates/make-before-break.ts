@@ -1,5 +1,6 @@
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Claim, ReleasedGroup } from '../../api/ledger/ledger.js';
+import { awaitsDependency } from '../../api/protocol/health-state.js';
 import type { WorkReport } from '../../api/protocol/report.js';
 import type { FleetSettings } from '../../api/source/source.js';
 import { earliest, groupBy } from '../../base/collections.js';
@@ -116,9 +117,12 @@ function graceStart(
 ): number | undefined {
   const withheld = clustersOf(pairGroups(pending.released, pending.wanted).filter(gains));
   if (arriving.size + withheld.size > 0 || awaited.minus(context.reporting).size > 0) return undefined;
-  const isSeen = awaited.minus(clustersReporting(pending, context, () => true)).size === 0;
+  const isSeen = awaited.minus(clustersReporting(pending, context, hasBegun)).size === 0;
   return pending.previous?.move?.since ?? (isSeen ? context.now : undefined);
 }
+
+/** Replicas that wait for a dependency cannot come up, however long the old ones are kept. */
+const hasBegun = (report: WorkReport): boolean => !awaitsDependency(report);
 
 /** The reporting clusters whose report is about their current Work and passes `test`. */
 function clustersReporting(
@@ -158,7 +162,7 @@ const policyOf = ({ binding }: PendingChanges): string => canonicalJson(binding.
  * Keeps objects without replicas in a cluster until the workloads of the same policy have left it. A Service is healthy
  * in the new cluster long before its Deployment is, and the old pods still need the old Service until then.
  */
-function holdCompanions(resources: readonly PendingChanges[]): void {
+export function holdCompanions(resources: readonly PendingChanges[]): void {
   const companions = resources.filter((each) => each.binding.claim && !isWorkload(each) && each.deletions.length > 0);
   if (companions.length === 0) return;
   const workloads = groupBy(resources.filter(isWorkload), policyOf);

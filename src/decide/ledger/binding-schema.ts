@@ -48,7 +48,9 @@ export const bindingSchema: z.ZodType<Binding> = z.object({
   target: z.array(assignment.extend({ name: text, work: text })),
   released: z.array(assignment.extend({ name: text, suspended: flag, work: stored.work })),
   // Any gate and reason are accepted, so that a later release can add some without a new format.
-  waits: z.array(z.object({ clusters, gate: z.string(), reason: z.string(), message: z.string() })),
+  waits: z.array(
+    z.object({ clusters, gate: z.string(), reason: z.string(), message: z.string(), since: z.number().optional() }),
+  ),
   granted: clusters.optional(),
   recreateGrants: z.array(z.object({ cluster: z.string(), work: z.string(), uid: text, sequence: count })).optional(),
   users: z.array(z.object({ name: z.string(), ...placed })).optional(),

@@ -16,6 +16,7 @@ import { completionsOf } from '../../status/features/jobs.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
 import type { FleetStatus } from '../../status/fleet-status.js';
 import { describeState } from '../../status/get/state-cells.js';
+import { describeWait } from '../../status/progress/placement-status.js';
 import { ClusterStates } from '../../status/objects/cluster-states.js';
 import { hasNoStatus } from '../../status/progress/placement-status.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
@@ -60,11 +61,11 @@ export function explainResource(
   const states = new ClusterStates(live, now);
   const reports = reportsOf(binding, fleet, states);
   const failingJobs = states.of(binding).filter(({ resource }) => resource);
-  const waits = binding.waits.map(({ clusters, gate, reason, message }) => ({
+  const waits = binding.waits.map(({ clusters, gate, reason, ...wait }) => ({
     clusters: clusters.names,
     gate,
     reason,
-    message,
+    message: describeWait(wait),
   }));
   const explanation: Explanation = {
     resource: binding.resource,

@@ -1,7 +1,8 @@
 import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import type { Source } from '../../api/source/source.js';
 import { didYouMean } from '../../base/suggest.js';
-import { type GroupKind, resolveKind } from '../../status/get/kind-names.js';
+import type { GroupKind } from '../../kinds/kind-names.js';
+import { resolveKind } from '../../status/get/kind-names.js';
 import type { LiveFleet } from '../../status/read/read-fleet.js';
 
 type Candidate = ReturnType<typeof identityOf> & { readonly key: ResourceKey };

@@ -7,6 +7,8 @@ import { DecisionCache } from '../../decide/model/cache.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import type { LoadedSource } from '../../fleet/loading.js';
 import { type RolloutSummary, summarizeRollouts } from '../../status/features/rollouts.js';
+import { FleetStatus } from '../../status/fleet-status.js';
+import { describeWait } from '../../status/progress/placement-status.js';
 import { isSecret, secretValues, withoutSecrets } from '../../status/redaction.js';
 import { type Preview, preview } from '../preview.js';
 import { clustersWithSameWait, differingPairs, newWaits } from './comparison.js';
@@ -15,6 +17,7 @@ import { Substitutions } from './diffs/substitutions.js';
 import { tokenNotesOf } from './diffs/token-notes.js';
 import { movesOf } from './moves.js';
 import { notifierChanges } from './notifier-changes.js';
+import { expectedOrderWaits, reportedOrderWaits } from './order-waits.js';
 import { refusalRisks } from './refusal.js';
 import { restartsOf } from './restarts.js';
 import { RISKY_GATES, risksOf } from './risks.js';
@@ -82,7 +85,14 @@ export function makePlan({ state, current, proposed, refusal, now, caveats = [] 
     changed: Object.values(caused).some(({ length }) => length > 0),
     diagnostics: introduced,
     rollouts: openRollouts(baseLedger, decision.ledger),
-    anyway: { ...anyway, waits: lastingWaits(baseLedger, decision.ledger), diagnostics: diagnostics.filter(isKnown) },
+    anyway: {
+      ...anyway,
+      waits: [
+        ...lastingWaits(baseLedger, decision.ledger),
+        ...reportedOrderWaits(new FleetStatus(decision.ledger, state.reports)),
+      ],
+      diagnostics: diagnostics.filter(isKnown),
+    },
     unevaluated: [
       ...caveats,
       ...(isHubBehind ? [HUB_BEHIND] : []),
@@ -142,11 +152,14 @@ function effectsOf(before: Ledger, decision: Decision, { reports }: FleetState, 
     placements: pairs
       .map((pair) => ({ resource: pair.resource, moves: movesOf(pair) }))
       .filter(({ moves }) => moves.length > 0),
-    waits: pairs.flatMap((pair) =>
-      newWaits(pair)
-        .filter(({ gate }) => !RISKY_GATES.includes(gate))
-        .map((wait) => ({ ...wait, resource: pair.resource, clusters: wait.clusters.names })),
-    ),
+    waits: [
+      ...pairs.flatMap((pair) =>
+        newWaits(pair)
+          .filter(({ gate }) => !RISKY_GATES.includes(gate))
+          .map(({ since, ...wait }) => ({ ...wait, resource: pair.resource, clusters: wait.clusters.names })),
+      ),
+      ...expectedOrderWaits(pairs, after),
+    ],
     diffs: pairs.flatMap((pair) => diffsOf(pair, placements.get(pair.key), context)),
     diagnostics: [],
   };
@@ -176,7 +189,9 @@ function lastingWaits(baseline: Ledger, next: Ledger): PlanWait[] {
     const earlier = baseline.bindings.get(key);
     const lasting: PlanWait[] = waits
       .map((wait) => ({
-        ...wait,
+        gate: wait.gate,
+        reason: wait.reason,
+        message: describeWait(wait),
         resource,
         clusters: wait.clusters.intersect(clustersWithSameWait(earlier, wait)).names,
       }))

@@ -1,7 +1,13 @@
 import { errorAt, warningAt, type Diagnostic } from '../../api/diagnostics.js';
 import { describeResource, groupOf, identityOf, keyOf, type ResourceRef } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { DeclaredObjects } from '../../api/source/schemas/own-kinds.js';
-import { DEFAULT_FLEET_SETTINGS, type DeletionApproval, type Source } from '../../api/source/source.js';
+import {
+  type ChartOrder,
+  DEFAULT_FLEET_SETTINGS,
+  type DeletionApproval,
+  type Source,
+} from '../../api/source/source.js';
 import { compareText } from '../../base/json.js';
 import { definedKind, Scopes } from '../../kinds/scope.js';
 import { withoutSkippedHooks } from '../parse/skipped-hooks.js';
@@ -104,6 +110,7 @@ export function assemble(files: readonly SourcePart[]): { source: Source; diagno
     templates: new Map(templates.map((template) => [template.key, template])),
     ...(skipped.size > 0 && { skippedHooks: skipped }),
     ...releasesOf(files, scopes),
+    ...(declared('charts').length > 0 && { chartOrder: files.flatMap(chartOrderIn) }),
   };
   const clusterNames = new Set(clusters.map(({ name }) => name));
   const warnings = [
@@ -121,6 +128,14 @@ function releasesOf(parts: readonly SourcePart[], scopes: Scopes): Pick<Source, 
       : [],
   );
   return releases.length > 0 ? { releases } : {};
+}
+
+function chartOrderIn({ declarations, targetCluster }: SourcePart): ChartOrder[] {
+  return declarations.flatMap(({ into, value }) => {
+    if (into !== 'charts') return [];
+    const { namespace, name, passed, location } = value as DeclaredObjects['charts'];
+    return { chart: `${namespace}/${name}`, dependsOn: passed?.[ANNOTATIONS.dependsOn], targetCluster, location };
+  });
 }
 
 function rebalancerWarnings({ rebalancers, templates }: Source): Diagnostic[] {

@@ -29,8 +29,18 @@ function unhealthyIn({ statuses, clusters }: Scope): ResourceGroup[] {
  * Deployment has a deadline, and only while it updates.
  */
 export function hasBrokenObject(scope: Scope, toleratesCauses = false): boolean {
+  if (!toleratesCauses && awaitsBrokenObject(scope)) return true;
   return unhealthyIn(scope).some(
     (group) => isFinalFailure(group) || (!toleratesCauses && isCauseReason(group.reason) && !isRoutine(group)),
+  );
+}
+
+/** The dependency may have been broken by an earlier commit, and then is not in the scope itself. */
+function awaitsBrokenObject({ statuses, clusters }: Scope): boolean {
+  return statuses.some(
+    ({ binding, groups }) =>
+      binding?.firedBy === undefined &&
+      groups.some((group) => group.reason === 'DependencyFailed' && group.clusters.intersect(clusters).size > 0),
   );
 }
 

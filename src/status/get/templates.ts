@@ -11,7 +11,7 @@ import { type ObjectView, withStatus } from '../objects/object-view.js';
 import { templateView } from '../objects/template.js';
 import { chosenItems, hubMessage, isOnChosenCluster, placementCell } from './bindings.js';
 import type { Cells } from './cells.js';
-import type { GroupKind } from './kind-names.js';
+import type { GroupKind } from '../../kinds/kind-names.js';
 import type { ListRow, ListingContext } from './row.js';
 import { countCells, stateCells } from './state-cells.js';
 

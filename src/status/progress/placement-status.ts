@@ -4,6 +4,7 @@ import type { Wait } from '../../api/ledger/ledger.js';
 import { healthStateOf, isAboutRun } from '../../api/protocol/health-state.js';
 import { deletionReasonInfo, workReasonInfo } from '../../api/protocol/reasons.js';
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
+import { timestampOf } from '../../base/time.js';
 import { makeBeforeBreakGate } from '../../decide/gates/make-before-break.js';
 import { preservationGate } from '../../decide/gates/preservation.js';
 import { sealingGate } from '../../decide/gates/sealing.js';
@@ -86,6 +87,7 @@ export const outagesFirst = (a: { impact?: Impact }, b: { impact?: Impact }): nu
 /** The waits of a release that is going well. */
 const ROUTINE_WAITS = new Set<string>([
   ...['Progressing', 'Soaking', 'Waiting', 'StableDependency'],
+  ...['AwaitingDependency', 'AwaitingDependents', 'AwaitingUpdate'],
   ...['Starting', 'AwaitingApply', 'AwaitingHook', 'AwaitingValues'],
   ...[makeBeforeBreakGate, sealingGate, preservationGate].flatMap(({ reasons }) => Object.keys(reasons)),
 ]);
@@ -100,10 +102,19 @@ export function isProblem({ state, reason }: { readonly state: string; readonly 
  * The status of a placement that a gate holds back: Held, with the wait's own message. A render error is Failed
  * instead. A render error, a halt and a failed hook are `final`, because only a new commit ends them.
  */
-export function statusOfWait({ gate, reason, message }: Wait): PlacementStatus {
-  const held = placementStatus('Held', false, reason, message);
-  if (gate === renderWaits.name) return { ...held, state: 'Failed', final: true };
+export function statusOfWait(wait: Wait): PlacementStatus {
+  const { gate, reason } = wait;
+  const held = placementStatus('Held', false, reason, describeWait(wait));
+  if (gate === renderWaits.name || reason === 'InvalidDependency') return { ...held, state: 'Failed', final: true };
   return reason === 'Halted' || reason === 'HookFailed' ? { ...held, final: true } : held;
+}
+
+export const withStart = (message: string, since: string): string =>
+  `${message.replace(/\.$/, '')}. Waiting since ${since}`;
+
+/** A wait's message, and since when if that is known. */
+export function describeWait({ message, since }: Pick<Wait, 'message' | 'since'>): string {
+  return since === undefined ? message : withStart(message, timestampOf(since));
 }
 
 const IMPACT_TEXT: Record<Impact, string> = {

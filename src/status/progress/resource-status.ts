@@ -2,6 +2,7 @@ import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import { type Binding, type ReleasedGroup, type Wait, objectKeyOf } from '../../api/ledger/ledger.js';
 import { hasFeature } from '../../api/protocol/agent-features.js';
+import { awaitsDependency } from '../../api/protocol/health-state.js';
 import type { WorkReport } from '../../api/protocol/report.js';
 import { ensure } from '../../base/collections.js';
 import { type Steps, atOnce } from '../../base/steps.js';
@@ -21,6 +22,7 @@ import {
   statusOfDeletion,
   statusOfReport,
   statusOfWait,
+  withStart,
   withUpgradeHint,
 } from './placement-status.js';
 import { awaitedRestarts } from './restarts.js';
@@ -121,7 +123,15 @@ class ReportMatcher {
       else if (current) grouper.add(cluster, statusOf(entry, cluster));
       else grouper.add(cluster, this.#orWorkRefusal(cluster, PENDING));
     }
-    return grouper.groups(group.clusters);
+    return grouper.groups(group.clusters).map((each) => (awaitsDependency(each) ? this.#withStart(each, key) : each));
+  }
+
+  /** Each cluster has begun to wait at its own time. They stay one group, which gives the earliest. */
+  #withStart(group: StatusGroup, key: ResourceKey): StatusGroup {
+    const [since] = group.clusters.names
+      .flatMap((name) => this.fleet.reportOf(name)?.works.get(key)?.since ?? [])
+      .sort();
+    return since === undefined ? group : { ...group, message: withStart(group.message, since) };
   }
 
   #orReadFailure(cluster: string, status: PlacementStatus): PlacementStatus {

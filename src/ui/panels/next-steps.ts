@@ -26,6 +26,7 @@ export const GATE_STEPS: Readonly<Record<string, string>> = {
   JobHandover: `The Job moves once the cluster reports that its running pods have ended. ${UNDO}`,
   JobStart: 'The Job starts once its cluster reports and nothing suspends it. To cancel the Job, remove it.',
   MakeBeforeBreak: `The old copy goes once the new one is healthy, so check the new one. ${UNDO}`,
+  Ordering: `This goes on by itself once the object that the message names is ready, so check that one. ${UNDO}`,
   Policy: `Correct the policy or the resource, and commit. ${UNDO}`,
   Preservation: "The wait ends once the cluster's agent reports, so check that it runs. The object is safe until then.",
   RenderFailed: `The clusters keep what they have. Push a fix. ${UNDO}`,

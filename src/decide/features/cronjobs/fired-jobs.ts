@@ -20,6 +20,7 @@ const INHERITED: readonly string[] = [
   ANNOTATIONS.jobScope,
   ANNOTATIONS.jobHandover,
   ANNOTATIONS.startWithin,
+  ANNOTATIONS.dependsOn,
 ];
 
 export const firedKeyOf = ({ variants }: FiredJob): ResourceKey => keyOfManifest(variants[0].manifest);

@@ -1,7 +1,7 @@
 import { type ResourceRef, describeResource } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { type ReleasedGroup, objectKeyOf } from '../../../api/ledger/ledger.js';
-import { healthStateOf, isFinalFailure } from '../../../api/protocol/health-state.js';
+import { awaitsDependency, healthStateOf, isFinalFailure } from '../../../api/protocol/health-state.js';
 import { workReasonInfo } from '../../../api/protocol/reasons.js';
 import type { WorkReport } from '../../../api/protocol/report.js';
 import { ensure } from '../../../base/collections.js';
@@ -22,6 +22,8 @@ export interface ClusterRolloutStatus {
   /** The agent has reported on the new revision of every resource. */
   reported: boolean;
   healthy: boolean;
+  /** All that keeps the cluster from being healthy is a wait for a dependency which has not failed. */
+  onlyWaits: boolean;
   /** A failure that waiting will not fix. */
   failure?: string;
   /** The report that best explains why the cluster is not healthy. */
@@ -56,7 +58,13 @@ export function clusterStatuses(
 ): Map<string, ClusterRolloutStatus> {
   const statuses = new Map<string, ClusterRolloutStatus>();
   const statusOf: StatusOf = (cluster) =>
-    ensure(statuses, cluster, () => ({ involved: false, current: true, reported: true, healthy: true }));
+    ensure(statuses, cluster, () => ({
+      involved: false,
+      current: true,
+      reported: true,
+      healthy: true,
+      onlyWaits: true,
+    }));
   for (const resource of resources) {
     if (resource.binding.removed) noteRemoval(resource, admitted, statusOf, context);
     else noteWanted(resource, statusOf, context);
@@ -84,7 +92,9 @@ function noteRestarts(
   }
 }
 
-function noteWanted({ binding, wanted, before }: DesiredBinding, statusOf: StatusOf, context: PassContext): void {
+function noteWanted(resource: DesiredBinding, statusOf: StatusOf, context: PassContext): void {
+  const { binding, wanted, before, previous } = resource;
+  const waiting = clustersOf(previous?.waits.filter(({ reason }) => reason === 'AwaitingDependency') ?? []);
   for (const { clusters, from, to } of pairGroups(before, wanted)) {
     if (!to) continue;
     const released = from && sameRevision(from, to, context.interpreter) ? from : undefined;
@@ -96,24 +106,35 @@ function noteWanted({ binding, wanted, before }: DesiredBinding, statusOf: Statu
       status.involved = true;
       status.current &&= released !== undefined;
       status.resizing ||= isResizing;
-      noteReport(status, binding.resource, report);
+      noteReport(status, binding.resource, report, waiting.has(cluster));
     }
   }
 }
 
+const isHealthyOrWaiting = (report: WorkReport | undefined): boolean =>
+  report !== undefined && (isHealthy(report) || report.reason === 'AwaitingDependency');
+
 /** Returns the report only if it is about this Work or, for a Job, about the same share. */
 function reportAbout({ work }: ReleasedGroup, report: WorkReport | undefined): WorkReport | undefined {
   const { share } = work.work;
-  return (share ? report?.share?.id === share.id : report?.work === work.id) ? report : undefined;
+  const isSame = report?.work === work.id;
+  return (share ? report?.share?.id === share.id || (isSame && awaitsDependency(report)) : isSame) ? report : undefined;
 }
 
-function noteReport(status: ClusterRolloutStatus, resource: ResourceRef, report: WorkReport | undefined): void {
+function noteReport(
+  status: ClusterRolloutStatus,
+  resource: ResourceRef,
+  report: WorkReport | undefined,
+  waitsInHub = false,
+): void {
+  status.onlyWaits &&= waitsInHub || isHealthyOrWaiting(report);
   status.reported &&= report !== undefined;
   status.healthy &&= report !== undefined && isHealthy(report);
   status.failure ??= report && failureOf(resource, report);
   if (!report?.message || isHealthy(report)) return;
   // A resource that is still progressing often only waits for the one that has failed.
-  const hasFailed = (each: WorkReport): boolean => !each.applied || healthStateOf(each) === 'Unhealthy';
+  const hasFailed = (each: WorkReport): boolean =>
+    each.applied ? healthStateOf(each) === 'Unhealthy' : !awaitsDependency(each);
   if (!status.cause || (hasFailed(report) && !hasFailed(status.cause.report))) status.cause = { resource, report };
 }
 
@@ -166,7 +187,7 @@ function noteRemoval(
     status.involved = true;
     status.current &&= !stillReleased.has(cluster);
     const isPending = stillReleased.has(cluster) ? !heldOtherwise.has(cluster) : reports.get(cluster)?.works.get(key);
-    if (isPending) status.reported = status.healthy = false;
+    if (isPending) status.reported = status.healthy = status.onlyWaits = false;
   }
 }
 
@@ -178,7 +199,7 @@ function noteObstacles({ binding, wanted, before }: DesiredBinding, statusOf: St
     statusOf(cluster).suspended = true;
   for (const cluster of clustersOf(binding.target.filter(({ work }) => !work)).names) {
     const failure = `${describeResource(binding.resource)} cannot be rendered`;
-    Object.assign(statusOf(cluster), { involved: true, current: false, healthy: false, failure });
+    Object.assign(statusOf(cluster), { involved: true, current: false, healthy: false, onlyWaits: false, failure });
   }
   for (const { clusters, sequence, reason } of binding.evictions ?? []) {
     for (const status of clusters.names.map(statusOf)) {

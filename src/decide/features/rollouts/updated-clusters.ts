@@ -146,11 +146,13 @@ function nextEntry(cluster: RolloutCluster, last: AdmittedCluster, timing: Timin
 }
 
 function nextReportingEntry(
-  { reported, healthy, failure, resizing }: RolloutCluster,
+  { reported, healthy, onlyWaits, failure, resizing }: RolloutCluster,
   { since: recorded, mark }: AdmittedCluster,
   { deadlineMs, now }: Timing,
 ): AdmittedCluster {
   if (healthy) return resizing ? { mark: 'Resizing' } : {};
+  // The deadline is for the revision, which has not had its turn yet.
+  if (onlyWaits) return {};
   const since = recorded ?? now;
   const hasFailed = mark === 'Failed' || (reported && (failure !== undefined || now >= since + deadlineMs));
   return { since, mark: hasFailed ? 'Failed' : mark === 'Resizing' ? mark : undefined };
