@@ -6,6 +6,7 @@ import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail } from '../build/failure.js';
 import { redactStderr, scalarsIn } from '../build/stderr.js';
 import type { BuildOptions } from '../build/workspace.js';
+import { type ParsedFile, readDocument } from '../parse/parse-file.js';
 import { type Capabilities, type ServedApis, apisDefinedBy, canAskAbout, servedApisOf } from './capabilities.js';
 import type { ChartContents, ChartInputs } from './contents.js';
 import { helmTemplate } from './program.js';
@@ -102,6 +103,7 @@ async function renderFor(
   const version = served.version.replace(/-.*/, '');
   if (version !== served.version && outcome.error.startsWith('chart requires kubeVersion'))
     return renderFor({ ...served, version }, request, options);
+  if (cluster && outcome.error.startsWith(UNREADABLE)) await blameTemplate(request, options);
   const [, template = '', line = '1'] =
     /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.error) ?? [];
   const reason = redactStderr(outcome.error, [...scalarsIn(values), ...previous.flatMap(secretsIn)]);
@@ -126,8 +128,24 @@ function flagsOf({ chart, inputs, values, isUpgrade, usesHelmDefaults }: HelmReq
   ];
 }
 
+/** How Helm's error starts if the templates ran, but gave an object that it cannot read. */
+const UNREADABLE = 'unable to build kubernetes objects';
+
+/** Helm does not say which object it cannot read. Offline it reads none, so that output can be searched for it. */
+async function blameTemplate(request: HelmRequest, options: BuildOptions): Promise<void> {
+  const { chart, inputs } = request;
+  for (const { value, template } of (await runHelm({ ...request, usesHelmDefaults: true }, options)).objects) {
+    const read: ParsedFile = { templates: [], declarations: [], diagnostics: [] };
+    readDocument(template, { value, duplicateKeys: [], lineOf: () => 1 }, read);
+    const error = read.diagnostics.find(({ code }) => code === 'WrongType' || code === 'MissingField');
+    if (!error) continue;
+    const message = `In ${template} of Chart ${chart.namespace}/${chart.name}: ${error.message}`;
+    fail(locateTemplate(template, inputs.contents), 'HelmFailed', message);
+  }
+}
+
 function unservedKindsIn(error: string): string[] {
-  if (!error.startsWith('unable to build kubernetes objects')) return [];
+  if (!error.startsWith(UNREADABLE)) return [];
   return [...error.matchAll(/no matches for kind "([^"]+)" in version "([^"]+)"/g)].map(
     ([, kind, apiVersion]) => `${apiVersion}/${kind}`,
   );

@@ -117,7 +117,7 @@ function readFacts(files: ChartInputs['files']): ChartFacts {
       if (/\/(README|CHANGELOG|UPGRAD\w+)\.md(\.gotmpl)?$/.test(path) && !path.includes('/templates/')) continue;
       const text = content.toString();
       if (path.endsWith('/Chart.yaml') && /kubeVersion["']? *:/.test(text)) mentions.signs.add('version');
-      if (refersOutside(text)) mentions.signs.add('remoteSchema');
+      if (path.endsWith('/values.schema.json') && refersOutside(text)) mentions.signs.add('remoteSchema');
       scan(text, mentions, path.endsWith('/values.yaml'));
       for (const [, apiVersion, kind] of text.matchAll(/apiVersion: "?([\w./-]+)"?\s+kind: "?([A-Z]\w*)/g))
         kinds.add(`${apiVersion}/${kind}`);

@@ -170,3 +170,10 @@ it('leaves out tests and empty documents, and names the release as the Chart say
   const objects = await render({ 'templates/a.yaml': documents.join('---\n') }, { chart: { releaseName: 'other' } });
   expect(objects.map(({ metadata }) => metadata.name)).toEqual(['other']);
 });
+
+it('names the template and the field of an object that Helm cannot read', async () => {
+  const template = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, labels: {size: 1}}';
+  await expect(render({ 'templates/a.yaml': template })).rejects.toThrow(
+    /^In templates\/a.yaml of Chart apps\/web: metadata.labels.size must be a string/,
+  );
+});

@@ -51,6 +51,12 @@ describe('traits', () => {
     expect(flags('', {}, { 'Chart.yaml': 'kubeVersion: ">=1.25"' })).toEqual(['readsCapabilities', 'readsVersion']);
   });
 
+  it("count a URL in the values' schema, and not in another file", () => {
+    const schema = '{"$schema": "https://example.com/a"}';
+    expect(flags('', {}, { 'charts/a/values.schema.json': schema })).toEqual(['hasRemoteSchema']);
+    expect(flags('', {}, { 'files/dashboard.json': schema })).toEqual([]);
+  });
+
   it('take little time on a text made to be slow', () => {
     for (const unit of ['{{ "', '{{ "}}', '{{ `}}', 'a.', '{{ "a.', '\\"', '{{/*'])
       expect(flags(`{{ ${unit.repeat(100_000)}`)).toEqual([]);
