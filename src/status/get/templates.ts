@@ -1,9 +1,12 @@
+import { syncPhasesOf } from '../../api/kubernetes/foreign-hooks.js';
 import { groupOf } from '../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import type { Binding, Ledger } from '../../api/ledger/ledger.js';
 import type { Template } from '../../api/source/source.js';
 import { sum } from '../../base/collections.js';
 import { numberAt } from '../../base/json.js';
 import { isCronJob, isFleetCronJob } from '../../decide/features/cronjobs/spec.js';
-import { primaryManifest } from '../../decide/model/manifests.js';
+import { primaryManifest, workManifest } from '../../decide/model/manifests.js';
 import { cronCells, cronMessage, lastRunMessage } from '../features/cronjobs.js';
 import { jobCells } from '../features/jobs.js';
 import { type ClusterState, statesView } from '../objects/cluster-states.js';
@@ -20,7 +23,7 @@ export function templateRows({ group, kind }: GroupKind, context: ListingContext
   const { fleet, source, interpreter } = context;
   return [...source.templates.values()].flatMap((template) => {
     const { manifest, location } = template.variants[0];
-    const binding = fleet.ledger.bindings.get(template.key);
+    const binding = bindingOf(template, fleet.ledger);
     if (manifest.kind !== kind || groupOf(manifest.apiVersion) !== group) return [];
     if (!isOnChosenCluster(binding, context)) return [];
     const states = context.states.of(binding);
@@ -33,6 +36,23 @@ export function templateRows({ group, kind }: GroupKind, context: ListingContext
   });
 }
 
+/** A sync hook has no binding of its own, and is shown by its latest run. */
+function bindingOf(template: Template, { bindings, runs }: Ledger): Binding | undefined {
+  const manifest = primaryManifest(template);
+  if (bindings.has(template.key) || syncPhasesOf(manifest).length === 0) return bindings.get(template.key);
+  const { name, namespace } = manifest.metadata;
+  const startOf = ({ run = '' }: Binding): number => runs.get(run)?.createdAt ?? 0;
+  return [...bindings.values()]
+    .filter(
+      ({ resource, released: [group] }) =>
+        resource.namespace === namespace &&
+        group &&
+        workManifest(group).metadata.annotations?.[ANNOTATIONS.hook] === name,
+    )
+    .sort((a, b) => startOf(a) - startOf(b))
+    .at(-1);
+}
+
 function cellsOf(
   template: Template,
   view: ObjectView,
@@ -42,7 +62,7 @@ function cellsOf(
   const { fleet, now } = context;
   const manifest = primaryManifest(template);
   const { namespace, name } = manifest.metadata;
-  const binding = fleet.ledger.bindings.get(template.key);
+  const binding = bindingOf(template, fleet.ledger);
   const run = fleet.runOf(binding);
   const identity = { ...(namespace !== undefined && { NAMESPACE: namespace }), NAME: name };
   const fromCron = cronMessage(template, fleet, now) || lastRunMessage(template.key, fleet, context.cluster);

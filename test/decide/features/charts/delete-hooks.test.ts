@@ -244,7 +244,11 @@ it('calls the removal off when the Chart comes back, and starts afresh the next 
   const fleet = await installed();
   fleet.push();
   fleet.play('a', { failing: 'drain' });
+  const unrepaired = () =>
+    fleet.works('a').flatMap(({ manifest, suspended }) => (suspended ? manifest.metadata.name : []));
+  expect(unrepaired().sort()).toEqual(['app', 'server']);
   fleet.push(web());
+  expect(unrepaired()).toEqual([]);
   expect([fleet.play('a'), fleet.names('a'), fleet.codes]).toEqual([[], ['app', 'server'], []]);
   fleet.push();
   expect(removal(fleet, 'a')).toEqual(WHOLE);

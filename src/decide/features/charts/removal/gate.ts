@@ -1,4 +1,5 @@
 import { type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
+import { ANNOTATIONS } from '../../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import { groupBy } from '../../../../base/collections.js';
 import { compareText } from '../../../../base/json.js';
@@ -69,6 +70,7 @@ function advanceChart(state: ReleaseState, scope: Scope): ChartDeleteHooks {
     const left = isUnderWay(group) ? ClusterSet.EMPTY : unwanted.intersect(scope.leaving).intersect(state.installed);
     const next = advanceRemoval(group, unwanted.intersect(scope.fleet.all), state, scope);
     for (const each of next) holdDeletions(each, state, scope);
+    stopRepairs(clustersOf(next.filter(({ removal }) => removal?.stage === 'PreDelete')), state);
     return [{ ...group, clusters: left, removal: undefined }, ...next];
   });
   const groups = [...installedHooks(last, state, scope), ...removals].filter(({ clusters }) => clusters.size > 0);
@@ -249,5 +251,20 @@ function holdDeletions({ clusters, hooks, removal }: InstalledHooks, state: Rele
       `${pending.subject} waits for the delete hooks of Chart ${state.chart}`,
     );
     for (const deletion of pending.deletions) pending.hold(deletion, wait);
+  }
+}
+
+/**
+ * A `pre-delete` hook often scales the release down or deletes parts of it, which the agent would undo. A Work that
+ * says what to keep is left as it is, because the Preservation gate waits for a report of that very Work.
+ */
+function stopRepairs(clusters: ClusterSet, { objects }: ReleaseState): void {
+  for (const { pending, before, isOrdinary } of clusters.size > 0 ? objects : []) {
+    const plain = before.filter(
+      ({ work: { work } }) =>
+        !work.preserveOnDeletion && work.manifest.metadata.annotations?.[ANNOTATIONS.cascade] !== 'Orphan',
+    );
+    const doomed = clustersOf(plain).intersect(clusters).minus(clustersOf(pending.wanted));
+    if (isOrdinary) pending.suspendedOn = ClusterSet.union([pending.suspendedOn, doomed]);
   }
 }

@@ -83,9 +83,9 @@ export class ReleaseState {
     return ClusterSet.union(this.#ordinary.map(clusters));
   }
 
-  /** The clusters that have one of the Chart's ordinary objects, before or after this decision. */
+  /** The clusters that have one of the Chart's ordinary objects after this decision. */
   get installed(): ClusterSet {
-    return this.#where(({ pending, before }) => clustersOf([...before, ...worksOf(pending.released, this.chart)]));
+    return this.#where(({ pending }) => clustersOf(worksOf(pending.released, this.chart)));
   }
 
   /** The clusters that a gate keeps on an earlier revision. */
@@ -128,7 +128,9 @@ export class ReleaseState {
       clustersOf(before.filter(({ work }) => !work.work.preserveOnDeletion)).minus(stayingOn(pending)),
     );
     // With a conflict, the objects are those of a release that gitmada has not adopted.
-    const isOurs = (cluster: string): boolean => reports.has(cluster) && !this.#reports(cluster, 'Conflict');
+    const isOurs = (cluster: string): boolean =>
+      this.#ordinary.some(({ pending }) => reports.get(cluster)?.works.get(pending.key)?.applied) &&
+      !this.#reports(cluster, 'Conflict');
     return clusters.intersect(deleted).minus(this.#emptied).filter(isOurs);
   }
 
