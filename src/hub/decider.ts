@@ -60,6 +60,7 @@ interface DeciderOptions {
   /** Absent for `hub --once`, which must seal every Secret in its only step. */
   readonly intervalMs?: number;
   readonly recover?: boolean;
+  readonly signal?: AbortSignal;
 }
 
 /**

@@ -33,6 +33,8 @@ export interface HubOptions {
   readonly intervalMs?: number;
   /** Asks the caller for an early step, because a slow load has ended. Without it, each step waits for its load. */
   readonly wake?: () => void;
+  /** Aborts when the hub stops, so that waiting renders do not keep the process alive. */
+  readonly signal?: AbortSignal;
   /** If the first step finds the ledger lost or out of date, rebuild it from the work branches instead of stopping. */
   readonly recover?: boolean;
   /** The age keys that decrypt SOPS files. The file is read at every step, so keys can change without a restart. */

@@ -50,11 +50,11 @@ export async function hub(flags: HubFlags): Promise<number> {
   const logger = createLogger('hub', flags.logLevel);
   const keys = { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) };
   const trigger = new Trigger(clock);
-  const hub = createHub(flags, { remote, keys, logger }, trigger);
-  // A metered request counts as progress of the hub's step, and would hide a hung step from /healthz.
-  const notifications = createNotifications(flags, { remote: plain, keys, logger }, monitoring);
   const ended = new AbortController();
   const whileRunning = AbortSignal.any([signal, ended.signal]);
+  const hub = createHub(flags, { remote, keys, logger }, trigger, whileRunning);
+  // A metered request counts as progress of the hub's step, and would hide a hung step from /healthz.
+  const notifications = createNotifications(flags, { remote: plain, keys, logger }, monitoring);
   const forge = await statusForgeFrom(flags, whileRunning);
   const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: whileRunning });
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
@@ -102,7 +102,7 @@ function createNotifications(flags: HubFlags, shared: Shared, monitoring: Monito
   return notifications;
 }
 
-function createHub(flags: HubFlags, { remote, keys, logger }: Shared, trigger: Trigger): Hub {
+function createHub(flags: HubFlags, { remote, keys, logger }: Shared, trigger: Trigger, signal: AbortSignal): Hub {
   const { branch, path, recover, once, interval: intervalMs } = flags;
   const ageKeyFile = flags.ageKeyFile ?? (process.env.SOPS_AGE_KEY_FILE || undefined);
   return new Hub({
@@ -116,6 +116,7 @@ function createHub(flags: HubFlags, { remote, keys, logger }: Shared, trigger: T
     clock,
     logger,
     intervalMs: once ? undefined : intervalMs,
+    signal,
     wake: once ? undefined : (): void => trigger.fire(),
   });
 }

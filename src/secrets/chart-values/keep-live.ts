@@ -57,7 +57,9 @@ export function keepLive(fields: readonly RealField[], again: readonly RealField
   });
   const consistent = merged.map((field) => withReplacements(field, replacements));
   // A checksum covers values that the chart made up and that are not kept, so it differs whether or not the data does.
-  if (changesData(valuesByToken(consistent), live)) return consistent;
+  const isChanged = (field: RealField): boolean =>
+    holdsData(field.object) && (liveValueOf(field) ?? field.value) !== field.value;
+  if (consistent.some(isChanged) || changesData(valuesByToken(consistent), live)) return consistent;
   return consistent.map((field) =>
     isRestartTrigger(field) ? { ...field, value: liveValueOf(field) ?? field.value } : field,
   );

@@ -22,6 +22,8 @@ export interface KeeperOptions {
   readonly findRelease: FindRelease;
   /** Asks for another step. Without it, as in `hub --once`, a decision waits for the renders that it needs. */
   readonly wake?: () => void;
+  /** Once this aborts, no further render starts. */
+  readonly signal?: AbortSignal;
   /** Forget values that none of the hub's keys opens. Agents then report the live ones. */
   readonly dropsUnreadable?: boolean;
 }
@@ -60,7 +62,9 @@ export class ValuesKeeper {
   readonly #shared: SharedRenders = new Map();
   #decidedAt = 0;
 
-  constructor(private readonly options: KeeperOptions) {}
+  constructor(private readonly options: KeeperOptions) {
+    options.signal?.addEventListener('abort', () => this.#queue.replace([]), { once: true });
+  }
 
   /** Decides with the values that are ready, and starts the renders that the decision waits for. */
   async decide(
@@ -109,7 +113,8 @@ export class ValuesKeeper {
     for (const key of this.#finished.keys()) if (!decided.chartValues?.has(key)) this.#finished.delete(key);
     const wanted = new Set(operations.map(({ id }) => id));
     this.#failed = new Map([...this.#failed].filter(([id]) => wanted.has(id)));
-    const due = operations.filter(({ id }) => (this.#failed.get(id)?.retryAt ?? now) <= now);
+    const isDue = ({ id }: Operation): boolean => (this.#failed.get(id)?.retryAt ?? now) <= now;
+    const due = this.options.signal?.aborted ? [] : operations.filter(isDue);
     // The first operation of each release, since each starts from the result of the one before.
     const first = new Map(due.toReversed().map((operation) => [chartValuesKey(operation.release), operation]));
     this.#queue.replace(
@@ -138,7 +143,7 @@ export class ValuesKeeper {
   #noteDone(isUrgent: boolean): void {
     const { clock, wake } = this.options;
     if (this.#queue.size === 0) this.#shared.clear();
-    if (isUrgent || this.#queue.size === 0 || clock.elapsed() - this.#decidedAt >= GATHER_MS) wake?.();
+    if (isUrgent || !this.#queue.hasWaiting || clock.elapsed() - this.#decidedAt >= GATHER_MS) wake?.();
   }
 
   #diagnostics(operations: readonly Operation[]): Diagnostic[] {

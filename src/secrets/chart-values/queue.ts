@@ -21,6 +21,10 @@ export class TaskQueue {
     return this.#waiting.length + this.#running.size;
   }
 
+  get hasWaiting(): boolean {
+    return this.#waiting.length > 0;
+  }
+
   replace(tasks: readonly Task[]): void {
     this.#waiting = tasks.filter(({ key }) => !this.#running.has(key)).sort((a, b) => a.priority - b.priority);
     this.#startMore();

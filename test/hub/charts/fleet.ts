@@ -33,6 +33,9 @@ export class ChartFleet {
   /** What each cluster's agent reports. A cluster without an entry has no agent yet. */
   statuses = {};
   clusters = [];
+  clusterOf = (name) => cluster(name);
+  /** Options that every hub of this fleet gets. */
+  hubOptions = {};
   /** Each Job that a cluster has run, as `cluster name`. */
   #ran = new Map();
   #told = 0;
@@ -49,14 +52,14 @@ export class ChartFleet {
   }
 
   restart(options = {}) {
-    this.hub = this.rig.hub(options);
+    this.hub = this.rig.hub({ ...this.hubOptions, ...options });
     return this;
   }
 
   /** Commits the Chart `web` with these values. */
   commit(values = {}, { placement = {}, spec = {}, more = [], files = {} } = {}) {
     const chart = chartOf('web', { path: 'app', values, ...spec });
-    const objects = [this.clusters.map((name) => cluster(name)), chart, clusterPolicy('web', [chart], placement), more];
+    const objects = [this.clusters.map(this.clusterOf), chart, clusterPolicy('web', [chart], placement), more];
     const all = { 'app/Chart.yaml': this.chartYaml, 'app/templates/all.yaml': this.template, ...files };
     return this.rig.forceFiles('refs/heads/main', { ...all, 'all.yaml': yamlOf(objects) });
   }

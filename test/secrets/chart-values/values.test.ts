@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { digest } from '../../../src/base/json.js';
+import { TaskQueue } from '../../../src/secrets/chart-values/queue.js';
 import { Random } from '../../simulation/runtime/random.js';
 import { cluster, configMap, deployment, divided, job, on, policy } from '../../support/manifests.js';
 import { MARK, ModelledFleet, keyed, useAgeKeys } from './modelled-fleet.js';
@@ -320,4 +321,27 @@ describe('adoption', () => {
     expect(codes(await fleet.commit('2', ...everywhere()))).toEqual(['AdoptionFailed']);
     expect([(await valuesOn(fleet, 'a')).password, fleet.waits('a')]).toEqual([password, []]);
   });
+});
+
+test("two renders run at a time, a failover's first, and none that is no longer wanted", async () => {
+  const taints = [{ key: 'drain', effect: 'NoExecute' }];
+  const placement = {
+    ...divided(),
+    clusterAffinities: ['a', 'b'].map((name) => ({ affinityName: name, clusterNames: [name] })),
+  };
+  const fleet = await start([keyed('a'), keyed('b'), policy('all', undefined, placement)]);
+  fleet.beforeRender = () => 'Helm failed.';
+  const drained = { ...keyed('a'), spec: { ...keyed('a').spec, taints } };
+  const { valuesRequests } = await fleet.commit('1', drained, keyed('b'), policy('all', undefined, placement));
+  expect(valuesRequests).toMatchObject([{ cluster: 'b', isUrgent: true }]);
+  expect((await fleet.objects('a')).web.spec.replicas).toBe(4);
+
+  const started = [];
+  const queue = new TaskQueue(() => undefined);
+  const task = (key, priority = 2) => ({ key, priority, run: async () => void started.push(key) });
+  queue.replace([task('first'), task('second'), task('dropped'), task('last')]);
+  expect(started).toEqual(['first', 'second']);
+  queue.replace([task('second'), task('last'), task('failover', 0)]);
+  await queue.settled();
+  expect(started).toEqual(['first', 'second', 'failover', 'last']);
 });

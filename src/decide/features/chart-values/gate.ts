@@ -14,6 +14,7 @@ import type { PendingChanges } from '../../model/pending-changes.js';
 import { combine } from '../../model/stage.js';
 import type { DeclaredWait } from '../../model/waits.js';
 import { HOW_TO_ADD_AGE_KEY } from '../../render/sealable.js';
+import { deleteHookRequests } from './delete-hooks.js';
 import { type Need, chartOfResource, isNewRevision, lackedIds, needsOf } from './needs.js';
 
 export const chartValuesGate = defineGate({
@@ -32,7 +33,8 @@ export const chartValuesGate = defineGate({
     if (context.offline) return {};
     const changing = resources.filter(({ changes }) => changes.length > 0);
     const charts = groupBy(changing, (pending) => chartOfResource(pending, context.source));
-    return combine([...charts].map(([chart, members]) => (chart ? checkChart(chart, members, context) : {})));
+    const results = [...charts].map(([chart, members]) => (chart ? checkChart(chart, members, context) : {}));
+    return combine([...results, { valuesRequests: deleteHookRequests(context) }]);
   },
 });
 

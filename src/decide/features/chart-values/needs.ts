@@ -12,6 +12,7 @@ import type { PassContext } from '../../model/context.js';
 import { primaryManifest, workManifest } from '../../model/manifests.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
 import { sameRevision } from '../../render/rescale.js';
+import { deleteHookIds } from './delete-hooks.js';
 
 /** The values that a Chart's pending changes need on one cluster. */
 export interface Need {
@@ -31,14 +32,19 @@ export function chartOfResource({ key, binding, wanted, before }: PendingChanges
 }
 
 /** By cluster. A cluster whose changes involve no token has no entry. */
-export function needsOf(members: readonly PendingChanges[], { source, interpreter }: PassContext): Map<string, Need> {
+export function needsOf(
+  members: readonly PendingChanges[],
+  { source, interpreter, ledger }: PassContext,
+): Map<string, Need> {
+  // A removed Chart cannot be rendered again, so its delete hooks take the values that there are.
+  const ofRemoved = deleteHookIds(ledger).filter(({ chart }) => !source.releases?.some((each) => each.chart === chart));
   const needs = new Map<string, Need>();
   for (const { key, changes } of members) {
     for (const { clusters, from, to } of changes) {
       if (!to) continue;
       const ids = [...valuesIdsOf(to.work), ...hooksOf(key, to, source).flatMap(valuesIdsIn)];
       if (ids.length === 0 || !isNewRevision(from, to, interpreter)) continue;
-      const had = from ? valuesIdsOf(from.work) : [];
+      const had = [...(from ? valuesIdsOf(from.work) : []), ...ofRemoved.map(({ id }) => id)];
       for (const cluster of clusters.names) {
         const need = ensure(needs, cluster, (): Need => ({ gained: new Set(), kept: new Set(), works: [] }));
         for (const id of ids) (had.includes(id) ? need.kept : need.gained).add(id);

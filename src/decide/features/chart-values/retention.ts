@@ -1,6 +1,6 @@
 import { groupKindOf } from '../../../api/kubernetes/identity.js';
 import type { ChartValues, ValuesRevision } from '../../../api/ledger/chart-values.js';
-import type { ClusterSet } from '../../../api/ledger/cluster-set.js';
+import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { valuesIdsIn, valuesIdsOf } from '../../../api/protocol/work-contents.js';
 import { chartOf } from '../../../api/source/chart.js';
@@ -11,6 +11,7 @@ import { cachedPerObject } from '../../model/derived.js';
 import { workManifest } from '../../model/manifests.js';
 import type { StageEffects } from '../../model/stage.js';
 import { changesBetween } from '../../model/work-changes.js';
+import { deleteHookIds } from './delete-hooks.js';
 import { allOf } from './section.js';
 
 /** How many revisions are kept that no Work uses and none has superseded, as after several failed upgrades. */
@@ -22,15 +23,14 @@ export function recordChartValues(
   bindings: Ledger['bindings'],
 ): StageEffects {
   if (!ledger.chartValues) return {};
-  const inUse = idsInUse(bindings);
+  const inUse = idsInUse(bindings, ledger);
   const moves = movesBetween(ledger.bindings, bindings, source);
   const before = [...ledger.chartValues.values()];
   const after = before.flatMap((values) => {
     const { chart, cluster } = values;
-    const isUsed = ({ id }: ValuesRevision): boolean => inUse.get(id)?.some((each) => each.has(cluster)) ?? false;
+    const isUsed = ({ id }: ValuesRevision): boolean => inUse.get(id)?.has(cluster) ?? false;
     // The values outlive a failover away from the cluster, whose volumes may still hold a database with that password.
-    const isWanted = chartsIn(source.templates).has(chart) || hasWorksOf(chart, bindings, source);
-    if (!members.has(cluster) || !(isWanted || values.revisions.some(isUsed))) return [];
+    if (!members.has(cluster) || !(exists(chart, source, bindings) || values.revisions.some(isUsed))) return [];
     return retained(values, moves.get(`${chart} ${cluster}`), isUsed);
   });
   const isUnchanged = after.length === before.length && after.every((each, index) => each === before[index]);
@@ -51,18 +51,19 @@ function retained(
   return isUnchanged ? values : { ...values, revisions };
 }
 
-function idsInUse(bindings: Ledger['bindings']): Map<string, ClusterSet[]> {
+function idsInUse(bindings: Ledger['bindings'], ledger: Ledger): Map<string, ClusterSet> {
   const inUse = new Map<string, ClusterSet[]>();
+  for (const { id, clusters } of deleteHookIds(ledger)) ensure(inUse, id, () => []).push(clusters);
   for (const { released } of bindings.values()) {
     for (const { clusters, work } of released)
       for (const id of valuesIdsOf(work)) ensure(inUse, id, () => []).push(clusters);
   }
-  return inUse;
+  return new Map([...inUse].map(([id, sets]) => [id, ClusterSet.union(sets)]));
 }
 
 /**
- * By `chartValuesKey`: the values ids that objects have just moved to. Jobs
- * do not count: a hook that runs and fails leaves the cluster with the values that it had.
+ * By `chartValuesKey`: the values ids that objects have just moved to. Jobs do not count: a hook that runs and fails
+ * leaves the cluster with the values that it had.
  */
 function movesBetween(before: Ledger['bindings'], after: Ledger['bindings'], source: Source): Map<string, Set<string>> {
   const moves = new Map<string, Set<string>>();
@@ -104,7 +105,8 @@ const chartsWithWorks = cachedPerObject(
     new Set([...bindings.values()].flatMap(({ released }) => released.slice(0, 1).map(workManifest).map(chartOf))),
 );
 
-/** Whether a Chart that has no template may still need its values: for a delete hook, or once it renders again. */
-function hasWorksOf(chart: string, bindings: Ledger['bindings'], { unavailableCharts }: Source): boolean {
-  return unavailableCharts?.has(chart) === true || chartsWithWorks(bindings).has(chart);
+/** Whether the source or some cluster has the Chart, even if it cannot be rendered at present. */
+function exists(chart: string, source: Source, bindings: Ledger['bindings']): boolean {
+  if (chartsIn(source.templates).has(chart) || source.unavailableCharts?.has(chart)) return true;
+  return source.releases?.some((each) => each.chart === chart) === true || chartsWithWorks(bindings).has(chart);
 }

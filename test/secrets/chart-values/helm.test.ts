@@ -1,0 +1,122 @@
+import { writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { expect, test, vi } from 'vitest';
+import { unseal } from '../../../src/agent/apply/unseal.js';
+import { ChartFleet, configMapOf, jobOf, statusOf } from '../../hub/charts/fleet.js';
+import { git } from '../../git/fixtures.js';
+import { usePrograms } from '../../source/programs.js';
+import { gitmada } from '../../support/gitmada.js';
+import { configMap } from '../../support/manifests.js';
+import { everyObject } from '../../support/secrets.js';
+import { expectNoTrace, keyed, useKeys } from '../keys.js';
+
+const programs = usePrograms();
+const { key, encrypt, write } = useKeys();
+const { PATH } = process.env;
+const API_KEY = 'an-encrypted-api-key-0123456789';
+
+/** It looks up the password, and generates the cookie anew in each render. */
+const GENERATING = `
+{{- $old := lookup "v1" "Secret" .Release.Namespace "db" }}
+{{- if and .Release.IsUpgrade (not $old) }}{{ fail "An upgrade needs the password" }}{{ end }}
+{{- $password := dig "data" "password" (randAlphaNum 24 | b64enc) $old | b64dec }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+stringData: {password: {{ quote $password }}, user: admin}
+${configMapOf('cookie', '{{ .Values.version }} {{ randAlphaNum 24 }}')}
+${configMapOf('api', 'key={{ .Values.apiKey }}')}
+${jobOf('migrate', 'migrate', 'pre-install,pre-upgrade').replace('name: c,', 'name: c, args: [{{ quote $password }}],')}`;
+
+async function start(template) {
+  const fleet = await ChartFleet.start(programs, { a: statusOf(30), b: statusOf(30) }, template);
+  // These tests also need git.
+  vi.stubEnv('PATH', fleet.watched.env.PATH + delimiter + PATH);
+  Object.assign(fleet, { clusterOf: (name) => keyed(name, key(name)), hubOptions: { ageKeyFile: key('hub').file } });
+  return fleet.restart();
+}
+
+const withValuesFile = (to = 'hub') => ({
+  spec: { valuesFiles: ['secret.yaml'] },
+  files: { 'secret.yaml': encrypt(`apiKey: ${API_KEY}\n`, { args: [], to: [to] }) },
+});
+
+/** By object, as the cluster's agent opens them. */
+async function valuesOn(fleet, name) {
+  const opened = await Promise.all((await fleet.manifests(name)).map((each) => unseal(each, key(name).file)));
+  const valueOf = ({ data, spec }) => spec?.template.spec.containers[0].args[0] ?? data.it ?? atob(data.password);
+  const own = opened.filter(({ metadata }) => !metadata.name.startsWith('gitmada.'));
+  return Object.fromEntries(own.map((each) => [each.metadata.name.split('-')[0], valueOf(each)]));
+}
+
+test('a chart keeps its values through an upgrade, a new key and a recovery, and shows them nowhere', async () => {
+  const fleet = await start(GENERATING);
+  const source = withValuesFile();
+  expect(await fleet.release({ version: 1 }, source)).toEqual(['a migrate', 'b migrate']);
+  const [first, other] = [await valuesOn(fleet, 'a'), await valuesOn(fleet, 'b')];
+  const cookie = (version) => expect.stringMatching(`^${version} \\w{24}$`);
+  expect(first).toEqual({
+    db: expect.stringMatching(/^\w{24}$/),
+    migrate: first.db,
+    cookie: cookie(1),
+    api: `key=${API_KEY}`,
+  });
+  expect(other.db).not.toBe(first.db);
+
+  fleet.runs();
+  await fleet.restart().release({ version: 1 }, { ...source, more: [configMap('unrelated')] });
+  expect(fleet.runs()).toBe(0);
+
+  expect(await fleet.release({ version: 2 }, source)).toEqual(['a migrate', 'b migrate']);
+  const second = await valuesOn(fleet, 'a');
+  expect(second).toEqual({ ...first, cookie: cookie(2) });
+  expect(second.cookie.slice(2)).not.toBe(first.cookie.slice(2));
+
+  fleet.hubOptions = { ageKeyFile: write('both.key', key('new').text + key('hub').text) };
+  await fleet.restart().release({ version: 2 }, withValuesFile('new'));
+  fleet.hubOptions = { ageKeyFile: key('new').file };
+  expect(await fleet.recover()).toEqual([]);
+  expect([await valuesOn(fleet, 'a'), await fleet.waits()]).toEqual([second, []]);
+
+  const dir = programs.folder();
+  await git(dir, 'clone', '-q', '-b', 'main', fleet.rig.path, '.');
+  writeFileSync(join(dir, 'app/templates/all.yaml'), GENERATING.replace('user: admin', 'user: root'));
+  const plan = await gitmada(['plan', dir, '--repo', fleet.rig.path]);
+  expect(plan.stdout).toContain('Secret apps/db');
+  const values = [first, other, second].flatMap(({ db, cookie }) => [db, cookie.slice(2)]);
+  expectNoTrace([API_KEY, ...values], {
+    git: everyObject(fleet.rig.path),
+    logs: JSON.stringify(fleet.rig.logs),
+    plan: plan.stdout + plan.stderr,
+  });
+  expect(await fleet.rig.git('log', '-p', '--branches=gitmada/work')).not.toMatch(/ENC\[|RU5DW2/);
+});
+
+test('a render that fails with real values holds the Chart, and does not say why', async () => {
+  const failing = `{{ if and $old (hasPrefix "2" (toString .Values.version)) (eq (b64dec $old.data.password) .Values.bad) }}{{ fail (printf "Refused %s" (b64dec $old.data.password | upper)) }}{{ end }}`;
+  const fleet = await start(`${GENERATING}\n${failing}`);
+  await fleet.release({ version: 1 });
+  const { db } = await valuesOn(fleet, 'a');
+  expect(await fleet.release({ version: 2, bad: db })).toEqual(['b migrate']);
+  expect(await fleet.waits()).toEqual(['ValuesFailed on a']);
+  expect(fleet.diagnostics.find(({ code }) => code === 'HelmFailed').message).toMatch(/at templates\/all.yaml:\d+/);
+  expectNoTrace([db.toUpperCase()], { git: everyObject(fleet.rig.path), logs: JSON.stringify(fleet.rig.logs) });
+});
+
+test('a chart that generates nothing is rendered once for all its clusters', async () => {
+  const fleet = await start(configMapOf('api', 'key={{ .Values.apiKey }}'));
+  const source = withValuesFile();
+  await fleet.release({}, { ...source, placement: { clusterAffinity: { clusterNames: ['none'] } } });
+  fleet.runs();
+  await fleet.release({}, source);
+  expect([fleet.runs(), await valuesOn(fleet, 'b')]).toEqual([1, { api: `key=${API_KEY}` }]);
+});
+
+test('a delete hook gets its values although the Chart has left the source', async () => {
+  const hook = jobOf('backup', 'backup', 'post-delete').replace('name: c,', 'name: c, args: [{{ randAlphaNum 24 }}],');
+  const fleet = await start(configMapOf('app', 'on') + hook);
+  await fleet.release();
+  await fleet.rig.commit(fleet.clusters.map(fleet.clusterOf));
+  expect(await fleet.settle()).toEqual(['a backup', 'b backup']);
+  expect((await fleet.rig.ledger()).chartValues).toBeUndefined();
+});
