@@ -1,14 +1,14 @@
 import type { SourceLocation } from '../../../api/diagnostics.js';
-import { type JsonObject, canonicalJson, objectAt, objectsAt, stringAt } from '../../../base/json.js';
+import { type JsonObject, canonicalJson, objectAt, objectsAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
-import { escapeRegExp } from '../names.js';
+
 import { type Context, fieldsOf } from '../read/context.js';
 import type { Fields, Located } from '../read/fields.js';
-import { type OwnUrl, repositoryPath } from '../read/own-url.js';
+import type { OwnUrl } from '../read/own-url.js';
 import { attempt, reasonOf } from '../read/programs.js';
 import { mappingIn, nameOf } from '../read/repository.js';
-import { type Target, intersect, named, selectedBy } from '../targets.js';
-import { mapStrings, mergeValues } from '../values.js';
+import type { Target } from '../targets.js';
+import { mergeValues } from '../values.js';
 import type { ArgoClusters } from './clusters.js';
 import { Generators } from './generators.js';
 import { Templates } from './templates.js';
@@ -34,51 +34,6 @@ export const VARIABLE = /\$\{cluster\.([^{}]*)\}/;
 export function sourcesIn(application: JsonObject): JsonObject[] {
   const several = objectsAt(application, 'spec', 'sources');
   return several.length > 0 ? several : [objectAt(application, 'spec', 'source') ?? {}];
-}
-
-/** The paths in the repository that an Application needs. */
-function pathsIn(application: JsonObject): string[] {
-  return sourcesIn(application)
-    .flatMap((source) => {
-      const folder = stringAt(source, 'path') ?? '';
-      const helm = objectAt(source, 'helm');
-      const files = Array.isArray(helm?.valueFiles) && !helm.ignoreMissingValueFiles ? helm.valueFiles.map(String) : [];
-      return [
-        folder,
-        ...files.map((file) => (/^(\$\w+)?\//.test(file) ? file.replace(/^\$\w+/, '') : `${folder}/${file}`)),
-      ];
-    })
-    .flatMap((path) => repositoryPath(path) ?? []);
-}
-
-/**
- * If a path has a cluster's name or label in it, as in `overlays/{{name}}`, the folders and files that exist tell its
- * values. Makes an Application for each, since Argo CD deploys nothing where the path does not exist.
- */
-function byExistingPaths(context: Context, application: Application): Application[] {
-  const { value, target = [] } = application;
-  const path = pathsIn(value).find((each) => VARIABLE.test(each));
-  const [text = '', variable = ''] = VARIABLE.exec(path ?? '') ?? [];
-  if (path === undefined || !/^(name$|labels\.)/.test(variable)) return [application];
-  const pattern = path
-    .split(/(\$\{cluster\.[^{}]*\})/)
-    .map((part) => (part === text ? '([^/]+)' : VARIABLE.test(part) ? '[^/]+' : escapeRegExp(part)));
-  const { paths, folders } = context.repository;
-  const candidates = sourcesIn(value).some((source) => repositoryPath(stringAt(source, 'path')) === path)
-    ? folders
-    : paths;
-  const found = new Set(candidates.flatMap((each) => new RegExp(`^${pattern.join('')}$`).exec(each)?.[1] ?? []));
-  if (found.size === 0) return [application];
-  return [...found].flatMap((each) => {
-    const narrowed = intersect(
-      target,
-      variable === 'name' ? named(each) : selectedBy({ matchLabels: { [variable.slice('labels.'.length)]: each } }),
-    );
-    const filled = mapStrings(value, (written) => written.replaceAll(text, each)) as JsonObject;
-    // The destination stays a variable, so that `target` still says which clusters are meant.
-    const kept = mergeValues(filled, { spec: { destination: { server: '${cluster.server}', name: '' } } });
-    return narrowed.length > 0 ? byExistingPaths(context, { ...application, value: kept, target: narrowed }) : [];
-  });
 }
 
 async function generate(world: World, set: Located, spec: Fields): Promise<Application[]> {
@@ -139,6 +94,6 @@ export async function expandSet(world: World, set: Located): Promise<Application
   spec.skip('strategy');
   fields.finish();
   return made
-    .flatMap((each) => (each.target ? byExistingPaths(world.context, each) : each))
+    
     .map((each) => ({ ...each, set: nameOf(set.value), keep }));
 }

@@ -1,4 +1,7 @@
 import { posix } from 'node:path';
+import { SYNC_WAVE } from '../../../api/kubernetes/depends-on.js';
+import { ARGO_HOOK, listedIn } from '../../../api/kubernetes/foreign-hooks.js';
+import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { type JsonObject, canonicalJson, isObject, stringAt, valueAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
 import type { App, IgnoreRule, Manifests, Release } from '../model.js';
@@ -21,10 +24,22 @@ export interface Deployed {
   readonly children: readonly Located[];
 }
 
+const PHASES: Record<string, string> = { 'pre-install': 'PreSync', 'pre-upgrade': 'PreSync', 'post-install': 'PostSync', 'post-upgrade': 'PostSync' };
+
+/** Argo CD runs Helm's hooks as its own even outside a chart, where gitmada knows only Argo CD's annotations. */
+function withSyncHook(object: Manifest): Manifest {
+  const { annotations = {} } = object.metadata;
+  const phases = new Set(listedIn(object, 'helm.sh/hook').flatMap((event) => PHASES[event] ?? []));
+  if (phases.size === 0 || annotations[ARGO_HOOK] !== undefined) return object;
+  const weight = annotations['helm.sh/hook-weight'];
+  const added = { [ARGO_HOOK]: [...phases].join(), ...(weight !== undefined && { [SYNC_WAVE]: weight }) };
+  return { ...object, metadata: { ...object.metadata, annotations: { ...added, ...annotations } } };
+}
+
 function splitOff({ context }: World, content: Manifests, source: Fields): Deployed {
   const own = content.objects.filter((object) => belongsToTool('argocd', object));
   const children = own.map((object) => context.repository.locate(object, content.files, source.place));
-  return { content: { ...content, objects: content.objects.filter((object) => !own.includes(object)) }, children };
+  return { content: { ...content, objects: content.objects.filter((object) => !own.includes(object)).map(withSyncHook) }, children };
 }
 
 export const MAKES_APPLICATIONS = /^\s*kind: *["']?(Application(Set)?|AppProject)\b/m;
@@ -92,7 +107,7 @@ async function readSource(
     const origin = remoteChartOf(setting, source, running);
     return origin && { content: releaseOf(setting, source, origin), children: [] };
   }
-  if (source.has('ref') && !source.has('path')) return undefined;
+  if (source.has('ref') && !source.has('path')) return void source.skip('targetRevision');
   const folder = repositoryPath(source.string('path'));
   if (!own.is({ url, path: folder ?? '' })) return void source.at('repoURL').hold(OTHER_REPOSITORY);
   if (folder === undefined || !repository.tree.hasFolder(folder))

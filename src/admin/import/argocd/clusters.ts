@@ -26,6 +26,7 @@ export class ArgoClusters {
   readonly #used = new Map<string, ImportedCluster>();
   /** The names that were made up from a server's address. */
   readonly #servers = new Map<string, string>();
+  #isReported = false;
 
   constructor(private readonly context: Context) {
     this.declared = context.repository
@@ -40,6 +41,14 @@ export class ArgoClusters {
 
   get used(): ImportedCluster[] {
     return [...this.#used.values()];
+  }
+
+  /** Says once that a generator's clusters have to be added by hand. */
+  reportUnknown({ place }: Fields): void {
+    if (this.#isReported) return;
+    this.#isReported = true;
+    const message = 'The clusters that generators select are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels of its Secret in Argo CD.';
+    this.context.findings.add(place, message);
   }
 
   /** The name of the Cluster for one of Argo CD's. */

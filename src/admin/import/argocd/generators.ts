@@ -98,10 +98,7 @@ export class Generators {
       return void spec.hold(
         `lists clusters that are not in the repository, and the template computes with their fields, so it was left out. ${EXPORT_CLUSTERS}`,
       );
-    this.world.context.findings.add(
-      spec.place,
-      'The clusters of this generator are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels of its Secret in Argo CD.',
-    );
+    this.world.clusters.reportUnknown(spec);
     if (isAny) this.world.clusters.use(IN_CLUSTER.name);
     const { [ARGO_SECRET_TYPE]: needsSecret, ...labels } = matchLabels;
     const selected = selectedBy({

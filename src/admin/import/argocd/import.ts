@@ -34,6 +34,7 @@ import { type Written, nameOf } from '../read/repository.js';
 import { MAKES_APPLICATIONS, chartIn, convertApplication } from './application.js';
 import { type Application, type World, expandSet, sourcesIn } from './application-set.js';
 import { ArgoClusters } from './clusters.js';
+import { byExistingPaths } from './existing-paths.js';
 
 /** Every repository URL in an object, with the paths that it is used for. */
 function referencesIn(value: Json | undefined): Reference[] {
@@ -75,7 +76,7 @@ class ArgoImport {
     const { value } = object;
     if (!this.#isNew(object)) return [];
     if (value.kind === 'ApplicationSet') {
-      const made = await expandSet(this.world, object);
+      const made = (await expandSet(this.world, object)).flatMap((each) => byExistingPaths(context, each));
       return (await Promise.all(made.map((each) => this.#convert(each, holds, depth)))).flat();
     }
     if (value.kind !== 'Application') {

@@ -3,12 +3,15 @@ import { hash } from 'node:crypto';
 import { posix } from 'node:path';
 import { type Json, type JsonObject, canonicalJson, isObject, stringAt } from '../../../base/json.js';
 import { stringifyYaml } from '../../../base/yaml/index.js';
+import { BuildError } from '../../../source/build/failure.js';
 import { ancestorsOf } from '../../../source/files/ignore-rules.js';
 import { resolvePath } from '../../../source/files/tree.js';
+import { unpacked } from '../../../source/helm/archive.js';
 import type { ChartOrigin, Manifests, PostRenderer, Release } from '../model.js';
 import { escapeRegExp } from '../names.js';
 import { type Context, build, checkRemoteChart } from '../read/context.js';
 import type { Fields } from '../read/fields.js';
+import { chartFiles } from '../read/programs.js';
 import { isManifest, nameOf } from '../read/repository.js';
 import { exactVersion } from '../read/versions.js';
 import type { Options } from './options.js';
@@ -47,7 +50,7 @@ function archiveAt({ context: { repository } }: Bundle, url: string, field: Fiel
   const path = repository.paths.find((each) => posix.basename(each) === name);
   if (path !== undefined) return { path };
   field.hold(
-    `is the URL of an archive, and a Chart takes a repository or a path. Download it to charts/${name} in the source.`,
+    `is the URL of an archive, and a Chart takes a repository or a path. Download it into the repository and import again, or to charts/${name} in the source.`,
   );
   return { missingArchive: name };
 }
@@ -97,15 +100,22 @@ function postRendererIn({ context: { repository }, fields }: Bundle, folder: str
   return [{ fields: { ...rest, apiVersion: undefined, kind: undefined, patches: all }, place: { file, line: 1 } }];
 }
 
+/** The text of each of a chart's files. Undefined if some are not at hand. */
+function textsOf({ repository }: Context, origin: ChartOrigin): string[] | undefined {
+  if (!('path' in origin)) return undefined;
+  try {
+    const files = [...chartFiles(repository.tree, origin.path)];
+ if (files.some(([, file]) => !file)) return undefined;
+    return [...unpacked(files.map(([path, file]) => [path, Buffer.from(file?.read() ?? [])]))].map(([, content]) => content.toString());
+  } catch (error) {
+    if (error instanceof BuildError) return undefined;
+    throw error;
+  }
+}
+
 function releaseOf(bundle: Bundle, options: Options, origin: ChartOrigin, kustomizeFolder: string): Release {
-  const {
-    context: { repository },
-    fields,
-  } = bundle;
-  const texts =
-    'path' in origin && repository.isChart(origin.path)
-      ? repository.filesIn(origin.path).map((file) => repository.text(file) ?? '.Release.Name')
-      : undefined;
+ const { context, fields } = bundle;
+  const texts = textsOf(context, origin);
   const usesName = !texts || texts.some((text) => text.includes('.Release.Name'));
   if (options.releaseName === undefined && bundle.isNameGuessed && usesName)
     fields
@@ -156,6 +166,8 @@ async function plainManifests(
   const all = plainFilesOf(bundle);
   const holdsManifests = (entry: string): boolean => repository.holdsManifests(posix.join(folder, entry));
   const own = all.filter((entry) => !entry.startsWith('overlays/') && holdsManifests(entry));
+  const template = all.find((entry) => entry.startsWith('templates/') && repository.text(posix.join(folder, entry))?.includes('{{'));
+  if (template !== undefined) return void fields.hold(`has the Helm template ${template} but no Chart.yaml, so it was left out. Add one, and import again.`);
   const current = new Map(own.map((entry) => [entry, { entry, patches: [] as JsonObject[] }]));
   for (const { text, field } of overlays) {
     for (const entry of all.filter((each) => each.startsWith(`overlays/${text}/`))) {

@@ -27,6 +27,8 @@ export function ownUrlOf({ repository }: Context): OwnUrl {
 
 /** Finds the files that a Kustomization's or HelmRelease's source stands for. */
 export class Sources {
+  readonly #assumed = new Set<string>();
+
   constructor(
     private readonly context: Context,
     private readonly own: OwnUrl,
@@ -49,8 +51,12 @@ export class Sources {
     if (!id.startsWith('GitRepository/'))
       return void reference.hold('is not a git repository. Commit its files here, and import again.');
     const source = this.objects.get(id);
-    // Bootstrapping often creates this repository's own GitRepository outside git.
-    if (!source) return path;
+    if (!source) {
+      // Bootstrapping often creates this repository's own GitRepository outside git.
+      if (!id.endsWith(`/${BOOTSTRAP}`) && !this.#assumed.has(id)) reference.report('is not defined in the repository, and was taken to be this one. Check that it is.');
+      this.#assumed.add(id);
+      return path;
+    }
     const fields = fieldsOf(this.context, source);
     const isOwn =
       id.endsWith(`/${BOOTSTRAP}`) || this.own.is({ url: stringAt(source.value, 'spec', 'url') ?? '', path });

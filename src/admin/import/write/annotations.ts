@@ -39,6 +39,8 @@ function namesIn({ app: { content }, chartName, objects = [] }: Placed): Depende
 
 /** What a part has to wait for. An App that deploys nothing to wait for passes on its own dependencies. */
 export function awaitedBy(placed: Placed, partsOf: PartsOf): Placed[] {
+  // A Namespace never waits, because what its App waits for may be in it.
+  if (placed.app.content.type === 'manifests' && placed.objects?.every(({ kind }) => kind === 'Namespace')) return [];
   const apps = new Set(placed.app.after);
   const awaited: Placed[] = [];
   for (const app of apps) {
@@ -98,7 +100,7 @@ export function annotationsFor(
 ): Record<string, string> {
   const isKept = app.keep || (app.keepsCrds && object.kind === 'CustomResourceDefinition');
   return {
-    // What an App waits for may be in one of its Namespaces.
+    
     ...(object.kind !== 'Namespace' && order),
     ...(isKept && !keepMarkOf(object) && KEEP),
     ...(isForced(object, app) && { [ANNOTATIONS.recreate]: 'true' }),

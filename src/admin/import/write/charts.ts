@@ -1,7 +1,7 @@
 // Writes Charts. One release on several clusters becomes one Chart, with what differs in `valuesByCluster`.
 import { ANNOTATIONS, API_VERSIONS } from '../../../api/kubernetes/well-known.js';
 import { groupBy } from '../../../base/collections.js';
-import { type JsonObject, canonicalJson } from '../../../base/json.js';
+import { type JsonObject, canonicalJson, stringAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
 import type { SourceFile } from '../../../source/files/source-file.js';
 import type { ChartOrigin, Release, ValuesLayer } from '../model.js';
@@ -12,9 +12,11 @@ import { EVERY_CLUSTER, type Target, affinitiesOf, subtract, union } from '../ta
 import { commonValues, isEmpty, mergeValues, withoutOverridden } from '../values.js';
 import { KEEP, ignoreFields, usableRules } from './annotations.js';
 import { copyOf } from './copies.js';
+import { hasCiphertext } from './objects.js';
 import { type Override, adding, ignoreOverrides, postRenderOverrides } from './overrides.js';
-import { documents } from './overlay.js';
+
 import { type Placed, isHook } from './placed.js';
+import { documents } from './yaml.js';
 
 /** A Chart for some clusters, before it is joined with those for others. */
 export interface ChartPart {
@@ -53,8 +55,8 @@ async function copiesFor(
   if (found instanceof BuildError && app.holds.length === 0)
     findings.hold(app.holds, app.place, `The chart of ${app.name} cannot be read. ${reasonOf(found)}`);
   const inFolder = 'path' in origin ? paths.filter((path) => path.startsWith(`${origin.path}/`)) : [];
-  const ofChart = found instanceof BuildError ? inFolder : [...found.values()].flatMap((file) => file?.path ?? []);
-  const copies = [...ofChart, ...files].flatMap((path) => {
+  const ofChart = found instanceof BuildError ? [] : [...found.values()].flatMap((file) => file?.path ?? []);
+  const copies = [...inFolder, ...ofChart, ...files].flatMap((path) => {
     const entry = tree.get(path);
     const file = entry && tree.follow(entry);
     return typeof file === 'object' ? [[copyOf(path), file] as const] : [];
@@ -87,6 +89,8 @@ export async function chartPartOf(
   const { files, values } = flattenLayers(release.values);
   const ignored = ignoreOverrides(context, placed, release, usableRules(app, context.findings));
   checkNamespaces(context, placed, release);
+  if (hasCiphertext(values))
+    context.findings.hold(app.holds, app.place, `Some values of ${app.name} are encrypted. Put them in a values file, encrypt it with SOPS, and list it in the Chart's valuesFiles.`);
   const annotations = {
     ...order,
     ...ignoreFields(ignored.pointers),
@@ -176,8 +180,7 @@ function policiesOf(parts: readonly ChartPart[], taken: Set<string>): JsonObject
     const policyName = takeName(
       taken,
       labelFrom(
-        [namespace, name, alike[0]?.selector?.kind ?? '', alike[0]?.selector?.name ?? ''].map(String).join(' '),
-        60,
+        [name, stringAt(alike[0]?.selector, 'kind'), stringAt(alike[0]?.selector, 'name')].join(' '), 120,
       ),
     );
     return {

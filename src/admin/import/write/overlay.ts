@@ -16,6 +16,7 @@ import { type Built, TreeWith, attempt } from '../read/programs.js';
 import { isEmpty } from '../values.js';
 import { COPIES, type Copies, copyOf } from './copies.js';
 import { asLoaded, differences, hasCiphertext, holdsEncryptedFile, likenessOf } from './objects.js';
+import { documents, kustomizationText } from './yaml.js';
 
 export interface Overlay {
   /** The overlay's own files, by name. */
@@ -37,17 +38,6 @@ interface Draft {
 
 /** Where an overlay is tried out. Every overlay is this deep, so its relative paths hold under any name. */
 const HERE = 'apps/overlay';
-const KUSTOMIZATION = { apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization' };
-
-export const documents = (values: readonly object[]): string =>
-  values.map((value) => stringifyYaml(value)).join('---\n');
-
-export function kustomizationText({ resources, ...fields }: JsonObject): string {
-  return [KUSTOMIZATION, { resources }, fields]
-    .filter((part) => !isEmpty(part))
-    .map((part) => stringifyYaml(part))
-    .join('');
-}
 
 const transformer = (kind: string, name: string, fields: JsonObject): JsonObject => ({
   apiVersion: 'builtin',

@@ -11,8 +11,9 @@ import { TreeWith, attempt, reasonOf } from '../read/programs.js';
 import { nameOf } from '../read/repository.js';
 import { ignoreFields, ignoredIn } from './annotations.js';
 import { type Operation, differences, literalOf } from './objects.js';
-import { documents, kustomizationText } from './overlay.js';
+
 import { type Placed, isHook } from './placed.js';
+import { documents, kustomizationText } from './yaml.js';
 
 export interface Override {
   /** Absent means every object of the Chart. */

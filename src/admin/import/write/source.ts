@@ -16,9 +16,10 @@ import { annotationsFor, awaitedBy, dependsOn, usableRules } from './annotations
 import { type ChartPart, chartKeyOf, chartPartOf, chartText } from './charts.js';
 import { checkObjects } from './checks.js';
 import { Copies } from './copies.js';
-import { type Overlay, Overlays, kustomizationText } from './overlay.js';
+import { type Overlay, Overlays } from './overlay.js';
 import { Claims, type Placed, objectsOf } from './placed.js';
 import { policiesText } from './policies.js';
+import { kustomizationText } from './yaml.js';
 
 /** An entry of the Fleet's `spec.sources`. */
 export interface Entry {
@@ -54,7 +55,7 @@ function heldParts(awaited: ReadonlyMap<Placed, readonly Placed[]>): Map<Placed,
   const held = new Map(
     [...awaited.keys()]
       .filter(({ app }) => app.holds.length > 0)
-      .map((part) => [part, `see ${describe(part.app.holds)} in the old repository`]),
+      .map((part) => [part, `see the old ${describe(part.app.holds)}`]),
   );
   // The loop also visits the entries that it adds.
   for (const [part] of held)
