@@ -93,7 +93,5 @@ export async function expandSet(world: World, set: Located): Promise<Application
     spec.at('strategy').report('was not converted. Write a Rollout with these steps as its stages.');
   spec.skip('strategy');
   fields.finish();
-  return made
-    
-    .map((each) => ({ ...each, set: nameOf(set.value), keep }));
+  return made.map((each) => ({ ...each, set: nameOf(set.value), keep }));
 }

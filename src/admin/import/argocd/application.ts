@@ -24,7 +24,12 @@ export interface Deployed {
   readonly children: readonly Located[];
 }
 
-const PHASES: Record<string, string> = { 'pre-install': 'PreSync', 'pre-upgrade': 'PreSync', 'post-install': 'PostSync', 'post-upgrade': 'PostSync' };
+const PHASES: Record<string, string> = {
+  'pre-install': 'PreSync',
+  'pre-upgrade': 'PreSync',
+  'post-install': 'PostSync',
+  'post-upgrade': 'PostSync',
+};
 
 /** Argo CD runs Helm's hooks as its own even outside a chart, where gitmada knows only Argo CD's annotations. */
 function withSyncHook(object: Manifest): Manifest {
@@ -39,7 +44,10 @@ function withSyncHook(object: Manifest): Manifest {
 function splitOff({ context }: World, content: Manifests, source: Fields): Deployed {
   const own = content.objects.filter((object) => belongsToTool('argocd', object));
   const children = own.map((object) => context.repository.locate(object, content.files, source.place));
-  return { content: { ...content, objects: content.objects.filter((object) => !own.includes(object)).map(withSyncHook) }, children };
+  return {
+    content: { ...content, objects: content.objects.filter((object) => !own.includes(object)).map(withSyncHook) },
+    children,
+  };
 }
 
 export const MAKES_APPLICATIONS = /^\s*kind: *["']?(Application(Set)?|AppProject)\b/m;

@@ -47,7 +47,8 @@ export class ArgoClusters {
   reportUnknown({ place }: Fields): void {
     if (this.#isReported) return;
     this.#isReported = true;
-    const message = 'The clusters that generators select are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels of its Secret in Argo CD.';
+    const message =
+      'The clusters that generators select are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels of its Secret in Argo CD.';
     this.context.findings.add(place, message);
   }
 

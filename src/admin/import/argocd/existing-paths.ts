@@ -22,13 +22,20 @@ function neededBy(application: JsonObject): Needed[] {
     const isOptional = valueAt(source, 'helm', 'ignoreMissingValueFiles') === true;
     const files = (Array.isArray(entries) ? entries : [])
       .filter((entry) => typeof entry === 'string')
-      .map((entry) => ({ entry, isOptional, path: /^(\$[\w-]+)?\//.test(entry) ? entry.replace(/^\$[\w-]+/, '') : `${folder}/${entry}` }));
+      .map((entry) => ({
+        entry,
+        isOptional,
+        path: /^(\$[\w-]+)?\//.test(entry) ? entry.replace(/^\$[\w-]+/, '') : `${folder}/${entry}`,
+      }));
     return [{ path: folder }, ...files].map((each) => ({ ...each, path: repositoryPath(each.path) ?? '' }));
   });
 }
 
 function withoutValuesFile(value: Json | undefined, entry: string | undefined, key = ''): Json | undefined {
-  if (Array.isArray(value)) return value.flatMap((item) => (key === 'valueFiles' && item === entry ? [] : [withoutValuesFile(item, entry) ?? null]));
+  if (Array.isArray(value))
+    return value.flatMap((item) =>
+      key === 'valueFiles' && item === entry ? [] : [withoutValuesFile(item, entry) ?? null],
+    );
   if (!isObject(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, withoutValuesFile(item, entry, name)]));
 }
@@ -40,18 +47,30 @@ export function byExistingPaths(context: Context, application: Application): App
   const [text = '', variable = ''] = VARIABLE.exec(needed?.path ?? '') ?? [];
   if (!target || !needed || !/^(name$|labels\.)/.test(variable)) return [application];
   const parts = needed.path.split(/(\$\{cluster\.[^{}]*\})/);
-  const pattern = new RegExp(`^${parts.map((part) => (part === text ? '([^/]+)' : VARIABLE.test(part) ? '[^/]+' : escapeRegExp(part))).join('')}$`);
+  const pattern = new RegExp(
+    `^${parts.map((part) => (part === text ? '([^/]+)' : VARIABLE.test(part) ? '[^/]+' : escapeRegExp(part))).join('')}$`,
+  );
   const { paths, folders } = context.repository;
-  const found = [...new Set((needed.entry === undefined ? folders : paths).flatMap((each) => pattern.exec(each)?.[1] ?? []))];
+  const found = [
+    ...new Set((needed.entry === undefined ? folders : paths).flatMap((each) => pattern.exec(each)?.[1] ?? [])),
+  ];
   if (found.length === 0 && !needed.isOptional) return [application];
-  const having = (each: string): Target => (variable === 'name' ? named(each) : selectedBy({ matchLabels: { [variable.slice('labels.'.length)]: each } }));
+  const having = (each: string): Target =>
+    variable === 'name' ? named(each) : selectedBy({ matchLabels: { [variable.slice('labels.'.length)]: each } });
   // The destination stays a variable, so that `target` still says which clusters are meant.
   const { destination } = value.spec as JsonObject;
-  const where = { spec: { destination: { name: stringAt(destination, 'name'), server: stringAt(destination, 'server') } } };
+  const where = {
+    spec: { destination: { name: stringAt(destination, 'name'), server: stringAt(destination, 'server') } },
+  };
   const specific = found.map((each) => ({
     value: mergeValues(mapStrings(value, (written) => written.replaceAll(text, each)) as JsonObject, where),
     target: intersect(target, having(each)),
   }));
-  const others = { value: withoutValuesFile(value, needed.entry) as JsonObject, target: needed.isOptional ? found.map(having).reduce(subtract, target) : [] };
-  return [...specific, others].filter((each) => each.target.length > 0).flatMap((each) => byExistingPaths(context, { ...application, ...each }));
+  const others = {
+    value: withoutValuesFile(value, needed.entry) as JsonObject,
+    target: needed.isOptional ? found.map(having).reduce(subtract, target) : [],
+  };
+  return [...specific, others]
+    .filter((each) => each.target.length > 0)
+    .flatMap((each) => byExistingPaths(context, { ...application, ...each }));
 }

@@ -105,8 +105,10 @@ function textsOf({ repository }: Context, origin: ChartOrigin): string[] | undef
   if (!('path' in origin)) return undefined;
   try {
     const files = [...chartFiles(repository.tree, origin.path)];
- if (files.some(([, file]) => !file)) return undefined;
-    return [...unpacked(files.map(([path, file]) => [path, Buffer.from(file?.read() ?? [])]))].map(([, content]) => content.toString());
+    if (files.some(([, file]) => !file)) return undefined;
+    return [...unpacked(files.map(([path, file]) => [path, Buffer.from(file?.read() ?? [])]))].map(([, content]) =>
+      content.toString(),
+    );
   } catch (error) {
     if (error instanceof BuildError) return undefined;
     throw error;
@@ -114,7 +116,7 @@ function textsOf({ repository }: Context, origin: ChartOrigin): string[] | undef
 }
 
 function releaseOf(bundle: Bundle, options: Options, origin: ChartOrigin, kustomizeFolder: string): Release {
- const { context, fields } = bundle;
+  const { context, fields } = bundle;
   const texts = textsOf(context, origin);
   const usesName = !texts || texts.some((text) => text.includes('.Release.Name'));
   if (options.releaseName === undefined && bundle.isNameGuessed && usesName)
@@ -166,8 +168,13 @@ async function plainManifests(
   const all = plainFilesOf(bundle);
   const holdsManifests = (entry: string): boolean => repository.holdsManifests(posix.join(folder, entry));
   const own = all.filter((entry) => !entry.startsWith('overlays/') && holdsManifests(entry));
-  const template = all.find((entry) => entry.startsWith('templates/') && repository.text(posix.join(folder, entry))?.includes('{{'));
-  if (template !== undefined) return void fields.hold(`has the Helm template ${template} but no Chart.yaml, so it was left out. Add one, and import again.`);
+  const template = all.find(
+    (entry) => entry.startsWith('templates/') && repository.text(posix.join(folder, entry))?.includes('{{'),
+  );
+  if (template !== undefined)
+    return void fields.hold(
+      `has the Helm template ${template} but no Chart.yaml, so it was left out. Add one, and import again.`,
+    );
   const current = new Map(own.map((entry) => [entry, { entry, patches: [] as JsonObject[] }]));
   for (const { text, field } of overlays) {
     for (const entry of all.filter((each) => each.startsWith(`overlays/${text}/`))) {

@@ -189,7 +189,9 @@ export async function importFlux(context: Context): Promise<Imported> {
   const { repository, findings } = context;
   const [clusters, own] = [clustersOf(context), ownUrlOf(context)];
   const apps = await Promise.all(clusters.map((cluster) => new ClusterImport(context, own, cluster).run()));
-  for (const { file, value, placeOf } of repository.find((object) => toolOf(object) === 'flux' && nameOf(object) !== ''))
+  for (const { file, value, placeOf } of repository.find(
+    (object) => toolOf(object) === 'flux' && nameOf(object) !== '',
+  ))
     if (!repository.reached.has(file) && !SOURCE_KINDS.includes(stringAt(value, 'kind') ?? ''))
       findings.add(
         placeOf([]),

@@ -53,7 +53,8 @@ export class Sources {
     const source = this.objects.get(id);
     if (!source) {
       // Bootstrapping often creates this repository's own GitRepository outside git.
-      if (!id.endsWith(`/${BOOTSTRAP}`) && !this.#assumed.has(id)) reference.report('is not defined in the repository, and was taken to be this one. Check that it is.');
+      if (!id.endsWith(`/${BOOTSTRAP}`) && !this.#assumed.has(id))
+        reference.report('is not defined in the repository, and was taken to be this one. Check that it is.');
       this.#assumed.add(id);
       return path;
     }

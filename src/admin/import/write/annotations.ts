@@ -100,7 +100,6 @@ export function annotationsFor(
 ): Record<string, string> {
   const isKept = app.keep || (app.keepsCrds && object.kind === 'CustomResourceDefinition');
   return {
-    
     ...(object.kind !== 'Namespace' && order),
     ...(isKept && !keepMarkOf(object) && KEEP),
     ...(isForced(object, app) && { [ANNOTATIONS.recreate]: 'true' }),

@@ -56,11 +56,15 @@ async function copiesFor(
     findings.hold(app.holds, app.place, `The chart of ${app.name} cannot be read. ${reasonOf(found)}`);
   const inFolder = 'path' in origin ? paths.filter((path) => path.startsWith(`${origin.path}/`)) : [];
   const ofChart = found instanceof BuildError ? [] : [...found.values()].flatMap((file) => file?.path ?? []);
-  const copies = [...inFolder, ...ofChart, ...files].flatMap((path) => {
-    const entry = tree.get(path);
-    const file = entry && tree.follow(entry);
-    return typeof file === 'object' ? [[copyOf(path), file] as const] : [];
-  });
+  // A Fleet bundle's settings lie in its chart's folder.
+  const copies = [...inFolder, ...ofChart]
+    .filter((path) => !/(^|\/)fleet\.ya?ml$/.test(path) || path.includes('/templates/'))
+    .concat(files)
+    .flatMap((path) => {
+      const entry = tree.get(path);
+      const file = entry && tree.follow(entry);
+      return typeof file === 'object' ? [[copyOf(path), file] as const] : [];
+    });
   return new Map(copies);
 }
 
@@ -90,7 +94,11 @@ export async function chartPartOf(
   const ignored = ignoreOverrides(context, placed, release, usableRules(app, context.findings));
   checkNamespaces(context, placed, release);
   if (hasCiphertext(values))
-    context.findings.hold(app.holds, app.place, `Some values of ${app.name} are encrypted. Put them in a values file, encrypt it with SOPS, and list it in the Chart's valuesFiles.`);
+    context.findings.hold(
+      app.holds,
+      app.place,
+      `Some values of ${app.name} are encrypted. Put them in a values file, encrypt it with SOPS, and list it in the Chart's valuesFiles.`,
+    );
   const annotations = {
     ...order,
     ...ignoreFields(ignored.pointers),
@@ -179,9 +187,7 @@ function policiesOf(parts: readonly ChartPart[], taken: Set<string>): JsonObject
     });
     const policyName = takeName(
       taken,
-      labelFrom(
-        [name, stringAt(alike[0]?.selector, 'kind'), stringAt(alike[0]?.selector, 'name')].join(' '), 120,
-      ),
+      labelFrom([name, stringAt(alike[0]?.selector, 'kind'), stringAt(alike[0]?.selector, 'name')].join(' '), 120),
     );
     return {
       apiVersion: API_VERSIONS.policy,

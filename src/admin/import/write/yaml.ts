@@ -3,7 +3,21 @@ import { stringifyYaml } from '../../../base/yaml/index.js';
 import { isEmpty } from '../values.js';
 
 /** The keys that people expect first. `stringifyYaml` sorts all others. */
-const FIRST = ['apiVersion', 'kind', 'metadata', 'resources', 'target', 'resourceSelectors', 'path', 'repository', 'chart', 'version', 'releaseName', 'disableHooks', 'valuesFiles'];
+const FIRST = [
+  'apiVersion',
+  'kind',
+  'metadata',
+  'resources',
+  'target',
+  'resourceSelectors',
+  'path',
+  'repository',
+  'chart',
+  'version',
+  'releaseName',
+  'disableHooks',
+  'valuesFiles',
+];
 
 function inOrder(object: JsonObject): string {
   const first = FIRST.filter((key) => object[key] !== undefined);
@@ -17,7 +31,8 @@ function inOrder(object: JsonObject): string {
     .join('');
 }
 
-export const documents = (objects: readonly object[]): string => objects.map((object) => inOrder(object as JsonObject)).join('---\n');
+export const documents = (objects: readonly object[]): string =>
+  objects.map((object) => inOrder(object as JsonObject)).join('---\n');
 
 export const kustomizationText = (fields: JsonObject): string =>
   inOrder({ ...fields, apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization' });
