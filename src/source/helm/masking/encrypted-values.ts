@@ -1,13 +1,11 @@
-// The values of a Chart's SOPS files: decrypted on the hub, and replaced by stand-ins wherever there is no key.
+// The values of a Chart's SOPS files.
 import type { SourceLocation } from '../../../api/diagnostics.js';
 import type { EncryptedFile, Token } from '../../../api/protocol/secrets.js';
-import { type Json, type JsonObject, digest, isObject } from '../../../base/json.js';
-import { type Scalar, leafAt, leavesOf } from '../../../base/leaves.js';
-import { parseYamlDocuments } from '../../../base/yaml/index.js';
+import { type Json, type JsonObject, isObject } from '../../../base/json.js';
+import { type Scalar, leavesOf } from '../../../base/leaves.js';
 import { typeOfCiphertext } from '../../../crypto/sops.js';
 import { orFail } from '../../build/failure.js';
 import type { Decrypter } from '../../build/workspace.js';
-import { unpacked } from '../archive.js';
 import type { HelmRequest } from '../run.js';
 
 /** An encrypted value that is in effect. */
@@ -19,6 +17,8 @@ export interface EncryptedInput {
   readonly path: readonly string[];
   /** SOPS's name for the value's type. */
   readonly type: string;
+  /** In bytes. */
+  readonly length: number;
 }
 
 /** By token. A value that is undefined is left out, so that the chart's default applies. */
@@ -33,7 +33,8 @@ export function encryptedInputsOf({ chart, values }: HelmRequest): EncryptedInpu
       const path = 'token' in value && paths.get(value.token);
       if (!path) return [];
       const location = { file: file.file, line: value.line };
-      return { token: value.token, file, location, path, type: typeOfCiphertext(value.ciphertext) ?? 'str' };
+      const length = Buffer.byteLength(/data:([^,]*)/.exec(value.ciphertext)?.[1] ?? '', 'base64');
+      return { token: value.token, file, location, path, length, type: typeOfCiphertext(value.ciphertext) ?? 'str' };
     }),
   );
 }
@@ -55,24 +56,6 @@ function typed(text: string, type: string): Scalar {
   if (type === 'bool') return /^t/i.test(text);
   if (type === 'int' && !Number.isSafeInteger(Number(text)) && /^-?\d+$/.test(text)) return BigInt(text);
   return type === 'int' || type === 'float' ? Number(text) : text;
-}
-
-/** The chart's own default is the best guess at a switch, a number or one of several choices. */
-export function standInsFor(inputs: readonly EncryptedInput[], request: HelmRequest): Plaintexts {
-  const defaults = [...unpacked(request.inputs.files)].flatMap(([path, content]) => {
-    if (!/^[^/]+\/(charts\/[^/]+\/)*values\.yaml$/.test(path)) return [];
-    return { chart: path.split('/').at(-2), values: parseYamlDocuments(content.toString()).documents[0]?.value };
-  });
-  const defaultsAt = (path: readonly string[]): (Json | undefined)[] =>
-    defaults.flatMap(({ chart, values }) => [leafAt(values, path), leafAt({ [chart ?? '']: values }, path)]);
-  return new Map(
-    inputs.map(({ token, type, path }) => {
-      // Charts decode some values and print others, so the text is valid base64.
-      const madeUp = typed(['int', 'float'].includes(type) ? '1' : btoa(`stand-in-${digest(token).slice(0, 9)}`), type);
-      const known = defaultsAt(path).find((value) => typeof value === typeof madeUp && value !== '');
-      return [token, (known as Scalar | undefined) ?? madeUp];
-    }),
-  );
 }
 
 export function withPlaintexts(request: HelmRequest, plaintexts: Plaintexts): HelmRequest {

@@ -117,7 +117,7 @@ function describe(
   const sample = first === repeated ? first : undefined;
   const content =
     isEncrypted && sample !== undefined ? renderer.hideContent([place.path.at(-1), sample]) : digest(sample);
-  const isRenewed = renderer.request.isUpgrade && isDrawn && leafAt(value, place.path) !== second;
+  const isRenewed = isDrawn && leafAt(value, place.path) !== second;
   return { ...place, sort, content, isRenewed };
 }
 
@@ -162,8 +162,10 @@ function notesOn(
     const message = `The schema and the checks of ${subject} are skipped here, because the chart refuses the stand-ins for its encrypted values. The hub checks the real values. ${unchecked.message}`;
     warnings.push({ code: 'RenderedWithStandIns', message });
   }
-  if (hasStandIns && deciding.length > 0) {
-    const message = `The objects of ${subject} depend on the encrypted ${listed(deciding.map(({ path }) => path.join('.')))}. Only the hub can decrypt those, so its objects may differ from the ones shown here. To review them exactly, leave such values unencrypted.`;
+  // A boolean's stand-in is exact, since "true" and "false" differ in length.
+  const guessed = deciding.filter(({ type }) => type !== 'bool');
+  if (hasStandIns && guessed.length > 0) {
+    const message = `The objects of ${subject} depend on the encrypted ${listed(guessed.map(({ path }) => path.join('.')))}. Only the hub can decrypt those, so its objects may differ from the ones shown here. To review them exactly, leave such values unencrypted.`;
     warnings.push({ code: 'RenderedWithStandIns', message });
   }
   return { ...(warnings.length > 0 && { warnings }), ...(hasStandIns && { hasStandIns }) };

@@ -29,6 +29,6 @@ export interface MaskedField {
   readonly object: number;
   /** A JSON pointer. The `stringData` of a Secret with tokens is moved into its `data`. */
   readonly pointer: string;
-  /** This upgrade generates the field anew, because the chart does not look it up. */
+  /** The chart draws the field in this render, and does not take it from the previous objects. */
   readonly isRenewed?: boolean;
 }

@@ -6,13 +6,15 @@ const IDENTITY = /^\/(apiVersion|kind|metadata\/(name|generateName|namespace))$/
 const INSTRUCTION =
   /^\/(type|metadata\/annotations\/(helm\.sh|gitmada\.io|argocd\.argoproj\.io|config\.kubernetes\.io)~1.*|spec\/completionMode)$/;
 const AMOUNT =
-  /^(\/spec\/jobTemplate)?\/spec\/(replicas|m(in|ax)Replicas|parallelism|completions|backoffLimit|suspend|ttlSecondsAfterFinished)$|^\/immutable$|\/resources\/(limits|requests)\/[^/]+$/;
+  /^(\/spec\/jobTemplate)?\/spec\/(replicas|m(in|ax)Replicas|parallelism|completions|backoffLimit|suspend|ttlSecondsAfterFinished)$|^\/immutable$|\/resources\/(limits|requests)\/(?!storage$)[^/]+$/;
 
 export const isIdentity = (path: readonly string[]): boolean => IDENTITY.test(formatPointer(path));
 
 /** A Secret's type, or an annotation that says how the object is applied. */
 export const isInstruction = (path: readonly string[]): boolean => INSTRUCTION.test(formatPointer(path));
 
+export const isAmountField = (path: readonly string[]): boolean => AMOUNT.test(formatPointer(path));
+
 /** A count, a switch or a quantity that scheduling depends on. */
 export const isAmount = (path: readonly string[], leaf: Json | undefined): boolean =>
-  AMOUNT.test(formatPointer(path)) && (typeof leaf !== 'string' || /^[\d.]{1,12}[a-zA-Z]{0,2}$/.test(leaf));
+  isAmountField(path) && (typeof leaf !== 'string' || /^[\d.]{1,12}[a-zA-Z]{0,2}$/.test(leaf));

@@ -10,10 +10,10 @@ import {
   type Plaintexts,
   decryptInputs,
   encryptedInputsOf,
-  standInsFor,
   withPlaintexts,
 } from './encrypted-values.js';
 import { type Pins, pinned } from './pinning.js';
+import { standInsFor, withValidAmounts } from './stand-ins.js';
 
 export interface Variation extends Pins, Partial<Pick<HelmRequest, 'isUpgrade' | 'previous'>> {
   /** Takes the place of some encrypted values. */
@@ -93,7 +93,8 @@ export class Renderer {
   async attempt({ draw, isLenient, changes = new Map(), ...state }: Variation): Promise<HelmOutput | Diagnostic> {
     const request = withPlaintexts({ ...this.request, ...state }, new Map([...this.plaintexts, ...changes]));
     try {
-      return await runHelm(pinned(request, { draw, isLenient: isLenient || !!this.unchecked }), this.options);
+      const output = await runHelm(pinned(request, { draw, isLenient: isLenient || !!this.unchecked }), this.options);
+      return this.hasStandIns ? withValidAmounts(output, this.plaintexts) : output;
     } catch (error) {
       if (error instanceof BuildError && !error.diagnostic.transient) return error.diagnostic;
       throw error;

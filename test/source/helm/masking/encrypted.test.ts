@@ -39,7 +39,7 @@ function requestWith(plain: string, template: string, files = {}) {
 }
 
 describe('a values file in which everything is encrypted', () => {
-  const plain = `password: ${PASSWORD}\nmode: replication\nmetrics: true\nport: 5433\nreplicas: 3\n`;
+  const plain = `password: ${PASSWORD}\nmode: replication\nmetrics: true\nport: 5433\nreplicas: 3\ncpu: 750m\n`;
   const template = `${configMap('web', {
     encoded: '{{ print "user:" .Values.password | b64enc }}',
     sum: '{{ sha256sum .Values.password }}',
@@ -52,7 +52,7 @@ describe('a values file in which everything is encrypted', () => {
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web-replica}
-spec: {replicas: {{ .Values.replicas }}, minReadySeconds: {{ .Values.port }}}
+spec: {replicas: {{ .Values.replicas }}, minReadySeconds: {{ .Values.port }}, resources: {limits: {cpu: {{ .Values.cpu }} }}}
 {{ end }}{{ if .Values.metrics }}
 ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}' })}{{ end }}`;
   const schema = { properties: { mode: { enum: ['standalone', 'replication'] }, password: { pattern: '!' } } };
@@ -66,22 +66,26 @@ ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}'
     expect(fieldsOf(output, ({ sort }) => sort === 'encrypted')).toEqual(all);
     expectNoTrace([PASSWORD, PASSWORD.toUpperCase(), hash('sha256', PASSWORD)], { output: canonicalJson(output) });
     expect(objectIn(output, 'web-replica').spec.replicas).toBe(3);
-    expect(output.warnings).toMatchObject([{ code: 'EncryptedValueReadable', message: /\/spec\/replicas of/ }]);
+    expect(output.warnings).toMatchObject([
+      { code: 'EncryptedValueReadable', message: expect.stringMatching(/\/spec\/replicas of/) },
+    ]);
   });
 
   it('gives a cluster the real values, with their types', async () => {
     const real = await filled(output, request, withKey);
     expect(objectIn(real, 'web').data).toMatchObject({ start: 'Z', port: '5433', sum: hash('sha256', PASSWORD) });
-    expect(objectIn(real, 'web-replica').spec).toEqual({ replicas: 3, minReadySeconds: 5433 });
+    expect(objectIn(real, 'web-replica').spec).toMatchObject({ replicas: 3, minReadySeconds: 5433 });
   });
 
   it('is rendered with stand-ins without a key, and says what that leaves open', async () => {
     const keyless = await mask(request);
     expect(keyless.hasStandIns).toBe(true);
-    expect(fieldsOf(keyless)).toEqual(hidden);
+    expect(fieldsOf(keyless)).toEqual(fieldsOf(output));
+    expect(objectIn(keyless, 'web-replica').spec).toMatchObject({ replicas: 1, resources: { limits: { cpu: 1 } } });
     expect(keyless.warnings!.map(({ message }) => message)).toEqual([
+      expect.stringMatching(/^An encrypted value/),
       expect.stringMatching(/^The schema and the checks of Chart apps\/web are skipped/),
-      expect.stringMatching(/depend on the encrypted metrics\b/),
+      expect.stringMatching(/depend on the encrypted mode\./),
     ]);
   });
 });
