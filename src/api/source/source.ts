@@ -176,6 +176,8 @@ export interface Source {
    * as removed, or running objects would be deleted.
    */
   readonly unavailableCharts?: ReadonlySet<string>;
+  /** The `${cluster.…}` variables that Charts fill into their values. Absent if there is none. */
+  readonly chartVariables?: readonly string[];
   readonly chartHolds?: readonly ChartHold[];
   /** By `namespace/name`: a digest of each Chart and its values, whatever those render for today's capabilities. */
   readonly chartBases?: ReadonlyMap<string, string>;

@@ -1,5 +1,6 @@
 import type { Diagnostic } from '../../api/diagnostics.js';
 import type { ApiEnablement, Cluster } from '../../api/source/cluster.js';
+import { variablesIn } from '../../api/source/override-variables.js';
 import type { Source } from '../../api/source/source.js';
 import { groupBy } from '../../base/collections.js';
 import { digest, sameJson } from '../../base/json.js';
@@ -35,7 +36,7 @@ type Placed = ReadonlyMap<string, readonly ApiEnablement[]>;
 export interface RenderedCharts {
   readonly parts: readonly SourcePart[];
   readonly stored: readonly StoredChart[];
-  readonly ofSource: Pick<Source, 'chartHolds' | 'chartBases'>;
+  readonly ofSource: Pick<Source, 'chartHolds' | 'chartBases' | 'chartVariables'>;
 }
 
 /**
@@ -136,5 +137,11 @@ function fieldsOfSource(loads: readonly ChartLoad[], rendered: readonly Rendered
     chartBases,
     rendered.flatMap(({ sets }) => sets),
   );
-  return { chartBases, ...(chartHolds.length > 0 && { chartHolds }) };
+  const filled = loads.map(({ definition }) => definition.chart).filter(({ substitute }) => substitute);
+  const chartVariables = variablesIn(filled.map(({ values, valuesByCluster }) => [values, valuesByCluster]));
+  return {
+    chartBases,
+    ...(chartHolds.length > 0 && { chartHolds }),
+    ...(chartVariables.length > 0 && { chartVariables }),
+  };
 }

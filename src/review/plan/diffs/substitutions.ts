@@ -5,7 +5,7 @@ import type { Source } from '../../../api/source/source.js';
 import type { DiffLine } from './line-diff.js';
 
 /**
- * Reverses the substitution of override variables in diff lines: a cluster's name becomes `${cluster.name}` again.
+ * Reverses the substitution of cluster variables in diff lines: a cluster's name becomes `${cluster.name}` again.
  * Diffs that differ only in such values can then be shown as one.
  */
 export class Substitutions {
@@ -17,7 +17,8 @@ export class Substitutions {
    */
   constructor(sources: readonly Source[]) {
     const policies = sources.flatMap(({ overrides }) => overrides.filter(({ substitute }) => substitute));
-    this.#variables = variablesIn(policies.flatMap(({ rules }) => rules.map(({ overriders }) => overriders)));
+    const ofOverrides = variablesIn(policies.flatMap(({ rules }) => rules.map(({ overriders }) => overriders)));
+    this.#variables = [...new Set([...ofOverrides, ...sources.flatMap(({ chartVariables = [] }) => chartVariables)])];
     this.#clusters = new Map(sources.flatMap(({ clusters }) => clusters.map((cluster) => [cluster.name, cluster])));
   }
 
