@@ -4,7 +4,7 @@ import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { type ChartValues, chartValuesKey } from '../../../api/ledger/chart-values.js';
 import { ClusterSet, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import { recipientsOf } from '../../../api/protocol/secrets.js';
-import { groupBy } from '../../../base/collections.js';
+import { ensure } from '../../../base/collections.js';
 import { agentUpgradeGate, holdRevision, upgradeWait } from '../../gates/agent-upgrade.js';
 import { sealingGate } from '../../gates/sealing.js';
 import { suspensionGate } from '../../gates/suspension.js';
@@ -15,7 +15,7 @@ import { combine } from '../../model/stage.js';
 import type { DeclaredWait } from '../../model/waits.js';
 import { HOW_TO_ADD_AGE_KEY } from '../../render/sealable.js';
 import { deleteHookRequests } from './delete-hooks.js';
-import { type Need, chartOfResource, isNewRevision, lackedIds, needsOf } from './needs.js';
+import { type Need, changesOf, chartOfChange, isNewRevision, lackedIds, needsOf } from './needs.js';
 
 export const chartValuesGate = defineGate({
   name: 'ChartValues',
@@ -31,9 +31,15 @@ export const chartValuesGate = defineGate({
   before: [agentUpgradeGate, sealingGate],
   check(resources, context): GateResult {
     if (context.offline) return {};
-    const changing = resources.filter(({ changes }) => changes.length > 0);
-    const charts = groupBy(changing, (pending) => chartOfResource(pending, context.source));
-    const results = [...charts].map(([chart, members]) => (chart ? checkChart(chart, members, context) : {}));
+    const charts = new Map<string, Set<PendingChanges>>();
+    // A Namespace that goes to every cluster is no part of an install.
+    for (const pending of resources.filter(({ binding }) => !binding.everywhere)) {
+      for (const change of pending.changes) {
+        const chart = chartOfChange(pending, change, context.source);
+        if (chart !== undefined) ensure(charts, chart, () => new Set<PendingChanges>()).add(pending);
+      }
+    }
+    const results = [...charts].map(([chart, members]) => checkChart(chart, [...members], context));
     return combine([...results, { valuesRequests: deleteHookRequests(context) }]);
   },
 });
@@ -48,13 +54,13 @@ interface Obstacle {
 }
 
 function checkChart(chart: string, members: readonly PendingChanges[], context: PassContext): GateResult {
-  const needs = needsOf(members, context);
+  const needs = needsOf(chart, members, context);
   const held = [...needs].flatMap(([cluster, need]) => {
     const obstacle = keyObstacle(cluster, context) ?? valuesObstacle({ chart, cluster }, need, context);
     return obstacle ? { cluster, need, obstacle } : [];
   });
   const waits = mergeGroups(held.map(({ cluster, obstacle }) => waitFor(chart, obstacle, ClusterSet.of([cluster]))));
-  for (const wait of waits) holdChart(members, wait, context);
+  for (const wait of waits) holdChart(chart, members, wait, context);
   const isUrgent = members.some(({ binding, previous }) => binding.evictions ?? previous?.move);
   const valuesRequests = held.flatMap(({ cluster, need, obstacle: { ids } }) =>
     ids ? { chart, cluster, ids, works: need.works, isUrgent } : [],
@@ -118,9 +124,9 @@ function waitFor(chart: string, { reason, detail }: Obstacle, clusters: ClusterS
  * Holds all of the Chart, or its pods and hooks would start without their passwords. A new replica count goes ahead,
  * and so does leaving the cluster. Deleting what the Chart no longer renders is part of the upgrade.
  */
-function holdChart(members: readonly PendingChanges[], wait: DeclaredWait, { interpreter }: PassContext): void {
+function holdChart(chart: string, members: readonly PendingChanges[], wait: DeclaredWait, { source, interpreter }: PassContext): void {
   for (const pending of members) {
-    for (const change of pending.changes) {
+    for (const change of changesOf(chart, pending, source)) {
       const { from, to } = change;
       if (!to && pending.binding.removed) pending.hold(change, wait);
       else if (to && isNewRevision(from, to, interpreter)) holdRevision(pending, change, wait, interpreter);

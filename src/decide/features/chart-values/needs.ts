@@ -11,6 +11,7 @@ import type { Interpreter } from '../../../kinds/interpreter.js';
 import type { PassContext } from '../../model/context.js';
 import { primaryManifest, workManifest } from '../../model/manifests.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
+import type { WorkChange } from '../../model/work-changes.js';
 import { sameRevision } from '../../render/rescale.js';
 import { deleteHookIds } from './delete-hooks.js';
 
@@ -23,26 +24,33 @@ export interface Need {
   readonly works: WorkFile[];
 }
 
-/** A Job that the hub fired for a Chart's CronJob belongs to that Chart. */
-export function chartOfResource({ key, binding, wanted, before }: PendingChanges, source: Source): string | undefined {
+/**
+ * Two Charts may render one object for different clusters, so this goes by the change. A Job that the hub fired for a
+ * Chart's CronJob belongs to that Chart.
+ */
+export function chartOfChange({ key }: PendingChanges, { from, to }: WorkChange, source: Source): string | undefined {
   const cronJob = source.templates.get(key)?.firedBy;
-  const group = wanted[0] ?? before[0];
-  if (!group || binding.everywhere) return undefined;
-  return chartOf(cronJob ? primaryManifest(cronJob) : workManifest(group));
+  const group = to ?? from;
+  return group && chartOf(cronJob ? primaryManifest(cronJob) : workManifest(group));
+}
+
+export function changesOf(chart: string, pending: PendingChanges, source: Source): WorkChange[] {
+  return pending.changes.filter((change) => chartOfChange(pending, change, source) === chart);
 }
 
 /** By cluster. A cluster whose changes involve no token has no entry. */
 export function needsOf(
+  chart: string,
   members: readonly PendingChanges[],
   { source, interpreter, ledger }: PassContext,
 ): Map<string, Need> {
   // A removed Chart cannot be rendered again, so its delete hooks take the values that there are.
-  const ofRemoved = deleteHookIds(ledger).filter(({ chart }) => !source.releases?.some((each) => each.chart === chart));
+  const ofRemoved = deleteHookIds(ledger).filter((hook) => hook.chart === chart && !source.releases?.some((each) => each.chart === chart));
   const needs = new Map<string, Need>();
-  for (const { key, changes } of members) {
-    for (const { clusters, from, to } of changes) {
+  for (const pending of members) {
+    for (const { clusters, from, to } of changesOf(chart, pending, source)) {
       if (!to) continue;
-      const ids = [...valuesIdsOf(to.work), ...hooksOf(key, to, source).flatMap(valuesIdsIn)];
+      const ids = [...valuesIdsOf(to.work), ...hooksOf(pending.key, to, source).flatMap(valuesIdsIn)];
       if (ids.length === 0 || !isNewRevision(from, to, interpreter)) continue;
       const had = [...(from ? valuesIdsOf(from.work) : []), ...ofRemoved.map(({ id }) => id)];
       for (const cluster of clusters.names) {
