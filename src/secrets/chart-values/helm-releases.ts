@@ -1,5 +1,4 @@
 import { type Manifest, type ResourceRef, refOf } from '../../api/kubernetes/identity.js';
-import { replaceTokens } from '../../api/protocol/chart-tokens.js';
 import { digest } from '../../base/json.js';
 import { hashObject } from '../../git/objects/codec.js';
 import { builtInScope } from '../../kinds/scope.js';
@@ -52,8 +51,7 @@ async function renderWith(
     value: found.values.get(token) ?? null,
   }));
   const files = [...request.inputs.files].map(([path, content]) => [path, hashObject('blob', content)]).sort();
-  const shape = output.objects.map(({ value }) => replaceTokens(value, () => null));
-  return { fields, inputs: digest([files, real.valuesDigest, shape]) };
+  return { fields, inputs: digest([files, real.valuesDigest]) };
 }
 
 /** Helm's error can quote a password that the chart has looked up or generated, so only its place is kept. */

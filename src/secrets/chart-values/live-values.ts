@@ -28,7 +28,7 @@ export interface LiveValues {
   readonly marks: string[];
 }
 
-export const noLiveValues = (): LiveValues => ({ byToken: new Map(), byPlace: new Map(), objects: [], marks: [] });
+const noLiveValues = (): LiveValues => ({ byToken: new Map(), byPlace: new Map(), objects: [], marks: [] });
 
 const MAX_OBJECTS = 1000;
 const name = z.string().max(1000);

@@ -38,8 +38,8 @@ export interface RealRender {
   /** One for each token of the masked output. */
   readonly fields: readonly RealField[];
   /**
-   * A digest of the chart's files, the decrypted values, and the output apart from generated fields. Unlike the values
-   * id, it does not depend on any key. It comes from plaintext, so it is stored only encrypted.
+   * A digest of the chart's files and the decrypted values. Unlike the values id, it depends on no key or capability.
+   * It comes from plaintext, so it is stored only encrypted.
    */
   readonly inputs: string;
 }

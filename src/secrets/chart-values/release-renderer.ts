@@ -12,7 +12,7 @@ import type { HubAgeKeys } from '../keys.js';
 import { paddedJson } from '../padding.js';
 import { dataObjectsOf, isGenerated, placeOf, runsOnce, valuesByToken } from './fields.js';
 import { keepLive } from './keep-live.js';
-import { type LiveValues, noLiveValues, recoveredValues, reportedValues } from './live-values.js';
+import { type LiveValues, recoveredValues, reportedValues } from './live-values.js';
 import type { Failure, FindRelease, MaskedRelease, RealField, RealRender } from './masked-release.js';
 import { type OpenRevision, openRevision } from './stored.js';
 
@@ -61,6 +61,11 @@ export class ReleaseRenderer {
       if (!live) throw new ValuesError("The agent's report of them is damaged, or is encrypted to another key.");
       const inUse = new Set(state.released.flatMap(({ manifest }) => valuesIdsIn(manifest)));
       for (const id of [...self.#revisions.keys()]) if (!inUse.has(id)) self.#revisions.delete(id);
+      // A hook may come from another render than the Secret whose password it uses.
+      for (const field of [...self.#revisions.values()].flatMap(({ open }) => open.fields)) {
+        const value = live.byToken.get(field.token);
+        if (value !== undefined) live.byPlace.set(placeOf(field), value);
+      }
       for (const id of self.#revisions.keys()) await self.#adopt(id, live);
       return { lineage: self.#nextLineage(), adopted: report.id };
     });
@@ -92,10 +97,14 @@ export class ReleaseRenderer {
   async #add(id: string, recovered: LiveValues, wanted: readonly Manifest[]): Promise<void> {
     const release = orThrow(await this.state.releaseOf(id));
     if (!release) throw new ValuesError('The source no longer has that revision of the Chart. Commit a change to it.');
-    const live = { ...recovered, byToken: new Map([...this.#stillReleased(id), ...recovered.byToken]) };
-    const previous = this.#previousObjects({ ...live, byToken: recovered.byToken });
+    const previous = this.#previousObjects(recovered);
     const first = orThrow(await this.#render(release, previous));
-    const fields = this.#carriedOver(first) ?? (await this.#keepLive(first, release, { live, previous, wanted }));
+    const live = {
+      ...recovered,
+      byToken: new Map([...this.#stillReleased(id), ...recovered.byToken]),
+      byPlace: new Map([...recovered.byPlace, ...this.#fromSameInputs(first)]),
+    };
+    const fields = await this.#keepLive(first, release, { live, previous, wanted });
     const marks = this.#marksWith(recovered);
     this.#revisions.delete(id);
     this.#revisions.set(id, { open: { ...first, fields, marks } });
@@ -148,13 +157,15 @@ export class ReleaseRenderer {
     return keepLive(fields, again.fields, { valueOf, previous, wanted });
   }
 
-  /** The values id also changes with the hub's key. That is no upgrade, so nothing is generated anew. */
-  #carriedOver({ inputs, fields }: RealRender): RealField[] | undefined {
+  /**
+   * The values id also changes with a cluster's capabilities and with the hub's key. Neither is an upgrade, so nothing
+   * is generated anew.
+   */
+  #fromSameInputs({ inputs }: RealRender): [string, Json][] {
     const same = [...this.#revisions.values()].find(
       ({ open, isSuperseded }) => !isSuperseded && open.inputs === inputs,
     );
-    const byPlace = new Map(same?.open.fields.map((field) => [placeOf(field), field.value]));
-    return same && withLive(fields, { ...noLiveValues(), byPlace });
+    return same?.open.fields.map((field) => [placeOf(field), field.value]) ?? [];
   }
 
   /** After a revert of a partial upgrade, the objects that it never reached keep their values. */

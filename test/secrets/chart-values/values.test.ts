@@ -66,6 +66,7 @@ test.each([1, 2, 3, 4])('values change only with an upgrade, whatever else happe
     move: () => (state.on = random.some(['a', 'b'])),
     divide: () => (state.isDivided = !state.isDivided),
     suspend: () => (state.isSuspended = !state.isSuspended),
+    capabilities: () => (state.salt = String(random.next())),
     restart: () => fleet.restart(),
     clusterKey: () => (state.key = state.key === 'a' ? 'a2' : 'a'),
     async hubKey() {

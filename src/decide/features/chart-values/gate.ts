@@ -124,7 +124,12 @@ function waitFor(chart: string, { reason, detail }: Obstacle, clusters: ClusterS
  * Holds all of the Chart, or its pods and hooks would start without their passwords. A new replica count goes ahead,
  * and so does leaving the cluster. Deleting what the Chart no longer renders is part of the upgrade.
  */
-function holdChart(chart: string, members: readonly PendingChanges[], wait: DeclaredWait, { source, interpreter }: PassContext): void {
+function holdChart(
+  chart: string,
+  members: readonly PendingChanges[],
+  wait: DeclaredWait,
+  { source, interpreter }: PassContext,
+): void {
   for (const pending of members) {
     for (const change of changesOf(chart, pending, source)) {
       const { from, to } = change;

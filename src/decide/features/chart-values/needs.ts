@@ -45,7 +45,9 @@ export function needsOf(
   { source, interpreter, ledger }: PassContext,
 ): Map<string, Need> {
   // A removed Chart cannot be rendered again, so its delete hooks take the values that there are.
-  const ofRemoved = deleteHookIds(ledger).filter((hook) => hook.chart === chart && !source.releases?.some((each) => each.chart === chart));
+  const ofRemoved = deleteHookIds(ledger).filter(
+    (hook) => hook.chart === chart && !source.releases?.some((each) => each.chart === chart),
+  );
   const needs = new Map<string, Need>();
   for (const pending of members) {
     for (const { clusters, from, to } of changesOf(chart, pending, source)) {
