@@ -14,6 +14,8 @@ const RETRIED: readonly AgentWorkReport['reason'][] = ['ApplyFailed', 'Blocked',
 /** Keeps the latest result of each object for the next report, and announces changes in logs and Events. */
 export class ApplyLog {
   readonly results = new Map<ResourceKey, ApplyResult>();
+  /** The objects whose latest result says only that their requests had not ended. */
+  readonly stalled = new Set<ResourceKey>();
 
   constructor(private readonly waits: Waits) {}
 
@@ -31,6 +33,7 @@ export class ApplyLog {
   /** `fault` is why the object failed, if the server was to blame. */
   record(desired: DesiredObject, result: ApplyResult, context: HandlerContext, fault?: ServerFault): void {
     const { key } = desired;
+    this.stalled.delete(key);
     this.waits.note(key, fault);
     // The report already shows that objects like this one fail in this way.
     if (fault && this.currentResultOf(desired)?.report.message === describeUnanswered('apply', key, fault)) return;
@@ -67,6 +70,7 @@ export class ApplyLog {
         ? notApplied(desired, 'Unanswered', describeUnanswered('apply', key, fault), before)
         : notApplied(desired, 'Blocked', describeSlowRequest('Applying', key), before);
     this.record(desired, { uid, report: { ...report, share: before?.report.share } }, context, fault);
+    this.stalled.add(key);
   }
 }
 

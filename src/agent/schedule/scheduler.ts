@@ -86,7 +86,7 @@ export class Scheduler {
     const pass = { number: ++this.#passes, shouldStop };
     const prerequisites = ensure(this.#prerequisites, desiredState, () => new Prerequisites(desiredState));
     const stage = { pass, prerequisites, context };
-    for (const key of [...this.#endBackoffs(), ...this.#unchanged.takeDue()]) due.add(key);
+    for (const key of [...this.#endBackoffs(), ...this.#unchanged.takeDue(), ...this.#takeEndedStalls()]) due.add(key);
 
     // Each round may make healthy what others wait for, so a chain of dependencies can end within one pass.
     for (let round = due; ;) {
@@ -155,6 +155,14 @@ export class Scheduler {
       else if (pruner.pending.has(stall.key)) pruner.recordStall(stall.key, state, context);
     }
     return collectReports(applier.log.results, pruner.pending, context);
+  }
+
+  /** A step may record its result just before a report takes it for a stall, and then nothing would correct that. */
+  #takeEndedStalls(): ResourceKey[] {
+    const { stalled } = this.applier.log;
+    const ended = [...stalled].filter((key) => !this.tasks.stallOf(key));
+    for (const key of ended) stalled.delete(key);
+    return ended;
   }
 
   /** Ends the backoff of the objects whose failure may have just been fixed, and returns them. */
