@@ -3,14 +3,17 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { diffFields } from '../../src/agent/dry-run/field-diff.js';
+import { expectNoTrace, keyed, useKeys } from '../secrets/keys.js';
 import { CHART_YAML, chartOf, usePrograms } from '../source/programs.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { clusterPolicy, deployment, divided, job, namespace, on, policy, yamlOf } from '../support/manifests.js';
+import { everyObject } from '../support/secrets.js';
 
 // Follows docs/guides/migrating.md. Helm really runs. For the other tools, the test creates objects with the labels and
 // field managers that each tool would use, and then leaves them alone, as if the tool had been stopped.
 
 const { paths } = usePrograms();
+const { key } = useKeys();
 const NEW_PODS = 'The pod template would change: expect its pods to be replaced.';
 const APPS = '/apis/apps/v1/namespaces/shop/deployments';
 const CORE = '/api/v1/namespaces/shop';
@@ -46,11 +49,21 @@ async function succeeds(...args) {
   expect(code, stdout + stderr).toBe(0);
   return stdout;
 }
-const agent = (flag) => succeeds('agent', flag, '--cluster', 'edge', '--kubeconfig', fleet.member('edge').kubeconfig);
+const agentArgs = (flag) => [
+  ...['agent', flag, '--cluster', 'edge', '--kubeconfig', fleet.member('edge').kubeconfig],
+  ...['--age-key-file', key('edge').file],
+];
+const agent = (flag) => succeeds(...agentArgs(flag));
+const hub = () => succeeds('hub', '--once', '--age-key-file', key('hub').file);
+const helmInstall = (name, chart, ...flags) =>
+  promisify(execFile)(paths.helm, [
+    ...['install', name, join(fleet.copy.dir, chart), '--namespace=shop', ...flags],
+    `--kubeconfig=${fleet.member('edge').kubeconfig}`,
+  ]);
 
 async function publish(files) {
   await fleet.commit(files);
-  await succeeds('hub', '--once');
+  await hub();
 }
 
 /** Runs `agent --dry-run`, and returns the detail lines under each heading of its output. */
@@ -103,10 +116,7 @@ test('objects of Karmada, Flux, Argo CD and Helm are taken over as the dry run s
     'charts/app/Chart.yaml': CHART_YAML,
     'charts/app/templates/all.yaml': yamlOf(workload('gateway', 1), hook),
   });
-  await promisify(execFile)(paths.helm, [
-    ...['install', 'gateway', join(fleet.copy.dir, 'charts/app'), '--namespace=shop', '--no-hooks'],
-    `--kubeconfig=${fleet.member('edge').kubeconfig}`,
-  ]);
+  await helmInstall('gateway', 'charts/app', '--no-hooks');
   await fleet.until('the old pods of cart have gone', async () => (await settledPods()).length === 9);
   const pods = await settledPods();
 
@@ -168,4 +178,57 @@ test('objects of Karmada, Flux, Argo CD and Helm are taken over as the dry run s
   await agent('--once');
   expect(await settledPods()).toEqual(pods);
   expect((await live(JOBS)).items.map(({ metadata }) => metadata.name)).toEqual(['import']);
+});
+
+const DB_SECRET = `{{- $live := lookup "v1" "Secret" .Release.Namespace "store" }}
+apiVersion: v1
+kind: Secret
+metadata: { name: store }
+data:
+  password: {{ dig "data" "password" (randAlphaNum 24 | b64enc) $live }}
+  token: {{ randAlphaNum 24 | b64enc }}
+`;
+
+test('a Helm release keeps its generated passwords and its pods, and an upgrade keeps what the chart looks up', async () => {
+  const store = workload('store', 1, { image: '{{ .Values.image }}' });
+  const checksum = '{{ include (print $.Template.BasePath `/secret.yaml`) . | sha256sum }}';
+  store.spec.template.metadata.annotations = { checksum };
+  await fleet.commit({
+    'charts/store/Chart.yaml': CHART_YAML,
+    'charts/store/values.yaml': 'image: store:1',
+    'charts/store/templates/secret.yaml': DB_SECRET,
+    'charts/store/templates/store.yaml': JSON.stringify(store, undefined, 2),
+  });
+  await helmInstall('store', 'charts/store');
+  const data = async () => (await live(`${CORE}/secrets/store`)).data;
+  const [pods, installed] = [await settledPods(), await data()];
+
+  const chart = (values) => chartOf('store', { path: 'charts/store', values }, { namespace: 'shop' });
+  await publish({
+    'clusters/edge.yaml': keyed('edge', key('edge')),
+    'store.yaml': [chart({}), policy('store', [chart({})], on('edge'), { namespace: 'shop', conflictResolution: 'Overwrite' })],
+  });
+  const promised = await dryRun();
+  for (const heading of ['adopt Secret shop/store', 'adopt Deployment shop/store']) {
+    expect(promised[heading].at(-1)).toContain('Generated values are kept');
+    expect(promised[heading].join('\n')).not.toMatch(/ data\.| spec\.|pod template/);
+  }
+
+  const waiting = await fleet.gitmada(agentArgs('--once'));
+  expect(waiting).toMatchObject({ code: 1, stderr: expect.stringContaining('until the hub has taken them over') });
+  await hub();
+  await agent('--once');
+  expect((await live(`${APPS}/store`)).metadata.labels).toHaveProperty(['gitmada.io/fleet']);
+  expect([await settledPods(), await data()]).toEqual([pods, installed]);
+
+  await publish({ 'store.yaml': chart({ image: 'store:2' }) });
+  await agent('--once');
+  const upgraded = await data();
+  expect((await live(`${APPS}/store`)).spec.template.spec.containers[0].image).toBe('store:2');
+  expect(upgraded.password).toBe(installed.password);
+  expect(upgraded.token).not.toBe(installed.token);
+  expectNoTrace([installed.password, installed.token, upgraded.token].map(atob), {
+    git: everyObject(fleet.sandbox.repo.path),
+    output: JSON.stringify([promised, waiting]),
+  });
 });
