@@ -206,7 +206,10 @@ test('a Helm release keeps its generated passwords and its pods, and an upgrade 
   const chart = (values) => chartOf('store', { path: 'charts/store', values }, { namespace: 'shop' });
   await publish({
     'clusters/edge.yaml': keyed('edge', key('edge')),
-    'store.yaml': [chart({}), policy('store', [chart({})], on('edge'), { namespace: 'shop', conflictResolution: 'Overwrite' })],
+    'store.yaml': [
+      chart({}),
+      policy('store', [chart({})], on('edge'), { namespace: 'shop', conflictResolution: 'Overwrite' }),
+    ],
   });
   const promised = await dryRun();
   for (const heading of ['adopt Secret shop/store', 'adopt Deployment shop/store']) {

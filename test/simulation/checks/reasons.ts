@@ -81,6 +81,7 @@ export class Reasons {
     ApplyFailed: (context) =>
       this.#lacksKey(context) ||
       this.replacements.fails(context.app, this.world.sites.get(context.cluster), context.source),
+    WaitingForConfig: ({ app, cluster, source }) => this.explains(appIn(source, app.uses[0]), cluster, source),
     NeedsApproval: (context) => this.#tests.Recreate(context),
     Recreate: ({ app, cluster, source }) =>
       this.replacements.awaitsApproval(app, this.world.sites.get(cluster), source),
