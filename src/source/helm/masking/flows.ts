@@ -154,8 +154,9 @@ class FlowFinder implements Flows {
 
   #addChanged(probe: Probe, { changed }: Differences): void {
     for (const place of changed.filter(({ path }) => !isIdentity(path))) {
-      if (probe.isSecret && isInstruction(place.path)) this.#refuse(probe, formatPointer(place.path), place);
-      this.#add(place);
+      const isRead = isInstruction(place.path);
+      if (isRead && probe.isSecret) this.#refuse(probe, formatPointer(place.path), place);
+      if (!isRead || this.#shows(place, probe.value)) this.#add(place);
     }
   }
 

@@ -17,25 +17,37 @@ export interface Pins {
   readonly isLenient?: boolean;
 }
 
-/** No letter here can make YAML read a number or a boolean. */
-const LETTERS = ['bcdghjk', 'pqrstvwz'] as const;
-const DIGITS = ['1234', '5678'] as const;
-const HEX = ['abc', 'def'] as const;
+/** By draw. No letter here can make YAML read a number or a boolean. */
+type Alphabet = readonly [string, string];
+const LOWER: Alphabet = ['bcdghjk', 'pqrstvwz'];
+const UPPER: Alphabet = ['BCDGHJK', 'PQRSTVWZ'];
+const DIGITS: Alphabet = ['1234', '5678'];
+const HEX: Alphabet = ['abc', 'def'];
 const TIMES = ['2014-02-03T04:05:06.111111111Z', '2025-11-28T17:48:59.888888888Z'] as const;
 
-const textFrom = (seed: string, alphabet: string): string =>
-  [...hash('sha512', seed, 'buffer')].map((byte) => alphabet[byte % alphabet.length]).join('');
+/** Takes from each alphabet in turn, so that the draws still differ after a chart has dropped one sort of character. */
+function textFrom(draw: Draw, seed: string, alphabets: readonly Alphabet[]): string {
+  return [...hash('sha512', seed, 'buffer')]
+    .map((byte, at) => {
+      const alphabet = alphabets[at % alphabets.length]?.[draw] ?? '';
+      return alphabet[byte % alphabet.length];
+    })
+    .join('');
+}
 
 /** Gives as many characters of `text` as the string that is piped in has. */
 const sameLength = (text: string): string => `len | printf "%.[2]*[1]s" "${text.repeat(2)}"`;
-const letters = (draw: Draw, seed: string): CallEdit => ({ result: sameLength(textFrom(seed, LETTERS[draw])) });
+
+const textOf =
+  (...alphabets: Alphabet[]) =>
+  (draw: Draw, seed: string): CallEdit => ({ result: sameLength(textFrom(draw, seed, alphabets)) });
 
 const DRAWN = new Map<string, (draw: Draw, seed: string) => CallEdit>([
-  ['randAlpha', letters],
-  ['randAlphaNum', letters],
-  ['randAscii', letters],
-  ['randNumeric', (draw, seed) => ({ result: sameLength(textFrom(seed, DIGITS[draw])) })],
-  ['randBytes', (draw, seed) => ({ result: `b64dec | ${sameLength(textFrom(seed, LETTERS[draw]))} | b64enc` })],
+  ['randAlpha', textOf(LOWER, UPPER)],
+  ['randAlphaNum', textOf(LOWER, UPPER, DIGITS)],
+  ['randAscii', textOf(LOWER, UPPER, DIGITS)],
+  ['randNumeric', textOf(DIGITS)],
+  ['randBytes', (draw, seed) => ({ result: `b64dec | ${sameLength(textFrom(draw, seed, [LOWER]))} | b64enc` })],
   ['randInt', (draw) => (draw ? { name: 'max', result: 'add -1 | int' } : { name: 'min', result: 'int' })],
   ['shuffle', (draw) => ({ name: 'splitList ""', result: draw ? 'reverse | join ""' : 'join ""' })],
   ['now', (draw) => ({ name: `(toDate "2006-01-02T15:04:05Z07:00" "${TIMES[draw]}")` })],
@@ -43,7 +55,7 @@ const DRAWN = new Map<string, (draw: Draw, seed: string) => CallEdit>([
   [
     'uuidv4',
     (draw, seed) => ({
-      name: textFrom(seed, HEX[draw]).replace(/(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '(print "$1-$2-4$3-8$4-$5")'),
+      name: textFrom(draw, seed, [HEX]).replace(/(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '(print "$1-$2-4$3-8$4-$5")'),
     }),
   ],
 ]);

@@ -5,13 +5,16 @@ import type { Json } from '../../../base/json.js';
 const IDENTITY = /^\/(apiVersion|kind|metadata\/(name|generateName|namespace))$/;
 const INSTRUCTION =
   /^\/(type|metadata\/annotations\/(helm\.sh|gitmada\.io|argocd\.argoproj\.io|config\.kubernetes\.io)~1.*|spec\/completionMode)$/;
+const REFERENCE =
+  /^\/spec\/.*\/(secretName|claimName|serviceAccountName|(configMap|secret)(KeyRef|Ref)?\/name|imagePullSecrets\/\d+\/name)$/;
 const AMOUNT =
   /^(\/spec\/jobTemplate)?\/spec\/(replicas|m(in|ax)Replicas|parallelism|completions|backoffLimit|suspend|ttlSecondsAfterFinished)$|^\/immutable$|\/resources\/(limits|requests)\/(?!storage$)[^/]+$/;
 
 export const isIdentity = (path: readonly string[]): boolean => IDENTITY.test(formatPointer(path));
 
-/** A Secret's type, or an annotation that says how the object is applied. */
-export const isInstruction = (path: readonly string[]): boolean => INSTRUCTION.test(formatPointer(path));
+/** A Secret's type, an annotation that says how the object is applied, or the name of an object that its pods use. */
+export const isInstruction = (path: readonly string[]): boolean =>
+  [INSTRUCTION, REFERENCE].some((pattern) => pattern.test(formatPointer(path)));
 
 export const isAmountField = (path: readonly string[]): boolean => AMOUNT.test(formatPointer(path));
 

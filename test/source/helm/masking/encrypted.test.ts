@@ -123,6 +123,10 @@ it('hides every field if the chart accepts no other value', async () => {
 it.each([
   [/password becomes part of \/metadata\/name of a ConfigMap/, configMap('x{{ sha1sum .Values.password }}', {})],
   [/password becomes part of a name or a map key/, configMap('web', { '{{ sha1sum .Values.password }}': 'x' })],
+  [
+    /part of \/spec\/volume\/secretName/,
+    `${configMap('web', {})}spec: {volume: {secretName: {{ sha1sum .Values.password }}}}`,
+  ],
   [/at templates\/all.yaml:1\. Its message is left out/, '{{ fail (sha1sum .Values.password) }}'],
 ])('refuses with %s, and quotes no value', async (message, template) => {
   const error = await mask(requestWith(`password: ${PASSWORD}`, template), withKey).catch((thrown) => thrown);

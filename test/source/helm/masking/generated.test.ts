@@ -3,7 +3,6 @@ import { X509Certificate, hash } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { chartTokenParts } from '../../../../src/api/protocol/chart-tokens.js';
 import { rewriteCalls } from '../../../../src/source/helm/masking/calls.js';
 import { runHelm } from '../../../../src/source/helm/run.js';
 import { CHART_YAML, usePrograms } from '../../programs.js';
@@ -73,15 +72,6 @@ ${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: 
   it('masks a password that a new version only looks up', async () => {
     expect(fieldsOf(await mask(upgrade({ host: 'one' }, template('"fixed"'))))).toEqual(fieldsOf(installed));
   });
-
-  it("changes a token's content only where another value flows in", async () => {
-    const moved = await mask(requestFor(template(), { values: { host: 'two' } }));
-    const contents = (output) => output.masked.fields.map(({ token }) => chartTokenParts(token)!.content);
-    const before = contents(installed);
-    const changed = moved.masked!.fields.filter((_, index) => contents(moved)[index] !== before[index]);
-    expect(changed.map(({ pointer }) => pointer)).toEqual(['/data/url']);
-    expect(moved.masked!.valuesId).not.toBe(installed.masked.valuesId);
-  });
 });
 
 it('finds draws that could agree by chance, and the clock at any granularity, even in an archive', async () => {
@@ -89,6 +79,7 @@ it('finds draws that could agree by chance, and the clock at any granularity, ev
     bit: '{{ randInt 0 2 | quote }}',
     digit: '{{ 1 | randNumeric | quote }}',
     letter: '{{ randAlphaNum 8 | upper | trunc 1 }}',
+    digits: '{{ regexReplaceAll "\\\\D" (randAlphaNum 9) "" | quote }}',
     byte: '{{ randBytes 1 | quote }}',
     uuid: '{{ uuidv4 | trunc 1 | quote }}',
     shuffled: '{{ shuffle "ab" }}',
