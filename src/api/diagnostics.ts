@@ -17,12 +17,16 @@ export interface Diagnostic extends Partial<SourceLocation> {
   readonly transient?: true;
 }
 
+/** A chart's token, or as much of one as a message quotes. It means nothing to a reader. */
+const QUOTED_TOKEN = /ENC\[gitmada:(generated|encrypted):[\da-f:]*\]?/g;
+
 export function errorAt(
   location: Partial<SourceLocation> | undefined,
   code: DiagnosticCode,
   message: string,
 ): Diagnostic {
-  return { severity: 'error', code, message, file: location?.file, line: location?.line };
+  const text = message.replace(QUOTED_TOKEN, '($1)');
+  return { severity: 'error', code, message: text, file: location?.file, line: location?.line };
 }
 
 export function warningAt(

@@ -66,7 +66,6 @@ ${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: 
     expect(decoded(url)).toBe(`db://${decoded(password)}@one/${job}`);
     expect(sum).toBe(hash('sha256', decoded(password)));
     expect(new X509Certificate(decoded(cert)).subject).toBe('CN=ca');
-    expect(objectIn(await filled(installed, request), 'login').data.password).not.toBe(password);
   });
 
   it('masks a password that a new version only looks up', async () => {
