@@ -4,7 +4,7 @@ import { HELM_HOOK, HOOK_EVENTS } from '../source/chart.js';
 export const ARGO_HOOK = 'argocd.argoproj.io/hook';
 
 /** Argo CD applies hooks of these phases in every sync. */
-const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'];
+export const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'];
 const OTHER_PHASES = ['SyncFail', 'PreDelete', 'PostDelete', 'Skip'];
 /** The Helm hook events whose objects are applied. `crd-install` is from Helm 2; Argo CD applies those objects too. */
 const HELM_APPLIED: readonly string[] = [...HOOK_EVENTS, 'crd-install'];

@@ -123,3 +123,19 @@ it("runs a chart's sync hook after its Helm hook", async () => {
     ]);
   }
 });
+
+it('gives an agent that cannot order them each Job in its turn, and a PostSync one once the change is healthy', async () => {
+  const fleet = await synced();
+  const report = (health) => {
+    const about = ({ share }) => (share ? { share: fleet.shareReports.get(`a ${share.id}`) } : { health });
+    fleet.report('a', { features: [], about });
+    fleet.decide();
+    return fleet.open('a').map(({ manifest }) => manifest.metadata.annotations['gitmada.io/hook']);
+  };
+  report('Healthy');
+  fleet.push(shop('v2'));
+  expect(report('Healthy')).toEqual(['migrate']);
+  const [{ share }] = fleet.open('a');
+  fleet.shareReports.set(`a ${share.id}`, { id: share.id, state: 'Complete', uid: 'uid', succeeded: 1 });
+  expect([report('Healthy'), report('Unhealthy'), report('Healthy')]).toEqual([[], [], ['smoke']]);
+});

@@ -1,7 +1,8 @@
 import { warningAt } from '../../../../api/diagnostics.js';
-import { ARGO_HOOK, listedIn } from '../../../../api/kubernetes/foreign-hooks.js';
+import { ARGO_HOOK, SYNC_PHASES, listedIn } from '../../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
+import { objectKeyOf } from '../../../../api/ledger/ledger.js';
 import { affinitiesOf } from '../../../../api/source/affinity.js';
 import { isHelmHook } from '../../../../api/source/chart.js';
 import { describePolicy } from '../../../../api/source/policy.js';
@@ -173,7 +174,9 @@ function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChan
       return [{ key, clusters, revision, hook: variant.digest, token, keys }];
     });
   });
-  if (!context.hooks.isOffline) holdEdits(plan, members, { due: ClusterSet.of(due), held }, context);
+  if (context.hooks.isOffline) return states;
+  holdEdits(plan, members, { due: ClusterSet.of(due), held }, context);
+  holdLaterJobs(plan, members, byKey, context);
   return states;
 }
 
@@ -214,6 +217,41 @@ function holdEdits(
       const applicable = !change.from && needed.has(pending.key) ? waits.slice(0, 2) : waits;
       for (const wait of applicable)
         change = pending.hold(change, { ...wait, clusters: wait.clusters.intersect(scope) });
+    }
+  }
+}
+
+/** An agent orders the phases by itself. For one that is too old to, the hub gives out each Job when its turn comes. */
+function holdLaterJobs(
+  { name, jobs }: SyncPlan,
+  members: readonly Member[],
+  byKey: ReadonlyMap<ResourceKey, PendingChanges>,
+  { agents, reports }: Context,
+): void {
+  const old = ClusterSet.union([agents.lacking.get('Ordering') ?? ClusterSet.EMPTY, agents.unknown]);
+  const isHealthy = (cluster: string): boolean =>
+    members.every(({ pending: { binding, wanted }, scope }) =>
+      wanted.every((group) => {
+        if (!scope.has(cluster) || !group.clusters.has(cluster)) return true;
+        const report = reports.get(cluster)?.works.get(objectKeyOf(binding, group));
+        return report?.work === group.work.id && report.applied && report.health === 'Healthy';
+      }),
+    );
+  for (const { template, phase } of jobs) {
+    const pending = byKey.get(template.key);
+    for (let change of pending?.changes.filter(({ from }) => !from) ?? []) {
+      const clusters = change.clusters.intersect(old);
+      const hold = (on: ClusterSet, what: string): void => {
+        const wait = hookGate.wait('AwaitingHook', on.intersect(clusters), `${pending?.subject} waits for ${what}`);
+        change = pending?.hold(change, wait) ?? change;
+      };
+      for (const earlier of jobs.filter((each) => SYNC_PHASES.indexOf(each.phase) < SYNC_PHASES.indexOf(phase)))
+        hold(earlier.clusters.minus(earlier.succeeded), earlier.description);
+      if (phase === 'PostSync')
+        hold(
+          clusters.filter((cluster) => !isHealthy(cluster)),
+          `the ${name} to be healthy`,
+        );
     }
   }
 }
