@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -10,7 +10,8 @@ vi.setConfig({ testTimeout: 900_000 });
 const root = temporaryFolder();
 // Packing rebuilds dist/, which other tests are running, so these work on a clone of the last commit.
 const clone = join(root, 'clone');
-const gitUrl = `git+${pathToFileURL(clone).href}`;
+const small = join(root, 'small');
+const gitUrl = `git+${pathToFileURL(small).href}`;
 
 // The variables that `npm test` sets for this project must not reach the npm commands below, which play a user's.
 const OURS = /^(GITMADA_|npm_(package_|lifecycle_|config_(local_prefix|global_prefix|prefix|loglevel)$))/;
@@ -42,22 +43,37 @@ async function expectWorking(command, dir) {
 }
 
 /**
- * An install from git compiles the same commit again, so this commits a build script that copies the first build. The
- * script still fails if npm has not installed the compiler, and npm and the `prepare` script do all the rest as usual.
+ * A repository with this project's install scripts and settings, and a one-line program with one dependency. What can go
+ * wrong in an install from git is in how npm runs those scripts, and unpacking every library twice would take minutes.
  */
-async function reuseBuildInGitInstalls() {
-  const file = join(clone, 'package.json');
-  const manifest = JSON.parse(readFileSync(file, 'utf8'));
-  manifest.scripts.build = `tsc --version && cp -R '${join(clone, 'dist')}' .`;
-  writeFileSync(file, JSON.stringify(manifest));
-  await git(clone, 'commit', '-m', 'Reuse the build', 'package.json');
+async function makeSmallRepository() {
+  const read = (name) => JSON.parse(readFileSync(join(clone, name), 'utf8'));
+  const [manifest, lock] = [read('package.json'), read('package-lock.json')];
+  const only = (all, ...names) => Object.fromEntries(names.map((name) => [name, all[name]]));
+  const needs = {
+    dependencies: only(manifest.dependencies, 'commander'),
+    devDependencies: only(manifest.devDependencies, 'typescript'),
+    bundleDependencies: ['commander'],
+  };
+  const packages = only(lock.packages, 'node_modules/commander', 'node_modules/typescript');
+  const build = 'tsc --version && mkdir -p dist/cli && cp main.js dist/cli';
+  const files = {
+    'package.json': JSON.stringify({ ...manifest, ...needs, scripts: { ...manifest.scripts, build } }),
+    'package-lock.json': JSON.stringify({ ...lock, packages: { '': { ...lock.packages[''], ...needs }, ...packages } }),
+    'main.js': "#!/usr/bin/env node\nconsole.log(typeof (await import('commander')).Command);\n",
+  };
+  await git(root, 'init', '--quiet', small);
+  for (const path of ['.ci', '.gitignore']) cpSync(join(clone, path), join(small, path), { recursive: true });
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(small, name), text);
+  await git(small, 'add', '.');
+  await git(small, 'commit', '-m', 'Start');
 }
 
 let tarball;
 beforeAll(async () => {
   await git(root, 'clone', '--quiet', fileURLToPath(new URL('../..', import.meta.url)), clone);
   tarball = (await npm(clone, 'pack', '--silent', '--pack-destination', root)).trim();
-  await reuseBuildInGitInstalls();
+  await makeSmallRepository();
 }, 900_000);
 
 test('npm pack in a fresh clone gives a package that installs without a registry', async () => {
@@ -73,11 +89,11 @@ test('npm pack in a fresh clone gives a package that installs without a registry
 test('it installs from a git URL into a project', async () => {
   const dir = emptyProject('from-git');
   await npm(dir, 'install', gitUrl);
-  await expectWorking(join(dir, 'node_modules/.bin/gitmada'), dir);
+  expect(await run(dir, join(dir, 'node_modules/.bin/gitmada'))).toBe('function\n');
 });
 
 test('it installs from a git URL globally', async () => {
   const dir = emptyProject('global');
   await npm(dir, 'install', '--global', '--prefix', join(dir, 'prefix'), gitUrl);
-  await expectWorking(join(dir, 'prefix/bin/gitmada'), dir);
+  expect(await run(dir, join(dir, 'prefix/bin/gitmada'))).toBe('function\n');
 });
