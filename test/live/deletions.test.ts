@@ -40,6 +40,59 @@ it("shows a deletion that hangs on another's finalizer, with its name and age, a
   await fleet.applied(await fleet.commit({}));
 });
 
+it('applies a chain of five dependencies from one fetch, and deletes it in reverse across a restart', async () => {
+  const after = (names) => ({ annotations: { 'gitmada.io/depends-on': names } });
+  const base = deployment('base', 1);
+  Object.assign(base.spec.template.metadata, { annotations: { 'sandbox.gitmada.io/behavior': 'hang' } });
+  const chain = [
+    base,
+    configMap('second', {}, after('deploy/base')),
+    deployment('third', 1, { metadata: after('cm/second') }),
+    configMap('fourth', {}, after('deploy/third')),
+    configMap('fifth', {}, after('cm/fourth')),
+  ];
+  const { sandbox } = fleet;
+  const order = async (verbs) => {
+    const writes = (await fleet.agentWrites('a')).filter(({ verb }) => verbs.includes(verb));
+    const names = writes.map(({ objectRef }) => objectRef?.name);
+    return [...new Set(names)].filter((name) => chain.some(({ metadata }) => metadata.name === name));
+  };
+  await fleet.commit({ 'chain.yaml': chain });
+  await fleet.until('the last one says what it waits for', async () => {
+    const { clusterStates } = (await fleet.view('configmaps', 'fifth')).status;
+    return clusterStates.some(
+      ({ clusters, message }) =>
+        clusters.includes('a') &&
+        /waits for ConfigMap default\/fourth .* Deployment default\/base: .* Waiting since 2/.test(message),
+    );
+  });
+  expect(await order(['patch'])).toEqual(['base']);
+
+  await sandbox.git.pause();
+  try {
+    const pods = '/api/v1/namespaces/default/pods';
+    const { name } = await fleet.until('the pod exists', async () => (await fleet.live('a', pods)).items[0]?.metadata);
+    const annotations = { 'sandbox.gitmada.io/behavior': 'run' };
+    await fleet.member('a').request('PATCH', `${pods}/${name}`, { metadata: { annotations } });
+    await fleet.until('the chain is applied without git', () => fleet.live('a', `${MAPS}/fifth`));
+  } finally {
+    await sandbox.git.resume();
+  }
+  expect(await order(['patch'])).toEqual(['base', 'second', 'third', 'fourth', 'fifth']);
+
+  await fleet.member('a').request('PATCH', `${MAPS}/fourth`, { metadata: { finalizers: ['example.com/backup'] } });
+  await fleet.commit({ 'chain.yaml': null });
+  await fleet.until('a finalizer holds the chain', async () => (await order(['delete'])).length === 2);
+  await sandbox.agent('a').stop();
+  await sandbox.startAgent('a');
+  await fleet.applied(await fleet.commit({ 'free.yaml': configMap('free') }), ['b']);
+  await fleet.until('the new agent is at work', () => fleet.live('a', `${MAPS}/free`));
+  expect(await order(['delete'])).toEqual(['fifth', 'fourth']);
+  await fleet.member('a').request('PATCH', `${MAPS}/fourth`, { metadata: { finalizers: null } });
+  await fleet.applied(await fleet.commit({ 'free.yaml': null }));
+  expect(await order(['delete'])).toEqual(['fifth', 'fourth', 'third', 'second', 'base']);
+});
+
 it('deletes most of a cluster only once approved, and an old approval grants nothing new', async () => {
   await fleet.applied(await fleet.commit({ 'many.yaml': maps }));
   await fleet.applied(await fleet.commit({ 'many.yaml': null, 'next.yaml': configMap('next', { key: 'changed' }) }));

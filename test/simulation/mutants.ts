@@ -178,6 +178,17 @@ export const MUTANTS: Record<string, Mutant> = {
   'evidence-of-recovery': { breaks: 'notifications', patches: { recovered: "state !== 'Unhealthy'" } },
   'loads-in-the-background': { breaks: 'failover', patches: { 'waits-for-load': 'true' } },
   'lineage-of-loads': { breaks: 'sequences', patches: { 'load-lineage': "''" } },
+  'health-of-a-dependency': { breaks: 'ordering', patches: { 'dependency-health': 'true' } },
+  'health-of-the-new-revision': {
+    breaks: 'ordering',
+    patches: { 'current-health': 'this.log.results.get(desired.key)?.report' },
+  },
+  'sync-waves': { breaks: 'ordering', patches: { 'earlier-waves': 'undefined' } },
+  'held-dependency': { breaks: 'ordering', patches: { 'held-dependency': 'false' } },
+  'dependency-elsewhere': { breaks: 'ordering', patches: { 'await-elsewhere': 'false' } },
+  'reported-revision-of-a-dependency': { breaks: 'ordering', patches: { 'reported-revision': 'true' } },
+  'dependents-deleted-first': { breaks: 'ordering', patches: { 'dependents-first': 'undefined' } },
+  'repair-without-waiting': { breaks: 'convergence', patches: { 'drift-never-waits': 'true' } },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

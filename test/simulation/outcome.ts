@@ -6,6 +6,7 @@ export type Invariant =
   | 'deletions'
   | 'failover'
   | 'overrides'
+  | 'ordering'
   | 'foreign'
   | 'isolation'
   | 'status'
@@ -81,6 +82,9 @@ export const MILESTONES = [
   'deletions held while in use',
   'deletions held while in use from another namespace',
   'dependencies applied',
+  'writes after a dependency',
+  'waits for a dependency that lasted',
+  'deletions after those of the dependents',
   'overrides applied',
   'replicas that overflowed',
   'clusters that joined again',

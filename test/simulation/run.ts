@@ -15,6 +15,7 @@ import { Journal } from './checks/journal.js';
 import { checkLeaders } from './checks/leaders.js';
 import { checkLoads } from './checks/loads.js';
 import { NotificationCheck } from './checks/notifications.js';
+import { OrderCheck } from './checks/ordering.js';
 import { checkOrphans } from './checks/orphans.js';
 import { checkOverrides } from './checks/overrides.js';
 import { checkPushes } from './checks/pushes.js';
@@ -80,7 +81,8 @@ class Simulation {
     this.#status = new StatusCheck(world, journal, jobs);
     checkCommits(world);
     new EvictionCheck(world, journal);
-    const reasons = new Reasons(world, journal, this.#status, damage, replacements);
+    const order = new OrderCheck(world, journal, this.#status);
+    const reasons = new Reasons(world, journal, this.#status, damage, replacements, order);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);
   }
 

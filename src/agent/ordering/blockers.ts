@@ -43,7 +43,7 @@ export class Blockers {
       const goal = need.startsWith('batch/Job/') ? 'succeed' : 'become healthy';
       if (obstacle) return { ...obstacle, awaited: `${describeKey(need)} to ${goal}` };
     }
-    return this.#ofEarlierWaves(entry) ?? this.#ofUsed(entry);
+    return /* mutant: earlier-waves */ this.#ofEarlierWaves(entry) ?? this.#ofUsed(entry);
   }
 
   #ofNeed(need: ResourceKey, dependent: OrderEntry): Obstacle | undefined {
@@ -85,7 +85,7 @@ export class Blockers {
     const name = describeKey(key);
     if (entry.isMissing) return { why: `${name} has left this cluster, and is not healthy anywhere else.` };
     if (entry.leavingSince !== undefined && dependent.leavingSince === undefined) return undefined;
-    if (isHeldFor(dependent, entry, objects))
+    if (/* mutant: held-dependency */ isHeldFor(dependent, entry, objects))
       return { why: `The hub has not released the latest revision of ${name}. Its status says why.` };
     if (entry.hasSucceeded) return undefined;
     const unhealthy = awaitedAmong(objects).find((object) => !isHealthy(this.states.reportOf(object)));
@@ -112,4 +112,5 @@ function awaitedAmong(objects: Ordered['objects']): Ordered['objects'] {
 }
 
 /** A Job is `Healthy` once it has succeeded, and so is an object of a kind that has no status. */
-const isHealthy = (report: WorkReport | undefined): boolean => report?.applied === true && report.health === 'Healthy';
+const isHealthy = (report: WorkReport | undefined): boolean =>
+  report?.applied === true && /* mutant: dependency-health */ report.health === 'Healthy';

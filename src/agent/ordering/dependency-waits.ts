@@ -30,7 +30,7 @@ export function bringsRevision(desired: DesiredObject, context: HandlerContext, 
   if (share) return share.phase === 'Open' && !share.withdraw && !before?.report.share;
   // The old object has been deleted for this Work already, and must not stay away.
   if (context.inventory.get(desired.key)?.recreation?.step === 'Create') return false;
-  return hasChange(desired, context) && !onlyScales(desired, context, before);
+  return /* mutant: drift-never-waits */ hasChange(desired, context) && !onlyScales(desired, context, before);
 }
 
 /** A new replica count, as after a failover, adds no code that the dependency could be unready for. */
@@ -87,7 +87,9 @@ export class DependencyWaits {
   #newBlockers(context: HandlerContext): Blockers | undefined {
     // While a request for an object is in flight, a write for an earlier commit may yet land.
     return blockersIn(context, (desired) =>
-      this.scheduling.tasks.stallOf(desired.key) ? undefined : this.log.currentResultOf(desired)?.report,
+      this.scheduling.tasks.stallOf(desired.key)
+        ? undefined
+        : /* mutant: current-health */ this.log.currentResultOf(desired)?.report,
     );
   }
 

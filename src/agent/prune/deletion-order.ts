@@ -95,7 +95,7 @@ export class DeletionOrder {
     const withOperator = this.declared.mayGoFirst(key) ? this.#unblockedWithOperator : this.#droppedWithOperator;
     return (
       this.#droppedContents.get(key) ??
-      this.declared.dependentOf(key) ??
+      /* mutant: dependents-first */ this.declared.dependentOf(key) ??
       (mayBeOperator ? withOperator.get(dropped) : undefined)
     );
   }

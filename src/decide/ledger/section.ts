@@ -6,6 +6,7 @@ import type { FleetSettings, Source } from '../../api/source/source.js';
 import { digestCached } from '../../base/json.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
 import type { FileStorage, SectionStorage } from '../../state/ledger-storage.js';
+import type { OrderFile } from '../../state/order-files.js';
 import type { ClockShift } from '../model/clock.js';
 
 /** The fields of a ledger, apart from those that identify it. */
@@ -40,6 +41,7 @@ export interface RecoveredBranch {
   readonly stamp: WorkStamp;
   readonly settings: WorkSettings;
   readonly works: ReadonlyMap<ResourceKey, WorkFile>;
+  readonly order?: ReadonlyMap<ResourceKey, OrderFile>;
   /** The date of the branch's last commit. */
   readonly time?: number;
 }

@@ -48,7 +48,7 @@ export function checkCauses(world: World): void {
       const earlier = shown;
       shown = to && isAgent(actor) ? { works: readReport(repository.store, to).works, at: scheduler.now } : undefined;
       for (const [key, now] of shown?.works ?? []) {
-        checkTruth(world, site, key, now);
+        checkTruth(world, site, causeOf(key, shown.works), now);
         const before = earlier?.works.get(key);
         if (!before || earlier.at < calmFrom || !now.applied || !lasts(site, key, before, now, earlier.at)) continue;
         // Passing the deadline puts a sentence before the cause.
@@ -60,6 +60,12 @@ export function checkCauses(world: World): void {
       }
     });
   });
+}
+
+/** An object that waits quotes the cause of the last object in its chain of dependencies. */
+function causeOf(key: string, works: WorkReports): string {
+  const next = works.get(key)?.waitsFor;
+  return next === undefined ? key : causeOf(next, works);
 }
 
 function checkTruth(world: World, site: Site, key: string, { reason, message = '' }: WorkReport): void {

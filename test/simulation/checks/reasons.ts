@@ -20,6 +20,7 @@ import type { Damage } from './damage.js';
 import { approves } from './deletions.js';
 import { usersIn } from './in-use.js';
 import type { Decision, Journal } from './journal.js';
+import type { OrderCheck } from './ordering.js';
 import type { Replacements } from './replacements.js';
 import type { StatusCheck } from './status.js';
 
@@ -63,8 +64,12 @@ export class Reasons {
     Recovered: (context) => this.journal.current.epoch > 1 && this.#lacksApproval(context),
     Inhabited: ({ app, cluster }) =>
       this.#contentsOf(app).some((each) => this.world.sites.get(cluster).objectsOf(each).length > 0),
+    AwaitingDependency: ({ app, cluster, source }) => this.order.mayWait(app, cluster, source),
+    DependencyFailed: (context) => this.#tests.AwaitingDependency(context),
+    DependencyNotPlaced: (context) => this.#tests.AwaitingDependency(context),
+    AwaitingDependents: ({ app }) => this.order.hasDependents(app),
     Waiting: ({ app, cluster, source }) =>
-      this.#contentsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
+      this.order.hasDependents(app) || this.#contentsOf(app).some(({ name }) => wants(source, name, cluster) === 'yes'),
     Referenced: ({ app, cluster }) =>
       usersIn(this.journal.lastRelease(cluster), app, this.world.history.apps).length > 0,
     NoClusterFit: (context) => this.#hasNowhereToGo(context) || this.#hasPassedItsLastTerm(context),
@@ -96,6 +101,7 @@ export class Reasons {
     private readonly status: StatusCheck,
     private readonly damage: Damage,
     private readonly replacements: Replacements,
+    private readonly order: OrderCheck,
   ) {
     world.on('site', ({ model }: Site) =>
       model.onPod(({ event, pod: { metadata } }) => {
@@ -272,7 +278,9 @@ export class Reasons {
 
   /** The grace period of a move does not run while the replacement is held back or its cluster is silent. */
   #isReplacementStuck({ app, current, source }: ReasonContext): boolean {
-    const holding = this.given(app).filter(({ reason }) => ['Halted', 'AwaitingPurge'].includes(reason));
+    const holding = this.given(app).filter(({ reason }) =>
+      ['Halted', 'AwaitingPurge', 'AwaitingDependency', 'DependencyFailed', 'DependencyNotPlaced'].includes(reason),
+    );
     const isDead = (name: string) => this.world.sites.get(name).isDead;
     return holding.some((reason) => this.isTrue(reason, app, source)) || placementOf(source, current).some(isDead);
   }

@@ -17,6 +17,7 @@ import {
 } from './history.js';
 import { withImmutableChanges } from './immutable.js';
 import { withNotifier } from './notifier.js';
+import { withOrderedApps } from './ordering.js';
 import { withOutages } from './outages.js';
 import { withRestarts } from './restarts.js';
 import { scenarioFor } from './scenarios.js';
@@ -204,8 +205,10 @@ export function generateHistory(seed: number): History {
     JSON.stringify(
       withSlowLoads(
         withNotifier(
-          withTunedApps(
-            withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+          withOrderedApps(
+            withTunedApps(
+              withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+            ),
           ),
         ),
       ),

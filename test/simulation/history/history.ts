@@ -37,6 +37,10 @@ export interface App {
   /** The apps that a Deployment refers to. References to another namespace are visible only to a Lua rule. */
   readonly uses?: readonly string[];
   readonly propagateDeps?: boolean;
+  /** The apps in its `gitmada.io/depends-on`. */
+  readonly dependsOn?: readonly string[];
+  /** Its Argo CD sync wave. All apps that have one are in one folder. */
+  readonly wave?: number;
   /** The clusters on which an OverridePolicy changes the app. The override adds a reference to `overrideUses`. */
   readonly overriddenOn?: readonly string[];
   readonly overrideUses?: string;

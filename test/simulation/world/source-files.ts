@@ -38,6 +38,13 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
     ...KEEP_MARKS[app.keep],
     ...(app.recreate && { 'gitmada.io/recreate': 'true' }),
     ...(app.restarts && { 'gitmada.io/restart-on-change': 'true' }),
+    ...(app.dependsOn && {
+      'gitmada.io/depends-on': apps
+        .filter((each) => app.dependsOn.includes(each.name))
+        .map((each) => `${each.kind}/${each.name}`)
+        .join(),
+    }),
+    ...(app.wave !== undefined && { 'argocd.argoproj.io/sync-wave': String(app.wave) }),
     ...(app.cascade && { 'gitmada.io/cascade': app.cascade }),
   };
   const metadata = { ...headOf(app).metadata, labels: { [APP]: name }, annotations };
@@ -121,7 +128,7 @@ export function filesOf(source: Source, setup: Setup): Record<string, string> {
   for (const name of source.clusters) files[`cluster-${name}.yaml`] = yamlOf(clusterOf(name, source, setup));
   for (const app of source.apps.filter(({ absent }) => !absent)) {
     const manifest = manifestOf(app, source.apps);
-    files[`${app.name}.yaml`] = yamlOf(
+    files[`${app.wave === undefined ? '' : 'waves/'}${app.name}.yaml`] = yamlOf(
       app.kind === 'Secret' && !app.plain ? sopsSecret({ ...manifest, data: undefined }, passwordOf(app)) : manifest,
     );
     if (app.overriddenOn) files[`${app.name}-override.yaml`] = yamlOf(overridePolicyOf(app));

@@ -95,7 +95,7 @@ function* waitsForNeeds(
     orderingGate.wait(reason, clusters, `${pending.subject} waits for ${describeKey(need)}. ${why}`);
   for (const { key } of needs) {
     const elsewhere = change.clusters.minus(readiness.localOn(key));
-    const obstacle = elsewhere.size > 0 && readiness.everywhere(key, asker);
+    const obstacle = /* mutant: await-elsewhere */ elsewhere.size > 0 && readiness.everywhere(key, asker);
     if (obstacle) yield wait(key, obstacle, elsewhere);
     const local = old.minus(elsewhere).names.map((name) => ({ name, obstacle: readiness.on(key, name, asker) }));
     for (const alike of groupBy(local, (each) => each.obstacle?.why).values())

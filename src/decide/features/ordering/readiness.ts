@@ -142,7 +142,7 @@ export class Readiness {
     const report = this.context.reports.get(cluster)?.works.get(objectKeyOf(binding, group));
     const { share } = group.work.work;
     const isCurrent = report?.work === group.work.id || (share !== undefined && report?.share?.id === share.id);
-    return isCurrent ? report : undefined;
+    return /* mutant: reported-revision */ isCurrent ? report : undefined;
   }
 }
 
