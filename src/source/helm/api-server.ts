@@ -12,6 +12,12 @@ import { Scopes, definedKind } from '../../kinds/scope.js';
 import { storedApisOf } from './built-in-apis.js';
 import { type ServedApis, splitApi } from './capabilities.js';
 
+export interface Get {
+  readonly kind: string;
+  readonly name: string;
+  readonly isFound: boolean;
+}
+
 export interface ServedCluster extends ServedApis {
   readonly release: { readonly name: string; readonly namespace: string };
   readonly previous: readonly Manifest[];
@@ -20,6 +26,8 @@ export interface ServedCluster extends ServedApis {
    * on a kind that is not served. That is for the scheduler to judge, so these are served then, but not before.
    */
   readonly rendered: readonly string[];
+  /** Called for each object that is asked for by name. */
+  readonly onGet?: (get: Get) => void;
 }
 
 const NOT_FOUND = { apiVersion: 'v1', kind: 'Status', status: 'Failure', reason: 'NotFound', code: 404 };
@@ -120,7 +128,9 @@ class Answers {
       .map((manifest) => this.#asStored(manifest))
       .filter(({ metadata }) => namespace === undefined || metadata.namespace === namespace);
     if (name === undefined) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
-    return items.find(({ metadata }) => metadata.name === unescape(name));
+    const found = items.find(({ metadata }) => metadata.name === unescape(name));
+    this.cluster.onGet?.({ kind, name: unescape(name), isFound: found !== undefined });
+    return found;
   }
 
   #kindsOf(apiVersion: string): string[] {

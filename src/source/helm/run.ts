@@ -1,14 +1,15 @@
 import type { SourceLocation } from '../../api/diagnostics.js';
 import type { Manifest } from '../../api/kubernetes/identity.js';
 import type { Chart } from '../../api/source/chart.js';
-import { type Json, type JsonObject, objectAt, stringAt, valueAt } from '../../base/json.js';
+import { type Json, type JsonObject, stringAt, valueAt } from '../../base/json.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { fail } from '../build/failure.js';
-import { redactStderr, scalarsIn } from '../build/stderr.js';
 import type { BuildOptions } from '../build/workspace.js';
 import { type ParsedFile, readDocument } from '../parse/parse-file.js';
+import type { Get } from './api-server.js';
 import { type Capabilities, type ServedApis, apisDefinedBy, canAskAbout, servedApisOf } from './capabilities.js';
 import type { ChartContents, ChartInputs } from './contents.js';
+import { redactHelmError } from './errors.js';
 import { helmTemplate } from './program.js';
 import { crdApisOf, renderedKindsOf, traitsOf } from './traits.js';
 
@@ -88,7 +89,9 @@ async function renderFor(
   const kinds = renderedKindsOf(inputs);
   const release = { name: chart.releaseName, namespace: chart.namespace };
   const rendered = [...kinds];
-  const cluster = request.usesHelmDefaults ? undefined : { ...served, previous, rendered };
+  const gets: Get[] = [];
+  const onGet = (get: Get): void => void gets.push(get);
+  const cluster = request.usesHelmDefaults ? undefined : { ...served, previous, rendered, onGet };
   const outcome = await helmTemplate(
     { release, cluster, files: inputs.files, values, flags: flagsOf(request) },
     options,
@@ -103,15 +106,38 @@ async function renderFor(
   const version = served.version.replace(/-.*/, '');
   if (version !== served.version && outcome.error.startsWith('chart requires kubeVersion'))
     return renderFor({ ...served, version }, request, options);
+  const asInstall = await withoutSecretCheck(outcome.error, gets.at(-1), served, request, options);
+  if (asInstall) return asInstall;
   if (cluster && outcome.error.startsWith(UNREADABLE)) await blameTemplate(request, options);
   const [, template = '', line = '1'] =
     /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.error) ?? [];
-  const reason = redactStderr(outcome.error, [...scalarsIn(values), ...previous.flatMap(secretsIn)]);
+  const reason = redactHelmError(outcome.error, values, previous);
   return fail(
     locateTemplate(template, inputs.contents, Number(line)),
     'HelmFailed',
     `Helm cannot render ${subject}: ${reason}`,
   );
+}
+
+/**
+ * Many charts refuse to upgrade unless `lookup` finds their passwords, even in an `existingSecret` that is not theirs.
+ * The hub cannot show them that one, so such an upgrade is rendered as an install, with the same previous objects. If
+ * the Secret is the chart's own, the check is right, and this returns undefined.
+ */
+async function withoutSecretCheck(
+  error: string,
+  last: Get | undefined,
+  served: ServedApis,
+  request: HelmRequest,
+  options: BuildOptions,
+): Promise<RenderedObject[] | undefined> {
+  if (!request.isUpgrade || last?.kind !== 'Secret' || last.isFound) return undefined;
+  if (!/password|secret|credential/i.test(error.replace(/\S+\/templates\/\S+/g, ''))) return undefined;
+  const objects = await renderFor(served, { ...request, isUpgrade: false }, options);
+  const isOwn = objects.some(
+    ({ value }) => stringAt(value, 'kind') === 'Secret' && stringAt(value, 'metadata', 'name') === last.name,
+  );
+  return isOwn ? undefined : objects;
 }
 
 function flagsOf({ chart, inputs, values, isUpgrade, usesHelmDefaults }: HelmRequest): string[] {
@@ -149,18 +175,6 @@ function unservedKindsIn(error: string): string[] {
   return [...error.matchAll(/no matches for kind "([^"]+)" in version "([^"]+)"/g)].map(
     ([, kind, apiVersion]) => `${apiVersion}/${kind}`,
   );
-}
-
-/** A word that is shorter is no password, and removing it would only garble the message. */
-const SHORTEST_SECRET = 8;
-
-/** What a chart could have looked up and then quoted in an error. A generated value can be in any kind of object. */
-function secretsIn(manifest: Manifest): string[] {
-  const { kind, metadata } = manifest;
-  const rest = { ...manifest, apiVersion: null, kind: null, metadata: metadata.annotations };
-  if (kind !== 'Secret') return scalarsIn(rest).filter(({ length }) => length >= SHORTEST_SECRET);
-  const decoded = scalarsIn(objectAt(manifest, 'data')).map((text) => Buffer.from(text, 'base64').toString());
-  return [...scalarsIn(rest), ...decoded];
 }
 
 function objectsOf(output: string, chart: string, contents: ChartContents): RenderedObject[] {

@@ -21,7 +21,10 @@ it('holds a Chart on a cluster that lacks a label of its values, and only there'
     const values = { it: `${version}-\${cluster.labels.site}` };
     const chart = chartOf('web', { path: 'app', values }, { annotations: SUBSTITUTE });
     const clusters = fleet.clusters.map((name) => cluster(name, { labels: sites[name] && { site: sites[name] } }));
-    await fleet.rig.forceFiles('refs/heads/main', filesFor(clusters, chart, clusterPolicy('web', [chart], on('a', 'b'))));
+    await fleet.rig.forceFiles(
+      'refs/heads/main',
+      filesFor(clusters, chart, clusterPolicy('web', [chart], on('a', 'b'))),
+    );
     await fleet.settle();
     return [await fleet.objects(), await fleet.waits()];
   };

@@ -141,6 +141,18 @@ describe('lookup', () => {
     expect(await dataOf(holding(column(0) as any), { previous, isUpgrade })).toEqual(column(1));
   });
 
+  it("of a Secret that is not the chart's own does not stop an upgrade, as the chart's other checks do", async () => {
+    const upgrade = (name, complaint) => {
+      const check = `{{ if and .Release.IsUpgrade (not (lookup "v1" "Secret" "apps" "${name}")) }}{{ fail "${complaint}" }}{{ end }}`;
+      const kept = holding({ it: '(lookup "v1" "Secret" "apps" "db").data.a' });
+      const own = { 'templates/secret.yaml': `${check}\napiVersion: v1\nkind: Secret\nmetadata: {name: own}` };
+      return dataOf(kept, { previous, isUpgrade: true }, own);
+    };
+    expect(await upgrade('existing', 'Give the current password')).toEqual({ it: 'b2xk' });
+    await expect(upgrade('own', 'Give the current password')).rejects.toThrow(/Give the current password/);
+    await expect(upgrade('existing', 'Migrate first')).rejects.toThrow(/Migrate first/);
+  });
+
   it('leaves what it found out of an error', async () => {
     const template = '{{ $it := (lookup "v1" "Secret" "apps" "db").data.b }}{{ fail (cat "bad" $it (b64dec $it)) }}';
     await expect(dataOf(template, { previous })).rejects.toThrow(/: bad \*\*\* \*\*\*$/);
