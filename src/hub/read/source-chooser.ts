@@ -17,6 +17,7 @@ interface ChooserOptions extends Omit<SourceChoiceOptions, 'fleet' | 'ageKeys'> 
 /** Gives each step of the hub its source. While a load is slow, that is the ledger's source, so that failover goes on. */
 export class SourceChooser {
   readonly #loads?: BackgroundLoads<SourceChoice>;
+  #hasLoaded = false;
 
   constructor(private readonly options: ChooserOptions) {
     this.#loads = options.background && new BackgroundLoads(options.background, options.clock);
@@ -32,6 +33,12 @@ export class SourceChooser {
       chooseSource(commit, ledger, { ...this.options, fleet, ageKeys });
     if (/* mutant: waits-for-load */ !this.#loads || !ledger?.source || contradiction) return load(tip);
 
+    // A first load parses every file, which can take seconds. Two at once would both do that.
+    if (!this.#hasLoaded) {
+      this.#hasLoaded = true;
+      if (tip === ledger.source.commit && !fleet.hasChartWorks && !ledger.builds) return load(tip);
+      await reader.source(ledger.source);
+    }
     const loaded = await this.#loads.next({
       tip,
       lineage: /* mutant: load-lineage */ [
