@@ -96,16 +96,18 @@ export class SourceCache {
   async atPin(pin: SourcePin, fleet: FleetContext): Promise<SourceReadResult> {
     const request = await this.#nextRequest(fleet, pin);
     const { pinned, diagnostics } = this.#resultOf(await this.#get(pin.tree, request), pin);
-    const pastSources = pinned && (await this.#nextPastSources(fleet, pinned.source, pinned.pin.tree));
-    return { pinned: pinned && { ...pinned, pastSources }, diagnostics };
+    if (!pinned) return { diagnostics };
+    const { pastSources, toRetry } = await this.#nextPastSources(fleet, pinned.source, pinned.pin.tree);
+    return { pinned: { ...pinned, pastSources }, diagnostics: [...diagnostics, ...toRetry] };
   }
 
   /** The source in a working directory, as the hub would load it if it were committed. */
   async inFiles(files: readonly SourceFile[], fleet: FleetContext): Promise<LoadedSource> {
     const loaded = await loadSource(files, this.#loader, (await this.#nextRequest(fleet)).context);
     const { usable } = loaded;
-    const pastSources = usable && (await this.#nextPastSources(fleet, usable.source));
-    return { ...loaded, usable: usable && { ...usable, pastSources } };
+    if (!usable) return loaded;
+    const { pastSources } = await this.#nextPastSources(fleet, usable.source);
+    return { ...loaded, usable: { ...usable, pastSources } };
   }
 
   /** Writes a source's pruned tree again, if the store's garbage collection has dropped it since the load. */
@@ -137,15 +139,22 @@ export class SourceCache {
   }
 
   /** An earlier source is rendered for today's clusters, because one that joins during a Rollout gets that revision. */
-  #nextPastSources(fleet: FleetContext, current: Source, currentTree?: Oid): Promise<Map<Oid, Source>> {
+  async #nextPastSources(
+    fleet: FleetContext,
+    current: Source,
+    currentTree?: Oid,
+  ): Promise<{ pastSources: Map<Oid, Source>; toRetry: Diagnostic[] }> {
     const { ledger } = fleet;
     const { clusters } = current;
-    return this.#pastSources(pastTreesOf(ledger), currentTree, current, async (tree) => {
+    const toRetry: Diagnostic[] = [];
+    const pastSources = await this.#pastSources(pastTreesOf(ledger), currentTree, current, async (tree) => {
       const builds = ledger?.builds?.get(tree);
       const context = { isStored: true, builds, clusters, fleet: fleet.facts(false) };
       const next = await this.#get(tree, { context, key: () => `${fleet.key} ${storedKey(builds, clusters)}` });
+      for (const each of next.loaded.diagnostics) if (each.transient) toRetry.push({ ...each, severity: 'warning' });
       return next.loaded.usable || !builds ? next : this.#stored(tree, ledger, clusters);
     });
+    return { pastSources, toRetry };
   }
 
   async #pastSources(

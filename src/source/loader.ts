@@ -50,6 +50,11 @@ export type LoaderOptions = Partial<Omit<BuildOptions, 'contentOf'>>;
 const DEFAULT_LIMITS = { timeLimitMs: 60_000, outputLimitBytes: 64 * 2 ** 20 };
 
 const onlyDiagnostics = (diagnostics: Diagnostic[]): SourcePart => ({ templates: [], declarations: [], diagnostics });
+const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
+
+type LoadedCharts = RenderedCharts & Pick<Chart, 'encrypted'>;
+
+const NO_CHARTS: LoadedCharts = { parts: [], stored: [], ofSource: {} };
 
 /**
  * Turns a tree of files into a Source. Files and builds that a recent load also had are served from caches, as the very
@@ -89,35 +94,24 @@ export class SourceLoader {
     const read = await this.#readAndBuild(tree, selection, outputs);
     const written = [onlyDiagnostics(selection.diagnostics), ...read];
     const charts = await this.#renderCharts(written, tree, index, context);
-    const [rendered, hasCharts] = [charts?.parts ?? [], charts !== undefined];
+    const { parts: rendered, ofSource, encrypted: valuesFiles } = charts ?? NO_CHARTS;
     for (const cache of [this.#parsed, this.#kustomizer, this.#charts, this.#values]) cache.endLoad();
 
     const assembled = assemble([...written, ...rendered]);
     const used = [...selection.files, ...read.flatMap(({ inputs }) => [...(inputs?.files.values() ?? [])])];
-    const encrypted = [...this.#sops.of(assembled.source, used, files), ...new Set(charts?.encrypted)];
-    const source = { ...assembled.source, ...charts?.ofSource, encrypted };
+    const encrypted = [...this.#sops.of(assembled.source, used, files), ...new Set(valuesFiles)];
+    const source = { ...assembled.source, ...ofSource, encrypted };
     for (const { file } of source.encrypted) tree.used.files.add(file);
-    const found = (parts: readonly SourcePart[]): Diagnostic[] => parts.flatMap((part) => part.diagnostics);
     // Check the total size again, now that the files that kustomizations and charts refer to are known. The ledger
     // stores all of them, even those of a kustomization that is not built.
     const upTo = hasErrors(found([...written, ...rendered])) ? undefined : Infinity;
     const lateExcess = isStored ? undefined : checkUsedFiles(tree, upTo);
     const acrossFiles = [...assembled.diagnostics, ...(await checkSecrets(source)), lateExcess ?? []].flat();
-    const [own, ofCharts] = [[...found(written), ...acrossFiles], found(rendered)];
-    // Overlays that share a base each report the base's problems, so remove duplicates.
-    const diagnostics = sortDiagnostics([
-      ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
-    ]);
-    if (!hasErrors(diagnostics)) {
-      const builds = buildsOf(outputs, charts, context, this.#values);
-      return { source: { ...source, ...builds }, used: tree.used, hasCharts, diagnostics };
-    }
-    const isPermanent = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
-    if (isPermanent) return { source: undefined, hasCharts, diagnostics };
-    const unavailableCharts = new Set(
-      rendered.flatMap((part) => (hasErrors(part.diagnostics) ? (part.chart ?? []) : [])),
-    );
-    return { source: undefined, partial: { ...source, unavailableCharts }, hasCharts, diagnostics };
+    const result = judged(source, [...found(written), ...acrossFiles], rendered);
+    const hasCharts = charts !== undefined;
+    if (!result.source) return { ...result, hasCharts };
+    const builds = buildsOf(outputs, charts, context, this.#values);
+    return { ...result, source: { ...source, ...builds }, used: tree.used, hasCharts };
   }
 
   /**
@@ -221,7 +215,7 @@ export class SourceLoader {
     tree: SourceTree,
     index: BuildIndex | undefined,
     context: LoadContext,
-  ): Promise<(RenderedCharts & Pick<Chart, 'encrypted'>) | undefined> {
+  ): Promise<LoadedCharts | undefined> {
     const charts = parts.flatMap(({ declarations, targetCluster, builtBy }) =>
       declarations
         .filter(({ into }) => into === 'charts')
@@ -263,6 +257,22 @@ export class SourceLoader {
       encrypted: read.flatMap(({ chart }) => chart?.encrypted ?? []),
     };
   }
+}
+
+/** Accepts or refuses a source. `own` are its problems apart from those in the Charts' parts. */
+function judged(source: Source, own: readonly Diagnostic[], rendered: readonly SourcePart[]): LoadResult {
+  const ofCharts = found(rendered);
+  // Overlays that share a base each report the base's problems, so remove duplicates.
+  const diagnostics = sortDiagnostics([
+    ...new Map([...own, ...ofCharts].map((each) => [formatDiagnostic(each), each])).values(),
+  ]);
+  if (!hasErrors(diagnostics)) return { source, diagnostics };
+  const isPermanent = hasErrors([...own, ...ofCharts.filter(({ transient }) => !transient)]);
+  if (isPermanent) return { source: undefined, diagnostics };
+  const unavailableCharts = new Set(
+    rendered.flatMap((part) => (hasErrors(part.diagnostics) ? (part.chart ?? []) : [])),
+  );
+  return { source: undefined, partial: { ...source, unavailableCharts }, diagnostics };
 }
 
 async function placedApisIn(

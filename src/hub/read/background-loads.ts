@@ -1,10 +1,12 @@
 import type { Oid } from '../../git/objects/codec.js';
 import type { Clock } from '../../runtime/clock.js';
-import { waitAtMost } from '../../runtime/timeout.js';
+import { TIMED_OUT, waitAtMost } from '../../runtime/timeout.js';
 import type { BackgroundWork } from '../background-work.js';
 
 /** How long a step waits for a load that it has just begun. A load that ends in time costs no second step. */
 const PATIENCE_MS = 1000;
+/** A repeated load finds its builds cached. If it were left running, a busy fleet could outdate it again at every step. */
+const PATIENCE_FOR_REPEAT_MS = 5000;
 /** The oldest load always runs to its end, so that a stream of commits cannot starve the fleet. A newer one runs beside it. */
 const MAX_RUNNING = 2;
 
@@ -53,14 +55,12 @@ export class BackgroundLoads<Result> {
     const isVoid = ({ rank, lineage }: Load<Result>): boolean => rank <= this.#taken || lineage !== order.lineage;
     const ended = this.#loads.filter(({ hasEnded }) => hasEnded);
     const newest = ended.findLast((load) => !isVoid(load));
-    const begun = newest && newest.basis !== order.basis ? [this.#begin(order, newest.tip, newest.rank)] : [];
-    this.#drop(ended.filter((load) => load !== newest || begun.length > 0));
-    const running = this.#loads.filter(({ hasEnded }) => !hasEnded);
-    if (running.length < MAX_RUNNING && !this.#loads.some(({ tip }) => tip === order.tip))
-      begun.push(this.#begin(order, order.tip, ++this.#count));
-    if (begun.length > 0)
-      await waitAtMost(PATIENCE_MS, this.clock, Promise.allSettled(begun.map(({ result }) => result)));
-    for (const { result, hasEnded } of begun) if (!hasEnded) result.then(this.work.noteEnd, this.work.noteEnd);
+    const repeated = newest && newest.basis !== order.basis ? this.#begin(order, newest.tip, newest.rank) : undefined;
+    this.#drop(ended.filter((load) => load !== newest || repeated));
+    const hasRoom = this.#loads.filter(({ hasEnded }) => !hasEnded).length < MAX_RUNNING;
+    const isNewTip = !this.#loads.some(({ tip }) => tip === order.tip);
+    const begun = hasRoom && isNewTip ? this.#begin(order, order.tip, ++this.#count) : undefined;
+    await Promise.all([this.#waitFor(repeated, PATIENCE_FOR_REPEAT_MS), this.#waitFor(begun, PATIENCE_MS)]);
 
     const ready = this.#loads.findLast((load) => load.hasEnded && !isVoid(load) && load.basis === order.basis);
     if (!ready) return undefined;
@@ -68,7 +68,7 @@ export class BackgroundLoads<Result> {
     try {
       const result = await ready.result;
       order.take(result);
-      return { result, isFresh: ready.tip === order.tip && begun.includes(ready) };
+      return { result, isFresh: ready.tip === order.tip && (ready === begun || ready === repeated) };
     } finally {
       this.#drop(this.#loads.filter((load) => load.hasEnded && isVoid(load)));
     }
@@ -86,6 +86,12 @@ export class BackgroundLoads<Result> {
     };
     this.#loads = [...this.#loads, begun].sort((a, b) => a.rank - b.rank);
     return begun;
+  }
+
+  async #waitFor(load: Load<Result> | undefined, ms: number): Promise<void> {
+    if (!load) return;
+    const end = Promise.allSettled([load.result]);
+    if ((await waitAtMost(ms, this.clock, end)) === TIMED_OUT) void end.then(this.work.noteEnd);
   }
 
   #drop(loads: readonly Load<Result>[]): void {

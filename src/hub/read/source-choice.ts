@@ -28,7 +28,7 @@ export interface SourceChoice {
   /** Set if the tip of the source branch is refused. */
   readonly refused?: Ledger['refused'];
   readonly diagnostics: readonly Diagnostic[];
-  /** The choice was made from an earlier read of the fleet, so the next step may make another. */
+  /** The choice was made from an earlier read of the fleet, or a render has to be tried again. The next step may differ. */
   readonly isOutdated?: boolean;
 }
 
@@ -51,9 +51,9 @@ export async function chooseSource(
   const choice = await refuseTip({ commit, diagnostics }, ledger, reader, branch);
   // The clusters' capabilities still count while the tip is refused, unless they are what makes the source fail.
   const rendered = ledger?.source && (await reader.sources.atPin(ledger.source, options.fleet));
-  if (!choice.pinned || !rendered?.pinned) return choice;
-  const isOutdated = rendered.diagnostics.some(({ transient }) => transient);
-  return { ...choice, pinned: rendered.pinned, isOutdated };
+  const isOutdated = rendered?.diagnostics.some(({ transient }) => transient);
+  const isWhole = rendered?.pinned && !rendered.pinned.source.unavailableCharts;
+  return { ...choice, ...(isWhole && choice.pinned && { pinned: rendered.pinned }), isOutdated };
 }
 
 /** What to decide from while the tip is still being loaded: the ledger's source, and the ledger's verdict on the tip. */

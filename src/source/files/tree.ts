@@ -84,6 +84,8 @@ export class SourceTree {
     if (target.id !== undefined) return { path, kind: 'file', id: target.id, read: () => target.read() };
     const bytes = readBytes(target);
     if (!(bytes instanceof Uint8Array)) return bytes;
-    return { path, kind: 'file', id: createHash('sha256').update(bytes).digest('hex'), read: () => bytes };
+    // This is git's id for the content, so that `plan` finds the ledger's builds for a working directory's files.
+    const id = createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex');
+    return { path, kind: 'file', id, read: () => bytes };
   }
 }

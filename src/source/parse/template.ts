@@ -46,8 +46,13 @@ export class ParsedTemplate {
     return this.ofChart.isInCrds ? { isInCrds: true } : {};
   }
 
-  withManifest(manifest: Manifest): ParsedTemplate {
-    return new ParsedTemplate(manifest, this.location, this.defaultNamespace, this.ofChart);
+  get hooks(): readonly ParsedHook[] {
+    return this.ofChart.hooks ?? [];
+  }
+
+  /** Another version of a Chart's record. */
+  asRecord(manifest: Manifest, hooks: readonly ParsedHook[]): ParsedTemplate {
+    return new ParsedTemplate(manifest, this.location, this.defaultNamespace, { hooks });
   }
 
   /** The same template, as the output of this kustomization file. */

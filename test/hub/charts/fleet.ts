@@ -1,4 +1,6 @@
-import { expect, vi } from 'vitest';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, vi } from 'vitest';
 import { LEDGER_REF, workRef } from '../../../src/state/refs.js';
 import { CHART_YAML, chartOf } from '../../source/programs.js';
 import { cluster, clusterPolicy, yamlOf } from '../../support/manifests.js';
@@ -40,8 +42,6 @@ export class ChartFleet {
   #ran = new Map();
   #told = 0;
   #runs = 0;
-  /** The clusters that apply their Works, but never turn healthy. */
-  unhealthy = new Set();
 
   static async start(programs, statuses, template, { chartYaml = CHART_YAML } = {}) {
     const fleet = Object.assign(new ChartFleet(), { statuses, template, chartYaml, clusters: Object.keys(statuses) });
@@ -87,7 +87,7 @@ export class ChartFleet {
   async #report(name) {
     if (!this.statuses[name] || !(await this.rig.tip(workRef(name)))) return;
     const entryOf = ({ id, work: { share, manifest } }) => {
-      const health = this.unhealthy.has(name) ? 'Unknown' : 'Healthy';
+      const health = 'Healthy';
       if (!share) return { work: id, applied: true, health };
       this.#ran.set(`${name} ${share.id}`, `${name} ${manifest.metadata.annotations['gitmada.io/hook'] ?? share.job}`);
       const done = { id: share.id, state: 'Complete', uid: share.id, succeeded: 1, failed: 0 };
@@ -121,6 +121,19 @@ export class ChartFleet {
   runs() {
     const before = this.#runs;
     return (this.#runs = this.watched.runs().length) - before;
+  }
+
+  /** Makes Helm hang until the returned function is called. */
+  pauseHelm() {
+    const [script, flag] = ['helm', 'paused'].map((name) => join(this.watched.env.PATH, name));
+    const resume = () => rmSync(flag, { force: true });
+    onTestFinished(resume);
+    writeFileSync(flag, '');
+    writeFileSync(
+      script,
+      readFileSync(script, 'utf8').replace('\n', `\nwhile [ -e '${flag}' ]; do /bin/sleep 0.05; done\n`),
+    );
+    return resume;
   }
 
   /** Loses the ledger, and has a new hub rebuild it. */

@@ -1,7 +1,9 @@
 import { expect, it, vi } from 'vitest';
+import { sameBuilds } from '../../../src/api/source/builds.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
 import { FleetContext } from '../../../src/fleet/load-context.js';
 import { decideOffline } from '../../../src/fleet/loading.js';
+import { sourceFilesOf } from '../../../src/fleet/source-tree.js';
 import { preview } from '../../../src/review/preview.js';
 import { readFleet } from '../../../src/status/read/read-fleet.js';
 import { filesOf } from '../../source/fixtures.js';
@@ -52,7 +54,8 @@ it("follows each cluster's capabilities without a hook, a Job or a deletion, als
   await fleet.settle();
   expect(await fleet.recover()).toEqual([]);
   expect(await fleet.objects()).toEqual(expected);
-  expect(await fleet.waits()).not.toContain('AwaitingHook on b');
+  // Only the lost ledger could render `fallback` and the finished hook Jobs, so deleting those waits for an approval.
+  expect(await fleet.waits()).toEqual(['Recovered on a', 'Recovered on b']);
 });
 
 it('renders an upgrade where the Chart is installed and has changed, and an install elsewhere', async () => {
@@ -174,12 +177,19 @@ it('stores each object once, and runs no program for a restart or for status', a
     fleet.diagnostics.filter(({ severity }) => severity === 'error'),
     (await fleet.rig.ledger()).sequence,
   ]).toEqual([[], sequence]);
-  const { source } = await readFleet(new FleetReader(withDirectReads(fleet.rig.remote)));
+  const reader = new FleetReader(withDirectReads(fleet.rig.remote));
+  const { source } = await readFleet(reader);
   expect([...source.templates].map(([key, { variants }]) => `${key} ${variants.length}`)).toEqual([
     '/ConfigMap/apps/app 2',
     '/ConfigMap/apps/big 1',
     '/ConfigMap/default/built 1',
   ]);
+  // `plan` reads a working directory, whose files have no ids.
+  const state = await reader.read(['refs/heads/main']);
+  const tip = reader.store.readCommit(state.refs.get('refs/heads/main')).tree;
+  const unnamed = sourceFilesOf(reader.store, tip).map(({ id, ...file }) => file);
+  const { usable } = await reader.sources.inFiles(unnamed, new FleetContext(state, 0));
+  expect(sameBuilds(usable.source.builds, source.builds)).toBe(true);
 });
 
 it('renders offline for the status in each Cluster file, and places the version of a kind that each one serves', async () => {
@@ -199,4 +209,38 @@ it('renders offline for the status in each Cluster file, and places the version 
     'policy/v1',
     'policy/v1beta1',
   ]);
+});
+
+it('keeps deciding while Helm is slow, and takes the commit once it is woken', async () => {
+  const fleet = await ChartFleet.start(programs, { a: statusOf(30), b: undefined }, configMapOf('app', VERSION));
+  await fleet.release({ version: 1 });
+  const woken = new Promise((wake) => fleet.restart({ wake, sleep: () => new Promise(setImmediate) }));
+  await fleet.commit({ version: 2 });
+  const resume = fleet.pauseHelm();
+  fleet.statuses.b = statusOf(30);
+  await fleet.settle();
+  expect([await fleet.objects(), (await fleet.rig.ledger()).members.get('b').liveness]).toEqual([
+    { a: 'app=1', b: 'app=1' },
+    'Reporting',
+  ]);
+  resume();
+  await woken;
+  await fleet.hub.step();
+  expect(await fleet.objects()).toEqual({ a: 'app=2', b: 'app=2' });
+});
+
+it('deletes nothing, and runs no delete hook, when a recovery can render a Chart for no cluster', async () => {
+  const needsWidgets = when(`not (${HAS_WIDGETS})`, '{{ fail "needs widgets" }}');
+  const template =
+    needsWidgets + configMapOf('app', 'x') + jobOf('bye', 'bye', 'pre-delete') + jobOf('hi', 'hi', 'pre-install');
+  const fleet = await ChartFleet.start(programs, { a: statusOf(30, WIDGETS) }, template);
+  expect(await fleet.release()).toEqual(['a hi']);
+  fleet.statuses.a = {};
+  await fleet.settle();
+  expect([await fleet.recover(), await fleet.objects()]).toEqual([[], { a: 'app=x' }]);
+  expect(fleet.diagnostics).toContainEqual(
+    expect.objectContaining({ message: expect.stringMatching(/needs widgets.*has reported/) }),
+  );
+  fleet.statuses.a = statusOf(30, WIDGETS);
+  expect([await fleet.settle(), await fleet.objects(), await fleet.waits()]).toEqual([[], { a: 'app=x' }, []]);
 });

@@ -153,8 +153,12 @@ function planChart(
 ): { plan: HookPlan; due: Template[] } {
   const chart = chartOf(primaryManifest(record)) ?? '';
   const olderRecords = [...(pastSources?.values() ?? [])].flatMap(({ templates }) => templates.get(record.key) ?? []);
+  // After a recovery, one variant of a revision may lack its Jobs. See `carriedRecord`.
   const hooksOf = (revision: string, from: readonly Template[]): readonly Hook[] | undefined =>
-    from.flatMap(({ variants }) => variants).find(({ manifest }) => revisionIn(manifest) === revision)?.hooks;
+    from
+      .flatMap(({ variants }) => variants.filter(({ manifest }) => revisionIn(manifest) === revision))
+      .map(({ hooks = [] }) => hooks)
+      .sort((a, b) => b.length - a.length)[0];
   const released = ledger.bindings.get(record.key)?.released ?? [];
   const sequences: HookSequence[] = [];
   const due: Template[] = [];

@@ -14,11 +14,12 @@ import type { ChartTraits } from '../traits.js';
 import { type ValueSet, valueSetsOf } from '../values.js';
 import { definedKindsOf, servedKindsOf, withApis } from './capabilities.js';
 import { type ReleaseGroup, type RenderedSet, holdsOf, nameOf, partsOfSet, refusalsOf, warningsOf } from './group.js';
-import { firstJobVariants, isJobTemplate } from './job-variants.js';
+import { firstJobVariants } from './job-variants.js';
 import type { ChartMemory } from './memory.js';
 import { type Release, type Render, type RenderContext, type StoredChart, isGood, isTransient } from './model.js';
 import { nextRelease } from './next-release.js';
 import { ChartFiles, type RenderCaches, Renderer } from './renderer.js';
+import { isJobTemplate } from './templates.js';
 
 export interface ChartDefinition {
   readonly chart: Chart;

@@ -75,7 +75,10 @@ export function holdsOf({ set, groups }: RenderedSet): ChartHold[] {
       const message = `Chart ${nameOf(chart)} depends on the cluster's version or APIs, so it is rendered once the cluster's agent has reported them. Check that the agent runs`;
       return { reason: 'AwaitingCapabilities', message, location };
     }
-    const message = `${error.message.replace(/\.$/, '')}. The cluster keeps what it has of the Chart. Correct the Chart's values or version for this cluster, or leave the cluster out of its policy`;
+    const next = error.transient
+      ? 'The hub tries again by itself'
+      : "Correct the Chart's values or version for this cluster, or leave the cluster out of its policy";
+    const message = `${error.message.replace(/\.$/, '')}. The cluster keeps what it has of the Chart. ${next}`;
     return { reason: 'HelmFailed', message, location: { file: error.file ?? location.file, line: error.line ?? 1 } };
   };
   const held = groups.flatMap(({ clusters, release }) => (release.render ? [] : { clusters, hold: holdOf(release) }));

@@ -1,15 +1,12 @@
 // The hub tells whether a Job has changed, and so must run again, by the Job's first variant. That variant must therefore
 // not depend on which clusters there are, on their versions, or on whether they upgrade.
-import { groupKindOf } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { digestCached } from '../../../base/json.js';
 import type { ParsedTemplate } from '../../parse/template.js';
 import type { HelmOutput } from '../run.js';
 import type { StoredChart } from './model.js';
 import type { Renderer } from './renderer.js';
-import { objectIdOf } from './templates.js';
-
-export const isJobTemplate = ({ manifest }: ParsedTemplate): boolean => groupKindOf(manifest) === 'Job.batch';
+import { isJobTemplate, objectIdOf } from './templates.js';
 
 interface JobInputs {
   /** The first variant that each Job would have otherwise is the first here. */

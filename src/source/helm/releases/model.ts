@@ -41,8 +41,8 @@ export interface Release {
   readonly seen?: Capabilities;
   /** The render that gave the cluster its revision and its hooks, if only capabilities have changed since. */
   readonly hooksFrom?: GoodRender;
-  /** The cluster's revision, if the output that gave it was lost with the ledger. */
-  readonly revision?: string;
+  /** What the cluster's record says, if the render that gave the cluster its revision was lost with the ledger. */
+  readonly recovered?: { readonly revision?: string; readonly jobs?: string };
   /** Objects that were rendered for earlier capabilities, and that `render` lacks. They stay until `inputs` change. */
   readonly kept?: readonly { readonly render: GoodRender; readonly objects: readonly string[] }[];
   /** What the cluster ran when `inputs` changed. A Rollout or a suspension may still keep it there. */

@@ -181,5 +181,6 @@ async function adopt(renderer: Renderer, given: ClusterFacts, released: Released
   if (isTransient(plain)) return { inputs, failed: plain };
   const likeliest = closestRelease(candidates, renderer, released) ?? install;
   if (isGood(plain) && revisionIn(plain, renderer) === revision) return { ...likeliest, hooksFrom: plain };
-  return stringAt(record, 'data', 'inputs') === inputs ? { ...likeliest, revision } : changed;
+  const recovered = { revision, jobs: stringAt(record, 'data', 'jobs') };
+  return stringAt(record, 'data', 'inputs') === inputs ? { ...likeliest, recovered } : changed;
 }

@@ -1,7 +1,7 @@
 import { type Manifest, groupKindOf, groupOf } from '../../../api/kubernetes/identity.js';
 import { type Chart, recordNameOf } from '../../../api/source/chart.js';
 import { ensure } from '../../../base/collections.js';
-import { type Json, objectAt, stringAt } from '../../../base/json.js';
+import { type Json, digest, objectAt, stringAt } from '../../../base/json.js';
 import type { ParsedFile } from '../../parse/parse-file.js';
 import type { ParsedTemplate } from '../../parse/template.js';
 import type { HelmOutput } from '../run.js';
@@ -14,6 +14,8 @@ export function objectIdOf(object: Json, { namespace }: Chart): string {
   const group = groupOf(field('apiVersion') ?? '');
   return [group, field('kind'), field('metadata', 'namespace') ?? namespace, field('metadata', 'name')].join('/');
 }
+
+export const isJobTemplate = ({ manifest }: ParsedTemplate): boolean => groupKindOf(manifest) === 'Job.batch';
 
 /** Whether this is the ConfigMap that names the Chart's revision, and carries its hooks. */
 export const isRecord = (manifest: Manifest, { name }: Chart): boolean =>
@@ -28,9 +30,9 @@ const combined = new WeakMap<ParsedFile, WeakMap<RenderedRelease, ParsedFile>>()
 
 /** The templates that a cluster gets of a release: those of its render, and what stays from earlier capabilities. */
 export function templatesOf(release: RenderedRelease, renderer: Renderer): ParsedFile {
-  const { render, hooksFrom, revision, kept = [] } = release;
+  const { render, hooksFrom, recovered, kept = [] } = release;
   const parsed = renderer.read(render.output);
-  if (!hooksFrom && revision === undefined && kept.length === 0) return parsed;
+  if (!hooksFrom && !recovered && kept.length === 0) return parsed;
   const byRelease = ensure(combined, parsed, () => new WeakMap<RenderedRelease, ParsedFile>());
   return ensure(byRelease, release, () => {
     const { chart } = renderer;
@@ -45,13 +47,19 @@ export function templatesOf(release: RenderedRelease, renderer: Renderer): Parse
 }
 
 /**
- * A record whose revision is not that of the cluster's render also names the inputs. A hub that has lost the ledger can
- * then still tell that the hooks have run for them.
+ * A record whose revision is not that of the cluster's render also names the inputs and the hook Jobs. A hub that has lost
+ * the ledger can then tell that the hooks have run for these inputs. If it can no longer render the same Jobs, it leaves
+ * them out, because they would count as new ones and run again.
  */
-function carriedRecord({ inputs, render, hooksFrom, revision }: RenderedRelease, renderer: Renderer): ParsedTemplate[] {
+function carriedRecord(
+  { inputs, render, hooksFrom, recovered }: RenderedRelease,
+  renderer: Renderer,
+): ParsedTemplate[] {
   const record = recordIn((hooksFrom ?? render).output, renderer);
-  if (!record || (!hooksFrom && revision === undefined)) return record ? [record] : [];
-  const { manifest } = record;
-  const data = { ...objectAt(manifest, 'data'), revision: revision ?? revisionOf(manifest), inputs };
-  return [record.withManifest({ ...manifest, data })];
+  if (!record || (!hooksFrom && !recovered)) return record ? [record] : [];
+  const { manifest, hooks } = record;
+  const jobs = digest(hooks.flatMap(({ template }) => (isJobTemplate(template) ? [template.manifest] : [])));
+  const data = { ...objectAt(manifest, 'data'), inputs, jobs, ...recovered };
+  const due = data.jobs === jobs ? hooks : hooks.filter(({ template }) => !isJobTemplate(template));
+  return [record.asRecord({ ...manifest, data }, due)];
 }
