@@ -5,10 +5,11 @@ import { type ApplyResult, notApplied } from '../apply/results.js';
 import { unseal } from '../apply/unseal.js';
 import { describeKey } from '../describe.js';
 import { type ServedObject, desiredManifest, isServed } from '../desired/desired-state.js';
+import type { ChangePreview } from '../dry-run/change.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
-import { type Trigger, parsePodConfig, planRestart, podConfigTextOf, restartsOf, withPodConfig } from './pod-config.js';
+import { type PodConfig, type Trigger, parsePodConfig, planRestart, podConfigTextOf, restartsOf, withPodConfig } from './pod-config.js';
 
 type Step = ApplyResult | PendingWrite;
 type Hash = (value: unknown) => string;
@@ -52,26 +53,36 @@ async function prepareWrite(
   const triggers = await Promise.all(keys.map((each) => readTrigger(each, hash, context)));
   const { config, waitsFor } = planRestart(before, now, triggers, hash);
 
+  const prepareWith = (planned: PodConfig, version = desired.digest): Promise<Step> => {
+    const work = { ...desired.work, manifest: withPodConfig(manifest, planned) };
+    return handler.prepare({ ...desired, work, digest: version }, context);
+  };
+  // A dry run applies no ConfigMap, and must show what happens once all are applied.
+  const preview = async (signal: AbortSignal): Promise<ChangePreview | undefined> => {
+    const applied = triggers.map((trigger) => ({ ...trigger, isPending: false }));
+    const eventual = await prepareWith(planRestart(before, now, applied, hash).config);
+    return 'run' in eventual ? eventual.preview(signal) : undefined;
+  };
+
   const awaitsConfig = keys.filter((_, at) => triggers[at]?.isPending);
   const blocker = waitsFor && keys[triggers.indexOf(waitsFor)];
   const waiting = (from: ApplyResult, other: ResourceKey): ApplyResult => {
     const message = `The pods of ${describeKey(desired.key)} roll once ${describeKey(other)} is applied.`;
     const { report } = notApplied(desired, 'WaitingForConfig', message, from);
-    return { ...from, report: { ...report, wanted: from.report.wanted }, awaitsConfig };
+    return { ...from, report: { ...report, wanted: from.report.wanted }, awaitsConfig, preview };
   };
   // A new template would roll the pods now, and the new data a second time. A new replica count need not wait.
   if (blocker && live && before && before.template !== now.template) return waiting(result, blocker);
 
-  const work = { ...desired.work, manifest: withPodConfig(manifest, config) };
   // Until everything that it follows is applied, the workload does not count as written from its Work.
-  const partial = awaitsConfig.length > 0 ? digest([desired.digest, awaitsConfig]) : undefined;
-  const step = await handler.prepare({ ...desired, work, digest: partial ?? desired.digest }, context);
+  const step = await prepareWith(config, awaitsConfig.length > 0 ? digest([desired.digest, awaitsConfig]) : undefined);
   const finish = (done: ApplyResult): ApplyResult =>
     blocker && done.report.applied ? waiting(done, blocker) : { ...done, awaitsConfig };
   if (!('run' in step)) return finish(step);
   const rolls = live !== undefined && config.restarts > now.restarts;
   return {
     ...step,
+    preview,
     run: () => key.store().then(async () => finish(await step.run())),
     noticeOf(done, isRepair) {
       const applied = { ...done, report: { ...done.report, applied: true } };

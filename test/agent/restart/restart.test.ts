@@ -75,6 +75,8 @@ test('pods roll only when all new data is in the cluster, and meanwhile are scal
   rig.cluster.settle();
   const rolls = countRolls(rig);
   const changed = [config('2'), await secret('two')];
+  rig.publish([...changed, web()]);
+  expect(await rig.dryRun()).toContain('expect its pods to be replaced');
   rig.refuses = (name) => name === 'db' && 'No';
   await rig.sync([...changed, web({ replicas: 2 })]);
   expect(rig.live(web()).spec.replicas).toBe(2);

@@ -1,7 +1,7 @@
 import { Random } from '../runtime/random.js';
 import { type App, FAULT_EFFECTS, type History, type Step } from './history.js';
 
-const [READER, SETTINGS] = ['reader-1', 'settings-1'];
+const [READER, SETTINGS] = ['reader-1', 'mounted-1'];
 
 /**
  * Adds a Deployment with gitmada.io/restart-on-change, and the object that it reads, to one history in eight. The
