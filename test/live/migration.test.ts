@@ -114,7 +114,7 @@ test('objects of Karmada, Flux, Argo CD and Helm are taken over as the dry run s
   });
   await fleet.commit({
     'charts/app/Chart.yaml': CHART_YAML,
-    'charts/app/templates/all.yaml': yamlOf(workload('gateway', 1), hook),
+    'charts/app/templates/all.yaml': `# For {{ .Capabilities.KubeVersion }}\n${yamlOf(workload('gateway', 1), hook)}`,
   });
   await helmInstall('gateway', 'charts/app', '--no-hooks');
   await fleet.until('the old pods of cart have gone', async () => (await settledPods()).length === 9);
@@ -148,6 +148,9 @@ test('objects of Karmada, Flux, Argo CD and Helm are taken over as the dry run s
   expect(first['adopt Deployment shop/api']).toContain('- spec.template.spec.containers[main].env[REGION].value: "on"');
   expect(first['adopt Deployment shop/web']).toContain('- metadata.labels["karmada.io/managed"]: "true"');
   expect(first['adopt Secret shop/db']).toContain('- data.old: (hidden)');
+
+  expect(first).not.toHaveProperty(['adopt Deployment shop/gateway']);
+  await agent('--report-capabilities');
 
   await publish({ 'flux.yaml': [api('CACHE', 'REGION'), { ...secret, data: { user: 'YQ==' } }] });
   const objects = {

@@ -7,6 +7,7 @@ import { countEvents, describeAgent } from '../../agent/metrics.js';
 import type { AgentOptions } from '../../agent/options.js';
 import { EventRecorder } from '../../agent/report/event-recorder.js';
 import type { AgentEvent } from '../../agent/report/events.js';
+import { reportCapabilities } from '../../agent/report/first-report.js';
 import { startResyncTimer } from '../../agent/resync-timer.js';
 import { agentWebhook } from '../../agent/webhook.js';
 import type { Remote } from '../../git/remote.js';
@@ -31,6 +32,7 @@ export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFl
   readonly intervalMs: number;
   readonly once?: boolean;
   readonly dryRun?: boolean;
+  readonly reportCapabilities?: boolean;
   readonly adoptFleet?: string;
   readonly ageKeyFile?: string;
   readonly listen?: string;
@@ -63,6 +65,7 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
       keys,
     };
     if (command.dryRun) return await printDryRun(options, signal);
+    if (command.reportCapabilities) return await printCapabilities(options, signal);
 
     const localState = stateDir === undefined ? undefined : await openStateDir(stateDir, cluster);
     const events = (recorder = new EventRecorder(options));
@@ -101,6 +104,12 @@ async function printDryRun(options: AgentOptions, signal: AbortSignal): Promise<
   const changes = await dryRun(options, signal);
   process.stdout.write(formatChanges(changes));
   return changes.some(({ action }) => action === 'fail' || action === 'conflict') ? 1 : 0;
+}
+
+async function printCapabilities(options: AgentOptions, signal: AbortSignal): Promise<number> {
+  await reportCapabilities(options, signal);
+  process.stdout.write(`Reported the version and APIs of ${options.cluster}. The hub can now render its Charts.\n`);
+  return 0;
 }
 
 async function serve(agent: Agent, logger: Logger, signal: AbortSignal): Promise<number> {

@@ -72,7 +72,7 @@ export function holdsOf({ set, groups }: RenderedSet): ChartHold[] {
     if (problem !== undefined) return { reason: 'UnknownVariable', message: problem, location };
     const [error] = errorsOf(failed, chart);
     if (!error) {
-      const message = `Chart ${nameOf(chart)} depends on the cluster's version or APIs, so it is rendered once the cluster's agent has reported them. Check that the agent runs`;
+      const message = `Chart ${nameOf(chart)} depends on the cluster's version or APIs, so it is rendered once the cluster's agent has reported them. Check that the agent runs or, before a migration, run "gitmada agent --report-capabilities"`;
       return { reason: 'AwaitingCapabilities', message, location };
     }
     const next = error.transient
