@@ -18,8 +18,17 @@ export async function reportCapabilities(options: AgentOptions, signal: AbortSig
   const publisher = new StatusPublisher(options, new PushedShares(), () => undefined);
   const shown = await publisher.published(signal);
   if (shown?.accepted ?? shown?.refusal)
-    throw new Error(`An agent has reported for cluster ${cluster}, so the hub knows its version and APIs. Go on without --report-capabilities.`);
+    throw new Error(
+      `An agent has reported for cluster ${cluster}, so the hub knows its version and APIs. Go on without --report-capabilities.`,
+    );
   const { status } = await discoverCluster(kube);
-  const report = { cluster, agentVersion: VERSION, features: ALL_AGENT_FEATURES, status, works: new Map(), deletions: [] };
+  const report = {
+    cluster,
+    agentVersion: VERSION,
+    features: ALL_AGENT_FEATURES,
+    status,
+    works: new Map(),
+    deletions: [],
+  };
   await publisher.report(report, undefined, signal);
 }

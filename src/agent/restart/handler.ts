@@ -9,7 +9,15 @@ import type { ChangePreview } from '../dry-run/change.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
-import { type PodConfig, type Trigger, parsePodConfig, planRestart, podConfigTextOf, restartsOf, withPodConfig } from './pod-config.js';
+import {
+  type PodConfig,
+  type Trigger,
+  parsePodConfig,
+  planRestart,
+  podConfigTextOf,
+  restartsOf,
+  withPodConfig,
+} from './pod-config.js';
 
 type Step = ApplyResult | PendingWrite;
 type Hash = (value: unknown) => string;

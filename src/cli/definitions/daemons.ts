@@ -77,7 +77,10 @@ export function defineDaemons(program: Command): void {
       flag('--age-key-file <file>', "the age keys that open this cluster's Secrets"),
       ...committerFlags(),
       flag('--dry-run', 'print what would change in the cluster, and change nothing'),
-      flag('--report-capabilities', "before a first dry run: report the cluster's version and APIs, which Charts need, and apply nothing").conflicts('dryRun'),
+      flag(
+        '--report-capabilities',
+        "before a first dry run: report the cluster's version and APIs, which Charts need, and apply nothing",
+      ).conflicts('dryRun'),
       ...listenFlags(),
       ...loopFlags('fetch, apply, report and exit'),
     ],
