@@ -94,7 +94,7 @@ export const DIAGNOSTIC_CODES = {
     "A chart cannot be downloaded and is tried again later, so check the Chart's repository, name and version.",
   HelmFailed: 'Helm cannot render a chart, so fix the template or the values that the message names.',
   HookFailed:
-    "A Helm hook's Job failed and halts the chart on those clusters, so fix the Chart or change its gitmada.io/run to try again.",
+    "A hook's Job failed and halts the change on those clusters, so push a fix or change gitmada.io/run to try again.",
   HookNotRun:
     'An object is a Helm or Argo CD hook for an event that gitmada never runs, so remove that annotation if the object should be applied.',
   IgnoredDependency:
