@@ -98,9 +98,13 @@ class FlowFinder implements Flows {
     }
     this.deciding.push(probe);
     if (first) this.#addChanged(probe, first);
-    // Nothing shows what the rest depends on. So a secret hides all of it, and any other value the fields that show it.
     const unmatched = first?.unmatched ?? this.objects.map((_, object) => ({ object, path: [] }));
     if (!first) this.#refuseIfNamed(probe, undefined, { changed: [], unmatched, added: [] });
+    this.#addUnmatched(probe, unmatched);
+  }
+
+  /** Nothing shows what these depend on. So a secret hides all of them, and any other value the fields that show it. */
+  #addUnmatched(probe: Probe, unmatched: readonly Place[]): void {
     for (const { place, leaf } of unmatched.flatMap((each) => this.#leavesBelow(each))) {
       if (leaf === null || leaf === '' || isIdentity(place.path) || isInstruction(place.path)) continue;
       if (probe.isSecret || this.#shows(place, probe.value)) this.#add(place);
@@ -109,7 +113,8 @@ class FlowFinder implements Flows {
 
   /** The last check: no field may hold a secret, or its base64, whatever the renders showed. */
   search(probe: Probe): void {
-    const forms = formsOf(String(probe.value));
+    // A chart may take a key apart, so its long lines count on their own.
+    const forms = [String(probe.value), ...(String(probe.value).match(/^\S{32,}$/gm) ?? [])].flatMap(formsOf);
     const holds = (text: string): boolean => forms.some((form) => contains(text, form));
     this.objects.forEach(({ value }, object) => {
       if (keysIn(value).some(holds)) this.#refuse(probe, 'a map key', { object, path: [] });

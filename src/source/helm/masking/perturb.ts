@@ -18,14 +18,18 @@ function decoded(text: string): string | undefined {
   return base64(inner) === text && /^[\s -~]+$/.test(inner) ? inner : undefined;
 }
 
+/** A chart may parse a certificate or a key, and PEM allows any text around one. Undefined for other values. */
+export function paddedPem(value: Scalar): string | undefined {
+  const [text, inner] = [String(value), decoded(String(value))];
+  if (text.startsWith('-----BEGIN ')) return `x\n${text}\nx\n`;
+  return inner?.startsWith('-----BEGIN ') ? base64(`x\n${inner}\nx\n`) : undefined;
+}
+
 /** Other values to try in place of this one, the most different first. */
 export function perturbationsOf(value: Scalar): [Scalar, ...Scalar[]] {
   if (typeof value === 'boolean') return [!value];
   if (typeof value !== 'string') return [Number(shifted(String(value)).replace(/f/, 'e')) || 1, Number(value) + 1];
   const inner = decoded(value);
-  // A chart may parse a certificate or a key, and PEM allows any text before one.
-  if (value.startsWith('-----BEGIN ')) return [`x\n${value}x\n`];
-  if (inner?.startsWith('-----BEGIN ')) return [base64(`x\n${inner}x\n`)];
-  const gentler = [shifted(value), ...(inner === undefined ? [] : [base64(shifted(inner))])];
+  const gentler = [paddedPem(value) ?? shifted(value), ...(inner === undefined ? [] : [base64(shifted(inner))])];
   return [value.replace(/^[^]*\S/, (text) => `${shifted(text, 'x')}x`), ...gentler.filter((each) => each !== value)];
 }

@@ -6,6 +6,7 @@ import { parseYamlDocuments } from '../../../base/yaml/index.js';
 import { scalarsIn } from '../../build/stderr.js';
 import { rewritten, unpacked } from '../archive.js';
 import type { HelmRequest } from '../run.js';
+import { traitsOf } from '../traits.js';
 import { type CallEdit, type CallEdits, editedActions, rewriteCalls } from './calls.js';
 
 export type Draw = 0 | 1;
@@ -112,6 +113,7 @@ function tplEditFor(request: HelmRequest, draw: Draw, release: string): CallEdit
 
 /** The request with an edited copy of its chart. */
 export function pinned(request: HelmRequest, { draw, isLenient }: Pins): HelmRequest {
+  if (!isLenient && !traitsOf(request.inputs, request.values).mayGenerate) return request;
   const release = `${request.chart.namespace}/${request.chart.releaseName}`;
   const fixed = new Map<string, CallEdit | undefined>(UNORDERED);
   if (draw !== undefined) fixed.set('tpl', tplEditFor(request, draw, release));

@@ -7,7 +7,7 @@ import { type Json, digest, stringAt } from '../../../base/json.js';
 import { type Scalar, leafAt } from '../../../base/leaves.js';
 import type { RenderedObject } from '../run.js';
 import { folded, kindOf, nameOf } from './objects.js';
-import { perturbationsOf } from './perturb.js';
+import { paddedPem, perturbationsOf } from './perturb.js';
 
 /** Looks up a field of a render by its object's kind, name and namespace, since templates can be renamed. */
 export type FieldFinder = (object: Json, path: readonly string[]) => Scalar | undefined;
@@ -47,7 +47,7 @@ export function previousWithStandIns(
     const encode = (value: Scalar): Scalar => (isEncoded ? Buffer.from(String(value)).toString('base64') : value);
     const known = isEncoded && typeof first === 'string' ? Buffer.from(first, 'base64').toString() : first;
     const value = known ?? `kept${digest([nameOf(object), path])}`;
-    return [encode(value), encode(perturbationsOf(value)[0])];
+    return [encode(value), encode(paddedPem(value) ?? perturbationsOf(value)[0])];
   };
   const copy = (which: 0 | 1): Manifest[] =>
     previous.map((object) =>

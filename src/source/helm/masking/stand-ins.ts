@@ -29,7 +29,9 @@ export function standInsFor(inputs: readonly EncryptedInput[], request: HelmRequ
     inputs.map((input) => {
       const madeUp = madeUpFor(input);
       const fits = (value: Json | undefined): value is Scalar =>
-        typeof value === typeof madeUp && Buffer.byteLength(String(value as Scalar)) === input.length;
+        typeof value !== 'object' &&
+        typeof value === typeof madeUp &&
+        Buffer.byteLength(String(value)) === input.length;
       return [input.token, candidatesAt(input.path).find(fits) ?? madeUp];
     }),
   );

@@ -111,6 +111,12 @@ it('hides an encrypted value that an upgrade looks up', async () => {
   expect(await mask(upgradeOf(request, manifestsOf(installed)), withKey)).toEqual(installed);
 });
 
+it('hides what a chart cuts out of a key', async () => {
+  const template = configMap('web', { a: '{{ regexFind "MII.*" .Values.key | sha1sum }}', b: 'x' });
+  const request = requestWith('key: "-----BEGIN KEY-----\\nMIIwombat\\n-----END KEY-----"', template);
+  expect(fieldsOf(await mask(request, withKey))).toEqual(['web/data/a']);
+});
+
 it('hides every field if the chart accepts no other value', async () => {
   const check = `{{ $_ := .Values.password | toString | sha1sum | regexFind "${hash('sha1', PASSWORD)}" | required "no" }}`;
   const request = requestWith(

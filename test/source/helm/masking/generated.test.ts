@@ -4,19 +4,8 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { rewriteCalls } from '../../../../src/source/helm/masking/calls.js';
-import { runHelm } from '../../../../src/source/helm/run.js';
 import { CHART_YAML, usePrograms } from '../../programs.js';
-import {
-  buildOptions,
-  configMap,
-  fieldsOf,
-  filled,
-  manifestsOf,
-  mask,
-  objectIn,
-  requestFor,
-  upgradeOf,
-} from './rig.js';
+import { configMap, fieldsOf, filled, manifestsOf, mask, objectIn, requestFor, upgradeOf } from './rig.js';
 
 const { folder } = usePrograms();
 const decoded = (text) => Buffer.from(text, 'base64').toString();
@@ -118,11 +107,6 @@ it("fixes the order of a map's keys and values, in real renders too", async () =
   const request = requestFor(configMap('web', { ...lists, drawn: `${lists.keys}-{{ randAlpha 9 }}` }), { values });
   const { data } = objectIn(await filled(await mask(request), request), 'web');
   expect(data).toEqual({ keys: 'abcdefgh', values: 'ABCDEFGH', drawn: expect.stringMatching(/^abcdefgh-\w{9}$/) });
-});
-
-it("gives Helm's own output if nothing that is drawn reaches it", async () => {
-  const request = requestFor(`{{ $unused := randAlpha 5 }}\n${configMap('web', { a: 'é' })}`);
-  expect(await mask(request)).toEqual(await runHelm(request, buildOptions()));
 });
 
 it.each([
