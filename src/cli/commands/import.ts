@@ -37,10 +37,11 @@ function nextSteps(tool: Tool, { out, files }: ImportResult, held: number): stri
   const folder = shellWord(out);
   return [
     held > 0 && `Finish what is held back (${plural(held, 'folder')}), and uncomment it in ${join(out, 'fleet.yaml')}.`,
-    `Run "gitmada validate ${folder}", and "gitmada init ${folder} --clusters ''" to make the hub's keys.`,
+    `Make keys with "gitmada init ${folder} --clusters ''", and "gitmada join NAME --dir ${folder}" for each cluster.`,
     mentions(SOPS_START) &&
       'Add the hub\'s recipient to the encrypted files with "sops updatekeys", or give the hub the key that opens them.',
-    `Install the hub, and run "gitmada agent --dry-run" for each cluster before you stop ${TOOL_NAMES[tool]}. See docs/guides/migrating.md.`,
+    `Run "gitmada validate ${folder}".`,
+`Install the hub, and run "gitmada agent --dry-run" for each cluster before you stop ${TOOL_NAMES[tool]}. See docs/guides/migrating.md.`,
     mentions('# disableHooks') && 'Remove disableHooks from each Chart at its next upgrade.',
   ].filter((step) => step !== false);
 }

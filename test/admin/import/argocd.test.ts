@@ -68,18 +68,18 @@ describe('Applications', () => {
       parameters: [
         { name: 'd', value: '4' },
         { name: 'e\\.f', value: 'true', forceString: true },
-        { name: 'list[1].n', value: '$ARGOCD_APP_NAME' },
+        { name: 'list[1].k', value: '$ARGOCD_APP_NAME' },
       ],
     };
     const result = await imported('argocd', {
       ...echoChart('chart'),
-      'chart/first.yaml': 'a: first\nb: first\nlist: [{n: 0}, {n: 1, m: 1}]',
+      'chart/first.yaml': 'a: first\nb: first\nlist: [{k: 0}, {k: 1, m: 1}]',
       'values/second.yaml': 'b: second\nc: second',
       'app.yaml': yaml(application('app', {}, { source: undefined, sources: [{ repoURL, path: 'chart', helm }, { repoURL, ref: 'values' }] })),
     });
     expect(result.findings).toEqual([]);
     expect((await result.decided()).values('in-cluster', 'web')).toEqual({
-      a: 'first', b: 'second', c: 'object', d: 4, 'e.f': 'true', list: [{ n: 0 }, { n: 'app', m: 1 }],
+      a: 'first', b: 'second', c: 'object', d: 4, 'e.f': 'true', list: [{ k: 0 }, { k: 'app', m: 1 }],
     });
   });
 

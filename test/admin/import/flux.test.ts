@@ -39,7 +39,7 @@ describe('Kustomizations', () => {
           images: [{ name: 'web', newTag: '2' }],
           components: ['../extra'],
           commonMetadata: { labels: { team: 'a' } },
-          patches: [{ target: { kind: 'Deployment' }, patch: '[{op: add, path: /spec/paused, value: true}]' }],
+          patches: [{ target: { kind: 'Deployment' }, patch: '- {op: add, path: /spec/paused, value: true}' }],
           postBuild: { substitute: { replicas: '3' }, substituteFrom: [{ kind: 'ConfigMap', name: 'vars' }] },
           ignore: [{ paths: ['/spec/replicas'], target: { kind: 'Deployment' } }],
         }),
@@ -126,7 +126,7 @@ describe('Kustomizations', () => {
 describe('HelmReleases', () => {
   it('joins the overlays of a release into one Chart, with the precedence of Flux', async () => {
     const overlay = (size: string) =>
-      yaml({ resources: ['../base'], patches: [{ target: { kind: 'HelmRelease' }, patch: `[{op: add, path: /spec/values/size, value: ${size}}]` }] });
+      yaml({ resources: ['../base'], patches: [{ target: { kind: 'HelmRelease' }, patch: `- {op: add, path: /spec/values/size, value: ${size}}` }] });
     const result = await imported('flux', {
       ...echoChart('charts/echo'),
       'clusters/eu/all.yaml': yaml(kustomization('apps', './eu', { prune: false })),
@@ -240,6 +240,6 @@ it('copies encrypted files byte for byte, and holds back what needs their values
   for (const text of ['ENC[', ...formsOf('hunter2')]) expect(written).not.toContain(text);
   expect(result.documents('charts/from-file/release.yaml')[0].spec.valuesFiles).toEqual(['manifests/apps/values.yaml']);
   expect(result.held).toEqual(['charts/from-secret']);
-  const fleet = await result.decided();
+  const fleet = await result.decided({ eu: {} }, { 'gitmada.io/age-recipients': recipient });
   expect([...fleet.ledger.bindings.keys()].sort()).toEqual(['/ConfigMap/shop/from-file', '/Secret/shop/db']);
 });

@@ -44,8 +44,8 @@ export async function imported(tool: Tool, tree: Tree) {
     held: result.entries.filter(({ heldBy }) => heldBy).map(({ path }) => path),
 
     /** What a hub decides for the new source, with these Clusters added by their labels. */
-    async decided(clusters: Record<string, Record<string, string>> = {}) {
-      const added = Object.entries(clusters).map(([name, labels]) => [`clusters/${name}.yaml`, { ...cluster(name), metadata: { name, labels } }]);
+    async decided(clusters: Record<string, Record<string, string>> = {}, annotations = {}) {
+      const added = Object.entries(clusters).map(([name, labels]) => [`clusters/${name}.yaml`, { ...cluster(name), metadata: { name, labels, annotations } }]);
       const { decision, diagnostics } = await decideOffline(filesOf(Object.fromEntries([...result.files, ...added])), 0);
       expect(diagnostics.filter(({ severity, code }) => severity === 'error' || code === 'OtherToolObject')).toEqual([]);
       const fleet = Object.assign(new InMemoryFleet(), { ledger: decision!.ledger });

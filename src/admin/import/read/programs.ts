@@ -63,13 +63,13 @@ export function reasonOf({ diagnostic: { file, line, message } }: BuildError): s
 }
 
 export class Programs {
-  readonly #options: BuildOptions;
+  readonly options: BuildOptions;
   readonly #references = new LoadCache<KustomizationPaths>();
   readonly #outputs = new Map<string, Promise<string>>();
 
   constructor(env: NodeJS.ProcessEnv) {
     const contentOf: BuildOptions['contentOf'] = (file) => Promise.resolve(readBytes(file));
-    this.#options = { env, timeLimitMs: 120_000, outputLimitBytes: 64 * 2 ** 20, contentOf };
+    this.options = { env, timeLimitMs: 120_000, outputLimitBytes: 64 * 2 ** 20, contentOf };
   }
 
   inputsOf(tree: SourceTree, folder: string): InputWalk {
@@ -118,7 +118,7 @@ export class Programs {
     const contents = [...files].map(([path, file]) => [path, Buffer.from(orFail(readBytes(file)))] as const);
     const key = digest([args, contents.map(([path, bytes]) => [path, bytes.toString('base64')])]);
     return ensure(this.#outputs, key, () =>
-      Workspace.use(this.#options, async (workspace) => {
+      Workspace.use(this.options, async (workspace) => {
         for (const [path, bytes] of contents) await workspace.write(path, bytes);
         const result = await workspace.run(name, args);
         if ('output' in result) return result.output;

@@ -1,13 +1,20 @@
 // What gitmada would refuse, or treat differently, among the objects of a kustomization.
+import { posix } from 'node:path';
 import { isSkippedHook } from '../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { TOOL_NAMES, toolOf } from '../../../api/kubernetes/other-tools.js';
 import { SOPS_START } from '../../../api/protocol/secrets.js';
+import { BuildError } from '../../../source/build/failure.js';
+import { readInput } from '../../../source/build/workspace.js';
+import type { SourceFile } from '../../../source/files/source-file.js';
 import { type ParsedFile, readDocument } from '../../../source/parse/parse-file.js';
-import { maskSops } from '../../../source/sops/mask.js';
+import { SopsFiles } from '../../../source/sops/sops-files.js';
 import type { App, Manifests } from '../model.js';
 import { type Context, annotationOf, labelOf, subjectOf } from '../read/context.js';
+import { attempt, textFile } from '../read/programs.js';
+import { COPIES } from './copies.js';
 import { holdsEncryptedFile } from './objects.js';
+import type { Overlay } from './overlay.js';
 
 function differenceOf(object: Manifest): string | undefined {
   const flux = (name: string): string | undefined =>
@@ -52,10 +59,17 @@ export function checkObjects({ repository, findings }: Context, app: App, { obje
         `${subjectOf(object)} would configure the fleet, and go to no cluster. Check that you want that.`,
       );
   }
-  for (const file of files) {
-    const text = repository.text(file) ?? '';
-    const masked = text.includes(SOPS_START) ? maskSops(file, text) : undefined;
-    if (masked && 'refusal' in masked)
-      findings.hold(app.holds, { file, line: masked.refusal.line ?? 1 }, masked.refusal.message);
+}
+
+/** Reads an overlay's encrypted files as the hub will, since the old tool may decrypt more kinds of file. */
+export async function checkEncrypted({ findings, programs }: Context, app: App, { files, copies }: Overlay): Promise<void> {
+  const sops = new SopsFiles();
+  const options = { ...programs.options, contentOf: (file: SourceFile) => Promise.resolve(sops.contentOf(file)) };
+  const all = [...[...files].map(([name, text]) => textFile(name, text)), ...copies.values()];
+  for (const file of all.filter((each) => Buffer.from(each.read()).includes(SOPS_START))) {
+    const refusal = await attempt(() => readInput(file, options));
+    if (!(refusal instanceof BuildError)) continue;
+    const place = copies.has(file.path) ? { file: posix.relative(COPIES, file.path), line: refusal.diagnostic.line ?? 1 } : app.place;
+    findings.hold(app.holds, place, refusal.message);
   }
 }

@@ -14,6 +14,7 @@ import { kustomizationIn } from '../../../source/kustomize/inputs.js';
 import { type Context, belongsToTool } from '../read/context.js';
 import { textFile } from '../read/programs.js';
 import { isManifest, isYaml, nameOf, withName } from '../read/repository.js';
+import type { EncryptedValues } from './placed.js';
 
 /** The folder of the new source that holds the copies, each at its old path. */
 export const COPIES = 'manifests';
@@ -28,7 +29,7 @@ export class Copies {
   /** Null for a file of which nothing is left. */
   readonly #texts = new Map<string, { text?: string | null }>();
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly context: Context, private readonly valuesFiles: EncryptedValues) {}
 
   get(path: string): SourceFile | undefined {
     const { tree } = this.context.repository;
@@ -61,6 +62,13 @@ export class Copies {
       this.context.repository.text(resolvePath(folder, written) ?? '') ?? written,
     );
     return documents.length > 0 && documents.every(({ value }) => belongsToTool(this.context.tool, value));
+  }
+
+  /** Whether a secretGenerator only carried encrypted values to Flux. Their Chart now reads the file itself. */
+  #carriesValues(generator: Json, folder: string): boolean {
+    const files = valueAt(generator, 'files');
+    const textOf = (file: string): string | undefined => this.context.repository.text(resolvePath(folder, file.replace(/^[^=]*=/, '')) ?? '');
+    return Array.isArray(files) && files.some((file) => typeof file === 'string' && this.valuesFiles.has(textOf(file)));
   }
 
   /** Undefined if the file stays as it is. */
@@ -101,13 +109,14 @@ export class Copies {
     const [folder, written] = [parentOf(path), this.context.repository.mapping(path) ?? {}];
     const isUnwanted = (key: string, entry: Json): boolean => {
       if (PATCHES.includes(key)) return this.isPatchForTool(entry, folder);
-      const part = typeof entry === 'string' ? resolvePath(folder, entry) : undefined;
+      if (key === 'secretGenerator') return this.#carriesValues(entry, folder);
+ const part = typeof entry === 'string' ? resolvePath(folder, entry) : undefined;
       return part !== undefined && this.isGone(part);
     };
     const document = parseDocument(text.replace(/\r\n?/g, '\n'), { schema: 'failsafe' });
     const left: JsonObject = { ...written };
     let isEdited = false;
-    for (const key of [...PARTS, ...PATCHES]) {
+    for (const key of [...PARTS, ...PATCHES, 'secretGenerator']) {
       const [entries, node] = [valueAt(written, key), document.get(key)];
       if (!Array.isArray(entries) || !isSeq(node)) continue;
       node.items = node.items.filter((_, index) => !isUnwanted(key, entries[index] ?? null));

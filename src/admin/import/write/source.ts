@@ -14,10 +14,10 @@ import type { Context } from '../read/context.js';
 import { type Target, affinitiesOf, union } from '../targets.js';
 import { annotationsFor, awaitedBy, dependsOn, usableRules } from './annotations.js';
 import { type ChartPart, chartKeyOf, chartPartOf, chartText } from './charts.js';
-import { checkObjects } from './checks.js';
+import { checkEncrypted, checkObjects } from './checks.js';
 import { Copies } from './copies.js';
 import { type Overlay, Overlays } from './overlay.js';
-import { Claims, type Placed, objectsOf } from './placed.js';
+import { Claims, type Placed, encryptedValuesOf, objectsOf } from './placed.js';
 import { policiesText } from './policies.js';
 import { kustomizationText } from './yaml.js';
 
@@ -35,10 +35,7 @@ export interface NewSource {
 }
 
 async function place(context: Context, apps: readonly App[], scopes: Scopes): Promise<Placed[]> {
-  const layers = apps.flatMap(({ content }) => (content.type === 'release' ? content.values : []));
-  const valuesFiles = new Set(
-    layers.map((layer) => ('file' in layer ? context.repository.text(layer.file) : undefined)),
-  );
+  const valuesFiles = encryptedValuesOf(context, apps);
   const all = await Promise.all(
     apps.map(async (app) => ({ app, target: app.target, objects: await objectsOf(context, app, scopes, valuesFiles) })),
   );
@@ -147,7 +144,7 @@ function folderNames(
     content?.type === 'manifests'
       ? alike[0]?.placed.objects?.find(({ metadata }) => metadata.namespace)?.metadata.namespace
       : undefined;
-  const own = isOneOfSeveral ? `${name} ${variant}` : name;
+  const own = isOneOfSeveral && alike.length === 1 ? `${name} ${variant}` : name;
   return [own, `${namespace ?? ''} ${own}`].map((each) => `${top}/${labelFrom(each, 80)}`);
 }
 
@@ -189,7 +186,7 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
   const awaited = new Map(placed.map((part) => [part, awaitedBy(part, (app) => parts.get(app) ?? [])]));
   const orderOf = (part: Placed): Record<string, string> => dependsOn(awaited.get(part) ?? []);
 
-  const writer = new Overlays(context, new Copies(context), scopes);
+  const writer = new Overlays(context, new Copies(context, encryptedValuesOf(context, apps)), scopes);
   const overlayOf = async (part: Placed, content: Manifests): Promise<{ placed: Placed; overlay: Overlay }[]> => {
     const { app } = part;
     const [rules, order] = [usableRules(app, context.findings), orderOf(part)];
@@ -201,7 +198,8 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
         app.place,
         `${app.name} was left out, because its encrypted files are used in a way that gitmada cannot repeat. Write them as Secrets that are encrypted with SOPS, and import again.`,
       );
-    return overlay ? [{ placed: part, overlay }] : [];
+    if (overlay) await checkEncrypted(context, app, overlay);
+ return overlay ? [{ placed: part, overlay }] : [];
   };
   const overlays = await Promise.all(
     placed.flatMap((part) =>
