@@ -100,6 +100,18 @@ describe('Applications', () => {
     expect(fleet.annotations('eu', 'web')).toEqual({ 'gitmada.io/depends-on': 'shop/Deployment/db' });
   });
 
+  it('leaves out an Application that its kustomization does not list', async () => {
+    const result = await imported('argocd', {
+      'argo/kustomization.yaml': 'resources: [on.yaml]',
+      'argo/on.yaml': yaml(application('on', { path: 'on' })),
+      'argo/off.yaml': yaml(application('off', { path: 'off' })),
+      'on/a.yaml': yaml(configMap('on')),
+      'off/a.yaml': yaml(configMap('off')),
+    });
+    expect(result.places).toEqual(['argo/off.yaml:1 NotConverted']);
+    expect(result.entries.map(({ path }) => path)).toEqual(['apps/on']);
+  });
+
   it('lists what it cannot convert by its line', async () => {
     const tree = {
       'all.yaml': yaml(

@@ -17,6 +17,8 @@ export interface World {
   readonly context: Context;
   readonly own: OwnUrl;
   readonly clusters: ArgoClusters;
+  /** The folders that Applications were taken from. */
+  readonly parentFolders: Set<string>;
 }
 
 export interface Application extends Located {

@@ -2,7 +2,8 @@ import { posix } from 'node:path';
 import { SYNC_WAVE } from '../../../api/kubernetes/depends-on.js';
 import { ARGO_HOOK, listedIn } from '../../../api/kubernetes/foreign-hooks.js';
 import type { Manifest } from '../../../api/kubernetes/identity.js';
-import { type JsonObject, canonicalJson, isObject, stringAt, valueAt } from '../../../base/json.js';
+import { keepMarkOf } from '../../../api/kubernetes/keep-marks.js';
+import { type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
 import type { App, IgnoreRule, Manifests, Release } from '../model.js';
 import { escapeRegExp } from '../names.js';
@@ -41,9 +42,10 @@ function withSyncHook(object: Manifest): Manifest {
   return { ...object, metadata: { ...object.metadata, annotations: { ...added, ...annotations } } };
 }
 
-function splitOff({ context }: World, content: Manifests, source: Fields): Deployed {
+function splitOff({ context, parentFolders }: World, content: Manifests, source: Fields): Deployed {
   const own = content.objects.filter((object) => belongsToTool('argocd', object));
   const children = own.map((object) => context.repository.locate(object, content.files, source.place));
+ if (own.length > 0 && content.base) parentFolders.add(content.base.folder);
   return {
     content: { ...content, objects: content.objects.filter((object) => !own.includes(object)).map(withSyncHook) },
     children,
@@ -216,6 +218,18 @@ function hasStrayVariable(content: Manifests | Release): boolean {
   return VARIABLE.test(canonicalJson(rest)) || canonicalJson(values).includes('${cluster.server}');
 }
 
+const ANNOTATION_ADVICE = {
+  'notifications.argoproj.io/': 'Write a Notifier in its place.',
+  'argocd-image-updater.argoproj.io/': 'Let Renovate update image tags instead.',
+};
+
+function reportAnnotations(annotations: Fields): void {
+  for (const [prefix, advice] of Object.entries(ANNOTATION_ADVICE)) {
+    const key = Object.keys(annotations.value ?? {}).find((each) => each.startsWith(prefix));
+    if (key !== undefined) annotations.at(key).report(`was not converted. ${advice}`);
+  }
+}
+
 function runningVersion(application: JsonObject, index: number): string | undefined {
   const several = valueAt(application, 'status', 'sync', 'revisions');
   const revision = Array.isArray(several) ? several[index] : stringAt(application, 'status', 'sync', 'revision');
@@ -267,7 +281,8 @@ export async function convertApplication(
     );
   const deploysAnything = contents.some((content) => content.type === 'release' || content.objects.length > 0);
   const policy = deploysAnything ? syncPolicyOf(spec.at('syncPolicy')) : void spec.skip('syncPolicy');
-  const ignore = spec.items('ignoreDifferences').map(ignoreRuleOf);
+  reportAnnotations(fields.at('metadata', 'annotations'));
+ const ignore = spec.items('ignoreDifferences').map(ignoreRuleOf);
   fields.finish();
   const name = nameOf(value).replace(new RegExp(VARIABLE, 'g'), '');
   const apps = contents.map((content, index) => ({
@@ -281,7 +296,7 @@ export async function convertApplication(
     holds: [...(application.holds ?? []), ...fields.holds],
     ignore,
     ...policy,
-    keep: policy?.keep || application.keep,
+    keep: [policy?.keep, application.keep, keepMarkOf({ metadata: { name, ...objectAt(value, 'metadata') } })].some(Boolean),
   }));
   return { apps, children: deployed.flatMap(({ children }) => children) };
 }

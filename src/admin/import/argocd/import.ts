@@ -13,7 +13,7 @@ import {
   stringAt,
   valueAt,
 } from '../../../base/json.js';
-import { ancestorsOf } from '../../../source/files/ignore-rules.js';
+import { ancestorsOf, parentOf } from '../../../source/files/ignore-rules.js';
 import { isWithin } from '../../../source/files/tree.js';
 import type { App, Imported } from '../model.js';
 import {
@@ -30,7 +30,7 @@ import {
 import { entriesOf } from '../read/entries.js';
 import { Fields, type Located } from '../read/fields.js';
 import { OwnUrl, type Reference, repositoryPath } from '../read/own-url.js';
-import { type Written, nameOf } from '../read/repository.js';
+import { type Written, nameOf, withName } from '../read/repository.js';
 import { MAKES_APPLICATIONS, chartIn, convertApplication } from './application.js';
 import { type Application, type World, expandSet, sourcesIn } from './application-set.js';
 import { ArgoClusters } from './clusters.js';
@@ -58,7 +58,7 @@ class ArgoImport {
 
   /** Converts some objects that are applied together, and all that they lead to. Their sync waves order them. */
   async convertAll(objects: readonly Located[], holds: readonly SourceLocation[] = [], depth = 0): Promise<App[]> {
-    const waves = [...groupBy(objects, ({ value }) => syncWaveOf(value as Manifest) ?? 0)].sort(([a], [b]) => a - b);
+    const waves = [...groupBy(objects, ({ value }) => syncWaveOf(withName(value as Manifest)) ?? 0)].sort(([a], [b]) => a - b);
     const all: App[] = [];
     let earlier: App[] = [];
     for (const [, members] of waves) {
@@ -74,6 +74,7 @@ class ArgoImport {
   async #convert(object: Application, holds: readonly SourceLocation[], depth: number): Promise<App[]> {
     const { context } = this.world;
     const { value } = object;
+
     if (!this.#isNew(object)) return [];
     if (value.kind === 'ApplicationSet') {
       const made = (await expandSet(this.world, object)).flatMap((each) => byExistingPaths(context, each));
@@ -162,7 +163,8 @@ function startsIn(world: World, written: readonly Written[]): Start[] {
     ...kustomizations.map(({ folder, file }) => ({
       file,
       read: async () => {
-        const { objects = [], files: read = [] } = (await build(context, { folder }, fieldsAt(file))) ?? {};
+ world.parentFolders.add(folder);
+ const { objects = [], files: read = [] } = (await build(context, { folder }, fieldsAt(file))) ?? {};
         return objects
           .filter((object) => belongsToTool('argocd', object))
           .map((object) => repository.locate(object, read, { file, line: 1 }));
@@ -185,8 +187,7 @@ export async function importArgoCd(context: Context): Promise<Imported> {
       repository,
       written.flatMap(({ value }) => referencesIn(value)),
     ),
-    clusters: new ArgoClusters(context),
-  };
+    clusters: new ArgoClusters(context), parentFolders: new Set<string>() };
   // A parent may change its children, so start with what no other Application seems to deploy.
   const deployedBy = written.flatMap(({ file, value }) =>
     sourcesIn(objectAt(value, 'spec', 'template') ?? value)
@@ -196,12 +197,19 @@ export async function importArgoCd(context: Context): Promise<Imported> {
         folder: repositoryPath(stringAt(source, 'path')?.replace(/[^/]*\{\{[^]*/, '')) ?? file,
       })),
   );
-  const parents = ({ file }: Start): number =>
-    deployedBy.filter((parent) => parent.file !== file && isWithin(file, parent.folder)).length;
+  const isBesideKustomization = (file: string): boolean => repository.isKustomization(parentOf(file)) && written.some((each) => each.file === file);
+ const parents = ({ file }: Start): number =>
+    deployedBy.filter((parent) => parent.file !== file && isWithin(file, parent.folder)).length + Number(isBesideKustomization(file));
   const converter = new ArgoImport(world);
   const apps: App[] = [];
-  for (const start of startsIn(world, written).sort((a, b) => parents(a) - parents(b)))
-    if (!repository.reached.has(start.file)) apps.push(...(await converter.convertAll(await start.read())));
+  for (const start of startsIn(world, written).sort((a, b) => parents(a) - parents(b))) {
+    if (repository.reached.has(start.file)) continue;
+    // Commenting an Application out of a kustomization, or moving it to a subfolder, is how people switch it off.
+    const isPassedOver = [...world.parentFolders].some((folder) => folder !== '' && isWithin(start.file, folder));
+    const message = 'The Applications here were left out, because the folder that holds them is deployed without them. If Argo CD runs them, move them out of it and import again.';
+    if (isPassedOver) context.findings.add({ file: start.file, line: 1 }, message);
+    else apps.push(...(await converter.convertAll(await start.read())));
+  }
   reportUnreadable(context, /argoproj\.io\/v1alpha1/);
   return { clusters: world.clusters.used, apps };
 }

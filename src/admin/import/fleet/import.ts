@@ -264,27 +264,36 @@ function addDependencies({ fields, apps }: Converted, all: readonly Converted[])
 }
 
 /** Bundles that no GitRepo here names. Most people keep their GitRepos in Rancher, so these are imported too. */
-function withoutGitRepo(context: Context, known: readonly GitRepo[], workspace: Target): GitRepo[] {
+function withoutGitRepo(context: Context, known: readonly GitRepo[]): GitRepo[] {
   const { repository, findings } = context;
   const covered = new Set(known.flatMap(({ folders }) => folders));
   const folders = repository.folders.filter((folder) => isBundle(context, folder) && !covered.has(folder));
+  // A repository of plain manifests is one bundle.
+  const manifests = repository.find(() => true);
+  if (known.length + folders.length === 0 && manifests.length > 0 && !manifests.some(({ value }) => toolOf(value))) folders.push('');
   if (folders[0] === undefined) return [];
   findings.add(
-    { file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? '', line: 1 },
+    { file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? manifests[0]?.file ?? '', line: 1 },
     `No GitRepo in the repository names ${shortList(
       folders.map((folder) => folder || '.'),
       3,
     )}, so they go to every cluster. Narrow their targetCluster in fleet.yaml, or put your GitRepos in the folder and import again.`,
   );
-  const isLoose = (path: string): boolean =>
-    ![...covered, ...folders].some((folder) => isWithin(path, folder)) && !/(^|\/)\./.test(path);
+  return [{ folders, target: EVERY_CLUSTER, workspace: EVERY_CLUSTER, holds: [] }];
+}
+
+const topOf = ({ file }: Written): string => file.replace(/\/.*/, '');
+
+/** Lists the manifests that are in no bundle, which an unknown GitRepo may name. Returns their top folders. */
+function reportLoose({ repository, findings }: Context, gitRepos: readonly GitRepo[]): Set<string> {
+  const isLoose = (path: string): boolean => !gitRepos.flatMap(({ folders }) => folders).some((folder) => isWithin(path, folder)) && !/(^|\/)\./.test(path);
   const loose = repository.find((object) => toolOf(object) !== 'fleet').filter(({ file }) => isLoose(file));
-  for (const [top, [first]] of groupBy(loose, ({ file }) => file.split('/')[0]))
+  for (const [top, [first]] of groupBy(loose, topOf))
     findings.add(
       first?.placeOf([]),
       `The manifests in ${top} were left out, because they have no fleet.yaml and no GitRepo here names them. If Fleet deploys them, add either and import again.`,
     );
-  return [{ folders, target: EVERY_CLUSTER, workspace, holds: [] }];
+  return new Set(loose.map(topOf));
 }
 
 export async function importFleet(context: Context): Promise<Imported> {
@@ -300,7 +309,9 @@ export async function importFleet(context: Context): Promise<Imported> {
   const hasLocal = written.some(({ value }) => stringAt(value, 'metadata', 'namespace') === 'fleet-local');
   const downstream = hasLocal ? subtract(EVERY_CLUSTER, clusters.local) : EVERY_CLUSTER;
   const known = written.flatMap((each) => readGitRepo(context, own, clusters, each, downstream));
-  const gitRepos = [...known, ...withoutGitRepo(context, known, EVERY_CLUSTER)];
+  const unknown = withoutGitRepo(context, known);
+ const gitRepos = [...known, ...unknown];
+ const loose = unknown.length > 0 ? reportLoose(context, gitRepos) : new Set();
   const bundles = await Promise.all(
     gitRepos.flatMap((gitRepo) =>
       gitRepo.folders
@@ -312,8 +323,7 @@ export async function importFleet(context: Context): Promise<Imported> {
   for (const other of repository.find(
     (object) => toolOf(object) === 'fleet' && !['GitRepo', 'Cluster', 'ClusterGroup'].includes(object.kind),
   ))
-    if (other.value.kind !== 'Bundle' || repository.reached.has(other.file))
-      reportLeftOut(context, other, 'Write what it stands for by hand.');
+    if (!loose.has(topOf(other))) reportLeftOut(context, other, 'Write what it stands for by hand.');
   const apps = bundles.flatMap((bundle) => bundle.apps);
   if (
     apps[0] &&

@@ -129,7 +129,8 @@ class ClusterImport {
       serviceAccountName: NO_IMPERSONATION,
       healthCheckExprs: 'were not converted. Write a Lua health rule for each kind that needs one.',
     });
-    const own: SourceLocation[] = [...holds, ...fields.holds];
+    const ignore = pathRules(spec.items('ignore'));
+ const own: SourceLocation[] = [...holds, ...fields.holds];
     node.app = {
       id: idOf(value),
       name: nameOf(value),
@@ -145,7 +146,7 @@ class ClusterImport {
       keep: [spec.boolean('prune') !== true, spec.string('deletionPolicy') === 'Orphan'].includes(true),
       recreate: spec.boolean('force'),
       suspended: spec.boolean('suspend'),
-      ignore: pathRules(spec.items('ignore')),
+      ignore,
     };
     fields.finish();
     return built.applied.map((each) => ({ ...each, holds: [...own, ...each.holds] }));

@@ -1,5 +1,7 @@
 import { posix } from 'node:path';
+import { messageOf } from '../../../api/diagnostics.js';
 import { type Manifest, describeResource, groupOf } from '../../../api/kubernetes/identity.js';
+import { parseLabelQuery } from '../../../api/kubernetes/label-query.js';
 import { TOOL_NAMES, type Tool, toolOf } from '../../../api/kubernetes/other-tools.js';
 import { CHART_NAME, REPOSITORY } from '../../../api/source/schemas/chart.js';
 import { type Json, type JsonObject, objectsAt, stringAt } from '../../../base/json.js';
@@ -144,7 +146,14 @@ export const NO_IMPERSONATION =
 /** Reads a Kustomize `target`. */
 export function filterOf(target: Fields): ObjectFilter {
   const keys = ['group', 'kind', 'namespace', 'name', 'labelSelector', 'annotationSelector'];
-  return Object.fromEntries(keys.map((key) => [key, target.skip('version').string(key)]));
+  const filter = Object.fromEntries(keys.map((key) => [key, target.skip('version').string(key)]));
+  try {
+    for (const selector of [filter.labelSelector, filter.annotationSelector]) parseLabelQuery(selector ?? '');
+    return filter;
+  } catch (error) {
+    target.hold(`cannot be read. ${messageOf(error)}`);
+    return { ...filter, labelSelector: undefined, annotationSelector: undefined };
+  }
 }
 
 /** Reads Flux's ignore rules, which Kustomizations and HelmReleases share. */

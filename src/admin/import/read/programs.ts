@@ -16,7 +16,7 @@ import { chartContentsOf } from '../../../source/helm/contents.js';
 import { InputWalk } from '../../../source/kustomize/inputs.js';
 import type { KustomizationPaths } from '../../../source/kustomize/references.js';
 import { LoadCache } from '../../../source/load-cache.js';
-import { isManifest, mappingIn } from './repository.js';
+import { isManifest, mappingIn, withName } from './repository.js';
 
 export const textFile = (path: string, text: string): SourceFile => ({
   path,
@@ -159,5 +159,5 @@ function secretsIn(text: string): string[] {
 function objectsIn(output: string): Manifest[] {
   const { documents, errors } = parseYamlDocuments(output);
   if (errors[0]) fail(undefined, errors[0].code, `The output is not valid YAML: ${errors[0].reason}`);
-  return documents.flatMap(({ value }) => (isManifest(value) ? [value] : []));
+  return documents.flatMap(({ value }) => (isManifest(value) ? [withName(value)] : []));
 }
