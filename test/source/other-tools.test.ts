@@ -14,7 +14,11 @@ it('warns once of each file that only another tool acts on, and still places its
     'flux.yaml': `# two\n${release('a')}---\n${release('b')}`,
     'rollout.yaml': object('argoproj.io/v1alpha1', 'Rollout'),
   });
-  expect(diagnostics.map(({ file, line, code, message }) => `${file}:${line} ${code} ${/gitmada import \w+/.exec(message)?.[0]}`)).toEqual([
+  expect(
+    diagnostics.map(
+      ({ file, line, code, message }) => `${file}:${line} ${code} ${/gitmada import \w+/.exec(message)?.[0]}`,
+    ),
+  ).toEqual([
     'argo.yaml:1 OtherToolObject gitmada import argocd',
     'bundle/fleet.yaml:1 OtherToolObject gitmada import fleet',
     'flux.yaml:2 OtherToolObject gitmada import flux',
@@ -23,7 +27,8 @@ it('warns once of each file that only another tool acts on, and still places its
 });
 
 it('reports overlays that lack spec.sources once, with lines that fix them', async () => {
-  const cluster = (name: string, labels = {}) => object('cluster.karmada.io/v1alpha1', 'Cluster', { name, labels }, { spec: { syncMode: 'Pull' } });
+  const cluster = (name: string, labels = {}) =>
+    object('cluster.karmada.io/v1alpha1', 'Cluster', { name, labels }, { spec: { syncMode: 'Pull' } });
   const tree = {
     'eu.yaml': cluster('eu', { env: 'prod' }),
     'lab.yaml': cluster('lab'),
@@ -35,12 +40,14 @@ it('reports overlays that lack spec.sources once, with lines that fix them', asy
     'shared/d.yaml': configMap('d'),
   };
   const { diagnostics } = await load(tree);
-  expect(diagnostics.map(({ severity, code }) => `${severity} ${code}`)).toEqual(['error DuplicateResource', 'warning MissingSources']);
+  expect(diagnostics.map(({ severity, code }) => `${severity} ${code}`)).toEqual([
+    'error DuplicateResource',
+    'warning MissingSources',
+  ]);
   const lines = parseYaml(/spec: .*/.exec(diagnostics[1]!.message)![0]) as object;
   const fixed = await load({ ...tree, 'fleet.yaml': object('gitmada.io/v1alpha1', 'Fleet', {}, lines) });
   expect(fixed.diagnostics).toEqual([]);
-  expect(fixed.source!.templates.get('/ConfigMap/default/a')!.variants.map(({ targetCluster }) => targetCluster)).toEqual([
-    { clusterNames: ['lab'] },
-    { labelSelector: { matchLabels: { env: 'prod' } } },
-  ]);
+  expect(
+    fixed.source!.templates.get('/ConfigMap/default/a')!.variants.map(({ targetCluster }) => targetCluster),
+  ).toEqual([{ clusterNames: ['lab'] }, { labelSelector: { matchLabels: { env: 'prod' } } }]);
 });

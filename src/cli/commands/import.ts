@@ -41,7 +41,7 @@ function nextSteps(tool: Tool, { out, files }: ImportResult, held: number): stri
     mentions(SOPS_START) &&
       'Add the hub\'s recipient to the encrypted files with "sops updatekeys", or give the hub the key that opens them.',
     `Run "gitmada validate ${folder}".`,
-`Install the hub, and run "gitmada agent --dry-run" for each cluster before you stop ${TOOL_NAMES[tool]}. See docs/guides/migrating.md.`,
+    `Install the hub, and run "gitmada agent --dry-run" for each cluster before you stop ${TOOL_NAMES[tool]}. See docs/guides/migrating.md.`,
     mentions('# disableHooks') && 'Remove disableHooks from each Chart at its next upgrade.',
   ].filter((step) => step !== false);
 }

@@ -34,28 +34,60 @@ const clusterSecret = (name: string, env: string) => ({
 
 describe('Applications', () => {
   it('converts folders and kustomizations, and moves only objects without a namespace', async () => {
-    const hook = { ...deployment(''), apiVersion: 'batch/v1', kind: 'Job', spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } } } };
+    const hook = {
+      ...deployment(''),
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } } },
+    };
     const result = await imported('argocd', {
       'argo/all.yaml': yaml(
-        application('plain', { path: 'plain', directory: { recurse: true, exclude: '{*.draft.yaml,x/*}' } }, {
-          syncPolicy: { automated: {} },
-          ignoreDifferences: [{ group: 'apps', kind: 'Deployment', jqPathExpressions: ['.spec.replicas'] }],
+        application(
+          'plain',
+          { path: 'plain', directory: { recurse: true, exclude: '{*.draft.yaml,x/*}' } },
+          {
+            syncPolicy: { automated: {} },
+            ignoreDifferences: [{ group: 'apps', kind: 'Deployment', jqPathExpressions: ['.spec.replicas'] }],
+          },
+        ),
+        application('built', {
+          path: 'built',
+          kustomize: {
+            namePrefix: 'x-',
+            images: ['web=mirror/web:2'],
+            replicas: [{ name: 'api', count: 4 }],
+            commonLabels: { team: 'a' },
+          },
         }),
-        application('built', { path: 'built', kustomize: { namePrefix: 'x-', images: ['web=mirror/web:2'], replicas: [{ name: 'api', count: 4 }], commonLabels: { team: 'a' } } }),
       ),
       'plain/web.yaml': yaml(deployment('web'), configMap('other', {}, { namespace: 'other' })),
-      'plain/deep/hook.yaml': yaml({ ...hook, metadata: { generateName: 'migrate-', annotations: { 'helm.sh/hook': 'post-upgrade' } } }),
+      'plain/deep/hook.yaml': yaml({
+        ...hook,
+        metadata: { generateName: 'migrate-', annotations: { 'helm.sh/hook': 'post-upgrade' } },
+      }),
       'plain/deep/a.draft.yaml': yaml(configMap('draft')),
       'built/kustomization.yaml': 'resources: [api.yaml]\nnamePrefix: replaced-',
       'built/api.yaml': yaml(deployment('api')),
     });
     expect(result.findings).toEqual([]);
     const fleet = await result.decided();
-    expect(fleet.names('in-cluster')).toEqual(['other/other', expect.stringMatching(/^shop\/migrate/), 'shop/web', 'shop/x-api']);
+    expect(fleet.names('in-cluster')).toEqual([
+      'other/other',
+      expect.stringMatching(/^shop\/migrate/),
+      'shop/web',
+      'shop/x-api',
+    ]);
     expect(result.text('apps/plain/transformers.yaml')).toContain('PostSync');
-    expect(fleet.annotations('in-cluster', 'web')).toEqual({ 'gitmada.io/ignore-fields': '/spec/replicas', 'helm.sh/resource-policy': 'keep' });
+    expect(fleet.annotations('in-cluster', 'web')).toEqual({
+      'gitmada.io/ignore-fields': '/spec/replicas',
+      'helm.sh/resource-policy': 'keep',
+    });
     expect(fleet.manifest('in-cluster', 'x-api')).toMatchObject({
-      spec: { replicas: 4, selector: { matchLabels: { team: 'a' } }, template: { spec: { containers: [{ image: 'mirror/web:2' }] } } },
+      spec: {
+        replicas: 4,
+        selector: { matchLabels: { team: 'a' } },
+        template: { spec: { containers: [{ image: 'mirror/web:2' }] } },
+      },
     });
   });
 
@@ -75,17 +107,39 @@ describe('Applications', () => {
       ...echoChart('chart'),
       'chart/first.yaml': 'a: first\nb: first\nlist: [{k: 0}, {k: 1, m: 1}]',
       'values/second.yaml': 'b: second\nc: second',
-      'app.yaml': yaml(application('app', {}, { source: undefined, sources: [{ repoURL, path: 'chart', helm }, { repoURL, ref: 'values' }] })),
+      'app.yaml': yaml(
+        application(
+          'app',
+          {},
+          {
+            source: undefined,
+            sources: [
+              { repoURL, path: 'chart', helm },
+              { repoURL, ref: 'values' },
+            ],
+          },
+        ),
+      ),
     });
     expect(result.findings).toEqual([]);
     expect((await result.decided()).values('in-cluster', 'web')).toEqual({
-      a: 'first', b: 'second', c: 'object', d: 4, 'e.f': 'true', list: [{ k: 0 }, { k: 'app', m: 1 }],
+      a: 'first',
+      b: 'second',
+      c: 'object',
+      d: 4,
+      'e.f': 'true',
+      list: [{ k: 0 }, { k: 'app', m: 1 }],
     });
   });
 
   it('follows a chart of Applications with its parent’s values, and turns waves into dependencies', async () => {
     const child = (name: string, wave: string) =>
-      application(name, { path: name }, { destination: { name: '{{ .Values.cluster }}', namespace: 'shop' } }, { annotations: { 'argocd.argoproj.io/sync-wave': wave } });
+      application(
+        name,
+        { path: name },
+        { destination: { name: '{{ .Values.cluster }}', namespace: 'shop' } },
+        { annotations: { 'argocd.argoproj.io/sync-wave': wave } },
+      );
     const result = await imported('argocd', {
       'root.yaml': yaml(application('root', { path: 'apps', helm: { valuesObject: { cluster: 'eu' } } })),
       'apps/Chart.yaml': 'apiVersion: v2\nname: apps\nversion: 1.0.0\n',
@@ -119,7 +173,11 @@ describe('Applications', () => {
         application('tag', { path: 'a', targetRevision: 'v1.0.0' }),
         application('plugin', { path: 'a', plugin: {} }),
         application('other', { repoURL: 'https://git.example.com/other.git', path: 'b' }),
-        application('manual', { path: 'c' }, { syncPolicy: { novelty: 1 }, ignoreDifferences: [{ kind: '*', managedFieldsManagers: ['x'] }] }),
+        application(
+          'manual',
+          { path: 'c' },
+          { syncPolicy: { novelty: 1 }, ignoreDifferences: [{ kind: '*', managedFieldsManagers: ['x'] }] },
+        ),
       ),
       'a/a.yaml': yaml(configMap('a')),
       'b/b.yaml': yaml(configMap('b')),
@@ -133,7 +191,11 @@ describe('Applications', () => {
       expect.stringContaining('NotConverted'),
       `${at('novelty')} NotConverted`,
     ]);
-    expect(result.documents('charts/range/release.yaml')[0].spec).toEqual({ repository: 'oci://registry.example.com/team', chart: 'web', version: '1.*' });
+    expect(result.documents('charts/range/release.yaml')[0].spec).toEqual({
+      repository: 'oci://registry.example.com/team',
+      chart: 'web',
+      version: '1.*',
+    });
     expect((await result.decided()).names('in-cluster')).toEqual(['shop/c']);
   });
 
@@ -152,21 +214,42 @@ describe('ApplicationSets', () => {
       'clusters.yaml': yaml(clusterSecret('eu', 'prod'), clusterSecret('lab', 'test')),
       'sets.yaml': yaml(
         set(
-          [{ matrix: { generators: [
-            { clusters: { selector: { matchLabels: { env: 'prod' } } } },
-            { git: { repoURL, directories: [{ path: 'apps/{{metadata.labels.env}}/*' }, { path: 'apps/*/old', exclude: true }] } },
-          ] } }],
+          [
+            {
+              matrix: {
+                generators: [
+                  { clusters: { selector: { matchLabels: { env: 'prod' } } } },
+                  {
+                    git: {
+                      repoURL,
+                      directories: [{ path: 'apps/{{metadata.labels.env}}/*' }, { path: 'apps/*/old', exclude: true }],
+                    },
+                  },
+                ],
+              },
+            },
+          ],
           '{{name}}-{{path.basename}}',
           { path: '{{path}}' },
           { server: '{{server}}', namespace: '{{ path[1] }}' },
         ),
         set(
-          [{ merge: { mergeKeys: ['cluster'], generators: [
-            { git: { repoURL, files: [{ path: 'sites/**/site.json' }] } },
-            { list: { elements: [{ cluster: 'lab', size: 'small' }, { cluster: 'nowhere' }] } },
-          ] } }],
+          [
+            {
+              merge: {
+                mergeKeys: ['cluster'],
+                generators: [
+                  { git: { repoURL, files: [{ path: 'sites/**/site.json' }] } },
+                  { list: { elements: [{ cluster: 'lab', size: 'small' }, { cluster: 'nowhere' }] } },
+                ],
+              },
+            },
+          ],
           '{{ .cluster }}-echo',
-          { path: 'chart', helm: { releaseName: 'echo', values: 'size: {{ .size | upper }}\nsite: {{ normalize .path.basename }}' } },
+          {
+            path: 'chart',
+            helm: { releaseName: 'echo', values: 'size: {{ .size | upper }}\nsite: {{ normalize .path.basename }}' },
+          },
           { name: '{{ .cluster }}', namespace: 'shop' },
           { goTemplate: true },
         ),
@@ -181,12 +264,20 @@ describe('ApplicationSets', () => {
     expect(result.documents('clusters/eu.yaml')[0].metadata.labels).toEqual({ env: 'prod' });
     const fleet = await result.decided();
     expect([fleet.names('eu'), fleet.names('lab')]).toEqual([['prod/web', 'shop/echo'], ['shop/echo']]);
-    expect(['eu', 'lab'].map((on) => fleet.values(on, 'echo'))).toEqual([{ size: 'BIG', site: 'north-1' }, { size: 'SMALL', site: 'south' }]);
+    expect(['eu', 'lab'].map((on) => fleet.values(on, 'echo'))).toEqual([
+      { size: 'BIG', site: 'north-1' },
+      { size: 'SMALL', site: 'south' },
+    ]);
   });
 
   it('keeps selectors for clusters that are not in the repository', async () => {
     const generators = [{ clusters: { selector: { matchLabels: { tier: 'edge' } } } }];
-    const helm = { releaseName: 'echo', ignoreMissingValueFiles: true, valueFiles: ['/sites/{{name}}.yaml'], values: 'zone: "{{metadata.labels.env}}"' };
+    const helm = {
+      releaseName: 'echo',
+      ignoreMissingValueFiles: true,
+      valueFiles: ['/sites/{{name}}.yaml'],
+      values: 'zone: "{{metadata.labels.env}}"',
+    };
     const destination = { server: '{{server}}', namespace: 'shop' };
     const result = await imported('argocd', {
       ...echoChart('chart'),
@@ -201,8 +292,15 @@ describe('ApplicationSets', () => {
     });
     expect(result.findings.map(({ code }) => code)).toEqual(['NotConverted', 'ImportHeld']);
     expect(result.held).toEqual(['charts/named']);
-    const fleet = await result.decided({ a: { tier: 'edge', env: 'prod' }, b: { tier: 'edge', env: 'test' }, c: { env: 'prod' } });
+    const fleet = await result.decided({
+      a: { tier: 'edge', env: 'prod' },
+      b: { tier: 'edge', env: 'test' },
+      c: { env: 'prod' },
+    });
     expect(['a', 'b', 'c'].map(fleet.names)).toEqual([['shop/echo', 'shop/prod'], ['shop/echo', 'shop/test'], []]);
-    expect(['a', 'b'].map((on) => fleet.values(on, 'echo'))).toEqual([{ special: true, zone: 'prod' }, { zone: 'test' }]);
+    expect(['a', 'b'].map((on) => fleet.values(on, 'echo'))).toEqual([
+      { special: true, zone: 'prod' },
+      { zone: 'test' },
+    ]);
   });
 });

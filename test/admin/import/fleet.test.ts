@@ -13,7 +13,12 @@ const fleetObject = (kind: string, name: string, spec: object) => ({
   spec,
 });
 const gitRepo = (paths: string[], spec = {}) =>
-  fleetObject('GitRepo', 'ops', { repo: 'https://git.example.com/ops.git', paths, targets: [{ clusterSelector: {} }], ...spec });
+  fleetObject('GitRepo', 'ops', {
+    repo: 'https://git.example.com/ops.git',
+    paths,
+    targets: [{ clusterSelector: {} }],
+    ...spec,
+  });
 
 it('gives each cluster the first customization that matches it, among the targets of the GitRepo', async () => {
   const result = await imported('fleet', {
@@ -28,8 +33,13 @@ it('gives each cluster the first customization that matches it, among the target
     'apps/web/fleet.yaml': yaml({
       defaultNamespace: 'shop',
       dependsOn: [{ name: 'ops-apps-db' }],
-      diff: { comparePatches: [{ apiVersion: 'v1', kind: 'ConfigMap', operations: [{ op: 'remove', path: '/data/x' }] }] },
-      helm: { values: { a: '${ .ClusterName }', b: 'inline', c: 'global.fleet.clusterLabels.shop' }, valuesFiles: ['more.yaml'] },
+      diff: {
+        comparePatches: [{ apiVersion: 'v1', kind: 'ConfigMap', operations: [{ op: 'remove', path: '/data/x' }] }],
+      },
+      helm: {
+        values: { a: '${ .ClusterName }', b: 'inline', c: 'global.fleet.clusterLabels.shop' },
+        valuesFiles: ['more.yaml'],
+      },
       targetCustomizations: [
         { name: 'prod', ...where({ env: 'prod' }), helm: { values: { b: 'prod' } } },
         { name: 'eu', ...where({ region: 'eu' }), helm: { values: { d: 'eu' } } },
@@ -39,7 +49,13 @@ it('gives each cluster the first customization that matches it, among the target
   });
   expect(result.findings.map(({ message }) => message)).toEqual([expect.stringContaining('gitmada join')]);
   const shop = { shop: 'yes' };
-  const fleet = await result.decided({ both: { ...shop, env: 'prod', region: 'eu' }, eu: { ...shop, region: 'eu' }, plain: shop, off: shop, office: { env: 'prod' } });
+  const fleet = await result.decided({
+    both: { ...shop, env: 'prod', region: 'eu' },
+    eu: { ...shop, region: 'eu' },
+    plain: shop,
+    off: shop,
+    office: { env: 'prod' },
+  });
   expect(['both', 'eu', 'plain'].map((on) => fleet.values(on, 'ops-apps-web'))).toEqual([
     { a: 'both', b: 'prod', c: 'yes' },
     { a: 'eu', b: 'file', c: 'yes', d: 'eu' },
@@ -47,18 +63,29 @@ it('gives each cluster the first customization that matches it, among the target
   ]);
   expect([fleet.names('off'), fleet.names('office')]).toEqual([['shop', 'shop/db'], []]);
   expect(fleet.manifest('eu', 'shop').metadata.labels).toEqual({ team: 'a' });
-  expect(fleet.annotations('eu', 'ops-apps-web')).toMatchObject({ 'helm.sh/resource-policy': 'keep', 'gitmada.io/ignore-fields': '/data/x' });
-  expect(result.documents('charts/ops-apps-web/release.yaml')[0].metadata.annotations['gitmada.io/depends-on']).toBe('shop/Deployment/db');
+  expect(fleet.annotations('eu', 'ops-apps-web')).toMatchObject({
+    'helm.sh/resource-policy': 'keep',
+    'gitmada.io/ignore-fields': '/data/x',
+  });
+  expect(result.documents('charts/ops-apps-web/release.yaml')[0].metadata.annotations['gitmada.io/depends-on']).toBe(
+    'shop/Deployment/db',
+  );
 });
 
 it('applies overlays to plain files, and a kustomization to a chart', async () => {
   const result = await imported('fleet', {
     ...echoChart('chart'),
     'setup.yaml': yaml(gitRepo(['plain', 'chart'])),
-    'chart/fleet.yaml': yaml({ helm: { releaseName: 'echo' }, targetCustomizations: [{ ...where({ env: 'prod' }), kustomize: { dir: 'prod' } }] }),
+    'chart/fleet.yaml': yaml({
+      helm: { releaseName: 'echo' },
+      targetCustomizations: [{ ...where({ env: 'prod' }), kustomize: { dir: 'prod' } }],
+    }),
     'chart/prod/kustomization.yaml': 'patchesStrategicMerge: [patch.yaml]',
     'chart/prod/patch.yaml': yaml(configMap('echo', { extra: 'prod' })),
-    'plain/fleet.yaml': yaml({ namespace: 'shop', targetCustomizations: [{ ...where({ env: 'prod' }), yaml: { overlays: ['big', 'lean'] } }] }),
+    'plain/fleet.yaml': yaml({
+      namespace: 'shop',
+      targetCustomizations: [{ ...where({ env: 'prod' }), yaml: { overlays: ['big', 'lean'] } }],
+    }),
     'plain/web.yaml': yaml(deployment('web', { namespace: 'moved' })),
     'plain/debug.yaml': yaml(configMap('debug')),
     'plain/settings.yaml': yaml(configMap('settings', { a: 'base', b: 'base' })),
@@ -71,7 +98,12 @@ it('applies overlays to plain files, and a kustomization to a chart', async () =
   expect(fleet.names('lab')).toEqual(['default/echo', 'shop/debug', 'shop/settings', 'shop/web']);
   expect(fleet.names('prod')).toEqual(['default/echo', 'shop/added', 'shop/settings', 'shop/web']);
   expect(fleet.manifest('prod', 'settings').data).toEqual({ a: 'big' });
-  expect(['prod', 'lab'].map((on) => [fleet.manifest(on, 'web').spec.replicas, fleet.manifest(on, 'echo').data.extra])).toEqual([[3, 'prod'], [1, undefined]]);
+  expect(
+    ['prod', 'lab'].map((on) => [fleet.manifest(on, 'web').spec.replicas, fleet.manifest(on, 'echo').data.extra]),
+  ).toEqual([
+    [3, 'prod'],
+    [1, undefined],
+  ]);
 });
 
 it('holds back only the clusters whose customization it cannot convert', async () => {
@@ -87,7 +119,10 @@ it('holds back only the clusters whose customization it cannot convert', async (
     }),
   };
   const result = await imported('fleet', tree);
-  expect(result.places).toEqual([`${lineOf(tree, 'web/fleet.yaml', 'rolloutStrategy')} NotConverted`, `${lineOf(tree, 'web/fleet.yaml', 'values:')} ImportHeld`]);
+  expect(result.places).toEqual([
+    `${lineOf(tree, 'web/fleet.yaml', 'rolloutStrategy')} NotConverted`,
+    `${lineOf(tree, 'web/fleet.yaml', 'values:')} ImportHeld`,
+  ]);
   expect(result.held).toEqual(['charts/ops-web-odd']);
   expect(result.documents('charts/ops-web/release.yaml')[0].spec).toMatchObject({
     version: '1.0.0',

@@ -12,18 +12,22 @@ import { configMap, deployment, echoChart, imported, lineOf, yaml } from './rig.
 
 const programs = usePrograms();
 
-const flux = (group: string, kind: string) => (name: string, spec: object, namespace = 'flux-system') => ({
-  apiVersion: `${group}.toolkit.fluxcd.io/v1`,
-  kind,
-  metadata: { name, namespace },
-  spec,
-});
+const flux =
+  (group: string, kind: string) =>
+  (name: string, spec: object, namespace = 'flux-system') => ({
+    apiVersion: `${group}.toolkit.fluxcd.io/v1`,
+    kind,
+    metadata: { name, namespace },
+    spec,
+  });
 const HERE = { kind: 'GitRepository', name: 'flux-system', namespace: 'flux-system' };
 const kustomization = (name: string, path: string, spec = {}) =>
   flux('kustomize', 'Kustomization')(name, { path, prune: true, interval: '1m', sourceRef: HERE, ...spec });
 const release = flux('helm', 'HelmRelease');
 const local = { chart: { spec: { chart: './charts/echo', sourceRef: HERE } } };
-const remote = (chart: string, version?: string) => ({ chart: { spec: { chart, version, sourceRef: { kind: 'HelmRepository', name: 'charts' } } } });
+const remote = (chart: string, version?: string) => ({
+  chart: { spec: { chart, version, sourceRef: { kind: 'HelmRepository', name: 'charts' } } },
+});
 const REPOSITORY = flux('source', 'HelmRepository')('charts', { url: 'https://charts.example.com/' });
 
 describe('Kustomizations', () => {
@@ -63,7 +67,9 @@ describe('Kustomizations', () => {
       annotations: { 'gitmada.io/depends-on': 'shop/Deployment/db', 'gitmada.io/ignore-fields': '/spec/replicas' },
     });
     expect(spec).toMatchObject({ replicas: 3, paused: true });
-    expect(spec.template).toEqual(deployment('web', {}, { image: 'web:2', env: [{ name: 'ZONE', value: 'eu-${HOME}' }] }).spec.template);
+    expect(spec.template).toEqual(
+      deployment('web', {}, { image: 'web:2', env: [{ name: 'ZONE', value: 'eu-${HOME}' }] }).spec.template,
+    );
     expect(fleet.annotations('eu', 'db')).toEqual({ 'helm.sh/resource-policy': 'keep', 'gitmada.io/recreate': 'true' });
     expect(fleet.waits('db')).toEqual([expect.stringMatching(/^Suspension\/.* on us$/)]);
   });
@@ -126,7 +132,10 @@ describe('Kustomizations', () => {
 describe('HelmReleases', () => {
   it('joins the overlays of a release into one Chart, with the precedence of Flux', async () => {
     const overlay = (size: string) =>
-      yaml({ resources: ['../base'], patches: [{ target: { kind: 'HelmRelease' }, patch: `- {op: add, path: /spec/values/size, value: ${size}}` }] });
+      yaml({
+        resources: ['../base'],
+        patches: [{ target: { kind: 'HelmRelease' }, patch: `- {op: add, path: /spec/values/size, value: ${size}}` }],
+      });
     const result = await imported('flux', {
       ...echoChart('charts/echo'),
       'clusters/eu/all.yaml': yaml(kustomization('apps', './eu', { prune: false })),
@@ -136,7 +145,9 @@ describe('HelmReleases', () => {
       'base/kustomization.yaml': yaml({
         resources: ['release.yaml'],
         generatorOptions: { disableNameSuffixHash: true },
-        configMapGenerator: [{ name: 'values', namespace: 'flux-system', files: ['values.yaml'], literals: ['port=80'] }],
+        configMapGenerator: [
+          { name: 'values', namespace: 'flux-system', files: ['values.yaml'], literals: ['port=80'] },
+        ],
       }),
       'base/values.yaml': 'a: file\nb: file\n',
       'base/release.yaml': yaml(
@@ -170,17 +181,26 @@ describe('HelmReleases', () => {
       metadata: { namespace: 'shop', annotations: { 'gitmada.io/ignore-fields': '/data/extra' } },
       data: { extra: 'patched' },
     });
-    expect(['eu', 'us'].map((on) => fleet.annotations(on, 'shop-web')['helm.sh/resource-policy'])).toEqual(['keep', undefined]);
+    expect(['eu', 'us'].map((on) => fleet.annotations(on, 'shop-web')['helm.sh/resource-policy'])).toEqual([
+      'keep',
+      undefined,
+    ]);
   });
 
   it('takes an exact version from what is at hand, and otherwise holds the release back', async () => {
-    const oci = flux('source', 'OCIRepository')('oci', { url: 'oci://registry.example.com/team/oci', ref: { tag: '1.0.0_b' } });
+    const oci = flux('source', 'OCIRepository')('oci', {
+      url: 'oci://registry.example.com/team/oci',
+      ref: { tag: '1.0.0_b' },
+    });
     const patches = [{ target: { kind: 'Deployment', name: 'oci' }, patch: '[{op: remove, path: /spec/replicas}]' }];
     const tree = {
       'clusters/eu/all.yaml': yaml(
         REPOSITORY,
         oci,
-        release('oci', { chartRef: { kind: 'OCIRepository', name: 'oci' }, postRenderers: [{ kustomize: { patches } }] }),
+        release('oci', {
+          chartRef: { kind: 'OCIRepository', name: 'oci' },
+          postRenderers: [{ kustomize: { patches } }],
+        }),
         release('locked', { ...remote('locked', '^2.1'), dependsOn: [{ name: 'oci' }], install: { crds: 'Skip' } }),
         { ...release('exported', remote('exported', '3.x')), status: { history: [{ chartVersion: '3.4.5' }] } },
         release('range', remote('locked', '>=3')),
@@ -189,7 +209,11 @@ describe('HelmReleases', () => {
     };
     const result = await imported('flux', tree);
     const chart = (name: string) => result.documents(`charts/${name}/release.yaml`)[0];
-    expect(chart('oci').spec).toEqual({ repository: 'oci://registry.example.com/team/oci', version: '1.0.0+b', disableHooks: true });
+    expect(chart('oci').spec).toEqual({
+      repository: 'oci://registry.example.com/team/oci',
+      version: '1.0.0+b',
+      disableHooks: true,
+    });
     expect(result.documents('charts/oci/release.yaml')[1].spec).toMatchObject({
       resourceSelectors: [{ kind: 'Deployment', namespace: 'flux-system', name: 'oci' }],
       overrideRules: [{ overriders: { plaintext: [{ operator: 'remove', path: '/spec/replicas' }] } }],
@@ -215,12 +239,17 @@ it('copies encrypted files byte for byte, and holds back what needs their values
   const encrypt = (text: string, ...flags: string[]) => {
     const file = join(programs.folder(), 'plain.yaml');
     writeFileSync(file, text);
-    return execFileSync(sops, ['encrypt', '--age', recipient, ...flags, file], { env: { SOPS_DISABLE_VERSION_CHECK: '1' } }).toString();
+    return execFileSync(sops, ['encrypt', '--age', recipient, ...flags, file], {
+      env: { SOPS_DISABLE_VERSION_CHECK: '1' },
+    }).toString();
   };
   const tree = {
     ...echoChart('charts/echo'),
     'clusters/eu/all.yaml': yaml(
-      kustomization('apps', './apps', { decryption: { provider: 'sops', secretRef: { name: 'age' } }, targetNamespace: 'shop' }),
+      kustomization('apps', './apps', {
+        decryption: { provider: 'sops', secretRef: { name: 'age' } },
+        targetNamespace: 'shop',
+      }),
     ),
     'apps/kustomization.yaml': yaml({
       resources: ['db.yaml', 'releases.yaml'],
@@ -236,7 +265,10 @@ it('copies encrypted files byte for byte, and holds back what needs their values
   };
   const result = await imported('flux', tree);
   for (const file of ['apps/db.yaml', 'apps/values.yaml']) expect(result.text(`manifests/${file}`)).toBe(tree[file]);
-  const written = [...result.files.keys()].filter((path) => !path.startsWith('manifests/')).map(result.text).join();
+  const written = [...result.files.keys()]
+    .filter((path) => !path.startsWith('manifests/'))
+    .map(result.text)
+    .join();
   for (const text of ['ENC[', ...formsOf('hunter2')]) expect(written).not.toContain(text);
   expect(result.documents('charts/from-file/release.yaml')[0].spec.valuesFiles).toEqual(['manifests/apps/values.yaml']);
   expect(result.held).toEqual(['charts/from-secret']);

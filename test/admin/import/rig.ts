@@ -24,7 +24,12 @@ export const deployment = (name: string, metadata = {}, container = {}) => ({
   },
 });
 
-export const configMap = (name: string, data = {}, metadata = {}) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, ...metadata }, data });
+export const configMap = (name: string, data = {}, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, ...metadata },
+  data,
+});
 
 /** A chart whose one ConfigMap is named after the release, and holds all values. */
 export const echoChart = (folder: string) => ({
@@ -45,9 +50,17 @@ export async function imported(tool: Tool, tree: Tree) {
 
     /** What a hub decides for the new source, with these Clusters added by their labels. */
     async decided(clusters: Record<string, Record<string, string>> = {}, annotations = {}) {
-      const added = Object.entries(clusters).map(([name, labels]) => [`clusters/${name}.yaml`, { ...cluster(name), metadata: { name, labels, annotations } }]);
-      const { decision, diagnostics } = await decideOffline(filesOf(Object.fromEntries([...result.files, ...added])), 0);
-      expect(diagnostics.filter(({ severity, code }) => severity === 'error' || code === 'OtherToolObject')).toEqual([]);
+      const added = Object.entries(clusters).map(([name, labels]) => [
+        `clusters/${name}.yaml`,
+        { ...cluster(name), metadata: { name, labels, annotations } },
+      ]);
+      const { decision, diagnostics } = await decideOffline(
+        filesOf(Object.fromEntries([...result.files, ...added])),
+        0,
+      );
+      expect(diagnostics.filter(({ severity, code }) => severity === 'error' || code === 'OtherToolObject')).toEqual(
+        [],
+      );
       const fleet = Object.assign(new InMemoryFleet(), { ledger: decision!.ledger });
       return Object.assign(fleet, {
         values: (on: string, release: string) => JSON.parse(fleet.manifest(on, release).data.values),

@@ -17,6 +17,8 @@ export interface World {
   readonly context: Context;
   readonly own: OwnUrl;
   readonly clusters: ArgoClusters;
+  /** The Applications in the repository that were exported from Argo CD, and so have a status. */
+  readonly exported: readonly JsonObject[];
   /** The folders that Applications were taken from. */
   readonly parentFolders: Set<string>;
 }

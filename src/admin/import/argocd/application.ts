@@ -45,7 +45,7 @@ function withSyncHook(object: Manifest): Manifest {
 function splitOff({ context, parentFolders }: World, content: Manifests, source: Fields): Deployed {
   const own = content.objects.filter((object) => belongsToTool('argocd', object));
   const children = own.map((object) => context.repository.locate(object, content.files, source.place));
- if (own.length > 0 && content.base) parentFolders.add(content.base.folder);
+  if (own.length > 0 && content.base) parentFolders.add(content.base.folder);
   return {
     content: { ...content, objects: content.objects.filter((object) => !own.includes(object)).map(withSyncHook) },
     children,
@@ -265,9 +265,10 @@ export async function convertApplication(
   const refs = new Map(
     sources.filter((source) => source.has('ref')).map((source) => [source.string('ref') ?? '', isOwn(source)]),
   );
+  const exported = world.exported.find((each) => nameOf(each) === nameOf(value)) ?? value;
   const setting = { ...world, name: nameOf(value), namespace, refs };
   const deployed = (
-    await Promise.all(sources.map((source, index) => readSource(setting, source, runningVersion(value, index))))
+    await Promise.all(sources.map((source, index) => readSource(setting, source, runningVersion(exported, index))))
   ).flatMap((each) => each ?? []);
   if (deployed.length === 0) return { apps: [], children: [] };
   // Of an object that several sources define, Argo CD takes the last, and the writer takes the first.
@@ -282,7 +283,7 @@ export async function convertApplication(
   const deploysAnything = contents.some((content) => content.type === 'release' || content.objects.length > 0);
   const policy = deploysAnything ? syncPolicyOf(spec.at('syncPolicy')) : void spec.skip('syncPolicy');
   reportAnnotations(fields.at('metadata', 'annotations'));
- const ignore = spec.items('ignoreDifferences').map(ignoreRuleOf);
+  const ignore = spec.items('ignoreDifferences').map(ignoreRuleOf);
   fields.finish();
   const name = nameOf(value).replace(new RegExp(VARIABLE, 'g'), '');
   const apps = contents.map((content, index) => ({
@@ -296,7 +297,9 @@ export async function convertApplication(
     holds: [...(application.holds ?? []), ...fields.holds],
     ignore,
     ...policy,
-    keep: [policy?.keep, application.keep, keepMarkOf({ metadata: { name, ...objectAt(value, 'metadata') } })].some(Boolean),
+    keep: [policy?.keep, application.keep, keepMarkOf({ metadata: { name, ...objectAt(value, 'metadata') } })].some(
+      Boolean,
+    ),
   }));
   return { apps, children: deployed.flatMap(({ children }) => children) };
 }

@@ -58,7 +58,9 @@ class ArgoImport {
 
   /** Converts some objects that are applied together, and all that they lead to. Their sync waves order them. */
   async convertAll(objects: readonly Located[], holds: readonly SourceLocation[] = [], depth = 0): Promise<App[]> {
-    const waves = [...groupBy(objects, ({ value }) => syncWaveOf(withName(value as Manifest)) ?? 0)].sort(([a], [b]) => a - b);
+    const waves = [...groupBy(objects, ({ value }) => syncWaveOf(withName(value as Manifest)) ?? 0)].sort(
+      ([a], [b]) => a - b,
+    );
     const all: App[] = [];
     let earlier: App[] = [];
     for (const [, members] of waves) {
@@ -77,6 +79,8 @@ class ArgoImport {
 
     if (!this.#isNew(object)) return [];
     if (value.kind === 'ApplicationSet') {
+      const owners = this.world.exported.flatMap((each) => objectsAt(each, 'metadata', 'ownerReferences'));
+      if (owners.some(({ name }) => name === nameOf(value))) return [];
       const made = (await expandSet(this.world, object)).flatMap((each) => byExistingPaths(context, each));
       return (await Promise.all(made.map((each) => this.#convert(each, holds, depth)))).flat();
     }
@@ -163,8 +167,8 @@ function startsIn(world: World, written: readonly Written[]): Start[] {
     ...kustomizations.map(({ folder, file }) => ({
       file,
       read: async () => {
- world.parentFolders.add(folder);
- const { objects = [], files: read = [] } = (await build(context, { folder }, fieldsAt(file))) ?? {};
+        world.parentFolders.add(folder);
+        const { objects = [], files: read = [] } = (await build(context, { folder }, fieldsAt(file))) ?? {};
         return objects
           .filter((object) => belongsToTool('argocd', object))
           .map((object) => repository.locate(object, read, { file, line: 1 }));
@@ -181,14 +185,18 @@ function startsIn(world: World, written: readonly Written[]): Start[] {
 export async function importArgoCd(context: Context): Promise<Imported> {
   const { repository } = context;
   const written = repository.find((object) => belongsToTool('argocd', object));
+  const exported = written.filter(({ value }) => value.kind === 'Application' && stringAt(value, 'metadata', 'uid'));
   const world = {
     context,
     own: new OwnUrl(
       repository,
       written.flatMap(({ value }) => referencesIn(value)),
     ),
-    clusters: new ArgoClusters(context), parentFolders: new Set<string>() };
-  // A parent may change its children, so start with what no other Application seems to deploy.
+    clusters: new ArgoClusters(context),
+    parentFolders: new Set<string>(),
+    exported: exported.map(({ value }) => value),
+  };
+  // A parent may change or order its children, so start with what no Application seems to deploy, and end with exports.
   const deployedBy = written.flatMap(({ file, value }) =>
     sourcesIn(objectAt(value, 'spec', 'template') ?? value)
       .filter((source) => valueAt(source, 'path') !== undefined)
@@ -197,16 +205,20 @@ export async function importArgoCd(context: Context): Promise<Imported> {
         folder: repositoryPath(stringAt(source, 'path')?.replace(/[^/]*\{\{[^]*/, '')) ?? file,
       })),
   );
-  const isBesideKustomization = (file: string): boolean => repository.isKustomization(parentOf(file)) && written.some((each) => each.file === file);
- const parents = ({ file }: Start): number =>
-    deployedBy.filter((parent) => parent.file !== file && isWithin(file, parent.folder)).length + Number(isBesideKustomization(file));
+  const isBesideKustomization = (file: string): boolean =>
+    repository.isKustomization(parentOf(file)) && written.some((each) => each.file === file);
+  const parents = ({ file }: Start): number =>
+    deployedBy.filter((parent) => parent.file !== file && isWithin(file, parent.folder)).length +
+    Number(isBesideKustomization(file)) +
+    (exported.some((each) => each.file === file) ? written.length : 0);
   const converter = new ArgoImport(world);
   const apps: App[] = [];
   for (const start of startsIn(world, written).sort((a, b) => parents(a) - parents(b))) {
     if (repository.reached.has(start.file)) continue;
     // Commenting an Application out of a kustomization, or moving it to a subfolder, is how people switch it off.
     const isPassedOver = [...world.parentFolders].some((folder) => folder !== '' && isWithin(start.file, folder));
-    const message = 'The Applications here were left out, because the folder that holds them is deployed without them. If Argo CD runs them, move them out of it and import again.';
+    const message =
+      'The Applications here were left out, because the folder that holds them is deployed without them. If Argo CD runs them, move them out of it and import again.';
     if (isPassedOver) context.findings.add({ file: start.file, line: 1 }, message);
     else apps.push(...(await converter.convertAll(await start.read())));
   }

@@ -106,7 +106,9 @@ function textsOf({ repository }: Context, origin: ChartOrigin): string[] | undef
   try {
     const files = [...chartFiles(repository.tree, origin.path)];
     if (files.some(([, file]) => !file)) return undefined;
-    return [...unpacked(files.map(([path, file]) => [path, Buffer.from(file?.read() ?? [])]))].filter(([path]) => path.includes('/templates/') || path.endsWith('/values.yaml')).map(([, content]) => content.toString());
+    return [...unpacked(files.map(([path, file]) => [path, Buffer.from(file?.read() ?? [])]))]
+      .filter(([path]) => path.includes('/templates/') || path.endsWith('/values.yaml'))
+      .map(([, content]) => content.toString());
   } catch (error) {
     if (error instanceof BuildError) return undefined;
     throw error;

@@ -270,10 +270,14 @@ function withoutGitRepo(context: Context, known: readonly GitRepo[]): GitRepo[] 
   const folders = repository.folders.filter((folder) => isBundle(context, folder) && !covered.has(folder));
   // A repository of plain manifests is one bundle.
   const manifests = repository.find(() => true);
-  if (known.length + folders.length === 0 && manifests.length > 0 && !manifests.some(({ value }) => toolOf(value))) folders.push('');
+  if (known.length + folders.length === 0 && manifests.length > 0 && !manifests.some(({ value }) => toolOf(value)))
+    folders.push('');
   if (folders[0] === undefined) return [];
   findings.add(
-    { file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? manifests[0]?.file ?? '', line: 1 },
+    {
+      file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? manifests[0]?.file ?? '',
+      line: 1,
+    },
     `No GitRepo in the repository names ${shortList(
       folders.map((folder) => folder || '.'),
       3,
@@ -286,7 +290,8 @@ const topOf = ({ file }: Written): string => file.replace(/\/.*/, '');
 
 /** Lists the manifests that are in no bundle, which an unknown GitRepo may name. Returns their top folders. */
 function reportLoose({ repository, findings }: Context, gitRepos: readonly GitRepo[]): Set<string> {
-  const isLoose = (path: string): boolean => !gitRepos.flatMap(({ folders }) => folders).some((folder) => isWithin(path, folder)) && !/(^|\/)\./.test(path);
+  const isLoose = (path: string): boolean =>
+    !gitRepos.flatMap(({ folders }) => folders).some((folder) => isWithin(path, folder)) && !/(^|\/)\./.test(path);
   const loose = repository.find((object) => toolOf(object) !== 'fleet').filter(({ file }) => isLoose(file));
   for (const [top, [first]] of groupBy(loose, topOf))
     findings.add(
@@ -310,8 +315,8 @@ export async function importFleet(context: Context): Promise<Imported> {
   const downstream = hasLocal ? subtract(EVERY_CLUSTER, clusters.local) : EVERY_CLUSTER;
   const known = written.flatMap((each) => readGitRepo(context, own, clusters, each, downstream));
   const unknown = withoutGitRepo(context, known);
- const gitRepos = [...known, ...unknown];
- const loose = unknown.length > 0 ? reportLoose(context, gitRepos) : new Set();
+  const gitRepos = [...known, ...unknown];
+  const loose = unknown.length > 0 ? reportLoose(context, gitRepos) : new Set();
   const bundles = await Promise.all(
     gitRepos.flatMap((gitRepo) =>
       gitRepo.folders

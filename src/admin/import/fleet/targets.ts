@@ -24,7 +24,9 @@ export class FleetClusters {
       const name = this.#nameOf(nameOf(cluster.value));
       this.#clusters.set(name, { name, labels: labelsOf(cluster) });
       // The other fields say how Fleet's own agent is run.
-      fieldsOf(context, cluster).at('spec').reportIfSet({ paused: 'was not converted. Name the cluster in the suspension of a policy.' });
+      fieldsOf(context, cluster)
+        .at('spec')
+        .reportIfSet({ paused: 'was not converted. Name the cluster in the suspension of a policy.' });
     }
   }
 

@@ -130,7 +130,7 @@ class ClusterImport {
       healthCheckExprs: 'were not converted. Write a Lua health rule for each kind that needs one.',
     });
     const ignore = pathRules(spec.items('ignore'));
- const own: SourceLocation[] = [...holds, ...fields.holds];
+    const own: SourceLocation[] = [...holds, ...fields.holds];
     node.app = {
       id: idOf(value),
       name: nameOf(value),

@@ -62,14 +62,20 @@ export function checkObjects({ repository, findings }: Context, app: App, { obje
 }
 
 /** Reads an overlay's encrypted files as the hub will, since the old tool may decrypt more kinds of file. */
-export async function checkEncrypted({ findings, programs }: Context, app: App, { files, copies }: Overlay): Promise<void> {
+export async function checkEncrypted(
+  { findings, programs }: Context,
+  app: App,
+  { files, copies }: Overlay,
+): Promise<void> {
   const sops = new SopsFiles();
   const options = { ...programs.options, contentOf: (file: SourceFile) => Promise.resolve(sops.contentOf(file)) };
   const all = [...[...files].map(([name, text]) => textFile(name, text)), ...copies.values()];
   for (const file of all.filter((each) => Buffer.from(each.read()).includes(SOPS_START))) {
     const refusal = await attempt(() => readInput(file, options));
     if (!(refusal instanceof BuildError)) continue;
-    const place = copies.has(file.path) ? { file: posix.relative(COPIES, file.path), line: refusal.diagnostic.line ?? 1 } : app.place;
+    const place = copies.has(file.path)
+      ? { file: posix.relative(COPIES, file.path), line: refusal.diagnostic.line ?? 1 }
+      : app.place;
     findings.hold(app.holds, place, refusal.message);
   }
 }

@@ -29,7 +29,10 @@ export class Copies {
   /** Null for a file of which nothing is left. */
   readonly #texts = new Map<string, { text?: string | null }>();
 
-  constructor(private readonly context: Context, private readonly valuesFiles: EncryptedValues) {}
+  constructor(
+    private readonly context: Context,
+    private readonly valuesFiles: EncryptedValues,
+  ) {}
 
   get(path: string): SourceFile | undefined {
     const { tree } = this.context.repository;
@@ -67,7 +70,8 @@ export class Copies {
   /** Whether a secretGenerator only carried encrypted values to Flux. Their Chart now reads the file itself. */
   #carriesValues(generator: Json, folder: string): boolean {
     const files = valueAt(generator, 'files');
-    const textOf = (file: string): string | undefined => this.context.repository.text(resolvePath(folder, file.replace(/^[^=]*=/, '')) ?? '');
+    const textOf = (file: string): string | undefined =>
+      this.context.repository.text(resolvePath(folder, file.replace(/^[^=]*=/, '')) ?? '');
     return Array.isArray(files) && files.some((file) => typeof file === 'string' && this.valuesFiles.has(textOf(file)));
   }
 
@@ -110,7 +114,7 @@ export class Copies {
     const isUnwanted = (key: string, entry: Json): boolean => {
       if (PATCHES.includes(key)) return this.isPatchForTool(entry, folder);
       if (key === 'secretGenerator') return this.#carriesValues(entry, folder);
- const part = typeof entry === 'string' ? resolvePath(folder, entry) : undefined;
+      const part = typeof entry === 'string' ? resolvePath(folder, entry) : undefined;
       return part !== undefined && this.isGone(part);
     };
     const document = parseDocument(text.replace(/\r\n?/g, '\n'), { schema: 'failsafe' });

@@ -33,10 +33,11 @@ async function render(
 ): Promise<Manifest[] | undefined> {
   const { origin } = release;
   const values = mergeLayers(release.values);
-  if (!('path' in origin) || hasCiphertext(values) ) return undefined;
+  if (!('path' in origin) || hasCiphertext(values)) return undefined;
   const objects = await attempt(() => programs.helm(repository.tree, origin.path, { ...release, values }));
   // A cluster's variables are not filled in here, so only a render that they plainly do not affect counts.
-  if (release.substitute) return Array.isArray(objects) && !objects.some((each) => keyOfManifest(each).includes('${')) ? objects : undefined;
+  if (release.substitute)
+    return Array.isArray(objects) && !objects.some((each) => keyOfManifest(each).includes('${')) ? objects : undefined;
   if (!(objects instanceof BuildError)) return objects;
   // What is held already may fail for that reason.
   if (app.holds.length === 0)
@@ -49,7 +50,9 @@ export type EncryptedValues = ReadonlySet<string | null | undefined>;
 
 export function encryptedValuesOf({ repository }: Context, apps: readonly App[]): EncryptedValues {
   const layers = apps.flatMap(({ content }) => (content.type === 'release' ? content.values : []));
-  return new Set(layers.flatMap((layer) => ('file' in layer && hasCiphertext(layer.values) ? repository.text(layer.file) : [])));
+  return new Set(
+    layers.flatMap((layer) => ('file' in layer && hasCiphertext(layer.values) ? repository.text(layer.file) : [])),
+  );
 }
 
 export async function objectsOf(
@@ -63,8 +66,7 @@ export async function objectsOf(
     return (await render(context, app, content))?.map((object) => asApplied(object, scopes, content.namespace));
   // A Secret that only carried an encrypted values file to Flux is of no use: its Chart reads the file itself.
   const carriesValues = (object: Manifest): boolean =>
-    object.kind === 'Secret' &&
-    [...entriesOf(object).values()].some((text) => valuesFiles.has(text));
+    object.kind === 'Secret' && [...entriesOf(object).values()].some((text) => valuesFiles.has(text));
   const objects = content.objects
     .filter((object) => !carriesValues(object))
     .map((object) => asApplied(object, scopes, content.base?.defaultNamespace));

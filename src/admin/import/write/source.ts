@@ -199,7 +199,7 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
         `${app.name} was left out, because its encrypted files are used in a way that gitmada cannot repeat. Write them as Secrets that are encrypted with SOPS, and import again.`,
       );
     if (overlay) await checkEncrypted(context, app, overlay);
- return overlay ? [{ placed: part, overlay }] : [];
+    return overlay ? [{ placed: part, overlay }] : [];
   };
   const overlays = await Promise.all(
     placed.flatMap((part) =>
