@@ -61,7 +61,7 @@ const entrySchema = z.object({
       podConfig: z.string().optional(),
     })
     .optional(),
-  /** The Work is sealed, so an error about the object may quote a secret. */
+  /** The object is sealed though it is no Secret, so an error about it may quote a secret too. */
   sealed: z.boolean().optional(),
   preserve: z.boolean().optional(),
   cascade: z.string().optional(),

@@ -15,6 +15,7 @@ import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';
 import { shareStatusOf } from './handlers/jobs/reading.js';
 import type { CronRuns } from './live/cron-runs.js';
+import { redactorOf } from './sealed/opened-work.js';
 import type { Redactor } from './sealed/redactor.js';
 import { awaitsProgress } from './ordering/wait-reports.js';
 
@@ -95,8 +96,8 @@ function sealedPartsOf(
 ): Pick<ReconcileResult, 'redactors' | 'liveValues'> {
   const redactors = new Map<ResourceKey, Redactor>();
   const byChart = new Map<string, LiveValuesReport>();
-  for (const { key, workKey } of desiredState.objects.values()) {
-    const { redactor, liveValues } = results.get(key) ?? {};
+  for (const { key, workKey, work } of desiredState.objects.values()) {
+    const [redactor, liveValues] = [redactorOf(work), results.get(key)?.liveValues];
     if (redactor) redactors.set(workKey, redactor);
     if (liveValues) byChart.set(liveValues.chart, liveValues);
   }

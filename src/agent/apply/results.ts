@@ -9,7 +9,6 @@ import type { Catalog } from '../../kube/catalog.js';
 import { describeKey } from '../describe.js';
 import type { DesiredObject, DesiredState } from '../desired/desired-state.js';
 import type { ChangePreview } from '../dry-run/change.js';
-import type { Redactor } from '../sealed/redactor.js';
 
 /** Reports as this agent writes them, with no reason code but those declared in reasons.ts. */
 export type AgentWorkReport = WorkReport<WorkReason | HealthReason | CauseReason>;
@@ -36,8 +35,6 @@ export interface ApplyResult {
   readonly recreated?: boolean;
   /** The ConfigMaps and Secrets that are not applied yet. The object is handled again as soon as one of them is. */
   readonly awaitsConfig?: readonly ResourceKey[];
-  /** For a sealed Work: whatever is added to the report later must pass through this. */
-  readonly redactor?: Redactor;
   /** What the hub needs to know before the object can be written. */
   readonly liveValues?: LiveValuesReport;
   /** For `agent --dry-run`: what is written once the hub has answered. */
@@ -59,7 +56,7 @@ export function notApplied(
   before?: ApplyResult,
 ): ApplyResult {
   const report = { work: id, applied: false, reason, message, health: 'Unknown' as const };
-  return { uid: before?.uid, redactor: before?.redactor, report: { ...report, status: before?.report.status } };
+  return { uid: before?.uid, report: { ...report, status: before?.report.status } };
 }
 
 export function unknownKind(desired: DesiredObject, catalog: Catalog): ApplyResult {

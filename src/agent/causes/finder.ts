@@ -12,6 +12,7 @@ import type { CronRuns } from '../live/cron-runs.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
 import { hasFailed } from '../report/changes.js';
+import type { Redactor } from '../sealed/redactor.js';
 import { MINUTE } from './cause.js';
 import { Diagnosis, FIRST_GAP_MS, isUnexplained, mayBeRestarting } from './diagnosis.js';
 import { type Finding, Lookup, type WorkloadRef } from './lookup.js';
@@ -27,6 +28,7 @@ const BURST_MS = 200 * REQUEST_GAP_MS;
 type Pass = Pick<ReconcileResult, 'works' | 'workloads' | 'generations' | 'cronRuns' | 'redactors'>;
 
 interface Case {
+  readonly key: ResourceKey;
   readonly diagnosis: Diagnosis | RunDiagnosis;
   report: AgentWorkReport;
   /** When `report` has to be worked out again, even if no pass brings news. */
@@ -49,6 +51,15 @@ interface CronCase extends Case {
 type AnyCase = WorkloadCase | CronCase;
 
 const versionOf = ({ work, share }: WorkReport): string => share?.id ?? work;
+
+/** A CronJob's cause outlives its Work, and with it the knowledge of what was sealed. */
+function redacted(finding: Finding, redactor: Redactor | undefined): Finding {
+  if (!redactor) return finding;
+  return {
+    ...finding,
+    causes: finding.causes.map((each) => ({ ...each, message: redactor.foreignText(each.message) })),
+  };
+}
 
 /** Whether the workload was healthy in the pass before, and has neither a new spec nor other nodes to run on. */
 function hasJustFailed(key: ResourceKey, previous: Pass, pass: Pass): boolean {
@@ -125,7 +136,7 @@ export class CauseFinder {
     const diagnosis = new RunDiagnosis(this.options.clock, live, this.#shown?.get(key));
     this.#shown?.delete(key);
     diagnosis.observe(live, runs);
-    this.#cases.set(key, { diagnosis, report: live, staleAt: now, isLooking: false });
+    this.#cases.set(key, { key, diagnosis, report: live, staleAt: now, isLooking: false });
   }
 
   /** The Works of the last pass, with the causes that are known by now. */
@@ -184,7 +195,15 @@ export class CauseFinder {
     if (!live.share || isUnexplained(live)) this.#shown?.delete(key);
     if (!isUnexplained(live) && !isInDoubt) return;
     const diagnosis = new Diagnosis(live, { isFailure: hasJustFailed(key, previous, this.#pass), shown }, now);
-    this.#cases.set(key, { version: versionOf(live), diagnosis, ref, report: live, staleAt: now, isLooking: false });
+    this.#cases.set(key, {
+      key,
+      version: versionOf(live),
+      diagnosis,
+      ref,
+      report: live,
+      staleAt: now,
+      isLooking: false,
+    });
   }
 
   /** Brings the cases' reports up to date, and returns whether any has changed. */
@@ -212,13 +231,14 @@ export class CauseFinder {
     const { clock, logger } = options;
     const { diagnosis, report } = known;
     const ref = 'ref' in known ? known.ref : known.diagnosis.beginLookup();
+    const redactor = this.#pass.redactors?.get(known.key);
     known.isLooking = true;
     this.#lookups++;
     try {
       const lookUp = (limit: AbortSignal): Promise<Finding | undefined> =>
         new Lookup({ kube, pace, signal: limit, now: () => clock.now() }, ref, diagnosis.leads).run();
       const finding = await withTimeout(LOOKUP_TIMEOUT_MS, clock, lookUp, signal);
-      diagnosis.noteFinding(finding, report, clock.elapsed(), clock.now());
+      diagnosis.noteFinding(finding && redacted(finding, redactor), report, clock.elapsed(), clock.now());
       this.#isFailing = false;
     } catch (err) {
       if (!this.#isFailing && !signal.aborted)

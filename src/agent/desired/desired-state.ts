@@ -155,7 +155,7 @@ export function deletionSettingsOf(
     preserve: work.preserveOnDeletion || undefined,
     cascade: stringAt(work.manifest, 'metadata', 'annotations', ANNOTATIONS.cascade),
     dropped: undefined,
-    sealed: holdsSealedValues(work.manifest) || undefined,
+    sealed: (groupKindOf(work.manifest) !== 'Secret' && holdsSealedValues(work.manifest)) || undefined,
   };
 }
 

@@ -87,7 +87,7 @@ function annotated(manifest: Manifest, { workKey }: ServedObject, { generated, k
 }
 
 function redacted(step: Step, redactor: Redactor): Step {
-  const safe = (result: ApplyResult): ApplyResult => ({ ...result, report: redactor.report(result.report), redactor });
+  const safe = (result: ApplyResult): ApplyResult => ({ ...result, report: redactor.report(result.report) });
   if (!('run' in step)) return safe(step);
   return {
     ...step,

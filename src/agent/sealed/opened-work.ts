@@ -29,3 +29,6 @@ export async function openWork(work: Work, { ageKeyFile }: AgentOptions): Promis
   }
   return known;
 }
+
+/** Undefined unless the Work has been opened. */
+export const redactorOf = (work: Work): Redactor | undefined => opened.get(work)?.redactor;

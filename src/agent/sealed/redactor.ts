@@ -41,8 +41,13 @@ export class Redactor {
     const { reason = '', message, status } = report;
     // The agent's own messages quote no one, but may name a value of the manifest, such as a cluster IP.
     const isOwn = Object.hasOwn(WORK_REASONS, reason);
-    const safe = message && (isOwn ? this.withoutValues(message) : this.#quotes(message) ? WITHHELD : message);
+    const safe = message && (isOwn ? this.withoutValues(message) : this.foreignText(message));
     return { ...report, message: safe, status: this.status(status) };
+  }
+
+  /** For a message that may quote a controller, a kubelet or the object itself. */
+  foreignText(message: string): string {
+    return this.#quotes(message) ? WITHHELD : message;
   }
 
   status(status: JsonObject | undefined): JsonObject | undefined {

@@ -47,6 +47,17 @@ test("no value gets into an error's text or the inventory, even as the key of a 
   expect(rig.output() + remembered + JSON.stringify(rig.inventory())).not.toContain(SECRET);
 });
 
+test('the cause that is found in a pod does not quote a value', async () => {
+  const rig = onceRig();
+  const web = deployment('web', 1, { metadata, image: `${SECRET}/web:1` });
+  await rig.sync([await seal(web, ['/spec/template/spec/containers/0/image'])]);
+  rig.cluster.setHealthy(keyOfManifest(web), false, 'Image');
+  rig.cluster.settle();
+  await rig.once();
+  expect(rig.reportOn(web)).toMatchObject({ reason: 'ImagePullBackOff', message: expect.stringContaining('withheld') });
+  expect(rig.output()).not.toContain(SECRET);
+});
+
 test('a fingerprint cannot be computed from a guess at the values', () => {
   const fingerprintWith = (salt) => {
     const object = config();
