@@ -3,17 +3,19 @@ import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Rollout, RolloutRecord } from '../../../api/source/rollout.js';
+import type { Source } from '../../../api/source/source.js';
+import { groupBy } from '../../../base/collections.js';
 import { compareText, digest } from '../../../base/json.js';
 import type { PassContext } from '../../model/context.js';
+import { cachedPerObject } from '../../model/derived.js';
 import type { DesiredBinding } from '../../model/desired-binding.js';
 import type { DecisionInputs } from '../../model/inputs.js';
-import { primaryManifest } from '../../model/manifests.js';
 import type { ResourcePlacement } from '../../model/placement.js';
 import { type StageEffects, type StageResult, combine } from '../../model/stage.js';
 import { clusterStatuses } from './cluster-status.js';
 import { type RolloutProgress, advanceRollout } from './progress.js';
 import { rolloutBasisOf, rolloutRevisionOf } from './revisions.js';
-import { assignResources, rolloutsSelecting } from './selection.js';
+import { assignResources, rolloutsOf } from './selection.js';
 import { StableSource } from './stable-source.js';
 import type { RolloutCluster } from './updated-clusters.js';
 
@@ -79,7 +81,7 @@ function advanceOne(rollout: Rollout, resources: readonly DesiredBinding[], give
   // A recovery gives every cluster a new membership, and `context.reports` leaves out reports from old memberships.
   // Right after a recovery those are the only evidence of progress, so use the unfiltered reports.
   const reports = last?.recoveredAt === undefined ? context.reports : inputs.reports;
-  const { revision: rendered, basis } = currentRevision(resources, given);
+  const { revision: rendered, basis } = currentRevision(rollout, resources, given);
   const stable = stableRevision(rollout, last, inputs);
   const revision = [last, stable].find((each) => basis !== undefined && each?.basis === basis)?.revision ?? rendered;
   const clusters = rolloutClusters(rollout, resources, { ...context, reports });
@@ -107,12 +109,18 @@ function rolloutClusters(
     });
 }
 
+/** By Rollout. These include the hooks that no cluster has at present, whose coming and going is no new revision. */
+const templatesByRollout = cachedPerObject((source: Source) =>
+  groupBy(source.templates.values(), (template) => rolloutsOf(template, source)[0]),
+);
+
 function currentRevision(
+  rollout: Rollout,
   resources: readonly DesiredBinding[],
   { inputs, placements }: AdvanceInputs,
 ): Pick<RolloutRecord, 'revision' | 'basis'> {
   const keys = resources.map(({ key }) => key);
-  const templates = keys.flatMap((key) => inputs.source.templates.get(key) ?? []);
+  const templates = templatesByRollout(inputs.source).get(rollout) ?? [];
   const revision = rolloutRevisionOf(inputs.source, templates, inputs.interpreter);
   // A resource is frozen, and keeps its old Works, while no policy may act on it. An edit to it then reaches no
   // cluster. Including the frozen keys makes the revision change again when the resource is unfrozen, so that the edit
@@ -146,9 +154,7 @@ function stableRevision(
   // decision has that source, and computes the revision.
   const past = pastSources?.get(tree);
   if (!past) return { tree };
-  const templates = [...past.templates.values()].filter(
-    (template) => rolloutsSelecting(primaryManifest(template), source)[0] === rollout,
-  );
+  const templates = [...past.templates.values()].filter((template) => rolloutsOf(template, source)[0] === rollout);
   return {
     tree,
     revision: rolloutRevisionOf(past, templates, interpreter),

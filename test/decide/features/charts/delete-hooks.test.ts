@@ -168,6 +168,7 @@ describe('runs none', () => {
     ['for a renamed Chart', web(), [renamed([...APP, ...HOOKS])]],
     ['for a renamed Chart whose objects are all new', web(), [renamed([configMap('new'), ...HOOKS])]],
     ['for objects that files take over', web(), asFiles],
+    ['if the commit that moves the Chart also disables its hooks', web(), [web({ placement: on('b') }, APP)]],
     ['for an upgrade that renders nothing', web(), [web({}, HOOKS)]],
   ])('%s', async (_, first, next) => {
     const fleet = await installed(first);

@@ -2,6 +2,7 @@ import { formatDiagnostic, hasErrors } from '../../../../src/api/diagnostics.js'
 import { objectKeyOf } from '../../../../src/api/ledger/ledger.js';
 import { ensure } from '../../../../src/base/collections.js';
 import { recoverLedger } from '../../../../src/decide/recover/recovery.js';
+import { hashObject } from '../../../../src/git/objects/codec.js';
 import { assemble } from '../../../../src/source/assemble/assemble.js';
 import { readHelmOutput } from '../../../../src/source/helm/output.js';
 import { parseFile } from '../../../../src/source/parse/parse-file.js';
@@ -70,6 +71,9 @@ export class HookFleet extends JobFleet {
     if (hasErrors(found)) throw new Error(found.map(formatDiagnostic).join('\n'));
     this.warnings = found.map(({ code }) => code);
     this.loaded = { ...this.loaded, source };
+    const tree = hashObject('blob', JSON.stringify(all));
+    this.pastSources.set(tree, source);
+    this.pin = source.rollouts.length > 0 ? { commit: tree, tree } : undefined;
     return this.decide();
   }
 
@@ -101,6 +105,13 @@ export class HookFleet extends JobFleet {
     return seen;
   }
 
+  /** Plays both clusters through a Rollout, and gives what they ran before and after its soak. */
+  rollOut() {
+    const early = [this.play('b'), this.play('a'), this.play('b')].flat();
+    this.now += 61_000;
+    return { early, late: [this.play('b'), this.play('a')].flat() };
+  }
+
   /** Loses the ledger, and rebuilds it from the work branches and the reports. */
   recover() {
     const { ledger, loaded, reports, now } = this;
@@ -119,3 +130,12 @@ export class HookFleet extends JobFleet {
     this.decide();
   }
 }
+
+/** A Rollout that goes to cluster a first, and lets it soak for a minute. */
+export const rollout = (selector) =>
+  object(
+    'gitmada.io/v1alpha1',
+    'Rollout',
+    {},
+    { spec: { resourceSelectors: [selector], stages: [{ targetCluster: { clusterNames: ['a'] }, soak: '1m' }, {}] } },
+  );

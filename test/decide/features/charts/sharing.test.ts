@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { object } from '../../../source/fixtures.js';
 import { clusterPolicy, configMap, deployment, divided, on, widgetCrd } from '../../../support/manifests.js';
-import { HookFleet, account, helmHook, release, runningAs, task } from './rig.js';
+import { HookFleet, account, chartObject, helmHook, release, rollout, runningAs, task } from './rig.js';
 
 const CRD = widgetCrd('example.com');
 const NAME = CRD.metadata.name;
@@ -79,6 +79,16 @@ describe('helm.sh/hook-delete-policy', () => {
       expect([withAccount(fleet, 'b'), fleet.placed('patcher'), fleet.codes]).toEqual([[true], {}, []]);
     }
     expect(fleet.placed('scratch')).toEqual({ a: true, b: true });
+  });
+
+  it('does not restart a Rollout when the object comes and goes', async () => {
+    const fleet = await HookFleet.start();
+    for (const version of ['v1', 'v2']) {
+      fleet.push(web(version), rollout({ apiVersion: 'gitmada.io/v1alpha1', kind: 'Chart' }));
+      const { revision } = fleet.ledger.rollouts.get('a');
+      expect(fleet.rollOut()).toEqual({ early: ['patch'], late: ['patch'] });
+      expect(fleet.ledger.rollouts.get('a')).toMatchObject({ revision, state: 'Complete' });
+    }
   });
 
   it('keeps the object after a failure, and where deleting its Work would orphan it', async () => {
@@ -172,6 +182,16 @@ describe('an object that several releases define', () => {
     expect(fleet.decision.diagnostics).toMatchObject([
       { severity: 'error', message: expect.stringMatching(/for a by Chart apps\/prod .* Chart apps\/dev /) },
     ]);
+  });
+
+  it('follows a Rollout that selects any of them', async () => {
+    const fleet = await HookFleet.start();
+    const staged = rollout({ apiVersion: 'gitmada.io/v1alpha1', kind: 'Chart', name: 'prod' });
+    const unplaced = { ...web('dev', {}), manifests: [chartObject('dev')] };
+    fleet.push(unplaced, web('prod', {}), staged);
+    fleet.rollOut();
+    fleet.push(unplaced, release('prod', [deployment('web', 4, { image: 'next' })]), staged);
+    expect(images(fleet)).toEqual(['next', 'prod']);
   });
 
   it("follows each release's own suspension, also when that release is removed", async () => {

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { object } from '../../../source/fixtures.js';
 import { cluster, configMap, job, on, podSpec, policy } from '../../../support/manifests.js';
-import { HookFleet, account, inFile, release, runningAs, task } from './rig.js';
+import { HookFleet, account, inFile, release, rollout, runningAs, task } from './rig.js';
 
 const argo = (phase) => ({ annotations: { 'argocd.argoproj.io/hook': phase } });
 const MIGRATE = runningAs('db', job('migrate', { metadata: argo('PreSync') }));
@@ -138,4 +138,20 @@ it('gives an agent that cannot order them each Job in its turn, and a PostSync o
   const [{ share }] = fleet.open('a');
   fleet.shareReports.set(`a ${share.id}`, { id: share.id, state: 'Complete', uid: 'uid', succeeded: 1 });
   expect([report('Healthy'), report('Unhealthy'), report('Healthy')]).toEqual([[], [], ['smoke']]);
+});
+
+it('runs a hook in the turn that a Rollout gives its cluster, even if only the hook has changed', async () => {
+  const fleet = await HookFleet.start();
+  for (const [version, image] of [
+    ['v1', 'one'],
+    ['v2', 'one'],
+    ['v2', 'two'],
+  ]) {
+    const folder = inFile('shop/all.yaml', app(version), job('migrate', { image, metadata: argo('PreSync') }));
+    fleet.push(ALL, folder, rollout({ apiVersion: '*', kind: '*' }));
+    expect([fleet.rollOut(), fleet.ledger.rollouts.get('a').state]).toEqual([
+      { early: ['migrate'], late: ['migrate'] },
+      'Complete',
+    ]);
+  }
 });

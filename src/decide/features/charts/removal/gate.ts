@@ -116,7 +116,11 @@ function advanceRemoval(
     ({ release, chart }) => release === group.release && chart !== state.chart,
   );
   const inherited = [...new Set(heirs.map(({ chart }) => chart))].map((chart) => scope.stateOf(chart).wanted);
-  const clusters = unwanted.minus(ClusterSet.union([state.survives, ...inherited]));
+  // A Chart that is still in the source can do without its hooks, as with `disableHooks`.
+  const disabled = (scope.source.releases ?? [])
+    .filter(({ chart, deleteHooks }) => chart === state.chart && deleteHooks.length === 0)
+    .map(({ targetCluster }) => scope.fleet.matching(targetCluster));
+  const clusters = unwanted.minus(ClusterSet.union([state.survives, ...inherited, ...disabled]));
   return isUnderWay(group)
     ? runHooks(group, clusters, state, scope)
     : start(group, state.removedFrom(clusters), state, scope);

@@ -1,24 +1,21 @@
 import { warningAt } from '../../../../api/diagnostics.js';
-import { ARGO_HOOK, SYNC_PHASES, listedIn } from '../../../../api/kubernetes/foreign-hooks.js';
+import { SYNC_PHASES } from '../../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import { objectKeyOf } from '../../../../api/ledger/ledger.js';
-import { affinitiesOf } from '../../../../api/source/affinity.js';
-import { isHelmHook } from '../../../../api/source/chart.js';
-import { describePolicy } from '../../../../api/source/policy.js';
 import { ensure } from '../../../../base/collections.js';
 import { digest } from '../../../../base/json.js';
-import { definedGroupKind } from '../../../../kinds/definitions.js';
-import { strategyOf } from '../../../../scheduler/divide.js';
 import type { PassContext } from '../../../model/context.js';
 import { type GateResult, defineGate } from '../../../model/gate.js';
-import { primaryManifest, workManifest } from '../../../model/manifests.js';
+import { primaryManifest } from '../../../model/manifests.js';
 import type { PendingChanges } from '../../../model/pending-changes.js';
 import type { DeclaredWait } from '../../../model/waits.js';
-import { type WorkChange, changesBetween } from '../../../model/work-changes.js';
+import { changesBetween } from '../../../model/work-changes.js';
+import type { WithRolloutPlans } from '../../rollouts/advance.js';
+import { rolloutsSelecting } from '../../rollouts/selection.js';
 import { hookGate } from '../hook-gate.js';
 import type { WithHookPlans } from '../planned-hooks.js';
-import { contentOf } from '../users.js';
+import { type Member, clustersOfHook, editedOn, isEdit, membersOf } from './members.js';
 import type { PlannedSyncHook, SyncPlan } from './plan.js';
 import { type SyncState, syncToken, syncsOf, syncsSection } from './section.js';
 
@@ -32,7 +29,7 @@ export const syncGate = defineGate({
   },
   // A sync begins on a cluster only once no earlier gate, such as a Rollout's, keeps the change from it.
   after: [hookGate],
-  check(resources, context: PassContext & WithHookPlans): GateResult {
+  check(resources, context: Context): GateResult {
     const { ledger, source, hooks } = context;
     if (hooks.syncs.length === 0 && !ledger.syncs) return {};
     const byKey = new Map(resources.map((pending) => [pending.key, pending]));
@@ -62,83 +59,8 @@ export const syncGate = defineGate({
   },
 });
 
-type Context = PassContext & WithHookPlans;
+type Context = PassContext & WithHookPlans & WithRolloutPlans;
 type KeyedState = SyncState & { readonly key: ResourceKey };
-
-/** One of a unit's objects, and the clusters on which it is that unit's. */
-interface Member {
-  readonly pending: PendingChanges;
-  readonly scope: ClusterSet;
-  /** The hooks may need the object, so it does not wait for them. */
-  readonly goesFirst: boolean;
-}
-
-function membersOf(
-  plan: SyncPlan,
-  byKey: ReadonlyMap<ResourceKey, PendingChanges>,
-  { fleet, hooks }: Context,
-): Member[] {
-  const inHelmSteps = new Set(
-    hooks.plans.flatMap(({ record, sequences }) => [
-      record,
-      ...sequences.flatMap(({ steps }) => steps.flatMap(({ keys = [] }) => keys)),
-    ]),
-  );
-  const current = plan.objects.flatMap(({ key, variant: { manifest, targetCluster } }) => {
-    const pending = byKey.get(key);
-    if (!pending || inHelmSteps.has(key) || isHelmHook(manifest)) return [];
-    const isEarly = definedGroupKind(manifest) !== undefined || listedIn(manifest, ARGO_HOOK).includes('PreSync');
-    return { pending, scope: fleet.matching(targetCluster), goesFirst: isEarly || pending.binding.everywhere === true };
-  });
-  const former = new Set(plan.hooks.flatMap(({ states }) => states.flatMap(({ keys }) => keys)));
-  const removed = [...former].flatMap((key) => byKey.get(key) ?? []).filter(({ binding }) => binding.removed);
-  return [...current, ...removed.map((pending) => ({ pending, scope: fleet.all, goesFirst: false }))];
-}
-
-/** An object that only leaves a cluster, or gets other annotations from gitmada, has not changed. */
-function isEdit({ from, to }: WorkChange, { binding }: PendingChanges): boolean {
-  if (!from || !to) return to !== undefined || binding.removed === true;
-  return contentOf(workManifest(from)) !== contentOf(workManifest(to));
-}
-
-function editedOn(
-  members: readonly Member[],
-  changesOf: (pending: PendingChanges) => readonly WorkChange[],
-): ClusterSet {
-  return ClusterSet.union(
-    members.map(({ pending, scope }) =>
-      clustersOf(changesOf(pending).filter((each) => isEdit(each, pending))).intersect(scope),
-    ),
-  );
-}
-
-/**
- * A hook runs wherever its policy places the unit's other objects. With a policy of its own it runs on all of that
- * policy's clusters, or on one if the policy would choose among them.
- */
-function clustersOfHook(
-  { policy, scope, states }: PlannedSyncHook,
-  members: readonly Member[],
-  { fleet }: Context,
-): ClusterSet {
-  if (!policy) return clustersOf(states);
-  const peers = members.filter(
-    ({ pending: { binding } }) =>
-      !binding.removed &&
-      !binding.everywhere &&
-      binding.claim &&
-      describePolicy(binding.claim.policy) === describePolicy(policy),
-  );
-  if (peers.length > 0)
-    return ClusterSet.union(peers.map((peer) => clustersOf(peer.pending.wanted).intersect(peer.scope))).intersect(
-      scope,
-    );
-  const { placement } = policy.spec;
-  const eligible = affinitiesOf(placement).map((affinity) => fleet.matching(affinity).intersect(scope));
-  const all = eligible.find(({ size }) => size > 0) ?? ClusterSet.EMPTY;
-  if (strategyOf(placement) === 'Duplicated' && !placement.spreadConstraints?.length) return all;
-  return ClusterSet.of([...clustersOf(states).intersect(all).names, ...all.names].slice(0, 1));
-}
 
 function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChanges>, context: Context): KeyedState[] {
   const members = membersOf(plan, byKey, context);
@@ -146,9 +68,10 @@ function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChan
   const edited = editedOn(members, ({ before, wanted, changes, waits }) =>
     changes.length + waits.length > 0 ? changesBetween(before, wanted) : [],
   );
-  const held = editedOn(members, ({ released, wanted, waits }) =>
+  const heldByGates = editedOn(members, ({ released, wanted, waits }) =>
     waits.length > 0 ? changesBetween(released, wanted).filter(({ to }) => to) : [],
   );
+  const held = ClusterSet.union([heldByGates, notReached(hooks, context)]);
   // Moving a file to another folder gives a unit a new revision, and changes nothing in a cluster. So a new revision
   // begins a sync only where it edits an object, ends a failure, or where the cluster has no object to tell by.
   const inhabited = clustersOf(members.flatMap(({ pending }) => pending.wanted));
@@ -178,6 +101,17 @@ function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChan
   holdEdits(plan, members, { due: ClusterSet.of(due), held }, context);
   holdLaterJobs(plan, members, byKey, context);
   return states;
+}
+
+/** The clusters that a Rollout keeps on the earlier version of an edited hook. */
+function notReached(hooks: readonly PlannedSyncHook[], { rollouts, source }: Context): ClusterSet {
+  const behind = hooks.flatMap(({ variant, states }) => {
+    const name = rolloutsSelecting(variant.manifest, source)[0]?.name;
+    const record = rollouts.find((plan) => plan.record.name === name)?.record;
+    const outdated = clustersOf(states.filter(({ hook }) => hook !== variant.digest));
+    return record ? outdated.minus(clustersOf(record.admitted)) : [];
+  });
+  return ClusterSet.union(behind);
 }
 
 function revisionFinder({ parts }: SyncPlan, { fleet }: Context): (cluster: string) => string {
