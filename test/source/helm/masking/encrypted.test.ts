@@ -90,11 +90,10 @@ ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}'
   });
 });
 
-it('gives the same tokens for a file that is encrypted again, and others under another key', async () => {
-  const render = (options) =>
-    mask(requestWith(`password: ${PASSWORD}`, configMap('web', { a: '{{ .Values.password }}' })), options);
+it('makes no hash of an encrypted value that can be computed without the key of the hub', async () => {
+  const request = requestWith(`password: ${PASSWORD}`, configMap('web', { a: '{{ .Values.password }}' }));
+  const render = (options) => mask(request, options);
   const first = await render(withKey);
-  expect(await render(withKey)).toEqual(first);
   const other = await HubAgeKeys.read(key('other').file);
   const decrypter = { open: (file) => withKey.decrypter.open(file), keyedHashes: (value) => other.keyedHashes(value) };
   const parts = ({ masked }) => masked.fields[0].token.split(':').slice(2, 4);

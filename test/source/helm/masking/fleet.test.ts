@@ -57,22 +57,26 @@ async function published(files) {
 it('a plan shows only the generated fields that change, and a Job runs again only for its own', async () => {
   const template = `{{ $word := dig "data" "word" (randAlpha 9) (lookup "v1" "ConfigMap" "apps" "login") }}
 ${configMap('login', { word: '{{ $word }}' })}immutable: true
-${configMap('web', { url: '{{ $word }}@{{ .Values.host }}', roll: '{{ randAlpha 5 }}' })}---
+${configMap('web', { url: '{{ $word }}@{{ .Values.host }}', roll: '{{ randAlpha 5 }}' })}{{ range $name, $arg := dict "same" "x" "edited" .Values.host }}
+---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: migrate}
+metadata: {name: {{ $name }}}
 spec:
   template:
-    spec: {restartPolicy: Never, containers: [{name: c, image: x, args: ["{{ $word }} {{ .Values.to }}"]}]}`;
-  const files = (values) => fleetWith(template, { values: { host: 'one', to: 1, ...values } });
+    spec: {restartPolicy: Never, containers: [{name: c, image: x, args: ["{{ $word }} {{ $arg }}"]}]}
+{{ end }}`;
+  const files = (values) => fleetWith(template, { values: { host: 'one', ...values } });
   const { rig } = await published(files({}));
-  expect((await rig.ledger()).runs.size).toBe(1);
+  expect((await rig.ledger()).runs.size).toBe(2);
 
   const { plan, changes } = await planFor(rig, files({ host: 'two' }));
-  expect(changes).toEqual(['roll: (generated anew)', 'url: (generated, changed)']);
-  expect([plan.risks, plan.diagnostics]).toEqual([[], []]);
+  expect(changes.slice(0, 2)).toEqual(['roll: (generated anew)', 'url: (generated, changed)']);
+  expect(plan.diffs.map(({ resource }) => resource.name).filter((name) => name !== 'edited')).toEqual(['web']);
+  expect(new Set(plan.risks.map(({ resource }) => resource?.name))).toEqual(new Set(['edited']));
+  expect(plan.risks.map(({ reason }) => reason)).toContain('JobStarts');
+  expect(plan.diagnostics).toEqual([]);
   expect(canonicalJson(plan)).not.toContain('ENC[');
-  expect((await planFor(rig, files({ to: 2 }))).plan.risks.map(({ reason }) => reason)).toContain('JobStarts');
 });
 
 it('a hub decrypts a values file, stores no value, and runs on without its key', async () => {

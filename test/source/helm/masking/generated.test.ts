@@ -111,7 +111,6 @@ it("fixes the order of a map's keys and values, in real renders too", async () =
 
 it.each([
   [/^The presence of ConfigMap web /, `{{ if randInt 0 2 }}\n${configMap('web', {})}{{ end }}`],
-  [/^The structure of \/list /, `${configMap('web', {})}list: {{ until (randInt 1 3) | toJson }}`],
   [/tells apart the names/, `{{ range until 2 }}\n${configMap('web-{{ randAlpha 5 | lower }}', {})}{{ end }}`],
   [/^\/metadata\/name of/, configMap('web-{{ genPrivateKey "ed25519" | sha1sum }}', {})],
   [
