@@ -123,6 +123,10 @@ export const MUTANTS: Record<string, Mutant> = {
   'users-before-deletions': { breaks: 'isolation', patches: { 'removal-prerequisites': '[]' } },
   'slow-requests-in-reports': { breaks: 'isolation', patches: { 'stalls-in-reports': '[]' } },
   sealing: { breaks: 'secrets', patches: { encrypt: (node) => node.arguments[0].getText() } },
+  'values-through-a-move': { breaks: 'values', patches: { 'chart-exists': 'false' } },
+  'values-through-a-recovery': { breaks: 'values', patches: { 'recovered-works': '[]' } },
+  'values-through-an-upgrade': { breaks: 'values', patches: { 'previous-objects': '[]' } },
+  'values-of-the-first-hub': { breaks: 'values', patches: { 'values-are-outdated': 'false' } },
   'sealing-of-plain-secrets': { breaks: 'secrets', patches: { 'clusters-without-keys': receiver } },
   'hold-without-a-key': { breaks: 'secrets', patches: { 'shared-repository': 'false' } },
   'budget-beside-an-eviction': {

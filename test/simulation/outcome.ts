@@ -13,6 +13,7 @@ export type Invariant =
   | 'sequences'
   | 'agents'
   | 'secrets'
+  | 'values'
   | 'restarts'
   | 'pushes'
   | 'notifications'
@@ -53,6 +54,7 @@ export const MILESTONES = [
   'older work commits refused',
   'hubs that stopped for a recovery',
   'ledgers recovered',
+  'generated values kept through a move or a recovery',
   'completions',
   'runs completed',
   'Job handovers completed',

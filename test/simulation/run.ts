@@ -7,6 +7,7 @@ import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
 import { checkForeign } from './checks/foreign.js';
+import { checkGeneratedValues } from './checks/generated-values.js';
 import { checkIgnoredFields } from './checks/ignored-fields.js';
 import { checkInUse } from './checks/in-use.js';
 import { IsolationCheck } from './checks/isolation.js';
@@ -66,6 +67,7 @@ class Simulation {
     checkLoads(world, journal);
     checkForeign(world, journal);
     checkSecrets(world, journal);
+    checkGeneratedValues(world, journal);
     this.#restarts = new RestartCheck(world, journal);
     checkBudget(world, journal);
     checkInUse(world, journal);

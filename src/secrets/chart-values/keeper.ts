@@ -95,7 +95,8 @@ export class ValuesKeeper {
     const isLost = ({ recipient }: ChartValues): boolean => recipients.length > 0 && !recipients.includes(recipient);
     const kept = this.options.dropsUnreadable ? stored.filter((each) => !isLost(each)) : stored;
     for (const [key, { bases, values }] of this.#finished) {
-      if (!bases.includes(versionOf(ledger.chartValues?.get(key))) || isLost(values)) this.#finished.delete(key);
+      if (/* mutant: values-are-outdated */ !bases.includes(versionOf(ledger.chartValues?.get(key))) || isLost(values))
+        this.#finished.delete(key);
     }
     if (kept.length === stored.length && this.#finished.size === 0) return ledger;
     return { ...ledger, chartValues: allOf([...kept, ...[...this.#finished.values()].map(({ values }) => values)]) };

@@ -48,7 +48,7 @@ export class ReleaseRenderer {
   /** Renders the revisions `ids`, for the objects `wanted`. */
   static render(state: ReleaseState, ids: readonly string[], wanted: readonly Manifest[]): Promise<Outcome> {
     return new ReleaseRenderer(state).#run(async (self) => {
-      const recovered = await recoveredValues(state.released, wanted, state.keys);
+      const recovered = await recoveredValues(/* mutant: recovered-works */ state.released, wanted, state.keys);
       for (const id of ids) await self.#add(id, recovered, wanted);
       return { lineage: self.#nextLineage() };
     });
@@ -97,7 +97,7 @@ export class ReleaseRenderer {
   async #add(id: string, recovered: LiveValues, wanted: readonly Manifest[]): Promise<void> {
     const release = orThrow(await this.state.releaseOf(id));
     if (!release) throw new ValuesError('The source no longer has that revision of the Chart. Commit a change to it.');
-    const previous = this.#previousObjects(recovered);
+    const previous = /* mutant: previous-objects */ this.#previousObjects(recovered);
     const first = orThrow(await this.#render(release, previous));
     const live = {
       ...recovered,

@@ -1,4 +1,5 @@
 import { armor } from '../loading/age.js';
+import { GENERATED_MARK } from '../loading/helm.js';
 import type { Write } from '../model/cluster.js';
 import { PLAIN_MARK, SECRET_MARK, passwordOf, recipientOf } from '../world/keys.js';
 import type { Site } from '../world/site.js';
@@ -11,7 +12,9 @@ const encodings = (text: string) => [0, 1, 2].map((shift) => btoa('x'.repeat(shi
 /** The forms in which a secret could leak. Secret values are base64 already, and a bug might encode them twice. */
 const formsOf = (mark: string) => [mark, ...encodings(mark), ...encodings(btoa(mark))];
 const ENCRYPTED = formsOf(SECRET_MARK);
-const ANY = [...ENCRYPTED, ...formsOf(PLAIN_MARK)];
+const GENERATED = formsOf(GENERATED_MARK);
+const NOT_GENERATED = [...ENCRYPTED, ...formsOf(PLAIN_MARK)];
+const ANY = [...NOT_GENERATED, ...GENERATED];
 
 /**
  * Checks that a secret value is readable only in its Secret, on a cluster where the Secret was placed. A value that is
@@ -32,7 +35,7 @@ export function checkSecrets(world: World, journal: Journal): void {
       search(
         data.toString('latin1'),
         `a ${type} that ${actor} pushed`,
-        mayHoldPlain && !isAgent(actor) ? ENCRYPTED : ANY,
+        mayHoldPlain && !isAgent(actor) ? [...ENCRYPTED, ...GENERATED] : ANY,
       ),
     );
   }
@@ -41,7 +44,9 @@ export function checkSecrets(world: World, journal: Journal): void {
     for (const [key, { manifest }] of works) {
       const recipients = armor.decode(manifest.sealedData ?? '').match(/age1\w+/g) ?? [];
       if (manifest.sealedData && recipients.length === 0) world.violate('secrets', `${key} is sealed to nobody`);
-      if (recipients.some((recipient) => recipient !== recipientOf(cluster)))
+      // Recovery reads a Chart's values back with the hub's key.
+      const readers = manifest.metadata.annotations?.['gitmada.io/chart'] ? [cluster, 'hub'] : [cluster];
+      if (recipients.some((recipient) => !readers.map(recipientOf).includes(recipient)))
         world.violate('secrets', `Another cluster's key can decrypt ${key} on the work branch of ${cluster}`);
       if (manifest.kind !== 'Secret') continue;
       if (manifest.sealedData && world.sites.get(cluster).appAt(key).plain) world.count('plain Secrets sealed');
@@ -53,7 +58,9 @@ export function checkSecrets(world: World, journal: Journal): void {
 
   journal.on('write', ({ actor, verb, key, after }: Write, site: Site) => {
     if (!after || !isAgent(actor)) return;
-    if (after.kind !== 'Secret') return search(JSON.stringify(after), `${key} on ${site.name}`);
+    const mayHoldGenerated = after.kind === 'Pod' || after.metadata.annotations?.['gitmada.io/chart'];
+    if (after.kind !== 'Secret')
+      return search(JSON.stringify(after), `${key} on ${site.name}`, mayHoldGenerated ? NOT_GENERATED : ANY);
     if (verb !== 'apply') return;
     world.count('Secrets applied');
     if (!journal.decisions.some(({ source }) => wants(source, after.metadata.name, site.name) !== 'no'))

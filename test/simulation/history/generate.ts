@@ -3,6 +3,7 @@ import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
 import { flappingFor } from './flapping.js';
+import { withGeneratedValues } from './generated-values.js';
 import { withHandEdits } from './hand-edits.js';
 import { hangingOpening } from './hangs.js';
 import {
@@ -203,11 +204,13 @@ export function generateHistory(seed: number): History {
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
     JSON.stringify(
-      withSlowLoads(
-        withNotifier(
-          withOrderedApps(
-            withTunedApps(
-              withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+      withGeneratedValues(
+        withSlowLoads(
+          withNotifier(
+            withOrderedApps(
+              withTunedApps(
+                withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+              ),
             ),
           ),
         ),

@@ -61,6 +61,8 @@ export interface App {
   readonly tuned?: boolean;
   /** A Deployment with `gitmada.io/restart-on-change`. */
   readonly restarts?: boolean;
+  /** The object is rendered by a Chart, which adds generated values to it. */
+  readonly generates?: boolean;
   /** A Secret that is not encrypted in the source. */
   readonly plain?: boolean;
   readonly parallelism?: number;

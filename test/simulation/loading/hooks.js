@@ -7,6 +7,9 @@ const STAND_INS = [
   ['/src/crypto/age.ts', 'node:fs/promises', './node.ts'],
   ['/src/secrets/sealer.ts', '../crypto/age-batch.js', './age.ts'],
   ['/src/agent/restart/key.ts', 'node:crypto', './node.ts'],
+  ['/src/source/helm/releases/renderer.ts', '../masking/index.js', './helm.ts'],
+  ['/src/secrets/chart-values/helm-releases.ts', '../../source/helm/masking/real-values.js', './helm.ts'],
+  ['/src/secrets/chart-values/release-renderer.ts', 'node:crypto', './helm.ts'],
   ['/src/source/loader.ts', 'node:timers/promises', './node.ts'],
   ['/src/hub/read/source-chooser.ts', './source-choice.js', './slow-loads.ts'],
 ];

@@ -5,7 +5,7 @@ import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { NOTIFIER_FILE } from './notifier.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
-import { APP, type AppState, REVISION, type Source, USES, headOf } from './source.js';
+import { APP, type AppState, REVISION, type Source, USES, headOf, needsKeys } from './source.js';
 import { withIgnoredFields } from './tuning.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
@@ -90,8 +90,7 @@ function clusterOf(name: string, { drained, apps }: Source, { signed, turns, key
     annotations: {
       ...(!turns && { 'gitmada.io/heartbeat': '120s' }),
       ...(signed && { 'gitmada.io/agent-keys': signingKeyOf(name).publicKey }),
-      ...(name !== keyless &&
-        apps.some(({ kind }) => kind === 'Secret') && { 'gitmada.io/age-recipients': recipientOf(name) }),
+      ...(name !== keyless && apps.some(needsKeys) && { 'gitmada.io/age-recipients': recipientOf(name) }),
     },
     taints: drained.includes(name) ? taints.map((key) => ({ key, effect: 'NoSchedule' })) : undefined,
   });
@@ -113,6 +112,17 @@ function settingsOf({ clusters }: Source, { budget, stateRepo, rollout, turns }:
   return rollout ? [fleet, staged] : [fleet];
 }
 
+/** loading/helm.ts renders this chart. The template only tells the hub what it uses. */
+const CHART_FILES = {
+  'chart/Chart.yaml': 'apiVersion: v2\nname: object\nversion: 1.0.0\n',
+  'chart/templates/object.yaml': '{{ lookup "v1" "ConfigMap" "" "" }}{{ randAlphaNum 8 }}\n',
+};
+
+function chartOf(object) {
+  const { name, namespace } = object.metadata;
+  return { ...ours('Chart', name, { path: 'chart', values: { object } }), metadata: { name, namespace } };
+}
+
 const texts = new Map<string, string>();
 
 /** Cached, because histories share most of their files and writing YAML is slow. */
@@ -131,6 +141,7 @@ export function filesOf(source: Source, setup: Setup): Record<string, string> {
     files[`${app.wave === undefined ? '' : 'waves/'}${app.name}.yaml`] = yamlOf(
       app.kind === 'Secret' && !app.plain ? sopsSecret({ ...manifest, data: undefined }, passwordOf(app)) : manifest,
     );
+    if (app.generates) Object.assign(files, CHART_FILES, { [`${app.name}.yaml`]: yamlOf(chartOf(manifest)) });
     if (app.overriddenOn) files[`${app.name}-override.yaml`] = yamlOf(overridePolicyOf(app));
     if (app.kind === 'Namespace' || app.unclaimed) continue;
     const owner = source.apps.find(({ name }) => name === app.policy) ?? app;

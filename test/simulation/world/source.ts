@@ -32,6 +32,7 @@ export const APP = 'example.com/app';
 export const USES = 'example.com/uses';
 export const OVERRIDE = 'example.com/override';
 
+export const needsKeys = ({ kind, generates }: App) => kind === 'Secret' || Boolean(generates);
 export const apiVersionOf = ({ kind }: App): string => API_VERSIONS[kind] ?? 'v1';
 export const namespaceOf = ({ kind, namespace = 'default' }: App) => (kind === 'Namespace' ? undefined : namespace);
 export const headOf = (app: App) => ({

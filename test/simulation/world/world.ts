@@ -2,14 +2,17 @@ import { createHash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import type { Allowance } from '../allowances.js';
 import type { History } from '../history/history.js';
+import { helm } from '../loading/helm.js';
 import { MemoryRepository } from '../model/repository.js';
 import type { Milestone, Violation } from '../outcome.js';
+import { Random } from '../runtime/random.js';
 import { Scheduler } from '../runtime/scheduler.js';
 import { startHub } from './daemons.js';
 import { enforceRules } from './host-rules.js';
 import type { Host } from './host.js';
 import { Site } from './site.js';
 import { STATE_REPO } from './source-files.js';
+import { needsKeys } from './source.js';
 import { User } from './user.js';
 
 /** The messages of programming errors. The daemons would log these and keep running, so the logs are searched. */
@@ -62,7 +65,11 @@ export class World extends EventEmitter {
     super();
     this.setMaxListeners(0);
     const { setup, apps } = history;
-    this.hasSecrets = apps.some(({ kind }) => kind === 'Secret');
+    this.hasSecrets = apps.some(needsKeys);
+    const renderTimes = new Random(history.seed, 'renders');
+    const takeTime = () =>
+      new Promise<void>((done) => this.scheduler.after(renderTimes.pick([300, 300, 20_000]), done));
+    Object.assign(helm, { draws: 0, takeTime });
     this.stateRepository = setup.stateRepo ? new MemoryRepository(STATE_REPO) : this.repository;
     for (const repository of this.repositories) enforceRules(this, repository);
     this.hubs = (setup.twoHubs ? [1, 2] : [1]).map((number) => startHub(this, `hub-${number}`));

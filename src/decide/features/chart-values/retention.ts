@@ -30,7 +30,11 @@ export function recordChartValues(
     const { chart, cluster } = values;
     const isUsed = ({ id }: ValuesRevision): boolean => inUse.get(id)?.has(cluster) ?? false;
     // The values outlive a failover away from the cluster, whose volumes may still hold a database with that password.
-    if (!members.has(cluster) || !(exists(chart, source, bindings) || values.revisions.some(isUsed))) return [];
+    if (
+      !members.has(cluster) ||
+      !(/* mutant: chart-exists */ exists(chart, source, bindings) || values.revisions.some(isUsed))
+    )
+      return [];
     return retained(values, moves.get(`${chart} ${cluster}`), isUsed);
   });
   const isUnchanged = after.length === before.length && after.every((each, index) => each === before[index]);
