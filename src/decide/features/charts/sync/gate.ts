@@ -3,16 +3,16 @@ import { SYNC_PHASES } from '../../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import { objectKeyOf } from '../../../../api/ledger/ledger.js';
+import type { RolloutRecord } from '../../../../api/source/rollout.js';
 import { ensure } from '../../../../base/collections.js';
 import { digest } from '../../../../base/json.js';
+import { bestPrecision } from '../../../../scheduler/claim.js';
 import type { PassContext } from '../../../model/context.js';
 import { type GateResult, defineGate } from '../../../model/gate.js';
 import { primaryManifest } from '../../../model/manifests.js';
 import type { PendingChanges } from '../../../model/pending-changes.js';
 import type { DeclaredWait } from '../../../model/waits.js';
 import { changesBetween } from '../../../model/work-changes.js';
-import type { WithRolloutPlans } from '../../rollouts/advance.js';
-import { rolloutsSelecting } from '../../rollouts/selection.js';
 import { hookGate } from '../hook-gate.js';
 import type { WithHookPlans } from '../planned-hooks.js';
 import { type Member, clustersOfHook, editedOn, isEdit, membersOf } from './members.js';
@@ -59,7 +59,10 @@ export const syncGate = defineGate({
   },
 });
 
-type Context = PassContext & WithHookPlans & WithRolloutPlans;
+interface Context extends PassContext, WithHookPlans {
+  /** The Rollouts that are not complete. */
+  readonly rollouts: readonly { readonly record: RolloutRecord }[];
+}
 type KeyedState = SyncState & { readonly key: ResourceKey };
 
 function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChanges>, context: Context): KeyedState[] {
@@ -106,7 +109,9 @@ function advanceUnit(plan: SyncPlan, byKey: ReadonlyMap<ResourceKey, PendingChan
 /** The clusters that a Rollout keeps on the earlier version of an edited hook. */
 function notReached(hooks: readonly PlannedSyncHook[], { rollouts, source }: Context): ClusterSet {
   const behind = hooks.flatMap(({ variant, states }) => {
-    const name = rolloutsSelecting(variant.manifest, source)[0]?.name;
+    const name = source.rollouts.find(
+      ({ resourceSelectors }) => bestPrecision(resourceSelectors, variant.manifest) > 0,
+    )?.name;
     const record = rollouts.find((plan) => plan.record.name === name)?.record;
     const outdated = clustersOf(states.filter(({ hook }) => hook !== variant.digest));
     return record ? outdated.minus(clustersOf(record.admitted)) : [];
