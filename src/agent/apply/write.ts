@@ -42,7 +42,9 @@ async function createOrUpdate(reading: ObjectReading, context: HandlerContext): 
 
   // The object may have appeared since its release was checked.
   if (desired.sealed?.mayReplace(reading.object) === false)
-    throw new Error('It has just got generated values from elsewhere. The agent will try again, and keep them.');
+    throw new Error(
+      'The live object has just got generated values from elsewhere. The agent will try again, and keep them.',
+    );
   const read = await withManagedFields(target, reading.object);
   const object = reading.state.autoscaled ? await handOverReplicas(target, read) : read;
   const { intent, copiesLiveValues } = intentFor(object, reading, context);

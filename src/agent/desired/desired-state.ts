@@ -116,8 +116,7 @@ function resolveWork(
   const key = liveKeyOf(ref, catalog);
   const type = catalog.find(ref);
   const known = earlier?.objects.get(key);
-  const knownType = known?.address?.type;
-  const isSameType = knownType?.plural === type?.plural && knownType?.hasStatus === type?.hasStatus;
+  const isSameType = isSameResource(known?.address?.type, type);
   const follows = /* mutant: followed-works */ triggerWorksOf(work.manifest, snapshot.works);
   if (known?.id === id && known.fleet === fleet && isSameType && sameJson(known.follows ?? [], follows)) return known;
   return {
@@ -131,6 +130,9 @@ function resolveWork(
     address: type && addressAt(key, type),
   };
 }
+
+const isSameResource = (a: ResourceType | undefined, b: ResourceType | undefined): boolean =>
+  a?.plural === b?.plural && a?.hasStatus === b?.hasStatus;
 
 export function digestOf(manifest: Manifest, snapshot: WorkSnapshot, follows: DesiredObject['follows'] = []): string {
   return digest([snapshot.stamp.fleetId, manifest, ...retentionScripts(snapshot, manifest), ...follows]);

@@ -43,8 +43,7 @@ export async function decideRecreation(
   const { kind } = manifest;
   if (await isNeededByAgent(desired, live, context))
     return refuse(`The ${kind} is never recreated, because the agent needs it to run. ${alternativeFor(manifest)}`);
-  // The inventory would have to keep the old selector.
-  if (desired.sealed && sealedPointersOf(desired.sealed.manifest).some((each) => each.startsWith('/spec/selector/')))
+  if (hasSealedSelector(state))
     return refuse(
       `The ${kind} is not recreated, because its selector is generated or encrypted. Delete it with kubectl`,
     );
@@ -68,6 +67,11 @@ export async function decideRecreation(
   if (because && !(/* mutant: recreate-approved */ isApproved(state, live, context)))
     return { action: 'AwaitApproval', because };
   return { action: 'Recreate', cascade };
+}
+
+/** To recreate such a workload, the inventory would have to keep its old selector. */
+function hasSealedSelector({ desired: { sealed } }: ObjectState): boolean {
+  return sealed !== undefined && sealedPointersOf(sealed.manifest).some((each) => each.startsWith('/spec/selector/'));
 }
 
 /** Undefined if someone has set an invalid value in the cluster. */

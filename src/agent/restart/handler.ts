@@ -7,6 +7,7 @@ import { describeKey } from '../describe.js';
 import { type ServedObject, desiredManifest, isServed } from '../desired/desired-state.js';
 import type { ChangePreview } from '../dry-run/change.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handlers/handler.js';
+import type { InventoryEntry } from '../inventory.js';
 import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
 import {
@@ -46,11 +47,7 @@ async function prepareWrite(
   const { manifest } = desired.work;
   const [key, live] = await Promise.all([restartKey(context), context.kube.get(desired.address)]);
   const hash: Hash = keyedHashWith(key.value + desired.key);
-  const { recreation } = context.inventory.get(desired.key) ?? {};
-  // A workload that is being recreated takes over the pods of the old one.
-  const noted = parsePodConfig(
-    podConfigTextOf(live) ?? (recreation?.step === 'Create' ? recreation.podConfig : undefined),
-  );
+  const noted = notedConfigOf(live, context.inventory.get(desired.key));
   const now = {
     key: hash('key'),
     restarts: Math.max(noted?.restarts ?? 0, restartsOf(live)),
@@ -100,6 +97,12 @@ async function prepareWrite(
       return { log: 'Rolling the pods for a changed ConfigMap or Secret', event: { reason: 'Updated', message } };
     },
   };
+}
+
+/** A workload that is being recreated takes over the pods of the old one. */
+function notedConfigOf(live: Manifest | undefined, entry: InventoryEntry | undefined): PodConfig | undefined {
+  const inherited = entry?.recreation?.step === 'Create' ? entry.recreation.podConfig : undefined;
+  return parsePodConfig(podConfigTextOf(live) ?? inherited);
 }
 
 async function readTrigger(key: ResourceKey, hash: Hash, context: HandlerContext): Promise<Trigger> {

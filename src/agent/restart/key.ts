@@ -6,7 +6,6 @@ import { stringAt } from '../../base/json.js';
 import type { KubeApi } from '../../kube/api.js';
 import { SECRETS } from '../../kube/builtin-types.js';
 import { hasStatus } from '../../kube/errors.js';
-import { MANAGER } from '../apply/managers.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import type { Lookups } from '../live/lookups.js';
 
@@ -39,7 +38,8 @@ async function readKey(kube: KubeApi, namespace: string): Promise<RestartKey> {
   if (existing) return { value: existing, store: () => Promise.resolve() };
 
   const data = { key: randomBytes(32).toString('base64') };
-  const options = { fieldManager: MANAGER };
+  // An agent that manages its own chart applies this Secret, and would remove a key that its usual manager had written.
+  const options = { fieldManager: NAME };
   const write = (): Promise<unknown> =>
     secret
       ? kube.patch(address, { metadata: { resourceVersion: secret.metadata.resourceVersion }, data }, options)

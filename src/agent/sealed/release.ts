@@ -50,7 +50,7 @@ export async function releaseOf(asking: GeneratedWork, context: HandlerContext):
     groupBy(desiredState.objects.values(), ({ work }) => chartOf(work.manifest)),
   );
   if (chart === undefined)
-    throw new Error(`Its annotation ${ANNOTATIONS.chart} is missing. Remove the override that drops it.`);
+    throw new Error(`The annotation ${ANNOTATIONS.chart} is missing. Remove the override that drops it.`);
   const objects = (charts.get(chart) ?? []).toSorted((a, b) => compareText(a.key, b.key));
   const works: GeneratedWork[] = [];
   for (const desired of objects.filter(({ work }) => isOpenedForHandlers(work.manifest))) {

@@ -64,8 +64,8 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
       adoptFleet,
       keys,
     };
-    if (command.dryRun) return await printDryRun(options, signal);
-    if (command.reportCapabilities) return await printCapabilities(options, signal);
+    const inspect = inspectionFor(command);
+    if (inspect) return await inspect(options, signal);
 
     const localState = stateDir === undefined ? undefined : await openStateDir(stateDir, cluster);
     const events = (recorder = new EventRecorder(options));
@@ -97,6 +97,12 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
     await Promise.all([server?.close(), recorder?.close()]);
     kube?.close();
   }
+}
+
+/** What to run instead of the agent, if the flags ask for something that writes nothing to the cluster. */
+function inspectionFor(command: AgentCommandOptions): typeof printDryRun | undefined {
+  if (command.dryRun) return printDryRun;
+  return command.reportCapabilities ? printCapabilities : undefined;
 }
 
 async function printDryRun(options: AgentOptions, signal: AbortSignal): Promise<number> {

@@ -27,7 +27,7 @@ export function restartsOf(pairs: readonly BindingPair[], before: Ledger, decisi
       .reduce((a, b) => a.intersect(b), withNewData(pair, decision));
     // A plan has no key, so it cannot tell new values from the same ones encrypted again.
     const proviso = pair.resource.kind === 'Secret' ? ', unless it is only encrypted again' : '';
-    const message = `Its pods roll, because ${describeResource(pair.resource)} changes${proviso}`;
+    const message = `The pods roll, because ${describeResource(pair.resource)} changes${proviso}`;
     return clusters.size > 0
       ? [{ resource: first.binding.resource, clusters: clusters.names, reason: 'Restarts', message }]
       : [];

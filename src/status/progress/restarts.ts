@@ -16,7 +16,7 @@ export function awaitedRestarts(binding: Binding, fleet: FleetStatus, silent: Cl
       const trigger = fleet.ledger.bindings.get(key);
       if (!trigger) return [];
       const clusters = unreported(key, trigger, group.clusters.minus(silent), fleet);
-      const message = `Its pods may roll once ${describeResource(trigger.resource)} is applied`;
+      const message = `The pods may roll once ${describeResource(trigger.resource)} is applied`;
       return clusters.size > 0 ? [{ ...placementStatus('Pending', false, 'WaitingForConfig', message), clusters }] : [];
     }),
   );

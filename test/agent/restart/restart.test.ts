@@ -115,6 +115,20 @@ test('a running agent rolls the pods right after a slow write of their ConfigMap
   );
 });
 
+test("the key outlasts an apply of the empty Secret that the agent's chart has for it", async () => {
+  const rig = onceRig();
+  const empty = (labels) => ({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'gitmada-restart-key', namespace: 'system', labels },
+  });
+  await rig.sync([config('1'), web()]);
+  const rolls = countRolls(rig);
+  await rig.sync([empty({ version: '1' }), config('2'), web()], { conflictResolution: 'Overwrite' });
+  await rig.sync([empty({ version: '2' }), config('3'), web()]);
+  expect(rolls()).toBe(2);
+});
+
 test('a workload follows what its containers read, and a Job follows nothing', () => {
   const ref = (name) => ({ name });
   const pod = {

@@ -18,7 +18,7 @@ test('a plan names the workloads that roll, also where a Rollout holds the chang
     {
       resource: { name: 'web' },
       clusters: ['a', 'b'],
-      message: 'Its pods roll, because ConfigMap default/settings changes',
+      message: 'The pods roll, because ConfigMap default/settings changes',
     },
   ]);
   expect(await restartsFor(config('1', { labels: { a: 'b' } }), reader('web'), reader('other', {}))).toEqual([]);
