@@ -82,7 +82,7 @@ export class SourceLoader {
 
   /** Loads and validates a source. */
   async load(files: readonly SourceFile[], context: LoadContext = {}): Promise<LoadResult> {
-    const { isStored = false } = context;
+    const { isStored } = context;
     const tooLargeToFetch = isStored ? undefined : checkAllFiles(files);
     if (tooLargeToFetch) return { source: undefined, diagnostics: [tooLargeToFetch] };
     const tree = new SourceTree(files);

@@ -48,12 +48,15 @@ export async function chooseSource(
   // SOPS files). Otherwise a hub without the key and a hub with it would keep undoing each other's decisions.
   const isInForce = commit === ledger?.source?.commit || pinned?.pin.tree === ledger?.source?.tree;
   if (pinned && (decryptionErrors.length === 0 || isInForce)) return { pinned, diagnostics };
-  const choice = await refuseTip({ commit, diagnostics }, ledger, reader, branch);
-  // The clusters' capabilities still count while the tip is refused, unless they are what makes the source fail.
-  const rendered = ledger?.source && (await reader.sources.atPin(ledger.source, options.fleet));
-  const isOutdated = rendered?.diagnostics.some(({ transient }) => transient);
-  const isWhole = rendered?.pinned && !rendered.pinned.source.unavailableCharts;
-  return { ...choice, ...(isWhole && choice.pinned && { pinned: rendered.pinned }), isOutdated };
+  return withTodaysRenders(await refuseTip({ commit, diagnostics }, ledger, reader, branch), options);
+}
+
+/** The clusters' capabilities still count while the tip is refused, unless they make the ledger's source fail too. */
+async function withTodaysRenders(choice: SourceChoice, { reader, fleet }: SourceChoiceOptions): Promise<SourceChoice> {
+  if (!choice.pinned) return choice;
+  const { pinned, diagnostics } = await reader.sources.atPin(choice.pinned.pin, fleet);
+  const isOutdated = diagnostics.some(({ transient }) => transient);
+  return { ...choice, pinned: pinned && !pinned.source.unavailableCharts ? pinned : choice.pinned, isOutdated };
 }
 
 /** What to decide from while the tip is still being loaded: the ledger's source, and the ledger's verdict on the tip. */

@@ -111,5 +111,7 @@ export function warningsOf({ set, groups, spare }: RenderedSet, hasStandIn: bool
       : [],
   );
   const isUnjudged = groups.every(({ release }) => !release.failed);
-  return isUnjudged ? warn(spare, 'It is rendered again when a cluster has reported its version and APIs') : failures;
+  return isUnjudged
+    ? warn(spare, 'The Chart is rendered again when a cluster has reported its version and APIs')
+    : failures;
 }
