@@ -38,7 +38,7 @@ test('selectors, names and several kinds', async () => {
   expect((await get('cm,')).stderr).toContain('KIND,KIND');
 });
 
-test('a Chart is listed as the sum of its resources, and a lack of helm is said', async () => {
+test('a Chart is listed as the sum of its resources, and needs no helm for that', async () => {
   const path = process.env.PATH;
   vi.stubEnv('PATH', dirname(await tool('helm')) + delimiter + path);
   onTestFinished(() => vi.unstubAllEnvs());
@@ -89,5 +89,8 @@ test('a Chart is listed as the sum of its resources, and a lack of helm is said'
       .filter((dir) => !existsSync(join(dir, 'helm')))
       .join(delimiter),
   );
-  expect((await ask('get', 'cm')).stderr).toContain('may be missing: default/till');
+  expect(await ask('get', 'cm')).toMatchObject({
+    stdout: expect.stringMatching(/\bone\b/),
+    stderr: expect.not.stringContaining('may be missing'),
+  });
 }, 300_000);

@@ -1,3 +1,4 @@
+import type { Manifest } from '../../../api/kubernetes/identity.js';
 import type { Chart } from '../../../api/source/chart.js';
 import { ensure } from '../../../base/collections.js';
 import { type JsonObject, digest, isObject } from '../../../base/json.js';
@@ -129,7 +130,7 @@ export class Renderer {
       values: this.values,
       capabilities,
       isUpgrade: isUpgrade ?? false,
-      previous: previous?.objects.flatMap(({ value }) => (isObject(value) ? [value] : [])) ?? [],
+      previous: (previous?.objects.map(({ value }) => value).filter(isObject) ?? []) as Manifest[],
       usesHelmDefaults,
     };
   }
