@@ -136,7 +136,11 @@ class ChartWorks {
       const objectsOf = (own: readonly number[]): ReleasedObjects =>
         ensure(objects, own.join(), () => {
           const works = own.flatMap((index) => bySet[index]?.[1] ?? []);
-          return { id: own.join(), manifests: works.map(workManifest), isInstalled: works.some(showsInstall) };
+          return {
+            id: `${chart} ${own.join()}`,
+            manifests: works.map(workManifest),
+            isInstalled: works.some(showsInstall),
+          };
         });
       return new Map([...indexes].map(([name, own]) => [name, objectsOf(own)]));
     });

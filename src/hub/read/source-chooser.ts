@@ -1,5 +1,7 @@
+import type { Ledger, SourcePin } from '../../api/ledger/ledger.js';
 import { FleetContext, worksOnBranches } from '../../fleet/load-context.js';
 import type { Clock } from '../../runtime/clock.js';
+import type { Logger } from '../../runtime/logger.js';
 import type { HubAgeKeys } from '../../secrets/keys.js';
 import { LEDGER_REF } from '../../state/refs.js';
 import type { BackgroundWork } from '../background-work.js';
@@ -10,6 +12,7 @@ import { readWorkBranches } from './starting-ledger.js';
 
 interface ChooserOptions extends Omit<SourceChoiceOptions, 'fleet' | 'ageKeys'> {
   readonly clock: Clock;
+  readonly logger: Logger;
   /** Without this, a step waits for its load. */
   readonly background?: BackgroundWork;
 }
@@ -18,13 +21,14 @@ interface ChooserOptions extends Omit<SourceChoiceOptions, 'fleet' | 'ageKeys'> 
 export class SourceChooser {
   readonly #loads?: BackgroundLoads<SourceChoice>;
   #hasLoaded = false;
+  #announced?: string;
 
   constructor(private readonly options: ChooserOptions) {
     this.#loads = options.background && new BackgroundLoads(options.background, options.clock);
   }
 
   async choose({ state, tips, contradiction }: HubSnapshot, ageKeys: HubAgeKeys): Promise<SourceChoice> {
-    const { reader, signing, branch, clock } = this.options;
+    const { reader, signing, branch, clock, logger } = this.options;
     const { ledger, refs } = state;
     const recovered = contradiction ? worksOnBranches(readWorkBranches(tips, reader.store)) : undefined;
     const fleet = new FleetContext(state, clock.now(), recovered);
@@ -33,12 +37,7 @@ export class SourceChooser {
       chooseSource(commit, ledger, { ...this.options, fleet, ageKeys });
     if (/* mutant: waits-for-load */ !this.#loads || !ledger?.source || contradiction) return load(tip);
 
-    // A first load parses every file, which can take seconds. Two at once would both do that.
-    if (!this.#hasLoaded) {
-      this.#hasLoaded = true;
-      if (tip === ledger.source.commit && !fleet.hasChartWorks && !ledger.builds) return load(tip);
-      await reader.source(ledger.source);
-    }
+    if (await this.#isFirstAndQuick(ledger, ledger.source, tip, fleet)) return load(tip);
     const loaded = await this.#loads.next({
       tip,
       lineage: /* mutant: load-lineage */ [
@@ -52,7 +51,28 @@ export class SourceChooser {
       pin: (commit) => reader.store.pin([commit, refs.get(LEDGER_REF)].flatMap((each) => each ?? [])),
       take: ({ pinned }) => pinned && reader.sources.restore(pinned),
     });
-    if (!loaded) return keepSource(ledger, reader, branch);
+    if (!loaded) {
+      if (tip !== this.#announced) logger.info({ commit: tip }, 'Building the source in the background');
+      this.#announced = tip;
+      return keepSource(ledger, reader, branch);
+    }
     return loaded.isFresh ? loaded.result : { ...loaded.result, isOutdated: true };
+  }
+
+  /**
+   * A first load parses every file, which can take seconds, and two at once would both do that. So load the ledger's
+   * source first, unless the tip is that very source and has nothing to build.
+   */
+  async #isFirstAndQuick(
+    ledger: Ledger,
+    pin: SourcePin,
+    tip: string | undefined,
+    fleet: FleetContext,
+  ): Promise<boolean> {
+    if (this.#hasLoaded) return false;
+    this.#hasLoaded = true;
+    if (tip === pin.commit && !fleet.hasChartWorks && !ledger.builds) return true;
+    await this.options.reader.source(pin);
+    return false;
   }
 }

@@ -12,7 +12,7 @@ import type { StoredValues } from '../build/stored-values.js';
 import type { BuildOptions } from '../build/workspace.js';
 import type { SourceTree } from '../files/tree.js';
 import { type ChartDefinition, ChartLoad, type RenderedChart } from './releases/chart.js';
-import { nameOf } from './releases/group.js';
+import { nameOf, releaseOf } from './releases/group.js';
 import { ChartMemory } from './releases/memory.js';
 import type { StoredChart } from './releases/model.js';
 import { RenderCaches } from './releases/renderer.js';
@@ -55,7 +55,16 @@ export class ChartRenderer {
 
   async render(request: ChartsRequest): Promise<RenderedCharts> {
     const { definitions, clusters, tree, index, pastIndexes, fleet, isStored } = request;
-    const [current, ...past] = [index, ...pastIndexes].map((each) => groupBy(each?.charts ?? [], ({ chart }) => chart));
+    const names = new Set(definitions.map(({ chart }) => nameOf(chart)));
+    const storedFor = (
+      { chart }: ChartDefinition,
+      { charts }: Pick<BuildIndex, 'charts'> = { charts: [] },
+    ): StoredChart[] => {
+      const own = charts.filter((each) => each.chart === nameOf(chart));
+      return own.length > 0
+        ? own
+        : charts.filter((each) => each.release === releaseOf(chart) && !names.has(each.chart));
+    };
     const failures = new Map<ChartDefinition, SourcePart>();
     /** Runs one step for a Chart. If that fails, the Chart gives only the error. */
     const guarded = async <Value>(definition: ChartDefinition, step: () => Promise<Value>): Promise<Value[]> => {
@@ -68,10 +77,9 @@ export class ChartRenderer {
       }
     };
     const prepare = async (definition: ChartDefinition): Promise<{ load: ChartLoad; readsCapabilities: boolean }> => {
-      const name = nameOf(definition.chart);
       const memory = new ChartMemory(
-        current?.get(name) ?? [],
-        past.map((charts) => charts.get(name) ?? []),
+        storedFor(definition, index),
+        pastIndexes.map((past) => storedFor(definition, past)),
       );
       const load = new ChartLoad(definition, clusters, memory, { tree, caches: this.#caches });
       return {

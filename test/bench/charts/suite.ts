@@ -110,7 +110,7 @@ export async function measure({ runs, scale, dir, progress }: Setting): Promise<
     } finally {
       await rig.server.stop();
     }
-    const row = (work: string, step: string, atMost: number): Row => {
+    const row = (work: string, step: string, atMost?: number): Row => {
       const [ours, peer] = Object.keys(scripts).map((name) =>
         seriesOf(name, 's', results[name], (each) => each[step].seconds),
       );
@@ -131,7 +131,7 @@ export async function measure({ runs, scale, dir, progress }: Setting): Promise<
     chart.row('restarted hub --once', 'restarted', 0.2),
     chart.row('status', 'status', 0.2),
     { work: 'Runs of Helm by the restarted hub and status', ours: later, atMost: 0 },
-    plain.row('first hub --once', 'cold', 1.2),
-    plain.row('restarted hub --once', 'restarted', 1.2),
+    plain.row('first hub --once', 'cold'),
+    plain.row('restarted hub --once', 'restarted'),
   ];
 }

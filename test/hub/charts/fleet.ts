@@ -57,8 +57,8 @@ export class ChartFleet {
   }
 
   /** Commits the Chart `web` with these values. */
-  commit(values = {}, { placement = {}, spec = {}, more = [], files = {} } = {}) {
-    const chart = chartOf('web', { path: 'app', values, ...spec });
+  commit(values = {}, { name = 'web', placement = {}, spec = {}, more = [], files = {} } = {}) {
+    const chart = chartOf(name, { path: 'app', values, ...spec });
     const objects = [this.clusters.map(this.clusterOf), chart, clusterPolicy('web', [chart], placement), more];
     const all = { 'app/Chart.yaml': this.chartYaml, 'app/templates/all.yaml': this.template, ...files };
     return this.rig.forceFiles('refs/heads/main', { ...all, 'all.yaml': yamlOf(objects) });

@@ -84,6 +84,8 @@ it('renders an upgrade where the Chart is installed and has changed, and an inst
   expect(await fleet.objects()).toEqual(expected);
   expect(await fleet.recover()).toEqual([]);
   expect(await fleet.objects()).toEqual(expected);
+  await fleet.release({ version: 2 }, { name: 'renamed', spec: { releaseName: 'web' } });
+  expect(await fleet.objects()).toEqual(expected);
 });
 
 it('tells a chart of the CRDs that the commit places, and keeps a CRD that it renders only where absent', async () => {

@@ -13,7 +13,16 @@ import { chartContentsOf } from '../contents.js';
 import type { ChartTraits } from '../traits.js';
 import { type ValueSet, valueSetsOf } from '../values.js';
 import { definedKindsOf, servedKindsOf, withApis } from './capabilities.js';
-import { type ReleaseGroup, type RenderedSet, holdsOf, nameOf, partsOfSet, refusalsOf, warningsOf } from './group.js';
+import {
+  type ReleaseGroup,
+  type RenderedSet,
+  holdsOf,
+  nameOf,
+  partsOfSet,
+  refusalsOf,
+  releaseOf,
+  warningsOf,
+} from './group.js';
 import { firstJobVariants } from './job-variants.js';
 import type { ChartMemory } from './memory.js';
 import { type Release, type Render, type RenderContext, type StoredChart, isGood, isTransient } from './model.js';
@@ -118,7 +127,14 @@ export class ChartLoad {
       return { set, renderer, groups, spare, isAccepted: this.memory.has(renderer.inputs), isStored: round.isStored };
     });
     const rendered = await this.#withJobs(await Promise.all(sets));
-    return hasErrors(rendered.parts.flatMap(({ diagnostics }) => diagnostics)) ? rendered : this.#withTraits(rendered);
+    return hasErrors(rendered.parts.flatMap(({ diagnostics }) => diagnostics))
+      ? rendered
+      : this.#forLedger(rendered, round);
+  }
+
+  #formerName(fleet: FleetFacts): string | undefined {
+    const name = this.memory.formerNameOf(this.name);
+    return name !== undefined && fleet.releasedOf(name).size > 0 ? name : undefined;
   }
 
   /** In the ledger's order, so that an object's first variant, which the scheduler reads, stays when a cluster joins. */
@@ -131,7 +147,10 @@ export class ChartLoad {
     const { memory } = this;
     const { values } = renderer.caches;
     const { readsCapabilities } = await renderer.traits();
-    const released = fleet.releasedOf(this.name);
+    const formerly = this.#formerName(fleet);
+    const released = formerly
+      ? new Map([...fleet.releasedOf(formerly), ...fleet.releasedOf(this.name)])
+      : fleet.releasedOf(this.name);
     const lastRenders = new Map(
       last?.groups.flatMap(({ clusters, release }) => clusters.map((name) => [name, release.render] as const)),
     );
@@ -204,6 +223,7 @@ export class ChartLoad {
     };
     const stored = {
       chart: this.name,
+      release: releaseOf(chart),
       scope: digest(this.definition.scope ?? null),
       traits: {},
       releases: sets.flatMap(({ groups }) => groups),
@@ -215,19 +235,22 @@ export class ChartLoad {
     return { parts: labelled, holds: sets.flatMap(holdsOf), sets, stored };
   }
 
-  async #withTraits(rendered: RenderedChart): Promise<RenderedChart> {
+  async #forLedger(rendered: RenderedChart, { fleet }: Round): Promise<RenderedChart> {
     const { stored } = rendered;
     const renderers = [...this.#sets.map(({ renderer }) => renderer), ...(stored?.plain ? [this.#own] : [])];
     const traits = await Promise.all(renderers.map(async (each) => [each.inputs, await each.traits()] as const));
-    return { ...rendered, stored: stored && { ...stored, traits: Object.fromEntries(traits) } };
+    return {
+      ...rendered,
+      stored: stored && { ...stored, formerly: this.#formerName(fleet), traits: Object.fromEntries(traits) },
+    };
   }
 }
 
 const SPARE: RenderContext = { capabilities: { kubernetesVersion: '', apis: [] } };
 
-function groupsOf(names: readonly string[], releaseOf: (cluster: string) => Release): ReleaseGroup[] {
-  return [...groupBy(names, (name) => idOf(releaseOf(name))).values()].map((clusters) => ({
+function groupsOf(names: readonly string[], releaseOn: (cluster: string) => Release): ReleaseGroup[] {
+  return [...groupBy(names, (name) => idOf(releaseOn(name))).values()].map((clusters) => ({
     clusters,
-    release: releaseOf(clusters[0] as string),
+    release: releaseOn(clusters[0] as string),
   }));
 }

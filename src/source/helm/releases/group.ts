@@ -30,6 +30,8 @@ export interface RenderedSet {
 
 export const nameOf = ({ namespace, name }: Chart): string => `${namespace}/${name}`;
 
+export const releaseOf = ({ namespace, releaseName }: Chart): string => `${namespace}/${releaseName}`;
+
 const errorsOf = (render: Render | undefined, { location }: Chart): Diagnostic[] =>
   render?.errors?.map((error) => (error.file ? error : { ...error, ...location })) ?? [];
 

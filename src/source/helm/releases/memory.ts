@@ -54,6 +54,12 @@ export class ChartMemory implements StoredRenders {
     return this.#inputs.has(inputs);
   }
 
+  /** The Chart's last name, if it was renamed to `name`. */
+  formerNameOf(name: string): string | undefined {
+    const [first] = this.current;
+    return first?.chart === name ? first.formerly : first?.chart;
+  }
+
   releaseOf(cluster: string): Release | undefined {
     return this.#releases.get(cluster);
   }

@@ -56,6 +56,10 @@ export const isRendered = (release: Release | undefined): release is RenderedRel
 export interface StoredChart {
   /** The Chart's `namespace/name`. */
   readonly chart: string;
+  /** The Helm release's `namespace/name`. A Chart that is renamed, and keeps this, keeps its renders. */
+  readonly release: string;
+  /** The Chart's last name, while some Works still carry that. */
+  readonly formerly?: string;
   /** A digest of the selector of the overlay that defines the Chart. */
   readonly scope: string;
   /** By `inputs`. With these, a hub knows what a chart can see without downloading it. */
