@@ -17,6 +17,7 @@ const SUITES = [
   'scheduling',
   'growth',
   'remembered',
+  'ordering',
   'sealing',
   'charts',
   'agents',

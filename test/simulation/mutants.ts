@@ -185,7 +185,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'health-of-a-dependency': { breaks: 'ordering', patches: { 'dependency-health': 'true' } },
   'health-of-the-new-revision': {
     breaks: 'ordering',
-    patches: { 'current-health': 'this.log.results.get(desired.key)?.report' },
+    patches: { 'current-health': 'true' },
   },
   'sync-waves': { breaks: 'ordering', patches: { 'earlier-waves': 'undefined' } },
   'held-dependency': { breaks: 'ordering', patches: { 'held-dependency': 'false' } },

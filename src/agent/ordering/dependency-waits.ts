@@ -85,12 +85,20 @@ export class DependencyWaits {
   }
 
   #newBlockers(context: HandlerContext): Blockers | undefined {
-    // While a request for an object is in flight, a write for an earlier commit may yet land.
     return blockersIn(context, (desired) =>
-      this.scheduling.tasks.stallOf(desired.key)
-        ? undefined
-        : /* mutant: current-health */ this.log.currentResultOf(desired)?.report,
+      /* mutant: current-health */ this.#isKnown(desired, context)
+        ? this.log.results.get(desired.key)?.report
+        : undefined,
     );
+  }
+
+  /**
+   * Whether the object's latest result is about the version that the commit asks for. A workload that restarts for a
+   * new ConfigMap keeps its Work. And while a request is in flight, a write for an earlier commit may yet land.
+   */
+  #isKnown(desired: DesiredObject, context: HandlerContext): boolean {
+    if (!this.log.currentResultOf(desired) || this.scheduling.tasks.stallOf(desired.key)) return false;
+    return desired.work.share !== undefined || !hasChange(desired, context);
   }
 
   #record(desired: DesiredObject, blocker: Blocker, context: HandlerContext, before?: ApplyResult): void {

@@ -1,7 +1,7 @@
 import { ALL_AGENT_FEATURES } from '../../api/protocol/agent-features.js';
 import { blockageCondition } from '../../api/protocol/blockage.js';
 import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
-import type { Report } from '../../api/protocol/report.js';
+import type { Report, WorkReports } from '../../api/protocol/report.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
@@ -49,6 +49,8 @@ export class StatusReporter {
   readonly #pacer: ReportPacer;
   readonly #changed: Trigger;
   #isHeartbeatRestored = false;
+  /** The last report in which an object waited for a dependency, which tells since when. */
+  #lastWithWaits: WorkReports | undefined;
 
   constructor(private readonly parts: StatusReporterParts) {
     const { kube, options, publisher } = parts;
@@ -125,11 +127,18 @@ export class StatusReporter {
    */
   async pushReport(result: ReconcileResult, signal: AbortSignal, pacer?: ReportPacer): Promise<boolean> {
     const whileWaiting = pacer && ((): Promise<void> => this.#pushHeartbeatIfDue(signal));
-    const works = [...result.works.values()].some(isWaiting)
-      ? withCausesOfWaits(result.works, (await this.parts.publisher.published(signal))?.works)
-      : result.works;
+    const works = await this.#withCausesOfWaits(result.works, signal);
     const report = await this.#capacity.addTo(this.#reportOf({ ...result, works }), signal, whileWaiting);
     return this.parts.publisher.report(report, result.shares, signal, pacer);
+  }
+
+  async #withCausesOfWaits(works: ReconcileResult['works'], signal: AbortSignal): Promise<ReconcileResult['works']> {
+    if (![...works.values()].some(isWaiting)) {
+      this.#lastWithWaits = undefined;
+      return works;
+    }
+    this.#lastWithWaits ??= (await this.parts.publisher.published(signal))?.works;
+    return (this.#lastWithWaits = withCausesOfWaits(works, this.#lastWithWaits));
   }
 
   pushHeartbeat(signal: AbortSignal): Promise<boolean> {
