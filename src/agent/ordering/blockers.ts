@@ -97,12 +97,12 @@ export class Blockers {
 const viewOf = ({ heldBy = '', leavingSince }: OrderEntry): string => `${heldBy} ${leavingSince === undefined}`;
 
 /**
- * A dependent that the hub holds too is of an earlier revision, as on a cluster that a Rollout has not reached. It goes
- * by the Works that the cluster has, and needs nothing that the same gate has yet to bring.
+ * A dependent that the hub holds too is of an earlier revision, and goes by the Works that the cluster has. Only a
+ * Rollout gives a cluster a whole earlier revision, which needs nothing that the Rollout has yet to bring.
  */
 function isHeldFor(dependent: OrderEntry, { heldBy }: OrderEntry, objects: Ordered['objects']): boolean {
   if (heldBy === undefined || dependent.heldBy === undefined) return heldBy !== undefined;
-  return objects.length === 0 && heldBy !== dependent.heldBy;
+  return objects.length === 0 && !(heldBy === 'Rollout' && dependent.heldBy === 'Rollout');
 }
 
 /** A Job's closed shares do not count while another one continues their work. */

@@ -22,8 +22,12 @@ function rootsOf(works: Works): Map<ResourceKey, ResourceKey> {
   return roots;
 }
 
-/** Whether some object waits for one that is on its way to being healthy, so that `--once` should stay. */
+/**
+ * Whether some object waits for one that is on its way to being healthy, so that `--once` should stay. A Job that needs
+ * a report in order to start goes first.
+ */
 export function awaitsProgress(works: Works): boolean {
+  if ([...works.values()].some(({ reason }) => reason === 'Starting')) return false;
   return [...rootsOf(works).values()].some((root) => {
     const report = works.get(root);
     return report?.applied === true && healthStateOf(report) === 'Progressing';

@@ -41,6 +41,14 @@ describe('a write', () => {
     expect(blockerOf(context, WEB, { [DB]: HEALTHY }) !== undefined).toBe(waits);
   });
 
+  test.for([
+    ['Rollout', false],
+    ['Ordering', true],
+  ] as const)('of an earlier revision, whose dependency has no Work because of the gate %s', ([heldBy, waits]) => {
+    const context = contextOf([app('web')], { [DB]: { heldBy }, [WEB]: { needs: [DB], heldBy } });
+    expect(blockerOf(context, WEB) !== undefined).toBe(waits);
+  });
+
   test('waits for each object of a Chart, also for one that has no Work yet', () => {
     const order = { [DB]: { partOf: CHART }, [WEB]: { needs: [CHART] } };
     const works = [app('db'), app('web')];

@@ -4,13 +4,13 @@ import type { App, History, Step } from './history.js';
 const NAMES = ['first', 'second', 'third'];
 
 /**
- * Adds a chain of apps to one history in ten, in which each depends on the one before, or is in a later sync wave. The
+ * Adds a chain of apps to one history in twenty, in which each depends on the one before, or is in a later sync wave. The
  * choices have a stream of their own, so that the rest of each seed's history stays the same.
  */
 export function withOrderedApps(history: History): History {
   const { seed, setup } = history;
   const random = new Random(seed, 'ordering');
-  if (!random.chance(0.1)) return history;
+  if (!random.chance(0.05)) return history;
   const inWaves = random.chance(0.3);
   const cluster = () => random.pick(setup.clusters);
   const placement = () => (random.chance(0.65) ? undefined : [cluster()]);

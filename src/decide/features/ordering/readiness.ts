@@ -10,6 +10,7 @@ import { MESSAGE_LIMIT, oneLine, shorten } from '../../../kinds/stable-message.j
 import type { PassContext } from '../../model/context.js';
 import { cachedPerObject } from '../../model/derived.js';
 import type { PendingChanges } from '../../model/pending-changes.js';
+import { triggersOfWork } from '../../model/restarts.js';
 import { changesBetween } from '../../model/work-changes.js';
 import { sameRevision } from '../../render/rescale.js';
 import type { OrderGraph } from './graph.js';
@@ -116,17 +117,23 @@ export class Readiness {
     return worstOf((maySkipSilent ? clusters.intersect(this.context.reporting) : clusters).names, obstacleOn);
   }
 
-  #ofResource(key: ResourceKey, cluster: string, { isOutdated }: Asker, where: string): Obstacle | undefined {
+  #ofResource(key: ResourceKey, cluster: string, asker: Asker, where: string): Obstacle | undefined {
     const pending = this.resources.get(key);
     const [run, name] = [this.graph.runOf(key), `${describeKey(key)}${where}`];
     const group = pending && this.#releasedOf(pending).get(cluster);
-    if (!pending || !group || (!isOutdated && this.heldOn(pending).some(({ clusters }) => clusters.has(cluster))))
+    if (!pending || !group || (!asker.isOutdated && this.heldOn(pending).some(({ clusters }) => clusters.has(cluster))))
       return awaiting(`The hub has not released the latest revision of ${name}. Its status says why`);
     if (run && succeededOn(run).has(cluster)) return undefined;
     const report = this.#reportAbout(pending, group, cluster);
-    if (report?.applied && report.health === 'Healthy') return undefined;
-    if (this.context.reporting.has(cluster)) return obstacleIn(report, name);
+    if (report?.applied && report.health === 'Healthy') return this.#ofTriggers(group, cluster, asker, where);
+    if (this.context.reporting.has(cluster)) return obstacleIn(report, name, run !== undefined);
     return awaiting(`${name} is not known to be healthy, because that cluster is not reporting`);
+  }
+
+  /** A workload that restarts for a new ConfigMap keeps its Work. Until that is applied, its health is the old one. */
+  #ofTriggers({ work }: ReleasedGroup, cluster: string, asker: Asker, where: string): Obstacle | undefined {
+    const placed = triggersOfWork(work).filter((key) => this.localOn(key).has(cluster));
+    return worstOf(placed, (key) => this.#ofResource(key, cluster, asker, where));
   }
 
   #releasedOf(pending: PendingChanges): ReadonlyMap<string, ReleasedGroup> {
@@ -147,13 +154,13 @@ export class Readiness {
 }
 
 /** Only a failure is quoted. Other messages change as pods start, and each new text would cost a push. */
-function obstacleIn(report: WorkReport | undefined, name: string): Obstacle {
+function obstacleIn(report: WorkReport | undefined, name: string, isJob: boolean): Obstacle {
   const hasFailed = report !== undefined && (hasFailedAsDependency(report) || report.reason === 'DependencyFailed');
   const isStuck = report?.applied ? healthStateOf(report) === 'Unhealthy' : report !== undefined && !report.share;
   const message = hasFailed || isStuck ? report?.message : undefined;
   const why = message
     ? `${name}: ${shorten(oneLine(message), 2 * MESSAGE_LIMIT).replace(/\.$/, '')}`
-    : `${name} ${hasFailed ? 'has failed' : 'is not healthy yet'}`;
+    : `${name} ${hasFailed ? 'has failed' : isJob ? 'has not succeeded yet' : 'is not healthy yet'}`;
   return { reason: hasFailed ? 'DependencyFailed' : 'AwaitingDependency', why };
 }
 

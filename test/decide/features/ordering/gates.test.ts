@@ -145,6 +145,21 @@ describe('on other clusters', () => {
     expect(imageOn(fleet, 'c', 'web')).toBe('web:2');
   });
 
+  test('a dependency that restarts for a new ConfigMap is not healthy before that is applied', async () => {
+    const metadata = { annotations: { 'gitmada.io/restart-on-change': 'true' } };
+    const restarting = app('db', metadata, { volumes: [{ name: 'c', configMap: { name: 'c' } }] });
+    const at = (version) => [
+      placed(restarting, 'a'),
+      placed(configMap('c', { version }), 'a'),
+      placed(web(version), 'b'),
+    ];
+    const fleet = await OutageFleet.running('ab', at('one'));
+    await fleet.setResources(at('two'));
+    expect(imageOn(fleet, 'b', 'web')).toBe('one');
+    fleet.reportHealthy('a');
+    expect(imageOn(fleet, 'b', 'web')).toBe('two');
+  });
+
   test('a replica count does not wait', async () => {
     const fleet = await running();
     reportOn(fleet, 'a', 'db', CRASHING);
