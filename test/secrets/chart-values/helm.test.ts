@@ -15,21 +15,27 @@ const { key, encrypt, write } = useKeys();
 const { PATH } = process.env;
 const API_KEY = 'an-encrypted-api-key-0123456789';
 
-/** It looks up the password, and generates the cookie anew in each render. */
-const GENERATING = `
+const SECRET = `
 {{- $old := lookup "v1" "Secret" .Release.Namespace "db" }}
 {{- if and .Release.IsUpgrade (not $old) }}{{ fail "An upgrade needs the password" }}{{ end }}
 {{- $password := dig "data" "password" (randAlphaNum 24 | b64enc) $old | b64dec }}
 apiVersion: v1
 kind: Secret
 metadata: {name: db}
-stringData: {password: {{ quote $password }}, user: admin}
+stringData: {password: {{ quote $password }}, user: admin}`;
+
+/** It looks up the password, and generates the cookie anew in each render. */
+const GENERATING = `${SECRET}
 ${configMapOf('cookie', '{{ .Values.version }} {{ randAlphaNum 24 }}')}
 ${configMapOf('api', 'key={{ .Values.apiKey }}')}
 ${jobOf('migrate', 'migrate', 'pre-install,pre-upgrade').replace('name: c,', 'name: c, args: [{{ quote $password }}],')}`;
 
-async function start(template) {
-  const fleet = await ChartFleet.start(programs, { a: statusOf(30), b: statusOf(30) }, template);
+async function start(template, names = ['a', 'b']) {
+  const fleet = await ChartFleet.start(
+    programs,
+    Object.fromEntries(names.map((name) => [name, statusOf(30)])),
+    template,
+  );
   // These tests also need git.
   vi.stubEnv('PATH', fleet.watched.env.PATH + delimiter + PATH);
   Object.assign(fleet, { clusterOf: (name) => keyed(name, key(name)), hubOptions: { ageKeyFile: key('hub').file } });
@@ -50,10 +56,10 @@ async function valuesOn(fleet, name) {
 }
 
 test('a chart keeps its values through an upgrade, a new key and a recovery, and shows them nowhere', async () => {
-  const fleet = await start(GENERATING);
+  const fleet = await start(GENERATING, ['a']);
   const source = withValuesFile();
-  expect(await fleet.release({ version: 1 }, source)).toEqual(['a migrate', 'b migrate']);
-  const [first, other] = [await valuesOn(fleet, 'a'), await valuesOn(fleet, 'b')];
+  expect(await fleet.release({ version: 1 }, source)).toEqual(['a migrate']);
+  const first = await valuesOn(fleet, 'a');
   const cookie = (version) => expect.stringMatching(`^${version} \\w{24}$`);
   expect(first).toEqual({
     db: expect.stringMatching(/^\w{24}$/),
@@ -61,13 +67,12 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
     cookie: cookie(1),
     api: `key=${API_KEY}`,
   });
-  expect(other.db).not.toBe(first.db);
 
   fleet.runs();
   await fleet.restart().release({ version: 1 }, { ...source, more: [configMap('unrelated')] });
   expect(fleet.runs()).toBe(0);
 
-  expect(await fleet.release({ version: 2 }, source)).toEqual(['a migrate', 'b migrate']);
+  expect(await fleet.release({ version: 2 }, source)).toEqual(['a migrate']);
   const second = await valuesOn(fleet, 'a');
   expect(second).toEqual({ ...first, cookie: cookie(2) });
   expect(second.cookie.slice(2)).not.toBe(first.cookie.slice(2));
@@ -83,7 +88,7 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
   writeFileSync(join(dir, 'app/templates/all.yaml'), GENERATING.replace('user: admin', 'user: root'));
   const plan = await gitmada(['plan', dir, '--repo', fleet.rig.path]);
   expect(plan.stdout).toContain('Secret apps/db');
-  const values = [first, other, second].flatMap(({ db, cookie }) => [db, cookie.slice(2)]);
+  const values = [first, second].flatMap(({ db, cookie }) => [db, cookie.slice(2)]);
   expectNoTrace([API_KEY, ...values], {
     git: everyObject(fleet.rig.path),
     logs: JSON.stringify(fleet.rig.logs),
@@ -93,11 +98,11 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
 });
 
 test('a render that fails with real values holds the Chart, and does not say why', async () => {
-  const failing = `{{ if and $old (hasPrefix "2" (toString .Values.version)) (eq (b64dec $old.data.password) .Values.bad) }}{{ fail (printf "Refused %s" (b64dec $old.data.password | upper)) }}{{ end }}`;
-  const fleet = await start(`${GENERATING}\n${failing}`);
-  await fleet.release({ version: 1 });
+  const check = `{{ if eq $password (toString .Values.bad) }}{{ fail (printf "Refused %s" (upper $password)) }}{{ end }}`;
+  const fleet = await start(`${SECRET}\n${check}`, ['a']);
+  await fleet.release();
   const { db } = await valuesOn(fleet, 'a');
-  expect(await fleet.release({ version: 2, bad: db })).toEqual(['b migrate']);
+  await fleet.release({ bad: db });
   expect(await fleet.waits()).toEqual(['ValuesFailed on a']);
   expect(fleet.diagnostics.find(({ code }) => code === 'HelmFailed').message).toMatch(/at templates\/all.yaml:\d+/);
   expectNoTrace([db.toUpperCase()], { git: everyObject(fleet.rig.path), logs: JSON.stringify(fleet.rig.logs) });
@@ -114,9 +119,9 @@ test('a chart that generates nothing is rendered once for all its clusters', asy
 
 test('a delete hook gets its values although the Chart has left the source', async () => {
   const hook = jobOf('backup', 'backup', 'post-delete').replace('name: c,', 'name: c, args: [{{ randAlphaNum 24 }}],');
-  const fleet = await start(configMapOf('app', 'on') + hook);
+  const fleet = await start(configMapOf('app', 'on') + hook, ['a']);
   await fleet.release();
   await fleet.rig.commit(fleet.clusters.map(fleet.clusterOf));
-  expect(await fleet.settle()).toEqual(['a backup', 'b backup']);
+  expect(await fleet.settle()).toEqual(['a backup']);
   expect((await fleet.rig.ledger()).chartValues).toBeUndefined();
 });

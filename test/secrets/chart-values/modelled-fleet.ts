@@ -64,7 +64,7 @@ export class ModelledFleet {
   renders = [];
   pastSources = new Map();
   /** Called before each real render. It may wait, or return a failure. */
-  beforeRender = (_cluster) => undefined;
+  beforeRender = () => undefined;
   #drawn = 0;
   #releases = new WeakMap();
   #keeper;

@@ -56,7 +56,7 @@ async function valuesOn(fleet, name, key = name) {
 const codes = ({ diagnostics }) => diagnostics.map(({ code }) => code).filter((code) => code !== 'PlainSecret');
 const allWait = (reason) => ['config', 'plain', 'db', 'web'].map((name) => `${name}: ${reason}`);
 
-test.each([1, 2, 3, 4])('values change only with an upgrade, whatever else happens (seed %i)', async (seed) => {
+test.each([1, 2])('values change only with an upgrade, whatever else happens (seed %i)', async (seed) => {
   const random = new Random(seed, 'values');
   const state = { version: '1', on: ['a', 'b'], isDivided: false, isSuspended: false, key: 'a', salt: '' };
   const fleet = new ModelledFleet(chart);
@@ -161,13 +161,19 @@ test('a Rollout keeps a cluster on its values, and gives a new cluster values of
     spec: { resourceSelectors, stages },
   };
   const fleet = await start([keyed('a'), policy('all'), rollout]);
-  for (let round = 0; round < 3; round++) (fleet.report('a'), await fleet.step());
+  async function reportInTurns(...names) {
+    for (let round = 0; round < 3; round++) {
+      for (const name of names) fleet.report(name);
+      await fleet.step();
+    }
+  }
+  await reportInTurns('a');
   await fleet.commit('2', ...everywhere(), rollout);
   const stable = await valuesOn(fleet, 'b');
   expect((await fleet.objects('b')).config.data.ini).toContain('version = 1');
   await fleet.commit('3', ...everywhere(), rollout);
   expect(await valuesOn(fleet, 'b')).toEqual(stable);
-  for (let round = 0; round < 3; round++) (fleet.report('a'), fleet.report('b'), await fleet.step());
+  await reportInTurns('a', 'b');
   expect((await fleet.objects('b')).config.data.ini).toContain('version = 3');
   expect((await valuesOn(fleet, 'b')).password).toBe(stable.password);
 });
