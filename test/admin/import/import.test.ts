@@ -59,7 +59,9 @@ describe('the output folder', () => {
     });
     fs.writeFileSync(join(top, 'private.yaml'), yaml(configMap('private')));
     fs.symlinkSync('../../private.yaml', join(dir, 'web/link.yaml'));
+    fs.symlinkSync('../..', join(dir, 'web/folder'));
     const { files, findings } = await importRepository('fleet', dir, { dryRun: true });
+    expect(findings).toContainEqual(expect.objectContaining({ file: 'web/folder', code: 'NotConverted' }));
     expect([...files.keys()]).toEqual(['fleet.yaml', 'policies/placement.yaml']);
     expect(findings.filter(({ code }) => code === 'ImportHeld').map(({ file }) => file)).toEqual([
       'up/fleet.yaml',

@@ -14,7 +14,7 @@ import type { Fields } from '../read/fields.js';
 import { chartFiles } from '../read/programs.js';
 import { isManifest, nameOf } from '../read/repository.js';
 import { exactVersion } from '../read/versions.js';
-import type { Options } from './options.js';
+import type { Given, Options } from './options.js';
 
 export interface Bundle {
   readonly context: Context;
@@ -55,25 +55,24 @@ function archiveAt({ context: { repository } }: Bundle, url: string, field: Fiel
   return { missingArchive: name };
 }
 
+function remoteChartAt({ context, fields }: Bundle, url: Given, { chart, version }: Options): ChartOrigin | undefined {
+  const name = url.text.startsWith('oci://') ? undefined : (chart?.text ?? '');
+  if (!checkRemoteChart(url.field, url.text, name)) return undefined;
+  const wanted = {
+    chart: name ?? posix.basename(url.text),
+    version: version?.text,
+    field: version?.field ?? fields.at('helm', 'version'),
+  };
+  return { repository: url.text, chart: name, version: exactVersion(context.repository, wanted) };
+}
+
 /** Null if the bundle is no chart, and undefined if its chart cannot be converted. */
-function originOf(bundle: Bundle, { chart, repo, version }: Options): ChartOrigin | null | undefined {
-  const {
-    context: { repository },
-    folder,
-    fields,
-  } = bundle;
+function originOf(bundle: Bundle, options: Options): ChartOrigin | null | undefined {
+  const { chart, repo } = options;
+  const { repository } = bundle.context;
   const remote = [chart, repo].find((each) => each?.text.startsWith('oci://')) ?? repo;
-  if (remote) {
-    const name = remote.text.startsWith('oci://') ? undefined : (chart?.text ?? '');
-    if (!checkRemoteChart(remote.field, remote.text, name)) return undefined;
-    const wanted = {
-      chart: name ?? posix.basename(remote.text),
-      version: version?.text,
-      field: version?.field ?? fields.at('helm', 'version'),
-    };
-    return { repository: remote.text, chart: name, version: exactVersion(repository, wanted) };
-  }
-  const path = resolvePath(folder, chart?.text ?? '');
+  if (remote) return remoteChartAt(bundle, remote, options);
+  const path = resolvePath(bundle.folder, chart?.text ?? '');
   if (path !== undefined && (repository.isChart(path) || (chart && repository.tree.get(path)))) return { path };
   return chart ? archiveAt(bundle, chart.text, chart.field) : null;
 }

@@ -165,7 +165,7 @@ function openBundle(context: Context, folder: string, gitRepo: GitRepo): Bundle 
     findings.hold(
       [],
       { file, line: error?.line ?? 1 },
-      `The bundle was left out. ${error?.reason ?? 'Its fleet.yaml must be one YAML mapping.'}`,
+      `The bundle was left out. ${error?.reason ?? 'A fleet.yaml must be one YAML mapping.'}`,
     );
     return undefined;
   }
@@ -336,7 +336,7 @@ export async function importFleet(context: Context): Promise<Imported> {
     gitRepos.some(({ workspace }) => workspace === downstream || workspace === EVERY_CLUSTER)
   )
     findings.add(
-      undefined,
+      apps[0].place,
       'Fleet\'s clusters are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels that it has in Fleet.',
     );
   reportUnreadable(context, /fleet\.cattle\.io/);

@@ -54,6 +54,12 @@ export function reportLeftOut({ findings, tool }: Context, { value, placeOf }: L
 
 /** Lists the files that cannot be read and mention the old tool, since any of its objects could be in them. */
 export function reportUnreadable({ repository, findings }: Context, mention: RegExp): void {
+  for (const entry of repository.tree.all.filter(({ kind, path }) => kind !== 'file' && !/(^|\/)\.|\.\w+$/.test(path)))
+    if (typeof repository.tree.follow(entry) === 'string')
+      findings.add(
+        { file: entry.path, line: 1 },
+        'A submodule or a link to a folder is not read. If manifests are in it, put a copy in its place and import again.',
+      );
   for (const file of repository.plainFiles.filter((path) => !repository.reached.has(path))) {
     const [text, [error]] = [repository.text(file), repository.yaml(file).errors];
     if (text === undefined)

@@ -142,7 +142,7 @@ function joined<Item extends { placed: Placed }>(
   }));
 }
 
-function valuesOf(parts: readonly ChartPart[]): JsonObject {
+function valuesOf(parts: readonly ChartPart[]): object {
   const variants = joined(parts, ({ version, valuesFiles, values }) => [version, valuesFiles, values]);
   const { version, valuesFiles: firstFiles } =
     parts.find(({ placed }) => placed.app.variant === 'default') ?? (parts[0] as ChartPart);
@@ -159,7 +159,7 @@ function valuesOf(parts: readonly ChartPart[]): JsonObject {
       values: given(withoutOverridden(item.values, shared)),
     };
     return Object.values(own).some(Boolean)
-      ? affinitiesOf(target).map((targetCluster) => ({ targetCluster: { ...targetCluster } as JsonObject, ...own }))
+      ? affinitiesOf(target).map((targetCluster) => ({ targetCluster, ...own }))
       : [];
   });
   return { version, valuesFiles: listed(files), values: given(shared), valuesByCluster: listed(entries) };

@@ -69,6 +69,28 @@ function annotationTransformers(
   );
 }
 
+function withDefaultNamespace(draft: Draft, defaultNamespace: string, objects: readonly Manifest[]): Draft {
+  const { kustomization } = draft;
+  if (defaultNamespace === 'default' || kustomization.namespace !== undefined) return draft;
+  // `namespace` reads best, but it moves every object, renames Namespaces and changes the subjects of bindings.
+  const isSimple = objects.every(({ metadata }) => metadata.namespace === defaultNamespace);
+  if (isSimple) return { ...draft, kustomization: { ...kustomization, namespace: defaultNamespace } };
+  const settings = {
+    metadata: { name: 'default-namespace', namespace: defaultNamespace },
+    unsetOnly: true,
+    setRoleBindingSubjects: 'none',
+  };
+  return {
+    ...draft,
+    transformers: [
+      transformer('NamespaceTransformer', '', {
+        ...settings,
+        fieldSpecs: [{ path: 'metadata/namespace', create: true }],
+      }),
+    ],
+  };
+}
+
 export class Overlays {
   /** The kustomizations that were made for folders without one. */
   readonly #listings = new Map<string, string>();
@@ -122,24 +144,7 @@ export class Overlays {
       ...relativeTo(HERE, { ...fields, components, patches }, COPIES),
     };
     const draft = { kustomization, transformers: [], objects: [], texts };
-    if (defaultNamespace === 'default' || fields.namespace !== undefined) return draft;
-    // `namespace` reads best, but it moves every object, renames Namespaces and changes the subjects of bindings.
-    const isSimple = objects.every(({ metadata }) => metadata.namespace === defaultNamespace);
-    if (isSimple) return { ...draft, kustomization: { ...kustomization, namespace: defaultNamespace } };
-    const settings = {
-      metadata: { name: 'default-namespace', namespace: defaultNamespace },
-      unsetOnly: true,
-      setRoleBindingSubjects: 'none',
-    };
-    return {
-      ...draft,
-      transformers: [
-        transformer('NamespaceTransformer', '', {
-          ...settings,
-          fieldSpecs: [{ path: 'metadata/namespace', create: true }],
-        }),
-      ],
-    };
+    return withDefaultNamespace(draft, defaultNamespace, objects);
   }
 
   /** The objects themselves. An encrypted one can only be its own file. */

@@ -63,7 +63,7 @@ async function fromRendered(
   }
   const after = new Map(objects.map((object) => [keyOfManifest(object), object]));
   if (after.size !== given.length || given.some((object) => !after.has(keyOfManifest(object))))
-    return 'It adds, removes or renames objects, which an override cannot do.';
+    return 'Kustomize adds, removes or renames objects, which an override cannot do.';
   return given.flatMap((object, index) => {
     const operations = differences(object, after.get(keyOfManifest(object)));
     return operations.length > 0
@@ -124,7 +124,7 @@ function fromPatches({ fields: { patches, ...others } }: PostRenderer, release: 
   const [unknown] = Object.entries(others).filter(
     ([, value]) => value !== undefined && !(Array.isArray(value) && value.length === 0),
   );
-  if (unknown) return `Its ${unknown[0]} can be converted only if the chart is in the repository.`;
+  if (unknown) return `The field ${unknown[0]} can be converted only if the chart is in the repository.`;
   const overrides = objectsAt({ patches }, 'patches').flatMap((entry) =>
     parseYamlDocuments(stringAt(entry, 'patch') ?? '').documents.map(({ value }) => {
       const named = {
