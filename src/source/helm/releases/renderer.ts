@@ -124,6 +124,9 @@ export class Renderer {
   }
 
   async request({ capabilities, isUpgrade, previous, usesHelmDefaults }: RenderContext): Promise<HelmRequest> {
+    const { usesLookup, readsReleaseState, readsCapabilities } = await this.traits();
+    // Without an API server Helm takes half the time. An encrypted value may hold a template that the traits miss.
+    const needsServer = usesLookup || readsReleaseState || readsCapabilities || (this.chart.encrypted ?? []).length > 0;
     return {
       chart: this.chart,
       inputs: await this.files.read(),
@@ -131,7 +134,7 @@ export class Renderer {
       capabilities,
       isUpgrade: isUpgrade ?? false,
       previous: (previous?.objects.map(({ value }) => value).filter(isObject) ?? []) as Manifest[],
-      usesHelmDefaults,
+      usesHelmDefaults: needsServer ? usesHelmDefaults : true,
     };
   }
 
