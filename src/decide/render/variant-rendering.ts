@@ -45,7 +45,7 @@ interface OverrideBranch {
   readonly rules: readonly MatchedRule[];
 }
 
-const overrideIndexOf = cachedPerObject((fleet: FleetView) =>
+export const overrideIndexOf = cachedPerObject((fleet: FleetView) =>
   cachedPerObject((overrides: Source['overrides']) => new OverrideIndex(overrides, fleet)),
 );
 

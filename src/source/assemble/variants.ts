@@ -91,11 +91,18 @@ export class Overlaps {
   }
 }
 
-/** A Job has one run for the whole fleet, and so has each tick of a fleet CronJob. Two Charts cannot both own that. */
-const canBeShared = (manifest: Manifest): boolean =>
-  groupKindOf(manifest) !== 'Job.batch' &&
-  syncPhasesOf(manifest).length === 0 &&
-  manifest.metadata.annotations?.[ANNOTATIONS.cron] === undefined;
+const isSyncHook = (manifest: Manifest): boolean => syncPhasesOf(manifest).length > 0;
+
+/**
+ * A Job has one run for the whole fleet, and so has each tick of a fleet CronJob. Two Charts cannot both own that. A
+ * sync hook gets a Job of its own for each run.
+ */
+const canBeShared = (manifests: readonly Manifest[]): boolean =>
+  manifests.some(isSyncHook)
+    ? manifests.every(isSyncHook)
+    : manifests.every(
+        (each) => groupKindOf(each) !== 'Job.batch' && each.metadata.annotations?.[ANNOTATIONS.cron] === undefined,
+      );
 
 /** Merges all definitions of each object into one template, whose variants are in the order of `parts`. */
 export function joinVariants(
@@ -111,7 +118,7 @@ export function joinVariants(
   const templates = [...groupBy(written, ({ template }) => template.key)].map(([key, alike]): Template => {
     if (alike.length === 1 && alike[0] && !alike[0].targetCluster) return alike[0].template;
     const users = [...groupBy(alike, ({ template }) => chartOf(template.variants[0].manifest)).values()];
-    const isShared = users.length > 1 && alike.every(({ template }) => canBeShared(template.variants[0].manifest));
+    const isShared = users.length > 1 && canBeShared(alike.map(({ template }) => template.variants[0].manifest));
     // Whether two users of a shared object meet on a cluster depends on their policies, so `decide` checks that.
     for (const own of isShared ? users : [alike]) diagnostics.push(...overlaps.among(key, own));
     const variants = alike.map(({ template, targetCluster }) => ({ ...template.variants[0], targetCluster }));

@@ -3,6 +3,7 @@ import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import type { ChangeExtent, CommitChanges } from '../../api/ledger/commit-changes.js';
 import { chartOf, isHookRun, recordNameOf } from '../../api/source/chart.js';
 import { ensure } from '../../base/collections.js';
+import type { HookOrigin } from '../../decide/features/charts/hook-origins.js';
 import { cachedPerObject } from '../../decide/model/derived.js';
 import { workManifest } from '../../decide/model/manifests.js';
 import type { StatusGroup } from '../progress/placement-status.js';
@@ -29,6 +30,7 @@ export class Coverage {
   constructor(
     readonly record: CommitChanges,
     readonly later: readonly CommitChanges[],
+    private readonly hookOrigins: ReadonlyMap<ResourceKey, HookOrigin>,
   ) {
     this.#joinedLater = ClusterSet.union(later.flatMap(({ joined }) => joined ?? []));
   }
@@ -62,7 +64,7 @@ export class Coverage {
     // A Job that a CronJob fired is not part of any commit.
     if (status.binding?.firedBy !== undefined) return undefined;
     if (everything) return { isWhole: true };
-    const own = extentsFor(this.record, status);
+    const own = this.#extentsIn(this.record, status);
     if (own.length === 0) return joined.size > 0 ? { clusters: joined, isWhole: false } : undefined;
     const reached = reach(own, status);
     // A later commit answers for the clusters that it adds, unless the resource runs nowhere else by now.
@@ -76,7 +78,14 @@ export class Coverage {
   }
 
   #laterExtents(status: ResourceStatus): ChangeExtent[] {
-    return this.later.flatMap((each) => extentsFor(each, status)).filter(isDirect);
+    return this.later.flatMap((each) => this.#extentsIn(each, status)).filter(isDirect);
+  }
+
+  /** The Job of a delete hook or a sync hook also belongs to the commits that changed its objects before it began. */
+  #extentsIn(record: CommitChanges, status: ResourceStatus): readonly ChangeExtent[] {
+    const [own, origin] = [extentsFor(record, status), this.hookOrigins.get(status.key)];
+    if (!origin || origin.since < record.sequence) return own;
+    return [...own, ...origin.keys.flatMap((key) => extentsOf(record).get(key) ?? [])];
   }
 }
 

@@ -1,6 +1,7 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../api/ledger/cluster-set.js';
 import { type CommitChanges, commitHistory } from '../../api/ledger/commit-changes.js';
+import { hookOriginsOf } from '../../decide/features/charts/hook-origins.js';
 import type { FleetStatus } from '../fleet-status.js';
 import { isPlaced } from '../overview/unplaced.js';
 import { PENDING, type StatusGroup } from '../progress/placement-status.js';
@@ -60,7 +61,7 @@ export function judgementOf(fleet: FleetStatus, options: JudgeOptions = {}): Jud
   const history = everything ? [] : commitHistory(fleet.ledger);
   const at = history.findIndex((each) => each.commit === commit);
   const record = history[at] ?? { commit, sequence: 0, everything: true, changed: [] };
-  const coverage = new Coverage(record, at < 0 ? [] : history.slice(at + 1));
+  const coverage = new Coverage(record, at < 0 ? [] : history.slice(at + 1), hookOriginsOf(fleet.ledger));
   const whole = withDefaults(fleet, options);
   const { inside: judged, outside: runs } = withoutCronRuns(whole.statuses);
   const { inside, outside } = everything ? { inside: judged, outside: [] } : coverage.divide(judged);

@@ -4,6 +4,7 @@ import { type Identity, type Manifest, type ResourceKey, identityOf, keyOf } fro
 import { type DeletedResources, commitHistory } from '../../api/ledger/commit-changes.js';
 import { selectableAs } from '../../api/source/chart.js';
 import { printable } from '../../base/table.js';
+import { hookOriginsOf } from '../../decide/features/charts/hook-origins.js';
 import { rolloutsSelecting } from '../../decide/features/rollouts/selection.js';
 import { primaryManifest, workManifest } from '../../decide/model/manifests.js';
 import { LIST_WORDS, type ListName, resolveKind, resolveList } from '../get/kind-names.js';
@@ -48,7 +49,7 @@ export function candidatesOf({ source, fleet, statuses }: FleetObservation, sinc
     const group = binding?.released[0];
     const manifest = template ? primaryManifest(template) : group && workManifest(group);
     const rollout = manifest && binding?.firedBy === undefined ? rolloutsSelecting(manifest, source)[0] : undefined;
-    const known = manifest ?? standInFor(key, deleted.get(key));
+    const known = manifest ?? hookOriginsOf(fleet.ledger).get(key)?.manifest ?? standInFor(key, deleted.get(key));
     return { ...identityOf(key), key, manifest: known, chart: known && selectableAs(known)[1], rollout: rollout?.name };
   });
 }

@@ -155,3 +155,51 @@ it('runs a hook in the turn that a Rollout gives its cluster, even if only the h
     ]);
   }
 });
+
+it('runs the hooks of two Charts apart, though they have one name and the Charts share an object', async () => {
+  const fleet = await HookFleet.start();
+  const chart = (name, placement, version) =>
+    release(name, [configMap('shared'), configMap(name, { version }), account('db'), MIGRATE], { placement });
+  const ran = (...charts) => {
+    fleet.push(charts);
+    return [fleet.play('a').length, fleet.play('b').length, fleet.codes];
+  };
+  const [east, west] = [chart('east', on('a'), 'v2'), chart('west', on('b'), 'v1')];
+  expect(ran(chart('east', on('a'), 'v1'), release('west', [configMap('shared')]))).toEqual([1, 0, []]);
+  expect(ran(chart('east', on('a'), 'v1'), west)).toEqual([0, 1, []]);
+  expect(ran(east, west)).toEqual([1, 0, []]);
+  expect(ran(east, chart('west', {}, 'v1'))).toEqual([1, 0, []]);
+  fleet.recover();
+  expect(ran(east, chart('west', {}, 'v1'))).toEqual([0, 0, []]);
+  expect(ran(east, chart('west', {}, 'v2'))).toEqual([1, 1, []]);
+});
+
+it('counts an override as a change, on the clusters that it changes', async () => {
+  const fleet = await synced();
+  const override = (name, value) => {
+    const overriders = { plaintext: [{ path: '/data/version', operator: 'replace', value }] };
+    const overrideRules = [{ targetCluster: { clusterNames: ['a'] }, overriders }];
+    const spec = { resourceSelectors: [{ apiVersion: 'v1', kind: 'ConfigMap', name }], overrideRules };
+    return object('policy.karmada.io/v1alpha1', 'OverridePolicy', { name }, { spec });
+  };
+  fleet.push(shop('v1'), override('app', 'v2'));
+  const running = fleet.open('a');
+  fleet.push(shop('v1'), override('app', 'v2'), override('unrelated', 'v3'));
+  expect(fleet.open('a')).toEqual(running);
+  expect([sync(fleet, 'a'), sync(fleet, 'b')]).toEqual([from('v1', 'v2'), []]);
+});
+
+it('does not repeat a hook that is still running as an ordinary Job, for the whole fleet on one cluster', async () => {
+  const fleet = await HookFleet.start();
+  const staticWeightList = [{ targetCluster: { clusterNames: ['a', 'b'] }, weight: 1 }];
+  const divided = policy('all', undefined, {
+    replicaScheduling: {
+      replicaSchedulingType: 'Divided',
+      replicaDivisionPreference: 'Weighted',
+      weightPreference: { staticWeightList },
+    },
+  });
+  for (const hook of [runningAs('db', job('migrate')), MIGRATE])
+    fleet.push(divided, inFile('shop/all.yaml', app('v1'), hook));
+  expect([...fleet.play('a'), ...fleet.play('b')]).toEqual(['migrate']);
+});

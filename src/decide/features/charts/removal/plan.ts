@@ -20,6 +20,10 @@ interface RemovalInputs extends Pick<ObservedClusters, 'fleet' | 'reports'> {
 export const SKIP_HOOKS =
   'To remove the release without its remaining hooks, run "gitmada approve" and commit the result';
 
+/** Names the Jobs of a removal. */
+export const removalToken = ({ hooks, removal }: InstalledHooks, { epoch }: Ledger): string =>
+  `${digestCached(hooks)}-delete-${epoch}.${removal?.since}`;
+
 /** The steps of each removal whose hooks have started, and the templates of those hooks. */
 export function planRemovals(
   source: Source,
@@ -34,7 +38,7 @@ export function planRemovals(
       const clusters = group.clusters.intersect(fleet.all);
       if (!removal || removal.stage === 'Held' || clusters.size === 0) continue;
       const event = removal.stage === 'PreDelete' ? 'pre-delete' : 'post-delete';
-      const token = `${digestCached(hooks)}-delete-${ledger.epoch}.${removal.since}`;
+      const token = removalToken(group, ledger);
       const sequence = eventSequence(hooks, event, { ...inputs, chart, token, clusters, fix: SKIP_HOOKS }, new Set());
       steps.set(group, sequence.steps);
       const claim = claimOf(group, source);

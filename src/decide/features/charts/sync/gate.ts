@@ -4,8 +4,6 @@ import { type Manifest, type ResourceKey, keyOf } from '../../../../api/kubernet
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import { objectKeyOf } from '../../../../api/ledger/ledger.js';
 import type { RolloutRecord } from '../../../../api/source/rollout.js';
-import { ensure } from '../../../../base/collections.js';
-import { digest } from '../../../../base/json.js';
 import { bestPrecision } from '../../../../scheduler/claim.js';
 import type { PassContext } from '../../../model/context.js';
 import { type GateResult, defineGate } from '../../../model/gate.js';
@@ -17,6 +15,7 @@ import { hookGate } from '../hook-gate.js';
 import type { WithHookPlans } from '../planned-hooks.js';
 import { type Member, clustersOfHook, editedOn, isEdit, membersOf } from './members.js';
 import type { PlannedSyncHook, SyncPlan } from './plan.js';
+import { revisionFinder } from './revision.js';
 import { type SyncState, syncToken, syncsOf, syncsSection } from './section.js';
 
 export const syncGate = defineGate({
@@ -117,16 +116,6 @@ function notReached(hooks: readonly PlannedSyncHook[], { rollouts, source }: Con
     return record ? outdated.minus(clustersOf(record.admitted)) : [];
   });
   return ClusterSet.union(behind);
-}
-
-function revisionFinder({ parts }: SyncPlan, { fleet }: Context): (cluster: string) => string {
-  const revisions = new Map<string, string>();
-  return (cluster) => {
-    const digests = parts
-      .filter(({ targetCluster }) => fleet.matching(targetCluster).has(cluster))
-      .map((each) => each.digest);
-    return ensure(revisions, digests.join(), () => digest(digests));
-  };
 }
 
 function holdEdits(

@@ -1,6 +1,7 @@
 import { ARGO_HOOK, listedIn } from '../../../../api/kubernetes/foreign-hooks.js';
 import type { ResourceKey } from '../../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
+import type { Claim } from '../../../../api/ledger/ledger.js';
 import { affinitiesOf } from '../../../../api/source/affinity.js';
 import { isHelmHook } from '../../../../api/source/chart.js';
 import { describePolicy } from '../../../../api/source/policy.js';
@@ -11,7 +12,7 @@ import { workManifest } from '../../../model/manifests.js';
 import type { PendingChanges } from '../../../model/pending-changes.js';
 import type { WorkChange } from '../../../model/work-changes.js';
 import type { WithHookPlans } from '../planned-hooks.js';
-import { contentOf } from '../users.js';
+import { contentOf, userOf, worksOf } from '../users.js';
 import type { PlannedSyncHook, SyncPlan } from './plan.js';
 
 type Context = PassContext & WithHookPlans;
@@ -20,6 +21,7 @@ type Context = PassContext & WithHookPlans;
 export interface Member {
   readonly pending: PendingChanges;
   readonly scope: ClusterSet;
+  readonly claim?: Claim;
   /** The hooks may need the object, so it does not wait for them. */
   readonly goesFirst: boolean;
 }
@@ -39,11 +41,19 @@ export function membersOf(
     const pending = byKey.get(key);
     if (!pending || inHelmSteps.has(key) || isHelmHook(manifest)) return [];
     const isEarly = definedGroupKind(manifest) !== undefined || listedIn(manifest, ARGO_HOOK).includes('PreSync');
-    return { pending, scope: fleet.matching(targetCluster), goesFirst: isEarly || pending.binding.everywhere === true };
+    const goesFirst = isEarly || pending.binding.everywhere === true;
+    return { pending, goesFirst, ...partOf(pending, userOf(manifest), fleet.matching(targetCluster)) };
   });
   const former = new Set(plan.hooks.flatMap(({ states }) => states.flatMap(({ keys }) => keys)));
   const removed = [...former].flatMap((key) => byKey.get(key) ?? []).filter(({ binding }) => binding.removed);
   return [...current, ...removed.map((pending) => ({ pending, scope: fleet.all, goesFirst: false }))];
+}
+
+/** A shared object belongs to a unit only where that unit's policy places it. */
+function partOf({ binding, wanted }: PendingChanges, user: string, scope: ClusterSet): Pick<Member, 'scope' | 'claim'> {
+  if (!binding.users) return { scope, claim: binding.claim };
+  const { claim, schedule } = binding.users.find(({ name }) => name === user) ?? {};
+  return { scope: scope.intersect(clustersOf([...(schedule?.assignments ?? []), ...worksOf(wanted, user)])), claim };
 }
 
 /** An object that only leaves a cluster, or gets other annotations from gitmada, has not changed. */
@@ -74,11 +84,8 @@ export function clustersOfHook(
 ): ClusterSet {
   if (!policy) return clustersOf(states);
   const peers = members.filter(
-    ({ pending: { binding } }) =>
-      !binding.removed &&
-      !binding.everywhere &&
-      binding.claim &&
-      describePolicy(binding.claim.policy) === describePolicy(policy),
+    ({ pending: { binding }, claim }) =>
+      !binding.everywhere && claim && describePolicy(claim.policy) === describePolicy(policy),
   );
   if (peers.length > 0)
     return ClusterSet.union(peers.map((peer) => clustersOf(peer.pending.wanted).intersect(peer.scope))).intersect(

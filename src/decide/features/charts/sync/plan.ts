@@ -8,10 +8,12 @@ import type { Source, Template } from '../../../../api/source/source.js';
 import { groupBy } from '../../../../base/collections.js';
 import { PolicyIndex } from '../../../../scheduler/claim.js';
 import type { ObservedClusters } from '../../../members/clusters.js';
+import { primaryManifest, workManifest } from '../../../model/manifests.js';
 import type { JobRuns } from '../../jobs/runs.js';
 import { addTemplate, excluding } from '../hook-objects.js';
 import type { HookStep } from '../hook-plan.js';
 import { hookJobOf, jobProgress, templateFor } from '../hook-sequence.js';
+import { userOf } from '../users.js';
 import type { SyncState } from './section.js';
 import { type SyncHook, type SyncUnit, unitsOf } from './units.js';
 
@@ -48,13 +50,13 @@ export function planSyncs(source: Source, templates: Map<ResourceKey, Template>,
   if (units.length === 0) return [];
   const policies = new PolicyIndex(source.policies);
   const plans = units.map((unit): SyncPlan => {
-    const hooks = unit.hooks.map((hook) => plannedHook(hook, policies, inputs));
+    const hooks = unit.hooks.map((hook) => plannedHook(hook, source, policies, inputs));
     return { ...unit, hooks, jobs: hooks.flatMap((hook) => jobsOf(hook, unit, inputs)) };
   });
   const hooks = plans.flatMap((plan) => plan.hooks);
   for (const [key, alike] of groupBy(hooks, (hook) => hook.key)) {
     const template = templates.get(key);
-    const rest = template && remainderOf(template, alike, inputs);
+    const rest = template && remainderOf(ofOneUser(template, inputs), alike, inputs);
     if (rest) templates.set(key, rest);
     else templates.delete(key);
   }
@@ -62,15 +64,27 @@ export function planSyncs(source: Source, templates: Map<ResourceKey, Template>,
   return plans;
 }
 
-function plannedHook(hook: SyncHook, policies: PolicyIndex, { ledger, fleet, runs }: SyncInputs): PlannedSyncHook {
+function plannedHook(
+  hook: SyncHook,
+  source: Source,
+  policies: PolicyIndex,
+  { ledger, fleet, runs }: SyncInputs,
+): PlannedSyncHook {
   const { key, variant } = hook;
   const scope = fleet.matching(variant.targetCluster);
+  // Several Charts may have a hook of this name. A hook's digest includes its Chart, and so tells their states apart.
+  const others = source.templates
+    .get(key)
+    ?.variants.filter(({ manifest }) => userOf(manifest) !== userOf(variant.manifest));
   const states = (ledger.syncs?.get(key)?.states ?? [])
+    .filter((state) => !others?.some(({ digest }) => digest === state.hook))
+    .sort((a, b) => Number(b.hook === variant.digest) - Number(a.hook === variant.digest))
     .map((state) => ({ ...state, clusters: state.clusters.intersect(scope) }))
     .filter(({ clusters }) => clusters.size > 0);
   const binding = ledger.bindings.get(key);
   const run = runs.observed.get(binding?.run ?? '') ?? runs.find(variant.manifest);
-  const ranOn = run?.outcome && run.shares.length > 0 ? scope : clustersOf(binding?.released ?? []);
+  // A divided run is the whole fleet's, even while it is unfinished.
+  const ranOn = run?.shares.length && (run.outcome || run.divided) ? scope : clustersOf(binding?.released ?? []);
   return { ...hook, policy: policies.policiesFor(variant.manifest)[0]?.policy, scope, states, ranOn };
 }
 
@@ -101,6 +115,17 @@ function inPhase(job: Manifest, phase: string): Manifest {
   return { ...job, metadata: { ...job.metadata, annotations: { ...job.metadata.annotations, [ARGO_HOOK]: phase } } };
 }
 
+/** An ordinary Job has one run, and so one owner: the Chart or file whose Job the clusters have. */
+function ofOneUser(template: Template, { ledger }: SyncInputs): Template {
+  if (!template.isShared) return template;
+  const [group] = ledger.bindings.get(template.key)?.released ?? [];
+  const user = userOf(group ? workManifest(group) : primaryManifest(template));
+  const [first = template.variants[0], ...others] = template.variants.filter(
+    ({ manifest }) => userOf(manifest) === user,
+  );
+  return { key: template.key, variants: [first, ...others] };
+}
+
 /**
  * What stays of the template as it is written: the variants that are no hooks, and the ordinary Job of a cluster that
  * has had no sync since, which may still be running. A hook that no policy selects stays too, to be warned of.
@@ -112,7 +137,7 @@ function remainderOf(
 ): Template | undefined {
   if (hooks.every(({ policy }) => !policy)) return template;
   const released = clustersOf(ledger.bindings.get(template.key)?.released ?? []);
-  let isNeeded = hooks.length < template.variants.length;
+  let isNeeded = template.variants.some((variant) => hooks.every((hook) => hook.variant !== variant));
   const variants = template.variants.map((variant) => {
     const hook = hooks.find((each) => each.variant === variant);
     if (!hook) return variant;

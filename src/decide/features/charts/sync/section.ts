@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
+import { type ResourceKey, keyOf, keyOfManifest } from '../../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../../api/kubernetes/well-known.js';
 import { ClusterSet, mergeGroups } from '../../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../../api/ledger/ledger.js';
 import { matchesAffinity } from '../../../../api/source/affinity.js';
+import { chartOf } from '../../../../api/source/chart.js';
 import { groupBy } from '../../../../base/collections.js';
 import { inRecordFolder, stored } from '../../../../state/ledger-storage.js';
 import { resourcePath } from '../../../../state/paths.js';
@@ -47,6 +48,8 @@ declare module '../../../../api/ledger/ledger.js' {
 /** The token begins with the revision, so that a recovery can read both from a Job's Work. */
 export const syncToken = (revision: string, { epoch }: Ledger, sequence: number): string =>
   `${revision}-sync-${epoch}.${sequence}`;
+
+export const sequenceIn = (token: string): number => Number(token.split('.').at(-1));
 
 export function syncsOf(states: readonly (SyncState & { readonly key: ResourceKey })[]): Ledger['syncs'] {
   const entries = [...groupBy(states, ({ key }) => key)].map(([key, own]): [ResourceKey, HookSyncs] => [
@@ -105,10 +108,12 @@ function recoverSyncs({ source, branches }: RecoveryEvidence): Ledger['syncs'] {
 }
 
 function tokenOn({ works }: RecoveredBranch, hooks: readonly SyncHook[]): string | undefined {
-  const jobs = new Set(hooks.map(({ job: { metadata, ...type } }) => keyOf({ ...type, ...metadata })));
+  const jobs = new Set(hooks.map(({ job }) => `${chartOf(job)} ${keyOfManifest(job)}`));
   const tokens = [...works.values()].flatMap(({ work: { manifest } }) => {
     const { namespace, annotations: { [ANNOTATIONS.hook]: name } = {} } = manifest.metadata;
-    return name !== undefined && jobs.has(keyOf({ ...manifest, namespace, name })) ? runTokenOf(manifest) : [];
+    return name !== undefined && jobs.has(`${chartOf(manifest)} ${keyOf({ ...manifest, namespace, name })}`)
+      ? runTokenOf(manifest)
+      : [];
   });
   // An earlier sync's Job may still be there, with its deletion held.
   const position = (token: string): string => token.slice(token.indexOf('-'));
