@@ -108,7 +108,7 @@ const MAX_REASON_LENGTH = 600;
 
 function describeFailure(error: { code?: unknown; killed?: boolean }, stderr: string, timeLimitMs: number): string {
   if (error.code === 'ENOENT')
-    return 'Its key is in a KMS or Vault, or split among key groups, which needs the program sops. Install it on the PATH of the hub.';
+    return 'The key is in a KMS or Vault, or split among key groups, which needs the program sops. Install it on the PATH of the hub.';
   if (error.killed)
     return `sops had no answer after ${timeLimitMs / 1000} s. Check that the hub can reach the KMS or Vault.`;
   // Ports and request ids differ on each try. The hub stores this message, and each change would cost a commit.
