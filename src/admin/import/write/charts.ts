@@ -144,8 +144,8 @@ function joined<Item extends { placed: Placed }>(
 
 function valuesOf(parts: readonly ChartPart[]): object {
   const variants = joined(parts, ({ version, valuesFiles, values }) => [version, valuesFiles, values]);
-  const { version, valuesFiles: firstFiles } =
-    parts.find(({ placed }) => placed.app.variant === 'default') ?? (parts[0] as ChartPart);
+  const [first] = parts as [ChartPart];
+  const { version, valuesFiles: firstFiles } = parts.find(({ placed }) => placed.app.variant === 'default') ?? first;
   const differing = firstFiles.findIndex((file, index) => parts.some((part) => part.valuesFiles[index] !== file));
   const files = differing < 0 ? firstFiles : firstFiles.slice(0, differing);
   // An entry's files rank above the Chart's `values`, so nothing can be shared there once the files differ.
