@@ -226,20 +226,29 @@ describe('runs none', () => {
   });
 });
 
-it.each(['failed', 'silent'])('halts where a hook has %s, until "gitmada approve" skips the rest', async (cause) => {
-  const fleet = await installed();
-  if (cause === 'silent') fleet.heartbeatStates.set('a', { commit: 'last', silent: true });
-  fleet.push();
-  if (cause === 'failed') {
-    expect(fleet.play('a', { failing: 'backup' })).toEqual(['backup']);
-    expect(fleet.waits('server')).toContain('Hook/HookFailed on a');
-  }
-  const { resources } = deletionsToApprove({ before: fleet.ledger, decision: fleet.decision } as any);
-  expect([resources.map(({ clusters }) => clusters.names), fleet.placed('server').a]).toEqual([[['a']], 1]);
-  const [{ resource }] = resources;
-  fleet.push(approval('skip', { resources: [job(resource.name, { metadata: { namespace: 'apps' } })] }));
-  expect([fleet.names('a'), removal(fleet, 'b')]).toEqual([[], WHOLE]);
-});
+it.each(['failed', 'silent', 'unable to start'])(
+  'halts where a hook is %s, until "gitmada approve" skips the rest',
+  async (cause) => {
+    const fleet = await installed();
+    if (cause === 'silent') fleet.heartbeatStates.set('a', { commit: 'last', silent: true });
+    fleet.push();
+    if (cause === 'unable to start') {
+      fleet.report('a');
+      fleet.decide();
+      fleet.report('a', { about: ({ share }) => (share ? { health: 'Unhealthy', reason: 'ImagePullBackOff' } : {}) });
+      fleet.decide();
+    }
+    if (cause === 'failed') {
+      expect(fleet.play('a', { failing: 'backup' })).toEqual(['backup']);
+      expect(fleet.waits('server')).toContain('Hook/HookFailed on a');
+    }
+    const { resources } = deletionsToApprove({ before: fleet.ledger, decision: fleet.decision } as any);
+    expect([resources.map(({ clusters }) => clusters.names), fleet.placed('server').a]).toEqual([[['a']], 1]);
+    const [{ resource }] = resources;
+    fleet.push(approval('skip', { resources: [job(resource.name, { metadata: { namespace: 'apps' } })] }));
+    expect([fleet.names('a'), removal(fleet, 'b')]).toEqual([[], WHOLE]);
+  },
+);
 
 it('calls the removal off when the Chart comes back, and starts afresh the next time', async () => {
   const fleet = await installed();

@@ -1,6 +1,10 @@
 import { type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
+import { isCauseReason } from '../../../../api/protocol/cause-reasons.js';
+import { healthStateOf } from '../../../../api/protocol/health-state.js';
+import { workReasonInfo } from '../../../../api/protocol/reasons.js';
+import type { WorkReport } from '../../../../api/protocol/report.js';
 import { groupBy } from '../../../../base/collections.js';
 import { compareText } from '../../../../base/json.js';
 import { deletionApprovalGate } from '../../../gates/deletion-approval.js';
@@ -50,7 +54,7 @@ export const deleteHookWaits = defineWaits({
   name: deletionApprovalGate.name,
   summary: 'A delete hook halts the removal of a release. Approving the deletion of its Job skips the remaining hooks.',
   reasons: {
-    DeleteHookStuck: 'The Job of a delete hook has failed, or its cluster is silent.',
+    DeleteHookStuck: 'The Job of a delete hook has failed or cannot run, or its cluster is silent.',
   },
 });
 
@@ -201,17 +205,30 @@ function runHooks(group: InstalledHooks, given: ClusterSet, state: ReleaseState,
   ];
 }
 
+/** Such a Job may never fail, as when its image is gone or admission refuses it. */
+function cannotRun(report: WorkReport | undefined): boolean {
+  if (!report) return false;
+  if (!report.applied) return workReasonInfo(report.reason).state === 'Failed';
+  return isCauseReason(report.reason) && healthStateOf(report) === 'Unhealthy';
+}
+
 /** Offers `gitmada approve` for each Job that halts the removal. Returns the clusters for which that has been done. */
 function skippedOn(
   steps: readonly HookStep[],
   clusters: ClusterSet,
-  { byKey, approved, reporting }: Scope,
+  { byKey, approved, reporting, reports }: Scope,
 ): ClusterSet {
   let silent = clusters.minus(reporting);
   const skipped = steps.flatMap(({ description, keys: [key = ''] = [], job }) => {
     if (!job) return [];
-    const message = `The removal waits for ${description}, and the cluster is not reporting. ${SKIP_HOOKS}`;
-    const stuck = [...job.failures, { clusters: silent.minus(job.succeeded).minus(clustersOf(job.failures)), message }];
+    const open = clusters.minus(job.succeeded).minus(clustersOf(job.failures));
+    const troubled = open.intersect(reporting).filter((cluster) => cannotRun(reports.get(cluster)?.works.get(key)));
+    const waitsFor = (why: string): string => `The removal waits for ${description}, ${why}. ${SKIP_HOOKS}`;
+    const stuck = [
+      ...job.failures,
+      { clusters: open.intersect(silent), message: waitsFor('and the cluster is not reporting') },
+      { clusters: troubled, message: waitsFor('which cannot run') },
+    ];
     silent = silent.intersect(job.succeeded);
     if (approved.resources.has(key)) return stuck;
     for (const each of stuck)
