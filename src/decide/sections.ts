@@ -1,6 +1,6 @@
 import type { Ledger } from '../api/ledger/ledger.js';
 import { changesSection } from './features/changes/section.js';
-import { chartValuesSection } from './features/chart-values/section.js';
+import { chartValuesSection, hashKeySection } from './features/chart-values/section.js';
 import { deleteHooksSection } from './features/charts/removal/section.js';
 import { syncsSection } from './features/charts/sync/section.js';
 import { buildsSection } from './features/charts/builds.js';
@@ -37,6 +37,7 @@ const SECTIONS: { readonly [Name in SectionName]: LedgerSection<Ledger[Name]> } 
   bindings: bindingsSection,
   seals: sealsSection,
   chartValues: chartValuesSection,
+  hashKey: hashKeySection,
   remembered: rememberedSection,
   runs: runsSection,
   crons: cronsSection,

@@ -11,6 +11,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { findHelmRelease } from '../secrets/chart-values/helm-releases.js';
 import { ValuesKeeper } from '../secrets/chart-values/keeper.js';
+import type { HashKey } from '../secrets/hash-key.js';
 import type { HubAgeKeys } from '../secrets/keys.js';
 import { Sealing } from '../secrets/sealing.js';
 import { writeLedgerTree } from '../state/ledger-branch.js';
@@ -52,6 +53,7 @@ export interface HubDecision extends Decision {
 
 interface DeciderOptions {
   readonly signing: Signing;
+  readonly hashKey: HashKey;
   /** Makes the hub take another step soon, even if nothing changes in git. Absent if each step must finish its work. */
   readonly wake?: () => void;
   readonly clock: Clock;
@@ -138,7 +140,8 @@ export class Decider {
     const { snapshot, heartbeatStates, isClockSteady } = request;
     const { pinned, refused, diagnostics } = await this.#withoutRejectedCommit(request.choice, before);
     const forkPoint = await findForkPoint(pinned.pin.commit, before, this.reader, this.options.clock);
-    const hubInputs = { ledger: before, heartbeatStates, isClockSteady, forkPoint };
+    const ledger = await this.options.hashKey.storedIn(before, pinned.source, request.ageKeys);
+    const hubInputs = { ledger, heartbeatStates, isClockSteady, forkPoint };
     const inputs = inputsFrom(snapshot.state, { ...pinned, refused }, this.options.clock.now(), hubInputs);
     const decided = await this.#values.decide(inputs, request.ageKeys, (each) => decide(each, this.#cache));
     return { request, ...decided, sourceDiagnostics: diagnostics };

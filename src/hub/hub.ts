@@ -6,6 +6,7 @@ import type { Oid } from '../git/objects/codec.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import { HashKey } from '../secrets/hash-key.js';
 import { HubAgeKeys } from '../secrets/keys.js';
 import { LEDGER_REF } from '../state/refs.js';
 import type { CommitKeys } from '../state/trust.js';
@@ -22,6 +23,7 @@ import { HubStopped } from './read/consistency.js';
 import { ConsistentReader, type HubSnapshot, assertUsable } from './read/consistent-reader.js';
 import { type SourceChoice, hasTransientProblem } from './read/source-choice.js';
 import { SourceChooser } from './read/source-chooser.js';
+import { readWorkBranches } from './read/starting-ledger.js';
 import { Signing } from './signing.js';
 import { StepTimer } from './step-timer.js';
 
@@ -91,6 +93,7 @@ export class Hub {
   readonly #signing: Signing;
   readonly #log: HubLog;
   readonly #idle = new IdleCache<HubStep>();
+  readonly #hashKey = new HashKey();
   readonly #sourceRef: string;
   #mayRecover: boolean;
   #view?: HubView;
@@ -109,7 +112,7 @@ export class Hub {
       decrypter: {
         // The ledger's source is loaded before the first step has read the keys.
         open: async (file) => (this.#ageKeys ??= await HubAgeKeys.read(options.ageKeyFile)).open(file),
-        keyedHashes: (value) => this.#ageKeys?.keyedHashes(value) ?? [],
+        keyedHash: (value) => this.#hashKey.hash(value),
       },
     });
     this.#consistentReader = new ConsistentReader(this.#reader, {
@@ -125,7 +128,7 @@ export class Hub {
       signing: this.#signing,
       background: this.#background,
     });
-    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing, wake: this.#background?.noteEnd });
+    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing, hashKey: this.#hashKey, wake: this.#background?.noteEnd });
     this.#publisher = new FleetPublisher(this.#reader, {
       signing: this.#signing,
       clock,
@@ -200,6 +203,7 @@ export class Hub {
     if (unchanged) return { nothingToDecide: unchanged };
 
     const { state, contradiction } = observed.snapshot;
+    await this.#readHashKey(observed.snapshot, observed.ageKeys);
     const { pinned, ...verdict } = await this.#chooseSource(observed.snapshot, observed.ageKeys);
     const { refused, diagnostics } = verdict;
     if (!pinned || (refused && contradiction)) return { nothingToDecide: { diagnostics } };
@@ -231,6 +235,13 @@ export class Hub {
     const fleetDigest = digestFleet(snapshot, heartbeatStates);
     const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
     return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint };
+  }
+
+  #readHashKey({ state, tips }: HubSnapshot, ageKeys: HubAgeKeys): Promise<void> {
+    const stored = state.ledger?.hashKey;
+    if (!this.#mayRecover) return this.#hashKey.read(ageKeys, stored);
+    const branches = [...readWorkBranches(tips, this.#reader.store).values()];
+    return this.#hashKey.recover(ageKeys, stored, branches.flatMap(({ works }) => [...works.values()]));
   }
 
   /** A missing heartbeat counts against a cluster only if its repository accepts pushes, so that is probed first. */

@@ -45,6 +45,7 @@ export class Sealer {
     private readonly sources: readonly Source[],
     private readonly keys: HubAgeKeys,
     private readonly encrypters: Encrypters,
+    private readonly hashKey: string | undefined,
   ) {}
 
   async seal(request: SealRequest): Promise<Seal | SealFailureReason> {
@@ -109,13 +110,14 @@ export class Sealer {
     const object = keyOfManifest(manifest);
     const pointers = fields.filter(({ token }) => sortOfToken(token) === 'generated').map(({ pointer }) => pointer);
     const { recipient, lineage, adopted } = chartValues;
-    if (pointers.length === 0) return { plaintext: { object, values }, essence: [object, values], alsoTo: recipient };
+    const plaintext = { object, values, hashKey: this.hashKey };
+    if (pointers.length === 0) return { plaintext, essence: [object, values], alsoTo: recipient };
     const replaces = [...lineage.replaces, ...[...revisions].flatMap(({ marks }) => marks)];
     const release = generatedObjectsOf([...revisions].flatMap((each) => each.fields));
     const generated = { pointers, recipient, release, lineage: { id: lineage.id, replaces } };
     // A new lineage alone changes no file. An adoption does, since the agent waits for its marks.
     const essence = [object, values, pointers, adopted];
-    return { plaintext: { object, values, generated }, essence, alsoTo: recipient, lineage: lineage.id };
+    return { plaintext: { ...plaintext, generated }, essence, alsoTo: recipient, lineage: lineage.id };
   }
 
   #open(revision: ValuesRevision): Promise<OpenRevision | undefined> {

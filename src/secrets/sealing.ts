@@ -38,7 +38,8 @@ export class Sealing {
     decideAgain: (inputs: DecisionInputs) => Decision,
   ): Promise<Decision> {
     let decision = unsealed;
-    const sealer = new Sealer([inputs.source, ...(inputs.pastSources?.values() ?? [])], keys, this.#encrypters);
+    const sources = [inputs.source, ...(inputs.pastSources?.values() ?? [])];
+    const sealer = new Sealer(sources, keys, this.#encrypters, inputs.ledger.hashKey?.ciphertext);
     const step = new SealingStep(inputs, sealer, new SealingBudget(this.clock, inputs.ledger.seals));
     let sealed = await step.seal(decision.ledger, () => true);
     const remaining = sealed.waiting.length;

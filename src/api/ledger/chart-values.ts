@@ -28,6 +28,13 @@ export interface ChartValues {
   readonly revisions: readonly ValuesRevision[];
 }
 
+/** The key for the hashes of encrypted values, which outlives the hub's age keys. */
+export interface StoredHashKey {
+  /** The hub's public key that it is encrypted to. */
+  readonly recipient: string;
+  readonly ciphertext: string;
+}
+
 /** By `chartValuesKey`. */
 export type AllChartValues = ReadonlyMap<string, ChartValues>;
 

@@ -17,6 +17,8 @@ export interface SealedFields {
   readonly values: Readonly<Record<string, Json>>;
   /** Set if Helm generated any of the values. */
   readonly generated?: Generated;
+  /** A copy of the ledger's `hashKey.ciphertext`, for recovery. Only the hub can open it. */
+  readonly hashKey?: string;
 }
 
 export interface Generated {

@@ -14,8 +14,8 @@ import { fail, failTransiently, orFail } from './failure.js';
 export interface Decrypter {
   /** Each value in base64, or the reasons why the file does not open. */
   open(file: EncryptedFile): Promise<{ values: ReadonlyMap<Token, string>; errors: readonly Diagnostic[] }>;
-  /** Hashes that only the hub can compute, one for each of its age keys. */
-  keyedHashes(value: unknown): string[];
+  /** A hash that only the hub can compute. Undefined if it lacks the key for that. */
+  keyedHash(value: unknown): string | undefined;
 }
 
 /** The environment and limits for Helm and Kustomize builds. */

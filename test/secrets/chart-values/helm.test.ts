@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { unseal } from '../../../src/agent/apply/unseal.js';
-import { ChartFleet, configMapOf, jobOf, statusOf } from '../../hub/charts/fleet.js';
+import { ChartFleet, configMapOf, jobOf, statusOf, when } from '../../hub/charts/fleet.js';
 import { git } from '../../git/fixtures.js';
 import { usePrograms } from '../../source/programs.js';
 import { gitmada } from '../../support/gitmada.js';
@@ -95,6 +95,21 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
     plan: plan.stdout + plan.stderr,
   });
   expect(await fleet.rig.git('log', '-p', '--branches=gitmada/work')).not.toMatch(/ENC\[|RU5DW2/);
+});
+
+test("a rotation of the hub's key runs no Job and no hook again", async () => {
+  const withKey = (job) => job.replace('name: c,', 'name: c, args: [{{ quote .Values.apiKey }}],');
+  const upgradeHook = when('.Release.IsUpgrade', jobOf('migrate', 'migrate', 'pre-upgrade'));
+  const template = configMapOf('app', '{{ .Values.version }}') + withKey(jobOf('seed', 'seed')) + upgradeHook;
+  const fleet = await start(template, ['a']);
+  const [old, rotated] = [withValuesFile(), withValuesFile('new')];
+  expect(await fleet.release({ version: 1 }, old)).toEqual(['a seed']);
+
+  fleet.hubOptions = { ageKeyFile: write('both.key', key('new').text + key('hub').text) };
+  expect(await fleet.restart().release({ version: 1 }, rotated)).toEqual([]);
+  fleet.hubOptions = { ageKeyFile: key('new').file };
+  expect(await fleet.restart().release({ version: 2 }, rotated)).toEqual(['a migrate']);
+  expect([await fleet.recover(), await fleet.waits()]).toEqual([[], []]);
 });
 
 test('a render that fails with real values holds the Chart, and does not say why', async () => {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type AllChartValues, type ChartValues, chartValuesKey } from '../../../api/ledger/chart-values.js';
+import { type AllChartValues, type ChartValues, type StoredHashKey, chartValuesKey } from '../../../api/ledger/chart-values.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { digest, sameJson } from '../../../base/json.js';
@@ -10,6 +10,8 @@ declare module '../../../api/ledger/ledger.js' {
   interface Ledger {
     /** The hub adds to these before `decide`, which reads no ciphertext, and drops what nothing needs. */
     readonly chartValues?: AllChartValues;
+    /** The hub sets this before `decide`, too. */
+    readonly hashKey?: StoredHashKey;
   }
 }
 
@@ -39,6 +41,15 @@ export const chartValuesSection: LedgerSection<Ledger['chartValues']> = {
     read: (tree) => allOf(tree.readFolder(FOLDER, schema)),
   },
   recover: recoverValues,
+  shiftTimes: noTimes,
+};
+
+export const hashKeySection: LedgerSection<Ledger['hashKey']> = {
+  empty: () => undefined,
+  equal: (before, after) => before?.ciphertext === after?.ciphertext,
+  storage: { headerSchema: z.object({ recipient: z.string(), ciphertext: z.string() }).optional() },
+  // The hub has read the key already, to load the source, and stores it again.
+  recover: () => undefined,
   shiftTimes: noTimes,
 };
 

@@ -25,7 +25,7 @@ export interface EncryptedInput {
 export type Plaintexts = ReadonlyMap<Token, Scalar | undefined>;
 
 /** Only the Chart's own files count, so a token that was copied into its values decrypts nothing else. */
-export function encryptedInputsOf({ chart, values }: HelmRequest): EncryptedInput[] {
+export function encryptedInputsOf({ chart, values }: Pick<HelmRequest, 'chart' | 'values'>): EncryptedInput[] {
   if (!chart.encrypted) return [];
   const paths = new Map(leavesOf(values).map(({ leaf, path }) => [leaf, path]));
   return chart.encrypted.flatMap((file) =>
@@ -58,7 +58,7 @@ function typed(text: string, type: string): Scalar {
   return type === 'int' || type === 'float' ? Number(text) : text;
 }
 
-export function withPlaintexts(request: HelmRequest, plaintexts: Plaintexts): HelmRequest {
+export function withPlaintexts<Request extends Pick<HelmRequest, 'values'>>(request: Request, plaintexts: Plaintexts): Request {
   const fill = (value: Json | undefined): Json | undefined => {
     if (typeof value === 'string') return plaintexts.has(value) ? plaintexts.get(value) : value;
     if (Array.isArray(value)) return value.map(fill).filter((item) => item !== undefined);

@@ -2,7 +2,7 @@
 import type { Diagnostic } from '../../../api/diagnostics.js';
 import { FROM_STAND_INS } from '../../../api/protocol/chart-tokens.js';
 import { digest } from '../../../base/json.js';
-import { BuildError, fail } from '../../build/failure.js';
+import { BuildError, fail, failTransiently } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
 import { type HelmOutput, type HelmRequest, runHelm } from '../run.js';
 import {
@@ -60,22 +60,23 @@ export class Renderer {
   }
 
   /** A hash that only the hub can compute, so that nobody can test a guess at an encrypted value against it. */
-  #keyedHash(value: unknown): string | undefined {
-    return this.inputs.length === 0 ? undefined : this.options.decrypter?.keyedHashes(['render', value])[0];
+  #keyedHash(value: unknown): string {
+    const { namespace, name } = this.request.chart;
+    const message = `Chart ${namespace}/${name} has encrypted values, so the hub needs an age key of its own. Give it one with --age-key-file. If it had another, add that one, or if that is lost, run the hub once with --recover.`;
+    return this.options.decrypter?.keyedHash(['render', value]) ?? failTransiently(undefined, 'MissingAgeKey', message);
   }
 
   /** A hash of a field that encrypted values flow into. */
   hideContent(field: unknown): string {
     const ciphertexts = this.inputs.map(({ token }) => token);
     // A stand-in can stay the same while the value behind it changes.
-    if (this.hasStandIns) return FROM_STAND_INS + digest([field, ciphertexts]);
-    // A hub with no age key can still decrypt through a KMS.
-    return this.#keyedHash(field) ?? digest(ciphertexts);
+    return this.hasStandIns ? FROM_STAND_INS + digest([field, ciphertexts]) : this.#keyedHash(field);
   }
 
   /** On the hub, this stays the same when a file is encrypted again. */
   get valuesHash(): string {
-    return this.#keyedHash(withPlaintexts(this.request, this.plaintexts).values) ?? digest(this.request.values);
+    if (this.inputs.length === 0 || this.hasStandIns) return digest(this.request.values);
+    return this.#keyedHash(withPlaintexts(this.request, this.plaintexts).values);
   }
 
   async render(variation: Variation): Promise<HelmOutput> {

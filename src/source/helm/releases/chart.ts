@@ -27,6 +27,7 @@ import { firstJobVariants } from './job-variants.js';
 import type { ChartMemory } from './memory.js';
 import { type Release, type Render, type RenderContext, type StoredChart, isGood, isTransient } from './model.js';
 import { nextRelease } from './next-release.js';
+import { withCurrentCiphertext } from './reencrypted.js';
 import { ChartFiles, type RenderCaches, Renderer } from './renderer.js';
 import { isJobTemplate } from './templates.js';
 
@@ -164,8 +165,8 @@ export class ChartLoad {
       const planned = definedKindsOf(output ? renderer.read(output).templates.map(({ manifest }) => manifest) : []);
       const own = definedKindsOf(released.get(name)?.manifests ?? []);
       return nextRelease(renderer, {
-        known,
-        past: memory.pastReleasesOf(name),
+        known: known && (await withCurrentCiphertext(known, renderer)),
+        past: await Promise.all(memory.pastReleasesOf(name).map((each) => withCurrentCiphertext(each, renderer))),
         capabilities: reported && withApis(reported, placed.get(name) ?? NO_APIS),
         released: released.get(name),
         ownKinds: new Set([...own, ...planned.filter((kind) => !served.has(kind))]),

@@ -19,6 +19,8 @@ export interface RenderContext {
 export interface Render extends RenderContext {
   /** A digest of the chart's files, the Chart's settings and the values. */
   readonly inputs: string;
+  /** If some values are encrypted: a keyed hash of the same, which stays when a file is encrypted again. */
+  readonly plainInputs?: string;
   readonly output?: MaskedOutput;
   readonly errors?: readonly Diagnostic[];
 }

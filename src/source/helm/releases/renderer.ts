@@ -10,6 +10,7 @@ import type { ParsedFile } from '../../parse/parse-file.js';
 import { type Capabilities, relevantCapabilities } from '../capabilities.js';
 import type { ChartContents, ChartInputs } from '../contents.js';
 import { fetchChart, keyOfChart } from '../download.js';
+import { decryptInputs, encryptedInputsOf, withPlaintexts } from '../masking/encrypted-values.js';
 import { renderMasked } from '../masking/index.js';
 import { readHelmOutput } from '../output.js';
 import { type HelmOutput, type HelmRequest, settingsOf } from '../run.js';
@@ -95,6 +96,20 @@ export class Renderer {
     this.inputs = digest([files.id, settingsOf(chart), chart.run, values]);
   }
 
+  /** See `Render.plainInputs`. Undefined if no value is encrypted, or they cannot be decrypted here and now. */
+  async plainInputs(): Promise<string | undefined> {
+    const { chart, values, files, caches } = this;
+    const [{ decrypter }, encrypted] = [caches.options, encryptedInputsOf({ chart, values })];
+    if (!decrypter || encrypted.length === 0) return undefined;
+    try {
+      const plain = withPlaintexts({ values }, await decryptInputs(encrypted, decrypter));
+      return decrypter.keyedHash([files.id, settingsOf(chart), chart.run, plain.values]);
+    } catch (error) {
+      if (error instanceof BuildError) return undefined;
+      throw error;
+    }
+  }
+
   /** Throws a BuildError if the chart cannot be read. */
   async traits(): Promise<ChartTraits> {
     const { traits, values } = this.caches;
@@ -145,7 +160,7 @@ export class Renderer {
     return ensure(this.caches.parsed, key, () => readHelmOutput(this.chart, output, this.files.contents));
   }
 
-  async #run(id: string, context: RenderContext): Promise<Pick<Render, 'output' | 'errors'>> {
+  async #run(id: string, context: RenderContext): Promise<Pick<Render, 'output' | 'errors' | 'plainInputs'>> {
     const { outputs, values, options } = this.caches;
     try {
       const output = await outputs.build(id, async () => {
@@ -153,7 +168,7 @@ export class Renderer {
         return values.intern({ ...rest, objects: objects.map((object) => values.intern(object)) });
       });
       const errors = this.read(output).diagnostics.filter(({ severity }) => severity === 'error');
-      return errors.length > 0 ? { errors } : { output };
+      return errors.length > 0 ? { errors } : { output, plainInputs: await this.plainInputs() };
     } catch (error) {
       if (!(error instanceof BuildError)) throw error;
       return { errors: [error.diagnostic] };

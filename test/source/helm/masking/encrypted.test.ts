@@ -24,7 +24,11 @@ import {
 usePrograms();
 const { key, encrypt } = useKeys();
 let withKey;
-beforeAll(async () => void (withKey = buildOptions({ decrypter: await HubAgeKeys.read(key('hub').file) })));
+async function decrypterOf(name: string) {
+  const [keys, own] = [await HubAgeKeys.read(key('hub').file), await HubAgeKeys.read(key(name).file)];
+  return { open: (file) => keys.open(file), keyedHash: (value) => own.keyedHashes(value)[0] };
+}
+beforeAll(async () => void (withKey = buildOptions({ decrypter: await decrypterOf('hub') })));
 
 const PASSWORD = 'Zq9!wombat-41';
 const encryptAll = (text) => encrypt(text, { args: [] });
@@ -94,8 +98,7 @@ it('makes no hash of an encrypted value that can be computed without the key of 
   const request = requestWith(`password: ${PASSWORD}`, configMap('web', { a: '{{ .Values.password }}' }));
   const render = (options) => mask(request, options);
   const first = await render(withKey);
-  const other = await HubAgeKeys.read(key('other').file);
-  const decrypter = { open: (file) => withKey.decrypter.open(file), keyedHashes: (value) => other.keyedHashes(value) };
+  const decrypter = await decrypterOf('other');
   const parts = ({ masked }) => masked.fields[0].token.split(':').slice(2, 4);
   const ours = parts(first);
   expect(parts(await render(buildOptions({ decrypter }))).filter((part) => ours.includes(part))).toEqual([]);
@@ -164,7 +167,8 @@ describe('the loader', () => {
   });
 
   it('tries again later if the hub lacks the key', async () => {
-    const { diagnostics } = await load(tree(encryptAll(plain)), { decrypter: await HubAgeKeys.read(undefined) });
+    const keyless = await HubAgeKeys.read(undefined);
+    const { diagnostics } = await load(tree(encryptAll(plain)), { decrypter: { ...withKey.decrypter, open: (file) => keyless.open(file) } });
     expect(diagnostics).toMatchObject([{ code: 'MissingAgeKey', file: 'secrets.yaml', transient: true }]);
   });
 
