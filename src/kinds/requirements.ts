@@ -1,4 +1,6 @@
 import { addAmounts, formatAmounts, maxAmounts, parseQuantity, type Amounts } from '../api/kubernetes/quantity.js';
+import { isChartToken } from '../api/protocol/chart-tokens.js';
+import { SEALED } from '../api/protocol/secrets.js';
 import { canonicalJson, isObject, objectAt, objectsAt, valueAt, type Json, type JsonObject } from '../base/json.js';
 import type { ReplicaRequirements } from './interpreter.js';
 
@@ -45,10 +47,13 @@ export function podRequests(podSpec: unknown, field = 'spec'): Map<string, bigin
   return addAmounts(requests, amountsAt(podSpec, field, 'overhead'));
 }
 
+/** An amount from a Chart's encrypted values counts as none. */
+const isHidden = (value: Json): boolean => typeof value === 'string' && (value === SEALED || isChartToken(value));
+
 function amountsAt(root: unknown, field: string, ...path: string[]): Amounts {
   const amounts: Amounts = new Map();
   for (const [name, value] of Object.entries(objectAt(root, ...path) ?? {})) {
-    if (value === undefined || value === null) continue;
+    if (value === undefined || value === null || isHidden(value)) continue;
     const milli = typeof value === 'object' || typeof value === 'boolean' ? undefined : parseQuantity(value);
     if (milli === undefined || milli < 0n) {
       const found = canonicalJson(value).slice(0, 40);

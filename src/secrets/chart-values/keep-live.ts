@@ -1,10 +1,10 @@
-import { type Manifest, groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
+import { type Manifest, describeResource, groupKindOf, keyOfManifest } from '../../api/kubernetes/identity.js';
 import { replaceTokens } from '../../api/protocol/chart-tokens.js';
 import type { Token } from '../../api/protocol/secrets.js';
 import { chartFieldsOf } from '../../api/protocol/work-contents.js';
 import { type Json, objectAt } from '../../base/json.js';
 import { holdsData, isGenerated, valuesByToken } from './fields.js';
-import type { RealField } from './masked-release.js';
+import type { Failure, RealField } from './masked-release.js';
 import { mergeText } from './merge-text.js';
 
 export interface LiveState {
@@ -39,9 +39,10 @@ function isRestartTrigger({ pointer, value }: RealField): boolean {
  * Gives a render's generated fields the cluster's live values. `again` is a second render of the same inputs. A field
  * that is equal in both follows from those inputs, which include what the chart has looked up, so it stays as rendered.
  */
-export function keepLive(fields: readonly RealField[], again: readonly RealField[], live: LiveState): RealField[] {
+export function keepLive(fields: readonly RealField[], again: readonly RealField[], live: LiveState): RealField[] | Failure {
   const others = valuesByToken(again);
   const replacements: (readonly [string, string])[] = [];
+  const unclear: RealField[] = [];
   const liveValueOf = (field: RealField): Json | undefined => {
     const value = isGenerated(field) ? live.valueOf(field) : undefined;
     return typeof value === typeof field.value ? value : undefined;
@@ -51,10 +52,12 @@ export function keepLive(fields: readonly RealField[], again: readonly RealField
     if (kept === undefined || other === field.value || isRestartTrigger(field)) return field;
     if (typeof kept !== 'string' || typeof other !== 'string') return { ...field, value: kept };
     const [ours, theirs] = [bytesOf(field, field.value as string), bytesOf(field, kept)];
-    const { text, replaced } = mergeText(ours, bytesOf(field, other), theirs);
+    const { text, replaced, mayLoseValue } = mergeText(ours, bytesOf(field, other), theirs);
+    if (mayLoseValue) unclear.push(field);
     replacements.push(...replaced.filter(([fresh]) => fresh.length >= MIN_REPLACED_LENGTH));
     return text === theirs ? { ...field, value: kept } : withBytes(field, text);
   });
+  if (unclear[0]) return failureAt(unclear[0]);
   const consistent = merged.map((field) => withReplacements(field, replacements));
   // A checksum covers values that the chart made up and that are not kept, so it differs whether or not the data does.
   const isChanged = (field: RealField): boolean =>
@@ -64,6 +67,10 @@ export function keepLive(fields: readonly RealField[], again: readonly RealField
     isRestartTrigger(field) ? { ...field, value: liveValueOf(field) ?? field.value } : field,
   );
 }
+
+const failureAt = ({ object, pointer }: RealField): Failure => ({
+  failure: `The live ${pointer} of ${describeResource(object)} differs too much from the chart's to tell which part was generated. Give the Chart the version and values that the cluster runs, and upgrade afterwards. Or remove that field on the cluster, to get a new value.`,
+});
 
 /** A field that is new to the cluster may repeat a password or a certificate that another field has kept. */
 function withReplacements(field: RealField, replacements: readonly (readonly [string, string])[]): RealField {

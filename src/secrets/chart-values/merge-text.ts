@@ -11,10 +11,13 @@ export interface MergedText {
   readonly text: string;
   /** Each part of the new render that gave way, and the live part that took its place. */
   readonly replaced: readonly (readonly [fresh: string, live: string])[];
+  /** A generated part was not found in the live text, and may be among the words of it that `text` lacks. */
+  readonly mayLoseValue?: true;
 }
 
 const PEM_START = '-----BEGIN';
 const PEM_END = '-----END';
+const SHORTEST_VALUE = 4;
 const WORD = /[A-Za-z0-9]/;
 
 /** `fresh` and `other` are two renders that differ. A generated part that `live` lacks stays as in `fresh`. */
@@ -34,7 +37,10 @@ export function mergeText(fresh: string, other: string, live: string): MergedTex
   });
   // A single word, such as a token with a prefix, has no settings in it. Somebody may have chosen the live one by hand.
   if (replaced.length === 0 && !/\s|:\/\//.test(fresh.trim())) return whole;
-  return { text: parts.join('') + fixedBefore(spans.length), replaced };
+  const text = parts.join('') + fixedBefore(spans.length);
+  const isLost = (word: string): boolean => word.length >= SHORTEST_VALUE && !text.includes(word);
+  const mayLose = replaced.length < spans.length && live.split(/\s+/).some(isLost);
+  return { text, replaced, ...(mayLose && { mayLoseValue: true }) };
 }
 
 /** A key or certificate counts as part of one line, since its number of lines can vary. */

@@ -154,7 +154,7 @@ export class ReleaseRenderer {
     const valueOf = (field: RealField): Json | undefined => liveValueOf(field, live);
     if (fields.every((field) => (valueOf(field) ?? field.value) === field.value)) return fields;
     const again = orThrow(await this.#render(release, previous));
-    return keepLive(fields, again.fields, { valueOf, previous, wanted });
+    return orThrow(keepLive(fields, again.fields, { valueOf, previous, wanted }));
   }
 
   /**

@@ -98,12 +98,13 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
 });
 
 test("a rotation of the hub's key runs no Job and no hook again", async () => {
-  const withKey = (job) => job.replace('name: c,', 'name: c, args: [{{ quote .Values.apiKey }}],');
+  const withKey = (job) => job.replace('name: c,', 'name: c, resources: {requests: {cpu: {{ len .Values.apiKey }} }}, args: [{{ quote .Values.apiKey }}],');
   const upgradeHook = when('.Release.IsUpgrade', jobOf('migrate', 'migrate', 'pre-upgrade'));
   const template = configMapOf('app', '{{ .Values.version }}') + withKey(jobOf('seed', 'seed')) + upgradeHook;
   const fleet = await start(template, ['a']);
   const [old, rotated] = [withValuesFile(), withValuesFile('new')];
   expect(await fleet.release({ version: 1 }, old)).toEqual(['a seed']);
+  expect(JSON.stringify(await fleet.manifests('a'))).toContain('"cpu":"(sealed)"');
 
   fleet.hubOptions = { ageKeyFile: write('both.key', key('new').text + key('hub').text) };
   expect(await fleet.restart().release({ version: 1 }, rotated)).toEqual([]);

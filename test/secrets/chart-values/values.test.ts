@@ -318,6 +318,15 @@ describe('adoption', () => {
     expect((await valuesOn(fleet, 'a')).checksum).not.toBe(CHECKSUM);
   });
 
+  test('fails rather than replace a secret that it cannot find in the live text', async () => {
+    const fleet = await start();
+    const objects = [{ object: '/ConfigMap/default/config', values: { '/data/ini': 'key: live-one\n' }, work: 'id', mark: 'x' }];
+    await fleet.reportLive('a', 'first', { objects });
+    const { message } = (await fleet.step()).diagnostics.find(({ code }) => code === 'AdoptionFailed') ?? {};
+    expect(message).toMatch(/live \/data\/ini of ConfigMap default\/config differs too much/);
+    expect((await fleet.objects('a')).config.generated.lineage.replaces).not.toContain('x');
+  });
+
   test.each([
     ['is about another cluster', () => ({ ...liveValues('1'), cluster: 'b' })],
     ['is malformed', () => ({ objects: [{ object: SECRET, values: { '/data/password': {} }, mark: 'x' }] })],

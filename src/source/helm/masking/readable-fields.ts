@@ -7,8 +7,7 @@ const INSTRUCTION =
   /^\/(type|metadata\/annotations\/(helm\.sh|gitmada\.io|argocd\.argoproj\.io|config\.kubernetes\.io)~1.*|spec\/completionMode)$/;
 const REFERENCE =
   /^\/spec\/.*\/(secretName|claimName|serviceAccountName|(configMap|secret)(KeyRef|Ref)?\/name|imagePullSecrets\/\d+\/name)$/;
-const AMOUNT =
-  /^(\/spec\/jobTemplate)?\/spec\/(replicas|m(in|ax)Replicas|parallelism|completions|backoffLimit|suspend|ttlSecondsAfterFinished)$|^\/immutable$|\/resources\/(limits|requests)\/(?!storage$)[^/]+$/;
+const AMOUNT = /^(\/spec\/jobTemplate)?\/spec\/(replicas|parallelism|completions|backoffLimit|suspend)$|^\/immutable$/;
 
 export const isIdentity = (path: readonly string[]): boolean => IDENTITY.test(formatPointer(path));
 
@@ -18,6 +17,6 @@ export const isInstruction = (path: readonly string[]): boolean =>
 
 export const isAmountField = (path: readonly string[]): boolean => AMOUNT.test(formatPointer(path));
 
-/** A count, a switch or a quantity that scheduling depends on. */
+/** A count that the hub divides among clusters, or a switch that it acts on. */
 export const isAmount = (path: readonly string[], leaf: Json | undefined): boolean =>
-  isAmountField(path) && (typeof leaf !== 'string' || /^[\d.]{1,12}[a-zA-Z]{0,2}$/.test(leaf));
+  isAmountField(path) && typeof leaf !== 'string';

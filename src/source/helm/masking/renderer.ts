@@ -1,8 +1,9 @@
 // Runs Helm for one request in the several ways that masking needs, and keeps encrypted values out of its errors.
-import type { Diagnostic } from '../../../api/diagnostics.js';
+import { type Diagnostic, errorAt } from '../../../api/diagnostics.js';
 import { FROM_STAND_INS } from '../../../api/protocol/chart-tokens.js';
 import { digest } from '../../../base/json.js';
-import { BuildError, fail, failTransiently } from '../../build/failure.js';
+import { leavesOf } from '../../../base/leaves.js';
+import { BuildError, failTransiently } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
 import { type HelmOutput, type HelmRequest, runHelm } from '../run.js';
 import {
@@ -21,6 +22,8 @@ export interface Variation extends Pins, Partial<Pick<HelmRequest, 'isUpgrade' |
 }
 
 export const INSTALL = { isUpgrade: false, previous: [] } as const;
+
+const SCHEMA_ERROR = /meet the specifications of the schema/;
 
 export class Renderer {
   private constructor(
@@ -83,11 +86,23 @@ export class Renderer {
     const outcome = await this.attempt(variation);
     if (!('severity' in outcome)) return outcome;
     if (this.inputs.length === 0 || this.hasStandIns) throw new BuildError(outcome);
+    // An error that made-up values give too, word for word, quotes no real one.
+    const madeUp = await this.attempt({ ...variation, changes: standInsFor(this.inputs, this.request) });
+    const isHarmless = 'severity' in madeUp && madeUp.message === outcome.message;
+    throw new BuildError(isHarmless && !SCHEMA_ERROR.test(outcome.message) ? outcome : this.#withoutValues(outcome));
+  }
+
+  #withoutValues({ message: original, file, line = 1 }: Diagnostic): Diagnostic {
     const { chart } = this.request;
     const files = [...new Set(this.inputs.map(({ location }) => location.file))].join(', ');
-    const template = /\b(?:charts\/[\w./-]+\/)?templates\/[\w./-]+:\d+/.exec(outcome.message)?.[0];
-    const message = `Helm cannot render Chart ${chart.namespace}/${chart.name}${template ? `, at ${template}` : ''}. Its message is left out, because it may quote a value of ${files}. To see it, run "gitmada validate", or "helm template" with the decrypted values.`;
-    return fail(outcome.file ? { file: outcome.file, line: outcome.line ?? 1 } : undefined, 'HelmFailed', message);
+    const template = /\b(?:charts\/[\w./-]+\/)?templates\/[\w./-]+:\d+/.exec(original)?.[0];
+    // Helm 4 writes a value's place as a JSON pointer, and Helm 3 with dots.
+    const refused = leavesOf(this.request.values)
+      .filter(({ path }) => original.includes(`at '/${path.join('/')}'`) || original.includes(`- ${path.join('.')}:`))
+      .map(({ path }) => path.join('.'));
+    const schema = SCHEMA_ERROR.test(original) ? `: the chart's schema refuses ${refused.join(', ') || 'the values'}` : '';
+    const message = `Helm cannot render Chart ${chart.namespace}/${chart.name}${template ? `, at ${template}` : schema}. Its message is left out, because it may quote a value of ${files}. To see it, decrypt with "sops decrypt", and run "helm template" with the Chart's values.`;
+    return errorAt(file === undefined ? undefined : { file, line }, 'HelmFailed', message);
   }
 
   /** Returns the error of a chart that does not render, which may quote encrypted values. A passing fault is thrown. */

@@ -6,7 +6,7 @@ import { parseYamlDocuments } from '../../../base/yaml/index.js';
 import { unpacked } from '../archive.js';
 import type { HelmOutput, HelmRequest } from '../run.js';
 import type { EncryptedInput, Plaintexts } from './encrypted-values.js';
-import { isAmount, isAmountField } from './readable-fields.js';
+import { isAmountField } from './readable-fields.js';
 
 /** Both orders of `eq .Values.architecture "replication"`. */
 const COMPARISON = /\b(?:eq|ne) +(?:[$\w.]*\.(\w+) +"([^"\\]+)"|"([^"\\]+)" +[$\w.]*\.(\w+))/g;
@@ -44,14 +44,13 @@ function madeUpFor({ token, type, length }: EncryptedInput): Scalar {
   return btoa(`stand-in-${digest(token).slice(0, 9)}`);
 }
 
-/** A made-up text in a field such as `resources.requests.memory` would make the object look invalid. */
+/** A made-up text in a field such as `replicas` would make the object look invalid. */
 export function withValidAmounts(output: HelmOutput, standIns: Plaintexts): HelmOutput {
   const texts = [...standIns.values()].filter((value) => typeof value === 'string');
   const isMadeUp = (leaf: Scalar, path: readonly string[]): boolean =>
     typeof leaf === 'string' &&
     texts.some((text) => leaf.includes(text)) &&
-    isAmountField(path) &&
-    !isAmount(path, leaf);
+    isAmountField(path);
   const objects = output.objects.map((object) => ({
     ...object,
     value: mapLeaves(object.value, (leaf, path) => (isMadeUp(leaf, path) ? 1 : leaf)),

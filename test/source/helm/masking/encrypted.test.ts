@@ -66,7 +66,7 @@ ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}'
   beforeAll(async () => void (output = await mask((request = requestWith(plain, template, files)), withKey)));
 
   it('hides every field that a value flows into, and nothing else', () => {
-    const all = ['metrics/data/login', 'web-replica/spec/minReadySeconds', ...hidden];
+    const all = ['metrics/data/login', 'web-replica/spec/minReadySeconds', 'web-replica/spec/resources/limits/cpu', ...hidden];
     expect(fieldsOf(output, ({ sort }) => sort === 'encrypted')).toEqual(all);
     expectNoTrace([PASSWORD, PASSWORD.toUpperCase(), hash('sha256', PASSWORD)], { output: canonicalJson(output) });
     expect(objectIn(output, 'web-replica').spec.replicas).toBe(3);
@@ -85,7 +85,7 @@ ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}'
     const keyless = await mask(request);
     expect(keyless.hasStandIns).toBe(true);
     expect(fieldsOf(keyless)).toEqual(fieldsOf(output));
-    expect(objectIn(keyless, 'web-replica').spec).toMatchObject({ replicas: 1, resources: { limits: { cpu: 1 } } });
+    expect(objectIn(keyless, 'web-replica').spec.replicas).toBe(1);
     expect(keyless.warnings!.map(({ message }) => message)).toEqual([
       expect.stringMatching(/^An encrypted value/),
       expect.stringMatching(/^The schema and the checks of Chart apps\/web are skipped/),
@@ -135,11 +135,21 @@ it.each([
     /part of \/spec\/volume\/secretName/,
     `${configMap('web', {})}spec: {volume: {secretName: {{ sha1sum .Values.password }}}}`,
   ],
+  [/: no such mode/, '{{ fail "no such mode" }}'],
   [/at templates\/all.yaml:1\. Its message is left out/, '{{ fail (sha1sum .Values.password) }}'],
 ])('refuses with %s, and quotes no value', async (message, template) => {
   const error = await mask(requestWith(`password: ${PASSWORD}`, template), withKey).catch((thrown) => thrown);
   expect(error.message).toMatch(message);
   expectNoTrace([PASSWORD, hash('sha1', PASSWORD)], { message: error.message });
+});
+
+it('names the encrypted value that a schema refuses', async () => {
+  const schema = { properties: { db: { properties: { password: { pattern: '^\\d+$' } } } } };
+  const files = { 'values.schema.json': JSON.stringify(schema) };
+  const request = requestWith(`db: {password: ${PASSWORD}, user: wallaby}`, configMap('web', {}), files);
+  const { message } = await mask(request, withKey).catch((thrown) => thrown);
+  expect(message).toContain("the chart's schema refuses db.password.");
+  expectNoTrace([PASSWORD, 'wallaby'], { message });
 });
 
 describe('the loader', () => {
