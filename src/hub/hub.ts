@@ -128,7 +128,12 @@ export class Hub {
       signing: this.#signing,
       background: this.#background,
     });
-    this.#decider = new Decider(this.#reader, { ...options, signing: this.#signing, hashKey: this.#hashKey, wake: this.#background?.noteEnd });
+    this.#decider = new Decider(this.#reader, {
+      ...options,
+      signing: this.#signing,
+      hashKey: this.#hashKey,
+      wake: this.#background?.noteEnd,
+    });
     this.#publisher = new FleetPublisher(this.#reader, {
       signing: this.#signing,
       clock,
@@ -241,7 +246,11 @@ export class Hub {
     const stored = state.ledger?.hashKey;
     if (!this.#mayRecover) return this.#hashKey.read(ageKeys, stored);
     const branches = [...readWorkBranches(tips, this.#reader.store).values()];
-    return this.#hashKey.recover(ageKeys, stored, branches.flatMap(({ works }) => [...works.values()]));
+    return this.#hashKey.recover(
+      ageKeys,
+      stored,
+      branches.flatMap(({ works }) => [...works.values()]),
+    );
   }
 
   /** A missing heartbeat counts against a cluster only if its repository accepts pushes, so that is probed first. */

@@ -39,7 +39,11 @@ function isRestartTrigger({ pointer, value }: RealField): boolean {
  * Gives a render's generated fields the cluster's live values. `again` is a second render of the same inputs. A field
  * that is equal in both follows from those inputs, which include what the chart has looked up, so it stays as rendered.
  */
-export function keepLive(fields: readonly RealField[], again: readonly RealField[], live: LiveState): RealField[] | Failure {
+export function keepLive(
+  fields: readonly RealField[],
+  again: readonly RealField[],
+  live: LiveState,
+): RealField[] | Failure {
   const others = valuesByToken(again);
   const replacements: (readonly [string, string])[] = [];
   const unclear: RealField[] = [];

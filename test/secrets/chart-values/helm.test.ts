@@ -98,7 +98,11 @@ test('a chart keeps its values through an upgrade, a new key and a recovery, and
 });
 
 test("a rotation of the hub's key runs no Job and no hook again", async () => {
-  const withKey = (job) => job.replace('name: c,', 'name: c, resources: {requests: {cpu: {{ len .Values.apiKey }} }}, args: [{{ quote .Values.apiKey }}],');
+  const withKey = (job) =>
+    job.replace(
+      'name: c,',
+      'name: c, resources: {requests: {cpu: {{ len .Values.apiKey }} }}, args: [{{ quote .Values.apiKey }}],',
+    );
   const upgradeHook = when('.Release.IsUpgrade', jobOf('migrate', 'migrate', 'pre-upgrade'));
   const template = configMapOf('app', '{{ .Values.version }}') + withKey(jobOf('seed', 'seed')) + upgradeHook;
   const fleet = await start(template, ['a']);

@@ -320,7 +320,9 @@ describe('adoption', () => {
 
   test('fails rather than replace a secret that it cannot find in the live text', async () => {
     const fleet = await start();
-    const objects = [{ object: '/ConfigMap/default/config', values: { '/data/ini': 'key: live-one\n' }, work: 'id', mark: 'x' }];
+    const objects = [
+      { object: '/ConfigMap/default/config', values: { '/data/ini': 'key: live-one\n' }, work: 'id', mark: 'x' },
+    ];
     await fleet.reportLive('a', 'first', { objects });
     const { message } = (await fleet.step()).diagnostics.find(({ code }) => code === 'AdoptionFailed') ?? {};
     expect(message).toMatch(/live \/data\/ini of ConfigMap default\/config differs too much/);

@@ -1,5 +1,10 @@
 import { z } from 'zod';
-import { type AllChartValues, type ChartValues, type StoredHashKey, chartValuesKey } from '../../../api/ledger/chart-values.js';
+import {
+  type AllChartValues,
+  type ChartValues,
+  type StoredHashKey,
+  chartValuesKey,
+} from '../../../api/ledger/chart-values.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { digest, sameJson } from '../../../base/json.js';

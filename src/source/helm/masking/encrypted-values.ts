@@ -58,7 +58,10 @@ function typed(text: string, type: string): Scalar {
   return type === 'int' || type === 'float' ? Number(text) : text;
 }
 
-export function withPlaintexts<Request extends Pick<HelmRequest, 'values'>>(request: Request, plaintexts: Plaintexts): Request {
+export function withPlaintexts<Request extends Pick<HelmRequest, 'values'>>(
+  request: Request,
+  plaintexts: Plaintexts,
+): Request {
   const fill = (value: Json | undefined): Json | undefined => {
     if (typeof value === 'string') return plaintexts.has(value) ? plaintexts.get(value) : value;
     if (Array.isArray(value)) return value.map(fill).filter((item) => item !== undefined);

@@ -100,7 +100,9 @@ export class Renderer {
     const refused = leavesOf(this.request.values)
       .filter(({ path }) => original.includes(`at '/${path.join('/')}'`) || original.includes(`- ${path.join('.')}:`))
       .map(({ path }) => path.join('.'));
-    const schema = SCHEMA_ERROR.test(original) ? `: the chart's schema refuses ${refused.join(', ') || 'the values'}` : '';
+    const schema = SCHEMA_ERROR.test(original)
+      ? `: the chart's schema refuses ${refused.join(', ') || 'the values'}`
+      : '';
     const message = `Helm cannot render Chart ${chart.namespace}/${chart.name}${template ? `, at ${template}` : schema}. Its message is left out, because it may quote a value of ${files}. To see it, decrypt with "sops decrypt", and run "helm template" with the Chart's values.`;
     return errorAt(file === undefined ? undefined : { file, line }, 'HelmFailed', message);
   }

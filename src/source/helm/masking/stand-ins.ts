@@ -48,9 +48,7 @@ function madeUpFor({ token, type, length }: EncryptedInput): Scalar {
 export function withValidAmounts(output: HelmOutput, standIns: Plaintexts): HelmOutput {
   const texts = [...standIns.values()].filter((value) => typeof value === 'string');
   const isMadeUp = (leaf: Scalar, path: readonly string[]): boolean =>
-    typeof leaf === 'string' &&
-    texts.some((text) => leaf.includes(text)) &&
-    isAmountField(path);
+    typeof leaf === 'string' && texts.some((text) => leaf.includes(text)) && isAmountField(path);
   const objects = output.objects.map((object) => ({
     ...object,
     value: mapLeaves(object.value, (leaf, path) => (isMadeUp(leaf, path) ? 1 : leaf)),

@@ -10,7 +10,9 @@ export async function withCurrentCiphertext(release: Release, renderer: Renderer
   const { render, hooksFrom, kept } = release;
   const before = release.before && (await withCurrentCiphertext(release.before, renderer));
   const isSame =
-    release.inputs !== inputs && render?.plainInputs !== undefined && render.plainInputs === (await renderer.plainInputs());
+    release.inputs !== inputs &&
+    render?.plainInputs !== undefined &&
+    render.plainInputs === (await renderer.plainInputs());
   if (!isSame) return before === release.before ? release : { ...release, before };
   const current = (each: GoodRender): GoodRender => renderer.caches.values.intern({ ...each, inputs });
   return {

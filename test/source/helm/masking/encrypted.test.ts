@@ -66,7 +66,12 @@ ${configMap('metrics', { path: '/metrics', login: '{{ upper .Values.password }}'
   beforeAll(async () => void (output = await mask((request = requestWith(plain, template, files)), withKey)));
 
   it('hides every field that a value flows into, and nothing else', () => {
-    const all = ['metrics/data/login', 'web-replica/spec/minReadySeconds', 'web-replica/spec/resources/limits/cpu', ...hidden];
+    const all = [
+      'metrics/data/login',
+      'web-replica/spec/minReadySeconds',
+      'web-replica/spec/resources/limits/cpu',
+      ...hidden,
+    ];
     expect(fieldsOf(output, ({ sort }) => sort === 'encrypted')).toEqual(all);
     expectNoTrace([PASSWORD, PASSWORD.toUpperCase(), hash('sha256', PASSWORD)], { output: canonicalJson(output) });
     expect(objectIn(output, 'web-replica').spec.replicas).toBe(3);
@@ -178,7 +183,9 @@ describe('the loader', () => {
 
   it('tries again later if the hub lacks the key', async () => {
     const keyless = await HubAgeKeys.read(undefined);
-    const { diagnostics } = await load(tree(encryptAll(plain)), { decrypter: { ...withKey.decrypter, open: (file) => keyless.open(file) } });
+    const { diagnostics } = await load(tree(encryptAll(plain)), {
+      decrypter: { ...withKey.decrypter, open: (file) => keyless.open(file) },
+    });
     expect(diagnostics).toMatchObject([{ code: 'MissingAgeKey', file: 'secrets.yaml', transient: true }]);
   });
 
