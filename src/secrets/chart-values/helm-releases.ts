@@ -1,11 +1,14 @@
 import { type Manifest, type ResourceRef, refOf } from '../../api/kubernetes/identity.js';
+import type { Token } from '../../api/protocol/secrets.js';
 import { digest } from '../../base/json.js';
 import { hashObject } from '../../git/objects/codec.js';
 import { builtInScope } from '../../kinds/scope.js';
 import { BuildError } from '../../source/build/failure.js';
+import type { MaskedOutput } from '../../source/helm/masking/masked-output.js';
+import { isInstallHook } from '../../source/helm/masking/objects.js';
 import { realValuesOf, renderReal } from '../../source/helm/masking/real-values.js';
 import { type ChartRender, rendersOf } from '../../source/helm/renders.js';
-import type { HelmRequest } from '../../source/helm/run.js';
+import type { HelmRequest, RenderedObject } from '../../source/helm/run.js';
 import { traitsOf } from '../../source/helm/traits.js';
 import { isGenerated } from './fields.js';
 import type { Failure, FindRelease, RealRender, RealRenderRequest } from './masked-release.js';
@@ -23,6 +26,7 @@ export const findHelmRelease: FindRelease = async (sources, { chart, cluster, id
       isUpgrade: request.isUpgrade,
       usesLookup: traitsOf(request.inputs, request.values).usesLookup,
       hasGenerated: render.output.masked?.fields.some(isGenerated) ?? false,
+      installOnly: installOnlyIn(render.output),
       render: (real) => renderWith(render, request, real),
     };
   } catch (error) {
@@ -31,6 +35,11 @@ export const findHelmRelease: FindRelease = async (sources, { chart, cluster, id
   }
 };
 
+function installOnlyIn({ objects, masked }: MaskedOutput): Set<Token> {
+  const fields = masked?.fields.filter(({ object }) => isInstallHook(objects[object] as RenderedObject));
+  return new Set(fields?.map(({ token }) => token));
+}
+
 async function renderWith(
   { output, options, chart }: ChartRender,
   request: HelmRequest,
@@ -38,7 +47,7 @@ async function renderWith(
 ): Promise<RealRender | Failure> {
   const real = await renderReal({ ...request, ...state }, options).catch(failureOf);
   if ('failure' in real) return real;
-  const found = realValuesOf(output, real);
+  const found = realValuesOf(output, real, state.previous);
   if ('problem' in found) return { failure: `${found.problem}. Check what the chart looks up.` };
   const refAt = (index: number): ResourceRef => {
     const ref = refOf(output.objects[index]?.value as Manifest);

@@ -8,6 +8,8 @@ export interface MaskedRelease {
   readonly isUpgrade: boolean;
   readonly usesLookup: boolean;
   readonly hasGenerated: boolean;
+  /** The tokens in hooks that Helm applies only in an install. */
+  readonly installOnly?: ReadonlySet<Token>;
   /** Runs Helm once, with real values. Each call generates new ones, unless the chart looks them up. */
   readonly render: (request: RealRenderRequest) => Promise<RealRender | Failure>;
 }

@@ -101,7 +101,7 @@ export class ReleaseRenderer {
     const first = orThrow(await this.#render(release, previous));
     const live = {
       ...recovered,
-      byToken: new Map([...this.#stillReleased(id), ...recovered.byToken]),
+      byToken: new Map([...this.#fromInstall(first, release), ...this.#stillReleased(id), ...recovered.byToken]),
       byPlace: new Map([...recovered.byPlace, ...this.#fromSameInputs(first)]),
     };
     const fields = await this.#keepLive(first, release, { live, previous, wanted });
@@ -166,6 +166,16 @@ export class ReleaseRenderer {
       ({ open, isSuperseded }) => !isSuperseded && open.inputs === inputs,
     );
     return same?.open.fields.map((field) => [placeOf(field), field.value]) ?? [];
+  }
+
+  /** Helm does not apply an install hook again, so what was generated for it stays through upgrades. */
+  #fromInstall({ fields }: RealRender, { installOnly }: MaskedRelease): [string, Json][] {
+    const earlier = [...this.#revisions.values()].flatMap(({ open }) => open.fields);
+    const byPlace = new Map(earlier.map((field) => [placeOf(field), field.value]));
+    return fields.flatMap((field): [string, Json][] => {
+      const value = installOnly?.has(field.token) ? byPlace.get(placeOf(field)) : undefined;
+      return value === undefined ? [] : [[field.token, value]];
+    });
   }
 
   /** After a revert of a partial upgrade, the objects that it never reached keep their values. */

@@ -24,6 +24,8 @@ export interface HelmRequest {
   readonly isUpgrade: boolean;
   /** The objects that the chart's `lookup` finds. */
   readonly previous: readonly Manifest[];
+  /** The chart generated the values in `previous` without finding any objects. */
+  readonly followsInstall?: boolean;
   /**
    * Renders offline with Helm's own version and APIs, as earlier hubs did, whose Works a fleet may still run.
    * `capabilities` and `previous` then have no effect.

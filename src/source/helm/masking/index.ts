@@ -1,7 +1,8 @@
 // Turns Helm's output into one that is the same on every run, and holds no generated or encrypted value.
+import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { formatPointer } from '../../../api/kubernetes/ignored-fields.js';
 import { isChartToken, mentionsChartToken, tokenFieldsOf } from '../../../api/protocol/chart-tokens.js';
-import { canonicalJson, compareText, digest } from '../../../base/json.js';
+import { canonicalJson, compareText, digest, isObject } from '../../../base/json.js';
 import { leafAt } from '../../../base/leaves.js';
 import { fail } from '../../build/failure.js';
 import type { BuildOptions } from '../../build/workspace.js';
@@ -12,7 +13,7 @@ import { withPlaintexts } from './encrypted-values.js';
 import { type Flows, flowsOf } from './flows.js';
 import { generatedIn, unrepeatableIn } from './generated.js';
 import type { MaskedOutput } from './masked-output.js';
-import { describeObject, folded, namedAs } from './objects.js';
+import { describeObject, folded, isInstallHook, namedAs } from './objects.js';
 import { type FieldFinder, fieldFinder, previousWithStandIns } from './previous.js';
 import { INSTALL, Renderer, type Variation } from './renderer.js';
 import { type Hidden, withTokens } from './tokens.js';
@@ -51,7 +52,7 @@ export async function renderMasked(request: HelmRequest, options: BuildOptions):
     .sort(([a], [b]) => compareText(a, b))
     .map(([key, place]) => describe(objects, place, { samples, isEncrypted: encrypted.has(key) }, renderer));
   if (hidden.length === 0) return { ...output, ...notes };
-  const fields = installs ? await withRenewalsConfirmed(hidden, objects, renderer, one) : hidden;
+  const fields = installs ? await withRenewals(hidden, objects, renderer, one) : hidden;
   return { ...output, ...notes, ...withTokens(objects, fields, request, renderer.valuesHash) };
 }
 
@@ -59,16 +60,43 @@ export async function renderMasked(request: HelmRequest, options: BuildOptions):
  * A field can differ from the install's without being drawn again, as a checksum does if the chart quotes a value that
  * it generates and not one that it looks up. Only what changes with the draw alone is generated anew.
  */
-async function withRenewalsConfirmed(
+async function withRenewals(
   hidden: readonly Hidden[],
   objects: Objects,
   renderer: Renderer,
   previous: HelmRequest['previous'],
 ): Promise<readonly Hidden[]> {
-  if (!hidden.some(({ isRenewed }) => isRenewed)) return hidden;
-  const redrawn = await renderer.render({ draw: 1, previous, isLenient: true });
-  const changed = new Set(differencesOf(objects, namedAs(objects, redrawn.objects).objects).changed.map(keyOfPlace));
-  return hidden.map((field) => ({ ...field, isRenewed: field.isRenewed && changed.has(keyOfPlace(field)) }));
+  const redrawn = hidden.some(({ isRenewed }) => isRenewed)
+    ? (await renderer.render({ draw: 1, previous, isLenient: true })).objects
+    : objects;
+  const changed = new Set(differencesOf(objects, namedAs(objects, redrawn).objects).changed.map(keyOfPlace));
+  const confirmed = hidden.map((field) => ({ ...field, isRenewed: field.isRenewed && changed.has(keyOfPlace(field)) }));
+  return renderer.request.followsInstall ? withFirstRestarts(confirmed, objects, renderer) : confirmed;
+}
+
+/**
+ * A chart that takes a checksum of its Secret's template draws the password twice in an install. So the checksum
+ * changes at the first upgrade, which looks the password up. Fixed draws hide that, so this tries it with random ones.
+ */
+async function withFirstRestarts(
+  hidden: readonly Hidden[],
+  objects: Objects,
+  renderer: Renderer,
+): Promise<readonly Hidden[]> {
+  const mayRestart = ({ path, sort, isRenewed }: Hidden): boolean =>
+    sort === 'generated' && !isRenewed && formatPointer(path).includes('/template/metadata/');
+  if (!hidden.some(mayRestart)) return hidden;
+  const install = await renderer.attempt({ isLenient: true, ...INSTALL });
+  if ('severity' in install) return hidden;
+  const previous = install.objects.map(({ value }) => value).filter(isObject) as Manifest[];
+  const upgrade = await renderer.attempt({ isLenient: true, previous });
+  if ('severity' in upgrade) return hidden;
+  const [before, after] = [fieldFinder(install.objects), fieldFinder(upgrade.objects)];
+  return hidden.map((field) => {
+    const { value } = objects[field.object] as RenderedObject;
+    const isChanged = mayRestart(field) && before(value, field.path) !== after(value, field.path);
+    return isChanged ? { ...field, isRenewed: true } : field;
+  });
 }
 
 /** Renders in which the chart finds no earlier token: one for each draw, and the first draw again. */
@@ -108,7 +136,8 @@ function describe(
   renderer: Renderer,
 ): Hidden {
   const { draws, again, encrypted } = found.samples;
-  const { value } = folded(objects[place.object] as RenderedObject);
+  const object = folded(objects[place.object] as RenderedObject);
+  const { value } = object;
   const [first, second, repeated] = [...draws, again].map((find) => find(value, place.path));
   const isEncrypted = found.isEncrypted || encrypted(value, place.path) === true;
   const isDrawn = first !== second || first !== repeated;
@@ -117,7 +146,7 @@ function describe(
   const sample = first === repeated ? first : undefined;
   const content =
     isEncrypted && sample !== undefined ? renderer.hideContent([place.path.at(-1), sample]) : digest(sample);
-  const isRenewed = isDrawn && leafAt(value, place.path) !== second;
+  const isRenewed = isDrawn && leafAt(value, place.path) !== second && !isInstallHook(object);
   return { ...place, sort, content, isRenewed };
 }
 

@@ -20,6 +20,8 @@ export interface Masked {
    */
   readonly valuesId: string;
   readonly fields: readonly MaskedField[];
+  /** The chart had previous objects to look up. */
+  readonly hadPrevious?: true;
 }
 
 export interface MaskedField {

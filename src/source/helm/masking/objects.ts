@@ -1,6 +1,8 @@
 // Telling which objects of two renders are the same, and renaming them.
+import { listedIn } from '../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, describeResource } from '../../../api/kubernetes/identity.js';
 import { isSecretData } from '../../../api/protocol/chart-tokens.js';
+import { HELM_HOOK } from '../../../api/source/chart.js';
 import { groupBy } from '../../../base/collections.js';
 import { type Json, isObject, objectAt, stringAt } from '../../../base/json.js';
 import { mapLeaves } from '../../../base/leaves.js';
@@ -9,6 +11,12 @@ import type { RenderedObject } from '../run.js';
 
 export const nameOf = (value: Json): string => stringAt(value, 'metadata', 'name') ?? '';
 export const kindOf = (value: Json): string => stringAt(value, 'kind') ?? '';
+
+/** Helm leaves such an object alone in an upgrade, so charts use one for a password that must be generated only once. */
+export function isInstallHook({ value }: RenderedObject): boolean {
+  const events = listedIn(value, HELM_HOOK).join();
+  return /-install/i.test(events) && !/-upgrade/i.test(events) && !['Job', 'Pod'].includes(kindOf(value));
+}
 
 export function describeObject({ value, template }: RenderedObject): string {
   const [kind, name] = [kindOf(value), nameOf(value)];

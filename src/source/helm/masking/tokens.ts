@@ -21,7 +21,7 @@ export interface Hidden extends Place {
 export function withTokens(
   objects: readonly RenderedObject[],
   hidden: readonly Hidden[],
-  { chart, inputs }: HelmRequest,
+  { chart, inputs, previous }: HelmRequest,
   valuesHash: string,
 ): { objects: RenderedObject[]; masked: Masked } {
   const byObject = groupBy(hidden, ({ object }) => object);
@@ -52,7 +52,7 @@ export function withTokens(
     pointer: formatPointer(field.path),
     ...(field.isRenewed && { isRenewed: true }),
   }));
-  return { objects: filled(tokenOf), masked: { valuesId, fields } };
+  return { objects: filled(tokenOf), masked: { valuesId, fields, ...(previous.length > 0 && { hadPrevious: true }) } };
 }
 
 /** A chart can define one object several times, so each name says which definition it is. */

@@ -10,7 +10,7 @@ export interface RenderContext {
   readonly capabilities?: Capabilities;
   readonly isUpgrade?: true;
   /** The output whose objects `lookup` finds. */
-  readonly previous?: HelmOutput;
+  readonly previous?: MaskedOutput;
   /** Render as plain `helm template` does, which is how gitmada 0.1.0 rendered for every cluster. */
   readonly usesHelmDefaults?: true;
 }
@@ -45,7 +45,7 @@ export interface Release {
   readonly hooksFrom?: GoodRender;
   /** What the cluster's record says, if the render that gave the cluster its revision was lost with the ledger. */
   readonly recovered?: { readonly revision?: string; readonly jobs?: string };
-  /** Objects that were rendered for earlier capabilities, and that `render` lacks. They stay until `inputs` change. */
+  /** Objects of earlier renders that `render` lacks, and that stay. See kept.ts. */
   readonly kept?: readonly { readonly render: GoodRender; readonly objects: readonly string[] }[];
   /** What the cluster ran when `inputs` changed. A Rollout or a suspension may still keep it there. */
   readonly before?: Release;

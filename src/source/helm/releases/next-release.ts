@@ -6,6 +6,7 @@ import { idOf } from '../../build/stored-values.js';
 import type { Capabilities } from '../capabilities.js';
 import { accumulated, customApisOf, definedKindsOf, isRemovedKind, withApis, withoutKinds } from './capabilities.js';
 import { closest } from './evidence.js';
+import { keptByUpgrade, keptObjects, withKeptObjects } from './kept.js';
 import {
   type GoodRender,
   type Release,
@@ -17,7 +18,7 @@ import {
   isTransient,
 } from './model.js';
 import type { Renderer } from './renderer.js';
-import { isRecord, objectIdOf, recordIn, revisionOf, templatesOf } from './templates.js';
+import { isRecord, recordIn, revisionOf, templatesOf } from './templates.js';
 
 export interface ClusterFacts {
   /** The cluster's release in the ledger. */
@@ -46,11 +47,14 @@ export async function nextRelease(renderer: Renderer, facts: ClusterFacts): Prom
   if (current?.before) return refresh(renderer, facts, current);
   // The change was reverted before it reached the cluster.
   if (running.inputs === renderer.inputs) return refresh(renderer, facts, { ...running, before: undefined });
-  const context = released.isInstalled ? upgradeOf(running.render) : {};
-  return { ...(await begin(renderer, facts, context)), before: { ...running, before: undefined } };
+  const next = released.isInstalled ? upgradeFrom(running, renderer, facts) : begin(renderer, facts, {});
+  return { ...(await next), before: { ...running, before: undefined } };
 }
 
-const upgradeOf = ({ output }: Render): RenderContext => ({ isUpgrade: true, previous: output });
+async function upgradeFrom(running: RenderedRelease, renderer: Renderer, facts: ClusterFacts): Promise<Release> {
+  const next = await begin(renderer, facts, { isUpgrade: true, previous: withKeptObjects(running, renderer) });
+  return isRendered(next) ? { ...next, kept: await keptByUpgrade(running, next, renderer) } : next;
+}
 
 const manifestsOf = (release: RenderedRelease, renderer: Renderer): Manifest[] =>
   templatesOf(release, renderer).templates.map(({ manifest }) => manifest);
@@ -128,29 +132,8 @@ async function refresh(renderer: Renderer, facts: ClusterFacts, release: Rendere
 
   const first = release.hooksFrom ?? release.render;
   const hooksFrom = revisionIn(first, renderer) === revisionIn(render, renderer) ? undefined : first;
-  const kept = keptObjects(release, render, capabilities, renderer);
+  const kept = keptObjects(release, render, renderer, (manifest) => !isRemovedKind(manifest, capabilities));
   return { ...release, render, seen, hooksFrom, kept, failed: undefined };
-}
-
-/** The objects of a release that its next render lacks, unless the cluster's version no longer has their kind. */
-function keptObjects(
-  { render, kept = [] }: RenderedRelease,
-  next: GoodRender,
-  capabilities: Capabilities,
-  renderer: Renderer,
-): Release['kept'] {
-  const { chart } = renderer;
-  const ordinary = ({ output }: GoodRender): Manifest[] =>
-    renderer.read(output).templates.flatMap(({ manifest }) => (isRecord(manifest, chart) ? [] : [manifest]));
-  const present = new Set(ordinary(next).map((manifest) => objectIdOf(manifest, chart)));
-  const left = [{ render, objects: undefined }, ...kept].flatMap((earlier) => {
-    const objects = ordinary(earlier.render)
-      .filter((manifest) => !isRemovedKind(manifest, capabilities))
-      .map((manifest) => objectIdOf(manifest, chart))
-      .filter((id) => !present.has(id) && (earlier.objects?.includes(id) ?? true));
-    return objects.length > 0 ? [{ render: earlier.render, objects }] : [];
-  });
-  return left.length > 0 ? left : undefined;
 }
 
 const revisionIn = ({ output }: GoodRender, renderer: Renderer): string | undefined =>
@@ -167,7 +150,7 @@ async function adopt(renderer: Renderer, given: ClusterFacts, released: Released
   const inputs = given.known?.inputs ?? renderer.inputs;
   const install = await begin(renderer, facts, {});
   if (!isRendered(install)) return { ...install, inputs };
-  const upgrade = released.isInstalled ? await begin(renderer, facts, upgradeOf(install.render)) : install;
+  const upgrade = released.isInstalled ? await upgradeFrom(install, renderer, facts) : install;
   const changed = isRendered(upgrade) ? upgrade : { ...upgrade, inputs };
   if (inputs !== renderer.inputs || isTransient(upgrade.failed)) return changed;
 

@@ -149,6 +149,7 @@ export class Renderer {
       capabilities,
       isUpgrade: isUpgrade ?? false,
       previous: (previous?.objects.map(({ value }) => value).filter(isObject) ?? []) as Manifest[],
+      followsInstall: previous?.masked && !previous.masked.hadPrevious,
       usesHelmDefaults: needsServer ? usesHelmDefaults : true,
     };
   }

@@ -62,6 +62,21 @@ ${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: 
   });
 });
 
+it('tells that a checksum of a second draw changes at the first upgrade, and that an install hook stays', async () => {
+  const request = requestFor(`
+{{- define "word" }}{{ dig "data" "word" (randAlpha 9) (lookup "v1" "ConfigMap" "apps" "login") }}{{ end }}
+${configMap('login', { word: '{{ include "word" . }}' })}
+${configMap('once\n  annotations: {helm.sh/hook: pre-install}', { word: '{{ randAlpha 9 }}' })}---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec: {template: {metadata: {annotations: {sum: "{{ include "word" . | sha256sum }}"}}}}`);
+  const upgrade = upgradeOf(request, manifestsOf(await mask(request)));
+  const renewed = async (followsInstall) =>
+    fieldsOf(await mask({ ...upgrade, followsInstall }), ({ isRenewed }) => isRenewed);
+  expect([await renewed(true), await renewed(false)]).toEqual([['web/spec/template/metadata/annotations/sum'], []]);
+});
+
 it('finds draws that could agree by chance, and the clock at any granularity, even in an archive', async () => {
   const drawn = {
     bit: '{{ randInt 0 2 | quote }}',
