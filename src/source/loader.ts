@@ -172,7 +172,8 @@ export class SourceLoader {
       built = [...holdsFleet, ...(await Promise.all(named.roots.map(({ inputs, source }) => build(inputs, source))))];
       diagnostics.push(...named.diagnostics, ...kustomizations.unused(built.map(({ inputs }) => inputs)));
     } else {
-      built = withoutClashes(built, declared([...plain.map(({ parsed }) => parsed), ...built], 'clusters'));
+      const all = [...plain.map(({ parsed }) => parsed), ...built];
+      built = withoutClashes(built, declared(all, 'clusters'), declared(all, 'fleets')[0]?.location);
     }
 
     const roots = sources ?? [];

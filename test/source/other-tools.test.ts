@@ -44,10 +44,14 @@ it('reports overlays that lack spec.sources once, with lines that fix them', asy
     'error DuplicateResource',
     'warning MissingSources',
   ]);
-  const lines = parseYaml(/spec: .*/.exec(diagnostics[1]!.message)![0]) as object;
-  const fixed = await load({ ...tree, 'fleet.yaml': object('gitmada.io/v1alpha1', 'Fleet', {}, lines) });
+  const fixed = await load({ ...tree, 'fleet.yaml': /new file fleet.yaml: (.*)/.exec(diagnostics[1]!.message)![1]! });
   expect(fixed.diagnostics).toEqual([]);
   expect(
     fixed.source!.templates.get('/ConfigMap/default/a')!.variants.map(({ targetCluster }) => targetCluster),
   ).toEqual([{ clusterNames: ['lab'] }, { labelSelector: { matchLabels: { env: 'prod' } } }]);
+
+  const fleet = 'apiVersion: gitmada.io/v1alpha1\nkind: Fleet\nmetadata: { name: ours }\nspec:\n  deletionBudget: {}\n';
+  const { message } = (await load({ ...tree, 'ours.yaml': fleet })).diagnostics.at(-1)!;
+  const line = /spec of the Fleet at ours.yaml:1: (.*)/.exec(message)![1];
+  expect((await load({ ...tree, 'ours.yaml': `${fleet}  ${line}` })).diagnostics).toEqual([]);
 });

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { type SourceLocation, warningAt } from '../../api/diagnostics.js';
 import { type ResourceKey, keyOf, keyOfManifest } from '../../api/kubernetes/identity.js';
+import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import { ensure } from '../../base/collections.js';
 import { plural, shortList } from '../../base/words.js';
@@ -20,11 +21,20 @@ function likelyTarget(folder: string, clusters: readonly Cluster[]): string {
   return `{ clusterNames: [${clusters.some((cluster) => cluster.name === name) ? scalar(name) : 'CLUSTER'}] }`;
 }
 
+/** A message is one line, so the YAML is in flow style. It can be pasted as it is. */
+function linesToAdd(entries: readonly string[], fleet: SourceLocation | undefined): string {
+  const sources = `sources: [${entries.join(', ')}]`;
+  const step = sources.includes('[CLUSTER]') ? 'Replace CLUSTER with names, and' : 'Check the clusters, and';
+  return fleet
+    ? `${step} add this to the spec of the Fleet at ${fleet.file}:${fleet.line}: ${sources}`
+    : `${step} put this in a new file fleet.yaml: { apiVersion: ${API_VERSIONS.gitmada}, kind: Fleet, metadata: { name: fleet }, spec: { ${sources} } }`;
+}
+
 /**
  * Without `spec.sources` every overlay is for every cluster, so overlays of one base define each object several times.
  * Reports that once, with the lines to add, and drops the repeats so that they are not reported one by one.
  */
-export function withoutClashes<Part extends Built>(built: readonly Part[], clusters: readonly Cluster[]): Part[] {
+export function withoutClashes<Part extends Built>(built: readonly Part[], clusters: readonly Cluster[], fleet: SourceLocation | undefined): Part[] {
   const firsts = new Map<ResourceKey, { part: Part; location: SourceLocation }>();
   const clashes: { key: ResourceKey; part: Part; location: SourceLocation }[] = [];
   const parts = built.map((part) => {
@@ -52,7 +62,7 @@ export function withoutClashes<Part extends Built>(built: readonly Part[], clust
   });
   const names = built.filter((part) => clashing.has(part)).map(({ inputs }) => inputs.folder || '.');
   const count = plural(new Set(clashes.map(({ key }) => key)).size, 'object');
-  const message = `${shortList(names, 4)} define the same ${count}, and without spec.sources each is for every cluster. Give each its own clusters, with this in a Fleet: spec: { sources: [${entries.join(', ')}] }`;
+  const message = `${shortList(names, 4)} define the same ${count}, and without spec.sources each is for every cluster. ${linesToAdd(entries, fleet)}`;
   const diagnostics = [
     definedTwice(clash.key, { ...first, builtBy: first.part.builtBy }, { ...clash, builtBy: clash.part.builtBy }),
     warningAt({ file: clash.part.inputs.file, line: 1 }, 'MissingSources', message),
