@@ -42,6 +42,7 @@ function nextSteps(tool: Tool, { out, files }: ImportResult, held: number): stri
       'Add the hub\'s recipient to the encrypted files with "sops updatekeys", or give the hub the key that opens them.',
     `Run "gitmada validate ${folder}".`,
     `Install the hub, and run "gitmada agent --dry-run" for each cluster before you stop ${TOOL_NAMES[tool]}. See docs/guides/migrating.md.`,
-    mentions('# disableHooks') && 'Remove disableHooks from each Chart at its next upgrade.',
+    mentions('# disableHooks') &&
+      'Remove disableHooks from each Chart once every cluster has adopted it. Its upgrade hooks then run.',
   ].filter((step) => step !== false);
 }

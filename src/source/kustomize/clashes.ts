@@ -34,7 +34,11 @@ function linesToAdd(entries: readonly string[], fleet: SourceLocation | undefine
  * Without `spec.sources` every overlay is for every cluster, so overlays of one base define each object several times.
  * Reports that once, with the lines to add, and drops the repeats so that they are not reported one by one.
  */
-export function withoutClashes<Part extends Built>(built: readonly Part[], clusters: readonly Cluster[], fleet: SourceLocation | undefined): Part[] {
+export function withoutClashes<Part extends Built>(
+  built: readonly Part[],
+  clusters: readonly Cluster[],
+  fleet: SourceLocation | undefined,
+): Part[] {
   const firsts = new Map<ResourceKey, { part: Part; location: SourceLocation }>();
   const clashes: { key: ResourceKey; part: Part; location: SourceLocation }[] = [];
   const parts = built.map((part) => {

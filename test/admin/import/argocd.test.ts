@@ -304,3 +304,38 @@ describe('ApplicationSets', () => {
     ]);
   });
 });
+
+it("gives exported Applications their set's wave and prune protection", async () => {
+  const { destination } = spec({});
+  const web = set([{ pullRequest: {} }], 'web', { path: 'web' }, destination, {
+    syncPolicy: { preserveResourcesOnDeletion: true },
+  });
+  const early = { annotations: { 'argocd.argoproj.io/sync-wave': '-1' } };
+  const result = await imported('argocd', {
+    'root.yaml': yaml(application('root', { path: 'apps' })),
+    'apps/all.yaml': yaml(web, application('db', { path: 'db' }, {}, early)),
+    'exported.yaml': yaml(application('web-1', { path: 'web' }, {}, { uid: 'a', ownerReferences: [{ name: 'web' }] })),
+    'db/db.yaml': yaml(deployment('db')),
+    'web/web.yaml': yaml(configMap('web')),
+  });
+  expect(result.findings).toEqual([]);
+  expect((await result.decided()).annotations('in-cluster', 'web')).toEqual({
+    'gitmada.io/depends-on': 'shop/Deployment/db',
+    'helm.sh/resource-policy': 'keep',
+  });
+});
+
+it('holds back a parameter with a $ that Argo CD takes for a variable', async () => {
+  const chart = (name: string, value: string) =>
+    application(name, {
+      repoURL: 'https://charts.example.com',
+      chart: 'web',
+      targetRevision: '1.0.0',
+      helm: { parameters: [{ name: 'path', value }] },
+    });
+  const result = await imported('argocd', {
+    'all.yaml': yaml(chart('a', '/$1'), chart('b', '${HOME}'), chart('c', '/$$1$')),
+  });
+  expect(result.held).toEqual(['charts/a', 'charts/b']);
+  expect(result.documents('charts/c/release.yaml')[0].spec.values).toEqual({ path: '/$1$' });
+});

@@ -120,6 +120,7 @@ it('holds back only the clusters whose customization it cannot convert', async (
   };
   const result = await imported('fleet', tree);
   expect(result.places).toEqual([
+    'web/fleet.yaml:1 NotConverted',
     `${lineOf(tree, 'web/fleet.yaml', 'rolloutStrategy')} NotConverted`,
     `${lineOf(tree, 'web/fleet.yaml', 'values:')} ImportHeld`,
   ]);
@@ -136,3 +137,39 @@ it.each([
   ['Apps/my_web', /^ops-apps-my-web-[\da-f]{8}$/],
   ['x'.repeat(60), /^ops-x{43}-[\da-f]{5}$/],
 ])('names the bundle of %j as Fleet does', (folder, name) => expect(bundleName('ops', folder)).toMatch(name));
+
+it('keeps an exported GitRepo to the clusters and groups of its workspace, and to the bundles that it names', async () => {
+  const inWorkspace = (namespace: string, kind: string, name: string, labels = {}, spec = {}) => ({
+    ...fleetObject(kind, name, spec),
+    metadata: { name, namespace, labels },
+  });
+  const exported = (name: string, targets?: object[]) => ({
+    ...gitRepo([name], { targets }),
+    metadata: { name, namespace: 'fleet-default', uid: name },
+  });
+  const result = await imported('fleet', {
+    'exported.yaml': yaml(
+      inWorkspace('fleet-local', 'Cluster', 'local'),
+      inWorkspace('fleet-local', 'ClusterGroup', 'default', {}, { selector: {} }),
+      inWorkspace('fleet-default', 'ClusterGroup', 'default', {}, { selector: { matchLabels: { env: 'prod' } } }),
+      inWorkspace('fleet-default', 'Cluster', 'c-1', { 'management.cattle.io/cluster-display-name': 'shop' }),
+      inWorkspace('fleet-default', 'Cluster', 'c-2', { env: 'prod' }),
+      inWorkspace('team', 'Cluster', 'c-3', { env: 'prod' }),
+      exported('all', [{ clusterSelector: {} }]),
+      exported('grouped'),
+      exported('named', [{ clusterName: 'shop' }]),
+    ),
+    ...Object.fromEntries(
+      ['all', 'grouped', 'named', 'unused'].map((name) => [`${name}/a.yaml`, yaml(configMap(name))]),
+    ),
+    'unused/fleet.yaml': '',
+  });
+  const fleet = await result.decided();
+  expect(Object.fromEntries(result.clusters.map((name) => [name, fleet.names(name)]))).toEqual({
+    'c-1': ['default/all', 'default/named'],
+    'c-2': ['default/all', 'default/grouped'],
+    'c-3': [],
+    local: [],
+  });
+  expect(result.places).toEqual(['unused/fleet.yaml:1 ImportHeld']);
+});

@@ -223,7 +223,8 @@ describe('HelmReleases', () => {
       spec: { repository: 'https://charts.example.com', chart: 'locked', version: '2.3.4', skipCRDs: true },
     });
     expect(chart('exported').spec.version).toBe('3.4.5');
-    expect(result.places).toEqual([`${lineOf(tree, 'clusters/eu/all.yaml', '>=3')} ImportHeld`]);
+    expect(result.findings[0]!.message).toMatch(/^disableHooks was set for oci, locked, exported, range,/);
+    expect(result.places.slice(1)).toEqual([`${lineOf(tree, 'clusters/eu/all.yaml', '>=3')} ImportHeld`]);
     expect(result.held).toEqual(['charts/range']);
   });
 
@@ -274,4 +275,89 @@ it('copies encrypted files byte for byte, and holds back what needs their values
   expect(result.held).toEqual(['charts/from-secret']);
   const fleet = await result.decided({ eu: {} }, { 'gitmada.io/age-recipients': recipient });
   expect([...fleet.ledger.bindings.keys()].sort()).toEqual(['/ConfigMap/shop/from-file', '/Secret/shop/db']);
+});
+
+describe('what Flux does without saying so', () => {
+  it('takes any $$ for an escaped $', () => {
+    expect(substitute({ run: 'echo $$HOME $$$${x} $$${x} $1' }, () => 'a').value).toEqual({
+      run: 'echo $HOME $${x} $a $1',
+    });
+  });
+
+  it('follows the patches that the bootstrap Kustomization applies to itself', async () => {
+    const patch = yaml(
+      kustomization('flux-system', './clusters/eu', { prune: false, postBuild: { substitute: { site: 'eu' } } }),
+    );
+    const result = await imported('flux', {
+      'clusters/eu/flux-system/sync.yaml': yaml(kustomization('flux-system', './clusters/eu')),
+      'clusters/eu/flux-system/kustomization.yaml': yaml({ resources: ['sync.yaml'], patches: [{ patch }] }),
+      'clusters/eu/site.yaml': yaml(configMap('site', { site: '${site}' })),
+    });
+    expect((await result.decided()).manifest('eu', 'site')).toMatchObject({
+      metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } },
+      data: { site: 'eu' },
+    });
+  });
+
+  it('makes no cycle of an order that works because Flux does not wait for health', async () => {
+    const result = await imported('flux', {
+      ...echoChart('charts/echo'),
+      'clusters/eu/all.yaml': yaml(
+        kustomization('first', './first'),
+        kustomization('second', './second', { dependsOn: [{ name: 'first' }] }),
+      ),
+      'first/all.yaml': yaml(
+        release('a', { ...local, dependsOn: [{ name: 'b' }] }),
+        deployment('web', {}, { envFrom: [{ configMapRef: { name: 'used' } }] }),
+      ),
+      'second/all.yaml': yaml(release('b', local), configMap('used'), configMap('other')),
+    });
+    const fleet = await result.decided();
+    const awaitedBy = (name: string) => fleet.annotations('eu', name)?.['gitmada.io/depends-on'];
+    expect([awaitedBy('used'), awaitedBy('other')]).toEqual([undefined, 'default/Deployment/web, flux-system/Chart/a']);
+    expect(result.text('charts/a/release.yaml')).toContain('depends-on: flux-system/Chart/b\n');
+    expect(result.text('charts/b/release.yaml')).toContain('depends-on: default/Deployment/web\n');
+  });
+
+  it("lists each place where a Secret's value is copied, and a variable that may be in an encrypted one", async () => {
+    const metadata = { name: 'plain', namespace: 'flux-system' };
+    const encrypted = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'hidden' }, sops: { version: '3' } };
+    const substituteFrom = [{ kind: 'Secret', name: 'plain', optional: true }];
+    const tree = {
+      'clusters/eu/all.yaml': yaml(
+        { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { token: 'hunter2' } },
+        REPOSITORY,
+        kustomization('web', './web', { postBuild: { substituteFrom } }),
+        release('db', {
+          ...remote('db', '1.0.0'),
+          valuesFrom: [{ kind: 'Secret', name: 'plain', valuesKey: 'token', targetPath: 'password' }],
+        }),
+      ),
+      'web/web.yaml': yaml(configMap('web', { token: '${token}' })),
+      'web/hidden.yaml': yaml({ ...encrypted, stringData: { url: 'ENC[AES256_GCM,data:x]' } }),
+    };
+    const { findings } = await imported('flux', tree);
+    const saying = (text: string) => findings.filter(({ message }) => message.includes(text));
+    expect(saying('is a Secret that is not encrypted').map(({ message }) => message.split(' is ')[0])).toEqual([
+      'Kustomization web: spec.postBuild.substituteFrom[0]',
+      'HelmRelease db: spec.valuesFrom[0]',
+    ]);
+    expect(saying('also filled in the encrypted Secret hidden')).toHaveLength(1);
+    expect(JSON.stringify(findings)).not.toContain('hunter2');
+  });
+
+  it.each([
+    ['post-install,post-upgrade', true],
+    ['test,pre-upgrade,pre-delete', undefined],
+  ])('turns off the hooks %s only if adoption would run them, and lists that', async (events, disableHooks) => {
+    const result = await imported('flux', {
+      ...echoChart('charts/echo'),
+      'charts/echo/templates/hook.yaml': yaml(configMap('hook', {}, { annotations: { 'helm.sh/hook': events } })),
+      'clusters/eu/all.yaml': yaml(release('web', local)),
+    });
+    expect(result.documents('charts/web/release.yaml')[0].spec.disableHooks).toBe(disableHooks);
+    expect(result.findings.map(({ message }) => message)).toEqual(
+      disableHooks ? [expect.stringMatching(/disableHooks.* web.* Remove it once/)] : [],
+    );
+  });
 });

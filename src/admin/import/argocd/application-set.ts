@@ -1,5 +1,5 @@
 import type { SourceLocation } from '../../../api/diagnostics.js';
-import { type JsonObject, canonicalJson, objectAt, objectsAt } from '../../../base/json.js';
+import { type JsonObject, canonicalJson, objectAt, objectsAt, stringAt, valueAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
 
 import { type Context, fieldsOf } from '../read/context.js';
@@ -18,7 +18,7 @@ export interface World {
   readonly own: OwnUrl;
   readonly clusters: ArgoClusters;
   /** The Applications in the repository that were exported from Argo CD, and so have a status. */
-  readonly exported: readonly JsonObject[];
+  readonly exported: readonly Located[];
   /** The folders that Applications were taken from. */
   readonly parentFolders: Set<string>;
 }
@@ -77,6 +77,11 @@ function withoutBlanks(template: JsonObject): JsonObject {
   );
 }
 
+/** Whether an ApplicationSet leaves the objects of an Application that it no longer makes. */
+export const keepsObjects = (set: JsonObject): boolean =>
+  valueAt(set, 'spec', 'syncPolicy', 'preserveResourcesOnDeletion') === true ||
+  /^create-(only|update)$/.test(stringAt(set, 'spec', 'syncPolicy', 'applicationsSync') ?? '');
+
 /** The Applications that an ApplicationSet makes. */
 export async function expandSet(world: World, set: Located): Promise<Application[]> {
   const fields = fieldsOf(world.context, set);
@@ -88,14 +93,10 @@ export async function expandSet(world: World, set: Located): Promise<Application
   }
   if (made.length === 0 && fields.holds.length === 0)
     spec.at('generators').report('make no Application from this repository. Check that they make none in Argo CD.');
-  const policy = spec.at('syncPolicy');
-  const keep = [
-    policy.boolean('preserveResourcesOnDeletion'),
-    /^create-(only|update)$/.test(policy.string('applicationsSync') ?? ''),
-  ].includes(true);
+  spec.at('syncPolicy').skip('preserveResourcesOnDeletion', 'applicationsSync');
   if (canonicalJson(spec.at('strategy').value).includes('RollingSync'))
     spec.at('strategy').report('was not converted. Write a Rollout with these steps as its stages.');
   spec.skip('strategy');
   fields.finish();
-  return made.map((each) => ({ ...each, set: nameOf(set.value), keep }));
+  return made.map((each) => ({ ...each, set: nameOf(set.value), keep: keepsObjects(set.value) }));
 }

@@ -265,7 +265,7 @@ export async function convertApplication(
   const refs = new Map(
     sources.filter((source) => source.has('ref')).map((source) => [source.string('ref') ?? '', isOwn(source)]),
   );
-  const exported = world.exported.find((each) => nameOf(each) === nameOf(value)) ?? value;
+  const exported = world.exported.find((each) => nameOf(each.value) === nameOf(value))?.value ?? value;
   const setting = { ...world, name: nameOf(value), namespace, refs };
   const deployed = (
     await Promise.all(sources.map((source, index) => readSource(setting, source, runningVersion(exported, index))))

@@ -50,15 +50,16 @@ export function remoteChartOf(
 
 /** Argo CD fills its build environment into parameters and the names of files. */
 function withEnvironment({ name, namespace }: Setting, field: Fields, text: string): string {
-  const known: Record<string, string> = { ARGOCD_APP_NAME: name, ARGOCD_APP_NAMESPACE: namespace };
-  return text.replace(
-    /\$\$|\$(?:((?:ARGOCD|KUBE)_\w+)|\{((?:ARGOCD|KUBE)_\w+)\})/g,
-    (whole, bare?: string, braced?: string) => {
-      const value = whole === '$$' ? '$' : known[bare ?? braced ?? ''];
-      if (value === undefined) field.hold(`uses ${whole}, which only Argo CD sets. Write its value in the Chart.`);
-      return value ?? whole;
-    },
-  );
+  const known = new Map(Object.entries({ $: '$', ARGOCD_APP_NAME: name, ARGOCD_APP_NAMESPACE: namespace }));
+  return text.replace(/\$(?:(\$|\w+)|\{(\w+)\})/g, (whole, bare?: string, braced?: string) => {
+    const value = known.get(bare ?? braced ?? '');
+    // The name is not quoted, because it may be a part of a password.
+    if (value === undefined)
+      field.hold(
+        'has a $NAME, which Argo CD replaces with a variable of its own, or else with nothing. Write the value that runs now in the Chart.',
+      );
+    return value ?? whole;
+  });
 }
 
 /** The path in this repository of a file that Helm's options name. `folder` is the chart's, if that is here. */
@@ -75,11 +76,9 @@ function valueFilesOf(setting: Setting, helm: Fields, folder: string | undefined
   return helm.strings('valueFiles').flatMap((written, index) => {
     const field = helm.at('valueFiles', index);
     // The helm-secrets plugin decrypts a SOPS file, which the hub does by itself.
-    const path = fileIn(
-      setting,
-      folder,
-      withEnvironment(setting, field, written).replace(/^secrets(\+[\w-]+)?:\/\/(.*\?)?/, ''),
-    );
+    const plain = written.replace(/^secrets(\+[\w-]+)?:\/\/(.*\?)?/, '');
+    const ref = /^\$(?!ARGOCD_)[\w-]+\//.exec(plain)?.[0] ?? '';
+    const path = fileIn(setting, folder, ref + withEnvironment(setting, field, plain.slice(ref.length)));
     // Helm reads the chart's own values.yaml anyway.
     if (written === 'values.yaml' && index === 0) return [];
     const isKnown = path !== undefined && !VARIABLE.test(path);

@@ -32,7 +32,7 @@ import { Fields, type Located } from '../read/fields.js';
 import { OwnUrl, type Reference, repositoryPath } from '../read/own-url.js';
 import { type Written, nameOf, withName } from '../read/repository.js';
 import { MAKES_APPLICATIONS, chartIn, convertApplication } from './application.js';
-import { type Application, type World, expandSet, sourcesIn } from './application-set.js';
+import { type Application, type World, expandSet, keepsObjects, sourcesIn } from './application-set.js';
 import { ArgoClusters } from './clusters.js';
 import { byExistingPaths } from './existing-paths.js';
 
@@ -49,12 +49,19 @@ function referencesIn(value: Json | undefined): Reference[] {
   return [...inner, ...(value.ref === undefined ? paths : ['*']).map((path) => ({ url, path }))];
 }
 
+const isOwnedBy = (application: JsonObject, set: JsonObject): boolean =>
+  objectsAt(application, 'metadata', 'ownerReferences').some(({ name }) => name === nameOf(set));
+
 const MAX_DEPTH = 20;
 
 class ArgoImport {
   readonly #seen = new Map<string, JsonObject>();
 
-  constructor(private readonly world: World) {}
+  constructor(
+    private readonly world: World,
+    /** The ApplicationSets whose exported Applications get a keep mark. */
+    private readonly keepingSets: readonly JsonObject[],
+  ) {}
 
   /** Converts some objects that are applied together, and all that they lead to. Their sync waves order them. */
   async convertAll(objects: readonly Located[], holds: readonly SourceLocation[] = [], depth = 0): Promise<App[]> {
@@ -79,9 +86,11 @@ class ArgoImport {
 
     if (!this.#isNew(object)) return [];
     if (value.kind === 'ApplicationSet') {
-      const owners = this.world.exported.flatMap((each) => objectsAt(each, 'metadata', 'ownerReferences'));
-      if (owners.some(({ name }) => name === nameOf(value))) return [];
-      const made = (await expandSet(this.world, object)).flatMap((each) => byExistingPaths(context, each));
+      const exported = this.world.exported.filter((each) => isOwnedBy(each.value, value));
+      const made =
+        exported.length > 0
+          ? exported
+          : (await expandSet(this.world, object)).flatMap((each) => byExistingPaths(context, each));
       return (await Promise.all(made.map((each) => this.#convert(each, holds, depth)))).flat();
     }
     if (value.kind !== 'Application') {
@@ -97,6 +106,7 @@ class ArgoImport {
     }
     const { apps, children } = await convertApplication(this.world, {
       ...object,
+      keep: object.keep ?? this.keepingSets.some((set) => isOwnedBy(value, set)),
       holds: [...holds, ...(object.holds ?? [])],
     });
     return [...apps, ...(await this.convertAll(children, apps[0]?.holds ?? holds, depth + 1))];
@@ -194,7 +204,7 @@ export async function importArgoCd(context: Context): Promise<Imported> {
     ),
     clusters: new ArgoClusters(context),
     parentFolders: new Set<string>(),
-    exported: exported.map(({ value }) => value),
+    exported,
   };
   // A parent may change or order its children, so start with what no Application seems to deploy, and end with exports.
   const deployedBy = written.flatMap(({ file, value }) =>
@@ -211,7 +221,7 @@ export async function importArgoCd(context: Context): Promise<Imported> {
     deployedBy.filter((parent) => parent.file !== file && isWithin(file, parent.folder)).length +
     Number(isBesideKustomization(file)) +
     (exported.some((each) => each.file === file) ? written.length : 0);
-  const converter = new ArgoImport(world);
+  const converter = new ArgoImport(world, written.map(({ value }) => value).filter(keepsObjects));
   const apps: App[] = [];
   for (const start of startsIn(world, written).sort((a, b) => parents(a) - parents(b))) {
     if (repository.reached.has(start.file)) continue;

@@ -38,8 +38,10 @@ export function bundleName(gitRepo: string, folder: string): string {
   return name.length <= 53 ? name : `${name.slice(0, 47).replace(/-?$/, '-')}${md5(name, 5)}`;
 }
 
-export const isBundle = ({ repository }: Context, folder: string): boolean =>
-  ['fleet.yaml', 'fleet.yml'].some((name) => repository.tree.get(posix.join(folder, name)));
+export const bundleFile = ({ repository }: Context, folder: string): string | undefined =>
+  ['fleet.yaml', 'fleet.yml'].map((name) => posix.join(folder, name)).find((path) => repository.tree.get(path));
+
+export const isBundle = (context: Context, folder: string): boolean => bundleFile(context, folder) !== undefined;
 
 function archiveAt({ context: { repository } }: Bundle, url: string, field: Fields): ChartOrigin | undefined {
   const name = /\/([\w.+-]+\.(tgz|tar\.gz))(\?.*)?$/.exec(url)?.[1];

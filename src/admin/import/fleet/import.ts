@@ -1,8 +1,7 @@
-import { posix } from 'node:path';
 import type { SourceLocation } from '../../../api/diagnostics.js';
 import { toolOf } from '../../../api/kubernetes/other-tools.js';
 import { matchesLabels } from '../../../api/kubernetes/selectors.js';
-import { groupBy } from '../../../base/collections.js';
+import { ensure, groupBy } from '../../../base/collections.js';
 import { objectAt, stringAt, valueAt } from '../../../base/json.js';
 import { shortList } from '../../../base/words.js';
 import { isWithin } from '../../../source/files/tree.js';
@@ -23,9 +22,9 @@ import { Fields } from '../read/fields.js';
 import { OTHER_REPOSITORY, OTHER_REVISION, OwnUrl, repositoryPath } from '../read/own-url.js';
 import { type Written, nameOf } from '../read/repository.js';
 import { EVERY_CLUSTER, type Target, intersect, subtract, union } from '../targets.js';
-import { type Bundle, bundleName, contentOf, isBundle } from './content.js';
+import { type Bundle, bundleFile, bundleName, contentOf, isBundle } from './content.js';
 import { type Options, mergeOptions, readOptions } from './options.js';
-import { FleetClusters, GROUP } from './targets.js';
+import { GROUP, Workspace, workspaceOf } from './targets.js';
 
 /** What a GitRepo says about its bundles. */
 interface GitRepo {
@@ -33,8 +32,9 @@ interface GitRepo {
   readonly name?: string;
   readonly folders: readonly string[];
   readonly target: Target;
-  /** The clusters of its workspace. */
-  readonly workspace: Target;
+  readonly workspace: Workspace;
+  /** The clusters of that workspace. */
+  readonly members: Target;
   readonly labels?: Record<string, string>;
   readonly namespace?: string;
   readonly keep?: boolean;
@@ -50,9 +50,8 @@ const pathsOf = ({ value }: Written): string[] => {
 function readGitRepo(
   context: Context,
   own: OwnUrl,
-  clusters: FleetClusters,
   gitRepo: Written,
-  workspace: Target,
+  { workspace, members }: Pick<GitRepo, 'workspace' | 'members'>,
 ): GitRepo[] {
   const { repository } = context;
   const fields = fieldsOf(context, gitRepo);
@@ -84,16 +83,16 @@ function readGitRepo(
       spec.at('paths', index).report('is not a folder of this repository, so nothing of it was imported.');
     return found;
   });
-  const isLocal = stringAt(gitRepo.value, 'metadata', 'namespace') === 'fleet-local';
-  const targets = spec.items('targets').map((target) => clusters.matching(target));
-  const selected = (): Target => (targets.length > 0 ? union(targets) : clusters.group('default', spec.at('targets')));
+  const targets = spec.items('targets').map((target) => workspace.matching(target));
+  const selected = (): Target => (targets.length > 0 ? union(targets) : workspace.group('default', spec.at('targets')));
   const read = {
     name: nameOf(gitRepo.value),
     folders: repository.folders.filter(
       (folder) => tops.includes(folder) || (isBundle(context, folder) && tops.some((top) => isWithin(folder, top))),
     ),
-    target: isLocal ? clusters.local : selected(),
-    workspace: isLocal ? clusters.local : workspace,
+    target: workspace.isLocal ? members : selected(),
+    workspace,
+    members,
     labels: objectAt(gitRepo.value, 'metadata', 'labels') as Record<string, string> | undefined,
     namespace: spec.string('targetNamespace'),
     keep: spec.boolean('keepResources'),
@@ -114,7 +113,7 @@ interface Variant {
 }
 
 /** Splits a bundle's clusters by the target customizations that apply to them. */
-function variantsOf({ context, folder, fields }: Bundle, clusters: FleetClusters, target: Target): Variant[] {
+function variantsOf({ context, folder, fields }: Bundle, workspace: Workspace, target: Target): Variant[] {
   const isLiteral = valueAt(fields.value, 'helm', 'disablePreProcess') === true;
   const takesAll = fields.string('targetCustomizationMode') === 'AllMatches';
   const options = readOptions(context, fields, folder, isLiteral);
@@ -123,7 +122,7 @@ function variantsOf({ context, folder, fields }: Bundle, clusters: FleetClusters
     ...fields.items('targets'),
     ...fields.items('targetCustomizations'),
   ].entries()) {
-    const matching = clusters.matching(customization);
+    const matching = workspace.matching(customization);
     const name = customization.string('name') ?? String(index + 1);
     const before = fields.holds.length;
     const [own, deploys] = [
@@ -157,9 +156,7 @@ interface Converted {
 
 function openBundle(context: Context, folder: string, gitRepo: GitRepo): Bundle | undefined {
   const { repository, findings } = context;
-  const file = ['fleet.yaml', 'fleet.yml']
-    .map((name) => posix.join(folder, name))
-    .find((path) => repository.tree.get(path));
+  const file = bundleFile(context, folder);
   if (file !== undefined && !repository.mapping(file)) {
     const [error] = repository.yaml(file).errors;
     findings.hold(
@@ -194,13 +191,13 @@ function namespaceFor({ namespace, defaultNamespace, namespaceLabels, namespaceA
   ];
 }
 
-async function convertBundle(bundle: Bundle, clusters: FleetClusters, gitRepo: GitRepo): Promise<Converted> {
+async function convertBundle(bundle: Bundle, gitRepo: GitRepo): Promise<Converted> {
   const { fields, folder, context } = bundle;
-  const overrides = fields.items('overrideTargets').map((target) => clusters.matching(target));
+  const overrides = fields.items('overrideTargets').map((target) => gitRepo.workspace.matching(target));
   const variants = variantsOf(
     bundle,
-    clusters,
-    intersect(overrides.length > 0 ? union(overrides) : gitRepo.target, gitRepo.workspace),
+    gitRepo.workspace,
+    intersect(overrides.length > 0 ? union(overrides) : gitRepo.target, gitRepo.members),
   );
   fields.reportIfSet({
     rolloutStrategy: 'was not converted. Write a Rollout with its partitions as stages.',
@@ -264,7 +261,7 @@ function addDependencies({ fields, apps }: Converted, all: readonly Converted[])
 }
 
 /** Bundles that no GitRepo here names. Most people keep their GitRepos in Rancher, so these are imported too. */
-function withoutGitRepo(context: Context, known: readonly GitRepo[]): GitRepo[] {
+function withoutGitRepo(context: Context, known: readonly GitRepo[], workspace: Workspace): GitRepo[] {
   const { repository, findings } = context;
   const covered = new Set(known.flatMap(({ folders }) => folders));
   const folders = repository.folders.filter((folder) => isBundle(context, folder) && !covered.has(folder));
@@ -273,17 +270,21 @@ function withoutGitRepo(context: Context, known: readonly GitRepo[]): GitRepo[] 
   if (known.length + folders.length === 0 && manifests.length > 0 && !manifests.some(({ value }) => toolOf(value)))
     folders.push('');
   if (folders[0] === undefined) return [];
-  findings.add(
-    {
-      file: repository.filesIn(folders[0]).find((path) => /fleet\.ya?ml$/.test(path)) ?? manifests[0]?.file ?? '',
-      line: 1,
-    },
-    `No GitRepo in the repository names ${shortList(
-      folders.map((folder) => folder || '.'),
-      3,
-    )}, so they go to every cluster. Narrow their targetCluster in fleet.yaml, or put your GitRepos in the folder and import again.`,
+  const place = { file: bundleFile(context, folders[0]) ?? manifests[0]?.file ?? '', line: 1 };
+  const names = shortList(
+    folders.map((folder) => folder || '.'),
+    3,
   );
-  return [{ folders, target: EVERY_CLUSTER, workspace: EVERY_CLUSTER, holds: [] }];
+  const holds: SourceLocation[] = [];
+  // An export has all the GitRepos that there are.
+  if (manifests.some(({ value }) => isKind(value, GROUP, 'GitRepo') && stringAt(value, 'metadata', 'uid')))
+    findings.hold(holds, place, `No exported GitRepo names ${names}. Leave out of the source what no cluster runs.`);
+  else
+    findings.add(
+      place,
+      `No GitRepo in the repository names ${names}, so they go to every cluster. Narrow their targetCluster in fleet.yaml, or put your GitRepos in the folder and import again.`,
+    );
+  return [{ folders, target: EVERY_CLUSTER, workspace, members: EVERY_CLUSTER, holds }];
 }
 
 const topOf = ({ file }: Written): string => file.replace(/\/.*/, '');
@@ -303,7 +304,6 @@ function reportLoose({ repository, findings }: Context, gitRepos: readonly GitRe
 
 export async function importFleet(context: Context): Promise<Imported> {
   const { repository, findings } = context;
-  const clusters = new FleetClusters(context);
   const written = repository.find((object) => isKind(object, GROUP, 'GitRepo'));
   const own = new OwnUrl(
     repository,
@@ -311,17 +311,23 @@ export async function importFleet(context: Context): Promise<Imported> {
       pathsOf(each).map((path) => ({ url: stringAt(each.value, 'spec', 'repo') ?? '', path: path || '*' })),
     ),
   );
-  const hasLocal = written.some(({ value }) => stringAt(value, 'metadata', 'namespace') === 'fleet-local');
-  const downstream = hasLocal ? subtract(EVERY_CLUSTER, clusters.local) : EVERY_CLUSTER;
-  const known = written.flatMap((each) => readGitRepo(context, own, clusters, each, downstream));
-  const unknown = withoutGitRepo(context, known);
+  const everything = new Workspace(context);
+  const workspaces = new Map<string, Workspace>();
+  const workspaceFor = (gitRepo: Written): Workspace =>
+    ensure(workspaces, workspaceOf(gitRepo), () => new Workspace(context, workspaceOf(gitRepo)));
+  const listed = [everything, ...written.map(workspaceFor)].flatMap(({ clusters }) => [...clusters.keys()]);
+  const known = written.flatMap((each) => {
+    const workspace = workspaceFor(each);
+    return readGitRepo(context, own, each, { workspace, members: workspace.among([...new Set(listed)]) });
+  });
+  const unknown = withoutGitRepo(context, known, everything);
   const gitRepos = [...known, ...unknown];
   const loose = unknown.length > 0 ? reportLoose(context, gitRepos) : new Set();
   const bundles = await Promise.all(
     gitRepos.flatMap((gitRepo) =>
       gitRepo.folders
         .flatMap((folder) => openBundle(context, folder, gitRepo) ?? [])
-        .map((bundle) => convertBundle(bundle, clusters, gitRepo)),
+        .map((bundle) => convertBundle(bundle, gitRepo)),
     ),
   );
   for (const bundle of bundles) addDependencies(bundle, bundles);
@@ -333,12 +339,14 @@ export async function importFleet(context: Context): Promise<Imported> {
   if (
     apps[0] &&
     repository.find((object) => isKind(object, GROUP, 'Cluster')).length === 0 &&
-    gitRepos.some(({ workspace }) => workspace === downstream || workspace === EVERY_CLUSTER)
+    gitRepos.some(({ workspace }) => !workspace.isLocal)
   )
     findings.add(
       apps[0].place,
       'Fleet\'s clusters are not in the repository. Add each with "gitmada join NAME --label KEY=VALUE", with the labels that it has in Fleet.',
     );
   reportUnreadable(context, /fleet\.cattle\.io/);
-  return { clusters: clusters.all, apps };
+  // The last of each name counts, and that one has its labels if the repository does.
+  const clusters = new Map([...workspaces.values(), everything].flatMap((each) => [...each.clusters]));
+  return { clusters: [...clusters.values()], apps };
 }

@@ -1,48 +1,59 @@
 import { matchesLabels } from '../../../api/kubernetes/selectors.js';
-import { ensure } from '../../../base/collections.js';
-import { objectAt } from '../../../base/json.js';
+import { objectAt, stringAt } from '../../../base/json.js';
 import type { ImportedCluster } from '../model.js';
 import { labelFrom } from '../names.js';
 import { type Context, fieldsOf, isKind } from '../read/context.js';
 import type { Fields } from '../read/fields.js';
 import { type Written, nameOf } from '../read/repository.js';
-import { EVERY_CLUSTER, type Target, intersect, named, selectedBy, union } from '../targets.js';
+import { EVERY_CLUSTER, type Target, intersect, named, selectedBy, subtract, union } from '../targets.js';
 
 export const GROUP = 'fleet.cattle.io';
 
 const labelsOf = ({ value }: Written): Record<string, string> | undefined =>
   objectAt(value, 'metadata', 'labels') as Record<string, string> | undefined;
 
-/** Fleet's clusters and cluster groups, as far as the repository has them. */
-export class FleetClusters {
-  readonly #clusters = new Map<string, ImportedCluster>();
+const LOCAL = 'fleet-local';
+const DISPLAY_NAME = 'management.cattle.io/cluster-display-name';
+
+export const workspaceOf = ({ value }: Written): string => stringAt(value, 'metadata', 'namespace') ?? 'fleet-default';
+
+/** The clusters and cluster groups that a GitRepo can target, which are those of its namespace. */
+export class Workspace {
+  /** The clusters of the repository that are in it, and those that a target has named. */
+  readonly clusters = new Map<string, ImportedCluster>();
   readonly #groups: readonly Written[];
 
-  constructor(private readonly context: Context) {
-    this.#groups = context.repository.find((object) => isKind(object, GROUP, 'ClusterGroup'));
-    for (const cluster of context.repository.find((object) => isKind(object, GROUP, 'Cluster'))) {
+  /** Without a `namespace`, for a GitRepo that is not in the repository, it has everything. */
+  constructor(
+    private readonly context: Context,
+    readonly namespace?: string,
+  ) {
+    const own = (kind: string): Written[] =>
+      context.repository
+        .find((object) => isKind(object, GROUP, kind))
+        .filter((each) => namespace === undefined || workspaceOf(each) === namespace);
+    this.#groups = own('ClusterGroup');
+    for (const cluster of own('Cluster')) {
       const name = this.#nameOf(nameOf(cluster.value));
-      this.#clusters.set(name, { name, labels: labelsOf(cluster) });
+      this.clusters.set(name, { name, labels: labelsOf(cluster) });
       // The other fields say how Fleet's own agent is run.
       fieldsOf(context, cluster)
         .at('spec')
         .reportIfSet({ paused: 'was not converted. Name the cluster in the suspension of a policy.' });
     }
+    if (this.isLocal) this.#called('local');
   }
 
-  get all(): ImportedCluster[] {
-    return [...this.#clusters.values()];
+  /** Whether this is the workspace of the cluster that Fleet runs in, which has no other. */
+  get isLocal(): boolean {
+    return this.namespace === LOCAL;
   }
 
-  /** The cluster that Fleet runs in, which is the only one of the workspace `fleet-local`. */
-  get local(): Target {
-    return this.use('local');
-  }
-
-  use(fleetName: string): Target {
-    const name = this.#nameOf(fleetName);
-    ensure(this.#clusters, name, () => ({ name }));
-    return named(name);
+  /** Its clusters: all but those of `all` that are in other workspaces, so that selectors match later ones too. */
+  among(all: readonly string[]): Target {
+    if (this.isLocal) return this.#called('local');
+    const others = all.filter((name) => !this.clusters.has(name));
+    return others.length > 0 ? subtract(EVERY_CLUSTER, named(...others)) : EVERY_CLUSTER;
   }
 
   /** The clusters that meet all criteria of a target. A target without criteria matches none. */
@@ -55,7 +66,7 @@ export class FleetClusters {
         .at('clusterGroupSelector')
         .hold('matches no ClusterGroup of the repository. Put the ClusterGroups in the folder, and import again.');
     const criteria = [
-      name === undefined ? undefined : this.use(name),
+      name === undefined ? undefined : this.#called(name),
       selector && selectedBy(selector),
       group === undefined ? undefined : this.group(group, target.at('clusterGroup')),
       groups && union(groups.map((each) => this.#membersOf(each))),
@@ -78,6 +89,17 @@ export class FleetClusters {
   #membersOf(group: Written): Target {
     const selector = fieldsOf(this.context, group).at('spec').selector('selector');
     return selector ? selectedBy(selector) : [];
+  }
+
+  /** A `clusterName` also matches the name that Rancher shows. */
+  #called(fleetName: string): Target {
+    const name = this.#nameOf(fleetName);
+    const known = [...this.clusters.values()].filter(
+      (each) => each.name === name || each.labels?.[DISPLAY_NAME] === fleetName,
+    );
+    if (known.length > 0) return named(...known.map((each) => each.name));
+    this.clusters.set(name, { name });
+    return named(name);
   }
 
   #nameOf(fleetName: string): string {

@@ -17,7 +17,7 @@ import { mappingIn, nameOf } from '../read/repository.js';
 import { exactVersion } from '../read/versions.js';
 import { named } from '../targets.js';
 import { mergeLayers, setValue, typedValue } from '../values.js';
-import { type Applied, idOf, namespaceOf, referenceIn } from './cluster-objects.js';
+import { type Applied, idOf, namespaceOf, referenceIn, reportPlainSecret } from './cluster-objects.js';
 import type { Cluster } from './kustomization.js';
 
 const MAX_RELEASE_NAME = 53;
@@ -191,6 +191,7 @@ function valuesOf(cluster: Cluster, spec: Fields, release: JsonObject): ValuesLa
     if (!found) continue;
     const { text, holder } = found;
     const values = mappingIn(text);
+    if (!text.includes(SOPS_START)) reportPlainSecret(reference, holder.value, "in the Chart's values");
     const file = holder.files.find((path) => repository.text(path) === text);
     if (text.includes(SOPS_START) && (name !== undefined || file === undefined))
       reference.hold(
@@ -266,6 +267,10 @@ function chartSpecOf(spec: Fields): JsonObject {
   const skipsCrds = [install.string('crds') === 'Skip', install.boolean('skipCRDs')].includes(true);
   if (onInstall && !onUpgrade)
     install.at('disableHooks').report("was not converted: a Chart's disableHooks covers upgrades too.");
+  if (onUpgrade && !onInstall)
+    upgrade
+      .at('disableHooks')
+      .report("became the Chart's disableHooks, which covers installs too. Check that a new cluster needs no hook.");
   return { disableHooks: onUpgrade || undefined, skipCRDs: skipsCrds || undefined };
 }
 

@@ -1,6 +1,6 @@
 import type { SourceLocation } from '../../../api/diagnostics.js';
 import { toolOf } from '../../../api/kubernetes/other-tools.js';
-import { objectsAt, stringAt, valueAt } from '../../../base/json.js';
+import { objectsAt, sameJson, stringAt, valueAt } from '../../../base/json.js';
 import type { App, Imported } from '../model.js';
 import {
   type Context,
@@ -25,11 +25,26 @@ import { Sources, ownUrlOf } from './sources.js';
 
 /** A Kustomization or HelmRelease on one cluster. */
 interface Node {
-  readonly object: Applied;
+  object: Applied;
   readonly parent?: Node;
   readonly children: Node[];
   readonly dependsOn: { readonly id: string; readonly field: Fields }[];
   app?: App;
+}
+
+const withDescendants = (node: Node): Node[] => [node, ...node.children.flatMap(withDescendants)];
+
+/** Without `wait`, a Kustomization is ready before its children are. */
+const requiredOf = (node: Node): Node[] =>
+  valueAt(node.object.value, 'spec', 'wait') === true ? withDescendants(node) : [node];
+
+const releasesOf = ({ children }: Node): Node[] => children.filter(({ object }) => !isKustomization(object.value));
+
+function waitsFor(app: App, other: App): boolean {
+  const awaited = new Set(app.after);
+  // The loop also visits the entries that it adds.
+  for (const { after } of awaited) for (const each of after) awaited.add(each);
+  return awaited.has(other);
 }
 
 /** The kinds that are read where a Kustomization or HelmRelease refers to them. */
@@ -68,12 +83,16 @@ class ClusterImport {
       const ready = this.#pending.filter((node) => this.#isReady(node));
       const batch = ready.length > 0 ? ready : this.#pending.slice(0, 1);
       for (const node of batch) this.#pending.splice(this.#pending.indexOf(node), 1);
-      const results = await Promise.all(batch.map((node) => this.#convertKustomization(node)));
+      const results = await Promise.all(batch.map((node) => this.#convertAsApplied(node)));
       batch.forEach((node, index) => results[index]?.forEach((object) => this.#add(object, node)));
     }
     const nodes = [...this.#nodes.values()];
     for (const node of nodes.filter(({ object }) => object.value.kind === 'HelmRelease')) this.#convertRelease(node);
-    for (const node of nodes) node.app?.after.push(...this.#awaitedBy(node));
+    for (const node of nodes) node.app?.after.push(...this.#awaitedBy(node, requiredOf));
+    // People expect to wait for a Kustomization's releases. Without `wait` Flux does not, so that may be a cycle.
+    for (const node of nodes)
+      for (const release of this.#awaitedBy(node, releasesOf))
+        if (node.app && !waitsFor(release, node.app)) node.app.after.push(release);
     return nodes.flatMap(({ app }) => app ?? []);
   }
 
@@ -106,6 +125,17 @@ class ClusterImport {
     const { value } = node.object;
     for (const field of spec.items('dependsOn'))
       node.dependsOn.push({ id: referenceIn(field, value, stringAt(value, 'kind')), field });
+  }
+
+  /** A root applies itself, often with patches, and from then on the patched one runs. */
+  async #convertAsApplied(node: Node): Promise<Applied[]> {
+    const applied = await this.#convertKustomization(node);
+    const { value } = node.object;
+    const itself = applied.find((each) => idOf(each.value) === idOf(value));
+    if (node.parent || !itself || sameJson(itself.value.spec, value.spec)) return applied;
+    node.object = itself;
+    node.dependsOn.length = 0;
+    return this.#convertKustomization(node);
   }
 
   async #convertKustomization(node: Node): Promise<Applied[]> {
@@ -167,22 +197,16 @@ class ClusterImport {
   }
 
   /** An object is created only once its parent's dependencies are ready, so it has those too. */
-  #awaitedBy(node: Node): App[] {
-    const appsOf = ({ app, children }: Node): App[] => [...(app ? [app] : []), ...children.flatMap(appsOf)];
+  #awaitedBy(node: Node, partsOf: (dependency: Node) => Node[]): App[] {
     const own = node.dependsOn.flatMap(({ id, field }) => {
       const awaited = this.#nodes.get(id);
       if (!awaited?.app)
         field.report(
           'names something that was not imported, so nothing waits for it. Add it to gitmada.io/depends-on once it is in the source.',
         );
-      // Without `wait`, a Kustomization is ready before its child Kustomizations are, and they may even depend on this.
-      const isDeep = valueAt(awaited?.object.value, 'spec', 'wait') === true;
-      if (!awaited || isDeep) return awaited ? appsOf(awaited) : [];
-      return [awaited, ...awaited.children.filter(({ object }) => !isKustomization(object.value))].flatMap(
-        ({ app }) => app ?? [],
-      );
+      return awaited ? partsOf(awaited).flatMap(({ app }) => app ?? []) : [];
     });
-    return [...own, ...(node.parent ? this.#awaitedBy(node.parent) : [])].filter((app) => app !== node.app);
+    return [...own, ...(node.parent ? this.#awaitedBy(node.parent, partsOf) : [])].filter((app) => app !== node.app);
   }
 }
 

@@ -10,7 +10,7 @@ import type { Base, Manifests } from '../model.js';
 import { type Context, annotationOf, belongsToTool, build, labelOf, subjectOf } from '../read/context.js';
 import { entriesOf } from '../read/entries.js';
 import type { Fields } from '../read/fields.js';
-import { type Applied, type ClusterObjects, idOf, referenceIn } from './cluster-objects.js';
+import { type Applied, type ClusterObjects, idOf, referenceIn, reportPlainSecret } from './cluster-objects.js';
 import type { Sources } from './sources.js';
 import { type Lookup, substitute } from './variables.js';
 
@@ -79,8 +79,10 @@ function variablesOf(
     const id = referenceIn(reference, owner);
     const holder = objects.get(id)?.value ?? own.find((each) => idOf(each) === id);
     const isOptional = reference.boolean('optional');
-    if (holder) for (const [name, value] of entriesOf(holder)) known.set(name, value);
-    else if (isOptional)
+    if (holder) {
+      for (const [name, value] of entriesOf(holder)) known.set(name, value);
+      reportPlainSecret(reference, holder, 'in the objects that use them');
+    } else if (isOptional)
       reference.report('is not in the repository, and was taken to be absent. Check that the clusters lack it too.');
     else {
       // Any variable so far may be replaced by what is only in the cluster.
@@ -104,7 +106,17 @@ function withMetadata(object: Manifest, common: JsonObject): Manifest {
   return { ...object, metadata };
 }
 
-const SUBSTITUTE = 'kustomize.toolkit.fluxcd.io/substitute';
+const isSubstituted = (object: Manifest): boolean =>
+  [labelOf, annotationOf].every((read) => read(object, 'kustomize.toolkit.fluxcd.io/substitute') !== 'disabled');
+
+/** Flux decrypts first, so a variable can be hidden in an encrypted value, unless that is in base64. */
+function reportEncrypted(postBuild: Fields, objects: readonly Manifest[]): void {
+  const encrypted = objects.filter((each) => each.sops !== undefined && each.stringData && isSubstituted(each));
+  if (encrypted.length > 0)
+    postBuild.warn(
+      `also filled in the encrypted ${shortList(encrypted.map(subjectOf), 3)}, and gitmada does not. Use sops to replace any \${VARIABLE} there with its value, and any $$ with $.`,
+    );
+}
 
 /** Builds a Kustomization as Flux would, and returns its manifests and every object that Flux applied. */
 export async function buildKustomization(
@@ -117,12 +129,13 @@ export async function buildKustomization(
   const built = base && (await build(context, base, spec.at('path')));
   if (!built) return undefined;
   const lookUp = variablesOf(cluster, spec.at('postBuild'), owner, built.objects);
+  if (lookUp) reportEncrypted(spec.at('postBuild'), built.objects);
   const common = spec.at('commonMetadata');
   const metadata = { labels: common.object('labels'), annotations: common.object('annotations') };
   const applied = built.objects.map((object): Applied => {
     const { placeOf } = context.repository.locate(object, built.files, spec.place);
-    const isSkipped = [labelOf, annotationOf].some((read) => read(object, SUBSTITUTE) === 'disabled');
-    const { value, unknown } = lookUp && !isSkipped ? substitute(object, lookUp) : { value: object, unknown: [] };
+    const { value, unknown } =
+      lookUp && isSubstituted(object) ? substitute(object, lookUp) : { value: object, unknown: [] };
     const holds: SourceLocation[] = [];
     if (unknown.length > 0) {
       const message = `${subjectOf(object)} uses ${shortList(

@@ -6,7 +6,7 @@ import { mapStrings } from '../values.js';
 /** A variable's value. Null means that it has one, which is encrypted or only in the cluster. */
 export type Lookup = (name: string) => string | null | undefined;
 
-const REFERENCE = /\$\$(?=\{)|\$\{((?:[^{}]|\$\{[^{}]*\})*)\}/g;
+const REFERENCE = /\$\$|\$\{((?:[^{}]|\$\{[^{}]*\})*)\}/g;
 
 /** Undefined if the expression's value is not known here. */
 function evaluate(expression: string, lookUp: Lookup, expand: (text: string) => string): string | undefined {

@@ -142,6 +142,11 @@ export class Fields {
   /** Lists this field as not converted. `problem` continues a sentence that starts with the field's name. */
   report(problem: string): void {
     this.#markRead();
+    this.warn(problem);
+  }
+
+  /** As `report`, for a field that was converted. Anything within it that is not read is still listed. */
+  warn(problem: string): void {
     this.reading.findings.add(this.place, this.#sentence(problem));
   }
 

@@ -5,7 +5,9 @@ import { ignoreFieldsProblem, splitPointers } from '../../../api/kubernetes/igno
 import { keepMarkOf } from '../../../api/kubernetes/keep-marks.js';
 import { NEVER_RECREATED } from '../../../api/kubernetes/recreation.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import { builtInScope } from '../../../kinds/scope.js';
+import { dependencies } from '../../../kinds/dependencies.js';
+import { matchesDependency } from '../../../kinds/interpreter.js';
+import { builtInScope, definedKind } from '../../../kinds/scope.js';
 import type { Findings } from '../findings.js';
 import type { App, IgnoreRule } from '../model.js';
 import { annotationOf, labelOf } from '../read/context.js';
@@ -50,6 +52,23 @@ export function awaitedBy(placed: Placed, partsOf: PartsOf): Placed[] {
     if (telling.length === 0 && parts.length > 0) for (const earlier of app.after) apps.add(earlier);
   }
   return awaited;
+}
+
+/** Tells which objects must not wait for `part`'s dependencies, because those use them, directly or not. */
+export function usedByAwaited(
+  part: Placed,
+  awaited: ReadonlyMap<Placed, readonly Placed[]>,
+): (object: Manifest) => boolean {
+  const earlier = new Set(awaited.get(part));
+  for (const each of earlier) for (const next of awaited.get(each) ?? []) earlier.add(next);
+  const users = [...earlier].flatMap(({ objects = [] }) => objects);
+  const [used, kinds] = [users.flatMap(dependencies), new Set(users.map(groupKindOf))];
+  return (object) => {
+    const defined = definedKind(object);
+    return defined
+      ? kinds.has(`${defined.kind}.${defined.group}`)
+      : used.some((each) => matchesDependency(object, each));
+  };
 }
 
 export function dependsOn(awaited: readonly Placed[]): Record<string, string> {

@@ -1,7 +1,10 @@
 // Writes Charts. One release on several clusters becomes one Chart, with what differs in `valuesByCluster`.
+import { listedIn } from '../../../api/kubernetes/foreign-hooks.js';
+import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS, API_VERSIONS } from '../../../api/kubernetes/well-known.js';
 import { groupBy } from '../../../base/collections.js';
 import { type JsonObject, canonicalJson, stringAt } from '../../../base/json.js';
+import { shortList } from '../../../base/words.js';
 import { BuildError } from '../../../source/build/failure.js';
 import type { SourceFile } from '../../../source/files/source-file.js';
 import type { ChartOrigin, Release, ValuesLayer } from '../model.js';
@@ -14,8 +17,7 @@ import { KEEP, ignoreFields, usableRules } from './annotations.js';
 import { copyOf } from './copies.js';
 import { hasCiphertext } from './objects.js';
 import { type Override, adding, ignoreOverrides, postRenderOverrides } from './overrides.js';
-
-import { type Placed, isHook } from './placed.js';
+import type { Placed } from './placed.js';
 import { documents } from './yaml.js';
 
 /** A Chart for some clusters, before it is joined with those for others. */
@@ -82,6 +84,10 @@ function checkNamespaces(
     );
 }
 
+/** To gitmada an adoption is an install, so only these hooks would run again. */
+const isInstallHook = (object: Manifest): boolean =>
+  listedIn(object, 'helm.sh/hook').some((event) => event.endsWith('-install'));
+
 export async function chartPartOf(
   context: Context,
   placed: Placed,
@@ -106,7 +112,7 @@ export async function chartPartOf(
     ...(release.substitute && { [ANNOTATIONS.substitute]: 'true' }),
   };
   const disableHooks =
-    release.spec?.disableHooks ?? ((release.isInstalled && (objects?.some(isHook) ?? true)) || undefined);
+    release.spec?.disableHooks ?? ((release.isInstalled && (objects?.some(isInstallHook) ?? true)) || undefined);
   return {
     placed,
     metadata: { name, namespace, annotations: isEmpty(annotations) ? undefined : annotations },
@@ -199,16 +205,30 @@ function policiesOf(parts: readonly ChartPart[], taken: Set<string>): JsonObject
   });
 }
 
-const HOOKS_NOTE =
-  '# disableHooks keeps the install hooks of the running release from running again. Remove it at the next upgrade.\n';
+const HOOKS_NOTE = `# disableHooks keeps the adoption from running install hooks again. Remove it once every cluster has adopted
+# this release: until then, an upgrade, a new cluster and a removal run no hooks either.
+`;
+
+const disablesHooksForNow = ({ spec, placed }: ChartPart): boolean =>
+  spec.disableHooks === true && (placed.app.content as Release).spec?.disableHooks === undefined;
+
+/** One item for all Charts, since nearly every remote chart is among them. */
+export function reportDisabledHooks({ findings }: Context, all: readonly ChartPart[]): void {
+  const parts = all.filter(disablesHooksForNow);
+  const names = [...new Set(parts.map(({ metadata }) => metadata.name))];
+  if (parts[0])
+    findings.add(
+      parts[0].placed.app.place,
+      `disableHooks was set for ${shortList(names, 5)}, so that adoption runs no install hook again. Remove it once every cluster has adopted them, or an upgrade or a new cluster will lack its hooks.`,
+    );
+}
 
 /** Which parts can be one Chart. */
 export const chartKeyOf = ({ metadata, spec }: ChartPart): string => canonicalJson([metadata, spec]);
 
 /** The file of a Chart and its override policies. `taken` are the names of all override policies so far. */
 export function chartText(parts: readonly ChartPart[], taken: Set<string>): string {
-  const [{ metadata, spec, placed }] = parts as [ChartPart];
+  const [{ metadata, spec }] = parts as [ChartPart];
   const chart = { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', metadata, spec: { ...spec, ...valuesOf(parts) } };
-  const isTemporary = spec.disableHooks && (placed.app.content as Release).spec?.disableHooks === undefined;
-  return (isTemporary ? HOOKS_NOTE : '') + documents([chart, ...policiesOf(parts, taken)]);
+  return (parts.some(disablesHooksForNow) ? HOOKS_NOTE : '') + documents([chart, ...policiesOf(parts, taken)]);
 }

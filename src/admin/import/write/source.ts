@@ -12,8 +12,8 @@ import type { App, Imported, Manifests } from '../model.js';
 import { labelFrom, takeName } from '../names.js';
 import type { Context } from '../read/context.js';
 import { type Target, affinitiesOf, union } from '../targets.js';
-import { annotationsFor, awaitedBy, dependsOn, usableRules } from './annotations.js';
-import { type ChartPart, chartKeyOf, chartPartOf, chartText } from './charts.js';
+import { annotationsFor, awaitedBy, dependsOn, usableRules, usedByAwaited } from './annotations.js';
+import { type ChartPart, chartKeyOf, chartPartOf, chartText, reportDisabledHooks } from './charts.js';
 import { checkEncrypted, checkObjects } from './checks.js';
 import { Copies } from './copies.js';
 import { type Overlay, Overlays } from './overlay.js';
@@ -191,7 +191,10 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
     const { app } = part;
     const [rules, order] = [usableRules(app, context.findings), orderOf(part)];
     checkObjects(context, app, content);
-    const overlay = await writer.write(content, (object) => annotationsFor(object, app, rules, order));
+    const isUsed = usedByAwaited(part, awaited);
+    const overlay = await writer.write(content, (object) =>
+      annotationsFor(object, app, rules, isUsed(object) ? {} : order),
+    );
     if (!overlay)
       context.findings.hold(
         app.holds,
@@ -213,6 +216,8 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
       part.app.content.type === 'release' ? chartPartOf(context, part, part.app.content, orderOf(part)) : [],
     ),
   );
+
+  reportDisabledHooks(context, charts);
 
   const held = heldParts(awaited);
   const layout = new Layout(held);
